@@ -1,0 +1,92 @@
+//! Builds the front end and leaves its files in `OUT_DIR`, for `http::assets` to embed.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+/// In cascade order.
+const STYLES: [&str; 6] = ["tokens.css", "base.css", "shell.css", "components.css", "coverage.css", "heatmap.css"];
+
+fn main() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
+
+    let wasm = compile_front_end(&root, &out)?;
+    wasm_bindgen_cli_support::Bindgen::new()
+        .input_path(&wasm)
+        .out_name("app")
+        .web(true)?
+        .typescript(false)
+        .remove_name_section(true)
+        .generate(&out)?;
+
+    let mut style = String::new();
+    for name in STYLES {
+        style += &fs::read_to_string(watched(root.join("style").join(name)))?;
+    }
+    fs::write(out.join("app.css"), style)?;
+    for name in ["boot.js", "icon.svg", "index.html"] {
+        fs::copy(watched(root.join("frontend/static").join(name)), out.join(name))?;
+    }
+
+    let mut build = DefaultHasher::new();
+    for name in ["app.js", "app_bg.wasm", "app.css", "boot.js", "icon.svg"] {
+        let bytes = fs::read(out.join(name))?;
+        build.write(&bytes);
+        let mut packed = GzEncoder::new(fs::File::create(out.join(format!("{name}.gz")))?, Compression::default());
+        packed.write_all(&bytes)?;
+        packed.finish()?;
+    }
+    println!("cargo::rustc-env=PLIMSOLL_BUILD={:016x}", build.finish());
+    Ok(())
+}
+
+fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
+    println!("cargo::rerun-if-env-changed=PLIMSOLL_WEB_PROFILE");
+    let usual = if env::var("PROFILE")? == "release" { "web" } else { "web-dev" };
+    let profile = env::var("PLIMSOLL_WEB_PROFILE").unwrap_or_else(|_| usual.to_owned());
+    ensure_target()?;
+
+    // The outer build holds the lock on its own folder. This one lies beside the profiles
+    // (OUT_DIR is PROFILE/build/CRATE/out), so that checks, tests and releases share it.
+    let folder = out.ancestors().nth(4).unwrap_or(out).join("frontend");
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--package", "plimsoll-frontend", "--target", TARGET, "--profile", &profile])
+        .current_dir(root)
+        .env("CARGO_TARGET_DIR", &folder)
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components")
+        .env_remove("RUSTFLAGS")
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CLIPPY_ARGS")
+        .status()
+        .context("cannot start cargo for the front end")?;
+    ensure!(status.success(), "the front end did not compile");
+
+    for source in ["Cargo.lock", "Cargo.toml", "frontend/Cargo.toml", "frontend/src", "shared/src"] {
+        watched(root.join(source));
+    }
+    Ok(folder.join(TARGET).join(profile).join("plimsoll-frontend.wasm"))
+}
+
+fn ensure_target() -> Result<()> {
+    let printed = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    ensure!(
+        Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir(),
+        "this toolchain cannot build the front end: run `rustup target add {TARGET}`, or build with scripts/build"
+    );
+    Ok(())
+}
+
+fn watched(path: PathBuf) -> PathBuf {
+    println!("cargo::rerun-if-changed={}", path.display());
+    path
+}

@@ -1,0 +1,125 @@
+//! `plimsoll apply` and `plimsoll recover`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use plimsoll_shared::plan::Limits;
+use plimsoll_shared::present::run_summary;
+use plimsoll_shared::run::Run;
+use plimsoll_shared::view::{Outcome, Plan};
+use plimsoll_shared::words;
+
+use super::plan::describe;
+use super::source::{State, own_job};
+use super::{TROUBLE_FOUND, output, termination, variable};
+use crate::clock::{Clock, rfc3339};
+use crate::files;
+use crate::rebalance::Rebalancer;
+use crate::region::Region;
+
+const AFTER_HELP: &str = "\
+Each move makes a few nodes ineligible, stops one allocation, makes the nodes eligible again and
+waits until the replacement is healthy. Ctrl-C ends the run, after the nodes are eligible again.
+
+Exit code:
+  0  Every gap in the plan is closed, or the plan has no moves
+  1  The run began, and ended early or left a gap open
+  2  Nothing was changed: the plan is unreadable or out of date, or it was not confirmed
+
+Example:
+  plimsoll plan --json > plan.json && plimsoll apply plan.json";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Apply {
+    /// A file made by `plimsoll plan --json`, or - for standard input
+    #[arg(value_name = "PLAN.json")]
+    plan: PathBuf,
+    /// Do not ask for confirmation
+    #[arg(long)]
+    yes: bool,
+    #[command(flatten)]
+    state: State,
+}
+
+#[derive(Args)]
+pub struct Recover {
+    #[command(flatten)]
+    state: State,
+}
+
+fn rebalancer(state: &State, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
+    let limits = Limits { own_job: own_job(), ..Limits::default() };
+    Ok(Rebalancer::new(Arc::new(state.control()?), region, Clock::System, limits))
+}
+
+impl Apply {
+    pub async fn run(self) -> Result<ExitCode> {
+        let plan: Plan = files::read(&self.plan)?;
+        if plan.moves.is_empty() {
+            output::lines(["The plan has no moves, so there is nothing to do."])?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let region = Arc::new(Region::default());
+        let rebalancer = rebalancer(&self.state, region.clone())?;
+        rebalancer.approve(plan.clone()).await?;
+        let intro =
+            format!("This stops {} in the region {}.", words::count(plan.moves.len(), "allocation"), plan.region);
+        output::lines([intro].into_iter().chain(describe(&plan)).chain([String::new()]))?;
+        if !self.yes {
+            confirm()?;
+        }
+
+        let (mut changes, mut interrupt) = (region.watch(), pin!(termination()?));
+        let owner = format!("{} at a terminal", variable("USER").unwrap_or_else(|| "an operator".to_owned()));
+        let (id, mut driving) = rebalancer.start(plan, owner).await?;
+        let (mut told, mut interrupted) = (0, false);
+        let run = loop {
+            tokio::select! {
+                run = &mut driving => break run?,
+                () = &mut interrupt, if !interrupted => {
+                    interrupted = true;
+                    rebalancer.stop(&id, "it was interrupted at the terminal");
+                }
+                _ = changes.changed() => region.situation().runs.get(&id).iter().for_each(|run| tell(run, &mut told)),
+            }
+        };
+        tell(&run, &mut told);
+        let summary = run_summary(&run);
+        output::lines([
+            String::new(),
+            format!("{}. {} Its ID is {id}.", summary.answer.headline, summary.answer.detail),
+        ])?;
+        Ok(if summary.outcome == Some(Outcome::Done) { ExitCode::SUCCESS } else { TROUBLE_FOUND.into() })
+    }
+}
+
+fn confirm() -> Result<()> {
+    ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
+    output::aside("A stop cannot be undone. Type yes to go ahead:");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(answer.trim().eq_ignore_ascii_case("yes"), "it was not confirmed, so nothing was changed");
+    Ok(())
+}
+
+/// Prints the lines of the log that are new. A terminal that has gone must not end the run.
+fn tell(run: &Run, told: &mut usize) {
+    let news = run.log.iter().skip(std::mem::replace(told, run.log.len()));
+    let _ = output::lines(news.map(|line| format!("{}  {}", rfc3339(line.at), line.text)));
+}
+
+impl Recover {
+    pub async fn run(self) -> Result<ExitCode> {
+        let runs = rebalancer(&self.state, Arc::default())?.recover().await?;
+        let lines =
+            runs.iter().map(|run| format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail));
+        output::lines(lines.chain(["No run has left a node fenced.".to_owned()]))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,160 @@
+//! The commands.
+
+mod apply;
+mod check;
+mod output;
+mod plan;
+mod serve;
+mod source;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use plimsoll_shared::present::Redaction;
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::view::Feed;
+use plimsoll_shared::words::printable;
+use tracing_subscriber::EnvFilter;
+
+use self::source::Source;
+use crate::clock::Clock;
+
+/// The exit codes of every command.
+const TROUBLE_FOUND: u8 = 1;
+const CANNOT_TELL: u8 = 2;
+
+const AFTER_HELP: &str = "\
+Connection:
+  As for the nomad command: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION, NOMAD_CACERT,
+  NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
+  NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. All namespaces are always read.
+
+Examples:
+  plimsoll --demo                    Look around, with no Nomad
+  plimsoll                           Serve the dashboard for NOMAD_ADDR
+  plimsoll check autoscaler          Is it on every node, and if not, why?
+  plimsoll plan --json > plan.json   The fewest moves that close the gaps
+  plimsoll apply plan.json           Carry them out";
+
+/// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
+/// nodes and why, and the fewest moves that mend it.
+#[derive(Parser)]
+#[command(name = "plimsoll", version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: serve::Serve,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve the dashboard (the default)
+    Serve(serve::Serve),
+    /// Print the coverage of system jobs, with every reason for each missing node
+    Check(check::Check),
+    /// Print the fewest moves that make room for starved system jobs; changes nothing
+    Plan(plan::Planning),
+    /// Carry out a plan, one move at a time
+    Apply(apply::Apply),
+    /// Lift the fences that an interrupted run has left; stops nothing
+    Recover(apply::Recover),
+    /// Print the cluster as JSON, free of job secrets, for --snapshot
+    Snapshot(Recording),
+}
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  plimsoll snapshot | gzip > cluster.json.gz\n  plimsoll --snapshot cluster.json.gz")]
+struct Recording {
+    #[command(flatten)]
+    source: Source,
+}
+
+impl Recording {
+    async fn run(self) -> Result<ExitCode> {
+        let situation = self.source.open()?.read().await?;
+        let taken_at = match situation.feed {
+            Feed::Snapshot { taken_at } => taken_at,
+            _ => Clock::System.now(),
+        };
+        let redaction: &Redaction = &self.source.redact;
+        output::warn_of_gaps_in_the_picture(&situation);
+        output::json(&situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, taken_at)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub async fn run() -> ExitCode {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let command = cli.command.unwrap_or(Command::Serve(cli.serve));
+    let usual_level = if matches!(command, Command::Serve(_)) { "info" } else { "warn" };
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::new(variable("PLIMSOLL_LOG").as_deref().unwrap_or(usual_level)))
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+    let result = match command {
+        Command::Serve(serve) => serve.run().await,
+        Command::Check(check) => check.run().await,
+        Command::Plan(planning) => planning.run().await,
+        Command::Apply(apply) => apply.run().await,
+        Command::Recover(recover) => recover.run().await,
+        Command::Snapshot(recording) => recording.run().await,
+    };
+    result.unwrap_or_else(|error| {
+        output::aside(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
+        ExitCode::from(CANNOT_TELL)
+    })
+}
+
+/// The command line, with a `PLIMSOLL_*` variable for each flag.
+fn command() -> clap::Command {
+    let with_variable = |arg: Arg| {
+        let Some(name) = arg.get_long().map(|flag| format!("PLIMSOLL_{}", flag.to_uppercase().replace('-', "_")))
+        else {
+            return arg;
+        };
+        match (std::env::var_os(&name), arg.get_action()) {
+            (Some(value), _) if value.is_empty() => arg,
+            (_, ArgAction::SetTrue) => arg.env(name).value_parser(BoolishValueParser::new()),
+            _ => arg.env(name),
+        }
+    };
+    Cli::command().mut_args(with_variable).mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
+}
+
+/// Empty counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// Resolves when the process is asked to end. It listens from the call on, not from the first poll.
+fn termination() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate, mut hangup) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_flag_has_help_and_a_variable() {
+        let command = super::command();
+        command.clone().debug_assert();
+        for arg in command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments) {
+            assert!(arg.get_help().is_some(), "{arg:?}");
+            assert_eq!(arg.get_env().is_some(), arg.get_long().is_some(), "{arg:?}");
+        }
+    }
+}

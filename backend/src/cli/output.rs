@@ -1,0 +1,39 @@
+//! Writing to a terminal or a pipe. Names from the cluster cannot steer the terminal, and a reader
+//! that has gone, such as `head`, is no error.
+
+use std::io::{self, Write};
+
+use plimsoll_shared::link::Place;
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::{self, Audience, Redaction, Situation};
+use plimsoll_shared::view::Role;
+use plimsoll_shared::words::printable;
+use serde::Serialize;
+
+pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
+    write(&lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect::<String>())
+}
+
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    write(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+fn write(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+/// To standard error, as it is. If that is closed, there is nobody left to tell.
+pub fn aside(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// The notices that every page would carry.
+pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
+    let audience = Audience::everything(Role::Viewer, Redaction::default());
+    for notice in present::view(situation, &audience, &Place::Nowhere, &Options::default()).frame.notices {
+        aside(&printable(&format!("warning: {} {}", notice.title, notice.text)));
+    }
+}

@@ -1,0 +1,143 @@
+//! `plimsoll serve`
+
+use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use axum::serve::ListenerExt;
+use clap::{Args, ValueEnum};
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::view::Role;
+use tokio::net::TcpListener;
+
+use super::plan::Fencing;
+use super::source::Source;
+use super::{output, termination, variable};
+use crate::clock::Clock;
+use crate::http::{self, Access, App, Hosts};
+use crate::nomad::{Client, Connection};
+use crate::regions::{Regions, Settings};
+
+const SHORT_KEY: usize = 16;
+
+const AFTER_HELP: &str = "\
+Anyone who reaches the port can look. To change anything, sign in with the key in
+PLIMSOLL_OPERATOR_KEY, or with the single-use link that is printed to a terminal at start.
+Replicas with the same PLIMSOLL_COOKIE_KEY accept each other's sign-ins.
+PLIMSOLL_LOG sets the log's level, such as debug or warn.";
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Viewers {
+    /// Anyone who reaches the port
+    Anyone,
+}
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Serve {
+    /// The address and port to listen on
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
+    listen: String,
+    /// Who may look. Must be chosen to listen off loopback
+    #[arg(long, value_name = "WHO")]
+    viewers: Option<Viewers>,
+    /// Answer to this host name, such as a proxy's. Without any, a server on loopback answers only to
+    /// localhost and IP addresses
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Remove every route that could change the cluster
+    #[arg(long)]
+    read_only: bool,
+    /// List everything this often, to notice what Nomad collects without an event
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = resync)]
+    resync: Duration,
+    #[command(flatten)]
+    fencing: Fencing,
+    #[command(flatten)]
+    source: Source,
+}
+
+fn resync(text: &str) -> Result<Duration> {
+    let interval = humantime::parse_duration(text)?;
+    ensure!((1..=86_400).contains(&interval.as_secs()), "it must be between 1s and 24h");
+    Ok(interval)
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<ExitCode> {
+        let (listener, address) = self.bind().await?;
+        let operator_key = variable("PLIMSOLL_OPERATOR_KEY");
+        if operator_key.as_ref().is_some_and(|key| key.len() < SHORT_KEY) {
+            tracing::warn!("PLIMSOLL_OPERATOR_KEY is short enough to guess; use {SHORT_KEY} characters or more");
+        }
+        let (limits, clock) = (self.fencing.limits(), Clock::System);
+        let regions = self.regions(clock)?;
+        let anyone = match &regions.home().rebalancer {
+            None => Role::ReadOnly,
+            // Nothing real can be harmed, and a demo is for trying.
+            Some(_) if self.source.demo && operator_key.is_none() => Role::Operator,
+            Some(_) => Role::Viewer,
+        };
+        let mut access = Access::new(anyone, operator_key, variable("PLIMSOLL_COOKIE_KEY"))?;
+        let terminated = termination()?;
+        announce(address, &mut access)?;
+
+        let open = !address.ip().is_loopback() && self.allow_host.is_empty();
+        let hosts = if open { Hosts::Any } else { Hosts::Only(self.allow_host) };
+        let app = App::new(regions, access, hosts, self.source.redact, Options { limits, ..Options::default() }, clock);
+        // A patch is small, and should not wait for the acknowledgement of the one before.
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let service = http::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
+        tokio::select! {
+            result = axum::serve(listener, service) => result?,
+            () = async { terminated.await; app.regions.shut_down().await } => {}
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
+        let cannot = || format!("cannot listen on {}; choose another HOST:PORT with --listen", self.listen);
+        let wanted: Vec<_> = tokio::net::lookup_host(&self.listen).await.with_context(cannot)?.collect();
+        ensure!(
+            self.viewers.is_some() || wanted.iter().all(|address| address.ip().is_loopback()),
+            "on {}, anyone who reaches the port could see the cluster; pass --viewers anyone if that is meant",
+            self.listen
+        );
+        let listener = TcpListener::bind(&wanted[..]).await.with_context(cannot)?;
+        let address = listener.local_addr()?;
+        Ok((listener, address))
+    }
+
+    fn regions(&self, clock: Clock) -> Result<Regions> {
+        let settings = Settings {
+            clock,
+            limits: self.fencing.limits(),
+            read_only: self.read_only,
+            resync: self.resync,
+            state_namespace: self.source.state.namespace.clone(),
+        };
+        Ok(match self.source.recording()? {
+            Some(snapshot) if self.source.demo => Regions::of_demo(snapshot.into_cluster(), &settings),
+            Some(snapshot) => Regions::of_snapshot(snapshot),
+            None => Regions::of_nomad(Client::new(Connection::from_env()?), settings),
+        })
+    }
+}
+
+/// The sign-in link goes to a terminal only, never to a log.
+fn announce(mut address: SocketAddr, access: &mut Access) -> Result<()> {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    output::aside(&format!("Plimsoll is at http://{address}/"));
+    if io::stderr().is_terminal()
+        && let Some(code) = access.issue_code()?
+    {
+        output::aside(&format!(
+            "To sign in as an operator, open this link. It works once.\n  http://{address}/#code={code}"
+        ));
+    }
+    Ok(())
+}

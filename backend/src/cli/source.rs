@@ -1,0 +1,110 @@
+//! Where a command gets its picture of the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use plimsoll_shared::analysis::Analysis;
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::present::{Audience, Redaction, Situation};
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::view::{Feed, Role};
+
+use super::variable;
+use crate::files;
+use crate::nomad::{Client, Connection, NomadControl};
+use crate::rebalance::{self, Control};
+
+const DEMO: &[u8] = include_bytes!("../../demo/cluster.json.gz");
+
+#[derive(Args)]
+#[command(next_help_heading = "Source")]
+pub struct Source {
+    /// Use a built-in sample cluster; needs no Nomad
+    #[arg(long, conflicts_with = "snapshot")]
+    pub demo: bool,
+    /// Read a file made by `plimsoll snapshot`, or - for standard input; needs no Nomad
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
+    /// Mask the node meta whose keys match this regular expression, in either case
+    #[arg(long, value_name = "REGEX", default_value = Redaction::DEFAULT_PATTERN, value_parser = Redaction::new)]
+    pub redact: Redaction,
+    #[command(flatten)]
+    pub state: State,
+}
+
+#[derive(Args)]
+pub struct State {
+    /// The namespace whose Variables hold the lock and the journals of runs
+    #[arg(long = "state-namespace", id = "state_namespace", value_name = "NS", default_value = JobKey::DEFAULT_NAMESPACE)]
+    pub namespace: String,
+}
+
+impl State {
+    pub fn control(&self) -> Result<NomadControl> {
+        Ok(NomadControl::new(Client::new(Connection::from_env()?), &self.namespace))
+    }
+}
+
+pub enum Reader {
+    Recorded(Situation),
+    Live(NomadControl),
+}
+
+impl Source {
+    /// `None` if the source is a live Nomad.
+    pub fn recording(&self) -> Result<Option<Snapshot>> {
+        if self.demo { files::parse(DEMO).map(Some) } else { self.snapshot.as_deref().map(files::read).transpose() }
+    }
+
+    pub fn open(&self) -> Result<Reader> {
+        let Some(snapshot) = self.recording()? else { return Ok(Reader::Live(self.state.control()?)) };
+        let feed = Feed::Snapshot { taken_at: snapshot.taken_at };
+        Ok(Reader::Recorded(Situation {
+            analysis: Some(Analysis::new(snapshot.into_cluster())),
+            feed,
+            ..Situation::default()
+        }))
+    }
+
+    pub fn audience(&self) -> Audience {
+        Audience::everything(Role::Viewer, self.redact.clone())
+    }
+}
+
+impl Reader {
+    /// The situation always has an analysis.
+    pub async fn read(&self) -> Result<Situation> {
+        let control = match self {
+            Self::Recorded(situation) => return Ok(situation.clone()),
+            Self::Live(control) => control,
+        };
+        let mut cluster = control.picture().await?;
+        // A token that may not read the journals sees a fenced node as an ineligible one.
+        let runs = rebalance::read_runs(control).await.unwrap_or_default();
+        cluster.set_fences(runs.iter().map(|(run, _)| run));
+        Ok(Situation { analysis: Some(Analysis::new(cluster)), feed: Feed::Streaming, ..Situation::default() })
+    }
+}
+
+/// The job that this process is a task of, if it is one.
+pub fn own_job() -> Option<JobKey> {
+    variable("NOMAD_ALLOC_ID")?;
+    Some(JobKey::new(&variable("NOMAD_NAMESPACE")?, &variable("NOMAD_JOB_ID")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_shared::fixtures;
+    use plimsoll_shared::plan::Options;
+
+    use super::*;
+
+    #[test]
+    fn the_demo_has_some_sixty_nodes_and_a_gap_that_moves_can_close() {
+        let cluster = files::parse::<Snapshot>(DEMO).unwrap().into_cluster();
+        assert!((55..=65).contains(&cluster.nodes.len()));
+        let plan = fixtures::plan(&cluster, &Options::default()).unwrap();
+        assert!(!plan.moves.is_empty() && plan.after.covered > plan.before.covered);
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads the files that people hand in: plans and snapshots, however an editor or a shell saved them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::view::Plan;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+/// Unpacked. A snapshot of 10,000 nodes and 200,000 allocations is about a tenth of this.
+const SIZE_LIMIT: u64 = 1 << 30;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub trait Document: DeserializeOwned {
+    const NAME: &str;
+    const FORMAT: u32;
+    /// The command that makes one.
+    const MAKER: &str;
+}
+
+impl Document for Plan {
+    const NAME: &str = "plan";
+    const FORMAT: u32 = Plan::FORMAT;
+    const MAKER: &str = "plimsoll plan --json";
+}
+
+impl Document for Snapshot {
+    const NAME: &str = "snapshot";
+    const FORMAT: u32 = Snapshot::FORMAT;
+    const MAKER: &str = "plimsoll snapshot";
+}
+
+/// `-` is standard input.
+pub fn read<D: Document>(path: &Path) -> Result<D> {
+    let bytes = if path == Path::new("-") {
+        bounded(io::stdin())
+    } else {
+        File::open(path).map_err(Into::into).and_then(bounded)
+    };
+    bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read the {} {}", D::NAME, path.display()))
+}
+
+pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: Option<u32>,
+        moves: Option<IgnoredAny>,
+        nodes: Option<IgnoredAny>,
+    }
+
+    if bytes.starts_with(&GZIP_MAGIC) {
+        let unpacked = bounded(flate2::read::MultiGzDecoder::new(bytes)).context("its gzip is damaged or cut short")?;
+        ensure!(!unpacked.starts_with(&GZIP_MAGIC), "it is gzipped twice; unpack it once");
+        return parse(&unpacked);
+    }
+    let again = format!("make it again with `{}`", D::MAKER);
+    let (text, _, malformed) = encoding_of(bytes).decode(bytes);
+    ensure!(!malformed, "it is neither UTF-8 nor UTF-16; {again}");
+    ensure!(!text.trim().is_empty(), "it is empty; {again}");
+
+    let kind = match serde_json::from_str(&text) {
+        Err(error) if error.is_eof() => bail!("it is cut short at line {}; {again}", error.line()),
+        Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {again}"),
+        Ok(Header { format: Some(format), moves: Some(_), .. }) => Some((Plan::NAME, format)),
+        Ok(Header { format: Some(format), nodes: Some(_), .. }) => Some((Snapshot::NAME, format)),
+        _ => None,
+    };
+    match kind {
+        None => bail!("it is JSON, but not a {}; make one with `{}`", D::NAME, D::MAKER),
+        Some((name, _)) if name != D::NAME => bail!("it is a {name}, not a {}; make one with `{}`", D::NAME, D::MAKER),
+        Some((_, format)) if format > D::FORMAT => {
+            bail!("it has format {format}, and this release reads up to {}; upgrade Plimsoll", D::FORMAT)
+        }
+        Some(_) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
+            .or_else(|error| bail!("it is damaged at {error}; {again}")),
+    }
+}
+
+/// JSON starts with an ASCII character, so a zero byte gives away UTF-16 that has no byte-order mark.
+/// A mark overrides this guess.
+fn encoding_of(bytes: &[u8]) -> &'static encoding_rs::Encoding {
+    match bytes {
+        [0, _, ..] => encoding_rs::UTF_16BE,
+        [_, 0, ..] => encoding_rs::UTF_16LE,
+        _ => encoding_rs::UTF_8,
+    }
+}
+
+fn bounded(source: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= SIZE_LIMIT, "it is larger than 1 GiB");
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    const PLAN: &str = include_str!("../fixtures/plan-1.json");
+
+    fn refusal<D: Document + std::fmt::Debug>(text: &str) -> String {
+        format!("{:#}", parse::<D>(text.as_bytes()).unwrap_err())
+    }
+
+    #[test]
+    fn a_plan_reads_the_same_however_it_was_saved() {
+        let plan: Plan = parse(PLAN.as_bytes()).unwrap();
+        assert_eq!((plan.moves[0].label().as_str(), plan.moves[0].from.as_str()), ("shop/cache.cache[0]", "node-12"));
+
+        let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(PLAN.as_bytes()).unwrap();
+        let marked = format!("\u{feff}{}", PLAN.replace('\n', "\r\n"));
+        let saved = [
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+            utf16(PLAN, u16::to_le_bytes),
+            marked.into_bytes(),
+            gzip.finish().unwrap(),
+        ];
+        for bytes in saved {
+            assert_eq!(parse::<Plan>(&bytes).unwrap(), plan);
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_cause_and_the_next_step() {
+        let refusals = [
+            refusal::<Plan>(" \n"),
+            refusal::<Plan>(r#"{"format": 1, "moves": ["#),
+            refusal::<Plan>("One move makes room"),
+            refusal::<Plan>(r#"{"jobs": []}"#),
+            refusal::<Plan>(r#"{"format": 2, "moves": []}"#),
+            refusal::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
+            refusal::<Snapshot>(PLAN),
+        ];
+        insta::assert_snapshot!(refusals.join("\n"));
+    }
+}

@@ -1,0 +1,56 @@
+//! The front end, embedded by `build.rs`. Its files are served under the build's hash, and so can
+//! be cached for good.
+
+use axum::extract::Path;
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::{Html, IntoResponse, Response};
+use plimsoll_shared::link::{Link, Place};
+
+pub const BUILD: &str = env!("PLIMSOLL_BUILD");
+
+struct Asset {
+    name: &'static str,
+    kind: &'static str,
+    plain: &'static [u8],
+    gzipped: &'static [u8],
+}
+
+macro_rules! assets {
+    ($($name:literal => $kind:literal,)*) => {&[$(Asset {
+        name: $name,
+        kind: $kind,
+        plain: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+        gzipped: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz")),
+    }),*]};
+}
+
+static ASSETS: &[Asset] = assets! {
+    "app.css" => "text/css; charset=utf-8",
+    "app.js" => "text/javascript; charset=utf-8",
+    "app_bg.wasm" => "application/wasm",
+    "boot.js" => "text/javascript; charset=utf-8",
+    "icon.svg" => "image/svg+xml",
+};
+
+pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMap) -> Response {
+    let Some(asset) = ASSETS.iter().find(|asset| asset.name == name && build == BUILD) else {
+        return (StatusCode::NOT_FOUND, "That file belongs to another build; reload the page.\n").into_response();
+    };
+    let headers = [
+        (header::CONTENT_TYPE, asset.kind),
+        (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
+        (header::VARY, "accept-encoding"),
+    ];
+    match request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()) {
+        Some(accepted) if accepted.contains("gzip") => {
+            (headers, [(header::CONTENT_ENCODING, "gzip")], asset.gzipped).into_response()
+        }
+        _ => (headers, asset.plain).into_response(),
+    }
+}
+
+/// Every page is the same document, which reads its address and asks for its view.
+pub async fn page(uri: Uri) -> impl IntoResponse {
+    let status = if Link::parse(uri.path()).place == Place::Nowhere { StatusCode::NOT_FOUND } else { StatusCode::OK };
+    (status, Html(include_str!(concat!(env!("OUT_DIR"), "/index.html")).replace("{build}", BUILD)))
+}

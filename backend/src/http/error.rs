@@ -1,0 +1,69 @@
+//! Every refusal is a status and `{"error": …}`.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use plimsoll_shared::plan::Rejection;
+use plimsoll_shared::view::{Answer, Refusal};
+
+use crate::rebalance::StartError;
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+#[derive(Debug)]
+pub struct ApiError {
+    status: StatusCode,
+    message: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    /// What a page would say in place of its content.
+    pub fn answered(status: StatusCode, Answer { headline, detail, .. }: Answer) -> Self {
+        Self::new(status, format!("{headline}. {detail}"))
+    }
+
+    /// The cause goes to the log only.
+    pub fn internal(cause: impl Display) -> Self {
+        tracing::error!("{cause}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "something went wrong in Plimsoll; its log has the cause")
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(Refusal { error: self.message })).into_response()
+    }
+}
+
+macro_rules! from_rejections {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for ApiError {
+            fn from(rejection: $rejection) -> Self {
+                Self::new(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+
+from_rejections!(JsonRejection, PathRejection, QueryRejection);
+
+impl From<StartError> for ApiError {
+    fn from(error: StartError) -> Self {
+        let status = match error {
+            StartError::Rejected(Rejection::Stale(_) | Rejection::Unsound(_))
+            | StartError::Busy(_)
+            | StartError::Stranded(_) => StatusCode::CONFLICT,
+            StartError::Rejected(_) | StartError::TooLarge(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            StartError::Nomad(_) => StatusCode::BAD_GATEWAY,
+            StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}

@@ -1,0 +1,128 @@
+//! The pages, the API and the live socket.
+
+mod access;
+mod assets;
+mod error;
+mod guard;
+mod hub;
+mod live;
+mod reads;
+mod session;
+#[cfg(test)]
+mod tests;
+mod writes;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::routing::{any, get, post};
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::Redaction;
+use tokio::sync::Semaphore;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::compression::CompressionLayer;
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::trace::TraceLayer;
+
+pub use self::access::Access;
+use self::error::ApiError;
+pub use self::guard::Hosts;
+use self::hub::Hub;
+use crate::clock::Clock;
+use crate::regions::Regions;
+
+/// How many views may be worked out at a time. The rest wait, so that viewers cannot pile up plans.
+const WORKERS: usize = 2;
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+pub struct App {
+    pub regions: Regions,
+    access: Access,
+    hosts: Hosts,
+    redaction: Redaction,
+    planning: Options,
+    clock: Clock,
+    hub: Hub,
+    workers: Arc<Semaphore>,
+}
+
+impl App {
+    pub fn new(
+        regions: Regions,
+        access: Access,
+        hosts: Hosts,
+        redaction: Redaction,
+        planning: Options,
+        clock: Clock,
+    ) -> Arc<Self> {
+        let workers = Arc::new(Semaphore::new(WORKERS));
+        Arc::new(Self { regions, access, hosts, redaction, planning, clock, hub: Hub::default(), workers })
+    }
+
+    /// Runs work that grows with the cluster away from the threads that serve requests.
+    async fn work<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (app, turn) = (self.clone(), self.workers.clone().acquire_owned().await);
+        let task = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&app)
+        });
+        task.await.map_err(ApiError::internal)
+    }
+}
+
+pub fn router(app: Arc<App>) -> Router {
+    let mut api = Router::new()
+        .route("/coverage", get(reads::coverage))
+        .route("/coverage/{namespace}/{job}", get(reads::job_coverage))
+        .route("/plan", get(reads::plan))
+        .route("/runs", get(reads::runs))
+        .route("/runs/{id}", get(reads::run))
+        .route("/view", get(live::once))
+        .route("/live", any(live::socket));
+    if !app.access.is_read_only() {
+        api = api
+            .route("/runs", post(writes::start))
+            .route("/runs/{id}/stop", post(writes::stop))
+            .route("/session", post(session::sign_in).delete(session::sign_out));
+    }
+    let hint = if app.access.is_read_only() { "; this server is read-only" } else { "" };
+    let api = api
+        .fallback(move || async move { ApiError::new(StatusCode::NOT_FOUND, format!("there is no such route{hint}")) })
+        .method_not_allowed_fallback(move || async move {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take that method{hint}"))
+        });
+
+    let router = Router::new()
+        .nest("/api/v1", api)
+        .route("/heatmap.svg", get(reads::heatmap))
+        .route("/assets/{build}/{name}", get(assets::file))
+        .fallback(get(assets::page))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), guard::same_site_only))
+        // A health check comes under whatever name its prober uses.
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(reads::ready));
+    let with_header = |router: Router<_>, (name, value)| {
+        router.layer(SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value)))
+    };
+    HEADERS
+        .into_iter()
+        .fold(router, with_header)
+        .layer(CompressionLayer::new())
+        .layer(CatchPanicLayer::new())
+        .layer(TraceLayer::new_for_http().on_failure(()))
+        .with_state(app)
+}

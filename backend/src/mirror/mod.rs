@@ -1,0 +1,180 @@
+//! Keeps one region's picture current: subscribe, list, then apply the newer events.
+
+mod journals;
+mod replica;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::Feed;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::journals::watch_journals;
+use self::replica::Doubts;
+pub use self::replica::Replica;
+use crate::clock::Clock;
+use crate::nomad::{Batch, Client, Error, EventStream, Result};
+use crate::region::Region;
+
+/// How often to ask for what the stream never reports. It also shows soon that Nomad has hung.
+const GLANCE: Duration = Duration::from_secs(5);
+/// The least pause between two lists. On a large cluster it grows, so that listing takes at most a
+/// fifth of the time.
+const POLL: Duration = Duration::from_millis(700);
+/// Raft entries that may wait while a list is fetched.
+const QUEUE: usize = 16_384;
+const WHY_POLLING: &str = "Nomad's event stream is switched off, or NOMAD_TOKEN may not read all of it.";
+
+pub struct Mirror {
+    client: Client,
+    region: Arc<Region>,
+    clock: Clock,
+    /// How often to list everything, for what is collected or purged without an event.
+    resync: Duration,
+    replica: Replica,
+    /// When the picture was last known to be right.
+    confirmed: Option<Timestamp>,
+    /// No list is started before this.
+    rested: Instant,
+}
+
+/// Why a connection ended.
+enum End {
+    /// It is time to subscribe anew; the picture is still good.
+    Renew,
+    Failed(Error),
+}
+
+impl From<Error> for End {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Mirror {
+    pub fn new(client: Client, region: Arc<Region>, clock: Clock, resync: Duration) -> Self {
+        Self { client, region, clock, resync, replica: Replica::default(), confirmed: None, rested: Instant::now() }
+    }
+
+    pub async fn run(mut self) {
+        let mut delays = backoff();
+        loop {
+            let began = Instant::now();
+            let Err(End::Failed(error)) = self.connect().await else { continue };
+            let feed = Feed::Away { since: self.confirmed, cause: error.to_string() };
+            if self.region.situation().feed != feed {
+                tracing::warn!("{error}");
+                self.region.set_feed(feed);
+            }
+            self.replica.forget_indexes();
+            if began.elapsed() > 2 * GLANCE {
+                delays = backoff();
+            }
+            sleep(delays.next().unwrap_or(GLANCE)).await;
+        }
+    }
+
+    async fn connect(&mut self) -> Result<Infallible, End> {
+        // The survey comes first: a namespace made after it is noticed, and the stream then renewed.
+        self.replica.survey(&self.client).await?;
+        self.region.set_regions(self.client.regions().await?);
+        match self.client.subscribe().await? {
+            Some(stream) => self.follow(stream).await,
+            None => self.poll().await,
+        }
+    }
+
+    async fn follow(&mut self, stream: EventStream) -> Result<Infallible, End> {
+        let (mut queue, _reader) = drain(stream);
+        let mut relist_at = self.relist().await? + self.resync;
+        let mut glance_at = Instant::now() + GLANCE;
+        loop {
+            self.publish(Feed::Streaming);
+            tokio::select! {
+                first = queue.recv() => {
+                    let mut doubts = Doubts::default();
+                    // Without a first, the reader has been overrun.
+                    let waiting = std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE);
+                    for batch in std::iter::once(first.ok_or(End::Renew)?).chain(waiting) {
+                        self.replica.apply(batch?, &mut doubts);
+                    }
+                    if self.replica.settle(&self.client, doubts).await? {
+                        relist_at = relist_at.min(self.rested);
+                    }
+                }
+                () = sleep_until(glance_at) => {
+                    self.glance().await?;
+                    glance_at = Instant::now() + GLANCE;
+                }
+                () = sleep_until(relist_at) => {
+                    self.replica.survey(&self.client).await?;
+                    relist_at = self.relist().await? + self.resync;
+                }
+            }
+        }
+    }
+
+    /// Lists again and again, and after a while tries the stream once more.
+    async fn poll(&mut self) -> Result<Infallible, End> {
+        let until = Instant::now() + self.resync;
+        loop {
+            self.relist().await?;
+            self.publish(Feed::Polling { why: WHY_POLLING.to_owned() });
+            sleep_until(self.rested).await;
+            self.glance().await?;
+            if Instant::now() >= until {
+                return Err(End::Renew);
+            }
+        }
+    }
+
+    /// Returns when it finished.
+    async fn relist(&mut self) -> Result<Instant> {
+        let began = Instant::now();
+        self.replica.relist(&self.client).await?;
+        self.rested = Instant::now() + POLL.max(4 * began.elapsed());
+        Ok(Instant::now())
+    }
+
+    async fn glance(&mut self) -> Result<(), End> {
+        let (namespaces, scheduler) = tokio::try_join!(self.client.namespaces(), self.client.scheduler())?;
+        self.replica.edit_facts(|facts| facts.scheduler = scheduler);
+        // A stream never hears of namespaces that were made after it began.
+        if namespaces == *self.replica.namespaces() { Ok(()) } else { Err(End::Renew) }
+    }
+
+    fn publish(&mut self, feed: Feed) {
+        if !self.region.situation().feed.is_current() {
+            let cluster = self.replica.cluster();
+            tracing::info!(region = cluster.facts.region, nodes = cluster.nodes.len(), "mirroring Nomad");
+        }
+        self.confirmed = Some(self.clock.now());
+        self.region.set_cluster(self.replica.cluster().clone(), feed);
+    }
+}
+
+/// Reads the socket without pause, since Nomad drops a reader that falls 100 entries behind.
+/// The queue closes if it overflows.
+fn drain(mut stream: EventStream) -> (mpsc::Receiver<Result<Batch>>, AbortOnDropHandle<()>) {
+    let (sender, queue) = mpsc::channel(QUEUE);
+    let reader = tokio::spawn(async move {
+        loop {
+            let batch = stream.next().await;
+            let broken = batch.is_err();
+            if sender.try_send(batch).is_err() || broken {
+                return;
+            }
+        }
+    });
+    (queue, AbortOnDropHandle::new(reader))
+}
+
+fn backoff() -> impl Iterator<Item = Duration> {
+    let doubling = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(GLANCE);
+    doubling.with_jitter().without_max_times().build()
+}

@@ -1,0 +1,240 @@
+//! One region as last read, and how a list or an event changes it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use plimsoll_shared::model::{Cluster, Facts, Job, Node};
+use plimsoll_shared::names::{AllocId, JobKey, NodeId};
+
+use crate::nomad::{AllocRecord, Batch, CONCURRENCY, Client, Error, Event, Listed, Reading, Result, Unreadable};
+
+#[derive(Default)]
+pub struct Replica {
+    cluster: Cluster,
+    namespaces: BTreeSet<String>,
+    /// Where each table stood when it was listed.
+    listed: Indexes,
+    /// The index at which each detail was read, so that a relist fetches only what has moved.
+    node_indexes: HashMap<NodeId, u64>,
+    job_indexes: HashMap<JobKey, u64>,
+    evals: HashMap<AllocId, String>,
+}
+
+#[derive(Default)]
+struct Indexes {
+    nodes: u64,
+    jobs: u64,
+    allocs: u64,
+    evaluations: u64,
+    deployments: u64,
+}
+
+/// What events have left open.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Doubts {
+    /// Jobs with an allocation whose version is not known.
+    pub unversioned: BTreeSet<JobKey>,
+    /// Jobs that may have been purged, with their allocations, of which nothing more is heard.
+    pub deregistered: BTreeSet<JobKey>,
+    pub unreadable: bool,
+}
+
+impl Replica {
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn namespaces(&self) -> &BTreeSet<String> {
+        &self.namespaces
+    }
+
+    /// Trust no index from before: a restored snapshot reuses them for other contents.
+    pub fn forget_indexes(&mut self) {
+        self.node_indexes.clear();
+        self.job_indexes.clear();
+    }
+
+    /// Reads what holds for the region as a whole, and how much of it the token sees.
+    pub async fn survey(&mut self, client: &Client) -> Result<()> {
+        let servers = client.servers().await?;
+        let (namespaces, scheduler) = tokio::try_join!(client.namespaces(), client.scheduler())?;
+        let sight = client.sight(&namespaces, &servers.versions).await?;
+        self.namespaces = namespaces;
+        self.edit_facts(|facts| {
+            (facts.region, facts.servers, facts.scheduler, facts.sight) =
+                (servers.region, servers.versions, scheduler, sight);
+        });
+        Ok(())
+    }
+
+    pub fn edit_facts(&mut self, edit: impl FnOnce(&mut Facts)) {
+        edit(Arc::make_mut(&mut self.cluster.facts));
+    }
+
+    /// Lists every table. All is fetched before anything is changed, so a failure changes nothing.
+    pub async fn relist(&mut self, client: &Client) -> Result<()> {
+        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
+            client.nodes(),
+            client.jobs(),
+            client.allocs(),
+            client.evaluations(),
+            client.deployments()
+        )?;
+        let moved_nodes = nodes.items.iter().flatten().filter(|(id, index)| self.node_indexes.get(id) != Some(index));
+        let moved_nodes = moved_nodes.map(|(id, _)| id.clone()).collect();
+        let node_details = each(moved_nodes, |id: NodeId| async move { client.node(&id).await }).await?;
+        let moved_jobs =
+            jobs.items.iter().flatten().flatten().filter(|(key, index)| self.job_indexes.get(key) != Some(index));
+        let moved_jobs = moved_jobs.map(|(key, _)| key.clone()).collect();
+        let job_details = each(moved_jobs, |key: JobKey| async move { readable_job(client, &key).await }).await?;
+
+        self.listed = Indexes {
+            nodes: nodes.index,
+            jobs: jobs.index,
+            allocs: allocs.index,
+            evaluations: evaluations.index,
+            deployments: deployments.index,
+        };
+        let mut faults = BTreeMap::new();
+        self.replace_nodes(readable(nodes.items, &mut faults), readable(node_details, &mut faults));
+        self.replace_jobs(readable(jobs.items, &mut faults), readable(job_details, &mut faults));
+        self.replace_allocs(allocs, &mut faults);
+        let open = readable(evaluations.items, &mut faults).into_iter().filter_map(|(id, open)| Some((id, open?)));
+        self.cluster.evaluations = open.collect();
+        self.cluster.deployments.clear();
+        readable(deployments.items, &mut faults)
+            .into_iter()
+            .for_each(|deployment| self.cluster.put_deployment(deployment));
+        self.edit_facts(|facts| facts.unreadable = faults);
+        Ok(())
+    }
+
+    fn replace_nodes(&mut self, listed: Vec<(NodeId, u64)>, details: Vec<(Node, u64)>) {
+        let listed: HashSet<_> = listed.into_iter().map(|(id, _)| id).collect();
+        for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
+            self.cluster.nodes.remove(&gone);
+            self.node_indexes.remove(&gone);
+        }
+        details.into_iter().for_each(|(node, index)| self.put_node(node, index));
+    }
+
+    fn replace_jobs(&mut self, listed: Vec<Option<(JobKey, u64)>>, details: Vec<(Job, u64)>) {
+        let listed: HashSet<_> = listed.into_iter().flatten().map(|(key, _)| key).collect();
+        for gone in self.cluster.jobs.keys().filter(|key| !listed.contains(key)).cloned().collect_vec() {
+            self.put_job(gone, None);
+        }
+        details.into_iter().for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
+    }
+
+    fn replace_allocs(&mut self, listed: Listed<AllocRecord>, faults: &mut BTreeMap<String, String>) {
+        self.evals.clear();
+        for record in readable(listed.items.into_iter().map(|reading| reading.and_then(sized)), faults) {
+            self.evals.insert(record.alloc.id.clone(), record.eval);
+            self.cluster.put_alloc(record.alloc);
+        }
+        for gone in
+            self.cluster.allocs().map(|alloc| alloc.id.clone()).filter(|id| !self.evals.contains_key(id)).collect_vec()
+        {
+            self.cluster.remove_alloc(&gone);
+        }
+    }
+
+    /// Applies the events that are newer than the list of their table.
+    pub fn apply(&mut self, Batch { index, events }: Batch, doubts: &mut Doubts) {
+        for event in events {
+            let applied = match event {
+                Event::Node(node) if index > self.listed.nodes => node.map(|(node, index)| self.put_node(*node, index)),
+                Event::Alloc(record) if index > self.listed.allocs => {
+                    record.and_then(sized).map(|record| self.update_alloc(record, doubts))
+                }
+                Event::Job { job, deregistered } if index > self.listed.jobs => job.map(|(key, job)| {
+                    doubts.deregistered.extend(deregistered.then(|| key.clone()));
+                    self.put_job(key, job);
+                }),
+                Event::Evaluation(eval) if index > self.listed.evaluations => eval.map(|(id, open)| match open {
+                    Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
+                    None => drop(self.cluster.evaluations.remove(&id)),
+                }),
+                Event::Deployment(deployment) if index > self.listed.deployments => {
+                    deployment.map(|deployment| self.cluster.put_deployment(deployment))
+                }
+                _ => Ok(()),
+            };
+            if let Err(Unreadable { object, why }) = applied {
+                self.edit_facts(|facts| doubts.unreadable |= facts.unreadable.insert(object, why).is_none());
+            }
+        }
+    }
+
+    /// Asks about what events have left open. True if only a relist can settle it.
+    pub async fn settle(&mut self, client: &Client, doubts: Doubts) -> Result<bool> {
+        let unversioned = doubts.unversioned.into_iter().collect();
+        let lists = each(unversioned, |key: JobKey| async move { client.allocs_of(&key).await.map(Some) }).await?;
+        for AllocRecord { alloc, eval, .. } in lists.into_iter().flatten().flatten() {
+            if self.evals.get(&alloc.id) == Some(&eval) {
+                self.cluster.edit_alloc(&alloc.id, |held| held.job_version = alloc.job_version);
+            }
+        }
+        let deregistered = doubts.deregistered.into_iter().collect_vec();
+        let asked = deregistered.len();
+        let remaining = each(deregistered, |key: JobKey| async move { readable_job(client, &key).await }).await?;
+        Ok(doubts.unreadable || remaining.len() < asked)
+    }
+
+    fn put_node(&mut self, node: Node, index: u64) {
+        self.node_indexes.insert(node.id.clone(), index);
+        self.cluster.put_node(node);
+    }
+
+    fn put_job(&mut self, key: JobKey, job: Option<(Job, u64)>) {
+        if let Some((job, index)) = job {
+            self.job_indexes.insert(key, index);
+            self.cluster.put_job(job);
+        } else {
+            self.job_indexes.remove(&key);
+            self.cluster.jobs.remove(&key);
+        }
+    }
+
+    /// An event has no job version. The one that is held is still right unless the evaluation is new.
+    fn update_alloc(&mut self, AllocRecord { mut alloc, eval, .. }: AllocRecord, doubts: &mut Doubts) {
+        let same_eval = self.evals.get(&alloc.id) == Some(&eval);
+        alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
+        if alloc.job_version.is_none() {
+            doubts.unversioned.insert(alloc.key.clone());
+        }
+        self.evals.insert(alloc.id.clone(), eval);
+        self.cluster.put_alloc(alloc);
+    }
+}
+
+/// An allocation of unknown size is not one of no size.
+fn sized(record: AllocRecord) -> Reading<AllocRecord> {
+    if record.sized || !record.alloc.holds_room() {
+        return Ok(record);
+    }
+    let object = Unreadable::name("allocation", record.alloc.id.as_str());
+    Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() })
+}
+
+/// A job that may be listed but not read is left out. The survey has found the sight to be partial.
+async fn readable_job(client: &Client, key: &JobKey) -> Result<Option<Reading<(Job, u64)>>> {
+    match client.job(key).await {
+        Err(Error::Denied(_)) => Ok(None),
+        other => other,
+    }
+}
+
+fn readable<T>(readings: impl IntoIterator<Item = Reading<T>>, faults: &mut BTreeMap<String, String>) -> Vec<T> {
+    let (good, bad): (Vec<_>, Vec<_>) = readings.into_iter().partition_result();
+    faults.extend(bad.into_iter().map(|Unreadable { object, why }| (object, why)));
+    good
+}
+
+/// Fetches a few at a time, and leaves out what has gone meanwhile.
+async fn each<K, T, F: Future<Output = Result<Option<T>>>>(keys: Vec<K>, fetch: impl FnMut(K) -> F) -> Result<Vec<T>> {
+    let found: Vec<_> = stream::iter(keys).map(fetch).buffer_unordered(CONCURRENCY).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
+}

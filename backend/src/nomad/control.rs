@@ -1,0 +1,116 @@
+//! A real Nomad, as a run's driver sees it. The only writes to a cluster are in this file and,
+//! for the journal, in `variables`.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use plimsoll_shared::link::encode;
+use plimsoll_shared::model::{Cluster, Node};
+use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
+use plimsoll_shared::run::{Activity, Stamp};
+use plimsoll_shared::view::Gap;
+use serde_json::json;
+use tokio::sync::Mutex;
+
+use super::wire::wire;
+use super::{Client, Error, Result, Variables};
+use crate::mirror::Replica;
+use crate::rebalance::{Control, Entry, Lock};
+
+const NODE_WRITE: &str = "node write";
+/// In this release, evaluating a node passes over a system job that ever had an allocation there.
+const SKIPS_NODE_EVALUATIONS: &str = "1.11.2";
+
+pub struct NomadControl {
+    client: Client,
+    variables: Variables,
+    /// Apart from the mirror, which may lag. It saves fetching unchanged details for each move.
+    replica: Mutex<Replica>,
+}
+
+wire! {
+    struct Written {
+        index: u64,
+    }
+}
+
+impl NomadControl {
+    pub fn new(client: Client, state_namespace: &str) -> Self {
+        Self { variables: Variables::new(client.clone(), state_namespace), client, replica: Mutex::default() }
+    }
+}
+
+#[async_trait]
+impl Control for NomadControl {
+    async fn picture(&self) -> Result<Cluster> {
+        let mut replica = self.replica.lock().await;
+        replica.survey(&self.client).await?;
+        replica.relist(&self.client).await?;
+        Ok(replica.cluster().clone())
+    }
+
+    async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
+        let reading =
+            self.client.node(id).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        Ok(reading.map(|(node, _)| node))
+    }
+
+    async fn activity(&self, job: &JobKey) -> Result<Activity> {
+        // In this order, a replacement that was unblocked in between is seen, not missed.
+        let blocked = self.client.is_blocked(job).await?;
+        let records: Result<Vec<_>, _> = self.client.allocs_of(job).await?.into_iter().collect();
+        let records = records.map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        Ok(Activity { allocs: records.into_iter().map(|record| record.alloc).collect(), blocked })
+    }
+
+    async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
+        let body = json!({"Eligibility": if eligible { "eligible" } else { "ineligible" }});
+        let call = self.client.put(&format!("node/{}/eligibility", encode(id.as_str())), NODE_WRITE, &body);
+        Ok(call.read::<Written>().await?.index)
+    }
+
+    async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
+        let call = self.client.put(&format!("allocation/{}/stop", encode(id.as_str())), "alloc-lifecycle", &json!({}));
+        Ok(call.with("namespace", &job.namespace).read::<Written>().await?.index)
+    }
+
+    async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
+        let by_job =
+            self.replica.lock().await.cluster().facts.servers.iter().any(|v| v.starts_with(SKIPS_NODE_EVALUATIONS));
+        let call = if by_job {
+            let path = format!("job/{}/evaluate", encode(&key.job));
+            self.client.put(&path, "evaluate-job", &json!({"JobID": key.job})).with("namespace", &key.namespace)
+        } else {
+            self.client.put(&format!("node/{}/evaluate", encode(node_id.as_str())), NODE_WRITE, &json!({}))
+        };
+        call.send().await.map(drop)
+    }
+
+    async fn lock(&self, holder: &str) -> Result<Lock> {
+        self.variables.lock(holder).await
+    }
+
+    async fn renew(&self, lease: &str) -> Result<()> {
+        self.variables.renew(lease).await
+    }
+
+    async fn unlock(&self, lease: &str) -> Result<()> {
+        self.variables.unlock(lease).await
+    }
+
+    async fn journals(&self) -> Result<BTreeMap<RunId, u64>> {
+        Ok(self.variables.journals(None).await?.0)
+    }
+
+    async fn read_journal(&self, id: &RunId) -> Result<Option<Entry>> {
+        self.variables.read(id).await
+    }
+
+    async fn write_journal(&self, id: &RunId, text: &str, writer: &str, over: u64) -> Result<Stamp> {
+        self.variables.write(id, text, writer, over).await
+    }
+
+    async fn delete_journal(&self, id: &RunId) -> Result<()> {
+        self.variables.delete(id).await
+    }
+}

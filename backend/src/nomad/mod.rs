@@ -1,0 +1,21 @@
+//! Everything that speaks to Nomad. Its JSON stops here: the rest of the program sees only the model.
+
+mod client;
+mod connection;
+mod control;
+mod error;
+mod events;
+mod json;
+mod reads;
+mod sight;
+mod variables;
+mod wire;
+
+pub use self::client::Client;
+pub use self::connection::Connection;
+pub use self::control::NomadControl;
+pub use self::error::{Error, Result};
+pub use self::events::{Batch, Event, EventStream};
+pub use self::reads::{CONCURRENCY, Listed, Reading};
+pub use self::variables::Variables;
+pub use self::wire::{AllocRecord, Unreadable};

@@ -1,0 +1,83 @@
+//! Does the token see the whole cluster? Nomad filters lists without a word, and a node whose
+//! allocations are hidden looks empty.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use plimsoll_shared::link::encode;
+use plimsoll_shared::model::Sight;
+use serde::Deserialize;
+
+use super::reads::{CONCURRENCY, LIST_JOBS, Named, READ_JOB};
+use super::{Client, Error, Result};
+
+/// No rule names it, so only a rule for `*` gives a right in it.
+const UNUSED_NAMESPACE: &str = "zz-plimsoll-probe";
+/// From here on, the stream checks the token against every namespace that exists.
+const STRICT_STREAM: [u64; 3] = [1, 9, 6];
+
+#[derive(Deserialize)]
+struct Policy {
+    #[serde(rename = "RulesJSON")]
+    rules: Option<Rules>,
+}
+
+#[derive(Deserialize)]
+struct Rules {
+    #[serde(rename = "Namespaces")]
+    namespaces: Option<Vec<Named>>,
+}
+
+impl Client {
+    /// Where it cannot be shown to be whole, it is partial.
+    pub async fn sight(&self, namespaces: &BTreeSet<String>, versions: &BTreeSet<String>) -> Result<Sight> {
+        let policies = match self.get("acl/policies", READ_JOB).read::<Option<Vec<Named>>>().await {
+            // ACLs are off.
+            Err(Error::Status { status: 400, .. }) => return Ok(Sight::Whole),
+            Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => Vec::new(),
+            other => other?.unwrap_or_default(),
+        };
+        let whole = if !self.may_read_all(namespaces.iter().cloned()).await? {
+            false
+        } else if is_strict(versions) && self.stream(&["Job"]).await?.is_some() {
+            true
+        } else if is_strict(versions) && self.stream(&["Node"]).await?.is_some() {
+            // The stream works, so it was for lack of a right that it refused jobs.
+            false
+        } else {
+            // A namespace that a rule hides is not even listed. Try each name that a rule has.
+            let mut named = self.named_in(policies).await;
+            named.insert(UNUSED_NAMESPACE.to_owned());
+            self.may_read_all(named.into_iter().filter(|name| name != "*")).await?
+        };
+        Ok(if whole { Sight::Whole } else { Sight::Partial })
+    }
+
+    async fn named_in(&self, policies: Vec<Named>) -> BTreeSet<String> {
+        let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();
+        let reads =
+            stream::iter(paths).map(|path| async move { self.get(&path, READ_JOB).read::<Policy>().await.ok() });
+        let policies: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
+        let blocks = policies.into_iter().filter_map(|policy| policy?.rules?.namespaces).flatten();
+        blocks.map(|block| block.name).collect()
+    }
+
+    async fn may_read_all(&self, namespaces: impl Iterator<Item = String>) -> Result<bool> {
+        let probes = stream::iter(namespaces.collect::<Vec<_>>()).map(|namespace| async move {
+            for (path, right) in [("jobs", LIST_JOBS), ("allocations", READ_JOB)] {
+                match self.get(path, right).with("namespace", &namespace).with("per_page", "1").send().await {
+                    Err(Error::Denied(_)) => return Ok(false),
+                    other => drop(other?),
+                }
+            }
+            Ok(true)
+        });
+        probes.buffer_unordered(CONCURRENCY).try_all(std::future::ready).await
+    }
+}
+
+fn is_strict(versions: &BTreeSet<String>) -> bool {
+    let numbers =
+        |version: &String| version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+    !versions.is_empty() && versions.iter().all(|version| numbers(version)[..] >= STRICT_STREAM[..])
+}

@@ -1,0 +1,330 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_shared::fit::Constraint;
+use plimsoll_shared::model::{Group, Job, JobKind, Network, Port, Task, Trait, Volume, VolumeKind};
+use plimsoll_shared::names::JobKey;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Lifecycle, List, Map, Nullable, Present, Wire, job_key, or_default, phase, wire};
+
+const DEFAULT_HEALTHY_DEADLINE_SECONDS: u64 = 300;
+
+wire! {
+    pub struct JobStub {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        r#type: String,
+        status: String,
+        job_modify_index: u64,
+    }
+    pub struct WireJob {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        r#type: String,
+        status: String,
+        job_modify_index: u64,
+        version: u64,
+        priority: i64,
+        stop: bool,
+        datacenters: List<String>,
+        node_pool: String,
+        constraints: List<WireConstraint>,
+        affinities: List<IgnoredAny>,
+        spreads: List<IgnoredAny>,
+        task_groups: List<WireGroup>,
+        meta: Nullable<Meta>,
+    }
+    struct WireConstraint {
+        l_target: String,
+        operand: String,
+        r_target: String,
+    }
+    struct WireGroup {
+        name: String,
+        count: usize,
+        constraints: List<WireConstraint>,
+        affinities: List<IgnoredAny>,
+        spreads: List<IgnoredAny>,
+        tasks: List<WireTask>,
+        ephemeral_disk: Nullable<EphemeralDisk>,
+        networks: List<WireNetwork>,
+        volumes: Map<WireVolume>,
+        services: List<Service>,
+        consul: Nullable<Consul>,
+        migrate: Option<Migrate>,
+        meta: Nullable<Meta>,
+    }
+    struct EphemeralDisk {
+        #[serde(rename = "SizeMB")]
+        size_mb: i64,
+        sticky: bool,
+        migrate: bool,
+    }
+    struct Migrate {
+        healthy_deadline: u64,
+    }
+    struct WireNetwork {
+        mode: String,
+        reserved_ports: List<WirePort>,
+        dynamic_ports: List<WirePort>,
+    }
+    struct WirePort {
+        label: String,
+        value: u16,
+        host_network: String,
+        ignore_collision: bool,
+    }
+    struct WireVolume {
+        r#type: String,
+        source: String,
+        read_only: bool,
+        per_alloc: bool,
+    }
+    struct Service {
+        provider: String,
+        identity: Present,
+        connect: Option<Connect>,
+    }
+    struct Connect {
+        sidecar_service: Nullable<SidecarService>,
+    }
+    struct SidecarService {
+        proxy: Nullable<Proxy>,
+    }
+    struct Proxy {
+        transparent_proxy: Present,
+    }
+    struct Consul {
+        partition: String,
+    }
+    struct WireTask {
+        name: String,
+        driver: String,
+        config: Nullable<DriverConfig>,
+        lifecycle: Option<Lifecycle>,
+        resources: Nullable<TaskResources>,
+        constraints: List<WireConstraint>,
+        affinities: List<IgnoredAny>,
+        services: List<Service>,
+        consul: Nullable<Consul>,
+        vault: Option<Reload>,
+        templates: List<Reload>,
+        kill_signal: String,
+        identities: List<IgnoredAny>,
+        secrets: List<IgnoredAny>,
+        schedule: Present,
+        #[serde(rename = "CSIPluginConfig")]
+        csi_plugin: Present,
+    }
+    /// Of a template or a vault block.
+    struct Reload {
+        change_mode: String,
+    }
+    struct TaskResources {
+        #[serde(rename = "CPU")]
+        cpu: i64,
+        cores: usize,
+        #[serde(rename = "MemoryMB")]
+        memory_mb: i64,
+        #[serde(rename = "SecretsMB")]
+        secrets_mb: i64,
+        networks: List<IgnoredAny>,
+        devices: List<Device>,
+        #[serde(rename = "NUMA")]
+        numa: Present,
+    }
+    struct Device {
+        name: String,
+    }
+}
+
+/// Of a driver's settings, only whether they tie the task to its node.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DriverConfig {
+    volumes: Present,
+    mount: Present,
+    mounts: Present,
+    devices: Present,
+}
+
+/// The keys of a `meta` block that are addressed to us.
+#[derive(Default, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
+struct Meta(BTreeMap<String, String>);
+
+impl From<BTreeMap<String, String>> for Meta {
+    fn from(mut all: BTreeMap<String, String>) -> Self {
+        all.retain(|key, _| key.starts_with("plimsoll."));
+        Self(all)
+    }
+}
+
+/// Finished batch jobs can number thousands, and hold nothing.
+fn is_mirrored(kind: &str, status: &str) -> bool {
+    (kind, status) != ("batch", "dead")
+}
+
+impl Wire for JobStub {
+    const KIND: &str = "job";
+    /// With its `JobModifyIndex`, unless it is of no interest.
+    type Model = Option<(JobKey, u64)>;
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let key = job_key(&self.namespace, &self.id)?;
+        Ok(is_mirrored(&self.r#type, &self.status).then_some((key, self.job_modify_index)))
+    }
+}
+
+impl Wire for WireJob {
+    const KIND: &str = "job";
+    /// With its `JobModifyIndex`, unless it is of no interest.
+    type Model = (JobKey, Option<(Job, u64)>);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let key = job_key(&self.namespace, &self.id)?;
+        let prefers = !self.affinities.is_empty() || !self.spreads.is_empty();
+        let mirrored = is_mirrored(&self.r#type, &self.status);
+        let job = Job {
+            key: key.clone(),
+            kind: match self.r#type.as_str() {
+                "service" => JobKind::Service,
+                "batch" => JobKind::Batch,
+                "system" => JobKind::System,
+                "sysbatch" => JobKind::Sysbatch,
+                _ => JobKind::Other,
+            },
+            version: self.version,
+            priority: self.priority,
+            stopped: self.stop,
+            datacenters: if self.datacenters.is_empty() { vec!["*".to_owned()] } else { self.datacenters.0 },
+            pool: or_default(&self.node_pool).to_owned(),
+            constraints: constraints(&self.constraints),
+            groups: self.task_groups.iter().map(|group| group.to_model(prefers, &self.task_groups)).collect(),
+            meta: self.meta.0.0,
+        };
+        Ok((key, mirrored.then_some((job, self.job_modify_index))))
+    }
+}
+
+impl WireGroup {
+    fn to_model(&self, job_prefers: bool, all_groups: &[Self]) -> Group {
+        let volumes = self.volumes.values().map(|volume| Volume {
+            kind: match volume.r#type.as_str() {
+                "host" => VolumeKind::Host,
+                "csi" => VolumeKind::Csi,
+                _ => VolumeKind::Other,
+            },
+            source: volume.source.clone(),
+            read_only: volume.read_only,
+            per_alloc: volume.per_alloc,
+        });
+        let deadline = self.migrate.as_ref().map(|migrate| migrate.healthy_deadline / 1_000_000_000);
+        Group {
+            name: self.name.clone(),
+            count: self.count,
+            constraints: constraints(&self.constraints),
+            tasks: self.tasks.iter().map(WireTask::to_model).collect(),
+            disk: self.ephemeral_disk.size_mb,
+            network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
+            volumes: volumes.collect(),
+            traits: self.traits(job_prefers, all_groups),
+            healthy_deadline_seconds: deadline.unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
+            meta: self.meta.0.0.clone(),
+        }
+    }
+
+    fn traits(&self, job_prefers: bool, all_groups: &[Self]) -> BTreeSet<Trait> {
+        let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
+        let service = |test: fn(&Service) -> bool| {
+            self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
+        };
+        let prefers = job_prefers || !self.affinities.is_empty() || !self.spreads.is_empty();
+        let traits = [
+            (Trait::Preferences, prefers || task(|task| !task.affinities.is_empty())),
+            (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
+            (Trait::LocalMounts, task(WireTask::has_local_mounts)),
+            (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
+            (Trait::TaskNetwork, task(|task| !task.resources.networks.is_empty())),
+            (Trait::Vault, task(|task| task.vault.is_some())),
+            (Trait::ConsulService, service(|service| matches!(service.provider.as_str(), "" | "consul"))),
+            (
+                Trait::ConsulPartition,
+                !self.consul.partition.is_empty() || task(|task| !task.consul.partition.is_empty()),
+            ),
+            (Trait::Connect, service(|service| service.connect.is_some())),
+            (Trait::TransparentProxy, service(Service::has_transparent_proxy)),
+            (Trait::NomadService, service(|service| service.provider == "nomad")),
+            (Trait::Signals, task(WireTask::uses_signals)),
+            (
+                Trait::Identities,
+                task(|task| !task.identities.is_empty()) || service(|service| service.identity.is_some()),
+            ),
+            // Nomad adds the constraint of a secret block to every group of the job.
+            (
+                Trait::Secrets,
+                all_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
+            ),
+            (Trait::Numa, task(|task| task.resources.numa.is_some())),
+            (Trait::Schedule, task(|task| task.schedule.is_some())),
+        ];
+        traits.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+    }
+}
+
+impl WireNetwork {
+    fn to_model(&self) -> Network {
+        let port = |port: &WirePort, number| Port {
+            label: port.label.clone(),
+            number,
+            host_network: or_default(&port.host_network).to_owned(),
+            ignore_collision: port.ignore_collision,
+        };
+        let fixed = self.reserved_ports.iter().map(|wire| port(wire, Some(wire.value)));
+        let ports = fixed.chain(self.dynamic_ports.iter().map(|wire| port(wire, None))).collect();
+        if self.mode.is_empty() {
+            Network { ports, ..Network::default() }
+        } else {
+            Network { mode: self.mode.clone(), ports }
+        }
+    }
+}
+
+impl Service {
+    fn has_transparent_proxy(&self) -> bool {
+        self.connect.as_ref().is_some_and(|connect| connect.sidecar_service.proxy.transparent_proxy.is_some())
+    }
+}
+
+impl WireTask {
+    fn to_model(&self) -> Task {
+        let resources = &self.resources;
+        Task {
+            name: self.name.clone(),
+            driver: self.driver.clone(),
+            phase: phase(self.lifecycle.as_ref()),
+            cpu: resources.cpu,
+            cores: resources.cores,
+            memory: resources.memory_mb.saturating_add(resources.secrets_mb),
+            constraints: constraints(&self.constraints),
+            devices: resources.devices.iter().map(|device| device.name.clone()).collect(),
+        }
+    }
+
+    fn has_local_mounts(&self) -> bool {
+        let DriverConfig { volumes, mount, mounts, devices } = &*self.config;
+        [volumes, mount, mounts, devices].iter().any(|setting| setting.is_some())
+    }
+
+    fn uses_signals(&self) -> bool {
+        !self.kill_signal.is_empty()
+            || self.templates.iter().chain(&self.vault).any(|block| block.change_mode == "signal")
+    }
+}
+
+fn constraints(rules: &[WireConstraint]) -> Vec<Constraint> {
+    rules.iter().map(|rule| Constraint::new(&rule.l_target, &rule.operand, &rule.r_target)).collect()
+}

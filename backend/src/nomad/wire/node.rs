@@ -1,0 +1,197 @@
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
+use plimsoll_shared::model::{
+    Address, Core, Driver, HostVolume, Node, NodeEvent, NodeEventKind, NodeStatus, Resources,
+};
+use plimsoll_shared::names::NodeId;
+use plimsoll_shared::time::Timestamp;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::{Cpu, List, Map, Memory, Nullable, Present, Wire, or_default, required, wire};
+use crate::secret::scrub;
+
+wire! {
+    pub struct NodeStub {
+        #[serde(rename = "ID")]
+        id: String,
+        modify_index: u64,
+    }
+    pub struct WireNode {
+        #[serde(rename = "ID")]
+        id: String,
+        name: String,
+        datacenter: String,
+        node_pool: String,
+        node_class: String,
+        status: String,
+        scheduling_eligibility: String,
+        drain_strategy: Present,
+        attributes: Map<String>,
+        meta: Map<String>,
+        drivers: Map<WireDriver>,
+        node_resources: Option<Capacity>,
+        reserved_resources: Nullable<Reserved>,
+        node_max_allocs: usize,
+        host_volumes: Map<WireHostVolume>,
+        events: List<WireEvent>,
+        modify_index: u64,
+    }
+    struct WireDriver {
+        detected: bool,
+        healthy: bool,
+        health_description: String,
+    }
+    struct Capacity {
+        cpu: Nullable<Cpu>,
+        memory: Nullable<Memory>,
+        disk: Nullable<Disk>,
+        processors: Nullable<Processors>,
+        networks: List<Network>,
+        node_networks: List<Network>,
+        min_dynamic_port: u16,
+        max_dynamic_port: u16,
+    }
+    struct Reserved {
+        cpu: Nullable<Cpu>,
+        memory: Nullable<Memory>,
+        disk: Nullable<Disk>,
+        networks: Nullable<ReservedNetworks>,
+    }
+    struct ReservedNetworks {
+        reserved_host_ports: String,
+    }
+    struct Disk {
+        #[serde(rename = "DiskMB")]
+        mb: i64,
+    }
+    struct Processors {
+        topology: Nullable<Topology>,
+    }
+    struct Topology {
+        cores: List<WireCore>,
+    }
+    struct WireCore {
+        #[serde(rename = "ID")]
+        id: u16,
+        disable: bool,
+        base_speed: i64,
+        max_speed: i64,
+        guess_speed: i64,
+    }
+    struct Network {
+        mode: String,
+        addresses: List<WireAddress>,
+    }
+    struct WireAddress {
+        alias: String,
+        address: String,
+        reserved_ports: String,
+    }
+    struct WireHostVolume {
+        #[serde(rename = "ID")]
+        id: String,
+        read_only: bool,
+    }
+    struct WireEvent {
+        message: String,
+        subsystem: String,
+        timestamp: String,
+        create_index: u64,
+    }
+}
+
+impl Wire for NodeStub {
+    const KIND: &str = "node";
+    type Model = (NodeId, u64);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        Ok((required(&self.id, "ID")?.into(), self.modify_index))
+    }
+}
+
+impl Wire for WireNode {
+    const KIND: &str = "node";
+    /// With its `ModifyIndex`.
+    type Model = (Node, u64);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let capacity = self.node_resources.ok_or("it has no NodeResources")?;
+        let reserved = &self.reserved_resources;
+        let status = match self.status.as_str() {
+            "ready" => NodeStatus::Ready,
+            "initializing" => NodeStatus::Initializing,
+            "disconnected" => NodeStatus::Disconnected,
+            "down" => NodeStatus::Down,
+            _ => return Err("its Status is not one that this release knows".to_owned()),
+        };
+        let driver = |driver: WireDriver| Driver {
+            detected: driver.detected,
+            healthy: driver.healthy,
+            message: scrub(&driver.health_description),
+        };
+        let volume =
+            |volume: WireHostVolume| HostVolume { read_only: volume.read_only, dynamic: !volume.id.is_empty() };
+        let cores = capacity.processors.topology.cores.iter().filter(|core| !core.disable).map(|core| Core {
+            id: core.id,
+            mhz: [core.base_speed, core.max_speed, core.guess_speed].into_iter().find(|mhz| *mhz > 0).unwrap_or(0),
+        });
+        let addresses =
+            capacity.node_networks.iter().flat_map(|network| network.addresses.iter()).map(|address| Address {
+                alias: address.alias.clone(),
+                ip: address.address.clone(),
+                reserved_ports: ports(&reserved.networks.reserved_host_ports)
+                    .chain(ports(&address.reserved_ports))
+                    .collect(),
+            });
+        let modes =
+            capacity.networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
+        let or = |port: u16, default: u16| if port == 0 { default } else { port };
+        let node = Node {
+            id: required(&self.id, "ID")?.into(),
+            name: self.name,
+            datacenter: self.datacenter,
+            pool: or_default(&self.node_pool).to_owned(),
+            class: self.node_class,
+            status,
+            eligible: self.scheduling_eligibility == "eligible",
+            draining: self.drain_strategy.is_some(),
+            attributes: self.attributes.0,
+            meta: self.meta.0,
+            drivers: self.drivers.0.into_iter().map(|(name, wire)| (name, driver(wire))).collect(),
+            total: Resources { cpu: capacity.cpu.cpu_shares, memory: capacity.memory.mb, disk: capacity.disk.mb },
+            reserved: Resources { cpu: reserved.cpu.cpu_shares, memory: reserved.memory.mb, disk: reserved.disk.mb },
+            cores: cores.sorted_by_key(|core| core.id).collect(),
+            max_allocs: Some(self.node_max_allocs).filter(|limit| *limit > 0),
+            network_modes: modes.unique().map(str::to_owned).collect(),
+            addresses: addresses.collect(),
+            dynamic_ports: or(capacity.min_dynamic_port, 20_000)..=or(capacity.max_dynamic_port, 32_000),
+            host_volumes: self.host_volumes.0.into_iter().map(|(name, wire)| (name, volume(wire))).collect(),
+            events: self.events.iter().map(WireEvent::to_model).collect(),
+        };
+        Ok((node, self.modify_index))
+    }
+}
+
+impl WireEvent {
+    fn to_model(&self) -> NodeEvent {
+        let kind = match (self.subsystem.as_str(), self.message.as_str()) {
+            ("Drain", _) => NodeEventKind::Drain,
+            (_, "Node marked as ineligible for scheduling") => NodeEventKind::Ineligible,
+            (_, "Node marked as eligible for scheduling") => NodeEventKind::Eligible,
+            _ => NodeEventKind::Other,
+        };
+        let millis =
+            OffsetDateTime::parse(&self.timestamp, &Rfc3339).map_or(0, |at| at.unix_timestamp_nanos() / 1_000_000);
+        NodeEvent { index: self.create_index, at: Timestamp(millis as i64), kind, message: scrub(&self.message) }
+    }
+}
+
+/// Reads `22,80-90`. A client with any other text there does not start.
+fn ports(list: &str) -> impl Iterator<Item = RangeInclusive<u16>> {
+    list.split(',').filter_map(|part| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+    })
+}

@@ -1,0 +1,72 @@
+use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, Scheduler};
+
+use super::{Nullable, Wire, job_key, required, wire};
+
+wire! {
+    pub struct WireDeployment {
+        namespace: String,
+        #[serde(rename = "JobID")]
+        job_id: String,
+        status: String,
+        create_index: u64,
+    }
+    pub struct WireEvaluation {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        #[serde(rename = "JobID")]
+        job_id: String,
+        status: String,
+        wait: i64,
+        wait_until: String,
+    }
+    pub struct WireScheduler {
+        scheduler_config: Nullable<SchedulerConfig>,
+    }
+    struct SchedulerConfig {
+        scheduler_algorithm: String,
+        pause_eval_broker: bool,
+    }
+}
+
+impl Wire for WireDeployment {
+    const KIND: &str = "deployment";
+    type Model = Deployment;
+
+    fn into_model(self) -> Result<Deployment, String> {
+        let status = match self.status.as_str() {
+            "successful" | "cancelled" => DeploymentStatus::Over,
+            "failed" => DeploymentStatus::Failed,
+            _ => DeploymentStatus::Active,
+        };
+        Ok(Deployment { key: job_key(&self.namespace, &self.job_id)?, create_index: self.create_index, status })
+    }
+}
+
+impl Wire for WireEvaluation {
+    const KIND: &str = "evaluation";
+    /// Its ID, and the evaluation itself if it is blocked or in line.
+    type Model = (String, Option<Evaluation>);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let id = required(&self.id, "ID")?.to_owned();
+        // One that waits for a date is a timer. Go's zero time is in the year 1.
+        let is_timer = self.wait > 0 || !(self.wait_until.is_empty() || self.wait_until.starts_with("0001-"));
+        let blocked = self.status == "blocked";
+        if !blocked && (self.status != "pending" || is_timer) {
+            return Ok((id, None));
+        }
+        Ok((id.clone(), Some(Evaluation { id, key: job_key(&self.namespace, &self.job_id)?, blocked })))
+    }
+}
+
+impl From<WireScheduler> for Scheduler {
+    fn from(WireScheduler { scheduler_config: config }: WireScheduler) -> Self {
+        let algorithm = match config.scheduler_algorithm.as_str() {
+            "" | "binpack" => Algorithm::Binpack,
+            "spread" => Algorithm::Spread,
+            _ => Algorithm::Other,
+        };
+        Self { algorithm, paused: config.pause_eval_broker }
+    }
+}

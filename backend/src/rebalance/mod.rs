@@ -1,0 +1,239 @@
+//! Carries out plans. Every write to a cluster goes through here: journalled first, read back after.
+
+mod control;
+mod driver;
+mod fence;
+mod journal;
+mod lease;
+mod simulated;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_shared::analysis::Analysis;
+use plimsoll_shared::model::Cluster;
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::plan::{Approved, Limits, Rejection};
+use plimsoll_shared::run::{Run, TooLarge};
+use plimsoll_shared::view::Plan;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+use tokio_util::task::TaskTracker;
+
+pub use self::control::{Control, Entry, LEASE, Lock};
+use self::driver::Driver;
+use self::journal::Journal;
+pub use self::journal::read_runs;
+use self::lease::Lease;
+pub use self::simulated::Simulated;
+use crate::clock::{Clock, rfc3339};
+use crate::nomad;
+use crate::region::Region;
+use crate::secret::random_hex;
+
+/// How many journals are kept.
+const RUNS_KEPT: usize = 20;
+const PATROL: Duration = Duration::from_secs(2);
+/// No move keeps a fence up for this long.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+/// Why a run is to end early, once somebody wants it to.
+type Brake = watch::Sender<Option<String>>;
+
+pub struct Rebalancer {
+    control: Arc<dyn Control>,
+    region: Arc<Region>,
+    clock: Clock,
+    limits: Limits,
+    /// The run that this process drives.
+    active: watch::Sender<Option<(RunId, Brake)>>,
+    tasks: TaskTracker,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error("{0} holds the lock; wait for it to end. If it has crashed, the lock frees itself within half a minute")]
+    Busy(String),
+    #[error(
+        "an earlier run has left {0} fenced, and that could not be undone; run `plimsoll recover` with a token that has node write"
+    )]
+    Stranded(String),
+    #[error("Plimsoll is shutting down; try again once it is back")]
+    Closing,
+    #[error(transparent)]
+    Nomad(#[from] nomad::Error),
+    #[error("the system gave no random bytes: {0}")]
+    Random(#[from] getrandom::Error),
+}
+
+impl Rebalancer {
+    pub fn new(control: Arc<dyn Control>, region: Arc<Region>, clock: Clock, limits: Limits) -> Arc<Self> {
+        Arc::new(Self { control, region, clock, limits, active: watch::Sender::default(), tasks: TaskTracker::new() })
+    }
+
+    /// Checks a plan against a fresh picture. It writes nothing.
+    pub async fn approve(&self, plan: Plan) -> Result<(Approved, Analysis), StartError> {
+        let mut cluster = self.control.picture().await?;
+        let runs = read_runs(&*self.control).await?;
+        cluster.set_fences(runs.iter().map(|(run, _)| run));
+        let analysis = Analysis::new(cluster);
+        match (Approved::check(plan, &analysis, &self.limits), runs.iter().find(|(run, _)| !run.is_over())) {
+            (Err(Rejection::Stale(_)), Some((other, _))) => Err(StartError::Busy(holder(other))),
+            (approved, _) => Ok((approved?, analysis)),
+        }
+    }
+
+    /// Returns once the run is in the journal. It goes on whatever becomes of the caller.
+    pub async fn start(self: &Arc<Self>, plan: Plan, owner: String) -> Result<(RunId, JoinHandle<Run>), StartError> {
+        let this = self.clone();
+        self.tasks.spawn(async move { this.launch(plan, &owner).await }).await.unwrap_or(Err(StartError::Closing))
+    }
+
+    async fn launch(self: Arc<Self>, plan: Plan, owner: &str) -> Result<(RunId, JoinHandle<Run>), StartError> {
+        let (approved, analysis) = self.approve(plan).await?;
+        let time: String = rfc3339(self.clock.now()).replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
+        let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
+        let mut run = Run::start(&approved, id.clone(), owner, &self.limits, self.clock.now())?;
+
+        let lease = Lease::take(self.control.clone(), &holder(&run)).await?;
+        let opened = async {
+            self.clean_up(analysis.cluster(), &lease).await?;
+            let mut journal = Journal::new(self.control.clone(), 0)?;
+            if self.tasks.is_closed() {
+                return Err(StartError::Closing);
+            }
+            journal.save(&mut run).await?;
+            Ok(journal)
+        };
+        let journal = match opened.await {
+            Ok(journal) => journal,
+            Err(error) => {
+                lease.release().await;
+                return Err(error);
+            }
+        };
+
+        self.region.put_run(&run);
+        self.active.send_replace(Some((id.clone(), lease.brake().clone())));
+        if self.tasks.is_closed() {
+            self.stop(&id, SHUTTING_DOWN);
+        }
+        let driving = self.tasks.clone().spawn(async move {
+            let run = self.driver(journal, &lease).drive(run).await;
+            self.prune().await;
+            self.active.send_replace(None);
+            lease.release().await;
+            run
+        });
+        Ok((id, driving))
+    }
+
+    /// False if this process does not drive that run.
+    pub fn stop(&self, id: &RunId, why: &str) -> bool {
+        let active = self.active.borrow();
+        active
+            .iter()
+            .find(|(active, _)| active == id)
+            .map(|(_, brake)| brake.send_replace(Some(why.to_owned())))
+            .is_some()
+    }
+
+    /// Stops any run, and waits until its fence is down.
+    pub async fn shut_down(&self) {
+        self.tasks.close();
+        if let Some((_, brake)) = &*self.active.borrow() {
+            brake.send_replace(Some(SHUTTING_DOWN.to_owned()));
+        }
+        self.tasks.wait().await;
+    }
+
+    /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
+    pub async fn recover(&self) -> Result<Vec<Run>, StartError> {
+        let lease = Lease::take(self.control.clone(), "a recovery").await?;
+        let recovered = async { self.clean_up(&self.control.picture().await?, &lease).await }.await;
+        lease.release().await;
+        recovered
+    }
+
+    /// With the lock held, any run that is not over has lost its driver.
+    async fn clean_up(&self, cluster: &Cluster, lease: &Lease) -> Result<Vec<Run>, StartError> {
+        let mut recovered = Vec::new();
+        for (mut run, index) in read_runs(&*self.control).await? {
+            let standing =
+                run.fence.iter().any(|post| cluster.nodes.get(&post.node).is_some_and(|node| post.mark.holds(node)));
+            if run.is_over() && !standing {
+                continue;
+            }
+            run.recover(self.clock.now());
+            // Writing first shuts out a driver that has only stalled. The fence comes down either way.
+            let mut journal = Journal::new(self.control.clone(), index)?;
+            journal.save_or_warn(&mut run).await;
+            let run = self.driver(journal, lease).drive(run).await;
+            if let Some(post) = run.fence.iter().find(|post| !post.down) {
+                return Err(StartError::Stranded(post.name.clone()));
+            }
+            recovered.push(run);
+        }
+        Ok(recovered)
+    }
+
+    fn driver(&self, journal: Journal, lease: &Lease) -> Driver<'_> {
+        Driver {
+            control: &*self.control,
+            region: &self.region,
+            clock: self.clock,
+            journal,
+            brake: lease.brake().subscribe(),
+        }
+    }
+
+    async fn prune(&self) {
+        let journals = self.control.journals().await.unwrap_or_default();
+        for id in journals.keys().rev().skip(RUNS_KEPT) {
+            if self.control.delete_journal(id).await.is_ok() {
+                self.region.remove_run(id);
+            }
+        }
+    }
+}
+
+const SHUTTING_DOWN: &str = "Plimsoll was shut down";
+
+fn holder(run: &Run) -> String {
+    format!("the run {}, started by {},", run.id, run.owner)
+}
+
+/// Watches for runs that have lost their driver. Without a rebalancer it only reports their fences.
+pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
+    let (mut unfenced_at, mut try_at) = (Instant::now(), Instant::now());
+    loop {
+        let situation = region.situation();
+        let fenced = situation.analysis.iter().any(|analysis| analysis.cluster().fenced_nodes().next().is_some());
+        if !fenced {
+            unfenced_at = Instant::now();
+        }
+        region.set_fence_overdue(unfenced_at.elapsed() >= OVERDUE);
+
+        let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
+        let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
+        if let Some(rebalancer) = idle.filter(|_| unfinished && situation.feed.is_current() && Instant::now() >= try_at)
+        {
+            match rebalancer.tasks.track_future(rebalancer.recover()).await {
+                Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
+                Err(StartError::Busy(_)) => {}
+                Err(error) => {
+                    tracing::warn!("cannot clean up after a run: {error}");
+                    try_at = Instant::now() + OVERDUE;
+                }
+            }
+        }
+        sleep(PATROL).await;
+    }
+}

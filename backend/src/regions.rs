@@ -1,0 +1,99 @@
+//! The regions that a server shows, each with its one mirror and its one rebalancer.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use plimsoll_shared::model::Cluster;
+use plimsoll_shared::plan::Limits;
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::view::Feed;
+
+use crate::clock::Clock;
+use crate::mirror::{Mirror, watch_journals};
+use crate::nomad::{Client, NomadControl, Variables};
+use crate::rebalance::{Rebalancer, Simulated, patrol};
+use crate::region::Region;
+
+#[derive(Clone)]
+pub struct Served {
+    pub region: Arc<Region>,
+    /// Unset where nothing may be changed.
+    pub rebalancer: Option<Arc<Rebalancer>>,
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub clock: Clock,
+    pub limits: Limits,
+    pub read_only: bool,
+    pub resync: Duration,
+    pub state_namespace: String,
+}
+
+pub struct Regions {
+    /// The region of the agent that Plimsoll talks to. Its name is known only once that has answered.
+    home: Served,
+    /// The others, each from the moment that it is first asked for.
+    federated: Mutex<BTreeMap<String, Served>>,
+    nomad: Option<(Client, Settings)>,
+}
+
+impl Regions {
+    pub fn of_nomad(client: Client, settings: Settings) -> Self {
+        Self { home: mirrored(client.clone(), &settings), federated: Mutex::default(), nomad: Some((client, settings)) }
+    }
+
+    pub fn of_snapshot(snapshot: Snapshot) -> Self {
+        let (region, feed) = (Arc::new(Region::default()), Feed::Snapshot { taken_at: snapshot.taken_at });
+        region.set_cluster(snapshot.into_cluster(), feed);
+        Self::only(Served { region, rebalancer: None })
+    }
+
+    pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
+        let (region, nomad) = (Arc::new(Region::default()), Simulated::new(cluster.clone(), 1, settings.clock));
+        region.set_cluster(cluster, Feed::Demo);
+        tokio::spawn(nomad.clone().feed(region.clone()));
+        let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
+        Self::only(Served { region, rebalancer: Some(rebalancer).filter(|_| !settings.read_only) })
+    }
+
+    fn only(home: Served) -> Self {
+        Self { home, federated: Mutex::default(), nomad: None }
+    }
+
+    pub fn home(&self) -> &Served {
+        &self.home
+    }
+
+    /// `None` if the home region does not know that name, or has not answered yet.
+    pub fn get(&self, name: Option<&str>) -> Option<Served> {
+        let Some(name) = name else { return Some(self.home.clone()) };
+        let home = self.home.region.situation();
+        if home.analysis?.cluster().facts.region == name {
+            return Some(self.home.clone());
+        }
+        let (client, settings) = self.nomad.as_ref().filter(|_| home.regions.iter().any(|known| known == name))?;
+        let mut federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(federated.entry(name.to_owned()).or_insert_with(|| mirrored(client.in_region(name), settings)).clone())
+    }
+
+    /// Ends every run, and waits until no fence stands.
+    pub async fn shut_down(&self) {
+        let federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let rebalancers = federated.values().chain([&self.home]).filter_map(|served| served.rebalancer.as_ref());
+        futures::future::join_all(rebalancers.map(|rebalancer| rebalancer.shut_down())).await;
+    }
+}
+
+fn mirrored(client: Client, settings: &Settings) -> Served {
+    let region = Arc::new(Region::default());
+    let rebalancer = (!settings.read_only).then(|| {
+        let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
+        Rebalancer::new(control, region.clone(), settings.clock, settings.limits.clone())
+    });
+    tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
+    tokio::spawn(Mirror::new(client, region.clone(), settings.clock, settings.resync).run());
+    tokio::spawn(patrol(region.clone(), rebalancer.clone()));
+    Served { region, rebalancer }
+}

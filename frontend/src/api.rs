@@ -1,0 +1,28 @@
+//! Requests that change something. Each fails with a sentence for the operator.
+
+use gloo_net::http::{Request, Response};
+use plimsoll_shared::view::Refusal;
+use plimsoll_shared::words;
+use serde::Serialize;
+
+const NO_ANSWER: &str = "No answer came from Plimsoll's server. Look at the page before you try again.";
+
+pub async fn post(address: &str, body: &impl Serialize) -> Result<Response, String> {
+    let request = Request::post(address).json(body).map_err(|error| error.to_string())?;
+    accepted(request.send().await).await
+}
+
+pub async fn delete(address: &str) -> Result<Response, String> {
+    accepted(Request::delete(address).send().await).await
+}
+
+async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, String> {
+    let response = sent.map_err(|_| NO_ANSWER)?;
+    if response.ok() {
+        return Ok(response);
+    }
+    Err(match response.json::<Refusal>().await {
+        Ok(refusal) => format!("{}.", words::capitalised(refusal.error.trim_end_matches('.'))),
+        Err(_) => format!("The server answered {}. Look at the page before you try again.", response.status()),
+    })
+}

@@ -1,0 +1,203 @@
+//! Keeps the current page's view up to date: over one WebSocket, or by polling where that is blocked.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{Either, abortable, select};
+use gloo_net::http::Request;
+use gloo_net::websocket::Message;
+use gloo_net::websocket::futures::WebSocket;
+use gloo_timers::future::sleep;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::{Link, encode};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Frame, Page, Role, Update, View};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::router::Router;
+
+/// The server sends a beat at once, and then every five seconds.
+const GREETING: Duration = Duration::from_secs(3);
+const SILENCE: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(800);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// How many polls pass before a socket that failed is tried again.
+const POLLS_BETWEEN_SOCKETS: u32 = 40;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Line {
+    Socket,
+    Polling,
+    /// Since when the server has not been heard from.
+    Lost(Timestamp),
+}
+
+#[derive(Clone, Copy)]
+pub struct Live {
+    pub frame: RwSignal<Option<Frame>>,
+    /// Unset while another page loads.
+    pub page: RwSignal<Option<Page>>,
+    pub line: RwSignal<Line>,
+    /// By the server's clock, to the second.
+    pub now: RwSignal<Timestamp>,
+    /// The server's clock minus the browser's, in milliseconds.
+    skew: StoredValue<i64>,
+    heard_at: StoredValue<Timestamp>,
+    sign_ins: Trigger,
+}
+
+/// A view as JSON, for patches to be applied to.
+#[derive(Default)]
+struct Held {
+    revision: u64,
+    json: Value,
+}
+
+impl Live {
+    pub fn follow(router: Router) -> Self {
+        let live = Self {
+            frame: RwSignal::new(None),
+            page: RwSignal::new(None),
+            line: RwSignal::new(Line::Socket),
+            now: RwSignal::new(browser_time()),
+            skew: StoredValue::new(0),
+            heard_at: StoredValue::new(browser_time()),
+            sign_ins: Trigger::new(),
+        };
+        set_interval(move || live.now.set(live.server_time()), Duration::from_secs(1));
+
+        let subject = Memo::new(move |_| router.link().subject());
+        Effect::new(move |previous: Option<Link>| {
+            live.sign_ins.track();
+            let link = subject.get();
+            if previous.as_ref() != Some(&link) {
+                live.page.set(None);
+            }
+            let (following, handle) = abortable(live.keep_up(format!("?link={}", encode(&link.to_string()))));
+            spawn_local(async { following.await.unwrap_or_default() });
+            on_cleanup(move || handle.abort());
+            link
+        });
+        live
+    }
+
+    pub fn current() -> Self {
+        expect_context()
+    }
+
+    /// The view depends on who asks, so it is asked for again.
+    pub fn role_changed(self) {
+        self.sign_ins.notify();
+    }
+
+    pub fn role(self) -> Option<Role> {
+        self.frame.with(|frame| frame.as_ref().map(|frame| frame.role))
+    }
+
+    /// Whether what is on the page may no longer be true.
+    pub fn is_stale(self) -> bool {
+        matches!(self.line.get(), Line::Lost(_))
+            || self.frame.with(|frame| frame.iter().any(|frame| !frame.feed.is_current()))
+    }
+
+    fn server_time(self) -> Timestamp {
+        Timestamp(browser_time().0 + self.skew.get_value())
+    }
+
+    async fn keep_up(self, query: String) {
+        loop {
+            let mut polls = if self.listen(&query).await { 1 } else { POLLS_BETWEEN_SOCKETS };
+            let mut pause = POLL;
+            while polls > 0 {
+                if within(SILENCE, self.poll(&query)).await.is_some() {
+                    (polls, pause) = (polls - 1, POLL);
+                } else {
+                    self.line.set(Line::Lost(self.heard_at.get_value()));
+                    // It was the server that failed, not the socket: try that as soon as it is back.
+                    (polls, pause) = (1, LONGEST_PAUSE.min(pause * 3 / 2));
+                }
+                sleep(pause).await;
+            }
+        }
+    }
+
+    /// Returns when the socket fails, with whether it had worked.
+    async fn listen(self, query: &str) -> bool {
+        let origin = window().location().origin().unwrap_or_default().replacen("http", "ws", 1);
+        let Ok(mut socket) = WebSocket::open(&format!("{origin}/api/v1/live{query}")) else { return false };
+        let (mut held, mut worked) = (Held::default(), false);
+        while let Some(Ok(Message::Text(text))) = within(if worked { SILENCE } else { GREETING }, socket.next()).await {
+            worked = true;
+            if serde_json::from_str(&text).ok().and_then(|update| self.take(update, &mut held, Line::Socket)).is_none()
+            {
+                break;
+            }
+        }
+        worked
+    }
+
+    async fn poll(self, query: &str) -> Option<()> {
+        let response =
+            Request::get(&format!("/api/v1/view{query}")).send().await.ok().filter(|response| response.ok())?;
+        let updates: Vec<Update<Value>> = response.json().await.ok()?;
+        updates.into_iter().try_for_each(|update| self.take(update, &mut Held::default(), Line::Polling))
+    }
+
+    /// `None` if the update does not follow from what is held, so that a whole view is needed.
+    fn take(self, update: Update<Value>, held: &mut Held, line: Line) -> Option<()> {
+        match update {
+            Update::Beat { now } => {
+                self.skew.set_value(now.0 - browser_time().0);
+                self.heard_at.set_value(now);
+                self.now.set(now);
+                return Some(());
+            }
+            Update::Whole { build, revision, view } => {
+                reload_if_outdated(&build);
+                *held = Held { revision, json: view };
+            }
+            Update::Patch { revision, patch } if revision == held.revision + 1 => {
+                patch.apply(&mut held.json).ok()?;
+                held.revision = revision;
+            }
+            Update::Patch { .. } => return None,
+        }
+        let View { frame, page } = View::deserialize(&held.json).ok()?;
+        set_if_changed(self.frame, Some(frame));
+        set_if_changed(self.page, Some(page));
+        set_if_changed(self.line, line);
+        Some(())
+    }
+}
+
+fn set_if_changed<T: PartialEq + Send + Sync + 'static>(signal: RwSignal<T>, value: T) {
+    if signal.with_untracked(|held| *held != value) {
+        signal.set(value);
+    }
+}
+
+fn browser_time() -> Timestamp {
+    Timestamp(js_sys::Date::now() as i64)
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = Option<T>>) -> Option<T> {
+    match select(pin!(work), pin!(sleep(limit))).await {
+        Either::Left((result, _)) => result,
+        Either::Right(_) => None,
+    }
+}
+
+/// Once for each build, so that replicas in the middle of an upgrade cannot make a tab loop.
+fn reload_if_outdated(build: &str) -> Option<()> {
+    const RELOADED_FOR: &str = "plimsoll-reloaded-for";
+    let storage = window().session_storage().ok()??;
+    let ours = document().document_element()?.get_attribute("data-build")?;
+    if ours != build && storage.get_item(RELOADED_FOR).ok()?.as_deref() != Some(build) {
+        storage.set_item(RELOADED_FOR, build).ok()?;
+        window().location().reload().ok()?;
+    }
+    Some(())
+}

@@ -1,0 +1,27 @@
+//! Plimsoll's pages. They arrange and draw the views that the server sends, and judge nothing.
+
+mod api;
+mod live;
+mod pages;
+mod parts;
+mod router;
+mod shell;
+mod theme;
+
+use leptos::prelude::*;
+
+use self::live::Live;
+use self::router::Router;
+use self::shell::Shell;
+use self::theme::Themes;
+
+fn main() {
+    console_error_panic_hook::set_once();
+    mount_to_body(|| {
+        let router = Router::install();
+        provide_context(router);
+        provide_context(Live::follow(router));
+        provide_context(Themes::install());
+        view! { <Shell>{pages::current()}</Shell> }
+    });
+}

@@ -1,0 +1,98 @@
+//! From a preview to a run. The plan is frozen when the dialog opens, so that what is confirmed is
+//! what was read, whatever the live preview does meanwhile.
+
+use std::collections::BTreeSet;
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::{Move, Plan, Role, Started};
+use plimsoll_shared::words;
+
+use crate::api;
+use crate::live::Live;
+use crate::parts::{Dialog, complaint};
+use crate::router::Router;
+use crate::shell::SignIn;
+
+#[derive(Clone, Copy)]
+pub struct Confirmation {
+    open: RwSignal<bool>,
+    frozen: RwSignal<Option<Plan>>,
+    error: RwSignal<Option<String>>,
+}
+
+impl Confirmation {
+    pub fn new() -> Self {
+        Self { open: RwSignal::new(false), frozen: RwSignal::new(None), error: RwSignal::new(None) }
+    }
+
+    /// The button that opens the dialog, or why there is none.
+    pub fn bar(self, plan: Memo<Option<Plan>>) -> impl IntoView {
+        let (live, sign_in) = (Live::current(), SignIn::current());
+        let ask = move |_| {
+            self.frozen.set(plan.get());
+            self.error.set(None);
+            self.open.set(true);
+        };
+        let role = Memo::new(move |_| live.role());
+        let content = move || match role.get() {
+            Some(Role::Operator) => view! {
+                <p>"Each copy is stopped before its replacement starts. Moves are made one at a time."</p>
+                <button class="button primary" disabled=move || is_blocked(live) on:click=ask>"Carry it out…"</button>
+            }
+            .into_any(),
+            Some(Role::Viewer) => view! {
+                <p>"Only an operator can carry this out."</p>
+                <button class="button" on:click=move |_| sign_in.ask()>"Sign in to carry it out"</button>
+            }
+            .into_any(),
+            _ => view! { <p>"This server is read-only, so nothing can be carried out from here."</p> }.into_any(),
+        };
+        view! { <div class="remedy">{content}</div> }
+    }
+
+    pub fn dialog(self) -> impl IntoView {
+        let (live, router, sending) = (Live::current(), Router::current(), RwSignal::new(false));
+        let start = move |_| {
+            let (plan, address) = (self.frozen.get(), router.api("runs"));
+            sending.set(true);
+            spawn_local(async move {
+                match start_run(&address, plan).await {
+                    Ok(Started { id }) => router.visit(Place::Run(id)),
+                    // The page may have been left meanwhile.
+                    Err(why) => drop((self.error.try_set(Some(why)), sending.try_set(false))),
+                }
+            });
+        };
+        let moves = move || self.frozen.get().map(|plan| plan.moves).unwrap_or_default();
+        let stop = |planned: Move| view! { <li><b>{planned.label()}</b> " on " {planned.from}</li> };
+        let fenced = move || {
+            let names: BTreeSet<_> = moves().into_iter().flat_map(|planned| planned.fence).collect();
+            let (list, are) = (words::list(&names, 6), words::agree(names.len(), "is", "are"));
+            format!("While Nomad decides, {list} {are} made ineligible for a moment.")
+        };
+        view! {
+            <Dialog open=self.open title="Confirm the plan">
+                <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
+                <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
+                <p class="muted">{fenced}</p>
+                {complaint(self.error)}
+                <div class="actions">
+                    <button class="button" autofocus on:click=move |_| self.open.set(false)>"Cancel"</button>
+                    <button class="button danger" disabled=move || sending.get() || is_blocked(live) on:click=start>
+                        {move || format!("Move {}", words::count(moves().len(), "allocation"))}
+                    </button>
+                </div>
+            </Dialog>
+        }
+    }
+}
+
+fn is_blocked(live: Live) -> bool {
+    live.is_stale() || live.frame.read().as_ref().is_some_and(|frame| frame.running.is_some())
+}
+
+async fn start_run(address: &str, plan: Option<Plan>) -> Result<Started, String> {
+    api::post(address, &plan).await?.json().await.map_err(|error| error.to_string())
+}

@@ -1,0 +1,57 @@
+//! One module for each page.
+
+mod confirm;
+mod coverage;
+mod node;
+mod overview;
+mod rebalance;
+mod run;
+
+use leptos::prelude::*;
+use plimsoll_shared::view::Page;
+
+use crate::live::Live;
+use crate::parts::Lead;
+
+/// A page is built once, and then follows its part of the view, so focus and scroll survive updates.
+pub fn current() -> impl IntoView {
+    let live = Live::current();
+    let kind = Memo::new(move |_| live.page.read().as_ref().map(std::mem::discriminant));
+    move || {
+        kind.track();
+        macro_rules! pages {
+            ($($variant:ident => $build:expr,)*) => {
+                match live.page.get_untracked() {
+                    None => view! { <p class="loading">"Loading…"</p> }.into_any(),
+                    $(Some(Page::$variant(first)) => {
+                        // While another page arrives, this one keeps its last data.
+                        let data = Memo::new(move |last| match &*live.page.read() {
+                            Some(Page::$variant(data)) => data.clone(),
+                            _ => last.unwrap_or(&first).clone(),
+                        });
+                        untrack(|| $build(data).into_any())
+                    })*
+                }
+            };
+        }
+        pages! {
+            Blank => |answer| view! { <Lead answer=answer /> },
+            Overview => overview::overview,
+            Placement => overview::placement,
+            Coverage => coverage::list,
+            JobCoverage => coverage::job,
+            Node => node::page,
+            Rebalance => rebalance::page,
+            Run => run::page,
+        }
+    }
+}
+
+/// One field of a page's data. What draws it is woken only when that field changes.
+fn part<T, U>(data: Memo<T>, pick: fn(&T) -> U) -> Memo<U>
+where
+    T: Send + Sync + 'static,
+    U: PartialEq + Send + Sync + 'static,
+{
+    Memo::new(move |_| data.with(pick))
+}

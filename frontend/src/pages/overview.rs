@@ -1,0 +1,57 @@
+//! `/` and `/placement`
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::{Cell, JobCoverage, Overview, Placement};
+use plimsoll_shared::words;
+
+use super::part;
+use crate::parts::{Card, Heatmap, HeatmapControls, Lead, Legend, gap, job_list, mark, totals};
+use crate::router::Router;
+
+pub fn overview(data: Memo<Overview>) -> impl IntoView {
+    let (jobs, figures) = (part(data, |data| data.jobs.clone()), part(data, |data| data.totals.clone()));
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <div class="gaps">{move || jobs.get().into_iter().filter(|job| job.missing() > 0).map(gaps_of).collect_view()}</div>
+        {move || totals(figures.get())}
+        <div class="columns">
+            {map(part(data, |data| data.cells.clone()), 420)}
+            <Card title="System jobs">{move || job_list(&jobs.read(), false)}</Card>
+        </div>
+    }
+}
+
+pub fn placement(data: Memo<Placement>) -> impl IntoView {
+    let figures = part(data, |data| data.totals.clone());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        {move || totals(figures.get())}
+        {map(part(data, |data| data.cells.clone()), 760)}
+    }
+}
+
+fn map(cells: Memo<Vec<Cell>>, height: i32) -> impl IntoView {
+    view! {
+        <Card title="Placement" tools=HeatmapControls>
+            <Heatmap cells=cells height=height />
+            <Legend cells=cells />
+        </Card>
+    }
+}
+
+fn gaps_of(job: JobCoverage) -> impl IntoView {
+    let page = Router::current().href(Place::JobCoverage(job.key.clone()));
+    let unlisted = job.missing().saturating_sub(job.listed().len());
+    let more = (unlisted > 0)
+        .then(|| view! { <a class="more" href=page.clone()>{words::count(unlisted, "more missing node")}</a> });
+    view! {
+        <section class="card" aria-label=format!("Gaps of {}", job.key)>
+            <header>
+                <h2>{mark(job.tone)} <a href=page>{job.key.to_string()}</a> " " {job.headline.clone()}</h2>
+            </header>
+            {job.listed().iter().map(|node| gap(&job.key, node.clone())).collect_view()}
+            {more}
+        </section>
+    }
+}

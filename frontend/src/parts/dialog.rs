@@ -1,0 +1,24 @@
+use leptos::html;
+use leptos::prelude::*;
+
+/// A modal dialog. The browser keeps the focus inside it, and closes it on Escape.
+#[component]
+pub fn Dialog(open: RwSignal<bool>, title: &'static str, children: Children) -> impl IntoView {
+    let element = NodeRef::<html::Dialog>::new();
+    Effect::new(move || match (element.get(), open.get()) {
+        (Some(dialog), true) if !dialog.open() => drop(dialog.show_modal()),
+        (Some(dialog), false) => dialog.close(),
+        _ => {}
+    });
+    view! {
+        <dialog node_ref=element aria-label=title on:close=move |_| open.set(false)>
+            <h2>{title}</h2>
+            {children()}
+        </dialog>
+    }
+}
+
+/// Why a request was refused, if one was.
+pub fn complaint(error: RwSignal<Option<String>>) -> impl IntoView {
+    move || error.get().map(|error| view! { <p class="complaint" role="alert">{error}</p> })
+}

@@ -1,0 +1,45 @@
+//! System jobs, one to a row.
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::JobCoverage;
+
+use super::{mark, percent_of, tone_class};
+use crate::router::Router;
+
+/// With `all_nodes`, each count is out of every node in the region.
+pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> {
+    let router = Router::current();
+    let row = |job: &JobCoverage| {
+        let everything = job.expected + job.unavailable + job.excluded;
+        let figure = if all_nodes { format!("{}/{everything}", job.covered) } else { job.headline.clone() };
+        let excluded = (job.excluded > 0).then(|| format!(" {} excluded.", job.excluded));
+        view! {
+            <li>
+                {mark(job.tone)}
+                <a href=router.href(Place::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
+                <b>{figure}</b>
+                {coverage_bar(job, all_nodes)}
+                <span class="summary">{job.summary.clone()} {excluded}</span>
+            </li>
+        }
+    };
+    view! {
+        <ul class="jobs">{jobs.iter().map(row).collect_view()}</ul>
+        {jobs.is_empty().then(|| view! { <p class="empty">"No system job is in sight."</p> })}
+    }
+}
+
+pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<> {
+    let excluded = if all_nodes { job.excluded } else { 0 };
+    let parts = [
+        ("covered", job.covered),
+        ("missing", job.missing()),
+        ("unavailable", job.unavailable),
+        ("excluded", excluded),
+    ];
+    let whole = parts.iter().map(|(_, count)| *count as i64).sum();
+    let bars = parts.into_iter().filter(|(_, count)| *count > 0);
+    let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
+    view! { <span class=format!("coverage-bar {}", tone_class(job.tone)) aria-hidden="true">{bars.collect_view()}</span> }
+}

@@ -1,0 +1,141 @@
+//! Pieces that several pages share.
+
+mod canvas;
+mod dialog;
+mod gap;
+mod heatmap;
+mod jobs;
+mod legend;
+mod tooltip;
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Answer, Gauge, LogLine, Tone, Totals};
+use plimsoll_shared::words::{self, number};
+
+pub use self::dialog::{Dialog, complaint};
+pub use self::gap::gap;
+pub use self::heatmap::Heatmap;
+pub use self::jobs::{coverage_bar, job_list};
+pub use self::legend::{HeatmapControls, Legend};
+use crate::router::Router;
+
+pub fn tone_class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Bad => "bad",
+        Tone::Unknown => "unknown",
+        Tone::Warning => "warning",
+        Tone::Busy => "busy",
+        Tone::Good => "good",
+        Tone::Neutral => "neutral",
+    }
+}
+
+/// A tone as a shape and a colour.
+pub fn mark(tone: Tone) -> impl IntoView {
+    const DISC: &str = "M8 0a8 8 0 1 0 0 16A8 8 0 0 0 8 0z";
+    let (outline, sign, word) = match tone {
+        Tone::Bad => ("M4.7 0h6.6L16 4.7v6.6L11.3 16H4.7L0 11.3V4.7z", "M8 4.2v4.3M8 11.6v.1", "problem"),
+        Tone::Warning => {
+            ("M7.1 1.2a1 1 0 0 1 1.8 0l7 12.6a1 1 0 0 1-.9 1.5H1a1 1 0 0 1-.9-1.5z", "M8 5.8v3.7M8 12.4v.1", "warning")
+        }
+        Tone::Unknown => (DISC, "M5.9 6.1a2.1 2.1 0 1 1 3.2 1.8C8.4 8.3 8 8.7 8 9.3M8 12v.1", "unknown"),
+        Tone::Busy => (DISC, "M8 3.8A4.2 4.2 0 1 1 3.8 8", "under way"),
+        Tone::Good => (DISC, "m4.7 8.3 2.3 2.3 4.3-4.9", "good"),
+        Tone::Neutral => (DISC, "M8 7.5v4.2M8 4.5v.1", "note"),
+    };
+    view! {
+        <svg class=format!("mark {}", tone_class(tone)) viewBox="0 0 16 16" role="img" aria-label=word>
+            <path d=outline />
+            <path class="sign" d=sign />
+        </svg>
+    }
+}
+
+/// The page's answer, which is also the tab's title.
+#[component]
+pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
+    let answer = Memo::new(move |_| answer.get());
+    Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
+    move || {
+        let Answer { tone, headline, detail } = answer.get();
+        view! {
+            <div class="lead">
+                {mark(tone)}
+                <div>
+                    <h1>{headline}</h1>
+                    <p>{detail}</p>
+                </div>
+            </div>
+        }
+    }
+}
+
+/// A titled panel, with `tools` at the end of its heading.
+#[component]
+pub fn Card(title: &'static str, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
+    view! {
+        <section class="card" aria-label=title>
+            <header><h2>{title}</h2> {tools.run()}</header>
+            {children()}
+        </section>
+    }
+}
+
+pub fn node_link(name: String) -> impl IntoView {
+    view! { <a href=Router::current().href(Place::Node(name.clone()))>{name.clone()}</a> }
+}
+
+/// A CSS length.
+pub fn percent_of(part: i64, whole: i64) -> String {
+    format!("{:.2}%", (100.0 * part as f64 / whole.max(1) as f64).clamp(0.0, 100.0))
+}
+
+pub fn meter(gauge: Gauge) -> impl IntoView {
+    view! { <span class="meter"><span style:width=percent_of(gauge.used, gauge.of) /></span> }
+}
+
+pub fn share(gauge: Gauge, uncertain: bool) -> String {
+    gauge
+        .share()
+        .map_or("no data".to_owned(), |share| format!("{}{}", if uncertain { "≥ " } else { "" }, words::percent(share)))
+}
+
+pub fn totals(Totals { nodes, open, allocs, cpu, memory, uncertain }: Totals) -> impl IntoView {
+    let stat = |name: &'static str, figure: String, remark: String, gauge: Option<Gauge>| {
+        view! { <div><dt>{name}</dt><dd><b>{figure}</b> <span>{remark}</span> {gauge.map(meter)}</dd></div> }
+    };
+    let resource = |name, gauge: Gauge, per_unit: i64, unit: &str| {
+        let [used, of] = [gauge.used, gauge.of].map(|amount| number(amount.saturating_add(per_unit / 2) / per_unit));
+        stat(name, share(gauge, uncertain), format!("{used} of {of} {unit}"), Some(gauge))
+    };
+    let closed = nodes.saturating_sub(open);
+    let standing = if closed == 0 {
+        "all take work".to_owned()
+    } else {
+        format!("{closed} {} no work", words::agree(closed, "takes", "take"))
+    };
+    view! {
+        <dl class="stats">
+            {stat("Nodes", number(nodes as i64), if nodes == 0 { String::new() } else { standing }, None)}
+            {stat("Allocations", number(allocs as i64), (if uncertain { "in sight" } else { "holding room" }).to_owned(), None)}
+            {resource("Memory allocated", memory, 1_024, "GB")}
+            {resource("CPU allocated", cpu, 1_000, "GHz")}
+        </dl>
+    }
+}
+
+/// In the reader's time zone. The date is left out if it is today's.
+pub fn clock_time(at: Timestamp) -> String {
+    let day =
+        |date: &js_sys::Date| format!("{}-{:02}-{:02} ", date.get_full_year(), date.get_month() + 1, date.get_date());
+    let date = js_sys::Date::new(&(at.0 as f64).into());
+    let prefix = Some(day(&date)).filter(|then| *then != day(&js_sys::Date::new_0())).unwrap_or_default();
+    format!("{prefix}{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
+}
+
+pub fn log(lines: Vec<LogLine>) -> impl IntoView {
+    let line = |LogLine { at, text }| view! { <li><time>{clock_time(at)}</time> <span>{text}</span></li> };
+    view! { <ol class="log">{lines.into_iter().map(line).collect_view()}</ol> }
+}

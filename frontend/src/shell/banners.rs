@@ -1,0 +1,73 @@
+//! Says on every page how far the picture can be trusted.
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Feed, Notice, Tone};
+use plimsoll_shared::words;
+
+use crate::live::{Line, Live};
+use crate::parts::{mark, tone_class};
+use crate::router::Router;
+
+#[component]
+pub fn Banners() -> impl IntoView {
+    let (live, router) = (Live::current(), Router::current());
+    let age = move |at: Timestamp| words::span(live.now.get().since(at));
+
+    let lost = move || {
+        let Line::Lost(since) = live.line.get() else { return None };
+        let text = format!("It was last heard from {} ago. This page keeps trying.", age(since));
+        Some(banner(Tone::Bad, "Plimsoll's server does not answer.".to_owned(), text))
+    };
+    let feed = Memo::new(move |_| live.frame.get().map(|frame| frame.feed).unwrap_or_default());
+    let source = move || {
+        let (tone, title, text) = match feed.get() {
+            Feed::Connecting | Feed::Streaming => return None,
+            Feed::Polling { why } => {
+                (Tone::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
+            }
+            Feed::Away { since, cause } => {
+                let title = since.map_or("Nomad cannot be read.".to_owned(), |since| {
+                    format!("Nomad cannot be read. This picture is {} old.", age(since))
+                });
+                (Tone::Bad, title, format!("{}.", words::capitalised(&cause)))
+            }
+            Feed::Snapshot { taken_at } => (
+                Tone::Neutral,
+                format!("A snapshot, taken {} ago.", age(taken_at)),
+                "It is not live, and nothing can be changed.".to_owned(),
+            ),
+            Feed::Demo => (
+                Tone::Neutral,
+                "This is a demo.".to_owned(),
+                "The cluster is a recording, and moves run on a simulator.".to_owned(),
+            ),
+        };
+        Some(banner(tone, title, text))
+    };
+    let notices = Memo::new(move |_| live.frame.get().map(|frame| frame.notices).unwrap_or_default());
+    let notice = |Notice { tone, title, text, commands, .. }| {
+        let commands = (!commands.is_empty()).then(|| view! { <pre>{commands.join("\n")}</pre> });
+        banner(tone, title, (text, commands))
+    };
+    let running = move || {
+        let place = Place::Run(live.frame.get()?.running?);
+        let follow = view! { <a href=router.href(place.clone())>"Follow it"</a> };
+        (router.link().place != place).then(|| banner(Tone::Busy, "A rebalance is running.".to_owned(), follow))
+    };
+    view! {
+        <aside class="banners" aria-label="Notices">
+            {lost} {source} {move || notices.get().into_iter().map(notice).collect_view()} {running}
+        </aside>
+    }
+}
+
+fn banner(tone: Tone, title: String, rest: impl IntoView) -> impl IntoView {
+    view! {
+        <div class=format!("banner {}", tone_class(tone))>
+            {mark(tone)}
+            <div><strong>{title}</strong> " " {rest}</div>
+        </div>
+    }
+}

@@ -1,0 +1,114 @@
+//! What surrounds every page.
+
+mod banners;
+mod session;
+
+use leptos::prelude::*;
+use plimsoll_shared::link::{Link, Place, Scope};
+use plimsoll_shared::view::{Feed, Tone};
+
+use self::banners::Banners;
+pub use self::session::SignIn;
+use self::session::{Account, SignInDialog};
+use crate::live::{Line, Live};
+use crate::parts::tone_class;
+use crate::router::Router;
+use crate::theme::Themes;
+
+#[component]
+pub fn Shell(children: Children) -> impl IntoView {
+    let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
+    provide_context(SignIn::install(live));
+    view! {
+        <header class="top">
+            <a class="brand" href=move || router.link().to(Place::Overview).to_string()>
+                <svg viewBox="0 0 28 20" aria-hidden="true">
+                    <circle cx="14" cy="10" r="7.5" />
+                    <path d="M1 10h26" />
+                </svg>
+                "Plimsoll"
+            </a>
+            <Tabs />
+            <div class="top-end">
+                <RegionPicker />
+                <Pulse />
+                <button class="icon-button" aria-label="Switch between light and dark" on:click=move |_| themes.toggle()>
+                    <svg viewBox="0 0 16 16" aria-hidden="true">
+                        <circle cx="8" cy="8" r="6.25" fill="none" stroke="currentColor" stroke-width="1.5" />
+                        <path d="M8 2a6 6 0 0 1 0 12z" fill="currentColor" />
+                    </svg>
+                </button>
+                <Account />
+            </div>
+        </header>
+        <Banners />
+        <main class:stale=move || live.is_stale()>{children()}</main>
+        <SignInDialog />
+    }
+}
+
+#[component]
+fn Tabs() -> impl IntoView {
+    let router = Router::current();
+    let section = move || match router.link().place {
+        Place::JobCoverage(_) => Place::Coverage,
+        Place::Node(_) => Place::Placement,
+        Place::Rebalance(_) | Place::Run(_) => Place::Rebalance(Scope::default()),
+        other => other,
+    };
+    let tab = move |label: &'static str, place: Place| {
+        let target = place.clone();
+        view! {
+            <a href=move || router.link().to(target.clone()).to_string() aria-current=move || (section() == place).then_some("page")>
+                {label}
+            </a>
+        }
+    };
+    view! {
+        <nav class="tabs" aria-label="Pages">
+            {tab("Overview", Place::Overview)}
+            {tab("Placement", Place::Placement)}
+            {tab("Coverage", Place::Coverage)}
+            {tab("Rebalance", Place::Rebalance(Scope::default()))}
+        </nav>
+    }
+}
+
+/// The region's name, and a choice where there are several.
+#[component]
+fn RegionPicker() -> impl IntoView {
+    let (live, router) = (Live::current(), Router::current());
+    let known = Memo::new(move |_| live.frame.get().map(|frame| (frame.region, frame.regions)).unwrap_or_default());
+    let shown = move || router.link().region.unwrap_or(known.get().0);
+    let pick = move |event| router.go(Link { region: Some(event_target_value(&event)), ..Link::default() });
+    move || match known.get() {
+        (_, regions) if regions.len() > 1 => {
+            let options = regions
+                .into_iter()
+                .map(|name| view! { <option value=name.clone() selected=name == shown()>{name.clone()}</option> });
+            view! { <select class="region" aria-label="Region" on:change=pick>{options.collect_view()}</select> }
+                .into_any()
+        }
+        (region, _) => {
+            let home = Link::default().to_string();
+            view! { <a class="region" title="Region" href=home>{region}</a> }.into_any()
+        }
+    }
+}
+
+/// Where the picture comes from, in one word.
+#[component]
+fn Pulse() -> impl IntoView {
+    let live = Live::current();
+    let state =
+        Memo::new(move |_| match (live.line.get(), live.frame.get().map(|frame| frame.feed).unwrap_or_default()) {
+            (Line::Lost(_), _) => (Tone::Bad, "offline"),
+            (_, Feed::Connecting) => (Tone::Busy, "connecting"),
+            (_, Feed::Away { .. }) => (Tone::Bad, "stale"),
+            (_, Feed::Snapshot { .. }) => (Tone::Neutral, "snapshot"),
+            (_, Feed::Demo) => (Tone::Warning, "demo"),
+            (Line::Polling, _) | (_, Feed::Polling { .. }) => (Tone::Warning, "polling"),
+            (Line::Socket, Feed::Streaming) => (Tone::Good, "live"),
+        });
+    view! { <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">{move || state.get().1}</span> }
+}

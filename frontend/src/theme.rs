@@ -1,0 +1,61 @@
+//! Light or dark: as the system says, until the reader chooses the other.
+
+use leptos::prelude::*;
+use plimsoll_shared::chart::Theme;
+use wasm_bindgen::JsCast;
+use wasm_bindgen::closure::Closure;
+
+const STORED_AS: &str = "plimsoll-theme";
+
+#[derive(Clone, Copy)]
+pub struct Themes {
+    system_is_dark: RwSignal<bool>,
+    chose_dark: RwSignal<Option<bool>>,
+}
+
+impl Themes {
+    pub fn install() -> Self {
+        let stored = storage().and_then(|storage| storage.get_item(STORED_AS).ok()?);
+        let themes =
+            Self { system_is_dark: RwSignal::new(false), chose_dark: RwSignal::new(stored.map(|name| name == "dark")) };
+        if let Ok(Some(media)) = window().match_media("(prefers-color-scheme: dark)") {
+            let watched = media.clone();
+            let update = move || themes.system_is_dark.set(watched.matches());
+            update();
+            media.set_onchange(Some(Closure::<dyn Fn()>::new(update).into_js_value().unchecked_ref()));
+        }
+        Effect::new(move |_| document().document_element()?.set_attribute("data-theme", name(themes.theme())).ok());
+        themes
+    }
+
+    pub fn current() -> Self {
+        expect_context()
+    }
+
+    pub fn theme(self) -> Theme {
+        if self.chose_dark.get().unwrap_or(self.system_is_dark.get()) { Theme::Dark } else { Theme::Light }
+    }
+
+    /// Going back to the system's theme forgets the choice.
+    pub fn toggle(self) {
+        let dark = self.theme() == Theme::Light;
+        let choice = (dark != self.system_is_dark.get()).then_some(dark);
+        self.chose_dark.set(choice);
+        // Without storage the choice lasts until the tab is closed.
+        let _ = storage().map(|storage| match choice {
+            Some(_) => storage.set_item(STORED_AS, name(self.theme())),
+            None => storage.remove_item(STORED_AS),
+        });
+    }
+}
+
+fn name(theme: Theme) -> &'static str {
+    match theme {
+        Theme::Light => "light",
+        Theme::Dark => "dark",
+    }
+}
+
+fn storage() -> Option<web_sys::Storage> {
+    window().local_storage().ok()?
+}

@@ -1,0 +1,5 @@
+import start from "./app.js";
+
+start().catch(() => {
+  document.body.textContent = "Plimsoll could not start. Reload the page; it needs a browser with WebAssembly.";
+});

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Finds or installs the programs that the other scripts need. Source it; it changes to the
+# repository's root. What it installs goes to $PLIMSOLL_TOOLS, and needs no root but for Chromium.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tools=${PLIMSOLL_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/plimsoll}
+wasm=wasm32-unknown-unknown
+rust_version=1.96.0
+nomad_version=1.11.3
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+  echo "plimsoll: $*" >&2
+  exit 1
+}
+
+# from_conda FOLDER PACKAGE...: puts the packages on PATH. Fails if there is no micromamba.
+from_conda() {
+  local prefix=$tools/$1
+  if [[ ! -f $prefix/.installed ]]; then
+    have micromamba || return 1
+    echo "Installing ${*:2} in $prefix" >&2
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" >&2 || return 1
+    touch "$prefix/.installed"
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
+# from_apt PACKAGE: fails unless this is root on a system with apt.
+from_apt() {
+  [[ $EUID == 0 ]] && have apt-get || return 1
+  echo "Installing $1" >&2
+  apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "$1" >/dev/null
+}
+
+need_rust() {
+  have cc || from_apt build-essential || fail "a C compiler is needed; install your system's, such as build-essential"
+  if have rustc && [[ -d $(rustc --print target-libdir --target $wasm 2>/dev/null) ]]; then return; fi
+  from_conda rust-$rust_version rust=$rust_version rust-std-$wasm=$rust_version && return
+  have rustup && rustup target add $wasm && return
+  fail "Rust with the $wasm target is needed; install rustup (https://rustup.rs) or micromamba, and run this again"
+}
+
+need_rust_linters() {
+  cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 && return
+  have rustup && rustup component add rustfmt clippy && return
+  fail "rustfmt and clippy are needed; install them for your Rust toolchain"
+}
+
+need_lab() {
+  have nomad || from_conda nomad-$nomad_version nomad=$nomad_version ||
+    fail "Nomad is needed; put nomad $nomad_version on PATH, or install micromamba and run this again"
+  local program
+  for program in curl jq; do
+    have $program || from_conda $program $program || from_apt $program || fail "$program is needed; install it"
+  done
+  need_python
+}
+
+need_python() {
+  local venv=$tools/python
+  if ! cmp -s e2e/requirements.txt "$venv/requirements.txt"; then
+    python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || from_conda python-3.12 python=3.12 ||
+      fail "Python 3.11 or later is needed, with its venv module; install it, or micromamba"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --requirement e2e/requirements.txt
+    cp e2e/requirements.txt "$venv/"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
+need_node() {
+  { have npm && node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; } || from_conda nodejs-22 nodejs=22 ||
+    fail "Node.js 20 or later is needed, with npm; install it, or micromamba"
+  if ! cmp -s package-lock.json node_modules/.installed; then
+    npm ci --no-audit --no-fund --loglevel=error
+    cp package-lock.json node_modules/.installed
+  fi
+}
+
+# Sets CHROMIUM to the browser's path.
+need_chromium() {
+  local name
+  for name in ${CHROMIUM:+"$CHROMIUM"} chromium chromium-browser google-chrome; do
+    CHROMIUM=$(command -v "$name") && export CHROMIUM && return
+  done
+  from_apt chromium && CHROMIUM=$(command -v chromium) && export CHROMIUM && return
+  fail "Chromium is needed; install it (on Debian: sudo apt-get install chromium), or set CHROMIUM to its path"
+}

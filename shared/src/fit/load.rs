@@ -1,0 +1,35 @@
+use std::sync::Arc;
+
+use crate::model::{Alloc, Resources};
+
+/// The allocations that hold room on one node, and their sum.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    allocs: Vec<Arc<Alloc>>,
+    used: Resources,
+}
+
+impl Load {
+    pub const EMPTY: &Self = &Self { allocs: Vec::new(), used: Resources { cpu: 0, memory: 0, disk: 0 } };
+
+    pub fn of<'a>(allocs: impl IntoIterator<Item = &'a Arc<Alloc>>) -> Self {
+        let allocs: Vec<_> = allocs.into_iter().filter(|alloc| alloc.holds_room()).cloned().collect();
+        Self { used: allocs.iter().map(|alloc| alloc.size).sum(), allocs }
+    }
+
+    pub fn allocs(&self) -> std::slice::Iter<'_, Arc<Alloc>> {
+        self.allocs.iter()
+    }
+
+    pub fn used(&self) -> Resources {
+        self.used
+    }
+
+    pub fn without(&self, gone: impl Fn(&Alloc) -> bool) -> Self {
+        Self::of(self.allocs().filter(|alloc| !gone(alloc)))
+    }
+
+    pub fn with(&self, alloc: Alloc) -> Self {
+        Self::of(self.allocs().chain([&Arc::new(alloc)]))
+    }
+}

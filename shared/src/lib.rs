@@ -1,0 +1,33 @@
+//! Plimsoll's model of a Nomad cluster and every decision about it. No I/O and no clock.
+//!
+//! The front end gets the modules that describe and draw a page. The rest is behind the feature
+//! `engine`, so that a judgement about the cluster cannot be made in the browser.
+
+pub mod chart;
+pub mod link;
+pub mod names;
+pub mod patch;
+pub mod time;
+pub mod view;
+pub mod words;
+
+#[cfg(feature = "engine")]
+pub mod analysis;
+#[cfg(feature = "engine")]
+pub mod coverage;
+#[cfg(feature = "engine")]
+pub mod fit;
+#[cfg(feature = "fixtures")]
+pub mod fixtures;
+#[cfg(feature = "engine")]
+pub mod model;
+#[cfg(feature = "engine")]
+pub mod plan;
+#[cfg(feature = "engine")]
+pub mod present;
+#[cfg(feature = "engine")]
+pub mod run;
+#[cfg(feature = "engine")]
+pub mod simulator;
+#[cfg(feature = "engine")]
+pub mod snapshot;

@@ -1,0 +1,198 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+use serde::{Deserialize, Serialize};
+
+use super::{Alloc, Deployment, Evaluation, Job, Node, NodeStatus};
+use crate::names::{AllocId, JobKey, NodeId};
+use crate::run::{Mark, Run};
+use crate::view::Standing;
+
+/// One revision of a region. A clone shares all of its structure, and [`Cluster::changes_since`]
+/// skips what two revisions still share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub facts: Arc<Facts>,
+    pub nodes: OrdMap<NodeId, Arc<Node>>,
+    pub jobs: OrdMap<JobKey, Arc<Job>>,
+    pub deployments: OrdMap<JobKey, Deployment>,
+    pub evaluations: OrdMap<String, Evaluation>,
+    /// The nodes that runs have claimed, from their journals.
+    fences: OrdMap<NodeId, Mark>,
+    allocs: Allocs,
+    by_node: OrdMap<NodeId, Allocs>,
+    by_job: OrdMap<JobKey, Allocs>,
+}
+
+type Allocs = OrdMap<AllocId, Arc<Alloc>>;
+
+/// What holds for the region as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Facts {
+    pub region: String,
+    /// The version of each server.
+    pub servers: BTreeSet<String>,
+    /// Unset where the token may not read it.
+    pub scheduler: Option<Scheduler>,
+    pub sight: Sight,
+    /// Why each object that could not be read could not, by a name such as `allocation ID`.
+    pub unreadable: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scheduler {
+    pub algorithm: Algorithm,
+    pub paused: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Algorithm {
+    #[default]
+    Binpack,
+    Spread,
+    Other,
+}
+
+/// Whether the token sees the jobs of every namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sight {
+    #[default]
+    Whole,
+    Partial,
+}
+
+/// What a derived result must look at again.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// The node itself changed, or its fence, or an allocation on it.
+    pub nodes: BTreeSet<NodeId>,
+    pub jobs: BTreeSet<JobKey>,
+}
+
+impl Cluster {
+    pub fn new(facts: Facts) -> Self {
+        Self { facts: Arc::new(facts), ..Self::default() }
+    }
+
+    /// Whether nothing is known to be hidden or unreadable.
+    pub fn is_whole(&self) -> bool {
+        self.facts.sight == Sight::Whole && self.facts.unreadable.is_empty()
+    }
+
+    pub fn alloc(&self, id: &AllocId) -> Option<&Arc<Alloc>> {
+        self.allocs.get(id)
+    }
+
+    pub fn allocs(&self) -> impl Iterator<Item = &Arc<Alloc>> {
+        self.allocs.values()
+    }
+
+    pub fn allocs_on(&self, node: &NodeId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
+        self.by_node.get(node).into_iter().flat_map(OrdMap::values)
+    }
+
+    pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
+        self.by_job.get(job).into_iter().flat_map(OrdMap::values)
+    }
+
+    /// The node's name, or its short ID once it has gone.
+    pub fn node_name<'a>(&'a self, id: &'a NodeId) -> &'a str {
+        self.nodes.get(id).map_or(id.short(), |node| &node.name)
+    }
+
+    pub fn standing(&self, node: &Node) -> Standing {
+        match node.status {
+            NodeStatus::Down => Standing::Down,
+            NodeStatus::Disconnected => Standing::Disconnected,
+            NodeStatus::Initializing => Standing::Initializing,
+            NodeStatus::Ready if node.draining => Standing::Draining,
+            NodeStatus::Ready if node.eligible => Standing::Ready,
+            NodeStatus::Ready if self.is_fenced(node) => Standing::Fenced,
+            NodeStatus::Ready => Standing::Ineligible,
+        }
+    }
+
+    /// Takes the runs oldest first, so that a later claim on a node replaces an earlier one.
+    pub fn set_fences<'a>(&mut self, runs: impl IntoIterator<Item = &'a Run>) {
+        let posts = runs.into_iter().flat_map(|run| &run.fence).filter(|post| post.mark != Mark::NotOurs);
+        self.fences = posts.map(|post| (post.node.clone(), post.mark)).collect();
+    }
+
+    pub fn is_fenced(&self, node: &Node) -> bool {
+        self.fences.get(&node.id).is_some_and(|mark| mark.holds(node))
+    }
+
+    pub fn fenced_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.fences.keys().filter_map(|id| self.nodes.get(id)).filter(|node| self.is_fenced(node))
+    }
+
+    /// Like the other `put` methods, this leaves the revision untouched if the value is the same.
+    pub fn put_node(&mut self, node: Node) {
+        if self.nodes.get(&node.id).is_none_or(|held| **held != node) {
+            self.nodes.insert(node.id.clone(), Arc::new(node));
+        }
+    }
+
+    pub fn put_job(&mut self, job: Job) {
+        if self.jobs.get(&job.key).is_none_or(|held| **held != job) {
+            self.jobs.insert(job.key.clone(), Arc::new(job));
+        }
+    }
+
+    /// Keeps the job's newest deployment.
+    pub fn put_deployment(&mut self, deployment: Deployment) {
+        if self.deployments.get(&deployment.key).is_none_or(|held| held.create_index <= deployment.create_index) {
+            self.deployments.insert(deployment.key.clone(), deployment);
+        }
+    }
+
+    pub fn put_alloc(&mut self, alloc: Alloc) {
+        if self.allocs.get(&alloc.id).is_some_and(|held| **held == alloc) {
+            return;
+        }
+        self.remove_alloc(&alloc.id);
+        let (id, alloc) = (alloc.id.clone(), Arc::new(alloc));
+        self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
+        self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
+        self.allocs.insert(id, alloc);
+    }
+
+    pub fn edit_alloc(&mut self, id: &AllocId, edit: impl FnOnce(&mut Alloc)) {
+        if let Some(mut alloc) = self.allocs.get(id).map(|held| Alloc::clone(held)) {
+            edit(&mut alloc);
+            self.put_alloc(alloc);
+        }
+    }
+
+    pub fn remove_alloc(&mut self, id: &AllocId) {
+        if let Some(alloc) = self.allocs.remove(id) {
+            unindex(&mut self.by_node, &alloc.node, id);
+            unindex(&mut self.by_job, &alloc.key, id);
+        }
+    }
+
+    pub fn changes_since(&self, old: &Self) -> Changes {
+        let nodes = differing(&old.nodes, &self.nodes)
+            .chain(differing(&old.fences, &self.fences))
+            .chain(differing(&old.by_node, &self.by_node));
+        Changes { nodes: nodes.cloned().collect(), jobs: differing(&old.jobs, &self.jobs).cloned().collect() }
+    }
+}
+
+fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId) {
+    let Some(allocs) = index.get_mut(key) else { return };
+    allocs.remove(id);
+    if allocs.is_empty() {
+        index.remove(key);
+    }
+}
+
+fn differing<'a, K: Ord, V: PartialEq>(old: &'a OrdMap<K, V>, new: &'a OrdMap<K, V>) -> impl Iterator<Item = &'a K> {
+    old.diff(new).map(|item| match item {
+        DiffItem::Add(key, _) | DiffItem::Remove(key, _) | DiffItem::Update { new: (key, _), .. } => key,
+    })
+}

@@ -1,0 +1,187 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Phase;
+use crate::fit::Constraint;
+use crate::names::JobKey;
+
+/// The latest version of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub kind: JobKind,
+    pub version: u64,
+    pub priority: i64,
+    pub stopped: bool,
+    pub datacenters: Vec<String>,
+    pub pool: String,
+    pub constraints: Vec<Constraint>,
+    pub groups: Vec<Group>,
+    /// Only the keys that start with `plimsoll.`.
+    pub meta: BTreeMap<String, String>,
+}
+
+impl Job {
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    /// The groups of which the job wants any copy.
+    pub fn wanted_groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(|group| !self.stopped && group.count > 0)
+    }
+
+    pub fn has_coverage(&self) -> bool {
+        self.kind == JobKind::System && self.wanted_groups().next().is_some()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobKind {
+    Service,
+    Batch,
+    System,
+    Sysbatch,
+    Other,
+}
+
+impl JobKind {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Service => "service",
+            Self::Batch => "batch",
+            Self::System => "system",
+            Self::Sysbatch => "sysbatch",
+            Self::Other => "other",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub count: usize,
+    pub constraints: Vec<Constraint>,
+    pub tasks: Vec<Task>,
+    pub disk: i64,
+    pub network: Network,
+    pub volumes: Vec<Volume>,
+    pub traits: BTreeSet<Trait>,
+    /// How long a replacement gets to become healthy, from the `migrate` block.
+    pub healthy_deadline_seconds: u64,
+    /// Only the keys that start with `plimsoll.`.
+    pub meta: BTreeMap<String, String>,
+}
+
+impl Group {
+    pub fn has(&self, wanted: Trait) -> bool {
+        self.traits.contains(&wanted)
+    }
+}
+
+/// Something that a group or one of its tasks uses, of which only the fact is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trait {
+    /// An affinity or a spread block, on the job too.
+    Preferences,
+    /// `ephemeral_disk` with `sticky` or `migrate`.
+    StickyDisk,
+    LocalMounts,
+    CsiPlugin,
+    /// The old `network` block inside a task's `resources`.
+    TaskNetwork,
+    Vault,
+    ConsulService,
+    ConsulPartition,
+    Connect,
+    TransparentProxy,
+    NomadService,
+    Signals,
+    Identities,
+    Secrets,
+    Numa,
+    Schedule,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub name: String,
+    pub driver: String,
+    pub phase: Phase,
+    pub cpu: i64,
+    pub cores: usize,
+    /// With the secrets folder, which counts as memory.
+    pub memory: i64,
+    pub constraints: Vec<Constraint>,
+    pub devices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Network {
+    pub mode: String,
+    pub ports: Vec<Port>,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self { mode: "host".to_owned(), ports: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub label: String,
+    /// Unset for a dynamic port.
+    pub number: Option<u16>,
+    /// An alias, or a target such as `${meta.net}`.
+    pub host_network: String,
+    pub ignore_collision: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Volume {
+    pub kind: VolumeKind,
+    pub source: String,
+    pub read_only: bool,
+    pub per_alloc: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeKind {
+    Host,
+    Csi,
+    Other,
+}
+
+/// The newest deployment of a job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deployment {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub create_index: u64,
+    pub status: DeploymentStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeploymentStatus {
+    /// Running, paused, or any status that is not known to be final.
+    Active,
+    Failed,
+    Over,
+}
+
+/// An evaluation that the scheduler has yet to finish.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub id: String,
+    #[serde(flatten)]
+    pub key: JobKey,
+    /// It waits for room, not merely for its turn.
+    pub blocked: bool,
+}

@@ -1,0 +1,22 @@
+//! One region of a Nomad cluster, reduced to what placement depends on.
+//!
+//! These types have no field for anything that a job could hide a secret in. They are also the
+//! snapshot format, so a new field needs a default that means "not recorded".
+
+mod alloc;
+mod cluster;
+mod job;
+mod node;
+mod resources;
+
+pub use self::alloc::*;
+pub use self::cluster::*;
+pub use self::job::*;
+pub use self::node::*;
+pub use self::resources::*;
+
+/// What stands in for a redacted value. A rule about such a value cannot be judged.
+pub const MASK: &str = "[redacted]";
+
+/// A job, group or node with this `meta` pair is left alone by every plan.
+pub const OPT_OUT: (&str, &str) = ("plimsoll.move", "never");

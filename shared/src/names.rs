@@ -1,0 +1,64 @@
+//! Identifiers. Each kind has its own type, and all are cheap to clone.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! identifiers {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+
+            /// The first eight characters, as Nomad's own tools show an ID.
+            pub fn short(&self) -> &str {
+                self.0.get(..8).unwrap_or(&self.0)
+            }
+        }
+
+        impl<T: AsRef<str> + ?Sized> From<&T> for $name {
+            fn from(text: &T) -> Self {
+                Self(text.as_ref().into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    )*};
+}
+
+identifiers!(NodeId, AllocId, RunId);
+
+/// A job's ID is unique only within its namespace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobKey {
+    pub namespace: Arc<str>,
+    pub job: Arc<str>,
+}
+
+impl JobKey {
+    pub const DEFAULT_NAMESPACE: &str = "default";
+
+    pub fn new(namespace: &str, job: &str) -> Self {
+        Self { namespace: namespace.into(), job: job.into() }
+    }
+
+    /// `name`, led by this job's namespace unless that is the default one.
+    pub fn qualify(&self, name: &str) -> String {
+        if &*self.namespace == Self::DEFAULT_NAMESPACE { name.to_owned() } else { format!("{}/{name}", self.namespace) }
+    }
+}
+
+impl fmt::Display for JobKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.qualify(&self.job))
+    }
+}

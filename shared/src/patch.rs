@@ -1,0 +1,106 @@
+//! The difference between two views, as the live socket carries it.
+//!
+//! A list of objects with distinct string `id`s is patched row by row, so that one node changing
+//! among ten thousand costs one row.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Patch {
+    Set(Value),
+    Fields { edit: BTreeMap<String, Patch>, drop: Vec<String> },
+    Rows { edit: BTreeMap<String, Patch>, drop: BTreeSet<String>, insert: Vec<(usize, Value)> },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the patch was made for another view")]
+pub struct Mismatch;
+
+impl Patch {
+    /// `None` if the two are equal.
+    pub fn between(old: &Value, new: &Value) -> Option<Self> {
+        if old == new {
+            return None;
+        }
+        let partial = match (old, new) {
+            (Value::Object(old), Value::Object(new)) => Some(fields(old, new)),
+            (Value::Array(old), Value::Array(new)) => rows(old, new),
+            _ => None,
+        };
+        Some(partial.unwrap_or_else(|| Self::Set(new.clone())))
+    }
+
+    pub fn apply(self, target: &mut Value) -> Result<(), Mismatch> {
+        match (self, target) {
+            (Self::Set(value), target) => *target = value,
+            (Self::Fields { edit, drop }, Value::Object(fields)) => {
+                fields.retain(|key, _| !drop.contains(key));
+                for (key, patch) in edit {
+                    patch.apply(fields.entry(key).or_insert(Value::Null))?;
+                }
+            }
+            (Self::Rows { mut edit, drop, insert }, Value::Array(rows)) => {
+                rows.retain(|row| id(row).is_none_or(|id| !drop.contains(id)));
+                for row in rows.iter_mut() {
+                    if let Some(patch) = id(row).and_then(|id| edit.remove(id)) {
+                        patch.apply(row)?;
+                    }
+                }
+                for (position, row) in insert {
+                    if position > rows.len() {
+                        return Err(Mismatch);
+                    }
+                    rows.insert(position, row);
+                }
+                if !edit.is_empty() {
+                    return Err(Mismatch);
+                }
+            }
+            _ => return Err(Mismatch),
+        }
+        Ok(())
+    }
+}
+
+fn fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
+    let edit = new.iter().filter_map(|(key, value)| {
+        let patch = match old.get(key) {
+            Some(before) => Patch::between(before, value)?,
+            None => Patch::Set(value.clone()),
+        };
+        Some((key.clone(), patch))
+    });
+    Patch::Fields { edit: edit.collect(), drop: old.keys().filter(|key| !new.contains_key(*key)).cloned().collect() }
+}
+
+/// `None` if either list lacks keys, or the rows that stay have changed their order.
+fn rows(old: &[Value], new: &[Value]) -> Option<Patch> {
+    let (before, after) = (keyed(old)?, keyed(new)?);
+    let stayed = old.iter().filter_map(id).filter(|id| after.contains_key(id));
+    if !stayed.eq(new.iter().filter_map(id).filter(|id| before.contains_key(id))) {
+        return None;
+    }
+    let (mut edit, mut insert) = (BTreeMap::new(), Vec::new());
+    for (position, row) in new.iter().enumerate() {
+        let id = id(row)?;
+        match before.get(id) {
+            Some(previous) => edit.extend(Patch::between(previous, row).map(|patch| (id.to_owned(), patch))),
+            None => insert.push((position, row.clone())),
+        }
+    }
+    let drop = before.keys().filter(|id| !after.contains_key(*id)).map(|id| (*id).to_owned()).collect();
+    Some(Patch::Rows { edit, drop, insert })
+}
+
+fn keyed(rows: &[Value]) -> Option<HashMap<&str, &Value>> {
+    let keyed: HashMap<_, _> = rows.iter().filter_map(|row| Some((id(row)?, row))).collect();
+    (keyed.len() == rows.len()).then_some(keyed)
+}
+
+fn id(row: &Value) -> Option<&str> {
+    row.get("id")?.as_str()
+}

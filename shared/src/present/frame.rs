@@ -1,0 +1,58 @@
+//! The notices that every page carries.
+
+use super::{Audience, Situation};
+use crate::model::{Cluster, Sight};
+use crate::view::{Frame, Notice, Tone};
+use crate::words;
+
+pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
+    let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
+    let notices = cluster.into_iter().flat_map(|cluster| {
+        [partial(cluster), unreadable(cluster, audience), stranded(cluster).filter(|_| situation.fence_overdue)]
+    });
+    let running = situation.runs.values().rfind(|run| !run.is_over() && audience.sees_all());
+    Frame {
+        region: cluster.map(|cluster| cluster.facts.region.clone()).unwrap_or_default(),
+        regions: situation.regions.clone(),
+        feed: situation.feed.clone(),
+        role: audience.role,
+        notices: notices.flatten().collect(),
+        running: running.map(|run| run.id.clone()),
+    }
+}
+
+fn notice(id: &str, tone: Tone, title: String, text: String) -> Notice {
+    Notice { id: id.to_owned(), tone, title, text, commands: Vec::new() }
+}
+
+fn partial(cluster: &Cluster) -> Option<Notice> {
+    let text = "Nodes may be fuller than they look, system jobs may be absent, and no plan is offered. \
+                Give NOMAD_TOKEN list-jobs and read-job in every namespace.";
+    (cluster.facts.sight == Sight::Partial)
+        .then(|| notice("partial", Tone::Unknown, "The token sees only part of the cluster.".into(), text.into()))
+}
+
+fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
+    let all = &cluster.facts.unreadable;
+    let named = all.iter().map(|(object, why)| format!("{object} ({why})"));
+    let which = if audience.sees_all() { format!("Left out: {}. ", words::list(named, 3)) } else { String::new() };
+    let title = format!("{} from Nomad could not be read.", words::count(all.len(), "object"));
+    let text = format!("{which}Figures may be too low, and no plan is offered.");
+    (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))
+}
+
+fn stranded(cluster: &Cluster) -> Option<Notice> {
+    let nodes: Vec<_> = cluster.fenced_nodes().collect();
+    let names = words::list(nodes.iter().map(|node| &node.name), 5);
+    let title = format!("{names} {} still fenced by a run.", words::agree(nodes.len(), "is", "are"));
+    let text = "Nomad places nothing there. Run plimsoll recover, or lift the fence by hand:".to_owned();
+    let region = quoted(&cluster.facts.region);
+    let commands = nodes
+        .iter()
+        .map(|node| format!("nomad node eligibility -region={region} -enable {}", quoted(node.id.as_str())));
+    (!nodes.is_empty()).then(|| Notice { commands: commands.collect(), ..notice("stranded", Tone::Bad, title, text) })
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(&words::printable(word)).map(String::from).unwrap_or_default()
+}

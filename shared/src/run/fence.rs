@@ -1,0 +1,65 @@
+//! Whose doing it is that a node is ineligible. Eligibility has no owner in Nomad, so the proof is
+//! the node's own events.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Node, NodeEventKind};
+use crate::names::NodeId;
+use crate::time::Timestamp;
+
+/// How long after the journal entry a fence whose answer was never seen can have been set.
+const INTENT_LASTS: Duration = Duration::from_secs(30);
+
+/// One node of a fence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Post {
+    pub node: NodeId,
+    pub name: String,
+    pub mark: Mark,
+    /// It has been lifted, or found not to need it.
+    pub down: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mark {
+    /// The write may or may not have happened. The stamp is that of the journal entry before it.
+    Intended(Option<Stamp>),
+    /// The write happened, at this Raft index.
+    Set(u64),
+    /// The write was refused, or somebody else got there first.
+    NotOurs,
+}
+
+/// When a write happened, by Nomad's own count and clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub index: u64,
+    pub at: Timestamp,
+}
+
+impl Mark {
+    pub fn index(self) -> Option<u64> {
+        match self {
+            Self::Set(index) => Some(index),
+            Self::Intended(_) | Self::NotOurs => None,
+        }
+    }
+
+    /// Whether the node is ineligible by this mark's write, and so is ours to make eligible.
+    pub fn holds(self, node: &Node) -> bool {
+        let mut changes = node.events.iter().rev().filter(|event| event.kind != NodeEventKind::Other);
+        let Some(newest) = changes.next().filter(|event| event.kind == NodeEventKind::Ineligible) else { return false };
+        let ours = match self {
+            Self::Set(index) => newest.index == index,
+            Self::Intended(Some(entry)) => {
+                let alone = changes.next().is_none_or(|earlier| earlier.index <= entry.index);
+                newest.index > entry.index && alone && newest.at.since(entry.at) <= INTENT_LASTS
+            }
+            Self::Intended(None) | Self::NotOurs => false,
+        };
+        ours && !node.eligible && !node.draining
+    }
+}

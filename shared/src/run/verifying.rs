@@ -1,0 +1,77 @@
+//! After the last move: did each system job get the room that was made for it?
+
+use std::time::Duration;
+
+use super::{Activity, GapRecord, Phase, Run};
+use crate::model::{Alloc, AllocStatus};
+use crate::time::Timestamp;
+use crate::view::Outcome;
+use crate::words;
+
+/// How long Nomad gets to notice the room by itself, and then to act on being told.
+const NOTICE: Duration = Duration::from_secs(5);
+const PLACEMENT: Duration = Duration::from_secs(20);
+/// How long a placed copy gets to start, image pull included.
+const START: Duration = Duration::from_secs(600);
+
+impl Run {
+    pub(super) fn unverified(&self) -> Option<&GapRecord> {
+        self.gaps.iter().find(|record| record.closed.is_none())
+    }
+
+    fn unverified_mut(&mut self) -> Option<&mut GapRecord> {
+        self.gaps.iter_mut().find(|record| record.closed.is_none())
+    }
+
+    pub(super) fn verify(&mut self, activity: &Activity, now: Timestamp) {
+        let Some(GapRecord { gap, evaluated, .. }) = self.unverified() else { return };
+        let each_group_has = |wanted: fn(&Alloc) -> bool| {
+            let here = || activity.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
+            gap.groups.iter().all(|group| here().any(|alloc| alloc.group == *group))
+        };
+        let placed = each_group_has(|alloc| alloc.wanted && alloc.holds_room());
+        let freed = self.moves.iter().any(|record| record.old_ended && record.planned.from_id == gap.node_id);
+        let (waited, job, node) = (now.since(self.since), &gap.key, &gap.node);
+
+        if each_group_has(|alloc| alloc.wanted && alloc.status == AllocStatus::Running) {
+            self.conclude(true, format!("{job} runs on {node}."), now);
+        } else if placed {
+            if waited > START {
+                self.conclude(false, format!("{job} is placed on {node}, but has not started."), now);
+            }
+        } else if !freed || (*evaluated && waited > PLACEMENT) {
+            self.conclude(false, format!("{job} does not run on {node}."), now);
+        } else if !evaluated && waited >= NOTICE {
+            self.note(now, format!("Asking Nomad to look at {node} again."));
+            self.enter(Phase::Evaluating, now);
+        }
+    }
+
+    pub(super) fn evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
+        if let Some(record) = self.unverified_mut() {
+            record.evaluated = true;
+        }
+        if let Err(cause) = result {
+            self.note(now, format!("That failed: {cause}"));
+        }
+        self.enter(Phase::Verifying, now);
+    }
+
+    fn conclude(&mut self, closed: bool, line: String, now: Timestamp) {
+        if let Some(record) = self.unverified_mut() {
+            record.closed = Some(closed);
+        }
+        self.note(now, line);
+        if self.unverified().is_some() {
+            return self.enter(Phase::Verifying, now);
+        }
+        let gaps = |closed: bool, verb: &str| {
+            let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));
+            words::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
+        };
+        match gaps(false, "is still missing from") {
+            open if open.is_empty() => self.end(Outcome::Done, gaps(true, "now runs on"), now),
+            open => self.halt(open, now),
+        }
+    }
+}

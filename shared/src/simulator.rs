@@ -1,0 +1,182 @@
+//! A seeded stand-in for Nomad's scheduler and clients: fence, stop, score, start, health.
+//! It serves the demo and the fault tests. Time passes only when [`Simulator::advance`] is called.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::analysis::Analysis;
+use crate::fit::{fit, targeting};
+use crate::model::{Alloc, AllocStatus, Cluster, Evaluation, Node, NodeEvent, NodeEventKind};
+use crate::names::{AllocId, JobKey, NodeId};
+use crate::plan::{contenders, sample_size};
+use crate::run::{Activity, Stamp};
+use crate::time::Timestamp;
+
+const SHUTDOWN: Duration = Duration::from_millis(1_500);
+const START: Duration = Duration::from_millis(1_200);
+const WARM_UP: Duration = Duration::from_millis(2_000);
+
+pub struct Simulator {
+    pub quirks: Quirks,
+    world: Analysis,
+    random: fastrand::Rng,
+    index: u64,
+    now: Timestamp,
+    due: BTreeMap<(Timestamp, u64), (AllocId, Change)>,
+    /// Stopped allocations whose replacements found no node.
+    blocked: Vec<Alloc>,
+}
+
+/// Ways in which a real cluster lets a run down.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    pub replacements_are_unhealthy: bool,
+    /// A system job notices freed room only when it is evaluated.
+    pub system_jobs_oversleep: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Ends,
+    Runs,
+    IsJudged,
+}
+
+impl Simulator {
+    pub fn new(cluster: Cluster, seed: u64, now: Timestamp) -> Self {
+        let events = cluster.nodes.values().flat_map(|node| &node.events).map(|event| event.index);
+        let index = cluster.allocs().map(|alloc| alloc.create_index).chain(events).max().unwrap_or(0);
+        let (world, random) = (Analysis::new(cluster), fastrand::Rng::with_seed(seed));
+        Self { quirks: Quirks::default(), world, random, index, now, due: BTreeMap::new(), blocked: Vec::new() }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.world.cluster()
+    }
+
+    /// Changes the cluster from outside, as an operator or a failure would.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Cluster)) {
+        self.world = self.world.edit(change);
+    }
+
+    /// Takes the next place in the Raft log.
+    pub fn stamp(&mut self) -> Stamp {
+        self.index += 1;
+        Stamp { index: self.index, at: self.now }
+    }
+
+    pub fn activity(&self, job: &JobKey) -> Activity {
+        let allocs = self.cluster().allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
+        Activity { allocs, blocked: self.cluster().evaluations.values().any(|eval| eval.blocked && eval.key == *job) }
+    }
+
+    /// The index of the write, zero if it changed nothing, or `None` if there is no such node.
+    pub fn set_eligible(&mut self, id: &NodeId, eligible: bool) -> Option<u64> {
+        let mut node = Node::clone(self.cluster().nodes.get(id)?);
+        if node.eligible == eligible {
+            return Some(0);
+        }
+        let Stamp { index, at } = self.stamp();
+        let (kind, word) =
+            if eligible { (NodeEventKind::Eligible, "eligible") } else { (NodeEventKind::Ineligible, "ineligible") };
+        node.eligible = eligible;
+        node.events.push(NodeEvent { index, at, kind, message: format!("Node marked as {word} for scheduling") });
+        node.events.drain(..node.events.len().saturating_sub(Node::EVENTS_KEPT));
+        self.edit(|cluster| cluster.put_node(node));
+        if eligible {
+            std::mem::take(&mut self.blocked).into_iter().for_each(|old| self.replace(old));
+            self.evaluate(id);
+        }
+        Some(index)
+    }
+
+    /// The index of the write, or `None` if there is no such allocation.
+    pub fn stop(&mut self, id: &AllocId) -> Option<u64> {
+        let old = Alloc::clone(self.cluster().alloc(id)?);
+        let index = self.stamp().index;
+        if old.wanted {
+            self.edit(|cluster| cluster.edit_alloc(id, |alloc| (alloc.wanted, alloc.migrating) = (false, true)));
+            self.schedule(id, Change::Ends, SHUTDOWN);
+            self.replace(old);
+        }
+        Some(index)
+    }
+
+    /// Starts the system jobs that a node lacks and has room for, the highest priority first.
+    pub fn evaluate(&mut self, id: &NodeId) {
+        let world = self.world.clone();
+        let Some(node) = world.cluster().nodes.get(id).filter(|node| node.takes_work()) else { return };
+        for (job, verdict) in world.gaps_on(id).sorted_by_key(|(job, _)| std::cmp::Reverse(job.priority)) {
+            for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
+                let load = self.world.load(id);
+                if fit(job, group, node, load).is_empty() {
+                    let name = format!("{}.{}[0]", job.key.job, group.name);
+                    self.launch(Alloc { name, ..Alloc::placed(job, group, node, load) }, START);
+                }
+            }
+        }
+    }
+
+    pub fn advance(&mut self, now: Timestamp) {
+        while let Some(entry) = self.due.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((at, _), (id, change)) = entry.remove_entry();
+            self.now = at;
+            let healthy = !self.quirks.replacements_are_unhealthy;
+            self.edit(|cluster| {
+                cluster.edit_alloc(&id, |alloc| match change {
+                    Change::Ends => alloc.status = AllocStatus::Complete,
+                    Change::Runs => alloc.status = AllocStatus::Running,
+                    Change::IsJudged => alloc.healthy = Some(healthy),
+                });
+            });
+            let freed = self.cluster().alloc(&id).filter(|_| matches!(change, Change::Ends)).map(|a| a.node.clone());
+            if let Some(node) = freed.filter(|_| !self.quirks.system_jobs_oversleep) {
+                self.evaluate(&node);
+            }
+        }
+        self.now = self.now.max(now);
+    }
+
+    fn replace(&mut self, old: Alloc) {
+        let id = format!("blocked/{}", old.id);
+        if let Some(new) = self.choose(&old) {
+            let new = self.launch(new, SHUTDOWN + START);
+            self.edit(|cluster| {
+                cluster.edit_alloc(&old.id, |alloc| alloc.next = Some(new));
+                cluster.evaluations.remove(&id);
+            });
+        } else {
+            let evaluation = Evaluation { id: id.clone(), key: old.key.clone(), blocked: true };
+            self.edit(|cluster| drop(cluster.evaluations.insert(id, evaluation)));
+            self.blocked.push(old);
+        }
+    }
+
+    /// The best of a random few among the nodes with room.
+    fn choose(&mut self, old: &Alloc) -> Option<Alloc> {
+        let cluster = self.world.cluster();
+        let job = cluster.jobs.get(&old.key)?;
+        let group = job.group(&old.group)?;
+        let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty()).count();
+        let mut field = contenders(&self.world, job, group, old);
+        self.random.shuffle(&mut field);
+        let node = field.iter().take(sample_size(open)).max_by(|a, b| a.score.total_cmp(&b.score))?.node;
+        Some(Alloc { name: old.name.clone(), ..Alloc::placed(job, group, node, self.world.load(&node.id)) })
+    }
+
+    fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {
+        let create_index = self.stamp().index;
+        let id = AllocId::from(&format!("{:08x}-0000-0000-0000-{create_index:012x}", self.random.u32(..)));
+        self.edit(|cluster| cluster.put_alloc(Alloc { id: id.clone(), create_index, ..alloc }));
+        self.schedule(&id, Change::Runs, delay);
+        self.schedule(&id, Change::IsJudged, delay + WARM_UP);
+        id
+    }
+
+    fn schedule(&mut self, id: &AllocId, change: Change, delay: Duration) {
+        let order = self.stamp().index;
+        self.due.insert((self.now + delay, order), (id.clone(), change));
+    }
+}

@@ -1,0 +1,65 @@
+//! What surrounds every page: where the picture comes from, and how far it can be trusted.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tone;
+use crate::names::RunId;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    /// Empty until Nomad has answered once.
+    pub region: String,
+    pub regions: Vec<String>,
+    pub feed: Feed,
+    pub role: Role,
+    pub notices: Vec<Notice>,
+    /// The run that is under way, if any.
+    pub running: Option<RunId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Feed {
+    #[default]
+    Connecting,
+    Streaming,
+    Polling {
+        why: String,
+    },
+    /// `since` is when the picture was last known to be right, if there is a picture.
+    Away {
+        since: Option<Timestamp>,
+        cause: String,
+    },
+    Snapshot {
+        taken_at: Timestamp,
+    },
+    Demo,
+}
+
+impl Feed {
+    /// Whether the picture is as good as its source can give.
+    pub fn is_current(&self) -> bool {
+        !matches!(self, Self::Connecting | Self::Away { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The server has no write routes, so there is nothing to sign in for.
+    ReadOnly,
+    Viewer,
+    Operator,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub id: String,
+    pub tone: Tone,
+    pub title: String,
+    pub text: String,
+    /// Shell commands that mend it, already quoted.
+    pub commands: Vec<String>,
+}

@@ -1,0 +1,115 @@
+//! What the API serves and the pages show: plain data, already judged and already in words.
+//!
+//! A row that has an `id` is patched by it (see [`crate::patch`]).
+
+mod coverage;
+mod frame;
+mod node;
+mod plan;
+mod run;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::coverage::*;
+pub use self::frame::*;
+pub use self::node::*;
+pub use self::plan::*;
+pub use self::run::*;
+use crate::patch::Patch;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub frame: Frame,
+    pub page: Page,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Page {
+    /// There is nothing to show here, and this is why.
+    Blank(Answer),
+    Overview(Overview),
+    Placement(Placement),
+    Coverage(CoverageList),
+    JobCoverage(JobCoverage),
+    Node(NodePage),
+    Rebalance(Box<Preview>),
+    Run(RunPage),
+}
+
+/// The plain sentence that a page leads with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub tone: Tone,
+    pub headline: String,
+    pub detail: String,
+}
+
+impl Answer {
+    pub fn new(tone: Tone, headline: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { tone, headline: headline.into(), detail: detail.into() }
+    }
+}
+
+/// Ordered worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Bad,
+    Unknown,
+    Warning,
+    Busy,
+    Good,
+    Neutral,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub answer: Answer,
+    /// Worst first, each with its first few missing nodes.
+    pub jobs: Vec<JobCoverage>,
+    pub totals: Totals,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub answer: Answer,
+    pub totals: Totals,
+    pub cells: Vec<Cell>,
+}
+
+/// One message of a live page. `V` is a [`View`], or its JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update<V> {
+    Whole {
+        build: String,
+        revision: u64,
+        view: V,
+    },
+    /// Applies to the revision before this one.
+    Patch {
+        revision: u64,
+        patch: Patch,
+    },
+    /// Shows that the socket is alive, and lets a page tell an age by the server's clock.
+    Beat {
+        now: Timestamp,
+    },
+}
+
+/// The body of every refusal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub error: String,
+}
+
+/// The body of a sign-in: the operator key, or the code of a sign-in link.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credential {
+    Key(String),
+    Code(String),
+}

@@ -1,0 +1,94 @@
+//! Numbers, lists and spans of time, as a sentence holds them.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use itertools::Itertools;
+
+/// `4096` as `4,096`.
+pub fn number(value: i64) -> String {
+    let digits = value.unsigned_abs().to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
+    if value < 0 { format!("-{groups}") } else { groups }
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(amount: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(amount as i64), agree(amount, "", "s"))
+}
+
+/// The word that agrees with `amount`.
+pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
+    if amount == 1 { one } else { many }
+}
+
+/// `a, b and c`; past `most` items, `a, b and 7 more`.
+pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let mut shown = items.by_ref().take(most).map(|item| item.to_string()).collect_vec();
+    match items.count() {
+        0 => {}
+        rest => shown.push(format!("{} more", number(rest as i64))),
+    }
+    match shown.split_last() {
+        None => String::new(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}
+
+/// A span in the largest unit that leaves it a useful figure.
+pub fn span(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7_200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3_600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// A share as a whole percentage that reads 100% only when it is, and 0% only when it is.
+pub fn percent(share: f64) -> String {
+    let rounded = (share * 100.0).round();
+    let honest = if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded };
+    format!("{honest}%")
+}
+
+/// A clause, fit to open a sentence.
+pub fn capitalised(clause: &str) -> String {
+    let mut letters = clause.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Text from the cluster, without the characters that steer a terminal or break XML.
+pub fn printable(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c| steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_grouped() {
+        assert_eq!([0, 999, 4096, -1_234_567].map(number), ["0", "999", "4,096", "-1,234,567"]);
+    }
+
+    #[test]
+    fn long_lists_are_cut() {
+        assert_eq!(list(["a"], 3), "a");
+        assert_eq!(list(["a", "b", "c"], 3), "a, b and c");
+        assert_eq!(list(["a", "b", "c", "d"], 2), "a, b and 2 more");
+    }
+
+    #[test]
+    fn nearly_full_is_not_full() {
+        assert_eq!([0.0, 0.001, 0.975, 0.999, 1.0, 1.2].map(percent), ["0%", "1%", "98%", "99%", "100%", "120%"]);
+    }
+
+    #[test]
+    fn escape_sequences_are_defused() {
+        assert_eq!(printable("a\u{1b}[2J\nü"), "a\u{fffd}[2J\u{fffd}ü");
+    }
+}
