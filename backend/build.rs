@@ -24,6 +24,7 @@ fn main() -> Result<()> {
         .input_path(&wasm)
         .out_name("app")
         .web(true)?
+        .omit_default_module_path(false)
         .typescript(false)
         .remove_name_section(true)
         .generate(&out)?;

@@ -110,7 +110,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             String::new(),
             format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
             format!("   {}", planned.why),
-            format!("   It lands on {} ({}).", planned.destination(), words::percent(planned.chance)),
+            format!("   With a chance of {}, it lands on {}.", words::percent(planned.chance), planned.destination()),
             format!("   Ineligible while Nomad decides: {}.", words::list(&planned.fence, 8)),
         ]);
     }

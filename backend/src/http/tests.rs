@@ -1,1 +1,194 @@
+//! The real router over the simulator, as each kind of caller.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use axum::body::{Body, to_bytes};
+use axum::extract::connect_info::MockConnectInfo;
+use axum::http::{Request, Response};
+use plimsoll_shared::fixtures::eleven_of_twelve;
+use plimsoll_shared::link::Link;
+use plimsoll_shared::plan::Limits;
+use plimsoll_shared::present::Audience;
+use plimsoll_shared::view::Role;
+use serde_json::{Value, json};
+use tower::ServiceExt;
+
+use super::*;
+use crate::regions::Settings;
+
+const KEY: &str = "the-operator-key";
+const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
+const WRITES: [&str; 2] = ["POST /api/v1/runs", "POST /api/v1/runs/x/stop"];
+
+fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
+    let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
+    let settings =
+        Settings { clock, limits: Limits::default(), read_only, resync: Duration::MAX, state_namespace: String::new() };
+    let access = Access::new(anyone, Some(key.into()), Some(cookie_key.into())).unwrap();
+    let hosts = Hosts::Only(vec!["plimsoll.example".into()]);
+    App::new(
+        Regions::of_demo(eleven_of_twelve(), &settings),
+        access,
+        hosts,
+        Redaction::default(),
+        Options::default(),
+        clock,
+    )
+}
+
+fn app(anyone: Role) -> Arc<App> {
+    app_with(anyone, KEY, "seal")
+}
+
+/// `line` is a method and a path.
+async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value) -> Response<Value> {
+    let (method, path) = line.split_once(' ').unwrap();
+    let mut request = Request::builder().method(method).uri(path).header("content-type", "application/json");
+    for (name, value) in [("host", "localhost:4680")].iter().chain(headers) {
+        request.headers_mut().unwrap().insert(HeaderName::try_from(*name).unwrap(), value.parse().unwrap());
+    }
+    let router = router(app.clone()).layer(MockConnectInfo(SocketAddr::from(([127, 0, 0, 1], 1))));
+    let (parts, body) = router.oneshot(request.body(Body::from(body.to_string())).unwrap()).await.unwrap().into_parts();
+    Response::from_parts(parts, serde_json::from_slice(&to_bytes(body, usize::MAX).await.unwrap()).unwrap_or_default())
+}
+
+async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
+    send(app, &format!("GET {path}"), &[], &Value::Null).await
+}
+
+/// The status of each write route, and whether any run exists afterwards.
+async fn try_writes(app: &Arc<App>, headers: &[(&str, &str)]) -> (Vec<u16>, bool) {
+    let (plan, mut statuses) = (get(app, "/api/v1/plan").await.into_body(), Vec::new());
+    for line in WRITES {
+        statuses.push(send(app, line, headers, &plan).await.status().as_u16());
+    }
+    (statuses, get(app, "/api/v1/runs").await.body()["runs"] != json!([]))
+}
+
+async fn sign_in(app: &Arc<App>, key: &str, headers: &[(&str, &str)]) -> Response<Value> {
+    send(app, "POST /api/v1/session", headers, &json!({"key": key})).await
+}
+
+fn set_cookie(response: &Response<Value>) -> &str {
+    response.headers()[header::SET_COOKIE].to_str().unwrap()
+}
+
+#[tokio::test]
+async fn the_json_contract() {
+    let app = app(Role::Viewer);
+    let mut job = get(&app, "/api/v1/coverage/default/autoscaler?region=global").await.into_body();
+    job["nodes"].as_array_mut().unwrap().truncate(2);
+    let bodies = [get(&app, "/api/v1/coverage").await.into_body(), job, get(&app, "/api/v1/plan").await.into_body()];
+    insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
+}
+
+#[tokio::test]
+async fn a_bad_request_gets_its_cause_as_json() {
+    let app = app(Role::Viewer);
+    let mut refusals = Vec::new();
+    let reads = [
+        "coverage/shop/cache",
+        "coverage/default/none",
+        "coverage/%ff/x",
+        "coverage?region=mars",
+        "runs/x",
+        "view",
+        "x",
+    ];
+    for line in reads.map(|path| format!("GET /api/v1/{path}")).into_iter().chain(WRITES.map(String::from)) {
+        let response = send(&app, &line, &[BEARER], &json!({"format": 1})).await;
+        refusals.push(format!("{line}: {} {}", response.status().as_u16(), response.body()["error"].as_str().unwrap()));
+    }
+    insta::assert_snapshot!(refusals.join("\n"));
+    assert_eq!([get(&app, "/nodes/a").await.status(), get(&app, "/a").await.status()], [200, 404]);
+}
+
+#[tokio::test]
+async fn only_an_operator_writes() {
+    let app = app(Role::Viewer);
+    for headers in [
+        &[][..],
+        &[("authorization", "Bearer guess")],
+        &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
+    ] {
+        assert_eq!(try_writes(&app, headers).await, (vec![401, 401], false));
+    }
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![201, 409], true));
+}
+
+#[tokio::test]
+async fn read_only_has_no_write_routes_even_for_the_key() {
+    let app = app(Role::ReadOnly);
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![405, 404], false));
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 404);
+}
+
+#[tokio::test]
+async fn other_sites_and_other_names_are_refused() {
+    let app = app(Role::Viewer);
+    let foreign = [
+        ("origin", "http://evil.example"),
+        ("origin", "http://localhost:8080"),
+        ("origin", "null"),
+        ("sec-fetch-site", "same-site"),
+        ("host", "rebound.example:4680"),
+    ];
+    for header in foreign {
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403, 403], false), "{header:?}");
+        assert_eq!(
+            send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
+            403
+        );
+    }
+    assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
+    assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
+    let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
+    assert_eq!(try_writes(&app, &own).await, (vec![201, 409], true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
+    let signed = sign_in(&app(Role::Viewer), KEY, &[("origin", "https://localhost:4680")]).await;
+    let (cookie, attributes) = set_cookie(&signed).split_once("; ").unwrap();
+    assert_eq!(attributes, "HttpOnly; SameSite=Strict; Secure; Path=/; Max-Age=43200");
+
+    let headers = [(header::COOKIE, cookie.parse().unwrap())].into_iter().collect();
+    let role = |key, cookie_key, hours: i64| {
+        app_with(Role::Viewer, key, cookie_key)
+            .access
+            .role(&headers, plimsoll_shared::time::Timestamp(hours * 3_600_000))
+    };
+    assert_eq!(role(KEY, "seal", 11), Role::Operator);
+    assert_eq!([role(KEY, "seal", 13), role(KEY, "other", 0), role("rotated", "seal", 0)], [Role::Viewer; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn guessing_is_slowed() {
+    let app = app(Role::Viewer);
+    for _ in 0..10 {
+        assert_eq!(sign_in(&app, "guess", &[]).await.status(), 401);
+    }
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 429);
+    tokio::time::advance(Duration::from_secs(61)).await;
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
+}
+
+#[tokio::test]
+async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
+    let app = app(Role::Viewer);
+    let audience = Audience::everything(Role::Viewer, Redaction::default());
+    let [mut one, two] =
+        ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&Link::parse(link), audience.clone()));
+    let mut revision =
+        async |wanted| one.wait_for(|held| held.iter().any(|e| e.revision == wanted)).await.unwrap().clone().unwrap();
+    let first = revision(1).await;
+    assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
+
+    app.regions.home().region.set_regions(vec!["a".into()]);
+    revision(2).await;
+    app.regions.home().region.set_regions(vec!["b".into()]);
+    let third = revision(3).await;
+    assert!(third.message(Some(2)).starts_with(r#"{"patch":{"revision":3,"#));
+    assert!(third.message(Some(1)).starts_with(r#"{"whole":{"build":""#));
+}

@@ -238,3 +238,34 @@ async fn each<K, T, F: Future<Output = Result<Option<T>>>>(keys: Vec<K>, fetch: 
     let found: Vec<_> = stream::iter(keys).map(fetch).buffer_unordered(CONCURRENCY).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_shared::model::{Alloc, AllocStatus};
+
+    use super::*;
+
+    fn event(index: u64, eval: &str, status: AllocStatus) -> Batch {
+        let alloc = Alloc { id: "a".into(), status, ..Alloc::default() };
+        Batch { index, events: vec![Event::Alloc(Ok(AllocRecord { alloc, eval: eval.to_owned(), sized: true }))] }
+    }
+
+    #[test]
+    fn only_events_newer_than_the_list_count_and_a_new_evaluation_puts_the_version_in_doubt() {
+        let mut replica = Replica::default();
+        let alloc = Alloc { id: "a".into(), status: AllocStatus::Running, job_version: Some(3), ..Alloc::default() };
+        let items = vec![Ok(AllocRecord { alloc, eval: "first".to_owned(), sized: true })];
+        replica.replace_allocs(Listed { items, index: 10 }, &mut BTreeMap::new());
+        replica.listed.allocs = 10;
+
+        let mut after = |batch| {
+            let mut doubts = Doubts::default();
+            replica.apply(batch, &mut doubts);
+            let held = replica.cluster.alloc(&"a".into()).unwrap();
+            (held.status, held.job_version, doubts.unversioned.len())
+        };
+        assert_eq!(after(event(10, "first", AllocStatus::Pending)), (AllocStatus::Running, Some(3), 0));
+        assert_eq!(after(event(11, "first", AllocStatus::Unknown)), (AllocStatus::Unknown, Some(3), 0));
+        assert_eq!(after(event(12, "second", AllocStatus::Running)), (AllocStatus::Running, None, 1));
+    }
+}

@@ -18,10 +18,9 @@ pub fn current() -> impl IntoView {
     let live = Live::current();
     let kind = Memo::new(move |_| live.page.read().as_ref().map(std::mem::discriminant));
     move || {
-        kind.track();
         macro_rules! pages {
             ($($variant:ident => $build:expr,)*) => {
-                match live.page.get_untracked() {
+                match kind.get().and(live.page.get_untracked()) {
                     None => view! { <p class="loading">"Loading…"</p> }.into_any(),
                     $(Some(Page::$variant(first)) => {
                         // While another page arrives, this one keeps its last data.

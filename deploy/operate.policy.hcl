@@ -1,0 +1,25 @@
+# All of view.policy.hcl, and what a run needs: fence nodes, stop allocations, keep a journal.
+# On Nomad 1.11.2, add "evaluate-job" to both lists of capabilities.
+
+namespace "*" {
+  capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]
+}
+
+# The --state-namespace. A named block hides "*", so it repeats the capabilities.
+namespace "default" {
+  capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]
+
+  variables {
+    path "plimsoll/*" {
+      capabilities = ["list", "read", "write", "destroy"]
+    }
+  }
+}
+
+node {
+  policy = "write"
+}
+
+operator {
+  policy = "read"
+}

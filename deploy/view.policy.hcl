@@ -1,0 +1,25 @@
+# Lets Plimsoll show and plan, and change nothing.
+
+namespace "*" {
+  capabilities = ["list-jobs", "read-job"]
+}
+
+# The --state-namespace. A named block hides "*", so it repeats the capabilities.
+namespace "default" {
+  capabilities = ["list-jobs", "read-job"]
+
+  variables {
+    path "plimsoll/*" {
+      capabilities = ["list", "read"]
+    }
+  }
+}
+
+node {
+  policy = "read"
+}
+
+# For the scheduler's algorithm. Without it, each move fences every rival node.
+operator {
+  policy = "read"
+}

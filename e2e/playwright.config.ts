@@ -1,0 +1,23 @@
+import { defineConfig } from "@playwright/test";
+
+if (!process.env.CHROMIUM) throw new Error("CHROMIUM is not set; run these tests with scripts/test");
+
+export default defineConfig({
+  testDir: "tests",
+  outputDir: "test-results",
+  forbidOnly: Boolean(process.env.CI),
+  workers: 1,
+  timeout: 240_000,
+  globalTimeout: 1_500_000,
+  expect: { timeout: 30_000 },
+  reporter: "list",
+  use: {
+    viewport: { width: 1280, height: 800 },
+    actionTimeout: 30_000,
+    screenshot: "only-on-failure",
+    launchOptions: {
+      executablePath: process.env.CHROMIUM,
+      args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+    },
+  },
+});

@@ -1,0 +1,144 @@
+// A real Nomad, started by the lab's scripts.
+
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "@playwright/test";
+import { Child, type Env, ROOT } from "./process.ts";
+
+export const LAB = join(ROOT, "e2e/lab");
+
+export interface NodeStub {
+  ID: string;
+  Name: string;
+  Status: string;
+  SchedulingEligibility: string;
+}
+
+export interface AllocStub {
+  ID: string;
+  JobID: string;
+  NodeName: string;
+  ClientStatus: string;
+  DesiredStatus: string;
+  DeploymentStatus: { Healthy: boolean | null } | null;
+}
+
+export class Nomad {
+  constructor(
+    readonly address: string,
+    readonly dir: string,
+    readonly token = "",
+  ) {}
+
+  get port(): number {
+    return Number(new URL(this.address).port);
+  }
+
+  get env(): Env {
+    return { NOMAD_ADDR: this.address, NOMAD_TOKEN: this.token };
+  }
+
+  async api<T>(path: string, body?: unknown, method = body === undefined ? "GET" : "PUT"): Promise<T> {
+    const headers = { "X-Nomad-Token": this.token, Connection: "close" };
+    const response = await fetch(`${this.address}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+    const text = await response.text();
+    if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);
+    return JSON.parse(text || "null") as T;
+  }
+
+  /** Runs a verb of the lab's `cluster` script. */
+  async cluster(verb: string, ...args: string[]): Promise<void> {
+    const outcome = await new Child(join(LAB, "cluster"), [verb, this.dir, ...args]).ended;
+    expect(outcome.code, outcome.stderr).toBe(0);
+  }
+
+  /** Freezes the server, or lets it go on. */
+  signal(signal: "SIGSTOP" | "SIGCONT"): void {
+    process.kill(Number(readFileSync(join(this.dir, "server.pid"), "utf8")), signal);
+  }
+
+  /** Plays simulated clients, as `fleet` describes them. The caller waits for "ready", and stops it. */
+  fleet(nodes: object[]): Child {
+    const file = join(this.dir, `nodes-${crypto.randomUUID()}.json`);
+    writeFileSync(file, JSON.stringify(nodes));
+    return new Child(join(LAB, "fleet"), [`127.0.0.1:${this.port + 1}`, "--file", file, "--seconds", "600"]);
+  }
+
+  async register(job: Job): Promise<void> {
+    const namespace = job.Namespace ?? "default";
+    if (namespace !== "default") await this.api(`namespace/${namespace}`, { Name: namespace });
+    await this.api(`jobs?namespace=${namespace}`, { Job: job });
+  }
+
+  /** Registers a job, and waits until `count` copies are healthy and no deployment of it is running. */
+  async deploy(job: Job, count: number): Promise<void> {
+    await this.register(job);
+    await expect.poll(async () => (await this.healthy(job.ID)).length, { timeout: 90_000 }).toBe(count);
+    const deployments = () => this.api<{ JobID: string; Status: string }[]>("deployments?namespace=*");
+    await expect.poll(async () => (await deployments()).filter((d) => d.JobID === job.ID && d.Status === "running"), { timeout: 90_000 }).toEqual([]);
+  }
+
+  nodes(): Promise<NodeStub[]> {
+    return this.api("nodes");
+  }
+
+  async nodeId(name: string): Promise<string> {
+    const node = (await this.nodes()).find((each) => each.Name === name);
+    if (!node) throw new Error(`there is no node ${name}`);
+    return node.ID;
+  }
+
+  async setEligibility(name: string, Eligibility: "eligible" | "ineligible"): Promise<void> {
+    await this.api(`node/${await this.nodeId(name)}/eligibility`, { Eligibility });
+  }
+
+  async ineligible(): Promise<string[]> {
+    return (await this.nodes()).filter((node) => node.SchedulingEligibility !== "eligible").map((node) => node.Name).sort();
+  }
+
+  async allocs(job: string): Promise<AllocStub[]> {
+    return (await this.api<AllocStub[]>("allocations?namespace=*")).filter((alloc) => alloc.JobID === job);
+  }
+
+  /** The node of each copy that runs, and is not waiting for a verdict on its health. */
+  async healthy(job: string): Promise<string[]> {
+    const good = (alloc: AllocStub) => alloc.ClientStatus === "running" && alloc.DesiredStatus === "run" && alloc.DeploymentStatus?.Healthy !== false;
+    const judged = (alloc: AllocStub & { JobType?: string }) => alloc.JobType !== "service" || alloc.DeploymentStatus?.Healthy === true;
+    return (await this.allocs(job)).filter((alloc) => good(alloc) && judged(alloc)).map((alloc) => alloc.NodeName).sort();
+  }
+
+  /** A token with one policy of these rules. */
+  async tokenWith(rules: string): Promise<string> {
+    const Name = `policy-${crypto.randomUUID()}`;
+    await this.api(`acl/policy/${Name}`, { Name, Rules: rules });
+    return (await this.api<{ SecretID: string }>("acl/token", { Type: "client", Policies: [Name] })).SecretID;
+  }
+}
+
+export interface Job {
+  ID: string;
+  Namespace?: string;
+  [field: string]: unknown;
+}
+
+interface Extras {
+  job?: object;
+  group?: object;
+  task?: object;
+}
+
+const SECOND = 1e9;
+
+/** `path` is an ID, or a namespace and an ID with a colon between. Its task sleeps for ten minutes. */
+export function service(path: string, count: number, memory: number, extras: Extras = {}): Job {
+  const [ID, Namespace] = path.split(":").reverse();
+  const task = { Name: "main", Driver: "raw_exec", Config: { command: "sleep", args: ["600"] }, Resources: { CPU: 100, MemoryMB: memory }, ...extras.task };
+  const pace = { MinHealthyTime: SECOND, MaxParallel: 1 };
+  const group = { Name: "main", Count: count, Tasks: [task], Update: pace, Migrate: pace, ...extras.group };
+  return { ID, Namespace, Type: "service", TaskGroups: [group], ...extras.job };
+}
+
+export function system(path: string, memory: number, extras: Extras = {}): Job {
+  const group = { Migrate: undefined, ...extras.group };
+  return service(path, 1, memory, { ...extras, group, job: { Type: "system", ...extras.job } });
+}

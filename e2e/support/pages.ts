@@ -1,0 +1,73 @@
+// Using the pages as a person would.
+
+import { join } from "node:path";
+import { type Locator, type Page, expect } from "@playwright/test";
+import { KEY } from "./fixtures.ts";
+import { ROOT } from "./process.ts";
+
+export const headline = (page: Page): Locator => page.getByRole("heading", { level: 1 });
+export const notices = (page: Page): Locator => page.getByRole("complementary", { name: "Notices" });
+export const panel = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
+
+export async function signIn(page: Page): Promise<void> {
+  await page.getByRole("button", { name: "Sign in", exact: true }).first().click();
+  await page.getByLabel("Operator key").fill(KEY);
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("button", { name: "Sign out" })).toBeVisible();
+}
+
+export interface SeenCell {
+  name: string;
+  tooltip: string;
+  /** The lightness of its fill, from 0 to 255. */
+  lightness: number;
+  /** Its corner has the colour that marks a missing system job. */
+  flagged: boolean;
+}
+
+/** Walks a heatmap with the arrow keys, and reads each cell's tooltip and its pixels on the canvas. */
+export async function readHeatmap(within: Locator): Promise<SeenCell[]> {
+  const canvas = within.getByRole("application");
+  await expect.poll(() => canvas.evaluate((element: HTMLCanvasElement) => element.width === element.clientWidth)).toBe(true);
+  const count = Number(/\d+/.exec((await canvas.getAttribute("aria-label")) ?? "")?.[0]);
+  const cells: SeenCell[] = [];
+  await within.page().mouse.move(0, 0);
+  while (cells.length < count) {
+    const before = cells.at(-1)?.tooltip;
+    await canvas.press("ArrowRight");
+    const tooltip = within.getByRole("tooltip");
+    await expect.poll(() => tooltip.innerText()).not.toBe(before);
+    const [fill, corner] = await within.locator(".cursor").evaluate((cursor: HTMLElement) => {
+      const context = cursor.closest(".heatmap")?.querySelector("canvas")?.getContext("2d");
+      const pixel = (x: number, y: number) => [...(context?.getImageData(x, y, 1, 1).data ?? [])];
+      return [pixel(cursor.offsetLeft + 1, cursor.offsetTop + 1), pixel(cursor.offsetLeft + cursor.offsetWidth - 2, cursor.offsetTop + 1)];
+    });
+    const text = await tooltip.innerText();
+    const name = await tooltip.getByRole("heading").evaluate((heading) => heading.firstChild?.textContent ?? "");
+    cells.push({ name, tooltip: text, lightness: (fill[0] + fill[1] + fill[2]) / 3, flagged: corner[0] > 200 && corner[2] < 60 });
+  }
+  await canvas.press("Escape");
+  await canvas.blur();
+  return cells;
+}
+
+const LOOKS = [
+  { suffix: "phone", colorScheme: "light", width: 375 },
+  { suffix: "dark", colorScheme: "dark", width: 1280 },
+  { suffix: "light", colorScheme: "light", width: 1280 },
+] as const;
+
+/** Saves the page to `e2e/screenshots` at phone width, dark and light. It must not scroll sideways in any. */
+export async function screenshots(page: Page, name: string): Promise<void> {
+  for (const { suffix, colorScheme, width } of LOOKS) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize({ width, height: 800 });
+    await expect(page.locator("html")).toHaveAttribute("data-theme", colorScheme);
+    const settled = () => {
+      const drawn = [...document.querySelectorAll("canvas")].every((canvas) => canvas.width === canvas.clientWidth);
+      return { drawn, fits: document.documentElement.scrollWidth <= window.innerWidth };
+    };
+    await expect.poll(() => page.evaluate(settled), `${name} at ${width} px`).toEqual({ drawn: true, fits: true });
+    await page.screenshot({ path: join(ROOT, "e2e/screenshots", `${name}-${suffix}.png`), fullPage: true });
+  }
+}

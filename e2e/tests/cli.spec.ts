@@ -1,0 +1,107 @@
+// The commands, and runs that go wrong, on a real Nomad.
+
+import type { Coverage, JobCoverage, Plan } from "../support/contract.ts";
+import { expect, getJson, test } from "../support/fixtures.ts";
+import { service, system } from "../support/nomad.ts";
+import { headline, notices, panel, screenshots } from "../support/pages.ts";
+import { proxy } from "../support/proxy.ts";
+
+test("check, plan and apply close a gap", async ({ lab }) => {
+  const nomad = await lab.threeOfFour();
+  const run = (...args: string[]) => lab.run(args, nomad.env);
+  expect(await run("check")).toEqual({
+    code: 1,
+    stdout: `autoscaler  3/4  Missing from full.
+  full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.\n`,
+    stderr: "",
+  });
+  const [job] = (JSON.parse((await run("check", "autoscaler", "--json")).stdout) as Coverage).jobs;
+  expect(job).toMatchObject({ namespace: "default", job: "autoscaler", covered: 3, expected: 4, excluded: 0, unavailable: 0 });
+  expect(job.nodes[0]).toMatchObject({ name: "full", id: await nomad.nodeId("full"), state: "missing", reasons: [{ kind: "memory", group: "main", short: 156 }] });
+
+  const codes = [["--node", "spare-1"], ["--node", "full"], ["--wait", "1s"], ["--node", "nowhere"], ["nothing"], ["cache"], ["autoscaler", "--namespace", "shop"]];
+  expect(await Promise.all(codes.map(async (args) => (await run("check", ...args)).code))).toEqual([0, 1, 1, 2, 2, 2, 2]);
+
+  const saved = (await run("plan", "--goal", "coverage", "--exact", "--json")).stdout;
+  const plan = JSON.parse(saved) as Plan;
+  expect(plan).toMatchObject({ format: 1, region: "global", before: { covered: 3 }, after: { covered: 4 } });
+  expect(plan.moves).toMatchObject([{ namespace: "shop", job: "cache", from: "full", to: "spare-1", chance: 1, fence: ["full", "spare-2", "spare-3"] }]);
+
+  const apply = (text: string, ...args: string[]) => lab.run(["apply", "-", ...args], nomad.env, text);
+  const other = (await nomad.allocs("cache")).find((alloc) => alloc.ID !== plan.moves[0].alloc);
+  const refusals = [await apply(saved), await apply(saved.replace(plan.moves[0].alloc, other?.ID ?? ""), "--yes"), await apply(saved.slice(0, 200), "--yes")];
+  expect(refusals.map(({ code, stderr }) => [code, /pass --yes|has been edited|cut short/.exec(stderr)?.[0]])).toEqual([[2, "pass --yes"], [2, "has been edited"], [2, "cut short"]]);
+  expect(await nomad.api("vars")).toEqual([]);
+
+  const waiting = run("check", "--wait", "2m");
+  const applied = await apply(saved, "--yes");
+  expect([applied.code, applied.stdout]).toEqual([0, expect.stringContaining("Done: autoscaler now runs on full.")]);
+  expect((await waiting).code).toBe(0);
+  expect(await nomad.healthy("cache")).toEqual(["full", "full", "spare-1"]);
+  expect(await nomad.ineligible()).toEqual([]);
+  expect((await apply(saved, "--yes")).stderr).toContain("the cluster has changed since the plan was made");
+
+  await lab.join(nomad, { name: "tiny", memory: 64 });
+  await nomad.setEligibility("tiny", "ineligible");
+  expect([(await run("check")).code, (await run("check", "--strict")).code]).toEqual([0, 1]);
+});
+
+test("several moves free one node, one after the other", async ({ lab }) => {
+  const nomad = await lab.nomad(0, { PREEMPT: "false" });
+  await lab.join(nomad, "full");
+  await nomad.deploy(service("web", 8, 500), 8);
+  await lab.join(nomad, "a", "b", "c", "closed");
+  await nomad.deploy(system("agent", 1500), 4);
+  await nomad.setEligibility("closed", "ineligible");
+
+  const saved = (await lab.run(["plan", "--json"], nomad.env)).stdout;
+  expect((JSON.parse(saved) as Plan).moves).toHaveLength(3);
+  expect(await lab.run(["apply", "-", "--yes"], nomad.env, saved)).toMatchObject({ code: 0 });
+  expect(await nomad.healthy("web")).toEqual(["a", "b", "c", "full", "full", "full", "full", "full"]);
+  expect(await nomad.ineligible()).toEqual(["closed"]);
+});
+
+test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
+  const nomad = await lab.threeOfFour();
+  const saved = (await lab.run(["plan", "--json"], nomad.env)).stdout;
+  const gate = (request: { url?: string }) => {
+    if (request.url?.includes("/eligibility") && !interrupted) interrupted = apply.stop("SIGINT");
+    return true;
+  };
+  let interrupted: Promise<unknown> | undefined;
+  const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
+  const { code, stdout } = await apply.ended;
+  expect([code, stdout]).toEqual([1, expect.stringMatching(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/)]);
+  expect(await nomad.ineligible()).toEqual([]);
+});
+
+test("a fence that a crash leaves is judged as eligible, reported, and lifted by the next server", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour();
+  const saved = (await lab.run(["plan", "--exact", "--json"], nomad.env)).stdout;
+  const gate = async (request: { url?: string }) => !request.url?.includes("/stop") || (await apply.stop("SIGKILL"), false);
+  const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
+  await apply.ended;
+  expect(await nomad.ineligible()).toEqual(["full", "spare-2", "spare-3"]);
+  expect((await lab.run(["apply", "-", "--yes"], nomad.env, saved)).stderr).toMatch(/the run \S+ started by an operator at a terminal, holds the lock/);
+
+  const readOnly = await lab.serve(nomad.env, "--read-only");
+  await page.goto(readOnly.url);
+  await expect(notices(page)).toContainText(`nomad node eligibility -region=global -enable ${await nomad.nodeId("full")}`);
+  await expect(headline(page)).toHaveText("autoscaler 3/4");
+  const coverage = await getJson<JobCoverage>(`${readOnly.url}/api/v1/coverage/default/autoscaler`);
+  expect(coverage.nodes[0]).toMatchObject({ name: "full", state: "missing", fenced: true });
+  await screenshots(page, "stranded");
+
+  // An operator takes one of the nodes over. It is then no longer the run's to lift.
+  await nomad.setEligibility("spare-3", "eligible");
+  await nomad.setEligibility("spare-3", "ineligible");
+  await page.getByRole("link", { name: "Follow it" }).click();
+  await lab.serve(nomad.env);
+  await expect(headline(page)).toHaveText("The run was interrupted", { timeout: 90_000 });
+  await expect(panel(page, "Log")).toContainText("The fence is down.");
+  await expect(notices(page)).toBeEmpty();
+  expect(await nomad.ineligible()).toEqual(["spare-3"]);
+  expect(await nomad.allocs("cache")).toHaveLength(3);
+  await screenshots(page, "run-interrupted");
+  await expect.poll(async () => (await lab.run(["recover"], nomad.env)).stdout).toBe("No run has left a node fenced.\n");
+});

@@ -1,0 +1,147 @@
+// The picture follows Nomad, and says so when it cannot.
+
+import type { Coverage } from "../support/contract.ts";
+import { expect, getJson, test } from "../support/fixtures.ts";
+import { service, system } from "../support/nomad.ts";
+import { headline, notices, panel, screenshots } from "../support/pages.ts";
+import { proxy } from "../support/proxy.ts";
+
+test("changes reach an open page as patches, new namespaces and purges included", async ({ lab, page }) => {
+  const nomad = await lab.nomad();
+  // So long that nothing here can be the work of a periodic list.
+  const { url } = await lab.serve(nomad.env, "--resync", "1h");
+  const kinds: string[] = [];
+  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))));
+  await page.goto(url);
+  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(page.getByRole("status")).toHaveText("live");
+  await screenshots(page, "empty");
+
+  await lab.join(nomad, "one", { name: "small", memory: 200 });
+  await nomad.register(system("later:agent", 256));
+  await expect(headline(page)).toHaveText("later/agent 1/2");
+  await nomad.setEligibility("small", "ineligible");
+  await expect(headline(page)).toHaveText("later/agent 1/1, 1 ineligible");
+  await expect(page.locator(".lead .mark")).toHaveAccessibleName("warning");
+
+  await nomad.api("job/agent?namespace=later&purge=true", undefined, "DELETE");
+  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(page.locator(".stats")).toContainText(/Allocations\s*0 /);
+  expect(kinds.filter((kind) => kind === "patch").length).toBeGreaterThanOrEqual(3);
+});
+
+test("what Nomad removes without an event goes at the next list", async ({ lab, page }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "stays");
+  const leaving = await lab.join(nomad, "goes");
+  await page.goto(`${(await lab.serve(nomad.env, "--resync", "2s")).url}/nodes/goes`);
+  await expect(headline(page)).toHaveText("goes lacks no system job");
+  await leaving.stop();
+  await nomad.api(`node/${await nomad.nodeId("goes")}/purge`, {});
+  await expect(headline(page)).toHaveText("There is no node named goes");
+});
+
+test("without an event stream it polls, and says so", async ({ lab, page }) => {
+  const nomad = await lab.nomad(0, { EVENTS: "false" });
+  await lab.join(nomad, "one");
+  await page.goto((await lab.serve(nomad.env, "--resync", "1h")).url);
+  await expect(notices(page)).toContainText("Polling Nomad.");
+  await nomad.register(system("agent", 8192));
+  await expect(headline(page)).toHaveText("agent 0/1");
+});
+
+test("while Nomad is away or hung, the last picture stays under a banner", async ({ lab, page }) => {
+  const nomad = await lab.nomad();
+  const fleet = await lab.join(nomad, "one");
+  await nomad.deploy(system("agent", 256), 1);
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(url);
+  await expect(headline(page)).toHaveText("Every system job is where it should be");
+
+  await fleet.stop();
+  await nomad.cluster("stop-server");
+  await expect(notices(page)).toContainText(/This picture is \d+ s old\. Cannot connect to Nomad at .*NOMAD_ADDR/);
+  await expect(panel(page, "System jobs")).toContainText("1/1");
+  await expect(page.locator(".mark.good")).toHaveCount(0);
+  expect((await getJson<Coverage>(`${url}/api/v1/coverage`)).complete).toBe(false);
+  expect((await fetch(`${url}/api/v1/plan`)).status).toBe(409);
+  await screenshots(page, "nomad-away");
+
+  await nomad.cluster("start-server");
+  await lab.join(nomad, "one", "two");
+  await expect(panel(page, "System jobs")).toContainText("2/2");
+  await expect(notices(page)).toBeEmpty();
+
+  nomad.signal("SIGSTOP");
+  await expect(notices(page)).toContainText("timed out").finally(() => nomad.signal("SIGCONT"));
+  await expect(page.getByRole("status")).toHaveText("live");
+});
+
+test("started before Nomad, it waits and then fills in", async ({ lab, page }) => {
+  const nomad = await lab.nomad();
+  await nomad.cluster("stop-server");
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(url);
+  await expect(headline(page)).toHaveText("There is no picture of the cluster yet");
+  await expect(notices(page)).toContainText("check NOMAD_ADDR");
+  expect([(await fetch(`${url}/healthz`)).status, (await fetch(`${url}/readyz`)).status]).toEqual([200, 503]);
+  await screenshots(page, "no-picture");
+
+  await nomad.cluster("start-server");
+  await expect(headline(page)).toHaveText("There are no system jobs");
+  expect((await fetch(`${url}/readyz`)).status).toBe(200);
+});
+
+test("bare NaN and Inf are read, in lists and in events", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour();
+  const spoiled = new Set<string>();
+  const rewrite = (body: string, path: string) =>
+    body.replaceAll('"ClientStatus":', (field) => {
+      spoiled.add(path.split("?")[0]);
+      return `"Scores":{"NormScore":+Inf.0,"binpack":NaN,"spread":-Inf},${field}`;
+    });
+  await page.goto((await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) }, "--resync", "1h")).url);
+  await expect(headline(page)).toHaveText("autoscaler 3/4");
+  await lab.join(nomad, "new");
+  await expect(headline(page)).toHaveText("autoscaler 4/5");
+  await expect(notices(page)).toBeEmpty();
+  expect([...spoiled]).toEqual(expect.arrayContaining(["/v1/allocations", "/v1/event/stream"]));
+});
+
+test("one unreadable object is reported, and does not take the rest with it", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour();
+  await nomad.deploy(service("odd", 1, 77), 1);
+  const [odd] = await nomad.allocs("odd");
+  let broken = true;
+  const rewrite = (body: string) => (broken ? body.replaceAll('"MemoryMB":77', '"MemoryMB":"a lot"') : body);
+  const env = { NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) };
+  await page.goto((await lab.serve(env, "--resync", "2s")).url);
+  await expect(notices(page)).toContainText(`allocation ${odd.ID} (AllocatedResources.Tasks.main.Memory.MemoryMB has an unexpected value)`);
+  await expect(headline(page)).toHaveText("autoscaler 3/4");
+  await expect(page.getByRole("link", { name: "Review the move" })).toHaveCount(0);
+  expect((await lab.run(["check"], env)).code).toBe(2);
+
+  broken = false;
+  await expect(notices(page)).toBeEmpty();
+  await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
+});
+
+test("each federated region has its own picture", async ({ lab, page }) => {
+  const home = await lab.nomad();
+  const other = await lab.nomad(1, { REGION: "eu", JOIN: `${home.port}` });
+  await expect.poll(() => home.api("regions")).toEqual(["eu", "global"]);
+  await other.deploy(system("agent", 64), 1);
+  const { url } = await lab.serve(home.env);
+  await page.goto(url);
+  await expect(headline(page)).toHaveText("There are no system jobs");
+
+  await page.getByLabel("Region").selectOption("eu");
+  await panel(page, "System jobs").getByRole("link", { name: "agent" }).click();
+  await expect(page).toHaveURL(`${url}/coverage/default/agent?region=eu`);
+  await expect(headline(page)).toHaveText("agent 1/1");
+  expect(await getJson(`${url}/api/v1/plan?region=eu`)).toMatchObject({ region: "eu" });
+  expect(JSON.parse((await lab.run(["snapshot"], { ...home.env, NOMAD_REGION: "eu" })).stdout)).toMatchObject({ region: "eu" });
+
+  await page.goto(`${url}/?region=mars`);
+  await expect(headline(page)).toHaveText("There is no region mars");
+});

@@ -1,0 +1,158 @@
+// The pages: the demo, links, access, and what a page does when its server cannot be reached.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import type { Plan, Runs } from "../support/contract.ts";
+import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
+import { service, system } from "../support/nomad.ts";
+import { headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
+import { Child, freePorts } from "../support/process.ts";
+
+test("the demo needs no Nomad, says so on every page, and runs a plan", async ({ lab, page }) => {
+  const { url } = await lab.serve({ PLIMSOLL_OPERATOR_KEY: "" }, "--demo");
+  const pages = { overview: "", placement: "placement", coverage: "coverage", job: "coverage/platform/ingress", node: "nodes/shop-12", rebalance: "rebalance" };
+  for (const [name, path] of Object.entries(pages)) {
+    await page.goto(`${url}/${path}`);
+    await expect(page.getByRole("status")).toHaveText("demo");
+    await expect(notices(page)).toContainText("This is a demo.");
+    await screenshots(page, `demo-${name}`);
+  }
+
+  await page.getByRole("link", { name: "Overview" }).click();
+  await panel(page, "Gaps of autoscaler").getByRole("link", { name: "Review the move" }).click();
+  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Move 1 allocation" }).click();
+  await expect(headline(page)).toHaveText("Done: autoscaler now runs on shop-12");
+  await expect(panel(page, "Coverage now")).toContainText("12/12");
+  await page.getByRole("link", { name: "Rebalance" }).click();
+  await expect(panel(page, "Recent runs")).toContainText("Done: autoscaler now runs on shop-12");
+});
+
+test("the heatmap's state is in the URL, and a cell leads to its node", async ({ lab, page }) => {
+  const { url } = await lab.serve({}, "--demo");
+  await page.goto(`${url}/placement`);
+  const map = panel(page, "Placement");
+  const byPool = await readHeatmap(map);
+  await page.getByRole("link", { name: "CPU" }).click();
+  await page.getByRole("link", { name: "Datacenter" }).click();
+  await expect(page).toHaveURL(`${url}/placement?metric=cpu&group=datacenter`);
+  await page.reload();
+  await expect(map).toContainText("CPU allocated");
+  const byDatacenter = await readHeatmap(map);
+  expect(byDatacenter.slice(0, 20).every((cell) => cell.tooltip.includes("eu-north"))).toBe(true);
+  const lightness = (cells: typeof byPool) => cells.find((cell) => cell.name === "shop-12")?.lightness ?? NaN;
+  expect(lightness(byDatacenter), "shop-12 is full of memory, not of CPU").toBeGreaterThan(lightness(byPool) + 50);
+
+  await map.getByRole("application").hover({ position: { x: 30, y: 50 } });
+  await expect(page.getByRole("tooltip")).toContainText(byDatacenter[0].name);
+  await page.screenshot({ path: "e2e/screenshots/tooltip-light.png" });
+  await page.mouse.down();
+  await page.mouse.up();
+  await expect(page).toHaveURL(`${url}/nodes/${byDatacenter[0].name}`);
+  await expect(panel(page, "Room")).toContainText(/Memory MB\s*8,704\s*512/);
+  await page.goBack();
+  await expect(page.getByRole("link", { name: "CPU" })).toHaveAttribute("aria-current", "true");
+});
+
+test("names from the cluster stay text, in pages, links and SVG", async ({ lab, page }) => {
+  const [node, job] = [`a/b %2541 <img src=x onerror=alert(1)> & "ü" 節点?#`, `x/%41&<b>"?#+`];
+  const nomad = await lab.nomad();
+  await lab.join(nomad, node);
+  await nomad.deploy(service(`web/${job}`, 2, 2000), 2);
+  await lab.join(nomad, { name: "spare", datacenter: "<script>" });
+  await nomad.deploy(system(job, 256), 1);
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(url);
+
+  await panel(page, "System jobs").getByRole("link", { name: job }).click();
+  await page.reload();
+  await expect(headline(page)).toHaveText(`${job} 1/2`);
+  await panel(page, "Missing").getByRole("link", { name: node }).click();
+  await page.reload();
+  await expect(headline(page)).toHaveText(`${node} lacks ${job}`);
+  await page.getByRole("link", { name: "Review the move" }).click();
+  await page.reload();
+  await expect(headline(page)).toHaveText(`One move makes room for ${job} on ${node}`);
+  await screenshots(page, "odd-names");
+  await signIn(page);
+  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Move 1 allocation" }).click();
+  await expect(headline(page)).toHaveText(`Done: ${job} now runs on ${node}`);
+  await expect(page.locator("main img")).toHaveCount(0);
+
+  const svg = await (await fetch(`${url}/heatmap.svg?group=datacenter`)).text();
+  const elements = await page.evaluate((text) => [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => each.tagName), svg);
+  expect([...new Set(elements)].sort()).toEqual(["rect", "svg", "text"]);
+  expect(svg).toContain("&lt;script&gt;");
+});
+
+test("a page polls where its socket is blocked, and says when its server has gone", async ({ lab, page, log }) => {
+  log.allow(/ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
+  const env = { PLIMSOLL_LISTEN: `127.0.0.1:${await freePorts(1)}` };
+  const { url, child } = await lab.serve(env, "--demo");
+  await page.routeWebSocket(/./, (socket) => socket.close());
+  await page.goto(`${url}/coverage/default/autoscaler`);
+  await expect(headline(page)).toHaveText("autoscaler 11/12");
+  const plan = await getJson<Plan>(`${url}/api/v1/plan?job=autoscaler`);
+  await page.request.post(`${url}/api/v1/runs`, { data: plan, headers: { Authorization: `Bearer ${KEY}` } });
+  await expect(headline(page)).toHaveText("autoscaler 12/12");
+
+  await child.stop();
+  await expect(notices(page)).toContainText("Plimsoll's server does not answer.");
+  await expect(page.locator("main")).toHaveClass("stale");
+  await screenshots(page, "server-gone");
+  await lab.serve(env, "--demo");
+  await expect(headline(page)).toHaveText("autoscaler 11/12");
+  await expect(page.locator("main")).not.toHaveClass("stale");
+});
+
+test("another site cannot use an operator's sign-in", async ({ lab, page, log }) => {
+  log.allow(/403|CORS|ERR_FAILED/);
+  const { url } = await lab.serve({}, "--demo");
+  await page.goto(url);
+  await signIn(page);
+
+  // Another port of the same host: the cookie is sent along, so only the origin check stands in the way.
+  const site = createServer((_, response) => response.end("<!doctype html><title>Another site</title>"));
+  await once(site.listen(0, "127.0.0.1"), "listening");
+  lab.atEnd(() => Promise.resolve(site.close().closeAllConnections()));
+  await page.goto(`http://127.0.0.1:${(site.address() as AddressInfo).port}`);
+  const body = JSON.stringify(await getJson<Plan>(`${url}/api/v1/plan`));
+  const answered = page.waitForResponse(`${url}/api/v1/runs`);
+  const socket = await page.evaluate(
+    async ({ url, body }) => {
+      await fetch(`${url}/api/v1/runs`, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(() => undefined);
+      const socket = new WebSocket(`${url.replace("http", "ws")}/api/v1/live?link=/`);
+      return new Promise((done) => ([socket.onmessage, socket.onerror] = [() => done("open"), () => done("refused")]));
+    },
+    { url, body },
+  );
+  expect([(await answered).status(), socket]).toEqual([403, "refused"]);
+  expect((await getJson<Runs>(`${url}/api/v1/runs`)).runs).toEqual([]);
+});
+
+test("the sign-in link goes to a terminal only, and works once", async ({ lab, page, visitor, log }) => {
+  log.allow(/401/);
+  const piped = await lab.serve({}, "--demo");
+  await getJson(`${piped.url}/api/v1/coverage`);
+  expect(piped.child.stderr).not.toContain("#code=");
+
+  // Ending Python closes the terminal, which ends Plimsoll.
+  const onTerminal = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", PLIMSOLL, "--demo", "--listen", "127.0.0.1:0"];
+  const link = await lab.own(new Child("python3", onTerminal, { PLIMSOLL_OPERATOR_KEY: KEY })).printed(/(http\S+#code=\w+)\s/);
+  await page.goto(link);
+  await expect(page.getByRole("button", { name: "Sign out" })).toBeVisible();
+  expect([page.url().includes("code"), await page.evaluate(() => document.cookie)]).toEqual([false, ""]);
+
+  await visitor.goto(link);
+  await expect(visitor.getByRole("alert")).toContainText("That sign-in link is used up");
+  await screenshots(visitor, "sign-in");
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expect(page.getByRole("banner").getByRole("button", { name: "Sign in" })).toBeVisible();
+});
+
+test("off loopback, who may look must be chosen", async ({ lab }) => {
+  const { code, stderr } = await lab.run(["--demo", "--listen", "0.0.0.0:0"]);
+  expect([code, stderr]).toEqual([2, expect.stringContaining("--viewers anyone")]);
+});
