@@ -130,6 +130,14 @@ mod tests {
     }
 
     #[test]
+    fn a_snapshot_of_format_one_opens_whole() {
+        let cluster = parse::<Snapshot>(include_bytes!("../fixtures/snapshot-1.json.gz")).unwrap().into_cluster();
+        assert_eq!((cluster.nodes.len(), cluster.jobs.len(), cluster.allocs().count()), (12, 2, 14));
+        let plan = plimsoll_shared::fixtures::plan(&cluster, &Default::default()).unwrap();
+        assert_eq!((plan.before.covered, plan.after.covered, plan.moves[0].memory), (11, 12, 1332));
+    }
+
+    #[test]
     fn a_refusal_names_the_cause_and_the_next_step() {
         let refusals = [
             refusal::<Plan>(" \n"),

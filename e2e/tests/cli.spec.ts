@@ -61,6 +61,20 @@ test("several moves free one node, one after the other", async ({ lab }) => {
   expect(await nomad.ineligible()).toEqual(["closed"]);
 });
 
+test("no move is offered that would let Nomad evict a bystander", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "full");
+  await nomad.deploy(service("web", 3, 1000), 3);
+  await nomad.deploy(service("bystander", 1, 1000, { job: { Priority: 20 } }), 1);
+  await lab.join(nomad, { name: "spare", memory: 16384 });
+  await nomad.deploy(system("agent", 2000), 1);
+  expect((await lab.run(["plan"], nomad.env)).stdout).toContain("Nomad could evict bystander.main[0] to take the rest for agent");
+
+  // The danger is real: this is what the first of the two moves would do.
+  await nomad.api("job/web/scale", { Count: 2, Target: { Group: "main" } });
+  await expect.poll(async () => (await nomad.allocs("bystander")).map((alloc) => alloc.DesiredStatus)).toContain("evict");
+});
+
 test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
   const nomad = await lab.threeOfFour();
   const saved = (await lab.run(["plan", "--json"], nomad.env)).stdout;

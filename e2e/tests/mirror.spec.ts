@@ -26,7 +26,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
 
   await nomad.api("job/agent?namespace=later&purge=true", undefined, "DELETE");
   await expect(headline(page)).toHaveText("There are no system jobs");
-  await expect(page.locator(".stats")).toContainText(/Allocations\s*0 /);
+  await expect(page.locator(".stats")).toContainText("Allocations0");
   expect(kinds.filter((kind) => kind === "patch").length).toBeGreaterThanOrEqual(3);
 });
 
@@ -124,6 +124,21 @@ test("one unreadable object is reported, and does not take the rest with it", as
   broken = false;
   await expect(notices(page)).toBeEmpty();
   await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
+});
+
+test("a job whose ID looks like one of Nomad's routes is read like any other", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "one");
+  const ids = ["infra/deployment", "infra/summary", "team/evaluate", "team/versions"];
+  for (const id of ids) await nomad.register(system(id, 8192));
+  await nomad.register(system("infra/summary", 9000));
+  const { code, stdout, stderr } = await lab.run(["check", "--json"], nomad.env);
+  const shorts = (JSON.parse(stdout) as Coverage).jobs.map((job) => [job.job, job.nodes[0].reasons[0].short]);
+  expect({ code, stderr, shorts }).toEqual({ code: 1, stderr: "", shorts: ids.map((id) => [id, id === "infra/summary" ? 4904 : 4096]) });
+
+  await nomad.register(system("..", 64));
+  const unaddressable = await lab.run(["check"], nomad.env);
+  expect(unaddressable).toMatchObject({ code: 2, stderr: expect.stringContaining("Left out: job ..") as unknown, stdout: expect.stringContaining("infra/summary") as unknown });
 });
 
 test("each federated region has its own picture", async ({ lab, page }) => {

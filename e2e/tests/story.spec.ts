@@ -1,5 +1,7 @@
 // The main job, on twelve real client agents that run real tasks: see 11/12, see why, fix it.
 
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Plan } from "../support/contract.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { service, system } from "../support/nomad.ts";
@@ -9,10 +11,14 @@ const NAMES = Array.from({ length: 12 }, (_, index) => `node-${String(index + 1)
 
 test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor }) => {
   test.setTimeout(420_000);
+  const released = join(lab.dir, "released");
   const nomad = await test.step("a service takes the memory of one node, and a system job runs on the other eleven", async () => {
     const nomad = await lab.nomad();
     await nomad.cluster("start-node", "12");
-    await nomad.deploy(service("shop:cache", 3, 1332), 3);
+    // A copy that is told to stop lingers until this file exists, so that the move can be seen half done.
+    const script = `trap 'until [ -e ${released} ]; do sleep 0.1; done; exit' INT TERM; sleep 600 & wait`;
+    const task = { Config: { command: "sh", args: ["-c", script] }, KillTimeout: 30e9 };
+    await nomad.deploy(service("shop:cache", 3, 1332, { task }), 3);
     for (let number = 1; number <= 11; number++) await nomad.cluster("start-node", `${number}`);
     await expect.poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length, { timeout: 120_000 }).toBe(12);
     await nomad.deploy(system("autoscaler", 256), 11);
@@ -71,7 +77,9 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
     await page.getByRole("button", { name: "Move 1 allocation" }).click();
     await expect(headline(page)).toHaveText("Moving shop/cache.main[0] off node-12");
     await expect(panel(page, "Log")).toContainText(/Fenced node-12\..*Stopped shop\/cache\.main\[0\] on node-12\..*The fence is down\./);
-    await page.screenshot({ path: "e2e/screenshots/story-4-running-light.png" });
+    await expect(panel(page, "Coverage now")).toContainText("11/12");
+    await screenshots(page, "story-4-running");
+    writeFileSync(released, "");
 
     await expect(headline(page)).toHaveText("Done: autoscaler now runs on node-12", { timeout: 90_000 });
     await expect(panel(page, "Coverage now")).toContainText("12/12");

@@ -14,7 +14,7 @@ use plimsoll_shared::run::Run;
 use plimsoll_shared::view::{Outcome, Plan};
 use plimsoll_shared::words;
 
-use super::plan::describe;
+use super::plan::{LARGEST_FENCE, describe};
 use super::source::{State, own_job};
 use super::{TROUBLE_FOUND, output, termination, variable};
 use crate::clock::{Clock, rfc3339};
@@ -54,7 +54,8 @@ pub struct Recover {
 }
 
 fn rebalancer(state: &State, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
-    let limits = Limits { own_job: own_job(), ..Limits::default() };
+    // The plan has its own cap on the fence.
+    let limits = Limits { own_job: own_job(), max_fence: LARGEST_FENCE.into() };
     Ok(Rebalancer::new(Arc::new(state.control()?), region, Clock::System, limits))
 }
 
@@ -117,8 +118,10 @@ fn tell(run: &Run, told: &mut usize) {
 impl Recover {
     pub async fn run(self) -> Result<ExitCode> {
         let runs = rebalancer(&self.state, Arc::default())?.recover().await?;
-        let lines =
-            runs.iter().map(|run| format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail));
+        let lines = runs.iter().flat_map(|run| {
+            let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
+            std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))
+        });
         output::lines(lines.chain(["No run has left a node fenced.".to_owned()]))?;
         Ok(ExitCode::SUCCESS)
     }

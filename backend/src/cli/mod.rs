@@ -32,6 +32,8 @@ Connection:
   NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
   NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. All namespaces are always read.
 
+Each flag can also be set by a variable: --read-only by PLIMSOLL_READ_ONLY=true, and so on.
+
 Examples:
   plimsoll --demo                    Look around, with no Nomad
   plimsoll                           Serve the dashboard for NOMAD_ADDR
@@ -120,8 +122,8 @@ fn command() -> clap::Command {
         };
         match (std::env::var_os(&name), arg.get_action()) {
             (Some(value), _) if value.is_empty() => arg,
-            (_, ArgAction::SetTrue) => arg.env(name).value_parser(BoolishValueParser::new()),
-            _ => arg.env(name),
+            (_, ArgAction::SetTrue) => arg.env(name).hide_env(true).value_parser(BoolishValueParser::new()),
+            _ => arg.env(name).hide_env(true),
         }
     };
     Cli::command().mut_args(with_variable).mut_subcommands(|subcommand| subcommand.mut_args(with_variable))

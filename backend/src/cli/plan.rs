@@ -13,6 +13,9 @@ use plimsoll_shared::words;
 use super::output;
 use super::source::{Source, own_job};
 
+/// A larger one would not fit a journal.
+pub const LARGEST_FENCE: u8 = 200;
+
 const AFTER_HELP: &str = "\
 Exit code:
   0  A plan was printed, even if it has no moves
@@ -24,14 +27,13 @@ Examples:
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Goal {
-    /// Make room for system jobs on the nodes that are too full for them
     Coverage,
 }
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Planning {
-    /// What the moves are for
+    /// What the moves are for: coverage makes room for system jobs on nodes that are too full
     #[arg(long, value_delimiter = ',', default_value = "coverage")]
     goal: Vec<Goal>,
     /// Close the gaps of this system job only
@@ -61,7 +63,7 @@ pub struct Planning {
 #[derive(Args)]
 pub struct Fencing {
     /// Offer no move that makes more than this many nodes ineligible while Nomad decides
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u8).range(1..=200))]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u8).range(1..=i64::from(LARGEST_FENCE)))]
     max_fence: u8,
 }
 
@@ -110,7 +112,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             String::new(),
             format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
             format!("   {}", planned.why),
-            format!("   With a chance of {}, it lands on {}.", words::percent(planned.chance), planned.destination()),
+            format!("   It lands on {}.", planned.destination()),
             format!("   Ineligible while Nomad decides: {}.", words::list(&planned.fence, 8)),
         ]);
     }

@@ -30,7 +30,6 @@ PLIMSOLL_LOG sets the log's level, such as debug or warn.";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Viewers {
-    /// Anyone who reaches the port
     Anyone,
 }
 
@@ -40,7 +39,7 @@ pub struct Serve {
     /// The address and port to listen on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
     listen: String,
-    /// Who may look. Must be chosen to listen off loopback
+    /// Who may look, of those who reach the port. Must be chosen to listen off loopback
     #[arg(long, value_name = "WHO")]
     viewers: Option<Viewers>,
     /// Answer to this host name, such as a proxy's. Without any, a server on loopback answers only to
@@ -77,7 +76,7 @@ impl Serve {
         let anyone = match &regions.home().rebalancer {
             None => Role::ReadOnly,
             // Nothing real can be harmed, and a demo is for trying.
-            Some(_) if self.source.demo && operator_key.is_none() => Role::Operator,
+            Some(_) if self.source.demo && operator_key.is_none() => Role::Guest,
             Some(_) => Role::Viewer,
         };
         let mut access = Access::new(anyone, operator_key, variable("PLIMSOLL_COOKIE_KEY"))?;

@@ -10,10 +10,10 @@ use plimsoll_shared::present::{Audience, Redaction, Situation};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
 
-use super::variable;
+use super::{output, variable};
 use crate::files;
 use crate::nomad::{Client, Connection, NomadControl};
-use crate::rebalance::{self, Control};
+use crate::rebalance::{Control, Journals};
 
 const DEMO: &[u8] = include_bytes!("../../demo/cluster.json.gz");
 
@@ -59,6 +59,9 @@ impl Source {
 
     pub fn open(&self) -> Result<Reader> {
         let Some(snapshot) = self.recording()? else { return Ok(Reader::Live(self.state.control()?)) };
+        if self.demo {
+            output::aside("This is the demo's cluster.");
+        }
         let feed = Feed::Snapshot { taken_at: snapshot.taken_at };
         Ok(Reader::Recorded(Situation {
             analysis: Some(Analysis::new(snapshot.into_cluster())),
@@ -81,8 +84,7 @@ impl Reader {
         };
         let mut cluster = control.picture().await?;
         // A token that may not read the journals sees a fenced node as an ineligible one.
-        let runs = rebalance::read_runs(control).await.unwrap_or_default();
-        cluster.set_fences(runs.iter().map(|(run, _)| run));
+        cluster.set_fences(Journals::read(control).await.unwrap_or_default().runs());
         Ok(Situation { analysis: Some(Analysis::new(cluster)), feed: Feed::Streaming, ..Situation::default() })
     }
 }

@@ -72,7 +72,7 @@ impl Access {
         let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
         match (self.session(headers, now), bearer) {
             (Some(session), _) => Ok(session.name),
-            _ if self.anyone == Role::Operator => Ok("a visitor".to_owned()),
+            _ if self.anyone.may_write() => Ok("a visitor".to_owned()),
             (None, Some(key)) => self.verify(&Credential::Key(key.to_owned()), peer, now),
             (None, None) => Err(ApiError::new(
                 StatusCode::UNAUTHORIZED,

@@ -59,7 +59,8 @@ impl From<StartError> for ApiError {
         let status = match error {
             StartError::Rejected(Rejection::Stale(_) | Rejection::Unsound(_))
             | StartError::Busy(_)
-            | StartError::Stranded(_) => StatusCode::CONFLICT,
+            | StartError::Stranded(_)
+            | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) | StartError::TooLarge(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StartError::Nomad(_) => StatusCode::BAD_GATEWAY,
             StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,

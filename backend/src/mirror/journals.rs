@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_shared::names::RunId;
+use plimsoll_shared::run::Run;
 use tokio::time::sleep;
 
 use crate::nomad::{Error, Result, Variables};
@@ -35,8 +36,10 @@ async fn catch_up(
 ) -> Result<u64> {
     let (listed, index) = variables.journals(after).await?;
     for (id, _) in listed.iter().rev().filter(|(id, index)| seen.get(id) != Some(index)) {
-        if let Some(run) = variables.read(id).await?.and_then(|entry| entry.run(id)) {
-            region.put_run(&run);
+        match variables.read(id).await?.map(|entry| Run::from_journal(&entry.text, entry.stamp)) {
+            Some(Ok(run)) => region.put_run(&run),
+            Some(Err(error)) => tracing::warn!(run = %id, "passing over a journal: {error}"),
+            None => {}
         }
     }
     seen.keys().filter(|id| !listed.contains_key(id)).for_each(|pruned| region.remove_run(pruned));

@@ -3,7 +3,9 @@
 mod journals;
 mod replica;
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::Feed;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::journals::watch_journals;
@@ -21,7 +23,9 @@ use crate::clock::Clock;
 use crate::nomad::{Batch, Client, Error, EventStream, Result};
 use crate::region::Region;
 
-/// How often to ask for what the stream never reports. It also shows soon that Nomad has hung.
+/// How long events are held back while the job versions that they lack are fetched.
+const SETTLING: Duration = Duration::from_millis(200);
+/// How often to ask for the scheduler's settings, which the stream never reports.
 const GLANCE: Duration = Duration::from_secs(5);
 /// The least pause between two lists. On a large cluster it grows, so that listing takes at most a
 /// fifth of the time.
@@ -37,7 +41,7 @@ pub struct Mirror {
     /// How often to list everything, for what is collected or purged without an event.
     resync: Duration,
     replica: Replica,
-    /// When the picture was last known to be right.
+    /// When a list, an event or a heartbeat last showed the picture to be right.
     confirmed: Option<Timestamp>,
     /// No list is started before this.
     rested: Instant,
@@ -83,9 +87,16 @@ impl Mirror {
         // The survey comes first: a namespace made after it is noticed, and the stream then renewed.
         self.replica.survey(&self.client).await?;
         self.region.set_regions(self.client.regions().await?);
-        match self.client.subscribe().await? {
-            Some(stream) => self.follow(stream).await,
-            None => self.poll().await,
+        let sentinel = sentinel(self.client.clone(), self.replica.namespaces().clone());
+        let keeping_up = async {
+            match self.client.subscribe().await? {
+                Some(stream) => self.follow(stream).await,
+                None => self.poll().await,
+            }
+        };
+        tokio::select! {
+            end = sentinel => end,
+            end = keeping_up => end,
         }
     }
 
@@ -97,13 +108,9 @@ impl Mirror {
             self.publish(Feed::Streaming);
             tokio::select! {
                 first = queue.recv() => {
-                    let mut doubts = Doubts::default();
                     // Without a first, the reader has been overrun.
                     let waiting = std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE);
-                    for batch in std::iter::once(first.ok_or(End::Renew)?).chain(waiting) {
-                        self.replica.apply(batch?, &mut doubts);
-                    }
-                    if self.replica.settle(&self.client, doubts).await? {
+                    if self.apply(std::iter::once(first.ok_or(End::Renew)?).chain(waiting).collect()).await? {
                         relist_at = relist_at.min(self.rested);
                     }
                 }
@@ -115,6 +122,24 @@ impl Mirror {
                     self.replica.survey(&self.client).await?;
                     relist_at = self.relist().await? + self.resync;
                 }
+            }
+        }
+    }
+
+    /// True if a relist is called for.
+    async fn apply(&mut self, batches: Vec<Result<Batch>>) -> Result<bool> {
+        let mut doubts = Doubts::default();
+        for batch in batches {
+            self.replica.apply(batch?, &mut doubts);
+            self.confirmed = Some(self.clock.now());
+        }
+        let unsettled = self.replica.cluster().clone();
+        let mut settling = pin!(self.replica.settle(&self.client, doubts));
+        match timeout(SETTLING, &mut settling).await {
+            Ok(result) => result,
+            Err(_) => {
+                self.region.set_cluster(unsettled, Feed::Streaming);
+                settling.await
             }
         }
     }
@@ -137,24 +162,38 @@ impl Mirror {
     async fn relist(&mut self) -> Result<Instant> {
         let began = Instant::now();
         self.replica.relist(&self.client).await?;
+        self.confirmed = Some(self.clock.now());
         self.rested = Instant::now() + POLL.max(4 * began.elapsed());
         Ok(Instant::now())
     }
 
-    async fn glance(&mut self) -> Result<(), End> {
-        let (namespaces, scheduler) = tokio::try_join!(self.client.namespaces(), self.client.scheduler())?;
+    async fn glance(&mut self) -> Result<()> {
+        let scheduler = self.client.scheduler().await?;
         self.replica.edit_facts(|facts| facts.scheduler = scheduler);
-        // A stream never hears of namespaces that were made after it began.
-        if namespaces == *self.replica.namespaces() { Ok(()) } else { Err(End::Renew) }
+        Ok(())
     }
 
-    fn publish(&mut self, feed: Feed) {
+    fn publish(&self, feed: Feed) {
         if !self.region.situation().feed.is_current() {
             let cluster = self.replica.cluster();
             tracing::info!(region = cluster.facts.region, nodes = cluster.nodes.len(), "mirroring Nomad");
         }
-        self.confirmed = Some(self.clock.now());
         self.region.set_cluster(self.replica.cluster().clone(), feed);
+    }
+}
+
+/// Ends the connection when the namespaces change, since a stream never hears of new ones. It keeps
+/// asking whatever else is going on, so it is also what shows within seconds that Nomad has hung.
+async fn sentinel(client: Client, known: BTreeSet<String>) -> Result<Infallible, End> {
+    let mut after = None;
+    loop {
+        let (namespaces, index) = client.namespaces(after).await?;
+        if namespaces != known {
+            return Err(End::Renew);
+        }
+        after = Some(index);
+        // A proxy that drops the index would otherwise make this a hot loop.
+        sleep(SETTLING).await;
     }
 }
 

@@ -59,7 +59,7 @@ impl Replica {
     /// Reads what holds for the region as a whole, and how much of it the token sees.
     pub async fn survey(&mut self, client: &Client) -> Result<()> {
         let servers = client.servers().await?;
-        let (namespaces, scheduler) = tokio::try_join!(client.namespaces(), client.scheduler())?;
+        let ((namespaces, _), scheduler) = tokio::try_join!(client.namespaces(None), client.scheduler())?;
         let sight = client.sight(&namespaces, &servers.versions).await?;
         self.namespaces = namespaces;
         self.edit_facts(|facts| {
@@ -88,7 +88,7 @@ impl Replica {
         let moved_jobs =
             jobs.items.iter().flatten().flatten().filter(|(key, index)| self.job_indexes.get(key) != Some(index));
         let moved_jobs = moved_jobs.map(|(key, _)| key.clone()).collect();
-        let job_details = each(moved_jobs, |key: JobKey| async move { readable_job(client, &key).await }).await?;
+        let job_details = each(moved_jobs, |key: JobKey| listed_job(client, key)).await?;
 
         self.listed = Indexes {
             nodes: nodes.index,
@@ -179,7 +179,7 @@ impl Replica {
         }
         let deregistered = doubts.deregistered.into_iter().collect_vec();
         let asked = deregistered.len();
-        let remaining = each(deregistered, |key: JobKey| async move { readable_job(client, &key).await }).await?;
+        let remaining = each(deregistered, |key: JobKey| async move { client.job(&key).await }).await?;
         Ok(doubts.unreadable || remaining.len() < asked)
     }
 
@@ -219,11 +219,13 @@ fn sized(record: AllocRecord) -> Reading<AllocRecord> {
     Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() })
 }
 
-/// A job that may be listed but not read is left out. The survey has found the sight to be partial.
-async fn readable_job(client: &Client, key: &JobKey) -> Result<Option<Reading<(Job, u64)>>> {
-    match client.job(key).await {
+async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {
+    match client.job(&key).await {
+        // The survey has found the sight to be partial, and says so.
         Err(Error::Denied(_)) => Ok(None),
-        other => other,
+        // If it was purged a moment ago, its event brings on the next list.
+        Ok(None) => Ok(Some(Err(Unreadable::job(&key, "it is listed, but Nomad does not give it")))),
+        other => Ok(other?.and_then(Result::transpose)),
     }
 }
 

@@ -85,6 +85,13 @@ impl Call<'_> {
         Self { timeout, ..self }
     }
 
+    /// With an index, a blocking query: Nomad answers once its own is later, or after `wait`.
+    pub fn after(self, index: Option<u64>, wait: Duration) -> Self {
+        let Some(index) = index else { return self };
+        let call = self.with("index", &index.max(1).to_string()).with("wait", &format!("{}s", wait.as_secs()));
+        call.within(wait + wait / 16 + PROMPT)
+    }
+
     /// The response with its body still to come, and no time limit.
     pub async fn open(self) -> Result<Response> {
         let address = self.client.address();
@@ -107,7 +114,12 @@ impl Call<'_> {
     }
 
     pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
-        json::decode(&json::mend(self.send().await?.body)).map_err(Error::Unreadable)
+        Ok(self.read_indexed().await?.0)
+    }
+
+    pub async fn read_indexed<T: DeserializeOwned>(self) -> Result<(T, u64)> {
+        let Reply { body, index } = self.send().await?;
+        Ok((json::decode(&json::mend(body)).map_err(Error::Unreadable)?, index))
     }
 }
 

@@ -56,6 +56,7 @@ impl Error {
         // rustls's error is buried in io::Errors, which hide it from `source`; its text is what is left.
         let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| scrub(&cause.to_string()));
+        let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
         let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
         if mentions(&["UnknownIssuer", "BadSignature"]) {
             Self::UntrustedCertificate

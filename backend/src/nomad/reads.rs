@@ -1,6 +1,7 @@
 //! The lists and details that a picture is made of.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Deployment, Evaluation, Job, Node, Scheduler};
@@ -9,7 +10,8 @@ use serde_json::value::RawValue;
 
 use super::client::{Call, OrAbsent, SLOW};
 use super::wire::{
-    self, JobStub, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, WireScheduler, wire,
+    self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode,
+    WireScheduler, wire,
 };
 use super::{AllocRecord, Client, Error, Result, Unreadable, json};
 
@@ -19,6 +21,9 @@ pub const CONCURRENCY: usize = 16;
 pub(super) const NODE_READ: &str = "node read";
 pub(super) const LIST_JOBS: &str = "list-jobs";
 pub(super) const READ_JOB: &str = "read-job";
+
+const NAMESPACE_WAIT: Duration = Duration::from_secs(4);
+const UNADDRESSABLE: &str = "its ID cannot be put in a URL";
 
 /// One object, which fails by itself.
 pub type Reading<T> = Result<T, Unreadable>;
@@ -69,10 +74,12 @@ impl Client {
         self.get("regions", NODE_READ).read().await
     }
 
-    /// Those in which the token has any right.
-    pub async fn namespaces(&self) -> Result<BTreeSet<String>> {
-        let listed = self.get("namespaces", READ_JOB).read::<Option<Vec<Named>>>().await?;
-        Ok(listed.into_iter().flatten().map(|namespace| namespace.name).collect())
+    /// Those in which the token has any right, and the index of the list. With `after`, waits a few
+    /// seconds for a later one.
+    pub async fn namespaces(&self, after: Option<u64>) -> Result<(BTreeSet<String>, u64)> {
+        let (listed, index) =
+            self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT).read_indexed::<Option<Vec<Named>>>().await?;
+        Ok((listed.into_iter().flatten().map(|namespace| namespace.name).collect(), index))
     }
 
     /// `None` where the token may not read it.
@@ -97,9 +104,24 @@ impl Client {
         list::<JobStub>(self.get("jobs", LIST_JOBS).with("namespace", "*")).await
     }
 
-    pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<(Job, u64)>>> {
-        let reading = one::<WireJob>(self.of_job(key, "")).await?;
-        Ok(reading.and_then(|reading| reading.map(|(_, job)| job).transpose()))
+    /// The inner `None` is a job that is not mirrored.
+    pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<Option<(Job, u64)>>>> {
+        // Nomad decodes the path before it routes, so the ID `team/summary` would name another
+        // route. With a route's name after it, any ID is safe.
+        let found = match key.job.contains('/') {
+            true => one::<JobVersions>(self.of_job(key, "/versions")).await,
+            false => one::<WireJob>(self.of_job(key, "")).await,
+        };
+        let why = match found {
+            Ok(None) => return Ok(None),
+            Ok(Some(Ok((read, job)))) if read == *key => return Ok(Some(Ok(job))),
+            Ok(Some(Err(unreadable))) => unreadable.why,
+            Ok(Some(Ok(_))) | Err(Error::NotNomad(_) | Error::Status { status: 400..429, .. }) => {
+                UNADDRESSABLE.to_owned()
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Some(Err(Unreadable::job(key, &why))))
     }
 
     pub async fn allocs(&self) -> Result<Listed<AllocRecord>> {

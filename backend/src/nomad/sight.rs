@@ -34,8 +34,8 @@ impl Client {
         let policies = match self.get("acl/policies", READ_JOB).read::<Option<Vec<Named>>>().await {
             // ACLs are off.
             Err(Error::Status { status: 400, .. }) => return Ok(Sight::Whole),
-            Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => Vec::new(),
-            other => other?.unwrap_or_default(),
+            Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => None,
+            other => Some(other?.unwrap_or_default()),
         };
         let whole = if !self.may_read_all(namespaces.iter().cloned()).await? {
             false
@@ -46,20 +46,20 @@ impl Client {
             false
         } else {
             // A namespace that a rule hides is not even listed. Try each name that a rule has.
-            let mut named = self.named_in(policies).await;
+            let Some(mut named) = self.named_in(policies).await else { return Ok(Sight::Partial) };
             named.insert(UNUSED_NAMESPACE.to_owned());
             self.may_read_all(named.into_iter().filter(|name| name != "*")).await?
         };
         Ok(if whole { Sight::Whole } else { Sight::Partial })
     }
 
-    async fn named_in(&self, policies: Vec<Named>) -> BTreeSet<String> {
-        let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();
-        let reads =
-            stream::iter(paths).map(|path| async move { self.get(&path, READ_JOB).read::<Policy>().await.ok() });
-        let policies: Vec<_> = reads.buffer_unordered(CONCURRENCY).collect().await;
-        let blocks = policies.into_iter().filter_map(|policy| policy?.rules?.namespaces).flatten();
-        blocks.map(|block| block.name).collect()
+    /// `None` unless every policy can be read.
+    async fn named_in(&self, policies: Option<Vec<Named>>) -> Option<BTreeSet<String>> {
+        let paths: Vec<_> = policies?.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();
+        let reads = stream::iter(paths).map(|path| async move { self.get(&path, READ_JOB).read::<Policy>().await });
+        let policies: Vec<_> = reads.buffer_unordered(CONCURRENCY).try_collect().await.ok()?;
+        let rules: Vec<_> = policies.into_iter().map(|policy| policy.rules).collect::<Option<_>>()?;
+        Some(rules.into_iter().filter_map(|rules| rules.namespaces).flatten().map(|block| block.name).collect())
     }
 
     async fn may_read_all(&self, namespaces: impl Iterator<Item = String>) -> Result<bool> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::client::{Call, OrAbsent};
 use super::wire::wire;
-use super::{Client, Error, Result, json};
+use super::{Client, Error, Result};
 use crate::rebalance::{Entry, LEASE, Lock};
 
 const LOCK: &str = "plimsoll/lock";
@@ -57,18 +57,11 @@ impl Variables {
 
     /// Each journal with its index, and the index of the list. With `after`, waits for a later one.
     pub async fn journals(&self, after: Option<u64>) -> Result<(BTreeMap<RunId, u64>, u64)> {
-        let mut call = self.client.get("vars", RIGHT).with("namespace", &self.namespace).with("prefix", RUNS);
-        if let Some(index) = after {
-            call = call
-                .with("index", &index.max(1).to_string())
-                .with("wait", &format!("{}s", WATCH.as_secs()))
-                .within(2 * WATCH);
-        }
-        let reply = call.send().await?;
-        let listed: Option<Vec<Variable>> = json::decode(&json::mend(reply.body)).map_err(Error::Unreadable)?;
+        let call = self.client.get("vars", RIGHT).with("namespace", &self.namespace).with("prefix", RUNS);
+        let (listed, index) = call.after(after, WATCH).read_indexed::<Option<Vec<Variable>>>().await?;
         let journals =
             listed.iter().flatten().filter_map(|var| Some((var.path.strip_prefix(RUNS)?.into(), var.modify_index)));
-        Ok((journals.collect(), reply.index))
+        Ok((journals.collect(), index))
     }
 
     pub async fn read(&self, id: &RunId) -> Result<Option<Entry>> {

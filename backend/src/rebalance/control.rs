@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use plimsoll_shared::model::{Cluster, Node};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
-use plimsoll_shared::run::{Activity, Run, Stamp};
+use plimsoll_shared::run::{Activity, Stamp};
 use plimsoll_shared::view::Gap;
 
 use crate::nomad::Result;
@@ -51,11 +51,4 @@ pub struct Entry {
     /// Tells a driver its own write from that of a recovery.
     pub writer: String,
     pub stamp: Stamp,
-}
-
-impl Entry {
-    pub fn run(&self, id: &RunId) -> Option<Run> {
-        let run = Run::from_journal(&self.text, self.stamp);
-        run.inspect_err(|error| tracing::warn!(run = %id, "passing over a journal: {error}")).ok()
-    }
 }

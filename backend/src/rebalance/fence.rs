@@ -2,7 +2,7 @@
 //! is our write that keeps it ineligible.
 
 use futures::future::join_all;
-use plimsoll_shared::run::{Mark, Observation, Post, Run};
+use plimsoll_shared::run::{Lifted, Mark, Observation, Post, Run};
 
 use super::Control;
 use super::driver::audited;
@@ -48,15 +48,35 @@ pub async fn lift(control: &dyn Control, run: &Run) -> Observation {
     Observation::Lifted(results)
 }
 
-async fn lift_one(control: &dyn Control, run: &Run, post: &Post) -> Result<(), String> {
-    let is_ours = async || Ok::<_, Error>(control.node(&post.node).await?.is_some_and(|node| post.mark.holds(&node)));
-    if post.mark == Mark::NotOurs || !is_ours().await.map_err(|error| error.to_string())? {
-        return Ok(());
+async fn lift_one(control: &dyn Control, run: &Run, post: &Post) -> Result<Lifted, String> {
+    // `None` while it is still our write that keeps the node closed.
+    let state = async || {
+        Ok::<_, Error>(match control.node(&post.node).await? {
+            Some(node) if post.mark.holds(&node) => None,
+            Some(node) if !node.eligible => Some(Lifted::LeftAlone),
+            _ => Some(Lifted::Eligible),
+        })
+    };
+    match state().await {
+        Ok(None) => {}
+        Ok(Some(settled)) => return Ok(settled),
+        Err(_) if post.mark == Mark::NotOurs => return Ok(Lifted::Eligible),
+        Err(error) => return Err(error.to_string()),
     }
     let written = audited(run, "lift", &post.name, control.set_eligible(&post.node, true)).await;
-    match (is_ours().await, written) {
-        (Ok(false), _) => Ok(()),
+    match (state().await, written) {
+        (Ok(Some(settled)), _) => Ok(settled),
         (_, Err(error)) | (Err(error), _) => Err(error.to_string()),
-        (Ok(true), Ok(_)) => Err("it is still ineligible".to_owned()),
+        (Ok(None), Ok(_)) => Err("it is still ineligible".to_owned()),
     }
+}
+
+/// Whether a run that is over has a node fenced: a lift failed, or a write whose answer was lost landed late.
+pub async fn stands(control: &dyn Control, run: &Run) -> Result<bool, Error> {
+    for post in run.fence.iter().filter(|post| !post.down || matches!(post.mark, Mark::Intended(_))) {
+        if control.node(&post.node).await?.is_some_and(|node| post.mark.holds(&node)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

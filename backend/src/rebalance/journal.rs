@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use plimsoll_shared::run::Run;
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::run::{JournalError, Run};
 
 use super::Control;
-use crate::nomad::{Error, Result};
+use crate::nomad::{CONCURRENCY, Error, Result};
 use crate::secret::random_hex;
 
 pub struct Journal {
@@ -53,15 +54,33 @@ impl Journal {
     }
 }
 
-/// Oldest first, each with the index at which it stands.
-pub async fn read_runs(control: &dyn Control) -> Result<Vec<(Run, u64)>> {
-    let ids = control.journals().await?.into_keys().collect::<Vec<_>>();
-    let mut runs = Vec::new();
-    for chunk in ids.chunks(crate::nomad::CONCURRENCY) {
-        let entries = try_join_all(chunk.iter().map(|id| control.read_journal(id))).await?;
-        runs.extend(
-            chunk.iter().zip(entries).filter_map(|(id, entry)| Some((entry.as_ref()?.run(id)?, entry?.stamp.index))),
-        );
+/// All that is in the journals.
+#[derive(Default)]
+pub struct Journals {
+    /// Oldest first, each with the index at which it stands.
+    pub runs: Vec<(Run, u64)>,
+    /// Those that cannot be read, and whose runs may have left a fence.
+    pub doubtful: Vec<(RunId, JournalError)>,
+}
+
+impl Journals {
+    pub async fn read(control: &dyn Control) -> Result<Self> {
+        let ids = control.journals().await?.into_keys().collect::<Vec<_>>();
+        let mut journals = Self::default();
+        for chunk in ids.chunks(CONCURRENCY) {
+            let entries = try_join_all(chunk.iter().map(|id| control.read_journal(id))).await?;
+            for (id, entry) in chunk.iter().zip(entries).filter_map(|(id, entry)| Some((id, entry?))) {
+                match Run::from_journal(&entry.text, entry.stamp) {
+                    Ok(run) => journals.runs.push((run, entry.stamp.index)),
+                    Err(error) if error.harmless => {}
+                    Err(error) => journals.doubtful.push((id.clone(), error)),
+                }
+            }
+        }
+        Ok(journals)
     }
-    Ok(runs)
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().map(|(run, _)| run)
+    }
 }

@@ -13,10 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::plan::{Approved, Limits, Rejection};
-use plimsoll_shared::run::{Run, TooLarge};
+use plimsoll_shared::run::{JournalError, Run, TooLarge};
 use plimsoll_shared::view::Plan;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -26,7 +25,7 @@ use tokio_util::task::TaskTracker;
 pub use self::control::{Control, Entry, LEASE, Lock};
 use self::driver::Driver;
 use self::journal::Journal;
-pub use self::journal::read_runs;
+pub use self::journal::Journals;
 use self::lease::Lease;
 pub use self::simulated::Simulated;
 use crate::clock::{Clock, rfc3339};
@@ -65,6 +64,10 @@ pub enum StartError {
         "an earlier run has left {0} fenced, and that could not be undone; run `plimsoll recover` with a token that has node write"
     )]
     Stranded(String),
+    #[error(
+        "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
+    )]
+    Journal(RunId, JournalError),
     #[error("Plimsoll is shutting down; try again once it is back")]
     Closing,
     #[error(transparent)]
@@ -79,14 +82,14 @@ impl Rebalancer {
     }
 
     /// Checks a plan against a fresh picture. It writes nothing.
-    pub async fn approve(&self, plan: Plan) -> Result<(Approved, Analysis), StartError> {
+    pub async fn approve(&self, plan: Plan) -> Result<Approved, StartError> {
         let mut cluster = self.control.picture().await?;
-        let runs = read_runs(&*self.control).await?;
-        cluster.set_fences(runs.iter().map(|(run, _)| run));
-        let analysis = Analysis::new(cluster);
-        match (Approved::check(plan, &analysis, &self.limits), runs.iter().find(|(run, _)| !run.is_over())) {
-            (Err(Rejection::Stale(_)), Some((other, _))) => Err(StartError::Busy(holder(other))),
-            (approved, _) => Ok((approved?, analysis)),
+        let journals = Journals::read(&*self.control).await?;
+        cluster.set_fences(journals.runs());
+        match (Approved::check(plan, &Analysis::new(cluster), &self.limits), journals.runs().find(|run| !run.is_over()))
+        {
+            (Err(Rejection::Stale(_)), Some(other)) => Err(StartError::Busy(holder(other))),
+            (approved, _) => Ok(approved?),
         }
     }
 
@@ -97,14 +100,14 @@ impl Rebalancer {
     }
 
     async fn launch(self: Arc<Self>, plan: Plan, owner: &str) -> Result<(RunId, JoinHandle<Run>), StartError> {
-        let (approved, analysis) = self.approve(plan).await?;
+        let approved = self.approve(plan).await?;
         let time: String = rfc3339(self.clock.now()).replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
         let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
         let mut run = Run::start(&approved, id.clone(), owner, &self.limits, self.clock.now())?;
 
         let lease = Lease::take(self.control.clone(), &holder(&run)).await?;
         let opened = async {
-            self.clean_up(analysis.cluster(), &lease).await?;
+            self.clean_up(&lease).await?;
             let mut journal = Journal::new(self.control.clone(), 0)?;
             if self.tasks.is_closed() {
                 return Err(StartError::Closing);
@@ -157,18 +160,18 @@ impl Rebalancer {
     /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
     pub async fn recover(&self) -> Result<Vec<Run>, StartError> {
         let lease = Lease::take(self.control.clone(), "a recovery").await?;
-        let recovered = async { self.clean_up(&self.control.picture().await?, &lease).await }.await;
+        let recovered = self.clean_up(&lease).await;
         lease.release().await;
         recovered
     }
 
-    /// With the lock held, any run that is not over has lost its driver.
-    async fn clean_up(&self, cluster: &Cluster, lease: &Lease) -> Result<Vec<Run>, StartError> {
+    /// With the lock held, any run that is not over has lost its driver. This reads only journals and
+    /// their nodes, so that nothing else that is wrong with the cluster can keep a fence up.
+    async fn clean_up(&self, lease: &Lease) -> Result<Vec<Run>, StartError> {
+        let Journals { runs, doubtful } = Journals::read(&*self.control).await?;
         let mut recovered = Vec::new();
-        for (mut run, index) in read_runs(&*self.control).await? {
-            let standing =
-                run.fence.iter().any(|post| cluster.nodes.get(&post.node).is_some_and(|node| post.mark.holds(node)));
-            if run.is_over() && !standing {
+        for (mut run, index) in runs {
+            if run.is_over() && !fence::stands(&*self.control, &run).await? {
                 continue;
             }
             run.recover(self.clock.now());
@@ -181,7 +184,7 @@ impl Rebalancer {
             }
             recovered.push(run);
         }
-        Ok(recovered)
+        doubtful.into_iter().next().map_or(Ok(recovered), |(id, why)| Err(StartError::Journal(id, why)))
     }
 
     fn driver(&self, journal: Journal, lease: &Lease) -> Driver<'_> {
@@ -223,8 +226,7 @@ pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
 
         let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
         let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
-        if let Some(rebalancer) = idle.filter(|_| unfinished && situation.feed.is_current() && Instant::now() >= try_at)
-        {
+        if let Some(rebalancer) = idle.filter(|_| unfinished && Instant::now() >= try_at) {
             match rebalancer.tasks.track_future(rebalancer.recover()).await {
                 Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
                 Err(StartError::Busy(_)) => {}

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, service};
-use plimsoll_shared::model::{Node, NodeEvent, NodeEventKind};
+use plimsoll_shared::model::{Cluster, Node, NodeEvent, NodeEventKind};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::run::{JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
@@ -127,7 +127,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     assert_eq!(order, "lock write_journal fence write_journal stop lift write_journal unlock");
     assert_eq!((rig.stopped(), rig.ineligible()), (vec!["cache-0".to_owned()], vec![]));
     insta::assert_snapshot!(run.log.iter().map(|line| &line.text).join("\n"), @r"
-    a test approved 1 move.
+    Approved by a test: 1 move.
     Fenced node-12.
     Stopped shop/cache.cache[0] on node-12.
     The fence is down.
@@ -135,7 +135,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     shop/cache.cache[0] is healthy.
     autoscaler runs on node-12.
     ");
-    let (stored, _) = read_runs(&*rig.nomad).await.unwrap().remove(0);
+    let (stored, _) = Journals::read(&*rig.nomad).await.unwrap().runs.remove(0);
     assert_eq!((stored.is_over(), stored.ending.map(|ending| ending.outcome)), (true, Some(Outcome::Done)));
 }
 
@@ -161,7 +161,7 @@ async fn whichever_call_fails_no_fence_stays_and_only_what_was_approved_is_stopp
         rig.recover().await;
         assert_eq!((rig.ineligible(), rig.calls(&["stop"]).len()), (vec![], stops), "{kind} at {step}");
         assert!(stops <= 2 && rig.stopped().iter().all(|id| id == "cache-0" || id == "cache-1"), "{kind} at {step}");
-        assert!(read_runs(&*rig.nomad).await.unwrap().iter().all(|(run, _)| run.is_over()), "{kind} at {step}");
+        assert!(Journals::read(&*rig.nomad).await.unwrap().runs().all(Run::is_over), "{kind} at {step}");
         outcomes.push(outcome);
     }
     assert!([None, Some(Outcome::Done), Some(Outcome::Halted)].iter().all(|outcome| outcomes.contains(outcome)));
@@ -214,7 +214,9 @@ async fn a_node_that_an_operator_closes_or_drains_is_never_opened() {
         node.events.push(NodeEvent { index, at, kind: NodeEventKind::Drain, message: "Node drain complete".into() });
         nomad.edit(|cluster| cluster.put_node(node));
     });
-    assert_eq!((rig.ending().await.0, rig.ineligible()), (Outcome::Done, vec!["node-05".to_owned()]));
+    let run = rig.try_run().await.unwrap();
+    assert!(run.log.iter().any(|line| line.text.starts_with("Left ineligible") && line.text.ends_with("node-05.")));
+    assert_eq!((run.ending.unwrap().outcome, rig.ineligible()), (Outcome::Done, vec!["node-05".to_owned()]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -303,14 +305,24 @@ async fn a_journal_keeps_pushed_out_events_and_stays_within_its_limit() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn old_journals_are_pruned_and_one_from_a_newer_release_is_passed_over() {
+async fn old_journals_are_pruned_and_an_unfinished_one_that_cannot_be_read_stops_everything() {
     let rig = Rig::story();
     for number in 0..RUNS_KEPT + 3 {
-        rig.nomad.write_journal(&(&format!("0{number:02}")).into(), r#"{"format": 2}"#, "later", 0).await.unwrap();
+        rig.nomad
+            .write_journal(&(&format!("0{number:02}")).into(), r#"{"format": 2, "phase": "ended"}"#, "later", 0)
+            .await
+            .unwrap();
     }
     let run = rig.try_run().await.unwrap();
     let kept = rig.nomad.journals().await.unwrap().into_keys().collect_vec();
     assert_eq!((kept.len(), kept[0].as_str(), kept.last()), (RUNS_KEPT, "004", Some(&run.id)));
+
+    let rig = Rig::story();
+    rig.nomad.write_journal(&"0".into(), r#"{"format": 2, "phase": "fencing"}"#, "later", 0).await.unwrap();
+    for refusal in [rig.try_run().await.unwrap_err(), rig.rebalancer.recover().await.unwrap_err()] {
+        assert!(refusal.to_string().contains("run 0 cannot be read: it is from a newer release"), "{refusal}");
+    }
+    assert_eq!(rig.calls(&WRITES), [""; 0]);
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Confirmation {
         };
         let role = Memo::new(move |_| live.role());
         let content = move || match role.get() {
-            Some(Role::Operator) => view! {
+            Some(Role::Operator | Role::Guest) => view! {
                 <p>"Each copy is stopped before its replacement starts. Moves are made one at a time."</p>
                 <button class="button primary" disabled=move || is_blocked(live) on:click=ask>"Carry it out…"</button>
             }

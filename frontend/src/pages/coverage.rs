@@ -1,9 +1,11 @@
 //! `/coverage` and `/coverage/{namespace}/{job}`
 
+use std::collections::BTreeMap;
+
 use leptos::prelude::*;
 use plimsoll_shared::link::Link;
 use plimsoll_shared::view::{Answer, CoverageList, JobCoverage, NodeCoverage, State};
-use plimsoll_shared::words::number;
+use plimsoll_shared::words::{self, number};
 
 use super::part;
 use crate::parts::{Card, Lead, coverage_bar, gap, job_list, node_link};
@@ -67,20 +69,42 @@ fn nodes(data: Memo<JobCoverage>, state: State, title: &'static str, meaning: &'
     let (key, most) = (part(data, |job| job.key.clone()), RwSignal::new(SHOWN));
     let nodes =
         Memo::new(move |_| data.read().listed().iter().filter(|node| node.state == state).cloned().collect::<Vec<_>>());
-    let row = move |node: NodeCoverage| match state {
-        State::Covered => node_link(node.name).into_any(),
-        _ => gap(&key.read(), node).into_any(),
+    let rows = move || {
+        let shown = nodes.read().iter().take(most.get()).cloned().collect::<Vec<_>>();
+        match state {
+            State::Missing => shown.into_iter().map(|node| gap(&key.read(), node)).collect_view().into_any(),
+            _ => by_reason(shown).into_any(),
+        }
     };
-    let rows = move || nodes.read().iter().take(most.get()).cloned().map(row).collect_view();
     let cut = move || nodes.read().len() > most.get();
     view! {
         <Show when=move || !nodes.read().is_empty()>
             <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
-                <div class=if state == State::Covered { "chips" } else { "rows" }>{rows}</div>
+                <div class="rows">{rows}</div>
                 <Show when=cut>
                     <button class="button more" on:click=move |_| most.set(usize::MAX)>"Show all " {move || nodes.read().len()}</button>
                 </Show>
             </Card>
         </Show>
     }
+}
+
+/// Nodes of which the same is said stand together, under what is said.
+fn by_reason(nodes: Vec<NodeCoverage>) -> impl IntoView {
+    let mut alike = BTreeMap::<Vec<String>, Vec<String>>::new();
+    for NodeCoverage { name, reasons, .. } in nodes {
+        let said =
+            reasons.iter().map(|reason| reason.message.strip_prefix(&name).unwrap_or(&reason.message).to_owned());
+        alike.entry(said.collect()).or_default().push(name);
+    }
+    let row = |(said, names): (Vec<String>, Vec<String>)| {
+        let subject = words::agree(names.len(), "This node", "Each of these");
+        view! {
+            <div class="gap">
+                {said.into_iter().map(|predicate| view! { <p>{subject} {predicate}</p> }).collect_view()}
+                <div class="chips">{names.into_iter().map(node_link).collect_view()}</div>
+            </div>
+        }
+    };
+    alike.into_iter().map(row).collect_view()
 }

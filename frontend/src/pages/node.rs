@@ -68,7 +68,7 @@ fn room(budgets: Vec<Budget>, uncertain: bool) -> impl IntoView {
         }
     };
     view! {
-        <table>
+        <table class="budgets">
             <thead>
                 <tr>
                     <td />

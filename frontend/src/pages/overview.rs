@@ -11,12 +11,18 @@ use crate::router::Router;
 
 pub fn overview(data: Memo<Overview>) -> impl IntoView {
     let (jobs, figures) = (part(data, |data| data.jobs.clone()), part(data, |data| data.totals.clone()));
+    let gaps = move || {
+        let with_gaps: Vec<_> = jobs.get().into_iter().filter(|job| job.missing() > 0).collect();
+        // The page's own headline names the job if there is only one.
+        let titled = with_gaps.len() > 1;
+        with_gaps.into_iter().map(|job| gaps_of(job, titled)).collect_view()
+    };
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        <div class="gaps">{move || jobs.get().into_iter().filter(|job| job.missing() > 0).map(gaps_of).collect_view()}</div>
+        <div class="gaps">{gaps}</div>
         {move || totals(figures.get())}
         <div class="columns">
-            {map(part(data, |data| data.cells.clone()), 420)}
+            {map(part(data, |data| data.cells.clone()), 560)}
             <Card title="System jobs">{move || job_list(&jobs.read(), false)}</Card>
         </div>
     }
@@ -40,18 +46,15 @@ fn map(cells: Memo<Vec<Cell>>, height: i32) -> impl IntoView {
     }
 }
 
-fn gaps_of(job: JobCoverage) -> impl IntoView {
+fn gaps_of(job: JobCoverage, titled: bool) -> impl IntoView {
     let page = Router::current().href(Place::JobCoverage(job.key.clone()));
     let unlisted = job.missing().saturating_sub(job.listed().len());
-    let more = (unlisted > 0)
-        .then(|| view! { <a class="more" href=page.clone()>{words::count(unlisted, "more missing node")}</a> });
+    let more = (unlisted > 0).then(|| view! { <a href=page.clone()>{words::count(unlisted, "more node")}</a> });
+    let title = view! { <h2>{mark(job.tone)} <a href=page>{job.key.to_string()}</a> " " {job.headline.clone()}</h2> };
     view! {
         <section class="card" aria-label=format!("Gaps of {}", job.key)>
-            <header>
-                <h2>{mark(job.tone)} <a href=page>{job.key.to_string()}</a> " " {job.headline.clone()}</h2>
-            </header>
+            {(titled || unlisted > 0).then(|| view! { <header>{title} {more}</header> })}
             {job.listed().iter().map(|node| gap(&job.key, node.clone())).collect_view()}
-            {more}
         </section>
     }
 }

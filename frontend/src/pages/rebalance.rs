@@ -56,8 +56,7 @@ fn moves(plan: Plan) -> impl IntoView {
                 <h3>{label} " " <code>{planned.alloc.short().to_owned()}</code></h3>
                 <p class="route">
                     {node_link(planned.from)} <span class="arrow" aria-label="to">"→"</span> <span>{destination}</span>
-                    <span class="tag">{format!("{} sure", words::percent(planned.chance))}</span>
-                </p>
+                    </p>
                 <p class="muted">{planned.why} " " {fence}</p>
             </li>
         }
@@ -82,7 +81,7 @@ fn before_and_after(data: Memo<Box<Preview>>) -> impl IntoView {
         view! {
             <section aria-label=title>
                 <h3>{title} " " <span class="tag">{coverage}</span></h3>
-                <Heatmap cells=cells height=440 ringed=ringed />
+                <Heatmap cells=cells height=420 ringed=ringed />
             </section>
         }
     };

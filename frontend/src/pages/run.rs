@@ -91,7 +91,7 @@ fn footer(summary: Memo<RunSummary>) -> impl IntoView {
     view! {
         <div class="remedy">
             <p>{origin}</p>
-            <Show when=move || summary.read().outcome.is_none() && live.role() == Some(Role::Operator)>
+            <Show when=move || summary.read().outcome.is_none() && live.role().is_some_and(Role::may_write)>
                 <button class="button" on:click=stop>"Stop the run"</button>
             </Show>
         </div>

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use plimsoll_shared::link::Place;
 use plimsoll_shared::view::JobCoverage;
 
-use super::{mark, percent_of, tone_class};
+use super::{mark, percent_of};
 use crate::router::Router;
 
 /// With `all_nodes`, each count is out of every node in the region.
@@ -41,5 +41,5 @@ pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<>
     let whole = parts.iter().map(|(_, count)| *count as i64).sum();
     let bars = parts.into_iter().filter(|(_, count)| *count > 0);
     let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
-    view! { <span class=format!("coverage-bar {}", tone_class(job.tone)) aria-hidden="true">{bars.collect_view()}</span> }
+    view! { <span class="coverage-bar" class:incomplete=!job.complete aria-hidden="true">{bars.collect_view()}</span> }
 }

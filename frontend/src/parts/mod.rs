@@ -106,22 +106,23 @@ pub fn totals(Totals { nodes, open, allocs, cpu, memory, uncertain }: Totals) ->
     let stat = |name: &'static str, figure: String, remark: String, gauge: Option<Gauge>| {
         view! { <div><dt>{name}</dt><dd><b>{figure}</b> <span>{remark}</span> {gauge.map(meter)}</dd></div> }
     };
-    let resource = |name, gauge: Gauge, per_unit: i64, unit: &str| {
-        let [used, of] = [gauge.used, gauge.of].map(|amount| number(amount.saturating_add(per_unit / 2) / per_unit));
+    let resource = |name, gauge: Gauge, per_unit: f64, unit: &str| {
+        let [used, of] = [gauge.used, gauge.of].map(|amount| match amount as f64 / per_unit {
+            few if few < 10.0 => format!("{few:.1}"),
+            many => number(many.round() as i64),
+        });
         stat(name, share(gauge, uncertain), format!("{used} of {of} {unit}"), Some(gauge))
     };
-    let closed = nodes.saturating_sub(open);
-    let standing = if closed == 0 {
-        "all take work".to_owned()
-    } else {
-        format!("{closed} {} no work", words::agree(closed, "takes", "take"))
+    let standing = match nodes.saturating_sub(open) {
+        0 => String::new(),
+        closed => format!("({} out of service)", number(closed as i64)),
     };
     view! {
         <dl class="stats">
-            {stat("Nodes", number(nodes as i64), if nodes == 0 { String::new() } else { standing }, None)}
-            {stat("Allocations", number(allocs as i64), (if uncertain { "in sight" } else { "holding room" }).to_owned(), None)}
-            {resource("Memory allocated", memory, 1_024, "GB")}
-            {resource("CPU allocated", cpu, 1_000, "GHz")}
+            {stat("Nodes", number(nodes as i64), standing, None)}
+            {stat("Allocations", number(allocs as i64), (if uncertain { "in sight" } else { "" }).to_owned(), None)}
+            {resource("Memory allocated", memory, 1_024.0, "GB")}
+            {resource("CPU allocated", cpu, 1_000.0, "GHz")}
         </dl>
     }
 }

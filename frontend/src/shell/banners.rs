@@ -54,7 +54,13 @@ pub fn Banners() -> impl IntoView {
     let running = move || {
         let place = Place::Run(live.frame.get()?.running?);
         let follow = view! { <a href=router.href(place.clone())>"Follow it"</a> };
-        (router.link().place != place).then(|| banner(Tone::Busy, "A rebalance is running.".to_owned(), follow))
+        let stranded = notices.read().iter().any(|notice| notice.id == "stranded");
+        let (tone, title) = if stranded {
+            (Tone::Warning, "A rebalance has stalled.")
+        } else {
+            (Tone::Busy, "A rebalance is running.")
+        };
+        (router.link().place != place).then(|| banner(tone, title.to_owned(), follow))
     };
     view! {
         <aside class="banners" aria-label="Notices">

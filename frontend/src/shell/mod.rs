@@ -104,6 +104,7 @@ fn Pulse() -> impl IntoView {
         Memo::new(move |_| match (live.line.get(), live.frame.get().map(|frame| frame.feed).unwrap_or_default()) {
             (Line::Lost(_), _) => (Tone::Bad, "offline"),
             (_, Feed::Connecting) => (Tone::Busy, "connecting"),
+            (_, Feed::Away { since: None, .. }) => (Tone::Bad, "no data"),
             (_, Feed::Away { .. }) => (Tone::Bad, "stale"),
             (_, Feed::Snapshot { .. }) => (Tone::Neutral, "snapshot"),
             (_, Feed::Demo) => (Tone::Warning, "demo"),

@@ -3,7 +3,7 @@
 use leptos::ev::{self, SubmitEvent};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::view::{Credential, Feed, Role};
+use plimsoll_shared::view::{Credential, Role};
 use wasm_bindgen::JsValue;
 
 use crate::api;
@@ -69,16 +69,14 @@ pub fn Account() -> impl IntoView {
             live.role_changed();
         });
     };
-    let state = Memo::new(move |_| live.frame.get().map(|frame| (frame.role, frame.feed == Feed::Demo)));
-    move || match state.get() {
-        None | Some((Role::Operator, true)) => ().into_any(),
-        Some((Role::ReadOnly, _)) => view! { <span class="tag">"read-only"</span> }.into_any(),
-        Some((Role::Viewer, _)) => {
+    let role = Memo::new(move |_| live.role());
+    move || match role.get() {
+        None | Some(Role::Guest) => ().into_any(),
+        Some(Role::ReadOnly) => view! { <span class="tag">"read-only"</span> }.into_any(),
+        Some(Role::Viewer) => {
             view! { <button class="button small" on:click=move |_| sign_in.ask()>"Sign in"</button> }.into_any()
         }
-        Some((Role::Operator, _)) => {
-            view! { <button class="button small" on:click=sign_out>"Sign out"</button> }.into_any()
-        }
+        Some(Role::Operator) => view! { <button class="button small" on:click=sign_out>"Sign out"</button> }.into_any(),
     }
 }
 

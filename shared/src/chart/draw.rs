@@ -37,8 +37,8 @@ impl Picture<'_> {
             let share = total.share().map(|share| format!(" · {floor}{}", words::percent(share))).unwrap_or_default();
             let figures = words::count(group.members.len(), "node") + &share;
             let (left, right, middle) = (self.layout.left(), self.layout.width - self.layout.left(), group.top + 11);
-            let name = fitted(&group.name, right - left - 130, 13);
-            pen.text(&name, (left, middle), (13, FontStyle::Bold), pen.palette.text, HPos::Left)?;
+            let name = fitted(&group.name, right - left - 130, 12);
+            pen.text(&name, (left, middle), (12, FontStyle::Bold), pen.palette.muted, HPos::Left)?;
             pen.text(&figures, (right, middle), (12, FontStyle::Normal), pen.palette.muted, HPos::Right)?;
         }
         let placed = || self.layout.places().filter_map(|(position, rect)| Some((self.cells.get(position)?, rect)));
@@ -117,7 +117,9 @@ impl<B: DrawingBackend> Pen<'_, B> {
         write(&figure, 1, (figure_size, FontStyle::Bold), 0)?;
         let remark = match (&cell.lacks[..], cell.standing) {
             _ if rect.height < 60 => return Ok(()),
-            ([only], _) if rect.height >= 80 || only.chars().count() <= 10 => format!("lacks {only}"),
+            ([only], _) if room_for(only, rect.width - 2 * pad - symbol, name_size - 1) >= only.chars().count() + 6 => {
+                format!("lacks {only}")
+            }
             (lacks @ [_, ..], _) => format!("lacks {}", words::count(lacks.len(), "job")),
             ([], Standing::Ready) if cell.uncertain => return Ok(()),
             ([], Standing::Ready) => format!("{} {} free", words::number(metric.of(cell).free().max(0)), metric.unit()),
@@ -191,11 +193,15 @@ fn flag_size(rect: Rect) -> i32 {
     }
 }
 
-/// Cuts text to about `width` pixels, in the middle: names in a fleet differ at their ends.
+/// About how many letters like those of `text` go into `width` pixels.
+fn room_for(text: &str, width: i32, size: i32) -> usize {
+    let per_letter = if text.chars().any(|letter| letter > '\u{2e7f}') { 1.0 } else { 0.57 };
+    (f64::from(width) / (f64::from(size) * per_letter)).max(2.0) as usize
+}
+
+/// Cuts text to `width` pixels, in the middle: names in a fleet differ at their ends.
 fn fitted(text: &str, width: i32, size: i32) -> String {
-    let letters: Vec<char> = words::printable(text).chars().collect();
-    let per_letter = if letters.iter().any(|&letter| letter > '\u{2e7f}') { 1.0 } else { 0.57 };
-    let room = (f64::from(width) / (f64::from(size) * per_letter)).max(2.0) as usize;
+    let (letters, room) = (words::printable(text).chars().collect::<Vec<_>>(), room_for(text, width, size));
     if letters.len() <= room {
         return letters.into_iter().collect();
     }

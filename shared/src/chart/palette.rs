@@ -12,7 +12,6 @@ pub enum Theme {
 
 pub(super) struct Palette {
     pub surface: RGBColor,
-    pub text: RGBColor,
     pub muted: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
@@ -26,12 +25,11 @@ const fn hex(value: u32) -> RGBColor {
 }
 
 impl Theme {
-    /// `surface`, `text`, `muted`, `alarm` and `accent` match the tokens in `style/tokens.css`.
+    /// `surface`, `muted`, `alarm` and `accent` match the tokens in `style/tokens.css`.
     pub(super) fn palette(self) -> Palette {
         match self {
             Self::Light => Palette {
                 surface: hex(0xffffff),
-                text: hex(0x15202b),
                 muted: hex(0x5a6775),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
@@ -39,11 +37,10 @@ impl Theme {
             },
             Self::Dark => Palette {
                 surface: hex(0x161d26),
-                text: hex(0xe6ebf0),
                 muted: hex(0x94a1b0),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
-                scale: [hex(0x222c3d), hex(0x27496b), hex(0x22787f), hex(0x63b87f), hex(0xf2e97a)],
+                scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
             },
         }
     }

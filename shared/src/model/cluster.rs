@@ -44,6 +44,7 @@ pub struct Facts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scheduler {
     pub algorithm: Algorithm,
+    pub system_jobs_preempt: bool,
     pub paused: bool,
 }
 

@@ -4,7 +4,8 @@
 use itertools::Itertools;
 
 use super::landing::{Aim, Route, route};
-use super::search::shortfall;
+use super::preemption::spares_bystanders;
+use super::search::{Step, landed, open_gap, shortfall};
 use super::{Limits, Unsound, soundness};
 use crate::analysis::Analysis;
 use crate::model::Cluster;
@@ -36,7 +37,7 @@ pub enum Rejection {
 }
 
 impl Approved {
-    pub fn check(plan: Plan, analysis: &Analysis, limits: &Limits) -> Result<Self, Rejection> {
+    pub fn check(mut plan: Plan, analysis: &Analysis, limits: &Limits) -> Result<Self, Rejection> {
         let cluster = analysis.cluster();
         if plan.format != Plan::FORMAT {
             return Err(Rejection::Format(plan.format));
@@ -60,6 +61,15 @@ impl Approved {
                 return Err(Rejection::Nonsense(format!("moving {} serves none of its gaps", planned.label())));
             }
         }
+        if let Some(gap) = plan.gaps.iter().find(|gap| {
+            gap.groups.is_empty() || cluster.nodes.get(&gap.node_id).is_some_and(|node| node.name != gap.node)
+        }) {
+            return Err(Rejection::Nonsense(format!(
+                "the gap of {} on {} is not as it was planned",
+                gap.key, gap.node
+            )));
+        }
+        plan.max_fence = plan.max_fence.min(limits.max_fence);
         let limits = Limits { max_fence: plan.max_fence, ..limits.clone() };
         for (first, _) in plan.moves.iter().enumerate().unique_by(|(_, planned)| &planned.from_id) {
             if let Recheck::Skip(why) | Recheck::Halt(why) =
@@ -121,31 +131,38 @@ pub fn recheck(analysis: &Analysis, remaining: &[Move], gaps: &[Gap], limits: &L
         return Recheck::Halt(why);
     }
 
-    let open = gaps.iter().filter(|gap| gap.node_id == alloc.node).filter_map(|gap| still_open(analysis, gap));
-    let (open, load) = (open.collect_vec(), analysis.load(&alloc.node));
+    let open = gaps.iter().filter(|gap| gap.node_id == alloc.node);
+    let open = open.filter_map(|gap| open_gap(analysis, &gap.key, &gap.node_id)).collect_vec();
     // What has been told to stop still holds its room, but will give it up without our help.
-    if shortfall(cluster, &open, load.without(|held| !held.wanted)).is_empty() {
+    let has_room =
+        |world: &Analysis| shortfall(cluster, &open, world.load(&alloc.node).without(|held| !held.wanted)).is_empty();
+    if has_room(analysis) {
         return Recheck::Skip(format!("{from} no longer needs room"));
     }
-    let emptied = load.without(|held| !held.wanted || remaining.iter().any(|later| later.alloc == held.id));
-    if !shortfall(cluster, &open, emptied).is_empty() {
-        return Recheck::Skip(format!("the approved moves would no longer make enough room on {from}"));
-    }
-
     let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
     if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key) {
         return Recheck::Wait("Nomad's scheduler has evaluations in line".to_owned());
     }
-    let aim = if planned.exact { Aim::Exact(Some(planned.to_id.clone())) } else { Aim::Likely };
-    match route(analysis, alloc, &aim, limits) {
-        Ok(route) => Recheck::Go(route),
-        Err(obstacle) if obstacle.is_passing() => Recheck::Wait(format!("{label} {obstacle}")),
-        Err(obstacle) => Recheck::Halt(format!("{label} {obstacle}")),
-    }
-}
 
-/// The gap as it stands now, with the groups that are still unplaced.
-fn still_open(analysis: &Analysis, gap: &Gap) -> Option<Gap> {
-    let verdict = analysis.coverage(&gap.key)?.verdict(&gap.node_id).filter(|verdict| verdict.wants_room())?;
-    Some(Gap { groups: verdict.unplaced_groups().map(str::to_owned).collect(), ..gap.clone() })
+    // A stop is worth making only if the moves after it can finish the work, so they are rehearsed too.
+    let (mut world, mut first) = (analysis.clone(), None);
+    for next in remaining.iter().filter(|next| next.from_id == alloc.node && changed_version(cluster, next).is_none()) {
+        let Some(alloc) = cluster.alloc(&next.alloc).filter(|alloc| alloc.is_settled()) else { continue };
+        let aim = if next.exact { Aim::Exact(Some(next.to_id.clone())) } else { Aim::Likely };
+        let step = match route(&world, alloc, &aim, limits) {
+            Ok(route) => Step { alloc: alloc.clone(), route },
+            Err(obstacle) if obstacle.is_passing() => return Recheck::Wait(format!("{} {obstacle}", next.label())),
+            Err(obstacle) => return Recheck::Halt(format!("{} {obstacle}", next.label())),
+        };
+        let after = landed(&world, &step);
+        if let Err(eviction) = spares_bystanders(&world, &after, &alloc.node) {
+            return Recheck::Halt(eviction.to_string());
+        }
+        let route = first.get_or_insert(step.route);
+        if has_room(&after) {
+            return Recheck::Go(route.clone());
+        }
+        world = after;
+    }
+    Recheck::Skip(format!("the approved moves would no longer make enough room on {from}"))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::obstacle::{fenceable, movable};
+use super::obstacle::{fenceable, movable, opts_out};
 use super::{Limits, Obstacle};
 use crate::analysis::Analysis;
 use crate::fit::{Load, Reason, demand, fit, targeting};
@@ -27,6 +27,8 @@ pub enum Aim {
 pub struct Route {
     pub to: NodeId,
     pub choices: BTreeSet<NodeId>,
+    /// The choices, and the nodes that would do if those filled up.
+    pub possible: BTreeSet<NodeId>,
     /// The source first.
     pub fence: Vec<NodeId>,
     pub chance: f64,
@@ -78,7 +80,8 @@ pub fn route(analysis: &Analysis, alloc: &Alloc, aim: &Aim, limits: &Limits) -> 
     let (job, group) = movable(cluster, alloc, limits)?;
     let mut field = contenders(analysis, job, group, alloc);
     field.retain(|contender| contender.node.id != alloc.node);
-    let choices = acceptable(analysis, &field, aim);
+    let spare = field.iter().filter(|contender| is_spare(analysis, contender)).collect_vec();
+    let (choices, possible) = (acceptable(&spare, aim), spare.iter().map(|c| c.node.id.clone()).collect());
     if choices.is_empty() {
         return Err(Obstacle::NoDestination);
     }
@@ -99,18 +102,23 @@ pub fn route(analysis: &Analysis, alloc: &Alloc, aim: &Aim, limits: &Limits) -> 
         if unrivalled || (by_odds && chance >= LIKELY) {
             let (likeliest, &chance_of_to) = good().next().ok_or(Obstacle::NoDestination)?;
             let chance_of_to = if foreseeable { chance_of_to } else { chance / choices.len() as f64 };
-            return Ok(Route { to: likeliest.node.id.clone(), choices, fence, chance, chance_of_to });
+            return Ok(Route { to: likeliest.node.id.clone(), choices, possible, fence, chance, chance_of_to });
         }
         fence.push(field.remove(next_to_fence(analysis, &field, &choices)?).node.id.clone());
     }
     Err(Obstacle::FenceTooLarge(limits.max_fence))
 }
 
-/// Nodes that it surely fits on, and whose room no system job is waiting for. Of those, the ones
-/// with the fewest copies of the group, so that closing a gap does not stack a service.
-fn acceptable(analysis: &Analysis, field: &[Contender], aim: &Aim) -> BTreeSet<NodeId> {
-    let spare = |node: &Node| !analysis.gaps_on(&node.id).any(|(_, verdict)| verdict.wants_room());
-    let best = field.iter().filter(|c| c.certain && spare(c.node)).min_set_by_key(|contender| contender.copies);
+/// It surely fits there, the node has not opted out, and no system job is waiting for that room.
+fn is_spare(analysis: &Analysis, contender: &Contender) -> bool {
+    contender.certain
+        && !opts_out(&contender.node.meta)
+        && !analysis.gaps_on(&contender.node.id).any(|(_, verdict)| verdict.wants_room())
+}
+
+/// The nodes with the fewest copies of the group, so that closing a gap does not stack a service.
+fn acceptable(spare: &[&Contender], aim: &Aim) -> BTreeSet<NodeId> {
+    let best = spare.iter().min_set_by_key(|contender| contender.copies);
     let mut ids = best.iter().map(|contender| contender.node.id.clone());
     match aim {
         Aim::Likely => ids.collect(),

@@ -3,6 +3,7 @@
 mod approval;
 mod landing;
 mod obstacle;
+mod preemption;
 mod search;
 
 use itertools::Itertools;
@@ -11,6 +12,7 @@ pub use self::approval::{Approved, Recheck, Rejection, recheck};
 use self::landing::Aim;
 pub use self::landing::{Route, contenders, sample_size};
 pub use self::obstacle::Obstacle;
+pub use self::preemption::Eviction;
 pub use self::search::{Step, Stuck};
 use crate::analysis::Analysis;
 use crate::link::Scope;
@@ -122,26 +124,22 @@ impl Proposal {
 fn starved(analysis: &Analysis, scope: &Scope) -> Vec<Gap> {
     let jobs = analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
     let gaps = jobs.sorted_by_key(|(job, _)| std::cmp::Reverse(job.priority)).flat_map(|(job, coverage)| {
-        coverage.nodes(State::Missing).iter().filter(|(_, verdict)| verdict.is_starved()).map(|(id, verdict)| Gap {
-            key: job.key.clone(),
-            groups: verdict.unplaced_groups().map(str::to_owned).collect(),
-            node: analysis.cluster().node_name(id).to_owned(),
-            node_id: id.clone(),
-        })
+        let nodes = coverage.nodes(State::Missing).iter().filter(|(_, verdict)| verdict.is_starved());
+        nodes.map(|(id, verdict)| search::gap(analysis, &job.key, id, verdict))
     });
     let in_scope = gaps.filter(|gap| scope.has_node(&gap.node));
     in_scope.sorted_by(|a, b| (&a.node, &a.node_id).cmp(&(&b.node, &b.node_id))).collect()
 }
 
 /// A likely move may land on any of its choices and spoil that node for a later move. A later move
-/// with no more choices than there are moves before it could so lose them all; the earlier moves
+/// with no more possible nodes than there are moves before it could so lose them all; the earlier moves
 /// that compete with it are made exact.
 fn pin_what_others_depend_on(start: &Analysis, steps: &mut [Step], limits: &Limits) {
     let mut world = start.clone();
     for position in 0..steps.len() {
         let step = &steps[position];
         let at_risk = steps.iter().enumerate().skip(position + 1).any(|(before, later)| {
-            later.route.choices.len() <= before && later.route.choices.iter().any(|id| step.route.choices.contains(id))
+            later.route.possible.len() <= before && !later.route.possible.is_disjoint(&step.route.choices)
         });
         let aim = Aim::Exact(Some(step.route.to.clone()));
         if at_risk && let Ok(route) = landing::route(&world, &step.alloc, &aim, limits) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Limits;
 use crate::analysis::Analysis;
-use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, OPT_OUT, Trait};
+use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, NodeStatus, OPT_OUT, Trait};
 use crate::names::{JobKey, NodeId};
 
 /// Each reads on from the allocation's name.
@@ -50,6 +50,8 @@ pub enum Obstacle {
     NoDestination,
     #[error("cannot move while {job} is being rolled out: a fence on {node} could stop it there")]
     Rollout { job: JobKey, node: String },
+    #[error("could land on {0}, which is opted out with the meta key plimsoll.move")]
+    RivalOptedOut(String),
     #[error("cannot be steered with a fence of at most {0} nodes (--max-fence)")]
     FenceTooLarge(usize),
 }
@@ -66,11 +68,13 @@ pub fn movable<'a>(cluster: &'a Cluster, alloc: &Alloc, limits: &Limits) -> Resu
     let job = cluster.jobs.get(&alloc.key).filter(|job| !job.stopped).ok_or(Obstacle::Orphan)?;
     let group = job.group(&alloc.group).ok_or(Obstacle::Orphan)?;
     let node = cluster.nodes.get(&alloc.node).ok_or(Obstacle::SourceClosed)?;
-    let opts_out = |meta: &BTreeMap<String, String>| meta.get(OPT_OUT.0).is_some_and(|value| value == OPT_OUT.1);
     let deployment = cluster.deployments.get(&job.key).map(|deployment| deployment.status);
 
     let copies = || cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
-    let healthy = copies().filter(|copy| copy.is_settled() && copy.healthy == Some(true)).count();
+    let stays_put = |copy: &Alloc| {
+        cluster.nodes.get(&copy.node).is_some_and(|node| node.status == NodeStatus::Ready && !node.draining)
+    };
+    let healthy = copies().filter(|copy| copy.is_settled() && copy.healthy == Some(true) && stays_put(copy)).count();
     let starting = |copy: &Alloc| copy.status == AllocStatus::Pending || (copy.is_settled() && copy.healthy.is_none());
     let blocked = cluster.evaluations.values().any(|eval| eval.blocked && eval.key == job.key);
 
@@ -96,9 +100,16 @@ pub fn movable<'a>(cluster: &'a Cluster, alloc: &Alloc, limits: &Limits) -> Resu
     rules.into_iter().find(|(applies, _)| *applies).map_or(Ok((job, group)), |(_, obstacle)| Err(obstacle))
 }
 
-/// From Nomad 1.11, evaluating a system job stops its outdated allocations on ineligible nodes.
+pub fn opts_out(meta: &BTreeMap<String, String>) -> bool {
+    meta.get(OPT_OUT.0).is_some_and(|value| value == OPT_OUT.1)
+}
+
 pub fn fenceable(analysis: &Analysis, node: &NodeId) -> Result<(), Obstacle> {
     let cluster = analysis.cluster();
+    if let Some(node) = cluster.nodes.get(node).filter(|node| opts_out(&node.meta)) {
+        return Err(Obstacle::RivalOptedOut(node.name.clone()));
+    }
+    // From Nomad 1.11, evaluating a system job stops its outdated allocations on ineligible nodes.
     let endangered = analysis.load(node).allocs().filter(|alloc| alloc.wanted).find(|alloc| {
         let deploying = cluster.deployments.get(&alloc.key).is_some_and(|d| d.status == DeploymentStatus::Active);
         let job = cluster.jobs.get(&alloc.key);

@@ -7,10 +7,13 @@ use itertools::Itertools;
 
 use super::landing::{Aim, Route, route};
 use super::obstacle::movable;
-use super::{Limits, Obstacle};
+use super::preemption::spares_bystanders;
+use super::{Eviction, Limits, Obstacle};
 use crate::analysis::Analysis;
+use crate::coverage::Verdict;
 use crate::fit::{Load, Reason, fit};
 use crate::model::{Alloc, AllocStatus, Cluster};
+use crate::names::{JobKey, NodeId};
 use crate::view::Gap;
 
 /// Sets are tried smallest first. After this many, a greedy choice stands in for the larger ones.
@@ -32,6 +35,7 @@ pub enum Stuck {
     Staying(Vec<(Arc<Alloc>, Obstacle)>),
     /// Enough could leave one by one, but the other nodes cannot take all of it.
     NoRoomElsewhere,
+    WouldEvict(Eviction),
     OutOfMoves,
 }
 
@@ -71,7 +75,11 @@ pub fn make_room(
         for set in sets.filter(|set| suffices(set)).take(SETS_ROUTED).collect_vec() {
             let alloc = match route_all(world, &set, aim, limits) {
                 Ok(found) => return Ok(found),
-                Err(alloc) => alloc,
+                Err(Setback::NoRoute(alloc)) => alloc,
+                Err(Setback::Evicts(eviction)) => {
+                    failure = Stuck::WouldEvict(eviction);
+                    continue;
+                }
             };
             if let Err(obstacle) = route(world, &alloc, aim, limits) {
                 free.retain(|other| other.id != alloc.id);
@@ -117,17 +125,37 @@ pub fn shortfall(cluster: &Cluster, gaps: &[Gap], mut load: Load) -> Vec<Reason>
     reasons
 }
 
-/// Routes the largest first, while there is most room. Fails with the one that found no route.
+pub fn gap(world: &Analysis, job: &JobKey, node: &NodeId, verdict: &Verdict) -> Gap {
+    let groups = verdict.unplaced_groups().map(str::to_owned).collect();
+    Gap { key: job.clone(), groups, node: world.cluster().node_name(node).to_owned(), node_id: node.clone() }
+}
+
+/// The job's gap on a node as it stands now, if the job is waiting for room there.
+pub fn open_gap(world: &Analysis, job: &JobKey, node: &NodeId) -> Option<Gap> {
+    let verdict = world.coverage(job)?.verdict(node).filter(|verdict| verdict.wants_room())?;
+    Some(gap(world, job, node, verdict))
+}
+
+enum Setback {
+    NoRoute(Arc<Alloc>),
+    Evicts(Eviction),
+}
+
+/// The lowest priority goes first, before it could be evicted. Then the largest, while there is most room.
 fn route_all(
     start: &Analysis,
     set: &[Arc<Alloc>],
     aim: &Aim,
     limits: &Limits,
-) -> Result<(Vec<Step>, Analysis), Arc<Alloc>> {
+) -> Result<(Vec<Step>, Analysis), Setback> {
     let (mut steps, mut world) = (Vec::new(), start.clone());
-    for alloc in set.iter().sorted_by_key(|alloc| Reverse((alloc.size.memory, alloc.size.cpu))) {
-        let step = Step { alloc: alloc.clone(), route: route(&world, alloc, aim, limits).map_err(|_| alloc.clone())? };
-        world = landed(&world, &step);
+    let priority = |alloc: &Alloc| start.cluster().jobs.get(&alloc.key).map(|job| job.priority);
+    for alloc in set.iter().sorted_by_key(|alloc| (priority(alloc), Reverse((alloc.size.memory, alloc.size.cpu)))) {
+        let route = route(&world, alloc, aim, limits).map_err(|_| Setback::NoRoute(alloc.clone()))?;
+        let step = Step { alloc: alloc.clone(), route };
+        let after = landed(&world, &step);
+        spares_bystanders(&world, &after, &alloc.node).map_err(Setback::Evicts)?;
+        world = after;
         steps.push(step);
     }
     Ok((steps, world))

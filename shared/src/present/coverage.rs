@@ -12,8 +12,6 @@ use crate::names::JobKey;
 use crate::view::{Answer, CoverageList, CoverageReport, JobCoverage, NodeCoverage, State, Tone};
 use crate::words::{self, agree};
 
-/// How many missing nodes of each job the overview shows.
-const FIRST_GAPS: usize = 3;
 /// How many gaps of one page get a plan tried. The others get a link to try one.
 pub(super) const PLANS_PER_PAGE: usize = 6;
 
@@ -21,7 +19,7 @@ pub(super) const PLANS_PER_PAGE: usize = 6;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
     None,
-    FirstGaps,
+    FirstGap,
     All,
     AllWithRemedies,
 }
@@ -122,10 +120,10 @@ impl Presenter<'_> {
     fn list(&self, job: JobCoverage, coverage: &Coverage, listing: Listing, plans: &mut usize) -> JobCoverage {
         let most = match listing {
             Listing::None => return job,
-            Listing::FirstGaps => job.missing().min(FIRST_GAPS),
+            Listing::FirstGap => 1,
             Listing::All | Listing::AllWithRemedies => usize::MAX,
         };
-        let considered = coverage.all().take(if listing == Listing::FirstGaps { job.missing() } else { usize::MAX });
+        let considered = coverage.all().take(if listing == Listing::FirstGap { job.missing() } else { usize::MAX });
         let nodes = considered.filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
         let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, &node.name)).take(most);
         let rows = ordered.map(|(node, verdict)| {
@@ -157,7 +155,10 @@ impl Presenter<'_> {
         let with_gaps = jobs.iter().filter(|job| job.missing() > 0).collect_vec();
         let tone = self.temper(jobs.first().map_or(Tone::Neutral, |worst| worst.tone));
         let all = words::count(jobs.len(), "system job");
-        let doubt = "The picture is incomplete, so this may not be the whole truth.";
+        let doubt = match self.situation.feed.is_current() {
+            true => "The picture is incomplete, so this may not be the whole truth.",
+            false => "The picture is out of date, so this may have changed.",
+        };
         match (&with_gaps[..], jobs.first()) {
             ([only], _) => {
                 let rest = match jobs.len() - 1 {

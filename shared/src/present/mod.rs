@@ -77,7 +77,7 @@ impl<'a> Presenter<'a> {
     fn page(&self, place: &Place) -> Page {
         let page = match place {
             Place::Overview => {
-                let (list, cells) = (self.coverage_list(Listing::FirstGaps), self.cells());
+                let (list, cells) = (self.coverage_list(Listing::FirstGap), self.cells());
                 Ok(Page::Overview(Overview {
                     answer: list.answer,
                     jobs: list.jobs,

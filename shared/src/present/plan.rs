@@ -128,8 +128,11 @@ impl Presenter<'_> {
         });
         let rivals = services.map(|job| &job.key).chain(unserved.map(|(job, _)| &job.key)).unique().collect_vec();
         let verb = agree(rivals.len(), "is", "are");
-        let warning = format!("{} {verb} also waiting for room, and could take it first.", words::list(&rivals, 4));
-        if rivals.is_empty() { Vec::new() } else { vec![warning] }
+        let race = format!("{} {verb} also waiting for room, and could take it first.", words::list(&rivals, 4));
+        let blind = "NOMAD_TOKEN lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
+                     If it is, a stopped allocation is not replaced.";
+        let is_blind = cluster.facts.scheduler.is_none() && !proposal.steps.is_empty();
+        [(!rivals.is_empty()).then_some(race), is_blind.then(|| blind.to_owned())].into_iter().flatten().collect()
     }
 
     fn why_stuck(&self, stuck: &Stuck) -> String {
@@ -142,6 +145,7 @@ impl Presenter<'_> {
                 Some((alloc, why)) => format!("No safe move makes room: {} {why}.", alloc.label()),
                 None => "No safe move makes room.".into(),
             },
+            Stuck::WouldEvict(eviction) => format!("No safe move makes room: {eviction}."),
             Stuck::NoRoomElsewhere => "The other nodes cannot take all that would have to leave.".into(),
             Stuck::OutOfMoves => {
                 format!("Closing it would take the plan past {}.", words::count(self.planning.max_moves, "move"))

@@ -16,11 +16,11 @@ const ENDING_SIZE: usize = 1_024;
 pub struct TooLarge;
 
 #[derive(Debug, thiserror::Error)]
-pub enum JournalError {
-    #[error("it has format {0}, from a newer release")]
-    Newer(u32),
-    #[error("it is not a journal of a run")]
-    Damaged(#[from] serde_json::Error),
+#[error("{}", if *.newer { "it is from a newer release" } else { "it is damaged" })]
+pub struct JournalError {
+    newer: bool,
+    /// Its run is known to be over: every format has `"phase": "ended"` for that.
+    pub harmless: bool,
 }
 
 impl Run {
@@ -39,15 +39,16 @@ impl Run {
     }
 
     pub fn from_journal(text: &str, stamp: Stamp) -> Result<Self, JournalError> {
-        #[derive(Deserialize)]
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
         struct Header {
             format: u32,
+            phase: String,
         }
-        let Header { format } = serde_json::from_str(text)?;
-        if format > Self::FORMAT {
-            return Err(JournalError::Newer(format));
-        }
-        let mut run: Self = serde_json::from_str(text)?;
+        let Header { format, phase } = serde_json::from_str(text).unwrap_or_default();
+        let newer = format > Self::FORMAT;
+        let run = serde_json::from_str(text).ok().filter(|_| !newer);
+        let mut run: Self = run.ok_or(JournalError { newer, harmless: phase == "ended" })?;
         run.journalled(stamp);
         Ok(run)
     }

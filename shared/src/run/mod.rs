@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fence::{Mark, Post, Stamp};
 pub use self::journal::{JOURNAL_LIMIT, JournalError, TooLarge};
-pub use self::step::{Action, Activity, Observation, Step, StopReply};
+pub use self::step::{Action, Activity, Lifted, Observation, Step, StopReply};
 use crate::model::NodeEvent;
 use crate::names::{AllocId, JobKey, NodeId, RunId};
 use crate::plan::{Approved, Limits};
@@ -154,7 +154,7 @@ impl Run {
             rounds: 0,
             astray: 0,
         };
-        run.note(now, format!("{owner} approved {}.", words::count(plan.moves.len(), "move")));
+        run.note(now, format!("Approved by {owner}: {}.", words::count(plan.moves.len(), "move")));
         run.begin_move(now);
         run.ensure_it_fits(plan.moves.iter().map(|planned| planned.fence.len()).max().unwrap_or(0))?;
         Ok(run)
@@ -171,10 +171,10 @@ impl Run {
         if phase != Phase::Ended {
             let why = match self.moves.get(self.current).map(|record| record.planned.label()) {
                 Some(label) if phase >= Phase::Stopping => {
-                    format!("its driver vanished while moving {label}; check that job")
+                    format!("the process that ran it went away while moving {label}; check that job")
                 }
-                Some(label) => format!("its driver vanished before {label} was stopped"),
-                None => "its driver vanished after the last move".to_owned(),
+                Some(label) => format!("the process that ran it went away before {label} was stopped"),
+                None => "the process that ran it went away after the last move".to_owned(),
             };
             self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
         }
@@ -192,8 +192,10 @@ impl Run {
         self.revision += 1;
     }
 
-    /// Ends the run, by way of lifting the fence if one may be up. The first reason stands.
+    /// Ends the run, by way of lifting the fence if one may be up. The first reason stands, unless
+    /// it was only somebody's wish and now there is trouble.
     fn end(&mut self, outcome: Outcome, why: String, now: Timestamp) {
+        self.ending.take_if(|ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted);
         self.ending.get_or_insert(Ending { outcome, why });
         match self.phase {
             Phase::Lifting | Phase::Ended => {}

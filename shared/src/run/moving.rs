@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Activity, Mark, Phase, Post, Replacement, Run, StopReply};
+use super::{Activity, Lifted, Mark, Phase, Post, Replacement, Run, StopReply};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, AllocStatus, Node, NodeEventKind};
 use crate::names::AllocId;
@@ -127,8 +127,10 @@ impl Run {
         }
     }
 
-    pub(super) fn lifted(&mut self, results: Vec<Result<(), String>>, now: Timestamp) {
+    pub(super) fn lifted(&mut self, results: Vec<Result<Lifted, String>>, now: Timestamp) {
         self.fence.iter_mut().zip(&results).for_each(|(post, result)| post.down = result.is_ok());
+        let left = self.fence.iter().zip(&results).filter(|(_, result)| **result == Ok(Lifted::LeftAlone));
+        let left = words::list(left.map(|(post, _)| &post.name), 8);
         match results.into_iter().find_map(Result::err) {
             Some(_) if self.rounds < LIFT_ROUNDS => return,
             Some(cause) => {
@@ -139,6 +141,9 @@ impl Run {
             }
             None if self.fence.iter().all(|post| post.mark == Mark::NotOurs) => {}
             None => self.note(now, "The fence is down.".to_owned()),
+        }
+        if !left.is_empty() {
+            self.note(now, format!("Left ineligible, since that seems to be somebody else's doing: {left}."));
         }
         self.enter(if self.ending.is_some() { Phase::Ended } else { Phase::Following }, now);
     }

@@ -37,14 +37,21 @@ pub enum Observation {
     Fenced(Vec<Mark>, Option<String>),
     Stopped(StopReply),
     Job(Activity),
-    /// For each post, whether it is down.
-    Lifted(Vec<Result<(), String>>),
+    /// A result for each post.
+    Lifted(Vec<Result<Lifted, String>>),
     Evaluated(Result<(), String>),
     ReadFailed(String),
     /// The action was not carried out, because its intent could not be journalled.
     JournalFailed(String),
     /// Somebody wants the run to end. The action was not carried out.
     Interrupted(String),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Lifted {
+    Eligible,
+    /// It is ineligible, and its events do not show that to be our doing.
+    LeftAlone,
 }
 
 #[derive(Debug)]

@@ -39,9 +39,9 @@ impl Run {
             if waited > START {
                 self.conclude(false, format!("{job} is placed on {node}, but has not started."), now);
             }
-        } else if !freed || (*evaluated && waited > PLACEMENT) {
+        } else if (*evaluated || !freed) && waited > PLACEMENT {
             self.conclude(false, format!("{job} does not run on {node}."), now);
-        } else if !evaluated && waited >= NOTICE {
+        } else if freed && !evaluated && waited >= NOTICE {
             self.note(now, format!("Asking Nomad to look at {node} again."));
             self.enter(Phase::Evaluating, now);
         }

@@ -52,6 +52,14 @@ pub enum Role {
     ReadOnly,
     Viewer,
     Operator,
+    /// May write without signing in, as in a demo that has no operator key.
+    Guest,
+}
+
+impl Role {
+    pub fn may_write(self) -> bool {
+        matches!(self, Self::Operator | Self::Guest)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

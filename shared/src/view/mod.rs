@@ -67,7 +67,7 @@ pub enum Tone {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub answer: Answer,
-    /// Worst first, each with its first few missing nodes.
+    /// Worst first, each with its first missing node.
     pub jobs: Vec<JobCoverage>,
     pub totals: Totals,
     pub cells: Vec<Cell>,

@@ -62,12 +62,12 @@ impl Move {
 
     /// Where it lands, as surely as can be said.
     pub fn destination(&self) -> String {
+        let (to, sure) = (&self.to, words::percent(self.chance));
+        let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
+        let relation = if stands_out { "most likely" } else { "such as" };
         match self.choices {
-            0 | 1 => self.to.clone(),
-            choices if self.chance_of_to * choices as f64 > self.chance * 1.01 => {
-                format!("one of {}, most likely {}", words::count(choices, "node"), self.to)
-            }
-            choices => format!("one of {}, such as {}", words::count(choices, "node"), self.to),
+            0 | 1 => format!("{to} ({sure} sure)"),
+            choices => format!("one of {} ({sure} sure), {relation} {to}", words::count(choices, "node")),
         }
     }
 }

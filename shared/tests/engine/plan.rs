@@ -40,7 +40,7 @@ fn deployment(key: JobKey, status: DeploymentStatus) -> Deployment {
 fn one_move_closes_the_gap_behind_a_fence_of_one() {
     let plan = planned(&eleven_of_twelve());
     let [only] = &plan.moves[..] else { panic!("{plan:?}") };
-    assert_eq!(only.destination(), "one of 11 nodes, such as node-01");
+    assert_eq!(only.destination(), "one of 11 nodes (100% sure), such as node-01");
     assert_eq!((only.from.as_str(), &only.fence[..], only.chance), ("node-12", &["node-12".to_owned()][..], 1.0));
     assert_eq!((plan.before.covered, plan.after.covered, plan.after.expected), (11, 12, 12));
 }
@@ -79,6 +79,10 @@ fn what_must_not_move_stays_with_its_reason() {
         |c| c.put_deployment(deployment(cache(), DeploymentStatus::Failed)),
         |c| c.edit_alloc(&"cache-2".into(), |alloc| alloc.healthy = Some(false)),
         |c| c.edit_alloc(&"cache-2".into(), |alloc| alloc.healthy = None),
+        |c| {
+            deploy(c, service("shop/cache", 4, 1332), &["node-12", "node-12", "node-12", "node-01"]);
+            c.put_node(Node { draining: true, ..node("node-01") });
+        },
         |c| drop(c.evaluations.insert("e".into(), Evaluation { id: "e".into(), key: cache(), blocked: true })),
         |c| {
             deploy(c, system("logs", 1), &["node-12"]);
@@ -105,7 +109,7 @@ fn plimsoll_does_not_move_itself_and_keeps_to_its_caps() {
     assert!(why(Options { max_moves: 0, ..Options::default() }).contains("past 0 moves"));
     let exact =
         plan(&eleven_of_twelve(), &Options { limits: limits(11, None), exact: true, ..Options::default() }).unwrap();
-    assert_eq!((exact.moves[0].fence.len(), exact.moves[0].destination().as_str()), (11, "node-01"));
+    assert_eq!((exact.moves[0].fence.len(), exact.moves[0].destination().as_str()), (11, "node-01 (100% sure)"));
 }
 
 #[test]
@@ -143,6 +147,45 @@ fn a_move_that_a_later_one_depends_on_is_exact() {
     let moves = planned(&cluster).moves;
     assert_eq!(moves.iter().map(|m| (m.to.as_str(), m.exact)).collect_vec(), [("any", true), ("only", true)]);
     assert_eq!(moves[0].fence, ["full-1", "only"]);
+}
+
+#[test]
+fn no_move_brings_an_eviction_within_reach() {
+    let planned_with = |scheduler, low_copies: &[&str]| {
+        let mut cluster =
+            cluster([node("full"), Node { total: Resources { memory: 16_384, ..node("").total }, ..node("spare") }]);
+        Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
+        deploy(&mut cluster, service("web", 3, 1000), &["full"; 3]);
+        deploy(&mut cluster, Job { priority: 40, ..service("low", low_copies.len(), 1000) }, low_copies);
+        deploy(&mut cluster, system("agent", 2000), &["spare"]);
+        let plan = planned(&cluster);
+        plan.moves.iter().map(|m| m.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
+    };
+    let [on, off] =
+        [true, false].map(|system_jobs_preempt| Some(Scheduler { system_jobs_preempt, ..Scheduler::default() }));
+    let refusal = "No safe move makes room: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent.";
+    assert_eq!([planned_with(on, &["full"]), planned_with(None, &["full"])], [refusal; 2]);
+    assert_eq!(planned_with(off, &["full"]), "web.web[0], web.web[1]");
+    assert_eq!(planned_with(on, &["full", "spare"]), "low.low[0], web.web[0]");
+}
+
+#[test]
+fn a_plan_is_stale_if_a_later_move_has_lost_its_room() {
+    let mut cluster = cluster(["full", "a", "b"].map(node));
+    deploy(&mut cluster, service("web", 3, 1300), &["full"; 3]);
+    deploy(&mut cluster, system("agent", 2000), &["a", "b"]);
+    let plan = planned(&cluster);
+    deploy(&mut cluster, service("thief", 1, 2000), &["b"]);
+    let refusal = Approved::check(plan, &Analysis::new(cluster), &Limits::default()).unwrap_err();
+    assert!(refusal.to_string().contains("web.web[1] has no other node that it fits on"), "{refusal}");
+}
+
+#[test]
+fn a_node_that_opts_out_is_neither_a_destination_nor_fenced() {
+    let mut cluster = eleven_of_twelve();
+    deploy(&mut cluster, service("ballast", 1, 100), &["node-02"]);
+    cluster.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-02") });
+    assert!(planned(&cluster).left[0].why.contains("could land on node-02, which is opted out"));
 }
 
 #[test]
@@ -212,6 +255,7 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |plan, _| plan.moves.push(plan.moves[0].clone()),
         |plan, _| plan.moves[0].alloc = "autoscaler-0".into(),
         |plan, _| plan.gaps.clear(),
+        |plan, _| plan.gaps[0].groups.clear(),
         |_, cluster| cluster.remove_alloc(&"cache-0".into()),
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),
         |_, cluster| edit_job(cluster, cache(), |job| job.version = 1),

@@ -37,6 +37,10 @@ wire! {
         task_groups: List<WireGroup>,
         meta: Nullable<Meta>,
     }
+    pub struct JobVersions {
+        /// Newest first.
+        versions: List<WireJob>,
+    }
     struct WireConstraint {
         l_target: String,
         operand: String,
@@ -207,6 +211,15 @@ impl Wire for WireJob {
             meta: self.meta.0.0,
         };
         Ok((key, mirrored.then_some((job, self.job_modify_index))))
+    }
+}
+
+impl Wire for JobVersions {
+    const KIND: &str = WireJob::KIND;
+    type Model = <WireJob as Wire>::Model;
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        self.versions.0.into_iter().next().ok_or("it has no version")?.into_model()
     }
 }
 

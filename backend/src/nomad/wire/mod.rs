@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 pub use self::alloc::{AllocRecord, WireAlloc};
-pub use self::job::{JobStub, WireJob};
+pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WireScheduler};
 use super::json;
@@ -37,6 +37,9 @@ pub struct Unreadable {
 }
 
 impl Unreadable {
+    pub fn job(key: &plimsoll_shared::names::JobKey, why: &str) -> Self {
+        Self { object: Self::name(WireJob::KIND, &key.to_string()), why: why.to_owned() }
+    }
     pub fn name(kind: &str, id: &str) -> String {
         format!("{kind} {id}")
     }

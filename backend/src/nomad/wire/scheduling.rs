@@ -25,7 +25,11 @@ wire! {
     }
     struct SchedulerConfig {
         scheduler_algorithm: String,
+        preemption_config: Nullable<Preemption>,
         pause_eval_broker: bool,
+    }
+    struct Preemption {
+        system_scheduler_enabled: bool,
     }
 }
 
@@ -67,6 +71,10 @@ impl From<WireScheduler> for Scheduler {
             "spread" => Algorithm::Spread,
             _ => Algorithm::Other,
         };
-        Self { algorithm, paused: config.pause_eval_broker }
+        Self {
+            algorithm,
+            system_jobs_preempt: config.preemption_config.system_scheduler_enabled,
+            paused: config.pause_eval_broker,
+        }
     }
 }

@@ -1,0 +1,4 @@
+import { defineConfig } from "@playwright/test";
+import tests from "../playwright.config.ts";
+
+export default defineConfig(tests, { testDir: ".", testMatch: "*.bench.ts", outputDir: "../test-results", timeout: 1_200_000 });
