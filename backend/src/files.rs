@@ -46,7 +46,8 @@ pub fn read<D: Document>(path: &Path) -> Result<D> {
 pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     #[derive(Deserialize)]
     struct Header {
-        format: Option<u32>,
+        #[serde(default)]
+        format: serde_json::Value,
         moves: Option<IgnoredAny>,
         nodes: Option<IgnoredAny>,
     }
@@ -64,14 +65,15 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     let kind = match serde_json::from_str(&text) {
         Err(error) if error.is_eof() => bail!("it is cut short at line {}; {again}", error.line()),
         Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {again}"),
-        Ok(Header { format: Some(format), moves: Some(_), .. }) => Some((Plan::NAME, format)),
-        Ok(Header { format: Some(format), nodes: Some(_), .. }) => Some((Snapshot::NAME, format)),
+        Ok(Header { format, moves: Some(_), .. }) => Some((Plan::NAME, format.as_u64())),
+        Ok(Header { format, nodes: Some(_), .. }) => Some((Snapshot::NAME, format.as_u64())),
         _ => None,
     };
     match kind {
         None => bail!("it is JSON, but not a {}; make one with `{}`", D::NAME, D::MAKER),
         Some((name, _)) if name != D::NAME => bail!("it is a {name}, not a {}; make one with `{}`", D::NAME, D::MAKER),
-        Some((_, format)) if format > D::FORMAT => {
+        Some((_, None)) => bail!("its `format` is not a whole number; {again}"),
+        Some((_, Some(format))) if format > D::FORMAT.into() => {
             bail!("it has format {format}, and this release reads up to {}; upgrade Plimsoll", D::FORMAT)
         }
         Some(_) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
@@ -147,6 +149,7 @@ mod tests {
             refusal::<Plan>(r#"{"format": 2, "moves": []}"#),
             refusal::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
             refusal::<Snapshot>(PLAN),
+            refusal::<Plan>(r#"{"format": "1", "moves": []}"#),
         ];
         insta::assert_snapshot!(refusals.join("\n"));
     }

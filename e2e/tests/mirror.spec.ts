@@ -138,7 +138,7 @@ test("a job whose ID looks like one of Nomad's routes is read like any other", a
 
   await nomad.register(system("..", 64));
   const unaddressable = await lab.run(["check"], nomad.env);
-  expect(unaddressable).toMatchObject({ code: 2, stderr: expect.stringContaining("Left out: job ..") as unknown, stdout: expect.stringContaining("infra/summary") as unknown });
+  expect(unaddressable).toMatchObject({ code: 2, stderr: expect.stringContaining("Left out: job .."), stdout: expect.stringContaining("infra/summary") });
 });
 
 test("each federated region has its own picture", async ({ lab, page }) => {

@@ -13,10 +13,11 @@ use plimsoll_shared::present::run_summary;
 use plimsoll_shared::run::Run;
 use plimsoll_shared::view::{Outcome, Plan};
 use plimsoll_shared::words;
+use tokio::signal::unix::SignalKind;
 
 use super::plan::{LARGEST_FENCE, describe};
 use super::source::{State, own_job};
-use super::{TROUBLE_FOUND, output, termination, variable};
+use super::{TROUBLE_FOUND, first_of, output, variable};
 use crate::clock::{Clock, rfc3339};
 use crate::files;
 use crate::rebalance::Rebalancer;
@@ -76,7 +77,8 @@ impl Apply {
             confirm()?;
         }
 
-        let (mut changes, mut interrupt) = (region.watch(), pin!(termination()?));
+        let mut interrupt = pin!(first_of([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?);
+        let mut changes = region.watch();
         let owner = format!("{} at a terminal", variable("USER").unwrap_or_else(|| "an operator".to_owned()));
         let (id, mut driving) = rebalancer.start(plan, owner).await?;
         let (mut told, mut interrupted) = (0, false);

@@ -13,10 +13,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use futures::future::select_all;
 use plimsoll_shared::present::Redaction;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 use plimsoll_shared::words::printable;
+use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use self::source::Source;
@@ -134,18 +136,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-/// Resolves when the process is asked to end. It listens from the call on, not from the first poll.
-fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate, mut hangup) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-        }
-    })
+/// Resolves at the first of these signals. It listens from the call on, not from the first poll.
+fn first_of<const N: usize>(kinds: [SignalKind; N]) -> std::io::Result<impl Future<Output = ()>> {
+    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
+    Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
 }
 
 #[cfg(test)]

@@ -11,10 +11,11 @@ use clap::{Args, ValueEnum};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::view::Role;
 use tokio::net::TcpListener;
+use tokio::signal::unix::SignalKind;
 
 use super::plan::Fencing;
 use super::source::Source;
-use super::{output, termination, variable};
+use super::{first_of, output, variable};
 use crate::clock::Clock;
 use crate::http::{self, Access, App, Hosts};
 use crate::nomad::{Client, Connection};
@@ -80,7 +81,8 @@ impl Serve {
             Some(_) => Role::Viewer,
         };
         let mut access = Access::new(anyone, operator_key, variable("PLIMSOLL_COOKIE_KEY"))?;
-        let terminated = termination()?;
+        // A hangup is left alone, so that `nohup` keeps its meaning.
+        let terminated = first_of([SignalKind::interrupt(), SignalKind::terminate()])?;
         announce(address, &mut access)?;
 
         let open = !address.ip().is_loopback() && self.allow_host.is_empty();
