@@ -17,7 +17,10 @@ function multiplied(demo: Snapshot, count: number): Snapshot {
     const node = demo.nodes[number % demo.nodes.length];
     const running = demo.allocations.filter((alloc) => alloc.node === node.id && alloc.status === "running");
     const id = `node-${number}`;
-    return { node: { ...node, id, name: `${node.name}-${number}` }, allocations: running.map((alloc) => ({ ...alloc, id: `${alloc.id}-${number}`, node: id })) };
+    return {
+      node: { ...node, id, name: `${node.name}-${number}` },
+      allocations: running.map((alloc) => ({ ...alloc, id: `${alloc.id}-${number}`, node: id })),
+    };
   });
   return { ...demo, nodes: pairs.map((pair) => pair.node), allocations: pairs.flatMap((pair) => pair.allocations) };
 }
@@ -26,8 +29,12 @@ test("opening, recolouring and pointing", async ({ lab, page }) => {
   const demo = JSON.parse((await lab.run(["snapshot", "--demo"])).stdout) as Snapshot;
   const metrics = await page.context().newCDPSession(page);
   await metrics.send("Performance.enable", { timeDomain: "threadTicks" });
-  const spent = async () => 1000 * ((await metrics.send("Performance.getMetrics")).metrics.find((metric) => metric.name === "TaskDuration")?.value ?? NaN);
-  const painted = () => page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+  const spent = async () =>
+    1000 *
+    ((await metrics.send("Performance.getMetrics")).metrics.find((metric) => metric.name === "TaskDuration")?.value ??
+      NaN);
+  const painted = () =>
+    page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
   const median = async (act: (round: number) => Promise<unknown>) => {
     const costs = [];
     for (let round = 0; round < 15; round++) {
@@ -38,7 +45,8 @@ test("opening, recolouring and pointing", async ({ lab, page }) => {
     }
     return quantile(costs, 0.5);
   };
-  const follow = (selector: string) => page.evaluate((selector) => document.querySelector<HTMLElement>(selector)?.click(), selector);
+  const follow = (selector: string) =>
+    page.evaluate((selector) => document.querySelector<HTMLElement>(selector)?.click(), selector);
 
   const rows: Record<string, number[]> = { "open the page": [], recolour: [], "point at a cell": [] };
   for (const count of [1_000, 10_000]) {
@@ -52,12 +60,16 @@ test("opening, recolouring and pointing", async ({ lab, page }) => {
       await follow(`nav a[href="/coverage"]`);
       await page.waitForFunction(() => !document.querySelector(".heatmap"));
       await follow(`nav a[href="/placement"]`);
-      await page.waitForFunction(() => (document.querySelector<HTMLCanvasElement>(".heatmap canvas")?.width ?? 0) > 300);
+      await page.waitForFunction(
+        () => (document.querySelector<HTMLCanvasElement>(".heatmap canvas")?.width ?? 0) > 300,
+      );
     };
     rows["open the page"].push(await median(open));
     rows.recolour.push(await median(() => follow(`[aria-label="Colour by"] a:not([aria-current])`)));
     const box = await page.getByRole("application").boundingBox();
-    rows["point at a cell"].push(await median((round) => page.mouse.move((box?.x ?? 0) + 20 + 40 * round, (box?.y ?? 0) + 40)));
+    rows["point at a cell"].push(
+      await median((round) => page.mouse.move((box?.x ?? 0) + 20 + 40 * round, (box?.y ?? 0) + 40)),
+    );
     await expect(page.getByRole("tooltip")).toBeVisible();
   }
   report(["1,000 nodes", "10,000 nodes"], rows as Record<string, [number, number]>);

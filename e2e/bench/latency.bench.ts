@@ -7,37 +7,45 @@ import { screenshots } from "../support/pages.ts";
 import { Child } from "../support/process.ts";
 import { quantile, report } from "./figures.ts";
 
-const CHANGES = 60;
+const CHANGES = 400;
 
 test("a change reaches the overview, at 1,000 nodes and 20,000 allocations", async ({ lab, page }) => {
   const nomad = await lab.nomad();
   lab.atEnd(() => nomad.cluster("stop-server"));
-  await lab.own(new Child(join(LAB, "fleet"), [`127.0.0.1:${nomad.port + 1}`, "--nodes", "1000", "--seconds", "1200"])).printed(/^ready:/m);
+  await lab
+    .own(new Child(join(LAB, "fleet"), [`127.0.0.1:${nomad.port + 1}`, "--nodes", "1000", "--seconds", "1200"]))
+    .printed(/^ready:/m);
   const loaded = await new Child(join(LAB, "workload"), [nomad.address, "--allocs", "20000", "--jobs", "300"]).ended;
   expect(loaded.code, loaded.stderr).toBe(0);
 
-  await page.goto((await lab.serve(nomad.env)).url);
+  // Far more often than usual, so that several full lists fall within the measurement.
+  await page.goto((await lab.serve(nomad.env, "--resync", "10s")).url);
   await expect(page.locator(".stats")).toContainText("1,000", { timeout: 120_000 });
   await screenshots(page, "bench-1000-nodes");
   let shown: (text: string) => void = () => undefined;
   await page.exposeFunction("shown", (text: string) => shown(text));
-  await page.locator(".stats dd").first().evaluate((figure) => {
-    const tell = () => (window as unknown as { shown: (text: string) => void }).shown(figure.textContent ?? "");
-    new MutationObserver(tell).observe(figure, { subtree: true, characterData: true, childList: true });
-  });
+  await page
+    .locator(".stats dd")
+    .first()
+    .evaluate((figure) => {
+      const tell = () => (window as unknown as { shown: (text: string) => void }).shown(figure.textContent ?? "");
+      new MutationObserver(tell).observe(figure, { subtree: true, characterData: true, childList: true });
+    });
 
   const [{ ID }] = await nomad.nodes();
   const stream = await fetch(`${nomad.address}/v1/event/stream?topic=Node:${ID}&index=9223372036854775807`);
   const reader = (stream.body as ReadableStream<BufferSource>).pipeThrough(new TextDecoderStream()).getReader();
   lab.atEnd(() => reader.cancel());
   const heard = async (wanted: string) => {
-    for (let text = ""; !text.includes(wanted); ) text += (await reader.read()).value ?? wanted;
+    for (let text = ""; !text.includes(wanted);) text += (await reader.read()).value ?? wanted;
   };
 
   const [bare, ours]: number[][] = [[], []];
   for (let change = 0; change < CHANGES; change++) {
     const [Eligibility, began] = [change % 2 ? "eligible" : "ineligible", performance.now()];
-    const drawn = new Promise<void>((done) => (shown = (text) => text.includes("out of service") === (Eligibility === "ineligible") && done()));
+    const drawn = new Promise<void>(
+      (done) => (shown = (text) => text.includes("out of service") === (Eligibility === "ineligible") && done()),
+    );
     await Promise.all([
       heard(`"SchedulingEligibility":"${Eligibility}"`).then(() => bare.push(performance.now() - began)),
       drawn.then(() => ours.push(performance.now() - began)),

@@ -26,7 +26,16 @@ export interface Coverage {
 export interface Plan {
   format: number;
   region: string;
-  moves: { alloc: string; namespace: string; job: string; from: string; to: string; chance: number; why: string; fence: string[] }[];
+  moves: {
+    alloc: string;
+    namespace: string;
+    job: string;
+    from: string;
+    to: string;
+    chance: number;
+    why: string;
+    fence: string[];
+  }[];
   before: object;
   after: object;
 }

@@ -38,12 +38,20 @@ export class Lab {
     this.atEnd(() => new Child(join(LAB, "cluster"), ["down", dir]).ended);
     const up = await new Child(join(LAB, "cluster"), ["up", dir, `${clients}`, `${port}`], settings).ended;
     expect(up.code, up.stderr).toBe(0);
-    return new Nomad(up.stdout.trim(), dir, settings.ACL === "true" ? readFileSync(join(dir, "token"), "utf8").trim() : "");
+    return new Nomad(
+      up.stdout.trim(),
+      dir,
+      settings.ACL === "true" ? readFileSync(join(dir, "token"), "utf8").trim() : "",
+    );
   }
 
   /** Adds simulated clients of 4,000 MHz and 4,096 MB. */
   async join(nomad: Nomad, ...nodes: (string | object)[]): Promise<Child> {
-    const described = nodes.map((node) => ({ cpu: 4000, memory: 4096, ...(typeof node === "string" ? { name: node } : node) }));
+    const described = nodes.map((node) => ({
+      cpu: 4000,
+      memory: 4096,
+      ...(typeof node === "string" ? { name: node } : node),
+    }));
     const fleet = nomad.fleet(described);
     // Stopped last, so that `cluster down` finds its allocations stopping and need not wait.
     this.undo.unshift(() => fleet.stop());
@@ -63,7 +71,9 @@ export class Lab {
 
   /** Stages a file of `e2e/cases`. */
   async stage(file: string): Promise<Nomad> {
-    const stage = this.own(new Child(join(LAB, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"]));
+    const stage = this.own(
+      new Child(join(LAB, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"]),
+    );
     return new Nomad(await stage.printed(/^ready: (\S+)\n/m), this.dir);
   }
 

@@ -75,7 +75,11 @@ export class Nomad {
     await this.register(job);
     await expect.poll(async () => (await this.healthy(job.ID)).length, { timeout: 90_000 }).toBe(count);
     const deployments = () => this.api<{ JobID: string; Status: string }[]>("deployments?namespace=*");
-    await expect.poll(async () => (await deployments()).filter((d) => d.JobID === job.ID && d.Status === "running"), { timeout: 90_000 }).toEqual([]);
+    await expect
+      .poll(async () => (await deployments()).filter((d) => d.JobID === job.ID && d.Status === "running"), {
+        timeout: 90_000,
+      })
+      .toEqual([]);
   }
 
   nodes(): Promise<NodeStub[]> {
@@ -93,7 +97,10 @@ export class Nomad {
   }
 
   async ineligible(): Promise<string[]> {
-    return (await this.nodes()).filter((node) => node.SchedulingEligibility !== "eligible").map((node) => node.Name).sort();
+    return (await this.nodes())
+      .filter((node) => node.SchedulingEligibility !== "eligible")
+      .map((node) => node.Name)
+      .sort();
   }
 
   async allocs(job: string): Promise<AllocStub[]> {
@@ -102,9 +109,14 @@ export class Nomad {
 
   /** The node of each copy that runs, and is not waiting for a verdict on its health. */
   async healthy(job: string): Promise<string[]> {
-    const good = (alloc: AllocStub) => alloc.ClientStatus === "running" && alloc.DesiredStatus === "run" && alloc.DeploymentStatus?.Healthy !== false;
-    const judged = (alloc: AllocStub & { JobType?: string }) => alloc.JobType !== "service" || alloc.DeploymentStatus?.Healthy === true;
-    return (await this.allocs(job)).filter((alloc) => good(alloc) && judged(alloc)).map((alloc) => alloc.NodeName).sort();
+    const good = (alloc: AllocStub) =>
+      alloc.ClientStatus === "running" && alloc.DesiredStatus === "run" && alloc.DeploymentStatus?.Healthy !== false;
+    const judged = (alloc: AllocStub & { JobType?: string }) =>
+      alloc.JobType !== "service" || alloc.DeploymentStatus?.Healthy === true;
+    return (await this.allocs(job))
+      .filter((alloc) => good(alloc) && judged(alloc))
+      .map((alloc) => alloc.NodeName)
+      .sort();
   }
 
   /** A token with one policy of these rules. */
@@ -132,7 +144,13 @@ const SECOND = 1e9;
 /** `path` is an ID, or a namespace and an ID with a colon between. Its task sleeps for ten minutes. */
 export function service(path: string, count: number, memory: number, extras: Extras = {}): Job {
   const [ID, Namespace] = path.split(":").reverse();
-  const task = { Name: "main", Driver: "raw_exec", Config: { command: "sleep", args: ["600"] }, Resources: { CPU: 100, MemoryMB: memory }, ...extras.task };
+  const task = {
+    Name: "main",
+    Driver: "raw_exec",
+    Config: { command: "sleep", args: ["600"] },
+    Resources: { CPU: 100, MemoryMB: memory },
+    ...extras.task,
+  };
   const pace = { MinHealthyTime: SECOND, MaxParallel: 1 };
   const group = { Name: "main", Count: count, Tasks: [task], Update: pace, Migrate: pace, ...extras.group };
   return { ID, Namespace, Type: "service", TaskGroups: [group], ...extras.job };

@@ -28,7 +28,9 @@ export interface SeenCell {
 /** Walks a heatmap with the arrow keys, and reads each cell's tooltip and its pixels on the canvas. */
 export async function readHeatmap(within: Locator): Promise<SeenCell[]> {
   const canvas = within.getByRole("application");
-  await expect.poll(() => canvas.evaluate((element: HTMLCanvasElement) => element.width === element.clientWidth)).toBe(true);
+  await expect
+    .poll(() => canvas.evaluate((element: HTMLCanvasElement) => element.width === element.clientWidth))
+    .toBe(true);
   const count = Number(/\d+/.exec((await canvas.getAttribute("aria-label")) ?? "")?.[0]);
   const cells: SeenCell[] = [];
   await within.page().mouse.move(0, 0);
@@ -40,11 +42,19 @@ export async function readHeatmap(within: Locator): Promise<SeenCell[]> {
     const [fill, corner] = await within.locator(".cursor").evaluate((cursor: HTMLElement) => {
       const context = cursor.closest(".heatmap")?.querySelector("canvas")?.getContext("2d");
       const pixel = (x: number, y: number) => [...(context?.getImageData(x, y, 1, 1).data ?? [])];
-      return [pixel(cursor.offsetLeft + 1, cursor.offsetTop + 1), pixel(cursor.offsetLeft + cursor.offsetWidth - 2, cursor.offsetTop + 1)];
+      return [
+        pixel(cursor.offsetLeft + 1, cursor.offsetTop + 1),
+        pixel(cursor.offsetLeft + cursor.offsetWidth - 2, cursor.offsetTop + 1),
+      ];
     });
     const text = await tooltip.innerText();
     const name = await tooltip.getByRole("heading").evaluate((heading) => heading.firstChild?.textContent ?? "");
-    cells.push({ name, tooltip: text, lightness: (fill[0] + fill[1] + fill[2]) / 3, flagged: corner[0] > 200 && corner[2] < 60 });
+    cells.push({
+      name,
+      tooltip: text,
+      lightness: (fill[0] + fill[1] + fill[2]) / 3,
+      flagged: corner[0] > 200 && corner[2] < 60,
+    });
   }
   await canvas.press("Escape");
   await canvas.blur();

@@ -27,7 +27,11 @@ export class Child {
     this.process.stdout?.on("data", (data: Buffer) => (this.stdout += data.toString()));
     this.process.stderr?.on("data", (data: Buffer) => (this.stderr += data.toString()));
     this.process.stdin?.on("error", () => undefined).end(input);
-    this.ended = once(this.process, "close").then(([code]) => ({ code: code as number | null, stdout: this.stdout, stderr: this.stderr }));
+    this.ended = once(this.process, "close").then(([code]) => ({
+      code: code as number | null,
+      stdout: this.stdout,
+      stderr: this.stderr,
+    }));
   }
 
   /** The first group of the pattern, once the child has printed it. */
@@ -40,7 +44,10 @@ export class Child {
       this.process.stdout?.on("data", look);
       this.process.stderr?.on("data", look);
       look();
-      this.ended.then(() => failed(new Error(`it ended before printing ${pattern}:\n${this.stdout}${this.stderr}`)), failed);
+      this.ended.then(
+        () => failed(new Error(`it ended before printing ${pattern}:\n${this.stdout}${this.stderr}`)),
+        failed,
+      );
     });
   }
 

@@ -21,13 +21,18 @@ const CASES = join(ROOT, "e2e/cases");
 const NOT_EVALUATED = ["distinct_property", "csi", "device", "device_count"];
 
 function expected({ state, reasons, short }: Verdict): Verdict {
-  if (reasons.some((kind) => NOT_EVALUATED.includes(kind))) return { state: "missing", reasons: ["unknown"], short: {} };
+  if (reasons.some((kind) => NOT_EVALUATED.includes(kind)))
+    return { state: "missing", reasons: ["unknown"], short: {} };
   return { state, reasons: reasons.toSorted(), short: short ?? {} };
 }
 
 function found({ state, reasons }: JobCoverage["nodes"][number]): Verdict {
   const short = reasons.flatMap((reason) => (reason.short === undefined ? [] : [[reason.kind, reason.short] as const]));
-  return { state, reasons: [...new Set(reasons.map((reason) => reason.kind))].sort(), short: Object.fromEntries(short) };
+  return {
+    state,
+    reasons: [...new Set(reasons.map((reason) => reason.kind))].sort(),
+    short: Object.fromEntries(short),
+  };
 }
 
 for (const file of readdirSync(CASES).filter((name) => name.endsWith(".json"))) {
@@ -39,7 +44,9 @@ for (const file of readdirSync(CASES).filter((name) => name.endsWith(".json"))) 
     for (const entry of (JSON.parse(readFileSync(join(CASES, file), "utf8")) as Case).expect) {
       const job = jobs.find((each) => each.namespace === entry.namespace && each.job === entry.job);
       const verdicts = Object.entries(entry.nodes).map(([name, verdict]) => [name, expected(verdict)] as const);
-      const uncovered = job?.nodes.filter((node) => node.state !== "covered").map((node) => [node.name, found(node)] as const);
+      const uncovered = job?.nodes
+        .filter((node) => node.state !== "covered")
+        .map((node) => [node.name, found(node)] as const);
       expect(Object.fromEntries(uncovered ?? []), entry.job).toEqual(Object.fromEntries(verdicts));
       const missing = verdicts.filter(([, verdict]) => verdict.state === "missing").length;
       expect([job?.covered, job?.expected], entry.job).toEqual([entry.covered, entry.covered + missing]);

@@ -15,22 +15,54 @@ test("check, plan and apply close a gap", async ({ lab }) => {
   full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.\n`,
     stderr: "",
   });
-  const [job] = (JSON.parse((await run("check", "autoscaler", "--json")).stdout) as Coverage).jobs;
-  expect(job).toMatchObject({ namespace: "default", job: "autoscaler", covered: 3, expected: 4, excluded: 0, unavailable: 0 });
-  expect(job.nodes[0]).toMatchObject({ name: "full", id: await nomad.nodeId("full"), state: "missing", reasons: [{ kind: "memory", group: "main", short: 156 }] });
+  const [job] = (JSON.parse((await run("check", "default/autoscaler", "--json")).stdout) as Coverage).jobs;
+  expect(job).toMatchObject({
+    namespace: "default",
+    job: "autoscaler",
+    covered: 3,
+    expected: 4,
+    excluded: 0,
+    unavailable: 0,
+  });
+  expect(job.nodes[0]).toMatchObject({
+    name: "full",
+    id: await nomad.nodeId("full"),
+    state: "missing",
+    reasons: [{ kind: "memory", group: "main", short: 156 }],
+  });
 
-  const codes = [["--node", "spare-1"], ["--node", "full"], ["--wait", "1s"], ["--node", "nowhere"], ["nothing"], ["cache"], ["autoscaler", "--namespace", "shop"]];
-  expect(await Promise.all(codes.map(async (args) => (await run("check", ...args)).code))).toEqual([0, 1, 1, 2, 2, 2, 2]);
+  const codes = [
+    ["--node", "spare-1"],
+    ["--node", "full"],
+    ["--wait", "1s"],
+    ["--node", "nowhere"],
+    ["nothing"],
+    ["cache"],
+    ["autoscaler", "--namespace", "shop"],
+  ];
+  expect(await Promise.all(codes.map(async (args) => (await run("check", ...args)).code))).toEqual([
+    0, 1, 1, 2, 2, 2, 2,
+  ]);
 
   const saved = (await run("plan", "--goal", "coverage", "--exact", "--json")).stdout;
   const plan = JSON.parse(saved) as Plan;
   expect(plan).toMatchObject({ format: 1, region: "global", before: { covered: 3 }, after: { covered: 4 } });
-  expect(plan.moves).toMatchObject([{ namespace: "shop", job: "cache", from: "full", to: "spare-1", chance: 1, fence: ["full", "spare-2", "spare-3"] }]);
+  expect(plan.moves).toMatchObject([
+    { namespace: "shop", job: "cache", from: "full", to: "spare-1", chance: 1, fence: ["full", "spare-2", "spare-3"] },
+  ]);
 
   const apply = (text: string, ...args: string[]) => lab.run(["apply", "-", ...args], nomad.env, text);
   const other = (await nomad.allocs("cache")).find((alloc) => alloc.ID !== plan.moves[0].alloc);
-  const refusals = [await apply(saved), await apply(saved.replace(plan.moves[0].alloc, other?.ID ?? ""), "--yes"), await apply(saved.slice(0, 200), "--yes")];
-  expect(refusals.map(({ code, stderr }) => [code, /pass --yes|has been edited|cut short/.exec(stderr)?.[0]])).toEqual([[2, "pass --yes"], [2, "has been edited"], [2, "cut short"]]);
+  const refusals = [
+    await apply(saved),
+    await apply(saved.replace(plan.moves[0].alloc, other?.ID ?? ""), "--yes"),
+    await apply(saved.slice(0, 200), "--yes"),
+  ];
+  expect(refusals.map(({ code, stderr }) => [code, /pass --yes|has been edited|cut short/.exec(stderr)?.[0]])).toEqual([
+    [2, "pass --yes"],
+    [2, "has been edited"],
+    [2, "cut short"],
+  ]);
   expect(await nomad.api("vars")).toEqual([]);
 
   const waiting = run("check", "--wait", "2m");
@@ -68,11 +100,15 @@ test("no move is offered that would let Nomad evict a bystander", async ({ lab }
   await nomad.deploy(service("bystander", 1, 1000, { job: { Priority: 20 } }), 1);
   await lab.join(nomad, { name: "spare", memory: 16384 });
   await nomad.deploy(system("agent", 2000), 1);
-  expect((await lab.run(["plan"], nomad.env)).stdout).toContain("Nomad could evict bystander.main[0] to take the rest for agent");
+  expect((await lab.run(["plan"], nomad.env)).stdout).toContain(
+    "Nomad could evict bystander.main[0] to take the rest for agent",
+  );
 
   // The danger is real: this is what the first of the two moves would do.
   await nomad.api("job/web/scale", { Count: 2, Target: { Group: "main" } });
-  await expect.poll(async () => (await nomad.allocs("bystander")).map((alloc) => alloc.DesiredStatus)).toContain("evict");
+  await expect
+    .poll(async () => (await nomad.allocs("bystander")).map((alloc) => alloc.DesiredStatus))
+    .toContain("evict");
 });
 
 test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
@@ -85,22 +121,33 @@ test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
   let interrupted: Promise<unknown> | undefined;
   const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
   const { code, stdout } = await apply.ended;
-  expect([code, stdout]).toEqual([1, expect.stringMatching(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/)]);
+  expect([code, stdout]).toEqual([
+    1,
+    expect.stringMatching(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/),
+  ]);
   expect(await nomad.ineligible()).toEqual([]);
 });
 
-test("a fence that a crash leaves is judged as eligible, reported, and lifted by the next server", async ({ lab, page }) => {
+test("a fence that a crash leaves is judged as eligible, reported, and lifted by the next server", async ({
+  lab,
+  page,
+}) => {
   const nomad = await lab.threeOfFour();
   const saved = (await lab.run(["plan", "--exact", "--json"], nomad.env)).stdout;
-  const gate = async (request: { url?: string }) => !request.url?.includes("/stop") || (await apply.stop("SIGKILL"), false);
+  const gate = async (request: { url?: string }) =>
+    !request.url?.includes("/stop") || (await apply.stop("SIGKILL"), false);
   const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
   await apply.ended;
   expect(await nomad.ineligible()).toEqual(["full", "spare-2", "spare-3"]);
-  expect((await lab.run(["apply", "-", "--yes"], nomad.env, saved)).stderr).toMatch(/the run \S+ started by an operator at a terminal, holds the lock/);
+  expect((await lab.run(["apply", "-", "--yes"], nomad.env, saved)).stderr).toMatch(
+    /the run \S+ started by an operator at a terminal, holds the lock/,
+  );
 
   const readOnly = await lab.serve(nomad.env, "--read-only");
   await page.goto(readOnly.url);
-  await expect(notices(page)).toContainText(`nomad node eligibility -region=global -enable ${await nomad.nodeId("full")}`);
+  await expect(notices(page)).toContainText(
+    `nomad node eligibility -region=global -enable ${await nomad.nodeId("full")}`,
+  );
   await expect(headline(page)).toHaveText("autoscaler 3/4");
   const coverage = await getJson<JobCoverage>(`${readOnly.url}/api/v1/coverage/default/autoscaler`);
   expect(coverage.nodes[0]).toMatchObject({ name: "full", state: "missing", fenced: true });
@@ -117,5 +164,7 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   expect(await nomad.ineligible()).toEqual(["spare-3"]);
   expect(await nomad.allocs("cache")).toHaveLength(3);
   await screenshots(page, "run-interrupted");
-  await expect.poll(async () => (await lab.run(["recover"], nomad.env)).stdout).toBe("No run has left a node fenced.\n");
+  await expect
+    .poll(async () => (await lab.run(["recover"], nomad.env)).stdout)
+    .toBe("No run has left a node fenced.\n");
 });

@@ -20,9 +20,14 @@ test("a wrong address, region or token names its variable", async ({ lab }) => {
   const { url } = await lab.serve({}, "--demo");
   await expectRefusal(lab, { NOMAD_ADDR: `127.0.0.1:${await freePorts(1)}` }, "check NOMAD_ADDR");
   await expectRefusal(lab, { NOMAD_ADDR: url }, "does not look like Nomad; check NOMAD_ADDR");
-  await expectRefusal(lab, { NOMAD_ADDR: nomad.address.replace("http", "https") }, "expects http://; change the scheme in NOMAD_ADDR");
+  await expectRefusal(
+    lab,
+    { NOMAD_ADDR: nomad.address.replace("http", "https") },
+    "expects http://; change the scheme in NOMAD_ADDR",
+  );
   await expectRefusal(lab, { ...nomad.env, NOMAD_REGION: "mars" }, "check NOMAD_REGION");
-  for (const NOMAD_TOKEN of ["", "nonsense", crypto.randomUUID()]) await expectRefusal(lab, { ...nomad.env, NOMAD_TOKEN }, "NOMAD_TOKEN");
+  for (const NOMAD_TOKEN of ["", "nonsense", crypto.randomUUID()])
+    await expectRefusal(lab, { ...nomad.env, NOMAD_TOKEN }, "NOMAD_TOKEN");
   expect((await lab.run(["check"], { ...nomad.env, NOMAD_TOKEN: `${nomad.token}\n` })).code).toBe(0);
 });
 
@@ -34,7 +39,11 @@ test("a wrong certificate names its variable", async ({ lab }) => {
     NOMAD_CLIENT_KEY: join(dir, "global-cli-nomad-key.pem"),
   });
   const good = { NOMAD_ADDR: nomad.address, ...files(nomad.dir) };
-  for (const more of [{}, { NOMAD_TLS_SERVER_NAME: "server.global.nomad" }, { NOMAD_CACERT: "", NOMAD_SKIP_VERIFY: "1" }] as Env[]) {
+  for (const more of [
+    {},
+    { NOMAD_TLS_SERVER_NAME: "server.global.nomad" },
+    { NOMAD_CACERT: "", NOMAD_SKIP_VERIFY: "1" },
+  ] as Env[]) {
     expect(await lab.run(["check"], { ...good, ...more })).toMatchObject({ code: 0, stderr: "" });
   }
   await expectRefusal(lab, { ...good, NOMAD_CACERT: "" }, "NOMAD_CACERT");
@@ -46,9 +55,12 @@ test("a wrong certificate names its variable", async ({ lab }) => {
 });
 
 for (const EVENTS of ["true", "false"]) {
-  test(`a partial token is told from a whole one, with the event stream ${EVENTS === "true" ? "on" : "off"}`, async ({ lab }) => {
+  test(`a partial token is told from a whole one, with the event stream ${EVENTS === "true" ? "on" : "off"}`, async ({
+    lab,
+  }) => {
     const nomad = await lab.threeOfFour({ ACL: "true", EVENTS });
-    const exitCode = async (rules: string) => (await lab.run(["check"], { ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(rules) })).code;
+    const exitCode = async (rules: string) =>
+      (await lab.run(["check"], { ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(rules) })).code;
     const partial = [
       `${NODES}namespace "default" { ${READ} }`,
       `${NODES}namespace "*" { ${READ} }\nnamespace "shop" { policy = "deny" }`,
@@ -87,5 +99,7 @@ test("the viewing policy can plan and change nothing, and the operating policy c
 
   expect(await lab.run(["apply", "-", "--yes"], operator, plan)).toMatchObject({ code: 0 });
   const { url } = await lab.serve(viewer);
-  await expect.poll(async () => (await (await fetch(`${url}/api/v1/runs`)).json()) as unknown).toMatchObject({ runs: [{ outcome: "done" }] });
+  await expect
+    .poll(async () => (await (await fetch(`${url}/api/v1/runs`)).json()) as unknown)
+    .toMatchObject({ runs: [{ outcome: "done" }] });
 });

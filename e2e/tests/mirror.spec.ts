@@ -11,7 +11,9 @@ test("changes reach an open page as patches, new namespaces and purges included"
   // So long that nothing here can be the work of a periodic list.
   const { url } = await lab.serve(nomad.env, "--resync", "1h");
   const kinds: string[] = [];
-  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))));
+  page.on("websocket", (socket) =>
+    socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))),
+  );
   await page.goto(url);
   await expect(headline(page)).toHaveText("There are no system jobs");
   await expect(page.getByRole("status")).toHaveText("live");
@@ -30,6 +32,25 @@ test("changes reach an open page as patches, new namespaces and purges included"
   expect(kinds.filter((kind) => kind === "patch").length).toBeGreaterThanOrEqual(3);
 });
 
+test("open heatmaps are repainted each time that only a load changes", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour();
+  await lab.join(nomad, { name: "other", pool: "a" });
+  await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
+  const painted = () =>
+    page
+      .getByRole("application")
+      .evaluateAll((maps: HTMLCanvasElement[]) =>
+        maps.map((map) => map.getContext("2d")?.getImageData(6, 30, 1, 1).data[0] ?? 0),
+      );
+  await expect(panel(page, "After")).toBeVisible();
+  await expect.poll(async () => Math.min(...(await painted()))).toBeGreaterThan(200);
+  for (let round = 0; round < 4; round++) {
+    const [red] = await painted();
+    await nomad.deploy(service(`load-${round}`, 1, 700, { job: { NodePool: "a" } }), 1);
+    await expect.poll(async () => Math.max(...(await painted())), `round ${round}`).toBeLessThan(red);
+  }
+});
+
 test("what Nomad removes without an event goes at the next list", async ({ lab, page }) => {
   const nomad = await lab.nomad();
   await lab.join(nomad, "stays");
@@ -39,6 +60,28 @@ test("what Nomad removes without an event goes at the next list", async ({ lab, 
   await leaving.stop();
   await nomad.api(`node/${await nomad.nodeId("goes")}/purge`, {});
   await expect(headline(page)).toHaveText("There is no node named goes");
+});
+
+test("events are applied while a list is being fetched, and outlive that older list", async ({ lab, page }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "one");
+  await nomad.deploy(system("agent", 64), 1);
+  const held: ((pass: boolean) => void)[] = [];
+  let holding = false;
+  // One table is held back, while the others are read as they are now.
+  const gate = (request: { url?: string }) =>
+    !(holding && request.url?.startsWith("/v1/deployments")) || new Promise<boolean>((pass) => held.push(pass));
+  await page.goto((await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, "--resync", "1s")).url);
+  await expect(panel(page, "System jobs")).toContainText("1/1");
+  holding = true;
+  await expect.poll(() => held.length).toBe(1);
+
+  await lab.join(nomad, "two");
+  await expect(panel(page, "System jobs")).toContainText("2/2");
+  held[0](true);
+  await expect.poll(() => held.length, "the next list has begun, so that one is absorbed").toBe(2);
+  await page.reload();
+  await expect(panel(page, "System jobs")).toContainText("2/2");
 });
 
 test("without an event stream it polls, and says so", async ({ lab, page }) => {
@@ -73,7 +116,9 @@ test("while Nomad is away or hung, the last picture stays under a banner", async
   await expect(notices(page)).toBeEmpty();
 
   nomad.signal("SIGSTOP");
-  await expect(notices(page)).toContainText("timed out").finally(() => nomad.signal("SIGCONT"));
+  await expect(notices(page))
+    .toContainText("timed out")
+    .finally(() => nomad.signal("SIGCONT"));
   await expect(page.getByRole("status")).toHaveText("live");
 });
 
@@ -116,7 +161,9 @@ test("one unreadable object is reported, and does not take the rest with it", as
   const rewrite = (body: string) => (broken ? body.replaceAll('"MemoryMB":77', '"MemoryMB":"a lot"') : body);
   const env = { NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) };
   await page.goto((await lab.serve(env, "--resync", "2s")).url);
-  await expect(notices(page)).toContainText(`allocation ${odd.ID} (AllocatedResources.Tasks.main.Memory.MemoryMB has an unexpected value)`);
+  await expect(notices(page)).toContainText(
+    `allocation ${odd.ID} (AllocatedResources.Tasks.main.Memory.MemoryMB has an unexpected value)`,
+  );
   await expect(headline(page)).toHaveText("autoscaler 3/4");
   await expect(page.getByRole("link", { name: "Review the move" })).toHaveCount(0);
   expect((await lab.run(["check"], env)).code).toBe(2);
@@ -134,11 +181,19 @@ test("a job whose ID looks like one of Nomad's routes is read like any other", a
   await nomad.register(system("infra/summary", 9000));
   const { code, stdout, stderr } = await lab.run(["check", "--json"], nomad.env);
   const shorts = (JSON.parse(stdout) as Coverage).jobs.map((job) => [job.job, job.nodes[0].reasons[0].short]);
-  expect({ code, stderr, shorts }).toEqual({ code: 1, stderr: "", shorts: ids.map((id) => [id, id === "infra/summary" ? 4904 : 4096]) });
+  expect({ code, stderr, shorts }).toEqual({
+    code: 1,
+    stderr: "",
+    shorts: ids.map((id) => [id, id === "infra/summary" ? 4904 : 4096]),
+  });
 
   await nomad.register(system("..", 64));
   const unaddressable = await lab.run(["check"], nomad.env);
-  expect(unaddressable).toMatchObject({ code: 2, stderr: expect.stringContaining("Left out: job .."), stdout: expect.stringContaining("infra/summary") });
+  expect(unaddressable).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Left out: job .."),
+    stdout: expect.stringContaining("infra/summary"),
+  });
 });
 
 test("each federated region has its own picture", async ({ lab, page }) => {
@@ -155,7 +210,9 @@ test("each federated region has its own picture", async ({ lab, page }) => {
   await expect(page).toHaveURL(`${url}/coverage/default/agent?region=eu`);
   await expect(headline(page)).toHaveText("agent 1/1");
   expect(await getJson(`${url}/api/v1/plan?region=eu`)).toMatchObject({ region: "eu" });
-  expect(JSON.parse((await lab.run(["snapshot"], { ...home.env, NOMAD_REGION: "eu" })).stdout)).toMatchObject({ region: "eu" });
+  expect(JSON.parse((await lab.run(["snapshot"], { ...home.env, NOMAD_REGION: "eu" })).stdout)).toMatchObject({
+    region: "eu",
+  });
 
   await page.goto(`${url}/?region=mars`);
   await expect(headline(page)).toHaveText("There is no region mars");

@@ -8,10 +8,18 @@ import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
 import { service, system } from "../support/nomad.ts";
 import { headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
 import { Child, freePorts } from "../support/process.ts";
+import { proxy } from "../support/proxy.ts";
 
 test("the demo needs no Nomad, says so on every page, and runs a plan", async ({ lab, page }) => {
   const { url } = await lab.serve({ PLIMSOLL_OPERATOR_KEY: "" }, "--demo");
-  const pages = { overview: "", placement: "placement", coverage: "coverage", job: "coverage/platform/ingress", node: "nodes/shop-12", rebalance: "rebalance" };
+  const pages = {
+    overview: "",
+    placement: "placement",
+    coverage: "coverage",
+    job: "coverage/platform/ingress",
+    node: "nodes/shop-12",
+    rebalance: "rebalance",
+  };
   for (const [name, path] of Object.entries(pages)) {
     await page.goto(`${url}/${path}`);
     await expect(page.getByRole("status")).toHaveText("demo");
@@ -82,9 +90,44 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await expect(page.locator("main img")).toHaveCount(0);
 
   const svg = await (await fetch(`${url}/heatmap.svg?group=datacenter`)).text();
-  const elements = await page.evaluate((text) => [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => each.tagName), svg);
+  const elements = await page.evaluate(
+    (text) =>
+      [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => each.tagName),
+    svg,
+  );
   expect([...new Set(elements)].sort()).toEqual(["rect", "svg", "text"]);
   expect(svg).toContain("&lt;script&gt;");
+});
+
+test("an open confirmation says when the cluster has overtaken its plan, and a run can be stopped", async ({
+  lab,
+  page,
+}) => {
+  const nomad = await lab.threeOfFour();
+  // The run never hears that its replacement is healthy, so it lasts until it is stopped.
+  const rewrite = (body: string, path: string) =>
+    path.startsWith("/v1/job/cache/allocations") ? body.replaceAll('"Healthy":true', '"Healthy":null') : body;
+  await page.goto(`${(await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) })).url}/rebalance`);
+  await signIn(page);
+  await page.getByRole("button", { name: "Carry it out…" }).click();
+  const [confirm, spares] = [
+    page.getByRole("button", { name: "Move 1 allocation" }),
+    ["spare-1", "spare-2", "spare-3"],
+  ];
+  for (const name of spares) await nomad.setEligibility(name, "ineligible");
+  await expect(page.getByRole("alert")).toContainText("The cluster has changed");
+  await expect(confirm).toBeDisabled();
+  await screenshots(page, "plan-overtaken");
+
+  await nomad.setEligibility("spare-2", "eligible");
+  await confirm.click();
+  await expect(panel(page, "Log")).toContainText("The fence is down.");
+  await page.getByRole("button", { name: "Stop the run" }).click();
+  await expect(page.locator(".lead")).toContainText(
+    /The run was stopped.*Nomad was told to stop shop\/cache\.main\[0\]/,
+  );
+  expect(await nomad.ineligible()).toEqual(["spare-1", "spare-3"]);
+  await screenshots(page, "run-stopped");
 });
 
 test("a page polls where its socket is blocked, and says when its server has gone", async ({ lab, page, log }) => {
@@ -122,7 +165,9 @@ test("another site cannot use an operator's sign-in", async ({ lab, page, log })
   const answered = page.waitForResponse(`${url}/api/v1/runs`);
   const socket = await page.evaluate(
     async ({ url, body }) => {
-      await fetch(`${url}/api/v1/runs`, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(() => undefined);
+      await fetch(`${url}/api/v1/runs`, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(
+        () => undefined,
+      );
       const socket = new WebSocket(`${url.replace("http", "ws")}/api/v1/live?link=/`);
       return new Promise((done) => ([socket.onmessage, socket.onerror] = [() => done("open"), () => done("refused")]));
     },
@@ -140,7 +185,9 @@ test("the sign-in link goes to a terminal only, and works once", async ({ lab, p
 
   // Ending Python closes the terminal, which ends Plimsoll.
   const onTerminal = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", PLIMSOLL, "--demo", "--listen", "127.0.0.1:0"];
-  const link = await lab.own(new Child("python3", onTerminal, { PLIMSOLL_OPERATOR_KEY: KEY })).printed(/(http\S+#code=\w+)\s/);
+  const link = await lab
+    .own(new Child("python3", onTerminal, { PLIMSOLL_OPERATOR_KEY: KEY }))
+    .printed(/(http\S+#code=\w+)\s/);
   await page.goto(link);
   await expect(page.getByRole("button", { name: "Sign out" })).toBeVisible();
   expect([page.url().includes("code"), await page.evaluate(() => document.cookie)]).toEqual([false, ""]);

@@ -14,7 +14,10 @@ function secret(place: string): string {
 }
 
 const LADEN = {
-  job: { Meta: { owner: secret("job-meta") }, UI: { Description: secret("ui"), Links: [{ Label: "docs", URL: `https://example.invalid/?${secret("link")}` }] } },
+  job: {
+    Meta: { owner: secret("job-meta") },
+    UI: { Description: secret("ui"), Links: [{ Label: "docs", URL: `https://example.invalid/?${secret("link")}` }] },
+  },
   group: {
     Meta: { owner: secret("group-meta") },
     Networks: [{ DynamicPorts: [{ Label: "http" }] }],
@@ -25,13 +28,25 @@ const LADEN = {
         PortLabel: "http",
         Tags: [secret("service-tag")],
         Meta: { owner: secret("service-meta") },
-        Checks: [{ Type: "http", Path: `/?${secret("check-path")}`, Interval: 6e10, Timeout: 1e9, Header: { Authorization: [secret("check-header")] } }],
+        Checks: [
+          {
+            Type: "http",
+            Path: `/?${secret("check-path")}`,
+            Interval: 6e10,
+            Timeout: 1e9,
+            Header: { Authorization: [secret("check-header")] },
+          },
+        ],
       },
     ],
   },
   task: {
     Driver: "docker",
-    Config: { image: `example.invalid/${secret("image")}`, args: [secret("args")], auth: [{ password: secret("registry") }] },
+    Config: {
+      image: `example.invalid/${secret("image")}`,
+      args: [secret("args")],
+      auth: [{ password: secret("registry") }],
+    },
     Env: { NOMAD_TOKEN: secret("env"), [secret("env-name")]: "1" },
     Meta: { owner: secret("task-meta") },
     Templates: [{ DestPath: "secrets/file", EmbeddedTmpl: secret("template") }],
@@ -55,7 +70,8 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
 
   // Simulated clients write no URL into an event or a driver's message, so the proxy does.
   let sent = "";
-  const leak = (place: string) => `"https://bot:${secret(`${place}-password`)}@example.invalid/?key=${secret(`${place}-query`)}"`;
+  const leak = (place: string) =>
+    `"https://bot:${secret(`${place}-password`)}@example.invalid/?key=${secret(`${place}-query`)}"`;
   const rewrite = (body: string) => {
     const laden = body
       .replaceAll('"Node registered"', leak("node-event"))
@@ -83,12 +99,24 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   await page.goto(url);
   await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
   const plan = await getJson<Plan>(`${url}/api/v1/plan`);
-  for (const args of [["snapshot"], ["check", "--json"], ["check"], ["plan", "--json"]]) seen += JSON.stringify(await lab.run(args, env));
-  const started = await page.request.post(`${url}/api/v1/runs`, { data: plan, headers: { Authorization: `Bearer ${KEY}` } });
+  for (const args of [["snapshot"], ["check", "--json"], ["check"], ["plan", "--json"]])
+    seen += JSON.stringify(await lab.run(args, env));
+  const started = await page.request.post(`${url}/api/v1/runs`, {
+    data: plan,
+    headers: { Authorization: `Bearer ${KEY}` },
+  });
   const { id } = (await started.json()) as { id: string };
   await expect.poll(async () => (await getJson<Runs>(`${url}/api/v1/runs`)).runs[0].outcome).toBe("done");
 
-  for (const path of ["placement", "coverage", "coverage/default/agent", "nodes/full", "nodes/other", "rebalance", `rebalance/runs/${id}`]) {
+  for (const path of [
+    "placement",
+    "coverage",
+    "coverage/default/agent",
+    "nodes/full",
+    "nodes/other",
+    "rebalance",
+    `rebalance/runs/${id}`,
+  ]) {
     await page.goto(`${url}/${path}`);
     await expect(headline(page)).toBeVisible();
   }
@@ -98,10 +126,15 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   seen += JSON.stringify([plan, await nomad.api(`var/plimsoll/runs/${id}`), child.stdout, child.stderr]);
 
   const reached = (text: string) => sent.includes(text) || sent.includes(btoa(text));
-  expect([...planted].filter((text) => !reached(text) && text !== "s3cr3t-payload"), "planted, but never sent to Plimsoll").toEqual([]);
+  expect(
+    [...planted].filter((text) => !reached(text) && text !== "s3cr3t-payload"),
+    "planted, but never sent to Plimsoll",
+  ).toEqual([]);
   expect(sent).toMatch(/"Payload":"[^"]+"/);
   expect(seen).toContain("fails the constraint ${meta.api_token} = [redacted]");
   expect(seen).toContain("https://example.invalid/");
   expect(seen.match(/.{0,60}s3cr3t.{0,30}/g)).toBeNull();
-  expect([nomad.token, KEY, payload, /"Payload":"([^"]+)"/.exec(sent)?.[1] ?? ""].filter((text) => seen.includes(text))).toEqual([]);
+  expect(
+    [nomad.token, KEY, payload, /"Payload":"([^"]+)"/.exec(sent)?.[1] ?? ""].filter((text) => seen.includes(text)),
+  ).toEqual([]);
 });

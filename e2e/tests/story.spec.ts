@@ -12,18 +12,21 @@ const NAMES = Array.from({ length: 12 }, (_, index) => `node-${String(index + 1)
 test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor }) => {
   test.setTimeout(420_000);
   const released = join(lab.dir, "released");
-  const nomad = await test.step("a service takes the memory of one node, and a system job runs on the other eleven", async () => {
-    const nomad = await lab.nomad();
-    await nomad.cluster("start-node", "12");
-    // A copy that is told to stop lingers until this file exists, so that the move can be seen half done.
-    const script = `trap 'until [ -e ${released} ]; do sleep 0.1; done; exit' INT TERM; sleep 600 & wait`;
-    const task = { Config: { command: "sh", args: ["-c", script] }, KillTimeout: 30e9 };
-    await nomad.deploy(service("shop:cache", 3, 1332, { task }), 3);
-    for (let number = 1; number <= 11; number++) await nomad.cluster("start-node", `${number}`);
-    await expect.poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length, { timeout: 120_000 }).toBe(12);
-    await nomad.deploy(system("autoscaler", 256), 11);
-    return nomad;
-  });
+  const nomad =
+    await test.step("a service takes the memory of one node, and a system job runs on the other eleven", async () => {
+      const nomad = await lab.nomad();
+      await nomad.cluster("start-node", "12");
+      // A copy that is told to stop lingers until this file exists, so that the move can be seen half done.
+      const script = `trap 'until [ -e ${released} ]; do sleep 0.1; done; exit' INT TERM; sleep 600 & wait`;
+      const task = { Config: { command: "sh", args: ["-c", script] }, KillTimeout: 30e9 };
+      await nomad.deploy(service("shop:cache", 3, 1332, { task }), 3);
+      for (let number = 1; number <= 11; number++) await nomad.cluster("start-node", `${number}`);
+      await expect
+        .poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length, { timeout: 120_000 })
+        .toBe(12);
+      await nomad.deploy(system("autoscaler", 256), 11);
+      return nomad;
+    });
   const { url } = await lab.serve(nomad.env);
   let loads = 0;
   page.on("load", () => loads++);
@@ -50,7 +53,9 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
     await page.getByRole("link", { name: "Review the move" }).click();
     await expect(page).toHaveURL(`${url}/rebalance?namespace=default&job=autoscaler&node=node-12`);
     await expect(headline(page)).toHaveText("One move makes room for autoscaler on node-12");
-    await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([/shop\/cache\.main\[0\].*node-12.*one of 11 nodes/]);
+    await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([
+      /shop\/cache\.main\[0\].*node-12.*one of 11 nodes/,
+    ]);
     const [before, after] = [await readHeatmap(panel(page, "Before")), await readHeatmap(panel(page, "After"))];
     expect([before[11].flagged, after[11].flagged]).toEqual([true, false]);
     expect(after[11].tooltip).toContain("2,920 of 4,096 MB");
@@ -63,7 +68,9 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
     await expect(headline(visitor)).toHaveText("One move makes room for autoscaler on node-12");
     await expect(visitor.getByText("Only an operator can carry this out.")).toBeVisible();
     await expect(visitor.getByRole("button", { name: "Carry it out…" })).toHaveCount(0);
-    const refused = await visitor.request.post(`${url}/api/v1/runs`, { data: await getJson<Plan>(`${url}/api/v1/plan`) });
+    const refused = await visitor.request.post(`${url}/api/v1/runs`, {
+      data: await getJson<Plan>(`${url}/api/v1/plan`),
+    });
     expect(refused.status()).toBe(401);
     expect(await nomad.allocs("cache")).toHaveLength(3);
     expect(await nomad.api("vars")).toEqual([]);
@@ -76,7 +83,9 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
     await screenshots(page, "story-4-confirm");
     await page.getByRole("button", { name: "Move 1 allocation" }).click();
     await expect(headline(page)).toHaveText("Moving shop/cache.main[0] off node-12");
-    await expect(panel(page, "Log")).toContainText(/Fenced node-12\..*Stopped shop\/cache\.main\[0\] on node-12\..*The fence is down\./);
+    await expect(panel(page, "Log")).toContainText(
+      /Fenced node-12\..*Stopped shop\/cache\.main\[0\] on node-12\..*The fence is down\./,
+    );
     await expect(panel(page, "Coverage now")).toContainText("11/12");
     await screenshots(page, "story-4-running");
     writeFileSync(released, "");

@@ -49,9 +49,13 @@ impl Scope {
         Self { namespace: Some(job.namespace.to_string()), job: Some(job.job.to_string()), node: Some(node.to_owned()) }
     }
 
+    /// A job is named by its ID, or as it is printed: with its namespace and a slash before.
     pub fn has_job(&self, key: &JobKey) -> bool {
         self.namespace.as_deref().is_none_or(|wanted| wanted == &*key.namespace)
-            && self.job.as_deref().is_none_or(|wanted| wanted == &*key.job)
+            && self
+                .job
+                .as_deref()
+                .is_none_or(|wanted| wanted == &*key.job || wanted == format!("{}/{}", key.namespace, key.job))
     }
 
     pub fn has_node(&self, name: &str) -> bool {

@@ -48,7 +48,13 @@ pub struct Apply {
     state: State,
 }
 
+const RECOVER_HELP: &str = "\
+Exit code:
+  0  No run has a node fenced any more
+  2  A run is under way, or a fence could not be lifted";
+
 #[derive(Args)]
+#[command(after_help = RECOVER_HELP)]
 pub struct Recover {
     #[command(flatten)]
     state: State,

@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const AFTER_HELP: &str = "\
 Exit code:
   0  Every job runs on every node that it should
-  1  There is a gap, or a job runs nowhere (0/0)
+  1  There is a gap, or a job runs nowhere in the whole region (0/0)
   2  It cannot be told: Nomad is away, the token sees only part, or there is no such job
 
 Examples:
@@ -31,18 +31,18 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Check {
-    /// The ID of one system job [default: all of them]
+    /// One system job, as ID or NAMESPACE/ID [default: all of them]
     job: Option<String>,
     /// Look in this namespace only [default: all of them]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Count this node only
+    /// Count this node only. A job that is not meant for it is then no gap
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Look again until coverage is whole, for at most this long, such as 30s or 5m
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
-    /// Count nodes that are down, draining or ineligible as gaps
+    /// Count a node that lacks the job as a gap even if it is down, draining or ineligible
     #[arg(long)]
     strict: bool,
     /// Print JSON, with every node of each job

@@ -46,7 +46,8 @@ Examples:
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
 /// nodes and why, and the fewest moves that mend it.
 #[derive(Parser)]
-#[command(name = "plimsoll", version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP, max_term_width = 100)]
+#[command(name = "plimsoll", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = AFTER_HELP, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

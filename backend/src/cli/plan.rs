@@ -36,8 +36,8 @@ pub struct Planning {
     /// What the moves are for: coverage makes room for system jobs on nodes that are too full
     #[arg(long, value_delimiter = ',', default_value = "coverage")]
     goal: Vec<Goal>,
-    /// Close the gaps of this system job only
-    #[arg(long, value_name = "ID")]
+    /// Close the gaps of this system job only, as ID or NAMESPACE/ID
+    #[arg(long)]
     job: Option<String>,
     /// Close the gaps of system jobs in this namespace only
     #[arg(long, value_name = "NS")]
@@ -63,7 +63,8 @@ pub struct Planning {
 #[derive(Args)]
 pub struct Fencing {
     /// Offer no move that makes more than this many nodes ineligible while Nomad decides
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u8).range(1..=i64::from(LARGEST_FENCE)))]
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    #[arg(value_parser = value_parser!(u8).range(1..=i64::from(LARGEST_FENCE)))]
     max_fence: u8,
 }
 

@@ -36,7 +36,8 @@ pub struct Source {
 #[derive(Args)]
 pub struct State {
     /// The namespace whose Variables hold the lock and the journals of runs
-    #[arg(long = "state-namespace", id = "state_namespace", value_name = "NS", default_value = JobKey::DEFAULT_NAMESPACE)]
+    #[arg(long = "state-namespace", id = "state_namespace", value_name = "NS")]
+    #[arg(default_value = JobKey::DEFAULT_NAMESPACE)]
     pub namespace: String,
 }
 

@@ -112,7 +112,7 @@ impl Access {
             }
             (Credential::Key(_), Some(_)) => "that is not the operator key",
             (Credential::Key(_), None) => {
-                "this server has no operator key; set PLIMSOLL_OPERATOR_KEY, or use the sign-in link that it prints at start"
+                "this server has no operator key; set PLIMSOLL_OPERATOR_KEY, or use the link that it prints at start"
             }
             (Credential::Code(_), _) => {
                 "that sign-in link is used up; use the operator key, or restart Plimsoll for a new link"

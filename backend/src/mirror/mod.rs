@@ -1,6 +1,7 @@
 //! Keeps one region's picture current: subscribe, list, then apply the newer events.
 
 mod journals;
+mod listing;
 mod replica;
 
 use std::collections::BTreeSet;
@@ -13,10 +14,13 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::Feed;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::journals::watch_journals;
+use self::listing::Known;
+pub use self::listing::{Listing, Survey};
 use self::replica::Doubts;
 pub use self::replica::Replica;
 use crate::clock::Clock;
@@ -85,9 +89,10 @@ impl Mirror {
 
     async fn connect(&mut self) -> Result<Infallible, End> {
         // The survey comes first: a namespace made after it is noticed, and the stream then renewed.
-        self.replica.survey(&self.client).await?;
+        let survey = Survey::take(&self.client).await?;
+        let sentinel = sentinel(self.client.clone(), survey.namespaces.clone());
+        self.replica.adopt(survey);
         self.region.set_regions(self.client.regions().await?);
-        let sentinel = sentinel(self.client.clone(), self.replica.namespaces().clone());
         let keeping_up = async {
             match self.client.subscribe().await? {
                 Some(stream) => self.follow(stream).await,
@@ -102,37 +107,51 @@ impl Mirror {
 
     async fn follow(&mut self, stream: EventStream) -> Result<Infallible, End> {
         let (mut queue, _reader) = drain(stream);
-        let mut relist_at = self.relist().await? + self.resync;
-        let mut glance_at = Instant::now() + GLANCE;
+        self.list().await?;
+        let (mut relist_at, mut glance_at) = (Instant::now() + self.resync, Instant::now() + GLANCE);
+        // A list that is being fetched, and the events that have been applied since it began.
+        let (mut relisting, mut meanwhile) = (JoinSet::new(), Vec::new());
         loop {
             self.publish(Feed::Streaming);
-            tokio::select! {
+            let batches = tokio::select! {
                 first = queue.recv() => {
                     // Without a first, the reader has been overrun.
+                    let first = first.ok_or(End::Renew)?;
                     let waiting = std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE);
-                    if self.apply(std::iter::once(first.ok_or(End::Renew)?).chain(waiting).collect()).await? {
-                        relist_at = relist_at.min(self.rested);
+                    let batches = std::iter::once(first).chain(waiting).collect::<Result<Vec<_>>>()?;
+                    self.confirmed = Some(self.clock.now());
+                    if !relisting.is_empty() {
+                        meanwhile.extend_from_slice(&batches);
                     }
+                    batches
                 }
                 () = sleep_until(glance_at) => {
                     self.glance().await?;
                     glance_at = Instant::now() + GLANCE;
+                    continue;
                 }
-                () = sleep_until(relist_at) => {
-                    self.replica.survey(&self.client).await?;
-                    relist_at = self.relist().await? + self.resync;
+                () = sleep_until(relist_at), if relisting.is_empty() => {
+                    relisting.spawn(read_all(self.client.clone(), self.replica.known().clone()));
+                    continue;
                 }
+                Some(fetched) = relisting.join_next() => {
+                    let (survey, listing, began) = fetched.or(Err(End::Renew))??;
+                    self.replica.adopt(survey);
+                    self.absorb(listing, began);
+                    relist_at = Instant::now() + self.resync;
+                    std::mem::take(&mut meanwhile)
+                }
+            };
+            if self.apply(batches).await? {
+                relist_at = relist_at.min(self.rested);
             }
         }
     }
 
     /// True if a relist is called for.
-    async fn apply(&mut self, batches: Vec<Result<Batch>>) -> Result<bool> {
+    async fn apply(&mut self, batches: Vec<Batch>) -> Result<bool> {
         let mut doubts = Doubts::default();
-        for batch in batches {
-            self.replica.apply(batch?, &mut doubts);
-            self.confirmed = Some(self.clock.now());
-        }
+        batches.into_iter().for_each(|batch| self.replica.apply(batch, &mut doubts));
         let unsettled = self.replica.cluster().clone();
         let mut settling = pin!(self.replica.settle(&self.client, doubts));
         match timeout(SETTLING, &mut settling).await {
@@ -148,7 +167,7 @@ impl Mirror {
     async fn poll(&mut self) -> Result<Infallible, End> {
         let until = Instant::now() + self.resync;
         loop {
-            self.relist().await?;
+            self.list().await?;
             self.publish(Feed::Polling { why: WHY_POLLING.to_owned() });
             sleep_until(self.rested).await;
             self.glance().await?;
@@ -158,13 +177,16 @@ impl Mirror {
         }
     }
 
-    /// Returns when it finished.
-    async fn relist(&mut self) -> Result<Instant> {
+    async fn list(&mut self) -> Result<()> {
         let began = Instant::now();
-        self.replica.relist(&self.client).await?;
+        self.absorb(Listing::fetch(&self.client, self.replica.known()).await?, began);
+        Ok(())
+    }
+
+    fn absorb(&mut self, listing: Listing, began: Instant) {
+        self.replica.absorb(listing);
         self.confirmed = Some(self.clock.now());
         self.rested = Instant::now() + POLL.max(4 * began.elapsed());
-        Ok(Instant::now())
     }
 
     async fn glance(&mut self) -> Result<()> {
@@ -180,6 +202,12 @@ impl Mirror {
         }
         self.region.set_cluster(self.replica.cluster().clone(), feed);
     }
+}
+
+/// With the time at which it began.
+async fn read_all(client: Client, known: Known) -> Result<(Survey, Listing, Instant)> {
+    let began = Instant::now();
+    Ok((Survey::take(&client).await?, Listing::fetch(&client, &known).await?, began))
 }
 
 /// Ends the connection when the namespaces change, since a stream never hears of new ones. It keeps

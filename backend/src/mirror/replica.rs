@@ -3,22 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use plimsoll_shared::model::{Cluster, Facts, Job, Node};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
-use crate::nomad::{AllocRecord, Batch, CONCURRENCY, Client, Error, Event, Listed, Reading, Result, Unreadable};
+use super::listing::{Known, Listing, Survey, each};
+use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, Reading, Result, Unreadable};
 
 #[derive(Default)]
 pub struct Replica {
     cluster: Cluster,
-    namespaces: BTreeSet<String>,
     /// Where each table stood when it was listed.
     listed: Indexes,
-    /// The index at which each detail was read, so that a relist fetches only what has moved.
-    node_indexes: HashMap<NodeId, u64>,
-    job_indexes: HashMap<JobKey, u64>,
+    known: Known,
     evals: HashMap<AllocId, String>,
 }
 
@@ -46,50 +43,29 @@ impl Replica {
         &self.cluster
     }
 
-    pub fn namespaces(&self) -> &BTreeSet<String> {
-        &self.namespaces
+    pub fn known(&self) -> &Known {
+        &self.known
     }
 
     /// Trust no index from before: a restored snapshot reuses them for other contents.
     pub fn forget_indexes(&mut self) {
-        self.node_indexes.clear();
-        self.job_indexes.clear();
-    }
-
-    /// Reads what holds for the region as a whole, and how much of it the token sees.
-    pub async fn survey(&mut self, client: &Client) -> Result<()> {
-        let servers = client.servers().await?;
-        let ((namespaces, _), scheduler) = tokio::try_join!(client.namespaces(None), client.scheduler())?;
-        let sight = client.sight(&namespaces, &servers.versions).await?;
-        self.namespaces = namespaces;
-        self.edit_facts(|facts| {
-            (facts.region, facts.servers, facts.scheduler, facts.sight) =
-                (servers.region, servers.versions, scheduler, sight);
-        });
-        Ok(())
+        self.known = Known::default();
     }
 
     pub fn edit_facts(&mut self, edit: impl FnOnce(&mut Facts)) {
         edit(Arc::make_mut(&mut self.cluster.facts));
     }
 
-    /// Lists every table. All is fetched before anything is changed, so a failure changes nothing.
-    pub async fn relist(&mut self, client: &Client) -> Result<()> {
-        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
-            client.nodes(),
-            client.jobs(),
-            client.allocs(),
-            client.evaluations(),
-            client.deployments()
-        )?;
-        let moved_nodes = nodes.items.iter().flatten().filter(|(id, index)| self.node_indexes.get(id) != Some(index));
-        let moved_nodes = moved_nodes.map(|(id, _)| id.clone()).collect();
-        let node_details = each(moved_nodes, |id: NodeId| async move { client.node(&id).await }).await?;
-        let moved_jobs =
-            jobs.items.iter().flatten().flatten().filter(|(key, index)| self.job_indexes.get(key) != Some(index));
-        let moved_jobs = moved_jobs.map(|(key, _)| key.clone()).collect();
-        let job_details = each(moved_jobs, |key: JobKey| listed_job(client, key)).await?;
+    pub fn adopt(&mut self, Survey { servers, scheduler, sight, .. }: Survey) {
+        self.edit_facts(|facts| {
+            (facts.region, facts.servers) = (servers.region, servers.versions);
+            (facts.scheduler, facts.sight) = (scheduler, sight);
+        });
+    }
 
+    /// Makes every table what the listing says. Events that came while it was fetched must be applied again.
+    pub fn absorb(&mut self, listing: Listing) {
+        let Listing { nodes, node_details, jobs, job_details, allocs, evaluations, deployments } = listing;
         self.listed = Indexes {
             nodes: nodes.index,
             jobs: jobs.index,
@@ -108,14 +84,13 @@ impl Replica {
             .into_iter()
             .for_each(|deployment| self.cluster.put_deployment(deployment));
         self.edit_facts(|facts| facts.unreadable = faults);
-        Ok(())
     }
 
     fn replace_nodes(&mut self, listed: Vec<(NodeId, u64)>, details: Vec<(Node, u64)>) {
         let listed: HashSet<_> = listed.into_iter().map(|(id, _)| id).collect();
         for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
             self.cluster.nodes.remove(&gone);
-            self.node_indexes.remove(&gone);
+            self.known.nodes.remove(&gone);
         }
         details.into_iter().for_each(|(node, index)| self.put_node(node, index));
     }
@@ -149,9 +124,12 @@ impl Replica {
                 Event::Alloc(record) if index > self.listed.allocs => {
                     record.and_then(sized).map(|record| self.update_alloc(record, doubts))
                 }
-                Event::Job { job, deregistered } if index > self.listed.jobs => job.map(|(key, job)| {
+                Event::Job { job, deregistered } => job.map(|(key, job)| {
+                    // Even if the list of jobs has caught up with a purge, that of allocations may not have.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
-                    self.put_job(key, job);
+                    if index > self.listed.jobs {
+                        self.put_job(key, job);
+                    }
                 }),
                 Event::Evaluation(eval) if index > self.listed.evaluations => eval.map(|(id, open)| match open {
                     Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
@@ -184,16 +162,16 @@ impl Replica {
     }
 
     fn put_node(&mut self, node: Node, index: u64) {
-        self.node_indexes.insert(node.id.clone(), index);
+        self.known.nodes.insert(node.id.clone(), index);
         self.cluster.put_node(node);
     }
 
     fn put_job(&mut self, key: JobKey, job: Option<(Job, u64)>) {
         if let Some((job, index)) = job {
-            self.job_indexes.insert(key, index);
+            self.known.jobs.insert(key, index);
             self.cluster.put_job(job);
         } else {
-            self.job_indexes.remove(&key);
+            self.known.jobs.remove(&key);
             self.cluster.jobs.remove(&key);
         }
     }
@@ -219,26 +197,10 @@ fn sized(record: AllocRecord) -> Reading<AllocRecord> {
     Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() })
 }
 
-async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {
-    match client.job(&key).await {
-        // The survey has found the sight to be partial, and says so.
-        Err(Error::Denied(_)) => Ok(None),
-        // If it was purged a moment ago, its event brings on the next list.
-        Ok(None) => Ok(Some(Err(Unreadable::job(&key, "it is listed, but Nomad does not give it")))),
-        other => Ok(other?.and_then(Result::transpose)),
-    }
-}
-
 fn readable<T>(readings: impl IntoIterator<Item = Reading<T>>, faults: &mut BTreeMap<String, String>) -> Vec<T> {
     let (good, bad): (Vec<_>, Vec<_>) = readings.into_iter().partition_result();
     faults.extend(bad.into_iter().map(|Unreadable { object, why }| (object, why)));
     good
-}
-
-/// Fetches a few at a time, and leaves out what has gone meanwhile.
-async fn each<K, T, F: Future<Output = Result<Option<T>>>>(keys: Vec<K>, fetch: impl FnMut(K) -> F) -> Result<Vec<T>> {
-    let found: Vec<_> = stream::iter(keys).map(fetch).buffer_unordered(CONCURRENCY).try_collect().await?;
-    Ok(found.into_iter().flatten().collect())
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::wire::wire;
 use super::{Client, Error, Result, Variables};
-use crate::mirror::Replica;
+use crate::mirror::{Listing, Replica, Survey};
 use crate::rebalance::{Control, Entry, Lock};
 
 const NODE_WRITE: &str = "node write";
@@ -44,8 +44,10 @@ impl NomadControl {
 impl Control for NomadControl {
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
-        replica.survey(&self.client).await?;
-        replica.relist(&self.client).await?;
+        let (survey, listing) =
+            (Survey::take(&self.client).await?, Listing::fetch(&self.client, replica.known()).await?);
+        replica.adopt(survey);
+        replica.absorb(listing);
         Ok(replica.cluster().clone())
     }
 

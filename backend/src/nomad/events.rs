@@ -28,13 +28,13 @@ pub struct EventStream {
 }
 
 /// The events of one Raft entry. A heartbeat has none.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub index: u64,
     pub events: Vec<Event>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
     Node(Reading<(Box<Node>, u64)>),
     Alloc(Reading<AllocRecord>),

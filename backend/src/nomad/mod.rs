@@ -16,6 +16,6 @@ pub use self::connection::Connection;
 pub use self::control::NomadControl;
 pub use self::error::{Error, Result};
 pub use self::events::{Batch, Event, EventStream};
-pub use self::reads::{CONCURRENCY, Listed, Reading};
+pub use self::reads::{CONCURRENCY, Listed, Reading, Servers};
 pub use self::variables::Variables;
 pub use self::wire::{AllocRecord, Unreadable};

@@ -5,12 +5,12 @@ mod driver;
 mod fence;
 mod journal;
 mod lease;
+mod patrol;
 mod simulated;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::RunId;
@@ -19,7 +19,6 @@ use plimsoll_shared::run::{JournalError, Run, TooLarge};
 use plimsoll_shared::view::Plan;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
 pub use self::control::{Control, Entry, LEASE, Lock};
@@ -27,6 +26,7 @@ use self::driver::Driver;
 use self::journal::Journal;
 pub use self::journal::Journals;
 use self::lease::Lease;
+pub use self::patrol::patrol;
 pub use self::simulated::Simulated;
 use crate::clock::{Clock, rfc3339};
 use crate::nomad;
@@ -35,9 +35,7 @@ use crate::secret::random_hex;
 
 /// How many journals are kept.
 const RUNS_KEPT: usize = 20;
-const PATROL: Duration = Duration::from_secs(2);
-/// No move keeps a fence up for this long.
-const OVERDUE: Duration = Duration::from_secs(10);
+const SHUTTING_DOWN: &str = "Plimsoll was shut down";
 
 /// Why a run is to end early, once somebody wants it to.
 type Brake = watch::Sender<Option<String>>;
@@ -61,11 +59,13 @@ pub enum StartError {
     #[error("{0} holds the lock; wait for it to end. If it has crashed, the lock frees itself within half a minute")]
     Busy(String),
     #[error(
-        "an earlier run has left {0} fenced, and that could not be undone; run `plimsoll recover` with a token that has node write"
+        "an earlier run has left {0} fenced, and that could not be undone; \
+         run `plimsoll recover` with a token that has node write"
     )]
     Stranded(String),
     #[error(
-        "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
+        "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; \
+         or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
     )]
     Journal(RunId, JournalError),
     #[error("Plimsoll is shutting down; try again once it is back")]
@@ -140,6 +140,7 @@ impl Rebalancer {
 
     /// False if this process does not drive that run.
     pub fn stop(&self, id: &RunId, why: &str) -> bool {
+        tracing::info!(target: "audit", run = %id, why, "asked to stop");
         let active = self.active.borrow();
         active
             .iter()
@@ -207,35 +208,6 @@ impl Rebalancer {
     }
 }
 
-const SHUTTING_DOWN: &str = "Plimsoll was shut down";
-
 fn holder(run: &Run) -> String {
     format!("the run {}, started by {},", run.id, run.owner)
-}
-
-/// Watches for runs that have lost their driver. Without a rebalancer it only reports their fences.
-pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
-    let (mut unfenced_at, mut try_at) = (Instant::now(), Instant::now());
-    loop {
-        let situation = region.situation();
-        let fenced = situation.analysis.iter().any(|analysis| analysis.cluster().fenced_nodes().next().is_some());
-        if !fenced {
-            unfenced_at = Instant::now();
-        }
-        region.set_fence_overdue(unfenced_at.elapsed() >= OVERDUE);
-
-        let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
-        let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
-        if let Some(rebalancer) = idle.filter(|_| unfinished && Instant::now() >= try_at) {
-            match rebalancer.tasks.track_future(rebalancer.recover()).await {
-                Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
-                Err(StartError::Busy(_)) => {}
-                Err(error) => {
-                    tracing::warn!("cannot clean up after a run: {error}");
-                    try_at = Instant::now() + OVERDUE;
-                }
-            }
-        }
-        sleep(PATROL).await;
-    }
 }

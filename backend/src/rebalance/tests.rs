@@ -1,6 +1,7 @@
 //! Whole runs against the simulator, on paused time, with a fault at each step.
 
 use std::sync::Mutex;
+use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, service};
@@ -10,6 +11,8 @@ use plimsoll_shared::run::{JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{LogLine, Outcome, State};
+
+use tokio::time::{Instant, sleep};
 
 use super::simulated::Fault;
 use super::*;
@@ -264,6 +267,10 @@ async fn a_stop_at_any_moment_lifts_the_fence_and_a_made_stop_keeps_it_until_nom
             (Outcome::Stopped, vec![]),
             "{millis}"
         );
+        let summary =
+            plimsoll_shared::present::run_summary(&Journals::read(&*rig.nomad).await.unwrap().runs[0].0).answer.detail;
+        let admits_a_stop = summary.contains("was told to stop") || !summary.contains("0 of 2");
+        assert_eq!(admits_a_stop, !rig.stopped().is_empty(), "{summary}");
         assert!(!rig.calls(&["stop", "activity", "lift"]).join(" ").contains("stop lift"), "{millis}");
     }
 }

@@ -39,12 +39,16 @@ impl Confirmation {
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
                 <p>"Each copy is stopped before its replacement starts. Moves are made one at a time."</p>
-                <button class="button primary" disabled=move || is_blocked(live) on:click=ask>"Carry it out…"</button>
+                <button class="button primary" disabled=move || hindrance(live).is_some() on:click=ask>
+                    "Carry it out…"
+                </button>
             }
             .into_any(),
             Some(Role::Viewer) => view! {
                 <p>"Only an operator can carry this out."</p>
-                <button class="button" on:click=move |_| sign_in.ask()>"Sign in to carry it out"</button>
+                <button class="button" on:click=move |_| sign_in.ask()>
+                    "Sign in to carry it out"
+                </button>
             }
             .into_any(),
             _ => view! { <p>"This server is read-only, so nothing can be carried out from here."</p> }.into_any(),
@@ -52,7 +56,7 @@ impl Confirmation {
         view! { <div class="remedy">{content}</div> }
     }
 
-    pub fn dialog(self) -> impl IntoView {
+    pub fn dialog(self, plan: Memo<Option<Plan>>) -> impl IntoView {
         let (live, router, sending) = (Live::current(), Router::current(), RwSignal::new(false));
         let start = move |_| {
             let (plan, address) = (self.frozen.get(), router.api("runs"));
@@ -66,7 +70,23 @@ impl Confirmation {
             });
         };
         let moves = move || self.frozen.get().map(|plan| plan.moves).unwrap_or_default();
-        let stop = |planned: Move| view! { <li><b>{planned.label()}</b> " on " {planned.from}</li> };
+        let stop = |planned: Move| {
+            view! {
+                <li>
+                    <b>{planned.label()}</b>
+                    " on "
+                    <span>{planned.from}</span>
+                </li>
+            }
+        };
+        let stops = |plan: &Option<Plan>| {
+            plan.iter().flat_map(|plan| &plan.moves).map(|m| m.alloc.clone()).collect::<BTreeSet<_>>()
+        };
+        let hindrance = Memo::new(move |_| {
+            let overtaken = stops(&self.frozen.read()) != stops(&plan.read());
+            let changed = "The cluster has changed, and so has the plan. Cancel, and read it again.";
+            hindrance(live).or(overtaken.then_some(changed)).filter(|_| !sending.get())
+        });
         let fenced = move || {
             let names: BTreeSet<_> = moves().into_iter().flat_map(|planned| planned.fence).collect();
             let (list, are) = (words::list(&names, 6), words::agree(names.len(), "is", "are"));
@@ -77,10 +97,27 @@ impl Confirmation {
                 <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
                 <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
                 <p class="muted">{fenced}</p>
+                {move || {
+                    hindrance
+                        .get()
+                        .map(|why| {
+                            view! {
+                                <p class="complaint" role="alert">
+                                    {why}
+                                </p>
+                            }
+                        })
+                }}
                 {complaint(self.error)}
                 <div class="actions">
-                    <button class="button" autofocus on:click=move |_| self.open.set(false)>"Cancel"</button>
-                    <button class="button danger" disabled=move || sending.get() || is_blocked(live) on:click=start>
+                    <button class="button" autofocus on:click=move |_| self.open.set(false)>
+                        "Cancel"
+                    </button>
+                    <button
+                        class="button danger"
+                        disabled=move || sending.get() || hindrance.get().is_some()
+                        on:click=start
+                    >
                         {move || format!("Move {}", words::count(moves().len(), "allocation"))}
                     </button>
                 </div>
@@ -89,8 +126,10 @@ impl Confirmation {
     }
 }
 
-fn is_blocked(live: Live) -> bool {
-    live.is_stale() || live.frame.read().as_ref().is_some_and(|frame| frame.running.is_some())
+/// Why no plan can be started now, whichever it is.
+fn hindrance(live: Live) -> Option<&'static str> {
+    let running = live.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());
+    live.is_stale().then_some("The picture is out of date.").or(running.then_some("Another run is under way."))
 }
 
 async fn start_run(address: &str, plan: Option<Plan>) -> Result<Started, String> {

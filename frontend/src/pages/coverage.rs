@@ -18,7 +18,9 @@ pub fn list(data: Memo<CoverageList>) -> impl IntoView {
     let router = Router::current();
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        <Card title="System jobs" tools=scope_switch>{move || job_list(&data.read().jobs, router.link().all_nodes)}</Card>
+        <Card title="System jobs" tools=scope_switch>
+            {move || job_list(&data.read().jobs, router.link().all_nodes)}
+        </Card>
     }
 }
 
@@ -41,7 +43,16 @@ pub fn job(data: Memo<JobCoverage>) -> impl IntoView {
             (State::Unavailable, job.unavailable),
             (State::Excluded, job.excluded),
         ];
-        counts.map(|(state, count)| view! { <li><i class=state.word() /> <b>{number(count as i64)}</b> " " {state.word()}</li> })
+        counts.map(|(state, count)| {
+            view! {
+                <li>
+                    <i class=state.word() />
+                    <b>{number(count as i64)}</b>
+                    " "
+                    {state.word()}
+                </li>
+            }
+        })
     };
     view! {
         <Lead answer=answer />
@@ -60,9 +71,18 @@ fn scope_switch() -> impl IntoView {
     let router = Router::current();
     let choice = move |label: &'static str, all_nodes: bool| {
         let href = move || Link { all_nodes, ..router.link() }.to_string();
-        view! { <a href=href aria-current=move || (router.link().all_nodes == all_nodes).then_some("true")>{label}</a> }
+        view! {
+            <a href=href aria-current=move || (router.link().all_nodes == all_nodes).then_some("true")>
+                {label}
+            </a>
+        }
     };
-    view! { <div class="segments" role="group" aria-label="Count">{choice("Expected nodes", false)} {choice("All nodes", true)}</div> }
+    view! {
+        <div class="segments" role="group" aria-label="Count">
+            {choice("Expected nodes", false)}
+            {choice("All nodes", true)}
+        </div>
+    }
 }
 
 fn nodes(data: Memo<JobCoverage>, state: State, title: &'static str, meaning: &'static str) -> impl IntoView {
@@ -82,7 +102,10 @@ fn nodes(data: Memo<JobCoverage>, state: State, title: &'static str, meaning: &'
             <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
                 <div class="rows">{rows}</div>
                 <Show when=cut>
-                    <button class="button more" on:click=move |_| most.set(usize::MAX)>"Show all " {move || nodes.read().len()}</button>
+                    <button class="button more" on:click=move |_| most.set(usize::MAX)>
+                        "Show all "
+                        {move || nodes.read().len()}
+                    </button>
                 </Show>
             </Card>
         </Show>

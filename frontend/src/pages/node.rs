@@ -24,11 +24,36 @@ fn node(NodeDetail { cell, class, budgets, gaps, allocations, drivers, meta, eve
         ("Class", class),
         ("ID", cell.id.to_string()),
     ];
-    let facts = facts.into_iter().map(|(name, value)| (name.to_owned(), value)).filter(|(_, value)| !value.is_empty());
-    let meta = meta.into_iter().map(|(key, value)| (format!("meta.{key}"), value));
-    let facts = facts.chain(meta).map(|(name, value)| view! { <dt>{name}</dt> <dd>{value}</dd> }).collect_view();
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    let facts = facts
+        .map(|(name, value)| {
+            view! {
+                <dt>{name}</dt>
+                <dd>{value}</dd>
+            }
+        })
+        .collect_view();
+    let meta = (!meta.is_empty()).then(|| {
+        let pairs = meta.into_iter().map(|(key, value)| {
+            view! {
+                <li>
+                    <span class="muted">{key} " = "</span>
+                    {value}
+                </li>
+            }
+        });
+        view! {
+            <Card title="Meta">
+                <ul class="meta">{pairs.collect_view()}</ul>
+            </Card>
+        }
+    });
     let driver = |DriverRow { name, healthy, message }| {
-        view! { <li>{mark(if healthy { Tone::Good } else { Tone::Bad })} <b>{name}</b> <span class="muted">{message}</span></li> }
+        view! {
+            <li>
+                {mark(if healthy { Tone::Good } else { Tone::Bad })} <b>{name}</b> <span class="muted">{message}</span>
+            </li>
+        }
     };
     view! {
         <div class="gaps">{gaps.into_iter().map(lacked).collect_view()}</div>
@@ -38,9 +63,14 @@ fn node(NodeDetail { cell, class, budgets, gaps, allocations, drivers, meta, eve
                 <Card title="Allocations">{held(allocations)}</Card>
             </div>
             <div class="stack">
-                <Card title="About"><dl class="facts">{facts}</dl></Card>
-                <Card title="Drivers"><ul class="drivers">{drivers.into_iter().map(driver).collect_view()}</ul></Card>
+                <Card title="About">
+                    <dl class="facts">{facts}</dl>
+                </Card>
+                <Card title="Drivers">
+                    <ul class="drivers">{drivers.into_iter().map(driver).collect_view()}</ul>
+                </Card>
                 <Card title="Recent events">{log(events)}</Card>
+                {meta}
             </div>
         </div>
     }
@@ -50,7 +80,10 @@ fn lacked(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
     view! {
         <section class="card" aria-label=format!("Gap of {job}")>
             <header>
-                <h2>{mark(Tone::Bad)} <a href=Router::current().href(Place::JobCoverage(job.clone()))>{job.to_string()}</a> " is missing"</h2>
+                <h2>
+                    {mark(Tone::Bad)}
+                    <a href=Router::current().href(Place::JobCoverage(job.clone()))>{job.to_string()}</a> " is missing"
+                </h2>
             </header>
             {gap(&job, coverage)}
         </section>
@@ -62,7 +95,8 @@ fn room(budgets: Vec<Budget>, uncertain: bool) -> impl IntoView {
         view! {
             <tr>
                 <th scope="row">{words::capitalised(&name)} " " <span class="muted">{unit}</span></th>
-                {[total, reserved, gauge.used, gauge.free()].map(|amount| view! { <td class="number">{number(amount)}</td> })}
+                {[total, reserved, gauge.used, gauge.free()]
+                    .map(|amount| view! { <td class="number">{number(amount)}</td> })}
                 <td class="gauge optional">{meter(gauge)} <span>{share(gauge, uncertain)}</span></td>
             </tr>
         }
@@ -89,7 +123,9 @@ fn held(allocations: Vec<AllocRow>) -> impl IntoView {
         view! {
             <tr>
                 <th scope="row">{name}</th>
-                <td class="optional"><code>{id.short().to_owned()}</code></td>
+                <td class="optional">
+                    <code>{id.short().to_owned()}</code>
+                </td>
                 <td class="optional">{kind}</td>
                 <td>{status}</td>
                 <td class="number">{number(memory)}</td>

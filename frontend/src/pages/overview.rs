@@ -49,7 +49,8 @@ fn map(cells: Memo<Vec<Cell>>, height: i32) -> impl IntoView {
 fn gaps_of(job: JobCoverage, titled: bool) -> impl IntoView {
     let page = Router::current().href(Place::JobCoverage(job.key.clone()));
     let unlisted = job.missing().saturating_sub(job.listed().len());
-    let more = (unlisted > 0).then(|| view! { <a href=page.clone()>{words::count(unlisted, "more node")}</a> });
+    let more = (unlisted > 0)
+        .then(|| view! { <a href=page.clone()>{format!("First of {}", words::count(job.missing(), "node"))}</a> });
     let title = view! { <h2>{mark(job.tone)} <a href=page>{job.key.to_string()}</a> " " {job.headline.clone()}</h2> };
     view! {
         <section class="card" aria-label=format!("Gaps of {}", job.key)>

@@ -23,12 +23,16 @@ pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
             {before_and_after(data)}
         </Show>
         // Outside the card, so that an open dialog outlives a plan that the cluster has overtaken.
-        {confirmation.dialog()}
+        {confirmation.dialog(plan)}
         <Show when=move || !left.read().is_empty()>
-            <Card title="Gaps that stay open"><div class="rows">{move || left.get().into_iter().map(left_open).collect_view()}</div></Card>
+            <Card title="Gaps that stay open">
+                <div class="rows">{move || left.get().into_iter().map(left_open).collect_view()}</div>
+            </Card>
         </Show>
         <Show when=move || !runs.read().is_empty()>
-            <Card title="Recent runs"><ul class="runs">{move || runs.get().into_iter().map(past_run).collect_view()}</ul></Card>
+            <Card title="Recent runs">
+                <ul class="runs">{move || runs.get().into_iter().map(past_run).collect_view()}</ul>
+            </Card>
         </Show>
     }
 }
@@ -55,8 +59,10 @@ fn moves(plan: Plan) -> impl IntoView {
             <li>
                 <h3>{label} " " <code>{planned.alloc.short().to_owned()}</code></h3>
                 <p class="route">
-                    {node_link(planned.from)} <span class="arrow" aria-label="to">"→"</span> <span>{destination}</span>
-                    </p>
+                    {node_link(planned.from)} <span class="arrow" aria-label="to">
+                        "→"
+                    </span> <span>{destination}</span>
+                </p>
                 <p class="muted">{planned.why} " " {fence}</p>
             </li>
         }
@@ -96,9 +102,15 @@ fn before_and_after(data: Memo<Box<Preview>>) -> impl IntoView {
 fn left_open(LeftOpen { key, node, why, staying }: LeftOpen) -> impl IntoView {
     view! {
         <div class="gap">
-            <h3><a href=Router::current().href(Place::JobCoverage(key.clone()))>{key.to_string()}</a> " on " {node_link(node)}</h3>
+            <h3>
+                <a href=Router::current().href(Place::JobCoverage(key.clone()))>{key.to_string()}</a>
+                " on "
+                {node_link(node)}
+            </h3>
             <p>{why}</p>
-            <ul class="staying">{(staying.len() > 1).then(|| staying.into_iter().map(|line| view! { <li>{line}</li> }).collect_view())}</ul>
+            <ul class="staying">
+                {(staying.len() > 1).then(|| staying.into_iter().map(|line| view! { <li>{line}</li> }).collect_view())}
+            </ul>
         </div>
     }
 }
@@ -106,8 +118,7 @@ fn left_open(LeftOpen { key, node, why, staying }: LeftOpen) -> impl IntoView {
 fn past_run(RunSummary { id, answer, owner, started_at, .. }: RunSummary) -> impl IntoView {
     view! {
         <li>
-            {mark(answer.tone)}
-            <a href=Router::current().href(Place::Run(id))>{answer.headline}</a>
+            {mark(answer.tone)} <a href=Router::current().href(Place::Run(id))>{answer.headline}</a>
             <span class="muted">{format!("{}, by {owner}", clock_time(started_at))}</span>
         </li>
     }

@@ -64,13 +64,21 @@ fn progress(MoveProgress { label, from, previewed, landed, stage, abandoned, .. 
         _ => view! { <ol class="steps">{STEPS.map(step)}</ol> }.into_any(),
     };
     let destination = match landed {
-        Some(node) => view! { {node_link(node)} <span class="muted">"previewed: " {previewed}</span> }.into_any(),
+        Some(node) => view! {
+            {node_link(node)}
+            <span class="muted">"previewed: " {previewed}</span>
+        }
+        .into_any(),
         None => view! { <span>{previewed}</span> }.into_any(),
     };
     view! {
         <li>
             <h3>{label}</h3>
-            <p class="route">{node_link(from)} <span class="arrow" aria-label="to">"→"</span> {destination}</p>
+            <p class="route">
+                {node_link(from)} <span class="arrow" aria-label="to">
+                    "→"
+                </span> {destination}
+            </p>
             {steps}
         </li>
     }
@@ -92,7 +100,9 @@ fn footer(summary: Memo<RunSummary>) -> impl IntoView {
         <div class="remedy">
             <p>{origin}</p>
             <Show when=move || summary.read().outcome.is_none() && live.role().is_some_and(Role::may_write)>
-                <button class="button" on:click=stop>"Stop the run"</button>
+                <button class="button" on:click=stop>
+                    "Stop the run"
+                </button>
             </Show>
         </div>
         {complaint(error)}

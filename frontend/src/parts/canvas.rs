@@ -31,7 +31,7 @@ pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
         let measure = Closure::<dyn Fn()>::new(move || {
             // Resizing the canvas within the observer's own call would be reported as a loop.
             let now = measured.client_width();
-            request_animation_frame(move || drop(set_width.try_set(now)));
+            request_animation_frame(move || _ = set_width.try_set(now));
         });
         if let Ok(watching) = ResizeObserver::new(measure.as_ref().unchecked_ref()) {
             watching.observe(&element);
@@ -39,7 +39,7 @@ pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
         }
     });
     on_cleanup(move || {
-        drop(observer.try_with_value(|held| held.iter().for_each(|(watching, _)| watching.disconnect())))
+        observer.try_with_value(|held| held.iter().for_each(|(watching, _)| watching.disconnect()));
     });
     width
 }

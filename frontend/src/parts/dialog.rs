@@ -20,5 +20,13 @@ pub fn Dialog(open: RwSignal<bool>, title: &'static str, children: Children) -> 
 
 /// Why a request was refused, if one was.
 pub fn complaint(error: RwSignal<Option<String>>) -> impl IntoView {
-    move || error.get().map(|error| view! { <p class="complaint" role="alert">{error}</p> })
+    move || {
+        error.get().map(|error| {
+            view! {
+                <p class="complaint" role="alert">
+                    {error}
+                </p>
+            }
+        })
+    }
 }

@@ -17,14 +17,25 @@ pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
             Some(0) => ("button", "See why"),
             Some(moves) => ("button primary", words::agree(moves, "Review the move", "Review the moves")),
         };
-        view! { <div class="remedy"><p>{message}</p> <a class=class href=review>{label}</a></div> }
+        view! {
+            <div class="remedy">
+                <p>{message}</p>
+                <a class=class href=review>
+                    {label}
+                </a>
+            </div>
+        }
     });
     let several_groups = node.reasons.windows(2).any(|pair| pair[0].group != pair[1].group);
     let reasons = node.reasons.into_iter().map(|reason| explanation(reason, &node.name, several_groups, job));
     view! {
         <div class="gap">
             <ul class="reasons">{reasons.collect_view()}</ul>
-            {node.fenced.then(|| view! { <p class="muted">"A run has fenced this node for a moment. It is judged as eligible."</p> })}
+            {node
+                .fenced
+                .then(|| {
+                    view! { <p class="muted">"A run has fenced this node for a moment. It is judged as eligible."</p> }
+                })}
             {remedy}
         </div>
     }
@@ -35,9 +46,18 @@ fn explanation(reason: Explanation, node: &str, name_group: bool, job: &JobKey) 
         Some(rest) => (Some(node_link(node.to_owned())), rest.to_owned()),
         None => (None, reason.message),
     };
-    let group =
-        reason.group.filter(|_| name_group).map(|group| view! { " " <span class="tag">"group " {group}</span> });
-    view! { <li><p>{link} {rest} {group}</p> {reason.room.map(|room| load_line(room, job))}</li> }
+    let group = reason.group.filter(|_| name_group).map(|group| {
+        view! {
+            " "
+            <span class="tag">"group " {group}</span>
+        }
+    });
+    view! {
+        <li>
+            <p>{link} {rest} {group}</p>
+            {reason.room.map(|room| load_line(room, job))}
+        </li>
+    }
 }
 
 /// What holds the resource, and then what the job needs, against the line that the node cannot go past.
@@ -48,12 +68,22 @@ fn load_line(Room { unit, allocatable, needs, holders }: Room, job: &JobKey) -> 
     let bars = parts
         .iter()
         .map(|(class, _, amount)| view! { <span class=class.clone() style:width=percent_of(*amount, whole) /> });
-    let keys = parts.iter().map(|(class, name, amount)| view! { <span><i class=class.clone() /> {format!("{name} {}", number(*amount))}</span> });
+    let keys = parts.iter().map(|(class, name, amount)| {
+        view! {
+            <span>
+                <i class=class.clone() />
+                {format!("{name} {}", number(*amount))}
+            </span>
+        }
+    });
     view! {
         <div class="load-line" aria-hidden="true">
             <div class="bars">{bars.collect_view()} <b class="limit" style:left=percent_of(allocatable, whole) /></div>
             <div class="keys">
-                {keys.collect_view()} <span><i class="limit" /> {format!("limit {} {unit}", number(allocatable))}</span>
+                {keys.collect_view()} <span>
+                    <i class="limit" />
+                    {format!("limit {} {unit}", number(allocatable))}
+                </span>
             </div>
         </div>
     }

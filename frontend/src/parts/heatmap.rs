@@ -24,15 +24,15 @@ pub fn Heatmap(
 ) -> impl IntoView {
     let (router, themes) = (Router::current(), Themes::current());
     let (frame, surface) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
-    let (cells, ringed) = (Memo::new(move |_| cells.get()), Memo::new(move |_| ringed.get()));
     let width = canvas::width_of(frame);
     let layout = Memo::new(move |_| Layout::new(&cells.read(), router.link().grouping, width.get(), height));
-    let metric = Memo::new(move |_| router.link().metric);
+    // One memo for all that is drawn: an effect that reads `layout` and then `cells`, which `layout`
+    // reads too, is not woken when only the cells change.
+    let scene = Memo::new(move |_| (layout.get(), cells.get(), ringed.get(), router.link().metric, themes.theme()));
     Effect::new(move |_| {
-        let (layout, theme) = (layout.get(), themes.theme());
-        let picture =
-            Picture { cells: &cells.read(), layout: &layout, metric: metric.get(), theme, ringed: &ringed.read() };
-        picture.draw(&canvas::area(surface.get().filter(|_| layout.width > 0)?, layout.width, layout.height)?).ok()
+        let (layout, cells, ringed, metric, theme) = &*scene.read();
+        let area = canvas::area(surface.get().filter(|_| layout.width > 0)?, layout.width, layout.height)?;
+        Picture { cells, layout, metric: *metric, theme: *theme, ringed }.draw(&area).ok()
     });
 
     // By ID, so that it stays with its node when others come and go.
@@ -94,7 +94,9 @@ pub fn Heatmap(
                 on:keydown=key
                 on:blur=move |_| drop(cursor.try_set(None))
             />
-            <div aria-live="polite">{move || pointed.get().map(|(cell, rect)| tooltip(cell, rect, &layout.read()))}</div>
+            <div aria-live="polite">
+                {move || layout.with(|layout| pointed.get().map(|(cell, rect)| tooltip(cell, rect, layout)))}
+            </div>
             {move || cells.read().is_empty().then(|| view! { <p class="empty">"There are no client nodes."</p> })}
         </div>
     }

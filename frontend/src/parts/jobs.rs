@@ -16,10 +16,8 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
         let excluded = (job.excluded > 0).then(|| format!(" {} excluded.", job.excluded));
         view! {
             <li>
-                {mark(job.tone)}
-                <a href=router.href(Place::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
-                <b>{figure}</b>
-                {coverage_bar(job, all_nodes)}
+                {mark(job.tone)} <a href=router.href(Place::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
+                <b>{figure}</b> {coverage_bar(job, all_nodes)}
                 <span class="summary">{job.summary.clone()} {excluded}</span>
             </li>
         }
@@ -41,5 +39,9 @@ pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<>
     let whole = parts.iter().map(|(_, count)| *count as i64).sum();
     let bars = parts.into_iter().filter(|(_, count)| *count > 0);
     let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
-    view! { <span class="coverage-bar" class:incomplete=!job.complete aria-hidden="true">{bars.collect_view()}</span> }
+    view! {
+        <span class="coverage-bar" class:incomplete=!job.complete aria-hidden="true">
+            {bars.collect_view()}
+        </span>
+    }
 }

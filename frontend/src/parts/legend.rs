@@ -31,13 +31,35 @@ pub fn Legend(#[prop(into)] cells: Signal<Vec<Cell>>, #[prop(optional)] ring: Op
     let present = Memo::new(move |_| cells.with(|cells| KEYS.map(|(_, _, applies)| cells.iter().any(applies))));
     let keys = move || {
         let shown = KEYS.into_iter().zip(present.get()).filter(|(_, present)| *present);
-        shown.map(|((outline, meaning, _), _)| view! { <li><svg viewBox="0 0 12 12"><path d=outline /></svg> {meaning}</li> }).collect_view()
+        shown
+            .map(|((outline, meaning, _), _)| {
+                view! {
+                    <li>
+                        <svg viewBox="0 0 12 12">
+                            <path d=outline />
+                        </svg>
+                        {meaning}
+                    </li>
+                }
+            })
+            .collect_view()
     };
     view! {
         <ul class="legend" aria-label="Legend">
             <li>{move || router.link().metric.label()} " allocated: 0" <canvas node_ref=scale /> "100%"</li>
-            <li><i class="flag" /> "lacks a system job"</li>
-            {ring.map(|meaning| view! { <li><i class="ring" /> {meaning}</li> })}
+            <li>
+                <i class="flag" />
+                "lacks a system job"
+            </li>
+            {ring
+                .map(|meaning| {
+                    view! {
+                        <li>
+                            <i class="ring" />
+                            {meaning}
+                        </li>
+                    }
+                })}
             {keys}
         </ul>
     }
@@ -47,7 +69,11 @@ pub fn Legend(#[prop(into)] cells: Signal<Vec<Cell>>, #[prop(optional)] ring: Op
 pub fn HeatmapControls() -> impl IntoView {
     let router = Router::current();
     let choice = move |label: &'static str, link: Link| {
-        view! { <a href=link.to_string() aria-current=(link == router.link()).then_some("true")>{label}</a> }
+        view! {
+            <a href=link.to_string() aria-current=(link == router.link()).then_some("true")>
+                {label}
+            </a>
+        }
     };
     view! {
         <div class="controls">

@@ -62,8 +62,7 @@ pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
         let Answer { tone, headline, detail } = answer.get();
         view! {
             <div class="lead">
-                {mark(tone)}
-                <div>
+                {mark(tone)} <div>
                     <h1>{headline}</h1>
                     <p>{detail}</p>
                 </div>
@@ -77,7 +76,10 @@ pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
 pub fn Card(title: &'static str, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
     view! {
         <section class="card" aria-label=title>
-            <header><h2>{title}</h2> {tools.run()}</header>
+            <header>
+                <h2>{title}</h2>
+                {tools.run()}
+            </header>
             {children()}
         </section>
     }
@@ -93,7 +95,11 @@ pub fn percent_of(part: i64, whole: i64) -> String {
 }
 
 pub fn meter(gauge: Gauge) -> impl IntoView {
-    view! { <span class="meter"><span style:width=percent_of(gauge.used, gauge.of) /></span> }
+    view! {
+        <span class="meter">
+            <span style:width=percent_of(gauge.used, gauge.of) />
+        </span>
+    }
 }
 
 pub fn share(gauge: Gauge, uncertain: bool) -> String {
@@ -104,7 +110,16 @@ pub fn share(gauge: Gauge, uncertain: bool) -> String {
 
 pub fn totals(Totals { nodes, open, allocs, cpu, memory, uncertain }: Totals) -> impl IntoView {
     let stat = |name: &'static str, figure: String, remark: String, gauge: Option<Gauge>| {
-        view! { <div><dt>{name}</dt><dd><b>{figure}</b> <span>{remark}</span> {gauge.map(meter)}</dd></div> }
+        view! {
+            <div>
+                <dt>{name}</dt>
+                <dd>
+                    <b>{figure}</b>
+                    <span>{remark}</span>
+                    {gauge.map(meter)}
+                </dd>
+            </div>
+        }
     };
     let resource = |name, gauge: Gauge, per_unit: f64, unit: &str| {
         let [used, of] = [gauge.used, gauge.of].map(|amount| match amount as f64 / per_unit {
@@ -121,8 +136,7 @@ pub fn totals(Totals { nodes, open, allocs, cpu, memory, uncertain }: Totals) ->
         <dl class="stats">
             {stat("Nodes", number(nodes as i64), standing, None)}
             {stat("Allocations", number(allocs as i64), (if uncertain { "in sight" } else { "" }).to_owned(), None)}
-            {resource("Memory allocated", memory, 1_024.0, "GB")}
-            {resource("CPU allocated", cpu, 1_000.0, "GHz")}
+            {resource("Memory allocated", memory, 1_024.0, "GB")} {resource("CPU allocated", cpu, 1_000.0, "GHz")}
         </dl>
     }
 }
@@ -137,6 +151,13 @@ pub fn clock_time(at: Timestamp) -> String {
 }
 
 pub fn log(lines: Vec<LogLine>) -> impl IntoView {
-    let line = |LogLine { at, text }| view! { <li><time>{clock_time(at)}</time> <span>{text}</span></li> };
+    let line = |LogLine { at, text }| {
+        view! {
+            <li>
+                <time>{clock_time(at)}</time>
+                <span>{text}</span>
+            </li>
+        }
+    };
     view! { <ol class="log">{lines.into_iter().map(line).collect_view()}</ol> }
 }

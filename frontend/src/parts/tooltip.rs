@@ -29,10 +29,24 @@ pub fn tooltip(cell: Cell, rect: Rect, layout: &Layout) -> impl IntoView + use<>
     let lacks = (!cell.lacks.is_empty())
         .then(|| view! { <p class="lacks">{mark(Tone::Bad)} "Lacks " {words::list(&cell.lacks, 3)}</p> });
     view! {
-        <div class="cursor" style:left=px(rect.x) style:top=px(rect.y) style:width=px(rect.width) style:height=px(rect.height) />
-        <div class="tooltip" class:above=above role="tooltip" style:left=px(left) style:top=px(if above { rect.y } else { rect.bottom() })>
+        <div
+            class="cursor"
+            style:left=px(rect.x)
+            style:top=px(rect.y)
+            style:width=px(rect.width)
+            style:height=px(rect.height)
+        />
+        <div
+            class="tooltip"
+            class:above=above
+            role="tooltip"
+            style:left=px(left)
+            style:top=px(if above { rect.y } else { rect.bottom() })
+        >
             <h3>{cell.name} " " <span class="tag">{cell.standing.word()}</span></h3>
-            <p class="muted">{format!("{} · pool {} · {}", cell.datacenter, cell.pool, words::count(cell.allocs, "allocation"))}</p>
+            <p class="muted">
+                {format!("{} · pool {} · {}", cell.datacenter, cell.pool, words::count(cell.allocs, "allocation"))}
+            </p>
             {figures}
             {lacks}
         </div>

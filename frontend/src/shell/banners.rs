@@ -64,16 +64,25 @@ pub fn Banners() -> impl IntoView {
     };
     view! {
         <aside class="banners" aria-label="Notices">
-            {lost} {source} {move || notices.get().into_iter().map(notice).collect_view()} {running}
+            {lost}
+            {source}
+            {move || notices.get().into_iter().map(notice).collect_view()}
+            {running}
         </aside>
     }
 }
 
 fn banner(tone: Tone, title: String, rest: impl IntoView) -> impl IntoView {
     view! {
-        <div class=format!("banner {}", tone_class(tone))>
-            {mark(tone)}
-            <div><strong>{title}</strong> " " {rest}</div>
+        <div class=format!(
+            "banner {}",
+            tone_class(tone),
+        )>
+            {mark(tone)} <div>
+                <strong>{title}</strong>
+                " "
+                {rest}
+            </div>
         </div>
     }
 }

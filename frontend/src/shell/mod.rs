@@ -32,7 +32,11 @@ pub fn Shell(children: Children) -> impl IntoView {
             <div class="top-end">
                 <RegionPicker />
                 <Pulse />
-                <button class="icon-button" aria-label="Switch between light and dark" on:click=move |_| themes.toggle()>
+                <button
+                    class="icon-button"
+                    aria-label="Switch between light and dark"
+                    on:click=move |_| themes.toggle()
+                >
                     <svg viewBox="0 0 16 16" aria-hidden="true">
                         <circle cx="8" cy="8" r="6.25" fill="none" stroke="currentColor" stroke-width="1.5" />
                         <path d="M8 2a6 6 0 0 1 0 12z" fill="currentColor" />
@@ -59,7 +63,10 @@ fn Tabs() -> impl IntoView {
     let tab = move |label: &'static str, place: Place| {
         let target = place.clone();
         view! {
-            <a href=move || router.link().to(target.clone()).to_string() aria-current=move || (section() == place).then_some("page")>
+            <a
+                href=move || router.link().to(target.clone()).to_string()
+                aria-current=move || (section() == place).then_some("page")
+            >
                 {label}
             </a>
         }
@@ -83,15 +90,28 @@ fn RegionPicker() -> impl IntoView {
     let pick = move |event| router.go(Link { region: Some(event_target_value(&event)), ..Link::default() });
     move || match known.get() {
         (_, regions) if regions.len() > 1 => {
-            let options = regions
-                .into_iter()
-                .map(|name| view! { <option value=name.clone() selected=name == shown()>{name.clone()}</option> });
-            view! { <select class="region" aria-label="Region" on:change=pick>{options.collect_view()}</select> }
-                .into_any()
+            let options = regions.into_iter().map(|name| {
+                view! {
+                    <option value=name.clone() selected=name == shown()>
+                        {name.clone()}
+                    </option>
+                }
+            });
+            view! {
+                <select class="region" aria-label="Region" on:change=pick>
+                    {options.collect_view()}
+                </select>
+            }
+            .into_any()
         }
         (region, _) => {
             let home = Link::default().to_string();
-            view! { <a class="region" title="Region" href=home>{region}</a> }.into_any()
+            view! {
+                <a class="region" title="Region" href=home>
+                    {region}
+                </a>
+            }
+            .into_any()
         }
     }
 }
@@ -111,5 +131,9 @@ fn Pulse() -> impl IntoView {
             (Line::Polling, _) | (_, Feed::Polling { .. }) => (Tone::Warning, "polling"),
             (Line::Socket, Feed::Streaming) => (Tone::Good, "live"),
         });
-    view! { <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">{move || state.get().1}</span> }
+    view! {
+        <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">
+            {move || state.get().1}
+        </span>
+    }
 }

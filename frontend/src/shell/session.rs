@@ -73,10 +73,18 @@ pub fn Account() -> impl IntoView {
     move || match role.get() {
         None | Some(Role::Guest) => ().into_any(),
         Some(Role::ReadOnly) => view! { <span class="tag">"read-only"</span> }.into_any(),
-        Some(Role::Viewer) => {
-            view! { <button class="button small" on:click=move |_| sign_in.ask()>"Sign in"</button> }.into_any()
+        Some(Role::Viewer) => view! {
+            <button class="button small" on:click=move |_| sign_in.ask()>
+                "Sign in"
+            </button>
         }
-        Some(Role::Operator) => view! { <button class="button small" on:click=sign_out>"Sign out"</button> }.into_any(),
+        .into_any(),
+        Some(Role::Operator) => view! {
+            <button class="button small" on:click=sign_out>
+                "Sign out"
+            </button>
+        }
+        .into_any(),
     }
 }
 
@@ -96,7 +104,9 @@ pub fn SignInDialog() -> impl IntoView {
                 </label>
                 {complaint(sign_in.error)}
                 <div class="actions">
-                    <button type="button" class="button" on:click=move |_| sign_in.open.set(false)>"Cancel"</button>
+                    <button type="button" class="button" on:click=move |_| sign_in.open.set(false)>
+                        "Cancel"
+                    </button>
                     <button class="button primary">"Sign in"</button>
                 </div>
             </form>

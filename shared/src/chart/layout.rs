@@ -11,8 +11,8 @@ const BETWEEN_GROUPS: i32 = 14;
 /// Room for a ring round the outermost cells.
 const MARGIN: i32 = 3;
 /// The least width of a cell, its height, and the gap between cells; largest first.
-const SIZES: [(i32, i32, i32); 8] =
-    [(150, 84, 8), (104, 62, 6), (84, 44, 5), (40, 30, 4), (24, 24, 3), (15, 15, 2), (10, 10, 1), (6, 6, 1)];
+const SIZES: [(i32, i32, i32); 9] =
+    [(150, 84, 8), (104, 62, 6), (84, 44, 5), (40, 30, 4), (24, 24, 3), (15, 15, 2), (10, 10, 1), (8, 8, 1), (6, 6, 1)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rect {

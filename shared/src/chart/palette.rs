@@ -33,7 +33,7 @@ impl Theme {
                 muted: hex(0x5a6775),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
-                scale: [hex(0xeef4f3), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
+                scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
             },
             Self::Dark => Palette {
                 surface: hex(0x161d26),

@@ -20,7 +20,10 @@ pub struct Approved(Plan);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Rejection {
-    #[error("the plan has format {0}, and this release reads format {current}; use the release that made it, or plan again", current = Plan::FORMAT)]
+    #[error(
+        "the plan has format {0}, and this release reads format {current}; use the release that made it, or plan again",
+        current = Plan::FORMAT
+    )]
     Format(u32),
     #[error("the plan is for the region {planned}, and this is {actual}; set NOMAD_REGION, or plan again")]
     Region { planned: String, actual: String },

@@ -59,14 +59,17 @@ impl Presenter<'_> {
             |cell: &&Cell| [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= FULL));
         let full = cells.iter().filter(|cell| cell.standing.is_up()).filter(is_full).collect_vec();
         let detail = format!("In all, {}", allocated(totals.memory, totals.cpu, totals.uncertain));
-        let (tone, headline) = match (&full[..], cells.len()) {
-            (_, 0) => (Tone::Neutral, "There are no client nodes".to_owned()),
-            ([], _) => (Tone::Good, format!("No node is {} full", words::percent(FULL))),
-            ([only], _) => (Tone::Warning, format!("{} is nearly full", only.name)),
-            (_, all) => (Tone::Warning, format!("{} of {} are nearly full", full.len(), words::count(all, "node"))),
+        let headline = match (&full[..], cells.len()) {
+            (_, 0) => "There are no client nodes".to_owned(),
+            ([], _) => format!("No node is {} full", words::percent(FULL)),
+            ([only], _) => format!("{} is nearly full", only.name),
+            (_, all) => {
+                format!("{} of {} are nearly full", words::number(full.len() as i64), words::count(all, "node"))
+            }
         };
         let detail = if cells.is_empty() { "They appear here as they join.".to_owned() } else { detail };
-        Placement { answer: Answer::new(self.temper(tone), headline, detail), totals, cells }
+        // Full nodes are what binpack asks for, so this is neither good news nor bad.
+        Placement { answer: Answer::new(self.temper(Tone::Neutral), headline, detail), totals, cells }
     }
 
     pub(super) fn node_page(&self, name: &str) -> Result<NodePage, Answer> {

@@ -170,32 +170,38 @@ impl Presenter<'_> {
                 Answer::new(
                     Tone::Neutral,
                     headline,
-                    format!("Coverage goes from {change}. Nothing changes until an operator confirms."),
+                    format!("Coverage would go from {change}.{}", self.other_gaps(scope, gaps.len() + plan.left.len())),
                 )
             }
         }
     }
 
+    fn gaps_in(&self, scope: &Scope) -> usize {
+        let jobs = self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
+        let missing = jobs.flat_map(|(_, coverage)| coverage.nodes(State::Missing).keys());
+        missing.filter(|id| scope.has_node(self.cluster().node_name(id))).count()
+    }
+
+    /// A sentence, led by a space, on the gaps in scope that the planner did not take up.
+    fn other_gaps(&self, scope: &Scope, taken_up: usize) -> String {
+        match self.gaps_in(scope).saturating_sub(taken_up) {
+            0 => String::new(),
+            gaps => format!(" Room alone would not close {}; the coverage page says why.", words::count(gaps, "gap")),
+        }
+    }
+
     fn nothing_to_do(&self, scope: &Scope) -> Answer {
         let cluster = self.cluster();
-        let jobs = self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key)).collect_vec();
-        let missing = jobs.iter().flat_map(|(_, coverage)| coverage.nodes(State::Missing).keys());
-        let (tone, headline, detail) = match missing.filter(|id| scope.has_node(cluster.node_name(id))).count() {
-            _ if jobs.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) => {
+        let no_job = !self.analysis.system_jobs().any(|(job, _)| scope.has_job(&job.key));
+        let (tone, headline, detail) = match self.gaps_in(scope) {
+            _ if no_job && (scope.job.is_some() || scope.namespace.is_some()) => {
                 (Tone::Unknown, "No such system job", "Check the job's name and its namespace.".to_owned())
             }
             _ if scope.node.is_some() && !cluster.nodes.values().any(|node| scope.has_node(&node.name)) => {
                 (Tone::Unknown, "No such node", "Check the node's name.".to_owned())
             }
             0 => (Tone::Good, "Nothing to move", "No system job is waiting for room here.".to_owned()),
-            gaps => {
-                let are = agree(gaps, "is", "are");
-                let detail = format!(
-                    "{} {are} open, but not for lack of room alone. Coverage has the reasons.",
-                    words::count(gaps, "gap")
-                );
-                (Tone::Warning, "No move would help", detail)
-            }
+            _ => (Tone::Warning, "No move would help", self.other_gaps(scope, 0).trim_start().to_owned()),
         };
         Answer::new(tone, headline, detail)
     }

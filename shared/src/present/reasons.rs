@@ -84,7 +84,9 @@ impl Presenter<'_> {
             Reason::MaxAllocs(limit) => format!("is at its limit of {}", words::count(*limit, "allocation")),
             Reason::Short { dimension, needs, free, allocatable } => shortage(*dimension, *needs, *free, *allocatable),
             Reason::Failed => "ran a copy that failed. Nomad replaces it only at the job's next evaluation".to_owned(),
-            Reason::Pending => "has a copy that is not running yet".to_owned(),
+            Reason::Pending => {
+                "has a copy that is pending: it is starting, or waits to restart after a crash".to_owned()
+            }
             Reason::NotPlaced => "has room now, but Nomad has not looked again. Evaluate the job".to_owned(),
             Reason::Unknown(what) => format!("cannot be judged: {}", self.unjudged(what)),
         }

@@ -11,7 +11,12 @@ use crate::words;
 pub fn run_summary(run: &Run) -> RunSummary {
     let ending = run.ending.as_ref().filter(|_| run.is_over());
     let made = run.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
-    let tally = format!("{made} of {} made.", words::count(run.moves.len(), "move"));
+    let unfinished =
+        run.moves.iter().find(|record| ending.is_some() && matches!(record.stage, Stage::Moving | Stage::Starting));
+    let tally = format!("{made} of {} finished.", words::count(run.moves.len(), "move"))
+        + &unfinished.map_or_else(String::new, |record| {
+            format!(" Nomad was told to stop {}, and its replacement was not seen healthy.", record.planned.label())
+        });
     let answer = match ending {
         Some(ending) => {
             let why = ending.why.trim_end_matches('.');

@@ -103,6 +103,9 @@ impl Run {
 
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
         self.rounds += 1;
+        if let Observation::Interrupted(why) = &observation {
+            self.note(now, format!("Stopping: {why}."));
+        }
         match (self.phase, observation) {
             (Phase::Ended, _) => {}
             // The stop is made, and lifting before Nomad has decided would send the copy anywhere.

@@ -70,6 +70,9 @@ impl Run {
             words::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
         };
         match gaps(false, "is still missing from") {
+            open if open.is_empty() && self.gaps.len() > 1 => {
+                self.end(Outcome::Done, format!("{} are closed", words::count(self.gaps.len(), "gap")), now);
+            }
             open if open.is_empty() => self.end(Outcome::Done, gaps(true, "now runs on"), now),
             open => self.halt(open, now),
         }

@@ -64,10 +64,14 @@ impl Move {
     pub fn destination(&self) -> String {
         let (to, sure) = (&self.to, words::percent(self.chance));
         let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
-        let relation = if stands_out { "most likely" } else { "such as" };
+        let likeliest = if stands_out {
+            format!("most likely {to} ({})", words::percent(self.chance_of_to))
+        } else {
+            format!("such as {to}")
+        };
         match self.choices {
             0 | 1 => format!("{to} ({sure} sure)"),
-            choices => format!("one of {} ({sure} sure), {relation} {to}", words::count(choices, "node")),
+            choices => format!("one of {} ({sure} sure), {likeliest}", words::count(choices, "node")),
         }
     }
 }

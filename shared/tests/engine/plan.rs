@@ -58,8 +58,13 @@ fn what_must_not_move_stays_with_its_reason() {
         |c| edit_cache(c, |group| group.traits = [Trait::CsiPlugin].into()),
         |c| {
             edit_cache(c, |g| {
-                g.volumes.push(Volume { kind: VolumeKind::Host, source: "a".into(), read_only: true, per_alloc: false })
-            })
+                g.volumes.push(Volume {
+                    kind: VolumeKind::Host,
+                    source: "a".into(),
+                    read_only: true,
+                    per_alloc: false,
+                });
+            });
         },
         |c| {
             edit_cache(c, |g| {
@@ -68,8 +73,8 @@ fn what_must_not_move_stays_with_its_reason() {
                     number: Some(80),
                     host_network: "default".into(),
                     ignore_collision: true,
-                })
-            })
+                });
+            });
         },
         |c| edit_cache(c, |group| group.tasks[0].devices.push("gpu".into())),
         |c| edit_cache(c, |group| group.count = 1),
@@ -260,12 +265,12 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),
         |_, cluster| edit_job(cluster, cache(), |job| job.version = 1),
         |_, cluster| {
-            edit_job(cluster, JobKey::new("default", "autoscaler"), |job| job.groups[0].tasks[0].memory = 2000)
+            edit_job(cluster, JobKey::new("default", "autoscaler"), |job| job.groups[0].tasks[0].memory = 2000);
         },
         |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::StickyDisk].into()),
         |_, cluster| Arc::make_mut(&mut cluster.facts).sight = Sight::Partial,
         |_, cluster| {
-            Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { paused: true, ..Scheduler::default() })
+            Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { paused: true, ..Scheduler::default() });
         },
         |_, cluster| deploy(cluster, service("bystander", 1, 3000), &["node-01"]),
     ];

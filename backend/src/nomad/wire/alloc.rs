@@ -62,7 +62,7 @@ wire! {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct AllocRecord {
     pub alloc: Alloc,
     /// The evaluation that last placed or updated it. While that stays, so does its job version.

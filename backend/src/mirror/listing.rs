@@ -1,0 +1,82 @@
+//! Reads a region. Nothing here touches the replica, so events can be applied while it goes on.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use plimsoll_shared::model::{Deployment, Evaluation, Job, Node, Scheduler, Sight};
+use plimsoll_shared::names::{JobKey, NodeId};
+
+use crate::nomad::{AllocRecord, CONCURRENCY, Client, Error, Listed, Reading, Result, Servers, Unreadable};
+
+/// What holds for the region as a whole, and how much of it the token sees.
+pub struct Survey {
+    pub servers: Servers,
+    pub namespaces: BTreeSet<String>,
+    pub scheduler: Option<Scheduler>,
+    pub sight: Sight,
+}
+
+impl Survey {
+    pub async fn take(client: &Client) -> Result<Self> {
+        let servers = client.servers().await?;
+        let ((namespaces, _), scheduler) = tokio::try_join!(client.namespaces(None), client.scheduler())?;
+        let sight = client.sight(&namespaces, &servers.versions).await?;
+        Ok(Self { servers, namespaces, scheduler, sight })
+    }
+}
+
+/// The index at which each detail was read, so that a list need fetch only those that have moved.
+#[derive(Clone, Default)]
+pub struct Known {
+    pub nodes: HashMap<NodeId, u64>,
+    pub jobs: HashMap<JobKey, u64>,
+}
+
+/// Every table.
+pub struct Listing {
+    pub nodes: Listed<(NodeId, u64)>,
+    pub node_details: Vec<Reading<(Node, u64)>>,
+    pub jobs: Listed<Option<(JobKey, u64)>>,
+    pub job_details: Vec<Reading<(Job, u64)>>,
+    pub allocs: Listed<AllocRecord>,
+    pub evaluations: Listed<(String, Option<Evaluation>)>,
+    pub deployments: Listed<Deployment>,
+}
+
+impl Listing {
+    pub async fn fetch(client: &Client, known: &Known) -> Result<Self> {
+        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
+            client.nodes(),
+            client.jobs(),
+            client.allocs(),
+            client.evaluations(),
+            client.deployments()
+        )?;
+        let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
+        let moved = moved.map(|(id, _)| id.clone()).collect();
+        let node_details = each(moved, |id: NodeId| async move { client.node(&id).await }).await?;
+        let moved = jobs.items.iter().flatten().flatten().filter(|(key, index)| known.jobs.get(key) != Some(index));
+        let moved = moved.map(|(key, _)| key.clone()).collect();
+        let job_details = each(moved, |key: JobKey| listed_job(client, key)).await?;
+        Ok(Self { nodes, node_details, jobs, job_details, allocs, evaluations, deployments })
+    }
+}
+
+async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {
+    match client.job(&key).await {
+        // The survey has found the sight to be partial, and says so.
+        Err(Error::Denied(_)) => Ok(None),
+        // If it was purged a moment ago, its event brings on the next list.
+        Ok(None) => Ok(Some(Err(Unreadable::job(&key, "it is listed, but Nomad does not give it")))),
+        other => Ok(other?.and_then(Result::transpose)),
+    }
+}
+
+/// Fetches a few at a time, and leaves out what has gone meanwhile.
+pub async fn each<K, T, F: Future<Output = Result<Option<T>>>>(
+    keys: Vec<K>,
+    fetch: impl FnMut(K) -> F,
+) -> Result<Vec<T>> {
+    let found: Vec<_> = stream::iter(keys).map(fetch).buffer_unordered(CONCURRENCY).try_collect().await?;
+    Ok(found.into_iter().flatten().collect())
+}

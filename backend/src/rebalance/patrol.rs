@@ -1,0 +1,40 @@
+//! Watches for runs that have lost their driver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Rebalancer, StartError};
+use crate::region::Region;
+
+const PATROL: Duration = Duration::from_secs(2);
+/// No move keeps a fence up for this long.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+/// Without a rebalancer it only reports their fences.
+pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
+    let (mut unfenced_at, mut try_at) = (Instant::now(), Instant::now());
+    loop {
+        let situation = region.situation();
+        let fenced = situation.analysis.iter().any(|analysis| analysis.cluster().fenced_nodes().next().is_some());
+        if !fenced {
+            unfenced_at = Instant::now();
+        }
+        region.set_fence_overdue(unfenced_at.elapsed() >= OVERDUE);
+
+        let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
+        let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
+        if let Some(rebalancer) = idle.filter(|_| unfinished && Instant::now() >= try_at) {
+            match rebalancer.tasks.track_future(rebalancer.recover()).await {
+                Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
+                Err(StartError::Busy(_)) => {}
+                Err(error) => {
+                    tracing::warn!("cannot clean up after a run: {error}");
+                    try_at = Instant::now() + OVERDUE;
+                }
+            }
+        }
+        sleep(PATROL).await;
+    }
+}
