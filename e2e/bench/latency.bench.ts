@@ -18,7 +18,7 @@ test("a change reaches the overview, at 1,000 nodes and 20,000 allocations", asy
   const loaded = await new Child(join(LAB, "workload"), [nomad.address, "--allocs", "20000", "--jobs", "300"]).ended;
   expect(loaded.code, loaded.stderr).toBe(0);
 
-  // Far more often than usual, so that several full lists fall within the measurement.
+  // Far more often than usual, so that full lists fall within the measurement.
   await page.goto((await lab.serve(nomad.env, "--resync", "10s")).url);
   await expect(page.locator(".stats")).toContainText("1,000", { timeout: 120_000 });
   await screenshots(page, "bench-1000-nodes");
