@@ -72,8 +72,13 @@ impl Error {
             Self::NotNomad(address)
         } else if error.is_connect() {
             Self::Unreachable { address, cause }
+        } else if error.is_timeout() {
+            Self::NoAnswer { address, cause: "timed out".to_owned() }
+        } else if address.starts_with("https:") {
+            // A server that refuses a client's certificate may hang up before its alert has been read.
+            Self::NoAnswer { address, cause: format!("{cause}; if that goes on, check NOMAD_CLIENT_CERT") }
         } else {
-            Self::NoAnswer { address, cause: if error.is_timeout() { "timed out".to_owned() } else { cause } }
+            Self::NoAnswer { address, cause }
         }
     }
 

@@ -130,7 +130,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     assert_eq!(order, "lock write_journal fence write_journal stop lift write_journal unlock");
     assert_eq!((rig.stopped(), rig.ineligible()), (vec!["cache-0".to_owned()], vec![]));
     insta::assert_snapshot!(run.log.iter().map(|line| &line.text).join("\n"), @r"
-    Approved by a test: 1 move.
+    1 move approved by a test.
     Fenced node-12.
     Stopped shop/cache.cache[0] on node-12.
     The fence is down.

@@ -1,5 +1,7 @@
 //! `/rebalance/runs/{id}`
 
+use std::time::Duration;
+
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use plimsoll_shared::link::encode;
@@ -93,7 +95,9 @@ fn footer(summary: Memo<RunSummary>) -> impl IntoView {
     };
     let origin = move || {
         let RunSummary { owner, started_at, ended_at, .. } = summary.get();
-        let took = ended_at.map(|end| format!(" It took {}.", words::span(end.since(started_at)))).unwrap_or_default();
+        let took = ended_at
+            .map(|end| format!(" It took {}.", words::span(end.since(started_at).max(Duration::from_secs(1)))))
+            .unwrap_or_default();
         format!("Started at {} by {owner}.{took}", clock_time(started_at))
     };
     view! {

@@ -154,7 +154,7 @@ impl Run {
             rounds: 0,
             astray: 0,
         };
-        run.note(now, format!("Approved by {owner}: {}.", words::count(plan.moves.len(), "move")));
+        run.note(now, format!("{} approved by {owner}.", words::count(plan.moves.len(), "move")));
         run.begin_move(now);
         run.ensure_it_fits(plan.moves.iter().map(|planned| planned.fence.len()).max().unwrap_or(0))?;
         Ok(run)
