@@ -3,9 +3,8 @@
 
 use itertools::Itertools;
 
-use super::landing::{Aim, Route, route};
-use super::preemption::spares_bystanders;
-use super::search::{Step, landed, open_gap, shortfall};
+use super::landing::{Aim, Route};
+use super::search::{Setback, open_gap, rehearse, shortfall};
 use super::{Limits, Unsound, soundness};
 use crate::analysis::Analysis;
 use crate::model::Cluster;
@@ -152,15 +151,14 @@ pub fn recheck(analysis: &Analysis, remaining: &[Move], gaps: &[Gap], limits: &L
     for next in remaining.iter().filter(|next| next.from_id == alloc.node && changed_version(cluster, next).is_none()) {
         let Some(alloc) = cluster.alloc(&next.alloc).filter(|alloc| alloc.is_settled()) else { continue };
         let aim = if next.exact { Aim::Exact(Some(next.to_id.clone())) } else { Aim::Likely };
-        let step = match route(&world, alloc, &aim, limits) {
-            Ok(route) => Step { alloc: alloc.clone(), route },
-            Err(obstacle) if obstacle.is_passing() => return Recheck::Wait(format!("{} {obstacle}", next.label())),
-            Err(obstacle) => return Recheck::Halt(format!("{} {obstacle}", next.label())),
+        let (step, after) = match rehearse(&world, alloc, &aim, limits) {
+            Ok(rehearsed) => rehearsed,
+            Err(Setback::Evicts(eviction)) => return Recheck::Halt(eviction.to_string()),
+            Err(Setback::NoRoute(_, obstacle)) => {
+                let why = format!("{} {obstacle}", next.label());
+                return if obstacle.is_passing() { Recheck::Wait(why) } else { Recheck::Halt(why) };
+            }
         };
-        let after = landed(&world, &step);
-        if let Err(eviction) = spares_bystanders(&world, &after, &alloc.node) {
-            return Recheck::Halt(eviction.to_string());
-        }
         let route = first.get_or_insert(step.route);
         if has_room(&after) {
             return Recheck::Go(route.clone());

@@ -75,7 +75,7 @@ pub fn make_room(
         for set in sets.filter(|set| suffices(set)).take(SETS_ROUTED).collect_vec() {
             let alloc = match route_all(world, &set, aim, limits) {
                 Ok(found) => return Ok(found),
-                Err(Setback::NoRoute(alloc)) => alloc,
+                Err(Setback::NoRoute(alloc, _)) => alloc,
                 Err(Setback::Evicts(eviction)) => {
                     failure = Stuck::WouldEvict(eviction);
                     continue;
@@ -136,9 +136,19 @@ pub fn open_gap(world: &Analysis, job: &JobKey, node: &NodeId) -> Option<Gap> {
     Some(gap(world, job, node, verdict))
 }
 
-enum Setback {
-    NoRoute(Arc<Alloc>),
+pub enum Setback {
+    NoRoute(Arc<Alloc>, Obstacle),
     Evicts(Eviction),
+}
+
+/// One move on paper, and the cluster after it. Planning and the check before a stop both use this,
+/// so that neither allows what the other would refuse.
+pub fn rehearse(world: &Analysis, alloc: &Arc<Alloc>, aim: &Aim, limits: &Limits) -> Result<(Step, Analysis), Setback> {
+    let route = route(world, alloc, aim, limits).map_err(|obstacle| Setback::NoRoute(alloc.clone(), obstacle))?;
+    let step = Step { alloc: alloc.clone(), route };
+    let after = landed(world, &step);
+    spares_bystanders(world, &after, &alloc.node).map_err(Setback::Evicts)?;
+    Ok((step, after))
 }
 
 /// The lowest priority goes first, before it could be evicted. Then the largest, while there is most room.
@@ -151,10 +161,7 @@ fn route_all(
     let (mut steps, mut world) = (Vec::new(), start.clone());
     let priority = |alloc: &Alloc| start.cluster().jobs.get(&alloc.key).map(|job| job.priority);
     for alloc in set.iter().sorted_by_key(|alloc| (priority(alloc), Reverse((alloc.size.memory, alloc.size.cpu)))) {
-        let route = route(&world, alloc, aim, limits).map_err(|_| Setback::NoRoute(alloc.clone()))?;
-        let step = Step { alloc: alloc.clone(), route };
-        let after = landed(&world, &step);
-        spares_bystanders(&world, &after, &alloc.node).map_err(Setback::Evicts)?;
+        let (step, after) = rehearse(&world, alloc, aim, limits)?;
         world = after;
         steps.push(step);
     }
