@@ -85,7 +85,7 @@ impl Confirmation {
         let hindrance = Memo::new(move |_| {
             let overtaken = stops(&self.frozen.read()) != stops(&plan.read());
             let changed = "The cluster has changed, and so has the plan. Cancel, and read it again.";
-            hindrance(live).or(overtaken.then_some(changed)).filter(|_| !sending.get())
+            hindrance(live).or(overtaken.then_some(changed)).filter(|_| !sending.get()).map(str::to_owned)
         });
         let fenced = move || {
             let names: BTreeSet<_> = moves().into_iter().flat_map(|planned| planned.fence).collect();
@@ -97,18 +97,8 @@ impl Confirmation {
                 <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
                 <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
                 <p class="muted">{fenced}</p>
-                {move || {
-                    hindrance
-                        .get()
-                        .map(|why| {
-                            view! {
-                                <p class="complaint" role="alert">
-                                    {why}
-                                </p>
-                            }
-                        })
-                }}
-                {complaint(self.error)}
+                {complaint(hindrance.into())}
+                {complaint(self.error.into())}
                 <div class="actions">
                     <button class="button" autofocus on:click=move |_| self.open.set(false)>
                         "Cancel"

@@ -109,6 +109,6 @@ fn footer(summary: Memo<RunSummary>) -> impl IntoView {
                 </button>
             </Show>
         </div>
-        {complaint(error)}
+        {complaint(error.into())}
     }
 }

@@ -18,8 +18,8 @@ pub fn Dialog(open: RwSignal<bool>, title: &'static str, children: Children) -> 
     }
 }
 
-/// Why a request was refused, if one was.
-pub fn complaint(error: RwSignal<Option<String>>) -> impl IntoView {
+/// Why a request was refused or cannot be made, if that is so.
+pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
     move || {
         error.get().map(|error| {
             view! {

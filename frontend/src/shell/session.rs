@@ -102,7 +102,7 @@ pub fn SignInDialog() -> impl IntoView {
                 <label class="field">
                     "Operator key" <input type="password" autocomplete="current-password" required bind:value=key />
                 </label>
-                {complaint(sign_in.error)}
+                {complaint(sign_in.error.into())}
                 <div class="actions">
                     <button type="button" class="button" on:click=move |_| sign_in.open.set(false)>
                         "Cancel"
