@@ -1,12 +1,14 @@
 //! A cluster with all that is derived from it, kept up to date by looking only at what changed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use itertools::Itertools;
 
-use crate::coverage::{Coverage, Verdict, judge};
+use crate::coverage::{Coverage, Judge, Verdict};
 use crate::fit::Load;
-use crate::model::{Cluster, Job};
+use crate::model::{Changes, Cluster, Job, JobKind};
 use crate::names::{JobKey, NodeId};
 use crate::view::State;
 
@@ -25,10 +27,8 @@ impl Analysis {
 
     /// The analysis of another revision. It equals `Analysis::new(cluster)`.
     pub fn advance(&self, cluster: Cluster) -> Self {
-        let mut changes = cluster.changes_since(&self.cluster);
-        if cluster.is_whole() != self.cluster.is_whole() {
-            changes.jobs.extend(self.coverage.keys().cloned());
-        }
+        let changes = cluster.changes_since(&self.cluster);
+        let new_rules = cluster.facts != self.cluster.facts;
         let mut next = Self { cluster, ..self.clone() };
         for id in &changes.nodes {
             if next.cluster.nodes.contains_key(id) {
@@ -38,14 +38,22 @@ impl Analysis {
             }
         }
 
-        let mut coverage = OrdMap::new();
-        for (job, held) in self.system_jobs().filter(|(job, _)| !changes.jobs.contains(&job.key)) {
-            coverage.insert(job.key.clone(), next.rejudge(job, held.clone(), &changes.nodes));
-        }
-        for job in changes.jobs.iter().filter_map(|key| next.cluster.jobs.get(key)).filter(|job| job.has_coverage()) {
-            coverage.insert(job.key.clone(), next.rejudge(job, Coverage::default(), next.cluster.nodes.keys()));
-        }
-        Self { coverage, ..next }
+        let tracked =
+            if changes.jobs.is_empty() { self.coverage.keys().cloned().collect() } else { tracked(&next.cluster) };
+        let coverage = tracked.into_iter().filter_map(|key| {
+            let job = next.cluster.jobs.get(&key)?;
+            let (held, all) = (self.coverage.get(&key).cloned(), next.cluster.nodes.keys());
+            let coverage = match held {
+                None => next.coverage_afresh(job),
+                Some(held) if new_rules || reaches_every_node(&changes, job, &next.cluster) => {
+                    next.rejudge(job, held, all.merge(&changes.nodes).dedup())
+                }
+                Some(held) if changes.nodes.is_empty() => held,
+                Some(held) => next.rejudge(job, held, &changes.nodes),
+            };
+            Some((key, coverage))
+        });
+        Self { coverage: coverage.collect(), ..next }
     }
 
     /// The analysis of this cluster after a change.
@@ -55,9 +63,15 @@ impl Analysis {
         self.advance(cluster)
     }
 
+    /// For any job, also one whose coverage is not kept.
+    pub fn coverage_afresh(&self, job: &Job) -> Coverage {
+        self.rejudge(job, Coverage::default(), self.cluster.nodes.keys())
+    }
+
     fn rejudge<'a>(&self, job: &Job, mut coverage: Coverage, nodes: impl IntoIterator<Item = &'a NodeId>) -> Coverage {
+        let judge = Judge::new(&self.cluster, job);
         for id in nodes {
-            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge(&self.cluster, job, node, self.load(id))));
+            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge.verdict(node, self.load(id))));
         }
         coverage
     }
@@ -74,13 +88,32 @@ impl Analysis {
         self.coverage.get(job)
     }
 
-    /// The system jobs that want to run anywhere.
-    pub fn system_jobs(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
+    /// The system and sysbatch jobs that want to run anywhere.
+    pub fn tracked(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
         self.coverage.iter().filter_map(|(key, coverage)| Some((&**self.cluster.jobs.get(key)?, coverage)))
+    }
+
+    pub fn system_jobs(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
+        self.tracked().filter(|(job, _)| job.kind == JobKind::System)
     }
 
     /// The system jobs that a node lacks.
     pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a Verdict)> {
         self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(State::Missing).get(node)?)))
     }
+}
+
+/// A periodic job can have hundreds of children, so only the newest of each family is followed.
+fn tracked(cluster: &Cluster) -> BTreeSet<JobKey> {
+    let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.family());
+    families.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
+}
+
+/// A verdict depends on its own node and that node's allocations, but for these cases.
+fn reaches_every_node(changes: &Changes, job: &Job, cluster: &Cluster) -> bool {
+    let own_copies = changes.copies.contains(&job.key);
+    let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());
+    changes.jobs.contains(&job.key)
+        || (job.has_distinct_property() && (own_copies || changes.node_records))
+        || (job.groups.iter().any(|group| !group.volumes.is_empty()) && (changes.volumes || shares_volumes))
 }

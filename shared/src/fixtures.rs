@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::Analysis;
-use crate::fit::Load;
+use crate::fit::{Ask, Load};
 use crate::link::Scope;
 use crate::model::*;
 use crate::names::{JobKey, NodeId};
@@ -36,7 +36,10 @@ pub fn node(name: &str) -> Node {
             reserved_ports: Vec::new(),
         }],
         dynamic_ports: 20_000..=32_000,
+        interfaces: Vec::new(),
         host_volumes: BTreeMap::new(),
+        csi_plugins: BTreeMap::new(),
+        devices: Vec::new(),
         events: Vec::new(),
     }
 }
@@ -57,6 +60,9 @@ pub fn service(name: &str, count: usize, memory: i64) -> Job {
         constraints: Vec::new(),
         groups: vec![Group { healthy_deadline_seconds: 300, ..group }],
         meta: BTreeMap::new(),
+        submitted_at: None,
+        launches: false,
+        parent: None,
     }
 }
 
@@ -82,7 +88,7 @@ pub fn deploy(cluster: &mut Cluster, job: Job, nodes: &[impl AsRef<str>]) {
             status: AllocStatus::Running,
             healthy: Some(true),
             create_index: 1,
-            ..Alloc::placed(&job, group, node, &Load::of(cluster.allocs_on(&node.id)))
+            ..Ask::new(cluster, &job, group).placed(node, &Load::of(cluster.allocs_on(&node.id)))
         });
     }
     cluster.put_job(job);

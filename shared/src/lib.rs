@@ -7,6 +7,7 @@ pub mod chart;
 pub mod link;
 pub mod names;
 pub mod patch;
+pub mod summary;
 pub mod time;
 pub mod view;
 pub mod words;
@@ -14,11 +15,17 @@ pub mod words;
 #[cfg(feature = "engine")]
 pub mod analysis;
 #[cfg(feature = "engine")]
+pub mod balance;
+#[cfg(feature = "engine")]
 pub mod coverage;
+#[cfg(feature = "engine")]
+pub mod evaluation;
 #[cfg(feature = "engine")]
 pub mod fit;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
+#[cfg(feature = "engine")]
+pub mod history;
 #[cfg(feature = "engine")]
 pub mod model;
 #[cfg(feature = "engine")]

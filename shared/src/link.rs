@@ -30,7 +30,9 @@ pub enum Place {
     Placement,
     Coverage,
     JobCoverage(JobKey),
+    Job(JobKey),
     Node(String),
+    WhatIf(Wish),
     Rebalance(Scope),
     Run(RunId),
     Nowhere,
@@ -63,6 +65,38 @@ impl Scope {
     }
 }
 
+/// A group that does not exist yet, as it was typed. An unset field has Nomad's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Wish {
+    pub cpu: Option<String>,
+    pub memory: Option<String>,
+    pub disk: Option<String>,
+    pub datacenter: Option<String>,
+    pub pool: Option<String>,
+    pub driver: Option<String>,
+}
+
+impl Wish {
+    /// Fills each field from the parameter of its name.
+    pub fn read(parameter: impl Fn(&str) -> Option<String>) -> Self {
+        let [cpu, memory, disk, datacenter, pool, driver] = Self::default().fields().map(|(name, _)| parameter(name));
+        Self { cpu, memory, disk, datacenter, pool, driver }
+    }
+
+    pub fn fields(&self) -> [(&'static str, Option<&str>); 6] {
+        let Self { cpu, memory, disk, datacenter, pool, driver } = self;
+        [
+            ("cpu", cpu),
+            ("memory", memory),
+            ("disk", disk),
+            ("datacenter", datacenter),
+            ("pool", pool),
+            ("driver", driver),
+        ]
+        .map(|(name, value)| (name, value.as_deref()))
+    }
+}
+
 impl Link {
     /// Reads a path with its query, as it stands in the address bar. Unknown parameters are ignored.
     pub fn parse(address: &str) -> Self {
@@ -78,6 +112,8 @@ impl Link {
             ["placement"] => Place::Placement,
             ["coverage"] => Place::Coverage,
             ["coverage", namespace, job] => Place::JobCoverage(JobKey::new(namespace, job)),
+            ["jobs", namespace, job] => Place::Job(JobKey::new(namespace, job)),
+            ["what-if"] => Place::WhatIf(Wish::read(parameter)),
             ["nodes", name] => Place::Node(name.to_owned()),
             ["rebalance"] => Place::Rebalance(Scope {
                 namespace: parameter("namespace"),
@@ -121,6 +157,11 @@ impl fmt::Display for Link {
             Place::Placement => f.write_str("/placement")?,
             Place::Coverage => f.write_str("/coverage")?,
             Place::JobCoverage(key) => write!(f, "/coverage/{}/{}", encode(&key.namespace), encode(&key.job))?,
+            Place::Job(key) => write!(f, "/jobs/{}/{}", encode(&key.namespace), encode(&key.job))?,
+            Place::WhatIf(wish) => {
+                query = wish.fields().to_vec();
+                f.write_str("/what-if")?;
+            }
             Place::Node(name) => write!(f, "/nodes/{}", encode(name))?,
             Place::Rebalance(Scope { namespace, job, node }) => {
                 query = vec![("namespace", namespace.as_deref()), ("job", job.as_deref()), ("node", node.as_deref())];

@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::analysis::Analysis;
-use crate::fit::{fit, targeting};
+use crate::fit::{Ask, targeting};
 use crate::model::{Alloc, AllocStatus, Cluster, Evaluation, Node, NodeEvent, NodeEventKind};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::plan::{contenders, sample_size};
@@ -69,7 +69,7 @@ impl Simulator {
 
     pub fn activity(&self, job: &JobKey) -> Activity {
         let allocs = self.cluster().allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
-        Activity { allocs, blocked: self.cluster().evaluations.values().any(|eval| eval.blocked && eval.key == *job) }
+        Activity { allocs, blocked: self.cluster().is_blocked(job) }
     }
 
     /// The index of the write, zero if it changed nothing, or `None` if there is no such node.
@@ -106,17 +106,31 @@ impl Simulator {
 
     /// Starts the system jobs that a node lacks and has room for, the highest priority first.
     pub fn evaluate(&mut self, id: &NodeId) {
+        let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
+        for (_, key) in jobs.sorted() {
+            self.fill_gap(&key, id);
+        }
+    }
+
+    /// Starts a system job wherever it is missing and has room.
+    pub fn evaluate_job(&mut self, key: &JobKey) {
+        for id in self.cluster().nodes.clone().keys() {
+            self.fill_gap(key, id);
+        }
+    }
+
+    fn fill_gap(&mut self, key: &JobKey, id: &NodeId) -> Option<()> {
         let world = self.world.clone();
-        let Some(node) = world.cluster().nodes.get(id).filter(|node| node.takes_work()) else { return };
-        for (job, verdict) in world.gaps_on(id).sorted_by_key(|(job, _)| std::cmp::Reverse(job.priority)) {
-            for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
-                let load = self.world.load(id);
-                if fit(job, group, node, load).is_empty() {
-                    let name = format!("{}.{}[0]", job.key.job, group.name);
-                    self.launch(Alloc { name, ..Alloc::placed(job, group, node, load) }, START);
-                }
+        let node = world.cluster().nodes.get(id).filter(|node| node.takes_work())?;
+        let (job, verdict) = world.gaps_on(id).find(|(job, _)| job.key == *key)?;
+        for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
+            let (ask, load) = (Ask::new(self.cluster(), job, group), self.world.load(id));
+            if ask.fit(node, load).is_empty() {
+                let copy = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..ask.placed(node, load) };
+                self.launch(copy, START);
             }
         }
+        Some(())
     }
 
     pub fn advance(&mut self, now: Timestamp) {
@@ -163,13 +177,14 @@ impl Simulator {
         let mut field = contenders(&self.world, job, group, old);
         self.random.shuffle(&mut field);
         let node = field.iter().take(sample_size(open)).max_by(|a, b| a.score.total_cmp(&b.score))?.node;
-        Some(Alloc { name: old.name.clone(), ..Alloc::placed(job, group, node, self.world.load(&node.id)) })
+        Some(Alloc { name: old.name.clone(), ..Ask::new(cluster, job, group).placed(node, self.world.load(&node.id)) })
     }
 
     fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {
         let create_index = self.stamp().index;
         let id = AllocId::from(&format!("{:08x}-0000-0000-0000-{create_index:012x}", self.random.u32(..)));
-        self.edit(|cluster| cluster.put_alloc(Alloc { id: id.clone(), create_index, ..alloc }));
+        let alloc = Alloc { id: id.clone(), create_index, created_at: Some(self.now), ..alloc };
+        self.edit(|cluster| cluster.put_alloc(alloc));
         self.schedule(&id, Change::Runs, delay);
         self.schedule(&id, Change::IsJudged, delay + WARM_UP);
         id

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Alloc, Cluster, Deployment, Evaluation, Facts, Job, Node};
+use crate::model::{Alloc, Cluster, Deployment, Evaluation, Facts, Job, Node, Volumes};
 use crate::present::Redaction;
 use crate::time::Timestamp;
 
@@ -19,6 +19,8 @@ pub struct Snapshot {
     allocations: Vec<Arc<Alloc>>,
     deployments: Vec<Deployment>,
     evaluations: Vec<Evaluation>,
+    #[serde(default)]
+    volumes: Arc<Volumes>,
 }
 
 impl Snapshot {
@@ -36,6 +38,7 @@ impl Snapshot {
             allocations: cluster.allocs().cloned().collect(),
             deployments: cluster.deployments.values().cloned().collect(),
             evaluations: cluster.evaluations.values().cloned().collect(),
+            volumes: cluster.volumes.clone(),
         }
     }
 
@@ -46,6 +49,7 @@ impl Snapshot {
         self.allocations.into_iter().for_each(|alloc| cluster.put_alloc(Arc::unwrap_or_clone(alloc)));
         self.deployments.into_iter().for_each(|deployment| cluster.put_deployment(deployment));
         cluster.evaluations = self.evaluations.into_iter().map(|eval| (eval.id.clone(), eval)).collect();
+        cluster.volumes = self.volumes;
         cluster
     }
 }

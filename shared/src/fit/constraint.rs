@@ -2,10 +2,12 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::pattern::{self, Compiled};
+use super::go;
+use super::regexp::{self, Compiled, Refusal};
 use super::version::{self, Flavour};
 use crate::model::{MASK, Node};
 
@@ -61,60 +63,89 @@ impl Constraint {
 
     /// `None` where it cannot be judged. The `distinct_*` operators are judged elsewhere, and pass.
     pub fn holds(&self, node: &Node) -> Option<bool> {
-        let right_target = Target::parse(&self.right);
-        let (left, right) = (Target::parse(&self.left).on(node), right_target.on(node));
-        let both = |test: &dyn Fn(&str, &str) -> Option<bool>| left.zip(right).map_or(Some(false), |(l, r)| test(l, r));
-        let ordered = |accept: fn(Ordering) -> bool| both(&|l, r| Some(compare(l, r)?.is_some_and(accept)));
-        match self.operand.as_str() {
-            "distinct_hosts" | "distinct_property" => Some(true),
-            "is_set" => Some(left.is_some()),
-            "is_not_set" => Some(left.is_none()),
+        let (left, right) = (Target::parse(&self.left).on(node), Target::parse(&self.right).on(node));
+        match self.operator()? {
+            Operator::Distinct => Some(true),
+            Operator::IsSet(wanted) => Some(left.is_some() == wanted),
             _ if left == Some(MASK) || right == Some(MASK) => None,
-            "=" | "==" | "is" => both(&|l, r| Some(l == r)),
-            "!=" | "not" => Some(left.unwrap_or_default() != right.unwrap_or_default()),
-            "<" => ordered(Ordering::is_lt),
-            "<=" => ordered(Ordering::is_le),
-            ">" => ordered(Ordering::is_gt),
-            ">=" => ordered(Ordering::is_ge),
-            "set_contains" | "set_contains_all" => both(&|l, r| Some(items(r).is_subset(&items(l)))),
-            "set_contains_any" => both(&|l, r| Some(!items(r).is_disjoint(&items(l)))),
-            "version" => both(&|l, r| Some(version::satisfies(l, r, Flavour::Version))),
-            "semver" => both(&|l, r| Some(version::satisfies(l, r, Flavour::Semver))),
-            "regexp" if matches!(right_target, Target::Literal(_)) => both(&|l, r| self.compiled.is_match(r, l)),
-            "regexp" => both(&|l, r| pattern::Compiled::default().is_match(r, l)),
-            _ => None,
+            Operator::Equal => Some(left.is_some() && left == right),
+            Operator::Unequal => Some(left.unwrap_or_default() != right.unwrap_or_default()),
+            Operator::Order(accept) => Some(left.zip(right).and_then(|(l, r)| compare(l, r)).is_some_and(accept)),
+            Operator::Text(test) => left.zip(right).map_or(Some(false), |(l, r)| self.passes(test, l, r)),
+        }
+    }
+
+    /// `None` for one that this release does not know.
+    pub(super) fn operator(&self) -> Option<Operator> {
+        Some(match self.operand.as_str() {
+            "distinct_hosts" | "distinct_property" => Operator::Distinct,
+            "is_set" => Operator::IsSet(true),
+            "is_not_set" => Operator::IsSet(false),
+            "=" | "==" | "is" => Operator::Equal,
+            "!=" | "not" => Operator::Unequal,
+            "<" => Operator::Order(Ordering::is_lt),
+            "<=" => Operator::Order(Ordering::is_le),
+            ">" => Operator::Order(Ordering::is_gt),
+            ">=" => Operator::Order(Ordering::is_ge),
+            "set_contains" | "set_contains_all" => Operator::Text(TextTest::ContainsAll),
+            "set_contains_any" => Operator::Text(TextTest::ContainsAny),
+            "version" => Operator::Text(TextTest::Version(Flavour::Version)),
+            "semver" => Operator::Text(TextTest::Version(Flavour::Semver)),
+            "regexp" => Operator::Text(TextTest::Regexp),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn passes(&self, test: TextTest, left: &str, right: &str) -> Option<bool> {
+        match test {
+            TextTest::ContainsAll => Some(items(right).is_subset(&items(left))),
+            TextTest::ContainsAny => Some(!items(right).is_disjoint(&items(left))),
+            TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
+            // Nomad compiled a literal pattern when it took the job, so a fault found in it here is ours.
+            TextTest::Regexp if right == self.right => self.compiled.is_match(right, left),
+            TextTest::Regexp => match regexp::compile(right) {
+                Ok(regex) => Some(regex.is_match(left)),
+                Err(Refusal::Invalid) => Some(false),
+                Err(Refusal::Unsupported) => None,
+            },
         }
     }
 }
 
-/// As integers, else as floats, else bytewise. The inner `None` is a comparison with NaN; the outer
-/// one a hexadecimal float, which Go reads and Rust does not.
-fn compare(left: &str, right: &str) -> Option<Option<Ordering>> {
+/// As Nomad's placement metrics write it.
+impl fmt::Display for Constraint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.left, self.operand, self.right)
+    }
+}
+
+/// Nodes and devices share these, and differ in how they compare two values.
+#[derive(Clone, Copy)]
+pub(super) enum Operator {
+    Distinct,
+    IsSet(bool),
+    Equal,
+    Unequal,
+    Order(fn(Ordering) -> bool),
+    Text(TextTest),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum TextTest {
+    ContainsAll,
+    ContainsAny,
+    Version(Flavour),
+    Regexp,
+}
+
+/// As integers, else as floats, else bytewise. `None` is a comparison with NaN.
+fn compare(left: &str, right: &str) -> Option<Ordering> {
     if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
-        return Some(Some(left.cmp(&right)));
+        return Some(left.cmp(&right));
     }
-    let hexadecimal = |text: &str| text.trim_start_matches(['+', '-']).to_ascii_lowercase().starts_with("0x");
-    if [left, right].into_iter().any(|text| hexadecimal(text) && text.contains(['p', 'P'])) {
-        return None;
-    }
-    Some(match (go_float(left), go_float(right)) {
+    match (go::float(left), go::float(right)) {
         (Some(left), Some(right)) => left.partial_cmp(&right),
         _ => Some(left.cmp(right)),
-    })
-}
-
-fn go_float(text: &str) -> Option<f64> {
-    let value: f64 = text.parse().ok()?;
-    let overflowed = value.is_infinite() && text.contains(|c: char| c.is_ascii_digit());
-    let signed_nan = value.is_nan() && text.starts_with(['+', '-']);
-    (!overflowed && !signed_nan).then_some(value)
-}
-
-pub(super) fn go_bool(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
     }
 }
 

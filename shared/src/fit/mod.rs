@@ -1,55 +1,106 @@
 //! The one evaluator: would Nomad place this group on this node, and if not, every reason why.
 //!
 //! Reasons come in the order of Nomad's own checks, so the first is the one that Nomad would give.
-//! A rule that is not evaluated gives [`Reason::Unknown`], never silence.
+//! A rule that cannot be evaluated gives [`Reason::Unknown`], never silence.
 
+mod attribute;
 mod constraint;
+mod device;
+mod distinct;
+mod go;
 mod implied;
 mod load;
 mod network;
-mod pattern;
+mod preemption;
 mod reason;
+mod regexp;
 mod room;
 mod version;
+mod volume;
+
+use std::cell::OnceCell;
 
 use itertools::Itertools;
 
 pub use self::constraint::{Constraint, Target};
+use self::distinct::Tally;
 pub use self::implied::Need;
 pub use self::load::Load;
-pub use self::reason::{DriverFault, Reason, Unjudged};
-pub use self::room::{Demand, demand};
-use crate::model::{Group, Job, JobKind, Node, VolumeKind};
+pub use self::preemption::{PRIORITY_GAP, Preemption};
+pub use self::reason::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
+use crate::model::{Alloc, Cluster, Group, Job, Node, Release, Trait};
+use crate::names::AllocId;
+use crate::view::ReasonKind;
 
-/// Empty if the group fits. Whether the node takes work at all is the caller's question.
-pub fn fit(job: &Job, group: &Group, node: &Node, load: &Load) -> Vec<Reason> {
-    let mut reasons = targeting(job, node);
-    reasons.extend(job.constraints.iter().filter_map(|rule| broken(rule, None, node)));
-    reasons.extend(drivers(group, node));
-    let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
-    reasons.extend(own_rules.filter_map(|rule| broken(rule, implied::need(rule, group), node)));
-    let devices = group.tasks.iter().flat_map(|task| &task.devices);
-    reasons.extend(devices.map(|name| Reason::Unknown(Unjudged::Device(name.clone()))));
-    reasons.extend(network::lacking(group, node));
-    reasons.extend(volumes(group, node));
-    reasons.extend(distinctness(job, group, load));
-    reasons.extend(network::exhausted(group, node, load));
-    reasons.extend(room::exhausted(group, node, load));
+/// One more copy of a group, with what the rest of the cluster means for it worked out once.
+pub struct Ask<'a> {
+    cluster: &'a Cluster,
+    pub job: &'a Job,
+    pub group: &'a Group,
+    release: Release,
+    /// The copy that this one replaces, which no longer counts against it.
+    leaving: Option<&'a AllocId>,
+    tallies: Vec<Tally<'a>>,
+    next_index: OnceCell<usize>,
+}
 
-    // Nomad appends some of its constraints anew each time a job is submitted.
-    let mut distinct = Vec::with_capacity(reasons.len());
-    for reason in reasons {
-        if !distinct.contains(&reason) {
-            distinct.push(reason);
-        }
+impl<'a> Ask<'a> {
+    pub fn new(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> Self {
+        Self::replacing(cluster, job, group, None)
     }
-    distinct
+
+    pub fn replacing(cluster: &'a Cluster, job: &'a Job, group: &'a Group, leaving: Option<&'a AllocId>) -> Self {
+        let release = cluster.facts.release();
+        let ask = Self { cluster, job, group, release, leaving, tallies: Vec::new(), next_index: OnceCell::new() };
+        Self { tallies: ask.tally(), ..ask }
+    }
+
+    /// Empty if the group fits beside `load`. Whether the node takes work at all is the caller's question.
+    pub fn fit(&self, node: &Node, load: &Load) -> Vec<Reason> {
+        let (job, group) = (self.job, self.group);
+        let mut reasons = targeting(job, node);
+        reasons.extend(job.constraints.iter().filter_map(|rule| broken(rule, node, || None)));
+        reasons.extend(drivers(group, node));
+        let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
+        reasons.extend(own_rules.filter_map(|rule| broken(rule, node, || implied::need(rule, group))));
+        reasons.extend(self.devices_lacking(node));
+        reasons.extend(self.network_lacking(node));
+        reasons.extend(self.volumes_lacking(node, load));
+        reasons.extend(self.too_close(node, load));
+        reasons.extend(self.offer(node, load).reasons);
+
+        let mut listed: Vec<Reason> = Vec::with_capacity(reasons.len());
+        for reason in reasons {
+            // What a node lacks is not also exhausted.
+            let hidden = match reason.kind() {
+                ReasonKind::Port => listed.iter().any(|earlier| earlier.kind() == ReasonKind::Network),
+                ReasonKind::DeviceCount => listed.iter().any(|earlier| earlier.kind() == ReasonKind::Device),
+                _ => false,
+            };
+            // Nomad appends some of its constraints anew each time a job is submitted.
+            if !hidden && !listed.contains(&reason) {
+                listed.push(reason);
+            }
+        }
+        listed
+    }
+
+    /// What may yet keep the group off a node on which it fits.
+    pub fn caveat(&self) -> Option<Unjudged> {
+        let quota = self.cluster.facts.quotas.get(&*self.job.key.namespace).cloned().map(Unjudged::Quota);
+        let hidden = (!self.cluster.is_whole()).then_some(Unjudged::HiddenLoad);
+        hidden.or(quota).or(self.group.has(Trait::Numa).then_some(Unjudged::Numa))
+    }
+
+    fn stays(&self, alloc: &Alloc) -> bool {
+        alloc.is_live() && self.leaving != Some(&alloc.id)
+    }
 }
 
 /// Why the job's datacenters and pool leave the node out.
 pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
     let mut reasons = Vec::new();
-    if !job.datacenters.iter().any(|wanted| pattern::glob(wanted, &node.datacenter)) {
+    if !job.datacenters.iter().any(|wanted| glob(wanted, &node.datacenter)) {
         reasons.push(Reason::Datacenter { wanted: job.datacenters.clone() });
     }
     if job.pool != "all" && job.pool != node.pool {
@@ -58,59 +109,35 @@ pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
     reasons
 }
 
-fn broken(rule: &Constraint, need: Option<Need>, node: &Node) -> Option<Reason> {
-    match (rule.holds(node), need) {
-        (Some(true), _) => None,
-        (Some(false), None) => Some(Reason::Constraint(rule.clone())),
-        (Some(false), Some(need)) => Some(Reason::Implied(rule.clone(), need)),
-        (None, _) => Some(Reason::Unknown(Unjudged::Constraint(rule.clone()))),
+/// Only `*` is special.
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+}
+
+fn broken(rule: &Constraint, node: &Node, need: impl FnOnce() -> Option<Need>) -> Option<Reason> {
+    match rule.holds(node) {
+        Some(true) => None,
+        Some(false) => {
+            Some(need().map_or_else(|| Reason::Constraint(rule.clone()), |need| Reason::Implied(rule.clone(), need)))
+        }
+        None => Some(Reason::Unknown(Unjudged::Constraint(rule.clone()))),
     }
 }
 
 fn drivers(group: &Group, node: &Node) -> impl Iterator<Item = Reason> {
-    group.tasks.iter().map(|task| &task.driver).unique().filter_map(|name| {
+    group.tasks.iter().map(|task| &task.driver).filter(|name| !name.is_empty()).unique().filter_map(|name| {
         let fault = match node.drivers.get(name) {
             Some(driver) if !driver.detected => DriverFault::Undetected,
             Some(driver) if !driver.healthy => DriverFault::Unhealthy(driver.message.clone()),
             Some(_) => return None,
-            None => match node.attributes.get(&format!("driver.{name}")).and_then(|flag| constraint::go_bool(flag)) {
+            None => match node.attributes.get(&format!("driver.{name}")).and_then(|flag| go::boolean(flag)) {
                 Some(true) => return None,
                 _ => DriverFault::Absent,
             },
         };
         Some(Reason::Driver { name: name.clone(), fault })
     })
-}
-
-fn volumes(group: &Group, node: &Node) -> impl Iterator<Item = Reason> {
-    group.volumes.iter().filter_map(|request| {
-        let source = request.source.clone();
-        if request.kind != VolumeKind::Host || request.per_alloc {
-            return Some(Reason::Unknown(Unjudged::Volume(source)));
-        }
-        match node.host_volumes.get(&source) {
-            None => Some(Reason::HostVolume { source, read_only: false }),
-            Some(volume) if volume.dynamic => Some(Reason::Unknown(Unjudged::Volume(source))),
-            Some(volume) => {
-                (volume.read_only && !request.read_only).then_some(Reason::HostVolume { source, read_only: true })
-            }
-        }
-    })
-}
-
-fn distinctness(job: &Job, group: &Group, load: &Load) -> Vec<Reason> {
-    let levels = [(&job.constraints, None), (&group.constraints, Some(&group.name))];
-    let mut reasons = Vec::new();
-    for (rules, only_group) in levels {
-        let spreads_by_itself = matches!(job.kind, JobKind::System | JobKind::Sysbatch);
-        let first = rules.iter().find(|rule| rule.operand == "distinct_hosts");
-        let apart = first.is_some_and(|rule| constraint::go_bool(&rule.right) != Some(false));
-        let shared = || load.allocs().any(|a| a.key == job.key && only_group.is_none_or(|name| a.group == *name));
-        if apart && !spreads_by_itself && shared() {
-            reasons.push(Reason::DistinctHosts);
-        }
-        let properties = rules.iter().filter(|rule| rule.operand == "distinct_property");
-        reasons.extend(properties.map(|rule| Reason::Unknown(Unjudged::Constraint(rule.clone()))));
-    }
-    reasons
 }

@@ -1,8 +1,8 @@
 //! Reasons are data. `present` puts them into words, once it knows who is asking.
 
 use super::{Constraint, Need};
-use crate::model::Dimension;
-use crate::names::JobKey;
+use crate::model::{DeviceRequest, Dimension, Modes, Port, Trouble, VolumeKind};
+use crate::names::{AllocId, JobKey, NodeId};
 use crate::view::{ReasonKind, Standing};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +15,11 @@ pub enum Reason {
     },
     Constraint(Constraint),
     DistinctHosts,
+    /// With the node of each copy that has this node's value. Without any, the node has no value.
+    DistinctProperty {
+        rule: Constraint,
+        holders: Vec<NodeId>,
+    },
     Unavailable(Standing),
     /// A constraint that Nomad added.
     Implied(Constraint, Need),
@@ -22,15 +27,31 @@ pub enum Reason {
         name: String,
         fault: DriverFault,
     },
-    /// The volume is absent, or else it is `read_only` and the group writes.
-    HostVolume {
-        source: String,
-        read_only: bool,
+    /// Of `all` the devices of that name, the node `has` so many that are healthy, suited and not
+    /// needed for another request.
+    Device {
+        request: DeviceRequest,
+        has: usize,
+        all: usize,
     },
     NetworkMode(String),
-    HostNetwork {
-        alias: String,
-        label: String,
+    HostNetwork(Port),
+    HostVolume {
+        source: String,
+        fault: HostVolumeFault,
+    },
+    Csi {
+        source: String,
+        fault: CsiFault,
+    },
+    /// The node's own books are wrong, so it refuses every job.
+    PortCollision {
+        number: u16,
+        holder: JobKey,
+    },
+    CoreCollision {
+        core: u16,
+        holder: JobKey,
     },
     /// Without a `holder`, the client itself reserves the port.
     StaticPort {
@@ -40,7 +61,16 @@ pub enum Reason {
     },
     DynamicPorts {
         needs: usize,
+    },
+    Bandwidth {
+        needs: i64,
+        free: i64,
+    },
+    DeviceCount {
+        name: String,
+        needs: usize,
         free: usize,
+        holders: Vec<JobKey>,
     },
     MaxAllocs(usize),
     Short {
@@ -49,8 +79,17 @@ pub enum Reason {
         free: i64,
         allocatable: i64,
     },
-    Failed,
-    Pending,
+    /// Without an `alloc`, Nomad has collected it, and the failure is only remembered.
+    Failed {
+        alloc: Option<AllocId>,
+        trouble: Option<Box<Trouble>>,
+    },
+    Pending {
+        alloc: AllocId,
+        trouble: Option<Box<Trouble>>,
+    },
+    /// A sysbatch copy is at work.
+    Unfinished(AllocId),
     NotPlaced,
     Unknown(Unjudged),
 }
@@ -63,11 +102,46 @@ pub enum DriverFault {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostVolumeFault {
+    Absent,
+    ReadOnly,
+    /// The request is sticky.
+    NotDynamic,
+    OtherNamespace,
+    NotReady(String),
+    Unsupported(Modes),
+    /// The request's access mode and its `read_only` disagree.
+    Contradictory(Modes),
+    /// The job wants to be its only writer.
+    Written(JobKey),
+    ClaimedOn(NodeId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CsiFault {
+    Absent,
+    NoPlugin(String),
+    /// The plugin, and what it says.
+    Unhealthy(String, String),
+    /// The plugin, and how many volumes it can mount.
+    Full(String, i64),
+    Topology,
+    Unschedulable {
+        writing: bool,
+    },
+    ReadOnly,
+    /// It takes one writer, and this allocation is not of the job.
+    Written(AllocId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unjudged {
     Constraint(Constraint),
-    Device(String),
-    Volume(String),
-    TaskNetwork,
+    DeviceConstraint(Constraint),
+    /// It could not be read, or is of a type that this release does not know.
+    Volume(VolumeKind, String),
+    Quota(String),
+    Numa,
     /// It fits beside the allocations that are in sight, and others may not be.
     HiddenLoad,
 }
@@ -78,6 +152,7 @@ impl Reason {
             Self::Datacenter { .. } => ReasonKind::Datacenter,
             Self::NodePool { .. } => ReasonKind::NodePool,
             Self::Constraint(_) | Self::DistinctHosts => ReasonKind::Constraint,
+            Self::DistinctProperty { .. } => ReasonKind::DistinctProperty,
             Self::Unavailable(Standing::Down) => ReasonKind::Down,
             Self::Unavailable(Standing::Disconnected) => ReasonKind::Disconnected,
             Self::Unavailable(Standing::Initializing) => ReasonKind::Initializing,
@@ -85,16 +160,20 @@ impl Reason {
             Self::Unavailable(Standing::Ineligible | Standing::Fenced | Standing::Ready) => ReasonKind::Ineligible,
             Self::Implied(..) => ReasonKind::ImpliedConstraint,
             Self::Driver { .. } => ReasonKind::Driver,
+            Self::Device { .. } => ReasonKind::Device,
+            Self::NetworkMode(_) | Self::HostNetwork(_) => ReasonKind::Network,
             Self::HostVolume { .. } => ReasonKind::HostVolume,
-            Self::NetworkMode(_) | Self::HostNetwork { .. } => ReasonKind::Network,
-            Self::StaticPort { .. } | Self::DynamicPorts { .. } => ReasonKind::Port,
+            Self::Csi { .. } => ReasonKind::Csi,
+            Self::PortCollision { .. } | Self::StaticPort { .. } | Self::DynamicPorts { .. } => ReasonKind::Port,
+            Self::Bandwidth { .. } => ReasonKind::Bandwidth,
+            Self::DeviceCount { .. } => ReasonKind::DeviceCount,
             Self::MaxAllocs(_) => ReasonKind::MaxAllocs,
             Self::Short { dimension: Dimension::Cpu, .. } => ReasonKind::Cpu,
-            Self::Short { dimension: Dimension::Cores, .. } => ReasonKind::Cores,
+            Self::Short { dimension: Dimension::Cores, .. } | Self::CoreCollision { .. } => ReasonKind::Cores,
             Self::Short { dimension: Dimension::Memory, .. } => ReasonKind::Memory,
             Self::Short { dimension: Dimension::Disk, .. } => ReasonKind::Disk,
-            Self::Failed => ReasonKind::Failed,
-            Self::Pending => ReasonKind::Pending,
+            Self::Failed { .. } => ReasonKind::Failed,
+            Self::Pending { .. } | Self::Unfinished(_) => ReasonKind::Pending,
             Self::NotPlaced => ReasonKind::NotPlaced,
             Self::Unknown(_) => ReasonKind::Unknown,
         }
@@ -102,18 +181,19 @@ impl Reason {
 
     /// The job's author ruled the node out.
     pub fn excludes(&self) -> bool {
-        matches!(self.kind(), ReasonKind::Datacenter | ReasonKind::NodePool | ReasonKind::Constraint)
+        use ReasonKind::{Constraint, Datacenter, DistinctProperty, NodePool};
+        matches!(self.kind(), Datacenter | NodePool | Constraint | DistinctProperty)
+    }
+
+    /// Nomad calls the node exhausted, not filtered.
+    pub fn is_lack_of_room(&self) -> bool {
+        use ReasonKind::{Bandwidth, Cores, Cpu, DeviceCount, Disk, MaxAllocs, Memory, Port};
+        matches!(self.kind(), Cpu | Cores | Memory | Disk | Port | Bandwidth | DeviceCount | MaxAllocs)
     }
 
     /// Fewer allocations on the node might cure it.
     pub fn is_exhaustion(&self) -> bool {
-        matches!(
-            self,
-            Self::Short { .. }
-                | Self::MaxAllocs(_)
-                | Self::DynamicPorts { .. }
-                | Self::StaticPort { holder: Some(_), .. }
-        )
+        self.is_lack_of_room() && !matches!(self, Self::StaticPort { holder: None, .. })
     }
 
     pub fn is_unknown(&self) -> bool {

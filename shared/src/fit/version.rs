@@ -26,7 +26,7 @@ fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
         return None;
     }
     let order = version.order(&bound);
-    let same_numbers = version.numbers_order(&bound).is_eq();
+    let same_numbers = version.has_numbers_of(&bound);
     let in_range = flavour == Flavour::Semver || version.pre.is_empty() || (!bound.pre.is_empty() && same_numbers);
     match operator {
         "" | "=" => Some(order.is_eq()),
@@ -37,7 +37,13 @@ fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
         "<=" => Some(in_range && order.is_le()),
         "~>" if flavour == Flavour::Version => {
             let fixed = (0..bound.numbers.len() - 1).all(|place| version.number(place) == bound.number(place));
-            Some(in_range && order.is_ge() && fixed && version.pre.is_empty() == bound.pre.is_empty())
+            Some(
+                in_range
+                    && order.is_ge()
+                    && fixed
+                    && version.places() >= bound.places()
+                    && version.pre.is_empty() == bound.pre.is_empty(),
+            )
         }
         _ => None,
     }
@@ -56,13 +62,15 @@ impl<'a> Version<'a> {
         let text = text.strip_prefix('v').unwrap_or(text);
         let (text, build) = text.split_once('+').map_or((text, None), |(text, build)| (text, Some(build)));
         let (numbers, tail) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        let pre = (!tail.is_empty()).then(|| tail.strip_prefix('-').unwrap_or(tail));
+        // A dash with no part after it is itself a part.
+        let dashed = tail.strip_prefix('-').filter(|rest| !rest.is_empty() && !rest.starts_with('.'));
+        let pre = (!tail.is_empty()).then(|| dashed.unwrap_or(tail));
         let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '~';
         let mut parts = pre.into_iter().chain(build).flat_map(|label| label.split('.'));
         parts.all(|part| !part.is_empty() && part.chars().all(allowed)).then_some(Self {
             numbers: numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?,
             pre: pre.into_iter().flat_map(|label| label.split('.')).collect(),
-            undashed: !tail.is_empty() && !tail.starts_with('-'),
+            undashed: !tail.is_empty() && dashed.is_none(),
         })
     }
 
@@ -70,15 +78,29 @@ impl<'a> Version<'a> {
         self.numbers.get(place).copied().unwrap_or(0)
     }
 
+    fn places(&self) -> usize {
+        self.numbers.len().max(3)
+    }
+
     fn numbers_order(&self, other: &Self) -> Ordering {
-        let places = 0..self.numbers.len().max(other.numbers.len());
+        let places = 0..self.places().max(other.places());
         places.clone().map(|place| self.number(place)).cmp(places.map(|place| other.number(place)))
     }
 
+    /// `1.2.3.0` equals `1.2.3` in order, but does not have its numbers.
+    fn has_numbers_of(&self, other: &Self) -> bool {
+        self.places() == other.places() && self.numbers_order(other).is_eq()
+    }
+
     fn order(&self, other: &Self) -> Ordering {
-        self.numbers_order(other).then(self.pre.is_empty().cmp(&other.pre.is_empty())).then_with(|| {
+        if !self.has_numbers_of(other) {
+            return self.numbers_order(other);
+        }
+        self.pre.is_empty().cmp(&other.pre.is_empty()).then_with(|| {
             let mut parts = self.pre.iter().zip_longest(&other.pre).map(|pair| match pair {
-                EitherOrBoth::Both(ours, theirs) => rank(ours).cmp(&rank(theirs)),
+                EitherOrBoth::Both(ours, theirs) if ours == theirs => Ordering::Equal,
+                // Of `01` and `1`, whichever stands on the left is the lower.
+                EitherOrBoth::Both(ours, theirs) => rank(ours).cmp(&rank(theirs)).then(Ordering::Less),
                 EitherOrBoth::Left(ours) => longer(ours),
                 EitherOrBoth::Right(theirs) => longer(theirs).reverse(),
             });

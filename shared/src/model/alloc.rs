@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Dimension, Resources};
+use super::{Dimension, HeldDevice, Resources};
 use crate::names::{AllocId, JobKey, NodeId};
+use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
@@ -25,13 +26,33 @@ pub struct Alloc {
     pub size: Resources,
     pub cores: Vec<u16>,
     pub ports: Vec<BoundPort>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<HeldDevice>,
+    /// MBit/s by network device, which only a `network` block inside a task books.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bandwidth: Vec<(String, i64)>,
     pub create_index: u64,
+    #[serde(default)]
+    pub created_at: Option<Timestamp>,
+    /// Kept only for a copy of a system or sysbatch job that is pending or has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<Box<Trouble>>,
 }
 
 impl Alloc {
     /// One that is told to stop holds its room until its client reports that it has.
     pub fn holds_room(&self) -> bool {
         !matches!(self.status, AllocStatus::Complete | AllocStatus::Failed | AllocStatus::Lost)
+    }
+
+    /// It holds room, and is meant to go on doing so.
+    pub fn is_live(&self) -> bool {
+        self.wanted && self.holds_room()
+    }
+
+    /// The number in its name, as in `web.main[2]`.
+    pub fn index(&self) -> Option<usize> {
+        self.name.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
     /// It runs, and nobody is taking it away.
@@ -70,8 +91,31 @@ pub enum AllocStatus {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BoundPort {
     pub ip: String,
     pub number: u16,
+    /// The job asked for this very number.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fixed: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_collision: bool,
+}
+
+/// What the task that holds an allocation up has last reported.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub task: String,
+    /// The task has been started before.
+    pub has_run: bool,
+    pub last: TaskEvent,
+    /// The latest event that tells of a fault. The last one often says only that the task restarts.
+    pub fault: Option<TaskEvent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskEvent {
+    pub at: Timestamp,
+    pub kind: String,
+    pub message: String,
 }

@@ -5,7 +5,7 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
-use super::{Alloc, Deployment, Evaluation, Job, Node, NodeStatus};
+use super::{Alloc, Deployment, Evaluation, Job, JobKind, Node, NodeStatus, Release, Volumes};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::run::{Mark, Run};
 use crate::view::Standing;
@@ -19,6 +19,7 @@ pub struct Cluster {
     pub jobs: OrdMap<JobKey, Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
     pub evaluations: OrdMap<String, Evaluation>,
+    pub volumes: Arc<Volumes>,
     /// The nodes that runs have claimed, from their journals.
     fences: OrdMap<NodeId, Mark>,
     allocs: Allocs,
@@ -39,13 +40,41 @@ pub struct Facts {
     pub sight: Sight,
     /// Why each object that could not be read could not, by a name such as `allocation ID`.
     pub unreadable: BTreeMap<String, String>,
+    /// The Enterprise quota of each namespace that has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub quotas: BTreeMap<String, String>,
+}
+
+impl Facts {
+    /// During an upgrade any server may schedule. Its rules count once the last one has them.
+    pub fn release(&self) -> Release {
+        self.servers.iter().filter_map(|version| Release::parse(version)).min().unwrap_or(Release::BASELINE)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scheduler {
     pub algorithm: Algorithm,
     pub system_jobs_preempt: bool,
+    #[serde(default)]
+    pub sysbatch_jobs_preempt: bool,
+    #[serde(default)]
+    pub service_jobs_preempt: bool,
+    #[serde(default)]
+    pub batch_jobs_preempt: bool,
     pub paused: bool,
+}
+
+impl Scheduler {
+    pub fn lets_preempt(self, kind: JobKind) -> bool {
+        match kind {
+            JobKind::System => self.system_jobs_preempt,
+            JobKind::Sysbatch => self.sysbatch_jobs_preempt,
+            JobKind::Service => self.service_jobs_preempt,
+            JobKind::Batch => self.batch_jobs_preempt,
+            JobKind::Other => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +101,11 @@ pub struct Changes {
     /// The node itself changed, or its fence, or an allocation on it.
     pub nodes: BTreeSet<NodeId>,
     pub jobs: BTreeSet<JobKey>,
+    /// The jobs of which an allocation changed.
+    pub copies: BTreeSet<JobKey>,
+    /// Some node changed in itself, and not only in its load.
+    pub node_records: bool,
+    pub volumes: bool,
 }
 
 impl Cluster {
@@ -98,6 +132,11 @@ impl Cluster {
 
     pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
+    }
+
+    /// Nomad has looked for room for the job, and waits for more.
+    pub fn is_blocked(&self, job: &JobKey) -> bool {
+        self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)
     }
 
     /// The node's name, or its short ID once it has gone.
@@ -180,7 +219,13 @@ impl Cluster {
         let nodes = differing(&old.nodes, &self.nodes)
             .chain(differing(&old.fences, &self.fences))
             .chain(differing(&old.by_node, &self.by_node));
-        Changes { nodes: nodes.cloned().collect(), jobs: differing(&old.jobs, &self.jobs).cloned().collect() }
+        Changes {
+            nodes: nodes.cloned().collect(),
+            jobs: differing(&old.jobs, &self.jobs).cloned().collect(),
+            copies: differing(&old.by_job, &self.by_job).cloned().collect(),
+            node_records: differing(&old.nodes, &self.nodes).next().is_some(),
+            volumes: old.volumes != self.volumes,
+        }
     }
 }
 

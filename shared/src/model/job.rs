@@ -2,9 +2,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Phase;
+use super::{DeviceRequest, Phase, VolumeRequest};
 use crate::fit::Constraint;
 use crate::names::JobKey;
+use crate::time::Timestamp;
 
 /// The latest version of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,15 @@ pub struct Job {
     pub groups: Vec<Group>,
     /// Only the keys that start with `plimsoll.`.
     pub meta: BTreeMap<String, String>,
+    /// When this version was registered.
+    #[serde(default)]
+    pub submitted_at: Option<Timestamp>,
+    /// It is periodic or parameterized: only its children run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub launches: bool,
+    /// The ID of the job that launched it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
 }
 
 impl Job {
@@ -30,11 +40,16 @@ impl Job {
 
     /// The groups of which the job wants any copy.
     pub fn wanted_groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.iter().filter(|group| !self.stopped && group.count > 0)
+        self.groups.iter().filter(|group| !self.stopped && !self.launches && group.count > 0)
     }
 
     pub fn has_coverage(&self) -> bool {
-        self.kind == JobKind::System && self.wanted_groups().next().is_some()
+        self.kind.is_per_node() && self.wanted_groups().next().is_some()
+    }
+
+    /// Its own key, or its parent's: the name that lasts from one launch to the next.
+    pub fn family(&self) -> JobKey {
+        self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))
     }
 }
 
@@ -49,6 +64,11 @@ pub enum JobKind {
 }
 
 impl JobKind {
+    /// It wants one copy of each group on every node.
+    pub fn is_per_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Service => "service",
@@ -68,7 +88,7 @@ pub struct Group {
     pub tasks: Vec<Task>,
     pub disk: i64,
     pub network: Network,
-    pub volumes: Vec<Volume>,
+    pub volumes: Vec<VolumeRequest>,
     pub traits: BTreeSet<Trait>,
     /// How long a replacement gets to become healthy, from the `migrate` block.
     pub healthy_deadline_seconds: u64,
@@ -92,8 +112,6 @@ pub enum Trait {
     StickyDisk,
     LocalMounts,
     CsiPlugin,
-    /// The old `network` block inside a task's `resources`.
-    TaskNetwork,
     Vault,
     ConsulService,
     ConsulPartition,
@@ -117,7 +135,16 @@ pub struct Task {
     /// With the secrets folder, which counts as memory.
     pub memory: i64,
     pub constraints: Vec<Constraint>,
-    pub devices: Vec<String>,
+    pub devices: Vec<DeviceRequest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<TaskNetwork>,
+}
+
+/// The old `network` block inside a task's `resources`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskNetwork {
+    pub mbits: i64,
+    pub ports: Vec<Port>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,22 +167,6 @@ pub struct Port {
     /// An alias, or a target such as `${meta.net}`.
     pub host_network: String,
     pub ignore_collision: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Volume {
-    pub kind: VolumeKind,
-    pub source: String,
-    pub read_only: bool,
-    pub per_alloc: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum VolumeKind {
-    Host,
-    Csi,
-    Other,
 }
 
 /// The newest deployment of a job.

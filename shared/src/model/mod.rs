@@ -5,15 +5,21 @@
 
 mod alloc;
 mod cluster;
+mod device;
 mod job;
 mod node;
+mod release;
 mod resources;
+mod volume;
 
 pub use self::alloc::*;
 pub use self::cluster::*;
+pub use self::device::*;
 pub use self::job::*;
 pub use self::node::*;
+pub use self::release::*;
 pub use self::resources::*;
+pub use self::volume::*;
 
 /// What stands in for a redacted value. A rule about such a value cannot be judged.
 pub const MASK: &str = "[redacted]";

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::Resources;
+use super::{CsiPlugin, DeviceSet, HostVolume, Resources};
 use crate::names::NodeId;
 use crate::time::Timestamp;
 
@@ -28,7 +28,13 @@ pub struct Node {
     pub network_modes: Vec<String>,
     pub addresses: Vec<Address>,
     pub dynamic_ports: RangeInclusive<u16>,
+    #[serde(default)]
+    pub interfaces: Vec<Interface>,
     pub host_volumes: BTreeMap<String, HostVolume>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub csi_plugins: BTreeMap<String, CsiPlugin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceSet>,
     /// Oldest first.
     pub events: Vec<NodeEvent>,
 }
@@ -78,10 +84,12 @@ pub struct Address {
     pub reserved_ports: Vec<RangeInclusive<u16>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HostVolume {
-    pub read_only: bool,
-    pub dynamic: bool,
+/// What a `network` block inside a task is served from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Interface {
+    pub device: String,
+    pub mbits: i64,
+    pub address: Address,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,8 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use super::Release;
+
 /// CPU in MHz; memory and disk in MB, by which Nomad means MiB. Arithmetic saturates, because the
 /// figures come from outside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,28 +23,6 @@ impl Resources {
             memory: combine(self.memory, other.memory),
             disk: combine(self.disk, other.disk),
         }
-    }
-
-    /// What a group holds for as long as it runs: the largest of its phases, not the sum of its tasks.
-    pub fn of_group(tasks: impl IntoIterator<Item = TaskSize>, disk: i64) -> Self {
-        let [mut starting, mut running, mut stopping, mut always] = [Self::default(); 4];
-        for task in tasks {
-            let cpu = Self { cpu: task.cpu, ..Self::default() };
-            let memory = Self { memory: task.memory, ..Self::default() };
-            let phased = if task.pinned { memory } else { memory + cpu };
-            if task.pinned {
-                always = always + cpu;
-            }
-            if matches!(task.phase, Phase::Prestart | Phase::PrestartSidecar) {
-                starting = starting + phased;
-            }
-            match task.phase {
-                Phase::Main | Phase::PrestartSidecar | Phase::Poststart => running = running + phased,
-                Phase::Poststop => stopping = stopping + phased,
-                Phase::Prestart => {}
-            }
-        }
-        Self { disk, ..starting.zip(running, i64::max).zip(stopping, i64::max) + always }
     }
 }
 
@@ -68,13 +48,49 @@ impl Sum for Resources {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct TaskSize {
     pub phase: Phase,
     pub cpu: i64,
     pub memory: i64,
-    /// It has cores of its own, whose MHz count in every phase.
-    pub pinned: bool,
+    pub cores: Vec<u16>,
+}
+
+/// What a group holds for as long as it runs: the largest of its phases, not the sum of its tasks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    pub size: Resources,
+    pub cores: Vec<u16>,
+}
+
+impl Footprint {
+    pub fn of(tasks: &[TaskSize], disk: i64, release: Release) -> Self {
+        use Phase::{Main, Poststart, Poststop, Prestart, PrestartSidecar};
+        let during = |phases: &'static [Phase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
+        let (phases, pins): ([&[Phase]; 3], _) = match release.counts_every_phase() {
+            true => ([&[PrestartSidecar, Prestart], &[PrestartSidecar, Main, Poststart], &[Poststop]], true),
+            false => ([&[PrestartSidecar, Prestart], &[PrestartSidecar, Main], &[PrestartSidecar, Poststop]], false),
+        };
+        // A task with cores of its own keeps them, and their MHz, through every phase.
+        let pinned = |task: &TaskSize| pins && !task.cores.is_empty();
+        let phased =
+            |task: &TaskSize| Resources { cpu: if pinned(task) { 0 } else { task.cpu }, memory: task.memory, disk: 0 };
+        let sizes = phases.map(|phase| during(phase).map(phased).sum::<Resources>());
+        let largest = sizes.into_iter().fold(Resources::default(), |largest, size| largest.zip(size, i64::max));
+        let cpu = tasks.iter().filter(|task| pinned(task)).map(|task| task.cpu).fold(0, i64::saturating_add);
+
+        let cores_of = |tasks: &mut dyn Iterator<Item = &TaskSize>| tasks.flat_map(|task| task.cores.clone()).collect();
+        let cores: Vec<u16> = match pins {
+            true => cores_of(&mut tasks.iter()),
+            false => phases
+                .map(|phase| cores_of(&mut during(phase)))
+                .into_iter()
+                .rev()
+                .max_by_key(Vec::len)
+                .unwrap_or_default(),
+        };
+        Self { size: largest + Resources { cpu, memory: 0, disk }, cores }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::obstacle::{fenceable, movable, opts_out};
 use super::{Limits, Obstacle};
 use crate::analysis::Analysis;
-use crate::fit::{Load, Reason, demand, fit, targeting};
+use crate::fit::{Ask, Load, Reason, targeting};
 use crate::model::{Algorithm, Alloc, Group, Job, Node, Trait};
 use crate::names::NodeId;
 
@@ -49,25 +49,26 @@ pub struct Contender<'a> {
 pub fn contenders<'a>(analysis: &'a Analysis, job: &Job, group: &Group, leaving: &Alloc) -> Vec<Contender<'a>> {
     let cluster = analysis.cluster();
     let algorithm = cluster.facts.scheduler.unwrap_or_default().algorithm;
+    let ask = Ask::replacing(cluster, job, group, Some(&leaving.id));
     let vacated = analysis.load(&leaving.node).without(|alloc| alloc.id == leaving.id);
     let open = cluster.nodes.values().filter(|node| cluster.standing(node).is_open());
     let with_room = open.filter_map(|node| {
         let load = if node.id == leaving.node { &vacated } else { analysis.load(&node.id) };
-        let reasons = fit(job, group, node, load);
+        let reasons = ask.fit(node, load);
         reasons.iter().all(Reason::is_unknown).then(|| {
             let copies = load.allocs().filter(|alloc| alloc.is_copy_of(&job.key, &group.name)).count();
-            Contender { node, score: score(algorithm, group, node, load, copies), copies, certain: reasons.is_empty() }
+            Contender { node, score: score(algorithm, &ask, node, load, copies), copies, certain: reasons.is_empty() }
         })
     });
     with_room.sorted_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.node.name.cmp(&b.node.name))).collect()
 }
 
-fn score(algorithm: Algorithm, group: &Group, node: &Node, load: &Load, copies: usize) -> f64 {
-    let (used, all) = (load.used() + demand(group, node, load).size, node.allocatable());
+fn score(algorithm: Algorithm, ask: &Ask, node: &Node, load: &Load, copies: usize) -> f64 {
+    let (used, all) = (load.used() + ask.placed(node, load).size, node.allocatable());
     let emptiness = |used: i64, all: i64| 10f64.powf(1.0 - used as f64 / all.max(1) as f64);
     let spread = ((emptiness(used.cpu, all.cpu) + emptiness(used.memory, all.memory) - 2.0) / 18.0).clamp(0.0, 1.0);
     let fitness = if algorithm == Algorithm::Spread { spread } else { 1.0 - spread };
-    if copies == 0 { fitness } else { f64::midpoint(fitness, -((copies + 1) as f64) / group.count.max(1) as f64) }
+    if copies == 0 { fitness } else { f64::midpoint(fitness, -((copies + 1) as f64) / ask.group.count.max(1) as f64) }
 }
 
 /// How many nodes with room Nomad scores, when it has `open` nodes to choose from.

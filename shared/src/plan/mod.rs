@@ -15,6 +15,7 @@ pub use self::obstacle::Obstacle;
 pub use self::preemption::Eviction;
 pub use self::search::{Step, Stuck};
 use crate::analysis::Analysis;
+use crate::fit::Ask;
 use crate::link::Scope;
 use crate::model::{Alloc, AllocStatus, Cluster, Sight};
 use crate::names::JobKey;
@@ -86,7 +87,8 @@ pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsou
     soundness(analysis.cluster())?;
     let mut draft = Proposal { steps: Vec::new(), closed: Vec::new(), left: Vec::new(), after: analysis.clone() };
     for (_, gaps) in &starved(analysis, &options.scope).into_iter().chunk_by(|gap| gap.node_id.clone()) {
-        draft.close(gaps.collect(), options);
+        let gaps = gaps.filter(|gap| draft.still_wants(gap)).collect();
+        draft.close(gaps, options);
     }
     pin_what_others_depend_on(analysis, &mut draft.steps, &options.limits);
     // Until here the freed nodes still want their room, which keeps later moves off them.
@@ -95,6 +97,16 @@ pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsou
 }
 
 impl Proposal {
+    /// A job with `distinct_property` no longer wants a node once a gap beside it is closed.
+    fn still_wants(&self, gap: &Gap) -> bool {
+        if !self.after.cluster().jobs.get(&gap.key).is_some_and(|job| job.has_distinct_property()) {
+            return true;
+        }
+        let closed = self.closed.iter().filter(|closed| closed.key == gap.key);
+        let world = closed.fold(self.after.clone(), |world, closed| with_gap_closed(&world, closed));
+        search::open_gap(&world, &gap.key, &gap.node_id).is_some()
+    }
+
     /// Closes the gaps of one node together, or else as many as possible, by priority.
     fn close(&mut self, gaps: Vec<Gap>, options: &Options) {
         if gaps.len() > 1 && self.make_room(&gaps, options).is_ok() {
@@ -156,7 +168,7 @@ fn with_gap_closed(world: &Analysis, gap: &Gap) -> Analysis {
             Some(Alloc {
                 id: (&format!("planned/{}/{}/{name}", node.id, job.key)).into(),
                 status: AllocStatus::Running,
-                ..Alloc::placed(job, job.group(name)?, node, world.load(&node.id))
+                ..Ask::new(cluster, job, job.group(name)?).placed(node, world.load(&node.id))
             })
         });
         world.edit(|cluster| placed.into_iter().for_each(|alloc| cluster.put_alloc(alloc)))

@@ -76,7 +76,6 @@ pub fn movable<'a>(cluster: &'a Cluster, alloc: &Alloc, limits: &Limits) -> Resu
     };
     let healthy = copies().filter(|copy| copy.is_settled() && copy.healthy == Some(true) && stays_put(copy)).count();
     let starting = |copy: &Alloc| copy.status == AllocStatus::Pending || (copy.is_settled() && copy.healthy.is_none());
-    let blocked = cluster.evaluations.values().any(|eval| eval.blocked && eval.key == job.key);
 
     let rules = [
         (job.kind == JobKind::System, Obstacle::System),
@@ -95,7 +94,7 @@ pub fn movable<'a>(cluster: &'a Cluster, alloc: &Alloc, limits: &Limits) -> Resu
         (!alloc.is_settled(), Obstacle::Unsettled),
         (!cluster.standing(node).is_open(), Obstacle::SourceClosed),
         (copies().any(|copy| starting(copy)), Obstacle::SiblingStarting),
-        (healthy < group.count || blocked, Obstacle::GroupDegraded),
+        (healthy < group.count || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
     ];
     rules.into_iter().find(|(applies, _)| *applies).map_or(Ok((job, group)), |(_, obstacle)| Err(obstacle))
 }

@@ -7,13 +7,10 @@ use itertools::Itertools;
 
 use super::search::{open_gap, shortfall};
 use crate::analysis::Analysis;
-use crate::fit::Load;
+use crate::fit::{Load, PRIORITY_GAP};
 use crate::model::Alloc;
 use crate::names::{JobKey, NodeId};
 use crate::view::Gap;
-
-/// How much lower than the job's a victim's priority must be.
-const PRIORITY_GAP: i64 = 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("with part of the room freed, Nomad could evict {} to take the rest for {job}", victim.label())]

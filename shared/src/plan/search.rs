@@ -11,7 +11,7 @@ use super::preemption::spares_bystanders;
 use super::{Eviction, Limits, Obstacle};
 use crate::analysis::Analysis;
 use crate::coverage::Verdict;
-use crate::fit::{Load, Reason, fit};
+use crate::fit::{Ask, Load, Reason};
 use crate::model::{Alloc, AllocStatus, Cluster};
 use crate::names::{JobKey, NodeId};
 use crate::view::Gap;
@@ -106,7 +106,12 @@ fn relief(alloc: &Alloc, short: &[Reason]) -> i64 {
         (Reason::Short { dimension, .. }, Some(short)) => {
             alloc.holds(*dimension).min(short).saturating_mul(1000) / short
         }
-        (Reason::StaticPort { holder, .. }, _) if holder.as_ref() == Some(&alloc.key) => 1000,
+        (
+            Reason::StaticPort { holder: Some(holder), .. }
+            | Reason::PortCollision { holder, .. }
+            | Reason::CoreCollision { holder, .. },
+            _,
+        ) if *holder == alloc.key => 1000,
         _ => 0,
     };
     short.iter().map(share).fold(0, i64::saturating_add)
@@ -118,8 +123,9 @@ pub fn shortfall(cluster: &Cluster, gaps: &[Gap], mut load: Load) -> Vec<Reason>
     for gap in gaps {
         let Some((job, node)) = cluster.jobs.get(&gap.key).zip(cluster.nodes.get(&gap.node_id)) else { continue };
         for group in gap.groups.iter().filter_map(|name| job.group(name)) {
-            reasons.extend(fit(job, group, node, &load));
-            load = load.with(Alloc::placed(job, group, node, &load));
+            let ask = Ask::new(cluster, job, group);
+            reasons.extend(ask.fit(node, &load));
+            load = load.with(ask.placed(node, &load));
         }
     }
     reasons
@@ -177,7 +183,7 @@ pub fn landed(world: &Analysis, step: &Step) -> Analysis {
             name: old.name.clone(),
             status: AllocStatus::Running,
             healthy: Some(true),
-            ..Alloc::placed(job, job.group(&old.group)?, node, world.load(&node.id))
+            ..Ask::new(cluster, job, job.group(&old.group)?).placed(node, world.load(&node.id))
         })
     });
     world.edit(|cluster| {

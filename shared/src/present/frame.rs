@@ -1,5 +1,6 @@
 //! The notices that every page carries.
 
+use super::advice::quoted;
 use super::{Audience, Situation};
 use crate::model::{Cluster, Sight};
 use crate::view::{Frame, Notice, Tone};
@@ -18,6 +19,7 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         role: audience.role,
         notices: notices.flatten().collect(),
         running: running.map(|run| run.id.clone()),
+        nomad_ui: situation.nomad_ui.clone(),
     }
 }
 
@@ -51,8 +53,4 @@ fn stranded(cluster: &Cluster) -> Option<Notice> {
         .iter()
         .map(|node| format!("nomad node eligibility -region={region} -enable {}", quoted(node.id.as_str())));
     (!nodes.is_empty()).then(|| Notice { commands: commands.collect(), ..notice("stranded", Tone::Bad, title, text) })
-}
-
-fn quoted(word: &str) -> String {
-    shlex::try_quote(&words::printable(word)).map(String::from).unwrap_or_default()
 }

@@ -1,12 +1,20 @@
 //! Turns an analysis into what one audience may see of it. This is where reasons become words.
 
+mod advice;
 mod audience;
 mod coverage;
+mod evaluation;
+mod fit;
 mod frame;
+mod gaps;
+mod matrix;
 mod nodes;
+mod nomad_keys;
 mod plan;
 mod reasons;
 mod run;
+mod tally;
+mod wish;
 
 use std::sync::Arc;
 
@@ -14,14 +22,17 @@ use imbl::OrdMap;
 
 pub use self::audience::{Audience, Redaction};
 pub use self::coverage::Listing;
+pub use self::fit::Detail;
 pub use self::run::run_summary;
 use crate::analysis::Analysis;
+use crate::history::History;
 use crate::link::Place;
-use crate::model::Cluster;
-use crate::names::RunId;
+use crate::model::{Cluster, Job};
+use crate::names::{JobKey, RunId};
 use crate::plan::Options;
 use crate::run::Run;
-use crate::view::{Answer, Feed, Overview, Page, Tone, View};
+use crate::time::Timestamp;
+use crate::view::{Answer, Feed, FitReport, Overview, Page, State, Tone, View};
 
 /// All that is known about one region at one moment.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +44,19 @@ pub struct Situation {
     pub runs: OrdMap<RunId, Arc<Run>>,
     /// A fence has stood for longer than any move takes.
     pub fence_overdue: bool,
+    pub now: Timestamp,
+    /// When Nomad last showed the picture to be right.
+    pub confirmed_at: Option<Timestamp>,
+    pub history: History,
+    pub nomad_ui: Option<String>,
+}
+
+impl Situation {
+    /// When the passing of time alone will change what is said.
+    pub fn next_rewording(&self) -> Option<Timestamp> {
+        let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
+        gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()
+    }
 }
 
 /// The one function from what is known, who asks and what they ask, to what they get.
@@ -65,6 +89,10 @@ impl<'a> Presenter<'a> {
         Some(Self { situation, analysis: situation.analysis.as_ref()?, audience, planning })
     }
 
+    pub fn analysis(&self) -> &'a Analysis {
+        self.analysis
+    }
+
     pub fn cluster(&self) -> &'a Cluster {
         self.analysis.cluster()
     }
@@ -77,17 +105,25 @@ impl<'a> Presenter<'a> {
     fn page(&self, place: &Place) -> Page {
         let page = match place {
             Place::Overview => {
-                let (list, cells) = (self.coverage_list(Listing::FirstGap), self.cells());
+                let (jobs, cells) = (self.system_jobs(Listing::FirstGap), self.cells());
                 Ok(Page::Overview(Overview {
-                    answer: list.answer,
-                    jobs: list.jobs,
+                    answer: self.coverage_answer(&jobs),
+                    jobs,
                     totals: self.totals(&cells),
                     cells,
                 }))
             }
             Place::Placement => Ok(Page::Placement(self.placement())),
-            Place::Coverage => Ok(Page::Coverage(self.coverage_list(Listing::None))),
-            Place::JobCoverage(key) => self.job_coverage(key, Listing::AllWithRemedies).map(Page::JobCoverage),
+            Place::Coverage => Ok(Page::Coverage(self.coverage_page())),
+            // Either address leads to the page that suits the job's type.
+            Place::JobCoverage(key) | Place::Job(key) => match self.cluster().jobs.get(key) {
+                Some(job) if !job.kind.is_per_node() => self.job_fit(key, Detail::Decisive).map(Page::Job),
+                _ => self.job_coverage(key, Listing::AllWithRemedies).map(Page::JobCoverage),
+            },
+            Place::WhatIf(wish) => {
+                let refused = |answer| FitReport::without_groups(answer, self.is_complete());
+                Ok(Page::WhatIf(self.wish_fit(wish, Detail::Decisive).unwrap_or_else(refused)))
+            }
             Place::Node(name) => self.node_page(name).map(Page::Node),
             Place::Rebalance(scope) => Ok(Page::Rebalance(Box::new(self.preview(scope)))),
             Place::Run(id) => self.run_page(id).map(Page::Run),
@@ -96,6 +132,14 @@ impl<'a> Presenter<'a> {
             }
         };
         page.unwrap_or_else(Page::Blank)
+    }
+
+    /// A job that this audience may know of.
+    fn job(&self, key: &JobKey) -> Result<&'a Job, Answer> {
+        self.cluster().jobs.get(key).filter(|_| self.audience.sees(key)).map(|job| &**job).ok_or_else(|| {
+            let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
+            Answer::new(Tone::Unknown, headline, "It may have been purged, or be out of the token's sight.")
+        })
     }
 
     /// Good news from an incomplete picture is no news.

@@ -109,10 +109,7 @@ impl Presenter<'_> {
         let mut plans = PLANS_PER_PAGE;
         let gaps =
             self.analysis.gaps_on(&node.id).filter(|(job, _)| self.audience.sees(&job.key)).map(|(job, verdict)| {
-                NodeGap {
-                    job: job.key.clone(),
-                    coverage: self.node_coverage(&job.key, node, verdict, Some(&mut plans)),
-                }
+                NodeGap { job: job.key.clone(), coverage: self.node_coverage(job, node, verdict, Some(&mut plans)) }
             });
         let allocations = load.allocs().enumerate().map(|(position, alloc)| self.alloc_row(position, alloc));
         let drivers = node.drivers.iter().filter(|(_, driver)| driver.detected).map(|(name, driver)| DriverRow {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::Presenter;
 use crate::analysis::Analysis;
+use crate::fit::Ask;
 use crate::link::Scope;
 use crate::model::{JobKind, Node};
 use crate::names::JobKey;
@@ -117,7 +118,7 @@ impl Presenter<'_> {
             let mut nodes = freed().filter_map(|id| cluster.nodes.get(id));
             nodes.any(|node| {
                 job.wanted_groups().any(|group| {
-                    let reasons = crate::fit::fit(job, group, node, self.analysis.load(&node.id));
+                    let reasons = Ask::new(cluster, job, group).fit(node, self.analysis.load(&node.id));
                     reasons.iter().all(|reason| reason.is_exhaustion() || reason.is_unknown())
                 })
             })

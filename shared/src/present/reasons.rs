@@ -1,4 +1,4 @@
-//! Each reason as a sentence that names the node.
+//! Each reason as a sentence that names the node, and as a label that does not.
 
 use std::cmp::Reverse;
 
@@ -6,17 +6,28 @@ use itertools::Itertools;
 
 use super::Presenter;
 use crate::coverage::Cause;
-use crate::fit::{Constraint, DriverFault, Reason, Target, Unjudged};
-use crate::model::{Dimension, Node};
+use crate::fit::{Constraint, CsiFault, DriverFault, HostVolumeFault, Reason, Target, Unjudged};
+use crate::model::{DeviceRequest, Dimension, Job, JobKind, Node, TaskEvent, Trouble, VolumeKind};
 use crate::view::{Explanation, Holder, Room, Standing};
 use crate::words::{self, number};
 
 /// Past this many, the smaller holders of a resource are summed up.
 const HOLDERS_NAMED: usize = 4;
 
+/// A label, and what follows the node's name.
+type Words = (String, String);
+
 impl Presenter<'_> {
-    pub(super) fn explain(&self, cause: &Cause, node: &Node) -> Explanation {
-        let mut message = format!("{} {}.", node.name, self.predicate(&cause.reason, node));
+    /// `starting`: the gap is still within its grace.
+    pub(super) fn explain(&self, job: &Job, cause: &Cause, node: &Node, starting: bool) -> Explanation {
+        let (label, predicate) = match &cause.reason {
+            Reason::NotPlaced if starting => ("starting".to_owned(), "is about to get the job".to_owned()),
+            Reason::Pending { trouble, .. } if starting => {
+                ("starting".to_owned(), format!("is starting its copy{}", events(trouble)))
+            }
+            reason => self.words(job, reason, node),
+        };
+        let mut message = format!("{} {predicate}.", node.name);
         let mut room = None;
         if let Reason::Short { dimension, needs, allocatable, .. } = cause.reason {
             let holders = self.holders(node, dimension);
@@ -31,7 +42,10 @@ impl Presenter<'_> {
             kind: cause.reason.kind(),
             group: cause.group.clone(),
             short: cause.reason.short(),
+            label,
             message,
+            nomad_key: self.nomad_key(job, &cause.reason, node),
+            advice: self.advice(job, &cause.reason, node),
             room,
         }
     }
@@ -50,72 +64,229 @@ impl Presenter<'_> {
         holders
     }
 
-    fn predicate(&self, reason: &Reason, node: &Node) -> String {
+    fn words(&self, job: &Job, reason: &Reason, node: &Node) -> Words {
+        let name_of = |job| self.audience.name_of(job);
         match reason {
-            Reason::Datacenter { wanted } => {
-                format!("is in the datacenter {}, and the job runs in {}", node.datacenter, words::list(wanted, 5))
+            Reason::Datacenter { wanted } => (
+                format!("in the datacenter {}", node.datacenter),
+                format!("is in the datacenter {}, and the job runs in {}", node.datacenter, words::list(wanted, 5)),
+            ),
+            Reason::NodePool { wanted } => (
+                format!("in the pool {}", node.pool),
+                format!("is in the pool {}, and the job runs in {wanted}", node.pool),
+            ),
+            Reason::Constraint(rule) => (
+                format!("not {}", self.rule(rule)),
+                format!("fails the constraint {}: {}", self.rule(rule), self.found(rule, node)),
+            ),
+            Reason::DistinctHosts => {
+                ("distinct_hosts".into(), "already has a copy, and the job asks for distinct_hosts".into())
             }
-            Reason::NodePool { wanted } => format!("is in the pool {}, and the job runs in {wanted}", node.pool),
-            Reason::Constraint(rule) => format!("fails the constraint {}: {}", self.rule(rule), self.found(rule, node)),
-            Reason::DistinctHosts => "already has a copy, and the job asks for distinct_hosts".to_owned(),
-            Reason::Unavailable(Standing::Ineligible) => "is marked ineligible".to_owned(),
-            Reason::Unavailable(standing) => format!("is {}", standing.word()),
-            Reason::Implied(rule, need) => {
-                format!("lacks {}, which the job needs for {}: {}", need.what, need.because, self.found(rule, node))
+            Reason::DistinctProperty { rule: Constraint { left, .. }, holders } => match self.value(left, node) {
+                None => (format!("no {left}"), format!("has no {left}, which the job's distinct_property needs")),
+                Some(value) => {
+                    let names = words::list(holders.iter().map(|id| self.cluster().node_name(id)).sorted().dedup(), 3);
+                    let limit =
+                        format!("distinct_property allows no more copies with that value than the job has on {names}");
+                    (format!("{left} is served"), format!("has {left} “{value}”, and {limit}"))
+                }
+            },
+            Reason::Unavailable(Standing::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),
+            Reason::Unavailable(standing) => (standing.word().into(), format!("is {}", standing.word())),
+            Reason::Implied(rule, need) => (
+                format!("not set up for {}", need.because),
+                format!("lacks {}, which the job needs for {}: {}", need.what, need.because, self.found(rule, node)),
+            ),
+            Reason::Driver { name, fault } => driver(name, fault),
+            Reason::Device { request, has, all } => device(request, *has, *all),
+            Reason::NetworkMode(mode) => (format!("no {mode} network"), format!("has no {mode} network")),
+            Reason::HostNetwork(port) => {
+                let label =
+                    format!("no host network {}", self.value(&port.host_network, node).unwrap_or(&port.host_network));
+                (label.clone(), format!("has {label} for the port {}", port.label))
             }
-            Reason::Driver { name, fault: DriverFault::Absent } => format!("has no {name} driver"),
-            Reason::Driver { name, fault: DriverFault::Undetected } => format!("has not detected the {name} driver"),
-            Reason::Driver { name, fault: DriverFault::Unhealthy(message) } => {
-                format!("has an unhealthy {name} driver, which says “{message}”")
-            }
-            Reason::HostVolume { source, read_only: false } => format!("has no host volume named {source}"),
-            Reason::HostVolume { source, .. } => format!("has the host volume {source} read-only, and the job writes"),
-            Reason::NetworkMode(mode) => format!("has no {mode} network"),
-            Reason::HostNetwork { alias, label } => format!("has no host network {alias} for the port {label}"),
+            Reason::HostVolume { source, fault } => self.host_volume(source, fault),
+            Reason::Csi { source, fault } => self.csi(source, fault),
+            Reason::PortCollision { number, holder } => (
+                "a port is booked twice".into(),
+                format!(
+                    "takes no job at all: port {number}, which {} holds, is also reserved or held by another",
+                    name_of(holder)
+                ),
+            ),
+            Reason::CoreCollision { core, holder } => (
+                "a reserved core is held".into(),
+                format!("takes no job at all: core {core}, which {} holds, is now reserved", name_of(holder)),
+            ),
             Reason::StaticPort { label, number, holder: None } => {
-                format!("reserves port {number} ({label}) for itself")
+                (format!("port {number} reserved"), format!("reserves port {number} ({label}) for itself"))
             }
-            Reason::StaticPort { label, number, holder: Some(job) } => {
-                format!("has given port {number} ({label}) to {}", self.audience.name_of(job))
+            Reason::StaticPort { label, number, holder: Some(job) } => (
+                format!("port {number} held by {}", name_of(job)),
+                format!("has given port {number} ({label}) to {}", name_of(job)),
+            ),
+            Reason::DynamicPorts { needs } => {
+                ("out of dynamic ports".into(), format!("has too few dynamic ports left: the job needs {needs}"))
             }
-            Reason::DynamicPorts { needs, free } => {
-                format!("has {} free, and the job needs {needs}", words::count(*free, "dynamic port"))
+            Reason::Bandwidth { needs, free } => (
+                "short of bandwidth".into(),
+                format!("has {} MBit/s free, and a task's network block asks for {}", number(*free), number(*needs)),
+            ),
+            Reason::DeviceCount { name, needs, free, holders } => {
+                let users = words::list(holders.iter().map(name_of).unique(), 3);
+                let users = if holders.is_empty() {
+                    ". Nomad does not mix models".to_owned()
+                } else {
+                    format!(". In use by {users}")
+                };
+                (format!("no {name} free"), format!("has {free} of the {needs} {name} that the job needs free{users}"))
             }
-            Reason::MaxAllocs(limit) => format!("is at its limit of {}", words::count(*limit, "allocation")),
-            Reason::Short { dimension, needs, free, allocatable } => shortage(*dimension, *needs, *free, *allocatable),
-            Reason::Failed => "ran a copy that failed. Nomad replaces it only at the job's next evaluation".to_owned(),
-            Reason::Pending => {
-                "has a copy that is pending: it is starting, or waits to restart after a crash".to_owned()
+            Reason::MaxAllocs(limit) => (
+                "at its limit of allocations".into(),
+                format!("is at its limit of {}", words::count(*limit, "allocation")),
+            ),
+            Reason::Short { dimension, needs, free, allocatable } => {
+                (format!("short of {}", dimension.name()), shortage(*dimension, *needs, *free, *allocatable))
             }
-            Reason::NotPlaced => "has room now, but Nomad has not looked again. Evaluate the job".to_owned(),
-            Reason::Unknown(what) => format!("cannot be judged: {}", self.unjudged(what)),
+            Reason::Failed { alloc, trouble } => {
+                let collected = if alloc.is_some() { "" } else { ", and that Nomad has since collected" };
+                ("failed".into(), format!("ran a copy that failed{collected}{}", events(trouble)))
+            }
+            Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
+                "restarting after a fault".into(),
+                format!("has a copy that is pending after a fault{}", events(trouble)),
+            ),
+            Reason::Pending { trouble, .. } => {
+                ("stuck pending".into(), format!("has a copy that is stuck pending{}", events(trouble)))
+            }
+            Reason::Unfinished(_) => ("still running".into(), "is still running its copy".into()),
+            Reason::NotPlaced if job.kind == JobKind::Sysbatch => (
+                "no record of a run".into(),
+                "has no record of a run: it came too late for the job, or Nomad has collected its copy".into(),
+            ),
+            Reason::NotPlaced => {
+                ("fits now, not placed".into(), "would take the job now, but Nomad has not looked again".into())
+            }
+            Reason::Unknown(what) => ("cannot be judged".into(), format!("cannot be judged: {}", self.unjudged(what))),
         }
+    }
+
+    fn host_volume(&self, source: &str, fault: &HostVolumeFault) -> Words {
+        let (label, but) = match fault {
+            HostVolumeFault::Absent => {
+                return (format!("no host volume {source}"), format!("has no host volume named {source}"));
+            }
+            HostVolumeFault::ReadOnly => ("read-only", "it is read-only, and the job writes".to_owned()),
+            HostVolumeFault::NotDynamic => ("static", "it is static, and the job's request is sticky".to_owned()),
+            HostVolumeFault::OtherNamespace => ("in another namespace", "it belongs to another namespace".to_owned()),
+            HostVolumeFault::NotReady(state) => ("not ready", format!("it is {state}, not ready")),
+            HostVolumeFault::Unsupported(modes) => {
+                ("in another mode", format!("not for {} use as a {}", modes.access, modes.attachment))
+            }
+            HostVolumeFault::Contradictory(modes) => {
+                ("wrongly requested", format!("the job's read_only is at odds with {}", modes.access))
+            }
+            HostVolumeFault::Written(job) => (
+                "in use",
+                format!("{} writes to it, and the job wants to be its only writer", self.audience.name_of(job)),
+            ),
+            HostVolumeFault::ClaimedOn(node) => {
+                ("claimed elsewhere", format!("the job sticks to the one on {}", self.cluster().node_name(node)))
+            }
+        };
+        (format!("host volume {source} {label}"), format!("has the host volume {source}, but {but}"))
+    }
+
+    fn csi(&self, source: &str, fault: &CsiFault) -> Words {
+        let (label, why) = match fault {
+            CsiFault::Absent => {
+                (format!("no CSI volume {source}"), "the job's namespace has no such volume".to_owned())
+            }
+            CsiFault::NoPlugin(plugin) => {
+                (format!("no CSI plugin {plugin}"), format!("it does not run the plugin {plugin}"))
+            }
+            CsiFault::Unhealthy(plugin, message) => (
+                format!("CSI plugin {plugin} unhealthy"),
+                format!("its plugin {plugin} is unhealthy, and says “{message}”"),
+            ),
+            CsiFault::Full(plugin, limit) => (
+                format!("CSI plugin {plugin} full"),
+                format!("its plugin {plugin} is at its limit of {}", number(*limit)),
+            ),
+            CsiFault::Topology => {
+                (format!("out of reach of {source}"), "it is outside the volume's topology".to_owned())
+            }
+            CsiFault::Unschedulable { .. } => {
+                (format!("{source} unschedulable"), "Nomad calls the volume unschedulable".to_owned())
+            }
+            CsiFault::ReadOnly => (format!("{source} read-only"), "it takes no writer, and the job writes".to_owned()),
+            CsiFault::Written(id) => {
+                let writer = self.cluster().alloc(id).map(|alloc| self.audience.name_of(&alloc.key));
+                let writer = writer.unwrap_or_else(|| "an allocation that is gone".to_owned());
+                (format!("{source} in use"), format!("it takes one writer, and {writer} has that claim"))
+            }
+        };
+        (label, format!("cannot mount the CSI volume {source}: {why}"))
     }
 
     fn unjudged(&self, what: &Unjudged) -> String {
         match what {
-            Unjudged::Constraint(rule) => format!("Plimsoll cannot evaluate the constraint {}", self.rule(rule)),
-            Unjudged::Device(name) => format!("Plimsoll does not evaluate devices, and the job asks for {name}"),
-            Unjudged::Volume(source) => format!("Plimsoll evaluates only static host volumes, and {source} is not one"),
-            Unjudged::TaskNetwork => "Plimsoll does not evaluate a network block inside a task".to_owned(),
+            Unjudged::Constraint(rule) | Unjudged::DeviceConstraint(rule) => {
+                format!("Plimsoll cannot evaluate the constraint {}", self.rule(rule))
+            }
+            Unjudged::Volume(VolumeKind::Other, source) => {
+                format!("Plimsoll does not know the type of the volume {source}")
+            }
+            Unjudged::Volume(_, source) => format!("the volume {source} could not be read"),
+            Unjudged::Quota(name) => {
+                format!("the job fits, but Plimsoll does not evaluate its namespace's quota, {name}")
+            }
+            Unjudged::Numa => "the job fits, but Plimsoll does not evaluate its numa block".to_owned(),
             Unjudged::HiddenLoad => "the job fits beside the work that is in sight, but some may not be".to_owned(),
         }
     }
 
     fn rule(&self, rule: &Constraint) -> String {
-        let rule = self.audience.redaction.constraint(rule);
-        format!("{} {} {}", rule.left, rule.operand, rule.right).trim().to_owned()
+        self.audience.redaction.constraint(rule).to_string().trim().to_owned()
     }
 
     /// What the node has for the side of the rule that is about it.
     fn found(&self, rule: &Constraint, node: &Node) -> String {
-        let [left, right] = [&rule.left, &rule.right].map(|side| Target::parse(side));
-        let target = if matches!(left, Target::Literal(_)) { right } else { left };
-        match target.on(node) {
-            Some(value) => format!("it has “{}”", self.audience.redaction.value(target, value)),
-            None => "it has none".to_owned(),
+        let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
+        self.value(side, node).map_or_else(|| "it has none".to_owned(), |value| format!("it has “{value}”"))
+    }
+}
+
+fn driver(name: &str, fault: &DriverFault) -> Words {
+    match fault {
+        DriverFault::Absent => (format!("no {name} driver"), format!("has no {name} driver")),
+        DriverFault::Undetected => (format!("{name} undetected"), format!("has not detected the {name} driver")),
+        DriverFault::Unhealthy(message) => {
+            (format!("{name} unhealthy"), format!("has an unhealthy {name} driver, which says “{message}”"))
         }
     }
+}
+
+fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize, all: usize) -> Words {
+    if all == 0 {
+        return (format!("no {name}"), format!("has no device {name}"));
+    }
+    let suited = if constraints.is_empty() { String::new() } else { format!(" with {}", words::list(constraints, 3)) };
+    (
+        format!("too few usable {name}"),
+        format!("can offer {has} of its {all} {name}, and the job needs {count} healthy{suited}"),
+    )
+}
+
+/// A further sentence, with the task's last event, and the fault before it.
+fn events(trouble: &Option<Box<Trouble>>) -> String {
+    let Some(Trouble { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
+    let quote = |event: &TaskEvent| match event.message.is_empty() {
+        true => format!("“{}”", event.kind),
+        false => format!("“{}: {}”", event.kind, event.message),
+    };
+    let before = fault.iter().filter(|fault| *fault != last).map(|fault| format!(", after {}", quote(fault))).join("");
+    format!(". The last event of {task} is {}{before}", quote(last))
 }
 
 fn shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {

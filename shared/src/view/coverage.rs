@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Tone};
+use super::{Answer, BlockedJob, Explanation, Matrix, PreemptionNote, Tone};
 use crate::names::{JobKey, NodeId};
+use crate::time::Timestamp;
 
 /// `plimsoll check --json`, and `GET /api/v1/coverage`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,12 +13,17 @@ pub struct CoverageReport {
     /// False if the picture is stale, partial or holds something unreadable.
     pub complete: bool,
     pub jobs: Vec<JobCoverage>,
+    /// Of a periodic or parameterized job, the newest launch.
+    pub sysbatch: Vec<JobCoverage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CoverageList {
+pub struct CoveragePage {
     pub answer: Answer,
     pub jobs: Vec<JobCoverage>,
+    pub sysbatch: Vec<JobCoverage>,
+    pub blocked: Vec<BlockedJob>,
+    pub matrix: Matrix,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,16 +31,30 @@ pub struct JobCoverage {
     pub id: String,
     #[serde(flatten)]
     pub key: JobKey,
+    /// A copy covers its node by having completed, not by running.
+    pub sysbatch: bool,
     pub covered: usize,
     pub expected: usize,
     pub excluded: usize,
     pub unavailable: usize,
+    /// Of the missing nodes: those within the time that a fresh job, node or copy is given.
+    pub starting: usize,
+    /// Of the missing nodes: those that a rule which could not be judged might exclude.
+    pub doubtful: usize,
+    /// Of the covered nodes: those that run an older version.
+    pub outdated: usize,
+    /// Of the covered nodes: those that would not take the job again.
+    pub at_risk: usize,
+    /// Evaluating the job again could close a gap.
+    pub evaluable: bool,
     /// False if the picture is stale, partial or holds something unreadable.
     pub complete: bool,
     pub tone: Tone,
     /// `11/12`, or `11/11, 1 ineligible`.
     pub headline: String,
     pub summary: String,
+    /// Its path in Nomad's UI.
+    pub ui: String,
     /// Missing nodes first. A page may get only some, and a list none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Vec<NodeCoverage>>,
@@ -48,6 +68,10 @@ impl JobCoverage {
     pub fn listed(&self) -> &[NodeCoverage] {
         self.nodes.as_deref().unwrap_or_default()
     }
+
+    pub fn in_state(&self, state: State) -> impl Iterator<Item = &NodeCoverage> {
+        self.listed().iter().filter(move |node| node.state == state)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,13 +82,43 @@ pub struct NodeCoverage {
     /// It counts as missing, but a rule that could not be judged might exclude it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub doubtful: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starting: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Since>,
     pub reasons: Vec<Explanation>,
+    /// Why a covered node would not take the job again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub risks: Vec<Explanation>,
+    /// The version that covers the node, if that is not the current one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_version: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemption: Option<PreemptionNote>,
+    /// Evaluating the job again could close this gap.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub evaluable: bool,
     /// A run has made it ineligible for a moment. It is judged as eligible.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fenced: bool,
     /// Present where the node lacks nothing but room.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
+}
+
+/// Since when a node has been missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Since {
+    pub at: Timestamp,
+    /// The gap was seen to open. Otherwise it is at least this old.
+    pub exact: bool,
+}
+
+impl Since {
+    /// `for 5 min`, or `for at least 5 min`.
+    pub fn span(self, now: Timestamp) -> String {
+        format!("for {}{}", if self.exact { "" } else { "at least " }, crate::words::span(now.since(self.at)))
+    }
 }
 
 /// Ordered as a list shows them.
@@ -86,62 +140,6 @@ impl State {
             Self::Covered => "covered",
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Explanation {
-    pub kind: ReasonKind,
-    /// Unset where the reason holds for the whole job.
-    pub group: Option<String>,
-    /// Asked minus free, in MHz, cores or MB.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub short: Option<i64>,
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub room: Option<Room>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReasonKind {
-    Datacenter,
-    NodePool,
-    Constraint,
-    Down,
-    Disconnected,
-    Initializing,
-    Draining,
-    Ineligible,
-    ImpliedConstraint,
-    Driver,
-    HostVolume,
-    Network,
-    Cpu,
-    Cores,
-    Memory,
-    Disk,
-    Port,
-    MaxAllocs,
-    Failed,
-    Pending,
-    NotPlaced,
-    Unknown,
-}
-
-/// One resource of a node that is short of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Room {
-    pub unit: String,
-    pub allocatable: i64,
-    pub needs: i64,
-    /// Largest first. They add up to all that is allocated.
-    pub holders: Vec<Holder>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
-    pub name: String,
-    pub amount: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,8 @@ pub struct Frame {
     pub notices: Vec<Notice>,
     /// The run that is under way, if any.
     pub running: Option<RunId>,
+    /// Where a browser finds Nomad's own UI, without a path.
+    pub nomad_ui: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

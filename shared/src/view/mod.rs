@@ -3,17 +3,25 @@
 //! A row that has an `id` is patched by it (see [`crate::patch`]).
 
 mod coverage;
+mod evaluation;
+mod fit;
 mod frame;
+mod matrix;
 mod node;
 mod plan;
+mod reason;
 mod run;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::coverage::*;
+pub use self::evaluation::*;
+pub use self::fit::*;
 pub use self::frame::*;
+pub use self::matrix::*;
 pub use self::node::*;
 pub use self::plan::*;
+pub use self::reason::*;
 pub use self::run::*;
 use crate::patch::Patch;
 use crate::time::Timestamp;
@@ -31,8 +39,10 @@ pub enum Page {
     Blank(Answer),
     Overview(Overview),
     Placement(Placement),
-    Coverage(CoverageList),
+    Coverage(CoveragePage),
     JobCoverage(JobCoverage),
+    Job(FitReport),
+    WhatIf(FitReport),
     Node(NodePage),
     Rebalance(Box<Preview>),
     Run(RunPage),

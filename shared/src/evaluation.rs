@@ -1,0 +1,107 @@
+//! What evaluating a system job again would do. It fills gaps, and it also settles every other
+//! difference between the job and its copies, so it can stop things.
+
+use itertools::Itertools;
+
+use crate::analysis::Analysis;
+use crate::coverage::Verdict;
+use crate::fit::{Ask, Load, Preemption, Reason, targeting};
+use crate::model::{Alloc, Job, Node};
+use crate::names::JobKey;
+use crate::view::{Effect, EffectKind, Evaluation, JobEvaluation, State};
+
+/// The jobs are evaluated at the same time, so each is judged beside what the others would start.
+pub fn forecast(analysis: &Analysis, jobs: &[&Job]) -> Evaluation {
+    let cluster = analysis.cluster();
+    let asks = jobs.iter().flat_map(|job| job.wanted_groups().map(|group| Ask::new(cluster, job, group))).collect_vec();
+    let mut effects: Vec<(&JobKey, Effect)> = Vec::new();
+    for node in cluster.nodes.values().sorted_by_key(|node| &node.name) {
+        let load = analysis.load(&node.id);
+        let effect = |kind| Effect { kind, node: node.name.clone(), node_id: node.id.clone() };
+        for job in jobs {
+            let copies = load.allocs().filter(|copy| copy.key == job.key && copy.wanted);
+            effects
+                .extend(copies.filter_map(|copy| fate(analysis, job, copy, node)).map(|kind| (&job.key, effect(kind))));
+        }
+        let wanted = asks.iter().filter(|ask| is_wanted(analysis, ask, node)).collect_vec();
+        for (place, ask) in wanted.iter().enumerate() {
+            let rivals =
+                wanted.iter().enumerate().filter(|(other, rival)| *other != place && may_fit(rival, node, load));
+            let crowded = rivals.fold(load.clone(), |load, (_, rival)| load.with(rival.placed(node, &load)));
+            let preempts = [load, &crowded].into_iter().any(|load| would_preempt(analysis, ask, node, load));
+            let is_update = load.allocs().any(|copy| copy.wanted && copy.is_copy_of(&ask.job.key, &ask.group.name));
+            let starts = (!is_update && may_fit(ask, node, load)).then_some(EffectKind::Starts);
+            effects
+                .extend(preempts.then_some(EffectKind::Preempts).or(starts).map(|kind| (&ask.job.key, effect(kind))));
+        }
+    }
+    let jobs = jobs.iter().map(|job| {
+        let own = effects.iter().filter(|(key, _)| **key == job.key).map(|(_, effect)| effect.clone());
+        JobEvaluation { key: job.key.clone(), version: job.version, effects: own.unique().collect() }
+    });
+    Evaluation { region: cluster.facts.region.clone(), jobs: jobs.collect() }
+}
+
+/// Whether an evaluation could close this gap.
+pub fn could_close(analysis: &Analysis, job: &Job, node: &Node, verdict: &Verdict) -> bool {
+    let by_force = || {
+        let mut groups = verdict.unplaced_groups().filter_map(|name| job.group(name));
+        groups.any(|group| {
+            would_preempt(analysis, &Ask::new(analysis.cluster(), job, group), node, analysis.load(&node.id))
+        })
+    };
+    verdict.fits_now() || (verdict.wants_room() && by_force())
+}
+
+impl Evaluation {
+    /// The first thing that `self` would stop or preempt, and that `approved` did not say.
+    pub fn harm_beyond<'a>(&'a self, approved: &Self) -> Option<(&'a JobKey, &'a Effect)> {
+        let is_approved = |job: &JobEvaluation, effect| {
+            approved
+                .jobs
+                .iter()
+                .any(|seen| seen.key == job.key && seen.version == job.version && seen.effects.contains(effect))
+        };
+        let mut all = self.jobs.iter().flat_map(|job| job.effects.iter().map(move |effect| (job, effect)));
+        all.find(|(job, effect)| effect.kind.harms() && !is_approved(job, effect))
+            .map(|(job, effect)| (&job.key, effect))
+    }
+}
+
+/// Nomad would try to place the group here: it is absent, or is to be replaced by a newer version.
+fn is_wanted(analysis: &Analysis, ask: &Ask, node: &Node) -> bool {
+    let verdict = analysis.coverage(&ask.job.key).and_then(|coverage| coverage.nodes(State::Missing).get(&node.id));
+    let mut copies =
+        analysis.load(&node.id).allocs().filter(|copy| copy.wanted && copy.is_copy_of(&ask.job.key, &ask.group.name));
+    verdict.is_some_and(|verdict| verdict.unplaced_groups().contains(ask.group.name.as_str()))
+        || copies.any(|copy| fate(analysis, ask.job, copy, node) == Some(EffectKind::Updates))
+}
+
+fn may_fit(ask: &Ask, node: &Node, load: &Load) -> bool {
+    ask.fit(node, &without_own(ask, load)).iter().all(Reason::is_unknown)
+}
+
+/// Where the scheduler's settings cannot be read, preemption is taken to be on.
+fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
+    analysis.cluster().facts.scheduler.is_none_or(|scheduler| scheduler.lets_preempt(ask.job.kind))
+        && ask.preemption(node, &without_own(ask, load)) == Some(Preemption::WouldWork)
+}
+
+/// What an evaluation stops is free to it at once.
+fn without_own(ask: &Ask, load: &Load) -> Load {
+    load.without(|alloc| alloc.wanted && alloc.is_copy_of(&ask.job.key, &ask.group.name))
+}
+
+/// What becomes of a copy that is on the node.
+fn fate(analysis: &Analysis, job: &Job, copy: &Alloc, node: &Node) -> Option<EffectKind> {
+    let outdated = copy.job_version != Some(job.version);
+    if copy.migrating || job.wanted_groups().all(|group| group.name != copy.group) {
+        Some(EffectKind::StopsUnwanted)
+    } else if !node.takes_work() {
+        (outdated && analysis.cluster().facts.release().stops_outdated_copies()).then_some(EffectKind::StopsOutdated)
+    } else if !targeting(job, node).is_empty() {
+        Some(EffectKind::StopsUnwanted)
+    } else {
+        outdated.then_some(EffectKind::Updates)
+    }
+}

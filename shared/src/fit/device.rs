@@ -1,0 +1,94 @@
+//! Devices: whether a node has enough healthy ones at all, and whether enough are free.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use super::{Ask, Load, Reason, Unjudged};
+use crate::model::{DeviceRequest, DeviceSet, HeldDevice, Node};
+
+impl Ask<'_> {
+    /// Takes no account of what is in use.
+    pub(super) fn devices_lacking(&self, node: &Node) -> Vec<Reason> {
+        let healthy = |set: &DeviceSet| set.instances.iter().filter(|instance| instance.healthy).count();
+        let mut left = node.devices.iter().map(healthy).collect_vec();
+        let mut reasons = Vec::new();
+        for request in self.device_requests() {
+            let named = || node.devices.iter().filter(|set| is_named(set, &request.name));
+            if let Some(rule) = request.constraints.iter().find(|rule| named().any(|set| rule.holds_for(set).is_none()))
+            {
+                reasons.push(Reason::Unknown(Unjudged::DeviceConstraint(rule.clone())));
+                continue;
+            }
+            let suited = self.sets_for(request, node).map(|(place, _)| place).collect_vec();
+            let sources = match suited.iter().find(|&&place| left[place] >= request.count) {
+                Some(&place) => vec![place],
+                None => suited,
+            };
+            let counts = sources.iter().map(|&place| left[place]);
+            let has = if self.release.pools_devices() { counts.sum() } else { counts.max().unwrap_or(0) };
+            if has < request.count {
+                let all = named().map(|set| set.instances.len()).sum();
+                reasons.push(Reason::Device { request: request.clone(), has, all });
+                continue;
+            }
+            let mut needs = request.count;
+            for place in sources {
+                let taken = needs.min(left[place]);
+                (left[place], needs) = (left[place] - taken, needs - taken);
+            }
+        }
+        reasons
+    }
+
+    /// One model must have enough that neither the node's allocations nor `taken` hold.
+    pub(super) fn assign_devices(
+        &self,
+        request: &DeviceRequest,
+        node: &Node,
+        load: &Load,
+        taken: &mut Vec<HeldDevice>,
+    ) -> Result<(), Reason> {
+        let mut most = 0;
+        for (_, set) in self.sets_for(request, node) {
+            let admitted = |id: &str| request.constraints.iter().all(|rule| rule.admits(set, id));
+            let usable = set.instances.iter().filter(|instance| instance.healthy);
+            let usable = usable.filter(|instance| !self.release.counts_devices_by_id() || admitted(&instance.id));
+            let free = usable
+                .map(|instance| HeldDevice { set: set.name(), id: instance.id.clone() })
+                .filter(|device| !taken.iter().chain(load.allocs().flat_map(|alloc| &alloc.devices)).contains(device))
+                .collect_vec();
+            if free.len() >= request.count {
+                taken.extend(free.into_iter().filter(|device| admitted(&device.id)).take(request.count));
+                return Ok(());
+            }
+            most = most.max(free.len());
+        }
+        let sets = self.sets_for(request, node).map(|(_, set)| set.name()).collect_vec();
+        let holders = load.allocs().filter(|alloc| alloc.devices.iter().any(|device| sets.contains(&device.set)));
+        let holders = holders.map(|alloc| alloc.key.clone()).sorted().dedup().collect();
+        Err(Reason::DeviceCount { name: request.name.clone(), needs: request.count, free: most, holders })
+    }
+
+    pub(super) fn device_requests(&self) -> impl Iterator<Item = &DeviceRequest> {
+        self.group.tasks.iter().flat_map(|task| &task.devices)
+    }
+
+    /// Each with its place on the node. Nomad picks among them at random, and tries again at its
+    /// next evaluation; here, those that the group's other requests cannot use come first.
+    fn sets_for<'n>(&self, request: &DeviceRequest, node: &'n Node) -> impl Iterator<Item = (usize, &'n DeviceSet)> {
+        let suited = node.devices.iter().enumerate().filter(|(_, set)| suits(set, request));
+        suited
+            .sorted_by_cached_key(|(_, set)| Reverse(self.device_requests().filter(|other| !suits(set, other)).count()))
+    }
+}
+
+fn suits(set: &DeviceSet, request: &DeviceRequest) -> bool {
+    is_named(set, &request.name) && request.constraints.iter().all(|rule| rule.holds_for(set) != Some(false))
+}
+
+/// An empty part matches anything.
+fn is_named(set: &DeviceSet, name: &str) -> bool {
+    let parts = if name.contains('/') { [&set.vendor, &set.kind, &set.model] } else { [&set.kind; 3] };
+    name.splitn(3, '/').zip(parts).all(|(wanted, has)| wanted.is_empty() || wanted == has)
+}

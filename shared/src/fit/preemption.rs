@@ -1,0 +1,73 @@
+//! What preemption does about a node that has no room.
+
+use itertools::Itertools;
+
+use super::{Ask, Load, Reason};
+use crate::model::{Alloc, Cluster, Dimension, Job, Node};
+
+/// How much lower than the job's a victim's priority must be.
+pub const PRIORITY_GAP: i64 = 10;
+
+/// What Nomad would do if preemption were on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Preemption {
+    /// No eviction frees what this reason is about.
+    CannotFree(Reason),
+    /// `lowest` is the least priority among what stands in the way.
+    PrioritiesTooClose {
+        lowest: i64,
+    },
+    VictimsTooSmall,
+    WouldWork,
+}
+
+impl Job {
+    pub fn outranks(&self, other: &Alloc, cluster: &Cluster) -> bool {
+        cluster.jobs.get(&other.key).is_some_and(|job| job.priority <= self.priority.saturating_sub(PRIORITY_GAP))
+    }
+}
+
+impl Ask<'_> {
+    /// `None` unless the node lacks nothing but room, as far as can be told.
+    pub fn preemption(&self, node: &Node, load: &Load) -> Option<Preemption> {
+        let reasons = self.fit(node, load).into_iter().filter(|reason| !reason.is_unknown()).collect_vec();
+        if reasons.is_empty() || !reasons.iter().all(Reason::is_lack_of_room) {
+            return None;
+        }
+        let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
+        let others = || load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
+
+        // Nomad first evicts for a static port, and one holder only.
+        let holder = others().find(|alloc| {
+            reasons.iter().any(|reason| {
+                matches!(reason, Reason::StaticPort { number, holder: Some(job), .. }
+                    if *job == alloc.key && alloc.ports.iter().any(|port| port.fixed && port.number == *number))
+            })
+        });
+        let rest = load.without(|alloc| holder.is_some_and(|holder| holder.id == alloc.id));
+        if let Some(reason) = self.offer(node, &rest).reasons.into_iter().find(|reason| !yields_to_eviction(reason)) {
+            return Some(Preemption::CannotFree(reason));
+        }
+
+        let in_the_way = holder.map_or_else(|| others().collect_vec(), |holder| vec![holder]);
+        let lowest =
+            in_the_way.iter().filter_map(|alloc| self.cluster.jobs.get(&alloc.key)).map(|job| job.priority).min();
+        if let Some(lowest) = lowest.filter(|_| !in_the_way.iter().any(|alloc| is_victim(alloc))) {
+            return Some(Preemption::PrioritiesTooClose { lowest });
+        }
+        // Any one victim makes way for the count of allocations.
+        let cured = |reason: &Reason| matches!(reason, Reason::MaxAllocs(_) | Reason::CoreCollision { .. });
+        let works = others().any(is_victim) && self.offer(node, &load.without(is_victim)).reasons.iter().all(cured);
+        Some(if works { Preemption::WouldWork } else { Preemption::VictimsTooSmall })
+    }
+}
+
+fn yields_to_eviction(reason: &Reason) -> bool {
+    match reason {
+        Reason::Short { dimension, .. } => *dimension != Dimension::Cores,
+        other => matches!(
+            other,
+            Reason::MaxAllocs(_) | Reason::DeviceCount { .. } | Reason::Bandwidth { .. } | Reason::CoreCollision { .. }
+        ),
+    }
+}

@@ -1,0 +1,247 @@
+//! Go's regular expressions, rewritten for the `regex` crate.
+//!
+//! The dialects give different meanings to `\d`, `\b`, `\<`, `{`, and `[` or `&&` inside a class. So
+//! nothing is passed through: every literal is written out as a code point, and every class in full.
+
+use std::sync::{Arc, OnceLock};
+
+use regex::Regex;
+
+const MOST_REPEATS: u32 = 1_000;
+const POSIX_CLASSES: [&str; 14] = [
+    "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
+    "xdigit",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// Go would not compile it.
+    Invalid,
+    /// Go might, and the `regex` crate does not.
+    Unsupported,
+}
+
+type Parsed<T> = Result<T, Refusal>;
+
+pub fn compile(pattern: &str) -> Parsed<Regex> {
+    Regex::new(&Reader(pattern).pattern()?).or(Err(Refusal::Unsupported))
+}
+
+/// A regular expression, compiled at first use. It is a cache, so all of them are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Compiled(Arc<OnceLock<Option<Regex>>>);
+
+impl PartialEq for Compiled {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Compiled {}
+
+impl Compiled {
+    pub fn is_match(&self, pattern: &str, text: &str) -> Option<bool> {
+        Some(self.0.get_or_init(|| compile(pattern).ok()).as_ref()?.is_match(text))
+    }
+}
+
+/// What is left of a pattern.
+struct Reader<'a>(&'a str);
+
+impl<'a> Reader<'a> {
+    fn pattern(mut self) -> Parsed<String> {
+        let (mut written, mut depth, mut repeatable) = (String::new(), 0_usize, false);
+        while !self.0.is_empty() {
+            let piece = match self.repetition()? {
+                Some(_) if !repeatable => return Err(Refusal::Invalid),
+                Some(repetition) => repetition,
+                None => self.atom(&mut depth)?,
+            };
+            // Literals are written as code points, so its signs tell what a piece is.
+            if !piece.is_empty() {
+                let is_flags = piece.starts_with("(?") && !piece.contains(':');
+                repeatable = !(is_flags || piece.starts_with(['*', '+', '?', '{', '|']) || piece.ends_with(':'));
+            }
+            written += &piece;
+        }
+        if depth == 0 { Ok(written) } else { Err(Refusal::Invalid) }
+    }
+
+    fn atom(&mut self, depth: &mut usize) -> Parsed<String> {
+        if let Some(class) = self.named_class()? {
+            return Ok(class);
+        }
+        if self.eat(r"\Q") {
+            let quoted = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.0));
+            return Ok(quoted.chars().map(literal).collect());
+        }
+        let anchors = [(r"\A", r"\A"), (r"\z", r"\z"), (r"\b", r"(?-u:\b)"), (r"\B", r"(?-u:\B)")];
+        if let Some((_, anchor)) = anchors.into_iter().find(|(go, _)| self.eat(go)) {
+            return Ok(anchor.to_owned());
+        }
+        Ok(match self.next()? {
+            '(' => {
+                let opening = self.group()?;
+                *depth += usize::from(opening.ends_with(':'));
+                opening
+            }
+            ')' => {
+                *depth = depth.checked_sub(1).ok_or(Refusal::Invalid)?;
+                ")".to_owned()
+            }
+            '[' => self.class()?,
+            '\\' => literal(self.escaped()?),
+            special @ ('.' | '^' | '$' | '|') => special.to_string(),
+            plain => literal(plain),
+        })
+    }
+
+    /// After `(`. Nothing is captured, since only whether it matches counts.
+    fn group(&mut self) -> Parsed<String> {
+        if self.eat("?P<") || self.eat("?<") {
+            let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            self.until(">").filter(is_name).ok_or(Refusal::Invalid)?;
+        } else if self.eat("?") {
+            let flags = self.take_while(|c| "imsU-".contains(c));
+            return match self.next()? {
+                _ if flags.ends_with('-') || flags.matches('-').count() > 1 => Err(Refusal::Invalid),
+                ')' if flags.is_empty() => Ok(String::new()),
+                end @ (':' | ')') => Ok(format!("(?{flags}{end}")),
+                _ => Err(Refusal::Invalid),
+            };
+        }
+        Ok("(?:".to_owned())
+    }
+
+    /// A `{` that begins no count is a literal.
+    fn repetition(&mut self) -> Parsed<Option<String>> {
+        let operator = match ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
+            Some(sign) => Some(sign.to_owned()),
+            None => self.count().transpose()?,
+        };
+        Ok(operator.map(|operator| if self.eat("?") { operator + "?" } else { operator }))
+    }
+
+    fn count(&mut self) -> Option<Parsed<String>> {
+        let (bounds, rest) = self.0.strip_prefix('{')?.split_once('}')?;
+        let number = |digits: &str| {
+            let plain = digits.bytes().all(|byte| byte.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
+            (plain && !digits.is_empty()).then(|| digits.parse().unwrap_or(u32::MAX))
+        };
+        let (least, most) = match bounds.split_once(',') {
+            None => (number(bounds)?, number(bounds)?),
+            Some((least, "")) => (number(least)?, MOST_REPEATS),
+            Some((least, most)) => (number(least)?, number(most)?),
+        };
+        self.0 = rest;
+        Some(if least <= most && most <= MOST_REPEATS { Ok(format!("{{{bounds}}}")) } else { Err(Refusal::Invalid) })
+    }
+
+    /// After `[`. A `]` that comes first is a member.
+    fn class(&mut self) -> Parsed<String> {
+        let (negation, mut members) = (if self.eat("^") { "^" } else { "" }, String::new());
+        while members.is_empty() || !self.eat("]") {
+            if let Some(class) = self.posix_class()?.map(Ok).or_else(|| self.named_class().transpose()) {
+                members += &class?;
+                continue;
+            }
+            let first = self.member()?;
+            let last = if !self.0.starts_with("-]") && self.eat("-") { self.member()? } else { first };
+            if last < first {
+                return Err(Refusal::Invalid);
+            }
+            members += &format!("{}-{}", literal(first), literal(last));
+        }
+        Ok(format!("[{negation}{members}]"))
+    }
+
+    fn member(&mut self) -> Parsed<char> {
+        if self.eat("\\") { self.escaped() } else { self.next() }
+    }
+
+    fn posix_class(&mut self) -> Parsed<Option<String>> {
+        let Some((name, rest)) = self.0.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
+            return Ok(None);
+        };
+        self.0 = rest;
+        let known = POSIX_CLASSES.contains(&name.strip_prefix('^').unwrap_or(name));
+        known.then(|| Some(format!("[:{name}:]"))).ok_or(Refusal::Invalid)
+    }
+
+    /// `\d`, `\W`, `\p{Greek}` and the like, in a form that can stand inside a class or outside.
+    fn named_class(&mut self) -> Parsed<Option<String>> {
+        let mut letters = self.0.chars();
+        let (Some('\\'), Some(letter)) = (letters.next(), letters.next()) else { return Ok(None) };
+        let (mut rest, mut negated) = (Reader(letters.as_str()), letter.is_ascii_uppercase());
+        let members = match letter.to_ascii_lowercase() {
+            'd' => "0-9".to_owned(),
+            's' => r"\t\n\f\r\x20".to_owned(),
+            'w' => "0-9A-Za-z_".to_owned(),
+            'p' if rest.eat("{") => {
+                negated ^= rest.eat("^");
+                format!(r"\p{{{}}}", rest.until("}").ok_or(Refusal::Invalid)?)
+            }
+            'p' => format!(r"\p{{{}}}", rest.next()?),
+            _ => return Ok(None),
+        };
+        *self = rest;
+        Ok(Some(format!("[{}{members}]", if negated { "^" } else { "" })))
+    }
+
+    /// After a backslash that stands for one character.
+    fn escaped(&mut self) -> Parsed<char> {
+        let octal = self.0.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
+        // One digit alone would be a back-reference.
+        let (digits, radix) = if octal > 1 || self.0.starts_with('0') {
+            (self.take(octal), 8)
+        } else if self.eat("x{") {
+            (self.until("}"), 16)
+        } else if self.eat("x") {
+            (self.take(2), 16)
+        } else {
+            return match self.next()? {
+                'a' => Ok('\x07'),
+                'f' => Ok('\x0c'),
+                'n' => Ok('\n'),
+                'r' => Ok('\r'),
+                't' => Ok('\t'),
+                'v' => Ok('\x0b'),
+                sign if sign.is_ascii() && !sign.is_ascii_alphanumeric() => Ok(sign),
+                _ => Err(Refusal::Invalid),
+            };
+        };
+        let code = digits.filter(|digits| !digits.starts_with('+')).and_then(|d| u32::from_str_radix(d, radix).ok());
+        char::from_u32(code.ok_or(Refusal::Invalid)?).ok_or(Refusal::Unsupported)
+    }
+
+    fn next(&mut self) -> Parsed<char> {
+        let next = self.0.chars().next().ok_or(Refusal::Invalid)?;
+        self.0 = &self.0[next.len_utf8()..];
+        Ok(next)
+    }
+
+    fn eat(&mut self, prefix: &str) -> bool {
+        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn take(&mut self, bytes: usize) -> Option<&'a str> {
+        let (taken, rest) = self.0.split_at_checked(bytes)?;
+        self.0 = rest;
+        Some(taken)
+    }
+
+    fn take_while(&mut self, test: impl Fn(char) -> bool) -> &'a str {
+        self.take(self.0.len() - self.0.trim_start_matches(test).len()).unwrap_or_default()
+    }
+
+    /// What comes before `end`, which is passed over.
+    fn until(&mut self, end: &str) -> Option<&'a str> {
+        let (taken, rest) = self.0.split_once(end)?;
+        self.0 = rest;
+        Some(taken)
+    }
+}
+
+fn literal(character: char) -> String {
+    format!(r"\x{{{:x}}}", u32::from(character))
+}

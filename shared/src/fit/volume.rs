@@ -1,0 +1,173 @@
+//! Host volumes, static and dynamic, and CSI volumes.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{Ask, CsiFault, HostVolumeFault, Load, Reason, Unjudged};
+use crate::model::{
+    Alloc, AllocStatus, CsiPlugin, CsiVolume, DynamicVolume, Modes, Node, Topology, VolumeKind, VolumeRequest,
+};
+
+const READER: &str = "single-node-reader-only";
+const WRITER: &str = "single-node-writer";
+const ONLY_WRITER: &str = "single-node-single-writer";
+const CSI_ONE_WRITER: [&str; 2] = [WRITER, "multi-node-single-writer"];
+const CSI_MANY_WRITERS: &str = "multi-node-multi-writer";
+
+/// Something that the answer depends on is not in the picture.
+struct Unread;
+
+impl Ask<'_> {
+    /// Host volumes first, as Nomad checks them.
+    pub(super) fn volumes_lacking(&self, node: &Node, load: &Load) -> Vec<Reason> {
+        let requests = self.group.volumes.iter().sorted_by_key(|request| request.kind != VolumeKind::Host);
+        let reasons = requests.filter_map(|request| {
+            let source = self.source(request);
+            let found = match request.kind {
+                VolumeKind::Host => self
+                    .host_fault(request, &source, node, load)
+                    .map(|fault| fault.map(|fault| Reason::HostVolume { source: source.clone(), fault })),
+                VolumeKind::Csi => self
+                    .csi_fault(request, &source, node)
+                    .map(|fault| fault.map(|fault| Reason::Csi { source: source.clone(), fault })),
+                VolumeKind::Other => Err(Unread),
+            };
+            found.unwrap_or(Some(Reason::Unknown(Unjudged::Volume(request.kind, source))))
+        });
+        reasons.collect()
+    }
+
+    /// With `per_alloc`, the volume is that of the copy that Nomad would place next.
+    fn source(&self, request: &VolumeRequest) -> String {
+        if !request.per_alloc {
+            return request.source.clone();
+        }
+        let index = self.next_index.get_or_init(|| {
+            let copies = self.cluster.allocs_of(&self.job.key).filter(|copy| copy.group == self.group.name);
+            let taken: BTreeSet<_> = copies.filter(|copy| self.stays(copy)).filter_map(|copy| copy.index()).collect();
+            (0..).find(|index| !taken.contains(index)).unwrap_or(0)
+        });
+        format!("{}[{index}]", request.source)
+    }
+
+    fn host_fault(
+        &self,
+        request: &VolumeRequest,
+        source: &str,
+        node: &Node,
+        load: &Load,
+    ) -> Result<Option<HostVolumeFault>, Unread> {
+        let Some(offered) = node.host_volumes.get(source) else { return Ok(Some(HostVolumeFault::Absent)) };
+        let Some(id) = &offered.id else {
+            let sticky = request.sticky && self.release.refuses_sticky_static_volumes();
+            let read_only = (offered.read_only && !request.read_only).then_some(HostVolumeFault::ReadOnly);
+            return Ok(read_only.or(sticky.then_some(HostVolumeFault::NotDynamic)));
+        };
+        let volume = self.cluster.volumes.dynamic.get(id).ok_or(Unread)?;
+        match self.dynamic_fault(request, source, volume, load) {
+            None if request.sticky => self.stuck_elsewhere(id),
+            fault => Ok(fault),
+        }
+    }
+
+    fn dynamic_fault(
+        &self,
+        request: &VolumeRequest,
+        source: &str,
+        volume: &DynamicVolume,
+        load: &Load,
+    ) -> Option<HostVolumeFault> {
+        let or = |mode: &str, default: &str| if mode.is_empty() { default } else { mode }.to_owned();
+        let modes = Modes {
+            access: or(&request.modes.access, if request.read_only { READER } else { WRITER }),
+            attachment: or(&request.modes.attachment, "file-system"),
+        };
+        let writes =
+            |other: &VolumeRequest| other.kind == VolumeKind::Host && other.source == source && !other.read_only;
+        match modes.access.as_str() {
+            _ if *volume.namespace != *self.job.key.namespace => Some(HostVolumeFault::OtherNamespace),
+            _ if volume.state != "ready" => Some(HostVolumeFault::NotReady(volume.state.clone())),
+            _ if !volume.capabilities.contains(&modes) => Some(HostVolumeFault::Unsupported(modes)),
+            READER | WRITER => {
+                (request.read_only != (modes.access == READER)).then_some(HostVolumeFault::Contradictory(modes))
+            }
+            ONLY_WRITER => {
+                let writer = load.allocs().find(|alloc| self.requests_of(alloc).any(writes));
+                writer.map(|alloc| HostVolumeFault::Written(alloc.key.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    /// While a copy that claimed a volume awaits its replacement, only that volume will do.
+    fn stuck_elsewhere(&self, id: &str) -> Result<Option<HostVolumeFault>, Unread> {
+        let volumes = &self.cluster.volumes;
+        let claims = volumes.claims.as_ref().ok_or(Unread)?.iter().filter(|claim| claim.key == self.job.key);
+        let waiting = claims.filter(|claim| self.cluster.alloc(&claim.alloc).is_some()).filter_map(|claim| {
+            let home = &volumes.dynamic.get(&claim.volume)?.node;
+            let served = self.cluster.allocs_on(home).any(|a| self.stays(a) && a.is_copy_of(&claim.key, &claim.group));
+            (!served).then_some((claim.volume.as_str(), home))
+        });
+        let waiting = waiting.collect_vec();
+        let elsewhere = waiting.first().filter(|_| waiting.iter().all(|(volume, _)| *volume != id));
+        Ok(elsewhere.map(|(_, home)| HostVolumeFault::ClaimedOn((*home).clone())))
+    }
+
+    fn csi_fault(&self, request: &VolumeRequest, source: &str, node: &Node) -> Result<Option<CsiFault>, Unread> {
+        let Some(volume) = self.csi_volume(&self.job.key.namespace, source)? else { return Ok(Some(CsiFault::Absent)) };
+        let name = || volume.plugin.clone();
+        Ok(match node.csi_plugins.get(&volume.plugin) {
+            None => Some(CsiFault::NoPlugin(name())),
+            Some(plugin) if !plugin.healthy => Some(CsiFault::Unhealthy(name(), plugin.message.clone())),
+            Some(plugin) if self.mounted(&volume.plugin, node)? >= plugin.max_volumes => {
+                Some(CsiFault::Full(name(), plugin.max_volumes))
+            }
+            Some(plugin) if !self.reaches(plugin, volume) => Some(CsiFault::Topology),
+            Some(_) if !volume.schedulable => Some(CsiFault::Unschedulable { writing: !request.read_only }),
+            Some(_) if request.read_only => None,
+            Some(_) => self.write_fault(volume),
+        })
+    }
+
+    fn write_fault(&self, volume: &CsiVolume) -> Option<CsiFault> {
+        let one_writer = volume.access.iter().any(|mode| CSI_ONE_WRITER.contains(&mode.as_str()));
+        if !one_writer && !volume.access.iter().any(|mode| mode == CSI_MANY_WRITERS) {
+            return Some(CsiFault::ReadOnly);
+        }
+        let mut writers = volume.writers.iter().filter(|_| volume.claimed && one_writer);
+        let stranger = writers.find(|id| self.cluster.alloc(id).is_none_or(|alloc| alloc.key != self.job.key));
+        stranger.map(|id| CsiFault::Written(id.clone()))
+    }
+
+    fn csi_volume(&self, namespace: &str, id: &str) -> Result<Option<&CsiVolume>, Unread> {
+        let listed = self.cluster.volumes.csi.as_ref().ok_or(Unread)?.get(namespace).and_then(|all| all.get(id));
+        listed.map(|volume| volume.as_ref().ok_or(Unread)).transpose()
+    }
+
+    /// How many volumes of a plugin the node has. Nomad counts those of a failed allocation too.
+    fn mounted(&self, plugin: &str, node: &Node) -> Result<i64, Unread> {
+        let mut sources = BTreeSet::new();
+        for alloc in self.cluster.allocs_on(&node.id).filter(|a| a.wanted || a.status == AllocStatus::Running) {
+            for request in self.requests_of(alloc).filter(|request| request.kind == VolumeKind::Csi) {
+                let volume = self.csi_volume(&alloc.key.namespace, &request.source)?;
+                sources.extend(volume.filter(|volume| volume.plugin == plugin).map(|_| &request.source));
+            }
+        }
+        Ok(sources.len() as i64)
+    }
+
+    fn reaches(&self, plugin: &CsiPlugin, volume: &CsiVolume) -> bool {
+        let within = |has: &Topology, wanted: &Topology| match self.release.matches_partial_topologies() {
+            true => wanted.iter().all(|(segment, value)| has.get(segment) == Some(value)),
+            false => has == wanted,
+        };
+        volume.topologies.is_empty()
+            || plugin.topology.as_ref().is_some_and(|has| volume.topologies.iter().any(|wanted| within(has, wanted)))
+    }
+
+    fn requests_of(&self, alloc: &Alloc) -> impl Iterator<Item = &VolumeRequest> {
+        let group = self.cluster.jobs.get(&alloc.key).and_then(|job| job.group(&alloc.group));
+        group.into_iter().flat_map(|group| &group.volumes)
+    }
+}

@@ -1,0 +1,150 @@
+//! Where one more copy of a job's groups would go: the answer for a job that is blocked.
+
+use itertools::Itertools;
+
+use super::Presenter;
+use crate::coverage::Cause;
+use crate::fit::{Ask, Reason};
+use crate::model::{AllocStatus, Group, Job, JobKind, Node};
+use crate::names::JobKey;
+use crate::view::{Alike, Answer, BlockedJob, Candidate, FitReport, GroupFit, Outlook, Tone};
+use crate::words::{self, agree};
+
+/// Which reasons of a node are given.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// An excluded or unavailable node has only those that make it so.
+    Decisive,
+    /// All, in Nomad's order.
+    Full,
+}
+
+impl Presenter<'_> {
+    pub fn job_fit(&self, key: &JobKey, detail: Detail) -> Result<FitReport, Answer> {
+        let job = self.job(key)?;
+        let mut groups = job.wanted_groups().map(|group| self.group_fit(job, group, detail)).collect_vec();
+        groups.sort_by_key(|group| (group.unplaced == 0, group.with(Outlook::Fits).next().is_some()));
+        let blocked = !job.kind.is_per_node() && self.cluster().is_blocked(key);
+        let Some(worst) = groups.first() else {
+            let state = if job.launches && !job.stopped { "only launches other jobs" } else { "is stopped" };
+            return Err(Answer::new(Tone::Unknown, format!("{key} {state}"), "It is not meant to run on any node."));
+        };
+        let unplaced: usize = groups.iter().map(|group| group.unplaced).sum();
+        let waiting =
+            format!("{} {} not placed", words::number(unplaced as i64), agree(unplaced, "copy is", "copies are"));
+        let (tone, headline) = match (blocked, unplaced) {
+            (true, 0) => (Tone::Bad, format!("{key} is blocked")),
+            (true, _) => (Tone::Bad, format!("{key} is blocked: {waiting}")),
+            (false, 0) => (Tone::Neutral, format!("{key} is not waiting for room")),
+            (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
+        };
+        let answer = Answer::new(self.temper(tone), headline, prospect(worst, &format!("one more {}", worst.group)));
+        Ok(FitReport {
+            key: Some(key.clone()),
+            blocked,
+            ui: Some(self.job_ui(key)),
+            groups,
+            ..FitReport::without_groups(answer, self.is_complete())
+        })
+    }
+
+    pub fn blocked_jobs(&self) -> Vec<BlockedJob> {
+        let keys =
+            self.cluster().evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).sorted().dedup();
+        let jobs = keys.filter_map(|key| self.job(key).ok()).filter(|job| !job.kind.is_per_node() && !job.stopped);
+        let row = |job: &Job| BlockedJob {
+            id: format!("{}/{}", job.key.namespace, job.key.job),
+            key: job.key.clone(),
+            unplaced: job.wanted_groups().map(|group| self.unplaced(job, group)).sum(),
+        };
+        jobs.map(row).collect()
+    }
+
+    pub(super) fn group_fit(&self, job: &Job, group: &Group, detail: Detail) -> GroupFit {
+        let ask = Ask::new(self.cluster(), job, group);
+        let ranked = self.cluster().nodes.values().map(|node| self.candidate(&ask, node, detail)).sorted_by(
+            |(a, far), (b, further)| {
+                a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
+            },
+        );
+        let nodes = ranked.map(|(candidate, _)| candidate).collect();
+        GroupFit { group: group.name.clone(), unplaced: self.unplaced(job, group), copies: None, nodes }
+    }
+
+    /// With how far it is from fitting.
+    fn candidate(&self, ask: &Ask, node: &Node, detail: Detail) -> (Candidate, f64) {
+        let standing = self.cluster().standing(node);
+        let closed = (!standing.is_open()).then_some(Reason::Unavailable(standing));
+        let mut reasons = closed.into_iter().chain(ask.fit(node, self.analysis.load(&node.id))).collect_vec();
+        if reasons.is_empty() {
+            reasons.extend(ask.caveat().map(Reason::Unknown));
+        }
+        let outlook = reasons.iter().map(outlook).max().unwrap_or(Outlook::Fits);
+        let distance = reasons.iter().map(distance).sum();
+        if detail == Detail::Decisive && outlook >= Outlook::Unavailable {
+            reasons.retain(|reason| self::outlook(reason) == outlook);
+        }
+        let explain =
+            |reason| self.explain(ask.job, &Cause { group: Some(ask.group.name.clone()), reason }, node, false);
+        let candidate = Candidate {
+            name: node.name.clone(),
+            id: node.id.clone(),
+            outlook,
+            copies: None,
+            reasons: reasons.into_iter().map(explain).collect(),
+            preemption: (outlook == Outlook::Exhausted).then(|| self.preemption(ask, node)).flatten(),
+        };
+        (candidate, distance)
+    }
+
+    fn unplaced(&self, job: &Job, group: &Group) -> usize {
+        let copies = self.cluster().allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
+        let placed = copies
+            .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
+        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()) }
+    }
+}
+
+/// What one reason makes of a node. The last in order decides.
+fn outlook(reason: &Reason) -> Outlook {
+    match reason {
+        Reason::Unknown(_) => Outlook::Unknown,
+        Reason::Unavailable(_) => Outlook::Unavailable,
+        // These keep a copy off a node that the author would otherwise welcome.
+        Reason::DistinctHosts => Outlook::Filtered,
+        Reason::DistinctProperty { holders, .. } if !holders.is_empty() => Outlook::Filtered,
+        _ if reason.excludes() => Outlook::Excluded,
+        _ if reason.is_lack_of_room() => Outlook::Exhausted,
+        _ => Outlook::Filtered,
+    }
+}
+
+/// The share of what is asked that is lacking.
+fn distance(reason: &Reason) -> f64 {
+    match (reason, reason.short()) {
+        (Reason::Short { needs, .. }, Some(short)) => short as f64 / (*needs).max(1) as f64,
+        _ => 1.0,
+    }
+}
+
+/// Where `what` fits, or else what comes closest.
+pub(super) fn prospect(group: &GroupFit, what: &str) -> String {
+    let names =
+        |outlook| Some(words::list(group.with(outlook).map(|node| &node.name), 3)).filter(|names| !names.is_empty());
+    if let Some(names) = names(Outlook::Fits) {
+        return format!("There is room for {what} on {names}.");
+    }
+    if let Some(names) = names(Outlook::Unknown) {
+        return format!("Plimsoll cannot tell whether {what} fits on {names}.");
+    }
+    let rest = match group.nodes.first() {
+        None => "There are no nodes.".to_owned(),
+        Some(best) if best.outlook == Outlook::Exhausted => {
+            format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "))
+        }
+        Some(_) => {
+            format!("{}.", Alike::group(&group.nodes, |node| &node.reasons).iter().take(3).map(Alike::title).join("; "))
+        }
+    };
+    format!("No node can take {what}. {rest}")
+}

@@ -1,0 +1,126 @@
+//! Why a group is not on a node, and what to do about it.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::words;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub kind: ReasonKind,
+    /// Unset where the reason holds for the whole job.
+    pub group: Option<String>,
+    /// Asked minus free, in MHz, cores or MB.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub short: Option<i64>,
+    /// A few words that name no node, and are the same for like reasons.
+    pub label: String,
+    /// It begins with the node's name.
+    pub message: String,
+    /// What Nomad's placement metrics call it. Unset where they have no word for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nomad_key: Option<String>,
+    pub advice: Advice,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room: Option<Room>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonKind {
+    Datacenter,
+    NodePool,
+    Constraint,
+    DistinctProperty,
+    Down,
+    Disconnected,
+    Initializing,
+    Draining,
+    Ineligible,
+    ImpliedConstraint,
+    Driver,
+    HostVolume,
+    Csi,
+    Network,
+    Device,
+    Cpu,
+    Cores,
+    Memory,
+    Disk,
+    Port,
+    Bandwidth,
+    DeviceCount,
+    MaxAllocs,
+    Failed,
+    Pending,
+    NotPlaced,
+    Unknown,
+}
+
+/// One resource of a node that is short of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Room {
+    pub unit: String,
+    pub allocatable: i64,
+    pub needs: i64,
+    /// Largest first. They add up to all that is allocated.
+    pub holders: Vec<Holder>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub name: String,
+    pub amount: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advice {
+    pub text: String,
+    /// For a shell, already quoted.
+    pub command: String,
+    /// A path in Nomad's own UI.
+    pub ui: String,
+}
+
+/// What preemption does about a node that lacks only room.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PreemptionNote {
+    pub outcome: PreemptionOutcome,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PreemptionOutcome {
+    Off,
+    PrioritiesTooClose,
+    VictimsTooSmall,
+    CannotFree,
+    WouldWork,
+}
+
+/// Nodes whose reasons have the same labels.
+pub struct Alike<T> {
+    pub labels: String,
+    pub nodes: Vec<T>,
+}
+
+impl<T> Alike<T> {
+    /// The largest set first. Within each, the nodes keep their order.
+    pub fn group(nodes: impl IntoIterator<Item = T>, reasons: impl Fn(&T) -> &[Explanation]) -> Vec<Self> {
+        let sets = nodes.into_iter().into_group_map_by(|node| labels(reasons(node)));
+        let sets = sets.into_iter().map(|(labels, nodes)| Self { labels, nodes });
+        sets.sorted_by(|a, b| (Reverse(a.nodes.len()), &a.labels).cmp(&(Reverse(b.nodes.len()), &b.labels))).collect()
+    }
+
+    /// `38 nodes: docker unhealthy`.
+    pub fn title(&self) -> String {
+        format!("{}: {}", words::count(self.nodes.len(), "node"), self.labels)
+    }
+}
+
+pub fn labels(reasons: &[Explanation]) -> String {
+    reasons.iter().map(|reason| &reason.label).unique().join(", ")
+}
