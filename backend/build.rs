@@ -13,7 +13,16 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// In cascade order.
-const STYLES: [&str; 6] = ["tokens.css", "base.css", "shell.css", "components.css", "coverage.css", "heatmap.css"];
+const STYLES: [&str; 8] = [
+    "tokens.css",
+    "base.css",
+    "shell.css",
+    "components.css",
+    "coverage.css",
+    "reasons.css",
+    "matrix.css",
+    "heatmap.css",
+];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -9,67 +9,97 @@ use plimsoll_shared::run::Run;
 use plimsoll_shared::view::Feed;
 use tokio::sync::watch;
 
-#[derive(Default)]
-pub struct Region(watch::Sender<Situation>);
+use crate::clock::Clock;
+
+pub struct Region {
+    situation: watch::Sender<Situation>,
+    clock: Clock,
+}
 
 impl Region {
-    pub fn situation(&self) -> Situation {
-        self.0.borrow().clone()
+    pub fn new(clock: Clock, nomad_ui: Option<String>) -> Arc<Self> {
+        Arc::new(Self { situation: watch::Sender::new(Situation { nomad_ui, ..Situation::default() }), clock })
     }
 
+    /// As of now; for a snapshot, as of when it was taken.
+    pub fn situation(&self) -> Situation {
+        let held = self.situation.borrow().clone();
+        match held.feed {
+            Feed::Snapshot { taken_at } => Situation { now: taken_at, confirmed_at: Some(taken_at), ..held },
+            _ => Situation { now: self.clock.now(), ..held },
+        }
+    }
+
+    /// Tells of changes. What it holds lacks the time.
     pub fn watch(&self) -> watch::Receiver<Situation> {
-        self.0.subscribe()
+        self.situation.subscribe()
     }
 
     /// Viewers see the whole of the new revision or none of it, and are not woken if nothing changed.
     pub fn set_cluster(&self, cluster: Cluster, feed: Feed) {
-        self.0.send_if_modified(|situation| replace(&mut situation.feed, feed) | analyse(situation, cluster));
+        self.situation.send_if_modified(|situation| {
+            let watched = situation.feed.is_current();
+            replace(&mut situation.feed, feed) | self.analyse(situation, cluster, watched)
+        });
+    }
+
+    /// Nomad has just shown the picture to be right. Nobody is woken for that.
+    pub fn confirm(&self) {
+        self.situation.send_if_modified(|situation| {
+            situation.confirmed_at = Some(self.clock.now());
+            false
+        });
     }
 
     pub fn set_feed(&self, feed: Feed) {
-        self.0.send_if_modified(|situation| replace(&mut situation.feed, feed));
+        self.situation.send_if_modified(|situation| replace(&mut situation.feed, feed));
     }
 
     pub fn set_regions(&self, regions: Vec<String>) {
-        self.0.send_if_modified(|situation| replace(&mut situation.regions, regions));
+        self.situation.send_if_modified(|situation| replace(&mut situation.regions, regions));
     }
 
     pub fn set_fence_overdue(&self, overdue: bool) {
-        self.0.send_if_modified(|situation| replace(&mut situation.fence_overdue, overdue));
+        self.situation.send_if_modified(|situation| replace(&mut situation.fence_overdue, overdue));
     }
 
     /// A run comes both from its driver and, later, from its journal. The newer copy stands.
     pub fn put_run(&self, run: &Run) {
-        self.0.send_if_modified(|situation| {
+        self.situation.send_if_modified(|situation| {
             let newer = situation.runs.get(&run.id).is_none_or(|held| held.revision < run.revision);
             if newer {
                 situation.runs.insert(run.id.clone(), Arc::new(run.clone()));
-                reanalyse(situation);
+                self.reanalyse(situation);
             }
             newer
         });
     }
 
     pub fn remove_run(&self, id: &RunId) {
-        self.0.send_modify(|situation| {
+        self.situation.send_modify(|situation| {
             situation.runs.remove(id);
-            reanalyse(situation);
+            self.reanalyse(situation);
         });
     }
-}
 
-/// Adds the runs' fences to a cluster, and analyses it. False if that changes nothing.
-fn analyse(situation: &mut Situation, mut cluster: Cluster) -> bool {
-    cluster.set_fences(situation.runs.values().map(|run| &**run));
-    let changed = situation.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
-    // Even if it is equal: the next revision shares structure with this one, not with the one held.
-    situation.analysis = Some(situation.analysis.take().unwrap_or_default().advance(cluster));
-    changed
-}
+    /// Adds the runs' fences to a cluster, and analyses it. False if that changes nothing.
+    fn analyse(&self, situation: &mut Situation, mut cluster: Cluster, watched: bool) -> bool {
+        cluster.set_fences(situation.runs.values().map(|run| &**run));
+        let changed = situation.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
+        let watched = watched && situation.analysis.as_ref().is_some_and(|held| held.cluster().is_whole());
+        // Even if it is equal: the next revision shares structure with this one, not with the one held.
+        let old = situation.analysis.take().unwrap_or_default();
+        let new = situation.analysis.insert(old.advance(cluster));
+        if changed && !matches!(situation.feed, Feed::Snapshot { .. }) {
+            situation.history = situation.history.advance(&old, new, self.clock.now(), watched);
+        }
+        changed
+    }
 
-fn reanalyse(situation: &mut Situation) {
-    if let Some(cluster) = situation.analysis.as_ref().map(|analysis| analysis.cluster().clone()) {
-        analyse(situation, cluster);
+    fn reanalyse(&self, situation: &mut Situation) {
+        if let Some(cluster) = situation.analysis.as_ref().map(|analysis| analysis.cluster().clone()) {
+            self.analyse(situation, cluster, situation.feed.is_current());
+        }
     }
 }
 

@@ -29,6 +29,13 @@ pub struct Settings {
     pub read_only: bool,
     pub resync: Duration,
     pub state_namespace: String,
+    pub nomad_ui: Option<String>,
+}
+
+impl Settings {
+    fn region(&self) -> Arc<Region> {
+        Region::new(self.clock, self.nomad_ui.clone())
+    }
 }
 
 pub struct Regions {
@@ -44,14 +51,14 @@ impl Regions {
         Self { home: mirrored(client.clone(), &settings), federated: Mutex::default(), nomad: Some((client, settings)) }
     }
 
-    pub fn of_snapshot(snapshot: Snapshot) -> Self {
-        let (region, feed) = (Arc::new(Region::default()), Feed::Snapshot { taken_at: snapshot.taken_at });
+    pub fn of_snapshot(snapshot: Snapshot, settings: &Settings) -> Self {
+        let (region, feed) = (settings.region(), Feed::Snapshot { taken_at: snapshot.taken_at });
         region.set_cluster(snapshot.into_cluster(), feed);
         Self::only(Served { region, rebalancer: None })
     }
 
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
-        let (region, nomad) = (Arc::new(Region::default()), Simulated::new(cluster.clone(), 1, settings.clock));
+        let (region, nomad) = (settings.region(), Simulated::new(cluster.clone(), 1, settings.clock));
         region.set_cluster(cluster, Feed::Demo);
         tokio::spawn(nomad.clone().feed(region.clone()));
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
@@ -87,13 +94,13 @@ impl Regions {
 }
 
 fn mirrored(client: Client, settings: &Settings) -> Served {
-    let region = Arc::new(Region::default());
+    let region = settings.region();
     let rebalancer = (!settings.read_only).then(|| {
         let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
         Rebalancer::new(control, region.clone(), settings.clock, settings.limits.clone())
     });
     tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
-    tokio::spawn(Mirror::new(client, region.clone(), settings.clock, settings.resync).run());
+    tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
     tokio::spawn(patrol(region.clone(), rebalancer.clone()));
     Served { region, rebalancer }
 }

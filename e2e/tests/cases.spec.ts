@@ -17,12 +17,8 @@ interface Case {
 }
 
 const CASES = join(ROOT, "e2e/cases");
-/** A node that a case gives one of these must come out as unknown, and never as fitting. */
-const NOT_EVALUATED = ["distinct_property", "csi", "device", "device_count"];
 
 function expected({ state, reasons, short }: Verdict): Verdict {
-  if (reasons.some((kind) => NOT_EVALUATED.includes(kind)))
-    return { state: "missing", reasons: ["unknown"], short: {} };
   return { state, reasons: reasons.toSorted(), short: short ?? {} };
 }
 
@@ -48,8 +44,7 @@ for (const file of readdirSync(CASES).filter((name) => name.endsWith(".json"))) 
         .filter((node) => node.state !== "covered")
         .map((node) => [node.name, found(node)] as const);
       expect(Object.fromEntries(uncovered ?? []), entry.job).toEqual(Object.fromEntries(verdicts));
-      const missing = verdicts.filter(([, verdict]) => verdict.state === "missing").length;
-      expect([job?.covered, job?.expected], entry.job).toEqual([entry.covered, entry.covered + missing]);
+      expect([job?.covered, job?.expected], entry.job).toEqual([entry.covered, entry.expected]);
     }
 
     const snapshot = await lab.run(["snapshot"], nomad.env);

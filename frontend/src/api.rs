@@ -1,11 +1,20 @@
-//! Requests that change something. Each fails with a sentence for the operator.
+//! Requests beside the live view. Each fails with a sentence for the operator.
 
 use gloo_net::http::{Request, Response};
 use plimsoll_shared::view::Refusal;
 use plimsoll_shared::words;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 const NO_ANSWER: &str = "No answer came from Plimsoll's server. Look at the page before you try again.";
+
+pub async fn get<T: DeserializeOwned>(address: &str) -> Result<T, String> {
+    read(accepted(Request::get(address).send().await).await?).await
+}
+
+pub async fn read<T: DeserializeOwned>(response: Response) -> Result<T, String> {
+    response.json().await.map_err(|_| NO_ANSWER.to_owned())
+}
 
 pub async fn post(address: &str, body: &impl Serialize) -> Result<Response, String> {
     let request = Request::post(address).json(body).map_err(|error| error.to_string())?;

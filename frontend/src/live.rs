@@ -103,6 +103,12 @@ impl Live {
             || self.frame.with(|frame| frame.iter().any(|frame| !frame.feed.is_current()))
     }
 
+    /// Why nothing can be changed in the cluster now.
+    pub fn hindrance(self) -> Option<&'static str> {
+        let running = self.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());
+        self.is_stale().then_some("The picture is out of date.").or(running.then_some("A run is under way."))
+    }
+
     fn server_time(self) -> Timestamp {
         Timestamp(browser_time().0 + self.skew.get_value())
     }

@@ -115,5 +115,5 @@ fn reaches_every_node(changes: &Changes, job: &Job, cluster: &Cluster) -> bool {
     let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());
     changes.jobs.contains(&job.key)
         || (job.has_distinct_property() && (own_copies || changes.node_records))
-        || (job.groups.iter().any(|group| !group.volumes.is_empty()) && (changes.volumes || shares_volumes))
+        || (job.uses_volumes() && (changes.volumes || shares_volumes))
 }

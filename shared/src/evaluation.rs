@@ -8,6 +8,7 @@ use crate::coverage::Verdict;
 use crate::fit::{Ask, Load, Preemption, Reason, targeting};
 use crate::model::{Alloc, Job, Node};
 use crate::names::JobKey;
+use crate::plan::{Unsound, soundness};
 use crate::view::{Effect, EffectKind, Evaluation, JobEvaluation, State};
 
 /// The jobs are evaluated at the same time, so each is judged beside what the others would start.
@@ -53,19 +54,43 @@ pub fn could_close(analysis: &Analysis, job: &Job, node: &Node, verdict: &Verdic
     verdict.fits_now() || (verdict.wants_room() && by_force())
 }
 
-impl Evaluation {
-    /// The first thing that `self` would stop or preempt, and that `approved` did not say.
-    pub fn harm_beyond<'a>(&'a self, approved: &Self) -> Option<(&'a JobKey, &'a Effect)> {
-        let is_approved = |job: &JobEvaluation, effect| {
-            approved
-                .jobs
-                .iter()
-                .any(|seen| seen.key == job.key && seen.version == job.version && seen.effects.contains(effect))
-        };
-        let mut all = self.jobs.iter().flat_map(|job| job.effects.iter().map(move |effect| (job, effect)));
-        all.find(|(job, effect)| effect.kind.harms() && !is_approved(job, effect))
-            .map(|(job, effect)| (&job.key, effect))
+/// Why an evaluation that was previewed is not carried out.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Objection {
+    #[error("no job is named; send what GET /api/v1/evaluation gives")]
+    Empty,
+    #[error("the preview is of the region {0}; preview it again in this one")]
+    OtherRegion(String),
+    #[error(transparent)]
+    Unsound(#[from] Unsound),
+    #[error("{0} is no longer the running system job that was previewed; preview it again")]
+    Changed(JobKey),
+    #[error("evaluating {job} now {} {}, which the preview did not say; preview it again", effect.kind.phrase(), effect.node)]
+    Harm { job: JobKey, effect: Effect },
+}
+
+/// Passes if, on this picture, the evaluation would stop and preempt only where `approved` says.
+pub fn check(approved: &Evaluation, analysis: &Analysis) -> Result<(), Objection> {
+    let cluster = analysis.cluster();
+    if approved.jobs.is_empty() {
+        return Err(Objection::Empty);
     }
+    if approved.region != cluster.facts.region {
+        return Err(Objection::OtherRegion(approved.region.clone()));
+    }
+    soundness(cluster)?;
+    let previews = approved.jobs.iter().unique_by(|seen| &seen.key).collect_vec();
+    let jobs = previews.iter().map(|seen| {
+        let same = analysis.system_jobs().find(|(job, _)| job.key == seen.key && job.version == seen.version);
+        same.map(|(job, _)| job).ok_or_else(|| Objection::Changed(seen.key.clone()))
+    });
+    let forecast = forecast(analysis, &jobs.collect::<Result<Vec<_>, _>>()?);
+    for (JobEvaluation { key, effects, .. }, seen) in forecast.jobs.into_iter().zip(previews) {
+        if let Some(effect) = effects.into_iter().find(|effect| effect.kind.harms() && !seen.effects.contains(effect)) {
+            return Err(Objection::Harm { job: key, effect });
+        }
+    }
+    Ok(())
 }
 
 /// Nomad would try to place the group here: it is absent, or is to be replaced by a newer version.

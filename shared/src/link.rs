@@ -47,8 +47,12 @@ pub struct Scope {
 }
 
 impl Scope {
+    pub fn job(key: &JobKey) -> Self {
+        Self { namespace: Some(key.namespace.to_string()), job: Some(key.job.to_string()), node: None }
+    }
+
     pub fn gap(job: &JobKey, node: &str) -> Self {
-        Self { namespace: Some(job.namespace.to_string()), job: Some(job.job.to_string()), node: Some(node.to_owned()) }
+        Self { node: Some(node.to_owned()), ..Self::job(job) }
     }
 
     /// A job is named by its ID, or as it is printed: with its namespace and a slash before.
@@ -77,6 +81,10 @@ pub struct Wish {
 }
 
 impl Wish {
+    pub fn parse(query: &str) -> Self {
+        Self::read(|name| parameter(query, name))
+    }
+
     /// Fills each field from the parameter of its name.
     pub fn read(parameter: impl Fn(&str) -> Option<String>) -> Self {
         let [cpu, memory, disk, datacenter, pool, driver] = Self::default().fields().map(|(name, _)| parameter(name));
@@ -101,11 +109,7 @@ impl Link {
     /// Reads a path with its query, as it stands in the address bar. Unknown parameters are ignored.
     pub fn parse(address: &str) -> Self {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
-        let parameter = |name: &str| {
-            form_urlencoded::parse(query.as_bytes())
-                .find(|(key, value)| key == name && !value.is_empty())
-                .map(|(_, value)| value.into_owned())
-        };
+        let parameter = |name| parameter(query, name);
         let segments = path.split('/').filter(|segment| !segment.is_empty()).map(decode).collect_vec();
         let place = match segments.iter().map(String::as_str).collect_vec()[..] {
             [] => Place::Overview,
@@ -113,7 +117,7 @@ impl Link {
             ["coverage"] => Place::Coverage,
             ["coverage", namespace, job] => Place::JobCoverage(JobKey::new(namespace, job)),
             ["jobs", namespace, job] => Place::Job(JobKey::new(namespace, job)),
-            ["what-if"] => Place::WhatIf(Wish::read(parameter)),
+            ["what-if"] => Place::WhatIf(Wish::parse(query)),
             ["nodes", name] => Place::Node(name.to_owned()),
             ["rebalance"] => Place::Rebalance(Scope {
                 namespace: parameter("namespace"),
@@ -184,6 +188,11 @@ impl fmt::Display for Link {
 /// Makes any text safe as one path segment or query value.
 pub fn encode(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, SEGMENT)
+}
+
+fn parameter(query: &str, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(query.as_bytes());
+    pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
 }
 
 fn decode(segment: &str) -> String {

@@ -73,7 +73,7 @@ impl Apply {
             output::lines(["The plan has no moves, so there is nothing to do."])?;
             return Ok(ExitCode::SUCCESS);
         }
-        let region = Arc::new(Region::default());
+        let region = Region::new(Clock::System, None);
         let rebalancer = rebalancer(&self.state, region.clone())?;
         rebalancer.approve(plan.clone()).await?;
         let intro =
@@ -125,7 +125,7 @@ fn tell(run: &Run, told: &mut usize) {
 
 impl Recover {
     pub async fn run(self) -> Result<ExitCode> {
-        let runs = rebalancer(&self.state, Arc::default())?.recover().await?;
+        let runs = rebalancer(&self.state, Region::new(Clock::System, None))?.recover().await?;
         let lines = runs.iter().flat_map(|run| {
             let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
             std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))

@@ -6,14 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use itertools::Itertools;
+use plimsoll_shared::coverage::GRACE;
 use plimsoll_shared::link::Scope;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Listing, Presenter, Situation};
-use plimsoll_shared::view::{CoverageReport, JobCoverage, State};
+use plimsoll_shared::summary::{self, Occasion};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{CoverageReport, JobCoverage};
 use tokio::time::{Instant, sleep};
 
 use super::source::{Reader, Source};
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use crate::clock::rfc3339;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -21,7 +25,9 @@ const AFTER_HELP: &str = "\
 Exit code:
   0  Every job runs on every node that it should
   1  There is a gap, or a job runs nowhere in the whole region (0/0)
-  2  It cannot be told: Nomad is away, the token sees only part, or there is no such job
+  2  It cannot be told: Nomad is away, the token does not see all that was asked about, a rule
+     could not be judged, or there is no such job
+A sysbatch job counts only if it is named.
 
 Examples:
   plimsoll check
@@ -31,7 +37,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Check {
-    /// One system job, as ID or NAMESPACE/ID [default: all of them]
+    /// One system or sysbatch job, as ID or NAMESPACE/ID [default: all of them]
     job: Option<String>,
     /// Look in this namespace only [default: all of them]
     #[arg(long, value_name = "NS")]
@@ -39,8 +45,10 @@ pub struct Check {
     /// Count this node only. A job that is not meant for it is then no gap
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Look again until coverage is whole, for at most this long, such as 30s or 5m
+    /// Look again until coverage is whole, for at most this long, such as 30s or 5m. Without TIME:
+    /// the two minutes in which a fresh job or node counts as starting
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(num_args = 0..=1, default_missing_value = humantime::format_duration(GRACE).to_string())]
     wait: Option<Duration>,
     /// Count a node that lacks the job as a gap even if it is down, draining or ineligible
     #[arg(long)]
@@ -48,6 +56,9 @@ pub struct Check {
     /// Print JSON, with every node of each job
     #[arg(long)]
     json: bool,
+    /// Print Markdown, for an incident channel
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     #[command(flatten)]
     source: Source,
 }
@@ -60,28 +71,47 @@ impl Check {
             let round = Instant::now();
             let looked =
                 reader.read().await.and_then(|situation| self.report(&situation).map(|report| (situation, report)));
-            if looked.as_ref().is_ok_and(|(_, report)| self.exit_code(report) == 0) || began.elapsed() >= patience {
+            if looked.as_ref().is_ok_and(|(situation, report)| self.exit_code(situation, report) == 0)
+                || began.elapsed() >= patience
+            {
                 break looked?;
             }
             sleep(RETRY.max(4 * round.elapsed()).min(patience.saturating_sub(began.elapsed()))).await;
         };
         output::warn_of_gaps_in_the_picture(&situation);
-        if self.json { output::json(&report) } else { output::lines(table(&report)) }?;
-        Ok(self.exit_code(&report).into())
+        let (now, jobs) = (situation.now, report.jobs.iter().chain(&report.sysbatch));
+        if self.json {
+            output::json(&report)
+        } else if self.markdown {
+            let occasion = Occasion { region: &report.region, now, when: &rfc3339(now), address: None };
+            output::lines(summary::markdown(jobs, &occasion).lines())
+        } else {
+            output::lines(table(&report, now))
+        }?;
+        Ok(self.exit_code(&situation, &report).into())
+    }
+
+    fn scope(&self) -> Scope {
+        let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
+        Scope { namespace, job: self.job.clone(), node: self.node.clone() }
     }
 
     fn report(&self, situation: &Situation) -> Result<CoverageReport> {
-        let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
-        let scope = Scope { namespace, job: self.job.clone(), node: self.node.clone() };
+        let scope = self.scope();
         let (audience, options) = (self.source.audience(), Options::default());
         let presenter = Presenter::new(situation, &audience, &options).context("there is no picture of the cluster")?;
         let mut report = presenter.coverage_report(Listing::All);
-        report.jobs.retain(|job| scope.has_job(&job.key));
-
         let cluster = presenter.cluster();
-        if report.jobs.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {
-            let named = cluster.jobs.keys().find(|key| scope.job.is_some() && scope.has_job(key));
-            if let Some(Err(why)) = named.map(|key| presenter.job_coverage(key, Listing::None)) {
+        report.jobs.retain(|job| scope.has_job(&job.key));
+        report.sysbatch.retain(|job| scope.job.is_none() && scope.has_job(&job.key));
+        // By name, a sysbatch job may be one that launches others, or any of those.
+        let named = cluster.jobs.keys().filter(|key| scope.job.is_some() && scope.has_job(key));
+        let (named, refusals): (Vec<_>, Vec<_>) =
+            named.map(|key| presenter.job_coverage(key, Listing::All)).partition_result();
+        report.sysbatch.extend(named.into_iter().filter(|job| job.sysbatch));
+
+        if report.jobs.is_empty() && report.sysbatch.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {
+            if let Some(why) = refusals.first() {
                 bail!("{}. {}", why.headline, why.detail);
             }
             let job = scope.job.map(|job| format!(" {job}")).unwrap_or_default();
@@ -95,18 +125,26 @@ impl Check {
                 cluster.nodes.values().any(|node| node.name == *name),
                 "there is no node named {name}; check --node"
             );
-            report.jobs = report.jobs.iter().filter_map(|job| presenter.coverage_of_node(&job.key, name)).collect();
+            for jobs in [&mut report.jobs, &mut report.sysbatch] {
+                *jobs = jobs.iter().filter_map(|job| presenter.coverage_of_node(&job.key, name)).collect();
+            }
         }
         Ok(report)
     }
 
-    fn exit_code(&self, report: &CoverageReport) -> u8 {
+    fn exit_code(&self, situation: &Situation, report: &CoverageReport) -> u8 {
         let has_gap = |job: &JobCoverage| {
             let nowhere = job.expected == 0 && self.node.is_none();
-            let missing = job.listed().iter().any(|node| node.state == State::Missing && !node.doubtful);
-            missing || nowhere || (self.strict && job.unavailable > 0)
+            job.missing() > job.doubtful || nowhere || (self.strict && job.unavailable > 0)
         };
-        match (report.complete, report.jobs.iter().any(has_gap), report.jobs.iter().any(|job| job.missing() > 0)) {
+        let jobs = report.jobs.iter().chain(report.sysbatch.iter().filter(|_| self.job.is_some())).collect_vec();
+        // Rights go by namespace: a token that shows one job of a namespace shows all its jobs and copies.
+        let in_one_namespace =
+            |job: &&JobCoverage| self.scope().namespace.is_some() || self.job.as_ref() == Some(&job.id);
+        let all_read =
+            situation.analysis.as_ref().is_some_and(|analysis| analysis.cluster().facts.unreadable.is_empty());
+        let seen = report.complete || (all_read && !jobs.is_empty() && jobs.iter().all(in_one_namespace));
+        match (seen, jobs.iter().copied().any(has_gap), jobs.iter().any(|job| job.doubtful > 0)) {
             (true, true, _) => TROUBLE_FOUND,
             (true, false, false) => 0,
             _ => CANNOT_TELL,
@@ -114,21 +152,24 @@ impl Check {
     }
 }
 
-/// A line for each job, and under it one for each reason why a node that could have it does not.
-fn table(report: &CoverageReport) -> Vec<String> {
-    if report.jobs.is_empty() {
+/// A row for each job, then the reasons of each that has any.
+fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
+    let jobs = report.jobs.iter().chain(&report.sysbatch).collect_vec();
+    if jobs.is_empty() {
         return vec!["No system job is in sight.".to_owned()];
     }
-    let names = report.jobs.iter().map(|job| job.key.to_string()).collect_vec();
-    let name_width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-    let headline_width = report.jobs.iter().map(|job| job.headline.len()).max().unwrap_or(0);
-    let rows = report.jobs.iter().zip(names).flat_map(|(job, name)| {
-        let shown = |state| state <= State::Unavailable || (state == State::Excluded && job.expected == 0);
-        let reasons = job.listed().iter().filter(move |node| shown(node.state)).flat_map(|node| &node.reasons);
-        let excluded =
-            if job.excluded > 0 && job.expected > 0 { format!(" {} excluded.", job.excluded) } else { String::new() };
-        let head = format!("{name:name_width$}  {:headline_width$}  {}{excluded}", job.headline, job.summary);
-        std::iter::once(head).chain(reasons.map(|reason| format!("  {}", reason.message)))
+    let rows = jobs.iter().map(|job| {
+        let kind = if job.sysbatch { " (sysbatch)" } else { "" };
+        let excluded = (job.excluded > 0 && job.expected > 0).then(|| format!(" {} excluded.", job.excluded));
+        [format!("{}{kind}", job.key), job.headline.clone(), job.summary.clone() + &excluded.unwrap_or_default()]
     });
-    rows.collect()
+    let rows = std::iter::once(["JOB", "COVERAGE", "SUMMARY"].map(str::to_owned)).chain(rows).collect_vec();
+    let [first, second] = [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let details = jobs.iter().flat_map(|job| {
+        let lines = summary::details(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
+        let title = (!lines.is_empty()).then(|| [String::new(), job.key.to_string()]);
+        title.into_iter().flatten().chain(lines)
+    });
+    let rows = rows.iter().map(|[job, coverage, summary]| format!("{job:first$}  {coverage:second$}  {summary}"));
+    rows.chain(details).collect()
 }

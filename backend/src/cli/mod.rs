@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod fit;
 mod output;
 mod plan;
 mod serve;
@@ -16,13 +17,11 @@ use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcomm
 use futures::future::select_all;
 use plimsoll_shared::present::Redaction;
 use plimsoll_shared::snapshot::Snapshot;
-use plimsoll_shared::view::Feed;
 use plimsoll_shared::words::printable;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use self::source::Source;
-use crate::clock::Clock;
 
 /// The exit codes of every command.
 const TROUBLE_FOUND: u8 = 1;
@@ -40,6 +39,7 @@ Examples:
   plimsoll --demo                    Look around, with no Nomad
   plimsoll                           Serve the dashboard for NOMAD_ADDR
   plimsoll check autoscaler          Is it on every node, and if not, why?
+  plimsoll fit checkout              Why is it blocked, and which node comes closest?
   plimsoll plan --json > plan.json   The fewest moves that close the gaps
   plimsoll apply plan.json           Carry them out";
 
@@ -61,6 +61,8 @@ enum Command {
     Serve(serve::Serve),
     /// Print the coverage of system jobs, with every reason for each missing node
     Check(check::Check),
+    /// Print where one more copy of a job, or a group of some size, would fit, and why not elsewhere
+    Fit(fit::Fit),
     /// Print the fewest moves that make room for starved system jobs; changes nothing
     Plan(plan::Planning),
     /// Carry out a plan, one move at a time
@@ -81,13 +83,9 @@ struct Recording {
 impl Recording {
     async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        let taken_at = match situation.feed {
-            Feed::Snapshot { taken_at } => taken_at,
-            _ => Clock::System.now(),
-        };
         let redaction: &Redaction = &self.source.redact;
         output::warn_of_gaps_in_the_picture(&situation);
-        output::json(&situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, taken_at)))?;
+        output::json(&situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now)))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -105,6 +103,7 @@ pub async fn run() -> ExitCode {
     let result = match command {
         Command::Serve(serve) => serve.run().await,
         Command::Check(check) => check.run().await,
+        Command::Fit(fit) => fit.run().await,
         Command::Plan(planning) => planning.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Recover(recover) => recover.run().await,

@@ -8,8 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::serve::ListenerExt;
 use clap::{Args, ValueEnum};
+use itertools::Itertools;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::view::Role;
+use reqwest::Url;
 use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
 
@@ -53,6 +55,9 @@ pub struct Serve {
     /// List everything this often, to notice what Nomad collects without an event
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = resync)]
     resync: Duration,
+    /// Where a browser finds Nomad's own UI, for links to it [default: NOMAD_ADDR]
+    #[arg(long, value_name = "URL", value_parser = nomad_ui)]
+    nomad_ui: Option<String>,
     #[command(flatten)]
     fencing: Fencing,
     #[command(flatten)]
@@ -63,6 +68,14 @@ fn resync(text: &str) -> Result<Duration> {
     let interval = humantime::parse_duration(text)?;
     ensure!((1..=86_400).contains(&interval.as_secs()), "it must be between 1s and 24h");
     Ok(interval)
+}
+
+/// Without credentials, and without the `/ui` that every link adds.
+fn nomad_ui(text: &str) -> Result<String> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.context("it should look like https://nomad.example.com:4646")?;
+    let folders = url.path().split('/').filter(|folder| !folder.is_empty()).take_while(|folder| *folder != "ui");
+    Ok(std::iter::once(url.origin().ascii_serialization().as_str()).chain(folders).join("/"))
 }
 
 impl Serve {
@@ -118,11 +131,16 @@ impl Serve {
             read_only: self.read_only,
             resync: self.resync,
             state_namespace: self.source.state.namespace.clone(),
+            nomad_ui: self.nomad_ui.clone(),
         };
         Ok(match self.source.recording()? {
             Some(snapshot) if self.source.demo => Regions::of_demo(snapshot.into_cluster(), &settings),
-            Some(snapshot) => Regions::of_snapshot(snapshot),
-            None => Regions::of_nomad(Client::new(Connection::from_env()?), settings),
+            Some(snapshot) => Regions::of_snapshot(snapshot, &settings),
+            None => {
+                let connection = Connection::from_env()?;
+                let nomad_ui = self.nomad_ui.clone().or_else(|| nomad_ui(connection.address()).ok());
+                Regions::of_nomad(Client::new(connection), Settings { nomad_ui, ..settings })
+            }
         })
     }
 }
@@ -141,4 +159,19 @@ fn announce(mut address: SocketAddr, access: &mut Access) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::nomad_ui;
+
+    #[test]
+    fn the_address_of_nomads_ui_is_taken_as_people_paste_it() {
+        assert_eq!(
+            nomad_ui("https://me:hunter2@nomad.example:4646/ui/jobs?a=b").unwrap(),
+            "https://nomad.example:4646"
+        );
+        assert_eq!(nomad_ui("http://ops.example/nomad/").unwrap(), "http://ops.example/nomad");
+        assert!(["javascript:alert(1)", "unix:///run/nomad.sock", "nomad"].iter().all(|text| nomad_ui(text).is_err()));
+    }
 }

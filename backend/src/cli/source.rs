@@ -11,6 +11,7 @@ use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
 
 use super::{output, variable};
+use crate::clock::Clock;
 use crate::files;
 use crate::nomad::{Client, Connection, NomadControl};
 use crate::rebalance::{Control, Journals};
@@ -63,10 +64,11 @@ impl Source {
         if self.demo {
             output::aside("This is the demo's cluster.");
         }
-        let feed = Feed::Snapshot { taken_at: snapshot.taken_at };
+        let (feed, now) = (Feed::Snapshot { taken_at: snapshot.taken_at }, snapshot.taken_at);
         Ok(Reader::Recorded(Situation {
             analysis: Some(Analysis::new(snapshot.into_cluster())),
             feed,
+            now,
             ..Situation::default()
         }))
     }
@@ -86,7 +88,8 @@ impl Reader {
         let mut cluster = control.picture().await?;
         // A token that may not read the journals sees a fenced node as an ineligible one.
         cluster.set_fences(Journals::read(control).await.unwrap_or_default().runs());
-        Ok(Situation { analysis: Some(Analysis::new(cluster)), feed: Feed::Streaming, ..Situation::default() })
+        let analysis = Some(Analysis::new(cluster));
+        Ok(Situation { analysis, feed: Feed::Streaming, now: Clock::System.now(), ..Situation::default() })
     }
 }
 

@@ -6,10 +6,11 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use plimsoll_shared::evaluation::Objection;
 use plimsoll_shared::plan::Rejection;
 use plimsoll_shared::view::{Answer, Refusal};
 
-use crate::rebalance::StartError;
+use crate::rebalance::{EvaluateError, StartError};
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -64,6 +65,18 @@ impl From<StartError> for ApiError {
             StartError::Rejected(_) | StartError::TooLarge(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StartError::Nomad(_) => StatusCode::BAD_GATEWAY,
             StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<EvaluateError> for ApiError {
+    fn from(error: EvaluateError) -> Self {
+        let status = match error {
+            EvaluateError::Start(error) => return error.into(),
+            EvaluateError::Objection(Objection::Empty | Objection::OtherRegion(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            EvaluateError::Objection(_) | EvaluateError::Running(_) => StatusCode::CONFLICT,
+            EvaluateError::Nomad { .. } => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error)
     }

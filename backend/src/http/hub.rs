@@ -85,8 +85,9 @@ impl App {
         loop {
             // A region that is unknown now may be known after the home region's next answer.
             let served = self.regions.get(topic.0.region.as_deref());
-            let mut changes = served.as_ref().unwrap_or(self.regions.home()).region.watch();
-            let situation = changes.borrow_and_update().clone();
+            let region = &served.as_ref().unwrap_or(self.regions.home()).region;
+            let (mut changes, situation) = (region.watch(), region.situation());
+            let rewording = situation.next_rewording().map(|at| at.since(situation.now));
             let (began, previous, asked) = (Instant::now(), editions.borrow().clone(), topic.clone());
             let edition = self.work(move |app| {
                 Edition::following(previous.as_deref(), app.view(&situation, &asked, served.is_some()))
@@ -102,6 +103,7 @@ impl App {
 
             tokio::select! {
                 _ = async { tokio::join!(changes.changed(), sleep(BREATH.max(began.elapsed()))) } => {}
+                () = sleep(rewording.unwrap_or_default()), if rewording.is_some() => {}
                 () = editions.closed() => {}
             }
             let mut topics = self.hub.topics();

@@ -2,10 +2,12 @@
 
 mod access;
 mod assets;
+mod badge;
 mod error;
 mod guard;
 mod hub;
 mod live;
+mod metrics;
 mod reads;
 mod session;
 #[cfg(test)]
@@ -88,6 +90,9 @@ pub fn router(app: Arc<App>) -> Router {
     let mut api = Router::new()
         .route("/coverage", get(reads::coverage))
         .route("/coverage/{namespace}/{job}", get(reads::job_coverage))
+        .route("/jobs/{namespace}/{job}", get(reads::job_fit))
+        .route("/fit", get(reads::wish_fit))
+        .route("/evaluation", get(reads::evaluation))
         .route("/plan", get(reads::plan))
         .route("/runs", get(reads::runs))
         .route("/runs/{id}", get(reads::run))
@@ -97,6 +102,7 @@ pub fn router(app: Arc<App>) -> Router {
         api = api
             .route("/runs", post(writes::start))
             .route("/runs/{id}/stop", post(writes::stop))
+            .route("/evaluation", post(writes::evaluate))
             .route("/session", post(session::sign_in).delete(session::sign_out));
     }
     let hint = if app.access.is_read_only() { "; this server is read-only" } else { "" };
@@ -108,7 +114,9 @@ pub fn router(app: Arc<App>) -> Router {
 
     let router = Router::new()
         .nest("/api/v1", api)
+        .route("/metrics", get(metrics::metrics))
         .route("/heatmap.svg", get(reads::heatmap))
+        .route("/badge/{namespace}/{*file}", get(badge::badge))
         .route("/assets/{build}/{name}", get(assets::file))
         .fallback(get(assets::page))
         .layer(axum::middleware::from_fn_with_state(app.clone(), guard::same_site_only))

@@ -10,10 +10,10 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::chart::{Layout, Picture, Theme};
-use plimsoll_shared::link::{Link, Scope};
+use plimsoll_shared::link::{Link, Scope, Wish};
 use plimsoll_shared::names::{JobKey, RunId};
-use plimsoll_shared::present::{Audience, Listing, Presenter};
-use plimsoll_shared::view::{CoverageReport, Feed, JobCoverage, Plan, RunList, RunPage};
+use plimsoll_shared::present::{Audience, Detail, Listing, Presenter};
+use plimsoll_shared::view::{CoverageReport, Evaluation, Feed, FitReport, JobCoverage, Plan, RunList, RunPage};
 use plotters::prelude::{IntoDrawingArea, SVGBackend};
 
 use super::App;
@@ -101,6 +101,29 @@ pub async fn job_coverage(
     let Path((namespace, job)) = path?;
     let key = JobKey::new(&namespace, &job);
     question.answer(move |presenter| found(presenter.job_coverage(&key, Listing::All))).await
+}
+
+pub async fn job_fit(
+    question: Question,
+    path: Result<Path<(String, String)>, PathRejection>,
+) -> ApiResult<Json<FitReport>> {
+    let Path((namespace, job)) = path?;
+    question.answer(move |presenter| found(presenter.job_fit(&JobKey::new(&namespace, &job), Detail::Full))).await
+}
+
+pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>> {
+    let wish = Wish::parse(uri.query().unwrap_or_default());
+    let refused = |why| ApiError::answered(StatusCode::BAD_REQUEST, why);
+    question.answer(move |presenter| presenter.wish_fit(&wish, Detail::Full).map(Json).map_err(refused)).await
+}
+
+pub async fn evaluation(
+    question: Question,
+    scope: Result<Query<Scope>, QueryRejection>,
+) -> ApiResult<Json<Evaluation>> {
+    let Query(scope) = scope?;
+    let refused = |why| ApiError::answered(StatusCode::CONFLICT, why);
+    question.answer(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
 }
 
 pub async fn plan(question: Question, scope: Result<Query<Scope>, QueryRejection>) -> ApiResult<Json<Plan>> {

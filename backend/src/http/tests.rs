@@ -23,8 +23,14 @@ const WRITES: [&str; 2] = ["POST /api/v1/runs", "POST /api/v1/runs/x/stop"];
 
 fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
     let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
-    let settings =
-        Settings { clock, limits: Limits::default(), read_only, resync: Duration::MAX, state_namespace: String::new() };
+    let settings = Settings {
+        clock,
+        limits: Limits::default(),
+        read_only,
+        resync: Duration::MAX,
+        state_namespace: String::new(),
+        nomad_ui: None,
+    };
     let access = Access::new(anyone, Some(key.into()), Some(cookie_key.into())).unwrap();
     let hosts = Hosts::Only(vec!["plimsoll.example".into()]);
     App::new(

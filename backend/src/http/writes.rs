@@ -9,7 +9,7 @@ use axum::extract::{ConnectInfo, FromRequestParts, Path};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::view::{Plan, Started};
+use plimsoll_shared::view::{Evaluated, Evaluation, Plan, Started};
 
 use super::App;
 use super::error::{ApiError, ApiResult};
@@ -50,4 +50,9 @@ pub async fn stop(operator: Operator, path: Result<Path<RunId>, PathRejection>) 
     let refusal = "this server is not driving that run; it is over, or must be stopped where it was started";
     let stopped = operator.rebalancer.stop(&path?.0, &format!("{} asked for it", operator.name));
     stopped.then_some(StatusCode::ACCEPTED).ok_or_else(|| ApiError::new(StatusCode::CONFLICT, refusal))
+}
+
+/// The body is the evaluation as it was previewed.
+pub async fn evaluate(operator: Operator, body: Result<Json<Evaluation>, JsonRejection>) -> ApiResult<Json<Evaluated>> {
+    Ok(Json(Evaluated { evaluations: operator.rebalancer.evaluate(body?.0, operator.name).await? }))
 }

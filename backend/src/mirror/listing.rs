@@ -1,17 +1,21 @@
 //! Reads a region. Nothing here touches the replica, so events can be applied while it goes on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Node, Scheduler, Sight};
-use plimsoll_shared::names::{JobKey, NodeId};
+use itertools::Itertools;
+use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler, Sight, Trouble};
+use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
-use crate::nomad::{AllocRecord, CONCURRENCY, Client, Error, Listed, Reading, Result, Servers, Unreadable};
+use super::register::Register;
+use crate::nomad::{
+    AllocRecord, CONCURRENCY, Client, Error, Listed, Namespaces, NodeRecord, Reading, Result, Servers, Unreadable,
+};
 
 /// What holds for the region as a whole, and how much of it the token sees.
 pub struct Survey {
     pub servers: Servers,
-    pub namespaces: BTreeSet<String>,
+    pub namespaces: Namespaces,
     pub scheduler: Option<Scheduler>,
     pub sight: Sight,
 }
@@ -30,27 +34,34 @@ impl Survey {
 pub struct Known {
     pub nodes: HashMap<NodeId, u64>,
     pub jobs: HashMap<JobKey, u64>,
+    pub troubles: HashMap<AllocId, u64>,
+    pub register: Register,
 }
+
+pub type Troubles = HashMap<AllocId, Option<Box<Trouble>>>;
 
 /// Every table.
 pub struct Listing {
     pub nodes: Listed<(NodeId, u64)>,
-    pub node_details: Vec<Reading<(Node, u64)>>,
+    pub node_details: Vec<Reading<NodeRecord>>,
     pub jobs: Listed<Option<(JobKey, u64)>>,
     pub job_details: Vec<Reading<(Job, u64)>>,
     pub allocs: Listed<AllocRecord>,
+    pub troubles: Troubles,
+    pub register: Register,
     pub evaluations: Listed<(String, Option<Evaluation>)>,
     pub deployments: Listed<Deployment>,
 }
 
 impl Listing {
     pub async fn fetch(client: &Client, known: &Known) -> Result<Self> {
-        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
+        let (nodes, jobs, allocs, evaluations, deployments, register) = tokio::try_join!(
             client.nodes(),
             client.jobs(),
             client.allocs(),
             client.evaluations(),
-            client.deployments()
+            client.deployments(),
+            known.register.refreshed(client)
         )?;
         let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
         let moved = moved.map(|(id, _)| id.clone()).collect();
@@ -58,8 +69,18 @@ impl Listing {
         let moved = jobs.items.iter().flatten().flatten().filter(|(key, index)| known.jobs.get(key) != Some(index));
         let moved = moved.map(|(key, _)| key.clone()).collect();
         let job_details = each(moved, |key: JobKey| listed_job(client, key)).await?;
-        Ok(Self { nodes, node_details, jobs, job_details, allocs, evaluations, deployments })
+        let troubles = troubles(client, &allocs, known).await?;
+        Ok(Self { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments })
     }
+}
+
+/// The list of all allocations would be several times larger with their task events, so it has none.
+async fn troubles(client: &Client, allocs: &Listed<AllocRecord>, known: &Known) -> Result<Troubles> {
+    let troubled = allocs.items.iter().flatten().filter(|record| record.troubled);
+    let moved = troubled.filter(|record| known.troubles.get(&record.alloc.id) != Some(&record.index));
+    let jobs = moved.map(|record| record.alloc.key.clone()).unique().collect();
+    let lists = each(jobs, |key: JobKey| async move { client.troubles_of(&key).await }).await?;
+    Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.alloc.trouble)).collect())
 }
 
 async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {

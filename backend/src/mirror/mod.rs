@@ -2,16 +2,15 @@
 
 mod journals;
 mod listing;
+mod register;
 mod replica;
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::Feed;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -23,13 +22,12 @@ use self::listing::Known;
 pub use self::listing::{Listing, Survey};
 use self::replica::Doubts;
 pub use self::replica::Replica;
-use crate::clock::Clock;
-use crate::nomad::{Batch, Client, Error, EventStream, Result};
+use crate::nomad::{Batch, Client, Error, EventStream, Namespaces, Result};
 use crate::region::Region;
 
 /// How long events are held back while the job versions that they lack are fetched.
 const SETTLING: Duration = Duration::from_millis(200);
-/// How often to ask for the scheduler's settings, which the stream never reports.
+/// How often to ask for the scheduler's settings and the volumes, which the stream does not report.
 const GLANCE: Duration = Duration::from_secs(5);
 /// The least pause between two lists. On a large cluster it grows, so that listing takes at most a
 /// fifth of the time.
@@ -41,12 +39,9 @@ const WHY_POLLING: &str = "Nomad's event stream is switched off, or NOMAD_TOKEN 
 pub struct Mirror {
     client: Client,
     region: Arc<Region>,
-    clock: Clock,
     /// How often to list everything, for what is collected or purged without an event.
     resync: Duration,
     replica: Replica,
-    /// When a list, an event or a heartbeat last showed the picture to be right.
-    confirmed: Option<Timestamp>,
     /// No list is started before this.
     rested: Instant,
 }
@@ -65,8 +60,8 @@ impl From<Error> for End {
 }
 
 impl Mirror {
-    pub fn new(client: Client, region: Arc<Region>, clock: Clock, resync: Duration) -> Self {
-        Self { client, region, clock, resync, replica: Replica::default(), confirmed: None, rested: Instant::now() }
+    pub fn new(client: Client, region: Arc<Region>, resync: Duration) -> Self {
+        Self { client, region, resync, replica: Replica::default(), rested: Instant::now() }
     }
 
     pub async fn run(mut self) {
@@ -74,7 +69,7 @@ impl Mirror {
         loop {
             let began = Instant::now();
             let Err(End::Failed(error)) = self.connect().await else { continue };
-            let feed = Feed::Away { since: self.confirmed, cause: error.to_string() };
+            let feed = Feed::Away { since: self.region.situation().confirmed_at, cause: error.to_string() };
             if self.region.situation().feed != feed {
                 tracing::warn!("{error}");
                 self.region.set_feed(feed);
@@ -119,7 +114,7 @@ impl Mirror {
                     let first = first.ok_or(End::Renew)?;
                     let waiting = std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUE);
                     let batches = std::iter::once(first).chain(waiting).collect::<Result<Vec<_>>>()?;
-                    self.confirmed = Some(self.clock.now());
+                    self.region.confirm();
                     if !relisting.is_empty() {
                         meanwhile.extend_from_slice(&batches);
                     }
@@ -136,7 +131,9 @@ impl Mirror {
                 }
                 Some(fetched) = relisting.join_next() => {
                     let (survey, listing, began) = fetched.or(Err(End::Renew))??;
-                    self.replica.adopt(survey);
+                    if self.replica.adopt(survey) {
+                        return Err(End::Renew);
+                    }
                     self.absorb(listing, began);
                     relist_at = Instant::now() + self.resync;
                     std::mem::take(&mut meanwhile)
@@ -185,14 +182,14 @@ impl Mirror {
 
     fn absorb(&mut self, listing: Listing, began: Instant) {
         self.replica.absorb(listing);
-        self.confirmed = Some(self.clock.now());
+        self.region.confirm();
         self.rested = Instant::now() + POLL.max(4 * began.elapsed());
     }
 
     async fn glance(&mut self) -> Result<()> {
         let scheduler = self.client.scheduler().await?;
         self.replica.edit_facts(|facts| facts.scheduler = scheduler);
-        Ok(())
+        self.replica.review_volumes(&self.client).await
     }
 
     fn publish(&self, feed: Feed) {
@@ -212,7 +209,7 @@ async fn read_all(client: Client, known: Known) -> Result<(Survey, Listing, Inst
 
 /// Ends the connection when the namespaces change, since a stream never hears of new ones. It keeps
 /// asking whatever else is going on, so it is also what shows within seconds that Nomad has hung.
-async fn sentinel(client: Client, known: BTreeSet<String>) -> Result<Infallible, End> {
+async fn sentinel(client: Client, known: Namespaces) -> Result<Infallible, End> {
     let mut after = None;
     loop {
         let (namespaces, index) = client.namespaces(after).await?;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_shared::model::{Cluster, Facts, Job, Node};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
-use super::listing::{Known, Listing, Survey, each};
-use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, Reading, Result, Unreadable};
+use super::listing::{Known, Listing, Survey, Troubles, each};
+use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, NodeRecord, Reading, Result, Unreadable};
 
 #[derive(Default)]
 pub struct Replica {
@@ -36,6 +36,8 @@ pub struct Doubts {
     /// Jobs that may have been purged, with their allocations, of which nothing more is heard.
     pub deregistered: BTreeSet<JobKey>,
     pub unreadable: bool,
+    /// A job or a node has come that may name a volume that is not yet known.
+    pub volumes: bool,
 }
 
 impl Replica {
@@ -56,16 +58,35 @@ impl Replica {
         edit(Arc::make_mut(&mut self.cluster.facts));
     }
 
-    pub fn adopt(&mut self, Survey { servers, scheduler, sight, .. }: Survey) {
+    /// True if the release has changed. The sizes of nodes depend on it, so all must be listed anew.
+    pub fn adopt(&mut self, Survey { servers, mut namespaces, scheduler, sight }: Survey) -> bool {
+        let release = self.cluster.facts.release();
+        namespaces.retain(|_, quota| !quota.is_empty());
         self.edit_facts(|facts| {
-            (facts.region, facts.servers) = (servers.region, servers.versions);
+            (facts.region, facts.servers, facts.quotas) = (servers.region, servers.versions, namespaces);
             (facts.scheduler, facts.sight) = (scheduler, sight);
         });
+        let upgraded = self.cluster.facts.release() != release;
+        if upgraded {
+            self.forget_indexes();
+        }
+        upgraded
+    }
+
+    /// Reads the volumes again, if any job has a use for them.
+    pub async fn review_volumes(&mut self, client: &Client) -> Result<()> {
+        if self.cluster.jobs.values().any(|job| job.uses_volumes()) {
+            self.known.register = self.known.register.refreshed(client).await?;
+            self.cluster.volumes = self.known.register.volumes.clone();
+        }
+        Ok(())
     }
 
     /// Makes every table what the listing says. Events that came while it was fetched must be applied again.
     pub fn absorb(&mut self, listing: Listing) {
-        let Listing { nodes, node_details, jobs, job_details, allocs, evaluations, deployments } = listing;
+        let Listing { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments } =
+            listing;
+        (self.cluster.volumes, self.known.register) = (register.volumes.clone(), register);
         self.listed = Indexes {
             nodes: nodes.index,
             jobs: jobs.index,
@@ -76,7 +97,7 @@ impl Replica {
         let mut faults = BTreeMap::new();
         self.replace_nodes(readable(nodes.items, &mut faults), readable(node_details, &mut faults));
         self.replace_jobs(readable(jobs.items, &mut faults), readable(job_details, &mut faults));
-        self.replace_allocs(allocs, &mut faults);
+        self.replace_allocs(allocs, troubles, &mut faults);
         let open = readable(evaluations.items, &mut faults).into_iter().filter_map(|(id, open)| Some((id, open?)));
         self.cluster.evaluations = open.collect();
         self.cluster.deployments.clear();
@@ -86,13 +107,13 @@ impl Replica {
         self.edit_facts(|facts| facts.unreadable = faults);
     }
 
-    fn replace_nodes(&mut self, listed: Vec<(NodeId, u64)>, details: Vec<(Node, u64)>) {
+    fn replace_nodes(&mut self, listed: Vec<(NodeId, u64)>, details: Vec<NodeRecord>) {
         let listed: HashSet<_> = listed.into_iter().map(|(id, _)| id).collect();
         for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
             self.cluster.nodes.remove(&gone);
             self.known.nodes.remove(&gone);
         }
-        details.into_iter().for_each(|(node, index)| self.put_node(node, index));
+        details.into_iter().for_each(|record| self.put_node(record));
     }
 
     fn replace_jobs(&mut self, listed: Vec<Option<(JobKey, u64)>>, details: Vec<(Job, u64)>) {
@@ -103,11 +124,24 @@ impl Replica {
         details.into_iter().for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
     }
 
-    fn replace_allocs(&mut self, listed: Listed<AllocRecord>, faults: &mut BTreeMap<String, String>) {
+    fn replace_allocs(
+        &mut self,
+        listed: Listed<AllocRecord>,
+        mut troubles: Troubles,
+        faults: &mut BTreeMap<String, String>,
+    ) {
         self.evals.clear();
-        for record in readable(listed.items.into_iter().map(|reading| reading.and_then(sized)), faults) {
-            self.evals.insert(record.alloc.id.clone(), record.eval);
-            self.cluster.put_alloc(record.alloc);
+        self.known.troubles.clear();
+        let sized =
+            listed.items.into_iter().map(|reading| reading.and_then(|record| Ok((self.sized(&record)?, record))));
+        for (mut alloc, record) in readable(sized, faults) {
+            if record.troubled {
+                alloc.trouble =
+                    troubles.remove(&alloc.id).unwrap_or_else(|| self.cluster.alloc(&alloc.id)?.trouble.clone());
+                self.known.troubles.insert(alloc.id.clone(), record.index);
+            }
+            self.evals.insert(alloc.id.clone(), record.eval);
+            self.cluster.put_alloc(alloc);
         }
         for gone in
             self.cluster.allocs().map(|alloc| alloc.id.clone()).filter(|id| !self.evals.contains_key(id)).collect_vec()
@@ -120,14 +154,18 @@ impl Replica {
     pub fn apply(&mut self, Batch { index, events }: Batch, doubts: &mut Doubts) {
         for event in events {
             let applied = match event {
-                Event::Node(node) if index > self.listed.nodes => node.map(|(node, index)| self.put_node(*node, index)),
-                Event::Alloc(record) if index > self.listed.allocs => {
-                    record.and_then(sized).map(|record| self.update_alloc(record, doubts))
-                }
+                Event::Node(node) if index > self.listed.nodes => node.map(|record| {
+                    let mut named = record.node.host_volumes.values().filter_map(|volume| volume.id.as_ref());
+                    doubts.volumes |= named.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
+                    self.put_node(*record);
+                }),
+                Event::Alloc(record) if index > self.listed.allocs => record
+                    .and_then(|record| self.sized(&record).map(|alloc| self.update_alloc(alloc, record.eval, doubts))),
                 Event::Job { job, deregistered } => job.map(|(key, job)| {
                     // Even if the list of jobs has caught up with a purge, that of allocations may not have.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
                     if index > self.listed.jobs {
+                        doubts.volumes |= job.as_ref().is_some_and(|(job, _)| job.uses_volumes());
                         self.put_job(key, job);
                     }
                 }),
@@ -155,15 +193,18 @@ impl Replica {
                 self.cluster.edit_alloc(&alloc.id, |held| held.job_version = alloc.job_version);
             }
         }
+        if doubts.volumes {
+            self.review_volumes(client).await?;
+        }
         let deregistered = doubts.deregistered.into_iter().collect_vec();
         let asked = deregistered.len();
         let remaining = each(deregistered, |key: JobKey| async move { client.job(&key).await }).await?;
         Ok(doubts.unreadable || remaining.len() < asked)
     }
 
-    fn put_node(&mut self, node: Node, index: u64) {
-        self.known.nodes.insert(node.id.clone(), index);
-        self.cluster.put_node(node);
+    fn put_node(&mut self, record: NodeRecord) {
+        self.known.nodes.insert(record.node.id.clone(), record.index);
+        self.cluster.put_node(record.sized(self.cluster.facts.release()));
     }
 
     fn put_job(&mut self, key: JobKey, job: Option<(Job, u64)>) {
@@ -177,7 +218,8 @@ impl Replica {
     }
 
     /// An event has no job version. The one that is held is still right unless the evaluation is new.
-    fn update_alloc(&mut self, AllocRecord { mut alloc, eval, .. }: AllocRecord, doubts: &mut Doubts) {
+    fn update_alloc(&mut self, mut alloc: Alloc, eval: String, doubts: &mut Doubts) {
+        alloc.trouble.take_if(|_| self.cluster.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node()));
         let same_eval = self.evals.get(&alloc.id) == Some(&eval);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
         if alloc.job_version.is_none() {
@@ -186,15 +228,13 @@ impl Replica {
         self.evals.insert(alloc.id.clone(), eval);
         self.cluster.put_alloc(alloc);
     }
-}
 
-/// An allocation of unknown size is not one of no size.
-fn sized(record: AllocRecord) -> Reading<AllocRecord> {
-    if record.sized || !record.alloc.holds_room() {
-        return Ok(record);
+    fn sized(&self, record: &AllocRecord) -> Reading<Alloc> {
+        record.sized(self.cluster.facts.release()).ok_or_else(|| Unreadable {
+            object: Unreadable::name("allocation", record.alloc.id.as_str()),
+            why: "it has no AllocatedResources".to_owned(),
+        })
     }
-    let object = Unreadable::name("allocation", record.alloc.id.as_str());
-    Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() })
 }
 
 fn readable<T>(readings: impl IntoIterator<Item = Reading<T>>, faults: &mut BTreeMap<String, String>) -> Vec<T> {
@@ -205,21 +245,25 @@ fn readable<T>(readings: impl IntoIterator<Item = Reading<T>>, faults: &mut BTre
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_shared::model::{Alloc, AllocStatus};
+    use plimsoll_shared::model::AllocStatus;
 
     use super::*;
 
+    fn record(alloc: Alloc, eval: &str) -> AllocRecord {
+        AllocRecord { alloc, eval: eval.to_owned(), share: Some((Vec::new(), 0)), ..AllocRecord::default() }
+    }
+
     fn event(index: u64, eval: &str, status: AllocStatus) -> Batch {
         let alloc = Alloc { id: "a".into(), status, ..Alloc::default() };
-        Batch { index, events: vec![Event::Alloc(Ok(AllocRecord { alloc, eval: eval.to_owned(), sized: true }))] }
+        Batch { index, events: vec![Event::Alloc(Ok(Box::new(record(alloc, eval))))] }
     }
 
     #[test]
     fn only_events_newer_than_the_list_count_and_a_new_evaluation_puts_the_version_in_doubt() {
         let mut replica = Replica::default();
         let alloc = Alloc { id: "a".into(), status: AllocStatus::Running, job_version: Some(3), ..Alloc::default() };
-        let items = vec![Ok(AllocRecord { alloc, eval: "first".to_owned(), sized: true })];
-        replica.replace_allocs(Listed { items, index: 10 }, &mut BTreeMap::new());
+        let items = vec![Ok(record(alloc, "first"))];
+        replica.replace_allocs(Listed { items, index: 10 }, Troubles::new(), &mut BTreeMap::new());
         replica.listed.allocs = 10;
 
         let mut after = |batch| {

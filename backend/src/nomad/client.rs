@@ -35,7 +35,7 @@ impl Client {
     }
 
     pub(super) fn address(&self) -> &str {
-        &self.connection.address
+        self.connection.address()
     }
 
     /// `path` is what follows `/v1/`, with its segments encoded. `right` is what the token needs for it.
@@ -133,6 +133,20 @@ impl<T> OrAbsent<T> for Result<T> {
         match self {
             Err(Error::NotFound) => Ok(None),
             other => other.map(Some),
+        }
+    }
+}
+
+pub(super) trait OrWithheld<T> {
+    /// Any answer but the one asked for as `None`.
+    fn or_withheld(self) -> Result<Option<T>>;
+}
+
+impl<T> OrWithheld<T> for Result<T> {
+    fn or_withheld(self) -> Result<Option<T>> {
+        match self {
+            Err(error @ (Error::Unreachable { .. } | Error::NoAnswer { .. })) => Err(error),
+            other => Ok(other.ok()),
         }
     }
 }

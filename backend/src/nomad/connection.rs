@@ -18,7 +18,7 @@ pub struct Connection {
     /// Without path or credentials.
     pub(super) base: Url,
     /// The address as a message shows it.
-    pub(super) address: String,
+    address: String,
     pub(super) basic_auth: Option<(String, Option<String>)>,
     pub(super) region: Option<String>,
 }
@@ -26,6 +26,10 @@ pub struct Connection {
 impl Connection {
     pub fn from_env() -> Result<Self> {
         Self::new(|name| std::env::var(name).ok())
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
     }
 
     pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {

@@ -12,12 +12,14 @@ use plimsoll_shared::view::Gap;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use super::reads::READ_JOB;
 use super::wire::wire;
 use super::{Client, Error, Result, Variables};
 use crate::mirror::{Listing, Replica, Survey};
 use crate::rebalance::{Control, Entry, Lock};
 
 const NODE_WRITE: &str = "node write";
+const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
 /// In this release, evaluating a node passes over a system job that ever had an allocation there.
 const SKIPS_NODE_EVALUATIONS: &str = "1.11.2";
 
@@ -31,7 +33,12 @@ pub struct NomadControl {
 wire! {
     struct Written {
         index: u64,
+#[serde(rename = "EvalID")]
+eval_id: String,
     }
+struct Progress {
+status: String,
+}
 }
 
 impl NomadControl {
@@ -44,9 +51,8 @@ impl NomadControl {
 impl Control for NomadControl {
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
-        let (survey, listing) =
-            (Survey::take(&self.client).await?, Listing::fetch(&self.client, replica.known()).await?);
-        replica.adopt(survey);
+        replica.adopt(Survey::take(&self.client).await?);
+        let listing = Listing::fetch(&self.client, replica.known()).await?;
         replica.absorb(listing);
         Ok(replica.cluster().clone())
     }
@@ -54,7 +60,7 @@ impl Control for NomadControl {
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
         let reading =
             self.client.node(id).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
-        Ok(reading.map(|(node, _)| node))
+        Ok(reading.map(|record| record.node))
     }
 
     async fn activity(&self, job: &JobKey) -> Result<Activity> {
@@ -79,13 +85,21 @@ impl Control for NomadControl {
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
         let by_job =
             self.replica.lock().await.cluster().facts.servers.iter().any(|v| v.starts_with(SKIPS_NODE_EVALUATIONS));
-        let call = if by_job {
-            let path = format!("job/{}/evaluate", encode(&key.job));
-            self.client.put(&path, "evaluate-job", &json!({"JobID": key.job})).with("namespace", &key.namespace)
-        } else {
-            self.client.put(&format!("node/{}/evaluate", encode(node_id.as_str())), NODE_WRITE, &json!({}))
-        };
-        call.send().await.map(drop)
+        if by_job {
+            return self.evaluate_job(key).await.map(drop);
+        }
+        let path = format!("node/{}/evaluate", encode(node_id.as_str()));
+        self.client.put(&path, NODE_WRITE, &json!({})).send().await.map(drop)
+    }
+
+    async fn evaluate_job(&self, key: &JobKey) -> Result<String> {
+        let call = self.client.put(&format!("job/{}/evaluate", encode(&key.job)), EVALUATE, &json!({"JobID": key.job}));
+        Ok(call.with("namespace", &key.namespace).read::<Written>().await?.eval_id)
+    }
+
+    async fn evaluation_status(&self, key: &JobKey, id: &str) -> Result<String> {
+        let call = self.client.get(&format!("evaluation/{}", encode(id)), READ_JOB);
+        Ok(call.with("namespace", &key.namespace).read::<Progress>().await?.status)
     }
 
     async fn lock(&self, holder: &str) -> Result<Lock> {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Node};
+use plimsoll_shared::model::{Deployment, Evaluation, Job};
 use plimsoll_shared::names::JobKey;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::reads::READ_JOB;
 use super::wire::{self, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
-use super::{AllocRecord, Client, Error, Reading, Result, json};
+use super::{AllocRecord, Client, Error, NodeRecord, Reading, Result, json};
 
 /// The first heartbeat comes at once. From 1.11.2, a refusal is silence.
 const GREETING: Duration = Duration::from_secs(3);
@@ -36,8 +36,8 @@ pub struct Batch {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Node(Reading<(Box<Node>, u64)>),
-    Alloc(Reading<AllocRecord>),
+    Node(Reading<Box<NodeRecord>>),
+    Alloc(Reading<Box<AllocRecord>>),
     /// `deregistered`: the job may have been purged, whatever its payload says.
     Job {
         job: Reading<(JobKey, Option<(Job, u64)>)>,
@@ -117,8 +117,8 @@ impl Envelope<'_> {
     /// The topic says what the object is. The type only names the write that touched it.
     fn event(&self) -> Option<Event> {
         Some(match self.topic.as_str() {
-            "Node" => Event::Node(self.read::<WireNode>().map(|(node, index)| (Box::new(node), index))),
-            "Allocation" => Event::Alloc(self.read::<WireAlloc>()),
+            "Node" => Event::Node(self.read::<WireNode>().map(Box::new)),
+            "Allocation" => Event::Alloc(self.read::<WireAlloc>().map(Box::new)),
             "Job" => Event::Job { job: self.read::<WireJob>(), deregistered: self.r#type.ends_with("Deregistered") },
             "Evaluation" => Event::Evaluation(self.read::<WireEvaluation>()),
             "Deployment" => Event::Deployment(self.read::<WireDeployment>()),

@@ -9,6 +9,7 @@ mod json;
 mod reads;
 mod sight;
 mod variables;
+mod volumes;
 mod wire;
 
 pub use self::client::Client;
@@ -16,6 +17,6 @@ pub use self::connection::Connection;
 pub use self::control::NomadControl;
 pub use self::error::{Error, Result};
 pub use self::events::{Batch, Event, EventStream};
-pub use self::reads::{CONCURRENCY, Listed, Reading, Servers};
+pub use self::reads::{CONCURRENCY, Listed, Namespaces, Reading, Servers};
 pub use self::variables::Variables;
-pub use self::wire::{AllocRecord, Unreadable};
+pub use self::wire::{AllocRecord, NodeRecord, Unreadable, VolumeKey, VolumeStub};

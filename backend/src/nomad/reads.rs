@@ -1,19 +1,19 @@
 //! The lists and details that a picture is made of.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Node, Scheduler};
+use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler};
 use plimsoll_shared::names::{JobKey, NodeId};
 use serde_json::value::RawValue;
 
-use super::client::{Call, OrAbsent, SLOW};
+use super::client::{Call, OrAbsent, OrWithheld, SLOW};
 use super::wire::{
     self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode,
     WireScheduler, wire,
 };
-use super::{AllocRecord, Client, Error, Result, Unreadable, json};
+use super::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable, json};
 
 /// How many requests one piece of work has under way at a time.
 pub const CONCURRENCY: usize = 16;
@@ -34,6 +34,9 @@ pub struct Listed<T> {
     pub index: u64,
 }
 
+/// Each with its quota, which may be empty.
+pub type Namespaces = BTreeMap<String, String>;
+
 pub struct Servers {
     pub region: String,
     pub versions: BTreeSet<String>,
@@ -46,8 +49,12 @@ wire! {
     }
     struct Member {
         status: String,
-        tags: Option<std::collections::BTreeMap<String, String>>,
+        tags: Option<BTreeMap<String, String>>,
     }
+    struct Namespace {
+ name: String,
+ quota: Option<String>,
+}
     pub(super) struct Named {
         pub name: String,
     }
@@ -76,10 +83,16 @@ impl Client {
 
     /// Those in which the token has any right, and the index of the list. With `after`, waits a few
     /// seconds for a later one.
-    pub async fn namespaces(&self, after: Option<u64>) -> Result<(BTreeSet<String>, u64)> {
-        let (listed, index) =
-            self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT).read_indexed::<Option<Vec<Named>>>().await?;
-        Ok((listed.into_iter().flatten().map(|namespace| namespace.name).collect(), index))
+    pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
+        let (listed, index) = self
+            .get("namespaces", READ_JOB)
+            .after(after, NAMESPACE_WAIT)
+            .read_indexed::<Option<Vec<Namespace>>>()
+            .await?;
+        Ok((
+            listed.into_iter().flatten().map(|Namespace { name, quota }| (name, quota.unwrap_or_default())).collect(),
+            index,
+        ))
     }
 
     /// `None` where the token may not read it.
@@ -95,7 +108,7 @@ impl Client {
         list::<NodeStub>(self.get("nodes", NODE_READ)).await
     }
 
-    pub async fn node(&self, id: &NodeId) -> Result<Option<Reading<(Node, u64)>>> {
+    pub async fn node(&self, id: &NodeId) -> Result<Option<Reading<NodeRecord>>> {
         one::<WireNode>(self.get(&format!("node/{}", encode(id.as_str())), NODE_READ)).await
     }
 
@@ -134,6 +147,11 @@ impl Client {
         Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
     }
 
+    /// The same, for what their tasks report. An answer that cannot be had is no fault: only detail is lost.
+    pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
+        self.allocs_of(key).await.or_withheld()
+    }
+
     pub async fn evaluations(&self) -> Result<Listed<(String, Option<Evaluation>)>> {
         let call = self.get("evaluations", READ_JOB).with("namespace", "*");
         list::<WireEvaluation>(call.with("filter", r#"Status == "blocked" or Status == "pending""#)).await
@@ -153,7 +171,7 @@ impl Client {
     }
 }
 
-async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Model>>> {
+pub(super) async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Model>>> {
     Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(&json::mend(reply.body))))
 }
 
@@ -162,7 +180,7 @@ async fn list<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
     entries::<W>(call.within(SLOW)).await
 }
 
-async fn entries<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
+pub(super) async fn entries<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
     let reply = call.send().await?;
     let text = json::mend(reply.body);
     let entries: Option<Vec<&RawValue>> = json::decode(&text).map_err(Error::Unreadable)?;

@@ -5,16 +5,14 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::Sight;
+use plimsoll_shared::model::{Release, Sight};
 use serde::Deserialize;
 
 use super::reads::{CONCURRENCY, LIST_JOBS, Named, READ_JOB};
-use super::{Client, Error, Result};
+use super::{Client, Error, Namespaces, Result};
 
 /// No rule names it, so only a rule for `*` gives a right in it.
 const UNUSED_NAMESPACE: &str = "zz-plimsoll-probe";
-/// From here on, the stream checks the token against every namespace that exists.
-const STRICT_STREAM: [u64; 3] = [1, 9, 6];
 
 #[derive(Deserialize)]
 struct Policy {
@@ -30,14 +28,14 @@ struct Rules {
 
 impl Client {
     /// Where it cannot be shown to be whole, it is partial.
-    pub async fn sight(&self, namespaces: &BTreeSet<String>, versions: &BTreeSet<String>) -> Result<Sight> {
+    pub async fn sight(&self, namespaces: &Namespaces, versions: &BTreeSet<String>) -> Result<Sight> {
         let policies = match self.get("acl/policies", READ_JOB).read::<Option<Vec<Named>>>().await {
             // ACLs are off.
             Err(Error::Status { status: 400, .. }) => return Ok(Sight::Whole),
             Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => None,
             other => Some(other?.unwrap_or_default()),
         };
-        let whole = if !self.may_read_all(namespaces.iter().cloned()).await? {
+        let whole = if !self.may_read_all(namespaces.keys().cloned()).await? {
             false
         } else if is_strict(versions) && self.stream(&["Job"]).await?.is_some() {
             true
@@ -77,7 +75,6 @@ impl Client {
 }
 
 fn is_strict(versions: &BTreeSet<String>) -> bool {
-    let numbers =
-        |version: &String| version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
-    !versions.is_empty() && versions.iter().all(|version| numbers(version)[..] >= STRICT_STREAM[..])
+    !versions.is_empty()
+        && versions.iter().all(|version| Release::parse(version).is_some_and(Release::checks_every_namespace))
 }

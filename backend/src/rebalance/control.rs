@@ -25,6 +25,9 @@ pub trait Control: Send + Sync {
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64>;
     async fn evaluate(&self, gap: &Gap) -> Result<()>;
+    /// Returns the ID of the evaluation.
+    async fn evaluate_job(&self, job: &JobKey) -> Result<String>;
+    async fn evaluation_status(&self, job: &JobKey, id: &str) -> Result<String>;
 
     async fn lock(&self, holder: &str) -> Result<Lock>;
     async fn renew(&self, lease: &str) -> Result<()>;

@@ -2,6 +2,7 @@
 
 mod control;
 mod driver;
+mod evaluate;
 mod fence;
 mod journal;
 mod lease;
@@ -23,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::control::{Control, Entry, LEASE, Lock};
 use self::driver::Driver;
+pub use self::evaluate::EvaluateError;
 use self::journal::Journal;
 pub use self::journal::Journals;
 use self::lease::Lease;

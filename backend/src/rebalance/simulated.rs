@@ -65,6 +65,7 @@ impl Simulated {
         loop {
             let cluster = self.state().nomad.cluster().clone();
             region.set_cluster(cluster, Feed::Demo);
+            region.confirm();
             sleep(TICK).await;
         }
     }
@@ -109,6 +110,19 @@ impl Control for Simulated {
             Ok(())
         })
         .await
+    }
+
+    async fn evaluate_job(&self, job: &JobKey) -> Result<String> {
+        self.call("evaluate_job", |state| {
+            state.nomad.evaluate_job(job);
+            Ok(format!("{:08x}", state.nomad.stamp().index))
+        })
+        .await
+    }
+
+    /// The simulator is done with an evaluation at once.
+    async fn evaluation_status(&self, _: &JobKey, _: &str) -> Result<String> {
+        self.call("evaluation_status", |_| Ok("complete".to_owned())).await
     }
 
     async fn lock(&self, holder: &str) -> Result<Lock> {

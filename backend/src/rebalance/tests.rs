@@ -278,7 +278,7 @@ async fn a_stop_at_any_moment_lifts_the_fence_and_a_made_stop_keeps_it_until_nom
 #[tokio::test(start_paused = true)]
 async fn two_operators_get_one_run_and_our_own_fence_closes_no_gap_on_paper() {
     let rig = Rig::story();
-    let region = Arc::new(Region::default());
+    let region = Region::new(Clock::System, None);
     let other = Rebalancer::new(rig.nomad.clone(), region.clone(), rig.clock, Limits::default());
     let (first, second) = tokio::join!(other.start(rig.plan.clone(), "one".into()), async {
         sleep(Duration::from_millis(1)).await;

@@ -39,7 +39,7 @@ impl Confirmation {
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
                 <p>"Each copy is stopped before its replacement starts. Moves are made one at a time."</p>
-                <button class="button primary" disabled=move || hindrance(live).is_some() on:click=ask>
+                <button class="button primary" disabled=move || live.hindrance().is_some() on:click=ask>
                     "Carry it out…"
                 </button>
             }
@@ -85,7 +85,7 @@ impl Confirmation {
         let hindrance = Memo::new(move |_| {
             let overtaken = stops(&self.frozen.read()) != stops(&plan.read());
             let changed = "The cluster has changed, and so has the plan. Cancel, and read it again.";
-            hindrance(live).or(overtaken.then_some(changed)).filter(|_| !sending.get()).map(str::to_owned)
+            live.hindrance().or(overtaken.then_some(changed)).filter(|_| !sending.get()).map(str::to_owned)
         });
         let fenced = move || {
             let names: BTreeSet<_> = moves().into_iter().flat_map(|planned| planned.fence).collect();
@@ -116,12 +116,6 @@ impl Confirmation {
     }
 }
 
-/// Why no plan can be started now, whichever it is.
-fn hindrance(live: Live) -> Option<&'static str> {
-    let running = live.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());
-    live.is_stale().then_some("The picture is out of date.").or(running.then_some("Another run is under way."))
-}
-
 async fn start_run(address: &str, plan: Option<Plan>) -> Result<Started, String> {
-    api::post(address, &plan).await?.json().await.map_err(|error| error.to_string())
+    api::read(api::post(address, &plan).await?).await
 }

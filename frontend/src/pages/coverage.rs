@@ -1,73 +1,62 @@
-//! `/coverage` and `/coverage/{namespace}/{job}`
-
-use std::collections::BTreeMap;
+//! `/coverage`
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Link;
-use plimsoll_shared::view::{Answer, CoverageList, JobCoverage, NodeCoverage, State};
-use plimsoll_shared::words::{self, number};
+use plimsoll_shared::link::{Link, Place};
+use plimsoll_shared::view::{BlockedJob, CoveragePage, JobCoverage, Tone};
+use plimsoll_shared::words;
 
 use super::part;
-use crate::parts::{Card, Lead, coverage_bar, gap, job_list, node_link};
+use crate::parts::{Card, Evaluator, Lead, copy_markdown, job_list, listing, mark, matrix};
 use crate::router::Router;
 
-/// How many nodes of one state are drawn until all are asked for.
-const SHOWN: usize = 100;
-
-pub fn list(data: Memo<CoverageList>) -> impl IntoView {
+pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
     let router = Router::current();
+    let (jobs, sysbatch) = (part(data, |data| data.jobs.clone()), part(data, |data| data.sysbatch.clone()));
+    let (blocked, grid) = (part(data, |data| data.blocked.clone()), part(data, |data| data.matrix.clone()));
+    let evaluable = part(data, |data| data.jobs.iter().any(|job| job.evaluable));
+    let tools = move || {
+        view! {
+            <div class="controls">
+                {move || evaluable.get().then(|| Evaluator::current().button(None, "button small primary"))}
+                {copy_markdown(move || worth_telling([jobs.get(), sysbatch.get()].concat()))} {scope_switch()}
+            </div>
+        }
+    };
+    let list = move |jobs: Memo<Vec<JobCoverage>>| move || move || job_list(&jobs.read(), router.link().all_nodes);
+    let waiting = move || view! { <ul class="jobs">{move || blocked.get().into_iter().map(waits).collect_view()}</ul> };
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        <Card title="System jobs" tools=scope_switch>
-            {move || job_list(&data.read().jobs, router.link().all_nodes)}
+        <Card title="System jobs" tools=tools>
+            {list(jobs)()}
         </Card>
+        <Show when=move || !grid.read().rows.is_empty() && !grid.read().columns.is_empty()>
+            <Card title="Jobs on nodes" tools=|| view! { <p class="muted">"A sick node shows as a column, on the left."</p> }>
+                {move || matrix(grid.get())}
+            </Card>
+        </Show>
+        {listing(blocked, "Blocked jobs", "Service and batch jobs that wait for room.", waiting)}
+        {listing(sysbatch, "Sysbatch jobs", "A node counts once its copy has completed.", list(sysbatch))}
     }
 }
 
-pub fn job(data: Memo<JobCoverage>) -> impl IntoView {
-    let router = Router::current();
-    let answer = Signal::derive(move || {
-        let job = data.read();
-        let all = format!("{}/{} of all nodes", job.covered, job.listed().len());
-        Answer::new(
-            job.tone,
-            format!("{} {}", job.key, if router.link().all_nodes { &all } else { &job.headline }),
-            &job.summary,
-        )
-    });
-    let counts = move || {
-        let job = data.read();
-        let counts = [
-            (State::Covered, job.covered),
-            (State::Missing, job.missing()),
-            (State::Unavailable, job.unavailable),
-            (State::Excluded, job.excluded),
-        ];
-        counts.map(|(state, count)| {
-            view! {
-                <li>
-                    <i class=state.word() />
-                    <b>{number(count as i64)}</b>
-                    " "
-                    {state.word()}
-                </li>
-            }
-        })
-    };
+/// Those that are not well; or if all are, all.
+fn worth_telling(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
+    if jobs.iter().any(|job| job.tone != Tone::Good) {
+        jobs.retain(|job| job.tone != Tone::Good);
+    }
+    jobs
+}
+
+fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
     view! {
-        <Lead answer=answer />
-        <Card title="Nodes" tools=scope_switch>
-            {move || coverage_bar(&data.read(), router.link().all_nodes)}
-            <ul class="counts">{counts}</ul>
-        </Card>
-        {nodes(data, State::Missing, "Missing", "The job should run here, and does not.")}
-        {nodes(data, State::Unavailable, "Unavailable", "Nomad places nothing here now, so these are not counted.")}
-        {nodes(data, State::Excluded, "Excluded", "The job's author ruled these out, so they are not counted.")}
-        {nodes(data, State::Covered, "Covered", "The job runs here.")}
+        <li>
+            {mark(Tone::Bad)} <a href=Router::current().href(Place::Job(key.clone()))>{key.to_string()}</a>
+            <b>{format!("{} not placed", words::number(unplaced as i64))}</b>
+        </li>
     }
 }
 
-fn scope_switch() -> impl IntoView {
+pub fn scope_switch() -> impl IntoView {
     let router = Router::current();
     let choice = move |label: &'static str, all_nodes: bool| {
         let href = move || Link { all_nodes, ..router.link() }.to_string();
@@ -83,51 +72,4 @@ fn scope_switch() -> impl IntoView {
             {choice("All nodes", true)}
         </div>
     }
-}
-
-fn nodes(data: Memo<JobCoverage>, state: State, title: &'static str, meaning: &'static str) -> impl IntoView {
-    let (key, most) = (part(data, |job| job.key.clone()), RwSignal::new(SHOWN));
-    let nodes =
-        Memo::new(move |_| data.read().listed().iter().filter(|node| node.state == state).cloned().collect::<Vec<_>>());
-    let rows = move || {
-        let shown = nodes.read().iter().take(most.get()).cloned().collect::<Vec<_>>();
-        match state {
-            State::Missing => shown.into_iter().map(|node| gap(&key.read(), node)).collect_view().into_any(),
-            _ => by_reason(shown).into_any(),
-        }
-    };
-    let cut = move || nodes.read().len() > most.get();
-    view! {
-        <Show when=move || !nodes.read().is_empty()>
-            <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
-                <div class="rows">{rows}</div>
-                <Show when=cut>
-                    <button class="button more" on:click=move |_| most.set(usize::MAX)>
-                        "Show all "
-                        {move || nodes.read().len()}
-                    </button>
-                </Show>
-            </Card>
-        </Show>
-    }
-}
-
-/// Nodes of which the same is said stand together, under what is said.
-fn by_reason(nodes: Vec<NodeCoverage>) -> impl IntoView {
-    let mut alike = BTreeMap::<Vec<String>, Vec<String>>::new();
-    for NodeCoverage { name, reasons, .. } in nodes {
-        let said =
-            reasons.iter().map(|reason| reason.message.strip_prefix(&name).unwrap_or(&reason.message).to_owned());
-        alike.entry(said.collect()).or_default().push(name);
-    }
-    let row = |(said, names): (Vec<String>, Vec<String>)| {
-        let subject = words::agree(names.len(), "This node", "Each of these");
-        view! {
-            <div class="gap">
-                {said.into_iter().map(|predicate| view! { <p>{subject} {predicate}</p> }).collect_view()}
-                <div class="chips">{names.into_iter().map(node_link).collect_view()}</div>
-            </div>
-        }
-    };
-    alike.into_iter().map(row).collect_view()
 }

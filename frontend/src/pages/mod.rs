@@ -2,6 +2,8 @@
 
 mod confirm;
 mod coverage;
+mod fit;
+mod job_coverage;
 mod node;
 mod overview;
 mod rebalance;
@@ -37,8 +39,10 @@ pub fn current() -> impl IntoView {
             Blank => |answer| view! { <Lead answer=answer /> },
             Overview => overview::overview,
             Placement => overview::placement,
-            Coverage => coverage::list,
-            JobCoverage => coverage::job,
+            Coverage => coverage::page,
+            JobCoverage => job_coverage::page,
+            Job => fit::job,
+            WhatIf => fit::what_if,
             Node => node::page,
             Rebalance => rebalance::page,
             Run => run::page,

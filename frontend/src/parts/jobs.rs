@@ -32,7 +32,8 @@ pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<>
     let excluded = if all_nodes { job.excluded } else { 0 };
     let parts = [
         ("covered", job.covered),
-        ("missing", job.missing()),
+        ("starting", job.starting),
+        ("missing", job.missing() - job.starting),
         ("unavailable", job.unavailable),
         ("excluded", excluded),
     ];

@@ -1,11 +1,16 @@
 //! Pieces that several pages share.
 
+mod alike;
 mod canvas;
+mod copy;
 mod dialog;
+mod evaluator;
 mod gap;
 mod heatmap;
 mod jobs;
 mod legend;
+mod matrix;
+mod reasons;
 mod tooltip;
 
 use leptos::prelude::*;
@@ -14,11 +19,16 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Answer, Gauge, LogLine, Tone, Totals};
 use plimsoll_shared::words::{self, number};
 
+pub use self::alike::{alike, chips};
+pub use self::copy::copy_markdown;
 pub use self::dialog::{Dialog, complaint};
-pub use self::gap::gap;
+pub use self::evaluator::Evaluator;
+pub use self::gap::{gap, gap_in_full};
 pub use self::heatmap::Heatmap;
 pub use self::jobs::{coverage_bar, job_list};
 pub use self::legend::{HeatmapControls, Legend};
+pub use self::matrix::matrix;
+pub use self::reasons::{advice, nomad_link, reasons};
 use crate::router::Router;
 
 pub fn tone_class(tone: Tone) -> &'static str {
@@ -73,15 +83,31 @@ pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
 
 /// A titled panel, with `tools` at the end of its heading.
 #[component]
-pub fn Card(title: &'static str, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
+pub fn Card(#[prop(into)] title: String, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
     view! {
-        <section class="card" aria-label=title>
+        <section class="card" aria-label=title.clone()>
             <header>
-                <h2>{title}</h2>
+                <h2>{title.clone()}</h2>
                 {tools.run()}
             </header>
             {children()}
         </section>
+    }
+}
+
+/// A card that is there only while it has nodes, with a line on what they have in common.
+pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
+    nodes: Memo<Vec<T>>,
+    title: &'static str,
+    meaning: &'static str,
+    rows: impl Fn() -> V + Copy + Send + Sync + 'static,
+) -> impl IntoView {
+    view! {
+        <Show when=move || !nodes.read().is_empty()>
+            <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
+                {rows()}
+            </Card>
+        </Show>
     }
 }
 

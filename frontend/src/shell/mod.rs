@@ -4,14 +4,14 @@ mod banners;
 mod session;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place, Scope};
+use plimsoll_shared::link::{Link, Place, Scope, Wish};
 use plimsoll_shared::view::{Feed, Tone};
 
 use self::banners::Banners;
 pub use self::session::SignIn;
 use self::session::{Account, SignInDialog};
 use crate::live::{Line, Live};
-use crate::parts::tone_class;
+use crate::parts::{Evaluator, tone_class};
 use crate::router::Router;
 use crate::theme::Themes;
 
@@ -19,6 +19,8 @@ use crate::theme::Themes;
 pub fn Shell(children: Children) -> impl IntoView {
     let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
     provide_context(SignIn::install(live));
+    let evaluator = Evaluator::new();
+    provide_context(evaluator);
     view! {
         <header class="top">
             <a class="brand" href=move || router.link().to(Place::Overview).to_string()>
@@ -47,6 +49,7 @@ pub fn Shell(children: Children) -> impl IntoView {
         </header>
         <Banners />
         <main class:stale=move || live.is_stale()>{children()}</main>
+        {evaluator.dialog()}
         <SignInDialog />
     }
 }
@@ -55,7 +58,8 @@ pub fn Shell(children: Children) -> impl IntoView {
 fn Tabs() -> impl IntoView {
     let router = Router::current();
     let section = move || match router.link().place {
-        Place::JobCoverage(_) => Place::Coverage,
+        Place::JobCoverage(_) | Place::Job(_) => Place::Coverage,
+        Place::WhatIf(_) => Place::WhatIf(Wish::default()),
         Place::Node(_) => Place::Placement,
         Place::Rebalance(_) | Place::Run(_) => Place::Rebalance(Scope::default()),
         other => other,
@@ -77,6 +81,7 @@ fn Tabs() -> impl IntoView {
             {tab("Placement", Place::Placement)}
             {tab("Coverage", Place::Coverage)}
             {tab("Rebalance", Place::Rebalance(Scope::default()))}
+            {tab("What if", Place::WhatIf(Wish::default()))}
         </nav>
     }
 }

@@ -47,6 +47,10 @@ impl Job {
         self.kind.is_per_node() && self.wanted_groups().next().is_some()
     }
 
+    pub fn uses_volumes(&self) -> bool {
+        self.wanted_groups().any(|group| !group.volumes.is_empty())
+    }
+
     /// Its own key, or its parent's: the name that lasts from one launch to the next.
     pub fn family(&self) -> JobKey {
         self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))

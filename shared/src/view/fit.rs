@@ -69,6 +69,22 @@ pub enum Outlook {
     Excluded,
 }
 
+impl Outlook {
+    pub const ALL: [Self; 6] =
+        [Self::Fits, Self::Unknown, Self::Exhausted, Self::Filtered, Self::Unavailable, Self::Excluded];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Fits => "fits",
+            Self::Unknown => "unknown",
+            Self::Exhausted => "exhausted",
+            Self::Filtered => "filtered",
+            Self::Unavailable => "unavailable",
+            Self::Excluded => "excluded",
+        }
+    }
+}
+
 /// A service or batch job that waits for room.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BlockedJob {

@@ -107,12 +107,29 @@ pub struct Alike<T> {
     pub nodes: Vec<T>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    LargestFirst,
+    /// As their first nodes come.
+    AsRanked,
+}
+
 impl<T> Alike<T> {
     /// The largest set first. Within each, the nodes keep their order.
     pub fn group(nodes: impl IntoIterator<Item = T>, reasons: impl Fn(&T) -> &[Explanation]) -> Vec<Self> {
-        let sets = nodes.into_iter().into_group_map_by(|node| labels(reasons(node)));
-        let sets = sets.into_iter().map(|(labels, nodes)| Self { labels, nodes });
-        sets.sorted_by(|a, b| (Reverse(a.nodes.len()), &a.labels).cmp(&(Reverse(b.nodes.len()), &b.labels))).collect()
+        Self::group_in(Order::LargestFirst, nodes, reasons)
+    }
+
+    pub fn group_in(
+        order: Order,
+        nodes: impl IntoIterator<Item = T>,
+        reasons: impl Fn(&T) -> &[Explanation],
+    ) -> Vec<Self> {
+        let sets = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| labels(reasons(node)));
+        let sets = sets.into_iter().sorted_by_key(|(_, nodes)| {
+            (Reverse((order == Order::LargestFirst).then_some(nodes.len())), nodes.first().map(|(place, _)| *place))
+        });
+        sets.map(|(labels, nodes)| Self { labels, nodes: nodes.into_iter().map(|(_, node)| node).collect() }).collect()
     }
 
     /// `38 nodes: docker unhealthy`.

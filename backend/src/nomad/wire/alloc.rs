@@ -1,6 +1,8 @@
-use plimsoll_shared::model::{Alloc, AllocStatus, BoundPort, Resources, TaskSize};
+use plimsoll_shared::model::{Alloc, AllocStatus, BoundPort, Footprint, Release, TaskSize};
 
-use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Wire, job_key, phase, required, wire};
+use super::device::WireDevices;
+use super::trouble::{TaskState, trouble};
+use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Wire, instant, job_key, phase, required, wire};
 
 wire! {
     /// A list's entry, or an event's payload.
@@ -12,6 +14,7 @@ wire! {
         #[serde(rename = "JobID")]
         job_id: String,
         job_version: Option<u64>,
+        job_type: String,
         task_group: String,
         #[serde(rename = "NodeID")]
         node_id: String,
@@ -23,7 +26,10 @@ wire! {
         deployment_status: Nullable<Health>,
         next_allocation: String,
         allocated_resources: Option<Allocated>,
+        task_states: Map<TaskState>,
         create_index: u64,
+        modify_index: u64,
+        create_time: i64,
     }
     struct Transition {
         migrate: Nullable<bool>,
@@ -42,6 +48,7 @@ wire! {
         cpu: Nullable<Cpu>,
         memory: Nullable<Memory>,
         networks: List<OldNetwork>,
+        devices: List<WireDevices>,
     }
     struct GroupShare {
         #[serde(rename = "DiskMB")]
@@ -52,23 +59,44 @@ wire! {
     struct OldNetwork {
         #[serde(rename = "IP")]
         ip: String,
+        device: String,
+        #[serde(rename = "MBits")]
+        mbits: i64,
         reserved_ports: List<WirePort>,
         dynamic_ports: List<WirePort>,
     }
     struct WirePort {
         #[serde(rename = "HostIP")]
         host_ip: String,
+        label: String,
         value: u16,
+        ignore_collision: bool,
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct AllocRecord {
+    /// Still without its size, which depends on the servers' release.
     pub alloc: Alloc,
     /// The evaluation that last placed or updated it. While that stays, so does its job version.
     pub eval: String,
-    /// Some lists leave resources out.
-    pub sized: bool,
+    pub index: u64,
+    /// Its tasks and its disk. Some lists leave them out.
+    pub share: Option<(Vec<TaskSize>, i64)>,
+    /// A list says that it is a troubled copy of a system or sysbatch job.
+    pub troubled: bool,
+}
+
+impl AllocRecord {
+    pub fn sized(&self, release: Release) -> Option<Alloc> {
+        let Footprint { size, cores } = match &self.share {
+            Some((tasks, disk)) => Footprint::of(tasks, *disk, release),
+            // An allocation of unknown size is not one of no size.
+            None if self.alloc.holds_room() => return None,
+            None => Footprint::default(),
+        };
+        Some(Alloc { size, cores, ..self.alloc.clone() })
+    }
 }
 
 impl Wire for WireAlloc {
@@ -82,8 +110,9 @@ impl Wire for WireAlloc {
             phase: phase(share.task_lifecycles.get(name).and_then(Option::as_ref)),
             cpu: task.cpu.cpu_shares,
             memory: task.memory.mb,
-            pinned: !task.cpu.reserved_cores.is_empty(),
+            cores: task.cpu.reserved_cores.to_vec(),
         });
+        let troubled = matches!(self.client_status.as_str(), "pending" | "failed");
         let alloc = Alloc {
             id: required(&self.id, "ID")?.into(),
             name: self.name,
@@ -104,25 +133,49 @@ impl Wire for WireAlloc {
             healthy: self.deployment_status.healthy,
             canary: self.deployment_status.canary,
             next: (!self.next_allocation.is_empty()).then(|| (&self.next_allocation).into()),
-            size: Resources::of_group(tasks, share.shared.disk_mb),
-            cores: share.tasks.values().flat_map(|task| task.cpu.reserved_cores.iter().copied()).collect(),
             ports: share.ports(),
+            devices: share.tasks.values().flat_map(|task| task.devices.iter()).flat_map(WireDevices::held).collect(),
+            bandwidth: share
+                .old_networks()
+                .filter(|old| old.mbits > 0)
+                .map(|old| (old.device.clone(), old.mbits))
+                .collect(),
             create_index: self.create_index,
+            created_at: instant(self.create_time),
+            trouble: troubled.then(|| trouble(&self.task_states)).flatten().map(Box::new),
+            ..Alloc::default()
         };
-        Ok(AllocRecord { alloc, eval: self.eval_id, sized })
+        Ok(AllocRecord {
+            alloc,
+            eval: self.eval_id,
+            index: self.modify_index,
+            share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
+            troubled: troubled && matches!(self.job_type.as_str(), "system" | "sysbatch"),
+        })
     }
 }
 
 impl Allocated {
     fn ports(&self) -> Vec<BoundPort> {
-        let bound = |ip: &str, port: &WirePort| BoundPort { ip: ip.to_owned(), number: port.value };
-        if !self.shared.ports.is_empty() {
-            return self.shared.ports.iter().map(|port| bound(&port.host_ip, port)).collect();
-        }
-        let networks = self.shared.networks.iter().chain(self.tasks.values().filter_map(|task| task.networks.first()));
-        let each = networks.flat_map(|network| {
-            network.reserved_ports.iter().chain(network.dynamic_ports.iter()).map(|port| bound(&network.ip, port))
+        let bound = |ip: &str, port: &WirePort, fixed| BoundPort {
+            ip: ip.to_owned(),
+            number: port.value,
+            fixed,
+            ignore_collision: port.ignore_collision,
+        };
+        let asked_for = |port: &WirePort| {
+            self.shared.networks.iter().flat_map(|old| old.reserved_ports.iter()).any(|asked| asked.label == port.label)
+        };
+        let old = self.old_networks().flat_map(|old| {
+            let fixed = old.reserved_ports.iter().map(|port| bound(&old.ip, port, true));
+            fixed.chain(old.dynamic_ports.iter().map(|port| bound(&old.ip, port, false)))
         });
-        each.collect()
+        self.shared.ports.iter().map(|port| bound(&port.host_ip, port, asked_for(port))).chain(old).collect()
+    }
+
+    /// Nomad counts them only where the group has no ports of its own.
+    fn old_networks(&self) -> impl Iterator<Item = &OldNetwork> {
+        let all = self.shared.networks.iter().chain(self.tasks.values().filter_map(|task| task.networks.first()));
+        all.filter(|_| self.shared.ports.is_empty())
     }
 }

@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_shared::fit::Constraint;
-use plimsoll_shared::model::{Group, Job, JobKind, Network, Port, Task, Trait, Volume, VolumeKind};
+use plimsoll_shared::model::{
+    DeviceRequest, Group, Job, JobKind, Modes, Network, Port, Task, TaskNetwork, Trait, VolumeKind, VolumeRequest,
+};
 use plimsoll_shared::names::JobKey;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Lifecycle, List, Map, Nullable, Present, Wire, job_key, or_default, phase, wire};
+use super::{Lifecycle, List, Map, Nullable, Present, Wire, instant, job_key, or_default, phase, wire};
 
 const DEFAULT_HEALTHY_DEADLINE_SECONDS: u64 = 300;
 
@@ -29,6 +31,12 @@ wire! {
         version: u64,
         priority: i64,
         stop: bool,
+        submit_time: i64,
+        #[serde(rename = "ParentID")]
+        parent_id: String,
+        periodic: Present,
+        parameterized_job: Present,
+        dispatched: bool,
         datacenters: List<String>,
         node_pool: String,
         constraints: List<WireConstraint>,
@@ -72,6 +80,8 @@ wire! {
     }
     struct WireNetwork {
         mode: String,
+        #[serde(rename = "MBits")]
+        mbits: i64,
         reserved_ports: List<WirePort>,
         dynamic_ports: List<WirePort>,
     }
@@ -86,6 +96,9 @@ wire! {
         source: String,
         read_only: bool,
         per_alloc: bool,
+        sticky: bool,
+        access_mode: String,
+        attachment_mode: String,
     }
     struct Service {
         provider: String,
@@ -135,13 +148,15 @@ wire! {
         memory_mb: i64,
         #[serde(rename = "SecretsMB")]
         secrets_mb: i64,
-        networks: List<IgnoredAny>,
+        networks: List<WireNetwork>,
         devices: List<Device>,
         #[serde(rename = "NUMA")]
         numa: Present,
     }
     struct Device {
         name: String,
+        count: usize,
+        constraints: List<WireConstraint>,
     }
 }
 
@@ -209,6 +224,9 @@ impl Wire for WireJob {
             constraints: constraints(&self.constraints),
             groups: self.task_groups.iter().map(|group| group.to_model(prefers, &self.task_groups)).collect(),
             meta: self.meta.0.0,
+            submitted_at: instant(self.submit_time),
+            launches: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
+            parent: Some(self.parent_id).filter(|parent| !parent.is_empty()),
         };
         Ok((key, mirrored.then_some((job, self.job_modify_index))))
     }
@@ -225,7 +243,7 @@ impl Wire for JobVersions {
 
 impl WireGroup {
     fn to_model(&self, job_prefers: bool, all_groups: &[Self]) -> Group {
-        let volumes = self.volumes.values().map(|volume| Volume {
+        let volumes = self.volumes.values().map(|volume| VolumeRequest {
             kind: match volume.r#type.as_str() {
                 "host" => VolumeKind::Host,
                 "csi" => VolumeKind::Csi,
@@ -234,6 +252,8 @@ impl WireGroup {
             source: volume.source.clone(),
             read_only: volume.read_only,
             per_alloc: volume.per_alloc,
+            sticky: volume.sticky,
+            modes: Modes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
         });
         let deadline = self.migrate.as_ref().map(|migrate| migrate.healthy_deadline / 1_000_000_000);
         Group {
@@ -261,7 +281,6 @@ impl WireGroup {
             (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
             (Trait::LocalMounts, task(WireTask::has_local_mounts)),
             (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
-            (Trait::TaskNetwork, task(|task| !task.resources.networks.is_empty())),
             (Trait::Vault, task(|task| task.vault.is_some())),
             (Trait::ConsulService, service(|service| matches!(service.provider.as_str(), "" | "consul"))),
             (
@@ -315,6 +334,11 @@ impl Service {
 impl WireTask {
     fn to_model(&self) -> Task {
         let resources = &self.resources;
+        let device = |wire: &Device| DeviceRequest {
+            name: wire.name.clone(),
+            count: wire.count,
+            constraints: constraints(&wire.constraints),
+        };
         Task {
             name: self.name.clone(),
             driver: self.driver.clone(),
@@ -323,7 +347,11 @@ impl WireTask {
             cores: resources.cores,
             memory: resources.memory_mb.saturating_add(resources.secrets_mb),
             constraints: constraints(&self.constraints),
-            devices: resources.devices.iter().map(|device| device.name.clone()).collect(),
+            devices: resources.devices.iter().map(device).collect(),
+            network: resources
+                .networks
+                .first()
+                .map(|wire| TaskNetwork { mbits: wire.mbits, ports: wire.to_model().ports }),
         }
     }
 

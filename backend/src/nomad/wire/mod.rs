@@ -2,11 +2,14 @@
 //! a job's environment, templates, driver settings and tokens have nowhere to stay.
 
 mod alloc;
+mod device;
 mod job;
 mod node;
 mod scheduling;
 #[cfg(test)]
 mod tests;
+mod trouble;
+mod volume;
 
 use std::ops::Deref;
 
@@ -15,8 +18,9 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
-pub use self::node::{NodeStub, WireNode};
+pub use self::node::{NodeRecord, NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WireScheduler};
+pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use super::json;
 
 /// An object of Nomad's that becomes one of ours.
@@ -119,6 +123,15 @@ fn phase(lifecycle: Option<&Lifecycle>) -> plimsoll_shared::model::Phase {
 
 fn required<'a>(value: &'a str, field: &str) -> Result<&'a str, String> {
     if value.is_empty() { Err(format!("it has no {field}")) } else { Ok(value) }
+}
+
+/// Go's zero time is in the year 1.
+fn is_set(time: &str) -> bool {
+    !time.is_empty() && !time.starts_with("0001-")
+}
+
+fn instant(nanos: i64) -> Option<plimsoll_shared::time::Timestamp> {
+    (nanos > 0).then(|| plimsoll_shared::time::Timestamp::from_nanos(nanos))
 }
 
 /// Servers older than namespaces, pools and host networks leave those names empty.

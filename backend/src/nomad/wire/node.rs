@@ -2,13 +2,15 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use plimsoll_shared::model::{
-    Address, Core, Driver, HostVolume, Node, NodeEvent, NodeEventKind, NodeStatus, Resources,
+    Address, Core, Driver, HostVolume, Interface, Node, NodeEvent, NodeEventKind, NodeStatus, Release, Resources,
 };
 use plimsoll_shared::names::NodeId;
 use plimsoll_shared::time::Timestamp;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use super::device::WireDevices;
+use super::volume::WirePlugin;
 use super::{Cpu, List, Map, Memory, Nullable, Present, Wire, or_default, required, wire};
 use crate::secret::scrub;
 
@@ -35,6 +37,8 @@ wire! {
         reserved_resources: Nullable<Reserved>,
         node_max_allocs: usize,
         host_volumes: Map<WireHostVolume>,
+        #[serde(rename = "CSINodePlugins")]
+        csi_plugins: Map<Nullable<WirePlugin>>,
         events: List<WireEvent>,
         modify_index: u64,
     }
@@ -50,6 +54,7 @@ wire! {
         processors: Nullable<Processors>,
         networks: List<Network>,
         node_networks: List<Network>,
+        devices: List<WireDevices>,
         min_dynamic_port: u16,
         max_dynamic_port: u16,
     }
@@ -71,6 +76,8 @@ wire! {
     }
     struct Topology {
         cores: List<WireCore>,
+        override_total_compute: i64,
+        override_withold_compute: i64,
     }
     struct WireCore {
         #[serde(rename = "ID")]
@@ -82,6 +89,11 @@ wire! {
     }
     struct Network {
         mode: String,
+        device: String,
+        #[serde(rename = "IP")]
+        ip: String,
+        #[serde(rename = "MBits")]
+        mbits: i64,
         addresses: List<WireAddress>,
     }
     struct WireAddress {
@@ -102,6 +114,21 @@ wire! {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct NodeRecord {
+    pub node: Node,
+    pub index: u64,
+    /// Its CPU as servers count it that take the reservation off twice.
+    old_cpu: Option<i64>,
+}
+
+impl NodeRecord {
+    pub fn sized(mut self, release: Release) -> Node {
+        self.node.total.cpu = self.old_cpu.filter(|_| !release.reserves_cpu_once()).unwrap_or(self.node.total.cpu);
+        self.node
+    }
+}
+
 impl Wire for NodeStub {
     const KIND: &str = "node";
     type Model = (NodeId, u64);
@@ -113,8 +140,7 @@ impl Wire for NodeStub {
 
 impl Wire for WireNode {
     const KIND: &str = "node";
-    /// With its `ModifyIndex`.
-    type Model = (Node, u64);
+    type Model = NodeRecord;
 
     fn into_model(self) -> Result<Self::Model, String> {
         let capacity = self.node_resources.ok_or("it has no NodeResources")?;
@@ -131,20 +157,29 @@ impl Wire for WireNode {
             healthy: driver.healthy,
             message: scrub(&driver.health_description),
         };
-        let volume =
-            |volume: WireHostVolume| HostVolume { read_only: volume.read_only, dynamic: !volume.id.is_empty() };
-        let cores = capacity.processors.topology.cores.iter().filter(|core| !core.disable).map(|core| Core {
-            id: core.id,
-            mhz: [core.base_speed, core.max_speed, core.guess_speed].into_iter().find(|mhz| *mhz > 0).unwrap_or(0),
+        let volume = |volume: WireHostVolume| HostVolume {
+            read_only: volume.read_only,
+            id: Some(volume.id).filter(|id| !id.is_empty()),
+        };
+        let topology = &capacity.processors.topology;
+        let cores = topology.cores.iter().filter(|core| !core.disable).map(WireCore::to_model);
+        let cores = cores.sorted_by_key(|core| core.id).collect_vec();
+        let enabled = cores.iter().map(|core| core.mhz).fold(0, i64::saturating_add);
+        let old_cpu = (!topology.cores.is_empty() && topology.override_total_compute == 0)
+            .then(|| enabled.saturating_sub(topology.override_withold_compute));
+        let address = |alias: &str, ip: &str| {
+            let own =
+                capacity.addresses().filter(|address| address.address == ip).map(|address| &address.reserved_ports);
+            let lists = std::iter::once(&reserved.networks.reserved_host_ports).chain(own);
+            Address {
+                alias: alias.to_owned(),
+                ip: ip.to_owned(),
+                reserved_ports: lists.flat_map(|list| ports(list)).collect(),
+            }
+        };
+        let interfaces = capacity.networks.iter().filter(|network| !network.device.is_empty()).map(|network| {
+            Interface { device: network.device.clone(), mbits: network.mbits, address: address("", &network.ip) }
         });
-        let addresses =
-            capacity.node_networks.iter().flat_map(|network| network.addresses.iter()).map(|address| Address {
-                alias: address.alias.clone(),
-                ip: address.address.clone(),
-                reserved_ports: ports(&reserved.networks.reserved_host_ports)
-                    .chain(ports(&address.reserved_ports))
-                    .collect(),
-            });
         let modes =
             capacity.networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
         let or = |port: u16, default: u16| if port == 0 { default } else { port };
@@ -162,15 +197,31 @@ impl Wire for WireNode {
             drivers: self.drivers.0.into_iter().map(|(name, wire)| (name, driver(wire))).collect(),
             total: Resources { cpu: capacity.cpu.cpu_shares, memory: capacity.memory.mb, disk: capacity.disk.mb },
             reserved: Resources { cpu: reserved.cpu.cpu_shares, memory: reserved.memory.mb, disk: reserved.disk.mb },
-            cores: cores.sorted_by_key(|core| core.id).collect(),
+            cores,
             max_allocs: Some(self.node_max_allocs).filter(|limit| *limit > 0),
             network_modes: modes.unique().map(str::to_owned).collect(),
-            addresses: addresses.collect(),
+            addresses: capacity.addresses().map(|wire| address(&wire.alias, &wire.address)).collect(),
+            interfaces: interfaces.collect(),
             dynamic_ports: or(capacity.min_dynamic_port, 20_000)..=or(capacity.max_dynamic_port, 32_000),
             host_volumes: self.host_volumes.0.into_iter().map(|(name, wire)| (name, volume(wire))).collect(),
+            csi_plugins: self.csi_plugins.iter().map(|(name, wire)| (name.clone(), wire.to_model())).collect(),
+            devices: capacity.devices.iter().map(WireDevices::offered).collect(),
             events: self.events.iter().map(WireEvent::to_model).collect(),
         };
-        Ok((node, self.modify_index))
+        Ok(NodeRecord { node, index: self.modify_index, old_cpu })
+    }
+}
+
+impl Capacity {
+    fn addresses(&self) -> impl Iterator<Item = &WireAddress> {
+        self.node_networks.iter().flat_map(|network| network.addresses.iter())
+    }
+}
+
+impl WireCore {
+    fn to_model(&self) -> Core {
+        let speeds = [self.base_speed, self.max_speed, self.guess_speed];
+        Core { id: self.id, mhz: speeds.into_iter().find(|mhz| *mhz > 0).unwrap_or(0) }
     }
 }
 

@@ -1,6 +1,6 @@
 use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, Scheduler};
 
-use super::{Nullable, Wire, job_key, required, wire};
+use super::{Nullable, Wire, is_set, job_key, required, wire};
 
 wire! {
     pub struct WireDeployment {
@@ -30,6 +30,9 @@ wire! {
     }
     struct Preemption {
         system_scheduler_enabled: bool,
+        sys_batch_scheduler_enabled: bool,
+        service_scheduler_enabled: bool,
+        batch_scheduler_enabled: bool,
     }
 }
 
@@ -54,8 +57,8 @@ impl Wire for WireEvaluation {
 
     fn into_model(self) -> Result<Self::Model, String> {
         let id = required(&self.id, "ID")?.to_owned();
-        // One that waits for a date is a timer. Go's zero time is in the year 1.
-        let is_timer = self.wait > 0 || !(self.wait_until.is_empty() || self.wait_until.starts_with("0001-"));
+        // One that waits for a date is a timer.
+        let is_timer = self.wait > 0 || is_set(&self.wait_until);
         let blocked = self.status == "blocked";
         if !blocked && (self.status != "pending" || is_timer) {
             return Ok((id, None));
@@ -74,6 +77,9 @@ impl From<WireScheduler> for Scheduler {
         Self {
             algorithm,
             system_jobs_preempt: config.preemption_config.system_scheduler_enabled,
+            sysbatch_jobs_preempt: config.preemption_config.sys_batch_scheduler_enabled,
+            service_jobs_preempt: config.preemption_config.service_scheduler_enabled,
+            batch_jobs_preempt: config.preemption_config.batch_scheduler_enabled,
             paused: config.pause_eval_broker,
         }
     }

@@ -1,0 +1,128 @@
+//! `plimsoll fit`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use itertools::Itertools;
+use plimsoll_shared::link::{Scope, Wish};
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::{Detail, Presenter};
+use plimsoll_shared::summary;
+use plimsoll_shared::view::{Alike, Answer, Candidate, FitReport, GroupFit, Order, Outlook};
+use plimsoll_shared::words;
+
+use super::source::Source;
+use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+
+const NAMED: usize = 12;
+
+const AFTER_HELP: &str = "\
+Exit code:
+  0  One more copy of each group fits somewhere
+  1  Some group fits nowhere
+  2  It cannot be told: Nomad is away, the token sees only part, or there is no such job
+
+Examples:
+  plimsoll fit shop/checkout
+  plimsoll fit --cpu 2000 --memory 4096 --pool gpu";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Fit {
+    /// A job of any type, as ID or NAMESPACE/ID [default: a group of the size below]
+    #[arg(conflicts_with = "Size")]
+    job: Option<String>,
+    /// Look for the job in this namespace only [default: all of them]
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+    /// Print JSON, with every reason of every node
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    size: Size,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A group that does not exist yet")]
+struct Size {
+    /// Its CPU [default: 100]
+    #[arg(long, value_name = "MHZ")]
+    cpu: Option<String>,
+    /// Its memory [default: 300]
+    #[arg(long, value_name = "MB")]
+    memory: Option<String>,
+    /// Its disk [default: 300]
+    #[arg(long, value_name = "MB")]
+    disk: Option<String>,
+    /// Its datacenters, with commas between [default: *]
+    #[arg(long, value_name = "NAMES")]
+    datacenter: Option<String>,
+    /// Its node pool [default: default]
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// The task driver that it needs [default: none]
+    #[arg(long, value_name = "NAME")]
+    driver: Option<String>,
+}
+
+impl Fit {
+    pub async fn run(self) -> Result<ExitCode> {
+        let situation = self.source.open()?.read().await?;
+        let (audience, options) = (self.source.audience(), Options::default());
+        let presenter =
+            Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
+        output::warn_of_gaps_in_the_picture(&situation);
+        let json = self.json;
+        let report = self.report(&presenter)?;
+        if json { output::json(&report) } else { output::lines(lines(&report)) }?;
+        let best = report.groups.iter().map(|group| group.nodes.first().map_or(Outlook::Excluded, |node| node.outlook));
+        Ok(ExitCode::from(match best.max() {
+            Some(Outlook::Fits) => 0,
+            Some(outlook) if outlook != Outlook::Unknown && report.complete => TROUBLE_FOUND,
+            _ => CANNOT_TELL,
+        }))
+    }
+
+    fn report(self, presenter: &Presenter) -> Result<FitReport> {
+        let detail = if self.json { Detail::Full } else { Detail::Decisive };
+        let refused = |Answer { headline, detail, .. }| anyhow!("{headline}. {detail}");
+        let Some(name) = self.job else {
+            let Size { cpu, memory, disk, datacenter, pool, driver } = self.size;
+            return presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail).map_err(refused);
+        };
+        let namespace = self.namespace.filter(|namespace| namespace != "*");
+        let scope = Scope { namespace, job: Some(name.clone()), node: None };
+        match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
+            [key] => presenter.job_fit(key, detail).map_err(refused),
+            [] => bail!("there is no job {name} in sight; `nomad job status -namespace='*'` lists them"),
+            ref keys => {
+                let namespaces = words::list(keys.iter().map(|key| &key.namespace), NAMED);
+                bail!("there is a job {name} in each of {namespaces}; choose one with --namespace")
+            }
+        }
+    }
+}
+
+fn lines(report: &FitReport) -> Vec<String> {
+    let groups = report.groups.iter().flat_map(|group| {
+        let title = report.key.as_ref().map(|_| format!("Group {}", group.group));
+        [String::new()].into_iter().chain(title).chain(group_lines(group).map(|line| format!("  {line}")))
+    });
+    [report.answer.headline.clone(), report.answer.detail.clone()].into_iter().chain(groups).collect()
+}
+
+fn group_lines(group: &GroupFit) -> impl Iterator<Item = String> {
+    let named = |node: &Candidate| node.copies.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
+    let fits = Some(words::list(group.with(Outlook::Fits).map(named), NAMED)).filter(|names| !names.is_empty());
+    let rest = Outlook::ALL.into_iter().filter(|outlook| *outlook != Outlook::Fits).flat_map(move |outlook| {
+        Alike::group_in(Order::AsRanked, group.with(outlook), |node| &node.reasons).into_iter().flat_map(move |alike| {
+            summary::tell(&alike, &format!("{}, ", words::capitalised(outlook.word())), |node| {
+                (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
+            })
+        })
+    });
+    fits.map(|names| format!("Fits on {names}.")).into_iter().chain(rest)
+}

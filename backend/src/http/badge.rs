@@ -1,0 +1,91 @@
+//! `/badge/{namespace}/{job}.svg`: one job's coverage, for a wiki or a runbook.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, Uri, header};
+use axum::response::IntoResponse;
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::present::{Listing, Presenter, Situation};
+use plimsoll_shared::view::{Feed, Tone};
+use plimsoll_shared::words::printable;
+
+use super::App;
+use super::error::{ApiError, ApiResult};
+use super::reads::{Viewer, link};
+
+/// In pixels, for a monospace font of 11.
+const LETTER: usize = 7;
+const PADDING: usize = 7;
+const LONGEST_NAME: usize = 48;
+
+pub async fn badge(
+    State(app): State<Arc<App>>,
+    Viewer(audience): Viewer,
+    uri: Uri,
+    path: Result<Path<(String, String)>, PathRejection>,
+) -> ApiResult<impl IntoResponse> {
+    let Path((namespace, file)) = path?;
+    let job = file.strip_suffix(".svg");
+    let job = job.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "a badge is at /badge/NAMESPACE/JOB.svg"))?;
+    let key = JobKey::new(&namespace, job);
+    let situation = app.regions.get(link(&uri).region.as_deref()).map(|served| served.region.situation());
+    let (status, svg) = app
+        .work(move |app| {
+            let situation = situation.unwrap_or_default();
+            let (status, tone, text) = verdict(&situation, Presenter::new(&situation, &audience, &app.planning), &key);
+            (status, draw(&key.to_string(), &text, tone))
+        })
+        .await?;
+    Ok((status, [(header::CONTENT_TYPE, "image/svg+xml")], svg))
+}
+
+/// An image has no banner, so whatever is wrong with the picture goes into its words.
+fn verdict(situation: &Situation, presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Tone, String) {
+    let unknown = |status| (status, Tone::Unknown, "unknown".to_owned());
+    let Some(presenter) = presenter else { return unknown(StatusCode::OK) };
+    let Ok(job) = presenter.job_coverage(key, Listing::None) else {
+        return unknown(if presenter.is_complete() { StatusCode::NOT_FOUND } else { StatusCode::OK });
+    };
+    let (tone, text) = match situation.feed {
+        Feed::Connecting | Feed::Away { .. } => (Tone::Unknown, format!("stale: {}", job.headline)),
+        Feed::Snapshot { .. } => (Tone::Unknown, format!("snapshot: {}", job.headline)),
+        _ if job.tone == Tone::Unknown => (job.tone, format!("unknown: {}", job.headline)),
+        _ => (job.tone, job.headline),
+    };
+    (StatusCode::OK, tone, text)
+}
+
+fn draw(name: &str, text: &str, tone: Tone) -> String {
+    let colour = match tone {
+        Tone::Bad => "#c62828",
+        Tone::Warning => "#946200",
+        Tone::Busy => "#1f62c4",
+        Tone::Good => "#1b7a3d",
+        Tone::Unknown | Tone::Neutral => "#6b7280",
+    };
+    let cut = name.char_indices().nth(LONGEST_NAME).map(|(end, _)| format!("{}…", &name[..end]));
+    let shown = cut.as_deref().unwrap_or(name);
+    let [left, right] = [shown, text].map(|part| part.chars().count() * LETTER + 2 * PADDING);
+    let label = |x: usize, width: usize, words: &str| {
+        let (x, length, words) = (x + PADDING, width - 2 * PADDING, escaped(words));
+        format!(r#"<text x="{x}" y="14" textLength="{length}" lengthAdjust="spacingAndGlyphs">{words}</text>"#)
+    };
+    let (width, title) = (left + right, escaped(&format!("{name}: {text}")));
+    format!(
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{title}">
+<title>{title}</title>
+<clipPath id="round"><rect width="{width}" height="20" rx="4"/></clipPath>
+<g clip-path="url(#round)"><rect width="{left}" height="20" fill="#30363d"/><rect x="{left}" width="{right}" height="20" fill="{colour}"/></g>
+<g fill="#fff" font-family="ui-monospace,Menlo,Consolas,monospace" font-size="11.5">{}{}</g>
+</svg>
+"##,
+        label(0, left, shown),
+        label(left, right, text)
+    )
+}
+
+fn escaped(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

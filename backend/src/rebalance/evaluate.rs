@@ -1,0 +1,83 @@
+//! Has Nomad evaluate system jobs again. That can stop things, so it is previewed and checked like a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_shared::analysis::Analysis;
+use plimsoll_shared::evaluation::{self, Objection};
+use plimsoll_shared::names::{JobKey, RunId};
+use plimsoll_shared::view::{Evaluation, Receipt};
+use tokio::time::{Instant, sleep};
+
+use super::{Journals, Lease, Rebalancer, StartError};
+use crate::nomad;
+
+const PENDING: &str = "pending";
+/// How long the lock is kept while Nomad has yet to get to an evaluation.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum EvaluateError {
+    #[error(transparent)]
+    Objection(#[from] Objection),
+    #[error("the run {0} is not over; wait for it to end, or if it has crashed, run `plimsoll recover`")]
+    Running(RunId),
+    #[error("{job} was not evaluated: {cause}{}", before(done))]
+    Nomad { job: JobKey, cause: nomad::Error, done: Vec<Receipt> },
+    #[error(transparent)]
+    Start(#[from] StartError),
+}
+
+fn before(done: &[Receipt]) -> String {
+    let jobs = done.iter().map(|receipt| &receipt.key).join(", ");
+    if done.is_empty() { jobs } else { format!(". Evaluated before that: {jobs}") }
+}
+
+impl Rebalancer {
+    /// It goes on, and gives the lock back, whatever becomes of the caller.
+    pub async fn evaluate(
+        self: &Arc<Self>,
+        approved: Evaluation,
+        owner: String,
+    ) -> Result<Vec<Receipt>, EvaluateError> {
+        let this = self.clone();
+        let task = self.tasks.spawn(async move {
+            let lease = Lease::take(this.control.clone(), &format!("an evaluation, asked for by {owner},")).await?;
+            let receipts = this.evaluate_locked(&approved, &owner).await;
+            lease.release().await;
+            receipts
+        });
+        task.await.unwrap_or(Err(StartError::Closing.into()))
+    }
+
+    async fn evaluate_locked(&self, approved: &Evaluation, owner: &str) -> Result<Vec<Receipt>, EvaluateError> {
+        let read = async { tokio::try_join!(Journals::read(&*self.control), self.control.picture()) };
+        let (journals, cluster) = read.await.map_err(StartError::from)?;
+        if let Some(run) = journals.runs().find(|run| !run.is_over()) {
+            return Err(EvaluateError::Running(run.id.clone()));
+        }
+        evaluation::check(approved, &Analysis::new(cluster))?;
+
+        let mut done = Vec::new();
+        for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {
+            let result = self.control.evaluate_job(&job).await;
+            tracing::info!(target: "audit", %job, by = owner, ?result, "evaluate");
+            match result {
+                Ok(id) => done.push(Receipt { key: job, id, status: PENDING.to_owned() }),
+                Err(cause) => return Err(EvaluateError::Nomad { job, cause, done }),
+            }
+        }
+        let until = Instant::now() + PATIENCE;
+        for Receipt { key, id, status } in &mut done {
+            while *status == PENDING && Instant::now() < until {
+                match self.control.evaluation_status(key, id).await {
+                    Ok(read) if read != PENDING => *status = read,
+                    _ => sleep(RETRY).await,
+                }
+            }
+        }
+        Ok(done)
+    }
+}

@@ -1,0 +1,128 @@
+//! `/coverage/{namespace}/{job}`
+
+use std::collections::BTreeMap;
+
+use leptos::prelude::*;
+use plimsoll_shared::view::{Answer, JobCoverage, NodeCoverage, Order, State};
+use plimsoll_shared::words::{self, number};
+
+use super::coverage::scope_switch;
+use super::part;
+use crate::parts::{
+    Card, Lead, advice, alike, chips, copy_markdown, coverage_bar, gap_in_full, listing, nomad_link, reasons,
+};
+use crate::router::Router;
+
+pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
+    let router = Router::current();
+    let answer = Signal::derive(move || {
+        let job = data.read();
+        let all = format!("{}/{} of all nodes", job.covered, job.listed().len());
+        Answer::new(
+            job.tone,
+            format!("{} {}", job.key, if router.link().all_nodes { &all } else { &job.headline }),
+            &job.summary,
+        )
+    });
+    let (key, ui) = (part(data, |job| job.key.clone()), part(data, |job| job.ui.clone()));
+    let tools = move || {
+        view! {
+            <div class="controls">
+                {move || nomad_link(ui.get(), "button small")} {copy_markdown(move || vec![data.get()])}
+                {scope_switch()}
+            </div>
+        }
+    };
+    let nodes = move |test: fn(&NodeCoverage) -> bool| {
+        Memo::new(move |_| data.read().listed().iter().filter(|node| test(node)).cloned().collect::<Vec<_>>())
+    };
+    let absent = move |test, title, meaning| {
+        let nodes = nodes(test);
+        let in_full = move |node| gap_in_full(&key.read(), node);
+        listing(nodes, title, meaning, move || {
+            alike(nodes, Order::LargestFirst, |node| (&node.name, &node.reasons), in_full)
+        })
+    };
+    let risk = move |NodeCoverage { name, risks, .. }| {
+        view! { <div class="gap">{reasons(risks.clone(), &name, &key.read().to_string())} {advice(&risks)}</div> }
+    };
+    let (at_risk, outdated) = (nodes(|node| !node.risks.is_empty()), nodes(|node| node.old_version.is_some()));
+    let covered = nodes(|node| node.state == State::Covered);
+    let (missing, present) = match data.read_untracked().sysbatch {
+        true => ("The job should have completed here, and has not.", "The job has completed here."),
+        false => ("The job should run here, and does not.", "The job runs here."),
+    };
+    view! {
+        <Lead answer=answer />
+        <Card title="Nodes" tools=tools>
+            {move || coverage_bar(&data.read(), router.link().all_nodes)}
+            <ul class="counts">{move || counts(&data.read())}</ul>
+        </Card>
+        {absent(|node| node.state == State::Missing, "Missing", missing)}
+        {listing(
+            at_risk,
+            "At risk",
+            "The job runs here, and would not be placed again if it stopped.",
+            move || alike(at_risk, Order::LargestFirst, |node| (&node.name, &node.risks), risk),
+        )}
+        {listing(
+            outdated,
+            "Outdated",
+            "These count as covered, by an older version of the job.",
+            move || move || by_version(outdated.get()),
+        )}
+        {absent(
+            |node| node.state == State::Unavailable,
+            "Unavailable",
+            "Nomad places nothing here now, so these are not counted.",
+        )}
+        {absent(
+            |node| node.state == State::Excluded,
+            "Excluded",
+            "The job's author ruled these out, so they are not counted.",
+        )}
+        {listing(
+            covered,
+            "Covered",
+            present,
+            move || move || chips(covered.get().into_iter().map(|node| node.name).collect()),
+        )}
+    }
+}
+
+fn counts(job: &JobCoverage) -> impl IntoView + use<> {
+    let counts = [
+        (State::Covered.word(), job.covered),
+        ("starting", job.starting),
+        (State::Missing.word(), job.missing() - job.starting),
+        (State::Unavailable.word(), job.unavailable),
+        (State::Excluded.word(), job.excluded),
+    ];
+    let shown = counts.into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
+        view! {
+            <li>
+                <i class=word />
+                <b>{number(count as i64)}</b>
+                " "
+                {word}
+            </li>
+        }
+    });
+    shown.collect_view()
+}
+
+fn by_version(nodes: Vec<NodeCoverage>) -> impl IntoView {
+    let mut versions = BTreeMap::<_, Vec<_>>::new();
+    for node in nodes {
+        versions.entry(node.old_version.unwrap_or_default()).or_default().push(node.name);
+    }
+    let row = |(version, names): (u64, Vec<String>)| {
+        view! {
+            <section class="alike">
+                <h3>{format!("{}: version {version}", words::count(names.len(), "node"))}</h3>
+                {chips(names)}
+            </section>
+        }
+    };
+    versions.into_iter().map(row).collect_view()
+}

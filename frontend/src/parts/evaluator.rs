@@ -1,0 +1,166 @@
+//! "Evaluate again": the preview, the confirmation and the result, in one dialog.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::{Link, Place, Scope};
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::view::{Evaluated, Evaluation, JobEvaluation, Receipt, Role, Tone};
+use plimsoll_shared::words;
+
+use super::{Dialog, complaint, mark};
+use crate::api;
+use crate::live::Live;
+use crate::router::Router;
+use crate::shell::SignIn;
+
+#[derive(Clone, Copy)]
+pub struct Evaluator {
+    open: RwSignal<bool>,
+    stage: RwSignal<Stage>,
+    error: RwSignal<Option<String>>,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Waiting(&'static str),
+    Previewed(Evaluation),
+    Done(Vec<Receipt>),
+    Refused,
+}
+
+impl Evaluator {
+    pub fn new() -> Self {
+        Self { open: RwSignal::new(false), stage: RwSignal::new(Stage::Refused), error: RwSignal::new(None) }
+    }
+
+    pub fn current() -> Self {
+        expect_context()
+    }
+
+    /// For one job, or for all whose gaps it could close. Anyone may see the preview.
+    pub fn button(self, job: Option<JobKey>, class: &'static str) -> impl IntoView {
+        let (router, label) =
+            (Router::current(), if job.is_some() { "Evaluate again…" } else { "Evaluate all again…" });
+        let scope = job.as_ref().map(Scope::job).unwrap_or_default();
+        let preview = move |_| {
+            // A preview takes the parameters of a rebalance.
+            let link = Link { place: Place::Rebalance(scope.clone()), ..router.link().subject() }.to_string();
+            let address = link.replacen("/rebalance", "/api/v1/evaluation", 1);
+            self.step("Working out what it would do…", async move { api::get(&address).await.map(Stage::Previewed) });
+        };
+        view! {
+            <button class=class on:click=preview>
+                {label}
+            </button>
+        }
+    }
+
+    fn step(self, meanwhile: &'static str, work: impl Future<Output = Result<Stage, String>> + 'static) {
+        self.stage.set(Stage::Waiting(meanwhile));
+        self.error.set(None);
+        self.open.set(true);
+        spawn_local(async move {
+            let result = work.await;
+            self.error.set(result.as_ref().err().cloned());
+            self.stage.set(result.unwrap_or(Stage::Refused));
+        });
+    }
+
+    pub fn dialog(self) -> impl IntoView {
+        let body = move || match self.stage.get() {
+            Stage::Waiting(text) => view! { <p class="caution">{mark(Tone::Busy)} {text}</p> }.into_any(),
+            Stage::Previewed(preview) => view! {
+                <p>"Nomad brings each job in line with its definition, on every node."</p>
+                <ul class="stops effects">{preview.jobs.into_iter().map(effects).collect_view()}</ul>
+            }
+            .into_any(),
+            Stage::Done(receipts) => {
+                view! { <ul class="effects">{receipts.into_iter().map(receipt).collect_view()}</ul> }.into_any()
+            }
+            Stage::Refused => ().into_any(),
+        };
+        let preview = move || match self.stage.get() {
+            Stage::Previewed(preview) => Some(preview),
+            _ => None,
+        };
+        let live = Live::current();
+        let hindrance = Signal::derive(move || preview().and(live.hindrance()).map(str::to_owned));
+        view! {
+            <Dialog open=self.open title="Evaluate again">
+                {body}
+                {complaint(hindrance)}
+                {complaint(self.error.into())}
+                <div class="actions">
+                    <button class="button" autofocus on:click=move |_| self.open.set(false)>
+                        {move || if preview().is_some() { "Cancel" } else { "Close" }}
+                    </button>
+                    {move || preview().map(|preview| self.confirmation(preview))}
+                </div>
+            </Dialog>
+        }
+    }
+
+    fn confirmation(self, preview: Evaluation) -> impl IntoView {
+        let (live, router, sign_in) = (Live::current(), Router::current(), SignIn::current());
+        let harms = preview.jobs.iter().flat_map(|job| &job.effects).any(|effect| effect.kind.harms());
+        let label = format!("Evaluate {}", words::count(preview.jobs.len(), "job"));
+        let send = move |_| {
+            let (address, preview) = (router.api("evaluation"), preview.clone());
+            self.step("Waiting for Nomad…", async move {
+                let Evaluated { evaluations } = api::read(api::post(&address, &preview).await?).await?;
+                Ok(Stage::Done(evaluations))
+            });
+        };
+        match live.role() {
+            Some(Role::Operator | Role::Guest) => view! {
+                <button
+                    class=if harms { "button danger" } else { "button primary" }
+                    disabled=move || live.hindrance().is_some()
+                    on:click=send
+                >
+                    {label}
+                </button>
+            }
+            .into_any(),
+            Some(Role::Viewer) => view! {
+                <button class="button primary" on:click=move |_| sign_in.ask()>
+                    "Sign in to evaluate"
+                </button>
+            }
+            .into_any(),
+            _ => view! { <p class="muted">"This server is read-only."</p> }.into_any(),
+        }
+    }
+}
+
+/// Every node on which something would be stopped is named.
+fn effects(JobEvaluation { key, mut effects, .. }: JobEvaluation) -> impl IntoView {
+    effects.sort_by_key(|effect| effect.kind);
+    let lines = effects.chunk_by(|a, b| a.kind == b.kind).map(|same| {
+        let kind = same[0].kind;
+        let (tone, most) = if kind.harms() { (Tone::Warning, usize::MAX) } else { (Tone::Good, 8) };
+        (tone, format!("It {} {}.", kind.phrase(), words::list(same.iter().map(|effect| &effect.node), most)))
+    });
+    let nothing = effects.is_empty().then(|| (Tone::Neutral, "It changes nothing.".to_owned()));
+    let lines = lines.chain(nothing).map(|(tone, text)| view! { <p class="caution">{mark(tone)} {text}</p> });
+    view! {
+        <li>
+            <b>{key.to_string()}</b>
+            {lines.collect_view()}
+        </li>
+    }
+}
+
+fn receipt(Receipt { key, id, status }: Receipt) -> impl IntoView {
+    let (tone, outcome) = match status.as_str() {
+        "complete" => (Tone::Good, "is complete".to_owned()),
+        "pending" => (Tone::Busy, "waits for its turn".to_owned()),
+        other => (Tone::Warning, format!("ended as “{other}”")),
+    };
+    view! {
+        <li class="caution">
+            {mark(tone)}
+            <p>"The evaluation " <code>{id.chars().take(8).collect::<String>()}</code> {format!(" of {key} {outcome}.")}</p>
+        </li>
+    }
+}
