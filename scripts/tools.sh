@@ -61,6 +61,21 @@ need_lab() {
   need_python
 }
 
+# For the differential benchmark, which finds each as $PLIMSOLL_TOOLS/nomad-RELEASE/bin/nomad.
+need_nomad_releases() {
+  local release
+  for release in 1.7.7 1.9.7 $nomad_version; do
+    [[ -x $tools/nomad-$release/bin/nomad ]] || (from_conda "nomad-$release" "nomad=$release") ||
+      fail "Nomad $release is needed; put it at $tools/nomad-$release/bin/nomad, or install micromamba"
+  done
+  export PLIMSOLL_TOOLS=$tools
+}
+
+need_promtool() {
+  have promtool || from_conda prometheus prometheus || from_apt prometheus ||
+    fail "promtool is needed; install Prometheus, or micromamba"
+}
+
 need_python() {
   local venv=$tools/python
   if ! cmp -s e2e/requirements.txt "$venv/requirements.txt"; then

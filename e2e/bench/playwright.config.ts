@@ -6,4 +6,5 @@ export default defineConfig(tests, {
   testMatch: "*.bench.ts",
   outputDir: "../test-results",
   timeout: 1_200_000,
+  globalTimeout: 3_600_000,
 });

@@ -4,7 +4,10 @@ export interface Reason {
   kind: string;
   group: string | null;
   short?: number;
+  label: string;
   message: string;
+  nomad_key?: string;
+  advice: { text: string; command: string; ui: string };
 }
 
 export interface JobCoverage {
@@ -14,13 +17,38 @@ export interface JobCoverage {
   expected: number;
   excluded: number;
   unavailable: number;
-  nodes: { name: string; id: string; state: string; reasons: Reason[]; fenced?: boolean }[];
+  starting: number;
+  outdated: number;
+  at_risk: number;
+  headline: string;
+  nodes: NodeCoverage[];
+}
+
+export interface NodeCoverage {
+  name: string;
+  id: string;
+  state: string;
+  reasons: Reason[];
+  fenced?: boolean;
+  since?: { at: number; exact: boolean };
+  preemption?: { outcome: string };
+}
+
+export interface Candidate extends Pick<NodeCoverage, "name" | "id" | "reasons" | "preemption"> {
+  outlook: string;
+  copies?: number;
+}
+
+export interface Fit {
+  blocked: boolean;
+  groups: { group: string; unplaced: number; copies?: number; nodes: Candidate[] }[];
 }
 
 export interface Coverage {
   region: string;
   complete: boolean;
   jobs: JobCoverage[];
+  sysbatch: JobCoverage[];
 }
 
 export interface Plan {

@@ -96,6 +96,12 @@ export class Nomad {
     await this.api(`node/${await this.nodeId(name)}/eligibility`, { Eligibility });
   }
 
+  /** Changes some of the scheduler's settings. */
+  async configure(settings: object): Promise<void> {
+    const path = "operator/scheduler/configuration";
+    await this.api(path, { ...(await this.api<{ SchedulerConfig: object }>(path)).SchedulerConfig, ...settings });
+  }
+
   async ineligible(): Promise<string[]> {
     return (await this.nodes())
       .filter((node) => node.SchedulingEligibility !== "eligible")

@@ -27,7 +27,8 @@ impl Ask<'_> {
     pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Offer) {
         let ports = &self.group.network.ports;
         let mut starved = HashSet::new();
-        for port in ports.iter().sorted_by_key(|port| port.number.is_none()) {
+        let is_named = |port: &Port| Target::parse(&port.host_network).on(node).is_some();
+        for port in ports.iter().sorted_by_key(|port| (is_named(port), port.number.is_none())) {
             let all = addresses(port, node).collect_vec();
             let tried = if self.release.tries_every_address() { &all[..] } else { &all[..all.len().min(1)] };
             let bound = match port.number {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Ask, Load, Reason};
 use crate::model::{Alloc, Cluster, Dimension, Job, Node};
+use crate::view::ReasonKind;
 
 /// How much lower than the job's a victim's priority must be.
 pub const PRIORITY_GAP: i64 = 10;
@@ -37,13 +38,8 @@ impl Ask<'_> {
         let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
         let others = || load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
 
-        // Nomad first evicts for a static port, and one holder only.
-        let holder = others().find(|alloc| {
-            reasons.iter().any(|reason| {
-                matches!(reason, Reason::StaticPort { number, holder: Some(job), .. }
-                    if *job == alloc.key && alloc.ports.iter().any(|port| port.fixed && port.number == *number))
-            })
-        });
+        let lacks_port = reasons.iter().any(|reason| reason.kind() == ReasonKind::Port);
+        let holder = self.port_holder(load).filter(|_| lacks_port);
         let rest = load.without(|alloc| holder.is_some_and(|holder| holder.id == alloc.id));
         if let Some(reason) = self.offer(node, &rest).reasons.into_iter().find(|reason| !yields_to_eviction(reason)) {
             return Some(Preemption::CannotFree(reason));
@@ -59,6 +55,21 @@ impl Ask<'_> {
         let cured = |reason: &Reason| matches!(reason, Reason::MaxAllocs(_) | Reason::CoreCollision { .. });
         let works = others().any(is_victim) && self.offer(node, &load.without(is_victim)).reasons.iter().all(cured);
         Some(if works { Preemption::WouldWork } else { Preemption::VictimsTooSmall })
+    }
+
+    /// The one allocation that Nomad would evict for want of a port, unless another that it may not
+    /// evict is in the way. It goes by the numbers of static ports, on whichever address.
+    fn port_holder<'l>(&self, load: &'l Load) -> Option<&'l Alloc> {
+        let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
+        let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
+        let is_victim = |alloc: &&Alloc| self.job.outranks(alloc, self.cluster);
+        let holders = asked.filter_map(|(port, of_task)| {
+            let holds = |alloc: &&Alloc| alloc.ports.iter().any(|held| held.fixed && Some(held.number) == port.number);
+            // For a task's port, only another task makes way.
+            let others = load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
+            others.filter(holds).filter(|alloc| !of_task || !alloc.bandwidth.is_empty()).max_by_key(is_victim)
+        });
+        holders.min_by_key(is_victim)
     }
 }
 

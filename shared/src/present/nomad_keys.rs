@@ -2,12 +2,13 @@
 //! The differential test holds these to what a real scheduler says.
 
 use super::Presenter;
+use crate::coverage::Cause;
 use crate::fit::{CsiFault, Reason, Target};
-use crate::model::{Dimension, Job, Node, Port};
+use crate::model::{Dimension, Group, Job, Node, Port};
 
 impl Presenter<'_> {
-    pub(super) fn nomad_key(&self, job: &Job, reason: &Reason, node: &Node) -> Option<String> {
-        let fixed = match reason {
+    pub(super) fn nomad_key(&self, job: &Job, cause: &Cause, node: &Node) -> Option<String> {
+        let fixed = match &cause.reason {
             Reason::Constraint(rule) | Reason::Implied(rule, _) => {
                 return Some(self.audience.redaction.constraint(rule).to_string());
             }
@@ -17,7 +18,7 @@ impl Presenter<'_> {
                     None => format!("missing property {:?}", rule.left),
                 });
             }
-            Reason::HostNetwork(port) => return Some(self.host_network_key(job, port, node)),
+            Reason::HostNetwork(port) => return self.host_network_key(job.group(cause.group.as_ref()?)?, port, node),
             Reason::Csi { source, fault } => return Some(csi_key(source, fault, node)),
             Reason::StaticPort { label, number, .. } => {
                 return Some(format!("network: reserved port collision {label}={number}"));
@@ -53,14 +54,14 @@ impl Presenter<'_> {
         Some(self.audience.redaction.value(target, target.on(node)?))
     }
 
-    fn host_network_key(&self, job: &Job, port: &Port, node: &Node) -> String {
-        let unchecked =
-            job.groups.iter().any(|group| group.network.mode == "none" && group.network.ports.contains(port));
-        match self.value(&port.host_network, node) {
-            Some(alias) if unchecked => format!("network: no addresses available for {alias} network"),
-            Some(alias) => format!("missing host network {alias:?} for port {:?}", port.label),
-            None => format!("invalid host network {:?} template for port {:?}", port.host_network, port.label),
-        }
+    fn host_network_key(&self, group: &Group, port: &Port, node: &Node) -> Option<String> {
+        Some(match (self.value(&port.host_network, node), group.network.mode == "none") {
+            (Some(alias), true) => format!("network: no addresses available for {alias} network"),
+            (Some(alias), false) => format!("missing host network {alias:?} for port {:?}", port.label),
+            // Nomad passes over the node, and says so only in its log.
+            (None, true) => return None,
+            (None, false) => format!("invalid host network {:?} template for port {:?}", port.host_network, port.label),
+        })
     }
 }
 

@@ -44,7 +44,7 @@ impl Presenter<'_> {
             short: cause.reason.short(),
             label,
             message,
-            nomad_key: self.nomad_key(job, &cause.reason, node),
+            nomad_key: self.nomad_key(job, cause, node),
             advice: self.advice(job, &cause.reason, node),
             room,
         }

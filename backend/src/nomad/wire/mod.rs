@@ -13,8 +13,11 @@ mod volume;
 
 use std::ops::Deref;
 
+use plimsoll_shared::time::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
@@ -84,6 +87,24 @@ type Map<T> = Nullable<std::collections::BTreeMap<String, T>>;
 /// A block of which only the presence is noted.
 type Present = Option<serde::de::IgnoredAny>;
 
+/// Go's zero time comes as null, or as a day in the year 1.
+#[derive(Default, Deserialize)]
+#[serde(from = "Option<String>")]
+struct Time(Option<Timestamp>);
+
+impl From<Option<String>> for Time {
+    fn from(text: Option<String>) -> Self {
+        let at = text.and_then(|text| OffsetDateTime::parse(&text, &Rfc3339).ok());
+        Self(at.and_then(|at| instant(at.unix_timestamp_nanos().try_into().ok()?)))
+    }
+}
+
+impl Time {
+    fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
 /// Declares structs whose fields have Nomad's spelling, and may all be absent.
 macro_rules! wire {
     ($($(#[$meta:meta])* $visibility:vis struct $name:ident { $($fields:tt)* })*) => {$(
@@ -125,13 +146,8 @@ fn required<'a>(value: &'a str, field: &str) -> Result<&'a str, String> {
     if value.is_empty() { Err(format!("it has no {field}")) } else { Ok(value) }
 }
 
-/// Go's zero time is in the year 1.
-fn is_set(time: &str) -> bool {
-    !time.is_empty() && !time.starts_with("0001-")
-}
-
-fn instant(nanos: i64) -> Option<plimsoll_shared::time::Timestamp> {
-    (nanos > 0).then(|| plimsoll_shared::time::Timestamp::from_nanos(nanos))
+fn instant(nanos: i64) -> Option<Timestamp> {
+    (nanos > 0).then(|| Timestamp::from_nanos(nanos))
 }
 
 /// Servers older than namespaces, pools and host networks leave those names empty.

@@ -5,13 +5,10 @@ use plimsoll_shared::model::{
     Address, Core, Driver, HostVolume, Interface, Node, NodeEvent, NodeEventKind, NodeStatus, Release, Resources,
 };
 use plimsoll_shared::names::NodeId;
-use plimsoll_shared::time::Timestamp;
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use super::device::WireDevices;
 use super::volume::WirePlugin;
-use super::{Cpu, List, Map, Memory, Nullable, Present, Wire, or_default, required, wire};
+use super::{Cpu, List, Map, Memory, Nullable, Present, Time, Wire, or_default, required, wire};
 use crate::secret::scrub;
 
 wire! {
@@ -109,7 +106,7 @@ wire! {
     struct WireEvent {
         message: String,
         subsystem: String,
-        timestamp: String,
+        timestamp: Time,
         create_index: u64,
     }
 }
@@ -233,9 +230,12 @@ impl WireEvent {
             (_, "Node marked as eligible for scheduling") => NodeEventKind::Eligible,
             _ => NodeEventKind::Other,
         };
-        let millis =
-            OffsetDateTime::parse(&self.timestamp, &Rfc3339).map_or(0, |at| at.unix_timestamp_nanos() / 1_000_000);
-        NodeEvent { index: self.create_index, at: Timestamp(millis as i64), kind, message: scrub(&self.message) }
+        NodeEvent {
+            index: self.create_index,
+            at: self.timestamp.0.unwrap_or_default(),
+            kind,
+            message: scrub(&self.message),
+        }
     }
 }
 

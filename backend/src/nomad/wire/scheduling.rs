@@ -1,6 +1,6 @@
 use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, Scheduler};
 
-use super::{Nullable, Wire, is_set, job_key, required, wire};
+use super::{Nullable, Time, Wire, job_key, required, wire};
 
 wire! {
     pub struct WireDeployment {
@@ -18,7 +18,7 @@ wire! {
         job_id: String,
         status: String,
         wait: i64,
-        wait_until: String,
+        wait_until: Time,
     }
     pub struct WireScheduler {
         scheduler_config: Nullable<SchedulerConfig>,
@@ -58,7 +58,7 @@ impl Wire for WireEvaluation {
     fn into_model(self) -> Result<Self::Model, String> {
         let id = required(&self.id, "ID")?.to_owned();
         // One that waits for a date is a timer.
-        let is_timer = self.wait > 0 || is_set(&self.wait_until);
+        let is_timer = self.wait > 0 || self.wait_until.is_set();
         let blocked = self.status == "blocked";
         if !blocked && (self.status != "pending" || is_timer) {
             return Ok((id, None));

@@ -3,7 +3,7 @@
 use plimsoll_shared::model::{TaskEvent, Trouble};
 use plimsoll_shared::time::Timestamp;
 
-use super::{List, Map, is_set, wire};
+use super::{List, Map, Time, wire};
 use crate::secret::scrub;
 
 const MESSAGE_LIMIT: usize = 300;
@@ -22,7 +22,7 @@ wire! {
     pub struct TaskState {
         state: String,
         failed: bool,
-        started_at: String,
+        started_at: Time,
         events: List<Event>,
     }
     struct Event {
@@ -42,7 +42,7 @@ pub(super) fn trouble(tasks: &Map<TaskState>) -> Option<Trouble> {
     })?;
     Some(Trouble {
         task: name.clone(),
-        has_run: is_set(&task.started_at),
+        has_run: task.started_at.is_set(),
         last: task.events.last()?.to_model(),
         fault: task.fault().map(Event::to_model),
     })

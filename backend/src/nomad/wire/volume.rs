@@ -1,6 +1,6 @@
 use plimsoll_shared::model::{CsiPlugin, CsiVolume, DynamicVolume, Modes, StickyClaim, Topology};
 
-use super::{List, Map, Nullable, Present, Wire, is_set, job_key, or_default, required, wire};
+use super::{List, Map, Nullable, Present, Time, Wire, job_key, or_default, required, wire};
 use crate::secret::scrub;
 
 wire! {
@@ -10,7 +10,7 @@ wire! {
         id: String,
         namespace: String,
         schedulable: bool,
-        resource_exhausted: String,
+        resource_exhausted: Time,
         modify_index: u64,
     }
     pub struct WireCsiVolume {
@@ -75,7 +75,7 @@ impl Wire for WireVolumeStub {
 
     fn into_model(self) -> Result<VolumeStub, String> {
         let (namespace, id) = (or_default(&self.namespace).to_owned(), required(&self.id, "ID")?.to_owned());
-        let schedulable = self.schedulable && !is_set(&self.resource_exhausted);
+        let schedulable = self.schedulable && !self.resource_exhausted.is_set();
         Ok(VolumeStub { key: VolumeKey { namespace, id }, index: self.modify_index, schedulable })
     }
 }

@@ -1,0 +1,62 @@
+// A random cluster on a real Nomad, brought to a standstill.
+
+import { type Lab, expect } from "../support/fixtures.ts";
+import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
+import type { Env } from "../support/process.ts";
+import { rule } from "./constraints.ts";
+import type { Dice } from "./dice.ts";
+import { CSI_VOLUMES, tenant } from "./jobs.ts";
+import { node, restarted } from "./nodes.ts";
+
+const ALL_PREEMPT = { SystemSchedulerEnabled: true, SysBatchSchedulerEnabled: true };
+
+/** The first five nodes are out of service, each in its own way. The scheduler is left paused. */
+export async function stage(lab: Lab, dice: Dice, count: number, settings: Env): Promise<Nomad> {
+  const nomad = await lab.nomad(0, settings);
+  lab.atEnd(() => nomad.cluster("stop-server"));
+  const nodes = Array.from({ length: count }, (_, index) => node(dice, `${dice.pick(["a", "n"])}-${index}`));
+  const [drained, ineligible] = nodes.slice(3);
+  const fleet = await lab.join(nomad, ...nodes);
+  for (const { ID, PluginID, Topologies, ...modes } of CSI_VOLUMES.slice(0, -1)) {
+    const volume = { ID, PluginID, Topologies, Name: ID, ExternalID: ID, RequestedCapabilities: [modes] };
+    await nomad.api(`volume/csi/${ID}`, { Volumes: [{ ...volume, RequestedTopologies: { Required: Topologies } }] });
+  }
+
+  // A drain lasts only while something is left on the node.
+  const anchor = { NodePool: "all", Constraints: [rule("${node.unique.name}", "=", drained.name)] };
+  await nomad.register(service("anchor", 1, 10, { job: anchor }));
+  await settled(nomad);
+  const tenants = nodes.flatMap((node) => dice.several(0, 5, (index) => tenant(dice, `${node.name}-${index}`, node)));
+  for (const job of tenants) await nomad.register(job);
+  await settled(nomad);
+  // Of these, some stop and free their room. Those that linger hold it.
+  for (const job of dice.some(0.25, tenants)) await nomad.api(`job/${job.ID}`, undefined, "DELETE");
+  await settled(nomad);
+
+  await nomad.configure({ PauseEvalBroker: true, PreemptionConfig: ALL_PREEMPT });
+  await fleet.stop();
+  const statuses = ["down", "disconnected", "initializing"];
+  await lab.join(
+    nomad,
+    ...nodes.map((node, index) => ({ ...restarted(dice, node), status: statuses[index] ?? "ready" })),
+  );
+  await nomad.setEligibility(ineligible.name, "ineligible");
+  await nomad.api(`node/${await nomad.nodeId(drained.name)}/drain`, { DrainSpec: { Deadline: 0 } });
+  return nomad;
+}
+
+/** No evaluation is in line, and each allocation has done all that it will do. */
+async function settled(nomad: Nomad): Promise<void> {
+  const unsettled = async () => {
+    const evaluations = await nomad.api<unknown[]>("evaluations?status=pending");
+    const jobs = await nomad.api<{ ID: string; Meta?: Record<string, string> }[]>("jobs?meta=true");
+    const isAtRest = ({ JobID, DesiredStatus, ClientStatus }: AllocStub) => {
+      const manner = jobs.find((job) => job.ID === JobID)?.Meta?.["lab.tasks"];
+      if (DesiredStatus === "run") return manner === "stall" || ClientStatus === "running";
+      return manner === "linger" || ClientStatus === "complete";
+    };
+    const allocs = await nomad.api<AllocStub[]>("allocations?task_states=false");
+    return evaluations.length + allocs.filter((alloc) => !isAtRest(alloc)).length;
+  };
+  await expect.poll(unsettled, { timeout: 90_000 }).toBe(0);
+}
