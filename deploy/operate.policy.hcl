@@ -1,5 +1,5 @@
 # All of view.policy.hcl, and what a run needs: fence nodes, stop allocations, keep a journal.
-# On Nomad 1.11.2, add "evaluate-job" to both lists of capabilities.
+# On Nomad 1.11.2, a run needs evaluate.policy.hcl too.
 
 namespace "*" {
   capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]

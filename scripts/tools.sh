@@ -71,9 +71,16 @@ need_nomad_releases() {
   export PLIMSOLL_TOOLS=$tools
 }
 
+# Debian's package is only unpacked, since installing it would start a server.
 need_promtool() {
-  have promtool || from_conda prometheus prometheus || from_apt prometheus ||
-    fail "promtool is needed; install Prometheus, or micromamba"
+  local prefix=$tools/prometheus
+  PATH=$PATH:$prefix/usr/bin
+  have promtool && return
+  echo "Unpacking Prometheus in $prefix" >&2
+  mkdir -p "$prefix"
+  [[ $EUID != 0 ]] || apt-get update -qq >&2 || true
+  (cd "$prefix" && apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb) >&2 ||
+    fail "promtool is needed; install Prometheus, and put its promtool on PATH"
 }
 
 need_python() {

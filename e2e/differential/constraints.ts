@@ -37,6 +37,7 @@ export function meta(dice: Dice): Record<string, string> {
     text: dice.pick(TEXTS),
     list: dice.pick(LISTS),
     empty: "",
+    ...dice.fields(0.7, { row: "1" }),
     rack: dice.pick(["r1", "r2"]),
     net: dice.pick(["default", "public", "none"]),
     ...Object.fromEntries(PATTERN_KEYS.map((key) => [key, pattern()])),

@@ -72,7 +72,7 @@ const constraints = (dice: Dice, share: number) =>
   dice.chance(share) ? dice.several(1, 2, () => constraint(dice)) : [];
 
 const distinct = (dice: Dice) =>
-  dice.some(0.2, [rule("${meta.rack}", "distinct_property", dice.pick(["", "2"])), rule("", "distinct_hosts", "true")]);
+  dice.some(0.2, [rule("${meta.row}", "distinct_property", dice.pick(["", "2"])), rule("", "distinct_hosts", "true")]);
 
 function group(dice: Dice, Name: string, size: number) {
   const [network, devices] = [dice.maybe(0.45, () => groupNetwork(dice)), dice.chance(0.25) ? requests(dice) : []];

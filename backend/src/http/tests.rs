@@ -6,11 +6,15 @@ use std::time::Duration;
 use axum::body::{Body, to_bytes};
 use axum::extract::connect_info::MockConnectInfo;
 use axum::http::{Request, Response};
-use plimsoll_shared::fixtures::eleven_of_twelve;
+use itertools::Itertools;
+use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, node, system};
 use plimsoll_shared::link::Link;
+use plimsoll_shared::model::{Cluster, Sight};
 use plimsoll_shared::plan::Limits;
 use plimsoll_shared::present::Audience;
-use plimsoll_shared::view::Role;
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Feed, Role};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
@@ -19,9 +23,13 @@ use crate::regions::Settings;
 
 const KEY: &str = "the-operator-key";
 const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
-const WRITES: [&str; 2] = ["POST /api/v1/runs", "POST /api/v1/runs/x/stop"];
+const WRITES: [&str; 3] = ["POST /api/v1/runs", "POST /api/v1/runs/x/stop", "POST /api/v1/evaluation"];
 
 fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
+    app_of(anyone, key, cookie_key, |settings| Regions::of_demo(eleven_of_twelve(), settings))
+}
+
+fn app_of(anyone: Role, key: &str, cookie_key: &str, regions: fn(&Settings) -> Regions) -> Arc<App> {
     let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
     let settings = Settings {
         clock,
@@ -33,14 +41,7 @@ fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
     };
     let access = Access::new(anyone, Some(key.into()), Some(cookie_key.into())).unwrap();
     let hosts = Hosts::Only(vec!["plimsoll.example".into()]);
-    App::new(
-        Regions::of_demo(eleven_of_twelve(), &settings),
-        access,
-        hosts,
-        Redaction::default(),
-        Options::default(),
-        clock,
-    )
+    App::new(regions(&settings), access, hosts, Redaction::default(), Options::default(), clock)
 }
 
 fn app(anyone: Role) -> Arc<App> {
@@ -56,7 +57,8 @@ async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value
     }
     let router = router(app.clone()).layer(MockConnectInfo(SocketAddr::from(([127, 0, 0, 1], 1))));
     let (parts, body) = router.oneshot(request.body(Body::from(body.to_string())).unwrap()).await.unwrap().into_parts();
-    Response::from_parts(parts, serde_json::from_slice(&to_bytes(body, usize::MAX).await.unwrap()).unwrap_or_default())
+    let body = to_bytes(body, usize::MAX).await.unwrap();
+    Response::from_parts(parts, serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into()))
 }
 
 async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
@@ -80,7 +82,7 @@ fn set_cookie(response: &Response<Value>) -> &str {
     response.headers()[header::SET_COOKIE].to_str().unwrap()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_json_contract() {
     let app = app(Role::Viewer);
     let mut job = get(&app, "/api/v1/coverage/default/autoscaler?region=global").await.into_body();
@@ -99,6 +101,10 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "coverage/%ff/x",
         "coverage?region=mars",
         "runs/x",
+        "jobs/default/none",
+        "fit?memory=lots",
+        "evaluation",
+        "evaluation?job=cache",
         "view",
         "x",
     ];
@@ -110,6 +116,66 @@ async fn a_bad_request_gets_its_cause_as_json() {
     assert_eq!([get(&app, "/nodes/a").await.status(), get(&app, "/a").await.status()], [200, 404]);
 }
 
+/// Serves a picture that nothing changes but the test.
+fn app_showing(cluster: Cluster) -> Arc<App> {
+    let app = app_of(Role::ReadOnly, KEY, "seal", |settings| {
+        Regions::of_snapshot(Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0)), settings)
+    });
+    app.regions.home().region.set_cluster(cluster, Feed::Streaming);
+    app.regions.home().region.confirm();
+    app
+}
+
+async fn text(app: &Arc<App>, path: &str) -> String {
+    get(app, path).await.body().as_str().unwrap().to_owned()
+}
+
+#[tokio::test(start_paused = true)]
+async fn metrics_tell_coverage_reasons_imbalance_and_age() {
+    let app = app_showing(eleven_of_twelve());
+    tokio::time::advance(Duration::from_secs(7)).await;
+    let series = text(&app, "/metrics").await.lines().filter(|line| !line.starts_with('#')).join("\n");
+    insta::assert_snapshot!(series);
+}
+
+#[tokio::test]
+async fn metrics_keep_the_worst_jobs_and_count_the_rest() {
+    let mut cluster = fixtures::cluster([node("n")]);
+    (0..600).for_each(|number| deploy(&mut cluster, system(&format!("job-{number}"), 1), &["n"]));
+    cluster.put_job(system("z\"\n", 9000));
+    let metrics = text(&app_showing(cluster), "/metrics").await;
+    assert_eq!(metrics.lines().filter(|line| line.starts_with("plimsoll_coverage_covered_nodes")).count(), 500);
+    assert!(metrics.contains("plimsoll_coverage_omitted_jobs{region=\"global\"} 101\n"));
+    assert!(metrics.contains(r#"nomad_job="z\"\n",reason="memory""#));
+}
+
+#[tokio::test]
+async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
+    const GREEN: &str = "#1b7a3d";
+    let mut whole = fixtures::cluster([node("n")]);
+    deploy(&mut whole, system("ops/a/b", 1), &["n"]);
+    let mut partial = whole.clone();
+    Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
+    let away = Feed::Away { since: None, cause: String::new() };
+    let cases = [
+        (&whole, Feed::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
+        (&whole, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
+        (&whole, away, "ops/a/b.svg", 200, "ops/a/b: stale: 1/1", false),
+        (&whole, Feed::Snapshot { taken_at: Timestamp(0) }, "ops/a/b.svg", 200, "ops/a/b: snapshot: 1/1", false),
+        (&partial, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),
+        (&whole, Feed::Streaming, "ops/a/b.svg?region=mars", 200, "ops/a/b: unknown", false),
+        (&whole, Feed::Streaming, "ops/%3Cb%3E%22%26%00.svg", 404, "ops/&lt;b&gt;&quot;&amp;\u{fffd}: unknown", false),
+    ];
+    for (cluster, feed, path, status, title, is_green) in cases {
+        let app = app_showing(cluster.clone());
+        app.regions.home().region.set_feed(feed);
+        let badge = get(&app, &format!("/badge/{path}")).await;
+        let svg = badge.body().as_str().unwrap();
+        let shown = svg.split("title>").nth(1).unwrap().trim_end_matches("</");
+        assert_eq!((badge.status().as_u16(), shown, svg.contains(GREEN)), (status, title, is_green));
+    }
+}
+
 #[tokio::test]
 async fn only_an_operator_writes() {
     let app = app(Role::Viewer);
@@ -118,15 +184,15 @@ async fn only_an_operator_writes() {
         &[("authorization", "Bearer guess")],
         &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
     ] {
-        assert_eq!(try_writes(&app, headers).await, (vec![401, 401], false));
+        assert_eq!(try_writes(&app, headers).await, (vec![401; 3], false));
     }
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![201, 409], true));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![201, 409, 422], true));
 }
 
 #[tokio::test]
 async fn read_only_has_no_write_routes_even_for_the_key() {
     let app = app(Role::ReadOnly);
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![405, 404], false));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![405, 404, 405], false));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 404);
 }
 
@@ -141,7 +207,7 @@ async fn other_sites_and_other_names_are_refused() {
         ("host", "rebound.example:4680"),
     ];
     for header in foreign {
-        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403, 403], false), "{header:?}");
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 3], false), "{header:?}");
         assert_eq!(
             send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
             403
@@ -150,7 +216,7 @@ async fn other_sites_and_other_names_are_refused() {
     assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
     assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
     let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
-    assert_eq!(try_writes(&app, &own).await, (vec![201, 409], true));
+    assert_eq!(try_writes(&app, &own).await, (vec![201, 409, 422], true));
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,9 +227,7 @@ async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
 
     let headers = [(header::COOKIE, cookie.parse().unwrap())].into_iter().collect();
     let role = |key, cookie_key, hours: i64| {
-        app_with(Role::Viewer, key, cookie_key)
-            .access
-            .role(&headers, plimsoll_shared::time::Timestamp(hours * 3_600_000))
+        app_with(Role::Viewer, key, cookie_key).access.role(&headers, Timestamp(hours * 3_600_000))
     };
     assert_eq!(role(KEY, "seal", 11), Role::Operator);
     assert_eq!([role(KEY, "seal", 13), role(KEY, "other", 0), role("rotated", "seal", 0)], [Role::Viewer; 3]);

@@ -24,7 +24,7 @@ pub enum EvaluateError {
     Objection(#[from] Objection),
     #[error("the run {0} is not over; wait for it to end, or if it has crashed, run `plimsoll recover`")]
     Running(RunId),
-    #[error("{job} was not evaluated: {cause}{}", before(done))]
+    #[error("{job} may not have been evaluated: {cause}{}", before(done))]
     Nomad { job: JobKey, cause: nomad::Error, done: Vec<Receipt> },
     #[error(transparent)]
     Start(#[from] StartError),

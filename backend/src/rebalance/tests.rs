@@ -4,13 +4,14 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use itertools::Itertools;
+use plimsoll_shared::evaluation::forecast;
 use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, service};
 use plimsoll_shared::model::{Cluster, Node, NodeEvent, NodeEventKind};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::run::{JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{LogLine, Outcome, State};
+use plimsoll_shared::view::{Evaluation, LogLine, Outcome, State};
 
 use tokio::time::{Instant, sleep};
 
@@ -33,7 +34,7 @@ impl Rig {
         let (clock, plan) =
             (Clock::Since(Instant::now()), fixtures::plan(&cluster, &Options { exact, ..Options::default() }).unwrap());
         let nomad = Simulated::new(cluster, 1, clock);
-        let rebalancer = Rebalancer::new(nomad.clone(), Arc::default(), clock, Limits::default());
+        let rebalancer = Rebalancer::new(nomad.clone(), Region::new(clock, None), clock, Limits::default());
         let rig = Self { nomad, clock, rebalancer, plan, calls: Arc::default() };
         rig.sabotage(|_, _, _| None);
         rig
@@ -75,7 +76,10 @@ impl Rig {
     async fn recover(&self) -> Vec<Run> {
         self.sabotage(|_, _, _| None);
         sleep(3 * LEASE).await;
-        Rebalancer::new(self.nomad.clone(), Arc::default(), self.clock, Limits::default()).recover().await.unwrap()
+        Rebalancer::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, Limits::default())
+            .recover()
+            .await
+            .unwrap()
     }
 
     fn calls(&self, among: &[&str]) -> Vec<&'static str> {
@@ -330,6 +334,43 @@ async fn old_journals_are_pruned_and_an_unfinished_one_that_cannot_be_read_stops
         assert!(refusal.to_string().contains("run 0 cannot be read: it is from a newer release"), "{refusal}");
     }
     assert_eq!(rig.calls(&WRITES), [""; 0]);
+}
+
+/// The story with a second system job, and the preview of evaluating both.
+fn evaluation() -> (Rig, Evaluation) {
+    let mut cluster = eleven_of_twelve();
+    let nodes = cluster.nodes.values().map(|node| node.name.clone()).collect_vec();
+    deploy(&mut cluster, fixtures::system("tiny", 1), &nodes);
+    let analysis = Analysis::new(cluster.clone());
+    (Rig::new(cluster, false), forecast(&analysis, &analysis.system_jobs().map(|(job, _)| job).collect_vec()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evaluation_is_refused_while_a_run_is_under_way_or_has_crashed() {
+    let (rig, preview) = evaluation();
+    let refusal = async || rig.rebalancer.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
+    let (id, run) = rig.rebalancer.start(rig.plan.clone(), "one".into()).await.unwrap();
+    assert!(refusal().await.contains("started by one, holds the lock"));
+    run.abort();
+    sleep(3 * LEASE).await;
+    assert!(refusal().await.starts_with(&format!("the run {id} is not over")));
+    assert_eq!(rig.calls(&["evaluate_job"]), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_evaluation_that_fails_halfway_says_how_far_it_came_and_frees_the_lock() {
+    let ((rig, preview), mut asked) = (evaluation(), 0);
+    rig.sabotage(move |name, _, _| {
+        asked += usize::from(name == "evaluate_job");
+        (name == "evaluate_job" && asked == 2).then_some(Fault { arrives: false, error: Error::NotFound })
+    });
+    let failure = rig.rebalancer.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
+    assert_eq!(
+        failure,
+        "tiny may not have been evaluated: Nomad has no such object. Evaluated before that: autoscaler"
+    );
+    let receipts = rig.rebalancer.evaluate(preview, "me".into()).await.unwrap();
+    assert_eq!(receipts.iter().map(|receipt| &receipt.status).collect_vec(), ["complete"; 2]);
 }
 
 #[test]

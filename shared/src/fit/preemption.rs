@@ -14,7 +14,7 @@ pub const PRIORITY_GAP: i64 = 10;
 pub enum Preemption {
     /// No eviction frees what this reason is about.
     CannotFree(Reason),
-    /// `lowest` is the least priority among what stands in the way.
+    /// `lowest` is the least priority that the job would have to outrank.
     PrioritiesTooClose {
         lowest: i64,
     },
@@ -39,16 +39,18 @@ impl Ask<'_> {
         let others = || load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
 
         let lacks_port = reasons.iter().any(|reason| reason.kind() == ReasonKind::Port);
-        let holder = self.port_holder(load).filter(|_| lacks_port);
-        let rest = load.without(|alloc| holder.is_some_and(|holder| holder.id == alloc.id));
+        let holders = if lacks_port { self.port_holders(load) } else { Vec::new() };
+        let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
         if let Some(reason) = self.offer(node, &rest).reasons.into_iter().find(|reason| !yields_to_eviction(reason)) {
             return Some(Preemption::CannotFree(reason));
         }
 
-        let in_the_way = holder.map_or_else(|| others().collect_vec(), |holder| vec![holder]);
-        let lowest =
-            in_the_way.iter().filter_map(|alloc| self.cluster.jobs.get(&alloc.key)).map(|job| job.priority).min();
-        if let Some(lowest) = lowest.filter(|_| !in_the_way.iter().any(|alloc| is_victim(alloc))) {
+        let priority = |alloc: &Alloc| self.cluster.jobs.get(&alloc.key).map(|job| job.priority);
+        let lowest = match holders.is_empty() {
+            true => others().filter_map(priority).min(),
+            false => holders.into_iter().filter_map(priority).max(),
+        };
+        if let Some(lowest) = lowest.filter(|lowest| lowest.saturating_add(PRIORITY_GAP) > self.job.priority) {
             return Some(Preemption::PrioritiesTooClose { lowest });
         }
         // Any one victim makes way for the count of allocations.
@@ -57,9 +59,8 @@ impl Ask<'_> {
         Some(if works { Preemption::WouldWork } else { Preemption::VictimsTooSmall })
     }
 
-    /// The one allocation that Nomad would evict for want of a port, unless another that it may not
-    /// evict is in the way. It goes by the numbers of static ports, on whichever address.
-    fn port_holder<'l>(&self, load: &'l Load) -> Option<&'l Alloc> {
+    /// What Nomad would evict for want of a port: a holder of each static number, on whichever address.
+    fn port_holders<'l>(&self, load: &'l Load) -> Vec<&'l Alloc> {
         let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
         let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
         let is_victim = |alloc: &&Alloc| self.job.outranks(alloc, self.cluster);
@@ -69,7 +70,7 @@ impl Ask<'_> {
             let others = load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
             others.filter(holds).filter(|alloc| !of_task || !alloc.bandwidth.is_empty()).max_by_key(is_victim)
         });
-        holders.min_by_key(is_victim)
+        holders.collect()
     }
 }
 

@@ -2,6 +2,7 @@ use itertools::Itertools;
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::fixtures::{eleven_of_twelve, node};
 use plimsoll_shared::model::{AllocStatus, Changes};
+use plimsoll_shared::names::JobKey;
 use proptest::prelude::*;
 
 use crate::random::{change, start};
@@ -33,5 +34,6 @@ fn a_revision_says_what_changed_and_nothing_more() {
     after.put_node(node("node-01"));
     assert_eq!(after.changes_since(&before), Changes::default());
     after.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete);
-    assert_eq!(after.changes_since(&before), Changes { nodes: ["node-12".into()].into(), ..Changes::default() });
+    let (nodes, copies) = (["node-12".into()].into(), [JobKey::new("shop", "cache")].into());
+    assert_eq!(after.changes_since(&before), Changes { nodes, copies, ..Changes::default() });
 }

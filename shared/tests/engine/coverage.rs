@@ -3,18 +3,16 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_shared::fit::Constraint;
 use plimsoll_shared::fixtures::{cluster, deploy, eleven_of_twelve, node, service, situation, system};
-use plimsoll_shared::link::{Place, Scope};
+use plimsoll_shared::link::{Place, Scope, Wish};
 use plimsoll_shared::model::{Cluster, Node, NodeStatus, Port, Resources, Sight};
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Audience, Listing, Presenter, Redaction, Situation, view};
+use plimsoll_shared::present::{Audience, Listing, Presenter, Situation, view};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Feed, Role};
+use plimsoll_shared::view::Feed;
 
-fn viewer() -> Audience {
-    Audience::everything(Role::Viewer, Redaction::new(Redaction::DEFAULT_PATTERN).unwrap())
-}
+use crate::viewer;
 
 fn told_to(audience: &Audience, cluster: Cluster) -> String {
     let (situation, options) = (situation(cluster), Options::default());
@@ -38,6 +36,8 @@ fn all_pages(situation: &Situation, audience: &Audience) -> String {
         Place::Placement,
         Place::Coverage,
         Place::JobCoverage(JobKey::new("default", "autoscaler")),
+        Place::Job(JobKey::new("default", "web")),
+        Place::WhatIf(Wish { memory: Some("4000".into()), ..Wish::default() }),
         Place::Node("node-01".into()),
         Place::Node("node-12".into()),
         Place::Rebalance(Scope::default()),
@@ -97,11 +97,11 @@ fn an_unavailable_node_is_never_hidden_and_a_lost_copy_covers_nothing() {
 fn a_rule_that_is_not_evaluated_is_unknown_and_never_fits() {
     let mut cluster = cluster([node("n")]);
     let mut agent = system("agent", 64);
-    agent.constraints.push(Constraint::new("${meta.rack}", "distinct_property", "1"));
+    agent.constraints.push(Constraint::new("${meta.rack}", "sounds_like", "1"));
     cluster.put_job(agent);
     insta::assert_snapshot!(told(cluster), @r"
     agent 0/1 (Unknown)
-    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.rack} distinct_property 1.
+    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.rack} sounds_like 1.
     ");
 }
 
@@ -129,6 +129,7 @@ fn work_in_a_hidden_namespace_shows_as_load_without_a_name() {
     let audience = Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() };
     let mut cluster = eleven_of_twelve();
     cluster.put_job(system("shop/till", 5000));
+    cluster.put_job(service("web", 1, 4000));
     let pages = all_pages(&situation(cluster.clone()), &audience);
     assert!(["shop", "cache", "till"].iter().all(|word| !pages.contains(word)), "{pages}");
     insta::assert_snapshot!(told_to(&audience, cluster), @r"

@@ -1,6 +1,6 @@
-use plimsoll_shared::fit::{Constraint, Load, Reason, fit, targeting};
+use plimsoll_shared::fit::{Ask, Constraint, Load, Reason, targeting};
 use plimsoll_shared::fixtures::{cluster, deploy, node, service, system};
-use plimsoll_shared::model::{Job, MASK, Node, Phase, Port, Resources, TaskSize, Trait};
+use plimsoll_shared::model::{Footprint, Job, MASK, Node, Phase, Port, Release, Resources, TaskSize, Trait};
 use plimsoll_shared::view::ReasonKind;
 
 /// Each row: what the node has, the operator, the right side, and whether it holds.
@@ -16,8 +16,12 @@ fn check(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
 const YES: Option<bool> = Some(true);
 const NO: Option<bool> = Some(false);
 
+fn fit(job: &Job, node: &Node, load: &Load) -> Vec<Reason> {
+    Ask::new(&cluster([]), job, &job.groups[0]).fit(node, load)
+}
+
 fn kinds(job: &Job, node: &Node, load: &Load) -> Vec<ReasonKind> {
-    fit(job, &job.groups[0], node, load).iter().map(Reason::kind).collect()
+    fit(job, node, load).iter().map(Reason::kind).collect()
 }
 
 #[test]
@@ -45,6 +49,7 @@ fn order_is_numeric_where_both_sides_are_numbers() {
         (Some("1e3"), ">=", "1000", YES),
         (Some("nan"), "<=", "1", NO),
         (Some("1e999"), "<", "2", YES),
+        (Some("0x1p4"), ">", "9", YES),
         (None, "<", "1", NO),
     ]);
 }
@@ -70,19 +75,22 @@ fn versions() {
 }
 
 #[test]
-fn what_go_might_read_otherwise_is_unknown() {
+fn regular_expressions_are_gos() {
     check(&[
         (Some("web-12"), "regexp", r"^web-\d+$", YES),
         (Some("x86"), "regexp", "[[:alpha:]]8", YES),
         (Some("db"), "regexp", "web", NO),
-        (Some("٣"), "regexp", r"\d", None),
-        (Some("a.b"), "regexp", r"\Qa.b\E", None),
-        (Some("&"), "regexp", "[a&&b]", None),
-        (Some("<a"), "regexp", r"\<a", None),
-        (Some("0x1p4"), ">", "9", None),
-        (Some("a"), "sounds_like", "a", None),
-        (Some(MASK), "=", "x", None),
+        (Some("٣"), "regexp", r"\d", NO),
+        (Some("a.b"), "regexp", r"\Qa.b\E", YES),
+        (Some("&"), "regexp", "[a&&b]", YES),
+        (Some("<a"), "regexp", r"\<a", YES),
+        (Some("a{b"), "regexp", "a{b", YES),
     ]);
+}
+
+#[test]
+fn what_cannot_be_judged_is_unknown() {
+    check(&[(Some("a"), "sounds_like", "a", None), (Some(MASK), "=", "x", None), (Some("a"), "regexp", "(?=a)", None)]);
 }
 
 #[test]
@@ -97,7 +105,8 @@ fn only_a_star_is_special_in_a_datacenter() {
 
 #[test]
 fn a_group_is_as_large_as_its_largest_phase() {
-    let task = |phase, cpu, memory, pinned| TaskSize { phase, cpu, memory, pinned };
+    let task =
+        |phase, cpu, memory, pinned: bool| TaskSize { phase, cpu, memory, cores: Vec::from_iter(pinned.then_some(0)) };
     let tasks = [
         task(Phase::Prestart, 100, 900, false),
         task(Phase::PrestartSidecar, 50, 100, false),
@@ -105,14 +114,16 @@ fn a_group_is_as_large_as_its_largest_phase() {
         task(Phase::Poststart, 30, 10, false),
         task(Phase::Poststop, 2000, 5, true),
     ];
-    assert_eq!(Resources::of_group(tasks, 7), Resources { cpu: 2280, memory: 1000, disk: 7 });
+    let size = |release| Footprint::of(&tasks, 7, Release::parse(release).unwrap()).size;
+    assert_eq!(size("1.9.4"), Resources { cpu: 2280, memory: 1000, disk: 7 });
+    assert_eq!(size("1.9.3+ent"), Resources { cpu: 2050, memory: 1000, disk: 7 });
 }
 
 #[test]
 fn an_exact_fit_fits_and_one_more_is_short_by_one() {
     let shorts = |memory| {
         let job = system("agent", memory);
-        fit(&job, &job.groups[0], &node("n"), Load::EMPTY).iter().map(Reason::short).collect::<Vec<_>>()
+        fit(&job, &node("n"), Load::EMPTY).iter().map(Reason::short).collect::<Vec<_>>()
     };
     assert_eq!((shorts(4096), shorts(4097)), (vec![], vec![Some(1)]));
 }

@@ -2,15 +2,31 @@
 #![cfg(test)]
 
 mod analysis;
+mod blocked;
 mod chart;
 mod coverage;
+mod evaluation;
 mod fit;
+mod gaps;
 mod live;
 mod plan;
 mod random;
+mod remedies;
+mod volumes;
 
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::{Audience, Presenter, Redaction, Situation};
+use plimsoll_shared::view::Role;
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn viewer() -> Audience {
+    Audience::everything(Role::Viewer, Redaction::new(Redaction::DEFAULT_PATTERN).unwrap())
+}
+
+fn present<T>(situation: &Situation, ask: impl FnOnce(&Presenter) -> T) -> T {
+    ask(&Presenter::new(situation, &viewer(), &Options::default()).unwrap())
 }

@@ -58,12 +58,7 @@ fn what_must_not_move_stays_with_its_reason() {
         |c| edit_cache(c, |group| group.traits = [Trait::CsiPlugin].into()),
         |c| {
             edit_cache(c, |g| {
-                g.volumes.push(Volume {
-                    kind: VolumeKind::Host,
-                    source: "a".into(),
-                    read_only: true,
-                    per_alloc: false,
-                });
+                g.volumes.push(VolumeRequest { source: "data".into(), ..VolumeRequest::default() });
             });
         },
         |c| {
@@ -76,7 +71,11 @@ fn what_must_not_move_stays_with_its_reason() {
                 });
             });
         },
-        |c| edit_cache(c, |group| group.tasks[0].devices.push("gpu".into())),
+        |c| {
+            edit_cache(c, |group| {
+                group.tasks[0].devices.push(DeviceRequest { name: "gpu".into(), ..DeviceRequest::default() })
+            })
+        },
         |c| edit_cache(c, |group| group.count = 1),
         |c| edit_cache(c, |group| group.count = 4),
         |c| edit_cache(c, |group| group.tasks[0].driver = "java".into()),

@@ -1,0 +1,88 @@
+# Prometheus rules for Plimsoll's /metrics. docs/runbooks.md says what to do about each.
+#
+# Links lead to the external label plimsoll_url, or without one, to the address that was scraped.
+
+groups:
+  - name: plimsoll
+    rules:
+      # Not counted: a fresh job or node in its two minutes of grace, and nodes that could not be judged.
+      - record: plimsoll:coverage_gap_nodes
+        expr: plimsoll_coverage_missing_nodes - plimsoll_coverage_starting_nodes - plimsoll_coverage_doubtful_nodes
+
+      - alert: SystemJobMissing
+        expr: plimsoll:coverage_gap_nodes{type="system"} > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} is missing from {{ $value }} node(s)"
+          # A job's ID has no spaces, so urlquery makes it a segment of a path.
+          dashboard: &job >-
+            {{ or $externalLabels.plimsoll_url (print "http://" $labels.instance) -}}
+            /coverage/{{ urlquery $labels.namespace }}/{{ urlquery $labels.nomad_job }}?region={{ urlquery $labels.region }}
+
+      # A task that keeps crashing runs too often for the rule above.
+      - alert: SystemJobFlapping
+        expr: changes(plimsoll:coverage_gap_nodes{type="system"}[15m]) >= 6
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} keeps coming and going"
+          dashboard: *job
+
+      - alert: SystemJobRunsNowhere
+        expr: plimsoll_coverage_expected_nodes{type="system"} == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has no node to run on"
+          dashboard: *job
+
+      - alert: SystemJobAtRisk
+        expr: plimsoll_coverage_at_risk_nodes{type="system"} > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} would not come back on {{ $value }} node(s)"
+          dashboard: *job
+
+      - alert: SystemJobOutdated
+        expr: plimsoll_coverage_outdated_nodes{type="system"} > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} runs an old version on {{ $value }} node(s)"
+          dashboard: *job
+
+      - alert: SystemJobUnjudged
+        expr: plimsoll_coverage_doubtful_nodes{type="system"} > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} may be missing from {{ $value }} node(s)"
+          dashboard: *job
+
+      - alert: SysbatchJobFailed
+        expr: plimsoll_coverage_missing_nodes_by_reason{type="sysbatch", reason="failed"} > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has failed on {{ $value }} node(s)"
+          dashboard: *job
+
+      # While this fires, silence from the others means nothing.
+      - alert: PlimsollBlind
+        expr: >-
+          plimsoll_mirror_current == 0 or plimsoll_mirror_complete == 0 or plimsoll_mirror_age_seconds > 120
+          or plimsoll_coverage_omitted_jobs > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Plimsoll's picture of the cluster is stale or incomplete
+          dashboard: >-
+            {{ or $externalLabels.plimsoll_url (print "http://" $labels.instance) -}}
+            /coverage?region={{ urlquery $labels.region }}
+
+      - alert: PlimsollAbsent
+        expr: absent(plimsoll_mirror_current)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No Plimsoll is being scraped
