@@ -5,6 +5,7 @@ rule_files: [alerts.yml]
 tests:
   - name: a gap pages once its grace is over, with a link to the job
     external_labels: { plimsoll_url: "https://plimsoll.example" }
+    interval: 1m
     input_series:
       - series: 'plimsoll_coverage_missing_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
         values: 1x10
@@ -27,6 +28,7 @@ tests:
               dashboard: https://plimsoll.example/coverage/ops/logs%2Fship?region=global
 
   - name: a crash loop is noticed, though no gap lasts
+    interval: 1m
     input_series:
       - series: 'plimsoll_coverage_missing_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
         values: 0 1 0 1 0 1 0 1
@@ -45,6 +47,7 @@ tests:
               dashboard: &page http://plimsoll:4680/coverage/ops/logs%2Fship?region=global
 
   - name: what is not known to be a gap only warns
+    interval: 1m
     input_series:
       - series: 'plimsoll_coverage_missing_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
         values: 2x60
@@ -90,6 +93,7 @@ tests:
             exp_annotations: { summary: ops/logs/ship has failed on 5 node(s), dashboard: *page }
 
   - name: a picture that is stale, partial or old pages, and so does none at all
+    interval: 1m
     input_series:
       - series: 'plimsoll_mirror_current{instance="plimsoll:4680", region="global"}'
         values: 1 0x2 1x11 stale

@@ -21,7 +21,7 @@ const STRICT_VERSIONS = VERSIONS.filter((version) => version !== "1.2rc1");
 const NOT_VERSIONS = words("5.14.0-1.el9.x86_64 latest 1..2 1.2- V1.2 99999999999999999999.1");
 const TEXTS = [...words(String.raw`web-12 db a.b a{b a{2} aa ٣ é É & - [ ] ^ < ~ _ x86_64 A \ K`), "a b", "a\nb"];
 const LISTS = ["a", "a,b", "b, a", " a ,c", "a,,b", "c", "A,b", "a,b,c", ","];
-const PATTERNS = words(String.raw`^web-\d+$ \d \w+$ \bb \Qa.b\E a{b a{2} a{,2} [a&&b] [a--b] [~~] [[:alpha:]]8 [[a]
+const PATTERNS = words(String.raw`^web-\d+$ \d \w+$ \bb \Qa.b\E a{b a{2} a{,2} [a&&b] [+--b] [~~] [[:alpha:]]8 [[a]
   []a] (?i)É (?i)k \pL \p{Greek} [^\W] ^.$ \< (?s)a.b (?m)^b a|db \x26 \046 (?P<n>a)\z [\d-z] \s`);
 const PIECES =
   words(String.raw`a b d é . * + ? ^ $ | ( ) (?: (?i) (?i: (?-i) (?U) (?=a) [ ] [^ - & && ~~ { } {2} {1,} {2,1} {1001}

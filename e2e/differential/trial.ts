@@ -213,7 +213,7 @@ function compare({ answer, preempts }: Pair, candidate: Candidate): string | und
       : `${isExhaustion(reason) ? "exhausted" : "filtered"}: ${reason.nomad_key}`;
   if (ours !== answer) return `Nomad says “${answer}”, and we “${ours}” (${reason?.message})`;
   const outcome = candidate.preemption?.outcome;
-  if (preempts !== undefined && preempts !== (outcome === "would_work"))
+  if (preempts !== undefined && outcome !== "may_work" && preempts !== (outcome === "would_work"))
     return `with preemption it ${preempts ? "fits" : "does not fit"}, and we say ${outcome} (${candidate.reasons.map(({ label }) => label).join()})`;
 }
 

@@ -125,13 +125,17 @@ export class Nomad {
       .sort();
   }
 
-  /** A token with one policy of these rules. */
-  async tokenWith(rules: string): Promise<string> {
-    const Name = `policy-${crypto.randomUUID()}`;
-    await this.api(`acl/policy/${Name}`, { Name, Rules: rules });
-    return (await this.api<{ SecretID: string }>("acl/token", { Type: "client", Policies: [Name] })).SecretID;
+  /** A token with a policy for each text of rules. */
+  async tokenWith(...texts: string[]): Promise<string> {
+    const policies = texts.map((Rules) => ({ Name: `policy-${crypto.randomUUID()}`, Rules }));
+    for (const policy of policies) await this.api(`acl/policy/${policy.Name}`, policy);
+    const token = { Type: "client", Policies: policies.map(({ Name }) => Name) };
+    return (await this.api<{ SecretID: string }>("acl/token", token)).SecretID;
   }
 }
+
+/** The rules of a file in `deploy`. */
+export const policy = (name: string): string => readFileSync(join(ROOT, "deploy", `${name}.policy.hcl`), "utf8");
 
 export interface Job {
   ID: string;

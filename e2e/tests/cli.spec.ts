@@ -11,8 +11,14 @@ test("check, plan and apply close a gap", async ({ lab }) => {
   const run = (...args: string[]) => lab.run(args, nomad.env);
   expect(await run("check")).toEqual({
     code: 1,
-    stdout: `autoscaler  3/4  Missing from full.
-  full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.\n`,
+    stdout: `JOB         COVERAGE  SUMMARY
+autoscaler  3/4       Missing from full.
+
+autoscaler
+  1 node: short of memory
+    full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
+    Preemption does not help: the priorities are too close. The job has 50, and needs 60 to evict anything in its way.
+    $ nomad node status -region=global ${await nomad.nodeId("full")}\n`,
     stderr: "",
   });
   const [job] = (JSON.parse((await run("check", "default/autoscaler", "--json")).stdout) as Coverage).jobs;

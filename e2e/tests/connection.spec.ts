@@ -1,12 +1,11 @@
 // A wrong address, token or certificate is named, and a token that sees only part is found out.
 
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Lab, expect, test } from "../support/fixtures.ts";
+import { policy } from "../support/nomad.ts";
 import { headline, notices, screenshots } from "../support/pages.ts";
-import { type Env, ROOT, freePorts } from "../support/process.ts";
+import { type Env, freePorts } from "../support/process.ts";
 
-const policy = (name: string) => readFileSync(join(ROOT, "deploy", `${name}.policy.hcl`), "utf8");
 const READ = 'capabilities = ["list-jobs", "read-job"]';
 const NODES = 'node { policy = "read" }\n';
 
@@ -85,6 +84,13 @@ test("on a partial picture every page says so, and no plan is offered", async ({
   await expect(page.getByText("full cannot be judged")).toBeVisible();
   await screenshots(page, "partial");
   expect(await lab.run(["plan", "--json"], env)).toMatchObject({ code: 2, stdout: "" });
+
+  // The token shows all of one namespace, so only a question that stays within it is answered.
+  const questions = [[], ["autoscaler"], ["--namespace", "shop"], ["default/autoscaler"], ["--namespace", "default"]];
+  const codes = (...more: string[]) =>
+    Promise.all(questions.map(async (args) => (await lab.run(["check", ...args, ...more], env)).code));
+  expect(await codes()).toEqual([2, 2, 2, 1, 1]);
+  expect(await codes("--node", "spare-1")).toEqual([2, 2, 2, 0, 0]);
 });
 
 test("the viewing policy can plan and change nothing, and the operating policy can apply", async ({ lab }) => {

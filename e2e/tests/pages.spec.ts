@@ -19,6 +19,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
     job: "coverage/platform/ingress",
     node: "nodes/shop-12",
     rebalance: "rebalance",
+    "what-if": "what-if?memory=6000&driver=docker",
   };
   for (const [name, path] of Object.entries(pages)) {
     await page.goto(`${url}/${path}`);
@@ -89,14 +90,23 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await expect(headline(page)).toHaveText(`Done: ${job} now runs on ${node}`);
   await expect(page.locator("main img")).toHaveCount(0);
 
-  const svg = await (await fetch(`${url}/heatmap.svg?group=datacenter`)).text();
-  const elements = await page.evaluate(
-    (text) =>
-      [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => each.tagName),
-    svg,
-  );
-  expect([...new Set(elements)].sort()).toEqual(["rect", "svg", "text"]);
-  expect(svg).toContain("&lt;script&gt;");
+  const elements = async (path: string) => {
+    const parse = (text: string) =>
+      [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => [
+        each.tagName,
+        each.textContent,
+      ]);
+    return Object.fromEntries(await page.evaluate(parse, await (await fetch(url + path)).text())) as Record<
+      string,
+      string
+    >;
+  };
+  const heatmap = await elements("/heatmap.svg?group=datacenter");
+  expect([Object.keys(heatmap).sort(), heatmap.svg]).toEqual([
+    ["rect", "svg", "text"],
+    expect.stringContaining("<script>"),
+  ]);
+  expect((await elements(`/badge/default/${encodeURIComponent(job)}.svg`)).title).toBe(`${job}: 2/2`);
 });
 
 test("an open confirmation says when the cluster has overtaken its plan, and a run can be stopped", async ({

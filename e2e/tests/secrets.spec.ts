@@ -99,7 +99,14 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   await page.goto(url);
   await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
   const plan = await getJson<Plan>(`${url}/api/v1/plan`);
-  for (const args of [["snapshot"], ["check", "--json"], ["check"], ["plan", "--json"]])
+  for (const args of [
+    ["snapshot"],
+    ["check", "--json"],
+    ["check"],
+    ["check", "--markdown"],
+    ["fit", "agent", "--json"],
+    ["plan", "--json"],
+  ])
     seen += JSON.stringify(await lab.run(args, env));
   const started = await page.request.post(`${url}/api/v1/runs`, {
     data: plan,
@@ -120,7 +127,14 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     await page.goto(`${url}/${path}`);
     await expect(headline(page)).toBeVisible();
   }
-  for (const path of ["api/v1/coverage", "api/v1/coverage/default/agent", `api/v1/runs/${id}`, "heatmap.svg"]) {
+  for (const path of [
+    "api/v1/coverage",
+    "api/v1/coverage/default/agent",
+    `api/v1/runs/${id}`,
+    "api/v1/jobs/default/agent",
+    "heatmap.svg",
+    "metrics",
+  ]) {
     seen += await (await fetch(`${url}/${path}`)).text();
   }
   seen += JSON.stringify([plan, await nomad.api(`var/plimsoll/runs/${id}`), child.stdout, child.stderr]);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::coverage::Verdict;
-use crate::fit::{Ask, Load, Preemption, Reason, targeting};
+use crate::fit::{Ask, Load, Reason, targeting};
 use crate::model::{Alloc, Job, Node};
 use crate::names::JobKey;
 use crate::plan::{Unsound, soundness};
@@ -109,7 +109,7 @@ fn may_fit(ask: &Ask, node: &Node, load: &Load) -> bool {
 /// Where the scheduler's settings cannot be read, preemption is taken to be on.
 fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
     analysis.cluster().facts.scheduler.is_none_or(|scheduler| scheduler.lets_preempt(ask.job.kind))
-        && ask.preemption(node, &without_own(ask, load)) == Some(Preemption::WouldWork)
+        && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
 }
 
 /// What an evaluation stops is free to it at once.

@@ -29,8 +29,8 @@ pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
 }
 
 fn since(since: Since) -> impl IntoView {
-    let (now, known) = (Live::current().now, if since.exact { "" } else { " or before" });
-    let text = move || format!("Missing since {}{known}, {}.", clock_time(since.at), since.span(now.get()));
+    let now = Live::current().now;
+    let text = move || format!("Missing {}, since {}.", since.span(now.get()), clock_time(since.at));
     view! { <p class="muted">{text}</p> }
 }
 
@@ -53,7 +53,7 @@ fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
     });
     let evaluation = (node.evaluable && !node.starting).then(|| {
         let (class, text) = match node.preemption {
-            Some(_) => ("button", "An evaluation would place it here, and evict other work."),
+            Some(_) => ("button", "An evaluation could place it here, by evicting other work."),
             None => ("button primary", "An evaluation would place it here."),
         };
         view! {

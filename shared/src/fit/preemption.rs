@@ -19,7 +19,15 @@ pub enum Preemption {
         lowest: i64,
     },
     VictimsTooSmall,
+    /// There are victims enough, but Nomad evicts for ports, each device and totals in turn, and may lose count.
+    MayWork,
     WouldWork,
+}
+
+impl Preemption {
+    pub fn may_evict(&self) -> bool {
+        matches!(self, Self::MayWork | Self::WouldWork)
+    }
 }
 
 impl Job {
@@ -38,10 +46,15 @@ impl Ask<'_> {
         let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
         let others = || load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
 
-        let lacks_port = reasons.iter().any(|reason| reason.kind() == ReasonKind::Port);
-        let holders = if lacks_port { self.port_holders(load) } else { Vec::new() };
+        let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
+        let (ports, devices) = (count(ReasonKind::Port), count(ReasonKind::DeviceCount));
+        let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
         let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
-        if let Some(reason) = self.offer(node, &rest).reasons.into_iter().find(|reason| !yields_to_eviction(reason)) {
+        let offer = self.offer(node, &rest);
+        // Cores are picked after devices are freed, and before anything else is.
+        let yields =
+            |reason: &Reason| yields_to_eviction(reason) || (devices > 0 && reason.kind() == ReasonKind::Cores);
+        if let Some(reason) = offer.reasons.into_iter().find(|reason| !yields(reason)) {
             return Some(Preemption::CannotFree(reason));
         }
 
@@ -53,10 +66,24 @@ impl Ask<'_> {
         if let Some(lowest) = lowest.filter(|lowest| lowest.saturating_add(PRIORITY_GAP) > self.job.priority) {
             return Some(Preemption::PrioritiesTooClose { lowest });
         }
-        // Any one victim makes way for the count of allocations.
-        let cured = |reason: &Reason| matches!(reason, Reason::MaxAllocs(_) | Reason::CoreCollision { .. });
-        let works = others().any(is_victim) && self.offer(node, &load.without(is_victim)).reasons.iter().all(cured);
-        Some(if works { Preemption::WouldWork } else { Preemption::VictimsTooSmall })
+        let emptied = load.without(is_victim);
+        let is_cured = |reason: &Reason| match reason {
+            // Any one victim makes way for the count of allocations.
+            Reason::MaxAllocs(_) | Reason::CoreCollision { .. } => true,
+            other => other.kind() == ReasonKind::Cpu,
+        };
+        let last = self.offer(node, &emptied);
+        let cpu =
+            if devices > 0 { last.footprint.size.cpu.min(offer.footprint.size.cpu) } else { offer.footprint.size.cpu };
+        let works = others().any(is_victim)
+            && cpu <= (node.allocatable() - emptied.used()).cpu
+            && last.reasons.iter().all(is_cured);
+        let turns = ports.min(1) + devices + (reasons.len() - ports - devices).min(1);
+        Some(match (works, turns) {
+            (false, _) => Preemption::VictimsTooSmall,
+            (true, 1) => Preemption::WouldWork,
+            (true, _) => Preemption::MayWork,
+        })
     }
 
     /// What Nomad would evict for want of a port: a holder of each static number, on whichever address.

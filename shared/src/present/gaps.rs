@@ -47,34 +47,34 @@ impl Presenter<'_> {
     pub(super) fn preemption(&self, ask: &Ask, node: &Node) -> Option<PreemptionNote> {
         let (kind, priority) = (ask.job.kind, ask.job.priority);
         let is_on = self.cluster().facts.scheduler.map(|scheduler| scheduler.lets_preempt(kind));
-        let (outcome, why) = match ask.preemption(node, self.analysis.load(&node.id))? {
-            Preemption::WouldWork => (PreemptionOutcome::WouldWork, String::new()),
+        let (outcome, prospect) = match ask.preemption(node, self.analysis.load(&node.id))? {
+            Preemption::WouldWork => (PreemptionOutcome::WouldWork, Ok("would")),
+            Preemption::MayWork => (PreemptionOutcome::MayWork, Ok("may")),
             Preemption::CannotFree(reason) => {
-                (PreemptionOutcome::CannotFree, format!("it cannot free {}", unfreeable(&reason)))
+                (PreemptionOutcome::CannotFree, Err(format!("it cannot free {}", unfreeable(&reason))))
             }
             Preemption::PrioritiesTooClose { lowest } => {
                 let needed = lowest.saturating_add(PRIORITY_GAP);
                 let why = format!(
                     "the priorities are too close. The job has {priority}, and needs {needed} to evict anything in its way"
                 );
-                (PreemptionOutcome::PrioritiesTooClose, why)
+                (PreemptionOutcome::PrioritiesTooClose, Err(why))
             }
             Preemption::VictimsTooSmall => {
-                (PreemptionOutcome::VictimsTooSmall, "what it may evict is too small".to_owned())
+                (PreemptionOutcome::VictimsTooSmall, Err("what it may evict is too small".to_owned()))
             }
         };
-        let message = match (is_on, outcome == PreemptionOutcome::WouldWork) {
-            (Some(true), true) => {
-                "Preemption would make room at the job's next evaluation, by evicting other work.".to_owned()
+        let off = format!("Preemption is off for {} jobs", kind.word());
+        let message = match (is_on, prospect) {
+            (Some(true), Ok(would)) => {
+                format!("Preemption {would} make room at the job's next evaluation, by evicting other work.")
             }
-            (None, true) => {
-                "Preemption would make room if it is on. NOMAD_TOKEN may not read whether it is.".to_owned()
+            (None, Ok(would)) => {
+                format!("Preemption {would} make room if it is on. NOMAD_TOKEN may not read whether it is.")
             }
-            (Some(false), true) => {
-                format!("Preemption is off for {} jobs. Switched on, it would make room.", kind.word())
-            }
-            (Some(false), false) => format!("Preemption is off for {} jobs, and would not help: {why}.", kind.word()),
-            (_, false) => format!("Preemption does not help: {why}."),
+            (Some(false), Ok(would)) => format!("{off}. Switched on, it {would} make room."),
+            (Some(false), Err(why)) => format!("{off}, and would not help: {why}."),
+            (_, Err(why)) => format!("Preemption does not help: {why}."),
         };
         Some(PreemptionNote { outcome: if is_on == Some(false) { PreemptionOutcome::Off } else { outcome }, message })
     }

@@ -98,6 +98,7 @@ pub enum PreemptionOutcome {
     PrioritiesTooClose,
     VictimsTooSmall,
     CannotFree,
+    MayWork,
     WouldWork,
 }
 
