@@ -136,7 +136,7 @@ test("like reasons are grouped, a sick node is a column, and what is copied work
   await expect(panel(page, "Unavailable")).toContainText("closed is marked ineligible.");
   await expect(panel(page, "Excluded")).toContainText("apart is in the pool gpu, and the job runs in default.");
   await screenshots(page, "job-sick");
-  await missing.getByRole("button", { name: "Show each" }).click();
+  await missing.getByRole("button", { name: "Explain each" }).click();
   await expect(missing).toContainText("sick-5 has an unhealthy docker driver, which says “Unhealthy”.");
   const ui = `${nomad.address}/ui/clients/${await nomad.nodeId("sick-1")}?region=global`;
   await expect(missing.getByRole("link", { name: "Open in Nomad" }).first()).toHaveAttribute("href", ui);

@@ -76,8 +76,8 @@ fn draw(name: &str, text: &str, tone: Tone) -> String {
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{title}">
 <title>{title}</title>
-<clipPath id="round"><rect width="{width}" height="20" rx="4"/></clipPath>
-<g clip-path="url(#round)"><rect width="{left}" height="20" fill="#30363d"/><rect x="{left}" width="{right}" height="20" fill="{colour}"/></g>
+<clipPath id="round-{width}"><rect width="{width}" height="20" rx="4"/></clipPath>
+<g clip-path="url(#round-{width})"><rect width="{left}" height="20" fill="#30363d"/><rect x="{left}" width="{right}" height="20" fill="{colour}"/></g>
 <g fill="#fff" font-family="ui-monospace,Menlo,Consolas,monospace" font-size="11.5">{}{}</g>
 </svg>
 "##,

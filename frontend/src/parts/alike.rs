@@ -38,7 +38,7 @@ where
                     <span class="muted">"Likewise"</span>
                     {chips(rest.iter().map(|node| parts(node).0.to_owned()).collect())}
                     <button class="button small" on:click=open>
-                        {if rest.len() <= STEP { "Show each".to_owned() } else { format!("Show {STEP} more") }}
+                        {if rest.len() <= STEP { "Explain each".to_owned() } else { format!("Explain {STEP} more") }}
                     </button>
                 </div>
             }

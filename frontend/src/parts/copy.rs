@@ -32,9 +32,11 @@ pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> 
 }
 
 pub fn command(line: String) -> impl IntoView {
+    // A line would otherwise break after the dash of a flag.
+    let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();
     view! {
         <div class="command">
-            <code>{line.clone()}</code>
+            <code>{words}</code>
             {copy_button("Copy", move || line.clone())}
         </div>
     }

@@ -38,7 +38,8 @@ impl Presenter<'_> {
             (false, 0) => (Tone::Neutral, format!("{key} is not waiting for room")),
             (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
         };
-        let answer = Answer::new(self.temper(tone), headline, prospect(worst, &format!("one more {}", worst.group)));
+        let answer =
+            Answer::new(self.temper(tone), headline, prospect(worst, &format!("one more copy of {}", worst.group)));
         Ok(FitReport {
             key: Some(key.clone()),
             blocked,
@@ -80,7 +81,7 @@ impl Presenter<'_> {
             reasons.extend(ask.caveat().map(Reason::Unknown));
         }
         let outlook = reasons.iter().map(outlook).max().unwrap_or(Outlook::Fits);
-        let distance = reasons.iter().map(distance).sum();
+        let distance = reasons.iter().filter(|_| outlook == Outlook::Exhausted).map(distance).sum();
         if detail == Detail::Decisive && outlook >= Outlook::Unavailable {
             reasons.retain(|reason| self::outlook(reason) == outlook);
         }

@@ -61,7 +61,7 @@ impl Presenter<'_> {
                 (PreemptionOutcome::PrioritiesTooClose, Err(why))
             }
             Preemption::VictimsTooSmall => {
-                (PreemptionOutcome::VictimsTooSmall, Err("what it may evict is too small".to_owned()))
+                (PreemptionOutcome::VictimsTooSmall, Err("there is too little that it may evict".to_owned()))
             }
         };
         let off = format!("Preemption is off for {} jobs", kind.word());

@@ -36,7 +36,7 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
         present(&situation(cluster), |it| (it.job_fit(&key, Detail::Decisive).unwrap(), it.blocked_jobs()));
     assert_eq!(blocked.iter().map(|job| (&job.key, job.unplaced)).collect_vec(), [(&key, 2)]);
     assert_eq!(report.answer.headline, "web is blocked: 2 copies are not placed");
-    assert!(report.answer.detail.starts_with("No node can take one more web. Closest: near is 4 MB short"));
+    assert!(report.answer.detail.starts_with("No node can take one more copy of web. Closest: near is 4 MB short"));
     let outlooks = [Outlook::Exhausted, Outlook::Exhausted, Outlook::Filtered, Outlook::Unavailable, Outlook::Excluded];
     let ranked = report.groups[0].nodes.iter().map(|node| (&*node.name, node.outlook));
     itertools::assert_equal(ranked, ["near", "far", "bare", "closed", "apart"].into_iter().zip(outlooks));

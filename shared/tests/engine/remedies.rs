@@ -78,7 +78,7 @@ fn an_exhausted_node_says_what_preemption_does() {
     Preemption would make room if it is on. NOMAD_TOKEN may not read whether it is.
     Preemption would make room at the job's next evaluation, by evicting other work.
     Preemption does not help: the priorities are too close. The job has 50, and needs 51 to evict anything in its way.
-    Preemption does not help: what it may evict is too small.
+    Preemption does not help: there is too little that it may evict.
     Preemption does not help: it cannot free cores.
     ");
 }
