@@ -1,4 +1,4 @@
-//! Carries out plans. Every write to a cluster goes through here: journalled first, read back after.
+//! Carries out plans. Every write to a cluster goes through here, under one lock.
 
 mod control;
 mod driver;

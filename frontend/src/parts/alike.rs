@@ -31,7 +31,7 @@ where
         let usual = if set.nodes.len() <= FEW { FEW } else { 1 };
         let shown = opened.read().get(&set.labels).copied().unwrap_or(usual);
         let rest = set.nodes.split_off(shown.min(set.nodes.len()));
-        let open = move |_| drop(opened.write().insert(set.labels.clone(), shown + STEP));
+        let open = move |_| opened.write().extend([(set.labels.clone(), shown + STEP)]);
         let likewise = (!rest.is_empty()).then(|| {
             view! {
                 <div class="likewise">
