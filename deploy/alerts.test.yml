@@ -62,7 +62,7 @@ tests:
       - series: 'plimsoll_coverage_outdated_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
         values: 4x60
       - series: 'plimsoll_coverage_missing_nodes_by_reason{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="sysbatch", reason="failed"}'
-        values: 5x60
+        values: 5x10 stale
     alert_rule_test:
       - { eval_time: 1h, alertname: SystemJobMissing }
       - { eval_time: 59m, alertname: SystemJobOutdated }
@@ -91,6 +91,22 @@ tests:
         exp_alerts:
           - exp_labels: { <<: *job, type: sysbatch, reason: failed, severity: warning }
             exp_annotations: { summary: ops/logs/ship has failed on 5 node(s), dashboard: *page }
+
+  - name: a job that is stopped does not vanish in silence
+    interval: 1m
+    input_series:
+      - series: 'plimsoll_coverage_expected_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
+        values: 3x39 stale
+      - series: 'plimsoll_mirror_complete{instance="plimsoll:4680", region="global"}'
+        values: 1x80
+    alert_rule_test:
+      - { eval_time: 39m, alertname: SystemJobGone }
+      - { eval_time: 71m, alertname: SystemJobGone }
+      - eval_time: 42m
+        alertname: SystemJobGone
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations: { summary: ops/logs/ship has been stopped or purged, dashboard: *page }
 
   - name: a picture that is stale, partial or old pages, and so does none at all
     interval: 1m

@@ -36,6 +36,17 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has no node to run on"
           dashboard: *job
 
+      # A job that is stopped has no series, and so would end the alerts above in silence.
+      - alert: SystemJobGone
+        expr: >-
+          (plimsoll_coverage_expected_nodes{type="system"} offset 30m unless plimsoll_coverage_expected_nodes)
+          and on (instance, region) plimsoll_mirror_complete == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has been stopped or purged"
+          dashboard: *job
+
       - alert: SystemJobAtRisk
         expr: plimsoll_coverage_at_risk_nodes{type="system"} > 0
         for: 1h
@@ -60,8 +71,9 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} may be missing from {{ $value }} node(s)"
           dashboard: *job
 
+      # It outlasts the next launch, which takes the failed one's place in the metrics.
       - alert: SysbatchJobFailed
-        expr: plimsoll_coverage_missing_nodes_by_reason{type="sysbatch", reason="failed"} > 0
+        expr: max_over_time(plimsoll_coverage_missing_nodes_by_reason{type="sysbatch", reason="failed"}[1h]) > 0
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has failed on {{ $value }} node(s)"

@@ -26,9 +26,16 @@ export async function stage(lab: Lab, dice: Dice, count: number, settings: Env):
   const anchor = { NodePool: "all", Constraints: [rule("${node.unique.name}", "=", drained.name)] };
   await nomad.register(service("anchor", 1, 10, { job: anchor }));
   await settled(nomad);
-  const tenants = nodes.flatMap((node) => dice.several(0, 5, (index) => tenant(dice, `${node.name}-${index}`, node)));
-  for (const job of tenants) await nomad.register(job);
-  await settled(nomad);
+  // A node gets one at a time, and none is left to wait, so that a seed gives the same cluster each time.
+  const tenants = [];
+  for (let wave = 0; wave < 5; wave++) {
+    const jobs = dice.some(0.6, nodes).map((node) => tenant(dice, `${node.name}-${wave}`, node));
+    for (const job of jobs) await nomad.register(job);
+    await settled(nomad);
+    tenants.push(...jobs);
+  }
+  for (const { JobID } of await nomad.api<{ JobID: string }[]>("evaluations?status=blocked"))
+    await nomad.api(`job/${JobID}?purge=true`, undefined, "DELETE");
   // Of these, some stop and free their room. Those that linger hold it.
   for (const job of dice.some(0.25, tenants)) await nomad.api(`job/${job.ID}`, undefined, "DELETE");
   await settled(nomad);

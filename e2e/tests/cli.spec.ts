@@ -18,6 +18,7 @@ autoscaler
   1 node: short of memory
     full is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
     Preemption does not help: the priorities are too close. The job has 50, and needs 60 to evict anything in its way.
+    Move other work away, or ask for less.
     $ nomad node status -region=global ${await nomad.nodeId("full")}\n`,
     stderr: "",
   });
@@ -81,7 +82,8 @@ autoscaler
 
   await lab.join(nomad, { name: "tiny", memory: 64 });
   await nomad.setEligibility("tiny", "ineligible");
-  expect([(await run("check")).code, (await run("check", "--strict")).code]).toEqual([0, 1]);
+  const questions = [[], ["--strict"], ["--node", "tiny"], ["--node", (await nomad.nodeId("full")).slice(0, 8)]];
+  expect(await Promise.all(questions.map(async (args) => (await run("check", ...args)).code))).toEqual([0, 1, 1, 0]);
 });
 
 test("several moves free one node, one after the other", async ({ lab }) => {

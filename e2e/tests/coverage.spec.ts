@@ -51,6 +51,34 @@ test("a crash is told with its last event, outlives collection, and is cured by 
   expect(child.stderr).toMatch(/audit: evaluate job=agent by=/);
 });
 
+test("a running sidecar does not cover for a main task that crashes", async ({ lab }) => {
+  const nomad = await lab.nomad(1);
+  const { url } = await lab.serve(nomad.env, "--resync", "1s");
+  const cure = join(lab.dir, "cure");
+  const task = (Name: string, script: string, Lifecycle?: object) => ({
+    Name,
+    Driver: "raw_exec",
+    Config: { command: "/bin/sh", args: ["-c", script] },
+    Lifecycle,
+  });
+  const Tasks = [
+    task("main", `test -e ${cure} || exit 3; exec sleep 600`),
+    task("proxy", "exec sleep 600", { Hook: "prestart", Sidecar: true }),
+    task("tidy", "true", { Hook: "poststop" }),
+  ];
+  const RestartPolicy = { Attempts: 100, Delay: 3e9, Interval: 600e9, Mode: "delay" };
+  await nomad.register(system("agent", 64, { group: { Tasks, RestartPolicy, ...ALL_AT_ONCE } }));
+
+  const crashed = /node-01 has a copy that is pending after a fault\. The last event of main is .*Exit Code: 3/;
+  const served = async () => (await fetch(`${url}/api/v1/coverage/default/agent`)).text();
+  await expect.poll(served).toMatch(crashed);
+  await expect.poll(async () => (await lab.run(["check"], nomad.env)).stdout).toMatch(crashed);
+  expect(await nomad.healthy("agent"), "what Nomad calls running").toEqual(["node-01"]);
+  writeFileSync(cure, "");
+  expect((await lab.run(["check", "--wait"], nomad.env)).code).toBe(0);
+  await expect.poll(served).toContain('"headline":"1/1"');
+});
+
 test("an evaluation evicts only where its preview said so", async ({ lab, page, log }) => {
   log.allow(/409/);
   const nomad = await lab.nomad(0, { PREEMPT: "false" });
@@ -199,6 +227,9 @@ test("whole coverage shows old versions, and a node at risk does lose the job", 
   await expect(headline(page)).toHaveText("agent 2/2, 2 outdated, 1 at risk");
   await expect(panel(page, "Outdated")).toContainText("2 nodes: version 0");
   await screenshots(page, "job-at-risk");
+  expect([(await lab.run(["check"], nomad.env)).code, (await lab.run(["check", "--latest"], nomad.env)).code]).toEqual([
+    0, 1,
+  ]);
   await nomad.configure({ PauseEvalBroker: false });
   await expect(headline(page)).toHaveText("agent 2/2, 1 outdated, 1 at risk");
   const copy = (await nomad.allocs("agent")).find((alloc) => alloc.NodeName === "b");

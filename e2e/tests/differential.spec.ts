@@ -1,7 +1,9 @@
 // The evaluator against Nomad's own scheduler. `scripts/bench differential` is the long form.
 
+import { EXHAUSTED, FILTERED, UNCONSIDERED } from "../differential/compare.ts";
+import { MEASURED } from "../differential/edges.ts";
 import { FITS } from "../differential/probe.ts";
-import { EXHAUSTED, FILTERED, MEASURED, Trial, UNCONSIDERED } from "../differential/trial.ts";
+import { Trial } from "../differential/trial.ts";
 import { expect, test } from "../support/fixtures.ts";
 import type { AllocStub } from "../support/nomad.ts";
 import { proxy } from "../support/proxy.ts";

@@ -104,7 +104,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     ["check", "--json"],
     ["check"],
     ["check", "--markdown"],
-    ["fit", "agent", "--json"],
+    ["fit", "--json"],
     ["plan", "--json"],
   ])
     seen += JSON.stringify(await lab.run(args, env));

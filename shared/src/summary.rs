@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::time::Timestamp;
-use crate::view::{Alike, Explanation, JobCoverage, NodeCoverage, State};
+use crate::view::{Alike, Explanation, JobCoverage, NodeCoverage, State, advice};
 use crate::words::{self, printable};
 
 /// Of nodes with like reasons, this many are told in full, and this many named.
@@ -35,8 +35,7 @@ pub fn tell<'a, T>(
     let mut lines = Vec::new();
     for (_, reasons, notes) in alike.nodes.iter().take(told).map(|node| parts(node)) {
         lines.extend(reasons.iter().map(|reason| reason.message.clone()).unique().chain(notes));
-        let commands = reasons.iter().map(|reason| &reason.advice).unique_by(|advice| &advice.command);
-        lines.extend(commands.map(|advice| format!("$ {}", advice.command)));
+        lines.extend(advice(reasons).into_iter().flat_map(|advice| [advice.text, format!("$ {}", advice.command)]));
     }
     if alike.nodes.len() > told {
         lines.push(format!("Likewise {}.", words::list(alike.nodes[told..].iter().map(|node| parts(node).0), NAMED)));

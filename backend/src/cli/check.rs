@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use itertools::Itertools;
 use plimsoll_shared::coverage::GRACE;
 use plimsoll_shared::link::Scope;
+use plimsoll_shared::model::Cluster;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Listing, Presenter, Situation};
 use plimsoll_shared::summary::{self, Occasion};
@@ -19,12 +20,13 @@ use super::source::{Reader, Source};
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 use crate::clock::rfc3339;
 
+const SHORT_ID: usize = 8;
 const RETRY: Duration = Duration::from_secs(1);
 
 const AFTER_HELP: &str = "\
 Exit code:
   0  Every job runs on every node that it should
-  1  There is a gap, or a job runs nowhere in the whole region (0/0)
+  1  There is a gap, or a job runs nowhere (0/0)
   2  It cannot be told: Nomad is away, the token does not see all that was asked about, a rule
      could not be judged, or there is no such job
 A sysbatch job counts only if it is named.
@@ -32,7 +34,8 @@ A sysbatch job counts only if it is named.
 Examples:
   plimsoll check
   plimsoll check log-shipper --namespace platform --json
-  plimsoll check --node node-12 --strict --wait 5m";
+  plimsoll check platform/log-shipper --latest --wait 5m
+  plimsoll check --node node-12 --wait";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -42,17 +45,20 @@ pub struct Check {
     /// Look in this namespace only [default: all of them]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Count this node only. A job that is not meant for it is then no gap
+    /// Count only the node of this name or ID. A job that is not meant for it is then no gap
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Look again until coverage is whole, for at most this long, such as 30s or 5m. Without TIME:
     /// the two minutes in which a fresh job or node counts as starting
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = patience)]
     #[arg(num_args = 0..=1, default_missing_value = humantime::format_duration(GRACE).to_string())]
     wait: Option<Duration>,
     /// Count a node that lacks the job as a gap even if it is down, draining or ineligible
     #[arg(long)]
     strict: bool,
+    /// Count a node that runs an older version of the job as a gap
+    #[arg(long)]
+    latest: bool,
     /// Print JSON, with every node of each job
     #[arg(long)]
     json: bool,
@@ -61,6 +67,10 @@ pub struct Check {
     markdown: bool,
     #[command(flatten)]
     source: Source,
+}
+
+fn patience(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text).context("it should look like 30s or 5m; a job goes before --wait")
 }
 
 impl Check {
@@ -120,11 +130,8 @@ impl Check {
             let sight = if report.complete { "" } else { " that NOMAD_TOKEN may see" };
             bail!("there is no system job{job}{namespace}{sight}; `plimsoll check` lists them all");
         }
-        if let Some(name) = &scope.node {
-            ensure!(
-                cluster.nodes.values().any(|node| node.name == *name),
-                "there is no node named {name}; check --node"
-            );
+        if let Some(given) = &scope.node {
+            let name = node_name(cluster, given)?;
             for jobs in [&mut report.jobs, &mut report.sysbatch] {
                 *jobs = jobs.iter().filter_map(|job| presenter.coverage_of_node(&job.key, name)).collect();
             }
@@ -134,8 +141,12 @@ impl Check {
 
     fn exit_code(&self, situation: &Situation, report: &CoverageReport) -> u8 {
         let has_gap = |job: &JobCoverage| {
-            let nowhere = job.expected == 0 && self.node.is_none();
-            job.missing() > job.doubtful || nowhere || (self.strict && job.unavailable > 0)
+            // Of one node, only a job that is not meant for it may be at 0/0.
+            let nowhere = job.expected == 0 && (self.node.is_none() || job.unavailable > 0);
+            job.missing() > job.doubtful
+                || nowhere
+                || (self.strict && job.unavailable > 0)
+                || (self.latest && job.outdated > 0)
         };
         let jobs = report.jobs.iter().chain(report.sysbatch.iter().filter(|_| self.job.is_some())).collect_vec();
         // Rights go by namespace: a token that shows one job of a namespace shows all its jobs and copies.
@@ -150,6 +161,16 @@ impl Check {
             _ => CANNOT_TELL,
         }
     }
+}
+
+/// Takes a name, or as the nomad command does, the beginning of an ID.
+fn node_name<'a>(cluster: &'a Cluster, given: &'a str) -> Result<&'a str> {
+    let nodes = || cluster.nodes.values();
+    if nodes().any(|node| node.name == given) {
+        return Ok(given);
+    }
+    let by_id = nodes().filter(|node| given.len() >= SHORT_ID && node.id.as_str().starts_with(given)).exactly_one();
+    by_id.map(|node| node.name.as_str()).ok().with_context(|| format!("there is no node named {given}; check --node"))
 }
 
 /// A row for each job, then the reasons of each that has any.

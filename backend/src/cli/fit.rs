@@ -30,7 +30,7 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Fit {
-    /// A job of any type, as ID or NAMESPACE/ID [default: a group of the size below]
+    /// A service or batch job, as ID or NAMESPACE/ID [default: a group of the size below]
     #[arg(conflicts_with = "Size")]
     job: Option<String>,
     /// Look for the job in this namespace only [default: all of them]
@@ -96,6 +96,9 @@ impl Fit {
         let namespace = self.namespace.filter(|namespace| namespace != "*");
         let scope = Scope { namespace, job: Some(name.clone()), node: None };
         match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
+            [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
+                bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")
+            }
             [key] => presenter.job_fit(key, detail).map_err(refused),
             [] => bail!("there is no job {name} in sight; `nomad job status -namespace='*'` lists them"),
             ref keys => {

@@ -46,7 +46,12 @@ fn verdict(situation: &Situation, presenter: Option<Presenter>, key: &JobKey) ->
     let unknown = |status| (status, Tone::Unknown, "unknown".to_owned());
     let Some(presenter) = presenter else { return unknown(StatusCode::OK) };
     let Ok(job) = presenter.job_coverage(key, Listing::None) else {
-        return unknown(if presenter.is_complete() { StatusCode::NOT_FOUND } else { StatusCode::OK });
+        return match presenter.job(key) {
+            _ if !presenter.is_complete() => unknown(StatusCode::OK),
+            Ok(job) if job.stopped => (StatusCode::OK, Tone::Warning, "stopped".to_owned()),
+            Ok(_) => unknown(StatusCode::OK),
+            Err(_) => unknown(StatusCode::NOT_FOUND),
+        };
     };
     let (tone, text) = match situation.feed {
         Feed::Connecting | Feed::Away { .. } => (Tone::Unknown, format!("stale: {}", job.headline)),

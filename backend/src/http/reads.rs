@@ -112,6 +112,7 @@ pub async fn job_fit(
 }
 
 pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>> {
+    only(&uri, &Wish::default().fields().map(|(name, _)| name))?;
     let wish = Wish::parse(uri.query().unwrap_or_default());
     let refused = |why| ApiError::answered(StatusCode::BAD_REQUEST, why);
     question.answer(move |presenter| presenter.wish_fit(&wish, Detail::Full).map(Json).map_err(refused)).await
@@ -119,8 +120,10 @@ pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>
 
 pub async fn evaluation(
     question: Question,
+    uri: Uri,
     scope: Result<Query<Scope>, QueryRejection>,
 ) -> ApiResult<Json<Evaluation>> {
+    only(&uri, &["namespace", "job"])?;
     let Query(scope) = scope?;
     let refused = |why| ApiError::answered(StatusCode::CONFLICT, why);
     question.answer(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
@@ -157,6 +160,18 @@ pub async fn heatmap(question: Question, uri: Uri) -> ApiResult<impl IntoRespons
         Ok(svg)
     });
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], svg.await?))
+}
+
+/// A mistyped parameter would otherwise get the answer to another question.
+fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
+    let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
+    match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.as_str())) {
+        Some((name, _)) => {
+            let refusal = format!("there is no parameter {name}; this route takes {} and region", known.join(", "));
+            Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
+        }
+        None => Ok(()),
+    }
 }
 
 fn found<T>(result: Result<T, plimsoll_shared::view::Answer>) -> ApiResult<Json<T>> {

@@ -9,7 +9,7 @@ use axum::http::{Request, Response};
 use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, node, system};
 use plimsoll_shared::link::Link;
-use plimsoll_shared::model::{Cluster, Sight};
+use plimsoll_shared::model::{Cluster, Job, Sight};
 use plimsoll_shared::plan::Limits;
 use plimsoll_shared::present::Audience;
 use plimsoll_shared::snapshot::Snapshot;
@@ -103,6 +103,9 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "runs/x",
         "jobs/default/none",
         "fit?memory=lots",
+        "fit?mem=9000",
+        "fit?pool=nope",
+        "evaluation?node=a",
         "evaluation",
         "evaluation?job=cache",
         "view",
@@ -154,12 +157,14 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
     const GREEN: &str = "#1b7a3d";
     let mut whole = fixtures::cluster([node("n")]);
     deploy(&mut whole, system("ops/a/b", 1), &["n"]);
+    whole.put_job(Job { stopped: true, ..system("old", 1) });
     let mut partial = whole.clone();
     Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
     let away = Feed::Away { since: None, cause: String::new() };
     let cases = [
         (&whole, Feed::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
         (&whole, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
+        (&whole, Feed::Streaming, "default/old.svg", 200, "old: stopped", false),
         (&whole, away, "ops/a/b.svg", 200, "ops/a/b: stale: 1/1", false),
         (&whole, Feed::Snapshot { taken_at: Timestamp(0) }, "ops/a/b.svg", 200, "ops/a/b: snapshot: 1/1", false),
         (&partial, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler, Sight, Trouble};
+use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler, Sight};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::register::Register;
 use crate::nomad::{
-    AllocRecord, CONCURRENCY, Client, Error, Listed, Namespaces, NodeRecord, Reading, Result, Servers, Unreadable,
+    AllocRecord, CONCURRENCY, Client, Error, Listed, Namespaces, NodeRecord, Reading, Result, Servers, TaskStates,
+    Unreadable,
 };
 
 /// What holds for the region as a whole, and how much of it the token sees.
@@ -38,7 +39,7 @@ pub struct Known {
     pub register: Register,
 }
 
-pub type Troubles = HashMap<AllocId, Option<Box<Trouble>>>;
+pub type Troubles = HashMap<AllocId, TaskStates>;
 
 /// Every table.
 pub struct Listing {
@@ -80,7 +81,7 @@ async fn troubles(client: &Client, allocs: &Listed<AllocRecord>, known: &Known) 
     let moved = troubled.filter(|record| known.troubles.get(&record.alloc.id) != Some(&record.index));
     let jobs = moved.map(|record| record.alloc.key.clone()).unique().collect();
     let lists = each(jobs, |key: JobKey| async move { client.troubles_of(&key).await }).await?;
-    Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.alloc.trouble)).collect())
+    Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.tasks)).collect())
 }
 
 async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_shared::model::{Alloc, Cluster, Facts, Job};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Trouble};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::listing::{Known, Listing, Survey, Troubles, each};
-use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, NodeRecord, Reading, Result, Unreadable};
+use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, NodeRecord, Reading, Result, TaskStates, Unreadable};
 
 #[derive(Default)]
 pub struct Replica {
@@ -127,7 +127,7 @@ impl Replica {
     fn replace_allocs(
         &mut self,
         listed: Listed<AllocRecord>,
-        mut troubles: Troubles,
+        troubles: Troubles,
         faults: &mut BTreeMap<String, String>,
     ) {
         self.evals.clear();
@@ -136,8 +136,10 @@ impl Replica {
             listed.items.into_iter().map(|reading| reading.and_then(|record| Ok((self.sized(&record)?, record))));
         for (mut alloc, record) in readable(sized, faults) {
             if record.troubled {
-                alloc.trouble =
-                    troubles.remove(&alloc.id).unwrap_or_else(|| self.cluster.alloc(&alloc.id)?.trouble.clone());
+                alloc.trouble = match troubles.get(&alloc.id) {
+                    Some(tasks) => self.trouble(&alloc, tasks),
+                    None => self.cluster.alloc(&alloc.id).and_then(|held| held.trouble.clone()),
+                };
                 self.known.troubles.insert(alloc.id.clone(), record.index);
             }
             self.evals.insert(alloc.id.clone(), record.eval);
@@ -159,8 +161,9 @@ impl Replica {
                     doubts.volumes |= named.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
                     self.put_node(*record);
                 }),
-                Event::Alloc(record) if index > self.listed.allocs => record
-                    .and_then(|record| self.sized(&record).map(|alloc| self.update_alloc(alloc, record.eval, doubts))),
+                Event::Alloc(record) if index > self.listed.allocs => {
+                    record.and_then(|record| self.sized(&record).map(|alloc| self.update_alloc(alloc, *record, doubts)))
+                }
                 Event::Job { job, deregistered } => job.map(|(key, job)| {
                     // Even if the list of jobs has caught up with a purge, that of allocations may not have.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
@@ -218,8 +221,14 @@ impl Replica {
     }
 
     /// An event has no job version. The one that is held is still right unless the evaluation is new.
-    fn update_alloc(&mut self, mut alloc: Alloc, eval: String, doubts: &mut Doubts) {
-        alloc.trouble.take_if(|_| self.cluster.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node()));
+    fn update_alloc(
+        &mut self,
+        mut alloc: Alloc,
+        AllocRecord { eval, index, tasks, .. }: AllocRecord,
+        doubts: &mut Doubts,
+    ) {
+        alloc.trouble = self.trouble(&alloc, &tasks);
+        self.known.troubles.entry(alloc.id.clone()).and_modify(|known| *known = index);
         let same_eval = self.evals.get(&alloc.id) == Some(&eval);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
         if alloc.job_version.is_none() {
@@ -227,6 +236,11 @@ impl Replica {
         }
         self.evals.insert(alloc.id.clone(), eval);
         self.cluster.put_alloc(alloc);
+    }
+
+    fn trouble(&self, alloc: &Alloc, tasks: &TaskStates) -> Option<Box<Trouble>> {
+        let job = self.cluster.jobs.get(&alloc.key).filter(|job| job.kind.is_per_node())?;
+        tasks.trouble(alloc, job.group(&alloc.group)?)
     }
 
     fn sized(&self, record: &AllocRecord) -> Reading<Alloc> {

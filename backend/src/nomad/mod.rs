@@ -19,4 +19,4 @@ pub use self::error::{Error, Result};
 pub use self::events::{Batch, Event, EventStream};
 pub use self::reads::{CONCURRENCY, Listed, Namespaces, Reading, Servers};
 pub use self::variables::Variables;
-pub use self::wire::{AllocRecord, NodeRecord, Unreadable, VolumeKey, VolumeStub};
+pub use self::wire::{AllocRecord, NodeRecord, TaskStates, Unreadable, VolumeKey, VolumeStub};

@@ -63,17 +63,8 @@ fn load_line(Room { unit, allocatable, needs, holders }: Room, asker: &str) -> i
     }
 }
 
-/// Reasons that lead to the same command share it.
 pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
-    let mut merged = Vec::<Advice>::new();
-    for advice in reasons.iter().map(|reason| &reason.advice) {
-        match merged.iter_mut().find(|earlier| earlier.command == advice.command) {
-            Some(earlier) if earlier.text.contains(&advice.text) => {}
-            Some(earlier) => earlier.text = format!("{} {}", earlier.text, advice.text),
-            None => merged.push(advice.clone()),
-        }
-    }
-    let each = merged.into_iter().map(|Advice { text, command: line, ui }| {
+    let each = plimsoll_shared::view::advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
         view! {
             <div class="advice">
                 <p>{text} " " {nomad_link(ui, "")}</p>

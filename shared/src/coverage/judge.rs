@@ -57,7 +57,7 @@ impl<'a> Judge<'a> {
         let in_touch = !matches!(node.status, NodeStatus::Down | NodeStatus::Disconnected);
         let covering = match self.job.kind {
             JobKind::Sysbatch => newest.filter(|copy| copy.wanted && copy.status == AllocStatus::Complete),
-            _ => copies().filter(|copy| in_touch && copy.status == AllocStatus::Running).max_by_key(|c| c.create_index),
+            _ => copies().filter(|copy| in_touch && is_at_work(copy)).max_by_key(|copy| copy.create_index),
         };
         let copy = covering.or(newest);
         // A copy that is there does not stand in its own way.
@@ -79,9 +79,7 @@ impl<'a> Judge<'a> {
     }
 
     fn missing(&self, seats: Vec<Seat>, node: &Node) -> Verdict {
-        let live = || seats.iter().filter_map(|seat| seat.copy).filter(|copy| copy.is_live());
-        let news = [self.job.submitted_at, node.events.last().map(|event| event.at)];
-        let appeared = live().map(|copy| copy.created_at).chain(news).flatten().max();
+        let appeared = seats.iter().map(|seat| self.appeared(seat, node)).min().flatten();
         let missing_at = seats.iter().filter_map(|seat| absent_at(seat.copy?)).min();
 
         let causes = seats.into_iter().flat_map(|seat| {
@@ -97,11 +95,22 @@ impl<'a> Judge<'a> {
         Verdict { grace_ends, missing_at, ..verdict }
     }
 
+    /// When the clock of a start began to run. Unset where none is to be expected.
+    fn appeared(&self, seat: &Seat, node: &Node) -> Option<Timestamp> {
+        if let Some(copy) = seat.copy.filter(|copy| copy.is_live()) {
+            let restarted = copy.trouble.as_ref().filter(|trouble| trouble.has_run).map(|trouble| trouble.last.at);
+            return restarted.or(copy.created_at);
+        }
+        // A change of a node brings on an evaluation of system jobs only.
+        let changed = node.events.last().filter(|_| self.job.kind == JobKind::System).map(|event| event.at);
+        changed.max(self.job.submitted_at).filter(|_| !self.cluster.is_paused())
+    }
+
     fn why_absent(&self, Seat { ask, copy, mut unfit, .. }: Seat) -> Vec<Reason> {
         if let Some(copy) = copy {
             let (alloc, trouble) = (copy.id.clone(), copy.trouble.clone());
             match copy.status {
-                AllocStatus::Running if copy.wanted => return vec![Reason::Unfinished(alloc)],
+                _ if copy.wanted && is_at_work(copy) => return vec![Reason::Unfinished(alloc)],
                 _ if copy.is_live() => return vec![Reason::Pending { alloc, trouble }],
                 AllocStatus::Failed => unfit.insert(0, Reason::Failed { alloc: Some(alloc), trouble }),
                 _ => {}
@@ -132,6 +141,10 @@ impl<'a> Judge<'a> {
         }
         causes
     }
+}
+
+fn is_at_work(copy: &Alloc) -> bool {
+    copy.status == AllocStatus::Running && copy.trouble.is_none()
 }
 
 /// The time of its fault; or for a copy that has yet to start, of its placement.

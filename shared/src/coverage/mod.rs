@@ -64,7 +64,7 @@ impl Verdict {
     pub fn wants_room(&self) -> bool {
         self.state == State::Missing
             && self.reasons().all(|reason| match reason {
-                Reason::Short { needs, allocatable, .. } => needs <= allocatable,
+                Reason::Short { .. } => !reason.is_oversize(),
                 other => other.is_exhaustion() || matches!(other, Reason::NotPlaced | Reason::Failed { .. }),
             })
     }

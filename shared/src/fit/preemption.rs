@@ -43,9 +43,6 @@ impl Ask<'_> {
         if reasons.is_empty() || !reasons.iter().all(Reason::is_lack_of_room) {
             return None;
         }
-        let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
-        let others = || load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
-
         let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
         let (ports, devices) = (count(ReasonKind::Port), count(ReasonKind::DeviceCount));
         let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
@@ -60,30 +57,38 @@ impl Ask<'_> {
 
         let priority = |alloc: &Alloc| self.cluster.jobs.get(&alloc.key).map(|job| job.priority);
         let lowest = match holders.is_empty() {
-            true => others().filter_map(priority).min(),
+            true => self.others(load).filter_map(priority).min(),
             false => holders.into_iter().filter_map(priority).max(),
         };
-        if let Some(lowest) = lowest.filter(|lowest| lowest.saturating_add(PRIORITY_GAP) > self.job.priority) {
-            return Some(Preemption::PrioritiesTooClose { lowest });
-        }
-        let emptied = load.without(is_victim);
+        let too_close = lowest.filter(|lowest| lowest.saturating_add(PRIORITY_GAP) > self.job.priority);
+        let works = self.victims_suffice(node, load, (devices == 0).then_some(offer.footprint.size.cpu));
+        let turns = ports.min(1) + devices + (reasons.len() - ports - devices).min(1);
+        Some(match too_close {
+            // No priority helps a group that is larger than the node.
+            Some(lowest) if !reasons.iter().any(Reason::is_oversize) => Preemption::PrioritiesTooClose { lowest },
+            None if works && turns == 1 => Preemption::WouldWork,
+            None if works => Preemption::MayWork,
+            _ => Preemption::VictimsTooSmall,
+        })
+    }
+
+    /// `cpu` is set where the group's cores, and so their speed, are fixed before the victims go.
+    fn victims_suffice(&self, node: &Node, load: &Load, cpu: Option<i64>) -> bool {
+        let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
         let is_cured = |reason: &Reason| match reason {
             // Any one victim makes way for the count of allocations.
             Reason::MaxAllocs(_) | Reason::CoreCollision { .. } => true,
             other => other.kind() == ReasonKind::Cpu,
         };
-        let last = self.offer(node, &emptied);
-        let cpu =
-            if devices > 0 { last.footprint.size.cpu.min(offer.footprint.size.cpu) } else { offer.footprint.size.cpu };
-        let works = others().any(is_victim)
-            && cpu <= (node.allocatable() - emptied.used()).cpu
-            && last.reasons.iter().all(is_cured);
-        let turns = ports.min(1) + devices + (reasons.len() - ports - devices).min(1);
-        Some(match (works, turns) {
-            (false, _) => Preemption::VictimsTooSmall,
-            (true, 1) => Preemption::WouldWork,
-            (true, _) => Preemption::MayWork,
-        })
+        let emptied = load.without(is_victim);
+        let offer = self.offer(node, &emptied);
+        self.others(load).any(is_victim)
+            && cpu.unwrap_or(offer.footprint.size.cpu) <= (node.allocatable() - emptied.used()).cpu
+            && offer.reasons.iter().all(is_cured)
+    }
+
+    fn others<'l>(&self, load: &'l Load) -> impl Iterator<Item = &'l Alloc> {
+        load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key)
     }
 
     /// What Nomad would evict for want of a port: a holder of each static number, on whichever address.
@@ -94,8 +99,10 @@ impl Ask<'_> {
         let holders = asked.filter_map(|(port, of_task)| {
             let holds = |alloc: &&Alloc| alloc.ports.iter().any(|held| held.fixed && Some(held.number) == port.number);
             // For a task's port, only another task makes way.
-            let others = load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key);
-            others.filter(holds).filter(|alloc| !of_task || !alloc.bandwidth.is_empty()).max_by_key(is_victim)
+            self.others(load)
+                .filter(holds)
+                .filter(|alloc| !of_task || !alloc.bandwidth.is_empty())
+                .max_by_key(is_victim)
         });
         holders.collect()
     }

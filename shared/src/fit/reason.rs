@@ -196,6 +196,11 @@ impl Reason {
         self.is_lack_of_room() && !matches!(self, Self::StaticPort { holder: None, .. })
     }
 
+    /// Even the empty node is too small.
+    pub fn is_oversize(&self) -> bool {
+        matches!(self, Self::Short { needs, allocatable, .. } if needs > allocatable)
+    }
+
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown(_))
     }

@@ -34,7 +34,7 @@ pub struct Alloc {
     pub create_index: u64,
     #[serde(default)]
     pub created_at: Option<Timestamp>,
-    /// Kept only for a copy of a system or sysbatch job that is pending or has failed.
+    /// Kept only for a copy of a system or sysbatch job that has failed, or whose main task does not run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<Box<Trouble>>,
 }

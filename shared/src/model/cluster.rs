@@ -118,6 +118,11 @@ impl Cluster {
         self.facts.sight == Sight::Whole && self.facts.unreadable.is_empty()
     }
 
+    /// Nomad places nothing while its evaluation broker is.
+    pub fn is_paused(&self) -> bool {
+        self.facts.scheduler.is_some_and(|scheduler| scheduler.paused)
+    }
+
     pub fn alloc(&self, id: &AllocId) -> Option<&Arc<Alloc>> {
         self.allocs.get(id)
     }

@@ -76,7 +76,7 @@ pub fn soundness(cluster: &Cluster) -> Result<(), Unsound> {
         Err(Unsound::Partial)
     } else if !facts.unreadable.is_empty() {
         Err(Unsound::Unreadable)
-    } else if facts.scheduler.is_some_and(|scheduler| scheduler.paused) {
+    } else if cluster.is_paused() {
         Err(Unsound::Paused)
     } else {
         Ok(())

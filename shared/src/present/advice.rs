@@ -25,7 +25,10 @@ const EVALUATE: (&str, Subject) = ("job eval", Subject::Job);
 
 impl Presenter<'_> {
     pub(super) fn advice(&self, job: &Job, reason: &Reason, node: &Node) -> Advice {
-        let (text, (verb, subject)) = counsel(job, reason, node);
+        let (text, (verb, subject)) = match reason {
+            Reason::NotPlaced if self.cluster().is_paused() => ("Switch PauseEvalBroker off, unless it is meant.", JOB),
+            _ => counsel(job, reason, node),
+        };
         // A what-if has no job to ask about.
         let (verb, subject) =
             if job.key.job.is_empty() && matches!(subject, Subject::Job) { NODE } else { (verb, subject) };
@@ -99,7 +102,7 @@ fn counsel<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Counsel<'a> {
         Reason::StaticPort { .. } => ("Give one of the two jobs another port, or keep them apart.", NODE),
         Reason::DynamicPorts { .. } => ("Widen the client's range of dynamic ports, or move other work away.", NODE),
         Reason::MaxAllocs(_) => ("Move other work away, or raise the client's node_max_allocs.", NODE),
-        Reason::Short { needs, allocatable, .. } if needs > allocatable => {
+        Reason::Short { .. } if reason.is_oversize() => {
             ("Even the empty node is too small. Ask for less, or rule the node out.", NODE)
         }
         Reason::Short { .. } | Reason::Bandwidth { .. } | Reason::DeviceCount { .. } => {
@@ -111,11 +114,14 @@ fn counsel<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Counsel<'a> {
         Reason::Failed { alloc: Some(id), .. } => {
             ("Find out why, then evaluate the job: nothing else replaces it.", ("alloc status", Subject::Alloc(id)))
         }
+        Reason::Failed { alloc: None, .. } if once => ("Launch it again, and watch the new copy.", JOB),
         Reason::Failed { alloc: None, .. } => ("Evaluate the job, and watch the new copy.", EVALUATE),
         Reason::Pending { alloc, .. } | Reason::Unfinished(alloc) => {
             ("Its task events tell how far it has come.", ("alloc status", Subject::Alloc(alloc)))
         }
-        Reason::NotPlaced if once => ("Evaluating the job runs it on every node that has no record of it.", EVALUATE),
+        Reason::NotPlaced if once => {
+            ("Take care: evaluating the job runs it again on every node that has no record of it.", JOB)
+        }
         Reason::NotPlaced => ("Evaluate the job.", EVALUATE),
         Reason::Unknown(Unjudged::Volume(VolumeKind::Host, _)) => ("Give NOMAD_TOKEN host-volume-read.", NODE_IN_FULL),
         Reason::Unknown(Unjudged::Quota(name)) => {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::Presenter;
+use super::{Presenter, idle};
 use crate::coverage::{Coverage, Verdict};
 use crate::model::{Job, JobKind};
 use crate::names::JobKey;
@@ -78,7 +78,7 @@ impl<'a> Presenter<'a> {
             None if job.launches && !job.stopped => {
                 (format!("{key} has no launch on record"), "Its newest launch shows here.")
             }
-            None => (format!("{key} is stopped"), "It is not meant to run on any node."),
+            None => return Err(idle(job)),
         };
         Err(Answer::new(Tone::Unknown, headline, detail))
     }

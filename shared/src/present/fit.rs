@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Presenter;
+use super::{Presenter, idle};
 use crate::coverage::Cause;
 use crate::fit::{Ask, Reason};
 use crate::model::{AllocStatus, Group, Job, JobKind, Node};
@@ -26,8 +26,7 @@ impl Presenter<'_> {
         groups.sort_by_key(|group| (group.unplaced == 0, group.with(Outlook::Fits).next().is_some()));
         let blocked = !job.kind.is_per_node() && self.cluster().is_blocked(key);
         let Some(worst) = groups.first() else {
-            let state = if job.launches && !job.stopped { "only launches other jobs" } else { "is stopped" };
-            return Err(Answer::new(Tone::Unknown, format!("{key} {state}"), "It is not meant to run on any node."));
+            return Err(idle(job));
         };
         let unplaced: usize = groups.iter().map(|group| group.unplaced).sum();
         let waiting =
@@ -35,6 +34,7 @@ impl Presenter<'_> {
         let (tone, headline) = match (blocked, unplaced) {
             (true, 0) => (Tone::Bad, format!("{key} is blocked")),
             (true, _) => (Tone::Bad, format!("{key} is blocked: {waiting}")),
+            _ if job.kind.is_per_node() => (Tone::Neutral, format!("{key}, on the nodes that have no copy")),
             (false, 0) => (Tone::Neutral, format!("{key} is not waiting for room")),
             (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
         };
@@ -63,11 +63,23 @@ impl Presenter<'_> {
 
     pub(super) fn group_fit(&self, job: &Job, group: &Group, detail: Detail) -> GroupFit {
         let ask = Ask::new(self.cluster(), job, group);
-        let ranked = self.cluster().nodes.values().map(|node| self.candidate(&ask, node, detail)).sorted_by(
-            |(a, far), (b, further)| {
+        let has_its_copy = |node: &Node| {
+            job.kind.is_per_node()
+                && self
+                    .analysis
+                    .load(&node.id)
+                    .allocs()
+                    .any(|alloc| alloc.wanted && alloc.is_copy_of(&job.key, &group.name))
+        };
+        let ranked = self
+            .cluster()
+            .nodes
+            .values()
+            .filter(|node| !has_its_copy(node))
+            .map(|node| self.candidate(&ask, node, detail))
+            .sorted_by(|(a, far), (b, further)| {
                 a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
-            },
-        );
+            });
         let nodes = ranked.map(|(candidate, _)| candidate).collect();
         GroupFit { group: group.name.clone(), unplaced: self.unplaced(job, group), copies: None, nodes }
     }
@@ -139,7 +151,7 @@ pub(super) fn prospect(group: &GroupFit, what: &str) -> String {
         return format!("Plimsoll cannot tell whether {what} fits on {names}.");
     }
     let rest = match group.nodes.first() {
-        None => "There are no nodes.".to_owned(),
+        None => "There is no node to try.".to_owned(),
         Some(best) if best.outlook == Outlook::Exhausted => {
             format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "))
         }

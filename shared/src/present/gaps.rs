@@ -41,7 +41,10 @@ impl Presenter<'_> {
     }
 
     pub(super) fn is_evaluable(&self, job: &Job, node: &Node, verdict: &Verdict) -> bool {
-        job.kind == JobKind::System && self.is_complete() && could_close(self.analysis, job, node, verdict)
+        job.kind == JobKind::System
+            && self.is_complete()
+            && !self.cluster().is_paused()
+            && could_close(self.analysis, job, node, verdict)
     }
 
     pub(super) fn preemption(&self, ask: &Ask, node: &Node) -> Option<PreemptionNote> {

@@ -135,7 +135,7 @@ impl<'a> Presenter<'a> {
     }
 
     /// A job that this audience may know of.
-    fn job(&self, key: &JobKey) -> Result<&'a Job, Answer> {
+    pub fn job(&self, key: &JobKey) -> Result<&'a Job, Answer> {
         self.cluster().jobs.get(key).filter(|_| self.audience.sees(key)).map(|job| &**job).ok_or_else(|| {
             let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
             Answer::new(Tone::Unknown, headline, "It may have been purged, or be out of the token's sight.")
@@ -146,4 +146,14 @@ impl<'a> Presenter<'a> {
     fn temper(&self, tone: Tone) -> Tone {
         if tone > Tone::Unknown && !self.is_complete() { Tone::Unknown } else { tone }
     }
+}
+
+/// For a job that wants no copy of any group.
+fn idle(job: &Job) -> Answer {
+    let state = match (job.stopped, job.launches) {
+        (true, _) => "is stopped",
+        (false, true) => "only launches other jobs",
+        (false, false) => "is scaled to zero",
+    };
+    Answer::new(Tone::Unknown, format!("{} {state}", job.key), "It is not meant to run on any node.")
 }

@@ -160,6 +160,9 @@ impl Presenter<'_> {
                 ("stuck pending".into(), format!("has a copy that is stuck pending{}", events(trouble)))
             }
             Reason::Unfinished(_) => ("still running".into(), "is still running its copy".into()),
+            Reason::NotPlaced if self.cluster().is_paused() => {
+                ("scheduler paused".into(), "would take the job, but Nomad's scheduler is paused".into())
+            }
             Reason::NotPlaced if job.kind == JobKind::Sysbatch => (
                 "no record of a run".into(),
                 "has no record of a run: it came too late for the job, or Nomad has collected its copy".into(),

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::fit::prospect;
 use super::{Detail, Presenter};
 use crate::link::Wish;
@@ -24,6 +26,11 @@ impl Presenter<'_> {
             disk: amount(wish.disk.as_deref(), DEFAULT_SIZE.disk, "disk", "MB")?,
         };
         let job = job(wish, size);
+        if job.pool != "all" && wish.pool.is_some() && self.cluster().nodes.values().all(|node| node.pool != job.pool) {
+            let pools = words::list(self.cluster().nodes.values().map(|node| &node.pool).sorted().dedup(), 8);
+            let headline = format!("No node is in the pool “{}”", job.pool);
+            return Err(Answer::new(Tone::Unknown, headline, format!("Leave it out, or give one of these: {pools}.")));
+        }
         let mut fit = self.group_fit(&job, &job.groups[0], detail);
         for candidate in fit.nodes.iter_mut().filter(|candidate| candidate.outlook == Outlook::Fits) {
             candidate.copies = self.cluster().nodes.get(&candidate.id).map(|node| self.copies(size, node));

@@ -142,3 +142,13 @@ impl<T> Alike<T> {
 pub fn labels(reasons: &[Explanation]) -> String {
     reasons.iter().map(|reason| &reason.label).unique().join(", ")
 }
+
+/// Reasons that lead to the same command share it.
+pub fn advice(reasons: &[Explanation]) -> Vec<Advice> {
+    let all = || reasons.iter().map(|reason| &reason.advice);
+    let text = |command| all().filter(|advice| advice.command == command).map(|advice| &advice.text).unique().join(" ");
+    all()
+        .unique_by(|advice| &advice.command)
+        .map(|advice| Advice { text: text(advice.command.as_str()), ..advice.clone() })
+        .collect()
+}

@@ -1,5 +1,6 @@
 //! Gaps in time: starting, since when, failures that outlive their allocation, and what 12/12 can hide.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -128,4 +129,31 @@ fn a_sick_node_is_the_first_column_and_in_a_large_region_the_rest_share_one() {
     };
     assert_eq!(columns(2), [("sick".into(), 1), ("n000".into(), 1), ("n001".into(), 1)]);
     assert_eq!(columns(200), [("sick".into(), 1), ("n000".into(), 200)]);
+}
+
+#[test]
+fn a_nodes_news_gives_grace_only_where_it_brings_on_a_placement() {
+    let starting = |edit: fn(&mut Cluster)| {
+        let news = NodeEvent { index: 1, at: Timestamp(0), kind: NodeEventKind::Other, message: String::new() };
+        let mut cluster = cluster([node("a"), Node { events: vec![news], ..node("b") }]);
+        deploy(&mut cluster, system("agent", 64), &["a"]);
+        edit(&mut cluster);
+        agent(&situation(cluster)).listed()[0].reasons[0].label.clone()
+    };
+    let stuck: fn(&mut Cluster) = |cluster| {
+        deploy(cluster, system("agent", 64), &["a", "b"]);
+        let long_ago = Some(Timestamp(-1_000_000));
+        cluster.edit_alloc(&"agent-1".into(), |copy| (copy.status, copy.created_at) = (AllocStatus::Pending, long_ago));
+    };
+    assert_eq!([starting(|_| ()), starting(stuck)], ["starting", "stuck pending"]);
+    assert_eq!(
+        starting(|cluster| Arc::make_mut(&mut cluster.facts).scheduler =
+            Some(Scheduler { paused: true, ..Scheduler::default() })),
+        "scheduler paused"
+    );
+    let once: fn(&mut Cluster) = |cluster| {
+        cluster.put_job(Job { kind: JobKind::Sysbatch, ..system("agent", 64) });
+        cluster.edit_alloc(&"agent-0".into(), |copy| copy.status = AllocStatus::Complete);
+    };
+    assert_eq!(starting(once), "no record of a run");
 }

@@ -71,11 +71,7 @@ fn what_must_not_move_stays_with_its_reason() {
                 });
             });
         },
-        |c| {
-            edit_cache(c, |group| {
-                group.tasks[0].devices.push(DeviceRequest { name: "gpu".into(), ..DeviceRequest::default() })
-            })
-        },
+        |c| edit_cache(c, |group| group.tasks[0].devices.push(DeviceRequest::default())),
         |c| edit_cache(c, |group| group.count = 1),
         |c| edit_cache(c, |group| group.count = 4),
         |c| edit_cache(c, |group| group.tasks[0].driver = "java".into()),

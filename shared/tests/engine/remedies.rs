@@ -71,6 +71,7 @@ fn an_exhausted_node_says_what_preemption_does() {
         note(on, 51, 1096),
         note(on, 50, 1096),
         note(on, 51, 1097),
+        note(on, 50, 4097),
         note(on, 51, 1),
     ];
     insta::assert_snapshot!(notes.join("\n"), @r"
@@ -78,6 +79,7 @@ fn an_exhausted_node_says_what_preemption_does() {
     Preemption would make room if it is on. NOMAD_TOKEN may not read whether it is.
     Preemption would make room at the job's next evaluation, by evicting other work.
     Preemption does not help: the priorities are too close. The job has 50, and needs 51 to evict anything in its way.
+    Preemption does not help: there is too little that it may evict.
     Preemption does not help: there is too little that it may evict.
     Preemption does not help: it cannot free cores.
     ");

@@ -1,7 +1,7 @@
 use plimsoll_shared::model::{Alloc, AllocStatus, BoundPort, Footprint, Release, TaskSize};
 
 use super::device::WireDevices;
-use super::trouble::{TaskState, trouble};
+use super::trouble::TaskStates;
 use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Wire, instant, job_key, phase, required, wire};
 
 wire! {
@@ -26,7 +26,7 @@ wire! {
         deployment_status: Nullable<Health>,
         next_allocation: String,
         allocated_resources: Option<Allocated>,
-        task_states: Map<TaskState>,
+        task_states: TaskStates,
         create_index: u64,
         modify_index: u64,
         create_time: i64,
@@ -76,14 +76,16 @@ wire! {
 
 #[derive(Clone, Debug, Default)]
 pub struct AllocRecord {
-    /// Still without its size, which depends on the servers' release.
+    /// Still without its size, which depends on the servers' release, and its trouble, which depends on its job.
     pub alloc: Alloc,
     /// The evaluation that last placed or updated it. While that stays, so does its job version.
     pub eval: String,
     pub index: u64,
     /// Its tasks and its disk. Some lists leave them out.
     pub share: Option<(Vec<TaskSize>, i64)>,
-    /// A list says that it is a troubled copy of a system or sysbatch job.
+    /// Some lists leave them out.
+    pub tasks: TaskStates,
+    /// A list says that it is a copy of a system or sysbatch job, whose status does not tell all.
     pub troubled: bool,
 }
 
@@ -112,7 +114,10 @@ impl Wire for WireAlloc {
             memory: task.memory.mb,
             cores: task.cpu.reserved_cores.to_vec(),
         });
-        let troubled = matches!(self.client_status.as_str(), "pending" | "failed");
+        let troubled = match self.client_status.as_str() {
+            "running" => share.tasks.len() > 1,
+            status => matches!(status, "pending" | "failed"),
+        };
         let alloc = Alloc {
             id: required(&self.id, "ID")?.into(),
             name: self.name,
@@ -142,7 +147,6 @@ impl Wire for WireAlloc {
                 .collect(),
             create_index: self.create_index,
             created_at: instant(self.create_time),
-            trouble: troubled.then(|| trouble(&self.task_states)).flatten().map(Box::new),
             ..Alloc::default()
         };
         Ok(AllocRecord {
@@ -150,6 +154,7 @@ impl Wire for WireAlloc {
             eval: self.eval_id,
             index: self.modify_index,
             share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
+            tasks: self.task_states,
             troubled: troubled && matches!(self.job_type.as_str(), "system" | "sysbatch"),
         })
     }

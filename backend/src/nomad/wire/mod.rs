@@ -23,6 +23,7 @@ pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WireScheduler};
+pub use self::trouble::TaskStates;
 pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use super::json;
 
@@ -65,7 +66,7 @@ pub fn read<W: Wire>(text: &str) -> Result<W::Model, Unreadable> {
 }
 
 /// Null, empty and absent mean the same in Nomad's JSON.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 struct Nullable<T>(T);
 
 impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for Nullable<T> {
@@ -88,7 +89,7 @@ type Map<T> = Nullable<std::collections::BTreeMap<String, T>>;
 type Present = Option<serde::de::IgnoredAny>;
 
 /// Go's zero time comes as null, or as a day in the year 1.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Option<String>")]
 struct Time(Option<Timestamp>);
 

@@ -42,8 +42,10 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
             "main": {"State": "pending", "StartedAt": null, "Events": events},
             "proxy": {"State": "running", "Events": [{"Type": "Started", "Time": 9}]},
         });
-        let sent = json!({"ID": "a", "JobID": "agent", "NodeID": "n", "ClientStatus": "pending", "TaskStates": tasks});
-        let trouble = read::<WireAlloc>(&sent.to_string()).unwrap().alloc.trouble.unwrap();
+        let sent = json!({"ID": "a", "JobID": "agent", "NodeID": "n", "ClientStatus": "running", "DesiredStatus": "run", "TaskStates": tasks});
+        let record = read::<WireAlloc>(&sent.to_string()).unwrap();
+        let trouble =
+            record.tasks.trouble(&record.alloc, &plimsoll_shared::fixtures::system("main", 1).groups[0]).unwrap();
         assert_eq!((&*trouble.task, &*trouble.last.message, trouble.has_run), ("main", "at https://a/b", false));
         trouble.fault.map(|fault| fault.kind)
     };

@@ -1,7 +1,8 @@
-//! What the tasks of an allocation that does not run have to say for themselves.
+//! What the tasks of an allocation have to say for themselves.
 
-use plimsoll_shared::model::{TaskEvent, Trouble};
+use plimsoll_shared::model::{Alloc, AllocStatus, Group, Phase, TaskEvent, Trouble};
 use plimsoll_shared::time::Timestamp;
+use serde::Deserialize;
 
 use super::{List, Map, Time, wire};
 use crate::secret::scrub;
@@ -19,12 +20,14 @@ const FAULTS: [&str; 8] = [
 ];
 
 wire! {
-    pub struct TaskState {
+    #[derive(Clone, Debug)]
+    struct TaskState {
         state: String,
         failed: bool,
         started_at: Time,
         events: List<Event>,
     }
+    #[derive(Clone, Debug)]
     struct Event {
         r#type: String,
         time: i64,
@@ -33,19 +36,36 @@ wire! {
     }
 }
 
-/// Of the task that failed first; else of one that has met a fault; else of the one heard from last.
-pub(super) fn trouble(tasks: &Map<TaskState>) -> Option<Trouble> {
-    let unfinished = tasks.iter().filter(|(_, task)| task.failed || task.state != "dead");
-    let (name, task) = unfinished.max_by_key(|(_, task)| {
-        let waits = task.state != "running";
-        (task.failed, waits && task.fault().is_some(), waits, task.events.last().map(|event| event.time))
-    })?;
-    Some(Trouble {
-        task: name.clone(),
-        has_run: task.started_at.is_set(),
-        last: task.events.last()?.to_model(),
-        fault: task.fault().map(Event::to_model),
-    })
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct TaskStates(Map<TaskState>);
+
+impl TaskStates {
+    /// Nomad calls an allocation running as soon as any task runs, be it a sidecar or one that only prepares.
+    pub fn trouble(&self, alloc: &Alloc, group: &Group) -> Option<Box<Trouble>> {
+        let is_main = |name: &str| group.tasks.iter().any(|task| task.name == name && task.phase == Phase::Main);
+        let is_troubled = match alloc.status {
+            AllocStatus::Running => {
+                alloc.wanted && self.0.iter().any(|(name, task)| is_main(name) && task.state == "pending")
+            }
+            status => matches!(status, AllocStatus::Pending | AllocStatus::Failed),
+        };
+        let unfinished = self.0.iter().filter(|(_, task)| is_troubled && (task.failed || task.state != "dead"));
+        let (name, task) = unfinished.max_by_key(|(name, task)| {
+            let waits = task.state != "running";
+            (
+                task.failed,
+                waits && task.fault().is_some(),
+                waits && is_main(name),
+                task.events.last().map(|event| event.time),
+            )
+        })?;
+        Some(Box::new(Trouble {
+            task: name.clone(),
+            has_run: task.started_at.is_set(),
+            last: task.events.last()?.to_model(),
+            fault: task.fault().map(Event::to_model),
+        }))
+    }
 }
 
 impl TaskState {
