@@ -24,7 +24,7 @@ export interface Question {
 export function atEdges(job: RandomJob, fit: Fit): Question[] {
   const shortfalls = job.TaskGroups.flatMap((group) => {
     const nodes = fit.groups.find((each) => each.group === group.Name)?.nodes ?? [];
-    return nodes.map(({ id, reasons }) => ({ group, node: id, ...reasons.at(0) }));
+    return nodes.map(({ id, reasons }) => ({ ...reasons.at(0), group, node: id }));
   });
   const pairs = shortfalls.flatMap(({ group, node, kind, short: lack }) => {
     if (kind === undefined || lack === undefined) return [];

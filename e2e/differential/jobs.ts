@@ -43,7 +43,9 @@ export function question(dice: Dice, ID: string): RandomJob {
     Datacenters: dice.maybe(0.1, () => dice.pick([["dc1"], ["dc*"], ["*-w*t-?", "dc2"], ["*-west-*", "DC1"]])),
     NodePool: dice.pick(["all", "all", "default"]),
     Constraints: [...constraints(dice, 0.25), ...distinct(dice)],
-    TaskGroups: dice.several(1, 2, (index) => group(dice, `g${index}`, 1)),
+    TaskGroups: dice.several(1, 2, (index) =>
+      dice.chance(0.2) ? deviceGroup(dice, `g${index}`) : group(dice, `g${index}`, 1),
+    ),
   };
 }
 
@@ -99,6 +101,13 @@ function group(dice: Dice, Name: string, size: number) {
     Services: network?.Mode === "bridge" && dice.chance(0.2) ? [connect] : dice.some(0.1, [service()]),
     Volumes: { ...dice.fields(0.08, { a: host("data"), b: host("certs") }), ...dice.fields(0.15, { c: csi() }) },
   };
+}
+
+/** It asks for nothing else, since a rule for devices is checked late, and would seldom decide. */
+function deviceGroup(dice: Dice, Name: string) {
+  const Devices = [{ Name: "gpu", Count: dice.between(1, 2), Constraints: [deviceRule(dice)] }];
+  const Tasks = [{ Name: "t0", Driver: "raw_exec", Resources: { CPU: 10, MemoryMB: 10, Devices } }];
+  return { Name, Count: 1, Tasks, EphemeralDisk: { SizeMB: 300 } };
 }
 
 function groupNetwork(dice: Dice) {

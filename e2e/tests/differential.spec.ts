@@ -36,7 +36,7 @@ const BROKEN_RULES: Record<string, (body: string, path: string) => string> = {
 
 test("every verdict and first reason is Nomad's, and a broken rule is caught", async ({ lab }) => {
   test.setTimeout(480_000);
-  const trial = await Trial.prepare(lab, process.env.SEED ?? "ci", { nodes: 50, jobs: 120 });
+  const trial = await Trial.prepare(lab, process.env.SEED ?? "ci", { nodes: 50, jobs: 130 });
   const { pairs, disagreements, seen } = await trial.judge(lab);
   console.log(`${pairs} pairs`, seen);
   expect(disagreements).toEqual([]);

@@ -19,7 +19,7 @@ pub enum Preemption {
         lowest: i64,
     },
     VictimsTooSmall,
-    /// There are victims enough, but Nomad evicts for ports, each device and totals in turn, and may lose count.
+    /// There are victims enough, but Nomad evicts for ports, each device and totals in turn, and may pick badly.
     MayWork,
     WouldWork,
 }
@@ -46,6 +46,8 @@ impl Ask<'_> {
         let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
         let (ports, devices) = (count(ReasonKind::Port), count(ReasonKind::DeviceCount));
         let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
+        let is_toss_up = holders.iter().any(|of_number| of_number.len() > 1);
+        let holders = holders.concat();
         let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
         let offer = self.offer(node, &rest);
         // Cores are picked after devices are freed, and before anything else is.
@@ -66,7 +68,7 @@ impl Ask<'_> {
         Some(match too_close {
             // No priority helps a group that is larger than the node.
             Some(lowest) if !reasons.iter().any(Reason::is_oversize) => Preemption::PrioritiesTooClose { lowest },
-            None if works && turns == 1 => Preemption::WouldWork,
+            None if works && turns == 1 && !is_toss_up => Preemption::WouldWork,
             None if works => Preemption::MayWork,
             _ => Preemption::VictimsTooSmall,
         })
@@ -91,18 +93,18 @@ impl Ask<'_> {
         load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key)
     }
 
-    /// What Nomad would evict for want of a port: a holder of each static number, on whichever address.
-    fn port_holders<'l>(&self, load: &'l Load) -> Vec<&'l Alloc> {
+    /// For want of a port, Nomad evicts one holder of each static number, on whichever address. These are its choices.
+    fn port_holders<'l>(&self, load: &'l Load) -> Vec<Vec<&'l Alloc>> {
         let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
         let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
         let is_victim = |alloc: &&Alloc| self.job.outranks(alloc, self.cluster);
-        let holders = asked.filter_map(|(port, of_task)| {
+        let holders = asked.map(|(port, of_task)| {
             let holds = |alloc: &&Alloc| alloc.ports.iter().any(|held| held.fixed && Some(held.number) == port.number);
             // For a task's port, only another task makes way.
             self.others(load)
                 .filter(holds)
                 .filter(|alloc| !of_task || !alloc.bandwidth.is_empty())
-                .max_by_key(is_victim)
+                .max_set_by_key(is_victim)
         });
         holders.collect()
     }
