@@ -131,7 +131,7 @@ impl Replica {
         faults: &mut BTreeMap<String, String>,
     ) {
         self.evals.clear();
-        self.known.troubles.clear();
+        let known = std::mem::take(&mut self.known.troubles);
         let sized =
             listed.items.into_iter().map(|reading| reading.and_then(|record| Ok((self.sized(&record)?, record))));
         for (mut alloc, record) in readable(sized, faults) {
@@ -140,7 +140,9 @@ impl Replica {
                     Some(tasks) => self.trouble(&alloc, tasks),
                     None => self.cluster.alloc(&alloc.id).and_then(|held| held.trouble.clone()),
                 };
-                self.known.troubles.insert(alloc.id.clone(), record.index);
+                // What could not be fetched is asked for again with the next list.
+                let read_at = troubles.get(&alloc.id).map(|_| record.index).or(known.get(&alloc.id).copied());
+                self.known.troubles.extend(read_at.map(|index| (alloc.id.clone(), index)));
             }
             self.evals.insert(alloc.id.clone(), record.eval);
             self.cluster.put_alloc(alloc);

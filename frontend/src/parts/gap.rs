@@ -10,9 +10,14 @@ use super::{Evaluator, advice, clock_time, reasons};
 use crate::live::Live;
 use crate::router::Router;
 
-/// The reasons and the one thing to press.
+/// The reasons and the one thing to press, or with nothing to press, the advice.
 pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
-    view! { <div class="gap">{reasons(node.reasons.clone(), &node.name, &job.to_string())} {actions(job, &node)}</div> }
+    let by_hand = (node.remedy.is_none() && !node.evaluable && !node.starting).then(|| advice(&node.reasons));
+    view! {
+        <div class="gap">
+            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {by_hand} {actions(job, &node)}
+        </div>
+    }
 }
 
 pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {

@@ -16,6 +16,10 @@ impl Constraint {
         self.relates(resolve(&self.left, set), resolve(&self.right, set))
     }
 
+    pub(super) fn names_instances(&self) -> bool {
+        self.left == IDS || self.right == IDS
+    }
+
     /// A rule about `${device.ids}` also says which instances may be given.
     pub(super) fn admits(&self, set: &DeviceSet, id: &str) -> bool {
         let other = match (self.left.as_str(), self.right.as_str()) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Ask, Load, Reason};
+use super::{Ask, Constraint, Load, Reason};
 use crate::model::{Alloc, Cluster, Dimension, Job, Node};
 use crate::view::ReasonKind;
 
@@ -43,10 +43,17 @@ impl Ask<'_> {
         if reasons.is_empty() || !reasons.iter().all(Reason::is_lack_of_room) {
             return None;
         }
+        // Nomad gives up on such a node before it looks for victims.
+        if let Some(collision) = reasons.iter().find(|reason| matches!(reason, Reason::PortCollision { .. })) {
+            return Some(Preemption::CannotFree(collision.clone()));
+        }
         let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
         let (ports, devices) = (count(ReasonKind::Port), count(ReasonKind::DeviceCount));
         let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
-        let is_toss_up = holders.iter().any(|of_number| of_number.len() > 1);
+        // Nomad's choice of a victim heeds neither the address of a port nor the ID of a device.
+        let is_toss_up = holders.iter().any(|of_number| of_number.len() > 1)
+            || (devices > 0
+                && self.device_requests().flat_map(|request| &request.constraints).any(Constraint::names_instances));
         let holders = holders.concat();
         let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
         let offer = self.offer(node, &rest);
