@@ -1,7 +1,7 @@
 // A random cluster on a real Nomad, brought to a standstill.
 
 import { type Lab, expect } from "../support/fixtures.ts";
-import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
+import { type AllocStub, type Nomad, type SizedAlloc, service } from "../support/nomad.ts";
 import type { Env } from "../support/process.ts";
 import { rule } from "./constraints.ts";
 import type { Dice } from "./dice.ts";
@@ -34,7 +34,8 @@ export async function stage(lab: Lab, dice: Dice, count: number, settings: Env):
     await settled(nomad);
     tenants.push(...jobs);
   }
-  for (const { JobID } of await nomad.api<{ JobID: string }[]>("evaluations?status=blocked"))
+  const blocked = await nomad.api<{ JobID: string }[]>("evaluations?status=blocked");
+  for (const { JobID } of [...blocked, ...(await intruders(nomad))])
     await nomad.api(`job/${JobID}?purge=true`, undefined, "DELETE");
   // Of these, some stop and free their room. Those that linger hold it.
   for (const job of dice.some(0.25, tenants)) await nomad.api(`job/${job.ID}`, undefined, "DELETE");
@@ -50,6 +51,20 @@ export async function stage(lab: Lab, dice: Dice, count: number, settings: Env):
   await nomad.setEligibility(ineligible.name, "ineligible");
   await nomad.api(`node/${await nomad.nodeId(drained.name)}/drain`, { DrainSpec: { Deadline: 0 } });
   return nomad;
+}
+
+/**
+ * Those that share a port with an allocation that did not agree to it. Nomad then takes the node for
+ * sound or for broken, by the order in which it happens to count the two.
+ */
+async function intruders(nomad: Nomad): Promise<SizedAlloc[]> {
+  const allocs = await nomad.sizedAllocs();
+  const ports = (alloc: SizedAlloc, shared: boolean) =>
+    (alloc.AllocatedResources.Shared.Ports ?? [])
+      .filter((port) => Boolean(port.IgnoreCollision) === shared)
+      .map((port) => `${port.HostIP}:${port.Value}`);
+  const exclusive = new Set(allocs.flatMap((alloc) => ports(alloc, false)));
+  return allocs.filter((alloc) => ports(alloc, true).some((port) => exclusive.has(port)));
 }
 
 /** No evaluation is in line, and each allocation has done all that it will do. */

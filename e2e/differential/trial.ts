@@ -15,11 +15,6 @@ import { stage } from "./stage.ts";
 const AT_ONCE = 4;
 const KEPT = 10;
 
-interface SizedAlloc {
-  NodeID: string;
-  AllocatedResources: { Tasks: Record<string, { Networks: unknown[] | null }> };
-}
-
 export interface Result {
   pairs: number;
   disagreements: string[];
@@ -48,7 +43,7 @@ export class Trial {
   ): Promise<Trial> {
     const dice = new Dice(seed);
     const nomad = await stage(lab, dice, size.nodes, settings);
-    const allocs = await nomad.api<SizedAlloc[]>("allocations?resources=true&task_states=false");
+    const allocs = await nomad.sizedAllocs();
     const old = allocs.filter((alloc) =>
       Object.values(alloc.AllocatedResources.Tasks).some((task) => task.Networks?.length),
     );

@@ -23,6 +23,14 @@ export interface AllocStub {
   DeploymentStatus: { Healthy: boolean | null } | null;
 }
 
+export interface SizedAlloc extends AllocStub {
+  NodeID: string;
+  AllocatedResources: {
+    Tasks: Record<string, { Networks: unknown[] | null }>;
+    Shared: { Ports: { HostIP: string; Value: number; IgnoreCollision?: boolean }[] | null };
+  };
+}
+
 export class Nomad {
   constructor(
     readonly address: string,
@@ -111,6 +119,10 @@ export class Nomad {
 
   async allocs(job: string): Promise<AllocStub[]> {
     return (await this.api<AllocStub[]>("allocations?namespace=*")).filter((alloc) => alloc.JobID === job);
+  }
+
+  sizedAllocs(): Promise<SizedAlloc[]> {
+    return this.api("allocations?resources=true&task_states=false");
   }
 
   /** The node of each copy that runs, and is not waiting for a verdict on its health. */
