@@ -147,7 +147,7 @@ impl Client {
         Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
     }
 
-    /// The same, for what their tasks report. An answer that cannot be had is no fault: only detail is lost.
+    /// The same, for what their tasks report. `None` if Nomad withholds it; the next list asks again.
     pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
         self.allocs_of(key).await.or_withheld()
     }

@@ -115,10 +115,9 @@ impl Presenter<'_> {
         let freed = || proposal.closed.iter().map(|gap| &gap.node_id).unique();
         let blocked = cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|e| cluster.jobs.get(&e.key));
         let services = blocked.filter(|job| job.kind != JobKind::System).filter(|job| {
-            let mut nodes = freed().filter_map(|id| cluster.nodes.get(id));
-            nodes.any(|node| {
-                job.wanted_groups().any(|group| {
-                    let reasons = Ask::new(cluster, job, group).fit(node, self.analysis.load(&node.id));
+            job.wanted_groups().map(|group| Ask::new(cluster, job, group)).any(|ask| {
+                freed().filter_map(|id| cluster.nodes.get(id)).any(|node| {
+                    let reasons = ask.fit(node, self.analysis.load(&node.id));
                     reasons.iter().all(|reason| reason.is_exhaustion() || reason.is_unknown())
                 })
             })
