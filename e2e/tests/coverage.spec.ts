@@ -9,7 +9,7 @@ import { headline, panel, screenshots, signIn } from "../support/pages.ts";
 import { Child, ROOT } from "../support/process.ts";
 import { proxy } from "../support/proxy.ts";
 
-const ALL_AT_ONCE = { Update: { MaxParallel: 0 } };
+const NO_DEPLOYMENT = { Update: { MaxParallel: 0 } };
 const tasksThat = (manner: string, job: object = {}) => ({
   job: { Meta: { "lab.tasks": manner }, ...job },
   group: { Update: undefined },
@@ -22,7 +22,7 @@ test("a crash is told with its last event, outlives collection, and is cured by 
   const nomad = await lab.nomad(1, { ACL: "true" });
   const cure = join(lab.dir, "cure");
   const task = { Config: { command: "/bin/sh", args: ["-c", `test -e ${cure} || exit 3; exec sleep 600`] } };
-  const group = { RestartPolicy: { Attempts: 0, Mode: "fail" }, ...ALL_AT_ONCE };
+  const group = { RestartPolicy: { Attempts: 0, Mode: "fail" }, ...NO_DEPLOYMENT };
   const NOMAD_TOKEN = await nomad.tokenWith(policy("operate"), policy("evaluate"));
   const { url, child } = await lab.serve({ ...nomad.env, NOMAD_TOKEN }, "--resync", "1s");
   await page.goto(`${url}/coverage/default/agent`);
@@ -67,7 +67,7 @@ test("a running sidecar does not cover for a main task that crashes", async ({ l
     task("tidy", "true", { Hook: "poststop" }),
   ];
   const RestartPolicy = { Attempts: 100, Delay: 3e9, Interval: 600e9, Mode: "delay" };
-  await nomad.register(system("agent", 64, { group: { Tasks, RestartPolicy, ...ALL_AT_ONCE } }));
+  await nomad.register(system("agent", 64, { group: { Tasks, RestartPolicy, ...NO_DEPLOYMENT } }));
 
   const crashed = /node-01 has a copy that is pending after a fault\. The last event of main is .*Exit Code: 3/;
   const served = async () => (await fetch(`${url}/api/v1/coverage/default/agent`)).text();
@@ -216,14 +216,15 @@ test("whole coverage shows old versions, and a node at risk does lose the job", 
   const nomad = await lab.nomad();
   await lab.join(nomad, "a");
   const fleet = await lab.join(nomad, "b");
-  await nomad.deploy(system("agent", 64, { group: ALL_AT_ONCE }), 2);
+  await nomad.deploy(system("agent", 64, { group: NO_DEPLOYMENT }), 2);
   await page.goto(`${(await lab.serve(nomad.env)).url}/coverage/default/agent`);
   await fleet.stop();
   await lab.join(nomad, { name: "b", drivers: { raw_exec: "unhealthy" } });
   await expect(panel(page, "At risk")).toContainText("1 node: raw_exec unhealthy");
 
   await nomad.configure({ PauseEvalBroker: true });
-  await nomad.register(system("agent", 65, { group: ALL_AT_ONCE }));
+  // Nomad updates nodes in a random order, so both must be taken at once.
+  await nomad.register(system("agent", 65, { group: { Update: { MaxParallel: 2, MinHealthyTime: 1e9 } } }));
   await expect(headline(page)).toHaveText("agent 2/2, 2 outdated, 1 at risk");
   await expect(panel(page, "Outdated")).toContainText("2 nodes: version 0");
   await screenshots(page, "job-at-risk");
@@ -231,9 +232,6 @@ test("whole coverage shows old versions, and a node at risk does lose the job", 
     0, 1,
   ]);
   await nomad.configure({ PauseEvalBroker: false });
-  await expect(headline(page)).toHaveText("agent 2/2, 1 outdated, 1 at risk");
-  const copy = (await nomad.allocs("agent")).find((alloc) => alloc.NodeName === "b");
-  await nomad.api(`allocation/${copy?.ID}/stop`, {});
   await expect(headline(page)).toHaveText("agent 1/2");
   await expect.poll(() => nomad.healthy("agent")).toEqual(["a"]);
 });
