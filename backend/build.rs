@@ -13,13 +13,14 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// In cascade order.
-const STYLES: [&str; 8] = [
+const STYLES: [&str; 9] = [
     "tokens.css",
     "base.css",
     "shell.css",
     "components.css",
     "coverage.css",
     "reasons.css",
+    "plan.css",
     "matrix.css",
     "heatmap.css",
 ];

@@ -71,6 +71,11 @@ need_nomad_releases() {
   export PLIMSOLL_TOOLS=$tools
 }
 
+# For the planner's benchmark, which compares plans with proven optima.
+need_highs() {
+  have highs || from_conda highs highs || fail "HiGHS is needed; put highs on PATH, or install micromamba"
+}
+
 # Debian's package is only unpacked, since installing it would start a server.
 need_promtool() {
   local prefix=$tools/prometheus

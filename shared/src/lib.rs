@@ -35,6 +35,8 @@ pub mod present;
 #[cfg(feature = "engine")]
 pub mod run;
 #[cfg(feature = "engine")]
+pub mod scoring;
+#[cfg(feature = "engine")]
 pub mod simulator;
 #[cfg(feature = "engine")]
 pub mod snapshot;

@@ -55,6 +55,16 @@ impl JobKey {
     pub fn qualify(&self, name: &str) -> String {
         if &*self.namespace == Self::DEFAULT_NAMESPACE { name.to_owned() } else { format!("{}/{name}", self.namespace) }
     }
+
+    /// Whether `typed` is the name of this job's allocation, or its ID, whole or short.
+    pub fn names_alloc(&self, name: &str, id: &AllocId, typed: &str) -> bool {
+        self.qualifies(name, typed) || typed == id.as_str() || typed == id.short()
+    }
+
+    /// Whether `typed` is `name`, alone or led by this job's namespace and a slash.
+    pub fn qualifies(&self, name: &str, typed: &str) -> bool {
+        typed == name || typed.strip_prefix(&*self.namespace).and_then(|rest| rest.strip_prefix('/')) == Some(name)
+    }
 }
 
 impl fmt::Display for JobKey {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::analysis::Analysis;
-use crate::fit::{Ask, targeting};
+use crate::fit::{Ask, Reason, targeting};
 use crate::model::{Alloc, AllocStatus, Cluster, Evaluation, Node, NodeEvent, NodeEventKind};
 use crate::names::{AllocId, JobKey, NodeId};
-use crate::plan::{contenders, sample_size};
 use crate::run::{Activity, Stamp};
+use crate::scoring::Scorer;
 use crate::time::Timestamp;
 
 const SHUTDOWN: Duration = Duration::from_millis(1_500);
@@ -173,11 +173,23 @@ impl Simulator {
         let cluster = self.world.cluster();
         let job = cluster.jobs.get(&old.key)?;
         let group = job.group(&old.group)?;
-        let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty()).count();
-        let mut field = contenders(&self.world, job, group, old);
-        self.random.shuffle(&mut field);
-        let node = field.iter().take(sample_size(open)).max_by(|a, b| a.score.total_cmp(&b.score))?.node;
-        Some(Alloc { name: old.name.clone(), ..Ask::new(cluster, job, group).placed(node, self.world.load(&node.id)) })
+        let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
+        let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
+        let scorer = Scorer::new(cluster, group, hosts, None);
+        let ask = Ask::replacing(cluster, job, group, Some(&old.id));
+        let vacated = self.world.load(&old.node).without(|alloc| alloc.id == old.id);
+
+        let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty());
+        let mut open = open.collect_vec();
+        self.random.shuffle(&mut open);
+        let scored = open.iter().filter_map(|node| {
+            let load = if node.id == old.node { &vacated } else { self.world.load(&node.id) };
+            let new = ask.fit(node, load).iter().all(Reason::is_unknown).then(|| ask.placed(node, load))?;
+            let copies = load.allocs().filter(|alloc| alloc.is_copy_of(&job.key, &group.name)).count();
+            Some((scorer.score(node, node.allocatable(), load.used() + new.size, copies), new))
+        });
+        let (_, new) = scored.take(scorer.sample_size(open.len())).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+        Some(Alloc { name: old.name.clone(), ..new })
     }
 
     fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {

@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use plimsoll_shared::names::AllocId;
 use plimsoll_shared::plan::Limits;
 use plimsoll_shared::present::run_summary;
 use plimsoll_shared::run::Run;
-use plimsoll_shared::view::{Outcome, Plan};
+use plimsoll_shared::view::{Consent, Outcome, Plan};
 use plimsoll_shared::words;
 use tokio::signal::unix::SignalKind;
 
@@ -28,7 +29,7 @@ Each move makes a few nodes ineligible, stops one allocation, makes the nodes el
 waits until the replacement is healthy. Ctrl-C ends the run, after the nodes are eligible again.
 
 Exit code:
-  0  Every gap in the plan is closed, or the plan has no moves
+  0  The run got through its moves and closed every gap in the plan, or the plan has no moves
   1  The run began, and ended early or left a gap open
   2  Nothing was changed: the plan is unreadable or out of date, or it was not confirmed
 
@@ -44,6 +45,10 @@ pub struct Apply {
     /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
+    /// Consent to moving this allocation, which the plan says needs it; may be repeated. With --yes,
+    /// a move that lacks this is skipped.
+    #[arg(long, value_name = "NAME")]
+    allow: Vec<String>,
     #[command(flatten)]
     state: State,
 }
@@ -76,11 +81,19 @@ impl Apply {
         let region = Region::new(Clock::System, None);
         let rebalancer = rebalancer(&self.state, region.clone())?;
         rebalancer.approve(plan.clone()).await?;
+        let (declined, gaps) = (self.declined(&plan)?, plan.gaps.len());
+        let plan = if declined.is_empty() { plan } else { rebalancer.reduce(plan, &declined).await? };
+        ensure!(
+            !plan.moves.is_empty(),
+            "no move is left that helps without consent, so nothing was changed; pass --allow"
+        );
+        let keeps_every_gap = plan.gaps.len() == gaps;
         let intro =
             format!("This stops {} in the region {}.", words::count(plan.moves.len(), "allocation"), plan.region);
         output::lines([intro].into_iter().chain(describe(&plan)).chain([String::new()]))?;
         if !self.yes {
-            confirm()?;
+            let confirmed = ask("A stop cannot be undone. Type yes to go ahead:", "yes")?;
+            ensure!(confirmed, "it was not confirmed, so nothing was changed");
         }
 
         let mut interrupt = pin!(first_of([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?);
@@ -104,17 +117,34 @@ impl Apply {
             String::new(),
             format!("{}. {} Its ID is {id}.", summary.answer.headline, summary.answer.detail),
         ])?;
-        Ok(if summary.outcome == Some(Outcome::Done) { ExitCode::SUCCESS } else { TROUBLE_FOUND.into() })
+        let is_whole = summary.outcome == Some(Outcome::Done) && keeps_every_gap;
+        Ok(if is_whole { ExitCode::SUCCESS } else { TROUBLE_FOUND.into() })
+    }
+
+    /// The moves that need consent and do not get it. Each is asked for by itself.
+    fn declined(&self, plan: &Plan) -> Result<Vec<AllocId>> {
+        let mut declined = Vec::new();
+        for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
+            let (label, job) = (planned.label(), &*planned.key.job);
+            if self.allow.iter().any(|typed| planned.answers_to(typed)) {
+                continue;
+            }
+            let caution = Consent::caution(&planned.consent, &label);
+            if self.yes || !ask(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
+                output::lines([format!("Skipping a move that lacks consent: {caution}")])?;
+                declined.push(planned.alloc.clone());
+            }
+        }
+        Ok(declined)
     }
 }
 
-fn confirm() -> Result<()> {
+fn ask(question: &str, assent: &str) -> Result<bool> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
-    output::aside("A stop cannot be undone. Type yes to go ahead:");
+    output::aside(&words::printable(question));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    ensure!(answer.trim().eq_ignore_ascii_case("yes"), "it was not confirmed, so nothing was changed");
-    Ok(())
+    Ok(answer.trim().eq_ignore_ascii_case(assent))
 }
 
 /// Prints the lines of the log that are new. A terminal that has gone must not end the run.

@@ -103,7 +103,7 @@ impl Check {
 
     fn scope(&self) -> Scope {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
-        Scope { namespace, job: self.job.clone(), node: self.node.clone() }
+        Scope { namespace, job: self.job.clone(), node: self.node.clone(), ..Scope::default() }
     }
 
     fn report(&self, situation: &Situation) -> Result<CoverageReport> {

@@ -93,8 +93,7 @@ impl Fit {
             let Size { cpu, memory, disk, datacenter, pool, driver } = self.size;
             return presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail).map_err(refused);
         };
-        let namespace = self.namespace.filter(|namespace| namespace != "*");
-        let scope = Scope { namespace, job: Some(name.clone()), node: None };
+        let scope = Scope { namespace: self.namespace, job: Some(name.clone()), ..Scope::default() };
         match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
             [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
                 bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")

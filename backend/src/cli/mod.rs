@@ -7,6 +7,7 @@ mod output;
 mod plan;
 mod serve;
 mod source;
+mod what_if;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -40,7 +41,8 @@ Examples:
   plimsoll                           Serve the dashboard for NOMAD_ADDR
   plimsoll check autoscaler          Is it on every node, and if not, why?
   plimsoll fit checkout              Why is it blocked, and which node comes closest?
-  plimsoll plan --json > plan.json   The fewest moves that close the gaps
+  plimsoll what-if --drain node-03   Would its work fit elsewhere?
+  plimsoll plan --json > plan.json   The fewest moves that mend the placement
   plimsoll apply plan.json           Carry them out";
 
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
@@ -63,7 +65,9 @@ enum Command {
     Check(check::Check),
     /// Print where one more copy of a job, or a group of some size, would fit, and why not elsewhere
     Fit(fit::Fit),
-    /// Print the fewest moves that make room for starved system jobs; changes nothing
+    /// Print whether the work of some nodes would fit elsewhere, if they were drained or lost
+    WhatIf(what_if::WhatIf),
+    /// Print the fewest moves that close gaps, part stacked copies or even out load; changes nothing
     Plan(plan::Planning),
     /// Carry out a plan, one move at a time
     Apply(apply::Apply),
@@ -104,6 +108,7 @@ pub async fn run() -> ExitCode {
         Command::Serve(serve) => serve.run().await,
         Command::Check(check) => check.run().await,
         Command::Fit(fit) => fit.run().await,
+        Command::WhatIf(what_if) => what_if.run().await,
         Command::Plan(planning) => planning.run().await,
         Command::Apply(apply) => apply.run().await,
         Command::Recover(recover) => recover.run().await,

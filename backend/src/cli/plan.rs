@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use clap::{Args, ValueEnum, value_parser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use itertools::Itertools;
 use plimsoll_shared::link::Scope;
 use plimsoll_shared::plan::{Limits, Options};
-use plimsoll_shared::present::Presenter;
-use plimsoll_shared::view::{Plan, Tone};
+use plimsoll_shared::present::{Presenter, quoted};
+use plimsoll_shared::view::{Consent, Goal, Offer, Plan};
 use plimsoll_shared::words;
 
 use super::output;
@@ -16,35 +18,36 @@ use super::source::{Source, own_job};
 /// A larger one would not fit a journal.
 pub const LARGEST_FENCE: u8 = 200;
 
+/// How many shortcomings of one goal are printed. The JSON has all.
+const LISTED: usize = 8;
+
 const AFTER_HELP: &str = "\
 Exit code:
   0  A plan was printed, even if it has no moves
-  2  None can be made: Nomad is away, the token sees only part, or there is no such job or node
+  2  None can be made: Nomad is away, the token sees only part, or a name matches nothing
 
 Examples:
   plimsoll plan
-  plimsoll plan --job autoscaler --node node-12 --json > plan.json";
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Goal {
-    Coverage,
-}
+  plimsoll plan --job autoscaler --node node-12 --json > plan.json
+  plimsoll plan --goal stacking,balance --pool web --tolerance 5 --exclude shop/checkout";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Planning {
-    /// What the moves are for: coverage makes room for system jobs on nodes that are too full
-    #[arg(long, value_delimiter = ',', default_value = "coverage")]
+    /// What the moves are for, with commas between [default: coverage,stacking,drift, and balance
+    /// if the scheduler uses spread]
+    #[arg(long, value_delimiter = ',', value_parser = goals())]
     goal: Vec<Goal>,
-    /// Close the gaps of this system job only, as ID or NAMESPACE/ID
-    #[arg(long)]
-    job: Option<String>,
-    /// Close the gaps of system jobs in this namespace only
-    #[arg(long, value_name = "NS")]
-    namespace: Option<String>,
-    /// Close the gaps on this node only
+    /// For balance: how many points a node may lie from its peers' mean
+    #[arg(long, value_name = "POINTS", default_value_t = Options::default().tolerance, value_parser = tolerance)]
+    tolerance: f64,
+    /// Leave this allocation where it is, or all of this job; may be repeated
     #[arg(long, value_name = "NAME")]
-    node: Option<String>,
+    exclude: Vec<String>,
+    /// Let this allocation move although it is a lone copy, or has local mounts, a static port or a
+    /// device; may be repeated
+    #[arg(long, value_name = "NAME")]
+    allow: Vec<String>,
     /// Stop at most this many allocations
     #[arg(long, value_name = "N", default_value_t = 20)]
     max_moves: usize,
@@ -57,7 +60,41 @@ pub struct Planning {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    scope: Within,
+    #[command(flatten)]
     source: Source,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Scope")]
+struct Within {
+    /// Move only from and to nodes of this pool
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// Move only from and to nodes of this datacenter
+    #[arg(long, value_name = "NAME")]
+    datacenter: Option<String>,
+    /// Move only from and to nodes of this class
+    #[arg(long, value_name = "NAME")]
+    class: Option<String>,
+    /// Mend only the jobs of this namespace
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+    /// Mend only this job, as ID or NAMESPACE/ID. For a system job, others may give way.
+    #[arg(long)]
+    job: Option<String>,
+    /// Mend only this node
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+fn goals() -> impl TypedValueParser<Value = Goal> {
+    let values = Goal::ALL.map(|goal| PossibleValue::new(goal.word()).help(goal.meaning()));
+    PossibleValuesParser::new(values).try_map(|word| word.parse::<Goal>())
+}
+
+fn tolerance(typed: &str) -> Result<f64, &'static str> {
+    typed.parse().ok().filter(|points| Options::TOLERANCES.contains(points)).ok_or("give points from 0.1 to 100")
 }
 
 #[derive(Args)]
@@ -77,26 +114,27 @@ impl Fencing {
 impl Planning {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        let scope =
-            Scope { namespace: self.namespace.filter(|namespace| namespace != "*"), job: self.job, node: self.node };
+        let Within { pool, datacenter, class, namespace, job, node } = self.scope;
         let options = Options {
+            scope: Scope { pool, datacenter, class, namespace, job, node },
+            goals: (!self.goal.is_empty()).then(|| self.goal.into_iter().collect()),
+            tolerance: self.tolerance,
             max_moves: self.max_moves,
             exact: self.exact,
+            exclude: self.exclude,
+            allow: self.allow,
             limits: self.fencing.limits(),
-            ..Options::default()
         };
         let audience = self.source.audience();
         let presenter =
             Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
-        let planned = presenter.plan(&scope).and_then(|(plan, answer)| match answer.tone {
-            Tone::Unknown => Err(answer),
-            _ => Ok((plan, answer)),
-        });
+        let planned = presenter.check_names(&options).and_then(|()| presenter.plan(&options));
         let (plan, answer) = planned.map_err(|why| anyhow!("{}. {}", why.headline, why.detail))?;
         if self.json {
             output::json(&plan)?;
         } else {
-            output::lines([format!("{}. {}", answer.headline, answer.detail)].into_iter().chain(describe(&plan)))?;
+            let lead = format!("{}. {}", answer.headline, answer.detail);
+            output::lines([vec![lead], describe(&plan), remainder(&plan)].concat())?;
             if !plan.moves.is_empty() {
                 output::lines(["", "To carry it out, save it with --json and give the file to `plimsoll apply`."])?;
             }
@@ -105,7 +143,7 @@ impl Planning {
     }
 }
 
-/// The moves, the warnings and what stays open, each under a blank line.
+/// The moves and the warnings, each under a blank line.
 pub fn describe(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     for (number, planned) in (1..).zip(&plan.moves) {
@@ -116,13 +154,42 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             format!("   It lands on {}.", planned.destination()),
             format!("   Ineligible while Nomad decides: {}.", words::list(&planned.fence, 8)),
         ]);
+        if !planned.consent.is_empty() {
+            lines.push(format!("   Needs consent: {}", Consent::caution(&planned.consent, "it")));
+        }
     }
-    for warning in &plan.warnings {
-        lines.extend([String::new(), format!("Warning: {warning}")]);
-    }
-    for open in &plan.left {
-        lines.extend([String::new(), format!("{} stays missing from {}. {}", open.key, open.node, open.why)]);
-        lines.extend(open.staying.iter().map(|staying| format!("   {staying}")));
-    }
+    lines.extend(plan.warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]));
     lines
+}
+
+/// The figures, and all that the plan does not do.
+fn remainder(plan: &Plan) -> Vec<String> {
+    let offer = |offers: &[Offer]| {
+        let flags = offers.iter().take(LISTED).map(|offer| format!("--allow {}", quoted(&offer.allow))).join(" ");
+        let harms = words::list(offers.iter().flat_map(|offer| &offer.consent).unique().map(|harm| harm.label()), 4);
+        (!offers.is_empty()).then(|| format!("   To accept that ({harms}): {flags}"))
+    };
+    let mut paragraphs = vec![plan.changes().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
+    paragraphs.extend(plan.left.iter().map(|open| {
+        let staying = open.staying.iter().map(|staying| format!("   {staying}"));
+        let lead = format!("{} stays missing from {}. {}", open.key, open.node, open.why);
+        [lead].into_iter().chain(staying).chain(offer(&open.offer)).collect_vec()
+    }));
+    for unmet in plan.unmet.chunk_by(|a, b| a.goal == b.goal) {
+        let listed = unmet.iter().take(LISTED);
+        let lines = listed.flat_map(|unmet| [Some(format!("{} {}", unmet.what, unmet.why)), offer(&unmet.offer)]);
+        let rest = (unmet.len() > LISTED).then(|| format!("And {} more like these.", unmet.len() - LISTED));
+        paragraphs.push(lines.chain([rest]).flatten().collect());
+    }
+    let pinned = plan.pinned_by_reason().into_iter().map(|(why, groups)| {
+        format!("   {}: each {why}.", words::list(groups.iter().map(|pinned| &pinned.key).unique(), LISTED))
+    });
+    paragraphs
+        .extend((!plan.pinned.is_empty()).then(|| ["Left alone:".to_owned()].into_iter().chain(pinned).collect()));
+    paragraphs.push(plan.notes.clone());
+    paragraphs
+        .into_iter()
+        .filter(|lines| !lines.is_empty())
+        .flat_map(|lines| [vec![String::new()], lines].concat())
+        .collect()
 }

@@ -13,6 +13,7 @@ use plimsoll_shared::words::printable;
 
 use super::App;
 use super::error::{ApiError, ApiResult};
+use super::lanes::Lane;
 use super::reads::{Viewer, link};
 
 /// In pixels, for a monospace font of 11.
@@ -32,7 +33,7 @@ pub async fn badge(
     let key = JobKey::new(&namespace, job);
     let situation = app.regions.get(link(&uri).region.as_deref()).map(|served| served.region.situation());
     let (status, svg) = app
-        .work(move |app| {
+        .work(Lane::Views, move |app| {
             let situation = situation.unwrap_or_default();
             let (status, tone, text) = verdict(&situation, Presenter::new(&situation, &audience, &app.planning), &key);
             (status, draw(&key.to_string(), &text, tone))

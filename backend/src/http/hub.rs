@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use axum::extract::ws::Utf8Bytes;
-use plimsoll_shared::link::Link;
+use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::patch::Patch;
 use plimsoll_shared::present::{self, Audience, Situation};
 use plimsoll_shared::view::{Answer, Page, Tone, Update};
@@ -15,9 +15,13 @@ use tokio::time::{Instant, sleep};
 
 use super::App;
 use super::assets::BUILD;
+use super::lanes::Lane;
 
 /// The least time between two editions, so that a burst of events makes one patch.
 const BREATH: Duration = Duration::from_millis(40);
+
+/// How often a page that the planner has turned away asks again.
+const RETRY: Duration = Duration::from_secs(1);
 
 type Topic = (Link, Audience);
 type Editions = watch::Sender<Option<Arc<Edition>>>;
@@ -60,6 +64,12 @@ impl Hub {
     fn topics(&self) -> MutexGuard<'_, HashMap<Topic, Editions>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Removes a topic if it has no readers. Under the lock, none can join meanwhile.
+    fn retires(&self, topic: &Topic, editions: &Editions) -> bool {
+        let mut topics = self.topics();
+        editions.is_closed() && topics.remove(topic).is_some()
+    }
 }
 
 impl App {
@@ -82,17 +92,29 @@ impl App {
 
     /// Runs for as long as the topic has readers.
     async fn publish(self: Arc<Self>, topic: Topic, editions: Editions) {
+        let (lane, mut place) = (Lane::of(&topic.0.place), None);
         loop {
+            if lane == Lane::Searches && place.is_none() {
+                place = self.lanes.admit_page();
+            }
+            let is_turned_away = lane == Lane::Searches && place.is_none();
             // A region that is unknown now may be known after the home region's next answer.
             let served = self.regions.get(topic.0.region.as_deref());
-            let region = &served.as_ref().unwrap_or(self.regions.home()).region;
+            let region = served.as_ref().unwrap_or(self.regions.home()).region.clone();
             let (mut changes, situation) = (region.watch(), region.situation());
             let rewording = situation.next_rewording().map(|at| at.since(situation.now));
+            let rewording = if is_turned_away { Some(RETRY) } else { rewording };
             let (began, previous, asked) = (Instant::now(), editions.borrow().clone(), topic.clone());
-            let edition = self.work(move |app| {
-                Edition::following(previous.as_deref(), app.view(&situation, &asked, served.is_some()))
+            let edition = self.work(if is_turned_away { Lane::Views } else { lane }, move |app| {
+                let situation = region.situation();
+                let stand_in = stand_in(&situation, &asked.0, served.is_some(), is_turned_away);
+                Edition::following(previous.as_deref(), app.view(&situation, &asked, stand_in))
             });
-            let edition = edition.await;
+            // A page that is closed while it waits gives up its turn.
+            let edition = tokio::select! {
+                edition = edition => edition,
+                () = editions.closed() => if self.hub.retires(&topic, &editions) { return } else { continue },
+            };
             if let Ok(Some(edition)) = edition {
                 editions.send_replace(Some(Arc::new(edition)));
             } else if edition.is_err() {
@@ -106,21 +128,27 @@ impl App {
                 () = sleep(rewording.unwrap_or_default()), if rewording.is_some() => {}
                 () = editions.closed() => {}
             }
-            let mut topics = self.hub.topics();
-            if editions.is_closed() {
-                topics.remove(&topic);
+            if self.hub.retires(&topic, &editions) {
                 return;
             }
         }
     }
 
-    fn view(&self, situation: &Situation, (link, audience): &Topic, region_is_known: bool) -> Value {
-        let place = if region_is_known { &link.place } else { &plimsoll_shared::link::Place::Nowhere };
+    fn view(&self, situation: &Situation, (link, audience): &Topic, stand_in: Option<Answer>) -> Value {
+        let place = if stand_in.is_some() { &Place::Nowhere } else { &link.place };
         let mut view = present::view(situation, audience, place, &self.planning);
-        if !region_is_known && situation.analysis.is_some() {
-            let headline = format!("There is no region {}", link.region.as_deref().unwrap_or_default());
-            view.page = Page::Blank(Answer::new(Tone::Unknown, headline, "Check the link, or pick a region above."));
-        }
+        view.page = stand_in.map_or(view.page, Page::Blank);
         serde_json::to_value(view).unwrap_or_default()
     }
+}
+
+/// What a page says in place of its content.
+fn stand_in(situation: &Situation, link: &Link, region_is_known: bool, is_turned_away: bool) -> Option<Answer> {
+    situation.analysis.as_ref()?;
+    let headline = format!("There is no region {}", link.region.as_deref().unwrap_or_default());
+    let unknown = Answer::new(Tone::Unknown, headline, "Check the link, or pick a region above.");
+    let detail = "Too many different plans are open. This page fills in as soon as one is closed.";
+    (!region_is_known)
+        .then_some(unknown)
+        .or(is_turned_away.then(|| Answer::new(Tone::Busy, "The planner is busy", detail)))
 }

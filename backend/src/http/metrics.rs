@@ -13,6 +13,7 @@ use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 
 use super::App;
 use super::error::{ApiError, ApiResult};
+use super::lanes::Lane;
 use super::reads::{Viewer, link};
 
 /// Those in the worst state are kept.
@@ -38,7 +39,7 @@ const COUNTS: [Count; 9] = [
 /// It answers before there is a picture too, so that an alert can tell that from a dead server.
 pub async fn metrics(State(app): State<Arc<App>>, Viewer(audience): Viewer, uri: Uri) -> ApiResult<impl IntoResponse> {
     let region = app.region(link(&uri).region.as_deref())?.region;
-    let text = app.work(move |app| {
+    let text = app.work(Lane::Views, move |app| {
         let situation = Situation { now: app.clock.now(), ..region.situation() };
         let presenter = Presenter::new(&situation, &audience, &app.planning);
         let sheet = Sheet(Registry::new_custom(Some("plimsoll".to_owned()), None)?);

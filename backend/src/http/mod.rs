@@ -6,6 +6,7 @@ mod badge;
 mod error;
 mod guard;
 mod hub;
+mod lanes;
 mod live;
 mod metrics;
 mod reads;
@@ -21,7 +22,6 @@ use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::routing::{any, get, post};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::Redaction;
-use tokio::sync::Semaphore;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::CompressionLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
@@ -31,11 +31,9 @@ pub use self::access::Access;
 use self::error::ApiError;
 pub use self::guard::Hosts;
 use self::hub::Hub;
+use self::lanes::Lanes;
 use crate::clock::Clock;
 use crate::regions::Regions;
-
-/// How many views may be worked out at a time. The rest wait, so that viewers cannot pile up plans.
-const WORKERS: usize = 2;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -56,7 +54,7 @@ pub struct App {
     planning: Options,
     clock: Clock,
     hub: Hub,
-    workers: Arc<Semaphore>,
+    lanes: Lanes,
 }
 
 impl App {
@@ -68,21 +66,16 @@ impl App {
         planning: Options,
         clock: Clock,
     ) -> Arc<Self> {
-        let workers = Arc::new(Semaphore::new(WORKERS));
-        Arc::new(Self { regions, access, hosts, redaction, planning, clock, hub: Hub::default(), workers })
-    }
-
-    /// Runs work that grows with the cluster away from the threads that serve requests.
-    async fn work<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Result<T, ApiError> {
-        let (app, turn) = (self.clone(), self.workers.clone().acquire_owned().await);
-        let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work(&app)
-        });
-        task.await.map_err(ApiError::internal)
+        Arc::new(Self {
+            regions,
+            access,
+            hosts,
+            redaction,
+            planning,
+            clock,
+            hub: Hub::default(),
+            lanes: Lanes::default(),
+        })
     }
 }
 
@@ -93,6 +86,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/jobs/{namespace}/{job}", get(reads::job_fit))
         .route("/fit", get(reads::wish_fit))
         .route("/evaluation", get(reads::evaluation))
+        .route("/what-if", get(reads::what_if))
         .route("/plan", get(reads::plan))
         .route("/runs", get(reads::runs))
         .route("/runs/{id}", get(reads::run))

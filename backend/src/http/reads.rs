@@ -10,14 +10,17 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::chart::{Layout, Picture, Theme};
-use plimsoll_shared::link::{Link, Scope, Wish};
+use plimsoll_shared::link::{Link, Request, Scope, Wish, drained};
 use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::present::{Audience, Detail, Listing, Presenter};
-use plimsoll_shared::view::{CoverageReport, Evaluation, Feed, FitReport, JobCoverage, Plan, RunList, RunPage};
+use plimsoll_shared::view::{
+    CoverageReport, DrainReport, Evaluation, Feed, FitReport, JobCoverage, Plan, RunList, RunPage,
+};
 use plotters::prelude::{IntoDrawingArea, SVGBackend};
 
 use super::App;
 use super::error::{ApiError, ApiResult};
+use super::lanes::Lane;
 use crate::regions::Served;
 
 const SVG_SIZE: (i32, i32) = (960, 600);
@@ -63,12 +66,30 @@ impl Question {
         self,
         answer: impl FnOnce(Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
+        self.answer_in(Lane::Views, answer).await
+    }
+
+    /// For an answer that takes a search.
+    async fn search<T: Send + 'static>(
+        self,
+        answer: impl FnOnce(Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let refusal = "the planner has too many requests in line; try again in a few seconds";
+        let _place = self.app.lanes.admit_request().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, refusal))?;
+        self.answer_in(Lane::Searches, answer).await
+    }
+
+    async fn answer_in<T: Send + 'static>(
+        self,
+        lane: Lane,
+        answer: impl FnOnce(Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
         let Self { app, audience, served } = self;
         let work = move |app: &App| {
             let situation = served.region.situation();
             answer(Presenter::new(&situation, &audience, &app.planning).ok_or_else(|| unready(&situation.feed))?)
         };
-        app.work(work).await?
+        app.work(lane, work).await?
     }
 }
 
@@ -129,10 +150,21 @@ pub async fn evaluation(
     question.answer(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
 }
 
-pub async fn plan(question: Question, scope: Result<Query<Scope>, QueryRejection>) -> ApiResult<Json<Plan>> {
-    let Query(scope) = scope?;
-    let refused = |why| ApiError::answered(StatusCode::CONFLICT, why);
-    question.answer(move |presenter| presenter.plan(&scope).map(|(plan, _)| Json(plan)).map_err(refused)).await
+pub async fn plan(question: Question, uri: Uri) -> ApiResult<Json<Plan>> {
+    only(&uri, &Request::NAMES)?;
+    let request = Request::parse(uri.query().unwrap_or_default());
+    let plan = question.search(move |presenter| {
+        let options = presenter.controls(&request).map_err(|why| ApiError::answered(StatusCode::BAD_REQUEST, why))?;
+        presenter.plan(&options).map_err(|why| ApiError::answered(StatusCode::CONFLICT, why))
+    });
+    Ok(Json(plan.await?.0))
+}
+
+pub async fn what_if(question: Question, uri: Uri) -> ApiResult<Json<DrainReport>> {
+    only(&uri, &["drain"])?;
+    let nodes = drained(uri.query().unwrap_or_default());
+    let refused = |why| ApiError::answered(StatusCode::BAD_REQUEST, why);
+    question.search(move |presenter| presenter.drain(&nodes).map(Json).map_err(refused)).await
 }
 
 pub async fn runs(question: Question) -> ApiResult<Json<RunList>> {
@@ -165,7 +197,7 @@ pub async fn heatmap(question: Question, uri: Uri) -> ApiResult<impl IntoRespons
 /// A mistyped parameter would otherwise get the answer to another question.
 fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
     let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
-    match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.as_str())) {
+    match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.replace('-', "_").as_str())) {
         Some((name, _)) => {
             let refusal = format!("there is no parameter {name}; this route takes {} and region", known.join(", "));
             Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))

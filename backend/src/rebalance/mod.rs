@@ -14,7 +14,7 @@ mod tests;
 use std::sync::Arc;
 
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::names::RunId;
+use plimsoll_shared::names::{AllocId, RunId};
 use plimsoll_shared::plan::{Approved, Limits, Rejection};
 use plimsoll_shared::run::{JournalError, Run, TooLarge};
 use plimsoll_shared::view::Plan;
@@ -93,6 +93,12 @@ impl Rebalancer {
             (Err(Rejection::Stale(_)), Some(other)) => Err(StartError::Busy(holder(other))),
             (approved, _) => Ok(approved?),
         }
+    }
+
+    /// The plan without some moves, and without all that depends on them.
+    pub async fn reduce(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
+        let analysis = Analysis::new(self.control.picture().await?);
+        Ok(Approved::check(plan, &analysis, &self.limits)?.without(declined, &analysis, &self.limits))
     }
 
     /// Returns once the run is in the journal. It goes on whatever becomes of the caller.

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_shared::evaluation::forecast;
-use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, service};
+use plimsoll_shared::fixtures::{self, History, Recipe, aiming, deploy, eleven_of_twelve, service};
 use plimsoll_shared::model::{Cluster, Node, NodeEvent, NodeEventKind};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::run::{JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Evaluation, LogLine, Outcome, State};
+use plimsoll_shared::view::{Evaluation, Goal, LogLine, Outcome, State};
 
 use tokio::time::{Instant, sleep};
 
@@ -31,8 +31,11 @@ struct Rig {
 
 impl Rig {
     fn new(cluster: Cluster, exact: bool) -> Self {
-        let (clock, plan) =
-            (Clock::Since(Instant::now()), fixtures::plan(&cluster, &Options { exact, ..Options::default() }).unwrap());
+        Self::planning(cluster, &Options { exact, ..aiming(&[Goal::Coverage]) })
+    }
+
+    fn planning(cluster: Cluster, options: &Options) -> Self {
+        let (clock, plan) = (Clock::Since(Instant::now()), fixtures::plan(&cluster, options).unwrap());
         let nomad = Simulated::new(cluster, 1, clock);
         let rebalancer = Rebalancer::new(nomad.clone(), Region::new(clock, None), clock, Limits::default());
         let rig = Self { nomad, clock, rebalancer, plan, calls: Arc::default() };
@@ -378,4 +381,24 @@ fn a_journal_of_format_one_opens() {
     let stamp = Stamp { index: 7, at: Timestamp(0) };
     let run = Run::from_journal(include_str!("../../fixtures/journal-1.json"), stamp).unwrap();
     assert_eq!((run.fence[0].name.as_str(), run.ending.unwrap().outcome), ("node-12", Outcome::Done));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_for_every_goal_stops_only_what_was_approved_and_leaves_little_to_do() {
+    for (seed, history) in (0..).zip(History::ALL) {
+        let cluster = Recipe { history, nodes: 8, allocs: 60, system_jobs: 1, load: 0.55, seed }.cluster();
+        let rig = Rig::planning(cluster, &Options { max_moves: 40, ..Options::default() });
+        let run = rig.try_run().await.unwrap();
+        assert_eq!(run.ending.unwrap().outcome, Outcome::Done, "{history:?}");
+        let approved = rig.plan.moves.iter().map(|planned| planned.alloc.to_string()).collect_vec();
+        assert!(rig.stopped().iter().all(|id| approved.contains(id)) && rig.ineligible().is_empty());
+
+        let (promised, found) =
+            (rig.plan.after, fixtures::plan(rig.nomad.state().nomad.cluster(), &Options::default()));
+        let found = found.unwrap().before;
+        assert_eq!(
+            (found.covered, found.stacked, found.out_of_band),
+            (promised.covered, promised.stacked, promised.out_of_band)
+        );
+    }
 }

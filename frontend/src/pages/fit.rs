@@ -5,6 +5,7 @@ use plimsoll_shared::link::{Place, Wish};
 use plimsoll_shared::view::{Candidate, FitReport, Order, Outlook};
 use plimsoll_shared::words::number;
 
+use super::drain::questions;
 use super::part;
 use crate::parts::{Card, Lead, advice, alike, chips, listing, node_link, nomad_link, reasons};
 use crate::router::Router;
@@ -50,7 +51,9 @@ pub fn job(data: Memo<FitReport>) -> impl IntoView {
 pub fn what_if(data: Memo<FitReport>) -> impl IntoView {
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        <Card title="Where would a group of this size fit?">{form()}</Card>
+        <Card title="Where would a group of this size fit?" tools=questions>
+            {form()}
+        </Card>
         {outlooks(data, String::new(), "the group".to_owned())}
     }
 }

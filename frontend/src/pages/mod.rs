@@ -1,7 +1,7 @@
 //! One module for each page.
 
-mod confirm;
 mod coverage;
+mod drain;
 mod fit;
 mod job_coverage;
 mod node;
@@ -43,6 +43,7 @@ pub fn current() -> impl IntoView {
             JobCoverage => job_coverage::page,
             Job => fit::job,
             WhatIf => fit::what_if,
+            Drain => drain::page,
             Node => node::page,
             Rebalance => rebalance::page,
             Run => run::page,

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use plimsoll_shared::view::{Alike, Explanation, Order};
-use plimsoll_shared::words::number;
 
-use super::node_link;
+use super::{node_link, some_of};
 
 /// A set of up to this many is shown in full.
 const FEW: usize = 3;
@@ -56,15 +55,7 @@ where
 
 /// Links to nodes. Of very many, the first, until all are asked for.
 pub fn chips(names: Vec<String>) -> impl IntoView {
-    let (all, most) = (names.len(), RwSignal::new(CHIPS));
     view! {
-        <div class="chips">
-            {move || names.iter().take(most.get()).cloned().map(node_link).collect_view()}
-            <Show when=move || { all > most.get() }>
-                <button class="button small" on:click=move |_| most.set(all)>
-                    {format!("Show all {}", number(all as i64))}
-                </button>
-            </Show>
-        </div>
+        <div class="chips">{some_of(names, CHIPS, |names| names.into_iter().map(node_link).collect_view())}</div>
     }
 }

@@ -44,7 +44,7 @@ impl Evaluator {
         let scope = job.as_ref().map(Scope::job).unwrap_or_default();
         let preview = move |_| {
             // A preview takes the parameters of a rebalance.
-            let link = Link { place: Place::Rebalance(scope.clone()), ..router.link().subject() }.to_string();
+            let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() }.to_string();
             let address = link.replacen("/rebalance", "/api/v1/evaluation", 1);
             self.step("Working out what it would do…", async move { api::get(&address).await.map(Stage::Previewed) });
         };

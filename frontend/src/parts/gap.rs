@@ -40,7 +40,7 @@ fn since(since: Since) -> impl IntoView {
 }
 
 fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
-    let review = Router::current().href(Place::Rebalance(Scope::gap(job, &node.name)));
+    let review = Router::current().href(Place::Rebalance(Scope::gap(job, &node.name).into()));
     let moves = node.remedy.clone().map(|Remedy { moves, message }| {
         let (class, label) = match moves {
             None => ("button", "Look for a move"),

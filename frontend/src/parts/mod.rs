@@ -2,7 +2,9 @@
 
 mod alike;
 mod canvas;
+mod comparison;
 mod copy;
+mod curve;
 mod dialog;
 mod evaluator;
 mod gap;
@@ -20,7 +22,9 @@ use plimsoll_shared::view::{Answer, Gauge, LogLine, Tone, Totals};
 use plimsoll_shared::words::{self, number};
 
 pub use self::alike::{alike, chips};
+pub use self::comparison::comparison;
 pub use self::copy::copy_markdown;
+pub use self::curve::curve;
 pub use self::dialog::{Dialog, complaint};
 pub use self::evaluator::Evaluator;
 pub use self::gap::{gap, gap_in_full};
@@ -113,6 +117,28 @@ pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
 
 pub fn node_link(name: String) -> impl IntoView {
     view! { <a href=Router::current().href(Place::Node(name.clone()))>{name.clone()}</a> }
+}
+
+/// A sentence that stands out by its mark.
+pub fn remark(tone: Tone, text: String) -> impl IntoView {
+    view! { <p class="caution">{mark(tone)} <span>{text}</span></p> }
+}
+
+/// The first `most` rows, until all are asked for.
+pub fn some_of<T, V>(rows: Vec<T>, most: usize, list: impl Fn(Vec<T>) -> V + Send + Sync + 'static) -> impl IntoView
+where
+    T: Clone + Send + Sync + 'static,
+    V: IntoView + 'static,
+{
+    let (all, most) = (rows.len(), RwSignal::new(most));
+    view! {
+        {move || list(rows.iter().take(most.get()).cloned().collect())}
+        <Show when=move || { all > most.get() }>
+            <button class="button small more" on:click=move |_| most.set(all)>
+                {format!("Show all {}", number(all as i64))}
+            </button>
+        </Show>
+    }
 }
 
 /// A CSS length.

@@ -4,7 +4,7 @@ mod banners;
 mod session;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place, Scope, Wish};
+use plimsoll_shared::link::{Link, Place, Request};
 use plimsoll_shared::view::{Feed, Tone};
 
 use self::banners::Banners;
@@ -59,9 +59,9 @@ fn Tabs() -> impl IntoView {
     let router = Router::current();
     let section = move || match router.link().place {
         Place::JobCoverage(_) | Place::Job(_) => Place::Coverage,
-        Place::WhatIf(_) => Place::WhatIf(Wish::default()),
+        Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
         Place::Node(_) => Place::Placement,
-        Place::Rebalance(_) | Place::Run(_) => Place::Rebalance(Scope::default()),
+        Place::Rebalance(_) | Place::Run(_) => Place::Rebalance(Request::default()),
         other => other,
     };
     let tab = move |label: &'static str, place: Place| {
@@ -80,8 +80,8 @@ fn Tabs() -> impl IntoView {
             {tab("Overview", Place::Overview)}
             {tab("Placement", Place::Placement)}
             {tab("Coverage", Place::Coverage)}
-            {tab("Rebalance", Place::Rebalance(Scope::default()))}
-            {tab("What if", Place::WhatIf(Wish::default()))}
+            {tab("Rebalance", Place::Rebalance(Request::default()))}
+            {tab("What if", Place::Drain(Vec::new()))}
         </nav>
     }
 }

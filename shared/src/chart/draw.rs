@@ -15,7 +15,7 @@ const FONT: &str = "system-ui, sans-serif";
 /// Of the load scale that [`draw_scale`] draws.
 pub const SCALE_SIZE: (u32, u32) = (120, 10);
 
-type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+pub(super) type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
 
 pub struct Picture<'a> {
     pub cells: &'a [Cell],
@@ -57,9 +57,9 @@ pub fn draw_scale<B: DrawingBackend>(area: &DrawingArea<B, Shift>, theme: Theme)
     })
 }
 
-struct Pen<'a, B: DrawingBackend> {
-    area: &'a DrawingArea<B, Shift>,
-    palette: Palette,
+pub(super) struct Pen<'a, B: DrawingBackend> {
+    pub area: &'a DrawingArea<B, Shift>,
+    pub palette: Palette,
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
@@ -179,7 +179,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], colour.stroke_width(width)))
     }
 
-    fn text(&self, text: &str, at: (i32, i32), font: (i32, FontStyle), colour: RGBColor, side: HPos) -> Drawn<B> {
+    pub fn text(&self, text: &str, at: (i32, i32), font: (i32, FontStyle), colour: RGBColor, side: HPos) -> Drawn<B> {
         let font = FontDesc::new(FontFamily::Name(FONT), f64::from(font.0), font.1);
         self.area.draw_text(text, &font.color(&colour).pos(Pos::new(side, VPos::Center)), at)
     }

@@ -1,10 +1,12 @@
-//! The heatmap: grouping, layout and drawing. One piece of code draws the page's canvas and the SVG.
+//! The heatmap, and the curve of a plan's gain. One piece of code draws a page's canvas and an SVG.
 
 mod draw;
+mod gain;
 mod layout;
 mod palette;
 
 pub use self::draw::{Picture, SCALE_SIZE, draw_scale};
+pub use self::gain::GainChart;
 pub use self::layout::{Direction, Layout, Rect};
 pub use self::palette::Theme;
 use crate::view::{Cell, Gauge};

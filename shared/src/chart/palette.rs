@@ -15,6 +15,8 @@ pub(super) struct Palette {
     pub muted: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
+    /// A line for each goal.
+    pub goals: [RGBColor; 5],
     /// From empty to full, evenly spaced.
     scale: [RGBColor; 5],
 }
@@ -33,6 +35,7 @@ impl Theme {
                 muted: hex(0x5a6775),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
+                goals: [hex(0xc93c0a), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
                 scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
             },
             Self::Dark => Palette {
@@ -40,6 +43,7 @@ impl Theme {
                 muted: hex(0x94a1b0),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
+                goals: [hex(0xff7d47), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
                 scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
             },
         }

@@ -75,6 +75,11 @@ impl Constraint {
         }
     }
 
+    /// Its operator is known, and no part of it is masked.
+    pub fn is_legible(&self) -> bool {
+        self.operator().is_some() && self.left != MASK && self.right != MASK
+    }
+
     /// `None` for one that this release does not know.
     pub(super) fn operator(&self) -> Option<Operator> {
         Some(match self.operand.as_str() {

@@ -8,11 +8,27 @@ use super::{Ask, Constraint, Load, Reason, Target, Unjudged, go};
 use crate::model::{Alloc, Job, MASK, Node};
 use crate::names::NodeId;
 
+/// One `distinct_*` rule.
+#[derive(Clone, Copy)]
+pub struct Separation<'a> {
+    pub rule: &'a Constraint,
+    /// Set for a rule of the group, which counts only its own copies.
+    pub group: Option<&'a str>,
+    pub apart: Apart,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Apart {
+    Hosts,
+    /// At most so many copies for each value. Unset if the rule's number cannot be read.
+    Property(Option<usize>),
+}
+
 /// One `distinct_property` rule, with the nodes of the copies that have each value.
 pub(super) struct Tally<'a> {
     rule: &'a Constraint,
-    /// Set for a rule of the group, which counts only its own copies.
     group: Option<&'a str>,
+    limit: Option<usize>,
     holders: HashMap<&'a str, Vec<&'a NodeId>>,
 }
 
@@ -28,34 +44,45 @@ fn is_property(rule: &Constraint) -> bool {
 }
 
 impl<'a> Ask<'a> {
+    pub fn separations(&self) -> impl Iterator<Item = Separation<'a>> + use<'a> {
+        let shares_hosts = self.job.kind.is_per_node();
+        self.levels().into_iter().flat_map(move |(rules, group)| {
+            let hosts = rules.iter().find(|rule| rule.operand == "distinct_hosts");
+            let hosts = hosts.filter(|rule| !shares_hosts && go::boolean(&rule.right) != Some(false));
+            let properties = rules.iter().filter(|rule| is_property(rule)).map(|rule| {
+                let limit = if rule.right.is_empty() { Some(1) } else { rule.right.parse().ok() };
+                (rule, Apart::Property(limit.filter(|limit| *limit > 0)))
+            });
+            let all = hosts.map(|rule| (rule, Apart::Hosts)).into_iter().chain(properties);
+            all.map(move |(rule, apart)| Separation { rule, group, apart })
+        })
+    }
+
     pub(super) fn tally(&self) -> Vec<Tally<'a>> {
-        let rules = self.levels().into_iter().flat_map(|(rules, group)| rules.iter().map(move |rule| (rule, group)));
-        let tallies = rules.filter(|(rule, _)| is_property(rule)).map(|(rule, group)| {
+        let tallies = self.separations().filter_map(|Separation { rule, group, apart }| {
+            let Apart::Property(limit) = apart else { return None };
             let copies =
                 self.cluster.allocs_of(&self.job.key).filter(|copy| self.stays(copy) && self.is_own(copy, group));
             let nodes = copies.filter_map(|copy| self.cluster.nodes.get(&copy.node));
             let holders = nodes.filter_map(|node| Some((Target::parse(&rule.left).on(node)?, &node.id)));
-            Tally { rule, group, holders: holders.into_group_map() }
+            Some(Tally { rule, group, limit, holders: holders.into_group_map() })
         });
         tallies.collect()
     }
 
     pub(super) fn too_close(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        let shares_host = self.levels().into_iter().any(|(rules, group)| {
-            let first = rules.iter().find(|rule| rule.operand == "distinct_hosts");
-            first.is_some_and(|rule| go::boolean(&rule.right) != Some(false))
-                && load.allocs().any(|alloc| self.is_own(alloc, group))
+        let shares_host = self.separations().any(|separation| {
+            separation.apart == Apart::Hosts && load.allocs().any(|alloc| self.is_own(alloc, separation.group))
         });
-        let hosts = (shares_host && !self.job.kind.is_per_node()).then_some(Reason::DistinctHosts);
+        let hosts = shares_host.then_some(Reason::DistinctHosts);
         hosts.into_iter().chain(self.tallies.iter().filter_map(|tally| self.crowded(tally, node, load))).collect()
     }
 
-    fn crowded(&self, Tally { rule, group, holders }: &Tally, node: &Node, load: &Load) -> Option<Reason> {
+    fn crowded(&self, Tally { rule, group, limit, holders }: &Tally, node: &Node, load: &Load) -> Option<Reason> {
         let reason = |holders| Reason::DistinctProperty { rule: Constraint::clone(rule), holders };
-        let limit = if rule.right.is_empty() { Some(1) } else { rule.right.parse::<usize>().ok() };
-        let (value, limit) = match (Target::parse(&rule.left).on(node), limit) {
+        let (value, limit) = match (Target::parse(&rule.left).on(node), *limit) {
             (None, _) => return Some(reason(Vec::new())),
-            (Some(MASK), _) | (_, None | Some(0)) => {
+            (Some(MASK), _) | (_, None) => {
                 return Some(Reason::Unknown(Unjudged::Constraint(Constraint::clone(rule))));
             }
             (Some(value), Some(limit)) => (value, limit),

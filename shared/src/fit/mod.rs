@@ -24,10 +24,12 @@ use itertools::Itertools;
 
 pub use self::constraint::{Constraint, Target};
 use self::distinct::Tally;
+pub use self::distinct::{Apart, Separation};
 pub use self::implied::Need;
 pub use self::load::Load;
 pub use self::preemption::{PRIORITY_GAP, Preemption};
 pub use self::reason::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
+pub use self::room::has_clashes;
 use crate::model::{Alloc, Cluster, Group, Job, Node, Release, Trait};
 use crate::names::AllocId;
 use crate::view::ReasonKind;
@@ -57,14 +59,7 @@ impl<'a> Ask<'a> {
 
     /// Empty if the group fits beside `load`. Whether the node takes work at all is the caller's question.
     pub fn fit(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        let (job, group) = (self.job, self.group);
-        let mut reasons = targeting(job, node);
-        reasons.extend(job.constraints.iter().filter_map(|rule| broken(rule, node, || None)));
-        reasons.extend(drivers(group, node));
-        let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
-        reasons.extend(own_rules.filter_map(|rule| broken(rule, node, || implied::need(rule, group))));
-        reasons.extend(self.devices_lacking(node));
-        reasons.extend(self.network_lacking(node));
+        let mut reasons = self.filters(node);
         reasons.extend(self.volumes_lacking(node, load));
         reasons.extend(self.too_close(node, load));
         reasons.extend(self.offer(node, load).reasons);
@@ -83,6 +78,24 @@ impl<'a> Ask<'a> {
             }
         }
         listed
+    }
+
+    /// The reasons that depend on the node alone.
+    pub fn filters(&self, node: &Node) -> Vec<Reason> {
+        let (job, group) = (self.job, self.group);
+        let mut reasons = targeting(job, node);
+        reasons.extend(job.constraints.iter().filter_map(|rule| broken(rule, node, || None)));
+        reasons.extend(drivers(group, node));
+        let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
+        reasons.extend(own_rules.filter_map(|rule| broken(rule, node, || implied::need(rule, group))));
+        reasons.extend(self.devices_lacking(node));
+        reasons.extend(self.network_lacking(node));
+        reasons
+    }
+
+    /// The reasons that depend on the node's load, but for [`Ask::separations`].
+    pub fn crowding(&self, node: &Node, load: &Load) -> Vec<Reason> {
+        [self.volumes_lacking(node, load), self.offer(node, load).reasons].concat()
     }
 
     /// What may yet keep the group off a node on which it fits.

@@ -78,6 +78,11 @@ impl Ask<'_> {
     }
 }
 
+/// Whether a node's own books are wrong, so that it refuses everything.
+pub fn has_clashes(node: &Node, load: &Load) -> bool {
+    network::collision(node, load).or_else(|| stray_core(node, load)).is_some()
+}
+
 fn short(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> Option<Reason> {
     (needs > free).then_some(Reason::Short { dimension, needs, free, allocatable })
 }

@@ -68,6 +68,10 @@ impl Alloc {
         self.key.qualify(&self.name)
     }
 
+    pub fn answers_to(&self, typed: &str) -> bool {
+        self.key.names_alloc(&self.name, &self.id, typed)
+    }
+
     pub fn holds(&self, dimension: Dimension) -> i64 {
         match dimension {
             Dimension::Cpu => self.size.cpu,

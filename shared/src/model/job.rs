@@ -94,6 +94,12 @@ pub struct Group {
     pub network: Network,
     pub volumes: Vec<VolumeRequest>,
     pub traits: BTreeSet<Trait>,
+    /// With those of the job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spreads: Vec<Spread>,
+    /// With those of the job and of the tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affinities: Vec<Affinity>,
     /// How long a replacement gets to become healthy, from the `migrate` block.
     pub healthy_deadline_seconds: u64,
     /// Only the keys that start with `plimsoll.`.
@@ -106,11 +112,42 @@ impl Group {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spread {
+    /// A target such as `${node.datacenter}`.
+    pub attribute: String,
+    pub weight: i64,
+    /// The percentage of the copies for each value. Without any, the spread is even.
+    pub targets: BTreeMap<String, i64>,
+}
+
+impl Spread {
+    /// Stands for the values that have no target of their own.
+    const OTHERS: &str = "*";
+
+    /// The targets for single values.
+    pub fn named(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.targets.iter().map(|(value, percent)| (value.as_str(), *percent)).filter(|(v, _)| *v != Self::OTHERS)
+    }
+
+    /// The percentage for all other values.
+    pub fn remainder(&self) -> i64 {
+        let unassigned = self.targets.values().fold(100, |left: i64, percent| left.saturating_sub(*percent));
+        if unassigned > 0 { unassigned } else { self.targets.get(Self::OTHERS).copied().unwrap_or(0) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Affinity {
+    pub rule: Constraint,
+    pub weight: i64,
+}
+
 /// Something that a group or one of its tasks uses, of which only the fact is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trait {
-    /// An affinity or a spread block, on the job too.
+    /// An affinity or a spread block, on the job too. A snapshot may have this without the blocks.
     Preferences,
     /// `ephemeral_disk` with `sticky` or `migrate`.
     StickyDisk,

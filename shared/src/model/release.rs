@@ -38,6 +38,11 @@ impl Release {
         self >= Self([1, 9, 6])
     }
 
+    /// Before, a node that matched no affinity was scored as if the job had none.
+    pub fn scores_every_affinity(self) -> bool {
+        self >= Self([1, 10, 2])
+    }
+
     /// Devices of several models add up when Nomad filters, though not when it assigns them.
     pub fn pools_devices(self) -> bool {
         self >= Self([1, 11, 0])

@@ -1,63 +1,69 @@
-//! The planner: the fewest moves that give starved system jobs their room. Pure and deterministic.
+//! The planner: the fewest moves that reach the operator's goals. Pure and deterministic.
+//!
+//! ```text
+//! board ─▶ goals ─▶ errand, leveller ─▶ order ─▶ steering ─▶ draft ─▶ rounds ─▶ account
+//! ```
 
+mod account;
 mod approval;
-mod landing;
+mod board;
+mod draft;
+mod drain;
+mod errand;
+mod field;
+mod goals;
 mod obstacle;
-mod preemption;
-mod search;
+mod options;
+mod order;
+mod paper;
+mod recheck;
+mod rounds;
+mod shortcomings;
+mod steering;
 
-use itertools::Itertools;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-pub use self::approval::{Approved, Recheck, Rejection, recheck};
-use self::landing::Aim;
-pub use self::landing::{Route, contenders, sample_size};
+pub use self::account::{Purpose, Step};
+pub use self::approval::{Approved, Rejection};
+use self::board::Board;
+pub use self::board::Eviction;
+use self::draft::Draft;
+pub use self::drain::{Evacuation, Fate, evacuate};
+pub use self::field::Odds;
 pub use self::obstacle::Obstacle;
-pub use self::preemption::Eviction;
-pub use self::search::{Step, Stuck};
+pub use self::options::{BadControl, Limits, Options};
+pub use self::recheck::{Clearance, Recheck, recheck};
+pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
 use crate::analysis::Analysis;
-use crate::fit::Ask;
-use crate::link::Scope;
-use crate::model::{Alloc, AllocStatus, Cluster, Sight};
-use crate::names::JobKey;
-use crate::view::{Gap, State};
+use crate::model::{Alloc, Cluster, Sight};
+use crate::names::NodeId;
+use crate::view::{Aims, Consent, Curve, Figures, Gap, Goal};
 
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub scope: Scope,
-    pub max_moves: usize,
-    /// Fence every rival of each destination.
-    pub exact: bool,
-    pub limits: Limits,
-}
-
-/// What binds a move both when it is planned and when it is made.
-#[derive(Clone, Debug)]
-pub struct Limits {
-    pub max_fence: usize,
-    /// The job that Plimsoll itself runs in. If it moved, nobody would lift the fence.
-    pub own_job: Option<JobKey>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { scope: Scope::default(), max_moves: 20, exact: false, limits: Limits::default() }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_fence: 64, own_job: None }
-    }
-}
+/// How many sites the searches of one round may look at, beyond their first attempts.
+const EFFORT: usize = 4_000_000;
 
 #[derive(Debug)]
 pub struct Proposal {
+    pub aims: Aims,
     pub steps: Vec<Step>,
     pub closed: Vec<Gap>,
-    pub left: Vec<(Gap, Stuck)>,
+    pub emptied: Vec<NodeId>,
+    pub curves: Vec<Curve>,
+    /// Before and after.
+    pub figures: [Figures; 2],
+    pub shortcomings: Vec<Shortcoming>,
+    pub held: Vec<Held>,
+    /// The goals that more moves would take further.
+    pub capped: BTreeSet<Goal>,
+    /// Another plan could gain more, by moving some allocation a second time.
+    pub has_sequel: bool,
     /// The cluster once every move has landed as previewed, and the system jobs have started.
     pub after: Analysis,
 }
+
+/// An allocation that could move, with consent to all of these.
+pub type Waiting = (Arc<Alloc>, Vec<Consent>);
 
 /// Why nothing may be planned on a picture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,92 +91,14 @@ pub fn soundness(cluster: &Cluster) -> Result<(), Unsound> {
 
 pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsound> {
     soundness(analysis.cluster())?;
-    let mut draft = Proposal { steps: Vec::new(), closed: Vec::new(), left: Vec::new(), after: analysis.clone() };
-    for (_, gaps) in &starved(analysis, &options.scope).into_iter().chunk_by(|gap| gap.node_id.clone()) {
-        let gaps = gaps.filter(|gap| draft.still_wants(gap)).collect();
-        draft.close(gaps, options);
-    }
-    pin_what_others_depend_on(analysis, &mut draft.steps, &options.limits);
-    // Until here the freed nodes still want their room, which keeps later moves off them.
-    draft.after = draft.closed.iter().fold(draft.after, |world, gap| with_gap_closed(&world, gap));
-    Ok(draft)
+    Ok(rounds::plan(analysis, options))
 }
 
-impl Proposal {
-    /// A job with `distinct_property` no longer wants a node once a gap beside it is closed.
-    fn still_wants(&self, gap: &Gap) -> bool {
-        if !self.after.cluster().jobs.get(&gap.key).is_some_and(|job| job.has_distinct_property()) {
-            return true;
-        }
-        let closed = self.closed.iter().filter(|closed| closed.key == gap.key);
-        let world = closed.fold(self.after.clone(), |world, closed| with_gap_closed(&world, closed));
-        search::open_gap(&world, &gap.key, &gap.node_id).is_some()
-    }
-
-    /// Closes the gaps of one node together, or else as many as possible, by priority.
-    fn close(&mut self, gaps: Vec<Gap>, options: &Options) {
-        if gaps.len() > 1 && self.make_room(&gaps, options).is_ok() {
-            return self.closed.extend(gaps);
-        }
-        let mut together = Vec::new();
-        for gap in gaps {
-            together.push(gap);
-            if let Err(stuck) = self.make_room(&together, options) {
-                self.left.extend(together.pop().map(|gap| (gap, stuck)));
-            }
-        }
-        self.closed.extend(together);
-    }
-
-    fn make_room(&mut self, gaps: &[Gap], options: &Options) -> Result<(), Stuck> {
-        let aim = if options.exact { Aim::Exact(None) } else { Aim::Likely };
-        let budget = options.max_moves.saturating_sub(self.steps.len());
-        let (steps, after) = search::make_room(&self.after, gaps, budget, &aim, &options.limits)?;
-        self.steps.extend(steps);
-        self.after = after;
-        Ok(())
-    }
-}
-
-/// The gaps in scope that room would close, by node, and on each node by falling priority.
-fn starved(analysis: &Analysis, scope: &Scope) -> Vec<Gap> {
-    let jobs = analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
-    let gaps = jobs.sorted_by_key(|(job, _)| std::cmp::Reverse(job.priority)).flat_map(|(job, coverage)| {
-        let nodes = coverage.nodes(State::Missing).iter().filter(|(_, verdict)| verdict.is_starved());
-        nodes.map(|(id, verdict)| search::gap(analysis, &job.key, id, verdict))
-    });
-    let in_scope = gaps.filter(|gap| scope.has_node(&gap.node));
-    in_scope.sorted_by(|a, b| (&a.node, &a.node_id).cmp(&(&b.node, &b.node_id))).collect()
-}
-
-/// A likely move may land on any of its choices and spoil that node for a later move. A later move
-/// with no more possible nodes than there are moves before it could so lose them all; the earlier moves
-/// that compete with it are made exact.
-fn pin_what_others_depend_on(start: &Analysis, steps: &mut [Step], limits: &Limits) {
-    let mut world = start.clone();
-    for position in 0..steps.len() {
-        let step = &steps[position];
-        let at_risk = steps.iter().enumerate().skip(position + 1).any(|(before, later)| {
-            later.route.possible.len() <= before && !later.route.possible.is_disjoint(&step.route.choices)
-        });
-        let aim = Aim::Exact(Some(step.route.to.clone()));
-        if at_risk && let Ok(route) = landing::route(&world, &step.alloc, &aim, limits) {
-            steps[position].route = route;
-        }
-        world = search::landed(&world, &steps[position]);
-    }
-}
-
-fn with_gap_closed(world: &Analysis, gap: &Gap) -> Analysis {
-    gap.groups.iter().fold(world.clone(), |world, name| {
-        let cluster = world.cluster();
-        let placed = cluster.jobs.get(&gap.key).zip(cluster.nodes.get(&gap.node_id)).and_then(|(job, node)| {
-            Some(Alloc {
-                id: (&format!("planned/{}/{}/{name}", node.id, job.key)).into(),
-                status: AllocStatus::Running,
-                ..Ask::new(cluster, job, job.group(name)?).placed(node, world.load(&node.id))
-            })
-        });
-        world.edit(|cluster| placed.into_iter().for_each(|alloc| cluster.put_alloc(alloc)))
-    })
+/// How many moves the gaps in scope take, or why the first stays open. It is quick, and makes no plan.
+pub fn moves_to_cover(analysis: &Analysis, options: &Options) -> Result<Result<usize, Shortcoming>, Unsound> {
+    soundness(analysis.cluster())?;
+    let options = Options { goals: Some([Goal::Coverage].into()), ..options.clone() };
+    let mut draft = Draft::new(Board::new(analysis, &options), options.max_moves, EFFORT / 40);
+    let open = goals::pursue(&mut draft);
+    Ok(shortcomings::all(&mut draft, open).into_iter().next().map_or(Ok(draft.legs.len()), Err))
 }

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::Limits;
+use itertools::Itertools;
+
+use super::Options;
 use crate::analysis::Analysis;
-use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, NodeStatus, OPT_OUT, Trait};
+use crate::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, NodeStatus, OPT_OUT, Trait,
+};
 use crate::names::{JobKey, NodeId};
+use crate::view::Consent;
 
 /// Each reads on from the allocation's name.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Obstacle {
     #[error("belongs to a job that is stopped, gone or changed")]
     Orphan,
@@ -24,14 +29,14 @@ pub enum Obstacle {
     StickyDisk,
     #[error("uses a volume, or serves one")]
     Volume,
-    #[error("has mounts from its node, which Nomad knows nothing about")]
-    LocalMounts,
-    #[error("has a static port, which others may reach on this node")]
-    StaticPort,
-    #[error("holds a device")]
-    Device,
-    #[error("is the only copy of its group, so a move is an outage")]
-    OnlyCopy,
+    #[error("{}", .0.clause())]
+    NeedsConsent(Consent),
+    #[error("is excluded from this plan")]
+    Excluded,
+    #[error("is outside this plan's scope")]
+    OutOfScope,
+    #[error("has been moved once already")]
+    Moved,
     #[error("belongs to a job that is being deployed")]
     Deploying,
     #[error("belongs to a job whose last deployment failed, so its replacement could be the failed version")]
@@ -63,40 +68,78 @@ impl Obstacle {
     }
 }
 
-/// The allocation's job and group, if it may be moved at all.
-pub fn movable<'a>(cluster: &'a Cluster, alloc: &Alloc, limits: &Limits) -> Result<(&'a Job, &'a Group), Obstacle> {
-    let job = cluster.jobs.get(&alloc.key).filter(|job| !job.stopped).ok_or(Obstacle::Orphan)?;
-    let group = job.group(&alloc.group).ok_or(Obstacle::Orphan)?;
-    let node = cluster.nodes.get(&alloc.node).ok_or(Obstacle::SourceClosed)?;
-    let deployment = cluster.deployments.get(&job.key).map(|deployment| deployment.status);
+/// Whether the copies of one group may move.
+pub struct Mobility<'a> {
+    cluster: &'a Cluster,
+    job: &'a Job,
+    options: &'a Options,
+    /// What holds them all, by the nature of the job or by its deployment.
+    held: Option<Obstacle>,
+    /// What holds them all, by the state of the other copies.
+    frail: Option<Obstacle>,
+    pub consents: Vec<Consent>,
+}
 
-    let copies = || cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
+impl<'a> Mobility<'a> {
+    pub fn of(cluster: &'a Cluster, job: &'a Job, group: &Group, options: &'a Options) -> Self {
+        let deployment = cluster.deployments.get(&job.key).map(|deployment| deployment.status);
+        let held = first([
+            (job.kind == JobKind::System, Obstacle::System),
+            (job.kind != JobKind::Service, Obstacle::Batch),
+            (options.limits.own_job.as_ref() == Some(&job.key), Obstacle::Plimsoll),
+            (opts_out(&job.meta) || opts_out(&group.meta), Obstacle::OptedOut),
+            (group.has(Trait::StickyDisk), Obstacle::StickyDisk),
+            (!group.volumes.is_empty() || group.has(Trait::CsiPlugin), Obstacle::Volume),
+            (deployment == Some(DeploymentStatus::Failed), Obstacle::FailedDeployment),
+            (deployment == Some(DeploymentStatus::Active), Obstacle::Deploying),
+        ]);
+        let task_ports = group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
+        let consents = [
+            (group.count <= 1, Consent::Downtime),
+            (group.has(Trait::LocalMounts), Consent::LocalMounts),
+            (group.network.ports.iter().chain(task_ports).any(|port| port.number.is_some()), Consent::StaticPort),
+            (group.tasks.iter().any(|task| !task.devices.is_empty()), Consent::Device),
+        ];
+        let consents = consents.into_iter().filter_map(|(needed, consent)| needed.then_some(consent)).collect();
+        let frail = if held.is_none() { frailty(cluster, job, group) } else { None };
+        Self { cluster, job, options, held, frail, consents }
+    }
+
+    /// Consent comes last, so that it is asked for only where nothing else is in the way.
+    pub fn obstacle(&self, alloc: &Alloc, node: &Node) -> Option<Obstacle> {
+        let Options { exclude, allow, .. } = self.options;
+        let own = || {
+            first([
+                (opts_out(&node.meta), Obstacle::OptedOut),
+                (alloc.canary || alloc.job_version != Some(self.job.version), Obstacle::Outdated),
+                (!alloc.is_settled(), Obstacle::Unsettled),
+                (!self.cluster.standing(node).is_open(), Obstacle::SourceClosed),
+            ])
+        };
+        let is_excluded =
+            || exclude.iter().any(|typed| alloc.answers_to(typed) || alloc.key.qualifies(&alloc.key.job, typed));
+        let consent = self.consents.first().filter(|_| !allow.iter().any(|typed| alloc.answers_to(typed)));
+        (self.held.clone().or_else(own).or_else(|| self.frail.clone()))
+            .or_else(|| is_excluded().then_some(Obstacle::Excluded))
+            .or(consent.copied().map(Obstacle::NeedsConsent))
+    }
+}
+
+fn frailty(cluster: &Cluster, job: &Job, group: &Group) -> Option<Obstacle> {
+    let copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted).collect_vec();
     let stays_put = |copy: &Alloc| {
         cluster.nodes.get(&copy.node).is_some_and(|node| node.status == NodeStatus::Ready && !node.draining)
     };
-    let healthy = copies().filter(|copy| copy.is_settled() && copy.healthy == Some(true) && stays_put(copy)).count();
+    let healthy = copies.iter().filter(|copy| copy.is_settled() && copy.healthy == Some(true) && stays_put(copy));
     let starting = |copy: &Alloc| copy.status == AllocStatus::Pending || (copy.is_settled() && copy.healthy.is_none());
+    first([
+        (copies.iter().any(|copy| starting(copy)), Obstacle::SiblingStarting),
+        (healthy.count() < group.count || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
+    ])
+}
 
-    let rules = [
-        (job.kind == JobKind::System, Obstacle::System),
-        (job.kind != JobKind::Service, Obstacle::Batch),
-        (limits.own_job.as_ref() == Some(&job.key), Obstacle::Plimsoll),
-        ([&job.meta, &group.meta, &node.meta].into_iter().any(opts_out), Obstacle::OptedOut),
-        (group.has(Trait::StickyDisk), Obstacle::StickyDisk),
-        (!group.volumes.is_empty() || group.has(Trait::CsiPlugin), Obstacle::Volume),
-        (group.has(Trait::LocalMounts), Obstacle::LocalMounts),
-        (group.network.ports.iter().any(|port| port.number.is_some()), Obstacle::StaticPort),
-        (group.tasks.iter().any(|task| !task.devices.is_empty()), Obstacle::Device),
-        (group.count <= 1, Obstacle::OnlyCopy),
-        (deployment == Some(DeploymentStatus::Failed), Obstacle::FailedDeployment),
-        (deployment == Some(DeploymentStatus::Active), Obstacle::Deploying),
-        (alloc.canary || alloc.job_version != Some(job.version), Obstacle::Outdated),
-        (!alloc.is_settled(), Obstacle::Unsettled),
-        (!cluster.standing(node).is_open(), Obstacle::SourceClosed),
-        (copies().any(|copy| starting(copy)), Obstacle::SiblingStarting),
-        (healthy < group.count || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
-    ];
-    rules.into_iter().find(|(applies, _)| *applies).map_or(Ok((job, group)), |(_, obstacle)| Err(obstacle))
+fn first<const N: usize>(rules: [(bool, Obstacle); N]) -> Option<Obstacle> {
+    rules.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))
 }
 
 pub fn opts_out(meta: &BTreeMap<String, String>) -> bool {

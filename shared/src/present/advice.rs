@@ -61,7 +61,7 @@ impl Presenter<'_> {
 }
 
 /// One word for a POSIX shell.
-pub(super) fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     shlex::try_quote(&words::printable(word)).map(String::from).unwrap_or_default()
 }
 

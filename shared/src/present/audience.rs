@@ -79,6 +79,10 @@ impl Redaction {
         for group in &mut job.groups {
             mask(&mut group.constraints);
             group.tasks.iter_mut().for_each(|task| mask(&mut task.constraints));
+            group.affinities.iter_mut().for_each(|affinity| affinity.rule = self.constraint(&affinity.rule));
+            for spread in group.spreads.iter_mut().filter(|spread| self.hides(Target::parse(&spread.attribute))) {
+                spread.targets.clear();
+            }
         }
         job
     }

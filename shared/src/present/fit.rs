@@ -62,7 +62,11 @@ impl Presenter<'_> {
     }
 
     pub(super) fn group_fit(&self, job: &Job, group: &Group, detail: Detail) -> GroupFit {
-        let ask = Ask::new(self.cluster(), job, group);
+        self.fit_of(&Ask::new(self.cluster(), job, group), detail)
+    }
+
+    pub(super) fn fit_of(&self, ask: &Ask, detail: Detail) -> GroupFit {
+        let (job, group) = (ask.job, ask.group);
         let has_its_copy = |node: &Node| {
             job.kind.is_per_node()
                 && self
@@ -76,7 +80,7 @@ impl Presenter<'_> {
             .nodes
             .values()
             .filter(|node| !has_its_copy(node))
-            .map(|node| self.candidate(&ask, node, detail))
+            .map(|node| self.candidate(ask, node, detail))
             .sorted_by(|(a, far), (b, further)| {
                 a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
             });

@@ -3,6 +3,7 @@
 mod advice;
 mod audience;
 mod coverage;
+mod drain;
 mod evaluation;
 mod fit;
 mod frame;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
+pub use self::advice::quoted;
 pub use self::audience::{Audience, Redaction};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
@@ -125,7 +127,8 @@ impl<'a> Presenter<'a> {
                 Ok(Page::WhatIf(self.wish_fit(wish, Detail::Decisive).unwrap_or_else(refused)))
             }
             Place::Node(name) => self.node_page(name).map(Page::Node),
-            Place::Rebalance(scope) => Ok(Page::Rebalance(Box::new(self.preview(scope)))),
+            Place::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
+            Place::Rebalance(request) => Ok(Page::Rebalance(Box::new(self.preview(request)))),
             Place::Run(id) => self.run_page(id).map(Page::Run),
             Place::Nowhere => {
                 Err(Answer::new(Tone::Neutral, "There is no such page", "Check the link, or start from the overview."))

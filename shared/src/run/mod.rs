@@ -24,7 +24,7 @@ use crate::model::NodeEvent;
 use crate::names::{AllocId, JobKey, NodeId, RunId};
 use crate::plan::{Approved, Limits};
 use crate::time::Timestamp;
-use crate::view::{Gap, LogLine, Move, Outcome, Stage};
+use crate::view::{Aims, Gap, LogLine, Move, Outcome, Stage};
 use crate::words;
 
 /// A stored format: later releases must read it.
@@ -49,6 +49,8 @@ pub struct Run {
     pub log: Vec<LogLine>,
     /// Events that a fence pushed out of the few that Nomad keeps for a node.
     pub saved_events: Vec<(String, NodeEvent)>,
+    #[serde(default)]
+    aims: Aims,
     max_fence: usize,
     own_job: Option<JobKey>,
     /// The move under way. Past the last one, gaps are being verified.
@@ -147,6 +149,7 @@ impl Run {
             gaps: plan.gaps.iter().map(|gap| GapRecord { gap: gap.clone(), closed: None, evaluated: false }).collect(),
             log: Vec::new(),
             saved_events: Vec::new(),
+            aims: plan.aims.clone(),
             max_fence: plan.max_fence,
             own_job: limits.own_job.clone(),
             current: 0,
@@ -211,6 +214,9 @@ impl Run {
     fn begin_move(&mut self, now: Timestamp) {
         self.reach(Stage::Checking);
         self.enter(if self.current < self.moves.len() { Phase::Checking } else { Phase::Verifying }, now);
+        if self.phase == Phase::Verifying && self.gaps.is_empty() {
+            self.finish(now);
+        }
     }
 
     fn reach(&mut self, stage: Stage) {

@@ -8,7 +8,7 @@ use super::{Activity, Lifted, Mark, Phase, Post, Replacement, Run, StopReply};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, AllocStatus, Node, NodeEventKind};
 use crate::names::AllocId;
-use crate::plan::{Limits, Recheck, Route, recheck};
+use crate::plan::{Clearance, Limits, Recheck, recheck};
 use crate::time::Timestamp;
 use crate::view::{Move, Stage};
 use crate::words;
@@ -31,11 +31,15 @@ impl Run {
     }
 
     pub(super) fn checked(&mut self, analysis: &Analysis, now: Timestamp) {
-        let remaining = self.moves.iter().skip(self.current).map(|record| record.planned.clone()).collect_vec();
-        let gaps = self.gaps.iter().map(|record| record.gap.clone()).collect_vec();
+        // Once a copy has landed elsewhere, it may have taken the place of a later one.
+        let is_as_previewed =
+            self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
+        let remaining = self.moves.iter().skip(self.current).map(|record| &record.planned);
+        let remaining =
+            remaining.map(|planned| Move { exact: planned.exact && is_as_previewed, ..planned.clone() }).collect_vec();
         let limits = Limits { max_fence: self.max_fence, own_job: self.own_job.clone() };
-        match recheck(analysis, &remaining, &gaps, &limits) {
-            Recheck::Go(route) => self.intend(route, analysis, now),
+        match recheck(analysis, &remaining, &self.aims, &limits) {
+            Recheck::Go(clearance) => self.intend(clearance, analysis, now),
             Recheck::Wait(why) => self.wait_to_begin(why, now),
             Recheck::Halt(why) => self.halt(why, now),
             Recheck::Skip(why) => {
@@ -54,9 +58,9 @@ impl Run {
         }
     }
 
-    fn intend(&mut self, route: Route, analysis: &Analysis, now: Timestamp) {
+    fn intend(&mut self, clearance: Clearance, analysis: &Analysis, now: Timestamp) {
         let cluster = analysis.cluster();
-        let nodes = route.fence.iter().filter_map(|id| cluster.nodes.get(id)).collect_vec();
+        let nodes = clearance.fence.iter().filter_map(|id| cluster.nodes.get(id)).collect_vec();
         self.fence = nodes
             .iter()
             .map(|node| Post {
@@ -77,7 +81,7 @@ impl Run {
             let group = alloc.and_then(|alloc| cluster.jobs.get(&alloc.key)?.group(&alloc.group));
             record.deadline_seconds = group.map_or(0, |group| group.healthy_deadline_seconds);
         }
-        self.choices = route.choices;
+        self.choices = clearance.choices;
         self.enter(Phase::Fencing, now);
     }
 

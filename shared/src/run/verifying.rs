@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::{Activity, GapRecord, Phase, Run};
 use crate::model::{Alloc, AllocStatus};
 use crate::time::Timestamp;
-use crate::view::Outcome;
+use crate::view::{Goal, Outcome, Stage};
 use crate::words;
 
 /// How long Nomad gets to notice the room by itself, and then to act on being told.
@@ -65,16 +67,26 @@ impl Run {
         if self.unverified().is_some() {
             return self.enter(Phase::Verifying, now);
         }
+        self.finish(now);
+    }
+
+    /// Ends a run that has got through its moves, and has a verdict on each gap.
+    pub(super) fn finish(&mut self, now: Timestamp) {
         let gaps = |closed: bool, verb: &str| {
             let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));
             words::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
         };
-        match gaps(false, "is still missing from") {
-            open if open.is_empty() && self.gaps.len() > 1 => {
-                self.end(Outcome::Done, format!("{} are closed", words::count(self.gaps.len(), "gap")), now);
-            }
-            open if open.is_empty() => self.end(Outcome::Done, gaps(true, "now runs on"), now),
-            open => self.halt(open, now),
+        let open = gaps(false, "is still missing from");
+        if !open.is_empty() {
+            return self.halt(open, now);
         }
+        let moved = self.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
+        let is_for_more = self.gaps.is_empty() || self.moves.iter().any(|record| record.planned.goal != Goal::Coverage);
+        let results = [
+            is_for_more.then(|| format!("{} moved", words::count(moved, "allocation"))),
+            (self.gaps.len() == 1).then(|| gaps(true, "now runs on")),
+            (self.gaps.len() > 1).then(|| format!("{} are closed", words::count(self.gaps.len(), "gap"))),
+        ];
+        self.end(Outcome::Done, results.into_iter().flatten().join(", and "), now);
     }
 }

@@ -3,9 +3,11 @@
 //! A row that has an `id` is patched by it (see [`crate::patch`]).
 
 mod coverage;
+mod drain;
 mod evaluation;
 mod fit;
 mod frame;
+mod goal;
 mod matrix;
 mod node;
 mod plan;
@@ -15,9 +17,11 @@ mod run;
 use serde::{Deserialize, Serialize};
 
 pub use self::coverage::*;
+pub use self::drain::*;
 pub use self::evaluation::*;
 pub use self::fit::*;
 pub use self::frame::*;
+pub use self::goal::*;
 pub use self::matrix::*;
 pub use self::node::*;
 pub use self::plan::*;
@@ -43,6 +47,7 @@ pub enum Page {
     JobCoverage(JobCoverage),
     Job(FitReport),
     WhatIf(FitReport),
+    Drain(Box<DrainPage>),
     Node(NodePage),
     Rebalance(Box<Preview>),
     Run(RunPage),

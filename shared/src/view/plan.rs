@@ -1,9 +1,9 @@
 //! A plan, as it is previewed, saved and approved.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Cell, RunSummary};
-use crate::link::Scope;
+use super::{Aims, Answer, Cell, Consent, Goal, RunSummary};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::words;
 
@@ -13,18 +13,58 @@ pub struct Plan {
     pub format: u32,
     pub region: String,
     pub max_fence: usize,
+    #[serde(flatten)]
+    pub aims: Aims,
     pub moves: Vec<Move>,
     /// The gaps that the moves close.
     pub gaps: Vec<Gap>,
     /// The gaps in scope that they do not.
     pub left: Vec<LeftOpen>,
+    /// What the other goals fall short of.
+    #[serde(default)]
+    pub unmet: Vec<Unmet>,
+    /// What the plan leaves alone, whatever the goal.
+    #[serde(default)]
+    pub pinned: Vec<Pinned>,
+    /// The nodes that it empties, which could be switched off.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub emptied: Vec<String>,
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub notes: Vec<String>,
     pub before: Figures,
     pub after: Figures,
 }
 
 impl Plan {
     pub const FORMAT: u32 = 1;
+
+    /// What consent could free comes first.
+    pub fn pinned_by_reason(&self) -> Vec<(&str, Vec<&Pinned>)> {
+        let reasons = self.pinned.iter().into_group_map_by(|pinned| pinned.why.as_str());
+        reasons
+            .into_iter()
+            .sorted_by_key(|(why, groups)| (groups.iter().all(|group| group.offer.is_empty()), *why))
+            .collect()
+    }
+
+    /// Each figure that differs: its name, and its value before and after.
+    pub fn changes(&self) -> Vec<(&'static str, String, String)> {
+        let rows = |figures: &Figures| {
+            let whole = |count: usize| words::number(count as i64);
+            [
+                ("Coverage", Some(format!("{}/{}", figures.covered, figures.expected))),
+                ("Stacked copies", Some(whole(figures.stacked))),
+                ("Copies off their spread", Some(whole(figures.off_spread))),
+                ("Drifted copies", Some(whole(figures.drifted))),
+                ("Nodes outside the band", figures.out_of_band.map(whole)),
+                ("Points from the mean, at most", figures.deviation.map(|points| format!("{points:.1}"))),
+                ("Empty nodes", figures.empty_nodes.map(whole)),
+            ]
+        };
+        let pairs = rows(&self.before).into_iter().zip(rows(&self.after));
+        pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,12 +92,21 @@ pub struct Move {
     pub exact: bool,
     /// The names of the nodes that are made ineligible while Nomad decides.
     pub fence: Vec<String>,
+    #[serde(default)]
+    pub goal: Goal,
     pub why: String,
+    /// What the operator has to accept for this move.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub consent: Vec<Consent>,
 }
 
 impl Move {
     pub fn label(&self) -> String {
         self.key.qualify(&self.name)
+    }
+
+    pub fn answers_to(&self, typed: &str) -> bool {
+        self.key.names_alloc(&self.name, &self.alloc, typed)
     }
 
     /// Where it lands, as surely as can be said.
@@ -94,24 +143,91 @@ pub struct LeftOpen {
     pub why: String,
     /// Each allocation on the node that may not or cannot move, with the reason.
     pub staying: Vec<String>,
+    /// With consent to these moves, the gap would close.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offer: Vec<Offer>,
 }
 
-/// Coverage, summed over the system jobs in scope.
+/// A move that waits for consent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// As `--allow` takes it.
+    pub allow: String,
+    pub label: String,
+    pub consent: Vec<Consent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unmet {
+    pub goal: Goal,
+    pub what: String,
+    pub why: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offer: Vec<Offer>,
+}
+
+/// The allocations of one group that stay for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pinned {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub group: String,
+    pub copies: usize,
+    /// Reads on from "each".
+    pub why: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offer: Vec<Offer>,
+}
+
+/// How the nodes and jobs in scope stand. A figure is unset where no goal asks for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Figures {
+    /// Coverage, summed over the system jobs.
     pub covered: usize,
     pub expected: usize,
+    /// Copies beyond their node's even share of their group.
+    pub stacked: usize,
+    /// Copies that would have to move for each `spread` to hold.
+    pub off_spread: usize,
+    pub drifted: usize,
+    pub out_of_band: Option<usize>,
+    /// How many points the furthest node lies from its peers' mean.
+    pub deviation: Option<f64>,
+    /// Nodes with nothing but system jobs.
+    pub empty_nodes: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preview {
     pub answer: Answer,
-    pub scope: Scope,
-    /// Unset where the picture is not good enough to plan on.
+    /// The goals that hold if none is chosen.
+    pub default_goals: Vec<Goal>,
+    pub menus: Menus,
+    /// Unset where the picture is not good enough to plan on, or the controls make no sense.
     pub plan: Option<Plan>,
+    pub curves: Vec<Curve>,
     pub cells: Vec<Cell>,
     /// The cells that differ once the plan has landed as previewed.
     pub changed: Vec<Cell>,
     /// Newest first.
     pub runs: Vec<RunSummary>,
+}
+
+/// The values that a scope can have in this cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Menus {
+    pub pools: Vec<String>,
+    pub datacenters: Vec<String>,
+    pub classes: Vec<String>,
+    pub nodes: Vec<String>,
+    pub namespaces: Vec<String>,
+    pub jobs: Vec<String>,
+}
+
+/// How much of what one goal asks for is reached after each move, from 0 to 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Curve {
+    pub goal: Goal,
+    pub reached: Vec<f64>,
 }

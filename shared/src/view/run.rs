@@ -20,7 +20,7 @@ pub struct RunSummary {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// Every gap is closed.
+    /// Every move was made or had become needless, and every gap is closed.
     Done,
     /// The run found that it could not go on, or a gap stayed open.
     Halted,

@@ -40,7 +40,8 @@ fn all_pages(situation: &Situation, audience: &Audience) -> String {
         Place::WhatIf(Wish { memory: Some("4000".into()), ..Wish::default() }),
         Place::Node("node-01".into()),
         Place::Node("node-12".into()),
-        Place::Rebalance(Scope::default()),
+        Place::Rebalance(Scope::default().into()),
+        Place::Drain(vec!["node-12".into()]),
     ];
     serde_json::to_string(&places.map(|place| view(situation, audience, &place, &Options::default()))).unwrap()
 }

@@ -2,7 +2,7 @@
 
 use plimsoll_shared::chart::{Grouping, Metric};
 use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
-use plimsoll_shared::link::{Link, Place, Scope};
+use plimsoll_shared::link::{Link, Place, Request, Wish};
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::patch::{Mismatch, Patch};
@@ -44,7 +44,9 @@ proptest! {
 
     #[test]
     fn a_link_survives_any_name(a in r"(%25|%41|[ /?&=#+<é節]|\w){1,8}", b in r"\PC{1,8}") {
-        let places = [Place::Node(a.clone()), Place::JobCoverage(JobKey::new(&a, &b)), Place::Rebalance(Scope::gap(&JobKey::new(&b, &a), &a))];
+        let request = Request::read(|name| if name == "goal" { vec![a.clone()] } else { vec![b.clone(), a.clone()] });
+        let (job, nodes) = (Place::JobCoverage(JobKey::new(&a, &b)), Place::Drain(vec![a.clone(), b.clone()]));
+        let places = [Place::Node(a.clone()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default())];
         for place in places {
             let link = Link { place, region: Some(b.clone()), metric: Metric::Cpu, grouping: Grouping::Datacenter, all_nodes: true };
             prop_assert_eq!(Link::parse(&link.to_string()), link);

@@ -3,22 +3,25 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::fixtures::{cluster, deploy, eleven_of_twelve, node, plan, service, system};
+use plimsoll_shared::fixtures::{aiming, cluster, deploy, eleven_of_twelve, node, plan, service, system};
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::{JobKey, NodeId};
 use plimsoll_shared::plan::{Approved, Limits, Options};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::Plan;
-use proptest::prelude::*;
+use plimsoll_shared::view::{Goal, Plan};
 
 const NOWHERE: &[&str] = &[];
 
-fn planned(cluster: &Cluster) -> Plan {
-    plan(cluster, &Options::default()).unwrap()
+fn covering() -> Options {
+    aiming(&[Goal::Coverage])
 }
 
-fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job)) {
+fn planned(cluster: &Cluster) -> Plan {
+    plan(cluster, &covering()).unwrap()
+}
+
+pub fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job)) {
     let mut job = Job::clone(&cluster.jobs[&key]);
     edit(&mut job);
     cluster.put_job(job);
@@ -104,11 +107,10 @@ fn what_must_not_move_stays_with_its_reason() {
 fn plimsoll_does_not_move_itself_and_keeps_to_its_caps() {
     let why = |options| plan(&eleven_of_twelve(), &options).unwrap().left[0].why.clone();
     let limits = |max_fence, own_job| Limits { max_fence, own_job };
-    assert!(why(Options { limits: limits(64, Some(cache())), ..Options::default() }).contains("is Plimsoll itself"));
-    assert!(why(Options { limits: limits(10, None), exact: true, ..Options::default() }).contains("at most 10 nodes"));
-    assert!(why(Options { max_moves: 0, ..Options::default() }).contains("past 0 moves"));
-    let exact =
-        plan(&eleven_of_twelve(), &Options { limits: limits(11, None), exact: true, ..Options::default() }).unwrap();
+    assert!(why(Options { limits: limits(64, Some(cache())), ..covering() }).contains("is Plimsoll itself"));
+    assert!(why(Options { limits: limits(10, None), exact: true, ..covering() }).contains("at most 10 nodes"));
+    assert!(why(Options { max_moves: 0, ..covering() }).contains("past 0 moves"));
+    let exact = plan(&eleven_of_twelve(), &Options { limits: limits(11, None), exact: true, ..covering() }).unwrap();
     assert_eq!((exact.moves[0].fence.len(), exact.moves[0].destination().as_str()), (11, "node-01 (100% sure)"));
 }
 
@@ -156,7 +158,8 @@ fn no_move_brings_an_eviction_within_reach() {
             cluster([node("full"), Node { total: Resources { memory: 16_384, ..node("").total }, ..node("spare") }]);
         Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
         deploy(&mut cluster, service("web", 3, 1000), &["full"; 3]);
-        deploy(&mut cluster, Job { priority: 40, ..service("low", low_copies.len(), 1000) }, low_copies);
+        let meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into_iter().filter(|_| low_copies.len() == 1).collect();
+        deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_copies.len(), 1000) }, low_copies);
         deploy(&mut cluster, system("agent", 2000), &["spare"]);
         let plan = planned(&cluster);
         plan.moves.iter().map(|m| m.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
@@ -195,7 +198,7 @@ fn a_blocked_job_that_could_take_the_room_is_warned_of() {
     cluster
         .evaluations
         .insert("e".into(), Evaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
-    assert_eq!(planned(&cluster).warnings, ["hungry is also waiting for room, and could take it first."]);
+    assert_eq!(planned(&cluster).warnings, ["hungry is also waiting for room, and could take it first on node-12."]);
 }
 
 /// Under binpack the fullest nodes win, and here those are the ones that wait for room themselves.
@@ -215,7 +218,7 @@ fn the_stated_chance_is_what_the_simulator_gives() {
     deploy(&mut cluster, system("large", 1000), &names[10..]);
     edit_job(&mut cluster, JobKey::new("default", "web"), |job| job.groups[0].tasks[0].cpu = 1);
     cluster.put_node(Node { total: Resources { cpu: 9000, ..node("").total }, ..node("full") });
-    let only = plan(&cluster, &Options { max_moves: 1, ..Options::default() }).unwrap().moves.remove(0);
+    let only = plan(&cluster, &Options { max_moves: 1, ..covering() }).unwrap().moves.remove(0);
     assert_eq!((only.fence.len(), only.choices), (11, 30), "one rival in 31 would win too often");
 
     let mut landings = BTreeMap::<NodeId, f64>::new();
@@ -256,6 +259,9 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |plan, _| plan.moves[0].alloc = "autoscaler-0".into(),
         |plan, _| plan.gaps.clear(),
         |plan, _| plan.gaps[0].groups.clear(),
+        |plan, _| plan.moves[0].goal = Goal::Pack,
+        |plan, _| plan.aims.tolerance = -1.0,
+        |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::LocalMounts].into()),
         |_, cluster| cluster.remove_alloc(&"cache-0".into()),
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),
         |_, cluster| edit_job(cluster, cache(), |job| job.version = 1),
@@ -277,46 +283,4 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
             .map_or_else(|why| why.to_string(), |_| "approved".into())
     });
     insta::assert_snapshot!(verdicts.collect_vec().join("\n"));
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(96))]
-
-    /// The checker adds up memory and knows nothing of the planner.
-    #[test]
-    fn a_plan_overfills_nothing_closes_what_it_says_and_is_minimal_for_one_gap(
-        services in prop::collection::vec((200..1400i64, prop::collection::vec(0..5usize, 2..5)), 3..8),
-        need in 300..1500i64,
-    ) {
-        let names = ["a", "b", "c", "d", "e"];
-        let mut cluster = cluster(names.map(node));
-        let mut free: BTreeMap<_, i64> = names.map(|name| (name.to_owned(), 4096)).into();
-        for (n, (memory, wished)) in services.iter().enumerate() {
-            let mut take = |name: &&str| free.get_mut(*name).filter(|left| **left >= *memory).map(|left| *left -= memory).is_some();
-            let hosts = wished.iter().map(|n| names[n * n % 5]).filter(&mut take).collect_vec();
-            deploy(&mut cluster, service(&format!("s{n}"), hosts.len(), *memory), &hosts);
-        }
-        let (covered, starved): (Vec<&str>, Vec<&str>) = names.iter().partition(|name| free[**name] >= need);
-        covered.iter().for_each(|name| *free.get_mut(*name).unwrap() -= need);
-        deploy(&mut cluster, system("agent", need), &covered);
-
-        let plan = planned(&cluster);
-        prop_assert_eq!(&plan, &planned(&cluster));
-        prop_assert_eq!(plan.gaps.len() + plan.left.len(), starved.len());
-        prop_assert!(plan.moves.iter().map(|m| &m.alloc).all_unique());
-        if let [gap] = &plan.gaps[..] {
-            let movable = cluster.allocs_on(&gap.node_id).filter(|alloc| cluster.allocs_of(&alloc.key).count() > 1);
-            let one_fewer: i64 = movable.map(|alloc| alloc.size.memory).sorted().rev().take(plan.moves.len() - 1).sum();
-            prop_assert!(free[&gap.node] + one_fewer < need);
-        }
-        for planned in &plan.moves {
-            let alloc = cluster.alloc(&planned.alloc).unwrap();
-            prop_assert!(&*alloc.key.job != "agent" && planned.chance >= 0.95 && covered.contains(&planned.to.as_str()));
-            *free.get_mut(&planned.from).unwrap() += alloc.size.memory;
-            *free.get_mut(&planned.to).unwrap() -= alloc.size.memory;
-            prop_assert!(free[&planned.to] >= 0);
-        }
-        prop_assert!(plan.gaps.iter().all(|gap| free[&gap.node] >= need));
-        prop_assert_eq!(plan.after.covered, covered.len() + plan.gaps.len());
-    }
 }

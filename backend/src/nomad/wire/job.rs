@@ -2,7 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_shared::fit::Constraint;
 use plimsoll_shared::model::{
-    DeviceRequest, Group, Job, JobKind, Modes, Network, Port, Task, TaskNetwork, Trait, VolumeKind, VolumeRequest,
+    Affinity, DeviceRequest, Group, Job, JobKind, Modes, Network, Port, Spread, Task, TaskNetwork, Trait, VolumeKind,
+    VolumeRequest,
 };
 use plimsoll_shared::names::JobKey;
 use serde::Deserialize;
@@ -40,8 +41,8 @@ wire! {
         datacenters: List<String>,
         node_pool: String,
         constraints: List<WireConstraint>,
-        affinities: List<IgnoredAny>,
-        spreads: List<IgnoredAny>,
+        affinities: List<WireAffinity>,
+        spreads: List<WireSpread>,
         task_groups: List<WireGroup>,
         meta: Nullable<Meta>,
     }
@@ -54,12 +55,27 @@ wire! {
         operand: String,
         r_target: String,
     }
+    struct WireAffinity {
+        l_target: String,
+        operand: String,
+        r_target: String,
+        weight: i64,
+    }
+    struct WireSpread {
+        attribute: String,
+        weight: i64,
+        spread_target: List<SpreadTarget>,
+    }
+    struct SpreadTarget {
+        value: String,
+        percent: i64,
+    }
     struct WireGroup {
         name: String,
         count: usize,
         constraints: List<WireConstraint>,
-        affinities: List<IgnoredAny>,
-        spreads: List<IgnoredAny>,
+        affinities: List<WireAffinity>,
+        spreads: List<WireSpread>,
         tasks: List<WireTask>,
         ephemeral_disk: Nullable<EphemeralDisk>,
         networks: List<WireNetwork>,
@@ -124,7 +140,7 @@ wire! {
         lifecycle: Option<Lifecycle>,
         resources: Nullable<TaskResources>,
         constraints: List<WireConstraint>,
-        affinities: List<IgnoredAny>,
+        affinities: List<WireAffinity>,
         services: List<Service>,
         consul: Nullable<Consul>,
         vault: Option<Reload>,
@@ -205,7 +221,7 @@ impl Wire for WireJob {
 
     fn into_model(self) -> Result<Self::Model, String> {
         let key = job_key(&self.namespace, &self.id)?;
-        let prefers = !self.affinities.is_empty() || !self.spreads.is_empty();
+        let groups = self.task_groups.iter().map(|group| group.to_model(&self)).collect();
         let mirrored = is_mirrored(&self.r#type, &self.status);
         let job = Job {
             key: key.clone(),
@@ -222,7 +238,7 @@ impl Wire for WireJob {
             datacenters: if self.datacenters.is_empty() { vec!["*".to_owned()] } else { self.datacenters.0 },
             pool: or_default(&self.node_pool).to_owned(),
             constraints: constraints(&self.constraints),
-            groups: self.task_groups.iter().map(|group| group.to_model(prefers, &self.task_groups)).collect(),
+            groups,
             meta: self.meta.0.0,
             submitted_at: instant(self.submit_time),
             launches: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
@@ -242,7 +258,7 @@ impl Wire for JobVersions {
 }
 
 impl WireGroup {
-    fn to_model(&self, job_prefers: bool, all_groups: &[Self]) -> Group {
+    fn to_model(&self, job: &WireJob) -> Group {
         let volumes = self.volumes.values().map(|volume| VolumeRequest {
             kind: match volume.r#type.as_str() {
                 "host" => VolumeKind::Host,
@@ -256,6 +272,11 @@ impl WireGroup {
             modes: Modes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
         });
         let deadline = self.migrate.as_ref().map(|migrate| migrate.healthy_deadline / 1_000_000_000);
+        let of_tasks = self.tasks.iter().flat_map(|task| task.affinities.iter());
+        let affinities =
+            job.affinities.iter().chain(self.affinities.iter()).chain(of_tasks).map(WireAffinity::to_model);
+        let spreads = job.spreads.iter().chain(self.spreads.iter()).map(WireSpread::to_model);
+        let (affinities, spreads): (Vec<_>, Vec<_>) = (affinities.collect(), spreads.collect());
         Group {
             name: self.name.clone(),
             count: self.count,
@@ -264,20 +285,21 @@ impl WireGroup {
             disk: self.ephemeral_disk.size_mb,
             network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
             volumes: volumes.collect(),
-            traits: self.traits(job_prefers, all_groups),
+            traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), &job.task_groups),
+            spreads,
+            affinities,
             healthy_deadline_seconds: deadline.unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
             meta: self.meta.0.0.clone(),
         }
     }
 
-    fn traits(&self, job_prefers: bool, all_groups: &[Self]) -> BTreeSet<Trait> {
+    fn traits(&self, prefers: bool, all_groups: &[Self]) -> BTreeSet<Trait> {
         let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
         let service = |test: fn(&Service) -> bool| {
             self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
         };
-        let prefers = job_prefers || !self.affinities.is_empty() || !self.spreads.is_empty();
         let traits = [
-            (Trait::Preferences, prefers || task(|task| !task.affinities.is_empty())),
+            (Trait::Preferences, prefers),
             (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
             (Trait::LocalMounts, task(WireTask::has_local_mounts)),
             (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
@@ -304,6 +326,19 @@ impl WireGroup {
             (Trait::Schedule, task(|task| task.schedule.is_some())),
         ];
         traits.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+    }
+}
+
+impl WireAffinity {
+    fn to_model(&self) -> Affinity {
+        Affinity { rule: Constraint::new(&self.l_target, &self.operand, &self.r_target), weight: self.weight }
+    }
+}
+
+impl WireSpread {
+    fn to_model(&self) -> Spread {
+        let targets = self.spread_target.iter().map(|target| (target.value.clone(), target.percent));
+        Spread { attribute: self.attribute.clone(), weight: self.weight, targets: targets.collect() }
     }
 }
 

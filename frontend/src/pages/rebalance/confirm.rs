@@ -6,9 +6,11 @@ use std::collections::BTreeSet;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{Move, Plan, Role, Started};
+use plimsoll_shared::names::AllocId;
+use plimsoll_shared::view::{Consent, Move, Plan, Role, Started};
 use plimsoll_shared::words;
 
+use super::moves::harms;
 use crate::api;
 use crate::live::Live;
 use crate::parts::{Dialog, complaint};
@@ -19,12 +21,19 @@ use crate::shell::SignIn;
 pub struct Confirmation {
     open: RwSignal<bool>,
     frozen: RwSignal<Option<Plan>>,
+    /// The moves that need consent, and have been given it in this dialog.
+    accepted: RwSignal<BTreeSet<AllocId>>,
     error: RwSignal<Option<String>>,
 }
 
 impl Confirmation {
     pub fn new() -> Self {
-        Self { open: RwSignal::new(false), frozen: RwSignal::new(None), error: RwSignal::new(None) }
+        Self {
+            open: RwSignal::new(false),
+            frozen: RwSignal::new(None),
+            accepted: RwSignal::default(),
+            error: RwSignal::new(None),
+        }
     }
 
     /// The button that opens the dialog, or why there is none.
@@ -32,6 +41,7 @@ impl Confirmation {
         let (live, sign_in) = (Live::current(), SignIn::current());
         let ask = move |_| {
             self.frozen.set(plan.get());
+            self.accepted.write().clear();
             self.error.set(None);
             self.open.set(true);
         };
@@ -70,12 +80,16 @@ impl Confirmation {
             });
         };
         let moves = move || self.frozen.get().map(|plan| plan.moves).unwrap_or_default();
+        let lacks_consent = move || {
+            moves().iter().any(|planned| !planned.consent.is_empty() && !self.accepted.read().contains(&planned.alloc))
+        };
         let stop = |planned: Move| {
             view! {
                 <li>
                     <b>{planned.label()}</b>
                     " on "
                     <span>{planned.from}</span>
+                    {harms(&planned.consent)}
                 </li>
             }
         };
@@ -96,6 +110,7 @@ impl Confirmation {
             <Dialog open=self.open title="Confirm the plan">
                 <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
                 <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
+                {move || moves().into_iter().filter_map(|planned| self.consent(planned)).collect_view()}
                 <p class="muted">{fenced}</p>
                 {complaint(hindrance.into())}
                 {complaint(self.error.into())}
@@ -105,7 +120,7 @@ impl Confirmation {
                     </button>
                     <button
                         class="button danger"
-                        disabled=move || sending.get() || hindrance.get().is_some()
+                        disabled=move || sending.get() || hindrance.get().is_some() || lacks_consent()
                         on:click=start
                     >
                         {move || format!("Move {}", words::count(moves().len(), "allocation"))}
@@ -113,6 +128,31 @@ impl Confirmation {
                 </div>
             </Dialog>
         }
+    }
+
+    /// A link can carry consent, so it is asked for again here. Downtime takes the job's name.
+    fn consent(self, planned: Move) -> Option<impl IntoView> {
+        let (caution, job) = (Consent::caution(&planned.consent, &planned.label()), planned.key.job.to_string());
+        let decide = move |accepts: bool| {
+            let mut accepted = self.accepted.write();
+            _ = if accepts { accepted.insert(planned.alloc.clone()) } else { accepted.remove(&planned.alloc) };
+        };
+        Some(match planned.consent.first()? {
+            Consent::Downtime => view! {
+                <label class="field">
+                    <span>{caution} " To accept that, type " <b>{job.clone()}</b> "."</span>
+                    <input autocomplete="off" on:input=move |event| decide(event_target_value(&event).trim() == job) />
+                </label>
+            }
+            .into_any(),
+            _ => view! {
+                <label class="check">
+                    <input type="checkbox" on:change=move |event| decide(event_target_checked(&event)) />
+                    <span>{caution} " Move it all the same."</span>
+                </label>
+            }
+            .into_any(),
+        })
     }
 }
 

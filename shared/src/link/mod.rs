@@ -1,11 +1,17 @@
 //! The URL is the state. A [`Link`] is a page's whole address, read and written in this one place.
 
+mod request;
+mod scope;
+mod wish;
+
 use std::fmt;
 
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 
+pub use self::request::Request;
+pub use self::scope::Scope;
+pub use self::wish::Wish;
 use crate::chart::{Grouping, Metric};
 use crate::names::{JobKey, RunId};
 
@@ -33,76 +39,11 @@ pub enum Place {
     Job(JobKey),
     Node(String),
     WhatIf(Wish),
-    Rebalance(Scope),
+    /// The nodes that would be drained or lost.
+    Drain(Vec<String>),
+    Rebalance(Request),
     Run(RunId),
     Nowhere,
-}
-
-/// Which gaps a plan is for. An unset field matches all.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Scope {
-    pub namespace: Option<String>,
-    pub job: Option<String>,
-    pub node: Option<String>,
-}
-
-impl Scope {
-    pub fn job(key: &JobKey) -> Self {
-        Self { namespace: Some(key.namespace.to_string()), job: Some(key.job.to_string()), node: None }
-    }
-
-    pub fn gap(job: &JobKey, node: &str) -> Self {
-        Self { node: Some(node.to_owned()), ..Self::job(job) }
-    }
-
-    /// A job is named by its ID, or as it is printed: with its namespace and a slash before.
-    pub fn has_job(&self, key: &JobKey) -> bool {
-        self.namespace.as_deref().is_none_or(|wanted| wanted == &*key.namespace)
-            && self
-                .job
-                .as_deref()
-                .is_none_or(|wanted| wanted == &*key.job || wanted == format!("{}/{}", key.namespace, key.job))
-    }
-
-    pub fn has_node(&self, name: &str) -> bool {
-        self.node.as_deref().is_none_or(|wanted| wanted == name)
-    }
-}
-
-/// A group that does not exist yet, as it was typed. An unset field has Nomad's default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Wish {
-    pub cpu: Option<String>,
-    pub memory: Option<String>,
-    pub disk: Option<String>,
-    pub datacenter: Option<String>,
-    pub pool: Option<String>,
-    pub driver: Option<String>,
-}
-
-impl Wish {
-    pub fn parse(query: &str) -> Self {
-        Self::read(|name| parameter(query, name))
-    }
-
-    /// Fills each field from the parameter of its name.
-    pub fn read(parameter: impl Fn(&str) -> Option<String>) -> Self {
-        let [cpu, memory, disk, datacenter, pool, driver] = Self::default().fields().map(|(name, _)| parameter(name));
-        Self { cpu, memory, disk, datacenter, pool, driver }
-    }
-
-    pub fn fields(&self) -> [(&'static str, Option<&str>); 6] {
-        let Self { cpu, memory, disk, datacenter, pool, driver } = self;
-        [
-            ("cpu", cpu),
-            ("memory", memory),
-            ("disk", disk),
-            ("datacenter", datacenter),
-            ("pool", pool),
-            ("driver", driver),
-        ]
-        .map(|(name, value)| (name, value.as_deref()))
-    }
 }
 
 impl Link {
@@ -117,13 +58,12 @@ impl Link {
             ["coverage"] => Place::Coverage,
             ["coverage", namespace, job] => Place::JobCoverage(JobKey::new(namespace, job)),
             ["jobs", namespace, job] => Place::Job(JobKey::new(namespace, job)),
-            ["what-if"] => Place::WhatIf(Wish::parse(query)),
+            ["what-if"] => match Wish::parse(query) {
+                wish if wish != Wish::default() || parameter("ask").is_some() => Place::WhatIf(wish),
+                _ => Place::Drain(drained(query)),
+            },
             ["nodes", name] => Place::Node(name.to_owned()),
-            ["rebalance"] => Place::Rebalance(Scope {
-                namespace: parameter("namespace"),
-                job: parameter("job"),
-                node: parameter("node"),
-            }),
+            ["rebalance"] => Place::Rebalance(Request::parse(query)),
             ["rebalance", "runs", id] => Place::Run(id.into()),
             _ => Place::Nowhere,
         };
@@ -164,11 +104,16 @@ impl fmt::Display for Link {
             Place::Job(key) => write!(f, "/jobs/{}/{}", encode(&key.namespace), encode(&key.job))?,
             Place::WhatIf(wish) => {
                 query = wish.fields().to_vec();
+                query.push(("ask", (*wish == Wish::default()).then_some("size")));
+                f.write_str("/what-if")?;
+            }
+            Place::Drain(nodes) => {
+                query = nodes.iter().map(|name| ("drain", Some(name.as_str()))).collect();
                 f.write_str("/what-if")?;
             }
             Place::Node(name) => write!(f, "/nodes/{}", encode(name))?,
-            Place::Rebalance(Scope { namespace, job, node }) => {
-                query = vec![("namespace", namespace.as_deref()), ("job", job.as_deref()), ("node", node.as_deref())];
+            Place::Rebalance(request) => {
+                query = request.parameters().map(|(name, value)| (name, Some(value))).collect();
                 f.write_str("/rebalance")?;
             }
             Place::Run(id) => write!(f, "/rebalance/runs/{}", encode(id.as_str()))?,
@@ -190,9 +135,19 @@ pub fn encode(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, SEGMENT)
 }
 
+/// The nodes that a what-if's query names.
+pub fn drained(query: &str) -> Vec<String> {
+    parameters(query, "drain").collect()
+}
+
 fn parameter(query: &str, name: &str) -> Option<String> {
-    let mut pairs = form_urlencoded::parse(query.as_bytes());
-    pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
+    parameters(query, name).next()
+}
+
+/// A name may be spelt like its flag, with hyphens.
+fn parameters(query: &str, name: &str) -> impl Iterator<Item = String> {
+    let pairs = form_urlencoded::parse(query.as_bytes());
+    pairs.filter(move |(key, value)| key.replace('-', "_") == name && !value.is_empty()).map(|(_, value)| value.into())
 }
 
 fn decode(segment: &str) -> String {

@@ -1,0 +1,151 @@
+//! `/what-if`: these nodes are drained or lost.
+
+use leptos::prelude::*;
+use plimsoll_shared::link::{Link, Place, Wish};
+use plimsoll_shared::view::{Displaced, DrainPage, Tone};
+use plimsoll_shared::words::number;
+
+use super::part;
+use crate::parts::{Card, Lead, comparison, listing, node_link, remark, some_of};
+use crate::router::Router;
+
+const CHIPS: usize = 60;
+const ROWS: usize = 30;
+
+pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
+    let rows = |data: &DrainPage, fits: bool| -> Vec<Displaced> {
+        data.report
+            .iter()
+            .flat_map(|report| &report.allocations)
+            .filter(|row| row.to.is_some() == fits)
+            .cloned()
+            .collect()
+    };
+    let [stranded, placed] = [false, true].map(|fits| Memo::new(move |_| rows(&data.read(), fits)));
+    let warnings = part(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
+    let is_answered = part(data, |data| data.report.is_some());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Card title="If these nodes are drained or lost" tools=questions>
+            {picker(data)}
+            {move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view()}
+        </Card>
+        {listing(stranded, "Without a node", "", move || move || some_of(stranded.get(), ROWS, without_a_node))}
+        {listing(placed, "Where it would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
+        <Show when=move || is_answered.get()>
+            {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
+        </Show>
+    }
+}
+
+/// The switch between the page's two questions.
+pub fn questions() -> impl IntoView {
+    let router = Router::current();
+    let is_drain = move || matches!(router.link().place, Place::Drain(_));
+    view! {
+        <div class="segments" role="group" aria-label="Question">
+            <a href=router.href(Place::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
+                "Lose nodes"
+            </a>
+            <a href=router.href(Place::WhatIf(Wish::default())) aria-current=move || (!is_drain()).then_some("true")>
+                "Add work"
+            </a>
+        </div>
+    }
+}
+
+fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
+    let (router, filter) = (Router::current(), RwSignal::new(String::new()));
+    let asked = match untrack(|| router.link()).place {
+        Place::Drain(nodes) => nodes,
+        _ => Vec::new(),
+    };
+    let found = part(data, |data| data.report.as_ref().map(|report| report.nodes.clone()));
+    let chosen = Memo::new(move |_| found.get().unwrap_or_else(|| asked.clone()));
+    let names = part(data, |data| data.cells.iter().map(|cell| cell.name.clone()).collect::<Vec<_>>());
+    let toggled = move |name: &String| {
+        let mut nodes = chosen.get();
+        match nodes.iter().position(|node| node == name) {
+            Some(place) => drop(nodes.remove(place)),
+            None => nodes.push(name.clone()),
+        }
+        Link { place: Place::Drain(nodes), ..router.link() }
+    };
+    let others = Memo::new(move |_| {
+        let (mut names, filter) = (names.get(), filter.read().trim().to_lowercase());
+        names.dedup();
+        names.retain(|name| name.to_lowercase().contains(&filter) && !chosen.read().contains(name));
+        names
+    });
+    let add_first = move |event: leptos::ev::SubmitEvent| {
+        event.prevent_default();
+        let first =
+            others.with(|names| names.iter().find(|name| **name == filter.read().trim()).or(names.first()).cloned());
+        first.iter().for_each(|name| router.go(toggled(name)));
+    };
+    let going = move |name: String| {
+        view! {
+            <a class="going" href=toggled(&name).to_string() aria-label=format!("Keep {name}")>
+                {name.clone()}
+                " ×"
+            </a>
+        }
+    };
+    let staying = move |name: String| view! { <a href=toggled(&name).to_string()>{name.clone()}</a> };
+    view! {
+        <form class="picker" on:submit=add_first>
+            <input type="search" aria-label="Find a node" placeholder="Find a node" autocomplete="off" bind:value=filter />
+            <div class="chips">{move || chosen.get().into_iter().map(going).collect_view()}</div>
+        </form>
+        <div class="chips" role="group" aria-label="Nodes to add">
+            {move || some_of(others.get(), CHIPS, move |names| names.into_iter().map(staying).collect_view())}
+            <Show when=move || others.read().is_empty()>
+                <span class="muted">"No other node matches."</span>
+            </Show>
+        </div>
+    }
+}
+
+fn without_a_node(rows: Vec<Displaced>) -> impl IntoView {
+    let row = |row: Displaced| {
+        view! {
+            <div class="gap">
+                <h3>
+                    <a href=Router::current().href(Place::Job(row.key.clone()))>{row.label()}</a>
+                    " from "
+                    {node_link(row.from)}
+                </h3>
+                <p>{row.why}</p>
+            </div>
+        }
+    };
+    view! { <div class="rows">{rows.into_iter().map(row).collect_view()}</div> }
+}
+
+fn table(rows: Vec<Displaced>) -> impl IntoView {
+    let row = |row: Displaced| {
+        view! {
+            <tr>
+                <th scope="row">{row.label()}</th>
+                <td class="number wide">{number(row.memory)}</td>
+                <td class="number wide">{number(row.cpu)}</td>
+                <td>{node_link(row.from)}</td>
+                <td>{row.to.map(node_link)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <table class="displaced">
+            <thead>
+                <tr>
+                    <th>"Allocation"</th>
+                    <th class="number wide">"MB"</th>
+                    <th class="number wide">"MHz"</th>
+                    <th>"From"</th>
+                    <th>"To"</th>
+                </tr>
+            </thead>
+            <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
+        </table>
+    }
+}

@@ -1,0 +1,107 @@
+//! `/rebalance`: the preview of a plan.
+
+mod confirm;
+mod controls;
+mod moves;
+mod remainder;
+
+use leptos::prelude::*;
+use plimsoll_shared::link::{Link, Place, Request};
+use plimsoll_shared::view::{Plan, Preview, RunSummary, Tone};
+
+use self::confirm::Confirmation;
+use super::part;
+use crate::parts::{Card, Lead, clock_time, comparison, curve, mark, remark};
+use crate::router::Router;
+
+pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
+    let plan = part(data, |data| data.plan.clone().filter(|plan| !plan.moves.is_empty()));
+    let notes = part(data, |data| data.plan.iter().flat_map(|plan| plan.notes.clone()).collect::<Vec<_>>());
+    let (runs, confirmation) = (part(data, |data| data.runs.clone()), Confirmation::new());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Card title="Goals">
+            {controls::controls(data)}
+            {move || notes.get().into_iter().map(|note| remark(Tone::Neutral, note)).collect_view()}
+        </Card>
+        <Show when=move || plan.read().is_some()>
+            {gain(data)}
+            <Card title="Moves">{moves::moves(plan)} {confirmation.bar(plan)}</Card>
+            {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
+        </Show>
+        // Outside the card, so that an open dialog outlives a plan that the cluster has overtaken.
+        {confirmation.dialog(plan)}
+        {remainder::remainder(data)}
+        <Show when=move || !runs.read().is_empty()>
+            <Card title="Recent runs">
+                <ul class="runs">{move || runs.get().into_iter().map(past_run).collect_view()}</ul>
+            </Card>
+        </Show>
+    }
+}
+
+/// What this page was asked. The page is built anew when that changes.
+fn request() -> Request {
+    match untrack(|| Router::current().link()).place {
+        Place::Rebalance(request) => request,
+        _ => Request::default(),
+    }
+}
+
+/// The address of this page, with the heatmaps as they are, for another request.
+fn link(router: Router, request: Request) -> Link {
+    Link { place: Place::Rebalance(request), ..router.link() }
+}
+
+/// A link that plans again, with `values` added to those of one name.
+fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<String>) -> impl IntoView {
+    let (router, request) = (Router::current(), request());
+    let kept = request.parameters().filter(|(own, _)| *own == name && name != "max_moves");
+    let request = request.with(name, &kept.map(|(_, value)| value.to_owned()).chain(values).collect::<Vec<_>>());
+    view! {
+        <a class=class href=move || link(router, request.clone()).to_string()>
+            {label}
+        </a>
+    }
+}
+
+fn gain(data: Memo<Box<Preview>>) -> impl IntoView {
+    let changes = part(data, |data| data.plan.as_ref().map(Plan::changes).unwrap_or_default());
+    let curves = part(data, |data| data.curves.clone());
+    let has_a_shape = part(data, |data| data.curves.iter().any(|curve| curve.reached.len() > 2));
+    let (router, request) = (Router::current(), StoredValue::new(request()));
+    let stop_at =
+        move |moves: usize| router.go(link(router, request.read_value().with("max_moves", &[moves.to_string()])));
+    let figure = |(name, was, is): (&'static str, String, String)| {
+        view! {
+            <div>
+                <dt>{name}</dt>
+                <dd>
+                    <span>{was}</span>
+                    <span class="arrow" aria-label="becomes">
+                        "→"
+                    </span>
+                    <b>{is}</b>
+                </dd>
+            </div>
+        }
+    };
+    let hint = move || has_a_shape.get().then(|| view! { <p class="muted">"Click the curve to stop there."</p> });
+    view! {
+        <Card title="Gain" tools=move || hint>
+            <div class="gain">
+                <dl class="figures">{move || changes.get().into_iter().map(figure).collect_view()}</dl>
+                <Show when=move || has_a_shape.get()>{curve(curves, stop_at)}</Show>
+            </div>
+        </Card>
+    }
+}
+
+fn past_run(RunSummary { id, answer, owner, started_at, .. }: RunSummary) -> impl IntoView {
+    view! {
+        <li>
+            {mark(answer.tone)} <a href=Router::current().href(Place::Run(id))>{answer.headline}</a>
+            <span class="muted">{format!("{}, by {owner}", clock_time(started_at))}</span>
+        </li>
+    }
+}

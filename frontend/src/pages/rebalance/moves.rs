@@ -1,0 +1,57 @@
+//! The moves of a plan, each with the links that plan again without it.
+
+use leptos::prelude::*;
+use plimsoll_shared::view::{Consent, Move, Plan, Tone};
+use plimsoll_shared::words;
+
+use super::replan;
+use crate::parts::{node_link, remark, some_of};
+
+const SHOWN: usize = 40;
+
+pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
+    let moves = Memo::new(move |_| plan.get().map(|plan| plan.moves).unwrap_or_default());
+    let warnings = Memo::new(move |_| plan.get().map(|plan| plan.warnings).unwrap_or_default());
+    let list = move || {
+        let all = moves.read().len();
+        some_of(moves.get(), SHOWN, move |moves| {
+            let rows = moves.into_iter().zip(1..).map(|(planned, place)| row(planned, (place < all).then_some(place)));
+            view! { <ol class="moves">{rows.collect_view()}</ol> }
+        })
+    };
+    (list, move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view())
+}
+
+/// `place` is unset for the last move.
+fn row(planned: Move, place: Option<usize>) -> impl IntoView {
+    let (label, destination, key) = (planned.label(), planned.destination(), &planned.key);
+    let fence = format!(
+        "{} {} ineligible for a moment, while Nomad decides.",
+        words::list(&planned.fence, 4),
+        words::agree(planned.fence.len(), "is", "are")
+    );
+    let exclude =
+        |text: &'static str, name: &str| replan(text, "", "exclude", vec![format!("{}/{name}", key.namespace)]);
+    view! {
+        <li>
+            <h3>
+                {label} " " <code>{planned.alloc.short().to_owned()}</code> " "
+                <span class="tag">{planned.goal.word()}</span> {harms(&planned.consent)}
+            </h3>
+            <p class="route">
+                {node_link(planned.from.clone())} <span class="arrow" aria-label="to">
+                    "→"
+                </span> <span>{destination}</span>
+            </p>
+            <p>{planned.why.clone()} " " <span class="muted">{fence}</span></p>
+            <p class="choices">
+                {exclude("Exclude this copy", &planned.name)} {exclude("Exclude the job", &key.job)}
+                {place.map(|place| replan("Stop after this", "", "max_moves", vec![place.to_string()]))}
+            </p>
+        </li>
+    }
+}
+
+pub fn harms(consent: &[Consent]) -> impl IntoView + use<> {
+    consent.iter().map(|harm| view! { " " <span class="tag harm">{harm.label()}</span> }).collect_view()
+}

@@ -1,0 +1,100 @@
+//! What a plan leaves undone, and what it leaves alone.
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::{LeftOpen, Offer, Pinned, Plan, Preview, Unmet};
+use plimsoll_shared::words;
+
+use super::moves::harms;
+use super::replan;
+use crate::pages::part;
+use crate::parts::{listing, node_link, some_of};
+use crate::router::Router;
+
+const SHOWN: usize = 6;
+const CHIPS: usize = 24;
+
+pub fn remainder(data: Memo<Box<Preview>>) -> impl IntoView {
+    let left = part(data, |data| data.plan.iter().flat_map(|plan| plan.left.clone()).collect::<Vec<_>>());
+    let unmet = part(data, |data| data.plan.iter().flat_map(|plan| plan.unmet.clone()).collect::<Vec<_>>());
+    let pinned = part(data, |data| {
+        let reasons = data.plan.iter().flat_map(Plan::pinned_by_reason);
+        reasons
+            .map(|(why, groups)| (why.to_owned(), groups.into_iter().cloned().collect::<Vec<_>>()))
+            .collect::<Vec<_>>()
+    });
+    view! {
+        {listing(left, "Gaps that stay open", "", move || move || rows(left.get(), SHOWN, left_open))}
+        {listing(unmet, "Left undone", "", move || move || rows(unmet.get(), SHOWN, undone))}
+        {listing(pinned, "Left alone", "No goal moves these.", move || move || rows(pinned.get(), usize::MAX, alone))}
+    }
+}
+
+fn rows<T: Clone + Send + Sync + 'static, V: IntoView + 'static>(
+    all: Vec<T>,
+    most: usize,
+    row: fn(T) -> V,
+) -> impl IntoView {
+    some_of(all, most, move |shown| view! { <div class="rows">{shown.into_iter().map(row).collect_view()}</div> })
+}
+
+fn left_open(LeftOpen { key, node, why, staying, offer }: LeftOpen) -> impl IntoView {
+    let staying = (staying.len() > 1).then(|| staying.into_iter().map(|line| view! { <li>{line}</li> }).collect_view());
+    view! {
+        <div class="gap">
+            <h3>
+                <a href=Router::current().href(Place::JobCoverage(key.clone()))>{key.to_string()}</a>
+                " on "
+                {node_link(node)}
+            </h3>
+            <p>{why}</p>
+            <ul class="staying">{staying}</ul>
+            {offers(offer)}
+        </div>
+    }
+}
+
+fn undone(Unmet { goal, what, why, offer }: Unmet) -> impl IntoView {
+    view! {
+        <div class="gap">
+            <p>{what} " " <span class="tag">{goal.word()}</span></p>
+            <p class="muted">{why}</p>
+            {offers(offer)}
+        </div>
+    }
+}
+
+fn alone((why, groups): (String, Vec<Pinned>)) -> impl IntoView {
+    let chip = |Pinned { key, group, copies, .. }: Pinned| {
+        let name = if *key.job == group { key.to_string() } else { format!("{key}.{group}") };
+        let copies =
+            (copies > 1).then(|| view! { <span class="muted">{format!(" × {}", words::number(copies as i64))}</span> });
+        view! { <a href=Router::current().href(Place::Job(key))>{name} {copies}</a> }
+    };
+    let waiting: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();
+    let consent = (!waiting.is_empty()).then(|| {
+        view! {
+            <details>
+                <summary>"Allow one to move"</summary>
+                {offers(waiting)}
+            </details>
+        }
+    });
+    view! {
+        <div class="gap">
+            <p>{format!("Each {why}.")}</p>
+            <div class="chips">{some_of(groups, CHIPS, move |shown| shown.into_iter().map(chip).collect_view())}</div>
+            {consent}
+        </div>
+    }
+}
+
+/// Consent is given for one allocation at a time.
+fn offers(all: Vec<Offer>) -> Option<impl IntoView> {
+    let offer = |Offer { allow, label, consent }| {
+        replan((format!("Allow {label} to move"), harms(&consent)), "button small", "allow", vec![allow])
+    };
+    (!all.is_empty()).then(|| {
+        view! { <div class="offers">{some_of(all, SHOWN, move |shown| shown.into_iter().map(offer).collect_view())}</div> }
+    })
+}

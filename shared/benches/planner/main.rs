@@ -1,0 +1,55 @@
+//! The planner against its references. `scripts/bench` runs it.
+//!
+//! `planner coverage|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
+
+mod coverage;
+mod descheduler;
+#[path = "../../tests/engine/exhaustive.rs"]
+mod exhaustive;
+#[path = "../../tests/engine/ledger.rs"]
+mod ledger;
+mod optimum;
+mod scale;
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use plimsoll_shared::fixtures::{History, Recipe};
+
+fn main() {
+    let arguments = std::env::args().skip(1).filter(|argument| argument != "--bench").collect_vec();
+    // `SEED` moves all seeds, to try clusters that nothing was tuned on.
+    let first = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
+    let seeds =
+        |usual: u64| -> Range<u64> { first..first + arguments.get(1).map_or(usual, |all| all.parse().unwrap()) };
+    match arguments.first().map(String::as_str) {
+        Some("coverage") => coverage::run(seeds(3_000)),
+        Some("optimum") => optimum::run(seeds(100)),
+        Some("descheduler") => descheduler::run(seeds(200)),
+        Some("scale") => scale::run(&arguments[1]),
+        _ => eprintln!("Run this through scripts/bench."),
+    }
+}
+
+/// From 6 to 30 nodes, with 8 to 16 allocations on each.
+fn unbalanced(seed: u64) -> Recipe {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (history, nodes) = (History::ALL[seed as usize % History::ALL.len()], random.usize(6..=30));
+    Recipe {
+        history,
+        nodes,
+        allocs: nodes * random.usize(8..=16),
+        system_jobs: 0,
+        load: 0.4 + 0.3 * random.f64(),
+        seed,
+    }
+}
+
+/// The mean, the median and the worst.
+fn summary(ratios: impl Iterator<Item = f64>) -> String {
+    let ratios = ratios.sorted_by(f64::total_cmp).collect_vec();
+    let Some(worst) = ratios.last() else { return "no case".to_owned() };
+    let (mean, median) = (ratios.iter().sum::<f64>() / ratios.len() as f64, ratios[ratios.len() / 2]);
+    format!("{:3} cases, mean {mean:.3}, median {median:.2}, worst {worst:.2}", ratios.len())
+}

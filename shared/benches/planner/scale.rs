@@ -1,0 +1,84 @@
+//! The time and the memory of an uncapped plan, on a recorded cluster and on ten of it. It prints JSON.
+
+use std::time::Instant;
+
+use peak_alloc::PeakAlloc;
+use plimsoll_shared::fixtures::situation;
+use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Node};
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::{Audience, Presenter, Redaction};
+use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_shared::view::{Goal, Role};
+use serde_json::{Value, json};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+const ROUNDS: usize = 3;
+
+pub fn run(path: &str) {
+    let cluster = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
+    let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
+    let figures = [cluster.clone(), tenfold(&cluster)].map(
+        |cluster| json!({ "band": measure(&cluster, &to_the_band), "usual": measure(&cluster, &Options::default()) }),
+    );
+    println!("{}", json!(figures));
+}
+
+/// From the analysis, which a server keeps up anyway, to the plan in words.
+fn measure(cluster: &Cluster, options: &Options) -> Value {
+    let (situation, audience) = (situation(cluster.clone()), Audience::everything(Role::Viewer, Redaction::default()));
+    let presenter = Presenter::new(&situation, &audience, options).unwrap();
+    let mut rounds: [_; ROUNDS] = std::array::from_fn(|_| {
+        HEAP.reset_peak_usage();
+        let (began, held) = (Instant::now(), HEAP.current_usage());
+        let (plan, _) = presenter.plan(options).unwrap();
+        let (time, heap) = (began.elapsed(), HEAP.peak_usage() - held);
+        let figures = json!({
+            "nodes": cluster.nodes.len(),
+            "allocations": cluster.allocs().count(),
+            "ms": time.as_millis(),
+            "MB": heap >> 20,
+            "moves": plan.moves.len(),
+            "outside before": plan.before.out_of_band,
+            "outside after": plan.after.out_of_band,
+
+        });
+        (time, figures)
+    });
+    rounds.sort_by_key(|(time, _)| *time);
+    rounds[ROUNDS / 2].1.take()
+}
+
+/// Ten copies of every node and service. A system job stays one job, on ten times the nodes.
+fn tenfold(cluster: &Cluster) -> Cluster {
+    let mut large = Cluster::new((*cluster.facts).clone());
+    for copy in 0..10 {
+        let renamed = |name: &str| format!("{name}-{copy}");
+        let key = |key: &JobKey| match cluster.jobs.get(key).is_some_and(|job| job.kind.is_per_node()) {
+            true => key.clone(),
+            false => JobKey::new(&key.namespace, &renamed(&key.job)),
+        };
+        for node in cluster.nodes.values() {
+            large.put_node(Node {
+                id: (&renamed(node.id.as_str())).into(),
+                name: format!("{copy}-{}", node.name),
+                ..Node::clone(node)
+            });
+        }
+        cluster.jobs.values().for_each(|job| large.put_job(Job { key: key(&job.key), ..Job::clone(job) }));
+        cluster
+            .deployments
+            .values()
+            .for_each(|old| large.put_deployment(Deployment { key: key(&old.key), ..old.clone() }));
+        for old in cluster.evaluations.values() {
+            large.evaluations.insert(renamed(&old.id), Evaluation { key: key(&old.key), ..old.clone() });
+        }
+        for alloc in cluster.allocs() {
+            let (id, node) = ((&renamed(alloc.id.as_str())).into(), (&renamed(alloc.node.as_str())).into());
+            large.put_alloc(Alloc { id, node, key: key(&alloc.key), ..Alloc::clone(alloc) });
+        }
+    }
+    large
+}

@@ -1,0 +1,42 @@
+use serde::{Deserialize, Serialize};
+
+use crate::names::JobKey;
+
+/// What a question is about. An unset field matches all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    pub pool: Option<String>,
+    pub datacenter: Option<String>,
+    pub class: Option<String>,
+    pub namespace: Option<String>,
+    pub job: Option<String>,
+    pub node: Option<String>,
+}
+
+impl Scope {
+    pub fn job(key: &JobKey) -> Self {
+        Self { namespace: Some(key.namespace.to_string()), job: Some(key.job.to_string()), ..Self::default() }
+    }
+
+    pub fn gap(job: &JobKey, node: &str) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::job(job) }
+    }
+
+    pub fn has_job(&self, key: &JobKey) -> bool {
+        self.namespace.as_deref().is_none_or(|wanted| wanted == "*" || wanted == &*key.namespace)
+            && self.job.as_deref().is_none_or(|wanted| key.qualifies(&key.job, wanted))
+    }
+
+    pub fn has_node(&self, name: &str) -> bool {
+        self.node.as_deref().is_none_or(|wanted| wanted == name)
+    }
+
+    /// Whether a node is in the pool, the datacenter and the class.
+    #[cfg(feature = "engine")]
+    pub fn spans(&self, node: &crate::model::Node) -> bool {
+        [(&self.pool, &node.pool), (&self.datacenter, &node.datacenter), (&self.class, &node.class)]
+            .into_iter()
+            .all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == actual))
+    }
+}

@@ -1,0 +1,52 @@
+//! A move frees room, and a system job that then falls just short may take the rest by force.
+//! Nobody approved that eviction, so such a move is not made.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Board, SiteId, TenantId};
+use crate::fit::{Load, PRIORITY_GAP};
+use crate::model::Alloc;
+use crate::names::JobKey;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("with part of the room freed, Nomad could evict {} to take the rest for {job}", victim.label())]
+pub struct Eviction {
+    job: JobKey,
+    victim: Arc<Alloc>,
+}
+
+impl Board<'_> {
+    /// The danger in moving a tenant away, if there is one.
+    pub fn eviction_by(&self, tenant: TenantId) -> Option<Eviction> {
+        let (site, scheduler) = (self[tenant].home, self.analysis.cluster().facts.scheduler);
+        if !self.has_gap(site) || scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt) {
+            return None;
+        }
+        let before = self.load(site, |_| true).without(|alloc| !alloc.wanted);
+        let after = before.without(|alloc| alloc.id == self[tenant].alloc.id);
+        match scheduler {
+            // Lifting the fence evaluates the node while the old copy still holds its room.
+            Some(_) => self.eviction(site, &before).or_else(|| self.eviction(site, &after)),
+            // If Nomad could evict already and has not, preemption is off.
+            None => self.eviction(site, &after).filter(|_| self.eviction(site, &before).is_none()),
+        }
+    }
+
+    fn eviction(&self, site: SiteId, load: &Load) -> Option<Eviction> {
+        let waiting = self.waiting_on(site).collect_vec();
+        let fit = |seats: &[TenantId], load: &Load| self.fit_beside(seats, load.clone());
+        let priority = |key: &JobKey| self.analysis.cluster().jobs.get(key).map_or(i64::MIN, |job| job.priority);
+        waiting.iter().find_map(|&seat| {
+            let job = self.team_of(seat).ask.job;
+            let is_weaker = |alloc: &Alloc| priority(&alloc.key) <= job.priority.saturating_sub(PRIORITY_GAP);
+            let victim = load.allocs().filter(|alloc| is_weaker(alloc)).min_by_key(|alloc| priority(&alloc.key))?;
+            // The other seats that fit may get there first.
+            let rivals = waiting.iter().copied().filter(|other| *other != seat && fit(&[*other], load));
+            let all = rivals.chain([seat]).collect_vec();
+            let forced = |seats: &[TenantId]| !fit(seats, load) && fit(seats, &load.without(is_weaker));
+            (forced(&[seat]) || forced(&all)).then(|| Eviction { job: job.key.clone(), victim: victim.clone() })
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! Where Nomad might put a stopped allocation, and the smallest fence that makes it land well.
+
+use itertools::Itertools;
+
+use super::Obstacle;
+use super::board::{Board, SiteId, Suit, TenantId};
+use super::obstacle::fenceable;
+use crate::scoring::{Scorer, odds};
+
+/// The least chance of an acceptable landing at which a move is offered.
+const LIKELY: f64 = 0.95;
+
+/// A site on which Nomad might put a replacement.
+#[derive(Clone, Copy)]
+pub struct Contender {
+    pub site: SiteId,
+    score: f64,
+}
+
+pub struct Field<'a> {
+    /// Best first, without the source.
+    pub contenders: Vec<Contender>,
+    source: SiteId,
+    scorer: Scorer<'a>,
+    /// How many nodes Nomad shuffles.
+    open: usize,
+    /// Each contender stands for this many.
+    stride: usize,
+    foreseeable: bool,
+}
+
+/// How surely a move lands.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Odds {
+    /// How many nodes are acceptable.
+    pub choices: usize,
+    pub chance: f64,
+    pub chance_of_to: f64,
+    /// Nodes count as acceptable that help less than the one in the preview.
+    pub loose: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    pub to: SiteId,
+    pub choices: Vec<SiteId>,
+    /// The source first.
+    pub fence: Vec<SiteId>,
+    pub odds: Odds,
+}
+
+impl<'a> Field<'a> {
+    pub fn of(board: &Board<'a>, tenant: TenantId) -> Self {
+        Self::sampled(board, tenant, 1)
+    }
+
+    /// From one site in every `stride`. Such a field can fence nothing but the source.
+    pub fn sampled(board: &Board<'a>, tenant: TenantId, stride: usize) -> Self {
+        let (team, source) = (board[tenant].team, board[tenant].home);
+        let siblings = board[team].copies().filter(|copy| *copy != tenant);
+        let hosts = siblings.filter_map(|copy| board[copy].at).map(|site| board[site].node);
+        let scorer = Scorer::new(board.analysis.cluster(), board[team].ask.group, hosts, Some(board[source].node));
+        let (mut contenders, mut open, mut foreseeable) = (Vec::new(), 0, scorer.is_foreseeable());
+        for id in board.sites().skip((source.index() + board[source].work) % stride).step_by(stride) {
+            let site = &board[id];
+            if !site.open || id == source || board.suit(team, id) == Suit::Untargeted {
+                continue;
+            }
+            open += stride;
+            let Some(sure) = board.might_take(tenant, id) else { continue };
+            let used = (site.used + site.stopping - site.promised + board[team].size).resources();
+            let score = scorer.score(site.node, site.capacity.resources(), used, site.copies_of(team));
+            contenders.push(Contender { site: id, score });
+            foreseeable &= sure;
+        }
+        contenders.sort_by(|a, b| b.score.total_cmp(&a.score));
+        Self { contenders, source, scorer, open, stride, foreseeable }
+    }
+
+    /// How many of the contenders Nomad would score, with nothing but the source fenced.
+    pub fn sample_size(&self) -> usize {
+        self.scorer.sample_size(self.open)
+    }
+
+    pub fn rank_of(&self, site: SiteId) -> Option<usize> {
+        self.contenders.iter().position(|contender| contender.site == site)
+    }
+
+    /// The way to the contender of rank `to`, or to another that `accepts`. Those that Nomad would
+    /// prefer to it are not accepted, so that it is the likeliest. An `exact` move accepts no other.
+    pub fn route(
+        &self,
+        board: &Board,
+        to: usize,
+        exact: bool,
+        accepts: impl Fn(usize) -> bool,
+    ) -> Result<Route, Obstacle> {
+        let may_fence = |site: SiteId| fenceable(board.analysis, &board[site].node.id);
+        may_fence(self.source)?;
+        let is_behind = |rank: usize| !self.foreseeable || self.contenders[rank].score <= self.contenders[to].score;
+        let ranks = 0..self.contenders.len();
+        let good = ranks.clone().map(|rank| rank == to || (!exact && is_behind(rank) && accepts(rank))).collect_vec();
+        let (choices, rivals): (Vec<_>, Vec<_>) = ranks.partition(|rank| good[*rank]);
+
+        let (max_fence, mut refusal) = (board.options.limits.max_fence, None);
+        let willing = rivals.iter().copied().filter(|rank| {
+            may_fence(self.contenders[*rank].site).map_err(|why| _ = refusal.get_or_insert(why)).is_ok()
+        });
+        let posts = willing.take(if self.stride == 1 { max_fence.saturating_sub(1) } else { 0 }).collect_vec();
+        let is_likely = |size: &usize| self.chances(&posts[..*size], &good, to).0 >= LIKELY;
+        let surrounded = (posts.len() == rivals.len()).then_some(posts.len());
+        // Where scores cannot be foreseen, only a fence round every rival is sure.
+        let size = match surrounded {
+            _ if exact || !self.foreseeable => surrounded,
+            Some(all) if choices.len() == 1 => Some(all),
+            _ if is_likely(&0) => Some(0),
+            _ if !is_likely(&posts.len()) => None,
+            _ => Some((0..posts.len()).collect_vec().partition_point(|size| !is_likely(size))),
+        };
+        let size = size.ok_or(refusal.unwrap_or(Obstacle::FenceTooLarge(max_fence)))?;
+
+        let (chance, chance_of_to) = self.chances(&posts[..size], &good, to);
+        let chance = if size == rivals.len() { 1.0 } else { chance };
+        let chance_of_to = if self.foreseeable { chance_of_to } else { chance / choices.len() as f64 };
+        let site = |rank: &usize| self.contenders[*rank].site;
+        Ok(Route {
+            to: site(&to),
+            fence: [self.source].into_iter().chain(posts[..size].iter().map(site)).collect(),
+            odds: Odds {
+                choices: choices.len() * self.stride,
+                chance,
+                chance_of_to: chance_of_to / self.stride as f64,
+                loose: false,
+            },
+            choices: choices.iter().map(site).collect(),
+        })
+    }
+
+    /// Of a `good` landing, and of one on `to`, behind a fence of these ranks.
+    fn chances(&self, fenced: &[usize], good: &[bool], to: usize) -> (f64, f64) {
+        let mut posts = fenced.iter().peekable();
+        let left = (0..good.len()).filter(|rank| posts.next_if_eq(&rank).is_none()).collect_vec();
+        let scores = left.iter().map(|rank| self.contenders[*rank].score).collect_vec();
+        let odds = odds(&scores, self.scorer.sample_size(self.open - fenced.len()));
+        let sum = |counts: &dyn Fn(usize) -> bool| {
+            left.iter().zip(&odds).filter(|(rank, _)| counts(**rank)).map(|(_, odds)| odds).sum::<f64>()
+        };
+        (sum(&|rank| good[rank]), sum(&|rank| rank == to))
+    }
+}

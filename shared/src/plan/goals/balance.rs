@@ -1,0 +1,133 @@
+//! Nodes are brought into the band round their peers' mean.
+//!
+//! Among peers that one fence can surround, any allocation can be sent to any node, and the
+//! [`leveller`] looks for the fewest moves. Among more, Nomad's liking decides where a move lands,
+//! so moves are taken one at a time from the hottest nodes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::leveller;
+use crate::plan::board::{Board, Hop, POINT, SiteId, TenantId};
+use crate::plan::draft::Draft;
+use crate::plan::field::Field;
+use crate::plan::steering::{Aim, serves, steer};
+use crate::view::Goal;
+
+const GOAL: Goal = Goal::Balance;
+/// Past this many sites, a move is judged on a sample of them, so that its cost stops growing.
+const SAMPLE: usize = 1_024;
+/// How many of a node's allocations are tried before it is given up.
+const TRIES: usize = 3;
+/// After this many nodes within the band have had nothing to give, the cooler ones are not asked.
+const PATIENCE: usize = 32;
+
+pub fn pursue(draft: &mut Draft) {
+    let peers = draft.board.bands.peers.clone().into_iter();
+    let worst_first = peers.sorted_by_cached_key(|sites| Reverse(excess(&draft.board, sites)));
+    for sites in worst_first {
+        if excess(&draft.board, &sites) == 0 || !draft.affords_a_move(GOAL) {
+            continue;
+        }
+        if sites.len() > draft.board.options.limits.max_fence + 1 || !level(draft, &sites) {
+            while shed(draft, &sites) {}
+        }
+    }
+}
+
+fn excess(board: &Board, sites: &[SiteId]) -> i64 {
+    sites.iter().map(|site| board.excess(*site)).sum()
+}
+
+/// False if the leveller's moves cannot be steered.
+fn level(draft: &mut Draft, sites: &[SiteId]) -> bool {
+    let mut hops = leveller::fewest_moves(&mut draft.board, sites);
+    if hops.len() > draft.moves_left() {
+        draft.capped.insert(GOAL);
+        hops.truncate(draft.moves_left());
+        // A move that only prepares for one that is cut off would be wasted.
+        let gains = draft.board.suppose(|board| hops.iter().map(|hop| board.make(*hop)[GOAL]).collect_vec());
+        hops.truncate(gains.iter().rposition(|gain| *gain > 0).map_or(0, |last| last + 1));
+    }
+    let before = excess(&draft.board, sites);
+    hops.is_empty() || draft.commit(&hops, Aim::Best, |board| excess(board, sites) < before)
+}
+
+/// One sweep from the hottest node down. False if it made no move.
+fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
+    let mut ranks = Ranks::default();
+    sites.iter().for_each(|site| ranks.enter(&draft.board, *site));
+    let (made, mut refusals) = (draft.legs.len(), 0);
+    while let Some((is_above, _, source)) = ranks.hot.pop_last() {
+        let coldest = ranks.cold.first().map(|(_, site)| *site);
+        if (!is_above && (coldest.is_none() || refusals == PATIENCE)) || !draft.affords_a_move(GOAL) {
+            break;
+        }
+        let board = &draft.board;
+        let promise = |tenant: &TenantId| {
+            board.relief_without(*tenant) + coldest.map_or(0, |site| board.relief(site, board[*tenant].size).max(0))
+        };
+        let movers = board.movers(source, GOAL).into_iter().filter(|tenant| promise(tenant) >= POINT);
+        let movers = movers.sorted_by_cached_key(|tenant| Reverse(promise(tenant))).take(TRIES).collect_vec();
+        let before = draft.checkpoint();
+        if !movers.into_iter().any(|tenant| send(draft, tenant)) {
+            refusals += usize::from(!is_above);
+            continue;
+        }
+        refusals = 0;
+        // The two nodes are filed under their old loads.
+        for leg in draft.rewind(before) {
+            let ends = [source, leg.hop.to];
+            ends.iter().for_each(|site| ranks.leave(&draft.board, *site));
+            draft.take(leg);
+            ends.iter().for_each(|site| ranks.enter(&draft.board, *site));
+        }
+    }
+    draft.legs.len() > made
+}
+
+/// To the node that Nomad likes best of those where the move is worth making.
+fn send(draft: &mut Draft, tenant: TenantId) -> bool {
+    let board = &mut draft.board;
+    let field = Field::sampled(board, tenant, board.sites().len().div_ceil(SAMPLE));
+    let mut hops = field.contenders.iter().map(|contender| Hop { tenant, to: contender.site, goal: GOAL });
+    let is_worthwhile = |hop: &Hop| {
+        let relief = board.relief_without(tenant) + board.relief(hop.to, board[tenant].size);
+        relief >= POINT && serves(board, *hop, &[]) && board.permits(*hop)
+    };
+    let Some(hop) = hops.find(is_worthwhile) else { return false };
+    let steered = steer(board, &field, hop, &[], Aim::Fixed);
+    draft.settle(hop, steered)
+}
+
+/// Peers by their deviation from the mean, in millionths.
+#[derive(Default)]
+struct Ranks {
+    /// All, with whether they lie above the band.
+    hot: BTreeSet<(bool, i64, SiteId)>,
+    /// Those below the band.
+    cold: BTreeSet<(i64, SiteId)>,
+}
+
+impl Ranks {
+    fn enter(&mut self, board: &Board, site: SiteId) {
+        let Some((hot, cold)) = Self::keys(board, site) else { return };
+        self.hot.insert(hot);
+        self.cold.extend(cold);
+    }
+
+    fn leave(&mut self, board: &Board, site: SiteId) {
+        let Some((hot, cold)) = Self::keys(board, site) else { return };
+        self.hot.remove(&hot);
+        cold.iter().for_each(|key| _ = self.cold.remove(key));
+    }
+
+    #[expect(clippy::type_complexity, reason = "they are the keys of the two sets")]
+    fn keys(board: &Board, site: SiteId) -> Option<((bool, i64, SiteId), Option<(i64, SiteId)>)> {
+        let (band, used) = (board.bands.of(site)?, board[site].used);
+        let [cpu, memory] = band.deviation(used).map(|share| (share * 1e6) as i64);
+        Some(((band.is_above(used), cpu.max(memory), site), band.is_below(used).then_some((cpu.min(memory), site))))
+    }
+}

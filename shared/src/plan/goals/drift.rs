@@ -1,0 +1,25 @@
+//! Copies that Nomad would no longer put where they are.
+
+use itertools::Itertools;
+
+use crate::plan::draft::Draft;
+use crate::plan::errand::{Errand, Failure};
+use crate::view::Goal;
+
+const GOAL: Goal = Goal::Drift;
+const DETOURS: usize = 2;
+
+/// Every copy that can move by itself does so before room is made for any.
+pub fn pursue(draft: &mut Draft) {
+    let board = &draft.board;
+    let tenants = board.tenants().filter(|tenant| board.may_move(*tenant, GOAL) && board[board[*tenant].home].wanted);
+    let drifted = tenants.filter(|tenant| board.has_drifted(*tenant));
+    // The largest first, while there is most room.
+    let drifted = drifted.sorted_by_cached_key(|tenant| board.reluctance(*tenant)).rev().collect_vec();
+    for (detours, &tenant) in [0, DETOURS].into_iter().cartesian_product(&drifted) {
+        let errand = Errand { goal: GOAL, leaving: vec![tenant], detours, ..Errand::default() };
+        if draft.board.has_drifted(tenant) && errand.run(draft, draft.moves_left()) == Err(Failure::OutOfMoves) {
+            draft.capped.insert(GOAL);
+        }
+    }
+}

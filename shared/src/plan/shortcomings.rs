@@ -1,0 +1,298 @@
+//! What a plan leaves undone, and why.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::account::services;
+use super::board::{Amounts, Band, Board, Eviction, Hop, POINT, Role, SiteId, TeamId, TenantId};
+use super::draft::Draft;
+use super::errand::Failure;
+use super::goals::{Open, attempt};
+use super::{Obstacle, Waiting};
+use crate::model::{Alloc, Dimension};
+use crate::names::{JobKey, NodeId};
+use crate::view::Goal;
+
+/// How many open gaps are searched again, for what more moves or consent would gain.
+const RETRIED: usize = 20;
+const DIMENSIONS: [Dimension; 3] = [Dimension::Cpu, Dimension::Memory, Dimension::Disk];
+
+#[derive(Clone, Debug)]
+pub struct Shortcoming {
+    pub trouble: Trouble,
+    pub why: Stuck,
+    /// Moves that wait for consent, and would help.
+    pub offer: Vec<Waiting>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trouble {
+    Gap(JobKey, NodeId),
+    Stacked {
+        job: JobKey,
+        group: String,
+        stacked: usize,
+        off_spread: usize,
+    },
+    Drifted(Arc<Alloc>),
+    /// By how many points, in the resource that is further out. Below the mean it is negative.
+    OutOfBand {
+        node: NodeId,
+        memory: bool,
+        points: f64,
+    },
+    /// The node that comes closest to being emptied.
+    Occupied(NodeId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stuck {
+    /// The job would not fit beside nothing but the node's own system jobs.
+    NodeTooSmall,
+    /// What may leave, and has somewhere to go, is not enough.
+    Staying(Vec<(Arc<Alloc>, Obstacle)>),
+    /// All the free room of the nodes that could help is this much too little.
+    ClusterShort(Dimension, i64),
+    /// There is room in all, but not in pieces that fit.
+    NoRoomElsewhere,
+    WouldEvict(Eviction),
+    WouldWorsen(Goal),
+    /// No allocation has a size that would help.
+    TooCoarse,
+    /// Nothing that may move suits the node.
+    NothingSuits,
+    /// It lacks a system job, so it is given no more work.
+    Starved,
+    /// It is one of more peers than a fence can surround.
+    Unsteerable,
+    OutOfMoves,
+}
+
+/// The copies of one group that stay for one reason.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub allocs: Vec<Arc<Alloc>>,
+    pub obstacle: Obstacle,
+    pub offer: Vec<Waiting>,
+}
+
+pub fn held(board: &Board) -> Vec<Held> {
+    let of_team = |team: TeamId| {
+        let copies = board[team].copies().filter(|copy| board.aims.scope.spans(board[board[*copy].home].node));
+        let copies = copies.filter_map(|copy| Some((board[copy].obstacle.as_ref()?, copy))).collect_vec();
+        let obstacles = copies.iter().map(|(obstacle, _)| *obstacle).unique().collect_vec();
+        obstacles.into_iter().map(move |obstacle| {
+            let alike = || copies.iter().filter(|(own, _)| *own == obstacle).map(|(_, copy)| *copy);
+            let allocs = alike().map(|copy| board[copy].alloc.clone()).collect();
+            Held { allocs, obstacle: obstacle.clone(), offer: offers(board, alike()) }
+        })
+    };
+    board.teams().filter(|team| board[*team].wanted).flat_map(of_team).collect()
+}
+
+/// `draft` is one in which no goal found anything more to do.
+pub fn all(draft: &mut Draft, open: Vec<Open>) -> Vec<Shortcoming> {
+    let gaps = open.into_iter().enumerate().filter_map(|(place, (gap, failure))| {
+        // It may be that no number of moves would do.
+        let failure = match failure {
+            Failure::OutOfMoves if place < RETRIED => attempt(draft, &gap).err().unwrap_or(Failure::OutOfMoves),
+            failure => failure,
+        };
+        let why = why_starved(draft, gap.site, &gap.seats, failure);
+        let may_help = !matches!(why, Stuck::OutOfMoves | Stuck::NodeTooSmall | Stuck::ClusterShort(..));
+        draft.capped.extend((why == Stuck::OutOfMoves).then_some(Goal::Coverage));
+        draft.board.offering = true;
+        let offer = (may_help && place < RETRIED).then(|| attempt(draft, &gap).ok()).flatten().unwrap_or_default();
+        draft.board.offering = false;
+        let (board, seat) = (&draft.board, *gap.seats.first()?);
+        let trouble = Trouble::Gap(board.team_of(seat).ask.job.key.clone(), board[gap.site].node.id.clone());
+        Some(Shortcoming { trouble, why, offer: offers(board, offer.into_iter()) })
+    });
+    let mut all = gaps.collect_vec();
+    for goal in &draft.board.aims.goals {
+        match goal {
+            Goal::Coverage => all.extend(oversize(&draft.board)),
+            Goal::Stacking => all.extend(stacked(draft)),
+            Goal::Drift => all.extend(drifted(draft)),
+            Goal::Balance => all.extend(out_of_band(draft)),
+            Goal::Pack => all.extend(occupied(draft)),
+        }
+    }
+    all
+}
+
+/// A job that is larger than its node has no seat there.
+fn oversize(board: &Board) -> impl Iterator<Item = Shortcoming> {
+    board.sites().filter(|site| board[*site].wanted).map(|site| &board[site].node.id).flat_map(|node| {
+        let gaps = board.analysis.gaps_on(node).filter(|(job, _)| board.aims.scope.has_job(&job.key));
+        gaps.filter(|(_, verdict)| verdict.is_starved() && !verdict.wants_room()).map(|(job, _)| Shortcoming {
+            trouble: Trouble::Gap(job.key.clone(), node.clone()),
+            why: Stuck::NodeTooSmall,
+            offer: Vec::new(),
+        })
+    })
+}
+
+fn why_starved(draft: &Draft, site: SiteId, seats: &[TenantId], failure: Failure) -> Stuck {
+    let board = &draft.board;
+    let staying = staying(draft, work(board, site), Goal::Coverage);
+    let stays = |alloc: &Alloc| staying.iter().any(|(held, _)| held.id == alloc.id);
+    let orphans =
+        board[site].strays.iter().filter(|alloc| alloc.wanted).map(|alloc| (Arc::clone(alloc), Obstacle::Orphan));
+    let needed: Amounts = seats.iter().map(|seat| board[*seat].size).sum();
+    let others = board.sites().filter(|other| *other != site && board[*other].spare).map(|other| board[other].free());
+    let short = board[site].used + needed - board[site].capacity - others.sum();
+    match (shortage(short), failure) {
+        _ if !board.seats_fit_beside(site, seats, |tenant| tenant.role != Role::Work, false) => Stuck::NodeTooSmall,
+        (Some(short), _) => short,
+        (_, Failure::OutOfMoves) => Stuck::OutOfMoves,
+        (_, Failure::Evicts(eviction)) => Stuck::WouldEvict(eviction),
+        _ if !board.seats_fit_beside(site, seats, |tenant| tenant.role != Role::Work || stays(&tenant.alloc), true) => {
+            Stuck::Staying(staying.iter().cloned().chain(orphans).collect())
+        }
+        (_, Failure::NoWay) => Stuck::NoRoomElsewhere,
+    }
+}
+
+fn stacked(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
+    let board = &draft.board;
+    services(board).filter_map(move |team| {
+        let (stacking, ask) = (board.stacking(team), &board[team].ask);
+        let (stacked, off_spread) = (stacking.stacked, stacking.off_spread);
+        if stacked + off_spread == 0 {
+            return None;
+        }
+        let copies = board[team].copies().filter(|copy| off_spread > 0 || board[board[*copy].home].copies_of(team) > 1);
+        let trouble = Trouble::Stacked { job: ask.job.key.clone(), group: ask.group.name.clone(), stacked, off_spread };
+        Some(of_tenants(draft, trouble, &copies.collect_vec(), Goal::Stacking))
+    })
+}
+
+fn drifted(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
+    let board = &draft.board;
+    let copies = services(board).flat_map(|team| board[team].copies());
+    let copies = copies.filter(|copy| board[board[*copy].home].wanted && board.has_drifted(*copy));
+    copies.map(|copy| of_tenants(draft, Trouble::Drifted(board[copy].alloc.clone()), &[copy], Goal::Drift))
+}
+
+/// A trouble that moving any of these would ease.
+fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal) -> Shortcoming {
+    let board = &draft.board;
+    let is_free = |tenant: &&TenantId| draft.obstacle(**tenant).is_none();
+    let has_room = |tenant: &TenantId| has_destination(board, *tenant, Goal::Coverage);
+    let why = match tenants.iter().find(is_free) {
+        Some(_) if draft.capped.contains(&goal) => Stuck::OutOfMoves,
+        Some(free) if goal > Goal::Stacking && has_room(free) && !has_destination(board, *free, goal) => {
+            Stuck::WouldWorsen(if board.pursues(Goal::Stacking) { Goal::Stacking } else { Goal::Coverage })
+        }
+        Some(free) if has_room(free) && tenants.iter().all(|tenant| draft.unsteerable(*tenant).is_none()) => {
+            Stuck::NoRoomElsewhere
+        }
+        _ => Stuck::Staying(staying(draft, tenants.iter().copied(), goal)),
+    };
+    Shortcoming { trouble, why, offer: offers(board, tenants.iter().copied()) }
+}
+
+/// The furthest first.
+fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
+    let board = &draft.board;
+    let sites = board.sites().filter(|site| board.excess(*site) > 0).sorted_by_key(|site| Reverse(board.excess(*site)));
+    sites.filter_map(move |site| {
+        let band = board.bands.of(site)?;
+        let [cpu, memory] = band.deviation(board[site].used);
+        let points = 100.0 * if memory.abs() >= cpu.abs() { memory } else { cpu };
+        let trouble =
+            Trouble::OutOfBand { node: board[site].node.id.clone(), memory: memory.abs() >= cpu.abs(), points };
+        let why = if draft.capped.contains(&Goal::Balance) {
+            Stuck::OutOfMoves
+        } else {
+            why_outside(draft, site, band, points > 0.0)
+        };
+        Some(Shortcoming { trouble, why, offer: Vec::new() })
+    })
+}
+
+fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck {
+    let (board, peers) = (&draft.board, &draft.board.bands.peers[band.peers]);
+    let staying = if is_hot { staying(draft, work(board, site), Goal::Balance) } else { Vec::new() };
+    let system = board[site].residents().filter(|tenant| board[*tenant].role != Role::Work);
+    let fixed = staying.iter().map(|(alloc, _)| Amounts::of(alloc.size)).chain(system.map(|tenant| board[tenant].size));
+    let (sources, destinations) = if is_hot { (&[site][..], &peers[..]) } else { (&peers[..], &[site][..]) };
+    // With the rules of coverage, which heeds no higher goal.
+    let moves = || {
+        let movers = sources.iter().flat_map(|source| board.movers(*source, Goal::Balance));
+        let hops = movers.cartesian_product(destinations).map(|(tenant, &to)| Hop { tenant, to, goal: Goal::Coverage });
+        hops.filter(|hop| !board.has_gap(hop.to) && board.would_have(*hop))
+    };
+    let helps = |hop: Hop| board.welcomes(hop) && board.effect(hop.tenant, hop.to)[Goal::Balance] >= POINT;
+    if !staying.is_empty() && band.is_above(fixed.sum()) {
+        Stuck::Staying(staying)
+    } else if !is_hot && board.has_gap(site) {
+        Stuck::Starved
+    } else if peers.len() > board.options.limits.max_fence + 1 {
+        Stuck::Unsteerable
+    } else if let Some(hop) = moves().find(|hop| helps(*hop)) {
+        let unsteered = draft.unsteerable(hop.tenant).map(|why| vec![(board[hop.tenant].alloc.clone(), why.clone())]);
+        let stacks = !board.spares_higher_goals(hop.tenant, hop.to, Goal::Balance);
+        unsteered.map_or(if stacks { Stuck::WouldWorsen(Goal::Stacking) } else { Stuck::TooCoarse }, Stuck::Staying)
+    } else if !is_hot && moves().next().is_none() {
+        Stuck::NothingSuits
+    } else {
+        Stuck::TooCoarse
+    }
+}
+
+fn occupied(draft: &Draft) -> Option<Shortcoming> {
+    let board = &draft.board;
+    let sites = board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work > 0);
+    let site = sites.min_by_key(|site| (!board.could_be_emptied(*site), board[*site].work, board[*site].used.0[1]))?;
+    let in_use =
+        |tenant: TenantId, goal| board.sites().any(|to| board[to].work > 0 && board.welcomes(Hop { tenant, to, goal }));
+    let hindered = work(board, site).filter(|tenant| draft.obstacle(*tenant).is_some());
+    let hindered = hindered.collect_vec();
+    let why = match shortage(board.shortfall_without(&[site])) {
+        _ if draft.capped.contains(&Goal::Pack) => Stuck::OutOfMoves,
+        Some(short) => short,
+        None if !hindered.is_empty() => Stuck::Staying(staying(draft, hindered.iter().copied(), Goal::Pack)),
+        None if work(board, site).any(|tenant| in_use(tenant, Goal::Coverage) && !in_use(tenant, Goal::Pack)) => {
+            let higher = [Goal::Balance, Goal::Stacking].into_iter().find(|goal| board.pursues(*goal));
+            Stuck::WouldWorsen(higher.unwrap_or(Goal::Coverage))
+        }
+        None => Stuck::NoRoomElsewhere,
+    };
+    let offer = offers(board, hindered.into_iter());
+    Some(Shortcoming { trouble: Trouble::Occupied(board[site].node.id.clone()), why, offer })
+}
+
+fn work(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
+    board[site].residents().filter(|tenant| board[*tenant].role == Role::Work)
+}
+
+/// Those of the tenants that may not move, cannot be steered, or have nowhere to go.
+fn staying(draft: &Draft, tenants: impl Iterator<Item = TenantId>, goal: Goal) -> Vec<(Arc<Alloc>, Obstacle)> {
+    let board = &draft.board;
+    let obstacle = |tenant: TenantId| {
+        let known = draft.obstacle(tenant).cloned();
+        let known = known.or((!board.may_move(tenant, goal)).then_some(Obstacle::OutOfScope));
+        known.or_else(|| (!has_destination(board, tenant, Goal::Coverage)).then_some(Obstacle::NoDestination))
+    };
+    tenants.filter_map(|tenant| Some((board[tenant].alloc.clone(), obstacle(tenant)?))).collect()
+}
+
+fn has_destination(board: &Board, tenant: TenantId, goal: Goal) -> bool {
+    board.sites().any(|to| !board.has_gap(to) && board.welcomes(Hop { tenant, to, goal }))
+}
+
+fn offers(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Waiting> {
+    let waiting = tenants.filter(|tenant| matches!(board[*tenant].obstacle, Some(Obstacle::NeedsConsent(_))));
+    waiting.map(|tenant| (board[tenant].alloc.clone(), board.team_of(tenant).consents.clone())).collect()
+}
+
+fn shortage(short: Amounts) -> Option<Stuck> {
+    let parts = DIMENSIONS.into_iter().zip(short.0).filter(|(_, short)| *short > 0);
+    parts
+        .min_by_key(|(dimension, _)| *dimension != Dimension::Memory)
+        .map(|(dimension, short)| Stuck::ClusterShort(dimension, short))
+}

@@ -1,0 +1,113 @@
+//! The sentence that a plan leads with.
+
+use itertools::Itertools;
+
+use crate::link::Scope;
+use crate::plan::Proposal;
+use crate::present::Presenter;
+use crate::view::{Answer, Goal, Plan, State, Tone};
+use crate::words::{self, agree, count};
+
+impl Presenter<'_> {
+    pub(super) fn plan_answer(&self, plan: &Plan, proposal: &Proposal) -> Answer {
+        let other_gaps = self.other_gaps(plan);
+        match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
+            (0, Some(open), _) => {
+                let headline = match open.offer.is_empty() {
+                    true => format!("No room can be made for {} on {}", open.key, open.node),
+                    false => format!("Room for {} on {} takes your consent", open.key, open.node),
+                };
+                Answer::new(Tone::Bad, headline, &open.why)
+            }
+            (0, None, Some(unmet)) => {
+                let goals = words::list(plan.unmet.iter().map(|unmet| unmet.goal).dedup(), usize::MAX);
+                let headline = match proposal.capped.is_empty() {
+                    true => format!("No move can help with {goals}"),
+                    false => "The cap on moves leaves nothing to do".to_owned(),
+                };
+                Answer::new(Tone::Warning, headline, format!("{} {}", unmet.what, unmet.why))
+            }
+            (0, None, None) => match other_gaps {
+                Some(sentence) => Answer::new(Tone::Warning, "No move would help", sentence),
+                None => Answer::new(Tone::Good, "Nothing to move", all_is_well(plan)),
+            },
+            (moves, ..) => {
+                let subject = if moves == 1 { "One move".to_owned() } else { count(moves, "move") };
+                let deeds =
+                    deeds(plan).into_iter().map(|(verb, object)| format!("{verb}{} {object}", agree(moves, "s", "")));
+                let (before, after) = (plan.before, plan.after);
+                let coverage = (before.covered != after.covered).then(|| {
+                    format!(
+                        "Coverage would go from {}/{} to {}/{}.",
+                        before.covered, before.expected, after.covered, after.expected
+                    )
+                });
+                let jobs = plan.moves.iter().map(|planned| &planned.key).unique();
+                let restarts = (plan.moves.iter().any(|planned| planned.goal != Goal::Coverage) || coverage.is_none())
+                    .then(|| format!("It restarts {} of {}.", agree(moves, "a copy", "copies"), words::list(jobs, 3)));
+                let unmet = plan.left.first().map(|_| Goal::Coverage).into_iter();
+                let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
+                let short = Some(words::list(unmet.dedup(), usize::MAX)).filter(|goals| !goals.is_empty());
+                let short = short.map(|goals| format!("It leaves some {goals} undone."));
+                let detail = [coverage, restarts, short, other_gaps].into_iter().flatten().join(" ");
+                Answer::new(Tone::Neutral, format!("{subject} {}", words::list(deeds, usize::MAX)), detail)
+            }
+        }
+    }
+
+    /// On the gaps in scope that the planner did not take up.
+    fn other_gaps(&self, plan: &Plan) -> Option<String> {
+        let is_sought = plan.aims.goals.contains(&Goal::Coverage);
+        let gaps = self.gaps_in(&plan.aims.scope).saturating_sub(plan.gaps.len() + plan.left.len());
+        (is_sought && gaps > 0)
+            .then(|| format!("Room alone would not close {}; the coverage page says why.", count(gaps, "gap")))
+    }
+
+    fn gaps_in(&self, scope: &Scope) -> usize {
+        let jobs = self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
+        let missing = jobs.flat_map(|(_, coverage)| coverage.nodes(State::Missing).keys());
+        let nodes = missing.filter_map(|id| self.cluster().nodes.get(id));
+        nodes.filter(|node| scope.has_node(&node.name) && scope.spans(node)).count()
+    }
+}
+
+/// A verb and its object for each goal that has moves. Every verb takes a plain s.
+fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
+    let (before, after) = (plan.before, plan.after);
+    let copies = |amount: usize, kind: &str| {
+        format!("{} {kind} {}", words::number(amount as i64), agree(amount, "copy", "copies"))
+    };
+    let goals = plan.moves.iter().map(|planned| planned.goal).sorted().dedup().collect_vec();
+    let deed = |goal: &Goal| match goal {
+        Goal::Coverage => match &plan.gaps[..] {
+            [gap] => ("make", format!("room for {} on {}", gap.key, gap.node)),
+            gaps => ("make", format!("room for {}", count(gaps.len(), "missing system allocation"))),
+        },
+        Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
+            0 if after.off_spread < before.off_spread => ("restore", "a spread".to_owned()),
+            0 => ("part", "stacked copies".to_owned()),
+            parted => ("part", copies(parted, "stacked")),
+        },
+        Goal::Drift => ("resettle", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
+        Goal::Balance => {
+            match before.out_of_band.zip(after.out_of_band).map_or(0, |(was, is)| was.saturating_sub(is)) {
+                0 => ("even", "out the load".to_owned()),
+                nodes => ("bring", format!("{} into the band", count(nodes, "node"))),
+            }
+        }
+        Goal::Pack => ("clear", count(plan.emptied.len(), "node")),
+    };
+    goals.iter().map(deed).collect()
+}
+
+fn all_is_well(plan: &Plan) -> String {
+    let clauses = plan.aims.goals.iter().map(|goal| match goal {
+        Goal::Coverage => "no system job is waiting for room".to_owned(),
+        Goal::Stacking => "copies are as far apart as they can be".to_owned(),
+        Goal::Drift => "every constraint holds".to_owned(),
+        Goal::Balance => format!("every node is within {} points of its peers' mean", plan.aims.tolerance),
+        Goal::Pack => "no node has work to give away".to_owned(),
+    });
+    let here = if plan.aims.scope == Scope::default() { "" } else { "in this scope, " };
+    format!("{}.", words::capitalised(&format!("{here}{}", words::list(clauses, usize::MAX))))
+}

@@ -1,0 +1,113 @@
+//! A proposal as the plan that an operator reads and approves.
+
+mod answer;
+mod controls;
+mod moves;
+mod remarks;
+mod shortcomings;
+
+use itertools::Itertools;
+
+use super::Presenter;
+use crate::analysis::Analysis;
+use crate::link::{Request, Scope};
+use crate::model::Node;
+use crate::names::JobKey;
+use crate::plan::{Options, Proposal, moves_to_cover, propose, soundness};
+use crate::view::{Answer, Cell, Plan, Preview, Remedy, Tone};
+use crate::words;
+
+impl Presenter<'_> {
+    /// Fails with why no plan is offered.
+    pub fn plan(&self, options: &Options) -> Result<(Plan, Answer), Answer> {
+        let proposal = self.propose(options)?;
+        let plan = self.document(&proposal, options);
+        let answer = self.plan_answer(&plan, &proposal);
+        Ok((plan, answer))
+    }
+
+    pub(super) fn preview(&self, request: &Request) -> Preview {
+        let defaults = Options { scope: request.scope.clone(), ..self.planning.clone() };
+        let without_plan = |answer| Preview {
+            answer,
+            default_goals: defaults.aims(self.cluster()).goals.into_iter().collect(),
+            menus: self.menus(),
+            plan: None,
+            curves: Vec::new(),
+            cells: self.cells(),
+            changed: Vec::new(),
+            runs: self.runs(),
+        };
+        let preview = self.controls(request).and_then(|options| {
+            let proposal = self.propose(&options)?;
+            let plan = self.document(&proposal, &options);
+            let answer = self.plan_answer(&plan, &proposal);
+            let changed = self.changed_cells(&proposal.after);
+            Ok(Preview { plan: Some(plan), curves: proposal.curves, changed, ..without_plan(answer) })
+        });
+        preview.unwrap_or_else(without_plan)
+    }
+
+    pub(super) fn changed_cells(&self, after: &Analysis) -> Vec<Cell> {
+        let touched = after.cluster().changes_since(self.cluster()).nodes;
+        touched.iter().filter_map(|id| after.cluster().nodes.get(id)).map(|node| self.cell(after, node)).collect()
+    }
+
+    /// `None` where no plan may be offered. Spends one of `plans`, if any is left.
+    pub(super) fn remedy(&self, job: &JobKey, node: &Node, plans: &mut usize) -> Option<Remedy> {
+        let Some(left) = plans.checked_sub(1) else {
+            let message = "Moving other work away might make room.".to_owned();
+            return (self.is_complete() && self.audience.sees_all()).then_some(Remedy { moves: None, message });
+        };
+        *plans = left;
+        self.may_plan().ok()?;
+        let options = Options { scope: Scope::gap(job, &node.name), ..self.planning.clone() };
+        let (moves, message) = match moves_to_cover(self.analysis, &options).ok()? {
+            Err(shortcoming) => (0, self.why_open(&shortcoming, &options)),
+            Ok(0) => (0, "Room is being freed: an allocation there is stopping.".to_owned()),
+            Ok(1) => (1, "Moving one allocation would make room.".to_owned()),
+            Ok(moves) => (moves, format!("Moving {moves} allocations would make room.")),
+        };
+        Some(Remedy { moves: Some(moves), message })
+    }
+
+    fn may_plan(&self) -> Result<(), Answer> {
+        if !self.audience.sees_all() {
+            return Err(no_plan("a plan reaches across namespaces, and you may see only some"));
+        }
+        if !self.situation.feed.is_current() {
+            return Err(no_plan("the picture of the cluster is out of date"));
+        }
+        soundness(self.cluster()).map_err(no_plan)
+    }
+
+    fn propose(&self, options: &Options) -> Result<Proposal, Answer> {
+        self.may_plan()?;
+        propose(self.analysis, options).map_err(no_plan)
+    }
+
+    fn document(&self, proposal: &Proposal, options: &Options) -> Plan {
+        let (left, unmet) = proposal.shortcomings.iter().partition_map(|each| self.shortcoming(each, options));
+        let [before, after] = proposal.figures;
+        Plan {
+            format: Plan::FORMAT,
+            region: self.cluster().facts.region.clone(),
+            max_fence: options.limits.max_fence,
+            aims: proposal.aims.clone(),
+            moves: proposal.steps.iter().map(|step| self.planned_move(step)).collect(),
+            gaps: proposal.closed.clone(),
+            left,
+            unmet,
+            pinned: proposal.held.iter().filter_map(shortcomings::pinned).collect(),
+            emptied: proposal.emptied.iter().map(|id| self.cluster().node_name(id).to_owned()).collect(),
+            warnings: self.warnings(proposal),
+            notes: self.notes(proposal, options),
+            before,
+            after,
+        }
+    }
+}
+
+fn no_plan(why: impl ToString) -> Answer {
+    Answer::new(Tone::Unknown, "No plan is offered", format!("{}.", words::capitalised(&why.to_string())))
+}

@@ -1,0 +1,76 @@
+//! One move, with one sentence on what it is for.
+
+use crate::coverage::Cause;
+use crate::fit::{Ask, Reason};
+use crate::model::Alloc;
+use crate::plan::{Purpose, Step};
+use crate::present::Presenter;
+use crate::view::Move;
+use crate::words::{self, agree, number};
+
+impl Presenter<'_> {
+    pub(super) fn planned_move(&self, step: &Step) -> Move {
+        let Step { alloc, to, fence, odds, goal, consent, .. } = step;
+        let name = |id| self.cluster().node_name(id).to_owned();
+        Move {
+            alloc: alloc.id.clone(),
+            name: alloc.name.clone(),
+            key: alloc.key.clone(),
+            job_version: alloc.job_version.unwrap_or_default(),
+            cpu: alloc.size.cpu,
+            memory: alloc.size.memory,
+            from: name(&alloc.node),
+            from_id: alloc.node.clone(),
+            to: name(to),
+            to_id: to.clone(),
+            choices: odds.choices,
+            chance: rounded(odds.chance),
+            chance_of_to: rounded(odds.chance_of_to),
+            exact: odds.choices == 1 && odds.chance == 1.0,
+            fence: fence.iter().map(name).collect(),
+            goal: *goal,
+            why: self.purpose(step),
+            consent: consent.clone(),
+        }
+    }
+
+    fn purpose(&self, Step { alloc, to, purpose, .. }: &Step) -> String {
+        let (from, to) = (self.cluster().node_name(&alloc.node), self.cluster().node_name(to));
+        let frees = format!("Frees {} MB and {} MHz on {from}", number(alloc.size.memory), number(alloc.size.cpu));
+        match purpose {
+            Purpose::Frees(jobs) => format!("{frees} for {}.", words::list(jobs, 3)),
+            Purpose::GivesWay(Some(next)) => format!("{frees}, so that {} can move there.", next.label()),
+            Purpose::GivesWay(None) => format!("Leaves {from}, so that a later move can be made."),
+            Purpose::Parts(others) => {
+                format!("Parts it from {others} other {} on {from}.", agree(*others, "copy", "copies"))
+            }
+            Purpose::Spreads(attribute) => format!("Brings {} closer to its spread over {attribute}.", alloc.key),
+            Purpose::Drifted => self.drift(alloc),
+            Purpose::Evens { memory, from: left, to: reached } => {
+                let change = |shares: &[f64; 2]| shares.map(words::percent).join(" to ");
+                let resource = if *memory { "memory" } else { "CPU" };
+                format!("Takes {from} from {} of its {resource}, and {to} from {}.", change(left), change(reached))
+            }
+            Purpose::Empties { last: true } => format!("Leaves {from} with nothing but system jobs."),
+            Purpose::Empties { last: false } => format!("Helps to empty {from}."),
+        }
+    }
+
+    /// Why Nomad would no longer put an allocation on its node.
+    pub(super) fn drift(&self, alloc: &Alloc) -> String {
+        let cluster = self.cluster();
+        let found = cluster.jobs.get(&alloc.key).zip(cluster.nodes.get(&alloc.node)).and_then(|(job, node)| {
+            let ask = Ask::replacing(cluster, job, job.group(&alloc.group)?, Some(&alloc.id));
+            let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
+            let reason =
+                reasons.into_iter().find(|reason| reason.excludes() || matches!(reason, Reason::Implied(..)))?;
+            Some(self.explain(job, &Cause { group: None, reason }, node, false).message)
+        });
+        found.unwrap_or_else(|| format!("{} no longer meets its constraints.", cluster.node_name(&alloc.node)))
+    }
+}
+
+/// Down, so that a chance is never overstated.
+fn rounded(chance: f64) -> f64 {
+    (chance * 10_000.0 + 1e-6).floor() / 10_000.0
+}

@@ -1,0 +1,117 @@
+//! What an operator should know about a plan, beyond its moves.
+
+use itertools::Itertools;
+
+use crate::fit::Ask;
+use crate::model::{Algorithm, JobKind};
+use crate::names::{JobKey, NodeId};
+use crate::plan::{Options, Proposal};
+use crate::present::Presenter;
+use crate::view::Goal;
+use crate::words::{self, agree};
+
+impl Presenter<'_> {
+    pub(super) fn warnings(&self, proposal: &Proposal) -> Vec<String> {
+        let ([before, after], steps) = (proposal.figures, &proposal.steps);
+        let blind = "NOMAD_TOKEN lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
+                     If it is, a stopped allocation is not replaced.";
+        let loose = steps.iter().filter(|step| step.odds.loose).count();
+        let worse = (after.stacked + after.off_spread).saturating_sub(before.stacked + before.off_spread);
+        let remedy = match proposal.aims.goals.contains(&Goal::Stacking) {
+            true => "Coverage ranks higher, and has no other way.",
+            false => "Add the goal stacking to prevent that.",
+        };
+        let stays_starved = |node: &&NodeId| proposal.after.gaps_on(node).any(|(_, verdict)| verdict.is_starved());
+        let burdened = steps.iter().map(|step| &step.to).unique().filter(stays_starved);
+        let burdened = burdened.map(|node| self.cluster().node_name(node));
+        let warnings = [
+            self.rivals(proposal),
+            Some(words::list(burdened, 4)).filter(|names| !names.is_empty()).map(|names| {
+                format!("Room is left only where a system job is missing too, so that gap gets harder to close: {names}.")
+            }),
+            (self.cluster().facts.scheduler.is_none() && !steps.is_empty()).then(|| blind.to_owned()),
+            (worse > 0).then(|| {
+                format!("{worse} more {} be stacked or off a spread. {remedy}", agree(worse, "copy would", "copies would"))
+            }),
+            (loose > 0).then(|| {
+                format!(
+                    "{} cannot be steered closely: wherever {} likely to land it helps, but perhaps less than is shown.",
+                    words::count(loose, "move"),
+                    agree(loose, "it is", "one is")
+                )
+            }),
+        ];
+        warnings.into_iter().flatten().collect()
+    }
+
+    /// Room is not reserved for what it is made for.
+    fn rivals(&self, proposal: &Proposal) -> Option<String> {
+        let cluster = self.cluster();
+        let freed = proposal.steps.iter().map(|step| &step.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
+        let freed = freed.collect_vec();
+        let blocked = cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|e| cluster.jobs.get(&e.key));
+        let services = blocked.filter(|job| job.kind != JobKind::System).flat_map(|job| {
+            let asks = job.wanted_groups().map(|group| Ask::new(cluster, job, group)).collect_vec();
+            let could_use = freed.iter().filter(move |node| {
+                asks.iter().any(|ask| {
+                    let reasons = ask.fit(node, self.analysis.load(&node.id));
+                    reasons
+                        .iter()
+                        .all(|reason| (reason.is_exhaustion() && !reason.is_oversize()) || reason.is_unknown())
+                })
+            });
+            could_use.map(move |node| (&job.key, &node.name))
+        });
+        let unserved = freed.iter().flat_map(|node| {
+            let here = || proposal.closed.iter().filter(|gap| gap.node_id == node.id);
+            let is_rival = move |key: &JobKey| here().next().is_some() && here().all(|gap| gap.key != *key);
+            let gaps = self
+                .analysis
+                .gaps_on(&node.id)
+                .filter(move |(job, verdict)| verdict.wants_room() && is_rival(&job.key));
+            gaps.map(|(job, _)| (&job.key, &node.name))
+        });
+        let (jobs, nodes): (Vec<_>, Vec<_>) = services.chain(unserved).unzip();
+        let jobs = jobs.into_iter().unique().collect_vec();
+        let (verb, nodes) = (agree(jobs.len(), "is", "are"), words::list(nodes.into_iter().unique(), 4));
+        let race =
+            format!("{} {verb} also waiting for room, and could take it first on {nodes}.", words::list(&jobs, 4));
+        (!jobs.is_empty()).then_some(race)
+    }
+
+    pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
+        let (algorithm, goals) =
+            (self.cluster().facts.scheduler.map(|scheduler| scheduler.algorithm), &proposal.aims.goals);
+        let is_about_load = options.goals.is_none() && goals.len() > 1;
+        let load = match (algorithm, goals.contains(&Goal::Balance)) {
+            (Some(Algorithm::Binpack), false) if is_about_load => Some(
+                "The scheduler uses binpack, so uneven load is what was asked for. Balance is off unless it is chosen.",
+            ),
+            (Some(Algorithm::Binpack), true) => Some(
+                "The scheduler uses binpack, which asks for uneven load. New work will undo the balance over time.",
+            ),
+            (None, false) if is_about_load => {
+                Some("NOMAD_TOKEN may not read the scheduler's algorithm, so balance is off unless it is chosen.")
+            }
+            _ => None,
+        };
+        let emptied = proposal.emptied.iter().map(|id| self.cluster().node_name(id));
+        let notes = [
+            (!proposal.emptied.is_empty()).then(|| {
+                let (names, them) = (words::list(emptied, 12), agree(proposal.emptied.len(), "it", "them"));
+                format!(
+                    "Afterwards {names} could be switched off. Drain {them} first, or Nomad may place new work there."
+                )
+            }),
+            (!proposal.capped.is_empty()).then(|| {
+                let (cap, goals) = (words::count(options.max_moves, "move"), words::list(&proposal.capped, usize::MAX));
+                format!("A plan stops at {cap}. More could do more for {goals}.")
+            }),
+            proposal
+                .has_sequel
+                .then(|| "A second plan could gain more, by moving some of these allocations again.".to_owned()),
+            load.map(str::to_owned),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! What a plan leaves undone, in words.
+
+use itertools::{Either, Itertools};
+
+use crate::model::Dimension;
+use crate::plan::{Held, Options, Shortcoming, Stuck, Trouble, Waiting};
+use crate::present::Presenter;
+use crate::view::{Consent, Goal, LeftOpen, Offer, Pinned, Unmet};
+use crate::words::{self, agree, number};
+
+impl Presenter<'_> {
+    pub(super) fn shortcoming(&self, shortcoming: &Shortcoming, options: &Options) -> Either<LeftOpen, Unmet> {
+        let (name, offer) = (|id| self.cluster().node_name(id), offers(&shortcoming.offer));
+        let (goal, what) = match &shortcoming.trouble {
+            Trouble::Gap(key, node) => {
+                let staying = match &shortcoming.why {
+                    Stuck::Staying(all) => all.iter().map(|(alloc, why)| format!("{} {why}.", alloc.label())).collect(),
+                    _ => Vec::new(),
+                };
+                let why = self.why_open(shortcoming, options);
+                return Either::Left(LeftOpen { key: key.clone(), node: name(node).to_owned(), why, staying, offer });
+            }
+            Trouble::Stacked { job, group, stacked, off_spread } => {
+                let copies = |count: usize| format!("{} {}", number(count as i64), agree(count, "copy", "copies"));
+                let faults = [
+                    (*stacked > 0).then(|| format!("{} stacked", copies(*stacked))),
+                    (*off_spread > 0).then(|| format!("{} off its spread", copies(*off_spread))),
+                ];
+                (Goal::Stacking, format!("{job}.{group} has {}.", faults.iter().flatten().join(" and ")))
+            }
+            Trouble::Drifted(alloc) => (Goal::Drift, format!("{} has drifted: {}", alloc.label(), self.drift(alloc))),
+            Trouble::OutOfBand { node, memory, points } => {
+                let (side, resource) =
+                    (if *points > 0.0 { "above" } else { "below" }, if *memory { "memory" } else { "CPU" });
+                (
+                    Goal::Balance,
+                    format!("{} is {:.1} points {side} its peers' mean in {resource}.", name(node), points.abs()),
+                )
+            }
+            Trouble::Occupied(node) => (Goal::Pack, format!("{}, the next in line, cannot be emptied.", name(node))),
+        };
+        Either::Right(Unmet {
+            goal,
+            what,
+            why: format!("{}.", words::capitalised(&cause(shortcoming, options))),
+            offer,
+        })
+    }
+
+    /// Of a gap.
+    pub(super) fn why_open(&self, shortcoming: &Shortcoming, options: &Options) -> String {
+        let lead = match &shortcoming.why {
+            _ if !shortcoming.offer.is_empty() => {
+                let cautions =
+                    shortcoming.offer.iter().map(|(alloc, consent)| Consent::caution(consent, &alloc.label()));
+                return format!("Room can be made, but only with consent: {}", cautions.format(" "));
+            }
+            Stuck::NodeTooSmall | Stuck::ClusterShort(..) => "No move would help",
+            Stuck::Staying(all) if all.iter().any(|(_, why)| why.is_passing()) => "No move can be made just now",
+            Stuck::OutOfMoves => {
+                return format!("Closing it would take the plan past {}.", words::count(options.max_moves, "move"));
+            }
+            _ => "No safe move makes room",
+        };
+        format!("{lead}: {}.", cause(shortcoming, options))
+    }
+}
+
+/// A clause.
+fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> String {
+    match why {
+        Stuck::NodeTooSmall => "the node is too small, even with only its system jobs".into(),
+        Stuck::Staying(all) => match all.iter().max_by_key(|(alloc, why)| (why.is_passing(), alloc.size.memory)) {
+            // A name keeps its case, so it does not open the sentence.
+            Some((alloc, why)) if matches!(trouble, Trouble::Gap(..)) => format!("{} {why}", alloc.label()),
+            Some((alloc, why)) => format!("the allocation {} {why}", alloc.label()),
+            None => "nothing there may move".into(),
+        },
+        Stuck::ClusterShort(dimension, short) => {
+            let whole = if options.scope.pool.is_some()
+                || options.scope.datacenter.is_some()
+                || options.scope.class.is_some()
+            {
+                "the scope is"
+            } else {
+                "the cluster is"
+            };
+            format!(
+                "{whole} {} short of {}, even with all its free room put together",
+                amount(*dimension, *short),
+                dimension.name()
+            )
+        }
+        Stuck::NoRoomElsewhere if matches!(trouble, Trouble::Stacked { .. }) => {
+            "no node with room would part the copies, or serve their spread, without harming the other".into()
+        }
+        Stuck::NoRoomElsewhere => "the other nodes cannot take all that would have to leave".into(),
+        Stuck::WouldEvict(eviction) => eviction.to_string(),
+        Stuck::WouldWorsen(goal) => format!("each move that would help would worsen {goal}, which ranks higher"),
+        Stuck::TooCoarse => "each move that would help would push another node out, or gain less than a point".into(),
+        Stuck::NothingSuits => "nothing that may move can run there".into(),
+        Stuck::Starved => "it lacks a system job, so it is given no more work".into(),
+        Stuck::Unsteerable => format!(
+            "no move that helps could be steered among so many peers with a fence of {} (--max-fence)",
+            words::count(options.limits.max_fence, "node")
+        ),
+        Stuck::OutOfMoves => format!("the plan stops at {}", words::count(options.max_moves, "move")),
+    }
+}
+
+fn amount(dimension: Dimension, amount: i64) -> String {
+    match dimension {
+        Dimension::Memory | Dimension::Disk if amount >= 2_048 => {
+            format!("{} GB", format!("{:.1}", amount as f64 / 1_024.0).trim_end_matches(".0"))
+        }
+        _ => format!("{} {}", number(amount), dimension.unit()),
+    }
+}
+
+pub(super) fn pinned(Held { allocs, obstacle, offer }: &Held) -> Option<Pinned> {
+    let first = allocs.first()?;
+    let (key, group) = (first.key.clone(), first.group.clone());
+    Some(Pinned { key, group, copies: allocs.len(), why: obstacle.to_string(), offer: offers(offer) })
+}
+
+fn offers(waiting: &[Waiting]) -> Vec<Offer> {
+    let offer = |(alloc, consent): &Waiting| Offer {
+        allow: format!("{}/{}", alloc.key.namespace, alloc.name),
+        label: alloc.label(),
+        consent: consent.clone(),
+    };
+    waiting.iter().map(offer).collect()
+}

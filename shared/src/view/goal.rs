@@ -1,0 +1,114 @@
+//! What a plan is for, and what an operator may have to accept for it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::link::Scope;
+use crate::words;
+
+/// In order of priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Goal {
+    #[default]
+    Coverage,
+    Stacking,
+    Drift,
+    Balance,
+    Pack,
+}
+
+impl Goal {
+    pub const ALL: [Self; 5] = [Self::Coverage, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Coverage => "coverage",
+            Self::Stacking => "stacking",
+            Self::Drift => "drift",
+            Self::Balance => "balance",
+            Self::Pack => "pack",
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Coverage => "Make room for starved system jobs",
+            Self::Stacking => "Part copies that share a node, and restore spreads",
+            Self::Drift => "Move copies whose constraints no longer hold",
+            Self::Balance => "Bring nodes close to their peers' mean load",
+            Self::Pack => "Empty as many nodes as possible",
+        }
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.word())
+    }
+}
+
+impl FromStr for Goal {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|goal| goal.word().eq_ignore_ascii_case(typed.trim()));
+        known.ok_or_else(|| format!("the goals are {}", words::list(Self::ALL, usize::MAX)))
+    }
+}
+
+/// What a run needs in order to tell whether a move still helps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Aims {
+    pub goals: BTreeSet<Goal>,
+    /// Half the width of the band, in points.
+    pub tolerance: f64,
+    pub scope: Scope,
+}
+
+/// Those of a plan that names none.
+impl Default for Aims {
+    fn default() -> Self {
+        Self { goals: [Goal::Coverage].into(), tolerance: 10.0, scope: Scope::default() }
+    }
+}
+
+/// A harm that a move may do, and that only the operator can weigh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Consent {
+    Downtime,
+    LocalMounts,
+    StaticPort,
+    Device,
+}
+
+impl Consent {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Downtime => "downtime",
+            Self::LocalMounts => "local mounts",
+            Self::StaticPort => "static port",
+            Self::Device => "device",
+        }
+    }
+
+    /// Reads on from the allocation's name.
+    pub fn clause(self) -> &'static str {
+        match self {
+            Self::Downtime => "is the only copy of its group, so a move means downtime",
+            Self::LocalMounts => "has mounts from its node, which Nomad knows nothing about",
+            Self::StaticPort => "has a static port, which others may reach on this node",
+            Self::Device => "holds a device",
+        }
+    }
+
+    /// A sentence on all that moving one allocation takes.
+    pub fn caution(all: &[Self], alloc: &str) -> String {
+        format!("{alloc} {}.", all.iter().map(|consent| consent.clause()).collect::<Vec<_>>().join("; it "))
+    }
+}
