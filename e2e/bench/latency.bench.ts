@@ -1,22 +1,16 @@
 // From a write in Nomad to the open page, against its arrival at a bare subscriber.
 
-import { join } from "node:path";
 import { expect, test } from "../support/fixtures.ts";
-import { LAB } from "../support/nomad.ts";
 import { screenshots } from "../support/pages.ts";
-import { Child } from "../support/process.ts";
 import { quantile, report } from "./figures.ts";
+import { fill, play, thousandNodes } from "./large.ts";
 
 const CHANGES = 400;
 
 test("a change reaches the overview, at 1,000 nodes and 20,000 allocations", async ({ lab, page }) => {
   const nomad = await lab.nomad();
-  lab.atEnd(() => nomad.cluster("stop-server"));
-  await lab
-    .own(new Child(join(LAB, "fleet"), [`127.0.0.1:${nomad.port + 1}`, "--nodes", "1000", "--seconds", "1200"]))
-    .printed(/^ready:/m);
-  const loaded = await new Child(join(LAB, "workload"), [nomad.address, "--allocs", "20000", "--jobs", "300"]).ended;
-  expect(loaded.code, loaded.stderr).toBe(0);
+  await play(lab, nomad, await thousandNodes());
+  await fill(nomad);
 
   // Far more often than usual, so that full lists fall within the measurement.
   await page.goto((await lab.serve(nomad.env, "--resync", "10s")).url);

@@ -60,12 +60,26 @@ export interface Plan {
     job: string;
     from: string;
     to: string;
+    choices: number;
     chance: number;
+    chance_of_to: number;
+    goal: string;
     why: string;
     fence: string[];
+    consent?: string[];
   }[];
+  goals: string[];
+  emptied?: string[];
+  warnings: string[];
+  notes: string[];
   before: object;
   after: object;
+}
+
+export interface WhatIf {
+  fits: boolean | null;
+  tight: boolean;
+  allocations: { job: string; from: string; to: string | null; why: string | null }[];
 }
 
 export interface Runs {

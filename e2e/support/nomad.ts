@@ -66,10 +66,10 @@ export class Nomad {
   }
 
   /** Plays simulated clients, as `fleet` describes them. The caller waits for "ready", and stops it. */
-  fleet(nodes: object[]): Child {
+  fleet(nodes: object[], seconds = 600): Child {
     const file = join(this.dir, `nodes-${crypto.randomUUID()}.json`);
     writeFileSync(file, JSON.stringify(nodes));
-    return new Child(join(LAB, "fleet"), [`127.0.0.1:${this.port + 1}`, "--file", file, "--seconds", "600"]);
+    return new Child(join(LAB, "fleet"), [`127.0.0.1:${this.port + 1}`, "--file", file, "--seconds", `${seconds}`]);
   }
 
   async register(job: Job): Promise<void> {

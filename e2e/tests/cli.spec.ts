@@ -94,7 +94,7 @@ test("several moves free one node, one after the other", async ({ lab }) => {
   await nomad.deploy(system("agent", 1500), 4);
   await nomad.setEligibility("closed", "ineligible");
 
-  const saved = (await lab.run(["plan", "--json"], nomad.env)).stdout;
+  const saved = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
   expect((JSON.parse(saved) as Plan).moves).toHaveLength(3);
   expect(await lab.run(["apply", "-", "--yes"], nomad.env, saved)).toMatchObject({ code: 0 });
   expect(await nomad.healthy("web")).toEqual(["a", "b", "c", "full", "full", "full", "full", "full"]);
@@ -121,7 +121,7 @@ test("no move is offered that would let Nomad evict a bystander", async ({ lab }
 
 test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
   const nomad = await lab.threeOfFour();
-  const saved = (await lab.run(["plan", "--json"], nomad.env)).stdout;
+  const saved = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
   const gate = (request: { url?: string }) => {
     if (request.url?.includes("/eligibility") && !interrupted) interrupted = apply.stop("SIGINT");
     return true;
@@ -141,7 +141,7 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   page,
 }) => {
   const nomad = await lab.threeOfFour();
-  const saved = (await lab.run(["plan", "--exact", "--json"], nomad.env)).stdout;
+  const saved = (await lab.run(["plan", "--goal", "coverage", "--exact", "--json"], nomad.env)).stdout;
   const gate = async (request: { url?: string }) =>
     !request.url?.includes("/stop") || (await apply.stop("SIGKILL"), false);
   const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);

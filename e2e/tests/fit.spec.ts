@@ -21,6 +21,7 @@ test("as many copies fit as the what-if says, and the next one is blocked for th
   );
   const { url } = await lab.serve(nomad.env);
   await page.goto(`${url}/what-if`);
+  await page.getByRole("link", { name: "Add work" }).click();
   await page.getByLabel("Memory (MB)").fill("plenty");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toHaveText("“plenty” is not an amount of memory");

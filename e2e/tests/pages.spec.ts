@@ -20,6 +20,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
     node: "nodes/shop-12",
     rebalance: "rebalance",
     "what-if": "what-if?memory=6000&driver=docker",
+    drain: "what-if?drain=shop-12&drain=shop-03",
   };
   for (const [name, path] of Object.entries(pages)) {
     await page.goto(`${url}/${path}`);
@@ -117,7 +118,9 @@ test("an open confirmation says when the cluster has overtaken its plan, and a r
   // The run never hears that its replacement is healthy, so it lasts until it is stopped.
   const rewrite = (body: string, path: string) =>
     path.startsWith("/v1/job/cache/allocations") ? body.replaceAll('"Healthy":true', '"Healthy":null') : body;
-  await page.goto(`${(await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) })).url}/rebalance`);
+  await page.goto(
+    `${(await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) })).url}/rebalance?goal=coverage`,
+  );
   await signIn(page);
   await page.getByRole("button", { name: "Carry it out…" }).click();
   const [confirm, spares] = [

@@ -98,7 +98,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (seen += String(payload))));
   await page.goto(url);
   await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
-  const plan = await getJson<Plan>(`${url}/api/v1/plan`);
+  const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=coverage`);
   for (const args of [
     ["snapshot"],
     ["check", "--json"],
@@ -106,6 +106,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     ["check", "--markdown"],
     ["fit", "--json"],
     ["plan", "--json"],
+    ["what-if", "--drain", "full", "--json"],
   ])
     seen += JSON.stringify(await lab.run(args, env));
   const started = await page.request.post(`${url}/api/v1/runs`, {
@@ -122,6 +123,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     "nodes/full",
     "nodes/other",
     "rebalance",
+    "what-if?drain=full",
     `rebalance/runs/${id}`,
   ]) {
     await page.goto(`${url}/${path}`);

@@ -113,10 +113,7 @@ impl Apply {
         };
         tell(&run, &mut told);
         let summary = run_summary(&run);
-        output::lines([
-            String::new(),
-            format!("{}. {} Its ID is {id}.", summary.answer.headline, summary.answer.detail),
-        ])?;
+        output::lines([String::new(), format!("{} Its ID is {id}.", summary.answer)])?;
         let is_whole = summary.outcome == Some(Outcome::Done) && keeps_every_gap;
         Ok(if is_whole { ExitCode::SUCCESS } else { TROUBLE_FOUND.into() })
     }

@@ -122,7 +122,7 @@ impl Check {
 
         if report.jobs.is_empty() && report.sysbatch.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {
             if let Some(why) = refusals.first() {
-                bail!("{}. {}", why.headline, why.detail);
+                bail!("{why}");
             }
             let job = scope.job.map(|job| format!(" {job}")).unwrap_or_default();
             let namespace =

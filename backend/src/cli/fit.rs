@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use itertools::Itertools;
 use plimsoll_shared::link::{Scope, Wish};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Detail, Presenter};
 use plimsoll_shared::summary;
-use plimsoll_shared::view::{Alike, Answer, Candidate, FitReport, GroupFit, Order, Outlook};
+use plimsoll_shared::view::{Alike, Candidate, FitReport, GroupFit, Order, Outlook};
 use plimsoll_shared::words;
 
 use super::source::Source;
@@ -88,17 +88,16 @@ impl Fit {
 
     fn report(self, presenter: &Presenter) -> Result<FitReport> {
         let detail = if self.json { Detail::Full } else { Detail::Decisive };
-        let refused = |Answer { headline, detail, .. }| anyhow!("{headline}. {detail}");
         let Some(name) = self.job else {
             let Size { cpu, memory, disk, datacenter, pool, driver } = self.size;
-            return presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail).map_err(refused);
+            return Ok(presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail)?);
         };
         let scope = Scope { namespace: self.namespace, job: Some(name.clone()), ..Scope::default() };
         match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
             [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
                 bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")
             }
-            [key] => presenter.job_fit(key, detail).map_err(refused),
+            [key] => Ok(presenter.job_fit(key, detail)?),
             [] => bail!("there is no job {name} in sight; `nomad job status -namespace='*'` lists them"),
             ref keys => {
                 let namespaces = words::list(keys.iter().map(|key| &key.namespace), NAMED);

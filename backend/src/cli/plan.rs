@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use itertools::Itertools;
@@ -128,13 +128,12 @@ impl Planning {
         let audience = self.source.audience();
         let presenter =
             Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
-        let planned = presenter.check_names(&options).and_then(|()| presenter.plan(&options));
-        let (plan, answer) = planned.map_err(|why| anyhow!("{}. {}", why.headline, why.detail))?;
+        presenter.check_names(&options)?;
+        let (plan, answer) = presenter.plan(&options)?;
         if self.json {
             output::json(&plan)?;
         } else {
-            let lead = format!("{}. {}", answer.headline, answer.detail);
-            output::lines([vec![lead], describe(&plan), remainder(&plan)].concat())?;
+            output::lines([vec![answer.to_string()], describe(&plan), remainder(&plan)].concat())?;
             if !plan.moves.is_empty() {
                 output::lines(["", "To carry it out, save it with --json and give the file to `plimsoll apply`."])?;
             }

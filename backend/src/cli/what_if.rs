@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use clap::Args;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::Presenter;
@@ -43,7 +43,7 @@ impl WhatIf {
         let presenter =
             Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
         output::warn_of_gaps_in_the_picture(&situation);
-        let report = presenter.drain(&self.drain).map_err(|why| anyhow!("{}. {}", why.headline, why.detail))?;
+        let report = presenter.drain(&self.drain)?;
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         Ok(ExitCode::from(match report.fits {
             Some(true) if !(self.strict && report.tight) => 0,
@@ -60,5 +60,5 @@ fn lines(DrainReport { answer, allocations, warnings, .. }: &DrainReport) -> Vec
     });
     let gap = (!allocations.is_empty()).then(String::new);
     let warnings = warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]);
-    [format!("{}. {}", answer.headline, answer.detail)].into_iter().chain(gap).chain(rows).chain(warnings).collect()
+    [answer.to_string()].into_iter().chain(gap).chain(rows).chain(warnings).collect()
 }

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::evaluation::Objection;
 use plimsoll_shared::plan::Rejection;
-use plimsoll_shared::view::{Answer, Refusal};
+use plimsoll_shared::view::Refusal;
 
 use crate::rebalance::{EvaluateError, StartError};
 
@@ -23,11 +23,6 @@ pub struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, message: impl Display) -> Self {
         Self { status, message: message.to_string() }
-    }
-
-    /// What a page would say in place of its content.
-    pub fn answered(status: StatusCode, Answer { headline, detail, .. }: Answer) -> Self {
-        Self::new(status, format!("{headline}. {detail}"))
     }
 
     /// The cause goes to the log only.

@@ -135,7 +135,7 @@ pub async fn job_fit(
 pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>> {
     only(&uri, &Wish::default().fields().map(|(name, _)| name))?;
     let wish = Wish::parse(uri.query().unwrap_or_default());
-    let refused = |why| ApiError::answered(StatusCode::BAD_REQUEST, why);
+    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.answer(move |presenter| presenter.wish_fit(&wish, Detail::Full).map(Json).map_err(refused)).await
 }
 
@@ -146,7 +146,7 @@ pub async fn evaluation(
 ) -> ApiResult<Json<Evaluation>> {
     only(&uri, &["namespace", "job"])?;
     let Query(scope) = scope?;
-    let refused = |why| ApiError::answered(StatusCode::CONFLICT, why);
+    let refused = |why| ApiError::new(StatusCode::CONFLICT, why);
     question.answer(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
 }
 
@@ -154,8 +154,8 @@ pub async fn plan(question: Question, uri: Uri) -> ApiResult<Json<Plan>> {
     only(&uri, &Request::NAMES)?;
     let request = Request::parse(uri.query().unwrap_or_default());
     let plan = question.search(move |presenter| {
-        let options = presenter.controls(&request).map_err(|why| ApiError::answered(StatusCode::BAD_REQUEST, why))?;
-        presenter.plan(&options).map_err(|why| ApiError::answered(StatusCode::CONFLICT, why))
+        let options = presenter.controls(&request).map_err(|why| ApiError::new(StatusCode::BAD_REQUEST, why))?;
+        presenter.plan(&options).map_err(|why| ApiError::new(StatusCode::CONFLICT, why))
     });
     Ok(Json(plan.await?.0))
 }
@@ -163,7 +163,7 @@ pub async fn plan(question: Question, uri: Uri) -> ApiResult<Json<Plan>> {
 pub async fn what_if(question: Question, uri: Uri) -> ApiResult<Json<DrainReport>> {
     only(&uri, &["drain"])?;
     let nodes = drained(uri.query().unwrap_or_default());
-    let refused = |why| ApiError::answered(StatusCode::BAD_REQUEST, why);
+    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.search(move |presenter| presenter.drain(&nodes).map(Json).map_err(refused)).await
 }
 
@@ -207,5 +207,5 @@ fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
 }
 
 fn found<T>(result: Result<T, plimsoll_shared::view::Answer>) -> ApiResult<Json<T>> {
-    result.map(Json).map_err(|why| ApiError::answered(StatusCode::NOT_FOUND, why))
+    result.map(Json).map_err(|why| ApiError::new(StatusCode::NOT_FOUND, why))
 }

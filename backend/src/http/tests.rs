@@ -16,8 +16,11 @@ use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Role};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tower::ServiceExt;
 
+use super::hub::Edition;
+use super::lanes::{OPEN_SEARCHES, QUEUED_SEARCHES};
 use super::*;
 use crate::regions::Settings;
 
@@ -87,7 +90,8 @@ async fn the_json_contract() {
     let app = app(Role::Viewer);
     let mut job = get(&app, "/api/v1/coverage/default/autoscaler?region=global").await.into_body();
     job["nodes"].as_array_mut().unwrap().truncate(2);
-    let bodies = [get(&app, "/api/v1/coverage").await.into_body(), job, get(&app, "/api/v1/plan").await.into_body()];
+    let (plan, what_if) = (get(&app, "/api/v1/plan").await, get(&app, "/api/v1/what-if?drain=node-12").await);
+    let bodies = [get(&app, "/api/v1/coverage").await.into_body(), job, plan.into_body(), what_if.into_body()];
     insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
 }
 
@@ -108,6 +112,16 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "evaluation?node=a",
         "evaluation",
         "evaluation?job=cache",
+        "plan?goal=speed",
+        "plan?tolerance=NaN",
+        "plan?max_moves=-1",
+        "plan?max_fence=65",
+        "plan?pool=nope",
+        "plan?exclude=nope",
+        "plan?goals=pack",
+        "what-if",
+        "what-if?drain=nope",
+        "what-if?node=node-01",
         "view",
         "x",
     ];
@@ -266,4 +280,42 @@ async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     let third = revision(3).await;
     assert!(third.message(Some(2)).starts_with(r#"{"patch":{"revision":3,"#));
     assert!(third.message(Some(1)).starts_with(r#"{"whole":{"build":""#));
+}
+
+#[tokio::test]
+async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
+    let app = app(Role::Viewer);
+    let long_search = app.lanes.searches.acquire().await.unwrap();
+    let mut requests = tokio::task::JoinSet::new();
+    for path in ["/api/v1/plan", "/api/v1/what-if?drain=node-01"].into_iter().cycle().take(QUEUED_SEARCHES + 1) {
+        let app = app.clone();
+        requests.spawn(async move { get(&app, path).await.status() });
+    }
+    assert_eq!(requests.join_next().await.unwrap().unwrap(), 429);
+    for path in ["/api/v1/coverage", "/api/v1/view?link=/", "/heatmap.svg", "/metrics"] {
+        assert_eq!(get(&app, path).await.status(), 200);
+    }
+    assert!(requests.try_join_next().is_none());
+    drop(long_search);
+    assert_eq!(requests.join_all().await, [200; QUEUED_SEARCHES]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
+    let app = app(Role::Viewer);
+    let audience = Audience::everything(Role::Viewer, Redaction::default());
+    let open = |moves| app.subscribe(&Link::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
+    let says = async |page: &mut watch::Receiver<Option<Arc<Edition>>>, text: &str| {
+        let said = page.wait_for(|held| held.iter().any(|edition| edition.message(None).contains(text)));
+        assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "it never said {text}");
+    };
+    let mut pages = (1..=OPEN_SEARCHES).map(open).collect_vec();
+    for page in &mut pages {
+        says(page, "room for autoscaler").await;
+    }
+    let mut late = open(100);
+    says(&mut late, "The planner is busy").await;
+    says(&mut open(1), "room for autoscaler").await;
+    pages.pop();
+    says(&mut late, "room for autoscaler").await;
 }

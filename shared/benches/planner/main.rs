@@ -1,6 +1,6 @@
 //! The planner against its references. `scripts/bench` runs it.
 //!
-//! `planner coverage|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
+//! `planner exhaustive|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 
 mod coverage;
@@ -24,7 +24,7 @@ fn main() {
     let seeds =
         |usual: u64| -> Range<u64> { first..first + arguments.get(1).map_or(usual, |all| all.parse().unwrap()) };
     match arguments.first().map(String::as_str) {
-        Some("coverage") => coverage::run(seeds(3_000)),
+        Some("exhaustive") => coverage::run(seeds(3_000)),
         Some("optimum") => optimum::run(seeds(100)),
         Some("descheduler") => descheduler::run(seeds(200)),
         Some("scale") => scale::run(&arguments[1]),

@@ -53,12 +53,10 @@ pub enum Purpose {
     },
 }
 
-/// `end` is a board of `after`. The plan's own is left at the plan's end.
-pub fn proposal(plan: &mut Draft, end: &Board, after: Analysis) -> Proposal {
+/// The plan's board is left at the plan's end.
+pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Proposal {
     let (board, legs) = (&mut plan.board, std::mem::take(&mut plan.legs));
-    let (before, held) = (figures(board), shortcomings::held(board));
-    // The bands are those that hold once the system jobs have started.
-    board.bands = end.bands.clone();
+    let held = shortcomings::held(board);
     let hops = legs.iter().map(|leg| leg.hop).collect_vec();
     let sources = hops.iter().map(|hop| board[hop.tenant].home).sorted().dedup().collect_vec();
     let seated: BTreeSet<_> = board.suppose(|board| {
@@ -88,7 +86,7 @@ pub fn proposal(plan: &mut Draft, end: &Board, after: Analysis) -> Proposal {
         closed: closed(board, &seated),
         emptied: emptied.map(|site| board[*site].node.id.clone()).collect(),
         curves: board.aims.goals.iter().filter_map(|goal| curve(*goal, wanted, &gains)).collect(),
-        figures: [before, figures(end)],
+        figures,
         shortcomings: Vec::new(),
         held,
         capped: BTreeSet::new(),
@@ -172,7 +170,7 @@ pub fn services(board: &Board) -> impl Iterator<Item = TeamId> {
     board.teams().filter(|team| board[*team].wanted && board[*team].ask.job.kind == JobKind::Service)
 }
 
-fn figures(board: &Board) -> Figures {
+pub fn figures(board: &Board) -> Figures {
     let (scope, cluster) = (&board.aims.scope, board.analysis.cluster());
     let jobs = || board.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
     let nodes = |state| {

@@ -73,7 +73,18 @@ impl Approved {
         }
         plan.max_fence = plan.max_fence.min(limits.max_fence);
         let limits = Limits { max_fence: plan.max_fence, ..limits.clone() };
-        match foresee(analysis, &plan.moves, &plan.aims, &limits).0.into_iter().flatten().next() {
+        let (verdicts, _) = foresee(analysis, &plan.moves, &plan.aims, &limits);
+        // The mean shifts with every start and stop, so a run may drop a move for balance and go on.
+        let has_work = verdicts.contains(&None);
+        let is_spare = |planned: &Move, verdict: &Recheck| {
+            has_work && planned.goal == Goal::Balance && matches!(verdict, Recheck::Skip(_))
+        };
+        let mut hitches = plan
+            .moves
+            .iter()
+            .zip(verdicts)
+            .filter_map(|(planned, verdict)| verdict.filter(|it| !is_spare(planned, it)));
+        match hitches.next() {
             Some(Recheck::Skip(why) | Recheck::Halt(why)) => Err(Rejection::Stale(why)),
             _ => Ok(Self(plan)),
         }

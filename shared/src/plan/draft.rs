@@ -78,6 +78,7 @@ impl<'a> Draft<'a> {
     pub fn reconsider(&mut self, start: Checkpoint, other_way: impl FnOnce(&mut Self) -> bool) -> bool {
         let legs = self.rewind(start);
         other_way(self) || {
+            self.rewind(start);
             legs.into_iter().for_each(|leg| self.take(leg));
             false
         }

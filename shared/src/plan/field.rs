@@ -36,6 +36,8 @@ pub struct Odds {
     pub choices: usize,
     pub chance: f64,
     pub chance_of_to: f64,
+    /// One node is acceptable, and every other is fenced.
+    pub exact: bool,
     /// Nodes count as acceptable that help less than the one in the preview.
     pub loose: bool,
 }
@@ -130,6 +132,7 @@ impl<'a> Field<'a> {
                 choices: choices.len() * self.stride,
                 chance,
                 chance_of_to: chance_of_to / self.stride as f64,
+                exact: choices.len() == 1 && size == rivals.len(),
                 loose: false,
             },
             choices: choices.iter().map(site).collect(),

@@ -56,12 +56,10 @@ fn search(
 
 /// Without the moves that the others make needless.
 pub fn trim(board: &mut Board, mut hops: Vec<Hop>) -> Vec<Hop> {
-    let mut gain =
-        |hops: &mut dyn Iterator<Item = Hop>| board.suppose(|board| board.play(hops).map(|g| board.asked(g)));
     for place in (0..hops.len()).rev() {
-        let mut others = hops.iter().copied().filter(|hop| *hop != hops[place]);
-        if gain(&mut others).zip(gain(&mut hops.iter().copied())).is_some_and(|(less, all)| less.matches(all)) {
-            hops.remove(place);
+        let others = [&hops[..place], &hops[place + 1..]].concat();
+        if board.worth(&others).zip(board.worth(&hops)).is_some_and(|(less, all)| less.matches(all)) {
+            hops = others;
         }
     }
     hops

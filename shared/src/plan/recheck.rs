@@ -109,7 +109,7 @@ fn rehearse(board: &mut Board, moves: &[Move]) -> Vec<Rehearsed> {
     let tenants = board.tenants().filter(|tenant| wanted.contains(&board[*tenant].alloc.id));
     let tenants: HashMap<_, _> = tenants.map(|tenant| (board[tenant].alloc.id.clone(), tenant)).collect();
     let sites: HashMap<_, _> = board.sites().map(|site| (&board[site].node.id, site)).collect();
-    board.suppose(|board| {
+    let hops: Vec<Rehearsed> = board.suppose(|board| {
         let rehearsed = moves.iter().map(|planned| {
             let cluster = board.analysis.cluster();
             if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) {
@@ -135,7 +135,9 @@ fn rehearse(board: &mut Board, moves: &[Move]) -> Vec<Rehearsed> {
             Ok(hop)
         });
         rehearsed.collect()
-    })
+    });
+    board.draw_bands_after(hops.iter().flatten().copied());
+    hops
 }
 
 /// Where only room or steering is in the way of a lesser goal, the rest of the run may still do good.
@@ -198,7 +200,8 @@ fn judge(board: &mut Board, moves: &[Move], hops: &[Rehearsed]) -> Result<Cleara
 fn helps(board: &mut Board, hop: Hop, later: &[Hop]) -> bool {
     let mut gain = |hops: &mut dyn Iterator<Item = &Hop>| {
         let gain: Gain = board.suppose(|board| hops.filter_map(|hop| board.play([*hop])).sum());
-        board.asked(gain)
+        // A system job that starts is a gain, even where it is no goal.
+        (gain[Goal::Coverage], board.asked(gain))
     };
     [&[][..], &later.iter().copied().filter(|next| next.goal <= hop.goal).collect_vec(), later]
         .into_iter()

@@ -1,7 +1,7 @@
 //! Plans again on the cluster that the plan so far would leave, until that finds nothing. So a plan
-//! that has landed as previewed is followed by none.
+//! that has landed as previewed is followed by none, unless that would move an allocation twice.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -16,12 +16,16 @@ use crate::names::AllocId;
 const ROUNDS: usize = 12;
 /// A plan of up to this many moves is rearranged as a whole.
 const REARRANGED: usize = 128;
+/// How many of a round's last moves may be dropped, one by one, so that the rest can be merged.
+const DROPPED: usize = 8;
 
 pub fn plan(analysis: &Analysis, options: &Options) -> Proposal {
     let mut so_far = Draft::new(Board::new(analysis, options), options.max_moves, 0);
+    let before = account::figures(&so_far.board);
     let (mut after, mut round) = (analysis.clone(), 0);
     loop {
         round += 1;
+        so_far.board.draw_bands_after(so_far.legs.iter().map(|leg| leg.hop));
         let mut next = Draft::new(Board::new(&after, options), options.max_moves - so_far.legs.len(), EFFORT);
         let start = next.checkpoint();
         let open = goals::pursue(&mut next);
@@ -31,7 +35,7 @@ pub fn plan(analysis: &Analysis, options: &Options) -> Proposal {
             after = further;
             continue;
         }
-        let mut proposal = account::proposal(&mut so_far, &next.board, after.clone());
+        let mut proposal = account::proposal(&mut so_far, [before, account::figures(&next.board)], after.clone());
         (proposal.shortcomings, proposal.capped) = (shortcomings::all(&mut next, open), next.capped);
         return Proposal { has_sequel, ..proposal };
     }
@@ -48,23 +52,16 @@ fn extend(so_far: &mut Draft, next: &mut Draft, legs: Vec<Leg>) -> Option<Analys
             |leg: Leg| Some(Leg { hop: Hop { tenant: *ids.get(&board[leg.hop.tenant].alloc.id)?, ..leg.hop }, ..leg });
         legs.into_iter().map(carry).collect()
     };
-    let moved: HashMap<_, _> = so_far.legs.iter().enumerate().map(|(place, leg)| (leg.hop.tenant, place)).collect();
+    let moved: HashSet<_> = so_far.legs.iter().map(|leg| leg.hop.tenant).collect();
     let mut legs = carried(&next.board, legs)?;
-    if legs.iter().any(|leg| moved.contains_key(&leg.hop.tenant)) {
-        let mut hops = so_far.legs.iter().map(|leg| leg.hop).collect_vec();
-        for Leg { hop, .. } in &legs {
-            match moved.get(&hop.tenant) {
-                Some(place) => hops[*place].to = hop.to,
-                None => hops.push(*hop),
-            }
-        }
-        hops.retain(|hop| hop.to != so_far.board[hop.tenant].home);
-        if let Some(after) = rearrange(so_far, &hops, true) {
+    if let Some(first) = legs.iter().position(|leg| moved.contains(&leg.hop.tenant)) {
+        let mut lengths = (first + 1..=legs.len()).rev().take(DROPPED + 1);
+        if let Some(after) = lengths.find_map(|length| merge(so_far, &legs[..length])) {
             return Some(after);
         }
         let start = next.checkpoint();
         for tenant in next.board.tenants() {
-            if ids.get(&next.board[tenant].alloc.id).is_some_and(|old| moved.contains_key(old)) {
+            if ids.get(&next.board[tenant].alloc.id).is_some_and(|old| moved.contains(old)) {
                 next.board.pin(tenant, Obstacle::Moved);
             }
         }
@@ -74,25 +71,41 @@ fn extend(so_far: &mut Draft, next: &mut Draft, legs: Vec<Leg>) -> Option<Analys
         legs = carried(&next.board, legs).filter(|legs| !legs.is_empty())?;
     }
     let hops = so_far.legs.iter().chain(&legs).map(|leg| leg.hop).collect_vec();
-    rearrange(so_far, &hops, false).or_else(|| {
+    let shorter = tidied(&mut so_far.board, &hops).filter(|tidy| tidy.len() < hops.len());
+    shorter.and_then(|hops| adopt(so_far, hops)).or_else(|| {
         let after = paper::land(&mut so_far.board, hops)?;
         so_far.legs.extend(legs);
         Some(after)
     })
 }
 
-/// Makes these the plan's moves, less the needless ones. Unless they are `new`, it gives up if none
-/// is needless.
-fn rearrange(so_far: &mut Draft, hops: &[Hop], new: bool) -> Option<Analysis> {
-    let ordered = (hops.len() <= REARRANGED).then(|| order(&mut so_far.board, hops, |_| true))??;
-    let trimmed = trim(&mut so_far.board, ordered);
-    if !new && trimmed.len() == hops.len() {
-        return None;
+/// Joins each second move of an allocation to its first, if the plan then gains more.
+fn merge(so_far: &mut Draft, legs: &[Leg]) -> Option<Analysis> {
+    let (board, old) = (&mut so_far.board, so_far.legs.iter().map(|leg| leg.hop).collect_vec());
+    let mut hops = old.clone();
+    for Leg { hop, .. } in legs {
+        match hops.iter_mut().find(|first| first.tenant == hop.tenant) {
+            Some(first) => first.to = hop.to,
+            None => hops.push(*hop),
+        }
     }
+    hops.retain(|hop| hop.to != board[hop.tenant].home);
+    let hops = tidied(board, &hops).filter(|hops| board.worth(hops) > board.worth(&old))?;
+    adopt(so_far, hops)
+}
+
+/// In an order that can be made, less the needless ones.
+fn tidied(board: &mut Board, hops: &[Hop]) -> Option<Vec<Hop>> {
+    let ordered = (hops.len() <= REARRANGED).then(|| order(board, hops, |_| true))??;
+    Some(trim(board, ordered))
+}
+
+/// Makes these the plan's moves, if each can be steered.
+fn adopt(so_far: &mut Draft, hops: Vec<Hop>) -> Option<Analysis> {
     let start = so_far.checkpoint();
-    let steered = so_far.commit(&trimmed, Aim::Fixed, |_| true);
+    let steered = so_far.commit(&hops, Aim::Fixed, |_| true);
     let legs = so_far.rewind(start);
-    let after = paper::land(&mut so_far.board, trimmed).filter(|_| steered)?;
+    let after = steered.then(|| paper::land(&mut so_far.board, hops))??;
     so_far.legs = legs;
     Some(after)
 }

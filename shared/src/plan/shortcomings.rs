@@ -185,7 +185,7 @@ fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal)
     let why = match tenants.iter().find(is_free) {
         Some(_) if draft.capped.contains(&goal) => Stuck::OutOfMoves,
         Some(free) if goal > Goal::Stacking && has_room(free) && !has_destination(board, *free, goal) => {
-            Stuck::WouldWorsen(if board.pursues(Goal::Stacking) { Goal::Stacking } else { Goal::Coverage })
+            Stuck::WouldWorsen(Goal::Stacking)
         }
         Some(free) if has_room(free) && tenants.iter().all(|tenant| draft.unsteerable(*tenant).is_none()) => {
             Stuck::NoRoomElsewhere
@@ -248,8 +248,9 @@ fn occupied(draft: &Draft) -> Option<Shortcoming> {
     let board = &draft.board;
     let sites = board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work > 0);
     let site = sites.min_by_key(|site| (!board.could_be_emptied(*site), board[*site].work, board[*site].used.0[1]))?;
-    let in_use =
-        |tenant: TenantId, goal| board.sites().any(|to| board[to].work > 0 && board.welcomes(Hop { tenant, to, goal }));
+    let in_use = |tenant: TenantId, goal| {
+        board.sites().any(|to| board[to].work > 0 && !board.has_gap(to) && board.welcomes(Hop { tenant, to, goal }))
+    };
     let hindered = work(board, site).filter(|tenant| draft.obstacle(*tenant).is_some());
     let hindered = hindered.collect_vec();
     let why = match shortage(board.shortfall_without(&[site])) {
@@ -257,8 +258,9 @@ fn occupied(draft: &Draft) -> Option<Shortcoming> {
         Some(short) => short,
         None if !hindered.is_empty() => Stuck::Staying(staying(draft, hindered.iter().copied(), Goal::Pack)),
         None if work(board, site).any(|tenant| in_use(tenant, Goal::Coverage) && !in_use(tenant, Goal::Pack)) => {
-            let higher = [Goal::Balance, Goal::Stacking].into_iter().find(|goal| board.pursues(*goal));
-            Stuck::WouldWorsen(higher.unwrap_or(Goal::Coverage))
+            let unbalances =
+                work(board, site).any(|tenant| in_use(tenant, Goal::Balance) && !in_use(tenant, Goal::Pack));
+            Stuck::WouldWorsen(if unbalances { Goal::Balance } else { Goal::Stacking })
         }
         None => Stuck::NoRoomElsewhere,
     };

@@ -14,6 +14,8 @@ mod plan;
 mod reason;
 mod run;
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::coverage::*;
@@ -66,6 +68,16 @@ impl Answer {
         Self { tone, headline: headline.into(), detail: detail.into() }
     }
 }
+
+/// As running text, for a terminal or an error.
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let stop = if self.headline.ends_with('?') { "" } else { "." };
+        f.write_str(format!("{}{stop} {}", self.headline, self.detail).trim_end())
+    }
+}
+
+impl std::error::Error for Answer {}
 
 /// Ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -99,6 +99,10 @@ fn breach<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<Ledger<'a>, String> {
     if (plan.gaps.len(), plan.after.covered) != (closed, plan.before.covered + closed) {
         return Err(format!("it closes {closed} gaps, and says otherwise"));
     }
+    let furthest = plan.after.deviation.filter(|_| is_one_band(&ledger));
+    if furthest.is_some_and(|points| (points - ledger.furthest()).abs() > 0.1) {
+        return Err(format!("it leaves a node {} points from the mean, and says otherwise", ledger.furthest()));
+    }
     Ok(ledger)
 }
 
@@ -121,7 +125,7 @@ fn recipes() -> impl Strategy<Value = Recipe> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(std::env::var("PROPTEST_CASES").map_or(96, |cases| cases.parse().unwrap())))]
+    #![proptest_config(crate::seeded(96))]
 
     #[test]
     fn a_plan_breaks_no_rule_is_approved_and_is_followed_by_none(
@@ -136,12 +140,10 @@ proptest! {
         let first = plan(&cluster, &options).unwrap();
         let ledger = breach(&cluster, &first).map_err(TestCaseError::fail)?;
         let again = plan(&landed(&cluster, &ledger), &options).unwrap();
-        if std::env::var("STATS").is_ok() {
-            let ap = if first.moves.is_empty() { None } else { Approved::check(first.clone(), &Analysis::new(cluster.clone()), &limits).err() };
-            if !again.moves.is_empty() || ap.is_some() { println!("ODD {:?} fence {max_fence} exact {exact} {} moves, again {:?} sequel {} approve {ap:?} {recipe:?}", first.aims.goals, first.moves.len(), again.moves.iter().map(|m| m.goal).collect_vec(), first.notes.iter().any(|n| n.contains("second"))); }
-            return Ok(());
-        }
-        prop_assert_eq!((again.moves, again.before), (Vec::new(), first.after));
+        // Two allocations may be able to trade places only by way of a third node. The plan then says so.
+        let moves_twice = again.moves.iter().any(|planned| planned.alloc.as_str().starts_with("new-"));
+        prop_assert_eq!(first.notes.iter().any(|note| note.starts_with("A second plan")), moves_twice);
+        prop_assert_eq!((again.moves.is_empty(), again.before), (!moves_twice, first.after));
         if !first.moves.is_empty() {
             prop_assert_eq!(Approved::check(first, &Analysis::new(cluster), &limits).err(), None);
         }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Amounts, Board, SiteId};
+use super::{Amounts, Board, Hop, SiteId};
 use crate::model::JobKind;
 
 /// One point of a node's CPU or memory, in the unit of [`Band::excess`].
 pub const POINT: i64 = 10_000;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Bands {
     /// Each has two sites or more.
     pub peers: Vec<Vec<SiteId>>,
@@ -57,12 +57,16 @@ impl Band {
 }
 
 impl Bands {
-    /// The mean is the peers' load over their capacity, so moves between them leave it as it is.
     pub fn new(board: &Board) -> Self {
-        let mut bands = Self { peers: peers(board), of_site: vec![None; board.sites().len()] };
+        Self::around(board, peers(board), |site| board[site].used)
+    }
+
+    /// The mean is the peers' load over their capacity, so moves between them leave it as it is.
+    fn around(board: &Board, peers: Vec<Vec<SiteId>>, load: impl Fn(SiteId) -> Amounts) -> Self {
+        let mut bands = Self { peers, of_site: vec![None; board.sites().len()] };
         let tolerance = board.aims.tolerance / 100.0;
         for (peers, sites) in bands.peers.iter().enumerate() {
-            let used: Amounts = sites.iter().map(|site| board[*site].used).sum();
+            let used: Amounts = sites.iter().copied().map(&load).sum();
             let all: Amounts = sites.iter().map(|site| board[*site].capacity).sum();
             let mean: [f64; 2] = from_fn(|part| used.0[part] as f64 / all.0[part] as f64);
             for &id in sites {
@@ -86,6 +90,18 @@ impl Bands {
 
     pub fn of(&self, site: SiteId) -> Option<&Band> {
         self.of_site.get(site.index())?.as_ref()
+    }
+}
+
+impl Board<'_> {
+    /// System jobs that start raise the mean, so moves are judged by the bands that hold after them all.
+    pub fn draw_bands_after(&mut self, hops: impl IntoIterator<Item = Hop>) {
+        let loads = self.suppose(|board| {
+            hops.into_iter().for_each(|hop| _ = board.make(hop));
+            board.sites().map(|site| board[site].used).collect_vec()
+        });
+        let peers = std::mem::take(&mut self.bands.peers);
+        self.bands = Bands::around(self, peers, |site| loads[site.index()]);
     }
 }
 

@@ -244,7 +244,10 @@ impl<'a> Board<'a> {
     pub fn make(&mut self, hop: Hop) -> Gain {
         let mut gain = self.effect(hop.tenant, hop.to);
         self.put(hop.tenant, Some(hop.to));
-        gain[Goal::Coverage] = self.admit(self[hop.tenant].home);
+        let source = self[hop.tenant].home;
+        let excess = self.excess(source);
+        gain[Goal::Coverage] = self.admit(source);
+        gain[Goal::Balance] += excess - self.excess(source);
         gain
     }
 

@@ -51,6 +51,11 @@ impl Board<'_> {
         hops.into_iter().map(|hop| self.permits(hop).then(|| self.make(hop))).sum()
     }
 
+    /// What the moves would gain of all that was asked for, if they are permitted.
+    pub fn worth(&mut self, hops: &[Hop]) -> Option<Gain> {
+        self.suppose(|board| board.play(hops.iter().copied())).map(|gain| self.asked(gain))
+    }
+
     /// A seat that is not placed, and that its `distinct_property` has not made needless.
     pub fn is_waiting(&self, seat: TenantId) -> bool {
         self[seat].at.is_none() && !self.is_crowded(seat, self[seat].home)

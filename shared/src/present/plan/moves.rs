@@ -26,7 +26,7 @@ impl Presenter<'_> {
             choices: odds.choices,
             chance: rounded(odds.chance),
             chance_of_to: rounded(odds.chance_of_to),
-            exact: odds.choices == 1 && odds.chance == 1.0,
+            exact: odds.exact,
             fence: fence.iter().map(name).collect(),
             goal: *goal,
             why: self.purpose(step),

@@ -26,7 +26,8 @@ impl Presenter<'_> {
                     (*stacked > 0).then(|| format!("{} stacked", copies(*stacked))),
                     (*off_spread > 0).then(|| format!("{} off its spread", copies(*off_spread))),
                 ];
-                (Goal::Stacking, format!("{job}.{group} has {}.", faults.iter().flatten().join(" and ")))
+                let name = if *group == *job.job { job.to_string() } else { format!("{job}.{group}") };
+                (Goal::Stacking, format!("{name} has {}.", faults.iter().flatten().join(" and ")))
             }
             Trouble::Drifted(alloc) => (Goal::Drift, format!("{} has drifted: {}", alloc.label(), self.drift(alloc))),
             Trouble::OutOfBand { node, memory, points } => {
