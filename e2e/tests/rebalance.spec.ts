@@ -39,7 +39,7 @@ test("a drifted cluster is mended from the page, whose controls are in its addre
   const moves = panel(page, "Moves").getByRole("listitem");
 
   await page.goto(`${url}/rebalance`);
-  await expect(headline(page)).toHaveText(/6 moves part 2 stacked copies.*resettle 1 drifted copy.*into the band/);
+  await expect(headline(page)).toHaveText(/6 moves separate 2 stacked copies.*resettle 1 drifted copy.*into the band/);
   await expect(moves.filter({ hasText: "search" })).toContainText("${node.class}");
   await expect(panel(page, "Left alone")).toContainText(/sticky disk.*db/);
   await screenshots(page, "plan-every-goal");

@@ -22,13 +22,15 @@ pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
     if amount == 1 { one } else { many }
 }
 
-/// `a, b and c`; past `most` items, `a, b and 7 more`.
+/// `a, b and c`; well past `most` items, `a, b and 7 more`.
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
     let mut shown = items.by_ref().take(most).map(|item| item.to_string()).collect_vec();
-    match items.count() {
-        0 => {}
-        rest => shown.push(format!("{} more", number(rest as i64))),
+    if let Some(next) = items.next() {
+        shown.push(match items.count() {
+            0 => next.to_string(),
+            others => format!("{} more", number(others as i64 + 1)),
+        });
     }
     match shown.split_last() {
         None => String::new(),

@@ -256,7 +256,11 @@ impl Presenter<'_> {
     /// What the node has for the side of the rule that is about it.
     fn found(&self, rule: &Constraint, node: &Node) -> String {
         let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
-        self.value(side, node).map_or_else(|| "it has none".to_owned(), |value| format!("it has “{value}”"))
+        match self.value(side, node) {
+            None => "it has none".to_owned(),
+            Some(value) if value.is_empty() => "it has an empty value".to_owned(),
+            Some(value) => format!("it has “{value}”"),
+        }
     }
 }
 

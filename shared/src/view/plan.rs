@@ -58,7 +58,7 @@ impl Plan {
                 ("Copies off their spread", Some(whole(figures.off_spread))),
                 ("Drifted copies", Some(whole(figures.drifted))),
                 ("Nodes outside the band", figures.out_of_band.map(whole)),
-                ("Points from the mean, at most", figures.deviation.map(|points| format!("{points:.1}"))),
+                ("Furthest node, in points", figures.deviation.map(|points| format!("{points:.1}"))),
                 ("Empty nodes", figures.empty_nodes.map(whole)),
             ]
         };
@@ -119,7 +119,7 @@ impl Move {
             format!("such as {to}")
         };
         match self.choices {
-            0 | 1 => format!("{to} ({sure} sure)"),
+            choices if choices <= 1 || self.chance_of_to == self.chance => format!("{to} ({sure} sure)"),
             choices => format!("one of {} ({sure} sure), {likeliest}", words::count(choices, "node")),
         }
     }

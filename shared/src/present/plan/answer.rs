@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::link::Scope;
 use crate::plan::Proposal;
 use crate::present::Presenter;
-use crate::view::{Answer, Goal, Plan, State, Tone};
+use crate::view::{Answer, Consent, Goal, Plan, State, Tone};
 use crate::words::{self, agree, count};
 
 impl Presenter<'_> {
@@ -49,8 +49,13 @@ impl Presenter<'_> {
                 let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
                 let short = Some(words::list(unmet.dedup(), usize::MAX)).filter(|goals| !goals.is_empty());
                 let short = short.map(|goals| format!("It leaves some {goals} undone."));
-                let detail = [coverage, restarts, short, other_gaps].into_iter().flatten().join(" ");
-                Answer::new(Tone::Neutral, format!("{subject} {}", words::list(deeds, usize::MAX)), detail)
+                let dark = plan.moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
+                let dark =
+                    Some(words::list(dark.map(|planned| &planned.key).unique(), 3)).filter(|jobs| !jobs.is_empty());
+                let tone = if dark.is_some() { Tone::Warning } else { Tone::Neutral };
+                let downtime = dark.map(|jobs| format!("It means downtime for {jobs}."));
+                let detail = [coverage, restarts, downtime, short, other_gaps].into_iter().flatten().join(" ");
+                Answer::new(tone, format!("{subject} {}", words::list(deeds, usize::MAX)), detail)
             }
         }
     }
@@ -85,8 +90,8 @@ fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
         },
         Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
             0 if after.off_spread < before.off_spread => ("restore", "a spread".to_owned()),
-            0 => ("part", "stacked copies".to_owned()),
-            parted => ("part", copies(parted, "stacked")),
+            0 => ("separate", "stacked copies".to_owned()),
+            parted => ("separate", copies(parted, "stacked")),
         },
         Goal::Drift => ("resettle", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
         Goal::Balance => {

@@ -105,7 +105,7 @@ impl Presenter<'_> {
             }),
             (!proposal.capped.is_empty()).then(|| {
                 let (cap, goals) = (words::count(options.max_moves, "move"), words::list(&proposal.capped, usize::MAX));
-                format!("A plan stops at {cap}. More could do more for {goals}.")
+                format!("The plan stops at {cap}. More would help with {goals}.")
             }),
             proposal
                 .has_sequel
