@@ -69,7 +69,7 @@ export interface Plan {
     consent?: string[];
   }[];
   goals: string[];
-  emptied?: string[];
+  empty?: string[];
   warnings: string[];
   notes: string[];
   before: object;

@@ -132,7 +132,7 @@ test("under binpack, balance is off and says so, and packing empties nodes", asy
   });
 
   const packing = await plan(lab, nomad, "--goal", "pack");
-  expect(packing).toMatchObject({ emptied: ["c", "d"], moves: [{ job: "api" }, { job: "api" }] });
+  expect(packing).toMatchObject({ empty: ["c", "d"], moves: [{ job: "api" }, { job: "api" }] });
   expect(await apply(lab, nomad, packing)).toMatchObject({ code: 0 });
   expect(await nomad.healthy("api")).toEqual(["a", "b"]);
 });

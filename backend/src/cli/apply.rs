@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use plimsoll_shared::names::AllocId;
 use plimsoll_shared::plan::Limits;
@@ -120,6 +120,12 @@ impl Apply {
 
     /// The moves that need consent and do not get it. Each is asked for by itself.
     fn declined(&self, plan: &Plan) -> Result<Vec<AllocId>> {
+        if let Some(typed) = self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.answers_to(typed)))
+        {
+            bail!(
+                "--allow {typed} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
+            );
+        }
         let mut declined = Vec::new();
         for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
             let (label, job) = (planned.label(), &*planned.key.job);

@@ -133,7 +133,10 @@ impl Planning {
         if self.json {
             output::json(&plan)?;
         } else {
-            output::lines([vec![answer.to_string()], describe(&plan), remainder(&plan)].concat())?;
+            // With no moves, the answer's detail is the first of the shortcomings that follow.
+            let repeats = plan.moves.is_empty() && !(plan.left.is_empty() && plan.unmet.is_empty());
+            let lead = if repeats { format!("{}.", answer.headline) } else { answer.to_string() };
+            output::lines([vec![lead], describe(&plan), remainder(&plan)].concat())?;
             if !plan.moves.is_empty() {
                 output::lines(["", "To carry it out, save it with --json and give the file to `plimsoll apply`."])?;
             }

@@ -53,6 +53,14 @@ pub enum Purpose {
     },
 }
 
+impl Step {
+    /// The same move, on another board of the same cluster.
+    pub(super) fn hop(&self, board: &Board) -> Option<Hop> {
+        let tenant = board.tenants().find(|tenant| board[*tenant].alloc.id == self.alloc.id)?;
+        Some(Hop { tenant, to: board.sites().find(|site| board[*site].node.id == self.to)?, goal: self.goal })
+    }
+}
+
 /// The plan's board is left at the plan's end.
 pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Proposal {
     let (board, legs) = (&mut plan.board, std::mem::take(&mut plan.legs));
@@ -79,12 +87,12 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
         Step { alloc, to: id(hop.to), fence: fence.into_iter().map(id).collect(), odds, goal, purpose, consent }
     });
     let steps = steps.collect();
-    let emptied = sources.iter().filter(|site| board.pursues(Goal::Pack) && board[**site].work == 0);
+
     Proposal {
         aims: board.aims.clone(),
         steps,
         closed: closed(board, &seated),
-        emptied: emptied.map(|site| board[*site].node.id.clone()).collect(),
+        empty: empty(board).filter(|_| board.pursues(Goal::Pack)).map(|site| board[site].node.id.clone()).collect(),
         curves: board.aims.goals.iter().filter_map(|goal| curve(*goal, wanted, &gains)).collect(),
         figures,
         shortcomings: Vec::new(),
@@ -170,6 +178,10 @@ pub fn services(board: &Board) -> impl Iterator<Item = TeamId> {
     board.teams().filter(|team| board[*team].wanted && board[*team].ask.job.kind == JobKind::Service)
 }
 
+fn empty(board: &Board) -> impl Iterator<Item = SiteId> {
+    board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work == 0)
+}
+
 pub fn figures(board: &Board) -> Figures {
     let (scope, cluster) = (&board.aims.scope, board.analysis.cluster());
     let jobs = || board.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
@@ -190,8 +202,6 @@ pub fn figures(board: &Board) -> Figures {
         drifted: drifted.filter(|copy| board[board[*copy].home].wanted && board.has_drifted(*copy)).count(),
         out_of_band: balances.then(|| sites().filter(|site| board.excess(*site) > 0).count()),
         deviation: balances.then(|| (deviations.map(f64::abs).fold(0.0, f64::max) * 1e3).round() / 10.0),
-        empty_nodes: board
-            .pursues(Goal::Pack)
-            .then(|| sites().filter(|site| board[*site].open && board[*site].work == 0).count()),
+        empty_nodes: board.pursues(Goal::Pack).then(|| empty(board).count()),
     }
 }

@@ -57,6 +57,9 @@ impl Approved {
         if !Options::TOLERANCES.contains(&plan.aims.tolerance) {
             return Err(Rejection::Nonsense(format!("its tolerance is {} points", plan.aims.tolerance)));
         }
+        if plan.max_fence == 0 {
+            return Err(Rejection::Nonsense("its largest fence has no nodes".to_owned()));
+        }
         for planned in &plan.moves {
             describes_truly(cluster, planned)?;
             if !plan.aims.goals.contains(&planned.goal) || (planned.goal == Goal::Coverage && plan.gaps.is_empty()) {

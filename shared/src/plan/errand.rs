@@ -28,6 +28,8 @@ pub struct Errand {
     pub detours: usize,
     /// A site may take work although a seat goes on waiting there.
     pub last_resort: bool,
+    /// No move may stack copies, although its goal ranks higher.
+    pub gentle: bool,
     /// Sites that take work only if no other will.
     pub shunned: HashSet<SiteId>,
 }
@@ -42,6 +44,21 @@ pub enum Failure {
 impl Errand {
     /// Adds its moves to the draft, if `most` are enough.
     pub fn run(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
+        let start = draft.checkpoint();
+        self.deepen(draft, most)?;
+        let (legs, mut stacks) = (draft.rewind(start), false);
+        let moves = legs.len();
+        for leg in legs {
+            stacks |= !draft.board.spares_higher_goals(leg.hop.tenant, leg.hop.to, Goal::Stacking);
+            draft.take(leg);
+        }
+        if stacks {
+            draft.reconsider(start, |draft| Self { gentle: true, ..self.clone() }.deepen(draft, moves).is_ok());
+        }
+        Ok(())
+    }
+
+    fn deepen(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
         let mut search = Search::new(self, draft);
         let least = search.bound().ok_or(Failure::NoWay)?;
         for moves in least..=most.min(least + self.detours) {
@@ -215,6 +232,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let (watched, mut cut, mut looked) = (self.watched().collect_vec(), false, 0);
         let willing = board.sites().filter(|&to| {
             board.would_have(Hop { tenant, to, goal: errand.goal })
+                && (!errand.gentle || board.spares_higher_goals(tenant, to, Goal::Stacking))
                 && (errand.goal != Goal::Pack || board[to].work > 0)
                 && (!board.has_gap(to)
                     || errand.last_resort

@@ -4,7 +4,6 @@ use itertools::Itertools;
 
 use super::Obstacle;
 use super::board::{Board, SiteId, Suit, TenantId};
-use super::obstacle::fenceable;
 use crate::scoring::{Scorer, odds};
 
 /// The least chance of an acceptable landing at which a move is offered.
@@ -97,8 +96,7 @@ impl<'a> Field<'a> {
         exact: bool,
         accepts: impl Fn(usize) -> bool,
     ) -> Result<Route, Obstacle> {
-        let may_fence = |site: SiteId| fenceable(board.analysis, &board[site].node.id);
-        may_fence(self.source)?;
+        board.may_fence(self.source).map_err(Obstacle::clone)?;
         let is_behind = |rank: usize| !self.foreseeable || self.contenders[rank].score <= self.contenders[to].score;
         let ranks = 0..self.contenders.len();
         let good = ranks.clone().map(|rank| rank == to || (!exact && is_behind(rank) && accepts(rank))).collect_vec();
@@ -106,7 +104,7 @@ impl<'a> Field<'a> {
 
         let (max_fence, mut refusal) = (board.options.limits.max_fence, None);
         let willing = rivals.iter().copied().filter(|rank| {
-            may_fence(self.contenders[*rank].site).map_err(|why| _ = refusal.get_or_insert(why)).is_ok()
+            board.may_fence(self.contenders[*rank].site).map_err(|why| _ = refusal.get_or_insert(why)).is_ok()
         });
         let posts = willing.take(if self.stride == 1 { max_fence.saturating_sub(1) } else { 0 }).collect_vec();
         let is_likely = |size: &usize| self.chances(&posts[..*size], &good, to).0 >= LIKELY;
@@ -119,7 +117,7 @@ impl<'a> Field<'a> {
             _ if !is_likely(&posts.len()) => None,
             _ => Some((0..posts.len()).collect_vec().partition_point(|size| !is_likely(size))),
         };
-        let size = size.ok_or(refusal.unwrap_or(Obstacle::FenceTooLarge(max_fence)))?;
+        let size = size.ok_or(refusal.cloned().unwrap_or(Obstacle::FenceTooLarge(max_fence)))?;
 
         let (chance, chance_of_to) = self.chances(&posts[..size], &good, to);
         let chance = if size == rivals.len() { 1.0 } else { chance };
@@ -137,6 +135,13 @@ impl<'a> Field<'a> {
             },
             choices: choices.iter().map(site).collect(),
         })
+    }
+
+    /// Whether a fence of about this size would do for a landing on some site that it `accepts`.
+    pub fn is_likely(&self, fenced: usize, accepts: impl Fn(SiteId) -> bool) -> bool {
+        let good = self.contenders.iter().map(|contender| accepts(contender.site)).collect_vec();
+        let posts = good.iter().positions(|good| !good).take(fenced.div_ceil(self.stride)).collect_vec();
+        self.chances(&posts, &good, 0).0 >= LIKELY
     }
 
     /// Of a `good` landing, and of one on `to`, behind a fence of these ranks.

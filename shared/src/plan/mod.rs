@@ -48,7 +48,8 @@ pub struct Proposal {
     pub aims: Aims,
     pub steps: Vec<Step>,
     pub closed: Vec<Gap>,
-    pub emptied: Vec<NodeId>,
+    /// With `pack`: the nodes that then run only system jobs.
+    pub empty: Vec<NodeId>,
     pub curves: Vec<Curve>,
     /// Before and after.
     pub figures: [Figures; 2],

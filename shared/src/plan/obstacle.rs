@@ -55,7 +55,9 @@ pub enum Obstacle {
     NoDestination,
     #[error("cannot move while {job} is being rolled out: a fence on {node} could stop it there")]
     Rollout { job: JobKey, node: String },
-    #[error("could land on {0}, which is opted out with the meta key plimsoll.move")]
+    #[error(
+        "could land on {0}, which the meta key plimsoll.move keeps out of every fence; mark that node ineligible first"
+    )]
     RivalOptedOut(String),
     #[error("cannot be steered with a fence of at most {0} nodes (--max-fence)")]
     FenceTooLarge(usize),

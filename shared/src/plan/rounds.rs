@@ -1,7 +1,7 @@
 //! Plans again on the cluster that the plan so far would leave, until that finds nothing. So a plan
 //! that has landed as previewed is followed by none, unless that would move an allocation twice.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -9,20 +9,42 @@ use super::board::{Board, Hop, TenantId};
 use super::draft::{Draft, Leg};
 use super::order::{order, trim};
 use super::steering::Aim;
-use super::{EFFORT, Obstacle, Options, Proposal, account, goals, paper, shortcomings};
+use super::{EFFORT, Obstacle, Options, Proposal, Step, account, goals, paper, shortcomings};
 use crate::analysis::Analysis;
 use crate::names::AllocId;
+use crate::view::{Figures, Goal};
 
-const ROUNDS: usize = 12;
+const ROUNDS: usize = 16;
 /// A plan of up to this many moves is rearranged as a whole.
 const REARRANGED: usize = 128;
 /// How many of a round's last moves may be dropped, one by one, so that the rest can be merged.
 const DROPPED: usize = 8;
 
+/// Balance and packing choose among destinations that serve a higher goal alike, which saves moves.
+/// Where that has used up room which a higher goal needed later, they are left out at first.
 pub fn plan(analysis: &Analysis, options: &Options) -> Proposal {
+    let whole = rounds(analysis, options, &[]);
+    let higher: BTreeSet<_> = whole.aims.goals.range(..Goal::Balance).copied().collect();
+    let remaining = |proposal: &Proposal| {
+        let [_, Figures { covered, expected, stacked, off_spread, drifted, .. }] = proposal.figures;
+        let troubles = [expected.saturating_sub(covered), stacked + off_spread, drifted];
+        Goal::ALL.into_iter().zip(troubles).filter(|(goal, _)| higher.contains(goal)).collect_vec()
+    };
+    let is_met = remaining(&whole).iter().all(|(_, troubles)| *troubles == 0);
+    if is_met || higher == whole.aims.goals || whole.steps.is_empty() || !whole.capped.is_disjoint(&higher) {
+        return whole;
+    }
+    let first = rounds(analysis, &Options { goals: Some(higher.clone()), ..options.clone() }, &[]);
+    let staged = (remaining(&first) < remaining(&whole)).then(|| rounds(analysis, options, &first.steps));
+    staged.filter(|staged| remaining(staged) < remaining(&whole)).unwrap_or(whole)
+}
+
+fn rounds(analysis: &Analysis, options: &Options, opening: &[Step]) -> Proposal {
     let mut so_far = Draft::new(Board::new(analysis, options), options.max_moves, 0);
     let before = account::figures(&so_far.board);
-    let (mut after, mut round) = (analysis.clone(), 0);
+    let opening = opening.iter().map(|step| step.hop(&so_far.board)).collect::<Option<Vec<_>>>();
+    let opened = opening.filter(|hops| !hops.is_empty()).and_then(|hops| adopt(&mut so_far, hops));
+    let (mut after, mut round) = (opened.unwrap_or_else(|| analysis.clone()), 0);
     loop {
         round += 1;
         so_far.board.draw_bands_after(so_far.legs.iter().map(|leg| leg.hop));

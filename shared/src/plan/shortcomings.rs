@@ -10,6 +10,7 @@ use super::board::{Amounts, Band, Board, Eviction, Hop, POINT, Role, SiteId, Tea
 use super::draft::Draft;
 use super::errand::Failure;
 use super::goals::{Open, attempt};
+use super::steering::serves;
 use super::{Obstacle, Waiting};
 use crate::model::{Alloc, Dimension};
 use crate::names::{JobKey, NodeId};
@@ -17,6 +18,8 @@ use crate::view::Goal;
 
 /// How many open gaps are searched again, for what more moves or consent would gain.
 const RETRIED: usize = 20;
+/// How many moves that wait for consent are offered for a node outside its band.
+const OFFERED: usize = 6;
 const DIMENSIONS: [Dimension; 3] = [Dimension::Cpu, Dimension::Memory, Dimension::Disk];
 
 #[derive(Clone, Debug)]
@@ -57,6 +60,8 @@ pub enum Stuck {
     ClusterShort(Dimension, i64),
     /// There is room in all, but not in pieces that fit.
     NoRoomElsewhere,
+    /// It fits on no other node that is in use.
+    Homeless(Arc<Alloc>),
     WouldEvict(Eviction),
     WouldWorsen(Goal),
     /// No allocation has a size that would help.
@@ -198,6 +203,9 @@ fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal)
 /// The furthest first.
 fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
     let board = &draft.board;
+    let waiting = services(board).flat_map(|team| board[team].copies());
+    let waiting = waiting.filter(|tenant| matches!(board[*tenant].obstacle, Some(Obstacle::NeedsConsent(_))));
+    let waiting = waiting.filter(|tenant| board[board[*tenant].home].spare).collect_vec();
     let sites = board.sites().filter(|site| board.excess(*site) > 0).sorted_by_key(|site| Reverse(board.excess(*site)));
     sites.filter_map(move |site| {
         let band = board.bands.of(site)?;
@@ -205,13 +213,27 @@ fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
         let points = 100.0 * if memory.abs() >= cpu.abs() { memory } else { cpu };
         let trouble =
             Trouble::OutOfBand { node: board[site].node.id.clone(), memory: memory.abs() >= cpu.abs(), points };
-        let why = if draft.capped.contains(&Goal::Balance) {
-            Stuck::OutOfMoves
-        } else {
-            why_outside(draft, site, band, points > 0.0)
+        if draft.capped.contains(&Goal::Balance) {
+            return Some(Shortcoming { trouble, why: Stuck::OutOfMoves, offer: Vec::new() });
+        }
+        let helpers = waiting.iter().copied().filter(|tenant| would_relieve(board, *tenant, site));
+        let helpers = helpers.take(OFFERED).collect_vec();
+        let why = match helpers.is_empty() {
+            true => why_outside(draft, site, band, points > 0.0),
+            false => Stuck::Staying(staying(draft, helpers.iter().copied(), Goal::Balance)),
         };
-        Some(Shortcoming { trouble, why, offer: Vec::new() })
+        Some(Shortcoming { trouble, why, offer: offers(board, helpers.into_iter()) })
     })
+}
+
+/// Some move of the tenant, from the site or to it, would bring the site nearer to its band.
+fn would_relieve(board: &Board, tenant: TenantId, site: SiteId) -> bool {
+    let hop = |to| Hop { tenant, to, goal: Goal::Balance };
+    let is_worthwhile = |to| board.balancing(tenant, to) >= POINT && serves(board, hop(to), &[]);
+    match board[tenant].home == site {
+        true => board.relief_without(tenant) > 0 && board.sites().any(is_worthwhile),
+        false => board.relief(site, board[tenant].size) > 0 && is_worthwhile(site),
+    }
 }
 
 fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck {
@@ -262,7 +284,10 @@ fn occupied(draft: &Draft) -> Option<Shortcoming> {
                 work(board, site).any(|tenant| in_use(tenant, Goal::Balance) && !in_use(tenant, Goal::Pack));
             Stuck::WouldWorsen(if unbalances { Goal::Balance } else { Goal::Stacking })
         }
-        None => Stuck::NoRoomElsewhere,
+        None => match work(board, site).find(|tenant| !in_use(*tenant, Goal::Coverage)) {
+            Some(tenant) => Stuck::Homeless(board[tenant].alloc.clone()),
+            None => Stuck::NoRoomElsewhere,
+        },
     };
     let offer = offers(board, hindered.into_iter());
     Some(Shortcoming { trouble: Trouble::Occupied(board[site].node.id.clone()), why, offer })

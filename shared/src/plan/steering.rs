@@ -60,7 +60,7 @@ pub fn serves(board: &Board, hop: Hop, later: &[Hop]) -> bool {
     let helps = match goal {
         Goal::Coverage | Goal::Drift => true,
         Goal::Stacking => board.effect(tenant, to)[goal] > 0,
-        Goal::Balance => board.evens_load(tenant, to) && board.effect(tenant, to)[goal] >= 0,
+        Goal::Balance => board.evens_load(tenant, to) && board.balancing(tenant, to) >= 0,
         Goal::Pack => board[to].work > 0 && later.iter().all(|next| board[next.tenant].home != to),
     };
     helps && !board.has_gap(to) && board.welcomes(hop)

@@ -182,7 +182,7 @@ impl Presenter<'_> {
         let others = allocs().map(|alloc| &alloc.node).filter(|node| !named.contains(node)).unique();
         let blocked = self.blocked_jobs();
         let warnings = [
-            ("Every copy of these would go, which means downtime for a lone copy, and for all on a loss", dark),
+            ("These have no copy on any other node, so they could be down for a while", dark),
             ("These have data or mounts on their node, which may not follow them", tied),
             ("This batch work would hold up a drain, or start again", batch),
             (

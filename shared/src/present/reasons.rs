@@ -88,7 +88,7 @@ impl Presenter<'_> {
                     let names = words::list(holders.iter().map(|id| self.cluster().node_name(id)).sorted().dedup(), 3);
                     let limit =
                         format!("distinct_property allows no more copies with that value than the job has on {names}");
-                    (format!("{left} is served"), format!("has {left} “{value}”, and {limit}"))
+                    (format!("distinct_property on {left}"), format!("has {left} “{value}”, and {limit}"))
                 }
             },
             Reason::Unavailable(Standing::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),

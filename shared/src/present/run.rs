@@ -5,12 +5,16 @@ use itertools::Itertools;
 use super::{Listing, Presenter};
 use crate::names::RunId;
 use crate::run::{MoveRecord, Phase, Run};
-use crate::view::{Answer, MoveProgress, Outcome, RunPage, RunSummary, Stage, Tone};
+use crate::view::{Answer, Goal, MoveProgress, Outcome, RunPage, RunSummary, Stage, Tone};
 use crate::words;
 
 pub fn run_summary(run: &Run) -> RunSummary {
     let ending = run.ending.as_ref().filter(|_| run.is_over());
     let made = run.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
+    // A run that skips a move for coverage is done only if the gap has closed without it.
+    let skipped =
+        run.moves.iter().filter(|record| record.stage == Stage::Skipped && record.planned.goal != Goal::Coverage);
+    let skipped = skipped.count();
     let unfinished =
         run.moves.iter().find(|record| ending.is_some() && matches!(record.stage, Stage::Moving | Stage::Starting));
     let tally = format!("{made} of {} finished.", words::count(run.moves.len(), "move"))
@@ -22,6 +26,12 @@ pub fn run_summary(run: &Run) -> RunSummary {
             let why = ending.why.trim_end_matches('.');
             let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {tally}"));
             match ending.outcome {
+                Outcome::Done if skipped > 0 => {
+                    let were = words::agree(skipped, "was", "were");
+                    let detail =
+                        format!("{tally} {skipped} {were} skipped, as the log says; plan again to see what is left.");
+                    Answer::new(Tone::Warning, format!("Done: {why}"), detail)
+                }
                 Outcome::Done => Answer::new(Tone::Good, format!("Done: {why}"), tally),
                 Outcome::Halted => early(Tone::Bad, "The run halted"),
                 Outcome::Stopped => early(Tone::Warning, "The run was stopped"),

@@ -26,9 +26,9 @@ pub struct Plan {
     /// What the plan leaves alone, whatever the goal.
     #[serde(default)]
     pub pinned: Vec<Pinned>,
-    /// The nodes that it empties, which could be switched off.
+    /// With `pack`: the nodes that then run only system jobs, and could be switched off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub emptied: Vec<String>,
+    pub empty: Vec<String>,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub notes: Vec<String>,

@@ -89,6 +89,32 @@ fn a_gap_is_closed_on_every_dimension_at_once() {
 }
 
 #[test]
+fn among_equally_short_plans_one_that_stacks_nothing_wins() {
+    let mut cluster = cluster(["n1", "n2", "spare"].map(node));
+    deploy(&mut cluster, service("small", 2, 1000), &["n1", "n2"]);
+    deploy(&mut cluster, service("large", 2, 1500), &["n1", "n2"]);
+    deploy(&mut cluster, service("filler", 1, 1590), &["n1"]);
+    deploy(&mut cluster, service("padding", 1, 1590), &["n2"]);
+    deploy(&mut cluster, system("agent", 100), &["spare"]);
+    let jobs = |query| preview(&cluster, query).plan.unwrap().moves.into_iter().map(|planned| planned.key.to_string());
+    assert_eq!(jobs("goal=coverage").collect_vec(), ["small", "small"]);
+    assert_eq!(jobs("goal=coverage,stacking").sorted().collect_vec(), ["large", "small"]);
+}
+
+#[test]
+fn what_holds_balance_or_packing_back_is_named() {
+    let mut cluster = under_spread(cluster(["a", "b", "c"].map(node)));
+    cluster.put_node(Node { eligible: false, ..node("forgotten") });
+    deploy(&mut cluster, square("left", 1, 1000), &["a"]);
+    deploy(&mut cluster, square("right", 1, 1000), &["a"]);
+    deploy(&mut cluster, square("large", 1, 1000), &["b"]);
+    let queries = ["", "max_moves=0", "allow=left.left[0]", "node=forgotten", "goal=pack"];
+    insta::assert_snapshot!(told(&cluster, &queries));
+    let offered = preview(&cluster, "").plan.unwrap().unmet.swap_remove(0).offer;
+    assert_eq!(offered.iter().map(|offer| &offer.label).collect_vec(), ["left.left[0]", "right.right[0]"]);
+}
+
+#[test]
 fn a_cluster_that_is_short_says_by_how_much() {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 6, 2000), &["a", "a", "b", "b", "c", "c"]);

@@ -150,6 +150,17 @@ proptest! {
     }
 
     #[test]
+    fn choosing_a_lower_goal_too_costs_no_higher_one(recipe in recipes()) {
+        let cluster = meddled(recipe);
+        let [without, with] = [&Goal::ALL[..3], &Goal::ALL].map(|goals| {
+            let goals = Some(goals.iter().copied().collect());
+            let left = plan(&cluster, &Options { goals, max_moves: usize::MAX, ..Options::default() }).unwrap().after;
+            (left.expected - left.covered, left.stacked + left.off_spread, left.drifted)
+        });
+        prop_assert!(with <= without, "{with:?} against {without:?}");
+    }
+
+    #[test]
     fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(recipe in recipes(), max_moves in 0..6usize) {
         let (cluster, options) = (meddled(recipe), Options { max_moves, ..Options::default() });
         let first = plan(&cluster, &options).unwrap();

@@ -188,7 +188,7 @@ fn a_node_that_opts_out_is_neither_a_destination_nor_fenced() {
     let mut cluster = eleven_of_twelve();
     deploy(&mut cluster, service("ballast", 1, 100), &["node-02"]);
     cluster.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-02") });
-    assert!(planned(&cluster).left[0].why.contains("could land on node-02, which is opted out"));
+    assert!(planned(&cluster).left[0].why.contains("could land on node-02, which the meta key plimsoll.move"));
 }
 
 #[test]

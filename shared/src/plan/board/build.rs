@@ -1,5 +1,6 @@
 //! From an analysis to a board.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -189,6 +190,7 @@ impl<'a> Site<'a> {
             spare: open && scope.spans(node) && !opts_out(&node.meta),
             wanted: scope.spans(node) && scope.has_node(&node.name),
             intricate: node.dynamic_ports.len() < taken + AMPLE_PORTS || has_clashes(node, load),
+            fenceable: OnceCell::new(),
         }
     }
 }

@@ -67,7 +67,7 @@ impl Board<'_> {
         let Some(from) = self[tenant].at.filter(|from| *from != to) else { return gain };
         gain[Goal::Stacking] = self.partings(tenant, from, to).sum();
         gain[Goal::Drift] = i64::from(self.pursues(Goal::Drift) && self.has_drifted(tenant));
-        gain[Goal::Balance] = self.relief_without(tenant) + self.relief(to, self[tenant].size);
+        gain[Goal::Balance] = self.balancing(tenant, to);
         if self.pursues(Goal::Pack) {
             gain[Goal::Pack] = i64::from(self[from].work == 1) - i64::from(self[to].work == 0);
         }
@@ -105,6 +105,11 @@ impl Board<'_> {
     /// The same, for a tenant's site if it left.
     pub fn relief_without(&self, tenant: TenantId) -> i64 {
         self[tenant].at.map_or(0, |site| self.relief(site, Amounts::NONE - self[tenant].size))
+    }
+
+    /// The same, for both ends of a move.
+    pub fn balancing(&self, tenant: TenantId, to: SiteId) -> i64 {
+        self.relief_without(tenant) + self.relief(to, self[tenant].size)
     }
 
     /// The move brings its two sites nearer to their mean, taken together, if not into the band.

@@ -13,6 +13,7 @@ mod rules;
 mod stacking;
 mod suits;
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::ops::{Index, Range};
 use std::rc::Rc;
@@ -25,6 +26,7 @@ pub use self::gain::Gain;
 use self::quota::{Partition, Quota};
 pub use self::suits::Suit;
 use self::suits::Suits;
+use super::obstacle::fenceable;
 use super::{Obstacle, Options};
 use crate::analysis::Analysis;
 use crate::fit::Ask;
@@ -100,6 +102,7 @@ pub struct Site<'a> {
     pub wanted: bool,
     /// Room is more than a sum here: its ports are running out, or its books are wrong.
     intricate: bool,
+    fenceable: OnceCell<Result<(), Obstacle>>,
 }
 
 pub struct Team<'a> {
@@ -207,6 +210,10 @@ impl<'a> Board<'a> {
 
     pub fn pursues(&self, goal: Goal) -> bool {
         self.aims.goals.contains(&goal)
+    }
+
+    pub fn may_fence(&self, site: SiteId) -> Result<(), &Obstacle> {
+        self[site].fenceable.get_or_init(|| fenceable(self.analysis, &self[site].node.id)).as_ref().copied()
     }
 
     /// Among equals, low priorities go first, then small allocations, then those with many siblings.

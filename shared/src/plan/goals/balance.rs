@@ -19,16 +19,19 @@ use crate::view::Goal;
 const GOAL: Goal = Goal::Balance;
 /// Past this many sites, a move is judged on a sample of them, so that its cost stops growing.
 const SAMPLE: usize = 1_024;
-/// How many of a node's allocations are tried before it is given up.
-const TRIES: usize = 3;
+/// How many allocations of a node are tried. For the last few nodes outside the band, more are.
+const TRIES: usize = 4;
+/// While more nodes than this are outside the band, a try goes on only if a glance at some sites is hopeful.
+const FEW: usize = 32;
+const GLANCE: usize = 100;
 /// After this many nodes within the band have had nothing to give, the cooler ones are not asked.
-const PATIENCE: usize = 32;
+const PATIENCE: usize = 128;
 
 pub fn pursue(draft: &mut Draft) {
     let peers = draft.board.bands.peers.clone().into_iter();
     let worst_first = peers.sorted_by_cached_key(|sites| Reverse(excess(&draft.board, sites)));
     for sites in worst_first {
-        if excess(&draft.board, &sites) == 0 || !draft.affords_a_move(GOAL) {
+        if excess(&draft.board, &sites) == 0 || draft.capped.contains(&GOAL) {
             continue;
         }
         if sites.len() > draft.board.options.limits.max_fence + 1 || !level(draft, &sites) {
@@ -55,14 +58,15 @@ fn level(draft: &mut Draft, sites: &[SiteId]) -> bool {
     hops.is_empty() || draft.commit(&hops, Aim::Best, |board| excess(board, sites) < before)
 }
 
-/// One sweep from the hottest node down. False if it made no move.
+/// One sweep from the hottest node down. False if another would make no move.
 fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
     let mut ranks = Ranks::default();
     sites.iter().for_each(|site| ranks.enter(&draft.board, *site));
+    let outside = sites.iter().filter(|site| draft.board.excess(**site) > 0).count();
     let (made, mut refusals) = (draft.legs.len(), 0);
     while let Some((is_above, _, source)) = ranks.hot.pop_last() {
         let coldest = ranks.cold.first().map(|(_, site)| *site);
-        if (!is_above && (coldest.is_none() || refusals == PATIENCE)) || !draft.affords_a_move(GOAL) {
+        if !is_above && (coldest.is_none() || refusals == PATIENCE) {
             break;
         }
         let board = &draft.board;
@@ -70,15 +74,21 @@ fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
             board.relief_without(*tenant) + coldest.map_or(0, |site| board.relief(site, board[*tenant].size).max(0))
         };
         let movers = board.movers(source, GOAL).into_iter().filter(|tenant| promise(tenant) >= POINT);
-        let movers = movers.sorted_by_cached_key(|tenant| Reverse(promise(tenant))).take(TRIES).collect_vec();
+        let movers = movers.sorted_by_cached_key(|tenant| Reverse(promise(tenant)));
+        let movers = movers.unique_by(|tenant| board[*tenant].size.0).collect_vec();
+        let movers = shortlist(&movers, TRIES.max(FEW / outside.max(1)));
         let before = draft.checkpoint();
-        if !movers.into_iter().any(|tenant| send(draft, tenant)) {
+        if !movers.into_iter().any(|tenant| (outside <= FEW || is_hopeful(&draft.board, tenant)) && send(draft, tenant))
+        {
             refusals += usize::from(!is_above);
             continue;
         }
         refusals = 0;
         // The two nodes are filed under their old loads.
         for leg in draft.rewind(before) {
+            if !draft.affords_a_move(GOAL) {
+                return false;
+            }
             let ends = [source, leg.hop.to];
             ends.iter().for_each(|site| ranks.leave(&draft.board, *site));
             draft.take(leg);
@@ -88,18 +98,33 @@ fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
     draft.legs.len() > made
 }
 
+/// From the most promising to the least, since more nodes are a good place for a small one.
+fn shortlist(movers: &[TenantId], tries: usize) -> Vec<TenantId> {
+    let places = (0..tries).map(|attempt| attempt * movers.len().saturating_sub(1) / (tries - 1)).dedup();
+    places.filter_map(|place| movers.get(place).copied()).collect()
+}
+
+fn is_hopeful(board: &Board, tenant: TenantId) -> bool {
+    let sites = board.sites().len();
+    let fenced = if sites <= SAMPLE { board.options.limits.max_fence } else { 0 };
+    let helps = |to| serves(board, Hop { tenant, to, goal: GOAL }, &[]);
+    sites < 3 * GLANCE || Field::sampled(board, tenant, sites / GLANCE).is_likely(fenced, helps)
+}
+
 /// To the node that Nomad likes best of those where the move is worth making.
 fn send(draft: &mut Draft, tenant: TenantId) -> bool {
     let board = &mut draft.board;
     let field = Field::sampled(board, tenant, board.sites().len().div_ceil(SAMPLE));
-    let mut hops = field.contenders.iter().map(|contender| Hop { tenant, to: contender.site, goal: GOAL });
-    let is_worthwhile = |hop: &Hop| {
-        let relief = board.relief_without(tenant) + board.relief(hop.to, board[tenant].size);
-        relief >= POINT && serves(board, *hop, &[]) && board.permits(*hop)
+    let hop = |rank: usize| Hop { tenant, to: field.contenders[rank].site, goal: GOAL };
+    let is_worthwhile = |rank: &usize| {
+        let hop = hop(*rank);
+        board.balancing(tenant, hop.to) >= POINT && serves(board, hop, &[]) && board.permits(hop)
     };
-    let Some(hop) = hops.find(is_worthwhile) else { return false };
-    let steered = steer(board, &field, hop, &[], Aim::Fixed);
-    draft.settle(hop, steered)
+    let Some(best) = (0..field.contenders.len()).find(is_worthwhile) else { return false };
+    // The loosest route is the quickest to rule out.
+    let loosest = field.route(board, best, board.options.exact, |rank| serves(board, hop(rank), &[]));
+    let steered = loosest.and_then(|_| steer(board, &field, hop(best), &[], Aim::Fixed));
+    draft.settle(hop(best), steered)
 }
 
 /// Peers by their deviation from the mean, in millionths.

@@ -249,8 +249,7 @@ impl Leveller<'_, '_> {
 fn most_gainful_first(board: &mut Board, mut hops: Vec<Hop>) -> Vec<Hop> {
     let mut ranked = Vec::new();
     let worth = |board: &Board, hop: &Hop| {
-        let gain = board.relief_without(hop.tenant) + board.relief(hop.to, board[hop.tenant].size);
-        (board.has_room(hop.tenant, hop.to), gain, Reverse(hop.tenant))
+        (board.has_room(hop.tenant, hop.to), board.balancing(hop.tenant, hop.to), Reverse(hop.tenant))
     };
     while let Some(best) = hops.iter().position_max_by_key(|hop| worth(board, hop)) {
         let hop = hops.swap_remove(best);

@@ -8,7 +8,6 @@ mod pack;
 mod stacking;
 
 pub use self::coverage::{Open, attempt};
-use super::board::Role;
 use super::draft::Draft;
 use crate::view::Goal;
 
@@ -20,16 +19,11 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
             Goal::Coverage => {}
             Goal::Stacking => stacking::pursue(draft),
             Goal::Drift => drift::pursue(draft),
-            // A system job that starts raises the mean, so the bands are drawn anew first.
-            Goal::Balance if has_placed_a_seat(draft) => break,
+            // These use up room, so they wait for a round in which no higher goal has found anything.
+            Goal::Balance | Goal::Pack if !draft.legs.is_empty() => break,
             Goal::Balance => balance::pursue(draft),
             Goal::Pack => pack::pursue(draft),
         }
     }
     open
-}
-
-fn has_placed_a_seat(Draft { board, legs, .. }: &Draft) -> bool {
-    let mut seats = legs.iter().flat_map(|leg| &board[board[leg.hop.tenant].home].seats);
-    seats.any(|seat| board[*seat].role == Role::StarvedSeat && board[*seat].at.is_some())
 }

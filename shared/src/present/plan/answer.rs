@@ -10,7 +10,7 @@ use crate::words::{self, agree, count};
 
 impl Presenter<'_> {
     pub(super) fn plan_answer(&self, plan: &Plan, proposal: &Proposal) -> Answer {
-        let other_gaps = self.other_gaps(plan);
+        let (scope, other_gaps) = (&plan.aims.scope, self.other_gaps(plan));
         match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
             (0, Some(open), _) => {
                 let headline = match open.offer.is_empty() {
@@ -22,12 +22,13 @@ impl Presenter<'_> {
             (0, None, Some(unmet)) => {
                 let goals = words::list(plan.unmet.iter().map(|unmet| unmet.goal).dedup(), usize::MAX);
                 let headline = match proposal.capped.is_empty() {
+                    true if !unmet.offer.is_empty() => format!("A move for {} takes your consent", unmet.goal),
                     true => format!("No move can help with {goals}"),
                     false => "The cap on moves leaves nothing to do".to_owned(),
                 };
                 Answer::new(Tone::Warning, headline, format!("{} {}", unmet.what, unmet.why))
             }
-            (0, None, None) => match other_gaps {
+            (0, None, None) => match self.closed_nodes(scope).filter(|_| scope.node.is_some()).or(other_gaps) {
                 Some(sentence) => Answer::new(Tone::Warning, "No move would help", sentence),
                 None => Answer::new(Tone::Good, "Nothing to move", all_is_well(plan)),
             },
@@ -100,7 +101,10 @@ fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
                 nodes => ("bring", format!("{} into the band", count(nodes, "node"))),
             }
         }
-        Goal::Pack => ("clear", count(plan.emptied.len(), "node")),
+        Goal::Pack => {
+            let cleared = plan.moves.iter().map(|planned| &planned.from).filter(|node| plan.empty.contains(node));
+            ("clear", count(cleared.unique().count(), "node"))
+        }
     };
     goals.iter().map(deed).collect()
 }

@@ -99,7 +99,7 @@ impl Presenter<'_> {
             left,
             unmet,
             pinned: proposal.held.iter().filter_map(shortcomings::pinned).collect(),
-            emptied: proposal.emptied.iter().map(|id| self.cluster().node_name(id).to_owned()).collect(),
+            empty: proposal.empty.iter().map(|id| self.cluster().node_name(id).to_owned()).collect(),
             warnings: self.warnings(proposal),
             notes: self.notes(proposal, options),
             before,

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::fit::Ask;
+use crate::link::Scope;
 use crate::model::{Algorithm, JobKind};
 use crate::names::{JobKey, NodeId};
 use crate::plan::{Options, Proposal};
@@ -16,9 +17,9 @@ impl Presenter<'_> {
         let blind = "NOMAD_TOKEN lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
                      If it is, a stopped allocation is not replaced.";
         let loose = steps.iter().filter(|step| step.odds.loose).count();
-        let worse = (after.stacked + after.off_spread).saturating_sub(before.stacked + before.off_spread);
+        let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
         let remedy = match proposal.aims.goals.contains(&Goal::Stacking) {
-            true => "Coverage ranks higher, and has no other way.",
+            true => "Coverage ranks higher, and no plan as short avoids it.",
             false => "Add the goal stacking to prevent that.",
         };
         let stays_starved = |node: &&NodeId| proposal.after.gaps_on(node).any(|(_, verdict)| verdict.is_starved());
@@ -79,6 +80,16 @@ impl Presenter<'_> {
         (!jobs.is_empty()).then_some(race)
     }
 
+    /// A node that somebody forgot to make eligible again must not pass for a balanced one.
+    pub(super) fn closed_nodes(&self, scope: &Scope) -> Option<String> {
+        let cluster = self.cluster();
+        let nodes = cluster.nodes.values().filter(|node| scope.spans(node) && scope.has_node(&node.name));
+        let closed = nodes.filter(|node| !cluster.standing(node).is_open()).sorted_by_key(|node| &node.name);
+        let closed = closed.map(|node| format!("{} ({})", node.name, cluster.standing(node).word())).collect_vec();
+        let takes = agree(closed.len(), "takes", "take");
+        (!closed.is_empty()).then(|| format!("{} {takes} no part in a plan.", words::list(&closed, 4)))
+    }
+
     pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
         let (algorithm, goals) =
             (self.cluster().facts.scheduler.map(|scheduler| scheduler.algorithm), &proposal.aims.goals);
@@ -95,13 +106,12 @@ impl Presenter<'_> {
             }
             _ => None,
         };
-        let emptied = proposal.emptied.iter().map(|id| self.cluster().node_name(id));
+        let empty = proposal.empty.iter().map(|id| self.cluster().node_name(id));
         let notes = [
-            (!proposal.emptied.is_empty()).then(|| {
-                let (names, them) = (words::list(emptied, 12), agree(proposal.emptied.len(), "it", "them"));
-                format!(
-                    "Afterwards {names} could be switched off. Drain {them} first, or Nomad may place new work there."
-                )
+            (!proposal.empty.is_empty()).then(|| {
+                let (names, them) = (words::list(empty, 12), agree(proposal.empty.len(), "it", "them"));
+                let when = if proposal.steps.is_empty() { "Even now" } else { "Afterwards" };
+                format!("{when} {names} could be switched off. Drain {them} first, or Nomad may place new work there.")
             }),
             (!proposal.capped.is_empty()).then(|| {
                 let (cap, goals) = (words::count(options.max_moves, "move"), words::list(&proposal.capped, usize::MAX));
@@ -111,6 +121,7 @@ impl Presenter<'_> {
                 .has_sequel
                 .then(|| "A second plan could gain more, by moving some of these allocations again.".to_owned()),
             load.map(str::to_owned),
+            self.closed_nodes(&proposal.aims.scope).filter(|_| goals.contains(&Goal::Balance)),
         ];
         notes.into_iter().flatten().collect()
     }

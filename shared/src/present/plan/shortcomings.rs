@@ -77,6 +77,9 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
             Some((alloc, why)) => format!("the allocation {} {why}", alloc.label()),
             None => "nothing there may move".into(),
         },
+        Stuck::ClusterShort(dimension, short) if matches!(trouble, Trouble::Occupied(_)) => {
+            format!("the nodes that would stay in use are {} short of {}", amount(*dimension, *short), dimension.name())
+        }
         Stuck::ClusterShort(dimension, short) => {
             let whole = if options.scope.pool.is_some()
                 || options.scope.datacenter.is_some()
@@ -92,10 +95,15 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
                 dimension.name()
             )
         }
-        Stuck::NoRoomElsewhere if matches!(trouble, Trouble::Stacked { .. }) => {
-            "no node with room would part the copies, or serve their spread, without harming the other".into()
+        Stuck::NoRoomElsewhere => match trouble {
+            Trouble::Stacked { off_spread: 0, .. } => "each node with room has as many copies, or would upset a spread",
+            Trouble::Stacked { .. } => "no node with room would serve the spread without stacking copies",
+            _ => "the other nodes cannot take all that would have to leave",
         }
-        Stuck::NoRoomElsewhere => "the other nodes cannot take all that would have to leave".into(),
+        .into(),
+        Stuck::Homeless(alloc) => {
+            format!("the allocation {} fits on no other node that is in use; its job's page says why", alloc.label())
+        }
         Stuck::WouldEvict(eviction) => eviction.to_string(),
         Stuck::WouldWorsen(goal) => format!("each move that would help would worsen {goal}, which ranks higher"),
         Stuck::TooCoarse => "each move that would help would push another node out, or gain less than a point".into(),
