@@ -7,15 +7,19 @@ import { promisify } from "node:util";
 import { expect, test } from "../support/fixtures.ts";
 import type { Nomad } from "../support/nomad.ts";
 import { ROOT } from "../support/process.ts";
-import { quantile, report } from "./figures.ts";
+import { quantile } from "./figures.ts";
 import { fill, play, thousandNodes } from "./large.ts";
 
 /** As many requests at a time as Plimsoll makes. */
 const LANES = 16;
 
 interface Measured {
+  allocations: number;
   ms: number;
-  MB: number;
+  bytes: number;
+  moves: number;
+  /** Nodes outside the band, before and after. */
+  outside: [number, number];
 }
 
 async function planner(...args: string[]): Promise<string> {
@@ -62,12 +66,19 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   while (downloads.length < 5) downloads.push(await download(nomad));
   writeFileSync(file, (await lab.run(["snapshot"], nomad.env)).stdout);
   await nomad.cluster("stop-server");
-  const [small, large] = JSON.parse(await planner("scale", file)) as Record<"band" | "usual", Measured>[];
-  console.table({ band: small.band, "band × 10": large.band, usual: small.usual, "usual × 10": large.usual });
-  report(["fetch", "plan"], { "to the band": [quantile(downloads, 0.5), small.band.ms] });
-  const growth = (plan: "band" | "usual") => ({
-    time: Number((large[plan].ms / small[plan].ms).toFixed(1)),
-    memory: Number((large[plan].MB / small[plan].MB).toFixed(1)),
+  const rows = JSON.parse(await planner("scale", file)) as { name: string; small: Measured; large: Measured }[];
+  const [fetched, rounded] = [quantile(downloads, 0.5), (figure: number) => Number(figure.toFixed(2))];
+  const figures = ({ small, large }: (typeof rows)[number]) => ({
+    allocations: small.allocations,
+    moves: small.moves,
+    outside: small.outside.join(" → "),
+    ms: small.ms,
+    "÷ fetch": rounded(small.ms / fetched),
+    MB: Math.round(small.bytes / 2 ** 20),
+    "time × 10": rounded(large.ms / small.ms),
+    "memory × 10": rounded(large.bytes / small.bytes),
+    "outside × 10": large.outside.join(" → "),
   });
-  console.table({ "band, at 10 times the size": growth("band"), "usual, at 10 times the size": growth("usual") });
+  console.log(`The fetch takes ${Math.round(fetched)} ms.`);
+  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row)])));
 });

@@ -1,9 +1,9 @@
-//! The time and the memory of an uncapped plan, on a recorded cluster and on ten of it. It prints JSON.
+//! The time and the memory of a plan, on a cluster and on ten of it. It prints JSON.
 
 use std::time::Instant;
 
 use peak_alloc::PeakAlloc;
-use plimsoll_shared::fixtures::situation;
+use plimsoll_shared::fixtures::{History, Recipe, situation};
 use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Node};
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Options;
@@ -17,13 +17,18 @@ static HEAP: PeakAlloc = PeakAlloc;
 
 const ROUNDS: usize = 3;
 
+/// The recorded cluster, with the default options and to the band; then one of each history, to the band.
 pub fn run(path: &str) {
-    let cluster = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
+    let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
     let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
-    let figures = [cluster.clone(), tenfold(&cluster)].map(
-        |cluster| json!({ "band": measure(&cluster, &to_the_band), "usual": measure(&cluster, &Options::default()) }),
-    );
-    println!("{}", json!(figures));
+    let row = |name: &str, cluster: &Cluster, options: &Options| json!({ "name": name, "small": measure(cluster, options), "large": measure(&tenfold(cluster), options) });
+    let mut rows =
+        vec![row("From Nomad, defaults", &recorded, &Options::default()), row("From Nomad", &recorded, &to_the_band)];
+    for history in History::ALL {
+        let recipe = Recipe { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
+        rows.push(row(&format!("{history:?}"), &recipe.cluster(), &to_the_band));
+    }
+    println!("{}", json!(rows));
 }
 
 /// From the analysis, which a server keeps up anyway, to the plan in words.
@@ -36,14 +41,11 @@ fn measure(cluster: &Cluster, options: &Options) -> Value {
         let (plan, _) = presenter.plan(options).unwrap();
         let (time, heap) = (began.elapsed(), HEAP.peak_usage() - held);
         let figures = json!({
-            "nodes": cluster.nodes.len(),
             "allocations": cluster.allocs().count(),
             "ms": time.as_millis(),
-            "MB": heap >> 20,
+            "bytes": heap,
             "moves": plan.moves.len(),
-            "outside before": plan.before.out_of_band,
-            "outside after": plan.after.out_of_band,
-
+            "outside": [plan.before.out_of_band, plan.after.out_of_band],
         });
         (time, figures)
     });

@@ -258,7 +258,7 @@ impl Presenter<'_> {
         let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
         match self.value(side, node) {
             None => "it has none".to_owned(),
-            Some(value) if value.is_empty() => "it has an empty value".to_owned(),
+            Some("") => "it has an empty value".to_owned(),
             Some(value) => format!("it has “{value}”"),
         }
     }
