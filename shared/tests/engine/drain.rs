@@ -30,13 +30,13 @@ fn each_answer_says_where_or_why_not() {
         |c| deploy(c, service("ballast", 2, 2500), &["b", "c"]),
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.constraints.push(Constraint::new("", "distinct_hosts", ""))
-            })
+                job.constraints.push(Constraint::new("", "distinct_hosts", ""));
+            });
         },
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
-                job.constraints.push(Constraint::new("a", "sounds_like", "b"))
-            })
+                job.constraints.push(Constraint::new("a", "sounds_like", "b"));
+            });
         },
         |c| edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].traits = [Trait::StickyDisk].into()),
         |c| deploy(c, Job { kind: JobKind::Batch, ..service("report", 1, 100) }, &["a"]),
