@@ -185,7 +185,7 @@ impl Descheduler<'_> {
                 {
                     (0..2).for_each(|part| {
                         (used[node][part], budget[part]) =
-                            (used[node][part] - size(job)[part], budget[part] - size(job)[part])
+                            (used[node][part] - size(job)[part], budget[part] - size(job)[part]);
                     });
                     evicted.push(copy);
                 }
