@@ -14,6 +14,8 @@ pub struct Draft<'a> {
     max_moves: usize,
     /// How many more sites the searches may look at, once their first attempt has failed.
     pub effort: usize,
+    /// A search ran out of effort, so it may have passed over a shorter way.
+    pub hurried: bool,
     /// The goals for which there was more to do than the plan has moves for.
     pub capped: BTreeSet<Goal>,
     /// Why the copies of a team on a site could not be steered.
@@ -38,7 +40,15 @@ pub struct Checkpoint(Mark, usize);
 
 impl<'a> Draft<'a> {
     pub fn new(board: Board<'a>, max_moves: usize, effort: usize) -> Self {
-        Self { board, legs: Vec::new(), max_moves, effort, capped: BTreeSet::new(), unsteerable: HashMap::new() }
+        Self {
+            board,
+            legs: Vec::new(),
+            max_moves,
+            effort,
+            hurried: false,
+            capped: BTreeSet::new(),
+            unsteerable: HashMap::new(),
+        }
     }
 
     pub fn moves_left(&self) -> usize {

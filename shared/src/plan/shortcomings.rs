@@ -60,6 +60,8 @@ pub enum Stuck {
     ClusterShort(Dimension, i64),
     /// There is room in all, but not in pieces that fit.
     NoRoomElsewhere,
+    /// The search ended before it had found a way, or ruled one out.
+    Undecided,
     /// It fits on no other node that is in use.
     Homeless(Arc<Alloc>),
     WouldEvict(Eviction),
@@ -153,6 +155,7 @@ fn why_starved(draft: &Draft, site: SiteId, seats: &[TenantId], failure: Failure
         _ if !board.seats_fit_beside(site, seats, |tenant| tenant.role != Role::Work, false) => Stuck::NodeTooSmall,
         (Some(short), _) => short,
         (_, Failure::OutOfMoves) => Stuck::OutOfMoves,
+        (_, Failure::OutOfEffort) => Stuck::Undecided,
         (_, Failure::Evicts(eviction)) => Stuck::WouldEvict(eviction),
         _ if !board.seats_fit_beside(site, seats, |tenant| tenant.role != Role::Work || stays(&tenant.alloc), true) => {
             Stuck::Staying(staying.iter().cloned().chain(orphans).collect())

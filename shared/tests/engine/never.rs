@@ -5,7 +5,7 @@ use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::fit::{Ask, Load};
 use plimsoll_shared::fixtures::{History, Recipe, plan};
 use plimsoll_shared::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, OPT_OUT, Spread, Trait};
-use plimsoll_shared::plan::{Approved, Limits, Options};
+use plimsoll_shared::plan::{Approved, Limits, Options, Stuck, propose};
 use plimsoll_shared::view::{Goal, Plan};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -186,6 +186,24 @@ fn the_ledger_catches_a_plan_that_is_tampered_with() {
         tamper(&mut plan);
         assert!(breach(&cluster, &plan).is_err());
     }
+}
+
+#[test]
+fn a_search_that_runs_out_of_effort_still_ends_with_the_fewest_moves() {
+    let options = Options { goals: Some([Goal::Coverage].into()), ..Options::default() };
+    // Exhaustive search takes too long on these to repeat it here.
+    for (seed, fewest) in [(1513, 6), (2498, 7)] {
+        let plan = plan(&recipe(seed).cluster(), &options).unwrap();
+        assert_eq!((plan.moves.len(), plan.after.covered), (fewest, plan.after.expected), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
+    // Eight moves would close its gaps.
+    let options = Options { goals: Some([Goal::Coverage].into()), ..Options::default() };
+    let proposal = propose(&Analysis::new(recipe(910).cluster()), &options).unwrap();
+    assert_eq!(proposal.shortcomings.iter().map(|open| &open.why).collect_vec(), [&Stuck::Undecided]);
 }
 
 #[test]

@@ -144,7 +144,12 @@ fn a_move_that_a_later_one_depends_on_is_exact() {
     let mut cluster =
         cluster([node("full-1"), node("full-2"), node("any"), Node { datacenter: "dc2".into(), ..node("only") }]);
     deploy(&mut cluster, service("roams", 2, 2000), &["full-1"; 2]);
-    deploy(&mut cluster, Job { datacenters: vec!["dc2".into()], ..service("bound", 2, 2000) }, &["full-2"; 2]);
+    // The higher priority moves last.
+    deploy(
+        &mut cluster,
+        Job { datacenters: vec!["dc2".into()], priority: 51, ..service("bound", 2, 2000) },
+        &["full-2"; 2],
+    );
     deploy(&mut cluster, system("agent", 256), &["any", "only"]);
     let moves = planned(&cluster).moves;
     assert_eq!(moves.iter().map(|m| (m.to.as_str(), m.exact)).collect_vec(), [("any", true), ("only", true)]);

@@ -111,18 +111,24 @@ impl Board<'_> {
 
     /// Whether the tenant, on that site, would break a `distinct_*` rule.
     pub fn is_crowded(&self, tenant: TenantId, site: SiteId) -> bool {
+        self.is_crowded_by(tenant, site, |_| true)
+    }
+
+    /// Whether it would, among only the tenants that `stay`.
+    pub fn is_crowded_by(&self, tenant: TenantId, site: SiteId, stays: impl Fn(TenantId) -> bool) -> bool {
+        let is_rival = |other: TenantId| other != tenant && stays(other);
         let (id, team) = (self[tenant].team, self.team_of(tenant));
         team.distances.iter().any(|distance| {
             let counts = |other| if distance.whole_job { team.is_kin(other) } else { other == id };
             let Some((partition, limit)) = &distance.property else {
-                return self[site].residents.iter().any(|(team, other)| *other != tenant && counts(*team))
+                return self[site].residents.iter().any(|(team, other)| counts(*team) && is_rival(*other))
                     || self[site].strays.iter().any(|stray| {
                         stray.key == team.ask.job.key && (distance.whole_job || stray.group == team.ask.group.name)
                     });
             };
             let Some(value) = partition.value(site) else { return true };
             let others = team.kin().filter(|other| counts(*other));
-            let others = others.flat_map(|other| self[other].copies()).filter(|other| *other != tenant);
+            let others = others.flat_map(|other| self[other].copies()).filter(|other| is_rival(*other));
             let mut alike = others.filter(|other| self[*other].at.is_some_and(|at| partition.value(at) == Some(value)));
             !partition.is_masked(site) && alike.nth(limit - 1).is_some()
         })

@@ -12,6 +12,8 @@ use crate::view::Goal;
 /// The gaps of up to this many nodes are solved as one problem.
 const TOGETHER: usize = 8;
 const DETOURS: usize = 8;
+/// The effort for shortening a plan that closes every gap, in budgets of a round. Few plans call for it.
+const SECOND_LOOK: usize = 4;
 
 /// A system job that a node has no room for, with a seat for each of its groups.
 #[derive(Clone)]
@@ -29,13 +31,13 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
     let (hopeful, hopeless): (Vec<_>, Vec<_>) = gaps.partition(|(least, _)| least.is_some());
     let [hopeful, hopeless] = [hopeful, hopeless].map(|gaps| gaps.into_iter().map(|(_, gap)| gap).collect_vec());
 
-    let (start, most) = (draft.checkpoint(), draft.moves_left());
+    let (start, most, effort) = (draft.checkpoint(), draft.moves_left(), draft.effort);
     let is_small = hopeful.iter().map(|gap| gap.site).unique().count() <= TOGETHER;
     let mut open = Vec::new();
     if hopeful.len() < 2 || !is_small || errand(&hopeful).run(draft, most).is_err() {
         open = node_by_node(draft, &hopeful);
     }
-    if is_small && !open.is_empty() {
+    if is_small && (draft.hurried || !open.is_empty()) {
         // One node's moves may have taken what the next needed, or room may be left only on nodes that stay starved.
         let closed = |draft: &Draft| hopeful.iter().filter(|gap| !is_open(&draft.board, gap)).collect_vec();
         for (gap, _) in &open {
@@ -46,6 +48,9 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
         }
         let (all, made) = (errand(closed(draft)), most - draft.moves_left());
         if made > 1 {
+            if draft.hurried && closed(draft).len() == hopeful.len() {
+                draft.effort = SECOND_LOOK * effort;
+            }
             draft.reconsider(start, |draft| all.run(draft, made - 1).is_ok());
         }
     }

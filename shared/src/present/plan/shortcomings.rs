@@ -61,6 +61,7 @@ impl Presenter<'_> {
             Stuck::OutOfMoves => {
                 return format!("Closing it would take the plan past {}.", words::count(options.max_moves, "move"));
             }
+            Stuck::Undecided => "No safe move was found",
             _ => "No safe move makes room",
         };
         format!("{lead}: {}.", cause(shortcoming, options))
@@ -101,6 +102,9 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
             _ => "the other nodes cannot take all that would have to leave",
         }
         .into(),
+        Stuck::Undecided => {
+            "room on the other nodes is tight, and the search reached its limit before it had tried every way".into()
+        }
         Stuck::Homeless(alloc) => {
             format!("the allocation {} fits on no other node that is in use; its job's page says why", alloc.label())
         }

@@ -1,94 +1,24 @@
-//! The fewest moves that place some seats, or take some tenants away, with room made on their
-//! destinations where that is needed.
-//!
 //! The search works on where everything ends up. Each site that ends up too full must lose one more
 //! tenant, so it tries each of those, and each place for it. It deepens by one move at a time, so
 //! the first answer is the shortest. Only then does it look for an order.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::board::{Amounts, Board, Eviction, Hop, Mark, SiteId, TenantId};
-use super::draft::Draft;
-use super::order::{order, trim};
-use super::steering::Aim;
+use super::{Errand, Failure};
+use crate::plan::board::{Amounts, Board, Eviction, Hop, Mark, SiteId, TenantId};
+use crate::plan::draft::Draft;
+use crate::plan::order::{order, trim};
+use crate::plan::steering::Aim;
 use crate::view::Goal;
 
 /// How many destinations of one tenant are tried: of those with room, and of those without.
 const BREADTH: [usize; 2] = [8, 24];
+/// Sites are compared before one is relieved only while there is this much effort for each pair of them.
+const FORESIGHT: usize = 256;
 
-#[derive(Clone, Default)]
-pub struct Errand {
-    pub goal: Goal,
-    pub seats: Vec<TenantId>,
-    pub leaving: Vec<TenantId>,
-    /// How many more moves it may take than seem to be needed at first sight.
-    pub detours: usize,
-    /// A site may take work although a seat goes on waiting there.
-    pub last_resort: bool,
-    /// No move may stack copies, although its goal ranks higher.
-    pub gentle: bool,
-    /// Sites that take work only if no other will.
-    pub shunned: HashSet<SiteId>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
-    NoWay,
-    OutOfMoves,
-    Evicts(Eviction),
-}
-
-impl Errand {
-    /// Adds its moves to the draft, if `most` are enough.
-    pub fn run(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
-        let start = draft.checkpoint();
-        self.deepen(draft, most)?;
-        let (legs, mut stacks) = (draft.rewind(start), false);
-        let moves = legs.len();
-        for leg in legs {
-            stacks |= !draft.board.spares_higher_goals(leg.hop.tenant, leg.hop.to, Goal::Stacking);
-            draft.take(leg);
-        }
-        if stacks {
-            draft.reconsider(start, |draft| Self { gentle: true, ..self.clone() }.deepen(draft, moves).is_ok());
-        }
-        Ok(())
-    }
-
-    fn deepen(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
-        let mut search = Search::new(self, draft);
-        let least = search.bound().ok_or(Failure::NoWay)?;
-        for moves in least..=most.min(least + self.detours) {
-            // One straight descent is always paid for. The rest comes from what all searches share.
-            let granted = search.draft.effort / 4;
-            search.effort = granted + 2 * (moves + 1) * search.draft.board.sites().len();
-            search.cut = false;
-            let found = search.descend(moves);
-            search.draft.effort -= granted.saturating_sub(search.effort);
-            if found {
-                return Ok(());
-            } else if !search.cut {
-                break;
-            }
-        }
-        let capped = least > most || (search.cut && most < least + self.detours);
-        Err(search.eviction.map_or(if capped { Failure::OutOfMoves } else { Failure::NoWay }, Failure::Evicts))
-    }
-
-    /// The fewest moves that it could take. Unset if none would do.
-    pub fn least(&self, draft: &mut Draft) -> Option<usize> {
-        Search::new(self, draft).bound()
-    }
-
-    fn is_done(&self, board: &Board) -> bool {
-        self.seats.iter().all(|seat| !board.is_waiting(*seat)) && self.leaving.iter().all(|one| !board[*one].is_home())
-    }
-}
-
-struct Search<'s, 'a> {
+pub struct Search<'s, 'a> {
     errand: &'s Errand,
     /// Its board has `hops` on it, whatever the rules say of them.
     draft: &'s mut Draft<'a>,
@@ -103,15 +33,41 @@ struct Search<'s, 'a> {
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    fn new(errand: &'s Errand, draft: &'s mut Draft<'a>) -> Self {
+    pub fn new(errand: &'s Errand, draft: &'s mut Draft<'a>) -> Self {
         let start = draft.board.mark();
         Self { errand, draft, start, hops: Vec::new(), staying: Vec::new(), effort: 0, cut: false, eviction: None }
     }
 
+    pub fn deepen(mut self, most: usize) -> Result<(), Failure> {
+        let least = self.bound().ok_or(Failure::NoWay)?;
+        let (deepest, mut hurried) = (least + self.errand.detours, false);
+        for moves in least..=most.min(deepest) {
+            // One straight descent is always paid for. The rest comes from what all searches share.
+            let granted = self.draft.effort / 4;
+            self.effort = granted + 2 * (moves + 1) * self.draft.board.sites().len();
+            self.cut = false;
+            let found = self.descend(moves);
+            self.draft.effort -= granted.saturating_sub(self.effort);
+            if found {
+                return Ok(());
+            } else if !self.cut {
+                break;
+            }
+            hurried |= self.effort == 0;
+            self.draft.hurried |= hurried;
+        }
+        Err(match self.eviction {
+            Some(eviction) => Failure::Evicts(eviction),
+            None if least > most || (self.cut && most < deepest) => Failure::OutOfMoves,
+            None if self.cut && hurried => Failure::OutOfEffort,
+            None => Failure::NoWay,
+        })
+    }
+
     /// If it succeeds, the moves are in the draft, and the board has them by the rules.
     fn descend(&mut self, moves: usize) -> bool {
-        let crowded = self.watched().find(|site| self.departures(*site, Amounts::NONE) != Some(0));
         let pending = self.pending().next();
+        let crowded = if pending.is_none() { self.hardest_site(moves) } else { None };
         let candidates = match (pending, crowded) {
             (Some(tenant), _) => vec![tenant],
             (None, Some(site)) => self.candidates([site].into_iter()),
@@ -126,15 +82,39 @@ impl<'s, 'a> Search<'s, 'a> {
         found
     }
 
-    fn send(&mut self, tenant: TenantId, moves: usize) -> bool {
+    /// Of the sites that are too full, the one with the fewest ways out. It shows a dead end soonest.
+    fn hardest_site(&mut self, moves: usize) -> Option<SiteId> {
+        let mut crowded = self.watched().filter(|site| self.departures(*site, Amounts::NONE) != Some(0));
+        if moves < 2 || self.effort < FORESIGHT.saturating_mul(self.draft.board.sites().len().saturating_pow(2)) {
+            return crowded.next();
+        }
+        let (crowded, cut) = (crowded.collect_vec(), self.cut);
+        let mut hardest = (usize::MAX, *crowded.first()?);
+        for &site in crowded.iter().filter(|_| crowded.len() > 1) {
+            let mut ways = 0;
+            for tenant in self.candidates([site].into_iter()) {
+                ways += if ways < hardest.0 { self.ways_out(tenant, moves).len() } else { 0 };
+            }
+            hardest = hardest.min((ways, site));
+        }
+        self.cut = cut;
+        Some(hardest.1)
+    }
+
+    /// The destinations from which `moves`, this one included, may still be enough.
+    fn ways_out(&mut self, tenant: TenantId, moves: usize) -> Vec<SiteId> {
         let mark = self.draft.board.mark();
         self.draft.board.put(tenant, None);
         let rest = self.bound();
         self.draft.board.rewind(mark);
         self.cut |= rest.is_some_and(|rest| rest >= moves);
-
         let spare = rest.and_then(|rest| (moves - 1).checked_sub(rest));
-        for to in spare.map(|spare| self.destinations(tenant, spare)).unwrap_or_default() {
+        spare.map(|spare| self.destinations(tenant, spare)).unwrap_or_default()
+    }
+
+    fn send(&mut self, tenant: TenantId, moves: usize) -> bool {
+        let mark = self.draft.board.mark();
+        for to in self.ways_out(tenant, moves) {
             let mut movers = self.hops.iter().map(|hop| hop.tenant).chain([tenant]);
             if self.effort == 0 || movers.any(|mover| self.draft.unsteerable(mover).is_some()) {
                 self.cut = true;
@@ -180,7 +160,7 @@ impl<'s, 'a> Search<'s, 'a> {
     }
 
     /// The fewest further moves. Unset if none would do.
-    fn bound(&self) -> Option<usize> {
+    pub fn bound(&self) -> Option<usize> {
         let board = &self.draft.board;
         let left_anyway = |site: &SiteId| self.pending().any(|tenant| board[tenant].home == *site);
         let sites = self.watched().filter(|site| !left_anyway(site));
@@ -232,6 +212,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let (watched, mut cut, mut looked) = (self.watched().collect_vec(), false, 0);
         let willing = board.sites().filter(|&to| {
             board.would_have(Hop { tenant, to, goal: errand.goal })
+                && !board.is_crowded_by(tenant, to, |other| !self.is_free(other))
                 && (!errand.gentle || board.spares_higher_goals(tenant, to, Goal::Stacking))
                 && (errand.goal != Goal::Pack || board[to].work > 0)
                 && (!board.has_gap(to)
