@@ -158,12 +158,12 @@ fn a_move_that_a_later_one_depends_on_is_exact() {
 
 #[test]
 fn no_move_brings_an_eviction_within_reach() {
-    let planned_with = |scheduler, low_copies: &[&str]| {
+    let planned_with = |scheduler, low_copies: &[&str], opts_out: bool| {
         let mut cluster =
             cluster([node("full"), Node { total: Resources { memory: 16_384, ..node("").total }, ..node("spare") }]);
         Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
         deploy(&mut cluster, service("web", 3, 1000), &["full"; 3]);
-        let meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into_iter().filter(|_| low_copies.len() == 1).collect();
+        let meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into_iter().filter(|_| opts_out).collect();
         deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_copies.len(), 1000) }, low_copies);
         deploy(&mut cluster, system("agent", 2000), &["spare"]);
         let plan = planned(&cluster);
@@ -172,9 +172,14 @@ fn no_move_brings_an_eviction_within_reach() {
     let [on, off] =
         [true, false].map(|system_jobs_preempt| Some(Scheduler { system_jobs_preempt, ..Scheduler::default() }));
     let refusal = "No safe move makes room: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent.";
-    assert_eq!([planned_with(on, &["full"]), planned_with(None, &["full"])], [refusal; 2]);
-    assert_eq!(planned_with(off, &["full"]), "web.web[0], web.web[1]");
-    assert_eq!(planned_with(on, &["full", "spare"]), "low.low[0], web.web[0]");
+    assert_eq!([planned_with(on, &["full"], true), planned_with(None, &["full"], true)], [refusal; 2]);
+    assert_eq!(planned_with(off, &["full"], true), "web.web[0], web.web[1]");
+    assert_eq!(planned_with(on, &["full", "spare"], false), "low.low[0], web.web[0]");
+    assert_eq!(
+        planned_with(on, &["full"], false),
+        "Room can be made, but only with consent: low.low[0] is the only copy of its group, so a move means downtime. \
+         No other safe move was found: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent."
+    );
 }
 
 #[test]

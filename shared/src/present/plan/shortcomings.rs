@@ -54,7 +54,12 @@ impl Presenter<'_> {
             _ if !shortcoming.offer.is_empty() => {
                 let cautions =
                     shortcoming.offer.iter().map(|(alloc, consent)| Consent::caution(consent, &alloc.label()));
-                return format!("Room can be made, but only with consent: {}", cautions.format(" "));
+                let offer = format!("Room can be made, but only with consent: {}", cautions.format(" "));
+                // Other work there looks free to move, so the reader would wonder why it is not moved instead.
+                if !matches!(shortcoming.why, Stuck::WouldEvict(_) | Stuck::Undecided) {
+                    return offer;
+                }
+                return format!("{offer} No other safe move was found: {}.", cause(shortcoming, options));
             }
             Stuck::NodeTooSmall | Stuck::ClusterShort(..) => "No move would help",
             Stuck::Staying(all) if all.iter().any(|(_, why)| why.is_passing()) => "No move can be made just now",
