@@ -8,13 +8,13 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use itertools::Itertools;
-use plimsoll_shared::fixtures::{History, plan};
+use plimsoll_shared::fixtures::{History, Recipe, plan};
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::view::Goal;
 
 use crate::ledger::{Ledger, is_free, size, suits};
-use crate::{summary, unbalanced};
+use crate::summary;
 
 const PASSES: usize = 10;
 
@@ -48,7 +48,7 @@ impl Outcome {
 
 pub fn run(seeds: Range<u64>) {
     for mode in [Mode::Fixed20To50, Mode::Deviation10] {
-        let cases = seeds.clone().map(unbalanced).filter_map(|recipe| {
+        let cases = seeds.clone().map(Recipe::unbalanced).filter_map(|recipe| {
             let cluster = recipe.cluster();
             let theirs = Descheduler::run(&cluster, mode, recipe.seed);
             (theirs.moves > 0).then(|| (recipe, match_it(&cluster, &theirs), theirs))

@@ -15,7 +15,6 @@ mod scale;
 use std::ops::Range;
 
 use itertools::Itertools;
-use plimsoll_shared::fixtures::{History, Recipe};
 
 fn main() {
     let arguments = std::env::args().skip(1).filter(|argument| argument != "--bench").collect_vec();
@@ -29,20 +28,6 @@ fn main() {
         Some("descheduler") => descheduler::run(seeds(200)),
         Some("scale") => scale::run(&arguments[1]),
         _ => eprintln!("Run this through scripts/bench."),
-    }
-}
-
-/// From 6 to 30 nodes, with 8 to 16 allocations on each.
-fn unbalanced(seed: u64) -> Recipe {
-    let mut random = fastrand::Rng::with_seed(seed);
-    let (history, nodes) = (History::ALL[seed as usize % History::ALL.len()], random.usize(6..=30));
-    Recipe {
-        history,
-        nodes,
-        allocs: nodes * random.usize(8..=16),
-        system_jobs: 0,
-        load: 0.4 + 0.3 * random.f64(),
-        seed,
     }
 }
 

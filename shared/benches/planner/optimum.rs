@@ -8,12 +8,12 @@ use std::process::Command;
 use std::time::Instant;
 
 use itertools::Itertools;
-use plimsoll_shared::fixtures::{History, plan};
+use plimsoll_shared::fixtures::{History, Recipe, plan};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::view::Goal;
 
 use crate::ledger::{Ledger, has_distinct_hosts, is_free, most_per_rack, size, suits};
-use crate::{summary, unbalanced};
+use crate::summary;
 
 const TOLERANCE: f64 = 10.0;
 const SECONDS: &str = "30";
@@ -27,7 +27,7 @@ enum Proof {
 
 pub fn run(seeds: Range<u64>) {
     let (mut proven, mut bounded, mut others, mut slowest) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for recipe in seeds.map(unbalanced) {
+    for recipe in seeds.map(Recipe::unbalanced) {
         let cluster = recipe.cluster();
         let start = Ledger::of(&cluster);
         let (began, goals) = (Instant::now(), Some([Goal::Balance].into()));

@@ -280,3 +280,12 @@ fn among_more_peers_than_a_fence_surrounds_the_band_is_reached_by_likely_moves()
     assert!(plan.before.out_of_band > Some(50) && plan.after.out_of_band == Some(0), "{:?}", plan.changes());
     assert!(plan.moves.iter().all(|planned| planned.chance >= 0.95 && planned.fence.len() <= 32));
 }
+
+#[test]
+fn on_nearly_full_nodes_the_band_is_reached_in_the_proven_fewest_moves() {
+    let outcomes = [44, 69, 84].map(|seed| {
+        let plan = plan(&Recipe::unbalanced(seed).cluster(), &aiming(&[Goal::Balance])).unwrap();
+        (plan.moves.len(), plan.after.out_of_band)
+    });
+    assert_eq!(outcomes, [6, 7, 7].map(|optimum| (optimum, Some(0))));
+}

@@ -1,9 +1,9 @@
 //! The fewest moves that bring a few dozen peers into their band.
 //!
 //! A greedy descent gives a first answer. A local search then keeps one move fewer than the best
-//! answer has: it takes back the move that is missed least, and makes the best one for a node that
-//! is still outside. Nodes that stay outside weigh more and more, which drives it out of dead ends.
-//! It is seeded, so its answer depends on the cluster alone.
+//! answer has: it takes back a move, and makes the best one for a node that is still outside. Nodes
+//! that stay outside weigh more and more, which drives it out of dead ends. It is seeded, so its
+//! answer depends on the cluster alone.
 
 use std::cmp::Reverse;
 
@@ -114,13 +114,17 @@ impl Leveller<'_, '_> {
         }
     }
 
+    /// In turn the move that is missed least, and any: a poor one may be missed too much ever to be the least.
     fn take_one_back(&mut self) -> bool {
         let board = &*self.board;
         let undoable = self.hops.iter().map(|hop| (hop.tenant, board[hop.tenant].home));
         let is_rested = |tenant: TenantId| self.rests_until[tenant.index()] <= self.step;
-        let best = undoable.max_by_key(|&(tenant, home)| (is_rested(tenant), self.gain(tenant, home)));
+        let chosen = match self.step % 2 {
+            0 => self.random.choice(undoable),
+            _ => undoable.max_by_key(|&(tenant, home)| (is_rested(tenant), self.gain(tenant, home))),
+        };
         self.effort = self.effort.saturating_sub(self.hops.len());
-        best.map(|(tenant, home)| self.shift(tenant, home)).is_some()
+        chosen.map(|(tenant, home)| self.shift(tenant, home)).is_some()
     }
 
     fn help_an_outsider(&mut self) {
