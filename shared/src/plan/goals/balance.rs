@@ -1,6 +1,6 @@
 //! Nodes are brought into the band round their peers' mean.
 //!
-//! Among peers that one fence can surround, any allocation can be sent to any node, and the
+//! Among a few peers that one fence can surround, any allocation can be sent to any node, and the
 //! [`leveller`] looks for the fewest moves. Among more, Nomad's liking decides where a move lands,
 //! so moves are taken one at a time from the hottest nodes.
 
@@ -17,6 +17,8 @@ use crate::plan::steering::{Aim, serves, steer};
 use crate::view::Goal;
 
 const GOAL: Goal = Goal::Balance;
+/// The leveller weighs every allocation against every peer for each move, which takes too long among more.
+const MOST_LEVELLED: usize = 128;
 /// Past this many sites, a move is judged on a sample of them, so that its cost stops growing.
 const SAMPLE: usize = 1_024;
 /// How many allocations of a node are tried. For the last few nodes outside the band, more are.
@@ -34,7 +36,8 @@ pub fn pursue(draft: &mut Draft) {
         if excess(&draft.board, &sites) == 0 || draft.capped.contains(&GOAL) {
             continue;
         }
-        if sites.len() > draft.board.options.limits.max_fence + 1 || !level(draft, &sites) {
+        let are_few = sites.len() <= MOST_LEVELLED.min(draft.board.options.limits.max_fence.saturating_add(1));
+        if !(are_few && level(draft, &sites)) {
             while shed(draft, &sites) {}
         }
     }
