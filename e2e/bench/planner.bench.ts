@@ -22,6 +22,15 @@ interface Measured {
   outside: [number, number];
 }
 
+interface Row {
+  name: string;
+  small: Measured;
+  /** At ten times the size. */
+  large: Measured;
+  /** With no limit on the fence. */
+  wide: Measured;
+}
+
 async function planner(...args: string[]): Promise<string> {
   const cargo = ["bench", "--locked", "--quiet", "--package", "plimsoll-shared", "--bench", "planner", "--", ...args];
   return (await promisify(execFile)("cargo", cargo, { cwd: ROOT })).stdout;
@@ -66,19 +75,24 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   while (downloads.length < 5) downloads.push(await download(nomad));
   writeFileSync(file, (await lab.run(["snapshot"], nomad.env)).stdout);
   await nomad.cluster("stop-server");
-  const rows = JSON.parse(await planner("scale", file)) as { name: string; small: Measured; large: Measured }[];
+  const rows = JSON.parse(await planner("scale", file)) as Row[];
   const [fetched, rounded] = [quantile(downloads, 0.5), (figure: number) => Number(figure.toFixed(2))];
-  const figures = ({ small, large }: (typeof rows)[number]) => ({
+  const figures = (plan: Measured) => ({
+    moves: plan.moves,
+    outside: plan.outside.join(" → "),
+    ms: plan.ms,
+    "÷ fetch": rounded(plan.ms / fetched),
+  });
+  const scaling = ({ small, large }: Row) => ({
     allocations: small.allocations,
-    moves: small.moves,
-    outside: small.outside.join(" → "),
-    ms: small.ms,
-    "÷ fetch": rounded(small.ms / fetched),
+    ...figures(small),
     MB: Math.round(small.bytes / 2 ** 20),
     "time × 10": rounded(large.ms / small.ms),
     "memory × 10": rounded(large.bytes / small.bytes),
     "outside × 10": large.outside.join(" → "),
   });
   console.log(`The fetch takes ${Math.round(fetched)} ms.`);
-  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row)])));
+  console.table(Object.fromEntries(rows.map((row) => [row.name, scaling(row)])));
+  console.log("With no limit on the fence:");
+  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.wide)])));
 });

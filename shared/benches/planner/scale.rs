@@ -6,7 +6,7 @@ use peak_alloc::PeakAlloc;
 use plimsoll_shared::fixtures::{History, Recipe, situation};
 use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Node};
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::plan::Options;
+use plimsoll_shared::plan::{Limits, Options};
 use plimsoll_shared::present::{Audience, Presenter, Redaction};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Goal, Role};
@@ -21,7 +21,6 @@ const ROUNDS: usize = 3;
 pub fn run(path: &str) {
     let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
     let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
-    let row = |name: &str, cluster: &Cluster, options: &Options| json!({ "name": name, "small": measure(cluster, options), "large": measure(&tenfold(cluster), options) });
     let mut rows =
         vec![row("From Nomad, defaults", &recorded, &Options::default()), row("From Nomad", &recorded, &to_the_band)];
     for history in History::ALL {
@@ -29,6 +28,17 @@ pub fn run(path: &str) {
         rows.push(row(&format!("{history:?}"), &recipe.cluster(), &to_the_band));
     }
     println!("{}", json!(rows));
+}
+
+/// As it is, ten times as large, and with a fence that may take in every node.
+fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
+    let any_fence = Options { limits: Limits { max_fence: cluster.nodes.len(), own_job: None }, ..options.clone() };
+    json!({
+        "name": name,
+        "small": measure(cluster, options),
+        "large": measure(&tenfold(cluster), options),
+        "wide": measure(cluster, &any_fence),
+    })
 }
 
 /// From the analysis, which a server keeps up anyway, to the plan in words.
