@@ -27,7 +27,7 @@ interface Row {
   small: Measured;
   /** At ten times the size. */
   large: Measured;
-  /** With no limit on the fence. */
+  /** With the largest fence. */
   wide: Measured;
 }
 
@@ -93,6 +93,6 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   });
   console.log(`The fetch takes ${Math.round(fetched)} ms.`);
   console.table(Object.fromEntries(rows.map((row) => [row.name, scaling(row)])));
-  console.log("With no limit on the fence:");
+  console.log("With the largest fence:");
   console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.wide)])));
 });

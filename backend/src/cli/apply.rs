@@ -16,7 +16,7 @@ use plimsoll_shared::view::{Consent, Outcome, Plan};
 use plimsoll_shared::words;
 use tokio::signal::unix::SignalKind;
 
-use super::plan::{LARGEST_FENCE, describe};
+use super::plan::describe;
 use super::source::{State, own_job};
 use super::{TROUBLE_FOUND, first_of, output, variable};
 use crate::clock::{Clock, rfc3339};
@@ -67,7 +67,7 @@ pub struct Recover {
 
 fn rebalancer(state: &State, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
     // The plan has its own cap on the fence.
-    let limits = Limits { own_job: own_job(), max_fence: LARGEST_FENCE.into() };
+    let limits = Limits { own_job: own_job(), max_fence: Limits::LARGEST_FENCE.into() };
     Ok(Rebalancer::new(Arc::new(state.control()?), region, Clock::System, limits))
 }
 

@@ -15,9 +15,6 @@ use plimsoll_shared::words;
 use super::output;
 use super::source::{Source, own_job};
 
-/// A larger one would not fit a journal.
-pub const LARGEST_FENCE: u8 = 200;
-
 /// How many shortcomings of one goal are printed. The JSON has all.
 const LISTED: usize = 8;
 
@@ -101,7 +98,7 @@ fn tolerance(typed: &str) -> Result<f64, &'static str> {
 pub struct Fencing {
     /// Offer no move that makes more than this many nodes ineligible while Nomad decides
     #[arg(long, value_name = "N", default_value_t = 64)]
-    #[arg(value_parser = value_parser!(u8).range(1..=i64::from(LARGEST_FENCE)))]
+    #[arg(value_parser = value_parser!(u8).range(1..=i64::from(Limits::LARGEST_FENCE)))]
     max_fence: u8,
 }
 

@@ -30,14 +30,14 @@ pub fn run(path: &str) {
     println!("{}", json!(rows));
 }
 
-/// As it is, ten times as large, and with a fence that may take in every node.
+/// As it is, ten times as large, and with the largest fence that an operator can choose.
 fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
-    let any_fence = Options { limits: Limits { max_fence: cluster.nodes.len(), own_job: None }, ..options.clone() };
+    let limits = Limits { max_fence: Limits::LARGEST_FENCE.into(), own_job: None };
     json!({
         "name": name,
         "small": measure(cluster, options),
         "large": measure(&tenfold(cluster), options),
-        "wide": measure(cluster, &any_fence),
+        "wide": measure(cluster, &Options { limits, ..options.clone() }),
     })
 }
 

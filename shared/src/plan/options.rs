@@ -49,6 +49,11 @@ impl Default for Options {
     }
 }
 
+impl Limits {
+    /// A larger one would not fit a journal.
+    pub const LARGEST_FENCE: u8 = 200;
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self { max_fence: 64, own_job: None }
