@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// In cascade order.
-const STYLES: [&str; 9] = [
+const STYLES: [&str; 10] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -21,6 +21,7 @@ const STYLES: [&str; 9] = [
     "coverage.css",
     "reasons.css",
     "plan.css",
+    "run.css",
     "matrix.css",
     "heatmap.css",
 ];

@@ -12,7 +12,12 @@ pub async fn get<T: DeserializeOwned>(address: &str) -> Result<T, String> {
     read(accepted(Request::get(address).send().await).await?).await
 }
 
-pub async fn read<T: DeserializeOwned>(response: Response) -> Result<T, String> {
+/// Posts, and reads the answer.
+pub async fn exchange<T: DeserializeOwned>(address: &str, body: &impl Serialize) -> Result<T, String> {
+    read(post(address, body).await?).await
+}
+
+async fn read<T: DeserializeOwned>(response: Response) -> Result<T, String> {
     response.json().await.map_err(|_| NO_ANSWER.to_owned())
 }
 

@@ -12,6 +12,7 @@ use gloo_timers::future::sleep;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use plimsoll_shared::link::{Link, encode};
+use plimsoll_shared::names::RunId;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Frame, Page, Role, Update, View};
 use serde::Deserialize;
@@ -107,6 +108,10 @@ impl Live {
     pub fn hindrance(self) -> Option<&'static str> {
         let running = self.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());
         self.is_stale().then_some("The picture is out of date.").or(running.then_some("A run is under way."))
+    }
+
+    pub fn paused_run(self) -> Option<RunId> {
+        self.frame.read().as_ref().filter(|frame| frame.paused)?.running.clone()
     }
 
     fn server_time(self) -> Timestamp {

@@ -31,6 +31,8 @@ pub mod model;
 #[cfg(feature = "engine")]
 pub mod plan;
 #[cfg(feature = "engine")]
+pub mod preflight;
+#[cfg(feature = "engine")]
 pub mod present;
 #[cfg(feature = "engine")]
 pub mod run;

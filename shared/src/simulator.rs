@@ -10,7 +10,7 @@ use crate::analysis::Analysis;
 use crate::fit::{Ask, Reason, targeting};
 use crate::model::{Alloc, AllocStatus, Cluster, Evaluation, Node, NodeEvent, NodeEventKind};
 use crate::names::{AllocId, JobKey, NodeId};
-use crate::run::{Activity, Stamp};
+use crate::run::Stamp;
 use crate::scoring::Scorer;
 use crate::time::Timestamp;
 
@@ -65,11 +65,6 @@ impl Simulator {
     pub fn stamp(&mut self) -> Stamp {
         self.index += 1;
         Stamp { index: self.index, at: self.now }
-    }
-
-    pub fn activity(&self, job: &JobKey) -> Activity {
-        let allocs = self.cluster().allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
-        Activity { allocs, blocked: self.cluster().is_blocked(job) }
     }
 
     /// The index of the write, zero if it changed nothing, or `None` if there is no such node.

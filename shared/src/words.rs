@@ -49,6 +49,19 @@ pub fn span(duration: Duration) -> String {
     }
 }
 
+/// The same, in tenths where it is only a few seconds.
+pub fn brief_span(millis: u64) -> String {
+    match millis {
+        ..9_950 => format!("{:.1} s", millis.max(100) as f64 / 1e3),
+        _ => span(Duration::from_millis(millis.saturating_add(500))),
+    }
+}
+
+/// A clause as a sentence.
+pub fn sentence(clause: &str) -> String {
+    format!("{}.", clause.trim_end_matches('.'))
+}
+
 /// A share as a whole percentage that reads 100% only when it is, and 0% only when it is.
 pub fn percent(share: f64) -> String {
     let rounded = (share * 100.0).round();

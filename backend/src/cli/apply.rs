@@ -1,37 +1,41 @@
-//! `plimsoll apply` and `plimsoll recover`
+//! `plimsoll apply`
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::pin::pin;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use clap::Args;
+use clap::{Args, value_parser};
 use plimsoll_shared::names::AllocId;
-use plimsoll_shared::plan::Limits;
-use plimsoll_shared::present::run_summary;
-use plimsoll_shared::run::Run;
-use plimsoll_shared::view::{Consent, Outcome, Plan};
+use plimsoll_shared::present::run_report;
+use plimsoll_shared::view::{Consent, Outcome, Pace, Plan, Preflight, Tone, Topic};
 use plimsoll_shared::words;
 use tokio::signal::unix::SignalKind;
 
 use super::plan::describe;
-use super::source::{State, own_job};
-use super::{TROUBLE_FOUND, first_of, output, variable};
-use crate::clock::{Clock, rfc3339};
+use super::runs::{describe_result, recovered};
+use super::source::{State, operator};
+use super::{TROUBLE_FOUND, first_of, output, progress};
+use crate::clock::Clock;
 use crate::files;
-use crate::rebalance::Rebalancer;
+use crate::rebalance::{Launch, Rebalancer, StartError};
 use crate::region::Region;
+
+const STOPPED: u8 = 3;
+const LEFT_FENCED: u8 = 4;
 
 const AFTER_HELP: &str = "\
 Each move makes a few nodes ineligible, stops one allocation, makes the nodes eligible again and
 waits until the replacement is healthy. Ctrl-C ends the run, after the nodes are eligible again.
+Trouble pauses the run and asks what to do; without a terminal, it ends the run.
 
 Exit code:
-  0  The run got through its moves and closed every gap in the plan, or the plan has no moves
-  1  The run began, and ended early or left a gap open
-  2  Nothing was changed: the plan is unreadable or out of date, or it was not confirmed
+  0  Each move was made or had become needless, and nothing is worse; or the plan has no moves
+  1  The run fell short: it halted, skipped a move that was needed, or left something worse
+  2  Nothing was changed: the plan is unreadable or stale, the pre-flight failed, or you said no
+  3  The run was stopped: by Ctrl-C, by an operator, or by --time-limit
+  4  A node is still fenced: run `plimsoll recover`
 
 Example:
   plimsoll plan --json > plan.json && plimsoll apply plan.json";
@@ -45,30 +49,24 @@ pub struct Apply {
     /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
+    /// Make the pre-flight checks, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Pause after each move, until you ask for the next
+    #[arg(long, conflicts_with = "parallel")]
+    step: bool,
+    /// Let this many replacements, each of another job, become healthy side by side
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=Pace::MOST_PARALLEL as i64))]
+    parallel: u8,
+    /// Begin no move after this long, such as 20m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    time_limit: Option<Duration>,
     /// Consent to moving this allocation, which the plan says needs it; may be repeated. With --yes,
     /// a move that lacks this is skipped.
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     #[command(flatten)]
     state: State,
-}
-
-const RECOVER_HELP: &str = "\
-Exit code:
-  0  No run has a node fenced any more
-  2  A run is under way, or a fence could not be lifted";
-
-#[derive(Args)]
-#[command(after_help = RECOVER_HELP)]
-pub struct Recover {
-    #[command(flatten)]
-    state: State,
-}
-
-fn rebalancer(state: &State, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
-    // The plan has its own cap on the fence.
-    let limits = Limits { own_job: own_job(), max_fence: Limits::LARGEST_FENCE.into() };
-    Ok(Rebalancer::new(Arc::new(state.control()?), region, Clock::System, limits))
 }
 
 impl Apply {
@@ -79,43 +77,70 @@ impl Apply {
             return Ok(ExitCode::SUCCESS);
         }
         let region = Region::new(Clock::System, None);
-        let rebalancer = rebalancer(&self.state, region.clone())?;
-        rebalancer.approve(plan.clone()).await?;
-        let (declined, gaps) = (self.declined(&plan)?, plan.gaps.len());
+        let rebalancer = self.state.rebalancer(region.clone())?;
+        let launch = Launch {
+            owner: operator(),
+            pace: Pace { parallel: self.parallel.into(), step: self.step },
+            unattended: !io::stdin().is_terminal(),
+            time_limit: self.time_limit,
+            replaces: None,
+        };
+        ensure!(!(self.step && launch.unattended), "--step needs a terminal to ask at; leave it out");
+
+        let (approved, mut preflight) = (plan.moves.len(), self.preflight(&rebalancer, &plan, &launch).await?);
+        let declined = if preflight.ready && !self.dry_run { self.declined(&plan)? } else { Vec::new() };
         let plan = if declined.is_empty() { plan } else { rebalancer.reduce(plan, &declined).await? };
         ensure!(
             !plan.moves.is_empty(),
             "no move is left that helps without consent, so nothing was changed; pass --allow"
         );
-        let keeps_every_gap = plan.gaps.len() == gaps;
+        if !declined.is_empty() {
+            preflight = rebalancer.preflight(plan.clone(), &launch).await?;
+        }
         let intro =
             format!("This stops {} in the region {}.", words::count(plan.moves.len(), "allocation"), plan.region);
-        output::lines([intro].into_iter().chain(describe(&plan)).chain([String::new()]))?;
+        output::lines([vec![intro], describe(&plan), describe_preflight(&preflight)].concat())?;
+        ensure!(preflight.ready, StartError::NotReady(preflight));
+        if self.dry_run {
+            output::lines(["The run could start. Nothing was changed."])?;
+            return Ok(ExitCode::SUCCESS);
+        }
         if !self.yes {
             let confirmed = ask("A stop cannot be undone. Type yes to go ahead:", "yes")?;
             ensure!(confirmed, "it was not confirmed, so nothing was changed");
         }
 
-        let mut interrupt = pin!(first_of([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?);
-        let mut changes = region.watch();
-        let owner = format!("{} at a terminal", variable("USER").unwrap_or_else(|| "an operator".to_owned()));
-        let (id, mut driving) = rebalancer.start(plan, owner).await?;
-        let (mut told, mut interrupted) = (0, false);
-        let run = loop {
-            tokio::select! {
-                run = &mut driving => break run?,
-                () = &mut interrupt, if !interrupted => {
-                    interrupted = true;
-                    rebalancer.stop(&id, "it was interrupted at the terminal");
-                }
-                _ = changes.changed() => region.situation().runs.get(&id).iter().for_each(|run| tell(run, &mut told)),
-            }
+        let interrupt = first_of([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?;
+        let is_whole = plan.moves.len() == approved;
+        let (id, driving) = rebalancer.start(plan, launch).await?;
+        let run = progress::follow(&rebalancer, &region, &id, driving, interrupt).await;
+        let Ok(run) = run else {
+            output::aside(&format!("plimsoll: the run {id} broke down; run `plimsoll recover`"));
+            return Ok(LEFT_FENCED.into());
         };
-        tell(&run, &mut told);
-        let summary = run_summary(&run);
-        output::lines([String::new(), format!("{} Its ID is {id}.", summary.answer)])?;
-        let is_whole = summary.outcome == Some(Outcome::Done) && keeps_every_gap;
-        Ok(if is_whole { ExitCode::SUCCESS } else { TROUBLE_FOUND.into() })
+        let report = run_report(&run);
+        // The run has happened, so a terminal that has gone must not change the exit code.
+        _ = output::lines(describe_result(&report));
+        Ok(match report.summary.outcome {
+            _ if run.stranded().next().is_some() => LEFT_FENCED.into(),
+            Some(Outcome::Stopped) => STOPPED.into(),
+            _ if report.summary.answer.tone == Tone::Good && is_whole => ExitCode::SUCCESS,
+            _ => TROUBLE_FOUND.into(),
+        })
+    }
+
+    /// A run that seems to hold the lock may have crashed. It is then cleaned up after.
+    async fn preflight(&self, rebalancer: &Rebalancer, plan: &Plan, launch: &Launch) -> Result<Preflight> {
+        let first = rebalancer.preflight(plan.clone(), launch).await;
+        let is_locked = match &first {
+            Ok(preflight) => preflight.failures().any(|check| check.topic == Topic::Lock),
+            Err(error) => matches!(error, StartError::Busy(_)),
+        };
+        if !is_locked || self.dry_run {
+            return Ok(first?);
+        }
+        output::lines(recovered(&rebalancer.recover(Duration::ZERO).await?))?;
+        Ok(rebalancer.preflight(plan.clone(), launch).await?)
     }
 
     /// The moves that need consent and do not get it. Each is asked for by itself.
@@ -150,20 +175,17 @@ fn ask(question: &str, assent: &str) -> Result<bool> {
     Ok(answer.trim().eq_ignore_ascii_case(assent))
 }
 
-/// Prints the lines of the log that are new. A terminal that has gone must not end the run.
-fn tell(run: &Run, told: &mut usize) {
-    let news = run.log.iter().skip(std::mem::replace(told, run.log.len()));
-    let _ = output::lines(news.map(|line| format!("{}  {}", rfc3339(line.at), line.text)));
-}
-
-impl Recover {
-    pub async fn run(self) -> Result<ExitCode> {
-        let runs = rebalancer(&self.state, Region::new(Clock::System, None))?.recover().await?;
-        let lines = runs.iter().flat_map(|run| {
-            let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
-            std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))
-        });
-        output::lines(lines.chain(["No run has left a node fenced.".to_owned()]))?;
-        Ok(ExitCode::SUCCESS)
-    }
+fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {
+    let checks = checks.iter().map(|check| {
+        let verdict = match check.tone {
+            Tone::Good => "ok",
+            Tone::Bad => "FAILED",
+            Tone::Warning => "warning",
+            Tone::Unknown => "unknown",
+            Tone::Busy | Tone::Neutral => "note",
+        };
+        format!("   {verdict:<8}{}", check.text)
+    });
+    let heading = [String::new(), "Pre-flight:".to_owned()];
+    heading.into_iter().chain(checks).chain([String::new()]).chain(touches.clone()).chain([String::new()]).collect()
 }

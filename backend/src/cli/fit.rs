@@ -9,7 +9,7 @@ use plimsoll_shared::link::{Scope, Wish};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Detail, Presenter};
 use plimsoll_shared::summary;
-use plimsoll_shared::view::{Alike, Candidate, FitReport, GroupFit, Order, Outlook};
+use plimsoll_shared::view::{Alike, Candidate, FitReport, GroupFit, Outlook, Sorting};
 use plimsoll_shared::words;
 
 use super::source::Source;
@@ -119,11 +119,13 @@ fn group_lines(group: &GroupFit) -> impl Iterator<Item = String> {
     let named = |node: &Candidate| node.copies.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
     let fits = Some(words::list(group.with(Outlook::Fits).map(named), NAMED)).filter(|names| !names.is_empty());
     let rest = Outlook::ALL.into_iter().filter(|outlook| *outlook != Outlook::Fits).flat_map(move |outlook| {
-        Alike::group_in(Order::AsRanked, group.with(outlook), |node| &node.reasons).into_iter().flat_map(move |alike| {
-            summary::tell(&alike, &format!("{}, ", words::capitalised(outlook.word())), |node| {
-                (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
-            })
-        })
+        Alike::group_in(Sorting::AsRanked, group.with(outlook), |node| &node.reasons).into_iter().flat_map(
+            move |alike| {
+                summary::tell(&alike, &format!("{}, ", words::capitalised(outlook.word())), |node| {
+                    (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
+                })
+            },
+        )
     });
     fits.map(|names| format!("Fits on {names}.")).into_iter().chain(rest)
 }

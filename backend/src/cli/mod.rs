@@ -5,6 +5,8 @@ mod check;
 mod fit;
 mod output;
 mod plan;
+mod progress;
+mod runs;
 mod serve;
 mod source;
 mod what_if;
@@ -69,10 +71,12 @@ enum Command {
     WhatIf(what_if::WhatIf),
     /// Print the fewest moves that close gaps, part stacked copies or even out load; changes nothing
     Plan(plan::Planning),
-    /// Carry out a plan, one move at a time
+    /// Carry out a plan, after a pre-flight check
     Apply(apply::Apply),
+    /// List the latest runs, show one, or pause, resume or stop it
+    Runs(runs::Runs),
     /// Lift the fences that an interrupted run has left; stops nothing
-    Recover(apply::Recover),
+    Recover(runs::Recover),
     /// Print the cluster as JSON, free of job secrets, for --snapshot
     Snapshot(Recording),
 }
@@ -97,7 +101,12 @@ impl Recording {
 pub async fn run() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
-    let usual_level = if matches!(command, Command::Serve(_)) { "info" } else { "warn" };
+    let usual_level = match command {
+        Command::Serve(_) => "info",
+        // At a terminal, a run's own lines tell the same more briefly.
+        _ if std::io::stderr().is_terminal() => "warn",
+        _ => "warn,audit=info",
+    };
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(variable("PLIMSOLL_LOG").as_deref().unwrap_or(usual_level)))
         .with_ansi(std::io::stderr().is_terminal())
@@ -111,6 +120,7 @@ pub async fn run() -> ExitCode {
         Command::WhatIf(what_if) => what_if.run().await,
         Command::Plan(planning) => planning.run().await,
         Command::Apply(apply) => apply.run().await,
+        Command::Runs(runs) => runs.run().await,
         Command::Recover(recover) => recover.run().await,
         Command::Snapshot(recording) => recording.run().await,
     };

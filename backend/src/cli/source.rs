@@ -1,11 +1,13 @@
 //! Where a command gets its picture of the cluster.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::JobKey;
+use plimsoll_shared::plan::Limits;
 use plimsoll_shared::present::{Audience, Redaction, Situation};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
@@ -14,7 +16,8 @@ use super::{output, variable};
 use crate::clock::Clock;
 use crate::files;
 use crate::nomad::{Client, Connection, NomadControl};
-use crate::rebalance::{Control, Journals};
+use crate::rebalance::{Control, Journals, Rebalancer};
+use crate::region::Region;
 
 const DEMO: &[u8] = include_bytes!("../../demo/cluster.json.gz");
 
@@ -45,6 +48,12 @@ pub struct State {
 impl State {
     pub fn control(&self) -> Result<NomadControl> {
         Ok(NomadControl::new(Client::new(Connection::from_env()?), &self.namespace))
+    }
+
+    pub fn rebalancer(&self, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
+        // A plan has its own cap on the fence.
+        let limits = Limits { own_job: own_job(), max_fence: Limits::LARGEST_FENCE.into() };
+        Ok(Rebalancer::new(Arc::new(self.control()?), region, Clock::System, limits))
     }
 }
 
@@ -87,7 +96,7 @@ impl Reader {
         };
         let mut cluster = control.picture().await?;
         // A token that may not read the journals sees a fenced node as an ineligible one.
-        cluster.set_fences(Journals::read(control).await.unwrap_or_default().runs());
+        cluster.set_fences(Journals::read(control.store()).await.unwrap_or_default().runs());
         let analysis = Some(Analysis::new(cluster));
         Ok(Situation { analysis, feed: Feed::Streaming, now: Clock::System.now(), ..Situation::default() })
     }
@@ -97,6 +106,14 @@ impl Reader {
 pub fn own_job() -> Option<JobKey> {
     variable("NOMAD_ALLOC_ID")?;
     Some(JobKey::new(&variable("NOMAD_NAMESPACE")?, &variable("NOMAD_JOB_ID")?))
+}
+
+/// Who a journal says was at work.
+pub fn operator() -> String {
+    match own_job() {
+        Some(job) => format!("the Nomad job {job}"),
+        None => format!("{} at a terminal", variable("USER").unwrap_or_else(|| "an operator".to_owned())),
+    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use plimsoll_shared::evaluation::Objection;
 use plimsoll_shared::plan::Rejection;
 use plimsoll_shared::view::Refusal;
 
-use crate::rebalance::{EvaluateError, StartError};
+use crate::rebalance::{EvaluateError, OrderError, StartError};
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -54,12 +54,24 @@ impl From<StartError> for ApiError {
     fn from(error: StartError) -> Self {
         let status = match error {
             StartError::Rejected(Rejection::Stale(_) | Rejection::Unsound(_))
+            | StartError::NotReady(_)
             | StartError::Busy(_)
             | StartError::Stranded(_)
             | StartError::Journal(..) => StatusCode::CONFLICT,
-            StartError::Rejected(_) | StartError::TooLarge(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StartError::Nomad(_) => StatusCode::BAD_GATEWAY,
             StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<OrderError> for ApiError {
+    fn from(error: OrderError) -> Self {
+        let status = match error {
+            OrderError::Unknown(_) => StatusCode::NOT_FOUND,
+            OrderError::Over(_) | OrderError::Idle(..) => StatusCode::CONFLICT,
+            OrderError::Nomad(_) => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error)
     }

@@ -95,7 +95,8 @@ pub fn router(app: Arc<App>) -> Router {
     if !app.access.is_read_only() {
         api = api
             .route("/runs", post(writes::start))
-            .route("/runs/{id}/stop", post(writes::stop))
+            .route("/runs/{id}/{order}", post(writes::order))
+            .route("/preflight", post(writes::preflight))
             .route("/evaluation", post(writes::evaluate))
             .route("/session", post(session::sign_in).delete(session::sign_out));
     }

@@ -195,7 +195,7 @@ pub async fn heatmap(question: Question, uri: Uri) -> ApiResult<impl IntoRespons
 }
 
 /// A mistyped parameter would otherwise get the answer to another question.
-fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
+pub(super) fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
     let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
     match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.replace('-', "_").as_str())) {
         Some((name, _)) => {

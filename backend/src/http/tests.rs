@@ -26,7 +26,8 @@ use crate::regions::Settings;
 
 const KEY: &str = "the-operator-key";
 const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
-const WRITES: [&str; 3] = ["POST /api/v1/runs", "POST /api/v1/runs/x/stop", "POST /api/v1/evaluation"];
+const WRITES: [&str; 4] =
+    ["POST /api/v1/preflight", "POST /api/v1/runs", "POST /api/v1/runs/x/stop", "POST /api/v1/evaluation"];
 
 fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
     app_of(anyone, key, cookie_key, |settings| Regions::of_demo(eleven_of_twelve(), settings))
@@ -133,6 +134,27 @@ async fn a_bad_request_gets_its_cause_as_json() {
     assert_eq!([get(&app, "/nodes/a").await.status(), get(&app, "/a").await.status()], [200, 404]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
+    let app = app(Role::Viewer);
+    let plan = get(&app, "/api/v1/plan").await.into_body();
+    let post = async |path: &str| send(&app, &format!("POST /api/v1/{path}"), &[BEARER], &plan).await;
+    let mut answers = Vec::new();
+    for query in ["parallel=0", "parallel=9", "step=maybe", "speed=1"] {
+        answers.push(post(&format!("runs?{query}")).await);
+    }
+    answers.push(post("preflight?parallel=2").await);
+    let id = post("runs?parallel=2").await.body()["id"].as_str().unwrap().to_owned();
+    for order in ["resume", "fly", "pause", "pause", "resume", "stop"] {
+        answers.push(post(&format!("runs/{id}/{order}")).await);
+        tokio::time::sleep(Duration::from_secs(30)).await;
+    }
+    let mut run = get(&app, &format!("/api/v1/runs/{id}")).await;
+    run.body_mut().as_object_mut().unwrap().retain(|field, _| !["cells", "jobs", "log"].contains(&field.as_str()));
+    let answers = answers.iter().chain([&run]).map(|it| format!("{} {:#}", it.status().as_u16(), it.body()));
+    insta::assert_snapshot!(answers.format("\n").to_string().replace(&id, "ID"));
+}
+
 /// Serves a picture that nothing changes but the test.
 fn app_showing(cluster: Cluster) -> Arc<App> {
     let app = app_of(Role::ReadOnly, KEY, "seal", |settings| {
@@ -203,15 +225,15 @@ async fn only_an_operator_writes() {
         &[("authorization", "Bearer guess")],
         &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
     ] {
-        assert_eq!(try_writes(&app, headers).await, (vec![401; 3], false));
+        assert_eq!(try_writes(&app, headers).await, (vec![401; 4], false));
     }
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![201, 409, 422], true));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422], true));
 }
 
 #[tokio::test]
 async fn read_only_has_no_write_routes_even_for_the_key() {
     let app = app(Role::ReadOnly);
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![405, 404, 405], false));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405], false));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 404);
 }
 
@@ -226,7 +248,7 @@ async fn other_sites_and_other_names_are_refused() {
         ("host", "rebound.example:4680"),
     ];
     for header in foreign {
-        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 3], false), "{header:?}");
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 4], false), "{header:?}");
         assert_eq!(
             send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
             403
@@ -235,7 +257,7 @@ async fn other_sites_and_other_names_are_refused() {
     assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
     assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
     let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
-    assert_eq!(try_writes(&app, &own).await, (vec![201, 409, 422], true));
+    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422], true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{ConnectInfo, FromRequestParts, Path};
-use axum::http::StatusCode;
+use axum::extract::{ConnectInfo, FromRequestParts, Path, Query};
 use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::view::{Evaluated, Evaluation, Plan, Started};
+use plimsoll_shared::view::{Evaluated, Evaluation, Order, Pace, Plan, Preflight, Started};
+use plimsoll_shared::words;
+use serde::Deserialize;
 
 use super::App;
 use super::error::{ApiError, ApiResult};
-use super::reads::link;
-use crate::rebalance::Rebalancer;
+use super::reads::{link, only};
+use crate::rebalance::{Launch, Rebalancer};
 
 /// Proof that the caller may write, with the means to do so in the region that the request names.
 pub struct Operator {
@@ -37,19 +39,54 @@ impl FromRequestParts<Arc<App>> for Operator {
     }
 }
 
+#[derive(Deserialize)]
+struct Manner {
+    parallel: Option<usize>,
+    #[serde(default)]
+    step: bool,
+    #[serde(default)]
+    unattended: bool,
+    replaces: Option<RunId>,
+}
+
+impl Operator {
+    fn launch(&self, uri: &Uri) -> ApiResult<Launch> {
+        only(uri, &["parallel", "step", "unattended", "replaces"])?;
+        let Query(Manner { parallel, step, unattended, replaces }) = Query::try_from_uri(uri)?;
+        let pace = Pace { parallel: parallel.unwrap_or(1), step };
+        if !(1..=Pace::MOST_PARALLEL).contains(&pace.parallel) {
+            let refusal = format!("parallel must be a number from 1 to {}", Pace::MOST_PARALLEL);
+            return Err(ApiError::new(StatusCode::BAD_REQUEST, refusal));
+        }
+        Ok(Launch { owner: self.name.clone(), pace, unattended, time_limit: None, replaces })
+    }
+}
+
+/// It changes nothing, but reads the whole region and tells of the server's token.
+pub async fn preflight(
+    operator: Operator,
+    uri: Uri,
+    body: Result<Json<Plan>, JsonRejection>,
+) -> ApiResult<Json<Preflight>> {
+    Ok(Json(operator.rebalancer.preflight(body?.0, &operator.launch(&uri)?).await?))
+}
+
 /// The body is the plan as it was previewed.
 pub async fn start(
     operator: Operator,
+    uri: Uri,
     body: Result<Json<Plan>, JsonRejection>,
 ) -> ApiResult<(StatusCode, Json<Started>)> {
-    let (id, _) = operator.rebalancer.start(body?.0, operator.name).await?;
+    let (id, _) = operator.rebalancer.start(body?.0, operator.launch(&uri)?).await?;
     Ok((StatusCode::CREATED, Json(Started { id })))
 }
 
-pub async fn stop(operator: Operator, path: Result<Path<RunId>, PathRejection>) -> ApiResult<StatusCode> {
-    let refusal = "this server is not driving that run; it is over, or must be stopped where it was started";
-    let stopped = operator.rebalancer.stop(&path?.0, &format!("{} asked for it", operator.name));
-    stopped.then_some(StatusCode::ACCEPTED).ok_or_else(|| ApiError::new(StatusCode::CONFLICT, refusal))
+pub async fn order(operator: Operator, path: Result<Path<(RunId, String)>, PathRejection>) -> ApiResult<StatusCode> {
+    let Path((id, word)) = path?;
+    let refusal = || format!("there is no such order; a run takes {}", words::list(Order::ALL, usize::MAX));
+    let order = Order::from_word(&word).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, refusal()))?;
+    operator.rebalancer.order(&id, order, &operator.name).await?;
+    Ok(StatusCode::ACCEPTED)
 }
 
 /// The body is the evaluation as it was previewed.

@@ -1,13 +1,12 @@
 //! A real Nomad, as a run's driver sees it. The only writes to a cluster are in this file and,
 //! for the journal, in `variables`.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Cluster, Node};
-use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
-use plimsoll_shared::run::{Activity, Stamp};
+use plimsoll_shared::model::{Cluster, Node, Release};
+use plimsoll_shared::names::{AllocId, JobKey, NodeId};
+use plimsoll_shared::preflight::Token;
+use plimsoll_shared::run::Activity;
 use plimsoll_shared::view::Gap;
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -16,12 +15,10 @@ use super::reads::READ_JOB;
 use super::wire::wire;
 use super::{Client, Error, Result, Variables};
 use crate::mirror::{Listing, Replica, Survey};
-use crate::rebalance::{Control, Entry, Lock};
+use crate::rebalance::{Control, Store};
 
 const NODE_WRITE: &str = "node write";
 const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
-/// In this release, evaluating a node passes over a system job that ever had an allocation there.
-const SKIPS_NODE_EVALUATIONS: &str = "1.11.2";
 
 pub struct NomadControl {
     client: Client,
@@ -33,12 +30,12 @@ pub struct NomadControl {
 wire! {
     struct Written {
         index: u64,
-#[serde(rename = "EvalID")]
-eval_id: String,
+        #[serde(rename = "EvalID")]
+        eval_id: String,
     }
-struct Progress {
-status: String,
-}
+    struct Progress {
+        status: String,
+    }
 }
 
 impl NomadControl {
@@ -49,6 +46,14 @@ impl NomadControl {
 
 #[async_trait]
 impl Control for NomadControl {
+    fn store(&self) -> &dyn Store {
+        &self.variables
+    }
+
+    async fn token(&self) -> Result<Token> {
+        self.client.token().await
+    }
+
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
         replica.adopt(Survey::take(&self.client).await?);
@@ -83,9 +88,8 @@ impl Control for NomadControl {
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
-        let by_job =
-            self.replica.lock().await.cluster().facts.servers.iter().any(|v| v.starts_with(SKIPS_NODE_EVALUATIONS));
-        if by_job {
+        let servers = self.replica.lock().await.cluster().facts.servers.clone();
+        if servers.iter().filter_map(|version| Release::parse(version)).any(Release::skips_node_evaluations) {
             return self.evaluate_job(key).await.map(drop);
         }
         let path = format!("node/{}/evaluate", encode(node_id.as_str()));
@@ -100,33 +104,5 @@ impl Control for NomadControl {
     async fn evaluation_status(&self, key: &JobKey, id: &str) -> Result<String> {
         let call = self.client.get(&format!("evaluation/{}", encode(id)), READ_JOB);
         Ok(call.with("namespace", &key.namespace).read::<Progress>().await?.status)
-    }
-
-    async fn lock(&self, holder: &str) -> Result<Lock> {
-        self.variables.lock(holder).await
-    }
-
-    async fn renew(&self, lease: &str) -> Result<()> {
-        self.variables.renew(lease).await
-    }
-
-    async fn unlock(&self, lease: &str) -> Result<()> {
-        self.variables.unlock(lease).await
-    }
-
-    async fn journals(&self) -> Result<BTreeMap<RunId, u64>> {
-        Ok(self.variables.journals(None).await?.0)
-    }
-
-    async fn read_journal(&self, id: &RunId) -> Result<Option<Entry>> {
-        self.variables.read(id).await
-    }
-
-    async fn write_journal(&self, id: &RunId, text: &str, writer: &str, over: u64) -> Result<Stamp> {
-        self.variables.write(id, text, writer, over).await
-    }
-
-    async fn delete_journal(&self, id: &RunId) -> Result<()> {
-        self.variables.delete(id).await
     }
 }

@@ -8,6 +8,7 @@ mod events;
 mod json;
 mod reads;
 mod sight;
+mod token;
 mod variables;
 mod volumes;
 mod wire;

@@ -52,9 +52,9 @@ wire! {
         tags: Option<BTreeMap<String, String>>,
     }
     struct Namespace {
- name: String,
- quota: Option<String>,
-}
+        name: String,
+        quota: Option<String>,
+    }
     pub(super) struct Named {
         pub name: String,
     }

@@ -1,10 +1,10 @@
 //! The lock and the journals of runs, kept as Nomad Variables under `plimsoll/`.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
-use plimsoll_shared::link::encode;
-use plimsoll_shared::names::RunId;
+use async_trait::async_trait;
 use plimsoll_shared::run::Stamp;
 use plimsoll_shared::time::Timestamp;
 use reqwest::Method;
@@ -13,10 +13,8 @@ use serde_json::{Value, json};
 use super::client::{Call, OrAbsent};
 use super::wire::wire;
 use super::{Client, Error, Result};
-use crate::rebalance::{Entry, LEASE, Lock};
+use crate::rebalance::{Catalogue, Entry, Key, LEASE, LOCK, Lock, Store};
 
-const LOCK: &str = "plimsoll/lock";
-const RUNS: &str = "plimsoll/runs/";
 const RIGHT: &str = "list, read, write and destroy on the Variables plimsoll/* in --state-namespace";
 const WATCH: Duration = Duration::from_secs(60);
 
@@ -55,30 +53,32 @@ impl Variables {
         Self { client, namespace: namespace.to_owned() }
     }
 
-    /// Each journal with its index, and the index of the list. With `after`, waits for a later one.
-    pub async fn journals(&self, after: Option<u64>) -> Result<(BTreeMap<RunId, u64>, u64)> {
-        let call = self.client.get("vars", RIGHT).with("namespace", &self.namespace).with("prefix", RUNS);
+    /// With the index of the list. With `after`, waits for a later one.
+    pub async fn catalogue(&self, after: Option<u64>) -> Result<(Catalogue, u64)> {
+        let call = self.client.get("vars", RIGHT).with("namespace", &self.namespace).with("prefix", Key::PREFIX);
         let (listed, index) = call.after(after, WATCH).read_indexed::<Option<Vec<Variable>>>().await?;
-        let journals =
-            listed.iter().flatten().filter_map(|var| Some((var.path.strip_prefix(RUNS)?.into(), var.modify_index)));
-        Ok((journals.collect(), index))
+        Ok((
+            listed.iter().flatten().filter_map(|var| Some((Key::parse(&var.path)?, var.modify_index))).collect(),
+            index,
+        ))
     }
 
-    pub async fn read(&self, id: &RunId) -> Result<Option<Entry>> {
-        let found = self.call(Method::GET, &path(id)).read::<Variable>().await.or_absent()?;
-        Ok(found.map(|mut var| Entry { text: var.take("run"), writer: var.take("writer"), stamp: var.stamp() }))
+    fn call(&self, method: Method, path: impl Display) -> Call<'_> {
+        self.client.call(method, &format!("var/{path}"), RIGHT).with("namespace", &self.namespace)
     }
 
-    pub async fn write(&self, id: &RunId, text: &str, writer: &str, over: u64) -> Result<Stamp> {
-        let call = self.put(&path(id), &json!({"Items": {"run": text, "writer": writer}}));
-        Ok(call.with("cas", &over.to_string()).read::<Variable>().await?.stamp())
+    fn put(&self, path: impl Display, body: &Value) -> Call<'_> {
+        self.client.put(&format!("var/{path}"), RIGHT, body).with("namespace", &self.namespace)
+    }
+}
+
+#[async_trait]
+impl Store for Variables {
+    fn namespace(&self) -> &str {
+        &self.namespace
     }
 
-    pub async fn delete(&self, id: &RunId) -> Result<()> {
-        self.call(Method::DELETE, &path(id)).send().await.map(drop)
-    }
-
-    pub async fn lock(&self, holder: &str) -> Result<Lock> {
+    async fn lock(&self, holder: &str) -> Result<Lock> {
         let body =
             json!({"Items": {"holder": holder}, "Lock": {"TTL": format!("{}s", LEASE.as_secs()), "LockDelay": "5s"}});
         match self.put(LOCK, &body).with("lock-acquire", "").read::<Variable>().await {
@@ -91,23 +91,30 @@ impl Variables {
         }
     }
 
-    pub async fn renew(&self, lease: &str) -> Result<()> {
+    async fn renew(&self, lease: &str) -> Result<()> {
         self.put(LOCK, &json!({"Lock": {"ID": lease}})).with("lock-renew", "").send().await.map(drop)
     }
 
-    pub async fn unlock(&self, lease: &str) -> Result<()> {
+    async fn unlock(&self, lease: &str) -> Result<()> {
         self.put(LOCK, &json!({"Lock": {"ID": lease}})).with("lock-release", "").send().await.map(drop)
     }
 
-    fn call(&self, method: Method, path: &str) -> Call<'_> {
-        self.client.call(method, &format!("var/{path}"), RIGHT).with("namespace", &self.namespace)
+    async fn list(&self) -> Result<Catalogue> {
+        Ok(self.catalogue(None).await?.0)
     }
 
-    fn put(&self, path: &str, body: &Value) -> Call<'_> {
-        self.client.put(&format!("var/{path}"), RIGHT, body).with("namespace", &self.namespace)
+    async fn read(&self, key: &Key) -> Result<Option<Entry>> {
+        let found = self.call(Method::GET, key).read::<Variable>().await.or_absent()?;
+        Ok(found.map(|mut var| Entry { text: var.take("run"), writer: var.take("writer"), stamp: var.stamp() }))
     }
-}
 
-fn path(id: &RunId) -> String {
-    format!("{RUNS}{}", encode(id.as_str()))
+    async fn write(&self, key: &Key, text: &str, writer: &str, over: Option<u64>) -> Result<Stamp> {
+        let call = self.put(key, &json!({"Items": {"run": text, "writer": writer}}));
+        let call = over.into_iter().fold(call, |call, index| call.with("cas", &index.to_string()));
+        Ok(call.read::<Variable>().await?.stamp())
+    }
+
+    async fn delete(&self, key: &Key) -> Result<()> {
+        self.call(Method::DELETE, key).send().await.map(drop)
+    }
 }

@@ -1,25 +1,32 @@
 //! All that a run asks of a cluster. A real Nomad and the simulator implement it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Cluster, Node};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
+use plimsoll_shared::preflight::Token;
 use plimsoll_shared::run::{Activity, Stamp};
 use plimsoll_shared::view::Gap;
 
 use crate::nomad::Result;
 
+pub const LOCK: &str = "plimsoll/lock";
 /// How long the lock lasts without being renewed. This is the least that Nomad allows.
 pub const LEASE: Duration = Duration::from_secs(10);
 
 /// Reads are fresh, and come from the leader.
 #[async_trait]
 pub trait Control: Send + Sync {
+    fn store(&self) -> &dyn Store;
+
     async fn picture(&self) -> Result<Cluster>;
     async fn node(&self, id: &NodeId) -> Result<Option<Node>>;
     async fn activity(&self, job: &JobKey) -> Result<Activity>;
+    async fn token(&self) -> Result<Token>;
 
     /// Returns the index of the write, or zero if the node was so already.
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
@@ -28,26 +35,88 @@ pub trait Control: Send + Sync {
     /// Returns the ID of the evaluation.
     async fn evaluate_job(&self, job: &JobKey) -> Result<String>;
     async fn evaluation_status(&self, job: &JobKey, id: &str) -> Result<String>;
+}
+
+/// What outlives a process: the lock, and the Variables beside it.
+#[async_trait]
+pub trait Store: Send + Sync {
+    fn namespace(&self) -> &str;
 
     async fn lock(&self, holder: &str) -> Result<Lock>;
     async fn renew(&self, lease: &str) -> Result<()>;
     async fn unlock(&self, lease: &str) -> Result<()>;
 
-    /// Each with the index of its last write.
-    async fn journals(&self) -> Result<BTreeMap<RunId, u64>>;
-    async fn read_journal(&self, id: &RunId) -> Result<Option<Entry>>;
-    /// Fails with a conflict unless the journal stands at the index `over`, which is zero for a new one.
-    async fn write_journal(&self, id: &RunId, text: &str, writer: &str, over: u64) -> Result<Stamp>;
-    async fn delete_journal(&self, id: &RunId) -> Result<()>;
+    async fn list(&self) -> Result<Catalogue>;
+    async fn read(&self, key: &Key) -> Result<Option<Entry>>;
+    /// With `over`, fails with a conflict unless the Variable stands at that index, which is zero for a new one.
+    async fn write(&self, key: &Key, text: &str, writer: &str, over: Option<u64>) -> Result<Stamp>;
+    async fn delete(&self, key: &Key) -> Result<()>;
 }
 
+/// Each Variable with the index of its last write.
+pub type Catalogue = BTreeMap<Key, u64>;
+
+#[derive(Debug)]
 pub enum Lock {
     /// With the ID of the lease.
     Ours(String),
     HeldBy(String),
 }
 
-/// A journal as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub run: RunId,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Sheet(usize),
+    /// The last order from a process that does not drive the run.
+    Orders,
+    Head,
+}
+
+impl Part {
+    pub fn of(self, run: &RunId) -> Key {
+        Key { run: run.clone(), part: self }
+    }
+}
+
+impl Key {
+    pub const PREFIX: &str = "plimsoll/";
+
+    /// Nomad takes only these characters in a path, and an ID from a request can have any.
+    pub fn can_hold(run: &RunId) -> bool {
+        let id = run.as_str();
+        (1..=64).contains(&id.len()) && id.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
+    }
+
+    pub fn parse(path: &str) -> Option<Self> {
+        let (folder, rest) = path.strip_prefix(Self::PREFIX)?.split_once('/')?;
+        let (run, part) = match (folder, rest.split_once('/')) {
+            ("runs", None) => (rest, Part::Head),
+            ("orders", None) => (rest, Part::Orders),
+            ("sheets", Some((run, number))) => (run, Part::Sheet(number.parse().ok()?)),
+            _ => return None,
+        };
+        Some(part.of(&run.into()))
+    }
+}
+
+/// The path of the Variable.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (prefix, run) = (Self::PREFIX, encode(self.run.as_str()));
+        match self.part {
+            Part::Head => write!(f, "{prefix}runs/{run}"),
+            Part::Orders => write!(f, "{prefix}orders/{run}"),
+            Part::Sheet(number) => write!(f, "{prefix}sheets/{run}/{number}"),
+        }
+    }
+}
+
+/// A Variable as it is stored.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub text: String,

@@ -1,89 +1,82 @@
 //! Does what a run asks, and tells it what happened. Every decision is the run's.
 
+use std::time::Duration;
+
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::run::{Action, Observation, Run, Step, StopReply};
-use tokio::sync::watch;
-use tokio::time::timeout;
 
+use super::fence::Fence;
 use super::journal::Journal;
-use super::{Control, fence};
-use crate::clock::Clock;
-use crate::region::Region;
+use super::{Audit, Lease, Rebalancer};
 
 pub struct Driver<'a> {
-    pub control: &'a dyn Control,
-    pub region: &'a Region,
-    pub clock: Clock,
-    pub journal: Journal,
-    pub brake: watch::Receiver<Option<String>>,
+    host: &'a Rebalancer,
+    journal: Journal,
+    lease: &'a mut Lease,
+    audit: Audit,
+}
+
+impl Rebalancer {
+    pub(super) fn driver<'a>(&'a self, journal: Journal, lease: &'a mut Lease, audit: Audit) -> Driver<'a> {
+        Driver { host: self, journal, lease, audit }
+    }
 }
 
 impl Driver<'_> {
     /// Returns the run once it is over.
     pub async fn drive(mut self, mut run: Run) -> Run {
-        let mut braked = false;
-        while let Some(Step { pause, action }) = run.next() {
-            let pulled = timeout(pause, self.brake.wait_for(|why| why.is_some() && !braked)).await;
-            let observation = match pulled.ok().and_then(|why| why.ok()?.clone()) {
-                Some(why) => {
-                    braked = true;
-                    Observation::Interrupted(why)
-                }
-                None => self.journal_then_act(&mut run, action).await,
-            };
-            run.observe(observation, self.clock.now());
-            self.region.put_run(&run);
+        while let Some(step) = run.next() {
+            self.host.region.put_run(&run);
+            let observation = self.take(&mut run, step).await;
+            run.observe(observation, self.host.clock.now());
         }
         self.journal.save_or_warn(&mut run).await;
+        self.host.region.put_run(&run);
         run
     }
 
-    async fn journal_then_act(&mut self, run: &mut Run, action: Action) -> Observation {
+    async fn take(&mut self, run: &mut Run, Step { pause, action }: Step) -> Observation {
+        if let Some(message) = self.lease.message(Duration::ZERO).await {
+            return Observation::Told(message);
+        }
         if action.needs_journal() {
             if let Err(error) = self.journal.save(run).await {
                 return Observation::JournalFailed(error.to_string());
             }
-            self.region.put_run(run);
+            self.host.region.put_run(run);
         } else if !run.is_behind_a_fence() {
+            // Behind one, other work is kept off nodes, so nothing but a write waits for the journal.
             self.journal.save_or_warn(run).await;
         }
-        self.act(run, action).await
+        match self.lease.message(pause).await {
+            Some(message) => Observation::Told(message),
+            None => self.act(run, action).await,
+        }
     }
 
     async fn act(&self, run: &Run, action: Action) -> Observation {
-        let control = self.control;
+        let (control, audit) = (&*self.host.control, &self.audit);
         let read = match action {
             Action::Look => {
                 control.picture().await.map(|cluster| Observation::Picture(Box::new(Analysis::new(cluster))))
             }
             Action::Read(job) => control.activity(&job).await.map(Observation::Job),
-            Action::Fence => Ok(fence::raise(control, run).await),
-            Action::Lift => Ok(fence::lift(control, run).await),
+            Action::Fence => Ok(Fence { control, audit, posts: &run.fence }.raise(self.host.clock.now()).await),
+            Action::Lift => Ok(Fence { control, audit, posts: &run.fence }.lift().await),
             Action::Stop(job, alloc) => {
-                Ok(Observation::Stopped(match audited(run, "stop", alloc.as_str(), control.stop(&job, &alloc)).await {
+                let object = format!("{} {alloc}", run.current().map(|it| it.planned.label()).unwrap_or_default());
+                Ok(Observation::Stopped(match audit.write("stop", object, control.stop(&job, &alloc)).await {
                     Ok(index) => StopReply::Accepted(index),
                     Err(error) if error.is_refusal() => StopReply::Refused(error.to_string()),
                     Err(error) => StopReply::Lost(error.to_string()),
                 }))
             }
             Action::Evaluate(gap) => {
-                let result = audited(run, "evaluate", &gap.node, control.evaluate(&gap)).await;
+                let result = audit.write("evaluate", &gap.node, control.evaluate(&gap)).await;
                 Ok(Observation::Evaluated(result.map_err(|error| error.to_string())))
             }
+            Action::Rest => Ok(Observation::Rested),
         };
         read.unwrap_or_else(|error| Observation::ReadFailed(error.to_string()))
     }
-}
-
-/// Makes a write, and leaves a line in the log that says who wanted it and how it went.
-pub async fn audited<T>(
-    run: &Run,
-    write: &str,
-    object: &str,
-    call: impl Future<Output = crate::nomad::Result<T>>,
-) -> crate::nomad::Result<T> {
-    let result = call.await;
-    let error = result.as_ref().err().map(ToString::to_string);
-    tracing::info!(target: "audit", run = %run.id, owner = run.owner, region = run.region, write, object, error);
-    result
 }

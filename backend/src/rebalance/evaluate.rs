@@ -10,7 +10,7 @@ use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::view::{Evaluation, Receipt};
 use tokio::time::{Instant, sleep};
 
-use super::{Journals, Lease, Rebalancer, StartError};
+use super::{Audit, Journals, Lease, Rebalancer, StartError};
 use crate::nomad;
 
 const PENDING: &str = "pending";
@@ -44,16 +44,17 @@ impl Rebalancer {
     ) -> Result<Vec<Receipt>, EvaluateError> {
         let this = self.clone();
         let task = self.tasks.spawn(async move {
-            let lease = Lease::take(this.control.clone(), &format!("an evaluation, asked for by {owner},")).await?;
-            let receipts = this.evaluate_locked(&approved, &owner).await;
+            let (holder, audit) = (format!("an evaluation, asked for by {owner},"), this.audit(&owner));
+            let lease = Lease::take(this.control.clone(), &holder, audit.clone(), Duration::ZERO).await?;
+            let receipts = this.evaluate_locked(&approved, &audit).await;
             lease.release().await;
             receipts
         });
         task.await.unwrap_or(Err(StartError::Closing.into()))
     }
 
-    async fn evaluate_locked(&self, approved: &Evaluation, owner: &str) -> Result<Vec<Receipt>, EvaluateError> {
-        let read = async { tokio::try_join!(Journals::read(&*self.control), self.control.picture()) };
+    async fn evaluate_locked(&self, approved: &Evaluation, audit: &Audit) -> Result<Vec<Receipt>, EvaluateError> {
+        let read = async { tokio::try_join!(Journals::read(self.control.store()), self.control.picture()) };
         let (journals, cluster) = read.await.map_err(StartError::from)?;
         if let Some(run) = journals.runs().find(|run| !run.is_over()) {
             return Err(EvaluateError::Running(run.id.clone()));
@@ -62,9 +63,7 @@ impl Rebalancer {
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {
-            let result = self.control.evaluate_job(&job).await;
-            tracing::info!(target: "audit", %job, by = owner, ?result, "evaluate");
-            match result {
+            match audit.write("evaluate", &job, self.control.evaluate_job(&job)).await {
                 Ok(id) => done.push(Receipt { key: job, id, status: PENDING.to_owned() }),
                 Err(cause) => return Err(EvaluateError::Nomad { job, cause, done }),
             }

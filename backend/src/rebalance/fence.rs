@@ -1,79 +1,96 @@
 //! Puts a fence up and takes it down. A node is made eligible only while its events show that it
 //! is our write that keeps it ineligible.
 
-use futures::future::join_all;
-use plimsoll_shared::run::{Lifted, Mark, Observation, Post, Run};
+use std::sync::OnceLock;
 
-use super::Control;
-use super::driver::audited;
+use futures::{StreamExt, stream};
+use plimsoll_shared::run::{Lifted, Mark, Observation, Post, Run};
+use plimsoll_shared::time::Timestamp;
+
+use super::{Audit, Control};
 use crate::nomad::{CONCURRENCY, Error};
 
-pub async fn raise(control: &dyn Control, run: &Run) -> Observation {
-    let (mut marks, mut error) = (Vec::new(), None);
-    for posts in run.fence.chunks(CONCURRENCY) {
-        if error.is_some() {
-            marks.extend(posts.iter().map(|_| Mark::NotOurs));
-            continue;
+pub struct Fence<'a> {
+    pub control: &'a dyn Control,
+    pub audit: &'a Audit,
+    pub posts: &'a [Post],
+}
+
+impl Fence<'_> {
+    /// After the first failure, no further node is touched.
+    pub async fn raise(&self, began: Timestamp) -> Observation {
+        let error = OnceLock::new();
+        let marks = in_lanes(self.posts.iter().map(|post| self.raise_one(post, &error)).collect()).await;
+        Observation::Fenced { marks, error: error.into_inner(), began }
+    }
+
+    async fn raise_one(&self, post: &Post, error: &OnceLock<String>) -> Mark {
+        if error.get().is_some() {
+            return Mark::NotOurs;
         }
-        for (mark, failure) in join_all(posts.iter().map(|post| raise_one(control, run, post))).await {
-            marks.push(mark);
-            error = error.or(failure);
+        let (mark, lost) = match self.write("fence", post, false).await {
+            Ok(0) => return Mark::NotOurs,
+            Ok(index) => (Mark::Set(index), None),
+            Err(refusal) if refusal.is_refusal() => {
+                _ = error.set(refusal.to_string());
+                return Mark::NotOurs;
+            }
+            Err(lost) => (post.mark, Some(lost.to_string())),
+        };
+        match self.control.node(&post.node).await {
+            Ok(Some(node)) if mark.holds(&node) => {}
+            Ok(_) => _ = error.set(lost.unwrap_or_else(|| format!("somebody else has just changed {}", post.name))),
+            Err(unread) => _ = error.set(unread.to_string()),
+        }
+        mark
+    }
+
+    /// The source goes first and alone: the starved job should hear of its room before anything else does.
+    pub async fn lift(&self) -> Observation {
+        let (source, others) = self.posts.split_at(self.posts.len().min(1));
+        let mut results = Vec::new();
+        for posts in [source, others] {
+            results.extend(in_lanes(posts.iter().map(|post| self.lift_one(post)).collect()).await);
+        }
+        Observation::Lifted(results)
+    }
+
+    async fn lift_one(&self, post: &Post) -> Result<Lifted, String> {
+        // `None` while it is still our write that keeps the node closed.
+        let state = async || {
+            Ok::<_, Error>(match self.control.node(&post.node).await? {
+                Some(node) if post.mark.holds(&node) => None,
+                Some(node) if !node.eligible => Some(Lifted::LeftAlone),
+                _ => Some(Lifted::Eligible),
+            })
+        };
+        match state().await {
+            Ok(None) => {}
+            Ok(Some(settled)) => return Ok(settled),
+            Err(_) if post.mark == Mark::NotOurs => return Ok(Lifted::Eligible),
+            Err(error) => return Err(error.to_string()),
+        }
+        let written = self.write("lift", post, true).await;
+        match (state().await, written) {
+            (Ok(Some(settled)), _) => Ok(settled),
+            (_, Err(error)) | (Err(error), _) => Err(error.to_string()),
+            (Ok(None), Ok(_)) => Err("it is still ineligible".to_owned()),
         }
     }
-    Observation::Fenced(marks, error)
-}
 
-async fn raise_one(control: &dyn Control, run: &Run, post: &Post) -> (Mark, Option<String>) {
-    let (mark, lost) = match audited(run, "fence", &post.name, control.set_eligible(&post.node, false)).await {
-        Ok(0) => return (Mark::NotOurs, None),
-        Ok(index) => (Mark::Set(index), None),
-        Err(error) if error.is_refusal() => return (Mark::NotOurs, Some(error.to_string())),
-        Err(error) => (post.mark, Some(error.to_string())),
-    };
-    let failure = match control.node(&post.node).await {
-        Ok(Some(node)) if mark.holds(&node) => None,
-        Ok(_) => lost.or_else(|| Some(format!("somebody else has just changed {}", post.name))),
-        Err(error) => Some(error.to_string()),
-    };
-    (mark, failure)
-}
-
-/// The source goes first and alone: the starved job should hear of its room before anything else does.
-pub async fn lift(control: &dyn Control, run: &Run) -> Observation {
-    let (source, others) = run.fence.split_at(run.fence.len().min(1));
-    let mut results = Vec::new();
-    for posts in std::iter::once(source).chain(others.chunks(CONCURRENCY)) {
-        results.extend(join_all(posts.iter().map(|post| lift_one(control, run, post))).await);
-    }
-    Observation::Lifted(results)
-}
-
-async fn lift_one(control: &dyn Control, run: &Run, post: &Post) -> Result<Lifted, String> {
-    // `None` while it is still our write that keeps the node closed.
-    let state = async || {
-        Ok::<_, Error>(match control.node(&post.node).await? {
-            Some(node) if post.mark.holds(&node) => None,
-            Some(node) if !node.eligible => Some(Lifted::LeftAlone),
-            _ => Some(Lifted::Eligible),
-        })
-    };
-    match state().await {
-        Ok(None) => {}
-        Ok(Some(settled)) => return Ok(settled),
-        Err(_) if post.mark == Mark::NotOurs => return Ok(Lifted::Eligible),
-        Err(error) => return Err(error.to_string()),
-    }
-    let written = audited(run, "lift", &post.name, control.set_eligible(&post.node, true)).await;
-    match (state().await, written) {
-        (Ok(Some(settled)), _) => Ok(settled),
-        (_, Err(error)) | (Err(error), _) => Err(error.to_string()),
-        (Ok(None), Ok(_)) => Err("it is still ineligible".to_owned()),
+    async fn write(&self, write: &str, post: &Post, eligible: bool) -> Result<u64, Error> {
+        let object = format!("{} {}", post.name, post.node);
+        self.audit.write(write, object, self.control.set_eligible(&post.node, eligible)).await
     }
 }
 
-/// Whether a run that is over has a node fenced: a lift failed, or a write whose answer was lost landed late.
-pub async fn stands(control: &dyn Control, run: &Run) -> Result<bool, Error> {
-    for post in run.fence.iter().filter(|post| !post.down || matches!(post.mark, Mark::Intended(_))) {
+async fn in_lanes<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(calls).buffered(CONCURRENCY).collect().await
+}
+
+/// Whether a write of a run that is over, whose answer was lost, has landed late.
+pub async fn has_landed_late(control: &dyn Control, run: &Run) -> Result<bool, Error> {
+    for post in run.fence.iter().filter(|post| matches!(post.mark, Mark::Intended(_))) {
         if control.node(&post.node).await?.is_some_and(|node| post.mark.holds(&node)) {
             return Ok(true);
         }

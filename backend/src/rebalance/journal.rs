@@ -1,46 +1,47 @@
-//! Writes a run's journal with check-and-set.
+//! Writes a run's journal with check-and-set, and reads journals back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
+use itertools::Itertools;
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::run::{JournalError, Run};
+use plimsoll_shared::run::{JournalError, Run, Stamp, Written};
 
-use super::Control;
+use super::{Audit, Catalogue, Control, Entry, Key, Part, Store};
 use crate::nomad::{CONCURRENCY, Error, Result};
 use crate::secret::random_hex;
 
 pub struct Journal {
     control: Arc<dyn Control>,
+    audit: Audit,
     writer: String,
     index: u64,
-    /// The revision of the run that is stored.
+    /// The revision of the run that is stored, and its sheets.
     saved: Option<u64>,
+    sheets: BTreeMap<usize, String>,
 }
 
 impl Journal {
-    /// `index` is where the stored journal stands, or zero if there is none.
-    pub fn new(control: Arc<dyn Control>, index: u64) -> Result<Self, getrandom::Error> {
-        Ok(Self { control, writer: random_hex::<8>()?, index, saved: None })
+    /// `index` is where the stored head stands, or zero if there is none.
+    pub fn new(control: Arc<dyn Control>, index: u64, audit: Audit) -> Result<Self, getrandom::Error> {
+        Ok(Self { control, audit, writer: random_hex::<8>()?, index, saved: None, sheets: BTreeMap::new() })
     }
 
+    /// The head goes last, so that whoever reads it finds sheets that are no older.
     pub async fn save(&mut self, run: &mut Run) -> Result<()> {
         if self.saved == Some(run.revision) {
             return Ok(());
         }
-        let text = run.to_journal();
-        let stamp = match self.control.write_journal(&run.id, &text, &self.writer, self.index).await {
-            Ok(stamp) => stamp,
-            Err(error) if error.is_refusal() && error != Error::Conflict => return Err(error),
-            // This write or an earlier one may have landed without an answer.
-            Err(error) => match self.control.read_journal(&run.id).await {
-                Ok(Some(entry)) if entry.writer == self.writer && entry.text == text => entry.stamp,
-                Ok(Some(entry)) if entry.writer == self.writer => {
-                    self.control.write_journal(&run.id, &text, &self.writer, entry.stamp.index).await?
-                }
-                _ => return Err(error),
-            },
-        };
+        let Written { head, sheets } = run.to_journal();
+        for (number, text) in sheets.into_iter().enumerate() {
+            if self.sheets.get(&number) != Some(&text) {
+                self.sheets.remove(&number);
+                self.put(&Part::Sheet(number).of(&run.id), &text, None).await?;
+                self.sheets.insert(number, text);
+            }
+        }
+        let stamp = self.put(&Part::Head.of(&run.id), &head, Some(self.index)).await?;
         run.journalled(stamp);
         (self.index, self.saved) = (stamp.index, Some(run.revision));
         Ok(())
@@ -52,9 +53,24 @@ impl Journal {
             tracing::warn!(run = %run.id, "the journal is behind: {error}");
         }
     }
+
+    async fn put(&self, key: &Key, text: &str, over: Option<u64>) -> Result<Stamp> {
+        let store = self.control.store();
+        let write = |over| self.audit.write("journal", key, store.write(key, text, &self.writer, over));
+        match write(over).await {
+            Err(error) if error.is_refusal() && error != Error::Conflict => Err(error),
+            // This write or an earlier one may have landed without an answer.
+            Err(error) => match store.read(key).await {
+                Ok(Some(entry)) if entry.writer == self.writer && entry.text == text => Ok(entry.stamp),
+                Ok(Some(entry)) if entry.writer == self.writer => write(Some(entry.stamp.index)).await,
+                _ => Err(error),
+            },
+            written => written,
+        }
+    }
 }
 
-/// All that is in the journals.
+/// The heads of all journals: every fence, and how each run stands.
 #[derive(Default)]
 pub struct Journals {
     /// Oldest first, each with the index at which it stands.
@@ -64,17 +80,14 @@ pub struct Journals {
 }
 
 impl Journals {
-    pub async fn read(control: &dyn Control) -> Result<Self> {
-        let ids = control.journals().await?.into_keys().collect::<Vec<_>>();
+    pub async fn read(store: &dyn Store) -> Result<Self> {
+        let heads = store.list().await?.into_keys().filter(|key| key.part == Part::Head).collect_vec();
         let mut journals = Self::default();
-        for chunk in ids.chunks(CONCURRENCY) {
-            let entries = try_join_all(chunk.iter().map(|id| control.read_journal(id))).await?;
-            for (id, entry) in chunk.iter().zip(entries).filter_map(|(id, entry)| Some((id, entry?))) {
-                match Run::from_journal(&entry.text, entry.stamp) {
-                    Ok(run) => journals.runs.push((run, entry.stamp.index)),
-                    Err(error) if error.harmless => {}
-                    Err(error) => journals.doubtful.push((id.clone(), error)),
-                }
+        for (key, entry) in read_all(store, heads).await? {
+            match Run::from_journal(&entry.text, entry.stamp) {
+                Ok(run) => journals.runs.push((run, entry.stamp.index)),
+                Err(error) if error.harmless => {}
+                Err(error) => journals.doubtful.push((key.run, error)),
             }
         }
         Ok(journals)
@@ -83,4 +96,62 @@ impl Journals {
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().map(|(run, _)| run)
     }
+}
+
+pub async fn add_sheets(store: &dyn Store, run: &mut Run) -> Result<()> {
+    let keys = store.list().await?.into_keys().filter(|key| key.run == run.id && matches!(key.part, Part::Sheet(_)));
+    let sheets = read_all(store, keys.collect()).await?;
+    join(run, &sheets);
+    Ok(())
+}
+
+fn join(run: &mut Run, entries: &BTreeMap<Key, Entry>) {
+    let id = run.id.clone();
+    let sheets = (0..run.sheets).map_while(|number| entries.get(&Part::Sheet(number).of(&id)));
+    run.add_sheets(sheets.map(|entry| entry.text.as_str()));
+}
+
+/// Whole runs, for a reader who comes back. Only what has changed is read again.
+#[derive(Default)]
+pub struct Library {
+    heads: BTreeMap<RunId, u64>,
+    /// Those of runs that are not over.
+    sheets: BTreeMap<Key, Entry>,
+}
+
+impl Library {
+    /// The runs that have changed, oldest first, and those that have gone.
+    pub async fn catch_up(&mut self, store: &dyn Store, listed: &Catalogue) -> Result<(Vec<Run>, Vec<RunId>)> {
+        let heads = listed.iter().filter(|(key, _)| key.part == Part::Head);
+        let changed = heads.clone().filter(|(key, index)| self.heads.get(&key.run) != Some(index));
+        let mut runs = Vec::new();
+        for (key, entry) in read_all(store, changed.map(|(key, _)| key.clone()).collect()).await? {
+            match Run::from_journal(&entry.text, entry.stamp) {
+                Ok(run) => runs.push(run),
+                Err(error) => tracing::warn!(run = %key.run, "passing over a journal: {error}"),
+            }
+        }
+        if runs.iter().any(|run| run.sheets > 0) {
+            // A head may be newer than the list that led to it.
+            let is_wanted = |key: &Key| matches!(key.part, Part::Sheet(_)) && runs.iter().any(|run| run.id == key.run);
+            let is_held = |key: &Key, index| self.sheets.get(key).is_some_and(|held| held.stamp.index == index);
+            let stale = store.list().await?.into_iter().filter(|(key, index)| is_wanted(key) && !is_held(key, *index));
+            let fresh = read_all(store, stale.map(|(key, _)| key).collect()).await?;
+            self.sheets.extend(fresh);
+            runs.iter_mut().for_each(|run| join(run, &self.sheets));
+            self.sheets.retain(|key, _| runs.iter().any(|run| run.id == key.run && !run.is_over()));
+        }
+        let before = std::mem::replace(&mut self.heads, heads.map(|(key, index)| (key.run.clone(), *index)).collect());
+        Ok((runs, before.into_keys().filter(|id| !self.heads.contains_key(id)).collect()))
+    }
+}
+
+/// Without those that have gone meanwhile.
+async fn read_all(store: &dyn Store, keys: Vec<Key>) -> Result<BTreeMap<Key, Entry>> {
+    let mut found = BTreeMap::new();
+    for chunk in keys.chunks(CONCURRENCY) {
+        let entries = try_join_all(chunk.iter().map(|key| store.read(key))).await?;
+        found.extend(chunk.iter().zip(entries).filter_map(|(key, entry)| Some((key.clone(), entry?))));
+    }
+    Ok(found)
 }

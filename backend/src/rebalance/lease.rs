@@ -1,51 +1,89 @@
 //! The lock that allows one run at a time, across replicas and terminals.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use plimsoll_shared::run::Message;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Brake, Control, LEASE, Lock, StartError};
+use super::{Audit, Control, LEASE, LOCK, Lock, StartError};
+use crate::nomad::Error;
 
-/// Renews itself until it is released. If it cannot, it pulls the brake.
+pub const RECOVERY: &str = "a recovery";
+/// Each replica takes the lock for a moment when it is unsure of a run. That is worth waiting out.
+const GLANCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(250);
+
+pub type Mailbox = mpsc::UnboundedSender<Message>;
+
+/// Renews itself until it is released. If it cannot, it says so in its inbox.
 pub struct Lease {
     control: Arc<dyn Control>,
     id: String,
-    brake: Brake,
+    audit: Audit,
+    mailbox: Mailbox,
+    inbox: mpsc::UnboundedReceiver<Message>,
     renewal: AbortOnDropHandle<()>,
 }
 
 impl Lease {
-    pub async fn take(control: Arc<dyn Control>, holder: &str) -> Result<Self, StartError> {
-        let id = match control.lock(holder).await? {
-            Lock::Ours(id) => id,
-            Lock::HeldBy(other) => return Err(StartError::Busy(other)),
+    pub async fn take(
+        control: Arc<dyn Control>,
+        holder: &str,
+        audit: Audit,
+        patience: Duration,
+    ) -> Result<Self, StartError> {
+        let began = Instant::now();
+        let id = loop {
+            let result = control.store().lock(holder).await;
+            if !matches!(result, Ok(Lock::HeldBy(_))) {
+                audit.record("lock", LOCK, &result);
+            }
+            match result? {
+                Lock::Ours(id) => break id,
+                Lock::HeldBy(other)
+                    if began.elapsed() < patience || (other == RECOVERY && began.elapsed() < GLANCE) =>
+                {
+                    sleep(RETRY).await;
+                }
+                Lock::HeldBy(other) => return Err(StartError::Busy(other)),
+            }
         };
-        let brake = Brake::default();
-        let renewal = AbortOnDropHandle::new(tokio::spawn(renew(control.clone(), id.clone(), brake.clone())));
-        Ok(Self { control, id, brake, renewal })
+        let (mailbox, inbox) = mpsc::unbounded_channel();
+        let renewal = AbortOnDropHandle::new(tokio::spawn(renew(control.clone(), id.clone(), mailbox.clone())));
+        Ok(Self { control, id, audit, mailbox, inbox, renewal })
     }
 
-    pub fn brake(&self) -> &Brake {
-        &self.brake
+    /// Reaches whoever works under this lease.
+    pub fn mailbox(&self) -> Mailbox {
+        self.mailbox.clone()
+    }
+
+    pub async fn message(&mut self, within: Duration) -> Option<Message> {
+        match self.inbox.try_recv() {
+            Err(_) if !within.is_zero() => timeout(within, self.inbox.recv()).await.ok()?,
+            waiting => waiting.ok(),
+        }
     }
 
     pub async fn release(self) {
         drop(self.renewal);
-        if let Err(error) = self.control.unlock(&self.id).await {
-            tracing::warn!("the lock was not released, and will lapse: {error}");
+        if let Err(error) = self.audit.write("unlock", LOCK, self.control.store().unlock(&self.id)).await {
+            tracing::warn!("the lock may not have been released, and will lapse: {error}");
         }
     }
 }
 
-async fn renew(control: Arc<dyn Control>, id: String, brake: Brake) {
+async fn renew(control: Arc<dyn Control>, id: String, mailbox: Mailbox) {
     let mut renewed = Instant::now();
     loop {
         sleep(LEASE / 4).await;
-        match control.renew(&id).await {
+        match control.store().renew(&id).await {
             Ok(()) => renewed = Instant::now(),
-            Err(error) if error == crate::nomad::Error::Conflict || renewed.elapsed() >= LEASE => {
-                brake.send_replace(Some(format!("its lock could not be renewed: {error}")));
+            Err(error) if error == Error::Conflict || renewed.elapsed() >= LEASE => {
+                _ = mailbox.send(Message::LockLost(error.to_string()));
                 return;
             }
             Err(_) => {}

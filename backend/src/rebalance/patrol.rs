@@ -26,7 +26,7 @@ pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
         let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
         let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
         if let Some(rebalancer) = idle.filter(|_| unfinished && Instant::now() >= try_at) {
-            match rebalancer.tasks.track_future(rebalancer.recover()).await {
+            match rebalancer.tasks.track_future(rebalancer.recover(Duration::ZERO)).await {
                 Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
                 Err(StartError::Busy(_)) => {}
                 Err(error) => {

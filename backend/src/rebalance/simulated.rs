@@ -2,25 +2,29 @@
 //! the tests make its calls fail.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_shared::model::{Cluster, Node};
-use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
-use plimsoll_shared::run::{Activity, Stamp};
+use plimsoll_shared::names::{AllocId, JobKey, NodeId};
+use plimsoll_shared::preflight::{Rights, Token};
+use plimsoll_shared::run::{Activity, JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Gap};
 use tokio::time::sleep;
 
-use super::{Control, Entry, LEASE, Lock};
+use super::{Catalogue, Control, Entry, Key, LEASE, Lock, Part, Store};
 use crate::clock::Clock;
 use crate::nomad::{Error, Result};
 use crate::region::Region;
 
 const LATENCY: Duration = Duration::from_millis(20);
 const TICK: Duration = Duration::from_millis(100);
+/// As with Nomad: twice the lease, and then the delay.
+const LAPSE: Duration = Duration::from_secs(2 * LEASE.as_secs() + 5);
 
 pub struct Simulated {
     clock: Clock,
@@ -28,15 +32,20 @@ pub struct Simulated {
 }
 
 pub struct State {
-    pub nomad: Simulator,
-    pub journals: BTreeMap<RunId, Entry>,
-    /// The holder, the lease and when it lapses.
-    pub lock: Option<(String, String, Timestamp)>,
+    pub world: World,
     pub saboteur: Saboteur,
 }
 
-/// Sees each call first, by name. It may meddle with the cluster, and may fail the call.
-pub type Saboteur = Box<dyn FnMut(&'static str, &mut Simulator) -> Option<Fault> + Send>;
+pub struct World {
+    pub nomad: Simulator,
+    pub variables: BTreeMap<Key, Entry>,
+    /// The holder, the lease and when it lapses.
+    pub lock: Option<(String, String, Timestamp)>,
+    pub token: Token,
+}
+
+/// Sees each call first, by its name and its object. It may meddle with the world, and may fail the call.
+pub type Saboteur = Box<dyn FnMut(&'static str, &str, &mut World) -> Option<Fault> + Send>;
 
 pub struct Fault {
     /// The call takes effect, and only its answer is lost.
@@ -46,36 +55,42 @@ pub struct Fault {
 
 impl Simulated {
     pub fn new(cluster: Cluster, seed: u64, clock: Clock) -> Arc<Self> {
-        let nomad = Simulator::new(cluster, seed, clock.now());
-        let state = State { nomad, journals: BTreeMap::new(), lock: None, saboteur: Box::new(|_, _| None) };
-        Arc::new(Self { clock, state: Mutex::new(state) })
+        let (nomad, token) =
+            (Simulator::new(cluster, seed, clock.now()), Token { rights: Rights::All, expires: Some(None) });
+        let world = World { nomad, variables: BTreeMap::new(), lock: None, token };
+        Arc::new(Self { clock, state: Mutex::new(State { world, saboteur: Box::new(|_, _, _| None) }) })
     }
 
     /// The state, brought up to the present.
     pub fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = self.clock.now();
-        state.nomad.advance(now);
-        state.lock.take_if(|(_, _, lapses)| *lapses < now);
+        state.world.nomad.advance(now);
+        state.world.lock.take_if(|(_, _, lapses)| *lapses < now);
         state
     }
 
     /// Plays the mirror's part.
     pub async fn feed(self: Arc<Self>, region: Arc<Region>) {
         loop {
-            let cluster = self.state().nomad.cluster().clone();
+            let cluster = self.state().world.nomad.cluster().clone();
             region.set_cluster(cluster, Feed::Demo);
             region.confirm();
             sleep(TICK).await;
         }
     }
 
-    async fn call<T>(&self, name: &'static str, effect: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+    async fn call<T>(
+        &self,
+        name: &'static str,
+        object: impl Display,
+        effect: impl FnOnce(&mut World) -> Result<T>,
+    ) -> Result<T> {
         sleep(LATENCY).await;
-        let state = &mut *self.state();
-        match (state.saboteur)(name, &mut state.nomad) {
-            None => effect(state),
-            Some(Fault { arrives: true, error }) => effect(state).and(Err(error)),
+        let State { world, saboteur } = &mut *self.state();
+        match saboteur(name, &object.to_string(), world) {
+            None => effect(world),
+            Some(Fault { arrives: true, error }) => effect(world).and(Err(error)),
             Some(Fault { arrives: false, error }) => Err(error),
         }
     }
@@ -83,96 +98,117 @@ impl Simulated {
 
 #[async_trait]
 impl Control for Simulated {
+    fn store(&self) -> &dyn Store {
+        self
+    }
+
     async fn picture(&self) -> Result<Cluster> {
-        self.call("picture", |state| Ok(state.nomad.cluster().clone())).await
+        self.call("picture", "", |world| Ok(world.nomad.cluster().clone())).await
     }
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
-        self.call("node", |state| Ok(state.nomad.cluster().nodes.get(id).map(|node| Node::clone(node)))).await
+        self.call("node", id, |world| Ok(world.nomad.cluster().nodes.get(id).map(|node| Node::clone(node)))).await
     }
 
     async fn activity(&self, job: &JobKey) -> Result<Activity> {
-        self.call("activity", |state| Ok(state.nomad.activity(job))).await
+        self.call("activity", job, |world| Ok(Activity::of(world.nomad.cluster(), job))).await
+    }
+
+    async fn token(&self) -> Result<Token> {
+        self.call("token", "", |world| Ok(world.token.clone())).await
     }
 
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
         let name = if eligible { "lift" } else { "fence" };
-        self.call(name, |state| state.nomad.set_eligible(id, eligible).ok_or(Error::NotFound)).await
+        self.call(name, id, |world| world.nomad.set_eligible(id, eligible).ok_or(Error::NotFound)).await
     }
 
     async fn stop(&self, _: &JobKey, id: &AllocId) -> Result<u64> {
-        self.call("stop", |state| state.nomad.stop(id).ok_or(Error::NotFound)).await
+        self.call("stop", id, |world| world.nomad.stop(id).ok_or(Error::NotFound)).await
     }
 
     async fn evaluate(&self, gap: &Gap) -> Result<()> {
-        self.call("evaluate", |state| {
-            state.nomad.evaluate(&gap.node_id);
+        self.call("evaluate", &gap.node_id, |world| {
+            world.nomad.evaluate(&gap.node_id);
             Ok(())
         })
         .await
     }
 
     async fn evaluate_job(&self, job: &JobKey) -> Result<String> {
-        self.call("evaluate_job", |state| {
-            state.nomad.evaluate_job(job);
-            Ok(format!("{:08x}", state.nomad.stamp().index))
+        self.call("evaluate_job", job, |world| {
+            world.nomad.evaluate_job(job);
+            Ok(format!("{:08x}", world.nomad.stamp().index))
         })
         .await
     }
 
     /// The simulator is done with an evaluation at once.
-    async fn evaluation_status(&self, _: &JobKey, _: &str) -> Result<String> {
-        self.call("evaluation_status", |_| Ok("complete".to_owned())).await
+    async fn evaluation_status(&self, _: &JobKey, id: &str) -> Result<String> {
+        self.call("evaluation_status", id, |_| Ok("complete".to_owned())).await
+    }
+}
+
+#[async_trait]
+impl Store for Simulated {
+    fn namespace(&self) -> &str {
+        JobKey::DEFAULT_NAMESPACE
     }
 
     async fn lock(&self, holder: &str) -> Result<Lock> {
-        self.call("lock", |state| {
-            if let Some((other, ..)) = &state.lock {
+        self.call("lock", holder, |world| {
+            if let Some((other, ..)) = &world.lock {
                 return Ok(Lock::HeldBy(other.clone()));
             }
-            let Stamp { index, at } = state.nomad.stamp();
-            state.lock = Some((holder.to_owned(), index.to_string(), at + 2 * LEASE));
+            let Stamp { index, at } = world.nomad.stamp();
+            world.lock = Some((holder.to_owned(), index.to_string(), at + LAPSE));
             Ok(Lock::Ours(index.to_string()))
         })
         .await
     }
 
     async fn renew(&self, lease: &str) -> Result<()> {
-        self.call("renew", |state| {
-            let (.., lapses) = state.lock.as_mut().filter(|(_, id, _)| id == lease).ok_or(Error::Conflict)?;
-            *lapses = self.clock.now() + 2 * LEASE;
+        self.call("renew", lease, |world| {
+            let (.., lapses) = world.lock.as_mut().filter(|(_, id, _)| id == lease).ok_or(Error::Conflict)?;
+            *lapses = self.clock.now() + LAPSE;
             Ok(())
         })
         .await
     }
 
     async fn unlock(&self, lease: &str) -> Result<()> {
-        self.call("unlock", |state| state.lock.take_if(|(_, id, _)| id == lease).map(drop).ok_or(Error::Conflict)).await
+        let release = |world: &mut World| world.lock.take_if(|(_, id, _)| id == lease).map(drop).ok_or(Error::Conflict);
+        self.call("unlock", lease, release).await
     }
 
-    async fn journals(&self) -> Result<BTreeMap<RunId, u64>> {
+    async fn list(&self) -> Result<Catalogue> {
         let indexes =
-            |state: &mut State| state.journals.iter().map(|(id, entry)| (id.clone(), entry.stamp.index)).collect();
-        self.call("journals", |state| Ok(indexes(state))).await
+            |world: &mut World| world.variables.iter().map(|(key, entry)| (key.clone(), entry.stamp.index)).collect();
+        self.call("list", "", |world| Ok(indexes(world))).await
     }
 
-    async fn read_journal(&self, id: &RunId) -> Result<Option<Entry>> {
-        self.call("read_journal", |state| Ok(state.journals.get(id).cloned())).await
+    async fn read(&self, key: &Key) -> Result<Option<Entry>> {
+        let name = if key.part == Part::Orders { "read_orders" } else { "read_journal" };
+        self.call(name, key, |world| Ok(world.variables.get(key).cloned())).await
     }
 
-    async fn write_journal(&self, id: &RunId, text: &str, writer: &str, over: u64) -> Result<Stamp> {
-        self.call("write_journal", |state| {
-            if state.journals.get(id).map_or(0, |entry| entry.stamp.index) != over {
+    async fn write(&self, key: &Key, text: &str, writer: &str, over: Option<u64>) -> Result<Stamp> {
+        let name = if key.part == Part::Orders { "write_orders" } else { "write_journal" };
+        self.call(name, key, |world| {
+            if text.len() > JOURNAL_LIMIT {
+                return Err(Error::Status { status: 400, text: "the Variable is too large".to_owned() });
+            }
+            if over.is_some_and(|over| world.variables.get(key).map_or(0, |entry| entry.stamp.index) != over) {
                 return Err(Error::Conflict);
             }
-            let stamp = state.nomad.stamp();
-            state.journals.insert(id.clone(), Entry { text: text.to_owned(), writer: writer.to_owned(), stamp });
+            let stamp = world.nomad.stamp();
+            world.variables.insert(key.clone(), Entry { text: text.to_owned(), writer: writer.to_owned(), stamp });
             Ok(stamp)
         })
         .await
     }
 
-    async fn delete_journal(&self, id: &RunId) -> Result<()> {
-        self.call("delete_journal", |state| state.journals.remove(id).map(drop).ok_or(Error::NotFound)).await
+    async fn delete(&self, key: &Key) -> Result<()> {
+        self.call("delete", key, |world| world.variables.remove(key).map(drop).ok_or(Error::NotFound)).await
     }
 }

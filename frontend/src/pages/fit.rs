@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Place, Wish};
-use plimsoll_shared::view::{Candidate, FitReport, Order, Outlook};
+use plimsoll_shared::view::{Candidate, FitReport, Outlook, Sorting};
 use plimsoll_shared::words::number;
 
 use super::drain::questions;
@@ -102,7 +102,7 @@ fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoVie
     let unfit = move |outlook, title, meaning| {
         let nodes = with(outlook);
         listing(nodes, title, meaning, move || {
-            alike(nodes, Order::AsRanked, |node| (&node.name, &node.reasons), in_full)
+            alike(nodes, Sorting::AsRanked, |node| (&node.name, &node.reasons), in_full)
         })
     };
     let fitting = with(Outlook::Fits);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Answer, JobCoverage, NodeCoverage, Order, State};
+use plimsoll_shared::view::{Answer, JobCoverage, NodeCoverage, Sorting, State};
 use plimsoll_shared::words::{self, number};
 
 use super::coverage::scope_switch;
@@ -40,7 +40,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
         let nodes = nodes(test);
         let in_full = move |node| gap_in_full(&key.read(), node);
         listing(nodes, title, meaning, move || {
-            alike(nodes, Order::LargestFirst, |node| (&node.name, &node.reasons), in_full)
+            alike(nodes, Sorting::LargestFirst, |node| (&node.name, &node.reasons), in_full)
         })
     };
     let risk = move |NodeCoverage { name, risks, .. }| {
@@ -63,7 +63,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
             at_risk,
             "At risk",
             "The job runs here, and would not be placed again if it stopped.",
-            move || alike(at_risk, Order::LargestFirst, |node| (&node.name, &node.risks), risk),
+            move || alike(at_risk, Sorting::LargestFirst, |node| (&node.name, &node.risks), risk),
         )}
         {listing(
             outdated,

@@ -46,6 +46,7 @@ pub fn current() -> impl IntoView {
             Drain => drain::page,
             Node => node::page,
             Rebalance => rebalance::page,
+            Runs => run::history,
             Run => run::page,
         }
     }

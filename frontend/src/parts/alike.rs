@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Alike, Explanation, Order};
+use plimsoll_shared::view::{Alike, Explanation, Sorting};
 
 use super::{node_link, some_of};
 
@@ -15,7 +15,7 @@ const CHIPS: usize = 60;
 
 pub fn alike<T, V>(
     nodes: Memo<Vec<T>>,
-    order: Order,
+    sorting: Sorting,
     parts: fn(&T) -> (&str, &[Explanation]),
     in_full: impl Fn(T) -> V + Copy + Send + Sync + 'static,
 ) -> impl IntoView
@@ -50,7 +50,7 @@ where
             </section>
         }
     };
-    move || Alike::group_in(order, nodes.get(), |node| parts(node).1).into_iter().map(set).collect_view()
+    move || Alike::group_in(sorting, nodes.get(), |node| parts(node).1).into_iter().map(set).collect_view()
 }
 
 /// Links to nodes. Of very many, the first, until all are asked for.

@@ -107,7 +107,7 @@ impl Evaluator {
         let send = move |_| {
             let (address, preview) = (router.api("evaluation"), preview.clone());
             self.step("Waiting for Nomad…", async move {
-                let Evaluated { evaluations } = api::read(api::post(&address, &preview).await?).await?;
+                let Evaluated { evaluations } = api::exchange(&address, &preview).await?;
                 Ok(Stage::Done(evaluations))
             });
         };

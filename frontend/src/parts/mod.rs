@@ -13,6 +13,7 @@ mod jobs;
 mod legend;
 mod matrix;
 mod reasons;
+mod runs;
 mod tooltip;
 
 use leptos::prelude::*;
@@ -33,6 +34,7 @@ pub use self::jobs::{coverage_bar, job_list};
 pub use self::legend::{HeatmapControls, Legend};
 pub use self::matrix::matrix;
 pub use self::reasons::{advice, nomad_link, reasons};
+pub use self::runs::{Waypoint, run_list, waypoints};
 use crate::router::Router;
 
 pub fn tone_class(tone: Tone) -> &'static str {

@@ -57,6 +57,8 @@ pub fn Banners() -> impl IntoView {
         let stranded = notices.read().iter().any(|notice| notice.id == "stranded");
         let (tone, title) = if stranded {
             (Tone::Warning, "A rebalance has stalled.")
+        } else if live.frame.get()?.paused {
+            (Tone::Warning, "A rebalance is paused, and waits for an operator.")
         } else {
             (Tone::Busy, "A rebalance is running.")
         };

@@ -61,7 +61,7 @@ fn Tabs() -> impl IntoView {
         Place::JobCoverage(_) | Place::Job(_) => Place::Coverage,
         Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
         Place::Node(_) => Place::Placement,
-        Place::Rebalance(_) | Place::Run(_) => Place::Rebalance(Request::default()),
+        Place::Rebalance(_) | Place::Runs | Place::Run(_) => Place::Rebalance(Request::default()),
         other => other,
     };
     let tab = move |label: &'static str, place: Place| {

@@ -42,6 +42,7 @@ pub enum Place {
     /// The nodes that would be drained or lost.
     Drain(Vec<String>),
     Rebalance(Request),
+    Runs,
     Run(RunId),
     Nowhere,
 }
@@ -64,6 +65,7 @@ impl Link {
             },
             ["nodes", name] => Place::Node(name.to_owned()),
             ["rebalance"] => Place::Rebalance(Request::parse(query)),
+            ["rebalance", "runs"] => Place::Runs,
             ["rebalance", "runs", id] => Place::Run(id.into()),
             _ => Place::Nowhere,
         };
@@ -116,6 +118,7 @@ impl fmt::Display for Link {
                 query = request.parameters().map(|(name, value)| (name, Some(value))).collect();
                 f.write_str("/rebalance")?;
             }
+            Place::Runs => f.write_str("/rebalance/runs")?,
             Place::Run(id) => write!(f, "/rebalance/runs/{}", encode(id.as_str()))?,
             Place::Nowhere => f.write_str("/nowhere")?,
         }

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use super::{Scope, parameters};
+use crate::view::Aims;
 
 /// The controls of a plan, as they were typed. An unset one has its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -70,5 +71,13 @@ impl Request {
 impl From<Scope> for Request {
     fn from(scope: Scope) -> Self {
         Self { scope, ..Self::default() }
+    }
+}
+
+/// Asks for a plan with the same aims.
+impl From<Aims> for Request {
+    fn from(Aims { goals, tolerance, scope, exclude }: Aims) -> Self {
+        let tolerance = (tolerance != Aims::default().tolerance).then(|| tolerance.to_string());
+        Self { goal: Some(goals.iter().join(",")), tolerance, exclude, ..scope.into() }
     }
 }

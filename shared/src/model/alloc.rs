@@ -60,6 +60,10 @@ impl Alloc {
         self.status == AllocStatus::Running && self.wanted && !self.migrating
     }
 
+    pub fn is_healthy(&self) -> bool {
+        self.is_settled() && self.healthy == Some(true)
+    }
+
     pub fn is_copy_of(&self, key: &JobKey, group: &str) -> bool {
         self.key == *key && self.group == group
     }

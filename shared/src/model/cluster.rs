@@ -139,6 +139,13 @@ impl Cluster {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
     }
 
+    /// Those that run, were found healthy, and are on nodes that will keep them.
+    pub fn healthy_copies(&self, job: &JobKey, group: &str) -> usize {
+        let stays = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
+        let copies = self.allocs_of(job).filter(|copy| copy.group == group && copy.is_healthy());
+        copies.filter(|copy| self.nodes.get(&copy.node).is_some_and(stays)).count()
+    }
+
     /// Nomad has looked for room for the job, and waits for more.
     pub fn is_blocked(&self, job: &JobKey) -> bool {
         self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)

@@ -100,8 +100,10 @@ pub struct Group {
     /// With those of the job and of the tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub affinities: Vec<Affinity>,
-    /// How long a replacement gets to become healthy, from the `migrate` block.
+    /// How long a replacement gets to become healthy, and has to be so, from the `migrate` block.
     pub healthy_deadline_seconds: u64,
+    #[serde(default)]
+    pub min_healthy_seconds: u64,
     /// Only the keys that start with `plimsoll.`.
     pub meta: BTreeMap<String, String>,
 }
@@ -151,6 +153,8 @@ pub enum Trait {
     Preferences,
     /// `ephemeral_disk` with `sticky` or `migrate`.
     StickyDisk,
+    /// A `migrate` block with `max_parallel = 0`.
+    NeverMigrates,
     LocalMounts,
     CsiPlugin,
     Vault,

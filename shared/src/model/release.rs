@@ -13,6 +13,10 @@ impl Release {
         Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
     }
 
+    pub fn locks_variables(self) -> bool {
+        self >= Self([1, 7, 0])
+    }
+
     /// Before, a node's CPU was that of its enabled cores, less the reservation, which was then taken off again.
     pub fn reserves_cpu_once(self) -> bool {
         self >= Self([1, 8, 2])
@@ -56,6 +60,16 @@ impl Release {
     /// Only the free devices that a `${device.ids}` constraint names count as free.
     pub fn counts_devices_by_id(self) -> bool {
         self >= Self([1, 11, 1])
+    }
+
+    /// Evaluating a node passes over a system job that ever had an allocation there.
+    pub fn skips_node_evaluations(self) -> bool {
+        self == Self([1, 11, 2])
+    }
+
+    /// How many nodes are scored for a group with an affinity or a spread is a setting.
+    pub fn may_sample_otherwise(self) -> bool {
+        self >= Self([2, 0, 1])
     }
 
     pub fn refuses_sticky_static_volumes(self) -> bool {

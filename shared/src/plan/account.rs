@@ -17,7 +17,7 @@ use crate::view::{Consent, Curve, Figures, Gap, Goal, State};
 
 /// How many later moves a move's acceptable nodes are narrowed for.
 const HORIZON: usize = 32;
-/// Only so many moves are narrowed at all: a run's journal holds no more.
+/// Only so many moves are narrowed at all: a run looks no further ahead.
 const NARROWED: usize = 128;
 
 #[derive(Clone, Debug)]

@@ -3,16 +3,22 @@
 
 use itertools::Itertools;
 
-use super::recheck::{Recheck, foresee};
-use super::{Limits, Options, Unsound, soundness};
+use super::recheck::{Verdict, foresee};
+use super::{Cause, Course, Hitch, Limits, Options, Unsound, soundness, survey};
 use crate::analysis::Analysis;
 use crate::model::Cluster;
-use crate::names::AllocId;
-use crate::view::{Goal, Move, Plan};
+use crate::names::{AllocId, NodeId};
+use crate::view::{Figures, Goal, Move, Plan};
 
 /// A plan that makes sense for this cluster as it is now. Only such a plan can be run.
 #[derive(Debug)]
-pub struct Approved(Plan);
+pub struct Approved {
+    plan: Plan,
+    /// Of the first moves.
+    verdicts: Vec<Verdict>,
+    /// As the cluster stands now, whatever the plan says.
+    pub before: Figures,
+}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Rejection {
@@ -29,6 +35,7 @@ pub enum Rejection {
     Empty,
     #[error("the plan has been edited: {0}; plan again")]
     Nonsense(String),
+    /// None of its moves is left to make.
     #[error("the cluster has changed since the plan was made: {0}; plan again")]
     Stale(String),
     #[error("nothing can be moved now: {0}")]
@@ -51,57 +58,29 @@ impl Approved {
             return Err(Rejection::OtherCluster);
         }
         soundness(cluster)?;
-        if let Some(twice) = plan.moves.iter().duplicates_by(|planned| &planned.alloc).next() {
-            return Err(Rejection::Nonsense(format!("it moves {} twice", twice.label())));
-        }
-        if !Options::TOLERANCES.contains(&plan.aims.tolerance) {
-            return Err(Rejection::Nonsense(format!("its tolerance is {} points", plan.aims.tolerance)));
-        }
-        if plan.max_fence == 0 {
-            return Err(Rejection::Nonsense("its largest fence has no nodes".to_owned()));
-        }
-        for planned in &plan.moves {
-            describes_truly(cluster, planned)?;
-            if !plan.aims.goals.contains(&planned.goal) || (planned.goal == Goal::Coverage && plan.gaps.is_empty()) {
-                return Err(Rejection::Nonsense(format!("moving {} serves none of its goals", planned.label())));
-            }
-        }
-        if let Some(gap) = plan.gaps.iter().find(|gap| {
-            gap.groups.is_empty() || cluster.nodes.get(&gap.node_id).is_some_and(|node| node.name != gap.node)
-        }) {
-            return Err(Rejection::Nonsense(format!(
-                "the gap of {} on {} is not as it was planned",
-                gap.key, gap.node
-            )));
-        }
+        makes_sense(&plan, cluster).map_err(Rejection::Nonsense)?;
+
         plan.max_fence = plan.max_fence.min(limits.max_fence);
         let limits = Limits { max_fence: plan.max_fence, ..limits.clone() };
         let (verdicts, _) = foresee(analysis, &plan.moves, &plan.aims, &limits);
-        // The mean shifts with every start and stop, so a run may drop a move for balance and go on.
-        let has_work = verdicts.contains(&None);
-        let is_spare = |planned: &Move, verdict: &Recheck| {
-            has_work && planned.goal == Goal::Balance && matches!(verdict, Recheck::Skip(_))
-        };
-        let mut hitches = plan
-            .moves
-            .iter()
-            .zip(verdicts)
-            .filter_map(|(planned, verdict)| verdict.filter(|it| !is_spare(planned, it)));
-        match hitches.next() {
-            Some(Recheck::Skip(why) | Recheck::Halt(why)) => Err(Rejection::Stale(why)),
-            _ => Ok(Self(plan)),
+        let mut hitches = verdicts.iter().filter_map(|verdict| verdict.as_ref().err());
+        if let Some(forbidden) = hitches.clone().find(|hitch| hitch.cause == Cause::Forbidden) {
+            return Err(Rejection::Nonsense(forbidden.why.clone()));
         }
+        if hitches.clone().filter(|hitch| drops_its_move(hitch)).count() == plan.moves.len() {
+            return Err(Rejection::Stale(hitches.next().map(|hitch| hitch.why.clone()).unwrap_or_default()));
+        }
+        Ok(Self { before: survey(analysis, &plan.aims), plan, verdicts })
     }
 
     /// The plan without some moves, and without the moves and gaps that depend on them.
     pub fn without(self, declined: &[AllocId], analysis: &Analysis, limits: &Limits) -> Plan {
-        let Self(mut plan) = self;
+        let mut plan = self.plan;
         plan.moves.retain(|planned| !declined.contains(&planned.alloc));
         loop {
-            let (verdicts, closed) = foresee(analysis, &plan.moves, &plan.aims, limits);
-            let is_lost = |verdict: &Option<Recheck>| matches!(verdict, Some(Recheck::Skip(_) | Recheck::Halt(_)));
-            let Some(lost) = verdicts.iter().position(is_lost) else {
-                plan.gaps.retain(|gap| closed.contains(&(gap.key.clone(), gap.node_id.clone())));
+            let (verdicts, open) = foresee(analysis, &plan.moves, &plan.aims, limits);
+            let Some(lost) = verdicts.iter().position(|verdict| verdict.as_ref().is_err_and(drops_its_move)) else {
+                plan.gaps.retain(|gap| !open.contains(&(gap.key.clone(), gap.node_id.clone())));
                 return plan;
             };
             plan.moves.remove(lost);
@@ -109,25 +88,50 @@ impl Approved {
     }
 
     pub fn plan(&self) -> &Plan {
-        &self.0
+        &self.plan
+    }
+
+    /// Each move with its verdict, which is unset for those too far ahead to judge.
+    pub fn moves(&self) -> impl Iterator<Item = (&Move, Option<&Verdict>)> + Clone {
+        self.plan.moves.iter().enumerate().map(|(place, planned)| (planned, self.verdicts.get(place)))
     }
 }
 
-/// The operator approves by name and node, and the run stops by ID. They must be the same thing.
-fn describes_truly(cluster: &Cluster, planned: &Move) -> Result<(), Rejection> {
-    let label = planned.label();
-    let alloc = cluster.alloc(&planned.alloc).filter(|alloc| alloc.is_settled());
-    let alloc = alloc.ok_or_else(|| Rejection::Stale(format!("{label} no longer runs on {}", planned.from)))?;
-    let actual = (&alloc.key, &alloc.name, &alloc.node, cluster.node_name(&alloc.node));
-    if actual != (&planned.key, &planned.name, &planned.from_id, &planned.from) {
-        let id = alloc.id.short();
-        return Err(Rejection::Nonsense(format!("allocation {id} is not {label} on {}", planned.from)));
-    }
-    changed_version(cluster, planned).map_or(Ok(()), |why| Err(Rejection::Stale(why)))
+/// Nothing is in the way that anybody could clear.
+fn drops_its_move(hitch: &Hitch) -> bool {
+    hitch.cause == Cause::Stale || hitch.course == Course::Skip
 }
 
-pub(super) fn changed_version(cluster: &Cluster, planned: &Move) -> Option<String> {
-    let version = cluster.jobs.get(&planned.key).map(|job| job.version);
-    (version != Some(planned.job_version))
-        .then(|| format!("{} is no longer at version {}", planned.key, planned.job_version))
+/// Fails with a clause on what no planner would have written.
+fn makes_sense(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
+    let is_misnamed = |id: &NodeId, name: &str| cluster.nodes.get(id).is_some_and(|node| node.name != name);
+    if let Some(twice) = plan.moves.iter().duplicates_by(|planned| &planned.alloc).next() {
+        return Err(format!("it moves {} twice", twice.label()));
+    }
+    if !Options::TOLERANCES.contains(&plan.aims.tolerance) {
+        return Err(format!("its tolerance is {} points", plan.aims.tolerance));
+    }
+    if plan.max_fence == 0 {
+        return Err("its largest fence has no nodes".to_owned());
+    }
+    for planned in &plan.moves {
+        let Move { alloc, key, name, from, from_id, to, to_id, goal, .. } = planned;
+        let label = planned.label();
+        // The operator approves by name and node, and the run stops by ID. They must be the same thing.
+        let is_another = cluster.alloc(alloc).is_some_and(|it| (&it.key, &it.name, &it.node) != (key, name, from_id));
+        if is_another || is_misnamed(from_id, from) {
+            return Err(format!("allocation {} is not {label} on {from}", alloc.short()));
+        }
+        if to_id == from_id || is_misnamed(to_id, to) {
+            return Err(format!("{to} is not the node to which it was planned to move {label}"));
+        }
+        if ![planned.chance, planned.chance_of_to].iter().all(|chance| (0.0..=1.0).contains(chance)) {
+            return Err(format!("the chance of moving {label} is not between 0 and 1"));
+        }
+        if !plan.aims.goals.contains(goal) || (*goal == Goal::Coverage && plan.gaps.is_empty()) {
+            return Err(format!("moving {label} serves none of its goals"));
+        }
+    }
+    let edited = plan.gaps.iter().find(|gap| gap.groups.is_empty() || is_misnamed(&gap.node_id, &gap.node));
+    edited.map_or(Ok(()), |gap| Err(format!("the gap of {} on {} is not as it was planned", gap.key, gap.node)))
 }

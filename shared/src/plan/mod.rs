@@ -12,6 +12,7 @@ mod drain;
 mod errand;
 mod field;
 mod goals;
+mod hitch;
 mod obstacle;
 mod options;
 mod order;
@@ -31,9 +32,10 @@ pub use self::board::Eviction;
 use self::draft::Draft;
 pub use self::drain::{Evacuation, Fate, evacuate};
 pub use self::field::Odds;
+pub use self::hitch::{Cause, Course, Hitch};
 pub use self::obstacle::Obstacle;
 pub use self::options::{BadControl, Limits, Options};
-pub use self::recheck::{Clearance, Recheck, recheck};
+pub use self::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster, Sight};
@@ -93,6 +95,11 @@ pub fn soundness(cluster: &Cluster) -> Result<(), Unsound> {
 pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsound> {
     soundness(analysis.cluster())?;
     Ok(rounds::plan(analysis, options))
+}
+
+/// How the nodes and jobs that some aims cover stand now.
+pub fn survey(analysis: &Analysis, aims: &Aims) -> Figures {
+    account::figures(&Board::new(analysis, &Options::pursuing(aims, &Limits::default())))
 }
 
 /// How many moves the gaps in scope take, or why the first stays open. It is quick, and makes no plan.

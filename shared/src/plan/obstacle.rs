@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use super::Options;
 use crate::analysis::Analysis;
-use crate::model::{
-    Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, NodeStatus, OPT_OUT, Trait,
-};
+use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, OPT_OUT, Trait};
 use crate::names::{JobKey, NodeId};
 use crate::view::Consent;
 
@@ -25,6 +21,8 @@ pub enum Obstacle {
     Plimsoll,
     #[error("is opted out with the meta key plimsoll.move")]
     OptedOut,
+    #[error("has a migrate block with max_parallel = 0, so no copy may be away")]
+    NeverMigrates,
     #[error("has a sticky disk, and would lose its data")]
     StickyDisk,
     #[error("uses a volume, or serves one")]
@@ -90,6 +88,7 @@ impl<'a> Mobility<'a> {
             (job.kind != JobKind::Service, Obstacle::Batch),
             (options.limits.own_job.as_ref() == Some(&job.key), Obstacle::Plimsoll),
             (opts_out(&job.meta) || opts_out(&group.meta), Obstacle::OptedOut),
+            (group.has(Trait::NeverMigrates), Obstacle::NeverMigrates),
             (group.has(Trait::StickyDisk), Obstacle::StickyDisk),
             (!group.volumes.is_empty() || group.has(Trait::CsiPlugin), Obstacle::Volume),
             (deployment == Some(DeploymentStatus::Failed), Obstacle::FailedDeployment),
@@ -128,15 +127,12 @@ impl<'a> Mobility<'a> {
 }
 
 fn frailty(cluster: &Cluster, job: &Job, group: &Group) -> Option<Obstacle> {
-    let copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted).collect_vec();
-    let stays_put = |copy: &Alloc| {
-        cluster.nodes.get(&copy.node).is_some_and(|node| node.status == NodeStatus::Ready && !node.draining)
-    };
-    let healthy = copies.iter().filter(|copy| copy.is_settled() && copy.healthy == Some(true) && stays_put(copy));
+    let mut copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
     let starting = |copy: &Alloc| copy.status == AllocStatus::Pending || (copy.is_settled() && copy.healthy.is_none());
+    let is_short = cluster.healthy_copies(&job.key, &group.name) < group.count;
     first([
-        (copies.iter().any(|copy| starting(copy)), Obstacle::SiblingStarting),
-        (healthy.count() < group.count || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
+        (copies.any(|copy| starting(copy)), Obstacle::SiblingStarting),
+        (is_short || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
     ])
 }
 

@@ -83,7 +83,13 @@ impl Options {
 
     pub fn aims(&self, cluster: &Cluster) -> Aims {
         let goals = self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope));
-        Aims { goals, tolerance: self.tolerance, scope: self.scope.clone() }
+        Aims { goals, tolerance: self.tolerance, scope: self.scope.clone(), exclude: self.exclude.clone() }
+    }
+
+    /// Those with which a plan for these aims was made, as far as the aims tell.
+    pub fn pursuing(aims: &Aims, limits: &Limits) -> Self {
+        let Aims { goals, tolerance, scope, exclude } = aims.clone();
+        Self { scope, goals: Some(goals), tolerance, exclude, limits: limits.clone(), ..Self::default() }
     }
 
     /// These options, with what a request sets. It can narrow the fence, and not widen it.

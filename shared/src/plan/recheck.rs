@@ -1,173 +1,154 @@
 //! Approved moves, judged again on a fresh picture. They may get other destinations; no other
 //! allocation is ever chosen.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::convert::identity;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::approval::changed_version;
 use super::board::{Board, Gain, Hop, SiteId};
-use super::field::Field;
+use super::field::{Field, Route};
 use super::steering::{Aim, serves, steer};
-use super::{Limits, Obstacle, Options, paper, soundness};
+use super::{Cause, Course, Hitch, Limits, Obstacle, Options, paper};
 use crate::analysis::Analysis;
+use crate::model::Cluster;
 use crate::names::{JobKey, NodeId};
-use crate::view::{Aims, Goal, Move};
+use crate::view::{Aims, Goal, Landing, Move};
 
+/// How many moves are rehearsed at a time.
+pub const LOOKAHEAD: usize = 128;
 /// With more evaluations than this in line, a stop might take effect only after the fence is lifted.
 const QUEUE_TOLERATED: usize = 16;
-/// How many moves of a plan are rehearsed before it starts. A run's journal holds no more.
-const REHEARSED: usize = 128;
-
 /// How many shorter views of the later moves are tried for a move that cannot be steered.
 const FALLBACKS: usize = 32;
-
-/// Each reason is a clause without a full stop.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Recheck {
-    Go(Clearance),
-    /// The move is not needed any more, or would not help.
-    Skip(String),
-    Wait(String),
-    Halt(String),
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clearance {
     /// The source first.
     pub fence: Vec<NodeId>,
-    pub choices: BTreeSet<NodeId>,
+    pub sites: Sites,
 }
 
-/// Judges the first of the `remaining` moves.
-pub fn recheck(analysis: &Analysis, remaining: &[Move], aims: &Aims, limits: &Limits) -> Recheck {
+/// The name of each node that Nomad might choose, and what a landing there would be.
+pub type Sites = BTreeMap<NodeId, (String, Landing)>;
+
+pub type Verdict = Result<Clearance, Hitch>;
+
+/// Judges a move, with regard to those that are to follow it.
+pub fn recheck(analysis: &Analysis, planned: &Move, later: &[Move], aims: &Aims, limits: &Limits) -> Verdict {
     let cluster = analysis.cluster();
-    let Some(planned) = remaining.first() else { return Recheck::Skip("no move is left".to_owned()) };
-    if let Err(unsound) = soundness(cluster) {
-        return Recheck::Halt(unsound.to_string());
-    }
-    let options = options(remaining, aims, limits);
+    let moves = [planned].into_iter().chain(later).take(LOOKAHEAD).cloned().collect_vec();
+    let options = options(&moves, aims, limits);
     let mut board = Board::new(analysis, &options);
-    let hops = rehearse(&mut board, remaining);
-    let verdict = judge(&mut board, remaining, &hops).map_or_else(identity, Recheck::Go);
+    let rehearsal = rehearse(&mut board, &moves);
+    let clearance = judge(&mut board, &rehearsal[0], &rehearsal[1..])?;
+
+    let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
+    if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key) {
+        return Err(Hitch::new(Cause::Other, Course::Wait, "Nomad's scheduler has evaluations in line"));
+    }
     let is_confirmed = |node: &NodeId| {
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
         both.is_some_and(|(alloc, node)| paper::fitted(cluster, alloc, node).is_some())
     };
-    let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
-    match verdict {
-        Recheck::Go(_) if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key) => {
-            Recheck::Wait("Nomad's scheduler has evaluations in line".to_owned())
-        }
-        Recheck::Go(clearance) if !clearance.choices.iter().all(is_confirmed) => {
-            Recheck::Halt(format!("the planner and the evaluator differ on where {} fits", planned.label()))
-        }
-        verdict => verdict,
+    if clearance.sites.iter().any(|(node, (_, landing))| landing.is_acceptable() && !is_confirmed(node)) {
+        let why = format!("the planner and the evaluator differ on where {} fits", planned.label());
+        return Err(Hitch::new(Cause::Other, Course::Pause, why));
     }
+    Ok(clearance)
 }
 
-/// What is in the way of each move, if those before it land as previewed; and the gaps that then close.
+/// The verdict on each of the first moves, if those before it land as previewed; and the gaps that stay open.
 pub fn foresee(
     analysis: &Analysis,
     moves: &[Move],
     aims: &Aims,
     limits: &Limits,
-) -> (Vec<Option<Recheck>>, HashSet<(JobKey, NodeId)>) {
-    let moves = &moves[..moves.len().min(REHEARSED)];
+) -> (Vec<Verdict>, HashSet<(JobKey, NodeId)>) {
     let options = options(moves, aims, limits);
     let mut board = Board::new(analysis, &options);
-    let hops = rehearse(&mut board, moves);
-    let verdicts = (0..moves.len()).map(|place| {
-        let verdict = judge(&mut board, &moves[place..], &hops[place..]).err();
-        hops[place].iter().for_each(|hop| _ = board.play([*hop]));
-        verdict
-    });
-    let verdicts = verdicts.collect();
+    let rehearsal = rehearse(&mut board, moves);
+    let ahead = rehearsal.len().min(LOOKAHEAD);
+    let mut verdicts = Vec::new();
+    for (place, next) in rehearsal.iter().enumerate() {
+        if place < ahead {
+            verdicts.push(judge(&mut board, next, &rehearsal[place + 1..ahead]));
+        }
+        next.hop.iter().for_each(|hop| _ = board.play([*hop]));
+    }
     let seats = board.sites().flat_map(|site| board[site].seats.iter().copied());
     let gap = |seat| (board.team_of(seat).ask.job.key.clone(), board[board[seat].home].node.id.clone());
-    let open: HashSet<_> = seats.clone().filter(|seat| board[*seat].at.is_none()).map(gap).collect();
-    (verdicts, seats.map(gap).filter(|gap| !open.contains(gap)).collect())
+    (verdicts, seats.filter(|seat| board[*seat].at.is_none()).map(gap).collect())
 }
 
 fn options(moves: &[Move], aims: &Aims, limits: &Limits) -> Options {
-    Options {
-        scope: aims.scope.clone(),
-        goals: Some(aims.goals.clone()),
-        tolerance: aims.tolerance,
-        allow: moves.iter().filter(|planned| !planned.consent.is_empty()).map(|m| m.alloc.to_string()).collect(),
-        limits: limits.clone(),
-        ..Options::default()
-    }
+    let allow = moves.iter().filter(|planned| !planned.consent.is_empty()).map(|planned| planned.alloc.to_string());
+    Options { allow: allow.collect(), ..Options::pursuing(aims, limits) }
 }
 
-type Rehearsed = Result<Hop, Recheck>;
+struct Rehearsed<'a> {
+    planned: &'a Move,
+    hop: Result<Hop, Hitch>,
+}
 
-/// Each move to its previewed node, or to the best other if that no longer has it.
-fn rehearse(board: &mut Board, moves: &[Move]) -> Vec<Rehearsed> {
+/// Each move to its previewed node. Unless it is exact, the best other will do if that no longer has it.
+fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
     let wanted: HashSet<_> = moves.iter().map(|planned| &planned.alloc).collect();
+    let claimed: HashSet<_> = moves.iter().map(|planned| &planned.to_id).collect();
     let tenants = board.tenants().filter(|tenant| wanted.contains(&board[*tenant].alloc.id));
     let tenants: HashMap<_, _> = tenants.map(|tenant| (board[tenant].alloc.id.clone(), tenant)).collect();
     let sites: HashMap<_, _> = board.sites().map(|site| (&board[site].node.id, site)).collect();
-    let hops: Vec<Rehearsed> = board.suppose(|board| {
-        let rehearsed = moves.iter().map(|planned| {
-            let cluster = board.analysis.cluster();
-            if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) {
-                return Err(Recheck::Skip(format!("{} no longer runs on {}", planned.label(), planned.from)));
-            }
-            changed_version(cluster, planned).map_or(Ok(()), |why| Err(Recheck::Halt(why)))?;
-            let (tenant, goal) =
-                (*tenants.get(&planned.alloc).ok_or_else(|| hindered(planned, &Obstacle::Orphan))?, planned.goal);
-            let unasked = board.team_of(tenant).consents.iter().find(|consent| !planned.consent.contains(consent));
-            let obstacle = board[tenant].obstacle.clone().or(unasked.copied().map(Obstacle::NeedsConsent));
-            let obstacle = obstacle.or((!board.may_move(tenant, goal)).then_some(Obstacle::OutOfScope));
-            obstacle.map_or(Ok(()), |obstacle| Err(hindered(planned, &obstacle)))?;
-            board.eviction_by(tenant).map_or(Ok(()), |eviction| Err(Recheck::Halt(eviction.to_string())))?;
+    let make = |board: &mut Board, planned: &Move| {
+        is_current(board.analysis.cluster(), planned)?;
+        let tenant = *tenants.get(&planned.alloc).ok_or_else(|| Hitch::of(planned, &Obstacle::Orphan))?;
+        let unasked = board.team_of(tenant).consents.iter().find(|consent| !planned.consent.contains(consent));
+        let obstacle = board[tenant].obstacle.clone().or(unasked.copied().map(Obstacle::NeedsConsent));
+        let obstacle = obstacle.or((!board.may_move(tenant, planned.goal)).then_some(Obstacle::OutOfScope));
+        obstacle.map_or(Ok(()), |obstacle| Err(Hitch::of(planned, &obstacle)))?;
+        board.eviction_by(tenant).map_or(Ok(()), |eviction| Err(Hitch::new(Cause::Other, Course::Pause, eviction)))?;
 
-            let previewed = sites.get(&planned.to_id).map(|&to| Hop { tenant, to, goal });
-            let hop = previewed.filter(|hop| board.welcomes(*hop)).or_else(|| {
-                let others = board.sites().map(|to| Hop { tenant, to, goal }).filter(|hop| serves(board, *hop, &[]));
-                let is_unclaimed = |hop: &Hop| moves.iter().all(|other| other.to_id != board[hop.to].node.id);
-                others.max_by_key(|hop| (board.effect(tenant, hop.to), is_unclaimed(hop)))
-            });
-            let hop = hop.ok_or_else(|| hindered(planned, &Obstacle::NoDestination))?;
-            board.make(hop);
-            Ok(hop)
-        });
-        rehearsed.collect()
-    });
-    board.draw_bands_after(hops.iter().flatten().copied());
-    hops
+        let hop = |to| Hop { tenant, to, goal: planned.goal };
+        let previewed = sites.get(&planned.to_id).copied().map(hop).filter(|hop| board.welcomes(*hop));
+        let best_other = || {
+            let others = board.sites().map(hop).filter(|hop| serves(board, *hop, &[]));
+            others.max_by_key(|hop| (board.effect(tenant, hop.to), !claimed.contains(&board[hop.to].node.id)))
+        };
+        let nowhere = || Hitch::of(planned, &Obstacle::NoDestination);
+        let hop = previewed.or_else(best_other).ok_or_else(nowhere)?;
+        if planned.exact && previewed.is_none() {
+            return Err(Hitch { why: format!("{} can no longer take {}", planned.to, planned.label()), ..nowhere() });
+        }
+        board.make(hop);
+        Ok(hop)
+    };
+    let rehearsal: Vec<_> =
+        board.suppose(|board| moves.iter().map(|planned| Rehearsed { planned, hop: make(board, planned) }).collect());
+    board.draw_bands_after(rehearsal.iter().flat_map(|each| &each.hop).copied());
+    rehearsal
 }
 
-/// Where only room or steering is in the way of a lesser goal, the rest of the run may still do good.
-fn hindered(planned: &Move, obstacle: &Obstacle) -> Recheck {
-    let why = format!("{} {obstacle}", planned.label());
-    match obstacle {
-        _ if obstacle.is_passing() => Recheck::Wait(why),
-        Obstacle::NoDestination | Obstacle::FenceTooLarge(_) if planned.goal != Goal::Coverage => Recheck::Skip(why),
-        _ => Recheck::Halt(why),
+fn is_current(cluster: &Cluster, planned: &Move) -> Result<(), Hitch> {
+    if cluster.jobs.get(&planned.key).is_some_and(|job| job.version != planned.job_version) {
+        let why = format!("{} is no longer at version {}", planned.key, planned.job_version);
+        Err(Hitch::new(Cause::Stale, Course::Pause, why))
+    } else if cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) {
+        Ok(())
+    } else {
+        Err(Hitch::new(Cause::Stale, Course::Skip, format!("{} no longer runs on {}", planned.label(), planned.from)))
     }
 }
 
-/// The first of some rehearsed moves.
-fn judge(board: &mut Board, moves: &[Move], hops: &[Rehearsed]) -> Result<Clearance, Recheck> {
-    let Some((planned, first)) = moves.first().zip(hops.first()) else {
-        return Err(Recheck::Skip("no move is left".to_owned()));
-    };
-    let (label, from, later) = (planned.label(), &planned.from, hops[1..].iter().flatten().copied().collect_vec());
+fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
+    let (planned, later) = (first.planned, rest.iter().flat_map(|each| &each.hop).copied().collect_vec());
     let is_wanted = |site: SiteId| board.has_gap(site) || later.iter().any(|next| next.to == site);
     let source = board.sites().find(|site| board[*site].node.id == planned.from_id);
-    let is_needless = planned.goal == Goal::Coverage && !source.is_some_and(is_wanted);
-    let needless = || Recheck::Skip(format!("{from} no longer needs room"));
-    let hop = first
-        .clone()
-        .map_err(|verdict| if is_needless && !matches!(verdict, Recheck::Skip(_)) { needless() } else { verdict })?;
+    let has_room = planned.goal == Goal::Coverage && !source.is_some_and(is_wanted);
+    let needless = has_room.then(|| Hitch::needless(format!("{} no longer needs room", planned.from)));
+    let hop = first.hop.clone().map_err(|hitch| match hitch.cause {
+        Cause::Forbidden => hitch,
+        _ => needless.clone().unwrap_or(hitch),
+    })?;
     let field = Field::of(board, hop.tenant);
-    let aim = match planned.exact {
-        true if board[hop.to].node.id == planned.to_id => Aim::Exact,
-        _ => Aim::Best,
-    };
+    let aim = if planned.exact { Aim::Exact } else { Aim::Best };
     // A move that could be steered only without regard for some later ones was planned that way.
     let route = steer(board, &field, hop, &later, aim).or_else(|obstacle| {
         let mut horizons = (0..=later.len().min(FALLBACKS)).rev().filter(|_| aim == Aim::Best);
@@ -175,25 +156,11 @@ fn judge(board: &mut Board, moves: &[Move], hops: &[Rehearsed]) -> Result<Cleara
     });
     let hop = Hop { to: route.as_ref().map_or(hop.to, |route| route.to), ..hop };
     if !helps(board, hop, &later) {
-        // A stop is worth making only if the moves after it can finish the work.
-        let mut allies = moves.iter().zip(hops).filter(|(next, _)| next.goal == planned.goal);
-        let lost = allies.find_map(|(next, hop)| {
-            let is_ally = next.from_id == planned.from_id || next.to_id == planned.from_id;
-            hop.clone().err().filter(|verdict| is_ally && !matches!(verdict, Recheck::Skip(_)))
-        });
-        return Err(match (planned.goal, lost) {
-            _ if is_needless => needless(),
-            (_, Some(verdict)) => verdict,
-            (Goal::Coverage, None) => {
-                Recheck::Skip(format!("the approved moves would no longer make enough room on {from}"))
-            }
-            (goal, None) => Recheck::Skip(format!("moving {label} would no longer help with {goal}")),
-        });
+        return Err(needless.unwrap_or_else(|| why_it_does_not_help(planned, rest)));
     }
-    let route = route.map_err(|obstacle| hindered(planned, &obstacle))?;
-    let id = |site: &SiteId| board[*site].node.id.clone();
-    let ids = |sites: &[_]| sites.iter().map(id).collect_vec();
-    Ok(Clearance { fence: ids(&route.fence), choices: ids(&route.choices).into_iter().collect() })
+    let route = route.map_err(|obstacle| Hitch::of(planned, &obstacle))?;
+    let fence = route.fence.iter().map(|site| board[*site].node.id.clone()).collect();
+    Ok(Clearance { fence, sites: graded(board, &field, &route, hop, planned) })
 }
 
 /// The move gains by itself, or the later moves gain more with it than without.
@@ -206,4 +173,32 @@ fn helps(board: &mut Board, hop: Hop, later: &[Hop]) -> bool {
     [&[][..], &later.iter().copied().filter(|next| next.goal <= hop.goal).collect_vec(), later]
         .into_iter()
         .any(|later| gain(&mut [hop].iter().chain(later)) > gain(&mut later.iter()))
+}
+
+/// A stop is worth making only if the moves after it can finish the work, so it shares their fate.
+fn why_it_does_not_help(planned: &Move, rest: &[Rehearsed]) -> Hitch {
+    let is_ally = |next: &Move| next.goal == planned.goal && [&next.from_id, &next.to_id].contains(&&planned.from_id);
+    let mut hitches = rest.iter().filter(|each| is_ally(each.planned)).filter_map(|each| each.hop.as_ref().err());
+    hitches.find(|hitch| hitch.course != Course::Skip).cloned().unwrap_or_else(|| match planned.goal {
+        Goal::Coverage => {
+            let why = format!("the approved moves would no longer make enough room on {}", planned.from);
+            Hitch::new(Cause::Stale, Course::Pause, why)
+        }
+        goal => Hitch::needless(format!("moving {} would no longer help with {goal}", planned.label())),
+    })
+}
+
+fn graded(board: &Board, field: &Field, route: &Route, hop: Hop, planned: &Move) -> Sites {
+    let choices: HashSet<_> = route.choices.iter().collect();
+    let grade = |site: SiteId| {
+        let node = board[site].node;
+        let landing = match choices.contains(&site) {
+            true if node.id == planned.to_id => Landing::Previewed,
+            true => Landing::Acceptable,
+            false if serves(board, Hop { to: site, ..hop }, &[]) => Landing::Elsewhere,
+            false => Landing::Bad,
+        };
+        (node.id.clone(), (node.name.clone(), landing))
+    };
+    field.contenders.iter().map(|contender| contender.site).chain([board[hop.tenant].home]).map(grade).collect()
 }

@@ -19,6 +19,7 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         role: audience.role,
         notices: notices.flatten().collect(),
         running: running.map(|run| run.id.clone()),
+        paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),
     }
 }

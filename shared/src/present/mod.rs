@@ -25,7 +25,7 @@ pub use self::advice::quoted;
 pub use self::audience::{Audience, Redaction};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
-pub use self::run::run_summary;
+pub use self::run::{run_report, run_summary};
 use crate::analysis::Analysis;
 use crate::history::History;
 use crate::link::Place;
@@ -34,7 +34,7 @@ use crate::names::{JobKey, RunId};
 use crate::plan::Options;
 use crate::run::Run;
 use crate::time::Timestamp;
-use crate::view::{Answer, Feed, FitReport, Overview, Page, State, Tone, View};
+use crate::view::{Answer, Feed, FitReport, Overview, Page, RunList, State, Tone, View};
 
 /// All that is known about one region at one moment.
 #[derive(Clone, Debug, Default)]
@@ -129,7 +129,8 @@ impl<'a> Presenter<'a> {
             Place::Node(name) => self.node_page(name).map(Page::Node),
             Place::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
             Place::Rebalance(request) => Ok(Page::Rebalance(Box::new(self.preview(request)))),
-            Place::Run(id) => self.run_page(id).map(Page::Run),
+            Place::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
+            Place::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
             Place::Nowhere => {
                 Err(Answer::new(Tone::Neutral, "There is no such page", "Check the link, or start from the overview."))
             }

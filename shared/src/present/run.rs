@@ -4,49 +4,27 @@ use itertools::Itertools;
 
 use super::{Listing, Presenter};
 use crate::names::RunId;
-use crate::run::{MoveRecord, Phase, Run};
-use crate::view::{Answer, Goal, MoveProgress, Outcome, RunPage, RunSummary, Stage, Tone};
-use crate::words;
+use crate::run::{Ending, Hold, LONGEST_PAUSE, MoveRecord, Pause, Phase, Run};
+use crate::view::{
+    Answer, Choice, Landing, MoveProgress, Order, Outcome, RunPage, RunReport, RunSummary, Stage, Tally, Tone,
+};
+use crate::words::{self, agree, count};
 
 pub fn run_summary(run: &Run) -> RunSummary {
+    let at = |stage| run.moves.iter().filter(|record| record.stage == stage).count();
+    let tally = Tally {
+        all: run.moves.len(),
+        healthy: at(Stage::Healthy),
+        skipped: at(Stage::Skipped),
+        failed: at(Stage::Failed),
+    };
+    let progress = format!("{} of {} finished.", tally.healthy, count(tally.all, "move"));
     let ending = run.ending.as_ref().filter(|_| run.is_over());
-    let made = run.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
-    // A run that skips a move for coverage is done only if the gap has closed without it.
-    let skipped =
-        run.moves.iter().filter(|record| record.stage == Stage::Skipped && record.planned.goal != Goal::Coverage);
-    let skipped = skipped.count();
-    let unfinished =
-        run.moves.iter().find(|record| ending.is_some() && matches!(record.stage, Stage::Moving | Stage::Starting));
-    let tally = format!("{made} of {} finished.", words::count(run.moves.len(), "move"))
-        + &unfinished.map_or_else(String::new, |record| {
-            format!(" Nomad was told to stop {}, and its replacement was not seen healthy.", record.planned.label())
-        });
-    let answer = match ending {
-        Some(ending) => {
-            let why = ending.why.trim_end_matches('.');
-            let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {tally}"));
-            match ending.outcome {
-                Outcome::Done if skipped > 0 => {
-                    let were = words::agree(skipped, "was", "were");
-                    let detail =
-                        format!("{tally} {skipped} {were} skipped, as the log says; plan again to see what is left.");
-                    Answer::new(Tone::Warning, format!("Done: {why}"), detail)
-                }
-                Outcome::Done => Answer::new(Tone::Good, format!("Done: {why}"), tally),
-                Outcome::Halted => early(Tone::Bad, "The run halted"),
-                Outcome::Stopped => early(Tone::Warning, "The run was stopped"),
-                Outcome::Interrupted => early(Tone::Warning, "The run was interrupted"),
-            }
-        }
-        None => {
-            let current = run.moves.iter().find(|record| !matches!(record.stage, Stage::Healthy | Stage::Skipped));
-            let headline = match current.map(|record| &record.planned) {
-                _ if run.ending.is_some() => "Lifting the fence".to_owned(),
-                Some(planned) if run.phase == Phase::Checking => format!("Checking the move of {}", planned.label()),
-                Some(planned) => format!("Moving {} off {}", planned.label(), planned.from),
-                None => "Waiting for the system job to start".to_owned(),
-            };
-            Answer::new(Tone::Busy, headline, format!("{tally} The run goes on if this page is closed."))
+    let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
+        (Some(ending), _) => result(run, ending, &progress),
+        (None, Some(pause)) => paused(run, pause, &progress),
+        (None, None) => {
+            Answer::new(Tone::Busy, doing(run), format!("{progress} The run goes on if this page is closed."))
         }
     };
     RunSummary {
@@ -56,13 +34,140 @@ pub fn run_summary(run: &Run) -> RunSummary {
         started_at: run.started_at,
         ended_at: ending.map(|_| run.since),
         outcome: ending.map(|ending| ending.outcome),
+        paused: run.is_paused(),
+        tally,
+    }
+}
+
+pub fn run_report(run: &Run) -> RunReport {
+    RunReport {
+        summary: run_summary(run),
+        aims: run.aims.clone(),
+        pace: run.terms.pace,
+        choices: choices(run),
+        proposal: run.pause.as_ref().filter(|_| run.is_paused()).and_then(|pause| pause.proposal.clone()),
+        moves: run.moves.iter().map(|record| progress(record, run.is_over())).collect(),
+        before: run.before,
+        previewed: run.previewed,
+        after: run.review.as_ref().and_then(|review| review.after),
+        harms: harms(run),
+        log: run.log.clone(),
+    }
+}
+
+fn doing(run: &Run) -> String {
+    let flights = run.flights().map(|(_, record)| &record.planned).collect_vec();
+    let current = run.current().map(|record| &record.planned);
+    match (run.phase, &flights[..], current) {
+        (Phase::Reviewing, ..) => "Checking the result".to_owned(),
+        _ if run.ending.is_some() || run.pause.is_some() => "Lifting the fence".to_owned(),
+        (Phase::Checking, [], Some(planned)) => format!("Checking the move of {}", planned.label()),
+        (Phase::Verifying | Phase::Evaluating, ..) | (_, [], None) => "Waiting for the system job to start".to_owned(),
+        (_, &[planned], _) | (_, [], Some(planned)) => format!("Moving {} off {}", planned.label(), planned.from),
+        (_, several, _) => format!("Moving {}", words::list(several.iter().map(|planned| planned.label()), 2)),
+    }
+}
+
+fn paused(run: &Run, pause: &Pause, progress: &str) -> Answer {
+    let (tone, headline) = match pause.cause {
+        Hold::Step => (Tone::Neutral, "Paused before the next move".to_owned()),
+        Hold::Asked => (Tone::Warning, format!("Paused: {}", pause.why)),
+        Hold::Trouble => (Tone::Bad, format!("Paused: {}", pause.why.trim_end_matches('.'))),
+    };
+    let flights = words::list(run.flights().map(|(_, record)| record.planned.label()), 2);
+    let meanwhile = match flights.is_empty() {
+        true => format!("Left alone, the run ends after {}.", words::span(LONGEST_PAUSE)),
+        false => format!("Still on the way: {flights}."),
+    };
+    Answer::new(tone, headline, format!("No node is fenced. {progress} {meanwhile}"))
+}
+
+fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer {
+    let (why, harms) = (why.trim_end_matches('.'), harms(run));
+    let misses = [
+        (
+            run.moves.iter().filter(|record| record.stage == Stage::Skipped && !record.result.needless).count(),
+            "skipped",
+        ),
+        (run.moves.iter().filter(|record| record.landing() == Some(Landing::Bad)).count(), "placed to no purpose"),
+    ];
+    let misses = misses.iter().filter(|(moves, _)| *moves > 0);
+    let misses = misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))).join(" and ");
+    let misses = (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."));
+    let is_clean = misses.is_none() && harms.is_empty();
+    let detail = [progress.to_owned()].into_iter().chain(misses).chain(harms).join(" ");
+    let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {detail}"));
+    let answer = match outcome {
+        Outcome::Done => {
+            Answer::new(if is_clean { Tone::Good } else { Tone::Warning }, format!("Done: {why}"), &detail)
+        }
+        Outcome::Halted => early(Tone::Bad, "The run halted"),
+        Outcome::Stopped => early(Tone::Warning, "The run was stopped"),
+        Outcome::Interrupted => early(Tone::Warning, "The run was interrupted"),
+    };
+    if run.stranded().next().is_some() { Answer { tone: Tone::Bad, ..answer } } else { answer }
+}
+
+fn harms(run: &Run) -> Vec<String> {
+    let stranded = words::list(run.stranded().map(|post| &post.name), 5);
+    let unseen = words::list(run.flights().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
+    let own = [
+        (!stranded.is_empty()).then(|| format!("It could not lift the fence on {stranded}; run plimsoll recover.")),
+        (!unseen.is_empty()).then(|| format!("Nomad was told to stop {unseen}, and no healthy replacement was seen.")),
+    ];
+    own.into_iter().flatten().chain(run.review.iter().flat_map(|review| review.harms.clone())).collect()
+}
+
+fn choices(run: &Run) -> Vec<Choice> {
+    let left = run.moves.iter().filter(|record| record.is_to_come()).count();
+    let cause = run.pause.as_ref().map(|pause| pause.cause);
+    let proviso = if cause == Some(Hold::Trouble) { ", and skips any that is still not safe" } else { "" };
+    let choice = |order| {
+        let (label, effect) = match order {
+            Order::Pause => ("Pause", "Lifts the fence, and begins no move until you resume.".to_owned()),
+            Order::Resume if left == 0 => {
+                ("Finish", "No move is left. Checks the result, and ends the run.".to_owned())
+            }
+            Order::Resume => ("Resume", format!("Goes on with the {} left{proviso}.", count(left, "approved move"))),
+            Order::Step if left < 2 => return None,
+            Order::Step => ("Next move", "Makes one more move, and pauses again.".to_owned()),
+            Order::Stop => ("Stop the run", "Ends it here. What has moved stays where it is.".to_owned()),
+        };
+        run.heeds(order).then(|| Choice { order, label: label.to_owned(), effect })
+    };
+    let going_on = if cause == Some(Hold::Step) { [Order::Step, Order::Resume] } else { [Order::Resume, Order::Step] };
+    going_on.into_iter().chain([Order::Pause, Order::Stop]).filter_map(choice).collect()
+}
+
+fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
+    let MoveRecord { planned, stage, replacement, result, .. } = record;
+    MoveProgress {
+        id: planned.alloc.clone(),
+        label: planned.label(),
+        from: planned.from.clone(),
+        from_id: planned.from_id.clone(),
+        to: planned.to.clone(),
+        exact: planned.exact,
+        chance: planned.chance,
+        chance_of_to: planned.chance_of_to,
+        previewed: planned.destination(),
+        landed: replacement.as_ref().map(|new| new.place().to_owned()),
+        landed_id: replacement.as_ref().map(|new| new.node.clone()),
+        landing: record.landing(),
+        replacement: replacement.as_ref().map(|new| new.alloc.clone()),
+        fence: result.fence,
+        short_for_millis: result.healthy_at.zip(result.stopped_at).map(|(end, start)| end.millis_since(start)),
+        stage: *stage,
+        abandoned: is_over && *stage < Stage::Healthy,
+        remark: result.remark.clone(),
     }
 }
 
 impl Presenter<'_> {
     /// Newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
-        self.situation.runs.values().rev().filter(|_| self.audience.sees_all()).map(|run| run_summary(run)).collect()
+        let runs = self.situation.runs.values().filter(|_| self.audience.sees_all());
+        runs.sorted_by_key(|run| run.started_at).rev().map(|run| run_summary(run)).collect()
     }
 
     pub fn run_page(&self, id: &RunId) -> Result<RunPage, Answer> {
@@ -71,24 +176,13 @@ impl Presenter<'_> {
                 "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/.";
             return Err(Answer::new(Tone::Unknown, format!("There is no run {id}"), detail));
         };
-        let progress = |MoveRecord { planned, stage, replacement, .. }: &MoveRecord| MoveProgress {
-            id: planned.alloc.clone(),
-            label: planned.label(),
-            from: planned.from.clone(),
-            from_id: planned.from_id.clone(),
-            previewed: planned.destination(),
-            landed: replacement.as_ref().map(|new| self.cluster().node_name(&new.node).to_owned()),
-            landed_id: replacement.as_ref().map(|new| new.node.clone()),
-            stage: *stage,
-            abandoned: run.is_over() && *stage < Stage::Healthy,
-        };
+        let mut report = run_report(run);
+        for step in &mut report.moves {
+            let node = step.landed_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
+            step.landed = node.map(|node| node.name.clone()).or(step.landed.take());
+        }
         let jobs = run.gaps.iter().map(|record| &record.gap.key).unique();
-        Ok(RunPage {
-            summary: run_summary(run),
-            moves: run.moves.iter().map(progress).collect(),
-            jobs: jobs.filter_map(|key| self.job_coverage(key, Listing::None).ok()).collect(),
-            cells: self.cells(),
-            log: run.log.clone(),
-        })
+        let jobs = jobs.filter_map(|key| self.job_coverage(key, Listing::None).ok()).collect();
+        Ok(RunPage { report, jobs, cells: self.cells() })
     }
 }

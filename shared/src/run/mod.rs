@@ -1,15 +1,26 @@
 //! A run carries out an approved plan. It is a pure state machine: [`Run::next`] says what to do,
 //! a driver does it, and [`Run::observe`] takes the result. The same value is the journal.
 //!
+//! One move at a time goes along the top row, which is the only place where a fence stands. From
+//! every other phase, and from `Lifting`, [`Run::advance`] chooses the next.
+//!
 //! ```text
-//! Checking ─▶ Fencing ─▶ Stopping ─▶ Deciding ─▶ Lifting ─▶ Following ─▶ (next move)
-//!     │          └──────────┴─ trouble ─────────▶   │                        │
-//!     └───────────────── trouble ──────────────▶  Ended  ◀── Verifying ◀─────┘
+//! Checking ─▶ Fencing ─▶ Stopping ─▶ Deciding ─▶ Lifting
+//!    ▲                                              │
+//!    ├───────────────── Following ◀─────────────────┘
+//!    │                      │
+//!  Paused ◀─ Replanning ◀───┴─▶ Verifying ⇄ Evaluating
+//!                                   └─▶ Reviewing ─▶ Ended
 //! ```
 
+mod checking;
 mod fence;
+mod following;
 mod journal;
 mod moving;
+mod pacing;
+mod record;
+mod review;
 mod step;
 mod verifying;
 
@@ -18,17 +29,25 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::fence::{Mark, Post, Stamp};
-pub use self::journal::{JOURNAL_LIMIT, JournalError, TooLarge};
-pub use self::step::{Action, Activity, Lifted, Observation, Step, StopReply};
+pub use self::journal::{JOURNAL_LIMIT, JournalError, Written};
+pub(crate) use self::moving::DECISION;
+pub(crate) use self::pacing::TOKEN_MARGIN;
+pub use self::pacing::{Directive, Hold, LONGEST_PAUSE, Pause, Terms};
+pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
+pub use self::review::Review;
+pub use self::step::{Action, Activity, Lifted, Message, Observation, Step, StopReply};
 use crate::model::NodeEvent;
-use crate::names::{AllocId, JobKey, NodeId, RunId};
-use crate::plan::{Approved, Limits};
+use crate::names::{JobKey, RunId};
+use crate::plan::{Approved, Cause, Limits};
 use crate::time::Timestamp;
-use crate::view::{Aims, Gap, LogLine, Move, Outcome, Stage};
+use crate::view::{Aims, Figures, LogLine, Outcome, Stage};
 use crate::words;
 
+/// How many lines of the log, and how many saved events, a run remembers.
+const REMEMBERED: usize = 400;
+
 /// A stored format: later releases must read it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub format: u32,
     pub id: RunId,
@@ -40,34 +59,59 @@ pub struct Run {
     pub phase: Phase,
     /// When the phase began, or last got further.
     pub since: Timestamp,
-    /// Set as soon as the end is decided, which may be before the fence is down.
+    /// Set as soon as it is decided, which may be before the fence is down. So is the ending.
+    #[serde(default)]
+    pub pause: Option<Pause>,
     pub ending: Option<Ending>,
     /// The newest fence. It stays after the lift, in case a lost write lands late.
     pub fence: Vec<Post>,
+    /// The move that the fence is for.
+    current: usize,
     pub moves: Vec<MoveRecord>,
     pub gaps: Vec<GapRecord>,
+    /// How many further Variables hold the moves and gaps that do not fit this one.
+    #[serde(default)]
+    pub sheets: usize,
+    #[serde(default)]
+    pub before: Option<Figures>,
+    #[serde(default)]
+    pub previewed: Option<Figures>,
+    #[serde(default)]
+    pub review: Option<Review>,
     pub log: Vec<LogLine>,
+    /// How many lines have been dropped from the front of the log.
+    #[serde(default)]
+    pub forgotten: usize,
     /// Events that a fence pushed out of the few that Nomad keeps for a node.
     pub saved_events: Vec<(String, NodeEvent)>,
     #[serde(default)]
-    aims: Aims,
+    pub aims: Aims,
+    #[serde(default)]
+    pub terms: Terms,
     max_fence: usize,
     own_job: Option<JobKey>,
-    /// The move under way. Past the last one, gaps are being verified.
-    current: usize,
-    /// The nodes on which the current move may land.
     #[serde(skip)]
-    choices: BTreeSet<NodeId>,
-    /// Rounds of the current phase that led nowhere.
-    #[serde(skip)]
-    rounds: u32,
-    /// Unacceptable landings in a row.
-    #[serde(skip)]
-    astray: u32,
+    mind: Mind,
 }
 
-/// In the order that one move goes through them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// What only a run's own driver needs. A recovery does without.
+#[derive(Clone, Debug, Default)]
+struct Mind {
+    /// Rounds of the current phase that led nowhere.
+    rounds: u32,
+    /// Since when no read has been answered.
+    blind_since: Option<Timestamp>,
+    /// Unacceptable landings in a row.
+    astray: u32,
+    /// How many more stops may be made before a pause. Unset: any number.
+    allowance: Option<usize>,
+    /// No move begins until one of those in flight has ended.
+    holding: bool,
+    /// The jobs for whose trouble the run has paused. What is still in their way after that is skipped.
+    excused: BTreeSet<JobKey>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     Checking,
@@ -76,8 +120,11 @@ pub enum Phase {
     Deciding,
     Lifting,
     Following,
+    Replanning,
+    Paused,
     Verifying,
     Evaluating,
+    Reviewing,
     Ended,
 }
 
@@ -88,52 +135,11 @@ pub struct Ending {
     pub why: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct MoveRecord {
-    /// Without its fence, which is chosen anew before the move.
-    pub planned: Move,
-    pub stage: Stage,
-    /// Nomad's answer to the stop.
-    pub stop_index: Option<u64>,
-    pub replacement: Option<Replacement>,
-    /// The group's `healthy_deadline`.
-    deadline_seconds: u64,
-    old_ended: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Replacement {
-    pub alloc: AllocId,
-    pub node: NodeId,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GapRecord {
-    pub gap: Gap,
-    /// Unset until it has been verified.
-    pub closed: Option<bool>,
-    evaluated: bool,
-}
-
 impl Run {
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
 
-    pub fn start(
-        approved: &Approved,
-        id: RunId,
-        owner: &str,
-        limits: &Limits,
-        now: Timestamp,
-    ) -> Result<Self, TooLarge> {
+    pub fn start(approved: &Approved, id: RunId, owner: &str, terms: Terms, limits: &Limits, now: Timestamp) -> Self {
         let plan = approved.plan();
-        let record = |planned: &Move| MoveRecord {
-            planned: Move { fence: Vec::new(), ..planned.clone() },
-            stage: Stage::Waiting,
-            stop_index: None,
-            replacement: None,
-            deadline_seconds: 0,
-            old_ended: false,
-        };
         let mut run = Self {
             format: Self::FORMAT,
             id,
@@ -141,82 +147,102 @@ impl Run {
             owner: owner.to_owned(),
             started_at: now,
             revision: 0,
-            phase: Phase::Checking,
+            phase: Phase::Following,
             since: now,
+            pause: None,
             ending: None,
             fence: Vec::new(),
-            moves: plan.moves.iter().map(record).collect(),
-            gaps: plan.gaps.iter().map(|gap| GapRecord { gap: gap.clone(), closed: None, evaluated: false }).collect(),
+            current: 0,
+            moves: plan.moves.iter().map(MoveRecord::new).collect(),
+            gaps: plan.gaps.iter().map(GapRecord::new).collect(),
+            sheets: 0,
+            before: Some(approved.before),
+            previewed: Some(plan.after),
+            review: None,
             log: Vec::new(),
+            forgotten: 0,
             saved_events: Vec::new(),
             aims: plan.aims.clone(),
+            terms,
             max_fence: plan.max_fence,
             own_job: limits.own_job.clone(),
-            current: 0,
-            choices: BTreeSet::new(),
-            rounds: 0,
-            astray: 0,
+            mind: Mind { allowance: terms.pace.step.then_some(1), ..Mind::default() },
         };
         run.note(now, format!("{} approved by {owner}.", words::count(plan.moves.len(), "move")));
-        run.begin_move(now);
-        run.ensure_it_fits(plan.moves.iter().map(|planned| planned.fence.len()).max().unwrap_or(0))?;
-        Ok(run)
+        // The pre-flight has told of these.
+        for (place, (_, verdict)) in approved.moves().enumerate() {
+            if let Some(Err(hitch)) = verdict
+                && hitch.cause == Cause::Stale
+            {
+                run.skip(place, hitch, now);
+            }
+        }
+        run.advance(now);
+        run
     }
 
     pub fn is_over(&self) -> bool {
         self.phase == Phase::Ended
     }
 
+    /// Whether a node may be ineligible for the current move.
+    pub fn is_behind_a_fence(&self) -> bool {
+        matches!(self.phase, Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting)
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.pause.is_some() && self.ending.is_none() && !self.is_behind_a_fence()
+    }
+
+    /// The move that is being checked, or that the fence is for.
+    pub fn current(&self) -> Option<&MoveRecord> {
+        self.moves.get(self.current)
+    }
+
+    /// The nodes that a run which is over could not make eligible again.
+    pub fn stranded(&self) -> impl Iterator<Item = &Post> {
+        self.fence.iter().filter(|post| self.is_over() && !post.down)
+    }
+
     /// Takes up a run whose driver has gone, or whose fence still stands. All that is then left to
-    /// do is to lift the fence: a recovery never starts a move.
+    /// do is to lift the fence and take stock: a recovery never starts a move.
     pub fn recover(&mut self, now: Timestamp) {
-        let phase = self.phase;
-        if phase != Phase::Ended {
-            let why = match self.moves.get(self.current).map(|record| record.planned.label()) {
-                Some(label) if phase >= Phase::Stopping => {
-                    format!("the process that ran it went away while moving {label}; check that job")
-                }
-                Some(label) => format!("the process that ran it went away before {label} was stopped"),
-                None => "the process that ran it went away after the last move".to_owned(),
-            };
-            self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
+        if self.phase == Phase::Stopping {
+            // Nobody knows whether the stop was sent.
+            self.reach(Stage::Moving);
         }
+        let why = "the process that ran it went away".to_owned();
+        self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
         self.note(now, "Cleaning up.".to_owned());
         self.enter(Phase::Lifting, now);
     }
 
+    fn limits(&self) -> Limits {
+        Limits { max_fence: self.max_fence, own_job: self.own_job.clone() }
+    }
+
     fn enter(&mut self, phase: Phase, now: Timestamp) {
-        (self.phase, self.since, self.rounds) = (phase, now, 0);
+        (self.phase, self.since, self.mind.rounds) = (phase, now, 0);
         self.revision += 1;
     }
 
     fn note(&mut self, at: Timestamp, text: String) {
         self.log.push(LogLine { at, text });
+        self.forgotten += self.log.drain(..self.log.len().saturating_sub(REMEMBERED)).count();
         self.revision += 1;
     }
 
-    /// Ends the run, by way of lifting the fence if one may be up. The first reason stands, unless
-    /// it was only somebody's wish and now there is trouble.
-    fn end(&mut self, outcome: Outcome, why: String, now: Timestamp) {
+    /// The first reason stands, unless it was only somebody's wish and now there is trouble.
+    fn end(&mut self, outcome: Outcome, why: String) {
         self.ending.take_if(|ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted);
         self.ending.get_or_insert(Ending { outcome, why });
-        match self.phase {
-            Phase::Lifting | Phase::Ended => {}
-            Phase::Fencing | Phase::Stopping | Phase::Deciding => self.enter(Phase::Lifting, now),
-            _ => self.enter(Phase::Ended, now),
-        }
+        self.revision += 1;
     }
 
+    /// Ends the run for a fault that no operator's choice would mend.
     fn halt(&mut self, why: String, now: Timestamp) {
-        self.end(Outcome::Halted, why, now);
-    }
-
-    fn begin_move(&mut self, now: Timestamp) {
-        self.reach(Stage::Checking);
-        self.enter(if self.current < self.moves.len() { Phase::Checking } else { Phase::Verifying }, now);
-        if self.phase == Phase::Verifying && self.gaps.is_empty() {
-            self.finish(now);
-        }
+        self.end(Outcome::Halted, why);
+        self.break_off(now);
     }
 
     fn reach(&mut self, stage: Stage) {

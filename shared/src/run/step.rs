@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Mark, Phase, Run};
+use super::{Directive, Mark, Phase, Run};
 use crate::analysis::Analysis;
-use crate::model::Alloc;
+use crate::model::{Alloc, Cluster};
 use crate::names::{AllocId, JobKey};
 use crate::time::Timestamp;
 use crate::view::{Gap, Outcome};
@@ -28,26 +28,39 @@ pub enum Action {
     Lift,
     /// Have Nomad look at a gap again.
     Evaluate(Gap),
+    Rest,
 }
 
 #[derive(Debug)]
 pub enum Observation {
     Picture(Box<Analysis>),
-    /// A mark for each post, and the first error.
-    Fenced(Vec<Mark>, Option<String>),
+    Fenced {
+        /// One for each post.
+        marks: Vec<Mark>,
+        /// The first one.
+        error: Option<String>,
+        began: Timestamp,
+    },
     Stopped(StopReply),
     Job(Activity),
     /// A result for each post.
     Lifted(Vec<Result<Lifted, String>>),
     Evaluated(Result<(), String>),
+    Rested,
     ReadFailed(String),
     /// The action was not carried out, because its intent could not be journalled.
     JournalFailed(String),
-    /// Somebody wants the run to end. The action was not carried out.
-    Interrupted(String),
+    /// The action was not carried out, because this came first.
+    Told(Message),
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
+pub enum Message {
+    Directive(Directive),
+    LockLost(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lifted {
     Eligible,
     /// It is ineligible, and its events do not show that to be our doing.
@@ -69,6 +82,19 @@ pub struct Activity {
     pub blocked: bool,
 }
 
+impl Activity {
+    pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
+        Self {
+            allocs: cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect(),
+            blocked: cluster.is_blocked(job),
+        }
+    }
+
+    pub fn alloc(&self, id: &AllocId) -> Option<&Alloc> {
+        self.allocs.iter().find(|alloc| alloc.id == *id)
+    }
+}
+
 impl Action {
     /// It changes the cluster, so it waits for the journal. A lift does not: the fence's entry
     /// covers it, and it must go ahead whatever else fails.
@@ -80,65 +106,75 @@ impl Action {
 impl Run {
     /// `None` once the run is over.
     pub fn next(&self) -> Option<Step> {
-        let planned = self.moves.get(self.current).map(|record| &record.planned);
+        let planned = self.current().map(|record| &record.planned);
         let gap = self.unverified().map(|record| &record.gap);
+        let rounds = u64::from(self.mind.rounds);
+        // Quick at first, for what takes a moment, and then slow.
+        let polling = (rounds * 40).min(500);
         let (action, retry_millis) = match self.phase {
-            Phase::Checking => (Action::Look, 2_000),
+            Phase::Checking | Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
             Phase::Fencing => (Action::Fence, 0),
             Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
-            Phase::Deciding => (Action::Read(planned?.key.clone()), 25),
+            Phase::Deciding => (Action::Read(planned?.key.clone()), (rounds * 5).min(100)),
             Phase::Lifting => (Action::Lift, 1_500),
-            Phase::Following => (Action::Read(planned?.key.clone()), 400),
-            Phase::Verifying => (Action::Read(gap?.key.clone()), 400),
+            Phase::Following => (Action::Read(self.moves.get(self.watched()?)?.planned.key.clone()), polling),
+            Phase::Paused => (Action::Rest, 5_000),
+            Phase::Verifying => (Action::Read(gap?.key.clone()), polling),
             Phase::Evaluating => (Action::Evaluate(gap?.clone()), 0),
             Phase::Ended => return None,
         };
-        Some(Step { pause: Duration::from_millis(if self.rounds == 0 { 0 } else { retry_millis }), action })
-    }
-
-    /// Whether time counts: other work is kept off nodes, so nothing but a write waits for the journal.
-    pub fn is_behind_a_fence(&self) -> bool {
-        (Phase::Stopping..=Phase::Lifting).contains(&self.phase)
+        Some(Step { pause: Duration::from_millis(if rounds == 0 { 0 } else { retry_millis }), action })
     }
 
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
-        self.rounds += 1;
-        if let Observation::Interrupted(why) = &observation {
-            self.note(now, format!("Stopping: {why}."));
+        let watched = self.watched();
+        if !matches!(observation, Observation::Told(_)) {
+            self.mind.rounds += 1;
+        }
+        if matches!(observation, Observation::Job(_)) {
+            self.mind.blind_since = None;
         }
         match (self.phase, observation) {
             (Phase::Ended, _) => {}
-            // The stop is made, and lifting before Nomad has decided would send the copy anywhere.
-            (Phase::Deciding, Observation::Interrupted(why)) => {
-                self.ending.get_or_insert(super::Ending { outcome: Outcome::Stopped, why });
-            }
-            (_, Observation::Interrupted(why)) => {
-                self.withdraw_intent();
-                self.end(Outcome::Stopped, why, now);
+            (_, Observation::Told(Message::Directive(directive))) => self.obey(directive, now),
+            (_, Observation::Told(Message::LockLost(cause))) => {
+                self.end(Outcome::Halted, format!("its lock could not be renewed: {cause}"));
+                self.heed(now);
             }
             (_, Observation::JournalFailed(cause)) => {
-                self.withdraw_intent();
-                self.halt(format!("the journal could not be written: {cause}"), now);
+                self.end(Outcome::Halted, format!("the journal could not be written: {cause}"));
+                self.heed(now);
             }
             (Phase::Checking, Observation::Picture(analysis)) => self.checked(&analysis, now),
-            (Phase::Checking, Observation::ReadFailed(cause)) => self.wait_to_begin(cause, now),
-            (Phase::Fencing, Observation::Fenced(marks, error)) => self.fenced(marks, error, now),
+            (Phase::Checking, Observation::ReadFailed(cause)) => self.unseen(cause, now),
+            (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.fenced(marks, error, began, now),
             (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
             (Phase::Deciding, Observation::Job(activity)) => self.decide(&activity, now),
             (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&Activity::default(), now),
             (Phase::Lifting, Observation::Lifted(results)) => self.lifted(results, now),
-            (Phase::Following, Observation::Job(activity)) => self.follow(&activity, now),
+            (Phase::Following, Observation::Job(activity)) if let Some(place) = watched => {
+                self.follow(place, &activity, now);
+                self.advance(now);
+            }
+            (Phase::Replanning, Observation::Picture(analysis)) => self.replanned(Some(&analysis), now),
+            (Phase::Replanning, Observation::ReadFailed(_)) => self.replanned(None, now),
+            (Phase::Paused, Observation::Rested) => self.rested(now),
             (Phase::Verifying, Observation::Job(activity)) => self.verify(&activity, now),
             (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.wait_for_nomad(&cause, now),
             (Phase::Evaluating, Observation::Evaluated(result)) => self.evaluated(result, now),
+            (Phase::Reviewing, Observation::Picture(analysis)) => self.reviewed(Ok(&analysis), now),
+            (Phase::Reviewing, Observation::ReadFailed(_)) if self.mind.rounds < 2 => {}
+            (Phase::Reviewing, Observation::ReadFailed(cause)) => self.reviewed(Err(cause), now),
             (phase, _) => self.halt(format!("its driver gave an answer that makes no sense while {phase:?}"), now),
         }
     }
 
-    /// A fence that was never asked for must not lay claim to what an operator does next.
-    fn withdraw_intent(&mut self) {
-        if self.phase == Phase::Fencing {
-            self.fence.clear();
-        }
+    /// The move in flight whose turn it is. One that holds up the next move has every other turn.
+    fn watched(&self) -> Option<usize> {
+        let rounds = self.mind.rounds as usize;
+        let in_the_way = self.flights().find(|(_, record)| !record.old_ended && rounds.is_multiple_of(2));
+        let (place, _) =
+            in_the_way.or_else(|| self.flights().nth((rounds / 2).checked_rem(self.flights().count())?))?;
+        Some(place)
     }
 }

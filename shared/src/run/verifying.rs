@@ -64,21 +64,21 @@ impl Run {
             record.closed = Some(closed);
         }
         self.note(now, line);
-        if self.unverified().is_some() {
-            return self.enter(Phase::Verifying, now);
-        }
-        self.finish(now);
+        self.enter(Phase::Verifying, now);
+        self.advance(now);
     }
 
     /// Ends a run that has got through its moves, and has a verdict on each gap.
-    pub(super) fn finish(&mut self, now: Timestamp) {
+    pub(super) fn finish(&mut self) {
         let gaps = |closed: bool, verb: &str| {
             let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));
             words::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
         };
         let open = gaps(false, "is still missing from");
-        if !open.is_empty() {
-            return self.halt(open, now);
+        let failed = self.moves.iter().filter(|record| record.stage == Stage::Failed);
+        let failed = words::list(failed.filter_map(|record| record.result.remark.as_ref()), 2);
+        if let Some(why) = [failed, open].into_iter().find(|why| !why.is_empty()) {
+            return self.end(Outcome::Halted, why);
         }
         let moved = self.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
         let is_for_more = self.gaps.is_empty() || self.moves.iter().any(|record| record.planned.goal != Goal::Coverage);
@@ -87,6 +87,6 @@ impl Run {
             (self.gaps.len() == 1).then(|| gaps(true, "now runs on")),
             (self.gaps.len() > 1).then(|| format!("{} are closed", words::count(self.gaps.len(), "gap"))),
         ];
-        self.end(Outcome::Done, results.into_iter().flatten().join(", and "), now);
+        self.end(Outcome::Done, results.into_iter().flatten().join(", and "));
     }
 }

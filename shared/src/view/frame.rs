@@ -16,6 +16,8 @@ pub struct Frame {
     pub notices: Vec<Notice>,
     /// The run that is under way, if any.
     pub running: Option<RunId>,
+    /// It waits for an operator.
+    pub paused: bool,
     /// Where a browser finds Nomad's own UI, without a path.
     pub nomad_ui: Option<String>,
 }

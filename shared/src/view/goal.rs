@@ -68,12 +68,15 @@ pub struct Aims {
     /// Half the width of the band, in points.
     pub tolerance: f64,
     pub scope: Scope,
+    /// The allocations and jobs that were to stay.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
 }
 
 /// Those of a plan that names none.
 impl Default for Aims {
     fn default() -> Self {
-        Self { goals: [Goal::Coverage].into(), tolerance: 10.0, scope: Scope::default() }
+        Self { goals: [Goal::Coverage].into(), tolerance: 10.0, scope: Scope::default(), exclude: Vec::new() }
     }
 }
 

@@ -11,6 +11,7 @@ mod goal;
 mod matrix;
 mod node;
 mod plan;
+mod preflight;
 mod reason;
 mod run;
 
@@ -27,6 +28,7 @@ pub use self::goal::*;
 pub use self::matrix::*;
 pub use self::node::*;
 pub use self::plan::*;
+pub use self::preflight::*;
 pub use self::reason::*;
 pub use self::run::*;
 use crate::patch::Patch;
@@ -52,7 +54,8 @@ pub enum Page {
     Drain(Box<DrainPage>),
     Node(NodePage),
     Rebalance(Box<Preview>),
-    Run(RunPage),
+    Runs(RunList),
+    Run(Box<RunPage>),
 }
 
 /// The plain sentence that a page leads with.
@@ -80,7 +83,7 @@ impl fmt::Display for Answer {
 impl std::error::Error for Answer {}
 
 /// Ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Bad,

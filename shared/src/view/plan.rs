@@ -50,19 +50,7 @@ impl Plan {
 
     /// Each figure that differs: its name, and its value before and after.
     pub fn changes(&self) -> Vec<(&'static str, String, String)> {
-        let rows = |figures: &Figures| {
-            let whole = |count: usize| words::number(count as i64);
-            [
-                ("Coverage", Some(format!("{}/{}", figures.covered, figures.expected))),
-                ("Stacked copies", Some(whole(figures.stacked))),
-                ("Copies off their spread", Some(whole(figures.off_spread))),
-                ("Drifted copies", Some(whole(figures.drifted))),
-                ("Nodes outside the band", figures.out_of_band.map(whole)),
-                ("Furthest node, in points", figures.deviation.map(|points| format!("{points:.1}"))),
-                ("Empty nodes", figures.empty_nodes.map(whole)),
-            ]
-        };
-        let pairs = rows(&self.before).into_iter().zip(rows(&self.after));
+        let pairs = self.before.rows().into_iter().zip(self.after.rows());
         pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
     }
 }
@@ -196,6 +184,22 @@ pub struct Figures {
     pub deviation: Option<f64>,
     /// Nodes with nothing but system jobs.
     pub empty_nodes: Option<usize>,
+}
+
+impl Figures {
+    /// Each with its name.
+    pub fn rows(&self) -> [(&'static str, Option<String>); 7] {
+        let whole = |count: usize| words::number(count as i64);
+        [
+            ("Coverage", Some(format!("{}/{}", self.covered, self.expected))),
+            ("Stacked copies", Some(whole(self.stacked))),
+            ("Copies off their spread", Some(whole(self.off_spread))),
+            ("Drifted copies", Some(whole(self.drifted))),
+            ("Nodes outside the band", self.out_of_band.map(whole)),
+            ("Furthest node, in points", self.deviation.map(|points| format!("{points:.1}"))),
+            ("Empty nodes", self.empty_nodes.map(whole)),
+        ]
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

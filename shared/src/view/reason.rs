@@ -109,7 +109,7 @@ pub struct Alike<T> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Order {
+pub enum Sorting {
     LargestFirst,
     /// As their first nodes come.
     AsRanked,
@@ -118,17 +118,17 @@ pub enum Order {
 impl<T> Alike<T> {
     /// The largest set first. Within each, the nodes keep their order.
     pub fn group(nodes: impl IntoIterator<Item = T>, reasons: impl Fn(&T) -> &[Explanation]) -> Vec<Self> {
-        Self::group_in(Order::LargestFirst, nodes, reasons)
+        Self::group_in(Sorting::LargestFirst, nodes, reasons)
     }
 
     pub fn group_in(
-        order: Order,
+        sorting: Sorting,
         nodes: impl IntoIterator<Item = T>,
         reasons: impl Fn(&T) -> &[Explanation],
     ) -> Vec<Self> {
         let sets = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| labels(reasons(node)));
         let sets = sets.into_iter().sorted_by_key(|(_, nodes)| {
-            (Reverse((order == Order::LargestFirst).then_some(nodes.len())), nodes.first().map(|(place, _)| *place))
+            (Reverse((sorting == Sorting::LargestFirst).then_some(nodes.len())), nodes.first().map(|(place, _)| *place))
         });
         sets.map(|(labels, nodes)| Self { labels, nodes: nodes.into_iter().map(|(_, node)| node).collect() }).collect()
     }

@@ -1,10 +1,66 @@
 //! A plan being carried out, or carried out before.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Cell, JobCoverage, LogLine};
+use super::{Aims, Answer, Cell, Figures, JobCoverage, LogLine};
 use crate::names::{AllocId, NodeId, RunId};
 use crate::time::Timestamp;
+
+/// How fast a run goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pace {
+    /// How many replacements, each of another job, may be on their way to health at once.
+    pub parallel: usize,
+    /// Pause after the first move.
+    pub step: bool,
+}
+
+impl Pace {
+    pub const MOST_PARALLEL: usize = 8;
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { parallel: 1, step: false }
+    }
+}
+
+/// What an operator can tell a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Pause,
+    Resume,
+    /// Make one more move, and pause again.
+    Step,
+    Stop,
+}
+
+impl Order {
+    pub const ALL: [Self; 4] = [Self::Pause, Self::Resume, Self::Step, Self::Stop];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Step => "step",
+            Self::Stop => "stop",
+        }
+    }
+
+    pub fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|order| order.word().eq_ignore_ascii_case(word.trim()))
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.word())
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSummary {
@@ -15,29 +71,95 @@ pub struct RunSummary {
     pub ended_at: Option<Timestamp>,
     /// Unset while the run is under way.
     pub outcome: Option<Outcome>,
+    /// No fence stands, and no move begins until an operator says so.
+    pub paused: bool,
+    pub tally: Tally,
+}
+
+/// A run's moves, by how they stand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub all: usize,
+    pub healthy: usize,
+    pub skipped: usize,
+    pub failed: usize,
+}
+
+impl Tally {
+    pub fn settled(self) -> usize {
+        self.healthy + self.skipped + self.failed
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// Every move was made or had become needless, and every gap is closed.
+    /// Every move was made or skipped, and every gap is closed.
     Done,
-    /// The run found that it could not go on, or a gap stayed open.
+    /// The run found that it could not go on, a replacement failed, or a gap stayed open.
     Halted,
-    /// An operator, or a shutdown, ended it early.
+    /// An operator, a shutdown or a time limit ended it early.
     Stopped,
     /// Its driver vanished, and another cleaned up.
     Interrupted,
 }
 
+/// All that a run's journal tells.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunReport {
+    pub summary: RunSummary,
+    pub aims: Aims,
+    pub pace: Pace,
+    /// What an operator can do now, the likeliest first.
+    pub choices: Vec<Choice>,
+    /// After trouble: what a new plan would do.
+    pub proposal: Option<Sequel>,
+    pub moves: Vec<MoveProgress>,
+    pub before: Option<Figures>,
+    pub previewed: Option<Figures>,
+    /// Unset until the run is over, and if the cluster could not be read then.
+    pub after: Option<Figures>,
+    /// A sentence on each way in which the run has left the cluster worse.
+    pub harms: Vec<String>,
+    pub log: Vec<LogLine>,
+}
+
+impl RunReport {
+    /// Each figure that was to change or did: its name; and its value before, in the preview and after.
+    pub fn figures(&self) -> Vec<(&'static str, String, String, Option<String>)> {
+        let Some((before, previewed)) = self.before.zip(self.previewed) else { return Vec::new() };
+        let mut after = self.after.iter().flat_map(Figures::rows);
+        let rows = before.rows().into_iter().zip(previewed.rows()).filter_map(|((name, was), (_, meant))| {
+            let is = after.next().and_then(|(_, is)| is);
+            Some((name, was?, meant?, is))
+        });
+        rows.filter(|(_, was, meant, is)| was != meant || is.as_ref().is_some_and(|is| is != was)).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    pub order: Order,
+    pub label: String,
+    /// What it would do, in a sentence.
+    pub effect: String,
+}
+
+/// A plan in outline. It takes a new approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sequel {
+    pub moves: usize,
+    /// The first few, in words.
+    pub opening: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunPage {
-    pub summary: RunSummary,
-    pub moves: Vec<MoveProgress>,
+    #[serde(flatten)]
+    pub report: RunReport,
     /// The jobs whose gaps the run closes, as they are now.
     pub jobs: Vec<JobCoverage>,
     pub cells: Vec<Cell>,
-    pub log: Vec<LogLine>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,15 +168,63 @@ pub struct MoveProgress {
     pub label: String,
     pub from: String,
     pub from_id: NodeId,
+    /// As the preview had them, and the same in words.
+    pub to: String,
+    pub exact: bool,
+    pub chance: f64,
+    pub chance_of_to: f64,
     pub previewed: String,
     pub landed: Option<String>,
     pub landed_id: Option<NodeId>,
+    pub landing: Option<Landing>,
+    pub replacement: Option<AllocId>,
+    pub fence: Option<FenceCost>,
+    /// From the stop until the replacement was seen healthy.
+    pub short_for_millis: Option<u64>,
     pub stage: Stage,
     /// The run ended with the move at this stage.
     pub abandoned: bool,
+    /// Why it was skipped, or failed.
+    pub remark: Option<String>,
 }
 
-/// How far a move has come, in order.
+/// Where a replacement was placed, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Landing {
+    /// On the node that the preview named.
+    Previewed,
+    /// On another of those that the fence aimed for.
+    Acceptable,
+    /// On one where it helps less.
+    Elsewhere,
+    /// Back on its source, or where it does no good.
+    Bad,
+}
+
+impl Landing {
+    pub fn is_acceptable(self) -> bool {
+        self <= Self::Acceptable
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Previewed => "as previewed",
+            Self::Acceptable => "an acceptable node",
+            Self::Elsewhere => "helps less there",
+            Self::Bad => "does not help there",
+        }
+    }
+}
+
+/// How many nodes were ineligible for one move, and for how long at most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FenceCost {
+    pub nodes: usize,
+    pub millis: u64,
+}
+
+/// How far a move has come, in order. The last three are ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -64,6 +234,7 @@ pub enum Stage {
     Starting,
     Healthy,
     Skipped,
+    Failed,
 }
 
 /// The answer to starting a run.

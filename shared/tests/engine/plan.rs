@@ -271,6 +271,15 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |plan, _| plan.gaps[0].groups.clear(),
         |plan, _| plan.moves[0].goal = Goal::Pack,
         |plan, _| plan.aims.tolerance = -1.0,
+        |plan, _| plan.moves[0].to = "nowhere".into(),
+        |plan, _| (plan.moves[0].to, plan.moves[0].to_id) = ("node-12".into(), "node-12".into()),
+        |plan, _| plan.moves[0].chance = 7.0,
+        |plan, _| plan.aims.exclude = vec!["shop/cache".into()],
+        |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::NeverMigrates].into()),
+        |plan, cluster| {
+            plan.moves[0].exact = true;
+            deploy(cluster, service("bystander", 1, 3000), &["node-01"]);
+        },
         |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::LocalMounts].into()),
         |_, cluster| cluster.remove_alloc(&"cache-0".into()),
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),

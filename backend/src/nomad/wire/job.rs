@@ -92,6 +92,8 @@ wire! {
         migrate: bool,
     }
     struct Migrate {
+        max_parallel: Option<u64>,
+        min_healthy_time: u64,
         healthy_deadline: u64,
     }
     struct WireNetwork {
@@ -271,7 +273,7 @@ impl WireGroup {
             sticky: volume.sticky,
             modes: Modes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
         });
-        let deadline = self.migrate.as_ref().map(|migrate| migrate.healthy_deadline / 1_000_000_000);
+        let seconds = |nanos: fn(&Migrate) -> u64| self.migrate.as_ref().map(|it| nanos(it).div_ceil(1_000_000_000));
         let of_tasks = self.tasks.iter().flat_map(|task| task.affinities.iter());
         let affinities =
             job.affinities.iter().chain(self.affinities.iter()).chain(of_tasks).map(WireAffinity::to_model);
@@ -288,7 +290,8 @@ impl WireGroup {
             traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), &job.task_groups),
             spreads,
             affinities,
-            healthy_deadline_seconds: deadline.unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
+            healthy_deadline_seconds: seconds(|it| it.healthy_deadline).unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
+            min_healthy_seconds: seconds(|it| it.min_healthy_time).unwrap_or(0),
             meta: self.meta.0.0.clone(),
         }
     }
@@ -301,6 +304,7 @@ impl WireGroup {
         let traits = [
             (Trait::Preferences, prefers),
             (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
+            (Trait::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
             (Trait::LocalMounts, task(WireTask::has_local_mounts)),
             (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
             (Trait::Vault, task(|task| task.vault.is_some())),

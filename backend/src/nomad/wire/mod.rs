@@ -1,6 +1,7 @@
 //! Nomad's objects, as far as they are needed. A field that is not named here is never decoded, so
 //! a job's environment, templates, driver settings and tokens have nowhere to stay.
 
+mod acl;
 mod alloc;
 mod device;
 mod job;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Deserializer};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+pub use self::acl::{WirePolicy, WireRules, WireToken};
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};

@@ -7,13 +7,14 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use plimsoll_shared::link::Place;
 use plimsoll_shared::names::AllocId;
-use plimsoll_shared::view::{Consent, Move, Plan, Role, Started};
+use plimsoll_shared::view::{Consent, Move, Plan, Role, Started, Tone};
 use plimsoll_shared::words;
 
 use super::moves::harms;
+use super::preflight::Clearance;
 use crate::api;
 use crate::live::Live;
-use crate::parts::{Dialog, complaint};
+use crate::parts::{Dialog, Waypoint, complaint, remark};
 use crate::router::Router;
 use crate::shell::SignIn;
 
@@ -23,6 +24,7 @@ pub struct Confirmation {
     frozen: RwSignal<Option<Plan>>,
     /// The moves that need consent, and have been given it in this dialog.
     accepted: RwSignal<BTreeSet<AllocId>>,
+    clearance: Clearance,
     error: RwSignal<Option<String>>,
 }
 
@@ -32,8 +34,14 @@ impl Confirmation {
             open: RwSignal::new(false),
             frozen: RwSignal::new(None),
             accepted: RwSignal::default(),
+            clearance: Clearance::new(),
             error: RwSignal::new(None),
         }
+    }
+
+    /// Unset while the dialog is closed.
+    pub fn waypoint(self) -> Option<Waypoint> {
+        self.open.get().then(|| if self.clearance.is_given() { Waypoint::Confirm } else { Waypoint::Preflight })
     }
 
     /// The button that opens the dialog, or why there is none.
@@ -41,6 +49,7 @@ impl Confirmation {
         let (live, sign_in) = (Live::current(), SignIn::current());
         let ask = move |_| {
             self.frozen.set(plan.get());
+            self.clearance.replaces.set(live.paused_run());
             self.accepted.write().clear();
             self.error.set(None);
             self.open.set(true);
@@ -48,8 +57,8 @@ impl Confirmation {
         let role = Memo::new(move |_| live.role());
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
-                <p>"Each copy is stopped before its replacement starts. Moves are made one at a time."</p>
-                <button class="button primary" disabled=move || live.hindrance().is_some() on:click=ask>
+                <p>"Each copy is stopped before its replacement starts. A pre-flight check comes first."</p>
+                <button class="button primary" disabled=move || hindrance(live).is_some() on:click=ask>
                     "Carry it out…"
                 </button>
             }
@@ -69,10 +78,10 @@ impl Confirmation {
     pub fn dialog(self, plan: Memo<Option<Plan>>) -> impl IntoView {
         let (live, router, sending) = (Live::current(), Router::current(), RwSignal::new(false));
         let start = move |_| {
-            let (plan, address) = (self.frozen.get(), router.api("runs"));
+            let (plan, address) = (self.frozen.get(), self.clearance.address(router, "runs"));
             sending.set(true);
             spawn_local(async move {
-                match start_run(&address, plan).await {
+                match api::exchange(&address, &plan).await {
                     Ok(Started { id }) => router.visit(Place::Run(id)),
                     // The page may have been left meanwhile.
                     Err(why) => drop((self.error.try_set(Some(why)), sending.try_set(false))),
@@ -96,33 +105,29 @@ impl Confirmation {
         let stops = |plan: &Option<Plan>| {
             plan.iter().flat_map(|plan| &plan.moves).map(|m| m.alloc.clone()).collect::<BTreeSet<_>>()
         };
-        let hindrance = Memo::new(move |_| {
-            let overtaken = stops(&self.frozen.read()) != stops(&plan.read());
-            let changed = "The cluster has changed, and so has the plan. Cancel, and read it again.";
-            live.hindrance().or(overtaken.then_some(changed)).filter(|_| !sending.get()).map(str::to_owned)
-        });
-        let fenced = move || {
-            let names: BTreeSet<_> = moves().into_iter().flat_map(|planned| planned.fence).collect();
-            let (list, are) = (words::list(&names, 6), words::agree(names.len(), "is", "are"));
-            format!("While Nomad decides, {list} {are} made ineligible for a moment.")
-        };
+        let hindrance = Memo::new(move |_| hindrance(live).filter(|_| !sending.get()).map(str::to_owned));
+        // Churn changes the live plan all the time. Only the pre-flight can tell whether it harms this one.
+        let overtaken = Memo::new(move |_| !sending.get() && stops(&self.frozen.read()) != stops(&plan.read()));
+        let checked = Memo::new(move |_| self.frozen.get().filter(|_| self.open.get() && hindrance.read().is_none()));
+        self.clearance.follow(checked, overtaken);
+        let changed = "The preview has changed since. This is still the plan that you read.";
+        let is_barred =
+            move || sending.get() || hindrance.read().is_some() || !self.clearance.is_given() || lacks_consent();
         view! {
             <Dialog open=self.open title="Confirm the plan">
                 <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
                 <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
+                {move || overtaken.get().then(|| remark(Tone::Warning, changed.to_owned()))}
+                <Show when=move || { moves().len() > 1 }>{self.clearance.paces()}</Show>
+                <Show when=move || hindrance.read().is_none()>{self.clearance.report()}</Show>
                 {move || moves().into_iter().filter_map(|planned| self.consent(planned)).collect_view()}
-                <p class="muted">{fenced}</p>
                 {complaint(hindrance.into())}
                 {complaint(self.error.into())}
                 <div class="actions">
                     <button class="button" autofocus on:click=move |_| self.open.set(false)>
                         "Cancel"
                     </button>
-                    <button
-                        class="button danger"
-                        disabled=move || sending.get() || hindrance.get().is_some() || lacks_consent()
-                        on:click=start
-                    >
+                    <button class="button danger" disabled=is_barred on:click=start>
                         {move || format!("Move {}", words::count(moves().len(), "allocation"))}
                     </button>
                 </div>
@@ -156,6 +161,7 @@ impl Confirmation {
     }
 }
 
-async fn start_run(address: &str, plan: Option<Plan>) -> Result<Started, String> {
-    api::read(api::post(address, &plan).await?).await
+/// A paused run is none: a new plan takes its place.
+fn hindrance(live: Live) -> Option<&'static str> {
+    live.hindrance().filter(|_| live.is_stale() || live.paused_run().is_none())
 }

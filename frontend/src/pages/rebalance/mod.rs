@@ -3,22 +3,27 @@
 mod confirm;
 mod controls;
 mod moves;
+mod preflight;
 mod remainder;
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Link, Place, Request};
-use plimsoll_shared::view::{Plan, Preview, RunSummary, Tone};
+use plimsoll_shared::view::{Plan, Preview, Tone};
 
 use self::confirm::Confirmation;
 use super::part;
-use crate::parts::{Card, Lead, clock_time, comparison, curve, mark, remark};
+use crate::parts::{Card, Lead, Waypoint, comparison, curve, remark, run_list, waypoints};
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
     let plan = part(data, |data| data.plan.clone().filter(|plan| !plan.moves.is_empty()));
     let notes = part(data, |data| data.plan.iter().flat_map(|plan| plan.notes.clone()).collect::<Vec<_>>());
     let (runs, confirmation) = (part(data, |data| data.runs.clone()), Confirmation::new());
+    let here = Memo::new(move |_| {
+        confirmation.waypoint().unwrap_or(if plan.read().is_some() { Waypoint::Preview } else { Waypoint::Goals })
+    });
     view! {
+        {move || waypoints(here.get())}
         <Lead answer=part(data, |data| data.answer.clone()) />
         <Card title="Goals">
             {controls::controls(data)}
@@ -32,11 +37,7 @@ pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
         // Outside the card, so that an open dialog outlives a plan that the cluster has overtaken.
         {confirmation.dialog(plan)}
         {remainder::remainder(data)}
-        <Show when=move || !runs.read().is_empty()>
-            <Card title="Recent runs">
-                <ul class="runs">{move || runs.get().into_iter().map(past_run).collect_view()}</ul>
-            </Card>
-        </Show>
+        {run_list("Recent runs", runs, 5)}
     }
 }
 
@@ -94,14 +95,5 @@ fn gain(data: Memo<Box<Preview>>) -> impl IntoView {
                 <Show when=move || has_a_shape.get()>{curve(curves, stop_at)}</Show>
             </div>
         </Card>
-    }
-}
-
-fn past_run(RunSummary { id, answer, owner, started_at, .. }: RunSummary) -> impl IntoView {
-    view! {
-        <li>
-            {mark(answer.tone)} <a href=Router::current().href(Place::Run(id))>{answer.headline}</a>
-            <span class="muted">{format!("{}, by {owner}", clock_time(started_at))}</span>
-        </li>
     }
 }

@@ -1,0 +1,129 @@
+//! A run at a terminal: its log, a progress bar, and the question that a pause asks.
+
+use std::io::{self, IsTerminal};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
+use indicatif::{ProgressBar, ProgressStyle};
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::present::{run_report, run_summary};
+use plimsoll_shared::run::{Phase, Run};
+use plimsoll_shared::view::{Order, RunReport};
+use plimsoll_shared::words;
+use tokio::sync::oneshot;
+use tokio::task::{JoinError, JoinHandle};
+
+use super::output;
+use super::source::operator;
+use crate::clock::rfc3339;
+use crate::rebalance::Rebalancer;
+use crate::region::Region;
+
+const TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
+
+/// Returns the run once it is over.
+pub async fn follow(
+    rebalancer: &Rebalancer,
+    region: &Region,
+    id: &RunId,
+    mut driving: JoinHandle<Run>,
+    interrupt: impl Future<Output = ()>,
+) -> Result<Run, JoinError> {
+    let (mut changes, mut interrupt, mut screen) = (region.watch(), pin!(interrupt.fuse()), Screen::default());
+    let mut answer = Fuse::<oneshot::Receiver<Option<String>>>::terminated();
+    changes.mark_changed();
+    let run = loop {
+        let mut asks_again = false;
+        tokio::select! {
+            run = &mut driving => break run?,
+            () = &mut interrupt => rebalancer.stop_own_run("it was interrupted at the terminal"),
+            typed = &mut answer => {
+                // The end of the input means that nobody is left to decide.
+                let order = typed.ok().flatten().map_or(Some(Order::Stop), |typed| Order::from_word(&typed));
+                asks_again = match order {
+                    Some(order) => rebalancer.order(id, order, &operator()).await.is_err(),
+                    None => true,
+                };
+            }
+            _ = changes.changed() => {}
+        }
+        if let Some(run) = region.situation().runs.get(id)
+            && screen.show(run, asks_again)
+            && answer.is_terminated()
+        {
+            answer = read_line().fuse();
+        }
+    };
+    screen.show(&run, false);
+    Ok(run)
+}
+
+/// A terminal that has gone must not end the run, so errors in writing are passed over.
+#[derive(Default)]
+struct Screen {
+    /// How many lines of the log have been printed.
+    told: usize,
+    /// Unset during a pause. It draws nothing unless standard error is a terminal.
+    bar: Option<ProgressBar>,
+    /// The revision of the run whose choices were last printed.
+    asked: Option<u64>,
+}
+
+impl Screen {
+    /// True if it has asked a question.
+    fn show(&mut self, run: &Run, asks_again: bool) -> bool {
+        let summary = run_summary(run);
+        let is_waiting = run.phase == Phase::Paused;
+        if let Some(bar) = self.bar.take_if(|_| is_waiting || run.is_over()) {
+            bar.finish_and_clear();
+        }
+        let news = run.log.iter().skip(self.told.saturating_sub(run.forgotten));
+        let print = || _ = output::lines(news.map(|line| format!("{}  {}", rfc3339(line.at), line.text)));
+        self.told = run.forgotten + run.log.len();
+        if is_waiting || run.is_over() {
+            print();
+        } else {
+            let bar = self.bar.get_or_insert_with(|| bar(summary.tally.all));
+            bar.suspend(print);
+            bar.set_position(summary.tally.settled() as u64);
+            bar.set_message(words::printable(&summary.answer.headline));
+        }
+        let asks = is_waiting && (self.asked.replace(run.revision) != Some(run.revision) || asks_again);
+        if asks {
+            _ = output::lines(choices(&run_report(run)));
+        }
+        asks && io::stdin().is_terminal()
+    }
+}
+
+fn bar(moves: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(moves as u64).with_style(style.progress_chars("=> "));
+    bar.enable_steady_tick(Duration::from_millis(500));
+    bar
+}
+
+fn choices(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<String> {
+    let proposal = proposal.iter().flat_map(|sequel| match sequel.moves {
+        0 => vec!["A new plan would move nothing.".to_owned()],
+        moves => {
+            let lead = format!("A new plan would have {}. For that, stop and plan again.", words::count(moves, "move"));
+            [lead].into_iter().chain(sequel.opening.iter().map(|step| format!("   {step}"))).collect()
+        }
+    });
+    let question = match io::stdin().is_terminal() {
+        true => "Type one of these:".to_owned(),
+        false => format!("Decide on its page, or with `plimsoll runs {} ORDER`:", summary.id),
+    };
+    let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.order.word(), choice.effect));
+    [String::new(), summary.answer.to_string()].into_iter().chain(proposal).chain([question]).chain(choices).collect()
+}
+
+/// Only during a pause: a background job that reads its terminal is frozen, with any fence that it has.
+fn read_line() -> oneshot::Receiver<Option<String>> {
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));
+    receiver
+}

@@ -1,0 +1,163 @@
+//! `plimsoll runs` and `plimsoll recover`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use itertools::Itertools;
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::present::{run_report, run_summary};
+use plimsoll_shared::run::Run;
+use plimsoll_shared::view::{MoveProgress, Order, RunList, RunReport, RunSummary, Stage};
+use plimsoll_shared::words;
+
+use super::output;
+use super::source::{State, operator};
+use crate::clock::{Clock, rfc3339};
+use crate::rebalance::{Control, Library, StartError};
+use crate::region::Region;
+
+/// A little longer than the lock of a crashed run takes to lapse.
+const LAPSE: Duration = Duration::from_secs(35);
+
+const RUNS_HELP: &str = "\
+Examples:
+  plimsoll runs
+  plimsoll runs 20261225-094833-b067 --json
+  plimsoll runs 20261225-094833-b067 pause";
+
+#[derive(Args)]
+#[command(after_help = RUNS_HELP)]
+pub struct Runs {
+    /// Show this run: each move as previewed and as it went, and the figures before and after
+    id: Option<String>,
+    /// Tell the run to do this, whichever process drives it
+    #[arg(value_parser = PossibleValuesParser::new(Order::ALL.map(Order::word)).try_map(order))]
+    order: Option<Order>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    state: State,
+}
+
+fn order(word: String) -> Result<Order> {
+    Order::from_word(&word).context("there is no such order")
+}
+
+impl Runs {
+    pub async fn run(self) -> Result<ExitCode> {
+        let id = self.id.as_ref().map(RunId::from);
+        if let Some((id, order)) = id.as_ref().zip(self.order) {
+            self.state.rebalancer(Region::new(Clock::System, None))?.order(id, order, &operator()).await?;
+            output::lines([format!("The run {id} has been told to {order}.")])?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let control = self.state.control()?;
+        let mut listed = control.store().list().await?;
+        listed.retain(|key, _| id.as_ref().is_none_or(|id| key.run == *id));
+        let (runs, _) = Library::default().catch_up(control.store(), &listed).await?;
+        match id {
+            Some(id) => {
+                self.show(runs.first().with_context(|| format!("there is no run {id}; `plimsoll runs` lists them"))?)
+            }
+            None => self.list(runs.iter().sorted_by_key(|run| run.started_at).rev().map(run_summary).collect()),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn show(&self, run: &Run) -> std::io::Result<()> {
+        let report = run_report(run);
+        if self.json {
+            return output::json(&report);
+        }
+        let log = report.log.iter().map(|line| format!("{}  {}", rfc3339(line.at), line.text));
+        output::lines(log.chain(describe_result(&report)))
+    }
+
+    fn list(&self, runs: Vec<RunSummary>) -> std::io::Result<()> {
+        if self.json {
+            return output::json(&RunList { runs });
+        }
+        let lines = runs.iter().map(|RunSummary { id, answer, owner, tally, .. }| {
+            format!("{id}  {}. {} of {} moved, by {owner}.", answer.headline, tally.healthy, tally.all)
+        });
+        output::lines(lines.pad_using(1, |_| "No run is on record.".to_owned()))
+    }
+}
+
+/// Each move beside its preview, the figures, and the answer.
+pub fn describe_result(report: &RunReport) -> Vec<String> {
+    let RunSummary { id, answer, owner, .. } = &report.summary;
+    let moves = (1..).zip(&report.moves).flat_map(|(number, step)| {
+        [
+            format!("{number}. {} from {}: {}", step.label, step.from, fate(step)),
+            format!("   Previewed: {}.", step.previewed),
+        ]
+    });
+    let figures = report.figures().into_iter().map(|(name, was, meant, is)| {
+        format!("{name}: {was} to {} (previewed: {meant})", is.as_deref().unwrap_or("unknown"))
+    });
+    let paragraphs =
+        [moves.collect_vec(), figures.collect(), vec![answer.to_string(), format!("Run {id}, by {owner}.")]];
+    paragraphs
+        .into_iter()
+        .filter(|lines| !lines.is_empty())
+        .flat_map(|lines| [vec![String::new()], lines].concat())
+        .collect()
+}
+
+fn fate(step: &MoveProgress) -> String {
+    let landed = step.landed.as_ref().map(|node| match step.landing {
+        Some(landing) => format!("landed on {node} ({})", landing.words()),
+        None => format!("landed on {node}"),
+    });
+    let state = match (step.stage, &step.remark) {
+        (Stage::Waiting | Stage::Checking, _) => "not made".to_owned(),
+        (Stage::Moving | Stage::Starting, _) => "not seen healthy".to_owned(),
+        (Stage::Skipped, Some(why)) => format!("skipped, since {why}"),
+        (Stage::Skipped, None) => "skipped".to_owned(),
+        (Stage::Failed, why) => why.clone().unwrap_or_else(|| "failed".to_owned()),
+        (Stage::Healthy, _) => "healthy".to_owned(),
+    };
+    words::sentence(&landed.into_iter().chain([state]).join("; "))
+}
+
+const RECOVER_HELP: &str = "\
+The lock of a crashed run lapses within half a minute, and this waits for that.
+
+Exit code:
+  0  No run has a node fenced any more
+  2  A run is under way, or a fence could not be lifted";
+
+#[derive(Args)]
+#[command(after_help = RECOVER_HELP)]
+pub struct Recover {
+    #[command(flatten)]
+    state: State,
+}
+
+impl Recover {
+    pub async fn run(self) -> Result<ExitCode> {
+        let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
+        let runs = match rebalancer.recover(Duration::ZERO).await {
+            Err(StartError::Busy(holder)) => {
+                let holder = words::printable(&words::capitalised(&holder));
+                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", words::span(LAPSE)));
+                rebalancer.recover(LAPSE).await
+            }
+            runs => runs,
+        };
+        output::lines(recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+pub fn recovered(runs: &[Run]) -> impl Iterator<Item = String> {
+    runs.iter().flat_map(|run| {
+        let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
+        std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))
+    })
+}

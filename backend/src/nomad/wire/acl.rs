@@ -1,0 +1,64 @@
+//! Nomad echoes a token's secret. It has no field here.
+
+use plimsoll_shared::preflight::Grants;
+use plimsoll_shared::time::Timestamp;
+
+use super::{List, Time, wire};
+
+wire! {
+    pub struct WireToken {
+        #[serde(rename = "Type")]
+        kind: String,
+        expiration_time: Time,
+    }
+    pub struct WirePolicy {
+        #[serde(rename = "RulesJSON")]
+        pub rules: Option<WireRules>,
+    }
+    /// Shorthands such as `policy = "write"` come expanded.
+    pub struct WireRules {
+        namespaces: List<NamespaceRule>,
+        node: Option<NodeRule>,
+    }
+    struct NamespaceRule {
+        name: String,
+        capabilities: List<String>,
+        variables: Option<VariableRules>,
+    }
+    struct VariableRules {
+        paths: List<PathRule>,
+    }
+    struct PathRule {
+        path_spec: String,
+        capabilities: List<String>,
+    }
+    struct NodeRule {
+        policy: String,
+    }
+}
+
+impl WireToken {
+    pub fn is_management(&self) -> bool {
+        self.kind == "management"
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.expiration_time.0
+    }
+}
+
+impl WireRules {
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.namespaces.iter().map(|rule| rule.name.as_str())
+    }
+
+    pub fn add_to(&self, grants: &mut Grants) {
+        for NamespaceRule { name, capabilities, variables } in self.namespaces.iter() {
+            grants.add_namespace(name, capabilities.to_vec());
+            for rule in variables.iter().flat_map(|variables| variables.paths.iter()) {
+                grants.add_variables(name, &rule.path_spec, rule.capabilities.to_vec());
+            }
+        }
+        self.node.iter().for_each(|rule| grants.add_node(rule.policy.clone()));
+    }
+}

@@ -1,0 +1,47 @@
+//! Why a run does not start, or an order is not taken.
+
+use itertools::Itertools;
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::plan::Rejection;
+use plimsoll_shared::run::JournalError;
+use plimsoll_shared::view::{Order, Preflight};
+
+use crate::nomad;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error("the pre-flight failed, so nothing was changed. {}", .0.failures().map(|check| &check.text).join(" "))]
+    NotReady(Preflight),
+    #[error("{0} holds the lock; wait for it to end. If it has crashed, the lock frees itself within half a minute")]
+    Busy(String),
+    #[error(
+        "an earlier run has left {0} fenced, and that could not be undone; \
+         run `plimsoll recover` with a token that has node write"
+    )]
+    Stranded(String),
+    #[error(
+        "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; \
+         or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
+    )]
+    Journal(RunId, JournalError),
+    #[error("Plimsoll is shutting down; try again once it is back")]
+    Closing,
+    #[error(transparent)]
+    Nomad(#[from] nomad::Error),
+    #[error("the system gave no random bytes: {0}")]
+    Random(#[from] getrandom::Error),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OrderError {
+    #[error("there is no run {0} whose journal can be read; look it up among the runs")]
+    Unknown(RunId),
+    #[error("the run {0} is over, or about to be")]
+    Over(RunId),
+    #[error("the run {0} is {state}, so it cannot {1}", state = if *.1 == Order::Pause { "paused already" } else { "not paused" })]
+    Idle(RunId, Order),
+    #[error("the order may not have reached the run: {0}")]
+    Nomad(#[from] nomad::Error),
+}

@@ -1,0 +1,99 @@
+//! Pause, resume, step and stop. A run that another process drives gets them through a Variable.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::run::{Directive, Message, Run};
+use plimsoll_shared::view::Order;
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::{Audit, Control, Entry, Key, Mailbox, OrderError, Part, Rebalancer};
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// A stored format, read by whichever release drives the run.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    format: u32,
+    #[serde(flatten)]
+    directive: Directive,
+}
+
+impl Note {
+    const FORMAT: u32 = 1;
+
+    fn read(entry: &Entry) -> Option<Directive> {
+        serde_json::from_str::<Self>(&entry.text).ok().map(|note| note.directive)
+    }
+}
+
+impl Rebalancer {
+    pub async fn order(&self, id: &RunId, order: Order, by: &str) -> Result<(), OrderError> {
+        self.direct(id, Directive { order, why: format!("{by} asked for it") }, by).await
+    }
+
+    /// This needs no answer from Nomad.
+    pub fn stop_own_run(&self, why: &str) {
+        if let Some((_, mailbox)) = &*self.active.borrow() {
+            _ = mailbox.send(Message::Directive(Directive { order: Order::Stop, why: why.to_owned() }));
+        }
+    }
+
+    pub(super) async fn direct(&self, id: &RunId, directive: Directive, by: &str) -> Result<(), OrderError> {
+        let (store, order) = (self.control.store(), directive.order);
+        let mailbox = self.active.borrow().clone().filter(|(active, _)| active == id).map(|(_, mailbox)| mailbox);
+        let run = match mailbox {
+            Some(_) => self.region.situation().runs.get(id).cloned(),
+            None if !Key::can_hold(id) => None,
+            None => {
+                let head = store.read(&Part::Head.of(id)).await?;
+                head.and_then(|entry| Run::from_journal(&entry.text, entry.stamp).ok()).map(Arc::new)
+            }
+        };
+        let run = run.ok_or_else(|| OrderError::Unknown(id.clone()))?;
+        if !run.heeds(order) {
+            return Err(if run.ending.is_some() {
+                OrderError::Over(id.clone())
+            } else {
+                OrderError::Idle(id.clone(), order)
+            });
+        }
+        let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
+        if let Some(mailbox) = mailbox {
+            audit.record("order", order, &Ok(()));
+            return mailbox.send(Message::Directive(directive)).map_err(|_| OrderError::Over(id.clone()));
+        }
+        // Only the last order is kept, and a stop that has yet to be read must not be lost to it.
+        let key = Part::Orders.of(id);
+        let last = store.read(&key).await?;
+        if last.as_ref().and_then(Note::read).is_some_and(|last| last.order == Order::Stop) {
+            return if order == Order::Stop { Ok(()) } else { Err(OrderError::Over(id.clone())) };
+        }
+        let text = serde_json::to_string(&Note { format: Note::FORMAT, directive }).unwrap_or_default();
+        let over = last.map_or(0, |entry| entry.stamp.index);
+        match audit.write("order", order, store.write(&key, &text, by, Some(over))).await {
+            Err(error) if error.is_refusal() => Err(error.into()),
+            Err(error) => match store.read(&key).await {
+                Ok(Some(entry)) if entry.text == text && entry.stamp.index > over => Ok(()),
+                _ => Err(error.into()),
+            },
+            Ok(_) => Ok(()),
+        }
+    }
+}
+
+/// Passes on each order that is left for a run.
+pub async fn relay(control: Arc<dyn Control>, id: RunId, mailbox: Mailbox) {
+    let (key, mut seen) = (Part::Orders.of(&id), 0);
+    loop {
+        sleep(POLL).await;
+        if let Ok(Some(entry)) = control.store().read(&key).await
+            && std::mem::replace(&mut seen, entry.stamp.index) != entry.stamp.index
+            && let Some(directive) = Note::read(&entry)
+        {
+            _ = mailbox.send(Message::Directive(directive));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Cleans up after runs whose drivers have gone, and after old ones.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use plimsoll_shared::run::Run;
+
+use super::journal::{Journal, add_sheets};
+use super::lease::RECOVERY;
+use super::{Audit, Journals, Lease, Part, Rebalancer, StartError, fence};
+
+/// How many journals are kept.
+pub(super) const RUNS_KEPT: usize = 20;
+
+impl Rebalancer {
+    /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
+    pub async fn recover(&self, patience: Duration) -> Result<Vec<Run>, StartError> {
+        let mut lease = Lease::take(self.control.clone(), RECOVERY, self.audit(RECOVERY), patience).await?;
+        let recovered = self.clean_up(&mut lease).await;
+        lease.release().await;
+        recovered
+    }
+
+    /// With the lock held, any run that is not over has lost its driver. Until its fence is down, this
+    /// reads only journals and their nodes, so that nothing else that is wrong can keep one up.
+    pub(super) async fn clean_up(&self, lease: &mut Lease) -> Result<Vec<Run>, StartError> {
+        let store = self.control.store();
+        let Journals { runs, doubtful } = Journals::read(store).await?;
+        let mut recovered = Vec::new();
+        for (mut run, index) in runs {
+            if run.is_over() && run.stranded().next().is_none() && !fence::has_landed_late(&*self.control, &run).await?
+            {
+                continue;
+            }
+            add_sheets(store, &mut run).await?;
+            run.recover(self.clock.now());
+            let audit = Audit { by: RECOVERY.to_owned(), ..Audit::of(&run) };
+            // Writing first shuts out a driver that has only stalled. The fence comes down either way.
+            let mut journal = Journal::new(self.control.clone(), index, audit.clone())?;
+            journal.save_or_warn(&mut run).await;
+            let run = self.driver(journal, lease, audit).drive(run).await;
+            if let Some(post) = run.stranded().next() {
+                return Err(StartError::Stranded(post.name.clone()));
+            }
+            recovered.push(run);
+        }
+        doubtful.into_iter().next().map_or(Ok(recovered), |(id, why)| Err(StartError::Journal(id, why)))
+    }
+
+    /// Makes room for one more run. What has no head goes too: its run never began.
+    pub(super) async fn prune(&self, audit: &Audit) {
+        let store = self.control.store();
+        let catalogue = store.list().await.unwrap_or_default();
+        let heads = catalogue.keys().filter(|key| key.part == Part::Head);
+        let kept: BTreeSet<_> = heads.rev().take(RUNS_KEPT - 1).map(|key| &key.run).collect();
+        for key in catalogue.keys().filter(|key| !kept.contains(&key.run)) {
+            if audit.write("prune", key, store.delete(key)).await.is_err() {
+                return;
+            }
+            self.region.remove_run(&key.run);
+        }
+    }
+}

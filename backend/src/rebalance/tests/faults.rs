@@ -1,0 +1,131 @@
+//! A fault at each step, and other hands on the same nodes.
+
+use plimsoll_shared::model::{Node, NodeEvent, NodeEventKind};
+use plimsoll_shared::run::Stamp;
+use plimsoll_shared::view::State;
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn whichever_call_fails_no_fence_stays_and_only_what_was_approved_is_stopped_once() {
+    let clean = Rig::new(two_moves(), true);
+    assert_eq!(clean.ending().await.0, Outcome::Done);
+    let steps = clean.calls.lock().unwrap().len();
+    let mut outcomes = Vec::new();
+    for (step, kind) in (0..steps).cartesian_product(["denied", "lost", "answer lost", "crash", "crash after"]) {
+        let rig = Rig::new(two_moves(), true);
+        rig.sabotage(move |_, number, _| match (kind, number.cmp(&step)) {
+            ("denied", std::cmp::Ordering::Equal) => denied(),
+            ("answer lost" | "crash after", std::cmp::Ordering::Equal) => lost(true),
+            (_, std::cmp::Ordering::Equal) | ("crash" | "crash after", std::cmp::Ordering::Greater) => lost(false),
+            _ => None,
+        });
+        let outcome = rig.try_run().await.ok().and_then(|run| run.ending).map(|ending| ending.outcome);
+        if !kind.starts_with("crash") {
+            assert_eq!(rig.ineligible(), NONE, "{kind} at {step}");
+        }
+        let stops = rig.calls(&["stop"]).len();
+        rig.recover().await;
+        assert_eq!((rig.ineligible(), rig.calls(&["stop"]).len()), (vec![], stops), "{kind} at {step}");
+        assert!(stops <= 2 && rig.stopped().iter().all(|id| id == "cache-0" || id == "cache-1"), "{kind} at {step}");
+        assert!(rig.journals().await.iter().all(Run::is_over), "{kind} at {step}");
+        outcomes.push(outcome);
+    }
+    assert!([None, Some(Outcome::Done), Some(Outcome::Halted)].iter().all(|outcome| outcomes.contains(outcome)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lost_answer_is_read_back_and_not_repeated() {
+    for write in ["fence", "stop", "lift", "write_journal"] {
+        let rig = Rig::story();
+        rig.sabotage(move |name, _, _| lost(true).filter(|_| name == write));
+        assert_eq!(rig.ending().await.0, Outcome::Done, "{write}");
+        assert_eq!(rig.calls(&WRITES), ["fence", "stop", "lift"], "{write}");
+    }
+    let rig = Rig::story();
+    rig.sabotage(|name, _, _| lost(false).filter(|_| name == "stop"));
+    assert_eq!(rig.ending().await, (Outcome::Halted, "the stop of shop/cache.cache[0] never reached Nomad".into()));
+    assert_eq!(rig.calls(&["stop"]).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_that_lands_after_its_run_has_ended_is_lifted_by_a_recovery() {
+    let rig = Rig::story();
+    rig.sabotage(|name, _, _| lost(false).filter(|_| name == "fence"));
+    assert_eq!(rig.ending().await.0, Outcome::Halted);
+    rig.with(|nomad| nomad.set_eligible(&"node-12".into(), false));
+    assert_eq!((rig.recover().await.len(), rig.ineligible(), rig.stopped()), (1, vec![], vec![]));
+
+    rig.with(|nomad| nomad.set_eligible(&"node-12".into(), false));
+    assert_eq!(
+        (rig.recover().await.len(), rig.ineligible()),
+        (0, vec!["node-12".to_owned()]),
+        "that one is an operator's"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_an_operator_closes_or_drains_is_never_opened() {
+    let rig = Rig::new(eleven_of_twelve(), true);
+    rig.before("fence", |nomad| assert!(nomad.set_eligible(&"node-05".into(), false).is_some()));
+    assert_eq!((rig.ending().await.0, rig.ineligible()), (Outcome::Done, vec!["node-05".to_owned()]));
+
+    let rig = Rig::story();
+    rig.before("fence", |nomad| assert!(nomad.set_eligible(&"node-12".into(), false).is_some()));
+    assert_eq!(rig.ending().await.1, "somebody else has just made node-12 ineligible");
+    assert_eq!(rig.calls(&WRITES), ["fence"]);
+
+    let rig = Rig::new(eleven_of_twelve(), true);
+    rig.before("stop", |nomad| {
+        let (Stamp { index, at }, mut node) =
+            (nomad.stamp(), Node::clone(&nomad.cluster().nodes[&plimsoll_shared::names::NodeId::from("node-05")]));
+        node.events.push(NodeEvent { index, at, kind: NodeEventKind::Drain, message: "Node drain complete".into() });
+        nomad.edit(|cluster| cluster.put_node(node));
+    });
+    let run = rig.try_run().await.unwrap();
+    assert!(run.log.iter().any(|line| line.text.starts_with("Left ineligible") && line.text.ends_with("node-05.")));
+    assert_eq!((run.ending.unwrap().outcome, rig.ineligible()), (Outcome::Done, vec!["node-05".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_operators_get_one_run_and_our_own_fence_closes_no_gap_on_paper() {
+    let rig = Rig::story();
+    let region = Region::new(Clock::System, None);
+    let other = Rebalancer::new(rig.nomad.clone(), region.clone(), rig.clock, Limits::default());
+    let (first, second) = tokio::join!(other.start(rig.plan.clone(), by("one")), async {
+        sleep(Duration::from_millis(1)).await;
+        rig.try_run().await
+    });
+    assert!(second.unwrap_err().to_string().contains("started by one, holds the lock"));
+
+    while rig.ineligible().is_empty() {
+        sleep(Duration::from_millis(1)).await;
+    }
+    let cluster = rig.with(|nomad| nomad.cluster().clone());
+    region.set_cluster(cluster, plimsoll_shared::view::Feed::Demo);
+    let analysis = region.situation().analysis.unwrap();
+    let (_, coverage) = analysis.system_jobs().next().unwrap();
+    assert_eq!((coverage.count(State::Missing), coverage.count(State::Unavailable)), (1, 0));
+    assert_eq!(first.unwrap().1.await.unwrap().ending.unwrap().outcome, Outcome::Done);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_that_cannot_be_lifted_is_owned_up_to_and_a_recovery_clears_it() {
+    let rig = Rig::story();
+    rig.sabotage(|name, _, _| denied().filter(|_| name == "lift"));
+    let run = rig.try_run().await.unwrap();
+    assert!(said(&run).contains("It could not lift the fence on node-12"), "{}", said(&run));
+    assert!(
+        matches!(rig.replica().recover(Duration::ZERO).await, Err(StartError::Stranded(node)) if node == "node-12")
+    );
+    let recovered = rig.recover().await;
+    assert_eq!((rig.ineligible(), recovered[0].stranded().count()), (vec![], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_loses_its_lock_makes_no_further_stop() {
+    let rig = Rig::stacked();
+    rig.sabotage(|name, _, _| (name == "renew").then_some(Fault { arrives: false, error: Error::Conflict }));
+    assert!(matches!(rig.ending().await, (Outcome::Halted, why) if why.starts_with("its lock could not be renewed")));
+    assert_eq!((rig.stopped().len(), rig.ineligible()), (1, vec![]));
+}

@@ -1,0 +1,151 @@
+//! A cluster that changes under a run, or lets it down.
+
+use plimsoll_shared::fixtures::{History, Recipe};
+use plimsoll_shared::model::Job;
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::view::{Landing, Tone};
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_is_no_longer_needed_is_skipped() {
+    let rig = Rig::new(two_moves(), false);
+    rig.before("lift", |nomad| assert!(nomad.stop(&"cache-2".into()).is_some()));
+    let run = rig.try_run().await.unwrap();
+    assert!(run.log.iter().any(|line| line.text == "Skipped a move: node-12 no longer needs room."), "{:?}", run.log);
+    assert_eq!((run.ending.unwrap().outcome, rig.calls(&["stop"]).len()), (Outcome::Done, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_system_job_that_oversleeps_is_evaluated_and_a_stolen_gap_is_no_success() {
+    let rig = Rig::story();
+    rig.with(|nomad| nomad.quirks.system_jobs_oversleep = true);
+    assert_eq!((rig.ending().await.0, rig.calls(&WRITES)), (Outcome::Done, WRITES.to_vec()));
+
+    let rig = Rig::story();
+    rig.before("lift", |nomad| nomad.edit(|cluster| deploy(cluster, service("thief", 1, 1332), &["node-12"])));
+    assert_eq!(rig.ending().await, (Outcome::Halted, "autoscaler is still missing from node-12".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_for_every_goal_stops_only_what_was_approved_and_leaves_little_to_do() {
+    for (seed, history) in (0..).zip(History::ALL) {
+        let cluster = Recipe { history, nodes: 8, allocs: 60, system_jobs: 1, load: 0.55, seed }.cluster();
+        let rig = Rig::planning(cluster, &Options { max_moves: 40, ..Options::default() });
+        let run = rig.try_run().await.unwrap();
+        assert_eq!(outcome(&run), Outcome::Done, "{history:?}");
+        let approved = rig.plan.moves.iter().map(|planned| planned.alloc.to_string()).collect_vec();
+        assert!(rig.stopped().iter().all(|id| approved.contains(id)) && rig.ineligible().is_empty());
+
+        let (promised, found) =
+            (rig.plan.after, rig.with(|nomad| fixtures::plan(nomad.cluster(), &Options::default())));
+        let found = found.unwrap().before;
+        assert_eq!((run.before, run_report(&run).after), (Some(rig.plan.before), Some(found)));
+        assert_eq!(
+            (found.covered, found.stacked, found.out_of_band),
+            (promised.covered, promised.stacked, promised.out_of_band)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unhealthy_replacement_pauses_the_run_and_resuming_leaves_its_job_alone() {
+    let rig = Rig::stacked();
+    rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = true);
+    let (id, driving) = rig.start(Pace::default()).await;
+    let report = run_report(&*rig.paused().await);
+    assert!(report.summary.answer.headline.ends_with("is unhealthy"), "{}", report.summary.answer);
+    assert_eq!(
+        report.choices.iter().map(|choice| choice.order).collect_vec(),
+        [Order::Resume, Order::Step, Order::Stop]
+    );
+    assert_eq!((report.proposal.unwrap().moves, rig.stopped().len(), rig.ineligible()), (4, 1, vec![]));
+
+    rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = false);
+    rig.order(&id, Order::Resume).await;
+    let run = driving.await.unwrap();
+    let report = run_report(&run);
+    let tally = report.summary.tally;
+    assert_eq!((outcome(&run), tally.failed, tally.skipped, tally.healthy), (Outcome::Halted, 1, 1, 4));
+    assert_eq!(report.harms, ["At the end, api.api had 2 of 3 copies healthy."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blocked_replacement_lifts_the_fence_and_is_followed_to_where_it_starts() {
+    let rig = Rig::new(two_moves(), true);
+    rig.before("stop", |nomad| nomad.edit(|cluster| deploy(cluster, service("thief", 1, 2000), &["node-01"])));
+    let _run = rig.start(Pace::default()).await;
+    let run = rig.paused().await;
+    assert!(said(&run).starts_with("Paused: Nomad found no node for shop/cache.cache[0]"), "{}", said(&run));
+    assert_eq!((run.moves[0].stage, rig.stopped().len(), rig.ineligible()), (Stage::Healthy, 1, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_comes_back_pauses_the_run_and_the_result_says_so() {
+    let rig = Rig::stacked();
+    // Somebody opens the source again, and closes the others.
+    rig.before("stop", |nomad| {
+        ["a", "b", "c"].iter().for_each(|name| _ = nomad.set_eligible(&name.into(), *name == "a"));
+    });
+    let (id, driving) = rig.start(Pace::default()).await;
+    let run = rig.paused().await;
+    assert_eq!(run_summary(&run).answer.headline, "Paused: api.api[0] came back to a");
+    assert_eq!(run.moves[0].landing(), Some(Landing::Bad));
+    rig.with(|nomad| ["b", "c"].map(|name| nomad.set_eligible(&name.into(), true)));
+    rig.order(&id, Order::Resume).await;
+    let answer = run_summary(&driving.await.unwrap()).answer;
+    assert_eq!((answer.tone, answer.detail.contains("1 was placed to no purpose")), (Tone::Warning, true), "{answer}");
+}
+
+fn update(nomad: &mut Simulator, job: &str) {
+    let job = Job { version: 1, ..Job::clone(&nomad.cluster().jobs[&JobKey::new("default", job)]) };
+    nomad.edit(|cluster| cluster.put_job(job));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_changes_pauses_the_run_and_a_new_plan_can_take_its_place() {
+    let rig = Rig::stacked();
+    rig.before("lift", |nomad| update(nomad, "db"));
+    let (id, first) = rig.start(Pace::default()).await;
+    let report = run_report(&*rig.paused().await);
+    assert_eq!(report.summary.answer.headline, "Paused: db is no longer at version 0");
+    let proposal = report.proposal.unwrap();
+    assert!(proposal.moves > 0 && proposal.opening.iter().all(|step| !step.starts_with("db")), "{proposal:?}");
+
+    let (other, plan) =
+        (rig.replica(), rig.with(|nomad| fixtures::plan(nomad.cluster(), &aiming(&[Goal::Stacking]))).unwrap());
+    assert!(matches!(other.start(plan.clone(), by("two")).await, Err(StartError::Busy(_))));
+    let (_, second) = other.start(plan, Launch { replaces: Some(id), ..by("two") }).await.unwrap();
+    assert!(said(&first.await.unwrap()).contains("two started a new plan"));
+    assert_eq!(outcome(&second.await.unwrap()), Outcome::Done);
+    assert!(rig.stopped().iter().all(|id| !id.starts_with("db")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_move_is_skipped_and_other_churn_does_not_count() {
+    let rig = Rig::stacked();
+    rig.with(|nomad| {
+        update(nomad, "db");
+        nomad.edit(|cluster| deploy(cluster, service("newcomer", 2, 300), &["b", "c"]));
+    });
+    let run = rig.try_run().await.unwrap();
+    let skipped = run.moves.iter().filter(|record| record.stage == Stage::Skipped);
+    assert_eq!(skipped.map(|record| &*record.planned.key.job).collect_vec(), ["db", "db"]);
+    assert_eq!((outcome(&run), run_summary(&run).answer.tone, rig.stopped().len()), (Outcome::Done, Tone::Warning, 4));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_that_ends_worse_is_no_success() {
+    let rig = Rig::story();
+    rig.before("lift", |nomad| nomad.edit(|cluster| deploy(cluster, fixtures::system("huge", 9000), &NONE)));
+    let run = rig.try_run().await.unwrap();
+    assert_eq!(run_summary(&run).answer.tone, Tone::Warning);
+    assert_eq!(run_report(&run).harms, ["Gaps in coverage rose from 1 to 12."]);
+
+    let (rig, mut has_stopped) = (Rig::story(), false);
+    rig.sabotage(move |name, _, _| {
+        has_stopped |= name == "stop";
+        lost(false).filter(|_| has_stopped && name == "picture")
+    });
+    assert!(said(&rig.try_run().await.unwrap()).contains("The result could not be checked"));
+}

@@ -1,0 +1,139 @@
+//! The pre-flight of a plan that is about to be confirmed, and the pace at which it would run.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::encode;
+use plimsoll_shared::names::RunId;
+use plimsoll_shared::view::{Check, NodeFence, Pace, Plan, Preflight, Tone};
+use plimsoll_shared::words;
+
+use crate::api;
+use crate::parts::{complaint, remark};
+use crate::router::Router;
+
+const PACES: [(&str, &str, Pace); 3] = [
+    ("One at a time", "Each waits until the last is healthy", Pace { parallel: 1, step: false }),
+    ("Step by hand", "Pauses after each move", Pace { parallel: 1, step: true }),
+    ("Side by side", "Up to four jobs get healthy at once", Pace { parallel: 4, step: false }),
+];
+
+#[derive(Clone, Copy)]
+pub struct Clearance {
+    pace: RwSignal<Pace>,
+    /// The paused run that would end.
+    pub replaces: RwSignal<Option<RunId>>,
+    /// Unset while it is being made.
+    result: RwSignal<Option<Result<Preflight, String>>>,
+    /// Counts the requests, so that only the answer to the last is shown.
+    asked: StoredValue<u32>,
+    again: Trigger,
+}
+
+impl Clearance {
+    pub fn new() -> Self {
+        Self {
+            pace: RwSignal::default(),
+            replaces: RwSignal::new(None),
+            result: RwSignal::new(None),
+            asked: StoredValue::new(0),
+            again: Trigger::new(),
+        }
+    }
+
+    pub fn is_given(self) -> bool {
+        matches!(&*self.result.read(), Some(Ok(preflight)) if preflight.ready)
+    }
+
+    /// A route of the API that takes a plan, with the chosen pace.
+    pub fn address(self, router: Router, route: &str) -> String {
+        let (address, Pace { parallel, step }) = (router.api(route), self.pace.get());
+        let replaces = self.replaces.get().map(|id| format!("&replaces={}", encode(id.as_str())));
+        let joint = if address.contains('?') { '&' } else { '?' };
+        format!("{address}{joint}parallel={parallel}&step={step}{}", replaces.unwrap_or_default())
+    }
+
+    /// Checks whichever plan is `wanted`, and again whenever that, the pace or the `doubt` changes.
+    pub fn follow(self, wanted: Memo<Option<Plan>>, doubt: Memo<bool>) {
+        let router = Router::current();
+        Effect::new(move || {
+            self.again.track();
+            doubt.track();
+            let (address, request) = (self.address(router, "preflight"), self.asked.get_value() + 1);
+            self.asked.set_value(request);
+            self.result.set(None);
+            let Some(plan) = wanted.get() else { return };
+            spawn_local(async move {
+                let result = api::exchange(&address, &plan).await;
+                if self.asked.try_get_value() == Some(request) {
+                    self.result.set(Some(result));
+                }
+            });
+        });
+    }
+
+    pub fn paces(self) -> impl IntoView {
+        let option = move |(name, meaning, pace): (&'static str, &'static str, Pace)| {
+            view! {
+                <label>
+                    <input
+                        type="radio"
+                        name="pace"
+                        prop:checked=move || self.pace.get() == pace
+                        on:change=move |_| self.pace.set(pace)
+                    />
+                    <b>{name}</b>
+                    <span>{meaning}</span>
+                </label>
+            }
+        };
+        view! {
+            <div class="goals paces" role="radiogroup" aria-label="Pace">
+                {PACES.map(option)}
+            </div>
+        }
+    }
+
+    pub fn report(self) -> impl IntoView {
+        let body = move || match self.result.get() {
+            None => remark(Tone::Busy, "Reading the cluster afresh…".to_owned()).into_any(),
+            Some(Err(why)) => complaint(Signal::stored(Some(why))).into_any(),
+            Some(Ok(preflight)) => findings(preflight).into_any(),
+        };
+        let has_failed = move || self.result.read().is_some() && !self.is_given();
+        view! {
+            <section class="preflight" aria-label="Pre-flight" aria-live="polite">
+                <h3>"Pre-flight"</h3>
+                {body}
+                <Show when=has_failed>
+                    <button class="button small" on:click=move |_| self.again.notify()>
+                        "Check again"
+                    </button>
+                </Show>
+            </section>
+        }
+    }
+}
+
+/// What needs reading comes first. What has passed is folded away.
+fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl IntoView {
+    checks.sort_by_key(|check| check.tone);
+    let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Tone::Good);
+    let lines = |checks: Vec<Check>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
+    let fence = |NodeFence { node, times, millis }| {
+        view! { <li>{format!("{node}: {}, about {} in all", words::count(times, "time"), words::brief_span(millis))}</li> }
+    };
+    let (passes, nodes) = (words::count(passed.len(), "check"), words::count(fences.len(), "node"));
+    view! {
+        {lines(remarks)}
+        <details>
+            <summary>{passes} " passed"</summary>
+            {lines(passed)}
+        </details>
+        <h3>"What it touches"</h3>
+        {touches.into_iter().map(|text| view! { <p>{text}</p> }).collect_view()}
+        <details>
+            <summary>{nodes} " to be fenced"</summary>
+            <ul class="stops">{fences.into_iter().map(fence).collect_view()}</ul>
+        </details>
+    }
+}

@@ -1,0 +1,115 @@
+//! `/rebalance/runs/{id}`, and the list of runs.
+
+mod helm;
+mod moves;
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+use plimsoll_shared::link::{Place, Request};
+use plimsoll_shared::view::{Answer, Gauge, RunList, RunPage, RunSummary, Tone};
+use plimsoll_shared::words;
+
+use super::part;
+use crate::parts::{
+    Card, Heatmap, HeatmapControls, Lead, Legend, Waypoint, clock_time, job_list, log, meter, run_list, waypoints,
+};
+use crate::router::Router;
+
+pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
+    let summary = part(data, |data| data.report.summary.clone());
+    let (jobs, lines) = (part(data, |data| data.jobs.clone()), part(data, |data| data.report.log.clone()));
+    let cells = part(data, |data| data.cells.clone());
+    let ringed = part(data, |data| {
+        let landed = data.report.moves.iter().filter_map(|step| Some([step.from_id.clone(), step.landed_id.clone()?]));
+        landed.flatten().collect::<Vec<_>>()
+    });
+    let here =
+        part(data, |data| if data.report.summary.outcome.is_some() { Waypoint::Result } else { Waypoint::Watch });
+    view! {
+        {move || waypoints(here.get())}
+        <Lead answer=part(data, |data| data.report.summary.answer.clone()) />
+        {helm::decision(data)}
+        <div class="columns">
+            <div class="stack">
+                {figures(data)}
+                <Card title="Moves" tools=move || helm::buttons(data)>
+                    {move || progress(&summary.read())}
+                    {moves::list(part(data, |data| data.report.moves.clone()))}
+                </Card>
+                <Card title="Placement now" tools=HeatmapControls>
+                    <Heatmap cells=cells height=420 ringed=ringed />
+                    <Legend cells=cells ring="touched by this run" />
+                </Card>
+            </div>
+            <div class="stack">
+                <Show when=move || !jobs.read().is_empty()>
+                    <Card title="Coverage now">{move || job_list(&jobs.read(), false)}</Card>
+                </Show>
+                <Card title="Log">
+                    <div class="scroll" tabindex="0">
+                        {move || log(lines.get())}
+                    </div>
+                </Card>
+            </div>
+        </div>
+    }
+}
+
+/// How far the run is, and who started it when.
+fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
+    let took =
+        ended_at.map(|end| format!(" It took {}.", words::span(end.since(*started_at).max(Duration::from_secs(1)))));
+    let gauge = Gauge { used: tally.settled() as i64, of: tally.all as i64 };
+    view! {
+        <p class="muted">{format!("Started at {} by {owner}.", clock_time(*started_at))} {took}</p>
+        {ended_at.is_none().then(|| meter(gauge))}
+    }
+}
+
+fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
+    let rows = part(data, |data| data.report.summary.outcome.map(|_| data.report.figures()).unwrap_or_default());
+    let row = |(name, was, meant, is): (&'static str, String, String, Option<String>)| {
+        view! {
+            <tr>
+                <th scope="row">{name}</th>
+                <td class="number">{was}</td>
+                <td class="number">{meant}</td>
+                <td class="number">
+                    <b>{is.unwrap_or_else(|| "unknown".to_owned())}</b>
+                </td>
+            </tr>
+        }
+    };
+    let again = move || view! { <a href=helm::sequel_href(data)>"Plan again"</a> };
+    view! {
+        <Show when=move || !rows.read().is_empty()>
+            <Card title="Result" tools=again>
+                <table class="result">
+                    <thead>
+                        <tr>
+                            <td />
+                            {["Before", "Previewed", "After"].map(|name| view! { <th class="number">{name}</th> })}
+                        </tr>
+                    </thead>
+                    <tbody>{move || rows.get().into_iter().map(row).collect_view()}</tbody>
+                </table>
+            </Card>
+        </Show>
+    }
+}
+
+pub fn history(data: Memo<RunList>) -> impl IntoView {
+    let answer = part(data, |RunList { runs }| match runs.len() {
+        0 => Answer::new(Tone::Neutral, "No run is on record", "A run appears here as soon as a plan is carried out."),
+        all => Answer::new(Tone::Neutral, format!("{} on record", words::count(all, "run")), "The newest is first."),
+    });
+    let href = Router::current().href(Place::Rebalance(Request::default()));
+    view! {
+        <Lead answer=answer />
+        {run_list("Runs", part(data, |data| data.runs.clone()), usize::MAX)}
+        <p>
+            <a href=href>"Preview a plan"</a>
+        </p>
+    }
+}

@@ -1,0 +1,93 @@
+//! Each move of a run: as it was previewed, and as it went.
+
+use std::cmp::Ordering;
+
+use leptos::prelude::*;
+use plimsoll_shared::view::{FenceCost, Landing, MoveProgress, Stage, Tone};
+use plimsoll_shared::words;
+
+use crate::parts::{mark, node_link, remark};
+
+/// How many moves are shown beyond those that have begun, until all are asked for.
+const AHEAD: usize = 40;
+const STEPS: [(Stage, &str); 3] =
+    [(Stage::Checking, "Check and fence"), (Stage::Moving, "Stop and place"), (Stage::Starting, "Become healthy")];
+
+pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
+    let wants_all = RwSignal::new(false);
+    let shown = Memo::new(move |_| {
+        let moves = moves.read();
+        let begun = moves.iter().rposition(|step| step.stage != Stage::Waiting).unwrap_or(0);
+        if wants_all.get() { moves.len() } else { moves.len().min(begun + AHEAD) }
+    });
+    let row_at = move |place: usize| {
+        let step = Memo::new(move |_| moves.read().get(place).cloned());
+        view! { <li>{move || step.get().map(row)}</li> }
+    };
+    view! {
+        <ol class="moves">
+            <For each=move || 0..shown.get() key=|place| *place children=row_at />
+        </ol>
+        <Show when=move || { moves.read().len() > shown.get() }>
+            <button class="button small more" on:click=move |_| wants_all.set(true)>
+                {move || format!("Show all {}", words::number(moves.read().len() as i64))}
+            </button>
+        </Show>
+    }
+}
+
+fn row(step: MoveProgress) -> impl IntoView {
+    let state = state(&step);
+    let MoveProgress { id, label, from, previewed, landed, landing, .. } = step;
+    let verdict = landing.map(|landing| {
+        view! { " " <span class="tag" class:harm=landing == Landing::Bad>{landing.words()}</span> }
+    });
+    let (destination, preview) = match landed {
+        Some(node) => (node_link(node).into_any(), Some(view! { <p class="muted">"Previewed: " {previewed}</p> })),
+        None => (view! { <span>{previewed}</span> }.into_any(), None),
+    };
+    view! {
+        <h3>{label} " " <code>{id.short().to_owned()}</code></h3>
+        <p class="route">
+            {node_link(from)} <span class="arrow" aria-label="to">
+                "→"
+            </span> {destination} {verdict}
+        </p>
+        {preview}
+        {state}
+    }
+}
+
+fn state(step: &MoveProgress) -> AnyView {
+    let MoveProgress { stage, abandoned, .. } = *step;
+    let why =
+        |lead: &str| words::sentence(&format!("{lead}: {}", step.remark.as_deref().unwrap_or("the log says why")));
+    let waypoint = |(at, name): (Stage, &'static str)| {
+        let tone = match stage.cmp(&at) {
+            Ordering::Greater => Some(Tone::Good),
+            Ordering::Equal => Some(if abandoned { Tone::Warning } else { Tone::Busy }),
+            Ordering::Less => None,
+        };
+        view! { <li class:ahead=tone.is_none()>{tone.map(mark)} {name}</li> }
+    };
+    match stage {
+        Stage::Healthy => remark(Tone::Good, cost(step)).into_any(),
+        Stage::Skipped => remark(Tone::Neutral, why("Skipped")).into_any(),
+        Stage::Failed => remark(Tone::Bad, why("Failed")).into_any(),
+        Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not made."</p> }.into_any(),
+        _ => view! { <ol class="steps">{STEPS.map(waypoint)}</ol> }.into_any(),
+    }
+}
+
+fn cost(step: &MoveProgress) -> String {
+    let healthy = step.short_for_millis.map(|millis| format!(" {} after the stop", words::brief_span(millis)));
+    let fence = step.fence.map(|FenceCost { nodes, millis }| {
+        format!(
+            " {} {} fenced for {}.",
+            words::count(nodes, "node"),
+            words::agree(nodes, "was", "were"),
+            words::brief_span(millis)
+        )
+    });
+    format!("Healthy{}.{}", healthy.unwrap_or_default(), fence.unwrap_or_default())
+}

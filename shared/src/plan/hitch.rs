@@ -1,0 +1,63 @@
+//! Why an approved move cannot be made as things stand, and what a run does about it.
+
+use super::Obstacle;
+use crate::view::{Goal, Move};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hitch {
+    pub cause: Cause,
+    pub course: Course,
+    /// A clause without a full stop.
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The move could be made, and would gain nothing.
+    Needless,
+    /// Its allocation, its job's version or its room has changed.
+    Stale,
+    Deployment,
+    /// No plan for this version of the job has such a move.
+    Forbidden,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    Skip,
+    /// It may well clear within a minute or two, with nobody acting.
+    Wait,
+    Pause,
+}
+
+impl Hitch {
+    pub fn new(cause: Cause, course: Course, why: impl ToString) -> Self {
+        Self { cause, course, why: why.to_string() }
+    }
+
+    pub(super) fn needless(why: impl ToString) -> Self {
+        Self::new(Cause::Needless, Course::Skip, why)
+    }
+
+    pub(super) fn of(planned: &Move, obstacle: &Obstacle) -> Self {
+        // Where only room or steering is in the way of a lesser goal, the rest of the run may still do good.
+        let for_lack_of_a_node = if planned.goal == Goal::Coverage { Course::Pause } else { Course::Skip };
+        let (cause, course) = match obstacle {
+            Obstacle::Deploying | Obstacle::Rollout { .. } => (Cause::Deployment, Course::Wait),
+            Obstacle::FailedDeployment => (Cause::Deployment, Course::Pause),
+            Obstacle::SiblingStarting => (Cause::Other, Course::Wait),
+            Obstacle::NoDestination => (Cause::Stale, for_lack_of_a_node),
+            Obstacle::FenceTooLarge(_) => (Cause::Other, for_lack_of_a_node),
+            Obstacle::System
+            | Obstacle::Batch
+            | Obstacle::NeverMigrates
+            | Obstacle::StickyDisk
+            | Obstacle::Volume
+            | Obstacle::Excluded
+            | Obstacle::NeedsConsent(_) => (Cause::Forbidden, Course::Pause),
+            _ => (Cause::Other, Course::Pause),
+        };
+        Self::new(cause, course, format!("{} {obstacle}", planned.label()))
+    }
+}

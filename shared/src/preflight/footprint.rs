@@ -1,0 +1,97 @@
+//! What a run would stop and fence, and how long it would take.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::model::Cluster;
+use crate::plan::{Approved, Cause};
+use crate::run::DECISION;
+use crate::view::{NodeFence, Pace};
+use crate::words;
+
+/// How long a fence stands, and how much longer for each of its nodes, as measured on one server.
+const FENCE_MILLIS: u64 = 100;
+const POST_MILLIS: u64 = 6;
+/// A guess at a shutdown and a start.
+const TURNAROUND: Duration = Duration::from_secs(10);
+
+pub struct Footprint {
+    stops: usize,
+    jobs: BTreeSet<String>,
+    pub fences: Vec<NodeFence>,
+    largest_fence: usize,
+    max_fence: usize,
+    pace: Pace,
+    pub usual: Duration,
+    /// If each replacement takes until its `healthy_deadline`.
+    pub longest: Duration,
+}
+
+impl Footprint {
+    pub fn of(approved: &Approved, cluster: &Cluster, pace: Pace) -> Self {
+        let mut fences = BTreeMap::<&str, (usize, u64)>::new();
+        let mut jobs = BTreeMap::<_, [Duration; 2]>::new();
+        let (mut stops, mut largest_fence) = (0, 0);
+        for (planned, verdict) in approved.moves() {
+            let fence = match verdict {
+                Some(Ok(clearance)) => clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec(),
+                Some(Err(hitch)) if hitch.cause == Cause::Stale => continue,
+                _ => planned.fence.iter().map(String::as_str).collect(),
+            };
+            for node in &fence {
+                let (times, millis) = fences.entry(node).or_default();
+                (*times, *millis) = (*times + 1, *millis + FENCE_MILLIS + POST_MILLIS * fence.len() as u64);
+            }
+            let group = cluster.alloc(&planned.alloc).and_then(|it| cluster.jobs.get(&it.key)?.group(&it.group));
+            let waits = group.map_or([0; 2], |group| [group.min_healthy_seconds, group.healthy_deadline_seconds]);
+            for (total, wait) in jobs.entry(planned.key.to_string()).or_default().iter_mut().zip(waits) {
+                *total = total.saturating_add(TURNAROUND).saturating_add(Duration::from_secs(wait));
+            }
+            (stops, largest_fence) = (stops + 1, largest_fence.max(fence.len()));
+        }
+        // The moves of one job never overlap.
+        let [usual, longest] = [0, 1].map(|case| {
+            let each = || jobs.values().map(|totals| totals[case]);
+            let shared = each().fold(Duration::ZERO, Duration::saturating_add) / pace.parallel.max(1) as u32;
+            each().fold(shared, Duration::max)
+        });
+        let fences = fences.into_iter().map(|(node, (times, millis))| NodeFence { node: node.into(), times, millis });
+        Self {
+            stops,
+            jobs: jobs.into_keys().collect(),
+            fences: fences.sorted_by_key(|fence| Reverse(fence.millis)).collect(),
+            largest_fence,
+            max_fence: approved.plan().max_fence,
+            pace,
+            usual,
+            longest,
+        }
+    }
+
+    pub fn in_words(&self) -> Vec<String> {
+        let pace = match self.pace {
+            Pace { step: true, .. } => "pausing after the first".to_owned(),
+            Pace { parallel: 2.., .. } if self.jobs.len() > 1 => format!("up to {} jobs at a time", self.pace.parallel),
+            _ if self.stops > 1 => "one at a time".to_owned(),
+            _ => "and waits for its replacement".to_owned(),
+        };
+        let stops = format!("{} of {}", words::count(self.stops, "allocation"), words::list(&self.jobs, 4));
+        let [usual, longest] = [self.usual, self.longest].map(words::span);
+        let names = words::list(self.fences.iter().map(|fence| &fence.node), 4);
+        let each = words::brief_span(FENCE_MILLIS + POST_MILLIS * self.largest_fence as u64);
+        vec![
+            format!(
+                "It stops {stops}, {pace}. That takes about {usual}, or up to {longest} if health is slow to come."
+            ),
+            format!(
+                "It makes {names} ineligible, for about {each} a move; {} more if Nomad is slow to decide. \
+                 Each fence is chosen again before its move, of {} at most.",
+                words::span(DECISION),
+                words::count(self.max_fence, "node")
+            ),
+        ]
+    }
+}

@@ -1,0 +1,75 @@
+//! What is checked before a run's first write, and what the run would touch.
+
+mod cluster;
+mod footprint;
+mod token;
+
+use self::footprint::Footprint;
+pub use self::token::{Grants, Rights, Token};
+use crate::model::Cluster;
+use crate::names::RunId;
+use crate::plan::Approved;
+use crate::run::Run;
+use crate::time::Timestamp;
+use crate::view::{Check, Feed, Pace, Preflight, Tone, Topic};
+use crate::words;
+
+pub struct Circumstances<'a> {
+    /// Read a moment ago. The plan was approved on it.
+    pub cluster: &'a Cluster,
+    /// That of the mirror on which the plan was previewed.
+    pub feed: &'a Feed,
+    pub token: &'a Token,
+    /// Where the lock and the journals are.
+    pub state_namespace: &'a str,
+    /// The run that is not over, if there is one.
+    pub other: Option<&'a Run>,
+    /// The paused run that is to end when this one starts.
+    pub replaces: Option<&'a RunId>,
+    pub pace: Pace,
+    pub now: Timestamp,
+}
+
+pub fn preflight(approved: &Approved, circumstances: &Circumstances) -> Preflight {
+    let Circumstances { cluster, token, state_namespace, pace, now, .. } = *circumstances;
+    let footprint = Footprint::of(approved, cluster, pace);
+    let checks = [
+        vec![token.rights(approved.plan(), state_namespace), token.expiry(&footprint, now)],
+        vec![picture(circumstances), lock(circumstances)],
+        vec![cluster::drains(approved, cluster), cluster::deployments(approved)],
+        cluster::moves(approved),
+        cluster::releases(approved, cluster, token),
+    ];
+    let checks = checks.concat();
+    Preflight {
+        ready: checks.iter().all(|check| check.tone != Tone::Bad),
+        checks,
+        touches: footprint.in_words(),
+        fences: footprint.fences,
+    }
+}
+
+fn check(topic: Topic, tone: Tone, text: impl Into<String>) -> Check {
+    Check { topic, tone, text: text.into() }
+}
+
+/// A picture that is not whole approves no plan, so it never gets this far.
+fn picture(Circumstances { cluster, feed, .. }: &Circumstances) -> Check {
+    if let Feed::Away { cause, .. } = feed {
+        let text = format!("The preview may be out of date: {cause}. Wait until the banner has gone.");
+        return check(Topic::Picture, Tone::Bad, text);
+    }
+    let nodes = words::count(cluster.nodes.len(), "node");
+    check(Topic::Picture, Tone::Good, format!("The cluster was read just now, and whole: {nodes}."))
+}
+
+fn lock(Circumstances { other, replaces, .. }: &Circumstances) -> Check {
+    let Some(run @ Run { id, owner, .. }) = other else {
+        return check(Topic::Lock, Tone::Good, "No other run holds the lock.");
+    };
+    if run.is_paused() && *replaces == Some(id) {
+        return check(Topic::Lock, Tone::Warning, format!("The paused run {id} of {owner} ends when this one starts."));
+    }
+    let advice = if run.is_paused() { "It is paused; resume it or stop it" } else { "Wait for it to end" };
+    check(Topic::Lock, Tone::Bad, format!("The run {id}, started by {owner}, holds the lock. {advice}."))
+}

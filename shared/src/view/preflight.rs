@@ -1,0 +1,51 @@
+//! Whether a run may start, and what it would touch.
+
+use serde::{Deserialize, Serialize};
+
+use super::Tone;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Preflight {
+    /// No check has failed.
+    pub ready: bool,
+    pub checks: Vec<Check>,
+    /// The nodes that would be made ineligible, the longest first.
+    pub fences: Vec<NodeFence>,
+    /// The stops, the fences and the time that it takes, in a sentence each.
+    pub touches: Vec<String>,
+}
+
+impl Preflight {
+    pub fn failures(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().filter(|check| check.tone == Tone::Bad)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub topic: Topic,
+    /// Only a bad one keeps the run from starting.
+    pub tone: Tone,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Rights,
+    Expiry,
+    Picture,
+    Lock,
+    Drains,
+    Deployments,
+    Moves,
+    Release,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeFence {
+    pub node: String,
+    pub times: usize,
+    /// In all, as estimated.
+    pub millis: u64,
+}
