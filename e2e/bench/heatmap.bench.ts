@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "../support/fixtures.ts";
 import { screenshots } from "../support/pages.ts";
-import { quantile, report } from "./figures.ts";
+import { quantile, report } from "../support/figures.ts";
 
 interface Snapshot {
   nodes: { id: string; name: string }[];

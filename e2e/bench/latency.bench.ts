@@ -2,14 +2,14 @@
 
 import { expect, test } from "../support/fixtures.ts";
 import { screenshots } from "../support/pages.ts";
-import { quantile, report } from "./figures.ts";
-import { fill, play, thousandNodes } from "./large.ts";
+import { quantile, report } from "../support/figures.ts";
+import { fill, play, variedNodes } from "../support/large.ts";
 
 const CHANGES = 400;
 
 test("a change reaches the overview, at 1,000 nodes and 20,000 allocations", async ({ lab, page }) => {
   const nomad = await lab.nomad();
-  await play(lab, nomad, await thousandNodes());
+  await play(lab, nomad, await variedNodes());
   await fill(nomad);
 
   // Far more often than usual, so that full lists fall within the measurement.

@@ -4,11 +4,11 @@ import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, test } from "../support/fixtures.ts";
+import { test } from "../support/fixtures.ts";
 import type { Nomad } from "../support/nomad.ts";
 import { ROOT } from "../support/process.ts";
-import { quantile } from "./figures.ts";
-import { fill, play, thousandNodes } from "./large.ts";
+import { quantile } from "../support/figures.ts";
+import { lopsided } from "../support/large.ts";
 
 /** As many requests at a time as Plimsoll makes. */
 const LANES = 16;
@@ -62,15 +62,7 @@ for (const reference of ["exhaustive", "optimum", "descheduler"]) {
 }
 
 test("scale: time and memory, against fetching the cluster", async ({ lab }) => {
-  const [nomad, nodes] = [await lab.nomad(0, { ALGORITHM: "spread" }), await thousandNodes()];
-  await play(lab, nomad, nodes.slice(0, 850));
-  await fill(nomad);
-  // These stay empty, as nodes do that are new or have been drained.
-  await play(lab, nomad, nodes.slice(850));
-  const isQuiet = async () => (await nomad.api<[]>('evaluations?namespace=*&filter=Status=="pending"')).length === 0;
-  const isStarted = async () => (await nomad.allocs("node-exporter")).every((a) => a.ClientStatus === "running");
-  await expect.poll(async () => (await isQuiet()) && (await isStarted()), { timeout: 300_000 }).toBe(true);
-
+  const nomad = await lopsided(lab);
   const [file, downloads] = [join(lab.dir, "cluster.json"), []] as [string, number[]];
   while (downloads.length < 5) downloads.push(await download(nomad));
   writeFileSync(file, (await lab.run(["snapshot"], nomad.env)).stdout);

@@ -59,7 +59,10 @@ export interface Plan {
     namespace: string;
     job: string;
     from: string;
+    from_id: string;
     to: string;
+    to_id: string;
+    exact: boolean;
     choices: number;
     chance: number;
     chance_of_to: number;
@@ -69,6 +72,7 @@ export interface Plan {
     consent?: string[];
   }[];
   goals: string[];
+  pinned: object[];
   empty?: string[];
   warnings: string[];
   notes: string[];
@@ -82,6 +86,41 @@ export interface WhatIf {
   allocations: { job: string; from: string; to: string | null; why: string | null }[];
 }
 
+export interface RunSummary {
+  id: string;
+  owner: string;
+  answer: { headline: string; detail: string };
+  outcome: string | null;
+  paused: boolean;
+}
+
 export interface Runs {
-  runs: { id: string; outcome: string | null }[];
+  runs: RunSummary[];
+}
+
+export interface MoveResult {
+  id: string;
+  to: string;
+  exact: boolean;
+  chance: number;
+  chance_of_to: number;
+  landed: string | null;
+  landing: "previewed" | "acceptable" | "elsewhere" | "bad" | null;
+  fence: { nodes: number; millis: number } | null;
+  stage: string;
+  remark: string | null;
+}
+
+export interface Figures {
+  stacked: number;
+  out_of_band: number | null;
+}
+
+export interface Run {
+  summary: RunSummary;
+  moves: MoveResult[];
+  before: Figures;
+  previewed: Figures;
+  after: Figures | null;
+  harms: string[];
 }

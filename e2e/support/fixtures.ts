@@ -81,6 +81,14 @@ export class Lab {
     return this.own(new Child(PLIMSOLL, args, { ...NOWHERE, ...env }, input));
   }
 
+  /** At a terminal. All that it shows there is in `stdout`. */
+  startAtTerminal(args: string[], env: Env): Child {
+    const terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    return this.own(
+      new Child("python3", ["-c", terminal, PLIMSOLL, ...args], { ...NOWHERE, TERM: "xterm", ...env }, null),
+    );
+  }
+
   run(args: string[], env: Env = {}, input = ""): Promise<Outcome> {
     return this.start(args, env, input).ended;
   }

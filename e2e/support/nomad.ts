@@ -6,11 +6,13 @@ import { expect } from "@playwright/test";
 import { Child, type Env, ROOT } from "./process.ts";
 
 export const LAB = join(ROOT, "e2e/lab");
+export const SECOND = 1e9;
 
 export interface NodeStub {
   ID: string;
   Name: string;
   Status: string;
+  Drain: boolean;
   SchedulingEligibility: string;
 }
 
@@ -18,6 +20,7 @@ export interface AllocStub {
   ID: string;
   JobID: string;
   NodeName: string;
+  NextAllocation: string;
   ClientStatus: string;
   DesiredStatus: string;
   DeploymentStatus: { Healthy: boolean | null } | null;
@@ -104,6 +107,10 @@ export class Nomad {
     await this.api(`node/${await this.nodeId(name)}/eligibility`, { Eligibility });
   }
 
+  async drain(name: string): Promise<void> {
+    await this.api(`node/${await this.nodeId(name)}/drain`, { DrainSpec: { Deadline: 300 * SECOND } });
+  }
+
   /** Changes some of the scheduler's settings. */
   async configure(settings: object): Promise<void> {
     const path = "operator/scheduler/configuration";
@@ -138,10 +145,15 @@ export class Nomad {
   }
 
   /** A token with a policy for each text of rules. */
-  async tokenWith(...texts: string[]): Promise<string> {
+  tokenWith(...texts: string[]): Promise<string> {
+    return this.tokenFor(undefined, ...texts);
+  }
+
+  /** The same, to expire after a time such as `5m`. */
+  async tokenFor(ExpirationTTL: string | undefined, ...texts: string[]): Promise<string> {
     const policies = texts.map((Rules) => ({ Name: `policy-${crypto.randomUUID()}`, Rules }));
     for (const policy of policies) await this.api(`acl/policy/${policy.Name}`, policy);
-    const token = { Type: "client", Policies: policies.map(({ Name }) => Name) };
+    const token = { Type: "client", ExpirationTTL, Policies: policies.map(({ Name }) => Name) };
     return (await this.api<{ SecretID: string }>("acl/token", token)).SecretID;
   }
 }
@@ -160,8 +172,6 @@ interface Extras {
   group?: object;
   task?: object;
 }
-
-const SECOND = 1e9;
 
 /** `path` is an ID, or a namespace and an ID with a colon between. Its task sleeps for ten minutes. */
 export function service(path: string, count: number, memory: number, extras: Extras = {}): Job {

@@ -21,12 +21,16 @@ export class Child {
   readonly ended: Promise<Outcome>;
   private readonly process: ChildProcess;
 
-  /** The child gets none of the caller's NOMAD_* or PLIMSOLL_* variables, so it cannot reach a real cluster. */
-  constructor(program: string, args: string[], env: Env = {}, input = "") {
+  /**
+   * The child gets none of the caller's NOMAD_* or PLIMSOLL_* variables, so it cannot reach a real cluster.
+   * With `null` for its input, that stays open for typing.
+   */
+  constructor(program: string, args: string[], env: Env = {}, input: string | null = "") {
     this.process = spawn(program, args, { env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env } });
     this.process.stdout?.on("data", (data: Buffer) => (this.stdout += data.toString()));
     this.process.stderr?.on("data", (data: Buffer) => (this.stderr += data.toString()));
-    this.process.stdin?.on("error", () => undefined).end(input);
+    this.process.stdin?.on("error", () => undefined);
+    if (input !== null) this.process.stdin?.end(input);
     this.ended = once(this.process, "close").then(([code]) => ({
       code: code as number | null,
       stdout: this.stdout,
@@ -49,6 +53,10 @@ export class Child {
         failed,
       );
     });
+  }
+
+  type(text: string): void {
+    this.process.stdin?.write(text);
   }
 
   stop(signal: NodeJS.Signals = "SIGTERM"): Promise<Outcome> {

@@ -1,7 +1,7 @@
 // Stands between Plimsoll and a real Nomad, for the faults that Nomad cannot be asked to have.
 
 import { once } from "node:events";
-import { type IncomingMessage, createServer, request } from "node:http";
+import { type Agent, type IncomingMessage, createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { Lab } from "./fixtures.ts";
@@ -12,6 +12,10 @@ export interface Faults {
   rewrite?: (body: string, path: string) => string;
   /** Holds a request back for as long as its promise is pending. If that gives false, the request is dropped. */
   gate?: (request: IncomingMessage) => Promise<boolean> | boolean;
+  /** The same for the reply, once Nomad has acted on the request. */
+  exit?: (request: IncomingMessage) => Promise<boolean> | boolean;
+  /** Shared between proxies, to keep them within Nomad's limit on connections. */
+  agent?: Agent;
 }
 
 /** The proxy's address. */
@@ -23,9 +27,14 @@ export async function proxy(lab: Lab, nomad: Nomad, faults: Faults): Promise<str
       const body = await text(incoming);
       if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
       const headers = { ...incoming.headers, "accept-encoding": "identity" };
-      const upstream = request(nomad.address + path, { method: incoming.method, headers, agent: false }).end(body);
+      const upstream = request(nomad.address + path, {
+        method: incoming.method,
+        headers,
+        agent: faults.agent ?? false,
+      }).end(body);
       outgoing.on("close", () => upstream.on("error", () => undefined).destroy());
       const [reply] = (await once(upstream, "response")) as [IncomingMessage];
+      if (faults.exit && !(await faults.exit(incoming))) throw new Error("dropped");
       outgoing.writeHead(reply.statusCode ?? 502, { "X-Nomad-Index": reply.headers["x-nomad-index"] ?? "0" });
       let pending = "";
       for await (const chunk of reply.setEncoding("utf8") as AsyncIterable<string>) {

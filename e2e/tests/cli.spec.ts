@@ -130,7 +130,7 @@ test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
   const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
   const { code, stdout } = await apply.ended;
   expect([code, stdout]).toEqual([
-    1,
+    3,
     expect.stringMatching(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/),
   ]);
   expect(await nomad.ineligible()).toEqual([]);

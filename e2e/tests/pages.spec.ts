@@ -113,7 +113,9 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
 test("an open confirmation says when the cluster has overtaken its plan, and a run can be stopped", async ({
   lab,
   page,
+  log,
 }) => {
+  log.allow(/409/);
   const nomad = await lab.threeOfFour();
   // The run never hears that its replacement is healthy, so it lasts until it is stopped.
   const rewrite = (body: string, path: string) =>

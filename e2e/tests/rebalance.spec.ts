@@ -1,18 +1,9 @@
 // Every goal of the planner, carried out on a real Nomad.
 
-import type { Plan } from "../support/contract.ts";
-import { type Lab, expect, getJson, test } from "../support/fixtures.ts";
-import { type Nomad, service, system } from "../support/nomad.ts";
+import { expect, getJson, test } from "../support/fixtures.ts";
+import { service, system } from "../support/nomad.ts";
 import { headline, panel, screenshots, signIn } from "../support/pages.ts";
-
-async function plan(lab: Lab, nomad: Nomad, ...args: string[]): Promise<Plan> {
-  const { code, stdout, stderr } = await lab.run(["plan", "--json", ...args], nomad.env);
-  expect(code, stderr).toBe(0);
-  return JSON.parse(stdout) as Plan;
-}
-
-const apply = (lab: Lab, nomad: Nomad, plan: Plan, ...args: string[]) =>
-  lab.run(["apply", "-", "--yes", ...args], nomad.env, JSON.stringify(plan));
+import { apply, plan } from "../support/runs.ts";
 
 const OVER_DATACENTERS = { Spreads: [{ Attribute: "${node.datacenter}", Weight: 100 }] };
 

@@ -147,7 +147,7 @@ async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
     let id = post("runs?parallel=2").await.body()["id"].as_str().unwrap().to_owned();
     for order in ["resume", "fly", "pause", "pause", "resume", "stop"] {
         answers.push(post(&format!("runs/{id}/{order}")).await);
-        tokio::time::sleep(Duration::from_secs(30)).await;
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
     let mut run = get(&app, &format!("/api/v1/runs/{id}")).await;
     run.body_mut().as_object_mut().unwrap().retain(|field, _| !["cells", "jobs", "log"].contains(&field.as_str()));
