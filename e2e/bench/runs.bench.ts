@@ -37,6 +37,8 @@ for (const ALGORITHM of ["spread", "binpack"]) {
         "median fence": `${fenceNodes} nodes, ${fenceMillis} ms`,
       };
       console.table({ [`${kind}, ${ALGORITHM}`]: row });
+      if (kind === "exact") expect.soft(named[1]).toBeGreaterThanOrEqual(0.99);
+      else expect.soft(Math.abs(acceptable[1] - acceptable[0])).toBeLessThanOrEqual(0.05);
     });
   }
 }
@@ -53,6 +55,7 @@ test("gain: 100 moves among 1,000 nodes", async ({ lab }) => {
       "seconds per move": Number((seconds / reached.stops).toFixed(1)),
     },
   });
+  expect(reached.points / previewed.points).toBeGreaterThanOrEqual(0.9);
 });
 
 test("recovery: from kill -9 until a live replica has lifted the fence", async ({ lab }) => {

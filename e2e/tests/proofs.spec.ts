@@ -50,7 +50,7 @@ test("kill -9 at any step leaves no fence, and nothing is stopped twice", async 
 
 test("a lost request or reply at any step leaves no fence, and nothing is stopped twice", async ({ lab }) => {
   const outcomes = await atEveryStep(lab, "a lost message");
-  const readBack = Object.entries(outcomes).filter(([step]) => step.startsWith("after") && step !== "after lock 1");
+  const readBack = Object.entries(outcomes).filter(([step]) => step.startsWith("after"));
   expect(readBack.filter(([, outcome]) => outcome !== "done")).toEqual([]);
   expect(outcomes).toMatchObject({ "before stop 1": "halted", "before lift 1": "done" });
 });

@@ -101,7 +101,7 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
 
   await expect(headline(page)).toHaveText(/^Paused: the replacement of api.* is unhealthy$/);
   await expect(panel(page, "What now?")).toContainText(
-    /Resume.*Stop the run.*it had 1 move.*web\.main\[\d\] from node-01 to node-02/,
+    /Resume.*Stop the run.*pause: 1 move.*web\.main\[\d\] from node-01 to node-02/,
   );
   expect([(await nomad.allocs("web")).length, await nomad.ineligible()]).toEqual([2, []]);
   await screenshots(page, "run-trouble");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
 use plimsoll_shared::names::AllocId;
 use plimsoll_shared::present::run_report;
@@ -16,7 +16,7 @@ use tokio::signal::unix::SignalKind;
 use super::plan::describe;
 use super::runs::{describe_result, recovered};
 use super::source::{State, operator};
-use super::{TROUBLE_FOUND, first_of, output, progress};
+use super::{TROUBLE_FOUND, complain, first_of, output, progress};
 use crate::clock::Clock;
 use crate::files;
 use crate::rebalance::{Launch, Rebalancer, StartError};
@@ -33,7 +33,7 @@ Trouble pauses the run and asks what to do; without a terminal, it ends the run.
 Exit code:
   0  Each move was made or had become needless, and nothing is worse; or the plan has no moves
   1  The run fell short: it halted, skipped a move that was needed, or left something worse
-  2  Nothing was changed: the plan is unreadable or stale, the pre-flight failed, or you said no
+  2  The run never began: the plan is unreadable or stale, the pre-flight failed, or you said no
   3  The run was stopped: by Ctrl-C, by an operator, or by --time-limit
   4  A node is still fenced: run `plimsoll recover`
 
@@ -71,6 +71,13 @@ pub struct Apply {
 
 impl Apply {
     pub async fn run(self) -> Result<ExitCode> {
+        self.carry_out().await.or_else(|error| match error.downcast_ref() {
+            Some(StartError::Stranded(_)) => Ok(complain(&error, LEFT_FENCED)),
+            _ => Err(error),
+        })
+    }
+
+    async fn carry_out(self) -> Result<ExitCode> {
         let plan: Plan = files::read(&self.plan)?;
         if plan.moves.is_empty() {
             output::lines(["The plan has no moves, so there is nothing to do."])?;
@@ -115,8 +122,7 @@ impl Apply {
         let (id, driving) = rebalancer.start(plan, launch).await?;
         let run = progress::follow(&rebalancer, &region, &id, driving, interrupt).await;
         let Ok(run) = run else {
-            output::aside(&format!("plimsoll: the run {id} broke down; run `plimsoll recover`"));
-            return Ok(LEFT_FENCED.into());
+            return Ok(complain(&anyhow!("the run {id} broke down; run `plimsoll recover`"), LEFT_FENCED));
         };
         let report = run_report(&run);
         // The run has happened, so a terminal that has gone must not change the exit code.
@@ -129,12 +135,12 @@ impl Apply {
         })
     }
 
-    /// A run that seems to hold the lock may have crashed. It is then cleaned up after.
+    /// A run that seems to hold the lock may have crashed, and one that is over may have left a fence.
     async fn preflight(&self, rebalancer: &Rebalancer, plan: &Plan, launch: &Launch) -> Result<Preflight> {
         let first = rebalancer.preflight(plan.clone(), launch).await;
         let is_locked = match &first {
             Ok(preflight) => preflight.failures().any(|check| check.topic == Topic::Lock),
-            Err(error) => matches!(error, StartError::Busy(_)),
+            Err(error) => matches!(error, StartError::Busy(_) | StartError::Stranded(_)),
         };
         if !is_locked || self.dry_run {
             return Ok(first?);

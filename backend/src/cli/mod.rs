@@ -124,10 +124,12 @@ pub async fn run() -> ExitCode {
         Command::Recover(recover) => recover.run().await,
         Command::Snapshot(recording) => recording.run().await,
     };
-    result.unwrap_or_else(|error| {
-        output::aside(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
-        ExitCode::from(CANNOT_TELL)
-    })
+    result.unwrap_or_else(|error| complain(&error, CANNOT_TELL))
+}
+
+fn complain(error: &anyhow::Error, code: u8) -> ExitCode {
+    output::aside(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
+    code.into()
 }
 
 /// The command line, with a `PLIMSOLL_*` variable for each flag.

@@ -59,7 +59,7 @@ impl From<StartError> for ApiError {
             | StartError::Stranded(_)
             | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            StartError::Nomad(_) => StatusCode::BAD_GATEWAY,
+            StartError::Nomad(_) | StartError::LockLost => StatusCode::BAD_GATEWAY,
             StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)

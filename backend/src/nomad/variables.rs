@@ -78,16 +78,15 @@ impl Store for Variables {
         &self.namespace
     }
 
-    async fn lock(&self, holder: &str) -> Result<Lock> {
-        let body =
-            json!({"Items": {"holder": holder}, "Lock": {"TTL": format!("{}s", LEASE.as_secs()), "LockDelay": "5s"}});
-        match self.put(LOCK, &body).with("lock-acquire", "").read::<Variable>().await {
+    async fn lock(&self, holder: &str, lease: &str) -> Result<Lock> {
+        let terms = json!({"ID": lease, "TTL": format!("{}s", LEASE.as_secs()), "LockDelay": "5s"});
+        let call = self.put(LOCK, &json!({"Items": {"holder": holder}, "Lock": terms})).with("lock-acquire", "");
+        match call.read::<Variable>().await {
             Err(Error::Conflict) => {
                 Ok(Lock::HeldBy(self.call(Method::GET, LOCK).read::<Variable>().await?.take("holder")))
             }
-            other => {
-                other?.lock.map(|lease| Lock::Ours(lease.id)).ok_or(Error::Unreadable("it has no lock".to_owned()))
-            }
+            Ok(Variable { lock: Some(granted), .. }) if granted.id == lease => Ok(Lock::Ours),
+            other => other.and(Err(Error::Unreadable("it has not taken the lock as asked".to_owned()))),
         }
     }
 

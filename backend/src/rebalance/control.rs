@@ -42,7 +42,8 @@ pub trait Control: Send + Sync {
 pub trait Store: Send + Sync {
     fn namespace(&self) -> &str;
 
-    async fn lock(&self, holder: &str) -> Result<Lock>;
+    /// The caller chooses the ID of its lease, so that it can ask whether an unanswered call took the lock.
+    async fn lock(&self, holder: &str, lease: &str) -> Result<Lock>;
     async fn renew(&self, lease: &str) -> Result<()>;
     async fn unlock(&self, lease: &str) -> Result<()>;
 
@@ -58,8 +59,7 @@ pub type Catalogue = BTreeMap<Key, u64>;
 
 #[derive(Debug)]
 pub enum Lock {
-    /// With the ID of the lease.
-    Ours(String),
+    Ours,
     HeldBy(String),
 }
 

@@ -1,5 +1,6 @@
 //! Does what a run asks, and tells it what happened. Every decision is the run's.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_shared::analysis::Analysis;
@@ -30,7 +31,9 @@ impl Driver<'_> {
             let observation = self.take(&mut run, step).await;
             run.observe(observation, self.host.clock.now());
         }
-        self.journal.save_or_warn(&mut run).await;
+        if !self.journal.save_or_warn(&mut run).await {
+            self.host.is_in_arrears.store(true, Ordering::Relaxed);
+        }
         self.host.region.put_run(&run);
         run
     }
@@ -56,13 +59,14 @@ impl Driver<'_> {
 
     async fn act(&self, run: &Run, action: Action) -> Observation {
         let (control, audit) = (&*self.host.control, &self.audit);
+        let fence = Fence { control, audit, clock: self.host.clock, posts: &run.fence };
         let read = match action {
             Action::Look => {
                 control.picture().await.map(|cluster| Observation::Picture(Box::new(Analysis::new(cluster))))
             }
             Action::Read(job) => control.activity(&job).await.map(Observation::Job),
-            Action::Fence => Ok(Fence { control, audit, posts: &run.fence }.raise(self.host.clock.now()).await),
-            Action::Lift => Ok(Fence { control, audit, posts: &run.fence }.lift().await),
+            Action::Fence => Ok(fence.raise().await),
+            Action::Lift => Ok(fence.lift().await),
             Action::Stop(job, alloc) => {
                 let object = format!("{} {alloc}", run.current().map(|it| it.planned.label()).unwrap_or_default());
                 Ok(Observation::Stopped(match audit.write("stop", object, control.stop(&job, &alloc)).await {

@@ -26,6 +26,8 @@ pub enum StartError {
          or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
     )]
     Journal(RunId, JournalError),
+    #[error("the lock lapsed while Nomad was away, so nothing was stopped; try again")]
+    LockLost,
     #[error("Plimsoll is shutting down; try again once it is back")]
     Closing,
     #[error(transparent)]
@@ -40,7 +42,7 @@ pub enum OrderError {
     Unknown(RunId),
     #[error("the run {0} is over, or about to be")]
     Over(RunId),
-    #[error("the run {0} is {state}, so it cannot {1}", state = if *.1 == Order::Pause { "paused already" } else { "not paused" })]
+    #[error("the run {0} is not paused, so it cannot {1}")]
     Idle(RunId, Order),
     #[error("the order may not have reached the run: {0}")]
     Nomad(#[from] nomad::Error),

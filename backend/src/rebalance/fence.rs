@@ -5,21 +5,29 @@ use std::sync::OnceLock;
 
 use futures::{StreamExt, stream};
 use plimsoll_shared::run::{Lifted, Mark, Observation, Post, Run};
-use plimsoll_shared::time::Timestamp;
 
 use super::{Audit, Control};
+use crate::clock::Clock;
 use crate::nomad::{CONCURRENCY, Error};
 
 pub struct Fence<'a> {
     pub control: &'a dyn Control,
     pub audit: &'a Audit,
+    pub clock: Clock,
     pub posts: &'a [Post],
+}
+
+/// At lifting one post.
+enum Attempt {
+    Needless(Lifted),
+    Unread(Error),
+    Written(Option<Error>),
 }
 
 impl Fence<'_> {
     /// After the first failure, no further node is touched.
-    pub async fn raise(&self, began: Timestamp) -> Observation {
-        let error = OnceLock::new();
+    pub async fn raise(&self) -> Observation {
+        let (began, error) = (self.clock.now(), OnceLock::new());
         let marks = in_lanes(self.posts.iter().map(|post| self.raise_one(post, &error)).collect()).await;
         Observation::Fenced { marks, error: error.into_inner(), began }
     }
@@ -30,6 +38,8 @@ impl Fence<'_> {
         }
         let (mark, lost) = match self.write("fence", post, false).await {
             Ok(0) => return Mark::NotOurs,
+            // Only the source is worth the wait. The others are read back before they are lifted.
+            Ok(index) if self.posts.first() != Some(post) => return Mark::Set(index),
             Ok(index) => (Mark::Set(index), None),
             Err(refusal) if refusal.is_refusal() => {
                 _ = error.set(refusal.to_string());
@@ -45,37 +55,48 @@ impl Fence<'_> {
         mark
     }
 
-    /// The source goes first and alone: the starved job should hear of its room before anything else does.
+    /// The source goes first and alone: the starved job should hear of its room before anything else
+    /// does. Nothing is read back until every node is free.
     pub async fn lift(&self) -> Observation {
         let (source, others) = self.posts.split_at(self.posts.len().min(1));
-        let mut results = Vec::new();
+        let mut attempts = Vec::new();
         for posts in [source, others] {
-            results.extend(in_lanes(posts.iter().map(|post| self.lift_one(post)).collect()).await);
+            attempts.extend(in_lanes(posts.iter().map(|post| self.lift_one(post)).collect()).await);
         }
-        Observation::Lifted(results)
+        let ended = self.clock.now();
+        let results = self.posts.iter().zip(attempts).map(|(post, attempt)| self.read_back(post, attempt));
+        Observation::Lifted { results: in_lanes(results.collect()).await, ended }
     }
 
-    async fn lift_one(&self, post: &Post) -> Result<Lifted, String> {
-        // `None` while it is still our write that keeps the node closed.
-        let state = async || {
-            Ok::<_, Error>(match self.control.node(&post.node).await? {
-                Some(node) if post.mark.holds(&node) => None,
-                Some(node) if !node.eligible => Some(Lifted::LeftAlone),
-                _ => Some(Lifted::Eligible),
-            })
+    async fn lift_one(&self, post: &Post) -> Attempt {
+        match self.state(post).await {
+            Ok(None) => Attempt::Written(self.write("lift", post, true).await.err()),
+            Ok(Some(settled)) => Attempt::Needless(settled),
+            Err(_) if post.mark == Mark::NotOurs => Attempt::Needless(Lifted::Eligible),
+            Err(error) => Attempt::Unread(error),
+        }
+    }
+
+    async fn read_back(&self, post: &Post, attempt: Attempt) -> Result<Lifted, String> {
+        let failure = match attempt {
+            Attempt::Needless(settled) => return Ok(settled),
+            Attempt::Unread(error) => return Err(error.to_string()),
+            Attempt::Written(failure) => failure,
         };
-        match state().await {
-            Ok(None) => {}
-            Ok(Some(settled)) => return Ok(settled),
-            Err(_) if post.mark == Mark::NotOurs => return Ok(Lifted::Eligible),
-            Err(error) => return Err(error.to_string()),
-        }
-        let written = self.write("lift", post, true).await;
-        match (state().await, written) {
+        match (self.state(post).await, failure) {
             (Ok(Some(settled)), _) => Ok(settled),
-            (_, Err(error)) | (Err(error), _) => Err(error.to_string()),
-            (Ok(None), Ok(_)) => Err("it is still ineligible".to_owned()),
+            (_, Some(error)) | (Err(error), _) => Err(error.to_string()),
+            (Ok(None), None) => Err("it is still ineligible".to_owned()),
         }
+    }
+
+    /// `None` while it is still our write that keeps the node closed.
+    async fn state(&self, post: &Post) -> Result<Option<Lifted>, Error> {
+        Ok(match self.control.node(&post.node).await? {
+            Some(node) if post.mark.holds(&node) => None,
+            Some(node) if !node.eligible => Some(Lifted::LeftAlone),
+            _ => Some(Lifted::Eligible),
+        })
     }
 
     async fn write(&self, write: &str, post: &Post, eligible: bool) -> Result<u64, Error> {

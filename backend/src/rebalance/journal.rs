@@ -47,11 +47,12 @@ impl Journal {
         Ok(())
     }
 
-    /// For an entry that no write waits on.
-    pub async fn save_or_warn(&mut self, run: &mut Run) {
-        if let Err(error) = self.save(run).await {
-            tracing::warn!(run = %run.id, "the journal is behind: {error}");
-        }
+    /// For an entry that no write waits on. False if it failed.
+    pub async fn save_or_warn(&mut self, run: &mut Run) -> bool {
+        self.save(run)
+            .await
+            .inspect_err(|error| tracing::warn!(run = %run.id, "the journal is behind: {error}"))
+            .is_ok()
     }
 
     async fn put(&self, key: &Key, text: &str, over: Option<u64>) -> Result<Stamp> {

@@ -8,7 +8,7 @@ use plimsoll_shared::names::{AllocId, RunId};
 use plimsoll_shared::plan::{Approved, Rejection};
 use plimsoll_shared::preflight::{Circumstances, Token, preflight};
 use plimsoll_shared::run::{Directive, Run, Terms};
-use plimsoll_shared::view::{Order, Pace, Plan, Preflight, Topic};
+use plimsoll_shared::view::{Pace, Plan, Preflight, Topic};
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,6 +55,9 @@ impl Rebalancer {
         let predecessor = other.filter(|run| run.is_paused() && replaces == Some(&run.id));
         let approved = match (Approved::check(plan, &analysis, &self.limits), other) {
             (Err(Rejection::Stale(_)), Some(other)) if predecessor.is_none() => Err(StartError::Busy(holder(other)))?,
+            (Err(Rejection::Stale(_)), None) if let Some(node) = analysis.cluster().fenced_nodes().next() => {
+                Err(StartError::Stranded(node.name.clone()))?
+            }
             (approved, _) => approved?,
         };
         let circumstances = Circumstances {
@@ -101,7 +104,7 @@ impl Rebalancer {
         let mut run = Run::start(&approved, id.clone(), &launch.owner, terms, &self.limits, now);
 
         if let Some(paused) = &predecessor {
-            let directive = Directive { order: Order::Stop, why: format!("{} started a new plan", launch.owner) };
+            let directive = Directive::stop(format!("{} started a new plan", launch.owner));
             // If it has not been told, it goes on holding the lock, and that is the refusal.
             _ = self.direct(paused, directive, &launch.owner).await;
         }
@@ -138,6 +141,9 @@ impl Rebalancer {
         let mut journal = Journal::new(self.control.clone(), 0, Audit::of(run))?;
         if self.tasks.is_closed() {
             return Err(StartError::Closing);
+        }
+        if lease.is_lost() {
+            return Err(StartError::LockLost);
         }
         journal.save(run).await?;
         Ok(journal)

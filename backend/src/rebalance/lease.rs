@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Audit, Control, LEASE, LOCK, Lock, StartError};
 use crate::nomad::Error;
+use crate::secret::random_hex;
 
 pub const RECOVERY: &str = "a recovery";
 /// Each replica takes the lock for a moment when it is unsure of a run. That is worth waiting out.
@@ -35,25 +36,31 @@ impl Lease {
         audit: Audit,
         patience: Duration,
     ) -> Result<Self, StartError> {
-        let began = Instant::now();
-        let id = loop {
-            let result = control.store().lock(holder).await;
+        let (began, store, id) = (Instant::now(), control.store(), random_hex::<16>()?);
+        let is_brief = |other: &str| other == RECOVERY && began.elapsed() < GLANCE;
+        loop {
+            let result = store.lock(holder, &id).await;
             if !matches!(result, Ok(Lock::HeldBy(_))) {
                 audit.record("lock", LOCK, &result);
             }
-            match result? {
-                Lock::Ours(id) => break id,
-                Lock::HeldBy(other)
-                    if began.elapsed() < patience || (other == RECOVERY && began.elapsed() < GLANCE) =>
-                {
+            match result {
+                Ok(Lock::Ours) => break,
+                Ok(Lock::HeldBy(other)) if began.elapsed() < patience || is_brief(&other) => {
                     sleep(RETRY).await;
                 }
-                Lock::HeldBy(other) => return Err(StartError::Busy(other)),
+                Ok(Lock::HeldBy(other)) => return Err(StartError::Busy(other)),
+                Err(error) if !error.is_refusal() && store.renew(&id).await.is_ok() => break,
+                Err(error) => return Err(error.into()),
             }
-        };
+        }
         let (mailbox, inbox) = mpsc::unbounded_channel();
         let renewal = AbortOnDropHandle::new(tokio::spawn(renew(control.clone(), id.clone(), mailbox.clone())));
         Ok(Self { control, id, audit, mailbox, inbox, renewal })
+    }
+
+    /// Its message goes only to whoever works under it at that moment.
+    pub fn is_lost(&self) -> bool {
+        self.renewal.is_finished()
     }
 
     /// Reaches whoever works under this lease.

@@ -17,6 +17,7 @@ mod simulated;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::plan::Limits;
@@ -45,12 +46,15 @@ pub struct Rebalancer {
     limits: Limits,
     /// The run that this process drives.
     active: watch::Sender<Option<(RunId, Mailbox)>>,
+    /// A run has ended here, and its journal does not say so yet.
+    is_in_arrears: AtomicBool,
     tasks: TaskTracker,
 }
 
 impl Rebalancer {
     pub fn new(control: Arc<dyn Control>, region: Arc<Region>, clock: Clock, limits: Limits) -> Arc<Self> {
-        Arc::new(Self { control, region, clock, limits, active: watch::Sender::default(), tasks: TaskTracker::new() })
+        let (active, is_in_arrears) = Default::default();
+        Arc::new(Self { control, region, clock, limits, active, is_in_arrears, tasks: TaskTracker::new() })
     }
 
     /// Stops any run, and waits until its fence is down.

@@ -31,13 +31,13 @@ impl Note {
 
 impl Rebalancer {
     pub async fn order(&self, id: &RunId, order: Order, by: &str) -> Result<(), OrderError> {
-        self.direct(id, Directive { order, why: format!("{by} asked for it") }, by).await
+        self.direct(id, Directive { order, why: format!("{by} asked for it"), answers: None }, by).await
     }
 
     /// This needs no answer from Nomad.
     pub fn stop_own_run(&self, why: &str) {
         if let Some((_, mailbox)) = &*self.active.borrow() {
-            _ = mailbox.send(Message::Directive(Directive { order: Order::Stop, why: why.to_owned() }));
+            _ = mailbox.send(Message::Directive(Directive::stop(why)));
         }
     }
 
@@ -53,13 +53,14 @@ impl Rebalancer {
             }
         };
         let run = run.ok_or_else(|| OrderError::Unknown(id.clone()))?;
-        if !run.heeds(order) {
-            return Err(if run.ending.is_some() {
-                OrderError::Over(id.clone())
-            } else {
-                OrderError::Idle(id.clone(), order)
-            });
+        if run.ending.is_some() {
+            return Err(OrderError::Over(id.clone()));
         }
+        // A pause is passed on even if the run seems paused: an order to resume may be on its way.
+        if order.goes_on() && !run.is_paused() {
+            return Err(OrderError::Idle(id.clone(), order));
+        }
+        let directive = Directive { answers: run.pause.as_ref().map(|pause| pause.number), ..directive };
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
         if let Some(mailbox) = mailbox {
             audit.record("order", order, &Ok(()));

@@ -1,6 +1,7 @@
 //! Watches for runs that have lost their driver.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -25,7 +26,8 @@ pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
 
         let unfinished = fenced || situation.runs.values().any(|run| !run.is_over());
         let idle = rebalancer.as_ref().filter(|rebalancer| rebalancer.active.borrow().is_none());
-        if let Some(rebalancer) = idle.filter(|_| unfinished && Instant::now() >= try_at) {
+        let has_work = |rebalancer: &&Arc<Rebalancer>| unfinished || rebalancer.is_in_arrears.load(Ordering::Relaxed);
+        if let Some(rebalancer) = idle.filter(has_work).filter(|_| Instant::now() >= try_at) {
             match rebalancer.tasks.track_future(rebalancer.recover(Duration::ZERO)).await {
                 Ok(runs) => runs.iter().for_each(|run| tracing::warn!(run = %run.id, "cleaned up after a run")),
                 Err(StartError::Busy(_)) => {}

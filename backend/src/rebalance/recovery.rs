@@ -1,6 +1,7 @@
 //! Cleans up after runs whose drivers have gone, and after old ones.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_shared::run::Run;
@@ -16,7 +17,9 @@ impl Rebalancer {
     /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
     pub async fn recover(&self, patience: Duration) -> Result<Vec<Run>, StartError> {
         let mut lease = Lease::take(self.control.clone(), RECOVERY, self.audit(RECOVERY), patience).await?;
+        let was_in_arrears = self.is_in_arrears.swap(false, Ordering::Relaxed);
         let recovered = self.clean_up(&mut lease).await;
+        self.is_in_arrears.fetch_or(was_in_arrears && recovered.is_err(), Ordering::Relaxed);
         lease.release().await;
         recovered
     }
@@ -26,13 +29,16 @@ impl Rebalancer {
     pub(super) async fn clean_up(&self, lease: &mut Lease) -> Result<Vec<Run>, StartError> {
         let store = self.control.store();
         let Journals { runs, doubtful } = Journals::read(store).await?;
-        let mut recovered = Vec::new();
+        let (known, mut recovered) = (self.region.situation().runs, Vec::new());
         for (mut run, index) in runs {
             if run.is_over() && run.stranded().next().is_none() && !fence::has_landed_late(&*self.control, &run).await?
             {
                 continue;
             }
-            add_sheets(store, &mut run).await?;
+            match known.get(&run.id).filter(|own| own.is_over() && own.revision > run.revision) {
+                Some(own) => run = Run::clone(own),
+                None => add_sheets(store, &mut run).await?,
+            }
             run.recover(self.clock.now());
             let audit = Audit { by: RECOVERY.to_owned(), ..Audit::of(&run) };
             // Writing first shuts out a driver that has only stalled. The fence comes down either way.

@@ -155,14 +155,13 @@ impl Store for Simulated {
         JobKey::DEFAULT_NAMESPACE
     }
 
-    async fn lock(&self, holder: &str) -> Result<Lock> {
+    async fn lock(&self, holder: &str, lease: &str) -> Result<Lock> {
         self.call("lock", holder, |world| {
             if let Some((other, ..)) = &world.lock {
                 return Ok(Lock::HeldBy(other.clone()));
             }
-            let Stamp { index, at } = world.nomad.stamp();
-            world.lock = Some((holder.to_owned(), index.to_string(), at + LAPSE));
-            Ok(Lock::Ours(index.to_string()))
+            world.lock = Some((holder.to_owned(), lease.to_owned(), self.clock.now() + LAPSE));
+            Ok(Lock::Ours)
         })
         .await
     }

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 
-use super::recheck::{Verdict, foresee};
+use super::recheck::{Verdict, foresee, landed};
 use super::{Cause, Course, Hitch, Limits, Options, Unsound, soundness, survey};
 use crate::analysis::Analysis;
 use crate::model::Cluster;
@@ -81,6 +81,9 @@ impl Approved {
             let (verdicts, open) = foresee(analysis, &plan.moves, &plan.aims, limits);
             let Some(lost) = verdicts.iter().position(|verdict| verdict.as_ref().is_err_and(drops_its_move)) else {
                 plan.gaps.retain(|gap| !open.contains(&(gap.key.clone(), gap.node_id.clone())));
+                plan.before = self.before;
+                plan.after =
+                    landed(analysis, &plan.moves, &plan.aims, limits).map_or(plan.after, |it| survey(&it, &plan.aims));
                 return plan;
             };
             plan.moves.remove(lost);

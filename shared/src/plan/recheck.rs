@@ -80,6 +80,14 @@ pub fn foresee(
     (verdicts, seats.filter(|seat| board[*seat].at.is_none()).map(gap).collect())
 }
 
+/// The cluster once those of the moves that can be made have landed as previewed.
+pub fn landed(analysis: &Analysis, moves: &[Move], aims: &Aims, limits: &Limits) -> Option<Analysis> {
+    let options = options(moves, aims, limits);
+    let mut board = Board::new(analysis, &options);
+    let hops = rehearse(&mut board, moves).into_iter().flat_map(|each| each.hop).collect_vec();
+    paper::land(&mut board, hops)
+}
+
 fn options(moves: &[Move], aims: &Aims, limits: &Limits) -> Options {
     let allow = moves.iter().filter(|planned| !planned.consent.is_empty()).map(|planned| planned.alloc.to_string());
     Options { allow: allow.collect(), ..Options::pursuing(aims, limits) }

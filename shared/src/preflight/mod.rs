@@ -63,8 +63,16 @@ fn picture(Circumstances { cluster, feed, .. }: &Circumstances) -> Check {
     check(Topic::Picture, Tone::Good, format!("The cluster was read just now, and whole: {nodes}."))
 }
 
-fn lock(Circumstances { other, replaces, .. }: &Circumstances) -> Check {
+fn lock(Circumstances { cluster, other, replaces, .. }: &Circumstances) -> Check {
     let Some(run @ Run { id, owner, .. }) = other else {
+        let stranded = words::list(cluster.fenced_nodes().map(|node| &node.name), 5);
+        if !stranded.is_empty() {
+            return check(
+                Topic::Lock,
+                Tone::Bad,
+                format!("An earlier run has left {stranded} fenced. Run plimsoll recover."),
+            );
+        }
         return check(Topic::Lock, Tone::Good, "No other run holds the lock.");
     };
     if run.is_paused() && *replaces == Some(id) {

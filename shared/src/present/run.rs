@@ -18,7 +18,8 @@ pub fn run_summary(run: &Run) -> RunSummary {
         skipped: at(Stage::Skipped),
         failed: at(Stage::Failed),
     };
-    let progress = format!("{} of {} finished.", tally.healthy, count(tally.all, "move"));
+    let failed = if tally.failed > 0 { format!(", and {} failed", tally.failed) } else { String::new() };
+    let progress = format!("{} of {} finished{failed}.", tally.healthy, count(tally.all, "move"));
     let ending = run.ending.as_ref().filter(|_| run.is_over());
     let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
         (Some(ending), _) => result(run, ending, &progress),
@@ -95,7 +96,7 @@ fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer
     let misses = misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))).join(" and ");
     let misses = (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."));
     let is_clean = misses.is_none() && harms.is_empty();
-    let detail = [progress.to_owned()].into_iter().chain(misses).chain(harms).join(" ");
+    let detail = harms.into_iter().chain([progress.to_owned()]).chain(misses).join(" ");
     let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
         Outcome::Done => {
@@ -105,7 +106,8 @@ fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer
         Outcome::Stopped => early(Tone::Warning, "The run was stopped"),
         Outcome::Interrupted => early(Tone::Warning, "The run was interrupted"),
     };
-    if run.stranded().next().is_some() { Answer { tone: Tone::Bad, ..answer } } else { answer }
+    let needs_a_hand = run.stranded().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
+    if needs_a_hand { Answer { tone: Tone::Bad, ..answer } } else { answer }
 }
 
 fn harms(run: &Run) -> Vec<String> {

@@ -54,6 +54,8 @@ impl Run {
         };
         (record.stage, record.result.remark, self.mind.holding) = (Stage::Failed, Some(failure.clone()), false);
         let job = record.planned.key.clone();
+        // This is graver than whatever the run may have paused for.
+        self.pause = None;
         self.pause_for_job(&job, failure, now);
     }
 

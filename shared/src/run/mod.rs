@@ -45,6 +45,8 @@ use crate::words;
 
 /// How many lines of the log, and how many saved events, a run remembers.
 const REMEMBERED: usize = 400;
+/// What a recovery adds to the revision, to get past all that the lost driver never wrote down.
+const LEAP: u64 = 1 << 20;
 
 /// A stored format: later releases must read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +78,9 @@ pub struct Run {
     pub before: Option<Figures>,
     #[serde(default)]
     pub previewed: Option<Figures>,
+    /// How the cluster stood when that preview was made.
+    #[serde(default)]
+    previewed_from: Figures,
     #[serde(default)]
     pub review: Option<Review>,
     pub log: Vec<LogLine>,
@@ -158,6 +163,7 @@ impl Run {
             sheets: 0,
             before: Some(approved.before),
             previewed: Some(plan.after),
+            previewed_from: plan.before,
             review: None,
             log: Vec::new(),
             forgotten: 0,
@@ -213,6 +219,7 @@ impl Run {
         }
         let why = "the process that ran it went away".to_owned();
         self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
+        self.revision = self.revision.saturating_add(LEAP);
         self.note(now, "Cleaning up.".to_owned());
         self.enter(Phase::Lifting, now);
     }

@@ -65,7 +65,7 @@ impl Run {
         self.enter(Phase::Lifting, now);
     }
 
-    pub(super) fn lifted(&mut self, results: Vec<Result<Lifted, String>>, now: Timestamp) {
+    pub(super) fn lifted(&mut self, results: Vec<Result<Lifted, String>>, ended: Timestamp, now: Timestamp) {
         self.fence.iter_mut().zip(&results).for_each(|(post, result)| post.down = result.is_ok());
         let left = self.fence.iter().zip(&results).filter(|(_, result)| **result == Ok(Lifted::LeftAlone));
         let left = words::list(left.map(|(post, _)| &post.name), 8);
@@ -85,7 +85,7 @@ impl Run {
             self.note(now, format!("Left ineligible, since that seems to be somebody else's doing: {left}."));
         }
         if let Some(record) = self.moves.get_mut(self.current).filter(|record| record.watch.fence_index.is_some()) {
-            record.result.fence = Some(FenceCost { nodes, millis: now.millis_since(record.watch.fenced_at) });
+            record.result.fence = Some(FenceCost { nodes, millis: ended.millis_since(record.watch.fenced_at) });
         }
         self.moves.get_mut(self.current).into_iter().for_each(|record| record.watch.since = now);
         self.advance(now);

@@ -36,10 +36,21 @@ pub struct Directive {
     pub order: Order,
     /// A clause that says on whose account.
     pub why: String,
+    /// The pause that was known when it was given. An order to go on holds for no later one.
+    #[serde(default)]
+    pub answers: Option<u64>,
+}
+
+impl Directive {
+    pub fn stop(why: impl ToString) -> Self {
+        Self { order: Order::Stop, why: why.to_string(), answers: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pause {
+    /// The revision of the run at which it began.
+    pub number: u64,
     pub cause: Hold,
     /// A clause without a full stop.
     pub why: String,
@@ -66,8 +77,9 @@ impl Run {
             }
     }
 
-    pub(super) fn obey(&mut self, Directive { order, why }: Directive, now: Timestamp) {
-        if !self.heeds(order) {
+    pub(super) fn obey(&mut self, Directive { order, why, answers }: Directive, now: Timestamp) {
+        let is_late = order.goes_on() && answers != self.pause.as_ref().map(|pause| pause.number);
+        if is_late || !self.heeds(order) {
             return;
         }
         match order {
@@ -110,7 +122,7 @@ impl Run {
     pub(super) fn pause_for(&mut self, cause: Hold, why: String, now: Timestamp) {
         self.note(now, format!("Pausing: {}", words::sentence(&why)));
         if self.pause.as_ref().is_none_or(|pause| pause.cause < cause) {
-            self.pause = Some(Pause { cause, why, proposal: None });
+            self.pause = Some(Pause { number: self.revision, cause, why, proposal: None });
         }
     }
 
@@ -150,7 +162,7 @@ impl Run {
     fn take_stock(&mut self, now: Timestamp) {
         let has_more = self.moves.iter().any(MoveRecord::is_to_come);
         match (&self.pause, self.curfew(now)) {
-            (Some(Pause { cause: Hold::Trouble, why, .. }), _) if self.terms.unattended => {
+            (Some(Pause { cause: Hold::Trouble, why, .. }), curfew) if self.terms.unattended || curfew.is_some() => {
                 self.end(Outcome::Halted, why.clone());
             }
             (_, Some((outcome, why))) if has_more => self.end(outcome, why.to_owned()),

@@ -28,7 +28,10 @@ impl Run {
             Ok(analysis) => {
                 let (cluster, after) = (analysis.cluster(), survey(analysis, &self.aims));
                 self.moves.iter_mut().for_each(|record| record.look_again(cluster));
-                let setbacks = self.before.zip(self.previewed).map(|(was, meant)| setbacks(was, meant, after));
+                let setbacks = self
+                    .before
+                    .zip(self.previewed)
+                    .map(|(before, meant)| setbacks([before, after], [self.previewed_from, meant]));
                 let harms = self.short_groups(cluster).into_iter().chain(setbacks.into_iter().flatten());
                 Review { after: Some(after), harms: harms.collect() }
             }
@@ -71,8 +74,8 @@ impl MoveRecord {
     }
 }
 
-/// A lesser goal may lose by a move for a higher one. That counts only beyond what the preview showed.
-fn setbacks(before: Figures, previewed: Figures, after: Figures) -> Vec<String> {
+/// A lesser goal may lose by a move for a higher one. Only as much as the preview showed is excused.
+fn setbacks(actual: [Figures; 2], previewed: [Figures; 2]) -> Vec<String> {
     let troubles = |figures: Figures| {
         [
             ("Gaps in coverage", figures.expected.saturating_sub(figures.covered)),
@@ -82,7 +85,9 @@ fn setbacks(before: Figures, previewed: Figures, after: Figures) -> Vec<String> 
             ("Nodes outside the band", figures.out_of_band.unwrap_or(0)),
         ]
     };
-    let rows = itertools::izip!(troubles(before), troubles(previewed), troubles(after));
-    let worse = rows.filter(|((_, was), (_, meant), (_, is))| is > was.max(meant));
-    worse.map(|((name, was), _, (_, is))| format!("{name} rose from {was} to {is}.")).collect()
+    let ([before, after], [from, to]) = (actual.map(troubles), previewed.map(troubles));
+    let rows = itertools::izip!(before, after, from, to);
+    let worse =
+        rows.filter(|((_, was), (_, is), (_, from), (_, to))| is.saturating_sub(*was) > to.saturating_sub(*from));
+    worse.map(|((name, was), (_, is), ..)| format!("{name} rose from {was} to {is}.")).collect()
 }

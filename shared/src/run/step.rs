@@ -43,8 +43,12 @@ pub enum Observation {
     },
     Stopped(StopReply),
     Job(Activity),
-    /// A result for each post.
-    Lifted(Vec<Result<Lifted, String>>),
+    Lifted {
+        /// One for each post.
+        results: Vec<Result<Lifted, String>>,
+        /// When the last write was answered.
+        ended: Timestamp,
+    },
     Evaluated(Result<(), String>),
     Rested,
     ReadFailed(String),
@@ -112,7 +116,8 @@ impl Run {
         // Quick at first, for what takes a moment, and then slow.
         let polling = (rounds * 40).min(500);
         let (action, retry_millis) = match self.phase {
-            Phase::Checking | Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
+            Phase::Checking => (Action::Look, (rounds * 250).min(2_000)),
+            Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
             Phase::Fencing => (Action::Fence, 0),
             Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
             Phase::Deciding => (Action::Read(planned?.key.clone()), (rounds * 5).min(100)),
@@ -151,7 +156,7 @@ impl Run {
             (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
             (Phase::Deciding, Observation::Job(activity)) => self.decide(&activity, now),
             (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&Activity::default(), now),
-            (Phase::Lifting, Observation::Lifted(results)) => self.lifted(results, now),
+            (Phase::Lifting, Observation::Lifted { results, ended }) => self.lifted(results, ended, now),
             (Phase::Following, Observation::Job(activity)) if let Some(place) = watched => {
                 self.follow(place, &activity, now);
                 self.advance(now);

@@ -51,6 +51,11 @@ impl Order {
         }
     }
 
+    /// It lets the run stop more allocations.
+    pub fn goes_on(self) -> bool {
+        matches!(self, Self::Resume | Self::Step)
+    }
+
     pub fn from_word(word: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|order| order.word().eq_ignore_ascii_case(word.trim()))
     }

@@ -210,7 +210,7 @@ fn a_move_with_downtime_is_offered_and_made_only_with_consent() {
     assert_eq!((&allowed.moves[0].consent[..], allowed.gaps.len()), (&[Consent::Downtime][..], 1));
     let approved = Approved::check(allowed.clone(), &analysis, &Limits::default()).unwrap();
     let unattended = approved.without(&[allowed.moves[0].alloc.clone()], &analysis, &Limits::default());
-    assert_eq!((unattended.moves.len(), unattended.gaps.len()), (0, 0));
+    assert_eq!((unattended.moves.len(), unattended.gaps.len(), unattended.after), (0, 0, allowed.before));
     allowed.moves[0].consent.clear();
     let refusal = Approved::check(allowed, &analysis, &Limits::default()).unwrap_err();
     assert!(refusal.to_string().contains("means downtime"), "{refusal}");

@@ -36,7 +36,7 @@ async fn whichever_call_fails_no_fence_stays_and_only_what_was_approved_is_stopp
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_answer_is_read_back_and_not_repeated() {
-    for write in ["fence", "stop", "lift", "write_journal"] {
+    for write in ["lock", "fence", "stop", "lift", "write_journal"] {
         let rig = Rig::story();
         rig.sabotage(move |name, _, _| lost(true).filter(|_| name == write));
         assert_eq!(rig.ending().await.0, Outcome::Done, "{write}");
@@ -128,4 +128,47 @@ async fn a_run_that_loses_its_lock_makes_no_further_stop() {
     rig.sabotage(|name, _, _| (name == "renew").then_some(Fault { arrives: false, error: Error::Conflict }));
     assert!(matches!(rig.ending().await, (Outcome::Halted, why) if why.starts_with("its lock could not be renewed")));
     assert_eq!((rig.stopped().len(), rig.ineligible()), (1, vec![]));
+}
+
+/// From the first call of that name on, Nomad is away for so long.
+fn outage(rig: &Rig, from: &'static str, seconds: u64) {
+    let mut began = None;
+    rig.sabotage(move |name, _, _| {
+        began = began.or((name == from).then(Instant::now));
+        lost(false).filter(|_| began.is_some_and(|began| began.elapsed().as_secs() < seconds))
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_tidies_up_by_itself_after_its_own_run_has_ended_in_an_outage() {
+    for from in ["activity", "lift", "renew"] {
+        let (rig, region) = (Rig::stacked(), |rig: &Rig| rig.rebalancer.region.clone());
+        let _tasks = [
+            tokio::spawn(rig.nomad.clone().feed(region(&rig))),
+            tokio::spawn(patrol(region(&rig), Some(rig.rebalancer.clone()))),
+        ]
+        .map(tokio_util::task::AbortOnDropHandle::new);
+        outage(&rig, from, 60);
+        let run = rig.try_run().await.unwrap();
+        sleep(Duration::from_secs(90)).await;
+        let (stored, shown) = (rig.journals().await.remove(0), region(&rig).situation().runs[&run.id].clone());
+        assert_eq!(
+            (rig.ineligible(), outcome(&stored), said(&shown)),
+            (vec![], Outcome::Halted, said(&stored)),
+            "{from}"
+        );
+        assert!(stored.is_over() && stored.stranded().next().is_none(), "{from}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_does_not_start_on_a_lock_that_lapsed_while_it_cleaned_up() {
+    let rig = Rig::stacked();
+    rig.sabotage(|name, _, _| denied().filter(|_| name == "lift" || name == "stop"));
+    rig.try_run().await.unwrap();
+    let refused = rig.rebalancer.preflight(rig.plan.clone(), &by("two")).await.unwrap();
+    assert!(refused.failures().any(|check| check.text.starts_with("An earlier run has left a")), "{refused:?}");
+    outage(&rig, "lift", 20);
+    assert!(matches!(rig.try_run().await, Err(StartError::LockLost)));
+    assert_eq!((rig.ineligible(), rig.stopped()), (vec![], vec![]));
 }

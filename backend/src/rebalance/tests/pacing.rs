@@ -107,3 +107,28 @@ async fn no_fence_is_raised_with_a_token_that_is_about_to_expire() {
     assert!(said(&driving.await.unwrap()).contains("NOMAD_TOKEN is about to expire"));
     assert!(rig.clock.now() < Timestamp(600_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_overtakes_a_resume_and_a_resume_does_not_answer_later_trouble() {
+    let (rig, stepping) = (Rig::stacked(), Pace { step: true, ..Pace::default() });
+    let ((id, _run), other) = (rig.start(stepping).await, rig.replica());
+    sleep(Duration::from_secs(60)).await;
+    other.order(&id, Order::Resume, "two").await.unwrap();
+    other.order(&id, Order::Pause, "two").await.unwrap();
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(rig.stopped().len(), 1);
+
+    let rig = Rig::stacked();
+    rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = true);
+    let (id, _run) = rig.start(Pace::default()).await;
+    sleep(Duration::from_secs(1)).await;
+    rig.order(&id, Order::Pause).await;
+    sleep(Duration::from_secs(1)).await;
+    rig.sabotage(|name, _, _| lost(false).filter(|_| name == "read_orders"));
+    let order = serde_json::json!({"format": 1, "order": "resume", "why": "", "answers": rig.journals().await[0].pause.as_ref().unwrap().number});
+    rig.nomad.write(&Part::Orders.of(&id), &order.to_string(), "two", None).await.unwrap();
+    rig.paused().await;
+    rig.sabotage(|_, _, _| None);
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!((said(&*rig.paused().await).contains("is unhealthy"), rig.stopped().len()), (true, 1));
+}

@@ -136,7 +136,9 @@ async fn a_stale_move_is_skipped_and_other_churn_does_not_count() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cluster_that_ends_worse_is_no_success() {
-    let rig = Rig::story();
+    let mut rig = Rig::story();
+    // The plan is from a time when there were many more gaps.
+    (rig.plan.before.expected, rig.plan.after.expected) = (100, 100);
     rig.before("lift", |nomad| nomad.edit(|cluster| deploy(cluster, fixtures::system("huge", 9000), &NONE)));
     let run = rig.try_run().await.unwrap();
     assert_eq!(run_summary(&run).answer.tone, Tone::Warning);
@@ -148,4 +150,16 @@ async fn a_cluster_that_ends_worse_is_no_success() {
         lost(false).filter(|_| has_stopped && name == "picture")
     });
     assert!(said(&rig.try_run().await.unwrap()).contains("The result could not be checked"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_outweighs_a_bad_landing_and_a_time_limit() {
+    let rig = Rig::stacked();
+    rig.before("stop", |nomad| {
+        nomad.quirks.replacements_are_unhealthy = true;
+        ["a", "b", "c"].iter().for_each(|name| _ = nomad.set_eligible(&name.into(), *name == "a"));
+    });
+    let launch = Launch { time_limit: Some(Duration::from_secs(1)), ..by("a test") };
+    let ending = rig.rebalancer.start(rig.plan.clone(), launch).await.unwrap().1.await.unwrap().ending.unwrap();
+    assert_eq!((ending.outcome, ending.why.ends_with("is unhealthy")), (Outcome::Halted, true), "{ending:?}");
 }

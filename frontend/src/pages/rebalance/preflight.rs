@@ -8,7 +8,7 @@ use plimsoll_shared::view::{Check, NodeFence, Pace, Plan, Preflight, Tone};
 use plimsoll_shared::words;
 
 use crate::api;
-use crate::parts::{complaint, remark};
+use crate::parts::{complaint, mark, remark};
 use crate::router::Router;
 
 const PACES: [(&str, &str, Pace); 3] = [
@@ -126,7 +126,7 @@ fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl In
     view! {
         {lines(remarks)}
         <details>
-            <summary>{passes} " passed"</summary>
+            <summary>{passes} " passed" {mark(Tone::Good)}</summary>
             {lines(passed)}
         </details>
         <h3>"What it touches"</h3>

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use plimsoll_shared::link::{Place, encode};
-use plimsoll_shared::view::{Choice, Order, Role, RunPage, Sequel};
+use plimsoll_shared::view::{Choice, Role, RunPage, Sequel, Tone};
 use plimsoll_shared::words;
 
 use crate::api;
@@ -38,7 +38,9 @@ pub fn decision(data: Data) -> impl IntoView {
     let (paused, proposal) =
         (part(data, |data| data.report.summary.paused), part(data, |data| data.report.proposal.clone()));
     let choice = move |(place, choice): (usize, Choice)| {
-        let class = if place == 0 { "button primary" } else { "button" };
+        // After trouble, going on is not the obvious thing to do.
+        let is_usual = place == 0 && data.read_untracked().report.summary.answer.tone != Tone::Bad;
+        let class = if is_usual { "button primary" } else { "button" };
         view! { <li>{button(data, &choice, class, error)} <p>{choice.effect}</p></li> }
     };
     let tools = move || {
@@ -65,8 +67,8 @@ pub fn decision(data: Data) -> impl IntoView {
 
 fn outline(Sequel { moves, opening }: Sequel, href: String) -> impl IntoView {
     let text = match moves {
-        0 => "When the run paused, a new plan had nothing to move. It says why.".to_owned(),
-        _ => format!("When the run paused, it had {}, and takes a new approval:", words::count(moves, "move")),
+        0 => "Planned afresh at this pause, there was nothing to move. The preview says why.".to_owned(),
+        _ => format!("Planned afresh at this pause: {}, for you to approve.", words::count(moves, "move")),
     };
     let rest = moves.checked_sub(opening.len()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
     view! {
@@ -91,7 +93,7 @@ fn button(data: Data, choice: &Choice, class: &'static str, error: RwSignal<Opti
         spawn_local(async move { drop(error.try_set(api::post(&address, &()).await.err())) });
     };
     // Holding back is always safe, even on a picture that is out of date.
-    let is_blind = move || matches!(order, Order::Resume | Order::Step) && live.is_stale();
+    let is_blind = move || order.goes_on() && live.is_stale();
     let is_barred = move || !live.role().is_some_and(Role::may_write) || is_blind();
     view! {
         <button class=class title=choice.effect.clone() disabled=is_barred on:click=send>

@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 
 use leptos::prelude::*;
+use plimsoll_shared::link::encode;
 use plimsoll_shared::view::{FenceCost, Landing, MoveProgress, Stage, Tone};
 use plimsoll_shared::words;
 
-use crate::parts::{mark, node_link, remark};
+use crate::parts::{mark, node_link, nomad_link, remark};
 
 /// How many moves are shown beyond those that have begun, until all are asked for.
 const AHEAD: usize = 40;
@@ -38,12 +39,17 @@ pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
 
 fn row(step: MoveProgress) -> impl IntoView {
     let state = state(&step);
-    let MoveProgress { id, label, from, previewed, landed, landing, .. } = step;
+    let MoveProgress { id, label, from, previewed, landed, landing, replacement, exact, stage, .. } = step;
+    let outward = replacement.filter(|_| matches!(stage, Stage::Starting | Stage::Failed));
+    let outward = outward.map(|new| nomad_link(format!("/ui/allocations/{}", encode(new.as_str())), "aside"));
+    let says_more = !(exact && landing == Some(Landing::Previewed));
     let verdict = landing.map(|landing| {
         view! { " " <span class="tag" class:harm=landing == Landing::Bad>{landing.words()}</span> }
     });
     let (destination, preview) = match landed {
-        Some(node) => (node_link(node).into_any(), Some(view! { <p class="muted">"Previewed: " {previewed}</p> })),
+        Some(node) => {
+            (node_link(node).into_any(), says_more.then(|| view! { <p class="muted">"Previewed: " {previewed}</p> }))
+        }
         None => (view! { <span>{previewed}</span> }.into_any(), None),
     };
     view! {
@@ -51,7 +57,7 @@ fn row(step: MoveProgress) -> impl IntoView {
         <p class="route">
             {node_link(from)} <span class="arrow" aria-label="to">
                 "→"
-            </span> {destination} {verdict}
+            </span> {destination} {verdict} {outward}
         </p>
         {preview}
         {state}
