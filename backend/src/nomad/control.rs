@@ -3,10 +3,9 @@
 
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Cluster, Node, Release};
+use plimsoll_shared::model::{Alloc, Cluster, Node, Release};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::Token;
-use plimsoll_shared::run::Activity;
 use plimsoll_shared::view::Gap;
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -68,12 +67,13 @@ impl Control for NomadControl {
         Ok(reading.map(|record| record.node))
     }
 
-    async fn activity(&self, job: &JobKey) -> Result<Activity> {
-        // In this order, a replacement that was unblocked in between is seen, not missed.
-        let blocked = self.client.is_blocked(job).await?;
-        let records: Result<Vec<_>, _> = self.client.allocs_of(job).await?.into_iter().collect();
-        let records = records.map_err(|unreadable| Error::Unreadable(unreadable.why))?;
-        Ok(Activity { allocs: records.into_iter().map(|record| record.alloc).collect(), blocked })
+    async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
+        let records = self.client.allocs_of(job).await?.into_iter();
+        records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.why))).collect()
+    }
+
+    async fn is_blocked(&self, job: &JobKey) -> Result<bool> {
+        self.client.is_blocked(job).await
     }
 
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {

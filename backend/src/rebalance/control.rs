@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Cluster, Node};
+use plimsoll_shared::model::{Alloc, Cluster, Node};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
 use plimsoll_shared::preflight::Token;
-use plimsoll_shared::run::{Activity, Stamp};
+use plimsoll_shared::run::Stamp;
 use plimsoll_shared::view::Gap;
 
 use crate::nomad::Result;
@@ -25,7 +25,8 @@ pub trait Control: Send + Sync {
 
     async fn picture(&self) -> Result<Cluster>;
     async fn node(&self, id: &NodeId) -> Result<Option<Node>>;
-    async fn activity(&self, job: &JobKey) -> Result<Activity>;
+    async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>>;
+    async fn is_blocked(&self, job: &JobKey) -> Result<bool>;
     async fn token(&self) -> Result<Token>;
 
     /// Returns the index of the write, or zero if the node was so already.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_shared::model::{Cluster, Node};
+use plimsoll_shared::model::{Alloc, Cluster, Node};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Rights, Token};
 use plimsoll_shared::run::{Activity, JOURNAL_LIMIT, Stamp};
@@ -110,8 +110,12 @@ impl Control for Simulated {
         self.call("node", id, |world| Ok(world.nomad.cluster().nodes.get(id).map(|node| Node::clone(node)))).await
     }
 
-    async fn activity(&self, job: &JobKey) -> Result<Activity> {
-        self.call("activity", job, |world| Ok(Activity::of(world.nomad.cluster(), job))).await
+    async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
+        self.call("allocs", job, |world| Ok(Activity::of(world.nomad.cluster(), job).allocs)).await
+    }
+
+    async fn is_blocked(&self, job: &JobKey) -> Result<bool> {
+        self.call("is_blocked", job, |world| Ok(world.nomad.cluster().is_blocked(job))).await
     }
 
     async fn token(&self) -> Result<Token> {

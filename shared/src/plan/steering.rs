@@ -1,19 +1,20 @@
 //! Which nodes a move may land on.
 //!
-//! A node is acceptable if the moves after it can still be made, and gain as much. Where no fence is
-//! small enough for that, it is enough that the move serves its own goal there.
+//! A node is acceptable if the moves after it can still be made, and gain as much, but for a
+//! [`slack`] in balance. Where no fence is small enough for that, it is enough that the move serves
+//! its own goal there.
 
 use itertools::Itertools;
 
 use super::Obstacle;
-use super::board::{Board, Gain, Hop, SiteId};
+use super::board::{Board, Gain, Hop, POINT, SiteId};
 use super::field::{Field, Route};
 use crate::view::Goal;
 
 /// How free the destination is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Aim {
-    /// The node that gains most, and among those the one that Nomad likes best.
+    /// Among the nodes that gain most, or nearly, the one that Nomad likes best.
     Best,
     /// The planned node, unless the move cannot be steered there.
     Planned,
@@ -31,17 +32,19 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
     let is_sound = board.suppose(|board| board.play([hop].into_iter().chain(later.iter().copied()))).is_some();
     let later = if is_sound { later } else { &[] };
     let outcomes = outcomes(board, field, hop, later);
-    let matches = |rank: usize, bar: usize| outcomes[rank].zip(outcomes[bar]).is_some_and(|(a, b)| a.matches(b));
-    let rivals = (0..outcomes.len()).filter(|rank| aim == Aim::Best && matches(*rank, planned));
-    let to = rivals.rev().max_by_key(|rank| outcomes[*rank]).unwrap_or(planned);
+    let matches = |rank: usize| outcomes[rank].zip(outcomes[planned]).is_some_and(|(a, b)| a.matches(b));
+    let rivals = (0..outcomes.len()).filter(|rank| aim == Aim::Best && matches(*rank));
+    let best = rivals.rev().max_by_key(|rank| outcomes[*rank]).unwrap_or(planned);
+    let mut bar = outcomes[best];
+    bar.iter_mut()
+        .filter(|_| !exact)
+        .for_each(|bar| bar[Goal::Balance] -= slack(board, hop, field.contenders[best].site));
+    let will_do = |outcome: Option<Gain>| outcome.zip(bar).is_some_and(|(outcome, bar)| outcome.matches(bar));
+    let to = outcomes.iter().position(|outcome| aim == Aim::Best && will_do(*outcome)).unwrap_or(best);
 
     let hop = Hop { to: field.contenders[to].site, ..hop };
-    let as_good = (0..outcomes.len()).map(|rank| {
-        matches(rank, to)
-            || exchanged(board, hop, later, field.contenders[rank].site)
-                .zip(outcomes[to])
-                .is_some_and(|(a, b)| a.matches(b))
-    });
+    let as_good = (0..outcomes.len())
+        .map(|rank| will_do(outcomes[rank]) || will_do(exchanged(board, hop, later, field.contenders[rank].site)));
     let as_good = as_good.collect_vec();
     field.route(board, to, exact, |rank| as_good[rank]).or_else(|obstacle| {
         let serves =
@@ -52,6 +55,16 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
         route.odds.loose = true;
         Ok(route)
     })
+}
+
+/// How much balance may be given up for a smaller fence. Without it, nodes of slightly different sizes
+/// would all be rivals. It is less than being outside the band costs, so a plan that reaches it still does.
+fn slack(board: &Board, hop: Hop, best: SiteId) -> i64 {
+    match hop.goal {
+        Goal::Coverage | Goal::Stacking | Goal::Drift => POINT - 1,
+        Goal::Balance => (board.balancing(hop.tenant, best) / 10).clamp(0, POINT - 1),
+        Goal::Pack => 0,
+    }
 }
 
 /// Whether a move is permitted, and is worth making by itself.

@@ -104,6 +104,7 @@ pub struct Run {
 struct Mind {
     /// Rounds of the current phase that led nowhere.
     rounds: u32,
+    decision: moving::Decision,
     /// Since when no read has been answered.
     blind_since: Option<Timestamp>,
     /// Unacceptable landings in a row.

@@ -13,6 +13,17 @@ pub(crate) const DECISION: Duration = Duration::from_secs(5);
 const RAISING: Duration = Duration::from_secs(30);
 const LIFT_ROUNDS: u32 = 20;
 
+/// What Nomad has made of a stop, as far as has been seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Decision {
+    #[default]
+    Open,
+    /// The old copy is told to stop, and there is no new one.
+    Unplaced,
+    /// The job waits for room. That counts if there is still no new copy on the next read.
+    Blocked,
+}
+
 impl Run {
     pub(super) fn fenced(&mut self, marks: Vec<Mark>, error: Option<String>, began: Timestamp, now: Timestamp) {
         self.fence.iter_mut().zip(marks).for_each(|(post, mark)| post.mark = mark);
@@ -53,12 +64,14 @@ impl Run {
     pub(super) fn decide(&mut self, activity: &Activity, now: Timestamp) {
         let Some(planned) = self.current().map(|record| record.planned.clone()) else { return };
         let acted_on = activity.alloc(&planned.alloc).is_some_and(|old| !old.wanted);
+        let is_blocked = std::mem::take(&mut self.mind.decision) == Decision::Blocked;
         if self.find_replacement(self.current, activity, now).is_none() {
-            if acted_on && activity.blocked {
+            if acted_on && is_blocked {
                 self.pause_for_job(&planned.key, format!("Nomad found no node for {}", planned.label()), now);
             } else if now.since(self.since) >= DECISION {
                 self.note(now, format!("Nomad has not decided after {}.", words::span(DECISION)));
             } else {
+                self.mind.decision = if acted_on { Decision::Unplaced } else { Decision::Open };
                 return;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::moving::Decision;
 use super::{Directive, Mark, Phase, Run};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster};
@@ -24,6 +25,8 @@ pub enum Action {
     Fence,
     Stop(JobKey, AllocId),
     Read(JobKey),
+    /// Ask whether a job waits for room.
+    ReadQueue(JobKey),
     /// Make them eligible again, the first one first, where their marks still hold.
     Lift,
     /// Have Nomad look at a gap again.
@@ -43,6 +46,9 @@ pub enum Observation {
     },
     Stopped(StopReply),
     Job(Activity),
+    Queue {
+        blocked: bool,
+    },
     Lifted {
         /// One for each post.
         results: Vec<Result<Lifted, String>>,
@@ -83,15 +89,11 @@ pub enum StopReply {
 #[derive(Debug, Default)]
 pub struct Activity {
     pub allocs: Vec<Alloc>,
-    pub blocked: bool,
 }
 
 impl Activity {
     pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
-        Self {
-            allocs: cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect(),
-            blocked: cluster.is_blocked(job),
-        }
+        Self { allocs: cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect() }
     }
 
     pub fn alloc(&self, id: &AllocId) -> Option<&Alloc> {
@@ -120,6 +122,8 @@ impl Run {
             Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
             Phase::Fencing => (Action::Fence, 0),
             Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
+            // Each lift adds to a job's evaluations, so their list is long, and is read only if need be.
+            Phase::Deciding if self.mind.decision == Decision::Unplaced => (Action::ReadQueue(planned?.key.clone()), 0),
             Phase::Deciding => (Action::Read(planned?.key.clone()), (rounds * 5).min(100)),
             Phase::Lifting => (Action::Lift, 1_500),
             Phase::Following => (Action::Read(self.moves.get(self.watched()?)?.planned.key.clone()), polling),
@@ -155,6 +159,9 @@ impl Run {
             (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.fenced(marks, error, began, now),
             (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
             (Phase::Deciding, Observation::Job(activity)) => self.decide(&activity, now),
+            (Phase::Deciding, Observation::Queue { blocked }) => {
+                self.mind.decision = if blocked { Decision::Blocked } else { Decision::Open };
+            }
             (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&Activity::default(), now),
             (Phase::Lifting, Observation::Lifted { results, ended }) => self.lifted(results, ended, now),
             (Phase::Following, Observation::Job(activity)) if let Some(place) = watched => {

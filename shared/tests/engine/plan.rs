@@ -303,3 +303,21 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
     });
     insta::assert_snapshot!(verdicts.collect_vec().join("\n"));
 }
+
+#[test]
+fn nodes_that_differ_a_little_are_not_fenced_for_a_little_more_balance() {
+    let sized = |number: i64| Node {
+        total: Resources { memory: 16_000 + 20 * number, ..node("").total },
+        ..node(&format!("n{number:02}"))
+    };
+    let mut cluster = cluster((0..40).map(sized));
+    Arc::make_mut(&mut cluster.facts).scheduler =
+        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+    let hosts = (0..12).map(|number| format!("n{number:02}")).collect_vec();
+    (0..30).for_each(|job| deploy(&mut cluster, service(&format!("job{job}"), 12, 400), &hosts));
+    let fences = |exact| {
+        let moves = plan(&cluster, &Options { max_moves: 5, exact, ..aiming(&[Goal::Balance]) }).unwrap().moves;
+        moves.iter().map(|planned| planned.fence.len()).collect_vec()
+    };
+    assert_eq!((fences(false), fences(true)), (vec![1; 5], vec![39; 5]));
+}

@@ -141,7 +141,7 @@ fn outage(rig: &Rig, from: &'static str, seconds: u64) {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_tidies_up_by_itself_after_its_own_run_has_ended_in_an_outage() {
-    for from in ["activity", "lift", "renew"] {
+    for from in ["allocs", "lift", "renew"] {
         let (rig, region) = (Rig::stacked(), |rig: &Rig| rig.rebalancer.region.clone());
         let _tasks = [
             tokio::spawn(rig.nomad.clone().feed(region(&rig))),

@@ -21,7 +21,7 @@ async fn a_stop_at_any_moment_lifts_the_fence_and_a_made_stop_keeps_it_until_nom
         let summary = said(&rig.journals().await[0]);
         let admits_a_stop = summary.contains("was told to stop") || !summary.contains("0 of 2");
         assert_eq!(admits_a_stop, !rig.stopped().is_empty(), "{summary}");
-        assert!(!rig.calls(&["stop", "activity", "lift"]).join(" ").contains("stop lift"), "{moment:?}");
+        assert!(!rig.calls(&["stop", "allocs", "lift"]).join(" ").contains("stop lift"), "{moment:?}");
     }
 }
 
