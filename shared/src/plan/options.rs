@@ -50,7 +50,7 @@ impl Default for Options {
 }
 
 impl Limits {
-    /// A larger one would not fit a journal.
+    /// A larger one would not fit the head of a journal.
     pub const LARGEST_FENCE: u8 = 200;
 }
 
