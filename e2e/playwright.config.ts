@@ -6,7 +6,8 @@ export default defineConfig({
   testDir: "tests",
   outputDir: "test-results",
   forbidOnly: Boolean(process.env.CI),
-  workers: 1,
+  // Most of a test is spent waiting for Nomad.
+  workers: 2,
   timeout: 240_000,
   globalTimeout: 1_500_000,
   expect: { timeout: 30_000 },

@@ -5,6 +5,7 @@ export default defineConfig(tests, {
   testDir: ".",
   testMatch: "*.bench.ts",
   outputDir: "../test-results",
+  workers: 1,
   timeout: 1_200_000,
-  globalTimeout: 3_600_000,
+  globalTimeout: 10_800_000,
 });

@@ -65,9 +65,10 @@ export class Child {
   }
 }
 
-/** Below the range that the system hands out, and the one that Nomad gives to tasks. */
-const PORTS = { first: 15_000, last: 19_900 };
-let nextPort = PORTS.first + (process.pid % 40) * 100;
+/** Each of the two workers has its own, below those that the system hands out and that Nomad gives to tasks. */
+const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % 2;
+const PORTS = { first: 15_000 + 2_500 * WORKER, last: 17_400 + 2_500 * WORKER };
+let nextPort = PORTS.first + (process.pid % 20) * 100;
 
 /** The first of `count` free loopback ports in a row. */
 export async function freePorts(count: number): Promise<number> {

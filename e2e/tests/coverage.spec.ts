@@ -48,7 +48,7 @@ test("a crash is told with its last event, outlives collection, and is cured by 
   await dialog.getByRole("button", { name: "Evaluate 1 job" }).click();
   await expect(dialog).toContainText("of agent is complete.");
   await expect(headline(page)).toHaveText("agent 1/1");
-  expect(child.stderr).toMatch(/audit: evaluate job=agent by=/);
+  expect(child.stderr).toMatch(/audit: write="evaluate" object="agent" outcome="done" by="the operator key/);
 });
 
 test("a running sidecar does not cover for a main task that crashes", async ({ lab }) => {

@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Plan, Runs } from "../support/contract.ts";
 import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { service, system } from "../support/nomad.ts";
+import { type AllocStub, service, system } from "../support/nomad.ts";
 import { headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
 import { Child, freePorts } from "../support/process.ts";
 import { proxy } from "../support/proxy.ts";
@@ -118,8 +118,9 @@ test("an open confirmation says when the cluster has overtaken its plan, and a r
   log.allow(/409/);
   const nomad = await lab.threeOfFour();
   // The run never hears that its replacement is healthy, so it lasts until it is stopped.
+  const unjudged = (alloc: AllocStub) => (alloc.NodeName === "full" ? alloc : { ...alloc, DeploymentStatus: null });
   const rewrite = (body: string, path: string) =>
-    path.startsWith("/v1/job/cache/allocations") ? body.replaceAll('"Healthy":true', '"Healthy":null') : body;
+    path.includes("/allocations?") ? JSON.stringify((JSON.parse(body) as AllocStub[]).map(unjudged)) : body;
   await page.goto(
     `${(await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) })).url}/rebalance?goal=coverage`,
   );
