@@ -1,6 +1,7 @@
 //! Puts a fence up and takes it down. A node is made eligible only while its events show that it
 //! is our write that keeps it ineligible.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use futures::{StreamExt, stream};
@@ -105,8 +106,12 @@ impl Fence<'_> {
     }
 }
 
+/// The answers come in the order of the calls. `buffered` would let one slow call hold up every lane.
 async fn in_lanes<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
-    stream::iter(calls).buffered(CONCURRENCY).collect().await
+    let numbered: Vec<_> =
+        calls.into_iter().enumerate().map(|(place, call)| async move { (place, call.await) }).collect();
+    let answers: BTreeMap<_, _> = stream::iter(numbered).buffer_unordered(CONCURRENCY).collect().await;
+    answers.into_values().collect()
 }
 
 /// Whether a write of a run that is over, whose answer was lost, has landed late.
