@@ -62,7 +62,10 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     ensure!(!malformed, "it is neither UTF-8 nor UTF-16; {again}");
     ensure!(!text.trim().is_empty(), "it is empty; {again}");
 
-    let kind = match serde_json::from_str(&text) {
+    // Prose that begins with a number is of the wrong type before it is seen to be no JSON.
+    let header =
+        serde_json::from_str(&text).map_err(|error| serde_json::from_str::<IgnoredAny>(&text).err().unwrap_or(error));
+    let kind = match header {
         Err(error) if error.is_eof() => bail!("it is cut short at line {}; {again}", error.line()),
         Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {again}"),
         Ok(Header { format, moves: Some(_), .. }) => Some((Plan::NAME, format.as_u64())),
@@ -77,7 +80,7 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
             bail!("it has format {format}, and this release reads up to {}; upgrade Plimsoll", D::FORMAT)
         }
         Some(_) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
-            .or_else(|error| bail!("it is damaged at {error}; {again}")),
+            .or_else(|error| bail!("it is damaged ({error}); {again}")),
     }
 }
 
@@ -145,9 +148,11 @@ mod tests {
             refusal::<Plan>(" \n"),
             refusal::<Plan>(r#"{"format": 1, "moves": ["#),
             refusal::<Plan>("One move makes room"),
+            refusal::<Plan>("3 moves make room"),
             refusal::<Plan>(r#"{"jobs": []}"#),
             refusal::<Plan>(r#"{"format": 2, "moves": []}"#),
             refusal::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
+            refusal::<Plan>(r#"{"format": 1, "moves": []}"#),
             refusal::<Snapshot>(PLAN),
             refusal::<Plan>(r#"{"format": "1", "moves": []}"#),
         ];

@@ -75,6 +75,7 @@ test("recovery: from kill -9 until a live replica has lifted the fence", async (
 });
 
 test("simulation: 10,000 runs with faults", async () => {
+  test.setTimeout(2_400_000);
   const cargo = ["test", "--locked", "--quiet", "--package", "plimsoll", "no_invariant", "--", "--nocapture"];
   const { stdout } = await promisify(execFile)("cargo", cargo, { cwd: ROOT, env: { ...process.env, RUNS: "10000" } });
   expect(stdout).toContain("10000 runs:");

@@ -31,7 +31,7 @@ test("at a terminal it asks, shows progress, steps, and stops on Ctrl-C", async 
   );
   expect([(await nomad.api<[]>("allocations")).length, await nomad.ineligible()]).toEqual([8, []]);
   expect((await lab.run(["runs"], nomad.env)).stdout).toMatch(
-    /^\S+ {2}The run was stopped\. 2 of 4 moved, by kim at a terminal\.\n$/,
+    /^\S+ {2}The run was stopped\. 2 of 4 moved, by kim at a terminal on \S+\.\n$/,
   );
 });
 
@@ -54,7 +54,7 @@ test("a stale move is skipped, other churn does not count, and a foreign plan ge
   expect([code, stdout]).toEqual([
     1,
     expect.stringMatching(
-      /1 move is stale, and will be skipped: api is no longer at version 0[^]*Done: 1 allocation moved/,
+      /1 move is stale, and will be skipped: api has been updated or scaled since version 0[^]*Done: 1 allocation moved/,
     ),
   ]);
   expect([(await nomad.allocs("api")).length, new Set(await nomad.healthy("web")).size]).toEqual([before.length, 2]);

@@ -148,8 +148,14 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   await apply.ended;
   expect(await nomad.ineligible()).toEqual(["full", "spare-2", "spare-3"]);
   expect((await lab.run(["apply", "-", "--yes"], nomad.env, saved)).stderr).toMatch(
-    /the run \S+ started by an operator at a terminal, holds the lock/,
+    /the run \S+ started by an operator at a terminal on \S+, holds the lock/,
   );
+  const listed = (await lab.run(["runs"], nomad.env)).stdout;
+  expect(listed).toContain("If its process has died, `plimsoll recover` cleans up.");
+  expect((await lab.run(["runs", listed.split(" ")[0]], nomad.env)).stdout).toMatch(
+    /from full: begun\.[^]*may have full, spare-2 and spare-3 fenced/,
+  );
+  expect((await lab.run(["plan"], nomad.env)).stderr).toMatch(/A run has .*full.* fenced.*plimsoll recover/);
 
   const readOnly = await lab.serve(nomad.env, "--read-only");
   await page.goto(readOnly.url);

@@ -136,6 +136,7 @@ impl Simulator {
             self.edit(|cluster| {
                 cluster.edit_alloc(&id, |alloc| match change {
                     Change::Ends => alloc.status = AllocStatus::Complete,
+                    _ if alloc.status == AllocStatus::Failed => {}
                     Change::Runs => alloc.status = AllocStatus::Running,
                     Change::IsJudged => alloc.healthy = Some(healthy),
                 });

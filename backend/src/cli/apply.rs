@@ -93,6 +93,12 @@ impl Apply {
             replaces: None,
         };
         ensure!(!(self.step && launch.unattended), "--step needs a terminal to ask at; leave it out");
+        if let Some(typed) = self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.answers_to(typed)))
+        {
+            bail!(
+                "--allow {typed} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
+            );
+        }
 
         let (approved, mut preflight) = (plan.moves.len(), self.preflight(&rebalancer, &plan, &launch).await?);
         let declined = if preflight.ready && !self.dry_run { self.declined(&plan)? } else { Vec::new() };
@@ -151,12 +157,6 @@ impl Apply {
 
     /// The moves that need consent and do not get it. Each is asked for by itself.
     fn declined(&self, plan: &Plan) -> Result<Vec<AllocId>> {
-        if let Some(typed) = self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.answers_to(typed)))
-        {
-            bail!(
-                "--allow {typed} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
-            );
-        }
         let mut declined = Vec::new();
         for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
             let (label, job) = (planned.label(), &*planned.key.job);

@@ -127,6 +127,11 @@ impl Planning {
             Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
         presenter.check_names(&options)?;
         let (plan, answer) = presenter.plan(&options)?;
+        let fenced = situation.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
+        let fenced = words::printable(&words::list(fenced.map(|node| &node.name), 5));
+        if !fenced.is_empty() {
+            output::aside(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
+        }
         if self.json {
             output::json(&plan)?;
         } else {

@@ -38,7 +38,7 @@ pub async fn follow(
         let mut asks_again = false;
         tokio::select! {
             run = &mut driving => break run?,
-            () = &mut interrupt => rebalancer.stop_own_run("it was interrupted at the terminal"),
+            () = &mut interrupt => rebalancer.stop_own_run("its process got Ctrl-C or a signal to end"),
             typed = &mut answer => {
                 // The end of the input means that nobody is left to decide.
                 let order = typed.ok().flatten().map_or(Some(Order::Stop), |typed| Order::from_word(&typed));

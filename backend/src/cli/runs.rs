@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
@@ -16,11 +16,13 @@ use plimsoll_shared::words;
 use super::output;
 use super::source::{State, operator};
 use crate::clock::{Clock, rfc3339};
-use crate::rebalance::{Control, Library, StartError};
+use crate::rebalance::{Control, Library, Receipt, StartError};
 use crate::region::Region;
 
 /// A little longer than the lock of a crashed run takes to lapse.
 const LAPSE: Duration = Duration::from_secs(35);
+/// An ordinary token cannot see whether the lock is held, so a reader cannot tell a live run from a dead one.
+const IF_DEAD: &str = "If its process has died, `plimsoll recover` cleans up.";
 
 const RUNS_HELP: &str = "\
 Examples:
@@ -33,7 +35,7 @@ Examples:
 pub struct Runs {
     /// Show this run: each move as previewed and as it went, and the figures before and after
     id: Option<String>,
-    /// Tell the run to do this, whichever process drives it
+    /// Tell the run to do this, whichever process drives it, and wait until it has heard
     #[arg(value_parser = PossibleValuesParser::new(Order::ALL.map(Order::word)).try_map(order))]
     order: Option<Order>,
     /// Print JSON
@@ -51,8 +53,18 @@ impl Runs {
     pub async fn run(self) -> Result<ExitCode> {
         let id = self.id.as_ref().map(RunId::from);
         if let Some((id, order)) = id.as_ref().zip(self.order) {
-            self.state.rebalancer(Region::new(Clock::System, None))?.order(id, order, &operator()).await?;
-            output::lines([format!("The run {id} has been told to {order}.")])?;
+            let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
+            let is_gone = match rebalancer.order_and_wait(id, order, &operator(), LAPSE).await? {
+                Receipt::Heard => output::lines([format!("The run {id} has been told to {order}.")]).map(|()| false),
+                Receipt::Recovered(runs) => output::lines(recovered(&runs)).map(|()| true),
+                Receipt::Unheard => {
+                    bail!("the run {id} holds the lock, and has not heard yet; see `plimsoll runs {id}`")
+                }
+            }?;
+            ensure!(
+                !is_gone || order == Order::Stop,
+                "the run {id} cannot {order}, since its process has gone; plan again"
+            );
             return Ok(ExitCode::SUCCESS);
         }
         let control = self.state.control()?;
@@ -74,15 +86,22 @@ impl Runs {
             return output::json(&report);
         }
         let log = report.log.iter().map(|line| format!("{}  {}", rfc3339(line.at), line.text));
-        output::lines(log.chain(describe_result(&report)))
+        let fenced = words::list(run.fence.iter().filter(|post| !post.down).map(|post| &post.name), 8);
+        let silence = words::span(Clock::System.now().since(run.log.last().map_or(run.since, |line| line.at)));
+        let doubt = match fenced.is_empty() {
+            true => format!("It was last heard of {silence} ago. {IF_DEAD}"),
+            false => format!("It was last heard of {silence} ago, and may have {fenced} fenced. {IF_DEAD}"),
+        };
+        output::lines(log.chain(describe_result(&report)).chain((!run.is_over()).then_some(doubt)))
     }
 
     fn list(&self, runs: Vec<RunSummary>) -> std::io::Result<()> {
         if self.json {
             return output::json(&RunList { runs });
         }
-        let lines = runs.iter().map(|RunSummary { id, answer, owner, tally, .. }| {
-            format!("{id}  {}. {} of {} moved, by {owner}.", answer.headline, tally.healthy, tally.all)
+        let lines = runs.iter().map(|RunSummary { id, answer, owner, tally, outcome, .. }| {
+            let doubt = if outcome.is_none() { format!(" {IF_DEAD}") } else { String::new() };
+            format!("{id}  {}. {tally}, by {owner}.{doubt}", answer.headline)
         });
         output::lines(lines.pad_using(1, |_| "No run is on record.".to_owned()))
     }
@@ -115,7 +134,9 @@ fn fate(step: &MoveProgress) -> String {
         None => format!("landed on {node}"),
     });
     let state = match (step.stage, &step.remark) {
-        (Stage::Waiting | Stage::Checking, _) => "not made".to_owned(),
+        (Stage::Waiting | Stage::Checking, _) if step.abandoned => "not made".to_owned(),
+        (Stage::Waiting, _) => "to come".to_owned(),
+        (Stage::Checking, _) => "begun".to_owned(),
         (Stage::Moving | Stage::Starting, _) => "not seen healthy".to_owned(),
         (Stage::Skipped, Some(why)) => format!("skipped, since {why}"),
         (Stage::Skipped, None) => "skipped".to_owned(),

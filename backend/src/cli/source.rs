@@ -110,10 +110,12 @@ pub fn own_job() -> Option<JobKey> {
 
 /// Who a journal says was at work.
 pub fn operator() -> String {
-    match own_job() {
-        Some(job) => format!("the Nomad job {job}"),
-        None => format!("{} at a terminal", variable("USER").unwrap_or_else(|| "an operator".to_owned())),
+    if let Some(job) = own_job() {
+        return format!("the Nomad job {job}");
     }
+    let user = variable("USER").unwrap_or_else(|| "an operator".to_owned());
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").map(|host| format!(" on {}", host.trim()));
+    format!("{user} at a terminal{}", host.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -71,7 +71,7 @@ impl From<OrderError> for ApiError {
         let status = match error {
             OrderError::Unknown(_) => StatusCode::NOT_FOUND,
             OrderError::Over(_) | OrderError::Idle(..) => StatusCode::CONFLICT,
-            OrderError::Nomad(_) => StatusCode::BAD_GATEWAY,
+            OrderError::Nomad(_) | OrderError::Recovery(_) => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error)
     }

@@ -14,7 +14,10 @@ pub enum StartError {
     Rejected(#[from] Rejection),
     #[error("the pre-flight failed, so nothing was changed. {}", .0.failures().map(|check| &check.text).join(" "))]
     NotReady(Preflight),
-    #[error("{0} holds the lock; wait for it to end. If it has crashed, the lock frees itself within half a minute")]
+    #[error(
+        "{0} holds the lock; wait for it to end, or stop it. \
+         A paused run keeps the lock; that of a crashed one frees itself within half a minute"
+    )]
     Busy(String),
     #[error(
         "an earlier run has left {0} fenced, and that could not be undone; \
@@ -40,10 +43,12 @@ pub enum StartError {
 pub enum OrderError {
     #[error("there is no run {0} whose journal can be read; look it up among the runs")]
     Unknown(RunId),
-    #[error("the run {0} is over, or about to be")]
+    #[error("the run {0} is over, or about to be; look it up among the runs to see how it went")]
     Over(RunId),
     #[error("the run {0} is not paused, so it cannot {1}")]
     Idle(RunId, Order),
     #[error("the order may not have reached the run: {0}")]
     Nomad(#[from] nomad::Error),
+    #[error("the order is given, but it is not known that the run has heard: {0}")]
+    Recovery(StartError),
 }

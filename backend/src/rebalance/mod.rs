@@ -32,6 +32,7 @@ pub use self::evaluate::EvaluateError;
 pub use self::journal::{Journals, Library};
 pub use self::launch::Launch;
 use self::lease::{Lease, Mailbox};
+pub use self::orders::Receipt;
 pub use self::patrol::patrol;
 pub use self::simulated::Simulated;
 use crate::clock::Clock;

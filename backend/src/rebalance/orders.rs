@@ -7,9 +7,9 @@ use plimsoll_shared::names::RunId;
 use plimsoll_shared::run::{Directive, Message, Run};
 use plimsoll_shared::view::Order;
 use serde::{Deserialize, Serialize};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use super::{Audit, Control, Entry, Key, Mailbox, OrderError, Part, Rebalancer};
+use super::{Audit, Control, Entry, Key, Mailbox, OrderError, Part, Rebalancer, StartError};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -29,9 +29,57 @@ impl Note {
     }
 }
 
+/// What became of an order.
+#[derive(Debug)]
+pub enum Receipt {
+    Heard,
+    /// Nobody held the lock, so these runs have been cleaned up.
+    Recovered(Vec<Run>),
+    Unheard,
+}
+
 impl Rebalancer {
     pub async fn order(&self, id: &RunId, order: Order, by: &str) -> Result<(), OrderError> {
         self.direct(id, Directive { order, why: format!("{by} asked for it"), answers: None }, by).await
+    }
+
+    /// For a caller with no patrol, which would otherwise never learn that a run has lost its driver.
+    pub async fn order_and_wait(
+        &self,
+        id: &RunId,
+        order: Order,
+        by: &str,
+        patience: Duration,
+    ) -> Result<Receipt, OrderError> {
+        let pause = |run: &Run| run.pause.as_ref().map(|pause| pause.number);
+        let (began, before) = (Instant::now(), pause(&self.head(id).await?));
+        self.order(id, order, by).await?;
+        while began.elapsed() < patience {
+            sleep(POLL).await;
+            let run = self.head(id).await?;
+            let is_heard = match order {
+                Order::Stop => run.is_over(),
+                Order::Pause => run.is_over() || run.is_paused(),
+                Order::Resume | Order::Step => run.is_over() || pause(&run) != before,
+            };
+            if is_heard {
+                return Ok(Receipt::Heard);
+            }
+            match self.recover(Duration::ZERO).await {
+                Err(StartError::Busy(_)) => {}
+                Err(error) => return Err(OrderError::Recovery(error)),
+                // It has ended by itself since it was read.
+                Ok(runs) if runs.is_empty() => return Ok(Receipt::Heard),
+                Ok(runs) => return Ok(Receipt::Recovered(runs)),
+            }
+        }
+        Ok(Receipt::Unheard)
+    }
+
+    async fn head(&self, id: &RunId) -> Result<Run, OrderError> {
+        let entry = if Key::can_hold(id) { self.control.store().read(&Part::Head.of(id)).await? } else { None };
+        let run = entry.and_then(|entry| Run::from_journal(&entry.text, entry.stamp).ok());
+        run.ok_or_else(|| OrderError::Unknown(id.clone()))
     }
 
     /// This needs no answer from Nomad.
@@ -44,15 +92,10 @@ impl Rebalancer {
     pub(super) async fn direct(&self, id: &RunId, directive: Directive, by: &str) -> Result<(), OrderError> {
         let (store, order) = (self.control.store(), directive.order);
         let mailbox = self.active.borrow().clone().filter(|(active, _)| active == id).map(|(_, mailbox)| mailbox);
-        let run = match mailbox {
-            Some(_) => self.region.situation().runs.get(id).cloned(),
-            None if !Key::can_hold(id) => None,
-            None => {
-                let head = store.read(&Part::Head.of(id)).await?;
-                head.and_then(|entry| Run::from_journal(&entry.text, entry.stamp).ok()).map(Arc::new)
-            }
+        let run = match mailbox.as_ref().and_then(|_| self.region.situation().runs.get(id).cloned()) {
+            Some(own) => own,
+            None => Arc::new(self.head(id).await?),
         };
-        let run = run.ok_or_else(|| OrderError::Unknown(id.clone()))?;
         if run.ending.is_some() {
             return Err(OrderError::Over(id.clone()));
         }

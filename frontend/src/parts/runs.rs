@@ -41,7 +41,7 @@ pub fn waypoints(here: Waypoint) -> impl IntoView {
 pub fn run_list(title: &'static str, runs: Memo<Vec<RunSummary>>, most: usize) -> impl IntoView {
     let router = Router::current();
     let row = move |RunSummary { id, answer, owner, started_at, tally, .. }| {
-        let remark = format!("{} of {} moved · {} · {owner}", tally.healthy, tally.all, clock_time(started_at));
+        let remark = format!("{tally} · {} · {owner}", clock_time(started_at));
         view! {
             <li>
                 {mark(answer.tone)} <div>

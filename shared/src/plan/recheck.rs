@@ -135,14 +135,22 @@ fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
 }
 
 fn is_current(cluster: &Cluster, planned: &Move) -> Result<(), Hitch> {
-    if cluster.jobs.get(&planned.key).is_some_and(|job| job.version != planned.job_version) {
-        let why = format!("{} is no longer at version {}", planned.key, planned.job_version);
-        Err(Hitch::new(Cause::Stale, Course::Pause, why))
-    } else if cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) {
-        Ok(())
-    } else {
-        Err(Hitch::new(Cause::Stale, Course::Skip, format!("{} no longer runs on {}", planned.label(), planned.from)))
-    }
+    let (Move { key, from, job_version, .. }, label) = (planned, planned.label());
+    let closed = cluster.nodes.get(&planned.from_id).map(|node| cluster.standing(node)).filter(|it| !it.is_open());
+    let (cause, course, why) = match (cluster.jobs.get(key).filter(|job| job.version != *job_version), closed) {
+        (Some(job), _) if job.stopped => (Cause::Stale, Course::Pause, format!("{key} has been stopped")),
+        (Some(_), _) => {
+            (Cause::Stale, Course::Pause, format!("{key} has been updated or scaled since version {job_version}"))
+        }
+        _ if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) => {
+            (Cause::Stale, Course::Skip, format!("{label} no longer runs on {from}"))
+        }
+        (None, Some(standing)) => {
+            (Cause::Other, Course::Pause, format!("{from}, where {label} runs, is {}", standing.word()))
+        }
+        (None, None) => return Ok(()),
+    };
+    Err(Hitch::new(cause, course, why))
 }
 
 fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
@@ -164,7 +172,18 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
     });
     let hop = Hop { to: route.as_ref().map_or(hop.to, |route| route.to), ..hop };
     if !helps(board, hop, &later) {
-        return Err(needless.unwrap_or_else(|| why_it_does_not_help(planned, rest)));
+        let hitch = needless.unwrap_or_else(|| why_it_does_not_help(planned, rest));
+        let mut rivals = field.contenders.iter().map(|rival| Hop { to: rival.site, ..hop });
+        // Only its node has gone wrong, so there is still something to gain.
+        if planned.exact
+            && hitch.cause == Cause::Needless
+            && planned.goal != Goal::Coverage
+            && rivals.any(|rival| helps(board, rival, &[]))
+        {
+            let why = format!("{} is no longer the place for {}", planned.to, planned.label());
+            return Err(Hitch::new(Cause::Stale, Course::Skip, why));
+        }
+        return Err(hitch);
     }
     let route = route.map_err(|obstacle| Hitch::of(planned, &obstacle))?;
     let fence = route.fence.iter().map(|site| board[*site].node.id.clone()).collect();

@@ -78,6 +78,9 @@ fn lock(Circumstances { cluster, other, replaces, .. }: &Circumstances) -> Check
     if run.is_paused() && *replaces == Some(id) {
         return check(Topic::Lock, Tone::Warning, format!("The paused run {id} of {owner} ends when this one starts."));
     }
-    let advice = if run.is_paused() { "It is paused; resume it or stop it" } else { "Wait for it to end" };
+    let advice = match run.is_paused() {
+        true => "It is paused; resume it or stop it",
+        false => "Wait for it to end; if its process has died, run plimsoll recover",
+    };
     check(Topic::Lock, Tone::Bad, format!("The run {id}, started by {owner}, holds the lock. {advice}."))
 }

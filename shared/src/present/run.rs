@@ -17,6 +17,7 @@ pub fn run_summary(run: &Run) -> RunSummary {
         healthy: at(Stage::Healthy),
         skipped: at(Stage::Skipped),
         failed: at(Stage::Failed),
+        in_flight: run.flights().count(),
     };
     let failed = if tally.failed > 0 { format!(", and {} failed", tally.failed) } else { String::new() };
     let progress = format!("{} of {} finished{failed}.", tally.healthy, count(tally.all, "move"));
@@ -24,9 +25,7 @@ pub fn run_summary(run: &Run) -> RunSummary {
     let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
         (Some(ending), _) => result(run, ending, &progress),
         (None, Some(pause)) => paused(run, pause, &progress),
-        (None, None) => {
-            Answer::new(Tone::Busy, doing(run), format!("{progress} The run goes on if this page is closed."))
-        }
+        (None, None) => Answer::new(Tone::Busy, doing(run), progress),
     };
     RunSummary {
         id: run.id.clone(),
@@ -77,6 +76,9 @@ fn paused(run: &Run, pause: &Pause, progress: &str) -> Answer {
     };
     let flights = words::list(run.flights().map(|(_, record)| record.planned.label()), 2);
     let meanwhile = match flights.is_empty() {
+        true if run.terms.until.is_some_and(|until| until < run.since + LONGEST_PAUSE) => {
+            "Left alone, the run ends at its time limit.".to_owned()
+        }
         true => format!("Left alone, the run ends after {}.", words::span(LONGEST_PAUSE)),
         false => format!("Still on the way: {flights}."),
     };
@@ -179,6 +181,9 @@ impl Presenter<'_> {
             return Err(Answer::new(Tone::Unknown, format!("There is no run {id}"), detail));
         };
         let mut report = run_report(run);
+        if report.summary.answer.tone == Tone::Busy {
+            report.summary.answer.detail += " The run goes on if this page is closed.";
+        }
         for step in &mut report.moves {
             let node = step.landed_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
             step.landed = node.map(|node| node.name.clone()).or(step.landed.take());

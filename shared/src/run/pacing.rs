@@ -120,7 +120,8 @@ impl Run {
     }
 
     pub(super) fn pause_for(&mut self, cause: Hold, why: String, now: Timestamp) {
-        self.note(now, format!("Pausing: {}", words::sentence(&why)));
+        let course = if cause == Hold::Trouble && self.terms.unattended { "Halting" } else { "Pausing" };
+        self.note(now, format!("{course}: {}", words::sentence(&why)));
         if self.pause.as_ref().is_none_or(|pause| pause.cause < cause) {
             self.pause = Some(Pause { number: self.revision, cause, why, proposal: None });
         }

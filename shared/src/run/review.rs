@@ -8,7 +8,7 @@ use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster};
 use crate::plan::{soundness, survey};
 use crate::time::Timestamp;
-use crate::view::{Figures, Stage};
+use crate::view::{Figures, Move, Stage};
 use crate::words;
 
 /// How many short groups are named.
@@ -27,7 +27,11 @@ impl Run {
         self.review = Some(match picture {
             Ok(analysis) => {
                 let (cluster, after) = (analysis.cluster(), survey(analysis, &self.aims));
-                self.moves.iter_mut().for_each(|record| record.look_again(cluster));
+                let is_as_good = self.previewed.is_some_and(|meant| setbacks([meant, after], [meant; 2]).is_empty());
+                for record in &mut self.moves {
+                    record.look_again(cluster);
+                    record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
+                }
                 let setbacks = self
                     .before
                     .zip(self.previewed)
@@ -58,6 +62,14 @@ impl Run {
 }
 
 impl MoveRecord {
+    /// As it has where an earlier run of the same plan has moved it.
+    fn has_left_by_itself(&self, cluster: &Cluster) -> bool {
+        let Move { key, name, job_version, from_id, .. } = &self.planned;
+        self.stage == Stage::Skipped
+            && cluster.jobs.get(key).is_some_and(|job| job.version == *job_version)
+            && !cluster.allocs_on(from_id).any(|alloc| alloc.is_live() && alloc.key == *key && alloc.name == *name)
+    }
+
     /// A move that was left in flight may have come to an end since, or never have begun.
     fn look_again(&mut self, cluster: &Cluster) {
         if !self.is_in_flight() {

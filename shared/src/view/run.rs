@@ -88,11 +88,23 @@ pub struct Tally {
     pub healthy: usize,
     pub skipped: usize,
     pub failed: usize,
+    /// Stopped, with no verdict on the replacement.
+    pub in_flight: usize,
 }
 
 impl Tally {
     pub fn settled(self) -> usize {
         self.healthy + self.skipped + self.failed
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {} moved", self.healthy, self.all)?;
+        match self.failed + self.in_flight {
+            0 => Ok(()),
+            short => write!(f, ", and {short} stopped but not seen healthy"),
+        }
     }
 }
 

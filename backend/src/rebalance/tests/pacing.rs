@@ -132,3 +132,19 @@ async fn a_pause_overtakes_a_resume_and_a_resume_does_not_answer_later_trouble()
     sleep(Duration::from_secs(60)).await;
     assert_eq!((said(&*rig.paused().await).contains("is unhealthy"), rig.stopped().len()), (true, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_order_is_seen_through_to_a_run_that_hears_it_or_to_the_cleanup_of_one_that_is_dead() {
+    let rig = Rig::stacked();
+    let (other, (id, driving)) = (rig.replica(), rig.start(Pace::default()).await);
+    let tell = async |order| other.order_and_wait(&id, order, "two", 3 * LEASE).await.unwrap();
+    for (order, is_paused) in [(Order::Pause, true), (Order::Resume, false)] {
+        assert!(matches!(tell(order).await, Receipt::Heard));
+        assert_eq!(rig.journals().await[0].is_paused(), is_paused);
+    }
+    let crash = driving.abort_handle();
+    rig.sabotage(move |name, _, _| (name == "stop").then(|| crash.abort()).and(None));
+    assert!(driving.await.is_err() && !rig.ineligible().is_empty());
+    assert!(matches!(tell(Order::Stop).await, Receipt::Recovered(runs) if outcome(&runs[0]) == Outcome::Interrupted));
+    assert_eq!(rig.ineligible(), NONE);
+}

@@ -215,9 +215,11 @@ async fn simulate(seed: u64) -> &'static str {
     other.recover(RECOVERED).await.unwrap();
     assert!(fenced() == 0 && began.elapsed() < RECOVERED, "{seed}: a recovery lifts every fence in time");
     assert_eq!(referee.lock().unwrap().calm_down(), stops, "{seed}: a recovery stops nothing");
-    assert_eq!(referee.lock().unwrap().broken, NONE, "{seed}");
+    let run = rig.journals().await.pop();
+    let log = run.iter().flat_map(|run| &run.log).map(|line| &line.text).join("\n");
+    assert_eq!(referee.lock().unwrap().broken, NONE, "{seed}:\n{log}");
 
-    let Some(run) = rig.journals().await.pop() else { return "refused" };
+    let Some(run) = run else { return "refused" };
     assert!(run.is_over(), "{seed}: no journal stays open");
     for id in &referee.lock().unwrap().arrived {
         let record = run.moves.iter().find(|record| record.planned.alloc == *id).unwrap();

@@ -3,7 +3,7 @@
 use plimsoll_shared::fixtures::{History, Recipe};
 use plimsoll_shared::model::Job;
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::view::{Landing, Tone};
+use plimsoll_shared::view::{Landing, RunReport, Tone};
 
 use super::*;
 
@@ -108,7 +108,7 @@ async fn a_job_that_changes_pauses_the_run_and_a_new_plan_can_take_its_place() {
     rig.before("lift", |nomad| update(nomad, "db"));
     let (id, first) = rig.start(Pace::default()).await;
     let report = run_report(&*rig.paused().await);
-    assert_eq!(report.summary.answer.headline, "Paused: db is no longer at version 0");
+    assert_eq!(report.summary.answer.headline, "Paused: db has been updated or scaled since version 0");
     let proposal = report.proposal.unwrap();
     assert!(proposal.moves > 0 && proposal.opening.iter().all(|step| !step.starts_with("db")), "{proposal:?}");
 
@@ -162,4 +162,38 @@ async fn a_failure_outweighs_a_bad_landing_and_a_time_limit() {
     let launch = Launch { time_limit: Some(Duration::from_secs(1)), ..by("a test") };
     let ending = rig.rebalancer.start(rig.plan.clone(), launch).await.unwrap().1.await.unwrap().ending.unwrap();
     assert_eq!((ending.outcome, ending.why.ends_with("is unhealthy")), (Outcome::Halted, true), "{ending:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_whose_copy_has_left_by_itself_is_a_miss_only_if_something_is_left_to_gain() {
+    for (host, tone, skipped) in [("b", Tone::Good, 1), ("c", Tone::Warning, 2)] {
+        let rig = Rig::stacked();
+        rig.with(|nomad| {
+            let others = ["a", "b", "c"].into_iter().filter(|name| *name != host);
+            others.clone().for_each(|name| _ = nomad.set_eligible(&name.into(), false));
+            nomad.stop(&rig.plan.moves[0].alloc);
+            others.for_each(|name| _ = nomad.set_eligible(&name.into(), true));
+        });
+        sleep(Duration::from_secs(60)).await;
+        let RunReport { summary, moves, .. } = run_report(&rig.try_run().await.unwrap());
+        assert_eq!((summary.answer.tone, summary.tally.skipped), (tone, skipped), "{moves:#?}");
+        assert_eq!(moves[3].remark.as_deref(), (host == "c").then_some("c is no longer the place for api.api[1]"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_names_what_has_changed() {
+    let close: fn(&mut Simulator) = |nomad| _ = nomad.set_eligible(&"a".into(), false);
+    let stop: fn(&mut Simulator) = |nomad| {
+        let job = Job { version: 1, stopped: true, ..Job::clone(&nomad.cluster().jobs[&JobKey::new("default", "db")]) };
+        nomad.edit(|cluster| cluster.put_job(job));
+    };
+    for (change, why) in [(close, "a, where db.db[0] runs, is ineligible"), (stop, "db has been stopped")] {
+        let rig = Rig::stacked();
+        let (id, _driving) = rig.start(Pace { step: true, ..Pace::default() }).await;
+        rig.paused().await;
+        rig.with(change);
+        rig.order(&id, Order::Resume).await;
+        assert_eq!(rig.paused().await.pause.as_ref().unwrap().why, why);
+    }
 }
