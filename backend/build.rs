@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// In cascade order.
-const STYLES: [&str; 10] = [
+const STYLES: [&str; 12] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -24,6 +24,8 @@ const STYLES: [&str; 10] = [
     "run.css",
     "matrix.css",
     "heatmap.css",
+    "placement.css",
+    "search.css",
 ];
 
 fn main() -> Result<()> {

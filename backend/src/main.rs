@@ -9,6 +9,7 @@ mod nomad;
 mod rebalance;
 mod region;
 mod regions;
+mod sampler;
 mod secret;
 
 #[tokio::main]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::present::Situation;
+use plimsoll_shared::readings::Readings;
 use plimsoll_shared::run::Run;
 use plimsoll_shared::view::Feed;
 use tokio::sync::watch;
@@ -13,12 +14,15 @@ use crate::clock::Clock;
 
 pub struct Region {
     situation: watch::Sender<Situation>,
+    /// Apart from the rest, so that a new reading wakes only the pages that show readings.
+    readings: watch::Sender<Readings>,
     clock: Clock,
 }
 
 impl Region {
     pub fn new(clock: Clock, nomad_ui: Option<String>) -> Arc<Self> {
-        Arc::new(Self { situation: watch::Sender::new(Situation { nomad_ui, ..Situation::default() }), clock })
+        let situation = watch::Sender::new(Situation { nomad_ui, ..Situation::default() });
+        Arc::new(Self { situation, readings: watch::Sender::default(), clock })
     }
 
     /// As of now; for a snapshot, as of when it was taken.
@@ -26,13 +30,21 @@ impl Region {
         let held = self.situation.borrow().clone();
         match held.feed {
             Feed::Snapshot { taken_at } => Situation { now: taken_at, confirmed_at: Some(taken_at), ..held },
-            _ => Situation { now: self.clock.now(), ..held },
+            _ => Situation { now: self.clock.now(), readings: self.readings.borrow().clone(), ..held },
         }
     }
 
     /// Tells of changes. What it holds lacks the time.
     pub fn watch(&self) -> watch::Receiver<Situation> {
         self.situation.subscribe()
+    }
+
+    pub fn watch_readings(&self) -> watch::Receiver<Readings> {
+        self.readings.subscribe()
+    }
+
+    pub fn set_readings(&self, readings: Readings) {
+        self.readings.send_if_modified(|held| replace(held, readings));
     }
 
     /// Viewers see the whole of the new revision or none of it, and are not woken if nothing changed.
@@ -92,6 +104,9 @@ impl Region {
         let new = situation.analysis.insert(old.advance(cluster));
         if changed && !matches!(situation.feed, Feed::Snapshot { .. }) {
             situation.history = situation.history.advance(&old, new, self.clock.now(), watched);
+        }
+        if changed {
+            situation.activity = situation.activity.advance(old.cluster(), new.cluster(), self.clock.now(), watched);
         }
         changed
     }

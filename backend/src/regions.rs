@@ -14,12 +14,15 @@ use crate::mirror::{Mirror, watch_journals};
 use crate::nomad::{Client, NomadControl, Variables};
 use crate::rebalance::{Rebalancer, Simulated, patrol};
 use crate::region::Region;
+use crate::sampler::Sampler;
 
 #[derive(Clone)]
 pub struct Served {
     pub region: Arc<Region>,
     /// Unset where nothing may be changed.
     pub rebalancer: Option<Arc<Rebalancer>>,
+    /// Without a Nomad it does not run, and no view has a probe for it.
+    pub sampler: Arc<Sampler>,
 }
 
 #[derive(Clone)]
@@ -54,7 +57,7 @@ impl Regions {
     pub fn of_snapshot(snapshot: Snapshot, settings: &Settings) -> Self {
         let (region, feed) = (settings.region(), Feed::Snapshot { taken_at: snapshot.taken_at });
         region.set_cluster(snapshot.into_cluster(), feed);
-        Self::only(Served { region, rebalancer: None })
+        Self::only(Served { region, rebalancer: None, sampler: Arc::default() })
     }
 
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
@@ -62,7 +65,8 @@ impl Regions {
         region.set_cluster(cluster, Feed::Demo);
         tokio::spawn(nomad.clone().feed(region.clone()));
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
-        Self::only(Served { region, rebalancer: Some(rebalancer).filter(|_| !settings.read_only) })
+        let rebalancer = Some(rebalancer).filter(|_| !settings.read_only);
+        Self::only(Served { region, rebalancer, sampler: Arc::default() })
     }
 
     fn only(home: Served) -> Self {
@@ -100,7 +104,9 @@ fn mirrored(client: Client, settings: &Settings) -> Served {
         Rebalancer::new(control, region.clone(), settings.clock, settings.limits.clone())
     });
     tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
+    let (sampler, prober) = (Arc::<Sampler>::default(), client.clone());
+    tokio::spawn(sampler.clone().run(region.clone(), move |probe| prober.clone().probe(probe)));
     tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
     tokio::spawn(patrol(region.clone(), rebalancer.clone()));
-    Served { region, rebalancer }
+    Served { region, rebalancer, sampler }
 }

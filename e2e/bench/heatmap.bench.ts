@@ -48,7 +48,17 @@ test("opening, recolouring and pointing", async ({ lab, page }) => {
   const follow = (selector: string) =>
     page.evaluate((selector) => document.querySelector<HTMLElement>(selector)?.click(), selector);
 
-  const rows: Record<string, number[]> = { "open the page": [], recolour: [], "point at a cell": [] };
+  const enter = (selector: string, value: string) =>
+    page.evaluate(
+      ([selector, value]) => {
+        const control = document.querySelector<HTMLSelectElement>(selector);
+        Object.assign(control ?? {}, { value });
+        control?.dispatchEvent(new Event("change", { bubbles: true }));
+      },
+      [selector, value],
+    );
+
+  const rows: Record<string, number[]> = { "open the page": [], recolour: [], regroup: [], "point at a cell": [] };
   for (const count of [1_000, 10_000]) {
     const file = join(lab.dir, `${count}.json`);
     writeFileSync(file, JSON.stringify(multiplied(demo, count)));
@@ -65,10 +75,11 @@ test("opening, recolouring and pointing", async ({ lab, page }) => {
       );
     };
     rows["open the page"].push(await median(open));
-    rows.recolour.push(await median(() => follow(`[aria-label="Colour by"] a:not([aria-current])`)));
+    rows.recolour.push(await median((round) => enter(`[aria-label="Colour by"]`, round % 2 ? "memory" : "cpu")));
+    rows.regroup.push(await median((round) => enter(`[aria-label="Group by"]`, round % 2 ? "pool" : "datacenter")));
     const box = await page.getByRole("application").boundingBox();
     rows["point at a cell"].push(
-      await median((round) => page.mouse.move((box?.x ?? 0) + 20 + 40 * round, (box?.y ?? 0) + 40)),
+      await median((round) => page.mouse.move((box?.x ?? 0) + 20 + 40 * round, (box?.y ?? 0) + 60)),
     );
     await expect(page.getByRole("tooltip")).toBeVisible();
   }

@@ -63,9 +63,9 @@ export class Nomad {
     expect(outcome.code, outcome.stderr).toBe(0);
   }
 
-  /** Freezes the server, or lets it go on. */
-  signal(signal: "SIGSTOP" | "SIGCONT"): void {
-    process.kill(Number(readFileSync(join(this.dir, "server.pid"), "utf8")), signal);
+  /** Freezes the server or a real client, or lets it go on. */
+  signal(signal: "SIGSTOP" | "SIGCONT", agent = "server"): void {
+    process.kill(Number(readFileSync(join(this.dir, `${agent}.pid`), "utf8")), signal);
   }
 
   /** Plays simulated clients, as `fleet` describes them. The caller waits for "ready", and stops it. */
@@ -187,6 +187,11 @@ export function service(path: string, count: number, memory: number, extras: Ext
   const group = { Name: "main", Count: count, Tasks: [task], Update: pace, Migrate: pace, ...extras.group };
   return { ID, Namespace, Type: "service", TaskGroups: [group], ...extras.job };
 }
+
+/** Extras that keep a job to one node. */
+export const on = (node: string): Extras => ({
+  job: { Constraints: [{ LTarget: "${node.unique.name}", Operand: "=", RTarget: node }] },
+});
 
 export function system(path: string, memory: number, extras: Extras = {}): Job {
   const group = { Migrate: undefined, ...extras.group };

@@ -1,6 +1,7 @@
 // Using the pages as a person would.
 
 import { join } from "node:path";
+import { AxeBuilder } from "@axe-core/playwright";
 import { type Locator, type Page, expect } from "@playwright/test";
 import { KEY } from "./fixtures.ts";
 import { ROOT } from "./process.ts";
@@ -67,8 +68,25 @@ const LOOKS = [
   { suffix: "light", colorScheme: "light", width: 1280 },
 ] as const;
 
+/** The same, and axe-core must find no serious fault in either theme. */
+export function audit(page: Page, name: string): Promise<void> {
+  return screenshots(page, name, async (look) => {
+    if (look === "phone") return;
+    const { violations } = await new AxeBuilder({ page }).setLegacyMode().analyze();
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    const told = serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary ?? ""}`);
+    expect(told, `${name}, ${look}`).toEqual([]);
+  });
+}
+
+/** The text of each cell of a table's body. */
+export function rows(table: Locator): Promise<string[][]> {
+  const read = (all: HTMLTableRowElement[]) => all.map((row) => [...row.cells].map((cell) => cell.innerText.trim()));
+  return table.locator("tbody tr").evaluateAll(read);
+}
+
 /** Saves the page to `e2e/screenshots` at phone width, dark and light. It must not scroll sideways in any. */
-export async function screenshots(page: Page, name: string): Promise<void> {
+export async function screenshots(page: Page, name: string, check?: (look: string) => Promise<void>): Promise<void> {
   for (const { suffix, colorScheme, width } of LOOKS) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 800 });
@@ -79,5 +97,6 @@ export async function screenshots(page: Page, name: string): Promise<void> {
     };
     await expect.poll(() => page.evaluate(settled), `${name} at ${width} px`).toEqual({ drawn: true, fits: true });
     await page.screenshot({ path: join(ROOT, "e2e/screenshots", `${name}-${suffix}.png`), fullPage: true });
+    await check?.(suffix);
   }
 }

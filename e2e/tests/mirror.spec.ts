@@ -40,7 +40,7 @@ test("open heatmaps are repainted each time that only a load changes", async ({ 
     page
       .getByRole("application")
       .evaluateAll((maps: HTMLCanvasElement[]) =>
-        maps.map((map) => map.getContext("2d")?.getImageData(6, 30, 1, 1).data[0] ?? 0),
+        maps.map((map) => map.getContext("2d")?.getImageData(6, 48, 1, 1).data[0] ?? 0),
       );
   await expect(panel(page, "After")).toBeVisible();
   await expect.poll(async () => Math.min(...(await painted()))).toBeGreaterThan(200);
@@ -59,7 +59,7 @@ test("what Nomad removes without an event goes at the next list", async ({ lab, 
   await expect(headline(page)).toHaveText("goes lacks no system job");
   await leaving.stop();
   await nomad.api(`node/${await nomad.nodeId("goes")}/purge`, {});
-  await expect(headline(page)).toHaveText("There is no node named goes");
+  await expect(headline(page)).toHaveText("goes has left the cluster");
 });
 
 test("events are applied while a list is being fetched, and outlive that older list", async ({ lab, page }) => {

@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import type { Plan, Runs } from "../support/contract.ts";
 import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
 import { type AllocStub, service, system } from "../support/nomad.ts";
-import { headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
+import { audit, headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
 import { Child, freePorts } from "../support/process.ts";
 import { proxy } from "../support/proxy.ts";
 
@@ -26,7 +26,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
     await page.goto(`${url}/${path}`);
     await expect(page.getByRole("status")).toHaveText("demo");
     await expect(notices(page)).toContainText("This is a demo.");
-    await screenshots(page, `demo-${name}`);
+    await audit(page, `demo-${name}`);
   }
 
   await page.getByRole("link", { name: "Overview" }).click();
@@ -44,8 +44,8 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
   await page.goto(`${url}/placement`);
   const map = panel(page, "Placement");
   const byPool = await readHeatmap(map);
-  await page.getByRole("link", { name: "CPU" }).click();
-  await page.getByRole("link", { name: "Datacenter" }).click();
+  await page.getByLabel("Colour by").selectOption("CPU");
+  await page.getByLabel("Group by").selectOption("Datacenter");
   await expect(page).toHaveURL(`${url}/placement?metric=cpu&group=datacenter`);
   await page.reload();
   await expect(map).toContainText("CPU allocated");
@@ -54,7 +54,7 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
   const lightness = (cells: typeof byPool) => cells.find((cell) => cell.name === "shop-12")?.lightness ?? NaN;
   expect(lightness(byDatacenter), "shop-12 is full of memory, not of CPU").toBeGreaterThan(lightness(byPool) + 50);
 
-  await map.getByRole("application").hover({ position: { x: 30, y: 50 } });
+  await map.getByRole("application").hover({ position: { x: 30, y: 60 } });
   await expect(page.getByRole("tooltip")).toContainText(byDatacenter[0].name);
   await page.screenshot({ path: "e2e/screenshots/tooltip-light.png" });
   await page.mouse.down();
@@ -62,7 +62,7 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
   await expect(page).toHaveURL(`${url}/nodes/${byDatacenter[0].name}`);
   await expect(panel(page, "Room")).toContainText(/Memory MB\s*8,704\s*512/);
   await page.goBack();
-  await expect(page.getByRole("link", { name: "CPU" })).toHaveAttribute("aria-current", "true");
+  await expect(page.getByLabel("Colour by")).toHaveValue("cpu");
 });
 
 test("names from the cluster stay text, in pages, links and SVG", async ({ lab, page }) => {

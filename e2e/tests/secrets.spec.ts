@@ -118,6 +118,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
 
   for (const path of [
     "placement",
+    "placement?view=jobs&group=meta.api_token",
     "coverage",
     "coverage/default/agent",
     "nodes/full",
@@ -134,7 +135,10 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     "api/v1/coverage/default/agent",
     `api/v1/runs/${id}`,
     "api/v1/jobs/default/agent",
-    "heatmap.svg",
+    `api/v1/allocations/${plan.moves[0].alloc}`,
+    "api/v1/nodes/other",
+    "heatmap.svg?group=meta.api_token",
+    "heatmap.csv?group=meta.api_token",
     "metrics",
   ]) {
     seen += await (await fetch(`${url}/${path}`)).text();

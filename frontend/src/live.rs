@@ -24,6 +24,8 @@ use crate::router::Router;
 const GREETING: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(800);
+/// A filter is sent to the server once it has stood for this long.
+const TYPING: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// How many polls pass before a socket that failed is tried again.
 const POLLS_BETWEEN_SOCKETS: u32 = 40;
@@ -74,10 +76,19 @@ impl Live {
         Effect::new(move |previous: Option<Link>| {
             live.sign_ins.track();
             let link = subject.get();
-            if previous.as_ref() != Some(&link) {
+            // Under another lens the page stays, and shows what it can until the server has the rest.
+            let same_page = previous.filter(|then| (&then.place, &then.region) == (&link.place, &link.region));
+            if same_page.is_none() {
                 live.page.set(None);
             }
-            let (following, handle) = abortable(live.keep_up(format!("?link={}", encode(&link.to_string()))));
+            let is_typing = same_page.is_some_and(|then| then.lens.filter != link.lens.filter);
+            let query = format!("?link={}", encode(&link.to_string()));
+            let (following, handle) = abortable(async move {
+                if is_typing {
+                    sleep(TYPING).await;
+                }
+                live.keep_up(query).await;
+            });
             spawn_local(async { following.await.unwrap_or_default() });
             on_cleanup(move || handle.abort());
             link

@@ -4,9 +4,12 @@
 
 use leptos::ev;
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place};
+use plimsoll_shared::link::{Lens, Link, Place};
 use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{Element, HtmlAnchorElement, MouseEvent};
+use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
+
+/// For how many frames Back waits for a page to grow as long as it was.
+const FRAMES_TO_GROW: u32 = 120;
 
 #[derive(Clone, Copy)]
 pub struct Router {
@@ -16,7 +19,12 @@ pub struct Router {
 impl Router {
     pub fn install() -> Self {
         let router = Self { link: RwSignal::new(in_address_bar()) };
-        window_event_listener(ev::popstate, move |_| router.link.set(in_address_bar()));
+        // A page is short until its view has come, so the browser would give up too early.
+        let _ = window().history().and_then(|past| past.set_scroll_restoration(ScrollRestoration::Manual));
+        window_event_listener(ev::popstate, move |event| {
+            router.link.set(in_address_bar());
+            router.scroll_back(in_address_bar(), event.state().as_f64().unwrap_or(0.0), FRAMES_TO_GROW);
+        });
         window_event_listener(ev::click, move |click| {
             if let Some(link) = followed(&click) {
                 click.prevent_default();
@@ -44,6 +52,25 @@ impl Router {
         format!("/api/v1/{path}{}", self.href(Place::Overview).trim_start_matches('/'))
     }
 
+    /// The address of a file that takes this page's parameters.
+    pub fn export(self, file: &str) -> String {
+        let link = self.link().with(|lens| lens.table = false).to_string();
+        format!("/{file}{}", link.find('?').map_or("", |query| &link[query..]))
+    }
+
+    pub fn look(self, change: impl FnOnce(&mut Lens)) {
+        self.go(self.link.with_untracked(|link| link.with(change)));
+    }
+
+    /// Back undoes a filter as a whole, and not letter by letter.
+    pub fn type_filter(self, text: String) {
+        if self.link.read_untracked().lens.filter.is_empty() {
+            return self.look(|lens| lens.filter = text);
+        }
+        self.link.update(|link| link.lens.filter = text);
+        remember(&self.link.read_untracked());
+    }
+
     pub fn visit(self, place: Place) {
         self.go(self.link.with_untracked(|link| link.to(place)));
     }
@@ -53,14 +80,39 @@ impl Router {
         if link == here {
             return;
         }
-        // If the history refuses, the page still changes; only the address lags.
-        let _ =
-            window().history().and_then(|past| past.push_state_with_url(&JsValue::NULL, "", Some(&link.to_string())));
+        // An embedded page stays what it is. Within a frame, it must never become one that can write.
+        if here.embed && (!link.embed || link.place != here.place) {
+            let _ = window().open_with_url_and_target_and_features(&link.to_string(), "_blank", "noopener");
+            return;
+        }
+        remember(&here);
         if link.place != here.place {
             window().scroll_to_with_x_and_y(0.0, 0.0);
         }
+        // If the history refuses, the page still changes; only the address lags.
+        let _ = window().history().and_then(|past| past.push_state_with_url(&scrolled(), "", Some(&link.to_string())));
         self.link.set(link);
     }
+
+    fn scroll_back(self, link: Link, top: f64, frames: u32) {
+        request_animation_frame(move || {
+            if frames > 0 && self.link.get_untracked() == link {
+                window().scroll_to_with_x_and_y(0.0, top);
+                if window().scroll_y().is_ok_and(|reached| reached + 1.0 < top) {
+                    self.scroll_back(link, top, frames - 1);
+                }
+            }
+        });
+    }
+}
+
+/// Notes the address and how far it is scrolled, in the current entry of the history.
+fn remember(link: &Link) {
+    let _ = window().history().and_then(|past| past.replace_state_with_url(&scrolled(), "", Some(&link.to_string())));
+}
+
+fn scrolled() -> JsValue {
+    window().scroll_y().unwrap_or(0.0).into()
 }
 
 fn in_address_bar() -> Link {

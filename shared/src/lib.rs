@@ -13,6 +13,8 @@ pub mod view;
 pub mod words;
 
 #[cfg(feature = "engine")]
+pub mod activity;
+#[cfg(feature = "engine")]
 pub mod analysis;
 #[cfg(feature = "engine")]
 pub mod balance;
@@ -35,6 +37,8 @@ pub mod preflight;
 #[cfg(feature = "engine")]
 pub mod present;
 #[cfg(feature = "engine")]
+pub mod readings;
+#[cfg(feature = "engine")]
 pub mod run;
 #[cfg(feature = "engine")]
 pub mod scoring;
@@ -42,3 +46,7 @@ pub mod scoring;
 pub mod simulator;
 #[cfg(feature = "engine")]
 pub mod snapshot;
+#[cfg(feature = "engine")]
+pub mod spread;
+#[cfg(feature = "engine")]
+pub mod usage;

@@ -51,6 +51,11 @@ impl JobKey {
         Self { namespace: namespace.into(), job: job.into() }
     }
 
+    /// `NAMESPACE/ID`, which names one job whatever its ID holds.
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.namespace, self.job)
+    }
+
     /// `name`, led by this job's namespace unless that is the default one.
     pub fn qualify(&self, name: &str) -> String {
         if &*self.namespace == Self::DEFAULT_NAMESPACE { name.to_owned() } else { format!("{}/{name}", self.namespace) }

@@ -64,9 +64,18 @@ pub fn sentence(clause: &str) -> String {
 
 /// A share as a whole percentage that reads 100% only when it is, and 0% only when it is.
 pub fn percent(share: f64) -> String {
+    format!("{}%", points(share))
+}
+
+/// The same, as a number.
+pub fn points(share: f64) -> f64 {
     let rounded = (share * 100.0).round();
-    let honest = if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded };
-    format!("{honest}%")
+    if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded }
+}
+
+/// `1 copy`, `2 copies`.
+pub fn copies(amount: usize) -> String {
+    format!("{} {}", number(amount as i64), agree(amount, "copy", "copies"))
 }
 
 /// A clause, fit to open a sentence.

@@ -33,7 +33,7 @@ pub fn aside(line: &str) {
 /// The notices that every page would carry.
 pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
     let audience = Audience::everything(Role::Viewer, Redaction::default());
-    for notice in present::view(situation, &audience, &Place::Nowhere, &Options::default()).frame.notices {
+    for notice in present::view(situation, &audience, &Place::Nowhere.into(), &Options::default()).0.frame.notices {
         aside(&printable(&format!("warning: {} {}", notice.title, notice.text)));
     }
 }

@@ -19,7 +19,7 @@ use super::plan::Fencing;
 use super::source::Source;
 use super::{first_of, output, variable};
 use crate::clock::Clock;
-use crate::http::{self, Access, App, Hosts};
+use crate::http::{self, Access, App, Hosts, Sites};
 use crate::nomad::{Client, Connection};
 use crate::regions::{Regions, Settings};
 
@@ -49,6 +49,9 @@ pub struct Serve {
     /// localhost and IP addresses
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// Let pages of this origin, such as https://wiki.example.com, frame a page that has ?embed=1
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
+    allow_frame: Vec<String>,
     /// Remove every route that could change the cluster
     #[arg(long)]
     read_only: bool,
@@ -68,6 +71,14 @@ fn resync(text: &str) -> Result<Duration> {
     let interval = humantime::parse_duration(text)?;
     ensure!((1..=86_400).contains(&interval.as_secs()), "it must be between 1s and 24h");
     Ok(interval)
+}
+
+fn origin(text: &str) -> Result<String> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let origin = url.map(|url| url.origin().ascii_serialization());
+    // Anything else could end the list in the Content-Security-Policy, and start another rule.
+    let is_plain = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
+    origin.filter(is_plain).context("it should look like https://wiki.example.com")
 }
 
 /// Without credentials, and without the `/ui` that every link adds.
@@ -100,7 +111,8 @@ impl Serve {
 
         let open = !address.ip().is_loopback() && self.allow_host.is_empty();
         let hosts = if open { Hosts::Any } else { Hosts::Only(self.allow_host) };
-        let app = App::new(regions, access, hosts, self.source.redact, Options { limits, ..Options::default() }, clock);
+        let sites = Sites { hosts, framers: self.allow_frame };
+        let app = App::new(regions, access, sites, self.source.redact, Options { limits, ..Options::default() }, clock);
         // A patch is small, and should not wait for the acknowledgement of the one before.
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
         let service = http::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
@@ -163,7 +175,13 @@ fn announce(mut address: SocketAddr, access: &mut Access) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::nomad_ui;
+    use super::{nomad_ui, origin};
+
+    #[test]
+    fn an_origin_that_may_frame_is_only_an_origin() {
+        assert_eq!(origin("https://Wiki.example:443/spaces/ops?a=b").unwrap(), "https://wiki.example");
+        assert!(["*", "wiki.example", "https://a;script-src", "data:text/html,"].iter().all(|it| origin(it).is_err()));
+    }
 
     #[test]
     fn the_address_of_nomads_ui_is_taken_as_people_paste_it() {

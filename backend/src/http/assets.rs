@@ -1,10 +1,14 @@
 //! The front end, embedded by `build.rs`. Its files are served under the build's hash, and so can
 //! be cached for good.
 
-use axum::extract::Path;
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use plimsoll_shared::link::{Link, Place};
+
+use super::{App, policy};
 
 pub const BUILD: &str = env!("PLIMSOLL_BUILD");
 
@@ -50,7 +54,10 @@ pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMa
 }
 
 /// Every page is the same document, which reads its address and asks for its view.
-pub async fn page(uri: Uri) -> impl IntoResponse {
-    let status = if Link::parse(uri.path()).place == Place::Nowhere { StatusCode::NOT_FOUND } else { StatusCode::OK };
-    (status, Html(include_str!(concat!(env!("OUT_DIR"), "/index.html")).replace("{build}", BUILD)))
+pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
+    let link = Link::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
+    let status = if link.place == Place::Nowhere { StatusCode::NOT_FOUND } else { StatusCode::OK };
+    let framers = Some(&app.sites.framers).filter(|framers| link.embed && !framers.is_empty());
+    let policy = framers.map(|framers| [(header::CONTENT_SECURITY_POLICY, [policy!(), &framers.join(" ")].concat())]);
+    (status, policy, Html(include_str!(concat!(env!("OUT_DIR"), "/index.html")).replace("{build}", BUILD)))
 }

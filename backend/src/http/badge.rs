@@ -14,7 +14,7 @@ use plimsoll_shared::words::printable;
 use super::App;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
-use super::reads::{Viewer, link};
+use super::question::{Viewer, link};
 
 /// In pixels, for a monospace font of 11.
 const LETTER: usize = 7;

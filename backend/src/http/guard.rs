@@ -12,6 +12,13 @@ use axum::response::Response;
 use super::App;
 use super::error::{ApiError, ApiResult};
 
+/// Which names and which other sites are trusted.
+pub struct Sites {
+    pub hosts: Hosts,
+    /// The origins that may frame an embedded page.
+    pub framers: Vec<String>,
+}
+
 /// The names under which the server may be reached. `localhost` and IP addresses always may.
 pub enum Hosts {
     Any,
@@ -32,7 +39,7 @@ impl Hosts {
 pub async fn same_site_only(State(app): State<Arc<App>>, request: Request, next: Next) -> ApiResult<Response> {
     let headers = request.headers();
     let host = text(headers, header::HOST.as_str());
-    if host.is_some_and(|host| !app.hosts.allow(host)) {
+    if host.is_some_and(|host| !app.sites.hosts.allow(host)) {
         return Err(ApiError::new(
             StatusCode::FORBIDDEN,
             "this server does not answer to that name; add it with --allow-host",

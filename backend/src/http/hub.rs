@@ -7,15 +7,17 @@ use std::time::Duration;
 use axum::extract::ws::Utf8Bytes;
 use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::patch::Patch;
-use plimsoll_shared::present::{self, Audience, Situation};
-use plimsoll_shared::view::{Answer, Page, Tone, Update};
+use plimsoll_shared::present::{self, Audience, Probes, Situation};
+use plimsoll_shared::view::{Answer, Page, Role, Tone, Update};
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::App;
 use super::assets::BUILD;
 use super::lanes::Lane;
+use crate::regions::Served;
+use crate::sampler::RENEWAL;
 
 /// The least time between two editions, so that a burst of events makes one patch.
 const BREATH: Duration = Duration::from_millis(40);
@@ -79,6 +81,8 @@ impl App {
         link: &Link,
         audience: Audience,
     ) -> watch::Receiver<Option<Arc<Edition>>> {
+        // Another site may frame an embedded page, so it must offer nothing to press.
+        let audience = if link.embed { Audience { role: Role::ReadOnly, ..audience } } else { audience };
         let mut topics = self.hub.topics();
         let editions = topics.entry((link.subject(), audience)).or_insert_with_key(|topic| {
             let editions = Editions::default();
@@ -100,31 +104,40 @@ impl App {
             let is_turned_away = lane == Lane::Searches && place.is_none();
             // A region that is unknown now may be known after the home region's next answer.
             let served = self.regions.get(topic.0.region.as_deref());
-            let region = served.as_ref().unwrap_or(self.regions.home()).region.clone();
-            let (mut changes, situation) = (region.watch(), region.situation());
+            let Served { region, sampler, .. } = served.as_ref().unwrap_or(self.regions.home()).clone();
+            let (mut changes, mut readings, situation) = (region.watch(), region.watch_readings(), region.situation());
             let rewording = situation.next_rewording().map(|at| at.since(situation.now));
             let rewording = if is_turned_away { Some(RETRY) } else { rewording };
             let (began, previous, asked) = (Instant::now(), editions.borrow().clone(), topic.clone());
             let edition = self.work(if is_turned_away { Lane::Views } else { lane }, move |app| {
                 let situation = region.situation();
                 let stand_in = stand_in(&situation, &asked.0, served.is_some(), is_turned_away);
-                Edition::following(previous.as_deref(), app.view(&situation, &asked, stand_in))
+                let (view, probes) = app.view(&situation, &asked, stand_in);
+                sampler.want(&probes);
+                (Edition::following(previous.as_deref(), view), !probes.is_empty())
             });
             // A page that is closed while it waits gives up its turn.
             let edition = tokio::select! {
                 edition = edition => edition,
                 () = editions.closed() => if self.hub.retires(&topic, &editions) { return } else { continue },
             };
-            if let Ok(Some(edition)) = edition {
-                editions.send_replace(Some(Arc::new(edition)));
-            } else if edition.is_err() {
+            let Ok((edition, has_probes)) = edition else {
                 // Closing the channel tells its readers that their view is no longer kept up.
                 self.hub.topics().remove(&topic);
                 return;
+            };
+            if let Some(edition) = edition {
+                editions.send_replace(Some(Arc::new(edition)));
             }
 
+            let news = async {
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    _ = timeout(RENEWAL, readings.changed()), if has_probes => {}
+                }
+            };
             tokio::select! {
-                _ = async { tokio::join!(changes.changed(), sleep(BREATH.max(began.elapsed()))) } => {}
+                _ = async { tokio::join!(news, sleep(BREATH.max(began.elapsed()))) } => {}
                 () = sleep(rewording.unwrap_or_default()), if rewording.is_some() => {}
                 () = editions.closed() => {}
             }
@@ -134,11 +147,11 @@ impl App {
         }
     }
 
-    fn view(&self, situation: &Situation, (link, audience): &Topic, stand_in: Option<Answer>) -> Value {
-        let place = if stand_in.is_some() { &Place::Nowhere } else { &link.place };
-        let mut view = present::view(situation, audience, place, &self.planning);
+    fn view(&self, situation: &Situation, (link, audience): &Topic, stand_in: Option<Answer>) -> (Value, Probes) {
+        let link = if stand_in.is_some() { &Place::Nowhere.into() } else { link };
+        let (mut view, probes) = present::view(situation, audience, link, &self.planning);
         view.page = stand_in.map_or(view.page, Page::Blank);
-        serde_json::to_value(view).unwrap_or_default()
+        (serde_json::to_value(view).unwrap_or_default(), probes)
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::time::{interval, timeout};
 use super::App;
 use super::error::{ApiError, ApiResult};
 use super::hub::encode;
-use super::reads::Viewer;
+use super::question::Viewer;
 
 const BEAT: Duration = Duration::from_secs(5);
 /// A reader that takes longer than this to accept a message is dropped.

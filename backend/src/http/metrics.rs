@@ -14,7 +14,7 @@ use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 use super::App;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
-use super::reads::{Viewer, link};
+use super::question::{Viewer, link};
 
 /// Those in the worst state are kept.
 const JOBS: usize = 500;

@@ -5,10 +5,12 @@ mod assets;
 mod badge;
 mod error;
 mod guard;
+mod heatmap;
 mod hub;
 mod lanes;
 mod live;
 mod metrics;
+mod question;
 mod reads;
 mod session;
 #[cfg(test)]
@@ -29,18 +31,23 @@ use tower_http::trace::TraceLayer;
 
 pub use self::access::Access;
 use self::error::ApiError;
-pub use self::guard::Hosts;
+pub use self::guard::{Hosts, Sites};
 use self::hub::Hub;
 use self::lanes::Lanes;
 use crate::clock::Clock;
 use crate::regions::Regions;
 
-const HEADERS: [(HeaderName, &str); 4] = [
-    (
-        header::CONTENT_SECURITY_POLICY,
+/// A list of the origins that may frame a page follows it.
+macro_rules! policy {
+    () => {
         "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; \
-         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    ),
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors "
+    };
+}
+use policy;
+
+const HEADERS: [(HeaderName, &str); 4] = [
+    (header::CONTENT_SECURITY_POLICY, concat!(policy!(), "'none'")),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
@@ -49,7 +56,7 @@ const HEADERS: [(HeaderName, &str); 4] = [
 pub struct App {
     pub regions: Regions,
     access: Access,
-    hosts: Hosts,
+    sites: Sites,
     redaction: Redaction,
     planning: Options,
     clock: Clock,
@@ -61,7 +68,7 @@ impl App {
     pub fn new(
         regions: Regions,
         access: Access,
-        hosts: Hosts,
+        sites: Sites,
         redaction: Redaction,
         planning: Options,
         clock: Clock,
@@ -69,7 +76,7 @@ impl App {
         Arc::new(Self {
             regions,
             access,
-            hosts,
+            sites,
             redaction,
             planning,
             clock,
@@ -84,6 +91,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/coverage", get(reads::coverage))
         .route("/coverage/{namespace}/{job}", get(reads::job_coverage))
         .route("/jobs/{namespace}/{job}", get(reads::job_fit))
+        .route("/nodes/{name}", get(reads::node))
+        .route("/allocations/{id}", get(reads::alloc))
+        .route("/search", get(reads::search))
         .route("/fit", get(reads::wish_fit))
         .route("/evaluation", get(reads::evaluation))
         .route("/what-if", get(reads::what_if))
@@ -110,7 +120,8 @@ pub fn router(app: Arc<App>) -> Router {
     let router = Router::new()
         .nest("/api/v1", api)
         .route("/metrics", get(metrics::metrics))
-        .route("/heatmap.svg", get(reads::heatmap))
+        .route("/heatmap.svg", get(heatmap::svg))
+        .route("/heatmap.csv", get(heatmap::csv))
         .route("/badge/{namespace}/{*file}", get(badge::badge))
         .route("/assets/{build}/{name}", get(assets::file))
         .fallback(get(assets::page))

@@ -45,7 +45,8 @@ fn app_of(anyone: Role, key: &str, cookie_key: &str, regions: fn(&Settings) -> R
     };
     let access = Access::new(anyone, Some(key.into()), Some(cookie_key.into())).unwrap();
     let hosts = Hosts::Only(vec!["plimsoll.example".into()]);
-    App::new(regions(&settings), access, hosts, Redaction::default(), Options::default(), clock)
+    let sites = Sites { hosts, framers: vec!["https://wiki.example".into()] };
+    App::new(regions(&settings), access, sites, Redaction::default(), Options::default(), clock)
 }
 
 fn app(anyone: Role) -> Arc<App> {
@@ -123,6 +124,10 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "what-if",
         "what-if?drain=nope",
         "what-if?node=node-01",
+        "nodes/none",
+        "allocations/none",
+        "allocations/cache-",
+        "search",
         "view",
         "x",
     ];
@@ -215,6 +220,43 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
         let shown = svg.split("title>").nth(1).unwrap().trim_end_matches("</");
         assert_eq!((badge.status().as_u16(), shown, svg.contains(GREEN)), (status, title, is_green));
     }
+}
+
+#[tokio::test]
+async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_make_no_sense() {
+    let app = app_showing(eleven_of_twelve());
+    let svg = text(&app, "/heatmap.svg?filter=node-12&job=shop/cache&theme=dark&width=400").await;
+    let drawn = ["width=\"400\"", "#161D26", "node-12", "×3", "1 of 12 nodes passes the filter."];
+    assert!(drawn.iter().all(|part| svg.contains(part)) && !svg.contains("node-11"), "{svg}");
+
+    let queries = ["metric=heat", "group=rack", "sort=up", "view=3d", "job=none", "width=9", "theme=pink"];
+    let mut answers = vec![text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
+    for query in queries {
+        let refusal = get(&app, &format!("/heatmap.svg?{query}")).await;
+        answers.push(format!("{query}: {} {}", refusal.status().as_u16(), refusal.body()["error"].as_str().unwrap()));
+    }
+    insta::assert_snapshot!(answers.join("\n").replace(['\r', '\u{feff}'], ""));
+}
+
+#[tokio::test]
+async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
+    let app = app(Role::Guest);
+    let framers = async |path| {
+        let page = get(&app, path).await;
+        page.headers()[header::CONTENT_SECURITY_POLICY]
+            .to_str()
+            .unwrap()
+            .split("frame-ancestors ")
+            .nth(1)
+            .unwrap()
+            .to_owned()
+    };
+    let allowed = [framers("/rebalance?embed=1").await, framers("/rebalance").await, framers("/?embed=0").await];
+    assert_eq!(allowed, ["https://wiki.example", "'none'", "'none'"]);
+    let role = async |link| {
+        get(&app, &format!("/api/v1/view?link={link}")).await.body()[1]["whole"]["view"]["frame"]["role"].clone()
+    };
+    assert_eq!([role("/%3Fembed%3D1").await, role("/").await], ["read_only", "guest"]);
 }
 
 #[tokio::test]

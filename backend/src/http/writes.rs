@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 use super::App;
 use super::error::{ApiError, ApiResult};
-use super::reads::{link, only};
+use super::question::{link, only};
 use crate::rebalance::{Launch, Rebalancer};
 
 /// Proof that the caller may write, with the means to do so in the region that the request names.

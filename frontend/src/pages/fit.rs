@@ -1,4 +1,4 @@
-//! `/jobs/{namespace}/{job}` and `/what-if`: where one more copy would fit.
+//! `/what-if`, and part of a job's page: where one more copy would fit.
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Place, Wish};
@@ -7,7 +7,7 @@ use plimsoll_shared::words::number;
 
 use super::drain::questions;
 use super::part;
-use crate::parts::{Card, Lead, advice, alike, chips, listing, node_link, nomad_link, reasons};
+use crate::parts::{Card, Lead, advice, alike, chips, listing, node_link, reasons};
 use crate::router::Router;
 
 /// How many of the nodes that fit get a row, with their number of copies.
@@ -23,8 +23,7 @@ const FIELDS: [(&str, &str); 6] = [
     ("Driver", "any"),
 ];
 
-pub fn job(data: Memo<FitReport>) -> impl IntoView {
-    let ui = part(data, |data| data.ui.clone());
+pub fn one_more(data: Memo<FitReport>) -> impl IntoView {
     let names = part(data, |data| data.groups.iter().map(|group| group.group.clone()).collect::<Vec<_>>());
     let titled = move |name: String| {
         let group = name.clone();
@@ -37,15 +36,11 @@ pub fn job(data: Memo<FitReport>) -> impl IntoView {
             <div class="heading">
                 <h2>"One more copy of the group " {name.clone()}</h2>
                 {unplaced}
-                {move || ui.get().map(|path| nomad_link(path, "button small"))}
             </div>
             {outlooks(data, name.clone(), name)}
         }
     };
-    view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        {move || names.get().into_iter().map(titled).collect_view()}
-    }
+    move || names.get().into_iter().map(titled).collect_view()
 }
 
 pub fn what_if(data: Memo<FitReport>) -> impl IntoView {

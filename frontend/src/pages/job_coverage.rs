@@ -9,7 +9,7 @@ use plimsoll_shared::words::{self, number};
 use super::coverage::scope_switch;
 use super::part;
 use crate::parts::{
-    Card, Lead, advice, alike, chips, copy_markdown, coverage_bar, gap_in_full, listing, nomad_link, reasons,
+    Card, Lead, advice, alike, chips, copy_markdown, coverage_bar, gap_in_full, listing, map_link, nomad_link, reasons,
 };
 use crate::router::Router;
 
@@ -28,8 +28,8 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let tools = move || {
         view! {
             <div class="controls">
-                {move || nomad_link(ui.get(), "button small")} {copy_markdown(move || vec![data.get()])}
-                {scope_switch()}
+                {move || map_link(&key.read())} {move || nomad_link(ui.get(), "button small")}
+                {copy_markdown(move || vec![data.get()])} {scope_switch()}
             </div>
         }
     };

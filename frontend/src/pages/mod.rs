@@ -1,11 +1,14 @@
 //! One module for each page.
 
+mod alloc;
 mod coverage;
 mod drain;
 mod fit;
+mod job;
 mod job_coverage;
 mod node;
 mod overview;
+mod placement;
 mod rebalance;
 mod run;
 
@@ -37,14 +40,15 @@ pub fn current() -> impl IntoView {
         }
         pages! {
             Blank => |answer| view! { <Lead answer=answer /> },
-            Overview => overview::overview,
-            Placement => overview::placement,
+            Overview => overview::page,
+            Placement => placement::page,
             Coverage => coverage::page,
             JobCoverage => job_coverage::page,
-            Job => fit::job,
+            Job => job::page,
             WhatIf => fit::what_if,
             Drain => drain::page,
             Node => node::page,
+            Alloc => alloc::page,
             Rebalance => rebalance::page,
             Runs => run::history,
             Run => run::page,

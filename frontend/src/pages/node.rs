@@ -1,53 +1,68 @@
 //! `/nodes/{name}`
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{AllocRow, Budget, DriverRow, NodeDetail, NodeGap, NodePage, Tone};
+use plimsoll_shared::link::{Link, Mode, Place};
+use plimsoll_shared::view::{AllocRow, Budget, Destination, DriverRow, NodeDetail, NodeGap, NodePage, Tone};
 use plimsoll_shared::words::{self, number};
 
 use super::part;
-use crate::parts::{Card, Lead, gap, log, mark, meter, share};
+use crate::parts::usage::{LABELS, causes, figures, reading};
+use crate::parts::{
+    Card, Lead, activity, chips, facts, gap, link_to, listing, log, mark, meter, nomad_link, remark, share,
+};
 use crate::router::Router;
 
 pub fn page(data: Memo<NodePage>) -> impl IntoView {
+    let similar = part(data, |data| data.similar.clone());
+    let has_namesakes = part(data, |data| data.nodes.len() > 1);
+    let section = move |first: NodeDetail| {
+        let detail = Memo::new(move |last: Option<&NodeDetail>| {
+            let now = data.read().nodes.iter().find(|node| node.cell.id == first.cell.id).cloned();
+            now.unwrap_or_else(|| last.unwrap_or(&first).clone())
+        });
+        let heading =
+            part(detail, |it| format!("{} {}, {}", it.cell.name, it.cell.id.short(), it.cell.standing.word()));
+        (
+            move || {
+                has_namesakes.get().then(|| {
+                    view! {
+                        <div class="heading">
+                            <h2>{heading}</h2>
+                        </div>
+                    }
+                })
+            },
+            node(detail),
+        )
+    };
+    let feed = part(data, |data| data.activity.clone());
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        {move || data.get().nodes.into_iter().map(node).collect_view()}
+        {listing(similar, "Nodes with a similar name", "Or press / to search.", move || move || chips(similar.get()))}
+        <For each=move || data.get().nodes key=|node| node.cell.id.clone() children=section />
+        <Show when=move || {
+            !data.read().nodes.is_empty() || !data.read().activity.happenings.is_empty()
+        }>{activity(feed)}</Show>
     }
 }
 
-fn node(NodeDetail { cell, class, budgets, gaps, allocations, drivers, meta, events }: NodeDetail) -> impl IntoView {
-    let facts = [
-        ("Status", cell.standing.word().to_owned()),
-        ("Datacenter", cell.datacenter),
-        ("Pool", cell.pool),
-        ("Class", class),
-        ("ID", cell.id.to_string()),
-    ];
-    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    let facts = facts
-        .map(|(name, value)| {
-            view! {
-                <dt>{name}</dt>
-                <dd>{value}</dd>
-            }
-        })
-        .collect_view();
-    let meta = (!meta.is_empty()).then(|| {
-        let pairs = meta.into_iter().map(|(key, value)| {
-            view! {
-                <li>
-                    <span class="muted">{key} " = "</span>
-                    {value}
-                </li>
-            }
-        });
-        view! {
-            <Card title="Meta">
-                <ul class="meta">{pairs.collect_view()}</ul>
-            </Card>
-        }
+/// Readings come every few seconds, so each card follows only its own part.
+fn node(detail: Memo<NodeDetail>) -> impl IntoView {
+    let (gaps, budgets) =
+        (part(detail, |it| it.gaps.clone()), part(detail, |it| (it.budgets.clone(), it.cell.uncertain)));
+    let (drivers, events) = (part(detail, |it| it.drivers.clone()), part(detail, |it| it.events.clone()));
+    let (meta, ui) = (part(detail, |it| it.meta.clone()), part(detail, |it| it.ui.clone()));
+    let about = part(detail, |NodeDetail { cell, address, version, .. }| {
+        let [status, id] = [cell.standing.word(), cell.id.as_str()].map(str::to_owned);
+        let [datacenter, pool, class] = [&cell.datacenter, &cell.pool, &cell.class].map(String::clone);
+        let names = ["Status", "Datacenter", "Pool", "Class", "Address", "Nomad", "ID"];
+        let pairs = names.into_iter().zip([status, datacenter, pool, class, address.clone(), version.clone(), id]);
+        pairs.filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()
     });
+    let inside = Link::from(Place::Placement).with(|lens| {
+        (lens.mode, lens.filter) = (Some(Mode::Inside), detail.read_untracked().cell.id.short().to_owned());
+    });
+    let inside = Link { region: untrack(|| Router::current().link()).region, ..inside }.to_string();
     let driver = |DriverRow { name, healthy, message }| {
         view! {
             <li>
@@ -55,22 +70,46 @@ fn node(NodeDetail { cell, class, budgets, gaps, allocations, drivers, meta, eve
             </li>
         }
     };
+    let pair = |(key, value): (String, String)| {
+        view! {
+            <li>
+                <span class="muted">{key} " = "</span>
+                {value}
+            </li>
+        }
+    };
     view! {
-        <div class="gaps">{gaps.into_iter().map(lacked).collect_view()}</div>
+        <div class="gaps">{move || gaps.get().into_iter().map(lacked).collect_view()}</div>
         <div class="columns">
             <div class="stack">
-                <Card title="Room">{room(budgets, cell.uncertain)}</Card>
-                <Card title="Allocations">{held(allocations)}</Card>
+                <Card title="Room">{move || room(budgets.get())}</Card>
+                <Card title="Measured use">{move || measured(&detail.read())}</Card>
+                <Card
+                    title="Allocations"
+                    tools=move || {
+                        view! {
+                            <a class="button small" href=inside.clone()>
+                                "On the map"
+                            </a>
+                        }
+                    }
+                >
+                    {move || held(&detail.read().allocations)}
+                </Card>
             </div>
             <div class="stack">
-                <Card title="About">
-                    <dl class="facts">{facts}</dl>
+                <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
+                    {move || facts(about.get())}
                 </Card>
                 <Card title="Drivers">
-                    <ul class="drivers">{drivers.into_iter().map(driver).collect_view()}</ul>
+                    <ul class="drivers">{move || drivers.get().into_iter().map(driver).collect_view()}</ul>
                 </Card>
-                <Card title="Recent events">{log(events)}</Card>
-                {meta}
+                <Card title="Recent events">{move || log(events.get())}</Card>
+                <Show when=move || !meta.read().is_empty()>
+                    <Card title="Meta">
+                        <ul class="meta">{move || meta.get().into_iter().map(pair).collect_view()}</ul>
+                    </Card>
+                </Show>
             </div>
         </div>
     }
@@ -90,7 +129,7 @@ fn lacked(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
     }
 }
 
-fn room(budgets: Vec<Budget>, uncertain: bool) -> impl IntoView {
+fn room((budgets, uncertain): (Vec<Budget>, bool)) -> impl IntoView {
     let row = |Budget { name, unit, total, reserved, gauge }| {
         view! {
             <tr>
@@ -115,38 +154,88 @@ fn room(budgets: Vec<Budget>, uncertain: bool) -> impl IntoView {
     }
 }
 
-fn held(allocations: Vec<AllocRow>) -> impl IntoView {
-    if allocations.is_empty() {
-        return view! { <p class="empty">"Nothing holds room here."</p> }.into_any();
-    }
-    let row = |AllocRow { id, name, kind, status, cpu, memory }| {
+fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoView + use<> {
+    let (memory, cpu) = (figures(&measured.memory), figures(&measured.cpu));
+    let rows = LABELS.into_iter().zip(memory.iter().zip(&cpu)).map(|(label, (memory, cpu))| {
         view! {
             <tr>
-                <th scope="row">{name}</th>
-                <td class="optional">
-                    <code>{id.short().to_owned()}</code>
-                </td>
-                <td class="optional">{kind}</td>
-                <td>{status}</td>
-                <td class="number">{number(memory)}</td>
-                <td class="number">{number(cpu)}</td>
+                <th scope="row">{label}</th>
+                {reading(memory.as_ref())}
+                {reading(cpu.as_ref())}
             </tr>
         }
-    };
+    });
+    let names = ["", "The allocations' total", "The host's figure"];
+    let totals = [&memory, &cpu].into_iter().flat_map(|all| names.into_iter().zip(all));
+    let each = allocations.iter().filter_map(|row| Some((row.block.name.as_str(), row.used.as_ref()?)));
+    let each = each.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
+    let causes = causes(each.chain(totals.filter_map(|(name, reading)| Some((name, reading.as_ref()?)))));
+    let contrasts =
+        measured.contrasts.iter().map(|it| remark(Tone::Warning, format!("{}: {}", it.kind.label(), it.message)));
     view! {
         <table>
             <thead>
                 <tr>
-                    <th>"Name"</th>
-                    <th class="optional">"ID"</th>
-                    <th class="optional">"Type"</th>
-                    <th>"Status"</th>
-                    <th class="number">"MB"</th>
-                    <th class="number">"MHz"</th>
+                    <td />
+                    <th class="number">"Memory MB"</th>
+                    <th class="number">"CPU MHz"</th>
                 </tr>
             </thead>
-            <tbody>{allocations.into_iter().map(row).collect_view()}</tbody>
+            <tbody>
+                {rows.collect_view()} <tr class="muted">
+                    <th scope="row">"The host has"</th>
+                    {[&measured.memory, &measured.cpu]
+                        .map(|it| view! { <td class="number">{number(it.capacity)}</td> })}
+                </tr>
+            </tbody>
         </table>
+        {contrasts.collect_view()}
+        {causes}
+    }
+}
+
+fn held(allocations: &[AllocRow]) -> AnyView {
+    if allocations.is_empty() {
+        return view! { <p class="empty">"Nothing holds room here."</p> }.into_any();
+    }
+    let is_measured =
+        allocations.iter().flat_map(|row| &row.used).any(|it| it.cpu.amount().or(it.memory.amount()).is_some());
+    let row = |AllocRow { block, kind, used }: &AllocRow| {
+        let name = match block.job {
+            Some(_) => link_to(Destination::Alloc(block.id.clone()), block.name.clone()).into_any(),
+            None => block.name.clone().into_any(),
+        };
+        view! {
+            <tr>
+                <th scope="row">{name}</th>
+                <td class="optional">{kind.clone()}</td>
+                <td>{block.status.clone()}</td>
+                <td class="number">{number(block.memory)}</td>
+                {is_measured.then(|| reading(used.as_ref().map(|used| &used.memory)))}
+                <td class="number">{number(block.cpu)}</td>
+                {is_measured.then(|| reading(used.as_ref().map(|used| &used.cpu)))}
+            </tr>
+        }
+    };
+    let unit = |unit: &'static str| {
+        let used = is_measured.then(|| view! { <th class="number">{unit} " used"</th> });
+        (view! { <th class="number">{unit}</th> }, used)
+    };
+    view! {
+        <div class="sideways" tabindex="0" role="group" aria-label="What each allocation holds">
+            <table>
+                <thead>
+                    <tr>
+                        <th>"Name"</th>
+                        <th class="optional">"Type"</th>
+                        <th>"Status"</th>
+                        {unit("MB")}
+                        {unit("MHz")}
+                    </tr>
+                </thead>
+                <tbody>{allocations.iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
     }
     .into_any()
 }

@@ -1,15 +1,15 @@
-//! `/` and `/placement`
+//! `/`
 
 use leptos::prelude::*;
 use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{Cell, JobCoverage, Overview, Placement};
+use plimsoll_shared::view::{JobCoverage, Overview};
 use plimsoll_shared::words;
 
 use super::part;
-use crate::parts::{Card, Heatmap, HeatmapControls, Lead, Legend, gap, job_list, mark, totals};
+use crate::parts::{Card, HeatmapControls, Lead, Marks, gap, heatmap, job_list, legend, mark, plain_scene, totals};
 use crate::router::Router;
 
-pub fn overview(data: Memo<Overview>) -> impl IntoView {
+pub fn page(data: Memo<Overview>) -> impl IntoView {
     let (jobs, figures) = (part(data, |data| data.jobs.clone()), part(data, |data| data.totals.clone()));
     let gaps = move || {
         let with_gaps: Vec<_> = jobs.get().into_iter().filter(|job| job.missing() > 0).collect();
@@ -17,32 +17,18 @@ pub fn overview(data: Memo<Overview>) -> impl IntoView {
         let titled = with_gaps.len() > 1;
         with_gaps.into_iter().map(|job| gaps_of(job, titled)).collect_view()
     };
+    let scene = plain_scene(part(data, |data| data.cells.clone()), Marks::default);
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
         <div class="gaps">{gaps}</div>
         {move || totals(figures.get())}
         <div class="columns">
-            {map(part(data, |data| data.cells.clone()), 560)}
+            <Card title="Placement" tools=HeatmapControls>
+                {heatmap(scene, 560)}
+                {legend(scene, None)}
+            </Card>
             <Card title="System jobs">{move || job_list(&jobs.read(), false)}</Card>
         </div>
-    }
-}
-
-pub fn placement(data: Memo<Placement>) -> impl IntoView {
-    let figures = part(data, |data| data.totals.clone());
-    view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        {move || totals(figures.get())}
-        {map(part(data, |data| data.cells.clone()), 760)}
-    }
-}
-
-fn map(cells: Memo<Vec<Cell>>, height: i32) -> impl IntoView {
-    view! {
-        <Card title="Placement" tools=HeatmapControls>
-            <Heatmap cells=cells height=height />
-            <Legend cells=cells />
-        </Card>
     }
 }
 

@@ -31,6 +31,11 @@ pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> 
     }
 }
 
+/// The address holds all of a page's state.
+pub fn copy_link() -> impl IntoView {
+    copy_button("Copy link", || window().location().href().unwrap_or_default())
+}
+
 pub fn command(line: String) -> impl IntoView {
     // A line would otherwise break after the dash of a flag.
     let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();

@@ -3,7 +3,12 @@ use leptos::prelude::*;
 
 /// A modal dialog. The browser keeps the focus inside it, and closes it on Escape.
 #[component]
-pub fn Dialog(open: RwSignal<bool>, title: &'static str, children: Children) -> impl IntoView {
+pub fn Dialog(
+    open: RwSignal<bool>,
+    title: &'static str,
+    #[prop(optional)] class: &'static str,
+    children: Children,
+) -> impl IntoView {
     let element = NodeRef::<html::Dialog>::new();
     Effect::new(move || match (element.get(), open.get()) {
         (Some(dialog), true) if !dialog.open() => drop(dialog.show_modal()),
@@ -11,7 +16,7 @@ pub fn Dialog(open: RwSignal<bool>, title: &'static str, children: Children) -> 
         _ => {}
     });
     view! {
-        <dialog node_ref=element aria-label=title on:close=move |_| open.set(false)>
+        <dialog node_ref=element class=class aria-label=title on:close=move |_| open.set(false)>
             <h2>{title}</h2>
             {children()}
         </dialog>

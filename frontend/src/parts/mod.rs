@@ -1,5 +1,6 @@
 //! Pieces that several pages share.
 
+mod activity;
 mod alike;
 mod canvas;
 mod comparison;
@@ -10,28 +11,29 @@ mod evaluator;
 mod gap;
 mod heatmap;
 mod jobs;
-mod legend;
 mod matrix;
 mod reasons;
 mod runs;
-mod tooltip;
+pub mod usage;
 
 use leptos::prelude::*;
 use plimsoll_shared::link::Place;
+use plimsoll_shared::names::JobKey;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Answer, Gauge, LogLine, Tone, Totals};
+use plimsoll_shared::view::{Answer, Destination, Gauge, LogLine, Tone, Totals};
 use plimsoll_shared::words::{self, number};
 
+pub use self::activity::{activity, sentence};
 pub use self::alike::{alike, chips};
 pub use self::comparison::comparison;
+use self::copy::copy_link;
 pub use self::copy::copy_markdown;
 pub use self::curve::curve;
 pub use self::dialog::{Dialog, complaint};
 pub use self::evaluator::Evaluator;
 pub use self::gap::{gap, gap_in_full};
-pub use self::heatmap::Heatmap;
+pub use self::heatmap::{HeatmapControls, Marks, choice, heatmap, legend, plain_scene, table_switch};
 pub use self::jobs::{coverage_bar, job_list};
-pub use self::legend::{HeatmapControls, Legend};
 pub use self::matrix::matrix;
 pub use self::reasons::{advice, nomad_link, reasons};
 pub use self::runs::{Waypoint, run_list, waypoints};
@@ -74,16 +76,16 @@ pub fn mark(tone: Tone) -> impl IntoView {
 pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
     let answer = Memo::new(move |_| answer.get());
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
-    move || {
-        let Answer { tone, headline, detail } = answer.get();
-        view! {
+    view! {
+        <div class="page-top">
             <div class="lead">
-                {mark(tone)} <div>
-                    <h1>{headline}</h1>
-                    <p>{detail}</p>
+                {move || mark(answer.read().tone)} <div>
+                    <h1>{move || answer.read().headline.clone()}</h1>
+                    <p>{move || answer.read().detail.clone()}</p>
                 </div>
             </div>
-        }
+            {copy_link()}
+        </div>
     }
 }
 
@@ -118,7 +120,33 @@ pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
 }
 
 pub fn node_link(name: String) -> impl IntoView {
-    view! { <a href=Router::current().href(Place::Node(name.clone()))>{name.clone()}</a> }
+    link_to(Destination::Node(name.clone()), name)
+}
+
+pub fn link_to(destination: Destination, text: String) -> impl IntoView {
+    view! { <a href=Router::current().href(destination.into())>{text}</a> }
+}
+
+/// To the heatmap, with a job lit up.
+pub fn map_link(job: &JobKey) -> impl IntoView + use<> {
+    let map = untrack(|| Router::current().link()).to(Place::Placement).with(|lens| lens.job = Some(job.path()));
+    view! {
+        <a class="button small" href=map.to_string()>
+            "On the map"
+        </a>
+    }
+}
+
+/// Names, each with its value.
+pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl IntoView + 'static)>) -> AnyView {
+    let pairs = pairs.into_iter().map(|(name, value)| {
+        view! {
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+        }
+        .into_any()
+    });
+    view! { <dl class="facts">{pairs.collect_view()}</dl> }.into_any()
 }
 
 /// A sentence that stands out by its mark.
@@ -127,20 +155,26 @@ pub fn remark(tone: Tone, text: String) -> impl IntoView {
 }
 
 /// The first `most` rows, until all are asked for.
-pub fn some_of<T, V>(rows: Vec<T>, most: usize, list: impl Fn(Vec<T>) -> V + Send + Sync + 'static) -> impl IntoView
+pub fn some_of<T, V>(
+    rows: impl Into<Signal<Vec<T>>>,
+    most: usize,
+    list: impl Fn(Vec<T>) -> V + Send + Sync + 'static,
+) -> AnyView
 where
     T: Clone + Send + Sync + 'static,
     V: IntoView + 'static,
 {
-    let (all, most) = (rows.len(), RwSignal::new(most));
+    let (rows, most) = (rows.into(), RwSignal::new(most));
+    let all = Memo::new(move |_| rows.read().len());
     view! {
-        {move || list(rows.iter().take(most.get()).cloned().collect())}
-        <Show when=move || { all > most.get() }>
-            <button class="button small more" on:click=move |_| most.set(all)>
-                {format!("Show all {}", number(all as i64))}
+        {move || list(rows.read().iter().take(most.get()).cloned().collect())}
+        <Show when=move || { all.get() > most.get() }>
+            <button class="button small more" on:click=move |_| most.set(usize::MAX)>
+                {move || format!("Show all {}", number(all.get() as i64))}
             </button>
         </Show>
     }
+    .into_any()
 }
 
 /// A CSS length.

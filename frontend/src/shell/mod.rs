@@ -1,6 +1,7 @@
 //! What surrounds every page.
 
 mod banners;
+mod search;
 mod session;
 
 use leptos::prelude::*;
@@ -8,6 +9,7 @@ use plimsoll_shared::link::{Link, Place, Request};
 use plimsoll_shared::view::{Feed, Tone};
 
 use self::banners::Banners;
+use self::search::SearchBox;
 pub use self::session::SignIn;
 use self::session::{Account, SignInDialog};
 use crate::live::{Line, Live};
@@ -17,10 +19,44 @@ use crate::theme::Themes;
 
 #[component]
 pub fn Shell(children: Children) -> impl IntoView {
-    let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
+    let (live, router) = (Live::current(), Router::current());
     provide_context(SignIn::install(live));
     let evaluator = Evaluator::new();
     provide_context(evaluator);
+    // No link leads into or out of an embedded page.
+    let embed = untrack(|| router.link()).embed;
+    view! {
+        {(!embed).then(TopBar)}
+        <Banners />
+        <main class:stale=move || live.is_stale() class:embed=embed>
+            {children()}
+        </main>
+        {embed.then(Imprint)}
+        {(!embed).then(|| (evaluator.dialog(), SignInDialog()))}
+    }
+}
+
+/// All that is left of the chrome on an embedded page.
+#[component]
+fn Imprint() -> impl IntoView {
+    let router = Router::current();
+    view! {
+        <footer class="imprint">
+            <Pulse />
+            <a href=move || {
+                Link {
+                    embed: false,
+                    ..router.link()
+                }
+                    .to_string()
+            }>"Open in Plimsoll"</a>
+        </footer>
+    }
+}
+
+#[component]
+fn TopBar() -> impl IntoView {
+    let (router, themes) = (Router::current(), Themes::current());
     view! {
         <header class="top">
             <a class="brand" href=move || router.link().to(Place::Overview).to_string()>
@@ -32,6 +68,7 @@ pub fn Shell(children: Children) -> impl IntoView {
             </a>
             <Tabs />
             <div class="top-end">
+                <SearchBox />
                 <RegionPicker />
                 <Pulse />
                 <button
@@ -47,10 +84,6 @@ pub fn Shell(children: Children) -> impl IntoView {
                 <Account />
             </div>
         </header>
-        <Banners />
-        <main class:stale=move || live.is_stale()>{children()}</main>
-        {evaluator.dialog()}
-        <SignInDialog />
     }
 }
 
@@ -58,9 +91,9 @@ pub fn Shell(children: Children) -> impl IntoView {
 fn Tabs() -> impl IntoView {
     let router = Router::current();
     let section = move || match router.link().place {
-        Place::JobCoverage(_) | Place::Job(_) => Place::Coverage,
+        Place::JobCoverage(_) => Place::Coverage,
         Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
-        Place::Node(_) => Place::Placement,
+        Place::Node(_) | Place::Job(_) | Place::Alloc(_) => Place::Placement,
         Place::Rebalance(_) | Place::Runs | Place::Run(_) => Place::Rebalance(Request::default()),
         other => other,
     };

@@ -6,7 +6,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::Theme;
-use super::draw::{Drawn, Pen};
+use super::pen::Drawn;
 use crate::view::Curve;
 use crate::words;
 
@@ -42,7 +42,7 @@ impl GainChart {
         theme: Theme,
         pointed: Option<usize>,
     ) -> Drawn<B> {
-        let pen = Pen { area, palette: theme.palette() };
+        let pen = theme.pen(area);
         let (muted, font, moves) = (pen.palette.muted, (12, FontStyle::Normal), self.moves());
         area.fill(&pen.palette.surface)?;
         for share in [0.0, 0.5, 1.0] {

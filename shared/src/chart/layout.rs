@@ -1,20 +1,19 @@
-//! Where each cell goes. It depends on which nodes there are and never on their load, so cells
-//! stay still while the figures change.
+//! Where each piece of a heatmap is, for a pen, a pointer and the arrow keys.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use super::Grouping;
-use crate::view::Cell;
+use itertools::Itertools;
 
-const HEADING: i32 = 26;
-const BETWEEN_GROUPS: i32 = 14;
+use super::scene::Group;
+use super::{Scene, cells, grid, tiles};
+use crate::link::Mode;
+use crate::names::{AllocId, NodeId};
+
 /// Room for a ring round the outermost cells.
-const MARGIN: i32 = 3;
-/// The least width of a cell, its height, and the gap between cells; largest first.
-const SIZES: [(i32, i32, i32); 9] =
-    [(150, 84, 8), (104, 62, 6), (84, 44, 5), (40, 30, 4), (24, 24, 3), (15, 15, 2), (10, 10, 1), (8, 8, 1), (6, 6, 1)];
+pub(super) const MARGIN: i32 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rect {
     pub x: i32,
     pub y: i32,
@@ -34,6 +33,14 @@ impl Rect {
     pub fn bottom(self) -> i32 {
         self.y + self.height
     }
+
+    pub(super) fn centre(self) -> (i32, i32) {
+        (self.x + self.width / 2, self.y + self.height / 2)
+    }
+
+    fn contains(self, x: i32, y: i32) -> bool {
+        (self.x..self.right()).contains(&x) && (self.y..self.bottom()).contains(&y)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,99 +51,127 @@ pub enum Direction {
     Down,
 }
 
+/// What can be pointed at. It is known by IDs, so a cursor stays with it while the data changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Node(NodeId),
+    /// An allocation inside a node.
+    Block(NodeId, AllocId),
+    /// The name of a row of the grid.
+    Row(Arc<str>),
+    /// That row's copies on a node.
+    Copies(Arc<str>, NodeId),
+}
+
+impl Piece {
+    pub fn node(&self) -> Option<&NodeId> {
+        match self {
+            Self::Node(node) | Self::Block(node, _) | Self::Copies(_, node) => Some(node),
+            Self::Row(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     pub width: i32,
     pub height: i32,
-    pub(super) groups: Vec<Group>,
-    columns: i32,
-    cell: (i32, i32),
-    gap: i32,
+    pub mode: Mode,
+    pub(super) headings: Vec<Heading>,
+    /// In reading order. A block follows its node.
+    pub(super) pieces: Vec<(Piece, Rect)>,
+    pub(super) gap: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Group {
+pub(super) struct Heading {
     pub name: String,
-    /// Of its heading.
-    pub top: i32,
-    /// Positions in the list of cells.
-    pub members: Vec<usize>,
+    pub area: Rect,
+    pub members: Vec<NodeId>,
+}
+
+impl Heading {
+    pub fn of(group: &Group, area: Rect) -> Self {
+        Self { name: group.name.clone(), area, members: group.cells.iter().map(|cell| cell.id.clone()).collect() }
+    }
 }
 
 impl Layout {
     /// Takes the largest cells with which the map stays within `height`, or else the smallest.
-    pub fn new(cells: &[Cell], grouping: Grouping, width: i32, height: i32) -> Self {
-        let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
-        for (position, cell) in cells.iter().enumerate() {
-            by_name.entry(grouping.of(cell)).or_default().push(position);
+    pub fn new(scene: &Scene, width: i32, height: i32) -> Self {
+        let shown = scene.shown();
+        match scene.lens.mode_for(shown.len()) {
+            Mode::Jobs => grid::arrange(scene, width),
+            mode => cells::arrange(&scene.groups(shown), mode, width, height).filled(scene),
         }
-        let groups = by_name.into_iter().map(|(name, members)| Group { name: name.to_owned(), top: 0, members });
-        let mut layout = Self { width, groups: groups.collect(), ..Self::default() };
-        // Headings take the same room at every size, so many groups must not shrink the cells to nothing.
-        let allowed = height + (layout.groups.len() as i32 - 3).max(0) * (HEADING + BETWEEN_GROUPS + 24);
-        for size in SIZES {
-            layout.arrange(size);
-            if layout.height <= allowed {
-                break;
-            }
+    }
+
+    /// This layout for newer data, while somebody points at it: no node moves, nor any block of the
+    /// `pointed` one. Nodes that have come since get a group of their own, below the rest.
+    pub fn held(&self, scene: &Scene, pointed: Option<&NodeId>) -> Self {
+        if self.mode == Mode::Jobs {
+            return self.clone();
         }
-        layout
+        let stays = |piece: &Piece| matches!(piece, Piece::Node(_)) || piece.node() == pointed;
+        let mut held =
+            Self { pieces: self.pieces.iter().filter(|(piece, _)| stays(piece)).cloned().collect(), ..self.clone() };
+        let placed: HashSet<_> = self.pieces.iter().filter_map(|(piece, _)| piece.node()).collect();
+        cells::append(&mut held, &scene.shown().into_iter().filter(|cell| !placed.contains(&cell.id)).collect_vec());
+        held.filled(scene)
     }
 
-    fn arrange(&mut self, (least_width, height, gap): (i32, i32, i32)) {
-        let inner = (self.width - 2 * MARGIN).max(least_width);
-        self.columns = (inner + gap) / (least_width + gap);
-        (self.cell, self.gap) = (((inner + gap) / self.columns - gap, height), gap);
-        let mut top = 0;
-        for group in &mut self.groups {
-            group.top = top;
-            let rows = group.members.len().div_ceil(self.columns as usize) as i32;
-            top += HEADING + rows * (height + gap) - gap + BETWEEN_GROUPS;
+    /// With blocks in each open node that has none yet.
+    fn filled(mut self, scene: &Scene) -> Self {
+        if self.mode != Mode::Inside {
+            return self;
         }
-        self.height = (top - BETWEEN_GROUPS + MARGIN).max(0);
+        let mut pieces = std::mem::take(&mut self.pieces).into_iter().peekable();
+        while let Some((piece, rect)) = pieces.next() {
+            let is_bare = !matches!(pieces.peek(), Some((Piece::Block(..), _)));
+            let cell = if let Piece::Node(id) = &piece { scene.cell(id).filter(|_| is_bare) } else { None };
+            self.pieces.push((piece, rect));
+            self.pieces
+                .extend(cell.into_iter().flat_map(|cell| tiles::blocks(cell, rect, scene.lens.metric.resource())));
+        }
+        self
     }
 
-    /// Each cell's position in the list and its place, in reading order.
-    pub fn places(&self) -> impl Iterator<Item = (usize, Rect)> {
-        self.groups.iter().flat_map(move |group| {
-            group.members.iter().enumerate().map(move |(slot, &position)| (position, self.place(group, slot as i32)))
-        })
+    pub fn pieces(&self) -> &[(Piece, Rect)] {
+        &self.pieces
     }
 
-    /// The cell under a point. The gap beside a cell counts as the cell, so a tooltip does not flicker.
-    pub fn hit(&self, x: i32, y: i32) -> Option<(usize, Rect)> {
-        let group = self.groups.iter().rfind(|group| group.top + HEADING <= y)?;
-        let column = (x - MARGIN).div_euclid(self.cell.0 + self.gap);
-        let slot = (y - group.top - HEADING) / (self.cell.1 + self.gap) * self.columns + column;
-        let position = group.members.get(slot as usize).filter(|_| (0..self.columns).contains(&column))?;
-        Some((*position, self.place(group, slot)))
+    pub fn nodes(&self) -> usize {
+        self.pieces.iter().filter(|(piece, _)| matches!(piece, Piece::Node(_))).count()
     }
 
-    /// The cell that an arrow key leads to. From nowhere, that is the first.
-    pub fn step(&self, from: Option<Rect>, direction: Direction) -> Option<usize> {
-        let Some(from) = from else { return self.places().next().map(|(position, _)| position) };
-        let nearest = |(_, rect): &(usize, Rect)| ((rect.y - from.y).abs(), (rect.x - from.x).abs());
-        let found = match direction {
-            Direction::Left => self.places().take_while(|(_, rect)| *rect != from).last(),
-            Direction::Right => self.places().skip_while(|(_, rect)| *rect != from).nth(1),
-            Direction::Up => self.places().filter(|(_, rect)| rect.y < from.y).min_by_key(nearest),
-            Direction::Down => self.places().filter(|(_, rect)| rect.y > from.y).min_by_key(nearest),
+    pub fn place(&self, wanted: &Piece) -> Option<Rect> {
+        self.pieces.iter().find(|(piece, _)| piece == wanted).map(|(_, rect)| *rect)
+    }
+
+    /// What is under a point. The gap after a piece counts as the piece, so a tooltip does not flicker.
+    pub fn hit(&self, x: i32, y: i32) -> Option<&Piece> {
+        let reaches = |(piece, rect): &&(Piece, Rect)| {
+            let gap = if matches!(piece, Piece::Block(..)) { tiles::GAP } else { self.gap };
+            Rect { width: rect.width + gap, height: rect.height + gap, ..*rect }.contains(x, y)
         };
-        found.map(|(position, _)| position)
+        self.pieces.iter().rfind(reaches).map(|(piece, _)| piece)
     }
 
-    pub(super) fn left(&self) -> i32 {
-        MARGIN
-    }
-
-    fn place(&self, group: &Group, slot: i32) -> Rect {
-        let (width, height) = self.cell;
-        let (column, row) = (slot % self.columns, slot / self.columns);
-        Rect {
-            x: MARGIN + column * (width + self.gap),
-            y: group.top + HEADING + row * (height + self.gap),
-            width,
-            height,
-        }
+    /// Where an arrow key leads. From nowhere, that is the first piece. Up and down pass blocks by.
+    pub fn step(&self, from: Option<&Piece>, direction: Direction) -> Option<&Piece> {
+        let Some(at) = self.pieces.iter().position(|(piece, _)| Some(piece) == from) else {
+            return self.pieces.first().map(|(piece, _)| piece);
+        };
+        let outer = |(piece, _): &&(Piece, Rect)| !matches!(piece, Piece::Block(..));
+        let (_, from) = self.pieces[..=at].iter().rfind(outer)?;
+        let nearest = |(_, rect): &&(Piece, Rect)| ((rect.y - from.y).abs(), (rect.x - from.x).abs());
+        let others = self.pieces.iter().filter(outer);
+        let found = match direction {
+            Direction::Left => self.pieces[..at].last(),
+            Direction::Right => self.pieces.get(at + 1),
+            Direction::Up => others.filter(|(_, rect)| rect.y < from.y).min_by_key(nearest),
+            Direction::Down => others.filter(|(_, rect)| rect.y > from.y).min_by_key(nearest),
+        };
+        found.map(|(piece, _)| piece)
     }
 }

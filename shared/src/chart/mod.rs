@@ -1,85 +1,33 @@
-//! The heatmap, and the curve of a plan's gain. One piece of code draws a page's canvas and an SVG.
+//! The heatmaps, their tables, and the curve of a plan's gain. One piece of code draws a page's
+//! canvas and an SVG.
+//!
+//! ```text
+//! Scene ─▶ filter, group, sort ─▶ Layout ─▶ Picture
+//!                              └▶ Table
+//! ```
 
-mod draw;
+mod cells;
+mod field;
+mod filter;
 mod gain;
+mod grid;
 mod layout;
+mod legend;
+mod metric;
 mod palette;
+mod pen;
+mod picture;
+mod scene;
+mod table;
+mod tiles;
 
-pub use self::draw::{Picture, SCALE_SIZE, draw_scale};
+pub use self::field::Field;
+pub use self::filter::Filter;
 pub use self::gain::GainChart;
-pub use self::layout::{Direction, Layout, Rect};
+pub use self::layout::{Direction, Layout, Piece, Rect};
+pub use self::legend::{Key, Legend};
+pub use self::metric::{Metric, Resource, Scale};
 pub use self::palette::Theme;
-use crate::view::{Cell, Gauge};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Metric {
-    #[default]
-    Memory,
-    Cpu,
-}
-
-impl Metric {
-    pub const ALL: [Self; 2] = [Self::Memory, Self::Cpu];
-
-    /// Its value in a link.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Memory => "memory",
-            Self::Cpu => "cpu",
-        }
-    }
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Memory => "Memory",
-            Self::Cpu => "CPU",
-        }
-    }
-
-    pub fn unit(self) -> &'static str {
-        match self {
-            Self::Memory => "MB",
-            Self::Cpu => "MHz",
-        }
-    }
-
-    pub fn of(self, cell: &Cell) -> Gauge {
-        match self {
-            Self::Memory => cell.memory,
-            Self::Cpu => cell.cpu,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Grouping {
-    #[default]
-    Pool,
-    Datacenter,
-}
-
-impl Grouping {
-    pub const ALL: [Self; 2] = [Self::Pool, Self::Datacenter];
-
-    /// Its value in a link.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Pool => "pool",
-            Self::Datacenter => "datacenter",
-        }
-    }
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Pool => "Pool",
-            Self::Datacenter => "Datacenter",
-        }
-    }
-
-    pub fn of(self, cell: &Cell) -> &str {
-        match self {
-            Self::Pool => &cell.pool,
-            Self::Datacenter => &cell.datacenter,
-        }
-    }
-}
+pub use self::picture::Picture;
+pub use self::scene::Scene;
+pub use self::table::{Entry, Table};

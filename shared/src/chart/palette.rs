@@ -1,9 +1,19 @@
 //! Colours. The load scale changes steadily in lightness, so it reads without colour vision and in
 //! grey: full is darkest on a light page, and brightest on a dark one.
 
-use plotters::style::RGBColor;
+use std::collections::HashMap;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use itertools::Itertools;
+use plotters::coord::Shift;
+use plotters::prelude::{DrawingArea, DrawingBackend, RGBColor};
+use serde::Deserialize;
+
+use super::Scale;
+use super::pen::Pen;
+use crate::names::JobKey;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Theme {
     #[default]
     Light,
@@ -12,13 +22,22 @@ pub enum Theme {
 
 pub(super) struct Palette {
     pub surface: RGBColor,
+    pub well: RGBColor,
+    pub line: RGBColor,
+    pub text: RGBColor,
     pub muted: RGBColor,
+    /// One step short of the alarm.
+    pub warm: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
     /// A line for each goal.
     pub goals: [RGBColor; 5],
     /// From empty to full, evenly spaced.
     scale: [RGBColor; 5],
+    /// From far below the mean, in purple, to far above it, in orange.
+    diverging: [RGBColor; 5],
+    /// For telling jobs apart at a glance. Their names do so too.
+    tints: [RGBColor; 8],
 }
 
 const fn hex(value: u32) -> RGBColor {
@@ -27,38 +46,81 @@ const fn hex(value: u32) -> RGBColor {
 }
 
 impl Theme {
-    /// `surface`, `muted`, `alarm` and `accent` match the tokens in `style/tokens.css`.
-    pub(super) fn palette(self) -> Palette {
+    pub(super) fn pen<B: DrawingBackend>(self, area: &DrawingArea<B, Shift>) -> Pen<'_, B> {
+        Pen { area, palette: self.palette(), magnify: 1.0 }
+    }
+
+    /// Where `style/tokens.css` has a colour of the same name, it is the same colour.
+    fn palette(self) -> Palette {
         match self {
             Self::Light => Palette {
                 surface: hex(0xffffff),
+                well: hex(0xedf1f5),
+                line: hex(0xdde3ea),
+                text: hex(0x15202b),
                 muted: hex(0x5a6775),
+                warm: hex(0xfbb360),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
                 goals: [hex(0xc93c0a), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
                 scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
+                diverging: [0x4b2a85, 0xa99fd0, 0xeeeff1, 0xf7b267, 0x9c4a06].map(hex),
+                tints: [0xbcd6ee, 0xc3e2cb, 0xf0dcae, 0xdccbe9, 0xb7e0e0, 0xeccbd0, 0xd6dfb0, 0xc9cdf0].map(hex),
             },
             Self::Dark => Palette {
                 surface: hex(0x161d26),
+                well: hex(0x222c39),
+                line: hex(0x2a3543),
+                text: hex(0xe6ebf0),
                 muted: hex(0x94a1b0),
+                warm: hex(0xf2b263),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
                 goals: [hex(0xff7d47), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
                 scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
+                diverging: [0xc9bbf7, 0x64549f, 0x28303b, 0x91581c, 0xffbe70].map(hex),
+                tints: [0x36536f, 0x365c48, 0x655630, 0x554570, 0x2f5c60, 0x6b444f, 0x505b32, 0x454b7c].map(hex),
             },
         }
     }
 }
 
 impl Palette {
-    /// The scale is fixed at 0 to 100%, so that any two maps compare.
     pub fn load(&self, share: f64) -> RGBColor {
-        let along = share.clamp(0.0, 1.0) * (self.scale.len() - 1) as f64;
-        let stop = (along as usize).min(self.scale.len() - 2);
-        let (from, to) = (self.scale[stop], self.scale[stop + 1]);
-        let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * (along - stop as f64)).round() as u8;
-        RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
+        between(&self.scale, share)
     }
+
+    /// The colour of a place along a scale, from 0 to 1.
+    pub fn on(&self, scale: &Scale, along: f64) -> RGBColor {
+        between(if scale.is_diverging() { &self.diverging } else { &self.scale }, along)
+    }
+
+    /// For what stands back while a job is lit up.
+    pub fn faded(&self, colour: RGBColor) -> RGBColor {
+        between(&[self.well, colour], 0.18)
+    }
+
+    /// Each job takes the tint that its name suggests, so that it seldom changes, or the next that has been used less.
+    pub fn tints<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
+        let mut uses = self.tints.map(|_| 0);
+        let tint = |job: &'a JobKey| {
+            let suggested = job.job.bytes().map(usize::from).sum::<usize>();
+            let places = (0..uses.len()).map(|step| (suggested + step) % uses.len());
+            let place = places.min_by_key(|place| uses[*place]).unwrap_or(0);
+            uses[place] += 1;
+            (job, self.tints[place])
+        };
+        jobs.sorted().dedup().map(tint).collect()
+    }
+}
+
+/// `stops` are evenly spaced from 0 to 1.
+fn between(stops: &[RGBColor], share: f64) -> RGBColor {
+    let along = share.clamp(0.0, 1.0) * (stops.len() - 1) as f64;
+    let stop = (along as usize).min(stops.len() - 2);
+    let (from, to) = (stops[stop], stops[stop + 1]);
+    let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * (along - stop as f64)).round() as u8;
+    RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
 }
 
 /// Whichever of black and white reads better on a fill.
@@ -74,6 +136,16 @@ fn luminance(RGBColor(red, green, blue): RGBColor) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn distance_from_the_mean_shows_in_grey_on_either_side() {
+        for theme in [Theme::Light, Theme::Dark] {
+            let [far_below, below, mean, above, far_above] = theme.palette().diverging.map(luminance);
+            for (near, far) in [(below, far_below), (above, far_above)] {
+                assert!((near - mean).abs() > 0.05 && (far - mean) / (near - mean) > 1.5);
+            }
+        }
+    }
 
     #[test]
     fn the_scale_survives_greyscale_and_its_labels_are_legible() {

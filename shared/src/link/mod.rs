@@ -1,5 +1,6 @@
 //! The URL is the state. A [`Link`] is a page's whole address, read and written in this one place.
 
+mod lens;
 mod request;
 mod scope;
 mod wish;
@@ -9,11 +10,12 @@ use std::fmt;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+pub(crate) use self::lens::choices;
+pub use self::lens::{BadLens, Lens, Mode, Order};
 pub use self::request::Request;
 pub use self::scope::Scope;
 pub use self::wish::Wish;
-use crate::chart::{Grouping, Metric};
-use crate::names::{JobKey, RunId};
+use crate::names::{AllocId, JobKey, RunId};
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -22,10 +24,11 @@ pub struct Link {
     pub place: Place,
     /// Unset: the region of the agent that Plimsoll talks to.
     pub region: Option<String>,
-    pub metric: Metric,
-    pub grouping: Grouping,
+    pub lens: Lens,
     /// Count excluded and unavailable nodes too.
     pub all_nodes: bool,
+    /// Without the chrome, and without anything that writes.
+    pub embed: bool,
 }
 
 /// The part of a link that decides what the server sends.
@@ -37,7 +40,10 @@ pub enum Place {
     Coverage,
     JobCoverage(JobKey),
     Job(JobKey),
+    /// By its name, or else its ID.
     Node(String),
+    /// By its ID, or the start of that.
+    Alloc(AllocId),
     WhatIf(Wish),
     /// The nodes that would be drained or lost.
     Drain(Vec<String>),
@@ -64,23 +70,18 @@ impl Link {
                 _ => Place::Drain(drained(query)),
             },
             ["nodes", name] => Place::Node(name.to_owned()),
+            ["allocations", id] => Place::Alloc(id.into()),
             ["rebalance"] => Place::Rebalance(Request::parse(query)),
             ["rebalance", "runs"] => Place::Runs,
             ["rebalance", "runs", id] => Place::Run(id.into()),
             _ => Place::Nowhere,
         };
         Self {
+            lens: if place == Place::Placement { Lens::parse(query) } else { Lens::parse(query).plain() },
             place,
             region: parameter("region"),
-            metric: Metric::ALL
-                .into_iter()
-                .find(|m| parameter("metric").as_deref() == Some(m.key()))
-                .unwrap_or_default(),
-            grouping: Grouping::ALL
-                .into_iter()
-                .find(|g| parameter("group").as_deref() == Some(g.key()))
-                .unwrap_or_default(),
             all_nodes: parameter("scope").as_deref() == Some("all"),
+            embed: is_on(query, "embed"),
         }
     }
 
@@ -91,7 +92,21 @@ impl Link {
 
     /// This link without what only the browser acts on.
     pub fn subject(&self) -> Self {
-        self.to(self.place.clone())
+        let lens = if self.place == Place::Placement { self.lens.for_server() } else { Lens::default() };
+        Self { lens, embed: self.embed, ..self.to(self.place.clone()) }
+    }
+
+    /// This page, looked at in another way.
+    pub fn with(&self, change: impl FnOnce(&mut Lens)) -> Self {
+        let mut link = self.clone();
+        change(&mut link.lens);
+        link
+    }
+}
+
+impl From<Place> for Link {
+    fn from(place: Place) -> Self {
+        Self { place, ..Self::default() }
     }
 }
 
@@ -114,6 +129,7 @@ impl fmt::Display for Link {
                 f.write_str("/what-if")?;
             }
             Place::Node(name) => write!(f, "/nodes/{}", encode(name))?,
+            Place::Alloc(id) => write!(f, "/allocations/{}", encode(id.as_str()))?,
             Place::Rebalance(request) => {
                 query = request.parameters().map(|(name, value)| (name, Some(value))).collect();
                 f.write_str("/rebalance")?;
@@ -122,12 +138,9 @@ impl fmt::Display for Link {
             Place::Run(id) => write!(f, "/rebalance/runs/{}", encode(id.as_str()))?,
             Place::Nowhere => f.write_str("/nowhere")?,
         }
-        query.extend([
-            ("region", self.region.as_deref()),
-            ("metric", (self.metric != Metric::default()).then_some(self.metric.key())),
-            ("group", (self.grouping != Grouping::default()).then_some(self.grouping.key())),
-            ("scope", self.all_nodes.then_some("all")),
-        ]);
+        query.push(("region", self.region.as_deref()));
+        query.extend(self.lens.parameters());
+        query.extend([("scope", self.all_nodes.then_some("all")), ("embed", self.embed.then_some("1"))]);
         let query = query.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", encode(value?)))).join("&");
         if query.is_empty() { Ok(()) } else { write!(f, "?{query}") }
     }
@@ -141,6 +154,10 @@ pub fn encode(text: &str) -> impl fmt::Display {
 /// The nodes that a what-if's query names.
 pub fn drained(query: &str) -> Vec<String> {
     parameters(query, "drain").collect()
+}
+
+fn is_on(query: &str, name: &str) -> bool {
+    parameter(query, name).is_some_and(|value| !matches!(value.as_str(), "0" | "false" | "no"))
 }
 
 fn parameter(query: &str, name: &str) -> Option<String> {

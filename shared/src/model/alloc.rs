@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Dimension, HeldDevice, Resources};
+use super::{Dimension, HeldDevice, Node, Resources};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::time::Timestamp;
 
@@ -23,7 +23,12 @@ pub struct Alloc {
     pub healthy: Option<bool>,
     pub canary: bool,
     pub next: Option<AllocId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<AllocId>,
     pub size: Resources,
+    /// The MB that its tasks may take with their `memory_max`, if any has one. Negative: there is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_max: Option<i64>,
     pub cores: Vec<u16>,
     pub ports: Vec<BoundPort>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -74,6 +79,12 @@ impl Alloc {
 
     pub fn answers_to(&self, typed: &str) -> bool {
         self.key.names_alloc(&self.name, &self.id, typed)
+    }
+
+    /// How many MB it may take beyond its reservation. Without a limit, that is all of its node.
+    pub fn burst(&self, node: &Node) -> i64 {
+        let ceiling = self.memory_max.map(|limit| if limit < 0 { node.total.memory } else { limit });
+        ceiling.map_or(0, |ceiling| ceiling.saturating_sub(self.size.memory).max(0))
     }
 
     pub fn holds(&self, dimension: Dimension) -> i64 {

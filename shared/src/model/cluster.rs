@@ -25,6 +25,8 @@ pub struct Cluster {
     allocs: Allocs,
     by_node: OrdMap<NodeId, Allocs>,
     by_job: OrdMap<JobKey, Allocs>,
+    /// From an allocation to the one that it replaced.
+    replaced: OrdMap<AllocId, AllocId>,
 }
 
 type Allocs = OrdMap<AllocId, Arc<Alloc>>;
@@ -131,6 +133,17 @@ impl Cluster {
         self.allocs.values()
     }
 
+    /// Those whose ID starts so, in order.
+    pub fn allocs_starting(&self, start: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
+        let start = start.clone();
+        let onwards = self.allocs.range(start.clone()..).map(|(_, alloc)| alloc);
+        onwards.take_while(move |alloc| alloc.id.as_str().starts_with(start.as_str()))
+    }
+
+    pub fn predecessor(&self, id: &AllocId) -> Option<&Arc<Alloc>> {
+        self.allocs.get(self.replaced.get(id)?)
+    }
+
     pub fn allocs_on(&self, node: &NodeId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
         self.by_node.get(node).into_iter().flat_map(OrdMap::values)
     }
@@ -210,6 +223,7 @@ impl Cluster {
         let (id, alloc) = (alloc.id.clone(), Arc::new(alloc));
         self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
         self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
+        self.replaced.extend(alloc.next.clone().map(|next| (next, id.clone())));
         self.allocs.insert(id, alloc);
     }
 
@@ -224,7 +238,17 @@ impl Cluster {
         if let Some(alloc) = self.allocs.remove(id) {
             unindex(&mut self.by_node, &alloc.node, id);
             unindex(&mut self.by_job, &alloc.key, id);
+            alloc.next.iter().for_each(|next| drop(self.replaced.remove(next)));
         }
+    }
+
+    /// Each as it was and as it is.
+    pub fn changed_nodes<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = BeforeAndAfter<'a, Arc<Node>>> {
+        versions(&old.nodes, &self.nodes)
+    }
+
+    pub fn changed_allocs<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = BeforeAndAfter<'a, Arc<Alloc>>> {
+        versions(&old.allocs, &self.allocs)
     }
 
     pub fn changes_since(&self, old: &Self) -> Changes {
@@ -247,6 +271,15 @@ fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId)
     if allocs.is_empty() {
         index.remove(key);
     }
+}
+
+pub type BeforeAndAfter<'a, T> = (Option<&'a T>, Option<&'a T>);
+
+fn versions<'a, K: Ord, V: PartialEq>(
+    old: &'a OrdMap<K, V>,
+    new: &'a OrdMap<K, V>,
+) -> impl Iterator<Item = BeforeAndAfter<'a, V>> {
+    differing(old, new).map(|key| (old.get(key), new.get(key)))
 }
 
 fn differing<'a, K: Ord, V: PartialEq>(old: &'a OrdMap<K, V>, new: &'a OrdMap<K, V>) -> impl Iterator<Item = &'a K> {

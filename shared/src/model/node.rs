@@ -47,6 +47,11 @@ impl Node {
         self.total - self.reserved
     }
 
+    /// Of its Nomad client.
+    pub fn version(&self) -> Option<&str> {
+        self.attributes.get("nomad.version").map(String::as_str)
+    }
+
     /// Whether the scheduler considers it at this moment.
     pub fn takes_work(&self) -> bool {
         self.status == NodeStatus::Ready && self.eligible && !self.draining

@@ -47,6 +47,11 @@ impl Release {
         self >= Self([1, 10, 2])
     }
 
+    /// A client of this release measures allocations only with `publish_allocation_metrics`.
+    pub fn collects_usage_on_request(self) -> bool {
+        self >= Self([1, 10, 2])
+    }
+
     /// Devices of several models add up when Nomad filters, though not when it assigns them.
     pub fn pools_devices(self) -> bool {
         self >= Self([1, 11, 0])

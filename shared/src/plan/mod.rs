@@ -22,7 +22,7 @@ mod rounds;
 mod shortcomings;
 mod steering;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use self::account::{Purpose, Step};
@@ -100,6 +100,13 @@ pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsou
 /// How the nodes and jobs that some aims cover stand now.
 pub fn survey(analysis: &Analysis, aims: &Aims) -> Figures {
     account::figures(&Board::new(analysis, &Options::pursuing(aims, &Limits::default())))
+}
+
+/// The same number for the nodes that a plan for balance compares with each other.
+pub fn peers(analysis: &Analysis) -> HashMap<NodeId, usize> {
+    let options = Options { goals: Some([Goal::Balance].into()), ..Options::default() };
+    let board = Board::new(analysis, &options);
+    board.sites().filter_map(|site| Some((board[site].node.id.clone(), board.bands.of(site)?.peers))).collect()
 }
 
 /// How many moves the gaps in scope take, or why the first stays open. It is quick, and makes no plan.

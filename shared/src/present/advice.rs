@@ -55,7 +55,7 @@ impl Presenter<'_> {
         self.ui(&format!("jobs/{}@{}", encode(&key.job), encode(&key.namespace)))
     }
 
-    fn ui(&self, path: &str) -> String {
+    pub(super) fn ui(&self, path: &str) -> String {
         format!("/ui/{path}?region={}", encode(&self.cluster().facts.region))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use std::cell::RefCell;
+
 use itertools::Itertools;
 
 use super::fit::prospect;
@@ -85,7 +87,7 @@ impl Presenter<'_> {
     }
 
     fn displaced(&self, Evacuation { fates, after, .. }: &Evacuation) -> Vec<Displaced> {
-        let (then, mut reasons) = (Presenter { analysis: after, ..*self }, HashMap::new());
+        let (then, mut reasons) = (Presenter { analysis: after, probes: RefCell::default(), ..*self }, HashMap::new());
         let rows = fates.iter().map(|(alloc, fate)| {
             let (to, why) = match fate {
                 Fate::Fits(node) => (Some(self.cluster().node_name(node).to_owned()), None),

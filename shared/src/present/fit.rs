@@ -54,7 +54,7 @@ impl Presenter<'_> {
             self.cluster().evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).sorted().dedup();
         let jobs = keys.filter_map(|key| self.job(key).ok()).filter(|job| !job.kind.is_per_node() && !job.stopped);
         let row = |job: &Job| BlockedJob {
-            id: format!("{}/{}", job.key.namespace, job.key.job),
+            id: job.key.path(),
             key: job.key.clone(),
             unplaced: job.wanted_groups().map(|group| self.unplaced(job, group)).sum(),
         };

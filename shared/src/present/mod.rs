@@ -1,22 +1,32 @@
 //! Turns an analysis into what one audience may see of it. This is where reasons become words.
 
+mod activity;
 mod advice;
+mod alloc;
 mod audience;
+mod cells;
 mod coverage;
+mod decision;
 mod drain;
 mod evaluation;
 mod fit;
 mod frame;
 mod gaps;
+mod job;
 mod matrix;
-mod nodes;
+mod node;
 mod nomad_keys;
+mod placement;
 mod plan;
 mod reasons;
 mod run;
+mod search;
 mod tally;
+mod usage;
 mod wish;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -25,13 +35,16 @@ pub use self::advice::quoted;
 pub use self::audience::{Audience, Redaction};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
+pub use self::placement::Extent;
 pub use self::run::{run_report, run_summary};
+use crate::activity::Log;
 use crate::analysis::Analysis;
 use crate::history::History;
-use crate::link::Place;
+use crate::link::{Link, Place};
 use crate::model::{Cluster, Job};
 use crate::names::{JobKey, RunId};
 use crate::plan::Options;
+use crate::readings::{Probe, Readings};
 use crate::run::Run;
 use crate::time::Timestamp;
 use crate::view::{Answer, Feed, FitReport, Overview, Page, RunList, State, Tone, View};
@@ -50,6 +63,8 @@ pub struct Situation {
     /// When Nomad last showed the picture to be right.
     pub confirmed_at: Option<Timestamp>,
     pub history: History,
+    pub activity: Log,
+    pub readings: Readings,
     pub nomad_ui: Option<String>,
 }
 
@@ -61,10 +76,14 @@ impl Situation {
     }
 }
 
+/// What a view has looked up among the readings, and so needs to have polled.
+pub type Probes = BTreeSet<Probe>;
+
 /// The one function from what is known, who asks and what they ask, to what they get.
-pub fn view(situation: &Situation, audience: &Audience, place: &Place, planning: &Options) -> View {
-    let page = match Presenter::new(situation, audience, planning) {
-        Some(presenter) => presenter.page(place),
+pub fn view(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> (View, Probes) {
+    let presenter = Presenter::new(situation, audience, planning);
+    let page = match &presenter {
+        Some(presenter) => presenter.page(link),
         None => Page::Blank(match &situation.feed {
             Feed::Away { .. } => Answer::new(
                 Tone::Unknown,
@@ -74,7 +93,10 @@ pub fn view(situation: &Situation, audience: &Audience, place: &Place, planning:
             _ => Answer::new(Tone::Busy, "Reading the cluster…", "This takes a few seconds on a large one."),
         }),
     };
-    View { frame: frame::frame(situation, audience), page }
+    (
+        View { frame: frame::frame(situation, audience), page },
+        presenter.as_ref().map(Presenter::probes).unwrap_or_default(),
+    )
 }
 
 /// Makes the parts of views, for callers that need only one.
@@ -83,12 +105,17 @@ pub struct Presenter<'a> {
     analysis: &'a Analysis,
     audience: &'a Audience,
     planning: &'a Options,
+    probes: RefCell<Probes>,
 }
 
 impl<'a> Presenter<'a> {
     /// `None` until there is a picture.
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
-        Some(Self { situation, analysis: situation.analysis.as_ref()?, audience, planning })
+        Some(Self { situation, analysis: situation.analysis.as_ref()?, audience, planning, probes: RefCell::default() })
+    }
+
+    pub fn probes(&self) -> Probes {
+        self.probes.borrow().clone()
     }
 
     pub fn analysis(&self) -> &'a Analysis {
@@ -104,8 +131,14 @@ impl<'a> Presenter<'a> {
         self.situation.feed.is_current() && self.analysis.cluster().is_whole()
     }
 
-    fn page(&self, place: &Place) -> Page {
-        let page = match place {
+    /// The time that the picture is of.
+    pub fn as_of(&self) -> Timestamp {
+        let Situation { feed, now, confirmed_at, .. } = self.situation;
+        confirmed_at.filter(|_| !feed.is_current()).unwrap_or(*now)
+    }
+
+    fn page(&self, link: &Link) -> Page {
+        let page = match &link.place {
             Place::Overview => {
                 let (jobs, cells) = (self.system_jobs(Listing::FirstGap), self.cells());
                 Ok(Page::Overview(Overview {
@@ -115,18 +148,19 @@ impl<'a> Presenter<'a> {
                     cells,
                 }))
             }
-            Place::Placement => Ok(Page::Placement(self.placement())),
+            Place::Placement => Ok(Page::Placement(Box::new(self.placement(&link.lens, Extent::Drawable)))),
             Place::Coverage => Ok(Page::Coverage(self.coverage_page())),
             // Either address leads to the page that suits the job's type.
             Place::JobCoverage(key) | Place::Job(key) => match self.cluster().jobs.get(key) {
-                Some(job) if !job.kind.is_per_node() => self.job_fit(key, Detail::Decisive).map(Page::Job),
+                Some(job) if !job.kind.is_per_node() => self.job_page(key).map(|page| Page::Job(Box::new(page))),
                 _ => self.job_coverage(key, Listing::AllWithRemedies).map(Page::JobCoverage),
             },
             Place::WhatIf(wish) => {
                 let refused = |answer| FitReport::without_groups(answer, self.is_complete());
                 Ok(Page::WhatIf(self.wish_fit(wish, Detail::Decisive).unwrap_or_else(refused)))
             }
-            Place::Node(name) => self.node_page(name).map(Page::Node),
+            Place::Node(name) => Ok(Page::Node(self.node_page(name))),
+            Place::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
             Place::Drain(nodes) => Ok(Page::Drain(Box::new(self.drain_page(nodes)))),
             Place::Rebalance(request) => Ok(Page::Rebalance(Box::new(self.preview(request)))),
             Place::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),

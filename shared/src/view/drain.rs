@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Cell};
+use super::{Answer, Cell, Cells};
 use crate::names::{AllocId, JobKey};
 
 /// `plimsoll what-if --json`, and `GET /api/v1/what-if`.
@@ -46,7 +46,7 @@ pub struct DrainPage {
     pub answer: Answer,
     /// Unset until nodes are named, or if one does not exist.
     pub report: Option<DrainReport>,
-    pub cells: Vec<Cell>,
+    pub cells: Cells,
     /// The cells that would differ.
     pub changed: Vec<Cell>,
 }

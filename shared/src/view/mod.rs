@@ -2,35 +2,49 @@
 //!
 //! A row that has an `id` is patched by it (see [`crate::patch`]).
 
+mod activity;
+mod alloc;
 mod coverage;
 mod drain;
 mod evaluation;
 mod fit;
 mod frame;
 mod goal;
+mod job;
 mod matrix;
 mod node;
+mod placement;
 mod plan;
 mod preflight;
 mod reason;
 mod run;
+mod search;
+mod usage;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::activity::*;
+pub use self::alloc::*;
 pub use self::coverage::*;
 pub use self::drain::*;
 pub use self::evaluation::*;
 pub use self::fit::*;
 pub use self::frame::*;
 pub use self::goal::*;
+pub use self::job::*;
 pub use self::matrix::*;
 pub use self::node::*;
+pub use self::placement::*;
 pub use self::plan::*;
 pub use self::preflight::*;
 pub use self::reason::*;
 pub use self::run::*;
+pub use self::search::*;
+pub use self::usage::*;
+use crate::link::Place;
+use crate::names::{AllocId, JobKey};
 use crate::patch::Patch;
 use crate::time::Timestamp;
 
@@ -46,13 +60,14 @@ pub enum Page {
     /// There is nothing to show here, and this is why.
     Blank(Answer),
     Overview(Overview),
-    Placement(Placement),
+    Placement(Box<Placement>),
     Coverage(CoveragePage),
     JobCoverage(JobCoverage),
-    Job(FitReport),
+    Job(Box<JobPage>),
     WhatIf(FitReport),
     Drain(Box<DrainPage>),
     Node(NodePage),
+    Alloc(Box<AllocPage>),
     Rebalance(Box<Preview>),
     Runs(RunList),
     Run(Box<RunPage>),
@@ -100,14 +115,26 @@ pub struct Overview {
     /// Worst first, each with its first missing node.
     pub jobs: Vec<JobCoverage>,
     pub totals: Totals,
-    pub cells: Vec<Cell>,
+    pub cells: Cells,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    pub answer: Answer,
-    pub totals: Totals,
-    pub cells: Vec<Cell>,
+/// A page that a row or a word leads to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    Node(String),
+    Job(JobKey),
+    Alloc(AllocId),
+}
+
+impl From<Destination> for Place {
+    fn from(destination: Destination) -> Self {
+        match destination {
+            Destination::Node(name) => Self::Node(name),
+            Destination::Job(key) => Self::Job(key),
+            Destination::Alloc(id) => Self::Alloc(id),
+        }
+    }
 }
 
 /// One message of a live page. `V` is a [`View`], or its JSON.
@@ -142,4 +169,8 @@ pub struct Refusal {
 pub enum Credential {
     Key(String),
     Code(String),
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -1,112 +1,30 @@
-//! Nodes: as cells of a heatmap, and one to a page.
+//! The page of a node.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, NodeCoverage};
-use crate::names::{AllocId, JobKey, NodeId};
+use super::{Activity, AllocUse, Answer, Block, Cell, Gauge, NodeCoverage, Usage};
+use crate::names::JobKey;
 use crate::time::Timestamp;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
-    pub id: NodeId,
-    pub name: String,
-    pub datacenter: String,
-    pub pool: String,
-    pub standing: Standing,
-    pub cpu: Gauge,
-    pub memory: Gauge,
-    pub allocs: usize,
-    /// The system jobs that should run here and do not.
-    pub lacks: Vec<String>,
-    /// Some of its allocations may be out of sight, so the gauges are a floor.
-    pub uncertain: bool,
-}
-
-/// Whether Nomad would place work on a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Standing {
-    Ready,
-    /// Ineligible for a moment, by a run's doing.
-    Fenced,
-    Ineligible,
-    Draining,
-    Initializing,
-    Disconnected,
-    Down,
-}
-
-impl Standing {
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Fenced => "fenced",
-            Self::Ineligible => "ineligible",
-            Self::Draining => "draining",
-            Self::Initializing => "initializing",
-            Self::Disconnected => "disconnected",
-            Self::Down => "down",
-        }
-    }
-
-    /// Whether the node counts as one that takes work.
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::Ready | Self::Fenced)
-    }
-
-    /// Whether its client is in touch with the servers.
-    pub fn is_up(self) -> bool {
-        !matches!(self, Self::Initializing | Self::Disconnected | Self::Down)
-    }
-}
-
-/// Allocated, against allocatable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gauge {
-    pub used: i64,
-    pub of: i64,
-}
-
-impl Gauge {
-    /// `None` where nothing is allocatable.
-    pub fn share(self) -> Option<f64> {
-        (self.of > 0).then(|| self.used as f64 / self.of as f64)
-    }
-
-    pub fn free(self) -> i64 {
-        self.of.saturating_sub(self.used)
-    }
-}
-
-impl std::iter::Sum for Gauge {
-    fn sum<I: Iterator<Item = Self>>(gauges: I) -> Self {
-        gauges.fold(Self::default(), |a, b| Self { used: a.used.saturating_add(b.used), of: a.of.saturating_add(b.of) })
-    }
-}
-
-/// The gauges count the nodes that are up.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Totals {
-    pub nodes: usize,
-    pub open: usize,
-    pub allocs: usize,
-    pub cpu: Gauge,
-    pub memory: Gauge,
-    pub uncertain: bool,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodePage {
     pub answer: Answer,
     /// Every node of this name, those that are up first. A replaced node lingers until Nomad collects it.
     pub nodes: Vec<NodeDetail>,
+    /// Where there is none: the names that come closest.
+    pub similar: Vec<String>,
+    pub activity: Activity,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeDetail {
     #[serde(flatten)]
     pub cell: Cell,
-    pub class: String,
+    pub address: String,
+    pub version: String,
+    /// Its path in Nomad's UI.
+    pub ui: String,
+    pub measured: Usage,
     pub budgets: Vec<Budget>,
     pub gaps: Vec<NodeGap>,
     pub allocations: Vec<AllocRow>,
@@ -134,12 +52,11 @@ pub struct NodeGap {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AllocRow {
-    pub id: AllocId,
-    pub name: String,
+    #[serde(flatten)]
+    pub block: Block,
     pub kind: String,
-    pub status: String,
-    pub cpu: i64,
-    pub memory: i64,
+    /// Unset unless it runs.
+    pub used: Option<AllocUse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

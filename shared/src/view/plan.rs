@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Aims, Answer, Cell, Consent, Goal, RunSummary};
+use super::{Aims, Answer, Cell, Cells, Consent, Goal, RunSummary};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::words;
 
@@ -211,7 +211,7 @@ pub struct Preview {
     /// Unset where the picture is not good enough to plan on, or the controls make no sense.
     pub plan: Option<Plan>,
     pub curves: Vec<Curve>,
-    pub cells: Vec<Cell>,
+    pub cells: Cells,
     /// The cells that differ once the plan has landed as previewed.
     pub changed: Vec<Cell>,
     /// Newest first.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Aims, Answer, Cell, Figures, JobCoverage, LogLine};
+use super::{Aims, Answer, Cells, Figures, JobCoverage, LogLine};
 use crate::names::{AllocId, NodeId, RunId};
 use crate::time::Timestamp;
 
@@ -176,7 +176,7 @@ pub struct RunPage {
     pub report: RunReport,
     /// The jobs whose gaps the run closes, as they are now.
     pub jobs: Vec<JobCoverage>,
-    pub cells: Vec<Cell>,
+    pub cells: Cells,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_shared::fit::Constraint;
 use plimsoll_shared::fixtures::{cluster, deploy, eleven_of_twelve, node, service, situation, system};
-use plimsoll_shared::link::{Place, Scope, Wish};
+use plimsoll_shared::link::{Link, Place, Scope, Wish};
 use plimsoll_shared::model::{Cluster, Node, NodeStatus, Port, Resources, Sight};
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Options;
@@ -43,7 +43,10 @@ fn all_pages(situation: &Situation, audience: &Audience) -> String {
         Place::Rebalance(Scope::default().into()),
         Place::Drain(vec!["node-12".into()]),
     ];
-    serde_json::to_string(&places.map(|place| view(situation, audience, &place, &Options::default()))).unwrap()
+    let lenses = ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];
+    let links = places.map(Link::from).into_iter().chain(lenses.map(|lens| Link::parse(&format!("/placement?{lens}"))));
+    serde_json::to_string(&links.map(|link| view(situation, audience, &link, &Options::default()).0).collect_vec())
+        .unwrap()
 }
 
 #[test]

@@ -119,7 +119,8 @@ fn a_sick_node_is_the_first_column_and_in_a_large_region_the_rest_share_one() {
         let mut cluster =
             cluster(names.iter().map(|name| node(name)).chain([Node { drivers: [].into(), ..node("sick") }]));
         ["a", "b"].into_iter().for_each(|job| deploy(&mut cluster, system(job, 64), &names));
-        let Page::Coverage(page) = view(&situation(cluster), &viewer(), &Place::Coverage, &Options::default()).page
+        let Page::Coverage(page) =
+            view(&situation(cluster), &viewer(), &Place::Coverage.into(), &Options::default()).0.page
         else {
             panic!("another page")
         };

@@ -19,7 +19,7 @@ use crate::plan::edit_job;
 
 fn preview(cluster: &Cluster, query: &str) -> Preview {
     let place = Link::parse(&format!("/rebalance?{query}")).place;
-    match view(&situation(cluster.clone()), &crate::viewer(), &place, &Options::default()).page {
+    match view(&situation(cluster.clone()), &crate::viewer(), &place.into(), &Options::default()).0.page {
         Page::Rebalance(preview) => *preview,
         other => panic!("{other:?}"),
     }

@@ -1,8 +1,8 @@
 //! What a live page stands on: links and patches.
 
-use plimsoll_shared::chart::{Grouping, Metric};
+use plimsoll_shared::chart::{Field, Metric};
 use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
-use plimsoll_shared::link::{Link, Place, Request, Wish};
+use plimsoll_shared::link::{Lens, Link, Mode, Order, Place, Request, Wish};
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::patch::{Mismatch, Patch};
@@ -16,7 +16,7 @@ use crate::random::{change, start};
 
 fn page(cluster: &Cluster, place: &Place) -> View {
     let audience = Audience::everything(Role::Viewer, Redaction::default());
-    view(&situation(cluster.clone()), &audience, place, &Options::default())
+    view(&situation(cluster.clone()), &audience, &place.clone().into(), &Options::default()).0
 }
 
 fn json_value() -> impl Strategy<Value = Value> {
@@ -46,11 +46,16 @@ proptest! {
     fn a_link_survives_any_name(a in r"(%25|%41|[ /?&=#+<é節]|\w){1,8}", b in r"\PC{1,8}") {
         let request = Request::read(|name| if name == "goal" { vec![a.clone()] } else { vec![b.clone(), a.clone()] });
         let (job, nodes) = (Place::JobCoverage(JobKey::new(&a, &b)), Place::Drain(vec![a.clone(), b.clone()]));
-        let places = [Place::Node(a.clone()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default())];
+        let places = [Place::Node(a.clone()), Place::Alloc((&a).into()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default())];
         for place in places {
-            let link = Link { place, region: Some(b.clone()), metric: Metric::Cpu, grouping: Grouping::Datacenter, all_nodes: true };
+            let lens = Lens { metric: Metric::Cpu, grouping: Field::Datacenter, ..Lens::default() };
+            let link = Link { place, region: Some(b.clone()), lens, all_nodes: true, embed: true };
             prop_assert_eq!(Link::parse(&link.to_string()), link);
         }
+        let (grouping, job) = (Field::Tag(format!("meta.{a}")), Some(b.clone()));
+        let lens = Lens { mode: Some(Mode::Jobs), metric: Metric::UsedCpu, grouping, order: Order::Lowest, filter: a, job, table: true };
+        let link = Link { lens, ..Place::Placement.into() };
+        prop_assert_eq!(Link::parse(&link.to_string()), link);
     }
 
     #[test]
@@ -67,7 +72,7 @@ proptest! {
         let (mut old, mut new) = (start(), start());
         changes[..50].iter().for_each(|change| change.apply(&mut old));
         changes.iter().for_each(|change| change.apply(&mut new));
-        for place in [Place::Overview, Place::JobCoverage(JobKey::new("default", "j0")), Place::Node("n1".into())] {
+        for place in [Place::Overview, Place::Placement, Place::Job(JobKey::new("default", "j1")), Place::JobCoverage(JobKey::new("default", "j0")), Place::Node("n1".into())] {
             let sent = page(&new, &place);
             let held = patched(&json!(page(&old, &place)), &json!(sent));
             prop_assert_eq!(serde_json::from_value::<View>(held).unwrap(), sent);

@@ -1,27 +1,33 @@
 //! Tests of the crate's public face: a small cluster in, the operator's sentence out.
 #![cfg(test)]
 
+mod activity;
 mod analysis;
 mod blocked;
 mod chart;
 mod coverage;
+mod decision;
 mod drain;
 mod evaluation;
 mod exhaustive;
 mod fit;
 mod gaps;
 mod goals;
+mod job;
 mod ledger;
 mod live;
 mod never;
+mod placement;
 mod plan;
 mod random;
 mod remedies;
+mod usage;
 mod volumes;
 
+use plimsoll_shared::link::Link;
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Audience, Presenter, Redaction, Situation};
-use plimsoll_shared::view::Role;
+use plimsoll_shared::present::{Audience, Presenter, Redaction, Situation, view};
+use plimsoll_shared::view::{Page, Role};
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded(cases: u32) -> Config {
@@ -34,4 +40,8 @@ fn viewer() -> Audience {
 
 fn present<T>(situation: &Situation, ask: impl FnOnce(&Presenter) -> T) -> T {
     ask(&Presenter::new(situation, &viewer(), &Options::default()).unwrap())
+}
+
+fn page_at(situation: &Situation, address: &str) -> Page {
+    view(situation, &viewer(), &Link::parse(address), &Options::default()).0.page
 }

@@ -25,6 +25,7 @@ wire! {
         desired_transition: Nullable<Transition>,
         deployment_status: Nullable<Health>,
         next_allocation: String,
+        preempted_by_allocation: String,
         allocated_resources: Option<Allocated>,
         task_states: TaskStates,
         create_index: u64,
@@ -83,6 +84,8 @@ pub struct AllocRecord {
     pub index: u64,
     /// Its tasks and its disk. Some lists leave them out.
     pub share: Option<(Vec<TaskSize>, i64)>,
+    /// Its tasks, each at its `memory_max`. Empty if none has one.
+    pub ceilings: Vec<TaskSize>,
     /// Some lists leave them out.
     pub tasks: TaskStates,
     /// A list says that it is a copy of a system or sysbatch job, whose status does not tell all.
@@ -97,7 +100,11 @@ impl AllocRecord {
             None if self.alloc.holds_room() => return None,
             None => Footprint::default(),
         };
-        Some(Alloc { size, cores, ..self.alloc.clone() })
+        let memory_max = match self.ceilings.iter().map(|task| task.memory).min() {
+            Some(0..) => Some(Footprint::of(&self.ceilings, 0, release).size.memory),
+            unlimited_or_none => unlimited_or_none,
+        };
+        Some(Alloc { size, cores, memory_max, ..self.alloc.clone() })
     }
 }
 
@@ -114,10 +121,16 @@ impl Wire for WireAlloc {
             memory: task.memory.mb,
             cores: task.cpu.reserved_cores.to_vec(),
         });
+        let ceilings = tasks.clone().zip(share.tasks.values()).map(|(size, task)| TaskSize {
+            memory: if task.memory.max_mb < 0 { task.memory.max_mb } else { task.memory.max_mb.max(size.memory) },
+            ..size
+        });
+        let may_burst = share.tasks.values().any(|task| task.memory.max_mb != 0);
         let troubled = match self.client_status.as_str() {
             "running" => share.tasks.len() > 1,
             status => matches!(status, "pending" | "failed"),
         };
+        let named = |id: &str| (!id.is_empty()).then(|| id.into());
         let alloc = Alloc {
             id: required(&self.id, "ID")?.into(),
             name: self.name,
@@ -137,7 +150,8 @@ impl Wire for WireAlloc {
             migrating: *self.desired_transition.migrate || *self.desired_transition.force_reschedule,
             healthy: self.deployment_status.healthy,
             canary: self.deployment_status.canary,
-            next: (!self.next_allocation.is_empty()).then(|| (&self.next_allocation).into()),
+            next: named(&self.next_allocation),
+            preempted_by: named(&self.preempted_by_allocation),
             ports: share.ports(),
             devices: share.tasks.values().flat_map(|task| task.devices.iter()).flat_map(WireDevices::held).collect(),
             bandwidth: share
@@ -154,6 +168,7 @@ impl Wire for WireAlloc {
             eval: self.eval_id,
             index: self.modify_index,
             share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
+            ceilings: if may_burst { ceilings.collect() } else { Vec::new() },
             tasks: self.task_states,
             troubled: troubled && matches!(self.job_type.as_str(), "system" | "sysbatch"),
         })

@@ -7,9 +7,11 @@ mod device;
 mod job;
 mod node;
 mod scheduling;
+mod scores;
 #[cfg(test)]
 mod tests;
 mod trouble;
+mod usage;
 mod volume;
 
 use std::ops::Deref;
@@ -25,7 +27,9 @@ pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WireScheduler};
+pub use self::scores::WireScores;
 pub use self::trouble::TaskStates;
+pub use self::usage::{WireAllocStats, WireHostStats};
 pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use super::json;
 
@@ -127,6 +131,8 @@ wire! {
     struct Memory {
         #[serde(rename = "MemoryMB")]
         mb: i64,
+        #[serde(rename = "MemoryMaxMB")]
+        max_mb: i64,
     }
     struct Lifecycle {
         hook: String,

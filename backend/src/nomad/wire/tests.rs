@@ -1,4 +1,6 @@
 use plimsoll_shared::model::{Release, Resources, Trait};
+use plimsoll_shared::readings::{Sample, Used};
+use plimsoll_shared::view::Score;
 use serde_json::json;
 
 use super::*;
@@ -52,4 +54,57 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
     assert_eq!(trouble(&["Received", "Driver Failure", "Restarting"]).unwrap(), "Driver Failure");
     assert_eq!(trouble(&["Started", "Restart Signaled", "Terminated", "Restarting"]), None);
     assert_eq!(trouble(&["Restart Signaled", "Terminated", "Started", "Terminated"]).unwrap(), "Terminated");
+}
+
+fn sample<W: DeserializeOwned + Into<Sample>>(sent: &str) -> Sample {
+    json::decode::<W>(&json::mend(sent.into())).unwrap().into()
+}
+
+#[test]
+fn a_score_that_is_left_out_is_zero_and_one_that_is_not_finite_is_neither() {
+    let sent = r#"{"Metrics":{"ScoreMetaData":[{"NodeID":"NaN","Scores":{"+Inf.0":-Inf.0,"binpack":0.5}},{"NormScore":NaN}]}}"#;
+    let Sample::Scores(scoring) = sample::<WireScores>(sent) else { panic!() };
+    assert_eq!((scoring.nodes[0].node.as_str(), scoring.nodes[0].score), ("NaN", Score(Some(0.0))));
+    assert_eq!(
+        json!([scoring.nodes[0].parts, scoring.nodes[1].score]),
+        json!([{"+Inf.0": null, "binpack": 0.5}, null])
+    );
+}
+
+#[test]
+fn usage_counts_only_what_a_driver_says_it_has_measured() {
+    let task = |ticks: &str, memory: &str| {
+        format!(
+            r#"{{"ResourceUsage":{{"CpuStats":{{"TotalTicks":{ticks},"Measured":["Percent"]}},"MemoryStats":{memory}}}}}"#
+        )
+    };
+    let used = |tasks: &[&str]| {
+        let tasks: Vec<_> = tasks.iter().zip(0..).map(|(task, number)| format!(r#""{number}":{task}"#)).collect();
+        sample::<WireAllocStats>(&format!(r#"{{"Tasks":{{{}}}}}"#, tasks.join(",")))
+    };
+    let of = |cpu, memory| Sample::Used { used: Used { cpu, memory }, memory_total: None };
+    let raw_exec = task("100.4", r#"{"RSS":2097152,"Usage":0,"Measured":["RSS","Swap"]}"#);
+    let cgroups_v2 = task("50", r#"{"RSS":0,"Usage":3145728,"Measured":["Cache","Usage"]}"#);
+    assert_eq!(used(&[&raw_exec, &cgroups_v2]), of(Some(150), Some(5)));
+    assert_eq!(used(&[&raw_exec, &task("NaN", r#"{"RSS":7,"Measured":null}"#)]), of(None, None));
+    assert_eq!(used(&[]), Sample::Blank { again: false });
+
+    let host =
+        sample::<WireHostStats>(r#"{"CPUTicksConsumed":+Inf,"Memory":{"Total":8388608,"Available":2097152,"Used":1}}"#);
+    assert_eq!(host, Sample::Used { used: Used { cpu: None, memory: Some(6) }, memory_total: Some(8) });
+}
+
+#[test]
+fn memory_max_adds_up_by_phase_as_memory_does() {
+    let ceiling = |main: i64, sidecar: i64| {
+        let memory = |mb, max| json!({"Memory": {"MemoryMB": mb, "MemoryMaxMB": max}});
+        let tasks = json!({"init": memory(300, 0), "main": memory(100, main), "proxy": memory(50, sidecar)});
+        let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources":
+            {"Tasks": tasks, "TaskLifecycles": {"init": {"Hook": "prestart"}}}});
+        read::<WireAlloc>(&sent.to_string()).unwrap().sized(Release::BASELINE).unwrap().memory_max
+    };
+    assert_eq!(
+        [ceiling(0, 0), ceiling(200, 0), ceiling(400, 0), ceiling(400, -1)],
+        [None, Some(300), Some(450), Some(-1)]
+    );
 }

@@ -12,7 +12,8 @@ use plimsoll_shared::words;
 
 use super::part;
 use crate::parts::{
-    Card, Heatmap, HeatmapControls, Lead, Legend, Waypoint, clock_time, job_list, log, meter, run_list, waypoints,
+    Card, HeatmapControls, Lead, Marks, Waypoint, clock_time, heatmap, job_list, legend, log, meter, plain_scene,
+    run_list, waypoints,
 };
 use crate::router::Router;
 
@@ -26,20 +27,19 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     });
     let here =
         part(data, |data| if data.report.summary.outcome.is_some() { Waypoint::Result } else { Waypoint::Watch });
+    let scene = plain_scene(cells, move || Marks::rings(ringed.get()));
     view! {
         {move || waypoints(here.get())}
         <Lead answer=part(data, |data| data.report.summary.answer.clone()) />
         {helm::decision(data)}
         <div class="columns">
             <div class="stack">
-                {figures(data)}
-                <Card title="Moves" tools=move || helm::buttons(data)>
+                {figures(data)} <Card title="Moves" tools=move || helm::buttons(data)>
                     {move || progress(&summary.read())}
                     {moves::list(part(data, |data| data.report.moves.clone()))}
-                </Card>
-                <Card title="Placement now" tools=HeatmapControls>
-                    <Heatmap cells=cells height=420 ringed=ringed />
-                    <Legend cells=cells ring="touched by this run" />
+                </Card> <Card title="Placement now" tools=HeatmapControls>
+                    {heatmap(scene, 420)}
+                    {legend(scene, Some("touched by this run"))}
                 </Card>
             </div>
             <div class="stack">

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::SiteId;
 use crate::fit::Target;
 use crate::model::{MASK, Node, Spread};
+use crate::spread::Share;
 
 /// The sites, told apart by the value that a target has on each.
 pub struct Partition {
@@ -32,39 +33,6 @@ impl Partition {
     }
 }
 
-/// A fair share is seldom a whole number, so the whole numbers on either side of it both do.
-#[derive(Clone, Copy, Default)]
-pub struct Share {
-    least: i64,
-    most: i64,
-    has: i64,
-}
-
-impl Share {
-    pub fn of(numerator: i64, denominator: i64) -> Self {
-        let least = numerator / denominator.max(1);
-        Self { least, most: least + i64::from(numerator % denominator.max(1) > 0), has: 0 }
-    }
-
-    pub fn holding(self, has: i64) -> Self {
-        Self { has, ..self }
-    }
-
-    pub fn over(self) -> i64 {
-        (self.has - self.most).max(0)
-    }
-
-    pub fn under(self) -> i64 {
-        (self.least - self.has).max(0)
-    }
-
-    /// How much nearer it comes with `change` more copies.
-    fn gain(self, change: i64) -> i64 {
-        let then = self.holding(self.has + change);
-        self.over() + self.under() - then.over() - then.under()
-    }
-}
-
 pub struct Quota {
     pub attribute: String,
     partition: Rc<Partition>,
@@ -88,7 +56,7 @@ impl Quota {
             let even = Share::of(copies, shares.len() as i64 - 1);
             shares[1..].fill(even);
         } else {
-            let percent = |percent: i64| Share::of(copies * percent.clamp(0, 100), 100);
+            let percent = |percent: i64| Share::percent(copies, percent);
             share_of.fill(1);
             shares.push(percent(spread.remainder()));
             for (value, wanted) in spread.named() {
@@ -115,8 +83,7 @@ impl Quota {
         if from == to { 0 } else { self.shares[from].gain(-1) + self.shares[to].gain(1) }
     }
 
-    /// How many copies there are too many in some places, and how many too few in others.
     pub fn misfit(&self) -> [i64; 2] {
-        [Share::over, Share::under].map(|part| self.shares.iter().copied().map(part).sum())
+        Share::misfit(self.shares.iter().copied())
     }
 }

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
-use super::quota::Share;
 use super::{Board, TeamId};
+use crate::spread::Share;
 
 /// How far a team is from being spread as well as the nodes that suit it allow.
 #[derive(Default)]

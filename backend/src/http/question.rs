@@ -1,0 +1,132 @@
+//! Who asks, about which region, and how an answer is worked out.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri};
+use plimsoll_shared::link::Link;
+use plimsoll_shared::present::{Audience, Presenter};
+use plimsoll_shared::view::Feed;
+use tokio::time::{Instant, timeout_at};
+
+use super::App;
+use super::error::{ApiError, ApiResult};
+use super::lanes::Lane;
+use crate::regions::Served;
+
+/// How long a request waits for readings. It is longer than a client is given to answer.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+/// Whoever is asking.
+pub struct Viewer(pub Audience);
+
+impl FromRequestParts<Arc<App>> for Viewer {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Infallible> {
+        Ok(Self(Audience::everything(app.access.role(&parts.headers, app.clock.now()), app.redaction.clone())))
+    }
+}
+
+impl App {
+    pub(super) fn region(&self, name: Option<&str>) -> ApiResult<Served> {
+        self.regions.get(name).ok_or_else(|| match self.regions.home().region.situation() {
+            home if home.analysis.is_none() => unready(&home.feed),
+            _ => ApiError::new(StatusCode::NOT_FOUND, format!("there is no region {}", name.unwrap_or_default())),
+        })
+    }
+}
+
+/// A viewer's question about the region that the request names.
+#[derive(Clone)]
+pub struct Question {
+    app: Arc<App>,
+    audience: Audience,
+    served: Served,
+}
+
+impl FromRequestParts<Arc<App>> for Question {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
+        let Ok(Viewer(audience)) = Viewer::from_request_parts(parts, app).await;
+        Ok(Self { served: app.region(link(&parts.uri).region.as_deref())?, app: app.clone(), audience })
+    }
+}
+
+impl Question {
+    pub async fn answer<T: Send + 'static>(
+        self,
+        answer: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        self.answer_in(Lane::Views, answer).await
+    }
+
+    /// For an answer that takes a search.
+    pub async fn search<T: Send + 'static>(
+        self,
+        answer: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let refusal = "the planner has too many requests in line; try again in a few seconds";
+        let _place = self.app.lanes.admit_request().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, refusal))?;
+        self.answer_in(Lane::Searches, answer).await
+    }
+
+    /// For an answer that shows readings. It waits a little for those that nobody else has asked for.
+    pub async fn measure<T: Send + 'static>(
+        self,
+        answer: impl Fn(&Presenter) -> ApiResult<T> + Clone + Send + 'static,
+    ) -> ApiResult<T> {
+        let (deadline, Served { region, sampler, .. }) = (Instant::now() + PATIENCE, &self.served);
+        loop {
+            let (mut readings, answer) = (region.watch_readings(), answer.clone());
+            let known = readings.borrow().clone();
+            let (given, probes) = self.clone().answer(move |it| Ok((answer(it)?, it.probes()))).await?;
+            sampler.want(&probes);
+            let is_whole = probes.iter().all(|probe| known.contains_key(probe));
+            if is_whole || Instant::now() >= deadline || timeout_at(deadline, readings.changed()).await.is_err() {
+                return Ok(given);
+            }
+        }
+    }
+
+    async fn answer_in<T: Send + 'static>(
+        self,
+        lane: Lane,
+        answer: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let Self { app, audience, served } = self;
+        let work = move |app: &App| {
+            let situation = served.region.situation();
+            answer(&Presenter::new(&situation, &audience, &app.planning).ok_or_else(|| unready(&situation.feed))?)
+        };
+        app.work(lane, work).await?
+    }
+}
+
+pub fn link(uri: &Uri) -> Link {
+    Link::parse(&format!("/?{}", uri.query().unwrap_or_default()))
+}
+
+pub fn unready(feed: &Feed) -> ApiError {
+    let cause = match feed {
+        Feed::Away { cause, .. } => cause,
+        _ => "it is still being read",
+    };
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("there is no picture of the cluster yet: {cause}"))
+}
+
+/// A mistyped parameter would otherwise get the answer to another question.
+pub fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
+    let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
+    match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.replace('-', "_").as_str())) {
+        Some((name, _)) => {
+            let refusal = format!("there is no parameter {name}; this route takes {} and region", known.join(", "));
+            Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,136 @@
+// The pages of a node, a job and an allocation, and the feed.
+
+import { expect, getJson, test } from "../support/fixtures.ts";
+import { on, service, system } from "../support/nomad.ts";
+import { audit, headline, panel, rows, screenshots } from "../support/pages.ts";
+import { proxy } from "../support/proxy.ts";
+
+interface Recorded {
+  NodeName: string;
+  Metrics: { ScoreMetaData: { NodeID: string; NormScore: number }[] };
+}
+
+test("a node's room adds up as the scheduler counts it; namesakes and a node that has gone are explained", async ({
+  lab,
+  page,
+}) => {
+  const nomad = await lab.nomad();
+  const leaving = await lab.join(nomad, { name: "a", reserved: { cpu: 500, memory: 96, disk: 1000 } });
+  const init = { Name: "init", Driver: "raw_exec", Config: { command: "true" }, Lifecycle: { Hook: "prestart" } };
+  const web = service("web", 1, 1000);
+  (web.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({ ...init, Resources: { CPU: 50, MemoryMB: 1500 } });
+  await nomad.deploy(web, 1);
+  await page.goto(`${(await lab.serve(nomad.env, "--resync", "1s")).url}/nodes/a`);
+  await expect
+    .poll(async () => (await rows(panel(page, "Room"))).map((row) => row.slice(1, 5)))
+    .toEqual([
+      ["4,096", "96", "1,500", "2,500"],
+      ["4,000", "500", "100", "3,400"],
+      ["100,000", "1,000", "300", "98,700"],
+    ]);
+
+  // Nomad has the last word: one MB more than is free does not fit, and exactly that does.
+  await nomad.register(system("too-big", 2501));
+  await expect(headline(page)).toHaveText("a lacks too-big");
+  await expect.poll(() => nomad.api<[]>('evaluations?filter=Status=="pending"')).toEqual([]);
+  expect(await nomad.allocs("too-big")).toEqual([]);
+  await nomad.deploy(service("just-right", 1, 2500), 1);
+  await expect(panel(page, "Room")).toContainText(/4,000\s*0\s*100%/);
+  await expect(panel(page, "Measured use")).toContainText("Nomad's servers have no connection to the client.");
+  await audit(page, "node");
+
+  const first = await nomad.nodeId("a");
+  await leaving.stop();
+  await nomad.api(`node/${first}/purge`, {});
+  await expect(headline(page)).toHaveText("a has left the cluster");
+  await expect(panel(page, "Recent activity")).toContainText(/a was removed from the cluster/);
+  await expect(panel(page, "Recent activity")).toContainText(/lost\s*web\.main\[0\] on a/);
+  await audit(page, "node-gone");
+
+  await lab.join(nomad, { name: "a", identity: "second" }, { name: "a", identity: "third", datacenter: "dc2" });
+  await expect(page.locator(".lead")).toContainText("one of 2 with this name. More than one is up");
+  await expect(panel(page, "About")).toHaveCount(2);
+  await screenshots(page, "node-namesakes");
+});
+
+test("a job meets its spread, an allocation says why it landed, and drained work is seen to come up", async ({
+  lab,
+  page,
+}) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, ...["a1", "a2", "b1", "b2"].map((name) => ({ name, meta: { rack: name[0] } })));
+  const Spreads = [{ Attribute: "${meta.rack}", Weight: 100 }];
+  await nomad.deploy(service("shop:web", 4, 500, { job: { Spreads } }), 4);
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(`${url}/jobs/shop/web`);
+  const spread = panel(page, "Spread of main over ${meta.rack}");
+  await expect(headline(page)).toHaveText("shop/web has 4 copies on 4 nodes");
+  await expect(spread).toContainText("It is met.");
+
+  await panel(page, "Copies").getByRole("link", { name: "main[1]" }).click();
+  await expect(page.locator(".lead")).toContainText(/shop\/web\.main\[1\] runs on \w\d.*scored/);
+  const recorded = await nomad.api<Recorded>(`allocation/${page.url().split("/").at(-1)}`);
+  const names = Object.fromEntries((await nomad.nodes()).map((node) => [node.ID, node.Name]));
+  const told = (name: string) => (name === recorded.NodeName ? `${name} chosen` : name);
+  expect((await rows(panel(page, "Why it landed here"))).map((row) => row.slice(0, 2))).toEqual(
+    recorded.Metrics.ScoreMetaData.map((it) => [told(names[it.NodeID]), it.NormScore.toFixed(3).replace("-", "−")]),
+  );
+  await audit(page, "allocation");
+
+  await page.goBack();
+  await nomad.setEligibility("b2", "ineligible");
+  await nomad.drain("b1");
+  const feed = panel(page, "Recent activity").getByRole("listitem");
+  await expect(feed.first()).toHaveText(/placed.* on a\d, in place of the copy on b1\s*running/);
+  await expect(feed.nth(1)).toHaveText(/stopped.* on b1\s*running on a\d/);
+  await nomad.setEligibility("b2", "eligible");
+  await expect(spread).toContainText("1 copy would have to move to meet it.");
+  expect((await rows(spread)).map((row) => row.filter(Boolean))).toEqual([
+    ["a", "3", "2"],
+    ["b", "1", "2"],
+  ]);
+  await audit(page, "job");
+
+  await page.getByRole("link", { name: "Placement" }).click();
+  await expect(feed.filter({ hasText: "b1 has drained" })).toBeVisible();
+  await nomad.register(system("bully", 3800, { job: { ...on("b2").job, Priority: 90 } }));
+  await expect(feed.filter({ hasText: "preempted" })).toHaveText(/shop\/web.* on b2, to make room for bully\.main/);
+  await screenshots(page, "activity");
+});
+
+test("scores that are not finite are read and shown as such, and the same letters in a name stay", async ({
+  lab,
+  page,
+}) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "NaN", "+Inf.0");
+  await nomad.deploy(service("-Inf.0", 1, 500), 1);
+  // As Nomad 0.9.1 wrote them.
+  const rewrite = (body: string) =>
+    body
+      .replace(/"NormScore":[^,}]+/, '"NormScore":+Inf.0')
+      .replaceAll(/"binpack":[^,}]+/g, '"binpack":NaN,"x":-Inf.0');
+  const { url } = await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) });
+  await page.goto(`${url}/jobs/default/-Inf.0`);
+  await nomad.deploy(service("-Inf.0", 2, 500), 2);
+  await expect(headline(page)).toHaveText("-Inf.0 has 2 copies on 2 nodes");
+
+  const [{ ID, NodeName }] = await nomad.allocs("-Inf.0");
+  await page.goto(`${url}/allocations/${ID.slice(0, 8)}`);
+  await expect(page.locator(".lead")).toContainText(`What Nomad recorded for ${NodeName} is not a finite score`);
+  const [best] = await rows(panel(page, "Why it landed here"));
+  expect([best[0], best[1], best.at(-1)]).toEqual([`${NodeName} chosen`, "not a finite score", "not a finite score"]);
+  await screenshots(page, "allocation-not-finite");
+  expect(await getJson(`${url}/api/v1/allocations/${ID}`)).toMatchObject({
+    job: { job: "-Inf.0" },
+    decision: { candidates: [{ node: NodeName, score: null }, { score: expect.any(Number) }] },
+  });
+
+  // Today's Nomad writes one too: for a task with a core of its own, on a node that reports no MHz.
+  await lab.join(nomad, { name: "stalled", cpu: 0 });
+  await nomad.deploy(service("pinned", 1, 0, { ...on("stalled"), task: { Resources: { Cores: 1, MemoryMB: 64 } } }), 1);
+  const [pinned] = await nomad.allocs("pinned");
+  expect(await (await fetch(`${nomad.address}/v1/allocation/${pinned.ID}`)).text()).toContain('"NormScore":NaN');
+  await page.goto(`${(await lab.serve(nomad.env)).url}/allocations/${pinned.ID}`);
+  await expect(page.locator(".lead")).toContainText("What Nomad recorded for stalled is not a finite score");
+});

@@ -1,0 +1,115 @@
+// Getting around: the search box, links, embedding, and many tabs.
+
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { expect, test } from "../support/fixtures.ts";
+import { service } from "../support/nomad.ts";
+import { audit, headline, panel } from "../support/pages.ts";
+
+test("any name can be searched for, linked to and lit up, by keyboard", async ({ lab, page, context }) => {
+  const [node, job] = [`a/b %2541 <img src=x> & "ü" 節點?#`, `=x/%41&<b>"?#+ק`];
+  const nomad = await lab.nomad();
+  await lab.join(nomad, { name: node, meta: { "r&d": `<i>"%` } }, "plain");
+  await nomad.deploy(service(job, 2, 3000), 2);
+  const { url } = await lab.serve(nomad.env);
+  await page.goto(url);
+  await expect(headline(page)).toBeVisible();
+  const jump = async (key: string, text: string) => {
+    await page.keyboard.press(key);
+    await expect(page.getByRole("combobox", { name: "Name or ID" })).toBeFocused();
+    await page.keyboard.insertText(text);
+  };
+
+  await jump("/", "節點");
+  await page.keyboard.press("Enter");
+  await expect(headline(page)).toHaveText(`${node} lacks no system job`);
+  await jump("Control+k", "%41&");
+  const hits = page.getByRole("listbox", { name: "Matches" }).getByRole("option");
+  await expect(hits).toHaveText([/^job/, /^allocation/, /^allocation/]);
+  await audit(page, "search");
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Enter");
+  await expect(headline(page)).toContainText(`${job}.main[0] runs on`);
+  await panel(page, "About").getByRole("link", { name: job }).press("Enter");
+  await page.reload();
+  await expect(headline(page)).toHaveText(`${job} has 2 copies on 2 nodes`);
+
+  await page.getByRole("link", { name: "On the map" }).press("Enter");
+  await page.getByLabel("Group by").selectOption("meta.r&d");
+  await page.getByLabel("Filter").pressSequentially("a/b");
+  await expect(page.getByRole("dialog")).toBeHidden();
+  await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  await page.getByRole("button", { name: "Copy link" }).press("Enter");
+  await expect(page.getByRole("button", { name: "Copied" })).toBeVisible();
+  const copied = await page.evaluate(() => navigator.clipboard.readText());
+  await page.goto(`${copied}&table=1`);
+  await expect(page.getByRole("columnheader", { name: `Copies of ${job}` })).toBeVisible();
+  await expect(page.getByRole("rowheader")).toHaveText([`<i>"%`, node]);
+  await expect(page.locator("main img, main i")).toHaveCount(0);
+
+  const file = async (name: string) => (await fetch(`${url}/${name}${new URL(copied).search}&view=jobs`)).text();
+  expect(await file("heatmap.csv")).toContain(`"'${job.replace('"', '""')}","main","${node.replaceAll('"', '""')}",1`);
+  const tags = (text: string) =>
+    [...new DOMParser().parseFromString(text, "image/svg+xml").querySelectorAll("*")].map((each) => each.tagName);
+  expect(new Set(await page.evaluate(tags, await file("heatmap.svg")))).toEqual(new Set(["svg", "rect", "text"]));
+});
+
+test("ten tabs of one browser all load, and all stay live", async ({ lab, context }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "one");
+  const { url } = await lab.serve(nomad.env);
+  const tabs = [];
+  for (let number = 0; number < 10; number++) {
+    const tab = await context.newPage();
+    await tab.goto(`${url}/placement?filter=-${number}`);
+    await expect(headline(tab)).toHaveText("No node is 90% full");
+    tabs.push(tab);
+  }
+  await nomad.register(service("web", 1, 4000));
+  for (const tab of tabs) {
+    await expect(headline(tab)).toHaveText("one is nearly full");
+    await expect(tab.getByRole("status")).toHaveText("live");
+  }
+});
+
+test("a wiki can frame an embedded page, which has no chrome and opens its links apart", async ({ lab, page, log }) => {
+  log.allow(/frame-ancestors/);
+  let url = "";
+  const wiki = createServer((_, response) => {
+    const frames = ["/placement?embed=1", "/placement"].map(
+      (it) => `<iframe src="${url}${it}" width=600 height=700></iframe>`,
+    );
+    response.end(`<!doctype html><title>Wiki</title>${frames.join("")}`);
+  });
+  await once(wiki.listen(0, "127.0.0.1"), "listening");
+  lab.atEnd(() => Promise.resolve(wiki.close().closeAllConnections()));
+  const origin = `http://127.0.0.1:${(wiki.address() as AddressInfo).port}`;
+  ({ url } = await lab.serve({}, "--demo", "--allow-frame", origin));
+
+  await page.goto(origin);
+  const embedded = page.frameLocator("iframe").first();
+  await expect(embedded.getByRole("application")).toHaveAccessibleName(/60 nodes/);
+  await expect(embedded.getByRole("navigation").or(embedded.getByRole("button"))).toHaveCount(0);
+  await expect.poll(() => log.errors.join()).toContain("frame-ancestors 'none'");
+  await embedded.getByRole("application").press("ArrowRight");
+  const [opened] = await Promise.all([page.context().waitForEvent("page"), page.keyboard.press("Enter")]);
+  await expect(opened).toHaveURL(`${url}/nodes/worker-01`);
+
+  await page.goto(`${url}/placement?embed=1`);
+  await expect(page.getByRole("status")).toHaveText("demo");
+  await audit(page, "embed");
+});
+
+test("Back returns to the same place on a long page", async ({ lab, page }) => {
+  await page.goto(`${(await lab.serve({}, "--demo")).url}/placement?table=1`);
+  const link = page.getByRole("link", { name: "shop-12" }).first();
+  await link.scrollIntoViewIfNeeded();
+  const scrolled = () => page.evaluate(() => window.scrollY);
+  const before = await scrolled();
+  await link.click();
+  await expect(headline(page)).toHaveText("shop-12 lacks autoscaler");
+  expect([before > 1000, await scrolled()]).toEqual([true, 0]);
+  await page.goBack();
+  await expect.poll(scrolled).toBe(before);
+});

@@ -1,0 +1,155 @@
+// The heatmaps, their controls and their twins, on a real Nomad.
+
+import { readFileSync } from "node:fs";
+import type { Locator, Page } from "@playwright/test";
+import { type Lab, expect, test } from "../support/fixtures.ts";
+import { type Nomad, on, service, system } from "../support/nomad.ts";
+import { audit, headline, panel, readHeatmap, rows, screenshots } from "../support/pages.ts";
+
+const figures = (page: Page): Locator => page.getByRole("group", { name: "The heatmap's figures" });
+const canvas = (page: Page): Locator => page.getByRole("application");
+
+/** Twelve nodes in three racks. `shop/cache` is stacked on n01, which lacks `agent` for it. */
+async function twelve(lab: Lab): Promise<Nomad> {
+  const nomad = await lab.nomad();
+  await nomad.configure({ MemoryOversubscriptionEnabled: true });
+  const nodes = Array.from({ length: 12 }, (_, n) => ({
+    name: `n${`${n + 1}`.padStart(2, "0")}`,
+    meta: { rack: `r${n % 3}` },
+    disk: 10_000,
+    reserved: { memory: 96 },
+    devices: n === 1 ? [{ id: "nvidia/gpu/T4", healthy: 4, unhealthy: 1 }] : [],
+    status: n === 11 ? "disconnected" : "ready",
+  }));
+  await lab.join(nomad, nodes[0]);
+  await nomad.deploy(service("shop:cache", 3, 1300), 3);
+  await lab.join(nomad, ...nodes.slice(1));
+  const Resources = { CPU: 3000, MemoryMB: 1000, MemoryMaxMB: 5800, Devices: [{ Name: "gpu", Count: 1 }] };
+  await Promise.all([
+    nomad.deploy(service("train", 1, 0, { task: { Resources } }), 1),
+    nomad.deploy(service("web", 2, 800, on("n03")), 2),
+    nomad.deploy(service("slow", 1, 400, { job: { ...on("n04").job, Meta: { "lab.tasks": "linger" } } }), 1),
+    nomad.deploy(system("agent", 200), 10),
+  ]);
+  await Promise.all([nomad.drain("n04"), nomad.setEligibility("n05", "ineligible")]);
+  return nomad;
+}
+
+test("twelve nodes, in every view", async ({ lab, page }) => {
+  const nomad = await twelve(lab);
+  const { url } = await lab.serve(nomad.env);
+
+  await test.step("each metric has the figure that Nomad's numbers give", async () => {
+    await page.goto(`${url}/placement?view=nodes`);
+    await expect(page.getByRole("list", { name: "Legend" })).toHaveText(/lacks.*ineligible.*draining.*down/);
+    await audit(page, "placement-12-nodes");
+    const expected = {
+      CPU: /CPU 78%\s+3,100 of 4,000 MHz/,
+      Disk: /Disk 6%\s+600 of 10,000 MB/,
+      "Fullest of the three": /disk\s+78%/,
+      Oversubscription: /memory_max\s+150%/,
+      Devices: /Devices allocated\s+25%/,
+      "Distance from the mean": /mean\s+\+\d\d/,
+    };
+    for (const [metric, figure] of Object.entries(expected)) {
+      await page.getByLabel("Colour by").selectOption(metric);
+      await canvas(page).press("ArrowRight");
+      await canvas(page).press("ArrowRight");
+      await expect(page.getByRole("tooltip")).toHaveText(/^n02/);
+      await expect(page.getByRole("tooltip"), metric).toHaveText(figure, { useInnerText: true });
+      await canvas(page).blur();
+    }
+    await screenshots(page, "placement-12-distance");
+  });
+
+  await test.step("grouping, order and filter are in the address, and the twin and its CSV follow them", async () => {
+    await page.getByLabel("Colour by").selectOption("Memory");
+    await page.getByLabel("Group by").selectOption("meta.rack");
+    await page.getByLabel("Sort by").selectOption("Lowest first");
+    await page.getByLabel("Filter").pressSequentially("memory>20 -n02");
+    const query = "view=nodes&group=meta.rack&sort=lowest&filter=memory%3E20%20-n02";
+    await expect(page).toHaveURL(`${url}/placement?${query}`);
+    await page.reload();
+    await expect(canvas(page)).toHaveAccessibleName(/2 nodes/);
+    expect((await readHeatmap(panel(page, "Placement"))).map((cell) => cell.name)).toEqual(["n01", "n03"]);
+
+    await page.getByRole("link", { name: "Table" }).click();
+    await expect
+      .poll(() => rows(page.getByRole("group", { name: "Totals of each group" })))
+      .toEqual([
+        ["r0", "1", "98", "100", "8", "3,700", "9", "9,100"],
+        ["r2", "1", "45", "2,200", "8", "3,700", "9", "9,100"],
+      ]);
+    await audit(page, "placement-table");
+    const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export CSV").click()]);
+    const lines = readFileSync(await download.path(), "utf8").split("\r\n");
+    expect([lines.length, lines[1]]).toEqual([
+      4,
+      `"n01","ready","default","dc1","","r0",98,100,8,3700,9,9100,3,"agent"`,
+    ]);
+    const svg = await (
+      await page.request.get((await page.getByText("SVG").getAttribute("href"))?.replace(/^/, url) ?? "")
+    ).text();
+    expect(svg.match(/\b(n\d\d|r\d)\b/g)).toEqual(["r0", "r2", "n01", "n03"]);
+
+    await page.goto(`${url}/placement?filter=rack%3Dr1`);
+    await expect(panel(page, "Placement")).toContainText("For a meta key, write meta.rack=r1.");
+    await screenshots(page, "placement-no-match");
+  });
+
+  await test.step("few nodes open, and a job that is picked by keyboard lights up in every view", async () => {
+    await page.goto(`${url}/placement`);
+    await expect(canvas(page)).toHaveAccessibleName(/with their allocations/);
+    await audit(page, "placement-12-inside");
+    await canvas(page).press("ArrowRight");
+    await canvas(page).press("ArrowRight");
+    await expect(page.getByRole("tooltip")).toContainText(/shop\/cache\.main\[0\].*Memory 1,300 MB/);
+    await canvas(page).press("Enter");
+    await expect(page).toHaveURL(`${url}/placement?job=shop%2Fcache`);
+    await expect(page.getByLabel("Light up")).toHaveValue("shop/cache");
+    await expect(page.getByRole("tooltip")).toContainText("Press to see why it landed here.");
+    await screenshots(page, "placement-12-lit");
+
+    await page.getByRole("link", { name: "Nodes", exact: true }).click();
+    const cells = await readHeatmap(panel(page, "Placement"));
+    expect(cells.filter((cell) => cell.lightness < 150).map((cell) => cell.name)).toEqual(["n01"]);
+    expect(cells[0].tooltip).toMatch(/shop\/cache\s+3 copies/);
+  });
+
+  await test.step("jobs against nodes leads with the stacks", async () => {
+    await page.goto(`${url}/placement?view=jobs`);
+    await expect(canvas(page)).toHaveAccessibleName(/jobs on 12 nodes/);
+    await audit(page, "placement-12-jobs");
+    await canvas(page).press("ArrowRight");
+    await canvas(page).press("ArrowDown");
+    await expect(page.getByRole("tooltip")).toContainText(/shop\/cache.*On n01 3 copies/);
+    await page.getByRole("link", { name: "Table" }).click();
+    await expect
+      .poll(async () => (await rows(figures(page))).slice(0, 2))
+      .toEqual([
+        ["shop/cache", "main", "n01", "3"],
+        ["web", "main", "n03", "2"],
+      ]);
+  });
+
+  await test.step("a sorted map holds still under the pointer, and catches up when that leaves", async () => {
+    await page.goto(`${url}/placement?view=nodes&sort=lowest&filter=status%3Dready`);
+    await expect(canvas(page)).toHaveAccessibleName(/9 nodes/);
+    await canvas(page).hover({ position: { x: 30, y: 60 } });
+    await expect(page.getByRole("tooltip")).toContainText(/^n06.*Memory 5%/);
+    await nomad.register(service("heavy", 1, 3000, on("n06")));
+    await expect(page.getByRole("tooltip")).toContainText(/^n06.*Memory 80%/);
+    await canvas(page).hover({ position: { x: 31, y: 61 } });
+    await expect(page.getByRole("tooltip")).toContainText(/^n06/);
+    await headline(page).hover();
+    await canvas(page).hover({ position: { x: 30, y: 60 } });
+    await expect(page.getByRole("tooltip")).toContainText(/^n07/);
+  });
+
+  await test.step("the maps of a preview have twins too", async () => {
+    await page.goto(`${url}/rebalance?goal=coverage&table=1`);
+    const after = panel(page, "After");
+    const [download] = await Promise.all([page.waitForEvent("download"), after.getByText("Export CSV").click()]);
+    expect(readFileSync(await download.path(), "utf8")).toMatch(/^"n01","ready","default","dc1","",70,1200,/m);
+  });
+});

@@ -1,0 +1,130 @@
+//! `/allocations/{id}`
+
+use leptos::prelude::*;
+use plimsoll_shared::view::{AllocPage, Decision, Destination, Score, Scored, Span};
+use plimsoll_shared::words::number;
+
+use super::part;
+use crate::parts::usage::{causes, reading};
+use crate::parts::{Card, Lead, clock_time, facts, node_link, nomad_link, percent_of, sentence};
+
+pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
+    let (decision, ui) = (part(data, |data| data.decision.clone()), part(data, |data| data.ui.clone()));
+    let about = part(data, |data| about(data));
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        {move || decision.get().map(|decision| view! { <Card title="Why it landed here">{scores(decision)}</Card> })}
+        <div class="pair">
+            <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
+                {move || facts(about.get().into_iter().map(|(name, spans)| (name, sentence(spans))))}
+            </Card>
+            <Card title="Size">{move || size(&data.read())}</Card>
+        </div>
+    }
+}
+
+fn about(
+    AllocPage { block, group, node, created_at, previous, next, .. }: &AllocPage,
+) -> Vec<(&'static str, Vec<Span>)> {
+    let plain = |text: &str| vec![Span::from(text)];
+    let job = block.job.iter().map(|job| Span { text: job.to_string(), to: Some(Destination::Job(job.clone())) });
+    let pairs = [
+        ("Job", job.collect()),
+        ("Group", plain(group)),
+        ("Node", vec![Span::node(node)]),
+        ("Status", plain(&block.status)),
+        ("Placed", created_at.map(|at| plain(&clock_time(at))).unwrap_or_default()),
+        ("Replaces", previous.clone()),
+        ("Replaced by", next.clone()),
+        ("ID", plain(block.id.as_str())),
+    ];
+    pairs.into_iter().filter(|(_, spans)| !spans.is_empty()).collect()
+}
+
+fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
+    let (memory, cpu) = (used.as_ref().map(|used| &used.memory), used.as_ref().map(|used| &used.cpu));
+    let rows =
+        [("Memory", "MB", block.memory, memory), ("CPU", "MHz", block.cpu, cpu), ("Disk", "MB", block.disk, None)];
+    let rows = rows.map(|(name, unit, reserved, used)| {
+        view! {
+            <tr>
+                <th scope="row">{name} " " <span class="muted">{unit}</span></th>
+                <td class="number">{number(reserved)}</td>
+                {reading(used)}
+            </tr>
+        }
+    });
+    view! {
+        <table>
+            <thead>
+                <tr>
+                    <td />
+                    <th class="number">"Reserved"</th>
+                    <th class="number">"Used"</th>
+                </tr>
+            </thead>
+            <tbody>{rows}</tbody>
+        </table>
+        {causes(memory.into_iter().chain(cpu).map(|reading| ("The figure", reading)))}
+    }
+}
+
+/// A table whose cells are bars, so that the chart is its own twin.
+fn scores(Decision { funnel, parts, candidates }: Decision) -> impl IntoView {
+    let row = |Scored { node, chosen, score, parts }| {
+        view! {
+            <tr class:chosen=chosen>
+                <th scope="row">
+                    {node_link(node)}
+                    {chosen
+                        .then(|| {
+                            view! {
+                                " "
+                                <span class="tag">"chosen"</span>
+                            }
+                        })}
+                </th>
+                {std::iter::once(score).chain(parts).map(bar).collect_view()}
+            </tr>
+        }
+    };
+    let meanings =
+        parts.iter().map(|part| (part.label.clone(), format!("{} Nomad calls it {}.", part.meaning, part.name)));
+    let whole = ("Score".to_owned(), "The mean of the parts that apply. The highest wins.".to_owned());
+    view! {
+        <p class="muted">{funnel}</p>
+        <div class="sideways" tabindex="0" role="group" aria-label="The score of each candidate">
+            <table class="scores">
+                <thead>
+                    <tr>
+                        <th>"Node"</th>
+                        <th>"Score"</th>
+                        {parts.iter().map(|part| view! { <th>{part.label.clone()}</th> }).collect_view()}
+                    </tr>
+                </thead>
+                <tbody>{candidates.into_iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+        {facts(std::iter::once(whole).chain(meanings))}
+    }
+}
+
+/// From a middle line: to the right for a gain, and to the left for a penalty.
+fn bar(score: Score) -> impl IntoView {
+    let bar = score.0.map(|value| {
+        let length = percent_of((value.abs().min(1.0) * 1e3) as i64, 2_000);
+        view! {
+            <span class="swing" aria-hidden="true">
+                <span class:penalty=value < 0.0 style:width=length />
+            </span>
+        }
+    });
+    view! {
+        <td>
+            <span class="score" class:muted=score.0.is_none_or(|value| value == 0.0)>
+                {bar}
+                {score.to_string()}
+            </span>
+        </td>
+    }
+}

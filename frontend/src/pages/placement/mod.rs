@@ -1,0 +1,121 @@
+//! `/placement`
+
+mod toolbar;
+
+use itertools::Itertools;
+use leptos::prelude::*;
+use plimsoll_shared::chart::Scene;
+use plimsoll_shared::link::{Lens, Mode};
+use plimsoll_shared::view::{ContrastKind, Placement, Reading, Tone};
+use plimsoll_shared::words;
+
+use super::part;
+use crate::parts::{
+    Card, Lead, activity, choice, heatmap, legend, listing, node_link, remark, some_of, table_switch, totals,
+};
+use crate::router::Router;
+
+const HEIGHT: i32 = 760;
+/// What an embedded page takes beside its map.
+const AROUND: i32 = 210;
+
+pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
+    let router = Router::current();
+    let scene = Memo::new(move |_| Scene::of(&data.read(), router.link().lens));
+    let lead = view! { <Lead answer=part(data, |data| data.answer.clone()) /> };
+    if untrack(|| router.link()).embed {
+        let height =
+            window().inner_height().ok().and_then(|height| height.as_f64()).map_or(HEIGHT, |it| it as i32 - AROUND);
+        let map = view! {
+            <section class="card" aria-label="Placement">
+                {heatmap(scene, height)}
+                {legend(scene, None)}
+            </section>
+        };
+        return (lead, map).into_any();
+    }
+    let figures = part(data, |data| data.totals.clone());
+    view! {
+        {lead}
+        {move || totals(figures.get())}
+        <Card title="Placement" tools=move || views(scene)>
+            {toolbar::toolbar(data)}
+            {measuring(scene)}
+            {heatmap(scene, HEIGHT)}
+            {legend(scene, None)}
+        </Card>
+        {ContrastKind::ALL.map(|kind| contrasts(scene, kind))}
+        {activity(part(data, |data| data.activity.clone()))}
+    }
+    .into_any()
+}
+
+fn views(scene: Memo<Scene>) -> impl IntoView {
+    let (router, shown) = (Router::current(), Memo::new(move |_| scene.read().shown().len()));
+    let mode = move |&mode: &Mode| {
+        let is_current = move |lens: &Lens| match lens.mode {
+            None if !lens.table => lens.mode_for(shown.get()) == mode,
+            asked => asked.unwrap_or_default() == mode,
+        };
+        choice(mode.label(), move |lens| lens.mode = Some(mode), is_current)
+    };
+    view! {
+        <div class="controls">
+            <div class="segments" role="group" aria-label="View">
+                {Mode::ALL.iter().map(mode).collect_view()}
+            </div>
+            {table_switch()}
+            <a class="button small" href=move || router.export("heatmap.svg") target="_blank">
+                "SVG"
+            </a>
+        </div>
+    }
+}
+
+/// How far the polling has come, and the commonest cause of what it has not got.
+fn measuring(scene: Memo<Scene>) -> impl IntoView {
+    let told = Memo::new(move |_| {
+        let scene = scene.read();
+        let resource = Some(scene.lens.metric).filter(|metric| metric.is_measured())?.resource();
+        let shown = scene.shown();
+        let hosts = shown.iter().filter(|cell| cell.standing.is_up());
+        let hosts =
+            hosts.map(|cell| cell.usage.as_ref().map_or(&Reading::Awaited, |it| &resource.used(it).host)).collect_vec();
+        let awaited = hosts.iter().filter(|reading| ***reading == Reading::Awaited).count();
+        let lacking = hosts.iter().filter_map(|reading| reading.why()).collect_vec();
+        let commonest = lacking.iter().counts().into_iter().max_by_key(|(why, count)| (*count, *why));
+        match commonest {
+            _ if awaited > 0 => Some((Tone::Busy, format!("Waiting for {}.", words::count(awaited, "client")))),
+            Some((why, count)) => {
+                let most = if count < lacking.len() { format!("For {count}: ") } else { String::new() };
+                Some((
+                    Tone::Unknown,
+                    format!("No usable figure for {}. {most}{why}", words::count(lacking.len(), "node")),
+                ))
+            }
+            None => Some((Tone::Neutral, "Each host's own figure, against all that the host has.".to_owned())),
+        }
+    });
+    move || told.get().map(|(tone, text)| remark(tone, text))
+}
+
+fn contrasts(scene: Memo<Scene>, kind: ContrastKind) -> impl IntoView {
+    let nodes = Memo::new(move |_| {
+        let scene = scene.read();
+        let shown = if scene.lens.metric.is_measured() { scene.shown() } else { Vec::new() };
+        let found = shown.into_iter().flat_map(|cell| {
+            let all = cell.usage.iter().flat_map(|usage| &usage.contrasts);
+            all.filter(|it| it.kind == kind).map(|it| (cell.name.clone(), it.message.clone()))
+        });
+        found.collect::<Vec<_>>()
+    });
+    let row = |(name, message): (String, String)| view! { <li>{node_link(name)} ": " {message}</li> };
+    let list = move |nodes: Vec<_>| view! { <ul class="log">{nodes.into_iter().map(row).collect_view()}</ul> };
+    let meaning = match kind {
+        ContrastKind::BusyInFact => {
+            "Nomad will place more here. Look for work that reserves too little, or runs outside Nomad."
+        }
+        ContrastKind::IdleInFact => "Nomad will place little more here. Their jobs may reserve more than they need.",
+    };
+    listing(nodes, kind.label(), meaning, move || some_of(nodes, 10, list))
+}

@@ -1,0 +1,115 @@
+//! The controls of the large heatmap. Each reads and writes the address, and keeps no state.
+
+use leptos::prelude::*;
+use plimsoll_shared::chart::{Field, Metric};
+use plimsoll_shared::link::{Lens, Order};
+use plimsoll_shared::view::{Placement, Tone};
+
+use super::super::part;
+use crate::parts::remark;
+use crate::router::Router;
+
+/// A value and its label.
+type Choice = (String, String);
+
+pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
+    let router = Router::current();
+    let lens = Memo::new(move |_| router.link().lens);
+    let (tags, jobs) = (part(data, |data| data.tags.clone()), part(data, |data| data.jobs.clone()));
+    let (picked, unknown) = (part(data, |data| data.picked.clone()), part(data, |data| data.unknown_job.clone()));
+    let pair = |key: &str, label: &str| (key.to_owned(), label.to_owned());
+
+    let metrics = move || Metric::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
+    let orders = move || Order::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
+    let fields = move || {
+        let fixed = Field::FIXED.into_iter().map(|(_, key, label)| pair(key, label));
+        fixed.chain(tags.read().iter().map(|key| pair(key, key))).collect()
+    };
+    let all_jobs = move || {
+        let named = jobs.read().iter().map(|job| (job.path(), job.to_string())).collect::<Vec<_>>();
+        std::iter::once(pair("", "No job")).chain(named).collect()
+    };
+    let job = move || {
+        let typed = lens.read().job.clone().unwrap_or_default();
+        picked.get().filter(|job| job.qualifies(&job.job, &typed)).map_or(typed, |job| job.path())
+    };
+    view! {
+        <div class="toolbar">
+            {select(
+                "Colour by",
+                metrics,
+                move || lens.read().metric.key().to_owned(),
+                |lens, key| {
+                    lens.metric = Metric::parse(key).unwrap_or_default();
+                },
+            )}
+            {select(
+                "Group by",
+                fields,
+                move || lens.read().grouping.key().to_owned(),
+                |lens, key| {
+                    lens.grouping = Field::parse(key).unwrap_or_default();
+                },
+            )}
+            {select(
+                "Sort by",
+                orders,
+                move || lens.read().order.key().to_owned(),
+                |lens, key| {
+                    lens.order = Order::parse(key).unwrap_or_default();
+                },
+            )} {select("Light up", all_jobs, job, |lens, key| lens.job = (!key.is_empty()).then(|| key.to_owned()))}
+            <label class="field filter">
+                "Filter"
+                <input
+                    type="search"
+                    placeholder="name, pool=gpu, memory>90"
+                    autocomplete="off"
+                    autocapitalize="off"
+                    spellcheck="false"
+                    maxlength=Lens::LONGEST_FILTER
+                    prop:value=move || lens.read().filter.clone()
+                    on:input=move |event| router.type_filter(event_target_value(&event))
+                />
+            </label>
+        </div>
+        {move || {
+            unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to light up. Pick another.")))
+        }}
+    }
+}
+
+/// A value that a link has and the cluster does not is offered too, so that the control tells the truth.
+fn select(
+    label: &'static str,
+    choices: impl Fn() -> Vec<Choice> + Send + Sync + 'static,
+    current: impl Fn() -> String + Send + Sync + 'static,
+    choose: fn(&mut Lens, &str),
+) -> impl IntoView {
+    let (router, current) = (Router::current(), Memo::new(move |_| current()));
+    let all = move || {
+        let (mut all, current) = (choices(), current.get());
+        if all.iter().all(|(key, _)| *key != current) {
+            all.push((current.clone(), current));
+        }
+        all
+    };
+    let option = move |(key, label): Choice| {
+        view! {
+            <option value=key.clone() prop:selected=move || *current.read() == key>
+                {label}
+            </option>
+        }
+    };
+    view! {
+        <label class="field">
+            {label}
+            <select
+                aria-label=label
+                on:change=move |event| router.look(|lens| choose(lens, &event_target_value(&event)))
+            >
+                <For each=all key=Clone::clone children=option />
+            </select>
+        </label>
+    }
+}

@@ -1,0 +1,196 @@
+//! Jumps to any node, job or allocation, from `/` or Ctrl-K.
+
+use leptos::ev::{self, KeyboardEvent};
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::encode;
+use plimsoll_shared::view::{Destination, Hit, Hits};
+use plimsoll_shared::words::number;
+use wasm_bindgen::JsCast;
+use web_sys::Element;
+
+use crate::api;
+use crate::parts::{Dialog, complaint};
+use crate::router::Router;
+
+const KEYS: [(&str, &str); 4] = [("↑ ↓", "choose"), ("Enter", "open"), ("Esc", "close"), ("/ or Ctrl-K", "search")];
+
+#[derive(Clone, Copy)]
+struct Search {
+    router: Router,
+    open: RwSignal<bool>,
+    typed: RwSignal<String>,
+    /// With the text that it answers.
+    found: RwSignal<(String, Result<Hits, String>)>,
+    chosen: RwSignal<usize>,
+    /// Enter came before the answer did.
+    eager: StoredValue<bool>,
+}
+
+impl Search {
+    fn show(self) {
+        self.ask(String::new());
+        self.open.set(true);
+    }
+
+    fn ask(self, text: String) {
+        self.typed.set(text.clone());
+        self.eager.set_value(false);
+        let address = self.router.api("search");
+        let address = format!("{address}{}q={}", if address.contains('?') { '&' } else { '?' }, encode(&text));
+        spawn_local(async move {
+            let hits = if text.trim().is_empty() { Ok(Hits::default()) } else { api::get(&address).await };
+            if self.typed.get_untracked() == text {
+                self.found.set((text, hits));
+                self.chosen.set(0);
+                if self.eager.get_value() {
+                    self.enter();
+                }
+            }
+        });
+    }
+
+    fn hits(self) -> Vec<Hit> {
+        self.found.read().1.iter().flat_map(|found| found.hits.clone()).collect()
+    }
+
+    fn enter(self) {
+        if self.found.read_untracked().0 != self.typed.get_untracked() {
+            self.eager.set_value(true);
+        } else if let Some(hit) = untrack(|| self.hits()).into_iter().nth(self.chosen.get_untracked()) {
+            self.visit(hit.to);
+        }
+    }
+
+    fn visit(self, to: Destination) {
+        self.open.set(false);
+        self.router.visit(to.into());
+    }
+
+    fn key(self, event: &KeyboardEvent) {
+        let count = self.hits().len().max(1);
+        match event.key().as_str() {
+            _ if event.is_composing() => return,
+            "ArrowDown" => self.chosen.update(|chosen| *chosen = (*chosen + 1) % count),
+            "ArrowUp" => self.chosen.update(|chosen| *chosen = (*chosen + count - 1) % count),
+            "Enter" => self.enter(),
+            _ => return,
+        }
+        event.prevent_default();
+    }
+}
+
+#[component]
+pub fn SearchBox() -> impl IntoView {
+    let search = Search {
+        router: Router::current(),
+        open: RwSignal::new(false),
+        typed: RwSignal::default(),
+        found: RwSignal::new((String::new(), Ok(Hits::default()))),
+        chosen: RwSignal::new(0),
+        eager: StoredValue::new(false),
+    };
+    let shortcut = window_event_listener(ev::keydown, move |event| {
+        if is_shortcut(&event) {
+            event.prevent_default();
+            search.show();
+        }
+    });
+    on_cleanup(move || shortcut.remove());
+
+    let option = move |(place, Hit { name, detail, to }): (usize, Hit)| {
+        let kind = match to {
+            Destination::Node(_) => "node",
+            Destination::Job(_) => "job",
+            Destination::Alloc(_) => "allocation",
+        };
+        view! {
+            <li
+                id=format!("hit-{place}")
+                role="option"
+                aria-selected=move || (search.chosen.get() == place).to_string()
+                on:pointermove=move |_| search.chosen.set(place)
+                on:click=move |_| search.visit(to.clone())
+            >
+                <span class="tag">{kind}</span>
+                <b>{name}</b>
+                <span class="muted">{detail}</span>
+            </li>
+        }
+    };
+    let tally = move || match &*search.found.read() {
+        (text, Ok(_)) if text.trim().is_empty() => String::new(),
+        (_, Ok(Hits { matches: 0, .. })) => "Nothing has that in its name, and no ID starts so.".to_owned(),
+        (_, Ok(Hits { hits, matches })) if *matches > hits.len() => {
+            format!("{} match. Type more.", number(*matches as i64))
+        }
+        _ => String::new(),
+    };
+    let has_hits = move || !search.hits().is_empty();
+    view! {
+        <button
+            class="search-button"
+            aria-label="Search"
+            aria-keyshortcuts="/ Control+K"
+            on:click=move |_| search.show()
+        >
+            <svg viewBox="0 0 16 16" aria-hidden="true">
+                <circle cx="7" cy="7" r="4.75" />
+                <path d="m10.5 10.5 4 4" />
+            </svg>
+            <span class="optional">"Search"</span>
+            <kbd class="optional" aria-hidden="true">
+                "/"
+            </kbd>
+        </button>
+        <Dialog open=search.open title="Go to a node, job or allocation" class="search">
+            <input
+                role="combobox"
+                aria-label="Name or ID"
+                aria-controls="hits"
+                aria-autocomplete="list"
+                aria-expanded=move || has_hits().to_string()
+                aria-activedescendant=move || has_hits().then(|| format!("hit-{}", search.chosen.get()))
+                placeholder="Part of a name, or the start of an ID"
+                autocomplete="off"
+                autocapitalize="off"
+                spellcheck="false"
+                maxlength="100"
+                prop:value=search.typed
+                on:input=move |event| search.ask(event_target_value(&event))
+                on:keydown=move |event| search.key(&event)
+            />
+            <ul id="hits" role="listbox" aria-label="Matches" hidden=move || !has_hits()>
+                {move || search.hits().into_iter().enumerate().map(option).collect_view()}
+            </ul>
+            {complaint(Signal::derive(move || search.found.read().1.clone().err()))}
+            <p class="muted" aria-live="polite">
+                {tally}
+            </p>
+            <ul class="keys optional">
+                {KEYS
+                    .map(|(key, does)| {
+                        view! {
+                            <li>
+                                <kbd>{key}</kbd>
+                                " "
+                                {does}
+                            </li>
+                        }
+                    })}
+            </ul>
+        </Dialog>
+    }
+}
+
+/// A slash is left to a field that is being typed in, and both are left to a dialog that is open.
+fn is_shortcut(event: &KeyboardEvent) -> bool {
+    let target = event.target().and_then(|target| target.dyn_into::<Element>().ok());
+    let is_within = |selector| target.as_ref().is_some_and(|it| it.closest(selector).ok().flatten().is_some());
+    let has_modifier = event.ctrl_key() || event.meta_key();
+    // Autofill sends a keydown that has no key.
+    let key = js_sys::Reflect::get(event, &"key".into()).ok().and_then(|key| key.as_string()).unwrap_or_default();
+    let is_asked =
+        if has_modifier { key.eq_ignore_ascii_case("k") } else { key == "/" && !is_within("input, textarea") };
+    is_asked && !is_within("dialog[open]")
+}

@@ -1,0 +1,73 @@
+//! What nodes can be grouped and filtered by.
+
+use crate::view::Cell;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Field {
+    #[default]
+    Pool,
+    Datacenter,
+    Class,
+    Status,
+    /// It is the same for every node.
+    Nothing,
+    /// `meta.KEY` or `attr.KEY`.
+    Tag(String),
+}
+
+impl Field {
+    /// Each with its key in a link, and its label.
+    pub const FIXED: [(Self, &str, &str); 5] = [
+        (Self::Pool, "pool", "Pool"),
+        (Self::Datacenter, "datacenter", "Datacenter"),
+        (Self::Class, "class", "Class"),
+        (Self::Status, "status", "Status"),
+        (Self::Nothing, "none", "Nothing"),
+    ];
+
+    /// Also takes a job file's spelling, such as `${meta.rack}` or `${node.class}`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let key = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+        match key.split_once('.') {
+            Some(("meta" | "attr", name)) if !name.is_empty() => Some(Self::Tag(key.to_owned())),
+            _ => {
+                let key = key.strip_prefix("node.").unwrap_or(key);
+                let key = if key == "dc" { "datacenter" } else { key };
+                Self::FIXED.into_iter().find(|(_, known, _)| *known == key).map(|(field, ..)| field)
+            }
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        self.names().0
+    }
+
+    pub fn label(&self) -> &str {
+        self.names().1
+    }
+
+    fn names(&self) -> (&str, &str) {
+        let fixed = Self::FIXED.into_iter().find(|(field, ..)| field == self);
+        let tag = self.tag().unwrap_or_default();
+        fixed.map_or((tag, tag), |(_, key, label)| (key, label))
+    }
+
+    pub fn tag(&self) -> Option<&str> {
+        match self {
+            Self::Tag(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// Empty where the node has none.
+    pub fn of<'a>(&self, cell: &'a Cell) -> &'a str {
+        match self {
+            Self::Pool => &cell.pool,
+            Self::Datacenter => &cell.datacenter,
+            Self::Class => &cell.class,
+            Self::Status => cell.standing.word(),
+            Self::Nothing => "All nodes",
+            Self::Tag(key) => cell.tags.get(key).map_or("", String::as_str),
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! What a cell's colour can stand for, and the scale that turns it into one.
+
+use std::collections::HashMap;
+
+use crate::link::choices;
+use crate::view::{Block, Cell, Gauge, Usage, Use};
+use crate::words;
+
+choices! {
+    Metric {
+        Memory => "memory", "Memory";
+        Cpu => "cpu", "CPU";
+        Disk => "disk", "Disk";
+        Fullest => "fullest", "Fullest of the three";
+        Oversubscription => "memory_max", "Oversubscription";
+        Devices => "devices", "Devices";
+        Allocations => "allocs", "Allocation count";
+        Missing => "missing", "Missing system jobs";
+        Distance => "distance", "Distance from the mean";
+        UsedMemory => "used_memory", "Memory in use";
+        UsedCpu => "used_cpu", "CPU in use";
+    }
+}
+
+/// The distance from the mean at which the diverging scale ends, as a share.
+const FARTHEST: f64 = 0.4;
+
+impl Metric {
+    /// Cells have what it needs only if the server has been asked for it.
+    pub fn is_on_request(self) -> bool {
+        self == Self::Distance || self.is_measured()
+    }
+
+    pub fn is_measured(self) -> bool {
+        matches!(self, Self::UsedMemory | Self::UsedCpu)
+    }
+
+    pub(super) fn is_count(self) -> bool {
+        matches!(self, Self::Allocations | Self::Missing)
+    }
+
+    /// What its scale shows, for a legend.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Memory => "Memory allocated",
+            Self::Cpu => "CPU allocated",
+            Self::Disk => "Disk allocated",
+            Self::Fullest => "Fullest of memory, CPU and disk",
+            Self::Oversubscription => "Memory at every memory_max",
+            Self::Devices => "Devices allocated",
+            Self::Allocations => "Allocations",
+            Self::Missing => "System jobs missing",
+            Self::Distance => "Points from the peers' mean",
+            Self::UsedMemory => "Memory used by the host",
+            Self::UsedCpu => "CPU used by the host",
+        }
+    }
+
+    /// The resource by which allocations are sized.
+    pub fn resource(self) -> Resource {
+        match self {
+            Self::Cpu | Self::UsedCpu => Resource::Cpu,
+            Self::Disk => Resource::Disk,
+            _ => Resource::Memory,
+        }
+    }
+
+    /// For a metric that is a share of something.
+    pub(super) fn gauge(self, cell: &Cell) -> Option<Gauge> {
+        match self {
+            Self::Memory | Self::Cpu | Self::Disk => Some(self.resource().of(cell)),
+            Self::Oversubscription => {
+                Some(Gauge { used: cell.memory.used.saturating_add(cell.burst), of: cell.memory.of })
+            }
+            Self::Devices => cell.devices,
+            Self::UsedMemory | Self::UsedCpu => {
+                let figures = self.resource().used(cell.usage.as_ref()?);
+                Some(Gauge { used: figures.host.trusted()?, of: figures.capacity })
+            }
+            Self::Fullest | Self::Allocations | Self::Missing | Self::Distance => None,
+        }
+    }
+
+    /// A share or a count, where the cell alone decides it.
+    pub(super) fn of(self, cell: &Cell) -> Option<f64> {
+        match self {
+            _ if !cell.standing.is_up() => None,
+            Self::Fullest => Resource::ALL.iter().filter_map(|resource| resource.of(cell).share()).reduce(f64::max),
+            Self::Allocations => Some(cell.allocs as f64),
+            Self::Missing => Some(cell.lacks.len() as f64),
+            _ => self.gauge(cell)?.share(),
+        }
+    }
+
+    /// Why a node that is up has no figure.
+    pub(super) fn absence(self, cell: &Cell) -> &'static str {
+        let is_suspect = |usage: &Usage| self.resource().used(usage).host.is_suspect();
+        match self {
+            Self::Devices => "no devices",
+            Self::Distance => "no peers",
+            _ if self.is_measured() && cell.usage.as_deref().is_some_and(is_suspect) => "suspect",
+            _ => "no data",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Memory,
+    Cpu,
+    Disk,
+}
+
+impl Resource {
+    pub const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Disk];
+
+    pub fn label(self) -> &'static str {
+        ["Memory", "CPU", "Disk"][self as usize]
+    }
+
+    pub fn unit(self) -> &'static str {
+        if self == Self::Cpu { "MHz" } else { "MB" }
+    }
+
+    pub fn of(self, cell: &Cell) -> Gauge {
+        [cell.memory, cell.cpu, cell.disk][self as usize]
+    }
+
+    pub fn held_by(self, block: &Block) -> i64 {
+        [block.memory, block.cpu, block.disk][self as usize]
+    }
+
+    /// Disk is not measured, and no measured metric is about it.
+    pub fn used(self, usage: &Usage) -> &Use {
+        if self == Self::Cpu { &usage.cpu } else { &usage.memory }
+    }
+
+    /// In the unit that keeps it short: `512 MB`, `3.9 GB`, `1.2 THz`.
+    pub fn amount(self, amount: i64) -> String {
+        let (step, units) = if self == Self::Cpu { (1e3, ["MHz", "GHz", "THz"]) } else { (1024.0, ["MB", "GB", "TB"]) };
+        let power =
+            (1..units.len()).filter(|power| amount.unsigned_abs() as f64 >= f64::powi(step, *power as i32)).count();
+        match amount as f64 / f64::powi(step, power as i32) {
+            few if power > 0 && few.abs() < 9.95 => format!("{few:.1} {}", units[power]),
+            many => format!("{} {}", words::number(many.round() as i64), units[power]),
+        }
+    }
+}
+
+/// A metric over one cluster. The filter does not change it, so a node keeps its colour.
+pub struct Scale {
+    pub metric: Metric,
+    ends: (f64, f64),
+    /// The mean share of memory and of CPU in each set of peers.
+    means: HashMap<usize, [Gauge; 2]>,
+}
+
+impl Scale {
+    pub fn new(metric: Metric, cells: &[Cell]) -> Self {
+        let mut means = HashMap::<_, [Gauge; 2]>::new();
+        for (peers, cell) in cells.iter().filter_map(|cell| Some((cell.peers?, cell))) {
+            let [memory, cpu] = means.entry(peers).or_default();
+            (*memory, *cpu) = ([*memory, cell.memory].into_iter().sum(), [*cpu, cell.cpu].into_iter().sum());
+        }
+        let most = || cells.iter().filter_map(|cell| metric.of(cell)).fold(0.0, f64::max);
+        // A round end moves seldom, and each move recolours every cell.
+        let round_ends = (0..18).flat_map(|power| [2.0, 5.0, 10.0].map(|digit| digit * f64::powi(10.0, power)));
+        let ends = match metric {
+            Metric::Oversubscription => (0.0, 2.0),
+            Metric::Distance => (-FARTHEST, FARTHEST),
+            Metric::Allocations | Metric::Missing => {
+                let most = most();
+                (0.0, round_ends.into_iter().find(|end| *end >= most).unwrap_or(most))
+            }
+            _ => (0.0, 1.0),
+        };
+        Self { metric, ends, means }
+    }
+
+    pub fn value(&self, cell: &Cell) -> Option<f64> {
+        if self.metric != Metric::Distance {
+            return self.metric.of(cell);
+        }
+        let [memory, cpu] = self.means.get(&cell.peers?)?;
+        let (memory, cpu) = (cell.memory.share()? - memory.share()?, cell.cpu.share()? - cpu.share()?);
+        Some(if memory.abs() >= cpu.abs() { memory } else { cpu })
+    }
+
+    /// From 0 to 1.
+    pub(super) fn along(&self, value: f64) -> f64 {
+        ((value - self.ends.0) / (self.ends.1 - self.ends.0)).clamp(0.0, 1.0)
+    }
+
+    pub(super) fn is_diverging(&self) -> bool {
+        self.ends.0 < 0.0
+    }
+
+    pub fn text(&self, value: f64) -> String {
+        match (self.metric, (value * 100.0).round() as i64) {
+            (Metric::Allocations | Metric::Missing, _) => words::number(value as i64),
+            (Metric::Distance, 0) => "±0".to_owned(),
+            (Metric::Distance, points) => format!("{}{}", if points < 0 { '−' } else { '+' }, points.abs()),
+            _ => words::percent(value),
+        }
+    }
+
+    /// The cell's figure, or why it has none.
+    pub fn figure(&self, cell: &Cell) -> String {
+        match self.value(cell) {
+            Some(value) => format!("{}{}", if self.is_floor(cell) { "≥" } else { "" }, self.text(value)),
+            None if cell.standing.is_up() => self.metric.absence(cell).to_owned(),
+            None => cell.standing.word().to_owned(),
+        }
+    }
+
+    /// What is out of sight does not change what a host measures, and can move a distance either way.
+    pub(super) fn is_floor(&self, cell: &Cell) -> bool {
+        cell.uncertain && !self.metric.is_on_request()
+    }
+
+    pub fn ends(&self) -> [String; 2] {
+        [self.ends.0, self.ends.1].map(|end| self.text(end))
+    }
+
+    /// One figure for many cells, where that means something.
+    pub(super) fn total(&self, cells: &[&Cell]) -> Option<String> {
+        let up = || cells.iter().filter(|cell| cell.standing.is_up());
+        let floor = if cells.iter().any(|cell| self.is_floor(cell)) { "≥ " } else { "" };
+        let share = |metric: Metric| up().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
+        let figure = match self.metric {
+            Metric::Allocations => words::count(up().map(|cell| cell.allocs).sum(), "allocation"),
+            Metric::Missing => words::count(up().map(|cell| cell.lacks.len()).sum(), "gap"),
+            Metric::Fullest => words::percent(
+                [Metric::Memory, Metric::Cpu, Metric::Disk].into_iter().filter_map(share).reduce(f64::max)?,
+            ),
+            metric => words::percent(share(metric)?),
+        };
+        Some(format!("{floor}{figure}"))
+    }
+}

@@ -1,0 +1,149 @@
+//! Shapes, marks and text, on any plotters back end.
+
+use plotters::coord::Shift;
+use plotters::drawing::DrawingAreaErrorKind;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::Rect;
+use super::palette::Palette;
+pub(super) use super::palette::ink_on;
+use crate::view::Standing;
+use crate::words;
+
+const FONT: &str = "system-ui, sans-serif";
+
+pub(super) type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+
+pub(super) struct Pen<'a, B: DrawingBackend> {
+    pub area: &'a DrawingArea<B, Shift>,
+    pub palette: Palette,
+    /// By how much a font must be enlarged to come out in CSS pixels.
+    pub magnify: f64,
+}
+
+impl<B: DrawingBackend> Pen<'_, B> {
+    /// A cross for a node that is out of touch, a chevron for a drain, a bar for a closed one.
+    pub fn standing(&self, standing: Standing, within: Rect, ink: RGBColor) -> Drawn<B> {
+        let side = within.width.min(within.height);
+        let (left, top) = (within.x + (within.width - side) / 2, within.y + (within.height - side) / 2);
+        let (right, bottom, centre, middle) = (left + side, top + side, left + side / 2, top + side / 2);
+        let stroke = |points: &[(i32, i32)]| {
+            self.area.draw(&PathElement::new(points, ink.stroke_width(if side >= 9 { 2 } else { 1 })))
+        };
+        match standing {
+            Standing::Ready => Ok(()),
+            Standing::Fenced | Standing::Ineligible => stroke(&[(left, middle), (right, middle)]),
+            Standing::Draining => {
+                stroke(&[(left, top + side / 4), (centre, bottom - side / 6), (right, top + side / 4)])
+            }
+            Standing::Initializing | Standing::Disconnected | Standing::Down => {
+                stroke(&[(left, top), (right, bottom)])?;
+                stroke(&[(left, bottom), (right, top)])
+            }
+        }
+    }
+
+    /// A folded corner marks a node that lacks a system job. Its rim sets it off from any fill.
+    pub fn flag(&self, rect: Rect) -> Drawn<B> {
+        let (size, right, top) = (flag_size(rect), rect.right(), rect.y);
+        let corner = |size: i32, colour: RGBColor| {
+            self.area.draw(&Polygon::new([(right - size, top), (right, top), (right, top + size)], colour.filled()))
+        };
+        corner((size + 2).min(rect.height), self.palette.surface)?;
+        corner(size, self.palette.alarm)?;
+        if size < 20 {
+            return Ok(());
+        }
+        self.text("!", (right - size / 4 - 1, top + size / 3 + 1), (13, FontStyle::Bold), WHITE, HPos::Center)
+    }
+
+    /// For what is not certain.
+    pub fn hatch(&self, rect: Rect, ink: RGBAColor) -> Drawn<B> {
+        (4..rect.width + rect.height).step_by(8).try_for_each(|reach| {
+            let from = (rect.x + (reach - rect.height).max(0), rect.y + reach.min(rect.height));
+            let to = (rect.x + reach.min(rect.width), rect.y + (reach - rect.width).max(0));
+            self.area.draw(&PathElement::new([from, to], ink))
+        })
+    }
+
+    /// For what is not known: four corners, and nothing between them.
+    pub fn void(&self, rect: Rect) -> Drawn<B> {
+        let (arm, thick) = ((rect.width.min(rect.height) / 4).clamp(1, 8), 1);
+        let corners =
+            [(rect.x, rect.y), (rect.right(), rect.y), (rect.x, rect.bottom()), (rect.right(), rect.bottom())];
+        corners.into_iter().try_for_each(|(x, y)| {
+            let from_corner = |width: i32, height: i32| Rect {
+                x: if x == rect.x { x } else { x - width },
+                y: if y == rect.y { y } else { y - height },
+                width,
+                height,
+            };
+            self.fill(from_corner(arm, thick), self.palette.muted)?;
+            if arm > thick { self.fill(from_corner(thick, arm), self.palette.muted) } else { Ok(()) }
+        })
+    }
+
+    pub fn fill(&self, rect: Rect, colour: RGBColor) -> Drawn<B> {
+        self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], colour.filled()))
+    }
+
+    pub fn outline(&self, rect: Rect, colour: RGBColor, width: u32) -> Drawn<B> {
+        self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], colour.stroke_width(width)))
+    }
+
+    pub fn text(&self, text: &str, at: (i32, i32), font: (i32, FontStyle), colour: RGBColor, side: HPos) -> Drawn<B> {
+        self.area.draw_text(text, &self.font(font.0, font.1).color(&colour).pos(Pos::new(side, VPos::Center)), at)
+    }
+
+    /// Text that reads upwards from a point.
+    pub fn upright(&self, text: &str, at: (i32, i32), size: i32, colour: RGBColor) -> Drawn<B> {
+        let font = self.font(size, FontStyle::Normal).transform(FontTransform::Rotate270);
+        self.area.draw_text(text, &font.color(&colour).pos(Pos::new(HPos::Left, VPos::Center)), at)
+    }
+
+    fn font(&self, size: i32, style: FontStyle) -> FontDesc<'static> {
+        FontDesc::new(FontFamily::Name(FONT), f64::from(size) * self.magnify, style)
+    }
+}
+
+pub(super) fn flag_size(rect: Rect) -> i32 {
+    match (rect.height, rect.width) {
+        (60.., _) | (28.., 140..) => 26,
+        (30.., _) => 16,
+        (height, _) => (height * 2 / 3).clamp(5, 16),
+    }
+}
+
+/// About how wide a text is. No back end is asked, since an SVG is drawn with the reader's fonts.
+pub(super) fn width_of(text: &str, size: i32) -> i32 {
+    (text.chars().map(letter_width).sum::<f64>() * f64::from(size)).ceil() as i32
+}
+
+fn letter_width(letter: char) -> f64 {
+    match letter {
+        '\u{2e80}'.. | '%' | 'm' | 'w' | 'M' | 'W' | '…' => 1.0,
+        ' ' | '.' | ',' | '·' | '-' | '/' | 'i' | 'j' | 'l' | 'f' | 'r' | 't' | '[' | ']' => 0.38,
+        'A'..='Z' => 0.72,
+        _ => 0.63,
+    }
+}
+
+/// Cuts text to `width` pixels, in the middle: names in a fleet differ at their ends.
+pub(super) fn fitted(text: &str, width: i32, size: i32) -> String {
+    let text = words::printable(text);
+    if width_of(&text, size) <= width {
+        return text;
+    }
+    let half = (f64::from(width) / f64::from(size) - letter_width('…')) / 2.0;
+    let end = |letters: &mut dyn Iterator<Item = char>| {
+        let mut taken = 0.0;
+        let fits = |letter: &char| {
+            taken += letter_width(*letter);
+            taken <= half
+        };
+        letters.take_while(fits).collect::<Vec<_>>()
+    };
+    let (head, tail) = (end(&mut text.chars()), end(&mut text.chars().rev()));
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}

@@ -1,0 +1,211 @@
+//! Draws a laid-out heatmap. No state is told by colour alone.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::HPos;
+
+use super::cells::HEADING;
+use super::layout::Heading;
+use super::pen::{Drawn, Pen, fitted, flag_size, ink_on, width_of};
+use super::scene::free_room;
+use super::{Layout, Piece, Rect, Resource, Scale, Scene, Theme, tiles};
+use crate::link::Mode;
+use crate::names::{JobKey, NodeId};
+use crate::view::{Cell, Standing};
+use crate::words;
+
+pub struct Picture<'a> {
+    pub scene: &'a Scene,
+    pub layout: &'a Layout,
+    pub theme: Theme,
+}
+
+impl Picture<'_> {
+    pub fn draw<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>) -> Drawn<B> {
+        self.draw_with(&self.theme.pen(area))
+    }
+
+    /// What the layout has and the scene no longer does leaves a gap.
+    pub(super) fn draw_with<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
+        let Self { scene, layout, .. } = self;
+        let cells: HashMap<_, _> = scene.cells.iter().map(|cell| (&cell.id, cell)).collect();
+        let rows: HashMap<_, _> = scene.grid.iter().flat_map(|grid| &grid.rows).map(|row| (&row.id, row)).collect();
+        let columns: HashSet<_> = scene.grid.iter().flat_map(|grid| &grid.columns).collect();
+        let (painter, resource) = (Painter { pen, scale: scene.scale() }, scene.lens.metric.resource());
+        let lit = |job: Option<&JobKey>| scene.picked.as_ref().map(|picked| Some(picked) == job);
+        let blocks = scene.cells.iter().flat_map(|cell| cell.blocks.iter().flatten());
+        let tints = pen.palette.tints(blocks.filter_map(|block| block.job.as_ref()));
+
+        pen.area.fill(&pen.palette.surface)?;
+        for heading in &layout.headings {
+            let members = heading.members.iter().filter_map(|id| cells.get(id).copied()).collect_vec();
+            painter.heading(heading, &members, layout.mode)?;
+        }
+        let piece = |piece: &Piece, rect: Rect| match piece {
+            Piece::Node(id) => {
+                let cell = *cells.get(id)?;
+                let copies = scene.picked.as_ref().map(|_| cell.copies);
+                Some(match layout.mode {
+                    Mode::Nodes => painter.cell(cell, rect, copies),
+                    Mode::Inside => pen.tile(cell, rect, resource).and_then(|()| painter.band(cell, rect, copies)),
+                    Mode::Jobs => painter.cell(cell, rect, None).and_then(|()| pen.column_name(cell, rect)),
+                })
+            }
+            Piece::Block(node, alloc) => {
+                let block = cells.get(node)?.block(alloc)?;
+                let job = block.job.as_ref();
+                Some(pen.block(block, rect, resource, lit(job), job.map(|job| tints[job])))
+            }
+            Piece::Row(id) => rows.get(id).map(|row| pen.row_name(row, rect, lit(Some(&row.job)))),
+            Piece::Copies(id, node) => {
+                let row = rows.get(id).filter(|_| columns.contains(node))?;
+                Some(pen.copies(row.on(node), rect, lit(Some(&row.job))))
+            }
+        };
+        layout.pieces.iter().filter_map(|(what, rect)| piece(what, *rect)).try_for_each(|drawn| drawn)?;
+
+        let ringed: HashSet<&NodeId> = scene.ringed.iter().collect();
+        let is_ringed = |piece: &Piece| matches!(piece, Piece::Node(id) if ringed.contains(id));
+        let mut rings = layout.pieces.iter().filter(|(piece, _)| !ringed.is_empty() && is_ringed(piece));
+        rings.try_for_each(|(_, rect)| pen.outline(rect.grown(2), pen.palette.accent, 2))
+    }
+}
+
+pub(super) struct Painter<'a, B: DrawingBackend> {
+    pub pen: &'a Pen<'a, B>,
+    pub scale: Scale,
+}
+
+impl<B: DrawingBackend> Painter<'_, B> {
+    fn heading(&self, Heading { name, area, .. }: &Heading, members: &[&Cell], mode: Mode) -> Drawn<B> {
+        let (pen, muted, font) = (self.pen, self.pen.palette.muted, (12, FontStyle::Normal));
+        let (figures, free) = if mode == Mode::Jobs {
+            pen.fill(Rect { y: area.bottom() - 4, height: 1, ..*area }, pen.palette.line)?;
+            (String::new(), None)
+        } else {
+            let count = words::count(members.len(), "node");
+            let [memory, cpu] = [Resource::Memory, Resource::Cpu].map(|it| it.amount(free_room(members, it)));
+            let ceiling = if members.iter().any(|cell| cell.uncertain) { "≤ " } else { "" };
+            let figures = std::iter::once(count).chain(self.scale.total(members)).join(" · ");
+            (figures, Some(format!("{ceiling}{memory} and {cpu} free")))
+        };
+        let (figures, below) = match free {
+            Some(free) if area.height == HEADING[0] => (format!("{figures} · {free}"), None),
+            free => (figures, free),
+        };
+        // Bold letters are wider, by about as much as a size larger.
+        let name = fitted(name, area.width - width_of(&figures, 12) - if figures.is_empty() { 0 } else { 10 }, 14);
+        pen.text(&name, (area.x, area.y + 11), (13, FontStyle::Bold), pen.palette.text, HPos::Left)?;
+        pen.text(&figures, (area.right(), area.y + 11), font, muted, HPos::Right)?;
+        below.map_or(Ok(()), |free| pen.text(&free, (area.x, area.y + 29), font, muted, HPos::Left))
+    }
+
+    /// Fills a cell, and gives the ink that reads on it. `copies` are those of the picked job.
+    fn ground(&self, cell: &Cell, rect: Rect, copies: Option<usize>) -> Result<RGBColor, Failure<B>> {
+        let (pen, palette) = (self.pen, &self.pen.palette);
+        let Some(value) = self.scale.value(cell).filter(|_| copies.is_none_or(|copies| copies == 0)) else {
+            return match copies {
+                Some(1..) => pen.fill(rect, palette.accent).map(|()| ink_on(palette.accent)),
+                _ if cell.standing.is_up() => pen.void(rect).map(|()| palette.muted),
+                _ => pen.outline(rect, palette.muted, 1).map(|()| palette.muted),
+            };
+        };
+        let fill = palette.on(&self.scale, self.scale.along(value));
+        let fill = if copies.is_some() { palette.faded(fill) } else { fill };
+        let ink = if copies.is_some() { palette.muted } else { ink_on(fill) };
+        pen.fill(rect, fill)?;
+        if cell.uncertain {
+            pen.hatch(rect, ink.mix(0.22))?;
+        }
+        Ok(ink)
+    }
+
+    pub fn cell(&self, cell: &Cell, rect: Rect, copies: Option<usize>) -> Drawn<B> {
+        let (pen, ink, named) = (self.pen, self.ground(cell, rect, copies)?, rect.width >= 80);
+        let symbol = match named {
+            true => Rect { x: rect.right() - 20, y: rect.bottom() - 22, width: 12, height: 12 },
+            false => rect.grown(-rect.height / 5),
+        };
+        pen.standing(cell.standing, symbol, ink)?;
+        if !cell.lacks.is_empty() {
+            pen.flag(rect)?;
+        }
+        let (x, y) = rect.centre();
+        let centred = |text: &str, style| pen.text(text, (x, y + 1), (11, style), ink, HPos::Center);
+        match copies {
+            _ if named => self.labels(cell, rect, copies, ink),
+            _ if cell.standing != Standing::Ready => Ok(()),
+            Some(copies @ 1..100) if rect.width >= 15 => centred(&copies.to_string(), FontStyle::Bold),
+            Some(1..) => pen.fill(Rect { x: x - 1, y: y - 1, width: 2, height: 2 }, ink),
+            None if rect.width >= 40 && self.scale.value(cell).is_some() => {
+                centred(&self.scale.figure(cell), FontStyle::Normal)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn labels(&self, cell: &Cell, rect: Rect, copies: Option<usize>, ink: RGBColor) -> Drawn<B> {
+        let (pad, name_size, figure_size, lines) = match rect.height {
+            80.. => (11, 13, 22, [17, 43, 68]),
+            60.. => (8, 12, 16, [13, 32, 50]),
+            _ => (6, 11, 13, [12, 31, 0]),
+        };
+        let flag = if cell.lacks.is_empty() { 0 } else { flag_size(rect) - pad };
+        let symbol = if cell.standing == Standing::Ready { 0 } else { 16 };
+        let write = |text: &str, line: usize, font: (i32, FontStyle), taken: i32| {
+            let text = fitted(text, rect.width - 2 * pad - taken, font.0);
+            self.pen.text(&text, (rect.x + pad, rect.y + lines[line]), font, ink, HPos::Left)
+        };
+        write(&cell.name, 0, (name_size, FontStyle::Normal), flag)?;
+        let (figure, size) = match copies {
+            Some(copies @ 1..) => (format!("×{}", words::number(copies as i64)), figure_size),
+            _ => (self.scale.figure(cell), if self.scale.value(cell).is_some() { figure_size } else { name_size }),
+        };
+        write(&figure, 1, (size, FontStyle::Bold), if rect.height < 60 { symbol } else { 0 })?;
+
+        let resource = self.scale.metric.resource();
+        let room = rect.width - 2 * pad - symbol;
+        let remark = match (&cell.lacks[..], cell.standing) {
+            (_, standing) if rect.height < 60 || !standing.is_up() => return Ok(()),
+            ([only], _) if width_of(&format!("lacks {only}"), name_size - 1) <= room => format!("lacks {only}"),
+            (lacks @ [_, ..], _) => format!("lacks {}", words::count(lacks.len(), "job")),
+            ([], Standing::Ready) if cell.uncertain => return Ok(()),
+            ([], Standing::Ready) if self.scale.metric.is_measured() => {
+                format!("{} allocated", resource.of(cell).share().map_or("none".to_owned(), words::percent))
+            }
+            ([], Standing::Ready) => format!("{} free", resource.amount(resource.of(cell).free().max(0))),
+            ([], standing) => standing.word().to_owned(),
+        };
+        write(&remark, 2, (name_size - 1, FontStyle::Normal), symbol)
+    }
+
+    /// The top of an open cell.
+    fn band(&self, cell: &Cell, tile: Rect, copies: Option<usize>) -> Drawn<B> {
+        let (pen, rect) = (self.pen, tiles::band(tile));
+        if self.scale.value(cell).is_none() {
+            pen.fill(rect, pen.palette.surface)?;
+        }
+        let ink = self.ground(cell, rect, copies)?;
+        let (mut left, mut right, middle) = (rect.x + 8, rect.right() - 8, rect.centre().1 + 1);
+        if cell.standing != Standing::Ready {
+            pen.standing(cell.standing, Rect { x: left, y: middle - 7, width: 12, height: 12 }, ink)?;
+            left += 19;
+        }
+        if !cell.lacks.is_empty() {
+            pen.flag(rect)?;
+            right -= flag_size(rect) - 8;
+        }
+        let figure = match copies {
+            Some(copies @ 1..) => format!("×{}", words::number(copies as i64)),
+            _ => self.scale.figure(cell),
+        };
+        let name = fitted(&cell.name, right - left - width_of(&figure, 14) - 6, 13);
+        pen.text(&name, (left, middle), (13, FontStyle::Normal), ink, HPos::Left)?;
+        pen.text(&figure, (right, middle), (13, FontStyle::Bold), ink, HPos::Right)
+    }
+}
+
+type Failure<B> = plotters::drawing::DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>;

@@ -1,0 +1,111 @@
+//! Nodes and allocations, as a heatmap has them.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Presenter;
+use crate::analysis::Analysis;
+use crate::model::{Alloc, AllocStatus, Node, Resources};
+use crate::view::{Block, Cell, Cells, Gauge, Totals};
+use crate::words;
+
+impl<'a> Presenter<'a> {
+    pub(super) fn nodes_by_name(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.cluster().nodes.values().map(|node| &**node).sorted_by_key(|node| &node.name)
+    }
+
+    /// By name, so that a cell keeps its place while its figures change.
+    pub fn cells(&self) -> Cells {
+        Arc::new(self.nodes_by_name().map(|node| self.cell(self.analysis, node)).collect())
+    }
+
+    pub(super) fn cell(&self, analysis: &Analysis, node: &Node) -> Cell {
+        let (load, allocatable) = (analysis.load(&node.id), node.allocatable());
+        let gauge = |of: fn(Resources) -> i64| Gauge { used: of(load.used()), of: of(allocatable) };
+        let gaps = analysis.gaps_on(&node.id).filter(|(job, _)| self.audience.sees(&job.key));
+        let healthy = node.devices.iter().flat_map(|set| &set.instances).filter(|instance| instance.healthy).count();
+        let held = || load.allocs().map(|alloc| alloc.devices.len()).sum::<usize>();
+        Cell {
+            id: node.id.clone(),
+            name: node.name.clone(),
+            datacenter: node.datacenter.clone(),
+            pool: node.pool.clone(),
+            class: node.class.clone(),
+            standing: analysis.cluster().standing(node),
+            cpu: gauge(|amounts| amounts.cpu),
+            memory: gauge(|amounts| amounts.memory),
+            disk: gauge(|amounts| amounts.disk),
+            burst: load.allocs().map(|alloc| alloc.burst(node)).fold(0, i64::saturating_add),
+            devices: (healthy > 0).then(|| Gauge { used: held() as i64, of: healthy as i64 }),
+            allocs: load.allocs().len(),
+            lacks: gaps.map(|(job, _)| job.key.to_string()).collect(),
+            uncertain: !analysis.cluster().is_whole(),
+            ..Cell::default()
+        }
+    }
+
+    /// A node's allocations that hold room, with those of one job together.
+    pub(super) fn blocks(&self, node: &Node) -> impl Iterator<Item = (&'a Alloc, Block)> + use<'a> {
+        let held = self.analysis.load(&node.id).allocs().map(|alloc| &**alloc);
+        // Not even their order tells anything of jobs that are out of sight.
+        let ordered = held.sorted_by_key(|alloc| match self.audience.sees(&alloc.key) {
+            true => (None, Some((&alloc.key, &alloc.group, alloc.index()))),
+            false => (Some(&alloc.id), None),
+        });
+        let audience = self.audience;
+        ordered.enumerate().map(move |(position, alloc)| match audience.sees(&alloc.key) {
+            true => (alloc, block(alloc)),
+            false => {
+                let (id, name) = ((&position.to_string()).into(), audience.name_of(&alloc.key));
+                (alloc, Block { id, name, job: None, ..block(alloc) })
+            }
+        })
+    }
+
+    pub(super) fn totals(&self, cells: &[Cell]) -> Totals {
+        let up = || cells.iter().filter(|cell| cell.standing.is_up());
+        Totals {
+            nodes: cells.len(),
+            open: cells.iter().filter(|cell| cell.standing.is_open()).count(),
+            allocs: cells.iter().map(|cell| cell.allocs).sum(),
+            cpu: up().map(|cell| cell.cpu).sum(),
+            memory: up().map(|cell| cell.memory).sum(),
+            uncertain: !self.cluster().is_whole(),
+        }
+    }
+}
+
+pub(super) fn block(alloc: &Alloc) -> Block {
+    Block {
+        id: alloc.id.clone(),
+        name: alloc.label(),
+        job: Some(alloc.key.clone()),
+        status: status(alloc).to_owned(),
+        settled: alloc.status == AllocStatus::Running && alloc.wanted,
+        cpu: alloc.size.cpu,
+        memory: alloc.size.memory,
+        disk: alloc.size.disk,
+    }
+}
+
+pub(super) fn status(alloc: &Alloc) -> &'static str {
+    match alloc.status {
+        AllocStatus::Failed => "failed",
+        AllocStatus::Lost => "lost",
+        AllocStatus::Complete if alloc.preempted_by.is_some() => "preempted",
+        AllocStatus::Complete if alloc.wanted => "complete",
+        AllocStatus::Complete => "stopped",
+        _ if !alloc.wanted => "stopping",
+        AllocStatus::Running if alloc.healthy == Some(false) => "unhealthy",
+        AllocStatus::Running => "running",
+        AllocStatus::Pending => "pending",
+        AllocStatus::Unknown => "unknown",
+    }
+}
+
+pub(super) fn allocated(memory: Gauge, cpu: Gauge, uncertain: bool) -> String {
+    let share = |gauge: Gauge| gauge.share().map_or("an unknown share".to_owned(), words::percent);
+    let floor = if uncertain { "at least " } else { "" };
+    format!("{floor}{} of the memory and {} of the CPU are allocated.", share(memory), share(cpu))
+}

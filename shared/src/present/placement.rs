@@ -1,0 +1,167 @@
+//! `/placement`: every node as a cell, with what the lens needs of those that are shown.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::Presenter;
+use super::cells::allocated;
+use super::usage::Depth;
+use crate::chart::{Filter, Metric};
+use crate::fit::Target;
+use crate::link::{Lens, Mode};
+use crate::model::Node;
+use crate::names::{JobKey, NodeId};
+use crate::plan;
+use crate::view::{Answer, Cell, Grid, GridRow, Placement, Tone, Totals};
+use crate::words;
+
+/// The share of its CPU or memory from which a node is called full.
+const FULL: f64 = 0.9;
+/// The most rows and columns of a grid that is drawn.
+const GRID: (usize, usize) = (60, 72);
+
+/// How much of a large grid is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Drawable,
+    Whole,
+}
+
+impl Presenter<'_> {
+    pub fn placement(&self, lens: &Lens, extent: Extent) -> Placement {
+        let (filter, tags) = (Filter::parse(&lens.filter), lens.tags());
+        let picked = lens.job.as_deref().and_then(|typed| self.job_named(typed));
+        let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
+        let copies = picked.as_ref().map(|job| self.copies_by_node(job)).unwrap_or_default();
+        let cell = |node: &Node| Cell {
+            tags: tags.iter().filter_map(|key| Some((key.clone(), self.tag(node, key)?))).collect(),
+            peers: peers.get(&node.id).copied(),
+            copies: copies.get(&node.id).copied().unwrap_or(0),
+            ..self.cell(self.analysis, node)
+        };
+        let mut all = self.nodes_by_name().map(|node| (node, cell(node))).collect_vec();
+
+        let shown = all.iter_mut().filter(|(_, cell)| filter.admits(cell)).collect_vec();
+        let (mode, ids) = (lens.mode_for(shown.len()), shown.iter().map(|(node, _)| &node.id).collect_vec());
+        let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        for (node, cell) in shown {
+            cell.blocks = (mode == Mode::Inside).then(|| self.blocks(node).map(|(_, block)| block).collect());
+            cell.usage = lens.metric.is_measured().then(|| Box::new(self.usage(node, depth)));
+        }
+
+        let (cells, in_sight) = (all.into_iter().map(|(_, cell)| cell).collect_vec(), HashSet::<_>::from_iter(&ids));
+        let totals = self.totals(&cells);
+        Placement {
+            answer: self.placement_answer(&cells, &totals),
+            totals,
+            cells: Arc::new(cells),
+            tags: self.tag_keys(),
+            jobs: self.cluster().jobs.keys().filter(|key| self.is_pickable(key)).cloned().collect(),
+            grid: (mode == Mode::Jobs).then(|| Arc::new(self.grid(&ids, picked.as_ref(), extent))),
+            activity: self.activity(picked.as_ref(), |id, _| lens.filter.is_empty() || in_sight.contains(&id)),
+            unknown_job: lens.job.clone().filter(|_| picked.is_none()),
+            picked,
+        }
+    }
+
+    fn placement_answer(&self, cells: &[Cell], totals: &Totals) -> Answer {
+        let is_full =
+            |cell: &&Cell| [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= FULL));
+        let full = cells.iter().filter(|cell| cell.standing.is_up()).filter(is_full).collect_vec();
+        let headline = match (&full[..], cells.len()) {
+            (_, 0) => "There are no client nodes".to_owned(),
+            ([], _) => format!("No node is {} full", words::percent(FULL)),
+            ([only], _) => format!("{} is nearly full", only.name),
+            (_, all) => {
+                format!("{} of {} are nearly full", words::number(full.len() as i64), words::count(all, "node"))
+            }
+        };
+        let detail = match cells {
+            [] => "They appear here as they join.".to_owned(),
+            _ => format!("In all, {}", allocated(totals.memory, totals.cpu, totals.uncertain)),
+        };
+        // Full nodes are what binpack asks for, so this is neither good news nor bad.
+        Answer::new(self.temper(Tone::Neutral), headline, detail)
+    }
+
+    /// A namespace has no slash in it, so `NAMESPACE/ID` is tried first. A bare ID may be of any namespace.
+    fn job_named(&self, typed: &str) -> Option<JobKey> {
+        let qualified = typed.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
+        let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, typed)]);
+        let others = self.cluster().jobs.keys().filter(|key| &*key.job == typed).cloned();
+        likely.chain(others).find(|key| self.job(key).is_ok())
+    }
+
+    fn is_pickable(&self, job: &JobKey) -> bool {
+        self.audience.sees(job) && self.cluster().allocs_of(job).any(|alloc| alloc.is_live())
+    }
+
+    pub(super) fn copies_by_node(&self, job: &JobKey) -> HashMap<&NodeId, usize> {
+        self.cluster().allocs_of(job).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.node).counts()
+    }
+
+    /// A filter sees only the mask of a redacted value, so it cannot be used to guess one.
+    fn tag(&self, node: &Node, key: &str) -> Option<String> {
+        let target = match key.split_once('.')? {
+            ("meta", name) => Target::Meta(name),
+            (_, name) => Target::Attribute(name),
+        };
+        Some(self.audience.redaction.value(target, target.on(node)?).to_owned())
+    }
+
+    /// A unique one would make a group of each node, so it is not offered.
+    fn tag_keys(&self) -> Vec<String> {
+        let keys = |prefix: &str, of: fn(&Node) -> &BTreeMap<String, String>| {
+            // Most nodes have the keys of the one before, and comparing is quicker than hashing.
+            let maps = self.cluster().nodes.values().map(|node| of(node)).dedup_by(|a, b| a.keys().eq(b.keys()));
+            let names: HashSet<_> = maps.flat_map(BTreeMap::keys).filter(|key| !key.starts_with("unique.")).collect();
+            names.into_iter().sorted().map(|name| format!("{prefix}.{name}")).collect_vec()
+        };
+        [keys("meta", |node| &node.meta), keys("attr", |node| &node.attributes)].concat()
+    }
+
+    /// Copies of different groups of a job do not stack, so a row is a group.
+    fn grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: Extent) -> Grid {
+        let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
+        let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
+        for alloc in allocs.filter(|alloc| alloc.wanted && self.audience.sees(&alloc.key)) {
+            *groups.entry((&alloc.key, &alloc.group)).or_default().entry(alloc.node.clone()).or_default() += 1;
+        }
+        let job = |key: &JobKey| self.cluster().jobs.get(key);
+        let rows = groups.into_iter().map(|((key, group), copies)| {
+            let (total, has_others) = (copies.values().sum(), job(key).is_some_and(|job| job.groups.len() > 1));
+            GridRow {
+                id: serde_json::json!([key.namespace, key.job, group]).to_string().into(),
+                job: key.clone(),
+                group: group.clone(),
+                label: if has_others { format!("{key}.{group}") } else { key.to_string() },
+                total,
+                stacked: total - copies.len(),
+                copies,
+            }
+        });
+        let is_system = |row: &GridRow| job(&row.job).is_some_and(|job| job.kind.is_per_node());
+        let highest = |row: &GridRow| row.copies.values().max().copied();
+        let mut rows = rows.collect_vec();
+        rows.sort_by_cached_key(|row| (Reverse((highest(row), row.stacked)), is_system(row)));
+
+        let (groups, (most_rows, most_columns)) =
+            (rows.len(), if extent == Extent::Whole { (usize::MAX, usize::MAX) } else { GRID });
+        let mut places = 0..;
+        rows.retain(|row| places.next() < Some(most_rows) || Some(&row.job) == picked);
+        let mut weights = HashMap::<&NodeId, (usize, usize, usize)>::new();
+        for (row, (node, &copies)) in rows.iter().flat_map(|row| row.copies.iter().map(move |held| (row, held))) {
+            let (lit, highest, all) = weights.entry(node).or_default();
+            (*lit, *highest, *all) =
+                (*lit + if Some(&row.job) == picked { copies } else { 0 }, copies.max(*highest), *all + copies);
+        }
+        let ranked = nodes.iter().sorted_by_cached_key(|id| Reverse(weights.get(**id).copied()));
+        let columns = ranked.take(most_columns).map(|id| (*id).clone()).collect_vec();
+        let kept: HashSet<_> = columns.iter().collect();
+        rows.iter_mut().for_each(|row| row.copies.retain(|node, _| kept.contains(node)));
+        Grid { rows, columns, groups }
+    }
+}
