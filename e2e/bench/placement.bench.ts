@@ -12,7 +12,7 @@ const VIEWS = {
   racks: "group=meta.rack&metric=distance&sort=highest",
   inside: "filter=class%3Dgpu%20dc%3Ddc1",
   jobs: "view=jobs",
-  lit: "job=gpu-exporter",
+  lit: "job=security-agent",
 };
 /** Two rounds of polling at 1,000 nodes. */
 const WINDOW = 40_000;
@@ -43,9 +43,13 @@ for (const count of [200, 1_000]) {
     const alone = await rate();
     const address = `${url.replace("http", "ws")}/api/v1/live?link=${encodeURIComponent("/placement?metric=used_memory")}`;
     const open = (address: string) =>
-      Promise.all(Array.from({ length: 49 }, () => new Promise((done) => (new WebSocket(address).onmessage = () => done(true)))));
+      Promise.all(
+        Array.from({ length: 49 }, () => new Promise((done) => (new WebSocket(address).onmessage = () => done(true)))),
+      );
     await page.evaluate(open, address);
     const crowd = await rate();
-    console.table({ [`${count} nodes`]: { "requests a second, 1 viewer": alone, "50 viewers": crowd, ratio: crowd / alone } });
+    console.table({
+      [`${count} nodes`]: { "requests a second, 1 viewer": alone, "50 viewers": crowd, ratio: crowd / alone },
+    });
   });
 }

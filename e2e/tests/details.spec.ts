@@ -36,7 +36,7 @@ test("a node's room adds up as the scheduler counts it; namesakes and a node tha
   expect(await nomad.allocs("too-big")).toEqual([]);
   await nomad.deploy(service("just-right", 1, 2500), 1);
   await expect(panel(page, "Room")).toContainText(/4,000\s*0\s*100%/);
-  await expect(panel(page, "Measured use")).toContainText("Nomad's servers have no connection to the client.");
+  await expect(panel(page, "Measured use")).toContainText("Nomad's servers cannot reach the client.");
   await audit(page, "node");
 
   const first = await nomad.nodeId("a");
@@ -58,9 +58,13 @@ test("a job meets its spread, an allocation says why it landed, and drained work
   page,
 }) => {
   const nomad = await lab.nomad();
-  await lab.join(nomad, ...["a1", "a2", "b1", "b2"].map((name) => ({ name, meta: { rack: name[0] } })));
-  const Spreads = [{ Attribute: "${meta.rack}", Weight: 100 }];
-  await nomad.deploy(service("shop:web", 4, 500, { job: { Spreads } }), 4);
+  await lab.join(nomad, ...["a1", "a2", "a3", "b1", "b2"].map((name) => ({ name, meta: { rack: name[0] } })));
+  const SpreadTarget = ["a", "b"].map((Value) => ({ Value, Percent: 50 }));
+  const Spreads = [{ Attribute: "${meta.rack}", Weight: 100, SpreadTarget }];
+  await nomad.deploy(
+    service("shop:web", 4, 500, { job: { Spreads, Constraints: [{ Operand: "distinct_hosts" }] } }),
+    4,
+  );
   const { url } = await lab.serve(nomad.env);
   await page.goto(`${url}/jobs/shop/web`);
   const spread = panel(page, "Spread of main over ${meta.rack}");
@@ -78,23 +82,21 @@ test("a job meets its spread, an allocation says why it landed, and drained work
   await audit(page, "allocation");
 
   await page.goBack();
-  await nomad.setEligibility("b2", "ineligible");
   await nomad.drain("b1");
   const feed = panel(page, "Recent activity").getByRole("listitem");
   await expect(feed.first()).toHaveText(/placed.* on a\d, in place of the copy on b1\s*running/);
   await expect(feed.nth(1)).toHaveText(/stopped.* on b1\s*running on a\d/);
-  await nomad.setEligibility("b2", "eligible");
   await expect(spread).toContainText("1 copy would have to move to meet it.");
   expect((await rows(spread)).map((row) => row.filter(Boolean))).toEqual([
-    ["a", "3", "2"],
-    ["b", "1", "2"],
+    ["a 50%", "3", "2"],
+    ["b 50%", "1", "2"],
   ]);
   await audit(page, "job");
 
   await page.getByRole("link", { name: "Placement" }).click();
   await expect(feed.filter({ hasText: "b1 has drained" })).toBeVisible();
   await nomad.register(system("bully", 3800, { job: { ...on("b2").job, Priority: 90 } }));
-  await expect(feed.filter({ hasText: "preempted" })).toHaveText(/shop\/web.* on b2, to make room for bully\.main/);
+  await expect(feed.filter({ hasText: "room" })).toHaveText(/preemptedshop\/web.* on b2, to make room for bully\.main/);
   await screenshots(page, "activity");
 });
 
@@ -108,7 +110,7 @@ test("scores that are not finite are read and shown as such, and the same letter
   // As Nomad 0.9.1 wrote them.
   const rewrite = (body: string) =>
     body
-      .replace(/"NormScore":[^,}]+/, '"NormScore":+Inf.0')
+      .replaceAll(/"NormScore":[^,}]+/g, '"NormScore":+Inf.0')
       .replaceAll(/"binpack":[^,}]+/g, '"binpack":NaN,"x":-Inf.0');
   const { url } = await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) });
   await page.goto(`${url}/jobs/default/-Inf.0`);
@@ -117,13 +119,14 @@ test("scores that are not finite are read and shown as such, and the same letter
 
   const [{ ID, NodeName }] = await nomad.allocs("-Inf.0");
   await page.goto(`${url}/allocations/${ID.slice(0, 8)}`);
-  await expect(page.locator(".lead")).toContainText(`What Nomad recorded for ${NodeName} is not a finite score`);
-  const [best] = await rows(panel(page, "Why it landed here"));
-  expect([best[0], best[1], best.at(-1)]).toEqual([`${NodeName} chosen`, "not a finite score", "not a finite score"]);
+  await expect(headline(page)).toContainText(`runs on ${NodeName}`);
+  await expect(page.locator(".lead")).toContainText("is not a finite score, so the scores do not explain its choice");
+  const chosen = (await rows(panel(page, "Why it landed here"))).find(([name]) => name === `${NodeName} chosen`) ?? [];
+  expect([chosen[1], chosen[2], chosen.at(-1)]).toEqual(Array(3).fill("not a finite score"));
   await screenshots(page, "allocation-not-finite");
   expect(await getJson(`${url}/api/v1/allocations/${ID}`)).toMatchObject({
     job: { job: "-Inf.0" },
-    decision: { candidates: [{ node: NodeName, score: null }, { score: expect.any(Number) }] },
+    decision: { candidates: [{ score: null }, { score: null }] },
   });
 
   // Today's Nomad writes one too: for a task with a core of its own, on a node that reports no MHz.

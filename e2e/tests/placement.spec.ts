@@ -49,7 +49,7 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
       "Fullest of the three": /disk\s+78%/,
       Oversubscription: /memory_max\s+150%/,
       Devices: /Devices allocated\s+25%/,
-      "Distance from the mean": /mean\s+\+\d\d/,
+      "Distance from mean": /mean\s+\+\d\d/,
     };
     for (const [metric, figure] of Object.entries(expected)) {
       await page.getByLabel("Colour by").selectOption(metric);

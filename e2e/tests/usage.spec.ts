@@ -7,7 +7,7 @@ import { on, service } from "../support/nomad.ts";
 import { audit, panel, rows, screenshots } from "../support/pages.ts";
 import { type Faults, proxy } from "../support/proxy.ts";
 
-const amount = (text: string): number => Number(text.replaceAll(",", ""));
+const amount = (text = ""): number => Number(text.replaceAll(",", ""));
 /** The CPU that is reserved, used by allocations and used by the host. */
 const cpu = async (page: Page) => (await rows(panel(page, "Measured use"))).slice(0, 3).map((row) => row[2]);
 

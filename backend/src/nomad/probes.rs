@@ -39,7 +39,10 @@ impl Client {
         let hung = matches!(read, Err(Error::NoAnswer { .. }));
         let failure = |error| match (&probe, error) {
             (Probe::Host(_) | Probe::Alloc(_), Error::NoAnswer { .. }) => "the client does not answer".into(),
-            (Probe::Host(_), Error::NotFound) => "Nomad's servers have no connection to the client".into(),
+            // The words of a broken connection differ from one call to the next.
+            (Probe::Host(_), Error::NotFound | Error::Status { status: 500, .. }) => {
+                "Nomad's servers cannot reach the client".into()
+            }
             (Probe::Alloc(_), Error::NotFound) => "the client does not have the allocation".into(),
             (Probe::Scores(_), Error::NotFound) => "Nomad has collected the allocation".into(),
             (_, error) => error.to_string().into(),

@@ -6,9 +6,10 @@ use plotters::style::text_anchor::HPos;
 
 use super::Scene;
 use super::layout::{Heading, Layout, MARGIN, Piece, Rect};
-use super::pen::{Drawn, Pen, fitted, ink_on};
+use super::pen::{Drawn, Pen, fitted, ink_on, width_of};
 use crate::link::Mode;
 use crate::view::{Cell, GridRow};
+use crate::words;
 
 const GAP: i32 = 2;
 /// The least and the most that a column takes. The least has room for two digits.
@@ -16,15 +17,16 @@ const PITCH: (i32, i32) = (16, 64);
 const GROUP_NAMES: i32 = 24;
 const BETWEEN_GROUPS: i32 = 10;
 const NAME_SIZE: i32 = 11;
+/// The height of the columns' names, if they are level; at most, if they are upright.
+const LEVEL_NAMES: i32 = 20;
 const LONGEST_NAME: i32 = 120;
 
 /// Of the columns that the server has ranked, as many as fit.
 pub fn arrange(scene: &Scene, width: i32) -> Layout {
     let mut layout = Layout { width, mode: Mode::Jobs, gap: GAP, ..Layout::default() };
     let Some(grid) = scene.grid.as_ref().filter(|grid| !grid.rows.is_empty()) else { return layout };
-    let letters = |name: &str| name.chars().count() as i32;
-    let longest = grid.rows.iter().map(|row| letters(&row.label)).max().unwrap_or(0);
-    let labels = (longest * 7 + 52).min(width * 2 / 5);
+    let longest = grid.rows.iter().map(|row| width_of(&row.label, 13)).max().unwrap_or(0);
+    let labels = (longest + 52).min(width * 2 / 5);
     let room = width - 2 * MARGIN - labels;
 
     let shown = scene.shown();
@@ -39,7 +41,10 @@ pub fn arrange(scene: &Scene, width: i32) -> Layout {
     let cells = groups.iter().flat_map(|group| &group.cells).collect_vec();
     let pitch = (spare(groups.len()) / cells.len().max(1) as i32).clamp(PITCH.0, PITCH.1);
     let (side, row_height) = (pitch - GAP, pitch.min(30) - GAP);
-    let names = cells.iter().map(|cell| letters(&cell.name) * 13 / 2 + 8).max().unwrap_or(0).min(LONGEST_NAME);
+    let names = match cells.iter().map(|cell| width_of(&cell.name, NAME_SIZE)).max().unwrap_or(0) {
+        widest if widest <= side => LEVEL_NAMES,
+        widest => (widest + 8).min(LONGEST_NAME),
+    };
 
     let (mut x, mut columns) = (MARGIN + labels, Vec::new());
     for group in &groups {
@@ -62,10 +67,16 @@ pub fn arrange(scene: &Scene, width: i32) -> Layout {
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
-    /// It reads upwards from the node's own cell.
+    /// It stands above the node's own cell: level if all names fit so, and else reading upwards.
     pub(super) fn column_name(&self, cell: &Cell, rect: Rect) -> Drawn<B> {
-        let name = fitted(&cell.name, rect.y - GROUP_NAMES - 4, NAME_SIZE);
-        self.upright(&name, (rect.centre().0, rect.y - 5), NAME_SIZE, self.palette.muted)
+        let (x, muted) = (rect.centre().0, self.palette.muted);
+        match rect.y - GROUP_NAMES {
+            LEVEL_NAMES => {
+                let name = fitted(&cell.name, rect.width, NAME_SIZE);
+                self.text(&name, (x, rect.y - 9), (NAME_SIZE, FontStyle::Normal), muted, HPos::Center)
+            }
+            room => self.upright(&fitted(&cell.name, room - 6, NAME_SIZE), (x, rect.y - 5), NAME_SIZE, muted),
+        }
     }
 
     /// `lit` is unset while no job is picked.
@@ -75,7 +86,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
             Some(false) => (FontStyle::Normal, self.palette.muted),
             None => (FontStyle::Normal, self.palette.text),
         };
-        let (total, y) = (crate::words::number(row.total as i64), rect.centre().1 + 1);
+        let (total, y) = (words::number(row.total as i64), rect.centre().1 + 1);
         let name = fitted(&row.label, rect.width - 14 - 7 * total.len() as i32, 12);
         self.text(&name, (rect.x, y), (12, style), ink, HPos::Left)?;
         self.text(&total, (rect.right() - 4, y), (11, FontStyle::Normal), self.palette.muted, HPos::Right)

@@ -16,7 +16,7 @@ choices! {
         Devices => "devices", "Devices";
         Allocations => "allocs", "Allocation count";
         Missing => "missing", "Missing system jobs";
-        Distance => "distance", "Distance from the mean";
+        Distance => "distance", "Distance from mean";
         UsedMemory => "used_memory", "Memory in use";
         UsedCpu => "used_cpu", "CPU in use";
     }

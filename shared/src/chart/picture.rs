@@ -200,7 +200,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
         }
         let figure = match copies {
             Some(copies @ 1..) => format!("×{}", words::number(copies as i64)),
-            _ => self.scale.figure(cell),
+            _ if cell.standing.is_up() => self.scale.figure(cell),
+            _ => String::new(),
         };
         let name = fitted(&cell.name, right - left - width_of(&figure, 14) - 6, 13);
         pen.text(&name, (left, middle), (13, FontStyle::Normal), ink, HPos::Left)?;

@@ -114,6 +114,7 @@ impl Presenter<'_> {
             lead if lead < 0.0 => {
                 format!("{name} scored {ours}, below the {theirs} of {other}. Nomad's record does not say why it won.")
             }
+            lead if lead < HAIR => format!("{name} scored highest, with {ours}, but by less than {HAIR} over {other}."),
             _ => format!(
                 "{name} scored highest, with {ours}. Next came {other} with {theirs}{}.",
                 handicap(chosen, rival)
