@@ -10,7 +10,7 @@ import { proxy } from "../support/proxy.ts";
 const VIEWS = {
   nodes: "",
   racks: "group=meta.rack&metric=distance&sort=highest",
-  inside: "filter=class%3Dgpu%20dc%3Ddc1",
+  inside: "filter=dc1-general-00",
   jobs: "view=jobs",
   lit: "job=security-agent",
 };

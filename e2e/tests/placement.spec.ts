@@ -146,6 +146,17 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
     await expect(page.getByRole("tooltip")).toContainText(/^n07/);
   });
 
+  await test.step("another lens takes effect under the pointer, also where the server has to be asked", async () => {
+    await page.goto(`${url}/placement?view=nodes&filter=meta.rack!%3Dr1`);
+    await page.getByLabel("Filter").fill("");
+    await expect(canvas(page)).toHaveAccessibleName(/12 nodes/);
+    await page.reload();
+    await expect(canvas(page)).toHaveAccessibleName(/12 nodes/);
+    await canvas(page).hover({ position: { x: 30, y: 60 } });
+    await page.evaluate(() => history.back());
+    await expect(canvas(page)).toHaveAccessibleName(/8 nodes/);
+  });
+
   await test.step("the maps of a preview have twins too", async () => {
     await page.goto(`${url}/rebalance?goal=coverage&table=1`);
     const after = panel(page, "After");

@@ -64,7 +64,7 @@ impl Router {
 
     /// Back undoes a filter as a whole, and not letter by letter.
     pub fn type_filter(self, text: String) {
-        if self.link.read_untracked().lens.filter.is_empty() {
+        if text.is_empty() || self.link.read_untracked().lens.filter.is_empty() {
             return self.look(|lens| lens.filter = text);
         }
         self.link.update(|link| link.lens.filter = text);

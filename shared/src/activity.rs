@@ -53,6 +53,11 @@ impl Log {
         self.entries.iter().map(|entry| &**entry)
     }
 
+    /// Whether entries from before this one have been dropped.
+    pub fn is_cut_at(&self, entry: &Entry) -> bool {
+        entry.number > 1 && self.entries.last().is_some_and(|last| last.number == entry.number)
+    }
+
     /// `watched`: nothing can have happened between the two revisions unseen.
     pub fn advance(&self, old: &Cluster, new: &Cluster, now: Timestamp, watched: bool) -> Self {
         let is_first = self.since.is_none();
@@ -62,7 +67,8 @@ impl Log {
         let changes = nodes.chain(allocs).filter(|(.., at)| at.is_some() || !is_first);
         let when = |at: &Option<Timestamp>| at.filter(|_| !watched).map_or(now, |at| at.min(now));
         let order = |(kind, .., at): &Change| Reverse((when(at), *kind == HappeningKind::Placed));
-        let latest = changes.enumerate().k_smallest_by_key(KEPT, |(place, change)| (order(change), Reverse(*place)));
+        let latest =
+            changes.enumerate().k_smallest_by_key(KEPT + 1, |(place, change)| (order(change), Reverse(*place)));
 
         let mut log = Self { since: self.since.or(Some(now)), ..self.clone() };
         for (_, (kind, node, subject, at)) in latest.rev() {

@@ -38,6 +38,11 @@ pub enum Sample {
 }
 
 impl Sample {
+    /// It takes a second one to know what it means.
+    pub fn is_provisional(&self) -> bool {
+        *self == Self::Blank { again: false }
+    }
+
     pub fn after(self, previous: Option<&Self>) -> Self {
         match self {
             Self::Blank { .. } => Self::Blank { again: matches!(previous, Some(Self::Blank { .. })) },

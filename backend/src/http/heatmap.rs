@@ -14,7 +14,7 @@ use plotters::prelude::{IntoDrawingArea, SVGBackend};
 use serde::Deserialize;
 
 use super::error::{ApiError, ApiResult};
-use super::question::Question;
+use super::question::{Question, only};
 use crate::clock::rfc3339;
 
 const SIDES: RangeInclusive<i32> = 320..=4_096;
@@ -59,6 +59,8 @@ pub async fn svg(
 }
 
 pub async fn csv(question: Question, uri: Uri) -> ApiResult<impl IntoResponse> {
+    // An image may carry a parameter that defeats a cache, and shows in its legend what it is of.
+    only(&uri, &Lens::NAMES)?;
     let lens = lens(&uri)?;
     let csv = question.measure(move |presenter| Ok(Table::of(&scene(presenter, &lens, Extent::Whole)?).csv())).await?;
     let headers = [
@@ -87,7 +89,7 @@ fn scene(presenter: &Presenter, lens: &Lens, extent: Extent) -> ApiResult<Scene>
 fn caption(presenter: &Presenter, scene: &Scene, layout: &Layout) -> Vec<String> {
     let (region, at) = (&presenter.cluster().facts.region, rfc3339(presenter.as_of()));
     let doubt = (!presenter.is_complete()).then(|| "This picture is out of date, or incomplete.".to_owned());
-    scene.remark(layout).into_iter().chain(doubt).chain([format!("Region {region}, at {at}.")]).collect()
+    scene.remark(layout.nodes()).into_iter().chain(doubt).chain([format!("Region {region}, at {at}.")]).collect()
 }
 
 fn bad(why: impl std::fmt::Display) -> ApiError {

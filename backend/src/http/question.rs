@@ -86,7 +86,7 @@ impl Question {
             let known = readings.borrow().clone();
             let (given, probes) = self.clone().answer(move |it| Ok((answer(it)?, it.probes()))).await?;
             sampler.want(&probes);
-            let is_whole = probes.iter().all(|probe| known.contains_key(probe));
+            let is_whole = probes.iter().all(|probe| known.get(probe).is_some_and(|sample| !sample.is_provisional()));
             if is_whole || Instant::now() >= deadline || timeout_at(deadline, readings.changed()).await.is_err() {
                 return Ok(given);
             }

@@ -229,7 +229,16 @@ async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_m
     let drawn = ["width=\"400\"", "#161D26", "node-12", "×3", "1 of 12 nodes passes the filter."];
     assert!(drawn.iter().all(|part| svg.contains(part)) && !svg.contains("node-11"), "{svg}");
 
-    let queries = ["metric=heat", "group=rack", "sort=up", "view=3d", "job=none", "width=9", "theme=pink"];
+    let queries = [
+        "metric=heat",
+        "group=rack",
+        "sort=up",
+        "view=3d",
+        "job=none",
+        "filter=memory%3Efull",
+        "width=9",
+        "theme=pink",
+    ];
     let mut answers = vec![text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
     for query in queries {
         let refusal = get(&app, &format!("/heatmap.svg?{query}")).await;

@@ -25,13 +25,18 @@ const LEASE: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(100);
 /// That makes at most 100 requests a second.
 const PER_TICK: usize = 10;
-const AT_ONCE: usize = 24;
-/// Of those, how many may go to clients that have hung before.
+/// Nomad allows one address 100 connections, and the mirror needs up to 25.
+const AT_ONCE: usize = 48;
+/// Of those, how many may serve large views, and how many may go to clients that have hung before.
+/// However many freeze at once under a large view, a node's own page finds a slot.
+const LARGE_AT_ONCE: usize = 32;
 const HUNG_AT_ONCE: usize = 4;
 
 const PERIOD: Duration = Duration::from_secs(5);
 /// For a client that has hung, and for scores, which do not change.
 const LONG_PERIOD: Duration = Duration::from_secs(30);
+/// A client samples its tasks once a second, so a blank that lasts this long is not a new task's.
+const SECOND_LOOK: Duration = Duration::from_secs(2);
 /// A view with more probes than this is polled more slowly, and after the smaller ones.
 const FEW: usize = 250;
 /// Every revision of the readings has large views made again.
@@ -52,7 +57,8 @@ struct Wish {
     asked_at: Option<Instant>,
     in_flight: bool,
     hung: bool,
-    lasting: bool,
+    /// In place of the usual one, for what its last answer was.
+    own_period: Option<Duration>,
 }
 
 impl Wish {
@@ -62,14 +68,14 @@ impl Wish {
 
     fn period(&self, now: Instant) -> Duration {
         let usual = if self.is_urgent(now) { PERIOD } else { self.slow_period };
-        if self.hung || self.lasting { usual.max(LONG_PERIOD) } else { usual }
+        if self.hung { usual.max(LONG_PERIOD) } else { self.own_period.unwrap_or(usual) }
     }
 
     fn is_due(&self, now: Instant) -> bool {
-        !self.in_flight && self.asked_at.is_none_or(|at| now >= at + self.period(now))
+        self.until > now && !self.in_flight && self.asked_at.is_none_or(|at| now >= at + self.period(now))
     }
 
-    /// More is wanted than can be polled, and its reading has waited too long to pass for current.
+    /// Its reading is too old to pass for current.
     fn is_stale(&self, now: Instant) -> bool {
         self.asked_at.is_some_and(|at| now >= at + 3 * self.period(now))
     }
@@ -88,7 +94,7 @@ impl Sampler {
                 asked_at: None,
                 in_flight: false,
                 hung: false,
-                lasting: false,
+                own_period: None,
             };
             let wish = wishes.entry(probe.clone()).or_insert(fresh);
             wish.until = until;
@@ -109,8 +115,8 @@ impl Sampler {
             while let Some(Ok((probe, outcome))) = asking.try_join_next() {
                 self.note(&mut readings, probe, outcome);
             }
-            let wanted = self.forget_lapsed(&mut readings);
-            for probe in self.take_due(AT_ONCE.saturating_sub(asking.len()).min(PER_TICK)) {
+            let (kept, wanted) = self.forget_stale(&mut readings);
+            for probe in self.take_due() {
                 let answer = ask(probe.clone());
                 asking.spawn(async { (probe, answer.await) });
             }
@@ -119,7 +125,7 @@ impl Sampler {
                 published_at = Instant::now();
             }
             sleep(TICK).await;
-            if wanted == 0 {
+            if kept == 0 {
                 self.wished.notified().await;
             }
         }
@@ -127,34 +133,45 @@ impl Sampler {
 
     fn note(&self, readings: &mut Readings, probe: Probe, Outcome { sample, hung }: Outcome) {
         if let Some(wish) = self.wishes().get_mut(&probe) {
-            (wish.in_flight, wish.hung, wish.lasting) = (false, hung, matches!(sample, Sample::Scores(_)));
             let sample = sample.after(readings.get(&probe));
+            (wish.in_flight, wish.hung) = (false, hung);
+            wish.own_period = match sample {
+                Sample::Scores(_) => Some(LONG_PERIOD),
+                _ => sample.is_provisional().then_some(SECOND_LOOK),
+            };
             readings.insert(probe, sample);
         }
     }
 
-    /// Gives how many are still wanted.
-    fn forget_lapsed(&self, readings: &mut Readings) -> usize {
+    /// A reading outlives its lease for as long as it is fresh, so that a request which comes now and
+    /// then builds on the one before. Gives how many wishes are kept, and how many of those are leased.
+    fn forget_stale(&self, readings: &mut Readings) -> (usize, usize) {
         let (now, mut wishes) = (Instant::now(), self.wishes());
         wishes.retain(|probe, wish| {
-            let stays = wish.until > now || wish.in_flight;
-            if (!stays || wish.is_stale(now)) && readings.contains_key(probe) {
+            if wish.is_stale(now) && readings.contains_key(probe) {
                 readings.remove(probe);
             }
-            stays
+            wish.until > now || wish.in_flight || readings.contains_key(probe)
         });
-        wishes.len()
+        (wishes.len(), wishes.values().filter(|wish| wish.until > now).count())
     }
 
     /// Those of small views first, and among them the one that has waited longest.
-    fn take_due(&self, most: usize) -> Vec<Probe> {
+    fn take_due(&self) -> Vec<Probe> {
         let (now, mut wishes) = (Instant::now(), self.wishes());
-        let hanging = wishes.values().filter(|wish| wish.in_flight && wish.hung).count();
-        let (hung, sound): (Vec<_>, Vec<_>) =
-            wishes.iter_mut().filter(|(_, wish)| wish.is_due(now)).partition(|(_, wish)| wish.hung);
-        let turn = |(probe, wish): &(&Probe, &mut Wish)| (!wish.is_urgent(now), wish.asked_at, (*probe).clone());
-        let hung = hung.into_iter().k_smallest_by_key(HUNG_AT_ONCE.saturating_sub(hanging), turn);
-        let taken = sound.into_iter().chain(hung).k_smallest_by_key(most, turn).map(|(probe, wish)| {
+        let needs = |wish: &Wish| [true, !wish.is_urgent(now), wish.hung].map(usize::from);
+        let mut slots = [AT_ONCE, LARGE_AT_ONCE, HUNG_AT_ONCE];
+        let mut occupy = |wish: &Wish| {
+            let fits = slots.iter().zip(needs(wish)).all(|(free, needed)| *free >= needed);
+            if fits || wish.in_flight {
+                slots.iter_mut().zip(needs(wish)).for_each(|(free, needed)| *free = free.saturating_sub(needed));
+            }
+            fits
+        };
+        wishes.values().filter(|wish| wish.in_flight).for_each(|wish| _ = occupy(wish));
+        let due = wishes.iter_mut().filter(|(_, wish)| wish.is_due(now));
+        let turns = due.sorted_unstable_by_key(|(probe, wish)| (!wish.is_urgent(now), wish.asked_at, *probe));
+        let taken = turns.filter(|(_, wish)| occupy(wish)).take(PER_TICK).map(|(probe, wish)| {
             (wish.in_flight, wish.asked_at) = (true, Some(now));
             probe.clone()
         });

@@ -103,3 +103,22 @@ async fn clients_that_hang_delay_no_other() {
     assert!(rig.tally.lock().unwrap().most_in_flight <= AT_ONCE);
     assert!(rig.times(&frozen).len() < 300);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_page_is_served_at_once_while_a_fleet_freezes() {
+    let (rig, frozen, sound) = (Rig::start(), hosts("frozen", 500), hosts("node", 5));
+    rig.look(&[&frozen], 1).await;
+    let opened = Instant::now();
+    rig.look(&[&frozen, &sound], 1).await;
+    assert!(rig.times(&sound)[4] - opened <= 2 * TICK);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_comes_now_and_then_builds_on_the_one_before() {
+    let (rig, fleet) = (Rig::start(), hosts("fleet", 1_500));
+    for _ in 0..2 {
+        rig.sampler.want(&fleet);
+        sleep(Duration::from_secs(40)).await;
+    }
+    assert_eq!(rig.known(), 1_500);
+}

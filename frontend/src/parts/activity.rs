@@ -14,8 +14,9 @@ pub fn activity(activity: Memo<Activity>) -> impl IntoView {
     };
     let happenings = Memo::new(move |_| activity.read().happenings.clone());
     let list = |happenings: Vec<Happening>| {
-        let nothing =
-            happenings.is_empty().then(|| view! { <p class="empty">"Nothing has been placed or stopped lately."</p> });
+        let nothing = happenings
+            .is_empty()
+            .then(|| view! { <p class="empty">"None of the latest placements and stops belongs here."</p> });
         (view! { <ol class="activity">{happenings.into_iter().map(line).collect_view()}</ol> }, nothing)
     };
     view! {

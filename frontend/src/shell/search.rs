@@ -76,6 +76,9 @@ impl Search {
             "Enter" => self.enter(),
             _ => return,
         }
+        if let Some(chosen) = document().get_element_by_id(&format!("hit-{}", self.chosen.get())) {
+            chosen.scroll_into_view_with_bool(false);
+        }
         event.prevent_default();
     }
 }

@@ -1,16 +1,20 @@
 //! Which nodes are shown. The server and the browser both apply it, to the same cells.
 
+use std::cmp::Ordering;
+
 use super::{Field, Metric};
 use crate::view::Cell;
+
+const SIGNS: [char; 3] = ['=', '<', '>'];
 
 /// Terms with spaces between, all of which must hold:
 ///
 /// - `web`: part of the name, the pool, the datacenter or the class, or the start of the ID;
 /// - `pool=gpu,edge` or `meta.rack!=r1`: a [`Field`] has one of some values, or none of them;
 /// - `lacks=agent`: the node lacks that system job;
-/// - `memory>90` or `allocs<2`: a [`Metric`] lies beyond a bound.
+/// - `memory>90` or `allocs<=2`: a [`Metric`] lies beyond a bound.
 ///
-/// Double quotes keep spaces within a term, and a leading `-` turns it round.
+/// Double quotes keep spaces within a value, or make all of a term text. A leading `-` turns it round.
 #[derive(Debug, Default)]
 pub struct Filter(Vec<Term>);
 
@@ -18,6 +22,8 @@ pub struct Filter(Vec<Term>);
 struct Term {
     test: Test,
     wanted: bool,
+    /// As it was typed, if it has a sign and yet is taken as text.
+    mistaken: Option<String>,
 }
 
 #[derive(Debug)]
@@ -26,8 +32,8 @@ enum Test {
     Text(String),
     Is(Field, String),
     Lacks(String),
-    Above(Metric, f64),
-    Below(Metric, f64),
+    /// On that side of a bound, or with `true`, also on it.
+    Beyond(Metric, Ordering, f64, bool),
 }
 
 impl Filter {
@@ -51,35 +57,40 @@ impl Filter {
         })
     }
 
+    /// What is wrong with the first term that looks like a comparison and is none.
+    pub fn mistake(&self) -> Option<String> {
+        let text = self.0.iter().find_map(|term| term.mistaken.as_deref())?;
+        Some(match text.split_once('=').filter(|(name, _)| !name.contains(['<', '>'])) {
+            Some((name, _)) => {
+                format!("There is no field {}. For a meta key, write meta.{text}.", name.trim_end_matches('!'))
+            }
+            None => format!("{text} is no bound. Write a figure such as memory or allocs, and a number: memory>90."),
+        })
+    }
+
     /// What to try when no node passes.
     pub fn advice(&self) -> String {
-        let mistaken = self.0.iter().find_map(|term| match &term.test {
-            Test::Text(text) => Some((text, text.find(['=', '<', '>'])?)),
-            _ => None,
-        });
-        match mistaken {
-            Some((text, sign)) if text[sign..].starts_with('=') => {
-                format!("There is no field {0}. For a meta key, write meta.{text}.", text[..sign].trim_end_matches('!'))
-            }
-            Some(_) => "A bound takes a number and a figure such as memory, cpu, disk or allocs: memory>90.".to_owned(),
-            None => "Try part of a name, or a term such as pool=default, meta.rack=r1 or memory>90.".to_owned(),
-        }
+        let usual = || "Try part of a name, or a term such as pool=default, meta.rack=r1 or memory>90.".to_owned();
+        self.mistake().unwrap_or_else(usual)
     }
 }
 
 impl Term {
     fn parse(typed: &str) -> Option<Self> {
-        let (text, wanted) = typed.strip_prefix('-').map_or((typed, true), |rest| (rest, false));
-        let text = Some(text.replace('"', "")).filter(|text| !text.is_empty())?;
-        let (test, agrees) = Test::comparison(&text).unwrap_or_else(|| (Test::Text(text.to_lowercase()), true));
-        Some(Self { test, wanted: wanted == agrees })
+        let (bare, wanted) = typed.strip_prefix('-').map_or((typed, true), |rest| (rest, false));
+        let text = Some(bare.replace('"', "")).filter(|text| !text.is_empty())?;
+        let compares = !bare.starts_with('"') && text.contains(SIGNS);
+        Some(match Test::comparison(&text).filter(|_| compares) {
+            Some((test, agrees)) => Self { test, wanted: wanted == agrees, mistaken: None },
+            None => Self { test: Test::Text(text.to_lowercase()), wanted, mistaken: compares.then_some(text) },
+        })
     }
 }
 
 impl Test {
     /// With false for `!=`.
     fn comparison(text: &str) -> Option<(Self, bool)> {
-        let (left, rest) = text.split_at(text.find(['=', '<', '>'])?);
+        let (left, rest) = text.split_at(text.find(SIGNS)?);
         let (sign, right) = rest.split_at(1);
         if sign == "=" {
             let (name, agrees) = left.strip_suffix('!').map_or((left, true), |name| (name, false));
@@ -91,9 +102,13 @@ impl Test {
         }
         // A figure that is only worked out for the nodes that are shown cannot say which those are.
         let metric = Metric::parse(left).filter(|metric| !metric.is_on_request())?;
+        let (right, inclusive) = right.strip_prefix('=').map_or((right, false), |rest| (rest, true));
         let bound = right.trim_end_matches('%').parse::<f64>().ok().filter(|bound| bound.is_finite())?;
         let bound = if metric.is_count() { bound } else { bound / 100.0 };
-        Some((if sign == ">" { Self::Above(metric, bound) } else { Self::Below(metric, bound) }, true))
+        Some((
+            Self::Beyond(metric, if sign == ">" { Ordering::Greater } else { Ordering::Less }, bound, inclusive),
+            true,
+        ))
     }
 
     fn holds(&self, cell: &Cell) -> bool {
@@ -105,9 +120,13 @@ impl Test {
                     || (text.len() >= 8 && cell.id.as_str().starts_with(text))
             }
             Self::Is(field, values) => is_among(field.of(cell), values),
-            Self::Lacks(jobs) => cell.lacks.iter().any(|job| is_among(job, jobs)),
-            Self::Above(metric, bound) => metric.of(cell).is_some_and(|value| value > *bound),
-            Self::Below(metric, bound) => metric.of(cell).is_some_and(|value| value < *bound),
+            Self::Lacks(jobs) => {
+                cell.lacks.iter().any(|job| is_among(job, jobs) || is_among(&format!("default/{job}"), jobs))
+            }
+            Self::Beyond(metric, side, bound, inclusive) => {
+                let order = metric.of(cell).and_then(|value| value.partial_cmp(bound));
+                order.is_some_and(|order| order == *side || (*inclusive && order.is_eq()))
+            }
         }
     }
 }

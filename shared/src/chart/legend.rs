@@ -110,7 +110,7 @@ impl Key {
                 if standing.is_up() { plain() } else { pen.outline(rect.grown(-1), palette.muted, 1) }?;
                 pen.standing(standing, rect.grown(-3), palette.text)
             }
-            Self::NoData => pen.void(rect),
+            Self::NoData => pen.void(rect, true),
             Self::Floor | Self::Unsettled => plain().and_then(|()| pen.hatch(rect, palette.text.mix(0.6))),
             Self::Lit => pen.fill(rect, palette.accent),
             Self::Ring => pen.outline(rect.grown(-1), palette.accent, 2),
@@ -134,8 +134,9 @@ impl Picture<'_> {
         self.draw_with(&pen)?;
         for ((before, key, after), (x, y)) in legend.keys.iter().zip(legend.flow(width)) {
             let y = self.layout.height + 8 + y;
-            let swatch = if before.is_empty() { x } else { x + width_of(before, 12) + 6 };
-            write(before, (swatch - 6, y), HPos::Right)?;
+            let before = fitted(before, width - x - key.size().0 - width_of(after, 12) - 12, 12);
+            let swatch = if before.is_empty() { x } else { x + width_of(&before, 12) + 6 };
+            write(&before, (swatch - 6, y), HPos::Right)?;
             key.draw_at(&pen, (swatch, y - SWATCH / 2), &scale)?;
             write(&fitted(after, width - swatch - key.size().0, 12), (swatch + key.size().0 + 6, y), HPos::Left)?;
         }

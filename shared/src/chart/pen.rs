@@ -67,21 +67,15 @@ impl<B: DrawingBackend> Pen<'_, B> {
         })
     }
 
-    /// For what is not known: four corners, and nothing between them.
-    pub fn void(&self, rect: Rect) -> Drawn<B> {
-        let (arm, thick) = ((rect.width.min(rect.height) / 4).clamp(1, 8), 1);
-        let corners =
-            [(rect.x, rect.y), (rect.right(), rect.y), (rect.x, rect.bottom()), (rect.right(), rect.bottom())];
-        corners.into_iter().try_for_each(|(x, y)| {
-            let from_corner = |width: i32, height: i32| Rect {
-                x: if x == rect.x { x } else { x - width },
-                y: if y == rect.y { y } else { y - height },
-                width,
-                height,
-            };
-            self.fill(from_corner(arm, thick), self.palette.muted)?;
-            if arm > thick { self.fill(from_corner(thick, arm), self.palette.muted) } else { Ok(()) }
-        })
+    /// For what is not known: a faint frame, with a question mark unless something else goes in it.
+    pub fn void(&self, rect: Rect, is_bare: bool) -> Drawn<B> {
+        let ((x, y), muted) = (rect.centre(), self.palette.muted);
+        self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], muted.mix(0.3)))?;
+        match rect.height {
+            _ if !is_bare => Ok(()),
+            ..14 => self.fill(Rect { x: x - 1, y: y - 1, width: 2, height: 2 }, muted),
+            _ => self.text("?", (x, y + 1), (11, FontStyle::Normal), muted, HPos::Center),
+        }
     }
 
     pub fn fill(&self, rect: Rect, colour: RGBColor) -> Drawn<B> {
@@ -132,7 +126,7 @@ fn letter_width(letter: char) -> f64 {
 /// Cuts text to `width` pixels, in the middle: names in a fleet differ at their ends.
 pub(super) fn fitted(text: &str, width: i32, size: i32) -> String {
     let text = words::printable(text);
-    if width_of(&text, size) <= width {
+    if text.is_empty() || width_of(&text, size) <= width {
         return text;
     }
     let half = (f64::from(width) / f64::from(size) - letter_width('…')) / 2.0;

@@ -17,6 +17,9 @@ use crate::names::{JobKey, NodeId};
 use crate::view::{Cell, Standing};
 use crate::words;
 
+/// From this width, a cell has its name written in it.
+const NAMED: i32 = 80;
+
 pub struct Picture<'a> {
     pub scene: &'a Scene,
     pub layout: &'a Layout,
@@ -106,10 +109,11 @@ impl<B: DrawingBackend> Painter<'_, B> {
     /// Fills a cell, and gives the ink that reads on it. `copies` are those of the picked job.
     fn ground(&self, cell: &Cell, rect: Rect, copies: Option<usize>) -> Result<RGBColor, Failure<B>> {
         let (pen, palette) = (self.pen, &self.pen.palette);
+        let is_bare = rect.width < NAMED && cell.standing == Standing::Ready;
         let Some(value) = self.scale.value(cell).filter(|_| copies.is_none_or(|copies| copies == 0)) else {
             return match copies {
                 Some(1..) => pen.fill(rect, palette.accent).map(|()| ink_on(palette.accent)),
-                _ if cell.standing.is_up() => pen.void(rect).map(|()| palette.muted),
+                _ if cell.standing.is_up() => pen.void(rect, is_bare).map(|()| palette.muted),
                 _ => pen.outline(rect, palette.muted, 1).map(|()| palette.muted),
             };
         };
@@ -124,7 +128,7 @@ impl<B: DrawingBackend> Painter<'_, B> {
     }
 
     pub fn cell(&self, cell: &Cell, rect: Rect, copies: Option<usize>) -> Drawn<B> {
-        let (pen, ink, named) = (self.pen, self.ground(cell, rect, copies)?, rect.width >= 80);
+        let (pen, ink, named) = (self.pen, self.ground(cell, rect, copies)?, rect.width >= NAMED);
         let symbol = match named {
             true => Rect { x: rect.right() - 20, y: rect.bottom() - 22, width: 12, height: 12 },
             false => rect.grown(-rect.height / 5),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Filter, Layout, Resource, Scale};
+use super::{Filter, Resource, Scale};
 use crate::link::{Lens, Mode, Order};
 use crate::names::{JobKey, NodeId};
 use crate::view::{Cell, Cells, Grid, GridRow, Placement};
@@ -21,6 +21,8 @@ pub struct Scene {
     /// By name, before the filter.
     pub cells: Cells,
     pub lens: Lens,
+    /// See [`Placement::basis`]. For a moment after the lens changes, it is still that of the one before.
+    pub basis: String,
     /// The job whose copies the cells count.
     pub picked: Option<JobKey>,
     pub grid: Option<Arc<Grid>>,
@@ -35,8 +37,15 @@ pub(super) struct Group<'a> {
 
 impl Scene {
     pub fn of(placement: &Placement, lens: Lens) -> Self {
-        let Placement { cells, picked, grid, .. } = placement;
-        Self { cells: cells.clone(), lens, picked: picked.clone(), grid: grid.clone(), ringed: Vec::new() }
+        let Placement { cells, basis, picked, grid, .. } = placement;
+        Self {
+            cells: cells.clone(),
+            lens,
+            basis: basis.clone(),
+            picked: picked.clone(),
+            grid: grid.clone(),
+            ringed: Vec::new(),
+        }
     }
 
     pub fn scale(&self) -> Scale {
@@ -56,9 +65,9 @@ impl Scene {
         self.grid.as_ref()?.rows.iter().find(|row| &*row.id == id)
     }
 
-    /// What is not shown, and why.
-    pub fn remark(&self, layout: &Layout) -> Option<String> {
-        let (all, shown, drawn) = (self.cells.len(), self.shown().len(), layout.nodes());
+    /// What is not shown, and why, where `drawn` nodes are.
+    pub fn remark(&self, drawn: usize) -> Option<String> {
+        let (all, shown) = (self.cells.len(), self.shown().len());
         let of = |part: usize, whole, noun| format!("{} of {}", words::number(part as i64), words::count(whole, noun));
         Some(match (self.lens.mode, self.grid.as_deref()) {
             _ if all == 0 => "There are no client nodes.".to_owned(),

@@ -47,10 +47,10 @@ impl Table {
     /// What the picture shows. Cells that have opened by themselves still count as nodes.
     pub fn of(scene: &Scene) -> Self {
         let cells = scene.groups(scene.shown()).into_iter().flat_map(|group| group.cells).collect_vec();
-        match scene.lens.mode.map(|_| scene.lens.mode_for(cells.len())) {
+        match scene.lens.mode {
             Some(Mode::Jobs) => Self::of_copies(&cells, scene.grid.as_deref().unwrap_or(&Grid::default())),
-            Some(Mode::Inside) => Self::of_blocks(&cells),
-            Some(Mode::Nodes) | None => Self::of_nodes(&cells, scene),
+            Some(Mode::Inside) if cells.iter().all(|cell| cell.blocks.is_some()) => Self::of_blocks(&cells),
+            _ => Self::of_nodes(&cells, scene),
         }
     }
 
@@ -89,8 +89,11 @@ impl Table {
         }
         for resource in Resource::ALL {
             let (label, unit) = (resource.label(), resource.unit());
-            columns.push(column(format!("{label} %"), move |cell: &&Cell| percent(resource.of(cell).share())));
-            columns.push(column(format!("{label} free {unit}"), move |cell: &&Cell| number(resource.of(cell).free())));
+            let gauge = move |cell: &Cell| cell.standing.is_up().then(|| resource.of(cell));
+            columns.push(column(format!("{label} %"), move |cell: &&Cell| percent(gauge(cell).and_then(Gauge::share))));
+            columns.push(column(format!("{label} free {unit}"), move |cell: &&Cell| {
+                Entry::Number(gauge(cell).map(Gauge::free))
+            }));
         }
         columns.push(column("Allocations", |cell: &&Cell| number(cell.allocs)));
         columns.push(column("Lacks", |cell: &&Cell| text(cell.lacks.join(", "))));
@@ -146,6 +149,21 @@ fn percent(share: Option<f64>) -> Entry {
     Entry::Number(share.map(|share| words::points(share) as i64))
 }
 
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
 /// Quoted, and led by an apostrophe where a spreadsheet would take it for a formula, a number or a date.
 fn inert(text: &str) -> String {
     let text = words::printable(text);
@@ -153,6 +171,12 @@ fn inert(text: &str) -> String {
     let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let is_figure = start.starts_with(|first: char| first.is_ascii_digit() || first == '.')
         && start.chars().all(|letter| letter.is_ascii_digit() || "eE+-.,:/% ".contains(letter));
+    let letters = start.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
+    let is_date = letters.len() >= 3 && letters.len() < start.len() && MONTHS.iter().any(|it| it.starts_with(&letters));
     let is_truth = ["true", "false"].iter().any(|word| start.eq_ignore_ascii_case(word));
-    format!("\"{}{}\"", if is_formula || is_figure || is_truth { "'" } else { "" }, text.replace('"', "\"\""))
+    format!(
+        "\"{}{}\"",
+        if is_formula || is_figure || is_date || is_truth { "'" } else { "" },
+        text.replace('"', "\"\"")
+    )
 }

@@ -1,7 +1,5 @@
 //! How a heatmap is looked at: all that its controls can say.
 
-use std::fmt;
-
 use itertools::Itertools;
 
 use super::parameter;
@@ -87,6 +85,8 @@ impl Lens {
     /// In characters. Every term is held against every node.
     pub const LONGEST_FILTER: usize = 500;
 
+    pub const NAMES: [&str; 7] = ["view", "metric", "group", "sort", "filter", "job", "table"];
+
     /// A value that makes no sense is taken as unset.
     pub(super) fn parse(query: &str) -> Self {
         let value = |name| parameter(query, name);
@@ -104,14 +104,17 @@ impl Lens {
     /// The first value of a query that makes no sense, for a reader who sees no controls.
     pub fn check(query: &str) -> Result<(), BadLens> {
         let check = |name, known: Vec<&'static str>, is_known: fn(&str) -> bool| match parameter(query, name) {
-            Some(given) if !is_known(&given) => Err(BadLens { name, given, known }),
+            Some(given) if !is_known(&given) => {
+                Err(BadLens(format!("there is no {name} {given}; use one of {}", known.join(", "))))
+            }
             _ => Ok(()),
         };
         let fields = Field::FIXED.iter().map(|(_, key, _)| *key).chain(["meta.KEY", "attr.KEY"]);
         check("view", Mode::ALL.iter().map(|mode| mode.key()).collect(), |key| Mode::parse(key).is_some())?;
         check("metric", Metric::ALL.iter().map(|metric| metric.key()).collect(), |key| Metric::parse(key).is_some())?;
         check("sort", Order::ALL.iter().map(|order| order.key()).collect(), |key| Order::parse(key).is_some())?;
-        check("group", fields.collect(), |key| Field::parse(key).is_some())
+        check("group", fields.collect(), |key| Field::parse(key).is_some())?;
+        Filter::parse(&parameter(query, "filter").unwrap_or_default()).mistake().map_or(Ok(()), |why| Err(BadLens(why)))
     }
 
     pub(super) fn parameters(&self) -> [(&'static str, Option<&str>); 7] {
@@ -154,7 +157,7 @@ impl Lens {
     }
 
     /// Without what the browser can do by itself, so that more viewers share one view.
-    pub(super) fn for_server(&self) -> Self {
+    pub(crate) fn for_server(&self) -> Self {
         Self {
             mode: self.mode,
             metric: Some(self.metric).filter(|metric| metric.is_on_request()).unwrap_or_default(),
@@ -166,15 +169,6 @@ impl Lens {
     }
 }
 
-#[derive(Debug)]
-pub struct BadLens {
-    name: &'static str,
-    given: String,
-    known: Vec<&'static str>,
-}
-
-impl fmt::Display for BadLens {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "there is no {} {}; use one of {}", self.name, self.given, self.known.join(", "))
-    }
-}
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadLens(String);

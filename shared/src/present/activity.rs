@@ -62,9 +62,10 @@ impl<'a> Presenter<'a> {
         });
         let states = allocs.map(|alloc| (self.tone_of(alloc), status(alloc))).sorted().dedup_with_count().collect_vec();
         let tally = states.iter().map(|(count, (_, state))| format!("{} {state}", words::number(*count as i64)));
+        let floor = if run.iter().any(|entry| self.situation.activity.is_cut_at(entry)) { "At least " } else { "" };
         let sentence = match &newest.subject {
             Subject::Alloc(alloc) => vec![
-                format!("{} of ", words::copies(run.len())).as_str().into(),
+                format!("{floor}{} of ", words::copies(run.len())).as_str().into(),
                 Span { text: alloc.key.to_string(), to: Some(Destination::Job(alloc.key.clone())) },
                 format!(" on {nodes}").as_str().into(),
             ],

@@ -109,7 +109,8 @@ impl Presenter<'_> {
         let (other, ours, theirs) = (self.cluster().node_name(&rival.node), chosen.score, rival.score);
         match value(chosen) - value(rival) {
             0.0 => {
-                format!("{name} and {other} both scored {ours}, and chance decided between them.")
+                let tied = rivals.iter().filter(|it| it.score == ours).map(|it| self.cluster().node_name(&it.node));
+                format!("{} each scored {ours}, and chance decided.", words::list([name].into_iter().chain(tied), 5))
             }
             lead if lead < 0.0 => {
                 format!("{name} scored {ours}, below the {theirs} of {other}. Nomad's record does not say why it won.")

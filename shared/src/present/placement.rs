@@ -11,7 +11,7 @@ use super::cells::allocated;
 use super::usage::Depth;
 use crate::chart::{Filter, Metric};
 use crate::fit::Target;
-use crate::link::{Lens, Mode};
+use crate::link::{Lens, Link, Mode};
 use crate::model::Node;
 use crate::names::{JobKey, NodeId};
 use crate::plan;
@@ -23,7 +23,7 @@ const FULL: f64 = 0.9;
 /// The most rows and columns of a grid that is drawn.
 const GRID: (usize, usize) = (60, 72);
 
-/// How much of a large grid is wanted.
+/// How much of a large grid, or of many nodes' insides, is wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Drawable,
@@ -47,17 +47,19 @@ impl Presenter<'_> {
         let shown = all.iter_mut().filter(|(_, cell)| filter.admits(cell)).collect_vec();
         let (mode, ids) = (lens.mode_for(shown.len()), shown.iter().map(|(node, _)| &node.id).collect_vec());
         let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        let opens = mode == Mode::Inside || (extent == Extent::Whole && lens.mode == Some(Mode::Inside));
         for (node, cell) in shown {
-            cell.blocks = (mode == Mode::Inside).then(|| self.blocks(node).map(|(_, block)| block).collect());
+            cell.blocks = opens.then(|| self.blocks(node).map(|(_, block)| block).collect());
             cell.usage = lens.metric.is_measured().then(|| Box::new(self.usage(node, depth)));
         }
 
         let (cells, in_sight) = (all.into_iter().map(|(_, cell)| cell).collect_vec(), HashSet::<_>::from_iter(&ids));
-        let totals = self.totals(&cells);
+        let (totals, job) = (self.totals(&cells), lens.job.clone().filter(|_| mode == Mode::Jobs));
         Placement {
             answer: self.placement_answer(&cells, &totals),
             totals,
             cells: Arc::new(cells),
+            basis: Link { lens: Lens { job, ..lens.for_server() }, ..Link::default() }.to_string(),
             tags: self.tag_keys(),
             jobs: self.cluster().jobs.keys().filter(|key| self.is_pickable(key)).cloned().collect(),
             grid: (mode == Mode::Jobs).then(|| Arc::new(self.grid(&ids, picked.as_ref(), extent))),
@@ -152,16 +154,33 @@ impl Presenter<'_> {
             (rows.len(), if extent == Extent::Whole { (usize::MAX, usize::MAX) } else { GRID });
         let mut places = 0..;
         rows.retain(|row| places.next() < Some(most_rows) || Some(&row.job) == picked);
-        let mut weights = HashMap::<&NodeId, (usize, usize, usize)>::new();
-        for (row, (node, &copies)) in rows.iter().flat_map(|row| row.copies.iter().map(move |held| (row, held))) {
-            let (lit, highest, all) = weights.entry(node).or_default();
-            (*lit, *highest, *all) =
-                (*lit + if Some(&row.job) == picked { copies } else { 0 }, copies.max(*highest), *all + copies);
-        }
-        let ranked = nodes.iter().sorted_by_cached_key(|id| Reverse(weights.get(**id).copied()));
-        let columns = ranked.take(most_columns).map(|id| (*id).clone()).collect_vec();
+        let mut columns = ranked(nodes, &rows, picked);
+        columns.truncate(most_columns);
         let kept: HashSet<_> = columns.iter().collect();
         rows.iter_mut().for_each(|row| row.copies.retain(|node, _| kept.contains(node)));
         Grid { rows, columns, groups }
     }
+}
+
+/// First the nodes of the picked job; then that of each row's highest stack, so that no row leads
+/// with nothing to show; then the others, by their highest.
+fn ranked(nodes: &[&NodeId], rows: &[GridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
+    #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+    struct Claim {
+        lit: usize,
+        leads_row: Option<Reverse<usize>>,
+        highest: usize,
+        all: usize,
+    }
+    let mut claims = HashMap::<&NodeId, Claim>::new();
+    for (place, row) in rows.iter().enumerate() {
+        let worst = row.copies.iter().max_by_key(|(_, copies)| **copies).filter(|(_, copies)| **copies > 1);
+        for (node, &copies) in &row.copies {
+            let claim = claims.entry(node).or_default();
+            claim.lit += if Some(&row.job) == picked { copies } else { 0 };
+            claim.leads_row = claim.leads_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(place)));
+            (claim.highest, claim.all) = (claim.highest.max(copies), claim.all + copies);
+        }
+    }
+    nodes.iter().map(|id| (*id).clone()).sorted_by_cached_key(|id| Reverse(claims.get(id).copied())).collect()
 }

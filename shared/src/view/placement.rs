@@ -153,6 +153,8 @@ pub struct Placement {
     pub totals: Totals,
     /// Every node: the browser filters them, so that it need not wait for that.
     pub cells: Cells,
+    /// Differs whenever the lens that this answers would lay the cells out otherwise.
+    pub basis: String,
     /// The meta keys and attributes that nodes can be grouped by.
     pub tags: Vec<String>,
     /// The jobs that can be picked.

@@ -95,6 +95,8 @@ fn the_log_keeps_the_latest_and_no_more() {
     }
     let times = story.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
     assert_eq!((story.log.entries().count(), times), (KEPT, vec![13, 12]));
+    let Page::Placement(all) = story.page("/placement") else { panic!() };
+    assert!(told(&all.activity).starts_with("12 placed: At least 334 copies of burst-1 on b"));
 }
 
 #[test]

@@ -171,20 +171,23 @@ fn a_filter_takes_words_fields_and_bounds() {
         ("lacks=ops/agent", "6"),
         ("${meta.rack}=\"r 1\"", "7"),
         ("memory>8% memory<11", "9 10"),
+        ("memory>=10 allocs<=1", "10 11"),
+        ("\"pool=pool-1\"", ""),
         ("memory>NaN", ""),
     ];
     assert_eq!(cases.map(|(filter, _)| (filter, shown(&scene, filter))), cases.map(|(it, ids)| (it, ids.to_owned())));
 
     let mistaken = Scene { lens: Lens { filter: "rack=r1".into(), ..Lens::default() }, ..scene };
     assert_eq!(
-        mistaken.remark(&Layout::new(&mistaken, 800, 500)).unwrap(),
+        mistaken.remark(0).unwrap(),
         "No node passes the filter. There is no field rack. For a meta key, write meta.rack=r1."
     );
 }
 
 #[test]
 fn names_stay_text_in_a_spreadsheet_and_no_data_is_not_zero() {
-    let names = ["=cmd|' /c calc'!A1", " @x", "007", "1e5", "10.0.0.1", "true", "a,\"b\"\n節", "7up"];
+    let names =
+        ["=cmd|' /c calc'!A1", " @x", "007", "1e5", "10.0.0.1", "true", "a,\"b\"\n節", "7up", "MAR-01", "maria"];
     let mut scene = edited(scene(names.len(), 1), |cells| {
         cells.iter_mut().zip(names).for_each(|(cell, name)| cell.name = name.into());
     });

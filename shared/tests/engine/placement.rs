@@ -85,7 +85,7 @@ fn the_grid_leads_with_stacking_however_large_the_cluster() {
         "Shown are the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
         phone.nodes()
     );
-    assert_eq!(scene.remark(&phone), Some(remark));
+    assert_eq!(scene.remark(phone.nodes()), Some(remark));
 }
 
 #[test]

@@ -22,12 +22,17 @@ const AROUND: i32 = 210;
 pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
     let router = Router::current();
     let scene = Memo::new(move |_| Scene::of(&data.read(), router.link().lens));
+    let unknown = part(data, |data| data.unknown_job.clone());
+    let unknown_job =
+        move || unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to light up.")));
     let lead = view! { <Lead answer=part(data, |data| data.answer.clone()) /> };
     if untrack(|| router.link()).embed {
         let height =
             window().inner_height().ok().and_then(|height| height.as_f64()).map_or(HEIGHT, |it| it as i32 - AROUND);
         let map = view! {
             <section class="card" aria-label="Placement">
+                {unknown_job}
+                {measuring(scene)}
                 {heatmap(scene, height)}
                 {legend(scene, None)}
             </section>
@@ -40,6 +45,7 @@ pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
         {move || totals(figures.get())}
         <Card title="Placement" tools=move || views(scene)>
             {toolbar::toolbar(data)}
+            {unknown_job}
             {measuring(scene)}
             {heatmap(scene, HEIGHT)}
             {legend(scene, None)}
@@ -109,7 +115,13 @@ fn contrasts(scene: Memo<Scene>, kind: ContrastKind) -> impl IntoView {
         });
         found.collect::<Vec<_>>()
     });
-    let row = |(name, message): (String, String)| view! { <li>{node_link(name)} ": " {message}</li> };
+    let row = |(name, message): (String, String)| {
+        view! {
+            <li>
+                <span>{node_link(name)} ": " {message}</span>
+            </li>
+        }
+    };
     let list = move |nodes: Vec<_>| view! { <ul class="log">{nodes.into_iter().map(row).collect_view()}</ul> };
     let meaning = match kind {
         ContrastKind::BusyInFact => {

@@ -3,10 +3,9 @@
 use leptos::prelude::*;
 use plimsoll_shared::chart::{Field, Metric};
 use plimsoll_shared::link::{Lens, Order};
-use plimsoll_shared::view::{Placement, Tone};
+use plimsoll_shared::view::Placement;
 
 use super::super::part;
-use crate::parts::remark;
 use crate::router::Router;
 
 /// A value and its label.
@@ -16,7 +15,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
     let router = Router::current();
     let lens = Memo::new(move |_| router.link().lens);
     let (tags, jobs) = (part(data, |data| data.tags.clone()), part(data, |data| data.jobs.clone()));
-    let (picked, unknown) = (part(data, |data| data.picked.clone()), part(data, |data| data.unknown_job.clone()));
+    let picked = part(data, |data| data.picked.clone());
     let pair = |key: &str, label: &str| (key.to_owned(), label.to_owned());
 
     let metrics = move || Metric::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
@@ -73,9 +72,6 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
                 />
             </label>
         </div>
-        {move || {
-            unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to light up. Pick another.")))
-        }}
     }
 }
 

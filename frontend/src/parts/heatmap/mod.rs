@@ -21,7 +21,7 @@ pub fn plain_scene(cells: Memo<Cells>, marks: impl Fn() -> Marks + Send + Sync +
     let router = Router::current();
     Memo::new(move |_| {
         let (lens, Marks { ringed, picked }) = (Lens { mode: Some(Mode::Nodes), ..router.link().lens }, marks());
-        Scene { cells: cells.get(), lens, picked, grid: None, ringed }
+        Scene { cells: cells.get(), lens, picked, ringed, ..Scene::default() }
     })
 }
 

@@ -20,10 +20,10 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
     let (width, cursor) = (canvas::width_of(frame), RwSignal::new(None::<Piece>));
     let is_held = Memo::new(move |_| cursor.read().is_some());
 
-    let arranged = Memo::new(move |last: Option<&(Layout, Lens)>| {
+    let arranged = Memo::new(move |last: Option<&(Layout, (Lens, String))>| {
         let (scene, width) = (scene.read(), width.get());
-        // Picking a job changes colours only.
-        let lens = Lens { job: None, ..scene.lens.clone() };
+        // Only news of the cluster is held back: not another lens, nor the server's answer to one.
+        let lens = (Lens { job: None, ..scene.lens.clone() }, scene.basis.clone());
         let layout = match last.filter(|(layout, then)| is_held.get() && layout.width == width && *then == lens) {
             Some((layout, _)) => layout.held(&scene, cursor.read_untracked().as_ref().and_then(Piece::node)),
             None => Layout::new(&scene, width, height),
@@ -86,7 +86,7 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
         let (scene, (layout, _), piece) = (&*scene.read(), &*arranged.read(), cursor.get()?);
         tooltip(&piece, layout.place(&piece)?, layout, scene)
     };
-    let remark = Memo::new(move |_| scene.with(|scene| scene.remark(&arranged.read().0)));
+    let remark = Memo::new(move |_| scene.with(|scene| scene.remark(arranged.read().0.nodes())));
     view! {
         <div class="heatmap" node_ref=frame>
             <canvas

@@ -32,10 +32,16 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
         }
         .into_any(),
     };
+    let remark = Memo::new(move |_| {
+        let scene = scene.read();
+        scene.remark(scene.grid.as_ref().map_or(usize::MAX, |grid| grid.columns.len()))
+    });
     view! {
         <div class="twin">
-            {table(groups, "Totals of each group")} <div class="actions">{export()}</div>
-            {table(rows, "The heatmap's figures")}
+            {table(groups, "Totals of each group")} <div class="actions">
+                <p class="muted">{remark}</p>
+                {export()}
+            </div> {table(rows, "The heatmap's figures")}
         </div>
     }
 }

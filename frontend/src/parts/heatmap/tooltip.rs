@@ -17,11 +17,13 @@ const HEIGHT: i32 = 190;
 
 /// `None` if the piece has gone from the scene.
 pub fn tooltip(piece: &Piece, rect: Rect, layout: &Layout, scene: &Scene) -> Option<impl IntoView + use<>> {
+    // A held layout can have a column of which the server no longer tells.
+    let has_column = |node| scene.grid.iter().any(|grid| grid.columns.contains(node));
     let content = match piece {
         Piece::Node(id) => of_node(scene.cell(id)?, scene).into_any(),
         Piece::Block(node, id) => scene.cell(node).and_then(|cell| Some(of_block(cell.block(id)?, cell)))?.into_any(),
         Piece::Row(id) => of_row(scene.row(id)?, None).into_any(),
-        Piece::Copies(id, node) => of_row(scene.row(id)?, Some(scene.cell(node)?)).into_any(),
+        Piece::Copies(id, node) => of_row(scene.row(id)?, scene.cell(node).filter(|_| has_column(node))).into_any(),
     };
     let hint = match Action::of(piece, scene) {
         Some(Action::Pick(_)) => Some("Press to light the job up everywhere."),

@@ -6,7 +6,7 @@ use crate::model::Dimension;
 use crate::plan::{Held, Options, Shortcoming, Stuck, Trouble, Waiting};
 use crate::present::Presenter;
 use crate::view::{Consent, Goal, LeftOpen, Offer, Pinned, Unmet};
-use crate::words::{self, agree, number};
+use crate::words::{self, number};
 
 impl Presenter<'_> {
     pub(super) fn shortcoming(&self, shortcoming: &Shortcoming, options: &Options) -> Either<LeftOpen, Unmet> {
@@ -21,10 +21,9 @@ impl Presenter<'_> {
                 return Either::Left(LeftOpen { key: key.clone(), node: name(node).to_owned(), why, staying, offer });
             }
             Trouble::Stacked { job, group, stacked, off_spread } => {
-                let copies = |count: usize| format!("{} {}", number(count as i64), agree(count, "copy", "copies"));
                 let faults = [
-                    (*stacked > 0).then(|| format!("{} stacked", copies(*stacked))),
-                    (*off_spread > 0).then(|| format!("{} off its spread", copies(*off_spread))),
+                    (*stacked > 0).then(|| format!("{} stacked", words::copies(*stacked))),
+                    (*off_spread > 0).then(|| format!("{} off its spread", words::copies(*off_spread))),
                 ];
                 let name = if *group == *job.job { job.to_string() } else { format!("{job}.{group}") };
                 (Goal::Stacking, format!("{name} has {}.", faults.iter().flatten().join(" and ")))
