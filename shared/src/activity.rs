@@ -73,14 +73,16 @@ impl Log {
         let mut log = Self { since: self.since.or(Some(now)), ..self.clone() };
         for (_, (kind, node, subject, at)) in latest.rev() {
             log.noted += 1;
-            let named = if new.nodes.contains_key(node) { new } else { old };
+            // Work is found to be lost only after its node has gone.
+            let known = new.nodes.get(node).or(old.nodes.get(node)).map(|node| node.name.as_str());
+            let recalled = || self.entries().find(|entry| entry.node == *node).map(|entry| entry.node_name.as_str());
             log.entries.push_front(Arc::new(Entry {
                 number: log.noted,
                 at: when(&at),
                 exact: watched || at.is_some(),
                 kind,
                 node: node.clone(),
-                node_name: named.node_name(node).to_owned(),
+                node_name: known.or_else(recalled).unwrap_or(node.short()).to_owned(),
                 subject,
             }));
         }

@@ -90,7 +90,7 @@ fn the_log_keeps_the_latest_and_no_more() {
     let mut story = Story::start();
     for round in 0..3 {
         story.then(true, |cluster| {
-            deploy(cluster, service(&format!("burst-{round}"), KEPT, 0), &vec!["b"; KEPT * 2 / 3])
+            deploy(cluster, service(&format!("burst-{round}"), KEPT, 0), &vec!["b"; KEPT * 2 / 3]);
         });
     }
     let times = story.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
@@ -113,4 +113,14 @@ fn a_burst_is_one_line() {
     11 placed: 5 copies of agent on a, b and c [1 pending, 4 running]
     12 joined: n0, n1, n2 and 6 more
     ");
+}
+
+#[test]
+fn work_that_is_lost_after_its_node_has_gone_still_names_the_node() {
+    let mut story = Story::start();
+    story.then(true, |cluster| cluster.put_node(Node { name: "charlie".into(), ..node("c") }));
+    story.then(true, |cluster| drop(cluster.nodes.remove(&node("c").id)));
+    story.then(true, |cluster| cluster.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Lost));
+    let Page::Node(gone) = story.page("/nodes/charlie") else { panic!() };
+    assert!(told(&gone.activity).ends_with("13 lost: web.web[1] on charlie"), "{}", told(&gone.activity));
 }

@@ -75,7 +75,7 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
                 let next = arranged.read().0.step(from.as_ref(), direction).cloned();
                 point(next.or(from));
                 request_animation_frame(move || {
-                    _ = frame.try_get_untracked().flatten().and_then(|it| reveal_cursor(&it))
+                    _ = frame.try_get_untracked().flatten().and_then(|it| reveal_cursor(&it));
                 });
             }
         }
