@@ -45,12 +45,6 @@ need_rust() {
   fail "Rust with the $wasm target is needed; install rustup (https://rustup.rs) or micromamba, and run this again"
 }
 
-# cargo_front_end VERB [ARGUMENT...]: with the settings of backend/build.rs, so that the two share their work.
-cargo_front_end() {
-  CARGO_ENCODED_RUSTFLAGS=--cfg=erase_components cargo "$1" --locked --package plimsoll-frontend --target $wasm \
-    --profile web --target-dir target/frontend "${@:2}"
-}
-
 need_rust_linters() {
   cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 && return
   have rustup && rustup component add rustfmt clippy && return
