@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 const TARGET: &str = "wasm32-unknown-unknown";
 
 /// In cascade order.
-const STYLES: [&str; 12] = [
+const STYLES: [&str; 14] = [
     "tokens.css",
     "base.css",
     "shell.css",
@@ -26,6 +26,8 @@ const STYLES: [&str; 12] = [
     "heatmap.css",
     "placement.css",
     "search.css",
+    "findings.css",
+    "scheduler.css",
 ];
 
 fn main() -> Result<()> {

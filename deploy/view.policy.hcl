@@ -15,6 +15,11 @@ namespace "default" {
   }
 }
 
+# For a pool's own algorithm, which takes Nomad Enterprise.
+node_pool "*" {
+  policy = "read"
+}
+
 node {
   policy = "read"
 }

@@ -1,6 +1,6 @@
 //! The one source of the time of day. Waiting is left to tokio, whose timers tests can pause.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use plimsoll_shared::time::Timestamp;
 
@@ -21,10 +21,4 @@ impl Clock {
                 Self::Since(start) => start.elapsed(),
             }
     }
-}
-
-/// `2026-12-25T08:22:09Z`.
-pub fn rfc3339(at: Timestamp) -> String {
-    const LAST_WRITABLE: Duration = Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + at.since(Timestamp(0)).min(LAST_WRITABLE)).to_string()
 }

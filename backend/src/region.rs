@@ -7,8 +7,9 @@ use plimsoll_shared::names::RunId;
 use plimsoll_shared::present::Situation;
 use plimsoll_shared::readings::Readings;
 use plimsoll_shared::run::Run;
+use plimsoll_shared::timeline::Record;
 use plimsoll_shared::view::Feed;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
 
@@ -16,13 +17,14 @@ pub struct Region {
     situation: watch::Sender<Situation>,
     /// Apart from the rest, so that a new reading wakes only the pages that show readings.
     readings: watch::Sender<Readings>,
+    glance: Notify,
     clock: Clock,
 }
 
 impl Region {
     pub fn new(clock: Clock, nomad_ui: Option<String>) -> Arc<Self> {
         let situation = watch::Sender::new(Situation { nomad_ui, ..Situation::default() });
-        Arc::new(Self { situation, readings: watch::Sender::default(), clock })
+        Arc::new(Self { situation, readings: watch::Sender::default(), glance: Notify::new(), clock })
     }
 
     /// As of now; for a snapshot, as of when it was taken.
@@ -59,6 +61,23 @@ impl Region {
     pub fn confirm(&self) {
         self.situation.send_if_modified(|situation| {
             situation.confirmed_at = Some(self.clock.now());
+            false
+        });
+    }
+
+    /// Has the mirror read now what no event tells of.
+    pub fn ask_for_a_glance(&self) {
+        self.glance.notify_one();
+    }
+
+    pub async fn glance_wanted(&self) {
+        self.glance.notified().await;
+    }
+
+    /// Nobody is woken for that: the page that shows it looks again by itself.
+    pub fn set_timeline(&self, timeline: Record) {
+        self.situation.send_if_modified(|situation| {
+            situation.timeline = timeline;
             false
         });
     }

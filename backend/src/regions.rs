@@ -9,6 +9,7 @@ use plimsoll_shared::plan::Limits;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 
+use crate::chronicle::chronicle;
 use crate::clock::Clock;
 use crate::mirror::{Mirror, watch_journals};
 use crate::nomad::{Client, NomadControl, Variables};
@@ -63,6 +64,7 @@ impl Regions {
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
         let (region, nomad) = (settings.region(), Simulated::new(cluster.clone(), 1, settings.clock));
         region.set_cluster(cluster, Feed::Demo);
+        tokio::spawn(chronicle(region.clone()));
         tokio::spawn(nomad.clone().feed(region.clone()));
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
         let rebalancer = Some(rebalancer).filter(|_| !settings.read_only);
@@ -107,6 +109,7 @@ fn mirrored(client: Client, settings: &Settings) -> Served {
     let (sampler, prober) = (Arc::<Sampler>::default(), client.clone());
     tokio::spawn(sampler.clone().run(region.clone(), move |probe| prober.clone().probe(probe)));
     tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
+    tokio::spawn(chronicle(region.clone()));
     tokio::spawn(patrol(region.clone(), rebalancer.clone()));
     Served { region, rebalancer, sampler }
 }

@@ -115,6 +115,11 @@ impl Live {
             || self.frame.with(|frame| frame.iter().any(|frame| !frame.feed.is_current()))
     }
 
+    /// Now; or if the server is lost, when it was last heard from.
+    pub fn heard_until(self) -> Timestamp {
+        if let Line::Lost(since) = self.line.get() { since } else { self.now.get() }
+    }
+
     /// Why nothing can be changed in the cluster now.
     pub fn hindrance(self) -> Option<&'static str> {
         let running = self.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());

@@ -21,3 +21,9 @@ pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMa
     };
     pools.into_iter().map(|(pool, shares)| (pool, furthest(shares))).collect()
 }
+
+/// The same, of CPU or memory, whichever lies further out.
+pub fn imbalance_by_pool(analysis: &Analysis) -> BTreeMap<&str, f64> {
+    let (cpu, memory) = (imbalance(analysis, |size| size.cpu), imbalance(analysis, |size| size.memory));
+    cpu.into_iter().zip(memory.into_values()).map(|((pool, cpu), memory)| (pool, cpu.max(memory))).collect()
+}

@@ -23,6 +23,8 @@ pub mod coverage;
 #[cfg(feature = "engine")]
 pub mod evaluation;
 #[cfg(feature = "engine")]
+pub mod findings;
+#[cfg(feature = "engine")]
 pub mod fit;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
@@ -43,10 +45,14 @@ pub mod run;
 #[cfg(feature = "engine")]
 pub mod scoring;
 #[cfg(feature = "engine")]
+pub mod settings;
+#[cfg(feature = "engine")]
 pub mod simulator;
 #[cfg(feature = "engine")]
 pub mod snapshot;
 #[cfg(feature = "engine")]
 pub mod spread;
+#[cfg(feature = "engine")]
+pub mod timeline;
 #[cfg(feature = "engine")]
 pub mod usage;

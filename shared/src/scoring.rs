@@ -6,7 +6,7 @@ use std::f64::consts::LN_10;
 
 use itertools::Itertools;
 
-use crate::fit::Target;
+use crate::fit::{Ask, Target};
 use crate::model::{Algorithm, Cluster, Group, MASK, Node, Resources, Spread, Trait};
 
 /// How many nodes are scored, at least, for a group with an affinity or a spread.
@@ -27,7 +27,7 @@ impl<'a> Scorer<'a> {
     /// `hosts` has the node of each other copy, and `vacated` that of the copy that is replaced.
     pub fn new(
         cluster: &Cluster,
-        group: &'a Group,
+        Ask { job, group, .. }: &Ask<'a>,
         hosts: impl Iterator<Item = &'a Node>,
         vacated: Option<&Node>,
     ) -> Self {
@@ -42,7 +42,7 @@ impl<'a> Scorer<'a> {
         });
         Self {
             group,
-            algorithm: cluster.facts.scheduler.map(|scheduler| scheduler.algorithm),
+            algorithm: cluster.facts.algorithm_in(&job.pool),
             scores_every_affinity: cluster.facts.release().scores_every_affinity(),
             spreads,
             vacates_a_value,

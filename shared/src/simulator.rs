@@ -2,6 +2,7 @@
 //! It serves the demo and the fault tests. Time passes only when [`Simulator::advance`] is called.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -13,6 +14,7 @@ use crate::names::{AllocId, JobKey, NodeId};
 use crate::run::Stamp;
 use crate::scoring::Scorer;
 use crate::time::Timestamp;
+use crate::view::SchedulerChange;
 
 const SHUTDOWN: Duration = Duration::from_millis(1_500);
 const START: Duration = Duration::from_millis(1_200);
@@ -99,6 +101,17 @@ impl Simulator {
         Some(index)
     }
 
+    /// False if the settings do not stand at the change's index.
+    pub fn configure(&mut self, change: &SchedulerChange) -> bool {
+        let Some(mut settings) = self.cluster().facts.scheduler.filter(|it| it.index == change.index) else {
+            return false;
+        };
+        change.edits.iter().for_each(|edit| settings.set(edit.setting, &edit.to));
+        settings.index = self.stamp().index;
+        self.edit(|cluster| Arc::make_mut(&mut cluster.facts).scheduler = Some(settings));
+        true
+    }
+
     /// Starts the system jobs that a node lacks and has room for, the highest priority first.
     pub fn evaluate(&mut self, id: &NodeId) {
         let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
@@ -171,8 +184,8 @@ impl Simulator {
         let group = job.group(&old.group)?;
         let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
         let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
-        let scorer = Scorer::new(cluster, group, hosts, None);
         let ask = Ask::replacing(cluster, job, group, Some(&old.id));
+        let scorer = Scorer::new(cluster, &ask, hosts, None);
         let vacated = self.world.load(&old.node).without(|alloc| alloc.id == old.id);
 
         let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty());

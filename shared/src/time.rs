@@ -19,6 +19,13 @@ impl Timestamp {
         Duration::from_millis(self.millis_since(earlier))
     }
 
+    /// `2026-12-25T08:22:09Z`.
+    #[cfg(feature = "engine")]
+    pub fn rfc3339(self) -> String {
+        const LAST_WRITABLE: Duration = Duration::from_secs(253_402_300_799);
+        humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(LAST_WRITABLE)).to_string()
+    }
+
     pub fn millis_since(self, earlier: Self) -> u64 {
         u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0)
     }

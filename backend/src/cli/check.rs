@@ -18,7 +18,6 @@ use tokio::time::{Instant, sleep};
 
 use super::source::{Reader, Source};
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
-use crate::clock::rfc3339;
 
 const SHORT_ID: usize = 8;
 const RETRY: Duration = Duration::from_secs(1);
@@ -93,7 +92,7 @@ impl Check {
         if self.json {
             output::json(&report)
         } else if self.markdown {
-            let occasion = Occasion { region: &report.region, now, when: &rfc3339(now), address: None };
+            let occasion = Occasion { region: &report.region, now, when: &now.rfc3339(), address: None };
             output::lines(summary::markdown(jobs, &occasion).lines())
         } else {
             output::lines(table(&report, now))

@@ -2,6 +2,7 @@
 
 mod apply;
 mod check;
+mod findings;
 mod fit;
 mod output;
 mod plan;
@@ -41,6 +42,7 @@ Each flag can also be set by a variable: --read-only by PLIMSOLL_READ_ONLY=true,
 Examples:
   plimsoll --demo                    Look around, with no Nomad
   plimsoll                           Serve the dashboard for NOMAD_ADDR
+  plimsoll findings                  What is wrong, and why?
   plimsoll check autoscaler          Is it on every node, and if not, why?
   plimsoll fit checkout              Why is it blocked, and which node comes closest?
   plimsoll what-if --drain node-03   Would its work fit elsewhere?
@@ -65,6 +67,8 @@ enum Command {
     Serve(serve::Serve),
     /// Print the coverage of system jobs, with every reason for each missing node
     Check(check::Check),
+    /// Print what is wrong with the placement, why, and how to mend and prevent it
+    Findings(findings::Findings),
     /// Print where one more copy of a job, or a group of some size, would fit, and why not elsewhere
     Fit(fit::Fit),
     /// Print whether the work of some nodes would fit elsewhere, if they were drained or lost
@@ -116,6 +120,7 @@ pub async fn run() -> ExitCode {
     let result = match command {
         Command::Serve(serve) => serve.run().await,
         Command::Check(check) => check.run().await,
+        Command::Findings(findings) => findings.run().await,
         Command::Fit(fit) => fit.run().await,
         Command::WhatIf(what_if) => what_if.run().await,
         Command::Plan(planning) => planning.run().await,

@@ -17,7 +17,6 @@ use tokio::task::{JoinError, JoinHandle};
 
 use super::output;
 use super::source::operator;
-use crate::clock::rfc3339;
 use crate::rebalance::Rebalancer;
 use crate::region::Region;
 
@@ -80,7 +79,7 @@ impl Screen {
             bar.finish_and_clear();
         }
         let news = run.log.iter().skip(self.told.saturating_sub(run.forgotten));
-        let print = || _ = output::lines(news.map(|line| format!("{}  {}", rfc3339(line.at), line.text)));
+        let print = || _ = output::lines(news.map(|line| format!("{}  {}", line.at.rfc3339(), line.text)));
         self.told = run.forgotten + run.log.len();
         if is_waiting || run.is_over() {
             print();

@@ -15,7 +15,7 @@ use plimsoll_shared::words;
 
 use super::output;
 use super::source::{State, operator};
-use crate::clock::{Clock, rfc3339};
+use crate::clock::Clock;
 use crate::rebalance::{Control, Library, Receipt, StartError};
 use crate::region::Region;
 
@@ -85,7 +85,7 @@ impl Runs {
         if self.json {
             return output::json(&report);
         }
-        let log = report.log.iter().map(|line| format!("{}  {}", rfc3339(line.at), line.text));
+        let log = report.log.iter().map(|line| format!("{}  {}", line.at.rfc3339(), line.text));
         let fenced = words::list(run.fence.iter().filter(|post| !post.down).map(|post| &post.name), 8);
         let silence = words::span(Clock::System.now().since(run.log.last().map_or(run.since, |line| line.at)));
         let doubt = match fenced.is_empty() {

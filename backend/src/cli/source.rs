@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
+use futures::{StreamExt, stream};
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Limits;
-use plimsoll_shared::present::{Audience, Redaction, Situation};
+use plimsoll_shared::present::{Audience, Probes, Redaction, Situation};
+use plimsoll_shared::readings::{Probe, Readings};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
 
 use super::{output, variable};
 use crate::clock::Clock;
 use crate::files;
-use crate::nomad::{Client, Connection, NomadControl};
+use crate::nomad::{CONCURRENCY, Client, Connection, NomadControl};
 use crate::rebalance::{Control, Journals, Rebalancer};
 use crate::region::Region;
 
@@ -96,9 +98,18 @@ impl Reader {
         };
         let mut cluster = control.picture().await?;
         // A token that may not read the journals sees a fenced node as an ineligible one.
-        cluster.set_fences(Journals::read(control.store()).await.unwrap_or_default().runs());
+        let journals = Journals::read(control.store()).await.unwrap_or_default();
+        cluster.set_fences(journals.runs());
+        let runs = journals.runs().map(|run| (run.id.clone(), Arc::new(run.clone()))).collect();
         let analysis = Some(Analysis::new(cluster));
-        Ok(Situation { analysis, feed: Feed::Streaming, now: Clock::System.now(), ..Situation::default() })
+        Ok(Situation { analysis, runs, feed: Feed::Streaming, now: Clock::System.now(), ..Situation::default() })
+    }
+
+    /// Asks each once.
+    pub async fn measure(&self, probes: Probes) -> Readings {
+        let Self::Live(control) = self else { return Readings::new() };
+        let ask = async |probe: Probe| (probe.clone(), control.client().clone().probe(probe).await.sample);
+        stream::iter(probes).map(ask).buffer_unordered(CONCURRENCY).collect().await
     }
 }
 

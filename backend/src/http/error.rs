@@ -8,9 +8,10 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::evaluation::Objection;
 use plimsoll_shared::plan::Rejection;
+use plimsoll_shared::settings;
 use plimsoll_shared::view::Refusal;
 
-use crate::rebalance::{EvaluateError, OrderError, StartError};
+use crate::rebalance::{ConfigureError, EvaluateError, OrderError, StartError};
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -84,6 +85,21 @@ impl From<EvaluateError> for ApiError {
             EvaluateError::Objection(Objection::Empty | Objection::OtherRegion(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             EvaluateError::Objection(_) | EvaluateError::Running(_) => StatusCode::CONFLICT,
             EvaluateError::Nomad { .. } => StatusCode::BAD_GATEWAY,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<ConfigureError> for ApiError {
+    fn from(error: ConfigureError) -> Self {
+        let status = match error {
+            ConfigureError::Objection(settings::Objection::Conflict) | ConfigureError::Running(_) => {
+                StatusCode::CONFLICT
+            }
+            ConfigureError::Objection(_) | ConfigureError::NotInEffect(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ConfigureError::NotAllowed => StatusCode::FORBIDDEN,
+            ConfigureError::Refused(_) | ConfigureError::Unconfirmed(_) => StatusCode::BAD_GATEWAY,
+            ConfigureError::Closing => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }

@@ -15,7 +15,6 @@ use serde::Deserialize;
 
 use super::error::{ApiError, ApiResult};
 use super::question::{Question, only};
-use crate::clock::rfc3339;
 
 const SIDES: RangeInclusive<i32> = 320..=4_096;
 
@@ -87,7 +86,7 @@ fn scene(presenter: &Presenter, lens: &Lens, extent: Extent) -> ApiResult<Scene>
 }
 
 fn caption(presenter: &Presenter, scene: &Scene, layout: &Layout) -> Vec<String> {
-    let (region, at) = (&presenter.cluster().facts.region, rfc3339(presenter.as_of()));
+    let (region, at) = (&presenter.cluster().facts.region, presenter.as_of().rfc3339());
     let doubt = (!presenter.is_complete()).then(|| "This picture is out of date, or incomplete.".to_owned());
     scene.remark(layout.nodes()).into_iter().chain(doubt).chain([format!("Region {region}, at {at}.")]).collect()
 }

@@ -130,10 +130,13 @@ impl App {
                 editions.send_replace(Some(Arc::new(edition)));
             }
 
+            // It is costly to make, and its readings and its timeline can wait a few seconds.
+            let is_overview = topic.0.place == Place::Overview;
             let news = async {
                 tokio::select! {
                     _ = changes.changed() => {}
-                    _ = timeout(RENEWAL, readings.changed()), if has_probes => {}
+                    _ = timeout(RENEWAL, readings.changed()), if has_probes && !is_overview => {}
+                    () = sleep(RENEWAL), if is_overview => {}
                 }
             };
             tokio::select! {

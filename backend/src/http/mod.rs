@@ -98,6 +98,9 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/evaluation", get(reads::evaluation))
         .route("/what-if", get(reads::what_if))
         .route("/plan", get(reads::plan))
+        .route("/findings", get(reads::findings))
+        .route("/timeline", get(reads::timeline))
+        .route("/scheduler", get(reads::scheduler))
         .route("/runs", get(reads::runs))
         .route("/runs/{id}", get(reads::run))
         .route("/view", get(live::once))
@@ -108,6 +111,7 @@ pub fn router(app: Arc<App>) -> Router {
             .route("/runs/{id}/{order}", post(writes::order))
             .route("/preflight", post(writes::preflight))
             .route("/evaluation", post(writes::evaluate))
+            .route("/scheduler", post(writes::configure))
             .route("/session", post(session::sign_in).delete(session::sign_out));
     }
     let hint = if app.access.is_read_only() { "; this server is read-only" } else { "" };

@@ -10,6 +10,7 @@ use axum::http::{StatusCode, Uri};
 use plimsoll_shared::link::Link;
 use plimsoll_shared::present::{Audience, Presenter};
 use plimsoll_shared::view::Feed;
+use plimsoll_shared::words;
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
@@ -124,7 +125,10 @@ pub fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
     let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
     match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.replace('-', "_").as_str())) {
         Some((name, _)) => {
-            let refusal = format!("there is no parameter {name}; this route takes {} and region", known.join(", "));
+            let refusal = format!(
+                "there is no parameter {name}; this route takes {}",
+                words::list(known.iter().chain(&["region"]), usize::MAX)
+            );
             Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
         }
         None => Ok(()),

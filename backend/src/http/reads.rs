@@ -6,11 +6,12 @@ use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, Uri};
-use plimsoll_shared::link::{Request, Scope, Wish, drained};
+use plimsoll_shared::link::{Request, Scope, Wish, drained, wanted_settings};
 use plimsoll_shared::names::{AllocId, JobKey, RunId};
 use plimsoll_shared::present::{Detail, Listing};
 use plimsoll_shared::view::{
-    AllocPage, CoverageReport, DrainReport, Evaluation, FitReport, Hits, JobCoverage, NodePage, Plan, RunList, RunPage,
+    AllocPage, CoverageReport, DrainReport, Evaluation, FindingsReport, FitReport, Hits, JobCoverage, NodePage, Plan,
+    RunList, RunPage, SchedulerPage, Setting, Timeline,
 };
 use serde::Deserialize;
 
@@ -80,6 +81,31 @@ pub async fn what_if(question: Question, uri: Uri) -> ApiResult<Json<DrainReport
     let nodes = drained(uri.query().unwrap_or_default());
     let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.search(move |presenter| presenter.drain(&nodes).map(Json).map_err(refused)).await
+}
+
+/// Only the quick part is done again for each reading that it waits for.
+pub async fn findings(question: Question, uri: Uri) -> ApiResult<Json<FindingsReport>> {
+    only(&uri, &[])?;
+    question
+        .clone()
+        .measure(|presenter| {
+            presenter.sample_usage();
+            Ok(())
+        })
+        .await?;
+    question.answer(|presenter| Ok(Json(presenter.findings()))).await
+}
+
+pub async fn timeline(question: Question, uri: Uri) -> ApiResult<Json<Timeline>> {
+    only(&uri, &[])?;
+    question.answer(|presenter| Ok(Json(presenter.timeline()))).await
+}
+
+pub async fn scheduler(question: Question, uri: Uri) -> ApiResult<Json<SchedulerPage>> {
+    only(&uri, &Setting::CHANGEABLE.map(Setting::word))?;
+    let wanted = wanted_settings(uri.query().unwrap_or_default());
+    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
+    question.answer(move |presenter| presenter.scheduler(&wanted).map(Json).map_err(refused)).await
 }
 
 pub async fn runs(question: Question) -> ApiResult<Json<RunList>> {

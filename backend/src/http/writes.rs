@@ -9,7 +9,9 @@ use axum::extract::{ConnectInfo, FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::view::{Evaluated, Evaluation, Order, Pace, Plan, Preflight, Started};
+use plimsoll_shared::view::{
+    Configured, Evaluated, Evaluation, Order, Pace, Plan, Preflight, SchedulerChange, Started,
+};
 use plimsoll_shared::words;
 use serde::Deserialize;
 
@@ -92,4 +94,25 @@ pub async fn order(operator: Operator, path: Result<Path<(RunId, String)>, PathR
 /// The body is the evaluation as it was previewed.
 pub async fn evaluate(operator: Operator, body: Result<Json<Evaluation>, JsonRejection>) -> ApiResult<Json<Evaluated>> {
     Ok(Json(Evaluated { evaluations: operator.rebalancer.evaluate(body?.0, operator.name).await? }))
+}
+
+#[derive(Deserialize)]
+struct Rehearsal {
+    #[serde(default, alias = "dry-run")]
+    dry_run: bool,
+}
+
+/// The body is the change as it was previewed. With `dry_run`, only the checks before the write are made.
+pub async fn configure(
+    operator: Operator,
+    uri: Uri,
+    body: Result<Json<SchedulerChange>, JsonRejection>,
+) -> ApiResult<Json<Configured>> {
+    only(&uri, &["dry_run"])?;
+    let (Query(Rehearsal { dry_run }), Json(change)) = (Query::try_from_uri(&uri)?, body?);
+    let obstacle = match dry_run {
+        true => operator.rebalancer.may_configure(&change).await.err().map(|error| error.to_string()),
+        false => operator.rebalancer.configure(change, operator.name).await.map(|()| None)?,
+    };
+    Ok(Json(Configured { changed: !dry_run, obstacle }))
 }

@@ -4,29 +4,29 @@ use std::collections::HashMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler, Sight};
+use plimsoll_shared::model::{Deployment, Evaluation, Job, Sight};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::register::Register;
 use crate::nomad::{
-    AllocRecord, CONCURRENCY, Client, Error, Listed, Namespaces, NodeRecord, Reading, Result, Servers, TaskStates,
-    Unreadable,
+    AllocRecord, CONCURRENCY, Client, Error, Listed, Namespaces, NodeRecord, Placing, Reading, Result, Servers,
+    TaskStates, Unreadable,
 };
 
 /// What holds for the region as a whole, and how much of it the token sees.
 pub struct Survey {
     pub servers: Servers,
     pub namespaces: Namespaces,
-    pub scheduler: Option<Scheduler>,
+    pub placing: Placing,
     pub sight: Sight,
 }
 
 impl Survey {
     pub async fn take(client: &Client) -> Result<Self> {
         let servers = client.servers().await?;
-        let ((namespaces, _), scheduler) = tokio::try_join!(client.namespaces(None), client.scheduler())?;
+        let ((namespaces, _), placing) = tokio::try_join!(client.namespaces(None), client.placing())?;
         let sight = client.sight(&namespaces, &servers.versions).await?;
-        Ok(Self { servers, namespaces, scheduler, sight })
+        Ok(Self { servers, namespaces, placing, sight })
     }
 }
 

@@ -14,7 +14,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use plimsoll_shared::view::Feed;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::journals::watch_journals;
@@ -22,7 +22,7 @@ use self::listing::Known;
 pub use self::listing::{Listing, Survey};
 use self::replica::Doubts;
 pub use self::replica::Replica;
-use crate::nomad::{Batch, Client, Error, EventStream, Namespaces, Result};
+use crate::nomad::{Batch, Client, Error, EventStream, Namespaces, Placing, Result};
 use crate::region::Region;
 
 /// How long events are held back while the job versions that they lack are fetched.
@@ -120,7 +120,7 @@ impl Mirror {
                     }
                     batches
                 }
-                () = sleep_until(glance_at) => {
+                _ = timeout_at(glance_at, self.region.glance_wanted()) => {
                     self.glance().await?;
                     glance_at = Instant::now() + GLANCE;
                     continue;
@@ -135,7 +135,8 @@ impl Mirror {
                         return Err(End::Renew);
                     }
                     self.absorb(listing, began);
-                    relist_at = Instant::now() + self.resync;
+                    // Its survey is as old as the list, and may have put back settings that have changed since.
+                    (relist_at, glance_at) = (Instant::now() + self.resync, Instant::now());
                     std::mem::take(&mut meanwhile)
                 }
             };
@@ -187,8 +188,8 @@ impl Mirror {
     }
 
     async fn glance(&mut self) -> Result<()> {
-        let scheduler = self.client.scheduler().await?;
-        self.replica.edit_facts(|facts| facts.scheduler = scheduler);
+        let Placing { scheduler, pools } = self.client.placing().await?;
+        self.replica.edit_facts(|facts| (facts.scheduler, facts.pools) = (scheduler, pools));
         self.replica.review_volumes(&self.client).await
     }
 

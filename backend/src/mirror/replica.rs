@@ -59,12 +59,12 @@ impl Replica {
     }
 
     /// True if the release has changed. The sizes of nodes depend on it, so all must be listed anew.
-    pub fn adopt(&mut self, Survey { servers, mut namespaces, scheduler, sight }: Survey) -> bool {
+    pub fn adopt(&mut self, Survey { servers, mut namespaces, placing, sight }: Survey) -> bool {
         let release = self.cluster.facts.release();
         namespaces.retain(|_, quota| !quota.is_empty());
         self.edit_facts(|facts| {
             (facts.region, facts.servers, facts.quotas) = (servers.region, servers.versions, namespaces);
-            (facts.scheduler, facts.sight) = (scheduler, sight);
+            (facts.scheduler, facts.pools, facts.sight) = (placing.scheduler, placing.pools, sight);
         });
         let upgraded = self.cluster.facts.release() != release;
         if upgraded {

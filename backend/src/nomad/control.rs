@@ -1,18 +1,19 @@
-//! A real Nomad, as a run's driver sees it. The only writes to a cluster are in this file and,
-//! for the journal, in `variables`.
+//! A real Nomad, as a run's driver sees it. The only writes to a cluster are in this file, in
+//! `scheduler` and, for the journal, in `variables`.
 
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Alloc, Cluster, Node, Release};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Release, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::Token;
-use plimsoll_shared::view::Gap;
+use plimsoll_shared::view::{Gap, SchedulerChange};
 use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::reads::READ_JOB;
+use super::scheduler::OPERATOR_READ;
 use super::wire::wire;
-use super::{Client, Error, Result, Variables};
+use super::{Client, Error, Result, Servers, Variables};
 use crate::mirror::{Listing, Replica, Survey};
 use crate::rebalance::{Control, Store};
 
@@ -41,6 +42,10 @@ impl NomadControl {
     pub fn new(client: Client, state_namespace: &str) -> Self {
         Self { variables: Variables::new(client.clone(), state_namespace), client, replica: Mutex::default() }
     }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
 }
 
 #[async_trait]
@@ -51,6 +56,16 @@ impl Control for NomadControl {
 
     async fn token(&self) -> Result<Token> {
         self.client.token().await
+    }
+
+    async fn settings(&self) -> Result<(Facts, Scheduler)> {
+        let (Servers { region, versions }, scheduler) =
+            tokio::try_join!(self.client.servers(), self.client.scheduler())?;
+        Ok((Facts { region, servers: versions, ..Facts::default() }, scheduler.ok_or(Error::Denied(OPERATOR_READ))?))
+    }
+
+    async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
+        self.client.configure(change).await
     }
 
     async fn picture(&self) -> Result<Cluster> {

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Scheduler};
+use plimsoll_shared::model::{Deployment, Evaluation, Job};
 use plimsoll_shared::names::{JobKey, NodeId};
 use serde_json::value::RawValue;
+use tokio::time::sleep;
 
 use super::client::{Call, OrAbsent, OrWithheld, SLOW};
 use super::wire::{
-    self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode,
-    WireScheduler, wire,
+    self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
 };
 use super::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable, json};
 
@@ -84,23 +84,19 @@ impl Client {
     /// Those in which the token has any right, and the index of the list. With `after`, waits a few
     /// seconds for a later one.
     pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
-        let (listed, index) = self
-            .get("namespaces", READ_JOB)
-            .after(after, NAMESPACE_WAIT)
-            .read_indexed::<Option<Vec<Namespace>>>()
-            .await?;
+        let call = self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT);
+        let (listed, index) = match call.read_indexed::<Option<Vec<Namespace>>>().await {
+            // Before Nomad 1.0 they took Enterprise, so there is one, and it never changes.
+            Err(Error::Status { status: 501, .. }) => {
+                sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_WAIT)).await;
+                (Some(vec![Namespace { name: JobKey::DEFAULT_NAMESPACE.to_owned(), quota: None }]), 0)
+            }
+            other => other?,
+        };
         Ok((
             listed.into_iter().flatten().map(|Namespace { name, quota }| (name, quota.unwrap_or_default())).collect(),
             index,
         ))
-    }
-
-    /// `None` where the token may not read it.
-    pub async fn scheduler(&self) -> Result<Option<Scheduler>> {
-        match self.get("operator/scheduler/configuration", "operator read").read::<WireScheduler>().await {
-            Err(Error::Denied(_)) => Ok(None),
-            other => Ok(Some(other?.into())),
-        }
     }
 
     /// Each with its `ModifyIndex`.

@@ -1,4 +1,4 @@
-//! All that a run asks of a cluster. A real Nomad and the simulator implement it.
+//! All that a write, and the checks round it, ask of a cluster. A real Nomad and the simulator implement it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Alloc, Cluster, Node};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
 use plimsoll_shared::preflight::Token;
 use plimsoll_shared::run::Stamp;
-use plimsoll_shared::view::Gap;
+use plimsoll_shared::view::{Gap, SchedulerChange};
 
 use crate::nomad::Result;
 
@@ -28,6 +28,8 @@ pub trait Control: Send + Sync {
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>>;
     async fn is_blocked(&self, job: &JobKey) -> Result<bool>;
     async fn token(&self) -> Result<Token>;
+    /// With the region's name and its servers.
+    async fn settings(&self) -> Result<(Facts, Scheduler)>;
 
     /// Returns the index of the write, or zero if the node was so already.
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64>;
@@ -36,6 +38,8 @@ pub trait Control: Send + Sync {
     /// Returns the ID of the evaluation.
     async fn evaluate_job(&self, job: &JobKey) -> Result<String>;
     async fn evaluation_status(&self, job: &JobKey, id: &str) -> Result<String>;
+    /// False if the settings no longer stand at the change's index.
+    async fn configure(&self, change: &SchedulerChange) -> Result<bool>;
 }
 
 /// What outlives a process: the lock, and the Variables beside it.

@@ -14,7 +14,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::Journal;
 use super::{Audit, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartError, holder, orders};
-use crate::clock::rfc3339;
 use crate::secret::random_hex;
 
 /// How long a paused run gets to end, for the one that replaces it.
@@ -93,7 +92,7 @@ impl Rebalancer {
             return Err(StartError::NotReady(preflight));
         }
         let now = self.clock.now();
-        let time: String = rfc3339(now).replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
+        let time: String = now.rfc3339().replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
         let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
         let terms = Terms {
             pace: launch.pace,

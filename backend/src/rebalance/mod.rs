@@ -1,6 +1,7 @@
-//! Carries out plans. Every write to a cluster goes through here, under one lock.
+//! Carries out plans. Every write to a cluster goes through here, and all that can stop work under one lock.
 
 mod audit;
+mod configure;
 mod control;
 mod driver;
 mod error;
@@ -26,6 +27,7 @@ use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use self::audit::Audit;
+pub use self::configure::ConfigureError;
 pub use self::control::{Catalogue, Control, Entry, Key, LEASE, LOCK, Lock, Part, Store};
 pub use self::error::{OrderError, StartError};
 pub use self::evaluate::EvaluateError;

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_shared::model::{Alloc, Cluster, Node};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Rights, Token};
 use plimsoll_shared::run::{Activity, JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Feed, Gap};
+use plimsoll_shared::view::{Feed, Gap, SchedulerChange};
 use tokio::time::sleep;
 
 use super::{Catalogue, Control, Entry, Key, LEASE, Lock, Part, Store};
@@ -120,6 +120,18 @@ impl Control for Simulated {
 
     async fn token(&self) -> Result<Token> {
         self.call("token", "", |world| Ok(world.token.clone())).await
+    }
+
+    async fn settings(&self) -> Result<(Facts, Scheduler)> {
+        self.call("settings", "", |world| {
+            let facts = &world.nomad.cluster().facts;
+            Ok((Facts::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read"))?))
+        })
+        .await
+    }
+
+    async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
+        self.call("configure", change.index, |world| Ok(world.nomad.configure(change))).await
     }
 
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {

@@ -1,7 +1,7 @@
 //! `/allocations/{id}`
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{AllocPage, Decision, Destination, Score, Scored, Span};
+use plimsoll_shared::view::{AllocPage, Decision, Score, Scored, Span};
 use plimsoll_shared::words::number;
 
 use super::part;
@@ -27,7 +27,7 @@ fn about(
     AllocPage { block, group, node, created_at, previous, next, .. }: &AllocPage,
 ) -> Vec<(&'static str, Vec<Span>)> {
     let plain = |text: &str| vec![Span::from(text)];
-    let job = block.job.iter().map(|job| Span { text: job.to_string(), to: Some(Destination::Job(job.clone())) });
+    let job = block.job.iter().map(Span::job);
     let pairs = [
         ("Job", job.collect()),
         ("Group", plain(group)),

@@ -11,6 +11,7 @@ mod overview;
 mod placement;
 mod rebalance;
 mod run;
+mod scheduler;
 
 use leptos::prelude::*;
 use plimsoll_shared::view::Page;
@@ -52,6 +53,7 @@ pub fn current() -> impl IntoView {
             Rebalance => rebalance::page,
             Runs => run::history,
             Run => run::page,
+            Scheduler => scheduler::page,
         }
     }
 }

@@ -40,9 +40,10 @@ fn line(Happening { at, exact, kind, sentence: spans, outcome, .. }: Happening) 
 }
 
 pub fn sentence(spans: Vec<Span>) -> impl IntoView {
-    let span = |Span { text, to }| match to {
-        Some(to) => link_to(to, text).into_any(),
-        None => text.into_any(),
+    let span = |Span { text, to, at }| match (to, at) {
+        (Some(to), _) => link_to(to, text).into_any(),
+        (_, Some(at)) => view! { <time title=text>{clock_time(at)}</time> }.into_any(),
+        (None, None) => text.into_any(),
     };
     spans.into_iter().map(span).collect_view()
 }

@@ -3,8 +3,7 @@
 use leptos::prelude::*;
 use plimsoll_shared::link::{Place, Scope};
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::view::{NodeCoverage, Remedy, Since};
-use plimsoll_shared::words;
+use plimsoll_shared::view::{NodeCoverage, Since};
 
 use super::{Evaluator, advice, clock_time, reasons};
 use crate::live::Live;
@@ -41,12 +40,9 @@ fn since(since: Since) -> impl IntoView {
 
 fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
     let review = Router::current().href(Place::Rebalance(Scope::gap(job, &node.name).into()));
-    let moves = node.remedy.clone().map(|Remedy { moves, message }| {
-        let (class, label) = match moves {
-            None => ("button", "Look for a move"),
-            Some(0) => ("button", "See why"),
-            Some(moves) => ("button primary", words::agree(moves, "Review the move", "Review the moves")),
-        };
+    let moves = node.remedy.clone().map(|remedy| {
+        let class = if remedy.moves > Some(0) { "button primary" } else { "button" };
+        let (label, message) = (remedy.invitation(), remedy.message);
         view! {
             <div class="remedy">
                 <p>{message}</p>

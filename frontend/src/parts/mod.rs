@@ -2,7 +2,7 @@
 
 mod activity;
 mod alike;
-mod canvas;
+pub mod canvas;
 mod comparison;
 mod copy;
 mod curve;
@@ -17,17 +17,17 @@ mod runs;
 pub mod usage;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
+use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Answer, Destination, Gauge, LogLine, Tone, Totals};
+use plimsoll_shared::view::{Answer, Destination, Gauge, LogLine, Shortcut, Tone, Totals};
 use plimsoll_shared::words::{self, number};
 
 pub use self::activity::{activity, sentence};
 pub use self::alike::{alike, chips};
 pub use self::comparison::comparison;
 use self::copy::copy_link;
-pub use self::copy::copy_markdown;
+pub use self::copy::{command, copy_button, copy_markdown};
 pub use self::curve::curve;
 pub use self::dialog::{Dialog, complaint};
 pub use self::evaluator::Evaluator;
@@ -125,6 +125,15 @@ pub fn node_link(name: String) -> impl IntoView {
 
 pub fn link_to(destination: Destination, text: String) -> impl IntoView {
     view! { <a href=Router::current().href(destination.into())>{text}</a> }
+}
+
+/// In the region as this page's address names it.
+pub fn shortcut(Shortcut { label, href }: Shortcut, class: &'static str) -> impl IntoView {
+    view! {
+        <a class=class href=Router::current().href(Link::parse(&href).place)>
+            {label}
+        </a>
+    }
 }
 
 /// To the heatmap, with a job lit up.

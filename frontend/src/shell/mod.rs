@@ -95,6 +95,7 @@ fn Tabs() -> impl IntoView {
         Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
         Place::Node(_) | Place::Job(_) | Place::Alloc(_) => Place::Placement,
         Place::Rebalance(_) | Place::Runs | Place::Run(_) => Place::Rebalance(Request::default()),
+        Place::Scheduler(_) => Place::Scheduler([].into()),
         other => other,
     };
     let tab = move |label: &'static str, place: Place| {
@@ -115,6 +116,7 @@ fn Tabs() -> impl IntoView {
             {tab("Coverage", Place::Coverage)}
             {tab("Rebalance", Place::Rebalance(Request::default()))}
             {tab("What if", Place::Drain(Vec::new()))}
+            {tab("Scheduler", Place::Scheduler([].into()))}
         </nav>
     }
 }

@@ -1,5 +1,5 @@
-//! The heatmaps, their tables, and the curve of a plan's gain. One piece of code draws a page's
-//! canvas and an SVG.
+//! The heatmaps, their tables, the curve of a plan's gain, and the timeline. One piece of code draws
+//! a page's canvas and an SVG.
 //!
 //! ```text
 //! Scene ─▶ filter, group, sort ─▶ Layout ─▶ Picture
@@ -20,6 +20,7 @@ mod picture;
 mod scene;
 mod table;
 mod tiles;
+mod timeline;
 
 pub use self::field::Field;
 pub use self::filter::Filter;
@@ -31,3 +32,4 @@ pub use self::palette::Theme;
 pub use self::picture::Picture;
 pub use self::scene::Scene;
 pub use self::table::{Entry, Table};
+pub use self::timeline::TimelineChart;

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::Scale;
 use super::pen::Pen;
 use crate::names::JobKey;
+use crate::view::MarkKind;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,6 +94,17 @@ impl Palette {
     /// The colour of a place along a scale, from 0 to 1.
     pub fn on(&self, scale: &Scale, along: f64) -> RGBColor {
         between(if scale.is_diverging() { &self.diverging } else { &self.scale }, along)
+    }
+
+    /// Those of the tones bad, warning, good and unknown.
+    pub fn mark(&self, kind: MarkKind) -> RGBColor {
+        let [red, purple, amber, _, green] = self.goals;
+        match kind {
+            MarkKind::Down => red,
+            MarkKind::Drain => amber,
+            MarkKind::Join => green,
+            MarkKind::Run => purple,
+        }
     }
 
     /// For what stands back while a job is lit up.

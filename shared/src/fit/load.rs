@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::model::{Alloc, Resources};
+use crate::model::{Alloc, Dimension, Node, Resources};
 
 /// The allocations that hold room on one node, and their sum.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,11 @@ impl Load {
 
     pub fn used(&self) -> Resources {
         self.used
+    }
+
+    /// Negative on a node that has shrunk.
+    pub fn free(&self, node: &Node, dimension: Dimension) -> i64 {
+        self.allocs().map(|alloc| alloc.holds(dimension)).fold(node.capacity(dimension), i64::saturating_sub)
     }
 
     pub fn without(&self, gone: impl Fn(&Alloc) -> bool) -> Self {

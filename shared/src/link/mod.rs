@@ -5,6 +5,7 @@ mod request;
 mod scope;
 mod wish;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
@@ -16,6 +17,7 @@ pub use self::request::Request;
 pub use self::scope::Scope;
 pub use self::wish::Wish;
 use crate::names::{AllocId, JobKey, RunId};
+use crate::view::Setting;
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -50,6 +52,8 @@ pub enum Place {
     Rebalance(Request),
     Runs,
     Run(RunId),
+    /// With the settings to preview, as they were typed.
+    Scheduler(BTreeMap<Setting, String>),
     Nowhere,
 }
 
@@ -74,6 +78,7 @@ impl Link {
             ["rebalance"] => Place::Rebalance(Request::parse(query)),
             ["rebalance", "runs"] => Place::Runs,
             ["rebalance", "runs", id] => Place::Run(id.into()),
+            ["scheduler"] => Place::Scheduler(wanted_settings(query)),
             _ => Place::Nowhere,
         };
         Self {
@@ -136,6 +141,10 @@ impl fmt::Display for Link {
             }
             Place::Runs => f.write_str("/rebalance/runs")?,
             Place::Run(id) => write!(f, "/rebalance/runs/{}", encode(id.as_str()))?,
+            Place::Scheduler(wanted) => {
+                query = wanted.iter().map(|(setting, value)| (setting.word(), Some(value.as_str()))).collect();
+                f.write_str("/scheduler")?;
+            }
             Place::Nowhere => f.write_str("/nowhere")?,
         }
         query.push(("region", self.region.as_deref()));
@@ -154,6 +163,11 @@ pub fn encode(text: &str) -> impl fmt::Display {
 /// The nodes that a what-if's query names.
 pub fn drained(query: &str) -> Vec<String> {
     parameters(query, "drain").collect()
+}
+
+/// The settings that the scheduler page's query asks for.
+pub fn wanted_settings(query: &str) -> BTreeMap<Setting, String> {
+    Setting::CHANGEABLE.into_iter().filter_map(|setting| Some((setting, parameter(query, setting.word())?))).collect()
 }
 
 fn is_on(query: &str, name: &str) -> bool {

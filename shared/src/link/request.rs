@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::{Scope, parameters};
-use crate::view::Aims;
+use crate::view::{Aims, Goal};
 
 /// The controls of a plan, as they were typed. An unset one has its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -35,6 +35,10 @@ impl Request {
         "exclude",
         "allow",
     ];
+
+    pub fn aiming(goals: &[Goal], scope: Scope) -> Self {
+        Self { goal: Some(goals.iter().join(",")), ..scope.into() }
+    }
 
     pub fn parse(query: &str) -> Self {
         Self::read(|name| parameters(query, name).collect())

@@ -19,6 +19,10 @@ impl Scope {
         Self { namespace: Some(key.namespace.to_string()), job: Some(key.job.to_string()), ..Self::default() }
     }
 
+    pub fn pool(name: &str) -> Self {
+        Self { pool: Some(name.to_owned()), ..Self::default() }
+    }
+
     pub fn gap(job: &JobKey, node: &str) -> Self {
         Self { node: Some(node.to_owned()), ..Self::job(job) }
     }
@@ -30,6 +34,15 @@ impl Scope {
 
     pub fn has_node(&self, name: &str) -> bool {
         self.node.as_deref().is_none_or(|wanted| wanted == name)
+    }
+
+    /// The one in effect on its nodes. Where their pools differ it is binpack, since one of them asks for uneven load.
+    #[cfg(feature = "engine")]
+    pub fn algorithm(&self, cluster: &crate::model::Cluster) -> Option<crate::model::Algorithm> {
+        let nodes = cluster.nodes.values().filter(|node| self.spans(node));
+        let each = nodes.map(|node| cluster.facts.algorithm_in(&node.pool));
+        let shared = each.reduce(|one, other| if one == other { one } else { Some(crate::model::Algorithm::Binpack) });
+        shared.unwrap_or(cluster.facts.scheduler.map(|scheduler| scheduler.algorithm))
     }
 
     /// Whether a node is in the pool, the datacenter and the class.

@@ -5,7 +5,10 @@ use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
-use super::{Alloc, Deployment, Evaluation, Job, JobKind, Node, NodeStatus, Release, Volumes};
+use super::{
+    Algorithm, Alloc, AllocStatus, Deployment, Evaluation, Group, Job, JobKind, Node, NodeStatus, PoolSettings,
+    Release, Scheduler, Volumes,
+};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::run::{Mark, Run};
 use crate::view::Standing;
@@ -39,6 +42,9 @@ pub struct Facts {
     pub servers: BTreeSet<String>,
     /// Unset where the token may not read it.
     pub scheduler: Option<Scheduler>,
+    /// The pools that have settings of their own. Unset where they cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pools: Option<BTreeMap<String, PoolSettings>>,
     pub sight: Sight,
     /// Why each object that could not be read could not, by a name such as `allocation ID`.
     pub unreadable: BTreeMap<String, String>,
@@ -52,40 +58,26 @@ impl Facts {
     pub fn release(&self) -> Release {
         self.servers.iter().filter_map(|version| Release::parse(version)).min().unwrap_or(Release::BASELINE)
     }
-}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scheduler {
-    pub algorithm: Algorithm,
-    pub system_jobs_preempt: bool,
-    #[serde(default)]
-    pub sysbatch_jobs_preempt: bool,
-    #[serde(default)]
-    pub service_jobs_preempt: bool,
-    #[serde(default)]
-    pub batch_jobs_preempt: bool,
-    pub paused: bool,
-}
-
-impl Scheduler {
-    pub fn lets_preempt(self, kind: JobKind) -> bool {
-        match kind {
-            JobKind::System => self.system_jobs_preempt,
-            JobKind::Sysbatch => self.sysbatch_jobs_preempt,
-            JobKind::Service => self.service_jobs_preempt,
-            JobKind::Batch => self.batch_jobs_preempt,
-            JobKind::Other => false,
-        }
+    pub fn pool(&self, name: &str) -> PoolSettings {
+        self.pools.as_ref().and_then(|pools| pools.get(name)).copied().unwrap_or_default()
     }
-}
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Algorithm {
-    #[default]
-    Binpack,
-    Spread,
-    Other,
+    /// The one that places the jobs of a pool.
+    pub fn algorithm_in(&self, pool: &str) -> Option<Algorithm> {
+        self.pool(pool).algorithm.or(self.scheduler.map(|scheduler| scheduler.algorithm))
+    }
+
+    /// Those whose own algorithm is not the region's.
+    pub fn overriding_pools(&self) -> impl Iterator<Item = (&str, Algorithm)> {
+        let own = self.pools.iter().flatten().filter_map(|(name, own)| Some((name.as_str(), own.algorithm?)));
+        own.filter(|(_, own)| self.scheduler.is_some_and(|scheduler| scheduler.algorithm != *own))
+    }
+
+    /// Only Nomad Enterprise lets a pool have settings.
+    pub fn may_hide_overrides(&self) -> bool {
+        self.pools.is_none() && self.servers.iter().any(|version| version.ends_with("+ent"))
+    }
 }
 
 /// Whether the token sees the jobs of every namespace.
@@ -162,6 +154,21 @@ impl Cluster {
     /// Nomad has looked for room for the job, and waits for more.
     pub fn is_blocked(&self, job: &JobKey) -> bool {
         self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)
+    }
+
+    /// The service and batch jobs that do so.
+    pub fn blocked_jobs(&self) -> impl Iterator<Item = &Job> {
+        let keys: BTreeSet<_> = self.evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
+        let jobs = keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job);
+        jobs.filter(|job| !job.kind.is_per_node() && !job.stopped)
+    }
+
+    /// How many copies of a group its job wants, and Nomad has not placed.
+    pub fn unplaced(&self, job: &Job, group: &Group) -> usize {
+        let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
+        let placed = copies
+            .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
+        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()) }
     }
 
     /// The node's name, or its short ID once it has gone.

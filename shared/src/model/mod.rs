@@ -10,6 +10,7 @@ mod job;
 mod node;
 mod release;
 mod resources;
+mod scheduler;
 mod volume;
 
 pub use self::alloc::*;
@@ -19,6 +20,7 @@ pub use self::job::*;
 pub use self::node::*;
 pub use self::release::*;
 pub use self::resources::*;
+pub use self::scheduler::*;
 pub use self::volume::*;
 
 /// What stands in for a redacted value. A rule about such a value cannot be judged.

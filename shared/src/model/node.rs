@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CsiPlugin, DeviceSet, HostVolume, Resources};
+use super::{CsiPlugin, DeviceSet, Dimension, HostVolume, Resources};
 use crate::names::NodeId;
 use crate::time::Timestamp;
 
@@ -37,6 +37,12 @@ pub struct Node {
     pub devices: Vec<DeviceSet>,
     /// Oldest first.
     pub events: Vec<NodeEvent>,
+    /// The Raft index at which it joined. Zero in a snapshot that did not record it.
+    #[serde(default)]
+    pub create_index: u64,
+    /// When its last drain began and ended. Nomad keeps that for longer than its events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_drain: Option<[Timestamp; 2]>,
 }
 
 impl Node {
@@ -45,6 +51,16 @@ impl Node {
 
     pub fn allocatable(&self) -> Resources {
         self.total - self.reserved
+    }
+
+    /// How much of one resource it can allocate.
+    pub fn capacity(&self, dimension: Dimension) -> i64 {
+        match dimension {
+            Dimension::Cpu => self.allocatable().cpu,
+            Dimension::Cores => self.cores.len() as i64,
+            Dimension::Memory => self.allocatable().memory,
+            Dimension::Disk => self.allocatable().disk,
+        }
     }
 
     /// Of its Nomad client.
@@ -113,4 +129,31 @@ pub enum NodeEventKind {
     Eligible,
     Drain,
     Other,
+}
+
+/// A step into or out of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    Joined,
+    DrainBegun,
+    DrainCalledOff,
+    Closed,
+    Opened,
+    WentDown,
+    CameUp,
+}
+
+impl NodeEvent {
+    pub fn passage(&self) -> Option<Passage> {
+        Some(match (self.kind, self.message.as_str()) {
+            (NodeEventKind::Ineligible, _) => Passage::Closed,
+            (NodeEventKind::Eligible, _) => Passage::Opened,
+            (_, "Node registered") => Passage::Joined,
+            (_, "Node drain strategy set") => Passage::DrainBegun,
+            (_, "Node drain disabled") => Passage::DrainCalledOff,
+            (_, "Node heartbeat missed") => Passage::WentDown,
+            (_, "Node re-registered" | "Node reregistered by heartbeat") => Passage::CameUp,
+            _ => return None,
+        })
+    }
 }

@@ -1,5 +1,9 @@
 //! The version of Nomad's servers, and the rules that changed with it.
 
+use std::fmt;
+
+use crate::view::Setting;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release([u64; 3]);
 
@@ -11,6 +15,17 @@ impl Release {
     pub fn parse(version: &str) -> Option<Self> {
         let mut numbers = version.split(['.', '-', '+']).map(|part| part.parse().ok());
         Some(Self([numbers.next()??, numbers.next()??, numbers.next()??]))
+    }
+
+    /// The first whose Community edition has the setting.
+    pub fn introducing(setting: Setting) -> Self {
+        Self(match setting {
+            Setting::PreemptSystem => [0, 9, 0],
+            Setting::Algorithm => [0, 11, 2],
+            Setting::PreemptService | Setting::PreemptBatch => [0, 12, 0],
+            Setting::MemoryOversubscription => [1, 1, 0],
+            Setting::PreemptSysbatch => [1, 2, 0],
+        })
     }
 
     pub fn locks_variables(self) -> bool {
@@ -79,5 +94,12 @@ impl Release {
 
     pub fn refuses_sticky_static_volumes(self) -> bool {
         self >= Self([2, 0, 4])
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(f, "{major}.{minor}.{patch}")
     }
 }

@@ -105,7 +105,7 @@ pub enum Phase {
 }
 
 /// A resource that a node can be short of by a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dimension {
     Cpu,
     Cores,

@@ -52,14 +52,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     displaced.iter().for_each(|tenant| board.put(*tenant, None));
     let displaced = hardest_first(&board, displaced);
 
-    let mut places = board.suppose(|board| as_nomad_would(board, &displaced, None));
-    let mut tight = places.contains(&None);
-    if tight && displaced.len() <= DEEPEST {
-        let packed = board.suppose(|board| {
-            pack(board, &displaced, &mut { EFFORT }).then(|| displaced.iter().map(|tenant| board[*tenant].at).collect())
-        });
-        places = packed.unwrap_or(places);
-    }
+    let (places, mut tight) = rehouse(&mut board, &displaced, EFFORT);
     let (mut random, mut shuffled) = (fastrand::Rng::with_seed(0), displaced.clone());
     let trials = TRIALS.min(TRIAL_EFFORT / (displaced.len() * board.sites().len()).max(1));
     tight = !places.contains(&None)
@@ -93,8 +86,20 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     Evacuation { fates, tight, after: drained.advance(cluster) }
 }
 
+/// A site for each tenant that is on none, and whether Nomad's own way of placing leaves one out.
+pub(super) fn rehouse(board: &mut Board, tenants: &[TenantId], mut effort: usize) -> (Vec<Option<SiteId>>, bool) {
+    let places = board.suppose(|board| as_nomad_would(board, tenants, None));
+    let tight = places.contains(&None);
+    let packed = (tight && tenants.len() <= DEEPEST).then(|| {
+        board.suppose(|board| {
+            pack(board, tenants, &mut effort).then(|| tenants.iter().map(|it| board[*it].at).collect())
+        })
+    });
+    (packed.flatten().unwrap_or(places), tight)
+}
+
 /// Those with the fewest nodes to go to, and then the largest.
-fn hardest_first(board: &Board, tenants: Vec<TenantId>) -> Vec<TenantId> {
+pub(super) fn hardest_first(board: &Board, tenants: Vec<TenantId>) -> Vec<TenantId> {
     let teams = tenants.iter().unique_by(|tenant| board[**tenant].team);
     let hosts: HashMap<_, _> = teams.map(|tenant| (board[*tenant].team, hosts(board, *tenant).count())).collect();
     let hardness = |tenant: &TenantId| {

@@ -60,7 +60,7 @@ impl<'a> Field<'a> {
         let (team, source) = (board[tenant].team, board[tenant].home);
         let siblings = board[team].copies().filter(|copy| *copy != tenant);
         let hosts = siblings.filter_map(|copy| board[copy].at).map(|site| board[site].node);
-        let scorer = Scorer::new(board.analysis.cluster(), board[team].ask.group, hosts, Some(board[source].node));
+        let scorer = Scorer::new(board.analysis.cluster(), &board[team].ask, hosts, Some(board[source].node));
         let (mut contenders, mut open, mut foreseeable) = (Vec::new(), 0, scorer.is_foreseeable());
         for id in board.sites().skip((source.index() + board[source].work) % stride).step_by(stride) {
             let site = &board[id];

@@ -21,6 +21,7 @@ mod recheck;
 mod rounds;
 mod shortcomings;
 mod steering;
+mod symptoms;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -37,6 +38,7 @@ pub use self::obstacle::Obstacle;
 pub use self::options::{BadControl, Limits, Options};
 pub use self::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
+pub use self::symptoms::{Fragile, OffSpread, Outlier, Stack, Symptoms, Uneven, symptoms};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster, Sight};
 use crate::names::NodeId;

@@ -66,6 +66,12 @@ impl Obstacle {
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Deploying | Self::SiblingStarting | Self::Rollout { .. })
     }
+
+    /// It lies in the nature of the job, and neither waiting nor consent clears it.
+    pub fn is_lasting(&self) -> bool {
+        use Obstacle::{Batch, NeverMigrates, OptedOut, Plimsoll, StickyDisk, System, Volume};
+        matches!(self, System | Batch | Plimsoll | OptedOut | NeverMigrates | StickyDisk | Volume)
+    }
 }
 
 /// Whether the copies of one group may move.

@@ -65,7 +65,7 @@ fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
     if scope.job.is_some() && cluster.jobs.values().all(|job| job.kind == JobKind::System || !scope.has_job(&job.key)) {
         return [Goal::Coverage].into();
     }
-    let spreads = cluster.facts.scheduler.is_some_and(|scheduler| scheduler.algorithm == Algorithm::Spread);
+    let spreads = scope.algorithm(cluster) == Some(Algorithm::Spread);
     [Goal::Coverage, Goal::Stacking, Goal::Drift].into_iter().chain(spreads.then_some(Goal::Balance)).collect()
 }
 

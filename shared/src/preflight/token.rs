@@ -37,8 +37,9 @@ pub struct Grants {
     namespaces: Rules,
     /// By namespace and path.
     variables: Rules,
-    /// The words `read`, `write` and `deny`.
+    /// Each has the words `read`, `write` and `deny`.
     node: BTreeSet<String>,
+    operator: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -57,6 +58,10 @@ impl Grants {
         self.node.insert(policy);
     }
 
+    pub fn add_operator(&mut self, policy: String) {
+        self.operator.insert(policy);
+    }
+
     fn lacks(&self, plan: &Plan, state: &str) -> Vec<String> {
         let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
         let stops = namespaces.filter(|namespace| !self.namespaces.allow(namespace, "alloc-lifecycle"));
@@ -64,13 +69,17 @@ impl Grants {
         let variables = variables
             .filter(|right| !PATHS.iter().all(|path| self.variables.allow(&format!("{state}\0{path}"), right)));
         let variables = Some(words::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
-        let fences = (!self.node.contains("write") || self.node.contains(DENY)).then(|| "node write".to_owned());
+        let fences = (!writes(&self.node)).then(|| "node write".to_owned());
         fences
             .into_iter()
             .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
             .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state}")))
             .collect()
     }
+}
+
+fn writes(policies: &BTreeSet<String>) -> bool {
+    policies.contains("write") && !policies.contains(DENY)
 }
 
 impl Rules {
@@ -112,6 +121,11 @@ impl Token {
     pub(super) fn may_evaluate(&self, namespace: &str) -> bool {
         let Rights::Granted(grants) = &self.rights else { return true };
         ["evaluate-job", "submit-job"].iter().any(|right| grants.namespaces.allow(namespace, right))
+    }
+
+    /// Whether it may change the scheduler's settings. True unless it is known not to.
+    pub fn may_configure(&self) -> bool {
+        !matches!(&self.rights, Rights::Granted(grants) if !writes(&grants.operator))
     }
 
     pub(super) fn expiry(&self, Footprint { usual, longest, .. }: &Footprint, now: Timestamp) -> Check {

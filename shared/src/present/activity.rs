@@ -66,7 +66,7 @@ impl<'a> Presenter<'a> {
         let sentence = match &newest.subject {
             Subject::Alloc(alloc) => vec![
                 format!("{floor}{} of ", words::copies(run.len())).as_str().into(),
-                Span { text: alloc.key.to_string(), to: Some(Destination::Job(alloc.key.clone())) },
+                Span::job(&alloc.key),
                 format!(" on {nodes}").as_str().into(),
             ],
             _ => vec![nodes.as_str().into()],
@@ -116,7 +116,7 @@ impl<'a> Presenter<'a> {
 
     pub(super) fn alloc_span(&self, alloc: &Alloc) -> Span {
         match self.audience.sees(&alloc.key) {
-            true => Span { text: alloc.label(), to: Some(Destination::Alloc(alloc.id.clone())) },
+            true => Span::link(alloc.label(), Destination::Alloc(alloc.id.clone())),
             false => self.audience.name_of(&alloc.key).as_str().into(),
         }
     }

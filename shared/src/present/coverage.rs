@@ -19,7 +19,6 @@ pub(super) const PLANS_PER_PAGE: usize = 6;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
     None,
-    FirstGap,
     All,
     AllWithRemedies,
 }
@@ -109,16 +108,12 @@ impl<'a> Presenter<'a> {
         listing: Listing,
         plans: &mut usize,
     ) -> JobCoverage {
-        let (considered, most) = match listing {
-            Listing::None => return tally,
-            Listing::FirstGap => (tally.missing(), 1),
-            Listing::All | Listing::AllWithRemedies => (usize::MAX, usize::MAX),
-        };
-        let nodes =
-            coverage.all().take(considered).filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
+        if listing == Listing::None {
+            return tally;
+        }
+        let nodes = coverage.all().filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
         let is_starting = |verdict: &Verdict| verdict.is_starting(self.situation.now);
-        let ordered =
-            nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name)).take(most);
+        let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name));
         let rows = ordered.map(|(node, verdict)| {
             self.node_coverage(job, node, verdict, (listing != Listing::All).then_some(&mut *plans))
         });

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Presenter, idle};
 use crate::coverage::Cause;
 use crate::fit::{Ask, Reason};
-use crate::model::{AllocStatus, Group, Job, JobKind, Node};
+use crate::model::{Group, Job, Node};
 use crate::names::JobKey;
 use crate::view::{Alike, Answer, BlockedJob, Candidate, FitReport, GroupFit, Outlook, Tone};
 use crate::words::{self, agree};
@@ -50,13 +50,11 @@ impl Presenter<'_> {
     }
 
     pub fn blocked_jobs(&self) -> Vec<BlockedJob> {
-        let keys =
-            self.cluster().evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).sorted().dedup();
-        let jobs = keys.filter_map(|key| self.job(key).ok()).filter(|job| !job.kind.is_per_node() && !job.stopped);
+        let jobs = self.cluster().blocked_jobs().filter(|job| self.audience.sees(&job.key));
         let row = |job: &Job| BlockedJob {
             id: job.key.path(),
             key: job.key.clone(),
-            unplaced: job.wanted_groups().map(|group| self.unplaced(job, group)).sum(),
+            unplaced: job.wanted_groups().map(|group| self.cluster().unplaced(job, group)).sum(),
         };
         jobs.map(row).collect()
     }
@@ -85,7 +83,7 @@ impl Presenter<'_> {
                 a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
             });
         let nodes = ranked.map(|(candidate, _)| candidate).collect();
-        GroupFit { group: group.name.clone(), unplaced: self.unplaced(job, group), copies: None, nodes }
+        GroupFit { group: group.name.clone(), unplaced: self.cluster().unplaced(job, group), copies: None, nodes }
     }
 
     /// With how far it is from fitting.
@@ -112,13 +110,6 @@ impl Presenter<'_> {
             preemption: (outlook == Outlook::Exhausted).then(|| self.preemption(ask, node)).flatten(),
         };
         (candidate, distance)
-    }
-
-    fn unplaced(&self, job: &Job, group: &Group) -> usize {
-        let copies = self.cluster().allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
-        let placed = copies
-            .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
-        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()) }
     }
 }
 

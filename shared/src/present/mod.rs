@@ -9,6 +9,7 @@ mod coverage;
 mod decision;
 mod drain;
 mod evaluation;
+mod findings;
 mod fit;
 mod frame;
 mod gaps;
@@ -20,8 +21,10 @@ mod placement;
 mod plan;
 mod reasons;
 mod run;
+mod scheduler;
 mod search;
 mod tally;
+mod timeline;
 mod usage;
 mod wish;
 
@@ -47,6 +50,7 @@ use crate::plan::Options;
 use crate::readings::{Probe, Readings};
 use crate::run::Run;
 use crate::time::Timestamp;
+use crate::timeline::Record;
 use crate::view::{Answer, Feed, FitReport, Overview, Page, RunList, State, Tone, View};
 
 /// All that is known about one region at one moment.
@@ -64,6 +68,7 @@ pub struct Situation {
     pub confirmed_at: Option<Timestamp>,
     pub history: History,
     pub activity: Log,
+    pub timeline: Record,
     pub readings: Readings,
     pub nomad_ui: Option<String>,
 }
@@ -140,13 +145,9 @@ impl<'a> Presenter<'a> {
     fn page(&self, link: &Link) -> Page {
         let page = match &link.place {
             Place::Overview => {
-                let (jobs, cells) = (self.system_jobs(Listing::FirstGap), self.cells());
-                Ok(Page::Overview(Overview {
-                    answer: self.coverage_answer(&jobs),
-                    jobs,
-                    totals: self.totals(&cells),
-                    cells,
-                }))
+                let (jobs, cells) = (self.system_jobs(Listing::None), self.cells());
+                let (diagnosis, timeline, totals) = (self.diagnosis(&jobs), self.timeline(), self.totals(&cells));
+                Ok(Page::Overview(Box::new(Overview { diagnosis, timeline, jobs, totals, cells })))
             }
             Place::Placement => Ok(Page::Placement(Box::new(self.placement(&link.lens, Extent::Drawable)))),
             Place::Coverage => Ok(Page::Coverage(self.coverage_page())),
@@ -165,6 +166,7 @@ impl<'a> Presenter<'a> {
             Place::Rebalance(request) => Ok(Page::Rebalance(Box::new(self.preview(request)))),
             Place::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             Place::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
+            Place::Scheduler(wanted) => Ok(Page::Scheduler(Box::new(self.scheduler_page(wanted)))),
             Place::Nowhere => {
                 Err(Answer::new(Tone::Neutral, "There is no such page", "Check the link, or start from the overview."))
             }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Tone};
+use super::{Span, Tone};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,25 +50,5 @@ impl HappeningKind {
             Self::Joined => "joined",
             Self::Removed => "removed",
         }
-    }
-}
-
-/// A stretch of a sentence, which may be a link.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    pub text: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<Destination>,
-}
-
-impl Span {
-    pub fn node(name: &str) -> Self {
-        Self { text: name.to_owned(), to: Some(Destination::Node(name.to_owned())) }
-    }
-}
-
-impl From<&str> for Span {
-    fn from(text: &str) -> Self {
-        Self { text: text.to_owned(), to: None }
     }
 }

@@ -148,3 +148,14 @@ pub struct Remedy {
     pub moves: Option<usize>,
     pub message: String,
 }
+
+impl Remedy {
+    /// The label of the link to its plan.
+    pub fn invitation(&self) -> &'static str {
+        match self.moves {
+            None => "Look for a move",
+            Some(0) => "See why",
+            Some(moves) => crate::words::agree(moves, "Review the move", "Review the moves"),
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod alloc;
 mod coverage;
 mod drain;
 mod evaluation;
+mod finding;
 mod fit;
 mod frame;
 mod goal;
@@ -18,7 +19,10 @@ mod plan;
 mod preflight;
 mod reason;
 mod run;
+mod scheduler;
 mod search;
+mod sentence;
+mod timeline;
 mod usage;
 
 use std::fmt;
@@ -30,6 +34,7 @@ pub use self::alloc::*;
 pub use self::coverage::*;
 pub use self::drain::*;
 pub use self::evaluation::*;
+pub use self::finding::*;
 pub use self::fit::*;
 pub use self::frame::*;
 pub use self::goal::*;
@@ -41,7 +46,10 @@ pub use self::plan::*;
 pub use self::preflight::*;
 pub use self::reason::*;
 pub use self::run::*;
+pub use self::scheduler::*;
 pub use self::search::*;
+pub use self::sentence::*;
+pub use self::timeline::*;
 pub use self::usage::*;
 use crate::link::Place;
 use crate::names::{AllocId, JobKey};
@@ -59,7 +67,7 @@ pub struct View {
 pub enum Page {
     /// There is nothing to show here, and this is why.
     Blank(Answer),
-    Overview(Overview),
+    Overview(Box<Overview>),
     Placement(Box<Placement>),
     Coverage(CoveragePage),
     JobCoverage(JobCoverage),
@@ -71,6 +79,7 @@ pub enum Page {
     Rebalance(Box<Preview>),
     Runs(RunList),
     Run(Box<RunPage>),
+    Scheduler(Box<SchedulerPage>),
 }
 
 /// The plain sentence that a page leads with.
@@ -111,8 +120,9 @@ pub enum Tone {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
-    pub answer: Answer,
-    /// Worst first, each with its first missing node.
+    pub diagnosis: FindingsReport,
+    pub timeline: Timeline,
+    /// Worst first.
     pub jobs: Vec<JobCoverage>,
     pub totals: Totals,
     pub cells: Cells,

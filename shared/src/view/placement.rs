@@ -106,6 +106,11 @@ impl Standing {
         matches!(self, Self::Ready | Self::Fenced)
     }
 
+    /// Whether what runs there is going to stay.
+    pub fn keeps_work(self) -> bool {
+        matches!(self, Self::Ready | Self::Fenced | Self::Ineligible)
+    }
+
     /// Whether its client is in touch with the servers.
     pub fn is_up(self) -> bool {
         !matches!(self, Self::Initializing | Self::Disconnected | Self::Down)

@@ -18,7 +18,8 @@ wire! {
     /// Shorthands such as `policy = "write"` come expanded.
     pub struct WireRules {
         namespaces: List<NamespaceRule>,
-        node: Option<NodeRule>,
+        node: Option<PlainRule>,
+        operator: Option<PlainRule>,
     }
     struct NamespaceRule {
         name: String,
@@ -32,7 +33,7 @@ wire! {
         path_spec: String,
         capabilities: List<String>,
     }
-    struct NodeRule {
+    struct PlainRule {
         policy: String,
     }
 }
@@ -60,5 +61,6 @@ impl WireRules {
             }
         }
         self.node.iter().for_each(|rule| grants.add_node(rule.policy.clone()));
+        self.operator.iter().for_each(|rule| grants.add_operator(rule.policy.clone()));
     }
 }

@@ -26,7 +26,7 @@ pub use self::acl::{WirePolicy, WireRules, WireToken};
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
-pub use self::scheduling::{WireDeployment, WireEvaluation, WireScheduler};
+pub use self::scheduling::{WireDeployment, WireEvaluation, WirePool, WireScheduler};
 pub use self::scores::WireScores;
 pub use self::trouble::TaskStates;
 pub use self::usage::{WireAllocStats, WireHostStats};

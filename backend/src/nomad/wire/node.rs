@@ -37,7 +37,13 @@ wire! {
         #[serde(rename = "CSINodePlugins")]
         csi_plugins: Map<Nullable<WirePlugin>>,
         events: List<WireEvent>,
+        last_drain: Nullable<LastDrain>,
+        create_index: u64,
         modify_index: u64,
+    }
+    struct LastDrain {
+        started_at: Time,
+        updated_at: Time,
     }
     struct WireDriver {
         detected: bool,
@@ -204,6 +210,8 @@ impl Wire for WireNode {
             csi_plugins: self.csi_plugins.iter().map(|(name, wire)| (name.clone(), wire.to_model())).collect(),
             devices: capacity.devices.iter().map(WireDevices::offered).collect(),
             events: self.events.iter().map(WireEvent::to_model).collect(),
+            create_index: self.create_index,
+            last_drain: self.last_drain.started_at.0.zip(self.last_drain.updated_at.0).map(Into::into),
         };
         Ok(NodeRecord { node, index: self.modify_index, old_cpu })
     }

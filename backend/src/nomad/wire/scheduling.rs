@@ -1,4 +1,4 @@
-use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, Scheduler};
+use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, PoolSettings, Scheduler};
 
 use super::{Nullable, Time, Wire, job_key, required, wire};
 
@@ -26,7 +26,17 @@ wire! {
     struct SchedulerConfig {
         scheduler_algorithm: String,
         preemption_config: Nullable<Preemption>,
+        memory_oversubscription_enabled: bool,
         pause_eval_broker: bool,
+        modify_index: u64,
+    }
+    pub struct WirePool {
+        name: String,
+        scheduler_configuration: Option<PoolConfig>,
+    }
+    struct PoolConfig {
+        scheduler_algorithm: Nullable<String>,
+        memory_oversubscription_enabled: Option<bool>,
     }
     struct Preemption {
         system_scheduler_enabled: bool,
@@ -69,18 +79,28 @@ impl Wire for WireEvaluation {
 
 impl From<WireScheduler> for Scheduler {
     fn from(WireScheduler { scheduler_config: config }: WireScheduler) -> Self {
-        let algorithm = match config.scheduler_algorithm.as_str() {
-            "" | "binpack" => Algorithm::Binpack,
-            "spread" => Algorithm::Spread,
-            _ => Algorithm::Other,
-        };
         Self {
-            algorithm,
+            algorithm: algorithm(&config.scheduler_algorithm).unwrap_or_default(),
             system_jobs_preempt: config.preemption_config.system_scheduler_enabled,
             sysbatch_jobs_preempt: config.preemption_config.sys_batch_scheduler_enabled,
             service_jobs_preempt: config.preemption_config.service_scheduler_enabled,
             batch_jobs_preempt: config.preemption_config.batch_scheduler_enabled,
+            oversubscribes_memory: Some(config.memory_oversubscription_enabled),
             paused: config.pause_eval_broker,
+            index: config.modify_index,
         }
     }
+}
+
+impl WirePool {
+    /// With its name, if it has any settings.
+    pub fn own(self) -> Option<(String, PoolSettings)> {
+        let PoolConfig { scheduler_algorithm, memory_oversubscription_enabled } = self.scheduler_configuration?;
+        let algorithm = algorithm(&scheduler_algorithm);
+        Some((self.name, PoolSettings { algorithm, oversubscribes_memory: memory_oversubscription_enabled }))
+    }
+}
+
+fn algorithm(word: &str) -> Option<Algorithm> {
+    (!word.is_empty()).then(|| Algorithm::named(word))
 }

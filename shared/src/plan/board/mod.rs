@@ -281,6 +281,11 @@ impl<'a> Board<'a> {
         self.sites[site.index()].spare = spare;
     }
 
+    /// Whether Nomad would place work on a site, from now on.
+    pub fn set_open(&mut self, site: SiteId, open: bool) {
+        self.sites[site.index()].open = open;
+    }
+
     fn set(&mut self, id: TenantId, at: Option<SiteId>, size: Amounts) {
         let tenant = &mut self.tenants[id.index()];
         let (entry, work) = ((tenant.team, id), usize::from(tenant.role == Role::Work));

@@ -91,8 +91,7 @@ impl Presenter<'_> {
     }
 
     pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
-        let (algorithm, goals) =
-            (self.cluster().facts.scheduler.map(|scheduler| scheduler.algorithm), &proposal.aims.goals);
+        let (algorithm, goals) = (proposal.aims.scope.algorithm(self.cluster()), &proposal.aims.goals);
         let is_about_load = options.goals.is_none() && goals.len() > 1;
         let load = match (algorithm, goals.contains(&Goal::Balance)) {
             (Some(Algorithm::Binpack), false) if is_about_load => Some(

@@ -1,0 +1,84 @@
+//! `plimsoll findings`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use plimsoll_shared::plan::Options;
+use plimsoll_shared::present::Presenter;
+use plimsoll_shared::view::{Finding, FindingsReport, Severity};
+use plimsoll_shared::words::printable;
+
+use super::source::Source;
+use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+
+const AFTER_HELP: &str = "\
+Exit code:
+  0  It has looked, whatever it found
+  1  With --fail-on: some finding is at least that severe
+  2  It cannot be told: Nomad is away, or the token sees only part
+
+Example:
+  plimsoll findings --fail-on warning";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Findings {
+    /// Exit with 1 if any finding is at least this severe
+    #[arg(long, value_name = "SEVERITY", value_parser = severities())]
+    fail_on: Option<Severity>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+fn severities() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(Severity::ALL.map(Severity::word))
+        .try_map(|word| Severity::ALL.into_iter().find(|severity| severity.word() == word).ok_or("no such severity"))
+}
+
+impl Findings {
+    pub async fn run(self) -> Result<ExitCode> {
+        const NO_PICTURE: &str = "there is no picture of the cluster";
+        let (reader, audience, options) = (self.source.open()?, self.source.audience(), Options::default());
+        let mut situation = reader.read().await?;
+        let presenter = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?;
+        presenter.sample_usage();
+        situation.readings = reader.measure(presenter.probes()).await;
+
+        output::warn_of_gaps_in_the_picture(&situation);
+        let report = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?.findings();
+        report.unchecked.iter().for_each(|note| output::aside(&printable(&format!("warning: {note}"))));
+        if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
+        let fails = |finding: &Finding| self.fail_on.is_some_and(|limit| finding.severity <= limit);
+        Ok(ExitCode::from(match (report.complete, report.findings.iter().any(fails)) {
+            (false, _) => CANNOT_TELL,
+            (true, true) => TROUBLE_FOUND,
+            (true, false) => 0,
+        }))
+    }
+}
+
+fn lines(FindingsReport { answer, findings, .. }: &FindingsReport) -> Vec<String> {
+    [answer.to_string()].into_iter().chain(findings.iter().flat_map(block)).collect()
+}
+
+fn block(
+    Finding { kind, severity, title, message, evidence, consequence, remedy, prevention, .. }: &Finding,
+) -> Vec<String> {
+    let mut lines = vec![message.clone()];
+    lines.extend(evidence.iter().map(|sentence| sentence.text.clone()));
+    lines.extend([format!("Consequence: {consequence}"), format!("Remedy: {}", remedy.text)]);
+    lines.extend(remedy.commands.iter().map(|command| format!("  $ {command}")));
+    lines.extend(remedy.links.iter().map(|link| format!("  {}: {}", link.label, link.href)));
+    for each in prevention {
+        lines.push(format!("Prevention: {}", each.text));
+        lines.extend(each.hcl.iter().flat_map(|hcl| hcl.lines()).map(|line| format!("  {line}")));
+        lines.extend(each.command.iter().map(|command| format!("  $ {command}")));
+    }
+    let heading = [String::new(), format!("{} [{}] {title}", severity.word().to_uppercase(), kind.word())];
+    heading.into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()
+}

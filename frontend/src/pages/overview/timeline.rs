@@ -1,0 +1,120 @@
+//! The chart of the last day, with its marks as a list below it.
+
+use leptos::ev::{KeyboardEvent, PointerEvent};
+use leptos::html;
+use leptos::prelude::*;
+use plimsoll_shared::chart::TimelineChart;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Level, MarkKind, TimeMark, Timeline};
+use plimsoll_shared::words::count;
+
+use crate::live::Live;
+use crate::parts::{Card, canvas, clock_time, some_of};
+use crate::router::Router;
+use crate::theme::Themes;
+
+const MARKS_SHOWN: usize = 4;
+
+/// A snapshot has no past, and gets no card.
+pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
+    let since = move || {
+        let Timeline { began, marked_since, .. } = *timeline.read();
+        let marks = marked_since.map(|at| format!(" Marks are kept from {} on.", clock_time(at))).unwrap_or_default();
+        Some(view! { <p class="muted">{format!("The record began at {}.{marks}", clock_time(began?))}</p> })
+    };
+    let marks = Memo::new(move |_| timeline.read().marks.iter().rev().cloned().collect::<Vec<_>>());
+    let list = |marks: Vec<TimeMark>| view! { <ol class="log marks">{marks.into_iter().map(line).collect_view()}</ol> };
+    view! {
+        <Show when=move || timeline.read().began.is_some()>
+            <Card title="Timeline" tools=move || since>
+                {chart(timeline)}
+                <p class="keys">
+                    {MarkKind::ALL.map(|kind| view! { <span>{glyph(kind)} {kind.word()}</span> })}
+                    <span>"Imbalance is how far the furthest node lies from its pool's mean."</span>
+                </p>
+                <Show when=move || !marks.read().is_empty()>{some_of(marks, MARKS_SHOWN, list)}</Show>
+            </Card>
+        </Show>
+    }
+}
+
+fn chart(timeline: Memo<Timeline>) -> impl IntoView {
+    let (frame, surface) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
+    let (live, themes, width, pointed) =
+        (Live::current(), Themes::current(), canvas::width_of(frame), RwSignal::new(None));
+    let chart = Memo::new(move |_| {
+        let zone = -60_000 * js_sys::Date::new_0().get_timezone_offset() as i64;
+        TimelineChart { timeline: timeline.get(), now: live.heard_until(), zone, width: width.get() }
+    });
+    Effect::new(move |_| {
+        let (chart, theme, pointed) = (chart.read(), themes.theme(), pointed.get());
+        let area = canvas::area(surface.get().filter(|_| chart.width > 0)?, chart.width, TimelineChart::HEIGHT)?;
+        chart.draw(&area, theme, pointed).ok()
+    });
+    let step = move |event: KeyboardEvent| {
+        let (times, here) =
+            (chart.with(|it| it.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>()), pointed.get());
+        let next = match event.key().as_str() {
+            "ArrowLeft" => times.into_iter().rfind(|at| here.is_none_or(|here| *at < here)).or(here),
+            "ArrowRight" => times.into_iter().find(|at| here.is_some_and(|here| *at > here)),
+            "Escape" => None,
+            _ => return,
+        };
+        event.prevent_default();
+        pointed.set(next);
+    };
+    let label = move || {
+        let when = pointed.get().map_or("Now".to_owned(), |at| format!("At {}", clock_time(at)));
+        match chart.read().level_at(pointed.get().unwrap_or(Timestamp(i64::MAX))) {
+            Some(Level { imbalance, covered, expected }) => {
+                format!("{when}: imbalance {}, coverage {covered}/{expected}.", count(imbalance as usize, "point"))
+            }
+            None => format!("{when}: not known."),
+        }
+    };
+    let point = move |event: PointerEvent| pointed.set(Some(chart.read().time_at(event.offset_x())));
+    view! {
+        <div class="timeline" node_ref=frame>
+            <canvas
+                node_ref=surface
+                role="img"
+                tabindex="0"
+                aria-label=label
+                aria-description="The arrow keys step through the changes."
+                style:height=format!("{}px", TimelineChart::HEIGHT)
+                on:pointermove=point
+                on:pointerdown=point
+                on:pointerleave=move |event: PointerEvent| {
+                    if event.pointer_type() == "mouse" {
+                        pointed.try_set(None);
+                    }
+                }
+                on:blur=move |_| _ = pointed.try_set(None)
+                on:keydown=step
+            />
+        </div>
+    }
+}
+
+fn line(TimeMark { at, kind, text, run }: TimeMark) -> impl IntoView {
+    let told = match run {
+        Some(id) => view! { <a href=Router::current().href(Place::Run(id))>{text}</a> }.into_any(),
+        None => text.into_any(),
+    };
+    view! {
+        <li>
+            <time>{clock_time(at)}</time>
+            <span>{glyph(kind)} {told}</span>
+        </li>
+    }
+}
+
+fn glyph(kind: MarkKind) -> impl IntoView {
+    let corners: String = kind.outline().iter().map(|(x, y)| format!("{x},{y} ")).collect();
+    view! {
+        <svg class="glyph" data-kind=kind.word() viewBox="-6 -6 12 12" aria-hidden="true">
+            <polygon points=corners />
+        </svg>
+    }
+}

@@ -1,0 +1,141 @@
+//! The diff that the link asks for, the way to make it, and how that went.
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::{Configured, Edit, Role, SchedulerChange, SchedulerProposal, Setting, Shortcut, Tone};
+use plimsoll_shared::words;
+
+use super::said;
+use crate::api;
+use crate::live::Live;
+use crate::parts::{Card, command, complaint, remark, shortcut};
+use crate::router::Router;
+use crate::shell::SignIn;
+
+#[derive(Clone, PartialEq)]
+enum Stage {
+    Offered,
+    Writing,
+    Refused(String),
+    Done(SchedulerChange),
+}
+
+pub fn panel(proposal: Memo<Option<SchedulerProposal>>, rebalance: Memo<Option<Shortcut>>) -> impl IntoView {
+    let stage = RwSignal::new(Stage::Offered);
+    let refusal = Signal::derive(move || if let Stage::Refused(why) = stage.get() { Some(why) } else { None });
+    let done = Memo::new(move |_| if let Stage::Done(change) = stage.get() { Some(change) } else { None });
+    move || match (done.get(), proposal.get()) {
+        // The page hears of the change a moment after the answer.
+        (Some(change), waiting) if waiting.as_ref().is_none_or(|it| it.change == change) => {
+            result(&change.edits, rebalance.get().filter(|_| waiting.is_none())).into_any()
+        }
+        (_, Some(proposal)) => offer(proposal, stage, refusal).into_any(),
+        // Somebody else may have made the very change that was refused.
+        (_, None) => complaint(refusal).into_any(),
+    }
+}
+
+fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Option<String>>) -> impl IntoView {
+    let SchedulerProposal { change, remarks, command: line } = proposal;
+    let diff = change.edits.iter().map(|Edit { setting, from, to }| {
+        view! {
+            <del>{format!("− {}: {from}", setting.field())}</del>
+            <ins>{format!("+ {}: {to}", setting.field())}</ins>
+        }
+    });
+    let (diff, cancel) = (diff.collect_view(), Router::current().href(Place::Scheduler([].into())));
+    let means = line.map(|line| means(change, line, stage));
+    let tools = move || view! { <a href=cancel.clone()>"Discard"</a> };
+    view! {
+        <Card title="The change" tools=tools>
+            <div class="diff">{diff} <span class="muted">"Every other field stays as it is."</span></div>
+            {said(remarks)}
+            {complaint(refusal)}
+            {means}
+        </Card>
+    }
+}
+
+/// The button, for an operator whose server's token may write; for anyone else, the command.
+fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl IntoView {
+    let (live, sign_in, address) = (Live::current(), SignIn::current(), Router::current().api("scheduler"));
+    let (role, checked) = (Memo::new(move |_| live.role()), RwSignal::new(None::<Option<String>>));
+    let dry_run = format!("{address}{}dry_run=true", if address.contains('?') { '&' } else { '?' });
+    let (change, hindrance) = (StoredValue::new(change), Memo::new(move |_| live.hindrance()));
+    Effect::new(move |_| {
+        checked.set(None);
+        let (address, change) = (dry_run.clone(), change.get_value());
+        if role.get().is_some_and(Role::may_write) && hindrance.get().is_none() {
+            spawn_local(async move {
+                let answer = api::exchange::<Configured>(&address, &change).await;
+                checked.try_set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| told(&why)))));
+            });
+        }
+    });
+    let write = move |_| {
+        let (address, change) = (address.clone(), change.get_value());
+        stage.set(Stage::Writing);
+        spawn_local(async move {
+            let answer = api::exchange::<Configured>(&address, &change).await;
+            stage.try_set(answer.map_or_else(Stage::Refused, |_| Stage::Done(change)));
+        });
+    };
+    move || {
+        let by_hand = |why: String| (view! { <p>{why}</p> }, command(line.clone()));
+        match (role.get(), hindrance.get(), checked.get()) {
+            (Some(Role::Viewer), ..) => view! {
+                {by_hand("Run this with a token that has operator write, or sign in to change it here.".to_owned())}
+                <div class="controls">
+                    <button class="button primary" on:click=move |_| sign_in.ask()>
+                        "Sign in to change it"
+                    </button>
+                </div>
+            }
+            .into_any(),
+            (None | Some(Role::ReadOnly), ..) => {
+                by_hand("This server is read-only. Run this with a token that has operator write.".to_owned())
+                    .into_any()
+            }
+            (_, Some(why), _) => remark(Tone::Warning, format!("{why} Nothing can be changed meanwhile.")).into_any(),
+            (_, _, Some(Some(obstacle))) => by_hand(obstacle).into_any(),
+            (_, _, checked) => view! {
+                <div class="controls">
+                    <button
+                        class="button primary"
+                        disabled=move || checked.is_none() || stage.get() == Stage::Writing
+                        on:click=write.clone()
+                    >
+                        "Make this change"
+                    </button>
+                </div>
+            }
+            .into_any(),
+        }
+    }
+}
+
+fn told(clause: &str) -> String {
+    words::sentence(&words::capitalised(clause))
+}
+
+fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> {
+    let taken =
+        words::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
+    let (next, link) = match edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
+        true => ("What runs now stays where it is until it is rebalanced.", rebalance),
+        false => (
+            "A system job that lacks room needs a new evaluation to make use of it.",
+            Some(Shortcut { label: "See the coverage".to_owned(), href: "/coverage".to_owned() }),
+        ),
+    };
+    view! {
+        <Card title="Changed">
+            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", told(&taken)))}</div>
+            <div class="remedy">
+                <p>{format!("It affects only future placements. {next}")}</p>
+                {link.map(|link| shortcut(link, "button primary"))}
+            </div>
+        </Card>
+    }
+}

@@ -1,0 +1,183 @@
+//! Imbalance and coverage over time, one above the other, with what happened meanwhile.
+
+use itertools::Itertools;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::HPos;
+
+use super::pen::{Drawn, Pen};
+use super::{Rect, Theme};
+use crate::time::Timestamp;
+use crate::view::{Level, MarkKind, Timeline};
+use crate::words;
+
+const MINUTE: i64 = 60_000;
+const DAY: i64 = 24 * 60 * MINUTE;
+/// A record that has just begun is not stretched beyond this.
+const SHORTEST: i64 = 2 * MINUTE;
+const TICKS: [i64; 10] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360];
+
+const LEFT: i32 = 38;
+const RIGHT: i32 = 14;
+/// Where the marks stand, and where the title of each strip does.
+const RAIL: i32 = 9;
+const TITLE: i32 = 24;
+const STRIPS: [(i32, i32); 2] = [(48, 72), (154, 44)];
+const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
+
+#[derive(Clone, PartialEq)]
+pub struct TimelineChart {
+    pub timeline: Timeline,
+    pub now: Timestamp,
+    /// How far the reader's clock is ahead of UTC, in milliseconds.
+    pub zone: i64,
+    pub width: i32,
+}
+
+/// One line, which rises with its figure.
+struct Strip<'a> {
+    title: String,
+    /// At its foot and at its head.
+    labels: [String; 2],
+    height: &'a dyn Fn(Level) -> Option<f64>,
+    colour: RGBColor,
+}
+
+impl TimelineChart {
+    pub const HEIGHT: i32 = 224;
+
+    pub fn time_at(&self, x: i32) -> Timestamp {
+        let (start, end) = self.range();
+        let share = f64::from(x - LEFT) / f64::from((self.width - LEFT - RIGHT).max(1));
+        Timestamp(start + (share.clamp(0.0, 1.0) * (end - start) as f64) as i64).min(self.now)
+    }
+
+    pub fn level_at(&self, at: Timestamp) -> Option<Level> {
+        self.timeline.points.iter().rfind(|point| point.at <= at).or(self.timeline.points.first())?.level
+    }
+
+    /// The titles give the figures of the `pointed` time, or else the present ones.
+    pub fn draw<B: DrawingBackend>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+        theme: Theme,
+        pointed: Option<Timestamp>,
+    ) -> Drawn<B> {
+        let pen = theme.pen(area);
+        area.fill(&pen.palette.surface)?;
+        self.axis(&pen)?;
+        self.marks(&pen)?;
+
+        let levels = || self.timeline.points.iter().filter_map(|point| point.level);
+        let level = self.level_at(pointed.unwrap_or(Timestamp(i64::MAX)));
+        let when = pointed.map(|at| format!(" at {}", self.clock(at.0))).unwrap_or_default();
+        let title =
+            |name: &str, figure: Option<String>| format!("{name}{when}: {}", figure.as_deref().unwrap_or("not known"));
+        let most = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
+        let share = |level: Level| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
+        let least = (levels().filter_map(share).fold(0.99, f64::min) * 20.0).floor() / 20.0;
+        let coverage = |level: Level| match level.expected {
+            0 => "no system job".to_owned(),
+            expected => format!("{}/{}", words::number(level.covered as i64), words::number(expected as i64)),
+        };
+        let strips = [
+            Strip {
+                title: title("Imbalance", level.map(|level| words::count(level.imbalance as usize, "point"))),
+                labels: [0, most].map(|points| points.to_string()),
+                height: &|level| Some(f64::from(level.imbalance) / f64::from(most)),
+                colour: pen.palette.accent,
+            },
+            Strip {
+                title: title("Coverage", level.map(coverage)),
+                labels: [least, 1.0].map(words::percent),
+                height: &|level| Some((share(level)? - least) / (1.0 - least)),
+                colour: pen.palette.text,
+            },
+        ];
+        strips.iter().zip(STRIPS).try_for_each(|(strip, place)| self.strip(&pen, strip, place))?;
+        pointed.iter().try_for_each(|at| self.rule(&pen, *at, pen.palette.text.mix(0.7)))
+    }
+
+    fn strip<B: DrawingBackend>(&self, pen: &Pen<B>, strip: &Strip, (top, height): (i32, i32)) -> Drawn<B> {
+        let (muted, y) = (pen.palette.muted, |share: f64| top + height - (share * f64::from(height)).round() as i32);
+        pen.text(&strip.title, (LEFT, top - TITLE / 2 - 2), (13, FontStyle::Bold), pen.palette.text, HPos::Left)?;
+        for (label, share) in strip.labels.iter().zip([0.0, 1.0]) {
+            pen.area.draw(&PathElement::new([(LEFT, y(share)), (self.width - RIGHT, y(share))], muted.mix(0.25)))?;
+            pen.text(label, (LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
+        }
+        let points = &self.timeline.points;
+        let ends = points.iter().skip(1).map(|point| point.at).chain([self.now]);
+        let steps = points.iter().zip(ends).map(|(point, end)| (self.x(point.at), self.x(end), point.level));
+        for (is_known, run) in &steps.chunk_by(|(.., level)| level.and_then(strip.height).is_some()) {
+            let mut line = Vec::new();
+            for (from, to, level) in run {
+                match level {
+                    Some(level) => {
+                        line.extend((strip.height)(level).into_iter().flat_map(|it| [(from, y(it)), (to, y(it))]))
+                    }
+                    None => pen.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?,
+                }
+            }
+            let end = line.last().copied().filter(|(x, _)| is_known && *x == self.x(self.now));
+            pen.area.draw(&PathElement::new(line, strip.colour.stroke_width(2)))?;
+            end.into_iter().try_for_each(|end| pen.area.draw(&Circle::new(end, 3, strip.colour.filled())))?;
+        }
+        Ok(())
+    }
+
+    /// Each kind has a shape of its own, which the page's key repeats.
+    fn marks<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
+        self.timeline.marks.iter().try_for_each(|mark| {
+            let (x, colour) = (self.x(mark.at), pen.palette.mark(mark.kind));
+            self.rule(pen, mark.at, colour.mix(0.4))?;
+            let corners = mark.kind.outline().iter().map(|(right, down)| (x + right, RAIL + down));
+            pen.area.draw(&Polygon::new(corners.collect_vec(), colour.filled()))
+        })
+    }
+
+    /// Through both strips, and clear of their titles.
+    fn rule<B: DrawingBackend>(&self, pen: &Pen<B>, at: Timestamp, ink: RGBAColor) -> Drawn<B> {
+        let x = self.x(at);
+        STRIPS
+            .iter()
+            .try_for_each(|(top, height)| pen.area.draw(&PathElement::new([(x, *top), (x, top + height)], ink)))
+    }
+
+    fn axis<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
+        let ((start, end), most) = (self.range(), i64::from((self.width - LEFT - RIGHT) / 64).max(1));
+        let step = MINUTE * TICKS.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= most).unwrap_or(720);
+        let first = start + (-(start + self.zone)).rem_euclid(step);
+        (first..=end).step_by(step as usize).try_for_each(|at| {
+            let x = self.x(Timestamp(at)).min(self.width - 18);
+            pen.text(&self.clock(at), (x, Self::HEIGHT - 10), FONT, pen.palette.muted, HPos::Center)
+        })
+    }
+
+    fn clock(&self, at: i64) -> String {
+        let minutes = (at + self.zone).rem_euclid(DAY) / MINUTE;
+        format!("{:02}:{:02}", minutes / 60, minutes % 60)
+    }
+
+    fn range(&self) -> (i64, i64) {
+        let start = self.timeline.began.unwrap_or(self.now).0.max(self.now.0 - DAY);
+        (start, self.now.0.max(start + SHORTEST))
+    }
+
+    fn x(&self, at: Timestamp) -> i32 {
+        let (start, end) = self.range();
+        LEFT + (f64::from(self.width - LEFT - RIGHT) * (at.0.clamp(start, end) - start) as f64 / (end - start) as f64)
+            as i32
+    }
+}
+
+impl MarkKind {
+    /// Its corners, within six pixels of its centre.
+    pub fn outline(self) -> &'static [(i32, i32)] {
+        match self {
+            Self::Drain => &[(-6, -5), (6, -5), (0, 6)],
+            Self::Down => &[(-4, -4), (4, -4), (4, 4), (-4, 4)],
+            Self::Join => &[(-6, 5), (6, 5), (0, -6)],
+            Self::Run => &[(-6, 0), (0, -6), (6, 0), (0, 6)],
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What is wrong with a cluster, and why, as typed data. `present` puts it into words.
+
+mod absence;
+mod blocked;
+mod gaps;
+mod origin;
+mod usage;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+pub use self::absence::{Absence, AbsenceKind, Records};
+pub use self::blocked::{Blocked, Fragments};
+pub use self::gaps::{Claim, GapSet};
+pub use self::origin::{Departure, Origin};
+pub use self::usage::{Suspect, rota, suspects};
+use crate::analysis::Analysis;
+use crate::model::{Algorithm, Alloc, Job, Node, NodeEventKind};
+use crate::names::JobKey;
+use crate::plan::{Fragile, Limits, Obstacle, OffSpread, Outlier, Stack, Symptoms, Uneven, symptoms};
+use crate::present::{Audience, Situation};
+use crate::settings;
+use crate::time::Timestamp;
+use crate::view::{Setting, Standing, State};
+
+/// Each list has its worst first, and is never empty.
+pub enum Finding<'a> {
+    Gaps(GapSet<'a>),
+    /// A system job whose own rules leave it no node.
+    Nowhere(Vec<&'a Job>),
+    Preemption(Vec<Claim<'a>>),
+    /// With the absence of the first one's takers, if they were all away when it was placed.
+    Stacking(Vec<Stack>, Option<AbsenceKind>),
+    /// With the nodes that explain it.
+    Imbalance(Uneven, Vec<(Outlier, Origin)>),
+    Drifted(Vec<(Arc<Alloc>, Option<Obstacle>)>),
+    OffSpread(Vec<OffSpread>),
+    Blocked(Vec<Blocked<'a>>),
+    Headroom(Fragile),
+    /// With when each was closed, if its events tell.
+    Idle(Vec<(&'a Node, Option<Timestamp>)>),
+    Paused,
+    Overrides(Vec<(&'a str, Algorithm)>),
+    TooOld(Vec<(Setting, String)>),
+    Suspects(Vec<Suspect<'a>>),
+}
+
+/// What the audience may not see is left out. Where some load is out of sight, so is all that rests on free room.
+pub fn diagnose<'a>(
+    situation: &'a Situation,
+    analysis: &'a Analysis,
+    audience: &Audience,
+    limits: &Limits,
+) -> Vec<Finding<'a>> {
+    let (cluster, sees) = (analysis.cluster(), |job: &JobKey| audience.sees(job));
+    let records = Records::of(&situation.runs.values().map(|run| &**run).collect_vec());
+    let Symptoms { mut stacks, mut drifted, mut off_spread, uneven, fragile } =
+        if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
+    stacks.retain(|stack| sees(&stack.newest.key));
+    drifted.retain(|(alloc, _)| sees(&alloc.key));
+    off_spread.retain(|missed| sees(&missed.job));
+
+    let gaps = gaps::by_cause(situation, analysis, &sees);
+    let claims = if cluster.is_whole() { gaps::claims(analysis, &gaps) } else { Vec::new() };
+    let nowhere = analysis.system_jobs().filter(|(job, coverage)| {
+        sees(&job.key) && coverage.count(State::Excluded) == cluster.nodes.len() && !cluster.nodes.is_empty()
+    });
+    let lists = [
+        cluster.is_paused().then_some(Finding::Paused),
+        any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
+        any(claims, Finding::Preemption),
+        any(blocked::all(analysis, &sees), Finding::Blocked),
+        stacks
+            .first()
+            .map(|worst| origin::of_stack(cluster, &records, worst))
+            .map(|why| Finding::Stacking(stacks, why)),
+        any(drifted, Finding::Drifted),
+        any(off_spread, Finding::OffSpread),
+        any(idle(analysis), Finding::Idle),
+        any(cluster.facts.overriding_pools().collect(), Finding::Overrides),
+        any(lacking_settings(analysis), Finding::TooOld),
+        any(suspects(analysis, &situation.readings, &sees), Finding::Suspects),
+    ];
+    let imbalances = uneven.into_iter().map(|uneven| {
+        let origins = origin::of_imbalance(cluster, &records, &uneven);
+        Finding::Imbalance(uneven, origins)
+    });
+    let all = gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten());
+    all.chain(imbalances).chain(fragile.into_iter().map(Finding::Headroom)).collect()
+}
+
+fn any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> Finding<'a>) -> Option<Finding<'a>> {
+    (!cases.is_empty()).then(|| finding(cases))
+}
+
+/// The longest closed first.
+fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
+    let cluster = analysis.cluster();
+    let is_work = |alloc: &Arc<Alloc>| cluster.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node());
+    let closed =
+        cluster.nodes.values().filter(|node| cluster.is_whole() && cluster.standing(node) == Standing::Ineligible);
+    let idle = closed.filter(|node| !analysis.load(&node.id).allocs().any(is_work)).map(|node| {
+        let closing = node.events.iter().rfind(|event| event.kind != NodeEventKind::Other);
+        (&**node, closing.filter(|event| event.kind != NodeEventKind::Eligible).map(|event| event.at))
+    });
+    idle.sorted_by_key(|(node, since)| (*since, &node.name)).collect()
+}
+
+/// The algorithm, whose absence misleads, and any other that is switched on.
+fn lacking_settings(analysis: &Analysis) -> Vec<(Setting, String)> {
+    let facts = &analysis.cluster().facts;
+    let is_on = |setting: &Setting| facts.scheduler.is_some_and(|it| it.value(*setting) == Setting::switch(true));
+    let wanted = Setting::all().filter(|setting| *setting == Setting::Algorithm || is_on(setting));
+    wanted.filter_map(|setting| Some((setting, settings::too_old(facts, setting)?))).collect()
+}

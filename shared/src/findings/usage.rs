@@ -1,0 +1,66 @@
+//! Usage figures that cannot be true. Each takes a request, so a large cluster is looked at in turns.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::analysis::Analysis;
+use crate::model::{Alloc, AllocStatus, Dimension, Node};
+use crate::names::JobKey;
+use crate::readings::{Probe, Readings};
+use crate::time::Timestamp;
+use crate::usage::Meter;
+use crate::view::Reading;
+
+/// How many hosts and allocations have their turn at once, and for how long.
+const AT_ONCE: usize = 48;
+const TURN: Duration = Duration::from_secs(30);
+
+pub struct Suspect<'a> {
+    pub node: &'a Node,
+    /// Unset for the host's own figure.
+    pub alloc: Option<&'a Alloc>,
+    pub why: String,
+}
+
+/// Among all the readings there are, whichever page has asked for them.
+pub fn suspects<'a>(analysis: &'a Analysis, readings: &Readings, sees: &dyn Fn(&JobKey) -> bool) -> Vec<Suspect<'a>> {
+    let cluster = analysis.cluster();
+    let suspects = readings.iter().filter_map(|(probe, sample)| {
+        let (node, alloc) = match probe {
+            Probe::Host(id) => (id, None),
+            Probe::Alloc(id) => {
+                cluster.alloc(id).filter(|it| runs(it) && sees(&it.key)).map(|it| (&it.node, Some(&**it)))?
+            }
+            Probe::Scores(_) => return None,
+        };
+        let (host, node) = (readings.get(&Probe::Host(node.clone())), cluster.nodes.get(node)?);
+        // Only its own reading tells how much memory a host has.
+        let dimensions = [Dimension::Cpu].into_iter().chain(host.map(|_| Dimension::Memory));
+        let mut judged = dimensions.map(|dimension| Meter::new(node, dimension, host).read(Some(sample)));
+        let why = judged.find(Reading::is_suspect)?.why()?.to_owned();
+        Some(Suspect { node, alloc, why })
+    });
+    suspects.sorted_by_key(|suspect| (&suspect.node.name, suspect.alloc.map(|alloc| &alloc.name))).collect()
+}
+
+/// The probes whose turn it is, with those of the suspects, which stay in sight.
+pub fn rota(analysis: &Analysis, suspects: &[Suspect], now: Timestamp) -> Vec<Probe> {
+    let cluster = analysis.cluster();
+    let all = || {
+        cluster.nodes.values().filter(|node| cluster.standing(node).is_up()).flat_map(|node| {
+            let allocs = analysis.load(&node.id).allocs().filter(|alloc| runs(alloc));
+            std::iter::once(None).chain(allocs.map(|alloc| Some(&**alloc))).map(move |alloc| (&**node, alloc))
+        })
+    };
+    let turn = (now.since(Timestamp(0)).as_secs() / TURN.as_secs()) as usize % all().count().div_ceil(AT_ONCE).max(1);
+    let watched = suspects.iter().take(AT_ONCE).map(|suspect| (suspect.node, suspect.alloc));
+    let probes = all().skip(turn * AT_ONCE).take(AT_ONCE).chain(watched).flat_map(|(node, alloc)| {
+        [Probe::Host(node.id.clone())].into_iter().chain(alloc.map(|alloc| Probe::Alloc(alloc.id.clone())))
+    });
+    probes.unique().collect()
+}
+
+fn runs(alloc: &Alloc) -> bool {
+    alloc.status == AllocStatus::Running
+}

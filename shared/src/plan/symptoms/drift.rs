@@ -1,0 +1,71 @@
+//! Copies that Nomad would no longer put where they are.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{anchor, is_welcome};
+use crate::model::{Alloc, DeploymentStatus};
+use crate::names::JobKey;
+use crate::plan::Obstacle;
+use crate::plan::account::services;
+use crate::plan::board::{Board, Hop, TeamId, TenantId};
+use crate::view::Goal;
+
+/// A spread is only a preference. It counts as missed once one copy in this many would have to move.
+const ONE_IN: usize = 5;
+
+#[derive(Clone, Debug)]
+pub struct OffSpread {
+    pub job: JobKey,
+    pub group: String,
+    pub attribute: String,
+    /// How many copies would have to move.
+    pub off: usize,
+    pub all: usize,
+    pub anchor: Option<Obstacle>,
+}
+
+pub fn drifted(board: &Board) -> Vec<(Arc<Alloc>, Option<Obstacle>)> {
+    // A copy that is stopping beside its replacement would count against distinct_hosts.
+    let is_settled = |copy: &TenantId| {
+        let (alloc, site) = (&board[*copy].alloc, &board[board[*copy].home]);
+        alloc.is_settled()
+            && alloc.job_version == Some(board.team_of(*copy).ask.job.version)
+            && board.analysis.cluster().standing(site.node).keeps_work()
+            && site.strays.iter().all(|stray| stray.key != alloc.key)
+    };
+    let copies = at_rest(board).flat_map(|team| board[team].copies());
+    let drifted = copies.filter(|copy| board.has_drifted(*copy)).filter(is_settled).map(|copy| &board[copy]);
+    drifted.map(|copy| (copy.alloc.clone(), copy.obstacle.clone().filter(Obstacle::is_lasting))).collect()
+}
+
+pub fn off_spread(board: &Board) -> Vec<OffSpread> {
+    let of_team = |team: TeamId| {
+        let (all, ask) = (board[team].copies().len(), &board[team].ask);
+        board[team].quotas.iter().find_map(|quota| {
+            let off = quota.misfit().into_iter().max().unwrap_or(0) as usize;
+            let sources = board[team].copies().unique_by(|copy| quota.share(board[*copy].home));
+            let hops =
+                sources.cartesian_product(board.sites()).map(|(tenant, to)| Hop { tenant, to, goal: Goal::Stacking });
+            let mut helpful = hops.filter(|hop| quota.gain(board[hop.tenant].home, hop.to) > 0);
+            (off > 0 && off * ONE_IN >= all && helpful.any(|hop| is_welcome(board, hop))).then(|| OffSpread {
+                job: ask.job.key.clone(),
+                group: ask.group.name.clone(),
+                attribute: quota.attribute.clone(),
+                off,
+                all,
+                anchor: anchor(board, team),
+            })
+        })
+    };
+    at_rest(board).filter_map(of_team).collect()
+}
+
+/// During a deployment, Nomad is bringing a job in line by itself.
+fn at_rest(board: &Board) -> impl Iterator<Item = TeamId> {
+    services(board).filter(|team| {
+        let deployment = board.analysis.cluster().deployments.get(&board[*team].ask.job.key);
+        deployment.is_none_or(|deployment| deployment.status != DeploymentStatus::Active)
+    })
+}

@@ -1,0 +1,220 @@
+//! Uneven load, and how it came about.
+
+use itertools::Itertools;
+
+use super::{TOLD, node_spans};
+use crate::findings::{Absence, AbsenceKind, Departure, Origin};
+use crate::link::{Place, Scope};
+use crate::plan::{Outlier, Uneven};
+use crate::present::{Presenter, quoted};
+use crate::run::Stamp;
+use crate::view::{Cure, Finding, FindingCause, FindingKind, Goal, Prevention, Sentence, Severity, Span};
+use crate::words::{agree, count, percent};
+
+/// Balance alone would stack copies to gain a point.
+const GOALS: [Goal; 2] = [Goal::Stacking, Goal::Balance];
+
+const SPREAD_OVER_NODES: &str = "spread {\n  attribute = \"${node.unique.id}\"\n}";
+
+impl Presenter<'_> {
+    pub(super) fn imbalance(&self, uneven: &Uneven, origins: &[(Outlier, Origin)]) -> Option<Finding> {
+        let sets = origins.iter().into_group_map_by(|(_, origin)| cause(origin));
+        let causes = origins.iter().map(|(_, origin)| cause(origin)).unique().collect_vec();
+        let mut told = causes.iter().take(TOLD).map(|cause| self.origin(&sets[cause]));
+        let (message, main) = (told.next()?, *causes.first()?);
+        let outliers = || uneven.cold.iter().chain(&uneven.hot);
+        let more = format!(
+            "{} nearly as far out.",
+            count(uneven.unexamined, "more node") + agree(uneven.unexamined, " is", " are")
+        );
+        let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers));
+        let evidence = sides.chain(told).chain((uneven.unexamined > 0).then(|| more.into())).collect();
+
+        let is_curable = outliers().any(|outlier| outlier.curable);
+        let jobs = origins.iter().flat_map(|(outlier, origin)| match origin {
+            Origin::Left { jobs, .. } => jobs,
+            _ => &outlier.tied,
+        });
+        let jobs = jobs.filter(|job| self.audience.sees(job)).cloned().collect_vec();
+        let remedy = match is_curable {
+            true => Cure {
+                text: "Move work from the fuller nodes to the emptier ones.".to_owned(),
+                links: self.rebalance("Preview the rebalance", &GOALS, Scope::pool(&uneven.pool)),
+                commands: Vec::new(),
+            },
+            false => Cure {
+                text: "No move would help. If it is not meant, loosen those rules and then rebalance.".to_owned(),
+                links: jobs
+                    .first()
+                    .map(|job| self.shortcut("See the job's rules", Place::Job(job.clone())))
+                    .into_iter()
+                    .collect(),
+                commands: Vec::new(),
+            },
+        };
+        let severity = if is_curable { Severity::Warning } else { Severity::Info };
+        let title = format!("Load is uneven in the pool {}", uneven.pool);
+        Some(Finding {
+            cause: Some(main),
+            pool: Some(uneven.pool.clone()),
+            jobs,
+            nodes: outliers().map(|outlier| self.name(outlier).to_owned()).collect(),
+            evidence,
+            consequence:
+                "The fuller nodes run out of room first, also for system jobs, and cost more when one is lost."
+                    .to_owned(),
+            remedy,
+            prevention: self.against(main, &uneven.pool).into_iter().collect(),
+            ..Finding::new(
+                FindingKind::Imbalance,
+                &format!("{}/{}", uneven.pool, uneven.first),
+                severity,
+                title,
+                message,
+            )
+        })
+    }
+
+    fn name<'o>(&'o self, outlier: &'o Outlier) -> &'o str {
+        self.cluster().node_name(&outlier.node)
+    }
+
+    fn side(&self, outliers: &[Outlier], peers: usize) -> Option<Sentence> {
+        let (first @ Outlier { dimension, share, mean, .. }, others) = outliers.split_first()?;
+        let figures = format!(
+            " has {} of its {} allocated, against a mean of {} over {}.",
+            percent(*share),
+            dimension.name(),
+            percent(*mean),
+            count(peers, "node")
+        );
+        Some(Sentence::from(Span::node(self.name(first))).and(figures)).map(|sentence| match others.len() {
+            0 => sentence,
+            some => sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.name(other)))).and(format!(
+                " {} far {} it too.",
+                agree(some, "is", "are"),
+                if share < mean { "below" } else { "above" }
+            )),
+        })
+    }
+
+    /// `alike` have one cause. The first is told in full.
+    fn origin(&self, alike: &[&(Outlier, Origin)]) -> Sentence {
+        let Some(((outlier, origin), others)) = alike.split_first() else { return Sentence::default() };
+        let node = Sentence::from(Span::node(self.name(outlier)));
+        let told = match origin {
+            Origin::Away(absence, lost) => self.absence(node, absence, *lost),
+            Origin::Left { how, jobs, allocs, at } => {
+                let (were, they) = (agree(*allocs, "was", "were"), agree(*allocs, "it", "them"));
+                let how = match how {
+                    Departure::ByHand => {
+                        format!("{were} restarted by hand, and Nomad's sampling put {they} on other nodes")
+                    }
+                    Departure::ByARun => format!("{were} moved away by a rebalance"),
+                    Departure::Stopped => format!("{were} stopped for good, and Nomad moves nothing into the room"),
+                };
+                let lead =
+                    Sentence::from(format!("{} of ", count(*allocs, "allocation"))).and_all(self.job_spans(jobs));
+                let told = lead.and(" on ").and_all(node.spans).and(format!(" {how}"));
+                told.and_all(at.iter().flat_map(|at| [", the last at ".into(), self.moment(*at)])).and(".")
+            }
+            Origin::Constraints => {
+                let keep = if outlier.share > outlier.mean {
+                    " keep most of its work on "
+                } else {
+                    " keep most of the work off "
+                };
+                Sentence::from("The constraints and affinities of ")
+                    .and_all(self.job_spans(&outlier.tied))
+                    .and(keep)
+                    .and_all(node.spans)
+                    .and(".")
+            }
+            Origin::Unknown => node.and(format!(
+                " is far {} its peers, and the cause is unknown. Nomad keeps only a node's last ten events and soon \
+                 collects stopped allocations, and what is left shows no drain, reboot or restart that explains it.",
+                if outlier.share > outlier.mean { "fuller than" } else { "emptier than" }
+            )),
+        };
+        match others {
+            [] => told,
+            _ => told.and(" Likewise ").and_all(node_spans(others.iter().map(|(other, _)| self.name(other)))).and("."),
+        }
+    }
+
+    fn absence(&self, node: Sentence, Absence { kind, left, back, is_dated }: &Absence, lost: usize) -> Sentence {
+        let at = |words: &str, stamp: &Stamp| [words.into(), self.moment(stamp.at)];
+        let dated = |words: &str| at(words, back).into_iter().filter(|_| *is_dated);
+        let (work, it) = match lost {
+            0 => ("its work".to_owned(), "it"),
+            lost => (count(lost, "allocation"), agree(lost, "it", "them")),
+        };
+        match kind {
+            AbsenceKind::Drained => node
+                .and_all(at(" was drained at ", left))
+                .and_all(dated(" and came back at "))
+                .and(format!("; {work} moved away, and Nomad does not move {it} back.")),
+            AbsenceKind::Down => node
+                .and_all(at(" went down at ", left))
+                .and_all(dated(", as in a reboot, and came back at "))
+                .and(format!("; Nomad replaced {work} on other nodes, and does not move {it} back.")),
+            AbsenceKind::Ineligible => node
+                .and_all(at(" was ineligible from ", left))
+                .and_all(dated(" until "))
+                .and(", while most of the work was placed, and Nomad does not move work to it now."),
+            AbsenceKind::New => node.and(" is new: it joined").and_all(dated(" at ")).and(format!(
+                "{} after most of the work was placed, and Nomad moves no work to a new node.",
+                if *is_dated { "," } else { "" }
+            )),
+        }
+    }
+
+    fn against(&self, cause: FindingCause, pool: &str) -> Option<Prevention> {
+        let region = match self.situation.regions.len() {
+            ..=1 => String::new(),
+            _ => format!("NOMAD_REGION={} ", quoted(&self.cluster().facts.region)),
+        };
+        let plan = format!("plimsoll plan --pool={} --goal {} --json", quoted(pool), GOALS.iter().format(","));
+        let when = match cause {
+            FindingCause::Drain | FindingCause::Reboot | FindingCause::Ineligible => "each round of maintenance",
+            FindingCause::NewNode => "each addition of nodes",
+            FindingCause::Restart => {
+                let text =
+                    "In the group of each job that you restart, this makes Nomad compare up to 100 nodes, not a few.";
+                return Some(Prevention {
+                    text: text.to_owned(),
+                    hcl: Some(SPREAD_OVER_NODES.to_owned()),
+                    command: None,
+                });
+            }
+            _ => return None,
+        };
+        Some(Prevention {
+            text: format!("No line in a job file moves work to a node that comes last. End {when} with a rebalance."),
+            hcl: None,
+            command: Some(format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),
+        })
+    }
+}
+
+fn cause(origin: &Origin) -> FindingCause {
+    match origin {
+        Origin::Away(absence, _) => absence.kind.into(),
+        Origin::Left { how: Departure::ByHand, .. } => FindingCause::Restart,
+        Origin::Left { how: Departure::ByARun, .. } => FindingCause::Rebalance,
+        Origin::Left { how: Departure::Stopped, .. } => FindingCause::JobStopped,
+        Origin::Constraints => FindingCause::Constraints,
+        Origin::Unknown => FindingCause::Unknown,
+    }
+}
+
+impl From<AbsenceKind> for FindingCause {
+    fn from(kind: AbsenceKind) -> Self {
+        match kind {
+            AbsenceKind::Drained => Self::Drain,
+            AbsenceKind::Down => Self::Reboot,
+            AbsenceKind::Ineligible => Self::Ineligible,
+            AbsenceKind::New => Self::NewNode,
+        }
+    }
+}

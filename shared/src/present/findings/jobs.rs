@@ -1,0 +1,226 @@
+//! Jobs whose copies are stacked, have drifted, or wait for room.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{NAMED, hcl_string, node_spans, scope_of, some};
+use crate::coverage::Cause;
+use crate::findings::{AbsenceKind, Blocked, Fragments};
+use crate::fit::{Ask, Reason};
+use crate::link::{Place, Scope};
+use crate::model::{Alloc, JobKind};
+use crate::names::JobKey;
+use crate::plan::{Obstacle, OffSpread, Stack};
+use crate::present::fit::prospect;
+use crate::present::{Detail, Presenter};
+use crate::view::{Cure, Finding, FindingCause, FindingKind, Goal, Prevention, ReasonKind, Sentence, Severity, Span};
+use crate::words::{agree, copies, count, number, percent};
+
+impl Presenter<'_> {
+    pub(super) fn stacking(&self, stacks: &[Stack], why: Option<AbsenceKind>) -> Option<Finding> {
+        let ((worst, others), cluster) = (stacks.split_first()?, self.cluster());
+        let node = |stack: &Stack| cluster.node_name(&stack.newest.node).to_owned();
+        let tell = |stack: &Stack| {
+            let part = if stack.here == stack.all { "all".to_owned() } else { format!("{} of the", stack.here) };
+            let takers = node_spans(stack.takers.iter().map(|id| cluster.node_name(id)));
+            let lead = Sentence::from(Span::node(&node(stack))).and(format!(" holds {part} {} of ", copies(stack.all)));
+            lead.and_all(self.group_spans(&stack.newest.key, &stack.newest.group))
+                .and(", although ")
+                .and_all(takers)
+                .and(" could take one.")
+        };
+        let because = why.map(|why| match why {
+            AbsenceKind::New => " No such node had joined when the last copy was placed.",
+            _ => " Each such node was out of service when the last copy was placed.",
+        });
+        let key = &worst.newest.key;
+        let title = match others.len() {
+            0 => format!("{key} is stacked on {}", node(worst)),
+            others => format!("{key} and {} are stacked", count(others, "more group")),
+        };
+        let cost = match worst.all - worst.here {
+            0 => format!("would take every copy of {key} down"),
+            left => format!(
+                "would take {} of {key} down, and leave {}",
+                percent(worst.here as f64 / worst.all as f64),
+                copies(left)
+            ),
+        };
+        let anchors = stacks.iter().map(|stack| (&stack.newest.key, stack.anchor.as_ref()));
+        Some(Finding {
+            cause: why.map(Into::into),
+            jobs: stacks.iter().map(|stack| stack.newest.key.clone()).collect(),
+            nodes: stacks.iter().map(node).collect(),
+            evidence: some(others, "group", tell),
+            consequence: format!("Losing {} {cost}, until Nomad has noticed and replaced them.", node(worst)),
+            remedy: self.cure_by_moves("Part the copies, one at a time.", Goal::Stacking, &anchors.collect_vec()),
+            prevention: stacks.iter().take(NAMED).map(apart).collect(),
+            ..Finding::new(
+                FindingKind::Stacking,
+                "",
+                Severity::Warning,
+                title,
+                tell(worst).and(because.unwrap_or_default()),
+            )
+        })
+    }
+
+    /// The job, and the group where it has several.
+    fn group_spans(&self, key: &JobKey, group: &str) -> Vec<Span> {
+        let has_several = self.cluster().jobs.get(key).is_some_and(|job| job.groups.len() > 1);
+        [Span::job(key)].into_iter().chain(has_several.then(|| format!(" (group {group})").into())).collect()
+    }
+
+    /// `jobs` has each with what keeps its copies in place.
+    fn cure_by_moves(&self, text: &str, goal: Goal, jobs: &[(&JobKey, Option<&Obstacle>)]) -> Cure {
+        let held =
+            jobs.iter().find_map(|(job, anchor)| Some(format!("No plan moves {job}: each copy {}.", (*anchor)?)));
+        let movable = || jobs.iter().filter(|(_, anchor)| anchor.is_none()).map(|(job, _)| *job);
+        match movable().next() {
+            Some(_) => Cure {
+                text: [text.to_owned()].into_iter().chain(held).join(" "),
+                links: self.rebalance("Preview the moves", &[goal], scope_of(movable())),
+                commands: Vec::new(),
+            },
+            None => {
+                Cure { text: format!("{} Move them in your own way.", held.unwrap_or_default()), ..Cure::default() }
+            }
+        }
+    }
+
+    pub(super) fn drifted(&self, allocs: &[(Arc<Alloc>, Option<Obstacle>)]) -> Option<Finding> {
+        let ((first, _), others) = allocs.split_first()?;
+        let tell = |alloc: &Alloc| {
+            let lead = Sentence::from(self.alloc_span(alloc)).and(" runs where Nomad would no longer put it. ");
+            lead.and(self.broken_rule(alloc).unwrap_or_default())
+        };
+        let title = match others.len() {
+            0 => format!("{} has drifted from its constraints", first.label()),
+            _ => format!("{} have drifted from their constraints", count(allocs.len(), "allocation")),
+        };
+        let jobs = allocs.iter().map(|(alloc, anchor)| (&alloc.key, anchor.as_ref())).collect_vec();
+        Some(Finding {
+            jobs: allocs.iter().map(|(alloc, _)| alloc.key.clone()).collect(),
+            nodes: allocs.iter().map(|(alloc, _)| self.cluster().node_name(&alloc.node).to_owned()).collect(),
+            evidence: some(others, "allocation", |(alloc, _)| tell(alloc)),
+            consequence:
+                "Nomad checks constraints only when it places, so the rule stays broken until the job's next update."
+                    .to_owned(),
+            remedy: self.cure_by_moves(
+                "Move each to a node that meets its rules, or put the node right.",
+                Goal::Drift,
+                &jobs,
+            ),
+            ..Finding::new(FindingKind::Drift, "constraints", Severity::Warning, title, tell(first))
+        })
+    }
+
+    fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
+        let (job, node) = (self.cluster().jobs.get(&alloc.key)?, self.cluster().nodes.get(&alloc.node)?);
+        let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
+        let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
+        let is_rule = |reason: &Reason| reason.excludes() || reason.kind() == ReasonKind::ImpliedConstraint;
+        let cause = Cause { group: Some(alloc.group.clone()), reason: reasons.into_iter().find(is_rule)? };
+        Some(self.explain(job, &cause, node, false).message)
+    }
+
+    pub(super) fn off_spread(&self, missed: &[OffSpread]) -> Option<Finding> {
+        let (first, others) = missed.split_first()?;
+        let tell = |OffSpread { job, group, attribute, off, all, .. }: &OffSpread| {
+            let rest =
+                format!(" misses its spread over {attribute}: {off} of its {} would have to move.", copies(*all));
+            Sentence::default().and_all(self.group_spans(job, group)).and(rest)
+        };
+        let title = match others.len() {
+            0 => format!("{} misses its spread", first.job),
+            _ => format!("{} miss their spread", count(missed.len(), "group")),
+        };
+        let jobs = missed.iter().map(|each| (&each.job, each.anchor.as_ref())).collect_vec();
+        Some(Finding {
+            jobs: missed.iter().map(|each| each.job.clone()).collect(),
+            evidence: some(others, "group", tell),
+            consequence: "One outage can take more of the job than its author allowed for. Nomad heeds a spread only when it places.".to_owned(),
+            remedy: self.cure_by_moves("Move copies until the spread holds.", Goal::Stacking, &jobs),
+            ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
+        })
+    }
+
+    pub(super) fn blocked(&self, jobs: &[Blocked]) -> Option<Finding> {
+        let (first, others) = jobs.split_first()?;
+        let title = match others.len() {
+            0 => format!("{} is blocked", first.job.key),
+            others => format!("{} and {} are blocked", first.job.key, count(others, "more job")),
+        };
+        let waiting = jobs.iter().map(|each| each.unplaced).sum();
+        let details = self.shortcut("See the closest nodes", Place::Job(first.job.key.clone()));
+        let remedy = match first.fragments {
+            Some(_) => {
+                let scope = if first.job.pool == "all" { Scope::default() } else { Scope::pool(&first.job.pool) };
+                let links = self
+                    .rebalance("Preview a tighter packing", &[Goal::Stacking, Goal::Pack], scope)
+                    .into_iter()
+                    .chain([details]);
+                Cure {
+                    text: "Pack other work together to free a node, or ask for less.".to_owned(),
+                    links: links.collect(),
+                    commands: Vec::new(),
+                }
+            }
+            None => Cure {
+                text: "Add a node that suits it, free some room, or ask for less.".to_owned(),
+                links: vec![details],
+                commands: Vec::new(),
+            },
+        };
+        // Batch work is often meant to queue.
+        let severity = if first.job.kind == JobKind::Service { Severity::Critical } else { Severity::Warning };
+        Some(Finding {
+            cause: first.fragments.as_ref().map(|_| FindingCause::Fragmentation),
+            jobs: jobs.iter().map(|each| each.job.key.clone()).collect(),
+            evidence: some(others, "job", |each| self.waiting(each)),
+            consequence: format!("{} {} not run until there is room.", copies(waiting), agree(waiting, "does", "do")),
+            remedy,
+            ..Finding::new(FindingKind::Blocked, "", severity, title, self.waiting(first))
+        })
+    }
+
+    fn waiting(&self, Blocked { job, group, unplaced, fragments }: &Blocked) -> Sentence {
+        let why = match fragments {
+            Some(Fragments { dimension, needs, free, largest, nodes }) => format!(
+                "There is room in total, but on no single node: a copy needs {} {} of {}, and the {} that suit it have {} free \
+                 between them, but at most {} each.",
+                number(*needs),
+                dimension.unit(),
+                dimension.name(),
+                count(*nodes, "node"),
+                number(*free),
+                number(*largest)
+            ),
+            None => prospect(&self.group_fit(job, group, Detail::Decisive), "one more"),
+        };
+        Sentence::from(Span::job(&job.key)).and(format!(" waits to place {}. {why}", copies(*unplaced)))
+    }
+}
+
+/// A hard rule, since a `spread` block gives way when one node is all there is.
+fn apart(&Stack { ref newest, all, hosts, cap, .. }: &Stack) -> Prevention {
+    let (rule, lines) = match cap {
+        1 => ("one copy".to_owned(), "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned()),
+        cap => (
+            copies(cap),
+            format!(
+                "operator  = \"distinct_property\"\n    attribute = \"${{node.unique.id}}\"\n    value     = \"{cap}\""
+            ),
+        ),
+    };
+    let price = match cap * (hosts - 1) < all {
+        true => format!("With only {}, a copy then waits whenever one is away.", count(hosts, "node")),
+        false => "A copy then waits rather than stack.".to_owned(),
+    };
+    Prevention {
+        text: format!("In {}, allow {rule} on a node. {price}", newest.key),
+        hcl: Some(format!("group {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&newest.group))),
+        command: None,
+    }
+}

@@ -1,0 +1,225 @@
+//! The diagnosis: each finding in words, ranked, under the one sentence that sums them up.
+
+mod config;
+mod gaps;
+mod imbalance;
+mod jobs;
+mod nodes;
+
+use itertools::Itertools;
+
+use super::{Listing, Presenter};
+use crate::findings::{self, diagnose};
+use crate::link::{Link, Place, Request, Scope};
+use crate::names::JobKey;
+use crate::time::Timestamp;
+use crate::view::{
+    Answer, Cure, Finding, FindingKind, FindingsReport, Goal, JobCoverage, Sentence, Severity, Shortcut, Span, Tone,
+};
+use crate::words::{self, agree, count, number};
+
+/// How many cases of one finding get a sentence, how many names a sentence has, and how many the JSON.
+const TOLD: usize = 4;
+const NAMED: usize = 3;
+const LISTED: usize = 100;
+
+impl Presenter<'_> {
+    pub fn findings(&self) -> FindingsReport {
+        self.diagnosis(&self.system_jobs(Listing::None))
+    }
+
+    /// Asks for the readings whose turn it is.
+    pub fn sample_usage(&self) {
+        let suspects = findings::suspects(self.analysis, &self.situation.readings, &|job| self.audience.sees(job));
+        findings::rota(self.analysis, &suspects, self.situation.now).into_iter().for_each(|it| drop(self.sample(it)));
+    }
+
+    pub(super) fn diagnosis(&self, system_jobs: &[JobCoverage]) -> FindingsReport {
+        self.sample_usage();
+        let found = diagnose(self.situation, self.analysis, self.audience, &self.planning.limits);
+        let mut findings = found.iter().filter_map(|finding| self.tell(finding)).collect_vec();
+        findings.sort_by_key(|finding| (finding.severity, finding.kind));
+        for finding in &mut findings {
+            finding.jobs = finding.jobs.iter().unique().take(LISTED).cloned().collect();
+            finding.nodes = finding.nodes.iter().unique().take(LISTED).cloned().collect();
+        }
+        let unchecked = self.unchecked();
+        FindingsReport {
+            region: self.cluster().facts.region.clone(),
+            complete: self.is_complete(),
+            answer: self.verdict(&findings, system_jobs, unchecked.is_empty()),
+            findings,
+            unchecked,
+        }
+    }
+
+    fn tell(&self, finding: &findings::Finding) -> Option<Finding> {
+        use findings::Finding::*;
+        match finding {
+            Gaps(set) => self.gaps(set),
+            Nowhere(jobs) => self.nowhere(jobs),
+            Preemption(claims) => self.claims(claims),
+            Stacking(stacks, why) => self.stacking(stacks, *why),
+            Imbalance(uneven, origins) => self.imbalance(uneven, origins),
+            Drifted(allocs) => self.drifted(allocs),
+            OffSpread(missed) => self.off_spread(missed),
+            Blocked(jobs) => self.blocked(jobs),
+            Headroom(fragile) => self.headroom(fragile),
+            Idle(nodes) => self.idle(nodes),
+            Paused => Some(self.paused()),
+            Overrides(pools) => self.overrides(pools),
+            TooOld(settings) => self.too_old(settings),
+            Suspects(suspects) => self.suspects(suspects),
+        }
+    }
+
+    fn unchecked(&self) -> Vec<String> {
+        let facts = &self.cluster().facts;
+        let notes = [
+            (!self.cluster().is_whole()).then_some(
+                "Some load is out of sight, so stacking, imbalance, drift, preemption, headroom and idle nodes are not looked for.",
+            ),
+            facts.scheduler.is_none().then_some("NOMAD_TOKEN lacks operator read, so imbalance is not looked for."),
+            facts.may_hide_overrides().then_some("NOMAD_TOKEN lacks node_pool read, so a pool's own algorithm is not seen."),
+        ];
+        notes.into_iter().flatten().map(str::to_owned).collect()
+    }
+
+    /// Coverage has states that are no finding and yet not well, such as a node that is down. They are not hidden.
+    fn verdict(&self, findings: &[Finding], system_jobs: &[JobCoverage], all_checked: bool) -> Answer {
+        let coverage = self.coverage_answer(system_jobs);
+        let is_covered = system_jobs.first().is_none_or(|worst| worst.tone == Tone::Good);
+        let (lead, others) = match findings.split_first() {
+            Some((worst, others)) if worst.kind == FindingKind::CoverageGap => {
+                (coverage, others.iter().filter(|other| other.kind != worst.kind).collect())
+            }
+            Some((worst, others)) if worst.severity < Severity::Info || is_covered || !self.is_complete() => {
+                let detail = if others.is_empty() && self.is_complete() { "Nothing else is wrong." } else { "" };
+                (Answer::new(self.temper(worst.severity.tone()), &worst.title, detail), others.iter().collect())
+            }
+            _ if !is_covered && self.is_complete() => (coverage, findings.iter().collect_vec()),
+            _ => return self.clean_bill(system_jobs.len(), all_checked),
+        };
+        let tally =
+            others.iter().map(|finding| finding.severity).dedup_with_count().map(
+                |(findings, severity)| match severity {
+                    Severity::Critical => count(findings, "critical finding"),
+                    Severity::Warning => count(findings, "warning"),
+                    Severity::Info => count(findings, "note"),
+                },
+            );
+        let rest = if others.is_empty() { String::new() } else { format!(" Also below: {}.", words::list(tally, 3)) };
+        Answer { detail: (lead.detail + &rest).trim().to_owned(), ..lead }
+    }
+
+    fn clean_bill(&self, system_jobs: usize, all_checked: bool) -> Answer {
+        let cluster = self.cluster();
+        let open = cluster.nodes.values().filter(|node| cluster.standing(node).is_open()).count();
+        let nodes = match cluster.nodes.len() {
+            all if all == open => count(all, "node"),
+            all => format!("{} of {}", number(open as i64), count(all, "node")),
+        };
+        let coverage = match system_jobs {
+            0 => "There are no system jobs.",
+            _ => "Every system job is where it should be.",
+        };
+        let doubt = match self.situation.feed.is_current() {
+            true => "Not everything could be looked at, so this may not be the whole truth.",
+            false => "The picture is out of date, so this may have changed.",
+        };
+        match open {
+            _ if !self.is_complete() || !all_checked => Answer::new(Tone::Unknown, "Nothing wrong is in sight", doubt),
+            0 => Answer::new(Tone::Neutral, "No node takes work", "Findings appear here once one does."),
+            _ => Answer::new(
+                Tone::Good,
+                "The placement is healthy",
+                format!("{nodes} {} work. {coverage}", agree(open, "takes", "take")),
+            ),
+        }
+    }
+
+    pub(super) fn shortcut(&self, label: &str, place: Place) -> Shortcut {
+        let link = Link { region: Some(self.cluster().facts.region.clone()), ..place.into() };
+        Shortcut { label: label.to_owned(), href: link.to_string() }
+    }
+
+    /// Nothing, for those who are offered no plan.
+    fn rebalance(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<Shortcut> {
+        let place = Place::Rebalance(Request::aiming(goals, scope));
+        self.audience.sees_all().then(|| self.shortcut(label, place)).into_iter().collect()
+    }
+
+    /// With the day, unless that is the picture's own.
+    fn moment(&self, at: Timestamp) -> Span {
+        let [then, now] = [at, self.as_of()].map(Timestamp::rfc3339);
+        let shown = if then[..10] == now[..10] { &then[11..16] } else { &then[..16] };
+        Span { at: Some(at), ..format!("{} UTC", shown.replace('T', " ")).into() }
+    }
+
+    fn job_span(&self, key: &JobKey) -> Span {
+        if self.audience.sees(key) { Span::job(key) } else { self.audience.name_of(key).into() }
+    }
+
+    fn job_spans<'k>(&self, jobs: impl IntoIterator<Item = &'k JobKey>) -> Vec<Span> {
+        listed(jobs.into_iter().map(|key| self.job_span(key)).unique_by(|span| span.text.clone()))
+    }
+}
+
+impl Finding {
+    /// `subject` tells it from others of its kind, and stays the same while it stands.
+    fn new(kind: FindingKind, subject: &str, severity: Severity, title: String, message: Sentence) -> Self {
+        Self {
+            id: [kind.word(), subject].into_iter().filter(|part| !part.is_empty()).join("/"),
+            kind,
+            severity,
+            title,
+            message: message.text,
+            spans: message.spans,
+            cause: None,
+            pool: None,
+            jobs: Vec::new(),
+            nodes: Vec::new(),
+            evidence: Vec::new(),
+            consequence: String::new(),
+            remedy: Cure::default(),
+            prevention: Vec::new(),
+            gap: None,
+        }
+    }
+}
+
+/// As [`words::list`], with each name a link.
+fn listed(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
+    let mut spans = spans.into_iter().collect_vec();
+    if spans.len() > NAMED + 1 {
+        let others = spans.drain(NAMED..).count();
+        spans.push(format!("{} more", number(others as i64)).into());
+    }
+    let last = spans.len().saturating_sub(1);
+    let joined = spans.into_iter().enumerate().flat_map(|(place, span)| {
+        (place > 0).then(|| Span::from(if place == last { " and " } else { ", " })).into_iter().chain([span])
+    });
+    joined.collect()
+}
+
+fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<Span> {
+    listed(names.into_iter().unique().map(Span::node))
+}
+
+/// A sentence for each of the first few cases, and one that counts the rest.
+fn some<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
+    let untold = cases.len().saturating_sub(TOLD);
+    let rest = (untold > 0).then(|| format!("The same holds for {}.", count(untold, &format!("more {noun}"))).into());
+    cases.iter().take(TOLD).map(tell).chain(rest).collect()
+}
+
+/// The one job's, or else everything.
+fn scope_of<'k>(jobs: impl Iterator<Item = &'k JobKey>) -> Scope {
+    jobs.unique().exactly_one().map_or_else(|_| Scope::default(), Scope::job)
+}
+
+/// As a string in a job file. `${` would start an interpolation, and `%{` a directive.
+fn hcl_string(text: &str) -> String {
+    let escaped = words::printable(text).replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{}\"", escaped.replace("${", "$${").replace("%{", "%%{"))
+}
