@@ -1,6 +1,7 @@
 // Six real client agents are drained in turn, and then rebalanced in the browser.
 
 import type { Page } from "@playwright/test";
+import { findings } from "../support/findings.ts";
 import { type Lab, expect } from "../support/fixtures.ts";
 import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
 import { headline, panel, signIn } from "../support/pages.ts";
@@ -54,7 +55,15 @@ export async function rollingDrain(lab: Lab, page: Page, settings: Env, pace: st
   }
   const before = await counts(nomad);
 
-  await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
+  const { url } = await lab.serve(nomad.env);
+  const causes = async () =>
+    (await findings(url)).filter(({ kind }) => kind === "imbalance").map(({ message }) => message);
+  const drained = expect.stringMatching(
+    /^node-06 was drained at .* and came back at .*; \d allocations moved away/,
+  ) as unknown;
+  expect(await causes()).toEqual(settings.ALGORITHM === "spread" ? [drained] : []);
+
+  await page.goto(`${url}/rebalance`);
   await signIn(page);
   const balance = page.getByRole("checkbox", { name: /^Balance/ });
   if (settings.ALGORITHM === "spread") await expect(balance).toBeChecked();
@@ -76,6 +85,7 @@ export async function rollingDrain(lab: Lab, page: Page, settings: Env, pace: st
   expect(Math.min(...seen.flat()), "the fewest healthy copies of a group").toBe(COPIES - 1);
   expect(Math.max(...after) - Math.min(...after), `${before.join(" ")} became ${after.join(" ")}`).toBeLessThan(2);
   expect(await nomad.ineligible()).toEqual([]);
+  await expect.poll(causes).toEqual([]);
   const overlap = Math.max(...seen.map((groups) => groups.filter((healthy) => healthy < COPIES).length));
   return { before, after, stops: previewed, overlap };
 }

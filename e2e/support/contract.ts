@@ -124,3 +124,27 @@ export interface Run {
   after: Figures | null;
   harms: string[];
 }
+
+export interface Finding {
+  kind: string;
+  severity: string;
+  title: string;
+  message: string;
+  cause?: string;
+  pool?: string;
+  jobs: { namespace: string; job: string }[];
+  nodes: string[];
+  remedy: { text: string; links: { label: string; href: string }[]; commands: string[] };
+  prevention: { text: string; hcl?: string; command?: string }[];
+}
+
+export interface Findings {
+  complete: boolean;
+  findings: Finding[];
+}
+
+export interface Timeline {
+  began: number | null;
+  points: { at: number; level: { imbalance: number; covered: number; expected: number } | null }[];
+  marks: { at: number; kind: string; text: string }[];
+}

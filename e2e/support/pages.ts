@@ -10,6 +10,8 @@ export const headline = (page: Page): Locator => page.getByRole("heading", { lev
 export const notices = (page: Page): Locator => page.getByRole("complementary", { name: "Notices" });
 export const panel = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 
+export const finding = (page: Page, kind: string): Locator => page.locator(`.findings > [data-kind=${kind}]`);
+
 export async function signIn(page: Page): Promise<void> {
   await page.getByRole("button", { name: "Sign in", exact: true }).first().click();
   await page.getByLabel("Operator key").fill(KEY);

@@ -14,6 +14,8 @@ export interface Faults {
   gate?: (request: IncomingMessage) => Promise<boolean> | boolean;
   /** The same for the reply, once Nomad has acted on the request. */
   exit?: (request: IncomingMessage) => Promise<boolean> | boolean;
+  /** Answers in Nomad's place, with a status and a body, where it gives any. */
+  answer?: (request: IncomingMessage, body: string) => [number, unknown] | undefined;
   /** Shared between proxies, to keep them within Nomad's limit on connections. */
   agent?: Agent;
 }
@@ -26,6 +28,9 @@ export async function proxy(lab: Lab, nomad: Nomad, faults: Faults): Promise<str
     const forward = async () => {
       const body = await text(incoming);
       if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
+      const [status, canned] = faults.answer?.(incoming, body) ?? [];
+      if (status)
+        return void outgoing.writeHead(status).end(typeof canned === "string" ? canned : JSON.stringify(canned));
       const headers = { ...incoming.headers, "accept-encoding": "identity" };
       const upstream = request(nomad.address + path, {
         method: incoming.method,

@@ -15,7 +15,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
     socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))),
   );
   await page.goto(url);
-  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(headline(page)).toHaveText("The placement is healthy");
   await expect(page.getByRole("status")).toHaveText("live");
   await screenshots(page, "empty");
 
@@ -27,7 +27,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
   await expect(page.locator(".lead .mark")).toHaveAccessibleName("warning");
 
   await nomad.api("job/agent?namespace=later&purge=true", undefined, "DELETE");
-  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(headline(page)).toHaveText("The placement is healthy");
   await expect(page.locator(".stats")).toContainText("Allocations0");
   expect(kinds.filter((kind) => kind === "patch").length).toBeGreaterThanOrEqual(3);
 });
@@ -99,7 +99,7 @@ test("while Nomad is away or hung, the last picture stays under a banner", async
   await nomad.deploy(system("agent", 256), 1);
   const { url } = await lab.serve(nomad.env);
   await page.goto(url);
-  await expect(headline(page)).toHaveText("Every system job is where it should be");
+  await expect(headline(page)).toHaveText("The placement is healthy");
 
   await fleet.stop();
   await nomad.cluster("stop-server");
@@ -133,7 +133,7 @@ test("started before Nomad, it waits and then fills in", async ({ lab, page }) =
   await screenshots(page, "no-picture");
 
   await nomad.cluster("start-server");
-  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(headline(page)).toHaveText("No node takes work");
   expect((await fetch(`${url}/readyz`)).status).toBe(200);
 });
 
@@ -203,7 +203,7 @@ test("each federated region has its own picture", async ({ lab, page }) => {
   await other.deploy(system("agent", 64), 1);
   const { url } = await lab.serve(home.env);
   await page.goto(url);
-  await expect(headline(page)).toHaveText("There are no system jobs");
+  await expect(headline(page)).toHaveText("No node takes work");
 
   await page.getByLabel("Region").selectOption("eu");
   await panel(page, "System jobs").getByRole("link", { name: "agent" }).click();

@@ -14,6 +14,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
   const { url } = await lab.serve({ PLIMSOLL_OPERATOR_KEY: "" }, "--demo");
   const pages = {
     overview: "",
+    scheduler: "scheduler?algorithm=binpack&preempt_system=on",
     placement: "placement",
     coverage: "coverage",
     job: "coverage/platform/ingress",
@@ -30,7 +31,8 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
   }
 
   await page.getByRole("link", { name: "Overview" }).click();
-  await panel(page, "Gaps of autoscaler").getByRole("link", { name: "Review the move" }).click();
+  await panel(page, "System jobs").getByRole("link", { name: "autoscaler" }).click();
+  await page.getByRole("link", { name: "Review the move" }).click();
   await page.getByRole("button", { name: "Carry it out…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toHaveText("Done: autoscaler now runs on shop-12");

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Plan } from "../support/contract.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
 import { service, system } from "../support/nomad.ts";
-import { headline, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
+import { finding, headline, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
 
 const NAMES = Array.from({ length: 12 }, (_, index) => `node-${String(index + 1).padStart(2, "0")}`);
 
@@ -34,7 +34,7 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
 
   await test.step("the overview says 11/12, and why", async () => {
     await expect(headline(page)).toHaveText("autoscaler 11/12");
-    await expect(panel(page, "Gaps of autoscaler")).toContainText(
+    await expect(finding(page, "coverage_gap")).toContainText(
       "node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.",
     );
     await expect(page.getByText("Moving one allocation would make room.")).toBeVisible();
@@ -97,7 +97,7 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
     await expect(headline(visitor)).toHaveText("Done: autoscaler now runs on node-12");
 
     await page.getByRole("link", { name: "Overview" }).click();
-    await expect(headline(page)).toHaveText("Every system job is where it should be");
+    await expect(headline(page)).toHaveText("The placement is healthy");
     await expect(panel(page, "System jobs")).toContainText("12/12");
     await screenshots(page, "story-5-whole");
     expect(loads).toBe(1);

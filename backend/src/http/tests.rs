@@ -26,8 +26,13 @@ use crate::regions::Settings;
 
 const KEY: &str = "the-operator-key";
 const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
-const WRITES: [&str; 4] =
-    ["POST /api/v1/preflight", "POST /api/v1/runs", "POST /api/v1/runs/x/stop", "POST /api/v1/evaluation"];
+const WRITES: [&str; 5] = [
+    "POST /api/v1/preflight",
+    "POST /api/v1/runs",
+    "POST /api/v1/runs/x/stop",
+    "POST /api/v1/evaluation",
+    "POST /api/v1/scheduler",
+];
 
 fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
     app_of(anyone, key, cookie_key, |settings| Regions::of_demo(eleven_of_twelve(), settings))
@@ -97,6 +102,21 @@ async fn the_json_contract() {
     insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_json_of_findings_the_timeline_and_the_scheduler() {
+    let app = app(Role::Viewer);
+    let mut bodies = Vec::new();
+    for path in ["findings", "scheduler?algorithm=spread", "timeline"] {
+        bodies.push(get(&app, &format!("/api/v1/{path}")).await.into_body());
+    }
+    let change = &bodies[1]["proposal"]["change"].clone();
+    for query in ["?dry_run=true", "?dry-run=true", "", "?dry_run=true", ""] {
+        let answer = send(&app, &format!("POST /api/v1/scheduler{query}"), &[BEARER], change).await;
+        bodies.push(json!([query, answer.status().as_u16(), answer.body()]));
+    }
+    insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
+}
+
 #[tokio::test]
 async fn a_bad_request_gets_its_cause_as_json() {
     let app = app(Role::Viewer);
@@ -124,6 +144,9 @@ async fn a_bad_request_gets_its_cause_as_json() {
         "what-if",
         "what-if?drain=nope",
         "what-if?node=node-01",
+        "findings?kind=stacking",
+        "scheduler?algorithm=even",
+        "scheduler?memory_oversubscription=on",
         "nodes/none",
         "allocations/none",
         "allocations/cache-",
@@ -276,15 +299,15 @@ async fn only_an_operator_writes() {
         &[("authorization", "Bearer guess")],
         &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
     ] {
-        assert_eq!(try_writes(&app, headers).await, (vec![401; 4], false));
+        assert_eq!(try_writes(&app, headers).await, (vec![401; 5], false));
     }
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422], true));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422, 422], true));
 }
 
 #[tokio::test]
 async fn read_only_has_no_write_routes_even_for_the_key() {
     let app = app(Role::ReadOnly);
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405], false));
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405, 405], false));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 404);
 }
 
@@ -299,7 +322,7 @@ async fn other_sites_and_other_names_are_refused() {
         ("host", "rebound.example:4680"),
     ];
     for header in foreign {
-        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 4], false), "{header:?}");
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 5], false), "{header:?}");
         assert_eq!(
             send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
             403
@@ -308,7 +331,7 @@ async fn other_sites_and_other_names_are_refused() {
     assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
     assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
     let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
-    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422], true));
+    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422], true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -89,7 +89,9 @@ impl TimelineChart {
             },
             Strip {
                 title: title("Coverage", level.map(coverage)),
-                labels: [least, 1.0].map(words::percent),
+                labels: [least, 1.0].map(|it| {
+                    if levels().filter_map(share).next().is_some() { words::percent(it) } else { String::new() }
+                }),
                 height: &|level| Some((share(level)? - least) / (1.0 - least)),
                 colour: pen.palette.text,
             },

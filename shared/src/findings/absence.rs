@@ -47,6 +47,13 @@ impl Stamp {
     }
 }
 
+impl Absence {
+    /// The allocation was placed during it.
+    pub fn spans(&self, alloc: &Alloc) -> bool {
+        !self.left.follows(alloc) && self.back.follows(alloc)
+    }
+}
+
 impl<'a> Records<'a> {
     pub fn of(runs: &[&'a Run]) -> Self {
         let events = runs.iter().flat_map(|run| &run.saved_events).map(|(name, event)| (name.as_str(), event));

@@ -13,6 +13,7 @@ use itertools::Itertools;
 pub use self::absence::{Absence, AbsenceKind, Records};
 pub use self::blocked::{Blocked, Fragments};
 pub use self::gaps::{Claim, GapSet};
+use self::origin::Past;
 pub use self::origin::{Departure, Origin};
 pub use self::usage::{Suspect, rota, suspects};
 use crate::analysis::Analysis;
@@ -55,6 +56,7 @@ pub fn diagnose<'a>(
 ) -> Vec<Finding<'a>> {
     let (cluster, sees) = (analysis.cluster(), |job: &JobKey| audience.sees(job));
     let records = Records::of(&situation.runs.values().map(|run| &**run).collect_vec());
+    let past = Past { cluster, records };
     let Symptoms { mut stacks, mut drifted, mut off_spread, uneven, fragile } =
         if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
     stacks.retain(|stack| sees(&stack.newest.key));
@@ -71,10 +73,7 @@ pub fn diagnose<'a>(
         any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
         any(claims, Finding::Preemption),
         any(blocked::all(analysis, &sees), Finding::Blocked),
-        stacks
-            .first()
-            .map(|worst| origin::of_stack(cluster, &records, worst))
-            .map(|why| Finding::Stacking(stacks, why)),
+        stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
         any(drifted, Finding::Drifted),
         any(off_spread, Finding::OffSpread),
         any(idle(analysis), Finding::Idle),
@@ -83,7 +82,7 @@ pub fn diagnose<'a>(
         any(suspects(analysis, &situation.readings, &sees), Finding::Suspects),
     ];
     let imbalances = uneven.into_iter().map(|uneven| {
-        let origins = origin::of_imbalance(cluster, &records, &uneven);
+        let origins = past.of_imbalance(&uneven);
         Finding::Imbalance(uneven, origins)
     });
     let all = gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten());

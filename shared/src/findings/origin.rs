@@ -5,8 +5,8 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{Absence, AbsenceKind, Records};
-use crate::model::{Alloc, Cluster, JobKind, Node};
-use crate::names::JobKey;
+use crate::model::{Alloc, Cluster, Dimension, JobKind, Node};
+use crate::names::{JobKey, NodeId};
 use crate::plan::{Outlier, Stack, Uneven};
 use crate::time::Timestamp;
 
@@ -15,9 +15,12 @@ const AFTERMATH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
-    /// With how many allocations it lost meanwhile, of those that Nomad still has.
+    /// A cold node was away, and lost so many allocations, of those that Nomad still has.
     Away(Absence, usize),
-    Left {
+    /// A hot node got most of its work while so many of its peers were away.
+    Alone(AbsenceKind, usize),
+    /// Work has left a cold node, or come to a hot one.
+    Moved {
         how: Departure,
         jobs: Vec<JobKey>,
         allocs: usize,
@@ -29,7 +32,7 @@ pub enum Origin {
     Unknown,
 }
 
-/// How work has left a node that was in service.
+/// Why an allocation left its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Departure {
     /// `nomad alloc stop`, or `nomad job restart -reschedule`.
@@ -37,69 +40,95 @@ pub enum Departure {
     ByARun,
     /// Its job was stopped or scaled down.
     Stopped,
+    Forced(AbsenceKind),
 }
 
-/// The furthest node first. Never empty: a cause that is not known is one too.
-pub fn of_imbalance(cluster: &Cluster, records: &Records, uneven: &Uneven) -> Vec<(Outlier, Origin)> {
-    let explain = |outlier: &Outlier| {
-        let node = cluster.nodes.get(&outlier.node).filter(|_| outlier.curable);
-        let past = node.and_then(|node| Past { cluster, records, node }.origin(outlier, uneven));
-        let otherwise = if outlier.tied.is_empty() { Origin::Unknown } else { Origin::Constraints };
-        (outlier.clone(), past.unwrap_or(otherwise))
-    };
-    let (bound, free): (Vec<_>, Vec<_>) = uneven.hot.iter().partition(|outlier| !outlier.tied.is_empty());
-    // What is bound to a hot node is missing from the cold ones, which is the same cause over again.
-    let is_news =
-        |(_, origin): &(Outlier, Origin)| bound.is_empty() || !matches!(origin, Origin::Constraints | Origin::Unknown);
-    let cold = uneven.cold.iter().map(explain).filter(is_news);
-    let cool = uneven.cool.iter().filter(|_| !free.is_empty()).map(explain).filter(|(_, it)| *it != Origin::Unknown);
-    let bound = bound.iter().map(|outlier| (Outlier::clone(outlier), Origin::Constraints));
-    let mut origins = cold.chain(cool).chain(bound).collect_vec();
-    origins
-        .extend(free.first().filter(|_| origins.is_empty()).map(|outlier| (Outlier::clone(outlier), Origin::Unknown)));
-    origins.sort_by_key(|(_, origin)| *origin == Origin::Unknown);
-    origins
-}
-
-/// Why no other node took a copy: when the last was placed, all that could now were away.
-pub fn of_stack(cluster: &Cluster, records: &Records, stack: &Stack) -> Option<AbsenceKind> {
-    let spans = |absence: &Absence| !absence.left.follows(&stack.newest) && absence.back.follows(&stack.newest);
-    let kinds =
-        stack.takers.iter().map(|id| Some(records.absences(cluster.nodes.get(id)?).into_iter().find(spans)?.kind));
-    kinds.collect::<Option<Vec<_>>>()?.into_iter().min()
-}
-
-/// Of a node that holds too little.
-struct Past<'a> {
-    cluster: &'a Cluster,
-    records: &'a Records<'a>,
-    node: &'a Node,
+pub struct Past<'a> {
+    pub cluster: &'a Cluster,
+    pub records: Records<'a>,
 }
 
 impl Past<'_> {
-    fn origin(&self, outlier: &Outlier, uneven: &Uneven) -> Option<Origin> {
-        // Once most of the work has been placed anew, an absence before that explains nothing.
-        let explains = |absence: &Absence| {
-            let was_open_to_it = absence.kind == AbsenceKind::Ineligible && absence.left.follows(&uneven.median);
-            absence.back.follows(&uneven.median)
-                && !was_open_to_it
-                && (self.losses(absence) > 0 || !self.has_outlasted(absence))
+    /// The known causes first, and otherwise the furthest node. Never empty.
+    pub fn of_imbalance(&self, uneven: &Uneven) -> Vec<(Outlier, Origin)> {
+        let work = uneven.peers.iter().flat_map(|node| self.services(node));
+        let median = uneven.cold.first().and_then(|coldest| median(work, coldest.dimension));
+        let explain = |outlier: &Outlier, past: Option<Origin>| {
+            let otherwise = if outlier.tied.is_empty() { Origin::Unknown } else { Origin::Constraints };
+            // Where a job's rules would explain it too, only work that is seen to have left speaks for the past.
+            let is_traced = |past: &Origin| matches!(past, Origin::Away(_, 1..) | Origin::Moved { .. });
+            let past = past.filter(|past| outlier.curable && (outlier.tied.is_empty() || is_traced(past)));
+            (outlier.clone(), past.unwrap_or(otherwise))
         };
-        let absences = self.records.absences(self.node);
-        let absence = absences.iter().rfind(|absence| explains(absence));
-        self.departure(outlier, &absences, absence).or(absence.map(|it| Origin::Away(*it, self.losses(it))))
+        let cold = uneven.cold.iter().map(|it| explain(it, median.and_then(|median| self.of_cold(it, median))));
+        let mut origins = cold.collect_vec();
+        let is_known = |origins: &[(Outlier, Origin)]| origins.iter().any(|(_, origin)| *origin != Origin::Unknown);
+        // What the cold nodes lack is on the hot ones, which is mostly the same cause over again.
+        if let Some(bound) =
+            Some(uneven.hot.iter().filter(|it| !it.tied.is_empty()).collect_vec()).filter(|it| !it.is_empty())
+        {
+            origins.retain(|(_, origin)| !matches!(origin, Origin::Constraints | Origin::Unknown));
+            origins.extend(bound.into_iter().map(|outlier| explain(outlier, None)));
+        } else if !is_known(&origins) {
+            let absences = uneven.peers.iter().filter_map(|id| self.absences(id)).collect_vec();
+            let hot = uneven.hot.iter().map(|it| explain(it, self.of_hot(it, &absences))).collect_vec();
+            if origins.is_empty() || is_known(&hot) {
+                origins = hot;
+            }
+        }
+        origins.sort_by_key(|(_, origin)| *origin == Origin::Unknown);
+        origins
     }
 
-    /// The way in which work has left since, if that makes up half of what the node lacks.
-    fn departure(&self, outlier: &Outlier, absences: &[Absence], since: Option<&Absence>) -> Option<Origin> {
-        let is_recent = |old: &&Alloc| since.is_none_or(|absence| !absence.back.follows(old));
-        let gone = self.gone().filter(is_recent).filter(|old| !absences.iter().any(|absence| self.took(absence, old)));
-        let ways = gone.filter_map(|old| Some((self.way_out(old)?, old))).into_group_map();
-        let weight = |allocs: &[&Alloc]| allocs.iter().map(|alloc| alloc.holds(outlier.dimension) as f64).sum::<f64>();
-        let (how, allocs) =
-            ways.into_iter().max_by(|a, b| weight(&a.1).total_cmp(&weight(&b.1)).then(b.0.cmp(&a.0)))?;
-        let lacks = (outlier.mean - outlier.share) * self.node.capacity(outlier.dimension) as f64;
-        (2.0 * weight(&allocs) >= lacks).then(|| Origin::Left {
+    /// Why no other node took a copy: when the last was placed, all that could now were away.
+    pub fn of_stack(&self, stack: &Stack) -> Option<AbsenceKind> {
+        let kinds = stack.takers.iter().map(|id| away_for(&self.absences(id)?, &stack.newest));
+        kinds.collect::<Option<Vec<_>>>()?.into_iter().min()
+    }
+
+    /// Once most of the work has been placed anew, an absence before that explains nothing.
+    fn of_cold(&self, outlier: &Outlier, median: &Alloc) -> Option<Origin> {
+        let (node, absences) = (&outlier.node, self.absences(&outlier.node)?);
+        let gone = || self.services(node).filter(|alloc| !alloc.is_live());
+        let losses = |absence: &Absence| gone().filter(|old| self.took(absence, old)).count();
+        let explains = |absence: &&Absence| {
+            let has_outlasted = || self.services(node).any(|alloc| alloc.is_live() && absence.left.follows(alloc));
+            match absence.kind {
+                AbsenceKind::Ineligible => absence.spans(median),
+                _ => absence.back.follows(median) && (losses(absence) > 0 || !has_outlasted()),
+            }
+        };
+        let absence = absences.iter().rfind(explains);
+        let since = gone().filter(|old| absence.is_none_or(|absence| !absence.back.follows(old)));
+        let ways = since.filter_map(|old| Some((self.way_out(old, &absences)?, old)));
+        let by_choice = ways.filter(|(how, _)| !matches!(how, Departure::Forced(_)));
+        self.moved(outlier, by_choice).or(absence.map(|absence| Origin::Away(*absence, losses(absence))))
+    }
+
+    /// `peers` has the absences of each.
+    fn of_hot(&self, outlier: &Outlier, peers: &[Vec<Absence>]) -> Option<Origin> {
+        let median = median(self.services(&outlier.node), outlier.dimension)?;
+        let away = peers.iter().filter_map(|absences| away_for(absences, median)).collect_vec();
+        let commonest = away.iter().counts().into_iter().max_by_key(|(kind, nodes)| (*nodes, **kind));
+        let alone =
+            commonest.filter(|_| 2 * away.len() >= peers.len()).map(|(kind, _)| Origin::Alone(*kind, away.len()));
+        alone.or_else(|| {
+            let live = self.services(&outlier.node).filter(|alloc| alloc.is_live());
+            let replaced = live.filter_map(|alloc| self.cluster.predecessor(&alloc.id));
+            self.moved(
+                outlier,
+                replaced.filter_map(|old| Some((self.way_out(old, &self.absences(&old.node)?)?, &**old))),
+            )
+        })
+    }
+
+    /// The way that most of these allocations went, if they make up half of the node's distance from the mean.
+    fn moved<'m>(&self, outlier: &Outlier, ways: impl Iterator<Item = (Departure, &'m Alloc)>) -> Option<Origin> {
+        let ways =
+            ways.into_group_map().into_iter().map(|(how, allocs)| (weight(&allocs, outlier.dimension), how, allocs));
+        let (weight, how, allocs) = ways.max_by_key(|(weight, how, _)| (*weight, *how))?;
+        let capacity = self.cluster.nodes.get(&outlier.node)?.capacity(outlier.dimension);
+        (2.0 * weight as f64 >= (outlier.mean - outlier.share).abs() * capacity as f64).then(|| Origin::Moved {
             how,
             jobs: allocs.iter().map(|alloc| alloc.key.clone()).sorted().dedup().collect(),
             allocs: allocs.len(),
@@ -107,49 +136,66 @@ impl Past<'_> {
         })
     }
 
-    fn way_out(&self, old: &Alloc) -> Option<Departure> {
+    /// `absences` are those of its node. Unset if it stayed there, or was replaced by an update or after a failure.
+    fn way_out(&self, old: &Alloc, absences: &[Absence]) -> Option<Departure> {
         let Some(next) = self.successor(old) else {
             let job = self.cluster.jobs.get(&old.key)?;
             let count = job.wanted_groups().find(|group| group.name == old.group).map_or(0, |group| group.count);
             return (old.next.is_none() && old.index()? >= count).then_some(Departure::Stopped);
         };
-        let how = if self.records.has_moved(old) { Departure::ByARun } else { Departure::ByHand };
-        (old.migrating && next.node != old.node).then_some(how)
-    }
-
-    fn losses(&self, absence: &Absence) -> usize {
-        self.gone().filter(|old| self.took(absence, old)).count()
+        // A drain marks an allocation just as a stop by hand does, so it takes the node's events to tell them apart.
+        let is_accounted_for = |node: &Node| node.takes_work() && node.remembers_since(next.create_index);
+        match absences.iter().find(|absence| self.took(absence, old)) {
+            _ if next.node == old.node => None,
+            _ if self.records.has_moved(old) => Some(Departure::ByARun),
+            Some(absence) => Some(Departure::Forced(absence.kind)),
+            None => {
+                (old.migrating && is_accounted_for(self.cluster.nodes.get(&old.node)?)).then_some(Departure::ByHand)
+            }
+        }
     }
 
     /// The allocation was there when the absence began, and was replaced during it.
     fn took(&self, absence: &Absence, old: &Alloc) -> bool {
-        let is_in_time = |next: &Alloc| {
-            let lingers = absence.kind == AbsenceKind::Drained
-                && next.created_at.is_some_and(|at| at < absence.back.at + AFTERMATH);
-            absence.back.follows(next) || lingers
+        let lingers = |next: &Alloc| {
+            let is_soon = next.created_at.is_some_and(|at| at < absence.back.at + AFTERMATH);
+            absence.kind == AbsenceKind::Drained && is_soon && !absence.left.follows(next)
         };
         absence.kind != AbsenceKind::Ineligible
             && absence.left.follows(old)
-            && self.successor(old).is_some_and(|next| !absence.left.follows(next) && is_in_time(next))
+            && self.successor(old).is_some_and(|next| absence.spans(next) || lingers(next))
     }
 
-    /// Some service has run there all through it.
-    fn has_outlasted(&self, absence: &Absence) -> bool {
-        absence.kind != AbsenceKind::Ineligible
-            && self.services().any(|alloc| alloc.is_live() && absence.left.follows(alloc))
+    fn absences(&self, node: &NodeId) -> Option<Vec<Absence>> {
+        self.cluster.nodes.get(node).map(|node| self.records.absences(node))
     }
 
-    fn gone(&self) -> impl Iterator<Item = &Alloc> {
-        self.services().filter(|alloc| !alloc.is_live())
-    }
-
-    fn services(&self) -> impl Iterator<Item = &Alloc> {
+    fn services(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_> {
         let is_service =
             |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|it| it.kind == JobKind::Service);
-        self.cluster.allocs_on(&self.node.id).map(|alloc| &**alloc).filter(is_service)
+        self.cluster.allocs_on(node).map(|alloc| &**alloc).filter(is_service)
     }
 
     fn successor(&self, old: &Alloc) -> Option<&Alloc> {
         self.cluster.alloc(old.next.as_ref()?).map(|next| &**next)
     }
+}
+
+/// How a node was away when an allocation was placed, if it was.
+fn away_for(absences: &[Absence], alloc: &Alloc) -> Option<AbsenceKind> {
+    absences.iter().find(|absence| absence.spans(alloc)).map(|absence| absence.kind)
+}
+
+/// Half of the weight of those that are live is at least as old as this one.
+fn median<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> Option<&'a Alloc> {
+    let by_age = allocs.filter(|alloc| alloc.is_live()).sorted_by_key(|alloc| alloc.create_index).collect_vec();
+    let mut left = weight(&by_age, dimension) / 2;
+    by_age.into_iter().find(|alloc| {
+        left = left.saturating_sub(alloc.holds(dimension));
+        left <= 0
+    })
+}
+
+fn weight(allocs: &[&Alloc], dimension: Dimension) -> i64 {
+    allocs.iter().map(|alloc| alloc.holds(dimension)).fold(0, i64::saturating_add)
 }

@@ -63,6 +63,11 @@ impl Node {
         }
     }
 
+    /// Whether Nomad still has every event from that Raft index on.
+    pub fn remembers_since(&self, index: u64) -> bool {
+        self.events.len() < Self::EVENTS_KEPT || self.events.first().is_some_and(|oldest| oldest.index <= index)
+    }
+
     /// Of its Nomad client.
     pub fn version(&self) -> Option<&str> {
         self.attributes.get("nomad.version").map(String::as_str)

@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::Presenter;
 use super::advice::quoted;
+use super::findings::{EVEN_LOAD, TIGHT_PACKING};
 use crate::balance::imbalance_by_pool;
 use crate::fit::PRIORITY_GAP;
 use crate::link::{Place, Request, Scope};
 use crate::model::{Algorithm, Job, JobKind, Scheduler};
 use crate::settings::{self, Objection};
 use crate::view::{
-    Answer, Edit, Goal, PoolReport, Remark, SchedulerChange, SchedulerPage, SchedulerProposal, Setting, SettingReport,
-    Tone,
+    Answer, Edit, PoolReport, Remark, SchedulerChange, SchedulerPage, SchedulerProposal, Setting, SettingReport, Tone,
 };
 use crate::words::{self, agree, count, number};
 
@@ -48,8 +48,8 @@ impl Presenter<'_> {
             })
         });
         let rebalance = match facts.scheduler.map(|scheduler| scheduler.algorithm) {
-            Some(Algorithm::Spread) => Some(("Preview an even load", vec![Goal::Stacking, Goal::Balance])),
-            Some(Algorithm::Binpack) => Some(("Preview a tight packing", vec![Goal::Stacking, Goal::Pack])),
+            Some(Algorithm::Spread) => Some(("Preview an even load", EVEN_LOAD)),
+            Some(Algorithm::Binpack) => Some(("Preview a tight packing", TIGHT_PACKING)),
             _ => None,
         };
         SchedulerPage {
@@ -118,9 +118,13 @@ impl Presenter<'_> {
             (_, true, true) => {
                 format!("It does nothing here: no {kind} job has a priority {PRIORITY_GAP} above any running work.")
             }
-            (_, true, false) => format!("A {kind} job waits for room. None has the priority to evict anything anyway."),
+            (_, true, false) => {
+                format!("Such a job waits if there is no room. No {kind} job has the priority to evict.")
+            }
             (_, false, true) => format!("For want of room, {able} can evict work of a lower priority."),
-            (_, false, false) => format!("A {kind} job waits for room, although {able} has the priority to evict."),
+            (_, false, false) => {
+                format!("Such a job waits if there is no room. Switched on, it would let {able} evict.")
+            }
         }
     }
 
@@ -130,12 +134,15 @@ impl Presenter<'_> {
             self.analysis.load(&node.id).allocs().map(|alloc| alloc.burst(node)).filter(|burst| *burst > 0)
         });
         let (allocs, extra) = bursts.fold((0, 0), |(allocs, extra), burst| (allocs + 1, burst.saturating_add(extra)));
-        let rule = if is_on { "A task may use memory up to its memory_max" } else { "New tasks get no memory_max" };
+        let rule = match is_on {
+            true => "A task may use memory up to its memory_max, which placement does not count.",
+            false => "A new task's memory_max is ignored.",
+        };
         let here = match allocs {
             0 => "No allocation here has one.".to_owned(),
             _ => format!("{} here may take {} MB more than is reserved.", count(allocs, "allocation"), number(extra)),
         };
-        format!("{rule}; placement counts only memory. {here}")
+        format!("{rule} {here}")
     }
 
     fn pools(&self) -> Vec<PoolReport> {
@@ -220,17 +227,19 @@ impl Presenter<'_> {
             pools if pools.is_empty() || *setting != Setting::Algorithm => String::new(),
             pools => format!(" Pools with an algorithm of their own keep it: {pools}."),
         };
-        let evicts = to == Setting::switch(true);
-        let text =
-            format!("With {} {}{to}: ", setting.label(), if *setting == Setting::Algorithm { "at " } else { "" });
-        remark(
-            if evicts { Tone::Warning } else { Tone::Neutral },
-            &(text + &self.meaning(*setting, to) + &beyond_reach),
-        )
+        let tone = if to == Setting::switch(true) { Tone::Warning } else { Tone::Neutral };
+        let state = if *setting == Setting::Algorithm {
+            format!("Under {to}")
+        } else {
+            format!("With {} {to}", setting.label())
+        };
+        let meaning = self.meaning(*setting, to);
+        let (first, rest) = meaning.split_at_checked(1).unwrap_or_default();
+        remark(tone, &format!("{state}: {}{rest}{beyond_reach}", first.to_lowercase()))
     }
 
     /// The command reads the settings and changes only those that it is given.
-    pub(super) fn set_config(&self, edits: &[Edit]) -> String {
+    fn set_config(&self, edits: &[Edit]) -> String {
         let flags = edits.iter().map(|Edit { setting, to, .. }| match setting {
             Setting::Algorithm => format!("-scheduler-algorithm={to}"),
             Setting::MemoryOversubscription => format!("-memory-oversubscription={}", to == Setting::switch(true)),

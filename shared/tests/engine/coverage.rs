@@ -10,7 +10,7 @@ use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Audience, Listing, Presenter, Situation, view};
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::Feed;
+use plimsoll_shared::view::{Feed, Setting};
 
 use crate::viewer;
 
@@ -35,6 +35,7 @@ fn all_pages(situation: &Situation, audience: &Audience) -> String {
         Place::Overview,
         Place::Placement,
         Place::Coverage,
+        Place::Scheduler([(Setting::PreemptService, "on".to_owned())].into()),
         Place::JobCoverage(JobKey::new("default", "autoscaler")),
         Place::Job(JobKey::new("default", "web")),
         Place::WhatIf(Wish { memory: Some("4000".into()), ..Wish::default() }),
@@ -114,7 +115,9 @@ fn an_incomplete_picture_shows_no_green_and_no_plan() {
     let mut whole = eleven_of_twelve();
     deploy(&mut whole, system("tiny", 1), &(1..=12).map(|number| format!("node-{number:02}")).collect_vec());
     let pages = all_pages(&situation(whole.clone()), &viewer());
-    assert!(pages.contains(r#""tone":"good""#) && pages.contains(r#""alloc":"#) && pages.contains(r#""remedy""#));
+    assert!(
+        pages.contains(r#""tone":"good""#) && pages.contains(r#""alloc":"#) && pages.contains(r#""remedy":{"moves""#)
+    );
 
     let (mut partial, mut unreadable) = (whole.clone(), whole.clone());
     Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
@@ -123,7 +126,9 @@ fn an_incomplete_picture_shows_no_green_and_no_plan() {
     for incomplete in [situation(partial), situation(unreadable), stale] {
         let pages = all_pages(&incomplete, &viewer());
         assert!(
-            !pages.contains(r#""tone":"good""#) && !pages.contains(r#""alloc":"#) && !pages.contains(r#""remedy""#)
+            !pages.contains(r#""tone":"good""#)
+                && !pages.contains(r#""alloc":"#)
+                && !pages.contains(r#""remedy":{"moves""#)
         );
     }
 }
@@ -132,10 +137,10 @@ fn an_incomplete_picture_shows_no_green_and_no_plan() {
 fn work_in_a_hidden_namespace_shows_as_load_without_a_name() {
     let audience = Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() };
     let mut cluster = eleven_of_twelve();
-    cluster.put_job(system("shop/till", 5000));
+    cluster.put_job(system("shop/kiosk", 5000));
     cluster.put_job(service("web", 1, 4000));
     let pages = all_pages(&situation(cluster.clone()), &audience);
-    assert!(["shop", "cache", "till"].iter().all(|word| !pages.contains(word)), "{pages}");
+    assert!(["shop", "cache", "kiosk"].iter().all(|word| !pages.contains(word)), "{pages}");
     insta::assert_snapshot!(told_to(&audience, cluster), @r"
     autoscaler 11/12 (Bad)
     node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. other work holds 3,996.

@@ -8,6 +8,7 @@ use plimsoll_shared::names::JobKey;
 use plimsoll_shared::patch::{Mismatch, Patch};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Audience, Redaction, view};
+use plimsoll_shared::view::Setting;
 use plimsoll_shared::view::{Role, View};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -46,7 +47,7 @@ proptest! {
     fn a_link_survives_any_name(a in r"(%25|%41|[ /?&=#+<é節]|\w){1,8}", b in r"\PC{1,8}") {
         let request = Request::read(|name| if name == "goal" { vec![a.clone()] } else { vec![b.clone(), a.clone()] });
         let (job, nodes) = (Place::JobCoverage(JobKey::new(&a, &b)), Place::Drain(vec![a.clone(), b.clone()]));
-        let places = [Place::Node(a.clone()), Place::Alloc((&a).into()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default())];
+        let places = [Place::Node(a.clone()), Place::Alloc((&a).into()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default()), Place::Scheduler([(Setting::Algorithm, a.clone())].into())];
         for place in places {
             let lens = Lens { metric: Metric::Cpu, grouping: Field::Datacenter, ..Lens::default() };
             let link = Link { place, region: Some(b.clone()), lens, all_nodes: true, embed: true };

@@ -10,6 +10,7 @@ mod decision;
 mod drain;
 mod evaluation;
 mod exhaustive;
+mod findings;
 mod fit;
 mod gaps;
 mod goals;
@@ -21,6 +22,9 @@ mod placement;
 mod plan;
 mod random;
 mod remedies;
+mod scheduler;
+mod story;
+mod timeline;
 mod usage;
 mod volumes;
 

@@ -107,7 +107,8 @@ fn only_what_is_looked_at_is_polled() {
     let polled = |address| view(&situation, &crate::viewer(), &Link::parse(address), &Options::default()).1.len();
     let cases = [
         ("/placement", 0),
-        ("/?metric=used_cpu", 0),
+        ("/coverage?metric=used_cpu", 0),
+        ("/", 33),
         ("/placement?metric=used_cpu", 30),
         ("/placement?metric=used_cpu&filter=n0", 10 + 2),
         ("/nodes/n00", 1 + 2),

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use plimsoll_shared::view::{Cure, Finding, Prevention};
 
-use crate::parts::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, tone_class};
+use crate::parts::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, some_of, tone_class};
 
 /// So many are open at first. The rest show their titles.
 const OPEN: usize = 3;
@@ -67,7 +67,7 @@ fn body(Finding { spans, jobs, evidence, consequence, remedy, prevention, gap, .
                 {commands.into_iter().map(command).collect_view()}
                 <div class="controls">{links} {evaluation.map(|job| Evaluator::current().button(Some(job), "button"))}</div>
                 {(!prevention.is_empty()).then(|| view! { <h3>"Prevention"</h3> })}
-                {prevention.into_iter().map(prevent).collect_view()}
+                {some_of(prevention, 1, |shown| shown.into_iter().map(prevent).collect_view())}
             </div>
         </div>
     }

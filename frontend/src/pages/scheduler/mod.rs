@@ -70,7 +70,7 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
         <li>
             <b>{name}</b>
             {control}
-            <p class="muted">{meaning}</p>
+            <p class="muted">{(chosen != value).then(|| format!("It is {value} now. "))} {meaning}</p>
         </li>
     }
 }

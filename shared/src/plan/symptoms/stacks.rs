@@ -61,11 +61,11 @@ fn of(board: &Board, team: TeamId) -> Option<Stack> {
     })
 }
 
-/// Binpack often puts two of three copies together, and that is what it is chosen for.
+/// Binpack puts three of four copies together now and then, and packing is what it is chosen for.
 fn is_grave(here: usize, all: usize, hosts: usize, spreads: bool) -> bool {
     match here.saturating_sub(all.div_ceil(hosts)) {
         0 => false,
-        _ if !spreads => 3 * here > 2 * all,
+        _ if !spreads => 4 * here > 3 * all,
         1 => 2 * here > all,
         _ => 3 * here >= all,
     }

@@ -2,12 +2,11 @@
 
 use std::array::from_fn;
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::{is_welcome, prefers};
-use crate::model::{Algorithm, Alloc, Dimension, JobKind, VolumeKind, VolumeRequest};
+use crate::model::{Algorithm, Dimension, JobKind, VolumeKind, VolumeRequest};
 use crate::names::{JobKey, NodeId};
 use crate::plan::Obstacle;
 use crate::plan::board::{Amounts, Board, Hop, POINT, Role, SiteId, Suit, TeamId, TenantId};
@@ -22,17 +21,12 @@ const DIMENSIONS: [Dimension; 2] = [Dimension::Cpu, Dimension::Memory];
 #[derive(Clone, Debug)]
 pub struct Uneven {
     pub pool: String,
-    /// The name of the first of the peers, which tells them from others in the pool.
-    pub first: String,
-    pub peers: usize,
+    /// By name.
+    pub peers: Vec<NodeId>,
     pub cold: Vec<Outlier>,
     pub hot: Vec<Outlier>,
     /// How many more nodes are that far out.
     pub unexamined: usize,
-    /// Where no node is cold: those below the mean, which between them lack what the hot ones hold.
-    pub cool: Vec<Outlier>,
-    /// Half of the peers' services are at least as old as this copy.
-    pub median: Arc<Alloc>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,19 +94,9 @@ impl<'b, 'a> Peers<'b, 'a> {
         if hot.is_empty() && cold.is_empty() {
             return None;
         }
-        let cool = below.iter().take(if cold.is_empty() { EXAMINED } else { 0 });
-        let first = self.board[self.sites[0]].node;
-        let cool = cool.map(|position| self.outlier(position, true, Vec::new())).collect();
-        Some(Uneven {
-            pool: first.pool.clone(),
-            first: first.name.clone(),
-            peers: self.sites.len(),
-            cold,
-            hot,
-            unexamined: more_hot + more_cold,
-            cool,
-            median: self.median()?,
-        })
+        let pool = self.board[self.sites[0]].node.pool.clone();
+        let peers = self.sites.iter().map(|site| self.board[*site].node.id.clone()).collect();
+        Some(Uneven { pool, peers, cold, hot, unexamined: more_hot + more_cold })
     }
 
     /// Nomad scores CPU and memory together, so less of one makes up for more of the other. Batch
@@ -177,11 +161,6 @@ impl<'b, 'a> Peers<'b, 'a> {
         let site = &self.board[site];
         let share = site.used.0[part] as f64 / site.capacity.0[part] as f64;
         Outlier { node: site.node.id.clone(), dimension: DIMENSIONS[part], share, mean, curable, tied }
-    }
-
-    fn median(&self) -> Option<Arc<Alloc>> {
-        let copies = self.services.iter().map(|tenant| &self.board[*tenant].alloc);
-        copies.sorted_by_key(|alloc| alloc.create_index).nth(self.services.len().checked_sub(1)? / 2).cloned()
     }
 
     fn share(&self, site: SiteId, part: usize, tenants: impl Iterator<Item = TenantId>) -> f64 {

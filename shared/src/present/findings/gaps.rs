@@ -33,11 +33,11 @@ impl Presenter<'_> {
 
         let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
         let message = Sentence::from(Span::job(&job.key)).and(format!(" is at {}. {told}", self.fraction(job)));
-        let evidence = some(if gaps.len() > 1 { &of_jobs } else { &[] }, "job", |gaps| {
-            let nodes = node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str()));
-            let lead = Sentence::from(Span::job(&gaps[0].0.key))
-                .and(format!(" is at {}, and for this cause is missing from ", self.fraction(gaps[0].0)));
-            lead.and_all(nodes).and(".")
+        let untold = &of_jobs[usize::from(of_jobs[0].len() == 1)..];
+        let evidence = some(untold, "job", |gaps| {
+            let (job, nodes) = (gaps[0].0, node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str())));
+            let lead = Sentence::from("The same keeps ").and(Span::job(&job.key));
+            lead.and(format!(" ({}) off ", self.fraction(job))).and_all(nodes).and(".")
         });
         let (severity, consequence) = match (first.doubtful, kind) {
             (true, _) => (Severity::Info, "Plimsoll cannot tell whether the job is meant to run there."),

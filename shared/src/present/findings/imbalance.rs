@@ -2,17 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{TOLD, node_spans};
+use super::{EVEN_LOAD, TOLD, node_spans};
 use crate::findings::{Absence, AbsenceKind, Departure, Origin};
 use crate::link::{Place, Scope};
 use crate::plan::{Outlier, Uneven};
 use crate::present::{Presenter, quoted};
 use crate::run::Stamp;
-use crate::view::{Cure, Finding, FindingCause, FindingKind, Goal, Prevention, Sentence, Severity, Span};
+use crate::view::{Cure, Finding, FindingCause, FindingKind, Prevention, Sentence, Severity, Span};
 use crate::words::{agree, count, percent};
-
-/// Balance alone would stack copies to gain a point.
-const GOALS: [Goal; 2] = [Goal::Stacking, Goal::Balance];
 
 const SPREAD_OVER_NODES: &str = "spread {\n  attribute = \"${node.unique.id}\"\n}";
 
@@ -27,19 +24,19 @@ impl Presenter<'_> {
             "{} nearly as far out.",
             count(uneven.unexamined, "more node") + agree(uneven.unexamined, " is", " are")
         );
-        let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers));
+        let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers.len()));
         let evidence = sides.chain(told).chain((uneven.unexamined > 0).then(|| more.into())).collect();
 
         let is_curable = outliers().any(|outlier| outlier.curable);
         let jobs = origins.iter().flat_map(|(outlier, origin)| match origin {
-            Origin::Left { jobs, .. } => jobs,
+            Origin::Moved { jobs, .. } => jobs,
             _ => &outlier.tied,
         });
         let jobs = jobs.filter(|job| self.audience.sees(job)).cloned().collect_vec();
         let remedy = match is_curable {
             true => Cure {
                 text: "Move work from the fuller nodes to the emptier ones.".to_owned(),
-                links: self.rebalance("Preview the rebalance", &GOALS, Scope::pool(&uneven.pool)),
+                links: self.rebalance("Preview the rebalance", &EVEN_LOAD, Scope::pool(&uneven.pool)),
                 commands: Vec::new(),
             },
             false => Cure {
@@ -67,7 +64,7 @@ impl Presenter<'_> {
             prevention: self.against(main, &uneven.pool).into_iter().collect(),
             ..Finding::new(
                 FindingKind::Imbalance,
-                &format!("{}/{}", uneven.pool, uneven.first),
+                &format!("{}/{}", uneven.pool, uneven.peers.first()?),
                 severity,
                 title,
                 message,
@@ -104,19 +101,33 @@ impl Presenter<'_> {
         let node = Sentence::from(Span::node(self.name(outlier)));
         let told = match origin {
             Origin::Away(absence, lost) => self.absence(node, absence, *lost),
-            Origin::Left { how, jobs, allocs, at } => {
-                let (were, they) = (agree(*allocs, "was", "were"), agree(*allocs, "it", "them"));
-                let how = match how {
-                    Departure::ByHand => {
-                        format!("{were} restarted by hand, and Nomad's sampling put {they} on other nodes")
+            Origin::Alone(kind, peers) => {
+                let away = match kind {
+                    AbsenceKind::New => "had yet to join",
+                    AbsenceKind::Drained => agree(*peers, "was drained", "were drained"),
+                    AbsenceKind::Down => agree(*peers, "was down", "were down"),
+                    AbsenceKind::Ineligible => agree(*peers, "was ineligible", "were ineligible"),
+                };
+                let peers = count(*peers, "other node");
+                node.and(format!(" took most of its work while {peers} {away}, and Nomad does not move it on."))
+            }
+            Origin::Moved { how, jobs, allocs, at } => {
+                let (verb, sequel) = match (how, outlier.share > outlier.mean) {
+                    (Departure::ByHand, false) => ("restarted by hand on", ", and Nomad's sampling chose other nodes"),
+                    (Departure::ByHand, true) => ("restarted by hand elsewhere, and Nomad's sampling chose", ""),
+                    (Departure::ByARun, false) => ("moved by a rebalance from", ""),
+                    (Departure::ByARun, true) => ("moved by a rebalance to", ""),
+                    (Departure::Stopped, _) => ("stopped for good on", ", and Nomad moves nothing into the room"),
+                    (Departure::Forced(AbsenceKind::Down), _) => {
+                        ("lost with a node that went down, and replaced on", "")
                     }
-                    Departure::ByARun => format!("{were} moved away by a rebalance"),
-                    Departure::Stopped => format!("{were} stopped for good, and Nomad moves nothing into the room"),
+                    (Departure::Forced(_), _) => ("moved by a drain to", ""),
                 };
                 let lead =
                     Sentence::from(format!("{} of ", count(*allocs, "allocation"))).and_all(self.job_spans(jobs));
-                let told = lead.and(" on ").and_all(node.spans).and(format!(" {how}"));
-                told.and_all(at.iter().flat_map(|at| [", the last at ".into(), self.moment(*at)])).and(".")
+                let told = lead.and(format!(" {} {verb} ", agree(*allocs, "was", "were"))).and_all(node.spans);
+                let last = if *allocs == 1 { " at " } else { ", the last at " };
+                told.and_all(at.iter().flat_map(|at| [last.into(), self.moment(*at)])).and(format!("{sequel}."))
             }
             Origin::Constraints => {
                 let keep = if outlier.share > outlier.mean {
@@ -174,7 +185,7 @@ impl Presenter<'_> {
             ..=1 => String::new(),
             _ => format!("NOMAD_REGION={} ", quoted(&self.cluster().facts.region)),
         };
-        let plan = format!("plimsoll plan --pool={} --goal {} --json", quoted(pool), GOALS.iter().format(","));
+        let plan = format!("plimsoll plan --pool={} --goal {} --json", quoted(pool), EVEN_LOAD.iter().format(","));
         let when = match cause {
             FindingCause::Drain | FindingCause::Reboot | FindingCause::Ineligible => "each round of maintenance",
             FindingCause::NewNode => "each addition of nodes",
@@ -199,10 +210,12 @@ impl Presenter<'_> {
 
 fn cause(origin: &Origin) -> FindingCause {
     match origin {
-        Origin::Away(absence, _) => absence.kind.into(),
-        Origin::Left { how: Departure::ByHand, .. } => FindingCause::Restart,
-        Origin::Left { how: Departure::ByARun, .. } => FindingCause::Rebalance,
-        Origin::Left { how: Departure::Stopped, .. } => FindingCause::JobStopped,
+        Origin::Away(Absence { kind, .. }, _)
+        | Origin::Alone(kind, _)
+        | Origin::Moved { how: Departure::Forced(kind), .. } => (*kind).into(),
+        Origin::Moved { how: Departure::ByHand, .. } => FindingCause::Restart,
+        Origin::Moved { how: Departure::ByARun, .. } => FindingCause::Rebalance,
+        Origin::Moved { how: Departure::Stopped, .. } => FindingCause::JobStopped,
         Origin::Constraints => FindingCause::Constraints,
         Origin::Unknown => FindingCause::Unknown,
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{NAMED, hcl_string, node_spans, scope_of, some};
+use super::{NAMED, TIGHT_PACKING, hcl_string, node_spans, scope_of, some};
 use crate::coverage::Cause;
 use crate::findings::{AbsenceKind, Blocked, Fragments};
 use crate::fit::{Ask, Reason};
@@ -22,9 +22,13 @@ impl Presenter<'_> {
         let ((worst, others), cluster) = (stacks.split_first()?, self.cluster());
         let node = |stack: &Stack| cluster.node_name(&stack.newest.node).to_owned();
         let tell = |stack: &Stack| {
-            let part = if stack.here == stack.all { "all".to_owned() } else { format!("{} of the", stack.here) };
+            let part = match (stack.here, stack.all) {
+                (2, 2) => "both copies".to_owned(),
+                (here, all) if here == all => format!("all {}", copies(all)),
+                (here, all) => format!("{here} of the {}", copies(all)),
+            };
             let takers = node_spans(stack.takers.iter().map(|id| cluster.node_name(id)));
-            let lead = Sentence::from(Span::node(&node(stack))).and(format!(" holds {part} {} of ", copies(stack.all)));
+            let lead = Sentence::from(Span::node(&node(stack))).and(format!(" holds {part} of "));
             lead.and_all(self.group_spans(&stack.newest.key, &stack.newest.group))
                 .and(", although ")
                 .and_all(takers)
@@ -157,10 +161,8 @@ impl Presenter<'_> {
         let remedy = match first.fragments {
             Some(_) => {
                 let scope = if first.job.pool == "all" { Scope::default() } else { Scope::pool(&first.job.pool) };
-                let links = self
-                    .rebalance("Preview a tighter packing", &[Goal::Stacking, Goal::Pack], scope)
-                    .into_iter()
-                    .chain([details]);
+                let links =
+                    self.rebalance("Preview a tighter packing", &TIGHT_PACKING, scope).into_iter().chain([details]);
                 Cure {
                     text: "Pack other work together to free a node, or ask for less.".to_owned(),
                     links: links.collect(),

@@ -23,6 +23,10 @@ const TOLD: usize = 4;
 const NAMED: usize = 3;
 const LISTED: usize = 100;
 
+/// Balance or packing alone would stack copies to gain a point or a node.
+pub(super) const EVEN_LOAD: [Goal; 2] = [Goal::Stacking, Goal::Balance];
+pub(super) const TIGHT_PACKING: [Goal; 2] = [Goal::Stacking, Goal::Pack];
+
 impl Presenter<'_> {
     pub fn findings(&self) -> FindingsReport {
         self.diagnosis(&self.system_jobs(Listing::None))

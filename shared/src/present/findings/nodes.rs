@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{NAMED, some};
+use super::{EVEN_LOAD, NAMED, some};
 use crate::findings::Suspect;
 use crate::link::{Place, Scope};
-use crate::model::{Node, Resources};
+use crate::model::{Algorithm, Node, Resources};
 use crate::plan::Fragile;
 use crate::present::{Presenter, quoted};
 use crate::time::Timestamp;
-use crate::view::{Cure, Finding, FindingKind, Goal, Sentence, Severity, Span};
+use crate::view::{Cure, Finding, FindingKind, Sentence, Severity, Span};
 use crate::words::{self, agree, count, number};
 
 /// A node that has been closed for less than this is probably being worked on.
@@ -67,6 +67,8 @@ impl Presenter<'_> {
         let title = format!("{} {} ineligible and idle", words::list(&names, NAMED), agree(nodes.len(), "is", "are"));
         let is_recent = since.is_some_and(|at| self.as_of().since(at) < MAINTENANCE);
         let Resources { cpu, memory, .. } = nodes.iter().map(|(node, _)| node.allocatable()).sum();
+        let spreads = self.cluster().facts.algorithm_in(&first.pool) == Some(Algorithm::Spread);
+        let preview = self.rebalance("Then preview a rebalance", &EVEN_LOAD, Scope::pool(&first.pool));
         let region = quoted(&self.cluster().facts.region);
         let enable =
             |node: &Node| format!("nomad node eligibility -region={region} -enable {}", quoted(node.id.as_str()));
@@ -76,7 +78,7 @@ impl Presenter<'_> {
             consequence: format!("{} MHz and {} MB stand unused. A drain leaves a node so until somebody opens it.", number(cpu), number(memory)),
             remedy: Cure {
                 text: "Once its maintenance is over, make it eligible; or remove it. Only new work goes there, unless you rebalance.".to_owned(),
-                links: self.rebalance("Then preview a rebalance", &[Goal::Stacking, Goal::Balance], Scope::pool(&first.pool)),
+                links: if spreads { preview } else { Vec::new() },
                 commands: nodes.iter().take(NAMED).map(|(node, _)| enable(node)).collect(),
             },
             ..Finding::new(FindingKind::IdleNode, "", if is_recent { Severity::Info } else { Severity::Warning }, title, tell(longest))

@@ -1,0 +1,335 @@
+//! The diagnosis: each fault gets its finding and its cause, and a healthy cluster gets none.
+
+use itertools::Itertools;
+use plimsoll_shared::fit::Constraint;
+use plimsoll_shared::fixtures::{History, Recipe, eleven_of_twelve, service, situation, system};
+use plimsoll_shared::link::{Link, Place};
+use plimsoll_shared::model::*;
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::plan::{Options, propose};
+use plimsoll_shared::present::{Audience, Presenter, Situation};
+use plimsoll_shared::readings::{Probe, Sample, Used};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{Feed, Finding, FindingKind, FindingsReport, Severity, Tone};
+
+use crate::plan::edit_job;
+use crate::story::{Plot, Story};
+use crate::{present, viewer};
+
+const OTHERS: &[&str] = &["a", "b", "c"];
+
+fn report(situation: &Situation) -> FindingsReport {
+    present(situation, |presenter| presenter.findings())
+}
+
+fn played(plot: Plot) -> Situation {
+    plot(&mut Story::even()).situation()
+}
+
+fn of_kind(situation: &Situation, kind: FindingKind) -> Vec<Finding> {
+    report(situation).findings.into_iter().filter(|finding| finding.kind == kind).collect()
+}
+
+fn in_full(finding: &Finding) -> String {
+    let Finding { id, severity, title, message, evidence, consequence, remedy, prevention, .. } = finding;
+    let evidence = evidence.iter().map(|sentence| sentence.text.clone());
+    let links = remedy.links.iter().map(|link| format!("[{}]({})", link.label, link.href));
+    let prevention = prevention.iter().flat_map(|it| [Some(it.text.clone()), it.hcl.clone(), it.command.clone()]);
+    let lead = [format!("{id}, {severity:?}: {title}"), message.clone()].into_iter().chain(evidence);
+    lead.chain([consequence.clone(), remedy.text.clone()])
+        .chain(links)
+        .chain(remedy.commands.clone())
+        .chain(prevention.flatten())
+        .join("\n  ")
+}
+
+fn pinned(job: Job, node: &str) -> Job {
+    Job { constraints: vec![Constraint::new("${node.unique.name}", "=", node)], ..job }
+}
+
+fn with_group(mut job: Job, edit: impl FnOnce(&mut Group)) -> Job {
+    edit(&mut job.groups[0]);
+    job
+}
+
+fn apart(job: Job) -> Job {
+    with_group(job, |group| group.constraints.push(Constraint::new("", "distinct_hosts", "true")))
+}
+
+fn over(attribute: &str, job: Job) -> Job {
+    with_group(job, |group| group.spreads.push(Spread { attribute: attribute.into(), weight: 50, targets: [].into() }))
+}
+
+fn block<'s>(story: &'s mut Story, job: Job) -> &'s mut Story {
+    let id = job.key.to_string();
+    story.cluster.evaluations.insert(id.clone(), Evaluation { id, key: job.key.clone(), blocked: true });
+    story.run(job, &[])
+}
+
+fn stop_a_job(story: &mut Story) -> &mut Story {
+    story.join(&["e"]).run(service("old", 4, 410), &["e"; 4]);
+    edit_job(&mut story.cluster, JobKey::new("default", "old"), |job| job.stopped = true);
+    for index in 0..4 {
+        let id = (&format!("old-{index}")).into();
+        story.cluster.edit_alloc(&id, |alloc| (alloc.wanted, alloc.status) = (false, AllocStatus::Complete));
+    }
+    story
+}
+
+#[test]
+fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
+    let plots: &[(&str, Plot)] = &[
+        ("a drain", |s| s.drain("d", OTHERS).open("d")),
+        ("a drain round a reboot", |s| s.drain("d", OTHERS).reboot("d", &[]).open("d")),
+        ("a drain, collected", |s| s.drain("d", OTHERS).open("d").collect_garbage()),
+        ("a drain, its events wiped", |s| s.drain("d", OTHERS).open("d").wipe_events("d")),
+        ("a reboot", |s| s.reboot("d", OTHERS)),
+        ("a reboot, its events wiped", |s| s.reboot("d", OTHERS).wipe_events("d")),
+        ("new nodes", |s| s.join(&["e", "f"])),
+        ("a new node, its events wiped", |s| s.join(&["e"]).wipe_events("e")),
+        ("a new node and a drain", |s| s.drain("d", OTHERS).open("d").join(&["e"])),
+        ("by hand", |s| s.replace("d", OTHERS, true)),
+        ("by hand, after a drain was undone", |s| {
+            s.drain("d", &["a"]).open("d").replace("a", &["a", "d"], true).replace("d", OTHERS, true)
+        }),
+        ("by hand, collected", |s| s.replace("d", OTHERS, true).collect_garbage()),
+        ("by hand or by a drain, its events wiped", |s| s.replace("d", OTHERS, true).wipe_events("d")),
+        ("by updates", |s| s.replace("d", OTHERS, false)),
+        ("a drain, and then all is placed anew", |s| {
+            s.drain("d", OTHERS).open("d").replace("a", &["a"], false).replace("b", &["b"], false).replace(
+                "c",
+                &["c"],
+                false,
+            )
+        }),
+        ("a job was stopped", stop_a_job),
+        ("a constraint", |s| s.run(pinned(service("db", 6, 350), "a"), &["a"; 6])),
+        ("a node that most jobs rule out", |s| {
+            for job in ["api", "mail", "queue"] {
+                edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.datacenters = vec!["dc1".into()]);
+            }
+            s.join(&["e"]).node("e", |node| node.datacenter = "dc2".into())
+        }),
+    ];
+    let closed: Plot = |s| s.close("d").run(service("web", 9, 600), &[OTHERS; 3].concat()).open("d");
+    let alone: Plot = |s| s.run(service("web", 6, 400), &["a"; 6]).join(&["b", "c", "d", "e", "f", "g", "h"]);
+    let others = [
+        ("ineligible during a deployment", closed(&mut Story::of(&["a", "b", "c", "d"])).situation()),
+        ("one node was there first", alone(&mut Story::of(&["a"])).situation()),
+    ];
+    let told = plots.iter().map(|(name, plot)| (*name, played(*plot))).chain(others).map(|(name, situation)| {
+        let [finding] = &of_kind(&situation, FindingKind::Imbalance)[..] else { panic!("{name}") };
+        let evidence = finding.evidence.iter().map(|sentence| &sentence.text);
+        let lines = [&finding.message].into_iter().chain(evidence).join("\n  ");
+        format!("{name}: {:?}, {:?}\n  {lines}", finding.cause.unwrap(), finding.severity)
+    });
+    insta::assert_snapshot!(told.format("\n").to_string());
+}
+
+#[test]
+fn each_kind_has_its_evidence_its_consequence_and_its_remedy() {
+    let plots: &[Plot] = &[
+        |s| s.drain("d", OTHERS).open("d"),
+        |s| s.replace("d", OTHERS, true),
+        |s| {
+            s.run(service("shop/cache", 3, 100), &["a"; 3])
+                .run(service("many", 12, 10), &[&["b"; 8][..], &["c"; 4]].concat())
+        },
+        |s| s.run(with_group(service("db", 2, 100), |group| group.traits = [Trait::StickyDisk].into()), &["a"; 2]),
+        |s| s.run(pinned(service("gpu", 2, 100), "c"), &["a", "c"]),
+        |s| {
+            s.node("d", |node| node.datacenter = "dc2".into())
+                .run(over("${node.datacenter}", service("edge", 2, 100)), &["a", "b"])
+        },
+        |s| block(block(s, service("big", 1, 3000)), Job { kind: JobKind::Batch, ..service("huge", 2, 9000) }),
+        |s| s.run(service("ballast", 4, 1600), &["a", "b", "c", "d"]),
+        |s| s.join(&["e"]).close("e"),
+        |s| s.run(pinned(system("lost", 1), "nowhere"), &[]),
+        |s| s.settings(|scheduler| scheduler.paused = true),
+        |s| s.facts(|facts| facts.servers = ["0.11.1".into(), "1.11.3".into()].into()),
+        |s| {
+            let own = PoolSettings { algorithm: Some(Algorithm::Binpack), oversubscribes_memory: None };
+            s.join(&["e"]).facts(|facts| facts.pools = Some([("default".into(), own)].into()))
+        },
+    ];
+    let reports = plots.iter().map(|plot| played(*plot)).chain([situation(eleven_of_twelve())]).map(|it| report(&it));
+    let told =
+        reports.map(|it| [format!("# {}", it.answer)].into_iter().chain(it.findings.iter().map(in_full)).join("\n"));
+    insta::assert_snapshot!(told.format("\n\n").to_string());
+}
+
+#[test]
+fn what_is_meant_or_passing_or_slight_raises_nothing() {
+    let plots: &[(&str, Plot)] = &[
+        ("even", |s| s),
+        ("one allocation off", |s| s.run(service("extra", 2, 600), &["a", "b"])),
+        ("two of four copies together", |s| s.run(service("pair", 4, 100), &["a", "a", "b", "c"])),
+        ("more copies than nodes", |s| s.run(service("many", 9, 10), &["a", "a", "a", "b", "b", "c", "c", "d", "d"])),
+        ("stacked on the only node that suits", |s| s.run(pinned(service("db", 3, 100), "a"), &["a"; 3])),
+        ("stacked where its author wants it", |s| {
+            let near = Affinity { rule: Constraint::new("${node.unique.name}", "=", "a"), weight: 100 };
+            s.run(with_group(service("db", 3, 100), |group| group.affinities.push(near)), &["a"; 3])
+        }),
+        ("one copy on every node, by its own rule", |s| s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"])),
+        ("batch work", |s| s.run(Job { kind: JobKind::Batch, ..service("report", 8, 280) }, &["a"; 8])),
+        ("binpack", |s| s.join(&["e", "f"]).settings(|scheduler| scheduler.algorithm = Algorithm::Binpack)),
+        ("three of four together under binpack", |s| {
+            s.run(service("quad", 4, 100), &["a", "a", "a", "b"]).settings(|it| it.algorithm = Algorithm::Binpack)
+        }),
+        ("an empty node in another pool", |s| s.join(&["e"]).node("e", |node| node.pool = "spare".into())),
+        ("an ineligible node that still works", |s| s.close("d")),
+        ("a system job at the default priority", |s| s.run(system("agent", 100), &["a", "b", "c", "d"])),
+        ("preemption off, and no gap", |s| s.settings(|scheduler| scheduler.system_jobs_preempt = false)),
+        ("a constraint that a deployment is meeting", |s| {
+            let key = JobKey::new("default", "gpu");
+            s.cluster.put_deployment(Deployment { key, create_index: 1, status: DeploymentStatus::Active });
+            s.run(pinned(service("gpu", 2, 100), "c"), &["a", "c"])
+        }),
+    ];
+    for (name, plot) in plots {
+        let FindingsReport { answer, findings, .. } = report(&played(*plot));
+        assert_eq!((findings.iter().map(in_full).join("\n"), answer.tone), (String::new(), Tone::Good), "{name}");
+    }
+}
+
+/// Placed by Nomad's own sampling. A pool that is too full to lose a node is no false alarm, if the what-if agrees.
+#[test]
+fn clusters_to_which_nothing_has_happened_raise_no_alarm() {
+    for (algorithm, seed) in [Algorithm::Spread, Algorithm::Binpack].into_iter().cartesian_product(0..150) {
+        let recipe = Recipe { history: History::Undisturbed(algorithm), ..Recipe::unbalanced(seed) };
+        let situation = situation(recipe.cluster());
+        let is_borne_out = |finding: &Finding| {
+            finding.kind == FindingKind::Headroom
+                && present(&situation, |it| it.drain(&finding.nodes)).unwrap().fits == Some(false)
+        };
+        let alarms =
+            report(&situation).findings.iter().filter(|finding| !is_borne_out(finding)).map(in_full).join("\n");
+        assert_eq!(alarms, "", "{recipe:?}");
+    }
+}
+
+#[test]
+fn the_plan_that_a_finding_links_to_clears_it() {
+    let (mut cleared, options) = (0, Options { max_moves: 1_000, ..Options::default() });
+    for recipe in (0..40).map(Recipe::unbalanced) {
+        let before = situation(recipe.cluster());
+        let curable = report(&before).findings.into_iter().filter(|finding| finding.severity == Severity::Warning);
+        for finding in curable.filter(|finding| finding.kind != FindingKind::Headroom) {
+            let Some(link) = finding.remedy.links.first() else { continue };
+            let Place::Rebalance(request) = Link::parse(&link.href).place else { panic!("{finding:?}") };
+            let after = propose(before.analysis.as_ref().unwrap(), &options.adjusted(&request).unwrap()).unwrap().after;
+            let left = of_kind(&situation(after.cluster().clone()), finding.kind);
+            let left = left.iter().filter(|it| it.remedy.links.iter().any(|link| link.href.starts_with("/rebalance")));
+            assert_eq!(left.map(in_full).join("\n"), "", "{recipe:?}");
+            cleared += 1;
+        }
+    }
+    assert!(cleared >= 25, "{cleared}");
+}
+
+#[test]
+fn gaps_with_one_cause_are_one_finding() {
+    let mut story = Story::even();
+    story
+        .run(system("agent", 100), &["a"])
+        .run(system("logs", 100), &["a"])
+        .run(service("ballast", 2, 2400), &["b", "c"]);
+    story.node("d", |node| node.drivers.get_mut("docker").unwrap().healthy = false);
+    let titles = |story: &Story| {
+        of_kind(&story.situation(), FindingKind::CoverageGap).into_iter().map(|it| it.title).collect_vec()
+    };
+    assert_eq!(
+        titles(&story),
+        ["2 system jobs are missing from 2 nodes: no room", "2 system jobs are missing from d: docker unhealthy"]
+    );
+    // On a node that has just joined, they are still starting.
+    assert_eq!(titles(story.join(&["e"])).len(), 2);
+}
+
+#[test]
+fn the_priority_that_is_advised_is_the_least_that_makes_room() {
+    let mut story = Story::of(&["a"]);
+    story
+        .run(Job { priority: 20, ..service("small", 1, 96) }, &["a"])
+        .run(Job { priority: 70, ..service("middle", 1, 1000) }, &["a"]);
+    story.run(Job { priority: 95, ..service("large", 1, 3000) }, &["a"]);
+    let advised = |story: &mut Story, memory| {
+        let findings = of_kind(&story.run(system("agent", memory), &[]).situation(), FindingKind::Preemption);
+        findings.first().map(|finding| {
+            finding
+                .prevention
+                .iter()
+                .filter_map(|it| it.hcl.clone())
+                .join("")
+                .replace(|c: char| !c.is_ascii_digit(), "")
+        })
+    };
+    assert_eq!(
+        [90, 500, 2000, 5000].map(|memory| advised(&mut story, memory)),
+        [None, Some("80".into()), Some("105".into()), None]
+    );
+    story.settings(|scheduler| scheduler.system_jobs_preempt = false);
+    assert_eq!(advised(&mut story, 90), Some(String::new()));
+}
+
+#[test]
+fn an_idle_node_is_a_note_for_an_hour_and_then_a_warning() {
+    let idle = played(|s| s.drain("d", OTHERS));
+    let severity = |minutes: i64| {
+        let later = Situation { now: Timestamp(idle.now.0 + minutes * 60_000), ..idle.clone() };
+        of_kind(&later, FindingKind::IdleNode)[0].severity
+    };
+    assert_eq!([59, 60].map(severity), [Severity::Info, Severity::Warning]);
+}
+
+#[test]
+fn usage_is_sampled_in_bounded_turns_and_a_suspect_stays_in_sight() {
+    let (mut story, suspect) = (Story::of(&["a"]), Probe::Alloc("web-0".into()));
+    story.run(service("web", 200, 10), &["a"; 200]);
+    let reading = |cpu| Sample::Used { used: Used { cpu: Some(cpu), memory: None }, memory_total: None };
+    let asked = |turn: i64, cpu| {
+        let (now, readings) = (Timestamp(turn * 30_000), [(suspect.clone(), reading(cpu))].into_iter().collect());
+        present(&Situation { now, readings, ..story.situation() }, |it| (it.findings().findings, it.probes()))
+    };
+    let turns = (0..5).map(|turn| asked(turn, 3_900)).collect_vec();
+    assert!(turns.iter().all(|(findings, probes)| findings.is_empty() && probes.len() <= 49));
+    assert_eq!(turns.iter().flat_map(|(_, probes)| probes).unique().count(), 201);
+    for (findings, probes) in (0..5).map(|turn| asked(turn, 22_368)) {
+        let told =
+            "web.web[0] on a reports a figure that cannot be true: 22,368 MHz cannot be used on a host of 4,000 MHz.";
+        assert_eq!((findings[0].message.as_str(), probes.contains(&suspect)), (told, true));
+    }
+}
+
+#[test]
+fn an_incomplete_picture_is_never_healthy_and_raises_no_alarm_about_room() {
+    let stale = Situation { feed: Feed::Away { since: None, cause: String::new() }, ..played(|s| s) };
+    let partial = played(|s| s.join(&["e"]).facts(|facts| facts.sight = Sight::Partial));
+    let blind = played(|s| s.join(&["e"]).facts(|facts| facts.scheduler = None));
+    let outcomes =
+        [stale, partial, blind].map(|it| report(&it)).map(|it| (it.answer.tone, it.findings.len(), it.unchecked.len()));
+    assert_eq!(outcomes, [(Tone::Unknown, 0, 0), (Tone::Unknown, 0, 1), (Tone::Unknown, 0, 1)]);
+}
+
+#[test]
+fn a_job_that_is_out_of_sight_is_not_named() {
+    let mut story = Story::of(&["a", "b", "c", "d"]);
+    story.run(service("secret/hush", 16, 410), &[["a", "b", "c", "d"]; 4].concat()).replace("d", OTHERS, true);
+    story.run(service("secret/stack", 3, 10), &["a"; 3]);
+    block(&mut story, service("secret/wait", 1, 9000)).run(system("secret/agent", 9000), &[]);
+    let told = |audience: &Audience| {
+        let (situation, options) = (story.situation(), Options::default());
+        serde_json::to_string(&Presenter::new(&situation, audience, &options).unwrap().findings()).unwrap()
+    };
+    let limited = told(&Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() });
+    assert!(told(&viewer()).contains("secret") && limited.contains("other work"), "{limited}");
+    assert!(!limited.contains("secret") && !limited.contains("/rebalance"), "{limited}");
+}
+
+#[test]
+fn a_name_stays_a_string_in_the_lines_for_a_job_file() {
+    let job = with_group(service("web", 3, 10), |group| group.name = "a\"${b}%{c}\\\n".to_owned());
+    let findings = of_kind(&Story::even().run(job, &["a"; 3]).situation(), FindingKind::Stacking);
+    let first = findings[0].prevention[0].hcl.as_ref().unwrap().lines().next();
+    assert_eq!(first, Some("group \"a\\\"$${b}%%{c}\\\\\u{fffd}\" {"));
+}
