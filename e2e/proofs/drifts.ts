@@ -48,7 +48,7 @@ export class Pool {
 
   /** Of healthy copies, on each node. */
   async counts(): Promise<number[]> {
-    const hosts = (await Promise.all([...this.jobs.keys()].map((job) => this.nomad.healthy(job)))).flat();
+    const hosts = await this.nomad.healthy(...this.jobs.keys());
     return this.nodes.map((node) => hosts.filter((host) => host === node).length);
   }
 

@@ -124,8 +124,8 @@ export class Nomad {
       .sort();
   }
 
-  async allocs(job: string): Promise<AllocStub[]> {
-    return (await this.api<AllocStub[]>("allocations?namespace=*")).filter((alloc) => alloc.JobID === job);
+  async allocs(...jobs: string[]): Promise<AllocStub[]> {
+    return (await this.api<AllocStub[]>("allocations?namespace=*")).filter((alloc) => jobs.includes(alloc.JobID));
   }
 
   sizedAllocs(): Promise<SizedAlloc[]> {
@@ -133,12 +133,12 @@ export class Nomad {
   }
 
   /** The node of each copy that runs, and is not waiting for a verdict on its health. */
-  async healthy(job: string): Promise<string[]> {
+  async healthy(...jobs: string[]): Promise<string[]> {
     const good = (alloc: AllocStub) =>
       alloc.ClientStatus === "running" && alloc.DesiredStatus === "run" && alloc.DeploymentStatus?.Healthy !== false;
     const judged = (alloc: AllocStub & { JobType?: string }) =>
       alloc.JobType !== "service" || alloc.DeploymentStatus?.Healthy === true;
-    return (await this.allocs(job))
+    return (await this.allocs(...jobs))
       .filter((alloc) => good(alloc) && judged(alloc))
       .map((alloc) => alloc.NodeName)
       .sort();

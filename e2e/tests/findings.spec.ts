@@ -84,7 +84,7 @@ test("under spread, reboots, new nodes, restarts and stacks are told apart, cure
       await expect
         .poll(async () => (await found(url, { kind: "stacking" })).nodes.filter((node) => apart.nodes.includes(node)))
         .toEqual([]);
-      for (const job of ["apart-few", "apart-many"]) await nomad.api(`job/${job}?purge=true`, undefined, "DELETE");
+      for (const job of ["apart-few", "apart-many"]) await nomad.api(`job/${job}`, undefined, "DELETE");
     });
   };
   await Promise.all([rebooted, others()]);
@@ -152,7 +152,7 @@ test("an ordinary binpack cluster raises nothing, until it lacks room or a node 
   const { url } = await lab.serve(nomad.env);
   await page.goto(url);
   await expect(headline(page)).toHaveText("The placement is healthy");
-  for (const count of [2, 3, 4]) await nomad.api(`job/small-${count}?purge=true`, undefined, "DELETE");
+  for (const count of [2, 3, 4]) await nomad.api(`job/small-${count}`, undefined, "DELETE");
 
   await test.step("there is room in total and on no node, until the linked plan frees one", async () => {
     for (const [name, nodes] of Object.entries({ left: "a,b", right: "c,d" })) {
@@ -169,7 +169,7 @@ test("an ordinary binpack cluster raises nothing, until it lacks room or a node 
   });
 
   await test.step("without its spare node, the pool would not survive a loss", async () => {
-    const busy = (await Promise.all(["left", "right", "big"].map((job) => nomad.healthy(job)))).flat();
+    const busy = await nomad.healthy("left", "right", "big");
     const [spare] = ["a", "b", "c", "d"].filter((node) => !busy.includes(node));
     await nomad.drain(spare);
     const idle = await found(url, { kind: "idle_node", nodes: [spare] });

@@ -17,7 +17,8 @@ const AFTER_HELP: &str = "\
 Exit code:
   0  It has looked, whatever it found
   1  With --fail-on: some finding is at least that severe
-  2  It cannot be told: Nomad is away, or the token sees only part
+  2  It cannot be told: Nomad is away, or the token sees only part; or with --fail-on,
+     nothing fails and some kind could not be looked for
 
 Example:
   plimsoll findings --fail-on warning";
@@ -57,6 +58,7 @@ impl Findings {
         Ok(ExitCode::from(match (report.complete, report.findings.iter().any(fails)) {
             (false, _) => CANNOT_TELL,
             (true, true) => TROUBLE_FOUND,
+            (true, false) if self.fail_on.is_some() && !report.unchecked.is_empty() => CANNOT_TELL,
             (true, false) => 0,
         }))
     }

@@ -1,6 +1,7 @@
 //! The gaps of system jobs, by cause, and what keeps a job from taking the room that it lacks.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -8,8 +9,8 @@ use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::coverage::Verdict;
-use crate::fit::{Ask, PRIORITY_GAP, Reason};
-use crate::model::{Job, Node};
+use crate::fit::{Ask, Load, PRIORITY_GAP, Reason};
+use crate::model::{Cluster, Job, JobKind, Node};
 use crate::names::JobKey;
 use crate::present::Situation;
 use crate::view::{ReasonKind, State};
@@ -72,30 +73,40 @@ fn cause<'a>(job: &'a Job, verdict: Cow<Verdict>) -> (Option<ReasonKind>, Subjec
 pub struct Claim<'a> {
     pub job: &'a Job,
     pub nodes: Vec<&'a Node>,
-    /// The least priority that does on all of them. It may be the job's own.
+    /// The least priority that does on all of them, with every system job spared. It may be the job's own.
     pub priority: i64,
+    /// The other system jobs on those nodes. Nomad evicts them as readily as any work.
+    pub neighbours: Vec<&'a Job>,
 }
 
-pub fn claims<'a>(analysis: &Analysis, sets: &[GapSet<'a>]) -> Vec<Claim<'a>> {
+pub fn claims<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>]) -> Vec<Claim<'a>> {
     let is_off = analysis.cluster().facts.scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt);
+    let sparing = LazyCell::new(|| {
+        let mut cluster = analysis.cluster().clone();
+        analysis.system_jobs().for_each(|(job, _)| cluster.put_job(Job { priority: i64::MAX, ..job.clone() }));
+        cluster
+    });
     let starved = sets.iter().filter(|set| set.kind.is_none());
     let claims = starved.flat_map(|set| set.gaps.chunk_by(|a, b| a.0.key == b.0.key)).filter_map(|gaps| {
         let job = gaps.first()?.0;
-        let needs = gaps
-            .iter()
-            .take(TRIED)
-            .filter_map(|(_, node, verdict)| Some((*node, least_priority(analysis, job, node, verdict)?)));
+        let needs = gaps.iter().take(TRIED).filter_map(|(_, node, verdict)| {
+            Some((*node, least_priority(&sparing, job, node, analysis.load(&node.id), verdict)?))
+        });
         let (nodes, priorities): (Vec<_>, Vec<_>) =
             needs.filter(|(_, needed)| is_off || *needed > job.priority).unzip();
-        Some(Claim { job, nodes, priority: priorities.into_iter().max()? })
+        let present: BTreeSet<_> =
+            nodes.iter().flat_map(|node| analysis.load(&node.id).allocs()).map(|alloc| &alloc.key).collect();
+        let neighbours = analysis.system_jobs().map(|(other, _)| other);
+        let neighbours = neighbours.filter(|other| other.key != job.key && present.contains(&other.key)).collect();
+        Some(Claim { job, nodes, priority: priorities.into_iter().max()?, neighbours })
     });
     claims.collect()
 }
 
 /// Unset if no priority makes room.
-fn least_priority(analysis: &Analysis, job: &Job, node: &Node, verdict: &Verdict) -> Option<i64> {
-    let (cluster, load) = (analysis.cluster(), analysis.load(&node.id));
-    let rivals = load.allocs().filter_map(|alloc| cluster.jobs.get(&alloc.key)).filter(|rival| rival.key != job.key);
+fn least_priority(cluster: &Cluster, job: &Job, node: &Node, load: &Load, verdict: &Verdict) -> Option<i64> {
+    let rivals = load.allocs().filter_map(|alloc| cluster.jobs.get(&alloc.key));
+    let rivals = rivals.filter(|rival| rival.kind != JobKind::System);
     let steps = rivals.map(|rival| rival.priority.saturating_add(PRIORITY_GAP).max(job.priority));
     steps.collect::<BTreeSet<_>>().into_iter().find(|priority| {
         let raised = Job { priority: *priority, ..job.clone() };

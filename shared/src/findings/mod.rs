@@ -11,7 +11,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub use self::absence::{Absence, AbsenceKind, Records};
-pub use self::blocked::{Blocked, Fragments};
+pub use self::blocked::{Blocked, Fragments, Lack};
 pub use self::gaps::{Claim, GapSet};
 use self::origin::Past;
 pub use self::origin::{Departure, Origin};
@@ -72,7 +72,7 @@ pub fn diagnose<'a>(
         cluster.is_paused().then_some(Finding::Paused),
         any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
         any(claims, Finding::Preemption),
-        any(blocked::all(analysis, &sees), Finding::Blocked),
+        any(blocked::all(analysis, limits, &sees), Finding::Blocked),
         stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
         any(drifted, Finding::Drifted),
         any(off_spread, Finding::OffSpread),

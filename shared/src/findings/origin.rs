@@ -1,7 +1,5 @@
 //! How a fault came about, from node events, the lineage of allocations, and their order in time.
 
-use std::time::Duration;
-
 use itertools::Itertools;
 
 use super::{Absence, AbsenceKind, Records};
@@ -9,9 +7,6 @@ use crate::model::{Alloc, Cluster, Dimension, JobKind, Node};
 use crate::names::{JobKey, NodeId};
 use crate::plan::{Outlier, Stack, Uneven};
 use crate::time::Timestamp;
-
-/// A drain that is called off has marked some allocations already, and their replacements follow.
-const AFTERMATH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
@@ -51,16 +46,16 @@ pub struct Past<'a> {
 impl Past<'_> {
     /// The known causes first, and otherwise the furthest node. Never empty.
     pub fn of_imbalance(&self, uneven: &Uneven) -> Vec<(Outlier, Origin)> {
-        let work = uneven.peers.iter().flat_map(|node| self.services(node));
+        let work = uneven.work.iter().map(|alloc| &**alloc);
         let median = uneven.cold.first().and_then(|coldest| median(work, coldest.dimension));
         let explain = |outlier: &Outlier, past: Option<Origin>| {
             let otherwise = if outlier.tied.is_empty() { Origin::Unknown } else { Origin::Constraints };
             // Where a job's rules would explain it too, only work that is seen to have left speaks for the past.
             let is_traced = |past: &Origin| matches!(past, Origin::Away(_, 1..) | Origin::Moved { .. });
-            let past = past.filter(|past| outlier.curable && (outlier.tied.is_empty() || is_traced(past)));
+            let past = past.filter(|past| outlier.is_curable() && (outlier.tied.is_empty() || is_traced(past)));
             (outlier.clone(), past.unwrap_or(otherwise))
         };
-        let cold = uneven.cold.iter().map(|it| explain(it, median.and_then(|median| self.of_cold(it, median))));
+        let cold = uneven.cold.iter().map(|it| explain(it, median.and_then(|median| self.of_cold(it, uneven, median))));
         let mut origins = cold.collect_vec();
         let is_known = |origins: &[(Outlier, Origin)]| origins.iter().any(|(_, origin)| *origin != Origin::Unknown);
         // What the cold nodes lack is on the hot ones, which is mostly the same cause over again.
@@ -87,7 +82,7 @@ impl Past<'_> {
     }
 
     /// Once most of the work has been placed anew, an absence before that explains nothing.
-    fn of_cold(&self, outlier: &Outlier, median: &Alloc) -> Option<Origin> {
+    fn of_cold(&self, outlier: &Outlier, uneven: &Uneven, median: &Alloc) -> Option<Origin> {
         let (node, absences) = (&outlier.node, self.absences(&outlier.node)?);
         let gone = || self.services(node).filter(|alloc| !alloc.is_live());
         let losses = |absence: &Absence| gone().filter(|old| self.took(absence, old)).count();
@@ -98,7 +93,14 @@ impl Past<'_> {
                 _ => absence.back.follows(median) && (losses(absence) > 0 || !has_outlasted()),
             }
         };
-        let absence = absences.iter().rfind(explains);
+        // Once the allocations that it lost have been collected, their replacements are all that is left to see.
+        let made_way = |absence: &&Absence| {
+            let displaced = uneven.work.iter().filter(|alloc| absence.may_have_displaced(alloc));
+            matches!(absence.kind, AbsenceKind::New | AbsenceKind::Ineligible)
+                || self.accounts_for(outlier, weight(displaced.map(|alloc| &**alloc), outlier.dimension))
+        };
+        let latest_first = || absences.iter().rev().filter(explains);
+        let absence = latest_first().find(|absence| losses(absence) > 0).or_else(|| latest_first().find(made_way));
         let since = gone().filter(|old| absence.is_none_or(|absence| !absence.back.follows(old)));
         let ways = since.filter_map(|old| Some((self.way_out(old, &absences)?, old)));
         let by_choice = ways.filter(|(how, _)| !matches!(how, Departure::Forced(_)));
@@ -122,13 +124,20 @@ impl Past<'_> {
         })
     }
 
-    /// The way that most of these allocations went, if they make up half of the node's distance from the mean.
+    /// It makes up half of the node's distance from the mean.
+    fn accounts_for(&self, Outlier { node, dimension, share, mean, .. }: &Outlier, weight: i64) -> bool {
+        let capacity = self.cluster.nodes.get(node).map(|node| node.capacity(*dimension));
+        capacity.is_some_and(|capacity| 2.0 * weight as f64 >= (mean - share).abs() * capacity as f64)
+    }
+
+    /// The way that most of these allocations went, if they account for where the node lies.
     fn moved<'m>(&self, outlier: &Outlier, ways: impl Iterator<Item = (Departure, &'m Alloc)>) -> Option<Origin> {
-        let ways =
-            ways.into_group_map().into_iter().map(|(how, allocs)| (weight(&allocs, outlier.dimension), how, allocs));
+        let ways = ways
+            .into_group_map()
+            .into_iter()
+            .map(|(how, allocs)| (weight(allocs.iter().copied(), outlier.dimension), how, allocs));
         let (weight, how, allocs) = ways.max_by_key(|(weight, how, _)| (*weight, *how))?;
-        let capacity = self.cluster.nodes.get(&outlier.node)?.capacity(outlier.dimension);
-        (2.0 * weight as f64 >= (outlier.mean - outlier.share).abs() * capacity as f64).then(|| Origin::Moved {
+        self.accounts_for(outlier, weight).then(|| Origin::Moved {
             how,
             jobs: allocs.iter().map(|alloc| alloc.key.clone()).sorted().dedup().collect(),
             allocs: allocs.len(),
@@ -157,17 +166,13 @@ impl Past<'_> {
 
     /// The allocation was there when the absence began, and was replaced during it.
     fn took(&self, absence: &Absence, old: &Alloc) -> bool {
-        let lingers = |next: &Alloc| {
-            let is_soon = next.created_at.is_some_and(|at| at < absence.back.at + AFTERMATH);
-            absence.kind == AbsenceKind::Drained && is_soon && !absence.left.follows(next)
-        };
         absence.kind != AbsenceKind::Ineligible
             && absence.left.follows(old)
-            && self.successor(old).is_some_and(|next| absence.spans(next) || lingers(next))
+            && self.successor(old).is_some_and(|next| absence.may_have_displaced(next))
     }
 
     fn absences(&self, node: &NodeId) -> Option<Vec<Absence>> {
-        self.cluster.nodes.get(node).map(|node| self.records.absences(node))
+        self.cluster.nodes.get(node).map(|node| self.records.absences(self.cluster, node))
     }
 
     fn services(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_> {
@@ -188,14 +193,15 @@ fn away_for(absences: &[Absence], alloc: &Alloc) -> Option<AbsenceKind> {
 
 /// Half of the weight of those that are live is at least as old as this one.
 fn median<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> Option<&'a Alloc> {
-    let by_age = allocs.filter(|alloc| alloc.is_live()).sorted_by_key(|alloc| alloc.create_index).collect_vec();
-    let mut left = weight(&by_age, dimension) / 2;
-    by_age.into_iter().find(|alloc| {
-        left = left.saturating_sub(alloc.holds(dimension));
-        left <= 0
+    let live = allocs.filter(|alloc| alloc.is_live()).map(|alloc| (alloc.create_index, alloc.holds(dimension), alloc));
+    let by_age = live.sorted_unstable_by_key(|(index, ..)| *index).collect_vec();
+    let mut left = by_age.iter().map(|(_, holds, _)| *holds).fold(0, i64::saturating_add) / 2;
+    by_age.into_iter().find_map(|(_, holds, alloc)| {
+        left = left.saturating_sub(holds);
+        (left <= 0).then_some(alloc)
     })
 }
 
-fn weight(allocs: &[&Alloc], dimension: Dimension) -> i64 {
-    allocs.iter().map(|alloc| alloc.holds(dimension)).fold(0, i64::saturating_add)
+fn weight<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> i64 {
+    allocs.map(|alloc| alloc.holds(dimension)).fold(0, i64::saturating_add)
 }

@@ -141,6 +141,7 @@ pub enum NodeEventKind {
 pub enum Passage {
     Joined,
     DrainBegun,
+    DrainDone,
     DrainCalledOff,
     Closed,
     Opened,
@@ -155,6 +156,7 @@ impl NodeEvent {
             (NodeEventKind::Eligible, _) => Passage::Opened,
             (_, "Node registered") => Passage::Joined,
             (_, "Node drain strategy set") => Passage::DrainBegun,
+            (_, "Node drain complete") => Passage::DrainDone,
             (_, "Node drain disabled") => Passage::DrainCalledOff,
             (_, "Node heartbeat missed") => Passage::WentDown,
             (_, "Node re-registered" | "Node reregistered by heartbeat") => Passage::CameUp,

@@ -38,7 +38,7 @@ pub use self::obstacle::Obstacle;
 pub use self::options::{BadControl, Limits, Options};
 pub use self::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
-pub use self::symptoms::{Fragile, OffSpread, Outlier, Stack, Symptoms, Uneven, symptoms};
+pub use self::symptoms::{Fragile, OffSpread, Outlier, Relief, Stack, Symptoms, Uneven, could_free, symptoms};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster, Sight};
 use crate::names::NodeId;

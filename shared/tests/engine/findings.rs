@@ -13,7 +13,7 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Finding, FindingKind, FindingsReport, Severity, Tone};
 
 use crate::plan::edit_job;
-use crate::story::{Plot, Story};
+use crate::story::{Plot, START, Story};
 use crate::{present, viewer};
 
 const OTHERS: &[&str] = &["a", "b", "c"];
@@ -83,6 +83,24 @@ fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
         ("a drain round a reboot", |s| s.drain("d", OTHERS).reboot("d", &[]).open("d")),
         ("a drain, collected", |s| s.drain("d", OTHERS).open("d").collect_garbage()),
         ("a drain, its events wiped", |s| s.drain("d", OTHERS).open("d").wipe_events("d")),
+        ("a drain, ended without an event", |s| s.drain("d", OTHERS).open_silently("d")),
+        ("the same round a reboot, and then a fence", |s| {
+            s.drain("d", OTHERS).reboot("d", &[]).open_silently("d").close("d").open("d")
+        }),
+        ("the same, dated by a system job", |s| {
+            let agent = Job { submitted_at: Some(START), ..system("agent", 10) };
+            s.drain("d", OTHERS).open_silently("d").run(agent, &["a", "b", "c", "d"])
+        }),
+        ("the same, not dated by a new system job", |s| {
+            let agent = Job { submitted_at: Some(s.drain("d", OTHERS).now()), ..system("agent", 10) };
+            s.open_silently("d").run(agent, &["a", "b", "c", "d"])
+        }),
+        ("a reboot, and then a drain that took nothing", |s| s.reboot("d", OTHERS).drain("d", &[]).open("d")),
+        ("a drain, collected, and a reboot that took nothing", |s| {
+            s.drain("d", OTHERS).open("d").collect_garbage().reboot("d", &[])
+        }),
+        ("a new node, rebooted while empty", |s| s.join(&["e"]).reboot("e", &[])),
+        ("by updates, and a reboot that took nothing", |s| s.replace("d", OTHERS, false).reboot("d", &[])),
         ("a reboot", |s| s.reboot("d", OTHERS)),
         ("a reboot, its events wiped", |s| s.reboot("d", OTHERS).wipe_events("d")),
         ("new nodes", |s| s.join(&["e", "f"])),
@@ -106,9 +124,10 @@ fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
         ("a constraint", |s| s.run(pinned(service("db", 6, 350), "a"), &["a"; 6])),
         ("a node that most jobs rule out", |s| {
             for job in ["api", "mail", "queue"] {
-                edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.datacenters = vec!["dc1".into()]);
+                let rule = Constraint::new("${node.unique.name}", "!=", "e");
+                edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.constraints.push(rule));
             }
-            s.join(&["e"]).node("e", |node| node.datacenter = "dc2".into())
+            s.join(&["e"])
         }),
     ];
     let closed: Plot = |s| s.close("d").run(service("web", 9, 600), &[OTHERS; 3].concat()).open("d");
@@ -177,6 +196,12 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
             s.run(service("quad", 4, 100), &["a", "a", "a", "b"]).settings(|it| it.algorithm = Algorithm::Binpack)
         }),
         ("an empty node in another pool", |s| s.join(&["e"]).node("e", |node| node.pool = "spare".into())),
+        ("an empty node in a datacenter that no job names", |s| {
+            for job in ["api", "mail", "queue", "web"] {
+                edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.datacenters = vec!["dc1".into()]);
+            }
+            s.join(&["e"]).node("e", |node| node.datacenter = "dc2".into())
+        }),
         ("an ineligible node that still works", |s| s.close("d")),
         ("a system job at the default priority", |s| s.run(system("agent", 100), &["a", "b", "c", "d"])),
         ("preemption off, and no gap", |s| s.settings(|scheduler| scheduler.system_jobs_preempt = false)),
@@ -273,6 +298,56 @@ fn the_priority_that_is_advised_is_the_least_that_makes_room() {
 }
 
 #[test]
+fn the_advice_on_priority_costs_no_other_system_job_its_place() {
+    let mut story = Story::of(&["a"]);
+    story.run(Job { priority: 70, ..service("web", 1, 2000) }, &["a"]).run(system("logs", 2000), &["a"]);
+    let advised = |story: &mut Story, memory| {
+        let findings = of_kind(&story.run(system("agent", memory), &[]).situation(), FindingKind::Preemption);
+        findings.first().map(|finding| (finding.prevention[0].hcl.clone().unwrap(), finding.remedy.text.clone()))
+    };
+    let (lines, remedy) = advised(&mut story, 500).unwrap();
+    assert_eq!(lines, "job \"agent\" {\n  priority = 80\n}\n\njob \"logs\" {\n  priority = 80\n}");
+    assert!(remedy.ends_with("so first give logs priority 80."), "{remedy}");
+    assert_eq!(advised(&mut story, 3000), None);
+}
+
+#[test]
+fn a_blocked_job_is_offered_only_what_would_help() {
+    let plots: &[Plot] = &[
+        |s| block(s.join(&["e", "f"]).run(service("ballast", 2, 1200), &["e", "f"]), service("big", 1, 3000)),
+        |s| block(s.run(service("ballast", 4, 2000), &["a", "b", "c", "d"]), service("big", 1, 1000)),
+        |s| block(s, pinned(service("lost", 1, 10), "nowhere")),
+        |s| block(s, service("huge", 1, 9000)),
+        |s| {
+            let job = apart(service("each", 4, 100));
+            block(s.run(job.clone(), &["a", "b", "c", "d"]), Job { version: job.version + 1, ..job })
+        },
+    ];
+    let told = plots.iter().flat_map(|plot| of_kind(&played(*plot), FindingKind::Blocked));
+    insta::assert_snapshot!(told.map(|finding| in_full(&finding)).join("\n"));
+}
+
+#[test]
+fn an_imbalance_that_takes_consent_says_so_and_offers_no_command_that_would_do_nothing() {
+    let mut story = Story::of(&["a", "b"]);
+    for place in 0..10 {
+        story.run(service(&format!("only-{place}"), 1, 400), &[["a", "b"][place % 2]]);
+    }
+    let [finding] = &of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[..] else { panic!() };
+    assert!(finding.remedy.text.contains("--allow"), "{}", in_full(finding));
+    assert_eq!(finding.prevention[0].command, None);
+}
+
+#[test]
+fn of_nodes_of_one_size_headroom_also_tries_the_one_with_the_largest_service() {
+    let mut story = Story::of(&["a", "b", "c", "d"]);
+    story.run(service("large", 1, 2500), &["a"]);
+    story.run(service("small", 15, 400), &[&["b"; 7][..], &["c"; 4], &["d"; 4]].concat());
+    let fragile = of_kind(&story.situation(), FindingKind::Headroom);
+    assert_eq!(fragile.iter().map(|finding| &finding.nodes).collect_vec(), [&["a"]]);
+}
+
+#[test]
 fn an_idle_node_is_a_note_for_an_hour_and_then_a_warning() {
     let idle = played(|s| s.drain("d", OTHERS));
     let severity = |minutes: i64| {
@@ -309,6 +384,8 @@ fn an_incomplete_picture_is_never_healthy_and_raises_no_alarm_about_room() {
     let outcomes =
         [stale, partial, blind].map(|it| report(&it)).map(|it| (it.answer.tone, it.findings.len(), it.unchecked.len()));
     assert_eq!(outcomes, [(Tone::Unknown, 0, 0), (Tone::Unknown, 0, 1), (Tone::Unknown, 0, 1)]);
+    let stacked = played(|s| s.run(service("db", 4, 10), &["a"; 4]).facts(|facts| facts.scheduler = None));
+    assert_eq!(report(&stacked).answer.to_string(), "db is stacked on a.");
 }
 
 #[test]

@@ -99,6 +99,11 @@ impl Story {
         self.node(name, |node| node.eligible = true).event(name, NodeEventKind::Eligible, "marked")
     }
 
+    /// As `nomad node drain -disable` does, once the drain is complete.
+    pub fn open_silently(&mut self, name: &str) -> &mut Self {
+        self.node(name, |node| node.eligible = true)
+    }
+
     /// It is left ineligible.
     pub fn drain(&mut self, name: &str, to: &[&str]) -> &mut Self {
         let began = self.event(name, NodeEventKind::Drain, "Node drain strategy set").now();

@@ -122,12 +122,14 @@ fn told(clause: &str) -> String {
 fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> {
     let taken =
         words::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
-    let (next, link) = match edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
-        true => ("What runs now stays where it is until it is rebalanced.", rebalance),
-        false => (
-            "A system job that lacks room needs a new evaluation to make use of it.",
-            Some(Shortcut { label: "See the coverage".to_owned(), href: "/coverage".to_owned() }),
-        ),
+    let lets_system_jobs_in = |edit: &Edit| edit.setting == Setting::PreemptSystem && edit.to == Setting::switch(true);
+    let (next, link) = if edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
+        ("What runs now stays where it is until it is rebalanced.", rebalance)
+    } else if edits.iter().any(lets_system_jobs_in) {
+        let coverage = Shortcut { label: "See the coverage".to_owned(), href: "/coverage".to_owned() };
+        ("A system job that lacks room needs a new evaluation to make use of it.", Some(coverage))
+    } else {
+        ("What runs now stays where it is.", None)
     };
     view! {
         <Card title="Changed">

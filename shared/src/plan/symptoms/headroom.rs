@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::fit::{Load, Reason};
 use crate::model::{Alloc, JobKind};
 use crate::names::NodeId;
-use crate::plan::board::{Board, SiteId, TenantId};
+use crate::plan::board::{Amounts, Board, SiteId, TenantId};
 use crate::plan::drain::{hardest_first, rehouse};
 
 /// How many sites the search for a tight packing may look at, in each pool.
@@ -24,18 +24,28 @@ pub struct Fragile {
 pub fn all(board: &mut Board) -> Vec<Fragile> {
     let pools =
         board.sites().filter(|site| board[*site].open).into_group_map_by(|site| board[*site].node.pool.as_str());
-    let size = |site: &SiteId| {
-        let ([cpu, memory, ..], [used_cpu, used_memory, ..]) = (board[*site].capacity.0, board[*site].used.0);
-        (memory, cpu, used_memory, used_cpu, Reverse(*site))
-    };
-    let largest = pools.into_iter().sorted().filter_map(|(_, sites)| sites.into_iter().max_by_key(size)).collect_vec();
-    largest.into_iter().filter_map(|site| without(board, site)).collect()
+    let candidates = pools.into_iter().sorted().map(|(_, sites)| largest(board, sites)).collect_vec();
+    candidates.into_iter().filter_map(|sites| sites.into_iter().find_map(|site| without(board, site))).collect()
+}
+
+/// Among nodes of one size, the fullest, and the one with the largest service.
+fn largest(board: &Board, sites: Vec<SiteId>) -> Vec<SiteId> {
+    let rank = |Amounts([cpu, memory, ..]): Amounts| (memory, cpu);
+    let alike = sites.into_iter().max_set_by_key(|site| rank(board[*site].capacity));
+    let bulk = |site: SiteId| services(board, site).map(|tenant| rank(board[tenant].size)).max();
+    let fullest = alike.iter().max_by_key(|site| (rank(board[**site].used), Reverse(**site)));
+    let bulkiest = alike.iter().max_by_key(|site| (bulk(**site), rank(board[**site].used), Reverse(**site)));
+    fullest.into_iter().chain(bulkiest).copied().dedup().collect()
+}
+
+fn services(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
+    board[site].residents().filter(|tenant| board.team_of(*tenant).ask.job.kind == JobKind::Service)
 }
 
 fn without(board: &mut Board, site: SiteId) -> Option<Fragile> {
     board.set_open(site, false);
-    let services = board[site].residents().filter(|tenant| board.team_of(*tenant).ask.job.kind == JobKind::Service);
-    let displaced = hardest_first(board, services.filter(|tenant| needs_only_room(board, *tenant)).collect());
+    let displaced =
+        hardest_first(board, services(board, site).filter(|tenant| needs_only_room(board, *tenant)).collect());
     let stranded = board.suppose(|board| {
         displaced.iter().for_each(|tenant| board.put(*tenant, None));
         let (places, _) = rehouse(board, &displaced, EFFORT);

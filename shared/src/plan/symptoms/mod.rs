@@ -5,6 +5,7 @@
 
 mod drift;
 mod headroom;
+mod slack;
 mod stacks;
 mod unevenness;
 
@@ -12,8 +13,9 @@ use std::sync::Arc;
 
 pub use self::drift::OffSpread;
 pub use self::headroom::Fragile;
+pub use self::slack::could_free;
 pub use self::stacks::Stack;
-pub use self::unevenness::{Outlier, Uneven};
+pub use self::unevenness::{Outlier, Relief, Uneven};
 use super::board::{Board, Hop, SiteId, TeamId};
 use super::{Limits, Obstacle, Options};
 use crate::analysis::Analysis;

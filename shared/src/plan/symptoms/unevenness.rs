@@ -1,14 +1,15 @@
 //! Nodes that lie far from the mean of their peers, in pools that are meant to be even.
 
 use std::array::from_fn;
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::{is_welcome, prefers};
-use crate::model::{Algorithm, Dimension, JobKind, VolumeKind, VolumeRequest};
+use crate::model::{Algorithm, Alloc, Dimension, JobKind, VolumeKind, VolumeRequest};
 use crate::names::{JobKey, NodeId};
-use crate::plan::Obstacle;
 use crate::plan::board::{Amounts, Board, Hop, POINT, Role, SiteId, Suit, TeamId, TenantId};
 use crate::view::Goal;
 
@@ -23,6 +24,8 @@ pub struct Uneven {
     pub pool: String,
     /// By name.
     pub peers: Vec<NodeId>,
+    /// The live copies of services on them.
+    pub work: Vec<Arc<Alloc>>,
     pub cold: Vec<Outlier>,
     pub hot: Vec<Outlier>,
     /// How many more nodes are that far out.
@@ -36,10 +39,23 @@ pub struct Outlier {
     pub dimension: Dimension,
     pub share: f64,
     pub mean: f64,
-    /// Some move would bring it nearer.
-    pub curable: bool,
+    pub relief: Relief,
     /// The jobs whose rules keep most of the work on it, or off it. The largest first.
     pub tied: Vec<JobKey>,
+}
+
+/// Whether some move would bring a node nearer to the mean. The best is the greatest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Relief {
+    None,
+    WithConsent,
+    Free,
+}
+
+impl Outlier {
+    pub fn is_curable(&self) -> bool {
+        self.relief > Relief::None
+    }
 }
 
 pub fn all(board: &Board) -> Vec<Uneven> {
@@ -52,11 +68,22 @@ struct Peers<'b, 'a> {
     board: &'b Board<'a>,
     sites: &'b [SiteId],
     services: Vec<TenantId>,
+    lots: OnceCell<Vec<Lot>>,
     /// The size of the service that an average MHz, and an average MB, belongs to.
     grain: [f64; 2],
     /// The share of all their capacity that batch work holds.
     batch: [f64; 2],
 }
+
+/// Copies that the same rules keep off the same nodes.
+struct Lot {
+    team: TeamId,
+    home: SiteId,
+    size: Amounts,
+}
+
+/// Whether a job's own rules keep these copies from going to a site.
+type Bar = fn(&Board, &Lot, SiteId) -> bool;
 
 /// Where one site lies, in shares of what it can allocate.
 #[derive(Clone, Copy)]
@@ -77,7 +104,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         });
         let batch = weight(board, sites.iter().flat_map(|site| of_kind(board, *site, JobKind::Batch)));
         let capacity: Amounts = sites.iter().map(|site| board[*site].capacity).sum();
-        Self { board, sites, services, grain, batch: from_fn(|part| batch.0[part] as f64 / capacity.0[part] as f64) }
+        let batch = from_fn(|part| batch.0[part] as f64 / capacity.0[part] as f64);
+        Self { board, sites, services, lots: OnceCell::new(), grain, batch }
     }
 
     fn uneven(&self) -> Option<Uneven> {
@@ -86,9 +114,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         let (above, below): (Vec<_>, Vec<_>) = positions.partition(|position| position.distance > 0.0);
         let examine = |side: &[Position], other_side: &[Position]| {
             let mut far = side.iter().filter(|position| self.is_far(position));
-            let outliers = far.by_ref().take(EXAMINED).map(|position| self.examine(position, other_side));
-            // Any other is as near as the sizes of the allocations allow.
-            (outliers.filter(|outlier| outlier.curable || !outlier.tied.is_empty()).collect_vec(), far.count())
+            let outliers = far.by_ref().take(EXAMINED).filter_map(|position| self.examine(position, other_side));
+            (outliers.collect_vec(), far.count())
         };
         let ((hot, more_hot), (cold, more_cold)) = (examine(&above, &below), examine(&below, &above));
         if hot.is_empty() && cold.is_empty() {
@@ -96,7 +123,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         }
         let pool = self.board[self.sites[0]].node.pool.clone();
         let peers = self.sites.iter().map(|site| self.board[*site].node.id.clone()).collect();
-        Some(Uneven { pool, peers, cold, hot, unexamined: more_hot + more_cold })
+        let work = self.services.iter().map(|tenant| &self.board[*tenant].alloc).filter(|alloc| alloc.is_live());
+        Some(Uneven { pool, peers, work: work.cloned().collect(), cold, hot, unexamined: more_hot + more_cold })
     }
 
     /// Nomad scores CPU and memory together, so less of one makes up for more of the other. Batch
@@ -127,40 +155,42 @@ impl<'b, 'a> Peers<'b, 'a> {
         distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + 2.0 * grain }
     }
 
-    /// `others` lie on the other side of the mean.
-    fn examine(&self, position: &Position, others: &[Position]) -> Outlier {
-        let (board, site, others) = (self.board, position.site, || others.iter().map(|other| other.site));
+    /// `others` lie on the other side of the mean. Unset for a node that is as near as the sizes of the allocations
+    /// allow, or that lies in a datacenter of its own.
+    fn examine(
+        &self,
+        position @ &Position { site, part, mean, .. }: &Position,
+        others: &[Position],
+    ) -> Option<Outlier> {
+        let (board, others) = (self.board, || others.iter().map(|other| other.site));
         let helps = |tenant: TenantId, to: SiteId| {
-            !board[tenant].obstacle.as_ref().is_some_and(Obstacle::is_lasting)
-                && board.balancing(tenant, to) >= POINT
-                && is_welcome(board, Hop { tenant, to, goal: Goal::Balance })
+            board.balancing(tenant, to) >= POINT && is_welcome(board, Hop { tenant, to, goal: Goal::Balance })
         };
-        if position.distance > 0.0 {
-            let own = of_kind(board, site, JobKind::Service).collect_vec();
-            let curable = own.iter().any(|tenant| others().any(|to| helps(*tenant, to)));
-            let tied = self.tied(&own, position.part, |team, home| others().all(|to| is_barred(board, team, home, to)));
-            self.outlier(position, curable, tied)
-        } else {
-            let curable = others().flat_map(|from| of_kind(board, from, JobKind::Service)).any(|it| helps(it, site));
-            let tied = self.tied(&self.services, position.part, |team, home| is_barred(board, team, home, site));
-            self.outlier(position, curable, tied)
-        }
-    }
-
-    /// The jobs of the tenants that are bound, if those weigh more than the rest.
-    fn tied(&self, tenants: &[TenantId], part: usize, is_bound: impl Fn(TeamId, SiteId) -> bool) -> Vec<JobKey> {
-        let board = self.board;
-        let bound = tenants.iter().map(|tenant| &board[*tenant]).filter(|tenant| is_bound(tenant.team, tenant.home));
-        let jobs = bound.map(|tenant| (&tenant.alloc.key, tenant.size.0[part])).into_grouping_map().sum();
-        let is_most = 2 * jobs.values().sum::<i64>() > weight(board, tenants.iter().copied()).0[part];
-        let jobs = jobs.into_iter().filter(|_| is_most).sorted_by_key(|(job, amount)| (Reverse(*amount), *job));
-        jobs.map(|(job, _)| job.clone()).collect()
-    }
-
-    fn outlier(&self, &Position { site, part, mean, .. }: &Position, curable: bool, tied: Vec<JobKey>) -> Outlier {
-        let site = &self.board[site];
+        let (is_hot, own) = (position.distance > 0.0, || of_kind(board, site, JobKind::Service));
+        let relief = match is_hot {
+            true => relief(board, own(), |tenant| others().any(|to| helps(tenant, to))),
+            false => {
+                let theirs = others().flat_map(|from| of_kind(board, from, JobKind::Service));
+                relief(board, theirs, |tenant| helps(tenant, site))
+            }
+        };
+        let tied_by = |bars: Bar| match is_hot {
+            true => tied(board, &lots(board, own()), part, |lot| others().all(|to| bars(board, lot, to))),
+            false => {
+                let theirs = self.lots.get_or_init(|| lots(board, self.services.iter().copied()));
+                tied(board, theirs, part, |lot| bars(board, lot, site))
+            }
+        };
+        let (tied, site) = (tied_by(is_barred), &board[site]);
         let share = site.used.0[part] as f64 / site.capacity.0[part] as f64;
-        Outlier { node: site.node.id.clone(), dimension: DIMENSIONS[part], share, mean, curable, tied }
+        (relief > Relief::None || (!tied.is_empty() && tied_by(is_untargeted).is_empty())).then(|| Outlier {
+            node: site.node.id.clone(),
+            dimension: DIMENSIONS[part],
+            share,
+            mean,
+            relief,
+            tied,
+        })
     }
 
     fn share(&self, site: SiteId, part: usize, tenants: impl Iterator<Item = TenantId>) -> f64 {
@@ -168,14 +198,57 @@ impl<'b, 'a> Peers<'b, 'a> {
     }
 }
 
-/// The job's own rules keep a copy from going there.
-fn is_barred(board: &Board, team: TeamId, home: SiteId, to: SiteId) -> bool {
+fn relief(board: &Board, tenants: impl Iterator<Item = TenantId>, helps: impl Fn(TenantId) -> bool) -> Relief {
+    let mut best = Relief::None;
+    for tenant in tenants {
+        let offer = match &board[tenant].obstacle {
+            Some(obstacle) if obstacle.is_lasting() => Relief::None,
+            _ if board.team_of(tenant).consents.is_empty() => Relief::Free,
+            _ => Relief::WithConsent,
+        };
+        if offer > best && helps(tenant) {
+            best = offer;
+        }
+        if best == Relief::Free {
+            break;
+        }
+    }
+    best
+}
+
+/// Where a copy is now matters only to its affinities.
+fn lots(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Lot> {
+    let likeness = |tenant: &TenantId| {
+        (board[*tenant].team, (!board.team_of(*tenant).ask.group.affinities.is_empty()).then_some(board[*tenant].home))
+    };
+    let lots = tenants.into_group_map_by(likeness).into_values().map(|alike| Lot {
+        team: board[alike[0]].team,
+        home: board[alike[0]].home,
+        size: weight(board, alike.into_iter()),
+    });
+    lots.collect()
+}
+
+/// The jobs of the lots that are bound, if those weigh more than the rest.
+fn tied(board: &Board, lots: &[Lot], part: usize, is_bound: impl Fn(&Lot) -> bool) -> Vec<JobKey> {
+    let bound = lots.iter().filter(|lot| is_bound(lot));
+    let jobs = bound.map(|lot| (&board[lot.team].ask.job.key, lot.size.0[part])).into_grouping_map().sum();
+    let is_most = 2 * jobs.values().sum::<i64>() > lots.iter().map(|lot| lot.size.0[part]).sum();
+    let jobs = jobs.into_iter().filter(|_| is_most).sorted_by_key(|(job, amount)| (Reverse(*amount), *job));
+    jobs.map(|(job, _)| job.clone()).collect()
+}
+
+fn is_barred(board: &Board, &Lot { team, home, .. }: &Lot, to: SiteId) -> bool {
     let lacks = |volume: &VolumeRequest| {
         volume.kind == VolumeKind::Host && !board[to].node.host_volumes.contains_key(&volume.source)
     };
     board.suit(team, to) > Suit::Doubtful
         || prefers(board, team, home, to)
         || board[team].ask.group.volumes.iter().any(lacks)
+}
+
+fn is_untargeted(board: &Board, lot: &Lot, to: SiteId) -> bool {
+    board.suit(lot.team, to) == Suit::Untargeted
 }
 
 fn of_kind(board: &Board, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {

@@ -114,8 +114,15 @@ impl Presenter<'_> {
 
     pub(super) fn claims(&self, claims: &[Claim]) -> Option<Finding> {
         let is_off = self.cluster().facts.scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt);
-        let too_close = claims.iter().filter(|claim| claim.priority > claim.job.priority).collect_vec();
-        let tell = |Claim { job, nodes, priority }: &Claim| {
+        // One priority for all, so that none of them evicts another.
+        let priority = claims.iter().map(|claim| claim.priority).max()?;
+        let too_close = claims.iter().filter(|claim| claim.priority > claim.job.priority).map(|claim| claim.job);
+        let too_close = too_close.collect_vec();
+        let exposed = claims.iter().flat_map(|claim| claim.neighbours.iter().chain([&claim.job])).copied();
+        let exposed = exposed.filter(|job| job.priority <= priority.saturating_sub(PRIORITY_GAP));
+        let exposed = exposed.filter(|job| too_close.iter().all(|raised| raised.key != job.key));
+        let exposed = exposed.unique_by(|job| &job.key).collect_vec();
+        let tell = |Claim { job, nodes, priority, .. }: &Claim| {
             let lead = match *priority > job.priority {
                 true => format!(" has priority {}, and needs {priority} to evict enough on ", job.priority),
                 false => " has the priority to evict enough on ".to_owned(),
@@ -136,6 +143,11 @@ impl Presenter<'_> {
             (true, false) => "Switch preemption on, then raise the job's priority.",
             (false, _) => "Raise the job's priority.",
         };
+        let shelter = (!exposed.is_empty()).then(|| {
+            let names = words::list(exposed.iter().map(|job| self.audience.name_of(&job.key)).unique(), NAMED);
+            format!(" It may evict other system jobs too, so first give {names} priority {priority}.")
+        });
+        let raised = too_close.iter().chain(&exposed).filter(|job| self.audience.sees(&job.key));
         let switch = Place::Scheduler([(Setting::PreemptSystem, Setting::switch(true).to_owned())].into());
         let preview = self.rebalance(
             "Preview the moves instead",
@@ -151,24 +163,26 @@ impl Presenter<'_> {
                     .to_owned(),
             remedy: Cure {
                 text: format!(
-                    "{text} Nomad then evicts other work, all at once, and places it elsewhere if there is room."
+                    "{text} Nomad then evicts other work, all at once, and places it elsewhere if there is room.{}",
+                    shelter.unwrap_or_default()
                 ),
                 links: is_off.then(|| self.shortcut("Review the setting", switch)).into_iter().chain(preview).collect(),
                 commands: Vec::new(),
             },
-            prevention: too_close.into_iter().take(NAMED).map(raise).collect(),
+            prevention: raise(&raised.copied().collect_vec(), priority).into_iter().collect(),
             ..Finding::new(FindingKind::Preemption, "", Severity::Warning, title, off.and_all(tell(first).spans))
         })
     }
 }
 
-fn raise(Claim { job, priority, .. }: &Claim) -> Prevention {
-    let limit = if *priority > HIGHEST_PRIORITY { " That takes a higher job_max_priority on the servers." } else { "" };
-    Prevention {
+fn raise(jobs: &[&Job], priority: i64) -> Option<Prevention> {
+    let limit = if priority > HIGHEST_PRIORITY { " That takes a higher job_max_priority on the servers." } else { "" };
+    let lines = |job: &&Job| format!("job {} {{\n  priority = {priority}\n}}", hcl_string(&job.key.job));
+    (!jobs.is_empty()).then(|| Prevention {
         text: format!(
             "With preemption on, a job may evict work whose priority is at least {PRIORITY_GAP} lower.{limit}"
         ),
-        hcl: Some(format!("job {} {{\n  priority = {priority}\n}}", hcl_string(&job.key.job))),
+        hcl: Some(jobs.iter().map(lines).join("\n\n")),
         command: None,
-    }
+    })
 }

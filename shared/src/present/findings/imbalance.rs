@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{EVEN_LOAD, TOLD, node_spans};
 use crate::findings::{Absence, AbsenceKind, Departure, Origin};
 use crate::link::{Place, Scope};
-use crate::plan::{Outlier, Uneven};
+use crate::plan::{Outlier, Relief, Uneven};
 use crate::present::{Presenter, quoted};
 use crate::run::Stamp;
 use crate::view::{Cure, Finding, FindingCause, FindingKind, Prevention, Sentence, Severity, Span};
@@ -27,19 +27,24 @@ impl Presenter<'_> {
         let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers.len()));
         let evidence = sides.chain(told).chain((uneven.unexamined > 0).then(|| more.into())).collect();
 
-        let is_curable = outliers().any(|outlier| outlier.curable);
+        let relief = outliers().map(|outlier| outlier.relief).max()?;
         let jobs = origins.iter().flat_map(|(outlier, origin)| match origin {
             Origin::Moved { jobs, .. } => jobs,
             _ => &outlier.tied,
         });
         let jobs = jobs.filter(|job| self.audience.sees(job)).cloned().collect_vec();
-        let remedy = match is_curable {
-            true => Cure {
-                text: "Move work from the fuller nodes to the emptier ones.".to_owned(),
-                links: self.rebalance("Preview the rebalance", &EVEN_LOAD, Scope::pool(&uneven.pool)),
-                commands: Vec::new(),
-            },
-            false => Cure {
+        let by_moves = |text: &str| Cure {
+            text: text.to_owned(),
+            links: self.rebalance("Preview the rebalance", &EVEN_LOAD, Scope::pool(&uneven.pool)),
+            commands: Vec::new(),
+        };
+        let remedy = match relief {
+            Relief::Free => by_moves("Move work from the fuller nodes to the emptier ones."),
+            Relief::WithConsent => by_moves(
+                "Each move that would help needs your consent, as a group's only copy does. Give it in the preview, or \
+                 with --allow.",
+            ),
+            Relief::None => Cure {
                 text: "No move would help. If it is not meant, loosen those rules and then rebalance.".to_owned(),
                 links: jobs
                     .first()
@@ -49,7 +54,7 @@ impl Presenter<'_> {
                 commands: Vec::new(),
             },
         };
-        let severity = if is_curable { Severity::Warning } else { Severity::Info };
+        let severity = if relief > Relief::None { Severity::Warning } else { Severity::Info };
         let title = format!("Load is uneven in the pool {}", uneven.pool);
         Some(Finding {
             cause: Some(main),
@@ -61,7 +66,7 @@ impl Presenter<'_> {
                 "The fuller nodes run out of room first, also for system jobs, and cost more when one is lost."
                     .to_owned(),
             remedy,
-            prevention: self.against(main, &uneven.pool).into_iter().collect(),
+            prevention: self.against(main, &uneven.pool, relief).into_iter().collect(),
             ..Finding::new(
                 FindingKind::Imbalance,
                 &format!("{}/{}", uneven.pool, uneven.peers.first()?),
@@ -135,7 +140,7 @@ impl Presenter<'_> {
                 } else {
                     " keep most of the work off "
                 };
-                Sentence::from("The constraints and affinities of ")
+                Sentence::from("The constraints, affinities or datacenters of ")
                     .and_all(self.job_spans(&outlier.tied))
                     .and(keep)
                     .and_all(node.spans)
@@ -180,7 +185,7 @@ impl Presenter<'_> {
         }
     }
 
-    fn against(&self, cause: FindingCause, pool: &str) -> Option<Prevention> {
+    fn against(&self, cause: FindingCause, pool: &str, relief: Relief) -> Option<Prevention> {
         let region = match self.situation.regions.len() {
             ..=1 => String::new(),
             _ => format!("NOMAD_REGION={} ", quoted(&self.cluster().facts.region)),
@@ -203,7 +208,8 @@ impl Presenter<'_> {
         Some(Prevention {
             text: format!("No line in a job file moves work to a node that comes last. End {when} with a rebalance."),
             hcl: None,
-            command: Some(format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),
+            command: (relief == Relief::Free)
+                .then(|| format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),
         })
     }
 }

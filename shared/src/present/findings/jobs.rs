@@ -1,21 +1,19 @@
-//! Jobs whose copies are stacked, have drifted, or wait for room.
+//! Jobs whose copies are stacked, or have drifted.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{NAMED, TIGHT_PACKING, hcl_string, node_spans, scope_of, some};
+use super::{NAMED, hcl_string, node_spans, scope_of, some};
 use crate::coverage::Cause;
-use crate::findings::{AbsenceKind, Blocked, Fragments};
+use crate::findings::AbsenceKind;
 use crate::fit::{Ask, Reason};
-use crate::link::{Place, Scope};
-use crate::model::{Alloc, JobKind};
+use crate::model::Alloc;
 use crate::names::JobKey;
 use crate::plan::{Obstacle, OffSpread, Stack};
-use crate::present::fit::prospect;
-use crate::present::{Detail, Presenter};
-use crate::view::{Cure, Finding, FindingCause, FindingKind, Goal, Prevention, ReasonKind, Sentence, Severity, Span};
-use crate::words::{agree, copies, count, number, percent};
+use crate::present::Presenter;
+use crate::view::{Cure, Finding, FindingKind, Goal, Prevention, ReasonKind, Sentence, Severity, Span};
+use crate::words::{copies, count, percent};
 
 impl Presenter<'_> {
     pub(super) fn stacking(&self, stacks: &[Stack], why: Option<AbsenceKind>) -> Option<Finding> {
@@ -148,60 +146,6 @@ impl Presenter<'_> {
             remedy: self.cure_by_moves("Move copies until the spread holds.", Goal::Stacking, &jobs),
             ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
         })
-    }
-
-    pub(super) fn blocked(&self, jobs: &[Blocked]) -> Option<Finding> {
-        let (first, others) = jobs.split_first()?;
-        let title = match others.len() {
-            0 => format!("{} is blocked", first.job.key),
-            others => format!("{} and {} are blocked", first.job.key, count(others, "more job")),
-        };
-        let waiting = jobs.iter().map(|each| each.unplaced).sum();
-        let details = self.shortcut("See the closest nodes", Place::Job(first.job.key.clone()));
-        let remedy = match first.fragments {
-            Some(_) => {
-                let scope = if first.job.pool == "all" { Scope::default() } else { Scope::pool(&first.job.pool) };
-                let links =
-                    self.rebalance("Preview a tighter packing", &TIGHT_PACKING, scope).into_iter().chain([details]);
-                Cure {
-                    text: "Pack other work together to free a node, or ask for less.".to_owned(),
-                    links: links.collect(),
-                    commands: Vec::new(),
-                }
-            }
-            None => Cure {
-                text: "Add a node that suits it, free some room, or ask for less.".to_owned(),
-                links: vec![details],
-                commands: Vec::new(),
-            },
-        };
-        // Batch work is often meant to queue.
-        let severity = if first.job.kind == JobKind::Service { Severity::Critical } else { Severity::Warning };
-        Some(Finding {
-            cause: first.fragments.as_ref().map(|_| FindingCause::Fragmentation),
-            jobs: jobs.iter().map(|each| each.job.key.clone()).collect(),
-            evidence: some(others, "job", |each| self.waiting(each)),
-            consequence: format!("{} {} not run until there is room.", copies(waiting), agree(waiting, "does", "do")),
-            remedy,
-            ..Finding::new(FindingKind::Blocked, "", severity, title, self.waiting(first))
-        })
-    }
-
-    fn waiting(&self, Blocked { job, group, unplaced, fragments }: &Blocked) -> Sentence {
-        let why = match fragments {
-            Some(Fragments { dimension, needs, free, largest, nodes }) => format!(
-                "There is room in total, but on no single node: a copy needs {} {} of {}, and the {} that suit it have {} free \
-                 between them, but at most {} each.",
-                number(*needs),
-                dimension.unit(),
-                dimension.name(),
-                count(*nodes, "node"),
-                number(*free),
-                number(*largest)
-            ),
-            None => prospect(&self.group_fit(job, group, Detail::Decisive), "one more"),
-        };
-        Sentence::from(Span::job(&job.key)).and(format!(" waits to place {}. {why}", copies(*unplaced)))
     }
 }
 

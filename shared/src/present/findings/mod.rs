@@ -1,5 +1,6 @@
 //! The diagnosis: each finding in words, ranked, under the one sentence that sums them up.
 
+mod blocked;
 mod config;
 mod gaps;
 mod imbalance;
@@ -98,7 +99,8 @@ impl Presenter<'_> {
                 (coverage, others.iter().filter(|other| other.kind != worst.kind).collect())
             }
             Some((worst, others)) if worst.severity < Severity::Info || is_covered || !self.is_complete() => {
-                let detail = if others.is_empty() && self.is_complete() { "Nothing else is wrong." } else { "" };
+                let is_all = others.is_empty() && self.is_complete() && all_checked && is_covered;
+                let detail = if is_all { "Nothing else is wrong." } else { "" };
                 (Answer::new(self.temper(worst.severity.tone()), &worst.title, detail), others.iter().collect())
             }
             _ if !is_covered && self.is_complete() => (coverage, findings.iter().collect_vec()),
