@@ -37,6 +37,8 @@ for (const ALGORITHM of ["spread", "binpack"]) {
     await expect
       .poll(() => nomad.api('evaluations?namespace=*&filter=Status=="pending"'), { timeout: 300_000 })
       .toEqual([]);
+    const gaps = async () => (await findings(url)).find(({ kind }) => kind === "coverage_gap")?.message;
+    await expect.poll(gaps, { timeout: 300_000 }).toContain("970/1000");
     await tell("With the new nodes:");
 
     const view = (link: string) => median(`${url}/api/v1/view?link=${link}`);

@@ -66,12 +66,15 @@ export class Pool {
     }
   }
 
-  /** With the command that operators use. */
+  /** As operators run it. */
+  async command(...args: string[]): Promise<void> {
+    const { code, stdout, stderr } = await this.lab.own(new Child("nomad", args, this.nomad.env)).ended;
+    expect(code, stdout + stderr).toBe(0);
+  }
+
   async restartEveryJob(): Promise<void> {
     for (const job of this.jobs.keys()) {
-      const args = ["job", "restart", "-reschedule", "-yes", "-batch-size=100%", job];
-      const { code, stdout, stderr } = await this.lab.own(new Child("nomad", args, this.nomad.env)).ended;
-      expect(code, stdout + stderr).toBe(0);
+      await this.command("job", "restart", "-reschedule", "-yes", "-batch-size=100%", job);
       await this.settle();
     }
   }

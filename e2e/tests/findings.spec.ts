@@ -22,6 +22,26 @@ test("the manual's one command reproduces a rolling drain, and names it as the c
   );
 });
 
+test("a drain that ends without an event is still the cause, and a canary with no node is a blocked update", async ({
+  lab,
+}) => {
+  const nomad = await lab.nomad(0, { ALGORITHM: "spread" });
+  const pool = new Pool(lab, nomad, "quiet");
+  await pool.grow(3);
+  await pool.fill();
+  const { url } = await lab.serve(nomad.env);
+  for (const flag of ["-enable", "-disable"]) {
+    await pool.command("node", "drain", flag, "-yes", await nomad.nodeId("quiet-3"));
+    await pool.settle();
+  }
+  await found(url, { cause: "drain", message: like(/^quiet-3 was drained at .*; 3 allocations moved away/) });
+
+  const group = { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] };
+  await nomad.deploy(pool.job("each", 3, group), 3);
+  await nomad.register(pool.job("each", 3, { ...group, Update: { Canary: 1 }, Meta: { release: "2" } }));
+  await found(url, { kind: "blocked", severity: "warning", title: "The update of quiet-each is blocked" });
+});
+
 test("under spread, reboots, new nodes, restarts and stacks are told apart, cured and prevented", async ({
   lab,
   page,

@@ -114,6 +114,15 @@ test("an operator changes one setting after a diff, and only a value that reads 
     await nomad.deploy(service("ballast", 4, 1000, { job: { Datacenters: ["dc2"] } }), 4);
     await nomad.deploy(system("autoscaler", 256, { job: { Priority } }), 5);
   });
+
+  await test.step("a check that could not look for everything does not pass", async () => {
+    const rules = 'namespace "*" { policy = "read" }\nnode { policy = "read" }';
+    const check = (as: object) => lab.run(["findings", "--fail-on", "critical"], { ...nomad.env, ...as });
+    for (const { ID } of await nomad.api<{ ID: string }[]>("jobs")) await nomad.api(`job/${ID}`, undefined, "DELETE");
+    await expect.poll(() => check({})).toMatchObject({ code: 0 });
+    const { code, stderr } = await check({ NOMAD_TOKEN: await nomad.tokenWith(rules) });
+    expect([code, stderr]).toEqual([2, expect.stringContaining("lacks operator read")]);
+  });
 });
 
 test("the replies of old servers, of a miscounting driver and of Enterprise are each told for what they are", async ({

@@ -62,7 +62,7 @@ impl<'a> Board<'a> {
     fn enrol(&mut self, job: &'a Job, shared: &mut Shared<'a>) {
         let allocs = self.analysis.cluster().allocs_of(&job.key).filter(|alloc| alloc.holds_room());
         let mut allocs = allocs.filter_map(|alloc| Some((alloc, *shared.sites.get(&alloc.node)?))).collect_vec();
-        allocs.sort_by_key(|(alloc, site)| (alloc.index(), *site));
+        allocs.sort_by_cached_key(|(alloc, site)| (alloc.index(), *site));
         let groups = if job.stopped { &[][..] } else { &job.groups };
         let first = self.teams.len() as u32;
         for group in groups {
