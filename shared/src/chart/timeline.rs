@@ -115,7 +115,7 @@ impl TimelineChart {
             for (from, to, level) in run {
                 match level {
                     Some(level) => {
-                        line.extend((strip.height)(level).into_iter().flat_map(|it| [(from, y(it)), (to, y(it))]))
+                        line.extend((strip.height)(level).into_iter().flat_map(|it| [(from, y(it)), (to, y(it))]));
                     }
                     None => pen.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?,
                 }

@@ -60,7 +60,7 @@ fn over(attribute: &str, job: Job) -> Job {
     with_group(job, |group| group.spreads.push(Spread { attribute: attribute.into(), weight: 50, targets: [].into() }))
 }
 
-fn block<'s>(story: &'s mut Story, job: Job) -> &'s mut Story {
+fn block(story: &mut Story, job: Job) -> &mut Story {
     let id = job.key.to_string();
     story.cluster.evaluations.insert(id.clone(), Evaluation { id, key: job.key.clone(), blocked: true });
     story.run(job, &[])
