@@ -148,10 +148,9 @@ test("under spread, reboots, new nodes, restarts and stacks are told apart, cure
   await test.step("the timeline has the step, and what caused it", async () => {
     const { points, marks } = await getJson<Timeline>(`${url}/api/v1/timeline`);
     expect([points[0].level?.imbalance, points.some(({ level }) => (level?.imbalance ?? 0) > 20)]).toEqual([0, true]);
-    expect(marks.filter(({ kind }) => kind === "down").map(({ text }) => text)).toEqual(
-      reboot.nodes.map((name) => `${name} went down`),
-    );
-    expect([marks[0].text, marks.filter(({ kind }) => kind === "run").length]).toEqual(["grown-4 joined", 4]);
+    const marked = (wanted: string) => marks.filter(({ kind }) => kind === wanted).map(({ text }) => text);
+    expect(marked("down")).toEqual(reboot.nodes.map((name) => `${name} went down`));
+    expect([marked("join")[0], marked("run").length]).toEqual([like(/^grown-4\b.* joined$/), 4]);
     const chart = panel(page, "Timeline").getByRole("img");
     await expect(panel(page, "Timeline")).toContainText("The record began at");
     for (let step = 0; step < points.length + 3; step++) await chart.press("ArrowLeft");

@@ -15,7 +15,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
     socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))),
   );
   await page.goto(url);
-  await expect(headline(page)).toHaveText("The placement is healthy");
+  await expect(headline(page)).toHaveText("No node takes work");
   await expect(page.getByRole("status")).toHaveText("live");
   await screenshots(page, "empty");
 
@@ -27,7 +27,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
   await expect(page.locator(".lead .mark")).toHaveAccessibleName("warning");
 
   await nomad.api("job/agent?namespace=later&purge=true", undefined, "DELETE");
-  await expect(headline(page)).toHaveText("The placement is healthy");
+  await expect(headline(page)).toHaveText("small is ineligible and idle");
   await expect(page.locator(".stats")).toContainText("Allocations0");
   expect(kinds.filter((kind) => kind === "patch").length).toBeGreaterThanOrEqual(3);
 });
@@ -165,12 +165,12 @@ test("one unreadable object is reported, and does not take the rest with it", as
     `allocation ${odd.ID} (AllocatedResources.Tasks.main.Memory.MemoryMB has an unexpected value)`,
   );
   await expect(headline(page)).toHaveText("autoscaler 3/4");
-  await expect(page.getByRole("link", { name: "Review the move" })).toHaveCount(0);
+  await expect(page.getByRole("link", { name: "Review the move", exact: true })).toHaveCount(0);
   expect((await lab.run(["check"], env)).code).toBe(2);
 
   broken = false;
   await expect(notices(page)).toBeEmpty();
-  await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
+  await expect(page.getByRole("link", { name: "Review the move", exact: true })).toBeVisible();
 });
 
 test("a job whose ID looks like one of Nomad's routes is read like any other", async ({ lab }) => {

@@ -32,7 +32,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
 
   await page.getByRole("link", { name: "Overview" }).click();
   await panel(page, "System jobs").getByRole("link", { name: "autoscaler" }).click();
-  await page.getByRole("link", { name: "Review the move" }).click();
+  await page.getByRole("link", { name: "Review the move", exact: true }).click();
   await page.getByRole("button", { name: "Carry it out…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
   await expect(headline(page)).toHaveText("Done: autoscaler now runs on shop-12");
@@ -83,7 +83,7 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await panel(page, "Missing").getByRole("link", { name: node }).click();
   await page.reload();
   await expect(headline(page)).toHaveText(`${node} lacks ${job}`);
-  await page.getByRole("link", { name: "Review the move" }).click();
+  await page.getByRole("link", { name: "Review the move", exact: true }).click();
   await page.reload();
   await expect(headline(page)).toHaveText(`One move makes room for ${job} on ${node}`);
   await screenshots(page, "odd-names");

@@ -97,7 +97,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   let seen = "";
   page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (seen += String(payload))));
   await page.goto(url);
-  await expect(page.getByRole("link", { name: "Review the move" })).toBeVisible();
+  await expect(page.getByRole("link", { name: "Review the move", exact: true })).toBeVisible();
   const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=coverage`);
   for (const args of [
     ["snapshot"],

@@ -50,7 +50,7 @@ test("eleven of twelve becomes twelve of twelve", async ({ lab, page, visitor })
   });
 
   await test.step("the plan previews one move, before and after", async () => {
-    await page.getByRole("link", { name: "Review the move" }).click();
+    await page.getByRole("link", { name: "Review the move", exact: true }).click();
     await expect(page).toHaveURL(`${url}/rebalance?namespace=default&job=autoscaler&node=node-12`);
     await expect(headline(page)).toHaveText("One move makes room for autoscaler on node-12");
     await expect(panel(page, "Moves").getByRole("listitem")).toHaveText([
