@@ -1,6 +1,6 @@
 // What the diagnosis raises and what it costs at 1,000 nodes; and what its advice is worth after restarts.
 
-import { Pool } from "../proofs/drifts.ts";
+import { Pool, RESTARTABLE } from "../proofs/drifts.ts";
 import { quantile, report } from "../support/figures.ts";
 import { findings, found } from "../support/findings.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
@@ -50,7 +50,7 @@ for (const ALGORITHM of ["spread", "binpack"]) {
 }
 
 test("twelve jobs on twelve nodes are restarted by hand, with and without the advised spread", async ({ lab }) => {
-  const nomad = await lab.nomad(0, { ALGORITHM: "spread" });
+  const nomad = await lab.nomad(0, RESTARTABLE);
   const { url } = await lab.serve(nomad.env);
   const groups = { plain: {}, advised: { Spreads: [{ Attribute: "${node.unique.id}", Weight: 50 }] } };
   const each = Object.entries(groups).map(async ([name, group]) => {

@@ -4,6 +4,9 @@ import { type Lab, expect } from "../support/fixtures.ts";
 import { type AllocStub, type Job, type Nomad, SECOND, service } from "../support/nomad.ts";
 import { Child } from "../support/process.ts";
 
+/** `nomad job restart` leaves blocking queries behind, which count against the limit on connections. */
+export const RESTARTABLE = { ALGORITHM: "spread", CONNECTIONS: "0" };
+
 const APART = { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] };
 /** At least one stop in three leaves its node, while the others are empty enough to score above zero. */
 const MOST_STOPS = 90;

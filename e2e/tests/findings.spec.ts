@@ -1,7 +1,7 @@
 // Each way of drifting gets its finding and its cause on a real Nomad, and the advice works as it is given.
 
 import { join } from "node:path";
-import { Pool } from "../proofs/drifts.ts";
+import { Pool, RESTARTABLE } from "../proofs/drifts.ts";
 import type { Findings, Timeline } from "../support/contract.ts";
 import { advised, findings, found, remedy } from "../support/findings.ts";
 import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
@@ -47,7 +47,7 @@ test("under spread, reboots, new nodes, restarts and stacks are told apart, cure
   page,
 }) => {
   test.setTimeout(480_000);
-  const nomad = await lab.nomad(0, { ALGORITHM: "spread" });
+  const nomad = await lab.nomad(0, RESTARTABLE);
   const [reboot, grown, stack] = ["reboot", "grown", "stack"].map((name) => new Pool(lab, nomad, name));
   const restart = new Pool(lab, nomad, "restart", SMALL);
   await Promise.all([reboot.grow(3), grown.grow(3), restart.grow(4), stack.grow(1)]);
