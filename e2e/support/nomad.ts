@@ -84,6 +84,10 @@ export class Nomad {
   /** Registers a job, and waits until `count` copies are healthy and no deployment of it is running. */
   async deploy(job: Job, count: number): Promise<void> {
     await this.register(job);
+    // Until an update has been evaluated, its old copies look like its result.
+    const unevaluated = encodeURIComponent('Status == "pending" and TriggeredBy == "job-register"');
+    const evaluations = () => this.api<{ JobID: string }[]>(`evaluations?namespace=*&filter=${unevaluated}`);
+    await expect.poll(async () => (await evaluations()).filter(({ JobID }) => JobID === job.ID)).toEqual([]);
     await expect.poll(async () => (await this.healthy(job.ID)).length, { timeout: 90_000 }).toBe(count);
     const deployments = () => this.api<{ JobID: string; Status: string }[]>("deployments?namespace=*");
     await expect
