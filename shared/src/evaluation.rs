@@ -108,7 +108,7 @@ fn may_fit(ask: &Ask, node: &Node, load: &Load) -> bool {
 
 /// Where the scheduler's settings cannot be read, preemption is taken to be on.
 fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
-    analysis.cluster().facts.scheduler.is_none_or(|scheduler| scheduler.lets_preempt(ask.job.kind))
+    !analysis.cluster().facts.forbids_preemption(ask.job.kind)
         && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
 }
 

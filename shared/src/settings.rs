@@ -69,6 +69,11 @@ pub fn too_old(facts: &Facts, setting: Setting) -> Option<String> {
     (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {needs}", words::list(old, 3)))
 }
 
+/// The sentence for a clause from [`too_old`].
+pub fn cannot_be_set(setting: Setting, why: &str) -> String {
+    words::statement(&format!("{} cannot be set: {why}", setting.label()))
+}
+
 /// Why the edit is not in effect, by what was read after the write. Nomad says `Updated: true` even
 /// where it has dropped a field.
 pub fn shortfall(edit: &Edit, facts: &Facts, read_back: Scheduler) -> Option<String> {

@@ -44,7 +44,7 @@ impl<'a> Meter<'a> {
                  publish_allocation_metrics = true in its telemetry block, and a restart.",
             ),
             Some(Sample::Blank { again: true }) => absent("The client has measured nothing."),
-            Some(Sample::Failed(why)) => absent(&words::sentence(&words::capitalised(why))),
+            Some(Sample::Failed(why)) => absent(&words::statement(why)),
             Some(Sample::Used { used: Used { cpu, memory }, .. }) => {
                 match if self.dimension == Dimension::Cpu { *cpu } else { *memory } {
                     Some(amount) => self.judge(amount, SLACK),

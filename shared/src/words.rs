@@ -62,6 +62,11 @@ pub fn sentence(clause: &str) -> String {
     format!("{}.", clause.trim_end_matches('.'))
 }
 
+/// The same, for a clause that opens with a word of ours, not with a name from the cluster.
+pub fn statement(clause: &str) -> String {
+    sentence(&capitalised(clause))
+}
+
 /// A share as a whole percentage that reads 100% only when it is, and 0% only when it is.
 pub fn percent(share: f64) -> String {
     format!("{}%", points(share))

@@ -54,7 +54,7 @@ pub fn all<'a>(analysis: &'a Analysis, limits: &Limits, sees: &dyn Fn(&JobKey) -
         let ask = Ask::new(cluster, each.job, each.group);
         each.lack = lack(analysis, &ask);
         if let (0, Lack::OnePiece(fragments)) = (place, &mut each.lack) {
-            let is_work = |alloc: &Alloc| cluster.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node());
+            let is_work = |alloc: &Alloc| cluster.is_work(alloc);
             let suits = |node: &Node| ask.fit(node, &analysis.load(&node.id).without(is_work)).is_empty();
             fragments.yields_to_packing = could_free(analysis, limits, suits);
         }

@@ -80,7 +80,7 @@ pub struct Claim<'a> {
 }
 
 pub fn claims<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>]) -> Vec<Claim<'a>> {
-    let is_off = analysis.cluster().facts.scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt);
+    let is_off = analysis.cluster().facts.forbids_preemption(JobKind::System);
     let sparing = LazyCell::new(|| {
         let mut cluster = analysis.cluster().clone();
         analysis.system_jobs().for_each(|(job, _)| cluster.put_job(Job { priority: i64::MAX, ..job.clone() }));

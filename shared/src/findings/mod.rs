@@ -96,7 +96,7 @@ fn any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> Finding<'a>) -> Option<Findi
 /// The longest closed first.
 fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let cluster = analysis.cluster();
-    let is_work = |alloc: &Arc<Alloc>| cluster.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node());
+    let is_work = |alloc: &Arc<Alloc>| cluster.is_work(alloc);
     let closed =
         cluster.nodes.values().filter(|node| cluster.is_whole() && cluster.standing(node) == Standing::Ineligible);
     let idle = closed.filter(|node| !analysis.load(&node.id).allocs().any(is_work)).map(|node| {

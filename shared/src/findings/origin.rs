@@ -59,9 +59,8 @@ impl Past<'_> {
         let mut origins = cold.collect_vec();
         let is_known = |origins: &[(Outlier, Origin)]| origins.iter().any(|(_, origin)| *origin != Origin::Unknown);
         // What the cold nodes lack is on the hot ones, which is mostly the same cause over again.
-        if let Some(bound) =
-            Some(uneven.hot.iter().filter(|it| !it.tied.is_empty()).collect_vec()).filter(|it| !it.is_empty())
-        {
+        let bound = uneven.hot.iter().filter(|it| !it.tied.is_empty()).collect_vec();
+        if !bound.is_empty() {
             origins.retain(|(_, origin)| !matches!(origin, Origin::Constraints | Origin::Unknown));
             origins.extend(bound.into_iter().map(|outlier| explain(outlier, None)));
         } else if !is_known(&origins) {
@@ -141,13 +140,13 @@ impl Past<'_> {
             how,
             jobs: allocs.iter().map(|alloc| alloc.key.clone()).sorted().dedup().collect(),
             allocs: allocs.len(),
-            at: allocs.iter().filter_map(|old| self.successor(old)?.created_at).max(),
+            at: allocs.iter().filter_map(|old| self.cluster.successor(old)?.created_at).max(),
         })
     }
 
     /// `absences` are those of its node. Unset if it stayed there, or was replaced by an update or after a failure.
     fn way_out(&self, old: &Alloc, absences: &[Absence]) -> Option<Departure> {
-        let Some(next) = self.successor(old) else {
+        let Some(next) = self.cluster.successor(old) else {
             let job = self.cluster.jobs.get(&old.key)?;
             let count = job.wanted_groups().find(|group| group.name == old.group).map_or(0, |group| group.count);
             return (old.next.is_none() && old.index()? >= count).then_some(Departure::Stopped);
@@ -168,7 +167,7 @@ impl Past<'_> {
     fn took(&self, absence: &Absence, old: &Alloc) -> bool {
         absence.kind != AbsenceKind::Ineligible
             && absence.left.follows(old)
-            && self.successor(old).is_some_and(|next| absence.may_have_displaced(next))
+            && self.cluster.successor(old).is_some_and(|next| absence.may_have_displaced(next))
     }
 
     fn absences(&self, node: &NodeId) -> Option<Vec<Absence>> {
@@ -179,10 +178,6 @@ impl Past<'_> {
         let is_service =
             |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|it| it.kind == JobKind::Service);
         self.cluster.allocs_on(node).map(|alloc| &**alloc).filter(is_service)
-    }
-
-    fn successor(&self, old: &Alloc) -> Option<&Alloc> {
-        self.cluster.alloc(old.next.as_ref()?).map(|next| &**next)
     }
 }
 

@@ -6,8 +6,8 @@ use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Algorithm, Alloc, AllocStatus, Deployment, Evaluation, Group, Job, JobKind, Node, NodeStatus, PoolSettings,
-    Release, Scheduler, Volumes,
+    Algorithm, Alloc, AllocStatus, Deployment, DeploymentStatus, Evaluation, Group, Job, JobKind, Node, NodeStatus,
+    PoolSettings, Release, Scheduler, Volumes,
 };
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::run::{Mark, Run};
@@ -66,6 +66,11 @@ impl Facts {
     /// The one that places the jobs of a pool.
     pub fn algorithm_in(&self, pool: &str) -> Option<Algorithm> {
         self.pool(pool).algorithm.or(self.scheduler.map(|scheduler| scheduler.algorithm))
+    }
+
+    /// False where the setting cannot be read.
+    pub fn forbids_preemption(&self, by: JobKind) -> bool {
+        self.scheduler.is_some_and(|scheduler| !scheduler.lets_preempt(by))
     }
 
     /// Those whose own algorithm is not the region's.
@@ -169,6 +174,20 @@ impl Cluster {
         let placed = copies
             .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
         if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()) }
+    }
+
+    pub fn is_deploying(&self, job: &JobKey) -> bool {
+        self.deployments.get(job).is_some_and(|deployment| deployment.status == DeploymentStatus::Active)
+    }
+
+    /// It is not known to be of a job that runs on every node.
+    pub fn is_work(&self, alloc: &Alloc) -> bool {
+        self.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node())
+    }
+
+    /// The allocation that has replaced this one.
+    pub fn successor(&self, old: &Alloc) -> Option<&Alloc> {
+        self.alloc(old.next.as_ref()?).map(|next| &**next)
     }
 
     /// The node's name, or its short ID once it has gone.

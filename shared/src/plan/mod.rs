@@ -38,7 +38,9 @@ pub use self::obstacle::Obstacle;
 pub use self::options::{BadControl, Limits, Options};
 pub use self::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
-pub use self::symptoms::{Fragile, OffSpread, Outlier, Relief, Stack, Symptoms, Uneven, could_free, symptoms};
+pub use self::symptoms::{
+    EVEN_LOAD, Fragile, OffSpread, Outlier, Relief, Stack, Symptoms, TIGHT_PACKING, Uneven, could_free, symptoms,
+};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster, Sight};
 use crate::names::NodeId;

@@ -157,7 +157,7 @@ pub fn fenceable(analysis: &Analysis, node: &NodeId) -> Result<(), Obstacle> {
     }
     // From Nomad 1.11, evaluating a system job stops its outdated allocations on ineligible nodes.
     let endangered = analysis.load(node).allocs().filter(|alloc| alloc.wanted).find(|alloc| {
-        let deploying = cluster.deployments.get(&alloc.key).is_some_and(|d| d.status == DeploymentStatus::Active);
+        let deploying = cluster.is_deploying(&alloc.key);
         let job = cluster.jobs.get(&alloc.key);
         job.is_some_and(|job| job.kind == JobKind::System && (deploying || alloc.job_version != Some(job.version)))
     });

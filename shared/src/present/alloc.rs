@@ -39,7 +39,7 @@ impl<'a> Presenter<'a> {
             node: node.to_owned(),
             created_at: alloc.created_at,
             previous: relative(self.predecessor(alloc)),
-            next: relative(alloc.next.as_ref().and_then(|id| self.cluster().alloc(id)).map(|next| &**next)),
+            next: relative(self.cluster().successor(alloc)),
             used: self.alloc_use(alloc),
             decision,
             ui: self.ui(&format!("allocations/{}", encode(alloc.id.as_str()))),

@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::Presenter;
 use super::advice::quoted;
-use super::findings::{EVEN_LOAD, TIGHT_PACKING};
 use crate::balance::imbalance_by_pool;
 use crate::fit::PRIORITY_GAP;
 use crate::link::{Place, Request, Scope};
 use crate::model::{Algorithm, Job, JobKind, Scheduler};
+use crate::plan::{EVEN_LOAD, TIGHT_PACKING};
 use crate::settings::{self, Objection};
 use crate::view::{
     Answer, Edit, PoolReport, Remark, SchedulerChange, SchedulerPage, SchedulerProposal, Setting, SettingReport, Tone,
@@ -42,7 +42,7 @@ impl Presenter<'_> {
         let settings = facts.scheduler.into_iter().flat_map(|scheduler| {
             Setting::all().map(move |setting| {
                 let value = scheduler.value(setting);
-                let too_old = settings::too_old(facts, setting).map(|why| words::sentence(&words::capitalised(&why)));
+                let too_old = settings::too_old(facts, setting).map(|why| words::statement(&why));
                 let meaning = too_old.unwrap_or_else(|| self.meaning(setting, value));
                 SettingReport { setting, value: value.to_owned(), meaning }
             })
@@ -208,7 +208,7 @@ impl Presenter<'_> {
         let facts = &self.cluster().facts;
         let too_old = edits.iter().filter_map(|Edit { setting, .. }| {
             let why = settings::too_old(facts, *setting)?;
-            Some(remark(Tone::Bad, &format!("{} cannot be set: {why}.", words::capitalised(setting.label()))))
+            Some(remark(Tone::Bad, &settings::cannot_be_set(*setting, &why)))
         });
         let mut remarks = too_old.collect_vec();
         let command = remarks.is_empty().then(|| self.set_config(&edits));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Presenter;
 use crate::coverage::{Coverage, GRACE, Verdict};
 use crate::fit::Reason;
-use crate::model::{DeploymentStatus, Job, JobKind};
+use crate::model::{Job, JobKind};
 use crate::names::NodeId;
 use crate::view::{JobCoverage, ReasonKind, Spot, State, Tone};
 use crate::words::{self, number};
@@ -99,7 +99,7 @@ impl Presenter<'_> {
             }
             _ => ("Not completed on", "Completed on every node.", Tone::Bad),
         };
-        let rolling = self.cluster().deployments.get(&job.key).is_some_and(|d| d.status == DeploymentStatus::Active);
+        let rolling = self.cluster().is_deploying(&job.key);
         let (age, rollout) = if rolling { (Tone::Busy, " A deployment is under way.") } else { (Tone::Warning, "") };
         let said = [
             say(&nodes.lacking, gravity, &|names| format!("{lack} {names}.")),

@@ -69,7 +69,7 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
         if role.get().is_some_and(Role::may_write) && hindrance.get().is_none() {
             spawn_local(async move {
                 let answer = api::exchange::<Configured>(&address, &change).await;
-                checked.try_set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| told(&why)))));
+                checked.try_set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| words::statement(&why)))));
             });
         }
     });
@@ -115,10 +115,6 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
     }
 }
 
-fn told(clause: &str) -> String {
-    words::sentence(&words::capitalised(clause))
-}
-
 fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> {
     let taken =
         words::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
@@ -133,7 +129,7 @@ fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> 
     };
     view! {
         <Card title="Changed">
-            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", told(&taken)))}</div>
+            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", words::statement(&taken)))}</div>
             <div class="remedy">
                 <p>{format!("It affects only future placements. {next}")}</p>
                 {link.map(|link| shortcut(link, "button primary"))}

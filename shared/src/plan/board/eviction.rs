@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Board, SiteId, TenantId};
 use crate::fit::{Load, PRIORITY_GAP};
-use crate::model::Alloc;
+use crate::model::{Alloc, JobKind};
 use crate::names::JobKey;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,13 +20,13 @@ pub struct Eviction {
 impl Board<'_> {
     /// The danger in moving a tenant away, if there is one.
     pub fn eviction_by(&self, tenant: TenantId) -> Option<Eviction> {
-        let (site, scheduler) = (self[tenant].home, self.analysis.cluster().facts.scheduler);
-        if !self.has_gap(site) || scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt) {
+        let (site, facts) = (self[tenant].home, &self.analysis.cluster().facts);
+        if !self.has_gap(site) || facts.forbids_preemption(JobKind::System) {
             return None;
         }
         let before = self.load(site, |_| true).without(|alloc| !alloc.wanted);
         let after = before.without(|alloc| alloc.id == self[tenant].alloc.id);
-        match scheduler {
+        match facts.scheduler {
             // Lifting the fence evaluates the node while the old copy still holds its room.
             Some(_) => self.eviction(site, &before).or_else(|| self.eviction(site, &after)),
             // If Nomad could evict already and has not, preemption is off.

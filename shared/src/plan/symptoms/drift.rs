@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{anchor, is_welcome};
-use crate::model::{Alloc, DeploymentStatus};
+use crate::model::Alloc;
 use crate::names::JobKey;
 use crate::plan::Obstacle;
 use crate::plan::account::services;
@@ -64,8 +64,5 @@ pub fn off_spread(board: &Board) -> Vec<OffSpread> {
 
 /// During a deployment, Nomad is bringing a job in line by itself.
 fn at_rest(board: &Board) -> impl Iterator<Item = TeamId> {
-    services(board).filter(|team| {
-        let deployment = board.analysis.cluster().deployments.get(&board[*team].ask.job.key);
-        deployment.is_none_or(|deployment| deployment.status != DeploymentStatus::Active)
-    })
+    services(board).filter(|team| !board.analysis.cluster().is_deploying(&board[*team].ask.job.key))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::of_kind;
 use crate::fit::{Load, Reason};
 use crate::model::{Alloc, JobKind};
 use crate::names::NodeId;
@@ -32,20 +33,16 @@ pub fn all(board: &mut Board) -> Vec<Fragile> {
 fn largest(board: &Board, sites: Vec<SiteId>) -> Vec<SiteId> {
     let rank = |Amounts([cpu, memory, ..]): Amounts| (memory, cpu);
     let alike = sites.into_iter().max_set_by_key(|site| rank(board[*site].capacity));
-    let bulk = |site: SiteId| services(board, site).map(|tenant| rank(board[tenant].size)).max();
+    let bulk = |site: SiteId| of_kind(board, site, JobKind::Service).map(|tenant| rank(board[tenant].size)).max();
     let fullest = alike.iter().max_by_key(|site| (rank(board[**site].used), Reverse(**site)));
     let bulkiest = alike.iter().max_by_key(|site| (bulk(**site), rank(board[**site].used), Reverse(**site)));
     fullest.into_iter().chain(bulkiest).copied().dedup().collect()
 }
 
-fn services(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
-    board[site].residents().filter(|tenant| board.team_of(*tenant).ask.job.kind == JobKind::Service)
-}
-
 fn without(board: &mut Board, site: SiteId) -> Option<Fragile> {
     board.set_open(site, false);
-    let displaced =
-        hardest_first(board, services(board, site).filter(|tenant| needs_only_room(board, *tenant)).collect());
+    let services = of_kind(board, site, JobKind::Service);
+    let displaced = hardest_first(board, services.filter(|tenant| needs_only_room(board, *tenant)).collect());
     let stranded = board.suppose(|board| {
         displaced.iter().for_each(|tenant| board.put(*tenant, None));
         let (places, _) = rehouse(board, &displaced, EFFORT);

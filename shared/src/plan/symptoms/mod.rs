@@ -16,11 +16,15 @@ pub use self::headroom::Fragile;
 pub use self::slack::could_free;
 pub use self::stacks::Stack;
 pub use self::unevenness::{Outlier, Relief, Uneven};
-use super::board::{Board, Hop, SiteId, TeamId};
+use super::board::{Board, Hop, SiteId, TeamId, TenantId};
 use super::{Limits, Obstacle, Options};
 use crate::analysis::Analysis;
-use crate::model::Alloc;
+use crate::model::{Alloc, JobKind};
 use crate::view::Goal;
+
+/// Balance or packing alone would stack copies to gain a point or a node.
+pub const EVEN_LOAD: [Goal; 2] = [Goal::Stacking, Goal::Balance];
+pub const TIGHT_PACKING: [Goal; 2] = [Goal::Stacking, Goal::Pack];
 
 #[derive(Default)]
 pub struct Symptoms {
@@ -43,6 +47,10 @@ pub fn symptoms(analysis: &Analysis, limits: &Limits) -> Symptoms {
         uneven: unevenness::all(&board),
         fragile: headroom::all(&mut board),
     }
+}
+
+fn of_kind(board: &Board, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {
+    board[site].residents().filter(move |tenant| board.team_of(*tenant).ask.job.kind == kind)
 }
 
 /// The move is open to a plan, and not against the wish of the job's author.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
+use super::TIGHT_PACKING;
 use crate::analysis::Analysis;
 use crate::model::Node;
 use crate::plan::board::{Board, Hop, Role, SiteId};
@@ -14,7 +15,7 @@ use crate::view::Goal;
 const TRIED: usize = 8;
 
 pub fn could_free(analysis: &Analysis, limits: &Limits, suits: impl Fn(&Node) -> bool) -> bool {
-    let goals = Some([Goal::Stacking, Goal::Pack].into());
+    let goals = Some(TIGHT_PACKING.into());
     let options = Options { goals, limits: limits.clone(), ..Options::default() };
     let mut board = Board::new(analysis, &options);
     let sites = board.sites().filter(|site| board.could_be_emptied(*site)).sorted_by_key(|site| board[*site].work);

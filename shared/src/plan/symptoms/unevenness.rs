@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{is_welcome, prefers};
+use super::{is_welcome, of_kind, prefers};
 use crate::model::{Algorithm, Alloc, Dimension, JobKind, VolumeKind, VolumeRequest};
 use crate::names::{JobKey, NodeId};
 use crate::plan::board::{Amounts, Board, Hop, POINT, Role, SiteId, Suit, TeamId, TenantId};
@@ -249,10 +249,6 @@ fn is_barred(board: &Board, &Lot { team, home, .. }: &Lot, to: SiteId) -> bool {
 
 fn is_untargeted(board: &Board, lot: &Lot, to: SiteId) -> bool {
     board.suit(lot.team, to) == Suit::Untargeted
-}
-
-fn of_kind(board: &Board, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {
-    board[site].residents().filter(move |tenant| board.team_of(*tenant).ask.job.kind == kind)
 }
 
 fn weight(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Amounts {

@@ -4,6 +4,7 @@ use super::{NAMED, some};
 use crate::link::Place;
 use crate::model::{Algorithm, Release};
 use crate::present::{Presenter, quoted};
+use crate::settings::cannot_be_set;
 use crate::view::{Cure, Finding, FindingKind, Sentence, Setting, Severity};
 use crate::words::{self, agree};
 
@@ -49,9 +50,7 @@ impl Presenter<'_> {
 
     pub(super) fn too_old(&self, settings: &[(Setting, String)]) -> Option<Finding> {
         let (first, others) = settings.split_first()?;
-        let tell = |(setting, why): &(Setting, String)| {
-            Sentence::from(format!("{} cannot be set: {why}.", words::capitalised(setting.label())))
-        };
+        let tell = |(setting, why): &(Setting, String)| Sentence::from(cannot_be_set(*setting, why));
         let title =
             format!("The servers are too old for {}", words::list(settings.iter().map(|(it, _)| it.label()), NAMED));
         let needs = settings.iter().map(|(setting, _)| Release::introducing(*setting)).max()?;

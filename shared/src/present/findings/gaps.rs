@@ -6,7 +6,7 @@ use super::{NAMED, hcl_string, node_spans, scope_of, some};
 use crate::findings::{Claim, GapSet};
 use crate::fit::PRIORITY_GAP;
 use crate::link::{Place, Scope};
-use crate::model::Job;
+use crate::model::{Job, JobKind};
 use crate::present::Presenter;
 use crate::view::{
     Cure, Finding, FindingKind, Goal, NodeCoverage, Prevention, ReasonKind, Sentence, Setting, Severity, Span, State,
@@ -47,21 +47,16 @@ impl Presenter<'_> {
             _ => (Severity::Critical, "Other work runs there without it, and Nomad still calls the job healthy."),
         };
         let subject = if kind.is_some() { format!("{}/{cause}", job.key.path()) } else { "room".to_owned() };
+        let title = format!("{who} missing from {place}: {cause}");
         Some(Finding {
             jobs: of_jobs.iter().map(|gaps| gaps[0].0.key.clone()).collect(),
             nodes,
             evidence,
             consequence: consequence.to_owned(),
             remedy: self.cure_for_gaps(set, job, &first),
-            ..Finding::new(
-                FindingKind::CoverageGap,
-                &subject,
-                severity,
-                format!("{who} missing from {place}: {cause}"),
-                message,
-            )
+            gap: Some(first),
+            ..Finding::new(FindingKind::CoverageGap, &subject, severity, title, message)
         })
-        .map(|finding| Finding { gap: Some(first), ..finding })
     }
 
     fn fraction(&self, job: &Job) -> String {
@@ -113,7 +108,7 @@ impl Presenter<'_> {
     }
 
     pub(super) fn claims(&self, claims: &[Claim]) -> Option<Finding> {
-        let is_off = self.cluster().facts.scheduler.is_some_and(|scheduler| !scheduler.system_jobs_preempt);
+        let is_off = self.cluster().facts.forbids_preemption(JobKind::System);
         // One priority for all, so that none of them evicts another.
         let priority = claims.iter().map(|claim| claim.priority).max()?;
         let too_close = claims.iter().filter(|claim| claim.priority > claim.job.priority).map(|claim| claim.job);

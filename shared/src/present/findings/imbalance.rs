@@ -90,7 +90,8 @@ impl Presenter<'_> {
             percent(*mean),
             count(peers, "node")
         );
-        Some(Sentence::from(Span::node(self.name(first))).and(figures)).map(|sentence| match others.len() {
+        let sentence = Sentence::from(Span::node(self.name(first))).and(figures);
+        Some(match others.len() {
             0 => sentence,
             some => sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.name(other)))).and(format!(
                 " {} far {} it too.",

@@ -13,6 +13,7 @@ use super::{Listing, Presenter};
 use crate::findings::{self, diagnose};
 use crate::link::{Link, Place, Request, Scope};
 use crate::names::JobKey;
+use crate::plan::{EVEN_LOAD, TIGHT_PACKING};
 use crate::time::Timestamp;
 use crate::view::{
     Answer, Cure, Finding, FindingKind, FindingsReport, Goal, JobCoverage, Sentence, Severity, Shortcut, Span, Tone,
@@ -23,10 +24,6 @@ use crate::words::{self, agree, count, number};
 const TOLD: usize = 4;
 const NAMED: usize = 3;
 const LISTED: usize = 100;
-
-/// Balance or packing alone would stack copies to gain a point or a node.
-pub(super) const EVEN_LOAD: [Goal; 2] = [Goal::Stacking, Goal::Balance];
-pub(super) const TIGHT_PACKING: [Goal; 2] = [Goal::Stacking, Goal::Pack];
 
 impl Presenter<'_> {
     pub fn findings(&self) -> FindingsReport {
