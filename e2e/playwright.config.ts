@@ -8,8 +8,9 @@ export default defineConfig({
   forbidOnly: Boolean(process.env.CI),
   // Most of a test is spent waiting for Nomad.
   workers: 2,
+  fullyParallel: true,
   timeout: 240_000,
-  globalTimeout: 1_500_000,
+  globalTimeout: 1_800_000,
   expect: { timeout: 30_000 },
   reporter: "list",
   use: {
