@@ -105,6 +105,10 @@ async fn the_json_contract() {
 #[tokio::test(start_paused = true)]
 async fn the_json_of_findings_the_timeline_and_the_scheduler() {
     let app = app(Role::Viewer);
+    // A request may be answered without ever giving the chronicle a turn.
+    while app.regions.home().region.situation().timeline.began.is_none() {
+        tokio::task::yield_now().await;
+    }
     let mut bodies = Vec::new();
     for path in ["findings", "scheduler?algorithm=spread", "timeline"] {
         bodies.push(get(&app, &format!("/api/v1/{path}")).await.into_body());
