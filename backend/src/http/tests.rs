@@ -60,6 +60,8 @@ fn app(anyone: Role) -> Arc<App> {
 
 /// `line` is a method and a path.
 async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value) -> Response<Value> {
+    // The app's own tasks share this thread, and a request may be answered without giving them a turn.
+    tokio::task::yield_now().await;
     let (method, path) = line.split_once(' ').unwrap();
     let mut request = Request::builder().method(method).uri(path).header("content-type", "application/json");
     for (name, value) in [("host", "localhost:4680")].iter().chain(headers) {
@@ -105,10 +107,6 @@ async fn the_json_contract() {
 #[tokio::test(start_paused = true)]
 async fn the_json_of_findings_the_timeline_and_the_scheduler() {
     let app = app(Role::Viewer);
-    // A request may be answered without ever giving the chronicle a turn.
-    while app.regions.home().region.situation().timeline.began.is_none() {
-        tokio::task::yield_now().await;
-    }
     let mut bodies = Vec::new();
     for path in ["findings", "scheduler?algorithm=spread", "timeline"] {
         bodies.push(get(&app, &format!("/api/v1/{path}")).await.into_body());
