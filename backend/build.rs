@@ -30,31 +30,32 @@ const STYLES: [&str; 14] = [
     "scheduler.css",
 ];
 
-fn main() -> Result<()> {
-    let out = PathBuf::from(env::var("OUT_DIR")?);
-    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
+/// What is served, and what a packaged crate carries in `web/` beside the page and the commit.
+const ASSETS: [&str; 5] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "icon.svg"];
+const PAGE: &str = "index.html";
 
-    let wasm = compile_front_end(&root, &out)?;
-    wasm_bindgen_cli_support::Bindgen::new()
-        .input_path(&wasm)
-        .out_name("app")
-        .web(true)?
-        .omit_default_module_path(false)
-        .typescript(false)
-        .remove_name_section(true)
-        .generate(&out)?;
+fn main() {
+    if let Err(error) = build() {
+        println!("cargo::error={error:#}");
+    }
+}
 
-    let mut style = String::new();
-    for name in STYLES {
-        style += &fs::read_to_string(watched(root.join("style").join(name)))?;
-    }
-    fs::write(out.join("app.css"), style)?;
-    for name in ["boot.js", "icon.svg", "index.html"] {
-        fs::copy(watched(root.join("frontend/static").join(name)), out.join(name))?;
-    }
+fn build() -> Result<()> {
+    let (out, package) = (PathBuf::from(env::var("OUT_DIR")?), PathBuf::from(env::var("CARGO_MANIFEST_DIR")?));
+    let (prebuilt, root) = (package.join("web"), package.join(".."));
+    let commit = if prebuilt.is_dir() {
+        for name in ASSETS.into_iter().chain([PAGE]) {
+            fs::write(out.join(name), fs::read(watched(prebuilt.join(name)))?)?;
+        }
+        fs::read_to_string(prebuilt.join("commit")).ok()
+    } else {
+        assemble_front_end(&root, &out)?;
+        commit(&root)
+    };
+    println!("cargo::rustc-env=PLIMSOLL_COMMIT={}", commit.as_deref().map_or("unknown commit", str::trim));
 
     let mut build = DefaultHasher::new();
-    for name in ["app.js", "app_bg.wasm", "app.css", "boot.js", "icon.svg"] {
+    for name in ASSETS {
         let bytes = fs::read(out.join(name))?;
         build.write(&bytes);
         let mut packed = GzEncoder::new(fs::File::create(out.join(format!("{name}.gz")))?, Compression::default());
@@ -63,6 +64,45 @@ fn main() -> Result<()> {
     }
     println!("cargo::rustc-env=PLIMSOLL_BUILD={:016x}", build.finish());
     Ok(())
+}
+
+fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {
+    wasm_bindgen_cli_support::Bindgen::new()
+        .input_path(compile_front_end(root, out)?)
+        .out_name("app")
+        .web(true)?
+        .omit_default_module_path(false)
+        .typescript(false)
+        .remove_name_section(true)
+        .generate(out)?;
+
+    let mut style = String::new();
+    for name in STYLES {
+        style += &fs::read_to_string(watched(root.join("style").join(name)))?;
+    }
+    fs::write(out.join("app.css"), style)?;
+    for name in ["boot.js", "icon.svg", PAGE] {
+        fs::copy(watched(root.join("frontend/static").join(name)), out.join(name))?;
+    }
+    Ok(())
+}
+
+/// `PLIMSOLL_COMMIT` is for a copy of the sources without their history.
+fn commit(root: &Path) -> Option<String> {
+    println!("cargo::rerun-if-env-changed=PLIMSOLL_COMMIT");
+    let git = |arguments: &[&str]| {
+        // Not that of some repository in which the sources merely lie.
+        let mut git = root.join(".git").exists().then(|| Command::new("git"))?;
+        let printed = git.current_dir(root).args(arguments).output().ok().filter(|printed| printed.status.success())?;
+        Some(String::from_utf8_lossy(&printed.stdout).trim().to_owned())
+    };
+    // It grows whenever HEAD moves, even on one branch.
+    let moves = git(&["rev-parse", "--git-path", "logs/HEAD"]).map(|path| root.join(path));
+    moves.filter(|path| path.exists()).map(watched);
+    env::var("PLIMSOLL_COMMIT")
+        .ok()
+        .filter(|given| !given.is_empty())
+        .or_else(|| git(&["rev-parse", "--short=10", "HEAD"]))
 }
 
 fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
@@ -90,7 +130,7 @@ fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
     for source in ["Cargo.lock", "Cargo.toml", "frontend/Cargo.toml", "frontend/src", "shared/src"] {
         watched(root.join(source));
     }
-    Ok(folder.join(TARGET).join(profile).join("plimsoll-frontend.wasm"))
+    Ok(folder.join(TARGET).join(profile).join("plimsoll_frontend.wasm"))
 }
 
 fn ensure_target() -> Result<()> {

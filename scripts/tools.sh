@@ -9,6 +9,7 @@ tools=${PLIMSOLL_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/plimsoll}
 wasm=wasm32-unknown-unknown
 rust_version=1.96.0
 nomad_version=1.11.3
+deny_version=0.19.0
 
 have() { command -v "$1" >/dev/null; }
 
@@ -37,6 +38,17 @@ from_apt() {
   apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "$1" >/dev/null
 }
 
+# from_deb PACKAGE PROGRAM: only unpacks Debian's package, since installing it would start a server.
+from_deb() {
+  local prefix=$tools/$1
+  PATH=$PATH:$prefix/usr/bin:$prefix/usr/sbin
+  have "$2" && return
+  echo "Unpacking $1 in $prefix" >&2
+  mkdir -p "$prefix"
+  [[ $EUID != 0 ]] || apt-get update -qq >&2 || true
+  (cd "$prefix" && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb . && rm "$1"_*.deb) >&2
+}
+
 need_rust() {
   have cc || from_apt build-essential || fail "a C compiler is needed; install your system's, such as build-essential"
   if have rustc && [[ -d $(rustc --print target-libdir --target $wasm 2>/dev/null) ]]; then return; fi
@@ -51,13 +63,15 @@ need_rust_linters() {
   fail "rustfmt and clippy are needed; install them for your Rust toolchain"
 }
 
+need_program() {
+  have "$1" || from_conda "$1" "$1" || from_apt "$1" || fail "$1 is needed; install it"
+}
+
 need_lab() {
   have nomad || from_conda nomad-$nomad_version nomad=$nomad_version ||
     fail "Nomad is needed; put nomad $nomad_version on PATH, or install micromamba and run this again"
-  local program
-  for program in curl jq; do
-    have $program || from_conda $program $program || from_apt $program || fail "$program is needed; install it"
-  done
+  need_program curl
+  need_program jq
   need_python
 }
 
@@ -76,16 +90,19 @@ need_highs() {
   have highs || from_conda highs highs || fail "HiGHS is needed; put highs on PATH, or install micromamba"
 }
 
-# Debian's package is only unpacked, since installing it would start a server.
 need_promtool() {
-  local prefix=$tools/prometheus
-  PATH=$PATH:$prefix/usr/bin
-  have promtool && return
-  echo "Unpacking Prometheus in $prefix" >&2
-  mkdir -p "$prefix"
-  [[ $EUID != 0 ]] || apt-get update -qq >&2 || true
-  (cd "$prefix" && apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb) >&2 ||
-    fail "promtool is needed; install Prometheus, and put its promtool on PATH"
+  from_deb prometheus promtool || fail "promtool is needed; install Prometheus, and put its promtool on PATH"
+}
+
+need_nginx() {
+  PATH=$PATH:/usr/sbin
+  have nginx || from_conda nginx nginx || from_deb nginx nginx || fail "nginx is needed; install it, or micromamba"
+}
+
+need_cargo_deny() {
+  PATH=$PATH:$tools/cargo/bin
+  have cargo-deny || from_conda cargo-deny-$deny_version cargo-deny=$deny_version ||
+    cargo install --locked --root "$tools/cargo" cargo-deny@$deny_version
 }
 
 need_python() {

@@ -1,5 +1,6 @@
 //! Reads the files that people hand in: plans and snapshots, however an editor or a shell saved them.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -58,8 +59,7 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
         return parse(&unpacked);
     }
     let again = format!("make it again with `{}`", D::MAKER);
-    let (text, _, malformed) = encoding_of(bytes).decode(bytes);
-    ensure!(!malformed, "it is neither UTF-8 nor UTF-16; {again}");
+    let text = text(bytes).with_context(|| format!("it is neither UTF-8 nor UTF-16; {again}"))?;
     ensure!(!text.trim().is_empty(), "it is empty; {again}");
 
     // Prose that begins with a number is of the wrong type before it is seen to be no JSON.
@@ -84,7 +84,13 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     }
 }
 
-/// JSON starts with an ASCII character, so a zero byte gives away UTF-16 that has no byte-order mark.
+/// `None` unless it is UTF-8 or UTF-16.
+pub fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, malformed) = encoding_of(bytes).decode(bytes);
+    (!malformed).then_some(text)
+}
+
+/// JSON and tokens start with an ASCII character, so a zero byte gives away UTF-16 that has no byte-order mark.
 /// A mark overrides this guess.
 fn encoding_of(bytes: &[u8]) -> &'static encoding_rs::Encoding {
     match bytes {

@@ -1,5 +1,6 @@
 //! The `plimsoll` program: a Nomad client, a mirror of each region, the HTTP API and the commands.
 
+mod bearers;
 mod chronicle;
 mod cli;
 mod clock;

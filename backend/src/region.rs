@@ -12,6 +12,7 @@ use plimsoll_shared::view::Feed;
 use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
+use crate::nomad::Servers;
 
 pub struct Region {
     situation: watch::Sender<Situation>,
@@ -86,8 +87,11 @@ impl Region {
         self.situation.send_if_modified(|situation| replace(&mut situation.feed, feed));
     }
 
-    pub fn set_regions(&self, regions: Vec<String>) {
-        self.situation.send_if_modified(|situation| replace(&mut situation.regions, regions));
+    pub fn introduce(&self, Servers { region, regions, .. }: &Servers) {
+        self.situation.send_if_modified(|situation| {
+            replace(&mut situation.region, region.clone())
+                | replace(&mut situation.regions, regions.iter().cloned().collect())
+        });
     }
 
     pub fn set_fence_overdue(&self, overdue: bool) {
@@ -118,6 +122,12 @@ impl Region {
         cluster.set_fences(situation.runs.values().map(|run| &**run));
         let changed = situation.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
         let watched = watched && situation.analysis.as_ref().is_some_and(|held| held.cluster().is_whole());
+        cluster.facts.region.clone_into(&mut situation.region);
+        for namespace in cluster.namespaces() {
+            if !situation.past_namespaces.contains(namespace) {
+                Arc::make_mut(&mut situation.past_namespaces).insert(namespace.to_owned());
+            }
+        }
         // Even if it is equal: the next revision shares structure with this one, not with the one held.
         let old = situation.analysis.take().unwrap_or_default();
         let new = situation.analysis.insert(old.advance(cluster));

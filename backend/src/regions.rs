@@ -9,10 +9,11 @@ use plimsoll_shared::plan::Limits;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 
+use crate::bearers::Bearers;
 use crate::chronicle::chronicle;
 use crate::clock::Clock;
 use crate::mirror::{Mirror, watch_journals};
-use crate::nomad::{Client, NomadControl, Variables};
+use crate::nomad::{Client, NomadControl, Secret, Variables};
 use crate::rebalance::{Rebalancer, Simulated, patrol};
 use crate::region::Region;
 use crate::sampler::Sampler;
@@ -24,6 +25,18 @@ pub struct Served {
     pub rebalancer: Option<Arc<Rebalancer>>,
     /// Without a Nomad it does not run, and no view has a probe for it.
     pub sampler: Arc<Sampler>,
+    /// These two are unset without a Nomad.
+    pub bearers: Option<Arc<Bearers>>,
+    control: Option<Arc<NomadControl>>,
+}
+
+impl Served {
+    /// With a token, one that writes with it.
+    pub fn rebalancer_for(&self, token: Option<&Secret>) -> Option<Arc<Rebalancer>> {
+        let rebalancer = self.rebalancer.as_ref()?;
+        let Some(token) = token else { return Some(rebalancer.clone()) };
+        Some(rebalancer.on_behalf_of(Arc::new(self.control.as_ref()?.on_behalf_of(token))))
+    }
 }
 
 #[derive(Clone)]
@@ -58,7 +71,7 @@ impl Regions {
     pub fn of_snapshot(snapshot: Snapshot, settings: &Settings) -> Self {
         let (region, feed) = (settings.region(), Feed::Snapshot { taken_at: snapshot.taken_at });
         region.set_cluster(snapshot.into_cluster(), feed);
-        Self::only(Served { region, rebalancer: None, sampler: Arc::default() })
+        Self::only(region, None)
     }
 
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
@@ -67,11 +80,11 @@ impl Regions {
         tokio::spawn(chronicle(region.clone()));
         tokio::spawn(nomad.clone().feed(region.clone()));
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
-        let rebalancer = Some(rebalancer).filter(|_| !settings.read_only);
-        Self::only(Served { region, rebalancer, sampler: Arc::default() })
+        Self::only(region, Some(rebalancer).filter(|_| !settings.read_only))
     }
 
-    fn only(home: Served) -> Self {
+    fn only(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) -> Self {
+        let home = Served { region, rebalancer, sampler: Arc::default(), bearers: None, control: None };
         Self { home, federated: Mutex::default(), nomad: None }
     }
 
@@ -79,11 +92,11 @@ impl Regions {
         &self.home
     }
 
-    /// `None` if the home region does not know that name, or has not answered yet.
+    /// `None` if the agent does not know that name, or has not answered yet.
     pub fn get(&self, name: Option<&str>) -> Option<Served> {
         let Some(name) = name else { return Some(self.home.clone()) };
         let home = self.home.region.situation();
-        if home.analysis?.cluster().facts.region == name {
+        if home.region == name {
             return Some(self.home.clone());
         }
         let (client, settings) = self.nomad.as_ref().filter(|_| home.regions.iter().any(|known| known == name))?;
@@ -101,15 +114,15 @@ impl Regions {
 
 fn mirrored(client: Client, settings: &Settings) -> Served {
     let region = settings.region();
-    let rebalancer = (!settings.read_only).then(|| {
-        let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
-        Rebalancer::new(control, region.clone(), settings.clock, settings.limits.clone())
-    });
+    let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
+    let rebalancer = (!settings.read_only)
+        .then(|| Rebalancer::new(control.clone(), region.clone(), settings.clock, settings.limits.clone()));
+    let bearers = Bearers::new(client.clone(), region.clone());
     tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
     let (sampler, prober) = (Arc::<Sampler>::default(), client.clone());
     tokio::spawn(sampler.clone().run(region.clone(), move |probe| prober.clone().probe(probe)));
     tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
     tokio::spawn(chronicle(region.clone()));
     tokio::spawn(patrol(region.clone(), rebalancer.clone()));
-    Served { region, rebalancer, sampler }
+    Served { region, rebalancer, sampler, bearers: Some(bearers), control: Some(control) }
 }

@@ -42,6 +42,7 @@ export class Lab {
       up.stdout.trim(),
       dir,
       settings.ACL === "true" ? readFileSync(join(dir, "token"), "utf8").trim() : "",
+      settings.REGION,
     );
   }
 

@@ -1,7 +1,11 @@
 // A real Nomad, started by the lab's scripts.
 
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
+import { type IncomingMessage, request } from "node:http";
+import { request as secureRequest } from "node:https";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { expect } from "@playwright/test";
 import { Child, type Env, ROOT } from "./process.ts";
 
@@ -39,6 +43,7 @@ export class Nomad {
     readonly address: string,
     readonly dir: string,
     readonly token = "",
+    readonly region = "global",
   ) {}
 
   get port(): number {
@@ -46,15 +51,32 @@ export class Nomad {
   }
 
   get env(): Env {
-    return { NOMAD_ADDR: this.address, NOMAD_TOKEN: this.token };
+    return { NOMAD_ADDR: this.address, NOMAD_TOKEN: this.token, ...this.certificates };
+  }
+
+  /** None without TLS. */
+  get certificates(): Env {
+    if (!this.address.startsWith("https")) return {};
+    return {
+      NOMAD_CACERT: join(this.dir, "nomad-agent-ca.pem"),
+      NOMAD_CLIENT_CERT: join(this.dir, `${this.region}-cli-nomad.pem`),
+      NOMAD_CLIENT_KEY: join(this.dir, `${this.region}-cli-nomad-key.pem`),
+    };
+  }
+
+  /** The address of a real client's agent. */
+  agent(number: number): string {
+    return this.address.replace(`${this.port}`, `${this.port + 10 + number}`);
   }
 
   async api<T>(path: string, body?: unknown, method = body === undefined ? "GET" : "PUT"): Promise<T> {
-    const headers = { "X-Nomad-Token": this.token, Connection: "close" };
-    const response = await fetch(`${this.address}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
-    const text = await response.text();
-    if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`);
-    return JSON.parse(text || "null") as T;
+    const [ca, cert, key] = Object.values(this.certificates).map((file) => readFileSync(file));
+    const options = { method, headers: { "X-Nomad-Token": this.token }, agent: false, ca, cert, key };
+    const sent = (ca ? secureRequest : request)(`${this.address}/v1/${path}`, options).end(JSON.stringify(body));
+    const [response] = (await once(sent, "response")) as [IncomingMessage];
+    const reply = await text(response);
+    if ((response.statusCode ?? 500) >= 300) throw new Error(`${method} ${path}: ${response.statusCode} ${reply}`);
+    return JSON.parse(reply || "null") as T;
   }
 
   /** Runs a verb of the lab's `cluster` script. */
@@ -72,7 +94,15 @@ export class Nomad {
   fleet(nodes: object[], seconds = 600): Child {
     const file = join(this.dir, `nodes-${crypto.randomUUID()}.json`);
     writeFileSync(file, JSON.stringify(nodes));
-    return new Child(join(LAB, "fleet"), [`127.0.0.1:${this.port + 1}`, "--file", file, "--seconds", `${seconds}`]);
+    return new Child(join(LAB, "fleet"), [
+      `127.0.0.1:${this.port + 1}`,
+      "--region",
+      this.region,
+      "--file",
+      file,
+      "--seconds",
+      `${seconds}`,
+    ]);
   }
 
   async register(job: Job): Promise<void> {
@@ -154,11 +184,29 @@ export class Nomad {
   }
 
   /** The same, to expire after a time such as `5m`. */
-  async tokenFor(ExpirationTTL: string | undefined, ...texts: string[]): Promise<string> {
+  tokenFor(ExpirationTTL: string | undefined, ...texts: string[]): Promise<string> {
+    return this.issue({ ExpirationTTL }, ...texts);
+  }
+
+  /** The same, with any fields of a token, such as its `Name`. */
+  async issue(fields: object, ...texts: string[]): Promise<string> {
     const policies = texts.map((Rules) => ({ Name: `policy-${crypto.randomUUID()}`, Rules }));
     for (const policy of policies) await this.api(`acl/policy/${policy.Name}`, policy);
-    const token = { Type: "client", ExpirationTTL, Policies: policies.map(({ Name }) => Name) };
+    const token = { Type: "client", Policies: policies.map(({ Name }) => Name), ...fields };
     return (await this.api<{ SecretID: string }>("acl/token", token)).SecretID;
+  }
+
+  async revoke(token: string): Promise<void> {
+    const holder = new Nomad(this.address, this.dir, token, this.region);
+    const { AccessorID } = await holder.api<{ AccessorID: string }>("acl/token/self");
+    await this.api(`acl/token/${AccessorID}`, undefined, "DELETE");
+  }
+
+  /** Runs the `nomad` command, which must succeed. */
+  async command(...args: string[]): Promise<string> {
+    const { code, stdout, stderr } = await new Child("nomad", args, this.env).ended;
+    expect(code, stdout + stderr).toBe(0);
+    return stdout;
   }
 }
 

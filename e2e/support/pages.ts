@@ -12,11 +12,20 @@ export const panel = (page: Page, name: string): Locator => page.getByRole("regi
 
 export const finding = (page: Page, kind: string): Locator => page.locator(`.findings > [data-kind=${kind}]`);
 
-export async function signIn(page: Page): Promise<void> {
+export async function signIn(page: Page, secret = KEY): Promise<void> {
   await page.getByRole("button", { name: "Sign in", exact: true }).first().click();
-  await page.getByLabel("Operator key").fill(KEY);
-  await page.keyboard.press("Enter");
+  await enter(page, secret);
+}
+
+/** With the form that is already on the page. */
+export async function enter(page: Page, secret: string): Promise<void> {
+  await offer(page, secret);
   await expect(page.getByRole("button", { name: "Sign out" })).toBeVisible();
+}
+
+export async function offer(page: Page, secret: string): Promise<void> {
+  await page.getByLabel(/Nomad token|Operator key/).fill(secret);
+  await page.keyboard.press("Enter");
 }
 
 export interface SeenCell {

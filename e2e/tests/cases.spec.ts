@@ -50,5 +50,20 @@ for (const file of readdirSync(CASES).filter((name) => name.endsWith(".json"))) 
     const snapshot = await lab.run(["snapshot"], nomad.env);
     const replayed = await lab.run(["check", "--json", "--snapshot", "-"], {}, snapshot.stdout);
     expect(replayed, "a snapshot gives the same answer").toEqual(live);
+
+    const anonymized = await lab.run(["snapshot", "--anonymize", "--snapshot", "-"], {}, snapshot.stdout);
+    const renamed = await lab.run(["check", "--json", "--snapshot", "-"], {}, anonymized.stdout);
+    const nameless = (text: string) =>
+      (JSON.parse(text) as Coverage).jobs.map(({ covered, expected, nodes }) => [covered, expected, nodes.map(found)]);
+    expect([renamed.code, nameless(renamed.stdout)], "and so does one with other names").toEqual([
+      live.code,
+      nameless(live.stdout),
+    ]);
+    const names = jobs.flatMap(({ job, nodes }) => [job, ...nodes.map(({ id }) => id)]);
+    expect(
+      names.filter(
+        (name) => anonymized.stdout.includes(`"job": "${name}"`) || anonymized.stdout.includes(`"id": "${name}"`),
+      ),
+    ).toEqual([]);
   });
 }

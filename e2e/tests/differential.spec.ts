@@ -1,5 +1,6 @@
 // The evaluator against Nomad's own scheduler. `scripts/bench differential` is the long form.
 
+import { verdicts } from "../differential/anonymized.ts";
 import { EXHAUSTED, FILTERED, UNCONSIDERED } from "../differential/compare.ts";
 import { MEASURED } from "../differential/edges.ts";
 import { FITS } from "../differential/probe.ts";
@@ -45,6 +46,11 @@ test("every verdict and first reason is Nomad's, and a broken rule is caught", a
     TOPICS.filter((topic) => !(seen[topic] >= 20)),
     "seen fewer than 20 times",
   ).toEqual([]);
+
+  const { plain, anonymized } = await verdicts(lab, trial.nomad);
+  console.log(`${plain.length} verdicts kept by --anonymize`);
+  expect(plain.length).toBeGreaterThanOrEqual(2000);
+  expect(plain.filter((line, place) => anonymized[place] !== line)).toEqual([]);
 
   for (const [rule, rewrite] of Object.entries(BROKEN_RULES)) {
     const NOMAD_ADDR = await proxy(lab, trial.nomad, { rewrite });

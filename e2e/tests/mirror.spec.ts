@@ -198,7 +198,7 @@ test("a job whose ID looks like one of Nomad's routes is read like any other", a
 
 test("each federated region has its own picture", async ({ lab, page }) => {
   const home = await lab.nomad();
-  const other = await lab.nomad(1, { REGION: "eu", JOIN: `${home.port}` });
+  const other = await lab.nomad(1, { REGION: "eu", JOIN: home.dir });
   await expect.poll(() => home.api("regions")).toEqual(["eu", "global"]);
   await other.deploy(system("agent", 64), 1);
   const { url } = await lab.serve(home.env);

@@ -14,11 +14,11 @@ use leptos::task::spawn_local;
 use plimsoll_shared::link::{Link, encode};
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Frame, Page, Role, Update, View};
+use plimsoll_shared::view::{Admission, Frame, Page, Role, Update, View};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::router::Router;
+use crate::router::{Router, address};
 
 /// The server sends a beat at once, and then every five seconds.
 const GREETING: Duration = Duration::from_secs(3);
@@ -109,10 +109,16 @@ impl Live {
         self.frame.with(|frame| frame.as_ref().map(|frame| frame.role))
     }
 
+    pub fn is_signed_in(self) -> bool {
+        self.frame.read().iter().any(|frame| matches!(frame.admission, Admission::SignedIn | Admission::Unchecked))
+    }
+
     /// Whether what is on the page may no longer be true.
     pub fn is_stale(self) -> bool {
         matches!(self.line.get(), Line::Lost(_))
-            || self.frame.with(|frame| frame.iter().any(|frame| !frame.feed.is_current()))
+            || self
+                .frame
+                .with(|frame| frame.iter().any(|frame| !frame.feed.is_current() && frame.role != Role::Stranger))
     }
 
     /// Now; or if the server is lost, when it was last heard from.
@@ -154,7 +160,9 @@ impl Live {
     /// Returns when the socket fails, with whether it had worked.
     async fn listen(self, query: &str) -> bool {
         let origin = window().location().origin().unwrap_or_default().replacen("http", "ws", 1);
-        let Ok(mut socket) = WebSocket::open(&format!("{origin}/api/v1/live{query}")) else { return false };
+        let Ok(mut socket) = WebSocket::open(&format!("{origin}{}{query}", address("/api/v1/live"))) else {
+            return false;
+        };
         let (mut held, mut worked) = (Held::default(), false);
         while let Some(Ok(Message::Text(text))) = within(if worked { SILENCE } else { GREETING }, socket.next()).await {
             worked = true;
@@ -168,7 +176,7 @@ impl Live {
 
     async fn poll(self, query: &str) -> Option<()> {
         let response =
-            Request::get(&format!("/api/v1/view{query}")).send().await.ok().filter(|response| response.ok())?;
+            Request::get(&(address("/api/v1/view") + query)).send().await.ok().filter(|response| response.ok())?;
         let updates: Vec<Update<Value>> = response.json().await.ok()?;
         updates.into_iter().try_for_each(|update| self.take(update, &mut Held::default(), Line::Polling))
     }

@@ -2,6 +2,9 @@
 //!
 //! `leptos_router` decodes an address twice, which loses names that hold `%` or `&`.
 
+use std::fmt::Display;
+use std::sync::LazyLock;
+
 use leptos::ev;
 use leptos::prelude::*;
 use plimsoll_shared::link::{Lens, Link, Place};
@@ -10,6 +13,24 @@ use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
 
 /// For how many frames Back waits for a page to grow as long as it was.
 const FRAMES_TO_GROW: u32 = 120;
+
+static BASE_PATH: LazyLock<String> = LazyLock::new(|| {
+    document().document_element().and_then(|root| root.get_attribute("data-base")).unwrap_or_default()
+});
+
+/// Where the browser finds a link, or any other path of the server.
+pub fn address(path: impl Display) -> String {
+    format!("{}{path}", *BASE_PATH)
+}
+
+/// A path of the API, with the parameters of a link.
+pub fn api_address(path: &str, link: &Link) -> String {
+    address(format!("/api/v1/{path}{}", query(link)))
+}
+
+fn query(link: &Link) -> String {
+    link.to_string().split_once('?').map(|(_, query)| format!("?{query}")).unwrap_or_default()
+}
 
 #[derive(Clone, Copy)]
 pub struct Router {
@@ -44,18 +65,17 @@ impl Router {
 
     /// The address of another place in this region.
     pub fn href(self, place: Place) -> String {
-        self.link.with_untracked(|link| link.to(place).to_string())
+        self.link.with_untracked(|link| address(link.to(place)))
     }
 
     /// A path of the API, for this region.
     pub fn api(self, path: &str) -> String {
-        format!("/api/v1/{path}{}", self.href(Place::Overview).trim_start_matches('/'))
+        api_address(path, &self.link.with_untracked(|link| link.to(Place::Overview)))
     }
 
     /// The address of a file that takes this page's parameters.
     pub fn export(self, file: &str) -> String {
-        let link = self.link().with(|lens| lens.table = false).to_string();
-        format!("/{file}{}", link.find('?').map_or("", |query| &link[query..]))
+        address(format!("/{file}{}", query(&self.link().with(|lens| lens.table = false))))
     }
 
     pub fn look(self, change: impl FnOnce(&mut Lens)) {
@@ -82,7 +102,7 @@ impl Router {
         }
         // An embedded page stays what it is. Within a frame, it must never become one that can write.
         if here.embed && (!link.embed || link.place != here.place) {
-            let _ = window().open_with_url_and_target_and_features(&link.to_string(), "_blank", "noopener");
+            let _ = window().open_with_url_and_target_and_features(&address(&link), "_blank", "noopener");
             return;
         }
         remember(&here);
@@ -90,7 +110,7 @@ impl Router {
             window().scroll_to_with_x_and_y(0.0, 0.0);
         }
         // If the history refuses, the page still changes; only the address lags.
-        let _ = window().history().and_then(|past| past.push_state_with_url(&scrolled(), "", Some(&link.to_string())));
+        let _ = window().history().and_then(|past| past.push_state_with_url(&scrolled(), "", Some(&address(&link))));
         self.link.set(link);
     }
 
@@ -108,7 +128,7 @@ impl Router {
 
 /// Notes the address and how far it is scrolled, in the current entry of the history.
 fn remember(link: &Link) {
-    let _ = window().history().and_then(|past| past.replace_state_with_url(&scrolled(), "", Some(&link.to_string())));
+    let _ = window().history().and_then(|past| past.replace_state_with_url(&scrolled(), "", Some(&address(link))));
 }
 
 fn scrolled() -> JsValue {
@@ -117,7 +137,12 @@ fn scrolled() -> JsValue {
 
 fn in_address_bar() -> Link {
     let location = window().location();
-    Link::parse(&(location.pathname().unwrap_or_default() + &location.search().unwrap_or_default()))
+    link_at(&(location.pathname().unwrap_or_default() + &location.search().unwrap_or_default()))
+}
+
+fn link_at(address: &str) -> Link {
+    let own = address.strip_prefix(&*BASE_PATH).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
+    Link::parse(own.unwrap_or(address))
 }
 
 /// The link of a plain click on an anchor that leads to one of our pages.
@@ -132,6 +157,6 @@ fn followed(click: &MouseEvent) -> Option<Link> {
         return None;
     }
     let anchor: HtmlAnchorElement = click.target()?.dyn_into::<Element>().ok()?.closest("a").ok()??.dyn_into().ok()?;
-    let link = Link::parse(&anchor.get_attribute("href").filter(|href| href.starts_with('/'))?);
+    let link = link_at(&anchor.get_attribute("href").filter(|href| href.starts_with('/'))?);
     (link.place != Place::Nowhere).then_some(link)
 }

@@ -21,6 +21,8 @@ pub mod balance;
 #[cfg(feature = "engine")]
 pub mod coverage;
 #[cfg(feature = "engine")]
+pub mod doctor;
+#[cfg(feature = "engine")]
 pub mod evaluation;
 #[cfg(feature = "engine")]
 pub mod findings;
@@ -40,6 +42,8 @@ pub mod preflight;
 pub mod present;
 #[cfg(feature = "engine")]
 pub mod readings;
+#[cfg(feature = "engine")]
+pub mod rights;
 #[cfg(feature = "engine")]
 pub mod run;
 #[cfg(feature = "engine")]

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 macro_rules! identifiers {
     ($($name:ident),*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
+        #[cfg_attr(feature = "engine", schemars(inline))]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -39,6 +41,7 @@ identifiers!(NodeId, AllocId, RunId);
 
 /// A job's ID is unique only within its namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct JobKey {
     pub namespace: Arc<str>,
     pub job: Arc<str>,
@@ -46,6 +49,15 @@ pub struct JobKey {
 
 impl JobKey {
     pub const DEFAULT_NAMESPACE: &str = "default";
+
+    /// Stands for every job that an audience may not see. No real job has an empty namespace.
+    pub fn unseen() -> Self {
+        Self::new("", "other work")
+    }
+
+    pub fn is_unseen(&self) -> bool {
+        self.namespace.is_empty()
+    }
 
     pub fn new(namespace: &str, job: &str) -> Self {
         Self { namespace: namespace.into(), job: job.into() }
@@ -58,7 +70,8 @@ impl JobKey {
 
     /// `name`, led by this job's namespace unless that is the default one.
     pub fn qualify(&self, name: &str) -> String {
-        if &*self.namespace == Self::DEFAULT_NAMESPACE { name.to_owned() } else { format!("{}/{name}", self.namespace) }
+        let is_bare = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_unseen();
+        if is_bare { name.to_owned() } else { format!("{}/{name}", self.namespace) }
     }
 
     /// Whether `typed` is the name of this job's allocation, or its ID, whole or short.

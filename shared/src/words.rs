@@ -95,6 +95,12 @@ pub fn printable(text: &str) -> String {
     text.replace(|c| steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
+/// As a string in a job file or a policy. `${` would start an interpolation, and `%{` a directive.
+pub fn hcl_string(text: &str) -> String {
+    let escaped = printable(text).replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{}\"", escaped.replace("${", "$${").replace("%{", "%%{"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

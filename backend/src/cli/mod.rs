@@ -2,8 +2,11 @@
 
 mod apply;
 mod check;
+mod doctor;
+mod exposure;
 mod findings;
 mod fit;
+mod log;
 mod output;
 mod plan;
 mod progress;
@@ -23,9 +26,10 @@ use plimsoll_shared::present::Redaction;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::words::printable;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::EnvFilter;
 
 use self::source::Source;
+
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("PLIMSOLL_COMMIT"), ")");
 
 /// The exit codes of every command.
 const TROUBLE_FOUND: u8 = 1;
@@ -36,11 +40,14 @@ Connection:
   As for the nomad command: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION, NOMAD_CACERT,
   NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
   NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. All namespaces are always read.
+  NOMAD_ADDR may list several agents, with commas. NOMAD_TOKEN_FILE names a file with the token.
 
 Each flag can also be set by a variable: --read-only by PLIMSOLL_READ_ONLY=true, and so on.
+PLIMSOLL_LOG sets the log's level, such as debug or warn. `plimsoll serve --help` lists the keys.
 
 Examples:
   plimsoll --demo                    Look around, with no Nomad
+  plimsoll doctor                    Does it reach Nomad, and what does the token lack?
   plimsoll                           Serve the dashboard for NOMAD_ADDR
   plimsoll findings                  What is wrong, and why?
   plimsoll check autoscaler          Is it on every node, and if not, why?
@@ -52,11 +59,14 @@ Examples:
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
 /// nodes and why, and the fewest moves that mend it.
 #[derive(Parser)]
-#[command(name = "plimsoll", version, args_conflicts_with_subcommands = true)]
+#[command(name = "plimsoll", version = VERSION, args_conflicts_with_subcommands = true)]
 #[command(after_help = AFTER_HELP, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Write the log as text, or as one JSON object for each line
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: log::Format,
     #[command(flatten)]
     serve: serve::Serve,
 }
@@ -83,11 +93,24 @@ enum Command {
     Recover(runs::Recover),
     /// Print the cluster as JSON, free of job secrets, for --snapshot
     Snapshot(Recording),
+    /// Check the connection, Nomad's version and the token, and print the policy that is lacking
+    Doctor(doctor::Doctor),
+    /// Print the OpenAPI description of the HTTP API
+    Openapi,
+    /// Print a shell's completions
+    #[command(after_help = "Example:\n  plimsoll completions bash > /etc/bash_completion.d/plimsoll")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  plimsoll snapshot | gzip > cluster.json.gz\n  plimsoll --snapshot cluster.json.gz")]
 struct Recording {
+    /// Replace every name and address, and keep every verdict, for a bug report
+    #[arg(long)]
+    anonymize: bool,
     #[command(flatten)]
     source: Source,
 }
@@ -97,7 +120,8 @@ impl Recording {
         let situation = self.source.open()?.read().await?;
         let redaction: &Redaction = &self.source.redact;
         output::warn_of_gaps_in_the_picture(&situation);
-        output::json(&situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now)))?;
+        let snapshot = situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now));
+        output::json(&if self.anonymize { snapshot.map(Snapshot::anonymized) } else { snapshot })?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -111,14 +135,9 @@ pub async fn run() -> ExitCode {
         _ if std::io::stderr().is_terminal() => "warn",
         _ => "warn,audit=info",
     };
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(variable("PLIMSOLL_LOG").as_deref().unwrap_or(usual_level)))
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .init();
+    log::start(cli.log_format, usual_level);
     let result = match command {
-        Command::Serve(serve) => serve.run().await,
+        Command::Serve(serve) => serve.run(cli.log_format).await,
         Command::Check(check) => check.run().await,
         Command::Findings(findings) => findings.run().await,
         Command::Fit(fit) => fit.run().await,
@@ -128,8 +147,24 @@ pub async fn run() -> ExitCode {
         Command::Runs(runs) => runs.run().await,
         Command::Recover(recover) => recover.run().await,
         Command::Snapshot(recording) => recording.run().await,
+        Command::Doctor(doctor) => doctor.run().await,
+        Command::Openapi => output::json(&crate::http::describe("")).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Command::Completions { shell } => completions(shell),
     };
-    result.unwrap_or_else(|error| complain(&error, CANNOT_TELL))
+    result.unwrap_or_else(|error| match cli.log_format {
+        log::Format::Text => complain(&error, CANNOT_TELL),
+        log::Format::Json => {
+            tracing::error!("{error:#}");
+            CANNOT_TELL.into()
+        }
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
+    output::write(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn complain(error: &anyhow::Error, code: u8) -> ExitCode {

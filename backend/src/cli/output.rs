@@ -18,7 +18,7 @@ pub fn json(value: &impl Serialize) -> io::Result<()> {
     write(&(serde_json::to_string_pretty(value)? + "\n"))
 }
 
-fn write(text: &str) -> io::Result<()> {
+pub fn write(text: &str) -> io::Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,

@@ -1,57 +1,47 @@
 //! `plimsoll serve`
 
 use std::io::{self, IsTerminal};
-use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use axum::serve::ListenerExt;
-use clap::{Args, ValueEnum};
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
 use itertools::Itertools;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::view::Role;
-use reqwest::Url;
-use tokio::net::TcpListener;
 use tokio::signal::unix::SignalKind;
+use tokio::time::{sleep, timeout};
 
+use super::exposure::{Exposure, Viewers, addresses, web_address};
+use super::log::Format;
 use super::plan::Fencing;
 use super::source::Source;
 use super::{first_of, output, variable};
+use crate::bearers::Bearers;
 use crate::clock::Clock;
-use crate::http::{self, Access, App, Hosts, Sites};
+use crate::http::{self, Access, App, Keys, Streams};
 use crate::nomad::{Client, Connection};
 use crate::regions::{Regions, Settings};
 
 const SHORT_KEY: usize = 16;
+/// How long the start waits to hear whether ACLs are on, and how often Nomad is asked after that.
+const ASKING: Duration = Duration::from_secs(3);
+const NO_ACLS: &str = "--viewers token needs a Nomad with ACLs on, since any other accepts every token; \
+                       turn them on, or pass --viewers anyone";
 
 const AFTER_HELP: &str = "\
-Anyone who reaches the port can look. To change anything, sign in with the key in
-PLIMSOLL_OPERATOR_KEY, or with the single-use link that is printed to a terminal at start.
-Replicas with the same PLIMSOLL_COOKIE_KEY accept each other's sign-ins.
-PLIMSOLL_LOG sets the log's level, such as debug or warn.";
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Viewers {
-    Anyone,
-}
+Keys:
+  PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. So does the
+                         single-use link that is printed to a terminal at start. With ACLs on,
+                         operators can sign in with their own tokens instead.
+  PLIMSOLL_COOKIE_KEY    Replicas with the same one accept each other's sign-ins.
+  PLIMSOLL_BADGE_KEY     With --viewers token, opens the badges and nothing else.
+  PLIMSOLL_METRICS_KEY   The same for /metrics.";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Serve {
-    /// The address and port to listen on
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
-    listen: String,
-    /// Who may look, of those who reach the port. Must be chosen to listen off loopback
-    #[arg(long, value_name = "WHO")]
-    viewers: Option<Viewers>,
-    /// Answer to this host name, such as a proxy's. Without any, a server on loopback answers only to
-    /// localhost and IP addresses
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    allow_host: Vec<String>,
-    /// Let pages of this origin, such as https://wiki.example.com, frame a page that has ?embed=1
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
-    allow_frame: Vec<String>,
     /// Remove every route that could change the cluster
     #[arg(long)]
     read_only: bool,
@@ -64,6 +54,8 @@ pub struct Serve {
     #[command(flatten)]
     fencing: Fencing,
     #[command(flatten)]
+    exposure: Exposure,
+    #[command(flatten)]
     source: Source,
 }
 
@@ -73,67 +65,48 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-fn origin(text: &str) -> Result<String> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let origin = url.map(|url| url.origin().ascii_serialization());
-    // Anything else could end the list in the Content-Security-Policy, and start another rule.
-    let is_plain = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
-    origin.filter(is_plain).context("it should look like https://wiki.example.com")
-}
-
 /// Without credentials, and without the `/ui` that every link adds.
 fn nomad_ui(text: &str) -> Result<String> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.context("it should look like https://nomad.example.com:4646")?;
+    let url = web_address(text).context("it should look like https://nomad.example.com:4646")?;
     let folders = url.path().split('/').filter(|folder| !folder.is_empty()).take_while(|folder| *folder != "ui");
     Ok(std::iter::once(url.origin().ascii_serialization().as_str()).chain(folders).join("/"))
 }
 
 impl Serve {
-    pub async fn run(self) -> Result<ExitCode> {
-        let (listener, address) = self.bind().await?;
-        let operator_key = variable("PLIMSOLL_OPERATOR_KEY");
-        if operator_key.as_ref().is_some_and(|key| key.len() < SHORT_KEY) {
-            tracing::warn!("PLIMSOLL_OPERATOR_KEY is short enough to guess; use {SHORT_KEY} characters or more");
-        }
+    pub async fn run(self, format: Format) -> Result<ExitCode> {
+        let (site, tls, keys) = (self.exposure.site()?, self.exposure.tls().await?, keys()?);
+        let listener = self.exposure.bind().await?;
         let (limits, clock) = (self.fencing.limits(), Clock::System);
         let regions = self.regions(clock)?;
-        let anyone = match &regions.home().rebalancer {
-            None => Role::ReadOnly,
+        let is_closed = self.exposure.viewers == Some(Viewers::Token);
+        let bearers = regions.home().bearers.clone().filter(|_| is_closed);
+        if is_closed && (bearers.is_none() || timeout(ASKING, lacks_acls(bearers.clone())).await == Ok(true)) {
+            bail!(NO_ACLS);
+        }
+        let anyone = match &keys.operator {
+            _ if is_closed => Role::Stranger,
             // Nothing real can be harmed, and a demo is for trying.
-            Some(_) if self.source.demo && operator_key.is_none() => Role::Guest,
-            Some(_) => Role::Viewer,
+            None if self.source.demo => Role::Guest,
+            _ => Role::Viewer,
         };
-        let mut access = Access::new(anyone, operator_key, variable("PLIMSOLL_COOKIE_KEY"))?;
+        let mut access = Access::new(anyone, regions.home().rebalancer.is_none(), keys)?;
         // A hangup is left alone, so that `nohup` keeps its meaning.
         let terminated = first_of([SignalKind::interrupt(), SignalKind::terminate()])?;
-        announce(address, &mut access)?;
+        announce(addresses(listener.local_addr()?, &site), &mut access, format)?;
 
-        let open = !address.ip().is_loopback() && self.allow_host.is_empty();
-        let hosts = if open { Hosts::Any } else { Hosts::Only(self.allow_host) };
-        let sites = Sites { hosts, framers: self.allow_frame };
-        let app = App::new(regions, access, sites, self.source.redact, Options { limits, ..Options::default() }, clock);
-        // A patch is small, and should not wait for the acknowledgement of the one before.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let service = http::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
-        tokio::select! {
-            result = axum::serve(listener, service) => result?,
-            () = async { terminated.await; app.regions.shut_down().await } => {}
-        }
+        let (streams, planning) =
+            (Streams::new(self.exposure.max_streams.into()), Options { limits, ..Options::default() });
+        let app = App::new(regions, access, site, streams, self.source.redact, planning, clock);
+        let mut is_refused = false;
+        let stop = async {
+            tokio::select! {
+                () = terminated => {}
+                true = lacks_acls(bearers) => is_refused = true,
+            }
+        };
+        http::serve(app, listener, tls, stop).await?;
+        ensure!(!is_refused, NO_ACLS);
         Ok(ExitCode::SUCCESS)
-    }
-
-    async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
-        let cannot = || format!("cannot listen on {}; choose another HOST:PORT with --listen", self.listen);
-        let wanted: Vec<_> = tokio::net::lookup_host(&self.listen).await.with_context(cannot)?.collect();
-        ensure!(
-            self.viewers.is_some() || wanted.iter().all(|address| address.ip().is_loopback()),
-            "on {}, anyone who reaches the port could see the cluster; pass --viewers anyone if that is meant",
-            self.listen
-        );
-        let listener = TcpListener::bind(&wanted[..]).await.with_context(cannot)?;
-        let address = listener.local_addr()?;
-        Ok((listener, address))
     }
 
     fn regions(&self, clock: Clock) -> Result<Regions> {
@@ -157,31 +130,65 @@ impl Serve {
     }
 }
 
-/// The sign-in link goes to a terminal only, never to a log.
-fn announce(mut address: SocketAddr, access: &mut Access) -> Result<()> {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
+/// Waits for Nomad, which may start later. Until it has answered, no token is let in.
+async fn lacks_acls(bearers: Option<Arc<Bearers>>) -> bool {
+    let Some(bearers) = bearers else { return false };
+    loop {
+        match bearers.has_acls().await {
+            Some(has_acls) => return !has_acls,
+            None => sleep(ASKING).await,
+        }
     }
-    output::aside(&format!("Plimsoll is at http://{address}/"));
+}
+
+fn keys() -> Result<Keys> {
+    let is_short = |name| variable(name).is_some_and(|key| key.len() < SHORT_KEY);
+    // Guesses at these are not counted, so that a page of outdated badges locks nobody out.
+    for name in ["PLIMSOLL_BADGE_KEY", "PLIMSOLL_METRICS_KEY"] {
+        ensure!(!is_short(name), "{name} is short enough to guess; use {SHORT_KEY} characters or more");
+        let is_shared = ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY", "NOMAD_TOKEN"]
+            .into_iter()
+            .find(|other| variable(name).is_some() && variable(other) == variable(name));
+        ensure!(
+            is_shared.is_none(),
+            "{name} is the same as {}; give it a value of its own",
+            is_shared.unwrap_or_default()
+        );
+    }
+    for name in ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY"].into_iter().filter(|name| is_short(name)) {
+        tracing::warn!("{name} is short enough to guess; use {SHORT_KEY} characters or more");
+    }
+    let [operator, cookie, badge, metrics] =
+        ["OPERATOR", "COOKIE", "BADGE", "METRICS"].map(|purpose| variable(&format!("PLIMSOLL_{purpose}_KEY")));
+    Ok(Keys { operator, cookie, badge, metrics })
+}
+
+/// The sign-in link goes to a terminal only, never to a log.
+fn announce((direct, public): (String, String), access: &mut Access, format: Format) -> Result<()> {
+    if format == Format::Json {
+        tracing::info!(
+            url = format!("{direct}/"),
+            public_url = format!("{public}/"),
+            version = super::VERSION,
+            "listening"
+        );
+        return Ok(());
+    }
+    output::aside(&format!("Plimsoll is at {direct}/"));
+    if public != direct {
+        output::aside(&format!("Browsers reach it at {public}/"));
+    }
     if io::stderr().is_terminal()
         && let Some(code) = access.issue_code()?
     {
-        output::aside(&format!(
-            "To sign in as an operator, open this link. It works once.\n  http://{address}/#code={code}"
-        ));
+        output::aside(&format!("To sign in as an operator, open this link. It works once.\n  {public}/#code={code}"));
     }
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{nomad_ui, origin};
-
-    #[test]
-    fn an_origin_that_may_frame_is_only_an_origin() {
-        assert_eq!(origin("https://Wiki.example:443/spaces/ops?a=b").unwrap(), "https://wiki.example");
-        assert!(["*", "wiki.example", "https://a;script-src", "data:text/html,"].iter().all(|it| origin(it).is_err()));
-    }
+    use super::nomad_ui;
 
     #[test]
     fn the_address_of_nomads_ui_is_taken_as_people_paste_it() {

@@ -57,7 +57,8 @@ pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMa
 pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
     let link = Link::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
     let status = if link.place == Place::Nowhere { StatusCode::NOT_FOUND } else { StatusCode::OK };
-    let framers = Some(&app.sites.framers).filter(|framers| link.embed && !framers.is_empty());
+    let framers = Some(&app.site.framers).filter(|framers| link.embed && !framers.is_empty());
     let policy = framers.map(|framers| [(header::CONTENT_SECURITY_POLICY, [policy!(), &framers.join(" ")].concat())]);
-    (status, policy, Html(include_str!(concat!(env!("OUT_DIR"), "/index.html")).replace("{build}", BUILD)))
+    let document = include_str!(concat!(env!("OUT_DIR"), "/index.html"));
+    (status, policy, Html(document.replace("{build}", BUILD).replace("{base}", &app.site.base_path)))
 }

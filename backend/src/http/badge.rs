@@ -8,13 +8,14 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::present::{Listing, Presenter, Situation};
-use plimsoll_shared::view::{Feed, Tone};
+use plimsoll_shared::view::{Feed, Role, Tone};
 use plimsoll_shared::words::printable;
 
 use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
-use super::question::{Viewer, link};
+use super::question::link;
 
 /// In pixels, for a monospace font of 11.
 const LETTER: usize = 7;
@@ -23,7 +24,7 @@ const LONGEST_NAME: usize = 48;
 
 pub async fn badge(
     State(app): State<Arc<App>>,
-    Viewer(audience): Viewer,
+    Caller { audience, .. }: Caller,
     uri: Uri,
     path: Result<Path<(String, String)>, PathRejection>,
 ) -> ApiResult<impl IntoResponse> {
@@ -35,7 +36,10 @@ pub async fn badge(
     let (status, svg) = app
         .work(Lane::Views, move |app| {
             let situation = situation.unwrap_or_default();
-            let (status, tone, text) = verdict(&situation, Presenter::new(&situation, &audience, &app.planning), &key);
+            let (status, tone, text) = match audience.role {
+                Role::Stranger => (StatusCode::UNAUTHORIZED, Tone::Unknown, "sign in".to_owned()),
+                _ => verdict(&situation, Presenter::new(&situation, &audience, &app.planning), &key),
+            };
             (status, draw(&key.to_string(), &text, tone))
         })
         .await?;

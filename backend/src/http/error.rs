@@ -4,20 +4,23 @@ use std::fmt::Display;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::evaluation::Objection;
 use plimsoll_shared::plan::Rejection;
+use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::settings;
 use plimsoll_shared::view::Refusal;
 
+use crate::bearers::Unchecked;
+use crate::nomad;
 use crate::rebalance::{ConfigureError, EvaluateError, OrderError, StartError};
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ApiError {
-    status: StatusCode,
+    pub status: StatusCode,
     message: String,
 }
 
@@ -35,7 +38,12 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(Refusal { error: self.message })).into_response()
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "10")]),
+            _ => None,
+        };
+        (self.status, advice, Json(Refusal { error: self.message })).into_response()
     }
 }
 
@@ -51,6 +59,22 @@ macro_rules! from_rejections {
 
 from_rejections!(JsonRejection, PathRejection, QueryRejection);
 
+impl From<Unchecked> for ApiError {
+    fn from(why: Unchecked) -> Self {
+        let is_busy = matches!(why, Unchecked::Busy);
+        Self::new(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, why)
+    }
+}
+
+/// A refusal of the caller's own token is theirs to mend.
+fn upstream(error: &nomad::Error) -> StatusCode {
+    if matches!(error, nomad::Error::Denied(_, Holder::Caller)) {
+        StatusCode::FORBIDDEN
+    } else {
+        StatusCode::BAD_GATEWAY
+    }
+}
+
 impl From<StartError> for ApiError {
     fn from(error: StartError) -> Self {
         let status = match error {
@@ -60,7 +84,8 @@ impl From<StartError> for ApiError {
             | StartError::Stranded(_)
             | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            StartError::Nomad(_) | StartError::LockLost => StatusCode::BAD_GATEWAY,
+            StartError::Nomad(ref cause) => upstream(cause),
+            StartError::LockLost => StatusCode::BAD_GATEWAY,
             StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
@@ -72,7 +97,8 @@ impl From<OrderError> for ApiError {
         let status = match error {
             OrderError::Unknown(_) => StatusCode::NOT_FOUND,
             OrderError::Over(_) | OrderError::Idle(..) => StatusCode::CONFLICT,
-            OrderError::Nomad(_) | OrderError::Recovery(_) => StatusCode::BAD_GATEWAY,
+            OrderError::Nomad(ref cause) => upstream(cause),
+            OrderError::Recovery(_) => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error)
     }
@@ -84,7 +110,7 @@ impl From<EvaluateError> for ApiError {
             EvaluateError::Start(error) => return error.into(),
             EvaluateError::Objection(Objection::Empty | Objection::OtherRegion(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             EvaluateError::Objection(_) | EvaluateError::Running(_) => StatusCode::CONFLICT,
-            EvaluateError::Nomad { .. } => StatusCode::BAD_GATEWAY,
+            EvaluateError::Nomad { ref cause, .. } => upstream(cause),
         };
         Self::new(status, error)
     }
@@ -97,7 +123,7 @@ impl From<ConfigureError> for ApiError {
                 StatusCode::CONFLICT
             }
             ConfigureError::Objection(_) | ConfigureError::NotInEffect(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            ConfigureError::NotAllowed => StatusCode::FORBIDDEN,
+            ConfigureError::NotAllowed(_) => StatusCode::FORBIDDEN,
             ConfigureError::Refused(_) | ConfigureError::Unconfirmed(_) => StatusCode::BAD_GATEWAY,
             ConfigureError::Closing => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -8,7 +8,7 @@ use axum::extract::ws::Utf8Bytes;
 use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::patch::Patch;
 use plimsoll_shared::present::{self, Audience, Probes, Situation};
-use plimsoll_shared::view::{Answer, Page, Role, Tone, Update};
+use plimsoll_shared::view::{Admission, Answer, Page, Role, Tone, Update};
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -81,10 +81,18 @@ impl App {
         link: &Link,
         audience: Audience,
     ) -> watch::Receiver<Option<Arc<Edition>>> {
-        // Another site may frame an embedded page, so it must offer nothing to press.
-        let audience = if link.embed { Audience { role: Role::ReadOnly, ..audience } } else { audience };
+        let (subject, audience) = match audience.role {
+            // Every page is the same to a stranger, who must not take a place at the planner.
+            Role::Stranger => {
+                let region = link.region.clone().filter(|_| audience.admission != Admission::Anonymous);
+                (Link { region, ..Place::Nowhere.into() }, audience)
+            }
+            // Another site may frame an embedded page, so it must offer nothing to press.
+            _ if link.embed => (link.subject(), Audience { role: Role::ReadOnly, ..audience }),
+            _ => (link.subject(), audience),
+        };
         let mut topics = self.hub.topics();
-        let editions = topics.entry((link.subject(), audience)).or_insert_with_key(|topic| {
+        let editions = topics.entry((subject, audience)).or_insert_with_key(|topic| {
             let editions = Editions::default();
             tokio::spawn(self.clone().publish(topic.clone(), editions.clone()));
             editions
@@ -153,14 +161,16 @@ impl App {
     fn view(&self, situation: &Situation, (link, audience): &Topic, stand_in: Option<Answer>) -> (Value, Probes) {
         let link = if stand_in.is_some() { &Place::Nowhere.into() } else { link };
         let (mut view, probes) = present::view(situation, audience, link, &self.planning);
-        view.page = stand_in.map_or(view.page, Page::Blank);
+        view.page = stand_in.filter(|_| audience.role != Role::Stranger).map_or(view.page, Page::Blank);
         (serde_json::to_value(view).unwrap_or_default(), probes)
     }
 }
 
 /// What a page says in place of its content.
 fn stand_in(situation: &Situation, link: &Link, region_is_known: bool, is_turned_away: bool) -> Option<Answer> {
-    situation.analysis.as_ref()?;
+    if situation.region.is_empty() {
+        return None;
+    }
     let headline = format!("There is no region {}", link.region.as_deref().unwrap_or_default());
     let unknown = Answer::new(Tone::Unknown, headline, "Check the link, or pick a region above.");
     let detail = "Too many different plans are open. This page fills in as soon as one is closed.";

@@ -4,24 +4,65 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
-use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Query, State};
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::link::Link;
 use plimsoll_shared::present::Audience;
-use plimsoll_shared::view::Update;
+use plimsoll_shared::view::{Role, Update};
 use serde::Deserialize;
-use tokio::time::{interval, timeout};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
 use super::hub::encode;
-use super::question::Viewer;
 
+/// Also how often a reader's sign-in is looked at again.
 const BEAT: Duration = Duration::from_secs(5);
 /// A reader that takes longer than this to accept a message is dropped.
 const SEND: Duration = Duration::from_secs(30);
+
+/// The open sockets.
+pub struct Streams {
+    viewers: Arc<Semaphore>,
+    /// They have a tenth as many places of their own, so that they can keep no viewer out.
+    strangers: Arc<Semaphore>,
+    open: TaskTracker,
+    closing: CancellationToken,
+}
+
+impl Streams {
+    pub fn new(most: usize) -> Self {
+        let [viewers, strangers] = [most, most.div_ceil(10)].map(|places| Arc::new(Semaphore::new(places)));
+        Self { viewers, strangers, open: TaskTracker::new(), closing: CancellationToken::new() }
+    }
+
+    fn admit(&self, role: Role) -> ApiResult<OwnedSemaphorePermit> {
+        let places = if role == Role::Stranger { &self.strangers } else { &self.viewers };
+        let refusal = "too many pages are open, so this one has to poll; --max-streams raises the limit";
+        places.clone().try_acquire_owned().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, refusal))
+    }
+
+    /// A shutdown has begun. The sockets stay open.
+    pub(super) fn drain(&self) {
+        self.open.close();
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.open.is_closed()
+    }
+
+    /// Tells each reader to go elsewhere.
+    pub(super) async fn close(&self) {
+        self.closing.cancel();
+        self.open.wait().await;
+    }
+}
 
 #[derive(Deserialize)]
 pub struct Address {
@@ -29,18 +70,51 @@ pub struct Address {
     link: String,
 }
 
+impl Address {
+    pub fn link(&self) -> Link {
+        Link::parse(&self.link)
+    }
+}
+
 pub async fn socket(
     State(app): State<Arc<App>>,
-    Viewer(audience): Viewer,
+    caller: Caller,
     query: Result<Query<Address>, QueryRejection>,
     upgrade: WebSocketUpgrade,
 ) -> ApiResult<Response> {
-    let link = Link::parse(&query?.link);
-    Ok(upgrade.max_message_size(1_024).on_upgrade(move |socket| stream(app, socket, link, audience)))
+    let (link, place) = (query?.link(), app.streams.admit(caller.audience.role)?);
+    let upgrade = upgrade.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
+    Ok(upgrade.on_upgrade(async move |socket| {
+        let _held = (place, app.streams.open.token());
+        stream(&app, socket, &link, caller).await;
+    }))
 }
 
-async fn stream(app: Arc<App>, mut socket: WebSocket, link: Link, audience: Audience) {
-    let (mut editions, mut beat, mut held) = (app.subscribe(&link, audience), interval(BEAT), None);
+async fn stream(app: &Arc<App>, mut socket: WebSocket, link: &Link, mut caller: Caller) {
+    loop {
+        caller = tokio::select! {
+            () = feed(app, &mut socket, link, caller.audience.clone()) => return,
+            changed = change_of(app, &caller, link) => changed,
+            () = app.streams.closing.cancelled() => break,
+        };
+    }
+    _ = socket.send(Message::Close(Some(CloseFrame { code: close_code::AWAY, reason: "shutting down".into() }))).await;
+}
+
+/// Resolves once the caller may see more, or less.
+async fn change_of(app: &App, caller: &Caller, link: &Link) -> Caller {
+    loop {
+        sleep(BEAT).await;
+        let now = app.recheck(caller, link.region.as_deref()).await;
+        if now.audience != caller.audience {
+            return now;
+        }
+    }
+}
+
+/// A whole view, and then its patches, for as long as the reader takes them.
+async fn feed(app: &Arc<App>, socket: &mut WebSocket, link: &Link, audience: Audience) {
+    let (mut editions, mut beat, mut held) = (app.subscribe(link, audience), interval(BEAT), None);
     loop {
         let text = tokio::select! {
             biased;
@@ -64,10 +138,10 @@ async fn stream(app: Arc<App>, mut socket: WebSocket, link: Link, audience: Audi
 /// What a socket would send first: a beat and a whole view.
 pub async fn once(
     State(app): State<Arc<App>>,
-    Viewer(audience): Viewer,
+    Caller { audience, .. }: Caller,
     query: Result<Query<Address>, QueryRejection>,
 ) -> ApiResult<impl IntoResponse> {
-    let mut editions = app.subscribe(&Link::parse(&query?.link), audience);
+    let mut editions = app.subscribe(&query?.link(), audience);
     let edition = editions.wait_for(Option::is_some).await.ok().and_then(|edition| edition.clone());
     let whole = edition.ok_or_else(|| ApiError::internal("a view could not be made"))?.message(None);
     let beat = encode(&Update::Beat { now: app.clock.now() });

@@ -12,9 +12,10 @@ use plimsoll_shared::view::JobCoverage;
 use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 
 use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
-use super::question::{Viewer, link};
+use super::question::link;
 
 /// Those in the worst state are kept.
 const JOBS: usize = 500;
@@ -37,7 +38,11 @@ const COUNTS: [Count; 9] = [
 ];
 
 /// It answers before there is a picture too, so that an alert can tell that from a dead server.
-pub async fn metrics(State(app): State<Arc<App>>, Viewer(audience): Viewer, uri: Uri) -> ApiResult<impl IntoResponse> {
+pub async fn metrics(
+    State(app): State<Arc<App>>,
+    Caller { audience, .. }: Caller,
+    uri: Uri,
+) -> ApiResult<impl IntoResponse> {
     let region = app.region(link(&uri).region.as_deref())?.region;
     let text = app.work(Lane::Views, move |app| {
         let situation = Situation { now: app.clock.now(), ..region.situation() };
@@ -64,7 +69,7 @@ impl Sheet {
     }
 
     fn mirror(&self, situation: &Situation, presenter: Option<&Presenter>) -> Result<()> {
-        let region = [presenter.map_or("", |presenter| &presenter.cluster().facts.region)];
+        let region = [situation.region.as_str()];
         let set = |name, help, value| self.gauge(name, help, &["region"])?(&region, value);
         let whole = presenter.is_some_and(|presenter| presenter.cluster().is_whole());
         set("mirror_current", "1 while Nomad answers.", situation.feed.is_current().into())?;

@@ -8,34 +8,50 @@ mod guard;
 mod heatmap;
 mod hub;
 mod lanes;
+mod listen;
 mod live;
 mod metrics;
+mod openapi;
 mod question;
 mod reads;
+mod routes;
 mod session;
+mod site;
 #[cfg(test)]
 mod tests;
 mod writes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
-use axum::http::{HeaderName, HeaderValue, StatusCode, header};
-use axum::routing::{any, get, post};
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_request_with_state};
+use axum::routing::{MethodRouter, any, get};
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::Redaction;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::CompressionLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-pub use self::access::Access;
-use self::error::ApiError;
-pub use self::guard::{Hosts, Sites};
+use self::access::Need;
+pub use self::access::{Access, Keys};
+use self::error::{ApiError, ApiResult};
 use self::hub::Hub;
 use self::lanes::Lanes;
+pub use self::listen::{Tls, serve};
+pub use self::live::Streams;
+pub use self::openapi::describe;
+use self::routes::Route;
+pub use self::site::Site;
 use crate::clock::Clock;
 use crate::regions::Regions;
+
+/// The longest pause within a request's body.
+const BODY: Duration = Duration::from_secs(20);
 
 /// A list of the origins that may frame a page follows it.
 macro_rules! policy {
@@ -46,17 +62,19 @@ macro_rules! policy {
 }
 use policy;
 
-const HEADERS: [(HeaderName, &str); 4] = [
+const HEADERS: [(HeaderName, &str); 5] = [
     (header::CONTENT_SECURITY_POLICY, concat!(policy!(), "'none'")),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
+    (HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
 ];
 
 pub struct App {
     pub regions: Regions,
     access: Access,
-    sites: Sites,
+    site: Site,
+    streams: Streams,
     redaction: Redaction,
     planning: Options,
     clock: Clock,
@@ -68,7 +86,8 @@ impl App {
     pub fn new(
         regions: Regions,
         access: Access,
-        sites: Sites,
+        site: Site,
+        streams: Streams,
         redaction: Redaction,
         planning: Options,
         clock: Clock,
@@ -76,7 +95,8 @@ impl App {
         Arc::new(Self {
             regions,
             access,
-            sites,
+            site,
+            streams,
             redaction,
             planning,
             clock,
@@ -87,60 +107,58 @@ impl App {
 }
 
 pub fn router(app: Arc<App>) -> Router {
-    let mut api = Router::new()
-        .route("/coverage", get(reads::coverage))
-        .route("/coverage/{namespace}/{job}", get(reads::job_coverage))
-        .route("/jobs/{namespace}/{job}", get(reads::job_fit))
-        .route("/nodes/{name}", get(reads::node))
-        .route("/allocations/{id}", get(reads::alloc))
-        .route("/search", get(reads::search))
-        .route("/fit", get(reads::wish_fit))
-        .route("/evaluation", get(reads::evaluation))
-        .route("/what-if", get(reads::what_if))
-        .route("/plan", get(reads::plan))
-        .route("/findings", get(reads::findings))
-        .route("/timeline", get(reads::timeline))
-        .route("/scheduler", get(reads::scheduler))
-        .route("/runs", get(reads::runs))
-        .route("/runs/{id}", get(reads::run))
-        .route("/view", get(live::once))
-        .route("/live", any(live::socket));
-    if !app.access.is_read_only() {
-        api = api
-            .route("/runs", post(writes::start))
-            .route("/runs/{id}/{order}", post(writes::order))
-            .route("/preflight", post(writes::preflight))
-            .route("/evaluation", post(writes::evaluate))
-            .route("/scheduler", post(writes::configure))
-            .route("/session", post(session::sign_in).delete(session::sign_out));
-    }
-    let hint = if app.access.is_read_only() { "; this server is read-only" } else { "" };
-    let api = api
-        .fallback(move || async move { ApiError::new(StatusCode::NOT_FOUND, format!("there is no such route{hint}")) })
-        .method_not_allowed_fallback(move || async move {
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take that method{hint}"))
-        });
+    let is_offered = |route: &Route| match route.need {
+        Need::Operator => !app.access.is_read_only,
+        _ => route.method == Method::GET || app.access.has_sign_in(),
+    };
+    let (probes, routes): (Vec<_>, Vec<_>) = routes::all().into_iter().filter(is_offered).partition(Route::is_a_probe);
+    let add = |router: Router<_>, route: Route| router.route(route.path, guarded(&app, route));
+    let hint = if app.access.is_read_only { "; this server is read-only" } else { "" };
+    let refuse = |status, why: &str| ApiError::new(status, format!("{why}{hint}"));
+    let unknown = refuse(StatusCode::NOT_FOUND, "there is no such route");
+    let wrong_method = refuse(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method");
 
-    let router = Router::new()
-        .nest("/api/v1", api)
-        .route("/metrics", get(metrics::metrics))
-        .route("/heatmap.svg", get(heatmap::svg))
-        .route("/heatmap.csv", get(heatmap::csv))
-        .route("/badge/{namespace}/{*file}", get(badge::badge))
+    let router = (routes.into_iter().fold(Router::new(), add))
+        .method_not_allowed_fallback(async move || wrong_method)
+        .route("/api/{*rest}", any(async move || unknown))
         .route("/assets/{build}/{name}", get(assets::file))
         .fallback(get(assets::page))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), guard::same_site_only))
-        // A health check comes under whatever name its prober uses.
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(reads::ready));
+        .layer(from_fn_with_state(app.clone(), guard::same_site_only));
     let with_header = |router: Router<_>, (name, value)| {
         router.layer(SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value)))
     };
-    HEADERS
-        .into_iter()
-        .fold(router, with_header)
+    // Without the query, which may hold a badge's key.
+    let span =
+        |request: &Request| tracing::debug_span!("request", method = %request.method(), path = request.uri().path());
+    let router = (HEADERS.into_iter().fold(probes.into_iter().fold(router, add), with_header))
         .layer(CompressionLayer::new())
         .layer(CatchPanicLayer::new())
-        .layer(TraceLayer::new_for_http().on_failure(()))
-        .with_state(app)
+        .layer(RequestBodyTimeoutLayer::new(BODY))
+        .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
+        .with_state(app.clone());
+    // A layer of the router itself would come after the routing.
+    Router::new().fallback_service(router).layer(map_request_with_state(app, site::strip_base_path))
+}
+
+fn guarded(app: &Arc<App>, Route { handler, need, body_limit, .. }: Route) -> MethodRouter<Arc<App>> {
+    let handler = (handler.route_layer(DefaultBodyLimit::max(body_limit)))
+        .route_layer(map_request_with_state(body_limit, refuse_a_large_body));
+    if need == Need::Nothing {
+        handler
+    } else {
+        handler.route_layer(from_fn_with_state((app.clone(), need), access::admit))
+    }
+}
+
+/// Before any of it is read. One that does not tell its length is cut off at the same limit.
+async fn refuse_a_large_body(State(limit): State<usize>, request: Request) -> ApiResult<Request> {
+    let length =
+        request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<usize>().ok());
+    match length {
+        Some(length) if length > limit => {
+            let refusal = format!("the body has {length} bytes, and this route takes at most {limit}");
+            Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, refusal))
+        }
+        _ => Ok(request),
+    }
 }

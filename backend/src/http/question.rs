@@ -1,6 +1,5 @@
 //! Who asks, about which region, and how an answer is worked out.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use plimsoll_shared::words;
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
 use crate::regions::Served;
@@ -21,21 +21,10 @@ use crate::regions::Served;
 /// How long a request waits for readings. It is longer than a client is given to answer.
 const PATIENCE: Duration = Duration::from_secs(4);
 
-/// Whoever is asking.
-pub struct Viewer(pub Audience);
-
-impl FromRequestParts<Arc<App>> for Viewer {
-    type Rejection = Infallible;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Infallible> {
-        Ok(Self(Audience::everything(app.access.role(&parts.headers, app.clock.now()), app.redaction.clone())))
-    }
-}
-
 impl App {
     pub(super) fn region(&self, name: Option<&str>) -> ApiResult<Served> {
         self.regions.get(name).ok_or_else(|| match self.regions.home().region.situation() {
-            home if home.analysis.is_none() => unready(&home.feed),
+            home if home.region.is_empty() => unready(&home.feed),
             _ => ApiError::new(StatusCode::NOT_FOUND, format!("there is no region {}", name.unwrap_or_default())),
         })
     }
@@ -53,7 +42,7 @@ impl FromRequestParts<Arc<App>> for Question {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
-        let Ok(Viewer(audience)) = Viewer::from_request_parts(parts, app).await;
+        let Caller { audience, .. } = Caller::from_request_parts(parts, app).await?;
         Ok(Self { served: app.region(link(&parts.uri).region.as_deref())?, app: app.clone(), audience })
     }
 }
@@ -102,6 +91,7 @@ impl Question {
         let Self { app, audience, served } = self;
         let work = move |app: &App| {
             let situation = served.region.situation();
+            let audience = audience.within(&situation);
             answer(&Presenter::new(&situation, &audience, &app.planning).ok_or_else(|| unready(&situation.feed))?)
         };
         app.work(lane, work).await?

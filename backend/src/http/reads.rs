@@ -24,7 +24,14 @@ const LONGEST_SEARCH: usize = 400;
 /// It stays ready while Nomad is away, so that a load balancer still lets people read the banner.
 pub async fn ready(State(app): State<Arc<App>>) -> ApiResult<&'static str> {
     let situation = app.regions.home().region.situation();
-    situation.analysis.map(|_| "ready\n").ok_or_else(|| unready(&situation.feed))
+    let unavailable = |why| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
+    match situation.analysis {
+        _ if app.streams.is_draining() => unavailable("Plimsoll is shutting down"),
+        Some(_) => Ok("ready\n"),
+        // The cause names Nomad's address.
+        None if app.access.is_closed() => unavailable("there is no picture of the cluster yet; the log says why"),
+        None => Err(unready(&situation.feed)),
+    }
 }
 
 pub async fn coverage(question: Question) -> ApiResult<Json<CoverageReport>> {

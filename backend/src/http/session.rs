@@ -1,31 +1,60 @@
 //! Signing in and out.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use axum::extract::{ConnectInfo, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_shared::view::Credential;
+use plimsoll_shared::view::{Credential, Role, Session};
 
+use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
-use super::{Access, App};
+use super::question::link;
+use super::site::Peer;
+
+pub async fn current(State(app): State<Arc<App>>, Caller { audience, name, .. }: Caller, uri: Uri) -> Json<Session> {
+    let served = app.regions.get(link(&uri).region.as_deref()).unwrap_or_else(|| app.regions.home().clone());
+    let audience = audience.within(&served.region.situation());
+    let takes_token = match served.bearers {
+        Some(bearers) => app.access.is_closed() || bearers.has_acls().await != Some(false),
+        None => false,
+    };
+    let namespaces = audience.namespaces.or((audience.role == Role::Stranger).then(Default::default));
+    Json(Session {
+        role: audience.role,
+        admission: audience.admission,
+        name,
+        namespaces: namespaces.map(Vec::from_iter),
+        takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
+        takes_token: app.access.has_sign_in() && takes_token,
+    })
+}
 
 pub async fn sign_in(
     State(app): State<Arc<App>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Peer(peer): Peer,
+    uri: Uri,
     headers: HeaderMap,
     body: Result<Json<Credential>, JsonRejection>,
 ) -> ApiResult<impl IntoResponse> {
-    // The parser's own message could quote the key.
-    let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), r#"send JSON of the form {"key": "…"}"#))?;
-    let secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"));
-    let cookie = app.access.sign_in(&credential, peer.ip(), secure, app.clock.now())?;
-    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)]))
+    // The parser's own message could quote the secret.
+    let form = r#"send JSON of the form {"token": "…"} or {"key": "…"}"#;
+    let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
+    let admitted = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await;
+    let (caller, claim) = admitted.inspect_err(|refusal| {
+        if refusal.status == StatusCode::UNAUTHORIZED {
+            tracing::info!(target: "audit", %peer, "sign-in refused");
+        }
+    })?;
+    tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
+    let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
+    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
 }
 
-pub async fn sign_out() -> impl IntoResponse {
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, Access::sign_out())])
+pub async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
+    let cookie = app.access.seal.withdraw(&app.site.base_path, app.site.is_secure(&headers));
+    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)])
 }

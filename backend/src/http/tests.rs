@@ -1,5 +1,7 @@
 //! The real router over the simulator, as each kind of caller.
 
+mod access;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -22,6 +24,7 @@ use tower::ServiceExt;
 use super::hub::Edition;
 use super::lanes::{OPEN_SEARCHES, QUEUED_SEARCHES};
 use super::*;
+use crate::nomad::Servers;
 use crate::regions::Settings;
 
 const KEY: &str = "the-operator-key";
@@ -34,11 +37,21 @@ const WRITES: [&str; 5] = [
     "POST /api/v1/scheduler",
 ];
 
-fn app_with(anyone: Role, key: &str, cookie_key: &str) -> Arc<App> {
-    app_of(anyone, key, cookie_key, |settings| Regions::of_demo(eleven_of_twelve(), settings))
+fn keys() -> Keys {
+    let [operator, cookie, badge, metrics] =
+        [KEY, "seal", "the-badge-key", "the-metrics-key"].map(|key| Some(key.into()));
+    Keys { operator, cookie, badge, metrics }
 }
 
-fn app_of(anyone: Role, key: &str, cookie_key: &str, regions: fn(&Settings) -> Regions) -> Arc<App> {
+fn site() -> Site {
+    Site { hosts: vec!["plimsoll.example".into()], framers: vec!["https://wiki.example".into()], ..Site::default() }
+}
+
+fn demo(settings: &Settings) -> Regions {
+    Regions::of_demo(eleven_of_twelve(), settings)
+}
+
+fn app_of(anyone: Role, keys: Keys, site: Site, regions: fn(&Settings) -> Regions) -> Arc<App> {
     let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
     let settings = Settings {
         clock,
@@ -48,14 +61,12 @@ fn app_of(anyone: Role, key: &str, cookie_key: &str, regions: fn(&Settings) -> R
         state_namespace: String::new(),
         nomad_ui: None,
     };
-    let access = Access::new(anyone, Some(key.into()), Some(cookie_key.into())).unwrap();
-    let hosts = Hosts::Only(vec!["plimsoll.example".into()]);
-    let sites = Sites { hosts, framers: vec!["https://wiki.example".into()] };
-    App::new(regions(&settings), access, sites, Redaction::default(), Options::default(), clock)
+    let access = Access::new(anyone, read_only, keys).unwrap();
+    App::new(regions(&settings), access, site, Streams::new(1), Redaction::default(), Options::default(), clock)
 }
 
 fn app(anyone: Role) -> Arc<App> {
-    app_with(anyone, KEY, "seal")
+    app_of(anyone, keys(), site(), demo)
 }
 
 /// `line` is a method and a path.
@@ -75,23 +86,6 @@ async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value
 
 async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
     send(app, &format!("GET {path}"), &[], &Value::Null).await
-}
-
-/// The status of each write route, and whether any run exists afterwards.
-async fn try_writes(app: &Arc<App>, headers: &[(&str, &str)]) -> (Vec<u16>, bool) {
-    let (plan, mut statuses) = (get(app, "/api/v1/plan").await.into_body(), Vec::new());
-    for line in WRITES {
-        statuses.push(send(app, line, headers, &plan).await.status().as_u16());
-    }
-    (statuses, get(app, "/api/v1/runs").await.body()["runs"] != json!([]))
-}
-
-async fn sign_in(app: &Arc<App>, key: &str, headers: &[(&str, &str)]) -> Response<Value> {
-    send(app, "POST /api/v1/session", headers, &json!({"key": key})).await
-}
-
-fn set_cookie(response: &Response<Value>) -> &str {
-    response.headers()[header::SET_COOKIE].to_str().unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -187,7 +181,7 @@ async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
 
 /// Serves a picture that nothing changes but the test.
 fn app_showing(cluster: Cluster) -> Arc<App> {
-    let app = app_of(Role::ReadOnly, KEY, "seal", |settings| {
+    let app = app_of(Role::ReadOnly, keys(), site(), |settings| {
         Regions::of_snapshot(Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0)), settings)
     });
     app.regions.home().region.set_cluster(cluster, Feed::Streaming);
@@ -273,95 +267,6 @@ async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_m
 }
 
 #[tokio::test]
-async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
-    let app = app(Role::Guest);
-    let framers = async |path| {
-        let page = get(&app, path).await;
-        page.headers()[header::CONTENT_SECURITY_POLICY]
-            .to_str()
-            .unwrap()
-            .split("frame-ancestors ")
-            .nth(1)
-            .unwrap()
-            .to_owned()
-    };
-    let allowed = [framers("/rebalance?embed=1").await, framers("/rebalance").await, framers("/?embed=0").await];
-    assert_eq!(allowed, ["https://wiki.example", "'none'", "'none'"]);
-    let role = async |link| {
-        get(&app, &format!("/api/v1/view?link={link}")).await.body()[1]["whole"]["view"]["frame"]["role"].clone()
-    };
-    assert_eq!([role("/%3Fembed%3D1").await, role("/").await], ["read_only", "guest"]);
-}
-
-#[tokio::test]
-async fn only_an_operator_writes() {
-    let app = app(Role::Viewer);
-    for headers in [
-        &[][..],
-        &[("authorization", "Bearer guess")],
-        &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
-    ] {
-        assert_eq!(try_writes(&app, headers).await, (vec![401; 5], false));
-    }
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422, 422], true));
-}
-
-#[tokio::test]
-async fn read_only_has_no_write_routes_even_for_the_key() {
-    let app = app(Role::ReadOnly);
-    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405, 405], false));
-    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 404);
-}
-
-#[tokio::test]
-async fn other_sites_and_other_names_are_refused() {
-    let app = app(Role::Viewer);
-    let foreign = [
-        ("origin", "http://evil.example"),
-        ("origin", "http://localhost:8080"),
-        ("origin", "null"),
-        ("sec-fetch-site", "same-site"),
-        ("host", "rebound.example:4680"),
-    ];
-    for header in foreign {
-        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 5], false), "{header:?}");
-        assert_eq!(
-            send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
-            403
-        );
-    }
-    assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
-    assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
-    let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
-    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422], true));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
-    let signed = sign_in(&app(Role::Viewer), KEY, &[("origin", "https://localhost:4680")]).await;
-    let (cookie, attributes) = set_cookie(&signed).split_once("; ").unwrap();
-    assert_eq!(attributes, "HttpOnly; SameSite=Strict; Secure; Path=/; Max-Age=43200");
-
-    let headers = [(header::COOKIE, cookie.parse().unwrap())].into_iter().collect();
-    let role = |key, cookie_key, hours: i64| {
-        app_with(Role::Viewer, key, cookie_key).access.role(&headers, Timestamp(hours * 3_600_000))
-    };
-    assert_eq!(role(KEY, "seal", 11), Role::Operator);
-    assert_eq!([role(KEY, "seal", 13), role(KEY, "other", 0), role("rotated", "seal", 0)], [Role::Viewer; 3]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn guessing_is_slowed() {
-    let app = app(Role::Viewer);
-    for _ in 0..10 {
-        assert_eq!(sign_in(&app, "guess", &[]).await.status(), 401);
-    }
-    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 429);
-    tokio::time::advance(Duration::from_secs(61)).await;
-    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
-}
-
-#[tokio::test]
 async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     let app = app(Role::Viewer);
     let audience = Audience::everything(Role::Viewer, Redaction::default());
@@ -372,9 +277,13 @@ async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     let first = revision(1).await;
     assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
 
-    app.regions.home().region.set_regions(vec!["a".into()]);
+    let introduce = |name: &str| {
+        let servers = Servers { region: "global".into(), regions: [name.into()].into(), ..Servers::default() };
+        app.regions.home().region.introduce(&servers);
+    };
+    introduce("a");
     revision(2).await;
-    app.regions.home().region.set_regions(vec!["b".into()]);
+    introduce("b");
     let third = revision(3).await;
     assert!(third.message(Some(2)).starts_with(r#"{"patch":{"revision":3,"#));
     assert!(third.message(Some(1)).starts_with(r#"{"whole":{"build":""#));

@@ -1,11 +1,10 @@
 //! What changes a cluster. With `--read-only` none of it is routed.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{ConnectInfo, FromRequestParts, Path, Query};
+use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use plimsoll_shared::names::RunId;
@@ -16,11 +15,12 @@ use plimsoll_shared::words;
 use serde::Deserialize;
 
 use super::App;
+use super::access::Caller;
 use super::error::{ApiError, ApiResult};
 use super::question::{link, only};
 use crate::rebalance::{Launch, Rebalancer};
 
-/// Proof that the caller may write, with the means to do so in the region that the request names.
+/// A caller who has been let through to a write, with the means to make it in the region that the request names.
 pub struct Operator {
     name: String,
     rebalancer: Arc<Rebalancer>,
@@ -30,16 +30,16 @@ impl FromRequestParts<Arc<App>> for Operator {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
-        let ConnectInfo(peer) =
-            ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(ApiError::internal)?;
-        let name = app.access.operator(&parts.headers, peer.ip(), app.clock.now())?;
-        let rebalancer = app.region(link(&parts.uri).region.as_deref())?.rebalancer;
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let rebalancer = app.region(link(&parts.uri).region.as_deref())?.rebalancer_for(caller.token());
         Ok(Self {
-            name,
+            name: caller.name.unwrap_or_else(|| "a visitor".to_owned()),
             rebalancer: rebalancer.ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, "this server is read-only"))?,
         })
     }
 }
+
+pub const MANNER: [&str; 4] = ["parallel", "step", "unattended", "replaces"];
 
 #[derive(Deserialize)]
 struct Manner {
@@ -53,7 +53,7 @@ struct Manner {
 
 impl Operator {
     fn launch(&self, uri: &Uri) -> ApiResult<Launch> {
-        only(uri, &["parallel", "step", "unattended", "replaces"])?;
+        only(uri, &MANNER)?;
         let Query(Manner { parallel, step, unattended, replaces }) = Query::try_from_uri(uri)?;
         let pace = Pace { parallel: parallel.unwrap_or(1), step };
         if !(1..=Pace::MOST_PARALLEL).contains(&pace.parallel) {
@@ -64,7 +64,7 @@ impl Operator {
     }
 }
 
-/// It changes nothing, but reads the whole region and tells of the server's token.
+/// It changes nothing, but reads the whole region and tells of the token that would write.
 pub async fn preflight(
     operator: Operator,
     uri: Uri,

@@ -19,7 +19,7 @@ pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
         index = result.as_ref().ok().copied();
         let pause = match result {
             Ok(_) => BREATH,
-            Err(Error::Denied(_)) => Duration::from_secs(60),
+            Err(Error::Denied(..)) => Duration::from_secs(60),
             Err(_) => Duration::from_secs(2),
         };
         sleep(pause).await;

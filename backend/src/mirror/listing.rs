@@ -23,7 +23,10 @@ pub struct Survey {
 
 impl Survey {
     pub async fn take(client: &Client) -> Result<Self> {
-        let servers = client.servers().await?;
+        Self::of(client.servers().await?, client).await
+    }
+
+    pub async fn of(servers: Servers, client: &Client) -> Result<Self> {
         let ((namespaces, _), placing) = tokio::try_join!(client.namespaces(None), client.placing())?;
         let sight = client.sight(&namespaces, &servers.versions).await?;
         Ok(Self { servers, namespaces, placing, sight })
@@ -87,7 +90,7 @@ async fn troubles(client: &Client, allocs: &Listed<AllocRecord>, known: &Known) 
 async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {
     match client.job(&key).await {
         // The survey has found the sight to be partial, and says so.
-        Err(Error::Denied(_)) => Ok(None),
+        Err(Error::Denied(..)) => Ok(None),
         // If it was purged a moment ago, its event brings on the next list.
         Ok(None) => Ok(Some(Err(Unreadable::job(&key, "it is listed, but Nomad does not give it")))),
         other => Ok(other?.and_then(Result::transpose)),

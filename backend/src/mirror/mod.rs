@@ -71,7 +71,7 @@ impl Mirror {
             let Err(End::Failed(error)) = self.connect().await else { continue };
             let feed = Feed::Away { since: self.region.situation().confirmed_at, cause: error.to_string() };
             if self.region.situation().feed != feed {
-                tracing::warn!("{error}");
+                tracing::warn!(region = self.region.situation().region, "{error}");
                 self.region.set_feed(feed);
             }
             self.replica.forget_indexes();
@@ -83,11 +83,13 @@ impl Mirror {
     }
 
     async fn connect(&mut self) -> Result<Infallible, End> {
+        // The agent tells of the regions by itself, so the others can be reached even if this one cannot.
+        let servers = self.client.servers().await?;
+        self.region.introduce(&servers);
         // The survey comes first: a namespace made after it is noticed, and the stream then renewed.
-        let survey = Survey::take(&self.client).await?;
-        let sentinel = sentinel(self.client.clone(), survey.namespaces.clone());
+        let (epoch, survey) = (self.client.epoch(), Survey::of(servers, &self.client).await?);
+        let sentinel = sentinel(self.client.clone(), survey.namespaces.clone(), epoch);
         self.replica.adopt(survey);
-        self.region.set_regions(self.client.regions().await?);
         let keeping_up = async {
             match self.client.subscribe().await? {
                 Some(stream) => self.follow(stream).await,
@@ -131,6 +133,7 @@ impl Mirror {
                 }
                 Some(fetched) = relisting.join_next() => {
                     let (survey, listing, began) = fetched.or(Err(End::Renew))??;
+                    self.region.introduce(&survey.servers);
                     if self.replica.adopt(survey) {
                         return Err(End::Renew);
                     }
@@ -208,13 +211,14 @@ async fn read_all(client: Client, known: Known) -> Result<(Survey, Listing, Inst
     Ok((Survey::take(&client).await?, Listing::fetch(&client, &known).await?, began))
 }
 
-/// Ends the connection when the namespaces change, since a stream never hears of new ones. It keeps
-/// asking whatever else is going on, so it is also what shows within seconds that Nomad has hung.
-async fn sentinel(client: Client, known: Namespaces) -> Result<Infallible, End> {
+/// Ends the connection when the namespaces change, since a stream never hears of new ones; and when the
+/// agent or the credentials do. It keeps asking whatever else is going on, so it is also what shows
+/// within seconds that Nomad has hung.
+async fn sentinel(client: Client, known: Namespaces, epoch: usize) -> Result<Infallible, End> {
     let mut after = None;
     loop {
         let (namespaces, index) = client.namespaces(after).await?;
-        if namespaces != known {
+        if namespaces != known || client.epoch() != epoch {
             return Err(End::Renew);
         }
         after = Some(index);

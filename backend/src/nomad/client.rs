@@ -1,13 +1,16 @@
-//! Requests to one region.
+//! Requests to one region, by way of whichever agent answers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Response};
+use plimsoll_shared::preflight::Holder;
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Connection, Error, Result, json};
+use super::{Connection, Error, Result, Secret, json};
 
 /// Long enough for the allocations of a large cluster.
 pub(super) const SLOW: Duration = Duration::from_secs(120);
@@ -18,15 +21,32 @@ const PROMPT: Duration = Duration::from_secs(8);
 pub struct Client {
     connection: Arc<Connection>,
     region: Option<String>,
+    /// The addresses that it may use, by their place.
+    places: Arc<[usize]>,
+    /// How often it has gone on to the next. Each region counts its own, so that one's trouble moves no other.
+    failovers: Arc<AtomicUsize>,
+    /// A caller's token, in place of the connection's.
+    token: Option<HeaderValue>,
 }
 
 impl Client {
     pub fn new(connection: Connection) -> Self {
-        Self { region: connection.region.clone(), connection: Arc::new(connection) }
+        let (region, places) = (connection.region.clone(), (0..connection.addresses.len()).collect());
+        Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None }
     }
 
     pub fn in_region(&self, region: &str) -> Self {
-        Self { region: Some(region.to_owned()), ..self.clone() }
+        let failovers = Arc::new(self.failovers.load(Ordering::Relaxed).into());
+        Self { region: Some(region.to_owned()), failovers, ..self.clone() }
+    }
+
+    pub fn on_behalf_of(&self, token: &Secret) -> Self {
+        Self { token: Some(token.header()), ..self.clone() }
+    }
+
+    /// One for each address, which does not fail over.
+    pub fn per_address(&self) -> impl Iterator<Item = Self> {
+        self.places.iter().map(|place| Self { places: [*place].into(), ..self.clone() })
     }
 
     /// Unset: the agent's own.
@@ -34,8 +54,34 @@ impl Client {
         self.region.as_deref()
     }
 
-    pub(super) fn address(&self) -> &str {
-        self.connection.address()
+    /// The one in use.
+    pub fn address(&self) -> &str {
+        &self.connection.addresses[self.place(self.failovers.load(Ordering::Relaxed))].shown
+    }
+
+    /// It changes with the agent and with the credentials. A stream from before that may be dead.
+    pub fn epoch(&self) -> usize {
+        self.failovers.load(Ordering::Relaxed) + self.connection.lines().renewals
+    }
+
+    pub(super) fn has_token(&self) -> bool {
+        self.token.is_some() || self.connection.lines().token().is_some()
+    }
+
+    pub(super) fn holder(&self) -> Holder {
+        if self.token.is_some() { Holder::Caller } else { Holder::Process }
+    }
+
+    fn place(&self, turn: usize) -> usize {
+        self.places[turn % self.places.len()]
+    }
+
+    /// Of the calls that fail at one agent, only the first moves on.
+    fn leave(&self, turn: usize, why: &Error) {
+        let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+        if self.places.len() > 1 && moves() {
+            tracing::info!(to = self.address(), region = self.region, "failing over: {why}");
+        }
     }
 
     /// `path` is what follows `/v1/`, with its segments encoded. `right` is what the token needs for it.
@@ -44,29 +90,25 @@ impl Client {
     }
 
     pub(super) fn put(&self, path: &str, right: &'static str, body: &Value) -> Call<'_> {
-        let call = self.call(Method::PUT, path, right);
-        Call { request: call.request.json(body), ..call }
+        Call { body: Some(body.clone()), ..self.call(Method::PUT, path, right) }
     }
 
     pub(super) fn call(&self, method: Method, path: &str, right: &'static str) -> Call<'_> {
-        let Connection { http, base, basic_auth, .. } = &*self.connection;
-        let mut request = http.request(method, format!("{base}v1/{path}"));
-        if let Some((user, password)) = basic_auth {
-            request = request.basic_auth(user, password.as_ref());
-        }
-        if let Some(region) = &self.region {
-            request = request.query(&[("region", region)]);
-        }
-        Call { client: self, request, right, timeout: PROMPT }
+        let (path, query) = (path.to_owned(), self.region.iter().map(|name| ("region", name.clone())).collect());
+        Call { client: self, method, path, query, body: None, right, timeout: Some(PROMPT), is_relayed: false }
     }
 }
 
 #[must_use]
 pub(super) struct Call<'a> {
     client: &'a Client,
-    request: RequestBuilder,
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    body: Option<Value>,
     right: &'static str,
-    timeout: Duration,
+    timeout: Option<Duration>,
+    is_relayed: bool,
 }
 
 /// Not `Debug`: the body may hold a job's secrets.
@@ -77,12 +119,18 @@ pub(super) struct Reply {
 }
 
 impl Call<'_> {
-    pub fn with(self, name: &str, value: &str) -> Self {
-        Self { request: self.request.query(&[(name, value)]), ..self }
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.query.push((name, value.to_owned()));
+        self
     }
 
     pub fn within(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// A client answers it, so its failure says nothing of the agent.
+    pub fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
     }
 
     /// With an index, a blocking query: Nomad answers once its own is later, or after `wait`.
@@ -94,17 +142,67 @@ impl Call<'_> {
 
     /// The response with its body still to come, and no time limit.
     pub async fn open(self) -> Result<Response> {
-        let address = self.client.address();
-        let response = self.request.send().await.map_err(|error| Error::from_transport(&error, address))?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(Error::from_status(status, &response.bytes().await.unwrap_or_default(), address, self.right)),
+        Self { timeout: None, ..self }.response().await
+    }
+
+    /// A write goes to a second agent only if it has certainly not reached the first. Nor does a long
+    /// read that got no answer: its caller should learn soon that Nomad may have hung.
+    async fn response(&self) -> Result<Response> {
+        let first = self.client.failovers.load(Ordering::Relaxed);
+        let (mut turn, mut telling) = (first, None);
+        loop {
+            let error = match self.attempt(self.client.place(turn)).await {
+                Err(error) if error.is_the_agents() && !self.is_relayed => error,
+                answer => return answer,
+            };
+            self.client.leave(turn, &error);
+            turn += 1;
+            let may_repeat = error.is_refusal() || (self.method == Method::GET && self.timeout == Some(PROMPT));
+            if !may_repeat {
+                return Err(error);
+            }
+            // An agent that is there tells more than one that is not.
+            let error = telling.take().filter(|_| matches!(error, Error::Unreachable { .. })).unwrap_or(error);
+            if turn - first == self.client.places.len() {
+                return Err(error);
+            }
+            telling = Some(error);
         }
     }
 
+    async fn attempt(&self, place: usize) -> Result<Response> {
+        let (lines, address) = (self.client.connection.lines(), &self.client.connection.addresses[place]);
+        let (http, base) = &lines.each[place];
+        let mut request = http.request(self.method.clone(), format!("{base}v1/{}", self.path)).query(&self.query);
+        let token = self.client.token.as_ref().or(lines.token());
+        if let Some(token) = token {
+            request = request.header("X-Nomad-Token", token);
+        }
+        if let Some((user, password)) = &address.basic_auth {
+            request = request.basic_auth(user, password.as_ref());
+        }
+        if let Some(body) = &self.body {
+            request = request.json(body);
+        }
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
+        }
+        let response = request.send().await.map_err(|error| Error::from_transport(&error, &address.shown))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let mut text = String::from_utf8_lossy(&response.bytes().await.unwrap_or_default()).into_owned();
+        // A proxy may quote the request.
+        if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
+            text = text.replace(token, "[token]");
+        }
+        Err(Error::from_status(status, &text, &address.shown, self.right, self.client.holder()))
+    }
+
     pub async fn send(self) -> Result<Reply> {
+        let response = self.response().await?;
         let address = self.client.address();
-        let response = Self { request: self.request.timeout(self.timeout), ..self }.open().await?;
         let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
         let body = response.bytes().await.map_err(|error| Error::from_transport(&error, address))?;
         if body.trim_ascii_start().starts_with(b"<") {

@@ -1,26 +1,50 @@
-//! The `NOMAD_*` variables, read as the `nomad` command reads them.
+//! The `NOMAD_*` variables, read as the `nomad` command reads them, and kept up with the files that they name.
 
-use std::fs;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::percent_decode_str;
+use anyhow::{Context, Result};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Certificate, ClientBuilder, Identity, Url, redirect};
+use reqwest::header::HeaderValue;
+use reqwest::{Url, redirect};
+use tokio::time::Instant;
+
+use super::address::{Address, BasicAuth};
+use super::credentials::{Credentials, Sources};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
+/// The files are read again by the first call after this long.
+const REREAD: Duration = Duration::from_secs(2);
 
 /// Not `Debug`: it holds credentials.
 pub struct Connection {
-    pub(super) http: reqwest::Client,
-    /// Without path or credentials.
-    pub(super) base: Url,
-    /// The address as a message shows it.
-    address: String,
-    pub(super) basic_auth: Option<(String, Option<String>)>,
+    /// Never empty.
+    pub(super) addresses: Vec<Address>,
     pub(super) region: Option<String>,
+    server_name: Option<String>,
+    sources: Sources,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    lines: Arc<Lines>,
+    read_at: Instant,
+    /// The last reason why the files were of no use.
+    trouble: Option<String>,
+}
+
+/// A line to each address, made of one reading of the files.
+pub(super) struct Lines {
+    pub each: Vec<(reqwest::Client, Url)>,
+    credentials: Credentials,
+    pub renewals: usize,
+}
+
+impl Lines {
+    pub fn token(&self) -> Option<&HeaderValue> {
+        self.credentials.token.as_ref()
+    }
 }
 
 impl Connection {
@@ -28,105 +52,106 @@ impl Connection {
         Self::new(|name| std::env::var(name).ok())
     }
 
-    pub fn address(&self) -> &str {
-        &self.address
+    pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let var = |name: &str| lookup(name).as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned);
+        let expects_tls = ["CACERT", "CAPATH", "CLIENT_CERT", "TLS_SERVER_NAME"]
+            .iter()
+            .any(|name| var(&format!("NOMAD_{name}")).is_some());
+        let task_api = || {
+            let socket = Path::new(&var("NOMAD_SECRETS_DIR")?).join("api.sock");
+            socket.exists().then(|| format!("unix://{}", socket.display()))
+        };
+        let typed = var("NOMAD_ADDR").or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
+        let mut addresses =
+            Address::list(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), if expects_tls { "https" } else { "http" })?;
+        for address in &mut addresses {
+            address.basic_auth = address.basic_auth.take().or(var("NOMAD_HTTP_AUTH").as_deref().map(basic_auth));
+        }
+        let sources = Sources::new(&var, addresses.iter().any(|address| address.base.scheme() == "https"))?;
+        let server_name = var("NOMAD_TLS_SERVER_NAME");
+        let lines = Arc::new(lay(&addresses, server_name.as_deref(), &sources, sources.read()?, 0)?);
+        let current = Mutex::new(Current { lines, read_at: Instant::now(), trouble: None });
+        Ok(Self { addresses, region: var("NOMAD_REGION"), server_name, sources, current })
     }
 
-    pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let var = |name: &str| lookup(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    /// The first one.
+    pub fn address(&self) -> &str {
+        &self.addresses[0].shown
+    }
+
+    /// A renewal may be caught half done, with a new certificate beside the old key. Then the old ones stand.
+    pub(super) fn lines(&self) -> Arc<Lines> {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.read_at.elapsed() >= REREAD {
+            current.read_at = Instant::now();
+            let trouble = self.renew(&mut current.lines).err().map(|error| format!("{error:#}"));
+            if let Some(why) = trouble.as_ref().filter(|_| trouble != current.trouble) {
+                tracing::warn!("keeping the credentials that were read before: {why}");
+            }
+            current.trouble = trouble;
+        }
+        current.lines.clone()
+    }
+
+    fn renew(&self, lines: &mut Arc<Lines>) -> Result<()> {
+        let credentials = self.sources.read()?;
+        if credentials != lines.credentials {
+            let name = self.server_name.as_deref();
+            *lines = Arc::new(lay(&self.addresses, name, &self.sources, credentials, lines.renewals + 1)?);
+            tracing::info!("picked up renewed credentials for Nomad");
+        }
+        Ok(())
+    }
+}
+
+fn lay(
+    addresses: &[Address],
+    server_name: Option<&str>,
+    sources: &Sources,
+    credentials: Credentials,
+    renewals: usize,
+) -> Result<Lines> {
+    let line = |address: &Address| {
+        let mut base = address.base.clone();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
-            .default_headers(token_header(var("NOMAD_TOKEN"))?)
+            .http1_only()
             .connect_timeout(Duration::from_secs(5))
             // An agent allows 100 connections from one address, idle ones included.
             .pool_max_idle_per_host(16)
             // A redirect would carry the token to wherever it points.
             .redirect(redirect::Policy::none());
-
-        let given = var("NOMAD_ADDR").unwrap_or_else(|| DEFAULT_ADDRESS.to_owned());
-        let socket = given.strip_prefix("unix://");
-        let url = parse_address(if socket.is_some() { "http://127.0.0.1" } else { &given })?;
-        let mut base = Url::parse(&url.origin().ascii_serialization())?;
-        let address = socket.map_or_else(|| base.origin().ascii_serialization(), |_| given.clone());
-        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        if host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()) {
+        if address.is_loopback() {
             builder = builder.no_proxy();
         }
-        if let Some(path) = socket {
-            builder = builder.unix_socket(Path::new(path));
+        if let Some(path) = &address.socket {
+            builder = builder.unix_socket(path.as_path());
         }
         if base.scheme() == "https" {
-            builder = tls(builder, &var)?;
-            if let Some(name) = var("NOMAD_TLS_SERVER_NAME") {
-                base.set_host(Some(&name)).context("NOMAD_TLS_SERVER_NAME is not a host name")?;
-                builder = builder.dns_resolver(Always(host)).no_proxy();
+            builder = sources.secure(builder, &credentials)?;
+            if let Some(name) = server_name {
+                base.set_host(Some(name)).context("NOMAD_TLS_SERVER_NAME is not a host name")?;
+                builder = builder.dns_resolver(Always(address.host().to_owned())).no_proxy();
             }
         } else {
             // Spares a host without system certificates from needing them.
             builder = builder.tls_certs_only([]);
         }
-
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let in_url = (!url.username().is_empty()).then(|| (decoded(url.username()), url.password().map(decoded)));
-        let basic_auth = in_url.or(var("NOMAD_HTTP_AUTH").map(|pair| match pair.split_once(':') {
-            Some((user, password)) => (user.to_owned(), Some(password.to_owned())),
-            None => (pair, None),
-        }));
-        let http =
-            builder.build().context("cannot set up TLS; check NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY")?;
-        Ok(Self { http, base, address, basic_auth, region: var("NOMAD_REGION") })
-    }
+        let advice = "cannot set up TLS; check NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY";
+        anyhow::Ok((builder.build().context(advice)?, base))
+    };
+    Ok(Lines { each: addresses.iter().map(line).collect::<Result<_>>()?, credentials, renewals })
 }
 
-/// The value is left out of each message, since it may hold a password.
-fn parse_address(given: &str) -> Result<Url> {
-    let example = "it should look like https://nomad.example.com:4646";
-    let url = if given.contains("://") { Url::parse(given) } else { Url::parse(&format!("http://{given}")) };
-    let url = url.or_else(|error| bail!("NOMAD_ADDR is not an address ({error}); {example}"))?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "NOMAD_ADDR must start with http://, https:// or unix://");
-    Ok(url)
+/// A file of variables may keep the quotes that a shell would have taken off.
+fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
 }
 
-fn token_header(token: Option<String>) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    if let Some(token) = token {
-        let mut value = HeaderValue::from_str(&token).context("NOMAD_TOKEN holds characters that no token has")?;
-        value.set_sensitive(true);
-        headers.insert("X-Nomad-Token", value);
-    }
-    Ok(headers)
-}
-
-fn tls(mut builder: ClientBuilder, var: &impl Fn(&str) -> Option<String>) -> Result<ClientBuilder> {
-    if let Some((name, path)) = ["NOMAD_CACERT", "NOMAD_CAPATH"].into_iter().find_map(|name| Some((name, var(name)?))) {
-        let pem = read_all(Path::new(&path), 8).with_context(|| format!("cannot read {path}; check {name}"))?;
-        let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-        ensure!(!roots.is_empty(), "{path} holds no PEM certificate; check {name}");
-        builder = builder.tls_certs_only(roots);
-    }
-    match (var("NOMAD_CLIENT_CERT"), var("NOMAD_CLIENT_KEY")) {
-        (None, None) => {}
-        (Some(certificate), Some(key)) => {
-            let read = |name, path| fs::read(path).with_context(|| format!("cannot read {path}; check {name}"));
-            let pem = [read("NOMAD_CLIENT_CERT", &certificate)?, read("NOMAD_CLIENT_KEY", &key)?].join(&b'\n');
-            let identity = Identity::from_pem(&pem).ok();
-            builder = builder.identity(
-                identity.context("NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY must name a PEM certificate and its key")?,
-            );
-        }
-        _ => bail!("set both NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY, or neither"),
-    }
-    let skip = matches!(var("NOMAD_SKIP_VERIFY").as_deref(), Some("1" | "t" | "T" | "true" | "TRUE" | "True"));
-    Ok(builder.tls_danger_accept_invalid_certs(skip))
-}
-
-/// A file, or every file under a folder.
-fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
-    if !path.is_dir() || depth == 0 {
-        return fs::read(path);
-    }
-    let files = fs::read_dir(path)?.map(|entry| read_all(&entry?.path(), depth - 1));
-    Ok(files.collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+fn basic_auth(pair: &str) -> BasicAuth {
+    pair.split_once(':')
+        .map_or((pair.to_owned(), None), |(user, password)| (user.to_owned(), Some(password.to_owned())))
 }
 
 /// Resolves every name to one host, so that the URL can carry the name that the certificate has.
@@ -148,28 +173,35 @@ mod tests {
     }
 
     #[test]
-    fn an_address_is_taken_as_people_type_it() {
-        for typed in ["127.0.0.1:14646", "http://127.0.0.1:14646/ui/jobs\n", "http://me:p%40ss@127.0.0.1:14646/"] {
-            assert_eq!(connect(&[("NOMAD_ADDR", typed)]).unwrap().address, "http://127.0.0.1:14646");
-        }
-        assert_eq!(connect(&[("NOMAD_ADDR", "")]).unwrap().address, DEFAULT_ADDRESS);
+    fn the_address_has_its_defaults() {
+        let address = |vars| connect(vars).unwrap().address().to_owned();
+        assert_eq!(address(&[("NOMAD_ADDR", "")]), DEFAULT_ADDRESS);
+        assert_eq!(address(&[("NOMAD_ADDR", "\"127.0.0.1:1\"\n")]), "http://127.0.0.1:1");
+        assert_eq!(address(&[("NOMAD_UNIX_ADDR", "unix:///a.sock")]), "unix:///a.sock");
+        let secured = [("NOMAD_ADDR", "127.0.0.1:1"), ("NOMAD_TLS_SERVER_NAME", "a"), ("NOMAD_SKIP_VERIFY", "1")];
+        assert_eq!(address(&secured), "https://127.0.0.1:1");
     }
 
     #[test]
     fn credentials_in_the_address_win() {
-        let vars = [("NOMAD_ADDR", "http://me:p%40ss@127.0.0.1:1"), ("NOMAD_HTTP_AUTH", "you:a:b")];
-        assert_eq!(connect(&vars).unwrap().basic_auth, Some(("me".into(), Some("p@ss".into()))));
-        assert_eq!(connect(&vars[1..]).unwrap().basic_auth, Some(("you".into(), Some("a:b".into()))));
+        let vars = [("NOMAD_ADDR", "http://me:p%40ss@127.0.0.1:1,127.0.0.1:2"), ("NOMAD_HTTP_AUTH", "you:a:b")];
+        let pairs: Vec<_> = connect(&vars).unwrap().addresses.into_iter().filter_map(|it| it.basic_auth).collect();
+        assert_eq!(pairs, [("me".into(), Some("p@ss".into())), ("you".into(), Some("a:b".into()))]);
     }
 
     #[test]
     fn a_bad_setting_is_named_and_no_secret_is_echoed() {
+        let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
         let cases = [
             ("NOMAD_ADDR", "http://me:hunter2@127.0.0.1:port"),
+            ("NOMAD_ADDR", "http://me:hunter2,more@127.0.0.1"),
             ("NOMAD_ADDR", "ftp://127.0.0.1"),
+            ("NOMAD_ADDR", " , "),
             ("NOMAD_TOKEN", "hunter2\nmore"),
+            ("NOMAD_TOKEN_FILE", "/no/such/file"),
+            ("NOMAD_TOKEN_FILE", manifest),
             ("NOMAD_CACERT", "/no/such/file"),
-            ("NOMAD_CACERT", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")),
+            ("NOMAD_CACERT", manifest),
             ("NOMAD_CLIENT_KEY", "key.pem"),
         ];
         for (name, value) in cases {

@@ -1,11 +1,13 @@
 //! A real Nomad, as a run's driver sees it. The only writes to a cluster are in this file, in
 //! `scheduler` and, for the journal, in `variables`.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Release, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
-use plimsoll_shared::preflight::Token;
+use plimsoll_shared::preflight::{Holder, Token};
 use plimsoll_shared::view::{Gap, SchedulerChange};
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -13,7 +15,7 @@ use tokio::sync::Mutex;
 use super::reads::READ_JOB;
 use super::scheduler::OPERATOR_READ;
 use super::wire::wire;
-use super::{Client, Error, Result, Servers, Variables};
+use super::{Client, Error, Result, Secret, Servers, Variables};
 use crate::mirror::{Listing, Replica, Survey};
 use crate::rebalance::{Control, Store};
 
@@ -21,10 +23,13 @@ const NODE_WRITE: &str = "node write";
 const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
 
 pub struct NomadControl {
+    /// For reads, which must go on when an operator's token does not.
     client: Client,
+    /// For writes.
+    actor: Client,
     variables: Variables,
     /// Apart from the mirror, which may lag. It saves fetching unchanged details for each move.
-    replica: Mutex<Replica>,
+    replica: Arc<Mutex<Replica>>,
 }
 
 wire! {
@@ -40,7 +45,15 @@ wire! {
 
 impl NomadControl {
     pub fn new(client: Client, state_namespace: &str) -> Self {
-        Self { variables: Variables::new(client.clone(), state_namespace), client, replica: Mutex::default() }
+        let variables = Variables::new(client.clone(), state_namespace);
+        Self { variables, actor: client.clone(), client, replica: Arc::default() }
+    }
+
+    /// The same, with an operator's own token for the writes and the journal.
+    pub fn on_behalf_of(&self, token: &Secret) -> Self {
+        let actor = self.client.on_behalf_of(token);
+        let variables = Variables::new(actor.clone(), self.variables.namespace());
+        Self { client: self.client.clone(), actor, variables, replica: self.replica.clone() }
     }
 
     pub fn client(&self) -> &Client {
@@ -55,17 +68,20 @@ impl Control for NomadControl {
     }
 
     async fn token(&self) -> Result<Token> {
-        self.client.token().await
+        self.actor.token().await
     }
 
     async fn settings(&self) -> Result<(Facts, Scheduler)> {
-        let (Servers { region, versions }, scheduler) =
+        let (Servers { region, versions, .. }, scheduler) =
             tokio::try_join!(self.client.servers(), self.client.scheduler())?;
-        Ok((Facts { region, servers: versions, ..Facts::default() }, scheduler.ok_or(Error::Denied(OPERATOR_READ))?))
+        Ok((
+            Facts { region, servers: versions, ..Facts::default() },
+            scheduler.ok_or(Error::Denied(OPERATOR_READ, Holder::Process))?,
+        ))
     }
 
     async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
-        self.client.configure(change).await
+        self.actor.configure(change).await
     }
 
     async fn picture(&self) -> Result<Cluster> {
@@ -93,12 +109,18 @@ impl Control for NomadControl {
 
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
         let body = json!({"Eligibility": if eligible { "eligible" } else { "ineligible" }});
-        let call = self.client.put(&format!("node/{}/eligibility", encode(id.as_str())), NODE_WRITE, &body);
-        Ok(call.read::<Written>().await?.index)
+        let path = format!("node/{}/eligibility", encode(id.as_str()));
+        match self.actor.put(&path, NODE_WRITE, &body).read::<Written>().await {
+            // A fence must come down even if the token that put it up has been revoked.
+            Err(Error::Denied(_, Holder::Caller) | Error::Unauthenticated) if eligible => {
+                Ok(self.client.put(&path, NODE_WRITE, &body).read::<Written>().await?.index)
+            }
+            written => Ok(written?.index),
+        }
     }
 
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
-        let call = self.client.put(&format!("allocation/{}/stop", encode(id.as_str())), "alloc-lifecycle", &json!({}));
+        let call = self.actor.put(&format!("allocation/{}/stop", encode(id.as_str())), "alloc-lifecycle", &json!({}));
         Ok(call.with("namespace", &job.namespace).read::<Written>().await?.index)
     }
 
@@ -108,11 +130,11 @@ impl Control for NomadControl {
             return self.evaluate_job(key).await.map(drop);
         }
         let path = format!("node/{}/evaluate", encode(node_id.as_str()));
-        self.client.put(&path, NODE_WRITE, &json!({})).send().await.map(drop)
+        self.actor.put(&path, NODE_WRITE, &json!({})).send().await.map(drop)
     }
 
     async fn evaluate_job(&self, key: &JobKey) -> Result<String> {
-        let call = self.client.put(&format!("job/{}/evaluate", encode(&key.job)), EVALUATE, &json!({"JobID": key.job}));
+        let call = self.actor.put(&format!("job/{}/evaluate", encode(&key.job)), EVALUATE, &json!({"JobID": key.job}));
         Ok(call.with("namespace", &key.namespace).read::<Written>().await?.eval_id)
     }
 

@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 
+use plimsoll_shared::preflight::Holder;
 use reqwest::StatusCode;
 
 use crate::secret::scrub;
@@ -26,11 +27,11 @@ pub enum Error {
     Scheme { address: String, scheme: &'static str },
     #[error("what answers at {0} does not look like Nomad; check NOMAD_ADDR")]
     NotNomad(String),
-    #[error("Nomad denied permission; check that NOMAD_TOKEN is set, is valid and has {0}")]
-    Denied(&'static str),
+    #[error("Nomad denied permission; check that {1} is valid and has {0}")]
+    Denied(&'static str, Holder),
     #[error("Nomad, or a proxy before it, wants credentials; check NOMAD_TOKEN and NOMAD_HTTP_AUTH")]
     Unauthenticated,
-    #[error("Nomad has no path to the region; check NOMAD_REGION")]
+    #[error("Nomad has no path to the region; check NOMAD_REGION, and that the region's servers run")]
     Region,
     #[error("Nomad has no such object")]
     NotFound,
@@ -49,6 +50,18 @@ impl Error {
             self,
             Self::NoAnswer { .. } | Self::Unreadable(_) | Self::NotNomad(_) | Self::Status { status: 500.., .. }
         )
+    }
+
+    /// Whether another agent might do better.
+    pub(super) fn is_the_agents(&self) -> bool {
+        match self {
+            Self::Status { status: 500, text } => {
+                ["No cluster leader", "no servers"].iter().any(|it| text.contains(it))
+            }
+            Self::Status { status, .. } => matches!(status, 429 | 502..=504),
+            Self::Denied(..) | Self::Unauthenticated | Self::Region | Self::NotFound | Self::Conflict => false,
+            _ => true,
+        }
     }
 
     pub(super) fn from_transport(error: &reqwest::Error, address: &str) -> Self {
@@ -82,19 +95,18 @@ impl Error {
         }
     }
 
-    pub(super) fn from_status(status: StatusCode, body: &[u8], address: &str, right: &'static str) -> Self {
-        let text = String::from_utf8_lossy(body);
+    pub(super) fn from_status(status: StatusCode, text: &str, address: &str, right: &'static str, by: Holder) -> Self {
         // Nomad's own errors are a line of plain text. Anything else is a proxy's page, or an object.
         let line = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{', '['])).unwrap_or_default();
         match status.as_u16() {
             300..400 => Self::NotNomad(address.to_owned()),
             400 if line.contains("HTTPS server") => Self::Scheme { address: address.to_owned(), scheme: "https" },
             401 => Self::Unauthenticated,
-            403 => Self::Denied(right),
+            403 => Self::Denied(right, by),
             404 => Self::NotFound,
             409 => Self::Conflict,
             _ if line.contains("No path to region") => Self::Region,
-            _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(right),
+            _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(right, by),
             status => Self::Status { status, text: scrub(line).chars().take(200).collect() },
         }
     }

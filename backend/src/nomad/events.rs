@@ -58,7 +58,7 @@ impl Client {
         let call = topics.iter().fold(call, |call, topic| call.with("topic", topic));
         let greeted = async {
             let response = match call.open().await {
-                Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => return Ok(None),
+                Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => return Ok(None),
                 other => other?,
             };
             let mut stream = EventStream { response, buffer: Vec::new(), address: self.address().to_owned() };

@@ -1,8 +1,12 @@
 //! Everything that speaks to Nomad. Its JSON stops here: the rest of the program sees only the model.
 
+mod address;
+mod bearer;
+mod checkup;
 mod client;
 mod connection;
 mod control;
+mod credentials;
 mod error;
 mod events;
 mod json;
@@ -15,6 +19,7 @@ mod variables;
 mod volumes;
 mod wire;
 
+pub use self::bearer::{Bearer, Secret};
 pub use self::client::Client;
 pub use self::connection::Connection;
 pub use self::control::NomadControl;

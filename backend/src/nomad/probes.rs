@@ -52,5 +52,5 @@ impl Client {
 }
 
 async fn sample<W: DeserializeOwned + Into<Sample>>(call: Call<'_>) -> Result<Sample> {
-    call.within(PATIENCE).read::<W>().await.map(W::into)
+    call.relayed().within(PATIENCE).read::<W>().await.map(W::into)
 }

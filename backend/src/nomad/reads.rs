@@ -37,9 +37,12 @@ pub struct Listed<T> {
 /// Each with its quota, which may be empty.
 pub type Namespaces = BTreeMap<String, String>;
 
+#[derive(Clone, Default)]
 pub struct Servers {
     pub region: String,
     pub versions: BTreeSet<String>,
+    /// Those whose servers have failed too, which Nomad's own list of regions drops.
+    pub regions: BTreeSet<String>,
 }
 
 wire! {
@@ -54,9 +57,6 @@ wire! {
     struct Namespace {
         name: String,
         quota: Option<String>,
-    }
-    pub(super) struct Named {
-        pub name: String,
     }
 }
 
@@ -73,12 +73,10 @@ impl Client {
         // The agent answers this one itself, whichever region was asked for.
         let region = self.region().map_or(region, str::to_owned);
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
-        let tags = present.filter_map(|member| member.tags).filter(|tags| tags.get("region") == Some(&region));
-        Ok(Servers { versions: tags.filter_map(|mut tags| tags.remove("build")).collect(), region })
-    }
-
-    pub async fn regions(&self) -> Result<Vec<String>> {
-        self.get("regions", NODE_READ).read().await
+        let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
+        let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();
+        let own = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
+        Ok(Servers { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
     }
 
     /// Those in which the token has any right, and the index of the list. With `after`, waits a few

@@ -37,7 +37,7 @@ impl Client {
 
     pub(super) async fn scheduler(&self) -> Result<Option<Scheduler>> {
         match self.get(PATH, OPERATOR_READ).read::<WireScheduler>().await {
-            Err(Error::Denied(_)) => Ok(None),
+            Err(Error::Denied(..)) => Ok(None),
             other => Ok(Some(other?.into())),
         }
     }

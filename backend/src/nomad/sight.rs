@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_shared::model::{Release, Sight};
 
-use super::reads::{CONCURRENCY, LIST_JOBS, READ_JOB};
+use super::reads::{CONCURRENCY, READ_JOB};
 use super::token::Policies;
 use super::wire::WireRules;
 use super::{Client, Error, Namespaces, Result};
@@ -40,15 +40,18 @@ impl Client {
 
     async fn may_read_all(&self, namespaces: impl Iterator<Item = String>) -> Result<bool> {
         let probes = stream::iter(namespaces.collect::<Vec<_>>()).map(|namespace| async move {
-            for (path, right) in [("jobs", LIST_JOBS), ("allocations", READ_JOB)] {
-                match self.get(path, right).with("namespace", &namespace).with("per_page", "1").send().await {
-                    Err(Error::Denied(_)) => return Ok(false),
-                    other => drop(other?),
-                }
-            }
-            Ok(true)
+            Ok(self.may_list("jobs", Some(&namespace)).await? && self.may_list("allocations", Some(&namespace)).await?)
         });
         probes.buffer_unordered(CONCURRENCY).try_all(std::future::ready).await
+    }
+
+    /// Nomad decides: `jobs` takes list-jobs, `allocations` read-job, and `nodes` node read.
+    pub(super) async fn may_list(&self, table: &str, namespace: Option<&str>) -> Result<bool> {
+        let call = self.get(table, READ_JOB).with("per_page", "1");
+        match namespace.into_iter().fold(call, |call, name| call.with("namespace", name)).send().await {
+            Err(Error::Denied(..)) => Ok(false),
+            other => other.map(|_| true),
+        }
     }
 }
 

@@ -1,44 +1,57 @@
-//! What NOMAD_TOKEN may do, and until when. No route tells effective rights, so its policies are read.
+//! What a token may do, and until when. No route tells effective rights, so its policies are read.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_shared::link::encode;
-use plimsoll_shared::preflight::{Grants, Rights, Token};
+use plimsoll_shared::preflight::{Rights, Token};
+use plimsoll_shared::rights::Grants;
 
 use super::client::OrWithheld;
-use super::reads::{CONCURRENCY, Named, READ_JOB};
-use super::wire::{WirePolicy, WireRules, WireToken};
+use super::reads::{CONCURRENCY, READ_JOB};
+use super::wire::{PolicyStub, WirePolicy, WireRules, WireToken};
 use super::{Client, Error, Result};
 
+#[derive(Clone, PartialEq)]
 pub(super) enum Policies {
     AclsOff,
     Withheld,
     /// A management token gets those of every token.
-    Listed(Vec<Named>),
+    Listed(Vec<PolicyStub>),
 }
 
 impl Client {
     pub async fn token(&self) -> Result<Token> {
         let policies = self.policies().await?;
         if matches!(policies, Policies::AclsOff) {
-            return Ok(Token { rights: Rights::All, expires: Some(None) });
+            return Ok(Token { holder: self.holder(), rights: Rights::All, expires: Some(None) });
         }
         // A workload identity is no such token.
         let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.or_withheld()?;
-        let rights = match &own {
-            Some(own) if own.is_management() => Rights::All,
-            _ => self.rules(policies).await.map_or(Rights::Unknown, |rules| {
-                let mut grants = Grants::default();
-                rules.iter().for_each(|rules| rules.add_to(&mut grants));
-                Rights::Granted(grants)
-            }),
-        };
-        Ok(Token { rights, expires: own.map(|own| own.expires()) })
+        let rights =
+            if own.as_ref().is_some_and(WireToken::is_management) { Rights::All } else { self.rights(policies).await };
+        Ok(Token { holder: self.holder(), rights, expires: own.map(|own| own.expires()) })
+    }
+
+    /// It fails unless Nomad has shown the one or the other.
+    pub async fn has_acls(&self) -> Result<bool> {
+        match self.get("acl/policies", READ_JOB).with("per_page", "1").send().await {
+            Err(Error::Status { status: 400, .. }) => Ok(false),
+            Ok(_) | Err(Error::Denied(..) | Error::NotFound) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) async fn rights(&self, policies: Policies) -> Rights {
+        self.rules(policies).await.map_or(Rights::Unknown, |rules| {
+            let mut grants = Grants::default();
+            rules.iter().for_each(|rules| rules.add_to(&mut grants));
+            Rights::Granted(grants)
+        })
     }
 
     pub(super) async fn policies(&self) -> Result<Policies> {
-        match self.get("acl/policies", READ_JOB).read::<Option<Vec<Named>>>().await {
+        match self.get("acl/policies", READ_JOB).read::<Option<Vec<PolicyStub>>>().await {
             Err(Error::Status { status: 400, .. }) => Ok(Policies::AclsOff),
-            Err(Error::Denied(_) | Error::NotFound | Error::Status { .. }) => Ok(Policies::Withheld),
+            Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => Ok(Policies::Withheld),
             other => Ok(Policies::Listed(other?.unwrap_or_default())),
         }
     }

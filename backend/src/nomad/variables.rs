@@ -63,6 +63,14 @@ impl Variables {
         ))
     }
 
+    /// A list leaves out what the token may not read, so one that need not exist is asked for by name.
+    pub(super) async fn is_readable(&self) -> Result<bool> {
+        match self.call(Method::GET, LOCK).send().await.or_absent() {
+            Err(Error::Denied(..)) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
     fn call(&self, method: Method, path: impl Display) -> Call<'_> {
         self.client.call(method, &format!("var/{path}"), RIGHT).with("namespace", &self.namespace)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_shared::names::RunId;
+use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::settings::{self, Objection};
 use plimsoll_shared::view::{Edit, SchedulerChange};
 
@@ -16,10 +17,10 @@ pub enum ConfigureError {
     #[error(transparent)]
     Objection(#[from] Objection),
     #[error(
-        "NOMAD_TOKEN lacks operator write. That right can read every secret in the cluster, \
-         so run the command with a token of your own"
+        "{0} lacks operator write. That right can read every secret in the cluster, \
+         so sign in with a token of your own that has it, or run the command"
     )]
-    NotAllowed,
+    NotAllowed(Holder),
     #[error("the run {0} is under way, and its odds rest on these settings; wait for it to end, or stop it")]
     Running(RunId),
     #[error("nothing was changed: {0}")]
@@ -38,7 +39,7 @@ impl Rebalancer {
         let (token, (facts, present)) = tokio::try_join!(self.control.token(), self.control.settings())?;
         settings::check(change, &facts.region, present)?;
         if !token.may_configure() {
-            return Err(ConfigureError::NotAllowed);
+            return Err(ConfigureError::NotAllowed(self.holder));
         }
         let running = self.region.situation().runs.values().find(|run| !run.is_over()).map(|run| run.id.clone());
         running.map_or(Ok(()), |id| Err(ConfigureError::Running(id)))
@@ -62,7 +63,7 @@ impl Rebalancer {
         let unanswered = match self.audit(owner).write("configure", diff.format(", ").to_string(), write).await {
             Ok(()) => None,
             Err(nomad::Error::Conflict) => return Err(Objection::Conflict.into()),
-            Err(nomad::Error::Denied(_)) => return Err(ConfigureError::NotAllowed),
+            Err(nomad::Error::Denied(..)) => return Err(ConfigureError::NotAllowed(self.holder)),
             Err(error) if error.is_refusal() => return Err(error.into()),
             Err(error) => Some(error),
         };

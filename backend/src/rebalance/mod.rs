@@ -22,6 +22,7 @@ use std::sync::atomic::AtomicBool;
 
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::plan::Limits;
+use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::run::Run;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
@@ -42,6 +43,7 @@ use crate::region::Region;
 
 const SHUTTING_DOWN: &str = "Plimsoll was shut down";
 
+#[derive(Clone)]
 pub struct Rebalancer {
     control: Arc<dyn Control>,
     region: Arc<Region>,
@@ -50,14 +52,20 @@ pub struct Rebalancer {
     /// The run that this process drives.
     active: watch::Sender<Option<(RunId, Mailbox)>>,
     /// A run has ended here, and its journal does not say so yet.
-    is_in_arrears: AtomicBool,
+    is_in_arrears: Arc<AtomicBool>,
     tasks: TaskTracker,
+    holder: Holder,
 }
 
 impl Rebalancer {
     pub fn new(control: Arc<dyn Control>, region: Arc<Region>, clock: Clock, limits: Limits) -> Arc<Self> {
-        let (active, is_in_arrears) = Default::default();
-        Arc::new(Self { control, region, clock, limits, active, is_in_arrears, tasks: TaskTracker::new() })
+        let (active, is_in_arrears, tasks) = Default::default();
+        Arc::new(Self { control, region, clock, limits, active, is_in_arrears, tasks, holder: Holder::Process })
+    }
+
+    /// The same, writing with an operator's own token. A run keeps it, and so that token, until it ends.
+    pub fn on_behalf_of(&self, control: Arc<dyn Control>) -> Arc<Self> {
+        Arc::new(Self { control, holder: Holder::Caller, ..self.clone() })
     }
 
     /// Stops any run, and waits until its fence is down.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_shared::names::RunId;
+use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::run::{Directive, Message, Run};
 use plimsoll_shared::view::Order;
 use serde::{Deserialize, Serialize};
@@ -105,7 +106,8 @@ impl Rebalancer {
         }
         let directive = Directive { answers: run.pause.as_ref().map(|pause| pause.number), ..directive };
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
-        if let Some(mailbox) = mailbox {
+        // An operator's own token writes even to a run of this process, so that Nomad's ACLs decide.
+        if let Some(mailbox) = mailbox.filter(|_| self.holder == Holder::Process) {
             audit.record("order", order, &Ok(()));
             return mailbox.send(Message::Directive(directive)).map_err(|_| OrderError::Over(id.clone()));
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
-use plimsoll_shared::preflight::{Rights, Token};
+use plimsoll_shared::preflight::{Holder, Rights, Token};
 use plimsoll_shared::run::{Activity, JOURNAL_LIMIT, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
@@ -55,8 +55,10 @@ pub struct Fault {
 
 impl Simulated {
     pub fn new(cluster: Cluster, seed: u64, clock: Clock) -> Arc<Self> {
-        let (nomad, token) =
-            (Simulator::new(cluster, seed, clock.now()), Token { rights: Rights::All, expires: Some(None) });
+        let (nomad, token) = (
+            Simulator::new(cluster, seed, clock.now()),
+            Token { rights: Rights::All, expires: Some(None), ..Token::default() },
+        );
         let world = World { nomad, variables: BTreeMap::new(), lock: None, token };
         Arc::new(Self { clock, state: Mutex::new(State { world, saboteur: Box::new(|_, _, _| None) }) })
     }
@@ -125,7 +127,7 @@ impl Control for Simulated {
     async fn settings(&self) -> Result<(Facts, Scheduler)> {
         self.call("settings", "", |world| {
             let facts = &world.nomad.cluster().facts;
-            Ok((Facts::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read"))?))
+            Ok((Facts::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read", Holder::Process))?))
         })
         .await
     }

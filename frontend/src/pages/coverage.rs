@@ -7,7 +7,7 @@ use plimsoll_shared::words;
 
 use super::part;
 use crate::parts::{Card, Evaluator, Lead, copy_markdown, job_list, listing, mark, matrix};
-use crate::router::Router;
+use crate::router::{Router, address};
 
 pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
     let router = Router::current();
@@ -59,7 +59,7 @@ fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
 pub fn scope_switch() -> impl IntoView {
     let router = Router::current();
     let choice = move |label: &'static str, all_nodes: bool| {
-        let href = move || Link { all_nodes, ..router.link() }.to_string();
+        let href = move || address(Link { all_nodes, ..router.link() });
         view! {
             <a href=href aria-current=move || (router.link().all_nodes == all_nodes).then_some("true")>
                 {label}

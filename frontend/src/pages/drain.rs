@@ -2,12 +2,12 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Link, Place, Wish};
-use plimsoll_shared::view::{Displaced, DrainPage, Tone};
+use plimsoll_shared::view::{Destination, Displaced, DrainPage, Tone};
 use plimsoll_shared::words::number;
 
 use super::part;
-use crate::parts::{Card, Lead, comparison, listing, node_link, remark, some_of};
-use crate::router::Router;
+use crate::parts::{Card, Lead, comparison, link_to, listing, node_link, remark, some_of};
+use crate::router::{Router, address};
 
 const CHIPS: usize = 60;
 const ROWS: usize = 30;
@@ -85,13 +85,13 @@ fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
     };
     let going = move |name: String| {
         view! {
-            <a class="going" href=toggled(&name).to_string() aria-label=format!("Keep {name}")>
+            <a class="going" href=address(toggled(&name)) aria-label=format!("Keep {name}")>
                 {name.clone()}
                 " ×"
             </a>
         }
     };
-    let staying = move |name: String| view! { <a href=toggled(&name).to_string()>{name.clone()}</a> };
+    let staying = move |name: String| view! { <a href=address(toggled(&name))>{name.clone()}</a> };
     view! {
         <form class="picker" on:submit=add_first>
             <input type="search" aria-label="Find a node" placeholder="Find a node" autocomplete="off" bind:value=filter />
@@ -111,7 +111,7 @@ fn without_a_node(rows: Vec<Displaced>) -> impl IntoView {
         view! {
             <div class="gap">
                 <h3>
-                    <a href=Router::current().href(Place::Job(row.key.clone()))>{row.label()}</a>
+                    {link_to(Destination::Job(row.key.clone()), row.label())}
                     " from "
                     {node_link(row.from)}
                 </h3>

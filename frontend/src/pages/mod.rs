@@ -18,6 +18,7 @@ use plimsoll_shared::view::Page;
 
 use crate::live::Live;
 use crate::parts::Lead;
+use crate::shell::door;
 
 /// A page is built once, and then follows its part of the view, so focus and scroll survive updates.
 pub fn current() -> impl IntoView {
@@ -41,6 +42,7 @@ pub fn current() -> impl IntoView {
         }
         pages! {
             Blank => |answer| view! { <Lead answer=answer /> },
+            SignIn => door,
             Overview => overview::page,
             Placement => placement::page,
             Coverage => coverage::page,

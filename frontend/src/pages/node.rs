@@ -10,7 +10,7 @@ use crate::parts::usage::{LABELS, causes, figures, reading};
 use crate::parts::{
     Card, Lead, activity, chips, facts, gap, link_to, listing, log, mark, meter, nomad_link, remark, share,
 };
-use crate::router::Router;
+use crate::router::{self, Router};
 
 pub fn page(data: Memo<NodePage>) -> impl IntoView {
     let similar = part(data, |data| data.similar.clone());
@@ -62,7 +62,7 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     let inside = Link::from(Place::Placement).with(|lens| {
         (lens.mode, lens.filter) = (Some(Mode::Inside), detail.read_untracked().cell.id.short().to_owned());
     });
-    let inside = Link { region: untrack(|| Router::current().link()).region, ..inside }.to_string();
+    let inside = router::address(Link { region: untrack(|| Router::current().link()).region, ..inside });
     let driver = |DriverRow { name, healthy, message }| {
         view! {
             <li>

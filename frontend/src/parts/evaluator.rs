@@ -10,7 +10,7 @@ use plimsoll_shared::words;
 use super::{Dialog, complaint, mark};
 use crate::api;
 use crate::live::Live;
-use crate::router::Router;
+use crate::router::{Router, api_address};
 use crate::shell::SignIn;
 
 #[derive(Clone, Copy)]
@@ -44,8 +44,8 @@ impl Evaluator {
         let scope = job.as_ref().map(Scope::job).unwrap_or_default();
         let preview = move |_| {
             // A preview takes the parameters of a rebalance.
-            let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() }.to_string();
-            let address = link.replacen("/rebalance", "/api/v1/evaluation", 1);
+            let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() };
+            let address = api_address("evaluation", &link);
             self.step("Working out what it would do…", async move { api::get(&address).await.map(Stage::Previewed) });
         };
         view! {

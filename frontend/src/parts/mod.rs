@@ -37,7 +37,7 @@ pub use self::jobs::{coverage_bar, job_list};
 pub use self::matrix::matrix;
 pub use self::reasons::{advice, nomad_link, reasons};
 pub use self::runs::{Waypoint, run_list, waypoints};
-use crate::router::Router;
+use crate::router::{Router, address};
 
 pub fn tone_class(tone: Tone) -> &'static str {
     match tone {
@@ -123,8 +123,10 @@ pub fn node_link(name: String) -> impl IntoView {
     link_to(Destination::Node(name.clone()), name)
 }
 
+/// Work that is out of sight has no page.
 pub fn link_to(destination: Destination, text: String) -> impl IntoView {
-    view! { <a href=Router::current().href(destination.into())>{text}</a> }
+    let has_page = !matches!(&destination, Destination::Job(key) if key.is_unseen());
+    view! { <a href=has_page.then(|| Router::current().href(destination.into()))>{text}</a> }
 }
 
 /// In the region as this page's address names it.
@@ -140,7 +142,7 @@ pub fn shortcut(Shortcut { label, href }: Shortcut, class: &'static str) -> impl
 pub fn map_link(job: &JobKey) -> impl IntoView + use<> {
     let map = untrack(|| Router::current().link()).to(Place::Placement).with(|lens| lens.job = Some(job.path()));
     view! {
-        <a class="button small" href=map.to_string()>
+        <a class="button small" href=address(map)>
             "On the map"
         </a>
     }

@@ -6,21 +6,21 @@ mod session;
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Link, Place, Request};
-use plimsoll_shared::view::{Feed, Tone};
+use plimsoll_shared::view::{Feed, Role, Tone};
 
 use self::banners::Banners;
 use self::search::SearchBox;
-pub use self::session::SignIn;
 use self::session::{Account, SignInDialog};
+pub use self::session::{SignIn, door};
 use crate::live::{Line, Live};
 use crate::parts::{Evaluator, tone_class};
-use crate::router::Router;
+use crate::router::{Router, address};
 use crate::theme::Themes;
 
 #[component]
 pub fn Shell(children: Children) -> impl IntoView {
     let (live, router) = (Live::current(), Router::current());
-    provide_context(SignIn::install(live));
+    provide_context(SignIn::install(live, router));
     let evaluator = Evaluator::new();
     provide_context(evaluator);
     // No link leads into or out of an embedded page.
@@ -43,32 +43,31 @@ fn Imprint() -> impl IntoView {
     view! {
         <footer class="imprint">
             <Pulse />
-            <a href=move || {
-                Link {
-                    embed: false,
-                    ..router.link()
-                }
-                    .to_string()
-            }>"Open in Plimsoll"</a>
+            <a href=move || address(Link { embed: false, ..router.link() })>"Open in Plimsoll"</a>
         </footer>
     }
 }
 
 #[component]
 fn TopBar() -> impl IntoView {
-    let (router, themes) = (Router::current(), Themes::current());
+    let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
+    let is_inside = move || live.role() != Some(Role::Stranger);
     view! {
         <header class="top">
-            <a class="brand" href=move || router.link().to(Place::Overview).to_string()>
+            <a class="brand" href=move || address(router.link().to(Place::Overview))>
                 <svg viewBox="0 0 28 20" aria-hidden="true">
                     <circle cx="14" cy="10" r="7.5" />
                     <path d="M1 10h26" />
                 </svg>
                 "Plimsoll"
             </a>
-            <Tabs />
+            <Show when=is_inside>
+                <Tabs />
+            </Show>
             <div class="top-end">
-                <SearchBox />
+                <Show when=is_inside>
+                    <SearchBox />
+                </Show>
                 <RegionPicker />
                 <Pulse />
                 <button
@@ -87,23 +86,27 @@ fn TopBar() -> impl IntoView {
     }
 }
 
-#[component]
-fn Tabs() -> impl IntoView {
-    let router = Router::current();
-    let section = move || match router.link().place {
+/// The tab that a place is under.
+fn section(place: Place) -> Place {
+    match place {
         Place::JobCoverage(_) => Place::Coverage,
         Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
         Place::Node(_) | Place::Job(_) | Place::Alloc(_) => Place::Placement,
         Place::Rebalance(_) | Place::Runs | Place::Run(_) => Place::Rebalance(Request::default()),
         Place::Scheduler(_) => Place::Scheduler([].into()),
         other => other,
-    };
+    }
+}
+
+#[component]
+fn Tabs() -> impl IntoView {
+    let router = Router::current();
     let tab = move |label: &'static str, place: Place| {
         let target = place.clone();
         view! {
             <a
-                href=move || router.link().to(target.clone()).to_string()
-                aria-current=move || (section() == place).then_some("page")
+                href=move || address(router.link().to(target.clone()))
+                aria-current=move || (section(router.link().place) == place).then_some("page")
             >
                 {label}
             </a>
@@ -127,7 +130,12 @@ fn RegionPicker() -> impl IntoView {
     let (live, router) = (Live::current(), Router::current());
     let known = Memo::new(move |_| live.frame.get().map(|frame| (frame.region, frame.regions)).unwrap_or_default());
     let shown = move || router.link().region.unwrap_or(known.get().0);
-    let pick = move |event| router.go(Link { region: Some(event_target_value(&event)), ..Link::default() });
+    let pick = move |event| {
+        // What names a node, a job or a run means nothing in another region.
+        let place = section(router.link().place);
+        let place = if place == Place::Nowhere { Place::Overview } else { place };
+        router.go(Link { region: Some(event_target_value(&event)), ..place.into() });
+    };
     move || match known.get() {
         (_, regions) if regions.len() > 1 => {
             let options = regions.into_iter().map(|name| {
@@ -144,8 +152,9 @@ fn RegionPicker() -> impl IntoView {
             }
             .into_any()
         }
+        (region, _) if region.is_empty() => ().into_any(),
         (region, _) => {
-            let home = Link::default().to_string();
+            let home = address(Link::default());
             view! {
                 <a class="region" title="Region" href=home>
                     {region}
@@ -171,9 +180,13 @@ fn Pulse() -> impl IntoView {
             (Line::Polling, _) | (_, Feed::Polling { .. }) => (Tone::Warning, "polling"),
             (Line::Socket, Feed::Streaming) => (Tone::Good, "live"),
         });
+    // A stranger is told nothing of Nomad.
+    let is_told = move || live.role() != Some(Role::Stranger) || state.get().0 == Tone::Bad;
     view! {
-        <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">
-            {move || state.get().1}
-        </span>
+        <Show when=is_told>
+            <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">
+                {move || state.get().1}
+            </span>
+        </Show>
     }
 }

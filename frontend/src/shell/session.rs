@@ -1,27 +1,31 @@
-//! Signing in as an operator, with the key or with the link that the server printed.
+//! Signing in: with a Nomad token, the operator key, or the link that the server printed.
 
 use leptos::ev::{self, SubmitEvent};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::view::{Credential, Role};
+use plimsoll_shared::view::{Answer, Credential, Role, Session};
 use wasm_bindgen::JsValue;
 
 use crate::api;
 use crate::live::Live;
-use crate::parts::{Dialog, complaint};
-
-const SESSION: &str = "/api/v1/session";
+use crate::parts::{Dialog, complaint, mark};
+use crate::router::Router;
 
 #[derive(Clone, Copy)]
 pub struct SignIn {
     live: Live,
+    router: Router,
     open: RwSignal<bool>,
+    /// As of the last time that it was wanted.
+    session: RwSignal<Option<Session>>,
+    sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
 }
 
 impl SignIn {
-    pub(super) fn install(live: Live) -> Self {
-        let sign_in = Self { live, open: RwSignal::new(false), error: RwSignal::new(None) };
+    pub(super) fn install(live: Live, router: Router) -> Self {
+        let (open, session, sending, error) = Default::default();
+        let sign_in = Self { live, router, open, session, sending, error };
         let use_link = move || take_code().into_iter().for_each(|code| sign_in.submit(Credential::Code(code)));
         use_link();
         // Pasting the link over a page that is open changes only the fragment.
@@ -38,15 +42,68 @@ impl SignIn {
         self.open.set(true);
     }
 
+    fn refresh(self) {
+        let address = self.router.api("session");
+        spawn_local(async move { self.session.set(api::get(&address).await.ok()) });
+    }
+
+    fn refresh_when(self, is_wanted: impl Fn() -> bool + 'static) {
+        Effect::new(move || {
+            if is_wanted() {
+                self.refresh();
+            }
+        });
+    }
+
     fn submit(self, credential: Credential) {
+        let (address, is_by_link) = (self.router.api("session"), matches!(credential, Credential::Code(_)));
+        self.sending.set(true);
         spawn_local(async move {
-            let error = api::post(SESSION, &credential).await.err();
+            let error = api::post(&address, &credential).await.err();
             if error.is_none() {
                 self.live.role_changed();
+                self.refresh();
             }
-            self.open.set(error.is_some());
+            self.open.update(|open| *open = error.is_some() && (*open || is_by_link));
             self.error.set(error);
+            self.sending.set(false);
         });
+    }
+
+    fn sign_out(self) {
+        let address = self.router.api("session");
+        spawn_local(async move {
+            // Whether it worked shows in the role that comes back.
+            let _ = api::delete(&address).await;
+            self.live.role_changed();
+        });
+    }
+
+    /// What is typed is gone from the page once it is sent.
+    fn form(self, cancel: Option<impl IntoView>) -> impl IntoView {
+        let typed = RwSignal::new(String::new());
+        let submit = move |event: SubmitEvent| {
+            event.prevent_default();
+            self.submit(Credential::Key(std::mem::take(&mut typed.write())));
+        };
+        let label = move || match self.session.read().as_ref().map(|it| (it.takes_token, it.takes_key)) {
+            Some((true, false)) => "Nomad token",
+            Some((false, _)) => "Operator key",
+            Some((true, true)) | None => "Nomad token or operator key",
+        };
+        view! {
+            <form on:submit=submit>
+                <label class="field">
+                    {label} <input type="password" autocomplete="current-password" required autofocus bind:value=typed />
+                </label>
+                {complaint(self.error.into())}
+                <div class="actions">
+                    {cancel} <button class="button primary" disabled=self.sending>
+                        "Sign in"
+                    </button>
+                </div>
+            </form>
+        }
     }
 }
 
@@ -62,54 +119,79 @@ fn take_code() -> Option<String> {
 #[component]
 pub fn Account() -> impl IntoView {
     let (live, sign_in) = (Live::current(), SignIn::current());
-    let sign_out = move |_| {
-        spawn_local(async move {
-            // Whether it worked shows in the role that comes back.
-            let _ = api::delete(SESSION).await;
-            live.role_changed();
-        });
-    };
-    let role = Memo::new(move |_| live.role());
-    move || match role.get() {
-        None | Some(Role::Guest) => ().into_any(),
-        Some(Role::ReadOnly) => view! { <span class="tag">"read-only"</span> }.into_any(),
-        Some(Role::Viewer) => view! {
-            <button class="button small" on:click=move |_| sign_in.ask()>
-                "Sign in"
-            </button>
-        }
-        .into_any(),
-        Some(Role::Operator) => view! {
-            <button class="button small" on:click=sign_out>
-                "Sign out"
-            </button>
-        }
-        .into_any(),
+    let standing = Memo::new(move |_| (live.role(), live.is_signed_in()));
+    sign_in.refresh_when(move || standing.get().1);
+    let name = move || sign_in.session.read().as_ref()?.name.as_ref().map(|name| format!("Signed in as {name}"));
+    move || {
+        let (role, is_signed_in) = standing.get();
+        let button = match role {
+            _ if is_signed_in => view! {
+                <button class="button small" title=name on:click=move |_| sign_in.sign_out()>
+                    "Sign out"
+                </button>
+            }
+            .into_any(),
+            Some(Role::Viewer) => view! {
+                <button class="button small" on:click=move |_| sign_in.ask()>
+                    "Sign in"
+                </button>
+            }
+            .into_any(),
+            _ => ().into_any(),
+        };
+        ((role == Some(Role::ReadOnly)).then(|| view! { <span class="tag">"read-only"</span> }), button)
     }
 }
 
 #[component]
 pub fn SignInDialog() -> impl IntoView {
-    let (sign_in, key) = (SignIn::current(), RwSignal::new(String::new()));
-    let submit = move |event: SubmitEvent| {
-        event.prevent_default();
-        sign_in.submit(Credential::Key(std::mem::take(&mut key.write())));
+    let sign_in = SignIn::current();
+    sign_in.refresh_when(move || sign_in.open.get());
+    let why = move || match sign_in.session.get() {
+        Some(Session { role: Role::Viewer, name: Some(name), .. }) => format!(
+            "You are signed in as {name}, which may only look. \
+             Operating takes a token that reads every namespace and has deploy/operate.policy.hcl."
+        ),
+        Some(Session { takes_token: false, .. }) => {
+            "Anyone may look. Moving allocations takes the key in PLIMSOLL_OPERATOR_KEY.".to_owned()
+        }
+        _ => "With your own Nomad token, each change is made in your name, and Nomad's ACLs decide.".to_owned(),
+    };
+    let form = move || {
+        let cancel = view! {
+            <button type="button" class="button" on:click=move |_| sign_in.open.set(false)>
+                "Cancel"
+            </button>
+        };
+        sign_in.open.get().then(|| sign_in.form(Some(cancel)))
     };
     view! {
         <Dialog open=sign_in.open title="Sign in as an operator">
-            <form on:submit=submit>
-                <p>"Anyone may look. Moving allocations takes the key in " <code>"PLIMSOLL_OPERATOR_KEY"</code> "."</p>
-                <label class="field">
-                    "Operator key" <input type="password" autocomplete="current-password" required bind:value=key />
-                </label>
-                {complaint(sign_in.error.into())}
-                <div class="actions">
-                    <button type="button" class="button" on:click=move |_| sign_in.open.set(false)>
-                        "Cancel"
-                    </button>
-                    <button class="button primary">"Sign in"</button>
-                </div>
-            </form>
+            <p>{why}</p>
+            {form}
         </Dialog>
+    }
+}
+
+/// In place of the page that was asked for, whose address stays in the bar.
+pub fn door(answer: Memo<Answer>) -> impl IntoView {
+    let (sign_in, is_framed) = (SignIn::current(), Router::current().link().embed);
+    document().set_title("Sign in · Plimsoll");
+    // Nobody should type a token where the address bar shows another site.
+    let form = (!is_framed).then(|| {
+        sign_in.refresh();
+        let keeping = "The token is kept in a sealed cookie for 12 hours, where no script can read it.";
+        (sign_in.form(None::<()>), view! { <p class="muted">{keeping}</p> })
+    });
+    view! {
+        <section class="card door">
+            <div class="lead">
+                {move || mark(answer.read().tone)} <div>
+                    <h1>{move || answer.read().headline.clone()}</h1>
+                    <p>{move || answer.read().detail.clone()}</p>
+                </div>
+            </div>
+            {form}
+        </section>
     }
 }

@@ -4,6 +4,7 @@ use crate::names::JobKey;
 
 /// What a question is about. An unset field matches all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Scope {
     pub pool: Option<String>,

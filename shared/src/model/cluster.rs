@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -120,6 +121,11 @@ impl Cluster {
     /// Nomad places nothing while its evaluation broker is.
     pub fn is_paused(&self) -> bool {
         self.facts.scheduler.is_some_and(|scheduler| scheduler.paused)
+    }
+
+    /// Those that have a job or an allocation. One may come more than once.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.jobs.keys().chain(self.by_job.keys()).map(|key| &*key.namespace).dedup()
     }
 
     pub fn alloc(&self, id: &AllocId) -> Option<&Arc<Alloc>> {

@@ -51,6 +51,15 @@ impl Job {
         self.wanted_groups().any(|group| !group.volumes.is_empty())
     }
 
+    /// Every rule about nodes: its constraints and its affinities.
+    pub fn rules_mut(&mut self) -> impl Iterator<Item = &mut Constraint> {
+        let of_groups = self.groups.iter_mut().flat_map(|Group { constraints, tasks, affinities, .. }| {
+            let of_tasks = tasks.iter_mut().flat_map(|task| &mut task.constraints);
+            constraints.iter_mut().chain(of_tasks).chain(affinities.iter_mut().map(|affinity| &mut affinity.rule))
+        });
+        self.constraints.iter_mut().chain(of_groups)
+    }
+
     /// Its own key, or its parent's: the name that lasts from one launch to the next.
     pub fn family(&self) -> JobKey {
         self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))

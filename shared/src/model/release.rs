@@ -32,6 +32,14 @@ impl Release {
         self >= Self([1, 7, 0])
     }
 
+    pub fn has_dynamic_volumes(self) -> bool {
+        self >= Self([1, 10, 0])
+    }
+
+    pub fn knows_evaluate_job(self) -> bool {
+        self >= Self([1, 11, 2])
+    }
+
     /// Before, a node's CPU was that of its enabled cores, less the reservation, which was then taken off again.
     pub fn reserves_cpu_once(self) -> bool {
         self >= Self([1, 8, 2])

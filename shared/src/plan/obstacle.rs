@@ -59,6 +59,9 @@ pub enum Obstacle {
     RivalOptedOut(String),
     #[error("cannot be steered with a fence of at most {0} nodes (--max-fence)")]
     FenceTooLarge(usize),
+    /// Stands for any obstacle of work that the audience may not see.
+    #[error("cannot move, for a reason that takes its namespace to see")]
+    Unseen,
 }
 
 impl Obstacle {

@@ -85,7 +85,7 @@ pub fn releases(approved: &Approved, cluster: &Cluster, token: &Token) -> Vec<Ch
         (
             any(Release::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
             Tone::Warning,
-            "It may not notice freed room by itself, and NOMAD_TOKEN lacks evaluate-job to tell it.",
+            "It may not notice freed room by itself, and the token lacks evaluate-job to tell it.",
         ),
         (
             any(Release::skips_node_evaluations) && !gaps.is_empty() && may_evaluate,

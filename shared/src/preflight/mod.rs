@@ -5,7 +5,7 @@ mod footprint;
 mod token;
 
 use self::footprint::Footprint;
-pub use self::token::{Grants, Rights, Token};
+pub use self::token::{Holder, Rights, Token};
 use crate::model::Cluster;
 use crate::names::RunId;
 use crate::plan::Approved;

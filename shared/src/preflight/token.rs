@@ -1,21 +1,19 @@
 //! May the token do all that a run does, and for long enough?
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use itertools::Itertools;
 
 use super::{Footprint, check};
+use crate::rights::{Grants, JOURNAL_KEEPING, Level};
 use crate::run::TOKEN_MARGIN;
 use crate::time::Timestamp;
 use crate::view::{Check, Plan, Tone, Topic};
 use crate::words;
 
-/// One path of each kind that a run writes to.
-const PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/sheets/0/0", "plimsoll/orders/0"];
-const DENY: &str = "deny";
-
 #[derive(Clone, Debug, Default)]
 pub struct Token {
+    pub holder: Holder,
     pub rights: Rights,
     /// The outer one is unset where Nomad does not tell, as for a workload identity.
     pub expires: Option<Option<Timestamp>>,
@@ -31,101 +29,68 @@ pub enum Rights {
     Unknown,
 }
 
-/// The rules of all of a token's policies. Those with one pattern add up.
-#[derive(Clone, Debug, Default)]
-pub struct Grants {
-    namespaces: Rules,
-    /// By namespace and path.
-    variables: Rules,
-    /// Each has the words `read`, `write` and `deny`.
-    node: BTreeSet<String>,
-    operator: BTreeSet<String>,
+/// Whose token it is, as a message names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Holder {
+    #[default]
+    Process,
+    /// Somebody who has signed in with it.
+    Caller,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Rules(BTreeMap<String, BTreeSet<String>>);
-
-impl Grants {
-    pub fn add_namespace(&mut self, pattern: &str, capabilities: impl IntoIterator<Item = String>) {
-        self.namespaces.0.entry(pattern.to_owned()).or_default().extend(capabilities);
-    }
-
-    pub fn add_variables(&mut self, namespace: &str, path: &str, capabilities: impl IntoIterator<Item = String>) {
-        self.variables.0.entry(format!("{namespace}\0{path}")).or_default().extend(capabilities);
-    }
-
-    pub fn add_node(&mut self, policy: String) {
-        self.node.insert(policy);
-    }
-
-    pub fn add_operator(&mut self, policy: String) {
-        self.operator.insert(policy);
-    }
-
-    fn lacks(&self, plan: &Plan, state: &str) -> Vec<String> {
-        let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
-        let stops = namespaces.filter(|namespace| !self.namespaces.allow(namespace, "alloc-lifecycle"));
-        let variables = ["list", "read", "write", "destroy"].into_iter();
-        let variables = variables
-            .filter(|right| !PATHS.iter().all(|path| self.variables.allow(&format!("{state}\0{path}"), right)));
-        let variables = Some(words::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
-        let fences = (!writes(&self.node)).then(|| "node write".to_owned());
-        fences
-            .into_iter()
-            .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
-            .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state}")))
-            .collect()
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Process { "NOMAD_TOKEN" } else { "your token" })
     }
 }
 
-fn writes(policies: &BTreeSet<String>) -> bool {
-    policies.contains("write") && !policies.contains(DENY)
-}
-
-impl Rules {
-    /// Only one rule counts: that with the very name, or else the pattern that leaves least to its stars.
-    fn allow(&self, name: &str, capability: &str) -> bool {
-        let matching = self.0.iter().filter(|(pattern, _)| matches(pattern, name));
-        let closest = || matching.max_by_key(|(pattern, _)| pattern.replace('*', "").len()).map(|(_, rule)| rule);
-        self.0.get(name).or_else(closest).is_some_and(|rule| rule.contains(capability) && !rule.contains(DENY))
-    }
-}
-
-/// A star stands for any text.
-fn matches(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+fn lacks(grants: &Grants, plan: &Plan, state: &str) -> Vec<String> {
+    let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
+    let stops = namespaces.filter(|namespace| !grants.allow_in(namespace, "alloc-lifecycle"));
+    let variables = JOURNAL_KEEPING.iter().filter(|right| !grants.allow_on_journal(state, right));
+    let variables = Some(words::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
+    let fences = (!grants.allow_nodes(Level::Write)).then(|| "node write".to_owned());
+    fences
+        .into_iter()
+        .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
+        .chain(variables.map(|rights| format!("{rights} on the Variables plimsoll/* in the namespace {state}")))
+        .collect()
 }
 
 impl Token {
     pub(super) fn rights(&self, plan: &Plan, state_namespace: &str) -> Check {
         let lacks = match &self.rights {
             Rights::All => Vec::new(),
-            Rights::Granted(grants) => grants.lacks(plan, state_namespace),
+            Rights::Granted(grants) => lacks(grants, plan, state_namespace),
             Rights::Unknown => {
-                let text =
-                    "The policies of NOMAD_TOKEN cannot be read. A write that it lacks the right for halts the run.";
+                let text = format!(
+                    "The policies of {} cannot be read. A write that it lacks the right for halts the run.",
+                    self.holder
+                );
                 return check(Topic::Rights, Tone::Unknown, text);
             }
         };
         if lacks.is_empty() {
             return check(Topic::Rights, Tone::Good, "The token may fence nodes, stop these and keep a journal.");
         }
-        let text = format!("NOMAD_TOKEN lacks {}. Give it deploy/operate.policy.hcl.", lacks.join("; "));
-        check(Topic::Rights, Tone::Bad, text)
+        let text = format!("{} lacks {}. Give it deploy/operate.policy.hcl.", self.holder, lacks.join("; "));
+        check(Topic::Rights, Tone::Bad, words::capitalised(&text))
+    }
+
+    /// True unless it is known to allow no write at all.
+    pub fn may_operate(&self) -> bool {
+        !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_some_write())
     }
 
     /// True unless it is known not to.
     pub(super) fn may_evaluate(&self, namespace: &str) -> bool {
         let Rights::Granted(grants) = &self.rights else { return true };
-        ["evaluate-job", "submit-job"].iter().any(|right| grants.namespaces.allow(namespace, right))
+        ["evaluate-job", "submit-job"].iter().any(|right| grants.allow_in(namespace, right))
     }
 
     /// Whether it may change the scheduler's settings. True unless it is known not to.
     pub fn may_configure(&self) -> bool {
-        !matches!(&self.rights, Rights::Granted(grants) if !writes(&grants.operator))
+        !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_operator(Level::Write))
     }
 
     pub(super) fn expiry(&self, Footprint { usual, longest, .. }: &Footprint, now: Timestamp) -> Check {

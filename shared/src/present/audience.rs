@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use regex::{Regex, RegexBuilder};
 
+use super::Situation;
 use crate::fit::{Constraint, Target};
 use crate::model::{Job, MASK, Node, OPT_OUT};
 use crate::names::JobKey;
-use crate::view::Role;
+use crate::view::{Admission, Role};
 
 /// Equal audiences get equal views, so they can share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Audience {
     pub role: Role,
+    pub admission: Admission,
     /// The namespaces whose jobs may be named. Unset: all.
     pub namespaces: Option<BTreeSet<String>>,
     pub redaction: Redaction,
@@ -20,21 +22,37 @@ pub struct Audience {
 
 impl Audience {
     pub fn everything(role: Role, redaction: Redaction) -> Self {
-        Self { role, namespaces: None, redaction }
+        Self { role, admission: Admission::Anonymous, namespaces: None, redaction }
+    }
+
+    /// One whose namespaces are all that have work sees everything. Any other cannot operate, since
+    /// a run may stop, and its checks may name, the work of any namespace.
+    pub fn within(&self, situation: &Situation) -> Self {
+        let Some(namespaces) = &self.namespaces else { return self.clone() };
+        // What cannot be read may be of any namespace.
+        let is_known = situation.analysis.as_ref().is_some_and(|it| it.cluster().facts.unreadable.is_empty());
+        match self.role {
+            _ if is_known && situation.namespaces().is_subset(namespaces) => Self { namespaces: None, ..self.clone() },
+            Role::Operator => Self { role: Role::Viewer, ..self.clone() },
+            _ => self.clone(),
+        }
     }
 
     pub fn sees(&self, job: &JobKey) -> bool {
         self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(&*job.namespace))
     }
 
-    /// Plans and runs reach across namespaces, so they are for those who see all.
     pub fn sees_all(&self) -> bool {
         self.namespaces.is_none()
     }
 
     /// What is out of sight still shows as load, under one name for all of it.
     pub fn name_of(&self, job: &JobKey) -> String {
-        if self.sees(job) { job.to_string() } else { "other work".to_owned() }
+        self.key_of(job).to_string()
+    }
+
+    pub fn key_of(&self, job: &JobKey) -> JobKey {
+        if self.sees(job) { job.clone() } else { JobKey::unseen() }
     }
 }
 
@@ -48,6 +66,11 @@ impl Redaction {
     /// The pattern matches anywhere in a key, in either case.
     pub fn new(pattern: &str) -> Result<Self, regex::Error> {
         RegexBuilder::new(pattern).case_insensitive(true).build().map(|regex| Self(Some(regex)))
+    }
+
+    /// For those who may not read nodes.
+    pub fn of_all_meta() -> Self {
+        Self::new("").unwrap_or_default()
     }
 
     fn hides(&self, target: Target) -> bool {
@@ -73,17 +96,10 @@ impl Redaction {
     }
 
     pub fn job(&self, job: &Job) -> Job {
-        let mask = |rules: &mut Vec<Constraint>| rules.iter_mut().for_each(|rule| *rule = self.constraint(rule));
         let mut job = job.clone();
-        mask(&mut job.constraints);
-        for group in &mut job.groups {
-            mask(&mut group.constraints);
-            group.tasks.iter_mut().for_each(|task| mask(&mut task.constraints));
-            group.affinities.iter_mut().for_each(|affinity| affinity.rule = self.constraint(&affinity.rule));
-            for spread in group.spreads.iter_mut().filter(|spread| self.hides(Target::parse(&spread.attribute))) {
-                spread.targets.clear();
-            }
-        }
+        job.rules_mut().for_each(|rule| *rule = self.constraint(rule));
+        let spreads = job.groups.iter_mut().flat_map(|group| &mut group.spreads);
+        spreads.filter(|spread| self.hides(Target::parse(&spread.attribute))).for_each(|spread| spread.targets.clear());
         job
     }
 

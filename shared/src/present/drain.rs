@@ -36,10 +36,6 @@ impl Presenter<'_> {
     }
 
     fn evacuation(&self, names: &[String]) -> Result<(DrainReport, Evacuation), Answer> {
-        if !self.audience.sees_all() {
-            let detail = "A node's work reaches across namespaces, and you may see only some.";
-            return Err(Answer::new(Tone::Unknown, "It cannot be told", detail));
-        }
         let nodes = self.named_nodes(names)?;
         let ids: BTreeSet<_> = nodes.iter().map(|node| node.id.clone()).collect();
         let evacuation = evacuate(self.analysis, &ids);
@@ -89,12 +85,13 @@ impl Presenter<'_> {
     fn displaced(&self, Evacuation { fates, after, .. }: &Evacuation) -> Vec<Displaced> {
         let (then, mut reasons) = (Presenter { analysis: after, probes: RefCell::default(), ..*self }, HashMap::new());
         let rows = fates.iter().map(|(alloc, fate)| {
+            let alloc = self.audience.alloc(alloc);
             let (to, why) = match fate {
                 Fate::Fits(node) => (Some(self.cluster().node_name(node).to_owned()), None),
                 _ => {
                     let is_explained = reasons.len() < EXPLAINED;
-                    let why = reasons.entry((&alloc.key, &alloc.group)).or_insert_with(|| {
-                        let why = is_explained.then(|| then.why_stranded(alloc)).flatten();
+                    let why = reasons.entry((alloc.key.clone(), alloc.group.clone())).or_insert_with(|| {
+                        let why = is_explained.then(|| then.why_stranded(&alloc)).flatten();
                         why.unwrap_or_else(|| "No node can take it.".to_owned())
                     });
                     (None, Some(why.clone()))
@@ -169,7 +166,8 @@ impl Presenter<'_> {
         });
         let groups = groups.collect_vec();
         let jobs = |applies: &dyn Fn(&Job, &Group) -> bool| {
-            words::list(groups.iter().filter(|(job, group)| applies(job, group)).map(|(job, _)| &job.key).unique(), 4)
+            let named = groups.iter().filter(|(job, group)| self.audience.sees(&job.key) && applies(job, group));
+            words::list(named.map(|(job, _)| &job.key).unique(), 4)
         };
         let dark = jobs(&|job, group| {
             let mut copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());

@@ -1,9 +1,11 @@
 //! The notices that every page carries.
 
 use super::advice::quoted;
+use super::door::LAPSE;
 use super::{Audience, Situation};
 use crate::model::{Cluster, Sight};
-use crate::view::{Frame, Notice, Tone};
+use crate::names::JobKey;
+use crate::view::{Admission, Frame, Notice, Tone};
 use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
@@ -11,13 +13,14 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let notices = cluster.into_iter().flat_map(|cluster| {
         [partial(cluster), unreadable(cluster, audience), stranded(cluster).filter(|_| situation.fence_overdue)]
     });
-    let running = situation.runs.values().rfind(|run| !run.is_over() && audience.sees_all());
+    let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
-        region: cluster.map(|cluster| cluster.facts.region.clone()).unwrap_or_default(),
+        region: cluster.map_or(&situation.region, |cluster| &cluster.facts.region).clone(),
         regions: situation.regions.clone(),
         feed: situation.feed.clone(),
         role: audience.role,
-        notices: notices.flatten().collect(),
+        admission: audience.admission,
+        notices: notices.chain([lapse(audience), narrowed(audience)]).flatten().collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),
@@ -26,6 +29,21 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
 
 fn notice(id: &str, tone: Tone, title: String, text: String) -> Notice {
     Notice { id: id.to_owned(), tone, title, text, commands: Vec::new() }
+}
+
+fn lapse(audience: &Audience) -> Option<Notice> {
+    (audience.admission == Admission::Lapsed)
+        .then(|| notice("lapsed", Tone::Warning, format!("{}.", LAPSE.0), LAPSE.1.to_owned()))
+}
+
+fn narrowed(audience: &Audience) -> Option<Notice> {
+    let namespaces = audience.namespaces.as_ref()?;
+    let title = match namespaces.len() {
+        0 => "Your token reads no jobs here.".to_owned(),
+        _ => format!("Your token reads only the jobs in {}.", words::list(namespaces, 4)),
+    };
+    let text = format!("The rest shows as “{}”, and its system jobs are not judged here.", JobKey::unseen());
+    Some(notice("narrowed", Tone::Neutral, title, text))
 }
 
 fn partial(cluster: &Cluster) -> Option<Notice> {

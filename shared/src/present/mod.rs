@@ -7,6 +7,7 @@ mod audience;
 mod cells;
 mod coverage;
 mod decision;
+mod door;
 mod drain;
 mod evaluation;
 mod findings;
@@ -26,6 +27,7 @@ mod search;
 mod tally;
 mod timeline;
 mod usage;
+mod veil;
 mod wish;
 
 use std::cell::RefCell;
@@ -33,6 +35,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use itertools::Itertools;
 
 pub use self::advice::quoted;
 pub use self::audience::{Audience, Redaction};
@@ -51,7 +54,7 @@ use crate::readings::{Probe, Readings};
 use crate::run::Run;
 use crate::time::Timestamp;
 use crate::timeline::Record;
-use crate::view::{Answer, Feed, FitReport, Overview, Page, RunList, State, Tone, View};
+use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, State, Tone, View};
 
 /// All that is known about one region at one moment.
 #[derive(Clone, Debug, Default)]
@@ -59,7 +62,11 @@ pub struct Situation {
     /// Unset until the region has been listed once.
     pub analysis: Option<Analysis>,
     pub feed: Feed,
+    /// Empty until the agent has answered, which it may do for a region that it cannot reach.
+    pub region: String,
     pub regions: Vec<String>,
+    /// Those that have had work. The activity, the history and the runs may still name it.
+    pub past_namespaces: Arc<BTreeSet<String>>,
     pub runs: OrdMap<RunId, Arc<Run>>,
     /// A fence has stood for longer than any move takes.
     pub fence_overdue: bool,
@@ -74,6 +81,13 @@ pub struct Situation {
 }
 
 impl Situation {
+    /// Every namespace of which a view could name a job.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        let present = self.analysis.iter().flat_map(|analysis| analysis.cluster().namespaces());
+        let moves = self.runs.values().flat_map(|run| &run.moves).map(|record| &*record.planned.key.namespace);
+        present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
+    }
+
     /// When the passing of time alone will change what is said.
     pub fn next_rewording(&self) -> Option<Timestamp> {
         let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
@@ -86,6 +100,10 @@ pub type Probes = BTreeSet<Probe>;
 
 /// The one function from what is known, who asks and what they ask, to what they get.
 pub fn view(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> (View, Probes) {
+    if audience.role == Role::Stranger {
+        return (door::view(situation, audience), Probes::new());
+    }
+    let audience = &audience.within(situation);
     let presenter = Presenter::new(situation, audience, planning);
     let page = match &presenter {
         Some(presenter) => presenter.page(link),
@@ -114,9 +132,10 @@ pub struct Presenter<'a> {
 }
 
 impl<'a> Presenter<'a> {
-    /// `None` until there is a picture.
+    /// `None` until there is a picture, and for a stranger.
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
-        Some(Self { situation, analysis: situation.analysis.as_ref()?, audience, planning, probes: RefCell::default() })
+        let analysis = situation.analysis.as_ref().filter(|_| audience.role != Role::Stranger)?;
+        Some(Self { situation, analysis, audience, planning, probes: RefCell::default() })
     }
 
     pub fn probes(&self) -> Probes {

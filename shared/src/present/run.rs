@@ -170,17 +170,17 @@ fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
 impl Presenter<'_> {
     /// Newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
-        let runs = self.situation.runs.values().filter(|_| self.audience.sees_all());
-        runs.sorted_by_key(|run| run.started_at).rev().map(|run| run_summary(run)).collect()
+        let runs = self.situation.runs.values().sorted_by_key(|run| run.started_at).rev();
+        runs.map(|run| run_summary(&self.audience.run(run))).collect()
     }
 
     pub fn run_page(&self, id: &RunId) -> Result<RunPage, Answer> {
-        let Some(run) = self.situation.runs.get(id).filter(|_| self.audience.sees_all()) else {
+        let Some(run) = self.situation.runs.get(id) else {
             let detail =
                 "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/.";
             return Err(Answer::new(Tone::Unknown, format!("There is no run {id}"), detail));
         };
-        let mut report = run_report(run);
+        let mut report = run_report(&self.audience.run(run));
         if report.summary.answer.tone == Tone::Busy {
             report.summary.answer.detail += " The run goes on if this page is closed.";
         }

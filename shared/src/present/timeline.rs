@@ -25,15 +25,12 @@ impl Presenter<'_> {
         let columns = record.points.iter().copied().chunk_by(|point| column(point.at));
         let points = columns.into_iter().flat_map(|(_, points)| telling(&points.collect_vec()));
         let of_nodes = record.marks.iter().into_group_map_by(|mark| (column(mark.at), mark.kind));
-        let runs = self
-            .situation
-            .runs
-            .values()
-            .filter(|run| self.audience.sees_all() && run.started_at >= began && now.since(run.started_at) < SPAN);
+        let runs =
+            self.situation.runs.values().filter(|run| run.started_at >= began && now.since(run.started_at) < SPAN);
         let runs = runs.map(|run| TimeMark {
             at: run.started_at,
             kind: MarkKind::Run,
-            text: run_summary(run).answer.headline,
+            text: run_summary(&self.audience.run(run)).answer.headline,
             run: Some(run.id.clone()),
         });
         let marks = of_nodes.into_values().filter_map(|alike| merged(&alike)).chain(runs);

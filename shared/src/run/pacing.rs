@@ -178,7 +178,7 @@ impl Run {
     /// Why it is too late for another move.
     pub(super) fn curfew(&self, now: Timestamp) -> Option<(Outcome, &'static str)> {
         if self.terms.token_expires.is_some_and(|expiry| expiry < now + TOKEN_MARGIN) {
-            return Some((Outcome::Halted, "NOMAD_TOKEN is about to expire, and then no fence could be lifted"));
+            return Some((Outcome::Halted, "the run's token is about to expire, and then no fence could be lifted"));
         }
         self.terms.until.is_some_and(|until| until <= now).then_some((Outcome::Stopped, "its time limit has passed"))
     }

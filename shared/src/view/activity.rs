@@ -6,6 +6,7 @@ use super::{Span, Tone};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Activity {
     /// Newest first.
     pub happenings: Vec<Happening>,
@@ -14,6 +15,7 @@ pub struct Activity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Happening {
     pub id: String,
     pub at: Timestamp,
@@ -26,6 +28,7 @@ pub struct Happening {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum HappeningKind {
     Placed,

@@ -7,6 +7,7 @@ use crate::time::Timestamp;
 
 /// Also `GET /api/v1/allocations/{id}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct AllocPage {
     pub answer: Answer,
     #[serde(flatten)]
@@ -27,6 +28,7 @@ pub struct AllocPage {
 
 /// What Nomad recorded when it chose the node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Decision {
     /// How many nodes were looked at, and what became of them.
     pub funnel: String,
@@ -37,6 +39,7 @@ pub struct Decision {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct ScorePart {
     /// As Nomad has it.
     pub name: String,
@@ -45,6 +48,7 @@ pub struct ScorePart {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Scored {
     pub node: String,
     pub chosen: bool,
@@ -55,6 +59,7 @@ pub struct Scored {
 
 /// From -1 to 1, as a rule. It is `null` where Nomad wrote `NaN` or an infinity.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Score(pub Option<f64>);
 
 /// Nomad leaves a zero out.

@@ -8,6 +8,7 @@ use crate::time::Timestamp;
 
 /// `plimsoll check --json`, and `GET /api/v1/coverage`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct CoverageReport {
     pub region: String,
     /// False if the picture is stale, partial or holds something unreadable.
@@ -27,6 +28,7 @@ pub struct CoveragePage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct JobCoverage {
     pub id: String,
     #[serde(flatten)]
@@ -75,6 +77,7 @@ impl JobCoverage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct NodeCoverage {
     pub name: String,
     pub id: NodeId,
@@ -108,6 +111,7 @@ pub struct NodeCoverage {
 
 /// Since when a node has been missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Since {
     pub at: Timestamp,
     /// The gap was seen to open. Otherwise it is at least this old.
@@ -123,6 +127,7 @@ impl Since {
 
 /// Ordered as a list shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Missing,
@@ -143,6 +148,7 @@ impl State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Remedy {
     /// How many moves make room: zero if none do, unset if no plan has been tried.
     pub moves: Option<usize>,

@@ -7,6 +7,7 @@ use crate::names::{AllocId, JobKey};
 
 /// `plimsoll what-if --json`, and `GET /api/v1/what-if`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct DrainReport {
     pub answer: Answer,
     pub region: String,
@@ -21,6 +22,7 @@ pub struct DrainReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Displaced {
     pub id: AllocId,
     pub name: String,

@@ -6,12 +6,14 @@ use crate::names::{JobKey, NodeId};
 
 /// `GET /api/v1/evaluation`, and the body of the `POST` that carries it out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Evaluation {
     pub region: String,
     pub jobs: Vec<JobEvaluation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct JobEvaluation {
     #[serde(flatten)]
     pub key: JobKey,
@@ -20,6 +22,7 @@ pub struct JobEvaluation {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Effect {
     pub kind: EffectKind,
     pub node: String,
@@ -28,6 +31,7 @@ pub struct Effect {
 
 /// Ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EffectKind {
     Preempts,
@@ -55,11 +59,13 @@ impl EffectKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Evaluated {
     pub evaluations: Vec<Receipt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Receipt {
     #[serde(flatten)]
     pub key: JobKey,

@@ -7,6 +7,7 @@ use crate::names::JobKey;
 
 /// `plimsoll findings --json`, and `GET /api/v1/findings`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct FindingsReport {
     pub region: String,
     /// False if the picture is stale, partial or holds something unreadable.
@@ -19,6 +20,7 @@ pub struct FindingsReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Finding {
     /// No two of one report have the same.
     pub id: String,
@@ -47,6 +49,7 @@ pub struct Finding {
 
 /// Ordered as findings of one severity are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     SchedulerConfig,
@@ -80,6 +83,7 @@ impl FindingKind {
 
 /// Ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// Something that should run does not.
@@ -110,6 +114,7 @@ impl Severity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum FindingCause {
     Drain,
@@ -127,6 +132,7 @@ pub enum FindingCause {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Cure {
     pub text: String,
     pub links: Vec<Shortcut>,
@@ -136,6 +142,7 @@ pub struct Cure {
 
 /// A page of Plimsoll's, ready for the case at hand.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Shortcut {
     pub label: String,
     /// A path with its query.
@@ -144,6 +151,7 @@ pub struct Shortcut {
 
 /// What keeps it from happening again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Prevention {
     pub text: String,
     /// Lines for a job file.

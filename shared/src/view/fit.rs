@@ -7,6 +7,7 @@ use crate::names::{JobKey, NodeId};
 
 /// `plimsoll fit --json`, `GET /api/v1/jobs/{namespace}/{job}` and `GET /api/v1/fit`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct FitReport {
     pub answer: Answer,
     pub complete: bool,
@@ -28,6 +29,7 @@ impl FitReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct GroupFit {
     pub group: String,
     /// How many copies the job wants, and Nomad has not placed.
@@ -46,6 +48,7 @@ impl GroupFit {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Candidate {
     pub name: String,
     pub id: NodeId,
@@ -59,6 +62,7 @@ pub struct Candidate {
 
 /// Ordered as a list shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Outlook {
     Fits,
@@ -87,6 +91,7 @@ impl Outlook {
 
 /// A service or batch job that waits for room.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct BlockedJob {
     pub id: String,
     #[serde(flatten)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tone;
+use super::{Admission, Tone};
 use crate::names::RunId;
 use crate::time::Timestamp;
 
@@ -13,6 +13,7 @@ pub struct Frame {
     pub regions: Vec<String>,
     pub feed: Feed,
     pub role: Role,
+    pub admission: Admission,
     pub notices: Vec<Notice>,
     /// The run that is under way, if any.
     pub running: Option<RunId>,
@@ -50,9 +51,12 @@ impl Feed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// The server has no write routes, so there is nothing to sign in for.
+    /// Must sign in before seeing anything.
+    Stranger,
+    /// The server has no write routes.
     ReadOnly,
     Viewer,
     Operator,

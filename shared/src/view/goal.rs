@@ -11,6 +11,7 @@ use crate::words;
 
 /// In order of priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Goal {
     #[default]
@@ -62,6 +63,7 @@ impl FromStr for Goal {
 
 /// What a run needs in order to tell whether a move still helps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Aims {
     pub goals: BTreeSet<Goal>,
@@ -82,6 +84,7 @@ impl Default for Aims {
 
 /// A harm that a move may do, and that only the operator can weigh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Consent {
     Downtime,

@@ -21,6 +21,7 @@ pub struct JobPage {
 
 /// A node with copies of the job. Those with the most come first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Host {
     pub id: NodeId,
     pub name: String,
@@ -29,6 +30,7 @@ pub struct Host {
 
 /// How one group meets one `spread` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SpreadReport {
     pub group: String,
     pub attribute: String,
@@ -39,6 +41,7 @@ pub struct SpreadReport {
 
 /// A fair share is seldom a whole number, so any number from `least` to `most` meets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SpreadShare {
     pub value: String,
     /// Unset in an even spread.

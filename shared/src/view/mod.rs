@@ -22,6 +22,7 @@ mod run;
 mod scheduler;
 mod search;
 mod sentence;
+mod session;
 mod timeline;
 mod usage;
 
@@ -49,6 +50,7 @@ pub use self::run::*;
 pub use self::scheduler::*;
 pub use self::search::*;
 pub use self::sentence::*;
+pub use self::session::*;
 pub use self::timeline::*;
 pub use self::usage::*;
 use crate::link::Place;
@@ -67,6 +69,8 @@ pub struct View {
 pub enum Page {
     /// There is nothing to show here, and this is why.
     Blank(Answer),
+    /// In place of any page, for a stranger.
+    SignIn(Answer),
     Overview(Box<Overview>),
     Placement(Box<Placement>),
     Coverage(CoveragePage),
@@ -84,6 +88,7 @@ pub enum Page {
 
 /// The plain sentence that a page leads with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Answer {
     pub tone: Tone,
     pub headline: String,
@@ -108,6 +113,7 @@ impl std::error::Error for Answer {}
 
 /// Ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Bad,
@@ -130,6 +136,7 @@ pub struct Overview {
 
 /// A page that a row or a word leads to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     Node(String),
@@ -169,16 +176,9 @@ pub enum Update<V> {
 
 /// The body of every refusal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Refusal {
     pub error: String,
-}
-
-/// The body of a sign-in: the operator key, or the code of a sign-in link.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Credential {
-    Key(String),
-    Code(String),
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -7,6 +7,7 @@ use crate::names::JobKey;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct NodePage {
     pub answer: Answer,
     /// Every node of this name, those that are up first. A replaced node lingers until Nomad collects it.
@@ -17,6 +18,7 @@ pub struct NodePage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct NodeDetail {
     #[serde(flatten)]
     pub cell: Cell,
@@ -36,6 +38,7 @@ pub struct NodeDetail {
 
 /// One resource, where `total = reserved + allocated + free`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Budget {
     pub name: String,
     pub unit: String,
@@ -45,12 +48,14 @@ pub struct Budget {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct NodeGap {
     pub job: JobKey,
     pub coverage: NodeCoverage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct AllocRow {
     #[serde(flatten)]
     pub block: Block,
@@ -60,6 +65,7 @@ pub struct AllocRow {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct DriverRow {
     pub name: String,
     pub healthy: bool,
@@ -67,6 +73,7 @@ pub struct DriverRow {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct LogLine {
     pub at: Timestamp,
     pub text: String,

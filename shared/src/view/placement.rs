@@ -12,6 +12,7 @@ use crate::names::{AllocId, JobKey, NodeId};
 pub type Cells = Arc<Vec<Cell>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Cell {
     pub id: NodeId,
     pub name: String,
@@ -60,6 +61,7 @@ impl Cell {
 
 /// An allocation that holds room.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Block {
     pub id: AllocId,
     pub name: String,
@@ -75,6 +77,7 @@ pub struct Block {
 
 /// Whether Nomad would place work on a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     #[default]
@@ -119,6 +122,7 @@ impl Standing {
 
 /// Allocated, against allocatable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Gauge {
     pub used: i64,
     pub of: i64,
@@ -143,6 +147,7 @@ impl std::iter::Sum for Gauge {
 
 /// The gauges count the nodes that are up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Totals {
     pub nodes: usize,
     pub open: usize,
@@ -153,6 +158,7 @@ pub struct Totals {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Placement {
     pub answer: Answer,
     pub totals: Totals,
@@ -173,6 +179,7 @@ pub struct Placement {
 
 /// Groups against nodes. Of many, it has those with the most stacking.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Grid {
     /// The most stacked first.
     pub rows: Vec<GridRow>,
@@ -183,6 +190,7 @@ pub struct Grid {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct GridRow {
     pub id: Arc<str>,
     pub job: JobKey,

@@ -9,6 +9,7 @@ use crate::words;
 
 /// `plimsoll plan --json`. A stored format: later releases must read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Plan {
     pub format: u32,
     pub region: String,
@@ -56,6 +57,7 @@ impl Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Move {
     pub alloc: AllocId,
     /// The allocation's name, which its replacement keeps.
@@ -115,6 +117,7 @@ impl Move {
 
 /// A system job that a node has no room for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Gap {
     #[serde(flatten)]
     pub key: JobKey,
@@ -124,6 +127,7 @@ pub struct Gap {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct LeftOpen {
     #[serde(flatten)]
     pub key: JobKey,
@@ -138,6 +142,7 @@ pub struct LeftOpen {
 
 /// A move that waits for consent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Offer {
     /// As `--allow` takes it.
     pub allow: String,
@@ -146,6 +151,7 @@ pub struct Offer {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Unmet {
     pub goal: Goal,
     pub what: String,
@@ -156,6 +162,7 @@ pub struct Unmet {
 
 /// The allocations of one group that stay for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Pinned {
     #[serde(flatten)]
     pub key: JobKey,
@@ -169,6 +176,7 @@ pub struct Pinned {
 
 /// How the nodes and jobs in scope stand. A figure is unset where no goal asks for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Figures {
     /// Coverage, summed over the system jobs.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Tone;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Preflight {
     /// No check has failed.
     pub ready: bool,
@@ -22,6 +23,7 @@ impl Preflight {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Check {
     pub topic: Topic,
     /// Only a bad one keeps the run from starting.
@@ -30,6 +32,7 @@ pub struct Check {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
     Rights,
@@ -43,6 +46,7 @@ pub enum Topic {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct NodeFence {
     pub node: String,
     pub times: usize,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::words;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Explanation {
     pub kind: ReasonKind,
     /// Unset where the reason holds for the whole job.
@@ -28,6 +29,7 @@ pub struct Explanation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ReasonKind {
     Datacenter,
@@ -61,6 +63,7 @@ pub enum ReasonKind {
 
 /// One resource of a node that is short of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Room {
     pub unit: String,
     pub allocatable: i64,
@@ -70,12 +73,14 @@ pub struct Room {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Holder {
     pub name: String,
     pub amount: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Advice {
     pub text: String,
     /// For a shell, already quoted.
@@ -86,12 +91,14 @@ pub struct Advice {
 
 /// What preemption does about a node that lacks only room.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct PreemptionNote {
     pub outcome: PreemptionOutcome,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum PreemptionOutcome {
     Off,

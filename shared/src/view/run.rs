@@ -10,6 +10,7 @@ use crate::time::Timestamp;
 
 /// How fast a run goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Pace {
     /// How many replacements, each of another job, may be on their way to health at once.
@@ -30,6 +31,7 @@ impl Default for Pace {
 
 /// What an operator can tell a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
     Pause,
@@ -68,6 +70,7 @@ impl fmt::Display for Order {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct RunSummary {
     pub id: RunId,
     pub answer: Answer,
@@ -83,6 +86,7 @@ pub struct RunSummary {
 
 /// A run's moves, by how they stand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Tally {
     pub all: usize,
     pub healthy: usize,
@@ -109,6 +113,7 @@ impl fmt::Display for Tally {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Every move was made or skipped, and every gap is closed.
@@ -123,6 +128,7 @@ pub enum Outcome {
 
 /// All that a run's journal tells.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct RunReport {
     pub summary: RunSummary,
     pub aims: Aims,
@@ -155,6 +161,7 @@ impl RunReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Choice {
     pub order: Order,
     pub label: String,
@@ -164,6 +171,7 @@ pub struct Choice {
 
 /// A plan in outline. It takes a new approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Sequel {
     pub moves: usize,
     /// The first few, in words.
@@ -171,6 +179,7 @@ pub struct Sequel {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct RunPage {
     #[serde(flatten)]
     pub report: RunReport,
@@ -180,6 +189,7 @@ pub struct RunPage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct MoveProgress {
     pub id: AllocId,
     pub label: String,
@@ -207,6 +217,7 @@ pub struct MoveProgress {
 
 /// Where a replacement was placed, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Landing {
     /// On the node that the preview named.
@@ -236,6 +247,7 @@ impl Landing {
 
 /// How many nodes were ineligible for one move, and for how long at most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct FenceCost {
     pub nodes: usize,
     pub millis: u64,
@@ -243,6 +255,7 @@ pub struct FenceCost {
 
 /// How far a move has come, in order. The last three are ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Waiting,
@@ -256,12 +269,14 @@ pub enum Stage {
 
 /// The answer to starting a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Started {
     pub id: RunId,
 }
 
 /// `GET /api/v1/runs`, newest first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct RunList {
     pub runs: Vec<RunSummary>,
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Shortcut, Tone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
     Algorithm,
@@ -71,6 +72,7 @@ impl Setting {
 
 /// `GET /api/v1/scheduler`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SchedulerPage {
     pub answer: Answer,
     /// Empty where the token may not read them.
@@ -87,6 +89,7 @@ pub struct SchedulerPage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SettingReport {
     pub setting: Setting,
     pub value: String,
@@ -95,6 +98,7 @@ pub struct SettingReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct PoolReport {
     pub name: String,
     pub nodes: usize,
@@ -107,12 +111,14 @@ pub struct PoolReport {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Remark {
     pub tone: Tone,
     pub text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SchedulerProposal {
     pub change: SchedulerChange,
     pub remarks: Vec<Remark>,
@@ -122,6 +128,7 @@ pub struct SchedulerProposal {
 
 /// The body of `POST /api/v1/scheduler`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct SchedulerChange {
     pub region: String,
     /// Of the settings that the operator saw. The change is made only if they still stand there.
@@ -130,6 +137,7 @@ pub struct SchedulerChange {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Edit {
     pub setting: Setting,
     pub from: String,
@@ -138,6 +146,7 @@ pub struct Edit {
 
 /// The answer to a change that has been made and read back, or only tried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Configured {
     pub changed: bool,
     /// After a dry run: why the change would be refused.

@@ -6,6 +6,7 @@ use super::Destination;
 
 /// `GET /api/v1/search`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Hits {
     /// The best first.
     pub hits: Vec<Hit>,
@@ -14,6 +15,7 @@ pub struct Hits {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Hit {
     pub name: String,
     pub detail: String,

@@ -7,6 +7,7 @@ use crate::time::Timestamp;
 
 /// `GET /api/v1/timeline`. Each list is oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Timeline {
     /// When this server first read the cluster. Unset for a snapshot.
     pub began: Option<Timestamp>,
@@ -18,6 +19,7 @@ pub struct Timeline {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Point {
     pub at: Timestamp,
     /// Unset while Nomad could not be read, or only in part.
@@ -25,6 +27,7 @@ pub struct Point {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Level {
     /// How many points the furthest node lies from its pool's mean, in CPU or memory.
     pub imbalance: u32,
@@ -40,6 +43,7 @@ impl Level {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct TimeMark {
     pub at: Timestamp,
     pub kind: MarkKind,
@@ -49,6 +53,7 @@ pub struct TimeMark {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum MarkKind {
     Drain,

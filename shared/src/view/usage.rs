@@ -6,6 +6,7 @@ use crate::words;
 
 /// One measured figure, in MHz or MB. None of the ways in which it can be lacking is a zero.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Reading {
     /// It has been asked for.
@@ -68,6 +69,7 @@ impl Reading {
 
 /// The three figures of one resource on one node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Use {
     /// By its allocations.
     pub reserved: i64,
@@ -80,6 +82,7 @@ pub struct Use {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Usage {
     pub cpu: Use,
     pub memory: Use,
@@ -89,12 +92,14 @@ pub struct Usage {
 
 /// What is allocated and what is used lie far apart.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct Contrast {
     pub kind: ContrastKind,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ContrastKind {
     BusyInFact,
@@ -113,6 +118,7 @@ impl ContrastKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 pub struct AllocUse {
     pub cpu: Reading,
     pub memory: Reading,

@@ -144,6 +144,7 @@ fn work_in_a_hidden_namespace_shows_as_load_without_a_name() {
     insta::assert_snapshot!(told_to(&audience, cluster), @r"
     autoscaler 11/12 (Bad)
     node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. other work holds 3,996.
+    Moving one allocation would make room.
     ");
 }
 

@@ -3,10 +3,12 @@
 
 mod activity;
 mod analysis;
+mod anonymize;
 mod blocked;
 mod chart;
 mod coverage;
 mod decision;
+mod doctor;
 mod drain;
 mod evaluation;
 mod exhaustive;
@@ -23,6 +25,7 @@ mod plan;
 mod random;
 mod remedies;
 mod scheduler;
+mod sight;
 mod story;
 mod timeline;
 mod usage;

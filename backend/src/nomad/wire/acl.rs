@@ -1,15 +1,24 @@
 //! Nomad echoes a token's secret. It has no field here.
 
-use plimsoll_shared::preflight::Grants;
+use plimsoll_shared::rights::Grants;
 use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::words;
 
 use super::{List, Time, wire};
 
 wire! {
     pub struct WireToken {
+        #[serde(rename = "AccessorID")]
+        accessor: String,
+        name: String,
         #[serde(rename = "Type")]
         kind: String,
         expiration_time: Time,
+    }
+    #[derive(Clone, PartialEq)]
+    pub struct PolicyStub {
+        pub name: String,
+        modify_index: u64,
     }
     pub struct WirePolicy {
         #[serde(rename = "RulesJSON")]
@@ -41,6 +50,17 @@ wire! {
 impl WireToken {
     pub fn is_management(&self) -> bool {
         self.kind == "management"
+    }
+
+    /// Where ACLs are off, or no token is given, Nomad makes one up.
+    pub fn is_real(&self) -> bool {
+        !["", "anonymous", "acls-disabled"].contains(&self.accessor.as_str())
+    }
+
+    /// With the start of its accessor, which is no secret, since a name can be anybody's.
+    pub fn label(&self) -> String {
+        let (name, accessor) = (words::printable(&self.name), self.accessor.get(..8).unwrap_or_default());
+        format!("{} ({accessor})", if name.is_empty() { "a token".to_owned() } else { name.chars().take(64).collect() })
     }
 
     pub fn expires(&self) -> Option<Timestamp> {

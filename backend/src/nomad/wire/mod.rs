@@ -22,7 +22,7 @@ use serde::{Deserialize, Deserializer};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-pub use self::acl::{WirePolicy, WireRules, WireToken};
+pub use self::acl::{PolicyStub, WirePolicy, WireRules, WireToken};
 pub use self::alloc::{AllocRecord, WireAlloc};
 pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};

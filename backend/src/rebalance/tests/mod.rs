@@ -152,7 +152,7 @@ fn lost(arrives: bool) -> Option<Fault> {
 }
 
 fn denied() -> Option<Fault> {
-    Some(Fault { arrives: false, error: Error::Denied("that right") })
+    Some(Fault { arrives: false, error: Error::Denied("that right", Holder::Process) })
 }
 
 fn outcome(run: &Run) -> Outcome {

@@ -104,7 +104,7 @@ async fn no_fence_is_raised_with_a_token_that_is_about_to_expire() {
     let rig = Rig::stacked();
     rig.nomad.state().world.token.expires = Some(Some(Timestamp(600_000)));
     let (_, driving) = rig.start(Pace { step: true, ..Pace::default() }).await;
-    assert!(said(&driving.await.unwrap()).contains("NOMAD_TOKEN is about to expire"));
+    assert!(said(&driving.await.unwrap()).contains("the run's token is about to expire"));
     assert!(rig.clock.now() < Timestamp(600_000));
 }
 

@@ -2,7 +2,8 @@
 
 use plimsoll_shared::model::{Deployment, DeploymentStatus, Node};
 use plimsoll_shared::names::{JobKey, NodeId};
-use plimsoll_shared::preflight::{Grants, Rights};
+use plimsoll_shared::preflight::Rights;
+use plimsoll_shared::rights::Grants;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Tone};
 

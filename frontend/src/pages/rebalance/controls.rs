@@ -9,7 +9,7 @@ use plimsoll_shared::words;
 
 use super::{link, request};
 use crate::pages::part;
-use crate::router::Router;
+use crate::router::{Router, address};
 
 /// A parameter, its label, what it stands for while it is empty, and the values to suggest.
 type Field = (&'static str, &'static str, &'static str, fn(&Menus) -> &[String]);
@@ -77,14 +77,14 @@ fn settings(request: &Request) -> Option<impl IntoView + use<>> {
         view! {
             <span class="tag">
                 {name.clone()} " " <b>{value.to_owned()}</b>
-                <a href=move || link(router, without.clone()).to_string() aria-label=format!("Remove {name} {value}")>
+                <a href=move || address(link(router, without.clone())) aria-label=format!("Remove {name} {value}")>
                     "×"
                 </a>
             </span>
         }
     });
     let tags: Vec<_> = tags.collect();
-    let reset = move || link(router, Request::default()).to_string();
+    let reset = move || address(link(router, Request::default()));
     (!tags.is_empty()).then(|| view! { <p class="scope">{tags} <a href=reset>"Reset"</a></p> })
 }
 

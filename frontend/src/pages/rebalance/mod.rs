@@ -13,7 +13,7 @@ use plimsoll_shared::view::{Plan, Preview, Tone};
 use self::confirm::Confirmation;
 use super::part;
 use crate::parts::{Card, Lead, Waypoint, comparison, curve, remark, run_list, waypoints};
-use crate::router::Router;
+use crate::router::{Router, address};
 
 pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
     let plan = part(data, |data| data.plan.clone().filter(|plan| !plan.moves.is_empty()));
@@ -60,7 +60,7 @@ fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<Str
     let kept = request.parameters().filter(|(own, _)| *own == name && name != "max_moves");
     let request = request.with(name, &kept.map(|(_, value)| value.to_owned()).chain(values).collect::<Vec<_>>());
     view! {
-        <a class=class href=move || link(router, request.clone()).to_string()>
+        <a class=class href=move || address(link(router, request.clone()))>
             {label}
         </a>
     }

@@ -45,7 +45,7 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
             </p>
             <p>{planned.why.clone()} " " <span class="muted">{fence}</span></p>
             <p class="choices">
-                {exclude("Exclude this copy", &planned.name)} {exclude("Exclude the job", &key.job)}
+                {(!key.is_unseen()).then(|| (exclude("Exclude this copy", &planned.name), exclude("Exclude the job", &key.job)))}
                 {place.map(|place| replan("Stop after this", "", "max_moves", vec![place.to_string()]))}
             </p>
         </li>

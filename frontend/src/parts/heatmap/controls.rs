@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use plimsoll_shared::chart::{Field, Metric};
 use plimsoll_shared::link::Lens;
 
-use crate::router::Router;
+use crate::router::{Router, address};
 
 /// One segment of a switch.
 pub fn choice(
@@ -15,7 +15,7 @@ pub fn choice(
     let router = Router::current();
     view! {
         <a
-            href=move || router.link().with(&change).to_string()
+            href=move || address(router.link().with(&change))
             aria-current=move || is_current(&router.link().lens).then_some("true")
         >
             {label}

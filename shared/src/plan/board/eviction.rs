@@ -13,8 +13,8 @@ use crate::names::JobKey;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("with part of the room freed, Nomad could evict {} to take the rest for {job}", victim.label())]
 pub struct Eviction {
-    job: JobKey,
-    victim: Arc<Alloc>,
+    pub job: JobKey,
+    pub victim: Arc<Alloc>,
 }
 
 impl Board<'_> {

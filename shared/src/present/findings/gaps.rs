@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{NAMED, hcl_string, node_spans, scope_of, some};
+use super::{NAMED, node_spans, scope_of, some};
 use crate::findings::{Claim, GapSet};
 use crate::fit::PRIORITY_GAP;
 use crate::link::{Place, Scope};
@@ -12,7 +12,7 @@ use crate::view::{
     Cure, Finding, FindingKind, Goal, NodeCoverage, Prevention, ReasonKind, Sentence, Setting, Severity, Span, State,
     advice,
 };
-use crate::words::{self, agree, count};
+use crate::words::{self, agree, count, hcl_string};
 
 /// Nomad's default for `job_max_priority`.
 const HIGHEST_PRIORITY: i64 = 100;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{NAMED, hcl_string, node_spans, scope_of, some};
+use super::{NAMED, node_spans, scope_of, some};
 use crate::coverage::Cause;
 use crate::findings::AbsenceKind;
 use crate::fit::{Ask, Reason};
@@ -13,7 +13,7 @@ use crate::names::JobKey;
 use crate::plan::{Obstacle, OffSpread, Stack};
 use crate::present::Presenter;
 use crate::view::{Cure, Finding, FindingKind, Goal, Prevention, ReasonKind, Sentence, Severity, Span};
-use crate::words::{copies, count, percent};
+use crate::words::{copies, count, hcl_string, percent};
 
 impl Presenter<'_> {
     pub(super) fn stacking(&self, stacks: &[Stack], why: Option<AbsenceKind>) -> Option<Finding> {

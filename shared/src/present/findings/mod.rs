@@ -146,10 +146,8 @@ impl Presenter<'_> {
         Shortcut { label: label.to_owned(), href: link.to_string() }
     }
 
-    /// Nothing, for those who are offered no plan.
     fn rebalance(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<Shortcut> {
-        let place = Place::Rebalance(Request::aiming(goals, scope));
-        self.audience.sees_all().then(|| self.shortcut(label, place)).into_iter().collect()
+        vec![self.shortcut(label, Place::Rebalance(Request::aiming(goals, scope)))]
     }
 
     /// With the day, unless that is the picture's own.
@@ -219,10 +217,4 @@ fn some<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sen
 /// The one job's, or else everything.
 fn scope_of<'k>(jobs: impl Iterator<Item = &'k JobKey>) -> Scope {
     jobs.unique().exactly_one().map_or_else(|_| Scope::default(), Scope::job)
-}
-
-/// As a string in a job file. `${` would start an interpolation, and `%{` a directive.
-fn hcl_string(text: &str) -> String {
-    let escaped = words::printable(text).replace('\\', "\\\\").replace('"', "\\\"");
-    format!("\"{}\"", escaped.replace("${", "$${").replace("%{", "%%{"))
 }

@@ -26,8 +26,7 @@ impl Presenter<'_> {
             .and(Span::node(name))
             .and(format!(", its largest node, were lost, {} of ", count(stranded.len(), "allocation")));
         let message = message.and_all(self.job_spans(jobs.clone())).and(" would find no room elsewhere.");
-        let what_if =
-            self.audience.sees_all().then(|| self.shortcut("See the what-if", Place::Drain(vec![name.clone()])));
+        let what_if = self.shortcut("See the what-if", Place::Drain(vec![name.clone()]));
         Some(Finding {
             pool: Some(pool.clone()),
             jobs: jobs.filter(|job| self.audience.sees(job)).cloned().collect(),
@@ -41,7 +40,7 @@ impl Presenter<'_> {
                     number(size.cpu),
                     number(size.memory)
                 ),
-                links: what_if.into_iter().collect(),
+                links: vec![what_if],
                 commands: Vec::new(),
             },
             ..Finding::new(

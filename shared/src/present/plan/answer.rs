@@ -64,13 +64,15 @@ impl Presenter<'_> {
     /// On the gaps in scope that the planner did not take up.
     fn other_gaps(&self, plan: &Plan) -> Option<String> {
         let is_sought = plan.aims.goals.contains(&Goal::Coverage);
-        let gaps = self.gaps_in(&plan.aims.scope).saturating_sub(plan.gaps.len() + plan.left.len());
+        let taken_up = plan.gaps.iter().filter(|gap| !gap.key.is_unseen()).count() + plan.left.len();
+        let gaps = self.gaps_in(&plan.aims.scope).saturating_sub(taken_up);
         (is_sought && gaps > 0)
             .then(|| format!("Room alone would not close {}; the coverage page says why.", count(gaps, "gap")))
     }
 
     fn gaps_in(&self, scope: &Scope) -> usize {
-        let jobs = self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
+        let jobs =
+            self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key) && self.audience.sees(&job.key));
         let missing = jobs.flat_map(|(_, coverage)| coverage.nodes(State::Missing).keys());
         let nodes = missing.filter_map(|id| self.cluster().nodes.get(id));
         nodes.filter(|node| scope.has_node(&node.name) && scope.spans(node)).count()

@@ -58,18 +58,19 @@ impl Presenter<'_> {
             ..Scope::default()
         };
         if let Some(name) = jobs.job.as_ref().or(jobs.namespace.as_ref())
-            && !cluster.jobs.keys().any(|key| jobs.has_job(key))
+            && !self.jobs_in_sight().any(|key| jobs.has_job(key))
         {
             return unknown(format!("No job matches “{name}”"), "Check the job's name and its namespace.");
         }
-        let is_alloc = |typed: &str| cluster.allocs().any(|alloc| alloc.is_live() && alloc.answers_to(typed));
-        let is_job = |typed: &str| cluster.jobs.keys().any(|key| key.qualifies(&key.job, typed));
+        let allocs = || cluster.allocs().filter(|alloc| alloc.is_live() && self.audience.sees(&alloc.key));
+        let is_alloc = |typed: &str| allocs().any(|alloc| alloc.answers_to(typed));
+        let is_job = |typed: &str| self.jobs_in_sight().any(|key| key.qualifies(&key.job, typed));
         if let Some(typed) = exclude.iter().find(|typed| !is_job(typed) && !is_alloc(typed)) {
             let detail = "Exclude a job by its ID, or an allocation by its ID or by a name such as shop/web.main[0].";
             return unknown(format!("“{typed}” cannot be excluded: no job or allocation has that name"), detail);
         }
         allow.iter().try_for_each(|typed| {
-            let named = cluster.allocs().filter(|alloc| alloc.is_live() && alloc.answers_to(typed));
+            let named = allocs().filter(|alloc| alloc.answers_to(typed));
             match named.map(|alloc| &alloc.key.namespace).unique().collect_vec()[..] {
                 [_] => Ok(()),
                 [] => unknown(

@@ -27,7 +27,10 @@ impl Presenter<'_> {
     }
 
     pub(super) fn preview(&self, request: &Request) -> Preview {
-        let defaults = Options { scope: request.scope.clone(), ..self.planning.clone() };
+        // The goals that suit a job would tell of one that is out of sight.
+        let is_in_sight = self.jobs_in_sight().any(|key| request.scope.has_job(key));
+        let scope = Scope { job: request.scope.job.clone().filter(|_| is_in_sight), ..request.scope.clone() };
+        let defaults = Options { scope, ..self.planning.clone() };
         let without_plan = |answer| Preview {
             answer,
             default_goals: defaults.aims(self.cluster()).goals.into_iter().collect(),
@@ -57,13 +60,13 @@ impl Presenter<'_> {
     pub(super) fn remedy(&self, job: &JobKey, node: &Node, plans: &mut usize) -> Option<Remedy> {
         let Some(left) = plans.checked_sub(1) else {
             let message = "Moving other work away might make room.".to_owned();
-            return (self.is_complete() && self.audience.sees_all()).then_some(Remedy { moves: None, message });
+            return self.is_complete().then_some(Remedy { moves: None, message });
         };
         *plans = left;
         self.may_plan().ok()?;
         let options = Options { scope: Scope::gap(job, &node.name), ..self.planning.clone() };
         let (moves, message) = match moves_to_cover(self.analysis, &options).ok()? {
-            Err(shortcoming) => (0, self.why_open(&shortcoming, &options)),
+            Err(shortcoming) => (0, self.why_open(&self.audience.shortcoming(shortcoming), &options)),
             Ok(0) => (0, "Room is being freed: an allocation there is stopping.".to_owned()),
             Ok(1) => (1, "Moving one allocation would make room.".to_owned()),
             Ok(moves) => (moves, format!("Moving {moves} allocations would make room.")),
@@ -71,10 +74,11 @@ impl Presenter<'_> {
         Some(Remedy { moves: Some(moves), message })
     }
 
+    fn jobs_in_sight(&self) -> impl Iterator<Item = &JobKey> {
+        self.cluster().jobs.keys().filter(|key| self.audience.sees(key))
+    }
+
     fn may_plan(&self) -> Result<(), Answer> {
-        if !self.audience.sees_all() {
-            return Err(no_plan("a plan reaches across namespaces, and you may see only some"));
-        }
         if !self.situation.feed.is_current() {
             return Err(no_plan("the picture of the cluster is out of date"));
         }
@@ -83,7 +87,7 @@ impl Presenter<'_> {
 
     fn propose(&self, options: &Options) -> Result<Proposal, Answer> {
         self.may_plan()?;
-        propose(self.analysis, options).map_err(no_plan)
+        propose(self.analysis, options).map(|proposal| self.audience.proposal(proposal)).map_err(no_plan)
     }
 
     fn document(&self, proposal: &Proposal, options: &Options) -> Plan {

@@ -22,7 +22,9 @@ impl Presenter<'_> {
             true => "Coverage ranks higher, and no plan as short avoids it.",
             false => "Add the goal stacking to prevent that.",
         };
-        let stays_starved = |node: &&NodeId| proposal.after.gaps_on(node).any(|(_, verdict)| verdict.is_starved());
+        let stays_starved = |node: &&NodeId| {
+            proposal.after.gaps_on(node).any(|(job, verdict)| verdict.is_starved() && self.audience.sees(&job.key))
+        };
         let burdened = steps.iter().map(|step| &step.to).unique().filter(stays_starved);
         let burdened = burdened.map(|node| self.cluster().node_name(node));
         let warnings = [
@@ -73,7 +75,7 @@ impl Presenter<'_> {
             gaps.map(|(job, _)| (&job.key, &node.name))
         });
         let (jobs, nodes): (Vec<_>, Vec<_>) = services.chain(unserved).unzip();
-        let jobs = jobs.into_iter().unique().collect_vec();
+        let jobs = jobs.into_iter().map(|key| self.audience.key_of(key)).unique().collect_vec();
         let (verb, nodes) = (agree(jobs.len(), "is", "are"), words::list(nodes.into_iter().unique(), 4));
         let race =
             format!("{} {verb} also waiting for room, and could take it first on {nodes}.", words::list(&jobs, 4));

@@ -9,13 +9,15 @@ mod shell;
 mod theme;
 
 use leptos::prelude::*;
+use wasm_bindgen::prelude::wasm_bindgen;
 
 use self::live::Live;
 use self::router::Router;
 use self::shell::Shell;
 use self::theme::Themes;
 
-fn main() {
+#[wasm_bindgen(start)]
+fn start() {
     console_error_panic_hook::set_once();
     mount_to_body(|| {
         let router = Router::install();

@@ -1,5 +1,8 @@
 //! A region, written down. A stored format: later releases must read it.
 
+mod aliases;
+mod anonymize;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};

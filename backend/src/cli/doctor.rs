@@ -1,0 +1,66 @@
+//! `plimsoll doctor`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use plimsoll_shared::doctor::{Check, Outcome, Report};
+
+use super::source::State;
+use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use crate::clock::Clock;
+use crate::nomad::{Client, Connection};
+
+const AFTER_HELP: &str = "\
+It only reads. What a token may write is told from its policies.
+
+Exit code:
+  0  The token has all of deploy/view.policy.hcl; with --operate, all that a run takes
+  1  Something is lacking
+  2  It cannot be told: Nomad does not answer, or the policies cannot be read
+
+Example:
+  plimsoll doctor --operate --json | jq -r .policy | nomad acl policy apply plimsoll-more -";
+
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Doctor {
+    /// Also ask for what it takes to carry out a plan
+    #[arg(long)]
+    operate: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    state: State,
+}
+
+impl Doctor {
+    pub async fn run(self) -> Result<ExitCode> {
+        let checkup = Client::new(Connection::from_env()?).checkup(&self.state.namespace, Clock::System.now()).await;
+        let report = checkup.report(self.operate);
+        if self.json { output::json(&report) } else { output::lines(self.lines(&report)) }?;
+        Ok(report.ready.map_or(CANNOT_TELL, |ready| if ready { 0 } else { TROUBLE_FOUND }).into())
+    }
+
+    fn lines(&self, Report { ready, checks, policy }: &Report) -> Vec<String> {
+        let line = |Check { topic, outcome, text }: &Check| {
+            let word = match outcome {
+                Outcome::Ok => "ok",
+                Outcome::Off => "off",
+                Outcome::Warning => "WARNING",
+                Outcome::Unknown => "UNKNOWN",
+                Outcome::Failed => "FAILED",
+            };
+            format!("{word:<8} {topic:<11} {text}")
+        };
+        let verdict = match (ready, policy) {
+            (_, Some(_)) => "Attach a policy with these lines to the token, beside those that it has:\n",
+            (Some(true), _) if self.operate => "Plimsoll can show this cluster, and carry out plans.",
+            (Some(true), _) => "Plimsoll can show this cluster. With --operate, this also checks what a run takes.",
+            _ => "Mend what has failed, and run this again.",
+        };
+        let closing = format!("\n{verdict}\n{}", policy.as_deref().unwrap_or_default());
+        checks.iter().map(line).chain(closing.lines().map(str::to_owned)).collect()
+    }
+}

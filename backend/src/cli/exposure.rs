@@ -1,0 +1,174 @@
+//! The flags of `serve` that say where it can be reached, and by whom.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use ipnet::IpNet;
+use plimsoll_shared::link::{Link, Place};
+use reqwest::Url;
+
+use crate::http::{Site, Tls};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Viewers {
+    /// Anyone who reaches the port sees everything
+    Anyone,
+    /// Each signs in with a Nomad token, and sees the jobs that it may read
+    Token,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reaching it")]
+pub struct Exposure {
+    /// The address and port to listen on
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
+    listen: String,
+    /// Who may look. Must be chosen to listen off loopback
+    #[arg(long, value_name = "WHO")]
+    pub viewers: Option<Viewers>,
+    /// Where browsers find it, such as https://ops.example.com/plimsoll. Its path is the base path
+    #[arg(long, value_name = "URL", value_parser = public_url)]
+    public_url: Option<Url>,
+    /// Serve under this path, such as /plimsoll
+    #[arg(long, value_name = "PATH", value_parser = base_path)]
+    base_path: Option<String>,
+    /// Answer to this host name, or * for any, beside localhost, IP addresses and that of --public-url
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
+    allow_host: Vec<String>,
+    /// Let pages of this origin, such as https://wiki.example.com, frame a page that has ?embed=1
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
+    allow_frame: Vec<String>,
+    /// Believe X-Forwarded-For from this address or network, such as 10.0.0.0/8
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    trust_proxy: Vec<IpNet>,
+    /// Serve HTTPS with this PEM certificate and its chain. A renewed one is picked up
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM key of that certificate
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// How many pages may be live at once. Further ones poll
+    #[arg(long, value_name = "N", default_value_t = 500)]
+    pub max_streams: u16,
+}
+
+impl Exposure {
+    pub fn site(&self) -> Result<Site> {
+        let public_path = self.public_url.as_ref().map(|url| base_path(url.path())).transpose()?;
+        let public_path = public_path.filter(|path| !path.is_empty());
+        ensure!(
+            public_path.as_ref().zip(self.base_path.as_ref()).is_none_or(|(public, base)| public == base),
+            "--base-path is not the path of --public-url; leave --base-path out"
+        );
+        Ok(Site {
+            base_path: public_path.or(self.base_path.clone()).unwrap_or_default(),
+            public_url: self.public_url.clone(),
+            has_tls: self.tls_cert.is_some(),
+            hosts: self.allow_host.clone(),
+            framers: self.allow_frame.clone(),
+            proxies: self.trust_proxy.clone(),
+        })
+    }
+
+    pub async fn tls(&self) -> Result<Option<Tls>> {
+        let Some((certificate, key)) = self.tls_cert.clone().zip(self.tls_key.clone()) else { return Ok(None) };
+        Tls::load(certificate, key).await.map(Some)
+    }
+
+    pub async fn bind(&self) -> Result<TcpListener> {
+        let cannot = || format!("cannot listen on {}; choose another HOST:PORT with --listen", self.listen);
+        let wanted: Vec<_> = tokio::net::lookup_host(self.listen.trim()).await.with_context(cannot)?.collect();
+        let is_local = wanted.iter().all(|address| address.ip().is_loopback());
+        ensure!(
+            self.viewers.is_some() || is_local,
+            "on {}, anyone who reaches the port could see the cluster; \
+             pass --viewers anyone if that is meant, or --viewers token to have people sign in",
+            self.listen
+        );
+        let is_secure = self.tls_cert.is_some() || self.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
+        if !is_local && !is_secure {
+            tracing::warn!("sign-ins cross the network in the clear; give --tls-cert, or an https:// --public-url");
+        }
+        Ok(tokio::net::TcpListener::bind(&wanted[..]).await.with_context(cannot)?.into_std()?)
+    }
+}
+
+/// Its address without a proxy, and the one for people. Neither ends in a slash.
+pub fn addresses(mut socket: SocketAddr, site: &Site) -> (String, String) {
+    if socket.ip().is_unspecified() {
+        socket.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    let direct = format!("http{}://{socket}{}", if site.has_tls { "s" } else { "" }, site.base_path);
+    let public = site.public_url.as_ref().map(|url| url.origin().ascii_serialization() + &site.base_path);
+    (direct.clone(), public.unwrap_or(direct))
+}
+
+pub fn web_address(text: &str) -> Option<Url> {
+    Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn public_url(text: &str) -> Result<Url> {
+    let url = web_address(text).context("it should look like https://ops.example.com/plimsoll")?;
+    base_path(url.path()).map(|_| url)
+}
+
+/// It goes into pages and cookies as it is, so it has only plain letters.
+fn base_path(text: &str) -> Result<String> {
+    let segments: Vec<_> = text.trim().split('/').filter(|segment| !segment.is_empty()).collect();
+    let is_plain = |segment: &&str| {
+        !segment.starts_with('.') && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
+    };
+    ensure!(segments.iter().all(is_plain), "its path should look like /plimsoll, with only letters, digits and -._~");
+    if let Some(first) = segments.first() {
+        let is_taken = ["api", "assets", "badge", "jobs", "nodes", "allocations", "metrics", "healthz", "readyz"]
+            .contains(first)
+            || Link::parse(first).place != Place::Nowhere;
+        ensure!(!is_taken, "/{first} is a path of Plimsoll's own; choose another, such as /plimsoll");
+    }
+    Ok(segments.iter().map(|segment| format!("/{segment}")).collect())
+}
+
+/// It may be pasted with a scheme, a port or a path.
+fn host(text: &str) -> Result<String> {
+    let url = web_address(text).or_else(|| web_address(&format!("http://{}", text.trim())));
+    url.and_then(|url| url.host_str().map(str::to_owned)).context("it should look like plimsoll.example.com")
+}
+
+fn origin(text: &str) -> Result<String> {
+    let origin = web_address(text).map(|url| url.origin().ascii_serialization());
+    // Anything else could end the list in the Content-Security-Policy, and start another rule.
+    let is_plain = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
+    origin.filter(is_plain).context("it should look like https://wiki.example.com")
+}
+
+fn network(text: &str) -> Result<IpNet> {
+    let text = text.trim();
+    (text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)))
+        .context("it should look like 10.0.0.0/8 or 10.0.0.1")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_origin_that_may_frame_is_only_an_origin() {
+        assert_eq!(origin("https://Wiki.example:443/spaces/ops?a=b").unwrap(), "https://wiki.example");
+        assert!(["*", "wiki.example", "https://a;script-src", "data:text/html,"].iter().all(|it| origin(it).is_err()));
+    }
+
+    #[test]
+    fn a_base_path_and_a_host_are_taken_as_people_type_them() {
+        assert_eq!(
+            ["", "/", "ops", "/ops/plimsoll/ "].map(|it| base_path(it).unwrap()),
+            ["", "", "/ops", "/ops/plimsoll"]
+        );
+        assert!(["/a\"b", "/a;b", "/..", "/a b", "/api", "/coverage/x"].iter().all(|it| base_path(it).is_err()));
+        assert_eq!(
+            ["*", "A.example:8443", "https://b.example/x"].map(|it| host(it).unwrap()),
+            ["*", "a.example", "b.example"]
+        );
+    }
+}

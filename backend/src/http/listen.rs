@@ -1,0 +1,90 @@
+//! Takes connections, with or without TLS, and lets the last requests finish when it is told to stop.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum_server::Handle;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use hyper_util::rt::TokioTimer;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::App;
+
+/// For the head of a request, and so also for how long a connection may stand idle.
+const HEAD: Duration = Duration::from_secs(75);
+const FIRST_REQUEST: Duration = Duration::from_secs(20);
+/// For the requests that are under way at a shutdown.
+const GRACE: Duration = Duration::from_secs(5);
+const REREAD: Duration = Duration::from_secs(2);
+
+/// The server's own certificate, kept up with its files.
+pub struct Tls {
+    config: RustlsConfig,
+    _renewal: AbortOnDropHandle<()>,
+}
+
+impl Tls {
+    pub async fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
+        const ADVICE: &str = "--tls-cert and --tls-key must name a PEM certificate and its key";
+        let read = move || {
+            let file = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+            anyhow::Ok((file(&certificate)?, file(&key)?))
+        };
+        let mut last = read().context(ADVICE)?;
+        let config = RustlsConfig::from_pem(last.0.clone(), last.1.clone()).await.context(ADVICE)?;
+        let served = config.clone();
+        let renewal = tokio::spawn(async move {
+            loop {
+                sleep(REREAD).await;
+                let Some(files) = read().ok().filter(|files| *files != last) else { continue };
+                last = files.clone();
+                match served.reload_from_pem(files.0, files.1).await {
+                    Ok(()) => tracing::info!("picked up a renewed certificate"),
+                    Err(error) => tracing::warn!("keeping the certificate that was read before: {error}"),
+                }
+            }
+        });
+        Ok(Self { config, _renewal: AbortOnDropHandle::new(renewal) })
+    }
+}
+
+/// Once `stop` resolves: it is no longer ready, then its runs end and their fences come down, and
+/// only then do the pages lose their sockets.
+pub async fn serve(
+    app: Arc<App>,
+    listener: TcpListener,
+    tls: Option<Tls>,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let handle = Handle::new();
+    // A patch is small, and should not wait for the acknowledgement of the one before.
+    let mut server = axum_server::from_tcp(listener)?
+        .acceptor(NoDelayAcceptor)
+        .handle(handle.clone())
+        .first_request_timeout(FIRST_REQUEST);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEAD);
+    let service = super::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
+    let serving = async {
+        match &tls {
+            Some(tls) => {
+                server.map(|plain| RustlsAcceptor::new(tls.config.clone()).acceptor(plain)).serve(service).await
+            }
+            None => server.serve(service).await,
+        }
+    };
+    let stopping = async {
+        stop.await;
+        tracing::info!("shutting down");
+        app.streams.drain();
+        app.regions.shut_down().await;
+        _ = timeout(GRACE, app.streams.close()).await;
+        handle.graceful_shutdown(Some(GRACE));
+        Ok(())
+    };
+    Ok(tokio::try_join!(serving, stopping).map(drop)?)
+}

@@ -1,0 +1,99 @@
+//! Where the server stands, as browsers see it: its names, its path, and the proxies before it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, header};
+use ipnet::IpNet;
+use reqwest::Url;
+
+use super::App;
+use super::error::{ApiError, ApiResult};
+
+#[derive(Default)]
+pub struct Site {
+    /// Empty, or with a slash before it and none after.
+    pub base_path: String,
+    pub public_url: Option<Url>,
+    /// It does TLS itself.
+    pub has_tls: bool,
+    /// The names that it answers to, beside `localhost`, IP addresses and that of the public URL. `*` is any.
+    pub hosts: Vec<String>,
+    /// The origins that may frame an embedded page.
+    pub framers: Vec<String>,
+    /// Those whose `X-Forwarded-For` is believed.
+    pub proxies: Vec<IpNet>,
+}
+
+impl Site {
+    pub(super) fn answers_to(&self, host: &str) -> bool {
+        let public = self.public_url.as_ref().and_then(Url::host_str);
+        let mut names = self.hosts.iter().map(String::as_str).chain(public).chain(["localhost"]);
+        host.parse::<Authority>().is_ok_and(|authority| {
+            let name = authority.host().trim_end_matches('.');
+            name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || names.any(|known| known == "*" || known.eq_ignore_ascii_case(name))
+        })
+    }
+
+    /// `host` is that of the request, which a proxy may have changed.
+    pub(super) fn is_own(&self, origin: &str, host: Option<&str>) -> bool {
+        self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
+            || origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host)
+    }
+
+    pub(super) fn is_secure(&self, headers: &HeaderMap) -> bool {
+        self.has_tls
+            || self.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
+            || headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"))
+    }
+
+    /// Each proxy appends the address that it was reached from. Only trusted ones are followed back.
+    fn client(&self, mut peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let lines = headers.get_all("x-forwarded-for").into_iter().map(|line| line.to_str().unwrap_or_default());
+        let mut hops = lines.flat_map(|line| line.split(',')).rev();
+        while self.proxies.iter().any(|proxy| proxy.contains(&peer))
+            && let Some(Ok(earlier)) = hops.next().map(|hop| hop.trim().parse())
+        {
+            peer = earlier;
+        }
+        peer
+    }
+}
+
+/// The address of whoever made a request.
+pub struct Peer(pub IpAddr);
+
+impl<T: Send + Sync> FromRequestParts<(Arc<App>, T)> for Peer {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, (app, _): &(Arc<App>, T)) -> ApiResult<Self> {
+        Self::from_request_parts(parts, app).await
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Peer {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
+        let socket = ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(ApiError::internal)?;
+        Ok(Self(app.site.client(socket.ip().to_canonical(), &parts.headers)))
+    }
+}
+
+/// A request without the base path is served too: a proxy may have taken it off, and a health check has none.
+pub async fn strip_base_path(State(app): State<Arc<App>>, mut request: Request) -> Request {
+    let address = request.uri().path_and_query().map_or("/", |address| address.as_str());
+    let rest = address.strip_prefix(&app.site.base_path).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
+    let mut parts = request.uri().clone().into_parts();
+    if let Some(rest) = rest.filter(|_| !app.site.base_path.is_empty()) {
+        parts.path_and_query = format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok();
+        if let Ok(uri) = parts.try_into() {
+            *request.uri_mut() = uri;
+        }
+    }
+    request
+}

@@ -1,0 +1,205 @@
+//! Who gets in, from where, and within which limits. Nomad tokens are tested end to end.
+
+use super::*;
+
+/// The status of each write route, and whether any run exists afterwards.
+async fn try_writes(app: &Arc<App>, headers: &[(&str, &str)]) -> (Vec<u16>, bool) {
+    let (plan, mut statuses) = (get(app, "/api/v1/plan").await.into_body(), Vec::new());
+    for line in WRITES {
+        statuses.push(send(app, line, headers, &plan).await.status().as_u16());
+    }
+    (statuses, get(app, "/api/v1/runs").await.body()["runs"] != json!([]))
+}
+
+async fn sign_in(app: &Arc<App>, key: &str, headers: &[(&str, &str)]) -> Response<Value> {
+    send(app, "POST /api/v1/session", headers, &json!({"key": key})).await
+}
+
+fn set_cookie(response: &Response<Value>) -> &str {
+    response.headers()[header::SET_COOKIE].to_str().unwrap()
+}
+
+#[tokio::test]
+async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
+    let app = app(Role::Guest);
+    let framers = async |path| {
+        let page = get(&app, path).await;
+        page.headers()[header::CONTENT_SECURITY_POLICY]
+            .to_str()
+            .unwrap()
+            .split("frame-ancestors ")
+            .nth(1)
+            .unwrap()
+            .to_owned()
+    };
+    let allowed = [framers("/rebalance?embed=1").await, framers("/rebalance").await, framers("/?embed=0").await];
+    assert_eq!(allowed, ["https://wiki.example", "'none'", "'none'"]);
+    let role = async |link| {
+        get(&app, &format!("/api/v1/view?link={link}")).await.body()[1]["whole"]["view"]["frame"]["role"].clone()
+    };
+    assert_eq!([role("/%3Fembed%3D1").await, role("/").await], ["read_only", "guest"]);
+}
+
+#[tokio::test]
+async fn only_an_operator_writes() {
+    let app = app(Role::Viewer);
+    for headers in [
+        &[][..],
+        &[("authorization", "Bearer guess")],
+        &[("cookie", r#"plimsoll_session={"name":"me","until":99999999}"#)],
+    ] {
+        assert_eq!(try_writes(&app, headers).await, (vec![401; 5], false));
+    }
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![200, 201, 404, 422, 422], true));
+}
+
+#[tokio::test]
+async fn read_only_has_no_write_routes_even_for_the_key() {
+    let app = app(Role::ReadOnly);
+    assert_eq!(try_writes(&app, &[BEARER]).await, (vec![404, 405, 404, 405, 405], false));
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 405);
+}
+
+#[tokio::test]
+async fn other_sites_and_other_names_are_refused() {
+    let app = app(Role::Viewer);
+    let foreign = [
+        ("origin", "http://evil.example"),
+        ("origin", "http://localhost:8080"),
+        ("origin", "null"),
+        ("sec-fetch-site", "same-site"),
+        ("host", "rebound.example:4680"),
+    ];
+    for header in foreign {
+        assert_eq!(try_writes(&app, &[BEARER, header]).await, (vec![403; 5], false), "{header:?}");
+        assert_eq!(
+            send(&app, "GET /api/v1/live?link=/", &[("upgrade", "websocket"), header], &Value::Null).await.status(),
+            403
+        );
+    }
+    assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
+    assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
+    let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
+    assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422], true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
+    let signed = sign_in(&app(Role::Viewer), KEY, &[("origin", "https://localhost:4680")]).await;
+    let (cookie, attributes) = set_cookie(&signed).split_once("; ").unwrap();
+    assert_eq!(attributes, "HttpOnly; SameSite=Strict; Secure; Path=/; Max-Age=43200");
+
+    let role = async |key: &str, cookie_key: &str, hours: u64| {
+        let keys = Keys { operator: Some(key.into()), cookie: Some(cookie_key.into()), ..Keys::default() };
+        let replica = app_of(Role::Viewer, keys, site(), |settings| Regions::of_demo(Cluster::default(), settings));
+        tokio::time::advance(Duration::from_secs(hours * 3_600)).await;
+        send(&replica, "GET /api/v1/session", &[("cookie", cookie)], &Value::Null).await.body()["role"].clone()
+    };
+    assert_eq!(role(KEY, "seal", 11).await, "operator");
+    assert_eq!(
+        [role(KEY, "seal", 13).await, role(KEY, "other", 0).await, role("rotated", "seal", 0).await],
+        ["viewer"; 3]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn guessing_is_slowed() {
+    let app = app(Role::Viewer);
+    for _ in 0..10 {
+        assert_eq!(sign_in(&app, "guess", &[]).await.status(), 401);
+    }
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 429);
+    tokio::time::advance(Duration::from_secs(61)).await;
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
+}
+
+#[tokio::test]
+async fn every_route_answers_each_caller_without_a_token_as_it_should() {
+    let callers = [
+        ("stranger", &[][..]),
+        ("badge", &[("authorization", "Bearer the-badge-key")]),
+        ("metrics", &[("authorization", "bearer the-metrics-key")]),
+        ("operator", &[BEARER]),
+    ];
+    let mut table = Vec::new();
+    for Route { method, path, .. } in routes::all() {
+        let (app, mut admitted) = (app(Role::Stranger), Vec::new());
+        let names =
+            [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
+        let filled = names.iter().fold(path.to_owned(), |path, (place, name)| path.replace(place, name));
+        let line = format!("{method} {}", filled.replace(['{', '}'], "").replace("/view", "/view?link=/"));
+        for (name, headers) in callers {
+            let response = send(&app, &line, headers, &Value::Null).await;
+            let tells = ["node-12", "11/12", "shop/cache", "global"]
+                .iter()
+                .any(|word| response.body().to_string().contains(word));
+            assert!(
+                !tells || (response.status() != 401 && name != "stranger"),
+                "{line} as {name}: {}",
+                response.body()
+            );
+            admitted.extend((response.status() != 401).then_some(name));
+        }
+        table.push(format!("{method} {path}: {}", admitted.join(" ")));
+    }
+    insta::assert_snapshot!(table.join("\n"));
+}
+
+#[tokio::test]
+async fn only_a_badge_takes_its_key_in_the_address_and_wrong_ones_lock_nobody_out() {
+    let app = app(Role::Stranger);
+    for path in ["/metrics?key=the-metrics-key", "/api/v1/coverage?key=the-operator-key"] {
+        assert_eq!(get(&app, path).await.status(), 401);
+    }
+    for _ in 0..20 {
+        let badge = get(&app, "/badge/default/autoscaler.svg?key=the-operator-key").await;
+        assert!(badge.status() == 401 && badge.body().as_str().unwrap().contains("autoscaler: sign in"));
+    }
+    assert!(text(&app, "/badge/default/autoscaler.svg?key=the-badge-key").await.contains("11/12"));
+    assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
+}
+
+#[tokio::test]
+async fn a_proxys_own_bearer_token_keeps_nobody_from_a_page() {
+    let foreign = [("authorization", "Bearer eyJhbGciOi.of.a-proxy")];
+    assert_eq!(send(&app(Role::Viewer), "GET /api/v1/coverage", &foreign, &Value::Null).await.status(), 200);
+    let door = send(&app(Role::Stranger), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
+    assert_eq!(door.body()[1]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
+}
+
+#[tokio::test]
+async fn behind_a_trusted_proxy_each_address_has_its_own_guesses() {
+    for (proxies, other) in [(vec!["127.0.0.0/8".parse().unwrap()], 204), (Vec::new(), 429)] {
+        let app = app_of(Role::Viewer, keys(), Site { proxies, ..site() }, demo);
+        for number in 0..10 {
+            // What stands before the proxy's own entry is the caller's to choose.
+            let chain = format!("192.0.2.{number}, 2001:db8::{number}");
+            assert_eq!(sign_in(&app, "guess", &[("x-forwarded-for", &chain)]).await.status(), 401);
+        }
+        assert_eq!(sign_in(&app, KEY, &[("x-forwarded-for", "2001:db8::99")]).await.status(), 429);
+        assert_eq!(sign_in(&app, KEY, &[("x-forwarded-for", "192.0.2.1")]).await.status(), other);
+    }
+}
+
+#[tokio::test]
+async fn a_public_url_gives_the_name_the_origin_the_path_and_a_secure_cookie() {
+    let public_url = Some("https://ops.example/tools/p".parse().unwrap());
+    let app = app_of(Role::Viewer, keys(), Site { base_path: "/tools/p".into(), public_url, ..Site::default() }, demo);
+    let post = async |header| send(&app, "POST /tools/p/api/v1/session", &[header], &json!({"key": KEY})).await;
+    assert!(set_cookie(&post(("host", "ops.example")).await).contains("; Secure; Path=/tools/p/;"));
+    assert_eq!(post(("origin", "https://ops.example")).await.status(), 204);
+    assert_eq!(post(("origin", "http://ops.example")).await.status(), 403);
+    for path in ["/tools/p", "/tools/p?region=global", "/tools/p/coverage", "/coverage"] {
+        let page = get(&app, path).await;
+        assert!(page.status() == 200 && page.body().as_str().unwrap().contains(r#"href="/tools/p/assets/"#), "{path}");
+    }
+    assert_eq!(get(&app, "/tools/placement").await.status(), 404);
+}
+
+#[tokio::test]
+async fn a_body_past_its_limit_is_refused_whether_or_not_it_tells_its_length() {
+    let app = app(Role::Viewer);
+    let told = send(&app, "POST /api/v1/runs", &[BEARER, ("content-length", "9000000")], &Value::Null).await;
+    assert_eq!(told.body()["error"], "the body has 9000000 bytes, and this route takes at most 8388608");
+    assert_eq!([told.status(), sign_in(&app, &"k".repeat(5_000), &[]).await.status()], [413, 413]);
+}

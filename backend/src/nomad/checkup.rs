@@ -1,0 +1,63 @@
+//! What `plimsoll doctor` asks of Nomad. It only reads.
+
+use plimsoll_shared::doctor::{Checkup, Contact, Examination};
+use plimsoll_shared::model::Sight;
+use plimsoll_shared::time::Timestamp;
+
+use super::client::OrWithheld;
+use super::reads::READ_JOB;
+use super::wire::WireToken;
+use super::{Client, Error, Namespaces, Result, Servers, Variables};
+
+impl Client {
+    pub async fn checkup(&self, state_namespace: &str, now: Timestamp) -> Checkup {
+        let agents = self.per_address().map(async |agent| agent.contact(agent.address()).await);
+        let agents = futures::future::join_all(agents).await;
+        let examination = match agents.iter().any(|agent| agent.trouble.is_none()) {
+            true => Some(self.examine(state_namespace).await.map_err(|error| error.to_string())),
+            false => None,
+        };
+        Checkup { agents, examination, state_namespace: state_namespace.to_owned(), now }
+    }
+
+    /// It takes no right, and only a region that has a leader answers it.
+    async fn contact(&self, name: &str) -> Contact {
+        let trouble = match self.get("status/leader", READ_JOB).read::<String>().await {
+            Ok(leader) => leader.is_empty().then(|| "it has no leader".to_owned()),
+            Err(Error::NotFound | Error::Unreadable(_)) => Some(Error::NotNomad(self.address().to_owned()).to_string()),
+            Err(error) => Some(error.to_string()),
+        };
+        Contact { name: name.to_owned(), trouble }
+    }
+
+    async fn examine(&self, state_namespace: &str) -> Result<Examination> {
+        let has_acls = self.has_acls().await?;
+        let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await;
+        let servers = match self.servers().await {
+            Err(Error::Denied(..)) => None,
+            other => Some(other?),
+        };
+        let Servers { region, versions, regions } = servers.clone().unwrap_or_default();
+        let namespaces = self.namespaces(None).await.or_withheld()?.map_or_else(Namespaces::new, |(listed, _)| listed);
+        let (token, placing, sight) =
+            tokio::try_join!(self.token(), self.placing(), self.sight(&namespaces, &versions))?;
+        let journal = Variables::new(self.clone(), state_namespace);
+        let others = regions.iter().filter(|other| **other != region);
+        Ok(Examination {
+            has_acls,
+            is_refused: matches!(own, Err(Error::Denied(..))),
+            has_token: self.has_token(),
+            token_name: own.ok().filter(WireToken::is_real).map(|own| own.label()),
+            token,
+            reads_nodes: servers.is_some(),
+            reads_jobs: sight == Sight::Whole,
+            streams: self.subscribe().await?.is_some(),
+            reads_scheduler: placing.scheduler.is_some(),
+            reads_pools: placing.pools.is_some(),
+            reads_journal: journal.is_readable().await?,
+            others: futures::future::join_all(others.map(async |name| self.in_region(name).contact(name).await)).await,
+            region,
+            versions,
+        })
+    }
+}

@@ -1,0 +1,20 @@
+# From the repository's root:
+#   docker build -f deploy/Dockerfile --build-arg PLIMSOLL_COMMIT="$(git rev-parse --short=10 HEAD)" -t plimsoll .
+
+FROM rust:1.96-bookworm AS build
+RUN rustup target add wasm32-unknown-unknown
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY backend backend
+COPY frontend frontend
+COPY shared shared
+COPY style style
+ARG PLIMSOLL_COMMIT
+RUN cargo build --release --locked --package plimsoll
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /src/target/release/plimsoll /usr/local/bin/plimsoll
+# Off loopback it starts only once PLIMSOLL_VIEWERS is set, to token or to anyone.
+ENV PLIMSOLL_LISTEN=0.0.0.0:4680
+EXPOSE 4680
+ENTRYPOINT ["/usr/local/bin/plimsoll"]

@@ -1,0 +1,39 @@
+// The server's own description of its routes, and replies held against it.
+
+import { Ajv2020 } from "ajv/dist/2020.js";
+import { expect, getJson } from "./fixtures.ts";
+
+interface Operation {
+  responses: Record<string, { content?: Record<string, { schema?: object }> }>;
+}
+
+export class Description {
+  private readonly ajv = new Ajv2020({ strict: false, validateFormats: false });
+
+  private constructor(
+    private readonly document: { paths: Record<string, Record<string, Operation>>; components: object },
+  ) {}
+
+  static async of(url: string): Promise<Description> {
+    return new Description(await getJson(`${url}/api/v1/openapi.json`));
+  }
+
+  /** Each as a method and a path. */
+  get routes(): string[] {
+    return Object.entries(this.document.paths).flatMap(([path, operations]) =>
+      Object.keys(operations).map((method) => `${method.toUpperCase()} ${path}`),
+    );
+  }
+
+  /** Fails unless a reply is as described. */
+  check(route: string, status: number, type: string, body: string): void {
+    const [method, path] = route.split(" ");
+    const { responses } = this.document.paths[path][method.toLowerCase()];
+    const described = responses[status >= 400 ? "default" : status];
+    expect(Object.keys(described.content ?? { "": 0 }), `${route} ${status}`).toContain(type.split(";")[0]);
+    const schema = described.content?.[type]?.schema;
+    if (!schema) return;
+    const isValid = this.ajv.validate({ ...schema, components: this.document.components }, JSON.parse(body));
+    expect(isValid, `${route}: ${this.ajv.errorsText()}`).toBe(true);
+  }
+}

@@ -1,0 +1,169 @@
+// As a shared service: behind nginx, with TLS of its own, and as the Nomad job in `deploy`.
+
+import { once } from "node:events";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { connect } from "node:tls";
+import { KEY, PLIMSOLL, expect, test } from "../support/fixtures.ts";
+import { nginx } from "../support/nginx.ts";
+import { policy, service, system } from "../support/nomad.ts";
+import { enter, headline, signIn } from "../support/pages.ts";
+import { Child, ROOT, freePorts } from "../support/process.ts";
+
+test("behind nginx every link stays under the base path, and pages are live", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour();
+  const port = await freePorts(2);
+  const site = `http://localhost:${port}/plimsoll`;
+  const { url } = await lab.serve(nomad.env, "--public-url", `${site}/`, "--trust-proxy", "127.0.0.1");
+  const upstream = new URL(url).host;
+  await nginx(lab, port, upstream);
+
+  const alloc = (await nomad.allocs("cache"))[0].ID;
+  const pages = [
+    "",
+    "/placement?table=1",
+    "/coverage",
+    "/coverage/default/autoscaler",
+    "/jobs/shop/cache",
+    "/nodes/full",
+  ];
+  for (const path of [
+    ...pages,
+    `/allocations/${alloc}`,
+    "/what-if?drain=full",
+    "/scheduler?algorithm=spread",
+    "/rebalance?job=autoscaler",
+  ]) {
+    await page.goto(site + path);
+    await expect(headline(page)).not.toHaveText("There is no such page");
+    await expect(page.getByRole("status").first()).toHaveText("live");
+    const links = await page.locator("a[href]").evaluateAll((all: HTMLAnchorElement[]) => all.map((link) => link.href));
+    expect(
+      links.filter((link) => !link.startsWith(`${site}/`) && !link.startsWith(nomad.address)),
+      path,
+    ).toEqual([]);
+  }
+  await signIn(page);
+  expect(await page.context().cookies()).toMatchObject([{ path: "/plimsoll/" }]);
+  await page.getByRole("button", { name: "Carry it out…" }).click();
+  await page.getByRole("button", { name: "Move 1 allocation" }).click();
+  await expect(headline(page)).toContainText("Done", { timeout: 90_000 });
+  await expect(page).toHaveURL(new RegExp(`^${site}/rebalance/runs/`));
+  await page.keyboard.press("/");
+  await page.keyboard.type("spare-2");
+  await page
+    .getByRole("option", { name: /spare-2/ })
+    .first()
+    .click();
+  await page.goBack();
+  await expect(headline(page)).toContainText("Done");
+
+  // A proxy that takes the base path off, and passes on the name that it was asked under.
+  await nginx(lab, port + 1, upstream, (text) => text.replace(":4680;", ":4680/; proxy_set_header Host $http_host;"));
+  await page.goto(`http://127.0.0.1:${port + 1}/plimsoll/coverage`);
+  await nomad.deploy(system("later", 16), 4);
+  await expect(page.getByRole("link", { name: "later" }).first()).toBeVisible();
+  await expect(page.getByRole("status")).toHaveText("live");
+});
+
+test("with TLS of its own the cookie is Secure, and a renewed certificate is picked up", async ({
+  lab,
+  browser,
+  log,
+}) => {
+  const issue = async (name: string) => {
+    const script = `mkdir ${name} && cd ${name} && nomad tls ca create && nomad tls cert create -server`;
+    expect((await new Child("bash", ["-c", `cd "$0" && ${script}`, lab.dir]).ended).code).toBe(0);
+    const file = (name_: string) => join(lab.dir, name, `${name_}.pem`);
+    return {
+      ca: readFileSync(file("nomad-agent-ca")),
+      cert: file("global-server-nomad"),
+      key: file("global-server-nomad-key"),
+    };
+  };
+  const [first, second] = [await issue("first"), await issue("second")];
+  const mismatched = await lab.run(["--demo", "--tls-cert", first.cert, "--tls-key", second.key]);
+  expect([mismatched.code, mismatched.stderr]).toEqual([2, expect.stringContaining("a PEM certificate and its key")]);
+  const { url, child } = await lab.serve({}, "--demo", "--tls-cert", first.cert, "--tls-key", first.key);
+
+  const context = await browser.newContext({ ignoreHTTPSErrors: true });
+  log.watch(context);
+  const page = await context.newPage();
+  const socket = page.waitForEvent("websocket").then((it) => it.waitForEvent("framereceived").then(() => it.url()));
+  await page.goto(url);
+  expect(await socket).toMatch(/^wss:/);
+  await signIn(page);
+  expect(await context.cookies()).toMatchObject([{ secure: true, httpOnly: true }]);
+  await context.close();
+
+  const isSignedBy = async (ca: Buffer) => {
+    const connection = connect({ host: "127.0.0.1", port: Number(new URL(url).port), ca, rejectUnauthorized: false });
+    await once(connection, "secureConnect");
+    connection.destroy();
+    return connection.authorized;
+  };
+  copyFileSync(second.cert, first.cert);
+  await child.printed(/keeping the certificate/);
+  expect(await isSignedBy(first.ca)).toBe(true);
+  copyFileSync(second.key, first.key);
+  await expect.poll(() => isSignedBy(second.ca)).toBe(true);
+});
+
+test("a page too many polls, and a shutdown says goodbye to the rest and logs JSON", async ({
+  lab,
+  page,
+  visitor,
+  log,
+}) => {
+  const env = { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: KEY, PLIMSOLL_LOG_FORMAT: "json" };
+  const child = lab.start(["--demo", "--max-streams", "1"], env);
+  const url = await child.printed(/"url":"(\S+?)\/"/);
+  await page.goto(`${url}/healthz`);
+  const closing = await page.evaluateHandle(async () => {
+    const socket = new WebSocket(`ws://${location.host}/api/v1/live?link=/`);
+    await new Promise((opened) => (socket.onopen = opened));
+    return { code: new Promise((closed) => (socket.onclose = ({ code }) => closed(code))) };
+  });
+  log.allow(/response code: 429|ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
+  await visitor.goto(`${url}/placement`);
+  await expect(headline(visitor)).toContainText("nodes");
+  expect(log.errors.join()).toContain("429");
+
+  const { code, stderr } = await child.stop();
+  expect([code, await closing.evaluate((it) => it.code)]).toEqual([0, 1001]);
+  const lines = stderr.trimEnd().split("\n");
+  expect(lines.map((line) => JSON.parse(line) as unknown)).toMatchObject([
+    { message: "listening" },
+    { message: "shutting down" },
+  ]);
+});
+
+test("the job runs two replicas on their workload identity, and a sign-in holds on both", async ({ lab, page }) => {
+  const nomad = await lab.nomad(2, { ACL: "true", TLS: "true" });
+  await nomad.command(
+    "acl",
+    "policy",
+    "apply",
+    "-namespace=default",
+    "-job=plimsoll",
+    "plimsoll",
+    join(ROOT, "deploy/operate.policy.hcl"),
+  );
+  writeFileSync(join(lab.dir, "key"), `a "quoted" key, ${crypto.randomUUID()}`);
+  await nomad.command("var", "put", "nomad/jobs/plimsoll", `PLIMSOLL_COOKIE_KEY=@${join(lab.dir, "key")}`);
+  const variables = ["driver=raw_exec", `plimsoll=${PLIMSOLL}`, "public_url=http://ops.example/plimsoll"];
+  const job = join(ROOT, "deploy/plimsoll.nomad.hcl");
+  // It returns once the deployment has succeeded, which takes both checks of both replicas.
+  await nomad.command("job", "run", ...variables.flatMap((variable) => ["-var", variable]), job);
+  await nomad.deploy(service("shop:cache", 1, 64), 1);
+
+  const replicas = await nomad.api<{ Address: string; Port: number; NodeID: string }[]>("service/plimsoll");
+  expect(new Set(replicas.map(({ NodeID }) => NodeID)).size).toBe(2);
+  const [one, other] = replicas.map(({ Address, Port }) => `http://${Address}:${Port}/plimsoll/jobs/shop/cache`);
+  await page.goto(one);
+  await enter(page, await nomad.tokenWith(policy("view")));
+  await page.goto(other);
+  await expect(headline(page)).toContainText("shop/cache");
+  await expect(page.getByRole("status")).toHaveText("live");
+  await expect(page.getByRole("complementary", { name: "Notices" })).toBeEmpty();
+});

@@ -1,0 +1,140 @@
+//! What an audience that reads only some namespaces is shown.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_shared::fixtures::{self, Recipe, deploy, eleven_of_twelve, service, situation, system};
+use plimsoll_shared::link::Link;
+use plimsoll_shared::model::{Alloc, Cluster, Job};
+use plimsoll_shared::names::{JobKey, RunId};
+use plimsoll_shared::plan::{Approved, Limits, Options};
+use plimsoll_shared::present::{Audience, Presenter, Situation, view};
+use plimsoll_shared::run::{Ending, Phase, Review, Run, Terms};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::{LogLine, Outcome, Role};
+
+use crate::viewer;
+
+const HIDDEN: &str = "hush";
+
+fn reading(namespaces: &[&str]) -> Audience {
+    Audience { namespaces: Some(namespaces.iter().map(|&name| name.to_owned()).collect()), ..viewer() }
+}
+
+/// Every second job goes to another namespace, and each of its names and IDs gets the word.
+fn half_hidden(cluster: &Cluster) -> Cluster {
+    let mut changed = cluster.clone();
+    for job in cluster.jobs.values().step_by(2) {
+        let (key, marked) =
+            (JobKey::new(HIDDEN, &format!("{HIDDEN}{}", job.key.job)), |name: &str| format!("{HIDDEN}{name}"));
+        let mut groups = job.groups.clone();
+        groups.iter_mut().for_each(|group| group.name = marked(&group.name));
+        changed.jobs.remove(&job.key);
+        changed.put_job(Job { key: key.clone(), groups, ..Job::clone(job) });
+        for alloc in cluster.allocs_of(&job.key) {
+            let (id, name, group) = ((&marked(alloc.id.as_str())).into(), marked(&alloc.name), marked(&alloc.group));
+            changed.remove_alloc(&alloc.id);
+            changed.put_alloc(Alloc { id, name, group, key: key.clone(), ..Alloc::clone(alloc) });
+        }
+    }
+    changed
+}
+
+/// With a run that has halted, and has named a hidden job wherever it keeps text.
+fn with_a_run(cluster: Cluster) -> Situation {
+    let (plan, mut situation) = (fixtures::plan(&cluster, &Options::default()).unwrap(), situation(cluster));
+    if let Ok(approved) = Approved::check(plan, situation.analysis.as_ref().unwrap(), &Limits::default()) {
+        let (id, said) = (RunId::from("r"), format!("{HIDDEN} is in the way"));
+        let mut run = Run::start(&approved, id.clone(), "somebody", Terms::default(), &Limits::default(), Timestamp(0));
+        (run.phase, run.ending) = (Phase::Ended, Some(Ending { outcome: Outcome::Halted, why: said.clone() }));
+        run.moves.iter_mut().for_each(|record| record.result.remark = Some(said.clone()));
+        run.log.push(LogLine { at: Timestamp(0), text: said.clone() });
+        run.aims.exclude.push(said.clone());
+        run.review = Some(Review { after: None, harms: vec![said] });
+        situation.runs.insert(id, Arc::new(run));
+    }
+    situation
+}
+
+fn page(situation: &Situation, audience: &Audience, address: &str) -> String {
+    serde_json::to_string(&view(situation, audience, &Link::parse(address), &Options::default()).0).unwrap()
+}
+
+#[test]
+fn no_page_names_what_is_out_of_sight() {
+    let mut telling = Vec::new();
+    for seed in 0..10 {
+        let cluster =
+            half_hidden(&Recipe { nodes: 8, allocs: 70, system_jobs: 3, ..Recipe::unbalanced(seed) }.cluster());
+        let own = cluster.jobs.keys().filter(|key| &*key.namespace != HIDDEN);
+        let addresses = [
+            "/",
+            "/placement?view=inside",
+            "/placement?view=jobs",
+            "/coverage",
+            "/nodes/n00000",
+            "/rebalance",
+            "/rebalance?goal=coverage&max_moves=1",
+            "/rebalance?goal=pack",
+            "/rebalance/runs",
+            "/rebalance/runs/r",
+            "/what-if?drain=n00000,n00001,n00002,n00003",
+            "/what-if?memory=99999",
+        ];
+        let others =
+            own.map(|key| format!("/jobs/{}", key.path())).chain(["/scheduler?preempt_system=on".into()]).collect_vec();
+        let situation = with_a_run(cluster);
+        telling.extend(addresses.into_iter().filter(|address| page(&situation, &viewer(), address).contains(HIDDEN)));
+        for address in addresses.into_iter().chain(others.iter().map(String::as_str)) {
+            let shown = page(&situation, &reading(&["default"]), address);
+            let leak = shown.find(HIDDEN).map(|at| &shown[at.saturating_sub(150)..at + HIDDEN.len()]);
+            assert_eq!(leak, None, "seed {seed}, {address}");
+        }
+    }
+    assert_eq!(telling.iter().unique().count(), 12, "each of those pages has something to hide");
+}
+
+#[test]
+fn a_hidden_name_gets_the_same_answer_as_one_that_does_not_exist() {
+    let mut cluster = eleven_of_twelve();
+    cluster.put_job(system("shop/kiosk", 5000));
+    let (situation, audience) = (situation(cluster), reading(&["default"]));
+    let addresses = [
+        "/jobs/shop/NAME",
+        "/allocations/NAME-0",
+        "/placement?job=shop/NAME",
+        "/rebalance?job=NAME",
+        "/rebalance?exclude=NAME",
+        "/rebalance?allow=NAME-0",
+    ];
+    for (address, name) in addresses.into_iter().cartesian_product(["cache", "kiosk"]) {
+        let shown = |name| page(&situation, &audience, &address.replace("NAME", name)).replace(name, "NAME");
+        assert_eq!(shown(name), shown("ghost"), "{address}");
+    }
+}
+
+#[test]
+fn a_plan_shows_the_move_of_hidden_work_without_its_name() {
+    let (situation, audience, options) = (situation(eleven_of_twelve()), reading(&["default"]), Options::default());
+    let (plan, answer) = Presenter::new(&situation, &audience, &options).unwrap().plan(&options).unwrap();
+    let first = &plan.moves[0];
+    assert_eq!((first.label().as_str(), first.alloc.as_str(), first.memory), ("other work", "", 1332));
+    assert!(answer.headline.contains("room for autoscaler on node-12"), "{answer}");
+}
+
+#[test]
+fn only_one_who_reads_every_namespace_with_work_sees_all_and_may_operate() {
+    let mut cluster = eleven_of_twelve();
+    let operator = Audience { role: Role::Operator, ..reading(&["default", "shop"]) };
+    let standing = |situation: Situation| {
+        let audience = operator.within(&situation);
+        (audience.sees_all(), audience.role)
+    };
+    assert_eq!(standing(situation(cluster.clone())), (true, Role::Operator));
+    let past_namespaces = Arc::new(["gone".to_owned()].into());
+    assert_eq!(standing(Situation { past_namespaces, ..situation(cluster.clone()) }), (false, Role::Viewer));
+    deploy(&mut cluster, service("new/web", 1, 10), &["node-01"]);
+    cluster.jobs.remove(&JobKey::new("new", "web"));
+    assert_eq!(standing(situation(cluster)), (false, Role::Viewer));
+    assert_eq!(standing(Situation::default()), (false, Role::Viewer));
+}
