@@ -80,6 +80,15 @@ test("a runbook's link leads through the sign-in to its view, and a revoked toke
     ]);
   });
 
+  // Every tab follows a sign-out, and a sign-in.
+  const tab = await page.context().newPage();
+  await tab.goto(link);
+  await tab.getByRole("button", { name: "Sign out" }).click();
+  await expect(headline(page)).toHaveText("Sign in to see this page");
+  await enter(page, token);
+  await expect(headline(tab)).toContainText("autoscaler 3/4");
+  await tab.close();
+
   await nomad.revoke(token);
   await expect(headline(page)).toHaveText("You have been signed out", { timeout: 60_000 });
   await screenshots(page, "signed-out");

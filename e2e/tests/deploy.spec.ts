@@ -118,13 +118,14 @@ test("a page too many polls, and a shutdown says goodbye to the rest and logs JS
   const env = { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: KEY, PLIMSOLL_LOG_FORMAT: "json" };
   const child = lab.start(["--demo", "--max-streams", "1"], env);
   const url = await child.printed(/"url":"(\S+?)\/"/);
+  // That document has no icon, one socket is refused, and then the server goes.
+  log.allow(/status of 404|response code: 429|ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
   await page.goto(`${url}/healthz`);
   const closing = await page.evaluateHandle(async () => {
     const socket = new WebSocket(`ws://${location.host}/api/v1/live?link=/`);
     await new Promise((opened) => (socket.onopen = opened));
     return { code: new Promise((closed) => (socket.onclose = ({ code }) => closed(code))) };
   });
-  log.allow(/response code: 429|ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
   await visitor.goto(`${url}/placement`);
   await expect(headline(visitor)).toContainText("nodes");
   expect(log.errors.join()).toContain("429");

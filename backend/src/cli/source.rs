@@ -60,8 +60,8 @@ impl State {
 }
 
 pub enum Reader {
-    Recorded(Situation),
-    Live(NomadControl),
+    Recorded(Box<Situation>),
+    Live(Box<NomadControl>),
 }
 
 impl Source {
@@ -71,17 +71,17 @@ impl Source {
     }
 
     pub fn open(&self) -> Result<Reader> {
-        let Some(snapshot) = self.recording()? else { return Ok(Reader::Live(self.state.control()?)) };
+        let Some(snapshot) = self.recording()? else { return Ok(Reader::Live(self.state.control()?.into())) };
         if self.demo {
             output::aside("This is the demo's cluster.");
         }
         let (feed, now) = (Feed::Snapshot { taken_at: snapshot.taken_at }, snapshot.taken_at);
-        Ok(Reader::Recorded(Situation {
+        Ok(Reader::Recorded(Box::new(Situation {
             analysis: Some(Analysis::new(snapshot.into_cluster())),
             feed,
             now,
             ..Situation::default()
-        }))
+        })))
     }
 
     pub fn audience(&self) -> Audience {
@@ -93,7 +93,7 @@ impl Reader {
     /// The situation always has an analysis.
     pub async fn read(&self) -> Result<Situation> {
         let control = match self {
-            Self::Recorded(situation) => return Ok(situation.clone()),
+            Self::Recorded(situation) => return Ok(Situation::clone(situation)),
             Self::Live(control) => control,
         };
         let mut cluster = control.picture().await?;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::evaluation::Objection;
@@ -57,7 +58,7 @@ macro_rules! from_rejections {
     )*};
 }
 
-from_rejections!(JsonRejection, PathRejection, QueryRejection);
+from_rejections!(JsonRejection, PathRejection, QueryRejection, WebSocketUpgradeRejection);
 
 impl From<Unchecked> for ApiError {
     fn from(why: Unchecked) -> Self {

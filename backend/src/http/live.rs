@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
+use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
@@ -80,10 +81,10 @@ pub async fn socket(
     State(app): State<Arc<App>>,
     caller: Caller,
     query: Result<Query<Address>, QueryRejection>,
-    upgrade: WebSocketUpgrade,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult<Response> {
     let (link, place) = (query?.link(), app.streams.admit(caller.audience.role)?);
-    let upgrade = upgrade.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
+    let upgrade = upgrade?.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
     Ok(upgrade.on_upgrade(async move |socket| {
         let _held = (place, app.streams.open.token());
         stream(&app, socket, &link, caller).await;

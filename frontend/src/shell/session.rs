@@ -11,6 +11,9 @@ use crate::live::Live;
 use crate::parts::{Dialog, complaint, mark};
 use crate::router::Router;
 
+/// A write to this key of the browser's storage is heard by every other tab.
+const CHANGED_AT: &str = "plimsoll-sign-in-changed-at";
+
 #[derive(Clone, Copy)]
 pub struct SignIn {
     live: Live,
@@ -30,6 +33,11 @@ impl SignIn {
         use_link();
         // Pasting the link over a page that is open changes only the fragment.
         window_event_listener(ev::hashchange, move |_| use_link());
+        window_event_listener(ev::storage, move |event| {
+            if event.key().as_deref() == Some(CHANGED_AT) {
+                live.role_changed();
+            }
+        });
         sign_in
     }
 
@@ -61,7 +69,7 @@ impl SignIn {
         spawn_local(async move {
             let error = api::post(&address, &credential).await.err();
             if error.is_none() {
-                self.live.role_changed();
+                self.changed();
                 self.refresh();
             }
             self.open.update(|open| *open = error.is_some() && (*open || is_by_link));
@@ -75,8 +83,16 @@ impl SignIn {
         spawn_local(async move {
             // Whether it worked shows in the role that comes back.
             let _ = api::delete(&address).await;
-            self.live.role_changed();
+            self.changed();
         });
+    }
+
+    /// An open socket keeps the sign-in that it began with, so each tab opens a new one.
+    fn changed(self) {
+        self.live.role_changed();
+        if let Ok(Some(storage)) = window().local_storage() {
+            _ = storage.set_item(CHANGED_AT, &js_sys::Date::now().to_string());
+        }
     }
 
     /// What is typed is gone from the page once it is sent.

@@ -183,8 +183,12 @@ impl Aliases {
     fn rule(&mut self, Constraint { left, operand, right, .. }: &Constraint) -> Constraint {
         let is_a_range = matches!(operand.as_str(), "version" | "semver")
             && right.split(',').all(|bound| is_common(bound.trim_start_matches(['<', '>', '=', '!', '~', ' ']).trim()));
-        let is_a_limit = operand == "distinct_property" && right.parse::<usize>().is_ok();
-        let right = if is_a_range || is_a_limit { right.clone() } else { self.target(right) };
+        let right = match right.parse::<usize>() {
+            // No job has that many copies.
+            Ok(limit) if operand == "distinct_property" => limit.min(999_999).to_string(),
+            _ if is_a_range => right.clone(),
+            _ => self.target(right),
+        };
         Constraint::new(&self.target(left), operand, &right)
     }
 

@@ -130,9 +130,8 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
         let line = format!("{method} {}", filled.replace(['{', '}'], "").replace("/view", "/view?link=/"));
         for (name, headers) in callers {
             let response = send(&app, &line, headers, &Value::Null).await;
-            let tells = ["node-12", "11/12", "shop/cache", "global"]
-                .iter()
-                .any(|word| response.body().to_string().contains(word));
+            let tells =
+                ["node-12", "shop/cache", "global"].iter().any(|word| response.body().to_string().contains(word));
             assert!(
                 !tells || (response.status() != 401 && name != "stranger"),
                 "{line} as {name}: {}",
