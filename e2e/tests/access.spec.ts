@@ -269,6 +269,7 @@ test("every route answers every role as it should, and as it is described", asyn
   expect(statuses).toEqual(WALK);
   expect(await (await fetch(`${url}/badge/default/autoscaler.svg?key=${BADGE_KEY}`)).text()).toContain("/4");
   expect(secrets.filter((secret) => secret && child.stderr.includes(secret))).toEqual([]);
+  expect(child.stderr).toMatch(/audit: credential refused peer=192\.0\.2\.0 /);
   expect(await nomad.ineligible()).toEqual([]);
 });
 

@@ -2,6 +2,7 @@
 
 import { once } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { connect as connectHttp2 } from "node:http2";
 import { join } from "node:path";
 import { connect } from "node:tls";
 import { KEY, PLIMSOLL, expect, test } from "../support/fixtures.ts";
@@ -14,7 +15,18 @@ test("behind nginx every link stays under the base path, and pages are live", as
   const nomad = await lab.threeOfFour();
   const port = await freePorts(2);
   const site = `http://localhost:${port}/plimsoll`;
-  const { url } = await lab.serve(nomad.env, "--public-url", `${site}/`, "--trust-proxy", "127.0.0.1");
+  expect((await lab.run(["--listen", "127.0.0.1:0", "--public-url", site], nomad.env)).stderr).toContain(
+    "pass --viewers",
+  );
+  const { url } = await lab.serve(
+    nomad.env,
+    "--public-url",
+    `${site}/`,
+    "--viewers",
+    "anyone",
+    "--trust-proxy",
+    "127.0.0.1",
+  );
   const upstream = new URL(url).host;
   await nginx(lab, port, upstream);
 
@@ -129,6 +141,11 @@ test("a page too many polls, and a shutdown says goodbye to the rest and logs JS
   await visitor.goto(`${url}/placement`);
   await expect(headline(visitor)).toContainText("nodes");
   expect(log.errors.join()).toContain("429");
+
+  const unasked = connectHttp2(url);
+  unasked.request({ ":path": "/healthz" }).resume();
+  await once(unasked, "goaway");
+  unasked.destroy();
 
   const { code, stderr } = await child.stop();
   expect([code, await closing.evaluate((it) => it.code)]).toEqual([0, 1001]);

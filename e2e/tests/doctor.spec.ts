@@ -26,7 +26,8 @@ test("the lines that it prints mend each token, and the policies in deploy need 
     whole,
   ]);
   expect(await doctor(viewer, "--operate")).toMatchObject({ code: 1, failed: ["fence", "stop", "lock"] });
-  expect(await doctor(crypto.randomUUID())).toEqual({ code: 1, policy: null, failed: ["token"] });
+  for (const wrong of [crypto.randomUUID(), viewer.slice(0, -1), "gibberish"])
+    expect(await doctor(wrong)).toEqual({ code: 1, policy: null, failed: ["token"] });
   expect(await doctor("")).toMatchObject({ code: 1, failed: ["nodes", "jobs", "scheduler", "pools", "journal"] });
 
   const lacking = [

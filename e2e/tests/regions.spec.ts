@@ -1,6 +1,6 @@
 // Two federated regions, with ACLs and mutual TLS.
 
-import { expect, test } from "../support/fixtures.ts";
+import { expect, getJson, test } from "../support/fixtures.ts";
 import { policy, system } from "../support/nomad.ts";
 import { enter, headline, notices, screenshots } from "../support/pages.ts";
 
@@ -17,6 +17,13 @@ test("a token opens only its own regions, and a region that is lost harms no oth
   const env = { ...home.env, NOMAD_TOKEN: everywhere };
   await expect.poll(async () => (await lab.run(["doctor"], { ...env, NOMAD_REGION: "eu" })).code).toBe(0);
   const { url } = await lab.serve(env, "--viewers", "token");
+  const both = { ...env, NOMAD_ADDR: `${eu.address},${home.address}` };
+  const straddling = await lab.serve(both);
+  await expect.poll(async () => (await fetch(`${straddling.url}/readyz`)).status).toBe(200);
+  expect((await lab.run(["doctor"], both)).stdout).toContain("The addresses are of the regions eu and global.");
+  expect((await lab.run(["doctor"], { ...env, NOMAD_TOKEN: local })).stdout).toContain(
+    "eu: NOMAD_TOKEN is not good there",
+  );
 
   await page.goto(`${url}/coverage`);
   await enter(page, everywhere);
@@ -56,6 +63,10 @@ test("a token opens only its own regions, and a region that is lost harms no oth
   await screenshots(visitor, "region-lost");
   const { code, stdout } = await lab.run(["doctor"], env);
   expect([code, stdout]).toEqual([0, expect.stringMatching(/WARNING +region +eu: /)]);
+
+  // Failing over to an agent of another region does not put that region in the lost one's place.
+  await straddling.child.printed(/failing over[^]*failing over/);
+  expect(await getJson(`${straddling.url}/api/v1/coverage`)).toMatchObject({ region: "eu", complete: false });
 
   eu.signal("SIGCONT");
   await expect(page.getByRole("status")).toHaveText("live", { timeout: 90_000 });

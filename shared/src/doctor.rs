@@ -17,6 +17,8 @@ const SOON: Duration = Duration::from_secs(24 * 3_600);
 /// What Nomad has answered.
 pub struct Checkup {
     pub agents: Vec<Contact>,
+    /// Those that the agents would each show.
+    pub regions: BTreeSet<String>,
     /// Unset if no agent answers.
     pub examination: Option<Result<Examination, String>>,
     pub state_namespace: String,
@@ -88,6 +90,12 @@ impl Checkup {
         for agent in &self.agents {
             report.contact("connection", agent, if is_reached { Outcome::Warning } else { Outcome::Failed });
         }
+        if self.regions.len() > 1 {
+            let names = words::list(&self.regions, usize::MAX);
+            let text =
+                format!("The addresses are of the regions {names}. Set NOMAD_REGION, or the first to answer decides.");
+            report.add("connection", Outcome::Warning, text);
+        }
         match &self.examination {
             None => {}
             Some(Err(why)) => report.add("connection", Outcome::Failed, words::statement(why)),
@@ -150,7 +158,7 @@ impl Report {
             }
             _ if found.is_refused => (
                 Outcome::Failed,
-                "Nomad does not accept NOMAD_TOKEN: it is unknown, revoked or expired, or of another region.".into(),
+                "Nomad does not accept NOMAD_TOKEN: it is mistyped, revoked or expired, or of another region.".into(),
             ),
             Some(left) if left < SOON => {
                 (Outcome::Warning, format!("It is {name}, and expires in {}.", words::span(left)))

@@ -25,7 +25,7 @@ pub struct Exposure {
     /// The address and port to listen on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
     listen: String,
-    /// Who may look. Must be chosen to listen off loopback
+    /// Who may look. Must be chosen to listen off loopback, or with --public-url
     #[arg(long, value_name = "WHO")]
     pub viewers: Option<Viewers>,
     /// Where browsers find it, such as https://ops.example.com/plimsoll. Its path is the base path
@@ -34,7 +34,7 @@ pub struct Exposure {
     /// Serve under this path, such as /plimsoll
     #[arg(long, value_name = "PATH", value_parser = base_path)]
     base_path: Option<String>,
-    /// Answer to this host name, or * for any, beside localhost, IP addresses and that of --public-url
+    /// Answer to this host name, such as *.example.com or * for any, beside localhost, IP addresses and that of --public-url
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
     allow_host: Vec<String>,
     /// Let pages of this origin, such as https://wiki.example.com, frame a page that has ?embed=1
@@ -87,6 +87,11 @@ impl Exposure {
              pass --viewers anyone if that is meant, or --viewers token to have people sign in",
             self.listen
         );
+        ensure!(
+            self.viewers.is_some() || self.public_url.is_none(),
+            "with --public-url, anyone who reaches the proxy could see the cluster; \
+             pass --viewers anyone if that is meant, or --viewers token to have people sign in"
+        );
         let is_secure = self.tls_cert.is_some() || self.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
         if !is_local && !is_secure {
             tracing::warn!("sign-ins cross the network in the clear; give --tls-cert, or an https:// --public-url");
@@ -133,7 +138,9 @@ fn base_path(text: &str) -> Result<String> {
 /// It may be pasted with a scheme, a port or a path.
 fn host(text: &str) -> Result<String> {
     let url = web_address(text).or_else(|| web_address(&format!("http://{}", text.trim())));
-    url.and_then(|url| url.host_str().map(str::to_owned)).context("it should look like plimsoll.example.com")
+    let name = url.and_then(|url| url.host_str().map(str::to_owned));
+    name.filter(|name| name == "*" || !name.trim_start_matches("*.").contains('*'))
+        .context("it should look like plimsoll.example.com or *.example.com")
 }
 
 fn origin(text: &str) -> Result<String> {

@@ -2,8 +2,10 @@
 
 use std::io::{IsTerminal, stderr};
 
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 use super::variable;
 
@@ -14,13 +16,36 @@ pub enum Format {
 }
 
 /// `usual` holds unless `PLIMSOLL_LOG` is set.
-pub fn start(format: Format, usual: &str) {
+pub fn start(format: Format, usual: &str) -> Result<()> {
+    let directives = variable("PLIMSOLL_LOG").map_or(Ok(usual.to_owned()), |typed| directives(&typed))?;
     let log = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(variable("PLIMSOLL_LOG").as_deref().unwrap_or(usual)))
+        .with_env_filter(EnvFilter::new(directives))
         .with_writer(stderr)
         .log_internal_errors(false);
     match format {
         Format::Text => log.with_ansi(stderr().is_terminal()).init(),
         Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+    Ok(())
+}
+
+/// The audit lines stay unless they are named. A mistyped level would be taken for a target, and silence all else.
+fn directives(typed: &str) -> Result<String> {
+    let parts = || typed.split(',').map(str::trim);
+    ensure!(
+        parts().filter_map(|part| part.rsplit('=').next()).all(|level| level.parse::<LevelFilter>().is_ok()),
+        "PLIMSOLL_LOG should be error, warn, info, debug or trace, or a list such as warn,plimsoll=debug"
+    );
+    Ok(if parts().any(|part| part.starts_with("audit=")) { typed.to_owned() } else { format!("{typed},audit=info") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::directives;
+
+    #[test]
+    fn a_level_keeps_the_audit_lines_and_a_mistyped_one_is_refused() {
+        let read = ["WARN", "info,audit=off", "warning", "plimsoll=loud"].map(|typed| directives(typed).ok());
+        assert_eq!(read, [Some("WARN,audit=info".into()), Some("info,audit=off".into()), None, None]);
     }
 }

@@ -135,7 +135,9 @@ pub async fn run() -> ExitCode {
         _ if std::io::stderr().is_terminal() => "warn",
         _ => "warn,audit=info",
     };
-    log::start(cli.log_format, usual_level);
+    if let Err(error) = log::start(cli.log_format, usual_level) {
+        return complain(&error, CANNOT_TELL);
+    }
     let result = match command {
         Command::Serve(serve) => serve.run(cli.log_format).await,
         Command::Check(check) => check.run().await,

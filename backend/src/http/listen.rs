@@ -4,11 +4,16 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
-use axum_server::Handle;
+use axum::Extension;
+use axum::extract::Request;
+use axum::http::Version;
+use axum::middleware::map_request;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use axum_server::{ConnectionShutdown, Handle};
 use hyper_util::rt::TokioTimer;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -30,27 +35,42 @@ pub struct Tls {
 
 impl Tls {
     pub async fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
-        const ADVICE: &str = "--tls-cert and --tls-key must name a PEM certificate and its key";
-        let read = move || {
-            let file = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-            anyhow::Ok((file(&certificate)?, file(&key)?))
-        };
+        const ADVICE: &str = "--tls-cert and --tls-key must name the files of a PEM certificate and its key";
+        let read = move || io::Result::Ok((fs::read(&certificate)?, fs::read(&key)?));
         let mut last = read().context(ADVICE)?;
-        let config = RustlsConfig::from_pem(last.0.clone(), last.1.clone()).await.context(ADVICE)?;
+        let config = configuration(last.clone()).await.context(ADVICE)?;
         let served = config.clone();
         let renewal = tokio::spawn(async move {
             loop {
                 sleep(REREAD).await;
                 let Some(files) = read().ok().filter(|files| *files != last) else { continue };
                 last = files.clone();
-                match served.reload_from_pem(files.0, files.1).await {
-                    Ok(()) => tracing::info!("picked up a renewed certificate"),
+                match configuration(files).await {
+                    Ok(renewed) => {
+                        served.reload_from_config(renewed.get_inner());
+                        tracing::info!("picked up a renewed certificate");
+                    }
                     Err(error) => tracing::warn!("keeping the certificate that was read before: {error}"),
                 }
             }
         });
         Ok(Self { config, _renewal: AbortOnDropHandle::new(renewal) })
     }
+}
+
+/// It offers only HTTP/1.1, since nothing would close an idle connection of HTTP/2.
+async fn configuration((certificate, key): (Vec<u8>, Vec<u8>)) -> io::Result<RustlsConfig> {
+    let mut config = Arc::unwrap_or_clone(RustlsConfig::from_pem(certificate, key).await?.get_inner());
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(RustlsConfig::from_config(Arc::new(config)))
+}
+
+/// A client that speaks it unasked gets its answer, and then loses its connection.
+async fn close_http2(Extension(connection): Extension<ConnectionShutdown>, request: Request) -> Request {
+    if request.version() == Version::HTTP_2 {
+        connection.graceful_shutdown();
+    }
+    request
 }
 
 /// Once `stop` resolves: it is no longer ready, then its runs end and their fences come down, and
@@ -68,7 +88,8 @@ pub async fn serve(
         .handle(handle.clone())
         .first_request_timeout(FIRST_REQUEST);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEAD);
-    let service = super::router(app.clone()).into_make_service_with_connect_info::<SocketAddr>();
+    let service =
+        super::router(app.clone()).layer(map_request(close_http2)).into_make_service_with_connect_info::<SocketAddr>();
     let serving = async {
         match &tls {
             Some(tls) => {

@@ -43,12 +43,7 @@ pub async fn sign_in(
     // The parser's own message could quote the secret.
     let form = r#"send JSON of the form {"token": "…"} or {"key": "…"}"#;
     let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
-    let admitted = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await;
-    let (caller, claim) = admitted.inspect_err(|refusal| {
-        if refusal.status == StatusCode::UNAUTHORIZED {
-            tracing::info!(target: "audit", %peer, "sign-in refused");
-        }
-    })?;
+    let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
     let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))

@@ -20,7 +20,8 @@ pub struct Site {
     pub public_url: Option<Url>,
     /// It does TLS itself.
     pub has_tls: bool,
-    /// The names that it answers to, beside `localhost`, IP addresses and that of the public URL. `*` is any.
+    /// The names that it answers to, beside `localhost`, IP addresses and that of the public URL.
+    /// Each is in lower case, and may start with a star.
     pub hosts: Vec<String>,
     /// The origins that may frame an embedded page.
     pub framers: Vec<String>,
@@ -33,9 +34,9 @@ impl Site {
         let public = self.public_url.as_ref().and_then(Url::host_str);
         let mut names = self.hosts.iter().map(String::as_str).chain(public).chain(["localhost"]);
         host.parse::<Authority>().is_ok_and(|authority| {
-            let name = authority.host().trim_end_matches('.');
+            let name = authority.host().trim_end_matches('.').to_lowercase();
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-                || names.any(|known| known == "*" || known.eq_ignore_ascii_case(name))
+                || names.any(|known| known.strip_prefix('*').map_or(known == name, |ending| name.ends_with(ending)))
         })
     }
 

@@ -39,12 +39,16 @@ const WRITES: [&str; 5] = [
 
 fn keys() -> Keys {
     let [operator, cookie, badge, metrics] =
-        [KEY, "seal", "the-badge-key", "the-metrics-key"].map(|key| Some(key.into()));
+        [KEY, "seal", "the+badge-key", "the-metrics-key"].map(|key| Some(key.into()));
     Keys { operator, cookie, badge, metrics }
 }
 
 fn site() -> Site {
-    Site { hosts: vec!["plimsoll.example".into()], framers: vec!["https://wiki.example".into()], ..Site::default() }
+    Site {
+        hosts: vec!["plimsoll.example".into(), "*.ops.example".into()],
+        framers: vec!["https://wiki.example".into()],
+        ..Site::default()
+    }
 }
 
 fn demo(settings: &Settings) -> Regions {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_shared::preflight::Token;
+use plimsoll_shared::preflight::{Rights, Token};
 use plimsoll_shared::time::Timestamp;
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
@@ -88,10 +88,13 @@ impl Client {
             Ok(self.may_list("allocations", Some(&namespace)).await?.then_some(namespace))
         });
         let readable: Vec<_> = probes.buffer_unordered(PROBES).try_collect().await?;
+        let rights = self.rights(policies).await;
+        // A policy that could not be read is tried again next time.
+        let basis = Basis { policies: basis.policies.filter(|_| !matches!(rights, Rights::Unknown)), ..basis };
         Ok(Some(Bearer {
             name,
             expires,
-            may_operate: Token { rights: self.rights(policies).await, ..Token::default() }.may_operate(),
+            may_operate: Token { rights, ..Token::default() }.may_operate(),
             reads_nodes: self.may_list("nodes", None).await?,
             namespaces: Some(readable.into_iter().flatten().collect()),
             basis,

@@ -1,7 +1,7 @@
 //! Requests to one region, by way of whichever agent answers.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use plimsoll_shared::preflight::Holder;
@@ -20,7 +20,8 @@ const PROMPT: Duration = Duration::from_secs(8);
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<Connection>,
-    region: Option<String>,
+    /// Unset: that of whichever agent answers.
+    region: Arc<OnceLock<String>>,
     /// The addresses that it may use, by their place.
     places: Arc<[usize]>,
     /// How often it has gone on to the next. Each region counts its own, so that one's trouble moves no other.
@@ -31,13 +32,14 @@ pub struct Client {
 
 impl Client {
     pub fn new(connection: Connection) -> Self {
-        let (region, places) = (connection.region.clone(), (0..connection.addresses.len()).collect());
+        let region = Arc::new(connection.region.clone().map_or_else(OnceLock::new, OnceLock::from));
+        let places = (0..connection.addresses.len()).collect();
         Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None }
     }
 
     pub fn in_region(&self, region: &str) -> Self {
         let failovers = Arc::new(self.failovers.load(Ordering::Relaxed).into());
-        Self { region: Some(region.to_owned()), failovers, ..self.clone() }
+        Self { region: Arc::new(region.to_owned().into()), failovers, ..self.clone() }
     }
 
     pub fn on_behalf_of(&self, token: &Secret) -> Self {
@@ -49,9 +51,13 @@ impl Client {
         self.places.iter().map(|place| Self { places: [*place].into(), ..self.clone() })
     }
 
-    /// Unset: the agent's own.
-    pub(super) fn region(&self) -> Option<&str> {
-        self.region.as_deref()
+    /// The region that it speaks to, given that of the agent. Of several agents the first to answer
+    /// decides for good, so that failing over can never change it.
+    pub(super) fn settle_region(&self, agents: String) -> String {
+        if self.places.len() > 1 {
+            self.region.get_or_init(|| agents.clone());
+        }
+        self.region.get().cloned().unwrap_or(agents)
     }
 
     /// The one in use.
@@ -80,7 +86,7 @@ impl Client {
     fn leave(&self, turn: usize, why: &Error) {
         let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
         if self.places.len() > 1 && moves() {
-            tracing::info!(to = self.address(), region = self.region, "failing over: {why}");
+            tracing::info!(to = self.address(), region = self.region.get(), "failing over: {why}");
         }
     }
 
@@ -94,7 +100,8 @@ impl Client {
     }
 
     pub(super) fn call(&self, method: Method, path: &str, right: &'static str) -> Call<'_> {
-        let (path, query) = (path.to_owned(), self.region.iter().map(|name| ("region", name.clone())).collect());
+        let (path, query) =
+            (path.to_owned(), self.region.get().into_iter().map(|name| ("region", name.clone())).collect());
         Call { client: self, method, path, query, body: None, right, timeout: Some(PROMPT), is_relayed: false }
     }
 }

@@ -11,7 +11,7 @@ use reqwest::{Url, redirect};
 use tokio::time::Instant;
 
 use super::address::{Address, BasicAuth};
-use super::credentials::{Credentials, Sources};
+use super::credentials::{Credentials, Sources, unquoted};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 /// The files are read again by the first call after this long.
@@ -143,12 +143,6 @@ fn lay(
     Ok(Lines { each: addresses.iter().map(line).collect::<Result<_>>()?, credentials, renewals })
 }
 
-/// A file of variables may keep the quotes that a shell would have taken off.
-fn unquoted(value: &str) -> &str {
-    let value = value.trim();
-    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
-}
-
 fn basic_auth(pair: &str) -> BasicAuth {
     pair.split_once(':')
         .map_or((pair.to_owned(), None), |(user, password)| (user.to_owned(), Some(password.to_owned())))
@@ -198,7 +192,7 @@ mod tests {
             ("NOMAD_ADDR", "ftp://127.0.0.1"),
             ("NOMAD_ADDR", " , "),
             ("NOMAD_TOKEN", "hunter2\nmore"),
-            ("NOMAD_TOKEN_FILE", "/no/such/file"),
+            ("NOMAD_TOKEN_FILE", "hunter2"),
             ("NOMAD_TOKEN_FILE", manifest),
             ("NOMAD_CACERT", "/no/such/file"),
             ("NOMAD_CACERT", manifest),

@@ -16,8 +16,9 @@ struct Named {
 }
 
 impl Named {
+    /// The path is left out of the message: a token or a key may have been put in its place.
     fn read(&self) -> Result<Vec<u8>> {
-        read_all(&self.path, 8).with_context(|| format!("cannot read {}; check {}", self.path.display(), self.variable))
+        read_all(&self.path, 8).with_context(|| format!("cannot read the file that {} names", self.variable))
     }
 }
 
@@ -77,7 +78,7 @@ impl Sources {
     pub fn read(&self) -> Result<Credentials> {
         let token = match &self.token_file {
             Some(file) => {
-                let text = files::text(&file.read()?).map(|text| text.trim().to_owned());
+                let text = files::text(&file.read()?).map(|text| unquoted(&text).to_owned());
                 let token = text.filter(|text| !text.is_empty()).as_deref().and_then(token_header);
                 Some(
                     token
@@ -110,6 +111,12 @@ impl Sources {
         }
         Ok(builder.tls_danger_accept_invalid_certs(self.skip_verify))
     }
+}
+
+/// A file may keep the quotes that a shell would have taken off.
+pub fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
 }
 
 pub fn token_header(token: &str) -> Option<HeaderValue> {

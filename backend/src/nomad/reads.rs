@@ -71,7 +71,7 @@ impl Client {
             Err(error) => return Err(error),
         };
         // The agent answers this one itself, whichever region was asked for.
-        let region = self.region().map_or(region, str::to_owned);
+        let region = self.settle_region(region);
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
         let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
         let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Role;
 
 /// The body of a sign-in. It is not `Debug`, so that it cannot reach a log.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Credential {

@@ -84,7 +84,8 @@ pub async fn admit(
         Ok(page) if need == Need::Anybody => page.link().region,
         _ => link(uri).region,
     };
-    let in_query = Query::<Keyed>::try_from_uri(uri).ok().map(|Query(Keyed { key })| key);
+    // A key in base64 is pasted as it is, and a query reads its plus as a space.
+    let in_query = Query::<Keyed>::try_from_uri(uri).ok().map(|Query(Keyed { key })| key.replace(' ', "+"));
     let has_key = match need {
         // An image cannot send a header.
         Need::Badge => in_query.as_deref().or(bearer(headers)).is_some_and(|it| is(it, &access.keys.badge)),
@@ -118,7 +119,7 @@ impl App {
         let claim = self.access.claim(credential, peer, self.clock.now())?;
         let pass = Pass { claim: claim.clone(), until: self.clock.now() + super::seal::LIFE };
         let caller = self.vouch(pass, region).await?;
-        let caller = self.access.guesses.weigh(peer, self.clock.now(), || caller.ok_or(REFUSED))?;
+        let caller = self.access.guesses.weigh((peer, credential), self.clock.now(), || caller.ok_or(REFUSED))?;
         Ok((caller, claim))
     }
 

@@ -82,7 +82,7 @@ impl Access {
 
     /// A key or a code is checked here, and a token only for its form.
     fn claim(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Claim> {
-        self.guesses.weigh(peer, now, || match credential {
+        self.guesses.weigh((peer, credential), now, || match credential {
             Credential::Key(given) | Credential::Token(given) if is(given, &self.keys.operator) => {
                 Ok(Claim::Operator(format!("the operator key at {peer}")))
             }

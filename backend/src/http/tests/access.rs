@@ -79,6 +79,13 @@ async fn other_sites_and_other_names_are_refused() {
     }
     assert_eq!(send(&app, "GET /api/v1/coverage", &[foreign[4]], &Value::Null).await.status(), 403);
     assert_eq!(send(&app, "GET /readyz", &[foreign[4]], &Value::Null).await.status(), 200);
+    for (host, status) in [("A.Ops.example", 200), ("ops.example", 403), ("loops.example", 403)] {
+        assert_eq!(
+            send(&app, "GET /api/v1/coverage", &[("host", host)], &Value::Null).await.status(),
+            status,
+            "{host}"
+        );
+    }
     let own = [BEARER, ("host", "plimsoll.example"), ("origin", "https://plimsoll.example")];
     assert_eq!(try_writes(&app, &own).await, (vec![200, 201, 404, 422, 422], true));
 }
@@ -105,8 +112,9 @@ async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
 #[tokio::test(start_paused = true)]
 async fn guessing_is_slowed() {
     let app = app(Role::Viewer);
-    for _ in 0..10 {
-        assert_eq!(sign_in(&app, "guess", &[]).await.status(), 401);
+    // The same one again and again is no guessing.
+    for number in [0; 20].into_iter().chain(1..10) {
+        assert_eq!(sign_in(&app, &format!("guess-{number}"), &[]).await.status(), 401);
     }
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 429);
     tokio::time::advance(Duration::from_secs(61)).await;
@@ -117,7 +125,7 @@ async fn guessing_is_slowed() {
 async fn every_route_answers_each_caller_without_a_token_as_it_should() {
     let callers = [
         ("stranger", &[][..]),
-        ("badge", &[("authorization", "Bearer the-badge-key")]),
+        ("badge", &[("authorization", "Bearer the+badge-key")]),
         ("metrics", &[("authorization", "bearer the-metrics-key")]),
         ("operator", &[BEARER]),
     ];
@@ -154,7 +162,7 @@ async fn only_a_badge_takes_its_key_in_the_address_and_wrong_ones_lock_nobody_ou
         let badge = get(&app, "/badge/default/autoscaler.svg?key=the-operator-key").await;
         assert!(badge.status() == 401 && badge.body().as_str().unwrap().contains("autoscaler: sign in"));
     }
-    assert!(text(&app, "/badge/default/autoscaler.svg?key=the-badge-key").await.contains("11/12"));
+    assert!(text(&app, "/badge/default/autoscaler.svg?key=the+badge-key").await.contains("11/12"));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
 }
 
@@ -173,7 +181,7 @@ async fn behind_a_trusted_proxy_each_address_has_its_own_guesses() {
         for number in 0..10 {
             // What stands before the proxy's own entry is the caller's to choose.
             let chain = format!("192.0.2.{number}, 2001:db8::{number}");
-            assert_eq!(sign_in(&app, "guess", &[("x-forwarded-for", &chain)]).await.status(), 401);
+            assert_eq!(sign_in(&app, &chain, &[("x-forwarded-for", &chain)]).await.status(), 401);
         }
         assert_eq!(sign_in(&app, KEY, &[("x-forwarded-for", "2001:db8::99")]).await.status(), 429);
         assert_eq!(sign_in(&app, KEY, &[("x-forwarded-for", "192.0.2.1")]).await.status(), other);
