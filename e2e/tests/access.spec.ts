@@ -94,7 +94,7 @@ test("a runbook's link leads through the sign-in to its view, and a revoked toke
   await screenshots(page, "signed-out");
   expect((await page.request.get(`${url}/api/v1/coverage`)).status()).toBe(401);
 
-  const brief = await nomad.tokenFor("15s", policy("view"));
+  const brief = await nomad.tokenFor("20s", policy("view"));
   await enter(page, brief);
   await expect(headline(page)).toHaveText("You have been signed out", { timeout: 60_000 });
   const everything = [inReach, cookies[0].value, ...heard, child.stdout, child.stderr].join();

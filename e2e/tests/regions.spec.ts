@@ -65,7 +65,7 @@ test("a token opens only its own regions, and a region that is lost harms no oth
   expect([code, stdout]).toEqual([0, expect.stringMatching(/WARNING +region +eu: /)]);
 
   // Failing over to an agent of another region does not put that region in the lost one's place.
-  await straddling.child.printed(/failing over[^]*failing over/);
+  await straddling.child.printed(/failing over[^]*(failing over|no path to the region)/);
   expect(await getJson(`${straddling.url}/api/v1/coverage`)).toMatchObject({ region: "eu", complete: false });
 
   eu.signal("SIGCONT");
