@@ -71,20 +71,21 @@ pub fn mark(tone: Tone) -> impl IntoView {
     }
 }
 
-/// The page's answer, which is also the tab's title.
 #[component]
 pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
+    view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
+}
+
+/// The page's answer, which is also the tab's title.
+pub fn headline(answer: Signal<Answer>) -> impl IntoView {
     let answer = Memo::new(move |_| answer.get());
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
     view! {
-        <div class="page-top">
-            <div class="lead">
-                {move || mark(answer.read().tone)} <div>
-                    <h1>{move || answer.read().headline.clone()}</h1>
-                    <p>{move || answer.read().detail.clone()}</p>
-                </div>
+        <div class="lead">
+            {move || mark(answer.read().tone)} <div>
+                <h1>{move || answer.read().headline.clone()}</h1>
+                <p>{move || answer.read().detail.clone()}</p>
             </div>
-            {copy_link()}
         </div>
     }
 }

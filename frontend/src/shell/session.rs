@@ -8,7 +8,7 @@ use wasm_bindgen::JsValue;
 
 use crate::api;
 use crate::live::Live;
-use crate::parts::{Dialog, complaint, mark};
+use crate::parts::{Dialog, complaint, headline};
 use crate::router::Router;
 
 /// A write to this key of the browser's storage is heard by every other tab.
@@ -192,22 +192,11 @@ pub fn SignInDialog() -> impl IntoView {
 /// In place of the page that was asked for, whose address stays in the bar.
 pub fn door(answer: Memo<Answer>) -> impl IntoView {
     let (sign_in, is_framed) = (SignIn::current(), Router::current().link().embed);
-    document().set_title("Sign in · Plimsoll");
     // Nobody should type a token where the address bar shows another site.
     let form = (!is_framed).then(|| {
         sign_in.refresh();
         let keeping = "The token is kept in a sealed cookie for 12 hours, where no script can read it.";
         (sign_in.form(None::<()>), view! { <p class="muted">{keeping}</p> })
     });
-    view! {
-        <section class="card door">
-            <div class="lead">
-                {move || mark(answer.read().tone)} <div>
-                    <h1>{move || answer.read().headline.clone()}</h1>
-                    <p>{move || answer.read().detail.clone()}</p>
-                </div>
-            </div>
-            {form}
-        </section>
-    }
+    view! { <section class="card door">{headline(answer.into())} {form}</section> }
 }

@@ -14,7 +14,7 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
         Admission::Unchecked => Page::Blank(Answer::new(
             Tone::Unknown,
             "Nomad cannot be asked about your token",
-            "This page fills in by itself as soon as this region answers.",
+            "This page fills in by itself as soon as this region answers. To look now, sign out and use the operator key.",
         )),
         Admission::Anonymous | Admission::SignedIn => Page::SignIn(Answer::new(
             Tone::Neutral,
