@@ -101,7 +101,7 @@ test("it fails over from an agent that has stopped, and from one that hangs", as
   nomad.signal("SIGSTOP", "node-02");
   lab.atEnd(() => Promise.resolve(nomad.signal("SIGCONT", "node-02")));
   await shows("second");
-  expect([...child.stderr.matchAll(/failing over.* to="(.*)"/g)].map((match) => match[1])).toEqual([
+  expect([...child.stderr.matchAll(/failing over.* to="(.*?)"/g)].map((match) => match[1])).toEqual([
     nomad.agent(2),
     nomad.address,
   ]);
