@@ -7,7 +7,7 @@ import type { Nomad } from "../support/nomad.ts";
 import { Answers } from "./answers.ts";
 
 interface Snapshot {
-  jobs: { job: string }[];
+  jobs: { job: string; stopped: boolean }[];
   nodes: { id: string }[];
 }
 
@@ -20,7 +20,7 @@ export async function verdicts(lab: Lab, nomad: Nomad): Promise<{ plain: string[
     const [PLIMSOLL_SNAPSHOT, { jobs, nodes }] = [join(lab.dir, "snapshot.json"), JSON.parse(text) as Snapshot];
     writeFileSync(PLIMSOLL_SNAPSHOT, text);
     const [answers, lines] = [await Answers.of(lab, { PLIMSOLL_SNAPSHOT }), [] as string[]];
-    for (const [number, { job }] of jobs.entries()) {
+    for (const [number, { job }] of jobs.filter(({ stopped }) => !stopped).entries()) {
       for (const group of (await answers.fit(job)).groups) {
         for (const [place, { id }] of nodes.entries()) {
           const reasons = group.nodes
