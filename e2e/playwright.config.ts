@@ -7,7 +7,7 @@ export default defineConfig({
   outputDir: "test-results",
   forbidOnly: Boolean(process.env.CI),
   // Most of a test is spent waiting for Nomad.
-  workers: 2,
+  workers: 3,
   fullyParallel: true,
   timeout: 240_000,
   globalTimeout: 1_800_000,

@@ -31,11 +31,12 @@ from_conda() {
   PATH=$prefix/bin:$PATH
 }
 
-# from_apt PACKAGE: fails unless this is root on a system with apt.
+# from_apt PACKAGE...: fails unless this is root on a system with apt.
 from_apt() {
   [[ $EUID == 0 ]] && have apt-get || return 1
-  echo "Installing $1" >&2
-  apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "$1" >/dev/null
+  echo "Installing $*" >&2
+  apt-get update -qq >&2 &&
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
 }
 
 # from_deb PACKAGE PROGRAM: only unpacks Debian's package, since installing it would start a server.
@@ -126,12 +127,13 @@ need_node() {
   fi
 }
 
-# Sets CHROMIUM to the browser's path.
+# Sets CHROMIUM to the browser's path. The headless shell comes first: it draws no window around each page.
 need_chromium() {
   local name
-  for name in ${CHROMIUM:+"$CHROMIUM"} chromium chromium-browser google-chrome; do
+  for name in ${CHROMIUM:+"$CHROMIUM"} chromium-headless-shell chromium chromium-browser google-chrome; do
     CHROMIUM=$(command -v "$name") && export CHROMIUM && return
   done
-  from_apt chromium && CHROMIUM=$(command -v chromium) && export CHROMIUM && return
+  from_apt chromium-headless-shell fonts-liberation && CHROMIUM=$(command -v chromium-headless-shell) &&
+    export CHROMIUM && return
   fail "Chromium is needed; install it (on Debian: sudo apt-get install chromium), or set CHROMIUM to its path"
 }

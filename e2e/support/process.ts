@@ -26,7 +26,8 @@ export class Child {
    * With `null` for its input, that stays open for typing.
    */
   constructor(program: string, args: string[], env: Env = {}, input: string | null = "") {
-    this.process = spawn(program, args, { env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env } });
+    const { PATH, HOME, GOGC } = process.env;
+    this.process = spawn(program, args, { env: { PATH, HOME, GOGC, ...env } });
     this.process.stdout?.on("data", (data: Buffer) => (this.stdout += data.toString()));
     this.process.stderr?.on("data", (data: Buffer) => (this.stderr += data.toString()));
     this.process.stdin?.on("error", () => undefined);
@@ -65,10 +66,10 @@ export class Child {
   }
 }
 
-/** Each of the two workers has its own, below those that the system hands out and that Nomad gives to tasks. */
-const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % 2;
-const PORTS = { first: 15_000 + 2_500 * WORKER, last: 17_400 + 2_500 * WORKER };
-let nextPort = PORTS.first + (process.pid % 20) * 100;
+/** Each of the three workers has its own, below those that the system hands out and that Nomad gives to tasks. */
+const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % 3;
+const PORTS = { first: 15_000 + 1_650 * WORKER, last: 16_600 + 1_650 * WORKER };
+let nextPort = PORTS.first + (process.pid % 15) * 100;
 
 /** The first of `count` free loopback ports in a row. */
 export async function freePorts(count: number): Promise<number> {

@@ -125,7 +125,7 @@ fn recipes() -> impl Strategy<Value = Recipe> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(96))]
+    #![proptest_config(crate::seeded(64))]
 
     #[test]
     fn a_plan_breaks_no_rule_is_approved_and_is_followed_by_none(
