@@ -51,6 +51,8 @@ export async function proxy(lab: Lab, nomad: Nomad, faults: Faults): Promise<str
     };
     forward().catch(() => outgoing.destroy());
   });
+  // Node would close an idle connection after five seconds, and reset a request that was just setting out on it.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
   lab.atEnd(() => {
     server.close().closeAllConnections();
