@@ -180,6 +180,7 @@ const WALK: Record<string, [string, string]> = {
   "GET /api/v1/plan": ["", READ],
   "GET /api/v1/runs": ["", READ],
   "GET /api/v1/runs/{id}": ["", READ],
+  "GET /api/v1/snapshot": ["", "401 401 401 401 403 200 403 200 200"],
   "POST /api/v1/preflight": ["", WRITE(200)],
   "POST /api/v1/runs": ["?parallel=0", WRITE(400)],
   "POST /api/v1/runs/{id}/{order}": ["", WRITE(409)],

@@ -68,6 +68,7 @@ fn reading() -> Vec<Route> {
         get("/api/v1/plan", reads::plan, "A plan; it changes nothing").with(Request::NAMES).gives::<Plan>(),
         get("/api/v1/runs", reads::runs, "The latest runs, newest first").gives::<RunList>(),
         get("/api/v1/runs/{id}", reads::run, "One run").gives::<RunPage>(),
+        get("/api/v1/snapshot", reads::snapshot, "What the mirror holds, for --snapshot").sends("application/json"),
     ]
 }
 

@@ -52,6 +52,7 @@ use crate::names::{JobKey, RunId};
 use crate::plan::Options;
 use crate::readings::{Probe, Readings};
 use crate::run::Run;
+use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
 use crate::timeline::Record;
 use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, State, Tone, View};
@@ -159,6 +160,14 @@ impl<'a> Presenter<'a> {
     pub fn as_of(&self) -> Timestamp {
         let Situation { feed, now, confirmed_at, .. } = self.situation;
         confirmed_at.filter(|_| !feed.is_current()).unwrap_or(*now)
+    }
+
+    /// Dated by when Nomad last showed it to be right.
+    pub fn snapshot(&self) -> Result<Snapshot, Answer> {
+        let detail = "Sign in with a token that reads them all, or run plimsoll snapshot with your own.";
+        let taken = || Snapshot::of(self.cluster(), &self.audience.redaction, self.as_of());
+        let refusal = || Answer::new(Tone::Unknown, "A snapshot holds the jobs of every namespace", detail);
+        self.audience.sees_all().then(taken).ok_or_else(refusal)
     }
 
     fn page(&self, link: &Link) -> Page {
