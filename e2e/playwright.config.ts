@@ -1,4 +1,5 @@
 import { defineConfig } from "@playwright/test";
+import { WORKERS } from "./support/process.ts";
 
 if (!process.env.CHROMIUM) throw new Error("CHROMIUM is not set; run these tests with scripts/test");
 
@@ -6,8 +7,7 @@ export default defineConfig({
   testDir: "tests",
   outputDir: "test-results",
   forbidOnly: Boolean(process.env.CI),
-  // Most of a test is spent waiting for Nomad.
-  workers: 3,
+  workers: WORKERS,
   fullyParallel: true,
   timeout: 240_000,
   globalTimeout: 1_800_000,

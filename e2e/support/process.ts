@@ -39,6 +39,11 @@ export class Child {
     }));
   }
 
+  get pid(): number {
+    if (this.process.pid === undefined) throw new Error(`${this.process.spawnfile} did not start`);
+    return this.process.pid;
+  }
+
   /** The first group of the pattern, once the child has printed it. */
   printed(pattern: RegExp): Promise<string> {
     return new Promise((found, failed) => {
@@ -66,9 +71,13 @@ export class Child {
   }
 }
 
-/** Each of the three workers has its own, below those that the system hands out and that Nomad gives to tasks. */
-const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % 3;
-const PORTS = { first: 15_000 + 1_650 * WORKER, last: 16_600 + 1_650 * WORKER };
+/** How many tests run at once. Most of a test is spent waiting for Nomad. */
+export const WORKERS = 3;
+
+/** Each worker has its own, below those that the system hands out and that Nomad gives to tasks. */
+const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % WORKERS;
+const SHARE = Math.floor(4_950 / WORKERS);
+const PORTS = { first: 15_000 + SHARE * WORKER, last: 15_000 + SHARE * (WORKER + 1) - 50 };
 let nextPort = PORTS.first + (process.pid % 15) * 100;
 
 /** The first of `count` free loopback ports in a row. */
