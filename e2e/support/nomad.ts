@@ -69,6 +69,18 @@ export class Nomad {
     return this.address.replace(`${this.port}`, `${this.port + 10 + number}`);
   }
 
+  /** The same cluster, by way of one of its three servers. This must be the first. */
+  server(number: number): Nomad {
+    const address = this.address.replace(/\d+$/, `${this.port + 3 * (number - 1)}`);
+    return new Nomad(address, this.dir, this.token, this.region);
+  }
+
+  /** The number of the server that leads. */
+  async leader(): Promise<number> {
+    const rpcPort = Number((await this.api<string>("status/leader")).split(":")[1]);
+    return (rpcPort - 1 - this.port) / 3 + 1;
+  }
+
   async api<T>(path: string, body?: unknown, method = body === undefined ? "GET" : "PUT"): Promise<T> {
     const [ca, cert, key] = Object.values(this.certificates).map((file) => readFileSync(file));
     const options = { method, headers: { "X-Nomad-Token": this.token }, agent: false, ca, cert, key };
@@ -143,6 +155,15 @@ export class Nomad {
 
   async drain(name: string): Promise<void> {
     await this.api(`node/${await this.nodeId(name)}/drain`, { DrainSpec: { Deadline: 300 * SECOND } });
+  }
+
+  async purgeNode(name: string): Promise<void> {
+    await this.api(`node/${await this.nodeId(name)}/purge`, {});
+  }
+
+  /** Has Nomad collect all that is over, however recent. */
+  async collectGarbage(): Promise<void> {
+    await this.api("system/gc", {});
   }
 
   /** Changes some of the scheduler's settings. */
