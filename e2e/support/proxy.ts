@@ -1,7 +1,7 @@
 // Stands between Plimsoll and a real Nomad, for the faults that Nomad cannot be asked to have.
 
 import { once } from "node:events";
-import { type Agent, type IncomingMessage, createServer, request } from "node:http";
+import { type Agent, type IncomingMessage, type ServerResponse, createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { Lab } from "./fixtures.ts";
@@ -16,41 +16,60 @@ export interface Faults {
   exit?: (request: IncomingMessage) => Promise<boolean> | boolean;
   /** Answers in Nomad's place, with a status and a body, where it gives any. */
   answer?: (request: IncomingMessage, body: string) => [number, unknown] | undefined;
+  /** Whether the connection breaks halfway through the reply. */
+  sever?: (request: IncomingMessage) => boolean;
+  /** Is handed each event stream as it opens. */
+  tap?: (stream: Stream) => void;
   /** Shared between proxies, to keep them within Nomad's limit on connections. */
   agent?: Agent;
 }
 
-/** The proxy's address. */
-export async function proxy(lab: Lab, nomad: Nomad, faults: Faults): Promise<string> {
-  const rewrite = (body: string, path: string) => faults.rewrite?.(body, path) ?? body;
-  const server = createServer((incoming, outgoing) => {
-    const path = incoming.url ?? "";
-    const forward = async () => {
-      const body = await text(incoming);
-      if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
-      const [status, canned] = faults.answer?.(incoming, body) ?? [];
-      if (status)
-        return void outgoing.writeHead(status).end(typeof canned === "string" ? canned : JSON.stringify(canned));
-      const headers = { ...incoming.headers, "accept-encoding": "identity" };
-      const upstream = request(nomad.address + path, {
-        method: incoming.method,
-        headers,
-        agent: faults.agent ?? false,
-      }).end(body);
+/** An event stream on its way to Plimsoll. */
+export class Stream {
+  /** Nothing more gets through, and the socket stays open. */
+  isHung = false;
+
+  constructor(private readonly outgoing: ServerResponse) {}
+
+  cut(): void {
+    this.outgoing.destroy();
+  }
+
+  /** How Nomad before 1.11.2 drops a reader that has fallen behind. Later ones leave it hanging. */
+  overrun(): void {
+    if (!this.outgoing.closed) this.outgoing.end("event dropped from buffer");
+  }
+}
+
+export const isStream = (request: IncomingMessage): boolean => request.url?.startsWith("/v1/event/stream") ?? false;
+
+/**
+ * The proxy's address. Given a function, it is a load balancer: each request goes to the first of those servers that
+ * takes a connection, and gets a 503 if none does.
+ */
+export async function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults): Promise<string> {
+  const forward = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
+    const body = await text(incoming);
+    if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
+    const [status, canned] = faults.answer?.(incoming, body) ?? [];
+    if (status)
+      return void outgoing.writeHead(status).end(typeof canned === "string" ? canned : JSON.stringify(canned));
+    const headers = { ...incoming.headers, "accept-encoding": "identity" };
+    const options = { method: incoming.method, headers, agent: faults.agent ?? false };
+    const isBalancer = typeof nomad === "function";
+    for (const { address } of isBalancer ? nomad() : [nomad]) {
+      const upstream = request(address + incoming.url, options).end(body);
       outgoing.on("close", () => upstream.on("error", () => undefined).destroy());
-      const [reply] = (await once(upstream, "response")) as [IncomingMessage];
-      if (faults.exit && !(await faults.exit(incoming))) throw new Error("dropped");
-      outgoing.writeHead(reply.statusCode ?? 502, { "X-Nomad-Index": reply.headers["x-nomad-index"] ?? "0" });
-      let pending = "";
-      for await (const chunk of reply.setEncoding("utf8") as AsyncIterable<string>) {
-        const lines = (pending + chunk).split("\n");
-        pending = lines.pop() ?? "";
-        lines.forEach((line) => outgoing.write(`${rewrite(line, path)}\n`));
+      try {
+        const [reply] = (await once(upstream, "response")) as [IncomingMessage];
+        return await relay(incoming, reply, outgoing, faults);
+      } catch (error) {
+        if (!isBalancer || (error as NodeJS.ErrnoException).code !== "ECONNREFUSED") throw error;
       }
-      outgoing.end(rewrite(pending, path));
-    };
-    forward().catch(() => outgoing.destroy());
-  });
+    }
+    outgoing.writeHead(503).end("no server is available");
+  };
+  const server = createServer((incoming, outgoing) => void forward(incoming, outgoing).catch(() => outgoing.destroy()));
   // Node would close an idle connection after five seconds, and reset a request that was just setting out on it.
   server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -59,4 +78,25 @@ export async function proxy(lab: Lab, nomad: Nomad, faults: Faults): Promise<str
     return Promise.resolve();
   });
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
+
+async function relay(incoming: IncomingMessage, reply: IncomingMessage, outgoing: ServerResponse, faults: Faults) {
+  if (faults.exit && !(await faults.exit(incoming))) throw new Error("dropped");
+  const nomads = Object.entries(reply.headers).filter(([name]) => name.startsWith("x-nomad-"));
+  outgoing.writeHead(reply.statusCode ?? 502, Object.fromEntries(nomads));
+  if (faults.sever?.(incoming)) {
+    const body = await text(reply);
+    return void outgoing.write(body.slice(0, body.length / 2), () => outgoing.destroy());
+  }
+  const stream = isStream(incoming) ? new Stream(outgoing) : undefined;
+  if (stream) faults.tap?.(stream);
+  const isOpen = () => !stream?.isHung && !outgoing.writableEnded;
+  const rewrite = (body: string) => faults.rewrite?.(body, incoming.url ?? "") ?? body;
+  let pending = "";
+  for await (const chunk of reply.setEncoding("utf8") as AsyncIterable<string>) {
+    const lines = (pending + chunk).split("\n");
+    pending = lines.pop() ?? "";
+    if (isOpen()) lines.forEach((line) => outgoing.write(`${rewrite(line)}\n`));
+  }
+  if (isOpen()) outgoing.end(rewrite(pending));
 }
