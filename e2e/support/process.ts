@@ -2,6 +2,7 @@
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { resolve } from "node:path";
 
@@ -42,6 +43,11 @@ export class Child {
   get pid(): number {
     if (this.process.pid === undefined) throw new Error(`${this.process.spawnfile} did not start`);
     return this.process.pid;
+  }
+
+  /** Its resident memory, in MiB. */
+  get memory(): number {
+    return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${this.pid}/status`, "utf8"))?.[1]) / 1024;
   }
 
   /** The first group of the pattern, once the child has printed it. */
