@@ -1,7 +1,8 @@
-// The picture follows Nomad, and says so when it cannot.
+// The picture follows Nomad. What it does when Nomad fails is in faults.spec.ts.
 
 import type { Coverage } from "../support/contract.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
+import { onFrame } from "../support/frames.ts";
 import { service, system } from "../support/nomad.ts";
 import { headline, notices, panel, screenshots } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
@@ -11,9 +12,7 @@ test("changes reach an open page as patches, new namespaces and purges included"
   // So long that nothing here can be the work of a periodic list.
   const { url } = await lab.serve(nomad.env, "--resync", "1h");
   const kinds: string[] = [];
-  page.on("websocket", (socket) =>
-    socket.on("framereceived", ({ payload }) => kinds.push(...Object.keys(JSON.parse(String(payload)) as object))),
-  );
+  onFrame(page, ({ kind }) => kinds.push(kind));
   await page.goto(url);
   await expect(headline(page)).toHaveText("No node takes work");
   await expect(page.getByRole("status")).toHaveText("live");
@@ -51,17 +50,6 @@ test("open heatmaps are repainted each time that only a load changes", async ({ 
   }
 });
 
-test("what Nomad removes without an event goes at the next list", async ({ lab, page }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, "stays");
-  const leaving = await lab.join(nomad, "goes");
-  await page.goto(`${(await lab.serve(nomad.env, "--resync", "2s")).url}/nodes/goes`);
-  await expect(headline(page)).toHaveText("goes lacks no system job");
-  await leaving.stop();
-  await nomad.api(`node/${await nomad.nodeId("goes")}/purge`, {});
-  await expect(headline(page)).toHaveText("goes has left the cluster");
-});
-
 test("events are applied while a list is being fetched, and outlive that older list", async ({ lab, page }) => {
   const nomad = await lab.nomad();
   await lab.join(nomad, "one");
@@ -70,10 +58,13 @@ test("events are applied while a list is being fetched, and outlive that older l
   let holding = false;
   // One table is held back, while the others are read as they are now.
   const gate = (request: { url?: string }) =>
-    !(holding && request.url?.startsWith("/v1/deployments")) || new Promise<boolean>((pass) => held.push(pass));
+    !(holding && /deployments\?namespace=[^&]*$/.test(request.url ?? "")) ||
+    new Promise<boolean>((pass) => held.push(pass));
   await page.goto((await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, "--resync", "1s")).url);
   await expect(panel(page, "System jobs")).toContainText("1/1");
   holding = true;
+  // A Nomad in which nothing has been written is not listed again.
+  await nomad.register(service("idle", 0, 64));
   await expect.poll(() => held.length).toBe(1);
 
   await lab.join(nomad, "two");
@@ -91,50 +82,6 @@ test("without an event stream it polls, and says so", async ({ lab, page }) => {
   await expect(notices(page)).toContainText("Polling Nomad.");
   await nomad.register(system("agent", 8192));
   await expect(headline(page)).toHaveText("agent 0/1");
-});
-
-test("while Nomad is away or hung, the last picture stays under a banner", async ({ lab, page }) => {
-  const nomad = await lab.nomad();
-  const fleet = await lab.join(nomad, "one");
-  await nomad.deploy(system("agent", 256), 1);
-  const { url } = await lab.serve(nomad.env);
-  await page.goto(url);
-  await expect(headline(page)).toHaveText("The placement is healthy");
-
-  await fleet.stop();
-  await nomad.cluster("stop-server");
-  await expect(notices(page)).toContainText(/This picture is \d+ s old\. Cannot connect to Nomad at .*NOMAD_ADDR/);
-  await expect(panel(page, "System jobs")).toContainText("1/1");
-  await expect(page.locator(".mark.good")).toHaveCount(0);
-  expect((await getJson<Coverage>(`${url}/api/v1/coverage`)).complete).toBe(false);
-  expect((await fetch(`${url}/api/v1/plan`)).status).toBe(409);
-  await screenshots(page, "nomad-away");
-
-  await nomad.cluster("start-server");
-  await lab.join(nomad, "one", "two");
-  await expect(panel(page, "System jobs")).toContainText("2/2");
-  await expect(notices(page)).toBeEmpty();
-
-  nomad.signal("SIGSTOP");
-  await expect(notices(page))
-    .toContainText("timed out")
-    .finally(() => nomad.signal("SIGCONT"));
-  await expect(page.getByRole("status")).toHaveText("live");
-});
-
-test("started before Nomad, it waits and then fills in", async ({ lab, page }) => {
-  const nomad = await lab.nomad();
-  await nomad.cluster("stop-server");
-  const { url } = await lab.serve(nomad.env);
-  await page.goto(url);
-  await expect(headline(page)).toHaveText("There is no picture of the cluster yet");
-  await expect(notices(page)).toContainText("check NOMAD_ADDR");
-  expect([(await fetch(`${url}/healthz`)).status, (await fetch(`${url}/readyz`)).status]).toEqual([200, 503]);
-  await screenshots(page, "no-picture");
-
-  await nomad.cluster("start-server");
-  await expect(headline(page)).toHaveText("No node takes work");
-  expect((await fetch(`${url}/readyz`)).status).toBe(200);
 });
 
 test("bare NaN and Inf are read, in lists and in events", async ({ lab, page }) => {
