@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use brotli::enc::BrotliEncoderParams;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
@@ -58,12 +59,26 @@ fn build() -> Result<()> {
     for name in ASSETS {
         let bytes = fs::read(out.join(name))?;
         build.write(&bytes);
-        let mut packed = GzEncoder::new(fs::File::create(out.join(format!("{name}.gz")))?, Compression::default());
-        packed.write_all(&bytes)?;
-        packed.finish()?;
+        compress(&bytes, &out.join(name)).with_context(|| format!("cannot compress {name}"))?;
     }
     println!("cargo::rustc-env=PLIMSOLL_BUILD={:016x}", build.finish());
     Ok(())
+}
+
+/// Leaves a `.gz` and a `.br` beside the file, unless those of the same bytes are there.
+fn compress(bytes: &[u8], path: &Path) -> Result<()> {
+    let [gzip, brotli, source] = ["gz", "br", "compressed"].map(|suffix| path.with_added_extension(suffix));
+    if fs::read(&source).is_ok_and(|before| before == bytes) {
+        return Ok(());
+    }
+    let mut packed = GzEncoder::new(fs::File::create(gzip)?, Compression::default());
+    packed.write_all(bytes)?;
+    packed.finish()?;
+    // The best takes a minute where this script is not optimised.
+    let quality = if env::var("PROFILE")? == "release" { 11 } else { 2 };
+    let settings = BrotliEncoderParams { quality, lgwin: 22, size_hint: bytes.len(), ..Default::default() };
+    brotli::BrotliCompress(&mut &bytes[..], &mut fs::File::create(brotli)?, &settings)?;
+    Ok(fs::write(source, bytes)?)
 }
 
 fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {

@@ -16,8 +16,8 @@ use crate::region::Region;
 const FRESH: Duration = Duration::from_secs(15);
 /// A ruling opens no picture that is this much newer. While Nomad is away, the picture ages with it.
 const STALE: Duration = Duration::from_secs(45);
-/// As long as a sign-in lasts.
-const FORGOTTEN: Duration = Duration::from_secs(12 * 3_600);
+/// How long a sign-in lasts, and so how long a token is remembered.
+pub const SIGN_IN: Duration = Duration::from_secs(12 * 3_600);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How many tokens Nomad is asked about at once, and how many new ones may wait for that.
 const AT_ONCE: usize = 4;
@@ -104,7 +104,7 @@ impl Bearers {
         let known = case.ruling().map(|ruling| ruling.asked_at);
         let frozen_for = match situation.confirmed_at {
             _ if situation.feed.is_current() => Duration::ZERO,
-            at => at.map_or(FORGOTTEN, |at| situation.now.since(at)),
+            at => at.map_or(SIGN_IN, |at| situation.now.since(at)),
         };
         let stands = |ruling: &Ruling| ruling.asked_at.elapsed() < STALE + frozen_for;
         let namespaces = situation.namespaces();
@@ -147,7 +147,7 @@ impl Bearers {
     fn case(&self, token: &Secret) -> Arc<Case> {
         let mut cases = lock(&self.cases);
         if !cases.contains_key(token) {
-            let is_of_use = |Ruling { bearer, asked_at }| asked_at.elapsed() < bearer.map_or(FRESH, |_| FORGOTTEN);
+            let is_of_use = |Ruling { bearer, asked_at }| asked_at.elapsed() < bearer.map_or(FRESH, |_| SIGN_IN);
             cases.retain(|_, case| Arc::strong_count(case) > 1 || case.ruling().is_some_and(is_of_use));
         }
         cases.entry(token.clone()).or_default().clone()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plimsoll_shared::model::Cluster;
-use plimsoll_shared::present::Situation;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::timeline::Record;
 use tokio::time::{sleep, timeout};
 

@@ -1,5 +1,8 @@
 //! Reads the files that people hand in: plans and snapshots, however an editor or a shell saved them.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,8 +13,9 @@ use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Plan;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
 
-/// Unpacked. A snapshot of 10,000 nodes and 200,000 allocations is about a tenth of this.
+/// Unpacked. A snapshot of 10,000 nodes and 200,000 allocations is about a sixth of this.
 const SIZE_LIMIT: u64 = 1 << 30;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -46,9 +50,9 @@ pub fn read<D: Document>(path: &Path) -> Result<D> {
 
 pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     #[derive(Deserialize)]
-    struct Header {
-        #[serde(default)]
-        format: serde_json::Value,
+    struct Header<'a> {
+        #[serde(borrow)]
+        format: Option<&'a RawValue>,
         moves: Option<IgnoredAny>,
         nodes: Option<IgnoredAny>,
     }
@@ -65,11 +69,12 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     // Prose that begins with a number is of the wrong type before it is seen to be no JSON.
     let header =
         serde_json::from_str(&text).map_err(|error| serde_json::from_str::<IgnoredAny>(&text).err().unwrap_or(error));
+    let number = |format: Option<&RawValue>| format?.get().parse::<u64>().ok();
     let kind = match header {
         Err(error) if error.is_eof() => bail!("it is cut short at line {}; {again}", error.line()),
         Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {again}"),
-        Ok(Header { format, moves: Some(_), .. }) => Some((Plan::NAME, format.as_u64())),
-        Ok(Header { format, nodes: Some(_), .. }) => Some((Snapshot::NAME, format.as_u64())),
+        Ok(Header { format, moves: Some(_), .. }) => Some((Plan::NAME, number(format))),
+        Ok(Header { format, nodes: Some(_), .. }) => Some((Snapshot::NAME, number(format))),
         _ => None,
     };
     match kind {

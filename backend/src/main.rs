@@ -18,3 +18,10 @@ mod secret;
 async fn main() -> std::process::ExitCode {
     cli::run().await
 }
+
+/// The same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

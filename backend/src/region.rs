@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::present::Situation;
 use plimsoll_shared::readings::Readings;
 use plimsoll_shared::run::Run;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::timeline::Record;
 use plimsoll_shared::view::Feed;
 use tokio::sync::{Notify, watch};
@@ -54,7 +54,7 @@ impl Region {
     pub fn set_cluster(&self, cluster: Cluster, feed: Feed) {
         self.situation.send_if_modified(|situation| {
             let watched = situation.feed.is_current();
-            replace(&mut situation.feed, feed) | self.analyse(situation, cluster, watched)
+            replace(&mut situation.feed, feed) | situation.advance(cluster, self.clock.now(), watched)
         });
     }
 
@@ -117,32 +117,9 @@ impl Region {
         });
     }
 
-    /// Adds the runs' fences to a cluster, and analyses it. False if that changes nothing.
-    fn analyse(&self, situation: &mut Situation, mut cluster: Cluster, watched: bool) -> bool {
-        cluster.set_fences(situation.runs.values().map(|run| &**run));
-        let changed = situation.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
-        let watched = watched && situation.analysis.as_ref().is_some_and(|held| held.cluster().is_whole());
-        cluster.facts.region.clone_into(&mut situation.region);
-        for namespace in cluster.namespaces() {
-            if !situation.past_namespaces.contains(namespace) {
-                Arc::make_mut(&mut situation.past_namespaces).insert(namespace.to_owned());
-            }
-        }
-        // Even if it is equal: the next revision shares structure with this one, not with the one held.
-        let old = situation.analysis.take().unwrap_or_default();
-        let new = situation.analysis.insert(old.advance(cluster));
-        if changed && !matches!(situation.feed, Feed::Snapshot { .. }) {
-            situation.history = situation.history.advance(&old, new, self.clock.now(), watched);
-        }
-        if changed {
-            situation.activity = situation.activity.advance(old.cluster(), new.cluster(), self.clock.now(), watched);
-        }
-        changed
-    }
-
     fn reanalyse(&self, situation: &mut Situation) {
         if let Some(cluster) = situation.analysis.as_ref().map(|analysis| analysis.cluster().clone()) {
-            self.analyse(situation, cluster, situation.feed.is_current());
+            situation.advance(cluster, self.clock.now(), situation.feed.is_current());
         }
     }
 }

@@ -1,13 +1,10 @@
 // The planner against its references. The measuring is in `shared/benches/planner`.
 
-import { execFile } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { test } from "../support/fixtures.ts";
 import type { Nomad } from "../support/nomad.ts";
-import { ROOT } from "../support/process.ts";
-import { quantile } from "../support/figures.ts";
+import { cargoBench, quantile } from "../support/figures.ts";
 import { lopsided } from "../support/large.ts";
 
 /** As many requests at a time as Plimsoll makes. */
@@ -29,11 +26,6 @@ interface Row {
   large: Measured;
   /** With the largest fence. */
   wide: Measured;
-}
-
-async function planner(...args: string[]): Promise<string> {
-  const cargo = ["bench", "--locked", "--quiet", "--package", "plimsoll-shared", "--bench", "planner", "--", ...args];
-  return (await promisify(execFile)("cargo", cargo, { cwd: ROOT })).stdout;
 }
 
 /** The milliseconds that the lists, and each node and job, take to arrive. */
@@ -58,7 +50,7 @@ async function download(nomad: Nomad): Promise<number> {
 }
 
 for (const reference of ["exhaustive", "optimum", "descheduler"]) {
-  test(`moves, against the reference: ${reference}`, async () => console.log(await planner(reference)));
+  test(`moves, against the reference: ${reference}`, async () => console.log(await cargoBench("planner", reference)));
 }
 
 test("scale: time and memory, against fetching the cluster", async ({ lab }) => {
@@ -67,7 +59,7 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   while (downloads.length < 5) downloads.push(await download(nomad));
   writeFileSync(file, (await lab.run(["snapshot"], nomad.env)).stdout);
   await nomad.cluster("stop-server");
-  const rows = JSON.parse(await planner("scale", file)) as Row[];
+  const rows = JSON.parse(await cargoBench("planner", "scale", file)) as Row[];
   const [fetched, rounded] = [quantile(downloads, 0.5), (figure: number) => Number(figure.toFixed(2))];
   const figures = (plan: Measured) => ({
     moves: plan.moves,

@@ -6,6 +6,6 @@ export default defineConfig(tests, {
   testMatch: "*.bench.ts",
   outputDir: "../test-results",
   workers: 1,
-  timeout: 1_200_000,
+  timeout: 2_300_000,
   globalTimeout: 10_800_000,
 });

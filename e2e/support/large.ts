@@ -32,3 +32,11 @@ export async function lopsided(lab: Lab, count = 1000): Promise<Nomad> {
   await expect.poll(async () => (await isQuiet()) && (await isStarted()), { timeout: 300_000 }).toBe(true);
   return nomad;
 }
+
+/** As `fleet --nodes 1000` and `workload --allocs 20000 --jobs 300` leave it. */
+export async function thousand(lab: Lab): Promise<Nomad> {
+  const nomad = await lab.nomad();
+  await play(lab, nomad, await variedNodes());
+  await fill(nomad);
+  return nomad;
+}

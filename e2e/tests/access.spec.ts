@@ -3,6 +3,7 @@
 import type { Page } from "@playwright/test";
 import type { Plan, Run, Runs } from "../support/contract.ts";
 import { KEY, type Lab, type Server, expect, getJson, test } from "../support/fixtures.ts";
+import { onFrame } from "../support/frames.ts";
 import { type Nomad, policy, service, system } from "../support/nomad.ts";
 import { Description } from "../support/openapi.ts";
 import { audit, enter, headline, notices, offer, screenshots, signIn } from "../support/pages.ts";
@@ -29,7 +30,7 @@ async function closed(lab: Lab, nomad: Nomad, ...args: string[]): Promise<Server
 function tap(page: Page): string[] {
   const heard: string[] = [];
   page.on("request", (request) => heard.push(request.url()));
-  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => heard.push(String(payload))));
+  onFrame(page, ({ text }) => heard.push(text));
   return heard;
 }
 

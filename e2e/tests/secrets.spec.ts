@@ -2,6 +2,7 @@
 
 import type { Plan, Runs } from "../support/contract.ts";
 import { KEY, expect, getJson, test } from "../support/fixtures.ts";
+import { onFrame } from "../support/frames.ts";
 import { service, system } from "../support/nomad.ts";
 import { headline } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
@@ -95,7 +96,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   await nomad.api("job/report/dispatch", { Payload: payload, Meta: { key: secret("dispatch-meta") } });
 
   let seen = "";
-  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => (seen += String(payload))));
+  onFrame(page, ({ text }) => (seen += text));
   await page.goto(url);
   await expect(page.getByRole("link", { name: "Review the move", exact: true })).toBeVisible();
   const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=coverage`);

@@ -36,7 +36,7 @@ async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, S
         return Ok(response);
     }
     Err(match response.json::<Refusal>().await {
-        Ok(refusal) => format!("{}.", words::capitalised(refusal.error.trim_end_matches('.'))),
+        Ok(refusal) => words::statement(&refusal.error),
         Err(_) => format!("The server answered {}. Look at the page before you try again.", response.status()),
     })
 }

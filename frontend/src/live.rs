@@ -11,12 +11,12 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::sleep;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
+use plimsoll_shared::edition::{Edition, Update};
 use plimsoll_shared::link::{Link, encode};
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Admission, Frame, Page, Role, Update, View};
-use serde::Deserialize;
-use serde_json::Value;
+use plimsoll_shared::view::{Admission, Frame, Page, Role, View};
+use serde::de::DeserializeOwned;
 
 use crate::router::{Router, address};
 
@@ -27,6 +27,9 @@ const POLL: Duration = Duration::from_millis(800);
 /// A filter is sent to the server once it has stood for this long.
 const TYPING: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// After drawing a view, the page rests so many times as long. What comes meanwhile is drawn in one go.
+const REST: u32 = 2;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 /// How many polls pass before a socket that failed is tried again.
 const POLLS_BETWEEN_SOCKETS: u32 = 40;
 
@@ -50,13 +53,6 @@ pub struct Live {
     skew: StoredValue<i64>,
     heard_at: StoredValue<Timestamp>,
     sign_ins: Trigger,
-}
-
-/// A view as JSON, for patches to be applied to.
-#[derive(Default)]
-struct Held {
-    revision: u64,
-    json: Value,
 }
 
 impl Live {
@@ -160,16 +156,23 @@ impl Live {
     /// Returns when the socket fails, with whether it had worked.
     async fn listen(self, query: &str) -> bool {
         let origin = window().location().origin().unwrap_or_default().replacen("http", "ws", 1);
-        let Ok(mut socket) = WebSocket::open(&format!("{origin}{}{query}", address("/api/v1/live"))) else {
+        let Ok(socket) = WebSocket::open(&format!("{origin}{}{query}&packing=deflate", address("/api/v1/live"))) else {
             return false;
         };
-        let (mut held, mut worked) = (Held::default(), false);
-        while let Some(Ok(Message::Text(text))) = within(if worked { SILENCE } else { GREETING }, socket.next()).await {
-            worked = true;
-            if serde_json::from_str(&text).ok().and_then(|update| self.take(update, &mut held, Line::Socket)).is_none()
-            {
+        let (mut socket, mut held, mut worked) = (socket.ready_chunks(1_000), Edition::default(), false);
+        while let Some(messages) = within(if worked { SILENCE } else { GREETING }, socket.next()).await {
+            let began = browser_time();
+            worked |= messages.first().is_some_and(Result::is_ok);
+            let updates = messages.into_iter().map(|message| match message.ok()? {
+                Message::Text(text) => read(text.as_bytes()),
+                Message::Bytes(packed) => read(&miniz_oxide::inflate::decompress_to_vec(&packed).ok()?),
+            });
+            if self.take(updates, &mut held, Line::Socket).is_none() {
                 break;
             }
+            // The effects of the new view have run by the time that a timer does.
+            sleep(Duration::ZERO).await;
+            sleep((browser_time().since(began) * REST).min(LONGEST_REST)).await;
         }
         worked
     }
@@ -177,35 +180,42 @@ impl Live {
     async fn poll(self, query: &str) -> Option<()> {
         let response =
             Request::get(&(address("/api/v1/view") + query)).send().await.ok().filter(|response| response.ok())?;
-        let updates: Vec<Update<Value>> = response.json().await.ok()?;
-        updates.into_iter().try_for_each(|update| self.take(update, &mut Held::default(), Line::Polling))
+        let updates: Vec<Update> = read(response.text().await.ok()?.as_bytes())?;
+        self.take(updates.into_iter().map(Some), &mut Edition::default(), Line::Polling)
     }
 
-    /// `None` if the update does not follow from what is held, so that a whole view is needed.
-    fn take(self, update: Update<Value>, held: &mut Held, line: Line) -> Option<()> {
-        match update {
-            Update::Beat { now } => {
+    /// `None` if an update is unreadable or does not follow from what is held, so that a whole view is needed.
+    fn take(self, updates: impl Iterator<Item = Option<Update>>, held: &mut Edition, line: Line) -> Option<()> {
+        let mut is_news = false;
+        for update in updates {
+            let update = update?;
+            if let Update::Beat { now } = update {
                 self.skew.set_value(now.0 - browser_time().0);
                 self.heard_at.set_value(now);
                 self.now.set(now);
-                return Some(());
+            } else {
+                held.take(update).ok()?;
+                is_news = true;
             }
-            Update::Whole { build, revision, view } => {
-                reload_if_outdated(&build);
-                *held = Held { revision, json: view };
-            }
-            Update::Patch { revision, patch } if revision == held.revision + 1 => {
-                patch.apply(&mut held.json).ok()?;
-                held.revision = revision;
-            }
-            Update::Patch { .. } => return None,
         }
-        let View { frame, page } = View::deserialize(&held.json).ok()?;
-        set_if_changed(self.frame, Some(frame));
-        set_if_changed(self.page, Some(page));
-        set_if_changed(self.line, line);
+        if is_news {
+            let View { frame, page } = held.view()?;
+            set_if_changed(self.frame, Some(frame));
+            set_if_changed(self.page, Some(page));
+            set_if_changed(self.line, line);
+        }
         Some(())
     }
+}
+
+/// The build is looked for in the bare text, since another build's views may have any shape.
+fn read<T: DeserializeOwned>(message: &[u8]) -> Option<T> {
+    let text = str::from_utf8(message).ok()?;
+    let opening = &text[..text.floor_char_boundary(200)];
+    if let Some((_, rest)) = opening.split_once(r#"{"whole":{"build":""#) {
+        reload_if_outdated(rest.split('"').next()?);
+    }
+    serde_json::from_str(text).ok()
 }
 
 fn set_if_changed<T: PartialEq + Send + Sync + 'static>(signal: RwSignal<T>, value: T) {

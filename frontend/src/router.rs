@@ -73,6 +73,12 @@ impl Router {
         api_address(path, &self.link.with_untracked(|link| link.to(Place::Overview)))
     }
 
+    /// The same, with parameters that are encoded already.
+    pub fn api_with(self, path: &str, parameters: &str) -> String {
+        let address = self.api(path);
+        format!("{address}{}{parameters}", if address.contains('?') { '&' } else { '?' })
+    }
+
     /// The address of a file that takes this page's parameters.
     pub fn export(self, file: &str) -> String {
         address(format!("/{file}{}", query(&self.link().with(|lens| lens.table = false))))

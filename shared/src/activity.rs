@@ -7,7 +7,7 @@ use std::sync::Arc;
 use imbl::Vector;
 use itertools::Itertools;
 
-use crate::model::{Alloc, AllocStatus, Cluster, Node, NodeEventKind};
+use crate::model::{Alloc, AllocStatus, Cluster, Node, NodeEvent, NodeEventKind};
 use crate::names::NodeId;
 use crate::time::Timestamp;
 use crate::view::HappeningKind;
@@ -41,8 +41,8 @@ pub enum Subject {
     Node,
     /// As it was then.
     Alloc(Arc<Alloc>),
-    /// Nomad's words for a step of a drain.
-    Drain(String),
+    /// A step of a drain.
+    Drain(NodeEvent),
 }
 
 /// What happened where, and when if Nomad says.
@@ -98,7 +98,7 @@ fn of_node<'a>(before: Option<&'a Arc<Node>>, after: Option<&'a Arc<Node>>, is_f
     let joined = (before.is_none() && !is_first).then_some((HappeningKind::Joined, &node.id, Subject::Node, None));
     let is_new = |event: &&_| before.is_none_or(|before| !before.events.contains(event));
     let drains = node.events.iter().filter(|event| event.kind == NodeEventKind::Drain).filter(is_new);
-    let drains = drains.map(|it| (HappeningKind::Drain, &node.id, Subject::Drain(it.message.clone()), Some(it.at)));
+    let drains = drains.map(|it| (HappeningKind::Drain, &node.id, Subject::Drain(it.clone()), Some(it.at)));
     joined.into_iter().chain(drains).collect()
 }
 

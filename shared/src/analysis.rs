@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::coverage::{Coverage, Judge, Verdict};
 use crate::fit::Load;
-use crate::model::{Changes, Cluster, Job, JobKind};
+use crate::model::{Changes, Cluster, Job, JobKind, differing};
 use crate::names::{JobKey, NodeId};
 use crate::view::State;
 
@@ -61,6 +61,18 @@ impl Analysis {
         let mut cluster = self.cluster.clone();
         change(&mut cluster);
         self.advance(cluster)
+    }
+
+    /// Those that have changed in themselves, in their allocations, or in the system jobs that they lack.
+    pub fn nodes_changed_since(&self, old: &Self) -> BTreeSet<NodeId> {
+        let (mut nodes, none) = (self.cluster.changes_since(&old.cluster).nodes, OrdMap::new());
+        let by_key = |(old, _): &(&Job, _), (new, _): &(&Job, _)| old.key.cmp(&new.key);
+        for pair in old.system_jobs().merge_join_by(self.system_jobs(), by_key) {
+            let [before, after] = <[_; 2]>::from(pair.left_and_right())
+                .map(|side| side.map_or(&none, |(_, coverage): (_, &Coverage)| coverage.nodes(State::Missing)));
+            nodes.extend(differing(before, after).cloned());
+        }
+        nodes
     }
 
     /// For any job, also one whose coverage is not kept.

@@ -4,6 +4,7 @@
 //! `engine`, so that a judgement about the cluster cannot be made in the browser.
 
 pub mod chart;
+pub mod edition;
 pub mod link;
 pub mod names;
 pub mod patch;
@@ -43,6 +44,8 @@ pub mod present;
 #[cfg(feature = "engine")]
 pub mod readings;
 #[cfg(feature = "engine")]
+pub mod redaction;
+#[cfg(feature = "engine")]
 pub mod rights;
 #[cfg(feature = "engine")]
 pub mod run;
@@ -52,6 +55,8 @@ pub mod scoring;
 pub mod settings;
 #[cfg(feature = "engine")]
 pub mod simulator;
+#[cfg(feature = "engine")]
+pub mod situation;
 #[cfg(feature = "engine")]
 pub mod snapshot;
 #[cfg(feature = "engine")]

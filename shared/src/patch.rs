@@ -1,7 +1,7 @@
-//! The difference between two views, as the live socket carries it.
+//! The difference between two JSON values.
 //!
-//! A list of objects with distinct string `id`s is patched row by row, so that one node changing
-//! among ten thousand costs one row.
+//! A list of objects with distinct string `id`s is patched row by row, so that one finding or one
+//! happening among many costs one row.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -12,8 +12,21 @@ use serde_json::{Map, Value};
 #[serde(rename_all = "snake_case")]
 pub enum Patch {
     Set(Value),
-    Fields { edit: BTreeMap<String, Patch>, drop: Vec<String> },
-    Rows { edit: BTreeMap<String, Patch>, drop: BTreeSet<String>, insert: Vec<(usize, Value)> },
+    Fields {
+        edit: BTreeMap<String, Patch>,
+        drop: Vec<String>,
+    },
+    Rows {
+        edit: BTreeMap<String, Patch>,
+        drop: BTreeSet<String>,
+        insert: Vec<(usize, Value)>,
+    },
+    /// For any other list: what lies between the start and the end that stay.
+    Splice {
+        from: usize,
+        to: usize,
+        insert: Vec<Value>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +41,7 @@ impl Patch {
         }
         let partial = match (old, new) {
             (Value::Object(old), Value::Object(new)) => Some(fields(old, new)),
-            (Value::Array(old), Value::Array(new)) => rows(old, new),
+            (Value::Array(old), Value::Array(new)) => rows(old, new).or_else(|| Some(splice(old, new))),
             _ => None,
         };
         Some(partial.unwrap_or_else(|| Self::Set(new.clone())))
@@ -59,6 +72,9 @@ impl Patch {
                 if !edit.is_empty() {
                     return Err(Mismatch);
                 }
+            }
+            (Self::Splice { from, to, insert }, Value::Array(items)) if from <= to && to <= items.len() => {
+                items.splice(from..to, insert);
             }
             _ => return Err(Mismatch),
         }
@@ -94,6 +110,12 @@ fn rows(old: &[Value], new: &[Value]) -> Option<Patch> {
     }
     let drop = before.keys().filter(|id| !after.contains_key(*id)).map(|id| (*id).to_owned()).collect();
     Some(Patch::Rows { edit, drop, insert })
+}
+
+fn splice(old: &[Value], new: &[Value]) -> Patch {
+    let from = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let end = old[from..].iter().rev().zip(new[from..].iter().rev()).take_while(|(old, new)| old == new).count();
+    Patch::Splice { from, to: old.len() - end, insert: new[from..new.len() - end].to_vec() }
 }
 
 fn keyed(rows: &[Value]) -> Option<HashMap<&str, &Value>> {

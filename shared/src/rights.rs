@@ -98,6 +98,7 @@ impl Grants {
     /// `None` for node pools, whose rules are not kept.
     pub fn allow(&self, right: Right, state: &str) -> Option<bool> {
         Some(match right {
+            Right::Jobs(["evaluate-job"]) => self.patterns().all(|name| self.allow_evaluating(name)),
             Right::Jobs(wanted) => self.patterns().all(|name| wanted.iter().all(|it| self.allow_in(name, it))),
             Right::Journal(wanted) => wanted.iter().all(|it| self.allow_on_journal(state, it)),
             Right::Node(level) => self.allow_nodes(level),
@@ -106,14 +107,17 @@ impl Grants {
         })
     }
 
+    pub fn allow_evaluating(&self, namespace: &str) -> bool {
+        ["evaluate-job", "submit-job"].iter().any(|right| self.allow_in(namespace, right))
+    }
+
     /// Whether they allow any write that Plimsoll has a use for.
     pub fn allow_some_write(&self) -> bool {
-        let evaluates = |name| ["evaluate-job", "submit-job"].iter().any(|it| self.allow_in(name, it));
         // An evaluation takes the lock, as a run does.
         let has_variables = self.variables.0.values().any(|rule| rule.contains("write"));
         self.allow_nodes(Level::Write)
             || self.allow_operator(Level::Write)
-            || (has_variables && self.patterns().any(evaluates))
+            || (has_variables && self.patterns().any(|name| self.allow_evaluating(name)))
     }
 
     /// The blocks that say `deny`, which no further policy can overrule.

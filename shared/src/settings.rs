@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use crate::link::switch;
 use crate::model::{Facts, Release, Scheduler};
 use crate::view::{Edit, SchedulerChange, Setting};
 use crate::words;
@@ -30,11 +31,7 @@ pub enum Objection {
 /// The edits that lead from the present settings to those that a link asks for.
 pub fn edits(scheduler: Scheduler, wanted: &BTreeMap<Setting, String>) -> Result<Vec<Edit>, Objection> {
     let edit = |(&setting, typed): (&Setting, &String)| {
-        let to = match typed.trim().to_lowercase().as_str() {
-            "true" | "1" => Setting::switch(true).to_owned(),
-            "false" | "0" => Setting::switch(false).to_owned(),
-            other => other.to_owned(),
-        };
+        let to = switch(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::switch(on).to_owned());
         let edit = Edit { setting, from: scheduler.value(setting).to_owned(), to };
         is_known(&edit).then_some(edit).ok_or_else(|| Objection::Value { setting, typed: typed.clone() })
     };

@@ -14,7 +14,8 @@ use plimsoll_shared::words;
 use tokio::signal::unix::SignalKind;
 
 use super::plan::describe;
-use super::runs::{describe_result, recovered};
+use super::recover::recovered;
+use super::runs::describe_result;
 use super::source::{State, operator};
 use super::{TROUBLE_FOUND, complain, first_of, output, progress};
 use crate::clock::Clock;

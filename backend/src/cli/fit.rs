@@ -2,11 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
 use plimsoll_shared::link::{Scope, Wish};
-use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Detail, Presenter};
 use plimsoll_shared::summary;
 use plimsoll_shared::view::{Alike, Candidate, FitReport, GroupFit, Outlook, Sorting};
@@ -45,7 +44,7 @@ pub struct Fit {
     source: Source,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "A group that does not exist yet")]
 struct Size {
     /// Its CPU [default: 100]
@@ -71,13 +70,9 @@ struct Size {
 impl Fit {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        let (audience, options) = (self.source.audience(), Options::default());
-        let presenter =
-            Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
         output::warn_of_gaps_in_the_picture(&situation);
-        let json = self.json;
-        let report = self.report(&presenter)?;
-        if json { output::json(&report) } else { output::lines(lines(&report)) }?;
+        let report = self.source.present(&situation, |presenter| self.report(presenter))?;
+        if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         let best = report.groups.iter().map(|group| group.nodes.first().map_or(Outlook::Excluded, |node| node.outlook));
         Ok(ExitCode::from(match best.max() {
             Some(Outlook::Fits) => 0,
@@ -86,13 +81,13 @@ impl Fit {
         }))
     }
 
-    fn report(self, presenter: &Presenter) -> Result<FitReport> {
+    fn report(&self, presenter: &Presenter) -> Result<FitReport> {
         let detail = if self.json { Detail::Full } else { Detail::Decisive };
-        let Some(name) = self.job else {
-            let Size { cpu, memory, disk, datacenter, pool, driver } = self.size;
+        let Some(name) = &self.job else {
+            let Size { cpu, memory, disk, datacenter, pool, driver } = self.size.clone();
             return Ok(presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail)?);
         };
-        let scope = Scope { namespace: self.namespace, job: Some(name.clone()), ..Scope::default() };
+        let scope = Scope { namespace: self.namespace.clone(), job: Some(name.clone()), ..Scope::default() };
         match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
             [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
                 bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")

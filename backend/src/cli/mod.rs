@@ -10,8 +10,10 @@ mod log;
 mod output;
 mod plan;
 mod progress;
+mod recover;
 mod runs;
 mod serve;
+mod snapshot;
 mod source;
 mod what_if;
 
@@ -20,14 +22,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use futures::future::select_all;
-use plimsoll_shared::present::Redaction;
-use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::words::printable;
 use tokio::signal::unix::{SignalKind, signal};
-
-use self::source::Source;
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("PLIMSOLL_COMMIT"), ")");
 
@@ -90,9 +88,9 @@ enum Command {
     /// List the latest runs, show one, or pause, resume or stop it
     Runs(runs::Runs),
     /// Lift the fences that an interrupted run has left; stops nothing
-    Recover(runs::Recover),
+    Recover(recover::Recover),
     /// Print the cluster as JSON, free of job secrets, for --snapshot
-    Snapshot(Recording),
+    Snapshot(snapshot::Recording),
     /// Check the connection, Nomad's version and the token, and print the policy that is lacking
     Doctor(doctor::Doctor),
     /// Print the OpenAPI description of the HTTP API
@@ -103,27 +101,6 @@ enum Command {
         /// The shell to complete in
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-#[command(after_help = "Example:\n  plimsoll snapshot | gzip > cluster.json.gz\n  plimsoll --snapshot cluster.json.gz")]
-struct Recording {
-    /// Replace every name and address, and keep every verdict, for a bug report
-    #[arg(long)]
-    anonymize: bool,
-    #[command(flatten)]
-    source: Source,
-}
-
-impl Recording {
-    async fn run(self) -> Result<ExitCode> {
-        let situation = self.source.open()?.read().await?;
-        let redaction: &Redaction = &self.source.redact;
-        output::warn_of_gaps_in_the_picture(&situation);
-        let snapshot = situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now));
-        output::json(&if self.anonymize { snapshot.map(Snapshot::anonymized) } else { snapshot })?;
-        Ok(ExitCode::SUCCESS)
-    }
 }
 
 pub async fn run() -> ExitCode {

@@ -5,13 +5,20 @@ use std::io::{self, Write};
 
 use plimsoll_shared::link::Place;
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{self, Audience, Redaction, Situation};
+use plimsoll_shared::present::{self, Audience};
+use plimsoll_shared::redaction::Redaction;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::Role;
 use plimsoll_shared::words::printable;
 use serde::Serialize;
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
     write(&lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect::<String>())
+}
+
+/// As lines, with a blank one before each that has any.
+pub fn paragraphs(all: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
+    all.into_iter().filter(|lines| !lines.is_empty()).flat_map(|lines| [vec![String::new()], lines].concat()).collect()
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {

@@ -46,7 +46,7 @@ pub struct Planning {
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     /// Stop at most this many allocations
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_moves)]
     max_moves: usize,
     /// Fence every rival, so that each move lands on the very node that is previewed
     #[arg(long)]
@@ -97,7 +97,7 @@ fn tolerance(typed: &str) -> Result<f64, &'static str> {
 #[derive(Args)]
 pub struct Fencing {
     /// Offer no move that makes more than this many nodes ineligible while Nomad decides
-    #[arg(long, value_name = "N", default_value_t = 64)]
+    #[arg(long, value_name = "N", default_value_t = Limits::USUAL_FENCE)]
     #[arg(value_parser = value_parser!(u8).range(1..=i64::from(Limits::LARGEST_FENCE)))]
     max_fence: u8,
 }
@@ -191,9 +191,5 @@ fn remainder(plan: &Plan) -> Vec<String> {
     paragraphs
         .extend((!plan.pinned.is_empty()).then(|| ["Left alone:".to_owned()].into_iter().chain(pinned).collect()));
     paragraphs.push(plan.notes.clone());
-    paragraphs
-        .into_iter()
-        .filter(|lines| !lines.is_empty())
-        .flat_map(|lines| [vec![String::new()], lines].concat())
-        .collect()
+    output::paragraphs(paragraphs)
 }

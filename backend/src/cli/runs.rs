@@ -1,7 +1,6 @@
-//! `plimsoll runs` and `plimsoll recover`
+//! `plimsoll runs`
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -14,13 +13,12 @@ use plimsoll_shared::view::{MoveProgress, Order, RunList, RunReport, RunSummary,
 use plimsoll_shared::words;
 
 use super::output;
+use super::recover::{LAPSE, recovered};
 use super::source::{State, operator};
 use crate::clock::Clock;
-use crate::rebalance::{Control, Library, Receipt, StartError};
+use crate::rebalance::{Control, Library, Receipt};
 use crate::region::Region;
 
-/// A little longer than the lock of a crashed run takes to lapse.
-const LAPSE: Duration = Duration::from_secs(35);
 /// An ordinary token cannot see whether the lock is held, so a reader cannot tell a live run from a dead one.
 const IF_DEAD: &str = "If its process has died, `plimsoll recover` cleans up.";
 
@@ -121,11 +119,7 @@ pub fn describe_result(report: &RunReport) -> Vec<String> {
     });
     let paragraphs =
         [moves.collect_vec(), figures.collect(), vec![answer.to_string(), format!("Run {id}, by {owner}.")]];
-    paragraphs
-        .into_iter()
-        .filter(|lines| !lines.is_empty())
-        .flat_map(|lines| [vec![String::new()], lines].concat())
-        .collect()
+    output::paragraphs(paragraphs)
 }
 
 fn fate(step: &MoveProgress) -> String {
@@ -144,41 +138,4 @@ fn fate(step: &MoveProgress) -> String {
         (Stage::Healthy, _) => "healthy".to_owned(),
     };
     words::sentence(&landed.into_iter().chain([state]).join("; "))
-}
-
-const RECOVER_HELP: &str = "\
-The lock of a crashed run lapses within half a minute, and this waits for that.
-
-Exit code:
-  0  No run has a node fenced any more
-  2  A run is under way, or a fence could not be lifted";
-
-#[derive(Args)]
-#[command(after_help = RECOVER_HELP)]
-pub struct Recover {
-    #[command(flatten)]
-    state: State,
-}
-
-impl Recover {
-    pub async fn run(self) -> Result<ExitCode> {
-        let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
-        let runs = match rebalancer.recover(Duration::ZERO).await {
-            Err(StartError::Busy(holder)) => {
-                let holder = words::printable(&words::capitalised(&holder));
-                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", words::span(LAPSE)));
-                rebalancer.recover(LAPSE).await
-            }
-            runs => runs,
-        };
-        output::lines(recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-pub fn recovered(runs: &[Run]) -> impl Iterator<Item = String> {
-    runs.iter().flat_map(|run| {
-        let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
-        std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))
-    })
 }

@@ -45,7 +45,7 @@ pub struct Serve {
     /// Remove every route that could change the cluster
     #[arg(long)]
     read_only: bool,
-    /// List everything this often, to notice what Nomad collects without an event
+    /// List a Nomad that has been written to this often, to notice all that it collects without an event
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = resync)]
     resync: Duration,
     /// Where a browser finds Nomad's own UI, for links to it [default: NOMAD_ADDR]

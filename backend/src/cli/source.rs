@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use futures::{StreamExt, stream};
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::plan::Limits;
-use plimsoll_shared::present::{Audience, Probes, Redaction, Situation};
+use plimsoll_shared::plan::{Limits, Options};
+use plimsoll_shared::present::{Audience, Presenter, Probes};
 use plimsoll_shared::readings::{Probe, Readings};
+use plimsoll_shared::redaction::Redaction;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
 
@@ -84,6 +86,11 @@ impl Source {
         })))
     }
 
+    pub fn present<T>(&self, situation: &Situation, ask: impl FnOnce(&Presenter) -> Result<T>) -> Result<T> {
+        let (audience, options) = (self.audience(), Options::default());
+        ask(&Presenter::new(situation, &audience, &options).context("there is no picture of the cluster")?)
+    }
+
     pub fn audience(&self) -> Audience {
         Audience::everything(Role::Viewer, self.redact.clone())
     }
@@ -132,7 +139,6 @@ pub fn operator() -> String {
 #[cfg(test)]
 mod tests {
     use plimsoll_shared::fixtures;
-    use plimsoll_shared::plan::Options;
 
     use super::*;
 

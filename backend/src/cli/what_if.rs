@@ -2,10 +2,8 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::Presenter;
 use plimsoll_shared::view::DrainReport;
 
 use super::source::Source;
@@ -39,11 +37,8 @@ pub struct WhatIf {
 impl WhatIf {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        let (audience, options) = (self.source.audience(), Options::default());
-        let presenter =
-            Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
         output::warn_of_gaps_in_the_picture(&situation);
-        let report = presenter.drain(&self.drain)?;
+        let report = self.source.present(&situation, |presenter| Ok(presenter.drain(&self.drain)?))?;
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         Ok(ExitCode::from(match report.fits {
             Some(true) if !(self.strict && report.tight) => 0,

@@ -16,7 +16,8 @@ struct Asset {
     name: &'static str,
     kind: &'static str,
     plain: &'static [u8],
-    gzipped: &'static [u8],
+    /// With the name of each coding, smallest first.
+    packed: [(&'static str, &'static [u8]); 2],
 }
 
 macro_rules! assets {
@@ -24,7 +25,10 @@ macro_rules! assets {
         name: $name,
         kind: $kind,
         plain: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
-        gzipped: include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz")),
+        packed: [
+            ("br", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".br"))),
+            ("gzip", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz"))),
+        ],
     }),*]};
 }
 
@@ -45,12 +49,19 @@ pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMa
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    match request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok()) {
-        Some(accepted) if accepted.contains("gzip") => {
-            (headers, [(header::CONTENT_ENCODING, "gzip")], asset.gzipped).into_response()
-        }
-        _ => (headers, asset.plain).into_response(),
+    match asset.packed.into_iter().find(|(coding, _)| accepts(&request, coding)) {
+        Some((coding, packed)) => (headers, [(header::CONTENT_ENCODING, coding)], packed).into_response(),
+        None => (headers, asset.plain).into_response(),
     }
+}
+
+fn accepts(request: &HeaderMap, coding: &str) -> bool {
+    let listed = request.get_all(header::ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
+    listed.flat_map(|value| value.split(',')).any(|entry| {
+        let (name, weight) = entry.split_once(';').unwrap_or((entry, ""));
+        let is_refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
+        name.trim().eq_ignore_ascii_case(coding) && !is_refused
+    })
 }
 
 /// Every page is the same document, which reads its address and asks for its view.

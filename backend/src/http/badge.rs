@@ -7,7 +7,8 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::present::{Listing, Presenter, Situation};
+use plimsoll_shared::present::{Listing, Presenter};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::{Feed, Role, Tone};
 use plimsoll_shared::words::printable;
 

@@ -1,20 +1,18 @@
 //! Viewers of the same page share one view, worked out once for each change.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::extract::ws::Utf8Bytes;
 use plimsoll_shared::link::{Link, Place};
-use plimsoll_shared::patch::Patch;
-use plimsoll_shared::present::{self, Audience, Probes, Situation};
-use plimsoll_shared::view::{Admission, Answer, Page, Role, Tone, Update};
-use serde_json::Value;
+use plimsoll_shared::present::{self, Audience, Probes, Recall};
+use plimsoll_shared::situation::Situation;
+use plimsoll_shared::view::{Admission, Answer, Page, Role, Tone, View};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::App;
-use super::assets::BUILD;
+use super::issue::Issue;
 use super::lanes::Lane;
 use crate::regions::Served;
 use crate::sampler::RENEWAL;
@@ -26,41 +24,10 @@ const BREATH: Duration = Duration::from_millis(40);
 const RETRY: Duration = Duration::from_secs(1);
 
 type Topic = (Link, Audience);
-type Editions = watch::Sender<Option<Arc<Edition>>>;
+type Editions = watch::Sender<Option<Arc<Issue>>>;
 
 #[derive(Default)]
 pub struct Hub(Mutex<HashMap<Topic, Editions>>);
-
-/// One revision of a view, with its messages serialized once for all its readers.
-pub struct Edition {
-    pub revision: u64,
-    view: Value,
-    patch: Option<Utf8Bytes>,
-    whole: OnceLock<Utf8Bytes>,
-}
-
-impl Edition {
-    /// The message for a reader that has `held`. One that has missed a revision gets the whole view.
-    pub fn message(&self, held: Option<u64>) -> Utf8Bytes {
-        let patch = self.patch.as_ref().filter(|_| held.is_some_and(|held| held + 1 == self.revision));
-        let whole = || encode(&Update::Whole { build: BUILD.to_owned(), revision: self.revision, view: &self.view });
-        patch.unwrap_or_else(|| self.whole.get_or_init(whole)).clone()
-    }
-
-    /// `None` if the view is the same as before.
-    fn following(previous: Option<&Self>, view: Value) -> Option<Self> {
-        let revision = previous.map_or(1, |previous| previous.revision + 1);
-        let patch = match previous {
-            Some(previous) => Some(encode(&Update::Patch { revision, patch: Patch::between(&previous.view, &view)? })),
-            None => None,
-        };
-        Some(Self { revision, view, patch, whole: OnceLock::new() })
-    }
-}
-
-pub fn encode(update: &Update<&Value>) -> Utf8Bytes {
-    serde_json::to_string(update).unwrap_or_default().into()
-}
 
 impl Hub {
     fn topics(&self) -> MutexGuard<'_, HashMap<Topic, Editions>> {
@@ -76,11 +43,7 @@ impl Hub {
 
 impl App {
     /// The receiver is marked as changed, and holds `None` until the first edition is ready.
-    pub(super) fn subscribe(
-        self: &Arc<Self>,
-        link: &Link,
-        audience: Audience,
-    ) -> watch::Receiver<Option<Arc<Edition>>> {
+    pub(super) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> watch::Receiver<Option<Arc<Issue>>> {
         let (subject, audience) = match audience.role {
             // Every page is the same to a stranger, who must not take a place at the planner.
             Role::Stranger => {
@@ -104,7 +67,7 @@ impl App {
 
     /// Runs for as long as the topic has readers.
     async fn publish(self: Arc<Self>, topic: Topic, editions: Editions) {
-        let (lane, mut place) = (Lane::of(&topic.0.place), None);
+        let (lane, mut place, mut recall) = (Lane::of(&topic.0.place), None, Recall::default());
         loop {
             if lane == Lane::Searches && place.is_none() {
                 place = self.lanes.admit_page();
@@ -113,32 +76,34 @@ impl App {
             // A region that is unknown now may be known after the home region's next answer.
             let served = self.regions.get(topic.0.region.as_deref());
             let Served { region, sampler, .. } = served.as_ref().unwrap_or(self.regions.home()).clone();
-            let (mut changes, mut readings, situation) = (region.watch(), region.watch_readings(), region.situation());
-            let rewording = situation.next_rewording().map(|at| at.since(situation.now));
-            let rewording = if is_turned_away { Some(RETRY) } else { rewording };
+            let (mut changes, mut readings) = (region.watch(), region.watch_readings());
             let (began, previous, asked) = (Instant::now(), editions.borrow().clone(), topic.clone());
+            let mut kept = std::mem::take(&mut recall);
             let edition = self.work(if is_turned_away { Lane::Views } else { lane }, move |app| {
                 let situation = region.situation();
                 let stand_in = stand_in(&situation, &asked.0, served.is_some(), is_turned_away);
-                let (view, probes) = app.view(&situation, &asked, stand_in);
+                let (view, probes) = app.view(&mut kept, &situation, &asked, stand_in);
                 sampler.want(&probes);
-                (Edition::following(previous.as_deref(), view), !probes.is_empty())
+                let rewording = situation.next_rewording().into_iter().chain(kept.due()).min();
+                let rewording = if is_turned_away { Some(RETRY) } else { rewording.map(|at| at.since(situation.now)) };
+                (Issue::following(previous.as_deref(), view), !probes.is_empty(), rewording, kept)
             });
             // A page that is closed while it waits gives up its turn.
             let edition = tokio::select! {
                 edition = edition => edition,
                 () = editions.closed() => if self.hub.retires(&topic, &editions) { return } else { continue },
             };
-            let Ok((edition, has_probes)) = edition else {
+            let Ok((edition, has_probes, rewording, kept)) = edition else {
                 // Closing the channel tells its readers that their view is no longer kept up.
                 self.hub.topics().remove(&topic);
                 return;
             };
+            recall = kept;
             if let Some(edition) = edition {
                 editions.send_replace(Some(Arc::new(edition)));
             }
 
-            // It is costly to make, and its readings and its timeline can wait a few seconds.
+            // Its timeline wakes nobody, and its readings can wait a few seconds.
             let is_overview = topic.0.place == Place::Overview;
             let news = async {
                 tokio::select! {
@@ -158,11 +123,17 @@ impl App {
         }
     }
 
-    fn view(&self, situation: &Situation, (link, audience): &Topic, stand_in: Option<Answer>) -> (Value, Probes) {
+    fn view(
+        &self,
+        recall: &mut Recall,
+        situation: &Situation,
+        (link, audience): &Topic,
+        stand_in: Option<Answer>,
+    ) -> (View, Probes) {
         let link = if stand_in.is_some() { &Place::Nowhere.into() } else { link };
-        let (mut view, probes) = present::view(situation, audience, link, &self.planning);
+        let (mut view, probes) = present::view_again(recall, situation, audience, link, &self.planning);
         view.page = stand_in.filter(|_| audience.role != Role::Stranger).map_or(view.page, Page::Blank);
-        (serde_json::to_value(view).unwrap_or_default(), probes)
+        (view, probes)
     }
 }
 

@@ -9,9 +9,10 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use plimsoll_shared::edition::Update;
 use plimsoll_shared::link::Link;
 use plimsoll_shared::present::Audience;
-use plimsoll_shared::view::{Role, Update};
+use plimsoll_shared::view::Role;
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{interval, sleep, timeout};
@@ -21,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use super::App;
 use super::access::Caller;
 use super::error::{ApiError, ApiResult};
-use super::hub::encode;
+use super::issue::{Packing, encode};
 
 /// Also how often a reader's sign-in is looked at again.
 const BEAT: Duration = Duration::from_secs(5);
@@ -69,6 +70,8 @@ impl Streams {
 pub struct Address {
     /// The page's path and query.
     link: String,
+    #[serde(default)]
+    packing: Packing,
 }
 
 impl Address {
@@ -83,18 +86,18 @@ pub async fn socket(
     query: Result<Query<Address>, QueryRejection>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult<Response> {
-    let (link, place) = (query?.link(), app.streams.admit(caller.audience.role)?);
+    let (Query(address), place) = (query?, app.streams.admit(caller.audience.role)?);
     let upgrade = upgrade?.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
     Ok(upgrade.on_upgrade(async move |socket| {
         let _held = (place, app.streams.open.token());
-        stream(&app, socket, &link, caller).await;
+        stream(&app, socket, &address.link(), address.packing, caller).await;
     }))
 }
 
-async fn stream(app: &Arc<App>, mut socket: WebSocket, link: &Link, mut caller: Caller) {
+async fn stream(app: &Arc<App>, mut socket: WebSocket, link: &Link, packing: Packing, mut caller: Caller) {
     loop {
         caller = tokio::select! {
-            () = feed(app, &mut socket, link, caller.audience.clone()) => return,
+            () = feed(app, &mut socket, link, packing, caller.audience.clone()) => return,
             changed = change_of(app, &caller, link) => changed,
             () = app.streams.closing.cancelled() => break,
         };
@@ -114,23 +117,24 @@ async fn change_of(app: &App, caller: &Caller, link: &Link) -> Caller {
 }
 
 /// A whole view, and then its patches, for as long as the reader takes them.
-async fn feed(app: &Arc<App>, socket: &mut WebSocket, link: &Link, audience: Audience) {
+async fn feed(app: &Arc<App>, socket: &mut WebSocket, link: &Link, packing: Packing, audience: Audience) {
     let (mut editions, mut beat, mut held) = (app.subscribe(link, audience), interval(BEAT), None);
     loop {
-        let text = tokio::select! {
+        let message = tokio::select! {
             biased;
-            _ = beat.tick() => encode(&Update::Beat { now: app.clock.now() }),
-            changed = editions.changed() => match (changed, editions.borrow_and_update().clone()) {
-                (Err(_), _) => return,
-                (Ok(()), None) => continue,
-                (Ok(()), Some(edition)) => edition.message(held.replace(edition.revision)),
-            },
+            _ = beat.tick() => Message::Text(encode(&Update::Beat { now: app.clock.now() })),
+            changed = editions.changed() => {
+                let Ok(edition) = changed.map(|()| editions.borrow_and_update().clone()) else { return };
+                let Some(edition) = edition else { continue };
+                let Some(message) = edition.message(held.replace(edition.revision()), packing).await else { return };
+                message
+            }
             received = socket.recv() => match received {
                 Some(Ok(Message::Close(_)) | Err(_)) | None => return,
                 Some(Ok(_)) => continue,
             },
         };
-        if !matches!(timeout(SEND, socket.send(Message::Text(text))).await, Ok(Ok(()))) {
+        if !matches!(timeout(SEND, socket.send(message)).await, Ok(Ok(()))) {
             return;
         }
     }
@@ -144,7 +148,9 @@ pub async fn once(
 ) -> ApiResult<impl IntoResponse> {
     let mut editions = app.subscribe(&query?.link(), audience);
     let edition = editions.wait_for(Option::is_some).await.ok().and_then(|edition| edition.clone());
-    let whole = edition.ok_or_else(|| ApiError::internal("a view could not be made"))?.message(None);
+    let failure = || ApiError::internal("a view could not be made");
+    let whole = edition.ok_or_else(failure)?.message(None, Packing::Text).await;
+    let whole = whole.and_then(|whole| whole.into_text().ok()).ok_or_else(failure)?;
     let beat = encode(&Update::Beat { now: app.clock.now() });
     Ok(([(header::CONTENT_TYPE, "application/json")], format!("[{},{}]", beat.as_str(), whole.as_str())))
 }

@@ -7,7 +7,8 @@ use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::balance::imbalance;
 use plimsoll_shared::model::{Job, Resources};
-use plimsoll_shared::present::{Listing, Presenter, Situation};
+use plimsoll_shared::present::{Listing, Presenter};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::JobCoverage;
 use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 

@@ -109,7 +109,7 @@ fn serving() -> Vec<Route> {
         get("/api/v1/view", live::once, "A page's view. It changes with the build, and is not for other programs")
             .needs(Need::Anybody).with(["link"]).sends("application/json"),
         get("/api/v1/live", live::socket, "The same, kept up over a WebSocket")
-            .needs(Need::Anybody).with(["link"]).status(101),
+            .needs(Need::Anybody).with(["link", "packing"]).status(101),
         get("/api/v1/openapi.json", openapi::serve, "This description").needs(Need::Nothing).sends("application/json"),
         get("/healthz", "ok\n", "The process runs").needs(Need::Nothing).sends("text/plain"),
         get("/readyz", reads::ready, "It has a picture of its own region").needs(Need::Nothing).sends("text/plain"),

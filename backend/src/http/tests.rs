@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tower::ServiceExt;
 
-use super::hub::Edition;
+use super::issue::{Issue, Packing};
 use super::lanes::{OPEN_SEARCHES, QUEUED_SEARCHES};
 use super::*;
 use crate::nomad::Servers;
@@ -277,7 +277,7 @@ async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     let [mut one, two] =
         ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&Link::parse(link), audience.clone()));
     let mut revision =
-        async |wanted| one.wait_for(|held| held.iter().any(|e| e.revision == wanted)).await.unwrap().clone().unwrap();
+        async |wanted| one.wait_for(|held| held.iter().any(|e| e.revision() == wanted)).await.unwrap().clone().unwrap();
     let first = revision(1).await;
     assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
 
@@ -289,8 +289,14 @@ async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     revision(2).await;
     introduce("b");
     let third = revision(3).await;
-    assert!(third.message(Some(2)).starts_with(r#"{"patch":{"revision":3,"#));
-    assert!(third.message(Some(1)).starts_with(r#"{"whole":{"build":""#));
+    let message = async |held, packing| third.message(Some(held), packing).await.unwrap().into_data();
+    assert!(message(2, Packing::Text).await.starts_with(br#"{"patch":{"revision":3,"#));
+    assert!(message(1, Packing::Text).await.starts_with(br#"{"whole":{"build":""#));
+    for held in [1, 2] {
+        let packed = message(held, Packing::Deflate).await;
+        let unpacked = std::io::read_to_string(flate2::read::DeflateDecoder::new(&packed[..])).unwrap();
+        assert_eq!(unpacked, message(held, Packing::Text).await);
+    }
 }
 
 #[tokio::test]
@@ -316,8 +322,16 @@ async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
     let app = app(Role::Viewer);
     let audience = Audience::everything(Role::Viewer, Redaction::default());
     let open = |moves| app.subscribe(&Link::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
-    let says = async |page: &mut watch::Receiver<Option<Arc<Edition>>>, text: &str| {
-        let said = page.wait_for(|held| held.iter().any(|edition| edition.message(None).contains(text)));
+    let says = async |page: &mut watch::Receiver<Option<Arc<Issue>>>, text: &str| {
+        let said = async {
+            loop {
+                let issue = page.wait_for(Option::is_some).await.unwrap().clone().unwrap();
+                if issue.message(None, Packing::Text).await.unwrap().to_text().unwrap().contains(text) {
+                    break;
+                }
+                page.changed().await.unwrap();
+            }
+        };
         assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "it never said {text}");
     };
     let mut pages = (1..=OPEN_SEARCHES).map(open).collect_vec();

@@ -59,20 +59,23 @@ pub struct Listing {
 
 impl Listing {
     pub async fn fetch(client: &Client, known: &Known) -> Result<Self> {
-        let (nodes, jobs, allocs, evaluations, deployments, register) = tokio::try_join!(
-            client.nodes(),
-            client.jobs(),
+        // The details come in while Nomad is still writing the allocations, which take longest.
+        let detailed = async {
+            let (nodes, jobs) = tokio::try_join!(client.nodes(), client.jobs())?;
+            let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
+            let moved = moved.map(|(id, _)| id.clone()).collect();
+            let node_details = each(moved, |id: NodeId| async move { client.node(&id).await }).await?;
+            let moved = jobs.items.iter().flatten().flatten().filter(|(key, index)| known.jobs.get(key) != Some(index));
+            let moved = moved.map(|(key, _)| key.clone()).collect();
+            Ok((nodes, node_details, jobs, each(moved, |key: JobKey| listed_job(client, key)).await?))
+        };
+        let ((nodes, node_details, jobs, job_details), allocs, evaluations, deployments, register) = tokio::try_join!(
+            detailed,
             client.allocs(),
             client.evaluations(),
             client.deployments(),
             known.register.refreshed(client)
         )?;
-        let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
-        let moved = moved.map(|(id, _)| id.clone()).collect();
-        let node_details = each(moved, |id: NodeId| async move { client.node(&id).await }).await?;
-        let moved = jobs.items.iter().flatten().flatten().filter(|(key, index)| known.jobs.get(key) != Some(index));
-        let moved = moved.map(|(key, _)| key.clone()).collect();
-        let job_details = each(moved, |key: JobKey| listed_job(client, key)).await?;
         let troubles = troubles(client, &allocs, known).await?;
         Ok(Self { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments })
     }

@@ -8,6 +8,7 @@ use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Trouble};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::listing::{Known, Listing, Survey, Troubles, each};
+use super::register::Register;
 use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, NodeRecord, Reading, Result, TaskStates, Unreadable};
 
 #[derive(Default)]
@@ -17,7 +18,12 @@ pub struct Replica {
     listed: Indexes,
     known: Known,
     evals: HashMap<AllocId, String>,
+    /// The last list could not tell what the tasks of some allocation report.
+    lacks_troubles: bool,
 }
+
+/// Up to this many allocations of a job are asked for one by one. A system job's list can be huge.
+const FEW: usize = 8;
 
 #[derive(Default)]
 struct Indexes {
@@ -31,8 +37,8 @@ struct Indexes {
 /// What events have left open.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Doubts {
-    /// Jobs with an allocation whose version is not known.
-    pub unversioned: BTreeSet<JobKey>,
+    /// The allocations whose job version is not known.
+    pub unversioned: BTreeMap<JobKey, BTreeSet<AllocId>>,
     /// Jobs that may have been purged, with their allocations, of which nothing more is heard.
     pub deregistered: BTreeSet<JobKey>,
     pub unreadable: bool,
@@ -47,6 +53,11 @@ impl Replica {
 
     pub fn known(&self) -> &Known {
         &self.known
+    }
+
+    /// Whether listing an unchanged Nomad again could tell nothing new.
+    pub fn has_it_all(&self) -> bool {
+        self.cluster.is_whole() && !self.lacks_troubles
     }
 
     /// Trust no index from before: a restored snapshot reuses them for other contents.
@@ -73,20 +84,20 @@ impl Replica {
         upgraded
     }
 
-    /// Reads the volumes again, if any job has a use for them.
-    pub async fn review_volumes(&mut self, client: &Client) -> Result<()> {
-        if self.cluster.jobs.values().any(|job| job.uses_volumes()) {
-            self.known.register = self.known.register.refreshed(client).await?;
-            self.cluster.volumes = self.known.register.volumes.clone();
-        }
-        Ok(())
+    /// What there is to read again of the volumes, if any job has a use for them.
+    pub fn register_in_use(&self) -> Option<Register> {
+        self.cluster.jobs.values().any(|job| job.uses_volumes()).then(|| self.known.register.clone())
+    }
+
+    pub fn put_register(&mut self, register: Register) {
+        (self.cluster.volumes, self.known.register) = (register.volumes.clone(), register);
     }
 
     /// Makes every table what the listing says. Events that came while it was fetched must be applied again.
     pub fn absorb(&mut self, listing: Listing) {
         let Listing { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments } =
             listing;
-        (self.cluster.volumes, self.known.register) = (register.volumes.clone(), register);
+        self.put_register(register);
         self.listed = Indexes {
             nodes: nodes.index,
             jobs: jobs.index,
@@ -95,33 +106,29 @@ impl Replica {
             deployments: deployments.index,
         };
         let mut faults = BTreeMap::new();
-        self.replace_nodes(readable(nodes.items, &mut faults), readable(node_details, &mut faults));
-        self.replace_jobs(readable(jobs.items, &mut faults), readable(job_details, &mut faults));
+        self.keep_nodes(&readable(nodes.items, &mut faults).map(|(id, _)| id).collect());
+        readable(node_details, &mut faults).for_each(|record| self.put_node(record));
+        self.keep_jobs(&readable(jobs.items, &mut faults).flatten().map(|(key, _)| key).collect());
+        readable(job_details, &mut faults).for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
         self.replace_allocs(allocs, troubles, &mut faults);
-        let open = readable(evaluations.items, &mut faults).into_iter().filter_map(|(id, open)| Some((id, open?)));
+        let open = readable(evaluations.items, &mut faults).filter_map(|(id, open)| Some((id, open?)));
         self.cluster.evaluations = open.collect();
         self.cluster.deployments.clear();
-        readable(deployments.items, &mut faults)
-            .into_iter()
-            .for_each(|deployment| self.cluster.put_deployment(deployment));
+        readable(deployments.items, &mut faults).for_each(|deployment| self.cluster.put_deployment(deployment));
         self.edit_facts(|facts| facts.unreadable = faults);
     }
 
-    fn replace_nodes(&mut self, listed: Vec<(NodeId, u64)>, details: Vec<NodeRecord>) {
-        let listed: HashSet<_> = listed.into_iter().map(|(id, _)| id).collect();
+    fn keep_nodes(&mut self, listed: &HashSet<NodeId>) {
         for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
             self.cluster.nodes.remove(&gone);
             self.known.nodes.remove(&gone);
         }
-        details.into_iter().for_each(|record| self.put_node(record));
     }
 
-    fn replace_jobs(&mut self, listed: Vec<Option<(JobKey, u64)>>, details: Vec<(Job, u64)>) {
-        let listed: HashSet<_> = listed.into_iter().flatten().map(|(key, _)| key).collect();
+    fn keep_jobs(&mut self, listed: &HashSet<JobKey>) {
         for gone in self.cluster.jobs.keys().filter(|key| !listed.contains(key)).cloned().collect_vec() {
             self.put_job(gone, None);
         }
-        details.into_iter().for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
     }
 
     fn replace_allocs(
@@ -132,9 +139,10 @@ impl Replica {
     ) {
         self.evals.clear();
         let known = std::mem::take(&mut self.known.troubles);
-        let sized =
-            listed.items.into_iter().map(|reading| reading.and_then(|record| Ok((self.sized(&record)?, record))));
-        for (mut alloc, record) in readable(sized, faults) {
+        self.lacks_troubles = false;
+        let release = self.cluster.facts.release();
+        let sized = |mut record: AllocRecord| Ok((record.take_sized(release)?, record));
+        for (mut alloc, record) in readable(listed.items.into_iter().map(|reading| reading.and_then(sized)), faults) {
             if record.troubled {
                 alloc.trouble = match troubles.get(&alloc.id) {
                     Some(tasks) => self.trouble(&alloc, tasks),
@@ -142,10 +150,13 @@ impl Replica {
                 };
                 // What could not be fetched is asked for again with the next list.
                 let read_at = troubles.get(&alloc.id).map(|_| record.index).or(known.get(&alloc.id).copied());
+                self.lacks_troubles |= read_at != Some(record.index);
                 self.known.troubles.extend(read_at.map(|index| (alloc.id.clone(), index)));
             }
-            self.evals.insert(alloc.id.clone(), record.eval);
-            self.cluster.put_alloc(alloc);
+            // The ID that is held already, so that there is one copy of it.
+            let id = self.cluster.alloc(&alloc.id).map_or(&alloc.id, |held| &held.id).clone();
+            self.evals.insert(id.clone(), record.eval);
+            self.cluster.put_alloc(Alloc { id, ..alloc });
         }
         for gone in
             self.cluster.allocs().map(|alloc| alloc.id.clone()).filter(|id| !self.evals.contains_key(id)).collect_vec()
@@ -163,9 +174,11 @@ impl Replica {
                     doubts.volumes |= named.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
                     self.put_node(*record);
                 }),
-                Event::Alloc(record) if index > self.listed.allocs => {
-                    record.and_then(|record| self.sized(&record).map(|alloc| self.update_alloc(alloc, *record, doubts)))
-                }
+                Event::Alloc(record) if index > self.listed.allocs => record.and_then(|mut record| {
+                    let alloc = record.take_sized(self.cluster.facts.release())?;
+                    self.update_alloc(alloc, *record, doubts);
+                    Ok(())
+                }),
                 Event::Job { job, deregistered } => job.map(|(key, job)| {
                     // Even if the list of jobs has caught up with a purge, that of allocations may not have.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
@@ -191,15 +204,24 @@ impl Replica {
 
     /// Asks about what events have left open. True if only a relist can settle it.
     pub async fn settle(&mut self, client: &Client, doubts: Doubts) -> Result<bool> {
-        let unversioned = doubts.unversioned.into_iter().collect();
-        let lists = each(unversioned, |key: JobKey| async move { client.allocs_of(&key).await.map(Some) }).await?;
+        let questions = doubts.unversioned.into_iter().flat_map(|(key, ids)| match ids.len() {
+            ..=FEW => ids.into_iter().map(|id| (key.clone(), Some(id))).collect(),
+            _ => vec![(key, None)],
+        });
+        let lists = each(questions.collect(), |(key, id): (JobKey, Option<AllocId>)| async move {
+            match id {
+                Some(id) => client.alloc_stub(&key, &id).await.map(Some),
+                None => client.allocs_of(&key).await.map(Some),
+            }
+        });
+        let lists = lists.await?;
         for AllocRecord { alloc, eval, .. } in lists.into_iter().flatten().flatten() {
             if self.evals.get(&alloc.id) == Some(&eval) {
                 self.cluster.edit_alloc(&alloc.id, |held| held.job_version = alloc.job_version);
             }
         }
-        if doubts.volumes {
-            self.review_volumes(client).await?;
+        if let Some(register) = doubts.volumes.then(|| self.register_in_use()).flatten() {
+            self.put_register(register.refreshed(client).await?);
         }
         let deregistered = doubts.deregistered.into_iter().collect_vec();
         let asked = deregistered.len();
@@ -234,7 +256,7 @@ impl Replica {
         let same_eval = self.evals.get(&alloc.id) == Some(&eval);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
         if alloc.job_version.is_none() {
-            doubts.unversioned.insert(alloc.key.clone());
+            doubts.unversioned.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
         }
         self.evals.insert(alloc.id.clone(), eval);
         self.cluster.put_alloc(alloc);
@@ -244,19 +266,14 @@ impl Replica {
         let job = self.cluster.jobs.get(&alloc.key).filter(|job| job.kind.is_per_node())?;
         tasks.trouble(alloc, job.group(&alloc.group)?)
     }
-
-    fn sized(&self, record: &AllocRecord) -> Reading<Alloc> {
-        record.sized(self.cluster.facts.release()).ok_or_else(|| Unreadable {
-            object: Unreadable::name("allocation", record.alloc.id.as_str()),
-            why: "it has no AllocatedResources".to_owned(),
-        })
-    }
 }
 
-fn readable<T>(readings: impl IntoIterator<Item = Reading<T>>, faults: &mut BTreeMap<String, String>) -> Vec<T> {
-    let (good, bad): (Vec<_>, Vec<_>) = readings.into_iter().partition_result();
-    faults.extend(bad.into_iter().map(|Unreadable { object, why }| (object, why)));
-    good
+/// Notes the others among the faults, as they come up.
+fn readable<T>(
+    readings: impl IntoIterator<Item = Reading<T>>,
+    faults: &mut BTreeMap<String, String>,
+) -> impl Iterator<Item = T> {
+    readings.into_iter().filter_map(|reading| reading.map_err(|it| faults.insert(it.object, it.why)).ok())
 }
 
 #[cfg(test)]

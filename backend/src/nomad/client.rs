@@ -10,12 +10,15 @@ use reqwest::{Method, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::splitter::{Flaw, Splitter};
 use super::{Connection, Error, Result, Secret, json};
 
 /// Long enough for the allocations of a large cluster.
 pub(super) const SLOW: Duration = Duration::from_secs(120);
 /// Nomad holds a call for 5 s while it has no leader, and that answer is worth waiting for.
 const PROMPT: Duration = Duration::from_secs(8);
+/// Of a reply that is no list, and of a line of the event stream.
+pub(super) const LARGEST_REPLY: usize = 256 << 20;
 
 #[derive(Clone)]
 pub struct Client {
@@ -199,7 +202,7 @@ impl Call<'_> {
         if status.is_success() {
             return Ok(response);
         }
-        let mut text = String::from_utf8_lossy(&response.bytes().await.unwrap_or_default()).into_owned();
+        let mut text = beginning_of(response).await;
         // A proxy may quote the request.
         if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
             text = text.replace(token, "[token]");
@@ -208,14 +211,40 @@ impl Call<'_> {
     }
 
     pub async fn send(self) -> Result<Reply> {
-        let response = self.response().await?;
-        let address = self.client.address();
-        let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = response.bytes().await.map_err(|error| Error::from_transport(&error, address))?;
+        let mut body = Vec::new();
+        let index = self.receive(|chunk| {
+            body.extend_from_slice(chunk);
+            let too_large = || Error::Unreadable(format!("it is larger than {} MiB", LARGEST_REPLY >> 20));
+            if body.len() > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+        });
+        let index = index.await?;
         if body.trim_ascii_start().starts_with(b"<") {
-            return Err(Error::NotNomad(address.to_owned()));
+            return Err(Error::NotNomad(self.client.address().to_owned()));
         }
-        Ok(Reply { body: body.into(), index: index.unwrap_or(0) })
+        Ok(Reply { body, index })
+    }
+
+    /// Hands on each entry of a list as it comes, and gives the list's index.
+    pub async fn each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
+        let mut splitter = Splitter::default();
+        let refusal = |flaw| match flaw {
+            Flaw::Page => Error::NotNomad(self.client.address().to_owned()),
+            flaw => Error::Unreadable(flaw.to_string()),
+        };
+        let index = self.receive(|chunk| splitter.feed(chunk, &mut each).map_err(refusal)).await?;
+        splitter.finish().map(|()| index).map_err(refusal)
+    }
+
+    async fn receive(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
+        let mut response = self.response().await?;
+        let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
+        let broken = |error| Error::from_transport(&error, self.client.address());
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            take(&chunk)?;
+            // Unpacking may never have to wait, and the other requests of this task should go on.
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(index.unwrap_or(0))
     }
 
     pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
@@ -224,8 +253,19 @@ impl Call<'_> {
 
     pub async fn read_indexed<T: DeserializeOwned>(self) -> Result<(T, u64)> {
         let Reply { body, index } = self.send().await?;
-        Ok((json::decode(&json::mend(body)).map_err(Error::Unreadable)?, index))
+        Ok((json::read(&body).map_err(Error::Unreadable)?, index))
     }
+}
+
+/// Of an error's text, only the first line is ever told.
+async fn beginning_of(mut response: Response) -> String {
+    let mut bytes = Vec::new();
+    while bytes.len() < 1 << 16
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 pub(super) trait OrAbsent<T> {

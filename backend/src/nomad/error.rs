@@ -39,6 +39,8 @@ pub enum Error {
     Conflict,
     #[error("Nomad answered {status}{}", if text.is_empty() { String::new() } else { format!(": {text}") })]
     Status { status: u16, text: String },
+    #[error("Nomad has gone back to an earlier state, as after a restored snapshot; it is being read anew")]
+    Rewound,
     #[error("Nomad's answer could not be read: {0}")]
     Unreadable(String),
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
+use super::client::LARGEST_REPLY;
 use super::reads::READ_JOB;
 use super::wire::{self, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
 use super::{AllocRecord, Client, Error, NodeRecord, Reading, Result, json};
@@ -19,7 +20,10 @@ const GREETING: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(40);
 /// An index in the future replays only the last entry; zero would replay Nomad's whole buffer.
 const FROM_NOW: &str = "9223372036854775807";
-const LINE_LIMIT: usize = 256 << 20;
+const TOPICS: [&str; 5] = ["Node", "Allocation", "Job", "Evaluation", "Deployment"];
+/// How long Nomad is given to replay what it has buffered.
+const REPLAY: Duration = Duration::from_secs(1);
+const FELL_SILENT: &str = "the event stream fell silent";
 
 pub struct EventStream {
     response: reqwest::Response,
@@ -50,11 +54,34 @@ pub enum Event {
 impl Client {
     /// `None` if Nomad answers but does not stream: the broker is off, or the token lacks a right.
     pub async fn subscribe(&self) -> Result<Option<EventStream>> {
-        self.stream(&["Node", "Allocation", "Job", "Evaluation", "Deployment"]).await
+        self.stream(&TOPICS).await
+    }
+
+    /// Whether a second stream is accepted, and has no event to replay that is newer.
+    pub async fn is_quiet_since(&self, index: u64) -> Result<bool> {
+        let from = index.saturating_add(1).to_string();
+        let Some((mut stream, mut batch)) = self.stream_from(&from, &TOPICS).await? else { return Ok(false) };
+        let news = async {
+            while batch.index <= index {
+                batch = stream.next().await?;
+            }
+            Ok(false)
+        };
+        timeout(REPLAY, news).await.unwrap_or(Ok(true))
+    }
+
+    pub fn fallen_silent(&self) -> Error {
+        Error::NoAnswer { address: self.address().to_owned(), cause: FELL_SILENT.to_owned() }
     }
 
     pub(super) async fn stream(&self, topics: &[&str]) -> Result<Option<EventStream>> {
-        let call = self.get("event/stream", READ_JOB).with("namespace", "*").with("index", FROM_NOW);
+        // Whatever comes first predates the list that follows, and is not needed.
+        Ok(self.stream_from(FROM_NOW, topics).await?.map(|(stream, _)| stream))
+    }
+
+    /// With its first line.
+    async fn stream_from(&self, index: &str, topics: &[&str]) -> Result<Option<(EventStream, Batch)>> {
+        let call = self.get("event/stream", READ_JOB).with("namespace", "*").with("index", index);
         let call = topics.iter().fold(call, |call, topic| call.with("topic", topic));
         let greeted = async {
             let response = match call.open().await {
@@ -62,8 +89,7 @@ impl Client {
                 other => other?,
             };
             let mut stream = EventStream { response, buffer: Vec::new(), address: self.address().to_owned() };
-            // Whatever comes first predates the list that follows, and is not needed.
-            Ok(stream.next().await.is_ok().then_some(stream))
+            Ok(stream.next().await.ok().map(|first| (stream, first)))
         };
         timeout(GREETING, greeted).await.unwrap_or(Ok(None))
     }
@@ -77,14 +103,14 @@ impl EventStream {
         loop {
             if let Some(offset) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
                 let rest = self.buffer.split_off(searched + offset + 1);
-                return parse(std::mem::replace(&mut self.buffer, rest));
+                return parse(&std::mem::replace(&mut self.buffer, rest));
             }
             searched = self.buffer.len();
             match timeout(SILENCE, self.response.chunk()).await {
-                _ if searched > LINE_LIMIT => return Err(broken("a line of the event stream has no end")),
+                _ if searched > LARGEST_REPLY => return Err(broken("a line of the event stream has no end")),
                 Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
                 Ok(_) => return Err(broken("the event stream ended")),
-                Err(_) => return Err(broken("the event stream fell silent")),
+                Err(_) => return Err(broken(FELL_SILENT)),
             }
         }
     }
@@ -107,7 +133,7 @@ struct Envelope<'a> {
     payload: Option<std::collections::BTreeMap<String, &'a RawValue>>,
 }
 
-fn parse(line: Vec<u8>) -> Result<Batch> {
+fn parse(line: &[u8]) -> Result<Batch> {
     let text = json::mend(line);
     let Line { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
     Ok(Batch { index, events: events.iter().flatten().filter_map(Envelope::event).collect() })

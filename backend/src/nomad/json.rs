@@ -1,14 +1,23 @@
 //! Nomad's JSON is not always JSON: it writes non-finite floats as bare words.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
 /// Longest first.
 const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN", "Inf"];
 
+/// Few bodies need mending, so it is tried as it is first.
+pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    let sound = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
+    sound.map_or_else(|| decode(&mend(body)), Ok)
+}
+
 /// The body as text, with each bare `NaN` or `Inf` turned into `null`. Inside strings they stay.
-pub fn mend(body: Vec<u8>) -> String {
-    let text = String::from_utf8(body).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+pub fn mend(body: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(body);
     let bytes = text.as_bytes();
     let (mut mended, mut copied, mut at, mut in_string) = (String::new(), 0, 0, false);
     while let Some(&byte) = bytes.get(at) {
@@ -26,7 +35,7 @@ pub fn mend(body: Vec<u8>) -> String {
         }
         at += step;
     }
-    if copied == 0 { text } else { mended + &text[copied..] }
+    if copied == 0 { text } else { (mended + &text[copied..]).into() }
 }
 
 /// The error says where, and never what: serde's own would quote the value.
@@ -46,7 +55,6 @@ pub fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -54,7 +62,7 @@ mod tests {
     fn bare_words_become_null_and_quoted_ones_stay() {
         let sent = r#"{"NormScore":+Inf.0,"a":[NaN,-Inf,-1e+3],"NaN":"say \"NaN\" \\","b":-Inf.0}"#;
         let read = r#"{"NormScore":null,"a":[null,null,-1e+3],"NaN":"say \"NaN\" \\","b":null}"#;
-        assert_eq!(mend(sent.into()), read);
+        assert_eq!(mend(sent.as_bytes()), read);
     }
 
     #[test]
@@ -63,20 +71,26 @@ mod tests {
         assert_eq!(error, "Count has an unexpected value");
     }
 
+    #[test]
+    fn what_is_nested_without_end_is_refused() {
+        let nested = "[".repeat(100_000) + "NaN" + &"]".repeat(100_000);
+        assert_eq!(read::<serde_json::Value>(nested.as_bytes()).unwrap_err(), "it is not JSON");
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn strings_survive_beside_a_bare_word(text in r#"(NaN|\+Inf\.0|"|\\|é|.){0,12}"#) {
             let sent = format!("[{0},NaN,{0}]", serde_json::json!(text));
-            let read: Vec<Option<String>> = decode(&mend(sent.into())).unwrap();
-            prop_assert_eq!(read, [Some(text.clone()), None, Some(text)]);
+            let texts: Vec<Option<String>> = read(sent.as_bytes()).unwrap();
+            prop_assert_eq!(texts, [Some(text.clone()), None, Some(text)]);
         }
 
         #[test]
         fn any_bytes_are_taken(bytes in prop::collection::vec(prop::sample::select(b"\"\\NaInf+-.0\xc3\xa9\xff".to_vec()), 0..24)) {
-            let once = mend(bytes);
-            prop_assert_eq!(mend(once.clone().into()), once);
+            let once = mend(&bytes);
+            prop_assert_eq!(&mend(once.as_bytes()), &once);
         }
     }
 }

@@ -14,6 +14,7 @@ mod probes;
 mod reads;
 mod scheduler;
 mod sight;
+mod splitter;
 mod token;
 mod variables;
 mod volumes;

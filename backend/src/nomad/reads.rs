@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Deployment, Evaluation, Job};
-use plimsoll_shared::names::{JobKey, NodeId};
-use serde_json::value::RawValue;
+use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use tokio::time::sleep;
 
 use super::client::{Call, OrAbsent, OrWithheld, SLOW};
 use super::wire::{
     self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
 };
-use super::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable, json};
+use super::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable};
 
 /// How many requests one piece of work has under way at a time.
 pub const CONCURRENCY: usize = 16;
@@ -23,6 +23,8 @@ pub(super) const LIST_JOBS: &str = "list-jobs";
 pub(super) const READ_JOB: &str = "read-job";
 
 const NAMESPACE_WAIT: Duration = Duration::from_secs(4);
+/// A list of the IDs that start so costs Nomad nothing, and still has the index of its table.
+const NO_ID: &str = "ffffffffffffffff";
 const UNADDRESSABLE: &str = "its ID cannot be put in a URL";
 
 /// One object, which fails by itself.
@@ -97,6 +99,14 @@ impl Client {
         ))
     }
 
+    /// The index of the latest write to any table that is mirrored; zero behind a proxy that drops it.
+    pub async fn newest_write(&self) -> Result<u64> {
+        let tables = [("nodes", NODE_READ), ("jobs", LIST_JOBS)].into_iter();
+        let tables = tables.chain(["allocations", "evaluations", "deployments"].map(|table| (table, READ_JOB)));
+        let ask = |(table, right)| self.get(table, right).with("namespace", "*").with("prefix", NO_ID).send();
+        Ok(try_join_all(tables.map(ask)).await?.iter().map(|reply| reply.index).max().unwrap_or(0))
+    }
+
     /// Each with its `ModifyIndex`.
     pub async fn nodes(&self) -> Result<Listed<(NodeId, u64)>> {
         list::<NodeStub>(self.get("nodes", NODE_READ)).await
@@ -141,7 +151,13 @@ impl Client {
         Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
     }
 
-    /// The same, for what their tasks report. `None` if Nomad withholds it; the next list asks again.
+    /// The same of one, or nothing if it has gone.
+    pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Reading<AllocRecord>>> {
+        let call = self.get("allocations", READ_JOB).with("namespace", &key.namespace).with("prefix", id.as_str());
+        Ok(entries::<WireAlloc>(call.with("task_states", "false")).await?.items)
+    }
+
+    /// Those of a job, for what their tasks report. `None` if Nomad withholds it; the next list asks again.
     pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
         self.allocs_of(key).await.or_withheld()
     }
@@ -166,7 +182,7 @@ impl Client {
 }
 
 pub(super) async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Model>>> {
-    Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(&json::mend(reply.body))))
+    Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(reply.body)))
 }
 
 /// A list of the whole region.
@@ -175,9 +191,7 @@ async fn list<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
 }
 
 pub(super) async fn entries<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
-    let reply = call.send().await?;
-    let text = json::mend(reply.body);
-    let entries: Option<Vec<&RawValue>> = json::decode(&text).map_err(Error::Unreadable)?;
-    let items = entries.into_iter().flatten().map(|entry| wire::read::<W>(entry.get()));
-    Ok(Listed { items: items.collect(), index: reply.index })
+    let mut items = Vec::new();
+    let index = call.each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
+    Ok(Listed { items, index })
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::run::{Action, Activity, Observation, Run, Step, StopReply};
+use plimsoll_shared::run::{Action, JobAllocs, Observation, Run, Step, StopReply};
 
 use super::fence::Fence;
 use super::journal::Journal;
@@ -64,7 +64,7 @@ impl Driver<'_> {
             Action::Look => {
                 control.picture().await.map(|cluster| Observation::Picture(Box::new(Analysis::new(cluster))))
             }
-            Action::Read(job) => control.allocs(&job).await.map(|allocs| Observation::Job(Activity { allocs })),
+            Action::Read(job) => control.allocs(&job).await.map(|allocs| Observation::Job(JobAllocs { allocs })),
             Action::ReadQueue(job) => control.is_blocked(&job).await.map(|blocked| Observation::Queue { blocked }),
             Action::Fence => Ok(fence.raise().await),
             Action::Lift => Ok(fence.lift().await),

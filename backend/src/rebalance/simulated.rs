@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Holder, Rights, Token};
-use plimsoll_shared::run::{Activity, JOURNAL_LIMIT, Stamp};
+use plimsoll_shared::run::{JOURNAL_LIMIT, JobAllocs, Stamp};
 use plimsoll_shared::simulator::Simulator;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Gap, SchedulerChange};
@@ -113,7 +113,7 @@ impl Control for Simulated {
     }
 
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
-        self.call("allocs", job, |world| Ok(Activity::of(world.nomad.cluster(), job).allocs)).await
+        self.call("allocs", job, |world| Ok(JobAllocs::of(world.nomad.cluster(), job).allocs)).await
     }
 
     async fn is_blocked(&self, job: &JobKey) -> Result<bool> {

@@ -91,14 +91,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
 }
 
 fn counts(job: &JobCoverage) -> impl IntoView + use<> {
-    let counts = [
-        (State::Covered.word(), job.covered),
-        ("starting", job.starting),
-        (State::Missing.word(), job.missing() - job.starting),
-        (State::Unavailable.word(), job.unavailable),
-        (State::Excluded.word(), job.excluded),
-    ];
-    let shown = counts.into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
+    let shown = job.parts().into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
         view! {
             <li>
                 <i class=word />

@@ -48,11 +48,14 @@ impl Evaluator {
             let address = api_address("evaluation", &link);
             self.step("Working out what it would do…", async move { api::get(&address).await.map(Stage::Previewed) });
         };
-        view! {
-            <button class=class on:click=preview>
-                {label}
-            </button>
-        }
+        // An embedded page has no dialog to open.
+        (!untrack(|| router.link()).embed).then(|| {
+            view! {
+                <button class=class on:click=preview>
+                    {label}
+                </button>
+            }
+        })
     }
 
     fn step(self, meanwhile: &'static str, work: impl Future<Output = Result<Stage, String>> + 'static) {

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::link::Place;
-use plimsoll_shared::view::JobCoverage;
+use plimsoll_shared::view::{JobCoverage, State};
 
 use super::{mark, percent_of};
 use crate::router::Router;
@@ -29,16 +29,9 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
 }
 
 pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<> {
-    let excluded = if all_nodes { job.excluded } else { 0 };
-    let parts = [
-        ("covered", job.covered),
-        ("starting", job.starting),
-        ("missing", job.missing() - job.starting),
-        ("unavailable", job.unavailable),
-        ("excluded", excluded),
-    ];
-    let whole = parts.iter().map(|(_, count)| *count as i64).sum();
-    let bars = parts.into_iter().filter(|(_, count)| *count > 0);
+    let is_shown = |(state, count): &(&str, usize)| *count > 0 && (all_nodes || *state != State::Excluded.word());
+    let bars = job.parts().into_iter().filter(is_shown);
+    let whole = bars.clone().map(|(_, count)| count as i64).sum();
     let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
     view! {
         <span class="coverage-bar" class:incomplete=!job.complete aria-hidden="true">

@@ -31,7 +31,7 @@ pub fn Banners() -> impl IntoView {
                 let title = since.map_or("Nomad cannot be read.".to_owned(), |since| {
                     format!("Nomad cannot be read. This picture is {} old.", age(since))
                 });
-                (Tone::Bad, title, format!("{}.", words::capitalised(&cause)))
+                (Tone::Bad, title, words::statement(&cause))
             }
             Feed::Snapshot { taken_at } => (
                 Tone::Neutral,
@@ -54,8 +54,7 @@ pub fn Banners() -> impl IntoView {
     let running = move || {
         let place = Place::Run(live.frame.get()?.running?);
         let follow = view! { <a href=router.href(place.clone())>"Follow it"</a> };
-        let stranded = notices.read().iter().any(|notice| notice.id == "stranded");
-        let (tone, title) = if stranded {
+        let (tone, title) = if live.frame.get()?.stalled {
             (Tone::Warning, "A rebalance has stalled.")
         } else if live.frame.get()?.paused {
             (Tone::Warning, "A rebalance is paused, and waits for an operator.")

@@ -36,8 +36,7 @@ impl Search {
     fn ask(self, text: String) {
         self.typed.set(text.clone());
         self.eager.set_value(false);
-        let address = self.router.api("search");
-        let address = format!("{address}{}q={}", if address.contains('?') { '&' } else { '?' }, encode(&text));
+        let address = self.router.api_with("search", &format!("q={}", encode(&text)));
         spawn_local(async move {
             let hits = if text.trim().is_empty() { Ok(Hits::default()) } else { api::get(&address).await };
             if self.typed.get_untracked() == text {

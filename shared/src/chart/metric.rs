@@ -31,6 +31,11 @@ impl Metric {
         self == Self::Distance || self.is_measured()
     }
 
+    /// Tooltips and tables have it whatever the map is coloured by.
+    pub fn is_always_told(self) -> bool {
+        matches!(self, Self::Memory | Self::Cpu | Self::Disk | Self::Allocations | Self::Missing)
+    }
+
     pub fn is_measured(self) -> bool {
         matches!(self, Self::UsedMemory | Self::UsedCpu)
     }

@@ -79,7 +79,7 @@ impl Table {
         let fields = [Field::Status, Field::Pool, Field::Datacenter, Field::Class].into_iter();
         let fields = fields.chain(lens.tags().into_iter().map(Field::Tag));
         columns.extend(fields.map(|it| column(it.label().to_owned(), move |cell: &&Cell| text(it.of(cell)))));
-        if !matches!(lens.metric, Metric::Memory | Metric::Cpu | Metric::Disk | Metric::Allocations | Metric::Missing) {
+        if !lens.metric.is_always_told() {
             let unit = if lens.metric == Metric::Distance { "" } else { " %" };
             let (heading, scale): (_, &Scale) = (format!("{}{unit}", lens.metric.meaning()), &scale);
             columns.push(column(heading, move |cell: &&Cell| percent(scale.value(cell))));

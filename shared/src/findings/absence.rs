@@ -152,7 +152,7 @@ impl Away {
             Passage::Closed => Some(AbsenceKind::Ineligible),
             Passage::WentDown => Some(AbsenceKind::Down),
             Passage::Opened | Passage::DrainCalledOff | Passage::CameUp => None,
-            Passage::Joined | Passage::DrainDone => return,
+            Passage::Joined | Passage::DrainChanged | Passage::DrainDone => return,
         };
         let is_heartbeat = matches!(passage, Passage::WentDown | Passage::CameUp);
         *(if is_heartbeat { &mut self.down } else { &mut self.closed }) = kind.is_some();

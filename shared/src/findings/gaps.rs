@@ -12,7 +12,7 @@ use crate::coverage::Verdict;
 use crate::fit::{Ask, Load, PRIORITY_GAP, Reason};
 use crate::model::{Cluster, Job, JobKind, Node};
 use crate::names::JobKey;
-use crate::present::Situation;
+use crate::situation::Situation;
 use crate::view::{ReasonKind, State};
 
 /// On how many of a job's nodes preemption is tried.

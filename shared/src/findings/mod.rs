@@ -20,8 +20,8 @@ use crate::analysis::Analysis;
 use crate::model::{Algorithm, Alloc, Job, Node, NodeEventKind};
 use crate::names::JobKey;
 use crate::plan::{Fragile, Limits, Obstacle, OffSpread, Outlier, Stack, Symptoms, Uneven, symptoms};
-use crate::present::{Audience, Situation};
 use crate::settings;
+use crate::situation::Situation;
 use crate::time::Timestamp;
 use crate::view::{Setting, Standing, State};
 
@@ -47,23 +47,14 @@ pub enum Finding<'a> {
     Suspects(Vec<Suspect<'a>>),
 }
 
-/// What the audience may not see is left out. Where some load is out of sight, so is all that rests on free room.
-pub fn diagnose<'a>(
+/// What is quick to see. `sees` tells the jobs that may be named. Where some load is out of sight, all
+/// that rests on free room is left out.
+pub fn glance<'a>(
     situation: &'a Situation,
     analysis: &'a Analysis,
-    audience: &Audience,
-    limits: &Limits,
+    sees: &dyn Fn(&JobKey) -> bool,
 ) -> Vec<Finding<'a>> {
-    let (cluster, sees) = (analysis.cluster(), |job: &JobKey| audience.sees(job));
-    let records = Records::of(&situation.runs.values().map(|run| &**run).collect_vec());
-    let past = Past { cluster, records };
-    let Symptoms { mut stacks, mut drifted, mut off_spread, uneven, fragile } =
-        if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
-    stacks.retain(|stack| sees(&stack.newest.key));
-    drifted.retain(|(alloc, _)| sees(&alloc.key));
-    off_spread.retain(|missed| sees(&missed.job));
-
-    let gaps = gaps::by_cause(situation, analysis, &sees);
+    let (cluster, gaps) = (analysis.cluster(), gaps::by_cause(situation, analysis, sees));
     let claims = if cluster.is_whole() { gaps::claims(analysis, &gaps) } else { Vec::new() };
     let nowhere = analysis.system_jobs().filter(|(job, coverage)| {
         sees(&job.key) && coverage.count(State::Excluded) == cluster.nodes.len() && !cluster.nodes.is_empty()
@@ -72,21 +63,40 @@ pub fn diagnose<'a>(
         cluster.is_paused().then_some(Finding::Paused),
         any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
         any(claims, Finding::Preemption),
-        any(blocked::all(analysis, limits, &sees), Finding::Blocked),
-        stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
-        any(drifted, Finding::Drifted),
-        any(off_spread, Finding::OffSpread),
         any(idle(analysis), Finding::Idle),
         any(cluster.facts.overriding_pools().collect(), Finding::Overrides),
         any(lacking_settings(analysis), Finding::TooOld),
-        any(suspects(analysis, &situation.readings, &sees), Finding::Suspects),
+        any(suspects(analysis, &situation.readings, sees), Finding::Suspects),
+    ];
+    gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten()).collect()
+}
+
+/// The rest, which takes a look at every allocation.
+pub fn weigh<'a>(
+    situation: &'a Situation,
+    analysis: &'a Analysis,
+    sees: &dyn Fn(&JobKey) -> bool,
+    limits: &Limits,
+) -> Vec<Finding<'a>> {
+    let cluster = analysis.cluster();
+    let past = Past { cluster, records: Records::of(&situation.runs.values().map(|run| &**run).collect_vec()) };
+    let Symptoms { mut stacks, mut drifted, mut off_spread, uneven, fragile } =
+        if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
+    stacks.retain(|stack| sees(&stack.newest.key));
+    drifted.retain(|(alloc, _)| sees(&alloc.key));
+    off_spread.retain(|missed| sees(&missed.job));
+
+    let lists = [
+        any(blocked::all(analysis, limits, sees), Finding::Blocked),
+        stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
+        any(drifted, Finding::Drifted),
+        any(off_spread, Finding::OffSpread),
     ];
     let imbalances = uneven.into_iter().map(|uneven| {
         let origins = past.of_imbalance(&uneven);
         Finding::Imbalance(uneven, origins)
     });
-    let all = gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten());
-    all.chain(imbalances).chain(fragile.into_iter().map(Finding::Headroom)).collect()
+    lists.into_iter().flatten().chain(imbalances).chain(fragile.into_iter().map(Finding::Headroom)).collect()
 }
 
 fn any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> Finding<'a>) -> Option<Finding<'a>> {

@@ -1,5 +1,6 @@
 //! Usage figures that cannot be true. Each takes a request, so a large cluster is looked at in turns.
 
+use std::iter::once;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -47,15 +48,15 @@ pub fn suspects<'a>(analysis: &'a Analysis, readings: &Readings, sees: &dyn Fn(&
 /// The probes whose turn it is, with those of the suspects, which stay in sight.
 pub fn rota(analysis: &Analysis, suspects: &[Suspect], now: Timestamp) -> Vec<Probe> {
     let cluster = analysis.cluster();
-    let all = || {
-        cluster.nodes.values().filter(|node| cluster.standing(node).is_up()).flat_map(|node| {
-            let allocs = analysis.load(&node.id).allocs().filter(|alloc| runs(alloc));
-            std::iter::once(None).chain(allocs.map(|alloc| Some(&**alloc))).map(move |alloc| (&**node, alloc))
-        })
-    };
-    let turn = (now.since(Timestamp(0)).as_secs() / TURN.as_secs()) as usize % all().count().div_ceil(AT_ONCE).max(1);
+    // Counted by the node, so that no allocation is looked at before its turn.
+    let up = cluster.nodes.values().filter(|node| cluster.standing(node).is_up());
+    let up = up.map(|node| (&**node, analysis.load(&node.id).allocs())).collect_vec();
+    let turns = up.iter().map(|(_, allocs)| 1 + allocs.len()).sum::<usize>().div_ceil(AT_ONCE);
+    let turn = (now.since(Timestamp(0)).as_secs() / TURN.as_secs()) as usize % turns.max(1);
+    let all = up.into_iter().flat_map(|(node, allocs)| once(None).chain(allocs.map(Some)).map(move |it| (node, it)));
+    let due = all.skip(turn * AT_ONCE).take(AT_ONCE).map(|(node, it)| (node, it.map(|it| &**it).filter(|it| runs(it))));
     let watched = suspects.iter().take(AT_ONCE).map(|suspect| (suspect.node, suspect.alloc));
-    let probes = all().skip(turn * AT_ONCE).take(AT_ONCE).chain(watched).flat_map(|(node, alloc)| {
+    let probes = due.chain(watched).flat_map(|(node, alloc)| {
         [Probe::Host(node.id.clone())].into_iter().chain(alloc.map(|alloc| Probe::Alloc(alloc.id.clone())))
     });
     probes.unique().collect()

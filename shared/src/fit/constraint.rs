@@ -7,7 +7,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::go;
-use super::regexp::{self, Compiled, Refusal};
+use super::regexp::{Compiled, Refusal};
 use super::version::{self, Flavour};
 use crate::model::{MASK, Node};
 
@@ -106,12 +106,10 @@ impl Constraint {
             TextTest::ContainsAll => Some(items(right).is_subset(&items(left))),
             TextTest::ContainsAny => Some(!items(right).is_disjoint(&items(left))),
             TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
-            // Nomad compiled a literal pattern when it took the job, so a fault found in it here is ours.
-            TextTest::Regexp if right == self.right => self.compiled.is_match(right, left),
-            TextTest::Regexp => match regexp::compile(right) {
-                Ok(regex) => Some(regex.is_match(left)),
-                Err(Refusal::Invalid) => Some(false),
-                Err(Refusal::Unsupported) => None,
+            TextTest::Regexp => match self.compiled.is_match(right, left) {
+                // Nomad compiled a literal pattern when it took the job, so a fault found in it here is ours.
+                Err(Refusal::Invalid) if right != self.right => Some(false),
+                matches => matches.ok(),
             },
         }
     }

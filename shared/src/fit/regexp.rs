@@ -3,11 +3,16 @@
 //! The dialects give different meanings to `\d`, `\b`, `\<`, `{`, and `[` or `&&` inside a class. So
 //! nothing is passed through: every literal is written out as a code point, and every class in full.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use regex::Regex;
 
 const MOST_REPEATS: u32 = 1_000;
+/// In bytes. Reading a pattern can take time that grows with its square.
+const LONGEST: usize = 16_384;
+/// A rule may take its pattern from the node, and most nodes have the same.
+const PATTERNS_KEPT: usize = 64;
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
     "xdigit",
@@ -24,12 +29,15 @@ pub enum Refusal {
 type Parsed<T> = Result<T, Refusal>;
 
 pub fn compile(pattern: &str) -> Parsed<Regex> {
+    if pattern.len() > LONGEST {
+        return Err(Refusal::Unsupported);
+    }
     Regex::new(&Reader(pattern).pattern()?).or(Err(Refusal::Unsupported))
 }
 
-/// A regular expression, compiled at first use. It is a cache, so all of them are equal.
+/// The patterns of one rule, each compiled at first use. It is a cache, so all of them are equal.
 #[derive(Clone, Debug, Default)]
-pub struct Compiled(Arc<OnceLock<Option<Regex>>>);
+pub struct Compiled(Arc<Mutex<HashMap<String, Parsed<Regex>>>>);
 
 impl PartialEq for Compiled {
     fn eq(&self, _: &Self) -> bool {
@@ -40,8 +48,15 @@ impl PartialEq for Compiled {
 impl Eq for Compiled {}
 
 impl Compiled {
-    pub fn is_match(&self, pattern: &str, text: &str) -> Option<bool> {
-        Some(self.0.get_or_init(|| compile(pattern).ok()).as_ref()?.is_match(text))
+    pub fn is_match(&self, pattern: &str, text: &str) -> Parsed<bool> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !kept.contains_key(pattern) {
+            if kept.len() == PATTERNS_KEPT {
+                kept.clear();
+            }
+            kept.insert(pattern.to_owned(), compile(pattern));
+        }
+        kept[pattern].as_ref().map(|regex| regex.is_match(text)).map_err(|refusal| *refusal)
     }
 }
 

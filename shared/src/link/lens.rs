@@ -114,7 +114,11 @@ impl Lens {
         check("metric", Metric::ALL.iter().map(|metric| metric.key()).collect(), |key| Metric::parse(key).is_some())?;
         check("sort", Order::ALL.iter().map(|order| order.key()).collect(), |key| Order::parse(key).is_some())?;
         check("group", fields.collect(), |key| Field::parse(key).is_some())?;
-        Filter::parse(&parameter(query, "filter").unwrap_or_default()).mistake().map_or(Ok(()), |why| Err(BadLens(why)))
+        let filter = parameter(query, "filter").unwrap_or_default();
+        if filter.chars().count() > Self::LONGEST_FILTER {
+            return Err(BadLens(format!("the filter is longer than {} characters; shorten it", Self::LONGEST_FILTER)));
+        }
+        Filter::parse(&filter).mistake().map_or(Ok(()), |why| Err(BadLens(why)))
     }
 
     pub(super) fn parameters(&self) -> [(&'static str, Option<&str>); 7] {

@@ -170,8 +170,17 @@ pub fn wanted_settings(query: &str) -> BTreeMap<Setting, String> {
     Setting::CHANGEABLE.into_iter().filter_map(|setting| Some((setting, parameter(query, setting.word())?))).collect()
 }
 
+/// A yes or a no, in any of the ways that people write them.
+pub fn switch(typed: &str) -> Option<bool> {
+    match typed.trim().to_ascii_lowercase().as_str() {
+        "true" | "1" | "on" | "yes" => Some(true),
+        "false" | "0" | "off" | "no" => Some(false),
+        _ => None,
+    }
+}
+
 fn is_on(query: &str, name: &str) -> bool {
-    parameter(query, name).is_some_and(|value| !matches!(value.as_str(), "0" | "false" | "no"))
+    parameter(query, name).is_some_and(|value| switch(&value) != Some(false))
 }
 
 fn parameter(query: &str, name: &str) -> Option<String> {

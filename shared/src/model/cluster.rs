@@ -174,12 +174,12 @@ impl Cluster {
         jobs.filter(|job| !job.kind.is_per_node() && !job.stopped)
     }
 
-    /// How many copies of a group its job wants, and Nomad has not placed.
+    /// How many copies of a group its job wants, and Nomad has not placed. It is capped, so that it can be summed.
     pub fn unplaced(&self, job: &Job, group: &Group) -> usize {
         let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
         let placed = copies
             .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
-        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()) }
+        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()).min(u32::MAX as usize) }
     }
 
     pub fn is_deploying(&self, job: &JobKey) -> bool {
@@ -194,6 +194,14 @@ impl Cluster {
     /// The allocation that has replaced this one.
     pub fn successor(&self, old: &Alloc) -> Option<&Alloc> {
         self.alloc(old.next.as_ref()?).map(|next| &**next)
+    }
+
+    /// Those of that name; or else, as the nomad command takes it, those whose ID starts so.
+    pub fn nodes_named(&self, typed: &str) -> Vec<&Node> {
+        let all = || self.nodes.values().map(|node| &**node);
+        let named = all().filter(|node| node.name == typed).collect_vec();
+        let by_id = |node: &&Node| node.id.as_str().starts_with(typed) && typed.len() >= node.id.short().len();
+        if named.is_empty() { all().filter(by_id).collect() } else { named }
     }
 
     /// The node's name, or its short ID once it has gone.
@@ -247,11 +255,14 @@ impl Cluster {
         }
     }
 
-    pub fn put_alloc(&mut self, alloc: Alloc) {
+    pub fn put_alloc(&mut self, mut alloc: Alloc) {
         if self.allocs.get(&alloc.id).is_some_and(|held| **held == alloc) {
             return;
         }
         self.remove_alloc(&alloc.id);
+        // Siblings and neighbours share one copy of each name, which also makes them quick to compare.
+        alloc.key = self.by_job.get_key_value(&alloc.key).map_or(alloc.key, |(key, _)| key.clone());
+        alloc.node = self.nodes.get_key_value(&alloc.node).map_or(alloc.node, |(id, _)| id.clone());
         let (id, alloc) = (alloc.id.clone(), Arc::new(alloc));
         self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
         self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
@@ -314,7 +325,10 @@ fn versions<'a, K: Ord, V: PartialEq>(
     differing(old, new).map(|key| (old.get(key), new.get(key)))
 }
 
-fn differing<'a, K: Ord, V: PartialEq>(old: &'a OrdMap<K, V>, new: &'a OrdMap<K, V>) -> impl Iterator<Item = &'a K> {
+pub(crate) fn differing<'a, K: Ord, V: PartialEq>(
+    old: &'a OrdMap<K, V>,
+    new: &'a OrdMap<K, V>,
+) -> impl Iterator<Item = &'a K> {
     old.diff(new).map(|item| match item {
         DiffItem::Add(key, _) | DiffItem::Remove(key, _) | DiffItem::Update { new: (key, _), .. } => key,
     })

@@ -141,6 +141,7 @@ pub enum NodeEventKind {
 pub enum Passage {
     Joined,
     DrainBegun,
+    DrainChanged,
     DrainDone,
     DrainCalledOff,
     Closed,
@@ -156,6 +157,7 @@ impl NodeEvent {
             (NodeEventKind::Eligible, _) => Passage::Opened,
             (_, "Node registered") => Passage::Joined,
             (_, "Node drain strategy set") => Passage::DrainBegun,
+            (_, "Node drain strategy updated") => Passage::DrainChanged,
             (_, "Node drain complete") => Passage::DrainDone,
             (_, "Node drain disabled") => Passage::DrainCalledOff,
             (_, "Node heartbeat missed") => Passage::WentDown,

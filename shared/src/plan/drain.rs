@@ -124,9 +124,9 @@ fn as_nomad_would(
         let sure =
             field.contenders.iter().map(|each| each.site).filter(|site| board.might_take(*tenant, *site) == Some(true));
         let sure = sure.collect_vec();
-        let drawn = random
-            .as_mut()
-            .and_then(|random| random.choose_multiple(0..sure.len(), field.sample_size()).into_iter().min());
+        let drawn = random.as_mut().and_then(|random| {
+            random.choose_multiple(0..sure.len(), field.sample_size().min(sure.len())).into_iter().min()
+        });
         let site = sure.get(drawn.unwrap_or(0)).copied();
         board.put(*tenant, site);
         site

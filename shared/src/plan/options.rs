@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::link::{Request, Scope};
+use crate::link::{self, Request, Scope};
 use crate::model::{Algorithm, Cluster, JobKind};
 use crate::names::JobKey;
 use crate::view::{Aims, Goal};
@@ -50,13 +50,14 @@ impl Default for Options {
 }
 
 impl Limits {
+    pub const USUAL_FENCE: u8 = 64;
     /// A larger one would not fit the head of a journal.
     pub const LARGEST_FENCE: u8 = 200;
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_fence: 64, own_job: None }
+        Self { max_fence: Self::USUAL_FENCE.into(), own_job: None }
     }
 }
 
@@ -104,10 +105,9 @@ impl Options {
         let max_moves = number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
         let advice = format!("give a number of nodes from 1 to {widest}, which is this server's --max-fence");
         let max_fence = number(&request.max_fence, "a size of fence", 1..=widest, &advice)?;
-        let exact = request.exact.as_deref().map(|typed| match typed {
-            "true" | "1" | "on" => Ok(true),
-            "false" | "0" => Ok(false),
-            _ => Err(BadControl { typed: typed.into(), what: "a value of exact", advice: "give true or false".into() }),
+        let exact = request.exact.as_deref().map(|typed| {
+            let advice = "give true or false".into();
+            link::switch(typed).ok_or(BadControl { typed: typed.into(), what: "a value of exact", advice })
         });
         Ok(Self {
             scope: request.scope.clone(),

@@ -85,7 +85,7 @@ impl Token {
     /// True unless it is known not to.
     pub(super) fn may_evaluate(&self, namespace: &str) -> bool {
         let Rights::Granted(grants) = &self.rights else { return true };
-        ["evaluate-job", "submit-job"].iter().any(|right| grants.allow_in(namespace, right))
+        grants.allow_evaluating(namespace)
     }
 
     /// Whether it may change the scheduler's settings. True unless it is known not to.

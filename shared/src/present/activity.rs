@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Presenter;
 use super::cells::status;
 use crate::activity::{Entry, Subject};
-use crate::model::{Alloc, AllocStatus};
+use crate::model::{Alloc, AllocStatus, NodeEvent, Passage};
 use crate::names::{JobKey, NodeId};
 use crate::view::{Activity, Destination, Happening, HappeningKind, Span, Tone};
 use crate::words;
@@ -79,7 +79,7 @@ impl<'a> Presenter<'a> {
         let node = Span::node(&entry.node_name);
         let (sentence, outcome) = match &entry.subject {
             Subject::Alloc(alloc) => self.of_alloc(entry.kind, alloc, node),
-            Subject::Drain(message) => (vec![node, Span::from(drain_step(message).as_str())], None),
+            Subject::Drain(event) => (vec![node, Span::from(drain_step(event).as_str())], None),
             Subject::Node if entry.kind == HappeningKind::Joined => (vec![node, " joined the cluster".into()], None),
             Subject::Node => (vec![node, " was removed from the cluster".into()], None),
         };
@@ -137,12 +137,12 @@ impl<'a> Presenter<'a> {
     }
 }
 
-fn drain_step(message: &str) -> String {
-    match message {
-        "Node drain strategy set" => " began to drain".to_owned(),
-        "Node drain strategy updated" => " had its drain changed".to_owned(),
-        "Node drain disabled" => " had its drain called off".to_owned(),
-        "Node drain complete" => " has drained".to_owned(),
-        other => format!(": {other}"),
+fn drain_step(event: &NodeEvent) -> String {
+    match event.passage() {
+        Some(Passage::DrainBegun) => " began to drain".to_owned(),
+        Some(Passage::DrainChanged) => " had its drain changed".to_owned(),
+        Some(Passage::DrainCalledOff) => " had its drain called off".to_owned(),
+        Some(Passage::DrainDone) => " has drained".to_owned(),
+        _ => format!(": {}", event.message),
     }
 }

@@ -1,23 +1,16 @@
 //! Nodes and allocations, as a heatmap has them.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
 
 use super::Presenter;
 use crate::analysis::Analysis;
 use crate::model::{Alloc, AllocStatus, Node, Resources};
-use crate::view::{Block, Cell, Cells, Gauge, Totals};
+use crate::view::{Block, Cell, Gauge, Totals};
 use crate::words;
 
 impl<'a> Presenter<'a> {
     pub(super) fn nodes_by_name(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
         self.cluster().nodes.values().map(|node| &**node).sorted_by_key(|node| &node.name)
-    }
-
-    /// By name, so that a cell keeps its place while its figures change.
-    pub fn cells(&self) -> Cells {
-        Arc::new(self.nodes_by_name().map(|node| self.cell(self.analysis, node)).collect())
     }
 
     pub(super) fn cell(&self, analysis: &Analysis, node: &Node) -> Cell {

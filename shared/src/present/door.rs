@@ -1,6 +1,7 @@
 //! All that a stranger is shown.
 
-use super::{Audience, Situation};
+use super::Audience;
+use crate::situation::Situation;
 use crate::view::{Admission, Answer, Feed, Frame, Page, Tone, View};
 
 pub const LAPSE: (&str, &str) = (
@@ -33,6 +34,7 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
         notices: Vec::new(),
         running: None,
         paused: false,
+        stalled: false,
         nomad_ui: None,
     };
     View { frame, page }

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use std::cell::RefCell;
-
 use itertools::Itertools;
 
 use super::fit::prospect;
@@ -59,12 +57,9 @@ impl Presenter<'_> {
         Ok((report, evacuation))
     }
 
-    /// Each by its name, its ID or its short ID. A text that is none of those may be a list, with commas.
+    /// Each by its name, or the start of its ID. A text that is neither may be a list, with commas.
     fn named_nodes(&self, names: &[String]) -> Result<Vec<&Node>, Answer> {
-        let find = |typed: &str| {
-            let nodes = self.cluster().nodes.values().map(|node| &**node);
-            nodes.filter(|node| [&node.name, node.id.as_str(), node.id.short()].contains(&typed)).collect_vec()
-        };
+        let find = |typed: &str| self.cluster().nodes_named(typed);
         let split = names.iter().flat_map(|typed| match find(typed).is_empty() {
             true => typed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
             false => vec![typed.as_str()],
@@ -83,7 +78,7 @@ impl Presenter<'_> {
     }
 
     fn displaced(&self, Evacuation { fates, after, .. }: &Evacuation) -> Vec<Displaced> {
-        let (then, mut reasons) = (Presenter { analysis: after, probes: RefCell::default(), ..*self }, HashMap::new());
+        let (then, mut reasons) = (self.supposing(after), HashMap::new());
         let rows = fates.iter().map(|(alloc, fate)| {
             let alloc = self.audience.alloc(alloc);
             let (to, why) = match fate {

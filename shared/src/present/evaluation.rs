@@ -12,8 +12,7 @@ use crate::words;
 impl Presenter<'_> {
     /// Of the jobs in scope: one that is named, or else all whose gaps it could close. Fails with why it is not offered.
     pub fn evaluation(&self, scope: &Scope) -> Result<Evaluation, Answer> {
-        let refusal =
-            |why: &str| Answer::new(Tone::Unknown, "No evaluation is offered", format!("{}.", words::capitalised(why)));
+        let refusal = |why: &str| Answer::new(Tone::Unknown, "No evaluation is offered", words::statement(why));
         if !self.situation.feed.is_current() {
             return Err(refusal("the picture of the cluster is out of date"));
         }

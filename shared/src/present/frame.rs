@@ -1,18 +1,18 @@
 //! The notices that every page carries.
 
+use super::Audience;
 use super::advice::quoted;
 use super::door::LAPSE;
-use super::{Audience, Situation};
 use crate::model::{Cluster, Sight};
 use crate::names::JobKey;
+use crate::situation::Situation;
 use crate::view::{Admission, Frame, Notice, Tone};
 use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let notices = cluster.into_iter().flat_map(|cluster| {
-        [partial(cluster), unreadable(cluster, audience), stranded(cluster).filter(|_| situation.fence_overdue)]
-    });
+    let stranded = cluster.filter(|_| situation.fence_overdue).and_then(stranded);
+    let notices = cluster.into_iter().flat_map(|cluster| [partial(cluster), unreadable(cluster, audience)]);
     let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
         region: cluster.map_or(&situation.region, |cluster| &cluster.facts.region).clone(),
@@ -20,7 +20,8 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         feed: situation.feed.clone(),
         role: audience.role,
         admission: audience.admission,
-        notices: notices.chain([lapse(audience), narrowed(audience)]).flatten().collect(),
+        stalled: stranded.is_some(),
+        notices: notices.chain([stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),

@@ -5,6 +5,7 @@ mod advice;
 mod alloc;
 mod audience;
 mod cells;
+mod check;
 mod coverage;
 mod decision;
 mod door;
@@ -21,6 +22,7 @@ mod nomad_keys;
 mod placement;
 mod plan;
 mod reasons;
+mod recall;
 mod run;
 mod scheduler;
 mod search;
@@ -32,82 +34,54 @@ mod wish;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use imbl::OrdMap;
-use itertools::Itertools;
 
 pub use self::advice::quoted;
-pub use self::audience::{Audience, Redaction};
+pub use self::audience::Audience;
+pub use self::check::{Checked, Standard};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
 pub use self::placement::Extent;
+pub use self::recall::Recall;
 pub use self::run::{run_report, run_summary};
-use crate::activity::Log;
 use crate::analysis::Analysis;
-use crate::history::History;
 use crate::link::{Link, Place};
 use crate::model::{Cluster, Job};
-use crate::names::{JobKey, RunId};
+use crate::names::JobKey;
 use crate::plan::Options;
-use crate::readings::{Probe, Readings};
-use crate::run::Run;
+use crate::readings::Probe;
+use crate::situation::Situation;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
-use crate::timeline::Record;
-use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, State, Tone, View};
-
-/// All that is known about one region at one moment.
-#[derive(Clone, Debug, Default)]
-pub struct Situation {
-    /// Unset until the region has been listed once.
-    pub analysis: Option<Analysis>,
-    pub feed: Feed,
-    /// Empty until the agent has answered, which it may do for a region that it cannot reach.
-    pub region: String,
-    pub regions: Vec<String>,
-    /// Those that have had work. The activity, the history and the runs may still name it.
-    pub past_namespaces: Arc<BTreeSet<String>>,
-    pub runs: OrdMap<RunId, Arc<Run>>,
-    /// A fence has stood for longer than any move takes.
-    pub fence_overdue: bool,
-    pub now: Timestamp,
-    /// When Nomad last showed the picture to be right.
-    pub confirmed_at: Option<Timestamp>,
-    pub history: History,
-    pub activity: Log,
-    pub timeline: Record,
-    pub readings: Readings,
-    pub nomad_ui: Option<String>,
-}
-
-impl Situation {
-    /// Every namespace of which a view could name a job.
-    pub fn namespaces(&self) -> BTreeSet<String> {
-        let present = self.analysis.iter().flat_map(|analysis| analysis.cluster().namespaces());
-        let moves = self.runs.values().flat_map(|run| &run.moves).map(|record| &*record.planned.key.namespace);
-        present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
-    }
-
-    /// When the passing of time alone will change what is said.
-    pub fn next_rewording(&self) -> Option<Timestamp> {
-        let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
-        gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()
-    }
-}
+use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, Tone, View};
 
 /// What a view has looked up among the readings, and so needs to have polled.
 pub type Probes = BTreeSet<Probe>;
 
 /// The one function from what is known, who asks and what they ask, to what they get.
 pub fn view(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> (View, Probes) {
+    view_again(&mut Recall::default(), situation, audience, link, planning)
+}
+
+/// The same, with what the last view of the page has left.
+pub fn view_again(
+    recall: &mut Recall,
+    situation: &Situation,
+    audience: &Audience,
+    link: &Link,
+    planning: &Options,
+) -> (View, Probes) {
     if audience.role == Role::Stranger {
         return (door::view(situation, audience), Probes::new());
     }
     let audience = &audience.within(situation);
     let presenter = Presenter::new(situation, audience, planning);
     let page = match &presenter {
-        Some(presenter) => presenter.page(link),
+        Some(presenter) => {
+            presenter.recall.replace(std::mem::take(recall).for_view(audience, situation.now));
+            let page = presenter.page(link);
+            *recall = presenter.recall.take();
+            page
+        }
         None => Page::Blank(match &situation.feed {
             Feed::Away { .. } => Answer::new(
                 Tone::Unknown,
@@ -130,13 +104,19 @@ pub struct Presenter<'a> {
     audience: &'a Audience,
     planning: &'a Options,
     probes: RefCell<Probes>,
+    recall: RefCell<Recall>,
 }
 
 impl<'a> Presenter<'a> {
     /// `None` until there is a picture, and for a stranger.
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
         let analysis = situation.analysis.as_ref().filter(|_| audience.role != Role::Stranger)?;
-        Some(Self { situation, analysis, audience, planning, probes: RefCell::default() })
+        Some(Self { situation, analysis, audience, planning, probes: RefCell::default(), recall: RefCell::default() })
+    }
+
+    /// For a cluster as it would be.
+    fn supposing<'b>(&'b self, analysis: &'b Analysis) -> Presenter<'b> {
+        Presenter { analysis, probes: RefCell::default(), recall: RefCell::default(), ..*self }
     }
 
     pub fn probes(&self) -> Probes {

@@ -15,17 +15,11 @@ use crate::view::{
 };
 use crate::words;
 
-/// The shortest start of an ID that stands for it, as Nomad's own tools print it.
-const SHORT_ID: usize = 8;
 const SUGGESTIONS: usize = 6;
 
 impl Presenter<'_> {
     pub fn node_page(&self, typed: &str) -> NodePage {
-        let all = || self.cluster().nodes.values();
-        let mut named = all().filter(|node| node.name == typed).collect_vec();
-        if named.is_empty() && typed.len() >= SHORT_ID {
-            named = all().filter(|node| node.id.as_str().starts_with(typed)).collect();
-        }
+        let named = self.cluster().nodes_named(typed);
         let nodes = named.iter().map(|node| self.node_detail(node)).sorted_by_key(|it| it.cell.standing).collect_vec();
         let activity = self.activity(None, |id, name| name == typed || named.iter().any(|node| node.id == *id));
         let (answer, similar) = match nodes.first() {

@@ -15,7 +15,7 @@ use crate::link::{Lens, Link, Mode};
 use crate::model::Node;
 use crate::names::{JobKey, NodeId};
 use crate::plan;
-use crate::view::{Answer, Cell, Grid, GridRow, Placement, Tone, Totals};
+use crate::view::{Answer, Cell, Cells, Grid, GridRow, Placement, Tone, Totals};
 use crate::words;
 
 /// The share of its CPU or memory from which a node is called full.
@@ -32,40 +32,49 @@ pub enum Extent {
 
 impl Presenter<'_> {
     pub fn placement(&self, lens: &Lens, extent: Extent) -> Placement {
-        let (filter, tags) = (Filter::parse(&lens.filter), lens.tags());
         let picked = lens.job.as_deref().and_then(|typed| self.job_named(typed));
-        let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
-        let copies = picked.as_ref().map(|job| self.copies_by_node(job)).unwrap_or_default();
-        let cell = |node: &Node| Cell {
-            tags: tags.iter().filter_map(|key| Some((key.clone(), self.tag(node, key)?))).collect(),
-            peers: peers.get(&node.id).copied(),
-            copies: copies.get(&node.id).copied().unwrap_or(0),
-            ..self.cell(self.analysis, node)
-        };
-        let mut all = self.nodes_by_name().map(|node| (node, cell(node))).collect_vec();
-
-        let shown = all.iter_mut().filter(|(_, cell)| filter.admits(cell)).collect_vec();
-        let (mode, ids) = (lens.mode_for(shown.len()), shown.iter().map(|(node, _)| &node.id).collect_vec());
-        let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        let (filter, mut cells) = (Filter::parse(&lens.filter), self.cells());
+        self.add_tags(&mut cells, lens, picked.as_ref());
+        let shown = cells.iter().positions(|cell| filter.admits(cell)).collect_vec();
+        let mode = lens.mode_for(shown.len());
         let opens = mode == Mode::Inside || (extent == Extent::Whole && lens.mode == Some(Mode::Inside));
-        for (node, cell) in shown {
+        let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        for &place in shown.iter().filter(|_| opens || lens.metric.is_measured()) {
+            let cell = &mut Arc::make_mut(&mut cells)[place];
+            let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
             cell.blocks = opens.then(|| self.blocks(node).map(|(_, block)| block).collect());
             cell.usage = lens.metric.is_measured().then(|| Box::new(self.usage(node, depth)));
         }
 
-        let (cells, in_sight) = (all.into_iter().map(|(_, cell)| cell).collect_vec(), HashSet::<_>::from_iter(&ids));
+        let ids = shown.iter().map(|place| &cells[*place].id).collect_vec();
+        let in_sight = (!lens.filter.is_empty()).then(|| HashSet::<_>::from_iter(&ids));
         let (totals, job) = (self.totals(&cells), lens.job.clone().filter(|_| mode == Mode::Jobs));
         Placement {
             answer: self.placement_answer(&cells, &totals),
             totals,
-            cells: Arc::new(cells),
             basis: Link { lens: Lens { job, ..lens.for_server() }, ..Link::default() }.to_string(),
-            tags: self.tag_keys(),
+            tags: self.recalled_tag_keys(|| self.tag_keys()),
             jobs: self.cluster().jobs.keys().filter(|key| self.is_pickable(key)).cloned().collect(),
             grid: (mode == Mode::Jobs).then(|| Arc::new(self.grid(&ids, picked.as_ref(), extent))),
-            activity: self.activity(picked.as_ref(), |id, _| lens.filter.is_empty() || in_sight.contains(&id)),
+            activity: self.activity(picked.as_ref(), |id, _| in_sight.as_ref().is_none_or(|ids| ids.contains(&id))),
             unknown_job: lens.job.clone().filter(|_| picked.is_none()),
             picked,
+            cells,
+        }
+    }
+
+    /// Adds what the lens needs of every node. The usual one needs nothing, and leaves the cells shared.
+    fn add_tags(&self, cells: &mut Cells, lens: &Lens, picked: Option<&JobKey>) {
+        let tags = lens.tags();
+        let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
+        let copies = picked.map(|job| self.copies_by_node(job)).unwrap_or_default();
+        if tags.is_empty() && peers.is_empty() && copies.is_empty() {
+            return;
+        }
+        for cell in Arc::make_mut(cells) {
+            let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
+            cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag(node, key)?))).collect();
+            (cell.peers, cell.copies) = (peers.get(&node.id).copied(), copies.get(&node.id).copied().unwrap_or(0));
         }
     }
 

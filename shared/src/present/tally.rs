@@ -60,7 +60,7 @@ impl Presenter<'_> {
         let is_evaluable =
             |(id, verdict)| self.cluster().nodes.get(id).is_some_and(|node| self.is_evaluable(job, node, verdict));
         JobCoverage {
-            id: format!("{}/{}", job.key.namespace, job.key.job),
+            id: job.key.path(),
             key: job.key.clone(),
             sysbatch: job.kind == JobKind::Sysbatch,
             covered: covering.len(),

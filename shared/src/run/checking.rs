@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Activity, Hold, Mark, Phase, Post, REMEMBERED, Run};
+use super::{Hold, JobAllocs, Mark, Phase, Post, REMEMBERED, Run};
 use crate::analysis::Analysis;
 use crate::model::{AllocStatus, Cluster, Node, NodeEventKind};
 use crate::plan::{Cause, Clearance, Course, Hitch, LOOKAHEAD, recheck, soundness};
@@ -23,7 +23,7 @@ impl Run {
             return self.unseen(unsound.to_string(), now);
         }
         for (place, key) in self.flights().map(|(place, record)| (place, record.planned.key.clone())).collect_vec() {
-            self.follow(place, &Activity::of(cluster, &key), now);
+            self.follow(place, &JobAllocs::of(cluster, &key), now);
         }
         if self.pause.is_some() || self.ending.is_some() || self.curfew(now).is_some() {
             return self.advance(now);

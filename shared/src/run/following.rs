@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Activity, Hold, MoveRecord, Replacement, Run};
+use super::{Hold, JobAllocs, MoveRecord, Replacement, Run};
 use crate::model::Alloc;
 use crate::time::Timestamp;
 use crate::view::{Landing, Stage};
@@ -21,12 +21,12 @@ impl Run {
         self.moves.iter().enumerate().filter(|(_, record)| record.is_in_flight())
     }
 
-    pub(super) fn follow(&mut self, place: usize, activity: &Activity, now: Timestamp) {
-        let new = self.find_replacement(place, activity, now);
+    pub(super) fn follow(&mut self, place: usize, seen: &JobAllocs, now: Timestamp) {
+        let new = self.find_replacement(place, seen, now);
         let Some(record) = self.moves.get_mut(place) else { return };
         let (label, waited) = (record.planned.label(), now.since(record.watch.since));
         let deadline = Duration::from_secs(record.deadline_seconds).saturating_add(HEALTH_MARGIN);
-        let old = activity.alloc(&record.planned.alloc);
+        let old = seen.alloc(&record.planned.alloc);
         let of = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
         let failure = match new {
             None if waited < GRACE => return,
@@ -38,7 +38,7 @@ impl Run {
                 // Only now does the replacement start, and its deadline with it.
                 (record.old_ended, record.watch.since, self.mind.rounds) = (true, now, 0);
                 self.note(now, format!("The old copy of {label} has ended."));
-                return self.follow(place, activity, now);
+                return self.follow(place, seen, now);
             }
             Some(new) if record.old_ended && new.is_healthy() => {
                 (record.stage, record.result.healthy_at, self.mind.holding) = (Stage::Healthy, Some(now), false);
@@ -69,14 +69,14 @@ impl Run {
     pub(super) fn find_replacement<'a>(
         &mut self,
         place: usize,
-        activity: &'a Activity,
+        seen: &'a JobAllocs,
         now: Timestamp,
     ) -> Option<&'a Alloc> {
         let record = self.moves.get_mut(place)?;
         if let Some(known) = &record.replacement {
-            return activity.alloc(&known.alloc);
+            return seen.alloc(&known.alloc);
         }
-        let new = activity.successor(record)?;
+        let new = seen.successor(record)?;
         let site = std::mem::take(&mut record.watch.sites).get(&new.node).cloned();
         // A node that the check did not know of is given the benefit of the doubt, but no more.
         let landing = site.as_ref().map_or(Landing::Elsewhere, |(_, landing)| *landing);
@@ -97,7 +97,7 @@ impl Run {
     }
 }
 
-impl Activity {
+impl JobAllocs {
     /// A replacement that was blocked at first is not linked to the old copy, and is found by name.
     pub(super) fn successor(&self, record: &MoveRecord) -> Option<&Alloc> {
         let old = self.alloc(&record.planned.alloc).filter(|old| !old.wanted)?;

@@ -35,7 +35,7 @@ pub(crate) use self::pacing::TOKEN_MARGIN;
 pub use self::pacing::{Directive, Hold, LONGEST_PAUSE, Pause, Terms};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::Review;
-pub use self::step::{Action, Activity, Lifted, Message, Observation, Step, StopReply};
+pub use self::step::{Action, JobAllocs, Lifted, Message, Observation, Step, StopReply};
 use crate::model::NodeEvent;
 use crate::names::{JobKey, RunId};
 use crate::plan::{Approved, Cause, Limits};

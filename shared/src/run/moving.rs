@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Activity, Lifted, Mark, Phase, Run, StopReply};
+use super::{JobAllocs, Lifted, Mark, Phase, Run, StopReply};
 use crate::time::Timestamp;
 use crate::view::{FenceCost, Outcome, Stage};
 use crate::words;
@@ -61,11 +61,11 @@ impl Run {
         self.enter(Phase::Deciding, now);
     }
 
-    pub(super) fn decide(&mut self, activity: &Activity, now: Timestamp) {
+    pub(super) fn decide(&mut self, seen: &JobAllocs, now: Timestamp) {
         let Some(planned) = self.current().map(|record| record.planned.clone()) else { return };
-        let acted_on = activity.alloc(&planned.alloc).is_some_and(|old| !old.wanted);
+        let acted_on = seen.alloc(&planned.alloc).is_some_and(|old| !old.wanted);
         let is_blocked = std::mem::take(&mut self.mind.decision) == Decision::Blocked;
-        if self.find_replacement(self.current, activity, now).is_none() {
+        if self.find_replacement(self.current, seen, now).is_none() {
             if acted_on && is_blocked {
                 self.pause_for_job(&planned.key, format!("Nomad found no node for {}", planned.label()), now);
             } else if now.since(self.since) >= DECISION {

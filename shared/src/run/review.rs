@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, MoveRecord, Phase, Replacement, Run};
+use super::{JobAllocs, MoveRecord, Phase, Replacement, Run};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster};
 use crate::plan::{soundness, survey};
@@ -75,10 +75,10 @@ impl MoveRecord {
         if !self.is_in_flight() {
             return;
         }
-        let activity = Activity::of(cluster, &self.planned.key);
-        if self.stop_index.is_none() && activity.alloc(&self.planned.alloc).is_some_and(Alloc::is_settled) {
+        let seen = JobAllocs::of(cluster, &self.planned.key);
+        if self.stop_index.is_none() && seen.alloc(&self.planned.alloc).is_some_and(Alloc::is_settled) {
             self.stage = Stage::Waiting;
-        } else if let Some(new) = activity.successor(self) {
+        } else if let Some(new) = seen.successor(self) {
             let name = cluster.node_name(&new.node).to_owned();
             self.replacement.get_or_insert_with(|| Replacement::on(new, Some(name), None));
             self.stage = if new.is_healthy() { Stage::Healthy } else { Stage::Starting };

@@ -45,7 +45,7 @@ pub enum Observation {
         began: Timestamp,
     },
     Stopped(StopReply),
-    Job(Activity),
+    Job(JobAllocs),
     Queue {
         blocked: bool,
     },
@@ -87,11 +87,11 @@ pub enum StopReply {
 
 /// What is going on in one job.
 #[derive(Debug, Default)]
-pub struct Activity {
+pub struct JobAllocs {
     pub allocs: Vec<Alloc>,
 }
 
-impl Activity {
+impl JobAllocs {
     pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
         Self { allocs: cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect() }
     }
@@ -158,20 +158,20 @@ impl Run {
             (Phase::Checking, Observation::ReadFailed(cause)) => self.unseen(cause, now),
             (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.fenced(marks, error, began, now),
             (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
-            (Phase::Deciding, Observation::Job(activity)) => self.decide(&activity, now),
+            (Phase::Deciding, Observation::Job(seen)) => self.decide(&seen, now),
             (Phase::Deciding, Observation::Queue { blocked }) => {
                 self.mind.decision = if blocked { Decision::Blocked } else { Decision::Open };
             }
-            (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&Activity::default(), now),
+            (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&JobAllocs::default(), now),
             (Phase::Lifting, Observation::Lifted { results, ended }) => self.lifted(results, ended, now),
-            (Phase::Following, Observation::Job(activity)) if let Some(place) = watched => {
-                self.follow(place, &activity, now);
+            (Phase::Following, Observation::Job(seen)) if let Some(place) = watched => {
+                self.follow(place, &seen, now);
                 self.advance(now);
             }
             (Phase::Replanning, Observation::Picture(analysis)) => self.replanned(Some(&analysis), now),
             (Phase::Replanning, Observation::ReadFailed(_)) => self.replanned(None, now),
             (Phase::Paused, Observation::Rested) => self.rested(now),
-            (Phase::Verifying, Observation::Job(activity)) => self.verify(&activity, now),
+            (Phase::Verifying, Observation::Job(seen)) => self.verify(&seen, now),
             (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.wait_for_nomad(&cause, now),
             (Phase::Evaluating, Observation::Evaluated(result)) => self.evaluated(result, now),
             (Phase::Reviewing, Observation::Picture(analysis)) => self.reviewed(Ok(&analysis), now),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Activity, GapRecord, Phase, Run};
+use super::{GapRecord, JobAllocs, Phase, Run};
 use crate::model::{Alloc, AllocStatus};
 use crate::time::Timestamp;
 use crate::view::{Goal, Outcome, Stage};
@@ -25,10 +25,10 @@ impl Run {
         self.gaps.iter_mut().find(|record| record.closed.is_none())
     }
 
-    pub(super) fn verify(&mut self, activity: &Activity, now: Timestamp) {
+    pub(super) fn verify(&mut self, seen: &JobAllocs, now: Timestamp) {
         let Some(GapRecord { gap, evaluated, .. }) = self.unverified() else { return };
         let each_group_has = |wanted: fn(&Alloc) -> bool| {
-            let here = || activity.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
+            let here = || seen.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
             gap.groups.iter().all(|group| here().any(|alloc| alloc.group == *group))
         };
         let placed = each_group_has(|alloc| alloc.wanted && alloc.holds_room());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Alloc, Cluster, Deployment, Evaluation, Facts, Job, Node, Volumes};
-use crate::present::Redaction;
+use crate::redaction::Redaction;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -63,6 +63,17 @@ pub struct JobCoverage {
 }
 
 impl JobCoverage {
+    /// How many nodes are in each state, by its word.
+    pub fn parts(&self) -> [(&'static str, usize); 5] {
+        [
+            (State::Covered.word(), self.covered),
+            ("starting", self.starting),
+            (State::Missing.word(), self.missing() - self.starting),
+            (State::Unavailable.word(), self.unavailable),
+            (State::Excluded.word(), self.excluded),
+        ]
+    }
+
     pub fn missing(&self) -> usize {
         self.expected.saturating_sub(self.covered)
     }

@@ -19,6 +19,8 @@ pub struct Frame {
     pub running: Option<RunId>,
     /// It waits for an operator.
     pub paused: bool,
+    /// A run has left a fence standing for longer than any move takes.
+    pub stalled: bool,
     /// Where a browser finds Nomad's own UI, without a path.
     pub nomad_ui: Option<String>,
 }

@@ -55,8 +55,6 @@ pub use self::timeline::*;
 pub use self::usage::*;
 use crate::link::Place;
 use crate::names::{AllocId, JobKey};
-use crate::patch::Patch;
-use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
@@ -84,6 +82,21 @@ pub enum Page {
     Runs(RunList),
     Run(Box<RunPage>),
     Scheduler(Box<SchedulerPage>),
+}
+
+impl Page {
+    /// Those of its heatmap.
+    pub(crate) fn cells_mut(&mut self) -> Option<&mut Cells> {
+        Some(match self {
+            Self::Overview(page) => &mut page.cells,
+            Self::Placement(page) => &mut page.cells,
+            Self::Job(page) => &mut page.cells,
+            Self::Drain(page) => &mut page.cells,
+            Self::Rebalance(page) => &mut page.cells,
+            Self::Run(page) => &mut page.cells,
+            _ => return None,
+        })
+    }
 }
 
 /// The plain sentence that a page leads with.
@@ -152,26 +165,6 @@ impl From<Destination> for Place {
             Destination::Alloc(id) => Self::Alloc(id),
         }
     }
-}
-
-/// One message of a live page. `V` is a [`View`], or its JSON.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Update<V> {
-    Whole {
-        build: String,
-        revision: u64,
-        view: V,
-    },
-    /// Applies to the revision before this one.
-    Patch {
-        revision: u64,
-        patch: Patch,
-    },
-    /// Shows that the socket is alive, and lets a page tell an age by the server's clock.
-    Beat {
-        now: Timestamp,
-    },
 }
 
 /// The body of every refusal.

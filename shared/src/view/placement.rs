@@ -54,6 +54,11 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// What cells are in order of.
+    pub(crate) fn rank(&self) -> (&str, &NodeId) {
+        (&self.name, &self.id)
+    }
+
     pub fn block(&self, id: &AllocId) -> Option<&Block> {
         self.blocks.iter().flatten().find(|block| block.id == *id)
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use plimsoll_shared::activity::{KEPT, Log};
 use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
 use plimsoll_shared::model::{Alloc, AllocStatus, Cluster, Node, NodeEvent, NodeEventKind};
-use plimsoll_shared::present::Situation;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Activity, Page};
 

@@ -7,8 +7,9 @@ use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::{Options, propose};
-use plimsoll_shared::present::{Audience, Presenter, Situation};
+use plimsoll_shared::present::{Audience, Presenter};
 use plimsoll_shared::readings::{Probe, Sample, Used};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Finding, FindingKind, FindingsReport, Severity, Tone};
 

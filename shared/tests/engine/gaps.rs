@@ -10,7 +10,8 @@ use plimsoll_shared::link::Place;
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Listing, Situation, view};
+use plimsoll_shared::present::{Listing, view};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{JobCoverage, Page, Since, Spot, Tone};
 

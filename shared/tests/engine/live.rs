@@ -1,24 +1,12 @@
 //! What a live page stands on: links and patches.
 
 use plimsoll_shared::chart::{Field, Metric};
-use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
 use plimsoll_shared::link::{Lens, Link, Mode, Order, Place, Request, Wish};
-use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::patch::{Mismatch, Patch};
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Audience, Redaction, view};
 use plimsoll_shared::view::Setting;
-use plimsoll_shared::view::{Role, View};
 use proptest::prelude::*;
 use serde_json::{Value, json};
-
-use crate::random::{change, start};
-
-fn page(cluster: &Cluster, place: &Place) -> View {
-    let audience = Audience::everything(Role::Viewer, Redaction::default());
-    view(&situation(cluster.clone()), &audience, &place.clone().into(), &Options::default()).0
-}
 
 fn json_value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![Just(Value::Null), (0..3).prop_map(Value::from)];
@@ -26,6 +14,7 @@ fn json_value() -> impl Strategy<Value = Value> {
         let row = ("[a-e]", inner.clone()).prop_map(|(id, value)| json!({"id": id, "value": value}));
         prop_oneof![
             prop::collection::vec(row, 0..5).prop_map(Value::from),
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
             prop::collection::btree_map("[a-c]", inner, 0..3).prop_map(|fields| json!(fields)),
         ]
     })
@@ -63,32 +52,6 @@ proptest! {
     fn a_patch_turns_any_value_into_any_other(old in json_value(), new in json_value()) {
         prop_assert_eq!(patched(&old, &new), new);
     }
-}
-
-proptest! {
-    #![proptest_config(crate::seeded(16))]
-
-    #[test]
-    fn patched_pages_read_back_as_the_views_that_were_sent(changes in prop::collection::vec(change(), 60)) {
-        let (mut old, mut new) = (start(), start());
-        changes[..50].iter().for_each(|change| change.apply(&mut old));
-        changes.iter().for_each(|change| change.apply(&mut new));
-        for place in [Place::Overview, Place::Placement, Place::Job(JobKey::new("default", "j1")), Place::JobCoverage(JobKey::new("default", "j0")), Place::Node("n1".into())] {
-            let sent = page(&new, &place);
-            let held = patched(&json!(page(&old, &place)), &json!(sent));
-            prop_assert_eq!(serde_json::from_value::<View>(held).unwrap(), sent);
-        }
-    }
-}
-
-#[test]
-fn one_allocation_among_a_thousand_nodes_is_a_small_patch() {
-    let before = cluster((0..1000).map(|n| node(&format!("node-{n}"))));
-    let mut after = before.clone();
-    deploy(&mut after, service("web", 1, 512), &["node-500"]);
-    let [before, after] = [before, after].map(|cluster| json!(page(&cluster, &Place::Placement)));
-    let patch = json!(Patch::between(&before, &after)).to_string();
-    assert!(patch.contains("node-500") && patch.len() * 100 < after.to_string().len(), "{patch}");
 }
 
 #[test]

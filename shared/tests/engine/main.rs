@@ -10,10 +10,12 @@ mod coverage;
 mod decision;
 mod doctor;
 mod drain;
+mod editions;
 mod evaluation;
 mod exhaustive;
 mod findings;
 mod fit;
+mod fuzz;
 mod gaps;
 mod goals;
 mod job;
@@ -33,7 +35,9 @@ mod volumes;
 
 use plimsoll_shared::link::Link;
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Audience, Presenter, Redaction, Situation, view};
+use plimsoll_shared::present::{Audience, Presenter, view};
+use plimsoll_shared::redaction::Redaction;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::{Page, Role};
 use proptest::test_runner::{Config, RngSeed};
 

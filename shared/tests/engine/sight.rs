@@ -8,8 +8,9 @@ use plimsoll_shared::link::Link;
 use plimsoll_shared::model::{Alloc, Cluster, Job};
 use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::plan::{Approved, Limits, Options};
-use plimsoll_shared::present::{Audience, Presenter, Situation, view};
+use plimsoll_shared::present::{Audience, Presenter, view};
 use plimsoll_shared::run::{Ending, Phase, Review, Run, Terms};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{LogLine, Outcome, Role};
 

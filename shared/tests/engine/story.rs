@@ -7,7 +7,7 @@ use itertools::Itertools;
 use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::{AllocId, NodeId};
-use plimsoll_shared::present::Situation;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 
 /// 2026-12-25, 14:00 UTC.

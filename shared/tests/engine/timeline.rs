@@ -7,7 +7,7 @@ use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::chart::{Theme, TimelineChart};
 use plimsoll_shared::fixtures::system;
 use plimsoll_shared::model::NodeEventKind;
-use plimsoll_shared::present::Situation;
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::timeline::{MARKS_KEPT, Record};
 use plimsoll_shared::view::Timeline;

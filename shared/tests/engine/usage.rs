@@ -6,8 +6,9 @@ use plimsoll_shared::fixtures::{cluster, deploy, node, service, situation};
 use plimsoll_shared::link::Link;
 use plimsoll_shared::model::{Node, NodeStatus, Resources};
 use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{Situation, view};
+use plimsoll_shared::present::view;
 use plimsoll_shared::readings::{Probe, Sample, Used};
+use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::{NodeDetail, Page, Reading};
 
 fn used(cpu: i64, memory: i64) -> Sample {

@@ -8,13 +8,14 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
-use plimsoll_shared::present::{Audience, Redaction};
+use plimsoll_shared::present::Audience;
+use plimsoll_shared::redaction::Redaction;
 use plimsoll_shared::view::{Admission, Credential, Role};
 use serde::{Deserialize, Serialize};
 
 use super::seal::Pass;
 use super::{Claim, bearer, is, unauthorized};
-use crate::bearers::Unchecked;
+use crate::bearers::{SIGN_IN, Unchecked};
 use crate::http::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::live::Address;
@@ -117,7 +118,7 @@ impl App {
         region: Option<&str>,
     ) -> ApiResult<(Caller, Claim)> {
         let claim = self.access.claim(credential, peer, self.clock.now())?;
-        let pass = Pass { claim: claim.clone(), until: self.clock.now() + super::seal::LIFE };
+        let pass = Pass { claim: claim.clone(), until: self.clock.now() + SIGN_IN };
         let caller = self.vouch(pass, region).await?;
         let caller = self.access.guesses.weigh((peer, credential), self.clock.now(), || caller.ok_or(REFUSED))?;
         Ok((caller, claim))

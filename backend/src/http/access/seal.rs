@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha512};
 
 use super::Claim;
+use crate::bearers::SIGN_IN;
 
 const COOKIE: &str = "plimsoll_session";
-pub const LIFE: Duration = Duration::from_secs(12 * 3_600);
 
 pub struct Seal(Key);
 
@@ -27,8 +27,8 @@ impl Seal {
     }
 
     pub fn issue(&self, claim: Claim, now: Timestamp, base_path: &str, secure: bool) -> serde_json::Result<String> {
-        let (value, mut jar) = (serde_json::to_string(&Pass { claim, until: now + LIFE })?, CookieJar::new());
-        jar.private_mut(&self.0).add(cookie(value, LIFE, base_path).secure(secure));
+        let (value, mut jar) = (serde_json::to_string(&Pass { claim, until: now + SIGN_IN })?, CookieJar::new());
+        jar.private_mut(&self.0).add(cookie(value, SIGN_IN, base_path).secure(secure));
         Ok(jar.delta().map(Cookie::to_string).collect())
     }
 

@@ -2,7 +2,8 @@ use plimsoll_shared::model::{Alloc, AllocStatus, BoundPort, Footprint, Release, 
 
 use super::device::WireDevices;
 use super::trouble::TaskStates;
-use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Wire, instant, job_key, phase, required, wire};
+use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Unreadable, Wire, instant, job_key, phase, required, wire};
+use crate::nomad::Reading;
 
 wire! {
     /// A list's entry, or an event's payload.
@@ -93,18 +94,22 @@ pub struct AllocRecord {
 }
 
 impl AllocRecord {
-    pub fn sized(&self, release: Release) -> Option<Alloc> {
+    /// Leaves a blank in its place.
+    pub fn take_sized(&mut self, release: Release) -> Reading<Alloc> {
         let Footprint { size, cores } = match &self.share {
             Some((tasks, disk)) => Footprint::of(tasks, *disk, release),
             // An allocation of unknown size is not one of no size.
-            None if self.alloc.holds_room() => return None,
+            None if self.alloc.holds_room() => {
+                let object = Unreadable::name(WireAlloc::KIND, self.alloc.id.as_str());
+                return Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() });
+            }
             None => Footprint::default(),
         };
         let memory_max = match self.ceilings.iter().map(|task| task.memory).min() {
             Some(0..) => Some(Footprint::of(&self.ceilings, 0, release).size.memory),
             unlimited_or_none => unlimited_or_none,
         };
-        Some(Alloc { size, cores, memory_max, ..self.alloc.clone() })
+        Ok(Alloc { size, cores, memory_max, ..std::mem::take(&mut self.alloc) })
     }
 }
 

@@ -37,7 +37,7 @@ use super::json;
 pub trait Wire: DeserializeOwned {
     /// What a message calls it.
     const KIND: &str;
-    type Model;
+    type Model: Send;
 
     /// Fails with a clause that says what is wrong.
     fn into_model(self) -> Result<Self::Model, String>;
@@ -59,14 +59,15 @@ impl Unreadable {
     }
 }
 
-pub fn read<W: Wire>(text: &str) -> Result<W::Model, Unreadable> {
+pub fn read<W: Wire>(body: impl AsRef<[u8]>) -> Result<W::Model, Unreadable> {
     #[derive(Deserialize)]
     struct Identity {
         #[serde(rename = "ID")]
         id: String,
     }
-    json::decode::<W>(text).and_then(W::into_model).map_err(|why| {
-        let id = json::decode::<Identity>(text).map_or_else(|_| "without an ID".to_owned(), |identity| identity.id);
+    json::read::<W>(body.as_ref()).and_then(W::into_model).map_err(|why| {
+        let id =
+            json::read::<Identity>(body.as_ref()).map_or_else(|_| "without an ID".to_owned(), |identity| identity.id);
         Unreadable { object: Unreadable::name(W::KIND, &id), why }
     })
 }

@@ -10,15 +10,15 @@ fn an_allocation_with_scores_that_are_not_numbers_is_read() {
     let sent = r#"{"ID":"a","JobID":"web","NodeID":"n","ClientStatus":"running","DesiredStatus":"run",
         "Metrics":{"ScoreMetaData":[{"NormScore":+Inf.0,"Scores":{"allocation-spread":+Inf.0,"binpack":NaN}}]},
         "AllocatedResources":{"Tasks":{"web":{"Cpu":{"CpuShares":500},"Memory":{"MemoryMB":256}}},"Shared":{"DiskMB":300}}}"#;
-    let record = read::<WireAlloc>(&json::mend(sent.into())).unwrap();
-    assert_eq!(record.sized(Release::BASELINE).unwrap().size, Resources { cpu: 500, memory: 256, disk: 300 });
+    let mut record = read::<WireAlloc>(sent).unwrap();
+    assert_eq!(record.take_sized(Release::BASELINE).unwrap().size, Resources { cpu: 500, memory: 256, disk: 300 });
     assert_eq!(record.alloc.key.to_string(), "web");
 }
 
 #[test]
 fn an_unreadable_object_is_named_with_its_fault() {
     let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources": {"Shared": {"DiskMB": "lots"}}});
-    let Unreadable { object, why } = read::<WireAlloc>(&sent.to_string()).unwrap_err();
+    let Unreadable { object, why } = read::<WireAlloc>(sent.to_string()).unwrap_err();
     assert_eq!((&*object, &*why), ("allocation a", "AllocatedResources.Shared.DiskMB has an unexpected value"));
     assert_eq!(read::<WireNode>("null").unwrap_err().object, "node without an ID");
 }
@@ -28,7 +28,7 @@ fn a_job_keeps_the_fact_of_a_mount_and_none_of_its_settings() {
     let task = json!({"Config": {"volumes": ["/srv/hunter2:/data"]}, "Templates": [{"ChangeMode": "signal", "EmbeddedTmpl": "hunter2"}]});
     let sent = json!({"ID": "web", "Meta": {"plimsoll.move": "never", "token": "hunter2"}, "Constraints": null,
                       "TaskGroups": [{"Tasks": [task], "Networks": null, "Volumes": null}]});
-    let (job, _) = read::<WireJob>(&sent.to_string()).unwrap().1.unwrap();
+    let (job, _) = read::<WireJob>(sent.to_string()).unwrap().1.unwrap();
     assert_eq!(job.groups[0].traits, [Trait::LocalMounts, Trait::Signals].into());
     assert_eq!(job.meta.keys().collect::<Vec<_>>(), ["plimsoll.move"]);
     assert!(!format!("{job:?}").contains("hunter2"));
@@ -45,7 +45,7 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
             "proxy": {"State": "running", "Events": [{"Type": "Started", "Time": 9}]},
         });
         let sent = json!({"ID": "a", "JobID": "agent", "NodeID": "n", "ClientStatus": "running", "DesiredStatus": "run", "TaskStates": tasks});
-        let record = read::<WireAlloc>(&sent.to_string()).unwrap();
+        let record = read::<WireAlloc>(sent.to_string()).unwrap();
         let trouble =
             record.tasks.trouble(&record.alloc, &plimsoll_shared::fixtures::system("main", 1).groups[0]).unwrap();
         assert_eq!((&*trouble.task, &*trouble.last.message, trouble.has_run), ("main", "at https://a/b", false));
@@ -57,7 +57,7 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
 }
 
 fn sample<W: DeserializeOwned + Into<Sample>>(sent: &str) -> Sample {
-    json::decode::<W>(&json::mend(sent.into())).unwrap().into()
+    json::read::<W>(sent.as_bytes()).unwrap().into()
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn memory_max_adds_up_by_phase_as_memory_does() {
         let tasks = json!({"init": memory(300, 0), "main": memory(100, main), "proxy": memory(50, sidecar)});
         let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources":
             {"Tasks": tasks, "TaskLifecycles": {"init": {"Hook": "prestart"}}}});
-        read::<WireAlloc>(&sent.to_string()).unwrap().sized(Release::BASELINE).unwrap().memory_max
+        read::<WireAlloc>(sent.to_string()).unwrap().take_sized(Release::BASELINE).unwrap().memory_max
     };
     assert_eq!(
         [ceiling(0, 0), ceiling(200, 0), ceiling(400, 0), ceiling(400, -1)],

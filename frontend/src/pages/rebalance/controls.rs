@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Request;
+use plimsoll_shared::link::{Request, switch};
 use plimsoll_shared::view::{Goal, Menus, Preview};
 use plimsoll_shared::words;
 
@@ -93,7 +93,7 @@ fn form(request: Request, menus: Memo<Menus>) -> impl IntoView {
     let value =
         |wanted: &str| request.parameters().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned());
     let typed = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
-    let exact = RwSignal::new(value("exact").is_some_and(|value| !matches!(value.as_str(), "false" | "0")));
+    let exact = RwSignal::new(value("exact").and_then(|value| switch(&value)).unwrap_or(false));
     let submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let values = FIELDS.iter().zip(typed).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));

@@ -46,10 +46,9 @@ impl Clearance {
 
     /// A route of the API that takes a plan, with the chosen pace.
     pub fn address(self, router: Router, route: &str) -> String {
-        let (address, Pace { parallel, step }) = (router.api(route), self.pace.get());
+        let Pace { parallel, step } = self.pace.get();
         let replaces = self.replaces.get().map(|id| format!("&replaces={}", encode(id.as_str())));
-        let joint = if address.contains('?') { '&' } else { '?' };
-        format!("{address}{joint}parallel={parallel}&step={step}{}", replaces.unwrap_or_default())
+        router.api_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
     }
 
     /// Checks whichever plan is `wanted`, and again whenever that, the pace or the `doubt` changes.

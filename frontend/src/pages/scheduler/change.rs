@@ -61,7 +61,7 @@ fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Op
 fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl IntoView {
     let (live, sign_in, address) = (Live::current(), SignIn::current(), Router::current().api("scheduler"));
     let (role, checked) = (Memo::new(move |_| live.role()), RwSignal::new(None::<Option<String>>));
-    let dry_run = format!("{address}{}dry_run=true", if address.contains('?') { '&' } else { '?' });
+    let dry_run = Router::current().api_with("scheduler", "dry_run=true");
     let (change, hindrance) = (StoredValue::new(change), Memo::new(move |_| live.hindrance()));
     Effect::new(move |_| {
         checked.set(None);

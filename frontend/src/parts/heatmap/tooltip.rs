@@ -70,8 +70,7 @@ fn of_node(cell: &Cell, scene: &Scene) -> impl IntoView + use<> {
             </div>
         }
     });
-    let is_told = matches!(metric, Metric::Memory | Metric::Cpu | Metric::Disk | Metric::Allocations | Metric::Missing);
-    let coloured = (!is_told).then(|| pair(metric.meaning().to_owned(), scene.scale().figure(cell)));
+    let coloured = (!metric.is_always_told()).then(|| pair(metric.meaning().to_owned(), scene.scale().figure(cell)));
     let copies = scene.picked.as_ref().map(|job| pair(job.to_string(), words::copies(cell.copies)));
     let measured = cell.usage.as_deref().filter(|_| metric.is_measured()).map(|usage| of_use(usage, metric.resource()));
     let lacks = (!cell.lacks.is_empty())

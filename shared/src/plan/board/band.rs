@@ -10,6 +10,8 @@ use crate::model::JobKind;
 
 /// One point of a node's CPU or memory, in the unit of [`Band::excess`].
 pub const POINT: i64 = 10_000;
+/// A node counts as at most so many times too full, so that sums stay far from overflow.
+const MOST_TIMES_OVER: f64 = 1e5;
 
 #[derive(Default)]
 pub struct Bands {
@@ -37,7 +39,8 @@ impl Band {
         match [beyond(0), beyond(1)] {
             [0, 0] => 0,
             [cpu, memory] => {
-                POINT + ((cpu as f64 * self.per_unit[0] + memory as f64 * self.per_unit[1]) * 1e2 * POINT as f64) as i64
+                let share = cpu as f64 * self.per_unit[0] + memory as f64 * self.per_unit[1];
+                POINT + (share.min(MOST_TIMES_OVER) * 1e2 * POINT as f64) as i64
             }
         }
     }

@@ -5,7 +5,7 @@
 
 mod drift;
 mod headroom;
-mod slack;
+mod packing;
 mod stacks;
 mod unevenness;
 
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use self::drift::OffSpread;
 pub use self::headroom::Fragile;
-pub use self::slack::could_free;
+pub use self::packing::could_free;
 pub use self::stacks::Stack;
 pub use self::unevenness::{Outlier, Relief, Uneven};
 use super::board::{Board, Hop, SiteId, TeamId, TenantId};

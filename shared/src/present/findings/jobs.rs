@@ -118,7 +118,8 @@ impl Presenter<'_> {
         })
     }
 
-    fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
+    /// Why Nomad would no longer put an allocation on its node.
+    pub(in crate::present) fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
         let (job, node) = (self.cluster().jobs.get(&alloc.key)?, self.cluster().nodes.get(&alloc.node)?);
         let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
         let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));

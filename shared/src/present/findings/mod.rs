@@ -10,7 +10,7 @@ mod nodes;
 use itertools::Itertools;
 
 use super::{Listing, Presenter};
-use crate::findings::{self, diagnose};
+use crate::findings;
 use crate::link::{Link, Place, Request, Scope};
 use crate::names::JobKey;
 use crate::plan::{EVEN_LOAD, TIGHT_PACKING};
@@ -38,8 +38,10 @@ impl Presenter<'_> {
 
     pub(super) fn diagnosis(&self, system_jobs: &[JobCoverage]) -> FindingsReport {
         self.sample_usage();
-        let found = diagnose(self.situation, self.analysis, self.audience, &self.planning.limits);
-        let mut findings = found.iter().filter_map(|finding| self.tell(finding)).collect_vec();
+        let (sees, limits) = (|job: &JobKey| self.audience.sees(job), &self.planning.limits);
+        let told = |found: Vec<findings::Finding>| found.iter().filter_map(|finding| self.tell(finding)).collect_vec();
+        let mut findings = told(findings::glance(self.situation, self.analysis, &sees));
+        findings.extend(self.recalled_findings(|| told(findings::weigh(self.situation, self.analysis, &sees, limits))));
         findings.sort_by_key(|finding| (finding.severity, finding.kind));
         for finding in &mut findings {
             finding.jobs = finding.jobs.iter().unique().take(LISTED).cloned().collect();

@@ -120,5 +120,5 @@ fn all_is_well(plan: &Plan) -> String {
         Goal::Pack => "no node has work to give away".to_owned(),
     });
     let here = if plan.aims.scope == Scope::default() { "" } else { "in this scope, " };
-    format!("{}.", words::capitalised(&format!("{here}{}", words::list(clauses, usize::MAX))))
+    words::statement(&format!("{here}{}", words::list(clauses, usize::MAX)))
 }

@@ -15,9 +15,10 @@ const MENU: usize = 300;
 impl Presenter<'_> {
     /// Fails with what is wrong with the request.
     pub fn controls(&self, request: &Request) -> Result<Options, Answer> {
-        let options = self.planning.adjusted(request).map_err(|bad| {
-            Answer::new(Tone::Unknown, bad.to_string(), format!("{}.", words::capitalised(&bad.advice)))
-        })?;
+        let options = self
+            .planning
+            .adjusted(request)
+            .map_err(|bad| Answer::new(Tone::Unknown, bad.to_string(), words::statement(&bad.advice)))?;
         self.check_names(&options)?;
         Ok(options)
     }

@@ -64,6 +64,10 @@ impl Presenter<'_> {
         };
         *plans = left;
         self.may_plan().ok()?;
+        self.recalled_remedy((job.clone(), node.id.clone()), || self.search_for_remedy(job, node))
+    }
+
+    fn search_for_remedy(&self, job: &JobKey, node: &Node) -> Option<Remedy> {
         let options = Options { scope: Scope::gap(job, &node.name), ..self.planning.clone() };
         let (moves, message) = match moves_to_cover(self.analysis, &options).ok()? {
             Err(shortcoming) => (0, self.why_open(&self.audience.shortcoming(shortcoming), &options)),
@@ -113,5 +117,5 @@ impl Presenter<'_> {
 }
 
 fn no_plan(why: impl ToString) -> Answer {
-    Answer::new(Tone::Unknown, "No plan is offered", format!("{}.", words::capitalised(&why.to_string())))
+    Answer::new(Tone::Unknown, "No plan is offered", words::statement(&why.to_string()))
 }

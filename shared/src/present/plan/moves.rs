@@ -1,7 +1,5 @@
 //! One move, with one sentence on what it is for.
 
-use crate::coverage::Cause;
-use crate::fit::{Ask, Reason};
 use crate::model::Alloc;
 use crate::plan::{Purpose, Step};
 use crate::present::Presenter;
@@ -56,17 +54,9 @@ impl Presenter<'_> {
         }
     }
 
-    /// Why Nomad would no longer put an allocation on its node.
     pub(super) fn drift(&self, alloc: &Alloc) -> String {
-        let cluster = self.cluster();
-        let found = cluster.jobs.get(&alloc.key).zip(cluster.nodes.get(&alloc.node)).and_then(|(job, node)| {
-            let ask = Ask::replacing(cluster, job, job.group(&alloc.group)?, Some(&alloc.id));
-            let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
-            let reason =
-                reasons.into_iter().find(|reason| reason.excludes() || matches!(reason, Reason::Implied(..)))?;
-            Some(self.explain(job, &Cause { group: None, reason }, node, false).message)
-        });
-        found.unwrap_or_else(|| format!("{} no longer meets its constraints.", cluster.node_name(&alloc.node)))
+        let vaguely = || format!("{} no longer meets its constraints.", self.cluster().node_name(&alloc.node));
+        self.broken_rule(alloc).unwrap_or_else(vaguely)
     }
 }
 

@@ -39,12 +39,7 @@ impl Presenter<'_> {
             }
             Trouble::Occupied(node) => (Goal::Pack, format!("{}, the next in line, cannot be emptied.", name(node))),
         };
-        Either::Right(Unmet {
-            goal,
-            what,
-            why: format!("{}.", words::capitalised(&cause(shortcoming, options))),
-            offer,
-        })
+        Either::Right(Unmet { goal, what, why: words::statement(&cause(shortcoming, options)), offer })
     }
 
     /// Of a gap.

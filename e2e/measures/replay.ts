@@ -1,0 +1,52 @@
+// A Nomad of ten thousand nodes would take hours to fill here, so a real one's replies are replayed
+// several times over. The first copy is the real cluster, whose events and other replies are passed on.
+
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import type { AddressInfo } from "node:net";
+import { gzipSync } from "node:zlib";
+import type { Lab } from "../support/fixtures.ts";
+
+const LIST = /^\/v1\/(nodes|jobs|allocations|deployments)(?!.*prefix=)(\?|$)/;
+const DETAIL = /^\/v1\/(node\/[\da-f-]{36}$|job\/[^/]+$)/;
+
+/** Gives IDs, nodes and services other names. A system job stays one job, on all the nodes. */
+function renamed(text: string, copy: number): string {
+  if (copy === 0) return text;
+  return text
+    .replace(/([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{10})[\da-f]{2}/g, `$1f${copy}`)
+    .replace(/\b(dc\d-[a-z]+-\d{4}|(?:api|web|worker|cache|search|queue)-\d{3})\b/g, `$&-${copy}`);
+}
+
+/** Records the lists and details among `paths`. It gives the replay's address, and the paths of a start there. */
+export async function replay(lab: Lab, address: string, paths: string[], times: number) {
+  const [copies, replies] = [[...Array(times).keys()], new Map<string, { index: string; body: Buffer }>()];
+  for (const path of paths.filter((path) => LIST.test(path) || DETAIL.test(path))) {
+    const response = await fetch(address + path);
+    const [index, text] = [response.headers.get("X-Nomad-Index") ?? "", await response.text()];
+    if (LIST.test(path)) {
+      const entries = (JSON.parse(text) as object[]).map((entry) => JSON.stringify(entry));
+      const all = new Set(copies.flatMap((copy) => entries.map((entry) => renamed(entry, copy))));
+      replies.set(path, { index, body: gzipSync(`[${[...all].join()}]`) });
+    } else {
+      copies.forEach((copy) => replies.set(renamed(path, copy), { index, body: gzipSync(renamed(text, copy)) }));
+    }
+  }
+  const server = createServer((incoming, outgoing) => {
+    const reply = replies.get(incoming.url ?? "");
+    if (reply)
+      return void outgoing.writeHead(200, { "X-Nomad-Index": reply.index, "Content-Encoding": "gzip" }).end(reply.body);
+    const upstream = request(address + incoming.url, { agent: false }, (answer) => {
+      answer.pipe(outgoing.writeHead(answer.statusCode ?? 502, answer.headers));
+    });
+    upstream.on("error", () => outgoing.destroy()).end();
+    outgoing.on("close", () => upstream.destroy());
+  });
+  server.keepAliveTimeout = 0;
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  lab.atEnd(() => Promise.resolve(server.close().closeAllConnections()));
+  return {
+    address: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    paths: [...replies.keys(), ...paths.filter((path) => !replies.has(path))],
+  };
+}

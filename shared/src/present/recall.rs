@@ -1,0 +1,135 @@
+//! What one edition of a page leaves for the next, so that the work follows the change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use imbl::OrdMap;
+use itertools::Itertools;
+
+use super::{Audience, Presenter};
+use crate::analysis::Analysis;
+use crate::model::{Cluster, Node};
+use crate::names::{JobKey, NodeId, RunId};
+use crate::run::Run;
+use crate::time::Timestamp;
+use crate::view::{Cell, Cells, Finding, Remedy};
+
+/// What takes a look at every allocation is not done again for this long for each node: a second
+/// among a thousand. That keeps it to a few percent of one core at any size.
+const PACE: Duration = Duration::from_millis(1);
+/// Its words may name the day.
+const SHELF_LIFE: Duration = Duration::from_secs(60);
+
+/// It is of use only with the same planning options.
+#[derive(Default)]
+pub struct Recall {
+    audience: Option<Audience>,
+    cells: Option<(Analysis, Cells)>,
+    tag_keys: Option<(Cluster, Vec<String>)>,
+    findings: Option<Paced<Vec<Finding>>>,
+    remedies: HashMap<(JobKey, NodeId), Paced<Option<Remedy>>>,
+    due: Option<Timestamp>,
+}
+
+/// A costly result, with what it was drawn from.
+struct Paced<T> {
+    cluster: Cluster,
+    runs: OrdMap<RunId, Arc<Run>>,
+    at: Timestamp,
+    value: T,
+}
+
+impl Recall {
+    /// When the last view should be made again, because a part of it was held over.
+    pub fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    /// What is still of use.
+    pub(super) fn for_view(self, audience: &Audience, now: Timestamp) -> Self {
+        let mut kept = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
+        kept.remedies.retain(|_, remedy| now.since(remedy.at) < SHELF_LIFE);
+        Self { audience: Some(audience.clone()), due: None, ..kept }
+    }
+}
+
+impl Presenter<'_> {
+    /// By name, so that a cell keeps its place while its figures change.
+    pub fn cells(&self) -> Cells {
+        let kept = self.recall.borrow_mut().cells.take();
+        let cells = kept.and_then(|(old, cells)| self.cells_after(&old, cells));
+        let cells =
+            cells.unwrap_or_else(|| self.nodes_by_name().map(|it| self.cell(self.analysis, it)).collect_vec().into());
+        self.recall.borrow_mut().cells = Some((self.analysis.clone(), cells.clone()));
+        cells
+    }
+
+    /// `None` where it is no quicker than making all anew.
+    fn cells_after(&self, old: &Analysis, mut cells: Cells) -> Option<Cells> {
+        let changed = self.analysis.nodes_changed_since(old);
+        if old.cluster().facts != self.cluster().facts || changed.len() > 8 + cells.len() / 16 {
+            return None;
+        }
+        for id in &changed {
+            let [before, after] = [old, self.analysis].map(|analysis| analysis.cluster().nodes.get(id));
+            let cells = Arc::make_mut(&mut cells);
+            let place = |cells: &[_], node: &Node| place_of(cells, (&node.name, id));
+            if let Some(node) = before {
+                cells.remove(place(cells, node).ok()?);
+            }
+            if let Some(node) = after {
+                cells.insert(place(cells, node).err()?, self.cell(self.analysis, node));
+            }
+        }
+        Some(cells)
+    }
+
+    /// `list` depends on nothing but the keys of the nodes' meta and attributes.
+    pub(super) fn recalled_tag_keys(&self, list: impl FnOnce() -> Vec<String>) -> Vec<String> {
+        let has_same_keys = |pair: (Option<&Arc<Node>>, Option<&Arc<Node>>)| {
+            let (Some(old), Some(new)) = pair else { return false };
+            old.meta.keys().eq(new.meta.keys()) && old.attributes.keys().eq(new.attributes.keys())
+        };
+        let kept = self.recall.borrow_mut().tag_keys.take();
+        let keys =
+            kept.filter(|(old, _)| self.cluster().changed_nodes(old).all(has_same_keys)).map_or_else(list, |it| it.1);
+        self.recall.borrow_mut().tag_keys = Some((self.cluster().clone(), keys.clone()));
+        keys
+    }
+
+    pub(super) fn recalled_findings(&self, weigh: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+        let last = self.recall.borrow_mut().findings.take();
+        let paced = self.paced(last, weigh);
+        self.recall.borrow_mut().findings.insert(paced).value.clone()
+    }
+
+    pub(super) fn recalled_remedy(
+        &self,
+        gap: (JobKey, NodeId),
+        search: impl FnOnce() -> Option<Remedy>,
+    ) -> Option<Remedy> {
+        let last = self.recall.borrow_mut().remedies.remove(&gap);
+        let paced = self.paced(last, search);
+        self.recall.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
+    }
+
+    /// The result of a moment ago, unless it is due or the region's own facts have changed.
+    fn paced<T>(&self, last: Option<Paced<T>>, make: impl FnOnce() -> T) -> Paced<T> {
+        let (cluster, runs, now) = (self.cluster(), &self.situation.runs, self.situation.now);
+        if let Some(last) = last.filter(|last| last.at <= now && last.cluster.facts == cluster.facts) {
+            let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
+            let end = last.at + if is_current { SHELF_LIFE } else { PACE * cluster.nodes.len() as u32 };
+            if now < end {
+                let due = &mut self.recall.borrow_mut().due;
+                *due = due.iter().copied().chain((!is_current).then_some(end)).min();
+                return last;
+            }
+        }
+        Paced { cluster: cluster.clone(), runs: runs.clone(), at: now, value: make() }
+    }
+}
+
+fn place_of(cells: &[Cell], rank: (&str, &NodeId)) -> Result<usize, usize> {
+    cells.binary_search_by(|cell| cell.rank().cmp(&rank))
+}
