@@ -86,7 +86,7 @@ export async function interactions(page: Page, url: string): Promise<Record<stri
   let wholes = 0;
   onFrame(page, ({ kind }) => (wholes += Number(kind === "whole")));
   await page.goto(`${url}/placement`);
-  await expect(page.getByRole("application")).toHaveAccessibleName(/000 nodes/);
+  await expect(page.getByRole("application")).toHaveAccessibleName(/\d{3} nodes/);
   const meter = await meters(page);
   const usual = async (act: (round: number) => Promise<unknown>) =>
     median(await repeated(15, (round) => meter.cpu(() => act(round))));

@@ -1,6 +1,7 @@
 // A Nomad of ten thousand nodes would take hours to fill here, so a real one's replies are replayed
 // several times over. The first copy is the real cluster, whose events and other replies are passed on.
 
+import { hash } from "node:crypto";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -10,11 +11,13 @@ import type { Lab } from "../support/fixtures.ts";
 const LIST = /^\/v1\/(nodes|jobs|allocations|deployments)(?!.*prefix=)(\?|$)/;
 const DETAIL = /^\/v1\/(node\/[\da-f-]{36}$|job\/[^/]+$)/;
 
+const uuid = (seed: string) => hash("md5", seed).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+
 /** Gives IDs, nodes and services other names. A system job stays one job, on all the nodes. */
 function renamed(text: string, copy: number): string {
   if (copy === 0) return text;
   return text
-    .replace(/([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{10})[\da-f]{2}/g, `$1f${copy}`)
+    .replace(/[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g, (id) => uuid(id + copy))
     .replace(/\b(dc\d-[a-z]+-\d{4}|(?:api|web|worker|cache|search|queue)-\d{3})\b/g, `$&-${copy}`);
 }
 

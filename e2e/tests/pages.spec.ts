@@ -168,6 +168,27 @@ test("a page polls where its socket is blocked, and says when its server has gon
   await expect(page.locator("main")).not.toHaveClass("stale");
 });
 
+test("a tab that outlives an upgrade reloads itself, once, whatever the new views look like", async ({ lab, page }) => {
+  const { url } = await lab.serve({}, "--demo");
+  let [loads, sockets, upgrade] = [0, 0, (): void => undefined];
+  page.on("load", () => loads++);
+  await page.routeWebSocket(/./, (socket) => {
+    upgrade = () => socket.send(JSON.stringify({ whole: { build: "newer", shape: "unknown" } }));
+    socket.connectToServer();
+    sockets++;
+  });
+  await page.goto(`${url}/coverage/default/autoscaler`);
+  await expect(headline(page)).toHaveText("autoscaler 11/12");
+  upgrade();
+  await expect.poll(() => [loads, sockets]).toEqual([2, 2]);
+  await expect(headline(page)).toHaveText("autoscaler 11/12");
+
+  // As when a replica of the older build has served the page again.
+  upgrade();
+  await expect.poll(() => sockets).toBe(3);
+  expect(loads).toBe(2);
+});
+
 test("another site cannot use an operator's sign-in", async ({ lab, page, log }) => {
   log.allow(/403|CORS|ERR_FAILED/);
   const { url } = await lab.serve({}, "--demo");

@@ -47,6 +47,9 @@ fn measure(cluster: &Cluster, link: &Link) -> Value {
         let next = edition.next(page(&mut recall, &situation));
         let patch = serde_json::to_string(&next.since(&edition).unwrap()).unwrap();
         edition = next;
+        if recall.due().is_some_and(|due| due <= situation.now) {
+            recall = Recall::afresh(&situation, &audience, link, &Options::default());
+        }
         patch
     };
     // The mean, so that what is done only now and then counts.

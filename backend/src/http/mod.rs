@@ -13,6 +13,7 @@ mod listen;
 mod live;
 mod metrics;
 mod openapi;
+mod publish;
 mod question;
 mod reads;
 mod routes;

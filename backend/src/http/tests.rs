@@ -300,6 +300,17 @@ async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
 }
 
 #[tokio::test]
+async fn an_asset_is_kept_for_a_year_and_comes_in_the_smallest_coding_that_is_accepted() {
+    let (app, line) = (app(Role::Viewer), format!("GET /assets/{}/app.css", assets::BUILD));
+    for (accepted, coding) in [("gzip, br", Some("br")), ("br;q=0, GZIP", Some("gzip")), ("identity", None)] {
+        let response = send(&app, &line, &[("accept-encoding", accepted)], &Value::Null).await;
+        assert_eq!(response.headers().get("content-encoding").map(|it| it.to_str().unwrap()), coding);
+        assert_eq!(response.headers()["cache-control"], "public, max-age=31536000, immutable");
+    }
+    assert_eq!(get(&app, "/assets/older/app.css").await.status(), StatusCode::NOT_FOUND);
+}
+
+#[tokio::test]
 async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
     let app = app(Role::Viewer);
     let long_search = app.lanes.searches.acquire().await.unwrap();

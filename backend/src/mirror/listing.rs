@@ -1,10 +1,11 @@
 //! Reads a region. Nothing here touches the replica, so events can be applied while it goes on.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use plimsoll_shared::model::{Deployment, Evaluation, Job, Sight};
+use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Release, Sight};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::register::Register;
@@ -44,13 +45,30 @@ pub struct Known {
 
 pub type Troubles = HashMap<AllocId, TaskStates>;
 
+/// A cluster has so many that a list keeps little of each.
+pub struct ListedAlloc {
+    /// The very one that is held, if it is the same.
+    pub alloc: Arc<Alloc>,
+    pub eval: String,
+    /// Its index, if its status does not tell all.
+    pub troubled: Option<u64>,
+}
+
+impl ListedAlloc {
+    pub fn of(mut record: AllocRecord, held: &Cluster, release: Release) -> Reading<Self> {
+        let alloc = record.take_sized(release)?;
+        let alloc = held.alloc(&alloc.id).filter(|held| ***held == alloc).cloned().unwrap_or_else(|| Arc::new(alloc));
+        Ok(Self { alloc, eval: record.eval, troubled: record.troubled.then_some(record.index) })
+    }
+}
+
 /// Every table.
 pub struct Listing {
     pub nodes: Listed<(NodeId, u64)>,
     pub node_details: Vec<Reading<NodeRecord>>,
     pub jobs: Listed<Option<(JobKey, u64)>>,
     pub job_details: Vec<Reading<(Job, u64)>>,
-    pub allocs: Listed<AllocRecord>,
+    pub allocs: Listed<ListedAlloc>,
     pub troubles: Troubles,
     pub register: Register,
     pub evaluations: Listed<(String, Option<Evaluation>)>,
@@ -58,7 +76,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub async fn fetch(client: &Client, known: &Known) -> Result<Self> {
+    pub async fn fetch(client: &Client, known: &Known, held: &Cluster) -> Result<Self> {
+        let release = held.facts.release();
         // The details come in while Nomad is still writing the allocations, which take longest.
         let detailed = async {
             let (nodes, jobs) = tokio::try_join!(client.nodes(), client.jobs())?;
@@ -71,7 +90,7 @@ impl Listing {
         };
         let ((nodes, node_details, jobs, job_details), allocs, evaluations, deployments, register) = tokio::try_join!(
             detailed,
-            client.allocs(),
+            client.allocs(|record| ListedAlloc::of(record, held, release)),
             client.evaluations(),
             client.deployments(),
             known.register.refreshed(client)
@@ -82,10 +101,10 @@ impl Listing {
 }
 
 /// The list of all allocations would be several times larger with their task events, so it has none.
-async fn troubles(client: &Client, allocs: &Listed<AllocRecord>, known: &Known) -> Result<Troubles> {
-    let troubled = allocs.items.iter().flatten().filter(|record| record.troubled);
-    let moved = troubled.filter(|record| known.troubles.get(&record.alloc.id) != Some(&record.index));
-    let jobs = moved.map(|record| record.alloc.key.clone()).unique().collect();
+async fn troubles(client: &Client, allocs: &Listed<ListedAlloc>, known: &Known) -> Result<Troubles> {
+    let troubled = allocs.items.iter().flatten().filter(|listed| listed.troubled.is_some());
+    let moved = troubled.filter(|listed| known.troubles.get(&listed.alloc.id) != listed.troubled.as_ref());
+    let jobs = moved.map(|listed| listed.alloc.key.clone()).unique().collect();
     let lists = each(jobs, |key: JobKey| async move { client.troubles_of(&key).await }).await?;
     Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.tasks)).collect())
 }

@@ -127,7 +127,7 @@ impl Mirror {
 
     async fn list(&mut self) -> Result<()> {
         let began = Instant::now();
-        self.absorb(Listing::fetch(&self.client, self.replica.known()).await?, began);
+        self.absorb(Listing::fetch(&self.client, self.replica.known(), self.replica.cluster()).await?, began);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Trouble};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
-use super::listing::{Known, Listing, Survey, Troubles, each};
+use super::listing::{Known, ListedAlloc, Listing, Survey, Troubles, each};
 use super::register::Register;
 use crate::nomad::{AllocRecord, Batch, Client, Event, Listed, NodeRecord, Reading, Result, TaskStates, Unreadable};
 
@@ -133,30 +133,26 @@ impl Replica {
 
     fn replace_allocs(
         &mut self,
-        listed: Listed<AllocRecord>,
+        listed: Listed<ListedAlloc>,
         troubles: Troubles,
         faults: &mut BTreeMap<String, String>,
     ) {
         self.evals.clear();
         let known = std::mem::take(&mut self.known.troubles);
         self.lacks_troubles = false;
-        let release = self.cluster.facts.release();
-        let sized = |mut record: AllocRecord| Ok((record.take_sized(release)?, record));
-        for (mut alloc, record) in readable(listed.items.into_iter().map(|reading| reading.and_then(sized)), faults) {
-            if record.troubled {
-                alloc.trouble = match troubles.get(&alloc.id) {
-                    Some(tasks) => self.trouble(&alloc, tasks),
-                    None => self.cluster.alloc(&alloc.id).and_then(|held| held.trouble.clone()),
-                };
+        for ListedAlloc { alloc, eval, troubled } in readable(listed.items, faults) {
+            let held = self.cluster.alloc(&alloc.id).cloned();
+            let trouble = troubled.and_then(|index| {
                 // What could not be fetched is asked for again with the next list.
-                let read_at = troubles.get(&alloc.id).map(|_| record.index).or(known.get(&alloc.id).copied());
-                self.lacks_troubles |= read_at != Some(record.index);
+                let read_at = troubles.get(&alloc.id).map(|_| index).or(known.get(&alloc.id).copied());
+                self.lacks_troubles |= read_at != Some(index);
                 self.known.troubles.extend(read_at.map(|index| (alloc.id.clone(), index)));
+                troubles.get(&alloc.id).map_or_else(|| held.as_ref()?.trouble.clone(), |tasks| self.trouble(&alloc, tasks))
+            });
+            self.evals.insert(alloc.id.clone(), eval);
+            if held.as_ref() != Some(&alloc) || trouble.is_some() {
+                self.cluster.put_alloc(Alloc { trouble, ..Arc::unwrap_or_clone(alloc) });
             }
-            // The ID that is held already, so that there is one copy of it.
-            let id = self.cluster.alloc(&alloc.id).map_or(&alloc.id, |held| &held.id).clone();
-            self.evals.insert(id.clone(), record.eval);
-            self.cluster.put_alloc(Alloc { id, ..alloc });
         }
         for gone in
             self.cluster.allocs().map(|alloc| alloc.id.clone()).filter(|id| !self.evals.contains_key(id)).collect_vec()
@@ -295,7 +291,7 @@ mod tests {
     fn only_events_newer_than_the_list_count_and_a_new_evaluation_puts_the_version_in_doubt() {
         let mut replica = Replica::default();
         let alloc = Alloc { id: "a".into(), status: AllocStatus::Running, job_version: Some(3), ..Alloc::default() };
-        let items = vec![Ok(record(alloc, "first"))];
+        let items = vec![ListedAlloc::of(record(alloc, "first"), &replica.cluster, replica.cluster.facts.release())];
         replica.replace_allocs(Listed { items, index: 10 }, Troubles::new(), &mut BTreeMap::new());
         replica.listed.allocs = 10;
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use plimsoll_shared::model::Sight;
+use plimsoll_shared::model::{Cluster, Sight};
 use plimsoll_shared::view::Feed;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -81,7 +81,8 @@ impl Mirror {
                 }
                 () = sleep_until(review_at), if reviewing.is_empty() => {
                     let settled = Some(listed).filter(|index| *index > 0 && self.replica.has_it_all());
-                    reviewing.spawn(review(self.client.clone(), self.replica.known().clone(), settled));
+                    let (known, held) = (self.replica.known().clone(), self.replica.cluster().clone());
+                    reviewing.spawn(review(self.client.clone(), known, held, settled));
                     review_at = Instant::now() + self.resync;
                     continue;
                 }
@@ -123,10 +124,10 @@ impl Mirror {
 }
 
 /// No list is made of a Nomad that has had no write since `settled`.
-async fn review(client: Client, known: Known, settled: Option<u64>) -> Result<Review> {
+async fn review(client: Client, known: Known, held: Cluster, settled: Option<u64>) -> Result<Review> {
     let (began, (survey, newest)) = (Instant::now(), tokio::try_join!(Survey::take(&client), client.newest_write())?);
     let is_same = settled == Some(newest) && survey.sight == Sight::Whole;
-    let listing = if is_same { None } else { Some((Listing::fetch(&client, &known).await?, began)) };
+    let listing = if is_same { None } else { Some((Listing::fetch(&client, &known, &held).await?, began)) };
     Ok(Review { survey, newest, listing })
 }
 

@@ -87,7 +87,7 @@ impl Control for NomadControl {
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
         replica.adopt(Survey::take(&self.client).await?);
-        let listing = Listing::fetch(&self.client, replica.known()).await?;
+        let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
         replica.absorb(listing);
         Ok(replica.cluster().clone())
     }

@@ -141,9 +141,12 @@ impl Client {
         Ok(Some(Err(Unreadable::job(key, &why))))
     }
 
-    pub async fn allocs(&self) -> Result<Listed<AllocRecord>> {
-        let call = self.get("allocations", READ_JOB).with("namespace", "*");
-        list::<WireAlloc>(call.with("resources", "true").with("task_states", "false")).await
+    /// `keep` reduces each as it comes.
+    pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Reading<T> + Sync) -> Result<Listed<T>> {
+        let call = self.get("allocations", READ_JOB).with("namespace", "*").within(SLOW);
+        let (call, mut items) = (call.with("resources", "true").with("task_states", "false"), Vec::new());
+        let index = call.each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
+        Ok(Listed { items, index })
     }
 
     /// With their job versions, and without their sizes.

@@ -56,6 +56,9 @@ impl Splitter {
                 (Quoting::Bare, b'"') | (Quoting::Escaped, _) => self.quoting = Quoting::InString,
                 (Quoting::InString, b'"') => self.quoting = Quoting::Bare,
                 (Quoting::InString, b'\\') => self.quoting = Quoting::Escaped,
+                (Quoting::InString, _) => {
+                    at += memchr::memchr2(b'"', b'\\', &chunk[at..]).unwrap_or(chunk.len() - at);
+                }
                 (Quoting::Bare, b'[' | b'{') if self.depth == DEEPEST => return Err(Flaw::TooDeep),
                 (Quoting::Bare, b'[' | b'{') => self.depth += 1,
                 (Quoting::Bare, b']' | b'}') if self.depth > 1 => self.depth -= 1,

@@ -7,17 +7,21 @@ use std::time::Duration;
 use imbl::OrdMap;
 use itertools::Itertools;
 
-use super::{Audience, Presenter};
+use super::{Audience, Presenter, view_again};
 use crate::analysis::Analysis;
+use crate::link::Link;
 use crate::model::{Cluster, Node};
 use crate::names::{JobKey, NodeId, RunId};
+use crate::plan::Options;
 use crate::run::Run;
+use crate::situation::Situation;
 use crate::time::Timestamp;
 use crate::view::{Cell, Cells, Finding, Remedy};
 
-/// What takes a look at every allocation is not done again for this long for each node: a second
-/// among a thousand. That keeps it to a few percent of one core at any size.
-const PACE: Duration = Duration::from_millis(1);
+/// From this many nodes on, what takes a look at every allocation is too slow to do for each change.
+const LARGE: usize = 250;
+/// It is then due again after this long for each node, which keeps it to a few percent of one core.
+const PACE: Duration = Duration::from_millis(2);
 /// Its words may name the day.
 const SHELF_LIFE: Duration = Duration::from_secs(60);
 
@@ -41,7 +45,14 @@ struct Paced<T> {
 }
 
 impl Recall {
-    /// When the last view should be made again, because a part of it was held over.
+    /// What a view leaves that is made with no recall.
+    pub fn afresh(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> Self {
+        let mut recall = Self::default();
+        view_again(&mut recall, situation, audience, link, planning);
+        recall
+    }
+
+    /// When this should be replaced by [`Self::afresh`], because the last view has held a part over.
     pub fn due(&self) -> Option<Timestamp> {
         self.due
     }
@@ -49,7 +60,7 @@ impl Recall {
     /// What is still of use.
     pub(super) fn for_view(self, audience: &Audience, now: Timestamp) -> Self {
         let mut kept = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
-        kept.remedies.retain(|_, remedy| now.since(remedy.at) < SHELF_LIFE);
+        kept.remedies.retain(|_, remedy| now.since(remedy.at) < 2 * SHELF_LIFE);
         Self { audience: Some(audience.clone()), due: None, ..kept }
     }
 }
@@ -114,15 +125,18 @@ impl Presenter<'_> {
         self.recall.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
     }
 
-    /// The result of a moment ago, unless it is due or the region's own facts have changed.
+    /// The result of a moment ago, if the cluster is the same or large, and the region's own facts have not changed.
     fn paced<T>(&self, last: Option<Paced<T>>, make: impl FnOnce() -> T) -> Paced<T> {
         let (cluster, runs, now) = (self.cluster(), &self.situation.runs, self.situation.now);
         if let Some(last) = last.filter(|last| last.at <= now && last.cluster.facts == cluster.facts) {
             let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
+            let is_large = cluster.nodes.len() >= LARGE;
             let end = last.at + if is_current { SHELF_LIFE } else { PACE * cluster.nodes.len() as u32 };
-            if now < end {
+            if is_large {
                 let due = &mut self.recall.borrow_mut().due;
-                *due = due.iter().copied().chain((!is_current).then_some(end)).min();
+                *due = due.iter().copied().chain([end]).min();
+            }
+            if is_large || (is_current && now < end) {
                 return last;
             }
         }

@@ -100,18 +100,19 @@ fn a_renamed_node_takes_its_new_place_and_another_audience_starts_afresh() {
 }
 
 #[test]
-fn among_a_thousand_nodes_a_stack_is_found_within_a_second_and_the_view_says_when() {
+fn among_a_thousand_nodes_a_stack_is_held_over_until_the_recall_is_renewed_when_due() {
     let is_stacked = |view: View| match view.page {
         Page::Overview(page) => page.diagnosis.findings.iter().any(|it| it.kind == FindingKind::Stacking),
         other => panic!("{other:?}"),
     };
     let mut server = Server::new("/", thousand_nodes());
     assert!(!is_stacked(server.after(0, |_| ())));
-    let second_later = server.situation.now + Duration::from_secs(1);
+    let due = server.situation.now + Duration::from_secs(2);
     assert!(!is_stacked(server.after(100, |it| deploy(it, service("web", 4, 64), &["node-5"; 4]))));
-    assert_eq!(server.recall.due(), Some(second_later));
-    assert!(is_stacked(server.after(900, |_| ())));
-    assert_eq!(server.recall.due(), None);
+    assert_eq!(server.recall.due(), Some(due));
+    server.recall = Recall::afresh(&server.situation, &viewer(), &server.link, &Options::default());
+    assert!(is_stacked(server.after(1, |_| ())));
+    assert!(server.recall.due() > Some(due + Duration::from_secs(50)));
 }
 
 #[test]
