@@ -25,18 +25,20 @@ pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
 /// `a, b and c`; well past `most` items, `a, b and 7 more`.
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
-    let mut shown = items.by_ref().take(most).map(|item| item.to_string()).collect_vec();
-    if let Some(next) = items.next() {
-        shown.push(match items.count() {
-            0 => next.to_string(),
-            others => format!("{} more", number(others as i64 + 1)),
-        });
+    let first = items.by_ref().take(most.saturating_add(1)).map(|item| item.to_string()).collect();
+    joined::<String>(first, items.count(), most).concat()
+}
+
+/// The pieces of such a list. `untold` more follow `items`.
+pub fn joined<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) -> Vec<T> {
+    let others = (items.len() + untold).saturating_sub(most);
+    if others > 1 {
+        items.truncate(most);
+        items.push(format!("{} more", number(others as i64)).into());
     }
-    match shown.split_last() {
-        None => String::new(),
-        Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} and {last}", others.join(", ")),
-    }
+    let last = items.len().saturating_sub(1);
+    let joint = |place| (place > 0).then(|| if place == last { " and " } else { ", " }.to_owned().into());
+    items.into_iter().enumerate().flat_map(|(place, item)| joint(place).into_iter().chain([item])).collect()
 }
 
 /// A span in the largest unit that leaves it a useful figure.

@@ -9,17 +9,19 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ResizeObserver};
 
+use super::brush::Brush;
+
 /// The longest side that every browser allows a canvas.
 const LONGEST_SIDE: f64 = 16_000.0;
 
 /// Clears the canvas. Its coordinates are then CSS pixels.
-pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<CanvasBackend, Shift>> {
+pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<Brush, Shift>> {
     let density = window().device_pixel_ratio().min(LONGEST_SIDE / f64::from(height.max(1))).max(1.0);
     canvas.set_width((f64::from(width) * density).ceil() as u32);
     canvas.set_height((f64::from(height) * density).ceil() as u32);
     let context: CanvasRenderingContext2d = canvas.get_context("2d").ok()??.dyn_into().ok()?;
     context.scale(density, density).ok()?;
-    Some(CanvasBackend::with_canvas_object(canvas)?.into_drawing_area())
+    Some(Brush::new(CanvasBackend::with_canvas_object(canvas)?, context).into_drawing_area())
 }
 
 /// The element's width in CSS pixels, or zero until it is on the page.

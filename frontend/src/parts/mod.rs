@@ -2,6 +2,7 @@
 
 mod activity;
 mod alike;
+mod brush;
 pub mod canvas;
 mod comparison;
 mod copy;

@@ -116,8 +116,7 @@ impl Test {
         match self {
             Self::Text(text) => {
                 let names = [&cell.name, &cell.pool, &cell.datacenter, &cell.class];
-                names.iter().any(|name| name.to_lowercase().contains(text))
-                    || (text.len() >= 8 && cell.id.as_str().starts_with(text))
+                names.iter().any(|name| mentions(name, text)) || (text.len() >= 8 && cell.id.as_str().starts_with(text))
             }
             Self::Is(field, values) => is_among(field.of(cell), values),
             Self::Lacks(jobs) => {
@@ -128,5 +127,13 @@ impl Test {
                 order.is_some_and(|order| order == *side || (*inclusive && order.is_eq()))
             }
         }
+    }
+}
+
+/// `text` is in lower case, and not empty. Most names need no copy to be compared so.
+fn mentions(name: &str, text: &str) -> bool {
+    match name.is_ascii() {
+        true => name.as_bytes().windows(text.len()).any(|part| part.eq_ignore_ascii_case(text.as_bytes())),
+        false => name.to_lowercase().contains(text),
     }
 }

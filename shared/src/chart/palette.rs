@@ -1,7 +1,9 @@
 //! Colours. The load scale changes steadily in lightness, so it reads without colour vision and in
 //! grey: full is darkest on a light page, and brightest on a dark one.
 
+use std::array::from_fn;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use itertools::Itertools;
 use plotters::coord::Shift;
@@ -141,7 +143,9 @@ pub(super) fn ink_on(fill: RGBColor) -> RGBColor {
 }
 
 fn luminance(RGBColor(red, green, blue): RGBColor) -> f64 {
-    let linear = |channel: u8| ((f64::from(channel) / 255.0 + 0.055) / 1.055).powf(2.4);
+    static LINEAR: LazyLock<[f64; 256]> =
+        LazyLock::new(|| from_fn(|it| ((it as f64 / 255.0 + 0.055) / 1.055).powf(2.4)));
+    let linear = |channel: u8| LINEAR[usize::from(channel)];
     0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue)
 }
 

@@ -193,16 +193,7 @@ impl Finding {
 
 /// As [`words::list`], with each name a link.
 fn listed(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
-    let mut spans = spans.into_iter().collect_vec();
-    if spans.len() > NAMED + 1 {
-        let others = spans.drain(NAMED..).count();
-        spans.push(format!("{} more", number(others as i64)).into());
-    }
-    let last = spans.len().saturating_sub(1);
-    let joined = spans.into_iter().enumerate().flat_map(|(place, span)| {
-        (place > 0).then(|| Span::from(if place == last { " and " } else { ", " })).into_iter().chain([span])
-    });
-    joined.collect()
+    words::joined(spans.into_iter().collect(), 0, NAMED)
 }
 
 fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<Span> {
