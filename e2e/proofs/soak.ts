@@ -90,7 +90,8 @@ export async function soak(lab: Lab, nomad: Nomad, server: Server, minutes: numb
   const links = ["/", "/placement", "/coverage", "/jobs/default/churn-1", `/nodes/${nodes[0].Name}`];
   await expect.poll(async () => (await fetch(`${server.url}/readyz`)).status, { timeout: settling }).toBe(200);
   const viewers: Viewer[] = [];
-  while (viewers.length < VIEWERS) viewers.push(await Viewer.open(lab, server, links[viewers.length % links.length]));
+  while (viewers.length < VIEWERS)
+    viewers.push(await Viewer.open(lab, server, links[viewers.length % links.length], true));
 
   const ids = nodes.map(({ ID }) => ID);
   const [churn, began] = [new Churn(lab, nomad, ids), performance.now()];

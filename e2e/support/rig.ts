@@ -134,9 +134,14 @@ export class Rig {
   /** One case: `body` brings the fault about and says what must show. Then it is mended, and all must be well. */
   async survives(name: string, body: () => Promise<void>): Promise<void> {
     await test.step(name, async () => {
-      await body();
-      this.mend();
-      await this.expectWell();
+      try {
+        await body();
+        this.mend();
+        await this.expectWell();
+      } catch (error) {
+        await test.info().attach("Plimsoll's log", { body: this.plimsoll.child.stderr.slice(-2000) });
+        throw error;
+      }
     });
   }
 }

@@ -4,9 +4,13 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import type { Socket } from "node:net";
+import { constants, inflateRawSync } from "node:zlib";
 import type { Lab, Server } from "./fixtures.ts";
 
-const TEXT_FRAME = 0x81;
+const [TEXT_FRAME, BINARY_FRAME] = [0x81, 0x82];
+
+const unpackStart = (packed: Buffer) =>
+  inflateRawSync(packed.subarray(0, 1024), { finishFlush: constants.Z_SYNC_FLUSH });
 
 export class Viewer {
   revision = 0;
@@ -15,13 +19,14 @@ export class Viewer {
   bytes = 0;
   /** The patches that did not follow from the revision that was held. */
   gaps = 0;
-  /** Is handed each whole view and each patch. */
+  /** Is handed each whole view and each patch; of a packed one, only the start. */
   listener?: (message: Buffer) => void;
   private unread: Buffer = Buffer.alloc(0);
 
   private constructor(readonly socket: Socket) {}
 
-  static async open(lab: Lab, server: Server, link: string): Promise<Viewer> {
+  /** A browser asks for its messages to be packed. */
+  static async open(lab: Lab, server: Server, link: string, isPacked = false): Promise<Viewer> {
     const headers = {
       Connection: "Upgrade",
       Upgrade: "websocket",
@@ -29,7 +34,8 @@ export class Viewer {
       "Sec-WebSocket-Version": "13",
       "Sec-WebSocket-Key": randomBytes(16).toString("base64"),
     };
-    const sent = request(`${server.url}/api/v1/live?link=${encodeURIComponent(link)}`, { headers, agent: false }).end();
+    const query = new URLSearchParams({ link, ...(isPacked && { packing: "deflate" }) });
+    const sent = request(`${server.url}/api/v1/live?${query}`, { headers, agent: false }).end();
     sent.on("response", ({ statusCode }) => sent.emit("error", new Error(`${link}: ${statusCode}`)));
     const [, socket, head] = (await once(sent, "upgrade")) as [IncomingMessage, Socket, Buffer];
     lab.atEnd(() => Promise.resolve(socket.destroy()));
@@ -53,6 +59,7 @@ export class Viewer {
       const end = start + (start === 2 ? rest[1] : start === 4 ? rest.readUInt16BE(2) : rest.readUInt32BE(6));
       if (rest.length < end) break;
       if (rest[0] === TEXT_FRAME) this.note(rest.subarray(start, end));
+      if (rest[0] === BINARY_FRAME) this.note(unpackStart(rest.subarray(start, end)));
       rest = rest.subarray(end);
     }
     this.unread = rest;

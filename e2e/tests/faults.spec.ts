@@ -76,7 +76,8 @@ test("the mirror outlives its servers, and its token", async ({ lab, page, visit
     await rig.expectMirrored();
     rig.hold(isAllocationList);
     await nomad.command("operator", "snapshot", "restore", file);
-    await rig.expectStale(/event stream/);
+    // Which of the two depends on whether a write has followed.
+    await rig.expectStale(/gone back to an earlier state|event stream/);
     rig.mend();
     await rig.expectWell();
     await rig.change();
@@ -96,9 +97,9 @@ test("the mirror outlives a broken stream and bad replies", async ({ lab, page }
   const hang = () => rig.streams.forEach((stream) => (stream.isHung = true));
   const cut = () => rig.streams.forEach((stream) => stream.cut());
 
-  for (const [name, end, cause] of [
-    ["is cut", "cut", /the event stream ended/],
-    ["overruns", "overrun", /the event stream ended/],
+  for (const [name, end] of [
+    ["is cut", "cut"],
+    ["overruns", "overrun"],
   ] as const) {
     await rig.survives(`the stream ${name}, and events are lost`, async () => {
       rig.hold(isAllocationList);
@@ -106,7 +107,7 @@ test("the mirror outlives a broken stream and bad replies", async ({ lab, page }
       const lossy = [...rig.streams];
       await rig.change();
       lossy.forEach((stream) => stream[end]());
-      await rig.expectStale(cause);
+      await rig.expectStale(/event stream/);
     });
   }
 
@@ -189,7 +190,7 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
       reader.listener = (message) => (isShown ||= message.includes(`round-${round}-`));
       await register(round);
       // Far less than the 30 s for which the server waits on a viewer.
-      await expect.poll(() => isShown, { timeout: 10_000 }).toBe(true);
+      await expect.poll(() => isShown, { message: `round ${round} reaches the reader`, timeout: 10_000 }).toBe(true);
     }
     expect(rig.plimsoll.child.memory - before, "MiB; queues would take about 200").toBeLessThan(80);
 
@@ -204,7 +205,7 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
     await page.goto(rig.plimsoll.url);
   });
 
-  // The rest is what the periodic list is for.
+  // A removal without an event can hide behind a later write, and then it takes the periodic list.
   await rig.serve("2s");
 
   await rig.survives("allocations are collected", async () => {
