@@ -42,7 +42,9 @@ for (const ALGORITHM of ["spread", "binpack"]) {
     await tell("With the new nodes:");
 
     const view = (link: string) => median(`${url}/api/v1/view?link=${link}`);
-    report(["The heatmap's view", "The overview's"], { [ALGORITHM]: [await view("/placement"), await view("/")] });
+    report(["The heatmap's view, ms", "The overview's, ms"], {
+      [ALGORITHM]: [await view("/placement"), await view("/")],
+    });
     await page.goto(url);
     await expect(page.locator(".stats")).toContainText("1,000");
     await screenshots(page, `bench-findings-${ALGORITHM}`);

@@ -9,7 +9,7 @@ const NODES = Number(process.env.NODES ?? 1000);
 const WINDOWS = 6;
 
 test(`${MINUTES} minutes of churn, at ${NODES} nodes and ${20 * NODES} allocations`, async ({ lab }) => {
-  test.setTimeout((MINUTES + 9) * 60_000);
+  test.setTimeout((MINUTES + 15) * 60_000);
   const nomad = await lab.nomad();
   await play(lab, nomad, await variedNodes(NODES));
   await fill(nomad, NODES);

@@ -33,3 +33,5 @@ export function report(columns: [string, string], rows: Record<string, number[]>
   });
   console.table(Object.fromEntries(Object.entries(rows).map(([name, pair]) => [name, row(pair)])));
 }
+
+export const percent = (shares: number[]): string => shares.map((share) => `${(100 * share).toFixed(1)}%`).join(" → ");

@@ -11,7 +11,9 @@ import { notices, panel } from "./pages.ts";
 import type { Child } from "./process.ts";
 import { type Faults, type Stream, proxy } from "./proxy.ts";
 
-export const NODES = ["one", "two"];
+export /** A `--resync` so long that no recovery can be the work of a periodic list. */
+const NEVER = "1h";
+const NODES = ["one", "two"];
 
 export const isAllocationList = (url = ""): boolean => /^\/v1\/allocations\?.*resources=true/.test(url);
 
@@ -64,13 +66,11 @@ export class Rig {
     writeFileSync(this.tokenFile, await this.nomad.tokenFor(lifetime, policy("view")));
   }
 
-  /** Starts a Plimsoll in place of the last, and opens its overview. */
-  async serve(resync: string): Promise<void> {
-    const previous = this.plimsoll as Server | undefined;
+  /** Starts Plimsoll, and opens its overview. */
+  async serve(): Promise<void> {
     const env = { NOMAD_ADDR: this.balancer, NOMAD_TOKEN_FILE: this.tokenFile };
-    this.plimsoll = await this.lab.serve(env, "--resync", resync);
+    this.plimsoll = await this.lab.serve(env, "--resync", NEVER);
     await this.page.goto(this.plimsoll.url);
-    await previous?.child.stop();
     await this.expectWell();
   }
 

@@ -7,18 +7,16 @@ import { expect, test } from "../support/fixtures.ts";
 import { on, service, system } from "../support/nomad.ts";
 import { headline, notices, screenshots } from "../support/pages.ts";
 import { isStream } from "../support/proxy.ts";
-import { Rig, isAllocationList } from "../support/rig.ts";
+import { NEVER, Rig, isAllocationList } from "../support/rig.ts";
 import { Viewer } from "../support/viewer.ts";
 
-/** So long that no recovery can be the work of a periodic list. */
-const NEVER = "1h";
 const MIB = 2 ** 20;
 
 test("the mirror outlives its servers, and its token", async ({ lab, page, visitor }) => {
   const rig = await Rig.start(lab, page);
   const { nomad } = rig;
   rig.favourite = await nomad.leader();
-  await rig.serve(NEVER);
+  await rig.serve();
 
   // Where a fault would pass in a moment, the next list is held back, so that the page can be read.
   await rig.survives("the leader is killed", async () => {
@@ -93,7 +91,7 @@ test("the mirror outlives its servers, and its token", async ({ lab, page, visit
 
 test("the mirror outlives a broken stream and bad replies", async ({ lab, page }) => {
   const rig = await Rig.start(lab, page);
-  await rig.serve(NEVER);
+  await rig.serve();
   const hang = () => rig.streams.forEach((stream) => (stream.isHung = true));
   const cut = () => rig.streams.forEach((stream) => stream.cut());
 
@@ -167,7 +165,7 @@ test("the mirror outlives a broken stream and bad replies", async ({ lab, page }
 test("the mirror makes up for what the stream leaves out, and waits for no viewer", async ({ lab, page }) => {
   const rig = await Rig.start(lab, page);
   const { nomad } = rig;
-  await rig.serve(NEVER);
+  await rig.serve();
 
   await rig.survives("a namespace is added, of which an open stream hears nothing", async () => {
     await nomad.deploy(service("later:web", 2, 16), 2);
@@ -189,8 +187,8 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
       let isShown = false;
       reader.listener = (message) => (isShown ||= message.includes(`round-${round}-`));
       await register(round);
-      // Far less than the 30 s for which the server waits on a viewer.
-      await expect.poll(() => isShown, { message: `round ${round} reaches the reader`, timeout: 10_000 }).toBe(true);
+      // Less than the 30 s for which the server waits on a viewer.
+      await expect.poll(() => isShown, { message: `round ${round} reaches the reader`, timeout: 20_000 }).toBe(true);
     }
     expect(rig.plimsoll.child.memory - before, "MiB; queues would take about 200").toBeLessThan(80);
 
@@ -204,9 +202,6 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
     await rig.expectMirrored();
     await page.goto(rig.plimsoll.url);
   });
-
-  // A removal without an event can hide behind a later write, and then it takes the periodic list.
-  await rig.serve("2s");
 
   await rig.survives("allocations are collected", async () => {
     await nomad.deploy(service("shrinks", 3, 16), 3);

@@ -170,9 +170,12 @@ impl Live {
             if self.take(updates, &mut held, Line::Socket).is_none() {
                 break;
             }
-            // The effects of the new view have run by the time that a timer does.
-            sleep(Duration::ZERO).await;
-            sleep((browser_time().since(began) * REST).min(LONGEST_REST)).await;
+            // A hidden tab may be given one timer a minute, and its messages would pile up.
+            if !document().hidden() {
+                // The effects of the new view have run by the time that a timer does.
+                sleep(Duration::ZERO).await;
+                sleep((browser_time().since(began) * REST).min(LONGEST_REST)).await;
+            }
         }
         worked
     }

@@ -10,6 +10,7 @@ macro_rules! identifiers {
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
         #[cfg_attr(feature = "engine", schemars(inline))]
+        #[serde(transparent)]
         pub struct $name(Arc<str>);
 
         impl $name {

@@ -15,6 +15,8 @@ const SEARCHES: usize = 1;
 /// How many different plans and what-ifs may be open in pages, and how many requests may wait for one.
 pub const OPEN_SEARCHES: usize = 16;
 pub const QUEUED_SEARCHES: usize = 8;
+/// How many snapshots may be on their way. Each is as large as the cluster.
+const DOWNLOADS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lane {
@@ -37,13 +39,14 @@ pub struct Lanes {
     pub(super) searches: Arc<Semaphore>,
     pages: Arc<Semaphore>,
     requests: Arc<Semaphore>,
+    downloads: Arc<Semaphore>,
 }
 
 impl Default for Lanes {
     fn default() -> Self {
-        let [views, searches, pages, requests] =
-            [VIEWS, SEARCHES, OPEN_SEARCHES, QUEUED_SEARCHES].map(|size| Arc::new(Semaphore::new(size)));
-        Self { views, searches, pages, requests }
+        let [views, searches, pages, requests, downloads] =
+            [VIEWS, SEARCHES, OPEN_SEARCHES, QUEUED_SEARCHES, DOWNLOADS].map(|size| Arc::new(Semaphore::new(size)));
+        Self { views, searches, pages, requests, downloads }
     }
 }
 
@@ -55,6 +58,10 @@ impl Lanes {
 
     pub fn admit_request(&self) -> Option<OwnedSemaphorePermit> {
         self.requests.clone().try_acquire_owned().ok()
+    }
+
+    pub fn admit_download(&self) -> Option<OwnedSemaphorePermit> {
+        self.downloads.clone().try_acquire_owned().ok()
     }
 }
 

@@ -19,6 +19,7 @@ mod reads;
 mod routes;
 mod session;
 mod site;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod writes;

@@ -6,7 +6,6 @@ use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
 use plimsoll_shared::link::{Request, Scope, Wish, drained, wanted_settings};
 use plimsoll_shared::names::{AllocId, JobKey, RunId};
 use plimsoll_shared::present::{Detail, Listing};
@@ -123,12 +122,6 @@ pub async fn runs(question: Question) -> ApiResult<Json<RunList>> {
 pub async fn run(question: Question, path: Result<Path<RunId>, PathRejection>) -> ApiResult<Json<RunPage>> {
     let Path(id) = path?;
     question.answer(move |presenter| found(presenter.run_page(&id))).await
-}
-
-pub async fn snapshot(question: Question, uri: Uri) -> ApiResult<Response> {
-    only(&uri, &[])?;
-    let refused = |why| ApiError::new(StatusCode::FORBIDDEN, why);
-    question.search(move |presenter| Ok(Json(presenter.snapshot().map_err(refused)?).into_response())).await
 }
 
 pub async fn node(question: Question, path: Result<Path<String>, PathRejection>) -> ApiResult<Json<NodePage>> {

@@ -11,7 +11,7 @@ use plimsoll_shared::view::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::access::Need;
-use super::{App, badge, heatmap, live, metrics, openapi, reads, session, writes};
+use super::{App, badge, heatmap, live, metrics, openapi, reads, session, snapshot, writes};
 
 const KIB: usize = 1 << 10;
 /// Enough for a plan of some thousand moves.
@@ -68,7 +68,7 @@ fn reading() -> Vec<Route> {
         get("/api/v1/plan", reads::plan, "A plan; it changes nothing").with(Request::NAMES).gives::<Plan>(),
         get("/api/v1/runs", reads::runs, "The latest runs, newest first").gives::<RunList>(),
         get("/api/v1/runs/{id}", reads::run, "One run").gives::<RunPage>(),
-        get("/api/v1/snapshot", reads::snapshot, "What the mirror holds, for --snapshot").sends("application/json"),
+        get("/api/v1/snapshot", snapshot::snapshot, "What the mirror holds, for --snapshot").sends("application/json"),
     ]
 }
 

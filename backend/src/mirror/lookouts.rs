@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{End, GLANCE};
-use crate::nomad::{Batch, Client, Error, EventStream, Namespaces, Result};
+use crate::nomad::{Batch, Client, Error, Event, EventStream, Namespaces, Result, Writes};
 
 /// Raft entries that may wait while a list is fetched.
 pub const QUEUE: usize = 16_384;
@@ -21,18 +21,18 @@ const BREATH: Duration = Duration::from_millis(200);
 pub struct Reader {
     /// It closes if it overflows.
     pub queue: mpsc::Receiver<Result<Batch>>,
-    /// The index of the latest event.
-    pub heard: watch::Receiver<u64>,
+    /// Those that have had an event.
+    pub heard: watch::Receiver<Writes>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Reader {
     pub fn of(mut stream: EventStream) -> Self {
-        let ((sender, queue), (hearing, heard)) = (mpsc::channel(QUEUE), watch::channel(0));
+        let ((sender, queue), (hearing, heard)) = (mpsc::channel(QUEUE), watch::channel(Writes::default()));
         let task = tokio::spawn(async move {
             loop {
                 let batch = stream.next().await;
-                batch.iter().for_each(|batch| hearing.send_modify(|latest| *latest = batch.index.max(*latest)));
+                batch.iter().for_each(|batch| hearing.send_modify(|heard| note(heard, batch)));
                 let broken = batch.is_err();
                 if sender.try_send(batch).is_err() || broken {
                     return;
@@ -40,6 +40,17 @@ impl Reader {
             }
         });
         Self { queue, heard, _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+fn note(heard: &mut Writes, Batch { index, events }: &Batch) {
+    heard.newest = heard.newest.max(*index);
+    for event in events {
+        match event {
+            Event::Node(_) => heard.nodes = *index,
+            Event::Alloc(_) => heard.allocs = *index,
+            _ => {}
+        }
     }
 }
 
@@ -59,33 +70,48 @@ pub async fn sentinel(client: Client, known: Namespaces, epoch: usize) -> Result
 }
 
 /// Holds the stream to Nomad's own count of writes, from `accounted` on. A write without an event was
-/// either one that Nomad does not report, of which it tells; or it shows that the stream is dead.
+/// either one that Nomad does not report, of which it tells; or it shows that the stream is dead or slow.
 pub async fn auditor(
     client: Client,
     mut accounted: u64,
-    mut heard: watch::Receiver<u64>,
+    mut heard: watch::Receiver<Writes>,
     unreported: &Notify,
 ) -> Result<Infallible, End> {
+    // The latest write of the last round, if the stream was still on its way there.
+    let mut owed = 0;
     loop {
         sleep(GLANCE).await;
-        let (newest, before) = (client.newest_write().await?, *heard.borrow());
-        if newest < accounted {
-            return Err(Error::Rewound.into());
-        }
-        let has_come =
-            async |heard: &mut watch::Receiver<u64>| timeout(LAG, heard.wait_for(|it| *it >= newest)).await.is_ok();
-        if newest > accounted && !has_come(&mut heard).await {
-            let is_stuck = *heard.borrow() == before;
-            if !is_stuck {
+        let before = heard.borrow().newest;
+        let Writes { newest, nodes, allocs } = writes_since(&client, accounted.max(before)).await?;
+        let is_heard = newest == accounted || timeout(LAG, heard.wait_for(|it| it.newest >= newest)).await.is_ok();
+        let latest = *heard.borrow();
+        match (is_heard, latest.newest > before) {
+            (true, _) if nodes > accounted.max(latest.nodes) || allocs > accounted.max(latest.allocs) => {
+                unreported.notify_one();
+            }
+            (true, _) => {}
+            (false, true) if latest.newest < owed => return Err(client.stream_failure("lags behind").into()),
+            (false, true) => {
+                owed = newest;
                 continue;
             }
-            if !client.is_quiet_since(accounted.max(before)).await? && *heard.borrow() == before {
-                return Err(client.fallen_silent().into());
-            }
-            unreported.notify_one();
+            (false, false) if client.is_quiet_since(accounted.max(before)).await? => unreported.notify_one(),
+            (false, false) if heard.borrow().newest > before => continue,
+            (false, false) => return Err(client.stream_failure("fell silent").into()),
         }
         accounted = newest;
     }
+}
+
+/// Fails if Nomad has forgotten that write. A follower may tell of one a moment before the leader has applied it.
+async fn writes_since(client: &Client, known: u64) -> Result<Writes> {
+    let is_behind = |writes: &Writes| (1..known).contains(&writes.newest);
+    let mut writes = client.writes().await?;
+    if is_behind(&writes) {
+        sleep(LAG).await;
+        writes = client.writes().await?;
+    }
+    if is_behind(&writes) { Err(Error::Rewound) } else { Ok(writes) }
 }
 
 /// Ends the polling once a stream is to be had. A server that has just started may have refused it.

@@ -8,13 +8,15 @@ mod replica;
 mod streaming;
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use plimsoll_shared::view::Feed;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub use self::journals::watch_journals;
 pub use self::listing::{Listing, Survey};
@@ -29,6 +31,9 @@ const GLANCE: Duration = Duration::from_secs(5);
 /// The least pause between two lists. On a large cluster it grows, so that listing takes at most a
 /// fifth of the time.
 const POLL: Duration = Duration::from_millis(700);
+/// Without a stream, the picture counts as old once a write has waited this long for its list.
+const POLLING_PATIENCE: Duration = Duration::from_secs(30);
+const WHY_BEHIND: &str = "Nomad is slow to answer; this page catches up as soon as it has";
 const WHY_POLLING: &str =
     "Nomad's event stream is switched off or blocked on its way, or NOMAD_TOKEN may not read all of it.";
 
@@ -40,6 +45,13 @@ pub struct Mirror {
     replica: Replica,
     /// No list is started before this.
     rested: Instant,
+}
+
+/// What no event tells of.
+struct Glance {
+    placing: Placing,
+    /// Before and after, if any job has a use for volumes.
+    registers: Option<(Register, Register)>,
 }
 
 /// Why a connection ended.
@@ -71,11 +83,10 @@ impl Mirror {
                 self.region.set_feed(feed);
             }
             self.replica.forget_indexes();
-            // After a connection that got as far as a list, only the rest from that list is waited for.
-            if self.rested != rested {
+            // One that failed right after its list would otherwise have Nomad list without pause.
+            if self.rested != rested && self.rested <= Instant::now() {
                 delays = backoff();
             }
-            sleep_until(self.rested.min(Instant::now() + GLANCE)).await;
             sleep(delays.next().unwrap_or(GLANCE)).await;
         }
     }
@@ -109,15 +120,19 @@ impl Mirror {
         if self.region.situation().feed.is_current() {
             self.region.set_feed(polling.clone());
         }
-        let (until, mut listed) = (Instant::now() + self.resync, 0);
+        let (until, mut listed) = (Instant::now() + self.resync, None);
         loop {
-            match self.client.newest_write().await? {
-                newest if newest < listed => return Err(Error::Rewound.into()),
-                newest if newest == listed && newest > 0 && self.replica.has_it_all() => self.region.confirm(),
-                newest => listed = self.list().await.map(|()| newest)?,
+            match self.client.writes().await?.newest {
+                newest if Some(newest) < listed => return Err(Error::Rewound.into()),
+                newest if Some(newest) == listed && newest > 0 && self.replica.has_it_all() => self.region.confirm(),
+                newest => {
+                    let (region, rested) = (self.region.clone(), listed.map_or(Instant::now(), |_| self.rested));
+                    owning_up(&region, POLLING_PATIENCE, sleep_until(rested).then(|()| self.list())).await?;
+                    listed = Some(newest);
+                }
             }
             self.publish(polling.clone());
-            sleep_until(self.rested.max(Instant::now() + POLL)).await;
+            sleep(POLL).await;
             self.note(glance(self.client.clone(), self.replica.register_in_use()).await?);
             if Instant::now() >= until {
                 return Err(End::Renew);
@@ -137,9 +152,11 @@ impl Mirror {
         self.rested = Instant::now() + POLL.max(4 * began.elapsed());
     }
 
-    fn note(&mut self, (Placing { scheduler, pools }, register): (Placing, Option<Register>)) {
+    fn note(&mut self, Glance { placing: Placing { scheduler, pools }, registers }: Glance) {
         self.replica.edit_facts(|facts| (facts.scheduler, facts.pools) = (scheduler, pools));
-        register.into_iter().for_each(|register| self.replica.put_register(register));
+        // The volumes may have been read again meanwhile.
+        let newest = registers.filter(|(before, _)| Arc::ptr_eq(&before.volumes, &self.replica.cluster().volumes));
+        newest.into_iter().for_each(|(_, after)| self.replica.put_register(after));
     }
 
     fn publish(&self, feed: Feed) {
@@ -151,9 +168,22 @@ impl Mirror {
     }
 }
 
-async fn glance(client: Client, register: Option<Register>) -> Result<(Placing, Option<Register>)> {
+async fn glance(client: Client, register: Option<Register>) -> Result<Glance> {
     let volumes = OptionFuture::from(register.as_ref().map(|register| register.refreshed(&client)));
-    tokio::try_join!(client.placing(), async { volumes.await.transpose() })
+    let (placing, refreshed) = tokio::try_join!(client.placing(), volumes.map(Option::transpose))?;
+    Ok(Glance { placing, registers: register.zip(refreshed) })
+}
+
+/// For work that the picture waits for. If it takes long, the pages say that their picture is old.
+async fn owning_up<T>(region: &Region, patience: Duration, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    if let Ok(done) = timeout(patience, &mut work).await {
+        return done;
+    }
+    if let since @ Some(_) = region.situation().confirmed_at {
+        region.set_feed(Feed::Away { since, cause: WHY_BEHIND.to_owned() });
+    }
+    work.await
 }
 
 fn backoff() -> impl Iterator<Item = Duration> {

@@ -147,7 +147,9 @@ impl Replica {
                 let read_at = troubles.get(&alloc.id).map(|_| index).or(known.get(&alloc.id).copied());
                 self.lacks_troubles |= read_at != Some(index);
                 self.known.troubles.extend(read_at.map(|index| (alloc.id.clone(), index)));
-                troubles.get(&alloc.id).map_or_else(|| held.as_ref()?.trouble.clone(), |tasks| self.trouble(&alloc, tasks))
+                troubles
+                    .get(&alloc.id)
+                    .map_or_else(|| held.as_ref()?.trouble.clone(), |tasks| self.trouble(&alloc, tasks))
             });
             self.evals.insert(alloc.id.clone(), eval);
             if held.as_ref() != Some(&alloc) || trouble.is_some() {

@@ -13,15 +13,13 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::listing::Known;
 use super::lookouts::{QUEUE, Reader, auditor};
 use super::replica::Doubts;
-use super::{End, GLANCE, Listing, Mirror, Survey, glance};
-use crate::nomad::{Batch, Client, EventStream, Result};
-use crate::region::Region;
+use super::{End, GLANCE, Listing, Mirror, Survey, glance, owning_up};
+use crate::nomad::{Batch, Client, EventStream, Result, Writes};
 
 /// How long events are held back while the job versions that they lack are fetched.
 const SETTLING: Duration = Duration::from_millis(200);
 /// Once events have waited this long for Nomad's other answers, the picture counts as old.
 const PATIENCE: Duration = Duration::from_secs(5);
-const WHY_BEHIND: &str = "Nomad is slow to answer; this page catches up as soon as it has";
 
 /// A list, if one was called for, with what goes before it.
 struct Review {
@@ -35,8 +33,8 @@ impl Mirror {
     pub(super) async fn follow(&mut self, stream: EventStream) -> Result<Infallible, End> {
         let (reader, unreported) = (Reader::of(stream), Notify::new());
         let (client, region) = (self.client.clone(), self.region.clone());
-        let listed = owning_up(&region, async {
-            let newest = client.newest_write().await?;
+        let listed = owning_up(&region, PATIENCE, async {
+            let newest = client.writes().await?.newest;
             self.list().await.map(|()| newest)
         });
         let listed = listed.await?;
@@ -54,6 +52,7 @@ impl Mirror {
         let mut meanwhile = Vec::new();
         loop {
             self.publish(Feed::Streaming);
+            let sees_all = self.replica.cluster().facts.sight == Sight::Whole;
             let batches = tokio::select! {
                 first = reader.queue.recv() => {
                     // Without a first, the reader has been overrun.
@@ -75,7 +74,8 @@ impl Mirror {
                     glance_at = Instant::now() + GLANCE;
                     continue;
                 }
-                () = unreported.notified(), if reviewing.is_empty() => {
+                // A stream may leave out the namespaces that are out of sight, and those need no list.
+                () = unreported.notified(), if reviewing.is_empty() && sees_all => {
                     review_at = review_at.min(self.rested);
                     continue;
                 }
@@ -117,7 +117,7 @@ impl Mirror {
             Ok(result) => result,
             Err(_) => {
                 self.region.set_cluster(unsettled, Feed::Streaming);
-                owning_up(&self.region, settling).await
+                owning_up(&self.region, PATIENCE, settling).await
             }
         }
     }
@@ -125,20 +125,9 @@ impl Mirror {
 
 /// No list is made of a Nomad that has had no write since `settled`.
 async fn review(client: Client, known: Known, held: Cluster, settled: Option<u64>) -> Result<Review> {
-    let (began, (survey, newest)) = (Instant::now(), tokio::try_join!(Survey::take(&client), client.newest_write())?);
+    let (began, (survey, Writes { newest, .. })) =
+        (Instant::now(), tokio::try_join!(Survey::take(&client), client.writes())?);
     let is_same = settled == Some(newest) && survey.sight == Sight::Whole;
     let listing = if is_same { None } else { Some((Listing::fetch(&client, &known, &held).await?, began)) };
     Ok(Review { survey, newest, listing })
-}
-
-/// For work that events wait for. If it takes long, the pages say that their picture is old.
-async fn owning_up<T>(region: &Region, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    if let Ok(done) = timeout(PATIENCE, &mut work).await {
-        return done;
-    }
-    if let since @ Some(_) = region.situation().confirmed_at {
-        region.set_feed(Feed::Away { since, cause: WHY_BEHIND.to_owned() });
-    }
-    work.await
 }

@@ -23,7 +23,6 @@ const FROM_NOW: &str = "9223372036854775807";
 const TOPICS: [&str; 5] = ["Node", "Allocation", "Job", "Evaluation", "Deployment"];
 /// How long Nomad is given to replay what it has buffered.
 const REPLAY: Duration = Duration::from_secs(1);
-const FELL_SILENT: &str = "the event stream fell silent";
 
 pub struct EventStream {
     response: reqwest::Response,
@@ -70,8 +69,9 @@ impl Client {
         timeout(REPLAY, news).await.unwrap_or(Ok(true))
     }
 
-    pub fn fallen_silent(&self) -> Error {
-        Error::NoAnswer { address: self.address().to_owned(), cause: FELL_SILENT.to_owned() }
+    /// `what` reads on from "the event stream".
+    pub fn stream_failure(&self, what: &str) -> Error {
+        Error::NoAnswer { address: self.address().to_owned(), cause: format!("the event stream {what}") }
     }
 
     pub(super) async fn stream(&self, topics: &[&str]) -> Result<Option<EventStream>> {
@@ -110,7 +110,7 @@ impl EventStream {
                 _ if searched > LARGEST_REPLY => return Err(broken("a line of the event stream has no end")),
                 Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
                 Ok(_) => return Err(broken("the event stream ended")),
-                Err(_) => return Err(broken(FELL_SILENT)),
+                Err(_) => return Err(broken("the event stream fell silent")),
             }
         }
     }

@@ -27,7 +27,7 @@ pub use self::control::NomadControl;
 pub use self::error::{Error, Result};
 pub use self::events::{Batch, Event, EventStream};
 pub use self::probes::Outcome;
-pub use self::reads::{CONCURRENCY, Listed, Namespaces, Reading, Servers};
+pub use self::reads::{CONCURRENCY, Listed, Namespaces, Reading, Servers, Writes};
 pub use self::scheduler::Placing;
 pub use self::variables::Variables;
 pub use self::wire::{AllocRecord, NodeRecord, TaskStates, Unreadable, VolumeKey, VolumeStub};

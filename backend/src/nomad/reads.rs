@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use futures::future::try_join_all;
 use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Deployment, Evaluation, Job};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
@@ -34,6 +33,14 @@ pub struct Listed<T> {
     pub items: Vec<Reading<T>>,
     /// Events up to this index are in the list already.
     pub index: u64,
+}
+
+/// The Raft index of the latest write to any table that is mirrored, and to the two that lose entries unreported.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Writes {
+    pub newest: u64,
+    pub nodes: u64,
+    pub allocs: u64,
 }
 
 /// Each with its quota, which may be empty.
@@ -99,12 +106,20 @@ impl Client {
         ))
     }
 
-    /// The index of the latest write to any table that is mirrored; zero behind a proxy that drops it.
-    pub async fn newest_write(&self) -> Result<u64> {
-        let tables = [("nodes", NODE_READ), ("jobs", LIST_JOBS)].into_iter();
-        let tables = tables.chain(["allocations", "evaluations", "deployments"].map(|table| (table, READ_JOB)));
-        let ask = |(table, right)| self.get(table, right).with("namespace", "*").with("prefix", NO_ID).send();
-        Ok(try_join_all(tables.map(ask)).await?.iter().map(|reply| reply.index).max().unwrap_or(0))
+    /// They are zero behind a proxy that drops the index.
+    pub async fn writes(&self) -> Result<Writes> {
+        let index = async |table, right| {
+            let call = self.get(table, right).with("namespace", "*").with("prefix", NO_ID);
+            call.send().await.map(|reply| reply.index)
+        };
+        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
+            index("nodes", NODE_READ),
+            index("jobs", LIST_JOBS),
+            index("allocations", READ_JOB),
+            index("evaluations", READ_JOB),
+            index("deployments", READ_JOB)
+        )?;
+        Ok(Writes { newest: nodes.max(jobs).max(allocs).max(evaluations).max(deployments), nodes, allocs })
     }
 
     /// Each with its `ModifyIndex`.

@@ -63,6 +63,11 @@ pub struct Volumes {
 }
 
 impl Volumes {
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let (csi, dynamic) = (self.csi.iter().flat_map(BTreeMap::keys), self.dynamic.values().map(|it| &it.namespace));
+        csi.chain(dynamic).map(String::as_str).chain(self.claims.iter().flatten().map(|claim| &*claim.key.namespace))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.dynamic.is_empty() && self.csi.as_ref().is_none_or(BTreeMap::is_empty)
     }

@@ -142,12 +142,15 @@ impl<'a> Presenter<'a> {
         confirmed_at.filter(|_| !feed.is_current()).unwrap_or(*now)
     }
 
-    /// Dated by when Nomad last showed it to be right.
-    pub fn snapshot(&self) -> Result<Snapshot, Answer> {
+    /// Dated by when Nomad last showed it to be right. It also names namespaces that have no work, so
+    /// it takes the audience as it was before [`Audience::within`].
+    pub fn snapshot(&self, asker: &Audience) -> Result<Snapshot, Answer> {
         let detail = "Sign in with a token that reads them all, or run plimsoll snapshot with your own.";
         let taken = || Snapshot::of(self.cluster(), &self.audience.redaction, self.as_of());
         let refusal = || Answer::new(Tone::Unknown, "A snapshot holds the jobs of every namespace", detail);
-        self.audience.sees_all().then(taken).ok_or_else(refusal)
+        let mut named = self.cluster().volumes.namespaces().chain(self.cluster().facts.quotas.keys().map(|it| &**it));
+        let sees_those = asker.namespaces.as_ref().is_none_or(|own| named.all(|name| own.contains(name)));
+        (self.audience.sees_all() && sees_those).then(taken).ok_or_else(refusal)
     }
 
     fn page(&self, link: &Link) -> Page {

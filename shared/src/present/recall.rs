@@ -22,6 +22,8 @@ use crate::view::{Cell, Cells, Finding, Remedy};
 const LARGE: usize = 250;
 /// It is then due again after this long for each node, which keeps it to a few percent of one core.
 const PACE: Duration = Duration::from_millis(2);
+/// The same once a job is newly blocked, or no longer: that may be an outage.
+const URGENT_PACE: Duration = Duration::from_micros(250);
 /// Its words may name the day.
 const SHELF_LIFE: Duration = Duration::from_secs(60);
 
@@ -41,6 +43,7 @@ struct Paced<T> {
     cluster: Cluster,
     runs: OrdMap<RunId, Arc<Run>>,
     at: Timestamp,
+    was_complete: bool,
     value: T,
 }
 
@@ -125,13 +128,18 @@ impl Presenter<'_> {
         self.recall.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
     }
 
-    /// The result of a moment ago, if the cluster is the same or large, and the region's own facts have not changed.
+    /// The result of a moment ago, if the cluster is the same or large, unless Nomad has been away or the
+    /// region's own facts have changed.
     fn paced<T>(&self, last: Option<Paced<T>>, make: impl FnOnce() -> T) -> Paced<T> {
         let (cluster, runs, now) = (self.cluster(), &self.situation.runs, self.situation.now);
-        if let Some(last) = last.filter(|last| last.at <= now && last.cluster.facts == cluster.facts) {
+        let was_complete = self.is_complete();
+        let is_of_use = |last: &Paced<T>| last.was_complete == was_complete && last.cluster.facts == cluster.facts;
+        if let Some(last) = last.filter(|last| last.at <= now && is_of_use(last)) {
             let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
             let is_large = cluster.nodes.len() >= LARGE;
-            let end = last.at + if is_current { SHELF_LIFE } else { PACE * cluster.nodes.len() as u32 };
+            let blocks_the_same = blocked(&last.cluster).eq(blocked(cluster));
+            let pace = if blocks_the_same { PACE } else { URGENT_PACE };
+            let end = last.at + if is_current { SHELF_LIFE } else { pace * cluster.nodes.len() as u32 };
             if is_large {
                 let due = &mut self.recall.borrow_mut().due;
                 *due = due.iter().copied().chain([end]).min();
@@ -140,8 +148,12 @@ impl Presenter<'_> {
                 return last;
             }
         }
-        Paced { cluster: cluster.clone(), runs: runs.clone(), at: now, value: make() }
+        Paced { cluster: cluster.clone(), runs: runs.clone(), at: now, was_complete, value: make() }
     }
+}
+
+fn blocked(cluster: &Cluster) -> impl Iterator<Item = &JobKey> {
+    cluster.blocked_jobs().map(|job| &job.key)
 }
 
 fn place_of(cells: &[Cell], rank: (&str, &NodeId)) -> Result<usize, usize> {

@@ -10,9 +10,8 @@ use plimsoll_shared::patch::Mismatch;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{Audience, Recall, view, view_again};
 use plimsoll_shared::situation::Situation;
-use plimsoll_shared::view::{FindingKind, Page, View};
+use plimsoll_shared::view::{Feed, FindingKind, Page, View};
 use proptest::prelude::*;
-use proptest::sample::select;
 
 use crate::random::{change, start};
 use crate::viewer;
@@ -66,25 +65,26 @@ fn thousand_nodes() -> Cluster {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(36))]
+    #![proptest_config(crate::seeded(4))]
 
     #[test]
     fn a_browser_that_takes_each_patch_has_the_view_that_a_fresh_start_gives(
-        address in select(&PAGES[..]),
         past in prop::collection::vec(change(), 40),
         bursts in prop::collection::vec(prop::collection::vec(change(), 1..5), 8),
     ) {
-        let mut server = Server::new(address, start());
-        let mut edition = Edition::default().next(server.after(0, |it| past.iter().for_each(|change| change.apply(it))));
-        let mut browser = Edition::default();
-        browser.take(sent(&edition.whole("build"))).unwrap();
-        for burst in bursts {
-            let next = edition.next(server.after(100, |it| burst.iter().for_each(|change| change.apply(it))));
-            if let Some(update) = next.since(&edition) {
-                browser.take(sent(&update)).unwrap();
-                edition = next;
+        for address in PAGES {
+            let mut server = Server::new(address, start());
+            let mut edition = Edition::default().next(server.after(0, |it| past.iter().for_each(|change| change.apply(it))));
+            let mut browser = Edition::default();
+            browser.take(sent(&edition.whole("build"))).unwrap();
+            for burst in &bursts {
+                let next = edition.next(server.after(100, |it| burst.iter().for_each(|change| change.apply(it))));
+                if let Some(update) = next.since(&edition) {
+                    browser.take(sent(&update)).unwrap();
+                    edition = next;
+                }
+                prop_assert_eq!(browser.view(), Some(server.afresh(&viewer())));
             }
-            prop_assert_eq!(browser.view(), Some(server.afresh(&viewer())));
         }
     }
 }
@@ -113,6 +113,12 @@ fn among_a_thousand_nodes_a_stack_is_held_over_until_the_recall_is_renewed_when_
     server.recall = Recall::afresh(&server.situation, &viewer(), &server.link, &Options::default());
     assert!(is_stacked(server.after(1, |_| ())));
     assert!(server.recall.due() > Some(due + Duration::from_secs(50)));
+
+    // Nothing is held over from before an outage.
+    server.situation.feed = Feed::Away { since: None, cause: String::new() };
+    server.view_for(&viewer());
+    server.situation.feed = Feed::Streaming;
+    assert!(!is_stacked(server.after(1, |it| *it = thousand_nodes())));
 }
 
 #[test]

@@ -139,3 +139,19 @@ fn only_one_who_reads_every_namespace_with_work_sees_all_and_may_operate() {
     assert_eq!(standing(situation(cluster)), (false, Role::Viewer));
     assert_eq!(standing(Situation::default()), (false, Role::Viewer));
 }
+
+#[test]
+fn a_snapshot_takes_sight_of_a_namespace_that_has_only_volumes() {
+    let mut cluster = plimsoll_shared::fixtures::eleven_of_twelve();
+    std::sync::Arc::make_mut(&mut cluster.volumes).csi = Some([("vault".to_owned(), [].into())].into());
+    let situation = plimsoll_shared::fixtures::situation(cluster);
+    let is_given = |names: &[&str]| {
+        let asker = Audience { namespaces: Some(names.iter().map(|it| it.to_string()).collect()), ..crate::viewer() };
+        let (within, planning) = (asker.within(&situation), Default::default());
+        plimsoll_shared::present::Presenter::new(&situation, &within, &planning).unwrap().snapshot(&asker).is_ok()
+    };
+    assert_eq!(
+        [&["vault"][..], &["default", "shop"], &["default", "shop", "vault"]].map(is_given),
+        [false, false, true]
+    );
+}

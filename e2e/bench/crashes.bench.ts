@@ -1,0 +1,31 @@
+// Runs that die. The faults at every step are whole in the tests already.
+
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { expect, test } from "../support/fixtures.ts";
+import { ROOT } from "../support/process.ts";
+import { proxy } from "../support/proxy.ts";
+import { plan } from "../support/runs.ts";
+
+test("recovery: from kill -9 until a live replica has lifted the fence", async ({ lab }) => {
+  const nomad = await lab.threeOfFour();
+  await lab.serve(nomad.env);
+  const [saved, seconds] = [JSON.stringify(await plan(lab, nomad, "--goal", "coverage", "--exact")), [] as number[]];
+  while (seconds.length < 5) {
+    const gate = async ({ url }: { url?: string }) => !url?.includes("/stop") || (await child.stop("SIGKILL"), false);
+    const child = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
+    await child.ended;
+    const killed = performance.now();
+    expect(await nomad.ineligible()).toHaveLength(3);
+    await expect.poll(() => nomad.ineligible(), { timeout: 120_000, intervals: [100] }).toEqual([]);
+    seconds.push(Math.round((performance.now() - killed) / 100) / 10);
+  }
+  console.log(`Seconds: ${seconds.join(", ")}`);
+});
+
+test("simulation: 10,000 runs with faults", async () => {
+  const cargo = ["test", "--locked", "--quiet", "--package", "plimsoll", "no_invariant", "--", "--nocapture"];
+  const { stdout } = await promisify(execFile)("cargo", cargo, { cwd: ROOT, env: { ...process.env, RUNS: "10000" } });
+  expect(stdout).toContain("10000 runs:");
+  console.log(/10000 runs:.*/.exec(stdout)?.[0]);
+});
