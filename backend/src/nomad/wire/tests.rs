@@ -10,9 +10,9 @@ fn an_allocation_with_scores_that_are_not_numbers_is_read() {
     let sent = r#"{"ID":"a","JobID":"web","NodeID":"n","ClientStatus":"running","DesiredStatus":"run",
         "Metrics":{"ScoreMetaData":[{"NormScore":+Inf.0,"Scores":{"allocation-spread":+Inf.0,"binpack":NaN}}]},
         "AllocatedResources":{"Tasks":{"web":{"Cpu":{"CpuShares":500},"Memory":{"MemoryMB":256}}},"Shared":{"DiskMB":300}}}"#;
-    let mut record = read::<WireAlloc>(sent).unwrap();
-    assert_eq!(record.take_sized(Release::BASELINE).unwrap().size, Resources { cpu: 500, memory: 256, disk: 300 });
-    assert_eq!(record.alloc.key.to_string(), "web");
+    let alloc = read::<WireAlloc>(sent).unwrap().take_sized(Release::BASELINE).unwrap();
+    assert_eq!(alloc.size, Resources { cpu: 500, memory: 256, disk: 300 });
+    assert_eq!(alloc.key.to_string(), "web");
 }
 
 #[test]
