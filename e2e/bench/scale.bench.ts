@@ -38,7 +38,7 @@ test("a real cluster of 1,000 nodes and 20,000 allocations", async ({ lab, brows
     rows[`One change of the ${name}, ms, against recomputing`] = recomputed[link];
     rows[`One change of the ${name}, in the whole process`] = [
       recomputed[link][0],
-      await processTime(nomad, unlisting, link),
+      await processTime(lab, nomad, unlisting, link),
     ];
   }
   report(["reference", "Plimsoll"], rows);

@@ -15,7 +15,7 @@ import { screenshots } from "../support/pages.ts";
 
 async function measure(lab: Lab, browser: Browser, page: Page, nomad: Nomad, times: number) {
   const { address, paths } = await replay(lab, nomad.address, await requestsOfAStart(lab, nomad.address), times);
-  const { curl, plimsoll } = await start(lab, address, paths);
+  const { curl, plimsoll } = await start(lab, address, paths, 3);
   const [one, many] = await requests(lab, address);
   // A list would undo the changes, since it was recorded before them.
   const server = await ready(lab, address, "--resync", "1h");
@@ -34,8 +34,8 @@ async function measure(lab: Lab, browser: Browser, page: Page, nomad: Nomad, tim
   await screenshots(tab, `bench-placement-${1000 * times}`);
   await tab.close();
   for (const [name, link] of Object.entries(PAGES)) {
-    figures[`Lag of the ${name}, p95 ms`] = (await lag(page, nomad, server.url + link)).p95;
-    figures[`CPU for one change of the ${name}, ms`] = await processTime(nomad, server, link);
+    figures[`Lag of the ${name}, p95 ms`] = (await lag(page, nomad, server.url + link, 100)).p95;
+    figures[`CPU for one change of the ${name}, ms`] = await processTime(lab, nomad, server, link);
   }
   figures["Bytes for one allocation"] = (await bytes(page, nomad, server.url)).change;
 
@@ -48,6 +48,7 @@ async function measure(lab: Lab, browser: Browser, page: Page, nomad: Nomad, tim
   const recomputed = await recomputation(lab, server.url);
   for (const [name, link] of Object.entries(PAGES)) figures[`Recomputing the ${name}, ms`] = recomputed[link][0];
   await server.child.stop();
+  console.log(`At ${times},000 nodes:`, figures);
   return figures;
 }
 

@@ -17,7 +17,7 @@ const CHANGES = 200;
 const eligibility = (round: number) => (round % 2 ? "eligible" : "ineligible");
 
 /** By how much a page is later than a bare subscriber. Each change follows as soon as both have the last. */
-export async function lag(page: Page, nomad: Nomad, address: string): Promise<{ median: number; p95: number }> {
+export async function lag(page: Page, nomad: Nomad, address: string, changes = CHANGES) {
   const [tab, [{ ID }]] = [await page.context().newPage(), await nomad.nodes()];
   await tab.goto(address);
   await expect(tab.locator(".stats")).toContainText(",000");
@@ -35,7 +35,7 @@ export async function lag(page: Page, nomad: Nomad, address: string): Promise<{ 
       });
       look.observe(document.body, { subtree: true, characterData: true, childList: true });
     });
-  const lags = await repeated(CHANGES, async (round) => {
+  const lags = await repeated(changes, async (round) => {
     const [Eligibility, now] = [eligibility(round), () => performance.now()];
     const drawn = tab.evaluate(shown, Eligibility === "ineligible").then(now);
     // By the time that this is answered, the page is being watched.
@@ -77,12 +77,12 @@ export async function recomputation(lab: Lab, url: string): Promise<Record<strin
 }
 
 /** All that the process spends while a page is open and a node changes ten times a second, for each change. */
-export async function processTime(nomad: Nomad, { url, child }: Server, link: string): Promise<number> {
-  const [leave, [{ ID }]] = [await viewers(url, link, 1), await nomad.nodes()];
-  const before = cpuTime(child.pid);
+export async function processTime(lab: Lab, nomad: Nomad, server: Server, link: string): Promise<number> {
+  const [leave, [{ ID }]] = [await viewers(lab, server, link, 1), await nomad.nodes()];
+  const before = cpuTime(server.child.pid);
   await repeated(CHANGES, (round) =>
     Promise.all([nomad.api(`node/${ID}/eligibility`, { Eligibility: eligibility(round) }), setTimeout(100)]),
   );
   leave();
-  return (cpuTime(child.pid) - before) / CHANGES;
+  return (cpuTime(server.child.pid) - before) / CHANGES;
 }

@@ -1,12 +1,10 @@
-// A Nomad of ten thousand nodes would take hours to fill here, so a real one's replies are replayed
+// A Nomad of ten thousand nodes takes longer to fill than a benchmark may run, so a real one's replies are replayed
 // several times over. The first copy is the real cluster, whose events and other replies are passed on.
 
 import { hash } from "node:crypto";
-import { once } from "node:events";
-import { createServer, request } from "node:http";
-import type { AddressInfo } from "node:net";
 import { gzipSync } from "node:zlib";
 import type { Lab } from "../support/fixtures.ts";
+import { type Recorded, relay } from "./relay.ts";
 
 const LIST = /^\/v1\/(nodes|jobs|allocations|deployments)(?!.*prefix=)(\?|$)/;
 const DETAIL = /^\/v1\/(node\/[\da-f-]{36}$|job\/[^/]+$)/;
@@ -23,33 +21,20 @@ function renamed(text: string, copy: number): string {
 
 /** Records the lists and details among `paths`. It gives the replay's address, and the paths of a start there. */
 export async function replay(lab: Lab, address: string, paths: string[], times: number) {
-  const [copies, replies] = [[...Array(times).keys()], new Map<string, { index: string; body: Buffer }>()];
+  const [copies, replies] = [[...Array(times).keys()], new Map<string, Recorded>()];
   for (const path of paths.filter((path) => LIST.test(path) || DETAIL.test(path))) {
     const response = await fetch(address + path);
     const [index, text] = [response.headers.get("X-Nomad-Index") ?? "", await response.text()];
     if (LIST.test(path)) {
       const entries = (JSON.parse(text) as object[]).map((entry) => JSON.stringify(entry));
       const all = new Set(copies.flatMap((copy) => entries.map((entry) => renamed(entry, copy))));
-      replies.set(path, { index, body: gzipSync(`[${[...all].join()}]`) });
+      replies.set(path, { index, gzipped: gzipSync(`[${[...all].join()}]`) });
     } else {
-      copies.forEach((copy) => replies.set(renamed(path, copy), { index, body: gzipSync(renamed(text, copy)) }));
+      copies.forEach((copy) => replies.set(renamed(path, copy), { index, gzipped: gzipSync(renamed(text, copy)) }));
     }
   }
-  const server = createServer((incoming, outgoing) => {
-    const reply = replies.get(incoming.url ?? "");
-    if (reply)
-      return void outgoing.writeHead(200, { "X-Nomad-Index": reply.index, "Content-Encoding": "gzip" }).end(reply.body);
-    const upstream = request(address + incoming.url, { agent: false }, (answer) => {
-      answer.pipe(outgoing.writeHead(answer.statusCode ?? 502, answer.headers));
-    });
-    upstream.on("error", () => outgoing.destroy()).end();
-    outgoing.on("close", () => upstream.destroy());
-  });
-  server.keepAliveTimeout = 0;
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  lab.atEnd(() => Promise.resolve(server.close().closeAllConnections()));
   return {
-    address: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    address: await relay(lab, address, (path) => replies.get(path)),
     paths: [...replies.keys(), ...paths.filter((path) => !replies.has(path))],
   };
 }

@@ -4,9 +4,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { median, repeated } from "../support/figures.ts";
 import { type Lab, type Server, expect } from "../support/fixtures.ts";
-import { Nomad } from "../support/nomad.ts";
 import { Child } from "../support/process.ts";
-import { proxy } from "../support/proxy.ts";
+import { relay } from "./relay.ts";
 
 /** Plimsoll fetches 16 details at a time, beside the other lists. */
 const AT_A_TIME = 20;
@@ -21,17 +20,16 @@ export async function ready(lab: Lab, address: string, ...args: string[]): Promi
 /** Those that a start makes, but for the ones that wait for news. */
 export async function requestsOfAStart(lab: Lab, address: string): Promise<string[]> {
   const paths: string[] = [];
-  const gate = ({ url }: { url?: string }) => paths.push(url ?? "") > 0;
-  await (await ready(lab, await proxy(lab, new Nomad(address, lab.dir), { gate }))).child.stop();
+  await (await ready(lab, await relay(lab, address, (path) => void paths.push(path)))).child.stop();
   return paths.filter((path) => !/[?&]index=/.test(path));
 }
 
-/** The medians of five, taken in turns. */
-export async function start(lab: Lab, address: string, paths: string[]): Promise<{ curl: number; plimsoll: number }> {
+/** The medians of some rounds, taken in turns. */
+export async function start(lab: Lab, address: string, paths: string[], count = 5) {
   const list = join(lab.dir, "requests");
   writeFileSync(list, paths.map((path) => `url = "${address}${path}"\noutput = "/dev/null"\n`).join(""));
   const manner = ["-sS", "--compressed", "--noproxy", "*", "--parallel", "--parallel-immediate"];
-  const rounds = await repeated(5, async () => {
+  const rounds = await repeated(count, async () => {
     const began = performance.now();
     const { code, stderr } = await new Child("curl", [...manner, "--parallel-max", `${AT_A_TIME}`, "-K", list]).ended;
     expect(code, stderr).toBe(0);

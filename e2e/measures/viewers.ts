@@ -2,40 +2,34 @@
 
 import { setTimeout } from "node:timers/promises";
 import { repeated } from "../support/figures.ts";
-import type { Lab } from "../support/fixtures.ts";
-import { Nomad } from "../support/nomad.ts";
-import { proxy } from "../support/proxy.ts";
+import { type Lab, type Server, expect } from "../support/fixtures.ts";
+import type { Nomad } from "../support/nomad.ts";
+import { Viewer } from "../support/viewer.ts";
 import { cpuShare, serverPid } from "./process.ts";
+import { relay } from "./relay.ts";
 import { ready } from "./start.ts";
 
 /** Each of Plimsoll's rounds fits in a whole number of times. */
 const WINDOW = 60_000;
 
 /** Opens sockets as pages do, and gives the way to close them. */
-export async function viewers(url: string, link: string, count: number): Promise<() => void> {
-  const address = `${url.replace("http", "ws")}/api/v1/live?packing=deflate&link=${encodeURIComponent(link)}`;
-  const sockets = Array.from({ length: count }, () => new WebSocket(address));
-  // A beat comes first, and then the view.
-  const viewed = (socket: WebSocket) =>
-    new Promise((done) => (socket.onmessage = ({ data }) => typeof data !== "string" && done(true)));
-  await Promise.all(sockets.map(viewed));
-  return () => sockets.forEach((socket) => socket.close());
+export async function viewers(lab: Lab, server: Server, link: string, count: number): Promise<() => void> {
+  const all = await repeated(count, () => Viewer.open(lab, server, link, true));
+  await expect.poll(() => all.every(({ wholes }) => wholes > 0)).toBe(true);
+  return () => all.forEach(({ socket }) => socket.destroy());
 }
 
 /** In a minute, with one viewer of the heatmap and with 200. Two servers are counted side by side. */
 export async function requests(lab: Lab, address: string): Promise<number[]> {
   const counted = await repeated(2, async (round) => {
     const tally = { requests: 0 };
-    const server = await ready(
-      lab,
-      await proxy(lab, new Nomad(address, lab.dir), { gate: () => ++tally.requests > 0 }),
-    );
+    const server = await ready(lab, await relay(lab, address, () => void tally.requests++));
     return { tally, server, viewers: round ? 200 : 1 };
   });
   const minute = async ({ tally, server, viewers: count }: (typeof counted)[number]) => {
-    const before = tally.requests;
-    const leave = await viewers(server.url, "/placement", count);
-    await setTimeout(WINDOW);
+    const [before, over] = [tally.requests, setTimeout(WINDOW)];
+    const leave = await viewers(lab, server, "/placement", count);
+    await over;
     const made = tally.requests - before;
     leave();
     await server.child.stop();

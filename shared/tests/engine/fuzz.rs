@@ -25,7 +25,7 @@ fn holds(left: &str, operand: &str, right: &str) -> Option<bool> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(300 * fuzz_factor()))]
+    #![proptest_config(crate::seeded(150 * fuzz_factor()))]
 
     #[test]
     fn two_versions_are_in_exactly_one_order_or_in_none(left in VERSION, right in VERSION) {

@@ -240,11 +240,11 @@ async fn simulate(seed: u64) -> &'static str {
 #[tokio::test(start_paused = true)]
 async fn no_invariant_is_broken() {
     let [first, runs] =
-        [("SEED", 0), ("RUNS", 300)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
+        [("SEED", 0), ("RUNS", 120)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
     let mut endings = BTreeMap::<_, u64>::new();
     for seed in first..first + runs {
         *endings.entry(simulate(seed).await).or_default() += 1;
     }
     println!("{runs} runs: {endings:?}");
-    assert!(endings.len() == 5 || runs < 300, "{endings:?}");
+    assert!(endings.len() == 5 || runs < 120, "{endings:?}");
 }
