@@ -11,8 +11,8 @@ import { notices, panel } from "./pages.ts";
 import type { Child } from "./process.ts";
 import { type Faults, type Stream, proxy } from "./proxy.ts";
 
-export /** A `--resync` so long that no recovery can be the work of a periodic list. */
-const NEVER = "1h";
+/** A `--resync` so long that no recovery can be the work of a periodic list. */
+export const NEVER = "1h";
 const NODES = ["one", "two"];
 
 export const isAllocationList = (url = ""): boolean => /^\/v1\/allocations\?.*resources=true/.test(url);

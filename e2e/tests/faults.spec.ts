@@ -6,7 +6,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "../support/fixtures.ts";
 import { on, service, system } from "../support/nomad.ts";
 import { headline, notices, screenshots } from "../support/pages.ts";
-import { isStream } from "../support/proxy.ts";
+import { isStream, proxy } from "../support/proxy.ts";
 import { NEVER, Rig, isAllocationList } from "../support/rig.ts";
 import { Viewer } from "../support/viewer.ts";
 
@@ -231,4 +231,21 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
     await rig.change();
     await rig.expectMirrored();
   });
+});
+
+test("a plan without allocations is not taken for a write that the stream left out", async ({ lab }) => {
+  const [nomad, urls] = [await lab.nomad(), [] as string[]];
+  const address = await proxy(lab, nomad, { gate: ({ url = "" }) => urls.push(url) > 0 });
+  const { url } = await lab.serve({ NOMAD_ADDR: address }, "--resync", NEVER);
+  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  const index = async () => (await fetch(`${nomad.address}/v1/allocations`)).headers.get("X-Nomad-Index");
+  const before = await index();
+
+  // With no node, its plan holds only a deployment.
+  await nomad.register(service("homeless", 1, 16));
+  await expect.poll(index).not.toBe(before);
+  urls.length = 0;
+  const audits = () => urls.filter((url) => /^\/v1\/deployments\?.*prefix=/.test(url)).length;
+  await expect.poll(audits, { timeout: 60_000 }).toBeGreaterThanOrEqual(3);
+  expect(urls.filter(isAllocationList)).toEqual([]);
 });

@@ -43,8 +43,11 @@ impl Reader {
     }
 }
 
-fn note(heard: &mut Writes, Batch { index, events }: &Batch) {
+fn note(heard: &mut Writes, Batch { index, events, moves_allocs }: &Batch) {
     heard.newest = heard.newest.max(*index);
+    if *moves_allocs {
+        heard.allocs = *index;
+    }
     for event in events {
         match event {
             Event::Node(_) => heard.nodes = *index,

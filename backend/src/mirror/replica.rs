@@ -164,7 +164,7 @@ impl Replica {
     }
 
     /// Applies the events that are newer than the list of their table.
-    pub fn apply(&mut self, Batch { index, events }: Batch, doubts: &mut Doubts) {
+    pub fn apply(&mut self, Batch { index, events, .. }: Batch, doubts: &mut Doubts) {
         for event in events {
             let applied = match event {
                 Event::Node(node) if index > self.listed.nodes => node.map(|record| {
@@ -286,7 +286,7 @@ mod tests {
 
     fn event(index: u64, eval: &str, status: AllocStatus) -> Batch {
         let alloc = Alloc { id: "a".into(), status, ..Alloc::default() };
-        Batch { index, events: vec![Event::Alloc(Ok(Box::new(record(alloc, eval))))] }
+        Batch { index, events: vec![Event::Alloc(Ok(Box::new(record(alloc, eval))))], moves_allocs: false }
     }
 
     #[test]

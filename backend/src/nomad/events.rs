@@ -21,6 +21,13 @@ const SILENCE: Duration = Duration::from_secs(40);
 /// An index in the future replays only the last entry; zero would replay Nomad's whole buffer.
 const FROM_NOW: &str = "9223372036854775807";
 const TOPICS: [&str; 5] = ["Node", "Allocation", "Job", "Evaluation", "Deployment"];
+const ALLOC_WRITES: [&str; 5] = [
+    "PlanResult",
+    "AllocationUpdated",
+    "AllocationUpdateDesiredStatus",
+    "DeploymentAllocHealth",
+    "DeploymentPromotion",
+];
 /// How long Nomad is given to replay what it has buffered.
 const REPLAY: Duration = Duration::from_secs(1);
 
@@ -35,6 +42,8 @@ pub struct EventStream {
 pub struct Batch {
     pub index: u64,
     pub events: Vec<Event>,
+    /// The write is of a type that moves the index of allocations, even if it holds none.
+    pub moves_allocs: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -136,7 +145,8 @@ struct Envelope<'a> {
 fn parse(line: &[u8]) -> Result<Batch> {
     let text = json::mend(line);
     let Line { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
-    Ok(Batch { index, events: events.iter().flatten().filter_map(Envelope::event).collect() })
+    let moves_allocs = events.iter().flatten().any(|envelope| ALLOC_WRITES.contains(&&*envelope.r#type));
+    Ok(Batch { index, events: events.iter().flatten().filter_map(Envelope::event).collect(), moves_allocs })
 }
 
 impl Envelope<'_> {
