@@ -11,6 +11,8 @@ import { ready } from "./start.ts";
 
 /** Each of Plimsoll's rounds fits in a whole number of times. */
 const WINDOW = 60_000;
+/** Keeps the ends of a window between two rounds. */
+const HALF_A_ROUND = 2_500;
 
 /** Opens sockets as pages do, and gives the way to close them. */
 export async function viewers(lab: Lab, server: Server, link: string, count: number): Promise<() => void> {
@@ -21,21 +23,19 @@ export async function viewers(lab: Lab, server: Server, link: string, count: num
 
 /** In a minute, with one viewer of the heatmap and with 200. Two servers are counted side by side. */
 export async function requests(lab: Lab, address: string): Promise<number[]> {
-  const counted = await repeated(2, async (round) => {
-    const tally = { requests: 0 };
-    const server = await ready(lab, await relay(lab, address, () => void tally.requests++));
-    return { tally, server, viewers: round ? 200 : 1 };
-  });
-  const minute = async ({ tally, server, viewers: count }: (typeof counted)[number]) => {
-    const [before, over] = [tally.requests, setTimeout(WINDOW)];
+  const minute = async (count: number) => {
+    let made = 0;
+    const server = await ready(lab, await relay(lab, address, () => void made++));
+    await setTimeout(HALF_A_ROUND);
+    const [before, over] = [made, setTimeout(WINDOW)];
     const leave = await viewers(lab, server, "/placement", count);
     await over;
-    const made = tally.requests - before;
+    const counted = made - before;
     leave();
     await server.child.stop();
-    return made;
+    return counted;
   };
-  return Promise.all(counted.map(minute));
+  return Promise.all([1, 200].map(minute));
 }
 
 /** The server's CPU in percent of a core: alone for a minute, watched by an idle Plimsoll for two, and alone again. */
