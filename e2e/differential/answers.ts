@@ -1,7 +1,7 @@
 // Plimsoll's side of the comparison.
 
 import type { Fit } from "../support/contract.ts";
-import { type Lab, expect, getJson } from "../support/fixtures.ts";
+import { type Lab, getJson, untilReady } from "../support/fixtures.ts";
 import type { Env } from "../support/process.ts";
 
 /** A Plimsoll that has read the cluster as it stands. */
@@ -15,7 +15,7 @@ export class Answers {
 
   static async of(lab: Lab, env: Env): Promise<Answers> {
     const { url, child } = await lab.serve(env, "--read-only");
-    await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+    await untilReady(url);
     return new Answers(url, () => child.stop());
   }
 

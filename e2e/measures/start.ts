@@ -3,7 +3,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { median, repeated } from "../support/figures.ts";
-import { type Lab, type Server, expect } from "../support/fixtures.ts";
+import { type Lab, type Server, expect, untilReady } from "../support/fixtures.ts";
 import { Child } from "../support/process.ts";
 import { relay } from "./relay.ts";
 
@@ -12,8 +12,7 @@ const AT_A_TIME = 20;
 
 export async function ready(lab: Lab, address: string, ...args: string[]): Promise<Server> {
   const server = await lab.serve({ NOMAD_ADDR: address }, ...args);
-  const status = async () => (await fetch(`${server.url}/readyz`)).status;
-  await expect.poll(status, { intervals: [20], timeout: 300_000 }).toBe(200);
+  await untilReady(server.url, { intervals: [20], timeout: 300_000 });
   return server;
 }
 

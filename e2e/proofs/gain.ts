@@ -1,7 +1,7 @@
 // How much of a previewed gain in balance a run reaches. Both are worked out here, from Nomad's own lists.
 
 import type { Plan } from "../support/contract.ts";
-import { type Lab, expect, getJson } from "../support/fixtures.ts";
+import { type Lab, expect, getJson, untilReady } from "../support/fixtures.ts";
 import { lopsided } from "../support/large.ts";
 import type { Nomad } from "../support/nomad.ts";
 import { seeThrough } from "../support/runs.ts";
@@ -67,7 +67,7 @@ export async function gain(lab: Lab, nodes: number, moves: number): Promise<Gain
     await nomad.api<Host[]>("nodes?resources=true"),
     await tenants(nomad),
   ];
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  await untilReady(url);
   const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=balance&max_moves=${moves}`);
   const destinations = new Map(plan.moves.map((move) => [move.alloc, move.to_id]));
   const onPaper = running(before).map((it) => ({ ...it, NodeID: destinations.get(it.ID) ?? it.NodeID }));

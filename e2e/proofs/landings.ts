@@ -2,7 +2,7 @@
 
 import type { MoveResult, Plan } from "../support/contract.ts";
 import { quantile } from "../support/figures.ts";
-import { type Lab, expect, getJson } from "../support/fixtures.ts";
+import { type Lab, expect, getJson, untilReady } from "../support/fixtures.ts";
 import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
 import { seeThrough } from "../support/runs.ts";
 
@@ -40,7 +40,7 @@ async function crowded(lab: Lab, ALGORITHM: string, jobs: number): Promise<Nomad
 export async function landings(lab: Lab, algorithm: string, exact: boolean, wanted: number): Promise<Landings> {
   const nomad = await crowded(lab, algorithm, Math.max(10, Math.ceil(wanted / 4)));
   const [{ url }, made] = [await lab.serve(nomad.env), [] as MoveResult[]];
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  await untilReady(url);
   while (made.length < wanted) {
     const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=balance&tolerance=3&max_moves=${PLAN}&exact=${exact}`);
     expect(plan.moves.length, `moves to make after ${made.length}`).toBeGreaterThan(0);

@@ -3,7 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Dice } from "../differential/dice.ts";
 import { quantile } from "../support/figures.ts";
-import { type Lab, type Server, expect } from "../support/fixtures.ts";
+import { type Lab, type Server, expect, untilReady } from "../support/fixtures.ts";
 import { expectMirrored } from "../support/mirror.ts";
 import { type Nomad, SECOND, service } from "../support/nomad.ts";
 import type { Child } from "../support/process.ts";
@@ -88,7 +88,7 @@ class Churn {
 export async function soak(lab: Lab, nomad: Nomad, server: Server, minutes: number, settling: number): Promise<Soaked> {
   const nodes = (await nomad.nodes()).toSorted((a, b) => a.Name.localeCompare(b.Name));
   const links = ["/", "/placement", "/coverage", "/jobs/default/churn-1", `/nodes/${nodes[0].Name}`];
-  await expect.poll(async () => (await fetch(`${server.url}/readyz`)).status, { timeout: settling }).toBe(200);
+  await untilReady(server.url, { timeout: settling });
   const viewers: Viewer[] = [];
   while (viewers.length < VIEWERS)
     viewers.push(await Viewer.open(lab, server, links[viewers.length % links.length], true));

@@ -1,12 +1,12 @@
 // Reading findings, and following their advice to the letter.
 
 import type { Finding, Findings, Plan } from "./contract.ts";
-import { expect, getJson } from "./fixtures.ts";
+import { expect, getJson, untilReady } from "./fixtures.ts";
 import type { Nomad } from "./nomad.ts";
 import { seeThrough } from "./runs.ts";
 
 export async function findings(url: string): Promise<Finding[]> {
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  await untilReady(url);
   return (await getJson<Findings>(`${url}/api/v1/findings`)).findings;
 }
 

@@ -1,6 +1,9 @@
 // What every test gets: a lab that cleans up after itself, and pages whose console errors fail it.
 
+import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { type RequestListener, createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type BrowserContext, type Page, test as base, expect } from "@playwright/test";
@@ -30,6 +33,16 @@ export class Lab {
   own(child: Child): Child {
     this.atEnd(() => child.stop());
     return child;
+  }
+
+  /** Serves HTTP on loopback until the test ends, and gives the address. */
+  async host(answer: RequestListener): Promise<string> {
+    const server = createServer(answer);
+    // Node would close an idle connection after five seconds, and reset a request that was just setting out on it.
+    server.keepAliveTimeout = 0;
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    this.atEnd(() => Promise.resolve(server.close().closeAllConnections()));
+    return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   }
 
   /** A server with real client agents. The settings are those of the lab's `cluster`. */
@@ -158,4 +171,8 @@ export async function getJson<T>(url: string): Promise<T> {
   const response = await fetch(url);
   expect(response.status, url).toBe(200);
   return (await response.json()) as T;
+}
+
+export async function untilReady(url: string, patience?: { intervals?: number[]; timeout?: number }): Promise<void> {
+  await expect.poll(async () => (await fetch(`${url}/readyz`)).status, patience).toBe(200);
 }

@@ -1,8 +1,7 @@
 // Stands between Plimsoll and a real Nomad, for the faults that Nomad cannot be asked to have.
 
 import { once } from "node:events";
-import { type Agent, type IncomingMessage, type ServerResponse, createServer, request } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type Agent, type IncomingMessage, type ServerResponse, request } from "node:http";
 import { text } from "node:stream/consumers";
 import type { Lab } from "./fixtures.ts";
 import type { Nomad } from "./nomad.ts";
@@ -47,7 +46,7 @@ export const isStream = (request: IncomingMessage): boolean => request.url?.star
  * The proxy's address. Given a function, it is a load balancer: each request goes to the first of those servers that
  * takes a connection, and gets a 503 if none does.
  */
-export async function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults): Promise<string> {
+export function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults): Promise<string> {
   const forward = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
     const body = await text(incoming);
     if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
@@ -69,15 +68,7 @@ export async function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Fa
     }
     outgoing.writeHead(503).end("no server is available");
   };
-  const server = createServer((incoming, outgoing) => void forward(incoming, outgoing).catch(() => outgoing.destroy()));
-  // Node would close an idle connection after five seconds, and reset a request that was just setting out on it.
-  server.keepAliveTimeout = 0;
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  lab.atEnd(() => {
-    server.close().closeAllConnections();
-    return Promise.resolve();
-  });
-  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return lab.host((incoming, outgoing) => void forward(incoming, outgoing).catch(() => outgoing.destroy()));
 }
 
 async function relay(incoming: IncomingMessage, reply: IncomingMessage, outgoing: ServerResponse, faults: Faults) {

@@ -2,7 +2,7 @@
 
 import type { Page } from "@playwright/test";
 import type { Plan, Run, Runs } from "../support/contract.ts";
-import { KEY, type Lab, type Server, expect, getJson, test } from "../support/fixtures.ts";
+import { KEY, type Lab, type Server, expect, getJson, test, untilReady } from "../support/fixtures.ts";
 import { onFrame } from "../support/frames.ts";
 import { type Nomad, policy, service, system } from "../support/nomad.ts";
 import { Description } from "../support/openapi.ts";
@@ -22,7 +22,7 @@ async function closed(lab: Lab, nomad: Nomad, ...args: string[]): Promise<Server
   const keys = { PLIMSOLL_BADGE_KEY: BADGE_KEY, PLIMSOLL_METRICS_KEY: METRICS_KEY };
   const env = { ...nomad.env, ...keys, NOMAD_TOKEN: await nomad.tokenWith(policy("view")), PLIMSOLL_LOG: "trace" };
   const server = await lab.serve(env, "--viewers", "token", ...args);
-  await expect.poll(async () => (await fetch(`${server.url}/readyz`)).status).toBe(200);
+  await untilReady(server.url);
   return server;
 }
 

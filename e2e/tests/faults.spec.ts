@@ -3,7 +3,7 @@
 
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, test } from "../support/fixtures.ts";
+import { expect, test, untilReady } from "../support/fixtures.ts";
 import { on, service, system } from "../support/nomad.ts";
 import { headline, notices, screenshots } from "../support/pages.ts";
 import { isStream, proxy } from "../support/proxy.ts";
@@ -237,7 +237,7 @@ test("a plan without allocations is not taken for a write that the stream left o
   const [nomad, urls] = [await lab.nomad(), [] as string[]];
   const address = await proxy(lab, nomad, { gate: ({ url = "" }) => urls.push(url) > 0 });
   const { url } = await lab.serve({ NOMAD_ADDR: address }, "--resync", NEVER);
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  await untilReady(url);
   const index = async () => (await fetch(`${nomad.address}/v1/allocations`)).headers.get("X-Nomad-Index");
   const before = await index();
 

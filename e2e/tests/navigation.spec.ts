@@ -1,8 +1,5 @@
 // Getting around: the search box, links, embedding, and many tabs.
 
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { expect, test } from "../support/fixtures.ts";
 import { service } from "../support/nomad.ts";
 import { audit, headline, panel } from "../support/pages.ts";
@@ -76,15 +73,12 @@ test("ten tabs of one browser all load, and all stay live", async ({ lab, contex
 test("a wiki can frame an embedded page, which has no chrome and opens its links apart", async ({ lab, page, log }) => {
   log.allow(/frame-ancestors/);
   let url = "";
-  const wiki = createServer((_, response) => {
+  const origin = await lab.host((_, response) => {
     const frames = ["/placement?embed=1", "/placement"].map(
       (it) => `<iframe src="${url}${it}" width=600 height=700></iframe>`,
     );
     response.end(`<!doctype html><title>Wiki</title>${frames.join("")}`);
   });
-  await once(wiki.listen(0, "127.0.0.1"), "listening");
-  lab.atEnd(() => Promise.resolve(wiki.close().closeAllConnections()));
-  const origin = `http://127.0.0.1:${(wiki.address() as AddressInfo).port}`;
   ({ url } = await lab.serve({}, "--demo", "--allow-frame", origin));
 
   await page.goto(origin);

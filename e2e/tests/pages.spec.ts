@@ -1,8 +1,5 @@
 // The pages: the demo, links, access, and what a page does when its server cannot be reached.
 
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import type { Plan, Runs } from "../support/contract.ts";
 import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
 import { type AllocStub, service, system } from "../support/nomad.ts";
@@ -196,10 +193,8 @@ test("another site cannot use an operator's sign-in", async ({ lab, page, log })
   await signIn(page);
 
   // Another port of the same host: the cookie is sent along, so only the origin check stands in the way.
-  const site = createServer((_, response) => response.end("<!doctype html><title>Another site</title>"));
-  await once(site.listen(0, "127.0.0.1"), "listening");
-  lab.atEnd(() => Promise.resolve(site.close().closeAllConnections()));
-  await page.goto(`http://127.0.0.1:${(site.address() as AddressInfo).port}`);
+  const site = await lab.host((_, response) => response.end("<!doctype html><title>Another site</title>"));
+  await page.goto(site);
   const body = JSON.stringify(await getJson<Plan>(`${url}/api/v1/plan`));
   const answered = page.waitForResponse(`${url}/api/v1/runs`);
   const socket = await page.evaluate(

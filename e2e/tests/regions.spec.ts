@@ -1,6 +1,6 @@
 // Two federated regions, with ACLs and mutual TLS.
 
-import { expect, getJson, test } from "../support/fixtures.ts";
+import { expect, getJson, test, untilReady } from "../support/fixtures.ts";
 import { policy, system } from "../support/nomad.ts";
 import { enter, headline, notices, screenshots } from "../support/pages.ts";
 
@@ -19,7 +19,7 @@ test("a token opens only its own regions, and a region that is lost harms no oth
   const { url } = await lab.serve(env, "--viewers", "token");
   const both = { ...env, NOMAD_ADDR: `${eu.address},${home.address}` };
   const straddling = await lab.serve(both);
-  await expect.poll(async () => (await fetch(`${straddling.url}/readyz`)).status).toBe(200);
+  await untilReady(straddling.url);
   expect((await lab.run(["doctor"], both)).stdout).toContain("The addresses are of the regions eu and global.");
   expect((await lab.run(["doctor"], { ...env, NOMAD_TOKEN: local })).stdout).toContain(
     "eu: NOMAD_TOKEN is not good there",

@@ -1,7 +1,7 @@
 // A secret is planted in each place where a job or a node can hold one. None may come out.
 
 import type { Plan, Runs } from "../support/contract.ts";
-import { KEY, expect, getJson, test } from "../support/fixtures.ts";
+import { KEY, expect, getJson, test, untilReady } from "../support/fixtures.ts";
 import { onFrame } from "../support/frames.ts";
 import { service, system } from "../support/nomad.ts";
 import { headline } from "../support/pages.ts";
@@ -85,7 +85,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   const address = (await proxy(lab, nomad, { rewrite })).replace("//", "//proxy:s3cr3t-basic-auth@");
   const env = { ...nomad.env, NOMAD_ADDR: address, PLIMSOLL_LOG: "debug" };
   const { url, child } = await lab.serve(env);
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(200);
+  await untilReady(url);
 
   // These arrive by the event stream, as the first job did by a list.
   const Constraints = [{ LTarget: "${meta.api_token}", Operand: "=", RTarget: secret("node-meta") }];
