@@ -5,10 +5,11 @@ use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::coverage::Verdict;
-use crate::fit::{Ask, Load, Reason, targeting};
-use crate::model::{Alloc, Job, Node};
+use crate::fit::{Ask, Load, Reason};
+use crate::model::{Job, Node};
 use crate::names::JobKey;
 use crate::plan::{Unsound, soundness};
+use crate::side_effects::{fate, without_own, would_preempt};
 use crate::view::{Effect, EffectKind, Evaluation, JobEvaluation, State};
 
 /// The jobs are evaluated at the same time, so each is judged beside what the others would start.
@@ -104,29 +105,4 @@ fn is_wanted(analysis: &Analysis, ask: &Ask, node: &Node) -> bool {
 
 fn may_fit(ask: &Ask, node: &Node, load: &Load) -> bool {
     ask.fit(node, &without_own(ask, load)).iter().all(Reason::is_unknown)
-}
-
-/// Where the scheduler's settings cannot be read, preemption is taken to be on.
-fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
-    !analysis.cluster().facts.forbids_preemption(ask.job.kind)
-        && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
-}
-
-/// What an evaluation stops is free to it at once.
-fn without_own(ask: &Ask, load: &Load) -> Load {
-    load.without(|alloc| alloc.wanted && alloc.is_copy_of(&ask.job.key, &ask.group.name))
-}
-
-/// What becomes of a copy that is on the node.
-fn fate(analysis: &Analysis, job: &Job, copy: &Alloc, node: &Node) -> Option<EffectKind> {
-    let outdated = copy.job_version != Some(job.version);
-    if copy.migrating || job.wanted_groups().all(|group| group.name != copy.group) {
-        Some(EffectKind::StopsUnwanted)
-    } else if !node.takes_work() {
-        (outdated && analysis.cluster().facts.release().stops_outdated_copies()).then_some(EffectKind::StopsOutdated)
-    } else if !targeting(job, node).is_empty() {
-        Some(EffectKind::StopsUnwanted)
-    } else {
-        outdated.then_some(EffectKind::Updates)
-    }
 }

@@ -32,7 +32,11 @@ pub mod fit;
 #[cfg(feature = "fixtures")]
 pub mod fixtures;
 #[cfg(feature = "engine")]
+pub mod health;
+#[cfg(feature = "engine")]
 pub mod history;
+#[cfg(feature = "engine")]
+pub mod launches;
 #[cfg(feature = "engine")]
 pub mod model;
 #[cfg(feature = "engine")]
@@ -53,6 +57,8 @@ pub mod run;
 pub mod scoring;
 #[cfg(feature = "engine")]
 pub mod settings;
+#[cfg(feature = "engine")]
+pub mod side_effects;
 #[cfg(feature = "engine")]
 pub mod simulator;
 #[cfg(feature = "engine")]

@@ -8,15 +8,23 @@ use itertools::Itertools;
 
 use crate::fit::{Ask, Target};
 use crate::model::{Algorithm, Cluster, Group, MASK, Node, Resources, Spread, Trait};
+use crate::names::NodeId;
 
-/// How many nodes are scored, at least, for a group with an affinity or a spread.
-const WIDE_SAMPLE: usize = 100;
+/// How many nodes are scored, at least, for a group with an affinity or a spread, unless that is configured.
+const USUAL_NODE_LIMIT: usize = 100;
+/// How many nodes that score zero or less Nomad passes over, before it lets one into its sample.
+pub const PASSED_OVER: usize = 3;
+/// A term of the odds that is less likely than this is left out.
+const NEGLIGIBLE: f64 = 1e-9;
 
 /// Scores one more copy of a group.
 pub struct Scorer<'a> {
     group: &'a Group,
     algorithm: Option<Algorithm>,
     scores_every_affinity: bool,
+    node_limit: usize,
+    /// The nodes with the reschedule penalty.
+    penalized: Vec<NodeId>,
     /// For each spread, the copies on each value.
     spreads: Vec<(&'a Spread, HashMap<&'a str, usize>)>,
     /// The copy that is replaced was the last on some value of an even spread.
@@ -44,9 +52,16 @@ impl<'a> Scorer<'a> {
             group,
             algorithm: cluster.facts.algorithm_in(&job.pool),
             scores_every_affinity: cluster.facts.release().scores_every_affinity(),
+            node_limit: cluster.facts.scheduler.and_then(|it| it.node_limit).unwrap_or(USUAL_NODE_LIMIT),
+            penalized: Vec::new(),
             spreads,
             vacates_a_value,
         }
+    }
+
+    /// For the replacement of an allocation that was rescheduled away from these nodes.
+    pub fn penalizing(self, nodes: &[NodeId]) -> Self {
+        Self { penalized: nodes.to_vec(), ..self }
     }
 
     /// False where Nomad's scores turn on something that is not known, or on the order in which it
@@ -68,7 +83,7 @@ impl<'a> Scorer<'a> {
     /// How many nodes with room Nomad scores, when it has `open` nodes to choose from.
     pub fn sample_size(&self, open: usize) -> usize {
         if self.group.has(Trait::Preferences) {
-            return self.group.count.max(WIDE_SAMPLE);
+            return self.group.count.max(self.node_limit);
         }
         (open.next_power_of_two().ilog2() as usize).max(2)
     }
@@ -81,6 +96,7 @@ impl<'a> Scorer<'a> {
         let parts = [
             Some(if self.algorithm == Some(Algorithm::Spread) { roominess } else { 1.0 - roominess }),
             (copies > 0).then(|| -((copies + 1) as f64) / self.group.count.max(1) as f64),
+            self.penalized.contains(&node.id).then_some(-1.0),
             self.affinity(node),
             self.spreads.iter().map(|(spread, used)| self.spread(spread, used, node)).sum1().filter(|sum| *sum != 0.0),
         ];
@@ -113,16 +129,72 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// The chance of each score, best first, to be the best of a random sample. With m scores and a
-/// sample of L, rank i wins with C(m-1-i, L-1) / C(m, L). Equal scores share their chances.
+/// The chance of each score, best first, to be the one that Nomad takes. Equal scores share their chances.
 pub fn odds(scores: &[f64], sample: usize) -> Vec<f64> {
-    let (all, sample) = (scores.len(), sample.min(scores.len()));
-    let mut next = sample as f64 / all as f64;
-    let mut by_rank = (0..all).map(|rank| {
-        let chance = next;
-        next *= (all - rank).saturating_sub(sample) as f64 / (all - rank - 1).max(1) as f64;
-        chance
-    });
+    let mut by_rank = vec![0.0; scores.len()];
+    let (positive, others) = by_rank.split_at_mut(scores.partition_point(|score| *score > 0.0));
+    // The sample has the positive scores among the first few nodes, as far as it has space for them.
+    let drawn = sample.saturating_add(PASSED_OVER).min(scores.len());
+    for (hits, chance) in hypergeometric(positive.len(), others.len(), drawn) {
+        match hits {
+            0 => add_best_of_sample(others, sample, chance),
+            hits => add_best_of_sample(positive, hits.min(sample), chance),
+        }
+    }
+    let mut by_rank = by_rank.into_iter();
     let ties = scores.chunk_by(|a, b| a == b).map(<[_]>::len);
     ties.flat_map(|tied| std::iter::repeat_n(by_rank.by_ref().take(tied).sum::<f64>() / tied as f64, tied)).collect()
+}
+
+/// With m ranks and a random sample of L, rank i is the best of the sample with C(m-1-i, L-1) / C(m, L).
+fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
+    let all = by_rank.len();
+    let sample = sample.min(all);
+    let mut chance = weight * sample as f64 / all as f64;
+    for (rank, sum) in by_rank.iter_mut().enumerate() {
+        *sum += chance;
+        chance *= (all - rank).saturating_sub(sample) as f64 / (all - rank - 1).max(1) as f64;
+    }
+}
+
+/// Each number of `wanted` items that can be among those drawn, with its chance.
+fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<Item = (usize, f64)> {
+    let (fewest, most) = (drawn.saturating_sub(others), drawn.min(wanted));
+    // As logarithms, since the weights outgrow a float in a large group.
+    let mut weights = vec![0.0];
+    for hits in fewest..most {
+        let ratio = ((wanted - hits) * (drawn - hits)) as f64 / ((hits + 1) * (others + hits + 1 - drawn)) as f64;
+        weights.push(weights[hits - fewest] + ratio.ln());
+    }
+    let largest = weights.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = weights.iter().map(|weight| (weight - largest).exp()).sum();
+    let chances = weights.into_iter().map(move |weight| (weight - largest).exp() / total);
+    (fewest..).zip(chances).filter(|(_, chance)| *chance > NEGLIGIBLE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nomad's rule, played out for every order of the nodes.
+    fn counted(scores: &[f64], sample: usize) -> Vec<f64> {
+        let orders = (0..scores.len()).permutations(scores.len()).collect_vec();
+        let mut wins = vec![0.0; scores.len()];
+        for order in &orders {
+            let passed = order.iter().filter(|rank| scores[**rank] <= 0.0).take(PASSED_OVER).collect_vec();
+            let seen = order.iter().filter(|rank| !passed.contains(rank)).chain(passed.iter().copied());
+            wins[*seen.take(sample).min().unwrap()] += 1.0 / orders.len() as f64;
+        }
+        wins
+    }
+
+    #[test]
+    fn the_odds_are_those_of_every_order_counted() {
+        for (positive, sample) in (0..=7).cartesian_product([2, 3, 100]) {
+            let scores = (0..7).map(|rank| f64::from(positive - rank) / 10.0).collect_vec();
+            for (computed, counted) in odds(&scores, sample).into_iter().zip(counted(&scores, sample)) {
+                assert!((computed - counted).abs() < 1e-6, "{positive} positive, {sample}: {computed} for {counted}");
+            }
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! A seeded stand-in for Nomad's scheduler and clients: fence, stop, score, start, health.
 //! It serves the demo and the fault tests. Time passes only when [`Simulator::advance`] is called.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +9,13 @@ use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::fit::{Ask, Reason, targeting};
-use crate::model::{Alloc, AllocStatus, Cluster, Evaluation, Node, NodeEvent, NodeEventKind};
+use crate::health::{AllocHealth, TaskHealth, TaskState};
+use crate::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Evaluation, JobKind, Node, NodeEvent, NodeEventKind,
+};
 use crate::names::{AllocId, JobKey, NodeId};
 use crate::run::Stamp;
-use crate::scoring::Scorer;
+use crate::scoring::{PASSED_OVER, Scorer};
 use crate::time::Timestamp;
 use crate::view::SchedulerChange;
 
@@ -22,6 +25,8 @@ const WARM_UP: Duration = Duration::from_millis(2_000);
 
 pub struct Simulator {
     pub quirks: Quirks,
+    /// The allocations whose main task is down, while a sidecar keeps them running.
+    pub tasks_down: BTreeSet<AllocId>,
     world: Analysis,
     random: fastrand::Rng,
     index: u64,
@@ -51,7 +56,8 @@ impl Simulator {
         let events = cluster.nodes.values().flat_map(|node| &node.events).map(|event| event.index);
         let index = cluster.allocs().map(|alloc| alloc.create_index).chain(events).max().unwrap_or(0);
         let (world, random) = (Analysis::new(cluster), fastrand::Rng::with_seed(seed));
-        Self { quirks: Quirks::default(), world, random, index, now, due: BTreeMap::new(), blocked: Vec::new() }
+        let (quirks, tasks_down, due, blocked) = Default::default();
+        Self { quirks, tasks_down, world, random, index, now, due, blocked }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -61,6 +67,20 @@ impl Simulator {
     /// Changes the cluster from outside, as an operator or a failure would.
     pub fn edit(&mut self, change: impl FnOnce(&mut Cluster)) {
         self.world = self.world.edit(change);
+    }
+
+    /// The live allocations of a group.
+    pub fn health(&self, job: &JobKey, group: &str) -> Vec<AllocHealth> {
+        let cluster = self.cluster();
+        let health = |alloc: &Arc<Alloc>| {
+            let runs = alloc.status == AllocStatus::Running && !self.tasks_down.contains(&alloc.id);
+            let state = if runs { TaskState::Running } else { TaskState::Pending };
+            let tasks = cluster.group_of(alloc).into_iter().flat_map(|group| &group.tasks);
+            let tasks =
+                tasks.map(|it| TaskHealth { name: it.name.clone(), state, started_at: None, restarts: Vec::new() });
+            AllocHealth { alloc: Alloc::clone(alloc), tasks: tasks.collect(), checks: None }
+        };
+        cluster.allocs_of(job).filter(|alloc| alloc.group == group && alloc.is_live()).map(health).collect()
     }
 
     /// Takes the next place in the Raft log.
@@ -112,8 +132,18 @@ impl Simulator {
         true
     }
 
-    /// Starts the system jobs that a node lacks and has room for, the highest priority first.
+    /// Evaluates each system job of the node's pool and datacenter, and each job on the node.
     pub fn evaluate(&mut self, id: &NodeId) {
+        let cluster = self.cluster().clone();
+        let Some(node) = cluster.nodes.get(id) else { return };
+        let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System && targeting(job, node).is_empty());
+        let residents = cluster.allocs_on(id).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.key);
+        system.map(|job| &job.key).chain(residents).unique().for_each(|key| _ = self.update_one(key));
+        self.fill_gaps(id);
+    }
+
+    /// Starts the system jobs that a node lacks and has room for, the highest priority first.
+    fn fill_gaps(&mut self, id: &NodeId) {
         let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
         for (_, key) in jobs.sorted() {
             self.fill_gap(&key, id);
@@ -122,9 +152,26 @@ impl Simulator {
 
     /// Starts a system job wherever it is missing and has room.
     pub fn evaluate_job(&mut self, key: &JobKey) {
+        self.update_one(key);
         for id in self.cluster().nodes.clone().keys() {
             self.fill_gap(key, id);
         }
+    }
+
+    /// Replaces one allocation of an old version. A deployment holds a service back, and not a system job.
+    fn update_one(&mut self, key: &JobKey) -> Option<()> {
+        let cluster = self.cluster().clone();
+        let job = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch)?;
+        let is_held = cluster.deployments.get(key).is_some_and(|it| it.status != DeploymentStatus::Over);
+        let is_system = job.kind == JobKind::System;
+        let mut live = cluster.allocs_of(key).filter(|alloc| alloc.is_live() && (is_system || !is_held));
+        let old = Alloc::clone(live.find(|alloc| alloc.job_version.is_some_and(|version| version < job.version))?);
+        self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.wanted = false));
+        self.schedule(&old.id, Change::Ends, SHUTDOWN);
+        if !is_system {
+            self.replace(old);
+        }
+        Some(())
     }
 
     fn fill_gap(&mut self, key: &JobKey, id: &NodeId) -> Option<()> {
@@ -156,7 +203,7 @@ impl Simulator {
             });
             let freed = self.cluster().alloc(&id).filter(|_| matches!(change, Change::Ends)).map(|a| a.node.clone());
             if let Some(node) = freed.filter(|_| !self.quirks.system_jobs_oversleep) {
-                self.evaluate(&node);
+                self.fill_gaps(&node);
             }
         }
         self.now = self.now.max(now);
@@ -185,7 +232,7 @@ impl Simulator {
         let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
         let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
         let ask = Ask::replacing(cluster, job, group, Some(&old.id));
-        let scorer = Scorer::new(cluster, &ask, hosts, None);
+        let scorer = Scorer::new(cluster, &ask, hosts, None).penalizing(&old.failed_on);
         let vacated = self.world.load(&old.node).without(|alloc| alloc.id == old.id);
 
         let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty());
@@ -197,7 +244,16 @@ impl Simulator {
             let copies = load.allocs().filter(|alloc| alloc.is_copy_of(&job.key, &group.name)).count();
             Some((scorer.score(node, node.allocatable(), load.used() + new.size, copies), new))
         });
-        let (_, new) = scored.take(scorer.sample_size(open.len())).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+        let (sample, mut passed_over) = (scorer.sample_size(open.len()), Vec::new());
+        let seen = scored.filter_map(|(score, new)| {
+            if score > 0.0 || passed_over.len() == PASSED_OVER {
+                return Some((score, new));
+            }
+            passed_over.push((score, new));
+            None
+        });
+        let seen = seen.take(sample).collect_vec();
+        let (_, new) = seen.into_iter().chain(passed_over).take(sample).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
         Some(Alloc { name: old.name.clone(), ..new })
     }
 

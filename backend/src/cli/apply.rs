@@ -20,6 +20,7 @@ use super::source::{State, operator};
 use super::{TROUBLE_FOUND, complain, first_of, output, progress};
 use crate::clock::Clock;
 use crate::files;
+use crate::nomad::{Client, Connection};
 use crate::rebalance::{Launch, Rebalancer, StartError};
 use crate::region::Region;
 
@@ -32,8 +33,8 @@ waits until the replacement is healthy. Ctrl-C ends the run, after the nodes are
 Trouble pauses the run and asks what to do; without a terminal, it ends the run.
 
 Exit code:
-  0  Each move was made or had become needless, and nothing is worse; or the plan has no moves
-  1  The run fell short: it halted, skipped a move that was needed, or left something worse
+  0  Each move was made or had become needless or out of date, and nothing is worse; or the plan has no moves
+  1  The run fell short: it halted, skipped a move that was not safe, moved nothing, or left something worse
   2  The run never began: the plan is unreadable or stale, the pre-flight failed, or you said no
   3  The run was stopped: by Ctrl-C, by an operator, or by --time-limit
   4  A node is still fenced: run `plimsoll recover`
@@ -73,7 +74,7 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self) -> Result<ExitCode> {
         self.carry_out().await.or_else(|error| match error.downcast_ref() {
-            Some(StartError::Stranded(_)) => Ok(complain(&error, LEFT_FENCED)),
+            Some(StartError::Stranded(_) | StartError::OldFences(_)) => Ok(complain(&error, LEFT_FENCED)),
             _ => Err(error),
         })
     }
@@ -85,7 +86,8 @@ impl Apply {
             return Ok(ExitCode::SUCCESS);
         }
         let region = Region::new(Clock::System, None);
-        let rebalancer = self.state.rebalancer(region.clone())?;
+        let rebalancer =
+            self.state.rebalancer_with(Client::new(Connection::from_env()?).with_consul_from_env()?, region.clone());
         let launch = Launch {
             owner: operator(),
             pace: Pace { parallel: self.parallel.into(), step: self.step },
@@ -137,7 +139,7 @@ impl Apply {
         Ok(match report.summary.outcome {
             _ if run.stranded().next().is_some() => LEFT_FENCED.into(),
             Some(Outcome::Stopped) => STOPPED.into(),
-            _ if report.summary.answer.tone == Tone::Good && is_whole => ExitCode::SUCCESS,
+            _ if matches!(report.summary.answer.tone, Tone::Good | Tone::Neutral) && is_whole => ExitCode::SUCCESS,
             _ => TROUBLE_FOUND.into(),
         })
     }
@@ -176,10 +178,7 @@ impl Apply {
 
 fn ask(question: &str, assent: &str) -> Result<bool> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
-    output::aside(&words::printable(question));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim().eq_ignore_ascii_case(assent))
+    Ok(output::ask(question)?.eq_ignore_ascii_case(assent))
 }
 
 fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {

@@ -39,6 +39,7 @@ Connection:
   NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
   NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. All namespaces are always read.
   NOMAD_ADDR may list several agents, with commas. NOMAD_TOKEN_FILE names a file with the token.
+  With CONSUL_HTTP_ADDR and the consul command's other variables, a run also reads Consul's checks.
 
 Each flag can also be set by a variable: --read-only by PLIMSOLL_READ_ONLY=true, and so on.
 PLIMSOLL_LOG sets the log's level, such as debug or warn. `plimsoll serve --help` lists the keys.

@@ -44,3 +44,11 @@ pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
         aside(&printable(&format!("warning: {} {}", notice.title, notice.text)));
     }
 }
+
+/// The line that is typed in answer, trimmed.
+pub fn ask(question: &str) -> io::Result<String> {
+    aside(&printable(question));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_owned())
+}

@@ -41,8 +41,8 @@ pub struct Planning {
     /// Leave this allocation where it is, or all of this job; may be repeated
     #[arg(long, value_name = "NAME")]
     exclude: Vec<String>,
-    /// Let this allocation move although it is a lone copy, or has local mounts, a static port or a
-    /// device; may be repeated
+    /// Let this allocation move although it is the only one of its group, has local mounts, a static
+    /// port or a device, or shares its node with a sticky disk; may be repeated
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     /// Stop at most this many allocations
@@ -174,6 +174,7 @@ fn remainder(plan: &Plan) -> Vec<String> {
         (!offers.is_empty()).then(|| format!("   To accept that ({harms}): {flags}"))
     };
     let mut paragraphs = vec![plan.changes().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
+    paragraphs.extend(plan.cost().map(|cost| vec![cost]));
     paragraphs.extend(plan.left.iter().map(|open| {
         let staying = open.staying.iter().map(|staying| format!("   {staying}"));
         let lead = format!("{} stays missing from {}. {}", open.key, open.node, open.why);

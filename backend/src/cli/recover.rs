@@ -1,5 +1,6 @@
 //! `plimsoll recover`
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use plimsoll_shared::words;
 use super::output;
 use super::source::State;
 use crate::clock::Clock;
-use crate::rebalance::StartError;
+use crate::rebalance::{Decision, Decisions, OldFence, StartError};
 use crate::region::Region;
 
 /// A little longer than the lock of a crashed run takes to lapse.
@@ -21,13 +22,22 @@ pub const LAPSE: Duration = Duration::from_secs(35);
 const RECOVER_HELP: &str = "\
 The lock of a crashed run lapses within half a minute, and this waits for that.
 
+Marking a fenced node ineligible leaves no trace in Nomad. So once a fence is 3 minutes old, this
+asks whether to lift it. Without a terminal, it leaves such a fence unless a flag says what to do.
+
 Exit code:
   0  No run has a node fenced any more
-  2  A run is under way, or a fence could not be lifted";
+  2  A run is under way, a fence could not be lifted, or an old one needs a decision";
 
 #[derive(Args)]
 #[command(after_help = RECOVER_HELP)]
 pub struct Recover {
+    /// Lift old fences too, without asking
+    #[arg(long, conflicts_with = "keep_ineligible")]
+    yes: bool,
+    /// Leave the nodes of old fences ineligible, and no longer count them as fenced
+    #[arg(long)]
+    keep_ineligible: bool,
     #[command(flatten)]
     state: State,
 }
@@ -35,7 +45,7 @@ pub struct Recover {
 impl Recover {
     pub async fn run(self) -> Result<ExitCode> {
         let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
-        let runs = match rebalancer.recover(Duration::ZERO).await {
+        let mut runs = match rebalancer.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
                 let holder = words::printable(&words::capitalised(&holder));
                 output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", words::span(LAPSE)));
@@ -43,8 +53,45 @@ impl Recover {
             }
             runs => runs,
         };
+        let mut decisions = Decisions::new();
+        while let Err(StartError::OldFences(fences)) = &runs
+            && fences.iter().any(|fence| !decisions.contains_key(&fence.node))
+            && let Some(more) = self.decide(fences)?
+        {
+            decisions.extend(more);
+            runs = rebalancer.recover_as_decided(LAPSE, &decisions).await;
+        }
         output::lines(recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Unset if nobody decides.
+    fn decide(&self, fences: &[OldFence]) -> Result<Option<Decisions>> {
+        let for_all = |decision| Ok(Some(fences.iter().map(|fence| (fence.node.clone(), decision)).collect()));
+        if self.yes || self.keep_ineligible {
+            return for_all(if self.yes { Decision::Lift } else { Decision::KeepIneligible });
+        }
+        if !io::stdin().is_terminal() {
+            return Ok(None);
+        }
+        let names = words::list(fences.iter().map(|fence| &fence.name), usize::MAX);
+        let age = words::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
+        let question = format!(
+            "A run fenced {names} {age} ago. If somebody has marked one ineligible since, Nomad cannot tell. \
+             Type yes to lift the fence, or the names of the nodes that are to stay ineligible:"
+        );
+        let answer = output::ask(&question)?;
+        if answer.eq_ignore_ascii_case("yes") {
+            return for_all(Decision::Lift);
+        }
+        let kept: Vec<_> = answer.split([',', ' ']).filter(|name| !name.is_empty()).collect();
+        if kept.is_empty() || kept.iter().any(|name| fences.iter().all(|fence| fence.name != *name)) {
+            return Ok(None);
+        }
+        let decision = |fence: &OldFence| {
+            if kept.contains(&fence.name.as_str()) { Decision::KeepIneligible } else { Decision::Lift }
+        };
+        Ok(Some(fences.iter().map(|fence| (fence.node.clone(), decision(fence))).collect()))
     }
 }
 

@@ -134,6 +134,7 @@ fn fate(step: &MoveProgress) -> String {
         (Stage::Moving | Stage::Starting, _) => "not seen healthy".to_owned(),
         (Stage::Skipped, Some(why)) => format!("skipped, since {why}"),
         (Stage::Skipped, None) => "skipped".to_owned(),
+        (Stage::Superseded, why) => why.clone().unwrap_or_else(|| "superseded".to_owned()),
         (Stage::Failed, why) => why.clone().unwrap_or_else(|| "failed".to_owned()),
         (Stage::Healthy, _) => "healthy".to_owned(),
     };

@@ -124,7 +124,7 @@ impl Serve {
             None => {
                 let connection = Connection::from_env()?;
                 let nomad_ui = self.nomad_ui.clone().or_else(|| nomad_ui(connection.address()).ok());
-                Regions::of_nomad(Client::new(connection), Settings { nomad_ui, ..settings })
+                Regions::of_nomad(Client::new(connection).with_consul_from_env()?, Settings { nomad_ui, ..settings })
             }
         })
     }

@@ -54,10 +54,15 @@ impl State {
         Ok(NomadControl::new(Client::new(Connection::from_env()?), &self.namespace))
     }
 
+    /// For orders and recovery, which a mistake in Consul's variables must not hold up.
     pub fn rebalancer(&self, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
+        Ok(self.rebalancer_with(Client::new(Connection::from_env()?), region))
+    }
+
+    pub fn rebalancer_with(&self, client: Client, region: Arc<Region>) -> Arc<Rebalancer> {
         // A plan has its own cap on the fence.
         let limits = Limits { own_job: own_job(), max_fence: Limits::LARGEST_FENCE.into() };
-        Ok(Rebalancer::new(Arc::new(self.control()?), region, Clock::System, limits))
+        Rebalancer::new(Arc::new(NomadControl::new(client, &self.namespace)), region, Clock::System, limits)
     }
 }
 

@@ -83,6 +83,7 @@ impl From<StartError> for ApiError {
             | StartError::NotReady(_)
             | StartError::Busy(_)
             | StartError::Stranded(_)
+            | StartError::OldFences(_)
             | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StartError::Nomad(ref cause) => upstream(cause),

@@ -1,4 +1,4 @@
-//! `NOMAD_ADDR`, as people type it.
+//! `NOMAD_ADDR` or `CONSUL_HTTP_ADDR`, as people type it.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-const PORT: u16 = 4646;
+use super::variable_names::VariableNames;
 
 pub type BasicAuth = (String, Option<String>);
 
@@ -22,17 +22,22 @@ pub struct Address {
 
 impl Address {
     /// Several have commas or spaces between. `scheme` is for those that name none.
-    pub fn list(typed: &str, scheme: &str) -> Result<Vec<Self>> {
+    pub fn list(typed: &str, scheme: &str, names: &VariableNames) -> Result<Vec<Self>> {
+        let VariableNames { address: variable, product, port, .. } = names;
         // A socket's path may have a space.
         let is_apart = |letter: char| letter == ',' || (letter.is_whitespace() && !typed.starts_with("unix:"));
         let each = typed.split(is_apart).map(str::trim).filter(|one| !one.is_empty());
-        let all = each.map(|one| Self::parse(one, scheme)).collect::<Result<Vec<_>>>()?;
-        ensure!(!all.is_empty(), "NOMAD_ADDR names no address; it should look like https://nomad.example.com:{PORT}");
+        let all = each.map(|one| Self::parse(one, scheme, names)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            !all.is_empty(),
+            "{variable} names no address; it should look like https://{product}.example.com:{port}"
+        );
         Ok(all)
     }
 
     /// The value is left out of each message, since it may hold a password.
-    fn parse(typed: &str, scheme: &str) -> Result<Self> {
+    fn parse(typed: &str, scheme: &str, names: &VariableNames) -> Result<Self> {
+        let VariableNames { address: variable, product, port, .. } = names;
         if let Some(path) = typed.strip_prefix("unix://").or(typed.starts_with('/').then_some(typed)) {
             let (base, shown) = (Url::parse("http://127.0.0.1")?, format!("unix://{path}"));
             return Ok(Self { base, socket: Some(path.into()), basic_auth: None, shown });
@@ -40,14 +45,14 @@ impl Address {
         let has_scheme = typed.contains("://");
         let url = if has_scheme { Url::parse(typed) } else { Url::parse(&format!("{scheme}://{typed}")) };
         let mut url = url.or_else(|error| {
-            bail!("NOMAD_ADDR is not an address ({error}); it should look like https://nomad.example.com:{PORT}")
+            bail!("{variable} is not an address ({error}); it should look like https://{product}.example.com:{port}")
         })?;
-        ensure!(matches!(url.scheme(), "http" | "https"), "NOMAD_ADDR must start with http://, https:// or unix://");
+        ensure!(matches!(url.scheme(), "http" | "https"), "{variable} must start with http://, https:// or unix://");
         // The parser drops a scheme's own port, so only the text tells whether one was given.
         let authority = typed.split('/').next().unwrap_or_default();
         let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         if !has_scheme && !has_port {
-            _ = url.set_port(Some(PORT));
+            _ = url.set_port(Some(*port));
         }
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let basic_auth = (!url.username().is_empty()).then(|| (decoded(url.username()), url.password().map(decoded)));
@@ -69,6 +74,7 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
+    use crate::nomad::variable_names::NOMAD;
 
     #[test]
     fn addresses_are_taken_as_people_type_them() {
@@ -85,7 +91,7 @@ mod tests {
             ("/run/nomad.sock", "unix:///run/nomad.sock"),
         ];
         for (typed, meant) in cases {
-            assert_eq!(Address::list(typed, "http").unwrap().iter().map(|it| &it.shown).join(" "), meant);
+            assert_eq!(Address::list(typed, "http", &NOMAD).unwrap().iter().map(|it| &it.shown).join(" "), meant);
         }
     }
 }

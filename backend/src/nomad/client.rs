@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use plimsoll_shared::preflight::Holder;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Response};
@@ -11,12 +12,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::splitter::{Flaw, Splitter};
-use super::{Connection, Error, Result, Secret, json};
+use super::{Connection, Consul, Error, Result, Secret, json};
 
 /// Long enough for the allocations of a large cluster.
 pub(super) const SLOW: Duration = Duration::from_secs(120);
 /// Nomad holds a call for 5 s while it has no leader, and that answer is worth waiting for.
 const PROMPT: Duration = Duration::from_secs(8);
+/// After a 429. Together the waits are well within the life of the lock.
+const THROTTLED: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6).with_jitter();
 /// Of a reply that is no list, and of a line of the event stream.
 pub(super) const LARGEST_REPLY: usize = 256 << 20;
 
@@ -31,13 +35,20 @@ pub struct Client {
     failovers: Arc<AtomicUsize>,
     /// A caller's token, in place of the connection's.
     token: Option<HeaderValue>,
+    /// Where the checks of allocations are, if Consul runs them.
+    pub(super) consul: Option<Arc<Consul>>,
 }
 
 impl Client {
     pub fn new(connection: Connection) -> Self {
         let region = Arc::new(connection.region.clone().map_or_else(OnceLock::new, OnceLock::from));
         let places = (0..connection.addresses.len()).collect();
-        Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None }
+        Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None, consul: None }
+    }
+
+    /// Also reads Consul's checks, if `CONSUL_HTTP_ADDR` is set.
+    pub fn with_consul_from_env(self) -> anyhow::Result<Self> {
+        Ok(Self { consul: Consul::from_env()?.map(Arc::new), ..self })
     }
 
     pub fn in_region(&self, region: &str) -> Self {
@@ -155,9 +166,22 @@ impl Call<'_> {
         Self { timeout: None, ..self }.response().await
     }
 
+    /// A 429 comes before Nomad has looked at a request, so even a write can be sent again.
+    async fn response(&self) -> Result<Response> {
+        let mut waits = THROTTLED.build();
+        loop {
+            match self.response_of_any_agent().await {
+                Err(Error::Status { status: 429, .. }) if let Some(wait) = waits.next() => {
+                    tokio::time::sleep(wait).await
+                }
+                answer => return answer,
+            }
+        }
+    }
+
     /// A write goes to a second agent only if it has certainly not reached the first. Nor does a long
     /// read that got no answer: its caller should learn soon that Nomad may have hung.
-    async fn response(&self) -> Result<Response> {
+    async fn response_of_any_agent(&self) -> Result<Response> {
         let first = self.client.failovers.load(Ordering::Relaxed);
         let (mut turn, mut telling) = (first, None);
         loop {

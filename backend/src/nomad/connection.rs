@@ -1,10 +1,11 @@
-//! The `NOMAD_*` variables, read as the `nomad` command reads them, and kept up with the files that they name.
+//! The `NOMAD_*` or `CONSUL_*` variables, read as those commands read them, and kept up with the files that they name.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use plimsoll_shared::words;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::HeaderValue;
 use reqwest::{Url, redirect};
@@ -12,6 +13,7 @@ use tokio::time::Instant;
 
 use super::address::{Address, BasicAuth};
 use super::credentials::{Credentials, Sources, unquoted};
+use super::variable_names::{CONSUL, NOMAD, VariableNames};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 /// The files are read again by the first call after this long.
@@ -53,25 +55,40 @@ impl Connection {
     }
 
     pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let var = |name: &str| lookup(name).as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned);
-        let expects_tls = ["CACERT", "CAPATH", "CLIENT_CERT", "TLS_SERVER_NAME"]
+        let var = |name: &str| tidy(lookup(name));
+        let expects_tls = [NOMAD.ca_file, NOMAD.ca_folder, NOMAD.client_certificate, NOMAD.server_name]
             .iter()
-            .any(|name| var(&format!("NOMAD_{name}")).is_some());
+            .any(|it| var(it).is_some());
+        let secrets = var("NOMAD_SECRETS_DIR").map(PathBuf::from);
         let task_api = || {
-            let socket = Path::new(&var("NOMAD_SECRETS_DIR")?).join("api.sock");
+            let socket = secrets.as_ref()?.join("api.sock");
             socket.exists().then(|| format!("unix://{}", socket.display()))
         };
-        let typed = var("NOMAD_ADDR").or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
-        let mut addresses =
-            Address::list(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), if expects_tls { "https" } else { "http" })?;
-        for address in &mut addresses {
-            address.basic_auth = address.basic_auth.take().or(var("NOMAD_HTTP_AUTH").as_deref().map(basic_auth));
-        }
-        let sources = Sources::new(&var, addresses.iter().any(|address| address.base.scheme() == "https"))?;
-        let server_name = var("NOMAD_TLS_SERVER_NAME");
+        let typed = var(NOMAD.address).or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
+        let (addresses, mut sources) = read(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
+        secrets.iter().for_each(|folder| sources.fall_back_on_workload_identity(folder));
+        sources.skip_verify = switch(var("NOMAD_SKIP_VERIFY")) == Some(true);
+        Self::open(addresses, sources, var("NOMAD_REGION"), var(NOMAD.server_name))
+    }
+
+    /// Unset without `CONSUL_HTTP_ADDR`: there is no default, since nobody has said that Consul is there.
+    pub(super) fn to_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let var = |name: &str| tidy(lookup(name));
+        let Some(typed) = var(CONSUL.address) else { return Ok(None) };
+        let (addresses, mut sources) = read(&typed, switch(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
+        sources.skip_verify = switch(var("CONSUL_HTTP_SSL_VERIFY")) == Some(false);
+        Self::open(addresses, sources, None, var(CONSUL.server_name)).map(Some)
+    }
+
+    fn open(
+        addresses: Vec<Address>,
+        sources: Sources,
+        region: Option<String>,
+        server_name: Option<String>,
+    ) -> Result<Self> {
         let lines = Arc::new(lay(&addresses, server_name.as_deref(), &sources, sources.read()?, 0)?);
         let current = Mutex::new(Current { lines, read_at: Instant::now(), trouble: None });
-        Ok(Self { addresses, region: var("NOMAD_REGION"), server_name, sources, current })
+        Ok(Self { addresses, region, server_name, sources, current })
     }
 
     /// The first one.
@@ -98,10 +115,39 @@ impl Connection {
         if credentials != lines.credentials {
             let name = self.server_name.as_deref();
             *lines = Arc::new(lay(&self.addresses, name, &self.sources, credentials, lines.renewals + 1)?);
-            tracing::info!("picked up renewed credentials for Nomad");
+            tracing::info!("picked up renewed credentials for {}", words::capitalised(self.sources.names.product));
         }
         Ok(())
     }
+}
+
+/// Empty counts as unset.
+pub(super) fn tidy(value: Option<String>) -> Option<String> {
+    value.as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned)
+}
+
+/// As Go reads a boolean.
+fn switch(value: Option<String>) -> Option<bool> {
+    match value?.as_str() {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+/// `expects_tls` decides for an address that names no scheme.
+fn read(
+    typed: &str,
+    expects_tls: bool,
+    var: &impl Fn(&str) -> Option<String>,
+    names: &'static VariableNames,
+) -> Result<(Vec<Address>, Sources)> {
+    let mut addresses = Address::list(typed, if expects_tls { "https" } else { "http" }, names)?;
+    for address in &mut addresses {
+        address.basic_auth = address.basic_auth.take().or(var(names.basic_auth).as_deref().map(basic_auth));
+    }
+    let sources = Sources::new(var, names, addresses.iter().any(|address| address.base.scheme() == "https"))?;
+    Ok((addresses, sources))
 }
 
 fn lay(
@@ -111,6 +157,7 @@ fn lay(
     credentials: Credentials,
     renewals: usize,
 ) -> Result<Lines> {
+    let VariableNames { server_name: variable, ca_file, client_certificate, client_key, .. } = sources.names;
     let line = |address: &Address| {
         let mut base = address.base.clone();
         let mut builder = reqwest::Client::builder()
@@ -130,14 +177,14 @@ fn lay(
         if base.scheme() == "https" {
             builder = sources.secure(builder, &credentials)?;
             if let Some(name) = server_name {
-                base.set_host(Some(name)).context("NOMAD_TLS_SERVER_NAME is not a host name")?;
+                base.set_host(Some(name)).with_context(|| format!("{variable} is not a host name"))?;
                 builder = builder.dns_resolver(Always(address.host().to_owned())).no_proxy();
             }
         } else {
             // Spares a host without system certificates from needing them.
             builder = builder.tls_certs_only([]);
         }
-        let advice = "cannot set up TLS; check NOMAD_CACERT, NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY";
+        let advice = format!("cannot set up TLS; check {ca_file}, {client_certificate} and {client_key}");
         anyhow::Ok((builder.build().context(advice)?, base))
     };
     Ok(Lines { each: addresses.iter().map(line).collect::<Result<_>>()?, credentials, renewals })

@@ -4,8 +4,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use plimsoll_shared::health::{AllocHealth, GroupKey};
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Release, Scheduler};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Node, Release, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Holder, Token};
 use plimsoll_shared::view::{Gap, SchedulerChange};
@@ -17,7 +18,7 @@ use super::scheduler::OPERATOR_READ;
 use super::wire::wire;
 use super::{Client, Error, Result, Secret, Servers, Variables};
 use crate::mirror::{Listing, Replica, Survey};
-use crate::rebalance::{Control, Store};
+use crate::rebalance::{Control, Store, compute};
 
 const NODE_WRITE: &str = "node write";
 const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
@@ -85,11 +86,14 @@ impl Control for NomadControl {
     }
 
     async fn picture(&self) -> Result<Cluster> {
-        let mut replica = self.replica.lock().await;
+        let mut replica = self.replica.clone().lock_owned().await;
         replica.adopt(Survey::take(&self.client).await?);
         let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
-        replica.absorb(listing);
-        Ok(replica.cluster().clone())
+        let absorb = move || {
+            replica.absorb(listing);
+            replica.cluster().clone()
+        };
+        Ok(compute(absorb).await)
     }
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
@@ -101,6 +105,20 @@ impl Control for NomadControl {
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
         let records = self.client.allocs_of(job).await?.into_iter();
         records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.why))).collect()
+    }
+
+    async fn job(&self, key: &JobKey) -> Result<Option<Job>> {
+        let reading =
+            self.client.job(key).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        Ok(reading.flatten().map(|(job, _)| job))
+    }
+
+    async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>> {
+        self.client.health(cluster, group).await
+    }
+
+    fn reads_consul(&self) -> bool {
+        self.client.consul.is_some()
     }
 
     async fn is_blocked(&self, job: &JobKey) -> Result<bool> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::HeaderValue;
 use reqwest::{Certificate, ClientBuilder, Identity};
 
+use super::variable_names::VariableNames;
 use crate::files;
 
 /// A file, with the variable that names it.
@@ -34,11 +35,12 @@ fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
 
 /// Where the credentials are.
 pub struct Sources {
+    pub names: &'static VariableNames,
     token: Option<String>,
     token_file: Option<Named>,
     roots: Option<Named>,
     identity: Option<[Named; 2]>,
-    skip_verify: bool,
+    pub skip_verify: bool,
 }
 
 /// What they hold at one moment. Not `Debug`.
@@ -51,28 +53,30 @@ pub struct Credentials {
 
 impl Sources {
     /// Without `tls`, the variables about certificates are not looked at.
-    pub fn new(var: &impl Fn(&str) -> Option<String>, tls: bool) -> Result<Self> {
+    pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static VariableNames, tls: bool) -> Result<Self> {
         let named = |variable| Some(Named { variable, path: var(variable)?.into() });
-        let identity = match (named("NOMAD_CLIENT_CERT"), named("NOMAD_CLIENT_KEY")) {
+        let identity = match (named(names.client_certificate), named(names.client_key)) {
             (Some(_), None) | (None, Some(_)) if tls => {
-                bail!("set both NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY, or neither")
+                bail!("set both {} and {}, or neither", names.client_certificate, names.client_key)
             }
             (certificate, key) => certificate.zip(key).map(Into::into).filter(|_| tls),
         };
-        let token = var("NOMAD_TOKEN");
-        let workload_identity = var("NOMAD_SECRETS_DIR").map(|folder| Path::new(&folder).join("nomad_token"));
-        let workload_identity = workload_identity.filter(|path| token.is_none() && path.exists());
         Ok(Self {
-            token_file: named("NOMAD_TOKEN_FILE")
-                .or(workload_identity.map(|path| Named { variable: "the task's identity block", path })),
-            token,
-            roots: named("NOMAD_CACERT").or_else(|| named("NOMAD_CAPATH")).filter(|_| tls),
+            names,
+            token: var(names.token),
+            token_file: named(names.token_file),
+            roots: named(names.ca_file).or_else(|| named(names.ca_folder)).filter(|_| tls),
             identity,
-            skip_verify: matches!(
-                var("NOMAD_SKIP_VERIFY").as_deref(),
-                Some("1" | "t" | "T" | "true" | "TRUE" | "True")
-            ),
+            skip_verify: false,
         })
+    }
+
+    /// In a Nomad task that is given no token, that of its workload identity is used.
+    pub fn fall_back_on_workload_identity(&mut self, secrets_folder: &Path) {
+        let path = secrets_folder.join("nomad_token");
+        if self.token.is_none() && self.token_file.is_none() && path.exists() {
+            self.token_file = Some(Named { variable: "the task's identity block", path });
+        }
     }
 
     pub fn read(&self) -> Result<Credentials> {
@@ -85,9 +89,10 @@ impl Sources {
                         .with_context(|| format!("{} holds no token; check {}", file.path.display(), file.variable))?,
                 )
             }
-            None => (self.token.as_deref())
-                .map(|token| token_header(token).context("NOMAD_TOKEN holds characters that no token has"))
-                .transpose()?,
+            None => {
+                let refusal = || format!("{} holds characters that no token has", self.names.token);
+                self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
+            }
         };
         let pair = |[certificate, key]: &[Named; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
         Ok(Credentials {
@@ -104,10 +109,9 @@ impl Sources {
             builder = builder.tls_certs_only(roots);
         }
         if let Some(pem) = &credentials.identity {
-            let identity = Identity::from_pem(pem).ok();
-            builder = builder.identity(
-                identity.context("NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY must name a PEM certificate and its key")?,
-            );
+            let VariableNames { client_certificate, client_key, .. } = self.names;
+            let refusal = || format!("{client_certificate} and {client_key} must name a PEM certificate and its key");
+            builder = builder.identity(Identity::from_pem(pem).ok().with_context(refusal)?);
         }
         Ok(builder.tls_danger_accept_invalid_certs(self.skip_verify))
     }

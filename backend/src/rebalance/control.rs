@@ -5,8 +5,10 @@ use std::fmt;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::{StreamExt, stream};
+use plimsoll_shared::health::{AllocHealth, GroupKey, Health};
 use plimsoll_shared::link::encode;
-use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId, RunId};
 use plimsoll_shared::preflight::Token;
 use plimsoll_shared::run::Stamp;
@@ -26,6 +28,10 @@ pub trait Control: Send + Sync {
     async fn picture(&self) -> Result<Cluster>;
     async fn node(&self, id: &NodeId) -> Result<Option<Node>>;
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>>;
+    async fn job(&self, key: &JobKey) -> Result<Option<Job>>;
+    /// Of a group's live allocations. `cluster` tells which kinds of check it has.
+    async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>>;
+    fn reads_consul(&self) -> bool;
     async fn is_blocked(&self, job: &JobKey) -> Result<bool>;
     async fn token(&self) -> Result<Token>;
     /// With the region's name and its servers.
@@ -40,6 +46,18 @@ pub trait Control: Send + Sync {
     async fn evaluation_status(&self, job: &JobKey, id: &str) -> Result<String>;
     /// False if the settings no longer stand at the change's index.
     async fn configure(&self, change: &SchedulerChange) -> Result<bool>;
+}
+
+impl dyn Control {
+    pub async fn health_of(&self, cluster: &Cluster, groups: Vec<GroupKey>) -> Health {
+        /// Each has several requests under way, and an agent allows 100 connections.
+        const GROUPS_AT_ONCE: usize = 4;
+        let read = |group: GroupKey| async move {
+            let health = self.health(cluster, &group).await.map_err(|error| error.to_string());
+            (group, health)
+        };
+        stream::iter(groups).map(read).buffer_unordered(GROUPS_AT_ONCE).collect().await
+    }
 }
 
 /// What outlives a process: the lock, and the Variables beside it.

@@ -1,25 +1,30 @@
 //! Does what a run asks, and tells it what happened. Every decision is the run's.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::run::{Action, JobAllocs, Observation, Run, Step, StopReply};
+use plimsoll_shared::names::JobKey;
+use plimsoll_shared::run::{Action, JobAllocs, Observation, Picture, Run, Step, StopReply};
 
 use super::fence::Fence;
 use super::journal::Journal;
-use super::{Audit, Lease, Rebalancer};
+use super::{Audit, Decisions, Lease, Rebalancer, compute};
+use crate::nomad::Result;
 
 pub struct Driver<'a> {
     host: &'a Rebalancer,
     journal: Journal,
     lease: &'a mut Lease,
     audit: Audit,
+    /// What an operator has said about old fences.
+    pub decisions: Decisions,
 }
 
 impl Rebalancer {
     pub(super) fn driver<'a>(&'a self, journal: Journal, lease: &'a mut Lease, audit: Audit) -> Driver<'a> {
-        Driver { host: self, journal, lease, audit }
+        Driver { host: self, journal, lease, audit, decisions: Decisions::new() }
     }
 }
 
@@ -29,7 +34,12 @@ impl Driver<'_> {
         while let Some(step) = run.next() {
             self.host.region.put_run(&run);
             let observation = self.take(&mut run, step).await;
-            run.observe(observation, self.host.clock.now());
+            let now = self.host.clock.now();
+            let observe = move || {
+                run.observe(observation, now);
+                run
+            };
+            run = compute(observe).await;
         }
         if !self.journal.save_or_warn(&mut run).await {
             self.host.is_in_arrears.store(true, Ordering::Relaxed);
@@ -59,12 +69,13 @@ impl Driver<'_> {
 
     async fn act(&self, run: &Run, action: Action) -> Observation {
         let (control, audit) = (&*self.host.control, &self.audit);
-        let fence = Fence { control, audit, clock: self.host.clock, posts: &run.fence };
+        let fence = Fence { control, audit, clock: self.host.clock, posts: &run.fence, decisions: &self.decisions };
         let read = match action {
-            Action::Look => {
-                control.picture().await.map(|cluster| Observation::Picture(Box::new(Analysis::new(cluster))))
+            Action::Look => self.look(run).await.map(|picture| Observation::Picture(picture.into())),
+            Action::ReadHealth(cluster) => {
+                Ok(Observation::Health(control.health_of(&cluster, run.groups_to_read(&cluster)).await))
             }
-            Action::Read(job) => control.allocs(&job).await.map(|allocs| Observation::Job(JobAllocs { allocs })),
+            Action::Read(job) => self.read(&job).await.map(Observation::Job),
             Action::ReadQueue(job) => control.is_blocked(&job).await.map(|blocked| Observation::Queue { blocked }),
             Action::Fence => Ok(fence.raise().await),
             Action::Lift => Ok(fence.lift().await),
@@ -83,5 +94,17 @@ impl Driver<'_> {
             Action::Rest => Ok(Observation::Rested),
         };
         read.unwrap_or_else(|error| Observation::ReadFailed(error.to_string()))
+    }
+
+    async fn look(&self, run: &Run) -> Result<Picture> {
+        let cluster = self.host.control.picture().await?;
+        let health = self.host.control.health_of(&cluster, run.groups_to_read(&cluster)).await;
+        Ok(Picture { analysis: compute(|| Analysis::new(cluster)).await, health })
+    }
+
+    /// The job comes last, so that it has any change that its allocations show.
+    async fn read(&self, job: &JobKey) -> Result<JobAllocs> {
+        let allocs = self.host.control.allocs(job).await?;
+        Ok(JobAllocs { allocs, job: self.host.control.job(job).await?.map(Arc::new) })
     }
 }

@@ -5,7 +5,9 @@ use plimsoll_shared::names::RunId;
 use plimsoll_shared::plan::Rejection;
 use plimsoll_shared::run::JournalError;
 use plimsoll_shared::view::{Order, Preflight};
+use plimsoll_shared::words;
 
+use super::OldFence;
 use crate::nomad;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +26,13 @@ pub enum StartError {
          run `plimsoll recover` with a token that has node write"
     )]
     Stranded(String),
+    #[error(
+        "an earlier run has left {} fenced for {}, and somebody may have come to rely on that; \
+         run `plimsoll recover` at a terminal, or with --yes to lift the fence, or with --keep-ineligible",
+        words::list(.0.iter().map(|fence| &fence.name), 8),
+        words::span(.0.iter().map(|fence| fence.age).max().unwrap_or_default())
+    )]
+    OldFences(Vec<OldFence>),
     #[error(
         "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; \
          or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"

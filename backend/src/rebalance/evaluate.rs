@@ -10,7 +10,7 @@ use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::view::{Evaluation, Receipt};
 use tokio::time::{Instant, sleep};
 
-use super::{Audit, Journals, Lease, Rebalancer, StartError};
+use super::{Audit, Journals, Lease, Rebalancer, StartError, compute};
 use crate::nomad;
 
 const PENDING: &str = "pending";
@@ -59,7 +59,8 @@ impl Rebalancer {
         if let Some(run) = journals.runs().find(|run| !run.is_over()) {
             return Err(EvaluateError::Running(run.id.clone()));
         }
-        evaluation::check(approved, &Analysis::new(cluster))?;
+        let preview = approved.clone();
+        compute(move || evaluation::check(&preview, &Analysis::new(cluster))).await?;
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {

@@ -3,9 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use plimsoll_shared::run::{Lifted, Mark, Observation, Post, Run};
+use plimsoll_shared::names::NodeId;
+use plimsoll_shared::run::{Lifted, Mark, OLD_FENCE, Observation, Post, Run, fence_age};
+use plimsoll_shared::time::Timestamp;
 
 use super::{Audit, Control};
 use crate::clock::Clock;
@@ -16,7 +19,24 @@ pub struct Fence<'a> {
     pub audit: &'a Audit,
     pub clock: Clock,
     pub posts: &'a [Post],
+    pub decisions: &'a Decisions,
 }
+
+/// A node whose fence is lifted only when an operator says so.
+#[derive(Clone, Debug)]
+pub struct OldFence {
+    pub node: NodeId,
+    pub name: String,
+    pub age: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Decision {
+    Lift,
+    KeepIneligible,
+}
+
+pub type Decisions = BTreeMap<NodeId, Decision>;
 
 /// At lifting one post.
 enum Attempt {
@@ -91,10 +111,14 @@ impl Fence<'_> {
         }
     }
 
-    /// `None` while it is still our write that keeps the node closed.
+    /// `None` while it is still our write that keeps the node closed, and that is to be undone.
     async fn state(&self, post: &Post) -> Result<Option<Lifted>, Error> {
         Ok(match self.control.node(&post.node).await? {
-            Some(node) if post.mark.holds(&node) => None,
+            Some(node) if post.mark.holds(&node) => match self.decisions.get(&post.node) {
+                Some(Decision::Lift) => None,
+                Some(Decision::KeepIneligible) => Some(Lifted::HandedOver),
+                None => (fence_age(&node, self.clock.now()) >= OLD_FENCE).then_some(Lifted::TooOld),
+            },
             Some(node) if !node.eligible => Some(Lifted::LeftAlone),
             _ => Some(Lifted::Eligible),
         })
@@ -122,4 +146,18 @@ pub async fn has_landed_late(control: &dyn Control, run: &Run) -> Result<bool, E
         }
     }
     Ok(false)
+}
+
+/// Of the nodes that a run which is over has left fenced.
+pub async fn old_fences(control: &dyn Control, run: &Run, now: Timestamp) -> Result<Vec<OldFence>, Error> {
+    let mut found = Vec::new();
+    for Post { node, name, mark, .. } in run.stranded() {
+        let age = control.node(node).await?.filter(|node| mark.holds(node)).map(|node| fence_age(&node, now));
+        found.extend(age.filter(|age| *age >= OLD_FENCE).map(|age| OldFence {
+            node: node.clone(),
+            name: name.clone(),
+            age,
+        }));
+    }
+    Ok(found)
 }

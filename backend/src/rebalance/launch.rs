@@ -6,14 +6,14 @@ use std::time::Duration;
 use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::{AllocId, RunId};
 use plimsoll_shared::plan::{Approved, Rejection};
-use plimsoll_shared::preflight::{Circumstances, Token, preflight};
+use plimsoll_shared::preflight::{Circumstances, Token, groups_to_read, preflight};
 use plimsoll_shared::run::{Directive, Run, Terms};
 use plimsoll_shared::view::{Pace, Plan, Preflight, Topic};
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::Journal;
-use super::{Audit, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartError, holder, orders};
+use super::{Audit, Decisions, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartError, compute, holder, orders};
 use crate::secret::random_hex;
 
 /// How long a paused run gets to end, for the one that replaces it.
@@ -38,6 +38,15 @@ struct Cleared {
     predecessor: Option<RunId>,
 }
 
+/// Says that this process drives no run any more, also after a panic: only then does its patrol clean up.
+struct Active<'a>(&'a Rebalancer);
+
+impl Drop for Active<'_> {
+    fn drop(&mut self) {
+        self.0.active.send_replace(None);
+    }
+}
+
 impl Rebalancer {
     /// Checks a plan against a fresh picture. It writes nothing.
     pub async fn preflight(&self, plan: Plan, launch: &Launch) -> Result<Preflight, StartError> {
@@ -50,17 +59,25 @@ impl Rebalancer {
         // Read last, so that a run which has just made this plan stale is seen.
         let journals = Journals::read(store).await?;
         cluster.set_fences(journals.runs());
-        let (analysis, other) = (Analysis::new(cluster), journals.runs().find(|run| !run.is_over()));
+        let limits = self.limits.clone();
+        let check = move || {
+            let analysis = Analysis::new(cluster);
+            (Approved::check(plan, &analysis, &limits), analysis)
+        };
+        let ((approved, analysis), other) = (compute(check).await, journals.runs().find(|run| !run.is_over()));
         let predecessor = other.filter(|run| run.is_paused() && replaces == Some(&run.id));
-        let approved = match (Approved::check(plan, &analysis, &self.limits), other) {
+        let approved = match (approved, other) {
             (Err(Rejection::Stale(_)), Some(other)) if predecessor.is_none() => Err(StartError::Busy(holder(other)))?,
             (Err(Rejection::Stale(_)), None) if let Some(node) = analysis.cluster().fenced_nodes().next() => {
                 Err(StartError::Stranded(node.name.clone()))?
             }
             (approved, _) => approved?,
         };
+        let health = self.control.health_of(analysis.cluster(), groups_to_read(&approved, analysis.cluster())).await;
         let circumstances = Circumstances {
-            cluster: analysis.cluster(),
+            analysis: &analysis,
+            health: &health,
+            reads_consul: self.control.reads_consul(),
             feed: &self.region.situation().feed,
             token: &token,
             state_namespace: store.namespace(),
@@ -75,8 +92,12 @@ impl Rebalancer {
 
     /// The plan without some moves, and without all that depends on them.
     pub async fn reduce(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
-        let analysis = Analysis::new(self.control.picture().await?);
-        Ok(Approved::check(plan, &analysis, &self.limits)?.without(declined, &analysis, &self.limits))
+        let (cluster, limits, declined) = (self.control.picture().await?, self.limits.clone(), declined.to_vec());
+        let reduce = move || {
+            let analysis = Analysis::new(cluster);
+            Ok(Approved::check(plan, &analysis, &limits)?.without(&declined, &analysis, &limits))
+        };
+        compute(reduce).await
     }
 
     /// Returns once the run is in the journal. It goes on whatever becomes of the caller.
@@ -125,9 +146,9 @@ impl Rebalancer {
         let relay =
             AbortOnDropHandle::new(tokio::spawn(orders::relay(self.control.clone(), id.clone(), lease.mailbox())));
         let driving = self.tasks.clone().spawn(async move {
+            let active = Active(&self);
             let run = self.driver(journal, &mut lease, Audit::of(&run)).drive(run).await;
-            drop(relay);
-            self.active.send_replace(None);
+            drop((relay, active));
             lease.release().await;
             run
         });
@@ -135,7 +156,7 @@ impl Rebalancer {
     }
 
     async fn open_journal(&self, run: &mut Run, lease: &mut Lease) -> Result<Journal, StartError> {
-        self.clean_up(lease).await?;
+        self.clean_up(lease, &Decisions::new()).await?;
         self.prune(&Audit::of(run)).await;
         let mut journal = Journal::new(self.control.clone(), 0, Audit::of(run))?;
         if self.tasks.is_closed() {

@@ -8,7 +8,7 @@ use plimsoll_shared::run::Run;
 
 use super::journal::{Journal, add_sheets};
 use super::lease::RECOVERY;
-use super::{Audit, Journals, Lease, Part, Rebalancer, StartError, fence};
+use super::{Audit, Decisions, Journals, Lease, Part, Rebalancer, StartError, fence};
 
 /// How many journals are kept.
 pub(super) const RUNS_KEPT: usize = 20;
@@ -16,17 +16,23 @@ pub(super) const RUNS_KEPT: usize = 20;
 impl Rebalancer {
     /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
     pub async fn recover(&self, patience: Duration) -> Result<Vec<Run>, StartError> {
+        self.recover_as_decided(patience, &Decisions::new()).await
+    }
+
+    /// The same, with an operator's word on the fences that are too old to be lifted without one.
+    pub async fn recover_as_decided(&self, patience: Duration, decisions: &Decisions) -> Result<Vec<Run>, StartError> {
         let mut lease = Lease::take(self.control.clone(), RECOVERY, self.audit(RECOVERY), patience).await?;
         let was_in_arrears = self.is_in_arrears.swap(false, Ordering::Relaxed);
-        let recovered = self.clean_up(&mut lease).await;
-        self.is_in_arrears.fetch_or(was_in_arrears && recovered.is_err(), Ordering::Relaxed);
+        let recovered = self.clean_up(&mut lease, decisions).await;
+        let has_failed = !matches!(recovered, Ok(_) | Err(StartError::OldFences(_)));
+        self.is_in_arrears.fetch_or(was_in_arrears && has_failed, Ordering::Relaxed);
         lease.release().await;
         recovered
     }
 
     /// With the lock held, any run that is not over has lost its driver. Until its fence is down, this
     /// reads only journals and their nodes, so that nothing else that is wrong can keep one up.
-    pub(super) async fn clean_up(&self, lease: &mut Lease) -> Result<Vec<Run>, StartError> {
+    pub(super) async fn clean_up(&self, lease: &mut Lease, decisions: &Decisions) -> Result<Vec<Run>, StartError> {
         let store = self.control.store();
         let Journals { runs, doubtful } = Journals::read(store).await?;
         let (known, mut recovered) = (self.region.situation().runs, Vec::new());
@@ -34,6 +40,11 @@ impl Rebalancer {
             if run.is_over() && run.stranded().next().is_none() && !fence::has_landed_late(&*self.control, &run).await?
             {
                 continue;
+            }
+            let old = fence::old_fences(&*self.control, &run, self.clock.now()).await.unwrap_or_default();
+            let is_undecided = old.iter().all(|fence| !decisions.contains_key(&fence.node));
+            if !old.is_empty() && old.len() == run.stranded().count() && is_undecided {
+                return Err(StartError::OldFences(old));
             }
             match known.get(&run.id).filter(|own| own.is_over() && own.revision > run.revision) {
                 Some(own) => run = Run::clone(own),
@@ -44,9 +55,16 @@ impl Rebalancer {
             // Writing first shuts out a driver that has only stalled. The fence comes down either way.
             let mut journal = Journal::new(self.control.clone(), index, audit.clone())?;
             journal.save_or_warn(&mut run).await;
-            let run = self.driver(journal, lease, audit).drive(run).await;
+            let mut driver = self.driver(journal, lease, audit);
+            driver.decisions = decisions.clone();
+            let run = driver.drive(run).await;
             if let Some(post) = run.stranded().next() {
-                return Err(StartError::Stranded(post.name.clone()));
+                let old = fence::old_fences(&*self.control, &run, self.clock.now()).await.unwrap_or_default();
+                return Err(if old.is_empty() {
+                    StartError::Stranded(post.name.clone())
+                } else {
+                    StartError::OldFences(old)
+                });
             }
             recovered.push(run);
         }

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_shared::model::{Alloc, Cluster, Facts, Node, Scheduler};
+use plimsoll_shared::health::{AllocHealth, GroupKey};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Node, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Holder, Rights, Token};
 use plimsoll_shared::run::{JOURNAL_LIMIT, JobAllocs, Stamp};
@@ -114,6 +115,18 @@ impl Control for Simulated {
 
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
         self.call("allocs", job, |world| Ok(JobAllocs::of(world.nomad.cluster(), job).allocs)).await
+    }
+
+    async fn job(&self, key: &JobKey) -> Result<Option<Job>> {
+        self.call("job", key, |world| Ok(world.nomad.cluster().jobs.get(key).map(|job| Job::clone(job)))).await
+    }
+
+    async fn health(&self, _: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
+        self.call("health", job, |world| Ok(world.nomad.health(job, group))).await
+    }
+
+    fn reads_consul(&self) -> bool {
+        false
     }
 
     async fn is_blocked(&self, job: &JobKey) -> Result<bool> {

@@ -25,6 +25,9 @@ pub struct Alloc {
     pub next: Option<AllocId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<AllocId>,
+    /// The nodes on which the allocations before it failed. Nomad scores them lower for its replacement.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_on: Vec<NodeId>,
     pub size: Resources,
     /// The MB that its tasks may take with their `memory_max`, if any has one. Negative: there is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]

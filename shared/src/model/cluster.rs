@@ -155,6 +155,11 @@ impl Cluster {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
     }
 
+    /// As the newest version of the allocation's job has it.
+    pub fn group_of(&self, alloc: &Alloc) -> Option<&Group> {
+        self.jobs.get(&alloc.key)?.group(&alloc.group)
+    }
+
     /// Those that run, were found healthy, and are on nodes that will keep them.
     pub fn healthy_copies(&self, job: &JobKey, group: &str) -> usize {
         let stays = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
@@ -167,7 +172,12 @@ impl Cluster {
         self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)
     }
 
-    /// The service and batch jobs that do so.
+    /// An evaluation of the job waits for its turn.
+    pub fn has_pending_evaluation(&self, job: &JobKey) -> bool {
+        self.evaluations.values().any(|eval| !eval.blocked && eval.key == *job)
+    }
+
+    /// The service and batch jobs that are blocked.
     pub fn blocked_jobs(&self) -> impl Iterator<Item = &Job> {
         let keys: BTreeSet<_> = self.evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
         let jobs = keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job);

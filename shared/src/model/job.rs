@@ -28,6 +28,9 @@ pub struct Job {
     /// It is periodic or parameterized: only its children run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub launches: bool,
+    /// Kept only for a sysbatch job whose launches are on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub periodic: Option<Periodic>,
     /// The ID of the job that launched it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
@@ -64,6 +67,14 @@ impl Job {
     pub fn family(&self) -> JobKey {
         self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))
     }
+}
+
+/// A job's `periodic` block.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Periodic {
+    pub crons: Vec<String>,
+    /// Empty for UTC.
+    pub time_zone: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +124,9 @@ pub struct Group {
     pub healthy_deadline_seconds: u64,
     #[serde(default)]
     pub min_healthy_seconds: u64,
+    /// The `shutdown_delay` of the group and of its tasks, added up.
+    #[serde(default)]
+    pub shutdown_delay_seconds: u64,
     /// Only the keys that start with `plimsoll.`.
     pub meta: BTreeMap<String, String>,
 }
@@ -172,6 +186,9 @@ pub enum Trait {
     Connect,
     TransparentProxy,
     NomadService,
+    /// A service with a `check` block, by its provider.
+    ConsulChecks,
+    NomadChecks,
     Signals,
     Identities,
     Secrets,
@@ -232,7 +249,7 @@ pub struct Deployment {
     pub status: DeploymentStatus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeploymentStatus {
     /// Running, paused, or any status that is not known to be final.

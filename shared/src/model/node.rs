@@ -151,10 +151,16 @@ pub enum Passage {
 }
 
 impl NodeEvent {
+    /// Nomad's plan rejection tracker has made the node ineligible. It says so even of a node that already was.
+    pub fn is_plan_rejection(&self) -> bool {
+        self.message.starts_with("Node marked as ineligible for scheduling due to multiple plan rejections")
+    }
+
     pub fn passage(&self) -> Option<Passage> {
         Some(match (self.kind, self.message.as_str()) {
             (NodeEventKind::Ineligible, _) => Passage::Closed,
             (NodeEventKind::Eligible, _) => Passage::Opened,
+            _ if self.is_plan_rejection() => Passage::Closed,
             (_, "Node registered") => Passage::Joined,
             (_, "Node drain strategy set") => Passage::DrainBegun,
             (_, "Node drain strategy updated") => Passage::DrainChanged,

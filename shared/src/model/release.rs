@@ -95,9 +95,9 @@ impl Release {
         self == Self([1, 11, 2])
     }
 
-    /// How many nodes are scored for a group with an affinity or a spread is a setting.
-    pub fn may_sample_otherwise(self) -> bool {
-        self >= Self([2, 0, 1])
+    /// Before, evaluating a node also evaluated the jobs whose allocations there had ended.
+    pub fn evaluates_only_live_jobs(self) -> bool {
+        self >= Self([1, 11, 2])
     }
 
     pub fn refuses_sticky_static_volumes(self) -> bool {

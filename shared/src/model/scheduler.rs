@@ -19,6 +19,9 @@ pub struct Scheduler {
     #[serde(default)]
     pub oversubscribes_memory: Option<bool>,
     pub paused: bool,
+    /// `NodeLimitForFeasibilityChecks`: how many nodes are scored for a group with an affinity or a spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_limit: Option<usize>,
     /// The Raft index of its last change.
     #[serde(default)]
     pub index: u64,

@@ -83,7 +83,7 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
         let gain = board.make(hop);
         gains.push(gains[place] + gain);
         let id = |site: SiteId| board[site].node.id.clone();
-        let (alloc, consent) = (board[hop.tenant].alloc.clone(), board.team_of(hop.tenant).consents.clone());
+        let (alloc, consent) = (board[hop.tenant].alloc.clone(), board.consents(hop.tenant));
         Step { alloc, to: id(hop.to), fence: fence.into_iter().map(id).collect(), odds, goal, purpose, consent }
     });
     let steps = steps.collect();

@@ -102,19 +102,25 @@ impl<'a> Draft<'a> {
     /// Makes all the moves, if each can be steered and the board is then `done`; else none.
     pub fn commit(&mut self, hops: &[Hop], aim: Aim, done: impl Fn(&Board) -> bool) -> bool {
         let start = self.checkpoint();
-        let made = (0..hops.len()).all(|place| self.try_leg(hops[place], &hops[place + 1..], aim)) && done(&self.board);
+        let mut hops = hops.to_vec();
+        let made =
+            (0..hops.len()).all(|place| self.try_leg(hops[place], &mut hops[place + 1..], aim)) && done(&self.board);
         if !made {
             self.rewind(start);
         }
         made
     }
 
-    fn try_leg(&mut self, hop: Hop, later: &[Hop], aim: Aim) -> bool {
+    /// It may give the later moves other destinations.
+    fn try_leg(&mut self, hop: Hop, later: &mut [Hop], aim: Aim) -> bool {
         if !self.board.permits(hop) {
             return false;
         }
         let field = Field::of(&self.board, hop.tenant);
         let steered = steer(&mut self.board, &field, hop, later, aim);
+        if let Ok(Route { rerouted: Some(rerouted), .. }) = &steered {
+            later.copy_from_slice(rerouted);
+        }
         self.settle(hop, steered)
     }
 

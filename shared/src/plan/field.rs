@@ -3,11 +3,13 @@
 use itertools::Itertools;
 
 use super::Obstacle;
-use super::board::{Board, SiteId, Suit, TenantId};
+use super::board::{Board, Hop, SiteId, Suit, TenantId};
 use crate::scoring::{Scorer, odds};
 
 /// The least chance of an acceptable landing at which a move is offered.
 const LIKELY: f64 = 0.95;
+/// A chance of exactly 19 in 20 can come out this much lower.
+const ROUNDING: f64 = 1e-11;
 
 /// A site on which Nomad might put a replacement.
 #[derive(Clone, Copy)]
@@ -48,6 +50,8 @@ pub struct Route {
     /// The source first.
     pub fence: Vec<SiteId>,
     pub odds: Odds,
+    /// The later moves, if a landing on `to` gives them other destinations.
+    pub rerouted: Option<Vec<Hop>>,
 }
 
 impl<'a> Field<'a> {
@@ -61,6 +65,7 @@ impl<'a> Field<'a> {
         let siblings = board[team].copies().filter(|copy| *copy != tenant);
         let hosts = siblings.filter_map(|copy| board[copy].at).map(|site| board[site].node);
         let scorer = Scorer::new(board.analysis.cluster(), &board[team].ask, hosts, Some(board[source].node));
+        let scorer = scorer.penalizing(&board[tenant].alloc.failed_on);
         let (mut contenders, mut open, mut foreseeable) = (Vec::new(), 0, scorer.is_foreseeable());
         for id in board.sites().skip((source.index() + board[source].work) % stride).step_by(stride) {
             let site = &board[id];
@@ -96,7 +101,6 @@ impl<'a> Field<'a> {
         exact: bool,
         accepts: impl Fn(usize) -> bool,
     ) -> Result<Route, Obstacle> {
-        board.may_fence(self.source).map_err(Obstacle::clone)?;
         let is_behind = |rank: usize| !self.foreseeable || self.contenders[rank].score <= self.contenders[to].score;
         let ranks = 0..self.contenders.len();
         let good = ranks.clone().map(|rank| rank == to || (!exact && is_behind(rank) && accepts(rank))).collect_vec();
@@ -107,15 +111,10 @@ impl<'a> Field<'a> {
             board.may_fence(self.contenders[*rank].site).map_err(|why| _ = refusal.get_or_insert(why)).is_ok()
         });
         let posts = willing.take(if self.stride == 1 { max_fence.saturating_sub(1) } else { 0 }).collect_vec();
-        let is_likely = |size: &usize| self.chances(&posts[..*size], &good, to).0 >= LIKELY;
-        let surrounded = (posts.len() == rivals.len()).then_some(posts.len());
         // Where scores cannot be foreseen, only a fence round every rival is sure.
-        let size = match surrounded {
-            _ if exact || !self.foreseeable => surrounded,
-            Some(all) if choices.len() == 1 => Some(all),
-            _ if is_likely(&0) => Some(0),
-            _ if !is_likely(&posts.len()) => None,
-            _ => Some((0..posts.len()).collect_vec().partition_point(|size| !is_likely(size))),
+        let size = match exact || !self.foreseeable {
+            true => (posts.len() == rivals.len()).then_some(posts.len()),
+            false => self.fewest_posts(&posts, &good),
         };
         let size = size.ok_or(refusal.cloned().unwrap_or(Obstacle::FenceTooLarge(max_fence)))?;
 
@@ -134,7 +133,22 @@ impl<'a> Field<'a> {
                 loose: false,
             },
             choices: choices.iter().map(site).collect(),
+            rerouted: None,
         })
+    }
+
+    /// How many of `posts`, from the first, make a `good` landing likely.
+    fn fewest_posts(&self, posts: &[usize], good: &[bool]) -> Option<usize> {
+        let is_likely = |size: &usize| self.chances(&posts[..*size], good, 0).0 >= LIKELY - ROUNDING;
+        if is_likely(&0) {
+            return Some(0);
+        }
+        // One more post lowers the chance where it also makes Nomad's sample smaller.
+        let sample = |size: &usize| self.scorer.sample_size(self.open - size);
+        let sizes = (1..=posts.len()).collect_vec();
+        let mut stretches = sizes.chunk_by(|a, b| sample(a) == sample(b));
+        let stretch = stretches.find(|stretch| stretch.last().is_some_and(is_likely))?;
+        stretch.get(stretch.partition_point(|size| !is_likely(size))).copied()
     }
 
     /// Whether a fence of about this size would do for a landing on some site that it `accepts`.

@@ -1,7 +1,8 @@
 //! Why an approved move cannot be made as things stand, and what a run does about it.
 
 use super::Obstacle;
-use crate::view::{Goal, Move};
+use crate::model::DeploymentStatus;
+use crate::view::{Consent, Goal, Move};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hitch {
@@ -15,9 +16,15 @@ pub struct Hitch {
 pub enum Cause {
     /// The move could be made, and would gain nothing.
     Needless,
-    /// Its allocation, its job's version or its room has changed.
+    /// Its allocation, its job's version, its source or the nodes that could take it have changed.
     Stale,
     Deployment,
+    /// Lifting its fence would make Nomad stop or restart something else.
+    SideEffect,
+    /// An allocation of its group does not work, or is not known to.
+    Health,
+    /// Nomad has work in line, or is about to launch some.
+    Scheduler,
     /// No plan for this version of the job has such a move.
     Forbidden,
     Other,
@@ -46,9 +53,17 @@ impl Hitch {
         let (cause, course) = match obstacle {
             Obstacle::Deploying | Obstacle::Rollout { .. } => (Cause::Deployment, Course::Wait),
             Obstacle::FailedDeployment => (Cause::Deployment, Course::Pause),
-            Obstacle::SiblingStarting => (Cause::Other, Course::Wait),
-            Obstacle::NoDestination => (Cause::Stale, for_lack_of_a_node),
-            Obstacle::FenceTooLarge(_) => (Cause::Other, for_lack_of_a_node),
+            Obstacle::SideEffect(effect) => {
+                let has_failed = effect.deployment == Some(DeploymentStatus::Failed);
+                let why = format!("{} {obstacle}. {}", planned.label(), effect.advice().trim_end_matches('.'));
+                return Self::new(Cause::SideEffect, if has_failed { Course::Pause } else { Course::Wait }, why);
+            }
+            Obstacle::SiblingStarting => (Cause::Health, Course::Wait),
+            Obstacle::GroupDegraded => (Cause::Health, Course::Pause),
+            Obstacle::NoDestination
+            | Obstacle::FenceTooLarge(_)
+            | Obstacle::RivalSticky(_)
+            | Obstacle::NeedsConsent(Consent::StickyNeighbour) => (Cause::Stale, for_lack_of_a_node),
             Obstacle::System
             | Obstacle::Batch
             | Obstacle::NeverMigrates

@@ -10,6 +10,7 @@ mod board;
 mod draft;
 mod drain;
 mod errand;
+mod fencing;
 mod field;
 mod goals;
 mod hitch;
@@ -18,6 +19,7 @@ mod options;
 mod order;
 mod paper;
 mod recheck;
+mod reroute;
 mod rounds;
 mod shortcomings;
 mod steering;
@@ -104,6 +106,13 @@ pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsou
 /// How the nodes and jobs that some aims cover stand now.
 pub fn survey(analysis: &Analysis, aims: &Aims) -> Figures {
     account::figures(&Board::new(analysis, &Options::pursuing(aims, &Limits::default())))
+}
+
+/// How far the nodes that some aims cover lie outside their bands, in all. Only its order has a meaning.
+pub fn imbalance(analysis: &Analysis, aims: &Aims) -> i64 {
+    let options = Options::pursuing(aims, &Limits::default());
+    let board = Board::new(analysis, &options);
+    board.sites().map(|site| board.excess(site)).sum()
 }
 
 /// The same number for the nodes that a plan for balance compares with each other.

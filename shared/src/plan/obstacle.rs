@@ -1,11 +1,13 @@
-//! Why an allocation stays where it is, and why a node may not be fenced.
+//! Why an allocation stays where it is.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Options;
-use crate::analysis::Analysis;
+use super::fencing::Fencing;
 use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, OPT_OUT, Trait};
-use crate::names::{JobKey, NodeId};
+use crate::names::JobKey;
+use crate::side_effects::SideEffect;
 use crate::view::Consent;
 
 /// Each reads on from the allocation's name.
@@ -53,6 +55,10 @@ pub enum Obstacle {
     NoDestination,
     #[error("cannot move while {job} is being rolled out: a fence on {node} could stop it there")]
     Rollout { job: JobKey, node: String },
+    #[error("cannot move until {}: when the fence is lifted, {}", .0.condition(), .0)]
+    SideEffect(Arc<SideEffect>),
+    #[error("could land on {0}, which is never fenced because it holds a sticky disk")]
+    RivalSticky(String),
     #[error(
         "could land on {0}, which the meta key plimsoll.move keeps out of every fence; mark that node ineligible first"
     )]
@@ -67,7 +73,10 @@ pub enum Obstacle {
 impl Obstacle {
     /// It may well clear within a minute or two, with nobody acting.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Deploying | Self::SiblingStarting | Self::Rollout { .. })
+        match self {
+            Self::SideEffect(effect) => effect.is_passing(),
+            _ => matches!(self, Self::Deploying | Self::SiblingStarting | Self::Rollout { .. }),
+        }
     }
 
     /// It lies in the nature of the job, and neither waiting nor consent clears it.
@@ -116,7 +125,7 @@ impl<'a> Mobility<'a> {
     }
 
     /// Consent comes last, so that it is asked for only where nothing else is in the way.
-    pub fn obstacle(&self, alloc: &Alloc, node: &Node) -> Option<Obstacle> {
+    pub fn obstacle(&self, alloc: &Alloc, node: &Node, fencing: &Fencing) -> Option<Obstacle> {
         let Options { exclude, allow, .. } = self.options;
         let own = || {
             first([
@@ -128,10 +137,15 @@ impl<'a> Mobility<'a> {
         };
         let is_excluded =
             || exclude.iter().any(|typed| alloc.answers_to(typed) || alloc.key.qualifies(&alloc.key.job, typed));
-        let consent = self.consents.first().filter(|_| !allow.iter().any(|typed| alloc.answers_to(typed)));
+        let consent = || {
+            let neighbour = fencing.holds_sticky_disk(node).then_some(Consent::StickyNeighbour);
+            let is_allowed = || allow.iter().any(|typed| alloc.answers_to(typed));
+            self.consents.first().copied().or(neighbour).filter(|_| !is_allowed())
+        };
         (self.held.clone().or_else(own).or_else(|| self.frail.clone()))
             .or_else(|| is_excluded().then_some(Obstacle::Excluded))
-            .or(consent.copied().map(Obstacle::NeedsConsent))
+            .or_else(|| fencing.obstacle(node).cloned())
+            .or_else(|| consent().map(Obstacle::NeedsConsent))
     }
 }
 
@@ -151,20 +165,4 @@ fn first<const N: usize>(rules: [(bool, Obstacle); N]) -> Option<Obstacle> {
 
 pub fn opts_out(meta: &BTreeMap<String, String>) -> bool {
     meta.get(OPT_OUT.0).is_some_and(|value| value == OPT_OUT.1)
-}
-
-pub fn fenceable(analysis: &Analysis, node: &NodeId) -> Result<(), Obstacle> {
-    let cluster = analysis.cluster();
-    if let Some(node) = cluster.nodes.get(node).filter(|node| opts_out(&node.meta)) {
-        return Err(Obstacle::RivalOptedOut(node.name.clone()));
-    }
-    // From Nomad 1.11, evaluating a system job stops its outdated allocations on ineligible nodes.
-    let endangered = analysis.load(node).allocs().filter(|alloc| alloc.wanted).find(|alloc| {
-        let deploying = cluster.is_deploying(&alloc.key);
-        let job = cluster.jobs.get(&alloc.key);
-        job.is_some_and(|job| job.kind == JobKind::System && (deploying || alloc.job_version != Some(job.version)))
-    });
-    endangered.map_or(Ok(()), |alloc| {
-        Err(Obstacle::Rollout { job: alloc.key.clone(), node: cluster.node_name(node).to_owned() })
-    })
 }

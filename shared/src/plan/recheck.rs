@@ -7,10 +7,11 @@ use itertools::Itertools;
 
 use super::board::{Board, Gain, Hop, SiteId};
 use super::field::{Field, Route};
+use super::reroute::reroute;
 use super::steering::{Aim, serves, steer};
 use super::{Cause, Course, Hitch, Limits, Obstacle, Options, paper};
 use crate::analysis::Analysis;
-use crate::model::Cluster;
+use crate::model::{Cluster, JobKind};
 use crate::names::{JobKey, NodeId};
 use crate::view::{Aims, Goal, Landing, Move};
 
@@ -25,6 +26,8 @@ const FALLBACKS: usize = 32;
 pub struct Clearance {
     /// The source first.
     pub fence: Vec<NodeId>,
+    /// The likeliest of the acceptable nodes.
+    pub to: NodeId,
     pub sites: Sites,
 }
 
@@ -33,18 +36,31 @@ pub type Sites = BTreeMap<NodeId, (String, Landing)>;
 
 pub type Verdict = Result<Clearance, Hitch>;
 
-/// Judges a move, with regard to those that are to follow it.
-pub fn recheck(analysis: &Analysis, planned: &Move, later: &[Move], aims: &Aims, limits: &Limits) -> Verdict {
+/// Judges a move, with regard to those that are to follow it. The nodes that are `fenced` for other
+/// moves take no replacement, and the clearance has only those that this move adds, after its source.
+pub fn recheck(
+    analysis: &Analysis,
+    planned: &Move,
+    later: &[Move],
+    fenced: &[NodeId],
+    aims: &Aims,
+    limits: &Limits,
+) -> Verdict {
     let cluster = analysis.cluster();
     let moves = [planned].into_iter().chain(later).take(LOOKAHEAD).cloned().collect_vec();
     let options = options(&moves, aims, limits);
     let mut board = Board::new(analysis, &options);
-    let rehearsal = rehearse(&mut board, &moves);
+    let mut rehearsal = rehearse(&mut board, &moves);
+    make_up_for_earlier_landings(&mut board, &mut rehearsal);
+    for site in board.sites().filter(|site| fenced.contains(&board[*site].node.id)).collect_vec() {
+        board.set_open(site, false);
+    }
     let clearance = judge(&mut board, &rehearsal[0], &rehearsal[1..])?;
 
     let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
-    if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key) {
-        return Err(Hitch::new(Cause::Other, Course::Wait, "Nomad's scheduler has evaluations in line"));
+    let is_sysbatch = |key| cluster.jobs.get(key).is_some_and(|job| job.kind == JobKind::Sysbatch);
+    if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key || is_sysbatch(&eval.key)) {
+        return Err(Hitch::new(Cause::Scheduler, Course::Wait, "Nomad's scheduler has evaluations in line"));
     }
     let is_confirmed = |node: &NodeId| {
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
@@ -108,8 +124,8 @@ fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
     let make = |board: &mut Board, planned: &Move| {
         is_current(board.analysis.cluster(), planned)?;
         let tenant = *tenants.get(&planned.alloc).ok_or_else(|| Hitch::of(planned, &Obstacle::Orphan))?;
-        let unasked = board.team_of(tenant).consents.iter().find(|consent| !planned.consent.contains(consent));
-        let obstacle = board[tenant].obstacle.clone().or(unasked.copied().map(Obstacle::NeedsConsent));
+        let unasked = board.consents(tenant).into_iter().find(|consent| !planned.consent.contains(consent));
+        let obstacle = board[tenant].obstacle.clone().or(unasked.map(Obstacle::NeedsConsent));
         let obstacle = obstacle.or((!board.may_move(tenant, planned.goal)).then_some(Obstacle::OutOfScope));
         obstacle.map_or(Ok(()), |obstacle| Err(Hitch::of(planned, &obstacle)))?;
         board.eviction_by(tenant).map_or(Ok(()), |eviction| Err(Hitch::new(Cause::Other, Course::Pause, eviction)))?;
@@ -134,23 +150,31 @@ fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
     rehearsal
 }
 
+/// A move may have landed on the node of a later one, which was acceptable because that can go elsewhere.
+fn make_up_for_earlier_landings(board: &mut Board, rehearsal: &mut [Rehearsed]) {
+    let possible = rehearsal.iter_mut().filter_map(|each| Some((each.hop.as_mut().ok()?, each.planned.exact)));
+    let (mut hops, exact): (Vec<_>, Vec<_>) = possible.unzip();
+    let previewed = hops.iter().map(|hop| **hop).collect_vec();
+    if let Some((rerouted, _)) = reroute(board, previewed, |place| !exact[place], |_| false) {
+        hops.iter_mut().zip(rerouted).for_each(|(hop, rerouted)| **hop = rerouted);
+    }
+}
+
 fn is_current(cluster: &Cluster, planned: &Move) -> Result<(), Hitch> {
     let (Move { key, from, job_version, .. }, label) = (planned, planned.label());
     let closed = cluster.nodes.get(&planned.from_id).map(|node| cluster.standing(node)).filter(|it| !it.is_open());
-    let (cause, course, why) = match (cluster.jobs.get(key).filter(|job| job.version != *job_version), closed) {
-        (Some(job), _) if job.stopped => (Cause::Stale, Course::Pause, format!("{key} has been stopped")),
-        (Some(_), _) => {
-            (Cause::Stale, Course::Pause, format!("{key} has been updated or scaled since version {job_version}"))
-        }
+    let stale = |why| Err(Hitch::new(Cause::Stale, Course::Skip, why));
+    match (cluster.jobs.get(key).filter(|job| job.version != *job_version), closed) {
+        (Some(job), _) if job.stopped => stale(format!("{key} has been stopped")),
+        (Some(_), _) => stale(format!("{key} has been updated or scaled since version {job_version}")),
         _ if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_settled()) => {
-            (Cause::Stale, Course::Skip, format!("{label} no longer runs on {from}"))
+            stale(format!("{label} no longer runs on {from}"))
         }
         (None, Some(standing)) => {
-            (Cause::Other, Course::Pause, format!("{from}, where {label} runs, is {}", standing.word()))
+            Err(Hitch::new(Cause::Stale, Course::Pause, format!("{from}, where {label} runs, is {}", standing.word())))
         }
-        (None, None) => return Ok(()),
-    };
-    Err(Hitch::new(cause, course, why))
+        (None, None) => Ok(()),
+    }
 }
 
 fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
@@ -164,14 +188,8 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
         _ => needless.clone().unwrap_or(hitch),
     })?;
     let field = Field::of(board, hop.tenant);
-    let aim = if planned.exact { Aim::Exact } else { Aim::Best };
-    // A move that could be steered only without regard for some later ones was planned that way.
-    let route = steer(board, &field, hop, &later, aim).or_else(|obstacle| {
-        let mut horizons = (0..=later.len().min(FALLBACKS)).rev().filter(|_| aim == Aim::Best);
-        horizons.find_map(|horizon| steer(board, &field, hop, &later[..horizon], Aim::Fixed).ok()).ok_or(obstacle)
-    });
-    let hop = Hop { to: route.as_ref().map_or(hop.to, |route| route.to), ..hop };
-    if !helps(board, hop, &later) {
+    let route = helpful_route(board, &field, hop, &later, planned.exact);
+    if route.is_err() && !helps(board, hop, &later) {
         let hitch = needless.unwrap_or_else(|| why_it_does_not_help(planned, rest));
         let mut rivals = field.contenders.iter().map(|rival| Hop { to: rival.site, ..hop });
         // Only its node has gone wrong, so there is still something to gain.
@@ -187,7 +205,25 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
     }
     let route = route.map_err(|obstacle| Hitch::of(planned, &obstacle))?;
     let fence = route.fence.iter().map(|site| board[*site].node.id.clone()).collect();
-    Ok(Clearance { fence, sites: graded(board, &field, &route, hop, planned) })
+    Ok(Clearance { fence, to: board[route.to].node.id.clone(), sites: graded(board, &field, &route, hop, planned) })
+}
+
+/// To the best node if the move helps there, or else to its own.
+fn helpful_route(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], exact: bool) -> Result<Route, Obstacle> {
+    let best = steer(board, field, hop, later, if exact { Aim::Exact } else { Aim::Best });
+    let obstacle = match best {
+        Ok(route) if helps(board, Hop { to: route.to, ..hop }, route.rerouted.as_deref().unwrap_or(later)) => {
+            return Ok(route);
+        }
+        Ok(_) => Obstacle::NoDestination,
+        Err(obstacle) => obstacle,
+    };
+    if exact || !helps(board, hop, later) {
+        return Err(obstacle);
+    }
+    // A move that could be steered only without regard for some later ones was planned that way.
+    let mut horizons = (0..=later.len().min(FALLBACKS)).rev();
+    horizons.find_map(|horizon| steer(board, field, hop, &later[..horizon], Aim::Fixed).ok()).ok_or(obstacle)
 }
 
 /// The move gains by itself, or the later moves gain more with it than without.

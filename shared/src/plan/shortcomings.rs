@@ -317,7 +317,7 @@ fn has_destination(board: &Board, tenant: TenantId, goal: Goal) -> bool {
 
 fn offers(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Waiting> {
     let waiting = tenants.filter(|tenant| matches!(board[*tenant].obstacle, Some(Obstacle::NeedsConsent(_))));
-    waiting.map(|tenant| (board[tenant].alloc.clone(), board.team_of(tenant).consents.clone())).collect()
+    waiting.map(|tenant| (board[tenant].alloc.clone(), board.consents(tenant))).collect()
 }
 
 fn shortage(short: Amounts) -> Option<Stuck> {

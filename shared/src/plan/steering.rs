@@ -1,15 +1,21 @@
 //! Which nodes a move may land on.
 //!
-//! A node is acceptable if the moves after it can still be made, and gain as much, but for a
-//! [`slack`] in balance. Where no fence is small enough for that, it is enough that the move serves
-//! its own goal there.
+//! A node is acceptable if the moves after it can still be made, if need be to other nodes, and gain
+//! as much, but for a [`slack`] in balance.
+//! Where no fence is small enough for that, it is enough that the move serves its own goal there.
+
+use std::collections::HashMap;
 
 use itertools::Itertools;
 
 use super::Obstacle;
 use super::board::{Board, Gain, Hop, POINT, SiteId};
 use super::field::{Field, Route};
+use super::reroute::reroute;
 use crate::view::Goal;
+
+/// For how many nodes of one move the later moves are rerouted.
+const MOST_REROUTED: usize = 12;
 
 /// How free the destination is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,13 +46,24 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
         .filter(|_| !exact)
         .for_each(|bar| bar[Goal::Balance] -= slack(board, hop, field.contenders[best].site));
     let will_do = |outcome: Option<Gain>| outcome.zip(bar).is_some_and(|(outcome, bar)| outcome.matches(bar));
+    let hop = Hop { to: field.contenders[best].site, ..hop };
+    let route_among = |board: &Board, as_good: &[bool]| {
+        let to = as_good.iter().position(|is_good| aim == Aim::Best && *is_good).unwrap_or(best);
+        field.route(board, to, exact, |rank| as_good[rank])
+    };
+    let mut as_good = outcomes.iter().map(|outcome| will_do(*outcome)).collect_vec();
+    let mut route = route_among(board, &as_good);
+    if !exact && !later.is_empty() && !route.as_ref().is_ok_and(|route| route.fence.len() == 1) {
+        let others = (0..outcomes.len()).filter(|rank| !as_good[*rank]).map(|rank| field.contenders[rank].site);
+        let mut detours = detours(board, hop, later, others, |gain| will_do(Some(gain)));
+        for (is_good, contender) in as_good.iter_mut().zip(&field.contenders) {
+            *is_good |= detours.contains_key(&contender.site);
+        }
+        let wider = route_among(board, &as_good).map(|wider| Route { rerouted: detours.remove(&wider.to), ..wider });
+        route = wider.or(route);
+    }
     let to = outcomes.iter().position(|outcome| aim == Aim::Best && will_do(*outcome)).unwrap_or(best);
-
-    let hop = Hop { to: field.contenders[to].site, ..hop };
-    let as_good = (0..outcomes.len())
-        .map(|rank| will_do(outcomes[rank]) || will_do(exchanged(board, hop, later, field.contenders[rank].site)));
-    let as_good = as_good.collect_vec();
-    field.route(board, to, exact, |rank| as_good[rank]).or_else(|obstacle| {
+    route.or_else(|obstacle| {
         let serves =
             field.contenders.iter().map(|each| serves(board, Hop { to: each.site, ..hop }, later)).collect_vec();
         let likeliest = serves.iter().position(|serves| *serves).filter(|first| aim != Aim::Fixed && *first != to);
@@ -102,12 +119,28 @@ fn outcomes(board: &mut Board, field: &Field, hop: Hop, later: &[Hop]) -> Vec<Op
     field.contenders.iter().map(|contender| contender.site).map(outcome).collect()
 }
 
-/// What all the moves gain if the first lands on `other`, and a later one takes its place.
-fn exchanged(board: &mut Board, hop: Hop, later: &[Hop], other: SiteId) -> Option<Gain> {
-    let partner = later.iter().position(|next| next.to == other).filter(|_| !board.has_gap(other))?;
-    let rest = later
-        .iter()
-        .enumerate()
-        .map(|(place, next)| if place == partner { Hop { to: hop.to, ..*next } } else { *next });
-    board.suppose(|board| board.play([Hop { to: other, ..hop }].into_iter().chain(rest)))
+/// For those of `sites` where the first move could land instead: the later moves that make up for it.
+fn detours(
+    board: &mut Board,
+    hop: Hop,
+    later: &[Hop],
+    sites: impl Iterator<Item = SiteId>,
+    is_enough: impl Fn(Gain) -> bool + Copy,
+) -> HashMap<SiteId, Vec<Hop>> {
+    let mut searches = 0..MOST_REROUTED;
+    let detour = |site: SiteId| {
+        let first = Hop { to: site, ..hop };
+        let partner = later.iter().position(|next| next.to == site);
+        let is_promising = || board.effect(hop.tenant, site) > Gain::NONE && serves(board, first, later);
+        if board.has_gap(site) || !board.welcomes(first) || !(partner.is_some() || is_promising()) {
+            return None;
+        }
+        // The move that was to go there takes the place of this one.
+        let mut hops = [&[first], later].concat();
+        partner.iter().for_each(|partner| hops[partner + 1].to = hop.to);
+        let may_search = searches.next().is_some();
+        let (mut hops, gain) = reroute(board, hops, |place| may_search && place > 0, is_enough)?;
+        is_enough(gain).then(|| (site, hops.split_off(1)))
+    };
+    sites.filter_map(detour).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{Token, check};
+use crate::launches::{BEFORE, Schedule, periodic_jobs};
 use crate::model::{Cluster, Node, Release};
 use crate::plan::{Approved, Cause, Course, Hitch};
 use crate::view::{Check, Tone, Topic};
@@ -43,16 +44,35 @@ pub fn drains(approved: &Approved, cluster: &Cluster) -> Check {
 }
 
 pub fn deployments(approved: &Approved) -> Check {
-    match hitches(approved).find(|hitch| hitch.cause == Cause::Deployment) {
-        Some(Hitch { why, .. }) => {
+    let of_cause = |cause| hitches(approved).find(|hitch| hitch.cause == cause);
+    match (of_cause(Cause::SideEffect), of_cause(Cause::Deployment)) {
+        (Some(Hitch { why, .. }), _) => check(Topic::Deployments, Tone::Bad, words::sentence(why)),
+        (_, Some(Hitch { why, .. })) => {
             check(Topic::Deployments, Tone::Bad, format!("{why}. Plan again once that is over."))
         }
-        None => check(Topic::Deployments, Tone::Good, "No deployment is in the way."),
+        _ => {
+            check(Topic::Deployments, Tone::Good, "No deployment is in the way, and lifting a fence restarts nothing.")
+        }
     }
 }
 
+/// None without a periodic sysbatch job.
+pub fn launches(cluster: &Cluster) -> Vec<Check> {
+    let (known, unknown): (Vec<_>, Vec<_>) = periodic_jobs(cluster).partition(|(_, it)| Schedule::read(it).is_some());
+    let [known, unknown] = [known, unknown].map(|jobs| words::list(jobs.iter().map(|(job, _)| &job.key), NAMED));
+    let known = (!known.is_empty()).then(|| {
+        let text = format!("A move waits if a launch of {known} is due within {}.", words::span(BEFORE));
+        check(Topic::Launches, Tone::Good, text)
+    });
+    let unknown = (!unknown.is_empty()).then(|| {
+        let text = format!("The schedule of {unknown} cannot be read. A launch during a fence skips the fenced nodes.");
+        check(Topic::Launches, Tone::Unknown, text)
+    });
+    known.into_iter().chain(unknown).collect()
+}
+
 pub fn moves(approved: &Approved) -> Vec<Check> {
-    let hitches = hitches(approved).filter(|hitch| hitch.cause != Cause::Deployment);
+    let hitches = hitches(approved).filter(|hitch| !matches!(hitch.cause, Cause::Deployment | Cause::SideEffect));
     let fates = hitches.into_group_map_by(|hitch| match (hitch.cause, hitch.course) {
         (Cause::Stale, _) => (Tone::Warning, "stale, and will be skipped"),
         (_, Course::Skip) => (Tone::Warning, "likely to be skipped"),
@@ -77,11 +97,6 @@ pub fn releases(approved: &Approved, cluster: &Cluster, token: &Token) -> Vec<Ch
     let remarks = [
         (any(|release| !release.locks_variables()), Tone::Bad, "Runs need the locks of Nomad 1.7 or later."),
         (servers.len() > 1, Tone::Warning, "The servers differ in version, so landings are less sure."),
-        (
-            any(Release::may_sample_otherwise),
-            Tone::Warning,
-            "How many nodes it scores can be configured, and the chances assume the default.",
-        ),
         (
             any(Release::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
             Tone::Warning,

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::model::Cluster;
+use crate::analysis::Analysis;
 use crate::plan::{Approved, Cause};
 use crate::run::DECISION;
-use crate::view::{NodeFence, Pace};
+use crate::side_effects::EvaluationCounter;
+use crate::view::{NodeFence, Pace, fence_cost};
 use crate::words;
 
 /// How long a fence stands, and how much longer for each of its nodes, as measured on one server.
@@ -23,6 +24,7 @@ pub struct Footprint {
     jobs: BTreeSet<String>,
     pub fences: Vec<NodeFence>,
     largest_fence: usize,
+    evaluations: usize,
     max_fence: usize,
     pace: Pace,
     pub usual: Duration,
@@ -31,22 +33,32 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub fn of(approved: &Approved, cluster: &Cluster, pace: Pace) -> Self {
+    pub fn of(approved: &Approved, analysis: &Analysis, pace: Pace) -> Self {
+        let (cluster, mut counter) = (analysis.cluster(), EvaluationCounter::new(analysis));
         let mut fences = BTreeMap::<&str, (usize, u64)>::new();
         let mut jobs = BTreeMap::<_, [Duration; 2]>::new();
-        let (mut stops, mut largest_fence) = (0, 0);
+        let (mut stops, mut largest_fence, mut evaluations) = (0, 0, 0);
         for (planned, verdict) in approved.moves() {
             let fence = match verdict {
-                Some(Ok(clearance)) => clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec(),
+                Some(Ok(clearance)) => {
+                    evaluations = counter.of_move(&clearance.fence).saturating_add(evaluations);
+                    clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec()
+                }
                 Some(Err(hitch)) if hitch.cause == Cause::Stale => continue,
-                _ => planned.fence.iter().map(String::as_str).collect(),
+                _ => {
+                    evaluations = evaluations.saturating_add(planned.evaluations);
+                    planned.fence.iter().map(String::as_str).collect()
+                }
             };
             for node in &fence {
                 let (times, millis) = fences.entry(node).or_default();
                 (*times, *millis) = (*times + 1, *millis + FENCE_MILLIS + POST_MILLIS * fence.len() as u64);
             }
-            let group = cluster.alloc(&planned.alloc).and_then(|it| cluster.jobs.get(&it.key)?.group(&it.group));
-            let waits = group.map_or([0; 2], |group| [group.min_healthy_seconds, group.healthy_deadline_seconds]);
+            let group = cluster.alloc(&planned.alloc).and_then(|alloc| cluster.group_of(alloc));
+            let waits = group.map_or([0; 2], |group| {
+                let health = [group.min_healthy_seconds, group.healthy_deadline_seconds];
+                health.map(|seconds| seconds.saturating_add(group.shutdown_delay_seconds))
+            });
             for (total, wait) in jobs.entry(planned.key.to_string()).or_default().iter_mut().zip(waits) {
                 *total = total.saturating_add(TURNAROUND).saturating_add(Duration::from_secs(wait));
             }
@@ -64,6 +76,7 @@ impl Footprint {
             jobs: jobs.into_keys().collect(),
             fences: fences.sorted_by_key(|fence| Reverse(fence.millis)).collect(),
             largest_fence,
+            evaluations,
             max_fence: approved.plan().max_fence,
             pace,
             usual,
@@ -82,6 +95,8 @@ impl Footprint {
         let [usual, longest] = [self.usual, self.longest].map(words::span);
         let names = words::list(self.fences.iter().map(|fence| &fence.node), 4);
         let each = words::brief_span(FENCE_MILLIS + POST_MILLIS * self.largest_fence as u64);
+        let cost = fence_cost(self.fences.iter().map(|fence| fence.times).sum(), self.evaluations);
+        let is_shared = self.pace.parallel > 1 && self.jobs.len() > 1 && self.largest_fence > 1;
         vec![
             format!(
                 "It stops {stops}, {pace}. That takes about {usual}, or up to {longest} if health is slow to come."
@@ -92,6 +107,7 @@ impl Footprint {
                 words::span(DECISION),
                 words::count(self.max_fence, "node")
             ),
+            if is_shared { format!("{cost} It is less where moves share a fence.") } else { cost },
         ]
     }
 }

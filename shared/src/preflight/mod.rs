@@ -2,11 +2,14 @@
 
 mod cluster;
 mod footprint;
+mod health;
 mod token;
 
 use self::footprint::Footprint;
+pub use self::health::groups_to_read;
 pub use self::token::{Holder, Rights, Token};
-use crate::model::Cluster;
+use crate::analysis::Analysis;
+use crate::health::Health;
 use crate::names::RunId;
 use crate::plan::Approved;
 use crate::run::Run;
@@ -16,7 +19,10 @@ use crate::words;
 
 pub struct Circumstances<'a> {
     /// Read a moment ago. The plan was approved on it.
-    pub cluster: &'a Cluster,
+    pub analysis: &'a Analysis,
+    /// That of [`groups_to_read`].
+    pub health: &'a Health,
+    pub reads_consul: bool,
     /// That of the mirror on which the plan was previewed.
     pub feed: &'a Feed,
     pub token: &'a Token,
@@ -31,13 +37,15 @@ pub struct Circumstances<'a> {
 }
 
 pub fn preflight(approved: &Approved, circumstances: &Circumstances) -> Preflight {
-    let Circumstances { cluster, token, state_namespace, pace, now, .. } = *circumstances;
-    let footprint = Footprint::of(approved, cluster, pace);
+    let Circumstances { analysis, token, state_namespace, pace, now, .. } = *circumstances;
+    let (cluster, footprint) = (analysis.cluster(), Footprint::of(approved, analysis, pace));
     let checks = [
         vec![token.rights(approved.plan(), state_namespace), token.expiry(&footprint, now)],
         vec![picture(circumstances), lock(circumstances)],
         vec![cluster::drains(approved, cluster), cluster::deployments(approved)],
         cluster::moves(approved),
+        health::checks(approved, circumstances),
+        cluster::launches(cluster),
         cluster::releases(approved, cluster, token),
     ];
     let checks = checks.concat();
@@ -54,18 +62,18 @@ fn check(topic: Topic, tone: Tone, text: impl Into<String>) -> Check {
 }
 
 /// A picture that is not whole approves no plan, so it never gets this far.
-fn picture(Circumstances { cluster, feed, .. }: &Circumstances) -> Check {
+fn picture(Circumstances { analysis, feed, .. }: &Circumstances) -> Check {
     if let Feed::Away { cause, .. } = feed {
         let text = format!("The preview may be out of date: {cause}. Wait until the banner has gone.");
         return check(Topic::Picture, Tone::Bad, text);
     }
-    let nodes = words::count(cluster.nodes.len(), "node");
+    let nodes = words::count(analysis.cluster().nodes.len(), "node");
     check(Topic::Picture, Tone::Good, format!("The cluster was read just now, and whole: {nodes}."))
 }
 
-fn lock(Circumstances { cluster, other, replaces, .. }: &Circumstances) -> Check {
+fn lock(Circumstances { analysis, other, replaces, .. }: &Circumstances) -> Check {
     let Some(run @ Run { id, owner, .. }) = other else {
-        let stranded = words::list(cluster.fenced_nodes().map(|node| &node.name), 5);
+        let stranded = words::list(analysis.cluster().fenced_nodes().map(|node| &node.name), 5);
         if !stranded.is_empty() {
             return check(
                 Topic::Lock,

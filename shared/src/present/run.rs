@@ -15,7 +15,7 @@ pub fn run_summary(run: &Run) -> RunSummary {
     let tally = Tally {
         all: run.moves.len(),
         healthy: at(Stage::Healthy),
-        skipped: at(Stage::Skipped),
+        skipped: at(Stage::Skipped) + at(Stage::Superseded),
         failed: at(Stage::Failed),
         in_flight: run.flights().count(),
     };
@@ -87,29 +87,38 @@ fn paused(run: &Run, pause: &Pause, progress: &str) -> Answer {
 
 fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer {
     let (why, harms) = (why.trim_end_matches('.'), harms(run));
-    let misses = [
-        (
-            run.moves.iter().filter(|record| record.stage == Stage::Skipped && !record.result.needless).count(),
-            "skipped",
-        ),
-        (run.moves.iter().filter(|record| record.landing() == Some(Landing::Bad)).count(), "placed to no purpose"),
-    ];
-    let misses = misses.iter().filter(|(moves, _)| *moves > 0);
-    let misses = misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))).join(" and ");
-    let misses = (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."));
-    let is_clean = misses.is_none() && harms.is_empty();
-    let detail = harms.into_iter().chain([progress.to_owned()]).chain(misses).join(" ");
+    let misses = misses(run);
+    let remarks = run.review.iter().flat_map(|review| review.remarks.clone()).collect_vec();
+    let tone = if !harms.is_empty() || run.has_fallen_short() {
+        Tone::Warning
+    } else if misses.is_some() || !remarks.is_empty() {
+        Tone::Neutral
+    } else {
+        Tone::Good
+    };
+    let detail = harms.into_iter().chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
     let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
-        Outcome::Done => {
-            Answer::new(if is_clean { Tone::Good } else { Tone::Warning }, format!("Done: {why}"), &detail)
-        }
+        Outcome::Done => Answer::new(tone, format!("Done: {why}"), &detail),
         Outcome::Halted => early(Tone::Bad, "The run halted"),
         Outcome::Stopped => early(Tone::Warning, "The run was stopped"),
         Outcome::Interrupted => early(Tone::Warning, "The run was interrupted"),
     };
     let needs_a_hand = run.stranded().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
     if needs_a_hand { Answer { tone: Tone::Bad, ..answer } } else { answer }
+}
+
+/// A sentence on the moves that did not gain what the preview showed.
+fn misses(run: &Run) -> Option<String> {
+    let counted = |applies: fn(&MoveRecord) -> bool| run.moves.iter().filter(|record| applies(record)).count();
+    let misses = [
+        (counted(|record| record.stage == Stage::Skipped && !record.result.needless), "skipped"),
+        (counted(|record| record.stage == Stage::Superseded), "overtaken by somebody else's change"),
+        (counted(|record| record.landing() == Some(Landing::Bad)), "placed where that does not help"),
+    ];
+    let misses = misses.iter().filter(|(moves, _)| *moves > 0);
+    let misses = words::list(misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))), 3);
+    (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."))
 }
 
 fn harms(run: &Run) -> Vec<String> {

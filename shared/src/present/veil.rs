@@ -83,6 +83,7 @@ impl Audience {
     fn obstacle(&self, obstacle: Obstacle) -> Obstacle {
         match obstacle {
             Obstacle::Rollout { job, node } => Obstacle::Rollout { job: self.key_of(&job), node },
+            Obstacle::SideEffect(effect) if !self.sees(&effect.job) => Obstacle::Unseen,
             nameless => nameless,
         }
     }
@@ -109,6 +110,9 @@ impl Audience {
         }
         if let Some(review) = run.review.as_mut().filter(|review| !review.harms.is_empty()) {
             review.harms = vec![format!("Something is worse than before; {WITHHELD}.")];
+        }
+        if let Some(review) = run.review.as_mut().filter(|review| !review.remarks.is_empty()) {
+            review.remarks = vec![format!("A moved group does not work fully; {WITHHELD}.")];
         }
         let scope = Scope { namespace: None, job: None, ..run.aims.scope.clone() };
         (run.aims, run.log) = (Aims { scope, exclude: Vec::new(), ..run.aims.clone() }, Vec::new());

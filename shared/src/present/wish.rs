@@ -97,6 +97,7 @@ fn job(wish: &Wish, size: Resources) -> Job {
         meta: BTreeMap::new(),
         submitted_at: None,
         launches: false,
+        periodic: None,
         parent: None,
     }
 }

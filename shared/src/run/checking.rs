@@ -5,22 +5,28 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::{Hold, JobAllocs, Mark, Phase, Post, REMEMBERED, Run};
+use super::{Hold, JobAllocs, Mark, MoveRecord, Phase, Picture, Post, REMEMBERED, Run};
 use crate::analysis::Analysis;
+use crate::health::{Health, can_spare};
+use crate::launches;
 use crate::model::{AllocStatus, Cluster, Node, NodeEventKind};
-use crate::plan::{Cause, Clearance, Course, Hitch, LOOKAHEAD, recheck, soundness};
+use crate::names::NodeId;
+use crate::plan::{Cause, Clearance, Course, Hitch, LOOKAHEAD, Sites, recheck, soundness};
 use crate::time::Timestamp;
-use crate::view::{Move, Stage};
+use crate::view::{Goal, Move, Stage};
 use crate::words;
 
 /// How long a move waits for a passing obstacle.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Run {
-    pub(super) fn checked(&mut self, analysis: &Analysis, now: Timestamp) {
+    pub(super) fn checked(&mut self, Picture { analysis, health }: &Picture, now: Timestamp) {
         let cluster = analysis.cluster();
         if let Err(unsound) = soundness(cluster) {
             return self.unseen(unsound.to_string(), now);
+        }
+        if let Some(harm) = self.check_bystanders(analysis, now) {
+            self.pause_for(Hold::Trouble, harm, now);
         }
         for (place, key) in self.flights().map(|(place, record)| (place, record.planned.key.clone())).collect_vec() {
             self.follow(place, &JobAllocs::of(cluster, &key), now);
@@ -28,11 +34,52 @@ impl Run {
         if self.pause.is_some() || self.ending.is_some() || self.curfew(now).is_some() {
             return self.advance(now);
         }
-        match self.verdict(analysis) {
-            Some(Ok(clearance)) => self.intend(clearance, cluster, now),
-            Some(Err(hitch)) if self.flights().next().is_none() => self.hindered(&hitch, now),
-            _ => self.hold_back(now),
+        let analysis = self.with_flights_healthy(analysis);
+        match self.clear(&analysis, health, now) {
+            Ok(clearance) => self.intend(clearance, analysis, now),
+            Err(hitch) if self.flights().next().is_none() => self.hindered(&hitch, now),
+            Err(_) => self.hold_back(now),
         }
+    }
+
+    /// The later moves of a job in flight still count, as they will once its replacement is healthy.
+    fn with_flights_healthy(&self, analysis: &Analysis) -> Analysis {
+        analysis.edit(|cluster| {
+            for new in self.flights().filter_map(|(_, record)| record.replacement.as_ref()) {
+                cluster
+                    .edit_alloc(&new.alloc, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Running, Some(true)));
+            }
+        })
+    }
+
+    /// The fence for the current move, and for those that can share it.
+    fn clear(&mut self, analysis: &Analysis, health: &Health, now: Timestamp) -> Result<Clearance, Hitch> {
+        let cluster = analysis.cluster();
+        let alone = self.verdict(analysis, self.current, &[], &[])?;
+        self.can_spare(self.current, cluster, health, now)
+            .map_err(|why| Hitch::new(Cause::Health, Course::Wait, why))?;
+        let (clearance, sharing) = self.share(alone, analysis, health, now);
+        let nodes = clearance.fence.iter().filter_map(|id| cluster.nodes.get(id)).map(|node| &**node).collect_vec();
+        if let Some(launch) = launches::too_close(cluster, &nodes, now) {
+            self.mind.retry_in = Some(launch.clear_in);
+            let why = format!("a launch of {} is too close, and would skip the fenced nodes", launch.job);
+            return Err(Hitch::new(Cause::Scheduler, Course::Wait, why));
+        }
+        self.mind.sharing = sharing.into();
+        Ok(clearance)
+    }
+
+    /// Whether the group of a move works well enough to do without that allocation for a while.
+    pub(super) fn can_spare(
+        &self,
+        place: usize,
+        cluster: &Cluster,
+        health: &Health,
+        now: Timestamp,
+    ) -> Result<(), String> {
+        let alloc = self.moves.get(place).and_then(|record| cluster.alloc(&record.planned.alloc));
+        let (alloc, group) = alloc.and_then(|it| Some((it, cluster.group_of(it)?))).ok_or("its allocation has gone")?;
+        can_spare(health, &alloc.key, group, &alloc.id, now)
     }
 
     /// There is no picture to go by.
@@ -51,33 +98,54 @@ impl Run {
         self.advance(now);
     }
 
-    fn verdict(&self, analysis: &Analysis) -> Option<Result<Clearance, Hitch>> {
-        // Once a copy has landed elsewhere, it may have taken the place of a later one.
+    /// For the move at `place`, once those that are `made` have landed, and with some nodes `fenced` already.
+    pub(super) fn verdict(
+        &self,
+        analysis: &Analysis,
+        place: usize,
+        made: &[usize],
+        fenced: &[NodeId],
+    ) -> Result<Clearance, Hitch> {
+        // Once an allocation has landed elsewhere, it may have taken the place of a later one.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
         let loosened = |planned: &Move| Move { exact: planned.exact && is_as_previewed, ..planned.clone() };
-        let later = self.moves.iter().filter(|record| record.stage == Stage::Waiting).take(LOOKAHEAD);
-        let later = later.map(|record| loosened(&record.planned)).collect_vec();
-        // The later moves of a job in flight still count, as they will once its replacement is healthy.
-        let hoped = analysis.edit(|cluster| {
-            for new in self.flights().filter_map(|(_, record)| record.replacement.as_ref()) {
-                cluster
-                    .edit_alloc(&new.alloc, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Running, Some(true)));
-            }
-        });
-        Some(recheck(&hoped, &loosened(&self.current()?.planned), &later, &self.aims, &self.limits()))
+        let is_later = |(other, record): &(usize, &MoveRecord)| {
+            record.stage == Stage::Waiting && *other != place && !made.contains(other)
+        };
+        let later = self.moves.iter().enumerate().filter(is_later).take(LOOKAHEAD);
+        let later = later.map(|(_, record)| loosened(&record.planned)).collect_vec();
+        let record = self.moves.get(place).ok_or(Hitch::new(Cause::Other, Course::Skip, "there is no such move"))?;
+        recheck(analysis, &loosened(&record.planned), &later, fenced, &self.aims, &self.limits())
     }
 
-    fn hindered(&mut self, hitch: &Hitch, now: Timestamp) {
-        let Some(job) = self.current().map(|record| record.planned.key.clone()) else { return };
+    pub(super) fn hindered(&mut self, hitch: &Hitch, now: Timestamp) {
+        let Some(planned) = self.current().map(|record| record.planned.clone()) else { return };
+        let is_excused = self.mind.excused.contains(&planned.key);
+        // A group that has been waited for once does not hold up the run for each of its moves.
+        let may_wait = !(is_excused && hitch.cause == Cause::Health);
         match hitch.course {
-            Course::Wait if self.waits(&hitch.why, now) => return,
-            Course::Wait | Course::Pause if !self.mind.excused.contains(&job) => {
-                self.pause_for_job(&job, hitch.why.clone(), now);
+            Course::Wait if may_wait && self.waits(&hitch.why, now) => return,
+            Course::Wait | Course::Pause if !is_excused && self.needs_an_operator(&planned, hitch) => {
+                self.pause_for_job(&planned.key, hitch.why.clone(), now);
             }
-            _ => self.skip(self.current, hitch, now),
+            _ => {
+                self.mind.excused.extend((hitch.cause == Cause::Health).then_some(planned.key));
+                self.skip(self.current, hitch, now);
+            }
         }
         self.advance(now);
+    }
+
+    /// What is wrong with one job or one node costs only its own moves, unless the run may have caused it.
+    fn needs_an_operator(&self, planned: &Move, hitch: &Hitch) -> bool {
+        let has_moved_it = || self.moves.iter().any(|past| past.planned.key == planned.key && past.is_made());
+        match hitch.cause {
+            Cause::SideEffect | Cause::Scheduler => true,
+            Cause::Health if has_moved_it() => true,
+            // Its gap would stay open, and somebody who is there may be able to prevent that.
+            _ => planned.goal == Goal::Coverage && !self.terms.unattended,
+        }
     }
 
     /// False once it has waited for long enough.
@@ -92,11 +160,14 @@ impl Run {
     pub(super) fn skip(&mut self, place: usize, hitch: &Hitch, now: Timestamp) {
         let Some(record) = self.moves.get_mut(place) else { return };
         record.stage = Stage::Skipped;
-        (record.result.remark, record.result.needless) = (Some(hitch.why.clone()), hitch.cause == Cause::Needless);
+        record.result.remark = Some(hitch.why.clone());
+        record.result.needless = hitch.cause == Cause::Needless;
+        record.result.stale = hitch.cause == Cause::Stale;
         self.note(now, format!("Skipped a move: {}.", hitch.why));
     }
 
-    fn intend(&mut self, Clearance { fence, sites }: Clearance, cluster: &Cluster, now: Timestamp) {
+    fn intend(&mut self, Clearance { fence, sites, .. }: Clearance, analysis: Analysis, now: Timestamp) {
+        let cluster = analysis.cluster();
         let nodes = fence.iter().filter_map(|id| cluster.nodes.get(id)).collect_vec();
         let post = |node: &Node| Post {
             node: node.id.clone(),
@@ -112,13 +183,19 @@ impl Run {
             self.saved_events.extend(telling.map(|event| (node.name.clone(), event.clone())));
         }
         self.saved_events.drain(..self.saved_events.len().saturating_sub(REMEMBERED));
-        if let Some(record) = self.moves.get_mut(self.current) {
-            let alloc = cluster.alloc(&record.planned.alloc);
-            if let Some(group) = alloc.and_then(|alloc| cluster.jobs.get(&alloc.key)?.group(&alloc.group)) {
-                (record.result.group, record.deadline_seconds) = (group.name.clone(), group.healthy_deadline_seconds);
-            }
-            record.watch.sites = Arc::new(sites);
-        }
+        self.prepare(sites, cluster);
+        self.mind.bystanders.remember(analysis, fence);
         self.enter(Phase::Fencing, now);
+    }
+
+    /// Notes what following the current move will need.
+    pub(super) fn prepare(&mut self, sites: Sites, cluster: &Cluster) {
+        let Some(record) = self.moves.get_mut(self.current) else { return };
+        if let Some(group) = cluster.alloc(&record.planned.alloc).and_then(|alloc| cluster.group_of(alloc)) {
+            record.result.group = group.name.clone();
+            record.deadline_seconds = group.healthy_deadline_seconds;
+            record.watch.shutdown_delay = Duration::from_secs(group.shutdown_delay_seconds);
+        }
+        record.watch.sites = Arc::new(sites);
     }
 }

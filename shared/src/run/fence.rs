@@ -11,6 +11,15 @@ use crate::time::Timestamp;
 
 /// How long after the journal entry a fence whose answer was never seen can have been set.
 const INTENT_LASTS: Duration = Duration::from_secs(30);
+/// An operator who marks a fenced node ineligible leaves no trace, and has had time to by now. So a
+/// fence this old is lifted only when somebody says so.
+pub const OLD_FENCE: Duration = Duration::from_secs(180);
+
+/// For a node that some mark holds.
+pub fn fence_age(node: &Node, now: Timestamp) -> Duration {
+    let set = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible);
+    set.map_or(Duration::ZERO, |event| now.since(event.at))
+}
 
 /// One node of a fence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +38,7 @@ pub enum Mark {
     Intended(Option<Stamp>),
     /// The write happened, at this Raft index.
     Set(u64),
-    /// The write was refused, or somebody else got there first.
+    /// The write was refused, somebody else got there first, or an operator has taken the node over.
     NotOurs,
 }
 
@@ -50,7 +59,8 @@ impl Mark {
 
     /// Whether the node is ineligible by this mark's write, and so is ours to make eligible.
     pub fn holds(self, node: &Node) -> bool {
-        let mut changes = node.events.iter().rev().filter(|event| event.kind != NodeEventKind::Other);
+        let events = node.events.iter().rev();
+        let mut changes = events.filter(|event| event.kind != NodeEventKind::Other || event.is_plan_rejection());
         let Some(newest) = changes.next().filter(|event| event.kind == NodeEventKind::Ineligible) else { return false };
         let ours = match self {
             Self::Set(index) => newest.index == index,

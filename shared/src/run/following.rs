@@ -4,17 +4,19 @@
 use std::time::Duration;
 
 use super::{Hold, JobAllocs, MoveRecord, Replacement, Run};
-use crate::model::Alloc;
+use crate::model::{Alloc, AllocStatus};
 use crate::time::Timestamp;
 use crate::view::{Landing, Stage};
 use crate::words;
 
 /// How long a stop gets to show, and a replacement to appear, once the fence is down.
 const GRACE: Duration = Duration::from_secs(20);
-/// How long the old copy gets to end, `shutdown_delay` and `kill_timeout` included.
+/// How long the old allocation gets to end, beyond its `shutdown_delay`.
 const SHUTDOWN: Duration = Duration::from_secs(900);
 /// Beyond the group's `healthy_deadline`.
 const HEALTH_MARGIN: Duration = Duration::from_secs(30);
+/// One landing in twenty is expected to miss. This many in a row mean that the odds are wrong.
+const MOST_ASTRAY: u32 = 3;
 
 impl Run {
     pub fn flights(&self) -> impl Iterator<Item = (usize, &MoveRecord)> + Clone {
@@ -28,24 +30,35 @@ impl Run {
         let deadline = Duration::from_secs(record.deadline_seconds).saturating_add(HEALTH_MARGIN);
         let old = seen.alloc(&record.planned.alloc);
         let of = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
+        let shutdown = SHUTDOWN.saturating_add(record.watch.shutdown_delay);
+        let superseded = seen.superseded(record, new);
+        let has_ended = old.is_none_or(|old| !old.holds_room());
+        if !record.old_ended && has_ended && (new.is_some_and(Alloc::is_live) || superseded.is_some()) {
+            // Only now does the replacement start, and its deadline with it.
+            (record.old_ended, record.watch.since, self.mind.rounds) = (true, now, 0);
+            self.note(now, format!("The old copy of {label} has ended."));
+            return self.follow(place, seen, now);
+        }
         let failure = match new {
+            _ if !record.old_ended && waited > shutdown => {
+                format!("the old copy of {label} has not ended after {}", words::span(shutdown))
+            }
+            _ if let Some(why) = superseded => {
+                if record.old_ended {
+                    (record.stage, record.result.remark) = (Stage::Superseded, Some(why.clone()));
+                    self.mind.holding = false;
+                    self.note(now, format!("No longer following {label}: {why}."));
+                }
+                return;
+            }
             None if waited < GRACE => return,
             None if old.is_some_and(Alloc::is_settled) => format!("the stop of {label} never reached Nomad"),
             None => format!("Nomad has not placed a replacement for {label}"),
-            Some(new) if !new.is_live() => format!("{} failed or was stopped", of(new)),
+            Some(new) if !new.is_live() => format!("{} has failed", of(new)),
             Some(new) if new.healthy == Some(false) => format!("{} is unhealthy", of(new)),
-            Some(_) if !record.old_ended && old.is_none_or(|old| !old.holds_room()) => {
-                // Only now does the replacement start, and its deadline with it.
-                (record.old_ended, record.watch.since, self.mind.rounds) = (true, now, 0);
-                self.note(now, format!("The old copy of {label} has ended."));
-                return self.follow(place, seen, now);
-            }
             Some(new) if record.old_ended && new.is_healthy() => {
                 (record.stage, record.result.healthy_at, self.mind.holding) = (Stage::Healthy, Some(now), false);
                 return self.note(now, format!("{label} is healthy."));
-            }
-            Some(_) if !record.old_ended && waited > SHUTDOWN => {
-                format!("the old copy of {label} has not ended after {}", words::span(SHUTDOWN))
             }
             Some(new) if record.old_ended && waited > deadline => {
                 format!("{} is not healthy after {}", of(new), words::span(deadline))
@@ -86,10 +99,10 @@ impl Run {
         record.stage = Stage::Starting;
         self.note(now, format!("{label} is placed on {node}: {}.", landing.words()));
         self.mind.astray = if landing.is_acceptable() { 0 } else { self.mind.astray + 1 };
-        let trouble = match landing {
+        // After a miss the run goes on: each later move is checked against where this one really is.
+        let trouble = match self.mind.astray {
             _ if is_back => format!("{label} came back to {node}"),
-            Landing::Bad => format!("{label} landed on {node}, where it does not help"),
-            _ if self.mind.astray >= 2 => "two moves in a row landed where they were not meant to".to_owned(),
+            astray @ MOST_ASTRAY.. => format!("{astray} moves in a row landed where they were not meant to"),
             _ => return Some(new),
         };
         self.pause_for(Hold::Trouble, trouble, now);
@@ -98,6 +111,28 @@ impl Run {
 }
 
 impl JobAllocs {
+    /// A clause on who has taken the outcome of a move out of the run's hands, if somebody has.
+    fn superseded(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<String> {
+        let (job, version) = (&record.planned.key, record.planned.job_version);
+        let change = match &self.job {
+            None => Some(format!("{job} has been purged")),
+            Some(current) if current.stopped => Some(format!("{job} has been stopped")),
+            Some(current) if current.version != version => Some(format!("{job} has been updated or scaled")),
+            Some(_) => None,
+        };
+        let Some(new) = new else {
+            let group = self.job.as_ref().and_then(|job| job.wanted_groups().find(|it| it.name == record.result.group));
+            let live = self.allocs.iter().filter(|alloc| alloc.group == record.result.group && alloc.is_live());
+            let is_short = group.is_some_and(|group| live.count() < group.count);
+            return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_settled));
+        };
+        if (!new.wanted || new.migrating) && !matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) {
+            return change.or_else(|| Some("somebody else has stopped its replacement".to_owned()));
+        }
+        // A new version that fails is its deployment's to deal with.
+        change.filter(|_| new.job_version > Some(version) && (!new.is_live() || new.healthy == Some(false)))
+    }
+
     /// A replacement that was blocked at first is not linked to the old copy, and is found by name.
     pub(super) fn successor(&self, record: &MoveRecord) -> Option<&Alloc> {
         let old = self.alloc(&record.planned.alloc).filter(|old| !old.wanted)?;

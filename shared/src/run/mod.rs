@@ -1,18 +1,20 @@
 //! A run carries out an approved plan. It is a pure state machine: [`Run::next`] says what to do,
 //! a driver does it, and [`Run::observe`] takes the result. The same value is the journal.
 //!
-//! One move at a time goes along the top row, which is the only place where a fence stands. From
-//! every other phase, and from `Lifting`, [`Run::advance`] chooses the next.
+//! One move at a time goes along the top row, which is the only place where a fence stands. Moves
+//! that share a fence go back from `Deciding` to `Stopping`. From every other phase, and from
+//! `Lifting`, [`Run::advance`] chooses the next.
 //!
 //! ```text
-//! Checking ─▶ Fencing ─▶ Stopping ─▶ Deciding ─▶ Lifting
-//!    ▲                                              │
-//!    ├───────────────── Following ◀─────────────────┘
+//! Checking ─▶ Fencing ─▶ Stopping ⇄ Deciding ─▶ Lifting
+//!    ▲                                             │
+//!    ├───────────────── Following ◀────────────────┘
 //!    │                      │
 //!  Paused ◀─ Replanning ◀───┴─▶ Verifying ⇄ Evaluating
 //!                                   └─▶ Reviewing ─▶ Ended
 //! ```
 
+mod bystanders;
 mod checking;
 mod fence;
 mod following;
@@ -21,21 +23,23 @@ mod moving;
 mod pacing;
 mod record;
 mod review;
+mod sharing;
 mod step;
 mod verifying;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::fence::{Mark, Post, Stamp};
+pub use self::fence::{Mark, OLD_FENCE, Post, Stamp, fence_age};
 pub use self::journal::{JOURNAL_LIMIT, JournalError, Written};
 pub(crate) use self::moving::DECISION;
 pub(crate) use self::pacing::TOKEN_MARGIN;
 pub use self::pacing::{Directive, Hold, LONGEST_PAUSE, Pause, Terms};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::Review;
-pub use self::step::{Action, JobAllocs, Lifted, Message, Observation, Step, StopReply};
+pub use self::step::{Action, JobAllocs, Lifted, Message, Observation, Picture, Step, StopReply};
 use crate::model::NodeEvent;
 use crate::names::{JobKey, RunId};
 use crate::plan::{Approved, Cause, Limits};
@@ -78,9 +82,6 @@ pub struct Run {
     pub before: Option<Figures>,
     #[serde(default)]
     pub previewed: Option<Figures>,
-    /// How the cluster stood when that preview was made.
-    #[serde(default)]
-    previewed_from: Figures,
     #[serde(default)]
     pub review: Option<Review>,
     pub log: Vec<LogLine>,
@@ -115,6 +116,13 @@ struct Mind {
     holding: bool,
     /// The jobs for whose trouble the run has paused. What is still in their way after that is skipped.
     excused: BTreeSet<JobKey>,
+    /// How long to wait before the next check, where that is known.
+    retry_in: Option<Duration>,
+    /// The moves that are still to be made behind the fence.
+    sharing: VecDeque<usize>,
+    /// The current phase has read what it needs, and may now write.
+    may_write: bool,
+    bystanders: bystanders::Bystanders,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -164,7 +172,6 @@ impl Run {
             sheets: 0,
             before: Some(approved.before),
             previewed: Some(plan.after),
-            previewed_from: plan.before,
             review: None,
             log: Vec::new(),
             forgotten: 0,
@@ -231,6 +238,7 @@ impl Run {
 
     fn enter(&mut self, phase: Phase, now: Timestamp) {
         (self.phase, self.since, self.mind.rounds) = (phase, now, 0);
+        self.mind.may_write = false;
         self.revision += 1;
     }
 

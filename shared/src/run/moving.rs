@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{JobAllocs, Lifted, Mark, Phase, Run, StopReply};
+use super::{JobAllocs, Lifted, Mark, OLD_FENCE, Phase, Run, StopReply};
+use crate::health::Health;
+use crate::plan::{Cause, Course, Hitch};
 use crate::time::Timestamp;
 use crate::view::{FenceCost, Outcome, Stage};
 use crate::words;
@@ -12,6 +14,8 @@ pub(crate) const DECISION: Duration = Duration::from_secs(5);
 /// A fence that has taken longer to raise rests on a check that is too old.
 const RAISING: Duration = Duration::from_secs(30);
 const LIFT_ROUNDS: u32 = 20;
+/// How many fences are set for a move whose group stops working each time.
+const FENCES_PER_MOVE: u32 = 3;
 
 /// What Nomad has made of a stop, as far as has been seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +48,24 @@ impl Run {
         self.enter(Phase::Stopping, now);
     }
 
+    /// The last look before the stop. The fence has taken a moment, and a task can fail in any.
+    pub(super) fn confirmed(&mut self, health: &Health, now: Timestamp) {
+        let cluster = self.mind.bystanders.baseline().map(|analysis| analysis.cluster().clone()).unwrap_or_default();
+        let Err(why) = self.can_spare(self.current, &cluster, health, now) else {
+            self.mind.may_write = true;
+            return;
+        };
+        let Some(record) = self.moves.get_mut(self.current) else { return };
+        record.watch.refusals += 1;
+        if record.watch.refusals < FENCES_PER_MOVE {
+            let line = format!("Did not stop {}: {why}.", record.planned.label());
+            self.note(now, line);
+        } else {
+            self.skip(self.current, &Hitch::new(Cause::Health, Course::Skip, why), now);
+        }
+        self.enter(Phase::Lifting, now);
+    }
+
     pub(super) fn stopped(&mut self, reply: StopReply, now: Timestamp) {
         let Some(record) = self.moves.get_mut(self.current) else { return };
         let (label, from) = (record.planned.label(), &record.planned.from);
@@ -74,15 +96,24 @@ impl Run {
                 self.mind.decision = if acted_on { Decision::Unplaced } else { Decision::Open };
                 return;
             }
+        } else if self.begin_shared_move(now) {
+            return;
         }
         self.enter(Phase::Lifting, now);
     }
 
     pub(super) fn lifted(&mut self, results: Vec<Result<Lifted, String>>, ended: Timestamp, now: Timestamp) {
-        self.fence.iter_mut().zip(&results).for_each(|(post, result)| post.down = result.is_ok());
-        let left = self.fence.iter().zip(&results).filter(|(_, result)| **result == Ok(Lifted::LeftAlone));
-        let left = words::list(left.map(|(post, _)| &post.name), 8);
         let nodes = self.fence.iter().filter(|post| post.mark != Mark::NotOurs).count();
+        for (post, result) in self.fence.iter_mut().zip(&results) {
+            post.down = result.as_ref().is_ok_and(|lifted| *lifted != Lifted::TooOld);
+            if *result == Ok(Lifted::HandedOver) {
+                post.mark = Mark::NotOurs;
+            }
+        }
+        let [left, handed_over, old] = [Lifted::LeftAlone, Lifted::HandedOver, Lifted::TooOld].map(|wanted| {
+            let posts = self.fence.iter().zip(&results).filter(|(_, result)| result.as_ref() == Ok(&wanted));
+            words::list(posts.map(|(post, _)| &post.name), 8)
+        });
         match results.into_iter().find_map(Result::err) {
             Some(_) if self.mind.rounds < LIFT_ROUNDS => return,
             Some(cause) => {
@@ -91,16 +122,26 @@ impl Run {
                 self.note(now, words::sentence(&why));
                 self.end(Outcome::Halted, why);
             }
+            None if !old.is_empty() => {
+                let age = words::span(OLD_FENCE);
+                let why = format!("the fence on {old} is more than {age} old, so only an operator may lift it");
+                self.note(now, words::statement(&why));
+                self.end(Outcome::Halted, why);
+            }
+            None if !handed_over.is_empty() => self.note(now, format!("Left ineligible, as asked: {handed_over}.")),
             None if nodes == 0 => {}
             None => self.note(now, "The fence is down.".to_owned()),
         }
         if !left.is_empty() {
             self.note(now, format!("Left ineligible, since that seems to be somebody else's doing: {left}."));
         }
-        if let Some(record) = self.moves.get_mut(self.current).filter(|record| record.watch.fence_index.is_some()) {
-            record.result.fence = Some(FenceCost { nodes, millis: ended.millis_since(record.watch.fenced_at) });
+        let fenced_at = self.current().map(|record| record.watch.fenced_at);
+        for record in self.moves.iter_mut().filter(|record| Some(record.watch.fenced_at) == fenced_at) {
+            record.watch.since = now;
+            if record.watch.fence_index.is_some() {
+                record.result.fence = Some(FenceCost { nodes, millis: ended.millis_since(record.watch.fenced_at) });
+            }
         }
-        self.moves.get_mut(self.current).into_iter().for_each(|record| record.watch.since = now);
         self.advance(now);
     }
 }

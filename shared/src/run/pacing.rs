@@ -183,29 +183,34 @@ impl Run {
         self.terms.until.is_some_and(|until| until <= now).then_some((Outcome::Stopped, "its time limit has passed"))
     }
 
-    /// Only the wait for health is shared: room is freed in the plan's order. A move overtakes others
-    /// only if they are of other jobs, and neither side could be waiting for the other's room.
+    /// A fence starts a move only once the old allocations of earlier fences have ended: capacity is
+    /// freed in the plan's order.
     fn next_move(&self, now: Timestamp) -> Option<usize> {
-        let flights: Vec<_> = self.flights().map(|(_, record)| record).collect();
-        let is_full = flights.len() >= self.terms.pace.parallel.max(1) || flights.iter().any(|it| !it.old_ended);
-        let is_held = self.mind.holding && !flights.is_empty();
-        if is_full || is_held || self.mind.allowance == Some(0) || self.curfew(now).is_some() {
+        let flights = self.flights().count();
+        // A large fence waits until most of the pace is free, so that several moves can share it.
+        let was_large = self.fence.len() > self.terms.pace.parallel;
+        let most_flights = if was_large { self.terms.pace.parallel.saturating_sub(1) / 2 } else { usize::MAX };
+        let is_full = flights > most_flights || self.flights().any(|(_, record)| !record.old_ended);
+        if is_full || (self.mind.holding && flights > 0) || self.curfew(now).is_some() {
             return None;
         }
-        let mut busy: HashSet<_> = flights.iter().map(|record| &record.planned.key).collect();
+        self.candidates().first().copied()
+    }
+
+    /// The moves that may begin now. One overtakes others only if they are of other jobs, and neither
+    /// side could be waiting for the other's capacity.
+    pub(super) fn candidates(&self) -> Vec<usize> {
+        let free = self.terms.pace.parallel.max(1).saturating_sub(self.flights().count());
+        let mut busy: HashSet<_> = self.flights().map(|(_, record)| &record.planned.key).collect();
         let (mut sources, mut destinations) = (HashSet::new(), HashSet::new());
-        let to_come = self.moves.iter().enumerate().filter(|(_, record)| record.is_to_come());
-        for (place, MoveRecord { planned, .. }) in to_come.take(LOOKAHEAD) {
-            if busy.insert(&planned.key)
-                && !sources.contains(&planned.to_id)
-                && !destinations.contains(&planned.from_id)
-            {
-                return Some(place);
-            }
+        let to_come = self.moves.iter().enumerate().filter(|(_, record)| record.is_to_come()).take(LOOKAHEAD);
+        let independent = to_come.filter(|(_, MoveRecord { planned, .. })| {
+            let is_free = !sources.contains(&planned.to_id) && !destinations.contains(&planned.from_id);
             sources.insert(&planned.from_id);
             destinations.insert(&planned.to_id);
-        }
-        None
+            busy.insert(&planned.key) && is_free
+        });
+        independent.map(|(place, _)| place).take(free.min(self.mind.allowance.unwrap_or(free))).collect()
     }
 
     /// Outlines what a new plan would do, for the operator who has to decide.

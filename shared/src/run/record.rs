@@ -1,6 +1,7 @@
 //! What a run knows of each move and each gap.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,9 @@ pub struct MoveResult {
     pub remark: Option<String>,
     /// It was skipped because there was nothing left to gain.
     pub needless: bool,
+    /// It was skipped because the cluster had changed since the plan was made.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
 }
 
 /// What following a move takes, and only its own driver has.
@@ -48,6 +52,9 @@ pub(super) struct Watch {
     pub fence_index: Option<u64>,
     /// When it last got further.
     pub since: Timestamp,
+    pub shutdown_delay: Duration,
+    /// How often its group was found not to work, behind the fence.
+    pub refusals: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,6 +92,11 @@ impl MoveRecord {
     /// Its allocation has not been touched, and is still to be.
     pub fn is_to_come(&self) -> bool {
         self.stage <= Stage::Checking
+    }
+
+    /// Nomad has been told to stop its allocation, or may have been.
+    pub fn is_made(&self) -> bool {
+        !self.is_to_come() && self.stage != Stage::Skipped
     }
 
     /// Its allocation is stopped, and the replacement has no verdict yet.

@@ -1,63 +1,162 @@
-//! The last look at the cluster, however the run has ended: what it has gained, and what is worse.
+//! The last look at the cluster, however the run has ended: what it has gained, and what it has made worse.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{JobAllocs, MoveRecord, Phase, Replacement, Run};
+use super::{JobAllocs, MoveRecord, Phase, Picture, Replacement, Run};
 use crate::analysis::Analysis;
-use crate::model::{Alloc, Cluster};
-use crate::plan::{soundness, survey};
+use crate::health::{AllocHealth, GroupKey, Problem};
+use crate::model::{Alloc, AllocStatus, Cluster};
+use crate::plan::{imbalance, soundness, survey};
 use crate::time::Timestamp;
-use crate::view::{Figures, Move, Stage};
+use crate::view::{Figures, Landing, Move, Outcome, Stage};
 use crate::words;
 
-/// How many short groups are named.
-const NAMED: usize = 6;
+/// How often a run that got through its moves looks again, while a moved group does not work.
+const LOOKS: u32 = 8;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Review {
     pub after: Option<Figures>,
-    /// Each is a sentence.
+    /// Each is a sentence on something that the run has made worse.
     pub harms: Vec<String>,
+    /// Each is a sentence on something that is wrong with a moved group, and is not the run's doing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+
+/// A moved group in which fewer allocations work than its job wants.
+struct Shortfall {
+    sentence: String,
+    is_the_runs_doing: bool,
 }
 
 impl Run {
-    pub(super) fn reviewed(&mut self, picture: Result<&Analysis, String>, now: Timestamp) {
-        let picture = picture.and_then(|it| soundness(it.cluster()).map(|()| it).map_err(|why| why.to_string()));
-        self.review = Some(match picture {
-            Ok(analysis) => {
-                let (cluster, after) = (analysis.cluster(), survey(analysis, &self.aims));
-                let is_as_good = self.previewed.is_some_and(|meant| setbacks([meant, after], [meant; 2]).is_empty());
-                for record in &mut self.moves {
-                    record.look_again(cluster);
-                    record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
-                }
-                let setbacks = self
-                    .before
-                    .zip(self.previewed)
-                    .map(|(before, meant)| setbacks([before, after], [self.previewed_from, meant]));
-                let harms = self.short_groups(cluster).into_iter().chain(setbacks.into_iter().flatten());
-                Review { after: Some(after), harms: harms.collect() }
-            }
-            Err(_) if self.moves.iter().all(|record| record.is_to_come() || record.stage == Stage::Skipped) => {
-                Review { after: None, harms: Vec::new() }
-            }
+    pub(super) fn reviewed(&mut self, picture: Result<&Picture, String>, now: Timestamp) {
+        let is_sound = |it: &Picture| soundness(it.analysis.cluster()).map_err(|why| why.to_string());
+        self.review = Some(match picture.and_then(|it| is_sound(it).map(|()| it)) {
+            Ok(picture) => match self.judge(picture, now) {
+                Some(review) => review,
+                None => return,
+            },
+            Err(_) if !self.moves.iter().any(MoveRecord::is_made) => Review::default(),
             Err(why) => {
-                Review { after: None, harms: vec![words::sentence(&format!("The result could not be checked: {why}"))] }
+                let harms = vec![words::sentence(&format!("The result could not be checked: {why}"))];
+                Review { harms, ..Review::default() }
             }
         });
+        self.mind.bystanders = Default::default();
         self.enter(Phase::Ended, now);
     }
 
-    fn short_groups(&self, cluster: &Cluster) -> Option<String> {
-        let touched = self.moves.iter().filter(|record| !record.is_to_come() && record.stage != Stage::Skipped);
-        let groups = touched.map(|record| (&record.planned.key, &record.result.group)).unique();
-        let short = groups.filter_map(|(key, name)| {
-            let count = cluster.jobs.get(key)?.wanted_groups().find(|group| group.name == *name)?.count;
-            let healthy = cluster.healthy_copies(key, name);
-            (healthy < count).then(|| format!("{key}.{name} had {healthy} of {count} copies healthy"))
-        });
-        Some(words::list(short, NAMED)).filter(|list| !list.is_empty()).map(|list| format!("At the end, {list}."))
+    /// A move that was needed was not safe, or the cluster had changed so much that none was made.
+    pub fn has_fallen_short(&self) -> bool {
+        let mut missed = self.moves.iter().filter(|record| record.stage == Stage::Skipped && !record.result.needless);
+        let has_moved = self.moves.iter().any(MoveRecord::is_made);
+        missed.any(|record| !record.result.stale || !has_moved)
+    }
+
+    pub(super) fn moved_groups(&self) -> impl Iterator<Item = GroupKey> {
+        let moved = self.moves.iter().filter(|record| record.is_made());
+        moved.map(|record| (record.planned.key.clone(), record.result.group.clone())).unique()
+    }
+
+    /// Unset if it is worth looking again: checks may lag behind a verdict that goes by task states.
+    fn judge(&mut self, picture: &Picture, now: Timestamp) -> Option<Review> {
+        let (analysis, cluster) = (&picture.analysis, picture.analysis.cluster());
+        self.moves.iter_mut().for_each(|record| record.look_again(cluster));
+        let shortfalls = self.moved_groups().filter_map(|group| self.shortfall(&group, picture, now));
+        let (ours, others): (Vec<_>, Vec<_>) = shortfalls.partition(|shortfall| shortfall.is_the_runs_doing);
+        let is_done = self.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Done);
+        if is_done && !ours.is_empty() && self.mind.rounds < LOOKS {
+            return None;
+        }
+        let after = survey(analysis, &self.aims);
+        let is_as_good = self
+            .previewed
+            .is_some_and(|meant| troubles(after).iter().zip(troubles(meant)).all(|(is, meant)| is.1 <= meant.1));
+        for record in &mut self.moves {
+            record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
+        }
+        let [ours, remarks] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
+        let harms = [ours, self.harms_to_bystanders(analysis, now), self.setbacks(analysis, after)].concat();
+        Some(Review { after: Some(after), harms, remarks })
+    }
+
+    fn shortfall(&self, key @ (job, name): &GroupKey, picture: &Picture, now: Timestamp) -> Option<Shortfall> {
+        let cluster = picture.analysis.cluster();
+        let current = cluster.jobs.get(job)?;
+        let group = current.wanted_groups().find(|group| group.name == *name)?;
+        let allocs = match picture.health.get(key)? {
+            Ok(allocs) => allocs,
+            Err(cause) => {
+                let sentence = words::sentence(&format!("The health of {job}.{name} could not be read: {cause}"));
+                return Some(Shortfall { sentence, is_the_runs_doing: true });
+            }
+        };
+        let moves = self.moves.iter().filter(|it| it.is_made() && it.planned.key == *job && it.result.group == *name);
+        let move_of = |alloc: &Alloc| moves.clone().find(|it| it.replacement.iter().any(|new| new.alloc == alloc.id));
+        // A replacement may restart on its way to health.
+        let since = |alloc| move_of(alloc).and_then(|it| it.result.healthy_at).unwrap_or(self.started_at);
+        let judged = allocs.iter().map(|it| (it, it.problem(group, since(&it.alloc), now))).collect_vec();
+        let working = judged.iter().filter(|(_, problem)| problem.is_none()).map(|(it, _)| &it.alloc).collect_vec();
+        if working.len() >= group.count {
+            return None;
+        }
+
+        let has_changed = moves.clone().any(|record| record.planned.job_version != current.version);
+        let is_broken = |(it, problem): &(&AllocHealth, Option<Problem>)| {
+            // An update in place takes the verdict away, until its deployment has given a new one.
+            let is_judged_anew = has_changed && *problem == Some(Problem::NotHealthy);
+            move_of(&it.alloc).is_some() && problem.is_some() && it.alloc.is_settled() && !is_judged_anew
+        };
+        let has_failed = |record: &MoveRecord| match record.stage {
+            Stage::Superseded => false,
+            Stage::Healthy => (record.replacement.iter().filter_map(|new| cluster.alloc(&new.alloc)))
+                .any(|new| !has_changed && matches!(new.status, AllocStatus::Failed | AllocStatus::Lost)),
+            _ => true,
+        };
+        // If only replacements work, then nothing did while the last of them was starting.
+        let was_down =
+            !has_changed && working.iter().all(|alloc| move_of(alloc).is_some()) && moves.clone().count() == 1;
+        let cause =
+            judged.iter().find_map(|(it, problem)| Some(format!(": {} {}", it.alloc.label(), problem.as_ref()?)));
+        let (working, wanted) = (working.len(), words::count(group.count, "allocation"));
+        Some(Shortfall {
+            sentence: format!(
+                "At the end, {job}.{name} had {working} of {wanted} working{}.",
+                cause.unwrap_or_default()
+            ),
+            is_the_runs_doing: judged.iter().any(is_broken) || moves.clone().any(has_failed) || was_down,
+        })
+    }
+
+    /// The figures that are worse than without the run, because of a landing that was not acceptable.
+    /// All three states are this one cluster, so that nobody else's change counts.
+    fn setbacks(&self, analysis: &Analysis, after: Figures) -> Vec<String> {
+        let has_missed = |record: &MoveRecord| record.landing().is_some_and(|landing| !Landing::is_acceptable(landing));
+        if !self.moves.iter().any(has_missed) {
+            return Vec::new();
+        }
+        let without_run = self.undone(analysis, |_| true);
+        let [unmoved, unmissed] = [&without_run, &self.undone(analysis, has_missed)].map(|it| survey(it, &self.aims));
+        // One node more can lie outside its band although the load as a whole is more even.
+        let is_more_even = imbalance(analysis, &self.aims) <= imbalance(&without_run, &self.aims);
+        let after = Figures { out_of_band: after.out_of_band.filter(|_| !is_more_even), ..after };
+        let rows = itertools::izip!(troubles(after), troubles(unmoved), troubles(unmissed));
+        let worse = rows.filter(|((_, is), (_, unmoved), (_, unmissed))| is > unmoved.max(unmissed));
+        worse.map(|((name, is), (_, was), _)| format!("{name} rose from {was} to {is}.")).collect()
+    }
+
+    /// With the replacements of some moves back on their sources.
+    fn undone(&self, analysis: &Analysis, which: impl Fn(&MoveRecord) -> bool) -> Analysis {
+        analysis.edit(|cluster| {
+            for record in self.moves.iter().filter(|record| which(record)) {
+                if let Some(new) = &record.replacement {
+                    cluster.edit_alloc(&new.alloc, |alloc| alloc.node = record.planned.from_id.clone());
+                }
+            }
+        })
     }
 }
 
@@ -86,20 +185,12 @@ impl MoveRecord {
     }
 }
 
-/// A lesser goal may lose by a move for a higher one. Only as much as the preview showed is excused.
-fn setbacks(actual: [Figures; 2], previewed: [Figures; 2]) -> Vec<String> {
-    let troubles = |figures: Figures| {
-        [
-            ("Gaps in coverage", figures.expected.saturating_sub(figures.covered)),
-            ("Stacked copies", figures.stacked),
-            ("Copies off their spread", figures.off_spread),
-            ("Drifted copies", figures.drifted),
-            ("Nodes outside the band", figures.out_of_band.unwrap_or(0)),
-        ]
-    };
-    let ([before, after], [from, to]) = (actual.map(troubles), previewed.map(troubles));
-    let rows = itertools::izip!(before, after, from, to);
-    let worse =
-        rows.filter(|((_, was), (_, is), (_, from), (_, to))| is.saturating_sub(*was) > to.saturating_sub(*from));
-    worse.map(|((name, was), (_, is), ..)| format!("{name} rose from {was} to {is}.")).collect()
+fn troubles(figures: Figures) -> [(&'static str, usize); 5] {
+    [
+        ("Gaps in coverage", figures.expected.saturating_sub(figures.covered)),
+        ("Stacked allocations", figures.stacked),
+        ("Allocations off their spread", figures.off_spread),
+        ("Drifted allocations", figures.drifted),
+        ("Nodes outside the band", figures.out_of_band.unwrap_or(0)),
+    ]
 }

@@ -1,14 +1,18 @@
 //! What passes between a run and its driver.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::moving::Decision;
 use super::{Directive, Mark, Phase, Run};
 use crate::analysis::Analysis;
-use crate::model::{Alloc, Cluster};
+use crate::health::{GroupKey, Health};
+use crate::model::{Alloc, Cluster, Job};
 use crate::names::{AllocId, JobKey};
 use crate::time::Timestamp;
-use crate::view::{Gap, Outcome};
+use crate::view::{Gap, Outcome, Stage};
 
 #[derive(Debug)]
 pub struct Step {
@@ -19,8 +23,10 @@ pub struct Step {
 
 #[derive(Debug)]
 pub enum Action {
-    /// Read the whole region afresh.
+    /// Read the whole region again, and then the health of [`Run::groups_to_read`].
     Look,
+    /// Read that health alone. The cluster is the last one that was read.
+    ReadHealth(Box<Cluster>),
     /// Make the nodes of [`Run::fence`] ineligible.
     Fence,
     Stop(JobKey, AllocId),
@@ -36,7 +42,8 @@ pub enum Action {
 
 #[derive(Debug)]
 pub enum Observation {
-    Picture(Box<Analysis>),
+    Picture(Box<Picture>),
+    Health(Health),
     Fenced {
         /// One for each post.
         marks: Vec<Mark>,
@@ -64,6 +71,12 @@ pub enum Observation {
     Told(Message),
 }
 
+#[derive(Debug)]
+pub struct Picture {
+    pub analysis: Analysis,
+    pub health: Health,
+}
+
 #[derive(Clone, Debug)]
 pub enum Message {
     Directive(Directive),
@@ -75,6 +88,10 @@ pub enum Lifted {
     Eligible,
     /// It is ineligible, and its events do not show that to be our doing.
     LeftAlone,
+    /// It is still fenced, and has been for so long that somebody may now want it ineligible.
+    TooOld,
+    /// An operator has said that it is to stay ineligible.
+    HandedOver,
 }
 
 #[derive(Debug)]
@@ -89,11 +106,14 @@ pub enum StopReply {
 #[derive(Debug, Default)]
 pub struct JobAllocs {
     pub allocs: Vec<Alloc>,
+    /// Read no earlier than its allocations. Unset once it is purged.
+    pub job: Option<Arc<Job>>,
 }
 
 impl JobAllocs {
     pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
-        Self { allocs: cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect() }
+        let allocs = cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
+        Self { allocs, job: cluster.jobs.get(job).cloned() }
     }
 
     pub fn alloc(&self, id: &AllocId) -> Option<&Alloc> {
@@ -118,9 +138,16 @@ impl Run {
         // Quick at first, for what takes a moment, and then slow.
         let polling = (rounds * 40).min(500);
         let (action, retry_millis) = match self.phase {
+            Phase::Checking if let Some(pause) = self.mind.retry_in => {
+                return Some(Step { pause, action: Action::Look });
+            }
             Phase::Checking => (Action::Look, (rounds * 250).min(2_000)),
             Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
             Phase::Fencing => (Action::Fence, 0),
+            Phase::Stopping if !self.mind.may_write => {
+                let cluster = self.mind.bystanders.baseline().map(|analysis| analysis.cluster().clone());
+                (Action::ReadHealth(cluster.unwrap_or_default().into()), 0)
+            }
             Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
             // Each lift adds to a job's evaluations, so their list is long, and is read only if need be.
             Phase::Deciding if self.mind.decision == Decision::Unplaced => (Action::ReadQueue(planned?.key.clone()), 0),
@@ -129,14 +156,35 @@ impl Run {
             Phase::Following => (Action::Read(self.moves.get(self.watched()?)?.planned.key.clone()), polling),
             Phase::Paused => (Action::Rest, 5_000),
             Phase::Verifying => (Action::Read(gap?.key.clone()), polling),
+            Phase::Evaluating if !self.mind.may_write => (Action::Look, 0),
             Phase::Evaluating => (Action::Evaluate(gap?.clone()), 0),
             Phase::Ended => return None,
         };
         Some(Step { pause: Duration::from_millis(if rounds == 0 { 0 } else { retry_millis }), action })
     }
 
+    /// Those whose health the current phase has to know.
+    pub fn groups_to_read(&self, cluster: &Cluster) -> Vec<GroupKey> {
+        let of_move = |place: usize| {
+            let alloc = cluster.alloc(&self.moves.get(place)?.planned.alloc)?;
+            Some((alloc.key.clone(), alloc.group.clone()))
+        };
+        match self.phase {
+            Phase::Checking => {
+                // Flights that have ended since the last read make way for more moves than were candidates then.
+                let next = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
+                let sharing = next.filter_map(of_move).unique().take(2 * self.terms.pace.parallel.saturating_sub(1));
+                of_move(self.current).into_iter().chain(sharing).unique().collect()
+            }
+            Phase::Stopping => of_move(self.current).into_iter().collect(),
+            Phase::Reviewing => self.moved_groups().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
         let watched = self.watched();
+        self.mind.retry_in = None;
         if !matches!(observation, Observation::Told(_)) {
             self.mind.rounds += 1;
         }
@@ -154,9 +202,10 @@ impl Run {
                 self.end(Outcome::Halted, format!("the journal could not be written: {cause}"));
                 self.heed(now);
             }
-            (Phase::Checking, Observation::Picture(analysis)) => self.checked(&analysis, now),
+            (Phase::Checking, Observation::Picture(picture)) => self.checked(&picture, now),
             (Phase::Checking, Observation::ReadFailed(cause)) => self.unseen(cause, now),
             (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.fenced(marks, error, began, now),
+            (Phase::Stopping, Observation::Health(health)) => self.confirmed(&health, now),
             (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
             (Phase::Deciding, Observation::Job(seen)) => self.decide(&seen, now),
             (Phase::Deciding, Observation::Queue { blocked }) => {
@@ -168,13 +217,15 @@ impl Run {
                 self.follow(place, &seen, now);
                 self.advance(now);
             }
-            (Phase::Replanning, Observation::Picture(analysis)) => self.replanned(Some(&analysis), now),
+            (Phase::Replanning, Observation::Picture(picture)) => self.replanned(Some(&picture.analysis), now),
             (Phase::Replanning, Observation::ReadFailed(_)) => self.replanned(None, now),
             (Phase::Paused, Observation::Rested) => self.rested(now),
             (Phase::Verifying, Observation::Job(seen)) => self.verify(&seen, now),
             (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.wait_for_nomad(&cause, now),
+            (Phase::Evaluating, Observation::Picture(picture)) => self.clear_evaluation(picture.analysis, now),
+            (Phase::Evaluating, Observation::ReadFailed(cause)) => self.evaluated(Err(cause), now),
             (Phase::Evaluating, Observation::Evaluated(result)) => self.evaluated(result, now),
-            (Phase::Reviewing, Observation::Picture(analysis)) => self.reviewed(Ok(&analysis), now),
+            (Phase::Reviewing, Observation::Picture(picture)) => self.reviewed(Ok(&picture), now),
             (Phase::Reviewing, Observation::ReadFailed(_)) if self.mind.rounds < 2 => {}
             (Phase::Reviewing, Observation::ReadFailed(cause)) => self.reviewed(Err(cause), now),
             (phase, _) => self.halt(format!("its driver gave an answer that makes no sense while {phase:?}"), now),

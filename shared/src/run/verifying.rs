@@ -5,7 +5,10 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::{GapRecord, JobAllocs, Phase, Run};
+use crate::analysis::Analysis;
 use crate::model::{Alloc, AllocStatus};
+use crate::plan::soundness;
+use crate::side_effects::SideEffect;
 use crate::time::Timestamp;
 use crate::view::{Goal, Outcome, Stage};
 use crate::words;
@@ -44,9 +47,27 @@ impl Run {
         } else if (*evaluated || !freed) && waited > PLACEMENT {
             self.conclude(false, format!("{job} does not run on {node}."), now);
         } else if freed && !evaluated && waited >= NOTICE {
-            self.note(now, format!("Asking Nomad to look at {node} again."));
             self.enter(Phase::Evaluating, now);
         }
+    }
+
+    /// Evaluating the node evaluates its jobs, as lifting a fence does. On Nomad 1.11.2 only the
+    /// missing job is evaluated, which is one of those.
+    pub(super) fn clear_evaluation(&mut self, analysis: Analysis, now: Timestamp) {
+        let Some(gap) = self.unverified().map(|record| record.gap.clone()) else { return self.advance(now) };
+        if let Err(unsound) = soundness(analysis.cluster()) {
+            return self.evaluated(Err(unsound.to_string()), now);
+        }
+        self.check_bystanders(&analysis, now);
+        let node = analysis.cluster().nodes.get(&gap.node_id);
+        if let Some(effect) = node.and_then(|node| SideEffect::of_node(&analysis, node)) {
+            let why =
+                format!("{} cannot be evaluated until {}: {effect}. {}", gap.node, effect.condition(), effect.advice());
+            return self.evaluated(Err(why), now);
+        }
+        self.note(now, format!("Asking Nomad to evaluate {}.", gap.node));
+        self.mind.bystanders.remember(analysis, vec![gap.node_id]);
+        self.mind.may_write = true;
     }
 
     pub(super) fn evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
@@ -54,7 +75,7 @@ impl Run {
             record.evaluated = true;
         }
         if let Err(cause) = result {
-            self.note(now, format!("That failed: {cause}"));
+            self.note(now, format!("No evaluation was made: {}", words::sentence(&cause)));
         }
         self.enter(Phase::Verifying, now);
     }

@@ -171,7 +171,7 @@ impl Aliases {
         job.rules_mut().for_each(|rule| *rule = self.rule(rule));
         let Job {
             key, datacenters, pool, groups, meta, parent,
-            constraints: _, kind: _, version: _, priority: _, stopped: _, submitted_at: _, launches: _,
+            constraints: _, kind: _, version: _, priority: _, stopped: _, submitted_at: _, launches: _, periodic: _,
         } = job;
         (*key, *pool) = (self.job(key), self.value(Kind::Pool, pool));
         parent.iter_mut().for_each(|id| *id = self.name(Kind::Job, id));
@@ -197,6 +197,7 @@ impl Aliases {
         let Group {
             name, tasks, network: Network { mode, ports }, volumes, spreads, meta,
             constraints: _, affinities: _, count: _, disk: _, traits: _, healthy_deadline_seconds: _, min_healthy_seconds: _,
+            shutdown_delay_seconds: _,
         } = group;
         (*name, *mode) = (self.name(Kind::Group, name), self.key(mode));
         self.ports(ports);
@@ -224,12 +225,12 @@ impl Aliases {
     fn alloc(&mut self, alloc: &mut Alloc) {
         let index = alloc.index().map(|index| format!("[{index}]")).unwrap_or_default();
         let Alloc {
-            id, name, key, group, node, next, preempted_by, ports, bandwidth, trouble,
+            id, name, key, group, node, next, preempted_by, failed_on, ports, bandwidth, trouble,
             job_version: _, status: _, wanted: _, migrating: _, healthy: _, canary: _, size: _, memory_max: _, cores: _,
             devices: _, create_index: _, created_at: _,
         } = alloc;
         [id].into_iter().chain(next).chain(preempted_by).for_each(|id| self.alloc_id(id));
-        self.node_id(node);
+        [node].into_iter().chain(failed_on).for_each(|id| self.node_id(id));
         (*key, *group) = (self.job(key), self.name(Kind::Group, group));
         *name = format!("{}.{group}{index}", key.job);
         for BoundPort { ip, number: _, fixed: _, ignore_collision: _ } in ports {

@@ -91,6 +91,7 @@ pub enum Consent {
     LocalMounts,
     StaticPort,
     Device,
+    StickyNeighbour,
 }
 
 impl Consent {
@@ -100,6 +101,7 @@ impl Consent {
             Self::LocalMounts => "local mounts",
             Self::StaticPort => "static port",
             Self::Device => "device",
+            Self::StickyNeighbour => "sticky neighbour",
         }
     }
 
@@ -110,6 +112,9 @@ impl Consent {
             Self::LocalMounts => "has mounts from its node, which Nomad knows nothing about",
             Self::StaticPort => "has a static port, which others may reach on this node",
             Self::Device => "holds a device",
+            Self::StickyNeighbour => {
+                "shares its node with a sticky disk, whose data stays behind if that job is updated during the fence"
+            }
         }
     }
 

@@ -49,11 +49,27 @@ impl Plan {
             .collect()
     }
 
+    /// A sentence on the work that its fences make for Nomad. Unset if it has no moves.
+    pub fn cost(&self) -> Option<String> {
+        let posts = self.moves.iter().map(|planned| planned.fence.len()).sum();
+        let evaluations = self.moves.iter().map(|planned| planned.evaluations).sum();
+        (!self.moves.is_empty()).then(|| fence_cost(posts, evaluations))
+    }
+
     /// Each figure that differs: its name, and its value before and after.
     pub fn changes(&self) -> Vec<(&'static str, String, String)> {
         let pairs = self.before.rows().into_iter().zip(self.after.rows());
         pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
     }
+}
+
+/// A sentence. `posts` counts each node as often as it is fenced.
+pub fn fence_cost(posts: usize, evaluations: usize) -> String {
+    format!(
+        "Fencing makes {} and about {} in Nomad. Each write pushes out one of the ten events that a node keeps.",
+        words::count(2 * posts, "eligibility write"),
+        words::count(evaluations, "evaluation")
+    )
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +98,9 @@ pub struct Move {
     pub exact: bool,
     /// The names of the nodes that are made ineligible while Nomad decides.
     pub fence: Vec<String>,
+    /// About how many evaluations its stop and the lifting of its fence cause.
+    #[serde(default)]
+    pub evaluations: usize,
     #[serde(default)]
     pub goal: Goal,
     pub why: String,

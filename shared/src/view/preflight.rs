@@ -12,7 +12,7 @@ pub struct Preflight {
     pub checks: Vec<Check>,
     /// The nodes that would be made ineligible, the longest first.
     pub fences: Vec<NodeFence>,
-    /// The stops, the fences and the time that it takes, in a sentence each.
+    /// The stops and the time that they take, the fences, and the work that they make for Nomad.
     pub touches: Vec<String>,
 }
 
@@ -42,6 +42,8 @@ pub enum Topic {
     Drains,
     Deployments,
     Moves,
+    Health,
+    Launches,
     Release,
 }
 

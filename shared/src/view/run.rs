@@ -90,6 +90,7 @@ pub struct RunSummary {
 pub struct Tally {
     pub all: usize,
     pub healthy: usize,
+    /// With those that were superseded.
     pub skipped: usize,
     pub failed: usize,
     /// Stopped, with no verdict on the replacement.
@@ -253,7 +254,7 @@ pub struct FenceCost {
     pub millis: u64,
 }
 
-/// How far a move has come, in order. The last three are ends.
+/// How far a move has come, in order. The last four are ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -265,6 +266,8 @@ pub enum Stage {
     Healthy,
     Skipped,
     Failed,
+    /// Somebody else changed the job or stopped the replacement before that had a verdict.
+    Superseded,
 }
 
 /// The answer to starting a run.

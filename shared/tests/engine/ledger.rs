@@ -37,7 +37,7 @@ fn rules(job: &Job) -> impl Iterator<Item = &Constraint> {
 
 pub fn is_free(job: &Job) -> bool {
     job.groups[0].count > 1
-        && !job.groups[0].has(plimsoll_shared::model::Trait::StickyDisk)
+        && !job.groups[0].has(plimsoll_shared::model::Trait::NeverMigrates)
         && !job.meta.contains_key(OPT_OUT.0)
 }
 

@@ -51,7 +51,7 @@ fn with_a_run(cluster: Cluster) -> Situation {
         run.moves.iter_mut().for_each(|record| record.result.remark = Some(said.clone()));
         run.log.push(LogLine { at: Timestamp(0), text: said.clone() });
         run.aims.exclude.push(said.clone());
-        run.review = Some(Review { after: None, harms: vec![said] });
+        run.review = Some(Review { after: None, harms: vec![said.clone()], remarks: vec![said] });
         situation.runs.insert(id, Arc::new(run));
     }
     situation

@@ -27,11 +27,19 @@ wire! {
         deployment_status: Nullable<Health>,
         next_allocation: String,
         preempted_by_allocation: String,
+        reschedule_tracker: Nullable<RescheduleTracker>,
         allocated_resources: Option<Allocated>,
         task_states: TaskStates,
         create_index: u64,
         modify_index: u64,
         create_time: i64,
+    }
+    struct RescheduleTracker {
+        events: List<Reschedule>,
+    }
+    struct Reschedule {
+        #[serde(rename = "PrevNodeID")]
+        prev_node_id: String,
     }
     struct Transition {
         migrate: Nullable<bool>,
@@ -157,6 +165,7 @@ impl Wire for WireAlloc {
             canary: self.deployment_status.canary,
             next: named(&self.next_allocation),
             preempted_by: named(&self.preempted_by_allocation),
+            failed_on: self.reschedule_tracker.events.iter().map(|event| (&event.prev_node_id).into()).collect(),
             ports: share.ports(),
             devices: share.tasks.values().flat_map(|task| task.devices.iter()).flat_map(WireDevices::held).collect(),
             bandwidth: share

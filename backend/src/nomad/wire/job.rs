@@ -2,8 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_shared::fit::Constraint;
 use plimsoll_shared::model::{
-    Affinity, DeviceRequest, Group, Job, JobKind, Modes, Network, Port, Spread, Task, TaskNetwork, Trait, VolumeKind,
-    VolumeRequest,
+    Affinity, DeviceRequest, Group, Job, JobKind, Modes, Network, Periodic, Port, Spread, Task, TaskNetwork, Trait,
+    VolumeKind, VolumeRequest,
 };
 use plimsoll_shared::names::JobKey;
 use serde::Deserialize;
@@ -35,7 +35,7 @@ wire! {
         submit_time: i64,
         #[serde(rename = "ParentID")]
         parent_id: String,
-        periodic: Present,
+        periodic: Option<WirePeriodic>,
         parameterized_job: Present,
         dispatched: bool,
         datacenters: List<String>,
@@ -49,6 +49,12 @@ wire! {
     pub struct JobVersions {
         /// Newest first.
         versions: List<WireJob>,
+    }
+    struct WirePeriodic {
+        enabled: bool,
+        spec: String,
+        specs: List<String>,
+        time_zone: String,
     }
     struct WireConstraint {
         l_target: String,
@@ -83,6 +89,7 @@ wire! {
         services: List<Service>,
         consul: Nullable<Consul>,
         migrate: Option<Migrate>,
+        shutdown_delay: Nullable<i64>,
         meta: Nullable<Meta>,
     }
     struct EphemeralDisk {
@@ -120,6 +127,7 @@ wire! {
     }
     struct Service {
         provider: String,
+        checks: List<IgnoredAny>,
         identity: Present,
         connect: Option<Connect>,
     }
@@ -148,6 +156,7 @@ wire! {
         vault: Option<Reload>,
         templates: List<Reload>,
         kill_signal: String,
+        shutdown_delay: Nullable<i64>,
         identities: List<IgnoredAny>,
         secrets: List<IgnoredAny>,
         schedule: Present,
@@ -225,6 +234,7 @@ impl Wire for WireJob {
         let key = job_key(&self.namespace, &self.id)?;
         let groups = self.task_groups.iter().map(|group| group.to_model(&self)).collect();
         let mirrored = is_mirrored(&self.r#type, &self.status);
+        let periodic = self.launch_schedule();
         let job = Job {
             key: key.clone(),
             kind: match self.r#type.as_str() {
@@ -244,9 +254,20 @@ impl Wire for WireJob {
             meta: self.meta.0.0,
             submitted_at: instant(self.submit_time),
             launches: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
+            periodic,
             parent: Some(self.parent_id).filter(|parent| !parent.is_empty()),
         };
         Ok((key, mirrored.then_some((job, self.job_modify_index))))
+    }
+}
+
+impl WireJob {
+    /// A parameterized job launches nothing itself: it hands its `periodic` block to each job that is dispatched.
+    fn launch_schedule(&self) -> Option<Periodic> {
+        let is_template = self.parameterized_job.is_some() && !self.dispatched;
+        let periodic = self.periodic.as_ref().filter(|it| it.enabled && self.r#type == "sysbatch" && !is_template)?;
+        let crons = [&periodic.spec].into_iter().chain(periodic.specs.iter()).filter(|cron| !cron.is_empty());
+        Some(Periodic { crons: crons.cloned().collect(), time_zone: periodic.time_zone.clone() })
     }
 }
 
@@ -292,8 +313,15 @@ impl WireGroup {
             affinities,
             healthy_deadline_seconds: seconds(|it| it.healthy_deadline).unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
             min_healthy_seconds: seconds(|it| it.min_healthy_time).unwrap_or(0),
+            shutdown_delay_seconds: self.shutdown_delay_seconds(),
             meta: self.meta.0.0.clone(),
         }
+    }
+
+    /// Tasks can be stopped one after another, each after its own delay.
+    fn shutdown_delay_seconds(&self) -> u64 {
+        let delays = self.tasks.iter().map(|task| *task.shutdown_delay).chain([*self.shutdown_delay]);
+        delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
     }
 
     fn traits(&self, prefers: bool, all_groups: &[Self]) -> BTreeSet<Trait> {
@@ -308,7 +336,9 @@ impl WireGroup {
             (Trait::LocalMounts, task(WireTask::has_local_mounts)),
             (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
             (Trait::Vault, task(|task| task.vault.is_some())),
-            (Trait::ConsulService, service(|service| matches!(service.provider.as_str(), "" | "consul"))),
+            (Trait::ConsulService, service(Service::is_in_consul)),
+            (Trait::ConsulChecks, service(|service| service.is_in_consul() && !service.checks.is_empty())),
+            (Trait::NomadChecks, service(|service| service.provider == "nomad" && !service.checks.is_empty())),
             (
                 Trait::ConsulPartition,
                 !self.consul.partition.is_empty() || task(|task| !task.consul.partition.is_empty()),
@@ -365,6 +395,10 @@ impl WireNetwork {
 }
 
 impl Service {
+    fn is_in_consul(&self) -> bool {
+        matches!(self.provider.as_str(), "" | "consul")
+    }
+
     fn has_transparent_proxy(&self) -> bool {
         self.connect.as_ref().is_some_and(|connect| connect.sidecar_service.proxy.transparent_proxy.is_some())
     }

@@ -28,6 +28,7 @@ wire! {
         preemption_config: Nullable<Preemption>,
         memory_oversubscription_enabled: bool,
         pause_eval_broker: bool,
+        node_limit_for_feasibility_checks: usize,
         modify_index: u64,
     }
     pub struct WirePool {
@@ -87,6 +88,7 @@ impl From<WireScheduler> for Scheduler {
             batch_jobs_preempt: config.preemption_config.batch_scheduler_enabled,
             oversubscribes_memory: Some(config.memory_oversubscription_enabled),
             paused: config.pause_eval_broker,
+            node_limit: Some(config.node_limit_for_feasibility_checks).filter(|limit| *limit > 0),
             index: config.modify_index,
         }
     }

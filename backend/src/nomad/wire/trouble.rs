@@ -1,5 +1,6 @@
 //! What the tasks of an allocation have to say for themselves.
 
+use plimsoll_shared::health::{self, TaskHealth};
 use plimsoll_shared::model::{Alloc, AllocStatus, Group, Phase, TaskEvent, Trouble};
 use plimsoll_shared::time::Timestamp;
 use serde::Deserialize;
@@ -40,6 +41,24 @@ wire! {
 pub struct TaskStates(Map<TaskState>);
 
 impl TaskStates {
+    pub fn health(&self) -> Vec<TaskHealth> {
+        let health = |(name, task): (&String, &TaskState)| {
+            let restarts = task.events.iter().filter(|event| event.r#type == "Restarting");
+            TaskHealth {
+                name: name.clone(),
+                state: match task.state.as_str() {
+                    "running" => health::TaskState::Running,
+                    "dead" if task.failed => health::TaskState::Failed,
+                    "dead" => health::TaskState::Finished,
+                    _ => health::TaskState::Pending,
+                },
+                started_at: task.started_at.0,
+                restarts: restarts.map(|event| Timestamp::from_nanos(event.time)).collect(),
+            }
+        };
+        self.0.iter().map(health).collect()
+    }
+
     /// Nomad calls an allocation running as soon as any task runs, be it a sidecar or one that only prepares.
     pub fn trouble(&self, alloc: &Alloc, group: &Group) -> Option<Box<Trouble>> {
         let is_main = |name: &str| group.tasks.iter().any(|task| task.name == name && task.phase == Phase::Main);

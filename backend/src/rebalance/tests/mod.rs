@@ -1,10 +1,14 @@
 //! Whole runs against the simulator, on paused time.
 
+mod bystanders;
 mod evaluation;
 mod faults;
 mod journal;
+mod old_fences;
 mod pacing;
 mod preflight;
+mod referee;
+mod sharing;
 mod simulation;
 mod trouble;
 
@@ -13,12 +17,13 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, aiming, deploy, eleven_of_twelve, node, service};
-use plimsoll_shared::model::Cluster;
+use plimsoll_shared::model::{Cluster, Job};
+use plimsoll_shared::names::JobKey;
 use plimsoll_shared::plan::Options;
 use plimsoll_shared::present::{run_report, run_summary};
 use plimsoll_shared::run::Phase;
 use plimsoll_shared::simulator::Simulator;
-use plimsoll_shared::view::{Goal, Order, Outcome, Pace, Plan, Stage};
+use plimsoll_shared::view::{Goal, Order, Outcome, Pace, Plan, Stage, Tone};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
@@ -169,4 +174,31 @@ fn two_moves() -> Cluster {
     let others = (1..=11).map(|n| format!("node-{n:02}")).collect_vec();
     deploy(&mut cluster, fixtures::system("autoscaler", 2000), &others);
     cluster
+}
+
+fn edit_job(nomad: &mut Simulator, job: &str, edit: impl FnOnce(&mut Job)) {
+    let mut job = Job::clone(nomad.cluster().jobs.values().find(|it| it.key.to_string() == job).unwrap());
+    edit(&mut job);
+    nomad.edit(|cluster| cluster.put_job(job));
+}
+
+/// A new version that Nomad has put in place, as it does for a change of the count.
+fn update(nomad: &mut Simulator, job: &str) {
+    edit_job(nomad, job, |job| job.version = 1);
+    nomad.edit(|cluster| {
+        let ids = cluster.allocs_of(&JobKey::new("default", job)).map(|alloc| alloc.id.clone()).collect_vec();
+        ids.iter().for_each(|id| cluster.edit_alloc(id, |alloc| alloc.job_version = Some(1)));
+    });
+}
+
+/// What `apply` exits 0 for.
+fn has_succeeded(run: &Run) -> bool {
+    outcome(run) == Outcome::Done && matches!(run_summary(run).answer.tone, Tone::Good | Tone::Neutral)
+}
+
+/// `SEED` chooses the first, and `RUNS` how many.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let [first, runs] =
+        [("SEED", 0), ("RUNS", usual)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
+    first..first + runs
 }

@@ -1,16 +1,20 @@
 //! What keeps a run from starting, and what it is only warned of.
 
-use plimsoll_shared::model::{Deployment, DeploymentStatus, Node};
-use plimsoll_shared::names::{JobKey, NodeId};
+use plimsoll_shared::model::{Deployment, DeploymentStatus, Group, Node, Trait};
+use plimsoll_shared::names::NodeId;
 use plimsoll_shared::preflight::Rights;
 use plimsoll_shared::rights::Grants;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Feed, Tone};
+use plimsoll_shared::view::Feed;
 
 use super::*;
 
 fn edit(rig: &Rig, change: impl FnOnce(&mut Cluster)) {
     rig.with(|nomad| nomad.edit(change));
+}
+
+fn edit_cache(rig: &Rig, change: impl FnOnce(&mut Group)) {
+    rig.with(|nomad| edit_job(nomad, "shop/cache", |job| change(&mut job.groups[0])));
 }
 
 fn drain(cluster: &mut Cluster, name: &str) {
@@ -58,6 +62,13 @@ async fn each_check_says_what_is_wrong_and_a_failed_one_means_no_write() {
         ("another deployment", |rig| edit(rig, |cluster| deploying(cluster, JobKey::new("shop", "other")))),
         ("a sibling that starts", |rig| edit(rig, |it| it.edit_alloc(&"cache-1".into(), |it| it.healthy = None))),
         ("a sick sibling", |rig| edit(rig, |it| it.edit_alloc(&"cache-1".into(), |it| it.healthy = Some(false)))),
+        ("a task that is down", |rig| rig.with(|nomad| _ = nomad.tasks_down.insert("cache-1".into()))),
+        ("checks in Consul", |rig| edit_cache(rig, |group| group.traits = [Trait::ConsulChecks].into())),
+        ("a long shutdown", |rig| {
+            edit_cache(rig, |group| group.shutdown_delay_seconds = 600);
+            expiring(rig, 300);
+        }),
+        ("a failed system job", |rig| rig.with(|nomad| edit_job(nomad, "autoscaler", |job| job.version = 1))),
         ("1.6", |rig| running(rig, &["1.6.5"])),
         ("an upgrade", |rig| running(rig, &["1.10.5", "2.0.1"])),
         ("1.11.2", |rig| running(rig, &["1.11.2+ent"])),
@@ -85,6 +96,7 @@ async fn it_names_what_is_touched_and_who_holds_the_lock() {
     insta::assert_snapshot!(preflight.touches.join("\n"), @r"
     It stops 2 allocations of shop/cache, one at a time. That takes about 20 s, or up to 10 min if health is slow to come.
     It makes node-03, node-04, node-05, node-06 and 7 more ineligible, for about 0.2 s a move; 5 s more if Nomad is slow to decide. Each fence is chosen again before its move, of 64 nodes at most.
+    Fencing makes 42 eligibility writes and about 25 evaluations in Nomad. Each write pushes out one of the ten events that a node keeps.
     ");
     let (id, _run) = rig.start(Pace { step: true, ..Pace::default() }).await;
     let first = rig.paused().await;

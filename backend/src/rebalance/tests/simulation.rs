@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use plimsoll_shared::fixtures::{History, Recipe};
-use plimsoll_shared::model::{AllocStatus, Job, Node, NodeEvent, NodeEventKind};
+use plimsoll_shared::model::{AllocStatus, Node, NodeEvent, NodeEventKind};
 use plimsoll_shared::names::{AllocId, NodeId};
 use plimsoll_shared::run::{Mark, Stamp};
-use plimsoll_shared::view::Tone;
 
 use super::*;
 use crate::rebalance::simulated::World;
@@ -135,7 +134,7 @@ impl Referee {
             }
             2 => nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed)),
             3 => drop(nomad.stop(&alloc.id)),
-            4 => nomad.edit(|cluster| cluster.put_job(Job { version: 1, ..Job::clone(&cluster.jobs[&alloc.key]) })),
+            4 => update(nomad, &alloc.key.job),
             5 => {
                 let thief = service(&format!("thief{}", self.random.u32(..)), 1, self.random.i64(100..3_000));
                 nomad.edit(|cluster| deploy(cluster, thief, &[node.id.as_str()]));
@@ -239,10 +238,8 @@ async fn simulate(seed: u64) -> &'static str {
 
 #[tokio::test(start_paused = true)]
 async fn no_invariant_is_broken() {
-    let [first, runs] =
-        [("SEED", 0), ("RUNS", 120)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
-    let mut endings = BTreeMap::<_, u64>::new();
-    for seed in first..first + runs {
+    let (runs, mut endings) = (seeds(120).count(), BTreeMap::<_, u64>::new());
+    for seed in seeds(120) {
         *endings.entry(simulate(seed).await).or_default() += 1;
     }
     println!("{runs} runs: {endings:?}");

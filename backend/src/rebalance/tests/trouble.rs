@@ -1,9 +1,8 @@
 //! A cluster that changes under a run, or lets it down.
 
 use plimsoll_shared::fixtures::{History, Recipe};
-use plimsoll_shared::model::Job;
-use plimsoll_shared::names::JobKey;
-use plimsoll_shared::view::{Landing, RunReport, Tone};
+use plimsoll_shared::model::{Algorithm, Alloc, AllocStatus, Scheduler};
+use plimsoll_shared::view::{Landing, RunReport};
 
 use super::*;
 
@@ -67,7 +66,10 @@ async fn an_unhealthy_replacement_pauses_the_run_and_resuming_leaves_its_job_alo
     let report = run_report(&run);
     let tally = report.summary.tally;
     assert_eq!((outcome(&run), tally.failed, tally.skipped, tally.healthy), (Outcome::Halted, 1, 1, 4));
-    assert_eq!(report.harms, ["At the end, api.api had 2 of 3 copies healthy."]);
+    assert_eq!(
+        report.harms,
+        ["At the end, api.api had 2 of 3 allocations working: api.api[0] is not running and healthy."]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,31 +96,97 @@ async fn a_copy_that_comes_back_pauses_the_run_and_the_result_says_so() {
     rig.with(|nomad| ["b", "c"].map(|name| nomad.set_eligible(&name.into(), true)));
     rig.order(&id, Order::Resume).await;
     let answer = run_summary(&driving.await.unwrap()).answer;
-    assert_eq!((answer.tone, answer.detail.contains("1 was placed to no purpose")), (Tone::Warning, true), "{answer}");
-}
-
-fn update(nomad: &mut Simulator, job: &str) {
-    let job = Job { version: 1, ..Job::clone(&nomad.cluster().jobs[&JobKey::new("default", job)]) };
-    nomad.edit(|cluster| cluster.put_job(job));
+    assert_eq!(
+        (answer.tone, answer.detail.contains("1 was placed where that does not help")),
+        (Tone::Neutral, true),
+        "{answer}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_job_that_changes_pauses_the_run_and_a_new_plan_can_take_its_place() {
-    let rig = Rig::stacked();
-    rig.before("lift", |nomad| update(nomad, "db"));
-    let (id, first) = rig.start(Pace::default()).await;
-    let report = run_report(&*rig.paused().await);
-    assert_eq!(report.summary.answer.headline, "Paused: db has been updated or scaled since version 0");
-    let proposal = report.proposal.unwrap();
-    assert!(proposal.moves > 0 && proposal.opening.iter().all(|step| !step.starts_with("db")), "{proposal:?}");
+async fn a_landing_that_does_not_help_is_no_reason_to_stop_and_no_failure() {
+    let mut cluster = fixtures::cluster(["a", "b", "full", "empty"].map(node));
+    Arc::make_mut(&mut cluster.facts).scheduler =
+        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+    for job in 0..6 {
+        deploy(&mut cluster, service(&format!("job{job}"), 2, 400), &["a", "b"]);
+    }
+    deploy(&mut cluster, service("large", 1, 2_000), &["full"]);
+    let rig = Rig::planning(cluster, &aiming(&[Goal::Balance]));
+    let (source, mut is_first) = (rig.plan.moves[0].from.clone(), true);
+    // For one stop, only the wrong node is open.
+    rig.sabotage(move |name, _, nomad| {
+        if name == "stop" && is_first {
+            ["a", "b", "full", "empty"].iter().for_each(|node| _ = nomad.set_eligible(&node.into(), *node == "full"));
+        } else if name == "lift" && std::mem::take(&mut is_first) {
+            ["a", "b", "full", "empty"]
+                .iter()
+                .filter(|it| **it != source)
+                .for_each(|it| _ = nomad.set_eligible(&it.into(), true));
+        }
+        None
+    });
+    let run = rig.try_run().await.unwrap();
+    assert_eq!(run.moves[0].landing(), Some(Landing::Bad));
+    assert!(has_succeeded(&run) && rig.stopped().len() > 1, "{}", said(&run));
+}
 
+#[tokio::test(start_paused = true)]
+async fn a_job_that_changes_costs_its_own_moves_and_not_the_run() {
+    let stop: fn(&mut Simulator, &str) = |nomad, job| {
+        let live = nomad.cluster().allocs().filter(|it| &*it.key.job == job).map(|it| it.id.clone()).collect_vec();
+        edit_job(nomad, job, |job| (job.version, job.stopped) = (1, true));
+        let end = |alloc: &mut Alloc| (alloc.wanted, alloc.status) = (false, AllocStatus::Complete);
+        nomad.edit(|cluster| live.iter().for_each(|id| cluster.edit_alloc(id, end)));
+    };
+    let purge: fn(&mut Simulator, &str) = |nomad, job| {
+        let all = nomad.cluster().allocs().filter(|it| &*it.key.job == job).map(|it| it.id.clone()).collect_vec();
+        nomad.edit(|cluster| {
+            all.iter().for_each(|id| cluster.remove_alloc(id));
+            cluster.jobs.remove(&JobKey::new("default", job));
+        });
+    };
+    // The first move, of api, is in flight then.
+    for (change, job) in [update, stop, purge].into_iter().cartesian_product(["api", "db"]) {
+        let rig = Rig::stacked();
+        rig.before("lift", move |nomad| change(nomad, job));
+        let run = rig.try_run().await.unwrap();
+        let others = run.moves.iter().filter(|record| &*record.planned.key.job != job);
+        assert_eq!(others.map(|record| record.stage).collect_vec(), [Stage::Healthy; 4], "{}", said(&run));
+        assert!(has_succeeded(&run) && run_summary(&run).answer.tone == Tone::Neutral, "{}", said(&run));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_allocation_gets_its_shutdown_delay_to_end() {
+    for (delay, expected) in [(1_200, Outcome::Done), (0, Outcome::Halted)] {
+        let (rig, began) = (Rig::story(), Instant::now());
+        rig.with(|nomad| edit_job(nomad, "shop/cache", |job| job.groups[0].shutdown_delay_seconds = delay));
+        rig.sabotage(move |_, _, nomad| {
+            let status = if began.elapsed().as_secs() < 1_200 { AllocStatus::Running } else { AllocStatus::Complete };
+            nomad.edit(|cluster| cluster.edit_alloc(&"cache-0".into(), |alloc| alloc.status = status));
+            None
+        });
+        assert_eq!(rig.ending().await.0, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_trouble_a_new_plan_can_take_the_place_of_the_paused_run() {
+    let rig = Rig::stacked();
+    rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = true);
+    let (id, first) = rig.start(Pace::default()).await;
+    let proposal = run_report(&*rig.paused().await).proposal.unwrap();
+    assert!(proposal.moves > 0 && proposal.opening.iter().all(|step| !step.starts_with("api")), "{proposal:?}");
+
+    rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = false);
     let (other, plan) =
         (rig.replica(), rig.with(|nomad| fixtures::plan(nomad.cluster(), &aiming(&[Goal::Stacking]))).unwrap());
     assert!(matches!(other.start(plan.clone(), by("two")).await, Err(StartError::Busy(_))));
     let (_, second) = other.start(plan, Launch { replaces: Some(id), ..by("two") }).await.unwrap();
     assert!(said(&first.await.unwrap()).contains("two started a new plan"));
     assert_eq!(outcome(&second.await.unwrap()), Outcome::Done);
-    assert!(rig.stopped().iter().all(|id| !id.starts_with("db")));
+    assert_eq!(rig.stopped().iter().filter(|id| id.starts_with("api")).count(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,18 +199,26 @@ async fn a_stale_move_is_skipped_and_other_churn_does_not_count() {
     let run = rig.try_run().await.unwrap();
     let skipped = run.moves.iter().filter(|record| record.stage == Stage::Skipped);
     assert_eq!(skipped.map(|record| &*record.planned.key.job).collect_vec(), ["db", "db"]);
-    assert_eq!((outcome(&run), run_summary(&run).answer.tone, rig.stopped().len()), (Outcome::Done, Tone::Warning, 4));
+    assert_eq!((outcome(&run), run_summary(&run).answer.tone, rig.stopped().len()), (Outcome::Done, Tone::Neutral, 4));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cluster_that_ends_worse_is_no_success() {
-    let mut rig = Rig::story();
-    // The plan is from a time when there were many more gaps.
-    (rig.plan.before.expected, rig.plan.after.expected) = (100, 100);
+async fn the_result_judges_only_what_the_run_caused_and_only_if_it_can_be_checked() {
+    let rig = Rig::story();
     rig.before("lift", |nomad| nomad.edit(|cluster| deploy(cluster, fixtures::system("huge", 9000), &NONE)));
     let run = rig.try_run().await.unwrap();
-    assert_eq!(run_summary(&run).answer.tone, Tone::Warning);
-    assert_eq!(run_report(&run).harms, ["Gaps in coverage rose from 1 to 12."]);
+    assert_eq!((run_summary(&run).answer.tone, run_report(&run).after.unwrap().expected), (Tone::Good, 24));
+
+    // The one move lands on its sibling's node.
+    let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
+    deploy(&mut cluster, service("web", 2, 1_000), &["a", "b"]);
+    deploy(&mut cluster, service("filler", 1, 3_000), &["a"]);
+    deploy(&mut cluster, fixtures::system("agent", 200), &["b", "c"]);
+    let rig = Rig::new(cluster, false);
+    rig.before("stop", |nomad| ["b", "c"].iter().for_each(|it| _ = nomad.set_eligible(&it.into(), *it == "b")));
+    let run = rig.try_run().await.unwrap();
+    assert_eq!(run.moves[0].landing().map(Landing::is_acceptable), Some(false));
+    assert!(!has_succeeded(&run) && said(&run).contains("Stacked allocations rose from 0 to 1."), "{}", said(&run));
 
     let (rig, mut has_stopped) = (Rig::story(), false);
     rig.sabotage(move |name, _, _| {
@@ -166,8 +242,9 @@ async fn a_failure_outweighs_a_bad_landing_and_a_time_limit() {
 
 #[tokio::test(start_paused = true)]
 async fn a_move_whose_copy_has_left_by_itself_is_a_miss_only_if_something_is_left_to_gain() {
-    for (host, tone, skipped) in [("b", Tone::Good, 1), ("c", Tone::Warning, 2)] {
-        let rig = Rig::stacked();
+    for (host, tone, skipped) in [("b", Tone::Good, 1), ("c", Tone::Neutral, 2)] {
+        let cluster = Rig::stacked().with(|nomad| nomad.cluster().clone());
+        let rig = Rig::planning(cluster, &Options { exact: true, ..aiming(&[Goal::Stacking]) });
         rig.with(|nomad| {
             let others = ["a", "b", "c"].into_iter().filter(|name| *name != host);
             others.clone().for_each(|name| _ = nomad.set_eligible(&name.into(), false));
@@ -182,18 +259,23 @@ async fn a_move_whose_copy_has_left_by_itself_is_a_miss_only_if_something_is_lef
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pause_names_what_has_changed() {
-    let close: fn(&mut Simulator) = |nomad| _ = nomad.set_eligible(&"a".into(), false);
-    let stop: fn(&mut Simulator) = |nomad| {
-        let job = Job { version: 1, stopped: true, ..Job::clone(&nomad.cluster().jobs[&JobKey::new("default", "db")]) };
-        nomad.edit(|cluster| cluster.put_job(job));
-    };
-    for (change, why) in [(close, "a, where db.db[0] runs, is ineligible"), (stop, "db has been stopped")] {
-        let rig = Rig::stacked();
-        let (id, _driving) = rig.start(Pace { step: true, ..Pace::default() }).await;
-        rig.paused().await;
-        rig.with(change);
-        rig.order(&id, Order::Resume).await;
-        assert_eq!(rig.paused().await.pause.as_ref().unwrap().why, why);
-    }
+async fn a_move_for_a_gap_waits_for_an_operator_instead_of_being_skipped() {
+    let rig = Rig::story();
+    rig.with(|nomad| nomad.tasks_down.insert("cache-1".into()));
+    let (id, driving) = rig.start(Pace::default()).await;
+    assert_eq!(
+        rig.paused().await.pause.as_ref().unwrap().why,
+        "shop/cache.cache[1] has a task that is not running (cache)"
+    );
+    rig.with(|nomad| nomad.tasks_down.clear());
+    rig.order(&id, Order::Resume).await;
+    assert!(has_succeeded(&driving.await.unwrap()));
+}
+
+#[tokio::test]
+async fn long_work_leaves_the_workers_free() {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    // This runtime has one thread, on which the work would wait for the message in vain.
+    let work = compute(move || receiver.recv_timeout(Duration::from_secs(30)));
+    assert_eq!(tokio::join!(work, async { sender.send(()) }), (Ok(()), Ok(())));
 }

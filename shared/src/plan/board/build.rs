@@ -15,6 +15,7 @@ use crate::fit::{Apart, Ask, Load, has_clashes};
 use crate::model::{Alloc, Group, Job, JobKind, Node};
 use crate::names::NodeId;
 use crate::plan::Options;
+use crate::plan::fencing::Fencing;
 use crate::plan::obstacle::{Mobility, opts_out};
 use crate::view::{Goal, State};
 
@@ -33,12 +34,15 @@ impl<'a> Board<'a> {
     pub fn new(analysis: &'a Analysis, options: &'a Options) -> Self {
         let cluster = analysis.cluster();
         let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name);
+        let may_preempt = |job: &Job| cluster.facts.scheduler.is_some_and(|it| it.lets_preempt(job.kind));
         let mut board = Self {
             analysis,
             options,
             aims: options.aims(cluster),
             bands: Bands::default(),
             offering: false,
+            fencing: Fencing::of(analysis),
+            preemptors: cluster.blocked_jobs().filter(|job| may_preempt(job)).collect(),
             sites: nodes.map(|node| Site::new(analysis, options, node)).collect(),
             teams: Vec::new(),
             tenants: Vec::new(),
@@ -118,7 +122,7 @@ impl<'a> Board<'a> {
 
         let role = if job.kind.is_per_node() { Role::System } else { Role::Work };
         for &(alloc, home) in copies {
-            let (obstacle, size) = (mobility.obstacle(alloc, self[home].node), Amounts::of(alloc.size));
+            let (obstacle, size) = (mobility.obstacle(alloc, self[home].node, &self.fencing), Amounts::of(alloc.size));
             self.sites[home.index()].used = self[home].used - size;
             self.sites[home.index()].work -= 1;
             let tenant =
@@ -190,7 +194,7 @@ impl<'a> Site<'a> {
             spare: open && scope.spans(node) && !opts_out(&node.meta),
             wanted: scope.spans(node) && scope.has_node(&node.name),
             intricate: node.dynamic_ports.len() < taken + AMPLE_PORTS || has_clashes(node, load),
-            fenceable: OnceCell::new(),
+            obstacle_as_rival: OnceCell::new(),
         }
     }
 }

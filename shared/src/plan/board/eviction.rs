@@ -1,4 +1,4 @@
-//! A move frees room, and a system job that then falls just short may take the rest by force.
+//! A move frees room, and a job that waits for room and then falls just short may take the rest by force.
 //! Nobody approved that eviction, so such a move is not made.
 
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Board, SiteId, TenantId};
-use crate::fit::{Load, PRIORITY_GAP};
+use crate::fit::{Ask, Load, PRIORITY_GAP};
 use crate::model::{Alloc, JobKind};
 use crate::names::JobKey;
 
@@ -20,6 +20,21 @@ pub struct Eviction {
 impl Board<'_> {
     /// The danger in moving a tenant away, if there is one.
     pub fn eviction_by(&self, tenant: TenantId) -> Option<Eviction> {
+        self.eviction_for_system_job(tenant).or_else(|| self.eviction_for_blocked_job(tenant))
+    }
+
+    fn eviction_for_blocked_job(&self, tenant: TenantId) -> Option<Eviction> {
+        let (site, cluster) = (self[tenant].home, self.analysis.cluster());
+        self.preemptors.iter().find_map(|job| {
+            let after = self.load(site, |_| true).without(|alloc| !alloc.wanted || alloc.id == self[tenant].alloc.id);
+            let victim = after.allocs().find(|alloc| job.outranks(alloc, cluster))?;
+            let unplaced = job.wanted_groups().filter(|group| cluster.unplaced(job, group) > 0);
+            let mut outcomes = unplaced.filter_map(|it| Ask::new(cluster, job, it).preemption(self[site].node, &after));
+            outcomes.any(|it| it.may_evict()).then(|| Eviction { job: job.key.clone(), victim: victim.clone() })
+        })
+    }
+
+    fn eviction_for_system_job(&self, tenant: TenantId) -> Option<Eviction> {
         let (site, facts) = (self[tenant].home, &self.analysis.cluster().facts);
         if !self.has_gap(site) || facts.forbids_preemption(JobKind::System) {
             return None;

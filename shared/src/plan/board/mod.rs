@@ -26,11 +26,11 @@ pub use self::gain::Gain;
 use self::quota::{Partition, Quota};
 pub use self::suits::Suit;
 use self::suits::Suits;
-use super::obstacle::fenceable;
+use super::fencing::Fencing;
 use super::{Obstacle, Options};
 use crate::analysis::Analysis;
 use crate::fit::Ask;
-use crate::model::{Alloc, Node};
+use crate::model::{Alloc, Job, Node};
 use crate::view::{Aims, Consent, Goal};
 
 pub struct Board<'a> {
@@ -40,6 +40,9 @@ pub struct Board<'a> {
     pub bands: Bands,
     /// Moves that wait for consent count as allowed, to find out what consent would gain.
     pub offering: bool,
+    fencing: Fencing<'a>,
+    /// The blocked service and batch jobs that Nomad lets preempt.
+    preemptors: Vec<&'a Job>,
     /// By name, so that they are the same in every revision of a cluster.
     sites: Vec<Site<'a>>,
     teams: Vec<Team<'a>>,
@@ -102,7 +105,7 @@ pub struct Site<'a> {
     pub wanted: bool,
     /// Room is more than a sum here: its ports are running out, or its books are wrong.
     intricate: bool,
-    fenceable: OnceCell<Result<(), Obstacle>>,
+    obstacle_as_rival: OnceCell<Option<Obstacle>>,
 }
 
 pub struct Team<'a> {
@@ -114,7 +117,7 @@ pub struct Team<'a> {
     suits: Rc<Suits>,
     distances: Vec<Distance>,
     pub quotas: Vec<Quota>,
-    pub consents: Vec<Consent>,
+    consents: Vec<Consent>,
     /// Its job is in scope.
     pub wanted: bool,
     /// Room is more than a sum for it: it has cores, devices, volumes or ports of its own.
@@ -212,8 +215,17 @@ impl<'a> Board<'a> {
         self.aims.goals.contains(&goal)
     }
 
+    /// Whether a site may be fenced to keep a replacement away. For a source, its tenants' obstacles tell.
     pub fn may_fence(&self, site: SiteId) -> Result<(), &Obstacle> {
-        self[site].fenceable.get_or_init(|| fenceable(self.analysis, &self[site].node.id)).as_ref().copied()
+        let obstacle = self[site].obstacle_as_rival.get_or_init(|| self.fencing.obstacle_as_rival(self[site].node));
+        obstacle.as_ref().map_or(Ok(()), Err)
+    }
+
+    /// What an operator has to accept for a tenant to move.
+    pub fn consents(&self, tenant: TenantId) -> Vec<Consent> {
+        let neighbour =
+            self.fencing.holds_sticky_disk(self[self[tenant].home].node).then_some(Consent::StickyNeighbour);
+        self.team_of(tenant).consents.iter().copied().chain(neighbour).collect()
     }
 
     /// Among equals, low priorities go first, then small allocations, then those with many siblings.

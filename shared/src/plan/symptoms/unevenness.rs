@@ -203,7 +203,7 @@ fn relief(board: &Board, tenants: impl Iterator<Item = TenantId>, helps: impl Fn
     for tenant in tenants {
         let offer = match &board[tenant].obstacle {
             Some(obstacle) if obstacle.is_lasting() => Relief::None,
-            _ if board.team_of(tenant).consents.is_empty() => Relief::Free,
+            _ if board.consents(tenant).is_empty() => Relief::Free,
             _ => Relief::WithConsent,
         };
         if offer > best && helps(tenant) {

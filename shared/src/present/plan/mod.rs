@@ -14,6 +14,7 @@ use crate::link::{Request, Scope};
 use crate::model::Node;
 use crate::names::JobKey;
 use crate::plan::{Options, Proposal, moves_to_cover, propose, soundness};
+use crate::side_effects::EvaluationCounter;
 use crate::view::{Answer, Cell, Plan, Preview, Remedy, Tone};
 use crate::words;
 
@@ -97,12 +98,13 @@ impl Presenter<'_> {
     fn document(&self, proposal: &Proposal, options: &Options) -> Plan {
         let (left, unmet) = proposal.shortcomings.iter().partition_map(|each| self.shortcoming(each, options));
         let [before, after] = proposal.figures;
+        let mut counter = EvaluationCounter::new(self.analysis);
         Plan {
             format: Plan::FORMAT,
             region: self.cluster().facts.region.clone(),
             max_fence: options.limits.max_fence,
             aims: proposal.aims.clone(),
-            moves: proposal.steps.iter().map(|step| self.planned_move(step)).collect(),
+            moves: proposal.steps.iter().map(|step| self.planned_move(step, &mut counter)).collect(),
             gaps: proposal.closed.clone(),
             left,
             unmet,

@@ -3,11 +3,12 @@
 use crate::model::Alloc;
 use crate::plan::{Purpose, Step};
 use crate::present::Presenter;
+use crate::side_effects::EvaluationCounter;
 use crate::view::Move;
 use crate::words::{self, agree, number};
 
 impl Presenter<'_> {
-    pub(super) fn planned_move(&self, step: &Step) -> Move {
+    pub(super) fn planned_move(&self, step: &Step, counter: &mut EvaluationCounter) -> Move {
         let Step { alloc, to, fence, odds, goal, consent, .. } = step;
         let name = |id| self.cluster().node_name(id).to_owned();
         Move {
@@ -26,6 +27,7 @@ impl Presenter<'_> {
             chance_of_to: rounded(odds.chance_of_to),
             exact: odds.exact,
             fence: fence.iter().map(name).collect(),
+            evaluations: counter.of_move(fence),
             goal: *goal,
             why: self.purpose(step),
             consent: consent.clone(),

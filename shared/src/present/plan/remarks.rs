@@ -6,7 +6,7 @@ use crate::fit::Ask;
 use crate::link::Scope;
 use crate::model::{Algorithm, JobKind};
 use crate::names::{JobKey, NodeId};
-use crate::plan::{Options, Proposal};
+use crate::plan::{Obstacle, Options, Proposal};
 use crate::present::Presenter;
 use crate::view::Goal;
 use crate::words::{self, agree};
@@ -44,7 +44,7 @@ impl Presenter<'_> {
                 )
             }),
         ];
-        warnings.into_iter().flatten().collect()
+        side_effects(proposal).chain(warnings.into_iter().flatten()).collect()
     }
 
     /// Room is not reserved for what it is made for.
@@ -126,4 +126,16 @@ impl Presenter<'_> {
         ];
         notes.into_iter().flatten().collect()
     }
+}
+
+/// The jobs that keep moves out of the plan, since lifting a fence would harm them.
+fn side_effects(proposal: &Proposal) -> impl Iterator<Item = String> {
+    let effects = proposal.held.iter().filter_map(|held| match &held.obstacle {
+        Obstacle::SideEffect(effect) => Some(effect),
+        _ => None,
+    });
+    effects.unique().map(|effect| {
+        let (condition, advice) = (effect.condition(), effect.advice());
+        format!("Some nodes cannot be fenced until {condition}. When a fence is lifted, {effect}. {advice}")
+    })
 }
