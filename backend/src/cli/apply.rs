@@ -112,7 +112,7 @@ impl Apply {
             preflight = rebalancer.preflight(plan.clone(), &launch).await?;
         }
         let intro =
-            format!("This stops {} in the region {}.", words::count(plan.moves.len(), "allocation"), plan.region);
+            format!("This stops {} in the region {}.", words::count(preflight.stops.len(), "allocation"), plan.region);
         output::lines([vec![intro], describe(&plan), describe_preflight(&preflight)].concat())?;
         ensure!(preflight.ready, StartError::NotReady(preflight));
         if self.dry_run {

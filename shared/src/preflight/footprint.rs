@@ -7,6 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use crate::model::Cluster;
+use crate::names::AllocId;
 use crate::plan::{Approved, Cause};
 use crate::run::DECISION;
 use crate::view::{NodeFence, Pace};
@@ -19,7 +20,7 @@ const POST_MILLIS: u64 = 6;
 const TURNAROUND: Duration = Duration::from_secs(10);
 
 pub struct Footprint {
-    stops: usize,
+    pub stops: Vec<AllocId>,
     jobs: BTreeSet<String>,
     pub fences: Vec<NodeFence>,
     largest_fence: usize,
@@ -34,7 +35,7 @@ impl Footprint {
     pub fn of(approved: &Approved, cluster: &Cluster, pace: Pace) -> Self {
         let mut fences = BTreeMap::<&str, (usize, u64)>::new();
         let mut jobs = BTreeMap::<_, [Duration; 2]>::new();
-        let (mut stops, mut largest_fence) = (0, 0);
+        let (mut stops, mut largest_fence) = (Vec::new(), 0);
         for (planned, verdict) in approved.moves() {
             let fence = match verdict {
                 Some(Ok(clearance)) => clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec(),
@@ -50,7 +51,8 @@ impl Footprint {
             for (total, wait) in jobs.entry(planned.key.to_string()).or_default().iter_mut().zip(waits) {
                 *total = total.saturating_add(TURNAROUND).saturating_add(Duration::from_secs(wait));
             }
-            (stops, largest_fence) = (stops + 1, largest_fence.max(fence.len()));
+            stops.push(planned.alloc.clone());
+            largest_fence = largest_fence.max(fence.len());
         }
         // The moves of one job never overlap.
         let [usual, longest] = [0, 1].map(|case| {
@@ -75,10 +77,10 @@ impl Footprint {
         let pace = match self.pace {
             Pace { step: true, .. } => "pausing after the first".to_owned(),
             Pace { parallel: 2.., .. } if self.jobs.len() > 1 => format!("up to {} jobs at a time", self.pace.parallel),
-            _ if self.stops > 1 => "one at a time".to_owned(),
+            _ if self.stops.len() > 1 => "one at a time".to_owned(),
             _ => "and waits for its replacement".to_owned(),
         };
-        let stops = format!("{} of {}", words::count(self.stops, "allocation"), words::list(&self.jobs, 4));
+        let stops = format!("{} of {}", words::count(self.stops.len(), "allocation"), words::list(&self.jobs, 4));
         let [usual, longest] = [self.usual, self.longest].map(words::span);
         let names = words::list(self.fences.iter().map(|fence| &fence.node), 4);
         let each = words::brief_span(FENCE_MILLIS + POST_MILLIS * self.largest_fence as u64);

@@ -45,6 +45,7 @@ pub fn preflight(approved: &Approved, circumstances: &Circumstances) -> Prefligh
         ready: checks.iter().all(|check| check.tone != Tone::Bad),
         checks,
         touches: footprint.in_words(),
+        stops: footprint.stops,
         fences: footprint.fences,
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Tone;
+use crate::names::AllocId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
@@ -10,6 +11,9 @@ pub struct Preflight {
     /// No check has failed.
     pub ready: bool,
     pub checks: Vec<Check>,
+    /// The allocations that would be stopped: those of the plan, without its stale moves.
+    #[serde(default)]
+    pub stops: Vec<AllocId>,
     /// The nodes that would be made ineligible, the longest first.
     pub fences: Vec<NodeFence>,
     /// The stops, the fences and the time that it takes, in a sentence each.
