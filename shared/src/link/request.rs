@@ -80,7 +80,7 @@ impl From<Scope> for Request {
 
 /// Asks for a plan with the same aims.
 impl From<Aims> for Request {
-    fn from(Aims { goals, tolerance, scope, exclude }: Aims) -> Self {
+    fn from(Aims { goals, tolerance, scope, exclude, .. }: Aims) -> Self {
         let tolerance = (tolerance != Aims::default().tolerance).then(|| tolerance.to_string());
         Self { goal: Some(goals.iter().join(",")), tolerance, exclude, ..scope.into() }
     }

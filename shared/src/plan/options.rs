@@ -84,12 +84,14 @@ impl Options {
 
     pub fn aims(&self, cluster: &Cluster) -> Aims {
         let goals = self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope));
-        Aims { goals, tolerance: self.tolerance, scope: self.scope.clone(), exclude: self.exclude.clone() }
+        let (scope, exclude) = (self.scope.clone(), self.exclude.clone());
+        let max_moves = Some(self.max_moves).filter(|most| *most != Self::default().max_moves);
+        Aims { goals, tolerance: self.tolerance, scope, exclude, exact: self.exact, max_moves }
     }
 
     /// Those with which a plan for these aims was made, as far as the aims tell.
     pub fn pursuing(aims: &Aims, limits: &Limits) -> Self {
-        let Aims { goals, tolerance, scope, exclude } = aims.clone();
+        let Aims { goals, tolerance, scope, exclude, .. } = aims.clone();
         Self { scope, goals: Some(goals), tolerance, exclude, limits: limits.clone(), ..Self::default() }
     }
 

@@ -210,7 +210,9 @@ impl Run {
 
     /// Outlines what a new plan would do, for the operator who has to decide.
     pub(super) fn replanned(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
-        let options = Options::pursuing(&self.aims, &self.limits());
+        let usual = Options::pursuing(&self.aims, &self.limits());
+        let max_moves = self.aims.max_moves.unwrap_or(usual.max_moves);
+        let options = Options { exact: self.aims.exact, max_moves, ..usual };
         let proposal = analysis.and_then(|analysis| {
             let (steps, cluster) = (propose(analysis, &options).ok()?.steps, analysis.cluster());
             let opening = steps.iter().take(OUTLINED).map(|step| {

@@ -73,12 +73,19 @@ pub struct Aims {
     /// The allocations and jobs that were to stay.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
+    /// Exact landings were asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+    /// The limit on moves, unless it is the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_moves: Option<usize>,
 }
 
 /// Those of a plan that names none.
 impl Default for Aims {
     fn default() -> Self {
-        Self { goals: [Goal::Coverage].into(), tolerance: 10.0, scope: Scope::default(), exclude: Vec::new() }
+        let (goals, scope) = ([Goal::Coverage].into(), Scope::default());
+        Self { goals, tolerance: 10.0, scope, exclude: Vec::new(), exact: false, max_moves: None }
     }
 }
 
