@@ -97,7 +97,8 @@ impl From<OrderError> for ApiError {
     fn from(error: OrderError) -> Self {
         let status = match error {
             OrderError::Unknown(_) => StatusCode::NOT_FOUND,
-            OrderError::Over(_) | OrderError::Idle(..) => StatusCode::CONFLICT,
+            OrderError::Over(_) | OrderError::Idle(..) | OrderError::Interrupted(..) => StatusCode::CONFLICT,
+            OrderError::Unconfirmed(..) => StatusCode::GATEWAY_TIMEOUT,
             OrderError::Nomad(ref cause) => upstream(cause),
             OrderError::Recovery(_) => StatusCode::BAD_GATEWAY,
         };

@@ -47,6 +47,13 @@ pub enum OrderError {
     Over(RunId),
     #[error("the run {0} is not paused, so it cannot {1}")]
     Idle(RunId, Order),
+    #[error("the run {0} cannot {1}, since its process has gone; plan again")]
+    Interrupted(RunId, Order),
+    #[error(
+        "the run {0} has not confirmed the order to {1}. If it is only slow, it will still act on it. \
+         If its process has died, it is cleaned up within half a minute; then plan again"
+    )]
+    Unconfirmed(RunId, Order),
     #[error("the order may not have reached the run: {0}")]
     Nomad(#[from] nomad::Error),
     #[error("the order is given, but it is not known that the run has heard: {0}")]

@@ -227,6 +227,11 @@ impl Cluster {
         self.fences = posts.map(|post| (post.node.clone(), post.mark)).collect();
     }
 
+    /// Adds to the fences that the journals have.
+    pub fn add_fences(&mut self, marks: impl IntoIterator<Item = (NodeId, Mark)>) {
+        self.fences.extend(marks);
+    }
+
     pub fn is_fenced(&self, node: &Node) -> bool {
         self.fences.get(&node.id).is_some_and(|mark| mark.holds(node))
     }
