@@ -1,10 +1,11 @@
 //! Reads a region. Nothing here touches the replica, so events can be applied while it goes on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use itertools::{Either, Itertools};
 use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Release, Sight};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
@@ -80,24 +81,87 @@ impl Listing {
         let release = held.facts.release();
         // The details come in while Nomad is still writing the allocations, which take longest.
         let detailed = async {
-            let (nodes, jobs) = tokio::try_join!(client.nodes(), client.jobs())?;
-            let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
-            let moved = moved.map(|(id, _)| id.clone()).collect();
-            let node_details = each(moved, |id: NodeId| async move { client.node(&id).await }).await?;
-            let moved = jobs.items.iter().flatten().flatten().filter(|(key, index)| known.jobs.get(key) != Some(index));
-            let moved = moved.map(|(key, _)| key.clone()).collect();
-            Ok((nodes, node_details, jobs, each(moved, |key: JobKey| listed_job(client, key)).await?))
+            let (mut nodes, mut jobs) = tokio::try_join!(client.nodes(), client.jobs())?;
+            let node_details = node_details(client, &mut nodes, known).await?;
+            let job_details = job_details(client, &mut jobs, known).await?;
+            Ok((nodes, node_details, jobs, job_details))
         };
-        let ((nodes, node_details, jobs, job_details), allocs, evaluations, deployments, register) = tokio::try_join!(
+        let (detailed, mut allocs, evaluations, deployments, register) = tokio::try_join!(
             detailed,
             client.allocs(|record| ListedAlloc::of(record, held, release)),
             client.evaluations(),
             client.deployments(),
             known.register.refreshed(client)
         )?;
+        let (nodes, node_details, jobs, job_details) = detailed;
+        remove_purged_allocs(client, &mut allocs, &jobs).await?;
         let troubles = troubles(client, &allocs, known).await?;
         Ok(Self { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments })
     }
+}
+
+/// Removes from the list the nodes that have been purged since.
+async fn node_details(
+    client: &Client,
+    nodes: &mut Listed<(NodeId, u64)>,
+    known: &Known,
+) -> Result<Vec<Reading<NodeRecord>>> {
+    let moved = nodes.items.iter().flatten().filter(|(id, index)| known.nodes.get(id) != Some(index));
+    let moved = moved.map(|(id, _)| id.clone()).collect();
+    let (details, purged) = found_and_absent(moved, |id: NodeId| async move { client.node(&id).await }).await?;
+    nodes.items.retain(|item| !item.as_ref().is_ok_and(|(id, _)| purged.contains(id)));
+    Ok(details)
+}
+
+/// Removes from the list the jobs that have been purged since.
+async fn job_details(
+    client: &Client,
+    jobs: &mut Listed<Option<(JobKey, u64)>>,
+    known: &Known,
+) -> Result<Vec<Reading<(Job, u64)>>> {
+    let indexes = |jobs: &Listed<Option<(JobKey, u64)>>| -> HashMap<JobKey, u64> {
+        jobs.items.iter().flatten().flatten().cloned().collect()
+    };
+    let fetch = |key: JobKey| async move {
+        match client.job(&key).await {
+            // The survey has found the sight to be partial, and says so.
+            Err(Error::Denied(..)) => Ok(Some(Ok(None))),
+            other => other,
+        }
+    };
+    let before = indexes(jobs);
+    let moved = before.iter().filter(|(key, index)| known.jobs.get(key) != Some(index));
+    let (mut details, mut absent) = found_and_absent(moved.map(|(key, _)| key.clone()).collect(), fetch).await?;
+    if !absent.is_empty() {
+        // A 404 can also come from a proxy that mangles the ID. Only a second list shows that the job has gone.
+        let after = indexes(&client.jobs().await?);
+        let (unchanged, registered_again): (Vec<_>, Vec<_>) =
+            absent.extract_if(|key| after.contains_key(key)).partition(|key| after.get(key) == before.get(key));
+        details
+            .extend(unchanged.iter().map(|key| Err(Unreadable::job(key, "it is listed, but Nomad does not give it"))));
+        let (found, purged_again) = found_and_absent(registered_again, fetch).await?;
+        details.extend(found);
+        absent.extend(purged_again);
+        jobs.items.retain(|item| !matches!(item, Ok(Some((key, _))) if absent.contains(key)));
+    }
+    Ok(details.into_iter().filter_map(Result::transpose).collect())
+}
+
+/// The allocations may have been listed just before their job was purged.
+async fn remove_purged_allocs(
+    client: &Client,
+    allocs: &mut Listed<ListedAlloc>,
+    jobs: &Listed<Option<(JobKey, u64)>>,
+) -> Result<()> {
+    let listed: HashSet<_> = jobs.items.iter().flatten().flatten().map(|(key, _)| key).collect();
+    let live = allocs.items.iter().flatten().filter(|listed| listed.alloc.is_live());
+    let unlisted = live.map(|listed| &listed.alloc.key).filter(|key| !listed.contains(key)).unique().cloned().collect();
+    let purged = each(unlisted, |key: JobKey| async move {
+        Ok(client.troubles_of(&key).await?.is_some_and(|allocs| allocs.is_empty()).then_some(key))
+    });
+    let purged: HashSet<_> = purged.await?.into_iter().collect();
+    allocs.items.retain(|item| !item.as_ref().is_ok_and(|listed| purged.contains(&listed.alloc.key)));
+    Ok(())
 }
 
 /// The list of all allocations would be several times larger with their task events, so it has none.
@@ -109,14 +173,14 @@ async fn troubles(client: &Client, allocs: &Listed<ListedAlloc>, known: &Known) 
     Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.tasks)).collect())
 }
 
-async fn listed_job(client: &Client, key: JobKey) -> Result<Option<Reading<(Job, u64)>>> {
-    match client.job(&key).await {
-        // The survey has found the sight to be partial, and says so.
-        Err(Error::Denied(..)) => Ok(None),
-        // If it was purged a moment ago, its event brings on the next list.
-        Ok(None) => Ok(Some(Err(Unreadable::job(&key, "it is listed, but Nomad does not give it")))),
-        other => Ok(other?.and_then(Result::transpose)),
-    }
+/// As [`each`], with the keys of what has gone.
+async fn found_and_absent<K: Clone + Eq + Hash, T, F: Future<Output = Result<Option<T>>>>(
+    keys: Vec<K>,
+    mut fetch: impl FnMut(K) -> F,
+) -> Result<(Vec<T>, HashSet<K>)> {
+    let answers =
+        each(keys, |key| fetch(key.clone()).map_ok(|found| Some(found.map_or(Either::Right(key), Either::Left))));
+    Ok(answers.await?.into_iter().partition_map(|answer| answer))
 }
 
 /// Fetches a few at a time, and leaves out what has gone meanwhile.

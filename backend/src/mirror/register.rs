@@ -20,7 +20,7 @@ impl Register {
     pub async fn refreshed(&self, client: &Client) -> Result<Self> {
         let (csi, dynamic, claims) = tokio::try_join!(client.volumes("csi"), client.volumes("host"), client.claims())?;
         let stubs = csi.iter().chain(&dynamic).flatten();
-        let indexes = stubs.map(|stub| (stub.key.clone(), stub.index)).collect();
+        let indexes: HashMap<_, _> = stubs.map(|stub| (stub.key.clone(), stub.index)).collect();
 
         let mut volumes = Volumes { csi: csi.as_ref().map(|_| BTreeMap::new()), dynamic: BTreeMap::new(), claims };
         let read = each(csi.unwrap_or_default(), |stub: VolumeStub| async move {
@@ -30,7 +30,14 @@ impl Register {
             volume.iter_mut().for_each(|volume| volume.schedulable = stub.schedulable);
             Ok(Some((stub.key, volume)))
         });
-        for (VolumeKey { namespace, id }, volume) in read.await? {
+        let mut read = read.await?;
+        // One that gave no detail is unreadable only if it has not been deregistered meanwhile.
+        if read.iter().any(|(key, volume)| volume.is_none() && self.indexes.get(key) != indexes.get(key))
+            && let Some(listed) = client.volumes("csi").await?
+        {
+            read.retain(|(key, volume)| volume.is_some() || listed.iter().any(|stub| stub.key == *key));
+        }
+        for (VolumeKey { namespace, id }, volume) in read {
             volumes.csi.get_or_insert_default().entry(namespace).or_default().insert(id, volume);
         }
         let read = each(dynamic.unwrap_or_default(), |stub: VolumeStub| async move {
