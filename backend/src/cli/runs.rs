@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use futures::future::join_all;
 use itertools::Itertools;
 use plimsoll_shared::names::RunId;
-use plimsoll_shared::present::{run_report, run_summary};
+use plimsoll_shared::present::{run_report, run_summary, with_later_health};
 use plimsoll_shared::run::Run;
 use plimsoll_shared::view::{MoveProgress, Order, RunList, RunReport, RunSummary, Stage};
 use plimsoll_shared::words;
@@ -16,7 +17,7 @@ use super::output;
 use super::recover::{LAPSE, recovered};
 use super::source::{State, operator};
 use crate::clock::Clock;
-use crate::rebalance::{Control, Library, Receipt};
+use crate::rebalance::{Control, Library, OrderError, Receipt};
 use crate::region::Region;
 
 /// An ordinary token cannot see whether the lock is held, so a reader cannot tell a live run from a dead one.
@@ -59,16 +60,25 @@ impl Runs {
                     bail!("the run {id} holds the lock, and has not heard yet; see `plimsoll runs {id}`")
                 }
             }?;
-            ensure!(
-                !is_gone || order == Order::Stop,
-                "the run {id} cannot {order}, since its process has gone; plan again"
-            );
+            ensure!(!is_gone || order == Order::Stop, OrderError::Interrupted(id.clone(), order));
             return Ok(ExitCode::SUCCESS);
         }
         let control = self.state.control()?;
         let mut listed = control.store().list().await?;
         listed.retain(|key, _| id.as_ref().is_none_or(|id| key.run == *id));
-        let (runs, _) = Library::default().catch_up(control.store(), &listed).await?;
+        let changes = Library::default().catch_up(control.store(), &listed).await?;
+        for (run, why) in &changes.unreadable {
+            let problem = format!(
+                "the journal of the run {run} cannot be read: {why}. Use the release that wrote it, \
+                 or look at it with `nomad var get plimsoll/runs/{run}`"
+            );
+            ensure!(id.is_none(), problem);
+            output::aside(&words::printable(&format!("warning: {problem}")));
+        }
+        let mut runs = Vec::new();
+        for run in &changes.runs {
+            runs.push(as_of_now(&control, run).await);
+        }
         match id {
             Some(id) => {
                 self.show(runs.first().with_context(|| format!("there is no run {id}; `plimsoll runs` lists them"))?)
@@ -103,6 +113,13 @@ impl Runs {
         });
         output::lines(lines.pad_using(1, |_| "No run is on record.".to_owned()))
     }
+}
+
+/// If a job cannot be read, its moves stay as the journal has them.
+async fn as_of_now(control: &dyn Control, run: &Run) -> Run {
+    let jobs = run.flights().filter(|_| run.is_over()).map(|(_, record)| &record.planned.key).unique();
+    let allocs = join_all(jobs.map(|job| control.allocs(job))).await.into_iter().flatten().flatten().collect_vec();
+    with_later_health(run, |job| allocs.iter().filter(|alloc| alloc.key == *job).collect()).into_owned()
 }
 
 /// Each move beside its preview, the figures, and the answer.

@@ -28,8 +28,9 @@ pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
 
 async fn catch_up(variables: &Variables, region: &Region, library: &mut Library, after: Option<u64>) -> Result<u64> {
     let (listed, index) = variables.catalogue(after).await?;
-    let (changed, gone) = library.catch_up(variables, &listed).await?;
-    changed.iter().for_each(|run| region.put_run(run));
-    gone.iter().for_each(|id| region.remove_run(id));
+    let changes = library.catch_up(variables, &listed).await?;
+    changes.runs.iter().for_each(|run| region.put_run(run));
+    changes.unreadable.iter().for_each(|(run, why)| tracing::warn!(%run, "its journal cannot be read: {why}"));
+    changes.gone.iter().for_each(|id| region.remove_run(id));
     Ok(index)
 }

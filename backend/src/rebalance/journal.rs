@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::run::{JournalError, Run, Stamp, Written};
@@ -11,6 +11,9 @@ use plimsoll_shared::run::{JournalError, Run, Stamp, Written};
 use super::{Audit, Catalogue, Control, Entry, Key, Part, Store};
 use crate::nomad::{CONCURRENCY, Error, Result};
 use crate::secret::random_hex;
+
+/// How often a recovery asks for a sheet before it goes on without it.
+const SHEET_ATTEMPTS: usize = 2;
 
 pub struct Journal {
     control: Arc<dyn Control>,
@@ -34,7 +37,7 @@ impl Journal {
             return Ok(());
         }
         let Written { head, sheets } = run.to_journal();
-        for (number, text) in sheets.into_iter().enumerate() {
+        for (number, text) in sheets {
             if self.sheets.get(&number) != Some(&text) {
                 self.sheets.remove(&number);
                 self.put(&Part::Sheet(number).of(&run.id), &text, None).await?;
@@ -99,17 +102,28 @@ impl Journals {
     }
 }
 
+/// For a recovery. A sheet that Nomad does not give counts as unread, so that it cannot keep a fence up.
 pub async fn add_sheets(store: &dyn Store, run: &mut Run) -> Result<()> {
     let keys = store.list().await?.into_keys().filter(|key| key.run == run.id && matches!(key.part, Part::Sheet(_)));
-    let sheets = read_all(store, keys.collect()).await?;
+    let (mut wanted, mut sheets) = (keys.collect_vec(), BTreeMap::new());
+    for _ in 0..SHEET_ATTEMPTS {
+        for chunk in wanted.chunks(CONCURRENCY) {
+            let entries = join_all(chunk.iter().map(|key| store.read(key))).await;
+            sheets.extend(chunk.iter().zip(entries).filter_map(|(key, entry)| Some((key.clone(), entry.ok()??))));
+        }
+        wanted.retain(|key| !sheets.contains_key(key));
+    }
     join(run, &sheets);
     Ok(())
 }
 
 fn join(run: &mut Run, entries: &BTreeMap<Key, Entry>) {
-    let id = run.id.clone();
-    let sheets = (0..run.sheets).map_while(|number| entries.get(&Part::Sheet(number).of(&id)));
-    run.add_sheets(sheets.map(|entry| entry.text.as_str()));
+    let sheets = entries.iter().filter_map(|(key, entry)| match key.part {
+        Part::Sheet(number) if key.run == run.id => Some((number, entry.text.as_str())),
+        _ => None,
+    });
+    let sheets = sheets.collect();
+    run.add_sheets(&sheets);
 }
 
 /// Whole runs, for a reader who comes back. Only what has changed is read again.
@@ -120,16 +134,24 @@ pub struct Library {
     sheets: BTreeMap<Key, Entry>,
 }
 
+/// What has changed since a [`Library`] last caught up.
+pub struct Changes {
+    /// Oldest first.
+    pub runs: Vec<Run>,
+    /// The runs whose heads cannot be read.
+    pub unreadable: Vec<(RunId, JournalError)>,
+    pub gone: Vec<RunId>,
+}
+
 impl Library {
-    /// The runs that have changed, oldest first, and those that have gone.
-    pub async fn catch_up(&mut self, store: &dyn Store, listed: &Catalogue) -> Result<(Vec<Run>, Vec<RunId>)> {
+    pub async fn catch_up(&mut self, store: &dyn Store, listed: &Catalogue) -> Result<Changes> {
         let heads = listed.iter().filter(|(key, _)| key.part == Part::Head);
         let changed = heads.clone().filter(|(key, index)| self.heads.get(&key.run) != Some(index));
-        let mut runs = Vec::new();
+        let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
         for (key, entry) in read_all(store, changed.map(|(key, _)| key.clone()).collect()).await? {
             match Run::from_journal(&entry.text, entry.stamp) {
                 Ok(run) => runs.push(run),
-                Err(error) => tracing::warn!(run = %key.run, "passing over a journal: {error}"),
+                Err(error) => unreadable.push((key.run, error)),
             }
         }
         if runs.iter().any(|run| run.sheets > 0) {
@@ -143,7 +165,7 @@ impl Library {
             self.sheets.retain(|key, _| runs.iter().any(|run| run.id == key.run && !run.is_over()));
         }
         let before = std::mem::replace(&mut self.heads, heads.map(|(key, index)| (key.run.clone(), *index)).collect());
-        Ok((runs, before.into_keys().filter(|id| !self.heads.contains_key(id)).collect()))
+        Ok(Changes { runs, unreadable, gone: before.into_keys().filter(|id| !self.heads.contains_key(id)).collect() })
     }
 }
 

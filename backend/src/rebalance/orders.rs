@@ -6,13 +6,17 @@ use std::time::Duration;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::run::{Directive, Message, Run};
-use plimsoll_shared::view::Order;
+use plimsoll_shared::view::{Order, Outcome};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::journal::add_sheets;
 use super::{Audit, Control, Entry, Key, Mailbox, OrderError, Part, Rebalancer, StartError};
 
 const POLL: Duration = Duration::from_millis(500);
+/// How long a request waits for the run to confirm an order, and how often it looks.
+const CONFIRMATION: Duration = Duration::from_secs(10);
+const CONFIRMATION_POLL: Duration = Duration::from_millis(150);
 
 /// A stored format, read by whichever release drives the run.
 #[derive(Serialize, Deserialize)]
@@ -26,7 +30,8 @@ impl Note {
     const FORMAT: u32 = 1;
 
     fn read(entry: &Entry) -> Option<Directive> {
-        serde_json::from_str::<Self>(&entry.text).ok().map(|note| note.directive)
+        let note = serde_json::from_str::<Self>(&entry.text).ok()?;
+        (note.format == Self::FORMAT).then_some(note.directive)
     }
 }
 
@@ -44,6 +49,33 @@ impl Rebalancer {
         self.direct(id, Directive { order, why: format!("{by} asked for it"), answers: None }, by).await
     }
 
+    /// For a server. It fails unless the run is seen to act on the order; the patrol cleans up after a dead one.
+    pub async fn order_and_confirm(&self, id: &RunId, order: Order, by: &str) -> Result<(), OrderError> {
+        if self.holder == Holder::Process && self.drives(id) {
+            return self.order(id, order, by).await;
+        }
+        let before = pause_number(&*self.latest(id).await?);
+        self.order(id, order, by).await?;
+        let confirmation = async {
+            loop {
+                sleep(CONFIRMATION_POLL).await;
+                let Ok(run) = self.latest(id).await else { continue };
+                let is_heard = match order {
+                    Order::Stop => false,
+                    Order::Pause => run.pause.is_some(),
+                    Order::Resume | Order::Step => pause_number(&run) != before,
+                };
+                if is_interrupted(&run) && order != Order::Stop {
+                    return Err(OrderError::Interrupted(id.clone(), order));
+                }
+                if is_heard || run.ending.is_some() {
+                    return Ok(());
+                }
+            }
+        };
+        timeout(CONFIRMATION, confirmation).await.unwrap_or_else(|_| Err(OrderError::Unconfirmed(id.clone(), order)))
+    }
+
     /// For a caller with no patrol, which would otherwise never learn that a run has lost its driver.
     pub async fn order_and_wait(
         &self,
@@ -52,16 +84,19 @@ impl Rebalancer {
         by: &str,
         patience: Duration,
     ) -> Result<Receipt, OrderError> {
-        let pause = |run: &Run| run.pause.as_ref().map(|pause| pause.number);
-        let (began, before) = (Instant::now(), pause(&self.head(id).await?));
+        let (began, before) = (Instant::now(), pause_number(&self.head(id).await?));
         self.order(id, order, by).await?;
         while began.elapsed() < patience {
             sleep(POLL).await;
-            let run = self.head(id).await?;
+            let mut run = self.head(id).await?;
+            if run.is_over() && is_interrupted(&run) {
+                add_sheets(self.control.store(), &mut run).await?;
+                return Ok(Receipt::Recovered(vec![run]));
+            }
             let is_heard = match order {
                 Order::Stop => run.is_over(),
                 Order::Pause => run.is_over() || run.is_paused(),
-                Order::Resume | Order::Step => run.is_over() || pause(&run) != before,
+                Order::Resume | Order::Step => run.is_over() || pause_number(&run) != before,
             };
             if is_heard {
                 return Ok(Receipt::Heard);
@@ -69,12 +104,24 @@ impl Rebalancer {
             match self.recover(Duration::ZERO).await {
                 Err(StartError::Busy(_)) => {}
                 Err(error) => return Err(OrderError::Recovery(error)),
-                // It has ended by itself since it was read.
-                Ok(runs) if runs.is_empty() => return Ok(Receipt::Heard),
+                // It has ended since it was read. The next round tells how.
+                Ok(runs) if runs.is_empty() => {}
                 Ok(runs) => return Ok(Receipt::Recovered(runs)),
             }
         }
         Ok(Receipt::Unheard)
+    }
+
+    fn drives(&self, id: &RunId) -> bool {
+        self.active.borrow().as_ref().is_some_and(|(active, _)| active == id)
+    }
+
+    /// A run of this process may be ahead of its journal.
+    async fn latest(&self, id: &RunId) -> Result<Arc<Run>, OrderError> {
+        match self.region.situation().runs.get(id).filter(|_| self.drives(id)).cloned() {
+            Some(own) => Ok(own),
+            None => self.head(id).await.map(Arc::new),
+        }
     }
 
     async fn head(&self, id: &RunId) -> Result<Run, OrderError> {
@@ -93,10 +140,7 @@ impl Rebalancer {
     pub(super) async fn direct(&self, id: &RunId, directive: Directive, by: &str) -> Result<(), OrderError> {
         let (store, order) = (self.control.store(), directive.order);
         let mailbox = self.active.borrow().clone().filter(|(active, _)| active == id).map(|(_, mailbox)| mailbox);
-        let run = match mailbox.as_ref().and_then(|_| self.region.situation().runs.get(id).cloned()) {
-            Some(own) => own,
-            None => Arc::new(self.head(id).await?),
-        };
+        let run = self.latest(id).await?;
         if run.ending.is_some() {
             return Err(OrderError::Over(id.clone()));
         }
@@ -104,7 +148,7 @@ impl Rebalancer {
         if order.goes_on() && !run.is_paused() {
             return Err(OrderError::Idle(id.clone(), order));
         }
-        let directive = Directive { answers: run.pause.as_ref().map(|pause| pause.number), ..directive };
+        let directive = Directive { answers: pause_number(&run), ..directive };
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
         // An operator's own token writes even to a run of this process, so that Nomad's ACLs decide.
         if let Some(mailbox) = mailbox.filter(|_| self.holder == Holder::Process) {
@@ -130,6 +174,15 @@ impl Rebalancer {
     }
 }
 
+fn pause_number(run: &Run) -> Option<u64> {
+    run.pause.as_ref().map(|pause| pause.number)
+}
+
+/// Whether a recovery has taken the run over, so that no order of an operator had any effect.
+fn is_interrupted(run: &Run) -> bool {
+    run.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Interrupted)
+}
+
 /// Passes on each order that is left for a run.
 pub async fn relay(control: Arc<dyn Control>, id: RunId, mailbox: Mailbox) {
     let (key, mut seen) = (Part::Orders.of(&id), 0);
@@ -137,8 +190,13 @@ pub async fn relay(control: Arc<dyn Control>, id: RunId, mailbox: Mailbox) {
         sleep(POLL).await;
         if let Ok(Some(entry)) = control.store().read(&key).await
             && std::mem::replace(&mut seen, entry.stamp.index) != entry.stamp.index
-            && let Some(directive) = Note::read(&entry)
         {
+            // It may have been a stop, so the run must not go on as if nothing had been said.
+            let directive = Note::read(&entry).unwrap_or_else(|| Directive {
+                order: Order::Pause,
+                why: "it got an order that is damaged or from a newer release; give that order again".to_owned(),
+                answers: None,
+            });
             _ = mailbox.send(Message::Directive(directive));
         }
     }

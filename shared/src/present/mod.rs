@@ -42,7 +42,7 @@ pub use self::coverage::Listing;
 pub use self::fit::Detail;
 pub use self::placement::Extent;
 pub use self::recall::Recall;
-pub use self::run::{run_report, run_summary};
+pub use self::run::{run_report, run_summary, with_later_health};
 use crate::analysis::Analysis;
 use crate::link::{Link, Place};
 use crate::model::{Cluster, Job};

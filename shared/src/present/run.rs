@@ -1,10 +1,13 @@
 //! A run, for those who watch it.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 
 use super::{Listing, Presenter};
-use crate::names::RunId;
-use crate::run::{Ending, Hold, LONGEST_PAUSE, MoveRecord, Pause, Phase, Run};
+use crate::model::Alloc;
+use crate::names::{AllocId, JobKey, RunId};
+use crate::run::{Ending, Hold, LONGEST_PAUSE, MoveRecord, Pause, Phase, Replacement, Run};
 use crate::view::{
     Answer, Choice, Landing, MoveProgress, Order, Outcome, RunPage, RunReport, RunSummary, Stage, Tally, Tone,
 };
@@ -26,6 +29,13 @@ pub fn run_summary(run: &Run) -> RunSummary {
         (Some(ending), _) => result(run, ending, &progress),
         (None, Some(pause)) => paused(run, pause, &progress),
         (None, None) => Answer::new(Tone::Busy, doing(run), progress),
+    };
+    let answer = match unread(run) {
+        Some(unread) => {
+            let tone = if answer.tone == Tone::Good { Tone::Unknown } else { answer.tone };
+            Answer { tone, detail: format!("{} {unread}", answer.detail), ..answer }
+        }
+        None => answer,
     };
     RunSummary {
         id: run.id.clone(),
@@ -53,6 +63,49 @@ pub fn run_report(run: &Run) -> RunReport {
         harms: harms(run),
         log: run.log.clone(),
     }
+}
+
+/// A run that ends early stops following its replacements. This adds those that have become healthy since.
+pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Vec<&'b Alloc>) -> Cow<'a, Run> {
+    let mut current = Cow::Borrowed(run);
+    for (place, record) in run.flights().filter(|_| run.is_over()) {
+        if let Some(new) = healthy_replacement(record, &allocs_of(&record.planned.key))
+            && let Some(record) = current.to_mut().moves.get_mut(place)
+        {
+            let known = record.replacement.take().filter(|known| known.alloc == new.id);
+            let found =
+                || Replacement { alloc: new.id.clone(), node: new.node.clone(), node_name: None, landing: None };
+            (record.stage, record.replacement) = (Stage::Healthy, Some(known.unwrap_or_else(found)));
+        }
+    }
+    current
+}
+
+/// The one that the run saw; or else a later one of the same name, which Nomad placed late or rescheduled.
+fn healthy_replacement<'a>(record: &MoveRecord, allocs: &[&'a Alloc]) -> Option<&'a Alloc> {
+    let by_id = |id: &AllocId| allocs.iter().copied().find(|alloc| alloc.id == *id);
+    let old = by_id(&record.planned.alloc);
+    let after = record.stop_index.or(old.map(|old| old.create_index)).unwrap_or(0);
+    let is_successor = |new: &&Alloc| new.name == record.planned.name && new.create_index > after && new.is_healthy();
+    let seen = record.replacement.as_ref().and_then(|new| by_id(&new.alloc)).filter(|new| new.is_healthy());
+    seen.or_else(|| allocs.iter().copied().find(is_successor)).filter(|_| old.is_none_or(|old| !old.wanted))
+}
+
+/// Says that the moves, and so the tally, are incomplete.
+fn unread(run: &Run) -> Option<String> {
+    let sheets = run.unread_sheets();
+    if sheets > 0 {
+        return Some(format!(
+            "Part of its journal is unreadable, so some moves are not shown or counted: {} under plimsoll/sheets/{} {} \
+             missing, damaged or from a newer release.",
+            count(sheets, "Variable"),
+            run.id,
+            agree(sheets, "is", "are")
+        ));
+    }
+    let earlier =
+        "Part of its journal was unreadable when it was cleaned up, so a move may have got further than is shown.";
+    run.unread.at_recovery.then(|| earlier.to_owned())
 }
 
 fn doing(run: &Run) -> String {
@@ -171,7 +224,11 @@ impl Presenter<'_> {
     /// Newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
         let runs = self.situation.runs.values().sorted_by_key(|run| run.started_at).rev();
-        runs.map(|run| run_summary(&self.audience.run(run))).collect()
+        runs.map(|run| run_summary(&self.audience.run(&self.with_later_health(run)))).collect()
+    }
+
+    fn with_later_health<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
+        with_later_health(run, |job| self.cluster().allocs_of(job).map(|alloc| &**alloc).collect())
     }
 
     pub fn run_page(&self, id: &RunId) -> Result<RunPage, Answer> {
@@ -180,7 +237,14 @@ impl Presenter<'_> {
                 "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/.";
             return Err(Answer::new(Tone::Unknown, format!("There is no run {id}"), detail));
         };
-        let mut report = run_report(&self.audience.run(run));
+        let mut report = run_report(&self.audience.run(&self.with_later_health(run)));
+        let recovered = run.flights().filter_map(|(place, _)| report.moves.get(place));
+        let recovered = recovered.filter(|step| step.stage == Stage::Healthy).map(|step| &step.label).collect_vec();
+        if !recovered.is_empty() {
+            let (names, number) = (words::list(&recovered, 3), recovered.len());
+            let (noun, verb) = (agree(number, "replacement", "replacements"), agree(number, "has", "have"));
+            report.summary.answer.detail += &format!(" Since then, the {noun} of {names} {verb} become healthy.");
+        }
         if report.summary.answer.tone == Tone::Busy {
             report.summary.answer.detail += " The run goes on if this page is closed.";
         }
@@ -190,6 +254,7 @@ impl Presenter<'_> {
         }
         let jobs = run.gaps.iter().map(|record| &record.gap.key).unique();
         let jobs = jobs.filter_map(|key| self.job_coverage(key, Listing::None).ok()).collect();
-        Ok(RunPage { report, jobs, cells: self.cells() })
+        let max_fence = Some(run.limits().max_fence).filter(|own| *own < self.planning.limits.max_fence);
+        Ok(RunPage { report, max_fence, jobs, cells: self.cells() })
     }
 }

@@ -3,6 +3,9 @@
 //! The head holds all that a recovery needs, and the first moves and gaps. A larger plan goes on in
 //! sheets, so that no Variable outgrows Nomad's limit and a step rewrites only what it has changed.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,18 +19,42 @@ const IN_SHEET: usize = 32;
 /// The lengths to which texts and lists are cut, in turn, until they fit. The last leaves an ID whole.
 const CUTS: [usize; 3] = [400, 120, 36];
 
+/// The formats that this release reads. Format 1 had no sheets.
+const HEAD_FORMATS: RangeInclusive<u32> = 1..=Run::FORMAT;
+const SHEET_FORMATS: RangeInclusive<u32> = 2..=Run::FORMAT;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}", if *.newer { "it is from a newer release" } else { "it is damaged" })]
 pub struct JournalError {
     newer: bool,
-    /// Its run is known to be over: every format has `"phase": "ended"` for that.
+    /// Its run is over, with no node left fenced. Every format has `"phase": "ended"` and `"down"` for that.
     pub harmless: bool,
 }
 
 /// Each within [`JOURNAL_LIMIT`].
 pub struct Written {
     pub head: String,
-    pub sheets: Vec<String>,
+    /// By number. Those that could not be read are left out, so that they stay as they are stored.
+    pub sheets: BTreeMap<usize, String>,
+}
+
+/// What is known of the sheets that could not be read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unread {
+    /// The run was cleaned up without some of its sheets, so their moves may have got further than they say.
+    pub at_recovery: bool,
+    #[serde(skip)]
+    partial: Option<Partial>,
+}
+
+/// How a run that lacks some sheets maps back to its journal.
+#[derive(Clone, Debug)]
+struct Partial {
+    /// The numbers of the sheets that it has.
+    read: Vec<usize>,
+    /// [`Run::current`] as stored, which counts the moves of every sheet.
+    current: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +62,16 @@ struct Sheet {
     format: u32,
     moves: Vec<MoveRecord>,
     gaps: Vec<GapRecord>,
+}
+
+impl Sheet {
+    fn read(text: &str, is_last: bool) -> Option<Self> {
+        let sheet: Self = serde_json::from_str(text).ok()?;
+        let sizes = if is_last { 1..=IN_SHEET } else { IN_SHEET..=IN_SHEET };
+        let is_valid =
+            SHEET_FORMATS.contains(&sheet.format) && sizes.contains(&sheet.moves.len().max(sheet.gaps.len()));
+        is_valid.then_some(sheet)
+    }
 }
 
 impl Run {
@@ -49,7 +86,16 @@ impl Run {
         })
         .map(|sheet| fitted(&sheet))
         .collect();
-        head.sheets = sheets.len();
+        let sheets = match &self.unread.partial {
+            Some(Partial { read, current }) => {
+                (head.current, head.unread.at_recovery) = (*current, true);
+                read.iter().copied().zip(sheets).collect()
+            }
+            None => {
+                head.sheets = sheets.len();
+                sheets.into_iter().enumerate().collect()
+            }
+        };
         while text(&head).len() > JOURNAL_LIMIT && head.forget_something() {}
         Written { head: fitted(&head), sheets }
     }
@@ -66,28 +112,42 @@ impl Run {
 
     /// Reads a head. The run lacks the moves and gaps of its sheets until they are added.
     pub fn from_journal(text: &str, stamp: Stamp) -> Result<Self, JournalError> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Header {
-            format: u32,
-            phase: String,
-        }
-        let Header { format, phase } = serde_json::from_str(text).unwrap_or_default();
-        let newer = format > Self::FORMAT;
-        let run = serde_json::from_str(text).ok().filter(|_| !newer);
-        let mut run: Self = run.ok_or(JournalError { newer, harmless: phase == "ended" })?;
+        let head: Value = serde_json::from_str(text).unwrap_or_default();
+        let format = head["format"].as_u64().unwrap_or(0);
+        let has_fence = head["fence"].as_array().is_some_and(|fence| fence.iter().any(|post| post["down"] == false));
+        let error =
+            JournalError { newer: format > Self::FORMAT.into(), harmless: head["phase"] == "ended" && !has_fence };
+        let mut run = Self::deserialize(&head).ok().filter(|run| HEAD_FORMATS.contains(&run.format)).ok_or(error)?;
         // Format 1 lacks only what has a default.
         run.format = Self::FORMAT;
         run.journalled(stamp);
         Ok(run)
     }
 
-    /// Takes the sheets in order, as far as they can be read.
-    pub fn add_sheets<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) {
-        for sheet in texts.into_iter().map_while(|text| serde_json::from_str::<Sheet>(text).ok()) {
-            self.moves.extend(sheet.moves);
-            self.gaps.extend(sheet.gaps);
+    /// Takes every sheet that can be read, by its number, and keeps track of those that cannot.
+    pub fn add_sheets(&mut self, texts: &BTreeMap<usize, &str>) {
+        let mut read = Vec::new();
+        for (&number, text) in texts.range(..self.sheets) {
+            if let Some(sheet) = Sheet::read(text, number + 1 == self.sheets) {
+                self.moves.extend(sheet.moves);
+                self.gaps.extend(sheet.gaps);
+                read.push(number);
+            }
         }
+        if read.len() == self.sheets {
+            return;
+        }
+        let current = self.current;
+        if let Some(past_head) = current.checked_sub(IN_HEAD) {
+            let sheet = read.iter().position(|number| *number == past_head / IN_SHEET);
+            self.current = sheet.map_or(usize::MAX, |sheet| IN_HEAD + sheet * IN_SHEET + past_head % IN_SHEET);
+        }
+        self.unread.partial = Some(Partial { read, current });
+    }
+
+    /// How many of its sheets are missing, damaged or from a newer release.
+    pub fn unread_sheets(&self) -> usize {
+        self.unread.partial.as_ref().map_or(0, |partial| self.sheets.saturating_sub(partial.read.len()))
     }
 
     /// An entry cannot hold its own index, so its intents are stamped once it has one.

@@ -29,7 +29,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::fence::{Mark, Post, Stamp};
-pub use self::journal::{JOURNAL_LIMIT, JournalError, Written};
+pub use self::journal::{JOURNAL_LIMIT, JournalError, Unread, Written};
 pub(crate) use self::moving::DECISION;
 pub(crate) use self::pacing::TOKEN_MARGIN;
 pub use self::pacing::{Directive, Hold, LONGEST_PAUSE, Pause, Terms};
@@ -74,6 +74,8 @@ pub struct Run {
     /// How many further Variables hold the moves and gaps that do not fit this one.
     #[serde(default)]
     pub sheets: usize,
+    #[serde(default)]
+    pub unread: Unread,
     #[serde(default)]
     pub before: Option<Figures>,
     #[serde(default)]
@@ -162,6 +164,7 @@ impl Run {
             moves: plan.moves.iter().map(MoveRecord::new).collect(),
             gaps: plan.gaps.iter().map(GapRecord::new).collect(),
             sheets: 0,
+            unread: Unread::default(),
             before: Some(approved.before),
             previewed: Some(plan.after),
             previewed_from: plan.before,
@@ -225,7 +228,7 @@ impl Run {
         self.enter(Phase::Lifting, now);
     }
 
-    fn limits(&self) -> Limits {
+    pub fn limits(&self) -> Limits {
         Limits { max_fence: self.max_fence, own_job: self.own_job.clone() }
     }
 

@@ -183,6 +183,9 @@ pub struct Sequel {
 pub struct RunPage {
     #[serde(flatten)]
     pub report: RunReport,
+    /// The largest fence that its plan allowed, if that is less than this server allows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_fence: Option<usize>,
     /// The jobs whose gaps the run closes, as they are now.
     pub jobs: Vec<JobCoverage>,
     pub cells: Cells,

@@ -3,6 +3,7 @@
 mod evaluation;
 mod faults;
 mod journal;
+mod orders;
 mod pacing;
 mod preflight;
 mod simulation;
@@ -127,7 +128,7 @@ impl Rig {
 
     async fn journals(&self) -> Vec<Run> {
         let listed = self.nomad.list().await.unwrap();
-        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().0
+        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().runs
     }
 
     fn calls(&self, among: &[&str]) -> Vec<&'static str> {
