@@ -87,7 +87,7 @@ pub async fn order(operator: Operator, path: Result<Path<(RunId, String)>, PathR
     let Path((id, word)) = path?;
     let refusal = || format!("there is no such order; a run takes {}", words::list(Order::ALL, usize::MAX));
     let order = Order::from_word(&word).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, refusal()))?;
-    operator.rebalancer.order(&id, order, &operator.name).await?;
+    operator.rebalancer.order_and_confirm(&id, order, &operator.name).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
