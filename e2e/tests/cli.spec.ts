@@ -2,7 +2,7 @@
 
 import type { Coverage, JobCoverage, Plan } from "../support/contract.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
-import { service, system } from "../support/nomad.ts";
+import { on, service, system } from "../support/nomad.ts";
 import { headline, notices, panel, screenshots } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
 
@@ -181,4 +181,69 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   await expect
     .poll(async () => (await lab.run(["recover"], nomad.env)).stdout)
     .toBe("No run has left a node fenced.\n");
+});
+
+test("a job or a node that is purged while the cluster is being listed has simply gone", async ({ lab }) => {
+  const nomad = await lab.threeOfFour();
+  const brief = () => nomad.deploy(service("brief", 1, 10, on("spare-1")), 1);
+  const purge = () => nomad.api("job/brief?purge=true", undefined, "DELETE");
+  /** Runs a command, and makes a change just before its first request of that path, or just after that too. */
+  const during = async (path: string, args: string[], before: () => Promise<unknown>, after?: () => Promise<void>) => {
+    let [hasCome, hasGone] = [false, false];
+    const gate = async ({ url }: { url?: string }) => {
+      if (url?.startsWith(path) && !hasCome) await ((hasCome = true), before());
+      return true;
+    };
+    const exit = async ({ url }: { url?: string }) => {
+      if (url?.startsWith(path) && !hasGone) await ((hasGone = true), after?.());
+      return true;
+    };
+    const outcome = await lab.run(args, { NOMAD_ADDR: await proxy(lab, nomad, { gate, exit }) });
+    expect([hasCome, outcome.stderr], args.join(" ")).toEqual([true, ""]);
+    return outcome;
+  };
+
+  await brief();
+  expect((await during("/v1/job/brief?", ["check"], purge)).code).toBe(1);
+  await brief();
+  const drained = await during("/v1/job/brief?", ["what-if", "--drain", "spare-1"], purge);
+  expect([drained.code, drained.stdout]).toEqual([0, expect.not.stringContaining("brief")]);
+
+  await brief();
+  const registeredAgain = await during("/v1/job/brief?", ["plan"], purge, brief);
+  expect([registeredAgain.code, registeredAgain.stdout]).toEqual([0, expect.stringContaining("brief")]);
+
+  const node = `/v1/node/${await nomad.nodeId("spare-3")}`;
+  expect((await during(node, ["check"], () => nomad.purgeNode("spare-3"))).stdout).toContain("2/3");
+});
+
+test("check does not pass over an ineligible node while the journals cannot tell if it is fenced", async ({ lab }) => {
+  const nomad = await lab.threeOfFour({ ACL: "true" });
+  const withoutJournals = await nomad.tokenWith(
+    'namespace "*" { capabilities = ["list-jobs", "read-job"] }\nnode { policy = "read" }',
+  );
+  const answer = ({ url }: { url?: string }): [number, string] | undefined =>
+    url?.startsWith("/v1/var") ? [500, "the keyring is not ready"] : undefined;
+  const blind = [
+    { ...nomad.env, NOMAD_TOKEN: withoutJournals },
+    { ...nomad.env, NOMAD_ADDR: await proxy(lab, nomad, { answer }) },
+  ];
+  const cannotTell = { code: 2, stderr: expect.stringContaining("A run may have fenced full") };
+
+  await nomad.setEligibility("full", "ineligible");
+  expect(await lab.run(["check"], nomad.env)).toMatchObject({ code: 0, stderr: "" });
+  for (const env of blind) {
+    expect(await lab.run(["check"], env)).toMatchObject(cannotTell);
+    expect((await lab.run(["check", "--node", "spare-1"], env)).code).toBe(0);
+  }
+  await nomad.api("var/plimsoll/runs/later", { Items: { run: '{"format": 99, "phase": "fencing"}' } });
+  expect(await lab.run(["check"], nomad.env)).toMatchObject(cannotTell);
+  const newer = expect.stringContaining("the run later cannot be read: it is from a newer release") as unknown;
+  expect([await lab.run(["runs"], nomad.env), await lab.run(["runs", "later"], nomad.env)]).toMatchObject([
+    { code: 0, stderr: newer },
+    { code: 2, stderr: newer },
+  ]);
+
+  await nomad.purgeNode("full");
+  for (const env of blind) expect(await lab.run(["check"], env)).toMatchObject({ code: 0, stderr: "" });
 });

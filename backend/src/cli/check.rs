@@ -15,6 +15,7 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::CoverageReport;
 use tokio::time::{Instant, sleep};
 
+use super::fences::PossibleFences;
 use super::source::{Reader, Source};
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 
@@ -25,7 +26,8 @@ Exit code:
   0  Every job runs on every node that it should
   1  There is a gap, or a job runs nowhere (0/0)
   2  It cannot be told: Nomad is away, the token does not see all that was asked about, a rule
-     could not be judged, or there is no such job
+     could not be judged, a node that lacks a job may be fenced by a run whose journal cannot be
+     read, or there is no such job
 A sysbatch job counts only if it is named.
 
 Examples:
@@ -70,19 +72,28 @@ fn patience(text: &str) -> Result<Duration> {
     humantime::parse_duration(text).context("it should look like 30s or 5m; a job goes before --wait")
 }
 
+/// One reading of the cluster, with its verdict.
+struct Look {
+    situation: Situation,
+    fences: Option<PossibleFences>,
+    report: CoverageReport,
+    checked: Checked,
+}
+
 impl Check {
     pub async fn run(self) -> Result<ExitCode> {
         let (reader, began) = (self.source.open()?, Instant::now());
         let patience = self.wait.filter(|_| matches!(reader, Reader::Live(_))).unwrap_or_default();
-        let (situation, (report, checked)) = loop {
+        let Look { situation, fences, report, checked } = loop {
             let round = Instant::now();
-            let looked = reader.read().await.and_then(|situation| self.judge(&situation).map(|it| (situation, it)));
-            if matches!(looked, Ok((_, (_, Checked::Whole)))) || began.elapsed() >= patience {
+            let looked = self.look(&reader).await;
+            if matches!(looked, Ok(Look { checked: Checked::Whole, .. })) || began.elapsed() >= patience {
                 break looked?;
             }
             sleep(RETRY.max(4 * round.elapsed()).min(patience.saturating_sub(began.elapsed()))).await;
         };
         output::warn_of_gaps_in_the_picture(&situation);
+        fences.iter().for_each(PossibleFences::warn);
         let (now, jobs) = (situation.now, report.jobs.iter().chain(&report.sysbatch));
         if self.json {
             output::json(&report)
@@ -97,6 +108,18 @@ impl Check {
             Checked::Gap => TROUBLE_FOUND,
             Checked::CannotTell => CANNOT_TELL,
         }))
+    }
+
+    async fn look(&self, reader: &Reader) -> Result<Look> {
+        let (situation, fences) = reader.read_with_possible_fences().await?;
+        let (report, mut checked) = self.judge(&situation)?;
+        if checked == Checked::Whole
+            && let Some(fences) = &fences
+            && self.judge(&fences.assumed(&situation))?.1 != Checked::Whole
+        {
+            checked = Checked::CannotTell;
+        }
+        Ok(Look { situation, fences, report, checked })
     }
 
     fn judge(&self, situation: &Situation) -> Result<(CoverageReport, Checked)> {

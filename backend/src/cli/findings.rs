@@ -45,7 +45,8 @@ impl Findings {
     pub async fn run(self) -> Result<ExitCode> {
         const NO_PICTURE: &str = "there is no picture of the cluster";
         let (reader, audience, options) = (self.source.open()?, self.source.audience(), Options::default());
-        let mut situation = reader.read().await?;
+        let (mut situation, fences) = reader.read_with_possible_fences().await?;
+        let may_miss_a_gap = fences.inspect(|fences| fences.warn()).is_some_and(|it| it.may_hide_a_gap(&situation));
         let presenter = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?;
         presenter.sample_usage();
         situation.readings = reader.measure(presenter.probes()).await;
@@ -58,7 +59,7 @@ impl Findings {
         Ok(ExitCode::from(match (report.complete, report.findings.iter().any(fails)) {
             (false, _) => CANNOT_TELL,
             (true, true) => TROUBLE_FOUND,
-            (true, false) if self.fail_on.is_some() && !report.unchecked.is_empty() => CANNOT_TELL,
+            (true, false) if self.fail_on.is_some() && (may_miss_a_gap || !report.unchecked.is_empty()) => CANNOT_TELL,
             (true, false) => 0,
         }))
     }

@@ -4,6 +4,7 @@ mod apply;
 mod check;
 mod doctor;
 mod exposure;
+mod fences;
 mod findings;
 mod fit;
 mod log;

@@ -16,11 +16,12 @@ use plimsoll_shared::situation::Situation;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::{Feed, Role};
 
+use super::fences::{self, PossibleFences};
 use super::{output, variable};
 use crate::clock::Clock;
 use crate::files;
 use crate::nomad::{CONCURRENCY, Client, Connection, NomadControl};
-use crate::rebalance::{Control, Journals, Rebalancer};
+use crate::rebalance::{Control, Rebalancer};
 use crate::region::Region;
 
 const DEMO: &[u8] = include_bytes!("../../demo/cluster.json.gz");
@@ -99,17 +100,23 @@ impl Source {
 impl Reader {
     /// The situation always has an analysis.
     pub async fn read(&self) -> Result<Situation> {
+        let (situation, possible) = self.read_with_possible_fences().await?;
+        possible.iter().for_each(PossibleFences::warn);
+        Ok(situation)
+    }
+
+    /// For a verdict on coverage, which a fence that is taken for an operator's own doing would make too good.
+    pub async fn read_with_possible_fences(&self) -> Result<(Situation, Option<PossibleFences>)> {
         let control = match self {
-            Self::Recorded(situation) => return Ok(Situation::clone(situation)),
+            Self::Recorded(situation) => return Ok((Situation::clone(situation), None)),
             Self::Live(control) => control,
         };
         let mut cluster = control.picture().await?;
-        // A token that may not read the journals sees a fenced node as an ineligible one.
-        let journals = Journals::read(control.store()).await.unwrap_or_default();
-        cluster.set_fences(journals.runs());
+        let (journals, possible) = fences::read(control.store(), &mut cluster).await;
         let runs = journals.runs().map(|run| (run.id.clone(), Arc::new(run.clone()))).collect();
         let analysis = Some(Analysis::new(cluster));
-        Ok(Situation { analysis, runs, feed: Feed::Streaming, now: Clock::System.now(), ..Situation::default() })
+        let now = Clock::System.now();
+        Ok((Situation { analysis, runs, feed: Feed::Streaming, now, ..Situation::default() }, possible))
     }
 
     /// Asks each once.

@@ -1,0 +1,83 @@
+//! Only the journals tell a node that a run has fenced from one that an operator has made ineligible.
+
+use std::sync::Arc;
+
+use plimsoll_shared::analysis::Analysis;
+use plimsoll_shared::model::{Cluster, Node, NodeEventKind};
+use plimsoll_shared::run::Mark;
+use plimsoll_shared::situation::Situation;
+use plimsoll_shared::view::State;
+use plimsoll_shared::words;
+
+use super::output;
+use crate::nomad::Error;
+use crate::rebalance::{Journals, Part, Store};
+
+/// Nodes that may be fenced by a run whose journal could not be read.
+pub struct PossibleFences {
+    /// The cluster with all of them counted as fenced.
+    cluster: Cluster,
+    warning: String,
+}
+
+impl PossibleFences {
+    /// The situation as it is if they are all fenced, so that a system job is expected on them.
+    pub fn assumed(&self, situation: &Situation) -> Situation {
+        Situation { analysis: Some(Analysis::new(self.cluster.clone())), ..situation.clone() }
+    }
+
+    /// Whether a system job would have more gaps if they are fenced.
+    pub fn may_hide_a_gap(&self, situation: &Situation) -> bool {
+        let gaps = |situation: &Situation| -> usize {
+            let jobs = situation.analysis.iter().flat_map(Analysis::tracked);
+            jobs.map(|(_, coverage)| coverage.nodes(State::Missing).len()).sum()
+        };
+        gaps(&self.assumed(situation)) > gaps(situation)
+    }
+
+    pub fn warn(&self) {
+        output::aside(&words::printable(&format!("warning: {}", self.warning)));
+    }
+}
+
+/// Reads the journals, and sets their fences in the cluster. A failure matters only if some node could be fenced.
+pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option<PossibleFences>) {
+    let (journals, failure) = match Journals::read(store).await {
+        Ok(journals) => (journals, None),
+        // A Nomad without Variables can have had no run.
+        Err(Error::NotFound) => return (Journals::default(), None),
+        Err(error) => (Journals::default(), Some(error)),
+    };
+    cluster.set_fences(journals.runs());
+    let unexplained = cluster.nodes.values().filter(|node| !cluster.is_fenced(node));
+    let unexplained: Vec<(&Arc<Node>, Mark)> =
+        unexplained.filter_map(|node| Some((node, mark_if_fenced(node)?))).collect();
+    if unexplained.is_empty() {
+        return (journals, None);
+    }
+    let cause = match (failure, journals.doubtful.first()) {
+        (Some(error), _) => error.to_string(),
+        (None, Some((id, why))) => {
+            format!("that of the run {id} cannot be used, since {why}; run `plimsoll recover` for what to do")
+        }
+        // Nomad leaves out of a list what the token may not read. Only a read by name is refused.
+        (None, None) => match store.read(&Part::Head.of(&"probe".into())).await {
+            Ok(_) => return (journals, None),
+            Err(error) => error.to_string(),
+        },
+    };
+    let names = words::list(unexplained.iter().map(|(node, _)| &node.name), 5);
+    let warning = words::sentence(&format!(
+        "A run may have fenced {names}, so a system job may be missing there. \
+         The journals of runs would tell, but they cannot all be read: {cause}"
+    ));
+    let mut assumed = cluster.clone();
+    assumed.add_fences(unexplained.into_iter().map(|(node, mark)| (node.id.clone(), mark)));
+    (journals, Some(PossibleFences { cluster: assumed, warning }))
+}
+
+/// The mark that a journal would hold for this node. `None` if its events rule a fence out, as a drain does.
+fn mark_if_fenced(node: &Node) -> Option<Mark> {
+    let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
+    Some(Mark::Set(event.index)).filter(|mark| mark.holds(node))
+}
