@@ -138,9 +138,7 @@ test("an open confirmation says when the cluster has overtaken its plan, and a r
   await confirm.click();
   await expect(panel(page, "Log")).toContainText("The fence is down.");
   await page.getByRole("button", { name: "Stop the run" }).click();
-  await expect(page.locator(".lead")).toContainText(
-    /The run was stopped.*Nomad was told to stop shop\/cache\.main\[0\]/,
-  );
+  await expect(page.locator(".lead")).toContainText(/The run was stopped.*shop\/cache\.main\[0\]/);
   expect(await nomad.ineligible()).toEqual(["spare-1", "spare-3"]);
   await screenshots(page, "run-stopped");
 });

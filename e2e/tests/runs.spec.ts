@@ -194,7 +194,9 @@ test("the pre-flight knows what a token may do, and keeps a run from starting", 
 
   await page.goto(`${(await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(view) })).url}/rebalance`);
   await signIn(page);
+  await page.setViewportSize({ width: 375, height: 560 });
   await page.getByRole("button", { name: "Carry it out…" }).click();
+  await expect(panel(page, "Pre-flight").getByText("NOMAD_TOKEN lacks")).toBeInViewport({ ratio: 0.99 });
   await expect(panel(page, "Pre-flight")).toContainText(
     "NOMAD_TOKEN lacks node write; alloc-lifecycle in the namespace shop; write and destroy on",
   );
@@ -210,4 +212,19 @@ test("the pre-flight knows what a token may do, and keeps a run from starting", 
       () => false,
     );
   expect((await verdict(env.NOMAD_TOKEN))[0]).toBe(mayKeepAJournal ? 0 : 2);
+});
+
+test("an order to a run whose process has died is not accepted", async ({ lab, page, log }) => {
+  log.allow(/504/);
+  const nomad = await lab.nomad();
+  await stacked(lab, nomad, service("api", 3, 100));
+  const [saved, one, two] = [await plan(lab, nomad), await lab.serve(nomad.env), await lab.serve(nomad.env)];
+  const { id } = (await (await post(one.url, "runs?step=true", saved)).json()) as { id: string };
+  await page.goto(`${two.url}/rebalance/runs/${id}`);
+  await signIn(page);
+  await expect(headline(page)).toHaveText("Paused before the next move");
+  await one.child.stop("SIGKILL");
+  await page.getByRole("button", { name: "Resume" }).click();
+  await expect(page.getByRole("alert")).toContainText("has not confirmed the order to resume");
+  await screenshots(page, "run-unconfirmed");
 });

@@ -1,6 +1,8 @@
 //! Requests beside the live view. Each fails with a sentence for the operator.
 
 use gloo_net::http::{Request, Response};
+use leptos::prelude::*;
+use leptos::task::spawn_local;
 use plimsoll_shared::view::Refusal;
 use plimsoll_shared::words;
 use serde::Serialize;
@@ -39,4 +41,31 @@ async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, S
         Ok(refusal) => words::statement(&refusal.error),
         Err(_) => format!("The server answered {}. Look at the page before you try again.", response.status()),
     })
+}
+
+/// A series of requests of which only the newest counts, so that a slow answer cannot replace a later one.
+#[derive(Clone, Copy)]
+pub struct Latest(StoredValue<u64>);
+
+impl Latest {
+    pub fn new() -> Self {
+        Self(StoredValue::new(0))
+    }
+
+    /// Calls `then` with the answer, unless another request has been made since, or the page has been left.
+    pub fn ask<T>(self, request: impl Future<Output = T> + 'static, then: impl FnOnce(T) + 'static) {
+        self.discard();
+        let number = self.0.try_get_value();
+        spawn_local(async move {
+            let answer = request.await;
+            if number.is_some() && self.0.try_get_value() == number {
+                then(answer);
+            }
+        });
+    }
+
+    /// Ignores the answer that is still to come.
+    pub fn discard(self) {
+        self.0.try_update_value(|number| *number += 1);
+    }
 }

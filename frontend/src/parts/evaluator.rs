@@ -1,14 +1,13 @@
 //! "Evaluate again": the preview, the confirmation and the result, in one dialog.
 
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use plimsoll_shared::link::{Link, Place, Scope};
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::view::{Evaluated, Evaluation, JobEvaluation, Receipt, Role, Tone};
 use plimsoll_shared::words;
 
-use super::{Dialog, complaint, mark};
-use crate::api;
+use super::{Dialog, complaint, mark, progress};
+use crate::api::{self, Latest};
 use crate::live::Live;
 use crate::router::{Router, api_address};
 use crate::shell::SignIn;
@@ -18,19 +17,22 @@ pub struct Evaluator {
     open: RwSignal<bool>,
     stage: RwSignal<Stage>,
     error: RwSignal<Option<String>>,
+    requests: Latest,
 }
 
 #[derive(Clone)]
 enum Stage {
-    Waiting(&'static str),
+    Previewing,
     Previewed(Evaluation),
+    Sending(Evaluation),
     Done(Vec<Receipt>),
     Refused,
 }
 
 impl Evaluator {
     pub fn new() -> Self {
-        Self { open: RwSignal::new(false), stage: RwSignal::new(Stage::Refused), error: RwSignal::new(None) }
+        let (open, error) = Default::default();
+        Self { open, stage: RwSignal::new(Stage::Refused), error, requests: Latest::new() }
     }
 
     pub fn current() -> Self {
@@ -46,24 +48,31 @@ impl Evaluator {
             // A preview takes the parameters of a rebalance.
             let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() };
             let address = api_address("evaluation", &link);
-            self.step("Working out what it would do…", async move { api::get(&address).await.map(Stage::Previewed) });
+            self.step(Stage::Previewing, async move { api::get(&address).await.map(Stage::Previewed) });
         };
         // An embedded page has no dialog to open.
         (!untrack(|| router.link()).embed).then(|| {
             view! {
-                <button class=class on:click=preview>
+                <button class=class disabled=move || self.is_sending() on:click=preview>
                     {label}
                 </button>
             }
         })
     }
 
-    fn step(self, meanwhile: &'static str, work: impl Future<Output = Result<Stage, String>> + 'static) {
-        self.stage.set(Stage::Waiting(meanwhile));
+    fn is_sending(self) -> bool {
+        matches!(*self.stage.read(), Stage::Sending(_))
+    }
+
+    fn step(self, meanwhile: Stage, work: impl Future<Output = Result<Stage, String>> + 'static) {
+        self.stage.set(meanwhile);
         self.error.set(None);
         self.open.set(true);
-        spawn_local(async move {
-            let result = work.await;
+        self.requests.ask(work, move |result| {
+            // A write that fails must be seen, even if its dialog was closed meanwhile.
+            if result.is_err() && untrack(|| self.is_sending()) {
+                self.open.set(true);
+            }
             self.error.set(result.as_ref().err().cloned());
             self.stage.set(result.unwrap_or(Stage::Refused));
         });
@@ -71,8 +80,10 @@ impl Evaluator {
 
     pub fn dialog(self) -> impl IntoView {
         let body = move || match self.stage.get() {
-            Stage::Waiting(text) => view! { <p class="caution">{mark(Tone::Busy)} {text}</p> }.into_any(),
-            Stage::Previewed(preview) => view! {
+            Stage::Previewing => {
+                view! { <p class="caution">{mark(Tone::Busy)} "Working out what it would do…"</p> }.into_any()
+            }
+            Stage::Previewed(preview) | Stage::Sending(preview) => view! {
                 <p>"Nomad brings each job in line with its definition, on every node."</p>
                 <ul class="stops effects">{preview.jobs.into_iter().map(effects).collect_view()}</ul>
             }
@@ -82,23 +93,33 @@ impl Evaluator {
             }
             Stage::Refused => ().into_any(),
         };
-        let preview = move || match self.stage.get() {
-            Stage::Previewed(preview) => Some(preview),
+        let preview = Memo::new(move |_| match self.stage.get() {
+            Stage::Previewed(preview) | Stage::Sending(preview) => Some(preview),
             _ => None,
-        };
+        });
         let live = Live::current();
-        let hindrance = Signal::derive(move || preview().and(live.hindrance()).map(str::to_owned));
-        view! {
-            <Dialog open=self.open title="Evaluate again">
-                {body}
+        let hindrance = Signal::derive(move || preview.get().and(live.hindrance()).map(str::to_owned));
+        let footer = move || {
+            view! {
                 {complaint(hindrance)}
                 {complaint(self.error.into())}
                 <div class="actions">
-                    <button class="button" autofocus on:click=move |_| self.open.set(false)>
-                        {move || if preview().is_some() { "Cancel" } else { "Close" }}
+                    {move || self.is_sending().then(|| progress("Waiting for Nomad…"))}
+                    <button
+                        class="button"
+                        autofocus
+                        disabled=move || self.is_sending()
+                        on:click=move |_| self.open.set(false)
+                    >
+                        {move || if preview.read().is_some() { "Cancel" } else { "Close" }}
                     </button>
-                    {move || preview().map(|preview| self.confirmation(preview))}
+                    {move || preview.get().map(|preview| self.confirmation(preview))}
                 </div>
+            }
+        };
+        view! {
+            <Dialog open=self.open title="Evaluate again" footer=footer>
+                {body}
             </Dialog>
         }
     }
@@ -108,8 +129,11 @@ impl Evaluator {
         let harms = preview.jobs.iter().flat_map(|job| &job.effects).any(|effect| effect.kind.harms());
         let label = format!("Evaluate {}", words::count(preview.jobs.len(), "job"));
         let send = move |_| {
+            if self.is_sending() {
+                return;
+            }
             let (address, preview) = (router.api("evaluation"), preview.clone());
-            self.step("Waiting for Nomad…", async move {
+            self.step(Stage::Sending(preview.clone()), async move {
                 let Evaluated { evaluations } = api::exchange(&address, &preview).await?;
                 Ok(Stage::Done(evaluations))
             });
@@ -118,7 +142,7 @@ impl Evaluator {
             Some(Role::Operator | Role::Guest) => view! {
                 <button
                     class=if harms { "button danger" } else { "button primary" }
-                    disabled=move || live.hindrance().is_some()
+                    disabled=move || self.is_sending() || live.hindrance().is_some()
                     on:click=send
                 >
                     {label}

@@ -27,7 +27,7 @@ pub use self::alike::{alike, chips};
 pub use self::comparison::comparison;
 pub use self::copy::{command, copy_button, copy_markdown};
 pub use self::curve::curve;
-pub use self::dialog::{Dialog, complaint};
+pub use self::dialog::{Dialog, complaint, progress};
 pub use self::evaluator::Evaluator;
 pub use self::figures::{meter, percent_of, share, totals};
 pub use self::gap::{gap, gap_in_full};

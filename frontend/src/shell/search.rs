@@ -2,14 +2,13 @@
 
 use leptos::ev::{self, KeyboardEvent};
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use plimsoll_shared::link::encode;
 use plimsoll_shared::view::{Destination, Hit, Hits};
 use plimsoll_shared::words::number;
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 
-use crate::api;
+use crate::api::{self, Latest};
 use crate::parts::{Dialog, complaint};
 use crate::router::Router;
 
@@ -25,6 +24,7 @@ struct Search {
     chosen: RwSignal<usize>,
     /// Enter came before the answer did.
     eager: StoredValue<bool>,
+    requests: Latest,
 }
 
 impl Search {
@@ -37,14 +37,13 @@ impl Search {
         self.typed.set(text.clone());
         self.eager.set_value(false);
         let address = self.router.api_with("search", &format!("q={}", encode(&text)));
-        spawn_local(async move {
-            let hits = if text.trim().is_empty() { Ok(Hits::default()) } else { api::get(&address).await };
-            if self.typed.get_untracked() == text {
-                self.found.set((text, hits));
-                self.chosen.set(0);
-                if self.eager.get_value() {
-                    self.enter();
-                }
+        let is_blank = text.trim().is_empty();
+        let request = async move { if is_blank { Ok(Hits::default()) } else { api::get(&address).await } };
+        self.requests.ask(request, move |hits| {
+            self.found.set((text, hits));
+            self.chosen.set(0);
+            if self.eager.get_value() && self.open.get_untracked() {
+                self.enter();
             }
         });
     }
@@ -91,6 +90,7 @@ pub fn SearchBox() -> impl IntoView {
         found: RwSignal::new((String::new(), Ok(Hits::default()))),
         chosen: RwSignal::new(0),
         eager: StoredValue::new(false),
+        requests: Latest::new(),
     };
     let shortcut = window_event_listener(ev::keydown, move |event| {
         if is_shortcut(&event) {

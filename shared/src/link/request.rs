@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::{Scope, parameters};
-use crate::view::{Aims, Goal};
+use crate::view::{Aims, Goal, RunPage};
 
 /// The controls of a plan, as they were typed. An unset one has its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -78,10 +78,19 @@ impl From<Scope> for Request {
     }
 }
 
-/// Asks for a plan with the same aims.
-impl From<Aims> for Request {
-    fn from(Aims { goals, tolerance, scope, exclude, .. }: Aims) -> Self {
-        let tolerance = (tolerance != Aims::default().tolerance).then(|| tolerance.to_string());
-        Self { goal: Some(goals.iter().join(",")), tolerance, exclude, ..scope.into() }
+/// Asks for a plan with the controls of a run's own. Consent is not among them: it is given anew for each plan.
+impl From<&RunPage> for Request {
+    fn from(run: &RunPage) -> Self {
+        let Aims { goals, tolerance, scope, exclude, exact, max_moves } = run.report.aims.clone();
+        Self {
+            scope,
+            goal: Some(goals.iter().join(",")),
+            tolerance: (tolerance != Aims::default().tolerance).then(|| tolerance.to_string()),
+            max_moves: max_moves.map(|moves| moves.to_string()),
+            max_fence: run.max_fence.map(|nodes| nodes.to_string()),
+            exact: exact.then(|| true.to_string()),
+            exclude,
+            allow: Vec::new(),
+        }
     }
 }

@@ -6,6 +6,7 @@ mod journal;
 mod orders;
 mod pacing;
 mod preflight;
+mod result;
 mod simulation;
 mod trouble;
 

@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use plimsoll_shared::link::Place;
 use plimsoll_shared::names::AllocId;
 use plimsoll_shared::view::{Consent, Move, Plan, Role, Started, Tone};
@@ -12,9 +11,9 @@ use plimsoll_shared::words;
 
 use super::moves::harms;
 use super::preflight::Clearance;
-use crate::api;
+use crate::api::{self, Latest};
 use crate::live::Live;
-use crate::parts::{Dialog, Waypoint, complaint, remark};
+use crate::parts::{Dialog, Waypoint, complaint, progress, remark};
 use crate::router::Router;
 use crate::shell::SignIn;
 
@@ -25,7 +24,16 @@ pub struct Confirmation {
     /// The moves that need consent, and have been given it in this dialog.
     accepted: RwSignal<BTreeSet<AllocId>>,
     clearance: Clearance,
+    sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
+}
+
+/// How the live plan differs from the one in the dialog. Each change calls for a new pre-flight.
+#[derive(Clone, Default, PartialEq)]
+struct Changes {
+    is_overtaken: bool,
+    /// The moves that the live plan has dropped at any time. It only grows, so churn cannot keep the pre-flight busy.
+    dropped: BTreeSet<AllocId>,
 }
 
 impl Confirmation {
@@ -35,6 +43,7 @@ impl Confirmation {
             frozen: RwSignal::new(None),
             accepted: RwSignal::default(),
             clearance: Clearance::new(),
+            sending: RwSignal::new(false),
             error: RwSignal::new(None),
         }
     }
@@ -58,7 +67,11 @@ impl Confirmation {
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
                 <p>"Each copy is stopped before its replacement starts. A pre-flight check comes first."</p>
-                <button class="button primary" disabled=move || hindrance(live).is_some() on:click=ask>
+                <button
+                    class="button primary"
+                    disabled=move || self.sending.get() || hindrance(live).is_some()
+                    on:click=ask
+                >
                     "Carry it out…"
                 </button>
             }
@@ -76,62 +89,119 @@ impl Confirmation {
     }
 
     pub fn dialog(self, plan: Memo<Option<Plan>>) -> impl IntoView {
-        let (live, router, sending) = (Live::current(), Router::current(), RwSignal::new(false));
+        let (live, sending) = (Live::current(), self.sending);
+        let hindrance = Memo::new(move |_| hindrance(live).filter(|_| !sending.get()).map(str::to_owned));
+        let checked = Memo::new(move |_| self.frozen.get().filter(|_| self.open.get() && hindrance.read().is_none()));
+        let changes = self.changes(plan);
+        self.clearance.follow(checked, changes);
+        let changed = "The preview has changed since. This is still the plan that you read.";
+        let overtaken = Memo::new(move |_| changes.read().is_overtaken);
+        view! {
+            <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(hindrance)>
+                <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
+                {self.stops()}
+                {move || overtaken.get().then(|| remark(Tone::Warning, changed.to_owned()))}
+                <Show when=move || { self.moves().len() > 1 }>{self.clearance.paces(sending)}</Show>
+                <Show when=move || hindrance.read().is_none()>{self.clearance.report()}</Show>
+            </Dialog>
+        }
+    }
+
+    fn moves(self) -> Vec<Move> {
+        self.frozen.read().iter().flat_map(|plan| plan.moves.clone()).collect()
+    }
+
+    /// Churn changes the live plan all the time. Only the pre-flight can tell whether it harms this one.
+    fn changes(self, live_plan: Memo<Option<Plan>>) -> Memo<Changes> {
+        let stops = |plan: &Option<Plan>| {
+            plan.iter().flat_map(|plan| &plan.moves).map(|planned| planned.alloc.clone()).collect::<BTreeSet<_>>()
+        };
+        Memo::new(move |last: Option<&Changes>| {
+            let (frozen, live) = (stops(&self.frozen.read()), stops(&live_plan.read()));
+            let last = last.cloned().unwrap_or_default();
+            match (self.open.get(), self.sending.get()) {
+                (false, _) => Changes::default(),
+                // The run itself changes the live plan.
+                (true, true) => last,
+                (true, false) => Changes { is_overtaken: frozen != live, dropped: &last.dropped | &(&frozen - &live) },
+            }
+        })
+    }
+
+    fn stops(self) -> impl IntoView {
+        let list = move || {
+            let stops = self.clearance.stops().map(BTreeSet::from_iter);
+            let stop = |planned: Move| {
+                let is_stale = stops.as_ref().is_some_and(|stops| !stops.contains(&planned.alloc));
+                view! {
+                    <li class:muted=is_stale>
+                        <b>{planned.label()}</b>
+                        " on "
+                        <span>{planned.from}</span>
+                        {harms(&planned.consent)}
+                        {is_stale.then(|| (" ", view! { <span class="tag">"stale, will be skipped"</span> }))}
+                    </li>
+                }
+            };
+            self.moves().into_iter().map(stop).collect_view()
+        };
+        view! { <ul class="stops">{list}</ul> }
+    }
+
+    fn footer(self, hindrance: Memo<Option<String>>) -> impl IntoView {
+        let (router, requests, sending) = (Router::current(), Latest::new(), self.sending);
+        let lacks_consent = move || {
+            let accepted = self.accepted.read();
+            self.moves().iter().any(|planned| !planned.consent.is_empty() && !accepted.contains(&planned.alloc))
+        };
+        let is_barred =
+            move || sending.get() || hindrance.read().is_some() || !self.clearance.is_given() || lacks_consent();
         let start = move |_| {
+            if is_barred() {
+                return;
+            }
             let (plan, address) = (self.frozen.get(), self.clearance.address(router, "runs"));
             sending.set(true);
-            spawn_local(async move {
-                match api::exchange(&address, &plan).await {
-                    Ok(Started { id }) => router.visit(Place::Run(id)),
-                    // The page may have been left meanwhile.
-                    Err(why) => drop((self.error.try_set(Some(why)), sending.try_set(false))),
+            self.error.set(None);
+            requests.ask(async move { api::exchange(&address, &plan).await }, move |answer| match answer {
+                Ok(Started { id }) => router.visit(Place::Run(id)),
+                Err(why) => {
+                    self.error.set(Some(why));
+                    sending.set(false);
+                    // Escape may have closed it meanwhile.
+                    self.open.set(true);
                 }
             });
         };
-        let moves = move || self.frozen.get().map(|plan| plan.moves).unwrap_or_default();
-        let lacks_consent = move || {
-            moves().iter().any(|planned| !planned.consent.is_empty() && !self.accepted.read().contains(&planned.alloc))
+        let count = move || self.clearance.stops().map_or_else(|| self.moves().len(), |stops| stops.len());
+        // The fields are made anew at each opening, so that they show nothing but what has been accepted.
+        let openings = Memo::new(move |last: Option<&usize>| {
+            self.frozen.track();
+            last.map_or(0, |last| last + 1)
+        });
+        let fields = move || {
+            let moves = self.moves().into_iter().filter(|planned| !planned.consent.is_empty());
+            moves.map(|planned| (openings.get(), planned)).collect::<Vec<_>>()
         };
-        let stop = |planned: Move| {
-            view! {
-                <li>
-                    <b>{planned.label()}</b>
-                    " on "
-                    <span>{planned.from}</span>
-                    {harms(&planned.consent)}
-                </li>
-            }
-        };
-        let stops = |plan: &Option<Plan>| {
-            plan.iter().flat_map(|plan| &plan.moves).map(|m| m.alloc.clone()).collect::<BTreeSet<_>>()
-        };
-        let hindrance = Memo::new(move |_| hindrance(live).filter(|_| !sending.get()).map(str::to_owned));
-        // Churn changes the live plan all the time. Only the pre-flight can tell whether it harms this one.
-        let overtaken = Memo::new(move |_| !sending.get() && stops(&self.frozen.read()) != stops(&plan.read()));
-        let checked = Memo::new(move |_| self.frozen.get().filter(|_| self.open.get() && hindrance.read().is_none()));
-        self.clearance.follow(checked, overtaken);
-        let changed = "The preview has changed since. This is still the plan that you read.";
-        let is_barred =
-            move || sending.get() || hindrance.read().is_some() || !self.clearance.is_given() || lacks_consent();
         view! {
-            <Dialog open=self.open title="Confirm the plan">
-                <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
-                <ul class="stops">{move || moves().into_iter().map(stop).collect_view()}</ul>
-                {move || overtaken.get().then(|| remark(Tone::Warning, changed.to_owned()))}
-                <Show when=move || { moves().len() > 1 }>{self.clearance.paces()}</Show>
-                <Show when=move || hindrance.read().is_none()>{self.clearance.report()}</Show>
-                {move || moves().into_iter().filter_map(|planned| self.consent(planned)).collect_view()}
-                {complaint(hindrance.into())}
-                {complaint(self.error.into())}
-                <div class="actions">
-                    <button class="button" autofocus on:click=move |_| self.open.set(false)>
-                        "Cancel"
-                    </button>
-                    <button class="button danger" disabled=is_barred on:click=start>
-                        {move || format!("Move {}", words::count(moves().len(), "allocation"))}
-                    </button>
-                </div>
-            </Dialog>
+            <div class="consents">
+                <For
+                    each=fields
+                    key=|(opening, planned)| (*opening, planned.alloc.clone())
+                    children=move |(_, planned)| self.consent(planned)
+                />
+            </div>
+            {complaint(hindrance.into())}
+            {complaint(self.error.into())}
+            <div class="actions">
+                {move || sending.get().then(|| progress("Starting the run…"))}
+                <button class="button" autofocus disabled=sending on:click=move |_| self.open.set(false)>
+                    "Cancel"
+                </button>
+                <button class="button danger" disabled=is_barred on:click=start>
+                    {move || format!("Move {}", words::count(count(), "allocation"))}
+                </button>
+            </div>
         }
     }
 
@@ -146,13 +216,23 @@ impl Confirmation {
             Consent::Downtime => view! {
                 <label class="field">
                     <span>{caution} " To accept that, type " <b>{job.clone()}</b> "."</span>
-                    <input autocomplete="off" on:input=move |event| decide(event_target_value(&event).trim() == job) />
+                    <input
+                        autocomplete="off"
+                        autocapitalize="off"
+                        spellcheck="false"
+                        disabled=self.sending
+                        on:input=move |event| decide(event_target_value(&event).trim() == job)
+                    />
                 </label>
             }
             .into_any(),
             _ => view! {
                 <label class="check">
-                    <input type="checkbox" on:change=move |event| decide(event_target_checked(&event)) />
+                    <input
+                        type="checkbox"
+                        disabled=self.sending
+                        on:change=move |event| decide(event_target_checked(&event))
+                    />
                     <span>{caution} " Move it all the same."</span>
                 </label>
             }

@@ -1,13 +1,13 @@
 //! The pre-flight of a plan that is about to be confirmed, and the pace at which it would run.
 
+use leptos::html;
 use leptos::prelude::*;
-use leptos::task::spawn_local;
 use plimsoll_shared::link::encode;
-use plimsoll_shared::names::RunId;
+use plimsoll_shared::names::{AllocId, RunId};
 use plimsoll_shared::view::{Check, NodeFence, Pace, Plan, Preflight, Tone};
 use plimsoll_shared::words;
 
-use crate::api;
+use crate::api::{self, Latest};
 use crate::parts::{complaint, mark, remark};
 use crate::router::Router;
 
@@ -24,8 +24,7 @@ pub struct Clearance {
     pub replaces: RwSignal<Option<RunId>>,
     /// Unset while it is being made.
     result: RwSignal<Option<Result<Preflight, String>>>,
-    /// Counts the requests, so that only the answer to the last is shown.
-    asked: StoredValue<u32>,
+    requests: Latest,
     again: Trigger,
 }
 
@@ -35,13 +34,18 @@ impl Clearance {
             pace: RwSignal::default(),
             replaces: RwSignal::new(None),
             result: RwSignal::new(None),
-            asked: StoredValue::new(0),
+            requests: Latest::new(),
             again: Trigger::new(),
         }
     }
 
     pub fn is_given(self) -> bool {
         matches!(&*self.result.read(), Some(Ok(preflight)) if preflight.ready)
+    }
+
+    /// The allocations that would be stopped. Unset until the pre-flight has been made.
+    pub fn stops(self) -> Option<Vec<AllocId>> {
+        Some(self.result.read().as_ref()?.as_ref().ok()?.stops.clone())
     }
 
     /// A route of the API that takes a plan, with the chosen pace.
@@ -52,31 +56,29 @@ impl Clearance {
     }
 
     /// Checks whichever plan is `wanted`, and again whenever that, the pace or the `doubt` changes.
-    pub fn follow(self, wanted: Memo<Option<Plan>>, doubt: Memo<bool>) {
+    pub fn follow(self, wanted: Memo<Option<Plan>>, doubt: Memo<impl Send + Sync + 'static>) {
         let router = Router::current();
         Effect::new(move || {
             self.again.track();
             doubt.track();
-            let (address, request) = (self.address(router, "preflight"), self.asked.get_value() + 1);
-            self.asked.set_value(request);
+            let address = self.address(router, "preflight");
+            self.requests.discard();
             self.result.set(None);
-            let Some(plan) = wanted.get() else { return };
-            spawn_local(async move {
-                let result = api::exchange(&address, &plan).await;
-                if self.asked.try_get_value() == Some(request) {
-                    self.result.set(Some(result));
-                }
-            });
+            if let Some(plan) = wanted.get() {
+                let request = async move { api::exchange(&address, &plan).await };
+                self.requests.ask(request, move |result| self.result.set(Some(result)));
+            }
         });
     }
 
-    pub fn paces(self) -> impl IntoView {
+    pub fn paces(self, disabled: RwSignal<bool>) -> impl IntoView {
         let option = move |(name, meaning, pace): (&'static str, &'static str, Pace)| {
             view! {
                 <label>
                     <input
                         type="radio"
                         name="pace"
+                        disabled=disabled
                         prop:checked=move || self.pace.get() == pace
                         on:change=move |_| self.pace.set(pace)
                     />
@@ -99,8 +101,15 @@ impl Clearance {
             Some(Ok(preflight)) => findings(preflight).into_any(),
         };
         let has_failed = move || self.result.read().is_some() && !self.is_given();
+        // The dialog scrolls, and a failure must not be left out of view.
+        let section = NodeRef::<html::Section>::new();
+        Effect::new(move || {
+            if let Some(section) = section.get().filter(|_| has_failed()) {
+                request_animation_frame(move || section.scroll_into_view_with_bool(true));
+            }
+        });
         view! {
-            <section class="preflight" aria-label="Pre-flight" aria-live="polite">
+            <section node_ref=section class="preflight" aria-label="Pre-flight" aria-live="polite">
                 <h3>"Pre-flight"</h3>
                 {body}
                 <Show when=has_failed>

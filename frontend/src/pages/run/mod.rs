@@ -30,11 +30,12 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     let scene = plain_scene(cells, move || Marks::rings(ringed.get()));
     view! {
         {move || waypoints(here.get())}
+        {helm::Orders::new(data).buttons()}
         <Lead answer=part(data, |data| data.report.summary.answer.clone()) />
         {helm::decision(data)}
         <div class="columns">
             <div class="stack">
-                {figures(data)} <Card title="Moves" tools=move || helm::buttons(data)>
+                {figures(data)} <Card title="Moves">
                     {move || progress(&summary.read())}
                     {moves::list(part(data, |data| data.report.moves.clone()))}
                 </Card> <Card title="Placement now" tools=HeatmapControls>

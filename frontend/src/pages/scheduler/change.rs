@@ -7,7 +7,7 @@ use plimsoll_shared::view::{Configured, Edit, Role, SchedulerChange, SchedulerPr
 use plimsoll_shared::words;
 
 use super::said;
-use crate::api;
+use crate::api::{self, Latest};
 use crate::live::Live;
 use crate::parts::{Card, command, complaint, remark, shortcut};
 use crate::router::Router;
@@ -51,8 +51,8 @@ fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Op
         <Card title="The change" tools=tools>
             <div class="diff">{diff} <span class="muted">"Every other field stays as it is."</span></div>
             {said(remarks)}
-            {complaint(refusal)}
             {means}
+            {complaint(refusal)}
         </Card>
     }
 }
@@ -63,17 +63,21 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
     let (role, checked) = (Memo::new(move |_| live.role()), RwSignal::new(None::<Option<String>>));
     let dry_run = Router::current().api_with("scheduler", "dry_run=true");
     let (change, hindrance) = (StoredValue::new(change), Memo::new(move |_| live.hindrance()));
+    let checks = Latest::new();
     Effect::new(move |_| {
+        checks.discard();
         checked.set(None);
         let (address, change) = (dry_run.clone(), change.get_value());
         if role.get().is_some_and(Role::may_write) && hindrance.get().is_none() {
-            spawn_local(async move {
-                let answer = api::exchange::<Configured>(&address, &change).await;
-                checked.try_set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| words::statement(&why)))));
+            checks.ask(async move { api::exchange::<Configured>(&address, &change).await }, move |answer| {
+                checked.set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| words::statement(&why)))));
             });
         }
     });
     let write = move |_| {
+        if stage.get() == Stage::Writing {
+            return;
+        }
         let (address, change) = (address.clone(), change.get_value());
         stage.set(Stage::Writing);
         spawn_local(async move {
