@@ -5,9 +5,11 @@ mod evaluation;
 mod faults;
 mod journal;
 mod old_fences;
+mod orders;
 mod pacing;
 mod preflight;
 mod referee;
+mod result;
 mod sharing;
 mod simulation;
 mod trouble;
@@ -132,7 +134,7 @@ impl Rig {
 
     async fn journals(&self) -> Vec<Run> {
         let listed = self.nomad.list().await.unwrap();
-        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().0
+        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().runs
     }
 
     fn calls(&self, among: &[&str]) -> Vec<&'static str> {
