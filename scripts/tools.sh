@@ -9,6 +9,7 @@ tools=${PLIMSOLL_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/plimsoll}
 wasm=wasm32-unknown-unknown
 rust_version=1.96.0
 nomad_version=1.11.3
+consul_version=1.7.3
 deny_version=0.19.0
 
 have() { command -v "$1" >/dev/null; }
@@ -74,6 +75,11 @@ need_lab() {
   need_program curl
   need_program jq
   need_python
+}
+
+need_consul() {
+  have consul || from_conda consul-$consul_version consul=$consul_version ||
+    fail "Consul is needed; put consul $consul_version on PATH, or install micromamba and run this again"
 }
 
 # For the differential benchmark, which finds each as $PLIMSOLL_TOOLS/nomad-RELEASE/bin/nomad.

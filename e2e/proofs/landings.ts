@@ -5,6 +5,7 @@ import { quantile } from "../support/figures.ts";
 import { type Lab, expect, getJson, untilReady } from "../support/fixtures.ts";
 import { type AllocStub, type Nomad, service } from "../support/nomad.ts";
 import { seeThrough } from "../support/runs.ts";
+import { refereed } from "./referee.ts";
 
 /** Few enough for the default fence to surround. */
 const NODES = 60;
@@ -44,7 +45,7 @@ export async function landings(lab: Lab, algorithm: string, exact: boolean, want
   while (made.length < wanted) {
     const plan = await getJson<Plan>(`${url}/api/v1/plan?goal=balance&tolerance=3&max_moves=${PLAN}&exact=${exact}`);
     expect(plan.moves.length, `moves to make after ${made.length}`).toBeGreaterThan(0);
-    const { moves } = await seeThrough(url, plan);
+    const { moves } = await refereed(nomad, plan, () => seeThrough(url, plan));
     const allocs = new Map((await nomad.api<AllocStub[]>("allocations")).map((alloc) => [alloc.ID, alloc]));
     const actual = moves.map(({ id }) => allocs.get(allocs.get(id)?.NextAllocation ?? "")?.NodeName ?? null);
     expect(moves.map((move) => move.landed)).toEqual(actual);

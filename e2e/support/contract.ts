@@ -69,6 +69,7 @@ export interface Plan {
     goal: string;
     why: string;
     fence: string[];
+    evaluations: number;
     consent?: string[];
   }[];
   goals: string[];

@@ -22,7 +22,9 @@ export interface NodeStub {
 
 export interface AllocStub {
   ID: string;
+  Name: string;
   JobID: string;
+  JobVersion: number;
   NodeName: string;
   NextAllocation: string;
   ClientStatus: string;
@@ -137,6 +139,24 @@ export class Nomad {
         timeout: 90_000,
       })
       .toEqual([]);
+  }
+
+  /** Registers a version of a job, and waits until its deployment has this status. */
+  async deployUntil(job: Job, status: string): Promise<string> {
+    await this.register(job);
+    const latest = () => this.api<{ ID: string; Status: string; JobVersion: number } | null>(`job/${job.ID}/deployment`);
+    const { Version } = await this.api<{ Version: number }>(`job/${job.ID}`);
+    await expect.poll(latest, { timeout: 90_000 }).toMatchObject({ Status: status, JobVersion: Version });
+    return (await latest())?.ID ?? "";
+  }
+
+  /** Waits until no evaluation is in line. */
+  async untilEvaluated(): Promise<void> {
+    const pending = encodeURIComponent('Status == "pending"');
+    const timeless = (evaluation: { WaitUntil: string | null }) => !evaluation.WaitUntil?.startsWith("2");
+    const inLine = async () =>
+      (await this.api<{ WaitUntil: string | null }[]>(`evaluations?namespace=*&filter=${pending}`)).filter(timeless);
+    await expect.poll(inLine, { timeout: 120_000 }).toEqual([]);
   }
 
   nodes(): Promise<NodeStub[]> {

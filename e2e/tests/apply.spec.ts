@@ -52,7 +52,7 @@ test("a stale move is skipped, other churn does not count, and a foreign plan ge
   const before = await nomad.allocs("api");
   const { code, stdout } = await apply(lab, nomad, saved);
   expect([code, stdout]).toEqual([
-    1,
+    0,
     expect.stringMatching(
       /1 move is stale, and will be skipped: api has been updated or scaled since version 0[^]*Done: 1 allocation moved/,
     ),

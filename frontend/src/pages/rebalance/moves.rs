@@ -19,7 +19,9 @@ pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
             view! { <ol class="moves">{rows.collect_view()}</ol> }
         })
     };
-    (list, move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view())
+    let cost = Memo::new(move |_| plan.read().as_ref().and_then(Plan::cost));
+    let cost = move || cost.get().map(|text| remark(Tone::Neutral, text));
+    (list, cost, move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view())
 }
 
 /// `place` is unset for the last move.

@@ -79,6 +79,7 @@ fn state(step: &MoveProgress) -> AnyView {
     match stage {
         Stage::Healthy => remark(Tone::Good, cost(step)).into_any(),
         Stage::Skipped => remark(Tone::Neutral, why("Skipped")).into_any(),
+        Stage::Superseded => remark(Tone::Neutral, why("Stopped, and not followed to the end")).into_any(),
         Stage::Failed => remark(Tone::Bad, why("Failed")).into_any(),
         Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not made."</p> }.into_any(),
         _ => view! { <ol class="steps">{STEPS.map(waypoint)}</ol> }.into_any(),
