@@ -67,7 +67,11 @@ fn accepts(request: &HeaderMap, coding: &str) -> bool {
 /// Every page is the same document, which reads its address and asks for its view.
 pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
     let link = Link::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
-    let status = if link.place == Place::Nowhere { StatusCode::NOT_FOUND } else { StatusCode::OK };
+    let status = match link.place {
+        Place::Nowhere => StatusCode::NOT_FOUND,
+        Place::Invalid { .. } => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    };
     let framers = Some(&app.site.framers).filter(|framers| link.embed && !framers.is_empty());
     let policy = framers.map(|framers| [(header::CONTENT_SECURITY_POLICY, [policy!(), &framers.join(" ")].concat())]);
     let document = include_str!(concat!(env!("OUT_DIR"), "/index.html"));

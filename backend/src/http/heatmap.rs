@@ -14,7 +14,7 @@ use plotters::prelude::{IntoDrawingArea, SVGBackend};
 use serde::Deserialize;
 
 use super::error::{ApiError, ApiResult};
-use super::question::{Question, only};
+use super::question::Question;
 
 const SIDES: RangeInclusive<i32> = 320..=4_096;
 
@@ -58,8 +58,6 @@ pub async fn svg(
 }
 
 pub async fn csv(question: Question, uri: Uri) -> ApiResult<impl IntoResponse> {
-    // An image may carry a parameter that defeats a cache, and shows in its legend what it is of.
-    only(&uri, &Lens::NAMES)?;
     let lens = lens(&uri)?;
     let csv = question.measure(move |presenter| Ok(Table::of(&scene(presenter, &lens, Extent::Whole)?).csv())).await?;
     let headers = [

@@ -10,7 +10,7 @@ use axum::extract::{Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_shared::edition::Update;
-use plimsoll_shared::link::Link;
+use plimsoll_shared::link::{Link, repeated};
 use plimsoll_shared::present::Audience;
 use plimsoll_shared::view::Role;
 use serde::Deserialize;
@@ -70,13 +70,20 @@ impl Streams {
 pub struct Address {
     /// The page's path and query.
     link: String,
+    region: Option<String>,
     #[serde(default)]
     packing: Packing,
 }
 
 impl Address {
-    pub fn link(&self) -> Link {
-        Link::parse(&self.link)
+    /// Fails if the link and the request name different regions.
+    pub fn link(&self) -> ApiResult<Link> {
+        let (link, region) = (Link::parse(&self.link), self.region.clone().filter(|name| !name.is_empty()));
+        match (&link.region, region) {
+            (Some(own), Some(other)) if *own != other => Err(ApiError::new(StatusCode::BAD_REQUEST, repeated("region"))),
+            (None, region) => Ok(Link { region, ..link }),
+            _ => Ok(link),
+        }
     }
 }
 
@@ -87,10 +94,11 @@ pub async fn socket(
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult<Response> {
     let (Query(address), place) = (query?, app.streams.admit(caller.audience.role)?);
+    let link = address.link()?;
     let upgrade = upgrade?.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
     Ok(upgrade.on_upgrade(async move |socket| {
         let _held = (place, app.streams.open.token());
-        stream(&app, socket, &address.link(), address.packing, caller).await;
+        stream(&app, socket, &link, address.packing, caller).await;
     }))
 }
 
@@ -146,7 +154,7 @@ pub async fn once(
     Caller { audience, .. }: Caller,
     query: Result<Query<Address>, QueryRejection>,
 ) -> ApiResult<impl IntoResponse> {
-    let mut editions = app.subscribe(&query?.link(), audience);
+    let mut editions = app.subscribe(&query?.link()?, audience);
     let edition = editions.wait_for(Option::is_some).await.ok().and_then(|edition| edition.clone());
     let failure = || ApiError::internal("a view could not be made");
     let whole = edition.ok_or_else(failure)?.message(None, Packing::Text).await;

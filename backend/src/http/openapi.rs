@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::App;
 use super::access::Need;
+use super::parameters::is_list;
 use super::routes::{self, Reply, Route};
 
 pub async fn serve(State(app): State<Arc<App>>) -> Json<Value> {
@@ -55,11 +56,11 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let variable = |segment: &'static str| segment.trim_matches(['{', '*', '}']);
     let in_path = segments.clone().filter(|segment| segment.starts_with('{')).map(|it| (variable(it), "path"));
     let region = (route.need != Need::Nothing || route.body.is_some()).then_some("region");
-    let in_query = route.parameters.iter().copied().chain(region).map(|name| (name, "query"));
+    let in_query = route.parameters.names.iter().copied().chain(region).map(|name| (name, "query"));
     let parameters = in_path.chain(in_query).map(|(name, place)| {
-        let schema = match name {
-            "drain" | "exclude" | "allow" => json!({"type": "array", "items": {"type": "string"}}),
-            _ => json!({"type": "string"}),
+        let schema = match is_list(name) {
+            true => json!({"type": "array", "items": {"type": "string"}}),
+            false => json!({"type": "string"}),
         };
         let required = place == "path" || matches!(name, "q" | "link" | "drain");
         json!({"name": name, "in": place, "required": required, "schema": schema})

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{FromRequestParts, Query};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use plimsoll_shared::link::Link;
 use plimsoll_shared::present::{Audience, Presenter};
 use plimsoll_shared::view::Feed;
-use plimsoll_shared::words;
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
@@ -108,19 +107,4 @@ pub fn unready(feed: &Feed) -> ApiError {
         _ => "it is still being read",
     };
     ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("there is no picture of the cluster yet: {cause}"))
-}
-
-/// A mistyped parameter would otherwise get the answer to another question.
-pub fn only(uri: &Uri, known: &[&str]) -> ApiResult<()> {
-    let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
-    match given.iter().find(|(name, _)| name != "region" && !known.contains(&name.replace('-', "_").as_str())) {
-        Some((name, _)) => {
-            let refusal = format!(
-                "there is no parameter {name}; this route takes {}",
-                words::list(known.iter().chain(&["region"]), usize::MAX)
-            );
-            Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
-        }
-        None => Ok(()),
-    }
 }

@@ -11,19 +11,23 @@ use plimsoll_shared::names::{AllocId, JobKey, RunId};
 use plimsoll_shared::present::{Detail, Listing};
 use plimsoll_shared::view::{
     AllocPage, CoverageReport, DrainReport, Evaluation, FindingsReport, FitReport, Hits, JobCoverage, NodePage, Plan,
-    RunList, RunPage, SchedulerPage, Setting, Timeline,
+    RunList, RunPage, SchedulerPage, Timeline,
 };
 use serde::Deserialize;
 
 use super::App;
 use super::error::{ApiError, ApiResult};
-use super::question::{Question, only, unready};
+use super::question::{Question, link, unready};
 
 const LONGEST_SEARCH: usize = 400;
 
 /// It stays ready while Nomad is away, so that a load balancer still lets people read the banner.
-pub async fn ready(State(app): State<Arc<App>>) -> ApiResult<&'static str> {
+pub async fn ready(State(app): State<Arc<App>>, uri: Uri) -> ApiResult<&'static str> {
     let situation = app.regions.home().region.situation();
+    if link(&uri).region.is_some_and(|name| !situation.region.is_empty() && name != situation.region) {
+        let refusal = "/readyz reports only on this server's own region; remove the parameter region";
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, refusal));
+    }
     let unavailable = |why| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
     match situation.analysis {
         _ if app.streams.is_draining() => unavailable("Plimsoll is shutting down"),
@@ -56,7 +60,6 @@ pub async fn job_fit(
 }
 
 pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>> {
-    only(&uri, &Wish::default().fields().map(|(name, _)| name))?;
     let wish = Wish::parse(uri.query().unwrap_or_default());
     let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.answer(move |presenter| presenter.wish_fit(&wish, Detail::Full).map(Json).map_err(refused)).await
@@ -64,17 +67,14 @@ pub async fn wish_fit(question: Question, uri: Uri) -> ApiResult<Json<FitReport>
 
 pub async fn evaluation(
     question: Question,
-    uri: Uri,
     scope: Result<Query<Scope>, QueryRejection>,
 ) -> ApiResult<Json<Evaluation>> {
-    only(&uri, &["namespace", "job"])?;
     let Query(scope) = scope?;
     let refused = |why| ApiError::new(StatusCode::CONFLICT, why);
     question.answer(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
 }
 
 pub async fn plan(question: Question, uri: Uri) -> ApiResult<Json<Plan>> {
-    only(&uri, &Request::NAMES)?;
     let request = Request::parse(uri.query().unwrap_or_default());
     let plan = question.search(move |presenter| {
         let options = presenter.controls(&request).map_err(|why| ApiError::new(StatusCode::BAD_REQUEST, why))?;
@@ -84,15 +84,13 @@ pub async fn plan(question: Question, uri: Uri) -> ApiResult<Json<Plan>> {
 }
 
 pub async fn what_if(question: Question, uri: Uri) -> ApiResult<Json<DrainReport>> {
-    only(&uri, &["drain"])?;
     let nodes = drained(uri.query().unwrap_or_default());
     let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.search(move |presenter| presenter.drain(&nodes).map(Json).map_err(refused)).await
 }
 
 /// Only the quick part is done again for each reading that it waits for.
-pub async fn findings(question: Question, uri: Uri) -> ApiResult<Json<FindingsReport>> {
-    only(&uri, &[])?;
+pub async fn findings(question: Question) -> ApiResult<Json<FindingsReport>> {
     question
         .clone()
         .measure(|presenter| {
@@ -103,13 +101,11 @@ pub async fn findings(question: Question, uri: Uri) -> ApiResult<Json<FindingsRe
     question.answer(|presenter| Ok(Json(presenter.findings()))).await
 }
 
-pub async fn timeline(question: Question, uri: Uri) -> ApiResult<Json<Timeline>> {
-    only(&uri, &[])?;
+pub async fn timeline(question: Question) -> ApiResult<Json<Timeline>> {
     question.answer(|presenter| Ok(Json(presenter.timeline()))).await
 }
 
 pub async fn scheduler(question: Question, uri: Uri) -> ApiResult<Json<SchedulerPage>> {
-    only(&uri, &Setting::CHANGEABLE.map(Setting::word))?;
     let wanted = wanted_settings(uri.query().unwrap_or_default());
     let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
     question.answer(move |presenter| presenter.scheduler(&wanted).map(Json).map_err(refused)).await

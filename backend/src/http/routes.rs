@@ -11,6 +11,7 @@ use plimsoll_shared::view::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use super::access::Need;
+use super::parameters::{Parameters, Strictness};
 use super::{App, badge, heatmap, live, metrics, openapi, reads, session, snapshot, writes};
 
 const KIB: usize = 1 << 10;
@@ -25,8 +26,7 @@ pub struct Route {
     pub path: &'static str,
     pub need: Need,
     pub summary: &'static str,
-    /// Beside `region`.
-    pub parameters: Vec<&'static str>,
+    pub parameters: Parameters,
     pub body: Option<Describe>,
     pub body_limit: usize,
     pub status: u16,
@@ -91,11 +91,11 @@ fn writing() -> Vec<Route> {
 fn embedding() -> Vec<Route> {
     vec![
         get("/heatmap.svg", heatmap::svg, "The heatmap")
-            .with(Lens::NAMES).with(["theme", "width", "height"]).sends("image/svg+xml"),
+            .with(Lens::NAMES).with(["theme", "width", "height"]).lenient().sends("image/svg+xml"),
         get("/heatmap.csv", heatmap::csv, "The heatmap's table").with(Lens::NAMES).sends("text/csv"),
         get("/badge/{namespace}/{*file}", badge::badge, "One job's coverage; the file is the job's ID and .svg")
-            .needs(Need::Badge).sends("image/svg+xml"),
-        get("/metrics", metrics::metrics, "Metrics for Prometheus").needs(Need::Metrics).sends("text/plain"),
+            .needs(Need::Badge).lenient().sends("image/svg+xml"),
+        get("/metrics", metrics::metrics, "Metrics for Prometheus").needs(Need::Metrics).lenient().sends("text/plain"),
     ]
 }
 
@@ -111,8 +111,9 @@ fn serving() -> Vec<Route> {
         get("/api/v1/live", live::socket, "The same, kept up over a WebSocket")
             .needs(Need::Anybody).with(["link", "packing"]).status(101),
         get("/api/v1/openapi.json", openapi::serve, "This description").needs(Need::Nothing).sends("application/json"),
-        get("/healthz", "ok\n", "The process runs").needs(Need::Nothing).sends("text/plain"),
-        get("/readyz", reads::ready, "It has a picture of its own region").needs(Need::Nothing).sends("text/plain"),
+        get("/healthz", "ok\n", "The process runs").needs(Need::Nothing).lenient().sends("text/plain"),
+        get("/readyz", reads::ready, "It has a picture of its own region")
+            .needs(Need::Nothing).lenient().sends("text/plain"),
     ]
 }
 
@@ -127,7 +128,8 @@ fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>, summ
 }
 
 fn route(method: Method, path: &'static str, handler: MethodRouter<Arc<App>>, summary: &'static str) -> Route {
-    let (need, parameters, reply) = (Need::Nothing, Vec::new(), Reply::Empty);
+    let strictness = if method == Method::GET { Strictness::Read } else { Strictness::Write };
+    let (need, parameters, reply) = (Need::Nothing, Parameters { names: Vec::new(), strictness }, Reply::Empty);
     Route { method, path, need, summary, parameters, body: None, body_limit: LARGEST_BODY, status: 200, reply, handler }
 }
 
@@ -142,7 +144,13 @@ impl Route {
     }
 
     fn with(mut self, parameters: impl IntoIterator<Item = &'static str>) -> Self {
-        self.parameters.extend(parameters);
+        self.parameters.names.extend(parameters);
+        self
+    }
+
+    /// For images and probes, to whose addresses wikis and monitors add parameters of their own.
+    fn lenient(mut self) -> Self {
+        self.parameters.strictness = Strictness::Lenient;
         self
     }
 

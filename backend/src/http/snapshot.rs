@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::App;
 use super::access::Caller;
 use super::error::{ApiError, ApiResult};
-use super::question::{Question, only};
+use super::question::Question;
 
 /// It keeps its place until it has been sent, however slowly it is read.
 struct Download {
@@ -29,9 +29,7 @@ pub async fn snapshot(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
     question: Question,
-    uri: Uri,
 ) -> ApiResult<impl IntoResponse> {
-    only(&uri, &[])?;
     let busy = "other snapshots are being downloaded; try again soon, or run plimsoll snapshot";
     let place = app.lanes.admit_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
     let json = question.search(move |presenter| {

@@ -1,6 +1,7 @@
 //! The real router over the simulator, as each kind of caller.
 
 mod access;
+mod parameters;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -90,6 +91,14 @@ async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value
 
 async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
     send(app, &format!("GET {path}"), &[], &Value::Null).await
+}
+
+/// A route's method and path, with names of the demo filled in.
+fn example(Route { method, path, .. }: &Route) -> String {
+    let names =
+        [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
+    let filled = names.iter().fold((*path).to_owned(), |path, (place, name)| path.replace(place, name));
+    format!("{method} {}", filled.replace(['{', '}'], ""))
 }
 
 #[tokio::test(start_paused = true)]

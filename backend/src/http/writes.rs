@@ -17,7 +17,7 @@ use serde::Deserialize;
 use super::App;
 use super::access::Caller;
 use super::error::{ApiError, ApiResult};
-use super::question::{link, only};
+use super::question::link;
 use crate::rebalance::{Launch, Rebalancer};
 
 /// A caller who has been let through to a write, with the means to make it in the region that the request names.
@@ -53,7 +53,6 @@ struct Manner {
 
 impl Operator {
     fn launch(&self, uri: &Uri) -> ApiResult<Launch> {
-        only(uri, &MANNER)?;
         let Query(Manner { parallel, step, unattended, replaces }) = Query::try_from_uri(uri)?;
         let pace = Pace { parallel: parallel.unwrap_or(1), step };
         if !(1..=Pace::MOST_PARALLEL).contains(&pace.parallel) {
@@ -108,7 +107,6 @@ pub async fn configure(
     uri: Uri,
     body: Result<Json<SchedulerChange>, JsonRejection>,
 ) -> ApiResult<Json<Configured>> {
-    only(&uri, &["dry_run"])?;
     let (Query(Rehearsal { dry_run }), Json(change)) = (Query::try_from_uri(&uri)?, body?);
     let obstacle = match dry_run {
         true => operator.rebalancer.may_configure(&change).await.err().map(|error| error.to_string()),

@@ -133,7 +133,7 @@ fn RegionPicker() -> impl IntoView {
     let pick = move |event| {
         // What names a node, a job or a run means nothing in another region.
         let place = section(router.link().place);
-        let place = if place == Place::Nowhere { Place::Overview } else { place };
+        let place = if matches!(place, Place::Nowhere | Place::Invalid { .. }) { Place::Overview } else { place };
         router.go(Link { region: Some(event_target_value(&event)), ..place.into() });
     };
     move || match known.get() {

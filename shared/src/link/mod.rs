@@ -1,6 +1,7 @@
 //! The URL is the state. A [`Link`] is a page's whole address, read and written in this one place.
 
 mod lens;
+mod mistake;
 mod request;
 mod scope;
 mod wish;
@@ -13,6 +14,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 
 pub(crate) use self::lens::choices;
 pub use self::lens::{BadLens, Lens, Mode, Order};
+pub use self::mistake::{repeated, scope_mistake};
 pub use self::request::Request;
 pub use self::scope::Scope;
 pub use self::wish::Wish;
@@ -54,11 +56,17 @@ pub enum Place {
     Run(RunId),
     /// With the settings to preview, as they were typed.
     Scheduler(BTreeMap<Setting, String>),
+    /// An address, as it was typed, that would show the wrong region or namespace.
+    Invalid {
+        address: String,
+        mistake: String,
+    },
     Nowhere,
 }
 
 impl Link {
-    /// Reads a path with its query, as it stands in the address bar. Unknown parameters are ignored.
+    /// Reads a path with its query, as it stands in the address bar. Unknown parameters are ignored,
+    /// unless they look like a region or a namespace.
     pub fn parse(address: &str) -> Self {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let parameter = |name| parameter(query, name);
@@ -80,6 +88,14 @@ impl Link {
             ["rebalance", "runs", id] => Place::Run(id.into()),
             ["scheduler"] => Place::Scheduler(wanted_settings(query)),
             _ => Place::Nowhere,
+        };
+        let is_meant = |namespace: &str| match &place {
+            Place::JobCoverage(key) | Place::Job(key) => *key.namespace == *namespace,
+            place => matches!(place, Place::Rebalance(_)),
+        };
+        let place = match scope_mistake(query, is_meant) {
+            Some(mistake) if place != Place::Nowhere => Place::Invalid { address: address.to_owned(), mistake },
+            _ => place,
         };
         Self {
             lens: if place == Place::Placement { Lens::parse(query) } else { Lens::parse(query).plain() },
@@ -145,6 +161,7 @@ impl fmt::Display for Link {
                 query = wanted.iter().map(|(setting, value)| (setting.word(), Some(value.as_str()))).collect();
                 f.write_str("/scheduler")?;
             }
+            Place::Invalid { address, .. } => return f.write_str(address),
             Place::Nowhere => f.write_str("/nowhere")?,
         }
         query.push(("region", self.region.as_deref()));

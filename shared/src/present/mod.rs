@@ -53,6 +53,7 @@ use crate::situation::Situation;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
 use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, Tone, View};
+use crate::words;
 
 /// What a view has looked up among the readings, and so needs to have polled.
 pub type Probes = BTreeSet<Probe>;
@@ -178,6 +179,7 @@ impl<'a> Presenter<'a> {
             Place::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             Place::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
             Place::Scheduler(wanted) => Ok(Page::Scheduler(Box::new(self.scheduler_page(wanted)))),
+            Place::Invalid { mistake, .. } => Err(invalid_link(mistake)),
             Place::Nowhere => {
                 Err(Answer::new(Tone::Neutral, "There is no such page", "Check the link, or start from the overview."))
             }
@@ -197,6 +199,11 @@ impl<'a> Presenter<'a> {
     fn temper(&self, tone: Tone) -> Tone {
         if tone > Tone::Unknown && !self.is_complete() { Tone::Unknown } else { tone }
     }
+}
+
+fn invalid_link(mistake: &str) -> Answer {
+    let stop = if mistake.ends_with('?') { "" } else { "." };
+    Answer::new(Tone::Unknown, "This link has a mistake", words::capitalised(mistake) + stop)
 }
 
 /// For a job that wants no copy of any group.

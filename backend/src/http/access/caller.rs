@@ -82,7 +82,7 @@ pub async fn admit(
     let (access, headers, uri) = (&app.access, request.headers(), request.uri());
     // Each is read just as its handler reads it, or a token could be checked in one region and used in another.
     let region = match Query::<Address>::try_from_uri(uri) {
-        Ok(page) if need == Need::Anybody => page.link().region,
+        Ok(page) if need == Need::Anybody => page.link()?.region,
         _ => link(uri).region,
     };
     // A key in base64 is pasted as it is, and a query reads its plus as a space.

@@ -130,12 +130,9 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
         ("operator", &[BEARER]),
     ];
     let mut table = Vec::new();
-    for Route { method, path, .. } in routes::all() {
+    for route in routes::all() {
         let (app, mut admitted) = (app(Role::Stranger), Vec::new());
-        let names =
-            [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
-        let filled = names.iter().fold(path.to_owned(), |path, (place, name)| path.replace(place, name));
-        let line = format!("{method} {}", filled.replace(['{', '}'], "").replace("/view", "/view?link=/"));
+        let line = example(&route).replace("/view", "/view?link=/");
         for (name, headers) in callers {
             let response = send(&app, &line, headers, &Value::Null).await;
             let tells =
@@ -147,7 +144,7 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
             );
             admitted.extend((response.status() != 401).then_some(name));
         }
-        table.push(format!("{method} {path}: {}", admitted.join(" ")));
+        table.push(format!("{} {}: {}", route.method, route.path, admitted.join(" ")));
     }
     insta::assert_snapshot!(table.join("\n"));
 }
