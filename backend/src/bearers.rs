@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::nomad::{self, Bearer, Client, Secret};
 use crate::region::Region;
+use crate::tasks::catch_panic;
 
 /// From this age on, a ruling is renewed in the background.
 const FRESH: Duration = Duration::from_secs(15);
@@ -137,9 +138,10 @@ impl Bearers {
             }
             Ok::<_, nomad::Error>(())
         };
-        match timeout(PATIENCE, hearing).await {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) => tracing::debug!("cannot check a token: {error}"),
+        match timeout(PATIENCE, catch_panic(hearing)).await {
+            Ok(Some(Ok(()))) => {}
+            Ok(None) => tracing::error!("cannot check a token, because of an internal error; please report this bug"),
+            Ok(Some(Err(error))) => tracing::debug!("cannot check a token: {error}"),
             Err(_) => tracing::debug!("cannot check a token: Nomad gave no answer in time"),
         }
     }
@@ -166,7 +168,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
     use plimsoll_shared::fixtures::eleven_of_twelve;
     use plimsoll_shared::time::Timestamp;
@@ -180,6 +182,7 @@ mod tests {
     struct Scripted {
         answer: Mutex<nomad::Result<Option<Bearer>>>,
         calls: AtomicUsize,
+        panics: AtomicBool,
     }
 
     #[async_trait]
@@ -190,6 +193,7 @@ mod tests {
 
         async fn rule(&self, _: &Secret, _: BTreeSet<String>, _: Option<&Bearer>) -> nomad::Result<Option<Bearer>> {
             self.calls.fetch_add(1, Ordering::Relaxed);
+            assert!(!self.panics.load(Ordering::Relaxed), "a bug");
             sleep(Duration::from_millis(10)).await;
             lock(&self.answer).clone()
         }
@@ -201,7 +205,7 @@ mod tests {
 
     fn court(expires: Option<Timestamp>) -> (Arc<Bearers>, Arc<Scripted>) {
         let answer = Mutex::new(Ok(Some(Bearer { expires, ..Bearer::default() })));
-        let nomad = Arc::new(Scripted { answer, calls: AtomicUsize::new(0) });
+        let nomad = Arc::new(Scripted { answer, calls: AtomicUsize::new(0), panics: AtomicBool::new(false) });
         let region = Region::new(Clock::Since(Instant::now()), None);
         region.set_cluster(eleven_of_twelve(), Feed::Streaming);
         region.confirm();
@@ -246,6 +250,15 @@ mod tests {
         bearers.region.set_feed(Feed::Away { since: None, cause: String::new() });
         *lock(&nomad.answer) = Err(nomad::Error::Region);
         assert!(matches!(bearers.judge(&token(0)).await, Err(Unchecked::NoAnswer)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_that_panics_lets_nobody_in_and_is_made_again() {
+        let (bearers, nomad) = court(None);
+        nomad.panics.store(true, Ordering::Relaxed);
+        assert!(matches!(bearers.judge(&token(0)).await, Err(Unchecked::NoAnswer)));
+        nomad.panics.store(false, Ordering::Relaxed);
+        assert!(bearers.judge(&token(0)).await.unwrap().is_some());
     }
 
     #[tokio::test(start_paused = true)]

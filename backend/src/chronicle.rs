@@ -6,25 +6,31 @@ use std::time::Duration;
 
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::situation::Situation;
-use plimsoll_shared::timeline::Record;
 use tokio::time::{sleep, timeout};
 
 use crate::region::Region;
+use crate::tasks::blocking;
 
 const PACE: Duration = Duration::from_secs(2);
 /// How often a cluster in which nothing happens has its old points dropped.
 const TIDYING: Duration = Duration::from_secs(600);
 
 pub async fn chronicle(region: Arc<Region>) {
-    let (mut record, mut seen, mut changes) = (Record::default(), None::<Cluster>, region.watch());
+    // After a restart it continues the record, with a gap for the time that it has missed.
+    let Situation { timeline: mut record, now, .. } = region.situation();
+    record.plot(None, now);
+    region.set_timeline(record.clone());
+    let (mut seen, mut changes) = (None::<Cluster>, region.watch());
     loop {
         changes.mark_unchanged();
         let Situation { analysis, feed, now, .. } = region.situation();
+        blocking(|| {
         record.plot(analysis.as_ref().filter(|_| feed.is_current()), now);
         if let Some(cluster) = analysis.map(|analysis| analysis.cluster().clone()) {
             seen.iter().for_each(|old| record.mark(old, &cluster, now));
             seen = Some(cluster);
         }
+        });
         region.set_timeline(record.clone());
         if seen.is_some() {
             sleep(PACE).await;

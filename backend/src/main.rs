@@ -13,6 +13,7 @@ mod region;
 mod regions;
 mod sampler;
 mod secret;
+mod tasks;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {

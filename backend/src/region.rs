@@ -1,21 +1,26 @@
 //! What is known about one region. A few writers change it; any number of viewers watch it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::readings::Readings;
 use plimsoll_shared::run::Run;
-use plimsoll_shared::situation::Situation;
+use plimsoll_shared::situation::{Situation, Task};
 use plimsoll_shared::timeline::Record;
 use plimsoll_shared::view::Feed;
 use tokio::sync::{Notify, watch};
 
 use crate::clock::Clock;
 use crate::nomad::Servers;
+use crate::tasks::{Health, blocking, supervise};
+
+const WHY_FAILED: &str = "Plimsoll had an internal error, and is reading the cluster again";
 
 pub struct Region {
     situation: watch::Sender<Situation>,
+    /// Held by whoever changes the situation. Readers never wait for it.
+    writing: Mutex<()>,
     /// Apart from the rest, so that a new reading wakes only the pages that show readings.
     readings: watch::Sender<Readings>,
     glance: Notify,
@@ -25,7 +30,8 @@ pub struct Region {
 impl Region {
     pub fn new(clock: Clock, nomad_ui: Option<String>) -> Arc<Self> {
         let situation = watch::Sender::new(Situation { nomad_ui, ..Situation::default() });
-        Arc::new(Self { situation, readings: watch::Sender::default(), glance: Notify::new(), clock })
+        let (writing, readings, glance) = Default::default();
+        Arc::new(Self { situation, writing, readings, glance, clock })
     }
 
     /// As of now; for a snapshot, as of when it was taken.
@@ -52,7 +58,7 @@ impl Region {
 
     /// Viewers see the whole of the new revision or none of it, and are not woken if nothing changed.
     pub fn set_cluster(&self, cluster: Cluster, feed: Feed) {
-        self.situation.send_if_modified(|situation| {
+        self.recompute(|situation| {
             let watched = situation.feed.is_current();
             replace(&mut situation.feed, feed) | situation.advance(cluster, self.clock.now(), watched)
         });
@@ -60,7 +66,7 @@ impl Region {
 
     /// Nomad has just shown the picture to be right. Nobody is woken for that.
     pub fn confirm(&self) {
-        self.situation.send_if_modified(|situation| {
+        self.edit(|situation| {
             situation.confirmed_at = Some(self.clock.now());
             false
         });
@@ -77,30 +83,58 @@ impl Region {
 
     /// Nobody is woken for that: the page that shows it looks again by itself.
     pub fn set_timeline(&self, timeline: Record) {
-        self.situation.send_if_modified(|situation| {
+        self.edit(|situation| {
             situation.timeline = timeline;
             false
         });
     }
 
     pub fn set_feed(&self, feed: Feed) {
-        self.situation.send_if_modified(|situation| replace(&mut situation.feed, feed));
+        self.edit(|situation| replace(&mut situation.feed, feed));
     }
 
     pub fn introduce(&self, Servers { region, regions, .. }: &Servers) {
-        self.situation.send_if_modified(|situation| {
+        self.edit(|situation| {
             replace(&mut situation.region, region.clone())
                 | replace(&mut situation.regions, regions.iter().cloned().collect())
         });
     }
 
     pub fn set_fence_overdue(&self, overdue: bool) {
-        self.situation.send_if_modified(|situation| replace(&mut situation.fence_overdue, overdue));
+        self.edit(|situation| replace(&mut situation.fence_overdue, overdue));
+    }
+
+    /// What a failed task has left behind must not pass for current.
+    fn set_health(&self, task: Task, health: Health) {
+        self.edit(|situation| match health {
+            Health::Recovered => situation.failed_tasks.remove(&task),
+            Health::Failed => {
+                if task == Task::Mirror {
+                    situation.feed = Feed::Away { since: situation.confirmed_at, cause: WHY_FAILED.to_owned() };
+                }
+                situation.failed_tasks.insert(task);
+                true
+            }
+        });
+        if (task, health) == (Task::Sampler, Health::Failed) {
+            self.set_readings(Readings::default());
+        }
+    }
+
+    /// Runs one of the region's background tasks until the process ends.
+    pub fn supervise<F>(self: &Arc<Self>, task: Task, start: impl Fn(Arc<Self>) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send,
+    {
+        let region = self.clone();
+        tokio::spawn(async move {
+            supervise(task.name(), || start(region.clone()), |health| region.set_health(task, health)).await;
+        });
     }
 
     /// A run comes both from its driver and, later, from its journal. The newer copy stands.
     pub fn put_run(&self, run: &Run) {
-        self.situation.send_if_modified(|situation| {
+        self.recompute(|situation| {
             let newer = situation.runs.get(&run.id).is_none_or(|held| held.revision < run.revision);
             if newer {
                 situation.runs.insert(run.id.clone(), Arc::new(run.clone()));
@@ -111,10 +145,39 @@ impl Region {
     }
 
     pub fn remove_run(&self, id: &RunId) {
-        self.situation.send_modify(|situation| {
+        self.recompute(|situation| {
             situation.runs.remove(id);
             self.reanalyse(situation);
+            true
         });
+    }
+
+    /// For a quick change. `change` says whether to wake the viewers.
+    fn edit(&self, change: impl FnOnce(&mut Situation) -> bool) {
+        let _writing = match self.writing.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => blocking(|| self.wait_to_write()),
+        };
+        self.situation.send_if_modified(change);
+    }
+
+    /// For a change that analyses the cluster. It works on a copy, so that readers go on meanwhile,
+    /// and a panic leaves nothing half changed.
+    fn recompute(&self, change: impl FnOnce(&mut Situation) -> bool) {
+        blocking(|| {
+            let _writing = self.wait_to_write();
+            let mut next = self.situation.borrow().clone();
+            let is_changed = change(&mut next);
+            self.situation.send_if_modified(|held| {
+                std::mem::swap(held, &mut next);
+                is_changed
+            });
+        });
+    }
+
+    fn wait_to_write(&self) -> MutexGuard<'_, ()> {
+        self.writing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn reanalyse(&self, situation: &mut Situation) {
@@ -127,4 +190,40 @@ impl Region {
 fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
     let old = std::mem::replace(place, value);
     old != *place
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use plimsoll_shared::fixtures::eleven_of_twelve;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn a_long_analysis_holds_up_neither_readers_nor_the_other_tasks_of_its_worker() {
+        let region = Region::new(Clock::System, None);
+        let analysing = tokio::spawn(async move {
+            let (sender, receiver) = mpsc::channel();
+            region.recompute(|_| {
+                let (writer, reader) = (region.clone(), region.clone());
+                tokio::spawn(async move { writer.confirm() });
+                tokio::spawn(async move { sender.send(reader.situation().feed) });
+                receiver.recv_timeout(Duration::from_secs(60)).is_ok_and(|feed| feed == Feed::Connecting)
+                    || panic!("the reader got no turn")
+            });
+        });
+        analysing.await.unwrap();
+    }
+
+    #[test]
+    fn a_panic_in_an_analysis_leaves_the_last_data_in_place() {
+        let region = Region::new(Clock::System, None);
+        region.set_cluster(eleven_of_twelve(), Feed::Streaming);
+        let fail = || region.recompute(|situation| situation.analysis.take().is_none() || panic!("a bug"));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(fail)).is_err());
+        region.confirm();
+        assert!(region.situation().analysis.is_some());
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::plan::Limits;
+use plimsoll_shared::situation::Task;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 
@@ -77,8 +78,9 @@ impl Regions {
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
         let (region, nomad) = (settings.region(), Simulated::new(cluster.clone(), 1, settings.clock));
         region.set_cluster(cluster, Feed::Demo);
-        tokio::spawn(chronicle(region.clone()));
-        tokio::spawn(nomad.clone().feed(region.clone()));
+        let simulated = nomad.clone();
+        region.supervise(Task::Mirror, move |region| simulated.clone().feed(region));
+        region.supervise(Task::Timeline, chronicle);
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
         Self::only(region, Some(rebalancer).filter(|_| !settings.read_only))
     }
@@ -118,11 +120,21 @@ fn mirrored(client: Client, settings: &Settings) -> Served {
     let rebalancer = (!settings.read_only)
         .then(|| Rebalancer::new(control.clone(), region.clone(), settings.clock, settings.limits.clone()));
     let bearers = Bearers::new(client.clone(), region.clone());
-    tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
-    let (sampler, prober) = (Arc::<Sampler>::default(), client.clone());
-    tokio::spawn(sampler.clone().run(region.clone(), move |probe| prober.clone().probe(probe)));
-    tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
-    tokio::spawn(chronicle(region.clone()));
-    tokio::spawn(patrol(region.clone(), rebalancer.clone()));
+    let (sampler, variables) = (Arc::<Sampler>::default(), Variables::new(client.clone(), &settings.state_namespace));
+    region.supervise(Task::Journals, move |region| watch_journals(variables.clone(), region));
+    region.supervise(Task::Sampler, {
+        let (sampler, client) = (sampler.clone(), client.clone());
+        move |region| {
+            let client = client.clone();
+            sampler.clone().run(region, move |probe| client.clone().probe(probe))
+        }
+    });
+    let resync = settings.resync;
+    region.supervise(Task::Mirror, move |region| Mirror::new(client.clone(), region, resync).run());
+    region.supervise(Task::Timeline, chronicle);
+    region.supervise(Task::Recovery, {
+        let rebalancer = rebalancer.clone();
+        move |region| patrol(region, rebalancer.clone())
+    });
     Served { region, rebalancer, sampler, bearers: Some(bearers), control: Some(control) }
 }

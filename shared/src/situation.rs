@@ -30,6 +30,8 @@ pub struct Situation {
     pub runs: OrdMap<RunId, Arc<Run>>,
     /// A fence has stood for longer than any move takes.
     pub fence_overdue: bool,
+    /// The background tasks that have failed, and have not yet run stably since.
+    pub failed_tasks: BTreeSet<Task>,
     pub now: Timestamp,
     /// When Nomad last showed the picture to be right.
     pub confirmed_at: Option<Timestamp>,
@@ -38,6 +40,30 @@ pub struct Situation {
     pub timeline: Record,
     pub readings: Readings,
     pub nomad_ui: Option<String>,
+}
+
+/// What a server runs in the background for a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    Mirror,
+    Journals,
+    Recovery,
+    Sampler,
+    Timeline,
+    SignOuts,
+}
+
+impl Task {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mirror => "reading the cluster",
+            Self::Journals => "following runs",
+            Self::Recovery => "cleaning up after interrupted runs",
+            Self::Sampler => "measuring usage",
+            Self::Timeline => "recording the timeline",
+            Self::SignOuts => "sharing sign-outs between replicas",
+        }
+    }
 }
 
 impl Situation {

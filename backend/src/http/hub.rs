@@ -9,10 +9,13 @@ use plimsoll_shared::view::{Admission, Role};
 use tokio::sync::watch;
 
 use super::App;
+use super::error::ApiResult;
 use super::issue::Issue;
+use crate::tasks::catch_panic;
 
 pub type Topic = (Link, Audience);
 pub type Editions = watch::Sender<Option<Arc<Issue>>>;
+pub type Receiver = watch::Receiver<Option<Arc<Issue>>>;
 
 #[derive(Default)]
 pub struct Hub(Mutex<HashMap<Topic, Editions>>);
@@ -28,15 +31,32 @@ impl Hub {
         editions.is_closed() && topics.remove(topic).is_some()
     }
 
-    /// Closing its channel tells its readers that their view is no longer kept up.
-    pub fn abandon(&self, topic: &Topic) {
-        self.topics().remove(topic);
+    /// Joins a topic, and starts its publisher if it has none. If that fails or panics, the channel
+    /// closes, and with it each reader's socket: no page stays live on a view that is not kept up.
+    pub fn join<F>(self: &Arc<Self>, topic: Topic, publish: impl FnOnce(Topic, Editions) -> F) -> Receiver
+    where
+        F: Future<Output = ApiResult<()>> + Send + 'static,
+    {
+        let mut topics = self.topics();
+        let editions = topics.entry(topic).or_insert_with_key(|topic| {
+            let (hub, topic, editions) = (self.clone(), topic.clone(), Editions::default());
+            let publishing = publish(topic.clone(), editions.clone());
+            tokio::spawn(async move {
+                if !matches!(catch_panic(publishing).await, Some(Ok(()))) {
+                    hub.topics().remove(&topic);
+                }
+            });
+            editions
+        });
+        let mut receiver = editions.subscribe();
+        receiver.mark_changed();
+        receiver
     }
 }
 
 impl App {
     /// The receiver is marked as changed, and holds `None` until the first edition is ready.
-    pub(super) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> watch::Receiver<Option<Arc<Issue>>> {
+    pub(super) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> Receiver {
         let (subject, audience) = match audience.role {
             // Every page is the same to a stranger, who must not take a place at the planner.
             Role::Stranger => {
@@ -47,14 +67,6 @@ impl App {
             _ if link.embed => (link.subject(), Audience { role: Role::ReadOnly, ..audience }),
             _ => (link.subject(), audience),
         };
-        let mut topics = self.hub.topics();
-        let editions = topics.entry((subject, audience)).or_insert_with_key(|topic| {
-            let editions = Editions::default();
-            tokio::spawn(self.clone().publish(topic.clone(), editions.clone()));
-            editions
-        });
-        let mut receiver = editions.subscribe();
-        receiver.mark_changed();
-        receiver
+        self.hub.join((subject, audience), |topic, editions| self.clone().publish(topic, editions))
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::assets::BUILD;
+use crate::tasks::blocking;
 
 /// How a reader wants its messages. The WebSocket library has no compression of its own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -74,7 +75,7 @@ impl Letter {
         };
         match packing {
             Packing::Text => Message::Text(self.text.clone()),
-            Packing::Deflate => Message::Binary(self.packed.get_or_init(pack).clone()),
+            Packing::Deflate => Message::Binary(self.packed.get().unwrap_or_else(|| blocking(|| self.packed.get_or_init(pack))).clone()),
         }
     }
 }

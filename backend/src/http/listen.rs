@@ -19,6 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::App;
+use crate::tasks::supervise;
 
 /// For the head of a request, and so also for how long a connection may stand idle.
 const HEAD: Duration = Duration::from_secs(75);
@@ -37,29 +38,36 @@ impl Tls {
     pub async fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
         const ADVICE: &str = "--tls-cert and --tls-key must name the files of a PEM certificate and its key";
         let read = move || io::Result::Ok((fs::read(&certificate)?, fs::read(&key)?));
-        let mut last = read().context(ADVICE)?;
-        let config = configuration(last.clone()).await.context(ADVICE)?;
+        let first = read().context(ADVICE)?;
+        let config = configuration(first.clone()).await.context(ADVICE)?;
         let served = config.clone();
         let renewal = tokio::spawn(async move {
-            loop {
-                sleep(REREAD).await;
-                let Some(files) = read().ok().filter(|files| *files != last) else { continue };
-                last = files.clone();
-                match configuration(files).await {
-                    Ok(renewed) => {
-                        served.reload_from_config(renewed.get_inner());
-                        tracing::info!("picked up a renewed certificate");
-                    }
-                    Err(error) => tracing::warn!("keeping the certificate that was read before: {error}"),
-                }
-            }
+            supervise("renewing the certificate", || renew(&served, first.clone(), &read), drop).await;
         });
         Ok(Self { config, _renewal: AbortOnDropHandle::new(renewal) })
     }
 }
 
+/// A certificate and its key.
+type PemFiles = (Vec<u8>, Vec<u8>);
+
+async fn renew(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io::Result<PemFiles>) {
+    loop {
+        sleep(REREAD).await;
+        let Some(files) = read().ok().filter(|files| *files != last) else { continue };
+        last = files.clone();
+        match configuration(files).await {
+            Ok(renewed) => {
+                served.reload_from_config(renewed.get_inner());
+                tracing::info!("picked up a renewed certificate");
+            }
+            Err(error) => tracing::warn!("keeping the certificate that was read before: {error}"),
+        }
+    }
+}
+
 /// It offers only HTTP/1.1, since nothing would close an idle connection of HTTP/2.
-async fn configuration((certificate, key): (Vec<u8>, Vec<u8>)) -> io::Result<RustlsConfig> {
+async fn configuration((certificate, key): PemFiles) -> io::Result<RustlsConfig> {
     let mut config = Arc::unwrap_or_clone(RustlsConfig::from_pem(certificate, key).await?.get_inner());
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(RustlsConfig::from_config(Arc::new(config)))

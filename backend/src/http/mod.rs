@@ -82,7 +82,7 @@ pub struct App {
     redaction: Redaction,
     planning: Options,
     clock: Clock,
-    hub: Hub,
+    hub: Arc<Hub>,
     lanes: Lanes,
 }
 
@@ -104,7 +104,7 @@ impl App {
             redaction,
             planning,
             clock,
-            hub: Hub::default(),
+            hub: Arc::default(),
             lanes: Lanes::default(),
         })
     }

@@ -37,7 +37,7 @@ struct Look {
 
 impl App {
     /// Runs for as long as the topic has readers.
-    pub(super) async fn publish(self: Arc<Self>, topic: Topic, editions: Editions) {
+    pub(super) async fn publish(self: Arc<Self>, topic: Topic, editions: Editions) -> ApiResult<()> {
         let (lane, mut place) = (Lane::of(&topic.0.place), None);
         let (mut recall, mut renewal) = (Recall::default(), JoinSet::new());
         while !self.hub.retires(&topic, &editions) {
@@ -60,9 +60,7 @@ impl App {
                 look = look => look,
                 () = editions.closed() => continue,
             };
-            let Ok(Look { issue, recall: kept, has_probes, rewording, due }) = look else {
-                return self.hub.abandon(&topic);
-            };
+            let Look { issue, recall: kept, has_probes, rewording, due } = look?;
             recall = kept;
             issue.into_iter().for_each(|issue| drop(editions.send_replace(Some(Arc::new(issue)))));
             if due == Some(Duration::ZERO) && renewal.is_empty() {
@@ -87,6 +85,7 @@ impl App {
                 () = editions.closed() => {}
             }
         }
+        Ok(())
     }
 
     fn look(

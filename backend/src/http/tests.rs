@@ -2,6 +2,7 @@
 
 mod access;
 mod parameters;
+mod supervision;
 
 use std::net::SocketAddr;
 use std::time::Duration;

@@ -23,7 +23,7 @@ pub struct Reader {
     pub queue: mpsc::Receiver<Result<Batch>>,
     /// Those that have had an event.
     pub heard: watch::Receiver<Writes>,
-    _task: AbortOnDropHandle<()>,
+    pub task: AbortOnDropHandle<()>,
 }
 
 impl Reader {
@@ -39,7 +39,7 @@ impl Reader {
                 }
             }
         });
-        Self { queue, heard, _task: AbortOnDropHandle::new(task) }
+        Self { queue, heard, task: AbortOnDropHandle::new(task) }
     }
 }
 

@@ -25,6 +25,7 @@ use self::register::Register;
 pub use self::replica::Replica;
 use crate::nomad::{Client, Error, Placing, Result};
 use crate::region::Region;
+use crate::tasks::blocking;
 
 /// How often to ask for the scheduler's settings and the volumes, which the stream does not report.
 const GLANCE: Duration = Duration::from_secs(5);
@@ -147,7 +148,7 @@ impl Mirror {
     }
 
     fn absorb(&mut self, listing: Listing, began: Instant) {
-        self.replica.absorb(listing);
+        blocking(|| self.replica.absorb(listing));
         self.region.confirm();
         self.rested = Instant::now() + POLL.max(4 * began.elapsed());
     }

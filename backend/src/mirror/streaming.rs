@@ -15,6 +15,7 @@ use super::lookouts::{QUEUE, Reader, auditor};
 use super::replica::Doubts;
 use super::{End, GLANCE, Listing, Mirror, Survey, glance, owning_up};
 use crate::nomad::{Batch, Client, EventStream, Result, Writes};
+use crate::tasks::{blocking, propagate_panic};
 
 /// How long events are held back while the job versions that they lack are fetched.
 const SETTLING: Duration = Duration::from_millis(200);
@@ -55,8 +56,11 @@ impl Mirror {
             let sees_all = self.replica.cluster().facts.sight == Sight::Whole;
             let batches = tokio::select! {
                 first = reader.queue.recv() => {
-                    // Without a first, the reader has been overrun.
-                    let first = first.ok_or(End::Renew)?;
+                    let Some(first) = first else {
+                        // Unless it has panicked, the reader has been overrun.
+                        propagate_panic(reader.task.await);
+                        return Err(End::Renew);
+                    };
                     let waiting = std::iter::from_fn(|| reader.queue.try_recv().ok()).take(QUEUE);
                     let batches = std::iter::once(first).chain(waiting).collect::<Result<Vec<_>>>()?;
                     self.region.confirm();
@@ -70,7 +74,7 @@ impl Mirror {
                     continue;
                 }
                 Some(seen) = glancing.join_next() => {
-                    self.note(seen.or(Err(End::Renew))??);
+                    self.note(propagate_panic(seen).ok_or(End::Renew)??);
                     glance_at = Instant::now() + GLANCE;
                     continue;
                 }
@@ -87,7 +91,7 @@ impl Mirror {
                     continue;
                 }
                 Some(reviewed) = reviewing.join_next() => {
-                    let Review { survey, newest, listing } = reviewed.or(Err(End::Renew))??;
+                    let Review { survey, newest, listing } = propagate_panic(reviewed).ok_or(End::Renew)??;
                     self.region.introduce(&survey.servers);
                     if self.replica.adopt(survey) {
                         return Err(End::Renew);
@@ -110,7 +114,7 @@ impl Mirror {
     /// True if a relist is called for.
     async fn apply(&mut self, batches: Vec<Batch>) -> Result<bool> {
         let mut doubts = Doubts::default();
-        batches.into_iter().for_each(|batch| self.replica.apply(batch, &mut doubts));
+        blocking(|| batches.into_iter().for_each(|batch| self.replica.apply(batch, &mut doubts)));
         let unsettled = self.replica.cluster().clone();
         let mut settling = pin!(self.replica.settle(&self.client, doubts));
         match timeout(SETTLING, &mut settling).await {

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::nomad::Outcome;
 use crate::region::Region;
+use crate::tasks::propagate_panic;
 
 /// How often a view that is open must say again what it wants.
 pub const RENEWAL: Duration = Duration::from_secs(4);
@@ -111,8 +112,10 @@ impl Sampler {
         F: Future<Output = Outcome> + Send + 'static,
     {
         let (mut asking, mut readings, mut published_at) = (JoinSet::new(), Readings::new(), Instant::now());
+        // After a restart, no answer will come for what was in flight. Open views renew their wishes.
+        self.wishes().retain(|_, wish| wish.asked_at.is_none());
         loop {
-            while let Some(Ok((probe, outcome))) = asking.try_join_next() {
+            while let Some((probe, outcome)) = asking.try_join_next().and_then(propagate_panic) {
                 self.note(&mut readings, probe, outcome);
             }
             let (kept, wanted) = self.forget_stale(&mut readings);

@@ -122,3 +122,24 @@ async fn a_request_that_comes_now_and_then_builds_on_the_one_before() {
     }
     assert_eq!(rig.known(), 1_500);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_panics_is_reported_and_asked_again() {
+    let rig = Rig { sampler: Arc::default(), region: Region::new(Clock::System, None), tally: Arc::default() };
+    let (sampler, tally) = (rig.sampler.clone(), rig.tally.clone());
+    rig.region.supervise(plimsoll_shared::situation::Task::Sampler, move |region| {
+        let tally = tally.clone();
+        sampler.clone().run(region, move |probe| {
+            let asked = &mut tally.lock().unwrap().asked;
+            asked.push((probe, Instant::now()));
+            let is_first = asked.len() == 1;
+            async move {
+                assert!(!is_first, "a bug");
+                Outcome { sample: Sample::Used { used: Used::default(), memory_total: None }, hung: false }
+            }
+        })
+    });
+    rig.look(&[&[Probe::Host("a".into())].into()], 5).await;
+    let situation = rig.region.situation();
+    assert_eq!((situation.readings.len(), situation.failed_tasks.len()), (1, 1));
+}

@@ -21,7 +21,7 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         role: audience.role,
         admission: audience.admission,
         stalled: stranded.is_some(),
-        notices: notices.chain([stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
+        notices: notices.chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),
@@ -30,6 +30,13 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
 
 fn notice(id: &str, tone: Tone, title: String, text: String) -> Notice {
     Notice { id: id.to_owned(), tone, title, text, commands: Vec::new() }
+}
+
+fn failed_tasks(Situation { failed_tasks, .. }: &Situation) -> Option<Notice> {
+    let names = words::list(failed_tasks.iter().map(|task| task.name()), usize::MAX);
+    let title = format!("Plimsoll had an internal error while {names}.");
+    let text = "It is trying again. Its log has the cause; please report this bug.".to_owned();
+    (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Tone::Bad, title, text))
 }
 
 fn lapse(audience: &Audience) -> Option<Notice> {

@@ -1,0 +1,57 @@
+//! What pages, badges and metrics show when a background task panics.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use plimsoll_shared::situation::Task;
+use tokio::time::sleep;
+
+use super::*;
+use crate::tasks::STABLE;
+
+async fn frame(app: &Arc<App>) -> Value {
+    get(app, "/api/v1/view?link=/coverage").await.body()[1]["whole"]["view"]["frame"].clone()
+}
+
+/// It panics at every start until the returned flag is cleared. Then it publishes the cluster.
+fn supervise_broken(app: &App, task: Task) -> Arc<AtomicBool> {
+    let is_broken = Arc::new(AtomicBool::new(true));
+    let flag = is_broken.clone();
+    app.regions.home().region.supervise(task, move |region| {
+        assert!(!is_broken.load(Ordering::Relaxed), "a bug");
+        region.set_cluster(eleven_of_twelve(), Feed::Streaming);
+        std::future::pending()
+    });
+    flag
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_the_mirror_panics_nothing_is_live_and_then_it_recovers() {
+    let app = app_showing(eleven_of_twelve());
+    let is_broken = supervise_broken(&app, Task::Mirror);
+    assert_eq!(frame(&app).await["feed"]["state"], "away");
+    assert!(text(&app, "/badge/default/autoscaler.svg").await.contains("stale: 11/12"));
+    assert!(text(&app, "/metrics").await.contains("plimsoll_mirror_current{region=\"global\"} 0"));
+    assert_eq!(get(&app, "/api/v1/plan").await.status(), 409);
+
+    is_broken.store(false, Ordering::Relaxed);
+    sleep(2 * STABLE).await;
+    let frame = frame(&app).await;
+    assert_eq!((&frame["feed"]["state"], &frame["notices"]), (&json!("streaming"), &json!([])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_page_says_so_while_recovery_panics() {
+    let app = app_showing(eleven_of_twelve());
+    supervise_broken(&app, Task::Recovery);
+    sleep(10 * STABLE).await;
+    let title = "Plimsoll had an internal error while cleaning up after interrupted runs.";
+    assert_eq!(frame(&app).await["notices"][0]["title"], title);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_publisher_that_panics_disconnects_its_readers_and_the_next_reader_gets_a_new_one() {
+    let (app, audience) = (app(Role::Viewer), Audience::everything(Role::Viewer, Redaction::default()));
+    let mut reader = app.hub.join((Link::default(), audience.clone()), |_, _| async { panic!("a bug") });
+    assert!(tokio::time::timeout(STABLE, reader.wait_for(Option::is_some)).await.unwrap().is_err());
+    assert!(app.subscribe(&Link::default(), audience).wait_for(Option::is_some).await.is_ok());
+}

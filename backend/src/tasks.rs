@@ -1,0 +1,88 @@
+//! Restarts background tasks that panic, and keeps long computations off tokio's workers.
+
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::task::{JoinError, block_in_place};
+use tokio::time::{sleep, timeout};
+
+/// The pause before a restart doubles between these.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+/// A restarted task counts as healthy again once it has run for this long.
+pub const STABLE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    Failed,
+    Recovered,
+}
+
+/// Runs a task that should never end, and starts it again whenever it panics or returns.
+pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: impl Fn(Health)) {
+    let mut pause = None;
+    loop {
+        let mut task = pin!(catch_panic(async { drop(start().await) }));
+        if timeout(STABLE, &mut task).await.is_err() {
+            if pause.take().is_some() {
+                tracing::info!(task = name, "a background task has recovered");
+                report(Health::Recovered);
+            }
+            task.await;
+        }
+        tracing::error!(task = name, "a background task has failed, and will be restarted; please report this bug");
+        report(Health::Failed);
+        sleep(*pause.insert(pause.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(2 * last)))).await;
+    }
+}
+
+/// `None` if it panics. The panic hook has printed the cause by then.
+pub async fn catch_panic<F: Future>(work: F) -> Option<F::Output> {
+    AssertUnwindSafe(work).catch_unwind().await.ok()
+}
+
+/// Passes a subtask's panic on to the supervised task that started it. `None` if it was cancelled.
+pub fn propagate_panic<T>(joined: Result<T, JoinError>) -> Option<T> {
+    match joined.map_err(JoinError::try_into_panic) {
+        Err(Ok(panic)) => resume_unwind(panic),
+        other => other.ok(),
+    }
+}
+
+/// For work that grows with the cluster. The worker's other tasks, such as the renewal of the lock,
+/// move to another thread meanwhile.
+pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => block_in_place(work),
+        // Tests with a paused clock have only one thread.
+        _ => work(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_task_that_panics_or_returns_is_restarted_more_and_more_slowly_until_it_stays_up() {
+        let (began, starts, reports) = (Instant::now(), Cell::new(0), RefCell::new(Vec::new()));
+        let start = || async {
+            match starts.replace(starts.get() + 1) {
+                0 => panic!("a bug"),
+                1 => {}
+                2 => drop(propagate_panic::<()>(tokio::spawn(async { panic!("a bug in a subtask") }).await)),
+                _ => std::future::pending().await,
+            }
+        };
+        let report = |health| reports.borrow_mut().push((began.elapsed().as_secs(), health));
+        assert!(timeout(10 * STABLE, supervise("test", start, report)).await.is_err());
+        assert_eq!(reports.take(), [(0, Health::Failed), (1, Health::Failed), (3, Health::Failed), (37, Health::Recovered)]);
+    }
+}
