@@ -35,10 +35,15 @@ pub trait Authority: Send + Sync + 'static {
     ) -> nomad::Result<Option<Bearer>>;
 }
 
+pub struct NomadAuthority {
+    pub client: Client,
+    pub state_namespace: String,
+}
+
 #[async_trait]
-impl Authority for Client {
+impl Authority for NomadAuthority {
     async fn has_acls(&self) -> nomad::Result<bool> {
-        Client::has_acls(self).await
+        self.client.has_acls().await
     }
 
     async fn rule(
@@ -47,7 +52,7 @@ impl Authority for Client {
         about: BTreeSet<String>,
         last: Option<&Bearer>,
     ) -> nomad::Result<Option<Bearer>> {
-        self.on_behalf_of(token).bearer(about, last).await
+        self.client.on_behalf_of(token).bearer(about, &self.state_namespace, last).await
     }
 }
 

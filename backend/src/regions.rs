@@ -10,7 +10,7 @@ use plimsoll_shared::situation::Task;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 
-use crate::bearers::Bearers;
+use crate::bearers::{Bearers, NomadAuthority};
 use crate::chronicle::chronicle;
 use crate::clock::Clock;
 use crate::mirror::{Mirror, watch_journals};
@@ -90,6 +90,12 @@ impl Regions {
         Self { home, federated: Mutex::default(), nomad: None }
     }
 
+    #[cfg(test)]
+    pub fn with_authority(mut self, authority: impl crate::bearers::Authority) -> Self {
+        self.home.bearers = Some(Bearers::new(authority, self.home.region.clone()));
+        self
+    }
+
     pub fn home(&self) -> &Served {
         &self.home
     }
@@ -119,7 +125,8 @@ fn mirrored(client: Client, settings: &Settings) -> Served {
     let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
     let rebalancer = (!settings.read_only)
         .then(|| Rebalancer::new(control.clone(), region.clone(), settings.clock, settings.limits.clone()));
-    let bearers = Bearers::new(client.clone(), region.clone());
+    let authority = NomadAuthority { client: client.clone(), state_namespace: settings.state_namespace.clone() };
+    let bearers = Bearers::new(authority, region.clone());
     let (sampler, variables) = (Arc::<Sampler>::default(), Variables::new(client.clone(), &settings.state_namespace));
     region.supervise(Task::Journals, move |region| watch_journals(variables.clone(), region));
     region.supervise(Task::Sampler, {

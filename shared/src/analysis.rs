@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::coverage::{Coverage, Judge, Verdict};
 use crate::fit::Load;
-use crate::model::{Changes, Cluster, Job, JobKind, differing};
+use crate::model::{Changes, Cluster, Facts, Job, JobKind, differing};
 use crate::names::{JobKey, NodeId};
 use crate::view::State;
 
@@ -61,6 +61,15 @@ impl Analysis {
         let mut cluster = self.cluster.clone();
         change(&mut cluster);
         self.advance(cluster)
+    }
+
+    /// The analysis of this cluster with the settings of the scheduler, or of the pools, unknown.
+    pub fn without_settings(&self, of_scheduler: bool, of_pools: bool) -> Self {
+        let (mut cluster, facts) = (self.cluster.clone(), Facts::clone(&self.cluster.facts));
+        let (scheduler, pools) = (facts.scheduler.filter(|_| !of_scheduler), facts.pools.clone().filter(|_| !of_pools));
+        cluster.facts = Arc::new(Facts { scheduler, pools, ..facts });
+        // Of those settings, only a paused scheduler changes a verdict.
+        if cluster.is_paused() == self.cluster.is_paused() { Self { cluster, ..self.clone() } } else { self.advance(cluster) }
     }
 
     /// Those that have changed in themselves, in their allocations, or in the system jobs that they lack.

@@ -17,11 +17,6 @@ impl Redaction {
         RegexBuilder::new(pattern).case_insensitive(true).build().map(|regex| Self(Some(regex)))
     }
 
-    /// For those who may not read nodes.
-    pub fn of_all_meta() -> Self {
-        Self::new("").unwrap_or_default()
-    }
-
     fn hides(&self, target: Target) -> bool {
         matches!((target, &self.0), (Target::Meta(key), Some(regex)) if key != OPT_OUT.0 && regex.is_match(key))
     }

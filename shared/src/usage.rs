@@ -15,7 +15,7 @@ const FAR_APART: (f64, f64) = (0.8, 0.3);
 
 /// One resource of one node, against which its readings are held.
 pub struct Meter<'a> {
-    node: &'a Node,
+    node: Option<&'a Node>,
     dimension: Dimension,
     /// What the host has.
     pub capacity: i64,
@@ -30,8 +30,13 @@ impl<'a> Meter<'a> {
             (_, Some(Sample::Used { memory_total: Some(total), .. })) => *total,
             _ => node.total.memory,
         };
-        let meter = Self { node, dimension, capacity, host: Reading::Awaited };
+        let meter = Self { node: Some(node), dimension, capacity, host: Reading::Awaited };
         Self { host: meter.read(host), ..meter }
+    }
+
+    /// For somebody who may not read the node. It cannot tell that a reading is too high to be true.
+    pub fn without_node(dimension: Dimension) -> Self {
+        Self { node: None, dimension, capacity: 0, host: Reading::Awaited }
     }
 
     /// A reading above an allocation's reservation is a burst, and is no cause for doubt.
@@ -102,7 +107,7 @@ impl<'a> Meter<'a> {
     }
 
     fn needs_the_setting(&self) -> bool {
-        let release = self.node.version().and_then(Release::parse);
+        let release = self.node.and_then(Node::version).and_then(Release::parse);
         release.is_none_or(Release::collects_usage_on_request)
     }
 }

@@ -37,9 +37,12 @@ pub async fn badge(
     let (status, svg) = app
         .work(Lane::Views, move |app| {
             let situation = situation.unwrap_or_default();
+            let situation = audience.restrict(&situation);
+            let presenter = Presenter::new(&situation, &audience, &app.planning);
             let (status, tone, text) = match audience.role {
                 Role::Stranger => (StatusCode::UNAUTHORIZED, Tone::Unknown, "sign in".to_owned()),
-                _ => verdict(&situation, Presenter::new(&situation, &audience, &app.planning), &key),
+                _ if !audience.reads.nodes => running(presenter, &key),
+                _ => verdict(&situation, presenter, &key),
             };
             (status, draw(&key.to_string(), &text, tone))
         })
@@ -66,6 +69,16 @@ fn verdict(situation: &Situation, presenter: Option<Presenter>, key: &JobKey) ->
         _ => (job.tone, job.headline),
     };
     (StatusCode::OK, tone, text)
+}
+
+/// Without nodes there is no coverage, only a count of the job's own allocations.
+fn running(presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Tone, String) {
+    let (status, text) = match presenter.filter(Presenter::is_complete).map(|it| it.running_allocations(key)) {
+        Some(Ok(running)) => (StatusCode::OK, format!("{running} running")),
+        Some(Err(_)) => (StatusCode::NOT_FOUND, "unknown".to_owned()),
+        None => (StatusCode::OK, "unknown".to_owned()),
+    };
+    (status, Tone::Unknown, text)
 }
 
 fn draw(name: &str, text: &str, tone: Tone) -> String {

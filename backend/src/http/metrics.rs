@@ -47,6 +47,7 @@ pub async fn metrics(
     let region = app.region(link(&uri).region.as_deref())?.region;
     let text = app.work(Lane::Views, move |app| {
         let situation = Situation { now: app.clock.now(), ..region.situation() };
+        let situation = audience.restrict(&situation);
         let presenter = Presenter::new(&situation, &audience, &app.planning);
         let sheet = Sheet(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
         sheet.mirror(&situation, presenter.as_ref())?;

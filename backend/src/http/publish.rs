@@ -38,7 +38,8 @@ struct Look {
 impl App {
     /// Runs for as long as the topic has readers.
     pub(super) async fn publish(self: Arc<Self>, topic: Topic, editions: Editions) -> ApiResult<()> {
-        let (lane, mut place) = (Lane::of(&topic.0.place), None);
+        // Without nodes there is nothing to plan.
+        let (lane, mut place) = (if topic.1.reads.nodes { Lane::of(&topic.0.place) } else { Lane::Views }, None);
         let (mut recall, mut renewal) = (Recall::default(), JoinSet::new());
         while !self.hub.retires(&topic, &editions) {
             if lane == Lane::Searches && place.is_none() {

@@ -91,6 +91,7 @@ impl Question {
         let work = move |app: &App| {
             let situation = served.region.situation();
             let audience = audience.within(&situation);
+            let situation = audience.restrict(&situation);
             answer(&Presenter::new(&situation, &audience, &app.planning).ok_or_else(|| unready(&situation.feed))?)
         };
         app.work(lane, work).await?

@@ -7,6 +7,7 @@ use axum::handler::Handler;
 use axum::http::Method;
 use axum::routing::{self, MethodRouter};
 use plimsoll_shared::link::{Lens, Request, Wish};
+use plimsoll_shared::present::Resource;
 use plimsoll_shared::view::*;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 
@@ -25,6 +26,8 @@ pub struct Route {
     pub method: Method,
     pub path: &'static str,
     pub need: Need,
+    /// What a viewer's token must be able to read.
+    pub resource: Resource,
     pub summary: &'static str,
     pub parameters: Parameters,
     pub body: Option<Describe>,
@@ -51,14 +54,16 @@ fn reading() -> Vec<Route> {
         get("/api/v1/findings", reads::findings, "What is wrong, and why").gives::<FindingsReport>(),
         get("/api/v1/timeline", reads::timeline, "Imbalance and coverage over the last day").gives::<Timeline>(),
         get("/api/v1/scheduler", reads::scheduler, "The scheduler's settings, and the preview of a change")
-            .with(Setting::CHANGEABLE.map(Setting::word)).gives::<SchedulerPage>(),
+            .with(Setting::CHANGEABLE.map(Setting::word)).shows(Resource::Scheduler).gives::<SchedulerPage>(),
         get("/api/v1/coverage", reads::coverage, "The coverage of every system job").gives::<CoverageReport>(),
         get("/api/v1/coverage/{namespace}/{job}", reads::job_coverage, "One system job, node by node")
             .gives::<JobCoverage>(),
         get("/api/v1/jobs/{namespace}/{job}", reads::job_fit, "Where one more copy would fit").gives::<FitReport>(),
         get("/api/v1/nodes/{name}", reads::node, "Every node of that name").gives::<NodePage>(),
-        get("/api/v1/allocations/{id}", reads::alloc, "One allocation, with its scores").gives::<AllocPage>(),
-        get("/api/v1/search", reads::search, "Nodes, jobs and allocations by name").with(["q"]).gives::<Hits>(),
+        get("/api/v1/allocations/{id}", reads::alloc, "One allocation, with its scores")
+            .shows(Resource::Jobs).gives::<AllocPage>(),
+        get("/api/v1/search", reads::search, "Nodes, jobs and allocations by name")
+            .with(["q"]).shows(Resource::Jobs).gives::<Hits>(),
         get("/api/v1/fit", reads::wish_fit, "Where a group of some size would fit")
             .with(Wish::default().fields().map(|(name, _)| name)).gives::<FitReport>(),
         get("/api/v1/what-if", reads::what_if, "Whether the work of some nodes fits elsewhere")
@@ -66,8 +71,8 @@ fn reading() -> Vec<Route> {
         get("/api/v1/evaluation", reads::evaluation, "The preview of evaluating system jobs again")
             .with(["namespace", "job"]).gives::<Evaluation>(),
         get("/api/v1/plan", reads::plan, "A plan; it changes nothing").with(Request::NAMES).gives::<Plan>(),
-        get("/api/v1/runs", reads::runs, "The latest runs, newest first").gives::<RunList>(),
-        get("/api/v1/runs/{id}", reads::run, "One run").gives::<RunPage>(),
+        get("/api/v1/runs", reads::runs, "The latest runs, newest first").shows(Resource::Runs).gives::<RunList>(),
+        get("/api/v1/runs/{id}", reads::run, "One run").shows(Resource::Runs).gives::<RunPage>(),
         get("/api/v1/snapshot", snapshot::snapshot, "What the mirror holds, for --snapshot").sends("application/json"),
     ]
 }
@@ -117,7 +122,7 @@ fn serving() -> Vec<Route> {
     ]
 }
 
-/// For viewers, unless it says otherwise.
+/// For viewers who may read nodes, unless it says otherwise.
 fn get<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>, summary: &'static str) -> Route {
     route(Method::GET, path, routing::get(handler), summary).needs(Need::Viewer)
 }
@@ -130,7 +135,7 @@ fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>, summ
 fn route(method: Method, path: &'static str, handler: MethodRouter<Arc<App>>, summary: &'static str) -> Route {
     let strictness = if method == Method::GET { Strictness::Read } else { Strictness::Write };
     let (need, parameters, reply) = (Need::Nothing, Parameters { names: Vec::new(), strictness }, Reply::Empty);
-    Route { method, path, need, summary, parameters, body: None, body_limit: LARGEST_BODY, status: 200, reply, handler }
+    Route { method, path, need, resource: Resource::Nodes, summary, parameters, body: None, body_limit: LARGEST_BODY, status: 200, reply, handler }
 }
 
 impl Route {
@@ -141,6 +146,10 @@ impl Route {
 
     fn needs(self, need: Need) -> Self {
         Self { need, ..self }
+    }
+
+    fn shows(self, resource: Resource) -> Self {
+        Self { resource, ..self }
     }
 
     fn with(mut self, parameters: impl IntoIterator<Item = &'static str>) -> Self {

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_shared::view::{Credential, Role, Session};
+use plimsoll_shared::view::{Credential, Reads, Role, Session};
 
 use super::App;
 use super::access::Caller;
@@ -28,6 +28,7 @@ pub async fn current(State(app): State<Arc<App>>, Caller { audience, name, .. }:
         admission: audience.admission,
         name,
         namespaces: namespaces.map(Vec::from_iter),
+        reads: if audience.role == Role::Stranger { Reads::default() } else { audience.reads },
         takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
         takes_token: app.access.has_sign_in() && takes_token,
     })

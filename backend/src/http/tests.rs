@@ -3,6 +3,7 @@
 mod access;
 mod parameters;
 mod supervision;
+mod tokens;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -57,7 +58,7 @@ fn demo(settings: &Settings) -> Regions {
     Regions::of_demo(eleven_of_twelve(), settings)
 }
 
-fn app_of(anyone: Role, keys: Keys, site: Site, regions: fn(&Settings) -> Regions) -> Arc<App> {
+fn app_of(anyone: Role, keys: Keys, site: Site, regions: impl FnOnce(&Settings) -> Regions) -> Arc<App> {
     let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
     let settings = Settings {
         clock,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_shared::preflight::{Rights, Token};
 use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::view::Reads;
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use super::credentials::token_header;
 use super::reads::READ_JOB;
 use super::token::Policies;
 use super::wire::WireToken;
-use super::{Client, Error, Result};
+use super::{Client, Error, Result, Variables};
 
 /// Several tokens may be checked at once, and an agent allows only so many connections.
 const PROBES: usize = 4;
@@ -40,7 +41,7 @@ pub struct Bearer {
     pub name: String,
     pub expires: Option<Timestamp>,
     pub may_operate: bool,
-    pub reads_nodes: bool,
+    pub reads: Reads,
     /// Those in which it has read-job. Unset: all, for a management token.
     pub namespaces: Option<BTreeSet<String>>,
     /// What that rests on. While these stay the same, nothing is probed again.
@@ -61,7 +62,7 @@ impl Bearer {
 
 impl Client {
     /// `None` if Nomad does not accept this client's token. `namespaces` are asked about, beside those that it lists.
-    pub async fn bearer(&self, mut namespaces: BTreeSet<String>, last: Option<&Bearer>) -> Result<Option<Bearer>> {
+    pub async fn bearer(&self, mut namespaces: BTreeSet<String>, state_namespace: &str, last: Option<&Bearer>) -> Result<Option<Bearer>> {
         let own = match self.get("acl/token/self", READ_JOB).read::<WireToken>().await {
             Ok(own) if own.is_real() => own,
             Ok(_)
@@ -72,7 +73,7 @@ impl Client {
         };
         let (name, expires) = (own.label(), own.expires());
         if own.is_management() {
-            return Ok(Some(Bearer { name, expires, may_operate: true, reads_nodes: true, ..Bearer::default() }));
+            return Ok(Some(Bearer { name, expires, may_operate: true, reads: Reads::ALL, ..Bearer::default() }));
         }
         let (policies, (listed, _)) = tokio::try_join!(self.policies(), self.namespaces(None))?;
         namespaces.extend(listed.into_keys());
@@ -95,9 +96,17 @@ impl Client {
             name,
             expires,
             may_operate: Token { rights, ..Token::default() }.may_operate(),
-            reads_nodes: self.may_list("nodes", None).await?,
+            reads: self.reads(state_namespace).await?,
             namespaces: Some(readable.into_iter().flatten().collect()),
             basis,
         }))
+    }
+
+    /// Each is tried with the token itself, so that Nomad decides.
+    async fn reads(&self, state_namespace: &str) -> Result<Reads> {
+        let journals = Variables::new(self.clone(), state_namespace);
+        let (nodes, scheduler, pools, runs) =
+            tokio::try_join!(self.may_list("nodes", None), self.scheduler(), self.may_read_pools(), journals.is_readable())?;
+        Ok(Reads { nodes, scheduler: scheduler.is_some(), pools, runs })
     }
 }

@@ -6,13 +6,14 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_shared::model::{Release, Sight};
 
+use super::client::{Call, OrAbsent};
 use super::reads::{CONCURRENCY, READ_JOB};
 use super::token::Policies;
 use super::wire::WireRules;
 use super::{Client, Error, Namespaces, Result};
 
 /// No rule names it, so only a rule for `*` gives a right in it.
-const UNUSED_NAMESPACE: &str = "zz-plimsoll-probe";
+const UNUSED_NAME: &str = "zz-plimsoll-probe";
 
 impl Client {
     /// Where it cannot be shown to be whole, it is partial.
@@ -31,7 +32,7 @@ impl Client {
         } else {
             // A namespace that a rule hides is not even listed. Try each name that a rule has.
             let Some(rules) = self.rules(policies).await else { return Ok(Sight::Partial) };
-            let named = rules.iter().flat_map(WireRules::namespaces).chain([UNUSED_NAMESPACE]);
+            let named = rules.iter().flat_map(WireRules::namespaces).chain([UNUSED_NAME]);
             let named: BTreeSet<_> = named.filter(|name| *name != "*").map(str::to_owned).collect();
             self.may_read_all(named.into_iter()).await?
         };
@@ -49,6 +50,21 @@ impl Client {
     pub(super) async fn may_list(&self, table: &str, namespace: Option<&str>) -> Result<bool> {
         let call = self.get(table, READ_JOB).with("per_page", "1");
         match namespace.into_iter().fold(call, |call, name| call.with("namespace", name)).send().await {
+            Err(Error::Denied(..)) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
+    /// Only a rule for `*` gives a right to a pool that no rule names.
+    pub(super) async fn may_read_pools(&self) -> Result<bool> {
+        self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").is_allowed().await
+    }
+}
+
+impl Call<'_> {
+    /// For an object that need not exist: Nomad checks the right first.
+    pub(super) async fn is_allowed(self) -> Result<bool> {
+        match self.send().await.or_absent() {
             Err(Error::Denied(..)) => Ok(false),
             other => other.map(|_| true),
         }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::client::{Call, OrAbsent};
 use super::wire::wire;
 use super::{Client, Error, Result};
-use crate::rebalance::{Catalogue, Entry, Key, LEASE, LOCK, Lock, Store};
+use crate::rebalance::{Catalogue, Entry, Key, LEASE, LOCK, Lock, Part, Store};
 
 const RIGHT: &str = "list, read, write and destroy on the Variables plimsoll/* in --state-namespace";
 const WATCH: Duration = Duration::from_secs(60);
@@ -65,10 +65,7 @@ impl Variables {
 
     /// A list leaves out what the token may not read, so one that need not exist is asked for by name.
     pub(super) async fn is_readable(&self) -> Result<bool> {
-        match self.call(Method::GET, LOCK).send().await.or_absent() {
-            Err(Error::Denied(..)) => Ok(false),
-            other => other.map(|_| true),
-        }
+        self.call(Method::GET, Part::Head.of(&"0".into())).is_allowed().await
     }
 
     fn call(&self, method: Method, path: impl Display) -> Call<'_> {

@@ -12,6 +12,7 @@ mod placement;
 mod rebalance;
 mod run;
 mod scheduler;
+mod without_nodes;
 
 use leptos::prelude::*;
 use plimsoll_shared::view::Page;
@@ -43,6 +44,9 @@ pub fn current() -> impl IntoView {
         pages! {
             Blank => |answer| view! { <Lead answer=answer /> },
             SignIn => door,
+            Forbidden => without_nodes::forbidden,
+            Jobs => without_nodes::jobs,
+            Allocations => without_nodes::allocations,
             Overview => overview::page,
             Placement => placement::page,
             Coverage => coverage::page,

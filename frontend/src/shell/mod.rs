@@ -52,6 +52,8 @@ fn Imprint() -> impl IntoView {
 fn TopBar() -> impl IntoView {
     let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
     let is_inside = move || live.role() != Some(Role::Stranger);
+    // Every tab but the first shows nodes.
+    let reads_nodes = move || live.frame.read().as_ref().is_none_or(|frame| frame.reads.nodes);
     view! {
         <header class="top">
             <a class="brand" href=move || address(router.link().to(Place::Overview))>
@@ -61,7 +63,7 @@ fn TopBar() -> impl IntoView {
                 </svg>
                 "Plimsoll"
             </a>
-            <Show when=is_inside>
+            <Show when=reads_nodes>
                 <Tabs />
             </Show>
             <div class="top-end">

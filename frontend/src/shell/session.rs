@@ -166,7 +166,7 @@ pub fn SignInDialog() -> impl IntoView {
     let why = move || match sign_in.session.get() {
         Some(Session { role: Role::Viewer, name: Some(name), .. }) => format!(
             "You are signed in as {name}, which may only look. \
-             Operating takes a token that reads every namespace and has deploy/operate.policy.hcl."
+             Operating takes a token that reads nodes and every namespace, and has deploy/operate.policy.hcl."
         ),
         Some(Session { takes_token: false, .. }) => {
             "Anyone may look. Moving allocations takes the key in PLIMSOLL_OPERATOR_KEY.".to_owned()

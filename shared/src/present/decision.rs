@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::Presenter;
 use crate::model::{Alloc, Trait};
+use crate::names::NodeId;
 use crate::readings::{NodeScore, Scoring};
 use crate::view::{Decision, Score, ScorePart, Scored};
 use crate::words::{self, agree, number};
@@ -69,13 +70,18 @@ impl Presenter<'_> {
         });
         let parts = parts.collect_vec();
         let candidates = scoring.nodes.iter().map(|scored| Scored {
-            node: self.cluster().node_name(&scored.node).to_owned(),
+            node: self.candidate_name(alloc, &scored.node).to_owned(),
             chosen: scored.node == alloc.node,
             score: scored.score,
             parts: parts.iter().map(|part| scored.parts.get(&part.name).copied().unwrap_or_default()).collect(),
         });
         let decision = Decision { funnel: funnel(scoring), candidates: candidates.collect(), parts };
         (self.why_here(alloc, scoring), Some(decision).filter(|it| !it.candidates.is_empty()))
+    }
+
+    /// Nomad's scores give only the IDs of the other nodes.
+    fn candidate_name<'n>(&'n self, alloc: &Alloc, node: &'n NodeId) -> &'n str {
+        if self.audience.reads.nodes || *node == alloc.node { self.cluster().node_name(node) } else { node.short() }
     }
 
     fn why_here(&self, alloc: &Alloc, scoring: &Scoring) -> String {
@@ -87,7 +93,7 @@ impl Presenter<'_> {
         let Some(chosen) = chosen.first() else {
             return format!("Nomad recorded no score for {name}, so it cannot be said why it was chosen.");
         };
-        let odd = scoring.nodes.iter().filter(|it| it.score.0.is_none()).map(|it| self.cluster().node_name(&it.node));
+        let odd = scoring.nodes.iter().filter(|it| it.score.0.is_none()).map(|it| self.candidate_name(alloc, &it.node));
         let odd = odd.collect_vec();
         if !odd.is_empty() {
             let nodes = words::list(&odd, 3);
@@ -106,10 +112,10 @@ impl Presenter<'_> {
                 _ => format!("{name} was the only one that could take it, of the nodes that Nomad looked at."),
             };
         };
-        let (other, ours, theirs) = (self.cluster().node_name(&rival.node), chosen.score, rival.score);
+        let (other, ours, theirs) = (self.candidate_name(alloc, &rival.node), chosen.score, rival.score);
         match value(chosen) - value(rival) {
             0.0 => {
-                let tied = rivals.iter().filter(|it| it.score == ours).map(|it| self.cluster().node_name(&it.node));
+                let tied = rivals.iter().filter(|it| it.score == ours).map(|it| self.candidate_name(alloc, &it.node));
                 format!("{} each scored {ours}, and chance decided.", words::list([name].into_iter().chain(tied), 5))
             }
             lead if lead < 0.0 => {

@@ -2,7 +2,7 @@
 
 use super::Audience;
 use crate::situation::Situation;
-use crate::view::{Admission, Answer, Feed, Frame, Page, Tone, View};
+use crate::view::{Admission, Answer, Feed, Frame, Page, Reads, Tone, View};
 
 pub const LAPSE: (&str, &str) = (
     "You have been signed out",
@@ -20,7 +20,7 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
         Admission::Anonymous | Admission::SignedIn => Page::SignIn(Answer::new(
             Tone::Neutral,
             "Sign in to see this page",
-            "You will see the jobs that your Nomad token may read.",
+            "You will see what your Nomad token may read.",
         )),
     };
     // Whoever has once signed in may be at home in another region, and should be able to go there.
@@ -31,6 +31,7 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
         feed: if audience.admission == Admission::Unchecked { situation.feed.clone() } else { Feed::Connecting },
         role: audience.role,
         admission: audience.admission,
+        reads: Reads::default(),
         notices: Vec::new(),
         running: None,
         paused: false,

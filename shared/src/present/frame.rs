@@ -11,7 +11,7 @@ use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let stranded = cluster.filter(|_| situation.fence_overdue).and_then(stranded);
+    let stranded = cluster.filter(|_| situation.fence_overdue && audience.reads.nodes).and_then(stranded);
     let notices = cluster.into_iter().flat_map(|cluster| [partial(cluster), unreadable(cluster, audience)]);
     let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
@@ -20,6 +20,7 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         feed: situation.feed.clone(),
         role: audience.role,
         admission: audience.admission,
+        reads: audience.reads,
         stalled: stranded.is_some(),
         notices: notices.chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
         running: running.map(|run| run.id.clone()),
@@ -45,6 +46,13 @@ fn lapse(audience: &Audience) -> Option<Notice> {
 }
 
 fn narrowed(audience: &Audience) -> Option<Notice> {
+    if !audience.reads.nodes {
+        let within = audience.namespaces.as_ref().map(|own| format!(" in {}", words::list(own, 4))).unwrap_or_default();
+        let text = format!("You see the jobs{within} and their allocations. Capacity, coverage and plans are hidden.");
+        let notice = notice("narrowed", Tone::Neutral, "Your token cannot read nodes.".to_owned(), text);
+        // With no jobs either, the page itself says so.
+        return Some(notice).filter(|_| !audience.reads_no_jobs());
+    }
     let namespaces = audience.namespaces.as_ref()?;
     let title = match namespaces.len() {
         0 => "Your token reads no jobs here.".to_owned(),
@@ -64,7 +72,7 @@ fn partial(cluster: &Cluster) -> Option<Notice> {
 fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     let all = &cluster.facts.unreadable;
     let named = all.iter().map(|(object, why)| format!("{object} ({why})"));
-    let which = if audience.sees_all() { format!("Left out: {}. ", words::list(named, 3)) } else { String::new() };
+    let which = if audience.sees_all() && audience.reads.nodes { format!("Left out: {}. ", words::list(named, 3)) } else { String::new() };
     let title = format!("{} from Nomad could not be read.", words::count(all.len(), "object"));
     let text = format!("{which}Figures may be too low, and no plan is offered.");
     (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))

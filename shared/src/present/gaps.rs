@@ -73,7 +73,8 @@ impl Presenter<'_> {
                 format!("Preemption {would} make room at the job's next evaluation, by evicting other work.")
             }
             (None, Ok(would)) => {
-                format!("Preemption {would} make room if it is on. NOMAD_TOKEN may not read whether it is.")
+                let token = self.audience.scheduler_token();
+                format!("Preemption {would} make room if it is on. {token} may not read whether it is.")
             }
             (Some(false), Ok(would)) => format!("{off}. Switched on, it {would} make room."),
             (Some(false), Err(why)) => format!("{off}, and would not help: {why}."),

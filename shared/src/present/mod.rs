@@ -31,12 +31,13 @@ mod timeline;
 mod usage;
 mod veil;
 mod wish;
+mod without_nodes;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 pub use self::advice::quoted;
-pub use self::audience::Audience;
+pub use self::audience::{Audience, Resource};
 pub use self::check::{Checked, Standard};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
@@ -75,6 +76,7 @@ pub fn view_again(
         return (door::view(situation, audience), Probes::new());
     }
     let audience = &audience.within(situation);
+    let situation = &*audience.restrict(situation);
     let presenter = Presenter::new(situation, audience, planning);
     let page = match &presenter {
         Some(presenter) => {
@@ -109,7 +111,8 @@ pub struct Presenter<'a> {
 }
 
 impl<'a> Presenter<'a> {
-    /// `None` until there is a picture, and for a stranger.
+    /// `None` until there is a picture, and for a stranger. The caller applies [`Audience::restrict`] to the
+    /// situation, and checks [`Audience::may_read`].
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
         let analysis = situation.analysis.as_ref().filter(|_| audience.role != Role::Stranger)?;
         Some(Self { situation, analysis, audience, planning, probes: RefCell::default(), recall: RefCell::default() })
@@ -155,6 +158,12 @@ impl<'a> Presenter<'a> {
     }
 
     fn page(&self, link: &Link) -> Page {
+        let is_page = !matches!(link.place, Place::Invalid { .. } | Place::Nowhere);
+        match self.audience.may_read(Resource::of(&link.place)) {
+            Err(refusal) if is_page && self.audience.reads.nodes => return Page::Forbidden(refusal),
+            Err(refusal) if is_page => return self.page_without_nodes(&link.place, refusal),
+            _ => {}
+        }
         let page = match &link.place {
             Place::Overview => {
                 let (jobs, cells) = (self.system_jobs(Listing::None), self.cells());

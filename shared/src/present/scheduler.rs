@@ -190,10 +190,8 @@ impl Presenter<'_> {
             (lacking.is_empty() && !facts.servers.is_empty())
                 .then(|| remark(Tone::Neutral, "They have every setting on this page.")),
             facts.may_hide_overrides().then(|| {
-                remark(
-                    Tone::Unknown,
-                    "A pool may have settings of its own. Give NOMAD_TOKEN node_pool read to see them.",
-                )
+                let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
+                remark(Tone::Unknown, &format!("A pool may have settings of its own. Give {token} node_pool read to see them."))
             }),
             Some(remark(
                 Tone::Neutral,

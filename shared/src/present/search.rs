@@ -38,7 +38,7 @@ impl Presenter<'_> {
             _ if typed.len() >= SHORTEST_ID && id.starts_with(&typed) => Some(Likeness::Start),
             (_, label) => words.iter().all(|word| label.contains(word)).then_some(Likeness::Part),
         };
-        let nodes = cluster.nodes.values().filter_map(|node| {
+        let nodes = cluster.nodes.values().filter(|_| self.audience.reads.nodes).filter_map(|node| {
             let rank = (likeness(&node.name, &node.name, node.id.as_str())?, 0);
             Some(((false, rank, node.name.as_str()), Found::Node(node)))
         });

@@ -58,6 +58,11 @@ impl Presenter<'_> {
     /// Unset unless it runs.
     pub(super) fn alloc_use(&self, alloc: &Alloc) -> Option<AllocUse> {
         let node = self.cluster().nodes.get(&alloc.node).filter(|_| alloc.status == AllocStatus::Running)?;
+        if !self.audience.reads.nodes {
+            let sample = self.sample(Probe::Alloc(alloc.id.clone()));
+            let read = |dimension| Meter::without_node(dimension).read(sample.as_ref());
+            return Some(AllocUse { cpu: read(Dimension::Cpu), memory: read(Dimension::Memory) });
+        }
         let host = self.host_sample(node);
         let sample = self.alloc_sample(alloc, host.as_ref());
         let read = |dimension| Meter::new(node, dimension, host.as_ref()).read(sample.as_ref());

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, Tone};
+use super::{Admission, Reads, Tone};
 use crate::names::RunId;
 use crate::time::Timestamp;
 
@@ -14,6 +14,7 @@ pub struct Frame {
     pub feed: Feed,
     pub role: Role,
     pub admission: Admission,
+    pub reads: Reads,
     pub notices: Vec<Notice>,
     /// The run that is under way, if any.
     pub running: Option<RunId>,

@@ -12,6 +12,7 @@ mod fit;
 mod frame;
 mod goal;
 mod job;
+mod jobs;
 mod matrix;
 mod node;
 mod placement;
@@ -40,6 +41,7 @@ pub use self::fit::*;
 pub use self::frame::*;
 pub use self::goal::*;
 pub use self::job::*;
+pub use self::jobs::*;
 pub use self::matrix::*;
 pub use self::node::*;
 pub use self::placement::*;
@@ -69,6 +71,10 @@ pub enum Page {
     Blank(Answer),
     /// In place of any page, for a stranger.
     SignIn(Answer),
+    /// In place of a page that the token may not read.
+    Forbidden(Answer),
+    Jobs(JobList),
+    Allocations(AllocList),
     Overview(Box<Overview>),
     Placement(Box<Placement>),
     Coverage(CoveragePage),

@@ -32,6 +32,23 @@ pub enum Admission {
     Unchecked,
 }
 
+/// What Nomad lets a token read, apart from jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
+pub struct Reads {
+    pub nodes: bool,
+    /// The scheduler's settings.
+    pub scheduler: bool,
+    /// The settings of every node pool.
+    pub pools: bool,
+    /// The Variables that hold the journals of runs.
+    pub runs: bool,
+}
+
+impl Reads {
+    pub const ALL: Self = Self { nodes: true, scheduler: true, pools: true, runs: true };
+}
+
 /// `GET /api/v1/session`
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
@@ -42,6 +59,7 @@ pub struct Session {
     pub name: Option<String>,
     /// Those whose jobs are named. Unset: all.
     pub namespaces: Option<Vec<String>>,
+    pub reads: Reads,
     /// Whether there is an operator key to sign in with.
     pub takes_key: bool,
     /// False where Nomad's ACLs are off, or there is no Nomad.

@@ -1,18 +1,18 @@
-//! What an audience that reads only some namespaces is shown.
+//! What an audience that reads only some namespaces, or not nodes, settings or runs, is shown.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, Recipe, deploy, eleven_of_twelve, service, situation, system};
 use plimsoll_shared::link::Link;
-use plimsoll_shared::model::{Alloc, Cluster, Job};
+use plimsoll_shared::model::{Algorithm, Alloc, Cluster, Job, Node, NodeStatus, Scheduler};
 use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::plan::{Approved, Limits, Options};
 use plimsoll_shared::present::{Audience, Presenter, view};
 use plimsoll_shared::run::{Ending, Phase, Review, Run, Terms};
 use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{LogLine, Outcome, Role};
+use plimsoll_shared::view::{LogLine, Outcome, Reads, Role};
 
 use crate::viewer;
 
@@ -154,4 +154,80 @@ fn a_snapshot_takes_sight_of_a_namespace_that_has_only_volumes() {
         [&["vault"][..], &["default", "shop"], &["default", "shop", "vault"]].map(is_given),
         [false, false, true]
     );
+}
+
+const EVERY_PAGE: [&str; 17] = [
+    "/",
+    "/placement?view=inside",
+    "/coverage",
+    "/coverage/default/autoscaler",
+    "/jobs/default/web",
+    "/jobs/shop/cache",
+    "/nodes/node-01",
+    "/nodes/node-12",
+    "/nodes/node-13",
+    "/allocations/web-0",
+    "/what-if?drain=node-01",
+    "/what-if?memory=100",
+    "/rebalance",
+    "/rebalance?goal=balance",
+    "/rebalance/runs",
+    "/rebalance/runs/r",
+    "/scheduler?algorithm=spread",
+];
+
+fn with_web() -> Cluster {
+    let mut cluster = eleven_of_twelve();
+    deploy(&mut cluster, service("web", 3, 100), &["node-01", "node-02"]);
+    cluster
+}
+
+fn assert_same_pages(audience: &Audience, one: &Situation, other: &Situation) {
+    for address in EVERY_PAGE {
+        assert_eq!(page(one, audience, address), page(other, audience, address), "{address}");
+    }
+}
+
+#[test]
+fn without_node_read_no_page_depends_on_anything_but_the_tokens_own_jobs() {
+    let mut other = with_web();
+    other.put_node(fixtures::node("node-13"));
+    for node in with_web().nodes.values().step_by(2) {
+        let (datacenter, status, total) = ("elsewhere".to_owned(), NodeStatus::Down, Default::default());
+        other.put_node(Node { datacenter, status, total, ..Node::clone(node) });
+    }
+    deploy(&mut other, service("shop/more", 2, 100), &["node-01", "node-13"]);
+    for namespaces in [&[][..], &["default"]] {
+        let audience = Audience { reads: Reads::default(), ..reading(namespaces) };
+        assert_same_pages(&audience, &with_a_run(with_web()), &situation(other.clone()));
+    }
+
+    let audience = Audience { reads: Reads::default(), ..reading(&["default"]) };
+    for (address, text) in [
+        ("/", "2 jobs with 13 running allocations"),
+        ("/coverage/default/autoscaler", "autoscaler has 11 running allocations on 11 nodes"),
+        ("/jobs/default/web", "Others: 1 not placed."),
+        ("/nodes/node-01", "Your jobs have 2 allocations on node-01"),
+        ("/allocations/web-0", "runs on node-01"),
+        ("/placement", "Sign in with a token that has node read."),
+    ] {
+        let shown = page(&situation(with_web()), &audience, address);
+        assert!(shown.contains(text), "{shown}");
+    }
+}
+
+#[test]
+fn no_page_depends_on_settings_or_runs_that_the_token_cannot_read() {
+    let audience = Audience { reads: Reads { nodes: true, ..Reads::default() }, ..viewer() };
+    for paused in [false, true] {
+        let mut other = with_web();
+        let settings = Scheduler { algorithm: Algorithm::Spread, paused, system_jobs_preempt: true, ..Scheduler::default() };
+        Arc::make_mut(&mut other.facts).scheduler = Some(settings);
+        let other = situation(other);
+        assert_same_pages(&audience, &with_a_run(with_web()), &other);
+
+        let analysis = other.analysis.unwrap();
+        let judged_again = analysis.edit(|cluster| Arc::make_mut(&mut cluster.facts).scheduler = None);
+        assert_eq!(analysis.without_settings(true, true), judged_again);
+    }
 }

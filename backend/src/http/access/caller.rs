@@ -8,8 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
-use plimsoll_shared::present::Audience;
-use plimsoll_shared::redaction::Redaction;
+use plimsoll_shared::present::{Audience, Resource};
 use plimsoll_shared::view::{Admission, Credential, Role};
 use serde::{Deserialize, Serialize};
 
@@ -74,7 +73,7 @@ struct Keyed {
 }
 
 pub async fn admit(
-    State((app, need)): State<(Arc<App>, Need)>,
+    State((app, (need, resource))): State<(Arc<App>, (Need, Resource))>,
     Peer(peer): Peer,
     mut request: Request,
     next: Next,
@@ -105,6 +104,9 @@ pub async fn admit(
         (pass, _) => app.identify(pass, region.as_deref()).await,
     };
     app.permit(&caller.audience, need, uri)?;
+    if matches!(need, Need::Viewer | Need::Metrics) {
+        caller.audience.may_read(resource).map_err(|why| ApiError::new(StatusCode::FORBIDDEN, why))?;
+    }
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
@@ -162,9 +164,7 @@ impl App {
         // Where anyone may look, signing in takes nothing away.
         if self.access.is_closed() {
             caller.audience.namespaces.clone_from(&bearer.namespaces);
-            if !bearer.reads_nodes {
-                caller.audience.redaction = Redaction::of_all_meta();
-            }
+            caller.audience.reads = bearer.reads;
         }
         caller
     }
@@ -199,7 +199,7 @@ impl App {
                 let situation = self.region(link(uri).region.as_deref())?.region.situation();
                 match audience.within(&situation).role.may_write() {
                     true => Ok(()),
-                    false => forbidden("operating takes a token that reads every namespace, and yours is not known to"),
+                    false => forbidden("operating takes a token that reads nodes and every namespace, and yours is not known to"),
                 }
             }
             (false, ..) => Ok(()),

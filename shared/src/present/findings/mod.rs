@@ -79,14 +79,15 @@ impl Presenter<'_> {
 
     fn unchecked(&self) -> Vec<String> {
         let facts = &self.cluster().facts;
+        let partial = "Some load is out of sight, so stacking, imbalance, drift, preemption, headroom and idle nodes \
+                       are not looked for.";
+        let (scheduler, pools) = (self.audience.scheduler_token(), self.audience.pools_token());
         let notes = [
-            (!self.cluster().is_whole()).then_some(
-                "Some load is out of sight, so stacking, imbalance, drift, preemption, headroom and idle nodes are not looked for.",
-            ),
-            facts.scheduler.is_none().then_some("NOMAD_TOKEN lacks operator read, so imbalance is not looked for."),
-            facts.may_hide_overrides().then_some("NOMAD_TOKEN lacks node_pool read, so a pool's own algorithm is not seen."),
+            (!self.cluster().is_whole()).then(|| partial.to_owned()),
+            facts.scheduler.is_none().then(|| format!("{scheduler} lacks operator read, so imbalance is not looked for.")),
+            facts.may_hide_overrides().then(|| format!("{pools} lacks node_pool read, so a pool's own algorithm is not seen.")),
         ];
-        notes.into_iter().flatten().map(str::to_owned).collect()
+        notes.into_iter().flatten().collect()
     }
 
     /// Coverage has states that are no finding and yet not well, such as a node that is down. They are not hidden.

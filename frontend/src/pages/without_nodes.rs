@@ -1,0 +1,111 @@
+//! The pages for a token that cannot read everything: its jobs, their allocations, and why the rest is hidden.
+
+use leptos::prelude::*;
+use plimsoll_shared::link::Place;
+use plimsoll_shared::view::{AllocList, Answer, Block, Destination, JobList, JobRow, PlacedAlloc};
+use plimsoll_shared::words::number;
+
+use super::part;
+use crate::parts::{Card, Lead, activity, headline, link_to, node_link, some_of};
+use crate::router::Router;
+
+const ROWS: usize = 50;
+
+pub fn jobs(data: Memo<JobList>) -> impl IntoView {
+    let rows = part(data, |data| data.jobs.clone());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Show when=move || !rows.read().is_empty()>
+            <div class="pair lists">
+                <Card title="Jobs">{some_of(rows, ROWS, job_table)}</Card>
+                {activity(part(data, |data| data.activity.clone()))}
+            </div>
+        </Show>
+    }
+}
+
+pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
+    let rows = part(data, |data| data.allocations.clone());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Show when=move || !rows.read().is_empty()>
+            <div class="pair lists">
+                <Card title="Allocations">{some_of(rows, ROWS, allocation_table)}</Card>
+                {activity(part(data, |data| data.activity.clone()))}
+            </div>
+        </Show>
+    }
+}
+
+pub fn forbidden(answer: Memo<Answer>) -> impl IntoView {
+    let router = Router::current();
+    view! {
+        <section class="card door">
+            {headline(answer.into())} <Show when=move || router.link().place != Place::Overview>
+                <div class="actions">
+                    <a class="button" href=router.href(Place::Overview)>
+                        "Go to the overview"
+                    </a>
+                </div>
+            </Show>
+        </section>
+    }
+}
+
+fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
+    let row = |JobRow { key, kind, running, nodes, others }| {
+        let others = (!others.is_empty()).then(|| view! { <span class="tag harm">{others}</span> });
+        view! {
+            <tr>
+                <th scope="row">{link_to(Destination::Job(key.clone()), key.to_string())} " " {others}</th>
+                <td class="muted">{kind}</td>
+                <td class="number">{number(running as i64)}</td>
+                <td class="number">{number(nodes as i64)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <div class="sideways" tabindex="0" role="group" aria-label="The jobs that your token can read">
+            <table>
+                <thead>
+                    <tr>
+                        <th>"Job"</th>
+                        <th>"Type"</th>
+                        <th class="number">"Running"</th>
+                        <th class="number">"Nodes"</th>
+                    </tr>
+                </thead>
+                <tbody>{jobs.into_iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+    }
+}
+
+fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {
+    let row = |PlacedAlloc { block: Block { id, name, status, cpu, memory, .. }, node }| {
+        let status = (status != "running").then(|| view! { <span class="tag harm">{status}</span> });
+        view! {
+            <tr>
+                <th scope="row">{link_to(Destination::Alloc(id), name)} " " {status}</th>
+                <td>{node_link(node)}</td>
+                <td class="number">{number(memory)}</td>
+                <td class="number">{number(cpu)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <div class="sideways" tabindex="0" role="group" aria-label="Each allocation, with its node and size">
+            <table>
+                <thead>
+                    <tr>
+                        <th>"Allocation"</th>
+                        <th>"Node"</th>
+                        <th class="number">"MB"</th>
+                        <th class="number">"MHz"</th>
+                    </tr>
+                </thead>
+                <tbody>{allocations.into_iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+    }
+}
