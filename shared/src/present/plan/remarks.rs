@@ -14,7 +14,7 @@ use crate::words::{self, agree};
 impl Presenter<'_> {
     pub(super) fn warnings(&self, proposal: &Proposal) -> Vec<String> {
         let ([before, after], steps) = (proposal.figures, &proposal.steps);
-        let blind = "NOMAD_TOKEN lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
+        let blind = "lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
                      If it is, a stopped allocation is not replaced.";
         let loose = steps.iter().filter(|step| step.odds.loose).count();
         let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
@@ -32,7 +32,7 @@ impl Presenter<'_> {
             Some(words::list(burdened, 4)).filter(|names| !names.is_empty()).map(|names| {
                 format!("Room is left only where a system job is missing too, so that gap gets harder to close: {names}.")
             }),
-            (self.cluster().facts.scheduler.is_none() && !steps.is_empty()).then(|| blind.to_owned()),
+            (self.cluster().facts.scheduler.is_none() && !steps.is_empty()).then(|| format!("{} {blind}", self.audience.scheduler_token())),
             (worse > 0).then(|| {
                 format!("{worse} more {} be stacked or off a spread. {remedy}", agree(worse, "copy would", "copies would"))
             }),
@@ -95,6 +95,7 @@ impl Presenter<'_> {
     pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
         let (algorithm, goals) = (proposal.aims.scope.algorithm(self.cluster()), &proposal.aims.goals);
         let is_about_load = options.goals.is_none() && goals.len() > 1;
+        let unknown = format!("{} may not read the scheduler's algorithm, so balance is off unless it is chosen.", self.audience.scheduler_token());
         let load = match (algorithm, goals.contains(&Goal::Balance)) {
             (Some(Algorithm::Binpack), false) if is_about_load => Some(
                 "The scheduler uses binpack, so uneven load is what was asked for. Balance is off unless it is chosen.",
@@ -102,9 +103,7 @@ impl Presenter<'_> {
             (Some(Algorithm::Binpack), true) => Some(
                 "The scheduler uses binpack, which asks for uneven load. New work will undo the balance over time.",
             ),
-            (None, false) if is_about_load => {
-                Some("NOMAD_TOKEN may not read the scheduler's algorithm, so balance is off unless it is chosen.")
-            }
+            (None, false) if is_about_load => Some(unknown.as_str()),
             _ => None,
         };
         let empty = proposal.empty.iter().map(|id| self.cluster().node_name(id));
