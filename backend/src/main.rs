@@ -13,6 +13,7 @@ mod region;
 mod regions;
 mod sampler;
 mod secret;
+mod sign_outs;
 mod tasks;
 
 #[tokio::main]

@@ -14,10 +14,11 @@ use crate::bearers::{Bearers, NomadAuthority};
 use crate::chronicle::chronicle;
 use crate::clock::Clock;
 use crate::mirror::{Mirror, watch_journals};
-use crate::nomad::{Client, NomadControl, Secret, Variables};
+use crate::nomad::{Client, NomadControl, Secret, SignOutVariable, Variables};
 use crate::rebalance::{Rebalancer, Simulated, patrol};
 use crate::region::Region;
 use crate::sampler::Sampler;
+use crate::sign_outs;
 
 #[derive(Clone)]
 pub struct Served {
@@ -62,11 +63,15 @@ pub struct Regions {
     /// The others, each from the moment that it is first asked for.
     federated: Mutex<BTreeMap<String, Served>>,
     nomad: Option<(Client, Settings)>,
+    /// In the home region, since one cookie serves them all. Unset without a Nomad.
+    pub sign_outs: Option<Arc<dyn sign_outs::Store>>,
 }
 
 impl Regions {
     pub fn of_nomad(client: Client, settings: Settings) -> Self {
-        Self { home: mirrored(client.clone(), &settings), federated: Mutex::default(), nomad: Some((client, settings)) }
+        let home = mirrored(client.clone(), &settings);
+        let sign_outs = Arc::new(SignOutVariable { client: client.clone(), namespace: settings.state_namespace.clone() });
+        Self { home, federated: Mutex::default(), nomad: Some((client, settings)), sign_outs: Some(sign_outs) }
     }
 
     pub fn of_snapshot(snapshot: Snapshot, settings: &Settings) -> Self {
@@ -87,13 +92,18 @@ impl Regions {
 
     fn only(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) -> Self {
         let home = Served { region, rebalancer, sampler: Arc::default(), bearers: None, control: None };
-        Self { home, federated: Mutex::default(), nomad: None }
+        Self { home, federated: Mutex::default(), nomad: None, sign_outs: None }
     }
 
     #[cfg(test)]
     pub fn with_authority(mut self, authority: impl crate::bearers::Authority) -> Self {
         self.home.bearers = Some(Bearers::new(authority, self.home.region.clone()));
         self
+    }
+
+    #[cfg(test)]
+    pub fn with_sign_outs(self, store: Arc<dyn sign_outs::Store>) -> Self {
+        Self { sign_outs: Some(store), ..self }
     }
 
     pub fn home(&self) -> &Served {

@@ -6,7 +6,7 @@ use plimsoll_shared::words;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const NO_ANSWER: &str = "No answer came from Plimsoll's server. Look at the page before you try again.";
+pub const NO_ANSWER: &str = "No answer came from Plimsoll's server. Look at the page before you try again.";
 
 pub async fn get<T: DeserializeOwned>(address: &str) -> Result<T, String> {
     read(accepted(Request::get(address).send().await).await?).await

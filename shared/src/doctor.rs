@@ -241,7 +241,9 @@ fn operating(release: Release) -> Vec<Want> {
 fn extras(release: Release) -> Vec<Want> {
     let volumes = "judge dynamic host volumes (deploy/host-volumes.policy.hcl)";
     let configure = "change the scheduler's settings (deploy/scheduler.policy.hcl)";
+    let sign_out = "save sign-outs, which a server with PLIMSOLL_COOKIE_KEY must do (deploy/sign-out.policy.hcl)";
     let wants = [
+        Some(Want("sign-out", Right::SignOuts, sign_out, None)),
         (release.knows_evaluate_job() && !release.skips_node_evaluations()).then(evaluating),
         release.has_dynamic_volumes().then_some(Want("volumes", Right::Jobs(&["host-volume-read"]), volumes, None)),
         Some(Want("configure", Right::Operator(Level::Write), configure, None)),

@@ -9,6 +9,8 @@ use crate::words::hcl_string;
 
 /// One path of each kind that a run writes to.
 const PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/sheets/0/0", "plimsoll/orders/0"];
+/// The Variable that holds the revoked sign-ins.
+pub const SIGN_OUTS: &str = "plimsoll/sign-outs";
 pub const JOURNAL_KEEPING: &[&str] = &["list", "read", "write", "destroy"];
 const DENY: &str = "deny";
 
@@ -19,6 +21,8 @@ pub enum Right {
     Jobs(&'static [&'static str]),
     /// On the Variables under `plimsoll/`, in the state namespace.
     Journal(&'static [&'static str]),
+    /// To read and write [`SIGN_OUTS`].
+    SignOuts,
     Node(Level),
     Operator(Level),
     Pools,
@@ -101,6 +105,7 @@ impl Grants {
             Right::Jobs(["evaluate-job"]) => self.patterns().all(|name| self.allow_evaluating(name)),
             Right::Jobs(wanted) => self.patterns().all(|name| wanted.iter().all(|it| self.allow_in(name, it))),
             Right::Journal(wanted) => wanted.iter().all(|it| self.allow_on_journal(state, it)),
+            Right::SignOuts => ["read", "write"].iter().all(|it| self.variables.allow(&format!("{state}\0{SIGN_OUTS}"), it)),
             Right::Node(level) => self.allow_nodes(level),
             Right::Operator(level) => self.allow_operator(level),
             Right::Pools => return None,
@@ -151,7 +156,7 @@ impl Grants {
             Right::Node(level) => Some(("node", level)),
             Right::Operator(level) => Some(("operator", level)),
             Right::Pools => Some(("node_pool \"*\"", Level::Read)),
-            Right::Jobs(_) | Right::Journal(_) => None,
+            Right::Jobs(_) | Right::Journal(_) | Right::SignOuts => None,
         });
         let plain = plain.into_grouping_map().max().into_iter().sorted();
         namespaces.chain(plain.map(|(head, level)| block(head, &format!("policy = \"{}\"", level.word())))).join("\n\n")

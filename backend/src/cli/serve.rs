@@ -35,7 +35,8 @@ Keys:
   PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. So does the
                          single-use link that is printed to a terminal at start. With ACLs on,
                          operators can sign in with their own tokens instead.
-  PLIMSOLL_COOKIE_KEY    Replicas with the same one accept each other's sign-ins.
+  PLIMSOLL_COOKIE_KEY    Replicas with the same one accept each other's sign-ins. They share
+                         sign-outs in the Variable plimsoll/sign-outs, even with --read-only.
   PLIMSOLL_BADGE_KEY     With --viewers token, opens the badges and nothing else.
   PLIMSOLL_METRICS_KEY   The same for /metrics.";
 

@@ -53,6 +53,7 @@ use self::routes::Route;
 pub use self::site::Site;
 use crate::clock::Clock;
 use crate::regions::Regions;
+use crate::sign_outs::SignOuts;
 
 /// The longest pause within a request's body.
 const BODY: Duration = Duration::from_secs(20);
@@ -77,6 +78,7 @@ const HEADERS: [(HeaderName, &str); 5] = [
 pub struct App {
     pub regions: Regions,
     access: Access,
+    sign_outs: Arc<SignOuts>,
     site: Site,
     streams: Streams,
     redaction: Redaction,
@@ -96,7 +98,9 @@ impl App {
         planning: Options,
         clock: Clock,
     ) -> Arc<Self> {
+        let store = regions.sign_outs.clone().filter(|_| access.has_lasting_cookies());
         Arc::new(Self {
+            sign_outs: SignOuts::start(store, &regions.home().region, clock),
             regions,
             access,
             site,

@@ -8,9 +8,10 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_shared::view::{Credential, Reads, Role, Session};
+use plimsoll_shared::words;
 
 use super::App;
-use super::access::Caller;
+use super::access::{Caller, Pass};
 use super::error::{ApiError, ApiResult};
 use super::question::link;
 use super::site::Peer;
@@ -46,11 +47,34 @@ pub async fn sign_in(
     let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
     let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
+    // The browser is about to drop its old cookie, which could then never be signed out.
+    app.revoke_cookies(&headers);
     let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
 }
 
-pub async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
+/// The browser loses its cookie even if the sign-out cannot be saved.
+pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: HeaderMap) -> impl IntoResponse {
+    let mut saved = Ok(());
+    if let Some(pass) = app.revoke_cookies(&headers).first() {
+        saved = app.sign_outs.save(pass.claim.token()).await;
+        tracing::info!(target: "audit", %peer, saved = saved.is_ok(), "signed out");
+    }
+    let answer = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
+        let risk = "you are signed out here, but a copy of your cookie would still work on another replica, or after a restart";
+        let cause = words::statement(&cause.to_string());
+        ApiError::new(StatusCode::BAD_GATEWAY, format!("{risk}. {cause} Plimsoll keeps trying to save the sign-out."))
+    });
     let cookie = app.access.seal.withdraw(&app.site.base_path, app.site.is_secure(&headers));
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)])
+    ([(header::SET_COOKIE, cookie)], answer)
+}
+
+impl App {
+    /// Returns those that had not expired.
+    fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<Pass> {
+        let mut passes = self.access.seal.open(headers);
+        passes.retain(|pass| self.clock.now() < pass.until);
+        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.entry()));
+        passes
+    }
 }

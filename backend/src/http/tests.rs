@@ -2,6 +2,7 @@
 
 mod access;
 mod parameters;
+mod sign_outs;
 mod supervision;
 mod tokens;
 
@@ -15,7 +16,6 @@ use itertools::Itertools;
 use plimsoll_shared::fixtures::{self, deploy, eleven_of_twelve, node, system};
 use plimsoll_shared::link::Link;
 use plimsoll_shared::model::{Cluster, Job, Sight};
-use plimsoll_shared::plan::Limits;
 use plimsoll_shared::present::Audience;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::time::Timestamp;
@@ -58,16 +58,14 @@ fn demo(settings: &Settings) -> Regions {
     Regions::of_demo(eleven_of_twelve(), settings)
 }
 
+fn settings(clock: Clock, read_only: bool) -> Settings {
+    let (limits, state_namespace) = Default::default();
+    Settings { clock, limits, read_only, resync: Duration::MAX, state_namespace, nomad_ui: None }
+}
+
 fn app_of(anyone: Role, keys: Keys, site: Site, regions: impl FnOnce(&Settings) -> Regions) -> Arc<App> {
     let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
-    let settings = Settings {
-        clock,
-        limits: Limits::default(),
-        read_only,
-        resync: Duration::MAX,
-        state_namespace: String::new(),
-        nomad_ui: None,
-    };
+    let settings = settings(clock, read_only);
     let access = Access::new(anyone, read_only, keys).unwrap();
     App::new(regions(&settings), access, site, Streams::new(1), Redaction::default(), Options::default(), clock)
 }

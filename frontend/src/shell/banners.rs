@@ -6,6 +6,7 @@ use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::view::{Feed, Notice, Tone};
 use plimsoll_shared::words;
 
+use super::SignIn;
 use crate::live::{Line, Live};
 use crate::parts::{mark, tone_class};
 use crate::router::Router;
@@ -63,8 +64,14 @@ pub fn Banners() -> impl IntoView {
         };
         (router.link().place != place).then(|| banner(tone, title.to_owned(), follow))
     };
+    let sign_out_error = SignIn::current().sign_out_error;
+    let sign_out = move || {
+        let cause = view! { <span role="alert">{sign_out_error.get()?}</span> };
+        Some(banner(Tone::Bad, "Signing out failed.".to_owned(), cause))
+    };
     view! {
         <aside class="banners" aria-label="Notices">
+            {sign_out}
             {lost}
             {source}
             {move || notices.get().into_iter().map(notice).collect_view()}

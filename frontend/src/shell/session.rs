@@ -3,7 +3,7 @@
 use leptos::ev::{self, SubmitEvent};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::view::{Answer, Credential, Role, Session};
+use plimsoll_shared::view::{Admission, Answer, Credential, Role, Session};
 use wasm_bindgen::JsValue;
 
 use crate::api;
@@ -13,6 +13,7 @@ use crate::router::Router;
 
 /// A write to this key of the browser's storage is heard by every other tab.
 const CHANGED_AT: &str = "plimsoll-sign-in-changed-at";
+const STILL_SIGNED_IN: &str = "Plimsoll's server did not confirm it, so you may still be signed in. Try again.";
 
 #[derive(Clone, Copy)]
 pub struct SignIn {
@@ -23,12 +24,14 @@ pub struct SignIn {
     session: RwSignal<Option<Session>>,
     sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
+    /// Why the last sign-out failed.
+    pub(super) sign_out_error: RwSignal<Option<String>>,
 }
 
 impl SignIn {
     pub(super) fn install(live: Live, router: Router) -> Self {
-        let (open, session, sending, error) = Default::default();
-        let sign_in = Self { live, router, open, session, sending, error };
+        let (open, session, sending, error, sign_out_error) = Default::default();
+        let sign_in = Self { live, router, open, session, sending, error, sign_out_error };
         let use_link = move || take_code().into_iter().for_each(|code| sign_in.submit(Credential::Code(code)));
         use_link();
         // Pasting the link over a page that is open changes only the fragment.
@@ -69,6 +72,7 @@ impl SignIn {
         spawn_local(async move {
             let error = api::post(&address, &credential).await.err();
             if error.is_none() {
+                self.sign_out_error.set(None);
                 self.changed();
                 self.refresh();
             }
@@ -80,9 +84,18 @@ impl SignIn {
 
     fn sign_out(self) {
         let address = self.router.api("session");
+        self.sending.set(true);
         spawn_local(async move {
-            // Whether it worked shows in the role that comes back.
-            let _ = api::delete(&address).await;
+            let mut error = api::delete(&address).await.err();
+            if error.is_some() {
+                // The server may have ended the sign-in and failed only to save that.
+                let session = api::get::<Session>(&address).await;
+                if error.as_deref() == Some(api::NO_ANSWER) || !session.is_ok_and(|it| it.admission == Admission::Anonymous) {
+                    error = Some(STILL_SIGNED_IN.to_owned());
+                }
+            }
+            self.sign_out_error.set(error);
+            self.sending.set(false);
             self.changed();
         });
     }
@@ -142,7 +155,7 @@ pub fn Account() -> impl IntoView {
         let (role, is_signed_in) = standing.get();
         let button = match role {
             _ if is_signed_in => view! {
-                <button class="button small" title=name on:click=move |_| sign_in.sign_out()>
+                <button class="button small" title=name disabled=sign_in.sending on:click=move |_| sign_in.sign_out()>
                     "Sign out"
                 </button>
             }

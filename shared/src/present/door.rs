@@ -6,7 +6,7 @@ use crate::view::{Admission, Answer, Feed, Frame, Page, Reads, Tone, View};
 
 pub const LAPSE: (&str, &str) = (
     "You have been signed out",
-    "Your token was revoked, has expired or is not valid in this region, or your sign-in has run out.",
+    "Your token was revoked, has expired or is not valid in this region, or your sign-in has ended.",
 );
 
 pub fn view(situation: &Situation, audience: &Audience) -> View {

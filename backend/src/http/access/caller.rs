@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::seal::Pass;
 use super::{Claim, bearer, is, unauthorized};
-use crate::bearers::{SIGN_IN, Unchecked};
+use crate::bearers::Unchecked;
 use crate::http::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::live::Address;
@@ -52,10 +52,7 @@ pub struct Caller {
 impl Caller {
     /// That with which its writes are made, if not the server's.
     pub fn token(&self) -> Option<&Secret> {
-        match &self.pass.as_ref()?.claim {
-            Claim::Token(token) if self.audience.admission == Admission::SignedIn => Some(token),
-            _ => None,
-        }
+        self.pass.as_ref()?.claim.token().filter(|_| self.audience.admission == Admission::SignedIn)
     }
 }
 
@@ -98,7 +95,7 @@ pub async fn admit(
         Need::Anybody => Secret::parse(shown).is_some(),
         _ => access.is_closed(),
     });
-    let caller = match (access.seal.open(headers), shown) {
+    let caller = match (access.seal.open(headers).into_iter().next(), shown) {
         _ if has_key => app.caller(Role::ReadOnly, Admission::SignedIn, None, None),
         (None, Some(shown)) => app.sign_in(&Credential::Key(shown.to_owned()), peer, region.as_deref()).await?.0,
         (pass, _) => app.identify(pass, region.as_deref()).await,
@@ -120,7 +117,7 @@ impl App {
         region: Option<&str>,
     ) -> ApiResult<(Caller, Claim)> {
         let claim = self.access.claim(credential, peer, self.clock.now())?;
-        let pass = Pass { claim: claim.clone(), until: self.clock.now() + SIGN_IN };
+        let pass = Pass::new(claim.clone(), self.clock.now());
         let caller = self.vouch(pass, region).await?;
         let caller = self.access.guesses.weigh((peer, credential), self.clock.now(), || caller.ok_or(REFUSED))?;
         Ok((caller, claim))
@@ -135,7 +132,11 @@ impl App {
         let Some(pass) = pass.filter(|_| self.access.has_sign_in()) else {
             return self.caller(self.access.anyone, Admission::Anonymous, None, None);
         };
-        let admission = match self.vouch(pass.clone(), region).await {
+        let vouched = match self.sign_outs.is_revoked(&pass.entry()).await {
+            Ok(false) => self.vouch(pass.clone(), region).await,
+            revoked => revoked.map(|_| None),
+        };
+        let admission = match vouched {
             Ok(Some(caller)) => return caller,
             Ok(None) => Admission::Lapsed,
             Err(_) => Admission::Unchecked,

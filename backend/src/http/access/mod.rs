@@ -16,6 +16,7 @@ use subtle::ConstantTimeEq;
 
 pub use self::caller::{Caller, Need, admit};
 use self::guesses::Guesses;
+pub use self::seal::Pass;
 use self::seal::Seal;
 use super::error::{ApiError, ApiResult};
 use crate::nomad::Secret;
@@ -51,6 +52,15 @@ pub enum Claim {
     Token(Secret),
 }
 
+impl Claim {
+    pub fn token(&self) -> Option<&Secret> {
+        match self {
+            Self::Token(token) => Some(token),
+            Self::Operator(_) => None,
+        }
+    }
+}
+
 impl Access {
     pub fn new(anyone: Role, is_read_only: bool, keys: Keys) -> Result<Self, getrandom::Error> {
         let cookie_key = keys.cookie.clone().map_or_else(random_hex::<32>, Ok)?;
@@ -67,6 +77,11 @@ impl Access {
     /// Whether a sign-in gains anything.
     pub fn has_sign_in(&self) -> bool {
         self.is_closed() || !self.is_read_only
+    }
+
+    /// Whether a cookie is good on another replica, or after a restart.
+    pub fn has_lasting_cookies(&self) -> bool {
+        self.has_sign_in() && self.keys.cookie.is_some()
     }
 
     pub fn has_operator_key(&self) -> bool {

@@ -6,10 +6,12 @@ use axum::http::{HeaderMap, header};
 use cookie::{Cookie, CookieBuilder, CookieJar, Key, SameSite};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha512};
+use sha2::{Digest, Sha256, Sha512};
 
 use super::Claim;
 use crate::bearers::SIGN_IN;
+use crate::secret::random_hex;
+use crate::sign_outs;
 
 const COOKIE: &str = "plimsoll_session";
 
@@ -19,6 +21,22 @@ pub struct Seal(Key);
 pub struct Pass {
     pub claim: Claim,
     pub until: Timestamp,
+    /// Tells apart two sign-ins of the same moment. Cookies of release 0.1 have none.
+    #[serde(default)]
+    nonce: String,
+}
+
+impl Pass {
+    pub fn new(claim: Claim, now: Timestamp) -> Self {
+        Self { claim, until: now + SIGN_IN, nonce: String::new() }
+    }
+
+    /// As the list of sign-outs has it. Any viewer may read that, so it holds only hashes.
+    pub fn entry(&self) -> sign_outs::Entry {
+        let hash = |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
+        let (credential, id) = (serde_json::to_vec(&self.claim.token()), serde_json::to_vec(self));
+        sign_outs::Entry { credential: hash(credential), id: hash(id), until: self.until }
+    }
 }
 
 impl Seal {
@@ -26,8 +44,9 @@ impl Seal {
         Self(Key::from(&Sha512::digest(secret)))
     }
 
-    pub fn issue(&self, claim: Claim, now: Timestamp, base_path: &str, secure: bool) -> serde_json::Result<String> {
-        let (value, mut jar) = (serde_json::to_string(&Pass { claim, until: now + SIGN_IN })?, CookieJar::new());
+    pub fn issue(&self, claim: Claim, now: Timestamp, base_path: &str, secure: bool) -> anyhow::Result<String> {
+        let pass = Pass { nonce: random_hex::<16>()?, ..Pass::new(claim, now) };
+        let (value, mut jar) = (serde_json::to_string(&pass)?, CookieJar::new());
         jar.private_mut(&self.0).add(cookie(value, SIGN_IN, base_path).secure(secure));
         Ok(jar.delta().map(Cookie::to_string).collect())
     }
@@ -36,12 +55,13 @@ impl Seal {
         cookie(String::new(), Duration::ZERO, base_path).secure(secure).to_string()
     }
 
-    pub fn open(&self, headers: &HeaderMap) -> Option<Pass> {
+    /// A browser may hold several, under different base paths. It sends the most specific first.
+    pub fn open(&self, headers: &HeaderMap) -> Vec<Pass> {
         let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
         let sealed = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == COOKIE);
         let jar = CookieJar::new();
-        let mut opened = sealed.filter_map(|cookie| jar.private(&self.0).decrypt(cookie.into_owned()));
-        opened.find_map(|cookie| serde_json::from_str(cookie.value()).ok())
+        let opened = sealed.filter_map(|cookie| jar.private(&self.0).decrypt(cookie.into_owned()));
+        opened.filter_map(|cookie| serde_json::from_str(cookie.value()).ok()).collect()
     }
 }
 
@@ -49,4 +69,17 @@ impl Seal {
 fn cookie(value: String, life: Duration, base_path: &str) -> CookieBuilder<'static> {
     let (max_age, path) = (time::Duration::seconds(life.as_secs() as i64), format!("{base_path}/"));
     Cookie::build((COOKIE, value)).path(path).http_only(true).same_site(SameSite::Strict).max_age(max_age)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_without_a_nonce_opens_and_has_an_id_of_its_own() {
+        let entry = |until| {
+            serde_json::from_str::<Pass>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#)).unwrap().entry()
+        };
+        assert!(entry(1) == entry(1) && entry(1).id != entry(2).id);
+    }
 }

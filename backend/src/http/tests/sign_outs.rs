@@ -1,0 +1,174 @@
+//! A cookie is worthless after its sign-out. Replicas here share a Variable in memory.
+
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+use plimsoll_shared::preflight::Holder;
+use tokio::time::sleep;
+
+use super::*;
+use crate::bearers::SIGN_IN;
+use crate::nomad::{Error, Result, Secret};
+use crate::sign_outs::Store;
+
+#[derive(Default)]
+struct Memory {
+    variable: watch::Sender<Option<(String, u64)>>,
+    /// With which reads fail, and with which writes do.
+    errors: Mutex<[Option<Error>; 2]>,
+}
+
+impl Memory {
+    fn fail(&self, reads: Option<Error>, writes: Option<Error>) {
+        *self.errors.lock().unwrap() = [reads, writes];
+    }
+
+    async fn call(&self, kind: usize) -> Result<()> {
+        sleep(Duration::from_millis(10)).await;
+        self.errors.lock().unwrap()[kind].clone().map_or(Ok(()), Err)
+    }
+
+    fn entries(&self) -> usize {
+        self.variable.borrow().as_ref().map_or(0, |(text, _)| text.matches("until").count())
+    }
+}
+
+#[async_trait]
+impl Store for Memory {
+    async fn read(&self, _: Option<&Secret>) -> Result<Option<(String, u64)>> {
+        self.call(0).await.map(|()| self.variable.borrow().clone())
+    }
+
+    async fn write(&self, text: &str, index: u64, _: Option<&Secret>) -> Result<u64> {
+        self.call(1).await?;
+        if self.variable.borrow().as_ref().map_or(0, |held| held.1) != index {
+            return Err(Error::Conflict);
+        }
+        self.variable.send_replace(Some((text.to_owned(), index + 1)));
+        Ok(index + 1)
+    }
+
+    async fn changed(&self, index: u64) -> Result<()> {
+        self.call(0).await?;
+        drop(self.variable.subscribe().wait_for(|held| held.as_ref().map_or(0, |held| held.1) != index).await);
+        Ok(())
+    }
+}
+
+struct Replicas {
+    store: Arc<Memory>,
+    clock: Clock,
+}
+
+impl Replicas {
+    fn new() -> Self {
+        Self { store: Arc::default(), clock: Clock::Since(tokio::time::Instant::now()) }
+    }
+
+    async fn start(&self) -> Arc<App> {
+        sleep(Duration::from_secs(1)).await;
+        let snapshot = Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0));
+        let regions = Regions::of_snapshot(snapshot, &settings(self.clock, true)).with_sign_outs(self.store.clone());
+        let access = Access::new(Role::Stranger, true, keys()).unwrap();
+        App::new(regions, access, site(), Streams::new(1), Redaction::default(), Options::default(), self.clock)
+    }
+}
+
+async fn sign_in(app: &Arc<App>, headers: &[(&str, &str)]) -> String {
+    let response = send(app, "POST /api/v1/session", headers, &json!({"key": KEY})).await;
+    response.headers()[header::SET_COOKIE].to_str().unwrap().split(';').next().unwrap().to_owned()
+}
+
+async fn sign_out(app: &Arc<App>, cookie: &str) -> Response<Value> {
+    send(app, "DELETE /api/v1/session", &[("cookie", cookie)], &Value::Null).await
+}
+
+/// After the replicas have had a moment to hear from the store.
+async fn status(app: &Arc<App>, cookie: &str) -> u16 {
+    sleep(Duration::from_millis(100)).await;
+    send(app, "GET /api/v1/coverage", &[("cookie", cookie)], &Value::Null).await.status().as_u16()
+}
+
+fn denied() -> Option<Error> {
+    Some(Error::Denied("the right", Holder::Process))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_out_holds_on_every_replica_and_after_a_restart_until_the_cookie_expires() {
+    let replicas = Replicas::new();
+    let (one, other) = (replicas.start().await, replicas.start().await);
+    let [first, second, kept] = [sign_in(&one, &[]).await, sign_in(&one, &[]).await, sign_in(&one, &[]).await];
+    let answers = tokio::join!(sign_out(&one, &first), sign_out(&other, &second));
+    assert_eq!([answers.0.status(), answers.1.status()], [204, 204]);
+    for app in [&one, &other, &replicas.start().await] {
+        assert_eq!([status(app, &first).await, status(app, &second).await, status(app, &kept).await], [401, 401, 200]);
+    }
+    for cookie in [&first, "plimsoll_session=forged", ""] {
+        assert_eq!(sign_out(&one, cookie).await.status(), 204);
+    }
+    assert_eq!(replicas.store.entries(), 2);
+    sleep(SIGN_IN + Duration::from_secs(120)).await;
+    assert_eq!((replicas.store.entries(), status(&one, &first).await), (0, 401));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cookie_that_a_new_sign_in_replaces_is_revoked_too() {
+    let replicas = Replicas::new();
+    let (one, other) = (replicas.start().await, replicas.start().await);
+    let old = sign_in(&one, &[]).await;
+    let new = sign_in(&one, &[("cookie", &old)]).await;
+    assert_eq!([status(&other, &old).await, status(&other, &new).await], [401, 200]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sign_out_that_cannot_be_saved_says_so_holds_here_and_is_saved_later() {
+    for error in [denied(), Some(Error::Region)] {
+        let replicas = Replicas::new();
+        let (one, other) = (replicas.start().await, replicas.start().await);
+        let cookie = sign_in(&one, &[]).await;
+        replicas.store.fail(None, error.clone());
+        for _ in 0..2 {
+            let answer = sign_out(&one, &cookie).await;
+            assert!(answer.body()["error"].as_str().unwrap().contains(&error.as_ref().unwrap().to_string()));
+            assert!(answer.status() == 502 && answer.headers()[header::SET_COOKIE].to_str().unwrap().contains("Max-Age=0"));
+        }
+        assert_eq!([status(&one, &cookie).await, status(&other, &cookie).await], [401, 200]);
+        replicas.store.fail(None, None);
+        sleep(Duration::from_secs(31)).await;
+        assert_eq!(status(&other, &cookie).await, 401);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_cannot_read_the_sign_outs_accepts_only_cookies_newer_than_itself() {
+    for (error, refusal) in [(denied(), 401), (Some(Error::Region), 503)] {
+        let replicas = Replicas::new();
+        let old = sign_in(&replicas.start().await, &[]).await;
+        replicas.store.fail(error, None);
+        let restarted = replicas.start().await;
+        let new = sign_in(&restarted, &[]).await;
+        assert_eq!([status(&restarted, &old).await, status(&restarted, &new).await], [refusal, 200]);
+        replicas.store.fail(None, None);
+        sleep(Duration::from_secs(31)).await;
+        assert_eq!(status(&restarted, &old).await, 200);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_variable_of_a_later_format_is_left_alone() {
+    let (replicas, later) = (Replicas::new(), Some((r#"{"format":2}"#.to_owned(), 7)));
+    replicas.store.variable.send_replace(later.clone());
+    let app = replicas.start().await;
+    assert_eq!(sign_out(&app, &sign_in(&app, &[]).await).await.status(), 502);
+    assert_eq!(*replicas.store.variable.borrow(), later);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_cookie_key_a_sign_out_needs_no_variable() {
+    let store = Arc::new(Memory::default());
+    store.fail(denied(), denied());
+    let regions = |settings: &_| demo(settings).with_sign_outs(store);
+    let app = app_of(Role::Stranger, Keys { cookie: None, ..keys() }, site(), regions);
+    let cookie = sign_in(&app, &[]).await;
+    assert_eq!((sign_out(&app, &cookie).await.status().as_u16(), status(&app, &cookie).await), (204, 401));
+}

@@ -1,0 +1,144 @@
+//! The revoked sign-ins, in bounded space. A stored format: later releases must read it.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u32 = 1;
+/// Past either limit, the oldest entries are replaced by one that revokes more, so no revocation is lost.
+const MOST_PER_CREDENTIAL: usize = 32;
+/// So many fit in the 64 KiB of a Variable.
+const MOST: usize = 700;
+/// An entry outlives its cookie by this much, for replicas whose clocks are behind.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
+/// One sign-in. With a field unset, it stands for every sign-in that expires by `until` and matches the rest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// A hash of the token, or of the word for an operator.
+    pub credential: Option<String>,
+    /// A hash of the cookie's content.
+    pub id: Option<String>,
+    pub until: Timestamp,
+}
+
+impl Entry {
+    fn covers(&self, other: &Self) -> bool {
+        other.until <= self.until
+            && (self.credential.is_none() || self.credential == other.credential)
+            && (self.id.is_none() || self.id == other.id)
+    }
+}
+
+/// Ordered by `until`.
+#[derive(Clone, Debug, Default)]
+pub struct List(Vec<Entry>);
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    format: u32,
+    revoked: T,
+}
+
+impl List {
+    /// Fails with what is wrong with the text.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let damaged = |_| "it is damaged; delete it, and change PLIMSOLL_COOKIE_KEY".to_owned();
+        match serde_json::from_str(text).map_err(damaged)? {
+            Head { format: FORMAT } => {}
+            Head { format } => return Err(format!("it has format {format}, and this release reads {FORMAT}; upgrade Plimsoll")),
+        }
+        let mut entries = serde_json::from_str::<Stored<Vec<Entry>>>(text).map_err(damaged)?.revoked;
+        entries.sort_by_key(|entry| entry.until);
+        Ok(Self(entries))
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(&Stored { format: FORMAT, revoked: &self.0 }).unwrap_or_default()
+    }
+
+    pub fn covers(&self, sign_in: &Entry) -> bool {
+        self.0.iter().any(|entry| entry.covers(sign_in))
+    }
+
+    /// Whether it has everything of `other` that has not expired, and nothing that should be pruned.
+    pub fn is_up_to_date(&self, other: &Self, now: Timestamp) -> bool {
+        other.0.iter().all(|entry| entry.until <= now || self.covers(entry))
+            && self.0.iter().all(|entry| now < entry.until + CLOCK_SKEW)
+    }
+
+    pub fn prune(&mut self, now: Timestamp) {
+        self.0.retain(|entry| now < entry.until + CLOCK_SKEW);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|entry| self.insert(entry.clone()));
+    }
+
+    pub fn insert(&mut self, entry: Entry) {
+        if self.covers(&entry) {
+            return;
+        }
+        self.put(entry);
+        // Whoever has the most entries gives one up, so one token cannot sign out the holders of others.
+        let counts = self.0.iter().counts_by(|entry| entry.credential.clone());
+        let Some((count, credential)) = counts.into_iter().map(|(credential, count)| (count, credential)).max() else {
+            return;
+        };
+        if count > MOST_PER_CREDENTIAL || self.0.len() > MOST {
+            let credential = credential.filter(|_| count > 1);
+            let own = self.0.iter().filter(|entry| credential.is_none() || entry.credential == credential);
+            if let Some(until) = own.map(|entry| entry.until).nth(1) {
+                self.put(Entry { credential, id: None, until });
+            }
+        }
+    }
+
+    fn put(&mut self, entry: Entry) {
+        self.0.retain(|held| !entry.covers(held));
+        self.0.insert(self.0.partition_point(|held| held.until <= entry.until), entry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sign_in(credential: usize, number: usize) -> Entry {
+        let [credential, id] = [credential, number].map(|it| Some(format!("{it:016x}")));
+        Entry { credential, id, until: Timestamp(1_800_000_000_000 + number as i64) }
+    }
+
+    #[test]
+    fn one_token_cannot_grow_the_list_or_sign_out_another() {
+        let mut list = List::default();
+        (1..1_000).for_each(|number| list.insert(sign_in(1, number)));
+        assert_eq!(list.0.len(), MOST_PER_CREDENTIAL);
+        assert!((1..1_000).all(|number| list.covers(&sign_in(1, number))));
+        assert!(!list.covers(&sign_in(2, 0)) && !list.covers(&sign_in(1, 1_000)));
+    }
+
+    #[test]
+    fn any_number_of_tokens_fits_in_a_variable_and_stays_revoked() {
+        for (tokens, signs_out_others) in [(100, false), (1_000, true)] {
+            let (mut list, all) = (List::default(), (1..=1_000).map(|number| sign_in(number % tokens, number)));
+            all.clone().for_each(|entry| list.insert(entry));
+            assert!(list.to_json().len() < 60_000 && all.into_iter().all(|entry| list.covers(&entry)));
+            assert_eq!(list.covers(&sign_in(9_999, 0)), signs_out_others);
+        }
+    }
+
+    #[test]
+    fn format_1_opens_and_a_later_one_is_refused() {
+        let text = r#"{"format":1,"revoked":[{"credential":"0000000000000001","id":null,"until":1800000000005}]}"#;
+        let list = List::parse(text).unwrap();
+        assert!(list.covers(&sign_in(1, 5)) && list.to_json() == text);
+        assert!(List::parse(r#"{"format":2}"#).unwrap_err().contains("upgrade Plimsoll"));
+    }
+}
