@@ -1,4 +1,5 @@
 # All of view.policy.hcl, and what a run needs: fence nodes, stop allocations, keep a journal.
+# It includes sign-out.policy.hcl.
 # On Nomad 1.11.2, a run needs evaluate.policy.hcl too.
 
 namespace "*" {
