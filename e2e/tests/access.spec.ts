@@ -6,11 +6,13 @@ import { KEY, type Lab, type Server, expect, getJson, test, untilReady } from ".
 import { onFrame } from "../support/frames.ts";
 import { type Nomad, policy, service, system } from "../support/nomad.ts";
 import { Description } from "../support/openapi.ts";
-import { audit, enter, headline, notices, offer, screenshots, signIn } from "../support/pages.ts";
+import { audit, enter, headline, notices, offer, panel, screenshots, signIn } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
 
 const SECURED = { ACL: "true", TLS: "true" };
-const ONE_NAMESPACE = 'namespace "default" { policy = "read" }';
+const EVERY_NAMESPACE = /namespace "\*" \{[^}]*\}/;
+const ONE_NAMESPACE = policy("view").replace(EVERY_NAMESPACE, "");
+const ONLY_JOBS = 'namespace "default" { policy = "read" }';
 const HIDDEN = /shop|cache|kiosk/;
 const BADGE_KEY = "a-key-for-badges-only";
 const METRICS_KEY = "a-key-for-metrics-only";
@@ -157,6 +159,133 @@ test("an operator moves work with their own token, and one namespace sees it as 
   expect(heard.join()).not.toMatch(HIDDEN);
 });
 
+test("a token is shown no more than Nomad shows it, and is told why", async ({ lab, page, log }) => {
+  const nomad = await lab.threeOfFour({ ACL: "true" });
+  await nomad.register(service("report", 2, 9000));
+  const { url } = await closed(lab, nomad);
+  const tokens = {
+    noPolicy: await nomad.issue({ Policies: ["absent"] }),
+    nodeDeny: await nomad.tokenWith(policy("operate"), 'node { policy = "deny" }'),
+    jobs: await nomad.tokenWith(ONLY_JOBS),
+    nodes: await nomad.tokenWith(ONLY_JOBS, 'node { policy = "read" }'),
+    view: await nomad.tokenWith(policy("view")),
+  };
+  const alloc = (await nomad.allocs("autoscaler"))[0];
+  await nomad.api("var/plimsoll/probe", { Items: { a: "b" } });
+  // Each route of Plimsoll's, with the routes of Nomad's that give what it shows.
+  const ofNodes = ["nodes/full", "coverage", "findings", "timeline", "plan", "what-if?drain=full", "fit?cpu=1"];
+  const sources: [string, ...string[]][] = [
+    ...ofNodes.map((path): [string, string] => [`/api/v1/${path}`, "nodes"]),
+    ["/heatmap.csv", "nodes"],
+    ["/heatmap.svg", "nodes"],
+    ["/metrics", "nodes"],
+    ["/api/v1/snapshot", "nodes", "allocations?namespace=shop"],
+    ["/api/v1/scheduler", "nodes", "operator/scheduler/configuration"],
+    ["/api/v1/runs", "nodes", "var/plimsoll/probe"],
+    [`/api/v1/allocations/${alloc.ID}`, `allocation/${alloc.ID}`],
+  ];
+  for (const [name, token] of Object.entries(tokens)) {
+    for (const [path, ...own] of sources) {
+      const answers = await Promise.all(own.map((each) => fetch(`${nomad.address}/v1/${each}`, as(token))));
+      const shown = await fetch(url + path, as(token));
+      expect(shown.ok, `${path} for ${name}`).toBe(answers.every(({ ok }) => ok));
+    }
+  }
+  expect((await fetch(`${url}/api/v1/runs/x/stop`, { method: "POST", ...as(tokens.nodeDeny) })).status).toBe(403);
+  expect(await (await fetch(`${url}/badge/default/autoscaler.svg`, as(tokens.jobs))).text()).toContain("3 running");
+
+  const heard = tap(page);
+  await page.goto(`${url}/coverage/default/autoscaler`);
+  await enter(page, tokens.jobs);
+  await expect(headline(page)).toHaveText("autoscaler has 3 running allocations on 3 nodes");
+  await expect(notices(page)).toContainText("Your token cannot read nodes.");
+  await audit(page, "only-jobs-job");
+  await panel(page, "Allocations").getByRole("link", { name: alloc.NodeName }).click();
+  await expect(headline(page)).toHaveText(`Your jobs have 1 allocation on ${alloc.NodeName}`);
+  await panel(page, "Allocations").getByRole("link", { name: "autoscaler" }).click();
+  await expect(headline(page)).toContainText(`runs on ${alloc.NodeName}`);
+  await page.getByRole("link", { name: "Plimsoll", exact: true }).click();
+  await expect(panel(page, "Jobs")).toContainText("2 not placed");
+  await audit(page, "only-jobs-overview");
+  await page.goto(`${url}/placement`);
+  await expect(headline(page)).toHaveText("Your token cannot read nodes");
+  await audit(page, "only-jobs-hidden");
+  expect(heard.filter((text) => text.startsWith("{")).join()).not.toMatch(/"full"|shop|cache|binpack|dc1|3\/4/);
+
+  for (const [token, path, refusal] of [
+    [tokens.noPolicy, "/", "Your token cannot read jobs or nodes"],
+    [tokens.nodes, "/scheduler", "Your token cannot read the scheduler's settings"],
+  ]) {
+    await page.getByRole("button", { name: "Sign out" }).click();
+    await expect(headline(page)).toHaveText("Sign in to see this page");
+    await page.goto(url + path);
+    await enter(page, token);
+    await expect(headline(page)).toHaveText(refusal);
+  }
+
+  log.allow(/400/);
+  await page.goto(`${url}/coverage?regoin=eu`);
+  await expect(headline(page)).toHaveText("This link has a mistake");
+  await screenshots(page, "mistyped-link");
+});
+
+test("a sign-out revokes its cookie on every replica and across a restart, or says that it has not", async ({
+  lab,
+  page,
+  log,
+}) => {
+  const nomad = await lab.nomad(0, { ACL: "true" });
+  const [viewer, operator] = [await nomad.tokenWith(policy("view")), await nomad.tokenWith(policy("operate"))];
+  const writer = await nomad.tokenWith(policy("view"), policy("sign-out"));
+  const start = async (NOMAD_TOKEN: string, ...args: string[]) => {
+    const env = { ...nomad.env, NOMAD_TOKEN, PLIMSOLL_COOKIE_KEY: "a-cookie-key-for-tests" };
+    const { url } = await lab.serve(env, "--viewers", "token", ...args);
+    await untilReady(url);
+    return url;
+  };
+  const [writing, reading] = await Promise.all([start(writer, "--read-only"), start(viewer)]);
+  const cookieOf = async (token: string) => {
+    const headers = { "Content-Type": "application/json" };
+    const response = await fetch(`${writing}/api/v1/session`, {
+      method: "POST",
+      headers,
+      body: JSON.stringify({ token }),
+    });
+    return response.headers.getSetCookie()[0].split(";")[0];
+  };
+  const status = async (url: string, Cookie: string) =>
+    (await fetch(`${url}/api/v1/coverage`, { headers: { Cookie } })).status;
+  const signOut = async (url: string, Cookie: string) =>
+    (await fetch(`${url}/api/v1/session`, { method: "DELETE", headers: { Cookie } })).status;
+
+  const [kept, ofViewer, ofOperator] = await Promise.all([viewer, viewer, operator].map(cookieOf));
+  expect(await status(reading, ofViewer)).toBe(200);
+  expect([await signOut(writing, ofViewer), await status(writing, ofViewer)]).toEqual([204, 401]);
+  await expect.poll(() => status(reading, ofViewer), { timeout: 10_000 }).toBe(401);
+  // That server's token cannot write the Variable, so the operator's own does.
+  expect(await signOut(reading, ofOperator)).toBe(204);
+  await expect.poll(() => status(writing, ofOperator), { timeout: 10_000 }).toBe(401);
+  const restarted = await start(viewer);
+  expect(await Promise.all([kept, ofViewer, ofOperator].map((it) => status(restarted, it)))).toEqual([200, 401, 401]);
+  const stored = JSON.stringify(await nomad.api("var/plimsoll/sign-outs"));
+  expect([viewer, operator].filter((secret) => stored.includes(secret))).toEqual([]);
+  const doctor = async (NOMAD_TOKEN: string) => (await lab.run(["doctor"], { ...nomad.env, NOMAD_TOKEN })).stdout;
+  expect(await doctor(viewer)).toContain("It may not save sign-outs");
+  expect(await doctor(writer)).toContain("It may save sign-outs");
+
+  log.allow(/502|ERR_FAILED/);
+  await page.goto(reading);
+  await enter(page, viewer);
+  await page.route("**/api/v1/session", (route) => route.abort());
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expect(page.getByRole("alert")).toContainText("you may still be signed in");
+  await page.unrouteAll();
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expect(page.getByRole("alert")).toContainText("deploy/sign-out.policy.hcl");
+  await expect(headline(page)).toHaveText("Sign in to see this page");
+  await audit(page, "sign-out-failed");
+});
+
 const ROLES = ["stranger", "revoked", "badge", "metrics", "one", "viewer", "narrow", "operator", "key"] as const;
 const [ALL, READ, WRITE] = [
   "200 200 200 200 200 200 200 200 200",
@@ -206,7 +335,7 @@ const WALK: Record<string, [string, string]> = {
 test("every route answers every role as it should, and as it is described", async ({ lab }) => {
   const nomad = await lab.threeOfFour(SECURED);
   const { url, child } = await closed(lab, nomad, "--trust-proxy", "127.0.0.1");
-  const narrow = policy("operate").replace(/namespace "\*" \{[^}]*\}/, "");
+  const narrow = policy("operate").replace(EVERY_NAMESPACE, "");
   const [revoked, one, viewer, narrowOperator, operator] = await Promise.all(
     [policy("operate"), ONE_NAMESPACE, policy("view"), narrow, policy("operate")].map((rules) =>
       nomad.tokenWith(rules),
