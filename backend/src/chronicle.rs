@@ -25,11 +25,11 @@ pub async fn chronicle(region: Arc<Region>) {
         changes.mark_unchanged();
         let Situation { analysis, feed, now, .. } = region.situation();
         blocking(|| {
-        record.plot(analysis.as_ref().filter(|_| feed.is_current()), now);
-        if let Some(cluster) = analysis.map(|analysis| analysis.cluster().clone()) {
-            seen.iter().for_each(|old| record.mark(old, &cluster, now));
-            seen = Some(cluster);
-        }
+            record.plot(analysis.as_ref().filter(|_| feed.is_current()), now);
+            if let Some(cluster) = analysis.map(|analysis| analysis.cluster().clone()) {
+                seen.iter().for_each(|old| record.mark(old, &cluster, now));
+                seen = Some(cluster);
+            }
         });
         region.set_timeline(record.clone());
         if seen.is_some() {

@@ -70,7 +70,8 @@ pub struct Regions {
 impl Regions {
     pub fn of_nomad(client: Client, settings: Settings) -> Self {
         let home = mirrored(client.clone(), &settings);
-        let sign_outs = Arc::new(SignOutVariable { client: client.clone(), namespace: settings.state_namespace.clone() });
+        let sign_outs =
+            Arc::new(SignOutVariable { client: client.clone(), namespace: settings.state_namespace.clone() });
         Self { home, federated: Mutex::default(), nomad: Some((client, settings)), sign_outs: Some(sign_outs) }
     }
 

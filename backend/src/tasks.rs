@@ -83,6 +83,9 @@ mod tests {
         };
         let report = |health| reports.borrow_mut().push((began.elapsed().as_secs(), health));
         assert!(timeout(10 * STABLE, supervise("test", start, report)).await.is_err());
-        assert_eq!(reports.take(), [(0, Health::Failed), (1, Health::Failed), (3, Health::Failed), (37, Health::Recovered)]);
+        assert_eq!(
+            reports.take(),
+            [(0, Health::Failed), (1, Health::Failed), (3, Health::Failed), (37, Health::Recovered)]
+        );
     }
 }

@@ -69,7 +69,11 @@ impl Analysis {
         let (scheduler, pools) = (facts.scheduler.filter(|_| !of_scheduler), facts.pools.clone().filter(|_| !of_pools));
         cluster.facts = Arc::new(Facts { scheduler, pools, ..facts });
         // Of those settings, only a paused scheduler changes a verdict.
-        if cluster.is_paused() == self.cluster.is_paused() { Self { cluster, ..self.clone() } } else { self.advance(cluster) }
+        if cluster.is_paused() == self.cluster.is_paused() {
+            Self { cluster, ..self.clone() }
+        } else {
+            self.advance(cluster)
+        }
     }
 
     /// Those that have changed in themselves, in their allocations, or in the system jobs that they lack.

@@ -105,7 +105,9 @@ impl Grants {
             Right::Jobs(["evaluate-job"]) => self.patterns().all(|name| self.allow_evaluating(name)),
             Right::Jobs(wanted) => self.patterns().all(|name| wanted.iter().all(|it| self.allow_in(name, it))),
             Right::Journal(wanted) => wanted.iter().all(|it| self.allow_on_journal(state, it)),
-            Right::SignOuts => ["read", "write"].iter().all(|it| self.variables.allow(&format!("{state}\0{SIGN_OUTS}"), it)),
+            Right::SignOuts => {
+                ["read", "write"].iter().all(|it| self.variables.allow(&format!("{state}\0{SIGN_OUTS}"), it))
+            }
             Right::Node(level) => self.allow_nodes(level),
             Right::Operator(level) => self.allow_operator(level),
             Right::Pools => return None,

@@ -75,7 +75,9 @@ impl Letter {
         };
         match packing {
             Packing::Text => Message::Text(self.text.clone()),
-            Packing::Deflate => Message::Binary(self.packed.get().unwrap_or_else(|| blocking(|| self.packed.get_or_init(pack))).clone()),
+            Packing::Deflate => {
+                Message::Binary(self.packed.get().unwrap_or_else(|| blocking(|| self.packed.get_or_init(pack))).clone())
+            }
         }
     }
 }

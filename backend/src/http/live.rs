@@ -80,7 +80,9 @@ impl Address {
     pub fn link(&self) -> ApiResult<Link> {
         let (link, region) = (Link::parse(&self.link), self.region.clone().filter(|name| !name.is_empty()));
         match (&link.region, region) {
-            (Some(own), Some(other)) if *own != other => Err(ApiError::new(StatusCode::BAD_REQUEST, repeated("region"))),
+            (Some(own), Some(other)) if *own != other => {
+                Err(ApiError::new(StatusCode::BAD_REQUEST, repeated("region")))
+            }
             (None, region) => Ok(Link { region, ..link }),
             _ => Ok(link),
         }

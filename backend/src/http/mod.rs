@@ -148,7 +148,10 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new().fallback_service(router).layer(map_request_with_state(app, site::strip_base_path))
 }
 
-fn guarded(app: &Arc<App>, Route { handler, need, resource, body_limit, parameters, .. }: Route) -> MethodRouter<Arc<App>> {
+fn guarded(
+    app: &Arc<App>,
+    Route { handler, need, resource, body_limit, parameters, .. }: Route,
+) -> MethodRouter<Arc<App>> {
     let handler = (handler.route_layer(DefaultBodyLimit::max(body_limit)))
         .route_layer(map_request_with_state(body_limit, refuse_a_large_body))
         .route_layer(map_request_with_state(Arc::new(parameters), parameters::check));

@@ -135,7 +135,19 @@ fn post<T: 'static>(path: &'static str, handler: impl Handler<T, Arc<App>>, summ
 fn route(method: Method, path: &'static str, handler: MethodRouter<Arc<App>>, summary: &'static str) -> Route {
     let strictness = if method == Method::GET { Strictness::Read } else { Strictness::Write };
     let (need, parameters, reply) = (Need::Nothing, Parameters { names: Vec::new(), strictness }, Reply::Empty);
-    Route { method, path, need, resource: Resource::Nodes, summary, parameters, body: None, body_limit: LARGEST_BODY, status: 200, reply, handler }
+    Route {
+        method,
+        path,
+        need,
+        resource: Resource::Nodes,
+        summary,
+        parameters,
+        body: None,
+        body_limit: LARGEST_BODY,
+        status: 200,
+        reply,
+        handler,
+    }
 }
 
 impl Route {

@@ -62,7 +62,12 @@ impl Bearer {
 
 impl Client {
     /// `None` if Nomad does not accept this client's token. `namespaces` are asked about, beside those that it lists.
-    pub async fn bearer(&self, mut namespaces: BTreeSet<String>, state_namespace: &str, last: Option<&Bearer>) -> Result<Option<Bearer>> {
+    pub async fn bearer(
+        &self,
+        mut namespaces: BTreeSet<String>,
+        state_namespace: &str,
+        last: Option<&Bearer>,
+    ) -> Result<Option<Bearer>> {
         let own = match self.get("acl/token/self", READ_JOB).read::<WireToken>().await {
             Ok(own) if own.is_real() => own,
             Ok(_)
@@ -105,8 +110,12 @@ impl Client {
     /// Each is tried with the token itself, so that Nomad decides.
     async fn reads(&self, state_namespace: &str) -> Result<Reads> {
         let journals = Variables::new(self.clone(), state_namespace);
-        let (nodes, scheduler, pools, runs) =
-            tokio::try_join!(self.may_list("nodes", None), self.scheduler(), self.may_read_pools(), journals.is_readable())?;
+        let (nodes, scheduler, pools, runs) = tokio::try_join!(
+            self.may_list("nodes", None),
+            self.scheduler(),
+            self.may_read_pools(),
+            journals.is_readable()
+        )?;
         Ok(Reads { nodes, scheduler: scheduler.is_some(), pools, runs })
     }
 }

@@ -52,7 +52,12 @@ impl Store for SignOutVariable {
     async fn write(&self, text: &str, index: u64, token: Option<&Secret>) -> Result<u64> {
         let client = self.client(token);
         let call = client.put(&format!("var/{SIGN_OUTS}"), RIGHT, &json!({"Items": {ITEM: text}}));
-        Ok(call.with("namespace", &self.namespace).with("cas", &index.to_string()).read::<Variable>().await?.modify_index)
+        Ok(call
+            .with("namespace", &self.namespace)
+            .with("cas", &index.to_string())
+            .read::<Variable>()
+            .await?
+            .modify_index)
     }
 
     /// By a list, since a blocking read of a Variable that does not exist gives no index to wait on.

@@ -52,7 +52,9 @@ impl List {
         let damaged = |_| "it is damaged; delete it, and change PLIMSOLL_COOKIE_KEY".to_owned();
         match serde_json::from_str(text).map_err(damaged)? {
             Head { format: FORMAT } => {}
-            Head { format } => return Err(format!("it has format {format}, and this release reads {FORMAT}; upgrade Plimsoll")),
+            Head { format } => {
+                return Err(format!("it has format {format}, and this release reads {FORMAT}; upgrade Plimsoll"));
+            }
         }
         let mut entries = serde_json::from_str::<Stored<Vec<Entry>>>(text).map_err(damaged)?.revoked;
         entries.sort_by_key(|entry| entry.until);

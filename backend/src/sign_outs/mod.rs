@@ -142,7 +142,8 @@ impl SignOuts {
             }
             logged = cause;
 
-            let (index, pause) = (self.state.borrow().index, if error.is_none() || is_lasting { RECHECK } else { RETRY });
+            let (index, pause) =
+                (self.state.borrow().index, if error.is_none() || is_lasting { RECHECK } else { RETRY });
             let changed = async {
                 if store.changed(index).await.is_err() {
                     sleep(RETRY).await;

@@ -90,7 +90,9 @@ impl SignIn {
             if error.is_some() {
                 // The server may have ended the sign-in and failed only to save that.
                 let session = api::get::<Session>(&address).await;
-                if error.as_deref() == Some(api::NO_ANSWER) || !session.is_ok_and(|it| it.admission == Admission::Anonymous) {
+                if error.as_deref() == Some(api::NO_ANSWER)
+                    || !session.is_ok_and(|it| it.admission == Admission::Anonymous)
+                {
                     error = Some(STILL_SIGNED_IN.to_owned());
                 }
             }

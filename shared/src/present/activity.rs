@@ -21,7 +21,9 @@ impl<'a> Presenter<'a> {
     pub(super) fn activity(&self, job: Option<&JobKey>, concerns: impl Fn(&NodeId, &str) -> bool) -> Activity {
         let is_wanted = |entry: &&Entry| {
             let is_here = concerns(&entry.node, &entry.node_name);
-            let Subject::Alloc(alloc) = &entry.subject else { return is_here && job.is_none() && self.audience.reads.nodes };
+            let Subject::Alloc(alloc) = &entry.subject else {
+                return is_here && job.is_none() && self.audience.reads.nodes;
+            };
             let came_from_here = || {
                 let previous = self.predecessor(alloc).filter(|_| entry.kind == HappeningKind::Placed);
                 previous.is_some_and(|it| concerns(&it.node, self.cluster().node_name(&it.node)))

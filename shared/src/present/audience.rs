@@ -76,7 +76,9 @@ impl Audience {
     pub fn may_read(&self, resource: Resource) -> Result<(), Answer> {
         let (what, right) = match resource {
             Resource::Jobs => return Ok(()),
-            _ if !self.reads.nodes && self.reads_no_jobs() => ("jobs or nodes", "read-job in a namespace, or node read"),
+            _ if !self.reads.nodes && self.reads_no_jobs() => {
+                ("jobs or nodes", "read-job in a namespace, or node read")
+            }
             _ if !self.reads.nodes => ("nodes", "node read"),
             Resource::Scheduler if !self.reads.scheduler => ("the scheduler's settings", "operator read"),
             Resource::Runs if !self.reads.runs => ("runs", "read access to the Variables under plimsoll/"),

@@ -22,7 +22,10 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         admission: audience.admission,
         reads: audience.reads,
         stalled: stranded.is_some(),
-        notices: notices.chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
+        notices: notices
+            .chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)])
+            .flatten()
+            .collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),
@@ -72,7 +75,11 @@ fn partial(cluster: &Cluster) -> Option<Notice> {
 fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     let all = &cluster.facts.unreadable;
     let named = all.iter().map(|(object, why)| format!("{object} ({why})"));
-    let which = if audience.sees_all() && audience.reads.nodes { format!("Left out: {}. ", words::list(named, 3)) } else { String::new() };
+    let which = if audience.sees_all() && audience.reads.nodes {
+        format!("Left out: {}. ", words::list(named, 3))
+    } else {
+        String::new()
+    };
     let title = format!("{} from Nomad could not be read.", words::count(all.len(), "object"));
     let text = format!("{which}Figures may be too low, and no plan is offered.");
     (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))

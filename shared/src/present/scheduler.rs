@@ -191,7 +191,10 @@ impl Presenter<'_> {
                 .then(|| remark(Tone::Neutral, "They have every setting on this page.")),
             facts.may_hide_overrides().then(|| {
                 let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
-                remark(Tone::Unknown, &format!("A pool may have settings of its own. Give {token} node_pool read to see them."))
+                remark(
+                    Tone::Unknown,
+                    &format!("A pool may have settings of its own. Give {token} node_pool read to see them."),
+                )
             }),
             Some(remark(
                 Tone::Neutral,

@@ -37,14 +37,22 @@ impl<'a> Presenter<'a> {
         let jobs = rows.map(|(_, row)| row).collect_vec();
         let running = count(jobs.iter().map(|job| job.running).sum(), "running allocation");
         let answer = match jobs.len() {
-            0 => Answer::new(Tone::Neutral, "No jobs are visible to your token", "Jobs appear here once they are registered."),
+            0 => Answer::new(
+                Tone::Neutral,
+                "No jobs are visible to your token",
+                "Jobs appear here once they are registered.",
+            ),
             all => Answer::new(
                 Tone::Neutral,
                 format!("{} with {running}", count(all, "job")),
                 "Open a job to see which nodes it runs on.",
             ),
         };
-        JobList { answer: Answer { tone: self.temper(answer.tone), ..answer }, jobs, activity: self.activity(None, |_, _| true) }
+        JobList {
+            answer: Answer { tone: self.temper(answer.tone), ..answer },
+            jobs,
+            activity: self.activity(None, |_, _| true),
+        }
     }
 
     fn job_row(&self, job: &Job) -> JobRow {
@@ -76,7 +84,9 @@ impl<'a> Presenter<'a> {
         let tone = if others.is_empty() { Tone::Neutral } else { Tone::Warning };
         let detail = [
             (!others.is_empty()).then(|| format!("Others: {others}.")),
-            job.kind.is_per_node().then(|| "Your token cannot read nodes, so any node that is missing this job is hidden.".to_owned()),
+            job.kind
+                .is_per_node()
+                .then(|| "Your token cannot read nodes, so any node that is missing this job is hidden.".to_owned()),
         ];
         Ok(AllocList {
             answer: Answer::new(self.temper(tone), headline, detail.into_iter().flatten().join(" ")),

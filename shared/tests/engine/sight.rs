@@ -221,7 +221,8 @@ fn no_page_depends_on_settings_or_runs_that_the_token_cannot_read() {
     let audience = Audience { reads: Reads { nodes: true, ..Reads::default() }, ..viewer() };
     for paused in [false, true] {
         let mut other = with_web();
-        let settings = Scheduler { algorithm: Algorithm::Spread, paused, system_jobs_preempt: true, ..Scheduler::default() };
+        let settings =
+            Scheduler { algorithm: Algorithm::Spread, paused, system_jobs_preempt: true, ..Scheduler::default() };
         Arc::make_mut(&mut other.facts).scheduler = Some(settings);
         let other = situation(other);
         assert_same_pages(&audience, &with_a_run(with_web()), &other);

@@ -200,7 +200,9 @@ impl App {
                 let situation = self.region(link(uri).region.as_deref())?.region.situation();
                 match audience.within(&situation).role.may_write() {
                     true => Ok(()),
-                    false => forbidden("operating takes a token that reads nodes and every namespace, and yours is not known to"),
+                    false => forbidden(
+                        "operating takes a token that reads nodes and every namespace, and yours is not known to",
+                    ),
                 }
             }
             (false, ..) => Ok(()),

@@ -33,7 +33,8 @@ impl Pass {
 
     /// As the list of sign-outs has it. Any viewer may read that, so it holds only hashes.
     pub fn entry(&self) -> sign_outs::Entry {
-        let hash = |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
+        let hash =
+            |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
         let (credential, id) = (serde_json::to_vec(&self.claim.token()), serde_json::to_vec(self));
         sign_outs::Entry { credential: hash(credential), id: hash(id), until: self.until }
     }
@@ -78,7 +79,9 @@ mod tests {
     #[test]
     fn a_cookie_without_a_nonce_opens_and_has_an_id_of_its_own() {
         let entry = |until| {
-            serde_json::from_str::<Pass>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#)).unwrap().entry()
+            serde_json::from_str::<Pass>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#))
+                .unwrap()
+                .entry()
         };
         assert!(entry(1) == entry(1) && entry(1).id != entry(2).id);
     }

@@ -130,7 +130,9 @@ async fn a_sign_out_that_cannot_be_saved_says_so_holds_here_and_is_saved_later()
         for _ in 0..2 {
             let answer = sign_out(&one, &cookie).await;
             assert!(answer.body()["error"].as_str().unwrap().contains(&error.as_ref().unwrap().to_string()));
-            assert!(answer.status() == 502 && answer.headers()[header::SET_COOKIE].to_str().unwrap().contains("Max-Age=0"));
+            assert!(
+                answer.status() == 502 && answer.headers()[header::SET_COOKIE].to_str().unwrap().contains("Max-Age=0")
+            );
         }
         assert_eq!([status(&one, &cookie).await, status(&other, &cookie).await], [401, 200]);
         replicas.store.fail(None, None);

@@ -51,7 +51,8 @@ async fn a_token_that_cannot_read_nodes_gets_only_its_own_allocations() {
     ];
     for (namespaces, hidden) in [(vec![], "node-"), (vec!["default".to_owned()], "node-12")] {
         let (namespaces, reads) = (Some(namespaces.into_iter().collect()), Reads { nodes: false, ..Reads::ALL });
-        let answers = walk(&eleven_of_twelve(), &Bearer { namespaces, reads, may_operate: true, ..Bearer::default() }).await;
+        let answers =
+            walk(&eleven_of_twelve(), &Bearer { namespaces, reads, may_operate: true, ..Bearer::default() }).await;
         assert_eq!(answers.iter().map(|(path, _)| path).collect_vec(), open);
         for (path, body) in answers {
             assert!(![hidden, "cache", "/12"].iter().any(|word| body.contains(word)), "{path}: {body}");
@@ -62,11 +63,14 @@ async fn a_token_that_cannot_read_nodes_gets_only_its_own_allocations() {
 #[tokio::test(start_paused = true)]
 async fn no_answer_depends_on_settings_that_the_token_cannot_read() {
     let (plain, mut other) = (eleven_of_twelve(), eleven_of_twelve());
-    let settings = Scheduler { algorithm: Algorithm::Spread, paused: true, system_jobs_preempt: true, ..Scheduler::default() };
+    let settings =
+        Scheduler { algorithm: Algorithm::Spread, paused: true, system_jobs_preempt: true, ..Scheduler::default() };
     Arc::make_mut(&mut other.facts).scheduler = Some(settings);
     let bearer = Bearer { reads: Reads { nodes: true, ..Reads::default() }, ..Bearer::default() };
     let answers = walk(&plain, &bearer).await;
     answers.iter().zip_eq(&walk(&other, &bearer).await).for_each(|(plain, other)| assert_eq!(plain, other));
     assert!(answers.iter().all(|(path, _)| !path.contains("scheduler") && !path.contains("runs")));
-    assert!(answers.iter().any(|(path, body)| path == "/api/v1/plan" && body.contains("Your token lacks operator read")));
+    assert!(
+        answers.iter().any(|(path, body)| path == "/api/v1/plan" && body.contains("Your token lacks operator read"))
+    );
 }

@@ -120,8 +120,12 @@ impl Presenter<'_> {
             Origin::Moved { how, jobs, allocs, at } => {
                 let (verb, sequel) = match (how, outlier.share > outlier.mean) {
                     // Only the journals tell a run from a person.
-                    (Departure::ByHand, false) if !self.audience.reads.runs => ("moved by hand or by a rebalance from", ""),
-                    (Departure::ByHand, true) if !self.audience.reads.runs => ("moved by hand or by a rebalance to", ""),
+                    (Departure::ByHand, false) if !self.audience.reads.runs => {
+                        ("moved by hand or by a rebalance from", "")
+                    }
+                    (Departure::ByHand, true) if !self.audience.reads.runs => {
+                        ("moved by hand or by a rebalance to", "")
+                    }
                     (Departure::ByHand, false) => ("restarted by hand on", ", and Nomad's sampling chose other nodes"),
                     (Departure::ByHand, true) => ("restarted by hand elsewhere, and Nomad's sampling chose", ""),
                     (Departure::ByARun, false) => ("moved by a rebalance from", ""),

@@ -84,8 +84,13 @@ impl Presenter<'_> {
         let (scheduler, pools) = (self.audience.scheduler_token(), self.audience.pools_token());
         let notes = [
             (!self.cluster().is_whole()).then(|| partial.to_owned()),
-            facts.scheduler.is_none().then(|| format!("{scheduler} lacks operator read, so imbalance is not looked for.")),
-            facts.may_hide_overrides().then(|| format!("{pools} lacks node_pool read, so a pool's own algorithm is not seen.")),
+            facts
+                .scheduler
+                .is_none()
+                .then(|| format!("{scheduler} lacks operator read, so imbalance is not looked for.")),
+            facts
+                .may_hide_overrides()
+                .then(|| format!("{pools} lacks node_pool read, so a pool's own algorithm is not seen.")),
         ];
         notes.into_iter().flatten().collect()
     }

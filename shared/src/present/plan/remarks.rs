@@ -95,7 +95,10 @@ impl Presenter<'_> {
     pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
         let (algorithm, goals) = (proposal.aims.scope.algorithm(self.cluster()), &proposal.aims.goals);
         let is_about_load = options.goals.is_none() && goals.len() > 1;
-        let unknown = format!("{} may not read the scheduler's algorithm, so balance is off unless it is chosen.", self.audience.scheduler_token());
+        let unknown = format!(
+            "{} may not read the scheduler's algorithm, so balance is off unless it is chosen.",
+            self.audience.scheduler_token()
+        );
         let load = match (algorithm, goals.contains(&Goal::Balance)) {
             (Some(Algorithm::Binpack), false) if is_about_load => Some(
                 "The scheduler uses binpack, so uneven load is what was asked for. Balance is off unless it is chosen.",
