@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_shared::view::{Credential, Reads, Role, Session};
+use plimsoll_shared::view::{Admission, Credential, Reads, Role, Session};
 use plimsoll_shared::words;
 
 use super::App;
@@ -16,15 +16,25 @@ use super::error::{ApiError, ApiResult};
 use super::question::link;
 use super::site::Peer;
 
-pub async fn current(State(app): State<Arc<App>>, Caller { audience, name, .. }: Caller, uri: Uri) -> Json<Session> {
-    let served = app.regions.get(link(&uri).region.as_deref()).unwrap_or_else(|| app.regions.home().clone());
+pub async fn current(
+    State(app): State<Arc<App>>,
+    Caller { audience, name, .. }: Caller,
+    uri: Uri,
+) -> ApiResult<Json<Session>> {
+    let served = match app.region(link(&uri).region.as_deref()) {
+        Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.admission == Admission::SignedIn => {
+            return Err(unknown);
+        }
+        // Anybody else learns only how to sign in, and not which regions exist.
+        found => found.unwrap_or_else(|_| app.regions.home().clone()),
+    };
     let audience = audience.within(&served.region.situation());
     let takes_token = match served.bearers {
         Some(bearers) => app.access.is_closed() || bearers.has_acls().await != Some(false),
         None => false,
     };
     let namespaces = audience.namespaces.or((audience.role == Role::Stranger).then(Default::default));
-    Json(Session {
+    Ok(Json(Session {
         role: audience.role,
         admission: audience.admission,
         name,
@@ -32,7 +42,7 @@ pub async fn current(State(app): State<Arc<App>>, Caller { audience, name, .. }:
         reads: if audience.role == Role::Stranger { Reads::default() } else { audience.reads },
         takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
         takes_token: app.access.has_sign_in() && takes_token,
-    })
+    }))
 }
 
 pub async fn sign_in(

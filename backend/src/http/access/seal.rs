@@ -21,7 +21,7 @@ pub struct Seal(Key);
 pub struct Pass {
     pub claim: Claim,
     pub until: Timestamp,
-    /// Tells apart two sign-ins of the same moment. Cookies of release 0.1 have none.
+    /// Tells apart two sign-ins of the same moment. Cookies of earlier releases have none.
     #[serde(default)]
     nonce: String,
 }

@@ -27,6 +27,10 @@ async fn every_route_refuses_a_query_that_would_pick_the_wrong_region_or_namespa
     }
     refusal(&app, "GET /api/v1/view?region=eu&link=/%3Fregion%3Dglobal", &Value::Null).await;
     refusal(&app, "GET /readyz?region=eu", &Value::Null).await;
+    let cookie = send(&app, "POST /api/v1/session", &[], &json!({"key": KEY})).await.headers()["set-cookie"].clone();
+    let session =
+        send(&app, "GET /api/v1/session?region=eu", &[("cookie", cookie.to_str().unwrap())], &Value::Null).await;
+    assert_eq!(session.status(), 404);
     assert!(get(&app, "/api/v1/view?region=eu&link=/").await.body().to_string().contains("There is no region eu"));
 }
 
