@@ -2,11 +2,11 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{AllocList, Answer, Block, Destination, JobList, JobRow, PlacedAlloc};
+use plimsoll_shared::view::{AllocList, Answer, Block, Destination, JobList, JobRow, PlacedAlloc, Tone};
 use plimsoll_shared::words::number;
 
 use super::part;
-use crate::parts::{Card, Lead, activity, headline, link_to, node_link, some_of};
+use crate::parts::{Card, Lead, activity, headline, link_to, mark, node_link, some_of};
 use crate::router::Router;
 
 const ROWS: usize = 50;
@@ -52,9 +52,13 @@ pub fn forbidden(answer: Memo<Answer>) -> impl IntoView {
     }
 }
 
+fn warning(text: String) -> impl IntoView {
+    view! { <span class="outcome">{mark(Tone::Warning)} {text}</span> }
+}
+
 fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
     let row = |JobRow { key, kind, running, nodes, others }| {
-        let others = (!others.is_empty()).then(|| view! { <span class="tag harm">{others}</span> });
+        let others = (!others.is_empty()).then(|| warning(others));
         view! {
             <tr>
                 <th scope="row">{link_to(Destination::Job(key.clone()), key.to_string())} " " {others}</th>
@@ -83,7 +87,7 @@ fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
 
 fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {
     let row = |PlacedAlloc { block: Block { id, name, status, cpu, memory, .. }, node }| {
-        let status = (status != "running").then(|| view! { <span class="tag harm">{status}</span> });
+        let status = (status != "running").then(|| warning(status));
         view! {
             <tr>
                 <th scope="row">{link_to(Destination::Alloc(id), name)} " " {status}</th>

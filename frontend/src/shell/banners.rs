@@ -67,7 +67,7 @@ pub fn Banners() -> impl IntoView {
     let sign_out_error = SignIn::current().sign_out_error;
     let sign_out = move || {
         let cause = view! { <span role="alert">{sign_out_error.get()?}</span> };
-        Some(banner(Tone::Bad, "Signing out failed.".to_owned(), cause))
+        Some(banner(Tone::Bad, "The sign-out is incomplete.".to_owned(), cause))
     };
     view! {
         <aside class="banners" aria-label="Notices">

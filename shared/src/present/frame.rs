@@ -50,7 +50,13 @@ fn lapse(audience: &Audience) -> Option<Notice> {
 
 fn narrowed(audience: &Audience) -> Option<Notice> {
     if !audience.reads.nodes {
-        let within = audience.namespaces.as_ref().map(|own| format!(" in {}", words::list(own, 4))).unwrap_or_default();
+        let within = audience
+            .namespaces
+            .as_ref()
+            .map(|own| {
+                format!(" in the {} {},", words::agree(own.len(), "namespace", "namespaces"), words::list(own, 4))
+            })
+            .unwrap_or_default();
         let text = format!("You see the jobs{within} and their allocations. Capacity, coverage and plans are hidden.");
         let notice = notice("narrowed", Tone::Neutral, "Your token cannot read nodes.".to_owned(), text);
         // With no jobs either, the page itself says so.

@@ -34,25 +34,18 @@ impl<'a> Presenter<'a> {
         // A periodic job can have hundreds of finished launches.
         let rows = jobs.map(|job| (job.parent.is_some(), self.job_row(job)));
         let rows = rows.filter(|(is_launch, row)| !is_launch || row.running > 0 || !row.others.is_empty());
-        let jobs = rows.map(|(_, row)| row).collect_vec();
-        let running = count(jobs.iter().map(|job| job.running).sum(), "running allocation");
-        let answer = match jobs.len() {
-            0 => Answer::new(
-                Tone::Neutral,
-                "No jobs are visible to your token",
-                "Jobs appear here once they are registered.",
-            ),
-            all => Answer::new(
-                Tone::Neutral,
-                format!("{} with {running}", count(all, "job")),
-                "Open a job to see which nodes it runs on.",
-            ),
+        let jobs = rows.map(|(_, row)| row).sorted_by_key(|row| row.others.is_empty()).collect_vec();
+        let headline = match (jobs.len(), jobs.iter().map(|job| job.running).sum()) {
+            (0, _) => "No jobs are visible to your token".to_owned(),
+            (all, running) => format!("{} with {}", count(all, "job"), count(running, "running allocation")),
         };
-        JobList {
-            answer: Answer { tone: self.temper(answer.tone), ..answer },
-            jobs,
-            activity: self.activity(None, |_, _| true),
-        }
+        let (tone, detail) = match jobs.iter().filter(|job| !job.others.is_empty()).map(|job| &job.key).collect_vec() {
+            _ if jobs.is_empty() => (Tone::Neutral, "Jobs appear here once they are registered.".to_owned()),
+            keys if keys.is_empty() => (Tone::Neutral, "Open a job to see which nodes it runs on.".to_owned()),
+            keys => (Tone::Warning, format!("Some allocations of {} are not running normally.", words::list(keys, 3))),
+        };
+        let answer = Answer::new(self.temper(tone), headline, detail);
+        JobList { answer, jobs, activity: self.activity(None, |_, _| true) }
     }
 
     fn job_row(&self, job: &Job) -> JobRow {
@@ -86,7 +79,7 @@ impl<'a> Presenter<'a> {
             (!others.is_empty()).then(|| format!("Others: {others}.")),
             job.kind
                 .is_per_node()
-                .then(|| "Your token cannot read nodes, so any node that is missing this job is hidden.".to_owned()),
+                .then(|| "Other nodes may be missing this job. Checking that requires node read.".to_owned()),
         ];
         Ok(AllocList {
             answer: Answer::new(self.temper(tone), headline, detail.into_iter().flatten().join(" ")),
@@ -104,7 +97,7 @@ impl<'a> Presenter<'a> {
             0 => format!("Your jobs have no allocations on {typed}"),
             all => format!("Your jobs have {} on {typed}", count(all, "allocation")),
         };
-        let detail = "Your token cannot read nodes, so this node's status, capacity and load are hidden.";
+        let detail = "Seeing a node's status, capacity and load requires node read.";
         let answer = Answer::new(self.temper(Tone::Neutral), headline, detail);
         AllocList { answer, allocations, activity: self.activity(None, is_meant) }
     }
