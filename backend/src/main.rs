@@ -13,6 +13,8 @@ mod region;
 mod regions;
 mod sampler;
 mod secret;
+mod sign_outs;
+mod tasks;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {

@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use plimsoll_shared::model::Cluster;
 use plimsoll_shared::plan::Limits;
+use plimsoll_shared::situation::Task;
 use plimsoll_shared::snapshot::Snapshot;
 use plimsoll_shared::view::Feed;
 
-use crate::bearers::Bearers;
+use crate::bearers::{Bearers, NomadAuthority};
 use crate::chronicle::chronicle;
 use crate::clock::Clock;
 use crate::mirror::{Mirror, watch_journals};
-use crate::nomad::{Client, NomadControl, Secret, Variables};
+use crate::nomad::{Client, NomadControl, Secret, SignOutVariable, Variables};
 use crate::rebalance::{Rebalancer, Simulated, patrol};
 use crate::region::Region;
 use crate::sampler::Sampler;
+use crate::sign_outs;
 
 #[derive(Clone)]
 pub struct Served {
@@ -61,11 +63,16 @@ pub struct Regions {
     /// The others, each from the moment that it is first asked for.
     federated: Mutex<BTreeMap<String, Served>>,
     nomad: Option<(Client, Settings)>,
+    /// In the home region, since one cookie serves them all. Unset without a Nomad.
+    pub sign_outs: Option<Arc<dyn sign_outs::Store>>,
 }
 
 impl Regions {
     pub fn of_nomad(client: Client, settings: Settings) -> Self {
-        Self { home: mirrored(client.clone(), &settings), federated: Mutex::default(), nomad: Some((client, settings)) }
+        let home = mirrored(client.clone(), &settings);
+        let sign_outs =
+            Arc::new(SignOutVariable { client: client.clone(), namespace: settings.state_namespace.clone() });
+        Self { home, federated: Mutex::default(), nomad: Some((client, settings)), sign_outs: Some(sign_outs) }
     }
 
     pub fn of_snapshot(snapshot: Snapshot, settings: &Settings) -> Self {
@@ -77,15 +84,27 @@ impl Regions {
     pub fn of_demo(cluster: Cluster, settings: &Settings) -> Self {
         let (region, nomad) = (settings.region(), Simulated::new(cluster.clone(), 1, settings.clock));
         region.set_cluster(cluster, Feed::Demo);
-        tokio::spawn(chronicle(region.clone()));
-        tokio::spawn(nomad.clone().feed(region.clone()));
+        let simulated = nomad.clone();
+        region.supervise(Task::Mirror, move |region| simulated.clone().feed(region));
+        region.supervise(Task::Timeline, chronicle);
         let rebalancer = Rebalancer::new(nomad, region.clone(), settings.clock, settings.limits.clone());
         Self::only(region, Some(rebalancer).filter(|_| !settings.read_only))
     }
 
     fn only(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) -> Self {
         let home = Served { region, rebalancer, sampler: Arc::default(), bearers: None, control: None };
-        Self { home, federated: Mutex::default(), nomad: None }
+        Self { home, federated: Mutex::default(), nomad: None, sign_outs: None }
+    }
+
+    #[cfg(test)]
+    pub fn with_authority(mut self, authority: impl crate::bearers::Authority) -> Self {
+        self.home.bearers = Some(Bearers::new(authority, self.home.region.clone()));
+        self
+    }
+
+    #[cfg(test)]
+    pub fn with_sign_outs(self, store: Arc<dyn sign_outs::Store>) -> Self {
+        Self { sign_outs: Some(store), ..self }
     }
 
     pub fn home(&self) -> &Served {
@@ -117,12 +136,23 @@ fn mirrored(client: Client, settings: &Settings) -> Served {
     let control = Arc::new(NomadControl::new(client.clone(), &settings.state_namespace));
     let rebalancer = (!settings.read_only)
         .then(|| Rebalancer::new(control.clone(), region.clone(), settings.clock, settings.limits.clone()));
-    let bearers = Bearers::new(client.clone(), region.clone());
-    tokio::spawn(watch_journals(Variables::new(client.clone(), &settings.state_namespace), region.clone()));
-    let (sampler, prober) = (Arc::<Sampler>::default(), client.clone());
-    tokio::spawn(sampler.clone().run(region.clone(), move |probe| prober.clone().probe(probe)));
-    tokio::spawn(Mirror::new(client, region.clone(), settings.resync).run());
-    tokio::spawn(chronicle(region.clone()));
-    tokio::spawn(patrol(region.clone(), rebalancer.clone()));
+    let authority = NomadAuthority { client: client.clone(), state_namespace: settings.state_namespace.clone() };
+    let bearers = Bearers::new(authority, region.clone());
+    let (sampler, variables) = (Arc::<Sampler>::default(), Variables::new(client.clone(), &settings.state_namespace));
+    region.supervise(Task::Journals, move |region| watch_journals(variables.clone(), region));
+    region.supervise(Task::Sampler, {
+        let (sampler, client) = (sampler.clone(), client.clone());
+        move |region| {
+            let client = client.clone();
+            sampler.clone().run(region, move |probe| client.clone().probe(probe))
+        }
+    });
+    let resync = settings.resync;
+    region.supervise(Task::Mirror, move |region| Mirror::new(client.clone(), region, resync).run());
+    region.supervise(Task::Timeline, chronicle);
+    region.supervise(Task::Recovery, {
+        let rebalancer = rebalancer.clone();
+        move |region| patrol(region, rebalancer.clone())
+    });
     Served { region, rebalancer, sampler, bearers: Some(bearers), control: Some(control) }
 }

@@ -13,6 +13,7 @@ mod listen;
 mod live;
 mod metrics;
 mod openapi;
+mod parameters;
 mod publish;
 mod question;
 mod reads;
@@ -52,6 +53,7 @@ use self::routes::Route;
 pub use self::site::Site;
 use crate::clock::Clock;
 use crate::regions::Regions;
+use crate::sign_outs::SignOuts;
 
 /// The longest pause within a request's body.
 const BODY: Duration = Duration::from_secs(20);
@@ -76,12 +78,13 @@ const HEADERS: [(HeaderName, &str); 5] = [
 pub struct App {
     pub regions: Regions,
     access: Access,
+    sign_outs: Arc<SignOuts>,
     site: Site,
     streams: Streams,
     redaction: Redaction,
     planning: Options,
     clock: Clock,
-    hub: Hub,
+    hub: Arc<Hub>,
     lanes: Lanes,
 }
 
@@ -95,7 +98,9 @@ impl App {
         planning: Options,
         clock: Clock,
     ) -> Arc<Self> {
+        let store = regions.sign_outs.clone().filter(|_| access.has_lasting_cookies());
         Arc::new(Self {
+            sign_outs: SignOuts::start(store, &regions.home().region, clock),
             regions,
             access,
             site,
@@ -103,7 +108,7 @@ impl App {
             redaction,
             planning,
             clock,
-            hub: Hub::default(),
+            hub: Arc::default(),
             lanes: Lanes::default(),
         })
     }
@@ -143,13 +148,17 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new().fallback_service(router).layer(map_request_with_state(app, site::strip_base_path))
 }
 
-fn guarded(app: &Arc<App>, Route { handler, need, body_limit, .. }: Route) -> MethodRouter<Arc<App>> {
+fn guarded(
+    app: &Arc<App>,
+    Route { handler, need, resource, body_limit, parameters, .. }: Route,
+) -> MethodRouter<Arc<App>> {
     let handler = (handler.route_layer(DefaultBodyLimit::max(body_limit)))
-        .route_layer(map_request_with_state(body_limit, refuse_a_large_body));
+        .route_layer(map_request_with_state(body_limit, refuse_a_large_body))
+        .route_layer(map_request_with_state(Arc::new(parameters), parameters::check));
     if need == Need::Nothing {
         handler
     } else {
-        handler.route_layer(from_fn_with_state((app.clone(), need), access::admit))
+        handler.route_layer(from_fn_with_state((app.clone(), (need, resource)), access::admit))
     }
 }
 

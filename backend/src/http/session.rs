@@ -7,30 +7,42 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_shared::view::{Credential, Role, Session};
+use plimsoll_shared::view::{Admission, Credential, Reads, Role, Session};
+use plimsoll_shared::words;
 
 use super::App;
-use super::access::Caller;
+use super::access::{Caller, Pass};
 use super::error::{ApiError, ApiResult};
 use super::question::link;
 use super::site::Peer;
 
-pub async fn current(State(app): State<Arc<App>>, Caller { audience, name, .. }: Caller, uri: Uri) -> Json<Session> {
-    let served = app.regions.get(link(&uri).region.as_deref()).unwrap_or_else(|| app.regions.home().clone());
+pub async fn current(
+    State(app): State<Arc<App>>,
+    Caller { audience, name, .. }: Caller,
+    uri: Uri,
+) -> ApiResult<Json<Session>> {
+    let served = match app.region(link(&uri).region.as_deref()) {
+        Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.admission == Admission::SignedIn => {
+            return Err(unknown);
+        }
+        // Anybody else learns only how to sign in, and not which regions exist.
+        found => found.unwrap_or_else(|_| app.regions.home().clone()),
+    };
     let audience = audience.within(&served.region.situation());
     let takes_token = match served.bearers {
         Some(bearers) => app.access.is_closed() || bearers.has_acls().await != Some(false),
         None => false,
     };
     let namespaces = audience.namespaces.or((audience.role == Role::Stranger).then(Default::default));
-    Json(Session {
+    Ok(Json(Session {
         role: audience.role,
         admission: audience.admission,
         name,
         namespaces: namespaces.map(Vec::from_iter),
+        reads: if audience.role == Role::Stranger { Reads::default() } else { audience.reads },
         takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
         takes_token: app.access.has_sign_in() && takes_token,
-    })
+    }))
 }
 
 pub async fn sign_in(
@@ -45,11 +57,34 @@ pub async fn sign_in(
     let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
     let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
+    // The browser is about to drop its old cookie, which could then never be signed out.
+    app.revoke_cookies(&headers);
     let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
 }
 
-pub async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> impl IntoResponse {
+/// The browser loses its cookie even if the sign-out cannot be saved.
+pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: HeaderMap) -> impl IntoResponse {
+    let mut saved = Ok(());
+    if let Some(pass) = app.revoke_cookies(&headers).first() {
+        saved = app.sign_outs.save(pass.claim.token()).await;
+        tracing::info!(target: "audit", %peer, saved = saved.is_ok(), "signed out");
+    }
+    let answer = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
+        let risk = "you are signed out here, but a copy of your cookie would still work on another replica, or after a restart";
+        let cause = words::statement(&cause.to_string());
+        ApiError::new(StatusCode::BAD_GATEWAY, format!("{risk}. {cause} Plimsoll keeps trying to save the sign-out."))
+    });
     let cookie = app.access.seal.withdraw(&app.site.base_path, app.site.is_secure(&headers));
-    (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)])
+    ([(header::SET_COOKIE, cookie)], answer)
+}
+
+impl App {
+    /// Returns those that had not expired.
+    fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<Pass> {
+        let mut passes = self.access.seal.open(headers);
+        passes.retain(|pass| self.clock.now() < pass.until);
+        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.entry()));
+        passes
+    }
 }

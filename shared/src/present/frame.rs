@@ -11,7 +11,7 @@ use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let stranded = cluster.filter(|_| situation.fence_overdue).and_then(stranded);
+    let stranded = cluster.filter(|_| situation.fence_overdue && audience.reads.nodes).and_then(stranded);
     let notices = cluster.into_iter().flat_map(|cluster| [partial(cluster), unreadable(cluster, audience)]);
     let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
@@ -20,8 +20,12 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         feed: situation.feed.clone(),
         role: audience.role,
         admission: audience.admission,
+        reads: audience.reads,
         stalled: stranded.is_some(),
-        notices: notices.chain([stranded, lapse(audience), narrowed(audience)]).flatten().collect(),
+        notices: notices
+            .chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)])
+            .flatten()
+            .collect(),
         running: running.map(|run| run.id.clone()),
         paused: running.is_some_and(|run| run.is_paused()),
         nomad_ui: situation.nomad_ui.clone(),
@@ -32,12 +36,32 @@ fn notice(id: &str, tone: Tone, title: String, text: String) -> Notice {
     Notice { id: id.to_owned(), tone, title, text, commands: Vec::new() }
 }
 
+fn failed_tasks(Situation { failed_tasks, .. }: &Situation) -> Option<Notice> {
+    let names = words::list(failed_tasks.iter().map(|task| task.name()), usize::MAX);
+    let title = format!("Plimsoll had an internal error while {names}.");
+    let text = "It is trying again. Its log has the cause; please report this bug.".to_owned();
+    (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Tone::Bad, title, text))
+}
+
 fn lapse(audience: &Audience) -> Option<Notice> {
     (audience.admission == Admission::Lapsed)
         .then(|| notice("lapsed", Tone::Warning, format!("{}.", LAPSE.0), LAPSE.1.to_owned()))
 }
 
 fn narrowed(audience: &Audience) -> Option<Notice> {
+    if !audience.reads.nodes {
+        let within = audience
+            .namespaces
+            .as_ref()
+            .map(|own| {
+                format!(" in the {} {},", words::agree(own.len(), "namespace", "namespaces"), words::list(own, 4))
+            })
+            .unwrap_or_default();
+        let text = format!("You see the jobs{within} and their allocations. Capacity, coverage and plans are hidden.");
+        let notice = notice("narrowed", Tone::Neutral, "Your token cannot read nodes.".to_owned(), text);
+        // With no jobs either, the page itself says so.
+        return Some(notice).filter(|_| !audience.reads_no_jobs());
+    }
     let namespaces = audience.namespaces.as_ref()?;
     let title = match namespaces.len() {
         0 => "Your token reads no jobs here.".to_owned(),
@@ -57,7 +81,11 @@ fn partial(cluster: &Cluster) -> Option<Notice> {
 fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     let all = &cluster.facts.unreadable;
     let named = all.iter().map(|(object, why)| format!("{object} ({why})"));
-    let which = if audience.sees_all() { format!("Left out: {}. ", words::list(named, 3)) } else { String::new() };
+    let which = if audience.sees_all() && audience.reads.nodes {
+        format!("Left out: {}. ", words::list(named, 3))
+    } else {
+        String::new()
+    };
     let title = format!("{} from Nomad could not be read.", words::count(all.len(), "object"));
     let text = format!("{which}Figures may be too low, and no plan is offered.");
     (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))

@@ -31,12 +31,13 @@ mod timeline;
 mod usage;
 mod veil;
 mod wish;
+mod without_nodes;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 pub use self::advice::quoted;
-pub use self::audience::Audience;
+pub use self::audience::{Audience, Resource};
 pub use self::check::{Checked, Standard};
 pub use self::coverage::Listing;
 pub use self::fit::Detail;
@@ -53,6 +54,7 @@ use crate::situation::Situation;
 use crate::snapshot::Snapshot;
 use crate::time::Timestamp;
 use crate::view::{Answer, Feed, FitReport, Overview, Page, Role, RunList, Tone, View};
+use crate::words;
 
 /// What a view has looked up among the readings, and so needs to have polled.
 pub type Probes = BTreeSet<Probe>;
@@ -74,6 +76,7 @@ pub fn view_again(
         return (door::view(situation, audience), Probes::new());
     }
     let audience = &audience.within(situation);
+    let situation = &*audience.restrict(situation);
     let presenter = Presenter::new(situation, audience, planning);
     let page = match &presenter {
         Some(presenter) => {
@@ -108,7 +111,8 @@ pub struct Presenter<'a> {
 }
 
 impl<'a> Presenter<'a> {
-    /// `None` until there is a picture, and for a stranger.
+    /// `None` until there is a picture, and for a stranger. The caller applies [`Audience::restrict`] to the
+    /// situation, and checks [`Audience::may_read`].
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
         let analysis = situation.analysis.as_ref().filter(|_| audience.role != Role::Stranger)?;
         Some(Self { situation, analysis, audience, planning, probes: RefCell::default(), recall: RefCell::default() })
@@ -154,6 +158,12 @@ impl<'a> Presenter<'a> {
     }
 
     fn page(&self, link: &Link) -> Page {
+        let is_page = !matches!(link.place, Place::Invalid { .. } | Place::Nowhere);
+        match self.audience.may_read(Resource::of(&link.place)) {
+            Err(refusal) if is_page && self.audience.reads.nodes => return Page::Forbidden(refusal),
+            Err(refusal) if is_page => return self.page_without_nodes(&link.place, refusal),
+            _ => {}
+        }
         let page = match &link.place {
             Place::Overview => {
                 let (jobs, cells) = (self.system_jobs(Listing::None), self.cells());
@@ -178,6 +188,7 @@ impl<'a> Presenter<'a> {
             Place::Runs => Ok(Page::Runs(RunList { runs: self.runs() })),
             Place::Run(id) => self.run_page(id).map(|page| Page::Run(Box::new(page))),
             Place::Scheduler(wanted) => Ok(Page::Scheduler(Box::new(self.scheduler_page(wanted)))),
+            Place::Invalid { mistake, .. } => Err(invalid_link(mistake)),
             Place::Nowhere => {
                 Err(Answer::new(Tone::Neutral, "There is no such page", "Check the link, or start from the overview."))
             }
@@ -197,6 +208,11 @@ impl<'a> Presenter<'a> {
     fn temper(&self, tone: Tone) -> Tone {
         if tone > Tone::Unknown && !self.is_complete() { Tone::Unknown } else { tone }
     }
+}
+
+fn invalid_link(mistake: &str) -> Answer {
+    let stop = if mistake.ends_with('?') { "" } else { "." };
+    Answer::new(Tone::Unknown, "This link has a mistake", words::capitalised(mistake) + stop)
 }
 
 /// For a job that wants no copy of any group.

@@ -8,14 +8,13 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
-use plimsoll_shared::present::Audience;
-use plimsoll_shared::redaction::Redaction;
+use plimsoll_shared::present::{Audience, Resource};
 use plimsoll_shared::view::{Admission, Credential, Role};
 use serde::{Deserialize, Serialize};
 
 use super::seal::Pass;
 use super::{Claim, bearer, is, unauthorized};
-use crate::bearers::{SIGN_IN, Unchecked};
+use crate::bearers::Unchecked;
 use crate::http::App;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::live::Address;
@@ -53,10 +52,7 @@ pub struct Caller {
 impl Caller {
     /// That with which its writes are made, if not the server's.
     pub fn token(&self) -> Option<&Secret> {
-        match &self.pass.as_ref()?.claim {
-            Claim::Token(token) if self.audience.admission == Admission::SignedIn => Some(token),
-            _ => None,
-        }
+        self.pass.as_ref()?.claim.token().filter(|_| self.audience.admission == Admission::SignedIn)
     }
 }
 
@@ -74,7 +70,7 @@ struct Keyed {
 }
 
 pub async fn admit(
-    State((app, need)): State<(Arc<App>, Need)>,
+    State((app, (need, resource))): State<(Arc<App>, (Need, Resource))>,
     Peer(peer): Peer,
     mut request: Request,
     next: Next,
@@ -82,7 +78,7 @@ pub async fn admit(
     let (access, headers, uri) = (&app.access, request.headers(), request.uri());
     // Each is read just as its handler reads it, or a token could be checked in one region and used in another.
     let region = match Query::<Address>::try_from_uri(uri) {
-        Ok(page) if need == Need::Anybody => page.link().region,
+        Ok(page) if need == Need::Anybody => page.link()?.region,
         _ => link(uri).region,
     };
     // A key in base64 is pasted as it is, and a query reads its plus as a space.
@@ -99,12 +95,15 @@ pub async fn admit(
         Need::Anybody => Secret::parse(shown).is_some(),
         _ => access.is_closed(),
     });
-    let caller = match (access.seal.open(headers), shown) {
+    let caller = match (access.seal.open(headers).into_iter().next(), shown) {
         _ if has_key => app.caller(Role::ReadOnly, Admission::SignedIn, None, None),
         (None, Some(shown)) => app.sign_in(&Credential::Key(shown.to_owned()), peer, region.as_deref()).await?.0,
         (pass, _) => app.identify(pass, region.as_deref()).await,
     };
     app.permit(&caller.audience, need, uri)?;
+    if matches!(need, Need::Viewer | Need::Metrics) {
+        caller.audience.may_read(resource).map_err(|why| ApiError::new(StatusCode::FORBIDDEN, why))?;
+    }
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
@@ -118,7 +117,7 @@ impl App {
         region: Option<&str>,
     ) -> ApiResult<(Caller, Claim)> {
         let claim = self.access.claim(credential, peer, self.clock.now())?;
-        let pass = Pass { claim: claim.clone(), until: self.clock.now() + SIGN_IN };
+        let pass = Pass::new(claim.clone(), self.clock.now());
         let caller = self.vouch(pass, region).await?;
         let caller = self.access.guesses.weigh((peer, credential), self.clock.now(), || caller.ok_or(REFUSED))?;
         Ok((caller, claim))
@@ -133,7 +132,11 @@ impl App {
         let Some(pass) = pass.filter(|_| self.access.has_sign_in()) else {
             return self.caller(self.access.anyone, Admission::Anonymous, None, None);
         };
-        let admission = match self.vouch(pass.clone(), region).await {
+        let vouched = match self.sign_outs.is_revoked(&pass.entry()).await {
+            Ok(false) => self.vouch(pass.clone(), region).await,
+            revoked => revoked.map(|_| None),
+        };
+        let admission = match vouched {
             Ok(Some(caller)) => return caller,
             Ok(None) => Admission::Lapsed,
             Err(_) => Admission::Unchecked,
@@ -162,9 +165,7 @@ impl App {
         // Where anyone may look, signing in takes nothing away.
         if self.access.is_closed() {
             caller.audience.namespaces.clone_from(&bearer.namespaces);
-            if !bearer.reads_nodes {
-                caller.audience.redaction = Redaction::of_all_meta();
-            }
+            caller.audience.reads = bearer.reads;
         }
         caller
     }
@@ -199,7 +200,9 @@ impl App {
                 let situation = self.region(link(uri).region.as_deref())?.region.situation();
                 match audience.within(&situation).role.may_write() {
                     true => Ok(()),
-                    false => forbidden("operating takes a token that reads every namespace, and yours is not known to"),
+                    false => forbidden(
+                        "operating takes a token that reads nodes and every namespace, and yours is not known to",
+                    ),
                 }
             }
             (false, ..) => Ok(()),
