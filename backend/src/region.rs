@@ -104,6 +104,10 @@ impl Region {
         self.edit(|situation| replace(&mut situation.fence_overdue, overdue));
     }
 
+    pub fn set_unread_journals(&self, cause: Option<String>) {
+        self.edit(|situation| replace(&mut situation.unread_journals, cause));
+    }
+
     /// What a failed task has left behind must not pass for current.
     fn set_health(&self, task: Task, health: Health) {
         self.edit(|situation| match health {

@@ -34,7 +34,7 @@ export async function watched<T>(nomad: Nomad, approved: string[], action: () =>
   };
   const over = new AbortController();
   const watching = (async () => {
-    for (let index = await judge(); !over.signal.aborted; ) index = await judge(index);
+    for (let index = await judge(); !over.signal.aborted;) index = await judge(index);
   })();
   try {
     const result = await action();

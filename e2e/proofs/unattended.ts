@@ -44,7 +44,12 @@ export async function churn(nomad: Nomad, signal: AbortSignal): Promise<number> 
     const job = await nomad.api<Job & { TaskGroups: { Count: number }[] }>(`job/${ID}?namespace=${Namespace}`);
     const [group] = job.TaskGroups;
     const scale = () => ((group.Count = Math.max(2, group.Count + dice.pick([-1, 1]))), nomad.register(job));
-    const update = () => nomad.register({ ...job, Meta: { release: `${changes}` }, TaskGroups: [{ ...group, Update: { MaxParallel: 20 } }] });
+    const update = () =>
+      nomad.register({
+        ...job,
+        Meta: { release: `${changes}` },
+        TaskGroups: [{ ...group, Update: { MaxParallel: 20 } }],
+      });
     const stop = async () => {
       const running = (await nomad.allocs(ID)).filter((alloc) => alloc.DesiredStatus === "run");
       if (running.length > 0) await nomad.api(`allocation/${dice.pick(running).ID}/stop?namespace=${Namespace}`, {});

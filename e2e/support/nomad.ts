@@ -144,7 +144,8 @@ export class Nomad {
   /** Registers a version of a job, and waits until its deployment has this status. */
   async deployUntil(job: Job, status: string): Promise<string> {
     await this.register(job);
-    const latest = () => this.api<{ ID: string; Status: string; JobVersion: number } | null>(`job/${job.ID}/deployment`);
+    const latest = () =>
+      this.api<{ ID: string; Status: string; JobVersion: number } | null>(`job/${job.ID}/deployment`);
     const { Version } = await this.api<{ Version: number }>(`job/${job.ID}`);
     await expect.poll(latest, { timeout: 90_000 }).toMatchObject({ Status: status, JobVersion: Version });
     return (await latest())?.ID ?? "";

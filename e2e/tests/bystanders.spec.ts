@@ -13,7 +13,10 @@ const NO_RESCHEDULING = { ReschedulePolicy: { Attempts: 0, Unlimited: false } };
 const changed = (job: Job, tasks = "run"): Job => ({ ...job, Meta: { "lab.tasks": tasks, release: "2" } });
 
 const sysbatch = (name: string, job: object): Job =>
-  system(name, 10, { job: { Type: "sysbatch", Meta: { "lab.tasks": "finish" }, ...job }, group: { Update: undefined } });
+  system(name, 10, {
+    job: { Type: "sysbatch", Meta: { "lab.tasks": "finish" }, ...job },
+    group: { Update: undefined },
+  });
 
 /** What a lift does, by hand. */
 async function toggle(nomad: Nomad, node: string): Promise<void> {
@@ -60,7 +63,9 @@ test("among jobs in every awkward state, a run stops only what was approved", as
   const awkward = (name: string, group: object = {}) =>
     service(name, 3, 50, { job: within(name), group: { Update: QUICK, ...NO_RESCHEDULING, ...group } });
   const sidecar = { Name: "proxy", Driver: "raw_exec", Lifecycle: { Hook: "prestart", Sidecar: true } };
-  const crashing = service("crashing", 2, 50, { job: { ...within("crashing", "spare"), Meta: { "lab.tasks": "crash" } } });
+  const crashing = service("crashing", 2, 50, {
+    job: { ...within("crashing", "spare"), Meta: { "lab.tasks": "crash" } },
+  });
   (crashing.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({ ...sidecar, Config: { command: "sleep" } });
   const patient = { MaxParallel: 1, MinHealthyTime: SECOND };
   const jobs = {
@@ -81,7 +86,9 @@ test("among jobs in every awkward state, a run stops only what was approved", as
   await nomad.deployUntil(changed(jobs.collected, "fail"), "failed");
   await expect(async () => {
     await nomad.collectGarbage();
-    expect(await nomad.api("job/collected/deployments")).not.toContainEqual(expect.objectContaining({ Status: "failed" }));
+    expect(await nomad.api("job/collected/deployments")).not.toContainEqual(
+      expect.objectContaining({ Status: "failed" }),
+    );
   }).toPass();
   await Promise.all([
     nomad.deployUntil(changed(jobs.failed, "fail"), "failed"),
@@ -95,9 +102,13 @@ test("among jobs in every awkward state, a run stops only what was approved", as
   await nomad.untilEvaluated();
 
   const whole = await plan(lab, nomad, "--goal", "stacking");
-  expect(whole.moves.map((move) => move.job).sort()).toEqual(
-    ["by-canary", "by-crashing", "by-failed", "by-paused", "crashing"],
-  );
+  expect(whole.moves.map((move) => move.job).sort()).toEqual([
+    "by-canary",
+    "by-crashing",
+    "by-failed",
+    "by-paused",
+    "crashing",
+  ]);
   await refereed(nomad, whole, async () => {
     const first = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(whole));
     await first.printed(/Waiting: crashing\.main\[1\] has a task that is not running \(main\)/);
@@ -128,7 +139,9 @@ test("a fence waits for a periodic sysbatch launch, and one that falls behind it
   const first = await lab.run(["apply", "-", "--yes"], env, JSON.stringify(saved));
   expect([first.code, first.stdout]).toEqual([0, expect.stringContaining("Waiting: a launch of sweep is too close")]);
   expect(fencedAt[0]).toBeGreaterThanOrEqual(2);
-  const launched = (await nomad.api<{ JobID: string }[]>("allocations")).filter(({ JobID }) => JobID.startsWith("sweep/"));
+  const launched = (await nomad.api<{ JobID: string }[]>("allocations")).filter(({ JobID }) =>
+    JobID.startsWith("sweep/"),
+  );
   expect([launched.length > 0, launched.length % 3]).toEqual([true, 0]);
 
   await nomad.api("job/sweep?purge=true", undefined, "DELETE");
@@ -139,8 +152,12 @@ test("a fence waits for a periodic sysbatch launch, and one that falls behind it
     return true;
   };
   const rest = JSON.stringify(await plan(lab, nomad, "--goal", "stacking"));
-  expect(await lab.run(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate: dispatch }) }, rest)).toMatchObject({
+  expect(
+    await lab.run(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate: dispatch }) }, rest),
+  ).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/The sysbatch job audit\/dispatch-\S+ was launched during a fence, and did not run on a\./),
+    stdout: expect.stringMatching(
+      /The sysbatch job audit\/dispatch-\S+ was launched during a fence, and did not run on a\./,
+    ),
   });
 });

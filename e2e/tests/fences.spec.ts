@@ -5,7 +5,7 @@ import type { Run, Runs } from "../support/contract.ts";
 import { median } from "../support/figures.ts";
 import { expect, test } from "../support/fixtures.ts";
 import { type Nomad, SECOND, service, system } from "../support/nomad.ts";
-import { notices, screenshots } from "../support/pages.ts";
+import { headline, notices, screenshots } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
 import { apply, plan, stacked } from "../support/runs.ts";
 
@@ -26,14 +26,21 @@ test("with six of forty nodes empty, fences are small, cost what is said, and ca
   await Promise.all(Array.from({ length: 12 }, (_, job) => nomad.deploy(service(`job-${job}`, 17, 0, { task }), 17)));
   await lab.join(nomad, ...nodes.slice(34));
   await nomad.deploy(system("agent", 10), 40);
-  const balance = (moves: number, ...more: string[]) => plan(lab, nomad, "--goal", "balance", "--max-moves", `${moves}`, ...more);
+  const balance = (moves: number, ...more: string[]) =>
+    plan(lab, nomad, "--goal", "balance", "--max-moves", `${moves}`, ...more);
   expect(median((await balance(40)).moves.map((move) => move.fence.length))).toBeLessThanOrEqual(27);
 
   const [one, before] = [await balance(1, "--exact"), await caused(nomad)];
   const alone = await refereed(nomad, one, () => apply(lab, nomad, one));
   const [{ fence, evaluations }] = one.moves;
-  expect(alone.stdout).toContain(`Fencing makes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`);
-  expect([alone.code, writes(alone.stderr), (await caused(nomad)) - before]).toEqual([0, 2 * fence.length, evaluations]);
+  expect(alone.stdout).toContain(
+    `Fencing makes ${2 * fence.length} eligibility writes and about ${evaluations} evaluations`,
+  );
+  expect([alone.code, writes(alone.stderr), (await caused(nomad)) - before]).toEqual([
+    0,
+    2 * fence.length,
+    evaluations,
+  ]);
 
   const more = await balance(12);
   const shared = await refereed(nomad, more, () => apply(lab, nomad, more, "--parallel", "4"));
@@ -50,7 +57,9 @@ test("a replacement keeps off the node on which its forerunner failed, as the pr
   const ReschedulePolicy = { Unlimited: true, Attempts: 0, Delay: 5 * SECOND, DelayFunction: "constant" };
   const job = { Affinities, Meta: { "lab.fails_on": "liked" } };
   await nomad.register(service("web", 2, 100, { job, group: { ReschedulePolicy, Update: { MaxParallel: 0 } } }));
-  await expect.poll(async () => (await nomad.allocs("web")).filter((it) => it.ClientStatus === "failed").length).toBeGreaterThan(1);
+  await expect
+    .poll(async () => (await nomad.allocs("web")).filter((it) => it.ClientStatus === "failed").length)
+    .toBeGreaterThan(1);
   await nomad.setEligibility("liked", "ineligible");
   await lab.join(nomad, "a");
   await expect.poll(() => nomad.healthy("web")).toEqual(["a", "a"]);
@@ -72,11 +81,16 @@ test("an old fence is lifted only when an operator says so", async ({ lab, page 
   const fenced = await nomad.ineligible();
   // The events of nodes are made an hour older.
   const older = (_: string, time: string) => `"Timestamp":"${new Date(Date.parse(time) - 3.6e6).toISOString()}"`;
-  const env = { NOMAD_ADDR: await proxy(lab, nomad, { rewrite: (body) => body.replaceAll(/"Timestamp":"(2[^"]+)"/g, older) }) };
+  const env = {
+    NOMAD_ADDR: await proxy(lab, nomad, { rewrite: (body) => body.replaceAll(/"Timestamp":"(2[^"]+)"/g, older) }),
+  };
 
   const { url } = await lab.serve(env);
   const unattended = await lab.run(["recover"], env);
-  expect([unattended.code, unattended.stderr]).toEqual([2, expect.stringMatching(/fenced for 6\d min.*--keep-ineligible/)]);
+  expect([unattended.code, unattended.stderr]).toEqual([
+    2,
+    expect.stringMatching(/fenced for 6\d min.*--keep-ineligible/),
+  ]);
   expect([(await lab.run(["apply", "-", "--yes"], env, saved)).code, await nomad.ineligible()]).toEqual([4, fenced]);
   await page.goto(url);
   await expect(notices(page)).toContainText("Plimsoll does not lift it by itself");
@@ -98,6 +112,18 @@ test("a run goes through where each request is first answered with 429", async (
   const env = { NOMAD_ADDR: await proxy(lab, nomad, { answer }) };
   const { code, stderr } = await lab.run(["apply", "-", "--yes"], env, JSON.stringify(saved));
   expect([code, [...throttled].some((request) => request.includes("/stop"))], stderr).toEqual([0, true]);
-  const read = async <T>(...args: string[]) => JSON.parse((await lab.run(["runs", "--json", ...args], env)).stdout) as T;
+  const read = async <T>(...args: string[]) =>
+    JSON.parse((await lab.run(["runs", "--json", ...args], env)).stdout) as T;
   expect((await read<Run>((await read<Runs>()).runs[0].id)).moves).toMatchObject([{ stage: "healthy" }]);
+});
+
+test("a server that cannot read the journals says that an ineligible node may be fenced", async ({ lab, page }) => {
+  const nomad = await lab.threeOfFour({ ACL: "true" });
+  const rules = 'node { policy = "read" }\nnamespace "*" { capabilities = ["list-jobs", "read-job"] }';
+  const { url } = await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(rules) });
+  await page.goto(url);
+  await expect(headline(page)).toContainText("autoscaler");
+  await expect(notices(page)).toBeEmpty();
+  await nomad.setEligibility("full", "ineligible");
+  await expect(notices(page)).toContainText("A run may have fenced full.");
 });

@@ -26,7 +26,10 @@ test("on real clients, nothing is stopped beside a main task that is down or a c
     task: { Config: { command: "sh", args: ["-c", untilTold] } },
   });
   const sidecar = { Name: "proxy", Driver: "raw_exec", Config: { command: "sleep", args: ["600"] } };
-  (web.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({ ...sidecar, Lifecycle: { Hook: "prestart", Sidecar: true } });
+  (web.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({
+    ...sidecar,
+    Lifecycle: { Hook: "prestart", Sidecar: true },
+  });
   await Promise.all([nomad.deploy(api, 2), nomad.deploy(web, 2)]);
   await nomad.cluster("start-node", "2");
   await expect.poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length).toBe(2);
@@ -44,7 +47,8 @@ test("on real clients, nothing is stopped beside a main task that is down or a c
   expect(await nomad.allocs("web")).toHaveLength(2);
 
   rmSync(file("1"));
-  const checks = async () => Object.values(await nomad.api<object>(`client/allocation/${await sibling("api")}/checks`));
+  const checks = async () =>
+    Object.values(await nomad.api<Record<string, unknown>>(`client/allocation/${await sibling("api")}/checks`));
   await expect.poll(checks).toMatchObject([{ Status: "failure" }]);
   const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(await plan(lab, nomad, "--job", "api")));
   await run.printed(/Waiting: api\.main\[1\] has a Nomad check that is not passing/);
@@ -57,7 +61,10 @@ test("Consul's checks count where it can be reached, and are named where it cann
   const [nomad, port, token] = [await lab.nomad(), await freePorts(3), crypto.randomUUID()];
   const address = `127.0.0.1:${port}`;
   lab.own(new Child(join(LAB, "consul"), [lab.dir, `${port}`, token]));
-  const withConsul = (name: string) => ({ name, attributes: { "consul.version": "1.20.0", "consul.datacenter": "dc1" } });
+  const withConsul = (name: string) => ({
+    name,
+    attributes: { "consul.version": "1.20.0", "consul.datacenter": "dc1" },
+  });
   await lab.join(nomad, withConsul("a"));
   await nomad.deploy(service("api", 2, 100, { group: served("consul") }), 2);
   await lab.join(nomad, withConsul("b"));
@@ -68,17 +75,24 @@ test("Consul's checks count where it can be reached, and are named where it cann
     const Check = { CheckID: ID, Name: "api", ServiceID: ID, Status, Output: "s3cr3t" };
     const body = JSON.stringify({ Node: "host", Address: "127.0.0.1", Service: { ID, Service: "api" }, Check });
     const options = { method: "PUT", headers: { "X-Consul-Token": token }, body };
-    await expect(async () => expect((await fetch(`http://${address}/v1/catalog/register`, options)).status).toBe(200)).toPass();
+    await expect(async () =>
+      expect((await fetch(`http://${address}/v1/catalog/register`, options)).status).toBe(200),
+    ).toPass();
   };
   const [first, second] = (await nomad.allocs("api")).sort((a, b) => a.Name.localeCompare(b.Name));
   await Promise.all([report(first, "passing"), report(second, "critical")]);
   const saved = JSON.stringify(await plan(lab, nomad));
-  const preflight = async (env: object) => (await lab.run(["apply", "-", "--dry-run"], { ...nomad.env, ...env }, saved)).stdout;
+  const preflight = async (env: object) =>
+    (await lab.run(["apply", "-", "--dry-run"], { ...nomad.env, ...env }, saved)).stdout;
   expect(await preflight({})).toMatch(/unknown +The Consul checks of api\.main cannot be seen/);
   expect(await preflight({ CONSUL_HTTP_ADDR: address })).toContain("check that CONSUL_HTTP_TOKEN has");
   expect(await preflight({ CONSUL_HTTP_ADDR: "unix:///nonexistent/consul.sock" })).toContain("check CONSUL_HTTP_ADDR");
 
-  const run = lab.start(["apply", "-", "--yes"], { ...nomad.env, CONSUL_HTTP_ADDR: address, CONSUL_HTTP_TOKEN: token }, saved);
+  const run = lab.start(
+    ["apply", "-", "--yes"],
+    { ...nomad.env, CONSUL_HTTP_ADDR: address, CONSUL_HTTP_TOKEN: token },
+    saved,
+  );
   await run.printed(/Waiting: api\.main\[1\] has a Consul check that is not passing/);
   expect(await nomad.allocs("api")).toHaveLength(2);
   await report(second, "passing");
@@ -86,6 +100,9 @@ test("Consul's checks count where it can be reached, and are named where it cann
   const replacement = (await nomad.allocs("api")).filter((alloc) => alloc.NodeName === "b");
   await report(replacement[0], "critical");
   const { code, stdout, stderr } = await run.ended;
-  expect([code, stdout]).toEqual([1, expect.stringContaining("1 of 2 allocations working: api.main[0] has a Consul check")]);
+  expect([code, stdout]).toEqual([
+    1,
+    expect.stringContaining("1 of 2 allocations working: api.main[0] has a Consul check"),
+  ]);
   expect(stdout + stderr).not.toMatch(new RegExp(`s3cr3t|${token}`));
 });

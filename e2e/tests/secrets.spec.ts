@@ -82,7 +82,14 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     sent += laden;
     return laden;
   };
-  const address = (await proxy(lab, nomad, { rewrite })).replace("//", "//proxy:s3cr3t-basic-auth@");
+  // Nor do they run checks.
+  const answer = ({ url = "" }): [number, string] | undefined => {
+    if (!url.includes("/checks")) return undefined;
+    const results = JSON.stringify({ id: { Status: "success", Output: secret("check-output") } });
+    sent += results;
+    return [200, results];
+  };
+  const address = (await proxy(lab, nomad, { rewrite, answer })).replace("//", "//proxy:s3cr3t-basic-auth@");
   const env = { ...nomad.env, NOMAD_ADDR: address, PLIMSOLL_LOG: "debug" };
   const { url, child } = await lab.serve(env);
   await untilReady(url);

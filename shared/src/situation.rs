@@ -28,6 +28,8 @@ pub struct Situation {
     /// Those that have had work. The activity, the history and the runs may still name it.
     pub past_namespaces: Arc<BTreeSet<String>>,
     pub runs: OrdMap<RunId, Arc<Run>>,
+    /// A clause on why `runs` may lack one that has left a fence.
+    pub unread_journals: Option<String>,
     /// A fence has stood for longer than any move takes.
     pub fence_overdue: bool,
     /// The background tasks that have failed, and have not yet run stably since.

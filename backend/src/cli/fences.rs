@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::model::{Cluster, Node, NodeEventKind};
+use plimsoll_shared::model::{Cluster, Node};
 use plimsoll_shared::run::Mark;
 use plimsoll_shared::situation::Situation;
 use plimsoll_shared::view::State;
@@ -11,7 +11,7 @@ use plimsoll_shared::words;
 
 use super::output;
 use crate::nomad::Error;
-use crate::rebalance::{Journals, Part, Store};
+use crate::rebalance::{Journals, Store};
 
 /// Nodes that may be fenced by a run whose journal could not be read.
 pub struct PossibleFences {
@@ -51,7 +51,7 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
     cluster.set_fences(journals.runs());
     let unexplained = cluster.nodes.values().filter(|node| !cluster.is_fenced(node));
     let unexplained: Vec<(&Arc<Node>, Mark)> =
-        unexplained.filter_map(|node| Some((node, mark_if_fenced(node)?))).collect();
+        unexplained.filter_map(|node| Some((node, Mark::if_fenced(node)?))).collect();
     if unexplained.is_empty() {
         return (journals, None);
     }
@@ -60,9 +60,8 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
         (None, Some((id, why))) => {
             format!("that of the run {id} cannot be used, since {why}; run `plimsoll recover` for what to do")
         }
-        // Nomad leaves out of a list what the token may not read. Only a read by name is refused.
-        (None, None) => match store.read(&Part::Head.of(&"probe".into())).await {
-            Ok(_) => return (journals, None),
+        (None, None) => match store.may_read().await {
+            Ok(()) => return (journals, None),
             Err(error) => error.to_string(),
         },
     };
@@ -74,10 +73,4 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
     let mut assumed = cluster.clone();
     assumed.add_fences(unexplained.into_iter().map(|(node, mark)| (node.id.clone(), mark)));
     (journals, Some(PossibleFences { cluster: assumed, warning }))
-}
-
-/// The mark that a journal would hold for this node. `None` if its events rule a fence out, as a drain does.
-fn mark_if_fenced(node: &Node) -> Option<Mark> {
-    let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
-    Some(Mark::Set(event.index)).filter(|mark| mark.holds(node))
 }

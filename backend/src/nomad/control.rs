@@ -18,7 +18,8 @@ use super::scheduler::OPERATOR_READ;
 use super::wire::wire;
 use super::{Client, Error, Result, Secret, Servers, Variables};
 use crate::mirror::{Listing, Replica, Survey};
-use crate::rebalance::{Control, Store, compute};
+use crate::rebalance::{Control, Store};
+use crate::tasks::blocking;
 
 const NODE_WRITE: &str = "node write";
 const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
@@ -86,14 +87,11 @@ impl Control for NomadControl {
     }
 
     async fn picture(&self) -> Result<Cluster> {
-        let mut replica = self.replica.clone().lock_owned().await;
+        let mut replica = self.replica.lock().await;
         replica.adopt(Survey::take(&self.client).await?);
         let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
-        let absorb = move || {
-            replica.absorb(listing);
-            replica.cluster().clone()
-        };
-        Ok(compute(absorb).await)
+        blocking(|| replica.absorb(listing));
+        Ok(replica.cluster().clone())
     }
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {

@@ -75,6 +75,11 @@ pub trait Store: Send + Sync {
     /// With `over`, fails with a conflict unless the Variable stands at that index, which is zero for a new one.
     async fn write(&self, key: &Key, text: &str, writer: &str, over: Option<u64>) -> Result<Stamp>;
     async fn delete(&self, key: &Key) -> Result<()>;
+
+    /// Nomad leaves out of a list what the token may not read. Only a read by name is refused.
+    async fn may_read(&self) -> Result<()> {
+        self.read(&Part::Head.of(&"probe".into())).await.map(drop)
+    }
 }
 
 /// Each Variable with the index of its last write.

@@ -10,8 +10,9 @@ use plimsoll_shared::run::{Action, JobAllocs, Observation, Picture, Run, Step, S
 
 use super::fence::Fence;
 use super::journal::Journal;
-use super::{Audit, Decisions, Lease, Rebalancer, compute};
+use super::{Audit, Decisions, Lease, Rebalancer};
 use crate::nomad::Result;
+use crate::tasks::blocking;
 
 pub struct Driver<'a> {
     host: &'a Rebalancer,
@@ -34,12 +35,7 @@ impl Driver<'_> {
         while let Some(step) = run.next() {
             self.host.region.put_run(&run);
             let observation = self.take(&mut run, step).await;
-            let now = self.host.clock.now();
-            let observe = move || {
-                run.observe(observation, now);
-                run
-            };
-            run = compute(observe).await;
+            blocking(|| run.observe(observation, self.host.clock.now()));
         }
         if !self.journal.save_or_warn(&mut run).await {
             self.host.is_in_arrears.store(true, Ordering::Relaxed);
@@ -99,7 +95,7 @@ impl Driver<'_> {
     async fn look(&self, run: &Run) -> Result<Picture> {
         let cluster = self.host.control.picture().await?;
         let health = self.host.control.health_of(&cluster, run.groups_to_read(&cluster)).await;
-        Ok(Picture { analysis: compute(|| Analysis::new(cluster)).await, health })
+        Ok(Picture { analysis: blocking(|| Analysis::new(cluster)), health })
     }
 
     /// The job comes last, so that it has any change that its allocations show.

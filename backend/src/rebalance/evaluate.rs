@@ -10,8 +10,9 @@ use plimsoll_shared::names::{JobKey, RunId};
 use plimsoll_shared::view::{Evaluation, Receipt};
 use tokio::time::{Instant, sleep};
 
-use super::{Audit, Journals, Lease, Rebalancer, StartError, compute};
+use super::{Audit, Journals, Lease, Rebalancer, StartError};
 use crate::nomad;
+use crate::tasks::blocking;
 
 const PENDING: &str = "pending";
 /// How long the lock is kept while Nomad has yet to get to an evaluation.
@@ -59,8 +60,7 @@ impl Rebalancer {
         if let Some(run) = journals.runs().find(|run| !run.is_over()) {
             return Err(EvaluateError::Running(run.id.clone()));
         }
-        let preview = approved.clone();
-        compute(move || evaluation::check(&preview, &Analysis::new(cluster))).await?;
+        blocking(|| evaluation::check(approved, &Analysis::new(cluster)))?;
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {

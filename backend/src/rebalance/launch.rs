@@ -13,8 +13,9 @@ use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journal::Journal;
-use super::{Audit, Decisions, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartError, compute, holder, orders};
+use super::{Audit, Decisions, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartError, holder, orders};
 use crate::secret::random_hex;
+use crate::tasks::{blocking, supervise};
 
 /// How long a paused run gets to end, for the one that replaces it.
 const HANDOVER: Duration = Duration::from_secs(20);
@@ -59,12 +60,9 @@ impl Rebalancer {
         // Read last, so that a run which has just made this plan stale is seen.
         let journals = Journals::read(store).await?;
         cluster.set_fences(journals.runs());
-        let limits = self.limits.clone();
-        let check = move || {
-            let analysis = Analysis::new(cluster);
-            (Approved::check(plan, &analysis, &limits), analysis)
-        };
-        let ((approved, analysis), other) = (compute(check).await, journals.runs().find(|run| !run.is_over()));
+        let analysis = blocking(|| Analysis::new(cluster));
+        let approved = blocking(|| Approved::check(plan, &analysis, &self.limits));
+        let other = journals.runs().find(|run| !run.is_over());
         let predecessor = other.filter(|run| run.is_paused() && replaces == Some(&run.id));
         let approved = match (approved, other) {
             (Err(Rejection::Stale(_)), Some(other)) if predecessor.is_none() => Err(StartError::Busy(holder(other)))?,
@@ -86,18 +84,17 @@ impl Rebalancer {
             pace: launch.pace,
             now: self.clock.now(),
         };
-        let preflight = preflight(&approved, &circumstances);
+        let preflight = blocking(|| preflight(&approved, &circumstances));
         Ok(Cleared { approved, preflight, token, predecessor: predecessor.map(|run| run.id.clone()) })
     }
 
     /// The plan without some moves, and without all that depends on them.
     pub async fn reduce(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
-        let (cluster, limits, declined) = (self.control.picture().await?, self.limits.clone(), declined.to_vec());
-        let reduce = move || {
+        let cluster = self.control.picture().await?;
+        blocking(|| {
             let analysis = Analysis::new(cluster);
-            Ok(Approved::check(plan, &analysis, &limits)?.without(&declined, &analysis, &limits))
-        };
-        compute(reduce).await
+            Ok(Approved::check(plan, &analysis, &self.limits)?.without(declined, &analysis, &self.limits))
+        })
     }
 
     /// Returns once the run is in the journal. It goes on whatever becomes of the caller.
@@ -143,8 +140,9 @@ impl Rebalancer {
         if self.tasks.is_closed() {
             self.stop_own_run(SHUTTING_DOWN);
         }
-        let relay =
-            AbortOnDropHandle::new(tokio::spawn(orders::relay(self.control.clone(), id.clone(), lease.mailbox())));
+        let (control, relayed, mailbox) = (self.control.clone(), id.clone(), lease.mailbox());
+        let relay = move || orders::relay(control.clone(), relayed.clone(), mailbox.clone());
+        let relay = AbortOnDropHandle::new(tokio::spawn(supervise("passing on orders", relay, drop)));
         let driving = self.tasks.clone().spawn(async move {
             let active = Active(&self);
             let run = self.driver(journal, &mut lease, Audit::of(&run)).drive(run).await;

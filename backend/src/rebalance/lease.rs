@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Audit, Control, LEASE, LOCK, Lock, StartError};
 use crate::nomad::Error;
 use crate::secret::random_hex;
+use crate::tasks::catch_panic;
 
 pub const RECOVERY: &str = "a recovery";
 /// Each replica takes the lock for a moment when it is unsure of a run. That is worth waiting out.
@@ -54,7 +55,7 @@ impl Lease {
             }
         }
         let (mailbox, inbox) = mpsc::unbounded_channel();
-        let renewal = AbortOnDropHandle::new(tokio::spawn(renew(control.clone(), id.clone(), mailbox.clone())));
+        let renewal = AbortOnDropHandle::new(tokio::spawn(keep(control.clone(), id.clone(), mailbox.clone())));
         Ok(Self { control, id, audit, mailbox, inbox, renewal })
     }
 
@@ -83,16 +84,19 @@ impl Lease {
     }
 }
 
-async fn renew(control: Arc<dyn Control>, id: String, mailbox: Mailbox) {
+async fn keep(control: Arc<dyn Control>, id: String, mailbox: Mailbox) {
+    let lost = catch_panic(renew_until_lost(&*control, &id)).await;
+    let cause = lost.map_or_else(|| "Plimsoll had an internal error".to_owned(), |error| error.to_string());
+    _ = mailbox.send(Message::LockLost(cause));
+}
+
+async fn renew_until_lost(control: &dyn Control, id: &str) -> Error {
     let mut renewed = Instant::now();
     loop {
         sleep(LEASE / 4).await;
-        match control.store().renew(&id).await {
+        match control.store().renew(id).await {
             Ok(()) => renewed = Instant::now(),
-            Err(error) if error == Error::Conflict || renewed.elapsed() >= LEASE => {
-                _ = mailbox.send(Message::LockLost(error.to_string()));
-                return;
-            }
+            Err(error) if error == Error::Conflict || renewed.elapsed() >= LEASE => return error,
             Err(_) => {}
         }
     }

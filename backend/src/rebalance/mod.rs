@@ -25,7 +25,6 @@ use plimsoll_shared::plan::Limits;
 use plimsoll_shared::preflight::Holder;
 use plimsoll_shared::run::Run;
 use tokio::sync::watch;
-use tokio::task::JoinError;
 use tokio_util::task::TaskTracker;
 
 use self::audit::Audit;
@@ -81,16 +80,6 @@ impl Rebalancer {
     fn audit(&self, by: &str) -> Audit {
         let region = self.region.situation().analysis.map(|analysis| analysis.cluster().facts.region.clone());
         Audit { by: by.to_owned(), run: None, region }
-    }
-}
-
-/// Does long work away from tokio's workers, which have the lock to renew meanwhile.
-pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop the caller too.
-        Err(Err(_)) => std::future::pending().await,
     }
 }
 

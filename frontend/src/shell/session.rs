@@ -6,7 +6,7 @@ use leptos::task::spawn_local;
 use plimsoll_shared::view::{Admission, Answer, Credential, Role, Session};
 use wasm_bindgen::JsValue;
 
-use crate::api;
+use crate::api::{self, Latest};
 use crate::live::Live;
 use crate::parts::{Dialog, complaint, headline};
 use crate::router::Router;
@@ -22,6 +22,7 @@ pub struct SignIn {
     open: RwSignal<bool>,
     /// As of the last time that it was wanted.
     session: RwSignal<Option<Session>>,
+    refreshes: Latest,
     sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
     /// Why the last sign-out failed.
@@ -31,7 +32,7 @@ pub struct SignIn {
 impl SignIn {
     pub(super) fn install(live: Live, router: Router) -> Self {
         let (open, session, sending, error, sign_out_error) = Default::default();
-        let sign_in = Self { live, router, open, session, sending, error, sign_out_error };
+        let sign_in = Self { live, router, open, session, refreshes: Latest::new(), sending, error, sign_out_error };
         let use_link = move || take_code().into_iter().for_each(|code| sign_in.submit(Credential::Code(code)));
         use_link();
         // Pasting the link over a page that is open changes only the fragment.
@@ -55,7 +56,7 @@ impl SignIn {
 
     fn refresh(self) {
         let address = self.router.api("session");
-        spawn_local(async move { self.session.set(api::get(&address).await.ok()) });
+        self.refreshes.ask(async move { api::get(&address).await.ok() }, move |session| self.session.set(session));
     }
 
     fn refresh_when(self, is_wanted: impl Fn() -> bool + 'static) {

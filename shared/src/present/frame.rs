@@ -1,17 +1,22 @@
 //! The notices that every page carries.
 
+use std::collections::BTreeSet;
+
 use super::Audience;
 use super::advice::quoted;
 use super::door::LAPSE;
 use crate::model::{Cluster, Sight};
 use crate::names::JobKey;
+use crate::run::{Mark, OLD_FENCE, fence_age};
 use crate::situation::Situation;
-use crate::view::{Admission, Frame, Notice, Tone};
+use crate::time::Timestamp;
+use crate::view::{Admission, Frame, Notice, State, Tone};
 use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let stranded = cluster.filter(|_| situation.fence_overdue && audience.reads.nodes).and_then(stranded);
+    let stranded = cluster.filter(|_| situation.fence_overdue && audience.reads.nodes);
+    let stranded = stranded.and_then(|cluster| self::stranded(cluster, situation.now));
     let notices = cluster.into_iter().flat_map(|cluster| [partial(cluster), unreadable(cluster, audience)]);
     let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
@@ -23,7 +28,13 @@ pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
         reads: audience.reads,
         stalled: stranded.is_some(),
         notices: notices
-            .chain([failed_tasks(situation), stranded, lapse(audience), narrowed(audience)])
+            .chain([
+                failed_tasks(situation),
+                stranded,
+                possibly_fenced(situation, audience),
+                lapse(audience),
+                narrowed(audience),
+            ])
             .flatten()
             .collect(),
         running: running.map(|run| run.id.clone()),
@@ -41,6 +52,19 @@ fn failed_tasks(Situation { failed_tasks, .. }: &Situation) -> Option<Notice> {
     let title = format!("Plimsoll had an internal error while {names}.");
     let text = "It is trying again. Its log has the cause; please report this bug.".to_owned();
     (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Tone::Bad, title, text))
+}
+
+/// A system job is not expected on an ineligible node, but it is on a fenced one. Only a journal tells them apart.
+fn possibly_fenced(situation: &Situation, audience: &Audience) -> Option<Notice> {
+    let cause = situation.unread_journals.as_ref().filter(|_| audience.reads.nodes)?;
+    let (analysis, cluster) = situation.analysis.as_ref().map(|analysis| (analysis, analysis.cluster()))?;
+    let jobs = analysis.system_jobs().filter(|(job, _)| audience.sees(&job.key));
+    let nodes =
+        jobs.flat_map(|(_, coverage)| coverage.nodes(State::Unavailable).keys()).filter_map(|id| cluster.nodes.get(id));
+    let names = nodes.filter(|node| Mark::if_fenced(node).is_some()).map(|node| &node.name).collect::<BTreeSet<_>>();
+    let title = format!("A run may have fenced {}.", words::list(&names, 5));
+    let text = format!("If so, a system job is missing there. The journals of runs would tell, but {cause}.");
+    (!names.is_empty()).then(|| notice("possibly_fenced", Tone::Unknown, title, text))
 }
 
 fn lapse(audience: &Audience) -> Option<Notice> {
@@ -91,11 +115,18 @@ fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))
 }
 
-fn stranded(cluster: &Cluster) -> Option<Notice> {
+fn stranded(cluster: &Cluster, now: Timestamp) -> Option<Notice> {
     let nodes: Vec<_> = cluster.fenced_nodes().collect();
     let names = words::list(nodes.iter().map(|node| &node.name), 5);
     let title = format!("{names} {} still fenced by a run.", words::agree(nodes.len(), "is", "are"));
-    let text = "Nomad places nothing there. Run plimsoll recover, or lift the fence by hand:".to_owned();
+    let text = match nodes.iter().any(|node| fence_age(node, now) >= OLD_FENCE) {
+        true => format!(
+            "Nomad places nothing there. The fence is over {} old, so Plimsoll does not lift it by itself: \
+             somebody may want a node to stay ineligible. Decide with plimsoll recover, or lift it by hand:",
+            words::span(OLD_FENCE)
+        ),
+        false => "Nomad places nothing there. Run plimsoll recover, or lift the fence by hand:".to_owned(),
+    };
     let region = quoted(&cluster.facts.region);
     let commands = nodes
         .iter()

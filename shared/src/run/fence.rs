@@ -50,6 +50,12 @@ pub struct Stamp {
 }
 
 impl Mark {
+    /// The one that a journal would hold for this node. `None` if its events rule a fence out, as a drain does.
+    pub fn if_fenced(node: &Node) -> Option<Self> {
+        let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
+        Some(Self::Set(event.index)).filter(|mark| mark.holds(node))
+    }
+
     pub fn index(self) -> Option<u64> {
         match self {
             Self::Set(index) => Some(index),

@@ -172,3 +172,21 @@ async fn a_run_does_not_start_on_a_lock_that_lapsed_while_it_cleaned_up() {
     assert!(matches!(rig.try_run().await, Err(StartError::LockLost)));
     assert_eq!((rig.ineligible(), rig.stopped()), (vec![], vec![]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_a_runs_own_tasks_leaves_no_fence_and_no_run_without_its_lock() {
+    for (call, expected) in [("stop", Outcome::Interrupted), ("renew", Outcome::Halted), ("read_orders", Outcome::Done)]
+    {
+        let (rig, mut is_first) = (Rig::stacked(), true);
+        let region = rig.rebalancer.region.clone();
+        let _tasks = [
+            tokio::spawn(rig.nomad.clone().feed(region.clone())),
+            tokio::spawn(patrol(region, Some(rig.rebalancer.clone()))),
+        ]
+        .map(tokio_util::task::AbortOnDropHandle::new);
+        rig.sabotage(move |name, _, _| (name == call && std::mem::take(&mut is_first)).then(|| panic!("a bug")));
+        _ = rig.start(Pace::default()).await.1.await;
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!((outcome(&rig.journals().await[0]), rig.ineligible()), (expected, vec![]), "{call}");
+    }
+}

@@ -271,11 +271,3 @@ async fn a_move_for_a_gap_waits_for_an_operator_instead_of_being_skipped() {
     rig.order(&id, Order::Resume).await;
     assert!(has_succeeded(&driving.await.unwrap()));
 }
-
-#[tokio::test]
-async fn long_work_leaves_the_workers_free() {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    // This runtime has one thread, on which the work would wait for the message in vain.
-    let work = compute(move || receiver.recv_timeout(Duration::from_secs(30)));
-    assert_eq!(tokio::join!(work, async { sender.send(()) }), (Ok(()), Ok(())));
-}
