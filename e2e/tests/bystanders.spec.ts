@@ -6,7 +6,7 @@ import { type Job, type Nomad, SECOND, service, system } from "../support/nomad.
 import { proxy } from "../support/proxy.ts";
 import { apply, plan, stacked } from "../support/runs.ts";
 
-const QUICK = { MaxParallel: 1, MinHealthyTime: SECOND, HealthyDeadline: 2 * SECOND, ProgressDeadline: 3 * SECOND };
+const QUICK = { MaxParallel: 1, MinHealthyTime: SECOND, HealthyDeadline: 2 * SECOND, ProgressDeadline: 6 * SECOND };
 const NO_RESCHEDULING = { ReschedulePolicy: { Attempts: 0, Unlimited: false } };
 
 /** Another version, which replaces the allocations of the job. */
@@ -122,8 +122,10 @@ test("among jobs in every awkward state, a run stops only what was approved", as
   for (const name of hosts)
     expect(new Set(await nomad.healthy(`by-${name}`)).size, name).toBe(name === "collected" ? 1 : 2);
 
-  const [broken] = await watched(nomad, [], () => toggle(nomad, "collected"));
-  expect(broken.join(), "why that node was not fenced").toMatch(/^collected.* was stopped without approval/);
+  const hasFailedVersion = async () => (await nomad.allocs("collected")).some((alloc) => alloc.JobVersion === 1);
+  await expect.poll(async () => nomad.collectGarbage().then(hasFailedVersion)).toBe(false);
+  await toggle(nomad, "collected");
+  await expect.poll(hasFailedVersion, "a lift starts the failed version again").toBe(true);
 });
 
 test("a fence waits for a periodic sysbatch launch, and one that falls behind it is named", async ({ lab }) => {

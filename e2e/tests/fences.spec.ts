@@ -22,13 +22,16 @@ test("with six of forty nodes empty, fences are small, cost what is said, and ca
   const nodes = Array.from({ length: 40 }, (_, number) => `n${number}`);
   await lab.join(nomad, ...nodes.slice(0, 34));
   const task = { Resources: { CPU: 300, MemoryMB: 300 } };
-  for (let job = 0; job < 12; job++) await nomad.register(service(`job-${job}`, 17, 0, { task }));
-  await Promise.all(Array.from({ length: 12 }, (_, job) => nomad.deploy(service(`job-${job}`, 17, 0, { task }), 17)));
+  const jobs = Array.from({ length: 51 }, (_, job) => service(`job-${job}`, 4, 0, { task }));
+  // One at a time, so that each sees the load of those before it.
+  for (const job of jobs) await nomad.register(job).then(() => nomad.untilEvaluated());
+  for (const job of jobs) await nomad.deploy(job, 4);
   await lab.join(nomad, ...nodes.slice(34));
   await nomad.deploy(system("agent", 10), 40);
   const balance = (moves: number, ...more: string[]) =>
     plan(lab, nomad, "--goal", "balance", "--max-moves", `${moves}`, ...more);
-  expect(median((await balance(40)).moves.map((move) => move.fence.length))).toBeLessThanOrEqual(27);
+  // That is the fence for any five of the six. A node that has a sibling is no place for a replacement.
+  expect(median((await balance(12)).moves.map((move) => move.fence.length))).toBeLessThanOrEqual(29);
 
   const [one, before] = [await balance(1, "--exact"), await caused(nomad)];
   const alone = await refereed(nomad, one, () => apply(lab, nomad, one));

@@ -119,27 +119,28 @@ fn no_move_lets_a_blocked_service_evict_a_bystander() {
     assert_eq!(unstacking(&cluster, Options::default()).moves, []);
 }
 
-/// Under `spread`, 34 nodes hold the work and 6 are empty.
-fn six_empty(seed: u64) -> Cluster {
-    let history = History::Undisturbed(Algorithm::Spread);
-    let mut cluster = Recipe { history, nodes: 34, allocs: 340, system_jobs: 0, load: 0.5, seed }.cluster();
-    let model = Node::clone(cluster.nodes.values().next().unwrap());
-    for name in (0..6).map(|number| format!("empty-{number}")) {
-        cluster.put_node(Node { id: (&name).into(), name, class: "green".into(), ..model.clone() });
+/// Under `spread`, 34 nodes hold six allocations each, and 6 are empty.
+fn six_empty(count: usize) -> Cluster {
+    let names = (0..40).map(|number| format!("n{number:02}")).collect_vec();
+    let mut cluster = cluster(names.iter().map(|name| node(name)));
+    Arc::make_mut(&mut cluster.facts).scheduler =
+        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+    let hosts = names[..34].iter().cycle().take(34 * 6).collect_vec();
+    for (job, hosts) in hosts.chunks(count).enumerate() {
+        deploy(&mut cluster, service(&format!("job{job}"), count, 400), hosts);
     }
     cluster
 }
 
 #[test]
 fn where_any_of_six_nodes_will_do_the_fence_is_that_for_six() {
-    let plans =
-        (0..4).map(|seed| plan(&six_empty(seed), &Options { max_moves: 40, ..aiming(&[Goal::Balance]) }).unwrap());
-    let moves = plans.flat_map(|plan| plan.moves).collect_vec();
-    let fences = moves.iter().map(|planned| planned.fence.len()).sorted().collect_vec();
-    println!("{:?}", moves.iter().map(|it| (it.choices, it.fence.len(), it.chance)).collect_vec());
-    // With 13 nodes left open, Nomad scores 4, and misses all six in C(7,4) of C(13,4) cases: 4.9%.
-    assert!(fences[fences.len() / 2] <= 27, "{fences:?}");
-    assert!(moves.iter().all(|planned| planned.chance >= 0.95));
+    for count in [2, 4, 6] {
+        let plan = plan(&six_empty(count), &Options { max_moves: 40, ..aiming(&[Goal::Balance]) }).unwrap();
+        let fences = plan.moves.iter().map(|planned| planned.fence.len()).sorted().collect_vec();
+        // With 13 nodes left open, Nomad scores 4, and misses all six in C(7,4) of C(13,4) cases: 4.9%.
+        assert!(fences[fences.len() / 2] <= 27, "groups of {count}: {fences:?}");
+        assert!(plan.moves.iter().all(|planned| planned.chance >= 0.95) && plan.after.out_of_band == Some(0));
+    }
 }
 
 #[test]

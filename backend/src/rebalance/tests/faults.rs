@@ -184,7 +184,8 @@ async fn a_panic_in_a_runs_own_tasks_leaves_no_fence_and_no_run_without_its_lock
             tokio::spawn(patrol(region, Some(rig.rebalancer.clone()))),
         ]
         .map(tokio_util::task::AbortOnDropHandle::new);
-        rig.sabotage(move |name, _, _| (name == call && std::mem::take(&mut is_first)).then(|| panic!("a bug")));
+        rig.nomad.state().saboteur =
+            Box::new(move |name, _, _| (name == call && std::mem::take(&mut is_first)).then(|| panic!("a bug")));
         _ = rig.start(Pace::default()).await.1.await;
         sleep(Duration::from_secs(60)).await;
         assert_eq!((outcome(&rig.journals().await[0]), rig.ineligible()), (expected, vec![]), "{call}");

@@ -111,7 +111,7 @@ async fn a_landing_that_does_not_help_is_no_reason_to_stop_and_no_failure() {
     for job in 0..6 {
         deploy(&mut cluster, service(&format!("job{job}"), 2, 400), &["a", "b"]);
     }
-    deploy(&mut cluster, service("large", 1, 2_000), &["full"]);
+    deploy(&mut cluster, service("large", 1, 3_000), &["full"]);
     let rig = Rig::planning(cluster, &aiming(&[Goal::Balance]));
     let (source, mut is_first) = (rig.plan.moves[0].from.clone(), true);
     // For one stop, only the wrong node is open.

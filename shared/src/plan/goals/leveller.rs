@@ -167,6 +167,7 @@ impl Leveller<'_, '_> {
     }
 
     /// Swaps each moved tenant for one from the same node that stacks less, or does as well and is more willing.
+    /// A job that moves less often goes first: each move of it takes one node from those acceptable for the next.
     fn prefer_the_willing(&mut self) {
         self.board.rewind(self.start);
         let (board, hops) = (&mut *self.board, &mut self.best.hops);
@@ -177,9 +178,11 @@ impl Leveller<'_, '_> {
             let outcomes = neighbours.into_iter().filter_map(|tenant| {
                 hops[place].tenant = tenant;
                 let gain = board.suppose(|board| board.play(hops.iter().copied()))?;
-                gain.matches(bar).then_some((Reverse(gain), tenant))
+                let team = board.team_of(tenant);
+                let moves_of_its_job = hops.iter().filter(|hop| team.is_kin(board[hop.tenant].team)).count();
+                gain.matches(bar).then_some(((Reverse(gain), team.ask.job.priority, moves_of_its_job), tenant))
             });
-            let best = outcomes.min_by_key(|(gain, _)| *gain);
+            let best = outcomes.min_by_key(|(rank, _)| *rank);
             hops[place].tenant = best.map_or(old, |(_, tenant)| tenant);
         }
     }
