@@ -23,9 +23,15 @@ test("recovery: from kill -9 until a live replica has lifted the fence", async (
   console.log(`Seconds: ${seconds.join(", ")}`);
 });
 
-test("simulation: 10,000 runs with faults", async () => {
-  const cargo = ["test", "--locked", "--quiet", "--package", "plimsoll", "no_invariant", "--", "--nocapture"];
-  const { stdout } = await promisify(execFile)("cargo", cargo, { cwd: ROOT, env: { ...process.env, RUNS: "10000" } });
-  expect(stdout).toContain("10000 runs:");
-  console.log(/10000 runs:.*/.exec(stdout)?.[0]);
-});
+/** Makes `runs` seeded runs with the Rust test `name`, and prints its tally. */
+async function simulate(name: string, runs: number): Promise<void> {
+  const cargo = ["test", "--locked", "--quiet", "--package", "plimsoll", name, "--", "--nocapture"];
+  const { stdout } = await promisify(execFile)("cargo", cargo, { cwd: ROOT, env: { ...process.env, RUNS: `${runs}` } });
+  const tally = new RegExp(`${runs} runs:.*`).exec(stdout)?.[0];
+  expect(tally).toBeDefined();
+  console.log(tally);
+}
+
+test("simulation: 10,000 runs with faults", () => simulate("no_invariant", 10_000));
+
+test("simulation: 5,000 runs among jobs in awkward states", () => simulate("every_awkward_state", 5000));

@@ -175,7 +175,7 @@ async fn among_jobs_in_every_awkward_state_a_run_does_no_harm() {
         let (moved, states) = simulate(seed).await;
         states.into_iter().for_each(|state| *moves.entry(state).or_default() += moved);
     }
-    println!("moves made in runs that met each state: {moves:?}");
+    println!("{} runs: moves made in those that met each state: {moves:?}", seeds(80).count());
     assert!(
         seeds(80).count() < 80 || moves.values().filter(|moved| **moved > 0).count() == Awkward::ALL.len(),
         "{moves:?}"
