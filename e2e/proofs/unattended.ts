@@ -41,14 +41,14 @@ export async function churn(nomad: Nomad, signal: AbortSignal): Promise<number> 
   let changes = 0;
   for (; !signal.aborted; changes++) {
     const { ID, Namespace } = dice.pick(services);
-    const job = await nomad.api<Job & { TaskGroups: { Count: number }[] }>(`job/${ID}?namespace=${Namespace}`);
+    const job = await nomad.api<Job & { TaskGroups: { Count: number; Update: object }[] }>(`job/${ID}?namespace=${Namespace}`);
     const [group] = job.TaskGroups;
     const scale = () => ((group.Count = Math.max(2, group.Count + dice.pick([-1, 1]))), nomad.register(job));
     const update = () =>
       nomad.register({
         ...job,
         Meta: { release: `${changes}` },
-        TaskGroups: [{ ...group, Update: { MaxParallel: 20 } }],
+        TaskGroups: [{ ...group, Update: { ...group.Update, MaxParallel: 20 } }],
       });
     const stop = async () => {
       const running = (await nomad.allocs(ID)).filter((alloc) => alloc.DesiredStatus === "run");

@@ -19,7 +19,7 @@ test("a drifted cluster is mended from the page, whose controls are in its addre
     nomad.deploy(service("queue", 2, 900, { job: { Constraints: [apart] } }), 2),
     nomad.deploy(service("mail", 2, 700, { job: { Constraints: [apart] } }), 2),
     nomad.deploy(
-      service("db", 2, 100, { job: { Constraints: [apart] }, group: { EphemeralDisk: { Sticky: true } } }),
+      service("db", 2, 100, { job: { Constraints: [apart] }, group: { Migrate: { MaxParallel: 0 } } }),
       2,
     ),
   ]);
@@ -32,7 +32,7 @@ test("a drifted cluster is mended from the page, whose controls are in its addre
   await page.goto(`${url}/rebalance`);
   await expect(headline(page)).toHaveText(/6 moves separate 2 stacked copies.*resettle 1 drifted copy.*into the band/);
   await expect(moves.filter({ hasText: "search" })).toContainText("${node.class}");
-  await expect(panel(page, "Left alone")).toContainText(/sticky disk.*db/);
+  await expect(panel(page, "Left alone")).toContainText(/max_parallel = 0.*db/);
   await screenshots(page, "plan-every-goal");
 
   await test.step("each control plans again", async () => {

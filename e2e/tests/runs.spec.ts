@@ -115,7 +115,7 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   const { moves } = await getJson<{ moves: { short_for_millis: number }[] }>(`${url}/api/v1/runs/${second.id}`);
   expect(moves[0].short_for_millis, "min_healthy_time").toBeGreaterThanOrEqual(4000);
   await page.goto(`${url}/rebalance/runs/${first.id}`);
-  await expect(page.locator(".lead")).toContainText(/started a new plan.*api\.main had 1 of 2 copies healthy/);
+  await expect(page.locator(".lead")).toContainText(/started a new plan.*api\.main had 0 of 2 allocations working/);
   await screenshots(page, "run-worse");
 });
 

@@ -71,7 +71,7 @@ impl SideEffect {
     pub fn advice(&self) -> String {
         let job = &self.job;
         match self.kind {
-            _ if self.is_passing() => format!("Wait for the deployment of {job}, or promote or revert it."),
+            _ if self.is_passing() => format!("Wait for the deployment of {job}, or resume, promote or revert it."),
             EffectKind::Updates | EffectKind::StopsOutdated => {
                 format!("Revert {job}, or deploy a version of it that works.")
             }

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
 use plimsoll_shared::names::AllocId;
 use plimsoll_shared::present::run_report;
-use plimsoll_shared::view::{Consent, Outcome, Pace, Plan, Preflight, Tone, Topic};
+use plimsoll_shared::view::{Outcome, Pace, Plan, Preflight, Tone, Topic};
 use plimsoll_shared::words;
 use tokio::signal::unix::SignalKind;
 
@@ -74,7 +74,9 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self) -> Result<ExitCode> {
         self.carry_out().await.or_else(|error| match error.downcast_ref() {
-            Some(StartError::Stranded(_) | StartError::OldFences(_)) => Ok(complain(&error, LEFT_FENCED)),
+            Some(StartError::Stranded(_) | StartError::OldFences(_) | StartError::HarmfulLift { .. }) => {
+                Ok(complain(&error, LEFT_FENCED))
+            }
             _ => Err(error),
         })
     }
@@ -166,7 +168,7 @@ impl Apply {
             if self.allow.iter().any(|typed| planned.answers_to(typed)) {
                 continue;
             }
-            let caution = Consent::caution(&planned.consent, &label);
+            let caution = planned.caution(&label);
             if self.yes || !ask(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
                 output::lines([format!("Skipping a move that lacks consent: {caution}")])?;
                 declined.push(planned.alloc.clone());

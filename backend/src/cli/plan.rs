@@ -9,7 +9,7 @@ use itertools::Itertools;
 use plimsoll_shared::link::Scope;
 use plimsoll_shared::plan::{Limits, Options};
 use plimsoll_shared::present::{Presenter, quoted};
-use plimsoll_shared::view::{Consent, Goal, Offer, Plan};
+use plimsoll_shared::view::{Goal, Offer, Plan};
 use plimsoll_shared::words;
 
 use super::output;
@@ -159,7 +159,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             format!("   Ineligible while Nomad decides: {}.", words::list(&planned.fence, 8)),
         ]);
         if !planned.consent.is_empty() {
-            lines.push(format!("   Needs consent: {}", Consent::caution(&planned.consent, "it")));
+            lines.push(format!("   Needs consent: {}", planned.caution("it")));
         }
     }
     lines.extend(plan.warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]));

@@ -25,9 +25,12 @@ The lock of a crashed run lapses within half a minute, and this waits for that.
 Marking a fenced node ineligible leaves no trace in Nomad. So once a fence is 3 minutes old, this
 asks whether to lift it. Without a terminal, it leaves such a fence unless a flag says what to do.
 
+A fence always stays if lifting it would make Nomad stop or restart an allocation, as it would after
+a failed deployment of a system job. This then names the job to fix first.
+
 Exit code:
   0  No run has a node fenced any more
-  2  A run is under way, a fence could not be lifted, or an old one needs a decision";
+  2  A run is under way, a fence cannot be lifted, or an old one needs a decision";
 
 #[derive(Args)]
 #[command(after_help = RECOVER_HELP)]
@@ -77,7 +80,7 @@ impl Recover {
         let names = words::list(fences.iter().map(|fence| &fence.name), usize::MAX);
         let age = words::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
         let question = format!(
-            "A run fenced {names} {age} ago. If somebody has marked one ineligible since, Nomad cannot tell. \
+            "{age} ago, a run fenced {names}. If somebody has marked one ineligible since, Nomad cannot tell. \
              Type yes to lift the fence, or the names of the nodes that are to stay ineligible:"
         );
         let answer = output::ask(&question)?;

@@ -84,6 +84,7 @@ impl From<StartError> for ApiError {
             | StartError::Busy(_)
             | StartError::Stranded(_)
             | StartError::OldFences(_)
+            | StartError::HarmfulLift { .. }
             | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
             StartError::Nomad(ref cause) => upstream(cause),

@@ -14,6 +14,7 @@ mod live;
 mod metrics;
 mod openapi;
 mod parameters;
+mod previewed;
 mod publish;
 mod question;
 mod reads;

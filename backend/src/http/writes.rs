@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
@@ -17,6 +17,7 @@ use serde::Deserialize;
 use super::App;
 use super::access::Caller;
 use super::error::{ApiError, ApiResult};
+use super::previewed::Previewed;
 use super::question::link;
 use crate::rebalance::{Launch, Rebalancer};
 
@@ -64,21 +65,17 @@ impl Operator {
 }
 
 /// It changes nothing, but reads the whole region and tells of the token that would write.
-pub async fn preflight(
-    operator: Operator,
-    uri: Uri,
-    body: Result<Json<Plan>, JsonRejection>,
-) -> ApiResult<Json<Preflight>> {
-    Ok(Json(operator.rebalancer.preflight(body?.0, &operator.launch(&uri)?).await?))
+pub async fn preflight(operator: Operator, uri: Uri, Previewed(plan): Previewed<Plan>) -> ApiResult<Json<Preflight>> {
+    Ok(Json(operator.rebalancer.preflight(plan, &operator.launch(&uri)?).await?))
 }
 
 /// The body is the plan as it was previewed.
 pub async fn start(
     operator: Operator,
     uri: Uri,
-    body: Result<Json<Plan>, JsonRejection>,
+    Previewed(plan): Previewed<Plan>,
 ) -> ApiResult<(StatusCode, Json<Started>)> {
-    let (id, _) = operator.rebalancer.start(body?.0, operator.launch(&uri)?).await?;
+    let (id, _) = operator.rebalancer.start(plan, operator.launch(&uri)?).await?;
     Ok((StatusCode::CREATED, Json(Started { id })))
 }
 
@@ -91,8 +88,8 @@ pub async fn order(operator: Operator, path: Result<Path<(RunId, String)>, PathR
 }
 
 /// The body is the evaluation as it was previewed.
-pub async fn evaluate(operator: Operator, body: Result<Json<Evaluation>, JsonRejection>) -> ApiResult<Json<Evaluated>> {
-    Ok(Json(Evaluated { evaluations: operator.rebalancer.evaluate(body?.0, operator.name).await? }))
+pub async fn evaluate(operator: Operator, Previewed(evaluation): Previewed<Evaluation>) -> ApiResult<Json<Evaluated>> {
+    Ok(Json(Evaluated { evaluations: operator.rebalancer.evaluate(evaluation, operator.name).await? }))
 }
 
 #[derive(Deserialize)]
@@ -105,9 +102,9 @@ struct Rehearsal {
 pub async fn configure(
     operator: Operator,
     uri: Uri,
-    body: Result<Json<SchedulerChange>, JsonRejection>,
+    Previewed(change): Previewed<SchedulerChange>,
 ) -> ApiResult<Json<Configured>> {
-    let (Query(Rehearsal { dry_run }), Json(change)) = (Query::try_from_uri(&uri)?, body?);
+    let Query(Rehearsal { dry_run }) = Query::try_from_uri(&uri)?;
     let obstacle = match dry_run {
         true => operator.rebalancer.may_configure(&change).await.err().map(|error| error.to_string()),
         false => operator.rebalancer.configure(change, operator.name).await.map(|()| None)?,

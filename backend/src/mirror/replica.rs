@@ -177,7 +177,7 @@ impl Replica {
                     self.update_alloc(alloc, *record, doubts);
                     Ok(())
                 }),
-                Event::Job { job, deregistered } => job.map(|(key, job)| {
+                Event::Job { job, deregistered } => (*job).map(|(key, job)| {
                     // Even if the list of jobs has caught up with a purge, that of allocations may not have.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
                     if index > self.listed.jobs {

@@ -172,7 +172,7 @@ impl Call<'_> {
         loop {
             match self.response_of_any_agent().await {
                 Err(Error::Status { status: 429, .. }) if let Some(wait) = waits.next() => {
-                    tokio::time::sleep(wait).await
+                    tokio::time::sleep(wait).await;
                 }
                 answer => return answer,
             }

@@ -52,7 +52,7 @@ pub enum Event {
     Alloc(Reading<Box<AllocRecord>>),
     /// `deregistered`: the job may have been purged, whatever its payload says.
     Job {
-        job: Reading<(JobKey, Option<(Job, u64)>)>,
+        job: Box<Reading<(JobKey, Option<(Job, u64)>)>>,
         deregistered: bool,
     },
     Evaluation(Reading<(String, Option<Evaluation>)>),
@@ -155,7 +155,9 @@ impl Envelope<'_> {
         Some(match self.topic.as_str() {
             "Node" => Event::Node(self.read::<WireNode>().map(Box::new)),
             "Allocation" => Event::Alloc(self.read::<WireAlloc>().map(Box::new)),
-            "Job" => Event::Job { job: self.read::<WireJob>(), deregistered: self.r#type.ends_with("Deregistered") },
+            "Job" => {
+                Event::Job { job: self.read::<WireJob>().into(), deregistered: self.r#type.ends_with("Deregistered") }
+            }
             "Evaluation" => Event::Evaluation(self.read::<WireEvaluation>()),
             "Deployment" => Event::Deployment(self.read::<WireDeployment>()),
             _ => return None,

@@ -57,13 +57,13 @@ impl Client {
 
     /// Only a rule for `*` gives a right to a pool that no rule names.
     pub(super) async fn may_read_pools(&self) -> Result<bool> {
-        self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").is_allowed().await
+        self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").allowed().await
     }
 }
 
 impl Call<'_> {
     /// For an object that need not exist: Nomad checks the right first.
-    pub(super) async fn is_allowed(self) -> Result<bool> {
+    pub(super) async fn allowed(self) -> Result<bool> {
         match self.send().await.or_absent() {
             Err(Error::Denied(..)) => Ok(false),
             other => other.map(|_| true),

@@ -65,7 +65,7 @@ impl Variables {
 
     /// A list leaves out what the token may not read, so one that need not exist is asked for by name.
     pub(super) async fn is_readable(&self) -> Result<bool> {
-        self.call(Method::GET, Part::Head.of(&"0".into())).is_allowed().await
+        self.call(Method::GET, Part::Head.of(&"0".into())).allowed().await
     }
 
     fn call(&self, method: Method, path: impl Display) -> Call<'_> {

@@ -8,7 +8,7 @@ use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::run::{Action, JobAllocs, Observation, Picture, Run, Step, StopReply};
 
-use super::fence::Fence;
+use super::fence::{Fence, HarmfulLifts};
 use super::journal::Journal;
 use super::{Audit, Decisions, Lease, Rebalancer};
 use crate::nomad::Result;
@@ -21,11 +21,12 @@ pub struct Driver<'a> {
     audit: Audit,
     /// What an operator has said about old fences.
     pub decisions: Decisions,
+    pub harmful: HarmfulLifts,
 }
 
 impl Rebalancer {
     pub(super) fn driver<'a>(&'a self, journal: Journal, lease: &'a mut Lease, audit: Audit) -> Driver<'a> {
-        Driver { host: self, journal, lease, audit, decisions: Decisions::new() }
+        Driver { host: self, journal, lease, audit, decisions: Decisions::new(), harmful: HarmfulLifts::new() }
     }
 }
 
@@ -65,7 +66,8 @@ impl Driver<'_> {
 
     async fn act(&self, run: &Run, action: Action) -> Observation {
         let (control, audit) = (&*self.host.control, &self.audit);
-        let fence = Fence { control, audit, clock: self.host.clock, posts: &run.fence, decisions: &self.decisions };
+        let Self { decisions, harmful, .. } = self;
+        let fence = Fence { control, audit, clock: self.host.clock, posts: &run.fence, decisions, harmful };
         let read = match action {
             Action::Look => self.look(run).await.map(|picture| Observation::Picture(picture.into())),
             Action::ReadHealth(cluster) => {

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use plimsoll_shared::names::RunId;
 use plimsoll_shared::plan::Rejection;
 use plimsoll_shared::run::JournalError;
+use plimsoll_shared::side_effects::SideEffect;
 use plimsoll_shared::view::{Order, Preflight};
 use plimsoll_shared::words;
 
@@ -27,12 +28,19 @@ pub enum StartError {
     )]
     Stranded(String),
     #[error(
-        "an earlier run has left {} fenced for {}, and somebody may have come to rely on that; \
+        "an earlier run has left {} fenced for {}, and somebody may have marked a node ineligible since; \
          run `plimsoll recover` at a terminal, or with --yes to lift the fence, or with --keep-ineligible",
         words::list(.0.iter().map(|fence| &fence.name), 8),
         words::span(.0.iter().map(|fence| fence.age).max().unwrap_or_default())
     )]
     OldFences(Vec<OldFence>),
+    #[error(
+        "an earlier run has left {nodes} fenced, and the fence stays until {}: when it is lifted, {effect}. \
+         {} Then run `plimsoll recover`",
+        .effect.condition(),
+        .effect.advice()
+    )]
+    HarmfulLift { nodes: String, effect: Box<SideEffect> },
     #[error(
         "the journal of the unfinished run {0} cannot be read: {1}. Recover with the release that wrote it; \
          or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"

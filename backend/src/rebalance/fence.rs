@@ -6,13 +6,16 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use plimsoll_shared::analysis::Analysis;
 use plimsoll_shared::names::NodeId;
 use plimsoll_shared::run::{Lifted, Mark, OLD_FENCE, Observation, Post, Run, fence_age};
+use plimsoll_shared::side_effects::SideEffect;
 use plimsoll_shared::time::Timestamp;
 
 use super::{Audit, Control};
 use crate::clock::Clock;
 use crate::nomad::{CONCURRENCY, Error};
+use crate::tasks::blocking;
 
 pub struct Fence<'a> {
     pub control: &'a dyn Control,
@@ -20,6 +23,7 @@ pub struct Fence<'a> {
     pub clock: Clock,
     pub posts: &'a [Post],
     pub decisions: &'a Decisions,
+    pub harmful: &'a HarmfulLifts,
 }
 
 /// A node whose fence is lifted only when an operator says so.
@@ -37,6 +41,9 @@ pub enum Decision {
 }
 
 pub type Decisions = BTreeMap<NodeId, Decision>;
+
+/// Nodes whose fence stays, with what lifting it would do.
+pub type HarmfulLifts = BTreeMap<NodeId, SideEffect>;
 
 /// At lifting one post.
 enum Attempt {
@@ -115,8 +122,9 @@ impl Fence<'_> {
     async fn state(&self, post: &Post) -> Result<Option<Lifted>, Error> {
         Ok(match self.control.node(&post.node).await? {
             Some(node) if post.mark.holds(&node) => match self.decisions.get(&post.node) {
-                Some(Decision::Lift) => None,
                 Some(Decision::KeepIneligible) => Some(Lifted::HandedOver),
+                _ if self.harmful.contains_key(&post.node) => Some(Lifted::Harmful),
+                Some(Decision::Lift) => None,
                 None => (fence_age(&node, self.clock.now()) >= OLD_FENCE).then_some(Lifted::TooOld),
             },
             Some(node) if !node.eligible => Some(Lifted::LeftAlone),
@@ -160,4 +168,22 @@ pub async fn old_fences(control: &dyn Control, run: &Run, now: Timestamp) -> Res
         }));
     }
     Ok(found)
+}
+
+/// A job can have failed since a run that has died last looked. If the cluster cannot be listed,
+/// nothing is known against a lift.
+pub async fn harmful_lifts(control: &dyn Control, run: &Run) -> HarmfulLifts {
+    let standing: Vec<_> = run.fence.iter().filter(|post| !post.down && post.mark != Mark::NotOurs).collect();
+    if standing.is_empty() {
+        return HarmfulLifts::new();
+    }
+    let Ok(cluster) = control.picture().await else { return HarmfulLifts::new() };
+    blocking(|| {
+        let analysis = Analysis::new(cluster);
+        let harm = |post: &&Post| {
+            let node = analysis.cluster().nodes.get(&post.node).filter(|node| post.mark.holds(node))?;
+            Some((post.node.clone(), SideEffect::of_node(&analysis, node)?))
+        };
+        standing.iter().filter_map(harm).collect()
+    })
 }

@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use plimsoll_shared::run::Run;
+use plimsoll_shared::words;
 
+use super::fence::HarmfulLifts;
 use super::journal::{Journal, add_sheets};
 use super::lease::RECOVERY;
-use super::{Audit, Decisions, Journals, Lease, Part, Rebalancer, StartError, fence};
+use super::{Audit, Decision, Decisions, Journals, Lease, Part, Rebalancer, StartError, fence};
 
 /// How many journals are kept.
 pub(super) const RUNS_KEPT: usize = 20;
@@ -24,14 +26,14 @@ impl Rebalancer {
         let mut lease = Lease::take(self.control.clone(), RECOVERY, self.audit(RECOVERY), patience).await?;
         let was_in_arrears = self.is_in_arrears.swap(false, Ordering::Relaxed);
         let recovered = self.clean_up(&mut lease, decisions).await;
-        let has_failed = !matches!(recovered, Ok(_) | Err(StartError::OldFences(_)));
+        let has_failed = !matches!(recovered, Ok(_) | Err(StartError::OldFences(_) | StartError::HarmfulLift { .. }));
         self.is_in_arrears.fetch_or(was_in_arrears && has_failed, Ordering::Relaxed);
         lease.release().await;
         recovered
     }
 
     /// With the lock held, any run that is not over has lost its driver. Until its fence is down, this
-    /// reads only journals and their nodes, so that nothing else that is wrong can keep one up.
+    /// depends only on journals and their nodes, so that no other failure to read can keep one up.
     pub(super) async fn clean_up(&self, lease: &mut Lease, decisions: &Decisions) -> Result<Vec<Run>, StartError> {
         let store = self.control.store();
         let Journals { runs, doubtful } = Journals::read(store).await?;
@@ -46,6 +48,13 @@ impl Rebalancer {
             if !old.is_empty() && old.len() == run.stranded().count() && is_undecided {
                 return Err(StartError::OldFences(old));
             }
+            let mut harmful = fence::harmful_lifts(&*self.control, &run).await;
+            harmful.retain(|node, _| !matches!(decisions.get(node), Some(Decision::KeepIneligible)));
+            if run.stranded().all(|post| harmful.contains_key(&post.node))
+                && let Some(refusal) = refusal_to_lift(&run, &harmful)
+            {
+                return Err(refusal);
+            }
             match known.get(&run.id).filter(|own| own.is_over() && own.revision > run.revision) {
                 Some(own) => run = Run::clone(own),
                 None => add_sheets(store, &mut run).await?,
@@ -56,8 +65,11 @@ impl Rebalancer {
             let mut journal = Journal::new(self.control.clone(), index, audit.clone())?;
             journal.save_or_warn(&mut run).await;
             let mut driver = self.driver(journal, lease, audit);
-            driver.decisions = decisions.clone();
+            (driver.decisions, driver.harmful) = (decisions.clone(), harmful.clone());
             let run = driver.drive(run).await;
+            if let Some(refusal) = refusal_to_lift(&run, &harmful) {
+                return Err(refusal);
+            }
             if let Some(post) = run.stranded().next() {
                 let old = fence::old_fences(&*self.control, &run, self.clock.now()).await.unwrap_or_default();
                 return Err(if old.is_empty() {
@@ -84,4 +96,10 @@ impl Rebalancer {
             self.region.remove_run(&key.run);
         }
     }
+}
+
+fn refusal_to_lift(run: &Run, harmful: &HarmfulLifts) -> Option<StartError> {
+    let effect = run.stranded().find_map(|post| harmful.get(&post.node))?;
+    let names = run.stranded().filter(|post| harmful.get(&post.node) == Some(effect)).map(|post| &post.name);
+    Some(StartError::HarmfulLift { nodes: words::list(names, 8), effect: effect.clone().into() })
 }

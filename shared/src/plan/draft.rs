@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
         }
         let field = Field::of(&self.board, hop.tenant);
         let steered = steer(&mut self.board, &field, hop, later, aim);
-        if let Ok(Route { rerouted: Some(rerouted), .. }) = &steered {
+        if let Some(rerouted) = steered.as_ref().ok().and_then(|route| route.detours.get(&route.to)) {
             later.copy_from_slice(rerouted);
         }
         self.settle(hop, steered)

@@ -1,5 +1,7 @@
 //! Where Nomad might put a stopped allocation, and the smallest fence that makes it land well.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::Obstacle;
@@ -50,8 +52,8 @@ pub struct Route {
     /// The source first.
     pub fence: Vec<SiteId>,
     pub odds: Odds,
-    /// The later moves, if a landing on `to` gives them other destinations.
-    pub rerouted: Option<Vec<Hop>>,
+    /// The later moves, for each choice that gives them other destinations.
+    pub detours: HashMap<SiteId, Vec<Hop>>,
 }
 
 impl<'a> Field<'a> {
@@ -133,7 +135,7 @@ impl<'a> Field<'a> {
                 loose: false,
             },
             choices: choices.iter().map(site).collect(),
-            rerouted: None,
+            detours: HashMap::new(),
         })
     }
 

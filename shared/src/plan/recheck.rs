@@ -2,6 +2,7 @@
 //! allocation is ever chosen.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -12,7 +13,7 @@ use super::steering::{Aim, serves, steer};
 use super::{Cause, Course, Hitch, Limits, Obstacle, Options, paper};
 use crate::analysis::Analysis;
 use crate::model::{Cluster, JobKind};
-use crate::names::{JobKey, NodeId};
+use crate::names::{AllocId, JobKey, NodeId};
 use crate::view::{Aims, Goal, Landing, Move};
 
 /// How many moves are rehearsed at a time.
@@ -31,8 +32,17 @@ pub struct Clearance {
     pub sites: Sites,
 }
 
-/// The name of each node that Nomad might choose, and what a landing there would be.
-pub type Sites = BTreeMap<NodeId, (String, Landing)>;
+/// Each node that Nomad might choose.
+pub type Sites = BTreeMap<NodeId, Prospect>;
+
+/// What a landing on one node would mean.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prospect {
+    pub name: String,
+    pub landing: Landing,
+    /// Where the later moves must then go. A new search might not find these again.
+    pub destinations: Arc<HashMap<AllocId, NodeId>>,
+}
 
 pub type Verdict = Result<Clearance, Hitch>;
 
@@ -52,10 +62,7 @@ pub fn recheck(
     let mut board = Board::new(analysis, &options);
     let mut rehearsal = rehearse(&mut board, &moves);
     make_up_for_earlier_landings(&mut board, &mut rehearsal);
-    for site in board.sites().filter(|site| fenced.contains(&board[*site].node.id)).collect_vec() {
-        board.set_open(site, false);
-    }
-    let clearance = judge(&mut board, &rehearsal[0], &rehearsal[1..])?;
+    let clearance = judge(&mut board, &rehearsal[0], &rehearsal[1..], fenced)?;
 
     let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
     let is_sysbatch = |key| cluster.jobs.get(key).is_some_and(|job| job.kind == JobKind::Sysbatch);
@@ -66,7 +73,7 @@ pub fn recheck(
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
         both.is_some_and(|(alloc, node)| paper::fitted(cluster, alloc, node).is_some())
     };
-    if clearance.sites.iter().any(|(node, (_, landing))| landing.is_acceptable() && !is_confirmed(node)) {
+    if clearance.sites.iter().any(|(node, prospect)| prospect.landing.is_acceptable() && !is_confirmed(node)) {
         let why = format!("the planner and the evaluator differ on where {} fits", planned.label());
         return Err(Hitch::new(Cause::Other, Course::Pause, why));
     }
@@ -87,7 +94,7 @@ pub fn foresee(
     let mut verdicts = Vec::new();
     for (place, next) in rehearsal.iter().enumerate() {
         if place < ahead {
-            verdicts.push(judge(&mut board, next, &rehearsal[place + 1..ahead]));
+            verdicts.push(judge(&mut board, next, &rehearsal[place + 1..ahead], &[]));
         }
         next.hop.iter().for_each(|hop| _ = board.play([*hop]));
     }
@@ -177,7 +184,7 @@ fn is_current(cluster: &Cluster, planned: &Move) -> Result<(), Hitch> {
     }
 }
 
-fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
+fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed], fenced: &[NodeId]) -> Verdict {
     let (planned, later) = (first.planned, rest.iter().flat_map(|each| &each.hop).copied().collect_vec());
     let is_wanted = |site: SiteId| board.has_gap(site) || later.iter().any(|next| next.to == site);
     let source = board.sites().find(|site| board[*site].node.id == planned.from_id);
@@ -187,7 +194,7 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
         Cause::Forbidden => hitch,
         _ => needless.clone().unwrap_or(hitch),
     })?;
-    let field = Field::of(board, hop.tenant);
+    let field = field_without(board, hop, fenced);
     let route = helpful_route(board, &field, hop, &later, planned.exact);
     if route.is_err() && !helps(board, hop, &later) {
         let hitch = needless.unwrap_or_else(|| why_it_does_not_help(planned, rest));
@@ -205,14 +212,25 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed]) -> Verdict {
     }
     let route = route.map_err(|obstacle| Hitch::of(planned, &obstacle))?;
     let fence = route.fence.iter().map(|site| board[*site].node.id.clone()).collect();
-    Ok(Clearance { fence, to: board[route.to].node.id.clone(), sites: graded(board, &field, &route, hop, planned) })
+    Ok(Clearance { fence, to: board[route.to].node.id.clone(), sites: graded(board, &field, &route, hop, &later) })
+}
+
+/// The fenced nodes are closed to this move alone. The later ones still count on them.
+fn field_without<'a>(board: &mut Board<'a>, hop: Hop, fenced: &[NodeId]) -> Field<'a> {
+    let closed = board.sites().filter(|site| board[*site].open && fenced.contains(&board[*site].node.id)).collect_vec();
+    closed.iter().for_each(|site| board.set_open(*site, false));
+    let field = Field::of(board, hop.tenant);
+    closed.iter().for_each(|site| board.set_open(*site, true));
+    field
 }
 
 /// To the best node if the move helps there, or else to its own.
 fn helpful_route(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], exact: bool) -> Result<Route, Obstacle> {
     let best = steer(board, field, hop, later, if exact { Aim::Exact } else { Aim::Best });
     let obstacle = match best {
-        Ok(route) if helps(board, Hop { to: route.to, ..hop }, route.rerouted.as_deref().unwrap_or(later)) => {
+        Ok(route)
+            if helps(board, Hop { to: route.to, ..hop }, route.detours.get(&route.to).map_or(later, Vec::as_slice)) =>
+        {
             return Ok(route);
         }
         Ok(_) => Obstacle::NoDestination,
@@ -251,17 +269,21 @@ fn why_it_does_not_help(planned: &Move, rest: &[Rehearsed]) -> Hitch {
     })
 }
 
-fn graded(board: &Board, field: &Field, route: &Route, hop: Hop, planned: &Move) -> Sites {
+fn graded(board: &Board, field: &Field, route: &Route, hop: Hop, later: &[Hop]) -> Sites {
+    let destinations = |hops: &[Hop]| {
+        Arc::new(hops.iter().map(|hop| (board[hop.tenant].alloc.id.clone(), board[hop.to].node.id.clone())).collect())
+    };
+    let as_rehearsed = destinations(later);
     let choices: HashSet<_> = route.choices.iter().collect();
     let grade = |site: SiteId| {
         let node = board[site].node;
         let landing = match choices.contains(&site) {
-            true if node.id == planned.to_id => Landing::Previewed,
             true => Landing::Acceptable,
             false if serves(board, Hop { to: site, ..hop }, &[]) => Landing::Elsewhere,
             false => Landing::Bad,
         };
-        (node.id.clone(), (node.name.clone(), landing))
+        let destinations = route.detours.get(&site).map_or_else(|| Arc::clone(&as_rehearsed), |it| destinations(it));
+        (node.id.clone(), Prospect { name: node.name.clone(), landing, destinations })
     };
     field.contenders.iter().map(|contender| contender.site).chain([board[hop.tenant].home]).map(grade).collect()
 }

@@ -55,11 +55,11 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
     let mut route = route_among(board, &as_good);
     if !exact && !later.is_empty() && !route.as_ref().is_ok_and(|route| route.fence.len() == 1) {
         let others = (0..outcomes.len()).filter(|rank| !as_good[*rank]).map(|rank| field.contenders[rank].site);
-        let mut detours = detours(board, hop, later, others, |gain| will_do(Some(gain)));
+        let detours = detours(board, hop, later, others, |gain| will_do(Some(gain)));
         for (is_good, contender) in as_good.iter_mut().zip(&field.contenders) {
             *is_good |= detours.contains_key(&contender.site);
         }
-        let wider = route_among(board, &as_good).map(|wider| Route { rerouted: detours.remove(&wider.to), ..wider });
+        let wider = route_among(board, &as_good).map(|wider| Route { detours, ..wider });
         route = wider.or(route);
     }
     let to = outcomes.iter().position(|outcome| aim == Aim::Best && will_do(*outcome)).unwrap_or(best);

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::Audience;
 use super::advice::quoted;
 use super::door::LAPSE;
+use crate::analysis::Analysis;
 use crate::model::{Cluster, Sight};
 use crate::names::JobKey;
 use crate::run::{Mark, OLD_FENCE, fence_age};
+use crate::side_effects::SideEffect;
 use crate::situation::Situation;
 use crate::time::Timestamp;
 use crate::view::{Admission, Frame, Notice, State, Tone};
@@ -15,8 +17,8 @@ use crate::words;
 
 pub fn frame(situation: &Situation, audience: &Audience) -> Frame {
     let cluster = situation.analysis.as_ref().map(|analysis| analysis.cluster());
-    let stranded = cluster.filter(|_| situation.fence_overdue && audience.reads.nodes);
-    let stranded = stranded.and_then(|cluster| self::stranded(cluster, situation.now));
+    let stranded = situation.analysis.as_ref().filter(|_| situation.fence_overdue && audience.reads.nodes);
+    let stranded = stranded.and_then(|analysis| self::stranded(analysis, audience, situation.now));
     let notices = cluster.into_iter().flat_map(|cluster| [partial(cluster), unreadable(cluster, audience)]);
     let running = situation.runs.values().rfind(|run| !run.is_over());
     Frame {
@@ -115,10 +117,19 @@ fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     (!all.is_empty()).then(|| notice("unreadable", Tone::Unknown, title, text))
 }
 
-fn stranded(cluster: &Cluster, now: Timestamp) -> Option<Notice> {
+fn stranded(analysis: &Analysis, audience: &Audience, now: Timestamp) -> Option<Notice> {
+    let cluster = analysis.cluster();
     let nodes: Vec<_> = cluster.fenced_nodes().collect();
     let names = words::list(nodes.iter().map(|node| &node.name), 5);
     let title = format!("{names} {} still fenced by a run.", words::agree(nodes.len(), "is", "are"));
+    if let Some(effect) = nodes.iter().find_map(|node| SideEffect::of_node(analysis, node)) {
+        let why = match audience.sees(&effect.job) {
+            true => format!("{} {}", words::statement(&effect.to_string()), effect.advice()),
+            false => "Nomad would stop or restart a job in another namespace.".to_owned(),
+        };
+        let text = format!("Do not lift the fence yet. {why} Then run plimsoll recover.");
+        return Some(notice("stranded", Tone::Bad, title, text));
+    }
     let text = match nodes.iter().any(|node| fence_age(node, now) >= OLD_FENCE) {
         true => format!(
             "Nomad places nothing there. The fence is over {} old, so Plimsoll does not lift it by itself: \

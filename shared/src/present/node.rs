@@ -40,6 +40,8 @@ impl Presenter<'_> {
         let name = &cell.name;
         let (tone, headline) = if !cell.standing.is_open() {
             (Tone::Warning, format!("{name} is {}", cell.standing.word()))
+        } else if self.audience.reads_no_jobs() {
+            (Tone::Neutral, format!("{name} is {}", cell.standing.word()))
         } else if cell.lacks.is_empty() {
             (Tone::Good, format!("{name} lacks no system job"))
         } else {

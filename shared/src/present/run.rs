@@ -149,7 +149,8 @@ fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer
     } else {
         Tone::Good
     };
-    let detail = harms.into_iter().chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
+    let harms = harms.into_iter().filter(|harm| *harm != words::statement(why));
+    let detail = harms.chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
     let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
         Outcome::Done => Answer::new(tone, format!("Done: {why}"), &detail),

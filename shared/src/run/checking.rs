@@ -109,14 +109,18 @@ impl Run {
         // Once an allocation has landed elsewhere, it may have taken the place of a later one.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
-        let loosened = |planned: &Move| Move { exact: planned.exact && is_as_previewed, ..planned.clone() };
+        let loosened = |MoveRecord { planned, watch, .. }: &MoveRecord| Move {
+            exact: planned.exact && is_as_previewed,
+            to_id: watch.destination.as_ref().unwrap_or(&planned.to_id).clone(),
+            ..planned.clone()
+        };
         let is_later = |(other, record): &(usize, &MoveRecord)| {
             record.stage == Stage::Waiting && *other != place && !made.contains(other)
         };
         let later = self.moves.iter().enumerate().filter(is_later).take(LOOKAHEAD);
-        let later = later.map(|(_, record)| loosened(&record.planned)).collect_vec();
+        let later = later.map(|(_, record)| loosened(record)).collect_vec();
         let record = self.moves.get(place).ok_or(Hitch::new(Cause::Other, Course::Skip, "there is no such move"))?;
-        recheck(analysis, &loosened(&record.planned), &later, fenced, &self.aims, &self.limits())
+        recheck(analysis, &loosened(record), &later, fenced, &self.aims, &self.limits())
     }
 
     pub(super) fn hindered(&mut self, hitch: &Hitch, now: Timestamp) {
@@ -163,7 +167,8 @@ impl Run {
         record.result.remark = Some(hitch.why.clone());
         record.result.needless = hitch.cause == Cause::Needless;
         record.result.stale = hitch.cause == Cause::Stale;
-        self.note(now, format!("Skipped a move: {}.", hitch.why));
+        let line = format!("Skipped the move of {}: {}.", record.planned.label(), hitch.why);
+        self.note(now, line);
     }
 
     fn intend(&mut self, Clearance { fence, sites, .. }: Clearance, analysis: Analysis, now: Timestamp) {

@@ -92,11 +92,18 @@ impl Run {
         let new = seen.successor(record)?;
         let site = std::mem::take(&mut record.watch.sites).get(&new.node).cloned();
         // A node that the check did not know of is given the benefit of the doubt, but no more.
-        let landing = site.as_ref().map_or(Landing::Elsewhere, |(_, landing)| *landing);
-        let new_place = record.replacement.insert(Replacement::on(new, site.map(|(name, _)| name), Some(landing)));
+        let landing = match site.as_ref().map_or(Landing::Elsewhere, |site| site.landing) {
+            Landing::Acceptable if new.node == record.planned.to_id => Landing::Previewed,
+            landing => landing,
+        };
+        let (name, destinations) = site.map(|site| (site.name, site.destinations)).unzip();
+        let new_place = record.replacement.insert(Replacement::on(new, name, Some(landing)));
         let (label, node) = (record.planned.label(), new_place.place().to_owned());
         let is_back = new.node == record.planned.from_id;
         record.stage = Stage::Starting;
+        for later in self.moves.iter_mut().filter(|later| later.is_to_come() && !later.planned.exact) {
+            later.watch.destination = destinations.as_ref().and_then(|all| all.get(&later.planned.alloc)).cloned();
+        }
         self.note(now, format!("{label} is placed on {node}: {}.", landing.words()));
         self.mind.astray = if landing.is_acceptable() { 0 } else { self.mind.astray + 1 };
         // After a miss the run goes on: each later move is checked against where this one really is.
@@ -126,11 +133,10 @@ impl JobAllocs {
             let is_short = group.is_some_and(|group| live.count() < group.count);
             return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_settled));
         };
-        if (!new.wanted || new.migrating) && !matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) {
-            return change.or_else(|| Some("somebody else has stopped its replacement".to_owned()));
-        }
-        // A new version that fails is its deployment's to deal with.
-        change.filter(|_| new.job_version > Some(version) && (!new.is_live() || new.healthy == Some(false)))
+        // One that fails is the run's doing in any version: the allocation that it stopped was working.
+        let has_failed = matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) || new.healthy == Some(false);
+        ((!new.wanted || new.migrating) && !has_failed)
+            .then(|| change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
     }
 
     /// A replacement that was blocked at first is not linked to the old copy, and is found by name.

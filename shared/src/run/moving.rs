@@ -105,12 +105,13 @@ impl Run {
     pub(super) fn lifted(&mut self, results: Vec<Result<Lifted, String>>, ended: Timestamp, now: Timestamp) {
         let nodes = self.fence.iter().filter(|post| post.mark != Mark::NotOurs).count();
         for (post, result) in self.fence.iter_mut().zip(&results) {
-            post.down = result.as_ref().is_ok_and(|lifted| *lifted != Lifted::TooOld);
+            post.down = result.as_ref().is_ok_and(|lifted| !matches!(lifted, Lifted::TooOld | Lifted::Harmful));
             if *result == Ok(Lifted::HandedOver) {
                 post.mark = Mark::NotOurs;
             }
         }
-        let [left, handed_over, old] = [Lifted::LeftAlone, Lifted::HandedOver, Lifted::TooOld].map(|wanted| {
+        let standing = [Lifted::LeftAlone, Lifted::HandedOver, Lifted::TooOld, Lifted::Harmful];
+        let [left, handed_over, old, harmful] = standing.map(|wanted| {
             let posts = self.fence.iter().zip(&results).filter(|(_, result)| result.as_ref() == Ok(&wanted));
             words::list(posts.map(|(post, _)| &post.name), 8)
         });
@@ -125,6 +126,11 @@ impl Run {
             None if !old.is_empty() => {
                 let age = words::span(OLD_FENCE);
                 let why = format!("the fence on {old} is more than {age} old, so only an operator may lift it");
+                self.note(now, words::statement(&why));
+                self.end(Outcome::Halted, why);
+            }
+            None if !harmful.is_empty() => {
+                let why = format!("the fence on {harmful} stays, since lifting it now would harm another job");
                 self.note(now, words::statement(&why));
                 self.end(Outcome::Halted, why);
             }

@@ -47,6 +47,8 @@ pub struct MoveResult {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Watch {
     pub sites: Arc<Sites>,
+    /// Where it is to go, to make up for the landings before it.
+    pub destination: Option<NodeId>,
     pub fenced_at: Timestamp,
     /// A replacement is newer than this.
     pub fence_index: Option<u64>,

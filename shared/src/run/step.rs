@@ -90,6 +90,8 @@ pub enum Lifted {
     LeftAlone,
     /// It is still fenced, and has been for so long that somebody may now want it ineligible.
     TooOld,
+    /// It is still fenced, since lifting it would make Nomad stop or restart something.
+    Harmful,
     /// An operator has said that it is to stay ineligible.
     HandedOver,
 }

@@ -120,7 +120,7 @@ impl Consent {
             Self::StaticPort => "has a static port, which others may reach on this node",
             Self::Device => "holds a device",
             Self::StickyNeighbour => {
-                "shares its node with a sticky disk, whose data stays behind if that job is updated during the fence"
+                "is on a node where another job has a sticky disk, which a deployment during the move would lose"
             }
         }
     }

@@ -107,9 +107,21 @@ pub struct Move {
     /// What the operator has to accept for this move.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub consent: Vec<Consent>,
+    /// The jobs that have a sticky disk on `from`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sticky_neighbours: Vec<String>,
 }
 
 impl Move {
+    /// Sentences on what its consent accepts, with `subject` for the allocation.
+    pub fn caution(&self, subject: &str) -> String {
+        let caution = Consent::caution(&self.consent, subject);
+        match words::list(&self.sticky_neighbours, 3) {
+            jobs if jobs.is_empty() => caution,
+            jobs => format!("{caution} Do not deploy {jobs} during the run."),
+        }
+    }
+
     pub fn label(&self) -> String {
         self.key.qualify(&self.name)
     }

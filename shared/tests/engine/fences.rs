@@ -91,6 +91,7 @@ fn a_sticky_disk_is_fenced_only_on_the_source_and_only_with_consent() {
     assert_eq!((&asked.moves[..], &asked.unmet[0].offer[0].consent[..]), (&[][..], &[Consent::StickyNeighbour][..]));
     let allowed = unstacking(&cluster, Options { allow: vec!["web.web[0]".into()], ..Options::default() });
     assert_eq!(allowed.moves[0].consent, [Consent::StickyNeighbour]);
+    assert!(allowed.moves[0].caution("it").ends_with("Do not deploy db during the run."));
 
     // One that has arrived since the plan was made is no sign that the plan was edited.
     let earlier = unstacking(&stacked(), Options::default());

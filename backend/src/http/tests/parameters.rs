@@ -48,6 +48,9 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
             assert!(refusal(&app, &format!("{}?{query}", example(route)), &plan).await.contains("parameter"));
         }
     }
+    let mut rehearsal = plan.clone();
+    rehearsal["dry_run"] = json!(true);
+    assert!(refusal(&app, "POST /api/v1/runs", &rehearsal).await.contains("unknown field, dry_run"));
     assert_eq!(get(&app, "/api/v1/runs").await.body()["runs"], json!([]));
 
     let started = send(&app, "POST /api/v1/runs?step=true&region=global", &[BEARER], &plan).await;

@@ -1,7 +1,7 @@
 //! What a run must not do to a group that is not working, or to jobs that it does not move.
 
 use plimsoll_shared::fixtures::system;
-use plimsoll_shared::model::{Deployment, DeploymentStatus, JobKind, Periodic};
+use plimsoll_shared::model::{AllocStatus, Deployment, DeploymentStatus, JobKind, Periodic};
 use plimsoll_shared::time::Timestamp;
 
 use super::*;
@@ -130,4 +130,37 @@ async fn a_launch_behind_a_fence_is_named_in_the_result_with_the_nodes_that_it_s
     let run = rig.try_run().await.unwrap();
     let harms = run_report(&run).harms;
     assert_eq!(harms, ["The sysbatch job sweep was launched during a fence, and did not run on node-12."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn recovery_lifts_no_fence_that_would_spread_a_version_which_has_failed_since() {
+    let rig = with_ingress();
+    let (_, driving) = rig.start(Pace::default()).await;
+    let crash = driving.abort_handle();
+    rig.sabotage(move |name, _, _| (name == "stop").then(|| crash.abort()).and(None));
+    assert!(driving.await.is_err());
+    let fenced = rig.ineligible();
+    rig.with(|nomad| fail_a_deployment(nomad, "ingress"));
+
+    let lift_all = fenced.iter().map(|name| (name.as_str().into(), Decision::Lift)).collect();
+    for decisions in [Decisions::new(), lift_all] {
+        let refusal = rig.replica().recover_as_decided(Duration::from_secs(60), &decisions).await.unwrap_err();
+        assert!(refusal.to_string().contains("the fence stays until ingress is fixed"), "{refusal}");
+        assert_eq!((rig.calls(&["lift"]), rig.ineligible()), (vec![], fenced.clone()));
+    }
+    rig.with(|nomad| edit_job(nomad, "ingress", |job| job.stopped = true));
+    rig.recover().await;
+    assert!(!fenced.is_empty() && rig.ineligible().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replacement_that_fails_is_a_failure_although_its_job_has_been_scaled() {
+    let rig = Rig::stacked();
+    rig.before("lift", |nomad| {
+        update(nomad, "api");
+        let starting = nomad.cluster().allocs().find(|alloc| alloc.wanted && !alloc.is_healthy()).unwrap().id.clone();
+        nomad.edit(|cluster| cluster.edit_alloc(&starting, |alloc| alloc.status = AllocStatus::Failed));
+    });
+    let (outcome, why) = rig.ending().await;
+    assert!(outcome == Outcome::Halted && why.ends_with("has failed"), "{why}");
 }

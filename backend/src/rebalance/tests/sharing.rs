@@ -62,3 +62,22 @@ async fn an_order_or_a_sick_group_ends_a_shared_fence_between_two_stops() {
     let first = &rig.plan.moves[0].key.job;
     assert!(rig.stopped().iter().all(|id| id.starts_with(&**first)) && rig.ineligible().is_empty(), "{}", said(&run));
 }
+
+#[tokio::test(start_paused = true)]
+async fn acceptable_landings_reach_the_previewed_balance_whether_or_not_fences_are_shared() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    for (parallel, seed) in [1, 4].into_iter().cartesian_product(seeds(30)) {
+        // As a rolling drain leaves it under `binpack`.
+        let mut hosts = names.iter().zip([8, 6, 6, 3, 1, 0]).flat_map(|(name, held)| vec![*name; held]).collect_vec();
+        fastrand::Rng::with_seed(seed).shuffle(&mut hosts);
+        let mut cluster = fixtures::cluster(names.map(node));
+        for (job, hosts) in hosts.chunks(4).enumerate() {
+            deploy(&mut cluster, service(&format!("job{job}"), 4, 480), hosts);
+        }
+        let rig = Rig::planning(cluster, &aiming(&[Goal::Stacking, Goal::Balance]));
+        let run = rig.start(Pace { parallel, step: false }).await.1.await.unwrap();
+        let has_missed = run.moves.iter().any(|record| record.landing().is_some_and(|it| !it.is_acceptable()));
+        let [previewed, reached] = [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.out_of_band.unwrap());
+        assert!(has_missed || reached <= previewed, "seed {seed}, {parallel} at once: {reached} for {previewed}");
+    }
+}

@@ -11,7 +11,7 @@ async fn a_move_that_is_no_longer_needed_is_skipped() {
     let rig = Rig::new(two_moves(), false);
     rig.before("lift", |nomad| assert!(nomad.stop(&"cache-2".into()).is_some()));
     let run = rig.try_run().await.unwrap();
-    assert!(run.log.iter().any(|line| line.text == "Skipped a move: node-12 no longer needs room."), "{:?}", run.log);
+    assert!(run.log.iter().any(|line| line.text.ends_with("]: node-12 no longer needs room.")), "{:?}", run.log);
     assert_eq!((run.ending.unwrap().outcome, rig.calls(&["stop"]).len()), (Outcome::Done, 1));
 }
 

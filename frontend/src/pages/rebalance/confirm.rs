@@ -150,10 +150,9 @@ impl Confirmation {
 
     fn footer(self, hindrance: Memo<Option<String>>) -> impl IntoView {
         let (router, requests, sending) = (Router::current(), Latest::new(), self.sending);
-        let lacks_consent = move || {
-            let accepted = self.accepted.read();
-            self.moves().iter().any(|planned| !planned.consent.is_empty() && !accepted.contains(&planned.alloc))
-        };
+        let asked = move || self.moves().iter().filter(|planned| !planned.consent.is_empty()).count();
+        let given = move || self.accepted.read().len();
+        let lacks_consent = move || given() < asked();
         let is_barred =
             move || sending.get() || hindrance.read().is_some() || !self.clearance.is_given() || lacks_consent();
         let start = move |_| {
@@ -184,6 +183,9 @@ impl Confirmation {
             moves.map(|planned| (openings.get(), planned)).collect::<Vec<_>>()
         };
         view! {
+            <Show when=move || { asked() > 1 }>
+                <p class="consents-given">{move || format!("Consent: {} of {} given", given(), asked())}</p>
+            </Show>
             <div class="consents">
                 <For
                     each=fields
@@ -207,7 +209,7 @@ impl Confirmation {
 
     /// A link can carry consent, so it is asked for again here. Downtime takes the job's name.
     fn consent(self, planned: Move) -> Option<impl IntoView> {
-        let (caution, job) = (Consent::caution(&planned.consent, &planned.label()), planned.key.job.to_string());
+        let (caution, job) = (planned.caution(&planned.label()), planned.key.job.to_string());
         let decide = move |accepts: bool| {
             let mut accepted = self.accepted.write();
             _ = if accepts { accepted.insert(planned.alloc.clone()) } else { accepted.remove(&planned.alloc) };

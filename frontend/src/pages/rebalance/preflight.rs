@@ -101,10 +101,14 @@ impl Clearance {
             Some(Ok(preflight)) => findings(preflight).into_any(),
         };
         let has_failed = move || self.result.read().is_some() && !self.is_given();
-        // The dialog scrolls, and a failure must not be left out of view.
+        let has_warning = move || match &*self.result.read() {
+            Some(Ok(preflight)) => preflight.checks.iter().any(|check| check.tone == Tone::Warning),
+            _ => false,
+        };
+        // The dialog scrolls, and neither must be left out of view.
         let section = NodeRef::<html::Section>::new();
         Effect::new(move || {
-            if let Some(section) = section.get().filter(|_| has_failed()) {
+            if let Some(section) = section.get().filter(|_| has_failed() || has_warning()) {
                 request_animation_frame(move || section.scroll_into_view_with_bool(true));
             }
         });

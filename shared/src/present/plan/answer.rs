@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::link::Scope;
-use crate::plan::Proposal;
+use crate::plan::{Obstacle, Proposal, Stuck, Trouble};
 use crate::present::Presenter;
 use crate::view::{Answer, Consent, Goal, Plan, State, Tone};
 use crate::words::{self, agree, count};
@@ -11,6 +11,9 @@ use crate::words::{self, agree, count};
 impl Presenter<'_> {
     pub(super) fn plan_answer(&self, plan: &Plan, proposal: &Proposal) -> Answer {
         let (scope, other_gaps) = (&plan.aims.scope, self.other_gaps(plan));
+        if let Some(answer) = blocked(proposal).filter(|_| plan.moves.is_empty()) {
+            return answer;
+        }
         match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
             (0, Some(open), _) => {
                 let headline = match open.offer.is_empty() {
@@ -77,6 +80,29 @@ impl Presenter<'_> {
         let nodes = missing.filter_map(|id| self.cluster().nodes.get(id));
         nodes.filter(|node| scope.has_node(&node.name) && scope.spans(node)).count()
     }
+}
+
+/// Where a job that the plan is not about keeps its moves from being made.
+fn blocked(proposal: &Proposal) -> Option<Answer> {
+    let mut obstacles = proposal.shortcomings.iter().flat_map(|shortcoming| match &shortcoming.why {
+        Stuck::Staying(all) => all.iter().map(|(_, obstacle)| (&shortcoming.trouble, obstacle)).collect(),
+        _ => Vec::new(),
+    });
+    obstacles.find_map(|(trouble, obstacle)| {
+        let tone = if matches!(trouble, Trouble::Gap(..)) { Tone::Bad } else { Tone::Warning };
+        let (headline, detail) = match obstacle {
+            Obstacle::SideEffect(effect) => (
+                format!("No move can be made until {}", effect.condition()),
+                format!("{} A move ends by lifting a fence, and then {effect}.", effect.advice()),
+            ),
+            Obstacle::RivalSticky(node) if proposal.aims.exact => (
+                "No exact move can be made".to_owned(),
+                format!("It would have to fence {node}, which holds a sticky disk. Plan again without exact moves."),
+            ),
+            _ => return None,
+        };
+        Some(Answer::new(tone, headline, detail))
+    })
 }
 
 /// A verb and its object for each goal that has moves. Every verb takes a plain s.

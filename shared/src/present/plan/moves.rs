@@ -1,10 +1,13 @@
 //! One move, with one sentence on what it is for.
 
-use crate::model::Alloc;
+use itertools::Itertools;
+
+use crate::model::{Alloc, Trait};
+use crate::names::NodeId;
 use crate::plan::{Purpose, Step};
 use crate::present::Presenter;
 use crate::side_effects::EvaluationCounter;
-use crate::view::Move;
+use crate::view::{Consent, Move};
 use crate::words::{self, agree, number};
 
 impl Presenter<'_> {
@@ -31,7 +34,17 @@ impl Presenter<'_> {
             goal: *goal,
             why: self.purpose(step),
             consent: consent.clone(),
+            sticky_neighbours: match consent.contains(&Consent::StickyNeighbour) {
+                true => self.sticky_jobs_on(&alloc.node),
+                false => Vec::new(),
+            },
         }
+    }
+
+    fn sticky_jobs_on(&self, node: &NodeId) -> Vec<String> {
+        let is_sticky = |alloc: &Alloc| self.cluster().group_of(alloc).is_some_and(|it| it.has(Trait::StickyDisk));
+        let allocs = self.cluster().allocs_on(node).filter(|alloc| alloc.wanted && is_sticky(alloc));
+        allocs.map(|alloc| self.audience.name_of(&alloc.key)).sorted().dedup().collect()
     }
 
     fn purpose(&self, Step { alloc, to, purpose, .. }: &Step) -> String {

@@ -1,0 +1,33 @@
+//! The body of a write.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::value::RawValue;
+
+use super::error::{ApiError, ApiResult};
+
+/// JSON with no field that its schema does not have. An ignored `"dry_run": true` would be a write.
+pub struct Previewed<T>(pub T);
+
+impl<T: DeserializeOwned + JsonSchema, S: Send + Sync> FromRequest<S> for Previewed<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let Json(text) = Json::<Box<RawValue>>::from_request(request, state).await?;
+        let Json(body) = Json::from_bytes(text.get().as_bytes())?;
+        let Json(fields) = Json::<BTreeMap<String, IgnoredAny>>::from_bytes(text.get().as_bytes())?;
+        let schema = schemars::schema_for!(T).to_value();
+        match fields.keys().find(|field| schema["properties"].get(field).is_none()) {
+            None => Ok(Self(body)),
+            Some(field) => {
+                let refusal = format!("the body has an unknown field, {field}; send it as it was previewed");
+                Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
+            }
+        }
+    }
+}
