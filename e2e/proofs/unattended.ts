@@ -41,7 +41,9 @@ export async function churn(nomad: Nomad, signal: AbortSignal): Promise<number> 
   let changes = 0;
   for (; !signal.aborted; changes++) {
     const { ID, Namespace } = dice.pick(services);
-    const job = await nomad.api<Job & { TaskGroups: { Count: number; Update: object }[] }>(`job/${ID}?namespace=${Namespace}`);
+    const job = await nomad.api<Job & { TaskGroups: { Count: number; Update: object }[] }>(
+      `job/${ID}?namespace=${Namespace}`,
+    );
     const [group] = job.TaskGroups;
     const scale = () => ((group.Count = Math.max(2, group.Count + dice.pick([-1, 1]))), nomad.register(job));
     const update = () =>

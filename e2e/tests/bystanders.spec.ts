@@ -1,8 +1,9 @@
 // What a fence and its lift do to jobs that a run does not move.
 
 import { refereed, watched } from "../proofs/referee.ts";
-import { expect, test } from "../support/fixtures.ts";
+import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Job, type Nomad, SECOND, service, system } from "../support/nomad.ts";
+import { headline, notices, screenshots } from "../support/pages.ts";
 import { proxy } from "../support/proxy.ts";
 import { apply, plan, stacked } from "../support/runs.ts";
 
@@ -24,7 +25,8 @@ async function toggle(nomad: Nomad, node: string): Promise<void> {
   await nomad.setEligibility(node, "eligible");
 }
 
-test("no fence is set while lifting it would spread a system job's failed version", async ({ lab }) => {
+/** `ingress` runs on the nodes 1 to 4, and the plan moves a service from 5 to 6. */
+async function besideIngress(lab: Lab) {
   const nomad = await lab.nomad();
   const edge = ["1", "2", "3", "4"].map((name) => ({ name, class: "edge" }));
   const onEdge = (Operand: string) => ({ Constraints: [{ LTarget: "${node.class}", Operand, RTarget: "edge" }] });
@@ -33,7 +35,11 @@ test("no fence is set while lifting it would spread a system job's failed versio
   await nomad.deploy(service("web", 2, 100, { job: onEdge("!=") }), 2);
   await lab.join(nomad, { name: "6", class: "core" });
   await nomad.deploy(ingress, 4);
-  const saved = await plan(lab, nomad, "--goal", "stacking");
+  return { nomad, ingress, saved: await plan(lab, nomad, "--goal", "stacking") };
+}
+
+test("no fence is set while lifting it would spread a system job's failed version", async ({ lab, page }) => {
+  const { nomad, ingress, saved } = await besideIngress(lab);
   await nomad.deployUntil(changed(ingress, "fail"), "failed");
   await nomad.untilEvaluated();
 
@@ -43,6 +49,9 @@ test("no fence is set while lifting it would spread a system job's failed versio
     moves: [],
     warnings: [expect.stringContaining("until ingress is fixed")],
   });
+  await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance?goal=stacking`);
+  await expect(headline(page)).toHaveText("No move can be made until ingress is fixed");
+  await screenshots(page, "plan-blocked");
   const [broken] = await watched(nomad, [], () => toggle(nomad, "5"));
   expect(broken.join(), "what was predicted").toMatch(/^ingress.* was stopped without approval/);
 
@@ -52,6 +61,26 @@ test("no fence is set while lifting it would spread a system job's failed versio
     await nomad.api("job/ingress/evaluate", { JobID: "ingress" });
     expect((await plan(lab, nomad, "--goal", "stacking")).moves).toHaveLength(1);
   }).toPass({ timeout: 90_000 });
+});
+
+test("recovery leaves a fence whose lift would spread a version that has failed since", async ({ lab, page }) => {
+  const { nomad, ingress, saved } = await besideIngress(lab);
+  const gate = async ({ url }: { url?: string }) => !url?.includes("/stop") || (await run.stop("SIGKILL"), false);
+  const through = { NOMAD_ADDR: await proxy(lab, nomad, { gate }) };
+  const run = lab.start(["apply", "-", "--yes"], through, JSON.stringify(saved));
+  await run.ended;
+  await nomad.deployUntil(changed(ingress, "fail"), "failed");
+  await nomad.untilEvaluated();
+
+  const { code, stderr } = await refereed(nomad, { ...saved, moves: [] }, () => lab.run(["recover"], nomad.env));
+  expect([code, stderr]).toEqual([2, expect.stringContaining("the fence stays until ingress is fixed")]);
+  await page.goto((await lab.serve(nomad.env)).url);
+  await expect(notices(page)).toContainText(/Do not lift the fence yet.*Revert ingress/);
+  await screenshots(page, "harmful-lift");
+  expect(await nomad.ineligible()).toEqual(["5"]);
+
+  await nomad.api("job/ingress", undefined, "DELETE");
+  await expect.poll(() => nomad.ineligible(), { timeout: 60_000 }).toEqual([]);
 });
 
 test("among jobs in every awkward state, a run stops only what was approved", async ({ lab }) => {

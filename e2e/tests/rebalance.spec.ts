@@ -18,10 +18,7 @@ test("a drifted cluster is mended from the page, whose controls are in its addre
     nomad.deploy(service("search", 2, 200, { job: { Constraints: [apart, fast] } }), 2),
     nomad.deploy(service("queue", 2, 900, { job: { Constraints: [apart] } }), 2),
     nomad.deploy(service("mail", 2, 700, { job: { Constraints: [apart] } }), 2),
-    nomad.deploy(
-      service("db", 2, 100, { job: { Constraints: [apart] }, group: { Migrate: { MaxParallel: 0 } } }),
-      2,
-    ),
+    nomad.deploy(service("db", 2, 100, { job: { Constraints: [apart] }, group: { Migrate: { MaxParallel: 0 } } }), 2),
   ]);
   await old.stop();
   const elsewhere = { class: "fast", datacenter: "dc2" };
