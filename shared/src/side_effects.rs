@@ -145,6 +145,11 @@ fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a 
     stops.chain(evictions).collect()
 }
 
+/// Some allocations have another version, and no evaluation or deployment accounts for that.
+pub fn has_stalled_update(cluster: &Cluster, job: &Job) -> bool {
+    !job.stopped && !of_service(cluster, job).is_empty()
+}
+
 /// A deployment keeps an update to its own pace, and a failed one ends it. But Nomad collects a
 /// failed deployment, and the next evaluation then starts the update again.
 fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)> {

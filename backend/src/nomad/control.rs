@@ -9,6 +9,7 @@ use plimsoll_shared::link::encode;
 use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Node, Release, Scheduler};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 use plimsoll_shared::preflight::{Holder, Token};
+use plimsoll_shared::side_effects::has_stalled_update;
 use plimsoll_shared::view::{Gap, SchedulerChange};
 use serde_json::json;
 use tokio::sync::Mutex;
@@ -20,6 +21,8 @@ use super::{Client, Error, Result, Secret, Servers, Variables};
 use crate::mirror::{Listing, Replica, Survey};
 use crate::rebalance::{Control, Store};
 use crate::tasks::blocking;
+
+const MOST_LISTINGS: usize = 4;
 
 const NODE_WRITE: &str = "node write";
 const EVALUATE: &str = "evaluate-job (before Nomad 1.11.2, submit-job)";
@@ -89,8 +92,16 @@ impl Control for NomadControl {
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
         replica.adopt(Survey::take(&self.client).await?);
-        let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
-        blocking(|| replica.absorb(listing));
+        // Nomad's lists are not of one moment. A job that is updated among them looks as if its update had stalled.
+        for _ in 0..MOST_LISTINGS {
+            let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
+            let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();
+            blocking(|| replica.absorb(listing));
+            let cluster = replica.cluster();
+            if !changed.iter().filter_map(|key| cluster.jobs.get(key)).any(|job| has_stalled_update(cluster, job)) {
+                break;
+            }
+        }
         Ok(replica.cluster().clone())
     }
 

@@ -20,7 +20,7 @@ pub struct Review {
     pub after: Option<Figures>,
     /// Each is a sentence on something that the run has made worse.
     pub harms: Vec<String>,
-    /// Each is a sentence on something that is wrong with a moved group, and is not the run's doing.
+    /// Each is a sentence on what a missed landing has cost, or on trouble in a moved group that is not the run's doing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
 }
@@ -78,8 +78,11 @@ impl Run {
         for record in &mut self.moves {
             record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
         }
-        let [ours, remarks] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
-        let harms = [ours, self.harms_to_bystanders(analysis, now), self.setbacks(analysis, after)].concat();
+        let [ours, others] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
+        // The preview states the chance of a miss, and a miss stops nothing. Only lost coverage is a harm.
+        let [coverage, placement @ ..] = self.setbacks(analysis, after);
+        let harms = ours.into_iter().chain(self.harms_to_bystanders(analysis, now)).chain(coverage).collect();
+        let remarks = placement.into_iter().flatten().chain(others).collect();
         Some(Review { after: Some(after), harms, remarks })
     }
 
@@ -133,19 +136,21 @@ impl Run {
 
     /// The figures that are worse than without the run, because of a landing that was not acceptable.
     /// All three states are this one cluster, so that nobody else's change counts.
-    fn setbacks(&self, analysis: &Analysis, after: Figures) -> Vec<String> {
+    fn setbacks(&self, analysis: &Analysis, after: Figures) -> [Option<String>; 5] {
         let has_missed = |record: &MoveRecord| record.landing().is_some_and(|landing| !Landing::is_acceptable(landing));
         if !self.moves.iter().any(has_missed) {
-            return Vec::new();
+            return Default::default();
         }
         let without_run = self.undone(analysis, |_| true);
         let [unmoved, unmissed] = [&without_run, &self.undone(analysis, has_missed)].map(|it| survey(it, &self.aims));
         // One node more can lie outside its band although the load as a whole is more even.
         let is_more_even = imbalance(analysis, &self.aims) <= imbalance(&without_run, &self.aims);
         let after = Figures { out_of_band: after.out_of_band.filter(|_| !is_more_even), ..after };
-        let rows = itertools::izip!(troubles(after), troubles(unmoved), troubles(unmissed));
-        let worse = rows.filter(|((_, is), (_, unmoved), (_, unmissed))| is > unmoved.max(unmissed));
-        worse.map(|((name, is), (_, was), _)| format!("{name} rose from {was} to {is}.")).collect()
+        let [after, unmoved, unmissed] = [after, unmoved, unmissed].map(troubles);
+        std::array::from_fn(|row| {
+            let ((name, is), (_, was)) = (after[row], unmoved[row]);
+            (is > was.max(unmissed[row].1)).then(|| format!("{name} rose from {was} to {is}."))
+        })
     }
 
     /// With the replacements of some moves back on their sources.

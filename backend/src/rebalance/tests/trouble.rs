@@ -218,7 +218,7 @@ async fn the_result_judges_only_what_the_run_caused_and_only_if_it_can_be_checke
     rig.before("stop", |nomad| ["b", "c"].iter().for_each(|it| _ = nomad.set_eligible(&it.into(), *it == "b")));
     let run = rig.try_run().await.unwrap();
     assert_eq!(run.moves[0].landing().map(Landing::is_acceptable), Some(false));
-    assert!(!has_succeeded(&run) && said(&run).contains("Stacked allocations rose from 0 to 1."), "{}", said(&run));
+    assert!(has_succeeded(&run) && said(&run).contains("Stacked allocations rose from 0 to 1."), "{}", said(&run));
 
     let (rig, mut has_stopped) = (Rig::story(), false);
     rig.sabotage(move |name, _, _| {
