@@ -46,13 +46,16 @@ pub struct Batch {
     pub moves_allocs: bool,
 }
 
+/// The job with its index, if it is of a kind that is mirrored.
+type JobPayload = (JobKey, Option<(Job, u64)>);
+
 #[derive(Clone, Debug)]
 pub enum Event {
     Node(Reading<Box<NodeRecord>>),
     Alloc(Reading<Box<AllocRecord>>),
     /// `deregistered`: the job may have been purged, whatever its payload says.
     Job {
-        job: Box<Reading<(JobKey, Option<(Job, u64)>)>>,
+        job: Box<Reading<JobPayload>>,
         deregistered: bool,
     },
     Evaluation(Reading<(String, Option<Evaluation>)>),
