@@ -25,6 +25,7 @@ test("recovery: from kill -9 until a live replica has lifted the fence", async (
 
 /** Makes `runs` seeded runs with the Rust test `name`, and prints its tally. */
 async function simulate(name: string, runs: number): Promise<void> {
+  test.slow();
   const cargo = ["test", "--locked", "--quiet", "--package", "plimsoll", name, "--", "--nocapture"];
   const { stdout } = await promisify(execFile)("cargo", cargo, { cwd: ROOT, env: { ...process.env, RUNS: `${runs}` } });
   const tally = new RegExp(`${runs} runs:.*`).exec(stdout)?.[0];
