@@ -82,7 +82,7 @@ need_consul() {
     fail "Consul is needed; put consul $consul_version on PATH, or install micromamba and run this again"
 }
 
-# For the differential benchmark, which finds each as $PLIMSOLL_TOOLS/nomad-RELEASE/bin/nomad.
+# For the differential tests, which find each as $PLIMSOLL_TOOLS/nomad-RELEASE/bin/nomad.
 need_nomad_releases() {
   local release
   for release in 1.7.7 1.9.7 $nomad_version; do

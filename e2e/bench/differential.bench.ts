@@ -1,15 +1,14 @@
 // The evaluator against the schedulers of three releases, with a new random cluster for each round.
 
-import { join } from "node:path";
 import { Trial } from "../differential/trial.ts";
 import { Lab, expect, test } from "../support/fixtures.ts";
+import { RELEASES, binaryOf } from "../support/nomad.ts";
 
-const RELEASES = ["1.7.7", "1.9.7", "1.11.3"];
 const PAIRS = 100_000;
 
 for (const release of RELEASES) {
   test(`Nomad ${release}`, async () => {
-    const NOMAD = join(process.env.PLIMSOLL_TOOLS ?? "", `nomad-${release}/bin/nomad`);
+    const NOMAD = binaryOf(release);
     const total = { rounds: 0, pairs: 0, disagreements: 0 };
     while (total.pairs < PAIRS / RELEASES.length) {
       const [lab, seed] = [new Lab(), `${process.env.SEED ?? "bench"}/${release}/${total.rounds++}`];

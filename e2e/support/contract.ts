@@ -84,7 +84,18 @@ export interface Plan {
 export interface WhatIf {
   fits: boolean | null;
   tight: boolean;
-  allocations: { job: string; from: string; to: string | null; why: string | null }[];
+  hangs: boolean;
+  allocations: {
+    job: string;
+    from: string;
+    outcome: string;
+    to: string | null;
+    why: string | null;
+    evicted_by: string | null;
+    at_risk: boolean;
+    waits: string | null;
+  }[];
+  downtime: { job: string }[];
 }
 
 export interface RunSummary {

@@ -20,6 +20,7 @@ export async function found(url: string, wanted: Record<string, unknown>): Promi
 
 /** Carries out the plan that a finding links to. */
 export async function remedy(url: string, { remedy }: Finding): Promise<void> {
+  await untilReady(url);
   const address = url + remedy.links[0].href.replace("/rebalance", "/api/v1/plan");
   const { summary } = await seeThrough(url, await getJson<Plan>(address));
   expect(summary.outcome, summary.answer.detail).toBe("done");
@@ -27,6 +28,7 @@ export async function remedy(url: string, { remedy }: Finding): Promise<void> {
 
 export interface Advised {
   Priority: number | null;
+  Constraints: object[] | null;
   TaskGroups: { Constraints: object[] | null; Spreads: object[] | null }[];
 }
 

@@ -85,8 +85,9 @@ export class Lab {
 
   /** Stages a file of `e2e/cases`. */
   async stage(file: string): Promise<Nomad> {
+    const { algorithm: ALGORITHM = "binpack" } = JSON.parse(readFileSync(file, "utf8")) as { algorithm?: string };
     const stage = this.own(
-      new Child(join(LAB, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"]),
+      new Child(join(LAB, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"], { ALGORITHM }),
     );
     return new Nomad(await stage.printed(/^ready: (\S+)\n/m), this.dir);
   }

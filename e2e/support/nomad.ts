@@ -11,6 +11,11 @@ import { Child, type Env, ROOT } from "./process.ts";
 
 export const LAB = join(ROOT, "e2e/lab");
 export const SECOND = 1e9;
+/** Those that `need_nomad_releases` installs. */
+export const RELEASES = ["1.7.7", "1.9.7", "1.11.3"];
+
+export const binaryOf = (release: string): string =>
+  join(process.env.PLIMSOLL_TOOLS ?? "", `nomad-${release}/bin/nomad`);
 
 export interface NodeStub {
   ID: string;
@@ -29,7 +34,8 @@ export interface AllocStub {
   NextAllocation: string;
   ClientStatus: string;
   DesiredStatus: string;
-  DeploymentStatus: { Healthy: boolean | null } | null;
+  PreemptedByAllocation: string;
+  DeploymentStatus: { Healthy: boolean | null; Canary: boolean } | null;
 }
 
 export interface SizedAlloc extends AllocStub {

@@ -8,6 +8,8 @@ import { LAB, service, system } from "../support/nomad.ts";
 import { headline, panel, screenshots } from "../support/pages.ts";
 import { Child, ROOT } from "../support/process.ts";
 
+const onNode = (RTarget: string) => ({ LTarget: "${node.unique.name}", Operand: "=", RTarget });
+
 test("a drain leaves behind what the what-if says it would", async ({ lab, page }) => {
   const nomad = await lab.nomad();
   await lab.join(nomad, "a", "b", "c");
@@ -29,7 +31,7 @@ test("a drain leaves behind what the what-if says it would", async ({ lab, page 
   await page.keyboard.press("Enter");
   await expect(page).toHaveURL(`${url}/what-if?drain=a&drain=b`);
   await expect(headline(page)).toHaveText("Without a and b, 2 allocations would have no node");
-  await expect(panel(page, "Without a node")).toContainText("distinct_hosts");
+  await expect(panel(page, "Lost")).toContainText("distinct_hosts");
   await screenshots(page, "drain-stranded");
 
   const ask = (...nodes: string[]) => lab.run(["what-if", "--json", "--drain", ...nodes], nomad.env);
@@ -47,6 +49,12 @@ test("a drain leaves behind what the what-if says it would", async ({ lab, page 
     "api spare",
     "web null",
     "web spare",
+  ]);
+
+  await nomad.deploy(service("only", 1, 64, { group: { Affinities: [{ ...onNode("spare"), Weight: 100 }] } }), 1);
+  const strictly = async (flags: string) => (await lab.run(`what-if --drain spare${flags}`.split(" "), nomad.env)).code;
+  expect([await strictly(""), await strictly(" --strict"), await strictly(" --strict --accept downtime")]).toEqual([
+    0, 1, 0,
   ]);
 
   for (const name of ["a", "b"]) await nomad.setEligibility(name, "ineligible");
@@ -84,8 +92,7 @@ test("the upgrade runbook goes through three real nodes, and leaves them even", 
   expect([await nomad.healthy("agent"), await nomad.ineligible()]).toEqual([["node-01", "node-02", "node-03"], []]);
 
   await test.step("it stops before a drain that would strand work", async () => {
-    const onFirst = { LTarget: "${node.unique.name}", Operand: "=", RTarget: "node-01" };
-    await nomad.deploy(service("tied", 1, 64, { job: { Constraints: [onFirst] } }), 1);
+    await nomad.deploy(service("tied", 1, 64, { job: { Constraints: [onNode("node-01")] } }), 1);
     expect(await follow("node-01")).toMatchObject({ code: 1, stdout: expect.stringContaining("would have no node") });
     expect(await nomad.ineligible()).toEqual([]);
   });

@@ -109,17 +109,19 @@ test("under binpack, balance is off and says so, and packing empties nodes", asy
   await lab.join(nomad, "a", "b");
   const apart = { job: { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] } };
   await nomad.deploy(service("web", 2, 2000, apart), 2);
-  await lab.join(nomad, { name: "c", class: "new" }, { name: "d", class: "new" });
-  const fond = { Affinities: [{ LTarget: "${node.class}", Operand: "=", RTarget: "new", Weight: 100 }] };
-  await nomad.deploy(service("api", 2, 500, { job: { ...apart.job, ...fond } }), 2);
+  await lab.join(nomad, "c", "d");
+  for (const name of ["a", "b"]) await nomad.setEligibility(name, "ineligible");
+  await nomad.deploy(service("api", 2, 500, apart), 2);
+  for (const name of ["a", "b"]) await nomad.setEligibility(name, "eligible");
   await nomad.deploy(system("agent", 100), 4);
   expect(await plan(lab, nomad)).toMatchObject({
-    goals: ["coverage", "stacking", "drift"],
+    goals: ["coverage", "unblock", "stacking", "drift"],
     moves: [],
     notes: [expect.stringContaining("uneven load is what was asked for")],
   });
 
-  const packing = await plan(lab, nomad, "--goal", "pack");
+  expect((await plan(lab, nomad, "--goal", "pack")).empty, "one node is kept, to lose another").toHaveLength(1);
+  const packing = await plan(lab, nomad, "--goal", "pack", "--no-headroom");
   expect(packing).toMatchObject({ empty: ["c", "d"], moves: [{ job: "api" }, { job: "api" }] });
   expect(await apply(lab, nomad, packing)).toMatchObject({ code: 0 });
   expect(await nomad.healthy("api")).toEqual(["a", "b"]);

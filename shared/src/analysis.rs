@@ -1,5 +1,6 @@
 //! A cluster with all that is derived from it, kept up to date by looking only at what changed.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use itertools::Itertools;
 
 use crate::coverage::{Coverage, Judge, Verdict};
 use crate::fit::Load;
-use crate::model::{Changes, Cluster, Facts, Job, JobKind, differing};
+use crate::model::{Changes, Cluster, Facts, Group, Job, JobKind, differing};
 use crate::names::{JobKey, NodeId};
 use crate::view::State;
 
@@ -61,6 +62,14 @@ impl Analysis {
         let mut cluster = self.cluster.clone();
         change(&mut cluster);
         self.advance(cluster)
+    }
+
+    /// The cluster in which Nomad looks for a node for the group. In an update, an old allocation makes way.
+    pub fn while_placing(&self, job: &Job, group: &Group) -> Cow<'_, Self> {
+        match self.cluster.next_to_update(job, group) {
+            Some(old) => Cow::Owned(self.edit(|cluster| cluster.remove_alloc(&old.id))),
+            None => Cow::Borrowed(self),
+        }
     }
 
     /// The analysis of this cluster with the settings of the scheduler, or of the pools, unknown.

@@ -135,7 +135,7 @@ impl Report {
             Some((oldest, _)) if !oldest.locks_variables() => {
                 self.add("version", Outcome::Warning, format!("{runs}. It can be viewed, and a run takes 1.7."));
             }
-            Some((_, newest)) if newest > Release::BASELINE => {
+            Some((_, newest)) if newest.is_newer_than(Release::BASELINE) => {
                 self.add(
                     "version",
                     Outcome::Warning,

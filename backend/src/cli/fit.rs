@@ -93,7 +93,9 @@ impl Fit {
                 bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")
             }
             [key] => Ok(presenter.job_fit(key, detail)?),
-            [] => bail!("there is no job {name} in sight; `nomad job status -namespace='*'` lists them"),
+            [] => bail!(
+                "there is no job {name}, or it is a batch job that has finished; `nomad job status -namespace='*'` lists them"
+            ),
             ref keys => {
                 let namespaces = words::list(keys.iter().map(|key| &key.namespace), NAMED);
                 bail!("there is a job {name} in each of {namespaces}; choose one with --namespace")

@@ -31,8 +31,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Planning {
-    /// What the moves are for, with commas between [default: coverage,stacking,drift, and balance
-    /// if the scheduler uses spread]
+    /// What the moves are for, with commas between [default: coverage,unblock,stacking,drift, and
+    /// balance if the scheduler uses spread]
     #[arg(long, value_delimiter = ',', value_parser = goals())]
     goal: Vec<Goal>,
     /// For balance: how many points a node may lie from its peers' mean
@@ -51,6 +51,9 @@ pub struct Planning {
     /// Fence every rival, so that each move lands on the very node that is previewed
     #[arg(long)]
     exact: bool,
+    /// For pack: fill nodes to the limit and across datacenters, and keep no capacity for the loss of a node
+    #[arg(long)]
+    no_headroom: bool,
     #[command(flatten)]
     fencing: Fencing,
     /// Print JSON, for `plimsoll apply`
@@ -77,7 +80,7 @@ struct Within {
     /// Mend only the jobs of this namespace
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Mend only this job, as ID or NAMESPACE/ID. For a system job, others may give way.
+    /// Mend only this job, as ID or NAMESPACE/ID. For a system job or a blocked service, others may give way.
     #[arg(long)]
     job: Option<String>,
     /// Mend only this node
@@ -118,6 +121,7 @@ impl Planning {
             tolerance: self.tolerance,
             max_moves: self.max_moves,
             exact: self.exact,
+            no_headroom: self.no_headroom,
             exclude: self.exclude,
             allow: self.allow,
             limits: self.fencing.limits(),

@@ -3,20 +3,22 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Args;
-use plimsoll_shared::view::DrainReport;
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
+use plimsoll_shared::view::{Displaced, DrainReport};
+use plimsoll_shared::words;
 
 use super::source::Source;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
-  0  All their work fits elsewhere
-  1  Some of it does not
+  0  All their work finds another node. With --strict: surely so, and no service goes down
+  1  Some work is lost, or the drain hangs
   2  It cannot be told: Nomad is away, the token sees only part, or there is no such node
 
 Example:
-  plimsoll what-if --drain node-03 --strict && nomad node drain -enable -yes NODE_ID";
+  plimsoll what-if --drain node-03 --strict --accept downtime && nomad node drain -enable -yes NODE_ID";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -24,9 +26,12 @@ pub struct WhatIf {
     /// The nodes that would be drained or lost, by name or ID
     #[arg(long, value_name = "NODE", num_args = 1.., required = true)]
     drain: Vec<String>,
-    /// Exit with 1 also if the work fits only so tightly that Nomad might not find the way
+    /// Exit with 1 also if a service goes down, another job is evicted, or the fit depends on Nomad's choices
     #[arg(long)]
     strict: bool,
+    /// Risks that --strict lets pass, with commas between
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    accept: Vec<Risk>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -34,26 +39,43 @@ pub struct WhatIf {
     source: Source,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Risk {
+    /// A service is down until its replacement runs, as one with a single allocation is
+    Downtime,
+}
+
 impl WhatIf {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
         output::warn_of_gaps_in_the_picture(&situation);
         let report = self.source.present(&situation, |presenter| Ok(presenter.drain(&self.drain)?))?;
+        let refuses_downtime = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Risk::Downtime);
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
-        Ok(ExitCode::from(match report.fits {
-            Some(true) if !(self.strict && report.tight) => 0,
-            Some(_) => TROUBLE_FOUND,
-            None => CANNOT_TELL,
+        if refuses_downtime && report.fits == Some(true) {
+            output::aside("To let --strict pass with that downtime, add --accept downtime.");
+        }
+        Ok(ExitCode::from(match (report.fits, report.tight) {
+            (None, false) => CANNOT_TELL,
+            (Some(false), _) => TROUBLE_FOUND,
+            (_, tight) if refuses_downtime || (self.strict && tight) => TROUBLE_FOUND,
+            _ => 0,
         }))
     }
 }
 
-fn lines(DrainReport { answer, allocations, warnings, .. }: &DrainReport) -> Vec<String> {
-    let rows = allocations.iter().map(|row| match (&row.to, &row.why) {
-        (Some(to), _) => format!("  {} on {} fits on {to}.", row.label(), row.from),
-        (None, why) => format!("  {} on {}: {}", row.label(), row.from, why.as_deref().unwrap_or_default()),
-    });
-    let gap = (!allocations.is_empty()).then(String::new);
-    let warnings = warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]);
-    [answer.to_string()].into_iter().chain(gap).chain(rows).chain(warnings).collect()
+fn lines(DrainReport { answer, allocations, downtime, warnings, .. }: &DrainReport) -> Vec<String> {
+    let down = words::list(downtime.iter().map(|group| &group.label), usize::MAX);
+    let down = (!downtime.is_empty()).then(|| format!("Down until a replacement runs: {down}."));
+    let warnings = warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
+    let paragraphs = [allocations.iter().map(row).collect(), down.into_iter().collect()].into_iter().chain(warnings);
+    [vec![answer.to_string()], output::paragraphs(paragraphs)].concat()
+}
+
+fn row(row: &Displaced) -> String {
+    let lead = match &row.to {
+        Some(to) => format!("  {} on {} fits on {to}.", row.label(), row.from),
+        None => format!("  {} on {}:", row.label(), row.from),
+    };
+    [lead].into_iter().chain(row.remarks()).join(" ")
 }

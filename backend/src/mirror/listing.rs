@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use itertools::{Either, Itertools};
-use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, Release, Sight};
+use plimsoll_shared::model::{Alloc, Cluster, Deployment, Evaluation, Job, JobKind, Release, Sight};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::register::Register;
@@ -69,6 +69,7 @@ pub struct Listing {
     pub node_details: Vec<Reading<NodeRecord>>,
     pub jobs: Listed<Option<(JobKey, u64)>>,
     pub job_details: Vec<Reading<(Job, u64)>>,
+    pub earlier_jobs: Vec<Job>,
     pub allocs: Listed<ListedAlloc>,
     pub troubles: Troubles,
     pub register: Register,
@@ -95,8 +96,20 @@ impl Listing {
         )?;
         let (nodes, node_details, jobs, job_details) = detailed;
         remove_purged_allocs(client, &mut allocs, &jobs).await?;
-        let troubles = troubles(client, &allocs, known).await?;
-        Ok(Self { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments })
+        let (troubles, earlier_jobs) =
+            tokio::try_join!(troubles(client, &allocs, known), earlier_jobs(client, &allocs, &job_details, held))?;
+        Ok(Self {
+            nodes,
+            node_details,
+            jobs,
+            job_details,
+            earlier_jobs,
+            allocs,
+            troubles,
+            register,
+            evaluations,
+            deployments,
+        })
     }
 }
 
@@ -162,6 +175,26 @@ async fn remove_purged_allocs(
     let purged: HashSet<_> = purged.await?.into_iter().collect();
     allocs.items.retain(|item| !item.as_ref().is_ok_and(|listed| purged.contains(&listed.alloc.key)));
     Ok(())
+}
+
+/// The versions of each service that has changed or is not fully held, if it has an allocation of an earlier one.
+async fn earlier_jobs(
+    client: &Client,
+    allocs: &Listed<ListedAlloc>,
+    changed: &[Reading<(Job, u64)>],
+    held: &Cluster,
+) -> Result<Vec<Job>> {
+    let changed: HashMap<_, _> = changed.iter().flatten().map(|(job, _)| (&job.key, job)).collect();
+    let needs_versions = |alloc: &&Arc<Alloc>| {
+        let (Some(version), key) = (alloc.job_version, &alloc.key) else { return false };
+        let newest = changed.get(key).copied().or_else(|| held.jobs.get(key).map(|job| &**job));
+        newest.is_some_and(|job| job.kind == JobKind::Service && version < job.version)
+            && (changed.contains_key(key) || held.job_version(key, version).is_none())
+    };
+    let live = allocs.items.iter().flatten().map(|listed| &listed.alloc).filter(|alloc| alloc.is_live());
+    let keys = live.filter(needs_versions).map(|alloc| alloc.key.clone()).unique().collect();
+    let versions = each(keys, |key: JobKey| async move { client.versions_of(&key).await.map(Some) }).await?;
+    Ok(versions.concat())
 }
 
 /// The list of all allocations would be several times larger with their task events, so it has none.

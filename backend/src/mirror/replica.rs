@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, Trouble};
+use plimsoll_shared::model::{Alloc, Cluster, Facts, Job, JobKind, Trouble};
 use plimsoll_shared::names::{AllocId, JobKey, NodeId};
 
 use super::listing::{Known, ListedAlloc, Listing, Survey, Troubles, each};
@@ -95,8 +95,18 @@ impl Replica {
 
     /// Makes every table what the listing says. Events that came while it was fetched must be applied again.
     pub fn absorb(&mut self, listing: Listing) {
-        let Listing { nodes, node_details, jobs, job_details, allocs, troubles, register, evaluations, deployments } =
-            listing;
+        let Listing {
+            nodes,
+            node_details,
+            jobs,
+            job_details,
+            earlier_jobs,
+            allocs,
+            troubles,
+            register,
+            evaluations,
+            deployments,
+        } = listing;
         self.put_register(register);
         self.listed = Indexes {
             nodes: nodes.index,
@@ -110,7 +120,9 @@ impl Replica {
         readable(node_details, &mut faults).for_each(|record| self.put_node(record));
         self.keep_jobs(&readable(jobs.items, &mut faults).flatten().map(|(key, _)| key).collect());
         readable(job_details, &mut faults).for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
+        earlier_jobs.into_iter().for_each(|job| self.cluster.put_earlier_job(job));
         self.replace_allocs(allocs, troubles, &mut faults);
+        self.cluster.prune_earlier_jobs();
         let open = readable(evaluations.items, &mut faults).filter_map(|(id, open)| Some((id, open?)));
         self.cluster.evaluations = open.collect();
         self.cluster.deployments.clear();
@@ -249,10 +261,10 @@ impl Replica {
         AllocRecord { eval, index, tasks, .. }: AllocRecord,
         doubts: &mut Doubts,
     ) {
-        alloc.trouble = self.trouble(&alloc, &tasks);
         self.known.troubles.entry(alloc.id.clone()).and_modify(|known| *known = index);
         let same_eval = self.evals.get(&alloc.id) == Some(&eval);
         alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
+        alloc.trouble = self.trouble(&alloc, &tasks);
         if alloc.job_version.is_none() {
             doubts.unversioned.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
         }
@@ -261,7 +273,9 @@ impl Replica {
     }
 
     fn trouble(&self, alloc: &Alloc, tasks: &TaskStates) -> Option<Box<Trouble>> {
-        let job = self.cluster.jobs.get(&alloc.key).filter(|job| job.kind.is_per_node())?;
+        let is_looked_into =
+            |job: &&Job| job.kind.is_per_node() || (job.kind == JobKind::Service && alloc.is_current());
+        let job = self.cluster.job_of(alloc).filter(is_looked_into)?;
         tasks.trouble(alloc, job.group(&alloc.group)?)
     }
 }

@@ -140,8 +140,9 @@ impl Client {
     pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<Option<(Job, u64)>>>> {
         // Nomad decodes the path before it routes, so the ID `team/summary` would name another
         // route. With a route's name after it, any ID is safe.
+        let first = |versions: Vec<_>| versions.into_iter().next();
         let found = match key.job.contains('/') {
-            true => one::<JobVersions>(self.of_job(key, "/versions")).await,
+            true => self.job_versions(key).await.map(|found| found.and_then(|all| all.map(first).transpose())),
             false => one::<WireJob>(self.of_job(key, "")).await,
         };
         let why = match found {
@@ -154,6 +155,16 @@ impl Client {
             Err(error) => return Err(error),
         };
         Ok(Some(Err(Unreadable::job(key, &why))))
+    }
+
+    /// Every version that Nomad keeps. Empty if the job has gone, or cannot be read.
+    pub async fn versions_of(&self, key: &JobKey) -> Result<Vec<Job>> {
+        let versions = self.job_versions(key).await.or_withheld()?.flatten().and_then(Result::ok).unwrap_or_default();
+        Ok(versions.into_iter().filter_map(|(_, job)| Some(job?.0)).collect())
+    }
+
+    async fn job_versions(&self, key: &JobKey) -> Result<Option<Reading<<JobVersions as Wire>::Model>>> {
+        one::<JobVersions>(self.of_job(key, "/versions")).await
     }
 
     /// `keep` reduces each as it comes.

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::link::{Link, Place, Wish};
-use plimsoll_shared::view::{Destination, Displaced, DrainPage, Tone};
+use plimsoll_shared::view::{Destination, Displaced, DownGroup, DrainPage, Tone};
 use plimsoll_shared::words::number;
 
 use super::part;
@@ -13,15 +13,21 @@ const CHIPS: usize = 60;
 const ROWS: usize = 30;
 
 pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
-    let rows = |data: &DrainPage, fits: bool| -> Vec<Displaced> {
-        data.report
-            .iter()
-            .flat_map(|report| &report.allocations)
-            .filter(|row| row.to.is_some() == fits)
-            .cloned()
-            .collect()
+    let rows = |keep: fn(&Displaced) -> bool| {
+        Memo::new(move |_| {
+            let data = data.read();
+            data.report
+                .iter()
+                .flat_map(|report| &report.allocations)
+                .filter(|row| keep(row))
+                .cloned()
+                .collect::<Vec<_>>()
+        })
     };
-    let [stranded, placed] = [false, true].map(|fits| Memo::new(move |_| rows(&data.read(), fits)));
+    let lost = rows(|row| row.outcome.is_loss());
+    let doubtful = rows(|row| !row.outcome.is_loss() && !row.remarks().is_empty());
+    let placed = rows(|row| row.to.is_some());
+    let down = part(data, |data| data.report.iter().flat_map(|report| report.downtime.clone()).collect::<Vec<_>>());
     let warnings = part(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
     let is_answered = part(data, |data| data.report.is_some());
     view! {
@@ -30,7 +36,9 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
             {picker(data)}
             {move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view()}
         </Card>
-        {listing(stranded, "Without a node", "", move || move || some_of(stranded.get(), ROWS, without_a_node))}
+        {listing(lost, "Lost", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
+        {listing(doubtful, "Delayed or at risk", "", move || move || some_of(doubtful.get(), ROWS, with_remarks))}
+        {listing(down, "Services that go down", "Each is down until a replacement runs.", move || move || services(down.get()))}
         {listing(placed, "Where it would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
         <Show when=move || is_answered.get()>
             {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
@@ -106,16 +114,22 @@ fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
     }
 }
 
-fn without_a_node(rows: Vec<Displaced>) -> impl IntoView {
+fn services(groups: Vec<DownGroup>) -> impl IntoView {
+    let links = groups.into_iter().map(|group| link_to(Destination::Job(group.key), group.label));
+    view! { <div class="chips">{links.collect_view()}</div> }
+}
+
+fn with_remarks(rows: Vec<Displaced>) -> impl IntoView {
     let row = |row: Displaced| {
+        let remarks = row.remarks().join(" ");
         view! {
             <div class="gap">
                 <h3>
                     {link_to(Destination::Job(row.key.clone()), row.label())}
-                    " from "
+                    " on "
                     {node_link(row.from)}
                 </h3>
-                <p>{row.why}</p>
+                <p>{remarks}</p>
             </div>
         }
     };

@@ -229,12 +229,11 @@ impl Scale {
 
     /// One figure for many cells, where that means something.
     pub(super) fn total(&self, cells: &[&Cell]) -> Option<String> {
-        let up = || cells.iter().filter(|cell| cell.standing.is_up());
         let floor = if cells.iter().any(|cell| self.is_floor(cell)) { "≥ " } else { "" };
-        let share = |metric: Metric| up().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
+        let share = |metric: Metric| cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
         let figure = match self.metric {
-            Metric::Allocations => words::count(up().map(|cell| cell.allocs).sum(), "allocation"),
-            Metric::Missing => words::count(up().map(|cell| cell.lacks.len()).sum(), "gap"),
+            Metric::Allocations => words::count(cells.iter().map(|cell| cell.allocs).sum(), "allocation"),
+            Metric::Missing => words::count(cells.iter().map(|cell| cell.lacks.len()).sum(), "gap"),
             Metric::Fullest => words::percent(
                 [Metric::Memory, Metric::Cpu, Metric::Disk].into_iter().filter_map(share).reduce(f64::max)?,
             ),

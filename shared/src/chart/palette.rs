@@ -34,7 +34,7 @@ pub(super) struct Palette {
     pub alarm: RGBColor,
     pub accent: RGBColor,
     /// A line for each goal.
-    pub goals: [RGBColor; 5],
+    pub goals: [RGBColor; 6],
     /// From empty to full, evenly spaced.
     scale: [RGBColor; 5],
     /// From far below the mean, in purple, to far above it, in orange.
@@ -65,7 +65,7 @@ impl Theme {
                 warm: hex(0xfbb360),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
-                goals: [hex(0xc93c0a), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
+                goals: [hex(0xc93c0a), hex(0xb0287c), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
                 scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
                 diverging: [0x4b2a85, 0xa99fd0, 0xeeeff1, 0xf7b267, 0x9c4a06].map(hex),
                 tints: [0xbcd6ee, 0xc3e2cb, 0xf0dcae, 0xdccbe9, 0xb7e0e0, 0xeccbd0, 0xd6dfb0, 0xc9cdf0].map(hex),
@@ -79,7 +79,7 @@ impl Theme {
                 warm: hex(0xf2b263),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
-                goals: [hex(0xff7d47), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
+                goals: [hex(0xff7d47), hex(0xf58cc8), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
                 scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
                 diverging: [0xc9bbf7, 0x64549f, 0x28303b, 0x91581c, 0xffbe70].map(hex),
                 tints: [0x36536f, 0x365c48, 0x655630, 0x554570, 0x2f5c60, 0x6b444f, 0x505b32, 0x454b7c].map(hex),
@@ -100,7 +100,7 @@ impl Palette {
 
     /// Those of the tones bad, warning, good and unknown.
     pub fn mark(&self, kind: MarkKind) -> RGBColor {
-        let [red, purple, amber, _, green] = self.goals;
+        let [red, _, purple, amber, _, green] = self.goals;
         match kind {
             MarkKind::Down => red,
             MarkKind::Drain => amber,

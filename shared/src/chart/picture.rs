@@ -89,10 +89,14 @@ impl<B: DrawingBackend> Painter<'_, B> {
             pen.fill(Rect { y: area.bottom() - 4, height: 1, ..*area }, pen.palette.line)?;
             (String::new(), None)
         } else {
-            let count = words::count(members.len(), "node");
+            let in_service = members.iter().copied().filter(|cell| cell.standing.keeps_work()).collect_vec();
+            let count = match words::count(members.len(), "node") {
+                all if in_service.len() == members.len() => all,
+                all => format!("{} of {all}", words::number(in_service.len() as i64)),
+            };
             let [memory, cpu] = [Resource::Memory, Resource::Cpu].map(|it| it.amount(free_room(members, it)));
             let ceiling = if members.iter().any(|cell| cell.uncertain) { "≤ " } else { "" };
-            let figures = std::iter::once(count).chain(self.scale.total(members)).join(" · ");
+            let figures = std::iter::once(count).chain(self.scale.total(&in_service)).join(" · ");
             (figures, Some(format!("{ceiling}{memory} and {cpu} free")))
         };
         let (figures, below) = match free {

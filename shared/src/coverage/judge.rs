@@ -56,8 +56,10 @@ impl<'a> Judge<'a> {
         // The allocations of a lost node go on saying "running" until the scheduler gets to them.
         let in_touch = !matches!(node.status, NodeStatus::Down | NodeStatus::Disconnected);
         let covering = match self.job.kind {
-            JobKind::Sysbatch => newest.filter(|copy| copy.wanted && copy.status == AllocStatus::Complete),
-            _ => copies().filter(|copy| in_touch && is_at_work(copy)).max_by_key(|copy| copy.create_index),
+            JobKind::Sysbatch => {
+                newest.filter(|copy| copy.wanted && copy.status == AllocStatus::Complete && !copy.timed_out)
+            }
+            _ => copies().filter(|copy| in_touch && copy.is_working()).max_by_key(|copy| copy.create_index),
         };
         let copy = covering.or(newest);
         // A copy that is there does not stand in its own way.
@@ -103,16 +105,19 @@ impl<'a> Judge<'a> {
         }
         // A change of a node brings on an evaluation of system jobs only.
         let changed = node.events.last().filter(|_| self.job.kind == JobKind::System).map(|event| event.at);
-        changed.max(self.job.submitted_at).filter(|_| !self.cluster.is_paused())
+        // An allocation that has been stopped since is not replaced until the next one.
+        let is_spent = |at: &Timestamp| seat.copy.and_then(|copy| copy.created_at).is_some_and(|placed| placed >= *at);
+        changed.max(self.job.submitted_at).filter(|at| !self.cluster.is_paused() && !is_spent(at))
     }
 
     fn why_absent(&self, Seat { ask, copy, mut unfit, .. }: Seat) -> Vec<Reason> {
         if let Some(copy) = copy {
             let (alloc, trouble) = (copy.id.clone(), copy.trouble.clone());
             match copy.status {
-                _ if copy.wanted && is_at_work(copy) => return vec![Reason::Unfinished(alloc)],
+                _ if copy.wanted && copy.is_working() => return vec![Reason::Unfinished(alloc)],
                 _ if copy.is_live() => return vec![Reason::Pending { alloc, trouble }],
                 AllocStatus::Failed => unfit.insert(0, Reason::Failed { alloc: Some(alloc), trouble }),
+                _ if copy.timed_out => unfit.insert(0, Reason::TimedOut(alloc)),
                 _ => {}
             }
         }
@@ -141,10 +146,6 @@ impl<'a> Judge<'a> {
         }
         causes
     }
-}
-
-fn is_at_work(copy: &Alloc) -> bool {
-    copy.status == AllocStatus::Running && copy.trouble.is_none()
 }
 
 /// The time of its fault; or for a copy that has yet to start, of its placement.

@@ -6,28 +6,52 @@ use itertools::Itertools;
 
 use crate::analysis::Analysis;
 use crate::fit::{Ask, Reason};
-use crate::model::{Alloc, Cluster, Dimension, Group, Job, JobKind, Node};
+use crate::link::Scope;
+use crate::model::{Cluster, Dimension, Group, Job, JobKind, Node};
 use crate::names::JobKey;
-use crate::plan::{Limits, could_free};
+use crate::plan::{Limits, Options, moves_to_free};
+use crate::view::Goal;
 
-/// For how many jobs every node is looked at.
+/// For how many jobs every node is looked at, and for how many moves are searched.
 const EXAMINED: usize = 5;
+const SEARCHED: usize = 2;
 
 pub struct Blocked<'a> {
     pub job: &'a Job,
     /// The one with the most copies that wait.
     pub group: &'a Group,
     pub copies: usize,
+    pub waiting: Waiting,
+    /// Unset for a job that was not looked into.
+    pub lack: Option<Lack>,
+    /// The nodes that could take it, but are ineligible, draining or out of touch.
+    pub unavailable: Vec<&'a Node>,
+    pub moves: Option<Moves>,
+}
+
+/// What Nomad has no node for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waiting {
+    Placement,
     /// Every copy runs, and these wait for their new version.
-    pub is_update: bool,
-    pub lack: Lack,
+    Update,
+    Canary,
 }
 
 pub enum Lack {
     Room,
+    OnePiece(Fragments),
+    /// Its own allocations keep it off the nodes that suit it, by a static port or a `distinct_*` rule.
+    OwnAllocations,
     /// No node would take it however much were free.
     Node,
-    OnePiece(Fragments),
+}
+
+/// Moves that would free capacity for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moves {
+    Free(usize),
+    WithConsent,
 }
 
 /// The nodes that suit a group have room for it between them, and none has by itself.
@@ -38,42 +62,61 @@ pub struct Fragments {
     pub free: i64,
     pub largest: i64,
     pub nodes: usize,
-    /// Packing would free a node that could take it. Told only for the first job.
-    pub yields_to_packing: bool,
 }
 
 /// Services that lack a copy first, and among them the one that lacks most.
 pub fn all<'a>(analysis: &'a Analysis, limits: &Limits, sees: &dyn Fn(&JobKey) -> bool) -> Vec<Blocked<'a>> {
     let cluster = analysis.cluster();
     let blocked = cluster.blocked_jobs().filter(|job| sees(&job.key)).filter_map(|job| {
-        waiting(job, |group| cluster.unplaced(job, group))
-            .or_else(|| Some(Blocked { is_update: true, ..waiting(job, |group| outdated(cluster, job, group))? }))
+        // While a deployment keeps Nomad from placing, missing allocations are not what it waits for.
+        let unplaced = |group: &Group| {
+            cluster.unplaced(job, group) * usize::from(!cluster.suspends_placements(&job.key, &group.name))
+        };
+        let canaries = |group: &Group| usize::from(cluster.is_canarying(job, &group.name));
+        waiting(job, Waiting::Placement, unplaced)
+            .or_else(|| waiting(job, Waiting::Canary, canaries))
+            .or_else(|| waiting(job, Waiting::Update, |group| outdated(cluster, job, group)))
     });
-    let mut blocked = blocked.sorted_by_key(|it| (!it.is_outage(), it.is_update, Reverse(it.copies))).collect_vec();
+    let mut blocked = blocked.sorted_by_key(|it| (!it.is_outage(), it.waiting, Reverse(it.copies))).collect_vec();
     for (place, each) in blocked.iter_mut().enumerate().take(EXAMINED).filter(|_| cluster.is_whole()) {
-        let ask = Ask::new(cluster, each.job, each.group);
-        each.lack = lack(analysis, &ask);
-        if let (0, Lack::OnePiece(fragments)) = (place, &mut each.lack) {
-            let is_work = |alloc: &Alloc| cluster.is_work(alloc);
-            let suits = |node: &Node| ask.fit(node, &analysis.load(&node.id).without(is_work)).is_empty();
-            fragments.yields_to_packing = could_free(analysis, limits, suits);
+        let placing = analysis.while_placing(each.job, each.group);
+        let ask = Ask::new(placing.cluster(), each.job, each.group);
+        let lack = lack(&placing, &ask);
+        if place < SEARCHED && each.is_outage() && matches!(lack, Lack::Room | Lack::OnePiece(_)) {
+            each.moves = moves(analysis, limits, each.job);
         }
+        (each.lack, each.unavailable) = (Some(lack), unavailable(analysis, &ask));
     }
     blocked
+}
+
+fn moves(analysis: &Analysis, limits: &Limits, job: &Job) -> Option<Moves> {
+    let options = Options { scope: Scope::job(&job.key), limits: limits.clone(), ..Options::default() };
+    match moves_to_free(analysis, Goal::Unblock, &options).ok()? {
+        (0, shortcoming) => (!shortcoming?.offer.is_empty()).then_some(Moves::WithConsent),
+        (moves, _) => Some(Moves::Free(moves)),
+    }
+}
+
+fn unavailable<'a>(analysis: &'a Analysis, ask: &Ask) -> Vec<&'a Node> {
+    let cluster = analysis.cluster();
+    let closed = cluster.nodes.values().map(|node| &**node).filter(|node| !cluster.standing(node).is_open());
+    let fitting = closed.filter(|node| ask.fit(node, analysis.load(&node.id)).is_empty());
+    fitting.sorted_by_key(|node| (cluster.standing(node), &node.name)).collect()
 }
 
 impl Blocked<'_> {
     /// Batch work is often meant to queue.
     pub fn is_outage(&self) -> bool {
-        self.job.kind == JobKind::Service && !self.is_update
+        self.job.kind == JobKind::Service && self.waiting == Waiting::Placement
     }
 }
 
-fn waiting<'a>(job: &'a Job, count: impl Fn(&Group) -> usize) -> Option<Blocked<'a>> {
-    let waiting = job.wanted_groups().map(|group| (count(group), group)).collect_vec();
-    let (_, group) = waiting.iter().filter(|(copies, _)| *copies > 0).min_by_key(|(copies, _)| Reverse(*copies))?;
-    let copies = waiting.iter().map(|(copies, _)| copies).sum();
-    Some(Blocked { job, group, copies, is_update: false, lack: Lack::Room })
+fn waiting<'a>(job: &'a Job, waiting: Waiting, count: impl Fn(&Group) -> usize) -> Option<Blocked<'a>> {
+    let groups = job.wanted_groups().map(|group| (count(group), group)).collect_vec();
+    let (_, group) = groups.iter().filter(|(copies, _)| *copies > 0).min_by_key(|(copies, _)| Reverse(*copies))?;
+    let copies = groups.iter().map(|(copies, _)| copies).sum();
+    Some(Blocked { job, group, copies, waiting, lack: None, unavailable: Vec::new(), moves: None })
 }
 
 fn outdated(cluster: &Cluster, job: &Job, group: &Group) -> usize {
@@ -86,9 +129,11 @@ fn lack(analysis: &Analysis, ask: &Ask) -> Lack {
     let open = cluster.nodes.values().filter(|node| cluster.standing(node).is_open());
     let judged = open.map(|node| (&**node, ask.fit(node, analysis.load(&node.id)))).collect_vec();
     // Moving work makes no node larger.
-    let may_pass = |reason: &Reason| reason.is_unknown() || (reason.is_lack_of_room() && !reason.is_oversize());
-    if !judged.iter().any(|(_, reasons)| reasons.iter().all(may_pass)) {
-        return Lack::Node;
+    let may_pass = |reason: &Reason| reason.is_unknown() || (reason.is_exhaustion() && !reason.is_oversize());
+    let is_own = |reason: &Reason| reason.is_held_by(&ask.job.key);
+    let any_node = |passes: &dyn Fn(&Reason) -> bool| judged.iter().any(|(_, reasons)| reasons.iter().all(passes));
+    if !any_node(&|reason| may_pass(reason) && !is_own(reason)) {
+        return if any_node(&|reason| may_pass(reason) || is_own(reason)) { Lack::OwnAllocations } else { Lack::Node };
     }
     let suited = judged.into_iter().filter(|(_, reasons)| reasons.iter().all(|it| matches!(it, Reason::Short { .. })));
     fragments(analysis, &suited.collect_vec()).map_or(Lack::Room, Lack::OnePiece)
@@ -109,7 +154,7 @@ fn fragments(analysis: &Analysis, suited: &[(&Node, Vec<Reason>)]) -> Option<Fra
         let free = suited.iter().map(|(node, _)| analysis.load(&node.id).free(node, dimension).max(0)).collect_vec();
         let (needs, largest) = (needs.into_iter().min().unwrap_or(0), free.iter().copied().max().unwrap_or(0));
         let (nodes, free) = (free.len(), free.into_iter().fold(0, i64::saturating_add));
-        Fragments { dimension, needs, largest, nodes, free, yields_to_packing: false }
+        Fragments { dimension, needs, largest, nodes, free }
     });
     let each = each.collect_vec();
     each.iter().all(|it| it.free >= it.needs).then(|| each.into_iter().next())?

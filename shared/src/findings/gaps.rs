@@ -49,6 +49,29 @@ pub fn by_cause<'a>(situation: &Situation, analysis: &'a Analysis, sees: &dyn Fn
         .collect()
 }
 
+/// Nomad soon collects an allocation that has completed, so a node with no record of a run is no failure. Nor is one
+/// that would lack capacity now, unless Nomad still waits for it.
+pub fn of_sysbatch_jobs<'a>(
+    situation: &Situation,
+    analysis: &'a Analysis,
+    sees: &dyn Fn(&JobKey) -> bool,
+) -> Option<GapSet<'a>> {
+    let jobs = analysis.tracked().filter(|(job, _)| job.kind == JobKind::Sysbatch && sees(&job.key));
+    let gaps = jobs.flat_map(|(job, coverage)| {
+        let is_blocked = analysis.cluster().is_blocked(&job.key);
+        let is_failure = move |reason: &Reason| match reason {
+            Reason::Pending { trouble, .. } => trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()),
+            _ => reason.kind() == ReasonKind::Failed || (is_blocked && reason.is_lack_of_room()),
+        };
+        let missing = coverage.nodes(State::Missing).iter();
+        let failed = missing
+            .filter(move |(id, verdict)| situation.history.recall(&job.key, id, verdict).reasons().any(is_failure));
+        failed.filter_map(move |(id, verdict)| Some((job, &**analysis.cluster().nodes.get(id)?, verdict)))
+    });
+    let gaps = gaps.sorted_by_key(|(job, node, _)| (&job.key, &node.name)).collect_vec();
+    (!gaps.is_empty()).then_some(GapSet { kind: Some(ReasonKind::Failed), gaps })
+}
+
 fn cause<'a>(job: &'a Job, verdict: Cow<Verdict>) -> (Option<ReasonKind>, Subject<'a>) {
     let decisive = verdict.reasons().find(|reason| !reason.is_lack_of_room() && **reason != Reason::NotPlaced);
     let reason = match decisive {

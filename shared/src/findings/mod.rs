@@ -2,6 +2,7 @@
 
 mod absence;
 mod blocked;
+mod failing;
 mod gaps;
 mod origin;
 mod usage;
@@ -11,7 +12,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 pub use self::absence::{Absence, AbsenceKind, Records};
-pub use self::blocked::{Blocked, Fragments, Lack};
+pub use self::blocked::{Blocked, Fragments, Lack, Moves, Waiting};
+pub use self::failing::{Failure, ShortService, short_services};
 pub use self::gaps::{Claim, GapSet};
 use self::origin::Past;
 pub use self::origin::{Departure, Origin};
@@ -19,7 +21,9 @@ pub use self::usage::{Suspect, rota, suspects};
 use crate::analysis::Analysis;
 use crate::model::{Algorithm, Alloc, Job, Node, NodeEventKind};
 use crate::names::JobKey;
-use crate::plan::{Fragile, Limits, Obstacle, OffSpread, Outlier, Stack, Symptoms, Uneven, symptoms};
+use crate::plan::{
+    Drifted, Fragile, Limits, OffSpread, OneDatacenter, OneValue, Outlier, Stack, Symptoms, Uneven, symptoms,
+};
 use crate::settings;
 use crate::situation::Situation;
 use crate::time::Timestamp;
@@ -27,7 +31,10 @@ use crate::view::{Setting, Standing, State};
 
 /// Each list has its worst first, and is never empty.
 pub enum Finding<'a> {
+    ShortServices(Vec<ShortService<'a>>),
     Gaps(GapSet<'a>),
+    /// The nodes on which the newest launch of a sysbatch job has failed, or has no capacity.
+    FailedSysbatch(GapSet<'a>),
     /// A system job whose own rules leave it no node.
     Nowhere(Vec<&'a Job>),
     Preemption(Vec<Claim<'a>>),
@@ -35,7 +42,10 @@ pub enum Finding<'a> {
     Stacking(Vec<Stack>, Option<AbsenceKind>),
     /// With the nodes that explain it.
     Imbalance(Uneven, Vec<(Outlier, Origin)>),
-    Drifted(Vec<(Arc<Alloc>, Option<Obstacle>)>),
+    InOneDatacenter(Vec<OneDatacenter>),
+    OnOneValue(Vec<OneValue>),
+    Drifted(Vec<Drifted>),
+    OffAffinity(Vec<Drifted>),
     OffSpread(Vec<OffSpread>),
     Blocked(Vec<Blocked<'a>>),
     Headroom(Fragile),
@@ -62,6 +72,7 @@ pub fn glance<'a>(
     let lists = [
         cluster.is_paused().then_some(Finding::Paused),
         any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
+        gaps::of_sysbatch_jobs(situation, analysis, sees).map(Finding::FailedSysbatch),
         any(claims, Finding::Preemption),
         any(idle(analysis), Finding::Idle),
         any(cluster.facts.overriding_pools().collect(), Finding::Overrides),
@@ -80,16 +91,31 @@ pub fn weigh<'a>(
 ) -> Vec<Finding<'a>> {
     let cluster = analysis.cluster();
     let past = Past { cluster, records: Records::of(&situation.runs.values().map(|run| &**run).collect_vec()) };
-    let Symptoms { mut stacks, mut drifted, mut off_spread, uneven, fragile } =
-        if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
+    let Symptoms {
+        mut stacks,
+        mut in_one_datacenter,
+        mut on_one_value,
+        mut drifted,
+        mut off_affinity,
+        mut off_spread,
+        uneven,
+        fragile,
+    } = if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
     stacks.retain(|stack| sees(&stack.newest.key));
-    drifted.retain(|(alloc, _)| sees(&alloc.key));
+    in_one_datacenter.retain(|it| sees(&it.job));
+    on_one_value.retain(|it| sees(&it.job));
+    drifted.retain(|it| sees(&it.alloc.key));
+    off_affinity.retain(|it| sees(&it.alloc.key));
     off_spread.retain(|missed| sees(&missed.job));
 
     let lists = [
+        any(short_services(cluster, situation.now, sees), Finding::ShortServices),
         any(blocked::all(analysis, limits, sees), Finding::Blocked),
         stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
+        any(in_one_datacenter, Finding::InOneDatacenter),
+        any(on_one_value, Finding::OnOneValue),
         any(drifted, Finding::Drifted),
+        any(off_affinity, Finding::OffAffinity),
         any(off_spread, Finding::OffSpread),
     ];
     let imbalances = uneven.into_iter().map(|uneven| {

@@ -75,6 +75,15 @@ impl Constraint {
         }
     }
 
+    /// For `<`, `<=`, `>` and `>=`: the side that is no number on this node, if either value starts like one.
+    pub fn non_numeric_side(&self, node: &Node) -> Option<&str> {
+        let (left, right) = (Target::parse(&self.left).on(node)?, Target::parse(&self.right).on(node)?);
+        let is_meant_as_a_number = [left, right].iter().any(|value| value.starts_with(|c: char| c.is_ascii_digit()));
+        let (_, side) =
+            [(right, &self.right), (left, &self.left)].into_iter().find(|(it, _)| go::float(it).is_none())?;
+        (matches!(self.operator()?, Operator::Order(_)) && is_meant_as_a_number).then_some(side)
+    }
+
     /// Its operator is known, and no part of it is masked.
     pub fn is_legible(&self) -> bool {
         self.operator().is_some() && self.left != MASK && self.right != MASK

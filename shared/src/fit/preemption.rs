@@ -32,7 +32,7 @@ impl Preemption {
 
 impl Job {
     pub fn outranks(&self, other: &Alloc, cluster: &Cluster) -> bool {
-        cluster.jobs.get(&other.key).is_some_and(|job| job.priority <= self.priority.saturating_sub(PRIORITY_GAP))
+        cluster.job_of(other).is_some_and(|job| job.priority <= self.priority.saturating_sub(PRIORITY_GAP))
     }
 }
 
@@ -64,7 +64,7 @@ impl Ask<'_> {
             return Some(Preemption::CannotFree(reason));
         }
 
-        let priority = |alloc: &Alloc| self.cluster.jobs.get(&alloc.key).map(|job| job.priority);
+        let priority = |alloc: &Alloc| self.cluster.job_of(alloc).map(|job| job.priority);
         let lowest = match holders.is_empty() {
             true => self.others(load).filter_map(priority).min(),
             false => holders.into_iter().filter_map(priority).max(),
@@ -101,7 +101,7 @@ impl Ask<'_> {
     }
 
     /// For want of a port, Nomad evicts one holder of each static number, on whichever address. These are its choices.
-    fn port_holders<'l>(&self, load: &'l Load) -> Vec<Vec<&'l Alloc>> {
+    pub fn port_holders<'l>(&self, load: &'l Load) -> Vec<Vec<&'l Alloc>> {
         let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
         let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
         let is_victim = |alloc: &&Alloc| self.job.outranks(alloc, self.cluster);

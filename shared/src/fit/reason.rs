@@ -84,6 +84,8 @@ pub enum Reason {
         alloc: Option<AllocId>,
         trouble: Option<Box<Trouble>>,
     },
+    /// `max_run_duration` killed this sysbatch allocation.
+    TimedOut(AllocId),
     Pending {
         alloc: AllocId,
         trouble: Option<Box<Trouble>>,
@@ -172,7 +174,7 @@ impl Reason {
             Self::Short { dimension: Dimension::Cores, .. } | Self::CoreCollision { .. } => ReasonKind::Cores,
             Self::Short { dimension: Dimension::Memory, .. } => ReasonKind::Memory,
             Self::Short { dimension: Dimension::Disk, .. } => ReasonKind::Disk,
-            Self::Failed { .. } => ReasonKind::Failed,
+            Self::Failed { .. } | Self::TimedOut(_) => ReasonKind::Failed,
             Self::Pending { .. } | Self::Unfinished(_) => ReasonKind::Pending,
             Self::NotPlaced => ReasonKind::NotPlaced,
             Self::Unknown(_) => ReasonKind::Unknown,
@@ -194,6 +196,21 @@ impl Reason {
     /// Fewer allocations on the node might cure it.
     pub fn is_exhaustion(&self) -> bool {
         self.is_lack_of_room() && !matches!(self, Self::StaticPort { holder: None, .. })
+    }
+
+    /// The job's own allocations are in the way.
+    pub fn is_held_by(&self, job: &JobKey) -> bool {
+        match self {
+            Self::DistinctHosts => true,
+            Self::DistinctProperty { holders, .. } => !holders.is_empty(),
+            Self::StaticPort { holder, .. } => holder.as_ref() == Some(job),
+            _ => false,
+        }
+    }
+
+    /// The node is outside the job's datacenters or pool.
+    pub fn is_untargeted(&self) -> bool {
+        matches!(self, Self::Datacenter { .. } | Self::NodePool { .. })
     }
 
     /// Even the empty node is too small.

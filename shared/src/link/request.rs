@@ -13,6 +13,7 @@ pub struct Request {
     pub max_moves: Option<String>,
     pub max_fence: Option<String>,
     pub exact: Option<String>,
+    pub no_headroom: Option<String>,
     /// Allocations and jobs that stay.
     pub exclude: Vec<String>,
     /// Allocations that may move although that takes consent.
@@ -20,7 +21,7 @@ pub struct Request {
 }
 
 impl Request {
-    pub const NAMES: [&str; 13] = [
+    pub const NAMES: [&str; 14] = [
         "pool",
         "datacenter",
         "class",
@@ -32,6 +33,7 @@ impl Request {
         "max_moves",
         "max_fence",
         "exact",
+        "no_headroom",
         "exclude",
         "allow",
     ];
@@ -47,18 +49,19 @@ impl Request {
     /// Fills each field from the values of its name.
     pub fn read(values: impl Fn(&str) -> Vec<String>) -> Self {
         let [first @ .., exclude, allow] = Self::NAMES.map(&values);
-        let [pool, datacenter, class, namespace, job, node, _, tolerance, max_moves, max_fence, exact] =
+        let [pool, datacenter, class, namespace, job, node, _, tolerance, max_moves, max_fence, exact, no_headroom] =
             first.map(|all| all.into_iter().next());
         let goal = Some(values("goal").iter().join(",")).filter(|goals| !goals.is_empty());
         let scope = Scope { pool, datacenter, class, namespace, job, node };
-        Self { scope, goal, tolerance, max_moves, max_fence, exact, exclude, allow }
+        Self { scope, goal, tolerance, max_moves, max_fence, exact, no_headroom, exclude, allow }
     }
 
     /// Those that are set, each with its name.
     pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self { scope, goal, tolerance, max_moves, max_fence, exact, exclude, allow } = self;
+        let Self { scope, goal, tolerance, max_moves, max_fence, exact, no_headroom, exclude, allow } = self;
         let Scope { pool, datacenter, class, namespace, job, node } = scope;
-        let single = [pool, datacenter, class, namespace, job, node, goal, tolerance, max_moves, max_fence, exact];
+        let single =
+            [pool, datacenter, class, namespace, job, node, goal, tolerance, max_moves, max_fence, exact, no_headroom];
         let values = single.into_iter().map(Option::as_slice).chain([&exclude[..], &allow[..]]);
         Self::NAMES.into_iter().zip(values).flat_map(|(name, values)| values.iter().map(move |v| (name, v.as_str())))
     }
@@ -81,7 +84,7 @@ impl From<Scope> for Request {
 /// Asks for a plan with the controls of a run's own. Consent is not among them: it is given anew for each plan.
 impl From<&RunPage> for Request {
     fn from(run: &RunPage) -> Self {
-        let Aims { goals, tolerance, scope, exclude, exact, max_moves } = run.report.aims.clone();
+        let Aims { goals, tolerance, scope, exclude, exact, no_headroom, max_moves } = run.report.aims.clone();
         Self {
             scope,
             goal: Some(goals.iter().join(",")),
@@ -89,6 +92,7 @@ impl From<&RunPage> for Request {
             max_moves: max_moves.map(|moves| moves.to_string()),
             max_fence: run.max_fence.map(|nodes| nodes.to_string()),
             exact: exact.then(|| true.to_string()),
+            no_headroom: no_headroom.then(|| true.to_string()),
             exclude,
             allow: Vec::new(),
         }

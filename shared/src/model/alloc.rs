@@ -23,6 +23,12 @@ pub struct Alloc {
     pub healthy: Option<bool>,
     pub canary: bool,
     pub next: Option<AllocId>,
+    /// It has failed, and Nomad has set a time at which to replace it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_follow_up: bool,
+    /// `max_run_duration` has killed it. Nomad calls that complete.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed_out: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<AllocId>,
     /// The nodes on which the allocations before it failed. Nomad scores them lower for its replacement.
@@ -42,7 +48,7 @@ pub struct Alloc {
     pub create_index: u64,
     #[serde(default)]
     pub created_at: Option<Timestamp>,
-    /// Kept only for a copy of a system or sysbatch job that has failed, or whose main task does not run.
+    /// Kept for one that has failed or whose main task does not run, unless it is batch work or has been replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<Box<Trouble>>,
 }
@@ -70,6 +76,21 @@ impl Alloc {
 
     pub fn is_healthy(&self) -> bool {
         self.is_settled() && self.healthy == Some(true)
+    }
+
+    /// It should run, and its main task has gone down or has failed to start.
+    pub fn is_restarting(&self) -> bool {
+        self.is_live() && self.trouble.as_ref().is_some_and(|trouble| trouble.has_run || trouble.fault.is_some())
+    }
+
+    /// It runs, and so does its main task.
+    pub fn is_working(&self) -> bool {
+        self.status == AllocStatus::Running && self.trouble.is_none()
+    }
+
+    /// Nobody has stopped it or replaced it, though it may have failed.
+    pub fn is_current(&self) -> bool {
+        self.wanted && self.next.is_none()
     }
 
     pub fn is_copy_of(&self, key: &JobKey, group: &str) -> bool {

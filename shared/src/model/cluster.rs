@@ -20,7 +20,10 @@ use crate::view::Standing;
 pub struct Cluster {
     pub facts: Arc<Facts>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
+    /// The newest version of each.
     pub jobs: OrdMap<JobKey, Arc<Job>>,
+    /// Earlier versions of services, for as long as an allocation may run them.
+    pub(super) earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
     pub evaluations: OrdMap<String, Evaluation>,
     pub volumes: Arc<Volumes>,
@@ -82,7 +85,8 @@ impl Facts {
 
     /// Only Nomad Enterprise lets a pool have settings.
     pub fn may_hide_overrides(&self) -> bool {
-        self.pools.is_none() && self.servers.iter().any(|version| version.ends_with("+ent"))
+        self.pools.is_none()
+            && self.servers.iter().filter_map(|version| Release::parse(version)).any(Release::is_enterprise)
     }
 }
 
@@ -153,11 +157,6 @@ impl Cluster {
 
     pub fn allocs_of(&self, job: &JobKey) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
-    }
-
-    /// As the newest version of the allocation's job has it.
-    pub fn group_of(&self, alloc: &Alloc) -> Option<&Group> {
-        self.jobs.get(&alloc.key)?.group(&alloc.group)
     }
 
     /// Those that run, were found healthy, and are on nodes that will keep them.
@@ -259,15 +258,15 @@ impl Cluster {
 
     pub fn put_job(&mut self, job: Job) {
         if self.jobs.get(&job.key).is_none_or(|held| **held != job) {
-            self.jobs.insert(job.key.clone(), Arc::new(job));
+            let superseded = self.jobs.insert(job.key.clone(), Arc::new(job));
+            superseded.into_iter().for_each(|old| self.put_earlier_job(Arc::unwrap_or_clone(old)));
         }
     }
 
     /// Keeps the job's newest deployment.
     pub fn put_deployment(&mut self, deployment: Deployment) {
-        if self.deployments.get(&deployment.key).is_none_or(|held| held.create_index <= deployment.create_index) {
-            self.deployments.insert(deployment.key.clone(), deployment);
-        }
+        let held = self.deployments.get(&deployment.key).cloned();
+        self.deployments.insert(deployment.key.clone(), held.into_iter().fold(deployment, Deployment::merged));
     }
 
     pub fn put_alloc(&mut self, mut alloc: Alloc) {

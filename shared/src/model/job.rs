@@ -2,12 +2,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceRequest, Phase, VolumeRequest};
+use super::{DeviceRequest, Node, Phase, VolumeRequest};
 use crate::fit::Constraint;
 use crate::names::JobKey;
 use crate::time::Timestamp;
 
-/// The latest version of a job.
+/// One version of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     #[serde(flatten)]
@@ -120,6 +120,9 @@ pub struct Group {
     /// With those of the job and of the tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub affinities: Vec<Affinity>,
+    /// How many allocations a drain stops at a time, from the `migrate` block. See [`Group::max_parallel`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrate_max_parallel: Option<usize>,
     /// How long a replacement gets to become healthy, and has to be so, from the `migrate` block.
     pub healthy_deadline_seconds: u64,
     #[serde(default)]
@@ -134,6 +137,17 @@ pub struct Group {
 impl Group {
     pub fn has(&self, wanted: Trait) -> bool {
         self.traits.contains(&wanted)
+    }
+
+    /// How many of its allocations a drain lets be unhealthy or missing.
+    pub fn max_parallel(&self) -> usize {
+        self.migrate_max_parallel.unwrap_or(usize::from(!self.has(Trait::NeverMigrates)))
+    }
+
+    /// The sum of the weights of the affinities that a node meets.
+    pub fn affinity_for(&self, node: &Node) -> i64 {
+        let met = self.affinities.iter().filter(|affinity| affinity.rule.holds(node) == Some(true));
+        met.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
     }
 }
 
@@ -178,6 +192,10 @@ pub enum Trait {
     StickyDisk,
     /// A `migrate` block with `max_parallel = 0`.
     NeverMigrates,
+    /// A `reschedule` block that allows no attempt.
+    NeverReschedules,
+    /// The job's own `update` block has `max_parallel = 0`.
+    NoJobUpdate,
     LocalMounts,
     CsiPlugin,
     Vault,
@@ -238,24 +256,6 @@ pub struct Port {
     /// An alias, or a target such as `${meta.net}`.
     pub host_network: String,
     pub ignore_collision: bool,
-}
-
-/// The newest deployment of a job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deployment {
-    #[serde(flatten)]
-    pub key: JobKey,
-    pub create_index: u64,
-    pub status: DeploymentStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DeploymentStatus {
-    /// Running, paused, or any status that is not known to be final.
-    Active,
-    Failed,
-    Over,
 }
 
 /// An evaluation that the scheduler has yet to finish.

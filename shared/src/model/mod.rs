@@ -5,16 +5,19 @@
 
 mod alloc;
 mod cluster;
+mod deployment;
 mod device;
 mod job;
 mod node;
 mod release;
 mod resources;
 mod scheduler;
+mod versions;
 mod volume;
 
 pub use self::alloc::*;
 pub use self::cluster::*;
+pub use self::deployment::*;
 pub use self::device::*;
 pub use self::job::*;
 pub use self::node::*;

@@ -67,10 +67,14 @@ impl Footprint {
     pub fn of(tasks: &[TaskSize], disk: i64, release: Release) -> Self {
         use Phase::{Main, Poststart, Poststop, Prestart, PrestartSidecar};
         let during = |phases: &'static [Phase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
-        let (phases, pins): ([&[Phase]; 3], _) = match release.counts_every_phase() {
-            true => ([&[PrestartSidecar, Prestart], &[PrestartSidecar, Main, Poststart], &[Poststop]], true),
-            false => ([&[PrestartSidecar, Prestart], &[PrestartSidecar, Main], &[PrestartSidecar, Poststop]], false),
+        let pins = release.holds_cores_in_every_phase();
+        let running: &[Phase] = if release.counts_poststart_tasks() {
+            &[PrestartSidecar, Main, Poststart]
+        } else {
+            &[PrestartSidecar, Main]
         };
+        let stopping: &[Phase] = if pins { &[Poststop] } else { &[PrestartSidecar, Poststop] };
+        let phases = [&[PrestartSidecar, Prestart], running, stopping];
         // A task with cores of its own keeps them, and their MHz, through every phase.
         let pinned = |task: &TaskSize| pins && !task.cores.is_empty();
         let phased =

@@ -9,7 +9,7 @@ use super::board::{Board, Gain, Hop, Role, SiteId, TeamId, TenantId};
 use super::draft::{Draft, Leg};
 use super::field::{Field, Odds};
 use super::steering::{Aim, steer};
-use super::{Proposal, shortcomings};
+use super::{Proposal, headroom, shortcomings};
 use crate::analysis::Analysis;
 use crate::model::{Alloc, JobKind};
 use crate::names::{JobKey, NodeId};
@@ -30,11 +30,15 @@ pub struct Step {
     pub goal: Goal,
     pub purpose: Purpose,
     pub consent: Vec<Consent>,
+    /// The destination gets more allocations of the group than the source had.
+    pub stacks: bool,
+    pub lowers_affinity: bool,
+    pub is_below_memory_max: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Purpose {
-    /// Room for these system jobs on the source.
+    /// Room on the source for these system jobs or blocked services.
     Frees(Vec<JobKey>),
     /// Room on the source for a later move, or a `distinct_property` value for it.
     GivesWay(Option<Arc<Alloc>>),
@@ -67,32 +71,51 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
     let held = shortcomings::held(board);
     let hops = legs.iter().map(|leg| leg.hop).collect_vec();
     let sources = hops.iter().map(|hop| board[hop.tenant].home).sorted().dedup().collect_vec();
-    let seated: BTreeSet<_> = board.suppose(|board| {
+    let (seated, unblocked): (BTreeSet<_>, Vec<_>) = board.suppose(|board| {
         hops.iter().for_each(|hop| _ = board.make(*hop));
         let seats = sources.iter().flat_map(|site| board[*site].seats.iter().copied());
         // A gap is closed once every group of its job is seated.
         let is_closed = |seat: &TenantId| board.fellow_seats(*seat).all(|fellow| board[fellow].at.is_some());
-        seats.filter(|seat| board[*seat].role == Role::StarvedSeat && is_closed(seat)).collect()
+        let unblocked =
+            board.blocked.iter().filter_map(|seat| Some((board[*seat].alloc.key.clone(), board[*seat].at?)));
+        (seats.filter(|seat| board[*seat].role == Role::StarvedSeat && is_closed(seat)).collect(), unblocked.collect())
     });
 
     let (wanted, mut gains) = (wanted(board), vec![Gain::NONE]);
     let steps = legs.into_iter().enumerate().map(|(place, leg)| {
         let later = &hops[place + 1..];
         let Leg { hop, fence, odds } = if place < NARROWED { narrowed(board, leg, later) } else { leg };
-        let (goal, purpose) = purpose(board, hop, later, &seated);
+        let (goal, purpose) = purpose(board, hop, later, &seated, &unblocked);
+        let Hop { tenant, to, .. } = hop;
+        let stacks = board.partings(tenant, board[tenant].home, to).next().is_some_and(|pairs| pairs < 0);
         let gain = board.make(hop);
         gains.push(gains[place] + gain);
         let id = |site: SiteId| board[site].node.id.clone();
-        let (alloc, consent) = (board[hop.tenant].alloc.clone(), board.consents(hop.tenant));
-        Step { alloc, to: id(hop.to), fence: fence.into_iter().map(id).collect(), odds, goal, purpose, consent }
+        Step {
+            alloc: board[tenant].alloc.clone(),
+            to: id(to),
+            fence: fence.into_iter().map(id).collect(),
+            odds,
+            goal,
+            purpose,
+            consent: board.consents(tenant),
+            stacks,
+            lowers_affinity: board.lowers_affinity(tenant, to),
+            is_below_memory_max: board.is_below_memory_max(tenant, to),
+        }
     });
     let steps = steps.collect();
+    let mut empty = board.idle_sites().filter(|_| board.pursues(Goal::Pack)).collect_vec();
+    let spares = if board.aims.no_headroom { Vec::new() } else { headroom::take_spares(board, &mut empty) };
+    let ids = |sites: Vec<SiteId>| sites.into_iter().map(|site| board[site].node.id.clone()).collect();
 
     Proposal {
         aims: board.aims.clone(),
         steps,
         closed: closed(board, &seated),
-        empty: empty(board).filter(|_| board.pursues(Goal::Pack)).map(|site| board[site].node.id.clone()).collect(),
+        unblocked: unblocked.into_iter().map(|(job, _)| job).unique().collect(),
+        empty: ids(empty),
+        spares: ids(spares),
         curves: board.aims.goals.iter().filter_map(|goal| curve(*goal, wanted, &gains)).collect(),
         figures,
         shortcomings: Vec::new(),
@@ -112,24 +135,35 @@ fn narrowed(board: &mut Board, leg: Leg, later: &[Hop]) -> Leg {
 }
 
 /// With the goal that the move is for.
-fn purpose(board: &Board, hop: Hop, later: &[Hop], seated: &BTreeSet<TenantId>) -> (Goal, Purpose) {
+fn purpose(
+    board: &Board,
+    hop: Hop,
+    later: &[Hop],
+    seated: &BTreeSet<TenantId>,
+    unblocked: &[(JobKey, SiteId)],
+) -> (Goal, Purpose) {
     let Hop { tenant, to, goal } = hop;
     let (from, team, size) = (board[tenant].home, board.team_of(tenant), board[tenant].size);
     let served = board.waiting_on(from).filter(|seat| seated.contains(seat));
     let served = served.map(|seat| board.team_of(seat).ask.job.key.clone()).unique().collect_vec();
+    let unblocked =
+        unblocked.iter().filter(|(_, site)| *site == from).map(|(job, _)| job.clone()).unique().collect_vec();
     let gives_way =
         || Purpose::GivesWay(later.iter().find(|next| next.to == from).map(|next| board[next.tenant].alloc.clone()));
     let purpose = match goal {
         _ if !served.is_empty() && board.pursues(Goal::Coverage) => return (Goal::Coverage, Purpose::Frees(served)),
+        _ if !unblocked.is_empty() => return (Goal::Unblock, Purpose::Frees(unblocked)),
         Goal::Stacking => match team.quotas.iter().find(|quota| quota.gain(from, to) > 0) {
             Some(quota) => Purpose::Spreads(quota.attribute.clone()),
             None => Purpose::Parts(board[from].copies_of(board[tenant].team) - 1),
         },
-        Goal::Drift if board.has_drifted(tenant) => Purpose::Drifted,
+        Goal::Drift if board.ends_drift(tenant, to) => Purpose::Drifted,
         Goal::Balance => {
             let off = |part: usize| {
                 let deviation = |site| board.bands.of(site).map_or(0.0, |band| band.deviation(board[site].used)[part]);
-                deviation(from) - deviation(to)
+                // A node can be far out in a resource of which the allocation has next to nothing.
+                let share = |site: SiteId| size.0[part] as f64 / board[site].capacity.0[part].max(1) as f64;
+                deviation(from) * share(from) - deviation(to) * share(to)
             };
             let part = usize::from(off(1) >= off(0));
             let shares = |site: SiteId, change: i64| {
@@ -161,6 +195,7 @@ fn wanted(board: &Board) -> Gain {
     let in_scope = |tenant: &TenantId| board.team_of(*tenant).wanted && board[board[*tenant].home].wanted;
     let tenants = || board.tenants().filter(in_scope);
     wanted[Goal::Coverage] = tenants().filter(|tenant| board[*tenant].role == Role::StarvedSeat).count() as i64;
+    wanted[Goal::Unblock] = board.blocked.len() as i64;
     wanted[Goal::Stacking] = services(board).map(|team| board.stacking(team).steps).sum();
     wanted[Goal::Drift] = tenants().filter(|tenant| board.has_drifted(*tenant)).count() as i64;
     wanted[Goal::Balance] = board.sites().map(|site| board.excess(site)).sum();
@@ -178,10 +213,6 @@ pub fn services(board: &Board) -> impl Iterator<Item = TeamId> {
     board.teams().filter(|team| board[*team].wanted && board[*team].ask.job.kind == JobKind::Service)
 }
 
-fn empty(board: &Board) -> impl Iterator<Item = SiteId> {
-    board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work == 0)
-}
-
 pub fn figures(board: &Board) -> Figures {
     let (scope, cluster) = (&board.aims.scope, board.analysis.cluster());
     let jobs = || board.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key));
@@ -194,7 +225,10 @@ pub fn figures(board: &Board) -> Figures {
     let deviations = sites().filter_map(|site| Some(board.bands.of(site)?.deviation(board[site].used))).flatten();
     let drifted = services(board).flat_map(|team| board[team].copies());
     let (covered, balances) = (nodes(State::Covered), board.pursues(Goal::Balance));
+    let blocked = cluster.blocked_jobs().filter(|job| job.kind == JobKind::Service && scope.has_job(&job.key));
+    let blocked = blocked.flat_map(|job| job.wanted_groups().map(move |group| cluster.unplaced(job, group)));
     Figures {
+        blocked: board.pursues(Goal::Unblock).then(|| blocked.sum()),
         covered,
         expected: covered + nodes(State::Missing),
         stacked: stacking.iter().map(|team| team.stacked).sum(),
@@ -202,6 +236,6 @@ pub fn figures(board: &Board) -> Figures {
         drifted: drifted.filter(|copy| board[board[*copy].home].wanted && board.has_drifted(*copy)).count(),
         out_of_band: balances.then(|| sites().filter(|site| board.excess(*site) > 0).count()),
         deviation: balances.then(|| (deviations.map(f64::abs).fold(0.0, f64::max) * 1e3).round() / 10.0),
-        empty_nodes: board.pursues(Goal::Pack).then(|| empty(board).count()),
+        empty_nodes: board.pursues(Goal::Pack).then(|| board.idle_sites().count()),
     }
 }

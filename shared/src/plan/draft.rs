@@ -84,6 +84,14 @@ impl<'a> Draft<'a> {
         self.legs.split_off(legs)
     }
 
+    /// The tenants that `search` moves, if it succeeds. The draft is left as it was.
+    pub fn suppose<E>(&mut self, search: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Vec<TenantId>, E> {
+        let start = self.checkpoint();
+        let found = search(self);
+        let legs = self.rewind(start);
+        found.map(|()| legs.into_iter().map(|leg| leg.hop.tenant).collect())
+    }
+
     /// Tries another way from `start`, and goes back to the present one if that fails.
     pub fn reconsider(&mut self, start: Checkpoint, other_way: impl FnOnce(&mut Self) -> bool) -> bool {
         let legs = self.rewind(start);

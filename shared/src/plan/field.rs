@@ -56,6 +56,23 @@ pub struct Route {
     pub detours: HashMap<SiteId, Vec<Hop>>,
 }
 
+impl<'a> Board<'a> {
+    /// For the tenant's replacement.
+    pub(super) fn scorer(&self, tenant: TenantId) -> Scorer<'a> {
+        let siblings = self.team_of(tenant).copies().filter(|copy| *copy != tenant);
+        let hosts = siblings.filter_map(|copy| self[copy].at).map(|site| self[site].node);
+        let source = self[self[tenant].home].node;
+        Scorer::new(self.analysis.cluster(), &self.team_of(tenant).ask, hosts, Some(source))
+            .penalizing(&self[tenant].alloc.failed_on)
+    }
+
+    pub(super) fn score(&self, scorer: &Scorer, tenant: TenantId, id: SiteId) -> f64 {
+        let (site, team) = (&self[id], self[tenant].team);
+        let used = (site.used + site.stopping - site.promised + self[team].size).resources();
+        scorer.score(site.node, site.capacity.resources(), used, site.copies_of(team))
+    }
+}
+
 impl<'a> Field<'a> {
     pub fn of(board: &Board<'a>, tenant: TenantId) -> Self {
         Self::sampled(board, tenant, 1)
@@ -64,10 +81,7 @@ impl<'a> Field<'a> {
     /// From one site in every `stride`. Such a field can fence nothing but the source.
     pub fn sampled(board: &Board<'a>, tenant: TenantId, stride: usize) -> Self {
         let (team, source) = (board[tenant].team, board[tenant].home);
-        let siblings = board[team].copies().filter(|copy| *copy != tenant);
-        let hosts = siblings.filter_map(|copy| board[copy].at).map(|site| board[site].node);
-        let scorer = Scorer::new(board.analysis.cluster(), &board[team].ask, hosts, Some(board[source].node));
-        let scorer = scorer.penalizing(&board[tenant].alloc.failed_on);
+        let scorer = board.scorer(tenant);
         let (mut contenders, mut open, mut foreseeable) = (Vec::new(), 0, scorer.is_foreseeable());
         for id in board.sites().skip((source.index() + board[source].work) % stride).step_by(stride) {
             let site = &board[id];
@@ -76,18 +90,11 @@ impl<'a> Field<'a> {
             }
             open += stride;
             let Some(sure) = board.might_take(tenant, id) else { continue };
-            let used = (site.used + site.stopping - site.promised + board[team].size).resources();
-            let score = scorer.score(site.node, site.capacity.resources(), used, site.copies_of(team));
-            contenders.push(Contender { site: id, score });
+            contenders.push(Contender { site: id, score: board.score(&scorer, tenant, id) });
             foreseeable &= sure;
         }
         contenders.sort_by(|a, b| b.score.total_cmp(&a.score));
         Self { contenders, source, scorer, open, stride, foreseeable }
-    }
-
-    /// How many of the contenders Nomad would score, with nothing but the source fenced.
-    pub fn sample_size(&self) -> usize {
-        self.scorer.sample_size(self.open)
     }
 
     pub fn rank_of(&self, site: SiteId) -> Option<usize> {

@@ -13,11 +13,13 @@ mod errand;
 mod fencing;
 mod field;
 mod goals;
+mod headroom;
 mod hitch;
 mod obstacle;
 mod options;
 mod order;
 mod paper;
+mod placer;
 mod recheck;
 mod reroute;
 mod rounds;
@@ -33,19 +35,21 @@ pub use self::approval::{Approved, Rejection};
 use self::board::Board;
 pub use self::board::Eviction;
 use self::draft::Draft;
-pub use self::drain::{Evacuation, Fate, evacuate};
+pub use self::drain::{Delay, Displacement, Evacuation, Fate, evacuate};
 pub use self::field::Odds;
+pub use self::headroom::Fragile;
 pub use self::hitch::{Cause, Course, Hitch};
 pub use self::obstacle::Obstacle;
 pub use self::options::{BadControl, Limits, Options};
 pub use self::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 pub use self::shortcomings::{Held, Shortcoming, Stuck, Trouble};
 pub use self::symptoms::{
-    EVEN_LOAD, Fragile, OffSpread, Outlier, Relief, Stack, Symptoms, TIGHT_PACKING, Uneven, could_free, symptoms,
+    Drifted, EVEN_LOAD, OffSpread, OneDatacenter, OneValue, Outlier, Relief, Stack, Symptoms, TIGHT_PACKING, Uneven,
+    symptoms,
 };
 use crate::analysis::Analysis;
 use crate::model::{Alloc, Cluster, Sight};
-use crate::names::NodeId;
+use crate::names::{JobKey, NodeId};
 use crate::view::{Aims, Consent, Curve, Figures, Gap, Goal};
 
 /// How many sites the searches of one round may look at, beyond their first attempts.
@@ -56,8 +60,12 @@ pub struct Proposal {
     pub aims: Aims,
     pub steps: Vec<Step>,
     pub closed: Vec<Gap>,
-    /// With `pack`: the nodes that then run only system jobs.
+    /// The blocked services that get capacity for one allocation or more.
+    pub unblocked: Vec<JobKey>,
+    /// With `pack`: the nodes that then run only system jobs, and can be switched off.
     pub empty: Vec<NodeId>,
+    /// The same that must stay on, so that the largest node can be lost.
+    pub spares: Vec<NodeId>,
     pub curves: Vec<Curve>,
     /// Before and after.
     pub figures: [Figures; 2],
@@ -122,11 +130,17 @@ pub fn peers(analysis: &Analysis) -> HashMap<NodeId, usize> {
     board.sites().filter_map(|site| Some((board[site].node.id.clone(), board.bands.of(site)?.peers))).collect()
 }
 
-/// How many moves the gaps in scope take, or why the first stays open. It is quick, and makes no plan.
-pub fn moves_to_cover(analysis: &Analysis, options: &Options) -> Result<Result<usize, Shortcoming>, Unsound> {
+/// How many moves one goal that frees capacity takes, and the first job that stays without it.
+/// It is quick, and makes no plan.
+pub fn moves_to_free(
+    analysis: &Analysis,
+    goal: Goal,
+    options: &Options,
+) -> Result<(usize, Option<Shortcoming>), Unsound> {
     soundness(analysis.cluster())?;
-    let options = Options { goals: Some([Goal::Coverage].into()), ..options.clone() };
+    let options = Options { goals: Some([goal].into()), ..options.clone() };
     let mut draft = Draft::new(Board::new(analysis, &options), options.max_moves, EFFORT / 40);
     let open = goals::pursue(&mut draft);
-    Ok(shortcomings::all(&mut draft, open).into_iter().next().map_or(Ok(draft.legs.len()), Err))
+    let shortcoming = shortcomings::all(&mut draft, open).into_iter().next();
+    Ok((draft.legs.len(), shortcoming))
 }

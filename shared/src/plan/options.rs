@@ -19,6 +19,8 @@ pub struct Options {
     pub max_moves: usize,
     /// Fence every rival of each destination.
     pub exact: bool,
+    /// Packing need not keep enough capacity to lose a node, nor keep allocations in their datacenter.
+    pub no_headroom: bool,
     /// Allocations and jobs that stay.
     pub exclude: Vec<String>,
     /// Allocations that may move although that takes consent.
@@ -42,6 +44,7 @@ impl Default for Options {
             tolerance: Aims::default().tolerance,
             max_moves: 20,
             exact: false,
+            no_headroom: false,
             exclude: Vec::new(),
             allow: Vec::new(),
             limits: Limits::default(),
@@ -67,7 +70,10 @@ fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
         return [Goal::Coverage].into();
     }
     let spreads = scope.algorithm(cluster) == Some(Algorithm::Spread);
-    [Goal::Coverage, Goal::Stacking, Goal::Drift].into_iter().chain(spreads.then_some(Goal::Balance)).collect()
+    [Goal::Coverage, Goal::Unblock, Goal::Stacking, Goal::Drift]
+        .into_iter()
+        .chain(spreads.then_some(Goal::Balance))
+        .collect()
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -86,13 +92,21 @@ impl Options {
         let goals = self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope));
         let (scope, exclude) = (self.scope.clone(), self.exclude.clone());
         let max_moves = Some(self.max_moves).filter(|most| *most != Self::default().max_moves);
-        Aims { goals, tolerance: self.tolerance, scope, exclude, exact: self.exact, max_moves }
+        Aims {
+            goals,
+            tolerance: self.tolerance,
+            scope,
+            exclude,
+            exact: self.exact,
+            no_headroom: self.no_headroom,
+            max_moves,
+        }
     }
 
     /// Those with which a plan for these aims was made, as far as the aims tell.
     pub fn pursuing(aims: &Aims, limits: &Limits) -> Self {
-        let Aims { goals, tolerance, scope, exclude, .. } = aims.clone();
-        Self { scope, goals: Some(goals), tolerance, exclude, limits: limits.clone(), ..Self::default() }
+        let Aims { goals, tolerance, scope, exclude, no_headroom, .. } = aims.clone();
+        Self { scope, goals: Some(goals), tolerance, exclude, no_headroom, limits: limits.clone(), ..Self::default() }
     }
 
     /// These options, with what a request sets. It can narrow the fence, and not widen it.
@@ -107,21 +121,29 @@ impl Options {
         let max_moves = number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
         let advice = format!("give a number of nodes from 1 to {widest}, which is this server's --max-fence");
         let max_fence = number(&request.max_fence, "a size of fence", 1..=widest, &advice)?;
-        let exact = request.exact.as_deref().map(|typed| {
-            let advice = "give true or false".into();
-            link::switch(typed).ok_or(BadControl { typed: typed.into(), what: "a value of exact", advice })
-        });
         Ok(Self {
             scope: request.scope.clone(),
             goals: goals.transpose()?.or_else(|| self.goals.clone()),
             tolerance: tolerance.unwrap_or(self.tolerance),
             max_moves: max_moves.unwrap_or(self.max_moves),
-            exact: exact.transpose()?.unwrap_or(self.exact),
+            exact: switch(&request.exact, "a value of exact")?.unwrap_or(self.exact),
+            no_headroom: switch(&request.no_headroom, "a value of no_headroom")?.unwrap_or(self.no_headroom),
             exclude: [&self.exclude[..], &request.exclude].concat(),
             allow: [&self.allow[..], &request.allow].concat(),
             limits: Limits { max_fence: max_fence.unwrap_or(widest), ..self.limits.clone() },
         })
     }
+}
+
+fn switch(typed: &Option<String>, what: &'static str) -> Result<Option<bool>, BadControl> {
+    let read = |typed: &String| {
+        link::switch(typed).ok_or_else(|| BadControl {
+            typed: typed.clone(),
+            what,
+            advice: "give true or false".into(),
+        })
+    };
+    typed.as_ref().map(read).transpose()
 }
 
 fn number<T: FromStr + PartialOrd>(

@@ -26,8 +26,8 @@ pub fn plan(analysis: &Analysis, options: &Options) -> Proposal {
     let whole = rounds(analysis, options, &[]);
     let higher: BTreeSet<_> = whole.aims.goals.range(..Goal::Balance).copied().collect();
     let remaining = |proposal: &Proposal| {
-        let [_, Figures { covered, expected, stacked, off_spread, drifted, .. }] = proposal.figures;
-        let troubles = [expected.saturating_sub(covered), stacked + off_spread, drifted];
+        let [_, Figures { covered, expected, blocked, stacked, off_spread, drifted, .. }] = proposal.figures;
+        let troubles = [expected.saturating_sub(covered), blocked.unwrap_or(0), stacked + off_spread, drifted];
         Goal::ALL.into_iter().zip(troubles).filter(|(goal, _)| higher.contains(goal)).collect_vec()
     };
     let is_met = remaining(&whole).iter().all(|(_, troubles)| *troubles == 0);

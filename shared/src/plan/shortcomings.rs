@@ -9,7 +9,7 @@ use super::account::services;
 use super::board::{Amounts, Band, Board, Eviction, Hop, POINT, Role, SiteId, TeamId, TenantId};
 use super::draft::Draft;
 use super::errand::Failure;
-use super::goals::{Open, attempt};
+use super::goals::{Open, close, pack, unblock};
 use super::steering::serves;
 use super::{Obstacle, Waiting};
 use crate::model::{Alloc, Dimension};
@@ -33,6 +33,10 @@ pub struct Shortcoming {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trouble {
     Gap(JobKey, NodeId),
+    Blocked {
+        job: JobKey,
+        waiting: usize,
+    },
     Stacked {
         job: JobKey,
         group: String,
@@ -70,6 +74,10 @@ pub enum Stuck {
     TooCoarse,
     /// Nothing that may move suits the node.
     NothingSuits,
+    /// What could move there has an affinity for other nodes, or a larger `memory_max`.
+    NotPreferred,
+    /// The nodes that would stay in use could not lose one of them.
+    NoHeadroom,
     /// It lacks a system job, so it is given no more work.
     Starved,
     /// It is one of more peers than a fence can surround.
@@ -86,17 +94,20 @@ pub struct Held {
 }
 
 pub fn held(board: &Board) -> Vec<Held> {
-    let of_team = |team: TeamId| {
-        let copies = board[team].copies().filter(|copy| board.aims.scope.spans(board[board[*copy].home].node));
+    let of_group = |teams: &[TeamId]| {
+        let copies = teams.iter().flat_map(|team| board[*team].copies());
+        let copies = copies.filter(|copy| board.aims.scope.spans(board[board[*copy].home].node));
         let copies = copies.filter_map(|copy| Some((board[copy].obstacle.as_ref()?, copy))).collect_vec();
         let obstacles = copies.iter().map(|(obstacle, _)| *obstacle).unique().collect_vec();
         obstacles.into_iter().map(move |obstacle| {
             let alike = || copies.iter().filter(|(own, _)| *own == obstacle).map(|(_, copy)| *copy);
             let allocs = alike().map(|copy| board[copy].alloc.clone()).collect();
-            Held { allocs, obstacle: obstacle.clone(), offer: offers(board, alike()) }
+            let could_leave = alike().filter(|copy| needs_consent(board, *copy) && has_other_node(board, *copy));
+            Held { allocs, obstacle: obstacle.clone(), offer: offers(board, could_leave) }
         })
     };
-    board.teams().filter(|team| board[*team].wanted).flat_map(of_team).collect()
+    let teams = board.teams().filter(|team| board[*team].wanted).collect_vec();
+    teams.chunk_by(|a, b| board[*a].is_same_group(*b)).flat_map(of_group).collect()
 }
 
 /// `draft` is one in which no goal found anything more to do.
@@ -104,23 +115,25 @@ pub fn all(draft: &mut Draft, open: Vec<Open>) -> Vec<Shortcoming> {
     let gaps = open.into_iter().enumerate().filter_map(|(place, (gap, failure))| {
         // It may be that no number of moves would do.
         let failure = match failure {
-            Failure::OutOfMoves if place < RETRIED => attempt(draft, &gap).err().unwrap_or(Failure::OutOfMoves),
+            Failure::OutOfMoves if place < RETRIED => {
+                draft.suppose(|draft| close(draft, &gap)).err().unwrap_or(Failure::OutOfMoves)
+            }
             failure => failure,
         };
         let why = why_starved(draft, gap.site, &gap.seats, failure);
         let may_help = !matches!(why, Stuck::OutOfMoves | Stuck::NodeTooSmall | Stuck::ClusterShort(..));
         draft.capped.extend((why == Stuck::OutOfMoves).then_some(Goal::Coverage));
-        draft.board.offering = true;
-        let offer = (may_help && place < RETRIED).then(|| attempt(draft, &gap).ok()).flatten().unwrap_or_default();
-        draft.board.offering = false;
+        let is_retried = may_help && place < RETRIED;
+        let offer = if is_retried { with_consent(draft, |draft| close(draft, &gap)) } else { Vec::new() };
         let (board, seat) = (&draft.board, *gap.seats.first()?);
         let trouble = Trouble::Gap(board.team_of(seat).ask.job.key.clone(), board[gap.site].node.id.clone());
         Some(Shortcoming { trouble, why, offer: offers(board, offer.into_iter()) })
     });
     let mut all = gaps.collect_vec();
-    for goal in &draft.board.aims.goals {
+    for goal in draft.board.aims.goals.clone() {
         match goal {
             Goal::Coverage => all.extend(oversize(&draft.board)),
+            Goal::Unblock => all.extend(blocked(draft)),
             Goal::Stacking => all.extend(stacked(draft)),
             Goal::Drift => all.extend(drifted(draft)),
             Goal::Balance => all.extend(out_of_band(draft)),
@@ -128,6 +141,37 @@ pub fn all(draft: &mut Draft, open: Vec<Open>) -> Vec<Shortcoming> {
         }
     }
     all
+}
+
+/// The tenants that a search would move, if every move that waits for consent had it.
+fn with_consent(draft: &mut Draft, search: impl FnOnce(&mut Draft) -> Result<(), Failure>) -> Vec<TenantId> {
+    draft.board.offering = true;
+    let moved = draft.suppose(search);
+    draft.board.offering = false;
+    moved.unwrap_or_default()
+}
+
+/// A service that no amount of free capacity would unblock is none of a plan's business.
+fn blocked(draft: &mut Draft) -> Vec<Shortcoming> {
+    let board = &draft.board;
+    let seats = board.blocked.iter().copied().filter(|seat| board[*seat].at.is_none());
+    let seats = seats.dedup_by_with_count(|a, b| board[*a].team == board[*b].team);
+    let seats = seats.filter(|(_, seat)| unblock::candidates(board, *seat).next().is_some()).collect_vec();
+    let shortcoming = |(place, (waiting, seat))| {
+        let trouble = Trouble::Blocked { job: draft.board.team_of(seat).ask.job.key.clone(), waiting };
+        let search = |draft: &mut Draft| unblock::place(draft, seat, usize::MAX);
+        let (why, offer) = match (place < RETRIED).then(|| draft.suppose(search)) {
+            None | Some(Err(Failure::OutOfEffort)) => (Stuck::Undecided, Vec::new()),
+            Some(Ok(_)) => (Stuck::OutOfMoves, Vec::new()),
+            Some(Err(Failure::Evicts(eviction))) => (Stuck::WouldEvict(eviction), Vec::new()),
+            Some(Err(_)) => match with_consent(draft, search) {
+                moved if moved.is_empty() => (Stuck::NoRoomElsewhere, moved),
+                moved => (Stuck::Staying(staying(draft, moved.iter().copied(), Goal::Unblock)), moved),
+            },
+        };
+        Shortcoming { trouble, why, offer: offers(&draft.board, offer.into_iter()) }
+    };
+    seats.into_iter().enumerate().map(shortcoming).collect()
 }
 
 /// A job that is larger than its node has no seat there.
@@ -160,7 +204,7 @@ fn why_starved(draft: &Draft, site: SiteId, seats: &[TenantId], failure: Failure
         _ if !board.seats_fit_beside(site, seats, |tenant| tenant.role != Role::Work || stays(&tenant.alloc), true) => {
             Stuck::Staying(staying.iter().cloned().chain(orphans).collect())
         }
-        (_, Failure::NoWay) => Stuck::NoRoomElsewhere,
+        (_, Failure::NoWay | Failure::NoHeadroom) => Stuck::NoRoomElsewhere,
     }
 }
 
@@ -172,7 +216,8 @@ fn stacked(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
         if stacked + off_spread == 0 {
             return None;
         }
-        let copies = board[team].copies().filter(|copy| off_spread > 0 || board[board[*copy].home].copies_of(team) > 1);
+        let copies = board[team].copies().filter(|copy| board[*copy].role == Role::Work);
+        let copies = copies.filter(|copy| off_spread > 0 || board[board[*copy].home].copies_of(team) > 1);
         let trouble = Trouble::Stacked { job: ask.job.key.clone(), group: ask.group.name.clone(), stacked, off_spread };
         Some(of_tenants(draft, trouble, &copies.collect_vec(), Goal::Stacking))
     })
@@ -193,21 +238,26 @@ fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal)
     let why = match tenants.iter().find(is_free) {
         Some(_) if draft.capped.contains(&goal) => Stuck::OutOfMoves,
         Some(free) if goal > Goal::Stacking && has_room(free) && !has_destination(board, *free, goal) => {
-            Stuck::WouldWorsen(Goal::Stacking)
+            let suits = |to| {
+                board.welcomes(Hop { tenant: *free, to, goal: Goal::Coverage }) && board.suits_job(*free, to, goal)
+            };
+            if board.sites().any(suits) { Stuck::WouldWorsen(Goal::Stacking) } else { Stuck::NotPreferred }
         }
         Some(free) if has_room(free) && tenants.iter().all(|tenant| draft.unsteerable(*tenant).is_none()) => {
             Stuck::NoRoomElsewhere
         }
         _ => Stuck::Staying(staying(draft, tenants.iter().copied(), goal)),
     };
-    Shortcoming { trouble, why, offer: offers(board, tenants.iter().copied()) }
+    let would_help = |tenant: &TenantId| board.sites().any(|to| serves(board, Hop { tenant: *tenant, to, goal }, &[]));
+    let waiting = tenants.iter().copied().filter(|tenant| needs_consent(board, *tenant));
+    Shortcoming { trouble, why, offer: offers(board, waiting.filter(would_help)) }
 }
 
 /// The furthest first.
 fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
     let board = &draft.board;
     let waiting = services(board).flat_map(|team| board[team].copies());
-    let waiting = waiting.filter(|tenant| matches!(board[*tenant].obstacle, Some(Obstacle::NeedsConsent(_))));
+    let waiting = waiting.filter(|tenant| needs_consent(board, *tenant));
     let waiting = waiting.filter(|tenant| board[board[*tenant].home].spare).collect_vec();
     let sites = board.sites().filter(|site| board.excess(*site) > 0).sorted_by_key(|site| Reverse(board.excess(*site)));
     sites.filter_map(move |site| {
@@ -258,10 +308,12 @@ fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck 
         Stuck::Starved
     } else if peers.len() > board.options.limits.max_fence + 1 {
         Stuck::Unsteerable
-    } else if let Some(hop) = moves().find(|hop| helps(*hop)) {
+    } else if let Some(hop) = moves().find(|hop| helps(*hop) && !board.goes_against_job(hop.tenant, hop.to)) {
         let unsteered = draft.unsteerable(hop.tenant).map(|why| vec![(board[hop.tenant].alloc.clone(), why.clone())]);
         let stacks = !board.spares_higher_goals(hop.tenant, hop.to, Goal::Balance);
         unsteered.map_or(if stacks { Stuck::WouldWorsen(Goal::Stacking) } else { Stuck::TooCoarse }, Stuck::Staying)
+    } else if moves().any(helps) {
+        Stuck::NotPreferred
     } else if !is_hot && moves().next().is_none() {
         Stuck::NothingSuits
     } else {
@@ -269,31 +321,56 @@ fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck 
     }
 }
 
-fn occupied(draft: &Draft) -> Option<Shortcoming> {
+/// The node that is next in line: one that consent would empty, or else the one with the least in the way.
+fn occupied(draft: &mut Draft) -> Option<Shortcoming> {
     let board = &draft.board;
     let sites = board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work > 0);
-    let site = sites.min_by_key(|site| (!board.could_be_emptied(*site), board[*site].work, board[*site].used.0[1]))?;
-    let in_use = |tenant: TenantId, goal| {
-        board.sites().any(|to| board[to].work > 0 && !board.has_gap(to) && board.welcomes(Hop { tenant, to, goal }))
+    let rank = |site: &SiteId| (!board.could_be_emptied(*site), board[*site].work, board[*site].used.0[1]);
+    let sites = sites.sorted_by_key(rank).take(RETRIED).collect_vec();
+    let empty = |site: SiteId| move |draft: &mut Draft| pack::evacuate(draft, &[site], &[], usize::MAX);
+    let is_capped = draft.capped.contains(&Goal::Pack);
+    let offered = sites.iter().filter(|_| !is_capped).find_map(|&site| {
+        let moved = with_consent(draft, empty(site));
+        moved.iter().any(|tenant| needs_consent(&draft.board, *tenant)).then_some((site, moved))
+    });
+    let (site, moved) = offered.or_else(|| Some((*sites.first()?, Vec::new())))?;
+    draft.board.offering = true;
+    let lacks_headroom = !is_capped && draft.suppose(empty(site)) == Err(Failure::NoHeadroom);
+    draft.board.offering = false;
+    let why = match (is_capped, lacks_headroom) {
+        (true, _) => Stuck::OutOfMoves,
+        (false, true) => Stuck::NoHeadroom,
+        (false, false) => why_occupied(draft, site, !moved.is_empty()),
     };
-    let hindered = work(board, site).filter(|tenant| draft.obstacle(*tenant).is_some());
-    let hindered = hindered.collect_vec();
-    let why = match shortage(board.shortfall_without(&[site])) {
-        _ if draft.capped.contains(&Goal::Pack) => Stuck::OutOfMoves,
-        Some(short) => short,
-        None if !hindered.is_empty() => Stuck::Staying(staying(draft, hindered.iter().copied(), Goal::Pack)),
-        None if work(board, site).any(|tenant| in_use(tenant, Goal::Coverage) && !in_use(tenant, Goal::Pack)) => {
-            let unbalances =
-                work(board, site).any(|tenant| in_use(tenant, Goal::Balance) && !in_use(tenant, Goal::Pack));
-            Stuck::WouldWorsen(if unbalances { Goal::Balance } else { Goal::Stacking })
-        }
-        None => match work(board, site).find(|tenant| !in_use(*tenant, Goal::Coverage)) {
-            Some(tenant) => Stuck::Homeless(board[tenant].alloc.clone()),
-            None => Stuck::NoRoomElsewhere,
+    let (trouble, offer) =
+        (Trouble::Occupied(draft.board[site].node.id.clone()), offers(&draft.board, moved.into_iter()));
+    Some(Shortcoming { trouble, why, offer })
+}
+
+fn why_occupied(draft: &Draft, site: SiteId, consent_helps: bool) -> Stuck {
+    let board = &draft.board;
+    let takes = |tenant: TenantId, goal| {
+        let hops = board.sites().filter(|to| board[*to].stays_in_use() && !board.has_gap(*to));
+        hops.map(move |to| Hop { tenant, to, goal }).filter(|hop| board.welcomes(*hop))
+    };
+    let in_use = |tenant: TenantId, goal| takes(tenant, goal).next().is_some();
+    let is_hindered =
+        |tenant: &TenantId| draft.obstacle(*tenant).is_some() && (consent_helps || !needs_consent(board, *tenant));
+    let hindered = work(board, site).filter(is_hindered).collect_vec();
+    let refused = work(board, site).find(|tenant| !in_use(*tenant, Goal::Pack));
+    match (shortage(board.shortfall_without(&[site])), refused) {
+        (Some(short), _) => short,
+        _ if !hindered.is_empty() => Stuck::Staying(staying(draft, hindered.into_iter(), Goal::Pack)),
+        (None, None) => Stuck::NoRoomElsewhere,
+        (None, Some(tenant)) if !in_use(tenant, Goal::Coverage) => Stuck::Homeless(board[tenant].alloc.clone()),
+        (None, Some(tenant)) => match takes(tenant, Goal::Coverage)
+            .find(|hop| board.suits_job(tenant, hop.to, Goal::Pack))
+        {
+            Some(hop) if board.spares_higher_goals(tenant, hop.to, Goal::Balance) => Stuck::WouldWorsen(Goal::Balance),
+            Some(_) => Stuck::WouldWorsen(Goal::Stacking),
+            None => Stuck::NotPreferred,
         },
-    };
-    let offer = offers(board, hindered.into_iter());
-    Some(Shortcoming { trouble: Trouble::Occupied(board[site].node.id.clone()), why, offer })
+    }
 }
 
 fn work(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
@@ -304,7 +381,8 @@ fn work(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
 fn staying(draft: &Draft, tenants: impl Iterator<Item = TenantId>, goal: Goal) -> Vec<(Arc<Alloc>, Obstacle)> {
     let board = &draft.board;
     let obstacle = |tenant: TenantId| {
-        let known = draft.obstacle(tenant).cloned();
+        let is_tied = needs_consent(board, tenant) && !has_other_node(board, tenant);
+        let known = if is_tied { Some(Obstacle::NoDestination) } else { draft.obstacle(tenant).cloned() };
         let known = known.or((!board.may_move(tenant, goal)).then_some(Obstacle::OutOfScope));
         known.or_else(|| (!has_destination(board, tenant, Goal::Coverage)).then_some(Obstacle::NoDestination))
     };
@@ -315,8 +393,17 @@ fn has_destination(board: &Board, tenant: TenantId, goal: Goal) -> bool {
     board.sites().any(|to| !board.has_gap(to) && board.welcomes(Hop { tenant, to, goal }))
 }
 
+/// Whatever their load, some other node meets its constraints.
+fn has_other_node(board: &Board, tenant: TenantId) -> bool {
+    board.sites().any(|to| board.would_have(Hop { tenant, to, goal: Goal::Coverage }))
+}
+
+fn needs_consent(board: &Board, tenant: TenantId) -> bool {
+    matches!(board[tenant].obstacle, Some(Obstacle::NeedsConsent(_)))
+}
+
 fn offers(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Waiting> {
-    let waiting = tenants.filter(|tenant| matches!(board[*tenant].obstacle, Some(Obstacle::NeedsConsent(_))));
+    let waiting = tenants.filter(|tenant| needs_consent(board, *tenant));
     waiting.map(|tenant| (board[tenant].alloc.clone(), board.consents(tenant))).collect()
 }
 

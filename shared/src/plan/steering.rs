@@ -78,7 +78,7 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
 /// would all be rivals. It is less than being outside the band costs, so a plan that reaches it still does.
 fn slack(board: &Board, hop: Hop, best: SiteId) -> i64 {
     match hop.goal {
-        Goal::Coverage | Goal::Stacking | Goal::Drift => POINT - 1,
+        Goal::Coverage | Goal::Unblock | Goal::Stacking | Goal::Drift => POINT - 1,
         Goal::Balance => (board.balancing(hop.tenant, best) / 10).clamp(0, POINT - 1),
         Goal::Pack => 0,
     }
@@ -88,10 +88,10 @@ fn slack(board: &Board, hop: Hop, best: SiteId) -> i64 {
 pub fn serves(board: &Board, hop: Hop, later: &[Hop]) -> bool {
     let Hop { tenant, to, goal } = hop;
     let helps = match goal {
-        Goal::Coverage | Goal::Drift => true,
+        Goal::Coverage | Goal::Unblock | Goal::Drift => true,
         Goal::Stacking => board.effect(tenant, to)[goal] > 0,
         Goal::Balance => board.evens_load(tenant, to) && board.balancing(tenant, to) >= 0,
-        Goal::Pack => board[to].work > 0 && later.iter().all(|next| board[next.tenant].home != to),
+        Goal::Pack => board[to].stays_in_use() && later.iter().all(|next| board[next.tenant].home != to),
     };
     helps && !board.has_gap(to) && board.welcomes(hop)
 }

@@ -1,6 +1,7 @@
 //! What to do about each reason: a sentence, a command, and a place in Nomad's UI.
 
 use super::Presenter;
+use crate::coverage::Cause;
 use crate::fit::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
 use crate::link::encode;
 use crate::model::{Job, JobKind, Node, VolumeKind};
@@ -24,31 +25,53 @@ const JOB: (&str, Subject) = ("job status -evals", Subject::Job);
 const EVALUATE: (&str, Subject) = ("job eval", Subject::Job);
 
 impl Presenter<'_> {
-    pub(super) fn advice(&self, job: &Job, reason: &Reason, node: &Node) -> Advice {
+    pub(super) fn advice(&self, job: &Job, Cause { group, reason }: &Cause, node: &Node) -> Advice {
+        let is_canary = group.as_ref().is_some_and(|group| self.cluster().is_canarying(job, group));
         let (text, (verb, subject)) = match reason {
             Reason::NotPlaced if self.cluster().is_paused() => ("Switch PauseEvalBroker off, unless it is meant.", JOB),
+            Reason::StaticPort { holder: Some(holder), .. } if is_canary && *holder == job.key => (
+                "A canary runs beside the old allocations, so it cannot use their port. Set canary = 0 in the update \
+                 block, use a dynamic port, or add a node.",
+                JOB,
+            ),
+            Reason::DistinctHosts | Reason::DistinctProperty { .. } if is_canary && reason.is_held_by(&job.key) => (
+                "A canary runs beside the old allocations, and this constraint keeps it away from them. Set canary = 0 \
+                 in the update block, or add a node.",
+                JOB,
+            ),
             _ => counsel(job, reason, node),
         };
         // A what-if has no job to ask about.
         let (verb, subject) =
             if job.key.job.is_empty() && matches!(subject, Subject::Job) { NODE } else { (verb, subject) };
-        let on_node = self.ui(&format!("clients/{}", encode(node.id.as_str())));
-        let (name, ui) = match subject {
-            Subject::Node => (node.id.as_str(), on_node),
-            Subject::Job => (&*job.key.job, self.job_ui(&job.key)),
-            Subject::Alloc(id) => (id.as_str(), self.ui(&format!("allocations/{}", encode(id.as_str())))),
-            Subject::Named(name) => (name, on_node),
+        let ui = match subject {
+            Subject::Node | Subject::Named(_) => self.ui(&format!("clients/{}", encode(node.id.as_str()))),
+            Subject::Job => self.job_ui(&job.key),
+            Subject::Alloc(id) => self.ui(&format!("allocations/{}", encode(id.as_str()))),
         };
-        let namespace = match subject {
-            Subject::Node => String::new(),
-            _ => format!(" -namespace={}", quoted(&job.key.namespace)),
+        let command = match subject {
+            Subject::Node => self.nomad(verb, None, node.id.as_str()),
+            Subject::Job => self.command(&job.key, verb, &job.key.job),
+            Subject::Alloc(id) => self.command(&job.key, verb, id.as_str()),
+            Subject::Named(name) => self.command(&job.key, verb, name),
         };
+        Advice { text: text.to_owned(), command, ui }
+    }
+
+    /// About something in the job's namespace.
+    pub(super) fn command(&self, job: &JobKey, verb: &str, name: &str) -> String {
+        self.nomad(verb, Some(&job.namespace), name)
+    }
+
+    pub(super) fn command_to_reopen(&self, node: &Node) -> String {
+        let (_, (verb, _)) = out_of_service(self.cluster().standing(node));
+        self.nomad(verb, None, node.id.as_str())
+    }
+
+    fn nomad(&self, verb: &str, namespace: Option<&str>, name: &str) -> String {
+        let namespace = namespace.map(|namespace| format!(" -namespace={}", quoted(namespace))).unwrap_or_default();
         let (region, end) = (quoted(&self.cluster().facts.region), if name.starts_with('-') { " --" } else { "" });
-        Advice {
-            text: text.to_owned(),
-            command: format!("nomad {verb} -region={region}{namespace}{end} {}", quoted(name)),
-            ui,
-        }
+        format!("nomad {verb} -region={region}{namespace}{end} {}", quoted(name))
     }
 
     pub(super) fn job_ui(&self, key: &JobKey) -> String {
@@ -72,6 +95,14 @@ fn counsel<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Counsel<'a> {
     match reason {
         Reason::Datacenter { .. } => ("If it should run here, add this datacenter to the job's datacenters.", JOB),
         Reason::NodePool { .. } => ("If it should run here, set the job's node_pool to this pool, or to all.", JOB),
+        Reason::Constraint(rule) if rule.non_numeric_side(node).is_some() => {
+            let text = match &rule.left {
+                left if left.contains("bytes") => "Give the limit in bytes, as a number with no unit.",
+                left if left.contains("version") => "To compare versions, use the operator version.",
+                _ => "Give both values as numbers with no unit, or use the operator version for versions.",
+            };
+            (text, NODE_IN_FULL)
+        }
         Reason::Constraint(_) => ("If it should run here, change the constraint, or the node's value.", NODE_IN_FULL),
         Reason::DistinctHosts => ("Add a node, lower the count, or drop distinct_hosts.", JOB),
         Reason::DistinctProperty { holders, .. } if holders.is_empty() => {
@@ -99,6 +130,9 @@ fn counsel<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Counsel<'a> {
         Reason::StaticPort { holder: None, .. } => {
             ("Use another port, or take it out of the client's reserved_ports.", NODE)
         }
+        Reason::StaticPort { .. } if reason.is_held_by(&job.key) => {
+            ("With a static port, a node can run only one. Use a dynamic port, lower the count, or add a node.", JOB)
+        }
         Reason::StaticPort { .. } => ("Give one of the two jobs another port, or keep them apart.", NODE),
         Reason::DynamicPorts { .. } => ("Widen the client's range of dynamic ports, or move other work away.", NODE),
         Reason::MaxAllocs(_) => ("Move other work away, or raise the client's node_max_allocs.", NODE),
@@ -116,6 +150,9 @@ fn counsel<'a>(job: &Job, reason: &'a Reason, node: &'a Node) -> Counsel<'a> {
         }
         Reason::Failed { alloc: None, .. } if once => ("Launch it again, and watch the new copy.", JOB),
         Reason::Failed { alloc: None, .. } => ("Evaluate the job, and watch the new copy.", EVALUATE),
+        Reason::TimedOut(id) => {
+            ("Find out why it took so long, or raise max_run_duration.", ("alloc status", Subject::Alloc(id)))
+        }
         Reason::Pending { alloc, .. } | Reason::Unfinished(alloc) => {
             ("Its task events tell how far it has come.", ("alloc status", Subject::Alloc(alloc)))
         }

@@ -35,13 +35,17 @@ impl<'a> Presenter<'a> {
 
     pub(super) fn coverage_page(&self) -> CoveragePage {
         let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(Listing::None);
-        CoveragePage {
-            answer: self.coverage_answer(&jobs),
-            matrix: self.matrix(&jobs),
-            blocked: self.blocked_jobs(),
-            jobs,
-            sysbatch,
-        }
+        let answer = self.coverage_answer(&jobs);
+        let failed = sysbatch.first().filter(|worst| worst.tone == Tone::Bad && answer.tone != Tone::Bad);
+        let answer = match failed {
+            Some(job) => Answer::new(
+                job.tone,
+                format!("{} {}", job.key, job.headline),
+                format!("{} {}.", job.summary, answer.headline),
+            ),
+            None => answer,
+        };
+        CoveragePage { answer, matrix: self.matrix(&jobs), blocked: self.blocked_jobs(), jobs, sysbatch }
     }
 
     pub(super) fn system_jobs(&self, listing: Listing) -> Vec<JobCoverage> {

@@ -7,8 +7,13 @@ use crate::coverage::Cause;
 use crate::fit::{Ask, Reason};
 use crate::model::{Group, Job, Node};
 use crate::names::JobKey;
-use crate::view::{Alike, Answer, BlockedJob, Candidate, FitReport, GroupFit, Outlook, Tone};
+use crate::view::{
+    Alike, Answer, BlockedJob, Candidate, FitReport, GroupFit, Outlook, ReasonKind, Sorting, Tone, labels,
+};
 use crate::words::{self, agree};
+
+/// How many sets of like nodes a sentence names, after the closest node.
+const KINDS_TOLD: usize = 2;
 
 /// Which reasons of a node are given.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,15 +36,21 @@ impl Presenter<'_> {
         let unplaced: usize = groups.iter().map(|group| group.unplaced).sum();
         let waiting =
             format!("{} {} not placed", words::number(unplaced as i64), agree(unplaced, "copy is", "copies are"));
+        let is_canary = blocked && self.cluster().is_canarying(job, &worst.group);
         let (tone, headline) = match (blocked, unplaced) {
+            (true, 0) if is_canary => (Tone::Bad, format!("The canary of {key} is blocked")),
             (true, 0) => (Tone::Bad, format!("{key} is blocked")),
             (true, _) => (Tone::Bad, format!("{key} is blocked: {waiting}")),
             _ if job.kind.is_per_node() => (Tone::Neutral, format!("{key}, on the nodes that have no copy")),
             (false, 0) => (Tone::Neutral, format!("{key} is not waiting for room")),
             (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
         };
-        let answer =
-            Answer::new(self.temper(tone), headline, prospect(worst, &format!("one more copy of {}", worst.group)));
+        let what = match is_canary {
+            true => format!("a canary of {} beside the old allocations", worst.group),
+            false => format!("one more copy of {}", worst.group),
+        };
+        let failures = self.why_short(job).map(|why| format!("{why} ")).unwrap_or_default();
+        let answer = Answer::new(self.temper(tone), headline, failures + &prospect(worst, &what));
         Ok(FitReport {
             key: Some(key.clone()),
             blocked,
@@ -60,7 +71,9 @@ impl Presenter<'_> {
     }
 
     pub(super) fn group_fit(&self, job: &Job, group: &Group, detail: Detail) -> GroupFit {
-        self.fit_of(&Ask::new(self.cluster(), job, group), detail)
+        let analysis = self.analysis.while_placing(job, group);
+        let fit = self.supposing(&analysis).fit_of(&Ask::new(analysis.cluster(), job, group), detail);
+        GroupFit { unplaced: self.cluster().unplaced(job, group), ..fit }
     }
 
     pub(super) fn fit_of(&self, ask: &Ask, detail: Detail) -> GroupFit {
@@ -95,7 +108,8 @@ impl Presenter<'_> {
             reasons.extend(ask.caveat().map(Reason::Unknown));
         }
         let outlook = reasons.iter().map(outlook).max().unwrap_or(Outlook::Fits);
-        let distance = reasons.iter().filter(|_| outlook == Outlook::Exhausted).map(distance).sum();
+        let distance = reasons.iter().map(distance).sum();
+        let fits_if_available = matches!(reasons[..], [Reason::Unavailable(_)]);
         if detail == Detail::Decisive && outlook >= Outlook::Unavailable {
             reasons.retain(|reason| self::outlook(reason) == outlook);
         }
@@ -105,6 +119,7 @@ impl Presenter<'_> {
             name: node.name.clone(),
             id: node.id.clone(),
             outlook,
+            fits_if_available,
             copies: None,
             reasons: reasons.into_iter().map(explain).collect(),
             preemption: (outlook == Outlook::Exhausted).then(|| self.preemption(ask, node)).flatten(),
@@ -127,9 +142,10 @@ fn outlook(reason: &Reason) -> Outlook {
     }
 }
 
-/// The share of what is asked that is lacking.
+/// The share of what is asked that is lacking. A node outside the job's pool or datacenters is furthest of all.
 fn distance(reason: &Reason) -> f64 {
     match (reason, reason.short()) {
+        _ if reason.is_untargeted() => 1e6,
         (Reason::Short { needs, .. }, Some(short)) => short as f64 / (*needs).max(1) as f64,
         _ => 1.0,
     }
@@ -145,14 +161,37 @@ pub(super) fn prospect(group: &GroupFit, what: &str) -> String {
     if let Some(names) = names(Outlook::Unknown) {
         return format!("Plimsoll cannot tell whether {what} fits on {names}.");
     }
-    let rest = match group.nodes.first() {
-        None => "There is no node to try.".to_owned(),
-        Some(best) if best.outlook == Outlook::Exhausted => {
-            format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "))
-        }
-        Some(_) => {
-            format!("{}.", Alike::group(&group.nodes, |node| &node.reasons).iter().take(3).map(Alike::title).join("; "))
-        }
+    let unavailable = group.nodes.iter().filter(|node| node.fits_if_available);
+    let unavailable = Alike::group_in(Sorting::AsRanked, unavailable, |node| &node.reasons).into_iter().map(|alike| {
+        format!("{} could, but {} {}.", names_of(&alike), agree(alike.nodes.len(), "is", "are"), alike.labels)
+    });
+    let rest = match unavailable.chain(closest(group)).join(" ") {
+        rest if rest.is_empty() => "There is no other node.".to_owned(),
+        rest => rest,
     };
     format!("No node can take {what}. {rest}")
+}
+
+/// The best available node in full, and the next kinds of reason in brief. Other pools and datacenters come up
+/// only where there is nothing else.
+fn closest(group: &GroupFit) -> Option<String> {
+    let is_untargeted = |node: &&Candidate| {
+        node.reasons.iter().any(|reason| matches!(reason.kind, ReasonKind::Datacenter | ReasonKind::NodePool))
+    };
+    let available = group.nodes.iter().filter(|node| node.outlook != Outlook::Unavailable);
+    let (untargeted, targeted): (Vec<_>, Vec<_>) = available.partition(is_untargeted);
+    let is_all_told = group.nodes.iter().any(|node| node.fits_if_available);
+    let nodes = if targeted.is_empty() && !is_all_told { untargeted } else { targeted };
+    let (best, others) = nodes.split_first()?;
+    let lead = format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "));
+    let others = Alike::group_in(Sorting::AsRanked, others.iter().copied(), |node| &node.reasons);
+    let others = others.iter().take(KINDS_TOLD).map(|alike| match alike.labels == labels(&best.reasons) {
+        true => format!("Likewise {}.", names_of(alike)),
+        false => format!("{}: {}.", names_of(alike), alike.labels),
+    });
+    Some([lead].into_iter().chain(others).join(" "))
+}
+
+fn names_of(alike: &Alike<&Candidate>) -> String {
+    words::list(alike.nodes.iter().map(|node| &node.name), 3)
 }

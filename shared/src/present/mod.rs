@@ -199,8 +199,14 @@ impl<'a> Presenter<'a> {
     /// A job that this audience may know of.
     pub fn job(&self, key: &JobKey) -> Result<&'a Job, Answer> {
         self.cluster().jobs.get(key).filter(|_| self.audience.sees(key)).map(|job| &**job).ok_or_else(|| {
+            // A batch job is mirrored only until it is over. Its allocations are for as long as Nomad has them.
+            if self.audience.sees(key) && self.cluster().allocs_of(key).map(|it| it.holds_room()).max() == Some(false) {
+                let detail = "Plimsoll does not follow a batch job after it has finished. See nomad job status.";
+                return Answer::new(Tone::Neutral, format!("{key} has finished"), detail);
+            }
             let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
-            Answer::new(Tone::Unknown, headline, "It may have been purged, or be out of the token's sight.")
+            let detail = "It may be a batch job that has finished, have been purged, or not be visible to this token.";
+            Answer::new(Tone::Unknown, headline, detail)
         })
     }
 

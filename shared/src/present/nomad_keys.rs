@@ -40,6 +40,7 @@ impl Presenter<'_> {
             | Reason::NodePool { .. }
             | Reason::Unavailable(_)
             | Reason::Failed { .. }
+            | Reason::TimedOut(_)
             | Reason::Pending { .. }
             | Reason::Unfinished(_)
             | Reason::NotPlaced

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Presenter;
 use crate::coverage::Cause;
 use crate::fit::{Constraint, CsiFault, DriverFault, HostVolumeFault, Reason, Target, Unjudged};
-use crate::model::{DeviceRequest, Dimension, Job, JobKind, Node, TaskEvent, Trouble, VolumeKind};
+use crate::model::{DeviceRequest, Dimension, Job, JobKind, MASK, Node, TaskEvent, Trouble, VolumeKind};
 use crate::view::{Explanation, Holder, Room, Standing};
 use crate::words::{self, number};
 
@@ -45,7 +45,7 @@ impl Presenter<'_> {
             label,
             message,
             nomad_key: self.nomad_key(job, cause, node),
-            advice: self.advice(job, &cause.reason, node),
+            advice: self.advice(job, cause, node),
             room,
         }
     }
@@ -77,7 +77,12 @@ impl Presenter<'_> {
             ),
             Reason::Constraint(rule) => (
                 format!("not {}", self.rule(rule)),
-                format!("fails the constraint {}: {}", self.rule(rule), self.found(rule, node)),
+                format!(
+                    "fails the constraint {}: {}{}",
+                    self.rule(rule),
+                    self.found(rule, node),
+                    self.text_comparison(rule, node).unwrap_or_default()
+                ),
             ),
             Reason::DistinctHosts => {
                 ("distinct_hosts".into(), "already has a copy, and the job asks for distinct_hosts".into())
@@ -121,6 +126,10 @@ impl Presenter<'_> {
             Reason::StaticPort { label, number, holder: None } => {
                 (format!("port {number} reserved"), format!("reserves port {number} ({label}) for itself"))
             }
+            Reason::StaticPort { label, number, holder: Some(holder) } if *holder == job.key => (
+                format!("port {number} held by the job itself"),
+                format!("has given port {number} ({label}) to another allocation of {holder}"),
+            ),
             Reason::StaticPort { label, number, holder: Some(job) } => (
                 format!("port {number} held by {}", name_of(job)),
                 format!("has given port {number} ({label}) to {}", name_of(job)),
@@ -152,6 +161,9 @@ impl Presenter<'_> {
                 let collected = if alloc.is_some() { "" } else { ", and that Nomad has since collected" };
                 ("failed".into(), format!("ran a copy that failed{collected}{}", events(trouble)))
             }
+            Reason::TimedOut(_) => {
+                ("timed out".into(), "ran an allocation that was killed when it reached max_run_duration".into())
+            }
             Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
                 "restarting after a fault".into(),
                 format!("has a copy that is pending after a fault{}", events(trouble)),
@@ -167,11 +179,27 @@ impl Presenter<'_> {
                 "no record of a run".into(),
                 "has no record of a run: it came too late for the job, or Nomad has collected its copy".into(),
             ),
+            Reason::NotPlaced if self.has_stopped_alloc(job, node) => (
+                "stopped, not replaced".into(),
+                "had its allocation stopped, and Nomad does not replace it until the job is evaluated".into(),
+            ),
             Reason::NotPlaced => {
                 ("fits now, not placed".into(), "would take the job now, but Nomad has not looked again".into())
             }
             Reason::Unknown(what) => ("cannot be judged".into(), format!("cannot be judged: {}", self.unjudged(what))),
         }
+    }
+
+    fn has_stopped_alloc(&self, job: &Job, node: &Node) -> bool {
+        let allocs = self.cluster().allocs_on(&node.id).filter(|alloc| alloc.key == job.key);
+        allocs.max_by_key(|alloc| alloc.create_index).is_some_and(|newest| !newest.wanted && newest.migrating)
+    }
+
+    /// A further sentence, for a rule that orders two values of which one is no number.
+    fn text_comparison(&self, rule: &Constraint, node: &Node) -> Option<String> {
+        let text = self.value(rule.non_numeric_side(node)?, node).filter(|text| *text != MASK)?;
+        (self.audience.redaction.constraint(rule) == *rule)
+            .then(|| format!(". “{text}” is not a number, so Nomad compares the two values as text"))
     }
 
     fn host_volume(&self, source: &str, fault: &HostVolumeFault) -> Words {
@@ -249,7 +277,7 @@ impl Presenter<'_> {
         }
     }
 
-    fn rule(&self, rule: &Constraint) -> String {
+    pub(super) fn rule(&self, rule: &Constraint) -> String {
         self.audience.redaction.constraint(rule).to_string().trim().to_owned()
     }
 
@@ -286,7 +314,7 @@ fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize
 }
 
 /// A further sentence, with the task's last event, and the fault before it.
-fn events(trouble: &Option<Box<Trouble>>) -> String {
+pub(super) fn events(trouble: &Option<Box<Trouble>>) -> String {
     let Some(Trouble { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
     let quote = |event: &TaskEvent| match event.message.is_empty() {
         true => format!("“{}”", event.kind),

@@ -31,7 +31,7 @@ impl Audience {
             return proposal;
         }
         let shortcomings = proposal.shortcomings.into_iter().filter(|shortcoming| match &shortcoming.trouble {
-            Trouble::Gap(job, _) | Trouble::Stacked { job, .. } => self.sees(job),
+            Trouble::Gap(job, _) | Trouble::Blocked { job, .. } | Trouble::Stacked { job, .. } => self.sees(job),
             Trouble::Drifted(alloc) => self.sees(&alloc.key),
             Trouble::OutOfBand { .. } | Trouble::Occupied(_) => true,
         });
@@ -39,6 +39,7 @@ impl Audience {
         Proposal {
             steps: proposal.steps.into_iter().map(|step| self.step(step)).collect(),
             closed: proposal.closed.into_iter().map(|gap| self.gap(gap)).collect(),
+            unblocked: proposal.unblocked.iter().map(|job| self.key_of(job)).unique().collect(),
             shortcomings: shortcomings.map(|shortcoming| self.shortcoming(shortcoming)).collect(),
             held: held.map(|held| Held { obstacle: self.obstacle(held.obstacle), ..held }).collect(),
             ..proposal

@@ -82,8 +82,12 @@ fn amount(typed: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i
 
 /// It has no ID, so that it is taken for no job that exists.
 fn job(wish: &Wish, size: Resources) -> Job {
-    let task =
-        Task { driver: wish.driver.clone().unwrap_or_default(), cpu: size.cpu, memory: size.memory, ..Task::default() };
+    let task = Task {
+        driver: wish.driver.as_deref().unwrap_or_default().trim().to_owned(),
+        cpu: size.cpu,
+        memory: size.memory,
+        ..Task::default()
+    };
     Job {
         key: JobKey::new(JobKey::DEFAULT_NAMESPACE, ""),
         kind: JobKind::Service,
@@ -91,7 +95,7 @@ fn job(wish: &Wish, size: Resources) -> Job {
         priority: DEFAULT_PRIORITY,
         stopped: false,
         datacenters: wish.datacenter.as_deref().unwrap_or("*").split(',').map(|name| name.trim().to_owned()).collect(),
-        pool: wish.pool.as_deref().unwrap_or("default").to_owned(),
+        pool: wish.pool.as_deref().unwrap_or("default").trim().to_owned(),
         constraints: Vec::new(),
         groups: vec![Group { count: 1, tasks: vec![task], disk: size.disk, ..Group::default() }],
         meta: BTreeMap::new(),

@@ -17,7 +17,7 @@ use crate::names::{AllocId, NodeId};
 impl Snapshot {
     pub fn anonymized(mut self) -> Self {
         let datacenters: BTreeSet<_> = self.nodes.iter().map(|node| node.datacenter.clone()).collect();
-        self.jobs.iter_mut().for_each(|job| spell_out(&mut job.datacenters, &datacenters));
+        self.job_versions_mut().for_each(|job| spell_out(&mut job.datacenters, &datacenters));
 
         let (mut aliases, mut renamed) = (Aliases::default(), self.clone());
         aliases.rename(&mut self.clone());
@@ -29,9 +29,11 @@ impl Snapshot {
 
     /// A pattern or an ordering means something else among aliases. Each rule that now judges some
     /// node otherwise gives way to a meta key that holds its answer on every node.
-    fn restore_verdicts(&mut self, Self { nodes, mut jobs, .. }: Self) {
+    fn restore_verdicts(&mut self, Self { nodes, mut jobs, mut earlier_jobs, .. }: Self) {
         let (mut mended, mut stand_ins) = (BTreeMap::new(), 0);
-        for (old, new) in jobs.iter_mut().flat_map(Job::rules_mut).zip(self.jobs.iter_mut().flat_map(Job::rules_mut)) {
+        let old_rules = jobs.iter_mut().chain(&mut earlier_jobs).flat_map(Job::rules_mut);
+        let new_rules = self.jobs.iter_mut().chain(&mut self.earlier_jobs).flat_map(Job::rules_mut);
+        for (old, new) in old_rules.zip(new_rules) {
             let rule = mended.entry((old.left.clone(), old.operand.clone(), old.right.clone())).or_insert_with(|| {
                 if nodes.iter().zip(&self.nodes).all(|(was, is)| old.holds(was) == new.holds(is)) {
                     return new.clone();
@@ -79,13 +81,27 @@ fn is_a_tools_version(attribute: &str) -> bool {
 
 impl Aliases {
     fn rename(&mut self, snapshot: &mut Snapshot) {
-        let Snapshot { facts, nodes, jobs, allocations, deployments, evaluations, volumes, format: _, taken_at: _ } =
-            snapshot;
+        let Snapshot {
+            facts,
+            nodes,
+            jobs,
+            earlier_jobs,
+            allocations,
+            deployments,
+            evaluations,
+            volumes,
+            format: _,
+            taken_at: _,
+        } = snapshot;
         self.facts(facts);
         nodes.iter_mut().for_each(|node| self.node(node));
-        jobs.iter_mut().for_each(|job| self.spec(job));
+        jobs.iter_mut().chain(earlier_jobs).for_each(|job| self.spec(job));
         allocations.iter_mut().for_each(|alloc| self.alloc(Arc::make_mut(alloc)));
-        for Deployment { key, create_index: _, status: _ } in deployments {
+        for Deployment { key, create_index: _, status: _, job_version: _, paused: _, unpromoted, promoted } in
+            deployments
+        {
+            *unpromoted = unpromoted.iter().map(|group| self.name(Kind::Group, group)).collect();
+            rekey(promoted, |group, _| self.name(Kind::Group, group));
             *key = self.job(key);
         }
         for Evaluation { id, key, blocked: _ } in evaluations {
@@ -197,7 +213,7 @@ impl Aliases {
         let Group {
             name, tasks, network: Network { mode, ports }, volumes, spreads, meta,
             constraints: _, affinities: _, count: _, disk: _, traits: _, healthy_deadline_seconds: _, min_healthy_seconds: _,
-            shutdown_delay_seconds: _,
+            shutdown_delay_seconds: _, migrate_max_parallel: _,
         } = group;
         (*name, *mode) = (self.name(Kind::Group, name), self.key(mode));
         self.ports(ports);
@@ -227,7 +243,7 @@ impl Aliases {
         let Alloc {
             id, name, key, group, node, next, preempted_by, failed_on, ports, bandwidth, trouble,
             job_version: _, status: _, wanted: _, migrating: _, healthy: _, canary: _, size: _, memory_max: _, cores: _,
-            devices: _, create_index: _, created_at: _,
+            devices: _, create_index: _, created_at: _, has_follow_up: _, timed_out: _,
         } = alloc;
         [id].into_iter().chain(next).chain(preempted_by).for_each(|id| self.alloc_id(id));
         [node].into_iter().chain(failed_on).for_each(|id| self.node_id(id));

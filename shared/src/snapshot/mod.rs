@@ -19,6 +19,8 @@ pub struct Snapshot {
     facts: Facts,
     nodes: Vec<Node>,
     jobs: Vec<Job>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_jobs: Vec<Job>,
     allocations: Vec<Arc<Alloc>>,
     deployments: Vec<Deployment>,
     evaluations: Vec<Evaluation>,
@@ -38,6 +40,7 @@ impl Snapshot {
             facts: Facts::clone(&cluster.facts),
             nodes: cluster.nodes.values().map(|held| node(held)).collect(),
             jobs: cluster.jobs.values().map(|job| redaction.job(job)).collect(),
+            earlier_jobs: cluster.earlier_jobs_in_use().map(|job| redaction.job(job)).collect(),
             allocations: cluster.allocs().cloned().collect(),
             deployments: cluster.deployments.values().cloned().collect(),
             evaluations: cluster.evaluations.values().cloned().collect(),
@@ -45,10 +48,15 @@ impl Snapshot {
         }
     }
 
+    fn job_versions_mut(&mut self) -> impl Iterator<Item = &mut Job> {
+        self.jobs.iter_mut().chain(&mut self.earlier_jobs)
+    }
+
     pub fn into_cluster(self) -> Cluster {
         let mut cluster = Cluster::new(self.facts);
         self.nodes.into_iter().for_each(|node| cluster.put_node(node));
         self.jobs.into_iter().for_each(|job| cluster.put_job(job));
+        self.earlier_jobs.into_iter().for_each(|job| cluster.put_earlier_job(job));
         self.allocations.into_iter().for_each(|alloc| cluster.put_alloc(Arc::unwrap_or_clone(alloc)));
         self.deployments.into_iter().for_each(|deployment| cluster.put_deployment(deployment));
         cluster.evaluations = self.evaluations.into_iter().map(|eval| (eval.id.clone(), eval)).collect();

@@ -53,6 +53,7 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     SchedulerConfig,
+    Failing,
     CoverageGap,
     Blocked,
     Preemption,
@@ -68,6 +69,7 @@ impl FindingKind {
     pub fn word(self) -> &'static str {
         match self {
             Self::SchedulerConfig => "scheduler_config",
+            Self::Failing => "failing",
             Self::CoverageGap => "coverage_gap",
             Self::Blocked => "blocked",
             Self::Preemption => "preemption",

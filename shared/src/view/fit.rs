@@ -53,6 +53,9 @@ pub struct Candidate {
     pub name: String,
     pub id: NodeId,
     pub outlook: Outlook,
+    /// Nothing is in the way but that it is ineligible, draining or out of touch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fits_if_available: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copies: Option<i64>,
     pub reasons: Vec<Explanation>,

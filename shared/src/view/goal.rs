@@ -16,6 +16,7 @@ use crate::words;
 pub enum Goal {
     #[default]
     Coverage,
+    Unblock,
     Stacking,
     Drift,
     Balance,
@@ -23,11 +24,12 @@ pub enum Goal {
 }
 
 impl Goal {
-    pub const ALL: [Self; 5] = [Self::Coverage, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
+    pub const ALL: [Self; 6] = [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
 
     pub fn word(self) -> &'static str {
         match self {
             Self::Coverage => "coverage",
+            Self::Unblock => "unblock",
             Self::Stacking => "stacking",
             Self::Drift => "drift",
             Self::Balance => "balance",
@@ -35,11 +37,26 @@ impl Goal {
         }
     }
 
+    /// As it stands in a sentence.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Unblock => "unblocking",
+            Self::Pack => "packing",
+            other => other.word(),
+        }
+    }
+
+    /// It gives something that does not run the capacity to start, so any job may have to give way.
+    pub fn frees_capacity(self) -> bool {
+        self <= Self::Unblock
+    }
+
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Coverage => "Make room for starved system jobs",
+            Self::Unblock => "Free capacity for blocked services",
             Self::Stacking => "Part copies that share a node, and restore spreads",
-            Self::Drift => "Move copies whose constraints no longer hold",
+            Self::Drift => "Move allocations back in line with their constraints and affinities",
             Self::Balance => "Bring nodes close to their peers' mean load",
             Self::Pack => "Empty as many nodes as possible",
         }
@@ -76,6 +93,9 @@ pub struct Aims {
     /// Exact landings were asked for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
+    /// Packing need not keep enough capacity to lose a node.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_headroom: bool,
     /// The limit on moves, unless it is the default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_moves: Option<usize>,
@@ -85,7 +105,7 @@ pub struct Aims {
 impl Default for Aims {
     fn default() -> Self {
         let (goals, scope) = ([Goal::Coverage].into(), Scope::default());
-        Self { goals, tolerance: 10.0, scope, exclude: Vec::new(), exact: false, max_moves: None }
+        Self { goals, tolerance: 10.0, scope, exclude: Vec::new(), exact: false, no_headroom: false, max_moves: None }
     }
 }
 

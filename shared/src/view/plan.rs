@@ -213,6 +213,9 @@ pub struct Figures {
     /// Coverage, summed over the system jobs.
     pub covered: usize,
     pub expected: usize,
+    /// The allocations that blocked services wait for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<usize>,
     /// Copies beyond their node's even share of their group.
     pub stacked: usize,
     /// Copies that would have to move for each `spread` to hold.
@@ -227,10 +230,11 @@ pub struct Figures {
 
 impl Figures {
     /// Each with its name.
-    pub fn rows(&self) -> [(&'static str, Option<String>); 7] {
+    pub fn rows(&self) -> [(&'static str, Option<String>); 8] {
         let whole = |count: usize| words::number(count as i64);
         [
             ("Coverage", Some(format!("{}/{}", self.covered, self.expected))),
+            ("Blocked allocations", self.blocked.map(whole)),
             ("Stacked copies", Some(whole(self.stacked))),
             ("Copies off their spread", Some(whole(self.off_spread))),
             ("Drifted copies", Some(whole(self.drifted))),

@@ -36,7 +36,8 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
         present(&situation(cluster), |it| (it.job_fit(&key, Detail::Decisive).unwrap(), it.blocked_jobs()));
     assert_eq!(blocked.iter().map(|job| (&job.key, job.unplaced)).collect_vec(), [(&key, 2)]);
     assert_eq!(report.answer.headline, "web is blocked: 2 copies are not placed");
-    assert!(report.answer.detail.starts_with("No node can take one more copy of web. Closest: near is 4 MB short"));
+    let lead = "No node can take one more copy of web. closed could, but is ineligible. Closest: near is 4 MB short";
+    assert!(report.answer.detail.starts_with(lead), "{}", report.answer.detail);
     let outlooks = [Outlook::Exhausted, Outlook::Exhausted, Outlook::Filtered, Outlook::Unavailable, Outlook::Excluded];
     let ranked = report.groups[0].nodes.iter().map(|node| (&*node.name, node.outlook));
     itertools::assert_equal(ranked, ["near", "far", "bare", "closed", "apart"].into_iter().zip(outlooks));
@@ -53,6 +54,7 @@ fn copies_are_counted_by_the_scarcest_resource_of_each_node() {
     };
     assert_eq!(copies("memory=548"), (9, "near 5, bare 2, far 2".into()));
     assert_eq!(copies("memory=549&driver=docker"), (6, "near 5, far 1".into()));
+    assert_eq!(copies("memory=549&driver=docker+&pool=default+"), copies("memory=549&driver=docker"));
     assert_eq!(copies("cpu=2,000+MHz&pool=gpu"), (2, "apart 2".into()));
     assert_eq!(copies("datacenter=dc2,eu-*"), (0, String::new()));
 }

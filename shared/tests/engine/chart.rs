@@ -152,7 +152,7 @@ fn a_groups_free_room_leaves_out_what_nomad_cannot_use() {
         cells[1].standing = Standing::Draining;
         cells[2].memory.used = 150;
     });
-    assert!(svg(&scene, 500).contains("3 nodes · 50% · 100 MB and 6 MHz free"), "{}", svg(&scene, 500));
+    assert!(svg(&scene, 500).contains("2 of 3 nodes · 75% · 100 MB and 6 MHz free"), "{}", svg(&scene, 500));
 }
 
 #[test]

@@ -7,8 +7,9 @@ use plimsoll_shared::fit::Constraint;
 use plimsoll_shared::fixtures::{cluster, deploy, eleven_of_twelve, node, service, situation, system};
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::JobKey;
-use plimsoll_shared::view::DrainReport;
+use plimsoll_shared::view::{DrainOutcome, DrainReport};
 
+use crate::findings::with_group;
 use crate::plan::edit_job;
 use crate::present;
 
@@ -17,17 +18,60 @@ fn drain(cluster: &Cluster, nodes: &[&str]) -> DrainReport {
         .unwrap()
 }
 
-fn told(DrainReport { answer, fits, tight, allocations, warnings, .. }: DrainReport) -> String {
-    let places = allocations.iter().map(|row| format!("{} → {}", row.label(), row.to.as_deref().unwrap_or("nowhere")));
+fn told(DrainReport { answer, fits, tight, allocations, downtime, warnings, .. }: DrainReport) -> String {
+    let places = allocations.iter().map(|row| {
+        format!("{} → {} {}", row.label(), row.to.as_deref().unwrap_or("nowhere"), row.remarks().join(" "))
+            .trim()
+            .to_owned()
+    });
     let lead = format!("{fits:?}, tight {tight}: {}. {}", answer.headline, answer.detail);
-    [lead].into_iter().chain(places).chain(warnings).join("\n  ")
+    let down = downtime.iter().map(|group| format!("Down: {}", group.label));
+    [lead].into_iter().chain(places).chain(down).chain(warnings).join("\n  ")
+}
+
+/// `web` is on each of three nodes. Each meddling gets its own cluster, of which `a` is drained.
+fn answers(meddlings: &[fn(&mut Cluster)]) -> String {
+    let answers = meddlings.iter().map(|meddle| {
+        let mut cluster = cluster(["a", "b", "c"].map(node));
+        deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
+        deploy(&mut cluster, system("agent", 100), &["a", "b", "c"]);
+        meddle(&mut cluster);
+        told(drain(&cluster, &["a"]))
+    });
+    answers.format("\n").to_string()
+}
+
+fn web() -> JobKey {
+    JobKey::new("default", "web")
+}
+
+/// Registers version 1 of `web`, with this much memory, and has its deployment wait for a promotion.
+fn canary(cluster: &mut Cluster, memory: i64, edit: fn(&mut Deployment)) {
+    edit_job(cluster, web(), |job| (job.version, job.groups[0].tasks[0].memory) = (1, memory));
+    let (unpromoted, promoted) = (["web".to_owned()].into(), [("web".to_owned(), 0)].into());
+    let mut deployment = Deployment { key: web(), job_version: Some(1), unpromoted, promoted, ..Deployment::default() };
+    edit(&mut deployment);
+    cluster.put_deployment(deployment);
+}
+
+fn block(cluster: &mut Cluster, key: JobKey) {
+    cluster.evaluations.insert(key.to_string(), Evaluation { id: key.to_string(), key, blocked: true });
+}
+
+fn ballast(cluster: &mut Cluster, priority: i64) {
+    deploy(cluster, Job { priority, ..service("ballast", 2, 2500) }, &["b", "c"]);
+}
+
+fn preempt(cluster: &mut Cluster) {
+    Arc::make_mut(&mut cluster.facts).scheduler =
+        Some(Scheduler { service_jobs_preempt: true, ..Scheduler::default() });
 }
 
 #[test]
 fn each_answer_says_where_or_why_not() {
     let meddlings: &[fn(&mut Cluster)] = &[
         |_| {},
-        |c| deploy(c, service("ballast", 2, 2500), &["b", "c"]),
+        |c| ballast(c, 50),
         |c| {
             edit_job(c, JobKey::new("default", "web"), |job| {
                 job.constraints.push(Constraint::new("", "distinct_hosts", ""));
@@ -46,25 +90,114 @@ fn each_answer_says_where_or_why_not() {
         |c| c.remove_alloc(&"web-0".into()),
         |c| Arc::make_mut(&mut c.facts).sight = Sight::Partial,
     ];
-    let answers = meddlings.iter().map(|meddle| {
-        let mut cluster = cluster(["a", "b", "c"].map(node));
-        deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
-        deploy(&mut cluster, system("agent", 100), &["a", "b", "c"]);
-        meddle(&mut cluster);
-        told(drain(&cluster, &["a"]))
-    });
-    insta::assert_snapshot!(answers.format("\n").to_string());
+    insta::assert_snapshot!(answers(meddlings));
 }
 
 #[test]
-fn work_that_fits_in_only_one_way_is_found_and_called_tight() {
-    let mut cluster =
-        cluster([Node { total: Resources { memory: 8192, ..node("").total }, ..node("old") }, node("a"), node("b")]);
-    deploy(&mut cluster, service("large", 2, 2048), &["old"; 2]);
-    deploy(&mut cluster, service("small", 3, 1365), &["old"; 3]);
-    let report = drain(&cluster, &["old"]);
-    assert_eq!((report.fits, report.tight), (Some(true), true));
-    assert_eq!(report.allocations.iter().map(|row| (&row.key.job, &row.to)).unique().count(), 2);
+fn a_replacement_is_of_the_version_that_nomad_would_place() {
+    insta::assert_snapshot!(answers(&[
+        |c| {
+            ballast(c, 50);
+            canary(c, 10, |_| {});
+        },
+        |c| canary(c, 4000, |_| {}),
+        |c| canary(c, 4000, |deployment| deployment.promoted.clear()),
+        |c| canary(c, 4000, |deployment| deployment.unpromoted.clear()),
+        |c| {
+            canary(c, 4000, |_| {});
+            block(c, web());
+        },
+        |c| canary(c, 10, |deployment| deployment.status = DeploymentStatus::Failed),
+        |c| canary(c, 10, |it| (it.status, it.unpromoted) = (DeploymentStatus::Failed, [].into())),
+        |c| {
+            canary(c, 10, |_| {});
+            c.deployments.clear();
+        },
+        |c| canary(c, 10, |deployment| *deployment = Deployment { key: web(), ..Deployment::default() }),
+    ]));
+}
+
+#[test]
+fn a_drain_that_would_hang_or_evict_says_so() {
+    insta::assert_snapshot!(answers(&[
+        |c| c.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Failed),
+        |c| c.edit_alloc(&"web-1".into(), |alloc| alloc.healthy = None),
+        |c| {
+            c.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Failed);
+            edit_job(c, web(), |job| job.groups[0].migrate_max_parallel = Some(2));
+        },
+        |c| edit_job(c, web(), |job| job.groups[0].migrate_max_parallel = Some(0)),
+        |c| {
+            deploy(c, Job { kind: JobKind::Batch, ..service("report", 1, 100) }, &["a"]);
+            Arc::make_mut(&mut c.facts).servers = ["1.9.7".into()].into();
+        },
+        |c| deploy(c, Job { kind: JobKind::Sysbatch, ..service("backup", 1, 100) }, &["a"]),
+        |c| deploy(c, service("pair", 2, 100), &["a"; 2]),
+        |c| deploy(c, with_group(service("pair", 2, 100), |group| group.migrate_max_parallel = Some(2)), &["a"; 2]),
+        |c| {
+            ballast(c, 40);
+            preempt(c);
+        },
+        |c| {
+            ballast(c, 41);
+            preempt(c);
+        },
+    ]));
+}
+
+#[test]
+fn beside_its_own_allocations_a_job_evicts_too_little_and_gets_no_node() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    preempt(&mut cluster);
+    deploy(&mut cluster, service("web", 2, 1500), &["a", "b"]);
+    deploy(&mut cluster, Job { priority: 20, ..service("minor", 3, 800) }, &["b"; 3]);
+    let rows = drain(&cluster, &["a"]).allocations;
+    assert_eq!(
+        rows.iter().map(|row| (row.label(), row.outcome)).collect_vec(),
+        [("web.web[0]".into(), DrainOutcome::NoNode)]
+    );
+}
+
+#[test]
+fn the_reason_leads_with_the_closest_nodes_and_only_rivals_for_them_are_named() {
+    let mut cluster = cluster(["a", "b", "c"].map(node));
+    (0..9).for_each(|it| cluster.put_node(Node { pool: format!("pool-{}", it % 3), ..node(&format!("other-{it}")) }));
+    cluster.put_node(Node {
+        host_volumes: [("data".into(), HostVolume { id: None, read_only: false })].into(),
+        ..node("a")
+    });
+    let volume = VolumeRequest { kind: VolumeKind::Host, source: "data".into(), ..VolumeRequest::default() };
+    deploy(&mut cluster, with_group(service("db", 1, 100), |group| group.volumes.push(volume)), &["a"]);
+    deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
+    for (name, pool) in [("near", "default"), ("far", "pool-0")] {
+        cluster.put_job(Job { pool: pool.into(), ..service(name, 9, 4000) });
+        block(&mut cluster, JobKey::new("default", name));
+    }
+    insta::assert_snapshot!(told(drain(&cluster, &["a"])));
+}
+
+#[test]
+fn every_service_that_goes_down_is_named() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    (0..12).for_each(|it| deploy(&mut cluster, service(&format!("only-{it}"), 1, 100), &["a"]));
+    let report = drain(&cluster, &["a"]);
+    assert_eq!((report.fits, report.downtime.len()), (Some(true), 12));
+}
+
+#[test]
+fn a_fit_that_depends_on_nomads_choices_is_never_called_one() {
+    let verdict = |free: [i64; 2], sizes: &[i64]| {
+        let with_memory = |name, memory| Node { total: Resources { memory, ..node("").total }, ..node(name) };
+        let mut cluster = cluster([with_memory("old", 16_384), with_memory("a", free[0]), with_memory("b", free[1])]);
+        for (place, size) in sizes.iter().enumerate() {
+            deploy(&mut cluster, service(&format!("job-{place}"), 1, *size), &["old"]);
+        }
+        let report = drain(&cluster, &["old"]);
+        (report.fits, report.tight)
+    };
+    assert_eq!(verdict([4096, 4096], &[3000, 1000, 1000]), (Some(true), false));
+    assert_eq!(verdict([3000, 2000], &[3000, 1000]), (None, true), "binpack most likely puts the small one on b");
+    assert_eq!(verdict([4096, 4096], &[2048, 2048, 1365, 1365, 1365]), (Some(false), false), "only one packing works");
 }
 
 #[test]

@@ -33,7 +33,9 @@ fn unstacking(cluster: &Cluster, options: Options) -> Plan {
 
 fn update(cluster: &mut Cluster, job: &str, status: Option<DeploymentStatus>) {
     edit_job(cluster, key(job), |job| job.version = 1);
-    status.into_iter().for_each(|status| cluster.put_deployment(Deployment { key: key(job), create_index: 1, status }));
+    status.into_iter().for_each(|status| {
+        cluster.put_deployment(Deployment { key: key(job), create_index: 1, status, ..Deployment::default() })
+    });
 }
 
 fn neighbour(cluster: &mut Cluster, node: &str, traits: &[Trait]) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use plimsoll_shared::fit::Constraint;
-use plimsoll_shared::fixtures::{History, Recipe, eleven_of_twelve, service, situation, system};
+use plimsoll_shared::fixtures::{History, Recipe, eleven_of_twelve, plan, service, situation, system};
 use plimsoll_shared::link::{Link, Place};
 use plimsoll_shared::model::*;
 use plimsoll_shared::names::JobKey;
@@ -19,19 +19,19 @@ use crate::{present, viewer};
 
 const OTHERS: &[&str] = &["a", "b", "c"];
 
-fn report(situation: &Situation) -> FindingsReport {
+pub fn report(situation: &Situation) -> FindingsReport {
     present(situation, |presenter| presenter.findings())
 }
 
-fn played(plot: Plot) -> Situation {
+pub fn played(plot: Plot) -> Situation {
     plot(&mut Story::even()).situation()
 }
 
-fn of_kind(situation: &Situation, kind: FindingKind) -> Vec<Finding> {
+pub fn of_kind(situation: &Situation, kind: FindingKind) -> Vec<Finding> {
     report(situation).findings.into_iter().filter(|finding| finding.kind == kind).collect()
 }
 
-fn in_full(finding: &Finding) -> String {
+pub fn in_full(finding: &Finding) -> String {
     let Finding { id, severity, title, message, evidence, consequence, remedy, prevention, .. } = finding;
     let evidence = evidence.iter().map(|sentence| sentence.text.clone());
     let links = remedy.links.iter().map(|link| format!("[{}]({})", link.label, link.href));
@@ -44,24 +44,24 @@ fn in_full(finding: &Finding) -> String {
         .join("\n  ")
 }
 
-fn pinned(job: Job, node: &str) -> Job {
+pub fn pinned(job: Job, node: &str) -> Job {
     Job { constraints: vec![Constraint::new("${node.unique.name}", "=", node)], ..job }
 }
 
-fn with_group(mut job: Job, edit: impl FnOnce(&mut Group)) -> Job {
+pub fn with_group(mut job: Job, edit: impl FnOnce(&mut Group)) -> Job {
     edit(&mut job.groups[0]);
     job
 }
 
-fn apart(job: Job) -> Job {
+pub fn apart(job: Job) -> Job {
     with_group(job, |group| group.constraints.push(Constraint::new("", "distinct_hosts", "true")))
 }
 
-fn over(attribute: &str, job: Job) -> Job {
+pub fn over(attribute: &str, job: Job) -> Job {
     with_group(job, |group| group.spreads.push(Spread { attribute: attribute.into(), weight: 50, targets: [].into() }))
 }
 
-fn block(story: &mut Story, job: Job) -> &mut Story {
+pub fn block(story: &mut Story, job: Job) -> &mut Story {
     let id = job.key.to_string();
     story.cluster.evaluations.insert(id.clone(), Evaluation { id, key: job.key.clone(), blocked: true });
     story.run(job, &[])
@@ -208,7 +208,12 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
         ("preemption off, and no gap", |s| s.settings(|scheduler| scheduler.system_jobs_preempt = false)),
         ("a constraint that a deployment is meeting", |s| {
             let key = JobKey::new("default", "gpu");
-            s.cluster.put_deployment(Deployment { key, create_index: 1, status: DeploymentStatus::Active });
+            s.cluster.put_deployment(Deployment {
+                key,
+                create_index: 1,
+                status: DeploymentStatus::Active,
+                ..Deployment::default()
+            });
             s.run(pinned(service("gpu", 2, 100), "c"), &["a", "c"])
         }),
     ];
@@ -317,11 +322,13 @@ fn a_blocked_job_is_offered_only_what_would_help() {
     let plots: &[Plot] = &[
         |s| block(s.join(&["e", "f"]).run(service("ballast", 2, 1200), &["e", "f"]), service("big", 1, 3000)),
         |s| block(s.run(service("ballast", 4, 2000), &["a", "b", "c", "d"]), service("big", 1, 1000)),
+        |s| block(s.run(service("ballast", 4, 2100), &["a", "b", "c", "d"]), service("big", 1, 1000)),
+        |s| block(s.drain("d", OTHERS).run(apart(service("each", 4, 100)), OTHERS), apart(service("each", 4, 100))),
         |s| block(s, pinned(service("lost", 1, 10), "nowhere")),
         |s| block(s, service("huge", 1, 9000)),
         |s| {
-            let job = apart(service("each", 4, 100));
-            block(s.run(job.clone(), &["a", "b", "c", "d"]), Job { version: job.version + 1, ..job })
+            s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"]);
+            block(s, Job { version: 1, ..apart(service("each", 4, 2600)) })
         },
     ];
     let told = plots.iter().flat_map(|plot| of_kind(&played(*plot), FindingKind::Blocked));
@@ -337,6 +344,80 @@ fn an_imbalance_that_takes_consent_says_so_and_offers_no_command_that_would_do_n
     let [finding] = &of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[..] else { panic!() };
     assert!(finding.remedy.text.contains("--allow"), "{}", in_full(finding));
     assert_eq!(finding.prevention[0].command, None);
+}
+
+#[test]
+fn large_allocations_that_cannot_move_hide_no_imbalance() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let on_volume = |group: &mut Group| {
+        group.volumes.push(VolumeRequest { kind: VolumeKind::Host, source: "data".into(), ..VolumeRequest::default() });
+    };
+    let mut story = Story::of(&names);
+    for name in names {
+        story.node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+    }
+    for (place, name) in names[..3].iter().enumerate() {
+        story.run(with_group(service(&format!("db-{place}"), 1, 16_384), on_volume), &[name]);
+    }
+    story.run(
+        service("web", 24, 1_024),
+        &[&names[..], &names, &names[3..], &names[3..], &names[3..], &names[3..]].concat(),
+    );
+    story.run(service("api", 30, 1_024), &[&names[3..]; 10].concat());
+    assert_eq!(of_kind(&story.situation(), FindingKind::Imbalance), []);
+    story.join(&["g", "h"]);
+    for name in ["g", "h"] {
+        story.node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+    }
+    let [finding] = &of_kind(&story.situation(), FindingKind::Imbalance)[..] else { panic!() };
+    assert_eq!((finding.severity, &finding.nodes[..]), (Severity::Warning, &["g".to_owned(), "h".to_owned()][..]));
+}
+
+#[test]
+fn an_empty_node_among_busy_ones_is_an_imbalance_however_large_what_could_move_is() {
+    let mut story = Story::of(&["a", "b"]);
+    story.run(service("large", 2, 1500), &["a", "b"]).run(service("small", 12, 10), &[["a", "b"]; 6].concat());
+    assert_eq!(of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[0].nodes, ["c"]);
+}
+
+#[test]
+fn moves_that_would_change_next_to_nothing_are_neither_promised_nor_planned() {
+    let mut story = Story::of(&["a", "b"]);
+    for place in 0..10 {
+        story.run(service(&format!("only-{place}"), 1, 600), &[["a", "b"][place % 2]]);
+    }
+    story.run(with_group(service("tiny", 2, 60), |group| group.tasks[0].cpu = 20), &["a", "b"]).join(&["c"]);
+    let [finding] = &of_kind(&story.situation(), FindingKind::Imbalance)[..] else { panic!() };
+    assert!(finding.remedy.text.contains("consent"), "{}", in_full(finding));
+    let plan = plan(&story.cluster, &Options::default()).unwrap();
+    assert!(plan.moves.is_empty() && !plan.unmet[0].offer.is_empty(), "{plan:?}");
+}
+
+#[test]
+fn a_service_that_one_datacenter_or_node_would_take_down_is_named() {
+    let in_two = |job: Job| Job { datacenters: vec!["dc1".into(), "dc2".into()], ..apart(job) };
+    let members = |story: &mut Story, attribute: &str, nodes: [&str; 2]| {
+        let mut job = over(attribute, service("ledger", 1, 100));
+        story.run(job.clone(), &nodes[..1]);
+        job.groups.push(Group { name: "second".into(), ..job.groups[0].clone() });
+        let first = Alloc::clone(story.cluster.alloc(&"ledger-0".into()).unwrap());
+        story.cluster.put_alloc(Alloc { id: "second".into(), group: "second".into(), node: nodes[1].into(), ..first });
+        story.cluster.put_job(job);
+    };
+    let stories: [&dyn Fn(&mut Story); 6] = [
+        &|s| _ = s.run(in_two(service("shop", 2, 100)), &["a", "b"]),
+        &|s| _ = s.run(in_two(service("shop", 2, 100)), &["a", "d"]),
+        &|s| _ = s.run(apart(service("anywhere", 2, 100)), &["a", "b"]),
+        &|s| members(s, "${node.unique.id}", ["a", "a"]),
+        &|s| members(s, "${node.unique.id}", ["a", "b"]),
+        &|s| members(s, "${node.datacenter}", ["a", "b"]),
+    ];
+    let told = stories.map(|play| {
+        let mut story = Story::even();
+        play(story.node("d", |node| node.datacenter = "dc2".into()));
+        format!("# {}", report(&story.situation()).findings.iter().map(in_full).join("\n"))
+    });
+    insta::assert_snapshot!(told.join("\n"));
 }
 
 #[test]

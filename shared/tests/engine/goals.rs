@@ -17,7 +17,7 @@ use plimsoll_shared::view::{Consent, Goal, Page, Preview};
 
 use crate::plan::edit_job;
 
-fn preview(cluster: &Cluster, query: &str) -> Preview {
+pub fn preview(cluster: &Cluster, query: &str) -> Preview {
     let place = Link::parse(&format!("/rebalance?{query}")).place;
     match view(&situation(cluster.clone()), &crate::viewer(), &place.into(), &Options::default()).0.page {
         Page::Rebalance(preview) => *preview,
@@ -26,7 +26,7 @@ fn preview(cluster: &Cluster, query: &str) -> Preview {
 }
 
 /// All that the preview says, for each query.
-fn told(cluster: &Cluster, queries: &[&str]) -> String {
+pub fn told(cluster: &Cluster, queries: &[&str]) -> String {
     let texts = queries.iter().map(|query| {
         let Preview { answer, plan, .. } = preview(cluster, query);
         let mut lines = vec![format!("?{query}"), format!("{:?}: {}. {}", answer.tone, answer.headline, answer.detail)];
@@ -43,20 +43,20 @@ fn told(cluster: &Cluster, queries: &[&str]) -> String {
     texts.format("\n").to_string()
 }
 
-fn under_spread(mut cluster: Cluster) -> Cluster {
+pub fn under_spread(mut cluster: Cluster) -> Cluster {
     Arc::make_mut(&mut cluster.facts).scheduler =
         Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
     cluster
 }
 
 /// As much CPU as memory.
-fn square(name: &str, count: usize, size: i64) -> Job {
+pub fn square(name: &str, count: usize, size: i64) -> Job {
     let mut job = service(name, count, size);
     job.groups[0].tasks[0].cpu = size;
     job
 }
 
-fn in_datacenter(name: &str) -> Node {
+pub fn in_datacenter(name: &str) -> Node {
     Node { datacenter: format!("dc-{}", &name[..1]), ..node(name) }
 }
 
@@ -108,7 +108,8 @@ fn what_holds_balance_or_packing_back_is_named() {
     deploy(&mut cluster, square("left", 1, 1000), &["a"]);
     deploy(&mut cluster, square("right", 1, 1000), &["a"]);
     deploy(&mut cluster, square("large", 1, 1000), &["b"]);
-    let queries = ["", "max_moves=0", "allow=left.left[0]", "node=forgotten", "goal=pack"];
+    let queries =
+        ["", "max_moves=0", "allow=left.left[0]", "node=forgotten", "goal=pack", "goal=pack&no_headroom=true"];
     insta::assert_snapshot!(told(&cluster, &queries));
     let offered = preview(&cluster, "").plan.unwrap().unmet.swap_remove(0).offer;
     assert_eq!(offered.iter().map(|offer| &offer.label).collect_vec(), ["left.left[0]", "right.right[0]"]);
@@ -174,7 +175,41 @@ fn packing_names_the_nodes_that_could_be_switched_off() {
     deploy(&mut cluster, service("web", 4, 900), &["a", "b", "c", "d"]);
     deploy(&mut cluster, service("api", 2, 900), &["a", "b"]);
     deploy(&mut cluster, system("agent", 256), &["a", "b", "c", "d"]);
-    insta::assert_snapshot!(told(&cluster, &["goal=pack", "goal=stacking,pack", "goal=pack&node=a"]));
+    insta::assert_snapshot!(told(
+        &cluster,
+        &["goal=pack", "goal=pack&no_headroom=true", "goal=stacking,pack", "goal=pack&node=a"]
+    ));
+}
+
+#[test]
+fn among_equally_short_plans_for_balance_the_most_even_wins() {
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let mut cluster = under_spread(cluster(names.map(node)));
+    let homes = names.iter().zip([5, 5, 4, 5, 5, 0]).flat_map(|(name, allocs)| vec![name; allocs]).collect_vec();
+    for first in 0..12 {
+        deploy(&mut cluster, square(&format!("job-{first}"), 2, 300), &[homes[first], homes[first + 12]]);
+    }
+    let moves = plan(&cluster, &Options::default()).unwrap().moves;
+    let sources = moves.iter().map(|planned| planned.from.as_str()).collect_vec();
+    assert!(sources.len() == 3 && sources.iter().all_unique() && !sources.contains(&"c"), "{sources:?}");
+}
+
+#[test]
+fn a_move_for_balance_names_the_resource_that_it_changes() {
+    let mut cluster = under_spread(cluster(["a", "b"].map(node)));
+    let mut busy = service("busy", 4, 10);
+    busy.groups[0].tasks[0].cpu = 400;
+    deploy(&mut cluster, busy, &["a"; 4]);
+    deploy(&mut cluster, Job { kind: JobKind::Batch, ..service("large", 1, 3500) }, &["a"]);
+    let moves = plan(&cluster, &aiming(&[Goal::Balance])).unwrap().moves;
+    assert_eq!(moves[0].why, "Takes a from 43% to 33% of its CPU, and b from 0% to 10%.");
+}
+
+#[test]
+fn a_cluster_with_every_node_down_is_not_called_balanced() {
+    let down = |name| Node { status: NodeStatus::Down, ..node(name) };
+    let answer = preview(&under_spread(cluster(["a", "b"].map(down))), "").answer;
+    assert_eq!(answer.to_string(), "No node is ready and eligible. a (down) and b (down) take no part in a plan.");
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn edit_cache(cluster: &mut Cluster, edit: impl FnOnce(&mut Group)) {
 }
 
 fn deployment(key: JobKey, status: DeploymentStatus) -> Deployment {
-    Deployment { key, create_index: 1, status }
+    Deployment { key, create_index: 1, status, ..Deployment::default() }
 }
 
 #[test]

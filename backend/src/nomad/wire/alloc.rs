@@ -5,6 +5,9 @@ use super::trouble::TaskStates;
 use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Unreadable, Wire, instant, job_key, phase, required, wire};
 use crate::nomad::Reading;
 
+/// The `ClientDescription` of an allocation that has been killed for running too long.
+const TIMED_OUT: &str = "allocation exceeded max_run_duration";
+
 wire! {
     /// A list's entry, or an event's payload.
     pub struct WireAlloc {
@@ -22,6 +25,9 @@ wire! {
         #[serde(rename = "EvalID")]
         eval_id: String,
         client_status: String,
+        client_description: String,
+        #[serde(rename = "FollowupEvalID")]
+        followup_eval_id: String,
         desired_status: String,
         desired_transition: Nullable<Transition>,
         deployment_status: Nullable<Health>,
@@ -97,7 +103,7 @@ pub struct AllocRecord {
     pub ceilings: Vec<TaskSize>,
     /// Some lists leave them out.
     pub tasks: TaskStates,
-    /// A list says that it is a copy of a system or sysbatch job, whose status does not tell all.
+    /// A list says that it is of a job whose tasks are looked into, and that its status does not tell all.
     pub troubled: bool,
 }
 
@@ -164,6 +170,8 @@ impl Wire for WireAlloc {
             healthy: self.deployment_status.healthy,
             canary: self.deployment_status.canary,
             next: named(&self.next_allocation),
+            has_follow_up: !self.followup_eval_id.is_empty(),
+            timed_out: self.client_description == TIMED_OUT,
             preempted_by: named(&self.preempted_by_allocation),
             failed_on: self.reschedule_tracker.events.iter().map(|event| (&event.prev_node_id).into()).collect(),
             ports: share.ports(),
@@ -177,6 +185,10 @@ impl Wire for WireAlloc {
             created_at: instant(self.create_time),
             ..Alloc::default()
         };
+        let is_looked_into = match self.job_type.as_str() {
+            "service" => alloc.is_current(),
+            kind => matches!(kind, "system" | "sysbatch"),
+        };
         Ok(AllocRecord {
             alloc,
             eval: self.eval_id,
@@ -184,7 +196,7 @@ impl Wire for WireAlloc {
             share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
             ceilings: if may_burst { ceilings.collect() } else { Vec::new() },
             tasks: self.task_states,
-            troubled: troubled && matches!(self.job_type.as_str(), "system" | "sysbatch"),
+            troubled: troubled && is_looked_into,
         })
     }
 }

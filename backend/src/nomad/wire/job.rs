@@ -44,11 +44,15 @@ wire! {
         affinities: List<WireAffinity>,
         spreads: List<WireSpread>,
         task_groups: List<WireGroup>,
+        update: Option<Update>,
         meta: Nullable<Meta>,
     }
     pub struct JobVersions {
         /// Newest first.
         versions: List<WireJob>,
+    }
+    struct Update {
+        max_parallel: i64,
     }
     struct WirePeriodic {
         enabled: bool,
@@ -89,6 +93,7 @@ wire! {
         services: List<Service>,
         consul: Nullable<Consul>,
         migrate: Option<Migrate>,
+        reschedule_policy: Option<Reschedule>,
         shutdown_delay: Nullable<i64>,
         meta: Nullable<Meta>,
     }
@@ -99,9 +104,13 @@ wire! {
         migrate: bool,
     }
     struct Migrate {
-        max_parallel: Option<u64>,
+        max_parallel: Option<usize>,
         min_healthy_time: u64,
         healthy_deadline: u64,
+    }
+    struct Reschedule {
+        attempts: i64,
+        unlimited: bool,
     }
     struct WireNetwork {
         mode: String,
@@ -273,10 +282,11 @@ impl WireJob {
 
 impl Wire for JobVersions {
     const KIND: &str = WireJob::KIND;
-    type Model = <WireJob as Wire>::Model;
+    /// Newest first.
+    type Model = Vec<<WireJob as Wire>::Model>;
 
     fn into_model(self) -> Result<Self::Model, String> {
-        self.versions.0.into_iter().next().ok_or("it has no version")?.into_model()
+        self.versions.0.into_iter().map(WireJob::into_model).collect()
     }
 }
 
@@ -308,9 +318,10 @@ impl WireGroup {
             disk: self.ephemeral_disk.size_mb,
             network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
             volumes: volumes.collect(),
-            traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), &job.task_groups),
+            traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), job),
             spreads,
             affinities,
+            migrate_max_parallel: self.migrate.as_ref().and_then(|migrate| migrate.max_parallel),
             healthy_deadline_seconds: seconds(|it| it.healthy_deadline).unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
             min_healthy_seconds: seconds(|it| it.min_healthy_time).unwrap_or(0),
             shutdown_delay_seconds: self.shutdown_delay_seconds(),
@@ -324,15 +335,21 @@ impl WireGroup {
         delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
     }
 
-    fn traits(&self, prefers: bool, all_groups: &[Self]) -> BTreeSet<Trait> {
+    fn traits(&self, prefers: bool, job: &WireJob) -> BTreeSet<Trait> {
         let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
         let service = |test: fn(&Service) -> bool| {
             self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
         };
+        let is_service = job.r#type == "service";
         let traits = [
             (Trait::Preferences, prefers),
             (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
             (Trait::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
+            (
+                Trait::NeverReschedules,
+                is_service && self.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
+            ),
+            (Trait::NoJobUpdate, is_service && job.update.as_ref().is_some_and(|it| it.max_parallel == 0)),
             (Trait::LocalMounts, task(WireTask::has_local_mounts)),
             (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
             (Trait::Vault, task(|task| task.vault.is_some())),
@@ -354,7 +371,7 @@ impl WireGroup {
             // Nomad adds the constraint of a secret block to every group of the job.
             (
                 Trait::Secrets,
-                all_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
+                job.task_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
             ),
             (Trait::Numa, task(|task| task.resources.numa.is_some())),
             (Trait::Schedule, task(|task| task.schedule.is_some())),

@@ -1,6 +1,6 @@
 use plimsoll_shared::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, PoolSettings, Scheduler};
 
-use super::{Nullable, Time, Wire, job_key, required, wire};
+use super::{Map, Nullable, Time, Wire, job_key, required, wire};
 
 wire! {
     pub struct WireDeployment {
@@ -9,6 +9,12 @@ wire! {
         job_id: String,
         status: String,
         create_index: u64,
+        job_version: u64,
+        task_groups: Map<Nullable<GroupDeployment>>,
+    }
+    struct GroupDeployment {
+        desired_canaries: usize,
+        promoted: bool,
     }
     pub struct WireEvaluation {
         #[serde(rename = "ID")]
@@ -57,7 +63,21 @@ impl Wire for WireDeployment {
             "failed" => DeploymentStatus::Failed,
             _ => DeploymentStatus::Active,
         };
-        Ok(Deployment { key: job_key(&self.namespace, &self.job_id)?, create_index: self.create_index, status })
+        let groups = |is_promoted: bool| {
+            let all = self.task_groups.iter();
+            all.filter(move |(_, it)| (it.promoted || it.desired_canaries == 0) == is_promoted)
+                .map(|(name, _)| name.clone())
+        };
+        Ok(Deployment {
+            key: job_key(&self.namespace, &self.job_id)?,
+            create_index: self.create_index,
+            status,
+            job_version: Some(self.job_version),
+            // The other two wait for another region.
+            paused: matches!(self.status.as_str(), "paused" | "pending" | "initializing"),
+            unpromoted: groups(false).collect(),
+            promoted: groups(true).map(|group| (group, self.job_version)).collect(),
+        })
     }
 }
 

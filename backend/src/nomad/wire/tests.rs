@@ -108,3 +108,14 @@ fn memory_max_adds_up_by_phase_as_memory_does() {
         [None, Some(300), Some(450), Some(-1)]
     );
 }
+
+#[test]
+fn an_allocation_that_ran_into_its_max_run_duration_is_told_from_one_that_finished() {
+    let timed_out = |description: &str| {
+        let sent = json!({
+            "ID": "a", "JobID": "j", "NodeID": "n", "ClientStatus": "complete", "ClientDescription": description
+        });
+        read::<WireAlloc>(sent.to_string()).unwrap().alloc.timed_out
+    };
+    assert_eq!(["allocation exceeded max_run_duration", "All tasks have completed"].map(timed_out), [true, false]);
+}

@@ -14,7 +14,12 @@ fn with_ingress() -> Rig {
 
 fn fail_a_deployment(nomad: &mut Simulator, job: &str) {
     edit_job(nomad, job, |job| job.version = 1);
-    let failed = Deployment { key: JobKey::new("default", job), create_index: 9, status: DeploymentStatus::Failed };
+    let failed = Deployment {
+        key: JobKey::new("default", job),
+        create_index: 9,
+        status: DeploymentStatus::Failed,
+        ..Deployment::default()
+    };
     nomad.edit(|cluster| cluster.put_deployment(failed));
 }
 

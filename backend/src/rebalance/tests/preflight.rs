@@ -22,7 +22,12 @@ fn drain(cluster: &mut Cluster, name: &str) {
 }
 
 fn deploying(cluster: &mut Cluster, key: JobKey) {
-    cluster.put_deployment(Deployment { key, create_index: 9, status: DeploymentStatus::Active });
+    cluster.put_deployment(Deployment {
+        key,
+        create_index: 9,
+        status: DeploymentStatus::Active,
+        ..Deployment::default()
+    });
 }
 
 fn running(rig: &Rig, versions: &[&str]) {

@@ -57,7 +57,12 @@ impl Awkward {
                 job.version += 1;
                 cluster.deployments.remove(&job.key);
                 status.into_iter().for_each(|status| {
-                    cluster.put_deployment(Deployment { key: job.key.clone(), create_index: 1, status });
+                    cluster.put_deployment(Deployment {
+                        key: job.key.clone(),
+                        create_index: 1,
+                        status,
+                        ..Deployment::default()
+                    });
                 });
             }
             match self {

@@ -26,6 +26,9 @@ const FIELDS: [Field; 9] = [
     ("max_fence", "Largest fence", "the server's", |_| &[]),
 ];
 
+/// A parameter that is on or off, and its label.
+const SWITCHES: [(&str, &str); 2] = [("exact", "Exact landings"), ("no_headroom", "Pack with no spare capacity")];
+
 pub fn controls(data: Memo<Box<Preview>>) -> impl IntoView {
     let request = request();
     view! {
@@ -93,11 +96,14 @@ fn form(request: Request, menus: Memo<Menus>) -> impl IntoView {
     let value =
         |wanted: &str| request.parameters().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned());
     let typed = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
-    let exact = RwSignal::new(value("exact").and_then(|value| switch(&value)).unwrap_or(false));
+    let checked =
+        SWITCHES.map(|(name, _)| RwSignal::new(value(name).and_then(|value| switch(&value)).unwrap_or(false)));
     let submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let values = FIELDS.iter().zip(typed).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));
-        let values = values.chain([("exact", if exact.get() { "true".to_owned() } else { String::new() })]);
+        let switches = SWITCHES.iter().zip(checked);
+        let values =
+            values.chain(switches.map(|((name, _), is_on)| (*name, if is_on.get() { "true" } else { "" }.to_owned())));
         let asked = values.fold(request.clone(), |request, (name, value)| {
             request.with(name, Some(value).filter(|value| !value.is_empty()).as_slice())
         });
@@ -114,13 +120,18 @@ fn form(request: Request, menus: Memo<Menus>) -> impl IntoView {
             </label>
         }
     });
+    let switches = SWITCHES.into_iter().zip(checked).map(|((_, label), is_on)| {
+        view! {
+            <label class="check">
+                <input type="checkbox" bind:checked=is_on />
+                {label}
+            </label>
+        }
+    });
     view! {
         <form class="wish" on:submit=submit>
             {fields.collect_view()}
-            <label class="check">
-                <input type="checkbox" bind:checked=exact />
-                "Exact landings"
-            </label>
+            {switches.collect_view()}
             <button class="button primary">"Plan again"</button>
         </form>
     }

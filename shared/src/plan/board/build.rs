@@ -2,18 +2,18 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::{Affinities, Tenant, TenantId};
 use super::{Amounts, Bands, Board, Distance, Partition, Quota, Role, Site, SiteId, Suits, Team, TeamId};
-use super::{Tenant, TenantId};
 use crate::analysis::Analysis;
 use crate::fit::{Apart, Ask, Load, has_clashes};
-use crate::model::{Alloc, Group, Job, JobKind, Node};
-use crate::names::NodeId;
+use crate::model::{Alloc, Cluster, Group, Job, JobKind, Node};
+use crate::names::{JobKey, NodeId};
 use crate::plan::Options;
 use crate::plan::fencing::Fencing;
 use crate::plan::obstacle::{Mobility, opts_out};
@@ -27,8 +27,13 @@ const AMPLE_PORTS: usize = 1_000;
 struct Shared<'a> {
     sites: HashMap<&'a NodeId, SiteId>,
     suits: HashMap<String, Rc<Suits>>,
+    affinities: HashMap<String, Rc<Affinities>>,
     partitions: HashMap<&'a str, Rc<Partition>>,
+    blocked_jobs: HashSet<&'a JobKey>,
 }
+
+/// Live allocations of one group, each with its site.
+type Copies<'a> = Vec<(&'a Arc<Alloc>, SiteId)>;
 
 impl<'a> Board<'a> {
     pub fn new(analysis: &'a Analysis, options: &'a Options) -> Self {
@@ -43,18 +48,24 @@ impl<'a> Board<'a> {
             offering: false,
             fencing: Fencing::of(analysis),
             preemptors: cluster.blocked_jobs().filter(|job| may_preempt(job)).collect(),
+            blocked: Vec::new(),
             sites: nodes.map(|node| Site::new(analysis, options, node)).collect(),
             teams: Vec::new(),
             tenants: Vec::new(),
             trail: Vec::new(),
         };
         let sites = board.sites().map(|site| (&board[site].node.id, site)).collect();
-        let mut shared = Shared { sites, ..Shared::default() };
+        let blocked_jobs = cluster.blocked_jobs().map(|job| &job.key).collect();
+        let mut shared = Shared { sites, blocked_jobs, ..Shared::default() };
         for job in cluster.jobs.values() {
             board.enrol(job, &mut shared);
         }
         for site in board.sites() {
             board.reserve_seats(site);
+        }
+        board.reserve_blocked_seats();
+        for team in board.teams() {
+            board.find_preferred_sites(team);
         }
         if board.pursues(Goal::Balance) {
             board.bands = Bands::new(&board);
@@ -68,11 +79,19 @@ impl<'a> Board<'a> {
         let mut allocs = allocs.filter_map(|alloc| Some((alloc, *shared.sites.get(&alloc.node)?))).collect_vec();
         allocs.sort_by_cached_key(|(alloc, site)| (alloc.index(), *site));
         let groups = if job.stopped { &[][..] } else { &job.groups };
-        let first = self.teams.len() as u32;
-        for group in groups {
-            let copies = allocs.extract_if(.., |(alloc, _)| alloc.wanted && alloc.group == group.name).collect_vec();
-            let team = Team { family: first..first + groups.len() as u32, ..self.team(job, group, shared) };
-            self.add_team(team, &copies, shared);
+        let of_groups = groups.iter().map(|group| {
+            let copies = allocs.extract_if(.., |(alloc, _)| alloc.wanted && alloc.group == group.name).collect();
+            by_replacement(self.analysis.cluster(), job, group, copies)
+        });
+        let of_groups = of_groups.collect_vec();
+        let next = |board: &Self, teams: usize| board.teams.len() as u32..(board.teams.len() + teams) as u32;
+        let family = next(self, of_groups.iter().map(Vec::len).sum());
+        for of_group in of_groups {
+            let versions = next(self, of_group.len());
+            for (job, group, copies) in of_group {
+                let team = Team { family: family.clone(), versions: versions.clone(), ..self.team(job, group, shared) };
+                self.add_team(team, &copies, shared);
+            }
         }
         for (alloc, site) in allocs {
             self.sites[site.index()].strays.push(alloc);
@@ -96,6 +115,10 @@ impl<'a> Board<'a> {
             copies: 0..0,
             family: 0..0,
             suits: suits.or_insert_with(|| Rc::new(Suits::new(self.sites.len()))).clone(),
+            versions: 0..0,
+            affinities: Affinities::signature(group).map(|signature| {
+                shared.affinities.entry(signature).or_insert_with(|| Rc::new(Affinities::new(self.sites.len()))).clone()
+            }),
             distances,
             quotas: Vec::new(),
             consents: Vec::new(),
@@ -125,11 +148,14 @@ impl<'a> Board<'a> {
             let (obstacle, size) = (mobility.obstacle(alloc, self[home].node, &self.fencing), Amounts::of(alloc.size));
             self.sites[home.index()].used = self[home].used - size;
             self.sites[home.index()].work -= 1;
-            let tenant =
-                self.add_tenant(Tenant { alloc: alloc.clone(), team: id, home, at: None, size, obstacle, role });
+            let tenant = self.add_tenant(alloc.clone(), id, home, role);
+            self.tenants[tenant.index()].obstacle = obstacle;
             self.set(tenant, Some(home), size);
         }
         self.add_seats(id, shared);
+        if shared.blocked_jobs.contains(&job.key) {
+            self.add_blocked_seats(id);
+        }
         self.teams[id.index()].copies = first..self.tenants.len() as u32;
     }
 
@@ -143,14 +169,24 @@ impl<'a> Board<'a> {
         {
             let alloc = Arc::new(self[team].ask.placed(self[home].node, Load::EMPTY));
             let role = if verdict.is_starved() { Role::StarvedSeat } else { Role::ReservedSeat };
-            let size = Amounts::of(alloc.size);
-            let seat = self.add_tenant(Tenant { alloc, team, home, at: None, size, obstacle: None, role });
+            let seat = self.add_tenant(alloc, team, home, role);
             self.sites[home.index()].seats.push(seat);
         }
     }
 
-    fn add_tenant(&mut self, tenant: Tenant) -> TenantId {
-        self.tenants.push(tenant);
+    /// It is on no site yet.
+    pub(super) fn add_tenant(&mut self, alloc: Arc<Alloc>, team: TeamId, home: SiteId, role: Role) -> TenantId {
+        let size = Amounts::of(alloc.size);
+        self.tenants.push(Tenant {
+            alloc,
+            team,
+            home,
+            at: None,
+            size,
+            obstacle: None,
+            role,
+            has_preferred_site: false,
+        });
         TenantId(self.tenants.len() as u32 - 1)
     }
 
@@ -170,6 +206,28 @@ impl<'a> Board<'a> {
         let partition = || Rc::new(Partition::new(target, self.sites.iter().map(|site| site.node)));
         shared.partitions.entry(target).or_insert_with(partition).clone()
     }
+}
+
+/// A group's allocations by the version that would replace them. The newest is always there, and comes first.
+fn by_replacement<'a>(
+    cluster: &'a Cluster,
+    newest: &'a Job,
+    group: &'a Group,
+    copies: Copies<'a>,
+) -> Vec<(&'a Job, &'a Group, Copies<'a>)> {
+    if !cluster.is_canarying(newest, &group.name) {
+        return vec![(newest, group, copies)];
+    }
+    let mut versions = vec![(newest, group, Vec::new())];
+    for copy @ (alloc, _) in copies {
+        let replacement = cluster.replacement_job(alloc).and_then(|job| Some((job, job.group(&alloc.group)?)));
+        let (job, group) = replacement.unwrap_or((newest, group));
+        match versions.iter_mut().find(|(known, ..)| known.version == job.version) {
+            Some((.., copies)) => copies.push(copy),
+            None => versions.push((job, group, vec![copy])),
+        }
+    }
+    versions
 }
 
 impl<'a> Site<'a> {

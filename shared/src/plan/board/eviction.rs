@@ -51,12 +51,12 @@ impl Board<'_> {
 
     fn eviction(&self, site: SiteId, load: &Load) -> Option<Eviction> {
         let waiting = self.waiting_on(site).collect_vec();
-        let fit = |seats: &[TenantId], load: &Load| self.fit_beside(seats, load.clone());
-        let priority = |key: &JobKey| self.analysis.cluster().jobs.get(key).map_or(i64::MIN, |job| job.priority);
+        let fit = |seats: &[TenantId], load: &Load| self.fit_beside(site, seats, load.clone());
+        let priority = |alloc: &Alloc| self.analysis.cluster().job_of(alloc).map_or(i64::MIN, |job| job.priority);
         waiting.iter().find_map(|&seat| {
             let job = self.team_of(seat).ask.job;
-            let is_weaker = |alloc: &Alloc| priority(&alloc.key) <= job.priority.saturating_sub(PRIORITY_GAP);
-            let victim = load.allocs().filter(|alloc| is_weaker(alloc)).min_by_key(|alloc| priority(&alloc.key))?;
+            let is_weaker = |alloc: &Alloc| priority(alloc) <= job.priority.saturating_sub(PRIORITY_GAP);
+            let victim = load.allocs().filter(|alloc| is_weaker(alloc)).min_by_key(|alloc| priority(alloc))?;
             // The other seats that fit may get there first.
             let rivals = waiting.iter().copied().filter(|other| *other != seat && fit(&[*other], load));
             let all = rivals.chain([seat]).collect_vec();

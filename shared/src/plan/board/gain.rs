@@ -4,12 +4,13 @@ use std::array::from_fn;
 use std::iter::Sum;
 use std::ops::{Add, Index, IndexMut, Sub};
 
-use super::{Amounts, Board, SiteId, Suit, TenantId};
+use super::{Amounts, Board, Role, SiteId, Suit, Tenant, TenantId};
 use crate::model::JobKind;
 use crate::view::Goal;
 
-/// For each goal, in a unit of its own: seats placed; pairs of copies parted and steps towards a
-/// spread; copies brought back within their constraints; [`super::Band::excess`]; nodes emptied.
+/// For each goal, in a unit of its own: seats of system jobs placed; seats of services placed; pairs of copies parted and steps towards a
+/// spread; copies brought back in line with their job, less those moved against it;
+/// [`super::Band::excess`]; nodes emptied.
 /// Gains are ordered by the goals' priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gain([i64; Goal::ALL.len()]);
@@ -60,16 +61,19 @@ impl Sum for Gain {
 }
 
 impl Board<'_> {
-    /// Of moving a tenant, without the seats that follow. Stacking counts even if it is no goal, so
-    /// that among equal moves the one that stacks least is made.
+    /// Of moving a tenant, without the seats that follow. Stacking and going against the job count even if
+    /// they are no goals, so that among equal moves the one that does least harm is made.
     pub fn effect(&self, tenant: TenantId, to: SiteId) -> Gain {
         let mut gain = Gain::NONE;
         let Some(from) = self[tenant].at.filter(|from| *from != to) else { return gain };
         gain[Goal::Stacking] = self.partings(tenant, from, to).sum();
-        gain[Goal::Drift] = i64::from(self.pursues(Goal::Drift) && self.has_drifted(tenant));
+        gain[Goal::Drift] = match self.pursues(Goal::Drift) && self.ends_drift(tenant, to) {
+            true => 1,
+            false => -i64::from(self.goes_against_job(tenant, to)),
+        };
         gain[Goal::Balance] = self.balancing(tenant, to);
         if self.pursues(Goal::Pack) {
-            gain[Goal::Pack] = i64::from(self[from].work == 1) - i64::from(self[to].work == 0);
+            gain[Goal::Pack] = i64::from(self[from].work == 1) - i64::from(!self[to].stays_in_use());
         }
         gain
     }
@@ -88,9 +92,25 @@ impl Board<'_> {
 
     /// Nomad would no longer put this copy of a service where it is.
     pub fn has_drifted(&self, tenant: TenantId) -> bool {
-        let Some(site) = self[tenant].at.filter(|_| self[tenant].is_home()) else { return false };
-        self.team_of(tenant).ask.job.kind == JobKind::Service
-            && (self.suit(self[tenant].team, site) >= Suit::Forbidden || self.is_crowded(tenant, site))
+        self.breaks_constraints(tenant) || (self[tenant].has_preferred_site && self[tenant].is_home())
+    }
+
+    pub fn breaks_constraints(&self, tenant: TenantId) -> bool {
+        let Tenant { team, home, role, .. } = self[tenant];
+        role == Role::Work
+            && self[tenant].is_home()
+            && self[team].ask.job.kind == JobKind::Service
+            && self.is_current(tenant)
+            && (self.suit(team, home) >= Suit::Forbidden || self.is_crowded(tenant, home))
+    }
+
+    pub fn ends_drift(&self, tenant: TenantId, to: SiteId) -> bool {
+        self.breaks_constraints(tenant) || self.is_clearly_preferred(tenant, to)
+    }
+
+    /// It runs the version whose rules its team has.
+    pub fn is_current(&self, tenant: TenantId) -> bool {
+        self[tenant].alloc.job_version == Some(self.team_of(tenant).ask.job.version)
     }
 
     pub fn excess(&self, site: SiteId) -> i64 {

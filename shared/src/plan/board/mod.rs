@@ -1,13 +1,16 @@
 //! The cluster as the searches need it: dense, mutable, and able to take a move back.
 //!
 //! A *site* is a node, a *team* a task group, and a *tenant* one of its copies. A *seat* is a tenant
-//! that does not run yet: the copy of a system job that waits for room on its node.
+//! that does not run yet: the copy of a system job that waits for room on its node, or that of a
+//! blocked service, which waits for room on any.
 
 mod amounts;
 mod band;
+mod blocked;
 mod build;
 mod eviction;
 mod gain;
+mod preferences;
 mod quota;
 mod rules;
 mod stacking;
@@ -23,6 +26,7 @@ pub use self::amounts::Amounts;
 pub use self::band::{Band, Bands, POINT};
 pub use self::eviction::Eviction;
 pub use self::gain::Gain;
+use self::preferences::Affinities;
 use self::quota::{Partition, Quota};
 pub use self::suits::Suit;
 use self::suits::Suits;
@@ -30,7 +34,7 @@ use super::fencing::Fencing;
 use super::{Obstacle, Options};
 use crate::analysis::Analysis;
 use crate::fit::Ask;
-use crate::model::{Alloc, Job, Node};
+use crate::model::{Alloc, Job, JobKind, Node};
 use crate::view::{Aims, Consent, Goal};
 
 pub struct Board<'a> {
@@ -43,6 +47,8 @@ pub struct Board<'a> {
     fencing: Fencing<'a>,
     /// The blocked service and batch jobs that Nomad lets preempt.
     preemptors: Vec<&'a Job>,
+    /// The seats of blocked services, the highest priority first.
+    pub blocked: Vec<TenantId>,
     /// By name, so that they are the same in every revision of a cluster.
     sites: Vec<Site<'a>>,
     teams: Vec<Team<'a>>,
@@ -114,7 +120,10 @@ pub struct Team<'a> {
     copies: Range<u32>,
     /// The teams of its job.
     family: Range<u32>,
+    /// The teams of its group. During a canary, the allocations that an earlier version would replace are a second one.
+    versions: Range<u32>,
     suits: Rc<Suits>,
+    affinities: Option<Rc<Affinities>>,
     distances: Vec<Distance>,
     pub quotas: Vec<Quota>,
     consents: Vec<Consent>,
@@ -139,6 +148,8 @@ pub struct Tenant {
     pub size: Amounts,
     pub obstacle: Option<Obstacle>,
     pub role: Role,
+    /// At the start, a node that its job clearly prefers had capacity for it, and no allocation of its group.
+    pub has_preferred_site: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +160,8 @@ pub enum Role {
     StarvedSeat,
     /// It is missing for another reason, and its room is only kept free.
     ReservedSeat,
+    /// Its service is blocked. Its `home` has no meaning.
+    BlockedSeat,
 }
 
 /// One move on the board.
@@ -172,6 +185,11 @@ impl Site<'_> {
         (self.capacity - self.used - self.stopping).at_least_none()
     }
 
+    /// Packing may send work here: it has some, or is not among those to be emptied.
+    pub fn stays_in_use(&self) -> bool {
+        self.work > 0 || !self.wanted
+    }
+
     pub fn copies_of(&self, team: TeamId) -> usize {
         self.residents.iter().filter(|(own, _)| *own == team).count()
     }
@@ -190,6 +208,10 @@ impl Team<'_> {
         self.family.contains(&other.0)
     }
 
+    pub fn is_same_group(&self, other: TeamId) -> bool {
+        self.versions.contains(&other.0)
+    }
+
     /// Where one copy goes bears on nodes other than its own.
     pub fn reaches_across_nodes(&self) -> bool {
         !self.quotas.is_empty() || self.distances.iter().any(|distance| distance.property.is_some())
@@ -198,7 +220,7 @@ impl Team<'_> {
 
 impl Tenant {
     pub fn is_seat(&self) -> bool {
-        matches!(self.role, Role::StarvedSeat | Role::ReservedSeat)
+        matches!(self.role, Role::StarvedSeat | Role::ReservedSeat | Role::BlockedSeat)
     }
 
     pub fn is_home(&self) -> bool {
@@ -209,6 +231,11 @@ impl Tenant {
 impl<'a> Board<'a> {
     pub fn team_of(&self, tenant: TenantId) -> &Team<'a> {
         &self[self[tenant].team]
+    }
+
+    /// The residents of a site whose jobs are of one kind.
+    pub fn of_kind(&self, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {
+        self[site].residents().filter(move |tenant| self.team_of(*tenant).ask.job.kind == kind)
     }
 
     pub fn pursues(&self, goal: Goal) -> bool {
@@ -266,6 +293,7 @@ impl<'a> Board<'a> {
         let source = self[hop.tenant].home;
         let excess = self.excess(source);
         gain[Goal::Coverage] = self.admit(source);
+        gain[Goal::Unblock] = self.admit_blocked(source);
         gain[Goal::Balance] += excess - self.excess(source);
         gain
     }

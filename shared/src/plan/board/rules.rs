@@ -10,14 +10,14 @@ use crate::plan::Obstacle;
 use crate::view::Goal;
 
 impl Board<'_> {
-    /// For coverage any job may have to give way; for other goals only one that is in scope.
+    /// To free capacity any job may have to give way; for other goals only one that is in scope.
     pub fn may_move(&self, tenant: TenantId, goal: Goal) -> bool {
         let Tenant { obstacle, role, home, .. } = &self[tenant];
         let waived = |obstacle: &Obstacle| self.offering && matches!(obstacle, Obstacle::NeedsConsent(_));
         *role == Role::Work
             && self[tenant].is_home()
             && obstacle.as_ref().is_none_or(waived)
-            && (goal == Goal::Coverage || self.team_of(tenant).wanted)
+            && (goal.frees_capacity() || self.team_of(tenant).wanted)
             && self.aims.scope.spans(self[*home].node)
     }
 
@@ -36,7 +36,9 @@ impl Board<'_> {
         to != self[tenant].home
             && self[to].spare
             && self.suit(self[tenant].team, to) == Suit::Fits
-            && (goal == Goal::Coverage || (!self.has_gap(to) && self.spares_higher_goals(tenant, to, goal)))
+            && (goal == Goal::Coverage || !self.has_gap(to))
+            && (goal.frees_capacity()
+                || (self.spares_higher_goals(tenant, to, goal) && self.suits_job(tenant, to, goal)))
     }
 
     pub fn spares_higher_goals(&self, tenant: TenantId, to: SiteId, goal: Goal) -> bool {
@@ -44,6 +46,35 @@ impl Board<'_> {
         let stacks = || self.pursues(Goal::Stacking) && self.partings(tenant, from, to).any(|gain| gain < 0);
         let unbalances = || self.relief_without(tenant) < 0 || self.relief(to, self[tenant].size) < 0;
         !(stacks() || (goal > Goal::Balance && unbalances()))
+    }
+
+    /// Whether the job's author would accept the destination, for a goal that is not urgent.
+    pub fn suits_job(&self, tenant: TenantId, to: SiteId, goal: Goal) -> bool {
+        match goal {
+            Goal::Drift if self.breaks_constraints(tenant) => !self.is_below_memory_max(tenant, to),
+            _ if self.goes_against_job(tenant, to) => false,
+            Goal::Drift if self[tenant].has_preferred_site => self.is_clearly_preferred(tenant, to),
+            Goal::Pack => !self.gathers_group(tenant, to) && !self.leaves_datacenter(tenant, to),
+            _ => true,
+        }
+    }
+
+    /// The site would hold every allocation of a group that is on several now.
+    fn gathers_group(&self, tenant: TenantId, to: SiteId) -> bool {
+        let team = self.team_of(tenant);
+        team.copies().all(|copy| copy == tenant || self[copy].at == Some(to))
+            && team.copies().any(|copy| self[copy].home != self[tenant].home)
+    }
+
+    /// Packing keeps each datacenter's work in it, unless one node is to be emptied.
+    fn leaves_datacenter(&self, tenant: TenantId, to: SiteId) -> bool {
+        let datacenter = |site: SiteId| &self[site].node.datacenter;
+        !self.aims.no_headroom && self.aims.scope.node.is_none() && datacenter(to) != datacenter(self[tenant].home)
+    }
+
+    /// A move that frees capacity may stack allocations or go against their job. This one does neither.
+    pub fn is_harmless(&self, tenant: TenantId, to: SiteId) -> bool {
+        self.spares_higher_goals(tenant, to, Goal::Stacking) && !self.goes_against_job(tenant, to)
     }
 
     /// Makes the moves if each in its turn is permitted, and stops at the first that is not.
@@ -117,9 +148,9 @@ impl Board<'_> {
     /// Whether it would, among only the tenants that `stay`.
     pub fn is_crowded_by(&self, tenant: TenantId, site: SiteId, stays: impl Fn(TenantId) -> bool) -> bool {
         let is_rival = |other: TenantId| other != tenant && stays(other);
-        let (id, team) = (self[tenant].team, self.team_of(tenant));
+        let team = self.team_of(tenant);
         team.distances.iter().any(|distance| {
-            let counts = |other| if distance.whole_job { team.is_kin(other) } else { other == id };
+            let counts = |other| if distance.whole_job { team.is_kin(other) } else { team.is_same_group(other) };
             let Some((partition, limit)) = &distance.property else {
                 return self[site].residents.iter().any(|(team, other)| counts(*team) && is_rival(*other))
                     || self[site].strays.iter().any(|stray| {
@@ -137,7 +168,7 @@ impl Board<'_> {
     /// Whether these seats would fit on their site together.
     pub fn seats_fit(&self, site: SiteId, seats: &[TenantId]) -> bool {
         if seats.iter().any(|seat| self.is_intricate(*seat, site)) {
-            return self.fit_beside(seats, self.load(site, |_| true).without(|alloc| !alloc.wanted));
+            return self.fit_beside(site, seats, self.load(site, |_| true).without(|alloc| !alloc.wanted));
         }
         (self[site].used + seats.iter().map(|seat| self[*seat].size).sum()).within(self[site].capacity)
     }
@@ -152,19 +183,19 @@ impl Board<'_> {
     ) -> bool {
         let is_gone =
             |alloc: &Alloc| self[site].strays.iter().any(|stray| stray.id == alloc.id && !(orphans && stray.wanted));
-        self.fit_beside(seats, self.load(site, stays).without(is_gone))
+        self.fit_beside(site, seats, self.load(site, stays).without(is_gone))
     }
 
-    pub(super) fn fit_beside(&self, seats: &[TenantId], load: Load) -> bool {
+    pub(super) fn fit_beside(&self, site: SiteId, seats: &[TenantId], load: Load) -> bool {
         let place = |load: Load, seat: &TenantId| {
-            let (ask, node) = (&self.team_of(*seat).ask, self[self[*seat].home].node);
+            let (ask, node) = (&self.team_of(*seat).ask, self[site].node);
             ask.crowding(node, &load).is_empty().then(|| load.with(ask.placed(node, &load)))
         };
         seats.iter().try_fold(load, place).is_some()
     }
 
     /// What the evaluator would find on a site, with those residents that `counts`.
-    pub(super) fn load(&self, id: SiteId, counts: impl Fn(&Tenant) -> bool) -> Load {
+    pub fn load(&self, id: SiteId, counts: impl Fn(&Tenant) -> bool) -> Load {
         let residents = self[id].residents().map(|tenant| &self[tenant]).filter(|tenant| counts(tenant));
         let (old, new): (Vec<_>, Vec<_>) = residents.partition(|tenant| tenant.is_home() && !tenant.is_seat());
         let load = Load::of(old.iter().map(|tenant| &tenant.alloc).chain(self[id].strays.iter().copied()));

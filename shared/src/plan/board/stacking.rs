@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{Board, TeamId};
+use super::{Board, SiteId, TeamId};
 use crate::spread::Share;
 
 /// How far a team is from being spread as well as the nodes that suit it allow.
@@ -22,11 +22,16 @@ impl Board<'_> {
         let misfits = || self[team].quotas.iter().map(|quota| quota.misfit());
         let off_spread = misfits().map(|[over, under]| over.max(under)).sum::<i64>() as usize;
         let mut stacking = Stacking { stacked: 0, off_spread, steps: misfits().flatten().sum() };
-        let stacks = sites.iter().dedup_with_count().filter(|(copies, site)| *copies > 1 && self[**site].wanted);
-        let stacks = stacks.map(|(copies, _)| copies as i64).collect_vec();
+        let stacked_sites =
+            || sites.iter().dedup_with_count().filter(|(copies, site)| *copies > 1 && self[**site].wanted);
+        let stacks = stacked_sites().map(|(copies, _)| copies as i64).collect_vec();
         if !stacks.is_empty() {
             let (all, pairs) = (sites.len() as i64, |copies: i64| copies * (copies - 1) / 2);
-            let hosts = self.sites().filter(|site| self.may_host(team, *site)).take(sites.len()).count().max(1) as i64;
+            // No move for stacking goes to a site that the job likes less.
+            let least = stacked_sites().map(|(_, site)| self.affinity(team, *site)).min().unwrap_or(0);
+            let is_liked = |site: &SiteId| self.affinity(team, *site) >= least || self[*site].copies_of(team) > 0;
+            let hosts = self.sites().filter(|site| self.may_host(team, *site)).filter(is_liked);
+            let hosts = hosts.take(sites.len()).count().max(1) as i64;
             let (even, (each, more)) = (Share::of(all, hosts), (all / hosts, all % hosts));
             let over: i64 = stacks.iter().map(|copies| even.holding(*copies).over()).sum();
             let at_most = stacks.iter().filter(|copies| **copies > each).count() as i64;

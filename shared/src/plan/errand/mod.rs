@@ -14,12 +14,14 @@ use crate::view::Goal;
 pub struct Errand {
     pub goal: Goal,
     pub seats: Vec<TenantId>,
+    /// The seat of a blocked service, and the site on which it is to get capacity.
+    pub arrival: Option<(TenantId, SiteId)>,
     pub leaving: Vec<TenantId>,
     /// How many more moves it may take than seem to be needed at first sight.
     pub detours: usize,
     /// A site may take work although a seat goes on waiting there.
     pub last_resort: bool,
-    /// No move may stack copies, although its goal ranks higher.
+    /// No move may stack copies or go against their job, although its goal ranks higher.
     pub gentle: bool,
     /// Sites that take work only if no other will.
     pub shunned: HashSet<SiteId>,
@@ -31,6 +33,8 @@ pub enum Failure {
     OutOfMoves,
     OutOfEffort,
     Evicts(Eviction),
+    /// The nodes that stay in use could not lose one of them.
+    NoHeadroom,
 }
 
 impl Errand {
@@ -38,13 +42,13 @@ impl Errand {
     pub fn run(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
         let start = draft.checkpoint();
         Search::new(self, draft).deepen(most)?;
-        let (legs, mut stacks) = (draft.rewind(start), false);
+        let (legs, mut harms) = (draft.rewind(start), false);
         let moves = legs.len();
         for leg in legs {
-            stacks |= !draft.board.spares_higher_goals(leg.hop.tenant, leg.hop.to, Goal::Stacking);
+            harms |= !draft.board.is_harmless(leg.hop.tenant, leg.hop.to);
             draft.take(leg);
         }
-        if stacks {
+        if harms {
             let gentle = Self { gentle: true, ..self.clone() };
             draft.reconsider(start, |draft| Search::new(&gentle, draft).deepen(moves).is_ok());
         }
@@ -57,6 +61,8 @@ impl Errand {
     }
 
     fn is_done(&self, board: &Board) -> bool {
-        self.seats.iter().all(|seat| !board.is_waiting(*seat)) && self.leaving.iter().all(|one| !board[*one].is_home())
+        self.seats.iter().all(|seat| !board.is_waiting(*seat))
+            && self.arrival.is_none_or(|(seat, _)| board[seat].at.is_some())
+            && self.leaving.iter().all(|one| !board[*one].is_home())
     }
 }

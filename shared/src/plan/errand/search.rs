@@ -173,7 +173,8 @@ impl<'s, 'a> Search<'s, 'a> {
         let (board, site) = (&self.draft.board, &self.draft.board[id]);
         let seats =
             site.seats.iter().copied().filter(|seat| self.errand.seats.contains(seat) && board[*seat].at.is_none());
-        let seats = seats.collect_vec();
+        let arrival = self.errand.arrival.filter(|(seat, site)| *site == id && board[*seat].at.is_none());
+        let seats = seats.chain(arrival.map(|(seat, _)| seat)).collect_vec();
         let receives = arriving != Amounts::NONE || self.hops.iter().any(|hop| hop.to == id);
         let stopping = if receives { site.stopping } else { Amounts::NONE };
         let over = site.used + arriving + stopping + seats.iter().map(|seat| board[*seat].size).sum() - site.capacity;
@@ -213,8 +214,8 @@ impl<'s, 'a> Search<'s, 'a> {
         let willing = board.sites().filter(|&to| {
             board.would_have(Hop { tenant, to, goal: errand.goal })
                 && !board.is_crowded_by(tenant, to, |other| !self.is_free(other))
-                && (!errand.gentle || board.spares_higher_goals(tenant, to, Goal::Stacking))
-                && (errand.goal != Goal::Pack || board[to].work > 0)
+                && (!errand.gentle || board.is_harmless(tenant, to))
+                && (errand.goal != Goal::Pack || board[to].stays_in_use())
                 && (!board.has_gap(to)
                     || errand.last_resort
                     || board[to].seats.iter().any(|seat| errand.seats.contains(seat)))
@@ -258,6 +259,7 @@ impl<'s, 'a> Search<'s, 'a> {
     /// The sites that may end up too full.
     fn watched(&self) -> impl Iterator<Item = SiteId> + use<> {
         let gaps = self.errand.seats.iter().map(|seat| self.draft.board[*seat].home);
+        let gaps = gaps.chain(self.errand.arrival.map(|(_, site)| site));
         gaps.chain(self.hops.iter().map(|hop| hop.to)).sorted_unstable().dedup()
     }
 

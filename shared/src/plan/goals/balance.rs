@@ -28,6 +28,8 @@ const FEW: usize = 32;
 const GLANCE: usize = 100;
 /// After this many nodes within the band have had nothing to give, the cooler ones are not asked.
 const PATIENCE: usize = 128;
+/// Five points of CPU and five of memory.
+const NOTICEABLE: i64 = 10 * POINT;
 
 pub fn pursue(draft: &mut Draft) {
     let peers = draft.board.bands.peers.clone().into_iter();
@@ -37,10 +39,22 @@ pub fn pursue(draft: &mut Draft) {
             continue;
         }
         let are_few = sites.len() <= MOST_LEVELLED.min(draft.board.options.limits.max_fence.saturating_add(1));
+        let (start, before) = (draft.checkpoint(), sites.iter().map(|site| draft.board.excess(*site)).collect_vec());
         if !(are_few && level(draft, &sites)) {
             while shed(draft, &sites) {}
         }
+        // Where the operator has limited the moves or named them, a small gain is what was asked for.
+        let is_asked_for = draft.capped.contains(&GOAL) || !draft.board.options.allow.is_empty();
+        let helps = |(site, before): (&SiteId, i64)| is_worth_a_restart(before, draft.board.excess(*site));
+        if !is_asked_for && !sites.iter().zip(before).any(helps) {
+            draft.rewind(start);
+        }
     }
+}
+
+/// A node comes a quarter of the way to its band, or at least [`NOTICEABLE`].
+fn is_worth_a_restart(excess_before: i64, excess_after: i64) -> bool {
+    excess_before > 0 && excess_before - excess_after >= (excess_before / 4).min(NOTICEABLE)
 }
 
 fn excess(board: &Board, sites: &[SiteId]) -> i64 {

@@ -78,11 +78,9 @@ fn node_by_node(draft: &mut Draft, gaps: &[Gap]) -> Vec<Open> {
     open
 }
 
-/// The tenants that would have to move for a gap, however many moves that takes. The draft stays as it is.
-pub fn attempt(draft: &mut Draft, gap: &Gap) -> Result<Vec<TenantId>, Failure> {
-    let start = draft.checkpoint();
-    Errand { last_resort: true, ..errand([gap]) }.run(draft, usize::MAX)?;
-    Ok(draft.rewind(start).into_iter().map(|leg| leg.hop.tenant).collect())
+/// Adds the moves for one gap to the draft, however many those are.
+pub fn close(draft: &mut Draft, gap: &Gap) -> Result<(), Failure> {
+    Errand { last_resort: true, ..errand([gap]) }.run(draft, usize::MAX)
 }
 
 fn errand<'g>(gaps: impl IntoIterator<Item = &'g Gap>) -> Errand {

@@ -18,7 +18,10 @@ pub fn pursue(draft: &mut Draft) {
     let drifted = drifted.sorted_by_cached_key(|tenant| board.reluctance(*tenant)).rev().collect_vec();
     for (detours, &tenant) in [0, DETOURS].into_iter().cartesian_product(&drifted) {
         let errand = Errand { goal: GOAL, leaving: vec![tenant], detours, ..Errand::default() };
-        if draft.board.has_drifted(tenant) && errand.run(draft, draft.moves_left()) == Err(Failure::OutOfMoves) {
+        // An affinity is not worth moving other jobs for.
+        let is_due =
+            if detours == 0 { draft.board.has_drifted(tenant) } else { draft.board.breaks_constraints(tenant) };
+        if is_due && errand.run(draft, draft.moves_left()) == Err(Failure::OutOfMoves) {
             draft.capped.insert(GOAL);
         }
     }

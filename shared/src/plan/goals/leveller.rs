@@ -16,6 +16,8 @@ use crate::view::Goal;
 const GOAL: Goal = Goal::Balance;
 /// How many steps may bring no better answer, for each move of the best one.
 const PATIENCE: usize = 600;
+/// How many more even moves are tried in place of one.
+const ALTERNATIVES: usize = 8;
 /// How many moves it may weigh in all.
 const EFFORT: usize = 30_000_000;
 
@@ -40,6 +42,7 @@ pub fn fewest_moves(board: &mut Board, sites: &[SiteId]) -> Vec<Hop> {
     let least = leveller.least_moves();
     leveller.descend();
     leveller.improve(least);
+    leveller.even_out();
     leveller.prefer_the_willing();
     leveller.board.rewind(leveller.start);
     leveller.best.hops
@@ -166,7 +169,34 @@ impl Leveller<'_, '_> {
         }
     }
 
-    /// Swaps each moved tenant for one from the same node that stacks less, or does as well and is more willing.
+    /// Among equally short answers, the most even: each move gives way to one that ends nearer to the mean, and
+    /// gains as much for every goal.
+    fn even_out(&mut self) {
+        self.board.rewind(self.start);
+        let (board, hops) = (&mut *self.board, &mut self.best.hops);
+        for place in (0..hops.len()).rev() {
+            let Some(bar) = board.suppose(|board| board.play(hops.iter().copied())) else { return };
+            let old = hops[place];
+            let better = board.suppose(|board| {
+                hops.iter().filter(|hop| **hop != old).for_each(|hop| board.put(hop.tenant, Some(hop.to)));
+                let movers = self.movers.iter().filter(|tenant| board[**tenant].is_home());
+                let others = movers.cartesian_product(self.sites).map(|(&tenant, &to)| Hop { tenant, to, goal: GOAL });
+                let (gain, evening) = (board.balancing(old.tenant, old.to), evening(board, old));
+                let better = others.filter(|hop| board.balancing(hop.tenant, hop.to) >= gain);
+                let better = better.map(|hop| (Reverse(self::evening(board, hop)), hop));
+                let better = better.filter(|(Reverse(more), hop)| *more > evening && board.welcomes(*hop));
+                better.enumerate().k_smallest_by_key(ALTERNATIVES, |(order, (rank, _))| (*rank, *order)).collect_vec()
+            });
+            let found = better.into_iter().map(|(_, (_, hop))| hop).find(|hop| {
+                hops[place] = *hop;
+                board.suppose(|board| board.play(hops.iter().copied())).is_some_and(|gain| gain.matches(bar))
+            });
+            hops[place] = found.unwrap_or(old);
+        }
+    }
+
+    /// Swaps each moved tenant for one from the same node that stacks less, or does as well, ends as even and
+    /// is more willing.
     /// A job that moves less often goes first: each move of it takes one node from those acceptable for the next.
     fn prefer_the_willing(&mut self) {
         self.board.rewind(self.start);
@@ -177,10 +207,12 @@ impl Leveller<'_, '_> {
             let neighbours = self.movers.iter().copied().filter(|tenant| board[*tenant].home == home).collect_vec();
             let outcomes = neighbours.into_iter().filter_map(|tenant| {
                 hops[place].tenant = tenant;
-                let gain = board.suppose(|board| board.play(hops.iter().copied()))?;
+                let (gain, unevenness) =
+                    board.suppose(|board| Some((board.play(hops.iter().copied())?, unevenness(board, self.sites))))?;
                 let team = board.team_of(tenant);
                 let moves_of_its_job = hops.iter().filter(|hop| team.is_kin(board[hop.tenant].team)).count();
-                gain.matches(bar).then_some(((Reverse(gain), team.ask.job.priority, moves_of_its_job), tenant))
+                gain.matches(bar)
+                    .then_some(((Reverse(gain), unevenness, team.ask.job.priority, moves_of_its_job), tenant))
             });
             let best = outcomes.min_by_key(|(rank, _)| *rank);
             hops[place].tenant = best.map_or(old, |(_, tenant)| tenant);
@@ -251,6 +283,24 @@ impl Leveller<'_, '_> {
         }
         leaving.max(arriving)
     }
+}
+
+/// The square of a site's distance from the mean with this load, in millionths.
+fn squared_distance(board: &Board, site: SiteId, used: Amounts) -> i64 {
+    let deviation = board.bands.of(site).map(|band| band.deviation(used)).unwrap_or_default();
+    (deviation.iter().map(|part| part * part).sum::<f64>().min(1e6) * 1e6).round() as i64
+}
+
+fn unevenness(board: &Board, sites: &[SiteId]) -> i64 {
+    sites.iter().map(|site| squared_distance(board, *site, board[*site].used)).sum()
+}
+
+/// How much a move from the tenant's home lowers [`unevenness`].
+fn evening(board: &Board, Hop { tenant, to, .. }: Hop) -> i64 {
+    let closer = |site: SiteId, change: Amounts| {
+        squared_distance(board, site, board[site].used) - squared_distance(board, site, board[site].used + change)
+    };
+    closer(board[tenant].home, Amounts::NONE - board[tenant].size) + closer(to, board[tenant].size)
 }
 
 fn most_gainful_first(board: &mut Board, mut hops: Vec<Hop>) -> Vec<Hop> {

@@ -4,10 +4,11 @@ mod balance;
 mod coverage;
 mod drift;
 mod leveller;
-mod pack;
+pub mod pack;
 mod stacking;
+pub mod unblock;
 
-pub use self::coverage::{Open, attempt};
+pub use self::coverage::{Open, close};
 use super::draft::Draft;
 use crate::view::Goal;
 
@@ -17,6 +18,7 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
     for goal in draft.board.aims.goals.clone() {
         match goal {
             Goal::Coverage => {}
+            Goal::Unblock => unblock::pursue(draft),
             Goal::Stacking => stacking::pursue(draft),
             Goal::Drift => drift::pursue(draft),
             // These use up room, so they wait for a round in which no higher goal has found anything.

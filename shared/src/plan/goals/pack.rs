@@ -1,4 +1,5 @@
-//! Nodes are emptied, the least loaded first, on to nodes that stay in use.
+//! Nodes are emptied, the least loaded first, on to nodes that stay in use. Unless told otherwise,
+//! those keep enough capacity to lose the largest of them.
 
 use std::cmp::Reverse;
 
@@ -7,6 +8,7 @@ use itertools::Itertools;
 use crate::plan::board::{Amounts, Board, Role, SiteId};
 use crate::plan::draft::Draft;
 use crate::plan::errand::{Errand, Failure};
+use crate::plan::headroom;
 use crate::view::Goal;
 
 const GOAL: Goal = Goal::Pack;
@@ -34,7 +36,7 @@ fn empty(draft: &mut Draft, sites: &[SiteId]) -> usize {
     for (place, &site) in sites.iter().enumerate() {
         // The nodes that are next in line should not be filled.
         let next = &sites[place + 1..];
-        let next = &next[..next.len().min(headroom(&draft.board, site))];
+        let next = &next[..next.len().min(nodes_to_spare(&draft.board, site))];
         let alone = draft.board.could_be_emptied(site).then(|| evacuate(draft, &[site], next, draft.moves_left()));
         let all = emptied.iter().copied().chain([site]).collect_vec();
         let made = most - draft.moves_left();
@@ -50,7 +52,8 @@ fn empty(draft: &mut Draft, sites: &[SiteId]) -> usize {
     emptied.len()
 }
 
-fn evacuate(draft: &mut Draft, sites: &[SiteId], shunned: &[SiteId], most: usize) -> Result<(), Failure> {
+/// Adds the moves to the draft, if `most` are enough and the headroom stays.
+pub fn evacuate(draft: &mut Draft, sites: &[SiteId], shunned: &[SiteId], most: usize) -> Result<(), Failure> {
     let board = &draft.board;
     if !board.shortfall_without(sites).within(Amounts::NONE) {
         return Err(Failure::NoWay);
@@ -67,13 +70,20 @@ fn evacuate(draft: &mut Draft, sites: &[SiteId], shunned: &[SiteId], most: usize
     };
     let spare = sites.iter().copied().filter(|site| board[*site].spare).collect_vec();
     spare.iter().for_each(|site| draft.board.set_spare(*site, false));
+    let start = draft.checkpoint();
     let result = errand.run(draft, most);
     spare.iter().for_each(|site| draft.board.set_spare(*site, true));
-    result
+    result?;
+    let idle = draft.board.idle_sites().collect_vec();
+    if !draft.board.aims.no_headroom && !sites.iter().all(|site| headroom::is_kept(&mut draft.board, *site, &idle)) {
+        draft.rewind(start);
+        return Err(Failure::NoHeadroom);
+    }
+    Ok(())
 }
 
 /// About how many more nodes like this one the free room would let go.
-fn headroom(board: &Board, site: SiteId) -> usize {
+fn nodes_to_spare(board: &Board, site: SiteId) -> usize {
     let free = Amounts::NONE - board.shortfall_without(&[site]);
     (0..2).map(|part| free.0[part] / board[site].capacity.0[part].max(1)).min().unwrap_or(0).max(0) as usize
 }
@@ -85,11 +95,17 @@ impl Board<'_> {
         self[site].work > 0 && movers.count() == self[site].work
     }
 
+    /// Those in scope that run nothing but system jobs.
+    pub fn idle_sites(&self) -> impl Iterator<Item = SiteId> {
+        self.sites().filter(|site| self[*site].open && !self[*site].stays_in_use())
+    }
+
     /// The work of these sites, less the free room of the others that are in use.
     pub fn shortfall_without(&self, sites: &[SiteId]) -> Amounts {
         let tenants = sites.iter().flat_map(|site| self[*site].residents()).map(|tenant| &self[tenant]);
         let work: Amounts = tenants.filter(|tenant| tenant.role == Role::Work).map(|tenant| tenant.size).sum();
-        let others = self.sites().filter(|site| self[*site].spare && self[*site].work > 0 && !sites.contains(site));
+        let others =
+            self.sites().filter(|site| self[*site].spare && self[*site].stays_in_use() && !sites.contains(site));
         work - others.map(|site| self[site].free()).sum()
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::plan::board::{Board, Hop, TeamId, TenantId};
+use crate::plan::board::{Band, Board, Hop, TeamId, TenantId};
 use crate::plan::draft::Draft;
 use crate::plan::steering::Aim;
 use crate::view::Goal;
@@ -56,8 +56,12 @@ fn sources(board: &Board, team: TeamId) -> Vec<TenantId> {
     };
     let copies = board[team].copies().filter(|copy| board.may_move(*copy, GOAL) && board[board[*copy].home].wanted);
     let troubled = copies.filter(|copy| off_spread || board[board[*copy].home].copies_of(team) > 1);
+    let fullness = |copy: TenantId| {
+        let (home, parts) = (board[copy].home, |band: &Band, used| band.deviation(used).iter().sum::<f64>());
+        board.bands.of(home).map(|band| (parts(band, board[home].used) * 1e6) as i64)
+    };
     let willing = troubled
         .filter(|copy| board.eviction_by(*copy).is_none())
-        .sorted_by_cached_key(|copy| Reverse((board.has_drifted(*copy), board.relief_without(*copy))));
+        .sorted_by_cached_key(|copy| Reverse((board.has_drifted(*copy), board.relief_without(*copy), fullness(*copy))));
     willing.unique_by(|copy| kind(*copy)).collect()
 }

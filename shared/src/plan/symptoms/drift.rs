@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{anchor, is_welcome};
+use super::{anchor, at_rest};
 use crate::model::Alloc;
 use crate::names::JobKey;
 use crate::plan::Obstacle;
-use crate::plan::account::services;
 use crate::plan::board::{Board, Hop, TeamId, TenantId};
 use crate::view::Goal;
 
@@ -26,18 +25,26 @@ pub struct OffSpread {
     pub anchor: Option<Obstacle>,
 }
 
-pub fn drifted(board: &Board) -> Vec<(Arc<Alloc>, Option<Obstacle>)> {
+#[derive(Clone, Debug)]
+pub struct Drifted {
+    pub alloc: Arc<Alloc>,
+    /// What will keep it in place.
+    pub anchor: Option<Obstacle>,
+}
+
+pub fn all<'a>(board: &Board<'a>, has_drifted: fn(&Board<'a>, TenantId) -> bool) -> Vec<Drifted> {
     // A copy that is stopping beside its replacement would count against distinct_hosts.
     let is_settled = |copy: &TenantId| {
         let (alloc, site) = (&board[*copy].alloc, &board[board[*copy].home]);
         alloc.is_settled()
-            && alloc.job_version == Some(board.team_of(*copy).ask.job.version)
             && board.analysis.cluster().standing(site.node).keeps_work()
             && site.strays.iter().all(|stray| stray.key != alloc.key)
     };
     let copies = at_rest(board).flat_map(|team| board[team].copies());
-    let drifted = copies.filter(|copy| board.has_drifted(*copy)).filter(is_settled).map(|copy| &board[copy]);
-    drifted.map(|copy| (copy.alloc.clone(), copy.obstacle.clone().filter(Obstacle::is_lasting))).collect()
+    let drifted = copies.filter(|copy| has_drifted(board, *copy)).filter(is_settled).map(|copy| &board[copy]);
+    drifted
+        .map(|copy| Drifted { alloc: copy.alloc.clone(), anchor: copy.obstacle.clone().filter(Obstacle::is_lasting) })
+        .collect()
 }
 
 pub fn off_spread(board: &Board) -> Vec<OffSpread> {
@@ -49,7 +56,7 @@ pub fn off_spread(board: &Board) -> Vec<OffSpread> {
             let hops =
                 sources.cartesian_product(board.sites()).map(|(tenant, to)| Hop { tenant, to, goal: Goal::Stacking });
             let mut helpful = hops.filter(|hop| quota.gain(board[hop.tenant].home, hop.to) > 0);
-            (off > 0 && off * ONE_IN >= all && helpful.any(|hop| is_welcome(board, hop))).then(|| OffSpread {
+            (off > 0 && off * ONE_IN >= all && helpful.any(|hop| board.welcomes(hop))).then(|| OffSpread {
                 job: ask.job.key.clone(),
                 group: ask.group.name.clone(),
                 attribute: quota.attribute.clone(),
@@ -60,9 +67,4 @@ pub fn off_spread(board: &Board) -> Vec<OffSpread> {
         })
     };
     at_rest(board).filter_map(of_team).collect()
-}
-
-/// During a deployment, Nomad is bringing a job in line by itself.
-fn at_rest(board: &Board) -> impl Iterator<Item = TeamId> {
-    services(board).filter(|team| !board.analysis.cluster().is_deploying(&board[*team].ask.job.key))
 }

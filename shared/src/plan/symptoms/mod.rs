@@ -3,23 +3,20 @@
 //! A plan mends every small fault, and Nomad's sampling leaves such faults in any cluster. So each
 //! symptom has a threshold well beyond what a plan aims for.
 
+mod concentration;
 mod drift;
-mod headroom;
-mod packing;
 mod stacks;
 mod unevenness;
 
-use std::sync::Arc;
-
-pub use self::drift::OffSpread;
-pub use self::headroom::Fragile;
-pub use self::packing::could_free;
+pub use self::concentration::{OneDatacenter, OneValue};
+pub use self::drift::{Drifted, OffSpread};
 pub use self::stacks::Stack;
 pub use self::unevenness::{Outlier, Relief, Uneven};
-use super::board::{Board, Hop, SiteId, TeamId, TenantId};
+use super::account::services;
+use super::board::{Board, TeamId};
+use super::headroom::{self, Fragile};
 use super::{Limits, Obstacle, Options};
 use crate::analysis::Analysis;
-use crate::model::{Alloc, JobKind};
 use crate::view::Goal;
 
 /// Balance or packing alone would stack copies to gain a point or a node.
@@ -29,8 +26,12 @@ pub const TIGHT_PACKING: [Goal; 2] = [Goal::Stacking, Goal::Pack];
 #[derive(Default)]
 pub struct Symptoms {
     pub stacks: Vec<Stack>,
-    /// Copies whose constraints no longer hold, each with what will keep it in place.
-    pub drifted: Vec<(Arc<Alloc>, Option<Obstacle>)>,
+    pub in_one_datacenter: Vec<OneDatacenter>,
+    pub on_one_value: Vec<OneValue>,
+    /// Their constraints no longer hold.
+    pub drifted: Vec<Drifted>,
+    /// A node that their job prefers could take them.
+    pub off_affinity: Vec<Drifted>,
     pub off_spread: Vec<OffSpread>,
     pub uneven: Vec<Uneven>,
     pub fragile: Vec<Fragile>,
@@ -42,33 +43,25 @@ pub fn symptoms(analysis: &Analysis, limits: &Limits) -> Symptoms {
     let mut board = Board::new(analysis, &options);
     Symptoms {
         stacks: stacks::all(&board),
-        drifted: drift::drifted(&board),
+        in_one_datacenter: concentration::in_one_datacenter(&board),
+        on_one_value: concentration::on_one_value(&board),
+        drifted: drift::all(&board, Board::breaks_constraints),
+        off_affinity: drift::all(&board, |board, copy| {
+            board[copy].has_preferred_site && !board.breaks_constraints(copy)
+        }),
         off_spread: drift::off_spread(&board),
         uneven: unevenness::all(&board),
-        fragile: headroom::all(&mut board),
+        fragile: headroom::fragile_pools(&mut board),
     }
-}
-
-fn of_kind(board: &Board, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {
-    board[site].residents().filter(move |tenant| board.team_of(*tenant).ask.job.kind == kind)
-}
-
-/// The move is open to a plan, and not against the wish of the job's author.
-fn is_welcome(board: &Board, hop: Hop) -> bool {
-    board.welcomes(hop) && !prefers(board, board[hop.tenant].team, board[hop.tenant].home, hop.to)
-}
-
-/// By its affinities.
-fn prefers(board: &Board, team: TeamId, this: SiteId, that: SiteId) -> bool {
-    let liking = |site: SiteId| {
-        let met = board[team].ask.group.affinities.iter().filter(|it| it.rule.holds(board[site].node) == Some(true));
-        met.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
-    };
-    liking(this) > liking(that)
 }
 
 /// What keeps every copy of a team in place, and will go on doing so.
 fn anchor(board: &Board, team: TeamId) -> Option<Obstacle> {
     let mut obstacles = board[team].copies().map(|copy| board[copy].obstacle.as_ref().filter(|it| it.is_lasting()));
     obstacles.next()?.filter(|_| obstacles.all(|obstacle| obstacle.is_some())).cloned()
+}
+
+/// During a deployment, Nomad is bringing a job in line by itself.
+fn at_rest(board: &Board) -> impl Iterator<Item = TeamId> {
+    services(board).filter(|team| !board.analysis.cluster().is_deploying(&board[*team].ask.job.key))
 }

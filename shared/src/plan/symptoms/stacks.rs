@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{anchor, is_welcome};
+use super::anchor;
 use crate::model::{Algorithm, Alloc};
 use crate::names::NodeId;
 use crate::plan::Obstacle;
@@ -46,7 +46,7 @@ fn of(board: &Board, team: TeamId) -> Option<Stack> {
     }
 
     let takers = board.sites().filter(|to| board[*to].copies_of(team) + 1 < here);
-    let takers = takers.filter(|to| is_welcome(board, Hop { tenant, to: *to, goal: Goal::Stacking })).collect_vec();
+    let takers = takers.filter(|to| board.welcomes(Hop { tenant, to: *to, goal: Goal::Stacking })).collect_vec();
     let hosts = homes.len() + takers.iter().filter(|site| !homes.contains_key(site)).count();
     // Where it can be had, room for one node to be away.
     let roomy = Some(all.div_ceil((hosts - 1).max(1))).filter(|cap| !is_grave(*cap, all, hosts, spreads));

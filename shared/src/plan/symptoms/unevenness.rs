@@ -3,18 +3,23 @@
 use std::array::from_fn;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{is_welcome, of_kind, prefers};
 use crate::model::{Algorithm, Alloc, Dimension, JobKind, VolumeKind, VolumeRequest};
 use crate::names::{JobKey, NodeId};
+use crate::plan::Obstacle;
 use crate::plan::board::{Amounts, Board, Hop, POINT, Role, SiteId, Suit, TeamId, TenantId};
 use crate::view::Goal;
 
 /// How many nodes on each side are looked into. Each takes a look at all the work of its peers.
 const EXAMINED: usize = 40;
+/// Moves are worth offering if they bring a node this much nearer to the mean, and a quarter of the way.
+const NOTICEABLE: f64 = 0.05;
+/// With this many allocations to a node on average, `spread` leaves none empty, however large they are.
+const EMPTY_BY_CHANCE_BELOW: usize = 4;
 /// In the order of [`Amounts`].
 const DIMENSIONS: [Dimension; 2] = [Dimension::Cpu, Dimension::Memory];
 
@@ -44,7 +49,7 @@ pub struct Outlier {
     pub tied: Vec<JobKey>,
 }
 
-/// Whether some move would bring a node nearer to the mean. The best is the greatest.
+/// Whether moves would bring a node noticeably nearer to the mean. The best is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relief {
     None,
@@ -69,11 +74,17 @@ struct Peers<'b, 'a> {
     sites: &'b [SiteId],
     services: Vec<TenantId>,
     lots: OnceCell<Vec<Lot>>,
-    /// The size of the service that an average MHz, and an average MB, belongs to.
-    grain: [f64; 2],
+    /// The teams that a plan could move among them.
+    movable: HashSet<TeamId>,
+    /// Of all services, and of those that can move.
+    grain: Grain,
+    movable_grain: Grain,
     /// The share of all their capacity that batch work holds.
     batch: [f64; 2],
 }
+
+/// The size of the allocation that an average MHz, and an average MB, belongs to.
+type Grain = [f64; 2];
 
 /// Copies that the same rules keep off the same nodes.
 struct Lot {
@@ -97,15 +108,19 @@ struct Position {
 
 impl<'b, 'a> Peers<'b, 'a> {
     fn new(board: &'b Board<'a>, sites: &'b [SiteId]) -> Self {
-        let services = sites.iter().flat_map(|site| of_kind(board, *site, JobKind::Service)).collect_vec();
-        let grain = from_fn(|part| {
-            let sizes = || services.iter().map(|tenant| board[*tenant].size.0[part] as f64);
-            sizes().map(|size| size * size).sum::<f64>() / sizes().sum::<f64>().max(1.0)
-        });
-        let batch = weight(board, sites.iter().flat_map(|site| of_kind(board, *site, JobKind::Batch)));
+        let services = sites.iter().flat_map(|site| board.of_kind(*site, JobKind::Service)).collect_vec();
+        let can_move = |tenant: &TenantId| {
+            let mut hosts = sites.iter().filter(|site| board.may_host(board[*tenant].team, **site));
+            !board[*tenant].obstacle.as_ref().is_some_and(Obstacle::is_lasting) && hosts.nth(1).is_some()
+        };
+        let one_of_each = services.iter().copied().unique_by(|tenant| board[*tenant].team);
+        let movable: HashSet<_> = one_of_each.filter(can_move).map(|tenant| board[tenant].team).collect();
+        let movable_grain = grain(board, services.iter().copied().filter(|it| movable.contains(&board[*it].team)));
+        let grain = grain(board, services.iter().copied());
+        let batch = weight(board, sites.iter().flat_map(|site| board.of_kind(*site, JobKind::Batch)));
         let capacity: Amounts = sites.iter().map(|site| board[*site].capacity).sum();
         let batch = from_fn(|part| batch.0[part] as f64 / capacity.0[part] as f64);
-        Self { board, sites, services, lots: OnceCell::new(), grain, batch }
+        Self { board, sites, services, lots: OnceCell::new(), movable, grain, movable_grain, batch }
     }
 
     fn uneven(&self) -> Option<Uneven> {
@@ -113,7 +128,7 @@ impl<'b, 'a> Peers<'b, 'a> {
         let positions = positions.sorted_by(|a, b| b.distance.abs().total_cmp(&a.distance.abs()));
         let (above, below): (Vec<_>, Vec<_>) = positions.partition(|position| position.distance > 0.0);
         let examine = |side: &[Position], other_side: &[Position]| {
-            let mut far = side.iter().filter(|position| self.is_far(position));
+            let mut far = side.iter().filter(|it| self.is_far(it, true) || self.is_far(it, false));
             let outliers = far.by_ref().take(EXAMINED).filter_map(|position| self.examine(position, other_side));
             (outliers.collect_vec(), far.count())
         };
@@ -135,7 +150,7 @@ impl<'b, 'a> Peers<'b, 'a> {
         let part = usize::from(deviation[1].abs() >= deviation[0].abs());
         let (side, other) = (deviation[part].signum(), deviation[1 - part]);
         let passing = match side > 0.0 {
-            true => self.share(site, part, of_kind(self.board, site, JobKind::Batch)),
+            true => self.share(site, part, self.board.of_kind(site, JobKind::Batch)),
             false => self.batch[part],
         };
         let distance = (deviation[part].abs() + (other * side).min(0.0) - passing).max(0.0);
@@ -143,15 +158,20 @@ impl<'b, 'a> Peers<'b, 'a> {
     }
 
     /// Chance alone leaves a node an allocation or two outside the band, but seldom with half or twice its due.
-    fn is_far(&self, &Position { site, part, mean, distance }: &Position) -> bool {
+    /// With `by_movable`, that is measured in the allocations that can move.
+    fn is_far(&self, &Position { site, part, mean, distance }: &Position, by_movable: bool) -> bool {
         let (board, tolerance) = (self.board, self.board.aims.tolerance / 100.0);
         let due = mean - self.share(site, part, board[site].residents().filter(|it| board[*it].role != Role::Work));
-        let own = of_kind(board, site, JobKind::Service).map(|tenant| board[tenant].size.0[part] as f64);
+        let own =
+            board.of_kind(site, JobKind::Service).filter(|it| !by_movable || self.movable.contains(&board[*it].team));
+        let own = own.map(|tenant| board[tenant].size.0[part] as f64);
+        let usual = if by_movable { self.movable_grain[part] } else { self.grain[part] };
         let (grain, lopsided) = match distance > 0.0 {
-            true => (own.fold(self.grain[part], f64::max), distance > due),
-            false => (self.grain[part], -distance > due / 2.0),
+            true => (own.fold(usual, f64::max), distance > due),
+            false => (usual, -distance > due / 2.0),
         };
-        let grain = grain / board[site].capacity.0[part] as f64;
+        let is_passed_over = board[site].work == 0 && self.services.len() >= EMPTY_BY_CHANCE_BELOW * self.sites.len();
+        let grain = if by_movable && is_passed_over { 0.0 } else { grain } / board[site].capacity.0[part] as f64;
         distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + 2.0 * grain }
     }
 
@@ -164,14 +184,14 @@ impl<'b, 'a> Peers<'b, 'a> {
     ) -> Option<Outlier> {
         let (board, others) = (self.board, || others.iter().map(|other| other.site));
         let helps = |tenant: TenantId, to: SiteId| {
-            board.balancing(tenant, to) >= POINT && is_welcome(board, Hop { tenant, to, goal: Goal::Balance })
+            board.balancing(tenant, to) >= POINT && board.welcomes(Hop { tenant, to, goal: Goal::Balance })
         };
-        let (is_hot, own) = (position.distance > 0.0, || of_kind(board, site, JobKind::Service));
+        let (is_hot, own) = (position.distance > 0.0, || board.of_kind(site, JobKind::Service));
         let relief = match is_hot {
-            true => relief(board, own(), |tenant| others().any(|to| helps(tenant, to))),
+            true => self.relief(position, own(), |tenant| others().any(|to| helps(tenant, to))),
             false => {
-                let theirs = others().flat_map(|from| of_kind(board, from, JobKind::Service));
-                relief(board, theirs, |tenant| helps(tenant, site))
+                let theirs = others().flat_map(|from| board.of_kind(from, JobKind::Service));
+                self.relief(position, theirs, |tenant| helps(tenant, site))
             }
         };
         let tied_by = |bars: Bar| match is_hot {
@@ -183,7 +203,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         };
         let (tied, site) = (tied_by(is_barred), &board[site]);
         let share = site.used.0[part] as f64 / site.capacity.0[part] as f64;
-        (relief > Relief::None || (!tied.is_empty() && tied_by(is_untargeted).is_empty())).then(|| Outlier {
+        let is_explained = || self.is_far(position, false) && !tied.is_empty() && tied_by(is_untargeted).is_empty();
+        (relief > Relief::None || is_explained()).then(|| Outlier {
             node: site.node.id.clone(),
             dimension: DIMENSIONS[part],
             share,
@@ -193,27 +214,45 @@ impl<'b, 'a> Peers<'b, 'a> {
         })
     }
 
+    /// `tenants` are those that could leave the site, or come to it.
+    fn relief(
+        &self,
+        &Position { site, part, distance, .. }: &Position,
+        tenants: impl Iterator<Item = TenantId>,
+        helps: impl Fn(TenantId) -> bool,
+    ) -> Relief {
+        let (board, enough) = (self.board, NOTICEABLE.max(distance.abs() / 4.0));
+        let (mut free, mut with_consent, mut counted) = (0.0, 0.0, HashMap::new());
+        for tenant in tenants.filter(|tenant| !board[*tenant].obstacle.as_ref().is_some_and(Obstacle::is_lasting)) {
+            let (is_free, siblings) =
+                (board.consents(tenant).is_empty(), counted.entry(board[tenant].team).or_insert(0));
+            // A node takes no more than its share of a group.
+            let would_stack =
+                distance < 0.0 && *siblings >= board.team_of(tenant).copies().len().div_ceil(self.sites.len());
+            if would_stack || (!is_free && with_consent >= enough) || !helps(tenant) {
+                continue;
+            }
+            *siblings += 1;
+            let share = self.share(site, part, std::iter::once(tenant));
+            with_consent += share;
+            free += if is_free { share } else { 0.0 };
+            if free >= enough {
+                return Relief::Free;
+            }
+        }
+        if with_consent >= enough { Relief::WithConsent } else { Relief::None }
+    }
+
     fn share(&self, site: SiteId, part: usize, tenants: impl Iterator<Item = TenantId>) -> f64 {
         weight(self.board, tenants).0[part] as f64 / self.board[site].capacity.0[part] as f64
     }
 }
 
-fn relief(board: &Board, tenants: impl Iterator<Item = TenantId>, helps: impl Fn(TenantId) -> bool) -> Relief {
-    let mut best = Relief::None;
-    for tenant in tenants {
-        let offer = match &board[tenant].obstacle {
-            Some(obstacle) if obstacle.is_lasting() => Relief::None,
-            _ if board.consents(tenant).is_empty() => Relief::Free,
-            _ => Relief::WithConsent,
-        };
-        if offer > best && helps(tenant) {
-            best = offer;
-        }
-        if best == Relief::Free {
-            break;
-        }
-    }
-    best
+fn grain(board: &Board, tenants: impl Iterator<Item = TenantId> + Clone) -> Grain {
+    from_fn(|part| {
+        let sizes = || tenants.clone().map(|tenant| board[tenant].size.0[part] as f64);
+        sizes().map(|size| size * size).sum::<f64>() / sizes().sum::<f64>().max(1.0)
+    })
 }
 
 /// Where a copy is now matters only to its affinities.
@@ -243,7 +282,7 @@ fn is_barred(board: &Board, &Lot { team, home, .. }: &Lot, to: SiteId) -> bool {
         volume.kind == VolumeKind::Host && !board[to].node.host_volumes.contains_key(&volume.source)
     };
     board.suit(team, to) > Suit::Doubtful
-        || prefers(board, team, home, to)
+        || board.affinity(team, to) < board.affinity(team, home)
         || board[team].ask.group.volumes.iter().any(lacks)
 }
 

@@ -59,12 +59,12 @@ impl Presenter<'_> {
         })
     }
 
-    fn fraction(&self, job: &Job) -> String {
+    pub(super) fn fraction(&self, job: &Job) -> String {
         let coverage = self.analysis.coverage(&job.key);
         coverage.map(|it| format!("{}/{}", it.count(State::Covered), it.expected())).unwrap_or_default()
     }
 
-    fn cure_for_gaps(&self, GapSet { gaps, .. }: &GapSet, job: &Job, first: &NodeCoverage) -> Cure {
+    pub(super) fn cure_for_gaps(&self, GapSet { gaps, .. }: &GapSet, job: &Job, first: &NodeCoverage) -> Cure {
         let Some(remedy) = &first.remedy else {
             let (texts, commands): (Vec<_>, _) =
                 advice(&first.reasons).into_iter().map(|it| (it.text, it.command)).unzip();

@@ -1,18 +1,13 @@
-//! Jobs whose copies are stacked, or have drifted.
-
-use std::sync::Arc;
+//! Groups whose copies are stacked.
 
 use itertools::Itertools;
 
 use super::{NAMED, node_spans, scope_of, some};
-use crate::coverage::Cause;
 use crate::findings::AbsenceKind;
-use crate::fit::{Ask, Reason};
-use crate::model::Alloc;
 use crate::names::JobKey;
-use crate::plan::{Obstacle, OffSpread, Stack};
+use crate::plan::{Obstacle, Stack};
 use crate::present::Presenter;
-use crate::view::{Cure, Finding, FindingKind, Goal, Prevention, ReasonKind, Sentence, Severity, Span};
+use crate::view::{Cure, Finding, FindingKind, Goal, Prevention, Sentence, Severity, Span};
 use crate::words::{copies, count, hcl_string, percent};
 
 impl Presenter<'_> {
@@ -69,13 +64,13 @@ impl Presenter<'_> {
     }
 
     /// The job, and the group where it has several.
-    fn group_spans(&self, key: &JobKey, group: &str) -> Vec<Span> {
+    pub(super) fn group_spans(&self, key: &JobKey, group: &str) -> Vec<Span> {
         let has_several = self.cluster().jobs.get(key).is_some_and(|job| job.groups.len() > 1);
         [Span::job(key)].into_iter().chain(has_several.then(|| format!(" (group {group})").into())).collect()
     }
 
     /// `jobs` has each with what keeps its copies in place.
-    fn cure_by_moves(&self, text: &str, goal: Goal, jobs: &[(&JobKey, Option<&Obstacle>)]) -> Cure {
+    pub(super) fn cure_by_moves(&self, text: &str, goal: Goal, jobs: &[(&JobKey, Option<&Obstacle>)]) -> Cure {
         let held =
             jobs.iter().find_map(|(job, anchor)| Some(format!("No plan moves {job}: each copy {}.", (*anchor)?)));
         let movable = || jobs.iter().filter(|(_, anchor)| anchor.is_none()).map(|(job, _)| *job);
@@ -89,64 +84,6 @@ impl Presenter<'_> {
                 Cure { text: format!("{} Move them in your own way.", held.unwrap_or_default()), ..Cure::default() }
             }
         }
-    }
-
-    pub(super) fn drifted(&self, allocs: &[(Arc<Alloc>, Option<Obstacle>)]) -> Option<Finding> {
-        let ((first, _), others) = allocs.split_first()?;
-        let tell = |alloc: &Alloc| {
-            let lead = Sentence::from(self.alloc_span(alloc)).and(" runs where Nomad would no longer put it. ");
-            lead.and(self.broken_rule(alloc).unwrap_or_default())
-        };
-        let title = match others.len() {
-            0 => format!("{} has drifted from its constraints", first.label()),
-            _ => format!("{} have drifted from their constraints", count(allocs.len(), "allocation")),
-        };
-        let jobs = allocs.iter().map(|(alloc, anchor)| (&alloc.key, anchor.as_ref())).collect_vec();
-        Some(Finding {
-            jobs: allocs.iter().map(|(alloc, _)| alloc.key.clone()).collect(),
-            nodes: allocs.iter().map(|(alloc, _)| self.cluster().node_name(&alloc.node).to_owned()).collect(),
-            evidence: some(others, "allocation", |(alloc, _)| tell(alloc)),
-            consequence:
-                "Nomad checks constraints only when it places, so the rule stays broken until the job's next update."
-                    .to_owned(),
-            remedy: self.cure_by_moves(
-                "Move each to a node that meets its rules, or put the node right.",
-                Goal::Drift,
-                &jobs,
-            ),
-            ..Finding::new(FindingKind::Drift, "constraints", Severity::Warning, title, tell(first))
-        })
-    }
-
-    /// Why Nomad would no longer put an allocation on its node.
-    pub(in crate::present) fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
-        let (job, node) = (self.cluster().jobs.get(&alloc.key)?, self.cluster().nodes.get(&alloc.node)?);
-        let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
-        let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
-        let is_rule = |reason: &Reason| reason.excludes() || reason.kind() == ReasonKind::ImpliedConstraint;
-        let cause = Cause { group: Some(alloc.group.clone()), reason: reasons.into_iter().find(is_rule)? };
-        Some(self.explain(job, &cause, node, false).message)
-    }
-
-    pub(super) fn off_spread(&self, missed: &[OffSpread]) -> Option<Finding> {
-        let (first, others) = missed.split_first()?;
-        let tell = |OffSpread { job, group, attribute, off, all, .. }: &OffSpread| {
-            let rest =
-                format!(" misses its spread over {attribute}: {off} of its {} would have to move.", copies(*all));
-            Sentence::default().and_all(self.group_spans(job, group)).and(rest)
-        };
-        let title = match others.len() {
-            0 => format!("{} misses its spread", first.job),
-            _ => format!("{} miss their spread", count(missed.len(), "group")),
-        };
-        let jobs = missed.iter().map(|each| (&each.job, each.anchor.as_ref())).collect_vec();
-        Some(Finding {
-            jobs: missed.iter().map(|each| each.job.clone()).collect(),
-            evidence: some(others, "group", tell),
-            consequence: "One outage can take more of the job than its author allowed for. Nomad heeds a spread only when it places.".to_owned(),
-            remedy: self.cure_by_moves("Move copies until the spread holds.", Goal::Stacking, &jobs),
-            ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
-        })
     }
 }
 

@@ -1,7 +1,10 @@
 //! The diagnosis: each finding in words, ranked, under the one sentence that sums them up.
 
 mod blocked;
+mod concentration;
 mod config;
+mod drift;
+mod failing;
 mod gaps;
 mod imbalance;
 mod jobs;
@@ -13,7 +16,7 @@ use super::{Listing, Presenter};
 use crate::findings;
 use crate::link::{Link, Place, Request, Scope};
 use crate::names::JobKey;
-use crate::plan::{EVEN_LOAD, TIGHT_PACKING};
+use crate::plan::EVEN_LOAD;
 use crate::time::Timestamp;
 use crate::view::{
     Answer, Cure, Finding, FindingKind, FindingsReport, Goal, JobCoverage, Sentence, Severity, Shortcut, Span, Tone,
@@ -60,12 +63,17 @@ impl Presenter<'_> {
     fn tell(&self, finding: &findings::Finding) -> Option<Finding> {
         use findings::Finding::*;
         match finding {
+            ShortServices(services) => self.short_services(services),
+            FailedSysbatch(set) => self.failed_sysbatch(set),
             Gaps(set) => self.gaps(set),
             Nowhere(jobs) => self.nowhere(jobs),
             Preemption(claims) => self.claims(claims),
             Stacking(stacks, why) => self.stacking(stacks, *why),
             Imbalance(uneven, origins) => self.imbalance(uneven, origins),
+            InOneDatacenter(groups) => self.in_one_datacenter(groups),
+            OnOneValue(jobs) => self.on_one_value(jobs),
             Drifted(allocs) => self.drifted(allocs),
+            OffAffinity(allocs) => self.off_affinity(allocs),
             OffSpread(missed) => self.off_spread(missed),
             Blocked(jobs) => self.blocked(jobs),
             Headroom(fragile) => self.headroom(fragile),

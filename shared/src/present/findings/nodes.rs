@@ -9,7 +9,7 @@ use crate::findings::Suspect;
 use crate::link::{Place, Scope};
 use crate::model::{Algorithm, Node, Resources};
 use crate::plan::Fragile;
-use crate::present::{Presenter, quoted};
+use crate::present::Presenter;
 use crate::time::Timestamp;
 use crate::view::{Cure, Finding, FindingKind, Sentence, Severity, Span};
 use crate::words::{self, agree, count, number};
@@ -68,9 +68,6 @@ impl Presenter<'_> {
         let Resources { cpu, memory, .. } = nodes.iter().map(|(node, _)| node.allocatable()).sum();
         let spreads = self.cluster().facts.algorithm_in(&first.pool) == Some(Algorithm::Spread);
         let preview = self.rebalance("Then preview a rebalance", &EVEN_LOAD, Scope::pool(&first.pool));
-        let region = quoted(&self.cluster().facts.region);
-        let enable =
-            |node: &Node| format!("nomad node eligibility -region={region} -enable {}", quoted(node.id.as_str()));
         Some(Finding {
             nodes: names,
             evidence: some(others, "node", tell),
@@ -78,7 +75,7 @@ impl Presenter<'_> {
             remedy: Cure {
                 text: "Once its maintenance is over, make it eligible; or remove it. Only new work goes there, unless you rebalance.".to_owned(),
                 links: if spreads { preview } else { Vec::new() },
-                commands: nodes.iter().take(NAMED).map(|(node, _)| enable(node)).collect(),
+                commands: nodes.iter().take(NAMED).map(|(node, _)| self.command_to_reopen(node)).collect(),
             },
             ..Finding::new(FindingKind::IdleNode, "", if is_recent { Severity::Info } else { Severity::Warning }, title, tell(longest))
         })

@@ -14,6 +14,10 @@ impl Presenter<'_> {
         if let Some(answer) = blocked(proposal).filter(|_| plan.moves.is_empty()) {
             return answer;
         }
+        if !self.cluster().nodes.values().any(|node| scope.spans(node) && self.cluster().standing(node).is_open()) {
+            let detail = self.closed_nodes(scope).unwrap_or_else(|| "There is no node.".to_owned());
+            return Answer::new(Tone::Warning, "No node is ready and eligible", detail);
+        }
         match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
             (0, Some(open), _) => {
                 let headline = match open.offer.is_empty() {
@@ -23,22 +27,28 @@ impl Presenter<'_> {
                 Answer::new(Tone::Bad, headline, &open.why)
             }
             (0, None, Some(unmet)) => {
-                let goals = words::list(plan.unmet.iter().map(|unmet| unmet.goal).dedup(), usize::MAX);
+                let goals = words::list(plan.unmet.iter().map(|unmet| unmet.goal.noun()).dedup(), usize::MAX);
                 let headline = match proposal.capped.is_empty() {
-                    true if !unmet.offer.is_empty() => format!("A move for {} takes your consent", unmet.goal),
+                    true if !unmet.offer.is_empty() => format!("A move for {} takes your consent", unmet.goal.noun()),
                     true => format!("No move can help with {goals}"),
                     false => "The cap on moves leaves nothing to do".to_owned(),
                 };
                 Answer::new(Tone::Warning, headline, format!("{} {}", unmet.what, unmet.why))
             }
-            (0, None, None) => match self.closed_nodes(scope).filter(|_| scope.node.is_some()).or(other_gaps) {
+            (0, None, None) => match self
+                .closed_nodes(scope)
+                .filter(|_| scope.node.is_some())
+                .or(other_gaps)
+                .or_else(|| still_blocked(plan))
+            {
                 Some(sentence) => Answer::new(Tone::Warning, "No move would help", sentence),
                 None => Answer::new(Tone::Good, "Nothing to move", all_is_well(plan)),
             },
             (moves, ..) => {
                 let subject = if moves == 1 { "One move".to_owned() } else { count(moves, "move") };
-                let deeds =
-                    deeds(plan).into_iter().map(|(verb, object)| format!("{verb}{} {object}", agree(moves, "s", "")));
+                let deeds = deeds(plan, proposal)
+                    .into_iter()
+                    .map(|(verb, object)| format!("{verb}{} {object}", agree(moves, "s", "")));
                 let (before, after) = (plan.before, plan.after);
                 let coverage = (before.covered != after.covered).then(|| {
                     format!(
@@ -51,7 +61,8 @@ impl Presenter<'_> {
                     .then(|| format!("It restarts {} of {}.", agree(moves, "a copy", "copies"), words::list(jobs, 3)));
                 let unmet = plan.left.first().map(|_| Goal::Coverage).into_iter();
                 let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
-                let short = Some(words::list(unmet.dedup(), usize::MAX)).filter(|goals| !goals.is_empty());
+                let short =
+                    Some(words::list(unmet.dedup().map(Goal::noun), usize::MAX)).filter(|goals| !goals.is_empty());
                 let short = short.map(|goals| format!("It leaves some {goals} undone."));
                 let dark = plan.moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
                 let dark =
@@ -82,6 +93,11 @@ impl Presenter<'_> {
     }
 }
 
+fn still_blocked(plan: &Plan) -> Option<String> {
+    let waiting = plan.before.blocked.filter(|waiting| *waiting > 0)?;
+    Some(format!("Blocked services wait for {}. The findings say why.", count(waiting, "allocation")))
+}
+
 /// Where a job that the plan is not about keeps its moves from being made.
 fn blocked(proposal: &Proposal) -> Option<Answer> {
     let mut obstacles = proposal.shortcomings.iter().flat_map(|shortcoming| match &shortcoming.why {
@@ -106,7 +122,7 @@ fn blocked(proposal: &Proposal) -> Option<Answer> {
 }
 
 /// A verb and its object for each goal that has moves. Every verb takes a plain s.
-fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
+fn deeds(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)> {
     let (before, after) = (plan.before, plan.after);
     let copies = |amount: usize, kind: &str| {
         format!("{} {kind} {}", words::number(amount as i64), agree(amount, "copy", "copies"))
@@ -117,6 +133,7 @@ fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
             [gap] => ("make", format!("room for {} on {}", gap.key, gap.node)),
             gaps => ("make", format!("room for {}", count(gaps.len(), "missing system allocation"))),
         },
+        Goal::Unblock => ("free", format!("capacity for {}", words::list(&proposal.unblocked, 3))),
         Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
             0 if after.off_spread < before.off_spread => ("restore", "a spread".to_owned()),
             0 => ("separate", "stacked copies".to_owned()),
@@ -140,9 +157,12 @@ fn deeds(plan: &Plan) -> Vec<(&'static str, String)> {
 fn all_is_well(plan: &Plan) -> String {
     let clauses = plan.aims.goals.iter().map(|goal| match goal {
         Goal::Coverage => "no system job is waiting for room".to_owned(),
-        Goal::Stacking => "copies are as far apart as they can be".to_owned(),
+        Goal::Unblock => "no service is blocked".to_owned(),
+        Goal::Stacking => "no node holds more than its share of a group".to_owned(),
         Goal::Drift => "every constraint holds".to_owned(),
-        Goal::Balance => format!("every node is within {} points of its peers' mean", plan.aims.tolerance),
+        Goal::Balance => {
+            format!("every eligible node is within {}% of the average of comparable nodes", plan.aims.tolerance)
+        }
         Goal::Pack => "no node has work to give away".to_owned(),
     });
     let here = if plan.aims.scope == Scope::default() { "" } else { "in this scope, " };

@@ -13,9 +13,9 @@ use crate::analysis::Analysis;
 use crate::link::{Request, Scope};
 use crate::model::Node;
 use crate::names::JobKey;
-use crate::plan::{Options, Proposal, moves_to_cover, propose, soundness};
+use crate::plan::{Options, Proposal, moves_to_free, propose, soundness};
 use crate::side_effects::EvaluationCounter;
-use crate::view::{Answer, Cell, Plan, Preview, Remedy, Tone};
+use crate::view::{Answer, Cell, Goal, Plan, Preview, Remedy, Tone};
 use crate::words;
 
 impl Presenter<'_> {
@@ -70,11 +70,11 @@ impl Presenter<'_> {
 
     fn search_for_remedy(&self, job: &JobKey, node: &Node) -> Option<Remedy> {
         let options = Options { scope: Scope::gap(job, &node.name), ..self.planning.clone() };
-        let (moves, message) = match moves_to_cover(self.analysis, &options).ok()? {
-            Err(shortcoming) => (0, self.why_open(&self.audience.shortcoming(shortcoming), &options)),
-            Ok(0) => (0, "Room is being freed: an allocation there is stopping.".to_owned()),
-            Ok(1) => (1, "Moving one allocation would make room.".to_owned()),
-            Ok(moves) => (moves, format!("Moving {moves} allocations would make room.")),
+        let (moves, message) = match moves_to_free(self.analysis, Goal::Coverage, &options).ok()? {
+            (_, Some(shortcoming)) => (0, self.why_open(&self.audience.shortcoming(shortcoming), &options)),
+            (0, None) => (0, "Room is being freed: an allocation there is stopping.".to_owned()),
+            (1, None) => (1, "Moving one allocation would make room.".to_owned()),
+            (moves, None) => (moves, format!("Moving {moves} allocations would make room.")),
         };
         Some(Remedy { moves: Some(moves), message })
     }

@@ -71,7 +71,7 @@ impl Presenter<'_> {
 
     pub(super) fn drift(&self, alloc: &Alloc) -> String {
         let vaguely = || format!("{} no longer meets its constraints.", self.cluster().node_name(&alloc.node));
-        self.broken_rule(alloc).unwrap_or_else(vaguely)
+        self.broken_rule(alloc).or_else(|| self.missed_affinity(alloc)).unwrap_or_else(vaguely)
     }
 }
 

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use crate::fit::Ask;
 use crate::link::Scope;
-use crate::model::{Algorithm, JobKind};
+use crate::model::{Algorithm, Job, JobKind};
 use crate::names::{JobKey, NodeId};
-use crate::plan::{Obstacle, Options, Proposal};
+use crate::plan::{Obstacle, Options, Proposal, Step};
 use crate::present::Presenter;
 use crate::view::Goal;
 use crate::words::{self, agree};
@@ -18,8 +18,11 @@ impl Presenter<'_> {
                      If it is, a stopped allocation is not replaced.";
         let loose = steps.iter().filter(|step| step.odds.loose).count();
         let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
+        // The figures cover only the nodes in scope.
+        let beyond_scope = steps.iter().filter(|step| step.stacks && proposal.aims.scope.node.is_some()).count();
+        let worse = worse.max(beyond_scope);
         let remedy = match proposal.aims.goals.contains(&Goal::Stacking) {
-            true => "Coverage ranks higher, and no plan as short avoids it.",
+            true => "Freeing capacity ranks higher, and no plan as short avoids it.",
             false => "Add the goal stacking to prevent that.",
         };
         let stays_starved = |node: &&NodeId| {
@@ -44,7 +47,18 @@ impl Presenter<'_> {
                 )
             }),
         ];
-        side_effects(proposal).chain(warnings.into_iter().flatten()).collect()
+        let against_jobs = steps.iter().filter_map(|step| self.against_job(step));
+        side_effects(proposal).chain(against_jobs).chain(warnings.into_iter().flatten()).collect()
+    }
+
+    fn against_job(&self, step: &Step) -> Option<String> {
+        let (alloc, to) = (step.alloc.label(), self.cluster().node_name(&step.to));
+        let faults = [
+            step.lowers_affinity.then_some("which its job's affinity likes less"),
+            step.is_below_memory_max.then_some("which has less memory than its memory_max"),
+        ];
+        let faults = faults.into_iter().flatten().join(", and ");
+        (!faults.is_empty()).then(|| format!("{alloc} would go to {to}, {faults}. No plan as short avoids it."))
     }
 
     /// Room is not reserved for what it is made for.
@@ -53,7 +67,8 @@ impl Presenter<'_> {
         let freed = proposal.steps.iter().map(|step| &step.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
         let freed = freed.collect_vec();
         let blocked = cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|e| cluster.jobs.get(&e.key));
-        let services = blocked.filter(|job| job.kind != JobKind::System).flat_map(|job| {
+        let is_served = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed.is_empty();
+        let services = blocked.filter(|job| job.kind != JobKind::System && !is_served(job)).flat_map(|job| {
             let asks = job.wanted_groups().map(|group| Ask::new(cluster, job, group)).collect_vec();
             let could_use = freed.iter().filter(move |node| {
                 asks.iter().any(|ask| {
@@ -92,6 +107,17 @@ impl Presenter<'_> {
         (!closed.is_empty()).then(|| format!("{} {takes} no part in a plan.", words::list(&closed, 4)))
     }
 
+    fn headroom_note(&self, proposal: &Proposal) -> String {
+        let spares = words::list(proposal.spares.iter().map(|id| self.cluster().node_name(id)), 12);
+        match (proposal.aims.no_headroom, spares.is_empty()) {
+            (true, _) => "No capacity is kept for the loss of a node.".to_owned(),
+            (false, true) => "The nodes that stay on keep enough capacity to lose the largest of them.".to_owned(),
+            (false, false) => {
+                format!("Keep {spares} on: the nodes in use lack the capacity to lose the largest of them.")
+            }
+        }
+    }
+
     pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
         let (algorithm, goals) = (proposal.aims.scope.algorithm(self.cluster()), &proposal.aims.goals);
         let is_about_load = options.goals.is_none() && goals.len() > 1;
@@ -116,8 +142,12 @@ impl Presenter<'_> {
                 let when = if proposal.steps.is_empty() { "Even now" } else { "Afterwards" };
                 format!("{when} {names} could be switched off. Drain {them} first, or Nomad may place new work there.")
             }),
+            (!(proposal.empty.is_empty() && proposal.spares.is_empty())).then(|| self.headroom_note(proposal)),
             (!proposal.capped.is_empty()).then(|| {
-                let (cap, goals) = (words::count(options.max_moves, "move"), words::list(&proposal.capped, usize::MAX));
+                let (cap, goals) = (
+                    words::count(options.max_moves, "move"),
+                    words::list(proposal.capped.iter().map(|goal| goal.noun()), usize::MAX),
+                );
                 format!("The plan stops at {cap}. More would help with {goals}.")
             }),
             proposal

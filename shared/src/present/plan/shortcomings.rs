@@ -20,6 +20,9 @@ impl Presenter<'_> {
                 let why = self.why_open(shortcoming, options);
                 return Either::Left(LeftOpen { key: key.clone(), node: name(node).to_owned(), why, staying, offer });
             }
+            Trouble::Blocked { job, waiting } => {
+                (Goal::Unblock, format!("{job} is blocked, and waits for {}.", words::count(*waiting, "allocation")))
+            }
             Trouble::Stacked { job, group, stacked, off_spread } => {
                 let faults = [
                     (*stacked > 0).then(|| format!("{} stacked", words::copies(*stacked))),
@@ -96,8 +99,11 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
             )
         }
         Stuck::NoRoomElsewhere => match trouble {
-            Trouble::Stacked { off_spread: 0, .. } => "each node with room has as many copies, or would upset a spread",
+            Trouble::Stacked { off_spread: 0, .. } => {
+                "each node with room has as many copies, or would go against the job's spread, affinity or memory_max"
+            }
             Trouble::Stacked { .. } => "no node with room would serve the spread without stacking copies",
+            Trouble::Blocked { .. } => "no node has enough allocations that may move and that fit elsewhere",
             _ => "the other nodes cannot take all that would have to leave",
         }
         .into(),
@@ -109,8 +115,19 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
         }
         Stuck::WouldEvict(eviction) => eviction.to_string(),
         Stuck::WouldWorsen(goal) => format!("each move that would help would worsen {goal}, which ranks higher"),
-        Stuck::TooCoarse => "each move that would help would push another node out, or gain less than a point".into(),
+        Stuck::TooCoarse => {
+            "each move that would help would push another node out, or gain too little to be worth a restart".into()
+        }
         Stuck::NothingSuits => "nothing that may move can run there".into(),
+        Stuck::NotPreferred if matches!(trouble, Trouble::Occupied(_)) => {
+            "an allocation there could only go against its \
+            job's affinity or memory_max, to another datacenter, or to a node with all the others of its group"
+                .into()
+        }
+        Stuck::NotPreferred => "each move that would help goes against a job's affinity or memory_max".into(),
+        Stuck::NoHeadroom => {
+            "the nodes that stay in use could then not lose the largest of them; --no-headroom allows that".into()
+        }
         Stuck::Starved => "it lacks a system job, so it is given no more work".into(),
         Stuck::Unsteerable => format!(
             "no move that helps could be steered among so many peers with a fence of {} (--max-fence)",

@@ -1,0 +1,169 @@
+//! What a drain of some nodes would do to their allocations, and to others.
+
+mod pace;
+mod trials;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+pub use self::pace::Delay;
+use self::trials::Forecast;
+use super::board::{Board, TenantId};
+use super::field::Field;
+use super::{Options, paper};
+use crate::analysis::Analysis;
+use crate::model::{Alloc, Cluster, DeploymentStatus, Job, JobKind, Node};
+use crate::names::NodeId;
+
+pub struct Evacuation {
+    /// The allocations of the nodes, and those that their replacements would evict. Any that is only at risk is there too.
+    pub displacements: Vec<Displacement>,
+    /// One allocation of each service group that would have none working for a time.
+    pub downtime: Vec<Arc<Alloc>>,
+    /// The same, for those that go down only if the nodes are lost and not drained.
+    pub downtime_if_lost: Vec<Arc<Alloc>>,
+    /// The nodes are empty and draining, and what has found another node is there.
+    pub after: Analysis,
+}
+
+/// What most likely becomes of one allocation.
+pub struct Displacement {
+    pub alloc: Arc<Alloc>,
+    pub fate: Fate,
+    /// The allocation whose replacement evicts it.
+    pub evicted_by: Option<Arc<Alloc>>,
+    /// With another order or other choices of Nomad's, its group fares worse.
+    pub at_risk: bool,
+    /// Why the drain waits for it until the deadline.
+    pub delay: Option<Delay>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Moves(NodeId),
+    /// It is not on a drained node, and is only at risk of being evicted.
+    Stays,
+    NoNode,
+    /// Batch work that is stopped at the deadline, and never replaced.
+    Killed,
+    /// Its job's deployment keeps Nomad from placing a replacement.
+    NotReplaced,
+    /// Its replacement would be of this job version, whose update did not succeed.
+    FailedVersion(u64),
+    /// It would fit only where some rule could not be judged.
+    Doubtful,
+    /// The version that would replace it is not known.
+    UnknownVersion,
+}
+
+/// The work of nodes that are draining already needs capacity too, and is among the displacements.
+pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
+    let drained = analysis.edit(|cluster| {
+        for node in nodes.iter().filter_map(|id| analysis.cluster().nodes.get(id)) {
+            cluster.put_node(Node { draining: true, eligible: false, ..Node::clone(node) });
+        }
+    });
+    let options = Options { goals: Some(BTreeSet::new()), ..Options::default() };
+    let (mut board, cluster) = (Board::new(&drained, &options), drained.cluster());
+    let on_draining = board.sites().filter(|site| board[*site].node.draining).flat_map(|site| board[site].residents());
+    let (system, displaced): (Vec<_>, Vec<_>) =
+        on_draining.partition(|tenant| board.team_of(*tenant).ask.job.kind == JobKind::System);
+    displaced.iter().for_each(|tenant| board.put(*tenant, None));
+    let sealed_fate = |tenant: TenantId| fate_anywhere(cluster, &board[tenant].alloc);
+    let (sealed, unsealed): (Vec<_>, Vec<_>) =
+        displaced.iter().map(|tenant| (*tenant, sealed_fate(*tenant))).partition(|(_, fate)| fate.is_some());
+    // A failed version is placed like any other.
+    let placed_anyway = sealed.iter().filter(|(_, fate)| matches!(fate, Some(Fate::FailedVersion(_))));
+    let placed = unsealed.iter().chain(placed_anyway).map(|(tenant, _)| *tenant).collect_vec();
+
+    let Forecast { likeliest, at_risk } = trials::forecast(&mut board, &placed);
+    likeliest.places.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
+    let mut after = cluster.clone();
+    let leaving = || displaced.iter().chain(likeliest.evictions.keys()).unique().copied();
+    // An allocation with a volume stays until it is replaced, since its claim and its index are read from it.
+    let unbound = leaving().filter(|tenant| board.team_of(*tenant).ask.group.volumes.is_empty());
+    unbound.chain(system).for_each(|tenant| after.remove_alloc(&board[tenant].alloc.id));
+
+    let displacement = |tenant: TenantId| {
+        let alloc = board[tenant].alloc.clone();
+        let evicted_by = likeliest.evictions.get(&tenant).map(|evictor| board[*evictor].alloc.clone());
+        let new = board[tenant].at.and_then(|site| paper::fitted(&after, &alloc, board[site].node));
+        let fate = match new {
+            Some(ref new) => Fate::Moves(new.node.clone()),
+            None if evicted_by.is_some() && cluster.suspends_placements(&alloc.key, &alloc.group) => Fate::NotReplaced,
+            None if !cluster.is_work(&alloc) => Fate::NoNode,
+            None if board[tenant].at.is_some() || !Field::of(&board, tenant).contenders.is_empty() => Fate::Doubtful,
+            None => Fate::NoNode,
+        };
+        match new {
+            Some(new) => after.put_alloc(new),
+            None => after.edit_alloc(&alloc.id, |alloc| alloc.wanted = false),
+        }
+        let is_drained = board[board[tenant].home].node.draining;
+        let fate = fate_anywhere(cluster, &alloc).filter(|_| is_drained).unwrap_or(fate);
+        let at_risk = matches!(fate, Fate::Moves(_)) && at_risk.contains(&tenant);
+        Displacement { alloc, fate, evicted_by, at_risk, delay: None }
+    };
+    let mut displacements = leaving().map(displacement).collect_vec();
+    let bystanders = at_risk.iter().filter(|tenant| !likeliest.places.contains_key(tenant));
+    displacements.extend(bystanders.map(|tenant| Displacement {
+        alloc: board[*tenant].alloc.clone(),
+        fate: Fate::Stays,
+        evicted_by: None,
+        at_risk: true,
+        delay: None,
+    }));
+    mark_single_attempts(cluster, &mut displacements);
+    let [downtime, downtime_if_lost] = pace::apply(cluster, &mut displacements);
+    Evacuation { displacements, downtime, downtime_if_lost, after: drained.advance(after) }
+}
+
+/// The fate of a drained allocation, where free capacity makes no difference.
+fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
+    let job = cluster.jobs.get(&alloc.key)?;
+    match job.kind {
+        JobKind::Service => {}
+        JobKind::Batch if !cluster.facts.release().drains_kill_batch_work() => return None,
+        _ => return Some(Fate::Killed),
+    }
+    let Some(replacement) = cluster.replacement_job(alloc) else { return Some(Fate::UnknownVersion) };
+    let deployment = cluster.unfinished_deployment(job);
+    let is_running = deployment.is_some_and(|it| it.status == DeploymentStatus::Active && !it.paused);
+    if cluster.is_canarying(job, &alloc.group) {
+        // While an old allocation stays, Nomad tries a missing canary first. If that fails, it skips the rest of the group.
+        let fails_first =
+            || is_running && cluster.is_blocked(&job.key) && !all_old_leave_at_once(cluster, job, &alloc.group);
+        if (alloc.canary && !is_running) || (!alloc.canary && fails_first()) {
+            return Some(Fate::NotReplaced);
+        }
+    }
+    let is_update = replacement.version == job.version && alloc.job_version.is_some_and(|own| own != job.version);
+    // Nomad collects a failed deployment after an hour, and leaves the old allocations running.
+    let has_failed = deployment.map_or(!cluster.is_blocked(&job.key), |it| it.status == DeploymentStatus::Failed);
+    (is_update && has_failed).then_some(Fate::FailedVersion(job.version))
+}
+
+fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
+    let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group && alloc.is_live() && !alloc.canary);
+    let old = old.collect_vec();
+    old.iter().all(|alloc| cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining))
+        && job.group(group).is_some_and(|group| old.len() <= group.max_parallel())
+}
+
+/// While a deployment suspends placements, Nomad tries only once to replace an allocation. That can fail for a passing
+/// reason that no trial has: a canary and an old allocation in one evaluation, or an evicted one that has yet to stop.
+fn mark_single_attempts(cluster: &Cluster, displacements: &mut [Displacement]) {
+    let group_of = |it: &Displacement| (it.alloc.key.clone(), it.alloc.group.clone());
+    let leaving = |is_canary: bool| -> HashSet<_> {
+        displacements.iter().filter(|it| it.fate != Fate::Stays && it.alloc.canary == is_canary).map(group_of).collect()
+    };
+    let mixed = &leaving(true) & &leaving(false);
+    let evictors: HashSet<_> = displacements.iter().filter_map(|it| Some(it.evicted_by.as_ref()?.id.clone())).collect();
+    for it in displacements.iter_mut().filter(|it| matches!(it.fate, Fate::Moves(_))) {
+        let another_evicts = evictors.iter().any(|evictor| *evictor != it.alloc.id);
+        let has_one_attempt = cluster.suspends_placements(&it.alloc.key, &it.alloc.group);
+        it.at_risk |= mixed.contains(&group_of(it)) || (has_one_attempt && another_evicts);
+    }
+}

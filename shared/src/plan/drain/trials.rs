@@ -1,0 +1,58 @@
+//! Nomad's order and choices are random, so a drain is played many times.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::plan::board::{Board, TeamId, TenantId};
+use crate::plan::placer::{Placer, Trial};
+
+/// How often a drain is played, and how many sites that may look at.
+const TRIALS: usize = 1_000;
+const EFFORT: usize = 4_000_000;
+
+pub struct Forecast {
+    pub likeliest: Trial,
+    /// Those that some trial left without a node or evicted, beyond what the likeliest does to their team.
+    pub at_risk: BTreeSet<TenantId>,
+}
+
+/// What a trial costs: the team of each tenant that is left without a node, and of each that is evicted.
+type Casualties = [Vec<TeamId>; 2];
+
+/// The tenants are on no site, and the board is left as it was.
+pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
+    let mut placer = Placer::new(true);
+    let mut outcomes: BTreeMap<Casualties, (usize, Trial)> = BTreeMap::new();
+    let mut trial = placer.at_best(board, tenants);
+    placer.effort = 0;
+    for played in 1..=TRIALS {
+        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| board[*it].team).sorted().collect());
+        outcomes.entry(casualties).or_insert((0, trial)).0 += 1;
+        if placer.effort > EFFORT || played == TRIALS {
+            break;
+        }
+        trial = placer.at_random(board, tenants);
+    }
+
+    // The commonest outcome of those with the median number of allocations lost.
+    let losses = outcomes.iter().flat_map(|([lost, _], (times, _))| std::iter::repeat_n(lost.len(), *times));
+    let losses = losses.sorted().collect_vec();
+    let typical = outcomes.iter().filter(|([lost, _], _)| Some(&lost.len()) == losses.get(losses.len() / 2));
+    let Some((usual, (_, likeliest))) = typical.max_by_key(|(_, (times, _))| *times) else {
+        return Forecast { likeliest: Trial::default(), at_risk: BTreeSet::new() };
+    };
+    let mut at_risk = BTreeSet::new();
+    for (casualties, (_, trial)) in &outcomes {
+        for ((tenants, these), usual) in victims(trial).into_iter().zip(casualties).zip(usual) {
+            let (these, usual) = (these.iter().counts(), usual.iter().counts());
+            at_risk.extend(tenants.into_iter().filter(|it| these.get(&board[*it].team) > usual.get(&board[*it].team)));
+        }
+    }
+    Forecast { likeliest: likeliest.clone(), at_risk }
+}
+
+/// In the order of [`Casualties`].
+fn victims(trial: &Trial) -> [Vec<TenantId>; 2] {
+    [trial.unplaced().collect(), trial.evictions.keys().copied().collect()]
+}

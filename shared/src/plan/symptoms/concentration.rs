@@ -1,0 +1,96 @@
+//! Services that would be lost whole with one datacenter or one node, although no group is stacked.
+
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
+
+use super::at_rest;
+use crate::fit::Target;
+use crate::model::{JobKind, MASK, Node};
+use crate::names::{JobKey, NodeId};
+use crate::plan::board::{Board, Hop, SiteId, TeamId, TenantId};
+use crate::view::Goal;
+
+const DATACENTER: &str = "${node.datacenter}";
+
+/// Every allocation of a group is in one datacenter.
+#[derive(Clone, Debug)]
+pub struct OneDatacenter {
+    pub job: JobKey,
+    pub group: String,
+    pub allocs: usize,
+    pub datacenter: String,
+    /// Those that could take one.
+    pub others: BTreeSet<String>,
+}
+
+/// A job has a `spread` for groups of one allocation each, and all of them have the same value of its attribute.
+#[derive(Clone, Debug)]
+pub struct OneValue {
+    pub job: JobKey,
+    pub attribute: String,
+    pub groups: usize,
+    pub nodes: Vec<NodeId>,
+    /// Those with another value that could take one.
+    pub takers: Vec<NodeId>,
+}
+
+/// Nomad spreads over datacenters only by chance. So a job that names none is reported only where the others run
+/// no service at all.
+pub fn in_one_datacenter(board: &Board) -> Vec<OneDatacenter> {
+    let place = |site: SiteId| (&board[site].node.pool, &board[site].node.datacenter);
+    if board.sites().map(|site| place(site).1).all_equal() {
+        return Vec::new();
+    }
+    let in_use = board.sites().filter(|site| board.of_kind(*site, JobKind::Service).next().is_some());
+    let in_use: HashSet<_> = in_use.map(place).collect();
+    let of_team = |team: TeamId| {
+        let (ask, copies) = (&board[team].ask, board[team].copies());
+        let datacenter = copies.clone().map(|copy| place(board[copy].home).1).all_equal_value().ok()?;
+        if copies.len() < 2 || ask.group.spreads.iter().any(|spread| spread.attribute == DATACENTER) {
+            return None;
+        }
+        let is_meant = |site: SiteId| ask.job.datacenters.contains(place(site).1) || !in_use.contains(&place(site));
+        let elsewhere = board.sites().filter(|site| place(*site).1 != datacenter && is_meant(*site));
+        let others = takers(board, copies.clone().next()?, elsewhere).map(|site| place(site).1.clone());
+        let others: BTreeSet<_> = others.collect();
+        (!others.is_empty()).then(|| OneDatacenter {
+            job: ask.job.key.clone(),
+            group: ask.group.name.clone(),
+            allocs: copies.len(),
+            datacenter: datacenter.clone(),
+            others,
+        })
+    };
+    at_rest(board).filter_map(of_team).collect()
+}
+
+/// Nomad spreads each group by itself, so a `spread` does nothing for a group of one.
+pub fn on_one_value(board: &Board) -> Vec<OneValue> {
+    let of_job = |teams: &[TeamId]| {
+        let lone: Vec<_> = teams.iter().flat_map(|team| board[*team].copies().exactly_one().ok()).collect();
+        let spreads = |tenant: TenantId| board.team_of(tenant).ask.group.spreads.iter().map(|spread| &spread.attribute);
+        lone.iter().flat_map(|tenant| spreads(*tenant)).unique().find_map(|attribute| {
+            let members = lone.iter().copied().filter(|tenant| spreads(*tenant).contains(attribute)).collect_vec();
+            let value = |node: &'_ Node| Target::parse(attribute).on(node).filter(|it| *it != MASK).map(str::to_owned);
+            let homes = || members.iter().map(|tenant| board[board[*tenant].home].node);
+            let shared = homes().map(value).all_equal_value().ok().filter(|_| members.len() > 1)??;
+            let others = || board.sites().filter(|site| value(board[*site].node).is_some_and(|it| it != shared));
+            let takers = members.iter().flat_map(|tenant| takers(board, *tenant, others())).sorted().dedup();
+            let takers = takers.map(|site| board[site].node.id.clone()).collect_vec();
+            (!takers.is_empty()).then(|| OneValue {
+                job: board.team_of(members[0]).ask.job.key.clone(),
+                attribute: attribute.clone(),
+                groups: members.len(),
+                nodes: homes().map(|node| node.id.clone()).unique().collect(),
+                takers,
+            })
+        })
+    };
+    let teams = at_rest(board).filter(|team| !board[*team].quotas.is_empty()).collect_vec();
+    teams.chunk_by(|a, b| board[*a].is_kin(*b)).filter_map(of_job).collect()
+}
+
+fn takers(board: &Board, tenant: TenantId, sites: impl Iterator<Item = SiteId>) -> impl Iterator<Item = SiteId> {
+    sites.filter(move |&to| board.welcomes(Hop { tenant, to, goal: Goal::Stacking }))
+}

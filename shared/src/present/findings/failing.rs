@@ -1,0 +1,130 @@
+//! Services that do not run as many allocations as they should, and sysbatch jobs that have failed.
+
+use itertools::Itertools;
+
+use super::{NAMED, node_spans, some};
+use crate::findings::{Failure, GapSet, ShortService, short_services};
+use crate::link::Place;
+use crate::model::{Job, Trait};
+use crate::present::Presenter;
+use crate::present::reasons::events;
+use crate::view::{Cure, Finding, FindingKind, Sentence, Severity, Span};
+use crate::words::{self, agree, count};
+
+impl Presenter<'_> {
+    pub(super) fn short_services(&self, services: &[ShortService]) -> Option<Finding> {
+        let (first, others) = services.split_first()?;
+        let lead = format!("{} runs {} of {}", first.job.key, first.working, count(first.group.count, "allocation"));
+        let title = match others.iter().map(|it| &it.job.key).unique().filter(|key| **key != first.job.key).count() {
+            0 => lead,
+            more => format!("{lead}, and {} {} short", count(more, "more service"), agree(more, "is", "are")),
+        };
+        let down = services.iter().filter(|it| it.working == 0).map(|it| &it.job.key).unique().collect_vec();
+        let consequence = match down.len() {
+            0 => "The other allocations carry the load, and a drain of their nodes can hang.".to_owned(),
+            jobs => format!("{} {} down.", words::list(down, 8), agree(jobs, "is", "are")),
+        };
+        let allocs = services.iter().flat_map(|it| &it.failures).filter_map(|failure| failure.alloc());
+        let severity = if first.is_critical() { Severity::Critical } else { Severity::Warning };
+        Some(Finding {
+            jobs: services.iter().map(|it| it.job.key.clone()).collect(),
+            nodes: allocs.map(|alloc| self.cluster().node_name(&alloc.node).to_owned()).collect(),
+            evidence: some(others, "group", |it| self.shortfall(it)),
+            consequence,
+            remedy: self.way_to_recover(first),
+            ..Finding::new(FindingKind::Failing, "services", severity, title, self.shortfall(first))
+        })
+    }
+
+    pub(in crate::present) fn why_short(&self, job: &Job) -> Option<String> {
+        let short = short_services(self.cluster(), self.situation.now, &|key| *key == job.key);
+        short.first().map(|service| self.shortfall(service).text)
+    }
+
+    /// Tells of the gravest kind of failure.
+    fn shortfall(&self, ShortService { job, group, working, failures, has_failed_update }: &ShortService) -> Sentence {
+        let update = if *has_failed_update {
+            format!(" The deployment of version {} has failed.", job.version)
+        } else {
+            String::new()
+        };
+        let lead = Sentence::default().and_all(self.group_spans(&job.key, &group.name));
+        let lead = lead.and(format!(" runs {working} of {}.{update} ", count(group.count, "allocation")));
+        let Some(&failure) = failures.first() else { return lead };
+        let alike = failures.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(&failure));
+        let names = super::listed(alike.clone().filter_map(|it| it.alloc()).map(|alloc| self.alloc_span(alloc)));
+        let verb = |one, many| agree(alike.clone().count(), one, many);
+        let state = match failure {
+            Failure::NotPlaced(missing) => {
+                format!(
+                    "{} {} missing, and Nomad is not looking for a node",
+                    count(missing, "allocation"),
+                    agree(missing, "is", "are")
+                )
+            }
+            Failure::Failed(_) => format!(" failed, and Nomad will not reschedule {}", verb("it", "them")),
+            Failure::Rescheduling(_) => format!(" failed, and Nomad waits to reschedule {}", verb("it", "them")),
+            Failure::Unhealthy(_) => " did not become healthy".to_owned(),
+            Failure::Restarting(_) => format!(" {} to restart", verb("waits", "wait")),
+            Failure::Disconnected(_) => format!(" {} on a disconnected node", verb("is", "are")),
+        };
+        let last_events = failure.alloc().map(|alloc| events(&alloc.trouble)).unwrap_or_default();
+        lead.and_all(names).and(format!("{state}{last_events}."))
+    }
+
+    fn way_to_recover(&self, ShortService { job, group, failures, has_failed_update, .. }: &ShortService) -> Cure {
+        let (text, on_job) = match failures.first() {
+            _ if *has_failed_update => (
+                "Nomad places nothing more for a failed deployment. Revert to a version that works, or fix the job and run it again.",
+                Some("job history"),
+            ),
+            Some(Failure::Failed(_)) if group.has(Trait::NeverReschedules) => {
+                ("Its reschedule block allows no attempt. Fix the fault, then stop the job and run it again.", None)
+            }
+            Some(Failure::Failed(_)) => (
+                "Find out why it failed and fix that. Then force Nomad to reschedule.",
+                Some("job eval -force-reschedule"),
+            ),
+            Some(Failure::NotPlaced(_)) if self.cluster().unfinished_deployment(job).is_some() => (
+                "Nomad places nothing more until the job's deployment is promoted or resumed.",
+                Some("job deployments"),
+            ),
+            Some(Failure::NotPlaced(_)) => ("Evaluate the job.", Some("job eval")),
+            Some(Failure::Disconnected(_)) => ("Bring the node's Nomad client back in touch with the servers.", None),
+            _ => ("Read the task's events and logs to find the cause.", None),
+        };
+        let alloc = failures.iter().find_map(|failure| failure.alloc());
+        let status = alloc.map(|alloc| self.command(&job.key, "alloc status", alloc.id.as_str()));
+        Cure {
+            text: format!("For {}: {text}", job.key),
+            links: vec![self.shortcut("See the job", Place::Job(job.key.clone()))],
+            commands: status.into_iter().chain(on_job.map(|verb| self.command(&job.key, verb, &job.key.job))).collect(),
+        }
+    }
+
+    pub(super) fn failed_sysbatch(&self, set @ GapSet { gaps, .. }: &GapSet) -> Option<Finding> {
+        let &(job, node, verdict) = gaps.first()?;
+        let first = self.node_coverage(job, node, verdict, None);
+        let of_jobs = gaps.chunk_by(|a, b| a.0.key == b.0.key).collect_vec();
+        let nodes = gaps.iter().map(|(_, node, _)| node.name.clone()).sorted().dedup().collect_vec();
+        let jobs = of_jobs.iter().map(|gaps| gaps[0].0.family()).collect_vec();
+        let title = format!("{} did not complete on {}", words::list(&jobs, NAMED), words::list(&nodes, NAMED));
+        let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
+        let message = Sentence::from("The sysbatch job ")
+            .and(Span::job(&job.key))
+            .and(format!(" is at {}. {told}", self.fraction(job)));
+        let evidence = some(&of_jobs[usize::from(of_jobs[0].len() == 1)..], "job", |gaps| {
+            let nodes = node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str()));
+            Sentence::from(Span::job(&gaps[0].0.key)).and(" did not complete on ").and_all(nodes).and(".")
+        });
+        Some(Finding {
+            jobs: of_jobs.iter().map(|gaps| gaps[0].0.key.clone()).collect(),
+            nodes,
+            evidence,
+            consequence: "Its work is not done there. Nomad does not reschedule a sysbatch allocation that has failed."
+                .to_owned(),
+            remedy: self.cure_for_gaps(set, job, &first),
+            ..Finding::new(FindingKind::Failing, "sysbatch", Severity::Warning, title, message)
+        })
+    }
+}
