@@ -98,20 +98,11 @@ fn of_group<'a>(
     let (mut working, mut starting, mut failures) = (0, 0, Vec::new());
     for alloc in allocs.sorted_by_key(|alloc| Reverse(alloc.create_index)) {
         let is_of_failed_update = has_failed_update && alloc.job_version == Some(job.version);
-        match alloc.status {
-            AllocStatus::Complete | AllocStatus::Lost => {}
-            AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => {
-                failures.push(Failure::Rescheduling(alloc))
-            }
-            AllocStatus::Failed if is_sought => {}
-            AllocStatus::Failed => failures.push(Failure::Failed(alloc)),
-            AllocStatus::Unknown => failures.push(Failure::Disconnected(alloc)),
-            _ if alloc.is_restarting() => failures.push(Failure::Restarting(alloc)),
-            _ if alloc.healthy == Some(false) && (is_of_failed_update || !alloc.is_working()) => {
-                failures.push(Failure::Unhealthy(alloc))
-            }
-            _ if alloc.is_working() => working += 1,
-            _ => starting += 1,
+        match failure(alloc, is_of_failed_update) {
+            Some(Failure::Failed(_)) if is_sought => {}
+            Some(failure) => failures.push(failure),
+            None if alloc.is_working() => working += 1,
+            None => starting += usize::from(alloc.holds_room()),
         }
     }
     // A group that has been scaled down or run again can have more failures than it is missing.
@@ -122,4 +113,17 @@ fn of_group<'a>(
     failures.extend((unexplained > 0 && !is_sought && !is_new).then_some(Failure::NotPlaced(unexplained)));
     failures.sort_by_key(|failure| !failure.is_lasting());
     (!failures.is_empty()).then_some(ShortService { job, group, working, failures, has_failed_update })
+}
+
+fn failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<Failure<'_>> {
+    // A verdict is given once. An allocation that was slow to start keeps it although it has long been working.
+    let is_unhealthy = alloc.healthy == Some(false) && (is_of_failed_update || !alloc.is_working());
+    match alloc.status {
+        AllocStatus::Complete | AllocStatus::Lost => None,
+        AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => Some(Failure::Rescheduling(alloc)),
+        AllocStatus::Failed => Some(Failure::Failed(alloc)),
+        AllocStatus::Unknown => Some(Failure::Disconnected(alloc)),
+        _ if alloc.is_restarting() => Some(Failure::Restarting(alloc)),
+        _ => is_unhealthy.then_some(Failure::Unhealthy(alloc)),
+    }
 }

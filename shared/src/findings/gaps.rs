@@ -51,7 +51,7 @@ pub fn by_cause<'a>(situation: &Situation, analysis: &'a Analysis, sees: &dyn Fn
 
 /// Nomad soon collects an allocation that has completed, so a node with no record of a run is no failure. Nor is one
 /// that would lack capacity now, unless Nomad still waits for it.
-pub fn of_sysbatch_jobs<'a>(
+pub fn failed_sysbatch<'a>(
     situation: &Situation,
     analysis: &'a Analysis,
     sees: &dyn Fn(&JobKey) -> bool,

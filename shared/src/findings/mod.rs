@@ -14,7 +14,7 @@ use itertools::Itertools;
 pub use self::absence::{Absence, AbsenceKind, Records};
 pub use self::blocked::{Blocked, Fragments, Lack, Moves, Waiting};
 pub use self::failing::{Failure, ShortService, short_services};
-pub use self::gaps::{Claim, GapSet};
+pub use self::gaps::{Claim, GapSet, failed_sysbatch};
 use self::origin::Past;
 pub use self::origin::{Departure, Origin};
 pub use self::usage::{Suspect, rota, suspects};
@@ -72,7 +72,7 @@ pub fn glance<'a>(
     let lists = [
         cluster.is_paused().then_some(Finding::Paused),
         any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
-        gaps::of_sysbatch_jobs(situation, analysis, sees).map(Finding::FailedSysbatch),
+        failed_sysbatch(situation, analysis, sees).map(Finding::FailedSysbatch),
         any(claims, Finding::Preemption),
         any(idle(analysis), Finding::Idle),
         any(cluster.facts.overriding_pools().collect(), Finding::Overrides),

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::{Presenter, idle};
 use crate::coverage::{Coverage, Verdict};
+use crate::findings::failed_sysbatch;
 use crate::model::{Job, JobKind};
 use crate::names::JobKey;
 use crate::view::{Answer, CoveragePage, CoverageReport, JobCoverage, Tone};
@@ -36,7 +37,9 @@ impl<'a> Presenter<'a> {
     pub(super) fn coverage_page(&self) -> CoveragePage {
         let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(Listing::None);
         let answer = self.coverage_answer(&jobs);
-        let failed = sysbatch.first().filter(|worst| worst.tone == Tone::Bad && answer.tone != Tone::Bad);
+        let failures = failed_sysbatch(self.situation, self.analysis, &|job| self.audience.sees(job));
+        let has_failed = |job: &&JobCoverage| failures.iter().flat_map(|set| &set.gaps).any(|gap| gap.0.key == job.key);
+        let failed = sysbatch.iter().find(has_failed).filter(|job| job.tone < answer.tone);
         let answer = match failed {
             Some(job) => Answer::new(
                 job.tone,

@@ -49,8 +49,11 @@ impl Presenter<'_> {
             true => format!("a canary of {} beside the old allocations", worst.group),
             false => format!("one more copy of {}", worst.group),
         };
-        let failures = self.why_short(job).map(|why| format!("{why} ")).unwrap_or_default();
-        let answer = Answer::new(self.temper(tone), headline, failures + &prospect(worst, &what));
+        let prospect = prospect(worst, &what);
+        let answer = match self.why_short(job).filter(|_| !blocked) {
+            Some(short) => Answer::new(self.temper(short.tone), short.headline, format!("{} {prospect}", short.detail)),
+            None => Answer::new(self.temper(tone), headline, prospect),
+        };
         Ok(FitReport {
             key: Some(key.clone()),
             blocked,

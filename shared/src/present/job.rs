@@ -67,9 +67,12 @@ impl<'a> Presenter<'a> {
         }
     }
 
-    /// Copies that wait for room matter more than where the others are.
+    /// Copies that are missing or do not work matter more than where the others are.
     fn job_answer(&self, key: &JobKey, fit: &FitReport, hosts: &[Host], faults: &str) -> Answer {
-        if fit.blocked || hosts.is_empty() || fit.groups.iter().any(|group| group.unplaced > 0) {
+        if matches!(fit.answer.tone, Tone::Bad | Tone::Warning)
+            || hosts.is_empty()
+            || fit.groups.iter().any(|group| group.unplaced > 0)
+        {
             return fit.answer.clone();
         }
         let copies = hosts.iter().map(|host| host.copies.len()).sum();

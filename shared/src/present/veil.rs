@@ -74,7 +74,9 @@ impl Audience {
             Purpose::Spreads(_) if !is_seen => Purpose::Spreads("the nodes".to_owned()),
             nameless => nameless,
         };
-        Step { alloc: self.alloc(&step.alloc), purpose, ..step }
+        let (lowers_affinity, is_below_memory_max) =
+            (is_seen && step.lowers_affinity, is_seen && step.is_below_memory_max);
+        Step { alloc: self.alloc(&step.alloc), purpose, lowers_affinity, is_below_memory_max, ..step }
     }
 
     fn gap(&self, gap: Gap) -> Gap {

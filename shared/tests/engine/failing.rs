@@ -53,6 +53,8 @@ fn a_service_that_is_short_is_named_with_its_cause() {
     insta::assert_snapshot!(told.format("\n").to_string());
     let fit = present(&played(plots[0]), |it| it.job_fit(&shop(), Detail::Decisive)).unwrap();
     assert!(fit.answer.detail.contains("Nomad will not reschedule them"), "{}", fit.answer);
+    let Page::Job(page) = page_at(&played(plots[4]), "/jobs/default/shop") else { panic!() };
+    assert_eq!((page.answer.tone, page.answer.headline.as_str()), (Tone::Bad, "shop runs 0 of 2 allocations"));
 }
 
 #[test]

@@ -381,6 +381,15 @@ fn an_empty_node_among_busy_ones_is_an_imbalance_however_large_what_could_move_i
 }
 
 #[test]
+fn an_empty_node_beside_work_that_cannot_move_is_a_note() {
+    let mut story = Story::of(&["a", "b"]);
+    story.run(with_group(service("db", 2, 3000), |group| group.traits = [Trait::StickyDisk].into()), &["a", "b"]);
+    story.run(with_group(service("small", 12, 10), |group| group.tasks[0].cpu = 10), &[["a", "b"]; 6].concat());
+    let [finding] = &of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[..] else { panic!() };
+    assert_eq!((finding.severity, &finding.jobs[..]), (Severity::Info, &[JobKey::new("default", "db")][..]));
+}
+
+#[test]
 fn moves_that_would_change_next_to_nothing_are_neither_promised_nor_planned() {
     let mut story = Story::of(&["a", "b"]);
     for place in 0..10 {

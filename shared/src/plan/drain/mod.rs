@@ -140,8 +140,9 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
         }
     }
     let is_update = replacement.version == job.version && alloc.job_version.is_some_and(|own| own != job.version);
+    let is_under_way = || cluster.is_blocked(&job.key) || cluster.has_pending_evaluation(&job.key);
     // Nomad collects a failed deployment after an hour, and leaves the old allocations running.
-    let has_failed = deployment.map_or(!cluster.is_blocked(&job.key), |it| it.status == DeploymentStatus::Failed);
+    let has_failed = deployment.map_or(!is_under_way(), |it| it.status == DeploymentStatus::Failed);
     (is_update && has_failed).then_some(Fate::FailedVersion(job.version))
 }
 

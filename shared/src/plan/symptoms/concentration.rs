@@ -1,6 +1,6 @@
 //! Services that would be lost whole with one datacenter or one node, although no group is stacked.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
@@ -38,22 +38,25 @@ pub struct OneValue {
 /// Nomad spreads over datacenters only by chance. So a job that names none is reported only where the others run
 /// no service at all.
 pub fn in_one_datacenter(board: &Board) -> Vec<OneDatacenter> {
-    let place = |site: SiteId| (&board[site].node.pool, &board[site].node.datacenter);
-    if board.sites().map(|site| place(site).1).all_equal() {
-        return Vec::new();
-    }
-    let in_use = board.sites().filter(|site| board.of_kind(*site, JobKind::Service).next().is_some());
-    let in_use: HashSet<_> = in_use.map(place).collect();
+    let place = |site: &SiteId| (&board[*site].node.pool, &board[*site].node.datacenter);
+    let places = board.sites().into_group_map_by(place).into_iter().map(|((_, datacenter), sites)| {
+        let is_idle = sites.iter().all(|site| board.of_kind(*site, JobKind::Service).next().is_none());
+        (datacenter, is_idle, sites)
+    });
+    let places = places.collect_vec();
     let of_team = |team: TeamId| {
         let (ask, copies) = (&board[team].ask, board[team].copies());
-        let datacenter = copies.clone().map(|copy| place(board[copy].home).1).all_equal_value().ok()?;
+        let datacenter = copies.clone().map(|copy| place(&board[copy].home).1).all_equal_value().ok()?;
         if copies.len() < 2 || ask.group.spreads.iter().any(|spread| spread.attribute == DATACENTER) {
             return None;
         }
-        let is_meant = |site: SiteId| ask.job.datacenters.contains(place(site).1) || !in_use.contains(&place(site));
-        let elsewhere = board.sites().filter(|site| place(*site).1 != datacenter && is_meant(*site));
-        let others = takers(board, copies.clone().next()?, elsewhere).map(|site| place(site).1.clone());
-        let others: BTreeSet<_> = others.collect();
+        let tenant = copies.clone().next()?;
+        let others = places.iter().filter(|(other, is_idle, sites)| {
+            *other != datacenter
+                && (*is_idle || ask.job.datacenters.contains(other))
+                && takers(board, tenant, sites.iter().copied()).next().is_some()
+        });
+        let others: BTreeSet<_> = others.map(|(other, ..)| (*other).clone()).collect();
         (!others.is_empty()).then(|| OneDatacenter {
             job: ask.job.key.clone(),
             group: ask.group.name.clone(),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::anchor;
 use crate::model::{Algorithm, Alloc, Dimension, JobKind, VolumeKind, VolumeRequest};
 use crate::names::{JobKey, NodeId};
 use crate::plan::Obstacle;
@@ -171,7 +172,7 @@ impl<'b, 'a> Peers<'b, 'a> {
             false => (usual, -distance > due / 2.0),
         };
         let is_passed_over = board[site].work == 0 && self.services.len() >= EMPTY_BY_CHANCE_BELOW * self.sites.len();
-        let grain = if by_movable && is_passed_over { 0.0 } else { grain } / board[site].capacity.0[part] as f64;
+        let grain = if is_passed_over { 0.0 } else { grain } / board[site].capacity.0[part] as f64;
         distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + 2.0 * grain }
     }
 
@@ -201,7 +202,8 @@ impl<'b, 'a> Peers<'b, 'a> {
                 tied(board, theirs, part, |lot| bars(board, lot, site))
             }
         };
-        let (tied, site) = (tied_by(is_barred), &board[site]);
+        let (tied, site) =
+            (tied_by(if relief == Relief::None { is_barred_or_pinned } else { is_barred }), &board[site]);
         let share = site.used.0[part] as f64 / site.capacity.0[part] as f64;
         let is_explained = || self.is_far(position, false) && !tied.is_empty() && tied_by(is_untargeted).is_empty();
         (relief > Relief::None || is_explained()).then(|| Outlier {
@@ -284,6 +286,11 @@ fn is_barred(board: &Board, &Lot { team, home, .. }: &Lot, to: SiteId) -> bool {
     board.suit(team, to) > Suit::Doubtful
         || board.affinity(team, to) < board.affinity(team, home)
         || board[team].ask.group.volumes.iter().any(lacks)
+}
+
+/// Also those that no plan moves, such as with a volume.
+fn is_barred_or_pinned(board: &Board, lot: &Lot, to: SiteId) -> bool {
+    is_barred(board, lot, to) || anchor(board, lot.team).is_some()
 }
 
 fn is_untargeted(board: &Board, lot: &Lot, to: SiteId) -> bool {

@@ -8,13 +8,13 @@ use crate::link::Place;
 use crate::model::{Job, Trait};
 use crate::present::Presenter;
 use crate::present::reasons::events;
-use crate::view::{Cure, Finding, FindingKind, Sentence, Severity, Span};
+use crate::view::{Answer, Cure, Finding, FindingKind, Sentence, Severity, Span};
 use crate::words::{self, agree, count};
 
 impl Presenter<'_> {
     pub(super) fn short_services(&self, services: &[ShortService]) -> Option<Finding> {
         let (first, others) = services.split_first()?;
-        let lead = format!("{} runs {} of {}", first.job.key, first.working, count(first.group.count, "allocation"));
+        let lead = self.tally_of(first).text;
         let title = match others.iter().map(|it| &it.job.key).unique().filter(|key| **key != first.job.key).count() {
             0 => lead,
             more => format!("{lead}, and {} {} short", count(more, "more service"), agree(more, "is", "are")),
@@ -25,31 +25,38 @@ impl Presenter<'_> {
             jobs => format!("{} {} down.", words::list(down, 8), agree(jobs, "is", "are")),
         };
         let allocs = services.iter().flat_map(|it| &it.failures).filter_map(|failure| failure.alloc());
-        let severity = if first.is_critical() { Severity::Critical } else { Severity::Warning };
         Some(Finding {
             jobs: services.iter().map(|it| it.job.key.clone()).collect(),
             nodes: allocs.map(|alloc| self.cluster().node_name(&alloc.node).to_owned()).collect(),
             evidence: some(others, "group", |it| self.shortfall(it)),
             consequence,
             remedy: self.way_to_recover(first),
-            ..Finding::new(FindingKind::Failing, "services", severity, title, self.shortfall(first))
+            ..Finding::new(FindingKind::Failing, "services", severity(first), title, self.shortfall(first))
         })
     }
 
-    pub(in crate::present) fn why_short(&self, job: &Job) -> Option<String> {
+    /// For a service that is short of working allocations. The detail has only the cause.
+    pub(in crate::present) fn why_short(&self, job: &Job) -> Option<Answer> {
         let short = short_services(self.cluster(), self.situation.now, &|key| *key == job.key);
-        short.first().map(|service| self.shortfall(service).text)
+        let worst = short.first()?;
+        Some(Answer::new(severity(worst).tone(), self.tally_of(worst).text, self.cause_of(worst).text.trim()))
     }
 
-    /// Tells of the gravest kind of failure.
-    fn shortfall(&self, ShortService { job, group, working, failures, has_failed_update }: &ShortService) -> Sentence {
-        let update = if *has_failed_update {
-            format!(" The deployment of version {} has failed.", job.version)
-        } else {
-            String::new()
-        };
-        let lead = Sentence::default().and_all(self.group_spans(&job.key, &group.name));
-        let lead = lead.and(format!(" runs {working} of {}.{update} ", count(group.count, "allocation")));
+    fn shortfall(&self, service: &ShortService) -> Sentence {
+        self.tally_of(service).and(".").and_all(self.cause_of(service).spans)
+    }
+
+    fn tally_of(&self, ShortService { job, group, working, .. }: &ShortService) -> Sentence {
+        let runs = format!(" runs {working} of {}", count(group.count, "allocation"));
+        Sentence::default().and_all(self.group_spans(&job.key, &group.name)).and(runs)
+    }
+
+    /// Tells of the gravest kind of failure. It starts with a space.
+    fn cause_of(&self, ShortService { job, failures, has_failed_update, .. }: &ShortService) -> Sentence {
+        let lead = Sentence::from(match has_failed_update {
+            true => format!(" The deployment of version {} has failed. ", job.version),
+            false => " ".to_owned(),
+        });
         let Some(&failure) = failures.first() else { return lead };
         let alike = failures.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(&failure));
         let names = super::listed(alike.clone().filter_map(|it| it.alloc()).map(|alloc| self.alloc_span(alloc)));
@@ -127,4 +134,8 @@ impl Presenter<'_> {
             ..Finding::new(FindingKind::Failing, "sysbatch", Severity::Warning, title, message)
         })
     }
+}
+
+fn severity(service: &ShortService) -> Severity {
+    if service.is_critical() { Severity::Critical } else { Severity::Warning }
 }

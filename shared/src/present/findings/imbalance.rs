@@ -45,7 +45,8 @@ impl Presenter<'_> {
                  with --allow.",
             ),
             Relief::None => Cure {
-                text: "No move would help. If it is not meant, loosen those rules and then rebalance.".to_owned(),
+                text: "No move would help much. If this is not intended, loosen those rules or move the data yourself."
+                    .to_owned(),
                 links: jobs
                     .first()
                     .map(|job| self.shortcut("See the job's rules", Place::Job(job.clone())))
@@ -148,7 +149,7 @@ impl Presenter<'_> {
                 } else {
                     " keep most of the work off "
                 };
-                Sentence::from("The constraints, affinities or datacenters of ")
+                Sentence::from("The constraints, affinities, volumes or datacenters of ")
                     .and_all(self.job_spans(&outlier.tied))
                     .and(keep)
                     .and_all(node.spans)
