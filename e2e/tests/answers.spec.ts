@@ -58,6 +58,22 @@ test("drain-during-smaller-canary", async ({ lab }) => {
   expect(await say("findings")).toEqual(says(0, /CRITICAL.*shop/));
 });
 
+test("a canary that is drained with the only old allocation is not replaced", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "a");
+  await nomad.deploy(service("solo", 1, 64), 1);
+  await nomad.register(
+    service("solo", 1, 64, { group: { Update: { Canary: 1, MinHealthyTime: 0 }, Meta: { v: "2" } } }),
+  );
+  await expect.poll(() => nomad.healthy("solo")).toEqual(["a", "a"]);
+  await lab.join(nomad, "b");
+  const { code, stdout } = await lab.run(["what-if", "--drain", "a"], nomad.env);
+  expect([code, stdout]).toEqual(says(1, /\(canary\) on a: The drain stops it together with every old allocation/));
+  await nomad.drain("a");
+  await nomad.untilEvaluated();
+  await expect.poll(() => nomad.healthy("solo")).toEqual(["b"]);
+});
+
 test("drain-under-long-batch", async ({ lab }) => {
   const { nomad, say } = await stage(lab, "drain-under-long-batch");
   expect(await say("what-if --drain a --strict")).toEqual(says(1, /batch work does not move.*kills it for good/));
@@ -75,7 +91,8 @@ test("drain-evicts-bystander", async ({ lab, page }) => {
   ]);
   await page.goto(`${(await lab.serve(nomad.env)).url}/what-if?drain=a`);
   await expect(panel(page, "Lost")).toContainText(/wiki.*Evicted by checkout/);
-  await expect(panel(page, "Services that go down").getByRole("link")).toHaveText(["checkout", "wiki"]);
+  await expect(panel(page, "Services that stay down").getByRole("link")).toHaveText(["wiki"]);
+  await expect(panel(page, "Services that go down").getByRole("link")).toHaveText(["checkout"]);
   await screenshots(page, "drain-evicts");
   await nomad.drain("a");
   await untilUnplaced(nomad, "wiki");
@@ -88,10 +105,8 @@ test("service-lost-its-copies", async ({ lab, page }) => {
   await page.goto((await lab.serve(nomad.env)).url);
   await expect(headline(page)).toHaveText("shop runs 0 of 2 allocations");
   await screenshots(page, "findings-failing");
-  expect((await findings())[0].remedy.text).toContain("stop the job and run it again");
-  const job = await nomad.api<Job>("job/shop");
-  await nomad.command("job", "stop", "shop");
-  await nomad.register(job);
+  expect((await findings())[0].remedy.text).toContain("such as a new meta value");
+  await nomad.register({ ...(await nomad.api<Job>("job/shop")), Meta: { release: "2" } });
   await expect.poll(() => nomad.healthy("shop")).toEqual(["a", "b"]);
   await expect(headline(page)).toHaveText("The placement is healthy");
 });
@@ -133,6 +148,15 @@ test("one-site-of-three", async ({ lab }) => {
   await expect.poll(async () => (await plan(lab, nomad)).moves).toHaveLength(2);
   expect(await apply(lab, nomad, await plan(lab, nomad))).toMatchObject({ code: 0 });
   expect(await findings()).toEqual([]);
+});
+
+test("with fewer nodes than groups, the advised constraint leaves none of them waiting", async ({ lab }) => {
+  const { nomad, findings } = await stage(lab, "groups-share-one-node");
+  await nomad.setEligibility("c", "ineligible");
+  const finding = (await findings()).find(({ kind }) => kind === "stacking");
+  const { Constraints } = await advised(nomad, finding?.prevention[0].hcl);
+  await nomad.register({ ...(await nomad.api<Job>("job/ledger")), Constraints });
+  await expect.poll(async () => (await nomad.healthy("ledger")).join()).toMatch(/^a,[ab],b$/);
 });
 
 test("groups-share-one-node", async ({ lab }) => {

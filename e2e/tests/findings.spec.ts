@@ -39,7 +39,7 @@ test("a drain that ends without an event is still the cause, and a canary with n
   const group = { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] };
   await nomad.deploy(pool.job("each", 3, group), 3);
   await nomad.register(pool.job("each", 3, { ...group, Update: { Canary: 1 }, Meta: { release: "2" } }));
-  await found(url, { kind: "blocked", severity: "warning", title: "The update of quiet-each is blocked" });
+  await found(url, { kind: "blocked", severity: "warning", title: "The canary of quiet-each is blocked" });
 });
 
 test("under spread, reboots, new nodes, restarts and stacks are told apart, cured and prevented", async ({
@@ -184,16 +184,16 @@ test("an ordinary binpack cluster raises nothing, until it lacks room or a node 
     await expect(headline(page)).toHaveText("big is blocked");
     await expect(finding(page, "blocked")).toContainText("have 10,128 free between them, but at most 2,532 each");
     await remedy(url, blocked);
+    await expect.poll(() => findings(url)).toMatchObject([{ kind: "headroom" }]);
+    await lab.join(nomad, "spare");
     await expect.poll(() => findings(url)).toEqual([]);
   });
 
   await test.step("without its spare node, the pool would not survive a loss", async () => {
-    const busy = await nomad.healthy("left", "right", "big");
-    const [spare] = ["a", "b", "c", "d"].filter((node) => !busy.includes(node));
-    await nomad.drain(spare);
-    const idle = await found(url, { kind: "idle_node", nodes: [spare] });
+    await nomad.drain("spare");
+    const idle = await found(url, { kind: "idle_node", nodes: ["spare"] });
     await found(url, { kind: "headroom", pool: "default" });
-    await expect(panel(page, "Timeline")).toContainText(`${spare} was drained`);
+    await expect(panel(page, "Timeline")).toContainText("spare was drained");
     await screenshots(page, "findings-headroom");
     expect(await lab.own(new Child("bash", ["-c", idle.remedy.commands[0]], nomad.env)).ended).toMatchObject({
       code: 0,

@@ -34,7 +34,7 @@ test("a drifted cluster is mended from the page, whose controls are in its addre
 
   await test.step("each control plans again", async () => {
     await page.getByRole("checkbox", { name: /^Balance/ }).click();
-    await expect(page).toHaveURL(`${url}/rebalance?goal=coverage%2Cstacking%2Cdrift`);
+    await expect(page).toHaveURL(`${url}/rebalance?goal=coverage%2Cunblock%2Cstacking%2Cdrift`);
     await expect(moves).toHaveCount(4);
     await moves.filter({ hasText: "search" }).getByRole("link", { name: "Exclude this copy" }).click();
     await expect(panel(page, "Left undone")).toContainText("is excluded from this plan");
@@ -152,7 +152,7 @@ test("a lone copy moves only with consent, which is asked for again before it st
   expect(await apply(lab, nomad, saved, "--allow", "wiki.main[0]")).toMatchObject({ code: 0 });
 
   await page.goto(`${(await lab.serve(nomad.env)).url}/rebalance`);
-  await expect(headline(page)).toHaveText("Room for agent on full takes your consent");
+  await expect(headline(page)).toHaveText("Room for agent on full needs your consent");
   await screenshots(page, "plan-consent");
   await panel(page, "Gaps that stay open").getByRole("link", { name: "Allow ledger.main[0] to move downtime" }).click();
   await signIn(page);

@@ -65,10 +65,13 @@ impl WhatIf {
 }
 
 fn lines(DrainReport { answer, allocations, downtime, warnings, .. }: &DrainReport) -> Vec<String> {
-    let down = words::list(downtime.iter().map(|group| &group.label), usize::MAX);
-    let down = (!downtime.is_empty()).then(|| format!("Down until a replacement runs: {down}."));
+    let down = [(true, "Down, with no replacement"), (false, "Down until a replacement runs")].map(|(stays, lead)| {
+        let groups = downtime.iter().filter(|group| group.stays_down == stays).map(|group| &group.label).collect_vec();
+        (!groups.is_empty()).then(|| format!("{lead}: {}.", words::list(groups, usize::MAX)))
+    });
     let warnings = warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
-    let paragraphs = [allocations.iter().map(row).collect(), down.into_iter().collect()].into_iter().chain(warnings);
+    let paragraphs =
+        [allocations.iter().map(row).collect(), down.into_iter().flatten().collect()].into_iter().chain(warnings);
     [vec![answer.to_string()], output::paragraphs(paragraphs)].concat()
 }
 

@@ -48,10 +48,14 @@ fn worth_telling(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
 }
 
 fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
+    let state = match unplaced {
+        0 => "update blocked".to_owned(),
+        _ => format!("{} not placed", words::number(unplaced as i64)),
+    };
     view! {
         <li>
             {mark(Tone::Bad)} <a href=Router::current().href(Place::Job(key.clone()))>{key.to_string()}</a>
-            <b>{format!("{} not placed", words::number(unplaced as i64))}</b>
+            <b>{state}</b>
         </li>
     }
 }

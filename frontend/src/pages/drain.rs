@@ -27,7 +27,8 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let lost = rows(|row| row.outcome.is_loss());
     let doubtful = rows(|row| !row.outcome.is_loss() && !row.remarks().is_empty());
     let placed = rows(|row| row.to.is_some());
-    let down = part(data, |data| data.report.iter().flat_map(|report| report.downtime.clone()).collect::<Vec<_>>());
+    let stay_down = part(data, |data| down_groups(data, true));
+    let go_down = part(data, |data| down_groups(data, false));
     let warnings = part(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
     let is_answered = part(data, |data| data.report.is_some());
     view! {
@@ -38,7 +39,8 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
         </Card>
         {listing(lost, "Lost", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
         {listing(doubtful, "Delayed or at risk", "", move || move || some_of(doubtful.get(), ROWS, with_remarks))}
-        {listing(down, "Services that go down", "Each is down until a replacement runs.", move || move || services(down.get()))}
+        {listing(stay_down, "Services that stay down", "Nothing replaces them.", move || move || services(stay_down.get()))}
+        {listing(go_down, "Services that go down", "Each is down until a replacement runs.", move || move || services(go_down.get()))}
         {listing(placed, "Where it would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
         <Show when=move || is_answered.get()>
             {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
@@ -112,6 +114,11 @@ fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
             </Show>
         </div>
     }
+}
+
+fn down_groups(page: &DrainPage, stays_down: bool) -> Vec<DownGroup> {
+    let groups = page.report.iter().flat_map(|report| &report.downtime);
+    groups.filter(|group| group.stays_down == stays_down).cloned().collect()
 }
 
 fn services(groups: Vec<DownGroup>) -> impl IntoView {

@@ -78,10 +78,17 @@ pub fn short_services<'a>(
         job.wanted_groups().filter_map(move |group| {
             let is_suspended = cluster.suspends_placements(&job.key, &group.name);
             let is_sought = is_evaluating || (is_blocked && !is_suspended);
-            of_group(cluster, job, group, is_sought, is_new && !is_suspended)
+            of_group(cluster, job, in_force(cluster, job, group), is_sought, is_new && !is_suspended)
         })
     });
     short.sorted_by_key(|it| (it.working > 0, !it.is_critical(), Reverse(it.group.count - it.working))).collect()
+}
+
+/// A higher count takes effect only when the canaries are promoted.
+fn in_force<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
+    let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current());
+    let versions = old.filter(|_| cluster.is_canarying(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
+    std::iter::once(group).chain(versions).filter(|it| it.count > 0).min_by_key(|it| it.count).unwrap_or(group)
 }
 
 /// `is_sought`: Nomad is looking for nodes for the job. `is_new`: it has just been submitted.

@@ -76,8 +76,7 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
         let seats = sources.iter().flat_map(|site| board[*site].seats.iter().copied());
         // A gap is closed once every group of its job is seated.
         let is_closed = |seat: &TenantId| board.fellow_seats(*seat).all(|fellow| board[fellow].at.is_some());
-        let unblocked =
-            board.blocked.iter().filter_map(|seat| Some((board[*seat].alloc.key.clone(), board[*seat].at?)));
+        let unblocked = board.sought_seats().filter_map(|seat| Some((board[seat].alloc.key.clone(), board[seat].at?)));
         (seats.filter(|seat| board[*seat].role == Role::StarvedSeat && is_closed(seat)).collect(), unblocked.collect())
     });
 
@@ -106,6 +105,7 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
     });
     let steps = steps.collect();
     let mut empty = board.idle_sites().filter(|_| board.pursues(Goal::Pack)).collect_vec();
+    let last_hosts = headroom::take_last_hosts(board, &mut empty);
     let spares = if board.aims.no_headroom { Vec::new() } else { headroom::take_spares(board, &mut empty) };
     let ids = |sites: Vec<SiteId>| sites.into_iter().map(|site| board[site].node.id.clone()).collect();
 
@@ -116,6 +116,7 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
         unblocked: unblocked.into_iter().map(|(job, _)| job).unique().collect(),
         empty: ids(empty),
         spares: ids(spares),
+        last_hosts,
         curves: board.aims.goals.iter().filter_map(|goal| curve(*goal, wanted, &gains)).collect(),
         figures,
         shortcomings: Vec::new(),
@@ -195,7 +196,7 @@ fn wanted(board: &Board) -> Gain {
     let in_scope = |tenant: &TenantId| board.team_of(*tenant).wanted && board[board[*tenant].home].wanted;
     let tenants = || board.tenants().filter(in_scope);
     wanted[Goal::Coverage] = tenants().filter(|tenant| board[*tenant].role == Role::StarvedSeat).count() as i64;
-    wanted[Goal::Unblock] = board.blocked.len() as i64;
+    wanted[Goal::Unblock] = board.sought_seats().count() as i64;
     wanted[Goal::Stacking] = services(board).map(|team| board.stacking(team).steps).sum();
     wanted[Goal::Drift] = tenants().filter(|tenant| board.has_drifted(*tenant)).count() as i64;
     wanted[Goal::Balance] = board.sites().map(|site| board.excess(site)).sum();

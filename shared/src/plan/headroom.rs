@@ -1,4 +1,4 @@
-//! Whether the other nodes of a pool have capacity for the services of its largest.
+//! Whether the other nodes of a pool have capacity for the services of its largest, and which idle ones must stay on.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::board::{Amounts, Board, SiteId, TenantId};
 use super::placer::Placer;
 use crate::fit::{Load, Reason};
 use crate::model::{Alloc, JobKind};
-use crate::names::NodeId;
+use crate::names::{JobKey, NodeId};
 
 /// How many sites the search for a tight packing may look at, in each pool.
 const EFFORT: usize = 100_000;
@@ -70,6 +70,26 @@ pub fn take_spares(board: &mut Board, off: &mut Vec<SiteId>) -> Vec<SiteId> {
         }
     }
     spares
+}
+
+/// Takes the sites out of `off` that are the last on which some waiting, periodic or parameterized job could run.
+pub fn take_last_hosts(board: &Board, off: &mut Vec<SiteId>) -> Vec<(NodeId, JobKey)> {
+    let (cluster, mut kept) = (board.analysis.cluster(), Vec::new());
+    for team in board.teams() {
+        let ask = &board[team].ask;
+        let has_run = ask.job.kind == JobKind::Batch && !ask.job.launches && !cluster.is_blocked(&ask.job.key);
+        if off.is_empty() || has_run || cluster.unplaced(ask.job, ask.group) == 0 {
+            continue;
+        }
+        let could_host =
+            |site: SiteId| board.may_host(team, site) && ask.crowding(board[site].node, Load::EMPTY).is_empty();
+        if !board.sites().any(|site| could_host(site) && !off.contains(&site))
+            && let Some(place) = off.iter().position(|site| could_host(*site))
+        {
+            kept.push((board[off.remove(place)].node.id.clone(), ask.job.key.clone()));
+        }
+    }
+    kept
 }
 
 fn rank(Amounts([cpu, memory, ..]): Amounts) -> (i64, i64) {

@@ -66,6 +66,8 @@ pub struct Proposal {
     pub empty: Vec<NodeId>,
     /// The same that must stay on, so that the largest node can be lost.
     pub spares: Vec<NodeId>,
+    /// The same that must stay on, because no other could run the job.
+    pub last_hosts: Vec<(NodeId, JobKey)>,
     pub curves: Vec<Curve>,
     /// Before and after.
     pub figures: [Figures; 2],

@@ -76,6 +76,10 @@ pub enum Stuck {
     NothingSuits,
     /// What could move there has an affinity for other nodes, or a larger `memory_max`.
     NotPreferred,
+    /// Packing has no node for it but in another datacenter.
+    LeavesDatacenter(Arc<Alloc>),
+    /// Packing has no node for it but the one with all the others of its group.
+    GathersGroup(Arc<Alloc>),
     /// The nodes that would stay in use could not lose one of them.
     NoHeadroom,
     /// It lacks a system job, so it is given no more work.
@@ -154,7 +158,7 @@ fn with_consent(draft: &mut Draft, search: impl FnOnce(&mut Draft) -> Result<(),
 /// A service that no amount of free capacity would unblock is none of a plan's business.
 fn blocked(draft: &mut Draft) -> Vec<Shortcoming> {
     let board = &draft.board;
-    let seats = board.blocked.iter().copied().filter(|seat| board[*seat].at.is_none());
+    let seats = board.sought_seats().filter(|seat| board[*seat].at.is_none());
     let seats = seats.dedup_by_with_count(|a, b| board[*a].team == board[*b].team);
     let seats = seats.filter(|(_, seat)| unblock::candidates(board, *seat).next().is_some()).collect_vec();
     let shortcoming = |(place, (waiting, seat))| {
@@ -368,8 +372,18 @@ fn why_occupied(draft: &Draft, site: SiteId, consent_helps: bool) -> Stuck {
         {
             Some(hop) if board.spares_higher_goals(tenant, hop.to, Goal::Balance) => Stuck::WouldWorsen(Goal::Balance),
             Some(_) => Stuck::WouldWorsen(Goal::Stacking),
-            None => Stuck::NotPreferred,
+            None => why_unsuited(board, tenant, takes(tenant, Goal::Coverage).map(|hop| hop.to)),
         },
+    }
+}
+
+/// Packing would use none of these sites, although each could take the tenant.
+fn why_unsuited(board: &Board, tenant: TenantId, sites: impl Iterator<Item = SiteId>) -> Stuck {
+    let (alloc, sites) = (board[tenant].alloc.clone(), sites.filter(|to| !board.goes_against_job(tenant, *to)));
+    match sites.map(|to| board.leaves_datacenter(tenant, to)).min() {
+        None => Stuck::NotPreferred,
+        Some(true) => Stuck::LeavesDatacenter(alloc),
+        Some(false) => Stuck::GathersGroup(alloc),
     }
 }
 

@@ -166,7 +166,8 @@ pub(super) fn prospect(group: &GroupFit, what: &str) -> String {
     }
     let unavailable = group.nodes.iter().filter(|node| node.fits_if_available);
     let unavailable = Alike::group_in(Sorting::AsRanked, unavailable, |node| &node.reasons).into_iter().map(|alike| {
-        format!("{} could, but {} {}.", names_of(&alike), agree(alike.nodes.len(), "is", "are"), alike.labels)
+        let state = agree(alike.nodes.len(), "has the capacity, but is", "have the capacity, but are");
+        format!("{} {state} {}.", names_of(&alike), alike.labels)
     });
     let rest = match unavailable.chain(closest(group)).join(" ") {
         rest if rest.is_empty() => "There is no other node.".to_owned(),

@@ -40,6 +40,7 @@ impl Audience {
             steps: proposal.steps.into_iter().map(|step| self.step(step)).collect(),
             closed: proposal.closed.into_iter().map(|gap| self.gap(gap)).collect(),
             unblocked: proposal.unblocked.iter().map(|job| self.key_of(job)).unique().collect(),
+            last_hosts: proposal.last_hosts.iter().map(|(node, job)| (node.clone(), self.key_of(job))).collect(),
             shortcomings: shortcomings.map(|shortcoming| self.shortcoming(shortcoming)).collect(),
             held: held.map(|held| Held { obstacle: self.obstacle(held.obstacle), ..held }).collect(),
             ..proposal
@@ -54,6 +55,8 @@ impl Audience {
         let why = match why {
             Stuck::Staying(all) => Stuck::Staying(all.into_iter().map(staying).collect()),
             Stuck::Homeless(alloc) => Stuck::Homeless(self.alloc(&alloc)),
+            Stuck::LeavesDatacenter(alloc) => Stuck::LeavesDatacenter(self.alloc(&alloc)),
+            Stuck::GathersGroup(alloc) => Stuck::GathersGroup(self.alloc(&alloc)),
             Stuck::WouldEvict(Eviction { job, victim }) => {
                 Stuck::WouldEvict(Eviction { job: self.key_of(&job), victim: self.alloc(&victim) })
             }

@@ -9,10 +9,10 @@ use crate::health::{AllocHealth, GroupKey, Problem};
 use crate::model::{Alloc, AllocStatus, Cluster};
 use crate::plan::{imbalance, soundness, survey};
 use crate::time::Timestamp;
-use crate::view::{Figures, Landing, Move, Outcome, Stage};
+use crate::view::{Figures, Goal, Landing, Move, Outcome, Stage};
 use crate::words;
 
-/// How often a run that got through its moves looks again, while a moved group does not work.
+/// How often a run that got through its moves looks again, while a moved group does not work or a service stays blocked.
 const LOOKS: u32 = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,10 +68,11 @@ impl Run {
         let shortfalls = self.moved_groups().filter_map(|group| self.shortfall(&group, picture, now));
         let (ours, others): (Vec<_>, Vec<_>) = shortfalls.partition(|shortfall| shortfall.is_the_runs_doing);
         let is_done = self.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Done);
-        if is_done && !ours.is_empty() && self.mind.rounds < LOOKS {
+        let after = survey(analysis, &self.aims);
+        let still_blocked = self.still_blocked(after).filter(|_| is_done);
+        if is_done && (!ours.is_empty() || still_blocked.is_some()) && self.mind.rounds < LOOKS {
             return None;
         }
-        let after = survey(analysis, &self.aims);
         let is_as_good = self
             .previewed
             .is_some_and(|meant| troubles(after).iter().zip(troubles(meant)).all(|(is, meant)| is.1 <= meant.1));
@@ -81,9 +82,20 @@ impl Run {
         let [ours, others] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
         // The preview states the chance of a miss, and a miss stops nothing. Only lost coverage is a harm.
         let [coverage, placement @ ..] = self.setbacks(analysis, after);
-        let harms = ours.into_iter().chain(self.harms_to_bystanders(analysis, now)).chain(coverage).collect();
+        let bystanders = self.harms_to_bystanders(analysis, now);
+        let harms = ours.into_iter().chain(bystanders).chain(coverage).chain(still_blocked).collect();
         let remarks = placement.into_iter().flatten().chain(others).collect();
         Some(Review { after: Some(after), harms, remarks })
+    }
+
+    /// Freed capacity is not reserved, so another job can take it.
+    fn still_blocked(&self, after: Figures) -> Option<String> {
+        let (before, previewed, after) = (self.before?.blocked?, self.previewed?.blocked?, after.blocked?);
+        let has_tried = self.moves.iter().any(|it| it.is_made() && it.planned.goal == Goal::Unblock);
+        (has_tried && after > previewed && after >= before).then(|| {
+            let waiting = words::count(after, "allocation");
+            format!("Blocked services still wait for {waiting}. Other work may have taken the freed capacity.")
+        })
     }
 
     fn shortfall(&self, key @ (job, name): &GroupKey, picture: &Picture, now: Timestamp) -> Option<Shortfall> {

@@ -33,6 +33,7 @@ pub struct Displaced {
     pub name: String,
     #[serde(flatten)]
     pub key: JobKey,
+    pub canary: bool,
     pub cpu: i64,
     pub memory: i64,
     pub from: String,
@@ -75,7 +76,7 @@ impl DrainOutcome {
 
 impl Displaced {
     pub fn label(&self) -> String {
-        self.key.qualify(&self.name)
+        self.key.qualify(&self.name) + if self.canary { " (canary)" } else { "" }
     }
 
     /// Whole sentences on all that is not a plain move.
@@ -97,6 +98,8 @@ pub struct DownGroup {
     pub group: String,
     /// The job's name, with the group's if it has several.
     pub label: String,
+    /// None of its allocations is replaced, so it does not come back by itself.
+    pub stays_down: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -118,3 +118,39 @@ fn consent_is_asked_for_only_where_it_would_help() {
     deploy(&mut cluster, service("free", 1, 500), &["c"]);
     assert_eq!(offered(&cluster), "free.free[0]");
 }
+
+#[test]
+fn the_last_node_that_can_run_a_periodic_job_is_not_offered_for_switching_off() {
+    let mut cluster = cluster(["a", "b", "gpu", "idle"].map(node));
+    deploy(&mut cluster, service("web", 2, 100), &["a", "b"]);
+    cluster.put_job(Job { kind: JobKind::Batch, launches: true, ..pinned(service("train", 1, 100), "gpu") });
+    let plan = preview(&cluster, "goal=pack&no_headroom=true").plan.unwrap();
+    assert_eq!(plan.empty, ["idle"]);
+    assert_eq!(plan.notes.last().unwrap(), "Keep gpu on: no other node that stays on can run train.");
+}
+
+#[test]
+fn work_does_not_go_back_to_a_preferred_node_on_which_it_has_failed() {
+    let mut cluster = fast_and_slow();
+    deploy(&mut cluster, liking("fast", 100, service("encoder", 2, 100)), &["slow1", "slow2"]);
+    cluster.edit_alloc(&"encoder-0".into(), |alloc| alloc.failed_on = vec![node("fast1").id]);
+    let moves = preview(&cluster, "").plan.unwrap().moves;
+    assert_eq!(moves.iter().map(|planned| &planned.to).collect_vec(), ["fast2"]);
+}
+
+#[test]
+fn the_advised_constraint_leaves_a_node_for_every_group() {
+    let advice = |nodes: &[&str]| {
+        let spread = Spread { attribute: "${node.unique.id}".into(), weight: 100, targets: [].into() };
+        let mut job = with_group(service("ledger", 1, 100), |group| group.spreads.push(spread));
+        job.groups = ["one", "two", "three"].map(|name| Group { name: name.into(), ..job.groups[0].clone() }).into();
+        let mut cluster = cluster(nodes.iter().copied().map(node));
+        deploy(&mut cluster, job.clone(), &["a"; 3]);
+        for (place, group) in job.groups.iter().enumerate() {
+            cluster.edit_alloc(&(&format!("ledger-{place}")).into(), |alloc| alloc.group.clone_from(&group.name));
+        }
+        report(&situation(cluster)).findings[0].prevention[0].hcl.clone().unwrap().split_whitespace().join(" ")
+    };
+    assert!(advice(&["a", "b", "c"]).contains("distinct_hosts"));
+    assert!(advice(&["a", "b"]).contains(r#""distinct_property" attribute = "${node.unique.id}" value = "2""#));
+}

@@ -36,7 +36,7 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
         present(&situation(cluster), |it| (it.job_fit(&key, Detail::Decisive).unwrap(), it.blocked_jobs()));
     assert_eq!(blocked.iter().map(|job| (&job.key, job.unplaced)).collect_vec(), [(&key, 2)]);
     assert_eq!(report.answer.headline, "web is blocked: 2 copies are not placed");
-    let lead = "No node can take one more copy of web. closed could, but is ineligible. Closest: near is 4 MB short";
+    let lead = "No node can take one more copy of web. closed has the capacity, but is ineligible. Closest: near is 4 MB short";
     assert!(report.answer.detail.starts_with(lead), "{}", report.answer.detail);
     let outlooks = [Outlook::Exhausted, Outlook::Exhausted, Outlook::Filtered, Outlook::Unavailable, Outlook::Excluded];
     let ranked = report.groups[0].nodes.iter().map(|node| (&*node.name, node.outlook));

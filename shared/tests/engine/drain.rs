@@ -9,7 +9,7 @@ use plimsoll_shared::model::*;
 use plimsoll_shared::names::JobKey;
 use plimsoll_shared::view::{DrainOutcome, DrainReport};
 
-use crate::findings::with_group;
+use crate::findings::{pinned, with_group};
 use crate::plan::edit_job;
 use crate::present;
 
@@ -206,4 +206,43 @@ fn nodes_are_named_one_by_one_or_in_a_list() {
     assert_eq!(drain(&cluster, &["node-12, node-01", "node-01"]).nodes, ["node-01", "node-12"]);
     let refusal = present(&situation(cluster), |it| it.drain(&["node-01,node-13".into()])).unwrap_err();
     assert_eq!(refusal.headline, "There is no node named node-13");
+}
+
+/// `solo` has one old allocation and one canary.
+fn with_canary(old_on: &str, canary_on: &str) -> Cluster {
+    let (mut cluster, key) = (cluster(["a", "b", "c"].map(node)), JobKey::new("default", "solo"));
+    deploy(&mut cluster, service("solo", 1, 100), &[old_on, canary_on]);
+    edit_job(&mut cluster, key.clone(), |job| job.version = 1);
+    cluster.edit_alloc(&"solo-1".into(), |alloc| (alloc.canary, alloc.job_version) = (true, Some(1)));
+    let (unpromoted, promoted) = (["solo".to_owned()].into(), [("solo".to_owned(), 0)].into());
+    cluster.put_deployment(Deployment { key, job_version: Some(1), unpromoted, promoted, ..Deployment::default() });
+    cluster
+}
+
+#[test]
+fn a_canary_is_lost_only_if_it_leaves_with_all_the_old_allocations() {
+    let answers =
+        [("a", "a"), ("a", "b"), ("b", "a")].map(|(old, canary)| told(drain(&with_canary(old, canary), &["a"])));
+    insta::assert_snapshot!(answers.join("\n"));
+}
+
+#[test]
+fn a_service_that_stays_down_is_told_from_one_that_comes_back() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    deploy(&mut cluster, pinned(service("db", 1, 100), "a"), &["a"]);
+    deploy(&mut cluster, service("wiki", 1, 100), &["a"]);
+    let down = drain(&cluster, &["a"]).downtime.into_iter().map(|group| (group.label, group.stays_down));
+    assert_eq!(down.collect_vec(), [("db".into(), true), ("wiki".into(), false)]);
+}
+
+#[test]
+fn an_evicted_system_allocation_comes_back_if_its_node_has_capacity_left() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    preempt(&mut cluster);
+    deploy(&mut cluster, service("web", 1, 1000), &["a"]);
+    deploy(&mut cluster, Job { priority: 10, ..system("agent", 100) }, &["a", "b"]);
+    deploy(&mut cluster, Job { priority: 20, ..service("minor", 1, 3900) }, &["b"]);
+    let rows = drain(&cluster, &["a"]).allocations;
+    let losses = rows.iter().filter(|row| row.outcome.is_loss()).map(|row| row.label());
+    assert_eq!(losses.collect_vec(), ["minor.minor[0]"]);
 }

@@ -46,7 +46,12 @@ fn a_service_that_is_short_is_named_with_its_cause() {
         |s| with_shop(s, 1, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Pending, Some(false))),
         |s| with_shop(s, 1, |alloc| alloc.status = AllocStatus::Unknown),
         |s| with_deployment(with_shop(s, 1, |alloc| alloc.healthy = Some(false)), DeploymentStatus::Failed),
-        |s| with_deployment(s.run(service("shop", 2, 100), &["a"]), DeploymentStatus::Failed),
+        |s| {
+            s.run(Job { version: 1, ..service("shop", 2, 100) }, &["a"]);
+            let status = DeploymentStatus::Failed;
+            s.cluster.put_deployment(Deployment { key: shop(), status, job_version: Some(1), ..Deployment::default() });
+            s
+        },
         |s| s.run(service("shop", 2, 100), &[]),
     ];
     let told = plots.iter().map(|plot| of_kind(&played(*plot), FindingKind::Failing).iter().map(in_full).join("\n"));
@@ -142,4 +147,25 @@ fn a_comparison_as_text_is_pointed_out() {
         ("${attr.os.name}", "ubuntu"),
     ];
     insta::assert_snapshot!(rules.map(|(left, right)| reason(left, right)).join("\n"));
+}
+
+#[test]
+fn a_count_that_waits_for_a_promotion_is_no_failure() {
+    let mut story = Story::of(&["a", "b"]);
+    with_shop(&mut story, 0, |_| {});
+    edit_job(&mut story.cluster, shop(), |job| (job.version, job.groups[0].count) = (1, 4));
+    let unpromoted = ["shop".to_owned()].into();
+    story.cluster.put_deployment(Deployment { key: shop(), job_version: Some(1), unpromoted, ..Deployment::default() });
+    assert_eq!(of_kind(&story.situation(), FindingKind::Failing), []);
+    story.cluster.edit_alloc(&"shop-0".into(), |alloc| alloc.status = AllocStatus::Failed);
+    assert_eq!(of_kind(&story.situation(), FindingKind::Failing)[0].title, "shop runs 1 of 2 allocations");
+}
+
+#[test]
+fn each_failing_service_has_its_own_remedy() {
+    let mut story = Story::of(&["a", "b"]);
+    with_shop(&mut story, 2, |alloc| alloc.status = AllocStatus::Failed).run(service("mail", 1, 100), &[]);
+    let remedy = of_kind(&story.situation(), FindingKind::Failing).remove(0).remedy;
+    assert!(remedy.text.contains("For shop: Find out why") && remedy.text.contains("For mail: Evaluate"), "{remedy:?}");
+    assert_eq!(remedy.commands.len(), 3);
 }

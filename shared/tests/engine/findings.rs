@@ -11,7 +11,7 @@ use plimsoll_shared::present::{Audience, Presenter};
 use plimsoll_shared::readings::{Probe, Sample, Used};
 use plimsoll_shared::situation::Situation;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Feed, Finding, FindingKind, FindingsReport, Severity, Tone};
+use plimsoll_shared::view::{Feed, Finding, FindingCause, FindingKind, FindingsReport, Severity, Tone};
 
 use crate::plan::edit_job;
 use crate::story::{Plot, START, Story};
@@ -371,6 +371,18 @@ fn large_allocations_that_cannot_move_hide_no_imbalance() {
     }
     let [finding] = &of_kind(&story.situation(), FindingKind::Imbalance)[..] else { panic!() };
     assert_eq!((finding.severity, &finding.nodes[..]), (Severity::Warning, &["g".to_owned(), "h".to_owned()][..]));
+}
+
+#[test]
+fn new_nodes_are_the_cause_although_databases_are_most_of_the_load() {
+    let names = ["a", "b", "c", "d"];
+    let (mut story, large) =
+        (Story::of(&names), |node: &mut Node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+    for name in names {
+        story.node(name, large).run(pinned(service(&format!("db-{name}"), 1, 16_000), name), &[name]);
+    }
+    story.run(service("web", 24, 1_024), &[names; 6].concat()).join(&["e", "f"]).node("e", large).node("f", large);
+    assert_eq!(of_kind(&story.situation(), FindingKind::Imbalance)[0].cause, Some(FindingCause::NewNode));
 }
 
 #[test]

@@ -71,3 +71,14 @@ fn a_run_makes_the_move_only_while_the_service_is_blocked() {
     cluster.put_node(node("d"));
     assert!(check(&cluster).unwrap_err().to_string().contains("would no longer help"));
 }
+
+#[test]
+fn nothing_moves_for_capacity_that_a_job_of_higher_priority_would_take() {
+    for (priority, moves) in [(50, 1), (51, 0)] {
+        let mut cluster = cluster(["a", "b"].map(node));
+        deploy(&mut cluster, service("web", 2, 1500), &["a", "b"]);
+        block(&mut cluster, service("report", 1, 3000));
+        block(&mut cluster, Job { kind: JobKind::Batch, priority, ..service("render", 1, 3000) });
+        assert_eq!(preview(&cluster, "goal=unblock").plan.unwrap().moves.len(), moves, "{priority}");
+    }
+}

@@ -1,7 +1,7 @@
 //! A cluster that changes under a run, or lets it down.
 
 use plimsoll_shared::fixtures::{History, Recipe};
-use plimsoll_shared::model::{Algorithm, Alloc, AllocStatus, Scheduler};
+use plimsoll_shared::model::{Algorithm, Alloc, AllocStatus, Evaluation, Scheduler};
 use plimsoll_shared::view::{Landing, RunReport};
 
 use super::*;
@@ -24,6 +24,21 @@ async fn a_system_job_that_oversleeps_is_evaluated_and_a_stolen_gap_is_no_succes
     let rig = Rig::story();
     rig.before("lift", |nomad| nomad.edit(|cluster| deploy(cluster, service("thief", 1, 1332), &["node-12"])));
     assert_eq!(rig.ending().await, (Outcome::Halted, "autoscaler is still missing from node-12".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_leaves_its_service_blocked_is_no_success() {
+    for (taker, tone, harms) in [("report", Tone::Good, 0), ("thief", Tone::Warning, 1)] {
+        let (mut cluster, key) = (fixtures::cluster(["a", "b"].map(node)), JobKey::new("default", "report"));
+        deploy(&mut cluster, service("web", 2, 1500), &["a", "b"]);
+        cluster.put_job(service("report", 1, 3000));
+        cluster.evaluations.insert("blocked".into(), Evaluation { id: "blocked".into(), key, blocked: true });
+        let rig = Rig::planning(cluster, &aiming(&[Goal::Unblock]));
+        let freed = rig.plan.moves[0].from.clone();
+        rig.before("lift", move |nomad| nomad.edit(|cluster| deploy(cluster, service(taker, 1, 3000), &[&freed])));
+        let report = run_report(&rig.try_run().await.unwrap());
+        assert_eq!((report.summary.answer.tone, report.harms.len()), (tone, harms), "{taker}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

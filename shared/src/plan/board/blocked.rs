@@ -1,23 +1,41 @@
 //! The allocations that blocked services wait for. Nomad places one on the first node that has capacity for it.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Board, Role, SiteId, TeamId, TenantId};
 use crate::fit::Load;
-use crate::model::JobKind;
+use crate::model::{Job, JobKind};
+use crate::names::JobKey;
 use crate::view::Goal;
 
 /// A plan looks for capacity for at most this many allocations of one group.
 const MOST_SEATS: usize = 64;
 
-impl Board<'_> {
-    /// For a team whose job is blocked.
+impl<'a> Board<'a> {
+    /// The blocked jobs that get seats: the services that the plan is to unblock, and any job that Nomad serves before
+    /// one of them.
+    pub(super) fn jobs_with_blocked_seats(&self) -> HashSet<&'a JobKey> {
+        let blocked = || self.analysis.cluster().blocked_jobs();
+        let lowest = blocked().filter(|job| self.is_sought(job)).map(|job| job.priority).min();
+        let comes_first = |job: &Job| lowest.is_some_and(|lowest| job.priority > lowest);
+        blocked().filter(|job| self.is_sought(job) || comes_first(job)).map(|job| &job.key).collect()
+    }
+
+    fn is_sought(&self, job: &Job) -> bool {
+        self.pursues(Goal::Unblock) && self.aims.scope.has_job(&job.key) && job.kind == JobKind::Service
+    }
+
+    /// The blocked seats that the plan looks for capacity for.
+    pub fn sought_seats(&self) -> impl Iterator<Item = TenantId> {
+        self.blocked.iter().copied().filter(|seat| self.is_sought(self.team_of(*seat).ask.job))
+    }
+
     pub(super) fn add_blocked_seats(&mut self, team: TeamId) {
         let (cluster, job, group) = (self.analysis.cluster(), self[team].ask.job, self[team].ask.group);
-        let is_sought = self.pursues(Goal::Unblock) && self[team].wanted && job.kind == JobKind::Service;
         let Some(home) = self.sites().next() else { return };
-        if !is_sought || cluster.suspends_placements(&job.key, &group.name) {
+        if cluster.suspends_placements(&job.key, &group.name) {
             return;
         }
         let alloc = Arc::new(self[team].ask.placed(self[home].node, Load::EMPTY));
@@ -45,14 +63,14 @@ impl Board<'_> {
         }
     }
 
-    /// How many seats it has placed. While a system job is missing from the site, the capacity is kept for that.
+    /// How many sought seats it has placed. While a system job is missing from the site, the capacity is kept for that.
     pub(super) fn admit_blocked(&mut self, site: SiteId) -> i64 {
         let mut admitted = 0;
         for place in 0..self.blocked.len() {
             let seat = self.blocked[place];
             if self[seat].at.is_none() && !self.has_gap(site) && self.admits(seat, site) {
                 self.put(seat, Some(site));
-                admitted += 1;
+                admitted += i64::from(self.is_sought(self.team_of(seat).ask.job));
             }
         }
         admitted

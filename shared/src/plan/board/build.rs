@@ -55,8 +55,7 @@ impl<'a> Board<'a> {
             trail: Vec::new(),
         };
         let sites = board.sites().map(|site| (&board[site].node.id, site)).collect();
-        let blocked_jobs = cluster.blocked_jobs().map(|job| &job.key).collect();
-        let mut shared = Shared { sites, blocked_jobs, ..Shared::default() };
+        let mut shared = Shared { sites, blocked_jobs: board.jobs_with_blocked_seats(), ..Shared::default() };
         for job in cluster.jobs.values() {
             board.enrol(job, &mut shared);
         }

@@ -47,7 +47,7 @@ pub struct Board<'a> {
     fencing: Fencing<'a>,
     /// The blocked service and batch jobs that Nomad lets preempt.
     preemptors: Vec<&'a Job>,
-    /// The seats of blocked services, the highest priority first.
+    /// The seats of blocked jobs, the highest priority first.
     pub blocked: Vec<TenantId>,
     /// By name, so that they are the same in every revision of a cluster.
     sites: Vec<Site<'a>>,

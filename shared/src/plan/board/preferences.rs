@@ -47,7 +47,7 @@ impl Board<'_> {
     }
 
     /// Nomad weighs affinities against load and against siblings. So a site counts only if it has no allocation of
-    /// the group, and gains at least half of all the affinities' weight.
+    /// the group, none has failed on it, and it gains at least half of all the affinities' weight.
     pub fn is_clearly_preferred(&self, tenant: TenantId, to: SiteId) -> bool {
         let (team, home) = (self[tenant].team, self[tenant].home);
         let gain = self.affinity(team, to).saturating_sub(self.affinity(team, home));
@@ -55,6 +55,7 @@ impl Board<'_> {
         gain > 0
             && gain.saturating_mul(2) >= weights.fold(0, i64::saturating_add)
             && self[to].residents().all(|other| other == tenant || self[other].team != team)
+            && self[team].copies().all(|copy| !self[copy].alloc.failed_on.contains(&self[to].node.id))
     }
 
     /// Gives each preferred site to one allocation, the least well placed first.

@@ -67,7 +67,7 @@ impl Board<'_> {
     }
 
     /// Packing keeps each datacenter's work in it, unless one node is to be emptied.
-    fn leaves_datacenter(&self, tenant: TenantId, to: SiteId) -> bool {
+    pub fn leaves_datacenter(&self, tenant: TenantId, to: SiteId) -> bool {
         let datacenter = |site: SiteId| &self[site].node.datacenter;
         !self.aims.no_headroom && self.aims.scope.node.is_none() && datacenter(to) != datacenter(self[tenant].home)
     }

@@ -14,13 +14,13 @@ use super::board::{Board, TenantId};
 use super::field::Field;
 use super::{Options, paper};
 use crate::analysis::Analysis;
-use crate::model::{Alloc, Cluster, DeploymentStatus, Job, JobKind, Node};
+use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node};
 use crate::names::NodeId;
 
 pub struct Evacuation {
     /// The allocations of the nodes, and those that their replacements would evict. Any that is only at risk is there too.
     pub displacements: Vec<Displacement>,
-    /// One allocation of each service group that would have none working for a time.
+    /// One allocation of each service group that would have none working, for a time or for good.
     pub downtime: Vec<Arc<Alloc>>,
     /// The same, for those that go down only if the nodes are lost and not drained.
     pub downtime_if_lost: Vec<Arc<Alloc>>,
@@ -50,12 +50,21 @@ pub enum Fate {
     Killed,
     /// Its job's deployment keeps Nomad from placing a replacement.
     NotReplaced,
+    /// A canary that is stopped together with every old allocation of its group. Nomad replaces only those.
+    CanaryDropped,
     /// Its replacement would be of this job version, whose update did not succeed.
     FailedVersion(u64),
     /// It would fit only where some rule could not be judged.
     Doubtful,
     /// The version that would replace it is not known.
     UnknownVersion,
+}
+
+impl Fate {
+    /// Of a service: nothing that works takes its place.
+    pub fn is_loss(&self) -> bool {
+        matches!(self, Self::NoNode | Self::NotReplaced | Self::CanaryDropped | Self::FailedVersion(_))
+    }
 }
 
 /// The work of nodes that are draining already needs capacity too, and is among the displacements.
@@ -99,7 +108,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         };
         match new {
             Some(new) => after.put_alloc(new),
-            None => after.edit_alloc(&alloc.id, |alloc| alloc.wanted = false),
+            None => after.edit_alloc(&alloc.id, |alloc| (alloc.wanted, alloc.status) = (false, AllocStatus::Complete)),
         }
         let is_drained = board[board[tenant].home].node.draining;
         let fate = fate_anywhere(cluster, &alloc).filter(|_| is_drained).unwrap_or(fate);
@@ -138,6 +147,9 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
         if (alloc.canary && !is_running) || (!alloc.canary && fails_first()) {
             return Some(Fate::NotReplaced);
         }
+        if alloc.canary && all_old_leave_at_once(cluster, job, &alloc.group) {
+            return Some(Fate::CanaryDropped);
+        }
     }
     let is_update = replacement.version == job.version && alloc.job_version.is_some_and(|own| own != job.version);
     let is_under_way = || cluster.is_blocked(&job.key) || cluster.has_pending_evaluation(&job.key);
@@ -146,25 +158,32 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     (is_update && has_failed).then_some(Fate::FailedVersion(job.version))
 }
 
+/// The drain's first batch has them all, and the canaries of the drained nodes too. Each canary adds one to that batch.
 fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
-    let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group && alloc.is_live() && !alloc.canary);
-    let old = old.collect_vec();
-    old.iter().all(|alloc| cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining))
-        && job.group(group).is_some_and(|group| old.len() <= group.max_parallel())
+    let live = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group && alloc.is_live()).collect_vec();
+    let is_drained = |alloc: &Alloc| cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining);
+    let staying = live.iter().filter(|alloc| !is_drained(alloc)).collect_vec();
+    let canaries = live.iter().filter(|alloc| alloc.canary).count();
+    let batch = job.group(group).map_or(0, |group| group.max_parallel().saturating_add(canaries));
+    staying.iter().all(|alloc| alloc.canary) && live.len() - staying.len() <= batch
 }
 
 /// While a deployment suspends placements, Nomad tries only once to replace an allocation. That can fail for a passing
 /// reason that no trial has: a canary and an old allocation in one evaluation, or an evicted one that has yet to stop.
 fn mark_single_attempts(cluster: &Cluster, displacements: &mut [Displacement]) {
     let group_of = |it: &Displacement| (it.alloc.key.clone(), it.alloc.group.clone());
-    let leaving = |is_canary: bool| -> HashSet<_> {
-        displacements.iter().filter(|it| it.fate != Fate::Stays && it.alloc.canary == is_canary).map(group_of).collect()
+    let groups_with = |test: fn(&Displacement) -> bool| -> HashSet<_> {
+        displacements.iter().filter(|it| it.fate != Fate::Stays && test(it)).map(group_of).collect()
     };
-    let mixed = &leaving(true) & &leaving(false);
+    let old_leaves = groups_with(|it| !it.alloc.canary);
+    let canary_may_fail = groups_with(|it| {
+        it.alloc.canary && (it.at_risk || it.evicted_by.is_some() || matches!(it.fate, Fate::NoNode | Fate::Doubtful))
+    });
     let evictors: HashSet<_> = displacements.iter().filter_map(|it| Some(it.evicted_by.as_ref()?.id.clone())).collect();
     for it in displacements.iter_mut().filter(|it| matches!(it.fate, Fate::Moves(_))) {
+        let is_mixed = if it.alloc.canary { &old_leaves } else { &canary_may_fail }.contains(&group_of(it));
         let another_evicts = evictors.iter().any(|evictor| *evictor != it.alloc.id);
         let has_one_attempt = cluster.suspends_placements(&it.alloc.key, &it.alloc.group);
-        it.at_risk |= mixed.contains(&group_of(it)) || (has_one_attempt && another_evicts);
+        it.at_risk |= is_mixed || (has_one_attempt && another_evicts);
     }
 }

@@ -83,7 +83,7 @@ impl<'a> Pace<'a> {
     }
 
     fn set_delays(&self, siblings: &mut [Displacement]) {
-        let is_lost = |it: &Displacement| matches!(it.fate, Fate::NoNode | Fate::NotReplaced | Fate::FailedVersion(_));
+        let is_lost = |it: &Displacement| it.fate.is_loss() && it.fate != Fate::CanaryDropped;
         let (drained, evicted): (Vec<_>, Vec<_>) = siblings.iter_mut().partition(|it| self.is_drained(&it.alloc));
         let mut lost = evicted.into_iter().filter(|it| is_lost(it)).count();
         for displacement in drained.into_iter().sorted_by_key(|it| is_lost(it)) {

@@ -13,12 +13,19 @@ const EFFORT: usize = 4_000_000;
 
 pub struct Forecast {
     pub likeliest: Trial,
-    /// Those that some trial left without a node or evicted, beyond what the likeliest does to their team.
+    /// Those that some trial left without a node or evicted, beyond what the likeliest does to their kind.
     pub at_risk: BTreeSet<TenantId>,
 }
 
-/// What a trial costs: the team of each tenant that is left without a node, and of each that is evicted.
-type Casualties = [Vec<TeamId>; 2];
+/// What a trial costs: the kind of each tenant that is left without a node, and of each that is evicted.
+type Casualties = [Vec<Kind>; 2];
+
+/// Tenants of one kind are equal losses: those of a team, with its canaries apart.
+type Kind = (TeamId, bool);
+
+fn kind(board: &Board, tenant: TenantId) -> Kind {
+    (board[tenant].team, board[tenant].alloc.canary)
+}
 
 /// The tenants are on no site, and the board is left as it was.
 pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
@@ -27,7 +34,7 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
     let mut trial = placer.at_best(board, tenants);
     placer.effort = 0;
     for played in 1..=TRIALS {
-        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| board[*it].team).sorted().collect());
+        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| kind(board, *it)).sorted().collect());
         outcomes.entry(casualties).or_insert((0, trial)).0 += 1;
         if placer.effort > EFFORT || played == TRIALS {
             break;
@@ -46,7 +53,8 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
     for (casualties, (_, trial)) in &outcomes {
         for ((tenants, these), usual) in victims(trial).into_iter().zip(casualties).zip(usual) {
             let (these, usual) = (these.iter().counts(), usual.iter().counts());
-            at_risk.extend(tenants.into_iter().filter(|it| these.get(&board[*it].team) > usual.get(&board[*it].team)));
+            let fares_worse = |kind: Kind| these.get(&kind) > usual.get(&kind);
+            at_risk.extend(tenants.into_iter().filter(|it| fares_worse(kind(board, *it))));
         }
     }
     Forecast { likeliest: likeliest.clone(), at_risk }

@@ -14,7 +14,7 @@ const TRIED: usize = 8;
 
 pub fn pursue(draft: &mut Draft) {
     let mut hopeless = None;
-    for seat in draft.board.blocked.clone() {
+    for seat in draft.board.sought_seats().collect_vec() {
         let team = draft.board[seat].team;
         if draft.board[seat].at.is_some() || hopeless == Some(team) {
             continue;

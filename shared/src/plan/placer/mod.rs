@@ -88,7 +88,7 @@ impl Placer {
         let (mut trial, mut queue) = (Trial::default(), VecDeque::from(order));
         let (mut blocked, mut blocked_teams) = (Vec::new(), HashSet::new());
         while let Some(tenant) = queue.pop_front() {
-            let is_hopeful = !blocked_teams.contains(&board[tenant].team);
+            let is_hopeful = board[tenant].role == Role::System || !blocked_teams.contains(&board[tenant].team);
             let Some((site, victims)) = is_hopeful.then(|| self.choose(board, tenant, is_random)).flatten() else {
                 trial.places.insert(tenant, None);
                 blocked_teams.insert(board[tenant].team);
@@ -115,6 +115,10 @@ impl Placer {
     /// A site, with the tenants that are evicted there. Nomad preempts only if no node has capacity.
     fn choose(&mut self, board: &mut Board, tenant: TenantId, is_random: bool) -> Option<(SiteId, Vec<TenantId>)> {
         let fits = |board: &mut Board, site| victims::fits(board, tenant, site).then(Vec::new);
+        if board[tenant].role == Role::System {
+            let home = board[tenant].home;
+            return Some((home, fits(board, home)?));
+        }
         self.best_of_sample(board, tenant, is_random, fits).or_else(|| {
             let (kind, scheduler) = (board.team_of(tenant).ask.job.kind, board.analysis.cluster().facts.scheduler?);
             let (may_preempt, mut ties) = (self.may_preempt && scheduler.lets_preempt(kind), self.random.fork());
@@ -179,5 +183,5 @@ fn hosts<'h>(known: &'h mut HashMap<usize, Hosts>, board: &Board, tenant: Tenant
 /// Whether Nomad looks for a node again, once the tenant is evicted or blocked.
 fn is_placed_again(board: &Board, tenant: TenantId) -> bool {
     let alloc = &board[tenant].alloc;
-    board[tenant].role == Role::Work && !board.analysis.cluster().suspends_placements(&alloc.key, &alloc.group)
+    !board.analysis.cluster().suspends_placements(&alloc.key, &alloc.group)
 }

@@ -30,6 +30,8 @@ pub struct OneValue {
     pub job: JobKey,
     pub attribute: String,
     pub groups: usize,
+    /// The lowest `distinct_property` limit that leaves a value for each allocation of the job.
+    pub limit: usize,
     pub nodes: Vec<NodeId>,
     /// Those with another value that could take one.
     pub takers: Vec<NodeId>,
@@ -80,13 +82,16 @@ pub fn on_one_value(board: &Board) -> Vec<OneValue> {
             let shared = homes().map(value).all_equal_value().ok().filter(|_| members.len() > 1)??;
             let others = || board.sites().filter(|site| value(board[*site].node).is_some_and(|it| it != shared));
             let takers = members.iter().flat_map(|tenant| takers(board, *tenant, others())).sorted().dedup();
-            let takers = takers.map(|site| board[site].node.id.clone()).collect_vec();
+            let takers = takers.map(|site| board[site].node).collect_vec();
+            let values = 1 + takers.iter().map(|node| value(node)).unique().count();
+            let allocs: usize = teams.iter().map(|team| board[*team].copies().len()).sum();
             (!takers.is_empty()).then(|| OneValue {
                 job: board.team_of(members[0]).ask.job.key.clone(),
                 attribute: attribute.clone(),
                 groups: members.len(),
+                limit: allocs.div_ceil(values),
                 nodes: homes().map(|node| node.id.clone()).unique().collect(),
-                takers,
+                takers: takers.iter().map(|node| node.id.clone()).collect(),
             })
         })
     };

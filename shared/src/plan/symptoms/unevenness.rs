@@ -196,9 +196,11 @@ impl<'b, 'a> Peers<'b, 'a> {
             }
         };
         let tied_by = |bars: Bar| match is_hot {
-            true => tied(board, &lots(board, own()), part, |lot| others().all(|to| bars(board, lot, to))),
+            true => tied(board, lots(board, own()).iter(), part, |lot| others().all(|to| bars(board, lot, to))),
             false => {
                 let theirs = self.lots.get_or_init(|| lots(board, self.services.iter().copied()));
+                // Where moves would help, the question is why the work that can move has stayed away.
+                let theirs = theirs.iter().filter(|lot| relief == Relief::None || self.movable.contains(&lot.team));
                 tied(board, theirs, part, |lot| bars(board, lot, site))
             }
         };
@@ -271,10 +273,15 @@ fn lots(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Lot> {
 }
 
 /// The jobs of the lots that are bound, if those weigh more than the rest.
-fn tied(board: &Board, lots: &[Lot], part: usize, is_bound: impl Fn(&Lot) -> bool) -> Vec<JobKey> {
-    let bound = lots.iter().filter(|lot| is_bound(lot));
+fn tied<'l>(
+    board: &Board,
+    lots: impl Iterator<Item = &'l Lot> + Clone,
+    part: usize,
+    is_bound: impl Fn(&Lot) -> bool,
+) -> Vec<JobKey> {
+    let bound = lots.clone().filter(|lot| is_bound(lot));
     let jobs = bound.map(|lot| (&board[lot.team].ask.job.key, lot.size.0[part])).into_grouping_map().sum();
-    let is_most = 2 * jobs.values().sum::<i64>() > lots.iter().map(|lot| lot.size.0[part]).sum();
+    let is_most = 2 * jobs.values().sum::<i64>() > lots.map(|lot| lot.size.0[part]).sum();
     let jobs = jobs.into_iter().filter(|_| is_most).sorted_by_key(|(job, amount)| (Reverse(*amount), *job));
     jobs.map(|(job, _)| job.clone()).collect()
 }

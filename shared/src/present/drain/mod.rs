@@ -48,18 +48,20 @@ impl Presenter<'_> {
             tight,
             hangs,
             allocations,
-            downtime: evacuation.downtime.iter().map(|alloc| self.down_group(alloc)).collect(),
+            downtime: evacuation.downtime.iter().map(|alloc| self.down_group(alloc, &evacuation)).collect(),
             warnings: self.drain_warnings(&ids, &evacuation),
         };
         Ok((DrainReport { answer: answer::of(&report, self.is_complete()), ..report }, evacuation))
     }
 
-    fn down_group(&self, alloc: &Alloc) -> DownGroup {
+    fn down_group(&self, alloc: &Alloc, evacuation: &Evacuation) -> DownGroup {
         let (key, is_seen) = (self.audience.key_of(&alloc.key), self.audience.sees(&alloc.key));
         let group = if is_seen { alloc.group.clone() } else { String::new() };
         let has_several = self.cluster().jobs.get(&alloc.key).is_some_and(|job| job.groups.len() > 1);
         let label = if is_seen && has_several { format!("{key}.{group}") } else { key.to_string() };
-        DownGroup { key, group, label }
+        let siblings = evacuation.displacements.iter().filter(|it| it.alloc.is_copy_of(&alloc.key, &alloc.group));
+        let stays_down = siblings.filter(|it| !it.alloc.canary).all(|it| it.fate.is_loss());
+        DownGroup { key, group, label, stays_down }
     }
 
     /// Each by its name, or the start of its ID. A text that is neither may be a list, with commas.

@@ -40,6 +40,7 @@ impl Presenter<'_> {
                 id: shown.id.clone(),
                 name: shown.name.clone(),
                 key: shown.key.clone(),
+                canary: shown.canary,
                 cpu: shown.size.cpu,
                 memory: shown.size.memory,
                 from: self.cluster().node_name(&alloc.node).to_owned(),
@@ -87,6 +88,9 @@ impl Presenter<'_> {
             Fate::FailedVersion(version) => {
                 format!("Nomad would replace it with version {version}, whose update has failed. Revert the job first.")
             }
+            Fate::CanaryDropped => "The drain stops it together with every old allocation of its group, and Nomad \
+                then replaces only those. Promote or fail the deployment first."
+                .to_owned(),
             Fate::UnknownVersion => "Plimsoll cannot tell which version of its job would replace it.".to_owned(),
             _ if is_evicted => {
                 "Nomad does not replace it while its job's deployment is failed, paused or waiting for promotion."
@@ -105,7 +109,7 @@ fn outcome(fate: &Fate) -> DrainOutcome {
         Fate::Stays => DrainOutcome::Stays,
         Fate::NoNode => DrainOutcome::NoNode,
         Fate::Killed => DrainOutcome::Killed,
-        Fate::NotReplaced => DrainOutcome::NotReplaced,
+        Fate::NotReplaced | Fate::CanaryDropped => DrainOutcome::NotReplaced,
         Fate::FailedVersion(_) => DrainOutcome::FailedVersion,
         Fate::Doubtful | Fate::UnknownVersion => DrainOutcome::Unknown,
     }

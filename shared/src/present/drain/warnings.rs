@@ -26,7 +26,7 @@ impl Presenter<'_> {
         };
         let drained = leaving().filter(|it| it.evicted_by.is_none()).map(|it| &it.alloc.node);
         let others = drained.filter(|node| !named.contains(node)).map(|id| cluster.node_name(id).to_owned());
-        let if_lost = evacuation.downtime_if_lost.iter().map(|alloc| self.down_group(alloc).label);
+        let if_lost = evacuation.downtime_if_lost.iter().map(|alloc| self.down_group(alloc, evacuation).label);
         let unplaced = all.iter().any(|it| it.fate == Fate::NoNode) && cluster.facts.scheduler.is_none();
         let lists = [
             (

@@ -20,13 +20,6 @@ impl Presenter<'_> {
             (0, Waiting::Canary) => format!("The canary of {} is blocked", first.job.key),
             (others, _) => format!("{} and {} are blocked", first.job.key, count(others, "more job")),
         };
-        let consequence =
-            match jobs.iter().filter(|each| each.waiting == Waiting::Placement).map(|each| each.copies).sum() {
-                0 => "The old version runs on, and a deployment fails when its deadline passes.".to_owned(),
-                waiting => {
-                    format!("{} {} not run meanwhile.", count(waiting, "allocation"), agree(waiting, "does", "do"))
-                }
-            };
         let severity = if first.is_outage() { Severity::Critical } else { Severity::Warning };
         let fragmentation = matches!(first.lack, Some(Lack::OnePiece(_))).then_some(FindingCause::Fragmentation);
         Some(Finding {
@@ -34,10 +27,21 @@ impl Presenter<'_> {
             jobs: jobs.iter().map(|each| each.job.key.clone()).collect(),
             nodes: jobs.iter().flat_map(|each| &each.unavailable).map(|node| node.name.clone()).collect(),
             evidence: some(others, "job", |each| self.waiting(each)),
-            consequence,
+            consequence: self.meanwhile(jobs),
             remedy: self.ways_in(jobs, first),
             ..Finding::new(FindingKind::Blocked, "", severity, title, self.waiting(first))
         })
+    }
+
+    fn meanwhile(&self, jobs: &[Blocked]) -> String {
+        let is_down =
+            |each: &&Blocked| each.is_outage() && !self.cluster().allocs_of(&each.job.key).any(|it| it.is_live());
+        let down = jobs.iter().filter(is_down).map(|each| &each.job.key).collect_vec();
+        match jobs.iter().filter(|each| each.waiting == Waiting::Placement).map(|each| each.copies).sum() {
+            0 => "The old version runs on, and a deployment fails when its deadline passes.".to_owned(),
+            _ if !down.is_empty() => format!("{} {} down.", words::list(&down, 8), agree(down.len(), "is", "are")),
+            waiting => format!("{} {} not run meanwhile.", count(waiting, "allocation"), agree(waiting, "does", "do")),
+        }
     }
 
     /// The nodes that could take the job once somebody makes them eligible.
@@ -79,12 +83,15 @@ impl Presenter<'_> {
                 agree(closed.len(), "its", "their")
             )
         });
+        let down = blocked.unavailable.iter().filter(|node| !self.cluster().standing(node).is_up());
+        let down = words::list(down.map(|node| &node.name), NAMED);
+        let bring_back = (!down.is_empty()).then(|| format!("Bring {down} back."));
         let by_moves = moves.map(|moves| match moves {
             Moves::Free(moves) => format!("Moving {} would free enough capacity.", count(moves, "allocation")),
             Moves::WithConsent => "Moves would free enough capacity, but they need your consent.".to_owned(),
         });
         let otherwise = match (lack, waiting) {
-            _ if reopen.is_some() || by_moves.is_some() => None,
+            _ if reopen.is_some() || bring_back.is_some() || by_moves.is_some() => None,
             (Some(Lack::OwnAllocations), Waiting::Canary) => Some(
                 "A canary runs beside the old allocations. Set canary = 0 in the update block, or add a node. If a \
                  static port is in the way, use a dynamic one.",
@@ -98,7 +105,7 @@ impl Presenter<'_> {
             }
             _ => Some("Add a node that suits it, free some capacity on one, or ask for less."),
         };
-        [reopen, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
+        [reopen, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
     }
 
     fn waiting(&self, blocked @ Blocked { job, group, .. }: &Blocked) -> Sentence {

@@ -46,7 +46,7 @@ impl Presenter<'_> {
 
     pub(super) fn on_one_value(&self, jobs: &[OneValue]) -> Option<Finding> {
         let ((first, others), cluster) = (jobs.split_first()?, self.cluster());
-        let tell = |OneValue { job, attribute, groups, nodes, takers }: &OneValue| {
+        let tell = |OneValue { job, attribute, groups, nodes, takers, .. }: &OneValue| {
             Sentence::from(Span::job(job))
                 .and(format!(
                     " asks for a spread over {attribute}, but its {} share one value, on ",
@@ -58,6 +58,17 @@ impl Presenter<'_> {
                 .and(" could take one.")
         };
         let nodes = words::list(first.nodes.iter().map(|id| cluster.node_name(id)), NAMED);
+        let value = first.nodes.iter().find_map(|id| self.value(&first.attribute, cluster.nodes.get(id)?));
+        let shared = match value.filter(|_| !is_per_node(&first.attribute)) {
+            Some(value) => format!("the nodes with {} = {value}", first.attribute),
+            None => nodes.clone(),
+        };
+        let remedy = match operator(first) {
+            Some(operator) => {
+                format!("Add a {operator} constraint at the level of the job. Nomad then moves the groups apart.")
+            }
+            None => format!("Give each group a constraint for a different value of {}.", first.attribute),
+        };
         let title = match others.len() {
             0 => format!("The groups of {} all run on {nodes}", first.job),
             _ => format!("{} do not spread their groups", count(jobs.len(), "job")),
@@ -68,33 +79,35 @@ impl Presenter<'_> {
             jobs: jobs.iter().map(|it| it.job.clone()).collect(),
             nodes: jobs.iter().flat_map(|it| &it.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
             evidence: some(others, "job", tell),
-            consequence: format!("Losing {nodes} would take down all of those groups at once."),
-            remedy: Cure {
-                text: format!(
-                    "Add a {} constraint at the level of the job. Nomad then moves the groups apart.",
-                    operator(&first.attribute)
-                ),
-                ..Cure::default()
-            },
-            prevention: jobs.iter().take(NAMED).map(groups_apart).collect(),
+            consequence: format!("Losing {shared} would take down all of those groups at once."),
+            remedy: Cure { text: remedy, ..Cure::default() },
+            prevention: jobs.iter().take(NAMED).filter_map(groups_apart).collect(),
             ..Finding::new(FindingKind::Stacking, "groups", Severity::Warning, title, message)
         })
     }
 }
 
-fn operator(attribute: &str) -> &'static str {
-    if attribute.contains(".unique.") { "distinct_hosts" } else { "distinct_property" }
+fn is_per_node(attribute: &str) -> bool {
+    attribute.contains(".unique.")
 }
 
-fn groups_apart(OneValue { job, attribute, .. }: &OneValue) -> Prevention {
-    let lines = match operator(attribute) {
+/// Unset where the job has so many other allocations that no limit would part the groups.
+fn operator(OneValue { attribute, groups, limit, .. }: &OneValue) -> Option<&'static str> {
+    (limit < groups).then(|| if is_per_node(attribute) && *limit == 1 { "distinct_hosts" } else { "distinct_property" })
+}
+
+fn groups_apart(found @ OneValue { job, attribute, limit, .. }: &OneValue) -> Option<Prevention> {
+    let lines = match operator(found)? {
         "distinct_hosts" => "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned(),
-        // Nomad reads the attribute's own `${…}`, so that is not escaped.
-        other => format!("operator  = \"{other}\"\n    attribute = {}", hcl_string(attribute).replacen("$${", "${", 1)),
+        other => {
+            // Nomad reads the attribute's own `${…}`, so that is not escaped.
+            let attribute = hcl_string(attribute).replacen("$${", "${", 1);
+            format!("operator  = \"{other}\"\n    attribute = {attribute}\n    value     = \"{limit}\"")
+        }
     };
-    Prevention {
+    Some(Prevention {
         text: format!("In {job}, this applies across all groups. A group waits if no node is left for it."),
         hcl: Some(format!("job {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&job.job))),
         command: None,
-    }
+    })
 }

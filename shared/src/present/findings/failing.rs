@@ -30,7 +30,7 @@ impl Presenter<'_> {
             nodes: allocs.map(|alloc| self.cluster().node_name(&alloc.node).to_owned()).collect(),
             evidence: some(others, "group", |it| self.shortfall(it)),
             consequence,
-            remedy: self.way_to_recover(first),
+            remedy: self.ways_to_recover(services),
             ..Finding::new(FindingKind::Failing, "services", severity(first), title, self.shortfall(first))
         })
     }
@@ -79,15 +79,43 @@ impl Presenter<'_> {
         lead.and_all(names).and(format!("{state}{last_events}."))
     }
 
-    fn way_to_recover(&self, ShortService { job, group, failures, has_failed_update, .. }: &ShortService) -> Cure {
-        let (text, on_job) = match failures.first() {
+    /// Services with the same way share a sentence.
+    fn ways_to_recover(&self, services: &[ShortService]) -> Cure {
+        let ways = services.iter().map(|service| (self.way_to_recover(service), service)).collect_vec();
+        let sentence = |text: &str| {
+            let keys = ways.iter().filter(|((other, _), _)| *other == text).map(|(_, service)| &service.job.key);
+            format!("For {}: {text}", words::list(keys.unique(), NAMED))
+        };
+        let commands = ways.iter().take(NAMED).flat_map(|((_, on_job), ShortService { job, failures, .. })| {
+            let alloc = failures.iter().find_map(|failure| failure.alloc());
+            let status = alloc.map(|alloc| self.command(&job.key, "alloc status", alloc.id.as_str()));
+            status.into_iter().chain(on_job.map(|verb| self.command(&job.key, verb, &job.key.job)))
+        });
+        let jobs = services.iter().map(|it| &it.job.key).unique().take(NAMED);
+        Cure {
+            text: ways.iter().map(|((text, _), _)| *text).unique().map(sentence).join(" "),
+            links: jobs.map(|key| self.shortcut(&format!("See {key}"), Place::Job(key.clone()))).collect(),
+            commands: commands.unique().collect(),
+        }
+    }
+
+    /// With the `nomad` command for the job that goes with it.
+    fn way_to_recover(&self, service: &ShortService) -> (&'static str, Option<&'static str>) {
+        let ShortService { job, group, failures, has_failed_update, .. } = service;
+        match failures.first() {
+            _ if *has_failed_update && job.version == 0 => {
+                ("Nomad places nothing more for a failed deployment. Fix the job and run it again.", None)
+            }
             _ if *has_failed_update => (
-                "Nomad places nothing more for a failed deployment. Revert to a version that works, or fix the job and run it again.",
+                "Nomad places nothing more for a failed deployment. Revert to a version that works, or fix the job \
+                 and run it again.",
                 Some("job history"),
             ),
-            Some(Failure::Failed(_)) if group.has(Trait::NeverReschedules) => {
-                ("Its reschedule block allows no attempt. Fix the fault, then stop the job and run it again.", None)
-            }
+            Some(Failure::Failed(_)) if group.has(Trait::NeverReschedules) => (
+                "Its reschedule block allows no attempt, and stopping the job does not reset that. Fix the fault, then \
+                 run the job with a change that restarts its tasks, such as a new meta value.",
+                None,
+            ),
             Some(Failure::Failed(_)) => (
                 "Find out why it failed and fix that. Then force Nomad to reschedule.",
                 Some("job eval -force-reschedule"),
@@ -99,13 +127,6 @@ impl Presenter<'_> {
             Some(Failure::NotPlaced(_)) => ("Evaluate the job.", Some("job eval")),
             Some(Failure::Disconnected(_)) => ("Bring the node's Nomad client back in touch with the servers.", None),
             _ => ("Read the task's events and logs to find the cause.", None),
-        };
-        let alloc = failures.iter().find_map(|failure| failure.alloc());
-        let status = alloc.map(|alloc| self.command(&job.key, "alloc status", alloc.id.as_str()));
-        Cure {
-            text: format!("For {}: {text}", job.key),
-            links: vec![self.shortcut("See the job", Place::Job(job.key.clone()))],
-            commands: status.into_iter().chain(on_job.map(|verb| self.command(&job.key, verb, &job.key.job))).collect(),
         }
     }
 

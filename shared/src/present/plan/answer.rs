@@ -22,14 +22,14 @@ impl Presenter<'_> {
             (0, Some(open), _) => {
                 let headline = match open.offer.is_empty() {
                     true => format!("No room can be made for {} on {}", open.key, open.node),
-                    false => format!("Room for {} on {} takes your consent", open.key, open.node),
+                    false => format!("Room for {} on {} needs your consent", open.key, open.node),
                 };
                 Answer::new(Tone::Bad, headline, &open.why)
             }
             (0, None, Some(unmet)) => {
                 let goals = words::list(plan.unmet.iter().map(|unmet| unmet.goal.noun()).dedup(), usize::MAX);
                 let headline = match proposal.capped.is_empty() {
-                    true if !unmet.offer.is_empty() => format!("A move for {} takes your consent", unmet.goal.noun()),
+                    true if !unmet.offer.is_empty() => format!("A move for {} needs your consent", unmet.goal.noun()),
                     true => format!("No move can help with {goals}"),
                     false => "The cap on moves leaves nothing to do".to_owned(),
                 };

@@ -156,7 +156,10 @@ impl Presenter<'_> {
             load.map(str::to_owned),
             self.closed_nodes(&proposal.aims.scope).filter(|_| goals.contains(&Goal::Balance)),
         ];
-        notes.into_iter().flatten().collect()
+        let last_hosts = proposal.last_hosts.iter().map(|(node, job)| {
+            format!("Keep {} on: no other node that stays on can run {job}.", self.cluster().node_name(node))
+        });
+        notes.into_iter().flatten().chain(last_hosts).collect()
     }
 }
 

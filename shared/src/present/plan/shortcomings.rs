@@ -40,7 +40,7 @@ impl Presenter<'_> {
                     format!("{} is {:.1} points {side} its peers' mean in {resource}.", name(node), points.abs()),
                 )
             }
-            Trouble::Occupied(node) => (Goal::Pack, format!("{}, the next in line, cannot be emptied.", name(node))),
+            Trouble::Occupied(node) => (Goal::Pack, format!("{} cannot be emptied.", name(node))),
         };
         Either::Right(Unmet { goal, what, why: words::statement(&cause(shortcoming, options)), offer })
     }
@@ -119,10 +119,11 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
             "each move that would help would push another node out, or gain too little to be worth a restart".into()
         }
         Stuck::NothingSuits => "nothing that may move can run there".into(),
-        Stuck::NotPreferred if matches!(trouble, Trouble::Occupied(_)) => {
-            "an allocation there could only go against its \
-            job's affinity or memory_max, to another datacenter, or to a node with all the others of its group"
-                .into()
+        Stuck::LeavesDatacenter(alloc) => {
+            format!("the allocation {} fits only in another datacenter; --no-headroom allows that", alloc.label())
+        }
+        Stuck::GathersGroup(alloc) => {
+            format!("the allocation {} fits only on the node that has all the others of its group", alloc.label())
         }
         Stuck::NotPreferred => "each move that would help goes against a job's affinity or memory_max".into(),
         Stuck::NoHeadroom => {
