@@ -32,6 +32,7 @@ for (const ALGORITHM of ["spread", "binpack"]) {
         (await findings(url)).map(({ kind, cause, title, message }) => [kind, cause, title, message].join(" | ")),
       );
     await tell("As placed:");
+    expect.soft(await findings(url), "no false alarm").toMatchObject([{ kind: "coverage_gap" }]);
     await play(lab, nomad, nodes.slice(850));
     if (ALGORITHM === "spread") await found(url, { kind: "imbalance", pool: "default", cause: "new_node" });
     await expect

@@ -246,3 +246,19 @@ fn an_evicted_system_allocation_comes_back_if_its_node_has_capacity_left() {
     let losses = rows.iter().filter(|row| row.outcome.is_loss()).map(|row| row.label());
     assert_eq!(losses.collect_vec(), ["minor.minor[0]"]);
 }
+
+#[test]
+fn a_victim_with_a_volume_makes_way() {
+    let host_volumes = [("data".into(), HostVolume { id: None, read_only: false })].into();
+    let mut cluster = cluster([node("a"), Node { host_volumes, ..node("b") }]);
+    preempt(&mut cluster);
+    let volume = VolumeRequest { kind: VolumeKind::Host, source: "data".into(), ..VolumeRequest::default() };
+    let db = with_group(service("db", 1, 3000), |group| group.volumes.push(volume));
+    deploy(&mut cluster, Job { priority: 20, ..db }, &["b"]);
+    deploy(&mut cluster, service("web", 1, 3000), &["a"]);
+    let rows = drain(&cluster, &["a"]).allocations.into_iter().map(|row| (row.label(), row.outcome));
+    assert_eq!(
+        rows.collect_vec(),
+        [("db.db[0]".into(), DrainOutcome::NoNode), ("web.web[0]".into(), DrainOutcome::Moves)]
+    );
+}

@@ -386,6 +386,19 @@ fn new_nodes_are_the_cause_although_databases_are_most_of_the_load() {
 }
 
 #[test]
+fn among_hundreds_of_nodes_one_may_lie_further_out_by_chance() {
+    let raises = |nodes: usize, extra: usize| {
+        let names = (0..nodes).map(|it| format!("n{it}")).collect_vec();
+        let names = names.iter().map(String::as_str).collect_vec();
+        let hosts = [names.repeat(8), vec![names[0]; extra]].concat();
+        let mut story = Story::of(&names);
+        story.run(with_group(service("web", hosts.len(), 256), |group| group.tasks[0].cpu = 250), &hosts);
+        !of_kind(&story.situation(), FindingKind::Imbalance).is_empty()
+    };
+    assert_eq!([raises(20, 4), raises(400, 4), raises(400, 6)], [true, false, true]);
+}
+
+#[test]
 fn an_empty_node_among_busy_ones_is_an_imbalance_however_large_what_could_move_is() {
     let mut story = Story::of(&["a", "b"]);
     story.run(service("large", 2, 1500), &["a", "b"]).run(service("small", 12, 10), &[["a", "b"]; 6].concat());

@@ -115,7 +115,9 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         let at_risk = matches!(fate, Fate::Moves(_)) && at_risk.contains(&tenant);
         Displacement { alloc, fate, evicted_by, at_risk, delay: None }
     };
-    let mut displacements = leaving().map(displacement).collect_vec();
+    // A victim with a volume has to make way before the one that evicts it is placed.
+    let victims_first = leaving().sorted_by_key(|tenant| board.team_of(*tenant).ask.job.priority);
+    let mut displacements = victims_first.map(displacement).collect_vec();
     let bystanders = at_risk.iter().filter(|tenant| !likeliest.places.contains_key(tenant));
     displacements.extend(bystanders.map(|tenant| Displacement {
         alloc: board[*tenant].alloc.clone(),

@@ -173,7 +173,9 @@ impl<'b, 'a> Peers<'b, 'a> {
         };
         let is_passed_over = board[site].work == 0 && self.services.len() >= EMPTY_BY_CHANCE_BELOW * self.sites.len();
         let grain = if is_passed_over { 0.0 } else { grain } / board[site].capacity.0[part] as f64;
-        distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + 2.0 * grain }
+        // The more nodes there are, the further out the furthest lies by chance.
+        let by_chance = ((self.sites.len() as f64).ln() / 2.0).max(2.0);
+        distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + by_chance * grain }
     }
 
     /// `others` lie on the other side of the mean. Unset for a node that is as near as the sizes of the allocations
