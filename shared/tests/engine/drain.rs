@@ -262,3 +262,12 @@ fn a_victim_with_a_volume_makes_way() {
         [("db.db[0]".into(), DrainOutcome::NoNode), ("web.web[0]".into(), DrainOutcome::Moves)]
     );
 }
+
+#[test]
+fn an_allocation_whose_job_is_not_known_is_not_passed_over() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    deploy(&mut cluster, service("web", 1, 100), &["a"]);
+    cluster.jobs.remove(&web());
+    let report = drain(&cluster, &["a"]);
+    assert_eq!((report.fits, report.allocations[0].outcome), (None, DrainOutcome::Unknown));
+}

@@ -94,7 +94,7 @@ fn a_sysbatch_job_that_failed_or_timed_out_shows_on_the_overview_and_on_coverage
     let mut story = Story::even();
     story.run(Job { kind: JobKind::Sysbatch, ..system("backup", 10) }, &["a", "b", "c"]);
     (0..3).for_each(|it| {
-        story.cluster.edit_alloc(&(&format!("backup-{it}")).into(), |it| it.status = AllocStatus::Complete)
+        story.cluster.edit_alloc(&(&format!("backup-{it}")).into(), |it| it.status = AllocStatus::Complete);
     });
     assert_eq!(report(&story.situation()).findings, [], "no record of a run on d is no failure");
     let told = endings.map(|end| {

@@ -34,7 +34,7 @@ fn unstacking(cluster: &Cluster, options: Options) -> Plan {
 fn update(cluster: &mut Cluster, job: &str, status: Option<DeploymentStatus>) {
     edit_job(cluster, key(job), |job| job.version = 1);
     status.into_iter().for_each(|status| {
-        cluster.put_deployment(Deployment { key: key(job), create_index: 1, status, ..Deployment::default() })
+        cluster.put_deployment(Deployment { key: key(job), create_index: 1, status, ..Deployment::default() });
     });
 }
 

@@ -119,16 +119,18 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     let victims_first = leaving().sorted_by_key(|tenant| board.team_of(*tenant).ask.job.priority);
     let mut displacements = victims_first.map(displacement).collect_vec();
     let bystanders = at_risk.iter().filter(|tenant| !likeliest.places.contains_key(tenant));
-    displacements.extend(bystanders.map(|tenant| Displacement {
-        alloc: board[*tenant].alloc.clone(),
-        fate: Fate::Stays,
-        evicted_by: None,
-        at_risk: true,
-        delay: None,
-    }));
+    displacements.extend(bystanders.map(|it| Displacement { at_risk: true, ..plain(&board[*it].alloc, Fate::Stays) }));
+    let drained_allocs =
+        cluster.nodes.values().filter(|node| node.draining).flat_map(|node| cluster.allocs_on(&node.id));
+    let of_unknown_jobs = drained_allocs.filter(|alloc| alloc.is_live() && !cluster.jobs.contains_key(&alloc.key));
+    displacements.extend(of_unknown_jobs.map(|alloc| plain(alloc, Fate::UnknownVersion)));
     mark_single_attempts(cluster, &mut displacements);
     let [downtime, downtime_if_lost] = pace::apply(cluster, &mut displacements);
     Evacuation { displacements, downtime, downtime_if_lost, after: drained.advance(after) }
+}
+
+fn plain(alloc: &Arc<Alloc>, fate: Fate) -> Displacement {
+    Displacement { alloc: alloc.clone(), fate, evicted_by: None, at_risk: false, delay: None }
 }
 
 /// The fate of a drained allocation, where free capacity makes no difference.
