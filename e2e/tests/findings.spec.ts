@@ -24,6 +24,7 @@ test("the manual's one command reproduces a rolling drain, and names it as the c
 
 test("a drain that ends without an event is still the cause, and a canary with no node is a blocked update", async ({
   lab,
+  page,
 }) => {
   const nomad = await lab.nomad(0, { ALGORITHM: "spread" });
   const pool = new Pool(lab, nomad, "quiet");
@@ -40,6 +41,8 @@ test("a drain that ends without an event is still the cause, and a canary with n
   await nomad.deploy(pool.job("each", 3, group), 3);
   await nomad.register(pool.job("each", 3, { ...group, Update: { Canary: 1 }, Meta: { release: "2" } }));
   await found(url, { kind: "blocked", severity: "warning", title: "The canary of quiet-each is blocked" });
+  await page.goto(`${url}/coverage`);
+  await expect(panel(page, "Blocked jobs").getByRole("listitem")).toHaveText(/quiet-each\s*update blocked/);
 });
 
 test("under spread, reboots, new nodes, restarts and stacks are told apart, cured and prevented", async ({

@@ -336,6 +336,19 @@ fn a_blocked_job_is_offered_only_what_would_help() {
 }
 
 #[test]
+fn a_job_that_waits_for_a_down_node_is_told_to_bring_that_node_back() {
+    let mut story = Story::even();
+    story.join(&["e", "f"]);
+    for name in ["e", "f"] {
+        story.node(name, |node| node.status = NodeStatus::Down);
+    }
+    block(&mut story, pinned(service("db", 1, 100), "e"));
+    let [finding] = &of_kind(&story.situation(), FindingKind::Blocked)[..] else { panic!() };
+    assert_eq!(finding.remedy.text, "Bring e back.");
+    assert!(finding.remedy.commands.is_empty(), "{}", in_full(finding));
+}
+
+#[test]
 fn an_imbalance_that_takes_consent_says_so_and_offers_no_command_that_would_do_nothing() {
     let mut story = Story::of(&["a", "b"]);
     for place in 0..10 {
