@@ -58,7 +58,7 @@ test("drain-during-smaller-canary", async ({ lab }) => {
   expect(await say("findings")).toEqual(says(0, /CRITICAL.*shop/));
 });
 
-test("a canary that is drained with the only old allocation is not replaced", async ({ lab }) => {
+test("a canary that is drained with the only old allocation is missing until the next evaluation", async ({ lab }) => {
   const nomad = await lab.nomad();
   await lab.join(nomad, "a");
   await nomad.deploy(service("solo", 1, 64), 1);
@@ -66,12 +66,19 @@ test("a canary that is drained with the only old allocation is not replaced", as
     service("solo", 1, 64, { group: { Update: { Canary: 1, MinHealthyTime: 0 }, Meta: { v: "2" } } }),
   );
   await expect.poll(() => nomad.healthy("solo")).toEqual(["a", "a"]);
+  // Nomad evaluates the job a moment after the canary is healthy. That must be over before the drain.
+  const { ID } = await nomad.api<{ ID: string }>("job/solo/deployment");
+  const afterHealthy = { DeploymentID: ID, TriggeredBy: "deployment-watcher", Status: "complete" };
+  await expect.poll(() => nomad.api("job/solo/evaluations")).toContainEqual(expect.objectContaining(afterHealthy));
   await lab.join(nomad, "b");
   const { code, stdout } = await lab.run(["what-if", "--drain", "a"], nomad.env);
-  expect([code, stdout]).toEqual(says(1, /\(canary\) on a: The drain stops it together with every old allocation/));
+  expect([code, stdout]).toEqual(says(1, /\(canary\) on a: The drain stops it .* until the job is evaluated again/));
   await nomad.drain("a");
-  await nomad.untilEvaluated();
   await expect.poll(() => nomad.healthy("solo")).toEqual(["b"]);
+  await nomad.untilEvaluated();
+  expect((await nomad.allocs("solo")).filter((alloc) => alloc.DesiredStatus === "run")).toHaveLength(1);
+  await follow(nomad, "nomad job eval -detach solo");
+  await expect.poll(() => nomad.healthy("solo")).toEqual(["b", "b"]);
 });
 
 test("drain-under-long-batch", async ({ lab }) => {

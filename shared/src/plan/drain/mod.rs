@@ -50,7 +50,8 @@ pub enum Fate {
     Killed,
     /// Its job's deployment keeps Nomad from placing a replacement.
     NotReplaced,
-    /// A canary that is stopped together with every old allocation of its group. Nomad replaces only those.
+    /// A canary that is stopped together with every old allocation of its group. Nomad replaces only those,
+    /// and the drain causes no further evaluation that would place the canary.
     CanaryDropped,
     /// Its replacement would be of this job version, whose update did not succeed.
     FailedVersion(u64),

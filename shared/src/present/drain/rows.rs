@@ -89,7 +89,8 @@ impl Presenter<'_> {
                 format!("Nomad would replace it with version {version}, whose update has failed. Revert the job first.")
             }
             Fate::CanaryDropped => "The drain stops it together with every old allocation of its group, and Nomad \
-                then replaces only those. Promote or fail the deployment first."
+                then replaces only those. The canary is missing until the job is evaluated again. Promote or fail the \
+                deployment first."
                 .to_owned(),
             Fate::UnknownVersion => "Plimsoll cannot tell which version of its job would replace it.".to_owned(),
             _ if is_evicted => {
