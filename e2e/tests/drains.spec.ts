@@ -2,8 +2,9 @@
 
 import { drainPools } from "../differential/drains/round.ts";
 import { expectNoSurprise, tally } from "../differential/drains/verdict.ts";
-import { expect, test } from "../support/fixtures.ts";
-import { RELEASES, binaryOf } from "../support/nomad.ts";
+import type { WhatIf } from "../support/contract.ts";
+import { type Lab, expect, test } from "../support/fixtures.ts";
+import { type Nomad, RELEASES, binaryOf, service } from "../support/nomad.ts";
 
 for (const [place, release] of RELEASES.entries()) {
   test(`a drain on Nomad ${release} does nothing that the what-if did not name`, async ({ lab }) => {
@@ -16,3 +17,54 @@ for (const [place, release] of RELEASES.entries()) {
     expect(seen["false alarms"]).toBeLessThan(drains.length / 4);
   });
 }
+
+const CANARY = { Update: { Canary: 1, MinHealthyTime: 0 } };
+
+async function rowsOfDrain(lab: Lab, nomad: Nomad, node: string): Promise<WhatIf["allocations"]> {
+  const { stdout } = await lab.run(["what-if", "--drain", node, "--json"], nomad.env);
+  return (JSON.parse(stdout) as WhatIf).allocations;
+}
+
+async function untilBlocked(nomad: Nomad, job: string): Promise<void> {
+  await expect
+    .poll(() => nomad.api(`job/${job}/evaluations`))
+    .toContainEqual(expect.objectContaining({ Status: "blocked" }));
+}
+
+test("an evicted canary is placed again, and evicts in its turn", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, { name: "c", memory: 2048 });
+  await nomad.deploy(service("shop", 1, 256), 1);
+  await nomad.deploy(service("minor", 1, 1500, { job: { Priority: 20 } }), 1);
+  await lab.join(nomad, "a");
+  await nomad.deploy(service("major", 1, 3500, { job: { Priority: 80 } }), 1);
+  await lab.join(nomad, "b");
+  await nomad.register(service("shop", 1, 1024, { group: CANARY }));
+  await expect.poll(() => nomad.healthy("shop")).toEqual(["b", "c"]);
+  await nomad.configure({ PreemptionConfig: { ServiceSchedulerEnabled: true } });
+
+  expect(await rowsOfDrain(lab, nomad, "a")).toMatchObject([
+    { job: "minor", outcome: "no_node" },
+    { job: "shop", canary: true, outcome: "moves", to: "c" },
+    { job: "major", outcome: "moves", to: "b" },
+  ]);
+  await nomad.drain("a");
+  await expect.poll(() => nomad.healthy("shop")).toEqual(["c", "c"]);
+  expect(await nomad.healthy("minor")).toEqual([]);
+});
+
+test("a blocked canary takes the rack that a drain frees, and another service's capacity", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  const Constraints = [{ Operand: "distinct_property", LTarget: "${meta.rack}" }];
+  await lab.join(nomad, { name: "a", meta: { rack: "r1" } }, { name: "c", memory: 512, meta: { rack: "r2" } });
+  await nomad.deploy(service("shop", 2, 256, { group: { Constraints } }), 2);
+  await nomad.deploy(service("wiki", 2, 1500), 2);
+  await lab.join(nomad, { name: "b", meta: { rack: "r1" } });
+  await nomad.register(service("shop", 2, 2000, { group: { Constraints, ...CANARY } }));
+  await untilBlocked(nomad, "shop");
+
+  expect(await rowsOfDrain(lab, nomad, "a")).toContainEqual(expect.objectContaining({ job: "wiki", at_risk: true }));
+  await nomad.drain("a");
+  await untilBlocked(nomad, "wiki");
+  expect(await nomad.healthy("wiki")).toEqual(["b"]);
+});

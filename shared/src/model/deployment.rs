@@ -50,8 +50,13 @@ impl Deployment {
         self.status != DeploymentStatus::Over && self.job_version.is_none_or(|version| version == job.version)
     }
 
+    pub fn is_running(&self) -> bool {
+        self.status == DeploymentStatus::Active && !self.paused
+    }
+
     /// Nomad then places an allocation only in the evaluation that migrates or reschedules the one before it.
-    /// One that was blocked or evicted stays missing, however much capacity is freed.
+    /// One that was blocked or evicted stays missing, however much capacity is freed. A running deployment still
+    /// gets its canaries.
     pub fn suspends_placements(&self, group: &str) -> bool {
         self.status == DeploymentStatus::Failed || self.paused || self.unpromoted.contains(group)
     }

@@ -41,6 +41,12 @@ impl Cluster {
         deployment.is_some_and(|deployment| deployment.suspends_placements(group))
     }
 
+    /// Whether Nomad looks for a node again, once the allocation is evicted or blocked.
+    pub fn is_placed_again(&self, alloc: &Alloc) -> bool {
+        let deployment = self.jobs.get(&alloc.key).and_then(|job| self.unfinished_deployment(job));
+        deployment.is_none_or(|it| (alloc.canary && it.is_running()) || !it.suspends_placements(&alloc.group))
+    }
+
     /// The version that Nomad would place if the allocation migrated. Unset if that is not known.
     pub fn replacement_job(&self, alloc: &Alloc) -> Option<&Job> {
         let newest = &**self.jobs.get(&alloc.key)?;

@@ -2,6 +2,7 @@
 
 mod pace;
 mod trials;
+mod waiting;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -10,11 +11,12 @@ use itertools::Itertools;
 
 pub use self::pace::Delay;
 use self::trials::Forecast;
+use self::waiting::Waiting;
 use super::board::{Board, TenantId};
 use super::field::Field;
 use super::{Options, paper};
 use crate::analysis::Analysis;
-use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node};
+use crate::model::{Alloc, AllocStatus, Cluster, Deployment, DeploymentStatus, Job, JobKind, Node};
 use crate::names::NodeId;
 
 pub struct Evacuation {
@@ -76,10 +78,18 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         }
     });
     let options = Options { goals: Some(BTreeSet::new()), ..Options::default() };
-    let (mut board, cluster) = (Board::new(&drained, &options), drained.cluster());
+    let cluster = drained.cluster();
+    let a_drained_node = cluster.nodes.values().find(|node| node.draining);
+    let missing = a_drained_node.map(|node| waiting::missing_allocs(cluster, node)).unwrap_or_default();
+    let with_missing = drained.edit(|cluster| missing.into_iter().for_each(|alloc| cluster.put_alloc(alloc)));
+    let mut board = Board::new(&with_missing, &options);
     let on_draining = board.sites().filter(|site| board[*site].node.draining).flat_map(|site| board[site].residents());
     let (system, displaced): (Vec<_>, Vec<_>) =
         on_draining.partition(|tenant| board.team_of(*tenant).ask.job.kind == JobKind::System);
+    let (displaced, missing): (Vec<_>, Vec<_>) =
+        displaced.into_iter().partition(|tenant| cluster.alloc(&board[*tenant].alloc.id).is_some());
+    missing.iter().for_each(|tenant| board.put(*tenant, None));
+    let missing = waiting::blocked_now(&mut board, missing);
     displaced.iter().for_each(|tenant| board.put(*tenant, None));
     let sealed_fate = |tenant: TenantId| fate_anywhere(cluster, &board[tenant].alloc);
     let (sealed, unsealed): (Vec<_>, Vec<_>) =
@@ -87,8 +97,10 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     // A failed version is placed like any other.
     let placed_anyway = sealed.iter().filter(|(_, fate)| matches!(fate, Some(Fate::FailedVersion(_))));
     let placed = unsealed.iter().chain(placed_anyway).map(|(tenant, _)| *tenant).collect_vec();
+    let not_replaced = sealed.iter().filter(|(_, fate)| *fate == Some(Fate::NotReplaced));
+    let waiting = Waiting { missing, behind_canary: not_replaced.map(|(tenant, _)| *tenant).collect() };
 
-    let Forecast { likeliest, at_risk } = trials::forecast(&mut board, &placed);
+    let Forecast { likeliest, at_risk } = trials::forecast(&mut board, &placed, &waiting);
     likeliest.places.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
     let mut after = cluster.clone();
     let leaving = || displaced.iter().chain(likeliest.evictions.keys()).unique().copied();
@@ -102,7 +114,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         let new = board[tenant].at.and_then(|site| paper::fitted(&after, &alloc, board[site].node));
         let fate = match new {
             Some(ref new) => Fate::Moves(new.node.clone()),
-            None if evicted_by.is_some() && cluster.suspends_placements(&alloc.key, &alloc.group) => Fate::NotReplaced,
+            None if evicted_by.is_some() && !cluster.is_placed_again(&alloc) => Fate::NotReplaced,
             None if !cluster.is_work(&alloc) => Fate::NoNode,
             None if board[tenant].at.is_some() || !Field::of(&board, tenant).contenders.is_empty() => Fate::Doubtful,
             None => Fate::NoNode,
@@ -144,7 +156,7 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     }
     let Some(replacement) = cluster.replacement_job(alloc) else { return Some(Fate::UnknownVersion) };
     let deployment = cluster.unfinished_deployment(job);
-    let is_running = deployment.is_some_and(|it| it.status == DeploymentStatus::Active && !it.paused);
+    let is_running = deployment.is_some_and(Deployment::is_running);
     if cluster.is_canarying(job, &alloc.group) {
         // While an old allocation stays, Nomad tries a missing canary first. If that fails, it skips the rest of the group.
         let fails_first =
@@ -188,7 +200,7 @@ fn mark_single_attempts(cluster: &Cluster, displacements: &mut [Displacement]) {
     for it in displacements.iter_mut().filter(|it| matches!(it.fate, Fate::Moves(_))) {
         let is_mixed = if it.alloc.canary { &old_leaves } else { &canary_may_fail }.contains(&group_of(it));
         let another_evicts = evictors.iter().any(|evictor| *evictor != it.alloc.id);
-        let has_one_attempt = cluster.suspends_placements(&it.alloc.key, &it.alloc.group);
+        let has_one_attempt = !cluster.is_placed_again(&it.alloc);
         it.at_risk |= is_mixed || (has_one_attempt && another_evicts);
     }
 }

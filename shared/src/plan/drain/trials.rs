@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use super::waiting::Waiting;
 use crate::plan::board::{Board, TeamId, TenantId};
 use crate::plan::placer::{Placer, Trial};
 
@@ -27,20 +28,20 @@ fn kind(board: &Board, tenant: TenantId) -> Kind {
     (board[tenant].team, board[tenant].alloc.canary)
 }
 
+/// One trial for each cost, and how many had that cost.
+type Outcomes = BTreeMap<Casualties, (usize, Trial)>;
+
 /// The tenants are on no site, and the board is left as it was.
-pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
+pub fn forecast(board: &mut Board, tenants: &[TenantId], waiting: &Waiting) -> Forecast {
     let mut placer = Placer::new(true);
-    let mut outcomes: BTreeMap<Casualties, (usize, Trial)> = BTreeMap::new();
-    let mut trial = placer.at_best(board, tenants);
-    placer.effort = 0;
-    for played in 1..=TRIALS {
-        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| kind(board, *it)).sorted().collect());
-        outcomes.entry(casualties).or_insert((0, trial)).0 += 1;
-        if placer.effort > EFFORT || played == TRIALS {
-            break;
-        }
-        trial = placer.at_random(board, tenants);
-    }
+    let outcomes = play(board, &mut placer, tenants, &[]);
+    // Whether blocked work comes first is Nomad's choice, so it only adds to what is at risk.
+    let evicts = outcomes.keys().any(|[_, evicted]| !evicted.is_empty());
+    let mut rivals = waiting.rivals(board, &mut placer, evicts);
+    // A group is no worse off if the node goes to its missing allocation.
+    let kinds: BTreeSet<_> = tenants.iter().map(|tenant| kind(board, *tenant)).collect();
+    rivals.retain(|rival| !kinds.contains(&kind(board, *rival)));
+    let with_rivals = if rivals.is_empty() { Outcomes::new() } else { play(board, &mut placer, tenants, &rivals) };
 
     // The commonest outcome of those with the median number of allocations lost.
     let losses = outcomes.iter().flat_map(|([lost, _], (times, _))| std::iter::repeat_n(lost.len(), *times));
@@ -50,7 +51,7 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
         return Forecast { likeliest: Trial::default(), at_risk: BTreeSet::new() };
     };
     let mut at_risk = BTreeSet::new();
-    for (casualties, (_, trial)) in &outcomes {
+    for (casualties, (_, trial)) in outcomes.iter().chain(&with_rivals) {
         for ((tenants, these), usual) in victims(trial).into_iter().zip(casualties).zip(usual) {
             let (these, usual) = (these.iter().counts(), usual.iter().counts());
             let fares_worse = |kind: Kind| these.get(&kind) > usual.get(&kind);
@@ -58,6 +59,26 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId]) -> Forecast {
         }
     }
     Forecast { likeliest: likeliest.clone(), at_risk }
+}
+
+/// The rivals are placed like the tenants, and then left out of each trial.
+fn play(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], rivals: &[TenantId]) -> Outcomes {
+    let (all, mut outcomes) = ([tenants, rivals].concat(), Outcomes::new());
+    let mut trial = placer.at_best(board, &all);
+    placer.effort = 0;
+    for played in 1..=TRIALS {
+        for rival in rivals {
+            trial.places.remove(rival);
+            trial.evictions.remove(rival);
+        }
+        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| kind(board, *it)).sorted().collect());
+        outcomes.entry(casualties).or_insert((0, trial)).0 += 1;
+        if placer.effort > EFFORT || played == TRIALS {
+            break;
+        }
+        trial = placer.at_random(board, &all);
+    }
+    outcomes
 }
 
 /// In the order of [`Casualties`].

@@ -180,8 +180,6 @@ fn hosts<'h>(known: &'h mut HashMap<usize, Hosts>, board: &Board, tenant: Tenant
     })
 }
 
-/// Whether Nomad looks for a node again, once the tenant is evicted or blocked.
 fn is_placed_again(board: &Board, tenant: TenantId) -> bool {
-    let alloc = &board[tenant].alloc;
-    !board.analysis.cluster().suspends_placements(&alloc.key, &alloc.group)
+    board.analysis.cluster().is_placed_again(&board[tenant].alloc)
 }
