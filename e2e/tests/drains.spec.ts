@@ -31,8 +31,9 @@ async function untilBlocked(nomad: Nomad, job: string): Promise<void> {
     .toContainEqual(expect.objectContaining({ Status: "blocked" }));
 }
 
-test("an evicted canary is placed again, and evicts in its turn", async ({ lab }) => {
-  const nomad = await lab.nomad();
+/** The work of `a` fits only on `b`, in place of a canary. That fits only on `c`, in place of `minor`. */
+async function canaryInTheWay(lab: Lab, release: string): Promise<Nomad> {
+  const nomad = await lab.nomad(0, { NOMAD: binaryOf(release) });
   await lab.join(nomad, { name: "c", memory: 2048 });
   await nomad.deploy(service("shop", 1, 256), 1);
   await nomad.deploy(service("minor", 1, 1500, { job: { Priority: 20 } }), 1);
@@ -42,7 +43,23 @@ test("an evicted canary is placed again, and evicts in its turn", async ({ lab }
   await nomad.register(service("shop", 1, 1024, { group: CANARY }));
   await expect.poll(() => nomad.healthy("shop")).toEqual(["b", "c"]);
   await nomad.configure({ PreemptionConfig: { ServiceSchedulerEnabled: true } });
+  return nomad;
+}
 
+test("on Nomad 1.9.7, an evicted canary stays missing", async ({ lab }) => {
+  const nomad = await canaryInTheWay(lab, "1.9.7");
+  expect(await rowsOfDrain(lab, nomad, "a")).toMatchObject([
+    { job: "shop", canary: true, outcome: "not_replaced" },
+    { job: "major", outcome: "moves", to: "b" },
+  ]);
+  await nomad.drain("a");
+  await expect.poll(() => nomad.healthy("major")).toEqual(["b"]);
+  await nomad.untilEvaluated();
+  expect((await nomad.allocs("shop")).filter((alloc) => alloc.DesiredStatus === "run")).toHaveLength(1);
+});
+
+test("on Nomad 1.11.3, an evicted canary is placed again, and evicts in its turn", async ({ lab }) => {
+  const nomad = await canaryInTheWay(lab, "1.11.3");
   expect(await rowsOfDrain(lab, nomad, "a")).toMatchObject([
     { job: "minor", outcome: "no_node" },
     { job: "shop", canary: true, outcome: "moves", to: "c" },

@@ -55,8 +55,8 @@ impl Deployment {
     }
 
     /// Nomad then places an allocation only in the evaluation that migrates or reschedules the one before it.
-    /// One that was blocked or evicted stays missing, however much capacity is freed. A running deployment still
-    /// gets its canaries.
+    /// One that was blocked or evicted stays missing, however much capacity is freed. Canaries can be an exception:
+    /// see [`Cluster::is_placed_again`](super::Cluster::is_placed_again).
     pub fn suspends_placements(&self, group: &str) -> bool {
         self.status == DeploymentStatus::Failed || self.paused || self.unpromoted.contains(group)
     }

@@ -132,6 +132,11 @@ impl Release {
         self.has([1, 11, 2], &[])
     }
 
+    /// Before, a canary that was evicted still counted as placed.
+    pub fn replaces_stopped_canaries(self) -> bool {
+        self.has([1, 11, 2], &[])
+    }
+
     pub fn refuses_sticky_static_volumes(self) -> bool {
         self.has([2, 0, 4], &[[1, 11, 8], [1, 10, 14]])
     }

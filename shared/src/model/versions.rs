@@ -44,7 +44,8 @@ impl Cluster {
     /// Whether Nomad looks for a node again, once the allocation is evicted or blocked.
     pub fn is_placed_again(&self, alloc: &Alloc) -> bool {
         let deployment = self.jobs.get(&alloc.key).and_then(|job| self.unfinished_deployment(job));
-        deployment.is_none_or(|it| (alloc.canary && it.is_running()) || !it.suspends_placements(&alloc.group))
+        let is_wanted_canary = alloc.canary && self.facts.release().replaces_stopped_canaries();
+        deployment.is_none_or(|it| (is_wanted_canary && it.is_running()) || !it.suspends_placements(&alloc.group))
     }
 
     /// The version that Nomad would place if the allocation migrated. Unset if that is not known.

@@ -15,18 +15,22 @@ const MOST_PER_GROUP: usize = 64;
 /// The allocations that blocked jobs wait for. They are on a drained node, so that the board has tenants for them.
 pub fn missing_allocs(cluster: &Cluster, drained: &Node) -> Vec<Alloc> {
     let groups = cluster.blocked_jobs().flat_map(|job| job.groups.iter().map(move |group| (job, group)));
-    let of_groups = groups.filter_map(|(job, group)| {
+    let allocs = groups.flat_map(|(job, group)| {
         let canary = cluster.is_canarying(job, &group.name);
         let alloc = Alloc {
             canary,
             status: AllocStatus::Running,
             ..Ask::new(cluster, job, group).placed(drained, Load::EMPTY)
         };
-        let missing = if canary { most_missing_canaries(cluster, job, group) } else { cluster.unplaced(job, group) };
-        cluster.is_placed_again(&alloc).then(|| std::iter::repeat_n(alloc, missing.min(MOST_PER_GROUP)))
+        let missing = match cluster.unfinished_deployment(job) {
+            Some(deployment) if canary && deployment.is_running() => most_missing_canaries(cluster, job, group),
+            Some(deployment) if deployment.suspends_placements(&group.name) => 0,
+            _ => cluster.unplaced(job, group),
+        };
+        std::iter::repeat_n(alloc, missing.min(MOST_PER_GROUP))
     });
     let named = |(place, alloc): (usize, Alloc)| Alloc { id: (&format!("missing/{place}")).into(), ..alloc };
-    of_groups.flatten().enumerate().map(named).collect()
+    allocs.enumerate().map(named).collect()
 }
 
 /// The cluster does not say how many are wanted. A blue-green deployment has one for each allocation.

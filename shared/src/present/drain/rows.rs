@@ -88,10 +88,14 @@ impl Presenter<'_> {
             Fate::FailedVersion(version) => {
                 format!("Nomad would replace it with version {version}, whose update has failed. Revert the job first.")
             }
-            Fate::CanaryDropped => "The drain stops it together with every old allocation of its group, and Nomad \
-                then replaces only those. The canary is missing until the job is evaluated again. Promote or fail the \
-                deployment first."
-                .to_owned(),
+            Fate::CanaryDropped => {
+                let returns = self.cluster().facts.release().replaces_stopped_canaries();
+                let until = if returns { " The canary is missing until the job is evaluated again." } else { "" };
+                format!(
+                    "The drain stops it together with every old allocation of its group, and Nomad then replaces \
+                    only those.{until} Promote or fail the deployment first."
+                )
+            }
             Fate::UnknownVersion => "Plimsoll cannot tell which version of its job would replace it.".to_owned(),
             _ if is_evicted => {
                 "Nomad does not replace it while its job's deployment is failed, paused or waiting for promotion."
