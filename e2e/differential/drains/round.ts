@@ -59,9 +59,15 @@ async function stage(nomad: Nomad, pools: Pool[]): Promise<void> {
   for (const { job } of updates) await nomad.register(job);
   await settle(nomad);
   for (const { job, then } of updates.filter((update) => update.then)) {
-    const latest = await nomad.api<{ ID: string; Status: string } | null>(`job/${job.ID}/deployment`);
-    if (latest?.Status !== "running") continue;
-    await nomad.api(`deployment/${then}/${latest.ID}`, { DeploymentID: latest.ID, Pause: true });
+    const latest = () => nomad.api<{ ID: string; Status: string } | null>(`job/${job.ID}/deployment`);
+    const deployment = await latest();
+    if (deployment?.Status !== "running") continue;
+    try {
+      await nomad.api(`deployment/${then}/${deployment.ID}`, { DeploymentID: deployment.ID, Pause: true });
+    } catch (error) {
+      // It can have ended by itself since it was read.
+      if ((await latest())?.Status === "running") throw error;
+    }
   }
   await settle(nomad);
 }
