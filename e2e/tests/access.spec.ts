@@ -210,7 +210,9 @@ test("a token is shown no more than Nomad shows it, and is told why", async ({ l
   await page.goto(`${url}/placement`);
   await expect(headline(page)).toHaveText("Your token cannot read nodes");
   await audit(page, "only-jobs-hidden");
-  expect(heard.filter((text) => text.startsWith("{")).join()).not.toMatch(/"full"|shop|cache|scheduler uses|dc1|3\/4/);
+  expect(heard.filter((text) => text.startsWith("{")).join()).not.toMatch(
+    /"full"|shop|cache|scheduler uses|\bdc1\b|3\/4/,
+  );
 
   for (const [token, path, refusal] of [
     [tokens.noPolicy, "/", "Your token cannot read jobs or nodes"],

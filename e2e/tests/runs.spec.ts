@@ -54,7 +54,13 @@ test("a run is stepped by hand from another replica, and outlives the browser th
     "0",
     "0",
   ]);
-  await expect(panel(visitor, "Moves")).toContainText(/by the operator key at 127.0.0.1.*as previewed.*fenced for/);
+  await expect(panel(visitor, "Moves")).toContainText(/by the operator key at 127.0.0.1.*fenced for/);
+  // The two empty nodes tie, so Nomad may take either first.
+  const moves = (await panel(visitor, "Moves").textContent()) ?? "";
+  const landings = [...moves.matchAll(/→([bc]) (.+?)Previewed: (?:one of .+? such as )?([bc])/g)];
+  expect(landings).toHaveLength(4);
+  for (const [, to, verdict, previewed] of landings)
+    expect(verdict).toBe(to === previewed ? "as previewed" : "an acceptable node");
 
   const audit = one.child.stderr.split("\n").filter((line) => line.includes(" audit: "));
   const writes = (kind: string) => audit.filter((line) => line.includes(`write="${kind}"`));
