@@ -72,7 +72,8 @@ test("a canary that is drained with the only old allocation is missing until the
   await expect.poll(() => nomad.api("job/solo/evaluations")).toContainEqual(expect.objectContaining(afterHealthy));
   await lab.join(nomad, "b");
   const { code, stdout } = await lab.run(["what-if", "--drain", "a"], nomad.env);
-  expect([code, stdout]).toEqual(says(1, /\(canary\) on a: The drain stops it .* until the job is evaluated again/));
+  expect([code, stdout]).toEqual(says(1, /\(canary\) on a: The drain stops it together with every old allocation/));
+  expect(stdout).toContain("The canary is missing until the job is evaluated again.");
   await nomad.drain("a");
   await expect.poll(() => nomad.healthy("solo")).toEqual(["b"]);
   await nomad.untilEvaluated();
