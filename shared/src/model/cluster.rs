@@ -258,6 +258,7 @@ impl Cluster {
 
     pub fn put_job(&mut self, job: Job) {
         if self.jobs.get(&job.key).is_none_or(|held| **held != job) {
+            self.forget_versions_from(&job.key, job.version);
             let superseded = self.jobs.insert(job.key.clone(), Arc::new(job));
             superseded.into_iter().for_each(|old| self.put_earlier_job(Arc::unwrap_or_clone(old)));
         }

@@ -95,6 +95,15 @@ impl Cluster {
         }
     }
 
+    /// A job's version can go down: it is purged and registered again, or the deployment of an earlier version succeeds
+    /// just after a registration, and Nomad makes that version the current one again.
+    pub(super) fn forget_versions_from(&mut self, key: &JobKey, version: u64) {
+        let not_earlier = self.earlier_jobs.range((key.clone(), version)..=(key.clone(), u64::MAX));
+        for entry in not_earlier.map(|(entry, _)| entry.clone()).collect_vec() {
+            self.earlier_jobs.remove(&entry);
+        }
+    }
+
     /// Forgets the versions that are older than every live allocation of their job, and those of purged jobs.
     pub fn prune_earlier_jobs(&mut self) {
         let is_needless = |(key, version): &&(JobKey, u64)| {

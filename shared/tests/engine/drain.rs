@@ -118,6 +118,20 @@ fn a_replacement_is_of_the_version_that_nomad_would_place() {
 }
 
 #[test]
+fn a_version_that_is_current_again_is_no_longer_kept_as_an_earlier_one() {
+    let mut cluster = cluster(["a", "b"].map(node));
+    for job in ["api", "web", "wiki"] {
+        deploy(&mut cluster, service(job, 1, 100), &["a"]);
+        edit_job(&mut cluster, JobKey::new("default", job), |job| job.version = 1);
+    }
+    let earlier = |cluster: &Cluster| cluster.earlier_jobs_in_use().map(|job| job.key.job.to_string()).collect_vec();
+    assert_eq!(earlier(&cluster), ["api", "web", "wiki"]);
+
+    edit_job(&mut cluster, web(), |job| job.version = 0);
+    assert_eq!(earlier(&cluster), ["api", "wiki"]);
+}
+
+#[test]
 fn a_drain_that_would_hang_or_evict_says_so() {
     insta::assert_snapshot!(answers(&[
         |c| c.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Failed),
