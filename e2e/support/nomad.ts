@@ -131,6 +131,21 @@ export class Nomad {
     await this.api(`jobs?namespace=${namespace}`, { Job: job });
   }
 
+  /**
+   * Registers a new version while the deployment of the last one may be ending. If that succeeds a moment after the
+   * registration, Nomad makes its version the current one again, so the new one is registered until it stays.
+   */
+  async update(job: Job): Promise<void> {
+    const query = `?namespace=${job.Namespace ?? "default"}`;
+    await expect(async () => {
+      const sent = await this.api<{ EvalID: string; JobModifyIndex: number }>(`jobs${query}`, { Job: job });
+      // A job's evaluations take turns, so no earlier one is left after this.
+      const status = async () => (await this.api<{ Status: string }>(`evaluation/${sent.EvalID}${query}`)).Status;
+      await expect.poll(status, { intervals: [20, 100] }).not.toBe("pending");
+      expect(await this.api(`job/${job.ID}${query}`)).toMatchObject({ JobModifyIndex: sent.JobModifyIndex });
+    }).toPass({ timeout: 60_000 });
+  }
+
   /** Registers a job, and waits until `count` copies are healthy and no deployment of it is running. */
   async deploy(job: Job, count: number): Promise<void> {
     await this.register(job);
@@ -164,6 +179,12 @@ export class Nomad {
     const inLine = async () =>
       (await this.api<{ WaitUntil: string | null }[]>(`evaluations?namespace=*&filter=${pending}`)).filter(timeless);
     await expect.poll(inLine, { timeout: 120_000 }).toEqual([]);
+  }
+
+  /** Waits until Nomad has looked for a node for the job, and found none. */
+  async untilUnplaced(job: string): Promise<void> {
+    const failed = expect.objectContaining({ FailedTGAllocs: expect.anything() });
+    await expect.poll(() => this.api(`job/${job}/evaluations`)).toContainEqual(failed);
   }
 
   nodes(): Promise<NodeStub[]> {

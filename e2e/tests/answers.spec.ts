@@ -1,7 +1,7 @@
 // Untidy clusters, staged on a real Nomad from `e2e/cases/answers`. Where Plimsoll predicts or advises, Nomad then does it.
 
 import { join } from "node:path";
-import type { Finding, Findings, WhatIf } from "../support/contract.ts";
+import type { Finding, Findings } from "../support/contract.ts";
 import { advised, found, remedy } from "../support/findings.ts";
 import { type Lab, expect, test, untilReady } from "../support/fixtures.ts";
 import { expectMirrored } from "../support/mirror.ts";
@@ -9,36 +9,28 @@ import { type Job, type Nomad, SECOND, service } from "../support/nomad.ts";
 import { headline, panel, screenshots } from "../support/pages.ts";
 import { ROOT } from "../support/process.ts";
 import { apply, plan } from "../support/runs.ts";
+import { whatIf } from "../support/what-if.ts";
 
 interface Staged {
   nomad: Nomad;
   /** Runs Plimsoll with these words, and gives its exit code and all that it prints. */
   say: (command: string) => Promise<[number | null, string]>;
   findings: () => Promise<Finding[]>;
-  whatIf: (node: string) => Promise<WhatIf>;
 }
 
 async function stage(lab: Lab, name: string): Promise<Staged> {
   const nomad = await lab.stage(join(ROOT, "e2e/cases/answers", `${name}.json`));
-  const json = async <T>(...args: string[]) => JSON.parse((await lab.run([...args, "--json"], nomad.env)).stdout) as T;
   return {
     nomad,
     say: async (command) => {
       const { code, stdout, stderr } = await lab.run(command.split(" "), nomad.env);
       return [code, stdout + stderr];
     },
-    findings: async () => (await json<Findings>("findings")).findings,
-    whatIf: (node) => json("what-if", "--drain", node),
+    findings: async () => (JSON.parse((await lab.run(["findings", "--json"], nomad.env)).stdout) as Findings).findings,
   };
 }
 
 const says = (code: number, text: RegExp) => [code, expect.stringMatching(text)];
-
-/** Waits until Nomad has looked for a node for the job, and found none. */
-async function untilUnplaced(nomad: Nomad, job: string): Promise<void> {
-  const failed = expect.objectContaining({ FailedTGAllocs: expect.anything() });
-  await expect.poll(() => nomad.api(`job/${job}/evaluations`)).toContainEqual(failed);
-}
 
 const follow = (nomad: Nomad, command: string) => nomad.command(...command.split(" ").slice(1));
 
@@ -54,7 +46,7 @@ test("drain-during-smaller-canary", async ({ lab }) => {
     expect([replayed.code, replayed.stdout], "a snapshot has the old version").toEqual(says(1, /needs 6,000 MB/));
   }
   await nomad.drain("a");
-  await untilUnplaced(nomad, "shop");
+  await nomad.untilUnplaced("shop");
   expect(await say("findings")).toEqual(says(0, /CRITICAL.*shop/));
 });
 
@@ -92,8 +84,8 @@ test("drain-under-long-batch", async ({ lab }) => {
 });
 
 test("drain-evicts-bystander", async ({ lab, page }) => {
-  const { nomad, whatIf } = await stage(lab, "drain-evicts-bystander");
-  expect((await whatIf("a")).allocations).toMatchObject([
+  const { nomad } = await stage(lab, "drain-evicts-bystander");
+  expect((await whatIf(lab, nomad, "a")).allocations).toMatchObject([
     { job: "wiki", outcome: "no_node", evicted_by: "checkout.main[0]" },
     { job: "checkout", outcome: "moves", to: "b" },
   ]);
@@ -103,7 +95,7 @@ test("drain-evicts-bystander", async ({ lab, page }) => {
   await expect(panel(page, "Services that go down").getByRole("link")).toHaveText(["checkout"]);
   await screenshots(page, "drain-evicts");
   await nomad.drain("a");
-  await untilUnplaced(nomad, "wiki");
+  await nomad.untilUnplaced("wiki");
   await expect.poll(() => nomad.healthy("checkout")).toEqual(["b"]);
 });
 
@@ -114,7 +106,7 @@ test("service-lost-its-copies", async ({ lab, page }) => {
   await expect(headline(page)).toHaveText("shop runs 0 of 2 allocations");
   await screenshots(page, "findings-failing");
   expect((await findings())[0].remedy.text).toContain("such as a new meta value");
-  await nomad.register({ ...(await nomad.api<Job>("job/shop")), Meta: { release: "2" } });
+  await nomad.update({ ...(await nomad.api<Job>("job/shop")), Meta: { release: "2" } });
   await expect.poll(() => nomad.healthy("shop")).toEqual(["a", "b"]);
   await expect(headline(page)).toHaveText("The placement is healthy");
 });
@@ -163,7 +155,7 @@ test("with fewer nodes than groups, the advised constraint leaves none of them w
   await nomad.setEligibility("c", "ineligible");
   const finding = (await findings()).find(({ kind }) => kind === "stacking");
   const { Constraints } = await advised(nomad, finding?.prevention[0].hcl);
-  await nomad.register({ ...(await nomad.api<Job>("job/ledger")), Constraints });
+  await nomad.update({ ...(await nomad.api<Job>("job/ledger")), Constraints });
   await expect.poll(async () => (await nomad.healthy("ledger")).join()).toMatch(/^a,[ab],b$/);
 });
 
@@ -173,7 +165,7 @@ test("groups-share-one-node", async ({ lab }) => {
   expect(finding.title).toBe("The groups of ledger all run on a");
   expect(finding.message).toContain("Nomad spreads each group by itself");
   const { Constraints } = await advised(nomad, finding.prevention[0].hcl);
-  await nomad.register({ ...(await nomad.api<Job>("job/ledger")), Constraints });
+  await nomad.update({ ...(await nomad.api<Job>("job/ledger")), Constraints });
   await expect.poll(() => nomad.healthy("ledger")).toEqual(["a", "b", "c"]);
   expect(await findings()).toEqual([]);
 });

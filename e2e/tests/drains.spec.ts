@@ -2,9 +2,9 @@
 
 import { drainPools } from "../differential/drains/round.ts";
 import { expectNoSurprise, tally } from "../differential/drains/verdict.ts";
-import type { WhatIf } from "../support/contract.ts";
 import { type Lab, expect, test } from "../support/fixtures.ts";
 import { type Nomad, RELEASES, binaryOf, service } from "../support/nomad.ts";
+import { whatIf } from "../support/what-if.ts";
 
 for (const [place, release] of RELEASES.entries()) {
   test(`a drain on Nomad ${release} does nothing that the what-if did not name`, async ({ lab }) => {
@@ -19,17 +19,6 @@ for (const [place, release] of RELEASES.entries()) {
 }
 
 const CANARY = { Update: { Canary: 1, MinHealthyTime: 0 } };
-
-async function rowsOfDrain(lab: Lab, nomad: Nomad, node: string): Promise<WhatIf["allocations"]> {
-  const { stdout } = await lab.run(["what-if", "--drain", node, "--json"], nomad.env);
-  return (JSON.parse(stdout) as WhatIf).allocations;
-}
-
-async function untilBlocked(nomad: Nomad, job: string): Promise<void> {
-  await expect
-    .poll(() => nomad.api(`job/${job}/evaluations`))
-    .toContainEqual(expect.objectContaining({ Status: "blocked" }));
-}
 
 /** The work of `a` fits only on `b`, in place of a canary. That fits only on `c`, in place of `minor`. */
 async function canaryInTheWay(lab: Lab, release: string): Promise<Nomad> {
@@ -48,7 +37,7 @@ async function canaryInTheWay(lab: Lab, release: string): Promise<Nomad> {
 
 test("on Nomad 1.9.7, an evicted canary stays missing", async ({ lab }) => {
   const nomad = await canaryInTheWay(lab, "1.9.7");
-  expect(await rowsOfDrain(lab, nomad, "a")).toMatchObject([
+  expect((await whatIf(lab, nomad, "a")).allocations).toMatchObject([
     { job: "shop", canary: true, outcome: "not_replaced" },
     { job: "major", outcome: "moves", to: "b" },
   ]);
@@ -60,7 +49,7 @@ test("on Nomad 1.9.7, an evicted canary stays missing", async ({ lab }) => {
 
 test("on Nomad 1.11.3, an evicted canary is placed again, and evicts in its turn", async ({ lab }) => {
   const nomad = await canaryInTheWay(lab, "1.11.3");
-  expect(await rowsOfDrain(lab, nomad, "a")).toMatchObject([
+  expect((await whatIf(lab, nomad, "a")).allocations).toMatchObject([
     { job: "minor", outcome: "no_node" },
     { job: "shop", canary: true, outcome: "moves", to: "c" },
     { job: "major", outcome: "moves", to: "b" },
@@ -78,10 +67,12 @@ test("a blocked canary takes the rack that a drain frees, and another service's 
   await nomad.deploy(service("wiki", 2, 1500), 2);
   await lab.join(nomad, { name: "b", meta: { rack: "r1" } });
   await nomad.register(service("shop", 2, 2000, { group: { Constraints, ...CANARY } }));
-  await untilBlocked(nomad, "shop");
+  await nomad.untilUnplaced("shop");
 
-  expect(await rowsOfDrain(lab, nomad, "a")).toContainEqual(expect.objectContaining({ job: "wiki", at_risk: true }));
+  expect((await whatIf(lab, nomad, "a")).allocations).toContainEqual(
+    expect.objectContaining({ job: "wiki", at_risk: true }),
+  );
   await nomad.drain("a");
-  await untilBlocked(nomad, "wiki");
+  await nomad.untilUnplaced("wiki");
   expect(await nomad.healthy("wiki")).toEqual(["b"]);
 });

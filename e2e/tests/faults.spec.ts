@@ -177,7 +177,7 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
 
   await rig.survives("viewers stop reading", async () => {
     // This page repeats the constraint, so a long one soon fills a socket's buffers.
-    const register = (round: number) => nomad.register(system("bulky", 16, on(`round-${round}-`.padEnd(MIB / 8, "x"))));
+    const update = (round: number) => nomad.update(system("bulky", 16, on(`round-${round}-`.padEnd(MIB / 8, "x"))));
     const open = () => Viewer.open(lab, rig.plimsoll, "/coverage/default/bulky");
     await page.goto(`${rig.plimsoll.url}/scheduler`);
     const [reader, ...stalled] = await Promise.all(Array.from({ length: 21 }, open));
@@ -186,7 +186,7 @@ test("the mirror makes up for what the stream leaves out, and waits for no viewe
     for (let round = 1; reader.bytes < 12 * MIB; round++) {
       let isShown = false;
       reader.listener = (message) => (isShown ||= message.includes(`round-${round}-`));
-      await register(round);
+      await update(round);
       // Less than the 30 s for which the server waits on a viewer.
       await expect.poll(() => isShown, { message: `round ${round} reaches the reader`, timeout: 20_000 }).toBe(true);
     }

@@ -56,7 +56,7 @@ async function stage(nomad: Nomad, pools: Pool[]): Promise<void> {
   for (const job of pools.flatMap((pool) => pool.jobs)) await nomad.register(job);
   await settle(nomad);
   const updates = pools.flatMap((pool) => pool.updates);
-  for (const { job } of updates) await nomad.register(job);
+  for (const { job } of updates) await nomad.update(job);
   await settle(nomad);
   for (const { job, then } of updates.filter((update) => update.then)) {
     const latest = () => nomad.api<{ ID: string; Status: string } | null>(`job/${job.ID}/deployment`);
