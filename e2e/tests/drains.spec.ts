@@ -76,3 +76,27 @@ test("a blocked canary takes the rack that a drain frees, and another service's 
   await nomad.untilUnplaced("wiki");
   expect(await nomad.healthy("wiki")).toEqual(["b"]);
 });
+
+for (const [tasks, status, outcome, fits] of [
+  ["fail", "failed", "failed_version", false],
+  ["stall", "pending", "unknown", null],
+] as const) {
+  test(`a drain in the middle of an update whose tasks ${tasks} takes the service down`, async ({ lab }) => {
+    const nomad = await lab.nomad();
+    // The drain need not wait for the allocation that the update has replaced.
+    const group = { Migrate: { MaxParallel: 2 }, ReschedulePolicy: { Attempts: 0, Unlimited: false } };
+    await lab.join(nomad, "a");
+    await nomad.deploy(service("shop", 3, 256, { group }), 3);
+    await lab.join(nomad, "b");
+    await nomad.setEligibility("a", "ineligible");
+    await nomad.register(service("shop", 3, 256, { group, job: { Meta: { "lab.tasks": tasks } } }));
+    const updated = expect.objectContaining({ JobVersion: 1, NodeName: "b", ClientStatus: status });
+    await expect.poll(() => nomad.allocs("shop")).toContainEqual(updated);
+
+    expect(await whatIf(lab, nomad, "a")).toMatchObject({ fits, allocations: [{ outcome }, { outcome }] });
+    await nomad.drain("a");
+    await expect.poll(() => nomad.healthy("shop")).toEqual(["a"]);
+    await nomad.api(`node/${await nomad.nodeId("a")}/drain`, { DrainSpec: { Deadline: -1 } });
+    await expect.poll(() => nomad.healthy("shop")).toEqual([]);
+  });
+}

@@ -61,7 +61,7 @@ function addService(dice: Dice, pool: Pool, shape: Shape, isTidy: boolean): void
     dice.pick(
       isTidy
         ? ["plain", "plain", "plain", "plain", "canary"]
-        : ["plain", "plain", "canary", "canary", "short", "failed"],
+        : ["plain", "plain", "canary", "canary", "short", "broken", "broken"],
     )
   ) {
     case "canary":
@@ -71,11 +71,11 @@ function addService(dice: Dice, pool: Pool, shape: Shape, isTidy: boolean): void
     case "short":
       pool.jobs.push(version(NO_DEPLOYMENT, { count: shape.count + 1, meta: { "lab.tasks": "fail-one" } }));
       break;
-    case "failed":
+    case "broken":
       pool.jobs.push(version(rolling));
       pool.updates.push({
-        job: version({ ...rolling, MaxParallel: 1 }, { meta: { "lab.tasks": "fail" } }),
-        then: "fail",
+        job: version({ ...rolling, MaxParallel: 1 }, { meta: { "lab.tasks": dice.pick(["fail", "stall"]) } }),
+        then: dice.maybe(0.6, () => dice.pick(["pause", "fail", "fail"])),
       });
       break;
     default:

@@ -57,14 +57,16 @@ function jobs({ allocations }: WhatIf, counts: (row: WhatIf["allocations"][numbe
 
 /** A line for each thing that happened, and that the answer did not name. */
 function surprises({ seed, answer, real }: Drain): string[] {
-  const atRisk = jobs(answer, (row) => row.at_risk);
+  // Whether a new version will become healthy is the one thing that the answer may leave open.
+  const unproven = jobs(answer, (row) => row.outcome === "unknown" && row.why?.endsWith("or revert the job."));
+  const atRisk = [...jobs(answer, (row) => row.at_risk), ...unproven];
   const unnamed = (happened: string[], named: string[]) =>
     happened.filter((job) => ![...named, ...atRisk].includes(job));
   const [lost, evicted] = [jobs(answer, (row) => LOSSES.includes(row.outcome)), jobs(answer, (row) => row.evicted_by)];
   const down = answer.downtime.map((group) => group.job);
   return [
     ...(answer.fits === true && !isClean(real) ? ["a false “fits”"] : []),
-    ...(answer.fits === null && !answer.tight ? ["no answer"] : []),
+    ...(answer.fits === null && !answer.tight && unproven.length === 0 ? ["no answer"] : []),
     ...(real.hung && !answer.hangs && atRisk.length === 0 ? ["the drain hung"] : []),
     ...unnamed(real.lost, lost).map((job) => `${job} lost an allocation`),
     ...unnamed(real.evicted, evicted).map((job) => `${job} was evicted`),
@@ -88,6 +90,7 @@ export function tally(drains: Drain[]) {
     "false fits": count(({ answer, real }) => answer.fits === true && !isClean(real)),
     "said tight": count(({ answer }) => answer.tight),
     "tight, and lost work": count(({ answer, real }) => answer.tight && real.lost.length > 0),
+    "could not tell": count(({ answer }) => answer.fits === null && !answer.tight),
     "said no": count(({ answer }) => answer.fits === false),
     "false alarms": count(({ answer, real }) => answer.fits === false && isClean(real)),
     "lost work": count(({ real }) => real.lost.length > 0),

@@ -58,7 +58,7 @@ pub enum DrainOutcome {
     NoNode,
     /// Its job's deployment keeps Nomad from replacing it.
     NotReplaced,
-    /// Its replacement would be a version whose update has failed.
+    /// Its replacement would be a version whose update has failed or is failing.
     FailedVersion,
     /// Batch work that is killed at the deadline, unless it finishes first.
     Killed,

@@ -117,6 +117,32 @@ fn a_replacement_is_of_the_version_that_nomad_would_place() {
     ]));
 }
 
+/// Starts a rolling update of `web`, which has replaced the allocation on `b`. A drain may stop two at a time.
+fn rolling(cluster: &mut Cluster, edit: fn(&mut Alloc)) {
+    edit_job(cluster, web(), |job| job.groups[0].migrate_max_parallel = Some(2));
+    canary(cluster, 1300, |it| (it.unpromoted, it.promoted) = ([].into(), [("web".to_owned(), 1)].into()));
+    cluster.edit_alloc(&"web-1".into(), |alloc| alloc.job_version = Some(1));
+    cluster.edit_alloc(&"web-1".into(), edit);
+}
+
+#[test]
+fn work_fits_during_an_update_only_if_the_version_that_would_replace_it_has_been_healthy() {
+    insta::assert_snapshot!(answers(&[
+        |c| rolling(c, |_| {}),
+        |c| rolling(c, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Pending, None)),
+        |c| rolling(c, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Failed, None)),
+        |c| rolling(c, |alloc| alloc.healthy = Some(false)),
+        |c| rolling(c, |alloc| (alloc.node, alloc.healthy) = ("a".into(), None)),
+        // A canary of version 2 follows. Until its promotion, Nomad goes back to version 1.
+        |c| {
+            rolling(c, |alloc| alloc.healthy = Some(false));
+            edit_job(c, web(), |job| job.version = 2);
+            let unpromoted = ["web".to_owned()].into();
+            c.put_deployment(Deployment { key: web(), job_version: Some(2), unpromoted, ..Deployment::default() });
+        },
+    ]));
+}
+
 #[test]
 fn a_version_that_is_current_again_is_no_longer_kept_as_an_earlier_one() {
     let mut cluster = cluster(["a", "b"].map(node));

@@ -1,5 +1,6 @@
 //! What a drain of some nodes would do to their allocations, and to others.
 
+mod other_version;
 mod pace;
 mod trials;
 mod waiting;
@@ -57,6 +58,10 @@ pub enum Fate {
     CanaryDropped,
     /// Its replacement would be of this job version, whose update did not succeed.
     FailedVersion(u64),
+    /// Its replacement would be of this job version, of which an allocation is failing.
+    FailingVersion(u64),
+    /// Its replacement would be of this job version, of which no allocation has become healthy.
+    UnprovenVersion(u64),
     /// It would fit only where some rule could not be judged.
     Doubtful,
     /// The version that would replace it is not known.
@@ -66,7 +71,10 @@ pub enum Fate {
 impl Fate {
     /// Of a service: nothing that works takes its place.
     pub fn is_loss(&self) -> bool {
-        matches!(self, Self::NoNode | Self::NotReplaced | Self::CanaryDropped | Self::FailedVersion(_))
+        matches!(
+            self,
+            Self::NoNode | Self::NotReplaced | Self::CanaryDropped | Self::FailedVersion(_) | Self::FailingVersion(_)
+        )
     }
 }
 
@@ -113,7 +121,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         let evicted_by = likeliest.evictions.get(&tenant).map(|evictor| board[*evictor].alloc.clone());
         let new = board[tenant].at.and_then(|site| paper::fitted(&after, &alloc, board[site].node));
         let fate = match new {
-            Some(ref new) => Fate::Moves(new.node.clone()),
+            Some(ref new) => other_version::fate(cluster, &alloc).unwrap_or_else(|| Fate::Moves(new.node.clone())),
             None if evicted_by.is_some() && !cluster.is_placed_again(&alloc) => Fate::NotReplaced,
             None if !cluster.is_work(&alloc) => Fate::NoNode,
             None if board[tenant].at.is_some() || !Field::of(&board, tenant).contenders.is_empty() => Fate::Doubtful,

@@ -28,8 +28,15 @@ fn kind(board: &Board, tenant: TenantId) -> Kind {
     (board[tenant].team, board[tenant].alloc.canary)
 }
 
-/// One trial for each cost, and how many had that cost.
-type Outcomes = BTreeMap<Casualties, (usize, Trial)>;
+/// The trials that had the same cost.
+struct Outcome {
+    times: usize,
+    example: Trial,
+    /// Those of all these trials, in the order of [`Casualties`].
+    victims: [BTreeSet<TenantId>; 2],
+}
+
+type Outcomes = BTreeMap<Casualties, Outcome>;
 
 /// The tenants are on no site, and the board is left as it was.
 pub fn forecast(board: &mut Board, tenants: &[TenantId], waiting: &Waiting) -> Forecast {
@@ -44,21 +51,21 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId], waiting: &Waiting) -> F
     let with_rivals = if rivals.is_empty() { Outcomes::new() } else { play(board, &mut placer, tenants, &rivals) };
 
     // The commonest outcome of those with the median number of allocations lost.
-    let losses = outcomes.iter().flat_map(|([lost, _], (times, _))| std::iter::repeat_n(lost.len(), *times));
+    let losses = outcomes.iter().flat_map(|([lost, _], outcome)| std::iter::repeat_n(lost.len(), outcome.times));
     let losses = losses.sorted().collect_vec();
     let typical = outcomes.iter().filter(|([lost, _], _)| Some(&lost.len()) == losses.get(losses.len() / 2));
-    let Some((usual, (_, likeliest))) = typical.max_by_key(|(_, (times, _))| *times) else {
+    let Some((usual, likeliest)) = typical.max_by_key(|(_, outcome)| outcome.times) else {
         return Forecast { likeliest: Trial::default(), at_risk: BTreeSet::new() };
     };
     let mut at_risk = BTreeSet::new();
-    for (casualties, (_, trial)) in outcomes.iter().chain(&with_rivals) {
-        for ((tenants, these), usual) in victims(trial).into_iter().zip(casualties).zip(usual) {
+    for (casualties, outcome) in outcomes.iter().chain(&with_rivals) {
+        for ((tenants, these), usual) in outcome.victims.iter().zip(casualties).zip(usual) {
             let (these, usual) = (these.iter().counts(), usual.iter().counts());
             let fares_worse = |kind: Kind| these.get(&kind) > usual.get(&kind);
-            at_risk.extend(tenants.into_iter().filter(|it| fares_worse(kind(board, *it))));
+            at_risk.extend(tenants.iter().filter(|it| fares_worse(kind(board, **it))));
         }
     }
-    Forecast { likeliest: likeliest.clone(), at_risk }
+    Forecast { likeliest: likeliest.example.clone(), at_risk }
 }
 
 /// The rivals are placed like the tenants, and then left out of each trial.
@@ -71,8 +78,12 @@ fn play(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], rivals: &[
             trial.places.remove(rival);
             trial.evictions.remove(rival);
         }
-        let casualties = victims(&trial).map(|tenants| tenants.iter().map(|it| kind(board, *it)).sorted().collect());
-        outcomes.entry(casualties).or_insert((0, trial)).0 += 1;
+        let victims = victims(&trial);
+        let casualties = victims.each_ref().map(|tenants| tenants.iter().map(|it| kind(board, *it)).sorted().collect());
+        let outcome =
+            outcomes.entry(casualties).or_insert(Outcome { times: 0, example: trial, victims: Default::default() });
+        outcome.times += 1;
+        outcome.victims.iter_mut().zip(victims).for_each(|(all, these)| all.extend(these));
         if placer.effort > EFFORT || played == TRIALS {
             break;
         }

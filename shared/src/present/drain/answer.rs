@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::view::{Answer, Displaced, DrainOutcome, DrainReport, Tone};
+use crate::view::{Answer, Displaced, DownGroup, DrainOutcome, DrainReport, Tone};
 use crate::words::{self, agree, count};
 
 const INCOMPLETE: &str = "The cluster's data is incomplete or out of date, so nodes may be fuller than they look.";
@@ -31,7 +31,8 @@ pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
             }
             _ => format!("Draining {names} would lose {allocs}"),
         };
-        (Tone::Bad, headline, in_full(first))
+        let hang = if report.hangs && first.waits.is_none() { " The drain would also hang." } else { "" };
+        (Tone::Bad, headline, in_full(first) + hang)
     } else if let Some(first) = waiting.first() {
         (Tone::Bad, format!("A drain of {names} would hang"), in_full(first))
     } else if let Some(first) = unknown.first() {
@@ -60,11 +61,21 @@ pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
             moves,
         );
     };
-    let downtime = match report.downtime.len() {
-        0 => String::new(),
-        services => format!(" In all, {} would go down.", count(services, "service")),
-    };
-    Answer::new(tone, headline, detail + &downtime)
+    Answer::new(tone, headline, detail + &downtime(&report.downtime))
+}
+
+/// Empty, or a sentence after a space.
+fn downtime(groups: &[DownGroup]) -> String {
+    let lasting = groups.iter().filter(|group| group.stays_down).count();
+    match (lasting, groups.len() - lasting) {
+        (0, 0) => String::new(),
+        (0, passing) => format!(" {} would be down until a replacement runs.", count(passing, "service")),
+        (_, 0) => format!(" {} would stay down.", count(lasting, "service")),
+        (_, passing) => format!(
+            " {} would stay down, and {passing} more would be down until a replacement runs.",
+            count(lasting, "service")
+        ),
+    }
 }
 
 fn in_full(row: &Displaced) -> String {

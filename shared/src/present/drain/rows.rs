@@ -88,6 +88,19 @@ impl Presenter<'_> {
             Fate::FailedVersion(version) => {
                 format!("Nomad would replace it with version {version}, whose update has failed. Revert the job first.")
             }
+            Fate::FailingVersion(version) | Fate::UnprovenVersion(version) if alloc.job_version == Some(*version) => {
+                format!(
+                    "It is of version {version}, and is not healthy. Once it moves, the update replaces another old \
+                    allocation with that version. Wait until it is healthy, or revert the job."
+                )
+            }
+            Fate::FailingVersion(version) => {
+                format!("Nomad would replace it with version {version}, which is failing. Revert or fix the job first.")
+            }
+            Fate::UnprovenVersion(version) => format!(
+                "Nomad would replace it with version {version}, which has had no healthy allocation yet. Wait until it \
+                has one, or revert the job."
+            ),
             Fate::CanaryDropped => {
                 let returns = self.cluster().facts.release().replaces_stopped_canaries();
                 let until = if returns { " The canary is missing until the job is evaluated again." } else { "" };
@@ -115,8 +128,8 @@ fn outcome(fate: &Fate) -> DrainOutcome {
         Fate::NoNode => DrainOutcome::NoNode,
         Fate::Killed => DrainOutcome::Killed,
         Fate::NotReplaced | Fate::CanaryDropped => DrainOutcome::NotReplaced,
-        Fate::FailedVersion(_) => DrainOutcome::FailedVersion,
-        Fate::Doubtful | Fate::UnknownVersion => DrainOutcome::Unknown,
+        Fate::FailedVersion(_) | Fate::FailingVersion(_) => DrainOutcome::FailedVersion,
+        Fate::Doubtful | Fate::UnknownVersion | Fate::UnprovenVersion(_) => DrainOutcome::Unknown,
     }
 }
 
@@ -136,7 +149,11 @@ fn why_it_waits(delay: Delay, fate: &Fate) -> String {
             "The drain waits until its group has {}, and {healthy} {}.{}",
             count(needed, "healthy allocation"),
             agree(healthy, "is healthy", "are healthy"),
-            if is_starting { " Some are still starting, so ask again when they are up." } else { "" }
+            if is_starting && !fate.is_loss() {
+                " Some are still starting, so ask again when they are up."
+            } else {
+                ""
+            }
         ),
         Delay::SiblingNotReplaced => {
             "The drain waits until its deadline, because another allocation of its group is not replaced.".to_owned()
