@@ -4,6 +4,7 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test, untilReady } from "../support/fixtures.ts";
+import { expectMirrored } from "../support/mirror.ts";
 import { on, service, system } from "../support/nomad.ts";
 import { headline, notices, screenshots } from "../support/pages.ts";
 import { isStream, proxy } from "../support/proxy.ts";
@@ -248,4 +249,21 @@ test("a plan without allocations is not taken for a write that the stream left o
   const audits = () => urls.filter((url) => /^\/v1\/deployments\?.*prefix=/.test(url)).length;
   await expect.poll(audits, { timeout: 60_000 }).toBeGreaterThanOrEqual(3);
   expect(urls.filter(isAllocationList)).toEqual([]);
+});
+
+test("a job version is asked for again if the event came before Nomad had the allocation", async ({ lab }) => {
+  const nomad = await lab.nomad();
+  await lab.join(nomad, "one");
+  let questions = 0;
+  const isQuestion = (url = "") => /^\/v1\/allocations\?.*prefix=.*task_states=false/.test(url);
+  const address = await proxy(lab, nomad, {
+    answer: ({ url }) => (isQuestion(url) && ++questions === 1 ? [200, []] : undefined),
+  });
+  const server = await lab.serve({ NOMAD_ADDR: address }, "--resync", NEVER);
+  await untilReady(server.url);
+
+  // Its client never reports on it, so it has only one event.
+  await nomad.register(service("shop", 1, 16, { job: { Meta: { "lab.tasks": "stall" } } }));
+  await expect.poll(() => questions).toBe(2);
+  await expectMirrored(lab, server, nomad);
 });

@@ -212,6 +212,16 @@ impl Replica {
         }
     }
 
+    /// The job versions that are still not known. Nomad sends an event before it commits the write, so the question
+    /// that follows the event can come too early.
+    pub fn remaining_doubts(&self) -> Doubts {
+        let mut doubts = Doubts::default();
+        for alloc in self.cluster.allocs().filter(|alloc| alloc.job_version.is_none()) {
+            doubts.unversioned.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
+        }
+        doubts
+    }
+
     /// Asks about what events have left open. True if only a relist can settle it.
     pub async fn settle(&mut self, client: &Client, doubts: Doubts) -> Result<bool> {
         let questions = doubts.unversioned.into_iter().flat_map(|(key, ids)| match ids.len() {

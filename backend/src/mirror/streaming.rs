@@ -54,6 +54,7 @@ impl Mirror {
         loop {
             self.publish(Feed::Streaming);
             let sees_all = self.replica.cluster().facts.sight == Sight::Whole;
+            let mut doubts = Doubts::default();
             let batches = tokio::select! {
                 first = reader.queue.recv() => {
                     let Some(first) = first else {
@@ -76,7 +77,8 @@ impl Mirror {
                 Some(seen) = glancing.join_next() => {
                     self.note(propagate_panic(seen).ok_or(End::Renew)??);
                     glance_at = Instant::now() + GLANCE;
-                    continue;
+                    doubts = self.replica.remaining_doubts();
+                    Vec::new()
                 }
                 // A stream may leave out the namespaces that are out of sight, and those need no list.
                 () = unreported.notified(), if reviewing.is_empty() && sees_all => {
@@ -105,15 +107,14 @@ impl Mirror {
                     again
                 }
             };
-            if self.apply(batches).await? {
+            if self.apply(batches, doubts).await? {
                 review_at = review_at.min(self.rested);
             }
         }
     }
 
     /// True if a relist is called for.
-    async fn apply(&mut self, batches: Vec<Batch>) -> Result<bool> {
-        let mut doubts = Doubts::default();
+    async fn apply(&mut self, batches: Vec<Batch>, mut doubts: Doubts) -> Result<bool> {
         blocking(|| batches.into_iter().for_each(|batch| self.replica.apply(batch, &mut doubts)));
         let unsettled = self.replica.cluster().clone();
         let mut settling = pin!(self.replica.settle(&self.client, doubts));
