@@ -29,7 +29,7 @@ pub enum Failure<'a> {
     Failed(&'a Alloc),
     /// This many have no allocation, and Nomad is not looking for a node.
     NotPlaced(usize),
-    /// Its client has found it unhealthy, and it has not started or is of a failed update.
+    /// It is unhealthy, and has not started or is of a failed update. A failed update does not wait for the verdict.
     Unhealthy(&'a Alloc),
     Restarting(&'a Alloc),
     /// It has failed, and Nomad is going to replace it.
@@ -124,7 +124,10 @@ fn of_group<'a>(
 
 fn failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<Failure<'_>> {
     // A verdict is given once. An allocation that was slow to start keeps it although it has long been working.
-    let is_unhealthy = alloc.healthy == Some(false) && (is_of_failed_update || !alloc.is_working());
+    let is_unhealthy = match alloc.healthy {
+        Some(is_healthy) => !is_healthy && (is_of_failed_update || !alloc.is_working()),
+        None => is_of_failed_update && !alloc.is_working(),
+    };
     match alloc.status {
         AllocStatus::Complete | AllocStatus::Lost => None,
         AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => Some(Failure::Rescheduling(alloc)),

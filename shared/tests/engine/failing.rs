@@ -53,6 +53,10 @@ fn a_service_that_is_short_is_named_with_its_cause() {
             s
         },
         |s| s.run(service("shop", 2, 100), &[]),
+        |s| {
+            let starting = |alloc: &mut Alloc| (alloc.status, alloc.healthy) = (AllocStatus::Pending, None);
+            with_deployment(with_shop(s, 2, starting), DeploymentStatus::Failed)
+        },
     ];
     let told = plots.iter().map(|plot| of_kind(&played(*plot), FindingKind::Failing).iter().map(in_full).join("\n"));
     insta::assert_snapshot!(told.format("\n").to_string());
