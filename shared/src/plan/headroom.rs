@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::board::{Amounts, Board, SiteId, TenantId};
 use super::placer::Placer;
 use crate::fit::{Load, Reason};
-use crate::model::{Alloc, JobKind};
+use crate::model::{Alloc, JobKind, Resources};
 use crate::names::{JobKey, NodeId};
 
 /// How many sites the search for a tight packing may look at, in each pool.
@@ -23,6 +23,8 @@ pub struct Fragile {
     pub node: NodeId,
     /// Its allocations that would find no room.
     pub stranded: Vec<Arc<Alloc>>,
+    /// What their replacements need together. Those can be of another version, with another size.
+    pub needed: Resources,
 }
 
 /// The pools in which not even the tightest packing would do.
@@ -32,7 +34,12 @@ pub fn fragile_pools(board: &mut Board) -> Vec<Fragile> {
     let candidates = pools.into_iter().sorted().map(|(_, sites)| largest(board, sites)).collect_vec();
     let mut fragile = |site: SiteId| {
         let stranded = without(board, site, &[], stranded_at_best);
-        (!stranded.is_empty()).then(|| Fragile { node: board[site].node.id.clone(), stranded })
+        let sizes = stranded.iter().map(|tenant| board.team_of(*tenant).size);
+        (!stranded.is_empty()).then(|| Fragile {
+            node: board[site].node.id.clone(),
+            stranded: stranded.iter().map(|tenant| board[*tenant].alloc.clone()).collect(),
+            needed: sizes.map(|Amounts([cpu, memory, ..])| Resources { cpu, memory, ..Resources::default() }).sum(),
+        })
     };
     candidates.into_iter().filter_map(|sites| sites.into_iter().find_map(&mut fragile)).collect()
 }
@@ -119,7 +126,7 @@ fn without<T>(board: &mut Board, site: SiteId, off: &[SiteId], trial: impl FnOnc
     found
 }
 
-fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<Arc<Alloc>> {
+fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> {
     let mut placer = Placer::new(false);
     let (trial, order) = (placer.at_best(board, displaced), placer.hardest_first(board, displaced));
     let is_packed = |board: &mut Board| pack(board, &mut placer, &order, &mut { EFFORT });
@@ -127,11 +134,7 @@ fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<Arc<Alloc>
         return Vec::new();
     }
     trial.places.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
-    trial
-        .unplaced()
-        .filter(|tenant| needs_only_room(board, *tenant))
-        .map(|tenant| board[tenant].alloc.clone())
-        .collect()
+    trial.unplaced().filter(|tenant| needs_only_room(board, *tenant)).collect()
 }
 
 /// Tries every place for each tenant, the tightest first.

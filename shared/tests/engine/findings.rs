@@ -477,6 +477,17 @@ fn of_nodes_of_one_size_headroom_also_tries_the_one_with_the_largest_service() {
 }
 
 #[test]
+fn headroom_asks_for_the_size_of_the_version_that_would_be_placed() {
+    let mut story = Story::of(&["a", "b"]);
+    story.run(service("shop", 1, 256), &["a"]);
+    let shop = JobKey::new("default", "shop");
+    edit_job(&mut story.cluster, shop.clone(), |job| (job.version, job.groups[0].tasks[0].memory) = (1, 9000));
+    story.cluster.put_deployment(Deployment { key: shop, job_version: Some(1), ..Deployment::default() });
+    let remedy = of_kind(&story.situation(), FindingKind::Headroom).remove(0).remedy;
+    assert!(remedy.text.contains(" and 9,000 MB"), "{}", remedy.text);
+}
+
+#[test]
 fn an_idle_node_is_a_note_for_an_hour_and_then_a_warning() {
     let idle = played(|s| s.drain("d", OTHERS));
     let severity = |minutes: i64| {

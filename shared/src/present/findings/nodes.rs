@@ -18,10 +18,9 @@ use crate::words::{self, agree, count, number};
 const MAINTENANCE: Duration = Duration::from_secs(3_600);
 
 impl Presenter<'_> {
-    pub(super) fn headroom(&self, Fragile { node, stranded }: &Fragile) -> Option<Finding> {
+    pub(super) fn headroom(&self, Fragile { node, stranded, needed }: &Fragile) -> Option<Finding> {
         let Node { name, pool, .. } = &**self.cluster().nodes.get(node)?;
-        let (size, jobs) =
-            (stranded.iter().map(|alloc| alloc.size).sum::<Resources>(), stranded.iter().map(|alloc| &alloc.key));
+        let jobs = stranded.iter().map(|alloc| &alloc.key);
         let message = Sentence::from("If ")
             .and(Span::node(name))
             .and(format!(", its largest node, were lost, {} of ", count(stranded.len(), "allocation")));
@@ -37,8 +36,8 @@ impl Presenter<'_> {
             remedy: Cure {
                 text: format!(
                     "Add a node with room for {} MHz and {} MB, or free that much.",
-                    number(size.cpu),
-                    number(size.memory)
+                    number(needed.cpu),
+                    number(needed.memory)
                 ),
                 links: vec![what_if],
                 commands: Vec::new(),
