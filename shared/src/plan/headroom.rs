@@ -128,6 +128,10 @@ fn without<T>(board: &mut Board, site: SiteId, off: &[SiteId], trial: impl FnOnc
 
 fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> {
     let mut placer = Placer::new(false);
+    // Most pools have capacity to spare, and then no site needs to be scored.
+    if board.suppose(|board| first_fit(board, &mut placer, displaced)) {
+        return Vec::new();
+    }
     let (trial, order) = (placer.at_best(board, displaced), placer.hardest_first(board, displaced));
     let is_packed = |board: &mut Board| pack(board, &mut placer, &order, &mut { EFFORT });
     if trial.unplaced().next().is_none() || (displaced.len() <= DEEPEST && board.suppose(is_packed)) {
@@ -135,6 +139,15 @@ fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> 
     }
     trial.places.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
     trial.unplaced().filter(|tenant| needs_only_room(board, *tenant)).collect()
+}
+
+/// Puts each tenant on the first site that takes it.
+fn first_fit(board: &mut Board, placer: &mut Placer, tenants: &[TenantId]) -> bool {
+    tenants.iter().all(|&tenant| {
+        let site = placer.takers(board, tenant).next();
+        board.put(tenant, site);
+        site.is_some()
+    })
 }
 
 /// Tries every place for each tenant, the tightest first.
