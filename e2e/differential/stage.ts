@@ -49,7 +49,7 @@ export async function stage(lab: Lab, dice: Dice, count: number, settings: Env):
     ...nodes.map((node, index) => ({ ...restarted(dice, node), status: statuses[index] ?? "ready" })),
   );
   await nomad.setEligibility(ineligible.name, "ineligible");
-  await nomad.api(`node/${await nomad.nodeId(drained.name)}/drain`, { DrainSpec: { Deadline: 0 } });
+  await nomad.drain(drained.name, 0);
   return nomad;
 }
 

@@ -201,8 +201,9 @@ export class Nomad {
     await this.api(`node/${await this.nodeId(name)}/eligibility`, { Eligibility });
   }
 
-  async drain(name: string): Promise<void> {
-    await this.api(`node/${await this.nodeId(name)}/drain`, { DrainSpec: { Deadline: 300 * SECOND } });
+  /** With a deadline of -1, all that is left on the node is stopped at once. */
+  async drain(name: string, Deadline = 300 * SECOND): Promise<void> {
+    await this.api(`node/${await this.nodeId(name)}/drain`, { DrainSpec: { Deadline } });
   }
 
   async purgeNode(name: string): Promise<void> {

@@ -77,7 +77,7 @@ test("a canary that is drained with the only old allocation is missing until the
 test("drain-under-long-batch", async ({ lab }) => {
   const { nomad, say } = await stage(lab, "drain-under-long-batch");
   expect(await say("what-if --drain a --strict")).toEqual(says(1, /batch work does not move.*kills it for good/));
-  await nomad.api(`node/${await nomad.nodeId("a")}/drain`, { DrainSpec: { Deadline: -1 } });
+  await nomad.drain("a", -1);
   await expect.poll(() => nomad.allocs("render")).toMatchObject([{ DesiredStatus: "stop", ClientStatus: "complete" }]);
   await nomad.untilEvaluated();
   expect(await nomad.healthy("render")).toEqual([]);

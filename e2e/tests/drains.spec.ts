@@ -96,7 +96,7 @@ for (const [tasks, status, outcome, fits] of [
     expect(await whatIf(lab, nomad, "a")).toMatchObject({ fits, allocations: [{ outcome }, { outcome }] });
     await nomad.drain("a");
     await expect.poll(() => nomad.healthy("shop")).toEqual(["a"]);
-    await nomad.api(`node/${await nomad.nodeId("a")}/drain`, { DrainSpec: { Deadline: -1 } });
+    await nomad.drain("a", -1);
     await expect.poll(() => nomad.healthy("shop")).toEqual([]);
   });
 }

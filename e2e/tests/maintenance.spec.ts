@@ -58,8 +58,7 @@ test("a drain leaves behind what the what-if says it would", async ({ lab, page 
   ]);
 
   for (const name of ["a", "b"]) await nomad.setEligibility(name, "ineligible");
-  for (const name of ["a", "b"])
-    await nomad.api(`node/${await nomad.nodeId(name)}/drain`, { DrainSpec: { Deadline: -1 } });
+  for (const name of ["a", "b"]) await nomad.drain(name, -1);
   for (const job of ["api", "web"]) await expect.poll(() => nomad.healthy(job)).toEqual(["c", "spare"]);
 });
 
