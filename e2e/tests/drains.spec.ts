@@ -20,6 +20,13 @@ for (const [place, release] of RELEASES.entries()) {
 
 const CANARY = { Update: { Canary: 1, MinHealthyTime: 0 } };
 
+/** More than `untilUnplaced`: Nomad still waits for capacity for the job. */
+async function untilBlocked(nomad: Nomad, job: string): Promise<void> {
+  await expect
+    .poll(() => nomad.api(`job/${job}/evaluations`))
+    .toContainEqual(expect.objectContaining({ Status: "blocked" }));
+}
+
 /** The work of `a` fits only on `b`, in place of a canary. That fits only on `c`, in place of `minor`. */
 async function canaryInTheWay(lab: Lab, release: string): Promise<Nomad> {
   const nomad = await lab.nomad(0, { NOMAD: binaryOf(release) });
@@ -67,13 +74,13 @@ test("a blocked canary takes the rack that a drain frees, and another service's 
   await nomad.deploy(service("wiki", 2, 1500), 2);
   await lab.join(nomad, { name: "b", meta: { rack: "r1" } });
   await nomad.register(service("shop", 2, 2000, { group: { Constraints, ...CANARY } }));
-  await nomad.untilUnplaced("shop");
+  await untilBlocked(nomad, "shop");
 
   expect((await whatIf(lab, nomad, "a")).allocations).toContainEqual(
     expect.objectContaining({ job: "wiki", at_risk: true }),
   );
   await nomad.drain("a");
-  await nomad.untilUnplaced("wiki");
+  await untilBlocked(nomad, "wiki");
   expect(await nomad.healthy("wiki")).toEqual(["b"]);
 });
 
