@@ -34,11 +34,10 @@ pub fn fragile_pools(board: &mut Board) -> Vec<Fragile> {
     let candidates = pools.into_iter().sorted().map(|(_, sites)| largest(board, sites)).collect_vec();
     let mut fragile = |site: SiteId| {
         let stranded = without(board, site, &[], stranded_at_best);
-        let sizes = stranded.iter().map(|tenant| board.team_of(*tenant).size);
         (!stranded.is_empty()).then(|| Fragile {
             node: board[site].node.id.clone(),
             stranded: stranded.iter().map(|tenant| board[*tenant].alloc.clone()).collect(),
-            needed: sizes.map(|Amounts([cpu, memory, ..])| Resources { cpu, memory, ..Resources::default() }).sum(),
+            needed: stranded.iter().map(|tenant| board.team_of(*tenant).size.resources()).sum(),
         })
     };
     candidates.into_iter().filter_map(|sites| sites.into_iter().find_map(&mut fragile)).collect()
@@ -132,8 +131,11 @@ fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> 
     if board.suppose(|board| first_fit(board, &mut placer, displaced)) {
         return Vec::new();
     }
-    let (trial, order) = (placer.at_best(board, displaced), placer.hardest_first(board, displaced));
-    let is_packed = |board: &mut Board| pack(board, &mut placer, &order, &mut { EFFORT });
+    let trial = placer.at_best(board, displaced);
+    let is_packed = |board: &mut Board| {
+        let order = placer.hardest_first(board, displaced);
+        pack(board, &mut placer, &order, &mut { EFFORT })
+    };
     if trial.unplaced().next().is_none() || (displaced.len() <= DEEPEST && board.suppose(is_packed)) {
         return Vec::new();
     }
