@@ -14,7 +14,7 @@ RUN cargo build --release --locked --package plimsoll
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /src/target/release/plimsoll /usr/local/bin/plimsoll
-# Off loopback it starts only once PLIMSOLL_VIEWERS is set, to token or to anyone.
+# This is not a loopback address, so Plimsoll starts only if PLIMSOLL_VIEWERS is set to token or anyone.
 ENV PLIMSOLL_LISTEN=0.0.0.0:4680
 EXPOSE 4680
 ENTRYPOINT ["/usr/local/bin/plimsoll"]

@@ -1,11 +1,12 @@
-# Beside either main policy, where jobs use dynamic host volumes. Without it, such a job's reason on a
-# node that has the volume is unknown. Needs Nomad 1.10; older servers refuse this policy.
+# Allows reading dynamic host volumes. Attach it in addition to view.policy.hcl or operate.policy.hcl.
+# Without it, Plimsoll cannot say whether a job that uses such a volume fits on the volume's node.
+# Requires Nomad 1.10. Older servers reject this policy.
 
 namespace "*" {
   capabilities = ["host-volume-read"]
 }
 
-# Each namespace that another policy of the token names must be named here too.
+# If another of the token's policies has a block for a namespace, repeat that namespace here.
 namespace "default" {
   capabilities = ["host-volume-read"]
 }

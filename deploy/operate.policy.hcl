@@ -1,12 +1,13 @@
-# All of view.policy.hcl, and what a run needs: fence nodes, stop allocations, keep a journal.
-# It includes sign-out.policy.hcl.
+# Allows applying plans: fencing nodes (making them briefly ineligible), stopping allocations and
+# writing the run's journal. It includes everything in view.policy.hcl and sign-out.policy.hcl.
 # On Nomad 1.11.2, a run needs evaluate.policy.hcl too.
 
 namespace "*" {
   capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]
 }
 
-# The --state-namespace. A named block hides "*", so it repeats the capabilities.
+# The --state-namespace. Nomad ignores the "*" block for a namespace that has its own block,
+# so the capabilities are repeated.
 namespace "default" {
   capabilities = ["list-jobs", "read-job", "alloc-lifecycle"]
 
@@ -17,7 +18,7 @@ namespace "default" {
   }
 }
 
-# For a pool's own algorithm, which takes Nomad Enterprise.
+# Reads the scheduler settings of node pools, a Nomad Enterprise feature.
 node_pool "*" {
   policy = "read"
 }

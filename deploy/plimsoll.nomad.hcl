@@ -2,7 +2,7 @@
 # workload identity. See "As a Nomad job" in docs/deploy.md.
 
 variable "plimsoll" {
-  description = "The program's path on the clients"
+  description = "The path of the plimsoll binary on the Nomad clients"
   default     = "/usr/local/bin/plimsoll"
 }
 
@@ -11,12 +11,12 @@ variable "driver" {
 }
 
 variable "public_url" {
-  description = "Where browsers find it, such as https://ops.example.com/plimsoll"
+  description = "The URL that browsers use, such as https://ops.example.com/plimsoll"
   type        = string
 }
 
 variable "trust_proxy" {
-  description = "The addresses or networks of the proxy, with commas between"
+  description = "The addresses or networks of the proxy, separated by commas"
   default     = ""
 }
 
@@ -43,7 +43,7 @@ job "plimsoll" {
       provider = "nomad"
       port     = "http"
 
-      # It has a picture of the cluster. A deployment waits for this.
+      # Passes once Plimsoll has read the cluster. A deployment waits for this check.
       check {
         name     = "ready"
         type     = "http"
@@ -52,7 +52,7 @@ job "plimsoll" {
         timeout  = "2s"
       }
 
-      # Only a process that hangs is restarted. One that cannot read Nomad says so on its pages.
+      # Restarts a process that hangs. A process that cannot reach Nomad keeps running and shows a warning.
       check {
         name     = "alive"
         type     = "http"
@@ -70,7 +70,7 @@ job "plimsoll" {
     # Time for the proxy to notice that a replica is leaving.
     shutdown_delay = "5s"
 
-    # The name is short because the path of the Task API's socket, which holds it, has a limit of 108 bytes.
+    # Keep the task name short. It is part of the Task API's socket path, which is limited to 108 bytes.
     task "web" {
       driver = var.driver
 
@@ -86,12 +86,12 @@ job "plimsoll" {
         PLIMSOLL_LOG_FORMAT  = "json"
       }
 
-      # Plimsoll finds the token and the socket in the secrets folder, and picks up a renewed token.
+      # Plimsoll finds the token and the socket in the secrets directory, and picks up a renewed token.
       identity {
         file = true
       }
 
-      # Each item becomes a variable: PLIMSOLL_COOKIE_KEY, and any other key that you want.
+      # Each item of the Nomad Variable becomes an environment variable, such as PLIMSOLL_COOKIE_KEY.
       template {
         destination = "secrets/keys.env"
         env         = true
@@ -102,7 +102,7 @@ job "plimsoll" {
         KEYS
       }
 
-      # Time to end a run and lift its fence.
+      # Time to stop a run and make its fenced nodes eligible again.
       kill_timeout = "30s"
 
       resources {

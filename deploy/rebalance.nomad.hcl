@@ -1,7 +1,7 @@
-# Rebalances once a night, with nobody watching. See "Unattended" in docs/runs.md.
+# Rebalances the cluster once a night. See "Unattended" in docs/runs.md.
 
 variable "plimsoll" {
-  description = "The program's path on the clients"
+  description = "The path of the plimsoll binary on the Nomad clients"
   default     = "/usr/local/bin/plimsoll"
 }
 
@@ -18,7 +18,7 @@ job "rebalance" {
   }
 
   group "run" {
-    # A run that has halted is for a person to look at, not for another try.
+    # Do not retry: a person should look at a run that has halted.
     restart {
       attempts = 0
       mode     = "fail"
@@ -45,10 +45,10 @@ job "rebalance" {
       env {
         PROGRAM = var.plimsoll
 
-        # The Task API, with the task's own identity for a token.
+        # Use the Task API, with the task's workload identity as the token.
         NOMAD_ADDR = "unix://${NOMAD_SECRETS_DIR}/api.sock"
 
-        # The caps.
+        # Limits for each run.
         PLIMSOLL_MAX_MOVES  = "5"
         PLIMSOLL_MAX_FENCE  = "16"
         PLIMSOLL_TIME_LIMIT = "20m"
@@ -58,7 +58,7 @@ job "rebalance" {
         env = true
       }
 
-      # Time to lift a fence, if the task is told to stop.
+      # Time to make fenced nodes eligible again if the task is stopped.
       kill_timeout = "30s"
 
       resources {

@@ -1,6 +1,7 @@
-# Beside view.policy.hcl or operate.policy.hcl, only to change the algorithm and preemption from the
-# scheduler page. From Nomad 1.11.3 this right can download a Raft snapshot, which holds every ACL
-# token. Without it, the page shows the command for you to run.
+# Allows changing the algorithm and preemption on the scheduler page. Attach it in addition to
+# view.policy.hcl or operate.policy.hcl. Without it, the page shows the command for you to run.
+# Warning: since Nomad 1.11.3, this permission also allows downloading a Raft snapshot, which
+# contains every ACL token.
 
 operator {
   policy = "write"

@@ -1,6 +1,6 @@
-# Beside view.policy.hcl, for the token of a server that has PLIMSOLL_COOKIE_KEY. With it, a sign-out holds on
-# every replica and across a restart. operate.policy.hcl includes this. Do not give it to viewers, who could
-# then undo a sign-out.
+# Allows saving sign-outs, so that they apply to every replica and survive a restart. Attach it to the
+# server's token if the server has PLIMSOLL_COOKIE_KEY and only view.policy.hcl. operate.policy.hcl
+# already includes it. Do not give it to viewers, because they could undo a sign-out.
 
 # The --state-namespace.
 namespace "default" {

@@ -1,10 +1,11 @@
-# Lets Plimsoll show and plan, and change nothing.
+# Allows viewing the cluster and making plans. It allows no changes.
 
 namespace "*" {
   capabilities = ["list-jobs", "read-job"]
 }
 
-# The --state-namespace. A named block hides "*", so it repeats the capabilities.
+# The --state-namespace. Nomad ignores the "*" block for a namespace that has its own block,
+# so the capabilities are repeated.
 namespace "default" {
   capabilities = ["list-jobs", "read-job"]
 
@@ -15,7 +16,7 @@ namespace "default" {
   }
 }
 
-# For a pool's own algorithm, which takes Nomad Enterprise.
+# Reads the scheduler settings of node pools, a Nomad Enterprise feature.
 node_pool "*" {
   policy = "read"
 }
@@ -24,7 +25,8 @@ node {
   policy = "read"
 }
 
-# For the scheduler's algorithm. Without it, each move fences every rival node.
+# Reads the scheduler's algorithm. Without it, Plimsoll cannot predict Nomad's choice of node,
+# so each move fences (makes briefly ineligible) every other node that Nomad could choose.
 operator {
   policy = "read"
 }
