@@ -3,7 +3,7 @@
 rule_files: [alerts.yml]
 
 tests:
-  - name: a gap pages once its grace is over, with a link to the job
+  - name: a gap fires an alert after its grace period, with a link to the job
     external_labels: { plimsoll_url: "https://plimsoll.example" }
     interval: 1m
     input_series:
@@ -27,7 +27,7 @@ tests:
               summary: ops/logs/ship is missing from 1 node(s)
               dashboard: https://plimsoll.example/coverage/ops/logs%2Fship?region=global
 
-  - name: a crash loop is noticed, though no gap lasts
+  - name: a crash loop is detected although each gap is brief
     interval: 1m
     input_series:
       - series: 'plimsoll_coverage_missing_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
@@ -43,10 +43,10 @@ tests:
         exp_alerts:
           - exp_labels: &warning { <<: *job, type: system, severity: warning }
             exp_annotations:
-              summary: ops/logs/ship keeps coming and going
+              summary: ops/logs/ship keeps stopping and starting again
               dashboard: &page http://plimsoll:4680/coverage/ops/logs%2Fship?region=global
 
-  - name: what is not known to be a gap only warns
+  - name: problems other than a confirmed gap are only warnings
     interval: 1m
     input_series:
       - series: 'plimsoll_coverage_missing_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
@@ -80,7 +80,7 @@ tests:
         alertname: SystemJobAtRisk
         exp_alerts:
           - exp_labels: *warning
-            exp_annotations: { summary: ops/logs/ship would not come back on 3 node(s), dashboard: *page }
+            exp_annotations: { summary: ops/logs/ship could not be placed again on 3 node(s) if it stopped, dashboard: *page }
       - eval_time: 1h
         alertname: SystemJobOutdated
         exp_alerts:
@@ -92,7 +92,7 @@ tests:
           - exp_labels: { <<: *job, type: sysbatch, reason: failed, severity: warning }
             exp_annotations: { summary: ops/logs/ship has failed on 5 node(s), dashboard: *page }
 
-  - name: a job that is stopped does not vanish in silence
+  - name: stopping a job fires an alert
     interval: 1m
     input_series:
       - series: 'plimsoll_coverage_expected_nodes{instance="plimsoll:4680", region="global", namespace="ops", nomad_job="logs/ship", type="system"}'
@@ -108,7 +108,7 @@ tests:
           - exp_labels: *warning
             exp_annotations: { summary: ops/logs/ship has been stopped or purged, dashboard: *page }
 
-  - name: a picture that is stale, partial or old pages, and so does none at all
+  - name: stale, incomplete or missing data fires a critical alert
     interval: 1m
     input_series:
       - series: 'plimsoll_mirror_current{instance="plimsoll:4680", region="global"}'
@@ -125,7 +125,7 @@ tests:
         exp_alerts: &blind
           - exp_labels: { instance: "plimsoll:4680", region: global, severity: critical }
             exp_annotations:
-              summary: Plimsoll's picture of the cluster is stale or incomplete
+              summary: Plimsoll's cluster data is out of date or incomplete
               dashboard: http://plimsoll:4680/coverage?region=global
       - { eval_time: 7m, alertname: PlimsollBlind, exp_alerts: *blind }
       - { eval_time: 11m, alertname: PlimsollBlind, exp_alerts: *blind }
@@ -134,4 +134,4 @@ tests:
         alertname: PlimsollAbsent
         exp_alerts:
           - exp_labels: { severity: critical }
-            exp_annotations: { summary: No Plimsoll is being scraped }
+            exp_annotations: { summary: Prometheus is not scraping any Plimsoll server }

@@ -1,11 +1,11 @@
-# Prometheus rules for Plimsoll's /metrics. docs/runbooks.md says what to do about each.
+# Prometheus rules for Plimsoll's /metrics. docs/runbooks.md says what to do about each alert.
 #
-# Links lead to the external label plimsoll_url, or without one, to the address that was scraped.
+# Links use the external label plimsoll_url. If that is not set, they use the address that was scraped.
 
 groups:
   - name: plimsoll
     rules:
-      # Not counted: a fresh job or node in its two minutes of grace, and nodes that could not be judged.
+      # Leaves out new jobs and nodes during their two-minute grace period, and nodes that could not be checked.
       - record: plimsoll:coverage_gap_nodes
         expr: plimsoll_coverage_missing_nodes - plimsoll_coverage_starting_nodes - plimsoll_coverage_doubtful_nodes
 
@@ -15,17 +15,17 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} is missing from {{ $value }} node(s)"
-          # A job's ID has no spaces, so urlquery makes it a segment of a path.
+          # A job ID has no spaces, so urlquery also escapes it correctly as a path segment.
           dashboard: &job >-
             {{ or $externalLabels.plimsoll_url (print "http://" $labels.instance) -}}
             /coverage/{{ urlquery $labels.namespace }}/{{ urlquery $labels.nomad_job }}?region={{ urlquery $labels.region }}
 
-      # A task that keeps crashing runs too often for the rule above.
+      # A task in a crash loop is never missing for long enough to fire SystemJobMissing.
       - alert: SystemJobFlapping
         expr: changes(plimsoll:coverage_gap_nodes{type="system"}[15m]) >= 6
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} keeps coming and going"
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} keeps stopping and starting again"
           dashboard: *job
 
       - alert: SystemJobRunsNowhere
@@ -36,7 +36,7 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has no node to run on"
           dashboard: *job
 
-      # A job that is stopped has no series, and so would end the alerts above in silence.
+      # A stopped job has no series, so without this alert the ones above would resolve silently.
       - alert: SystemJobGone
         expr: >-
           (plimsoll_coverage_expected_nodes{type="system"} offset 30m unless plimsoll_coverage_expected_nodes)
@@ -52,7 +52,7 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} would not come back on {{ $value }} node(s)"
+          summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} could not be placed again on {{ $value }} node(s) if it stopped"
           dashboard: *job
 
       - alert: SystemJobOutdated
@@ -71,7 +71,7 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} may be missing from {{ $value }} node(s)"
           dashboard: *job
 
-      # It outlasts the next launch, which takes the failed one's place in the metrics.
+      # Looks back one hour, because the next launch replaces the failed one in the metrics.
       - alert: SysbatchJobFailed
         expr: max_over_time(plimsoll_coverage_missing_nodes_by_reason{type="sysbatch", reason="failed"}[1h]) > 0
         labels: { severity: warning }
@@ -79,7 +79,7 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.nomad_job }} has failed on {{ $value }} node(s)"
           dashboard: *job
 
-      # While this fires, silence from the others means nothing.
+      # While this fires, the other alerts may miss real problems.
       - alert: PlimsollBlind
         expr: >-
           plimsoll_mirror_current == 0 or plimsoll_mirror_complete == 0 or plimsoll_mirror_age_seconds > 120
@@ -87,7 +87,7 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Plimsoll's picture of the cluster is stale or incomplete
+          summary: Plimsoll's cluster data is out of date or incomplete
           dashboard: >-
             {{ or $externalLabels.plimsoll_url (print "http://" $labels.instance) -}}
             /coverage?region={{ urlquery $labels.region }}
@@ -97,4 +97,4 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No Plimsoll is being scraped
+          summary: Prometheus is not scraping any Plimsoll server
