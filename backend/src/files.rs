@@ -9,8 +9,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use plimsoll_shared::snapshot::Snapshot;
-use plimsoll_shared::view::Plan;
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_shared::domain::Plan;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
@@ -149,7 +149,7 @@ mod tests {
     fn a_snapshot_of_format_one_opens_whole() {
         let cluster = parse::<Snapshot>(include_bytes!("../fixtures/snapshot-1.json.gz")).unwrap().into_cluster();
         assert_eq!((cluster.nodes.len(), cluster.jobs.len(), cluster.allocs().count()), (12, 2, 14));
-        let plan = plimsoll_shared::fixtures::plan(&cluster, &Default::default()).unwrap();
+        let plan = plimsoll_present::fixtures::plan(&cluster, &Default::default()).unwrap();
         assert_eq!((plan.before.covered, plan.after.covered, plan.moves[0].memory), (11, 12, 1332));
     }
 

@@ -3,8 +3,8 @@
 use gloo_net::http::{Request, Response};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::view::Refusal;
-use plimsoll_shared::words;
+use plimsoll_shared::api::Refusal;
+use plimsoll_shared::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -38,7 +38,7 @@ async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, S
         return Ok(response);
     }
     Err(match response.json::<Refusal>().await {
-        Ok(refusal) => words::statement(&refusal.error),
+        Ok(refusal) => text::statement(&refusal.error),
         Err(_) => format!("The server answered {}. Look at the page before you try again.", response.status()),
     })
 }

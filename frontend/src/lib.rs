@@ -1,9 +1,9 @@
 //! Plimsoll's pages. They arrange and draw the views that the server sends, and judge nothing.
 
 mod api;
+mod components;
 mod live;
 mod pages;
-mod parts;
 mod router;
 mod shell;
 mod theme;

@@ -11,11 +11,13 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::sleep;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::edition::{Edition, Update};
-use plimsoll_shared::link::{Link, encode};
-use plimsoll_shared::names::RunId;
+use plimsoll_shared::api::pages::{Frame, Page, View};
+use plimsoll_shared::api::{Admission, Role};
+use plimsoll_shared::ids::RunId;
+use plimsoll_shared::live::{Edition, Update};
+use plimsoll_shared::text::encode;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Admission, Frame, Page, Role, View};
+use plimsoll_shared::url::Link;
 use serde::de::DeserializeOwned;
 
 use crate::router::{Router, address};

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use leptos::ev;
 use leptos::prelude::*;
-use plimsoll_shared::link::{Lens, Link, Place};
+use plimsoll_shared::chart::Lens;
+use plimsoll_shared::url::{Link, Place};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Milliseconds since 1970, which JavaScript holds exactly; Nomad's nanoseconds it does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(feature = "engine", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
@@ -21,7 +21,6 @@ impl Timestamp {
     }
 
     /// `2026-12-25T08:22:09Z`.
-    #[cfg(feature = "engine")]
     pub fn rfc3339(self) -> String {
         const LAST_WRITABLE: Duration = Duration::from_secs(253_402_300_799);
         humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(LAST_WRITABLE)).to_string()

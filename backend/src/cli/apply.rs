@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, value_parser};
-use plimsoll_shared::names::AllocId;
-use plimsoll_shared::present::run_report;
-use plimsoll_shared::view::{Outcome, Pace, Plan, Preflight, Tone, Topic};
-use plimsoll_shared::words;
+use plimsoll_nomad::{Client, Connection};
+use plimsoll_present::run_report;
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::executor::{Launch, Rebalancer, StartError};
+use plimsoll_runtime::region::Region;
+use plimsoll_shared::domain::{Outcome, Pace, Plan, Preflight, Tone, Topic};
+use plimsoll_shared::ids::AllocId;
+use plimsoll_shared::text;
 use tokio::signal::unix::SignalKind;
 
 use super::plan::describe;
@@ -18,11 +22,7 @@ use super::recover::recovered;
 use super::runs::describe_result;
 use super::source::{State, operator};
 use super::{TROUBLE_FOUND, complain, first_of, output, progress};
-use crate::clock::Clock;
 use crate::files;
-use crate::nomad::{Client, Connection};
-use crate::rebalance::{Launch, Rebalancer, StartError};
-use crate::region::Region;
 
 const STOPPED: u8 = 3;
 const LEFT_FENCED: u8 = 4;
@@ -116,7 +116,7 @@ impl Apply {
             preflight = rebalancer.preflight(plan.clone(), &launch).await?;
         }
         let intro =
-            format!("This stops {} in the region {}.", words::count(preflight.stops.len(), "allocation"), plan.region);
+            format!("This stops {} in the region {}.", text::count(preflight.stops.len(), "allocation"), plan.region);
         output::lines([vec![intro], describe(&plan), describe_preflight(&preflight)].concat())?;
         ensure!(preflight.ready, StartError::NotReady(preflight));
         if self.dry_run {

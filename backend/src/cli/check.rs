@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_shared::coverage::GRACE;
-use plimsoll_shared::link::Scope;
-use plimsoll_shared::present::{Checked, Standard};
-use plimsoll_shared::situation::Situation;
-use plimsoll_shared::summary::{self, Occasion};
+use plimsoll_cluster::coverage::GRACE;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::{Checked, Standard};
+use plimsoll_shared::api::CoverageReport;
+use plimsoll_shared::api::markdown::{self, Occasion};
+use plimsoll_shared::domain::Scope;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::CoverageReport;
 use tokio::time::{Instant, sleep};
 
 use super::fences::PossibleFences;
@@ -99,7 +99,7 @@ impl Check {
             output::json(&report)
         } else if self.markdown {
             let occasion = Occasion { region: &report.region, now, when: &now.rfc3339(), address: None };
-            output::lines(summary::markdown(jobs, &occasion).lines())
+            output::lines(markdown::markdown(jobs, &occasion).lines())
         } else {
             output::lines(table(&report, now))
         }?;
@@ -144,7 +144,7 @@ fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
     let rows = std::iter::once(["JOB", "COVERAGE", "SUMMARY"].map(str::to_owned)).chain(rows).collect_vec();
     let [first, second] = [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let details = jobs.iter().flat_map(|job| {
-        let lines = summary::details(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
+        let lines = markdown::details(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
         let title = (!lines.is_empty()).then(|| [String::new(), job.key.to_string()]);
         title.into_iter().flatten().chain(lines)
     });

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use plimsoll_shared::doctor::{Check, Outcome, Report};
+use plimsoll_nomad::doctor::{Check, Outcome, Report};
+use plimsoll_nomad::{Client, Connection};
+use plimsoll_runtime::clock::Clock;
 
 use super::source::State;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
-use crate::clock::Clock;
-use crate::nomad::{Client, Connection};
 
 const AFTER_HELP: &str = "\
 It only reads. What a token may write is told from its policies.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use ipnet::IpNet;
-use plimsoll_shared::link::{Link, Place};
+use plimsoll_shared::url::{Link, Place};
 use reqwest::Url;
 
 use crate::http::{Site, Tls};

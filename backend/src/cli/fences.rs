@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::model::{Cluster, Node};
-use plimsoll_shared::run::Mark;
-use plimsoll_shared::situation::Situation;
-use plimsoll_shared::view::State;
-use plimsoll_shared::words;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::{Cluster, Mark, Node};
+use plimsoll_engine::run::Run;
+use plimsoll_engine::state::Situation;
+use plimsoll_nomad::Error;
+use plimsoll_runtime::executor::{Journals, Store};
+use plimsoll_shared::domain::State;
+use plimsoll_shared::text;
 
 use super::output;
-use crate::nomad::Error;
-use crate::rebalance::{Journals, Store};
 
 /// Nodes that may be fenced by a run whose journal could not be read.
 pub struct PossibleFences {
@@ -36,7 +36,7 @@ impl PossibleFences {
     }
 
     pub fn warn(&self) {
-        output::aside(&words::printable(&format!("warning: {}", self.warning)));
+        output::aside(&text::printable(&format!("warning: {}", self.warning)));
     }
 }
 
@@ -48,7 +48,7 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
         Err(Error::NotFound) => return (Journals::default(), None),
         Err(error) => (Journals::default(), Some(error)),
     };
-    cluster.set_fences(journals.runs());
+    cluster.set_fences(journals.runs().flat_map(Run::fence_writes));
     let unexplained = cluster.nodes.values().filter(|node| !cluster.is_fenced(node));
     let unexplained: Vec<(&Arc<Node>, Mark)> =
         unexplained.filter_map(|node| Some((node, Mark::if_fenced(node)?))).collect();
@@ -65,8 +65,8 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
             Err(error) => error.to_string(),
         },
     };
-    let names = words::list(unexplained.iter().map(|(node, _)| &node.name), 5);
-    let warning = words::sentence(&format!(
+    let names = text::list(unexplained.iter().map(|(node, _)| &node.name), 5);
+    let warning = text::sentence(&format!(
         "A run may have fenced {names}, so a system job may be missing there. \
          The journals of runs would tell, but they cannot all be read: {cause}"
     ));

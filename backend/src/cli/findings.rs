@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::Presenter;
-use plimsoll_shared::view::{Finding, FindingsReport, Severity};
-use plimsoll_shared::words::printable;
+use plimsoll_engine::plan::Options;
+use plimsoll_present::Presenter;
+use plimsoll_shared::api::{Finding, FindingsReport, Severity};
+use plimsoll_shared::text::printable;
 
 use super::source::Source;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_shared::link::{Scope, Wish};
-use plimsoll_shared::present::{Detail, Presenter};
-use plimsoll_shared::summary;
-use plimsoll_shared::view::{Alike, Candidate, FitReport, GroupFit, Outlook, Sorting};
-use plimsoll_shared::words;
+use plimsoll_present::{Detail, Presenter};
+use plimsoll_shared::api::{Alike, Candidate, FitReport, GroupFit, Outlook, Sorting, markdown};
+use plimsoll_shared::domain::Scope;
+use plimsoll_shared::text;
+use plimsoll_shared::url::Wish;
 
 use super::source::Source;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
@@ -97,7 +97,7 @@ impl Fit {
                 "there is no job {name}, or it is a batch job that has finished; `nomad job status -namespace='*'` lists them"
             ),
             ref keys => {
-                let namespaces = words::list(keys.iter().map(|key| &key.namespace), NAMED);
+                let namespaces = text::list(keys.iter().map(|key| &key.namespace), NAMED);
                 bail!("there is a job {name} in each of {namespaces}; choose one with --namespace")
             }
         }
@@ -114,11 +114,11 @@ fn lines(report: &FitReport) -> Vec<String> {
 
 fn group_lines(group: &GroupFit) -> impl Iterator<Item = String> {
     let named = |node: &Candidate| node.copies.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
-    let fits = Some(words::list(group.with(Outlook::Fits).map(named), NAMED)).filter(|names| !names.is_empty());
+    let fits = Some(text::list(group.with(Outlook::Fits).map(named), NAMED)).filter(|names| !names.is_empty());
     let rest = Outlook::ALL.into_iter().filter(|outlook| *outlook != Outlook::Fits).flat_map(move |outlook| {
         Alike::group_in(Sorting::AsRanked, group.with(outlook), |node| &node.reasons).into_iter().flat_map(
             move |alike| {
-                summary::tell(&alike, &format!("{}, ", words::capitalised(outlook.word())), |node| {
+                markdown::tell(&alike, &format!("{}, ", text::capitalised(outlook.word())), |node| {
                     (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
                 })
             },

@@ -25,7 +25,7 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use futures::future::select_all;
-use plimsoll_shared::words::printable;
+use plimsoll_shared::text::printable;
 use tokio::signal::unix::{SignalKind, signal};
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("PLIMSOLL_COMMIT"), ")");

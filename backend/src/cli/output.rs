@@ -3,13 +3,13 @@
 
 use std::io::{self, Write};
 
-use plimsoll_shared::link::Place;
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::present::{self, Audience};
-use plimsoll_shared::redaction::Redaction;
-use plimsoll_shared::situation::Situation;
-use plimsoll_shared::view::Role;
-use plimsoll_shared::words::printable;
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_engine::plan::Options;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::{self, Audience};
+use plimsoll_shared::api::Role;
+use plimsoll_shared::text::printable;
+use plimsoll_shared::url::Place;
 use serde::Serialize;
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
@@ -40,7 +40,9 @@ pub fn aside(line: &str) {
 /// The notices that every page would carry.
 pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
     let audience = Audience::everything(Role::Viewer, Redaction::default());
-    for notice in present::view(situation, &audience, &Place::Nowhere.into(), &Options::default()).0.frame.notices {
+    for notice in
+        plimsoll_present::view(situation, &audience, &Place::Nowhere.into(), &Options::default()).0.frame.notices
+    {
         aside(&printable(&format!("warning: {} {}", notice.title, notice.text)));
     }
 }

@@ -6,11 +6,10 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use itertools::Itertools;
-use plimsoll_shared::link::Scope;
-use plimsoll_shared::plan::{Limits, Options};
-use plimsoll_shared::present::{Presenter, quoted};
-use plimsoll_shared::view::{Goal, Offer, Plan};
-use plimsoll_shared::words;
+use plimsoll_engine::plan::{Limits, Options};
+use plimsoll_present::{Presenter, quoted};
+use plimsoll_shared::domain::{Goal, Offer, Plan, Scope};
+use plimsoll_shared::text;
 
 use super::output;
 use super::source::{Source, own_job};
@@ -132,7 +131,7 @@ impl Planning {
         presenter.check_names(&options)?;
         let (plan, answer) = presenter.plan(&options)?;
         let fenced = situation.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
-        let fenced = words::printable(&words::list(fenced.map(|node| &node.name), 5));
+        let fenced = text::printable(&text::list(fenced.map(|node| &node.name), 5));
         if !fenced.is_empty() {
             output::aside(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
         }
@@ -160,7 +159,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
             format!("   {}", planned.why),
             format!("   It lands on {}.", planned.destination()),
-            format!("   Ineligible while Nomad decides: {}.", words::list(&planned.fence, 8)),
+            format!("   Ineligible while Nomad decides: {}.", text::list(&planned.fence, 8)),
         ]);
         if !planned.consent.is_empty() {
             lines.push(format!("   Needs consent: {}", planned.caution("it")));
@@ -174,7 +173,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
 fn remainder(plan: &Plan) -> Vec<String> {
     let offer = |offers: &[Offer]| {
         let flags = offers.iter().take(LISTED).map(|offer| format!("--allow {}", quoted(&offer.allow))).join(" ");
-        let harms = words::list(offers.iter().flat_map(|offer| &offer.consent).unique().map(|harm| harm.label()), 4);
+        let harms = text::list(offers.iter().flat_map(|offer| &offer.consent).unique().map(|harm| harm.label()), 4);
         (!offers.is_empty()).then(|| format!("   To accept that ({harms}): {flags}"))
     };
     let mut paragraphs = vec![plan.changes().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
@@ -191,7 +190,7 @@ fn remainder(plan: &Plan) -> Vec<String> {
         paragraphs.push(lines.chain([rest]).flatten().collect());
     }
     let pinned = plan.pinned_by_reason().into_iter().map(|(why, groups)| {
-        format!("   {}: each {why}.", words::list(groups.iter().map(|pinned| &pinned.key).unique(), LISTED))
+        format!("   {}: each {why}.", text::list(groups.iter().map(|pinned| &pinned.key).unique(), LISTED))
     });
     paragraphs
         .extend((!plan.pinned.is_empty()).then(|| ["Left alone:".to_owned()].into_iter().chain(pinned).collect()));

@@ -7,18 +7,19 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use indicatif::{ProgressBar, ProgressStyle};
-use plimsoll_shared::names::RunId;
-use plimsoll_shared::present::{run_report, run_summary};
-use plimsoll_shared::run::{Phase, Run};
-use plimsoll_shared::view::{Order, RunReport};
-use plimsoll_shared::words;
+use plimsoll_engine::run::{Phase, Run};
+use plimsoll_present::{run_report, run_summary};
+use plimsoll_runtime::executor::Rebalancer;
+use plimsoll_runtime::region::Region;
+use plimsoll_shared::api::RunReport;
+use plimsoll_shared::domain::Order;
+use plimsoll_shared::ids::RunId;
+use plimsoll_shared::text;
 use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinHandle};
 
 use super::output;
 use super::source::operator;
-use crate::rebalance::Rebalancer;
-use crate::region::Region;
 
 const TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
 
@@ -87,7 +88,7 @@ impl Screen {
             let bar = self.bar.get_or_insert_with(|| bar(summary.tally.all));
             bar.suspend(print);
             bar.set_position(summary.tally.settled() as u64);
-            bar.set_message(words::printable(&summary.answer.headline));
+            bar.set_message(text::printable(&summary.answer.headline));
         }
         let asks = is_waiting && (self.asked.replace(run.revision) != Some(run.revision) || asks_again);
         if asks {
@@ -108,7 +109,7 @@ fn choices(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<Stri
     let proposal = proposal.iter().flat_map(|sequel| match sequel.moves {
         0 => vec!["A new plan would move nothing.".to_owned()],
         moves => {
-            let lead = format!("A new plan would have {}. For that, stop and plan again.", words::count(moves, "move"));
+            let lead = format!("A new plan would have {}. For that, stop and plan again.", text::count(moves, "move"));
             [lead].into_iter().chain(sequel.opening.iter().map(|step| format!("   {step}"))).collect()
         }
     });

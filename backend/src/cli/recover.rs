@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use plimsoll_shared::present::run_summary;
-use plimsoll_shared::run::Run;
-use plimsoll_shared::words;
+use plimsoll_engine::run::Run;
+use plimsoll_present::run_summary;
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::executor::{Decision, Decisions, OldFence, StartError};
+use plimsoll_runtime::region::Region;
+use plimsoll_shared::text;
 
 use super::output;
 use super::source::State;
-use crate::clock::Clock;
-use crate::rebalance::{Decision, Decisions, OldFence, StartError};
-use crate::region::Region;
 
 /// A little longer than the lock of a crashed run takes to lapse.
 pub const LAPSE: Duration = Duration::from_secs(35);
@@ -50,8 +50,8 @@ impl Recover {
         let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
         let mut runs = match rebalancer.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
-                let holder = words::printable(&words::capitalised(&holder));
-                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", words::span(LAPSE)));
+                let holder = text::printable(&text::capitalised(&holder));
+                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", text::span(LAPSE)));
                 rebalancer.recover(LAPSE).await
             }
             runs => runs,
@@ -77,8 +77,8 @@ impl Recover {
         if !io::stdin().is_terminal() {
             return Ok(None);
         }
-        let names = words::list(fences.iter().map(|fence| &fence.name), usize::MAX);
-        let age = words::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
+        let names = text::list(fences.iter().map(|fence| &fence.name), usize::MAX);
+        let age = text::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
         let question = format!(
             "{age} ago, a run fenced {names}. If somebody has marked one ineligible since, Nomad cannot tell. \
              Type yes to lift the fence, or the names of the nodes that are to stay ineligible:"

@@ -7,18 +7,19 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::future::join_all;
 use itertools::Itertools;
-use plimsoll_shared::names::RunId;
-use plimsoll_shared::present::{run_report, run_summary, with_later_health};
-use plimsoll_shared::run::Run;
-use plimsoll_shared::view::{MoveProgress, Order, RunList, RunReport, RunSummary, Stage};
-use plimsoll_shared::words;
+use plimsoll_engine::run::Run;
+use plimsoll_present::{run_report, run_summary, with_later_health};
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::executor::{Control, Library, OrderError, Receipt};
+use plimsoll_runtime::region::Region;
+use plimsoll_shared::api::{MoveProgress, RunList, RunReport, RunSummary};
+use plimsoll_shared::domain::{Order, Stage};
+use plimsoll_shared::ids::RunId;
+use plimsoll_shared::text;
 
 use super::output;
 use super::recover::{LAPSE, recovered};
 use super::source::{State, operator};
-use crate::clock::Clock;
-use crate::rebalance::{Control, Library, OrderError, Receipt};
-use crate::region::Region;
 
 /// An ordinary token cannot see whether the lock is held, so a reader cannot tell a live run from a dead one.
 const IF_DEAD: &str = "If its process has died, `plimsoll recover` cleans up.";
@@ -73,7 +74,7 @@ impl Runs {
                  or look at it with `nomad var get plimsoll/runs/{run}`"
             );
             ensure!(id.is_none(), problem);
-            output::aside(&words::printable(&format!("warning: {problem}")));
+            output::aside(&text::printable(&format!("warning: {problem}")));
         }
         let mut runs = Vec::new();
         for run in &changes.runs {
@@ -94,8 +95,8 @@ impl Runs {
             return output::json(&report);
         }
         let log = report.log.iter().map(|line| format!("{}  {}", line.at.rfc3339(), line.text));
-        let fenced = words::list(run.fence.iter().filter(|post| !post.down).map(|post| &post.name), 8);
-        let silence = words::span(Clock::System.now().since(run.log.last().map_or(run.since, |line| line.at)));
+        let fenced = text::list(run.fence.iter().filter(|post| !post.down).map(|post| &post.name), 8);
+        let silence = text::span(Clock::System.now().since(run.log.last().map_or(run.since, |line| line.at)));
         let doubt = match fenced.is_empty() {
             true => format!("It was last heard of {silence} ago. {IF_DEAD}"),
             false => format!("It was last heard of {silence} ago, and may have {fenced} fenced. {IF_DEAD}"),
@@ -155,5 +156,5 @@ fn fate(step: &MoveProgress) -> String {
         (Stage::Failed, why) => why.clone().unwrap_or_else(|| "failed".to_owned()),
         (Stage::Healthy, _) => "healthy".to_owned(),
     };
-    words::sentence(&landed.into_iter().chain([state]).join("; "))
+    text::sentence(&landed.into_iter().chain([state]).join("; "))
 }

@@ -8,8 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::view::Role;
+use plimsoll_engine::plan::Options;
+use plimsoll_nomad::{Client, Connection};
+use plimsoll_runtime::bearers::Bearers;
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::regions::{Regions, Settings};
+use plimsoll_shared::api::Role;
 use tokio::signal::unix::SignalKind;
 use tokio::time::{sleep, timeout};
 
@@ -18,11 +22,7 @@ use super::log::Format;
 use super::plan::Fencing;
 use super::source::Source;
 use super::{first_of, output, variable};
-use crate::bearers::Bearers;
-use crate::clock::Clock;
 use crate::http::{self, Access, App, Keys, Streams};
-use crate::nomad::{Client, Connection};
-use crate::regions::{Regions, Settings};
 
 const SHORT_KEY: usize = 16;
 /// How long the start waits to hear whether ACLs are on, and how often Nomad is asked after that.

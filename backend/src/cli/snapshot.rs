@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use plimsoll_shared::snapshot::Snapshot;
+use plimsoll_cluster::snapshot::Snapshot;
 
 use super::output;
 use super::source::Source;

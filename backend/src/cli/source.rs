@@ -6,23 +6,24 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Args;
 use futures::{StreamExt, stream};
-use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::names::JobKey;
-use plimsoll_shared::plan::{Limits, Options};
-use plimsoll_shared::present::{Audience, Presenter, Probes};
-use plimsoll_shared::readings::{Probe, Readings};
-use plimsoll_shared::redaction::Redaction;
-use plimsoll_shared::situation::Situation;
-use plimsoll_shared::snapshot::Snapshot;
-use plimsoll_shared::view::{Feed, Role};
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_cluster::usage::readings::{Probe, Probes, Readings};
+use plimsoll_engine::plan::{Limits, Options};
+use plimsoll_engine::state::Situation;
+use plimsoll_nomad::{CONCURRENCY, Client, Connection};
+use plimsoll_present::{Audience, Presenter};
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::executor::{Control, NomadControl, Rebalancer};
+use plimsoll_runtime::region::Region;
+use plimsoll_shared::api::Role;
+use plimsoll_shared::domain::Feed;
+use plimsoll_shared::ids::JobKey;
 
 use super::fences::{self, PossibleFences};
 use super::{output, variable};
-use crate::clock::Clock;
 use crate::files;
-use crate::nomad::{CONCURRENCY, Client, Connection, NomadControl};
-use crate::rebalance::{Control, Rebalancer};
-use crate::region::Region;
 
 const DEMO: &[u8] = include_bytes!("../../demo/cluster.json.gz");
 
@@ -150,7 +151,7 @@ pub fn operator() -> String {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_shared::fixtures;
+    use plimsoll_present::fixtures;
 
     use super::*;
 

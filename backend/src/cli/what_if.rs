@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
-use plimsoll_shared::view::{Displaced, DrainReport};
-use plimsoll_shared::words;
+use plimsoll_shared::api::{Displaced, DrainReport};
+use plimsoll_shared::text;
 
 use super::source::Source;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
@@ -67,7 +67,7 @@ impl WhatIf {
 fn lines(DrainReport { answer, allocations, downtime, warnings, .. }: &DrainReport) -> Vec<String> {
     let down = [(true, "Down, with no replacement"), (false, "Down until a replacement runs")].map(|(stays, lead)| {
         let groups = downtime.iter().filter(|group| group.stays_down == stays).map(|group| &group.label).collect_vec();
-        (!groups.is_empty()).then(|| format!("{lead}: {}.", words::list(groups, usize::MAX)))
+        (!groups.is_empty()).then(|| format!("{lead}: {}.", text::list(groups, usize::MAX)))
     });
     let warnings = warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
     let paragraphs =

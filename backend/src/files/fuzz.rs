@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use plimsoll_shared::analysis::Analysis;
-use plimsoll_shared::edition::Edition;
-use plimsoll_shared::fixtures::{self, fuzz_factor};
-use plimsoll_shared::link::Link;
-use plimsoll_shared::model::Cluster;
-use plimsoll_shared::plan::{Approved, Limits, Options};
-use plimsoll_shared::present::{self, Audience};
-use plimsoll_shared::redaction::Redaction;
-use plimsoll_shared::view::Role;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fixtures::fuzz_factor;
+use plimsoll_cluster::model::Cluster;
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_engine::plan::{Approved, Limits, Options};
+use plimsoll_present::{self, Audience, fixtures};
+use plimsoll_shared::api::Role;
+use plimsoll_shared::live::Edition;
+use plimsoll_shared::url::Link;
 use serde_json::{Value, json};
 
 use super::*;
@@ -72,7 +72,7 @@ fn open_every_page(cluster: Cluster) {
     let (situation, audience) =
         (fixtures::situation(cluster), Audience::everything(Role::Viewer, Redaction::default()));
     for address in addresses.iter().map(String::as_str).chain(others).chain(plans) {
-        let (view, _) = present::view(&situation, &audience, &Link::parse(address), &Options::default());
+        let (view, _) = plimsoll_present::view(&situation, &audience, &Link::parse(address), &Options::default());
         assert!(Edition::default().next(view).view().is_some(), "a browser could not read {address}");
     }
 }
@@ -100,7 +100,7 @@ fn a_spoilt_snapshot_is_refused_or_serves_every_page() {
 #[test]
 fn a_spoilt_plan_is_refused_or_stops_only_what_it_names() {
     let (cluster, cases) = (fixtures::Recipe::unbalanced(1).cluster(), 150 * fuzz_factor());
-    let options = Options { max_moves: 3, ..fixtures::aiming(&[plimsoll_shared::view::Goal::Balance]) };
+    let options = Options { max_moves: 3, ..fixtures::aiming(&[plimsoll_shared::domain::Goal::Balance]) };
     let (sound, analysis) = (json!(fixtures::plan(&cluster, &options).unwrap()), Analysis::new(cluster));
     let accepted = accepted(&sound, cases, |plan: Plan| {
         let Ok(approved) = Approved::check(plan, &analysis, &Limits::default()) else { return };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
-use plimsoll_shared::link::{Link, Place};
+use plimsoll_shared::url::{Link, Place};
 
 use super::{App, policy};
 

@@ -7,15 +7,13 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use plimsoll_shared::evaluation::Objection;
-use plimsoll_shared::plan::Rejection;
-use plimsoll_shared::preflight::Holder;
-use plimsoll_shared::settings;
-use plimsoll_shared::view::Refusal;
-
-use crate::bearers::Unchecked;
-use crate::nomad;
-use crate::rebalance::{ConfigureError, EvaluateError, OrderError, StartError};
+use plimsoll_cluster::acl::Holder;
+use plimsoll_cluster::scheduler_config;
+use plimsoll_engine::plan::Rejection;
+use plimsoll_engine::reevaluate::Objection;
+use plimsoll_runtime::bearers::Unchecked;
+use plimsoll_runtime::executor::{ConfigureError, EvaluateError, OrderError, StartError};
+use plimsoll_shared::api::Refusal;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -68,8 +66,8 @@ impl From<Unchecked> for ApiError {
 }
 
 /// A refusal of the caller's own token is theirs to mend.
-fn upstream(error: &nomad::Error) -> StatusCode {
-    if matches!(error, nomad::Error::Denied(_, Holder::Caller)) {
+fn upstream(error: &plimsoll_nomad::Error) -> StatusCode {
+    if matches!(error, plimsoll_nomad::Error::Denied(_, Holder::Caller)) {
         StatusCode::FORBIDDEN
     } else {
         StatusCode::BAD_GATEWAY
@@ -123,7 +121,7 @@ impl From<EvaluateError> for ApiError {
 impl From<ConfigureError> for ApiError {
     fn from(error: ConfigureError) -> Self {
         let status = match error {
-            ConfigureError::Objection(settings::Objection::Conflict) | ConfigureError::Running(_) => {
+            ConfigureError::Objection(scheduler_config::Objection::Conflict) | ConfigureError::Running(_) => {
                 StatusCode::CONFLICT
             }
             ConfigureError::Objection(_) | ConfigureError::NotInEffect(_) => StatusCode::UNPROCESSABLE_ENTITY,

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_shared::link::Place;
+use plimsoll_shared::url::Place;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::App;

@@ -15,11 +15,11 @@ use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use axum_server::{ConnectionShutdown, Handle};
 use hyper_util::rt::TokioTimer;
+use plimsoll_runtime::tasks::supervise;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::App;
-use crate::tasks::supervise;
 
 /// For the head of a request, and so also for how long a connection may stand idle.
 const HEAD: Duration = Duration::from_secs(75);

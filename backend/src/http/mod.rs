@@ -1,30 +1,19 @@
 //! The pages, the API and the live socket.
 
-mod access;
 mod assets;
-mod badge;
+mod auth;
 mod error;
-mod guard;
-mod heatmap;
-mod hub;
-mod issue;
 mod lanes;
 mod listen;
 mod live;
-mod metrics;
 mod openapi;
 mod parameters;
 mod previewed;
-mod publish;
 mod question;
-mod reads;
 mod routes;
-mod session;
 mod site;
-mod snapshot;
 #[cfg(test)]
 mod tests;
-mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,27 +23,27 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_request_with_state};
 use axum::routing::{MethodRouter, any, get};
-use plimsoll_shared::plan::Options;
-use plimsoll_shared::redaction::Redaction;
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_engine::plan::Options;
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::regions::Regions;
+use plimsoll_runtime::sign_outs::SignOuts;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::compression::CompressionLayer;
 use tower_http::set_header::SetResponseHeaderLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 use tower_http::trace::TraceLayer;
 
-use self::access::Need;
-pub use self::access::{Access, Keys};
+pub use self::auth::{Access, Keys};
+use self::auth::{Need, guard};
 use self::error::{ApiError, ApiResult};
-use self::hub::Hub;
 use self::lanes::Lanes;
 pub use self::listen::{Tls, serve};
 pub use self::live::Streams;
+use self::live::hub::Hub;
 pub use self::openapi::describe;
 use self::routes::Route;
 pub use self::site::Site;
-use crate::clock::Clock;
-use crate::regions::Regions;
-use crate::sign_outs::SignOuts;
 
 /// The longest pause within a request's body.
 const BODY: Duration = Duration::from_secs(20);
@@ -159,7 +148,7 @@ fn guarded(
     if need == Need::Nothing {
         handler
     } else {
-        handler.route_layer(from_fn_with_state((app.clone(), (need, resource)), access::admit))
+        handler.route_layer(from_fn_with_state((app.clone(), (need, resource)), auth::admit))
     }
 }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use itertools::Itertools;
-use plimsoll_shared::view::Refusal;
+use plimsoll_shared::api::Refusal;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::App;
-use super::access::Need;
+use super::auth::Need;
 use super::parameters::is_list;
 use super::routes::{self, Reply, Route};
 

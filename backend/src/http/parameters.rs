@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::extract::{Query, Request, State};
 use axum::http::{StatusCode, Uri};
 use itertools::Itertools;
-use plimsoll_shared::link::{repeated, scope_mistake};
-use plimsoll_shared::words;
+use plimsoll_shared::text;
+use plimsoll_shared::url::{repeated, scope_mistake};
 
 use super::error::{ApiError, ApiResult};
 
@@ -58,7 +58,7 @@ impl Parameters {
             match known.clone().find(|known| **known == name) {
                 None if !is_write && IGNORED_BY_READS.contains(&typed.as_str()) => {}
                 None => {
-                    let known = words::list(known, usize::MAX);
+                    let known = text::list(known, usize::MAX);
                     return Ok(Some(format!("there is no parameter {typed}; this route takes {known}")));
                 }
                 Some(name) if value.is_empty() && is_write => {

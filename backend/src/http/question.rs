@@ -6,16 +6,16 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use plimsoll_shared::link::Link;
-use plimsoll_shared::present::{Audience, Presenter};
-use plimsoll_shared::view::Feed;
+use plimsoll_present::{Audience, Presenter};
+use plimsoll_runtime::regions::Served;
+use plimsoll_shared::domain::Feed;
+use plimsoll_shared::url::Link;
 use tokio::time::{Instant, timeout_at};
 
 use super::App;
-use super::access::Caller;
+use super::auth::Caller;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
-use crate::regions::Served;
 
 /// How long a request waits for readings. It is longer than a client is given to answer.
 const PATIENCE: Duration = Duration::from_secs(4);

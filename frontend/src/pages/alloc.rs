@@ -1,12 +1,13 @@
 //! `/allocations/{id}`
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{AllocPage, Decision, Score, Scored, Span};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::{AllocPage, Decision, Scored, Span};
+use plimsoll_shared::domain::Score;
+use plimsoll_shared::text::number;
 
 use super::part;
-use crate::parts::usage::{causes, reading};
-use crate::parts::{Card, Lead, clock_time, facts, node_link, nomad_link, percent_of, sentence};
+use crate::components::usage::{causes, reading};
+use crate::components::{Card, Lead, clock_time, facts, node_link, nomad_link, percent_of, sentence};
 
 pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
     let (decision, ui) = (part(data, |data| data.decision.clone()), part(data, |data| data.ui.clone()));

@@ -1,12 +1,14 @@
 //! `/coverage`
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place};
-use plimsoll_shared::view::{BlockedJob, CoveragePage, JobCoverage, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::pages::CoveragePage;
+use plimsoll_shared::api::{BlockedJob, JobCoverage};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text;
+use plimsoll_shared::url::{Link, Place};
 
 use super::part;
-use crate::parts::{Card, Evaluator, Lead, copy_markdown, job_list, listing, mark, matrix};
+use crate::components::{Card, Evaluator, Lead, copy_markdown, job_list, listing, mark, matrix};
 use crate::router::{Router, address};
 
 pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
@@ -50,7 +52,7 @@ fn worth_telling(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
 fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
     let state = match unplaced {
         0 => "update blocked".to_owned(),
-        _ => format!("{} not placed", words::number(unplaced as i64)),
+        _ => format!("{} not placed", text::number(unplaced as i64)),
     };
     view! {
         <li>

@@ -1,12 +1,14 @@
 //! `/what-if`: these nodes are drained or lost.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place, Wish};
-use plimsoll_shared::view::{Destination, Displaced, DownGroup, DrainPage, Tone};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::pages::DrainPage;
+use plimsoll_shared::api::{Destination, Displaced, DownGroup};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::{Link, Place, Wish};
 
 use super::part;
-use crate::parts::{Card, Lead, comparison, link_to, listing, node_link, remark, some_of};
+use crate::components::{Card, Lead, comparison, link_to, listing, node_link, remark, some_of};
 use crate::router::{Router, address};
 
 const CHIPS: usize = 60;

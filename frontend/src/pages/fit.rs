@@ -1,13 +1,13 @@
 //! `/what-if`, and part of a job's page: where one more copy would fit.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Place, Wish};
-use plimsoll_shared::view::{Candidate, FitReport, Outlook, Sorting};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::{Candidate, FitReport, Outlook, Sorting};
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::{Place, Wish};
 
 use super::drain::questions;
 use super::part;
-use crate::parts::{Card, Lead, advice, alike, chips, listing, node_link, reasons};
+use crate::components::{Card, Lead, advice, alike, chips, listing, node_link, reasons};
 use crate::router::Router;
 
 /// How many of the nodes that fit get a row, with their number of copies.

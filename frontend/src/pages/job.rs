@@ -1,12 +1,14 @@
 //! `/jobs/{namespace}/{job}`: where a job's copies are, and where one more would fit.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Place, Request, Scope};
-use plimsoll_shared::view::{Block, Destination, Goal, Host, JobPage, SpreadReport, SpreadShare};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::pages::JobPage;
+use plimsoll_shared::api::{Block, Destination, Host, SpreadReport, SpreadShare};
+use plimsoll_shared::domain::{Goal, Scope};
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::{Place, Request};
 
 use super::{fit, part};
-use crate::parts::{
+use crate::components::{
     Card, HeatmapControls, Lead, Marks, activity, heatmap, legend, link_to, map_link, node_link, nomad_link,
     percent_of, plain_scene, remark, some_of,
 };

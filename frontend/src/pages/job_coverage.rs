@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Answer, JobCoverage, NodeCoverage, Sorting, State};
-use plimsoll_shared::words::{self, number};
+use plimsoll_shared::api::{Answer, JobCoverage, NodeCoverage, Sorting};
+use plimsoll_shared::domain::State;
+use plimsoll_shared::text::{self, number};
 
 use super::coverage::scope_switch;
 use super::part;
-use crate::parts::{
+use crate::components::{
     Card, Lead, advice, alike, chips, copy_markdown, coverage_bar, gap_in_full, listing, map_link, nomad_link, reasons,
 };
 use crate::router::Router;
@@ -112,7 +113,7 @@ fn by_version(nodes: Vec<NodeCoverage>) -> impl IntoView {
     let row = |(version, names): (u64, Vec<String>)| {
         view! {
             <section class="alike">
-                <h3>{format!("{}: version {version}", words::count(names.len(), "node"))}</h3>
+                <h3>{format!("{}: version {version}", text::count(names.len(), "node"))}</h3>
                 {chips(names)}
             </section>
         }

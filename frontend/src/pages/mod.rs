@@ -15,10 +15,10 @@ mod scheduler;
 mod without_nodes;
 
 use leptos::prelude::*;
-use plimsoll_shared::view::Page;
+use plimsoll_shared::api::pages::Page;
 
+use crate::components::Lead;
 use crate::live::Live;
-use crate::parts::Lead;
 use crate::shell::door;
 
 /// A page is built once, and then follows its part of the view, so focus and scroll survive updates.

@@ -1,13 +1,15 @@
 //! `/nodes/{name}`
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Mode, Place};
-use plimsoll_shared::view::{AllocRow, Budget, Destination, DriverRow, NodeDetail, NodeGap, NodePage, Tone};
-use plimsoll_shared::words::{self, number};
+use plimsoll_shared::api::{AllocRow, Budget, Destination, DriverRow, NodeDetail, NodeGap, NodePage};
+use plimsoll_shared::chart::Mode;
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text::{self, number};
+use plimsoll_shared::url::{Link, Place};
 
 use super::part;
-use crate::parts::usage::{LABELS, causes, figures, reading};
-use crate::parts::{
+use crate::components::usage::{LABELS, causes, figures, reading};
+use crate::components::{
     Card, Lead, activity, chips, facts, gap, link_to, listing, log, mark, meter, nomad_link, remark, share,
 };
 use crate::router::{self, Router};
@@ -133,7 +135,7 @@ fn room((budgets, uncertain): (Vec<Budget>, bool)) -> impl IntoView {
     let row = |Budget { name, unit, total, reserved, gauge }| {
         view! {
             <tr>
-                <th scope="row">{words::capitalised(&name)} " " <span class="muted">{unit}</span></th>
+                <th scope="row">{text::capitalised(&name)} " " <span class="muted">{unit}</span></th>
                 {[total, reserved, gauge.used, gauge.free()]
                     .map(|amount| view! { <td class="number">{number(amount)}</td> })}
                 <td class="gauge optional">{meter(gauge)} <span>{share(gauge, uncertain)}</span></td>

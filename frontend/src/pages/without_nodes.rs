@@ -1,12 +1,14 @@
 //! The pages for a token that cannot read everything: its jobs, their allocations, and why the rest is hidden.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{AllocList, Answer, Block, Destination, JobList, JobRow, PlacedAlloc, Tone};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, PlacedAlloc};
+use plimsoll_shared::api::{Answer, Block, Destination};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::Place;
 
 use super::part;
-use crate::parts::{Card, Lead, activity, headline, link_to, mark, node_link, some_of};
+use crate::components::{Card, Lead, activity, headline, link_to, mark, node_link, some_of};
 use crate::router::Router;
 
 const ROWS: usize = 50;

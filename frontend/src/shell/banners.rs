@@ -1,20 +1,21 @@
 //! Says on every page how far the picture can be trusted.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
+use plimsoll_shared::api::pages::Notice;
+use plimsoll_shared::domain::{Feed, Tone};
+use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Feed, Notice, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::url::Place;
 
 use super::SignIn;
+use crate::components::{mark, tone_class};
 use crate::live::{Line, Live};
-use crate::parts::{mark, tone_class};
 use crate::router::Router;
 
 #[component]
 pub fn Banners() -> impl IntoView {
     let (live, router) = (Live::current(), Router::current());
-    let age = move |at: Timestamp| words::span(live.now.get().since(at));
+    let age = move |at: Timestamp| text::span(live.now.get().since(at));
 
     let lost = move || {
         let Line::Lost(since) = live.line.get() else { return None };
@@ -32,7 +33,7 @@ pub fn Banners() -> impl IntoView {
                 let title = since.map_or("Nomad cannot be read.".to_owned(), |since| {
                     format!("Nomad cannot be read. This picture is {} old.", age(since))
                 });
-                (Tone::Bad, title, words::statement(&cause))
+                (Tone::Bad, title, text::statement(&cause))
             }
             Feed::Snapshot { taken_at } => (
                 Tone::Neutral,

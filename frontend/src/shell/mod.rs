@@ -5,15 +5,16 @@ mod search;
 mod session;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place, Request};
-use plimsoll_shared::view::{Feed, Role, Tone};
+use plimsoll_shared::api::Role;
+use plimsoll_shared::domain::{Feed, Tone};
+use plimsoll_shared::url::{Link, Place, Request};
 
 use self::banners::Banners;
 use self::search::SearchBox;
 use self::session::{Account, SignInDialog};
 pub use self::session::{SignIn, door};
+use crate::components::{Evaluator, tone_class};
 use crate::live::{Line, Live};
-use crate::parts::{Evaluator, tone_class};
 use crate::router::{Router, address};
 use crate::theme::Themes;
 

@@ -2,14 +2,13 @@
 
 use leptos::ev::{self, KeyboardEvent};
 use leptos::prelude::*;
-use plimsoll_shared::link::encode;
-use plimsoll_shared::view::{Destination, Hit, Hits};
-use plimsoll_shared::words::number;
+use plimsoll_shared::api::{Destination, Hit, Hits};
+use plimsoll_shared::text::{encode, number};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 
 use crate::api::{self, Latest};
-use crate::parts::{Dialog, complaint};
+use crate::components::{Dialog, complaint};
 use crate::router::Router;
 
 const KEYS: [(&str, &str); 4] = [("↑ ↓", "choose"), ("Enter", "open"), ("Esc", "close"), ("/ or Ctrl-K", "search")];

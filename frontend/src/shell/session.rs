@@ -3,12 +3,12 @@
 use leptos::ev::{self, SubmitEvent};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::view::{Admission, Answer, Credential, Role, Session};
+use plimsoll_shared::api::{Admission, Answer, Credential, Role, Session};
 use wasm_bindgen::JsValue;
 
 use crate::api::{self, Latest};
+use crate::components::{Dialog, complaint, headline};
 use crate::live::Live;
-use crate::parts::{Dialog, complaint, headline};
 use crate::router::Router;
 
 /// A write to this key of the browser's storage is heard by every other tab.

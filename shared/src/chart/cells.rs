@@ -3,10 +3,10 @@
 
 use itertools::Itertools;
 
+use super::Mode;
 use super::layout::{Heading, Layout, MARGIN, Piece, Rect};
 use super::scene::Group;
-use crate::link::Mode;
-use crate::view::Cell;
+use crate::api::Cell;
 
 /// The least width of a cell, its height, and the gap between cells.
 type Size = (i32, i32, i32);

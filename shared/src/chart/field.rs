@@ -1,6 +1,6 @@
 //! What nodes can be grouped and filtered by.
 
-use crate::view::Cell;
+use crate::api::Cell;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Field {

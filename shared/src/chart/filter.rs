@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Field, Metric};
-use crate::view::Cell;
+use crate::api::Cell;
 
 const SIGNS: [char; 3] = ['=', '<', '>'];
 

@@ -7,8 +7,8 @@ use plotters::style::text_anchor::HPos;
 
 use super::Theme;
 use super::pen::Drawn;
-use crate::view::Curve;
-use crate::words;
+use crate::domain::Curve;
+use crate::text;
 
 const LEFT: i32 = 42;
 /// Each line ends in its name, so that none is told by its colour alone.
@@ -48,14 +48,14 @@ impl GainChart {
         for share in [0.0, 0.5, 1.0] {
             let (left, right) = (self.point(0, share), self.point(moves, share));
             area.draw(&PathElement::new([left, right], muted.mix(if share == 0.0 { 0.6 } else { 0.2 })))?;
-            pen.text(&words::percent(share), (left.0 - 7, left.1), font, muted, HPos::Right)?;
+            pen.text(&text::percent(share), (left.0 - 7, left.1), font, muted, HPos::Right)?;
         }
         let most_ticks = ((self.width - LEFT - RIGHT) / 36).max(1) as usize;
         let steps = (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10usize.pow(power)));
         let step = steps.into_iter().find(|step| moves / step <= most_ticks).unwrap_or(1);
         for tick in (0..=moves).step_by(step) {
             let (x, y) = self.point(tick, 0.0);
-            pen.text(&words::number(tick as i64), (x, y + 14), font, muted, HPos::Center)?;
+            pen.text(&text::number(tick as i64), (x, y + 14), font, muted, HPos::Center)?;
         }
         pen.text("moves", ((LEFT + self.width - RIGHT) / 2, self.height - 9), font, muted, HPos::Center)?;
         if let Some(made) = pointed {
@@ -74,7 +74,7 @@ impl GainChart {
             let lowest = self.height - BOTTOM - LINE_HEIGHT * (self.curves.len() - 1 - place) as i32;
             label_at = self.point(moves, end(curve)).1.min(lowest).max(label_at + LINE_HEIGHT);
             let share = pointed.and_then(|made| curve.reached.get(made).copied()).unwrap_or(end(curve));
-            let label = format!("{} {}", curve.goal, words::percent(share));
+            let label = format!("{} {}", curve.goal, text::percent(share));
             pen.text(&label, (self.width - RIGHT + 9, label_at), font, colour, HPos::Left)?;
         }
         Ok(())

@@ -4,12 +4,11 @@ use itertools::Itertools;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::Scene;
 use super::layout::{Heading, Layout, MARGIN, Piece, Rect};
 use super::pen::{Drawn, Pen, fitted, ink_on, width_of};
-use crate::link::Mode;
-use crate::view::{Cell, GridRow};
-use crate::words;
+use super::{Mode, Scene};
+use crate::api::{Cell, GridRow};
+use crate::text;
 
 const GAP: i32 = 2;
 /// The least and the most that a column takes. The least has room for two digits.
@@ -86,7 +85,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
             Some(false) => (FontStyle::Normal, self.palette.muted),
             None => (FontStyle::Normal, self.palette.text),
         };
-        let (total, y) = (words::number(row.total as i64), rect.centre().1 + 1);
+        let (total, y) = (text::number(row.total as i64), rect.centre().1 + 1);
         let name = fitted(&row.label, rect.width - 14 - 7 * total.len() as i32, 12);
         self.text(&name, (rect.x, y), (12, style), ink, HPos::Left)?;
         self.text(&total, (rect.right() - 4, y), (11, FontStyle::Normal), self.palette.muted, HPos::Right)

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::scene::Group;
-use super::{Scene, cells, grid, tiles};
-use crate::link::Mode;
-use crate::names::{AllocId, NodeId};
+use super::{Mode, Scene, cells, grid, tiles};
+use crate::ids::{AllocId, NodeId};
 
 /// Room for a ring round the outermost cells.
 pub(super) const MARGIN: i32 = 3;

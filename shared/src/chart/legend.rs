@@ -6,9 +6,9 @@ use plotters::style::text_anchor::HPos;
 
 use super::layout::MARGIN;
 use super::pen::{Drawn, Pen, fitted, width_of};
-use super::{Picture, Rect, Scale, Scene, Theme};
-use crate::link::Mode;
-use crate::view::{Cell, Standing};
+use super::{Mode, Picture, Rect, Scale, Scene, Theme};
+use crate::api::Cell;
+use crate::domain::Standing;
 
 const SWATCH: i32 = 14;
 const RAMP: i32 = 120;

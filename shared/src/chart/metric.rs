@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::link::choices;
-use crate::view::{Block, Cell, Gauge, Usage, Use};
-use crate::words;
+use super::choices::choices;
+use crate::api::{Block, Cell, Usage, Use};
+use crate::domain::Gauge;
+use crate::text;
 
 choices! {
     Metric {
@@ -147,7 +148,7 @@ impl Resource {
             (1..units.len()).filter(|power| amount.unsigned_abs() as f64 >= f64::powi(step, *power as i32)).count();
         match amount as f64 / f64::powi(step, power as i32) {
             few if power > 0 && few.abs() < 9.95 => format!("{few:.1} {}", units[power]),
-            many => format!("{} {}", words::number(many.round() as i64), units[power]),
+            many => format!("{} {}", text::number(many.round() as i64), units[power]),
         }
     }
 }
@@ -202,10 +203,10 @@ impl Scale {
 
     pub fn text(&self, value: f64) -> String {
         match (self.metric, (value * 100.0).round() as i64) {
-            (Metric::Allocations | Metric::Missing, _) => words::number(value as i64),
+            (Metric::Allocations | Metric::Missing, _) => text::number(value as i64),
             (Metric::Distance, 0) => "±0".to_owned(),
             (Metric::Distance, points) => format!("{}{}", if points < 0 { '−' } else { '+' }, points.abs()),
-            _ => words::percent(value),
+            _ => text::percent(value),
         }
     }
 
@@ -232,12 +233,12 @@ impl Scale {
         let floor = if cells.iter().any(|cell| self.is_floor(cell)) { "≥ " } else { "" };
         let share = |metric: Metric| cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
         let figure = match self.metric {
-            Metric::Allocations => words::count(cells.iter().map(|cell| cell.allocs).sum(), "allocation"),
-            Metric::Missing => words::count(cells.iter().map(|cell| cell.lacks.len()).sum(), "gap"),
-            Metric::Fullest => words::percent(
+            Metric::Allocations => text::count(cells.iter().map(|cell| cell.allocs).sum(), "allocation"),
+            Metric::Missing => text::count(cells.iter().map(|cell| cell.lacks.len()).sum(), "gap"),
+            Metric::Fullest => text::percent(
                 [Metric::Memory, Metric::Cpu, Metric::Disk].into_iter().filter_map(share).reduce(f64::max)?,
             ),
-            metric => words::percent(share(metric)?),
+            metric => text::percent(share(metric)?),
         };
         Some(format!("{floor}{figure}"))
     }

@@ -7,6 +7,7 @@
 //! ```
 
 mod cells;
+mod choices;
 mod field;
 mod filter;
 mod gain;
@@ -17,6 +18,7 @@ mod metric;
 mod palette;
 mod pen;
 mod picture;
+mod query;
 mod scene;
 mod table;
 mod tiles;
@@ -30,6 +32,7 @@ pub use self::legend::{Key, Legend};
 pub use self::metric::{Metric, Resource, Scale};
 pub use self::palette::Theme;
 pub use self::picture::Picture;
+pub use self::query::{BadLens, Lens, Mode, Order};
 pub use self::scene::Scene;
 pub use self::table::{Entry, Table};
 pub use self::timeline::TimelineChart;

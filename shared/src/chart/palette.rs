@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::Scale;
 use super::pen::Pen;
-use crate::names::JobKey;
-use crate::view::MarkKind;
+use crate::domain::MarkKind;
+use crate::ids::JobKey;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]

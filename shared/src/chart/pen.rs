@@ -8,8 +8,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::Rect;
 use super::palette::Palette;
 pub(super) use super::palette::ink_on;
-use crate::view::Standing;
-use crate::words;
+use crate::domain::Standing;
+use crate::text;
 
 const FONT: &str = "system-ui, sans-serif";
 
@@ -125,7 +125,7 @@ fn letter_width(letter: char) -> f64 {
 
 /// Cuts text to `width` pixels, in the middle: names in a fleet differ at their ends.
 pub(super) fn fitted(text: &str, width: i32, size: i32) -> String {
-    let text = words::printable(text);
+    let text = text::printable(text);
     if text.is_empty() || width_of(&text, size) <= width {
         return text;
     }

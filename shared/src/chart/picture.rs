@@ -11,11 +11,11 @@ use super::cells::HEADING;
 use super::layout::Heading;
 use super::pen::{Drawn, Pen, fitted, flag_size, ink_on, width_of};
 use super::scene::free_room;
-use super::{Layout, Piece, Rect, Resource, Scale, Scene, Theme, tiles};
-use crate::link::Mode;
-use crate::names::{JobKey, NodeId};
-use crate::view::{Cell, Standing};
-use crate::words;
+use super::{Layout, Mode, Piece, Rect, Resource, Scale, Scene, Theme, tiles};
+use crate::api::Cell;
+use crate::domain::Standing;
+use crate::ids::{JobKey, NodeId};
+use crate::text;
 
 /// From this width, a cell has its name written in it.
 const NAMED: i32 = 80;
@@ -90,9 +90,9 @@ impl<B: DrawingBackend> Painter<'_, B> {
             (String::new(), None)
         } else {
             let in_service = members.iter().copied().filter(|cell| cell.standing.keeps_work()).collect_vec();
-            let count = match words::count(members.len(), "node") {
+            let count = match text::count(members.len(), "node") {
                 all if in_service.len() == members.len() => all,
-                all => format!("{} of {all}", words::number(in_service.len() as i64)),
+                all => format!("{} of {all}", text::number(in_service.len() as i64)),
             };
             let [memory, cpu] = [Resource::Memory, Resource::Cpu].map(|it| it.amount(free_room(members, it)));
             let ceiling = if members.iter().any(|cell| cell.uncertain) { "≤ " } else { "" };
@@ -169,7 +169,7 @@ impl<B: DrawingBackend> Painter<'_, B> {
         };
         write(&cell.name, 0, (name_size, FontStyle::Normal), flag)?;
         let (figure, size) = match copies {
-            Some(copies @ 1..) => (format!("×{}", words::number(copies as i64)), figure_size),
+            Some(copies @ 1..) => (format!("×{}", text::number(copies as i64)), figure_size),
             _ => (self.scale.figure(cell), if self.scale.value(cell).is_some() { figure_size } else { name_size }),
         };
         write(&figure, 1, (size, FontStyle::Bold), if rect.height < 60 { symbol } else { 0 })?;
@@ -179,10 +179,10 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let remark = match (&cell.lacks[..], cell.standing) {
             (_, standing) if rect.height < 60 || !standing.is_up() => return Ok(()),
             ([only], _) if width_of(&format!("lacks {only}"), name_size - 1) <= room => format!("lacks {only}"),
-            (lacks @ [_, ..], _) => format!("lacks {}", words::count(lacks.len(), "job")),
+            (lacks @ [_, ..], _) => format!("lacks {}", text::count(lacks.len(), "job")),
             ([], Standing::Ready) if cell.uncertain => return Ok(()),
             ([], Standing::Ready) if self.scale.metric.is_measured() => {
-                format!("{} allocated", resource.of(cell).share().map_or("none".to_owned(), words::percent))
+                format!("{} allocated", resource.of(cell).share().map_or("none".to_owned(), text::percent))
             }
             ([], Standing::Ready) => format!("{} free", resource.amount(resource.of(cell).free().max(0))),
             ([], standing) => standing.word().to_owned(),
@@ -207,7 +207,7 @@ impl<B: DrawingBackend> Painter<'_, B> {
             right -= flag_size(rect) - 8;
         }
         let figure = match copies {
-            Some(copies @ 1..) => format!("×{}", words::number(copies as i64)),
+            Some(copies @ 1..) => format!("×{}", text::number(copies as i64)),
             _ if cell.standing.is_up() => self.scale.figure(cell),
             _ => String::new(),
         };

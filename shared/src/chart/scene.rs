@@ -6,11 +6,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::{Filter, Resource, Scale};
-use crate::link::{Lens, Mode, Order};
-use crate::names::{JobKey, NodeId};
-use crate::view::{Cell, Cells, Grid, GridRow, Placement};
-use crate::words;
+use super::{Filter, Lens, Mode, Order, Resource, Scale};
+use crate::api::{Cell, Cells, Grid, GridRow, Placement};
+use crate::ids::{JobKey, NodeId};
+use crate::text;
 
 /// Beyond this many groups, the smallest share one.
 const MOST_GROUPS: usize = 48;
@@ -68,7 +67,7 @@ impl Scene {
     /// What is not shown, and why, where `drawn` nodes are.
     pub fn remark(&self, drawn: usize) -> Option<String> {
         let (all, shown) = (self.cells.len(), self.shown().len());
-        let of = |part: usize, whole, noun| format!("{} of {}", words::number(part as i64), words::count(whole, noun));
+        let of = |part: usize, whole, noun| format!("{} of {}", text::number(part as i64), text::count(whole, noun));
         Some(match (self.lens.mode, self.grid.as_deref()) {
             _ if all == 0 => "There are no client nodes.".to_owned(),
             _ if shown == 0 => format!("No node passes the filter. {}", Filter::parse(&self.lens.filter).advice()),
@@ -76,13 +75,13 @@ impl Scene {
             (Some(Mode::Jobs), Some(grid)) if drawn < shown || grid.rows.len() < grid.groups => {
                 let groups = (grid.rows.len() < grid.groups).then(|| of(grid.rows.len(), grid.groups, "group"));
                 let parts = groups.into_iter().chain((drawn < shown).then(|| of(drawn, shown, "node")));
-                format!("Shown are the {} with the most stacking. Filter to see others.", words::list(parts, 2))
+                format!("Shown are the {} with the most stacking. Filter to see others.", text::list(parts, 2))
             }
             (Some(Mode::Inside), _) if shown > Lens::MOST_OPEN => {
                 format!("Filter to {} nodes or fewer to look inside them.", Lens::MOST_OPEN)
             }
             _ if shown < all => {
-                format!("{} {} the filter.", of(shown, all, "node"), words::agree(shown, "passes", "pass"))
+                format!("{} {} the filter.", of(shown, all, "node"), text::agree(shown, "passes", "pass"))
             }
             _ => return None,
         })
@@ -99,7 +98,7 @@ impl Scene {
             groups.sort_by_key(|group| Reverse(group.cells.len()));
             let rest = groups.split_off(MOST_GROUPS - 1);
             groups.sort_by(|a, b| a.name.cmp(&b.name));
-            let name = words::count(rest.len(), "other value");
+            let name = text::count(rest.len(), "other value");
             groups.push(Group { name, cells: rest.into_iter().flat_map(|group| group.cells).collect() });
         }
         groups.extend(unset);

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::scene::{Group, free_room};
-use super::{Field, Metric, Resource, Scale, Scene};
-use crate::link::Mode;
-use crate::view::{Block, Cell, Destination, Gauge, Grid};
-use crate::words;
+use super::{Field, Metric, Mode, Resource, Scale, Scene};
+use crate::api::{Block, Cell, Destination, Grid};
+use crate::domain::Gauge;
+use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
@@ -144,9 +144,9 @@ impl Table {
     }
 }
 
-/// As whole as [`words::percent`] gives it.
+/// As whole as [`text::percent`] gives it.
 fn percent(share: Option<f64>) -> Entry {
-    Entry::Number(share.map(|share| words::points(share) as i64))
+    Entry::Number(share.map(|share| text::points(share) as i64))
 }
 
 const MONTHS: [&str; 12] = [
@@ -166,7 +166,7 @@ const MONTHS: [&str; 12] = [
 
 /// Quoted, and led by an apostrophe where a spreadsheet would take it for a formula, a number or a date.
 fn inert(text: &str) -> String {
-    let text = words::printable(text);
+    let text = text::printable(text);
     let start = text.trim_start();
     let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let is_figure = start.starts_with(|first: char| first.is_ascii_digit() || first == '.')

@@ -7,7 +7,7 @@ use plotters::style::text_anchor::HPos;
 use super::Resource;
 use super::layout::{Piece, Rect};
 use super::pen::{Drawn, Pen, fitted, ink_on};
-use crate::view::{Block, Cell};
+use crate::api::{Block, Cell};
 
 pub const GAP: i32 = 1;
 const BAND: i32 = 28;

@@ -7,9 +7,10 @@ use plotters::style::text_anchor::HPos;
 
 use super::pen::{Drawn, Pen};
 use super::{Rect, Theme};
+use crate::api::Timeline;
+use crate::domain::{Level, MarkKind};
+use crate::text;
 use crate::time::Timestamp;
-use crate::view::{Level, MarkKind, Timeline};
-use crate::words;
 
 const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
@@ -78,11 +79,11 @@ impl TimelineChart {
         let least = (levels().filter_map(share).fold(0.99, f64::min) * 20.0).floor() / 20.0;
         let coverage = |level: Level| match level.expected {
             0 => "no system job".to_owned(),
-            expected => format!("{}/{}", words::number(level.covered as i64), words::number(expected as i64)),
+            expected => format!("{}/{}", text::number(level.covered as i64), text::number(expected as i64)),
         };
         let strips = [
             Strip {
-                title: title("Imbalance", level.map(|level| words::count(level.imbalance as usize, "point"))),
+                title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "point"))),
                 labels: [0, most].map(|points| points.to_string()),
                 height: &|level| Some(f64::from(level.imbalance) / f64::from(most)),
                 colour: pen.palette.accent,
@@ -90,7 +91,7 @@ impl TimelineChart {
             Strip {
                 title: title("Coverage", level.map(coverage)),
                 labels: [least, 1.0].map(|it| {
-                    if levels().filter_map(share).next().is_some() { words::percent(it) } else { String::new() }
+                    if levels().filter_map(share).next().is_some() { text::percent(it) } else { String::new() }
                 }),
                 height: &|level| Some((share(level)? - least) / (1.0 - least)),
                 colour: pen.palette.text,

@@ -95,7 +95,7 @@ async fn a_page_shows_the_mistake_in_its_link_in_place_of_other_data() {
         assert_eq!(get(&app, address).await.status(), 400);
         // As the browser asks for it.
         let link = Link::parse(address).subject().to_string();
-        let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::link::encode(&link))).await;
+        let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::encode(&link))).await;
         assert_eq!(view.body()[1]["whole"]["view"]["page"]["blank"]["detail"], cause);
     }
 }

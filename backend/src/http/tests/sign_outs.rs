@@ -3,13 +3,13 @@
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use plimsoll_shared::preflight::Holder;
+use plimsoll_cluster::acl::Holder;
+use plimsoll_nomad::{Error, Result, Secret};
+use plimsoll_runtime::bearers::SIGN_IN;
+use plimsoll_runtime::sign_outs::Store;
 use tokio::time::sleep;
 
 use super::*;
-use crate::bearers::SIGN_IN;
-use crate::nomad::{Error, Result, Secret};
-use crate::sign_outs::Store;
 
 #[derive(Default)]
 struct Memory {

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use plimsoll_shared::situation::Task;
+use plimsoll_engine::state::Task;
+use plimsoll_runtime::tasks::STABLE;
 use tokio::time::sleep;
 
 use super::*;
-use crate::tasks::STABLE;
 
 async fn frame(app: &Arc<App>) -> Value {
     get(app, "/api/v1/view?link=/coverage").await.body()[1]["whole"]["view"]["frame"].clone()

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use plimsoll_shared::model::{Algorithm, Scheduler};
-use plimsoll_shared::view::Reads;
+use plimsoll_cluster::model::{Algorithm, Scheduler};
+use plimsoll_nomad::{self, Bearer, Secret};
+use plimsoll_runtime::bearers::Authority;
+use plimsoll_shared::api::Reads;
 
 use super::*;
-use crate::bearers::Authority;
-use crate::nomad::{self, Bearer, Secret};
 
 const TOKEN: (&str, &str) = ("x-nomad-token", "00000000-0000-4000-8000-000000000000");
 
@@ -17,11 +17,16 @@ struct Accepting(Bearer);
 
 #[async_trait]
 impl Authority for Accepting {
-    async fn has_acls(&self) -> nomad::Result<bool> {
+    async fn has_acls(&self) -> plimsoll_nomad::Result<bool> {
         Ok(true)
     }
 
-    async fn rule(&self, _: &Secret, _: BTreeSet<String>, _: Option<&Bearer>) -> nomad::Result<Option<Bearer>> {
+    async fn rule(
+        &self,
+        _: &Secret,
+        _: BTreeSet<String>,
+        _: Option<&Bearer>,
+    ) -> plimsoll_nomad::Result<Option<Bearer>> {
         Ok(Some(self.0.clone()))
     }
 }

@@ -1,9 +1,9 @@
 //! The findings: what is wrong on the left, what to do on the right.
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Cure, Finding, Prevention};
+use plimsoll_shared::api::{Cure, Finding, Prevention};
 
-use crate::parts::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, some_of, tone_class};
+use crate::components::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, some_of, tone_class};
 
 /// So many are open at first. The rest show their titles.
 const OPEN: usize = 3;

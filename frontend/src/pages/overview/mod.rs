@@ -4,10 +4,11 @@ mod finding;
 mod timeline;
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Overview, Tone};
+use plimsoll_shared::api::pages::Overview;
+use plimsoll_shared::domain::Tone;
 
 use super::part;
-use crate::parts::{Card, HeatmapControls, Lead, Marks, heatmap, job_list, legend, plain_scene, remark, totals};
+use crate::components::{Card, HeatmapControls, Lead, Marks, heatmap, job_list, legend, plain_scene, remark, totals};
 
 pub fn page(data: Memo<Box<Overview>>) -> impl IntoView {
     let (jobs, figures) = (part(data, |data| data.jobs.clone()), part(data, |data| data.totals.clone()));

@@ -3,14 +3,15 @@
 use leptos::ev::{KeyboardEvent, PointerEvent};
 use leptos::html;
 use leptos::prelude::*;
+use plimsoll_shared::api::{TimeMark, Timeline};
 use plimsoll_shared::chart::TimelineChart;
-use plimsoll_shared::link::Place;
+use plimsoll_shared::domain::{Level, MarkKind};
+use plimsoll_shared::text::count;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::view::{Level, MarkKind, TimeMark, Timeline};
-use plimsoll_shared::words::count;
+use plimsoll_shared::url::Place;
 
+use crate::components::{Card, canvas, clock_time, some_of};
 use crate::live::Live;
-use crate::parts::{Card, canvas, clock_time, some_of};
 use crate::router::Router;
 use crate::theme::Themes;
 

@@ -4,13 +4,13 @@ mod toolbar;
 
 use itertools::Itertools;
 use leptos::prelude::*;
-use plimsoll_shared::chart::Scene;
-use plimsoll_shared::link::{Lens, Mode};
-use plimsoll_shared::view::{ContrastKind, Placement, Reading, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::Placement;
+use plimsoll_shared::chart::{Lens, Mode, Scene};
+use plimsoll_shared::domain::{ContrastKind, Reading, Tone};
+use plimsoll_shared::text;
 
 use super::part;
-use crate::parts::{
+use crate::components::{
     Card, Lead, activity, choice, heatmap, legend, listing, node_link, remark, some_of, table_switch, totals,
 };
 use crate::router::Router;
@@ -91,12 +91,12 @@ fn measuring(scene: Memo<Scene>) -> impl IntoView {
         let lacking = hosts.iter().filter_map(|reading| reading.why()).collect_vec();
         let commonest = lacking.iter().counts().into_iter().max_by_key(|(why, count)| (*count, *why));
         match commonest {
-            _ if awaited > 0 => Some((Tone::Busy, format!("Waiting for {}.", words::count(awaited, "client")))),
+            _ if awaited > 0 => Some((Tone::Busy, format!("Waiting for {}.", text::count(awaited, "client")))),
             Some((why, count)) => {
                 let most = if count < lacking.len() { format!("For {count}: ") } else { String::new() };
                 Some((
                     Tone::Unknown,
-                    format!("No usable figure for {}. {most}{why}", words::count(lacking.len(), "node")),
+                    format!("No usable figure for {}. {most}{why}", text::count(lacking.len(), "node")),
                 ))
             }
             None => Some((Tone::Neutral, "Each host's own figure, against all that the host has.".to_owned())),

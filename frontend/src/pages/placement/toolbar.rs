@@ -1,9 +1,8 @@
 //! The controls of the large heatmap. Each reads and writes the address, and keeps no state.
 
 use leptos::prelude::*;
-use plimsoll_shared::chart::{Field, Metric};
-use plimsoll_shared::link::{Lens, Order};
-use plimsoll_shared::view::Placement;
+use plimsoll_shared::api::Placement;
+use plimsoll_shared::chart::{Field, Lens, Metric, Order};
 
 use super::super::part;
 use crate::router::Router;

@@ -4,16 +4,17 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::names::AllocId;
-use plimsoll_shared::view::{Consent, Move, Plan, Role, Started, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::{Role, Started};
+use plimsoll_shared::domain::{Consent, Move, Plan, Tone};
+use plimsoll_shared::ids::AllocId;
+use plimsoll_shared::text;
+use plimsoll_shared::url::Place;
 
 use super::moves::harms;
 use super::preflight::Clearance;
 use crate::api::{self, Latest};
+use crate::components::{Dialog, Waypoint, complaint, progress, remark};
 use crate::live::Live;
-use crate::parts::{Dialog, Waypoint, complaint, progress, remark};
 use crate::router::Router;
 use crate::shell::SignIn;
 
@@ -201,7 +202,7 @@ impl Confirmation {
                     "Cancel"
                 </button>
                 <button class="button danger" disabled=is_barred on:click=start>
-                    {move || format!("Move {}", words::count(count(), "allocation"))}
+                    {move || format!("Move {}", text::count(count(), "allocation"))}
                 </button>
             </div>
         }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Request, switch};
-use plimsoll_shared::view::{Goal, Menus, Preview};
-use plimsoll_shared::words;
+use plimsoll_shared::api::pages::{Menus, Preview};
+use plimsoll_shared::domain::Goal;
+use plimsoll_shared::text::{self, switch};
+use plimsoll_shared::url::Request;
 
 use super::{link, request};
 use crate::pages::part;
@@ -62,7 +63,7 @@ fn goals(request: Request, defaults: Memo<Vec<Goal>>) -> impl IntoView {
                     disabled=move || is_chosen() && chosen.read().len() == 1
                     on:change=toggle
                 />
-                <b>{words::capitalised(goal.word())}</b>
+                <b>{text::capitalised(goal.word())}</b>
                 <span>{goal.meaning()}</span>
             </label>
         }

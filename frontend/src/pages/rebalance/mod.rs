@@ -7,12 +7,13 @@ mod preflight;
 mod remainder;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Link, Place, Request};
-use plimsoll_shared::view::{Plan, Preview, Tone};
+use plimsoll_shared::api::pages::Preview;
+use plimsoll_shared::domain::{Plan, Tone};
+use plimsoll_shared::url::{Link, Place, Request};
 
 use self::confirm::Confirmation;
 use super::part;
-use crate::parts::{Card, Lead, Waypoint, comparison, curve, remark, run_list, waypoints};
+use crate::components::{Card, Lead, Waypoint, comparison, curve, remark, run_list, waypoints};
 use crate::router::{Router, address};
 
 pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {

@@ -1,11 +1,11 @@
 //! The moves of a plan, each with the links that plan again without it.
 
 use leptos::prelude::*;
-use plimsoll_shared::view::{Consent, Move, Plan, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::domain::{Consent, Move, Plan, Tone};
+use plimsoll_shared::text;
 
 use super::replan;
-use crate::parts::{node_link, remark, some_of};
+use crate::components::{node_link, remark, some_of};
 
 const SHOWN: usize = 40;
 
@@ -29,8 +29,8 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
     let (label, destination, key) = (planned.label(), planned.destination(), &planned.key);
     let fence = format!(
         "{} {} ineligible for a moment, while Nomad decides.",
-        words::list(&planned.fence, 4),
-        words::agree(planned.fence.len(), "is", "are")
+        text::list(&planned.fence, 4),
+        text::agree(planned.fence.len(), "is", "are")
     );
     let exclude =
         |text: &'static str, name: &str| replan(text, "", "exclude", vec![format!("{}/{name}", key.namespace)]);

@@ -2,13 +2,12 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::link::encode;
-use plimsoll_shared::names::{AllocId, RunId};
-use plimsoll_shared::view::{Check, NodeFence, Pace, Plan, Preflight, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::domain::{Check, NodeFence, Pace, Plan, Preflight, Tone};
+use plimsoll_shared::ids::{AllocId, RunId};
+use plimsoll_shared::text::{self, encode};
 
 use crate::api::{self, Latest};
-use crate::parts::{complaint, mark, remark};
+use crate::components::{complaint, mark, remark};
 use crate::router::Router;
 
 const PACES: [(&str, &str, Pace); 3] = [
@@ -132,9 +131,9 @@ fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl In
     let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Tone::Good);
     let lines = |checks: Vec<Check>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
     let fence = |NodeFence { node, times, millis }| {
-        view! { <li>{format!("{node}: {}, about {} in all", words::count(times, "time"), words::brief_span(millis))}</li> }
+        view! { <li>{format!("{node}: {}, about {} in all", text::count(times, "time"), text::brief_span(millis))}</li> }
     };
-    let (passes, nodes) = (words::count(passed.len(), "check"), words::count(fences.len(), "node"));
+    let (passes, nodes) = (text::count(passed.len(), "check"), text::count(fences.len(), "node"));
     view! {
         {lines(remarks)}
         <details>

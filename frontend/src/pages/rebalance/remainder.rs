@@ -1,14 +1,15 @@
 //! What a plan leaves undone, and what it leaves alone.
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{LeftOpen, Offer, Pinned, Plan, Preview, Unmet};
-use plimsoll_shared::words;
+use plimsoll_shared::api::pages::Preview;
+use plimsoll_shared::domain::{LeftOpen, Offer, Pinned, Plan, Unmet};
+use plimsoll_shared::text;
+use plimsoll_shared::url::Place;
 
 use super::moves::harms;
 use super::replan;
+use crate::components::{listing, node_link, some_of};
 use crate::pages::part;
-use crate::parts::{listing, node_link, some_of};
 use crate::router::Router;
 
 const SHOWN: usize = 6;
@@ -68,7 +69,7 @@ fn alone((why, groups): (String, Vec<Pinned>)) -> impl IntoView {
     let chip = |Pinned { key, group, copies, .. }: Pinned| {
         let name = if *key.job == group { key.to_string() } else { format!("{key}.{group}") };
         let copies =
-            (copies > 1).then(|| view! { <span class="muted">{format!(" × {}", words::number(copies as i64))}</span> });
+            (copies > 1).then(|| view! { <span class="muted">{format!(" × {}", text::number(copies as i64))}</span> });
         view! { <a href=Router::current().href(Place::Job(key))>{name} {copies}</a> }
     };
     let waiting: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();

@@ -1,17 +1,18 @@
 //! `/rebalance/runs/{id}`, and the list of runs.
 
-mod helm;
+mod controls;
 mod moves;
 
 use std::time::Duration;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::{Place, Request};
-use plimsoll_shared::view::{Answer, Gauge, RunList, RunPage, RunSummary, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::{Answer, RunList, RunPage, RunSummary};
+use plimsoll_shared::domain::{Gauge, Tone};
+use plimsoll_shared::text;
+use plimsoll_shared::url::{Place, Request};
 
 use super::part;
-use crate::parts::{
+use crate::components::{
     Card, HeatmapControls, Lead, Marks, Waypoint, clock_time, heatmap, job_list, legend, log, meter, plain_scene,
     run_list, waypoints,
 };
@@ -30,9 +31,9 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     let scene = plain_scene(cells, move || Marks::rings(ringed.get()));
     view! {
         {move || waypoints(here.get())}
-        {helm::Orders::new(data).buttons()}
+        {controls::Orders::new(data).buttons()}
         <Lead answer=part(data, |data| data.report.summary.answer.clone()) />
-        {helm::decision(data)}
+        {controls::decision(data)}
         <div class="columns">
             <div class="stack">
                 {figures(data)} <Card title="Moves">
@@ -60,7 +61,7 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
 /// How far the run is, and who started it when.
 fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
     let took =
-        ended_at.map(|end| format!(" It took {}.", words::span(end.since(*started_at).max(Duration::from_secs(1)))));
+        ended_at.map(|end| format!(" It took {}.", text::span(end.since(*started_at).max(Duration::from_secs(1)))));
     let gauge = Gauge { used: tally.settled() as i64, of: tally.all as i64 };
     view! {
         <p class="muted">{format!("Started at {} by {owner}.", clock_time(*started_at))} {took}</p>
@@ -82,7 +83,7 @@ fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
             </tr>
         }
     };
-    let again = move || view! { <a href=helm::sequel_href(data)>"Plan again"</a> };
+    let again = move || view! { <a href=controls::sequel_href(data)>"Plan again"</a> };
     view! {
         <Show when=move || !rows.read().is_empty()>
             <Card title="Result" tools=again>
@@ -103,7 +104,7 @@ fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
 pub fn history(data: Memo<RunList>) -> impl IntoView {
     let answer = part(data, |RunList { runs }| match runs.len() {
         0 => Answer::new(Tone::Neutral, "No run is on record", "A run appears here as soon as a plan is carried out."),
-        all => Answer::new(Tone::Neutral, format!("{} on record", words::count(all, "run")), "The newest is first."),
+        all => Answer::new(Tone::Neutral, format!("{} on record", text::count(all, "run")), "The newest is first."),
     });
     let href = Router::current().href(Place::Rebalance(Request::default()));
     view! {

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::encode;
-use plimsoll_shared::view::{FenceCost, Landing, MoveProgress, Stage, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::MoveProgress;
+use plimsoll_shared::domain::{FenceCost, Landing, Stage, Tone};
+use plimsoll_shared::text::{self, encode};
 
-use crate::parts::{mark, node_link, nomad_link, remark};
+use crate::components::{mark, node_link, nomad_link, remark};
 
 /// How many moves are shown beyond those that have begun, until all are asked for.
 const AHEAD: usize = 40;
@@ -31,7 +31,7 @@ pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
         </ol>
         <Show when=move || { moves.read().len() > shown.get() }>
             <button class="button small more" on:click=move |_| wants_all.set(true)>
-                {move || format!("Show all {}", words::number(moves.read().len() as i64))}
+                {move || format!("Show all {}", text::number(moves.read().len() as i64))}
             </button>
         </Show>
     }
@@ -66,8 +66,7 @@ fn row(step: MoveProgress) -> impl IntoView {
 
 fn state(step: &MoveProgress) -> AnyView {
     let MoveProgress { stage, abandoned, .. } = *step;
-    let why =
-        |lead: &str| words::sentence(&format!("{lead}: {}", step.remark.as_deref().unwrap_or("the log says why")));
+    let why = |lead: &str| text::sentence(&format!("{lead}: {}", step.remark.as_deref().unwrap_or("the log says why")));
     let waypoint = |(at, name): (Stage, &'static str)| {
         let tone = match stage.cmp(&at) {
             Ordering::Greater => Some(Tone::Good),
@@ -87,13 +86,13 @@ fn state(step: &MoveProgress) -> AnyView {
 }
 
 fn cost(step: &MoveProgress) -> String {
-    let healthy = step.short_for_millis.map(|millis| format!(" {} after the stop", words::brief_span(millis)));
+    let healthy = step.short_for_millis.map(|millis| format!(" {} after the stop", text::brief_span(millis)));
     let fence = step.fence.map(|FenceCost { nodes, millis }| {
         format!(
             " {} {} fenced for {}.",
-            words::count(nodes, "node"),
-            words::agree(nodes, "was", "were"),
-            words::brief_span(millis)
+            text::count(nodes, "node"),
+            text::agree(nodes, "was", "were"),
+            text::brief_span(millis)
         )
     });
     format!("Healthy{}.{}", healthy.unwrap_or_default(), fence.unwrap_or_default())

@@ -2,14 +2,15 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{Configured, Edit, Role, SchedulerChange, SchedulerProposal, Setting, Shortcut, Tone};
-use plimsoll_shared::words;
+use plimsoll_shared::api::{Configured, Role, SchedulerProposal, Shortcut};
+use plimsoll_shared::domain::{Edit, SchedulerChange, Setting, Tone};
+use plimsoll_shared::text;
+use plimsoll_shared::url::Place;
 
 use super::said;
 use crate::api::{self, Latest};
+use crate::components::{Card, command, complaint, remark, shortcut};
 use crate::live::Live;
-use crate::parts::{Card, command, complaint, remark, shortcut};
 use crate::router::Router;
 use crate::shell::SignIn;
 
@@ -70,7 +71,7 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
         let (address, change) = (dry_run.clone(), change.get_value());
         if role.get().is_some_and(Role::may_write) && hindrance.get().is_none() {
             checks.ask(async move { api::exchange::<Configured>(&address, &change).await }, move |answer| {
-                checked.set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| words::statement(&why)))));
+                checked.set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| text::statement(&why)))));
             });
         }
     });
@@ -120,8 +121,7 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
 }
 
 fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> {
-    let taken =
-        words::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
+    let taken = text::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
     let lets_system_jobs_in = |edit: &Edit| edit.setting == Setting::PreemptSystem && edit.to == Setting::switch(true);
     let (next, link) = if edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
         ("What runs now stays where it is until it is rebalanced.", rebalance)
@@ -133,7 +133,7 @@ fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> 
     };
     view! {
         <Card title="Changed">
-            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", words::statement(&taken)))}</div>
+            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", text::statement(&taken)))}</div>
             <div class="remedy">
                 <p>{format!("It affects only future placements. {next}")}</p>
                 {link.map(|link| shortcut(link, "button primary"))}

@@ -3,12 +3,13 @@
 mod change;
 
 use leptos::prelude::*;
-use plimsoll_shared::link::Place;
-use plimsoll_shared::view::{PoolReport, Remark, SchedulerPage, Setting, SettingReport};
-use plimsoll_shared::words::{self, capitalised, number};
+use plimsoll_shared::api::{PoolReport, Remark, SchedulerPage, SettingReport};
+use plimsoll_shared::domain::Setting;
+use plimsoll_shared::text::{self, capitalised, number};
+use plimsoll_shared::url::Place;
 
 use super::part;
-use crate::parts::{Card, Lead, listing, remark, shortcut};
+use crate::components::{Card, Lead, listing, remark, shortcut};
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
@@ -18,7 +19,7 @@ pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
     let rows =
         move || view! { <ul class="settings">{move || settings.get().into_iter().map(setting).collect_view()}</ul> };
     let offer = move || move || rebalance.get().map(|link| shortcut(link, "button small"));
-    let versions = move || view! { <p class="muted">{move || format!("Nomad {}", words::list(servers.get(), 5))}</p> };
+    let versions = move || view! { <p class="muted">{move || format!("Nomad {}", text::list(servers.get(), 5))}</p> };
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
         {change::panel(part(data, |data| data.proposal.clone()), rebalance)}

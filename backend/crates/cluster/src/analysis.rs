@@ -1,0 +1,153 @@
+//! A cluster with all that is derived from it, kept up to date by looking only at what changed.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use itertools::Itertools;
+use plimsoll_shared::domain::State;
+use plimsoll_shared::ids::{JobKey, NodeId};
+
+use crate::coverage::{Coverage, Judge, Verdict};
+use crate::fit::Load;
+use crate::model::{Changes, Cluster, Facts, Group, Job, JobKind, differing};
+
+/// Immutable, and cheap to clone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Analysis {
+    cluster: Cluster,
+    loads: OrdMap<NodeId, Arc<Load>>,
+    coverage: OrdMap<JobKey, Coverage>,
+}
+
+impl Analysis {
+    pub fn new(cluster: Cluster) -> Self {
+        Self::default().advance(cluster)
+    }
+
+    /// The analysis of another revision. It equals `Analysis::new(cluster)`.
+    pub fn advance(&self, cluster: Cluster) -> Self {
+        let changes = cluster.changes_since(&self.cluster);
+        let new_rules = cluster.facts != self.cluster.facts;
+        let mut next = Self { cluster, ..self.clone() };
+        for id in &changes.nodes {
+            if next.cluster.nodes.contains_key(id) {
+                next.loads.insert(id.clone(), Arc::new(Load::of(next.cluster.allocs_on(id))));
+            } else {
+                next.loads.remove(id);
+            }
+        }
+
+        let tracked =
+            if changes.jobs.is_empty() { self.coverage.keys().cloned().collect() } else { tracked(&next.cluster) };
+        let coverage = tracked.into_iter().filter_map(|key| {
+            let job = next.cluster.jobs.get(&key)?;
+            let (held, all) = (self.coverage.get(&key).cloned(), next.cluster.nodes.keys());
+            let coverage = match held {
+                None => next.coverage_afresh(job),
+                Some(held) if new_rules || reaches_every_node(&changes, job, &next.cluster) => {
+                    next.rejudge(job, held, all.merge(&changes.nodes).dedup())
+                }
+                Some(held) if changes.nodes.is_empty() => held,
+                Some(held) => next.rejudge(job, held, &changes.nodes),
+            };
+            Some((key, coverage))
+        });
+        Self { coverage: coverage.collect(), ..next }
+    }
+
+    /// The analysis of this cluster after a change.
+    pub fn edit(&self, change: impl FnOnce(&mut Cluster)) -> Self {
+        let mut cluster = self.cluster.clone();
+        change(&mut cluster);
+        self.advance(cluster)
+    }
+
+    /// The cluster in which Nomad looks for a node for the group. In an update, an old allocation makes way.
+    pub fn while_placing(&self, job: &Job, group: &Group) -> Cow<'_, Self> {
+        match self.cluster.next_to_update(job, group) {
+            Some(old) => Cow::Owned(self.edit(|cluster| cluster.remove_alloc(&old.id))),
+            None => Cow::Borrowed(self),
+        }
+    }
+
+    /// The analysis of this cluster with the settings of the scheduler, or of the pools, unknown.
+    pub fn without_settings(&self, of_scheduler: bool, of_pools: bool) -> Self {
+        let (mut cluster, facts) = (self.cluster.clone(), Facts::clone(&self.cluster.facts));
+        let (scheduler, pools) = (facts.scheduler.filter(|_| !of_scheduler), facts.pools.clone().filter(|_| !of_pools));
+        cluster.facts = Arc::new(Facts { scheduler, pools, ..facts });
+        // Of those settings, only a paused scheduler changes a verdict.
+        if cluster.is_paused() == self.cluster.is_paused() {
+            Self { cluster, ..self.clone() }
+        } else {
+            self.advance(cluster)
+        }
+    }
+
+    /// Those that have changed in themselves, in their allocations, or in the system jobs that they lack.
+    pub fn nodes_changed_since(&self, old: &Self) -> BTreeSet<NodeId> {
+        let (mut nodes, none) = (self.cluster.changes_since(&old.cluster).nodes, OrdMap::new());
+        let by_key = |(old, _): &(&Job, _), (new, _): &(&Job, _)| old.key.cmp(&new.key);
+        for pair in old.system_jobs().merge_join_by(self.system_jobs(), by_key) {
+            let [before, after] = <[_; 2]>::from(pair.left_and_right())
+                .map(|side| side.map_or(&none, |(_, coverage): (_, &Coverage)| coverage.nodes(State::Missing)));
+            nodes.extend(differing(before, after).cloned());
+        }
+        nodes
+    }
+
+    /// For any job, also one whose coverage is not kept.
+    pub fn coverage_afresh(&self, job: &Job) -> Coverage {
+        self.rejudge(job, Coverage::default(), self.cluster.nodes.keys())
+    }
+
+    fn rejudge<'a>(&self, job: &Job, mut coverage: Coverage, nodes: impl IntoIterator<Item = &'a NodeId>) -> Coverage {
+        let judge = Judge::new(&self.cluster, job);
+        for id in nodes {
+            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge.verdict(node, self.load(id))));
+        }
+        coverage
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn load(&self, node: &NodeId) -> &Load {
+        self.loads.get(node).map_or(Load::EMPTY, |load| load)
+    }
+
+    pub fn coverage(&self, job: &JobKey) -> Option<&Coverage> {
+        self.coverage.get(job)
+    }
+
+    /// The system and sysbatch jobs that want to run anywhere.
+    pub fn tracked(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
+        self.coverage.iter().filter_map(|(key, coverage)| Some((&**self.cluster.jobs.get(key)?, coverage)))
+    }
+
+    pub fn system_jobs(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
+        self.tracked().filter(|(job, _)| job.kind == JobKind::System)
+    }
+
+    /// The system jobs that a node lacks.
+    pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a Verdict)> {
+        self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(State::Missing).get(node)?)))
+    }
+}
+
+/// A periodic job can have hundreds of children, so only the newest of each family is followed.
+fn tracked(cluster: &Cluster) -> BTreeSet<JobKey> {
+    let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.family());
+    families.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
+}
+
+/// A verdict depends on its own node and that node's allocations, but for these cases.
+fn reaches_every_node(changes: &Changes, job: &Job, cluster: &Cluster) -> bool {
+    let own_copies = changes.copies.contains(&job.key);
+    let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());
+    changes.jobs.contains(&job.key)
+        || (job.has_distinct_property() && (own_copies || changes.node_records))
+        || (job.uses_volumes() && (changes.volumes || shares_volumes))
+}

@@ -1,0 +1,30 @@
+//! How evenly the nodes of each pool are loaded.
+
+use std::collections::BTreeMap;
+
+use plimsoll_shared::domain::Gauge;
+
+use crate::analysis::Analysis;
+use crate::model::Resources;
+
+/// By pool: how far the furthest node's allocated share of one resource lies from the mean share,
+/// from 0 to 1. Only nodes that take work count.
+pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMap<&str, f64> {
+    let cluster = analysis.cluster();
+    let mut pools = BTreeMap::<_, Vec<f64>>::new();
+    for node in cluster.nodes.values().filter(|node| cluster.standing(node).is_open()) {
+        let gauge = Gauge { used: resource(analysis.load(&node.id).used()), of: resource(node.allocatable()) };
+        pools.entry(node.pool.as_str()).or_default().extend(gauge.share());
+    }
+    let furthest = |shares: Vec<f64>| {
+        let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+        shares.iter().map(|share| (share - mean).abs()).fold(0.0, f64::max)
+    };
+    pools.into_iter().map(|(pool, shares)| (pool, furthest(shares))).collect()
+}
+
+/// The same, of CPU or memory, whichever lies further out.
+pub fn imbalance_by_pool(analysis: &Analysis) -> BTreeMap<&str, f64> {
+    let (cpu, memory) = (imbalance(analysis, |size| size.cpu), imbalance(analysis, |size| size.memory));
+    cpu.into_iter().zip(memory.into_values()).map(|((pool, cpu), memory)| (pool, cpu.max(memory))).collect()
+}

@@ -1,0 +1,166 @@
+//! Constraints on devices, whose values are typed and may have units.
+
+use std::cmp::Ordering;
+
+use itertools::Itertools;
+
+use crate::model::constraint::{Operator, TextTest, go};
+use crate::model::{Attribute, Constraint, DeviceSet};
+
+const IDS: &str = "${device.ids}";
+
+impl Constraint {
+    /// `None` where it cannot be judged.
+    pub(super) fn holds_for(&self, set: &DeviceSet) -> Option<bool> {
+        self.relates(resolve(&self.left, set), resolve(&self.right, set))
+    }
+
+    pub(super) fn names_instances(&self) -> bool {
+        self.left == IDS || self.right == IDS
+    }
+
+    /// A rule about `${device.ids}` also says which instances may be given.
+    pub(super) fn admits(&self, set: &DeviceSet, id: &str) -> bool {
+        let other = match (self.left.as_str(), self.right.as_str()) {
+            (IDS, other) | (other, IDS) => other,
+            _ => return true,
+        };
+        self.relates(resolve(other, set), Some(Value::Text(id.to_owned()))) != Some(false)
+    }
+
+    fn relates(&self, left: Option<Value>, right: Option<Value>) -> Option<bool> {
+        let order = || left.as_ref()?.compare(right.as_ref()?);
+        Some(match self.operator()? {
+            Operator::Distinct => true,
+            Operator::IsSet(wanted) => left.is_some() == wanted,
+            Operator::Equal => order().is_some_and(Ordering::is_eq),
+            Operator::Unequal => left.is_some() != right.is_some() || order().is_some_and(Ordering::is_ne),
+            Operator::Order(accept) => order().is_some_and(accept),
+            Operator::Text(test) => match (left, right, test) {
+                (Some(Value::Text(left)), Some(Value::Text(right)), _) => self.passes(test, &left, &right)?,
+                (Some(Value::Whole(left, _)), Some(Value::Text(right)), TextTest::Version(_)) => {
+                    self.passes(test, &left.to_string(), &right)?
+                }
+                _ => false,
+            },
+        })
+    }
+}
+
+fn resolve(target: &str, set: &DeviceSet) -> Option<Value> {
+    let text = match target {
+        IDS => set.instances.iter().map(|instance| &instance.id).join(","),
+        "${device.vendor}" => set.vendor.clone(),
+        "${device.type}" => set.kind.clone(),
+        "${device.model}" => set.model.clone(),
+        _ if target.starts_with("${") => {
+            let key = target.strip_prefix("${device.attr.")?;
+            return set.attributes.get(key.strip_suffix('}').unwrap_or(key)).map(Value::from);
+        }
+        literal => return Some(Value::parse(literal)),
+    };
+    Some(Value::Text(text))
+}
+
+enum Value {
+    Text(String),
+    Flag(bool),
+    Whole(i64, Unit),
+    Real(f64, Unit),
+}
+
+impl From<&Attribute> for Value {
+    fn from(attribute: &Attribute) -> Self {
+        match attribute {
+            Attribute::Text(text) => Self::Text(text.clone()),
+            Attribute::Flag(flag) => Self::Flag(*flag),
+            Attribute::Amount(amount, unit) => {
+                let unit = Unit::named(unit).unwrap_or(Unit::NONE);
+                amount.as_i64().map_or(Self::Real(amount.as_f64().unwrap_or_default(), unit), |n| Self::Whole(n, unit))
+            }
+        }
+    }
+}
+
+impl Value {
+    fn parse(literal: &str) -> Self {
+        // The longest unit that the text ends in. None is longer than `KiB/s`.
+        let mut splits = (literal.len().saturating_sub(5)..literal.len()).filter_map(|at| literal.split_at_checked(at));
+        let with_unit = splits.find_map(|(amount, unit)| Some((amount.trim(), Unit::named(unit)?)));
+        let (amount, unit) = with_unit.unwrap_or((literal, Unit::NONE));
+        let whole = amount.parse().ok().map(|whole| Self::Whole(whole, unit));
+        whole
+            .or_else(|| go::float(amount).map(|real| Self::Real(real, unit)))
+            .or_else(|| go::boolean(literal).map(Self::Flag))
+            .unwrap_or_else(|| Self::Text(literal.to_owned()))
+    }
+
+    /// `None` for values of different kinds, which are not even unequal.
+    fn compare(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Text(left), Self::Text(right)) => Some(left.cmp(right)),
+            (Self::Flag(left), Self::Flag(right)) => {
+                Some(if left == right { Ordering::Equal } else { Ordering::Greater })
+            }
+            (Self::Whole(left, ours), Self::Whole(right, theirs)) => {
+                (ours.measures == theirs.measures).then(|| ours.whole(*left).cmp(&theirs.whole(*right)))
+            }
+            _ => {
+                let ((left, ours), (right, theirs)) = (self.real()?, other.real()?);
+                let order =
+                    product(left, ours.times * theirs.per).partial_cmp(&product(right, theirs.times * ours.per));
+                order.filter(|_| ours.measures == theirs.measures)
+            }
+        }
+    }
+
+    fn real(&self) -> Option<(f64, Unit)> {
+        match *self {
+            Self::Whole(whole, unit) => Some((whole as f64, unit)),
+            Self::Real(real, unit) => Some((real, unit)),
+            Self::Text(_) | Self::Flag(_) => None,
+        }
+    }
+}
+
+/// With its rounding error, since Nomad compares exactly: to it, 1.1 GHz is a hair above 1100 MHz.
+fn product(amount: f64, factor: i128) -> (f64, f64) {
+    let rounded = amount * factor as f64;
+    (rounded, if rounded.is_finite() { amount.mul_add(factor as f64, -rounded) } else { 0.0 })
+}
+
+#[derive(Clone, Copy)]
+struct Unit {
+    measures: &'static str,
+    times: i128,
+    per: i128,
+}
+
+impl Unit {
+    const NONE: Self = Self { measures: "", times: 1, per: 1 };
+
+    fn named(name: &str) -> Option<Self> {
+        let (measures, times, per) = match name {
+            "MHz" => ("Hz", 1_000_000, 1),
+            "GHz" => ("Hz", 1_000_000_000, 1),
+            "mW" => ("W", 1, 1_000),
+            "W" => ("W", 1, 1),
+            "kW" => ("W", 1_000, 1),
+            "MW" => ("W", 1_000_000, 1),
+            "GW" => ("W", 1_000_000_000, 1),
+            _ => {
+                let (size, measures) = name.strip_suffix("/s").map_or((name, "B"), |size| (size, "B/s"));
+                let prefix = if size == "kB" { "K" } else { size.strip_suffix('B')? };
+                let (prefix, step) = prefix.strip_suffix('i').map_or((prefix, 1_000_i128), |prefix| (prefix, 1_024));
+                let power = (1..).zip(["K", "M", "G", "T", "P", "E"]).find(|(_, known)| *known == prefix)?.0;
+                (measures, step.pow(power), 1)
+            }
+        };
+        Some(Self { measures, times, per })
+    }
+
+    /// In 64 bits and rounded down, as Nomad has it: 1,500 mW equals 1 W.
+    fn whole(self, amount: i64) -> i64 {
+        (i128::from(amount) * self.times / self.per) as i64
+    }
+}

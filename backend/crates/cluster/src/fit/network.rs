@@ -1,0 +1,149 @@
+//! Network modes, host networks, ports and bandwidth. Ports are booked per IP address.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::room::Offer;
+use super::{Ask, Load, Reason};
+use crate::model::{Address, Alloc, BoundPort, Interface, Node, Port, Target, TaskNetwork};
+
+impl Ask<'_> {
+    /// The mode and the host networks that the node does not have.
+    pub(super) fn network_lacking(&self, node: &Node) -> Vec<Reason> {
+        let network = &self.group.network;
+        // Such a group's host networks are missed only when its ports are assigned.
+        if network.mode == "none" {
+            return Vec::new();
+        }
+        let mode = (!node.network_modes.contains(&network.mode)).then(|| Reason::NetworkMode(network.mode.clone()));
+        let homeless = network.ports.iter().filter(|port| addresses(port, node).next().is_none());
+        let homeless =
+            homeless.sorted_by_key(|port| port.number.is_some()).map(|port| Reason::HostNetwork(port.clone()));
+        mode.into_iter().chain(homeless).collect()
+    }
+
+    /// The group's own ports. Nomad draws dynamic ones at random; here they are the lowest.
+    pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Offer) {
+        let ports = &self.group.network.ports;
+        let mut starved = HashSet::new();
+        let is_named = |port: &Port| Target::parse(&port.host_network).on(node).is_some();
+        for port in ports.iter().sorted_by_key(|port| (is_named(port), port.number.is_none())) {
+            let all = addresses(port, node).collect_vec();
+            let tried = if self.release.tries_every_address() { &all[..] } else { &all[..all.len().min(1)] };
+            let bound = match port.number {
+                _ if all.is_empty() => Err(Reason::HostNetwork(port.clone())),
+                Some(number) => bind_static(port, number, tried, load, &[]),
+                None if starved.contains(&port.host_network) => continue,
+                None => {
+                    // A group uses no number twice, even on two addresses.
+                    let own = offer.ports.iter().map(|bound| bound.number).chain(ports.iter().filter_map(|p| p.number));
+                    let own = own.collect();
+                    all.iter().find_map(|address| bind_dynamic(address, node, load, &own)).ok_or_else(|| {
+                        starved.insert(&port.host_network);
+                        let needs = ports.iter().filter(|p| p.number.is_none() && p.host_network == port.host_network);
+                        Reason::DynamicPorts { needs: needs.count() }
+                    })
+                }
+            };
+            match bound {
+                Ok(bound) => offer.ports.push(bound),
+                Err(reason) => offer.reasons.push(reason),
+            }
+        }
+    }
+}
+
+/// A port that is booked twice, or both booked and reserved. Nomad then places nothing on the node.
+pub(super) fn collision(node: &Node, load: &Load) -> Option<Reason> {
+    let mut holders = HashMap::new();
+    let held = load.allocs().flat_map(|alloc| alloc.ports.iter().map(move |port| (alloc, port)));
+    held.filter(|(_, port)| !port.ignore_collision).find_map(|(alloc, port)| {
+        let reserved = node.addresses.iter().any(|address| address.ip == port.ip && is_reserved(address, port.number));
+        let twice = holders.insert((&port.ip, port.number), alloc).is_some();
+        (reserved || twice).then(|| Reason::PortCollision { number: port.number, holder: alloc.key.clone() })
+    })
+}
+
+/// A task's own block is served from the first interface that has both the bandwidth and the ports.
+pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, offer: &mut Offer) {
+    let mut refusal = Reason::Bandwidth { needs: network.mbits, free: 0 };
+    for interface in &node.interfaces {
+        match bind_interface(network, interface, node, load, offer) {
+            Ok(ports) => {
+                offer.ports.extend(ports);
+                return offer.bandwidth.push((interface.device.clone(), network.mbits));
+            }
+            Err(reason) => refusal = reason,
+        }
+    }
+    offer.reasons.push(refusal);
+}
+
+fn bind_interface(
+    network: &TaskNetwork,
+    Interface { device, mbits, address }: &Interface,
+    node: &Node,
+    load: &Load,
+    offer: &Offer,
+) -> Result<Vec<BoundPort>, Reason> {
+    let booked = load.allocs().flat_map(|alloc| &alloc.bandwidth).chain(&offer.bandwidth);
+    let free = booked.filter(|(on, _)| on == device).fold(*mbits, |free, (_, used)| free.saturating_sub(*used));
+    if network.mbits > free {
+        return Err(Reason::Bandwidth { needs: network.mbits, free });
+    }
+    let mut own: HashSet<_> = offer.ports.iter().filter(|port| port.ip == address.ip).map(|port| port.number).collect();
+    let needs = network.ports.iter().filter(|port| port.number.is_none()).count();
+    let ports = network.ports.iter().sorted_by_key(|port| port.number.is_none()).map(|port| {
+        let bound = match port.number {
+            Some(number) => bind_static(port, number, &[address], load, &offer.ports),
+            None => bind_dynamic(address, node, load, &own).ok_or(Reason::DynamicPorts { needs }),
+        };
+        bound.inspect(|bound| own.extend([bound.number]))
+    });
+    ports.collect()
+}
+
+fn bind_static(
+    port: &Port,
+    number: u16,
+    addresses: &[&Address],
+    load: &Load,
+    own: &[BoundPort],
+) -> Result<BoundPort, Reason> {
+    let is_free = |address: &Address| {
+        !is_reserved(address, number) && holder(address, number, load).is_none() && !binds(own, address, number)
+    };
+    let Port { label, ignore_collision, .. } = port.clone();
+    let found = addresses.iter().find(|address| ignore_collision || is_free(address));
+    found.map(|address| BoundPort { ip: address.ip.clone(), number, fixed: true, ignore_collision }).ok_or_else(|| {
+        let mut open = addresses.iter().filter(|address| !is_reserved(address, number));
+        let holder = open.find_map(|address| holder(address, number, load)).map(|alloc| alloc.key.clone());
+        Reason::StaticPort { label, number, holder }
+    })
+}
+
+fn bind_dynamic(address: &Address, node: &Node, load: &Load, own: &HashSet<u16>) -> Option<BoundPort> {
+    let held = load.allocs().flat_map(|alloc| &alloc.ports).filter(|port| port.ip == address.ip);
+    let held: HashSet<_> = held.map(|port| port.number).collect();
+    let is_free = |number: &u16| !held.contains(number) && !own.contains(number) && !is_reserved(address, *number);
+    let number = node.dynamic_ports.clone().find(is_free)?;
+    Some(BoundPort { ip: address.ip.clone(), number, ..BoundPort::default() })
+}
+
+fn addresses<'a>(port: &'a Port, node: &'a Node) -> impl Iterator<Item = &'a Address> {
+    let alias = Target::parse(&port.host_network).on(node);
+    node.addresses.iter().filter(move |address| Some(address.alias.as_str()) == alias)
+}
+
+fn is_reserved(address: &Address, number: u16) -> bool {
+    address.reserved_ports.iter().any(|range| range.contains(&number))
+}
+
+fn binds(ports: &[BoundPort], address: &Address, number: u16) -> bool {
+    ports.iter().any(|port| port.number == number && port.ip == address.ip)
+}
+
+fn holder<'a>(address: &Address, number: u16, load: &'a Load) -> Option<&'a Alloc> {
+    load.allocs().map(|alloc| &**alloc).find(|alloc| binds(&alloc.ports, address, number))
+}

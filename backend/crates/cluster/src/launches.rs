@@ -1,0 +1,111 @@
+//! The launches of periodic sysbatch jobs. A launch takes the nodes that are eligible at that instant,
+//! and never makes up for one that was fenced.
+
+use std::time::Duration;
+
+use croner::Cron;
+use croner::parser::CronParser;
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::time::Timestamp;
+
+use crate::fit::{Ask, Reason};
+use crate::model::{Cluster, Job, Node, Periodic};
+
+/// No fence is set this long before a launch, which is twice as long as Nomad gets to decide.
+pub const BEFORE: Duration = Duration::from_secs(10);
+/// Nor this long after it, while its evaluation may still be on the way.
+const AFTER: Duration = Duration::from_secs(2);
+/// Between frequent launches the margins shrink, but not below the time that a fence usually stands.
+const LEAST_BEFORE: Duration = Duration::from_secs(1);
+
+/// A launch that is too close for a fence.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub job: JobKey,
+    pub clear_in: Duration,
+}
+
+pub fn periodic_jobs(cluster: &Cluster) -> impl Iterator<Item = (&Job, &Periodic)> {
+    cluster.jobs.values().filter(|job| !job.stopped).filter_map(|job| Some((&**job, job.periodic.as_ref()?)))
+}
+
+/// Whether some group of a job may run on a node, given the capacity.
+pub fn selects(cluster: &Cluster, job: &Job, node: &Node) -> bool {
+    job.groups.iter().any(|group| Ask::new(cluster, job, group).filters(node).iter().all(Reason::is_unknown))
+}
+
+/// The one to wait for longest, of those that would run on any of the nodes.
+pub fn too_close(cluster: &Cluster, nodes: &[&Node], now: Timestamp) -> Option<Launch> {
+    let jobs = periodic_jobs(cluster).filter(|(job, _)| nodes.iter().any(|node| selects(cluster, job, node)));
+    let launches = jobs.filter_map(|(job, periodic)| {
+        Some(Launch { job: job.key.clone(), clear_in: Schedule::read(periodic)?.clear_in(now)? })
+    });
+    launches.max_by_key(|launch| launch.clear_in)
+}
+
+pub struct Schedule {
+    crons: Vec<Cron>,
+    zone: TimeZone,
+}
+
+impl Schedule {
+    pub fn read(Periodic { crons, time_zone }: &Periodic) -> Option<Self> {
+        let parser = CronParser::builder().sloppy_ranges(true).build();
+        // For Nomad a sixth field is the year, not the second.
+        let parse = |cron: &String| match cron.split_whitespace().count() {
+            6 => parser.parse(&format!("0 {cron}")).ok(),
+            _ => parser.parse(cron).ok(),
+        };
+        let zone = if time_zone.is_empty() { TimeZone::UTC } else { TimeZone::get(time_zone).ok()? };
+        Some(Self { crons: crons.iter().map(parse).collect::<Option<_>>()?, zone })
+    }
+
+    /// How long it is until a fence can be set. Unset if it can now.
+    fn clear_in(&self, now: Timestamp) -> Option<Duration> {
+        let start = jiff::Timestamp::from_second(now.0 / 1_000 - AFTER.as_secs() as i64 - 1).ok()?;
+        let each = self.crons.iter().map(|cron| cron.iter_after(start.to_zoned_datetime(self.zone.clone())));
+        let launches =
+            each.map(|times| times.map(|time| Timestamp(time.timestamp().as_millisecond()))).kmerge().dedup();
+        let with_next = launches.map(Some).chain([None]).tuple_windows().map_while(|(at, next)| Some((at?, next)));
+        with_next.take_while(|(at, _)| *at <= now + BEFORE).find_map(|(at, next)| {
+            let period = next.map_or(Duration::MAX, |next: Timestamp| next.since(at));
+            let (before, after) = ((period / 2).clamp(LEAST_BEFORE, BEFORE), (period / 4).min(AFTER));
+            (at <= now + before && now < at + after).then(|| (at + after).since(now))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In milliseconds, at so many seconds after 2026-07-01 00:00 UTC.
+    fn wait(cron: &str, time_zone: &str, seconds: i64) -> Option<u128> {
+        let schedule = Schedule::read(&Periodic { crons: vec![cron.into()], time_zone: time_zone.into() }).unwrap();
+        schedule.clear_in(Timestamp((1_782_864_000 + seconds) * 1_000)).map(|wait| wait.as_millis())
+    }
+
+    #[test]
+    fn a_fence_keeps_clear_of_a_launch_however_its_schedule_is_written() {
+        let around = |cron, zone, launch: i64| [-11, -10, 0, 1, 2].map(|offset| wait(cron, zone, launch + offset));
+        let expected = [None, Some(12_000), Some(2_000), Some(1_000), None];
+        assert_eq!(around("0 4 * * *", "", 4 * 3_600), expected);
+        assert_eq!(around("@hourly", "UTC", 3_600), expected);
+        assert_eq!(around("30 5 * * * 2026", "", 5 * 3_600 + 1_800), expected);
+        assert_eq!(around("0 4 * * wed", "Europe/Berlin", 2 * 3_600), expected);
+        assert_eq!(around("30 0/5 * * * * *", "", 330), expected);
+        assert_eq!(wait("0 4 * * * 2020", "", 4 * 3_600), None);
+    }
+
+    #[test]
+    fn frequent_launches_leave_a_moment_between_them_and_nonsense_is_not_read() {
+        assert_eq!(
+            [0, 1, 2, 3, 4].map(|at| wait("*/8 * * * * * *", "", at).is_none()),
+            [false, false, true, true, false]
+        );
+        assert!(Schedule::read(&Periodic { crons: vec!["soon".into()], time_zone: String::new() }).is_none());
+        assert!(Schedule::read(&Periodic { crons: vec!["@daily".into()], time_zone: "Mars/Tharsis".into() }).is_none());
+    }
+}

@@ -1,0 +1,20 @@
+//! A Nomad cluster as data, and what Nomad's scheduler would do with it. No I/O and no clock.
+
+pub mod acl;
+pub mod analysis;
+pub mod balance;
+pub mod coverage;
+pub mod fit;
+#[cfg(feature = "fixtures")]
+pub mod fixtures;
+pub mod health;
+pub mod launches;
+pub mod model;
+pub mod redaction;
+pub mod scheduler_config;
+pub mod scoring;
+pub mod side_effects;
+pub mod simulator;
+pub mod snapshot;
+pub mod spread;
+pub mod usage;

@@ -1,0 +1,169 @@
+//! Constraints, with the meaning that Go gives their operators.
+
+pub(crate) mod go;
+mod regexp;
+mod version;
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use self::regexp::{Compiled, Refusal};
+use self::version::Flavour;
+use super::{MASK, Node};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Constraint {
+    pub left: String,
+    pub operand: String,
+    pub right: String,
+    #[serde(skip)]
+    compiled: Compiled,
+}
+
+/// One side of a constraint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target<'a> {
+    Literal(&'a str),
+    Attribute(&'a str),
+    Meta(&'a str),
+    /// Any other `${…}`, whole.
+    Node(&'a str),
+}
+
+impl<'a> Target<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let key = |prefix| text.strip_prefix(prefix).map(|rest: &'a str| rest.strip_suffix('}').unwrap_or(rest));
+        match (key("${attr."), key("${meta.")) {
+            (Some(key), _) => Self::Attribute(key),
+            (_, Some(key)) => Self::Meta(key),
+            _ if text.starts_with("${") => Self::Node(text),
+            _ => Self::Literal(text),
+        }
+    }
+
+    pub fn on(self, node: &'a Node) -> Option<&'a str> {
+        match self {
+            Self::Literal(text) => Some(text),
+            Self::Attribute(key) => node.attributes.get(key).map(String::as_str),
+            Self::Meta(key) => node.meta.get(key).map(String::as_str),
+            Self::Node("${node.unique.id}") => Some(node.id.as_str()),
+            Self::Node("${node.unique.name}") => Some(&node.name),
+            Self::Node("${node.datacenter}") => Some(&node.datacenter),
+            Self::Node("${node.class}") => Some(&node.class),
+            Self::Node("${node.pool}") => Some(&node.pool),
+            Self::Node(_) => None,
+        }
+    }
+}
+
+impl Constraint {
+    pub fn new(left: &str, operand: &str, right: &str) -> Self {
+        Self { left: left.into(), operand: operand.into(), right: right.into(), compiled: Compiled::default() }
+    }
+
+    /// `None` where it cannot be judged. The `distinct_*` operators are judged elsewhere, and pass.
+    pub fn holds(&self, node: &Node) -> Option<bool> {
+        let (left, right) = (Target::parse(&self.left).on(node), Target::parse(&self.right).on(node));
+        match self.operator()? {
+            Operator::Distinct => Some(true),
+            Operator::IsSet(wanted) => Some(left.is_some() == wanted),
+            _ if left == Some(MASK) || right == Some(MASK) => None,
+            Operator::Equal => Some(left.is_some() && left == right),
+            Operator::Unequal => Some(left.unwrap_or_default() != right.unwrap_or_default()),
+            Operator::Order(accept) => Some(left.zip(right).and_then(|(l, r)| compare(l, r)).is_some_and(accept)),
+            Operator::Text(test) => left.zip(right).map_or(Some(false), |(l, r)| self.passes(test, l, r)),
+        }
+    }
+
+    /// For `<`, `<=`, `>` and `>=`: the side that is no number on this node, if either value starts like one.
+    pub fn non_numeric_side(&self, node: &Node) -> Option<&str> {
+        let (left, right) = (Target::parse(&self.left).on(node)?, Target::parse(&self.right).on(node)?);
+        let is_meant_as_a_number = [left, right].iter().any(|value| value.starts_with(|c: char| c.is_ascii_digit()));
+        let (_, side) =
+            [(right, &self.right), (left, &self.left)].into_iter().find(|(it, _)| go::float(it).is_none())?;
+        (matches!(self.operator()?, Operator::Order(_)) && is_meant_as_a_number).then_some(side)
+    }
+
+    /// Its operator is known, and no part of it is masked.
+    pub fn is_legible(&self) -> bool {
+        self.operator().is_some() && self.left != MASK && self.right != MASK
+    }
+
+    /// `None` for one that this release does not know.
+    pub(crate) fn operator(&self) -> Option<Operator> {
+        Some(match self.operand.as_str() {
+            "distinct_hosts" | "distinct_property" => Operator::Distinct,
+            "is_set" => Operator::IsSet(true),
+            "is_not_set" => Operator::IsSet(false),
+            "=" | "==" | "is" => Operator::Equal,
+            "!=" | "not" => Operator::Unequal,
+            "<" => Operator::Order(Ordering::is_lt),
+            "<=" => Operator::Order(Ordering::is_le),
+            ">" => Operator::Order(Ordering::is_gt),
+            ">=" => Operator::Order(Ordering::is_ge),
+            "set_contains" | "set_contains_all" => Operator::Text(TextTest::ContainsAll),
+            "set_contains_any" => Operator::Text(TextTest::ContainsAny),
+            "version" => Operator::Text(TextTest::Version(Flavour::Version)),
+            "semver" => Operator::Text(TextTest::Version(Flavour::Semver)),
+            "regexp" => Operator::Text(TextTest::Regexp),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn passes(&self, test: TextTest, left: &str, right: &str) -> Option<bool> {
+        match test {
+            TextTest::ContainsAll => Some(items(right).is_subset(&items(left))),
+            TextTest::ContainsAny => Some(!items(right).is_disjoint(&items(left))),
+            TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
+            TextTest::Regexp => match self.compiled.is_match(right, left) {
+                // Nomad compiled a literal pattern when it took the job, so a fault found in it here is ours.
+                Err(Refusal::Invalid) if right != self.right => Some(false),
+                matches => matches.ok(),
+            },
+        }
+    }
+}
+
+/// As Nomad's placement metrics write it.
+impl fmt::Display for Constraint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.left, self.operand, self.right)
+    }
+}
+
+/// Nodes and devices share these, and differ in how they compare two values.
+#[derive(Clone, Copy)]
+pub(crate) enum Operator {
+    Distinct,
+    IsSet(bool),
+    Equal,
+    Unequal,
+    Order(fn(Ordering) -> bool),
+    Text(TextTest),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum TextTest {
+    ContainsAll,
+    ContainsAny,
+    Version(Flavour),
+    Regexp,
+}
+
+/// As integers, else as floats, else bytewise. `None` is a comparison with NaN.
+fn compare(left: &str, right: &str) -> Option<Ordering> {
+    if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
+        return Some(left.cmp(&right));
+    }
+    match (go::float(left), go::float(right)) {
+        (Some(left), Some(right)) => left.partial_cmp(&right),
+        _ => Some(left.cmp(right)),
+    }
+}
+
+fn items(list: &str) -> BTreeSet<&str> {
+    list.split(',').map(str::trim).collect()
+}

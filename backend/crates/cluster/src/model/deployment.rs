@@ -1,0 +1,63 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_shared::ids::JobKey;
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+
+/// The newest deployment of a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deployment {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub create_index: u64,
+    pub status: DeploymentStatus,
+    /// Unset in a snapshot that recorded neither this nor the fields below.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_version: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// The groups that have canaries, or wait for them, and have not been promoted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unpromoted: BTreeSet<String>,
+    /// For each group, the newest job version that this or an earlier deployment promoted, or rolled out with no canary.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub promoted: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeploymentStatus {
+    /// Running, paused, or any status that is not known to be final.
+    #[default]
+    Active,
+    Failed,
+    Over,
+}
+
+impl Deployment {
+    /// The newer of two deployments of one job, with the promotions of both.
+    pub(super) fn merged(self, held: Self) -> Self {
+        let (mut newer, older) = if held.create_index <= self.create_index { (self, held) } else { (held, self) };
+        for (group, version) in older.promoted {
+            newer.promoted.entry(group).and_modify(|newest| *newest = version.max(*newest)).or_insert(version);
+        }
+        newer
+    }
+
+    /// It is of the job's newest version, and has not succeeded.
+    pub(super) fn governs(&self, job: &Job) -> bool {
+        self.status != DeploymentStatus::Over && self.job_version.is_none_or(|version| version == job.version)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status == DeploymentStatus::Active && !self.paused
+    }
+
+    /// Nomad then places an allocation only in the evaluation that migrates or reschedules the one before it.
+    /// One that was blocked or evicted stays missing, however much capacity is freed. Canaries can be an exception:
+    /// see [`Cluster::is_placed_again`](super::Cluster::is_placed_again).
+    pub fn suspends_placements(&self, group: &str) -> bool {
+        self.status == DeploymentStatus::Failed || self.paused || self.unpromoted.contains(group)
+    }
+}

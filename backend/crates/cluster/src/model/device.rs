@@ -1,0 +1,54 @@
+//! Devices: what a node has, what a task asks for, and what an allocation holds.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Constraint;
+
+/// The devices of one model on one node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceSet {
+    pub vendor: String,
+    pub kind: String,
+    pub model: String,
+    pub instances: Vec<Instance>,
+    pub attributes: BTreeMap<String, Attribute>,
+}
+
+impl DeviceSet {
+    /// `vendor/type/model`.
+    pub fn name(&self) -> String {
+        format!("{}/{}/{}", self.vendor, self.kind, self.model)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instance {
+    pub id: String,
+    pub healthy: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Attribute {
+    Text(String),
+    Flag(bool),
+    /// An amount and its unit, which may be empty.
+    Amount(serde_json::Number, String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceRequest {
+    /// `type`, `vendor/type` or `vendor/type/model`.
+    pub name: String,
+    pub count: usize,
+    pub constraints: Vec<Constraint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeldDevice {
+    /// As [`DeviceSet::name`] gives it.
+    pub set: String,
+    pub id: String,
+}

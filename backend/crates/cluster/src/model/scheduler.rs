@@ -1,0 +1,103 @@
+//! The scheduler's settings: those of the region, and those that a node pool sets for itself.
+
+use plimsoll_shared::domain::Setting;
+use serde::{Deserialize, Serialize};
+
+use super::JobKind;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scheduler {
+    pub algorithm: Algorithm,
+    pub system_jobs_preempt: bool,
+    #[serde(default)]
+    pub sysbatch_jobs_preempt: bool,
+    #[serde(default)]
+    pub service_jobs_preempt: bool,
+    #[serde(default)]
+    pub batch_jobs_preempt: bool,
+    /// Unset in a snapshot that did not record it.
+    #[serde(default)]
+    pub oversubscribes_memory: Option<bool>,
+    pub paused: bool,
+    /// `NodeLimitForFeasibilityChecks`: how many nodes are scored for a group with an affinity or a spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_limit: Option<usize>,
+    /// The Raft index of its last change.
+    #[serde(default)]
+    pub index: u64,
+}
+
+impl Scheduler {
+    pub fn lets_preempt(self, kind: JobKind) -> bool {
+        match kind {
+            JobKind::System => self.system_jobs_preempt,
+            JobKind::Sysbatch => self.sysbatch_jobs_preempt,
+            JobKind::Service => self.service_jobs_preempt,
+            JobKind::Batch => self.batch_jobs_preempt,
+            JobKind::Other => false,
+        }
+    }
+
+    /// One of the setting's choices, unless Nomad has a value that this release does not know.
+    pub fn value(self, setting: Setting) -> &'static str {
+        match setting {
+            Setting::Algorithm => self.algorithm.word(),
+            Setting::MemoryOversubscription => self.oversubscribes_memory.map_or("unknown", Setting::switch),
+            preemption => Setting::switch(self.lets_preempt(JobKind::preempting_by(preemption))),
+        }
+    }
+
+    pub fn set(&mut self, setting: Setting, value: &str) {
+        let is_on = value == Setting::switch(true);
+        match setting {
+            Setting::Algorithm => self.algorithm = Algorithm::named(value),
+            Setting::PreemptSystem => self.system_jobs_preempt = is_on,
+            Setting::PreemptSysbatch => self.sysbatch_jobs_preempt = is_on,
+            Setting::PreemptService => self.service_jobs_preempt = is_on,
+            Setting::PreemptBatch => self.batch_jobs_preempt = is_on,
+            Setting::MemoryOversubscription => self.oversubscribes_memory = Some(is_on),
+        }
+    }
+}
+
+impl JobKind {
+    pub fn preempting_by(setting: Setting) -> Self {
+        match setting {
+            Setting::PreemptSystem => Self::System,
+            Setting::PreemptSysbatch => Self::Sysbatch,
+            Setting::PreemptService => Self::Service,
+            Setting::PreemptBatch => Self::Batch,
+            Setting::Algorithm | Setting::MemoryOversubscription => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Algorithm {
+    #[default]
+    Binpack,
+    Spread,
+    Other,
+}
+
+impl Algorithm {
+    pub fn named(word: &str) -> Self {
+        [Self::Binpack, Self::Spread].into_iter().find(|known| known.word() == word).unwrap_or(Self::Other)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Binpack => "binpack",
+            Self::Spread => "spread",
+            Self::Other => "unknown",
+        }
+    }
+}
+
+/// What a node pool sets in place of the region's settings. It takes Nomad Enterprise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PoolSettings {
+    pub algorithm: Option<Algorithm>,
+    pub oversubscribes_memory: Option<bool>,
+}

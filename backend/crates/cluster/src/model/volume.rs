@@ -1,0 +1,104 @@
+//! Volumes: what a group asks for, what a node offers, and what the region has registered.
+
+use std::collections::BTreeMap;
+
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VolumeRequest {
+    pub kind: VolumeKind,
+    pub source: String,
+    pub read_only: bool,
+    pub per_alloc: bool,
+    #[serde(default)]
+    pub sticky: bool,
+    #[serde(default)]
+    pub modes: Modes,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VolumeKind {
+    #[default]
+    Host,
+    Csi,
+    Other,
+}
+
+/// In Nomad's words, such as `single-node-writer` and `file-system`. A request may leave them empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Modes {
+    pub access: String,
+    pub attachment: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostVolume {
+    pub read_only: bool,
+    /// Only a dynamic volume has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+}
+
+pub type Topology = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsiPlugin {
+    pub healthy: bool,
+    pub message: String,
+    pub max_volumes: i64,
+    pub topology: Option<Topology>,
+}
+
+/// The region's registered volumes. An unset table is one that could not be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Volumes {
+    /// By namespace, then by ID. A volume that is listed but could not be read is unset.
+    pub csi: Option<BTreeMap<String, BTreeMap<String, Option<CsiVolume>>>>,
+    /// By ID. Nomad leaves out, without a word, those that the token may not read.
+    pub dynamic: BTreeMap<String, DynamicVolume>,
+    pub claims: Option<Vec<StickyClaim>>,
+}
+
+impl Volumes {
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        let (csi, dynamic) = (self.csi.iter().flat_map(BTreeMap::keys), self.dynamic.values().map(|it| &it.namespace));
+        csi.chain(dynamic).map(String::as_str).chain(self.claims.iter().flatten().map(|claim| &*claim.key.namespace))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.dynamic.is_empty() && self.csi.as_ref().is_none_or(BTreeMap::is_empty)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsiVolume {
+    pub plugin: String,
+    /// Its plugin is healthy somewhere, and its provider has not run out of attachments.
+    pub schedulable: bool,
+    pub topologies: Vec<Topology>,
+    /// The access mode of its present claims, or with none, those that it was registered with.
+    pub access: Vec<String>,
+    /// Whether it has claims, which fix its access mode.
+    pub claimed: bool,
+    pub writers: Vec<AllocId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DynamicVolume {
+    pub namespace: String,
+    pub node: NodeId,
+    pub state: String,
+    pub capabilities: Vec<Modes>,
+}
+
+/// Ties a group to the dynamic volume that one of its allocations has used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StickyClaim {
+    #[serde(flatten)]
+    pub key: JobKey,
+    pub group: String,
+    pub alloc: AllocId,
+    pub volume: String,
+}

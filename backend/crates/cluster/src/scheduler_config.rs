@@ -1,0 +1,80 @@
+//! A change to the scheduler's settings: whether it makes sense, and whether it has taken.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_shared::domain::{Edit, SchedulerChange, Setting};
+use plimsoll_shared::text::{self, switch};
+
+use crate::model::{Facts, Release, Scheduler};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Objection {
+    #[error("the change has no edits; choose a setting on the scheduler page")]
+    Empty,
+    #[error("the change is for the region {0}; send it there")]
+    OtherRegion(String),
+    #[error("“{typed}” is not a value of {}; give {}", .setting.word(), .setting.choices().join(" or "))]
+    Value { setting: Setting, typed: String },
+    #[error("Plimsoll does not change {}; use nomad operator scheduler set-config", .0.label())]
+    Fixed(Setting),
+    #[error("the change has {} twice; give it once", .0.word())]
+    Repeated(Setting),
+    #[error(
+        "conflict: the settings have changed since this diff was made, so nothing was written; \
+         look at them again"
+    )]
+    Conflict,
+}
+
+/// The edits that lead from the present settings to those that a link asks for.
+pub fn edits(scheduler: Scheduler, wanted: &BTreeMap<Setting, String>) -> Result<Vec<Edit>, Objection> {
+    let edit = |(&setting, typed): (&Setting, &String)| {
+        let to = switch(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::switch(on).to_owned());
+        let edit = Edit { setting, from: scheduler.value(setting).to_owned(), to };
+        is_known(&edit).then_some(edit).ok_or_else(|| Objection::Value { setting, typed: typed.clone() })
+    };
+    wanted.iter().map(edit).filter_ok(|edit| edit.from != edit.to).collect()
+}
+
+fn is_known(edit: &Edit) -> bool {
+    edit.setting.choices().contains(&edit.to.as_str())
+}
+
+/// Whether a change that has come back may be written over these settings.
+pub fn check(change: &SchedulerChange, region: &str, present: Scheduler) -> Result<(), Objection> {
+    let edits = || change.edits.iter();
+    let objections = [
+        change.edits.is_empty().then_some(Objection::Empty),
+        (change.region != region).then(|| Objection::OtherRegion(change.region.clone())),
+        edits().find(|edit| !Setting::CHANGEABLE.contains(&edit.setting)).map(|edit| Objection::Fixed(edit.setting)),
+        edits().find(|edit| !is_known(edit)).map(|it| Objection::Value { setting: it.setting, typed: it.to.clone() }),
+        edits().map(|edit| edit.setting).duplicates().next().map(Objection::Repeated),
+        (change.index != present.index || edits().any(|edit| present.value(edit.setting) != edit.from))
+            .then_some(Objection::Conflict),
+    ];
+    objections.into_iter().flatten().next().map_or(Ok(()), Err)
+}
+
+/// A clause on the servers, if any of them lacks the setting.
+pub fn too_old(facts: &Facts, setting: Setting) -> Option<String> {
+    let needs = Release::introducing(setting);
+    let old = facts.servers.iter().filter(|version| Release::parse(version).is_some_and(|release| release < needs));
+    let old = old.collect_vec();
+    let servers = if old.len() == facts.servers.len() { "these servers" } else { "some of these servers" };
+    (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {needs}", text::list(old, 3)))
+}
+
+/// The sentence for a clause from [`too_old`].
+pub fn cannot_be_set(setting: Setting, why: &str) -> String {
+    text::statement(&format!("{} cannot be set: {why}", setting.label()))
+}
+
+/// Why the edit is not in effect, by what was read after the write. Nomad says `Updated: true` even
+/// where it has dropped a field.
+pub fn shortfall(edit: &Edit, facts: &Facts, read_back: Scheduler) -> Option<String> {
+    let value = read_back.value(edit.setting);
+    let dropped = || format!("it reads back as {value}, so the servers dropped it or somebody has changed it again");
+    let why = too_old(facts, edit.setting).or_else(|| (value != edit.to).then(dropped))?;
+    Some(format!("{} is not in effect as {}: {why}", edit.setting.label(), edit.to))
+}

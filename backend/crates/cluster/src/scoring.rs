@@ -1,0 +1,200 @@
+//! Nomad's own choice among the nodes with room: it shuffles them, scores the first few, and takes
+//! the best of those.
+
+use std::collections::HashMap;
+use std::f64::consts::LN_10;
+
+use itertools::Itertools;
+use plimsoll_shared::ids::NodeId;
+
+use crate::fit::Ask;
+use crate::model::{Algorithm, Cluster, Group, MASK, Node, Resources, Spread, Target, Trait};
+
+/// How many nodes are scored, at least, for a group with an affinity or a spread, unless that is configured.
+const USUAL_NODE_LIMIT: usize = 100;
+/// How many nodes that score zero or less Nomad passes over, before it lets one into its sample.
+pub const PASSED_OVER: usize = 3;
+/// A term of the odds that is less likely than this is left out.
+const NEGLIGIBLE: f64 = 1e-9;
+
+/// Scores one more copy of a group.
+pub struct Scorer<'a> {
+    group: &'a Group,
+    algorithm: Option<Algorithm>,
+    scores_every_affinity: bool,
+    node_limit: usize,
+    /// The nodes with the reschedule penalty.
+    penalized: Vec<NodeId>,
+    /// For each spread, the copies on each value.
+    spreads: Vec<(&'a Spread, HashMap<&'a str, usize>)>,
+    /// The copy that is replaced was the last on some value of an even spread.
+    vacates_a_value: bool,
+}
+
+impl<'a> Scorer<'a> {
+    /// `hosts` has the node of each other copy, and `vacated` that of the copy that is replaced.
+    pub fn new(
+        cluster: &Cluster,
+        Ask { job, group, .. }: &Ask<'a>,
+        hosts: impl Iterator<Item = &'a Node>,
+        vacated: Option<&Node>,
+    ) -> Self {
+        let hosts = if group.spreads.is_empty() { Vec::new() } else { hosts.collect() };
+        let spreads = group
+            .spreads
+            .iter()
+            .map(|spread| (spread, hosts.iter().filter_map(|node| Target::parse(&spread.attribute).on(node)).counts()));
+        let spreads = spreads.collect_vec();
+        let vacates_a_value = spreads.iter().filter(|(spread, _)| spread.targets.is_empty()).any(|(spread, used)| {
+            vacated.and_then(|node| Target::parse(&spread.attribute).on(node)).is_some_and(|v| !used.contains_key(v))
+        });
+        Self {
+            group,
+            algorithm: cluster.facts.algorithm_in(&job.pool),
+            scores_every_affinity: cluster.facts.release().scores_every_affinity(),
+            node_limit: cluster.facts.scheduler.and_then(|it| it.node_limit).unwrap_or(USUAL_NODE_LIMIT),
+            penalized: Vec::new(),
+            spreads,
+            vacates_a_value,
+        }
+    }
+
+    /// For the replacement of an allocation that was rescheduled away from these nodes.
+    pub fn penalizing(self, nodes: &[NodeId]) -> Self {
+        Self { penalized: nodes.to_vec(), ..self }
+    }
+
+    /// False where Nomad's scores turn on something that is not known, or on the order in which it
+    /// happens to look.
+    pub fn is_foreseeable(&self) -> bool {
+        let Group { spreads, affinities, tasks, .. } = self.group;
+        let unrecorded = self.group.has(Trait::Preferences) && spreads.is_empty() && affinities.is_empty();
+        let is_masked = |value: &&str| *value == MASK;
+        matches!(self.algorithm, Some(Algorithm::Binpack | Algorithm::Spread))
+            && !unrecorded
+            && !self.vacates_a_value
+            && spreads.iter().map(|spread| &spread.attribute).all_unique()
+            && spreads.iter().flat_map(|spread| spread.targets.values()).all(|percent| *percent > 0)
+            && !self.spreads.iter().flat_map(|(_, used)| used.keys()).any(is_masked)
+            && affinities.iter().all(|affinity| affinity.rule.is_legible())
+            && tasks.iter().all(|task| task.devices.is_empty())
+    }
+
+    /// How many nodes with room Nomad scores, when it has `open` nodes to choose from.
+    pub fn sample_size(&self, open: usize) -> usize {
+        if self.group.has(Trait::Preferences) {
+            return self.group.count.max(self.node_limit);
+        }
+        (open.next_power_of_two().ilog2() as usize).max(2)
+    }
+
+    /// The mean of the parts that apply. `used` includes the new copy, and `copies` does not.
+    pub fn score(&self, node: &Node, allocatable: Resources, used: Resources, copies: usize) -> f64 {
+        let emptiness = |used: i64, all: i64| (LN_10 * (1.0 - used as f64 / all.max(1) as f64)).exp();
+        let total = emptiness(used.cpu, allocatable.cpu) + emptiness(used.memory, allocatable.memory);
+        let roominess = ((total - 2.0) / 18.0).clamp(0.0, 1.0);
+        let parts = [
+            Some(if self.algorithm == Some(Algorithm::Spread) { roominess } else { 1.0 - roominess }),
+            (copies > 0).then(|| -((copies + 1) as f64) / self.group.count.max(1) as f64),
+            self.penalized.contains(&node.id).then_some(-1.0),
+            self.affinity(node),
+            self.spreads.iter().map(|(spread, used)| self.spread(spread, used, node)).sum1().filter(|sum| *sum != 0.0),
+        ];
+        parts.iter().flatten().sum::<f64>() / parts.iter().flatten().count() as f64
+    }
+
+    fn affinity(&self, node: &Node) -> Option<f64> {
+        let all = &self.group.affinities;
+        let total = all.iter().map(|affinity| (affinity.weight as f64).abs()).sum1::<f64>()?;
+        let matching = all.iter().filter(|affinity| affinity.rule.holds(node) == Some(true));
+        let matched: f64 = matching.map(|affinity| affinity.weight as f64).sum();
+        (matched != 0.0 || self.scores_every_affinity).then(|| matched / total.max(1.0))
+    }
+
+    fn spread(&self, spread: &Spread, used: &HashMap<&str, usize>, node: &Node) -> f64 {
+        let Some(value) = Target::parse(&spread.attribute).on(node) else { return -1.0 };
+        let here = used.get(value).copied().unwrap_or(0) as f64;
+        if spread.targets.is_empty() {
+            return match used.values().map(|copies| *copies as f64).minmax().into_option() {
+                None => 0.0,
+                Some((least, _)) if here != least => (least - here) / least,
+                Some((least, most)) if least == most => -1.0,
+                Some((least, most)) => (most - least) / least,
+            };
+        }
+        let percent = spread.targets.get(value).copied().unwrap_or_else(|| spread.remainder());
+        let wanted = percent as f64 / 100.0 * self.group.count as f64;
+        let weights: f64 = self.group.spreads.iter().map(|spread| spread.weight as f64).sum();
+        if wanted > 0.0 { (wanted - here - 1.0) / wanted * spread.weight as f64 / weights.max(1.0) } else { -1.0 }
+    }
+}
+
+/// The chance of each score, best first, to be the one that Nomad takes. Equal scores share their chances.
+pub fn odds(scores: &[f64], sample: usize) -> Vec<f64> {
+    let mut by_rank = vec![0.0; scores.len()];
+    let (positive, others) = by_rank.split_at_mut(scores.partition_point(|score| *score > 0.0));
+    // The sample has the positive scores among the first few nodes, as far as it has space for them.
+    let drawn = sample.saturating_add(PASSED_OVER).min(scores.len());
+    for (hits, chance) in hypergeometric(positive.len(), others.len(), drawn) {
+        match hits {
+            0 => add_best_of_sample(others, sample, chance),
+            hits => add_best_of_sample(positive, hits.min(sample), chance),
+        }
+    }
+    let mut by_rank = by_rank.into_iter();
+    let ties = scores.chunk_by(|a, b| a == b).map(<[_]>::len);
+    ties.flat_map(|tied| std::iter::repeat_n(by_rank.by_ref().take(tied).sum::<f64>() / tied as f64, tied)).collect()
+}
+
+/// With m ranks and a random sample of L, rank i is the best of the sample with C(m-1-i, L-1) / C(m, L).
+fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
+    let all = by_rank.len();
+    let sample = sample.min(all);
+    let mut chance = weight * sample as f64 / all as f64;
+    for (rank, sum) in by_rank.iter_mut().enumerate() {
+        *sum += chance;
+        chance *= (all - rank).saturating_sub(sample) as f64 / (all - rank - 1).max(1) as f64;
+    }
+}
+
+/// Each number of `wanted` items that can be among those drawn, with its chance.
+fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<Item = (usize, f64)> {
+    let (fewest, most) = (drawn.saturating_sub(others), drawn.min(wanted));
+    // As logarithms, since the weights outgrow a float in a large group.
+    let mut weights = vec![0.0];
+    for hits in fewest..most {
+        let ratio = ((wanted - hits) * (drawn - hits)) as f64 / ((hits + 1) * (others + hits + 1 - drawn)) as f64;
+        weights.push(weights[hits - fewest] + ratio.ln());
+    }
+    let largest = weights.iter().copied().fold(f64::MIN, f64::max);
+    let total: f64 = weights.iter().map(|weight| (weight - largest).exp()).sum();
+    let chances = weights.into_iter().map(move |weight| (weight - largest).exp() / total);
+    (fewest..).zip(chances).filter(|(_, chance)| *chance > NEGLIGIBLE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Nomad's rule, played out for every order of the nodes.
+    fn counted(scores: &[f64], sample: usize) -> Vec<f64> {
+        let orders = (0..scores.len()).permutations(scores.len()).collect_vec();
+        let mut wins = vec![0.0; scores.len()];
+        for order in &orders {
+            let passed = order.iter().filter(|rank| scores[**rank] <= 0.0).take(PASSED_OVER).collect_vec();
+            let seen = order.iter().filter(|rank| !passed.contains(rank)).chain(passed.iter().copied());
+            wins[*seen.take(sample).min().unwrap()] += 1.0 / orders.len() as f64;
+        }
+        wins
+    }
+
+    #[test]
+    fn the_odds_are_those_of_every_order_counted() {
+        for (positive, sample) in (0..=7).cartesian_product([2, 3, 100]) {
+            let scores = (0..7).map(|rank| f64::from(positive - rank) / 10.0).collect_vec();
+            for (computed, counted) in odds(&scores, sample).into_iter().zip(counted(&scores, sample)) {
+                assert!((computed - counted).abs() < 1e-6, "{positive} positive, {sample}: {computed} for {counted}");
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What Nomad stops or restarts when it evaluates a job, and which jobs it evaluates for a node.
+//!
+//! An evaluation settles every difference between a job and its allocations, on any node. So making
+//! one node eligible can carry a failed version to allocations that run elsewhere.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use itertools::Itertools;
+use plimsoll_shared::domain::{EffectKind, State};
+use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::text;
+
+use crate::analysis::Analysis;
+use crate::fit::{Ask, Load, targeting};
+use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node, NodeStatus};
+
+/// How many nodes a side effect names.
+const NAMED: usize = 3;
+
+/// The worst that evaluating one job now would do to allocations that run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SideEffect {
+    pub job: JobKey,
+    pub kind: EffectKind,
+    /// Their names, as a list in words.
+    pub nodes: String,
+    pub deployment: Option<DeploymentStatus>,
+}
+
+impl SideEffect {
+    pub fn of(analysis: &Analysis, job: &Job) -> Option<Self> {
+        let cluster = analysis.cluster();
+        let effects = match job.kind {
+            _ if job.stopped => return None,
+            JobKind::System => of_system_job(analysis, job),
+            JobKind::Service | JobKind::Batch => of_service(cluster, job),
+            JobKind::Sysbatch | JobKind::Other => return None,
+        };
+        let kind = effects.iter().map(|(kind, _)| *kind).min()?;
+        let nodes = effects.iter().filter(|(other, _)| *other == kind).map(|(_, node)| &node.name);
+        Some(Self {
+            job: job.key.clone(),
+            kind,
+            nodes: text::list(nodes.sorted().dedup(), NAMED),
+            deployment: cluster.deployments.get(&job.key).map(|deployment| deployment.status),
+        })
+    }
+
+    /// The first that making a node eligible, or evaluating it, would have.
+    pub fn of_node(analysis: &Analysis, node: &Node) -> Option<Self> {
+        let cluster = analysis.cluster();
+        let unblocked = cluster.blocked_jobs().filter(|job| targeting(job, node).is_empty());
+        evaluated_for(analysis, node).chain(unblocked).find_map(|job| Self::of(analysis, job))
+    }
+
+    /// It ends by itself, with the job's deployment.
+    pub fn is_passing(&self) -> bool {
+        self.deployment == Some(DeploymentStatus::Active)
+    }
+
+    /// A clause on what has to happen first.
+    pub fn condition(&self) -> String {
+        match self.is_passing() {
+            true => format!("the deployment of {} has finished", self.job),
+            false => format!("{} is fixed", self.job),
+        }
+    }
+
+    /// A sentence on how to get there.
+    pub fn advice(&self) -> String {
+        let job = &self.job;
+        match self.kind {
+            _ if self.is_passing() => format!("Wait for the deployment of {job}, or resume, promote or revert it."),
+            EffectKind::Updates | EffectKind::StopsOutdated => {
+                format!("Revert {job}, or deploy a version of it that works.")
+            }
+            _ => format!("Look at the coverage of {job}, and evaluate it again from there if that is what you want."),
+        }
+    }
+}
+
+/// A clause.
+impl fmt::Display for SideEffect {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Nomad would evaluate {}, which {} {}", self.job, self.kind.phrase(), self.nodes)
+    }
+}
+
+/// The jobs that get an evaluation when a node becomes eligible, or is evaluated.
+fn evaluated_for<'a>(analysis: &'a Analysis, node: &'a Node) -> impl Iterator<Item = &'a Job> {
+    let cluster = analysis.cluster();
+    let system = analysis.system_jobs().map(|(job, _)| job).filter(|job| targeting(job, node).is_empty());
+    let allocs = cluster.allocs_on(&node.id).filter(|alloc| brings_an_evaluation(cluster, alloc));
+    let others = allocs.filter_map(|alloc| cluster.jobs.get(&alloc.key)).map(|job| &**job);
+    system.chain(others.filter(|job| job.kind != JobKind::Sysbatch)).unique_by(|job| &job.key)
+}
+
+/// Counts the evaluations that moves cause.
+pub struct EvaluationCounter<'a> {
+    analysis: &'a Analysis,
+    by_node: HashMap<&'a NodeId, usize>,
+}
+
+impl<'a> EvaluationCounter<'a> {
+    pub fn new(analysis: &'a Analysis) -> Self {
+        Self { analysis, by_node: HashMap::new() }
+    }
+
+    /// That of the stop, and those of lifting the fence.
+    pub fn of_move(&mut self, fence: &[NodeId]) -> usize {
+        let Self { analysis, by_node } = self;
+        let nodes = fence.iter().filter_map(|id| analysis.cluster().nodes.get(id));
+        let lifts = nodes.map(|node| *by_node.entry(&node.id).or_insert_with(|| evaluated_for(analysis, node).count()));
+        1 + lifts.sum::<usize>()
+    }
+}
+
+/// Whether its job is evaluated with its node.
+pub fn brings_an_evaluation(cluster: &Cluster, alloc: &Alloc) -> bool {
+    alloc.wanted || alloc.holds_room() || !cluster.facts.release().evaluates_only_live_jobs()
+}
+
+/// An allocation that is marked to migrate has its own evaluation on the way.
+fn undisturbed<'a>(cluster: &'a Cluster, job: &Job) -> impl Iterator<Item = &'a Alloc> + use<'a> {
+    let allocs = cluster.allocs_of(&job.key).map(|alloc| &**alloc);
+    allocs.filter(|alloc| alloc.is_live() && !alloc.migrating && alloc.job_version.is_some())
+}
+
+fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a Node)> {
+    let cluster = analysis.cluster();
+    let stops = undisturbed(cluster, job).filter_map(|alloc| {
+        let node = &**cluster.nodes.get(&alloc.node)?;
+        Some((fate(analysis, job, alloc, node)?, node))
+    });
+    // Where the settings cannot be read: had Nomad been allowed to preempt, it would have done so.
+    let coverage = analysis.coverage(&job.key).filter(|_| cluster.facts.scheduler.is_some());
+    let gaps = coverage.into_iter().flat_map(|coverage| coverage.nodes(State::Missing));
+    let evictions = gaps.filter(|(_, verdict)| verdict.wants_room()).filter_map(|(id, verdict)| {
+        let node = &**cluster.nodes.get(id)?;
+        let mut groups = verdict.unplaced_groups().filter_map(|name| job.group(name));
+        let preempts = groups.any(|it| would_preempt(analysis, &Ask::new(cluster, job, it), node, analysis.load(id)));
+        preempts.then_some((EffectKind::Preempts, node))
+    });
+    stops.chain(evictions).collect()
+}
+
+/// Some allocations have another version, and no evaluation or deployment accounts for that.
+pub fn has_stalled_update(cluster: &Cluster, job: &Job) -> bool {
+    !job.stopped && !of_service(cluster, job).is_empty()
+}
+
+/// A deployment keeps an update to its own pace, and a failed one ends it. But Nomad collects a
+/// failed deployment, and the next evaluation then starts the update again.
+fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)> {
+    let outdated = undisturbed(cluster, job)
+        .filter(|alloc| alloc.job_version != Some(job.version) && alloc.status != AllocStatus::Unknown);
+    let nodes = outdated.filter_map(|alloc| cluster.nodes.get(&alloc.node)).collect_vec();
+    let is_held = || cluster.deployments.get(&job.key).is_some_and(|it| it.status != DeploymentStatus::Over);
+    if nodes.is_empty() || is_held() || cluster.has_pending_evaluation(&job.key) {
+        return Vec::new();
+    }
+    nodes.into_iter().map(|node| (EffectKind::Updates, &**node)).collect()
+}
+
+/// What evaluating a system job does to one of its allocations.
+pub fn fate(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Option<EffectKind> {
+    let outdated = alloc.job_version != Some(job.version);
+    if alloc.migrating || job.wanted_groups().all(|group| group.name != alloc.group) {
+        Some(EffectKind::StopsUnwanted)
+    } else if node.draining || node.status == NodeStatus::Disconnected {
+        None
+    } else if !node.takes_work() {
+        (outdated && analysis.cluster().facts.release().stops_outdated_copies()).then_some(EffectKind::StopsOutdated)
+    } else if !targeting(job, node).is_empty() {
+        Some(EffectKind::StopsUnwanted)
+    } else {
+        outdated.then_some(EffectKind::Updates)
+    }
+}
+
+/// Where the scheduler's settings cannot be read, preemption is taken to be on.
+pub fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
+    !analysis.cluster().facts.forbids_preemption(ask.job.kind)
+        && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
+}
+
+/// What an evaluation stops is free to it at once.
+pub fn without_own(ask: &Ask, load: &Load) -> Load {
+    load.without(|alloc| alloc.wanted && alloc.is_copy_of(&ask.job.key, &ask.group.name))
+}

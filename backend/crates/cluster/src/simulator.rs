@@ -1,0 +1,273 @@
+//! A seeded stand-in for Nomad's scheduler and clients: fence, stop, score, start, health.
+//! It serves the demo and the fault tests. Time passes only when [`Simulator::advance`] is called.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_shared::domain::SchedulerChange;
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use plimsoll_shared::time::Timestamp;
+
+use crate::analysis::Analysis;
+use crate::fit::{Ask, Reason, targeting};
+use crate::health::{AllocHealth, TaskHealth, TaskState};
+use crate::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Evaluation, JobKind, Node, NodeEvent, NodeEventKind, Stamp,
+};
+use crate::scoring::{PASSED_OVER, Scorer};
+
+const SHUTDOWN: Duration = Duration::from_millis(1_500);
+const START: Duration = Duration::from_millis(1_200);
+const WARM_UP: Duration = Duration::from_millis(2_000);
+
+pub struct Simulator {
+    pub quirks: Quirks,
+    /// The allocations whose main task is down, while a sidecar keeps them running.
+    pub tasks_down: BTreeSet<AllocId>,
+    world: Analysis,
+    random: fastrand::Rng,
+    index: u64,
+    now: Timestamp,
+    due: BTreeMap<(Timestamp, u64), (AllocId, Change)>,
+    /// Stopped allocations whose replacements found no node.
+    blocked: Vec<Alloc>,
+}
+
+/// Ways in which a real cluster lets a run down.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    pub replacements_are_unhealthy: bool,
+    /// A system job notices freed room only when it is evaluated.
+    pub system_jobs_oversleep: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    Ends,
+    Runs,
+    IsJudged,
+}
+
+impl Simulator {
+    pub fn new(cluster: Cluster, seed: u64, now: Timestamp) -> Self {
+        let events = cluster.nodes.values().flat_map(|node| &node.events).map(|event| event.index);
+        let index = cluster.allocs().map(|alloc| alloc.create_index).chain(events).max().unwrap_or(0);
+        let (world, random) = (Analysis::new(cluster), fastrand::Rng::with_seed(seed));
+        let (quirks, tasks_down, due, blocked) = Default::default();
+        Self { quirks, tasks_down, world, random, index, now, due, blocked }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.world.cluster()
+    }
+
+    /// Changes the cluster from outside, as an operator or a failure would.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Cluster)) {
+        self.world = self.world.edit(change);
+    }
+
+    /// The live allocations of a group.
+    pub fn health(&self, job: &JobKey, group: &str) -> Vec<AllocHealth> {
+        let cluster = self.cluster();
+        let health = |alloc: &Arc<Alloc>| {
+            let runs = alloc.status == AllocStatus::Running && !self.tasks_down.contains(&alloc.id);
+            let state = if runs { TaskState::Running } else { TaskState::Pending };
+            let tasks = cluster.group_of(alloc).into_iter().flat_map(|group| &group.tasks);
+            let tasks =
+                tasks.map(|it| TaskHealth { name: it.name.clone(), state, started_at: None, restarts: Vec::new() });
+            AllocHealth { alloc: Alloc::clone(alloc), tasks: tasks.collect(), checks: None }
+        };
+        cluster.allocs_of(job).filter(|alloc| alloc.group == group && alloc.is_live()).map(health).collect()
+    }
+
+    /// Takes the next place in the Raft log.
+    pub fn stamp(&mut self) -> Stamp {
+        self.index += 1;
+        Stamp { index: self.index, at: self.now }
+    }
+
+    /// The index of the write, zero if it changed nothing, or `None` if there is no such node.
+    pub fn set_eligible(&mut self, id: &NodeId, eligible: bool) -> Option<u64> {
+        let mut node = Node::clone(self.cluster().nodes.get(id)?);
+        if node.eligible == eligible {
+            return Some(0);
+        }
+        let Stamp { index, at } = self.stamp();
+        let (kind, word) =
+            if eligible { (NodeEventKind::Eligible, "eligible") } else { (NodeEventKind::Ineligible, "ineligible") };
+        node.eligible = eligible;
+        node.events.push(NodeEvent { index, at, kind, message: format!("Node marked as {word} for scheduling") });
+        node.events.drain(..node.events.len().saturating_sub(Node::EVENTS_KEPT));
+        self.edit(|cluster| cluster.put_node(node));
+        if eligible {
+            std::mem::take(&mut self.blocked).into_iter().for_each(|old| self.replace(old));
+            self.evaluate(id);
+        }
+        Some(index)
+    }
+
+    /// The index of the write, or `None` if there is no such allocation.
+    pub fn stop(&mut self, id: &AllocId) -> Option<u64> {
+        let old = Alloc::clone(self.cluster().alloc(id)?);
+        let index = self.stamp().index;
+        if old.wanted {
+            self.edit(|cluster| cluster.edit_alloc(id, |alloc| (alloc.wanted, alloc.migrating) = (false, true)));
+            self.schedule(id, Change::Ends, SHUTDOWN);
+            self.replace(old);
+        }
+        Some(index)
+    }
+
+    /// False if the settings do not stand at the change's index.
+    pub fn configure(&mut self, change: &SchedulerChange) -> bool {
+        let Some(mut settings) = self.cluster().facts.scheduler.filter(|it| it.index == change.index) else {
+            return false;
+        };
+        change.edits.iter().for_each(|edit| settings.set(edit.setting, &edit.to));
+        settings.index = self.stamp().index;
+        self.edit(|cluster| Arc::make_mut(&mut cluster.facts).scheduler = Some(settings));
+        true
+    }
+
+    /// Evaluates each system job of the node's pool and datacenter, and each job on the node.
+    pub fn evaluate(&mut self, id: &NodeId) {
+        let cluster = self.cluster().clone();
+        let Some(node) = cluster.nodes.get(id) else { return };
+        let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System && targeting(job, node).is_empty());
+        let residents = cluster.allocs_on(id).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.key);
+        system.map(|job| &job.key).chain(residents).unique().for_each(|key| _ = self.update_one(key));
+        self.fill_gaps(id);
+    }
+
+    /// Starts the system jobs that a node lacks and has room for, the highest priority first.
+    fn fill_gaps(&mut self, id: &NodeId) {
+        let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
+        for (_, key) in jobs.sorted() {
+            self.fill_gap(&key, id);
+        }
+    }
+
+    /// Starts a system job wherever it is missing and has room.
+    pub fn evaluate_job(&mut self, key: &JobKey) {
+        self.update_one(key);
+        for id in self.cluster().nodes.clone().keys() {
+            self.fill_gap(key, id);
+        }
+    }
+
+    /// Replaces one allocation of an old version. A deployment holds a service back, and not a system job.
+    fn update_one(&mut self, key: &JobKey) -> Option<()> {
+        let cluster = self.cluster().clone();
+        let job = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch)?;
+        let is_held = cluster.deployments.get(key).is_some_and(|it| it.status != DeploymentStatus::Over);
+        let is_system = job.kind == JobKind::System;
+        let mut live = cluster.allocs_of(key).filter(|alloc| alloc.is_live() && (is_system || !is_held));
+        let old = Alloc::clone(live.find(|alloc| alloc.job_version.is_some_and(|version| version < job.version))?);
+        self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.wanted = false));
+        self.schedule(&old.id, Change::Ends, SHUTDOWN);
+        if !is_system {
+            self.replace(old);
+        }
+        Some(())
+    }
+
+    fn fill_gap(&mut self, key: &JobKey, id: &NodeId) -> Option<()> {
+        let world = self.world.clone();
+        let node = world.cluster().nodes.get(id).filter(|node| node.takes_work())?;
+        let (job, verdict) = world.gaps_on(id).find(|(job, _)| job.key == *key)?;
+        for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
+            let (ask, load) = (Ask::new(self.cluster(), job, group), self.world.load(id));
+            if ask.fit(node, load).is_empty() {
+                let copy = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..ask.placed(node, load) };
+                self.launch(copy, START);
+            }
+        }
+        Some(())
+    }
+
+    pub fn advance(&mut self, now: Timestamp) {
+        while let Some(entry) = self.due.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((at, _), (id, change)) = entry.remove_entry();
+            self.now = at;
+            let healthy = !self.quirks.replacements_are_unhealthy;
+            self.edit(|cluster| {
+                cluster.edit_alloc(&id, |alloc| match change {
+                    Change::Ends => alloc.status = AllocStatus::Complete,
+                    _ if alloc.status == AllocStatus::Failed => {}
+                    Change::Runs => alloc.status = AllocStatus::Running,
+                    Change::IsJudged => alloc.healthy = Some(healthy),
+                });
+            });
+            let freed = self.cluster().alloc(&id).filter(|_| matches!(change, Change::Ends)).map(|a| a.node.clone());
+            if let Some(node) = freed.filter(|_| !self.quirks.system_jobs_oversleep) {
+                self.fill_gaps(&node);
+            }
+        }
+        self.now = self.now.max(now);
+    }
+
+    fn replace(&mut self, old: Alloc) {
+        let id = format!("blocked/{}", old.id);
+        if let Some(new) = self.choose(&old) {
+            let new = self.launch(new, SHUTDOWN + START);
+            self.edit(|cluster| {
+                cluster.edit_alloc(&old.id, |alloc| alloc.next = Some(new));
+                cluster.evaluations.remove(&id);
+            });
+        } else {
+            let evaluation = Evaluation { id: id.clone(), key: old.key.clone(), blocked: true };
+            self.edit(|cluster| drop(cluster.evaluations.insert(id, evaluation)));
+            self.blocked.push(old);
+        }
+    }
+
+    /// The best of a random few among the nodes with room.
+    fn choose(&mut self, old: &Alloc) -> Option<Alloc> {
+        let cluster = self.world.cluster();
+        let job = cluster.jobs.get(&old.key)?;
+        let group = job.group(&old.group)?;
+        let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
+        let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
+        let ask = Ask::replacing(cluster, job, group, Some(&old.id));
+        let scorer = Scorer::new(cluster, &ask, hosts, None).penalizing(&old.failed_on);
+        let vacated = self.world.load(&old.node).without(|alloc| alloc.id == old.id);
+
+        let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty());
+        let mut open = open.collect_vec();
+        self.random.shuffle(&mut open);
+        let scored = open.iter().filter_map(|node| {
+            let load = if node.id == old.node { &vacated } else { self.world.load(&node.id) };
+            let new = ask.fit(node, load).iter().all(Reason::is_unknown).then(|| ask.placed(node, load))?;
+            let copies = load.allocs().filter(|alloc| alloc.is_copy_of(&job.key, &group.name)).count();
+            Some((scorer.score(node, node.allocatable(), load.used() + new.size, copies), new))
+        });
+        let (sample, mut passed_over) = (scorer.sample_size(open.len()), Vec::new());
+        let seen = scored.filter_map(|(score, new)| {
+            if score > 0.0 || passed_over.len() == PASSED_OVER {
+                return Some((score, new));
+            }
+            passed_over.push((score, new));
+            None
+        });
+        let seen = seen.take(sample).collect_vec();
+        let (_, new) = seen.into_iter().chain(passed_over).take(sample).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+        Some(Alloc { name: old.name.clone(), ..new })
+    }
+
+    fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {
+        let create_index = self.stamp().index;
+        let id = AllocId::from(&format!("{:08x}-0000-0000-0000-{create_index:012x}", self.random.u32(..)));
+        let alloc = Alloc { id: id.clone(), create_index, created_at: Some(self.now), ..alloc };
+        self.edit(|cluster| cluster.put_alloc(alloc));
+        self.schedule(&id, Change::Runs, delay);
+        self.schedule(&id, Change::IsJudged, delay + WARM_UP);
+        id
+    }
+
+    fn schedule(&mut self, id: &AllocId, change: Change, delay: Duration) {
+        let order = self.stamp().index;
+        self.due.insert((self.now + delay, order), (id.clone(), change));
+    }
+}

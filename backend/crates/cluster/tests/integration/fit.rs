@@ -1,0 +1,154 @@
+use plimsoll_cluster::fit::{Ask, Load, Reason, targeting};
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
+use plimsoll_cluster::model::{
+    Constraint, Footprint, Job, MASK, Node, Phase, Port, Release, Resources, TaskSize, Trait,
+};
+use plimsoll_shared::domain::ReasonKind;
+
+/// Each row: what the node has, the operator, the right side, and whether it holds.
+#[track_caller]
+fn check(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
+    for &(value, operand, right, expected) in rows {
+        let mut node = node("n");
+        node.attributes.extend(value.map(|value| ("a".to_owned(), value.to_owned())));
+        assert_eq!(Constraint::new("${attr.a}", operand, right).holds(&node), expected, "{value:?} {operand} {right}");
+    }
+}
+
+const YES: Option<bool> = Some(true);
+const NO: Option<bool> = Some(false);
+
+fn fit(job: &Job, node: &Node, load: &Load) -> Vec<Reason> {
+    Ask::new(&cluster([]), job, &job.groups[0]).fit(node, load)
+}
+
+fn kinds(job: &Job, node: &Node, load: &Load) -> Vec<ReasonKind> {
+    fit(job, node, load).iter().map(Reason::kind).collect()
+}
+
+#[test]
+fn equality_and_missing_values() {
+    check(&[
+        (Some("1.0"), "=", "1", NO),
+        (Some("n"), "is", "${node.unique.name}", YES),
+        (None, "=", "", NO),
+        (None, "!=", "x", YES),
+        (None, "!=", "${meta.absent}", NO),
+        (Some(""), "is_set", "", YES),
+        (None, "is_not_set", "", YES),
+        (Some("a, b"), "set_contains", "b,a", YES),
+        (Some("a"), "set_contains_all", "a,b", NO),
+        (Some("a"), "set_contains_any", "b, a", YES),
+    ]);
+}
+
+#[test]
+fn order_is_numeric_where_both_sides_are_numbers() {
+    check(&[
+        (Some("10"), ">", "9", YES),
+        (Some("22.10"), ">", "22.4", NO),
+        (Some("5.15.0"), ">", "5.4.0", NO),
+        (Some("1e3"), ">=", "1000", YES),
+        (Some("nan"), "<=", "1", NO),
+        (Some("1e999"), "<", "2", YES),
+        (Some("0x1p4"), ">", "9", YES),
+        (None, "<", "1", NO),
+    ]);
+}
+
+#[test]
+fn versions() {
+    check(&[
+        (Some("6.8.0-45-generic"), "version", ">= 5.0", NO),
+        (Some("6.8.0-45-generic"), "semver", ">= 5.0", YES),
+        (Some("5.14.0-1.el9.x86_64"), "semver", ">= 5.0", NO),
+        (Some("v1.5.1"), "semver", ">= 0.4.0, < 2", YES),
+        (Some("1.9"), "version", "~> 1.2", YES),
+        (Some("1.3.0"), "version", "~> 1.2.3", NO),
+        (Some("7"), "version", "~> 1", YES),
+        (Some("1.3"), "semver", "~> 1.2", NO),
+        (Some("1.2rc2"), "version", "> 1.2rc1", YES),
+        (Some("1.2.0+ent"), "version", "1.2", YES),
+        (Some("1.7.0"), "semver", ">= 1.7.0-a", YES),
+        (Some("1.0.0-a.1"), "semver", "> 1.0.0-a", YES),
+        (Some("1.0.0-a.b"), "semver", "> 1.0.0-a", NO),
+        (Some("1.0"), "version", ">=", NO),
+    ]);
+}
+
+#[test]
+fn regular_expressions_are_gos() {
+    check(&[
+        (Some("web-12"), "regexp", r"^web-\d+$", YES),
+        (Some("x86"), "regexp", "[[:alpha:]]8", YES),
+        (Some("db"), "regexp", "web", NO),
+        (Some("٣"), "regexp", r"\d", NO),
+        (Some("a.b"), "regexp", r"\Qa.b\E", YES),
+        (Some("&"), "regexp", "[a&&b]", YES),
+        (Some("<a"), "regexp", r"\<a", YES),
+        (Some("a{b"), "regexp", "a{b", YES),
+    ]);
+}
+
+#[test]
+fn what_cannot_be_judged_is_unknown() {
+    check(&[(Some("a"), "sounds_like", "a", None), (Some(MASK), "=", "x", None), (Some("a"), "regexp", "(?=a)", None)]);
+}
+
+#[test]
+fn only_a_star_is_special_in_a_datacenter() {
+    let matches = |pattern: &str, datacenter: &str| {
+        let job = Job { datacenters: vec![pattern.to_owned()], ..system("agent", 1) };
+        targeting(&job, &Node { datacenter: datacenter.to_owned(), ..node("n") }).is_empty()
+    };
+    assert!(matches("eu-*", "eu-") && matches("*-w*t-*", "eu-west-1") && matches("**", ""));
+    assert!(!matches("eu-?", "eu-1") && !matches("a*a", "a") && !matches("EU*", "eu"));
+}
+
+#[test]
+fn a_group_is_as_large_as_its_largest_phase() {
+    let task =
+        |phase, cpu, memory, pinned: bool| TaskSize { phase, cpu, memory, cores: Vec::from_iter(pinned.then_some(0)) };
+    let tasks = [
+        task(Phase::Prestart, 100, 900, false),
+        task(Phase::PrestartSidecar, 50, 100, false),
+        task(Phase::Main, 200, 300, false),
+        task(Phase::Poststart, 30, 10, false),
+        task(Phase::Poststop, 2000, 5, true),
+    ];
+    let size = |release| Footprint::of(&tasks, 7, Release::parse(release).unwrap()).size;
+    assert_eq!(size("1.9.4"), Resources { cpu: 2280, memory: 1000, disk: 7 });
+    assert_eq!(size("1.9.3+ent"), Resources { cpu: 2050, memory: 1000, disk: 7 });
+}
+
+#[test]
+fn an_exact_fit_fits_and_one_more_is_short_by_one() {
+    let shorts = |memory| {
+        let job = system("agent", memory);
+        fit(&job, &node("n"), Load::EMPTY).iter().map(Reason::short).collect::<Vec<_>>()
+    };
+    assert_eq!((shorts(4096), shorts(4097)), (vec![], vec![Some(1)]));
+}
+
+#[test]
+fn a_constraint_is_nomads_only_if_its_cause_is_in_the_job() {
+    let mut job = system("agent", 1);
+    job.groups[0].constraints.push(Constraint::new("${attr.consul.version}", "semver", ">= 1.8.0"));
+    assert_eq!(kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::Constraint]);
+    job.groups[0].traits.insert(Trait::ConsulService);
+    assert_eq!(kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::ImpliedConstraint]);
+}
+
+#[test]
+fn dynamic_ports_run_out_and_distinct_hosts_binds_services_only() {
+    let mut web = service("web", 3, 1);
+    let port = Port { label: "http".into(), number: None, host_network: "default".into(), ignore_collision: false };
+    web.groups[0].network.ports.push(port);
+    web.constraints.push(Constraint::new("", "distinct_hosts", "true"));
+    let narrow = Node { dynamic_ports: 20_000..=20_001, ..node("n") };
+    let mut cluster = cluster([narrow.clone()]);
+    deploy(&mut cluster, web.clone(), &["n", "n"]);
+    let load = Load::of(cluster.allocs());
+    assert_eq!(kinds(&web, &narrow, &load), [ReasonKind::Constraint, ReasonKind::Port]);
+    assert_eq!(kinds(&Job { kind: system("", 0).kind, ..web }, &narrow, &load), [ReasonKind::Port]);
+}

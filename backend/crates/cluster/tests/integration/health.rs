@@ -1,0 +1,72 @@
+//! Whether a group can do without an allocation, by the state of its tasks.
+
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
+use plimsoll_cluster::health::{AllocHealth, Health, Problem, TaskHealth, TaskState, can_spare};
+use plimsoll_cluster::model::{Alloc, Phase, Task};
+use plimsoll_shared::time::Timestamp;
+
+const NOW: i64 = 1_000;
+
+fn at(seconds_ago: i64) -> Timestamp {
+    Timestamp((NOW - seconds_ago) * 1_000)
+}
+
+/// For `web[0]`, after a change to its sibling. The tasks are init, proxy, main and cleanup.
+fn verdict(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String> {
+    use TaskState::{Finished, Pending, Running};
+    let tasks = [
+        ("init", Phase::Prestart, Finished),
+        ("proxy", Phase::PrestartSidecar, Running),
+        ("main", Phase::Main, Running),
+        ("cleanup", Phase::Poststop, Pending),
+    ];
+    let (mut cluster, mut job) = (cluster([node("a")]), service("web", 2, 100));
+    job.groups[0].tasks = tasks.map(|(name, phase, _)| Task { name: name.into(), phase, ..Task::default() }).into();
+    deploy(&mut cluster, job.clone(), &["a"; 2]);
+    let tasks = tasks.map(|(name, _, state)| TaskHealth {
+        name: name.into(),
+        state,
+        started_at: Some(at(900)),
+        restarts: vec![],
+    });
+    let health = |alloc: &Alloc| AllocHealth { alloc: alloc.clone(), tasks: tasks.to_vec(), checks: None };
+    let mut allocs = cluster.allocs().map(|alloc| health(alloc)).collect();
+    change(&mut allocs);
+    let health = Health::from([((job.key.clone(), "web".to_owned()), Ok(allocs))]);
+    can_spare(&health, &job.key, &job.groups[0], &"web-0".into(), at(0))
+}
+
+fn restarted(seconds_ago: &[i64]) -> Result<(), String> {
+    verdict(|allocs| {
+        let main = &mut allocs[1].tasks[2];
+        main.restarts = seconds_ago.iter().copied().map(at).collect();
+        main.started_at = main.restarts.last().copied();
+    })
+}
+
+#[test]
+fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks_pass() {
+    assert_eq!(verdict(|_| {}), Ok(()));
+    let refusals = [
+        verdict(|allocs| allocs[1].tasks[2].state = TaskState::Pending),
+        verdict(|allocs| allocs[1].tasks[1].state = TaskState::Finished),
+        verdict(|allocs| allocs[1].tasks.clear()),
+        verdict(|allocs| allocs[1].checks = Some(Problem::CheckFails("Consul"))),
+        verdict(|allocs| allocs[1].checks = Some(Problem::ChecksUnknown("its client does not answer".into()))),
+        verdict(|allocs| drop(allocs.pop())),
+    ];
+    insta::assert_snapshot!(refusals.map(Result::unwrap_err).join("\n"), @r"
+    web.web[1] has a task that is not running (main)
+    web.web[1] has a task that is not running (proxy)
+    web.web[1] is not running and healthy
+    web.web[1] has a Consul check that is not passing
+    web.web[1] has checks that cannot be read (its client does not answer)
+    the allocations of web.web have just changed
+    ");
+}
+
+#[test]
+fn a_task_in_a_crash_loop_does_not_count_between_its_crashes() {
+    let counts = [&[5][..], &[40], &[100, 40], &[200, 100], &[800, 40]].map(|restarts| restarted(restarts).is_ok());
+    assert_eq!(counts, [false, true, false, true, true]);
+}

@@ -1,0 +1,84 @@
+//! The rules of volumes that a plan of Nomad's cannot be asked about on simulated clients.
+
+use std::sync::Arc;
+
+use plimsoll_cluster::fit::{Ask, HostVolumeFault, Load, Reason};
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
+use plimsoll_cluster::model::*;
+use plimsoll_shared::ids::NodeId;
+
+/// Each node has a dynamic volume named `data`, whose ID is the node's.
+fn with_dynamic_volumes(access: &str) -> Cluster {
+    let offering = |name: &str| {
+        let volume = HostVolume { read_only: false, id: Some(name.to_owned()) };
+        Node { host_volumes: [("data".to_owned(), volume)].into(), ..node(name) }
+    };
+    let mut cluster = cluster(["a", "b"].map(offering));
+    let volume = |name: &str| {
+        let capabilities = vec![Modes { access: access.into(), attachment: "file-system".into() }];
+        (
+            name.to_owned(),
+            DynamicVolume { namespace: "default".into(), node: name.into(), state: "ready".into(), capabilities },
+        )
+    };
+    cluster.volumes = Arc::new(Volumes { dynamic: ["a", "b"].map(volume).into(), claims: Some(Vec::new()), csi: None });
+    cluster
+}
+
+fn asking(name: &str, request: VolumeRequest) -> Job {
+    let mut job = service(name, 2, 1);
+    job.groups[0].volumes.push(VolumeRequest { source: "data".into(), ..request });
+    job
+}
+
+fn reason(cluster: &Cluster, job: &Job, node: &str) -> Option<Reason> {
+    let node = &cluster.nodes[&NodeId::from(node)];
+    Ask::new(cluster, job, &job.groups[0]).fit(node, &Load::of(cluster.allocs_on(&node.id))).pop()
+}
+
+fn fault(fault: HostVolumeFault) -> Option<Reason> {
+    Some(Reason::HostVolume { source: "data".into(), fault })
+}
+
+#[test]
+fn a_dynamic_volume_must_be_ready_and_in_sight() {
+    let (mut cluster, job) = (with_dynamic_volumes("single-node-writer"), asking("db", VolumeRequest::default()));
+    assert_eq!(reason(&cluster, &job, "a"), None);
+    let volumes = &mut Arc::make_mut(&mut cluster.volumes).dynamic;
+    volumes.get_mut("a").unwrap().state = "pending".into();
+    volumes.remove("b");
+    assert_eq!(reason(&cluster, &job, "a"), fault(HostVolumeFault::NotReady("pending".into())));
+    assert!(reason(&cluster, &job, "b").unwrap().is_unknown());
+}
+
+#[test]
+fn a_csi_volume_is_unknown_while_the_list_cannot_be_read() {
+    let job = asking("db", VolumeRequest { kind: VolumeKind::Csi, ..VolumeRequest::default() });
+    assert!(reason(&cluster([node("a")]), &job, "a").unwrap().is_unknown());
+}
+
+#[test]
+fn a_volume_for_each_copy_is_that_of_the_first_free_index() {
+    let (mut cluster, job) =
+        (cluster([node("a")]), asking("db", VolumeRequest { per_alloc: true, ..VolumeRequest::default() }));
+    deploy(&mut cluster, job.clone(), &["a"]);
+    assert_eq!(
+        reason(&cluster, &job, "a"),
+        Some(Reason::HostVolume { source: "data[1]".into(), fault: HostVolumeFault::Absent })
+    );
+}
+
+#[test]
+fn a_sticky_claim_binds_only_while_its_copy_awaits_a_replacement() {
+    let mut cluster = with_dynamic_volumes("single-node-writer");
+    let job = asking("db", VolumeRequest { sticky: true, ..VolumeRequest::default() });
+    deploy(&mut cluster, job.clone(), &["a"]);
+    let claim = StickyClaim { key: job.key.clone(), group: "db".into(), alloc: "db-0".into(), volume: "a".into() };
+    Arc::make_mut(&mut cluster.volumes).claims = Some(vec![claim]);
+    assert_eq!(reason(&cluster, &job, "b"), None);
+    cluster.edit_alloc(&"db-0".into(), |copy| copy.wanted = false);
+    assert_eq!(
+        (reason(&cluster, &job, "a"), reason(&cluster, &job, "b")),
+        (None, fault(HostVolumeFault::ClaimedOn("a".into())))
+    );
+}

@@ -1,0 +1,138 @@
+//! Services that have fewer working allocations than their count, for another reason than being blocked.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::time::Timestamp;
+
+/// Jobs and allocations are listed apart, so a job that has just changed can seem to be missing some.
+const JUST_SUBMITTED: Duration = Duration::from_secs(10);
+
+pub struct ShortService<'a> {
+    pub job: &'a Job,
+    pub group: &'a Group,
+    pub working: usize,
+    /// One for each allocation that is missing or does not work, the gravest first. Those that are starting have none.
+    pub failures: Vec<Failure<'a>>,
+    /// The deployment of its newest version has failed.
+    pub has_failed_update: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Failure<'a> {
+    /// Nomad will not replace it.
+    Failed(&'a Alloc),
+    /// This many have no allocation, and Nomad is not looking for a node.
+    NotPlaced(usize),
+    /// It is unhealthy, and has not started or is of a failed update. A failed update does not wait for the verdict.
+    Unhealthy(&'a Alloc),
+    Restarting(&'a Alloc),
+    /// It has failed, and Nomad is going to replace it.
+    Rescheduling(&'a Alloc),
+    Disconnected(&'a Alloc),
+}
+
+impl<'a> Failure<'a> {
+    /// Nothing changes until somebody acts.
+    pub fn is_lasting(self) -> bool {
+        matches!(self, Self::Failed(_) | Self::NotPlaced(_) | Self::Unhealthy(_))
+    }
+
+    pub fn alloc(self) -> Option<&'a Alloc> {
+        match self {
+            Self::NotPlaced(_) => None,
+            Self::Failed(alloc)
+            | Self::Unhealthy(alloc)
+            | Self::Restarting(alloc)
+            | Self::Rescheduling(alloc)
+            | Self::Disconnected(alloc) => Some(alloc),
+        }
+    }
+}
+
+impl ShortService<'_> {
+    pub fn is_critical(&self) -> bool {
+        self.working == 0 || self.failures.iter().any(|failure| failure.is_lasting())
+    }
+}
+
+/// Those that are down first.
+pub fn short_services<'a>(
+    cluster: &'a Cluster,
+    now: Timestamp,
+    sees: &dyn Fn(&JobKey) -> bool,
+) -> Vec<ShortService<'a>> {
+    let with_evaluation = |blocked: bool| -> HashSet<_> {
+        cluster.evaluations.values().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
+    };
+    let (blocked, pending) = (with_evaluation(true), with_evaluation(false));
+    let services = cluster.jobs.values().filter(|job| job.kind == JobKind::Service && sees(&job.key));
+    let short = services.flat_map(|job| {
+        let is_new = job.submitted_at.is_some_and(|at| at <= now && now.since(at) < JUST_SUBMITTED);
+        let (is_blocked, is_evaluating) = (blocked.contains(&job.key), pending.contains(&job.key));
+        job.wanted_groups().filter_map(move |group| {
+            let is_suspended = cluster.suspends_placements(&job.key, &group.name);
+            let is_sought = is_evaluating || (is_blocked && !is_suspended);
+            of_group(cluster, job, in_force(cluster, job, group), is_sought, is_new && !is_suspended)
+        })
+    });
+    short.sorted_by_key(|it| (it.working > 0, !it.is_critical(), Reverse(it.group.count - it.working))).collect()
+}
+
+/// A higher count takes effect only when the canaries are promoted.
+fn in_force<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
+    let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current());
+    let versions = old.filter(|_| cluster.is_canarying(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
+    std::iter::once(group).chain(versions).filter(|it| it.count > 0).min_by_key(|it| it.count).unwrap_or(group)
+}
+
+/// `is_sought`: Nomad is looking for nodes for the job. `is_new`: it has just been submitted.
+fn of_group<'a>(
+    cluster: &'a Cluster,
+    job: &'a Job,
+    group: &'a Group,
+    is_sought: bool,
+    is_new: bool,
+) -> Option<ShortService<'a>> {
+    let has_failed_update = cluster.unfinished_deployment(job).is_some_and(|it| it.status == DeploymentStatus::Failed);
+    let allocs =
+        cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current() && !alloc.canary);
+    let (mut working, mut starting, mut failures) = (0, 0, Vec::new());
+    for alloc in allocs.sorted_by_key(|alloc| Reverse(alloc.create_index)) {
+        let is_of_failed_update = has_failed_update && alloc.job_version == Some(job.version);
+        match failure(alloc, is_of_failed_update) {
+            Some(Failure::Failed(_)) if is_sought => {}
+            Some(failure) => failures.push(failure),
+            None if alloc.is_working() => working += 1,
+            None => starting += usize::from(alloc.holds_room()),
+        }
+    }
+    // A group that has been scaled down or run again can have more failures than it is missing.
+    let missing = group.count.saturating_sub(working + starting);
+    failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_room()));
+    failures.truncate(missing);
+    let unexplained = missing - failures.len();
+    failures.extend((unexplained > 0 && !is_sought && !is_new).then_some(Failure::NotPlaced(unexplained)));
+    failures.sort_by_key(|failure| !failure.is_lasting());
+    (!failures.is_empty()).then_some(ShortService { job, group, working, failures, has_failed_update })
+}
+
+fn failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<Failure<'_>> {
+    // A verdict is given once. An allocation that was slow to start keeps it although it has long been working.
+    let is_unhealthy = match alloc.healthy {
+        Some(is_healthy) => !is_healthy && (is_of_failed_update || !alloc.is_working()),
+        None => is_of_failed_update && !alloc.is_working(),
+    };
+    match alloc.status {
+        AllocStatus::Complete | AllocStatus::Lost => None,
+        AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => Some(Failure::Rescheduling(alloc)),
+        AllocStatus::Failed => Some(Failure::Failed(alloc)),
+        AllocStatus::Unknown => Some(Failure::Disconnected(alloc)),
+        _ if alloc.is_restarting() => Some(Failure::Restarting(alloc)),
+        _ => is_unhealthy.then_some(Failure::Unhealthy(alloc)),
+    }
+}

@@ -1,0 +1,202 @@
+//! How a fault came about, from node events, the lineage of allocations, and their order in time.
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, Cluster, Dimension, JobKind, Node};
+use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::time::Timestamp;
+
+use super::{Absence, AbsenceKind, Records};
+use crate::plan::{Outlier, Stack, Uneven};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    /// A cold node was away, and lost so many allocations, of those that Nomad still has.
+    Away(Absence, usize),
+    /// A hot node got most of its work while so many of its peers were away.
+    Alone(AbsenceKind, usize),
+    /// Work has left a cold node, or come to a hot one.
+    Moved {
+        how: Departure,
+        jobs: Vec<JobKey>,
+        allocs: usize,
+        /// When the last was replaced.
+        at: Option<Timestamp>,
+    },
+    /// By the jobs in [`Outlier::tied`].
+    Constraints,
+    Unknown,
+}
+
+/// Why an allocation left its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Departure {
+    /// `nomad alloc stop`, or `nomad job restart -reschedule`.
+    ByHand,
+    ByARun,
+    /// Its job was stopped or scaled down.
+    Stopped,
+    Forced(AbsenceKind),
+}
+
+pub struct Past<'a> {
+    pub cluster: &'a Cluster,
+    pub records: Records<'a>,
+}
+
+impl Past<'_> {
+    /// The known causes first, and otherwise the furthest node. Never empty.
+    pub fn of_imbalance(&self, uneven: &Uneven) -> Vec<(Outlier, Origin)> {
+        let work = uneven.work.iter().map(|alloc| &**alloc);
+        let median = uneven.cold.first().and_then(|coldest| median(work, coldest.dimension));
+        let explain = |outlier: &Outlier, past: Option<Origin>| {
+            let otherwise = if outlier.tied.is_empty() { Origin::Unknown } else { Origin::Constraints };
+            // Where a job's rules would explain it too, only work that is seen to have left speaks for the past.
+            let is_traced = |past: &Origin| matches!(past, Origin::Away(_, 1..) | Origin::Moved { .. });
+            let past = past.filter(|past| outlier.is_curable() && (outlier.tied.is_empty() || is_traced(past)));
+            (outlier.clone(), past.unwrap_or(otherwise))
+        };
+        let cold = uneven.cold.iter().map(|it| explain(it, median.and_then(|median| self.of_cold(it, uneven, median))));
+        let mut origins = cold.collect_vec();
+        let is_known = |origins: &[(Outlier, Origin)]| origins.iter().any(|(_, origin)| *origin != Origin::Unknown);
+        // What the cold nodes lack is on the hot ones, which is mostly the same cause over again.
+        let bound = uneven.hot.iter().filter(|it| !it.tied.is_empty()).collect_vec();
+        if !bound.is_empty() {
+            origins.retain(|(_, origin)| !matches!(origin, Origin::Constraints | Origin::Unknown));
+            origins.extend(bound.into_iter().map(|outlier| explain(outlier, None)));
+        } else if !is_known(&origins) {
+            let absences = uneven.peers.iter().filter_map(|id| self.absences(id)).collect_vec();
+            let hot = uneven.hot.iter().map(|it| explain(it, self.of_hot(it, &absences))).collect_vec();
+            if origins.is_empty() || is_known(&hot) {
+                origins = hot;
+            }
+        }
+        origins.sort_by_key(|(_, origin)| *origin == Origin::Unknown);
+        origins
+    }
+
+    /// Why no other node took a copy: when the last was placed, all that could now were away.
+    pub fn of_stack(&self, stack: &Stack) -> Option<AbsenceKind> {
+        let kinds = stack.takers.iter().map(|id| away_for(&self.absences(id)?, &stack.newest));
+        kinds.collect::<Option<Vec<_>>>()?.into_iter().min()
+    }
+
+    /// Once most of the work has been placed anew, an absence before that explains nothing.
+    fn of_cold(&self, outlier: &Outlier, uneven: &Uneven, median: &Alloc) -> Option<Origin> {
+        let (node, absences) = (&outlier.node, self.absences(&outlier.node)?);
+        let gone = || self.services(node).filter(|alloc| !alloc.is_live());
+        let losses = |absence: &Absence| gone().filter(|old| self.took(absence, old)).count();
+        let explains = |absence: &&Absence| {
+            let has_outlasted = || self.services(node).any(|alloc| alloc.is_live() && absence.left.follows(alloc));
+            match absence.kind {
+                AbsenceKind::Ineligible => absence.spans(median),
+                _ => absence.back.follows(median) && (losses(absence) > 0 || !has_outlasted()),
+            }
+        };
+        // Once the allocations that it lost have been collected, their replacements are all that is left to see.
+        let made_way = |absence: &&Absence| {
+            let displaced = uneven.work.iter().filter(|alloc| absence.may_have_displaced(alloc));
+            matches!(absence.kind, AbsenceKind::New | AbsenceKind::Ineligible)
+                || self.accounts_for(outlier, weight(displaced.map(|alloc| &**alloc), outlier.dimension))
+        };
+        let latest_first = || absences.iter().rev().filter(explains);
+        let absence = latest_first().find(|absence| losses(absence) > 0).or_else(|| latest_first().find(made_way));
+        let since = gone().filter(|old| absence.is_none_or(|absence| !absence.back.follows(old)));
+        let ways = since.filter_map(|old| Some((self.way_out(old, &absences)?, old)));
+        let by_choice = ways.filter(|(how, _)| !matches!(how, Departure::Forced(_)));
+        self.moved(outlier, by_choice).or(absence.map(|absence| Origin::Away(*absence, losses(absence))))
+    }
+
+    /// `peers` has the absences of each.
+    fn of_hot(&self, outlier: &Outlier, peers: &[Vec<Absence>]) -> Option<Origin> {
+        let median = median(self.services(&outlier.node), outlier.dimension)?;
+        let away = peers.iter().filter_map(|absences| away_for(absences, median)).collect_vec();
+        let commonest = away.iter().counts().into_iter().max_by_key(|(kind, nodes)| (*nodes, **kind));
+        let alone =
+            commonest.filter(|_| 2 * away.len() >= peers.len()).map(|(kind, _)| Origin::Alone(*kind, away.len()));
+        alone.or_else(|| {
+            let live = self.services(&outlier.node).filter(|alloc| alloc.is_live());
+            let replaced = live.filter_map(|alloc| self.cluster.predecessor(&alloc.id));
+            self.moved(
+                outlier,
+                replaced.filter_map(|old| Some((self.way_out(old, &self.absences(&old.node)?)?, &**old))),
+            )
+        })
+    }
+
+    /// It makes up half of the node's distance from the mean.
+    fn accounts_for(&self, Outlier { node, dimension, share, mean, .. }: &Outlier, weight: i64) -> bool {
+        let capacity = self.cluster.nodes.get(node).map(|node| node.capacity(*dimension));
+        capacity.is_some_and(|capacity| 2.0 * weight as f64 >= (mean - share).abs() * capacity as f64)
+    }
+
+    /// The way that most of these allocations went, if they account for where the node lies.
+    fn moved<'m>(&self, outlier: &Outlier, ways: impl Iterator<Item = (Departure, &'m Alloc)>) -> Option<Origin> {
+        let ways = ways
+            .into_group_map()
+            .into_iter()
+            .map(|(how, allocs)| (weight(allocs.iter().copied(), outlier.dimension), how, allocs));
+        let (weight, how, allocs) = ways.max_by_key(|(weight, how, _)| (*weight, *how))?;
+        self.accounts_for(outlier, weight).then(|| Origin::Moved {
+            how,
+            jobs: allocs.iter().map(|alloc| alloc.key.clone()).sorted().dedup().collect(),
+            allocs: allocs.len(),
+            at: allocs.iter().filter_map(|old| self.cluster.successor(old)?.created_at).max(),
+        })
+    }
+
+    /// `absences` are those of its node. Unset if it stayed there, or was replaced by an update or after a failure.
+    fn way_out(&self, old: &Alloc, absences: &[Absence]) -> Option<Departure> {
+        let Some(next) = self.cluster.successor(old) else {
+            let job = self.cluster.jobs.get(&old.key)?;
+            let count = job.wanted_groups().find(|group| group.name == old.group).map_or(0, |group| group.count);
+            return (old.next.is_none() && old.index()? >= count).then_some(Departure::Stopped);
+        };
+        // A drain marks an allocation just as a stop by hand does, so it takes the node's events to tell them apart.
+        let is_accounted_for = |node: &Node| node.takes_work() && node.remembers_since(next.create_index);
+        match absences.iter().find(|absence| self.took(absence, old)) {
+            _ if next.node == old.node => None,
+            _ if self.records.has_moved(old) => Some(Departure::ByARun),
+            Some(absence) => Some(Departure::Forced(absence.kind)),
+            None => {
+                (old.migrating && is_accounted_for(self.cluster.nodes.get(&old.node)?)).then_some(Departure::ByHand)
+            }
+        }
+    }
+
+    /// The allocation was there when the absence began, and was replaced during it.
+    fn took(&self, absence: &Absence, old: &Alloc) -> bool {
+        absence.kind != AbsenceKind::Ineligible
+            && absence.left.follows(old)
+            && self.cluster.successor(old).is_some_and(|next| absence.may_have_displaced(next))
+    }
+
+    fn absences(&self, node: &NodeId) -> Option<Vec<Absence>> {
+        self.cluster.nodes.get(node).map(|node| self.records.absences(self.cluster, node))
+    }
+
+    fn services(&self, node: &NodeId) -> impl Iterator<Item = &Alloc> + use<'_> {
+        let is_service =
+            |alloc: &&Alloc| self.cluster.jobs.get(&alloc.key).is_some_and(|it| it.kind == JobKind::Service);
+        self.cluster.allocs_on(node).map(|alloc| &**alloc).filter(is_service)
+    }
+}
+
+/// How a node was away when an allocation was placed, if it was.
+fn away_for(absences: &[Absence], alloc: &Alloc) -> Option<AbsenceKind> {
+    absences.iter().find(|absence| absence.spans(alloc)).map(|absence| absence.kind)
+}
+
+/// Half of the weight of those that are live is at least as old as this one.
+fn median<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> Option<&'a Alloc> {
+    let live = allocs.filter(|alloc| alloc.is_live()).map(|alloc| (alloc.create_index, alloc.holds(dimension), alloc));
+    let by_age = live.sorted_unstable_by_key(|(index, ..)| *index).collect_vec();
+    let mut left = by_age.iter().map(|(_, holds, _)| *holds).fold(0, i64::saturating_add) / 2;
+    by_age.into_iter().find_map(|(_, holds, alloc)| {
+        left = left.saturating_sub(holds);
+        (left <= 0).then_some(alloc)
+    })
+}
+
+fn weight<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> i64 {
+    allocs.map(|alloc| alloc.holds(dimension)).fold(0, i64::saturating_add)
+}

@@ -1,0 +1,101 @@
+//! Imbalance and coverage over the last day, and what happened to nodes meanwhile. It is in memory
+//! only, and bounded: one point for each ten seconds at most, and a fixed number of marks.
+
+use std::time::Duration;
+
+use imbl::Vector;
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::balance::imbalance_by_pool;
+use plimsoll_cluster::model::{Cluster, Passage};
+use plimsoll_shared::domain::{Level, MarkKind, Point, State};
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+
+pub const SPAN: Duration = Duration::from_secs(24 * 3_600);
+const GRAIN_MILLIS: i64 = 10_000;
+pub const MARKS_KEPT: usize = 1_000;
+/// Of the nodes of one mark.
+pub const NAMES_KEPT: usize = 3;
+
+/// Each list is oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub began: Option<Timestamp>,
+    /// Each holds until the next.
+    pub points: Vector<Point>,
+    pub marks: Vector<NodeMark>,
+    /// Marks from before then have been dropped for want of room.
+    pub marked_since: Option<Timestamp>,
+}
+
+/// The same thing, happening to some nodes within a few seconds.
+#[derive(Clone, Debug)]
+pub struct NodeMark {
+    pub at: Timestamp,
+    pub kind: MarkKind,
+    pub names: Vec<String>,
+    pub count: usize,
+}
+
+impl Record {
+    /// Without an analysis, Nomad cannot be read, and the lines have a gap.
+    pub fn plot(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
+        let level = analysis.filter(|analysis| analysis.cluster().is_whole()).map(level);
+        self.began = self.began.or(analysis.map(|_| now));
+        let at = self.points.last().map_or(now, |last| last.at.max(now));
+        if self.began.is_some() && self.points.last().is_none_or(|last| last.level != level) {
+            // The first stays, so that a step just after the start shows.
+            if self.points.len() > 1 && self.points.last().is_some_and(|last| is_same_moment(last.at, at)) {
+                self.points.pop_back();
+            }
+            self.points.push_back(Point { at, level });
+        }
+        while self.points.get(1).is_some_and(|second| now.since(second.at) >= SPAN) {
+            self.points.pop_front();
+        }
+        while self.marks.front().is_some_and(|first| now.since(first.at) >= SPAN) {
+            self.marks.pop_front();
+        }
+    }
+
+    /// Notes the node events that `new` has and `old` had not. Those from before the record are left out.
+    pub fn mark(&mut self, old: &Cluster, new: &Cluster, now: Timestamp) {
+        let Some(began) = self.began else { return };
+        let changed = new.changed_nodes(old).filter_map(|(before, after)| Some((before, after?)));
+        let events = changed.flat_map(|(before, node)| {
+            let fresh = node.events.iter().filter(move |event| before.is_none_or(|it| !it.events.contains(event)));
+            let passages = fresh.filter_map(|event| match event.passage()? {
+                Passage::DrainBegun => Some((event.at, MarkKind::Drain)),
+                Passage::WentDown => Some((event.at, MarkKind::Down)),
+                Passage::Joined => Some((event.at, MarkKind::Join)),
+                _ => None,
+            });
+            passages.map(|(at, kind)| (at.min(now).max(began), kind, &node.name))
+        });
+        for (at, kind, name) in events.sorted() {
+            let recent = self.marks.iter_mut().rev().take_while(|mark| is_same_moment(mark.at, at));
+            match recent.into_iter().find(|mark| mark.kind == kind) {
+                Some(mark) => {
+                    mark.count += 1;
+                    mark.names.extend((mark.names.len() < NAMES_KEPT).then(|| name.clone()));
+                }
+                None => self.marks.push_back(NodeMark { at, kind, names: vec![name.clone()], count: 1 }),
+            }
+            if self.marks.len() > MARKS_KEPT {
+                self.marks.pop_front();
+                self.marked_since = self.marks.front().map(|first| first.at);
+            }
+        }
+    }
+}
+
+fn is_same_moment(one: Timestamp, other: Timestamp) -> bool {
+    one.0 / GRAIN_MILLIS == other.0 / GRAIN_MILLIS
+}
+
+fn level(analysis: &Analysis) -> Level {
+    let count = |state| analysis.system_jobs().map(|(_, coverage)| coverage.count(state)).sum::<usize>();
+    let imbalance = text::points(imbalance_by_pool(analysis).into_values().fold(0.0, f64::max)) as u32;
+    Level { imbalance, covered: count(State::Covered), expected: count(State::Covered) + count(State::Missing) }
+}

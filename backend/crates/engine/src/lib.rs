@@ -1,0 +1,9 @@
+//! What Plimsoll decides: findings, plans, and each step of a run. No I/O and no clock.
+
+pub mod findings;
+pub mod history;
+pub mod plan;
+pub mod preflight;
+pub mod reevaluate;
+pub mod run;
+pub mod state;

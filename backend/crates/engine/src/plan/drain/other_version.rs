@@ -1,0 +1,38 @@
+//! During an update, a drain can trade a working allocation for one of another version, and that version may not work.
+
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Deployment, Job, JobKind};
+
+use super::Fate;
+
+/// The fate of an allocation that finds a node, unless its replacement can be expected to run there.
+pub fn fate(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
+    let job = cluster.replacement_job(alloc).filter(|job| job.kind == JobKind::Service)?;
+    if alloc.job_version? == job.version && !holds_up_update(cluster, job, alloc) {
+        return None;
+    }
+    let of_version = || siblings(cluster, alloc).filter(|it| it.job_version == Some(job.version));
+    if of_version().any(is_failing) {
+        Some(Fate::FailingVersion(job.version))
+    } else if of_version().any(|it| it.healthy == Some(true)) {
+        None
+    } else {
+        Some(Fate::UnprovenVersion(job.version))
+    }
+}
+
+/// A rolling update waits for it to become healthy. Once it migrates, the update stops the next old allocation.
+fn holds_up_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
+    let is_rolling = cluster.unfinished_deployment(job).is_some_and(Deployment::is_running)
+        && !cluster.is_canarying(job, &alloc.group);
+    let is_old = |it: &Alloc| it.is_live() && it.job_version != alloc.job_version;
+    is_rolling && alloc.healthy != Some(true) && siblings(cluster, alloc).any(is_old)
+}
+
+/// With the allocation itself.
+fn siblings<'a>(cluster: &'a Cluster, alloc: &'a Alloc) -> impl Iterator<Item = &'a Alloc> {
+    cluster.allocs_of(&alloc.key).map(|it| &**it).filter(|it| it.group == alloc.group)
+}
+
+fn is_failing(alloc: &Alloc) -> bool {
+    alloc.is_current() && (alloc.status == AllocStatus::Failed || alloc.healthy == Some(false) || alloc.is_restarting())
+}

@@ -1,0 +1,111 @@
+//! A drain stops a service's allocation only while the group has enough healthy ones, and waits for batch work.
+//! What is left at the deadline is stopped all at once.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Group, Job, JobKind, Trait};
+
+use super::{Displacement, Fate};
+
+/// Why a drain waits for an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delay {
+    Batch,
+    /// Its `migrate` block has `max_parallel = 0`.
+    NeverMigrates,
+    ShortGroup {
+        healthy: usize,
+        needed: usize,
+        /// Some allocation of the group has no verdict on its health yet.
+        is_starting: bool,
+    },
+    /// A sibling that was stopped before it has found no node.
+    SiblingNotReplaced,
+    /// Its client is out of touch, so it cannot report that the allocation has ended.
+    Disconnected,
+    SchedulerPaused,
+}
+
+/// Sets the delays. Gives one allocation of each group that goes down in a drain, and of each that does only if the
+/// nodes are lost.
+pub fn apply(cluster: &Cluster, displacements: &mut [Displacement]) -> [Vec<Arc<Alloc>>; 2] {
+    let (mut downtime, mut downtime_if_lost) = (Vec::new(), Vec::new());
+    let group_of = |it: &Displacement| (it.alloc.key.clone(), it.alloc.group.clone());
+    displacements.sort_by_cached_key(group_of);
+    for siblings in displacements.chunk_by_mut(|a, b| a.alloc.is_copy_of(&b.alloc.key, &b.alloc.group)) {
+        let first = siblings[0].alloc.clone();
+        let Some(job) = cluster.jobs.get(&first.key) else { continue };
+        let Some(group) = job.group(&first.group) else { continue };
+        let pace = Pace::of(cluster, job, group);
+        pace.set_delays(siblings);
+        match pace.working_allocs_away(siblings) {
+            _ if job.kind != JobKind::Service || pace.working == 0 => {}
+            [at_once, _] if at_once >= pace.working => downtime.push(first),
+            [_, in_all] if in_all >= pace.working => downtime_if_lost.push(first),
+            _ => {}
+        }
+    }
+    [downtime, downtime_if_lost]
+}
+
+struct Pace<'a> {
+    cluster: &'a Cluster,
+    /// How many allocations of the group the drain lets be away at a time.
+    at_a_time: usize,
+    /// Why that is none.
+    delay: Option<Delay>,
+    working: usize,
+}
+
+impl<'a> Pace<'a> {
+    fn of(cluster: &'a Cluster, job: &Job, group: &Group) -> Self {
+        let live = || cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_live());
+        // A drain takes any verdict for a good one. An allocation that is migrating already is soon replaced.
+        let healthy = live().filter(|alloc| alloc.healthy.is_some()).count();
+        let needed = group.count.saturating_add(1).saturating_sub(group.max_parallel());
+        let at_a_time = match group.has(Trait::CsiPlugin) {
+            true => usize::MAX,
+            false => healthy.saturating_add(group.max_parallel()).saturating_sub(group.count),
+        };
+        let delay = match at_a_time {
+            _ if job.kind != JobKind::Service => Some(Delay::Batch),
+            _ if cluster.is_paused() => Some(Delay::SchedulerPaused),
+            0 if group.max_parallel() == 0 => Some(Delay::NeverMigrates),
+            0 => Some(Delay::ShortGroup { healthy, needed, is_starting: live().any(|alloc| alloc.healthy.is_none()) }),
+            _ => None,
+        };
+        Self { cluster, at_a_time, delay, working: live().filter(|alloc| serves(alloc)).count() }
+    }
+
+    fn is_drained(&self, alloc: &Alloc) -> bool {
+        self.cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining)
+    }
+
+    fn set_delays(&self, siblings: &mut [Displacement]) {
+        let is_lost = |it: &Displacement| it.fate.is_loss() && it.fate != Fate::CanaryDropped;
+        let (drained, evicted): (Vec<_>, Vec<_>) = siblings.iter_mut().partition(|it| self.is_drained(&it.alloc));
+        let mut lost = evicted.into_iter().filter(|it| is_lost(it)).count();
+        for displacement in drained.into_iter().sorted_by_key(|it| is_lost(it)) {
+            displacement.delay = match displacement.alloc.status {
+                AllocStatus::Unknown => Some(Delay::Disconnected),
+                _ if displacement.alloc.migrating => None,
+                _ => self.delay.or((lost >= self.at_a_time).then_some(Delay::SiblingNotReplaced)),
+            };
+            lost += usize::from(is_lost(displacement));
+        }
+    }
+
+    /// The most that are stopped at the same time, and how many are stopped in all.
+    fn working_allocs_away(&self, siblings: &[Displacement]) -> [usize; 2] {
+        let working = siblings.iter().filter(|it| serves(&it.alloc) && it.fate != Fate::Stays);
+        let (paced, forced): (Vec<_>, Vec<_>) =
+            working.partition(|it| self.is_drained(&it.alloc) && it.delay.is_none());
+        [paced.len().min(self.at_a_time) + forced.len(), paced.len() + forced.len()]
+    }
+}
+
+/// A canary may get no traffic until it is promoted.
+fn serves(alloc: &Alloc) -> bool {
+    alloc.is_working() && !alloc.canary
+}

@@ -1,0 +1,87 @@
+//! Which nodes can be fenced without harm to jobs that the plan does not move.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fit::targeting;
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, Trait};
+use plimsoll_cluster::side_effects::{SideEffect, brings_an_evaluation};
+use plimsoll_shared::ids::NodeId;
+
+use super::Obstacle;
+use super::obstacle::opts_out;
+
+#[derive(Default)]
+pub struct Fencing<'a> {
+    /// Jobs that lifting the fence of any node in their pool and datacenters would harm.
+    everywhere: Vec<(&'a Job, Obstacle)>,
+    /// Nodes that hold an allocation of a job which a fence there would harm.
+    by_node: HashMap<&'a NodeId, Obstacle>,
+    sticky: HashSet<&'a NodeId>,
+}
+
+impl<'a> Fencing<'a> {
+    pub fn of(analysis: &'a Analysis) -> Self {
+        let cluster = analysis.cluster();
+        let mut fencing = Self::default();
+        for job in cluster.jobs.values() {
+            fencing.add_side_effect(analysis, job);
+            match job.kind {
+                JobKind::System => fencing.add_rollout(cluster, job),
+                JobKind::Service | JobKind::Batch => fencing.add_sticky_disks(cluster, job),
+                JobKind::Sysbatch | JobKind::Other => {}
+            }
+        }
+        fencing
+    }
+
+    /// Why the node cannot be fenced, whatever an operator consents to.
+    pub fn obstacle(&self, node: &Node) -> Option<&Obstacle> {
+        let targeted = self.everywhere.iter().find(|(job, _)| targeting(job, node).is_empty());
+        targeted.map(|(_, obstacle)| obstacle).or_else(|| self.by_node.get(&node.id))
+    }
+
+    /// The same, for a node that is fenced only to keep a replacement away from it.
+    pub fn obstacle_as_rival(&self, node: &Node) -> Option<Obstacle> {
+        let opted_out = opts_out(&node.meta).then(|| Obstacle::RivalOptedOut(node.name.clone()));
+        let sticky = || self.holds_sticky_disk(node).then(|| Obstacle::RivalSticky(node.name.clone()));
+        opted_out.or_else(|| self.obstacle(node).cloned()).or_else(sticky)
+    }
+
+    /// A group with a sticky disk keeps its node only if that is eligible at the moment of its update.
+    pub fn holds_sticky_disk(&self, node: &Node) -> bool {
+        self.sticky.contains(&node.id)
+    }
+
+    fn add_side_effect(&mut self, analysis: &'a Analysis, job: &'a Job) {
+        let Some(effect) = SideEffect::of(analysis, job) else { return };
+        let (cluster, obstacle) = (analysis.cluster(), Obstacle::SideEffect(Arc::new(effect)));
+        let allocs = cluster.allocs_of(&job.key).filter(|alloc| brings_an_evaluation(cluster, alloc));
+        self.by_node.extend(allocs.map(|alloc| (&alloc.node, obstacle.clone())));
+        if job.kind == JobKind::System || cluster.is_blocked(&job.key) {
+            self.everywhere.push((job, obstacle));
+        }
+    }
+
+    /// From Nomad 1.11, evaluating a system job stops its outdated allocations on ineligible nodes.
+    fn add_rollout(&mut self, cluster: &'a Cluster, job: &Job) {
+        let is_deploying = cluster.is_deploying(&job.key);
+        let live = cluster.allocs_of(&job.key).filter(|alloc| alloc.is_live());
+        for alloc in live.filter(|alloc| is_deploying || alloc.job_version != Some(job.version)) {
+            let rollout = || Obstacle::Rollout { job: job.key.clone(), node: cluster.node_name(&alloc.node).into() };
+            self.by_node.entry(&alloc.node).or_insert_with(rollout);
+        }
+    }
+
+    fn add_sticky_disks(&mut self, cluster: &'a Cluster, job: &Job) {
+        // One that has failed still has its data, and is rescheduled to the same node.
+        let has_data = |alloc: &Alloc| {
+            alloc.is_live() || (alloc.wanted && alloc.status == AllocStatus::Failed && alloc.next.is_none())
+        };
+        for group in job.wanted_groups().filter(|group| group.has(Trait::StickyDisk)) {
+            let allocs = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && has_data(alloc));
+            self.sticky.extend(allocs.map(|alloc| &alloc.node));
+        }
+    }
+}

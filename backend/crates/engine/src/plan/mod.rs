@@ -1,0 +1,119 @@
+//! The planner: the fewest moves that reach the operator's goals. Pure and deterministic.
+//!
+//! ```text
+//! board ─▶ goals ─▶ errand, leveller ─▶ order ─▶ steering ─▶ draft ─▶ rounds ─▶ account
+//! ```
+
+mod detect;
+mod drain;
+mod explain;
+mod fencing;
+mod goals;
+mod headroom;
+mod obstacle;
+mod options;
+mod placement;
+mod placer;
+mod reroute;
+mod search;
+mod state;
+mod validate;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::{Alloc, Unsound};
+use plimsoll_shared::domain::{Aims, Consent, Curve, Figures, Gap, Goal};
+use plimsoll_shared::ids::{JobKey, NodeId};
+
+pub use self::detect::{
+    Drifted, EVEN_LOAD, OffSpread, OneDatacenter, OneValue, Outlier, Relief, Stack, Symptoms, TIGHT_PACKING, Uneven,
+    symptoms,
+};
+pub use self::drain::{Delay, Displacement, Evacuation, Fate, evacuate};
+pub use self::explain::account::{Purpose, Step};
+pub use self::explain::shortcomings::{Held, Shortcoming, Stuck, Trouble};
+use self::explain::{account, shortcomings};
+pub use self::headroom::Fragile;
+pub use self::obstacle::Obstacle;
+pub use self::options::{Limits, Options};
+pub use self::placement::field::Odds;
+use self::search::draft::Draft;
+use self::search::rounds;
+use self::state::Board;
+pub use self::state::Eviction;
+pub use self::validate::approval::{Approved, Rejection};
+pub use self::validate::hitch::{Cause, Course, Hitch};
+pub use self::validate::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
+
+/// How many sites the searches of one round may look at, beyond their first attempts.
+const EFFORT: usize = 4_000_000;
+
+#[derive(Debug)]
+pub struct Proposal {
+    pub aims: Aims,
+    pub steps: Vec<Step>,
+    pub closed: Vec<Gap>,
+    /// The blocked services that get capacity for one allocation or more.
+    pub unblocked: Vec<JobKey>,
+    /// With `pack`: the nodes that then run only system jobs, and can be switched off.
+    pub empty: Vec<NodeId>,
+    /// The same that must stay on, so that the largest node can be lost.
+    pub spares: Vec<NodeId>,
+    /// The same that must stay on, because no other could run the job.
+    pub last_hosts: Vec<(NodeId, JobKey)>,
+    pub curves: Vec<Curve>,
+    /// Before and after.
+    pub figures: [Figures; 2],
+    pub shortcomings: Vec<Shortcoming>,
+    pub held: Vec<Held>,
+    /// The goals that more moves would take further.
+    pub capped: BTreeSet<Goal>,
+    /// Another plan could gain more, by moving some allocation a second time.
+    pub has_sequel: bool,
+    /// The cluster once every move has landed as previewed, and the system jobs have started.
+    pub after: Analysis,
+}
+
+/// An allocation that could move, with consent to all of these.
+pub type Waiting = (Arc<Alloc>, Vec<Consent>);
+
+pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsound> {
+    analysis.cluster().soundness()?;
+    Ok(rounds::plan(analysis, options))
+}
+
+/// How the nodes and jobs that some aims cover stand now.
+pub fn survey(analysis: &Analysis, aims: &Aims) -> Figures {
+    account::figures(&Board::new(analysis, &Options::pursuing(aims, &Limits::default())))
+}
+
+/// How far the nodes that some aims cover lie outside their bands, in all. Only its order has a meaning.
+pub fn imbalance(analysis: &Analysis, aims: &Aims) -> i64 {
+    let options = Options::pursuing(aims, &Limits::default());
+    let board = Board::new(analysis, &options);
+    board.sites().map(|site| board.excess(site)).sum()
+}
+
+/// The same number for the nodes that a plan for balance compares with each other.
+pub fn peers(analysis: &Analysis) -> HashMap<NodeId, usize> {
+    let options = Options { goals: Some([Goal::Balance].into()), ..Options::default() };
+    let board = Board::new(analysis, &options);
+    board.sites().filter_map(|site| Some((board[site].node.id.clone(), board.bands.of(site)?.peers))).collect()
+}
+
+/// How many moves one goal that frees capacity takes, and the first job that stays without it.
+/// It is quick, and makes no plan.
+pub fn moves_to_free(
+    analysis: &Analysis,
+    goal: Goal,
+    options: &Options,
+) -> Result<(usize, Option<Shortcoming>), Unsound> {
+    analysis.cluster().soundness()?;
+    let options = Options { goals: Some([goal].into()), ..options.clone() };
+    let mut draft = Draft::new(Board::new(analysis, &options), options.max_moves, EFFORT / 40);
+    let open = goals::pursue(&mut draft);
+    let shortcoming = shortcomings::all(&mut draft, open).into_iter().next();
+    Ok((draft.legs.len(), shortcoming))
+}

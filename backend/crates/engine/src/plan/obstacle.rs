@@ -1,0 +1,171 @@
+//! Why an allocation stays where it is.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use plimsoll_cluster::model::{
+    Alloc, AllocStatus, Cluster, DeploymentStatus, Group, Job, JobKind, Node, OPT_OUT, Trait,
+};
+use plimsoll_cluster::side_effects::SideEffect;
+use plimsoll_shared::domain::Consent;
+use plimsoll_shared::ids::JobKey;
+
+use super::Options;
+use super::fencing::Fencing;
+
+/// Each reads on from the allocation's name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+pub enum Obstacle {
+    #[error("belongs to a job that is stopped, gone or changed")]
+    Orphan,
+    #[error("is a system allocation, and belongs to its node")]
+    System,
+    #[error("is batch work, which would be lost or repeated")]
+    Batch,
+    #[error("is Plimsoll itself, and nobody would be left to lift the fence")]
+    Plimsoll,
+    #[error("is opted out with the meta key plimsoll.move")]
+    OptedOut,
+    #[error("has a migrate block with max_parallel = 0, so no copy may be away")]
+    NeverMigrates,
+    #[error("has a sticky disk, and would lose its data")]
+    StickyDisk,
+    #[error("uses a volume, or serves one")]
+    Volume,
+    #[error("{}", .0.clause())]
+    NeedsConsent(Consent),
+    #[error("is excluded from this plan")]
+    Excluded,
+    #[error("is outside this plan's scope")]
+    OutOfScope,
+    #[error("has been moved once already")]
+    Moved,
+    #[error("belongs to a job that is being deployed")]
+    Deploying,
+    #[error("belongs to a job whose last deployment failed, so its replacement could be the failed version")]
+    FailedDeployment,
+    #[error("is a canary, or not known to run its job's current version")]
+    Outdated,
+    #[error("is not running, or is already being stopped")]
+    Unsettled,
+    #[error("is in a group with a copy that is still starting")]
+    SiblingStarting,
+    #[error("is in a group that already lacks a healthy copy")]
+    GroupDegraded,
+    #[error("is on a node that is draining, ineligible or out of touch")]
+    SourceClosed,
+    #[error("has no other node that it fits on")]
+    NoDestination,
+    #[error("cannot move while {job} is being rolled out: a fence on {node} could stop it there")]
+    Rollout { job: JobKey, node: String },
+    #[error("cannot move until {}: when the fence is lifted, {}", .0.condition(), .0)]
+    SideEffect(Arc<SideEffect>),
+    #[error("could land on {0}, which is never fenced because it holds a sticky disk")]
+    RivalSticky(String),
+    #[error(
+        "could land on {0}, which the meta key plimsoll.move keeps out of every fence; mark that node ineligible first"
+    )]
+    RivalOptedOut(String),
+    #[error("cannot be steered with a fence of at most {0} nodes (--max-fence)")]
+    FenceTooLarge(usize),
+    /// Stands for any obstacle of work that the audience may not see.
+    #[error("cannot move, for a reason that takes its namespace to see")]
+    Unseen,
+}
+
+impl Obstacle {
+    /// It may well clear within a minute or two, with nobody acting.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::SideEffect(effect) => effect.is_passing(),
+            _ => matches!(self, Self::Deploying | Self::SiblingStarting | Self::Rollout { .. }),
+        }
+    }
+
+    /// It lies in the nature of the job, and neither waiting nor consent clears it.
+    pub fn is_lasting(&self) -> bool {
+        use Obstacle::{Batch, NeverMigrates, OptedOut, Plimsoll, StickyDisk, System, Volume};
+        matches!(self, System | Batch | Plimsoll | OptedOut | NeverMigrates | StickyDisk | Volume)
+    }
+}
+
+/// Whether the copies of one group may move.
+pub struct Mobility<'a> {
+    cluster: &'a Cluster,
+    job: &'a Job,
+    options: &'a Options,
+    /// What holds them all, by the nature of the job or by its deployment.
+    held: Option<Obstacle>,
+    /// What holds them all, by the state of the other copies.
+    frail: Option<Obstacle>,
+    pub consents: Vec<Consent>,
+}
+
+impl<'a> Mobility<'a> {
+    pub fn of(cluster: &'a Cluster, job: &'a Job, group: &Group, options: &'a Options) -> Self {
+        let deployment = cluster.deployments.get(&job.key).map(|deployment| deployment.status);
+        let held = first([
+            (job.kind == JobKind::System, Obstacle::System),
+            (job.kind != JobKind::Service, Obstacle::Batch),
+            (options.limits.own_job.as_ref() == Some(&job.key), Obstacle::Plimsoll),
+            (opts_out(&job.meta) || opts_out(&group.meta), Obstacle::OptedOut),
+            (group.has(Trait::NeverMigrates), Obstacle::NeverMigrates),
+            (group.has(Trait::StickyDisk), Obstacle::StickyDisk),
+            (!group.volumes.is_empty() || group.has(Trait::CsiPlugin), Obstacle::Volume),
+            (deployment == Some(DeploymentStatus::Failed), Obstacle::FailedDeployment),
+            (deployment == Some(DeploymentStatus::Active), Obstacle::Deploying),
+        ]);
+        let task_ports = group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
+        let consents = [
+            (group.count <= 1, Consent::Downtime),
+            (group.has(Trait::LocalMounts), Consent::LocalMounts),
+            (group.network.ports.iter().chain(task_ports).any(|port| port.number.is_some()), Consent::StaticPort),
+            (group.tasks.iter().any(|task| !task.devices.is_empty()), Consent::Device),
+        ];
+        let consents = consents.into_iter().filter_map(|(needed, consent)| needed.then_some(consent)).collect();
+        let frail = if held.is_none() { frailty(cluster, job, group) } else { None };
+        Self { cluster, job, options, held, frail, consents }
+    }
+
+    /// Consent comes last, so that it is asked for only where nothing else is in the way.
+    pub fn obstacle(&self, alloc: &Alloc, node: &Node, fencing: &Fencing) -> Option<Obstacle> {
+        let Options { exclude, allow, .. } = self.options;
+        let own = || {
+            first([
+                (opts_out(&node.meta), Obstacle::OptedOut),
+                (alloc.canary || alloc.job_version != Some(self.job.version), Obstacle::Outdated),
+                (!alloc.is_settled(), Obstacle::Unsettled),
+                (!self.cluster.standing(node).is_open(), Obstacle::SourceClosed),
+            ])
+        };
+        let is_excluded =
+            || exclude.iter().any(|typed| alloc.answers_to(typed) || alloc.key.qualifies(&alloc.key.job, typed));
+        let consent = || {
+            let neighbour = fencing.holds_sticky_disk(node).then_some(Consent::StickyNeighbour);
+            let is_allowed = || allow.iter().any(|typed| alloc.answers_to(typed));
+            self.consents.first().copied().or(neighbour).filter(|_| !is_allowed())
+        };
+        (self.held.clone().or_else(own).or_else(|| self.frail.clone()))
+            .or_else(|| is_excluded().then_some(Obstacle::Excluded))
+            .or_else(|| fencing.obstacle(node).cloned())
+            .or_else(|| consent().map(Obstacle::NeedsConsent))
+    }
+}
+
+fn frailty(cluster: &Cluster, job: &Job, group: &Group) -> Option<Obstacle> {
+    let mut copies = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
+    let starting = |copy: &Alloc| copy.status == AllocStatus::Pending || (copy.is_settled() && copy.healthy.is_none());
+    let is_short = cluster.healthy_copies(&job.key, &group.name) < group.count;
+    first([
+        (copies.any(|copy| starting(copy)), Obstacle::SiblingStarting),
+        (is_short || cluster.is_blocked(&job.key), Obstacle::GroupDegraded),
+    ])
+}
+
+fn first<const N: usize>(rules: [(bool, Obstacle); N]) -> Option<Obstacle> {
+    rules.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))
+}
+
+pub fn opts_out(meta: &BTreeMap<String, String>) -> bool {
+    meta.get(OPT_OUT.0).is_some_and(|value| value == OPT_OUT.1)
+}

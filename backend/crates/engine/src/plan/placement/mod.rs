@@ -1,0 +1,4 @@
+//! Predicts which node Nomad will choose for a replacement.
+
+pub(crate) mod field;
+pub(crate) mod steering;

@@ -1,0 +1,83 @@
+//! Whom Nomad evicts from one node: the lowest priorities first, and among those the nearest in size.
+
+use std::cmp::Reverse;
+
+use fastrand::Rng;
+use itertools::Itertools;
+use plimsoll_cluster::fit::Preemption;
+
+use crate::plan::state::{Amounts, Board, SiteId, TenantId};
+
+/// Unset if Nomad would find none that make the tenant fit. Ties are broken at random, as they are in Nomad.
+///
+/// Nomad leaves the job's own allocations out of its sums here. Beside those it can evict too little, and the
+/// leader then rejects its plan. So the tenant may not fit after all.
+pub fn choose(board: &mut Board, tenant: TenantId, site: SiteId, ties: &mut Rng) -> Option<Vec<TenantId>> {
+    let (cluster, ask) = (board.analysis.cluster(), &board.team_of(tenant).ask);
+    let residents = board[site].residents().filter(|other| !board[*other].is_seat());
+    let (own, mut candidates): (Vec<_>, Vec<_>) = residents.partition(|other| board[*other].alloc.key == ask.job.key);
+    candidates.retain(|other| ask.job.outranks(&board[*other].alloc, cluster));
+    if candidates.is_empty() || board.is_crowded(tenant, site) {
+        return None;
+    }
+    ties.shuffle(&mut candidates);
+    let mut port_holders = Vec::new();
+    if board.is_intricate(tenant, site) {
+        let load = board.load(site, |other| !other.is_seat());
+        let outcome = ask.preemption(board[site].node, &load)?;
+        (outcome.may_evict() || outcome == Preemption::VictimsTooSmall).then_some(())?;
+        let holders = ask.port_holders(&load).concat();
+        let holds_a_port = |other: &mut TenantId| holders.iter().any(|holder| holder.id == board[*other].alloc.id);
+        port_holders.extend(candidates.extract_if(.., holds_a_port));
+    }
+    board.suppose(|board| {
+        port_holders.iter().for_each(|holder| board.put(*holder, None));
+        if fits(board, tenant, site) {
+            return Some(port_holders);
+        }
+        own.iter().for_each(|sibling| board.put(*sibling, None));
+        let enough = board.suppose(|board| nearest_first(board, tenant, site, candidates))?;
+        Some([port_holders, without_needless(board, tenant, site, enough)].concat())
+    })
+}
+
+pub fn fits(board: &Board, tenant: TenantId, site: SiteId) -> bool {
+    board.might_take(tenant, site) == Some(true)
+}
+
+/// Takes one victim, and more until the tenant fits.
+fn nearest_first(
+    board: &mut Board,
+    tenant: TenantId,
+    site: SiteId,
+    mut candidates: Vec<TenantId>,
+) -> Option<Vec<TenantId>> {
+    let (mut chosen, mut missing) = (Vec::new(), board.team_of(tenant).size);
+    while chosen.is_empty() || !fits(board, tenant, site) {
+        let priority = |other: TenantId| board.analysis.cluster().job_of(&board[other].alloc).map(|job| job.priority);
+        let rank = |other: &TenantId| (priority(*other), distance(board[*other].size, missing));
+        let victim = candidates.swap_remove(candidates.iter().position_min_by_key(rank)?);
+        missing = missing - board[victim].size;
+        board.put(victim, None);
+        chosen.push(victim);
+    }
+    Some(chosen)
+}
+
+/// Nomad goes through its choice again, the least similar first, and spares those that it turns out not to need.
+fn without_needless(board: &mut Board, tenant: TenantId, site: SiteId, mut chosen: Vec<TenantId>) -> Vec<TenantId> {
+    chosen.sort_by_key(|victim| Reverse(distance(board[*victim].size, board.team_of(tenant).size)));
+    let is_last = |victim: &TenantId| {
+        board.put(*victim, None);
+        fits(board, tenant, site)
+    };
+    let last = chosen.iter().position(is_last);
+    chosen.truncate(last.map_or(usize::MAX, |last| last + 1));
+    chosen
+}
+
+/// How unlike in CPU, memory and disk an allocation is to what is asked. Only its order has a meaning.
+fn distance(size: Amounts, asked: Amounts) -> i64 {
+    let parts = size.0.into_iter().zip(asked.0).take(3).filter(|(_, asked)| *asked > 0);
+    (parts.map(|(size, asked)| (1.0 - size as f64 / asked as f64).powi(2)).sum::<f64>() * 1e6) as i64
+}

@@ -1,0 +1,68 @@
+use std::array::from_fn;
+use std::iter::Sum;
+use std::ops::{Add, Sub};
+
+use plimsoll_cluster::model::{Node, Resources};
+
+/// Beyond any real machine, and so far from overflow that sums need not saturate, and can be undone.
+const VAST: i64 = 1 << 40;
+
+/// What adds up on a node: CPU, memory, disk, and the number of allocations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Amounts(pub [i64; 4]);
+
+impl Amounts {
+    pub const NONE: Self = Self([0; 4]);
+
+    /// Of one allocation.
+    pub fn of(Resources { cpu, memory, disk }: Resources) -> Self {
+        Self([cpu, memory, disk, 1].map(|amount| amount.clamp(0, VAST)))
+    }
+
+    pub fn capacity(node: &Node) -> Self {
+        let Resources { cpu, memory, disk } = node.allocatable();
+        let slots = node.max_allocs.and_then(|limit| limit.try_into().ok()).unwrap_or(VAST);
+        Self([cpu, memory, disk, slots].map(|amount| amount.clamp(-VAST, VAST)))
+    }
+
+    pub fn resources(self) -> Resources {
+        let [cpu, memory, disk, _] = self.0;
+        Resources { cpu, memory, disk }
+    }
+
+    pub fn within(self, limit: Self) -> bool {
+        self.0.iter().zip(limit.0).all(|(amount, limit)| *amount <= limit)
+    }
+
+    /// The greatest share that it takes of any part of `whole` that is above zero.
+    pub fn share_of(self, whole: Self) -> f64 {
+        let parts = self.0.into_iter().zip(whole.0).filter(|(_, whole)| *whole > 0);
+        parts.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)
+    }
+
+    pub fn at_least_none(self) -> Self {
+        Self(self.0.map(|amount| amount.max(0)))
+    }
+}
+
+impl Add for Amounts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(from_fn(|part| self.0[part] + other.0[part]))
+    }
+}
+
+impl Sub for Amounts {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(from_fn(|part| self.0[part] - other.0[part]))
+    }
+}
+
+impl Sum for Amounts {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::NONE, Add::add)
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run would stop and fence, and how long it would take.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::side_effects::EvaluationCounter;
+use plimsoll_shared::domain::{NodeFence, Pace, fence_cost};
+use plimsoll_shared::ids::AllocId;
+use plimsoll_shared::text;
+
+use crate::plan::{Approved, Cause};
+use crate::run::DECISION;
+
+/// How long a fence stands, and how much longer for each of its nodes, as measured on one server.
+const FENCE_MILLIS: u64 = 100;
+const POST_MILLIS: u64 = 6;
+/// A guess at a shutdown and a start.
+const TURNAROUND: Duration = Duration::from_secs(10);
+
+pub struct Footprint {
+    pub stops: Vec<AllocId>,
+    jobs: BTreeSet<String>,
+    pub fences: Vec<NodeFence>,
+    largest_fence: usize,
+    evaluations: usize,
+    max_fence: usize,
+    pace: Pace,
+    pub usual: Duration,
+    /// If each replacement takes until its `healthy_deadline`.
+    pub longest: Duration,
+}
+
+impl Footprint {
+    pub fn of(approved: &Approved, analysis: &Analysis, pace: Pace) -> Self {
+        let (cluster, mut counter) = (analysis.cluster(), EvaluationCounter::new(analysis));
+        let mut fences = BTreeMap::<&str, (usize, u64)>::new();
+        let mut jobs = BTreeMap::<_, [Duration; 2]>::new();
+        let (mut stops, mut largest_fence, mut evaluations) = (Vec::new(), 0, 0);
+        for (planned, verdict) in approved.moves() {
+            let fence = match verdict {
+                Some(Ok(clearance)) => {
+                    evaluations = counter.of_move(&clearance.fence).saturating_add(evaluations);
+                    clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec()
+                }
+                Some(Err(hitch)) if hitch.cause == Cause::Stale => continue,
+                _ => {
+                    evaluations = evaluations.saturating_add(planned.evaluations);
+                    planned.fence.iter().map(String::as_str).collect()
+                }
+            };
+            for node in &fence {
+                let (times, millis) = fences.entry(node).or_default();
+                (*times, *millis) = (*times + 1, *millis + FENCE_MILLIS + POST_MILLIS * fence.len() as u64);
+            }
+            let group = cluster.alloc(&planned.alloc).and_then(|alloc| cluster.group_of(alloc));
+            let waits = group.map_or([0; 2], |group| {
+                let health = [group.min_healthy_seconds, group.healthy_deadline_seconds];
+                health.map(|seconds| seconds.saturating_add(group.shutdown_delay_seconds))
+            });
+            for (total, wait) in jobs.entry(planned.key.to_string()).or_default().iter_mut().zip(waits) {
+                *total = total.saturating_add(TURNAROUND).saturating_add(Duration::from_secs(wait));
+            }
+            stops.push(planned.alloc.clone());
+            largest_fence = largest_fence.max(fence.len());
+        }
+        // The moves of one job never overlap.
+        let [usual, longest] = [0, 1].map(|case| {
+            let each = || jobs.values().map(|totals| totals[case]);
+            let shared = each().fold(Duration::ZERO, Duration::saturating_add) / pace.parallel.max(1) as u32;
+            each().fold(shared, Duration::max)
+        });
+        let fences = fences.into_iter().map(|(node, (times, millis))| NodeFence { node: node.into(), times, millis });
+        Self {
+            stops,
+            jobs: jobs.into_keys().collect(),
+            fences: fences.sorted_by_key(|fence| Reverse(fence.millis)).collect(),
+            largest_fence,
+            evaluations,
+            max_fence: approved.plan().max_fence,
+            pace,
+            usual,
+            longest,
+        }
+    }
+
+    pub fn in_words(&self) -> Vec<String> {
+        let pace = match self.pace {
+            Pace { step: true, .. } => "pausing after the first".to_owned(),
+            Pace { parallel: 2.., .. } if self.jobs.len() > 1 => format!("up to {} jobs at a time", self.pace.parallel),
+            _ if self.stops.len() > 1 => "one at a time".to_owned(),
+            _ => "and waits for its replacement".to_owned(),
+        };
+        let stops = format!("{} of {}", text::count(self.stops.len(), "allocation"), text::list(&self.jobs, 4));
+        let [usual, longest] = [self.usual, self.longest].map(text::span);
+        let names = text::list(self.fences.iter().map(|fence| &fence.node), 4);
+        let each = text::brief_span(FENCE_MILLIS + POST_MILLIS * self.largest_fence as u64);
+        let cost = fence_cost(self.fences.iter().map(|fence| fence.times).sum(), self.evaluations);
+        let is_shared = self.pace.parallel > 1 && self.jobs.len() > 1 && self.largest_fence > 1;
+        vec![
+            format!(
+                "It stops {stops}, {pace}. That takes about {usual}, or up to {longest} if health is slow to come."
+            ),
+            format!(
+                "It makes {names} ineligible, for about {each} a move; {} more if Nomad is slow to decide. \
+                 Each fence is chosen again before its move, of {} at most.",
+                text::span(DECISION),
+                text::count(self.max_fence, "node")
+            ),
+            if is_shared { format!("{cost} It is less where moves share a fence.") } else { cost },
+        ]
+    }
+}

@@ -1,0 +1,51 @@
+//! Whether the groups of a plan work at this moment, and which of their checks cannot be seen.
+
+use itertools::Itertools;
+use plimsoll_cluster::health::{GroupKey, can_spare};
+use plimsoll_cluster::model::{Alloc, Cluster, Trait};
+use plimsoll_shared::domain::{Check, Tone, Topic};
+use plimsoll_shared::text;
+
+use super::{Circumstances, check};
+use crate::plan::Approved;
+
+const NAMED: usize = 3;
+
+/// One allocation for each group that has a move with nothing else in its way.
+fn first_of_each_group<'a>(approved: &'a Approved, cluster: &'a Cluster) -> impl Iterator<Item = &'a Alloc> {
+    let cleared = approved.moves().filter(|(_, verdict)| verdict.is_some_and(Result::is_ok));
+    let allocs = cleared.filter_map(|(planned, _)| cluster.alloc(&planned.alloc)).map(|alloc| &**alloc);
+    allocs.unique_by(|alloc| (&alloc.key, &alloc.group))
+}
+
+pub fn groups_to_read(approved: &Approved, cluster: &Cluster) -> Vec<GroupKey> {
+    first_of_each_group(approved, cluster).map(|alloc| (alloc.key.clone(), alloc.group.clone())).collect()
+}
+
+pub(super) fn checks(approved: &Approved, circumstances: &Circumstances) -> Vec<Check> {
+    let Circumstances { analysis, health, reads_consul, now, .. } = *circumstances;
+    let cluster = analysis.cluster();
+    let problems = first_of_each_group(approved, cluster)
+        .filter_map(|alloc| can_spare(health, &alloc.key, cluster.group_of(alloc)?, &alloc.id, now).err());
+    let problems = Some(text::list(problems, NAMED)).filter(|list| !list.is_empty()).map(|list| {
+        let text = format!("Moves wait for their group to work, and are skipped after two minutes: {list}.");
+        check(Topic::Health, Tone::Warning, text)
+    });
+
+    let allocs = approved.plan().moves.iter().filter_map(|planned| cluster.alloc(&planned.alloc));
+    let unseen =
+        allocs.filter(|alloc| !reads_consul && cluster.group_of(alloc).is_some_and(|it| it.has(Trait::ConsulChecks)));
+    let unseen = text::list(unseen.map(|alloc| format!("{}.{}", alloc.key, alloc.group)).unique(), usize::MAX);
+    let unseen = (!unseen.is_empty()).then(|| {
+        let text = format!(
+            "The Consul checks of {unseen} cannot be seen, so an allocation that fails them counts as working. \
+             Set CONSUL_HTTP_ADDR for Plimsoll to read them."
+        );
+        check(Topic::Health, Tone::Unknown, text)
+    });
+    let is_read = !health.is_empty();
+    let all_well =
+        is_read.then(|| check(Topic::Health, Tone::Good, "Every task of these groups runs, and their checks pass."));
+    let found = problems.into_iter().chain(unseen).collect_vec();
+    if found.is_empty() { all_well.into_iter().collect() } else { found }
+}

@@ -1,0 +1,117 @@
+//! What a run's fences and evaluations have done to jobs that it does not move.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fit::targeting;
+use plimsoll_cluster::launches::selects;
+use plimsoll_cluster::model::{Alloc, Cluster, Job, JobKind, NodeEventKind};
+use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+
+use super::Run;
+
+/// A launch this long before a fence may still have been evaluated behind it.
+const EVALUATION_LAG: Duration = Duration::from_secs(5);
+const NAMED: usize = 6;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Bystanders {
+    /// The cluster before the last fence or evaluation, and the nodes of that. The next picture is compared with it.
+    baseline: Option<(Analysis, Vec<NodeId>)>,
+    /// From when until when each node was fenced, by Nomad's clock.
+    fenced: imbl::Vector<(NodeId, [Timestamp; 2])>,
+    /// Each is a clause.
+    harms: Vec<String>,
+}
+
+impl Bystanders {
+    pub fn remember(&mut self, analysis: Analysis, nodes: Vec<NodeId>) {
+        self.baseline = Some((analysis, nodes));
+    }
+
+    pub fn baseline(&self) -> Option<&Analysis> {
+        self.baseline.as_ref().map(|(analysis, _)| analysis)
+    }
+}
+
+impl Run {
+    /// A clause on the system allocations that the last fence or evaluation has cost, if it has cost any.
+    pub(super) fn check_bystanders(&mut self, analysis: &Analysis, now: Timestamp) -> Option<String> {
+        let (before, nodes) = self.mind.bystanders.baseline.take()?;
+        let (earlier, cluster) = (before.cluster(), analysis.cluster());
+        let times = self.fence_times(cluster, now);
+        let lifted_at = times.iter().map(|(_, [_, until])| *until).max();
+        self.mind.bystanders.fenced.extend(times);
+
+        let nodes = nodes.iter().filter_map(|id| earlier.nodes.get(id)).collect_vec();
+        let evaluated =
+            before.system_jobs().filter(|(job, _)| nodes.iter().any(|node| targeting(job, node).is_empty()));
+        let losses = evaluated.filter_map(|(old, _)| {
+            let job = cluster.jobs.get(&old.key).filter(|job| !job.stopped)?;
+            // What an update after the lift does is its owner's doing.
+            if job.version != old.version && job.submitted_at > lifted_at {
+                return None;
+            }
+            let ran = earlier.allocs_of(&job.key).filter(|alloc| alloc.is_settled());
+            let lost = ran.filter(|alloc| was_stopped_by_an_evaluation(alloc, earlier, cluster));
+            let lost = lost.filter(|alloc| job.version == old.version || !runs_on(cluster, job, &alloc.node));
+            let names = text::list(lost.map(|alloc| cluster.node_name(&alloc.node)).sorted().dedup(), NAMED);
+            (!names.is_empty()).then(|| format!("{} on {names}", job.key))
+        });
+        let losses = Some(losses.format("; ").to_string()).filter(|losses| !losses.is_empty())?;
+        let harm = format!("in the evaluations that this run caused, Nomad stopped {losses}");
+        self.mind.bystanders.harms.push(harm.clone());
+        Some(harm)
+    }
+
+    /// A sentence on each harm of the whole run. It forgets them.
+    pub(super) fn harms_to_bystanders(&mut self, analysis: &Analysis, now: Timestamp) -> Vec<String> {
+        let cluster = analysis.cluster();
+        self.check_bystanders(analysis, now);
+        let Bystanders { mut fenced, harms, .. } = std::mem::take(&mut self.mind.bystanders);
+        // A recovery knows of the last fence only.
+        fenced.extend(self.fence_times(cluster, now));
+        let launches = cluster.jobs.values().filter(|job| job.kind == JobKind::Sysbatch && job.has_coverage());
+        let skips = launches.filter(|job| !cluster.has_pending_evaluation(&job.key)).filter_map(|job| {
+            let at = job.submitted_at?;
+            let during = fenced.iter().filter(|(_, [from, until])| *from <= at + EVALUATION_LAG && at <= *until);
+            let nodes = during.filter_map(|(id, _)| cluster.nodes.get(id)).filter(|node| selects(cluster, job, node));
+            let has_run = |alloc: &Alloc| alloc.key == job.key && alloc.job_version == Some(job.version);
+            let skipped = nodes.filter(|node| !cluster.allocs_on(&node.id).any(|alloc| has_run(alloc)));
+            let names = text::list(skipped.map(|node| &node.name).sorted().dedup(), usize::MAX);
+            (!names.is_empty()).then(|| {
+                format!("The sysbatch job {} was launched during a fence, and did not run on {names}.", job.key)
+            })
+        });
+        harms.iter().map(|harm| text::statement(harm)).chain(skips).collect()
+    }
+
+    /// Those of the newest fence, from the events of its nodes.
+    fn fence_times(&self, cluster: &Cluster, now: Timestamp) -> Vec<(NodeId, [Timestamp; 2])> {
+        let times = self.fence.iter().filter_map(|post| {
+            let index = post.mark.index()?;
+            let mut events = cluster.nodes.get(&post.node)?.events.iter().skip_while(|event| event.index < index);
+            let from = events.next().filter(|event| event.index == index)?.at;
+            let until = events.find(|event| event.kind == NodeEventKind::Eligible).map_or(now, |event| event.at);
+            Some((post.node.clone(), [from, until]))
+        });
+        times.collect()
+    }
+}
+
+/// It is not a drain, a lost node, an operator's stop or a newcomer of a higher priority that has ended it.
+fn was_stopped_by_an_evaluation(alloc: &Alloc, earlier: &Cluster, cluster: &Cluster) -> bool {
+    let Some(stopped) = cluster.alloc(&alloc.id).filter(|alloc| !alloc.wanted && !alloc.migrating) else {
+        return false;
+    };
+    let preemptor = stopped.preempted_by.as_ref().and_then(|id| cluster.alloc(id));
+    preemptor.is_none_or(|it| earlier.jobs.get(&it.key) == cluster.jobs.get(&it.key))
+        && cluster.nodes.get(&alloc.node).is_some_and(|node| cluster.standing(node).keeps_work())
+}
+
+fn runs_on(cluster: &Cluster, job: &Job, node: &NodeId) -> bool {
+    cluster.allocs_on(node).any(|alloc| alloc.key == job.key && alloc.is_live())
+}

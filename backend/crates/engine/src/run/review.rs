@@ -1,0 +1,213 @@
+//! The last look at the cluster, however the run has ended: what it has gained, and what it has made worse.
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::health::{AllocHealth, GroupKey, Problem};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster};
+use plimsoll_shared::domain::{Figures, Goal, Landing, Move, Outcome, Stage};
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{JobAllocs, MoveRecord, Phase, Picture, Replacement, Run};
+use crate::plan::{imbalance, survey};
+
+/// How often a run that got through its moves looks again, while a moved group does not work or a service stays blocked.
+const LOOKS: u32 = 8;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Review {
+    pub after: Option<Figures>,
+    /// Each is a sentence on something that the run has made worse.
+    pub harms: Vec<String>,
+    /// Each is a sentence on what a missed landing has cost, or on trouble in a moved group that is not the run's doing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+
+/// A moved group in which fewer allocations work than its job wants.
+struct Shortfall {
+    sentence: String,
+    is_the_runs_doing: bool,
+}
+
+impl Run {
+    pub(super) fn reviewed(&mut self, picture: Result<&Picture, String>, now: Timestamp) {
+        let is_sound = |it: &Picture| it.analysis.cluster().soundness().map_err(|why| why.to_string());
+        self.review = Some(match picture.and_then(|it| is_sound(it).map(|()| it)) {
+            Ok(picture) => match self.judge(picture, now) {
+                Some(review) => review,
+                None => return,
+            },
+            Err(_) if !self.moves.iter().any(MoveRecord::is_made) => Review::default(),
+            Err(why) => {
+                let harms = vec![text::sentence(&format!("The result could not be checked: {why}"))];
+                Review { harms, ..Review::default() }
+            }
+        });
+        self.mind.bystanders = Default::default();
+        self.enter(Phase::Ended, now);
+    }
+
+    /// A move that was needed was not safe, or the cluster had changed so much that none was made.
+    pub fn has_fallen_short(&self) -> bool {
+        let mut missed = self.moves.iter().filter(|record| record.stage == Stage::Skipped && !record.result.needless);
+        let has_moved = self.moves.iter().any(MoveRecord::is_made);
+        missed.any(|record| !record.result.stale || !has_moved)
+    }
+
+    pub(super) fn moved_groups(&self) -> impl Iterator<Item = GroupKey> {
+        let moved = self.moves.iter().filter(|record| record.is_made());
+        moved.map(|record| (record.planned.key.clone(), record.result.group.clone())).unique()
+    }
+
+    /// Unset if it is worth looking again: checks may lag behind a verdict that goes by task states.
+    fn judge(&mut self, picture: &Picture, now: Timestamp) -> Option<Review> {
+        let (analysis, cluster) = (&picture.analysis, picture.analysis.cluster());
+        self.moves.iter_mut().for_each(|record| record.look_again(cluster));
+        let shortfalls = self.moved_groups().filter_map(|group| self.shortfall(&group, picture, now));
+        let (ours, others): (Vec<_>, Vec<_>) = shortfalls.partition(|shortfall| shortfall.is_the_runs_doing);
+        let is_done = self.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Done);
+        let after = survey(analysis, &self.aims);
+        let still_blocked = self.still_blocked(after).filter(|_| is_done);
+        if is_done && (!ours.is_empty() || still_blocked.is_some()) && self.mind.rounds < LOOKS {
+            return None;
+        }
+        let is_as_good = self
+            .previewed
+            .is_some_and(|meant| troubles(after).iter().zip(troubles(meant)).all(|(is, meant)| is.1 <= meant.1));
+        for record in &mut self.moves {
+            record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
+        }
+        let [ours, others] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
+        // The preview states the chance of a miss, and a miss stops nothing. Only lost coverage is a harm.
+        let [coverage, placement @ ..] = self.setbacks(analysis, after);
+        let bystanders = self.harms_to_bystanders(analysis, now);
+        let harms = ours.into_iter().chain(bystanders).chain(coverage).chain(still_blocked).collect();
+        let remarks = placement.into_iter().flatten().chain(others).collect();
+        Some(Review { after: Some(after), harms, remarks })
+    }
+
+    /// Freed capacity is not reserved, so another job can take it.
+    fn still_blocked(&self, after: Figures) -> Option<String> {
+        let (before, previewed, after) = (self.before?.blocked?, self.previewed?.blocked?, after.blocked?);
+        let has_tried = self.moves.iter().any(|it| it.is_made() && it.planned.goal == Goal::Unblock);
+        (has_tried && after > previewed && after >= before).then(|| {
+            let waiting = text::count(after, "allocation");
+            format!("Blocked services still wait for {waiting}. Other work may have taken the freed capacity.")
+        })
+    }
+
+    fn shortfall(&self, key @ (job, name): &GroupKey, picture: &Picture, now: Timestamp) -> Option<Shortfall> {
+        let cluster = picture.analysis.cluster();
+        let current = cluster.jobs.get(job)?;
+        let group = current.wanted_groups().find(|group| group.name == *name)?;
+        let allocs = match picture.health.get(key)? {
+            Ok(allocs) => allocs,
+            Err(cause) => {
+                let sentence = text::sentence(&format!("The health of {job}.{name} could not be read: {cause}"));
+                return Some(Shortfall { sentence, is_the_runs_doing: true });
+            }
+        };
+        let moves = self.moves.iter().filter(|it| it.is_made() && it.planned.key == *job && it.result.group == *name);
+        let move_of = |alloc: &Alloc| moves.clone().find(|it| it.replacement.iter().any(|new| new.alloc == alloc.id));
+        // A replacement may restart on its way to health.
+        let since = |alloc| move_of(alloc).and_then(|it| it.result.healthy_at).unwrap_or(self.started_at);
+        let judged = allocs.iter().map(|it| (it, it.problem(group, since(&it.alloc), now))).collect_vec();
+        let working = judged.iter().filter(|(_, problem)| problem.is_none()).map(|(it, _)| &it.alloc).collect_vec();
+        if working.len() >= group.count {
+            return None;
+        }
+
+        let has_changed = moves.clone().any(|record| record.planned.job_version != current.version);
+        let is_broken = |(it, problem): &(&AllocHealth, Option<Problem>)| {
+            // An update in place takes the verdict away, until its deployment has given a new one.
+            let is_judged_anew = has_changed && *problem == Some(Problem::NotHealthy);
+            move_of(&it.alloc).is_some() && problem.is_some() && it.alloc.is_settled() && !is_judged_anew
+        };
+        let has_failed = |record: &MoveRecord| match record.stage {
+            Stage::Superseded => false,
+            Stage::Healthy => (record.replacement.iter().filter_map(|new| cluster.alloc(&new.alloc)))
+                .any(|new| !has_changed && matches!(new.status, AllocStatus::Failed | AllocStatus::Lost)),
+            _ => true,
+        };
+        // If only replacements work, then nothing did while the last of them was starting.
+        let was_down =
+            !has_changed && working.iter().all(|alloc| move_of(alloc).is_some()) && moves.clone().count() == 1;
+        let cause =
+            judged.iter().find_map(|(it, problem)| Some(format!(": {} {}", it.alloc.label(), problem.as_ref()?)));
+        let (working, wanted) = (working.len(), text::count(group.count, "allocation"));
+        Some(Shortfall {
+            sentence: format!(
+                "At the end, {job}.{name} had {working} of {wanted} working{}.",
+                cause.unwrap_or_default()
+            ),
+            is_the_runs_doing: judged.iter().any(is_broken) || moves.clone().any(has_failed) || was_down,
+        })
+    }
+
+    /// The figures that are worse than without the run, because of a landing that was not acceptable.
+    /// All three states are this one cluster, so that nobody else's change counts.
+    fn setbacks(&self, analysis: &Analysis, after: Figures) -> [Option<String>; 5] {
+        let has_missed = |record: &MoveRecord| record.landing().is_some_and(|landing| !Landing::is_acceptable(landing));
+        if !self.moves.iter().any(has_missed) {
+            return Default::default();
+        }
+        let without_run = self.undone(analysis, |_| true);
+        let [unmoved, unmissed] = [&without_run, &self.undone(analysis, has_missed)].map(|it| survey(it, &self.aims));
+        // One node more can lie outside its band although the load as a whole is more even.
+        let is_more_even = imbalance(analysis, &self.aims) <= imbalance(&without_run, &self.aims);
+        let after = Figures { out_of_band: after.out_of_band.filter(|_| !is_more_even), ..after };
+        let [after, unmoved, unmissed] = [after, unmoved, unmissed].map(troubles);
+        std::array::from_fn(|row| {
+            let ((name, is), (_, was)) = (after[row], unmoved[row]);
+            (is > was.max(unmissed[row].1)).then(|| format!("{name} rose from {was} to {is}."))
+        })
+    }
+
+    /// With the replacements of some moves back on their sources.
+    fn undone(&self, analysis: &Analysis, which: impl Fn(&MoveRecord) -> bool) -> Analysis {
+        analysis.edit(|cluster| {
+            for record in self.moves.iter().filter(|record| which(record)) {
+                if let Some(new) = &record.replacement {
+                    cluster.edit_alloc(&new.alloc, |alloc| alloc.node = record.planned.from_id.clone());
+                }
+            }
+        })
+    }
+}
+
+impl MoveRecord {
+    /// As it has where an earlier run of the same plan has moved it.
+    fn has_left_by_itself(&self, cluster: &Cluster) -> bool {
+        let Move { key, name, job_version, from_id, .. } = &self.planned;
+        self.stage == Stage::Skipped
+            && cluster.jobs.get(key).is_some_and(|job| job.version == *job_version)
+            && !cluster.allocs_on(from_id).any(|alloc| alloc.is_live() && alloc.key == *key && alloc.name == *name)
+    }
+
+    /// A move that was left in flight may have come to an end since, or never have begun.
+    fn look_again(&mut self, cluster: &Cluster) {
+        if !self.is_in_flight() {
+            return;
+        }
+        let seen = JobAllocs::of(cluster, &self.planned.key);
+        if self.stop_index.is_none() && seen.alloc(&self.planned.alloc).is_some_and(Alloc::is_settled) {
+            self.stage = Stage::Waiting;
+        } else if let Some(new) = seen.successor(self) {
+            let name = cluster.node_name(&new.node).to_owned();
+            self.replacement.get_or_insert_with(|| Replacement::on(new, Some(name), None));
+            self.stage = if new.is_healthy() { Stage::Healthy } else { Stage::Starting };
+        }
+    }
+}
+
+fn troubles(figures: Figures) -> [(&'static str, usize); 5] {
+    [
+        ("Gaps in coverage", figures.expected.saturating_sub(figures.covered)),
+        ("Stacked allocations", figures.stacked),
+        ("Allocations off their spread", figures.off_spread),
+        ("Drifted allocations", figures.drifted),
+        ("Nodes outside the band", figures.out_of_band.unwrap_or(0)),
+    ]
+}

@@ -1,0 +1,245 @@
+//! What passes between a run and its driver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::health::{GroupKey, Health};
+use plimsoll_cluster::model::{Alloc, Cluster, Job, Mark};
+use plimsoll_shared::domain::{Gap, Outcome, Stage};
+use plimsoll_shared::ids::{AllocId, JobKey};
+use plimsoll_shared::time::Timestamp;
+
+use super::moving::Decision;
+use super::{Directive, Phase, Run};
+
+#[derive(Debug)]
+pub struct Step {
+    /// How long to wait first.
+    pub pause: Duration,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    /// Read the whole region again, and then the health of [`Run::groups_to_read`].
+    Look,
+    /// Read that health alone. The cluster is the last one that was read.
+    ReadHealth(Box<Cluster>),
+    /// Make the nodes of [`Run::fence`] ineligible.
+    Fence,
+    Stop(JobKey, AllocId),
+    Read(JobKey),
+    /// Ask whether a job waits for room.
+    ReadQueue(JobKey),
+    /// Make them eligible again, the first one first, where their marks still hold.
+    Lift,
+    /// Have Nomad look at a gap again.
+    Evaluate(Gap),
+    Rest,
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    Picture(Box<Picture>),
+    Health(Health),
+    Fenced {
+        /// One for each post.
+        marks: Vec<Mark>,
+        /// The first one.
+        error: Option<String>,
+        began: Timestamp,
+    },
+    Stopped(StopReply),
+    Job(JobAllocs),
+    Queue {
+        blocked: bool,
+    },
+    Lifted {
+        /// One for each post.
+        results: Vec<Result<Lifted, String>>,
+        /// When the last write was answered.
+        ended: Timestamp,
+    },
+    Evaluated(Result<(), String>),
+    Rested,
+    ReadFailed(String),
+    /// The action was not carried out, because its intent could not be journalled.
+    JournalFailed(String),
+    /// The action was not carried out, because this came first.
+    Told(Message),
+}
+
+#[derive(Debug)]
+pub struct Picture {
+    pub analysis: Analysis,
+    pub health: Health,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    Directive(Directive),
+    LockLost(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lifted {
+    Eligible,
+    /// It is ineligible, and its events do not show that to be our doing.
+    LeftAlone,
+    /// It is still fenced, and has been for so long that somebody may now want it ineligible.
+    TooOld,
+    /// It is still fenced, since lifting it would make Nomad stop or restart something.
+    Harmful,
+    /// An operator has said that it is to stay ineligible.
+    HandedOver,
+}
+
+#[derive(Debug)]
+pub enum StopReply {
+    Accepted(u64),
+    Refused(String),
+    /// It may or may not have arrived.
+    Lost(String),
+}
+
+/// What is going on in one job.
+#[derive(Debug, Default)]
+pub struct JobAllocs {
+    pub allocs: Vec<Alloc>,
+    /// Read no earlier than its allocations. Unset once it is purged.
+    pub job: Option<Arc<Job>>,
+}
+
+impl JobAllocs {
+    pub fn of(cluster: &Cluster, job: &JobKey) -> Self {
+        let allocs = cluster.allocs_of(job).map(|alloc| Alloc::clone(alloc)).collect();
+        Self { allocs, job: cluster.jobs.get(job).cloned() }
+    }
+
+    pub fn alloc(&self, id: &AllocId) -> Option<&Alloc> {
+        self.allocs.iter().find(|alloc| alloc.id == *id)
+    }
+}
+
+impl Action {
+    /// It changes the cluster, so it waits for the journal. A lift does not: the fence's entry
+    /// covers it, and it must go ahead whatever else fails.
+    pub fn needs_journal(&self) -> bool {
+        matches!(self, Self::Fence | Self::Stop(..) | Self::Evaluate(_))
+    }
+}
+
+impl Run {
+    /// `None` once the run is over.
+    pub fn next(&self) -> Option<Step> {
+        let planned = self.current().map(|record| &record.planned);
+        let gap = self.unverified().map(|record| &record.gap);
+        let rounds = u64::from(self.mind.rounds);
+        // Quick at first, for what takes a moment, and then slow.
+        let polling = (rounds * 40).min(500);
+        let (action, retry_millis) = match self.phase {
+            Phase::Checking if let Some(pause) = self.mind.retry_in => {
+                return Some(Step { pause, action: Action::Look });
+            }
+            Phase::Checking => (Action::Look, (rounds * 250).min(2_000)),
+            Phase::Replanning | Phase::Reviewing => (Action::Look, 2_000),
+            Phase::Fencing => (Action::Fence, 0),
+            Phase::Stopping if !self.mind.may_write => {
+                let cluster = self.mind.bystanders.baseline().map(|analysis| analysis.cluster().clone());
+                (Action::ReadHealth(cluster.unwrap_or_default().into()), 0)
+            }
+            Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
+            // Each lift adds to a job's evaluations, so their list is long, and is read only if need be.
+            Phase::Deciding if self.mind.decision == Decision::Unplaced => (Action::ReadQueue(planned?.key.clone()), 0),
+            Phase::Deciding => (Action::Read(planned?.key.clone()), (rounds * 5).min(100)),
+            Phase::Lifting => (Action::Lift, 1_500),
+            Phase::Following => (Action::Read(self.moves.get(self.watched()?)?.planned.key.clone()), polling),
+            Phase::Paused => (Action::Rest, 5_000),
+            Phase::Verifying => (Action::Read(gap?.key.clone()), polling),
+            Phase::Evaluating if !self.mind.may_write => (Action::Look, 0),
+            Phase::Evaluating => (Action::Evaluate(gap?.clone()), 0),
+            Phase::Ended => return None,
+        };
+        Some(Step { pause: Duration::from_millis(if rounds == 0 { 0 } else { retry_millis }), action })
+    }
+
+    /// Those whose health the current phase has to know.
+    pub fn groups_to_read(&self, cluster: &Cluster) -> Vec<GroupKey> {
+        let of_move = |place: usize| {
+            let alloc = cluster.alloc(&self.moves.get(place)?.planned.alloc)?;
+            Some((alloc.key.clone(), alloc.group.clone()))
+        };
+        match self.phase {
+            Phase::Checking => {
+                // Flights that have ended since the last read make way for more moves than were candidates then.
+                let next = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
+                let sharing = next.filter_map(of_move).unique().take(2 * self.terms.pace.parallel.saturating_sub(1));
+                of_move(self.current).into_iter().chain(sharing).unique().collect()
+            }
+            Phase::Stopping => of_move(self.current).into_iter().collect(),
+            Phase::Reviewing => self.moved_groups().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Timestamp) {
+        let watched = self.watched();
+        self.mind.retry_in = None;
+        if !matches!(observation, Observation::Told(_)) {
+            self.mind.rounds += 1;
+        }
+        if matches!(observation, Observation::Job(_)) {
+            self.mind.blind_since = None;
+        }
+        match (self.phase, observation) {
+            (Phase::Ended, _) => {}
+            (_, Observation::Told(Message::Directive(directive))) => self.obey(directive, now),
+            (_, Observation::Told(Message::LockLost(cause))) => {
+                self.end(Outcome::Halted, format!("its lock could not be renewed: {cause}"));
+                self.heed(now);
+            }
+            (_, Observation::JournalFailed(cause)) => {
+                self.end(Outcome::Halted, format!("the journal could not be written: {cause}"));
+                self.heed(now);
+            }
+            (Phase::Checking, Observation::Picture(picture)) => self.checked(&picture, now),
+            (Phase::Checking, Observation::ReadFailed(cause)) => self.unseen(cause, now),
+            (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.fenced(marks, error, began, now),
+            (Phase::Stopping, Observation::Health(health)) => self.confirmed(&health, now),
+            (Phase::Stopping, Observation::Stopped(reply)) => self.stopped(reply, now),
+            (Phase::Deciding, Observation::Job(seen)) => self.decide(&seen, now),
+            (Phase::Deciding, Observation::Queue { blocked }) => {
+                self.mind.decision = if blocked { Decision::Blocked } else { Decision::Open };
+            }
+            (Phase::Deciding, Observation::ReadFailed(_)) => self.decide(&JobAllocs::default(), now),
+            (Phase::Lifting, Observation::Lifted { results, ended }) => self.lifted(results, ended, now),
+            (Phase::Following, Observation::Job(seen)) if let Some(place) = watched => {
+                self.follow(place, &seen, now);
+                self.advance(now);
+            }
+            (Phase::Replanning, Observation::Picture(picture)) => self.replanned(Some(&picture.analysis), now),
+            (Phase::Replanning, Observation::ReadFailed(_)) => self.replanned(None, now),
+            (Phase::Paused, Observation::Rested) => self.rested(now),
+            (Phase::Verifying, Observation::Job(seen)) => self.verify(&seen, now),
+            (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.wait_for_nomad(&cause, now),
+            (Phase::Evaluating, Observation::Picture(picture)) => self.clear_evaluation(picture.analysis, now),
+            (Phase::Evaluating, Observation::ReadFailed(cause)) => self.evaluated(Err(cause), now),
+            (Phase::Evaluating, Observation::Evaluated(result)) => self.evaluated(result, now),
+            (Phase::Reviewing, Observation::Picture(picture)) => self.reviewed(Ok(&picture), now),
+            (Phase::Reviewing, Observation::ReadFailed(_)) if self.mind.rounds < 2 => {}
+            (Phase::Reviewing, Observation::ReadFailed(cause)) => self.reviewed(Err(cause), now),
+            (phase, _) => self.halt(format!("its driver gave an answer that makes no sense while {phase:?}"), now),
+        }
+    }
+
+    /// The move in flight whose turn it is. One that holds up the next move has every other turn.
+    fn watched(&self) -> Option<usize> {
+        let rounds = self.mind.rounds as usize;
+        let in_the_way = self.flights().find(|(_, record)| !record.old_ended && rounds.is_multiple_of(2));
+        let (place, _) =
+            in_the_way.or_else(|| self.flights().nth((rounds / 2).checked_rem(self.flights().count())?))?;
+        Some(place)
+    }
+}

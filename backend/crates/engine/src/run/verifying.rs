@@ -1,0 +1,112 @@
+//! After the last move: did each system job get the room that was made for it?
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::{Alloc, AllocStatus};
+use plimsoll_cluster::side_effects::SideEffect;
+use plimsoll_shared::domain::{Goal, Outcome, Stage};
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+
+use super::{GapRecord, JobAllocs, Phase, Run};
+
+/// How long Nomad gets to notice the room by itself, and then to act on being told.
+const NOTICE: Duration = Duration::from_secs(5);
+const PLACEMENT: Duration = Duration::from_secs(20);
+/// How long a placed copy gets to start, image pull included.
+const START: Duration = Duration::from_secs(600);
+
+impl Run {
+    pub(super) fn unverified(&self) -> Option<&GapRecord> {
+        self.gaps.iter().find(|record| record.closed.is_none())
+    }
+
+    fn unverified_mut(&mut self) -> Option<&mut GapRecord> {
+        self.gaps.iter_mut().find(|record| record.closed.is_none())
+    }
+
+    pub(super) fn verify(&mut self, seen: &JobAllocs, now: Timestamp) {
+        let Some(GapRecord { gap, evaluated, .. }) = self.unverified() else { return };
+        let each_group_has = |wanted: fn(&Alloc) -> bool| {
+            let here = || seen.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
+            gap.groups.iter().all(|group| here().any(|alloc| alloc.group == *group))
+        };
+        let placed = each_group_has(|alloc| alloc.wanted && alloc.holds_room());
+        let freed = self.moves.iter().any(|record| record.old_ended && record.planned.from_id == gap.node_id);
+        let (waited, job, node) = (now.since(self.since), &gap.key, &gap.node);
+
+        if each_group_has(|alloc| alloc.wanted && alloc.status == AllocStatus::Running) {
+            self.conclude(true, format!("{job} runs on {node}."), now);
+        } else if placed {
+            if waited > START {
+                self.conclude(false, format!("{job} is placed on {node}, but has not started."), now);
+            }
+        } else if (*evaluated || !freed) && waited > PLACEMENT {
+            self.conclude(false, format!("{job} does not run on {node}."), now);
+        } else if freed && !evaluated && waited >= NOTICE {
+            self.enter(Phase::Evaluating, now);
+        }
+    }
+
+    /// Evaluating the node evaluates its jobs, as lifting a fence does. On Nomad 1.11.2 only the
+    /// missing job is evaluated, which is one of those.
+    pub(super) fn clear_evaluation(&mut self, analysis: Analysis, now: Timestamp) {
+        let Some(gap) = self.unverified().map(|record| record.gap.clone()) else { return self.advance(now) };
+        if let Err(unsound) = analysis.cluster().soundness() {
+            return self.evaluated(Err(unsound.to_string()), now);
+        }
+        self.check_bystanders(&analysis, now);
+        let node = analysis.cluster().nodes.get(&gap.node_id);
+        if let Some(effect) = node.and_then(|node| SideEffect::of_node(&analysis, node)) {
+            let why =
+                format!("{} cannot be evaluated until {}: {effect}. {}", gap.node, effect.condition(), effect.advice());
+            return self.evaluated(Err(why), now);
+        }
+        self.note(now, format!("Asking Nomad to evaluate {}.", gap.node));
+        self.mind.bystanders.remember(analysis, vec![gap.node_id]);
+        self.mind.may_write = true;
+    }
+
+    pub(super) fn evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
+        if let Some(record) = self.unverified_mut() {
+            record.evaluated = true;
+        }
+        if let Err(cause) = result {
+            self.note(now, format!("No evaluation was made: {}", text::sentence(&cause)));
+        }
+        self.enter(Phase::Verifying, now);
+    }
+
+    fn conclude(&mut self, closed: bool, line: String, now: Timestamp) {
+        if let Some(record) = self.unverified_mut() {
+            record.closed = Some(closed);
+        }
+        self.note(now, line);
+        self.enter(Phase::Verifying, now);
+        self.advance(now);
+    }
+
+    /// Ends a run that has got through its moves, and has a verdict on each gap.
+    pub(super) fn finish(&mut self) {
+        let gaps = |closed: bool, verb: &str| {
+            let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));
+            text::list(matching.map(|record| format!("{} {verb} {}", record.gap.key, record.gap.node)), 3)
+        };
+        let open = gaps(false, "is still missing from");
+        let failed = self.moves.iter().filter(|record| record.stage == Stage::Failed);
+        let failed = text::list(failed.filter_map(|record| record.result.remark.as_ref()), 2);
+        if let Some(why) = [failed, open].into_iter().find(|why| !why.is_empty()) {
+            return self.end(Outcome::Halted, why);
+        }
+        let moved = self.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
+        let is_for_more = self.gaps.is_empty() || self.moves.iter().any(|record| record.planned.goal != Goal::Coverage);
+        let results = [
+            is_for_more.then(|| format!("{} moved", text::count(moved, "allocation"))),
+            (self.gaps.len() == 1).then(|| gaps(true, "now runs on")),
+            (self.gaps.len() > 1).then(|| format!("{} are closed", text::count(self.gaps.len(), "gap"))),
+        ];
+        self.end(Outcome::Done, results.into_iter().flatten().join(", and "));
+    }
+}

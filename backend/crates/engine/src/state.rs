@@ -1,0 +1,108 @@
+//! All that is known about one region at one moment.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::Cluster;
+use plimsoll_cluster::usage::readings::Readings;
+use plimsoll_shared::domain::{Feed, State};
+use plimsoll_shared::ids::RunId;
+use plimsoll_shared::time::Timestamp;
+
+use crate::history::activity::Log;
+use crate::history::gaps::History;
+use crate::history::timeline::Record;
+use crate::run::Run;
+
+#[derive(Clone, Debug, Default)]
+pub struct Situation {
+    /// Unset until the region has been listed once.
+    pub analysis: Option<Analysis>,
+    pub feed: Feed,
+    /// Empty until the agent has answered, which it may do for a region that it cannot reach.
+    pub region: String,
+    pub regions: Vec<String>,
+    /// Those that have had work. The activity, the history and the runs may still name it.
+    pub past_namespaces: Arc<BTreeSet<String>>,
+    pub runs: OrdMap<RunId, Arc<Run>>,
+    /// A clause on why `runs` may lack one that has left a fence.
+    pub unread_journals: Option<String>,
+    /// A fence has stood for longer than any move takes.
+    pub fence_overdue: bool,
+    /// The background tasks that have failed, and have not yet run stably since.
+    pub failed_tasks: BTreeSet<Task>,
+    pub now: Timestamp,
+    /// When Nomad last showed the picture to be right.
+    pub confirmed_at: Option<Timestamp>,
+    pub history: History,
+    pub activity: Log,
+    pub timeline: Record,
+    pub readings: Readings,
+    pub nomad_ui: Option<String>,
+}
+
+/// What a server runs in the background for a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    Mirror,
+    Journals,
+    Recovery,
+    Sampler,
+    Timeline,
+    SignOuts,
+}
+
+impl Task {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mirror => "reading the cluster",
+            Self::Journals => "following runs",
+            Self::Recovery => "cleaning up after interrupted runs",
+            Self::Sampler => "measuring usage",
+            Self::Timeline => "recording the timeline",
+            Self::SignOuts => "sharing sign-outs between replicas",
+        }
+    }
+}
+
+impl Situation {
+    /// Adds the runs' fences to a cluster, and analyses it. False if that changes nothing.
+    /// `watched`: nothing can have happened since the last one unseen.
+    pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, watched: bool) -> bool {
+        cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
+        let changed = self.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
+        let watched = watched && self.analysis.as_ref().is_some_and(|held| held.cluster().is_whole());
+        cluster.facts.region.clone_into(&mut self.region);
+        for namespace in cluster.namespaces().filter(|_| changed) {
+            if !self.past_namespaces.contains(namespace) {
+                Arc::make_mut(&mut self.past_namespaces).insert(namespace.to_owned());
+            }
+        }
+        // Even if it is equal: the next revision shares structure with this one, not with the one held.
+        let old = self.analysis.take().unwrap_or_default();
+        let new = self.analysis.insert(old.advance(cluster));
+        if changed && !matches!(self.feed, Feed::Snapshot { .. }) {
+            self.history = self.history.advance(&old, new, now, watched);
+        }
+        if changed {
+            self.activity = self.activity.advance(old.cluster(), new.cluster(), now, watched);
+        }
+        changed
+    }
+
+    /// Every namespace of which a view could name a job.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        let present = self.analysis.iter().flat_map(|analysis| analysis.cluster().namespaces());
+        let moves = self.runs.values().flat_map(|run| &run.moves).map(|record| &*record.planned.key.namespace);
+        present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
+    }
+
+    /// When the passing of time alone will change what is said.
+    pub fn next_rewording(&self) -> Option<Timestamp> {
+        let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
+        gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()
+    }
+}

@@ -1,0 +1,97 @@
+//! `NOMAD_ADDR` or `CONSUL_HTTP_ADDR`, as people type it.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+
+use crate::variable_names::VariableNames;
+
+pub type BasicAuth = (String, Option<String>);
+
+/// One agent. Not `Debug`: it may hold a password.
+pub struct Address {
+    /// Without path or credentials.
+    pub base: Url,
+    pub socket: Option<PathBuf>,
+    pub basic_auth: Option<BasicAuth>,
+    /// As a message shows it.
+    pub shown: String,
+}
+
+impl Address {
+    /// Several have commas or spaces between. `scheme` is for those that name none.
+    pub fn list(typed: &str, scheme: &str, names: &VariableNames) -> Result<Vec<Self>> {
+        let VariableNames { address: variable, product, port, .. } = names;
+        // A socket's path may have a space.
+        let is_apart = |letter: char| letter == ',' || (letter.is_whitespace() && !typed.starts_with("unix:"));
+        let each = typed.split(is_apart).map(str::trim).filter(|one| !one.is_empty());
+        let all = each.map(|one| Self::parse(one, scheme, names)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            !all.is_empty(),
+            "{variable} names no address; it should look like https://{product}.example.com:{port}"
+        );
+        Ok(all)
+    }
+
+    /// The value is left out of each message, since it may hold a password.
+    fn parse(typed: &str, scheme: &str, names: &VariableNames) -> Result<Self> {
+        let VariableNames { address: variable, product, port, .. } = names;
+        if let Some(path) = typed.strip_prefix("unix://").or(typed.starts_with('/').then_some(typed)) {
+            let (base, shown) = (Url::parse("http://127.0.0.1")?, format!("unix://{path}"));
+            return Ok(Self { base, socket: Some(path.into()), basic_auth: None, shown });
+        }
+        let has_scheme = typed.contains("://");
+        let url = if has_scheme { Url::parse(typed) } else { Url::parse(&format!("{scheme}://{typed}")) };
+        let mut url = url.or_else(|error| {
+            bail!("{variable} is not an address ({error}); it should look like https://{product}.example.com:{port}")
+        })?;
+        ensure!(matches!(url.scheme(), "http" | "https"), "{variable} must start with http://, https:// or unix://");
+        // The parser drops a scheme's own port, so only the text tells whether one was given.
+        let authority = typed.split('/').next().unwrap_or_default();
+        let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        if !has_scheme && !has_port {
+            _ = url.set_port(Some(*port));
+        }
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let basic_auth = (!url.username().is_empty()).then(|| (decoded(url.username()), url.password().map(decoded)));
+        let shown = url.origin().ascii_serialization();
+        Ok(Self { base: Url::parse(&shown)?, socket: None, basic_auth, shown })
+    }
+
+    pub fn host(&self) -> &str {
+        self.base.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.host() == "localhost" || self.host().parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::variable_names::NOMAD;
+
+    #[test]
+    fn addresses_are_taken_as_people_type_them() {
+        let cases = [
+            ("127.0.0.1:14646", "http://127.0.0.1:14646"),
+            ("HTTP://127.0.0.1:14646/ui/jobs?a=b", "http://127.0.0.1:14646"),
+            ("http://me:p%40ss@127.0.0.1:14646/", "http://127.0.0.1:14646"),
+            ("nomad.example/ui", "http://nomad.example:4646"),
+            ("nomad.example:80", "http://nomad.example"),
+            ("https://nomad.example", "https://nomad.example"),
+            ("[::1]", "http://[::1]:4646"),
+            ("a, https://b:1/ui c:2,", "http://a:4646 https://b:1 http://c:2"),
+            ("unix:///run/my nomad.sock, a", "unix:///run/my nomad.sock http://a:4646"),
+            ("/run/nomad.sock", "unix:///run/nomad.sock"),
+        ];
+        for (typed, meant) in cases {
+            assert_eq!(Address::list(typed, "http", &NOMAD).unwrap().iter().map(|it| &it.shown).join(" "), meant);
+        }
+    }
+}

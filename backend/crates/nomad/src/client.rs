@@ -1,0 +1,325 @@
+//! Requests to one region, by way of whichever agent answers.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use plimsoll_cluster::acl::Holder;
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Response};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::splitter::{Flaw, Splitter};
+use crate::{Connection, Consul, Error, Result, Secret, json};
+
+/// Long enough for the allocations of a large cluster.
+pub(crate) const SLOW: Duration = Duration::from_secs(120);
+/// Nomad holds a call for 5 s while it has no leader, and that answer is worth waiting for.
+const PROMPT: Duration = Duration::from_secs(8);
+/// After a 429. Together the waits are well within the life of the lock.
+const THROTTLED: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6).with_jitter();
+/// Of a reply that is no list, and of a line of the event stream.
+pub(crate) const LARGEST_REPLY: usize = 256 << 20;
+
+#[derive(Clone)]
+pub struct Client {
+    connection: Arc<Connection>,
+    /// Unset: that of whichever agent answers.
+    region: Arc<OnceLock<String>>,
+    /// The addresses that it may use, by their place.
+    places: Arc<[usize]>,
+    /// How often it has gone on to the next. Each region counts its own, so that one's trouble moves no other.
+    failovers: Arc<AtomicUsize>,
+    /// A caller's token, in place of the connection's.
+    token: Option<HeaderValue>,
+    /// Where the checks of allocations are, if Consul runs them.
+    pub(crate) consul: Option<Arc<Consul>>,
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> Self {
+        let region = Arc::new(connection.region.clone().map_or_else(OnceLock::new, OnceLock::from));
+        let places = (0..connection.addresses.len()).collect();
+        Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None, consul: None }
+    }
+
+    /// Also reads Consul's checks, if `CONSUL_HTTP_ADDR` is set.
+    pub fn with_consul_from_env(self) -> anyhow::Result<Self> {
+        Ok(Self { consul: Consul::from_env()?.map(Arc::new), ..self })
+    }
+
+    pub fn reads_consul(&self) -> bool {
+        self.consul.is_some()
+    }
+
+    pub fn in_region(&self, region: &str) -> Self {
+        let failovers = Arc::new(self.failovers.load(Ordering::Relaxed).into());
+        Self { region: Arc::new(region.to_owned().into()), failovers, ..self.clone() }
+    }
+
+    pub fn on_behalf_of(&self, token: &Secret) -> Self {
+        Self { token: Some(token.header()), ..self.clone() }
+    }
+
+    /// One for each address, which does not fail over.
+    pub fn per_address(&self) -> impl Iterator<Item = Self> {
+        self.places.iter().map(|place| Self { places: [*place].into(), ..self.clone() })
+    }
+
+    /// The region that it speaks to, given that of the agent. Of several agents the first to answer
+    /// decides for good, so that failing over can never change it.
+    pub(crate) fn settle_region(&self, agents: String) -> String {
+        if self.places.len() > 1 {
+            self.region.get_or_init(|| agents.clone());
+        }
+        self.region.get().cloned().unwrap_or(agents)
+    }
+
+    /// The one in use.
+    pub fn address(&self) -> &str {
+        &self.connection.addresses[self.place(self.failovers.load(Ordering::Relaxed))].shown
+    }
+
+    /// It changes with the agent and with the credentials. A stream from before that may be dead.
+    pub fn epoch(&self) -> usize {
+        self.failovers.load(Ordering::Relaxed) + self.connection.lines().renewals
+    }
+
+    pub(crate) fn has_token(&self) -> bool {
+        self.token.is_some() || self.connection.lines().token().is_some()
+    }
+
+    pub(crate) fn holder(&self) -> Holder {
+        if self.token.is_some() { Holder::Caller } else { Holder::Process }
+    }
+
+    fn place(&self, turn: usize) -> usize {
+        self.places[turn % self.places.len()]
+    }
+
+    /// Of the calls that fail at one agent, only the first moves on.
+    fn leave(&self, turn: usize, why: &Error) {
+        let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+        if self.places.len() > 1 && moves() {
+            tracing::info!(to = self.address(), region = self.region.get(), "failing over: {why}");
+        }
+    }
+
+    /// `path` is what follows `/v1/`, with its segments encoded. `right` is what the token needs for it.
+    pub(crate) fn get(&self, path: &str, right: &'static str) -> Call<'_> {
+        self.call(Method::GET, path, right)
+    }
+
+    pub(crate) fn put(&self, path: &str, right: &'static str, body: &Value) -> Call<'_> {
+        Call { body: Some(body.clone()), ..self.call(Method::PUT, path, right) }
+    }
+
+    pub(crate) fn call(&self, method: Method, path: &str, right: &'static str) -> Call<'_> {
+        let (path, query) =
+            (path.to_owned(), self.region.get().into_iter().map(|name| ("region", name.clone())).collect());
+        Call { client: self, method, path, query, body: None, right, timeout: Some(PROMPT), is_relayed: false }
+    }
+}
+
+#[must_use]
+pub(crate) struct Call<'a> {
+    client: &'a Client,
+    method: Method,
+    path: String,
+    query: Vec<(&'static str, String)>,
+    body: Option<Value>,
+    right: &'static str,
+    timeout: Option<Duration>,
+    is_relayed: bool,
+}
+
+/// Not `Debug`: the body may hold a job's secrets.
+pub(crate) struct Reply {
+    pub body: Vec<u8>,
+    /// The Raft index that the answer reflects.
+    pub index: u64,
+}
+
+impl Call<'_> {
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.query.push((name, value.to_owned()));
+        self
+    }
+
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// A client answers it, so its failure says nothing of the agent.
+    pub fn relayed(self) -> Self {
+        Self { is_relayed: true, ..self }
+    }
+
+    /// With an index, a blocking query: Nomad answers once its own is later, or after `wait`.
+    pub fn after(self, index: Option<u64>, wait: Duration) -> Self {
+        let Some(index) = index else { return self };
+        let call = self.with("index", &index.max(1).to_string()).with("wait", &format!("{}s", wait.as_secs()));
+        call.within(wait + wait / 16 + PROMPT)
+    }
+
+    /// The response with its body still to come, and no time limit.
+    pub async fn open(self) -> Result<Response> {
+        Self { timeout: None, ..self }.response().await
+    }
+
+    /// A 429 comes before Nomad has looked at a request, so even a write can be sent again.
+    async fn response(&self) -> Result<Response> {
+        let mut waits = THROTTLED.build();
+        loop {
+            match self.response_of_any_agent().await {
+                Err(Error::Status { status: 429, .. }) if let Some(wait) = waits.next() => {
+                    tokio::time::sleep(wait).await;
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// A write goes to a second agent only if it has certainly not reached the first. Nor does a long
+    /// read that got no answer: its caller should learn soon that Nomad may have hung.
+    async fn response_of_any_agent(&self) -> Result<Response> {
+        let first = self.client.failovers.load(Ordering::Relaxed);
+        let (mut turn, mut telling) = (first, None);
+        loop {
+            let error = match self.attempt(self.client.place(turn)).await {
+                Err(error) if error.is_the_agents() && !self.is_relayed => error,
+                answer => return answer,
+            };
+            self.client.leave(turn, &error);
+            turn += 1;
+            let may_repeat = error.is_refusal() || (self.method == Method::GET && self.timeout == Some(PROMPT));
+            if !may_repeat {
+                return Err(error);
+            }
+            // An agent that is there tells more than one that is not.
+            let error = telling.take().filter(|_| matches!(error, Error::Unreachable { .. })).unwrap_or(error);
+            if turn - first == self.client.places.len() {
+                return Err(error);
+            }
+            telling = Some(error);
+        }
+    }
+
+    async fn attempt(&self, place: usize) -> Result<Response> {
+        let (lines, address) = (self.client.connection.lines(), &self.client.connection.addresses[place]);
+        let (http, base) = &lines.each[place];
+        let mut request = http.request(self.method.clone(), format!("{base}v1/{}", self.path)).query(&self.query);
+        let token = self.client.token.as_ref().or(lines.token());
+        if let Some(token) = token {
+            request = request.header("X-Nomad-Token", token);
+        }
+        if let Some((user, password)) = &address.basic_auth {
+            request = request.basic_auth(user, password.as_ref());
+        }
+        if let Some(body) = &self.body {
+            request = request.json(body);
+        }
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
+        }
+        let response = request.send().await.map_err(|error| Error::from_transport(&error, &address.shown))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let mut text = beginning_of(response).await;
+        // A proxy may quote the request.
+        if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
+            text = text.replace(token, "[token]");
+        }
+        Err(Error::from_status(status, &text, &address.shown, self.right, self.client.holder()))
+    }
+
+    pub async fn send(self) -> Result<Reply> {
+        let mut body = Vec::new();
+        let index = self.receive(|chunk| {
+            body.extend_from_slice(chunk);
+            let too_large = || Error::Unreadable(format!("it is larger than {} MiB", LARGEST_REPLY >> 20));
+            if body.len() > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+        });
+        let index = index.await?;
+        if body.trim_ascii_start().starts_with(b"<") {
+            return Err(Error::NotNomad(self.client.address().to_owned()));
+        }
+        Ok(Reply { body, index })
+    }
+
+    /// Hands on each entry of a list as it comes, and gives the list's index.
+    pub async fn each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
+        let mut splitter = Splitter::default();
+        let refusal = |flaw| match flaw {
+            Flaw::Page => Error::NotNomad(self.client.address().to_owned()),
+            flaw => Error::Unreadable(flaw.to_string()),
+        };
+        let index = self.receive(|chunk| splitter.feed(chunk, &mut each).map_err(refusal)).await?;
+        splitter.finish().map(|()| index).map_err(refusal)
+    }
+
+    async fn receive(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
+        let mut response = self.response().await?;
+        let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
+        let broken = |error| Error::from_transport(&error, self.client.address());
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            take(&chunk)?;
+            // Unpacking may never have to wait, and the other requests of this task should go on.
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(index.unwrap_or(0))
+    }
+
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
+        Ok(self.read_indexed().await?.0)
+    }
+
+    pub async fn read_indexed<T: DeserializeOwned>(self) -> Result<(T, u64)> {
+        let Reply { body, index } = self.send().await?;
+        Ok((json::read(&body).map_err(Error::Unreadable)?, index))
+    }
+}
+
+/// Of an error's text, only the first line is ever told.
+async fn beginning_of(mut response: Response) -> String {
+    let mut bytes = Vec::new();
+    while bytes.len() < 1 << 16
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub(crate) trait OrAbsent<T> {
+    /// A 404 as `None`.
+    fn or_absent(self) -> Result<Option<T>>;
+}
+
+impl<T> OrAbsent<T> for Result<T> {
+    fn or_absent(self) -> Result<Option<T>> {
+        match self {
+            Err(Error::NotFound) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}
+
+pub(crate) trait OrWithheld<T> {
+    /// Any answer but the one asked for as `None`.
+    fn or_withheld(self) -> Result<Option<T>>;
+}
+
+impl<T> OrWithheld<T> for Result<T> {
+    fn or_withheld(self) -> Result<Option<T>> {
+        match self {
+            Err(error @ (Error::Unreachable { .. } | Error::NoAnswer { .. })) => Err(error),
+            other => Ok(other.ok()),
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! The `NOMAD_*` or `CONSUL_*` variables, read as those commands read them, and kept up with the files that they name.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use plimsoll_shared::text;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::HeaderValue;
+use reqwest::{Url, redirect};
+use tokio::time::Instant;
+
+use crate::address::{Address, BasicAuth};
+use crate::credentials::{Credentials, Sources, unquoted};
+use crate::variable_names::{CONSUL, NOMAD, VariableNames};
+
+const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
+/// The files are read again by the first call after this long.
+const REREAD: Duration = Duration::from_secs(2);
+
+/// Not `Debug`: it holds credentials.
+pub struct Connection {
+    /// Never empty.
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) region: Option<String>,
+    server_name: Option<String>,
+    sources: Sources,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    lines: Arc<Lines>,
+    read_at: Instant,
+    /// The last reason why the files were of no use.
+    trouble: Option<String>,
+}
+
+/// A line to each address, made of one reading of the files.
+pub(crate) struct Lines {
+    pub each: Vec<(reqwest::Client, Url)>,
+    credentials: Credentials,
+    pub renewals: usize,
+}
+
+impl Lines {
+    pub fn token(&self) -> Option<&HeaderValue> {
+        self.credentials.token.as_ref()
+    }
+}
+
+impl Connection {
+    pub fn from_env() -> Result<Self> {
+        Self::new(|name| std::env::var(name).ok())
+    }
+
+    pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let var = |name: &str| tidy(lookup(name));
+        let expects_tls = [NOMAD.ca_file, NOMAD.ca_folder, NOMAD.client_certificate, NOMAD.server_name]
+            .iter()
+            .any(|it| var(it).is_some());
+        let secrets = var("NOMAD_SECRETS_DIR").map(PathBuf::from);
+        let task_api = || {
+            let socket = secrets.as_ref()?.join("api.sock");
+            socket.exists().then(|| format!("unix://{}", socket.display()))
+        };
+        let typed = var(NOMAD.address).or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
+        let (addresses, mut sources) = read(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
+        secrets.iter().for_each(|folder| sources.fall_back_on_workload_identity(folder));
+        sources.skip_verify = switch(var("NOMAD_SKIP_VERIFY")) == Some(true);
+        Self::open(addresses, sources, var("NOMAD_REGION"), var(NOMAD.server_name))
+    }
+
+    /// Unset without `CONSUL_HTTP_ADDR`: there is no default, since nobody has said that Consul is there.
+    pub(crate) fn to_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let var = |name: &str| tidy(lookup(name));
+        let Some(typed) = var(CONSUL.address) else { return Ok(None) };
+        let (addresses, mut sources) = read(&typed, switch(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
+        sources.skip_verify = switch(var("CONSUL_HTTP_SSL_VERIFY")) == Some(false);
+        Self::open(addresses, sources, None, var(CONSUL.server_name)).map(Some)
+    }
+
+    fn open(
+        addresses: Vec<Address>,
+        sources: Sources,
+        region: Option<String>,
+        server_name: Option<String>,
+    ) -> Result<Self> {
+        let lines = Arc::new(lay(&addresses, server_name.as_deref(), &sources, sources.read()?, 0)?);
+        let current = Mutex::new(Current { lines, read_at: Instant::now(), trouble: None });
+        Ok(Self { addresses, region, server_name, sources, current })
+    }
+
+    /// The first one.
+    pub fn address(&self) -> &str {
+        &self.addresses[0].shown
+    }
+
+    /// A renewal may be caught half done, with a new certificate beside the old key. Then the old ones stand.
+    pub(crate) fn lines(&self) -> Arc<Lines> {
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        if current.read_at.elapsed() >= REREAD {
+            current.read_at = Instant::now();
+            let trouble = self.renew(&mut current.lines).err().map(|error| format!("{error:#}"));
+            if let Some(why) = trouble.as_ref().filter(|_| trouble != current.trouble) {
+                tracing::warn!("keeping the credentials that were read before: {why}");
+            }
+            current.trouble = trouble;
+        }
+        current.lines.clone()
+    }
+
+    fn renew(&self, lines: &mut Arc<Lines>) -> Result<()> {
+        let credentials = self.sources.read()?;
+        if credentials != lines.credentials {
+            let name = self.server_name.as_deref();
+            *lines = Arc::new(lay(&self.addresses, name, &self.sources, credentials, lines.renewals + 1)?);
+            tracing::info!("picked up renewed credentials for {}", text::capitalised(self.sources.names.product));
+        }
+        Ok(())
+    }
+}
+
+/// Empty counts as unset.
+pub(crate) fn tidy(value: Option<String>) -> Option<String> {
+    value.as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned)
+}
+
+/// As Go reads a boolean.
+fn switch(value: Option<String>) -> Option<bool> {
+    match value?.as_str() {
+        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
+        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
+        _ => None,
+    }
+}
+
+/// `expects_tls` decides for an address that names no scheme.
+fn read(
+    typed: &str,
+    expects_tls: bool,
+    var: &impl Fn(&str) -> Option<String>,
+    names: &'static VariableNames,
+) -> Result<(Vec<Address>, Sources)> {
+    let mut addresses = Address::list(typed, if expects_tls { "https" } else { "http" }, names)?;
+    for address in &mut addresses {
+        address.basic_auth = address.basic_auth.take().or(var(names.basic_auth).as_deref().map(basic_auth));
+    }
+    let sources = Sources::new(var, names, addresses.iter().any(|address| address.base.scheme() == "https"))?;
+    Ok((addresses, sources))
+}
+
+fn lay(
+    addresses: &[Address],
+    server_name: Option<&str>,
+    sources: &Sources,
+    credentials: Credentials,
+    renewals: usize,
+) -> Result<Lines> {
+    let VariableNames { server_name: variable, ca_file, client_certificate, client_key, .. } = sources.names;
+    let line = |address: &Address| {
+        let mut base = address.base.clone();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
+            .http1_only()
+            .connect_timeout(Duration::from_secs(5))
+            // An agent allows 100 connections from one address, idle ones included.
+            .pool_max_idle_per_host(16)
+            // A redirect would carry the token to wherever it points.
+            .redirect(redirect::Policy::none());
+        if address.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        if let Some(path) = &address.socket {
+            builder = builder.unix_socket(path.as_path());
+        }
+        if base.scheme() == "https" {
+            builder = sources.secure(builder, &credentials)?;
+            if let Some(name) = server_name {
+                base.set_host(Some(name)).with_context(|| format!("{variable} is not a host name"))?;
+                builder = builder.dns_resolver(Always(address.host().to_owned())).no_proxy();
+            }
+        } else {
+            // Spares a host without system certificates from needing them.
+            builder = builder.tls_certs_only([]);
+        }
+        let advice = format!("cannot set up TLS; check {ca_file}, {client_certificate} and {client_key}");
+        anyhow::Ok((builder.build().context(advice)?, base))
+    };
+    Ok(Lines { each: addresses.iter().map(line).collect::<Result<_>>()?, credentials, renewals })
+}
+
+fn basic_auth(pair: &str) -> BasicAuth {
+    pair.split_once(':')
+        .map_or((pair.to_owned(), None), |(user, password)| (user.to_owned(), Some(password.to_owned())))
+}
+
+/// Resolves every name to one host, so that the URL can carry the name that the certificate has.
+struct Always(String);
+
+impl Resolve for Always {
+    fn resolve(&self, _: Name) -> Resolving {
+        let host = self.0.clone();
+        Box::pin(async move { Ok(Box::new(tokio::net::lookup_host((host, 0)).await?) as Addrs) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn connect(vars: &[(&str, &str)]) -> Result<Connection> {
+        Connection::new(|name| vars.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned()))
+    }
+
+    #[test]
+    fn the_address_has_its_defaults() {
+        let address = |vars| connect(vars).unwrap().address().to_owned();
+        assert_eq!(address(&[("NOMAD_ADDR", "")]), DEFAULT_ADDRESS);
+        assert_eq!(address(&[("NOMAD_ADDR", "\"127.0.0.1:1\"\n")]), "http://127.0.0.1:1");
+        assert_eq!(address(&[("NOMAD_UNIX_ADDR", "unix:///a.sock")]), "unix:///a.sock");
+        let secured = [("NOMAD_ADDR", "127.0.0.1:1"), ("NOMAD_TLS_SERVER_NAME", "a"), ("NOMAD_SKIP_VERIFY", "1")];
+        assert_eq!(address(&secured), "https://127.0.0.1:1");
+    }
+
+    #[test]
+    fn credentials_in_the_address_win() {
+        let vars = [("NOMAD_ADDR", "http://me:p%40ss@127.0.0.1:1,127.0.0.1:2"), ("NOMAD_HTTP_AUTH", "you:a:b")];
+        let pairs: Vec<_> = connect(&vars).unwrap().addresses.into_iter().filter_map(|it| it.basic_auth).collect();
+        assert_eq!(pairs, [("me".into(), Some("p@ss".into())), ("you".into(), Some("a:b".into()))]);
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_and_no_secret_is_echoed() {
+        let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
+        let cases = [
+            ("NOMAD_ADDR", "http://me:hunter2@127.0.0.1:port"),
+            ("NOMAD_ADDR", "http://me:hunter2,more@127.0.0.1"),
+            ("NOMAD_ADDR", "ftp://127.0.0.1"),
+            ("NOMAD_ADDR", " , "),
+            ("NOMAD_TOKEN", "hunter2\nmore"),
+            ("NOMAD_TOKEN_FILE", "hunter2"),
+            ("NOMAD_TOKEN_FILE", manifest),
+            ("NOMAD_CACERT", "/no/such/file"),
+            ("NOMAD_CACERT", manifest),
+            ("NOMAD_CLIENT_KEY", "key.pem"),
+        ];
+        for (name, value) in cases {
+            let error = connect(&[(name, value), ("NOMAD_ADDR", "https://127.0.0.1:1")]).err().unwrap();
+            let message = format!("{error:#}");
+            assert!(message.contains(name) && !message.contains("hunter2"), "{message}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The checks that Consul runs for allocations. Nomad does not report them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::health::Problem;
+use plimsoll_shared::ids::AllocId;
+use reqwest::StatusCode;
+
+use crate::connection::tidy;
+use crate::scrub::scrub;
+use crate::wire::wire;
+use crate::{Connection, json};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Their IDs go into the URL.
+const ALLOCS_PER_REQUEST: usize = 32;
+/// Nomad gives each service an ID that has this, and then the ID of its allocation.
+const SERVICE_PREFIX: &str = "_nomad-task-";
+
+wire! {
+    /// Without its output, which may hold anything that the service has answered.
+    struct Check {
+        node: String,
+        status: String,
+        #[serde(rename = "ServiceID")]
+        service_id: String,
+    }
+}
+
+pub struct Consul {
+    connection: Connection,
+    /// Of Consul Enterprise: `ns` and `partition`, as far as they are set.
+    scope: Vec<(&'static str, String)>,
+}
+
+impl Consul {
+    pub fn from_env() -> anyhow::Result<Option<Self>> {
+        let lookup = |name: &str| std::env::var(name).ok();
+        let scope = [("ns", "CONSUL_NAMESPACE"), ("partition", "CONSUL_PARTITION")];
+        let scope = scope.into_iter().filter_map(|(parameter, name)| Some((parameter, tidy(lookup(name))?))).collect();
+        Ok(Connection::to_consul(lookup)?.map(|connection| Self { connection, scope }))
+    }
+
+    /// For those of the allocations whose checks do not all pass. They go by ID, since the name of a
+    /// service may be interpolated.
+    pub(crate) async fn problems(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> HashMap<AllocId, Problem> {
+        let mut problems = HashMap::new();
+        for chunk in allocs.chunks(ALLOCS_PER_REQUEST) {
+            let checks = self.checks(datacenter, chunk).await;
+            problems.extend(chunk.iter().filter_map(|id| {
+                let problem = checks
+                    .as_ref()
+                    .map_or_else(|why| Some(Problem::ChecksUnknown(why.clone())), |all| problem(id, all));
+                Some((AllocId::clone(id), problem?))
+            }));
+        }
+        problems
+    }
+
+    /// Those of the allocations, and those of nodes that are out of service. Fails with a clause.
+    async fn checks(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> Result<Vec<Check>, String> {
+        let ids = allocs.iter().map(|id| id.as_str().replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "."));
+        let filter = format!(
+            r#"ServiceID matches "{SERVICE_PREFIX}({})" or (ServiceID == "" and Status == "critical")"#,
+            ids.format("|")
+        );
+        let (lines, address) = (self.connection.lines(), &self.connection.addresses[0]);
+        let (http, base) = &lines.each[0];
+        let mut request = http.get(format!("{base}v1/health/state/any")).timeout(PATIENCE).query(&self.scope);
+        request = request.query(&[("filter", Some(filter.as_str())), ("dc", datacenter)]);
+        if let Some(token) = lines.token() {
+            request = request.header("X-Consul-Token", token);
+        }
+        if let Some((user, password)) = &address.basic_auth {
+            request = request.basic_auth(user, password.as_ref());
+        }
+        let silence = |error: reqwest::Error| {
+            let cause = anyhow::Error::from(error.without_url());
+            format!(
+                "Consul at {} gave no answer: {}; check CONSUL_HTTP_ADDR",
+                address.shown,
+                scrub(&cause.root_cause().to_string())
+            )
+        };
+        let response = request.send().await.map_err(silence)?;
+        match response.status() {
+            StatusCode::OK => json::read(&response.bytes().await.map_err(silence)?).map_err(|_| {
+                format!("what answers at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.shown)
+            }),
+            StatusCode::FORBIDDEN => Err("Consul denied permission; check CONSUL_HTTP_TOKEN".to_owned()),
+            status => Err(format!("Consul at {} answered {}", address.shown, status.as_u16())),
+        }
+    }
+}
+
+fn problem(alloc: &AllocId, checks: &[Check]) -> Option<Problem> {
+    let service = format!("{SERVICE_PREFIX}{alloc}");
+    let own = checks.iter().filter(|check| check.service_id.starts_with(&service)).collect_vec();
+    let Some(node) = own.first().map(|check| &check.node) else {
+        // Consul leaves out what a token may not read, and says nothing.
+        let why = "Consul shows none; check that CONSUL_HTTP_TOKEN has node read and service read";
+        return Some(Problem::ChecksUnknown(why.to_owned()));
+    };
+    let of_node = checks.iter().filter(|check| check.service_id.is_empty() && check.node == *node);
+    own.iter().copied().chain(of_node).any(|check| check.status != "passing").then_some(Problem::CheckFails("Consul"))
+}

@@ -1,0 +1,131 @@
+//! The token and the certificates, and the files that they come from.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::header::HeaderValue;
+use reqwest::{Certificate, ClientBuilder, Identity};
+
+use crate::variable_names::VariableNames;
+
+/// A file, with the variable that names it.
+struct Named {
+    variable: &'static str,
+    path: PathBuf,
+}
+
+impl Named {
+    /// The path is left out of the message: a token or a key may have been put in its place.
+    fn read(&self) -> Result<Vec<u8>> {
+        read_all(&self.path, 8).with_context(|| format!("cannot read the file that {} names", self.variable))
+    }
+}
+
+/// A file, or every file under a folder.
+fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
+    if !path.is_dir() || depth == 0 {
+        return fs::read(path);
+    }
+    let mut paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths.iter().map(|path| read_all(path, depth - 1)).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+}
+
+/// Where the credentials are.
+pub struct Sources {
+    pub names: &'static VariableNames,
+    token: Option<String>,
+    token_file: Option<Named>,
+    roots: Option<Named>,
+    identity: Option<[Named; 2]>,
+    pub skip_verify: bool,
+}
+
+/// What they hold at one moment. Not `Debug`.
+#[derive(PartialEq)]
+pub struct Credentials {
+    pub token: Option<HeaderValue>,
+    roots: Option<Vec<u8>>,
+    identity: Option<Vec<u8>>,
+}
+
+impl Sources {
+    /// Without `tls`, the variables about certificates are not looked at.
+    pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static VariableNames, tls: bool) -> Result<Self> {
+        let named = |variable| Some(Named { variable, path: var(variable)?.into() });
+        let identity = match (named(names.client_certificate), named(names.client_key)) {
+            (Some(_), None) | (None, Some(_)) if tls => {
+                bail!("set both {} and {}, or neither", names.client_certificate, names.client_key)
+            }
+            (certificate, key) => certificate.zip(key).map(Into::into).filter(|_| tls),
+        };
+        Ok(Self {
+            names,
+            token: var(names.token),
+            token_file: named(names.token_file),
+            roots: named(names.ca_file).or_else(|| named(names.ca_folder)).filter(|_| tls),
+            identity,
+            skip_verify: false,
+        })
+    }
+
+    /// In a Nomad task that is given no token, that of its workload identity is used.
+    pub fn fall_back_on_workload_identity(&mut self, secrets_folder: &Path) {
+        let path = secrets_folder.join("nomad_token");
+        if self.token.is_none() && self.token_file.is_none() && path.exists() {
+            self.token_file = Some(Named { variable: "the task's identity block", path });
+        }
+    }
+
+    pub fn read(&self) -> Result<Credentials> {
+        let token = match &self.token_file {
+            Some(file) => {
+                let bytes = file.read()?;
+                let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+                let token =
+                    Some(unquoted(&text)).filter(|text| !is_malformed && !text.is_empty()).and_then(token_header);
+                Some(
+                    token
+                        .with_context(|| format!("{} holds no token; check {}", file.path.display(), file.variable))?,
+                )
+            }
+            None => {
+                let refusal = || format!("{} holds characters that no token has", self.names.token);
+                self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
+            }
+        };
+        let pair = |[certificate, key]: &[Named; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
+        Ok(Credentials {
+            token,
+            roots: self.roots.as_ref().map(Named::read).transpose()?,
+            identity: self.identity.as_ref().map(pair).transpose()?,
+        })
+    }
+
+    pub fn secure(&self, mut builder: ClientBuilder, credentials: &Credentials) -> Result<ClientBuilder> {
+        if let Some((Named { variable, path }, pem)) = self.roots.as_ref().zip(credentials.roots.as_ref()) {
+            let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
+            ensure!(!roots.is_empty(), "{} holds no PEM certificate; check {variable}", path.display());
+            builder = builder.tls_certs_only(roots);
+        }
+        if let Some(pem) = &credentials.identity {
+            let VariableNames { client_certificate, client_key, .. } = self.names;
+            let refusal = || format!("{client_certificate} and {client_key} must name a PEM certificate and its key");
+            builder = builder.identity(Identity::from_pem(pem).ok().with_context(refusal)?);
+        }
+        Ok(builder.tls_danger_accept_invalid_certs(self.skip_verify))
+    }
+}
+
+/// A file may keep the quotes that a shell would have taken off.
+pub fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
+}
+
+pub fn token_header(token: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::from_str(token).ok()?;
+    value.set_sensitive(true);
+    Some(value)
+}

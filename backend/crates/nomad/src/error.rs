@@ -1,0 +1,115 @@
+//! What can go wrong between here and Nomad. Each message names the variable to mend.
+
+use std::error::Error as _;
+
+use plimsoll_cluster::acl::Holder;
+use reqwest::StatusCode;
+
+use crate::scrub::scrub;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("cannot connect to Nomad at {address} ({cause}); check NOMAD_ADDR")]
+    Unreachable { address: String, cause: String },
+    #[error("Nomad at {address} gave no answer ({cause})")]
+    NoAnswer { address: String, cause: String },
+    #[error("Nomad's certificate is not signed by a trusted authority; set NOMAD_CACERT to the cluster's CA file")]
+    UntrustedCertificate,
+    #[error("Nomad's certificate is for another name; set NOMAD_TLS_SERVER_NAME, for example to server.global.nomad")]
+    CertificateName,
+    #[error("Nomad's certificate was not accepted ({0}); check it and NOMAD_CACERT")]
+    BadCertificate(String),
+    #[error("Nomad wants a client certificate that it trusts; check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY")]
+    ClientCertificate,
+    #[error("Nomad at {address} expects {scheme}://; change the scheme in NOMAD_ADDR")]
+    Scheme { address: String, scheme: &'static str },
+    #[error("what answers at {0} does not look like Nomad; check NOMAD_ADDR")]
+    NotNomad(String),
+    #[error("Nomad denied permission; check that {1} is valid and has {0}")]
+    Denied(&'static str, Holder),
+    #[error("Nomad, or a proxy before it, wants credentials; check NOMAD_TOKEN and NOMAD_HTTP_AUTH")]
+    Unauthenticated,
+    #[error("Nomad has no path to the region; check NOMAD_REGION, and that the region's servers run")]
+    Region,
+    #[error("Nomad has no such object")]
+    NotFound,
+    #[error("somebody else has written it meanwhile")]
+    Conflict,
+    #[error("Nomad answered {status}{}", if text.is_empty() { String::new() } else { format!(": {text}") })]
+    Status { status: u16, text: String },
+    #[error("Nomad has gone back to an earlier state, as after a restored snapshot; it is being read anew")]
+    Rewound,
+    #[error("Nomad's answer could not be read: {0}")]
+    Unreadable(String),
+}
+
+impl Error {
+    /// Whether a write that failed so has certainly not happened.
+    pub fn is_refusal(&self) -> bool {
+        !matches!(
+            self,
+            Self::NoAnswer { .. } | Self::Unreadable(_) | Self::NotNomad(_) | Self::Status { status: 500.., .. }
+        )
+    }
+
+    /// Whether another agent might do better.
+    pub(crate) fn is_the_agents(&self) -> bool {
+        match self {
+            Self::Status { status: 500, text } => {
+                ["No cluster leader", "no servers"].iter().any(|it| text.contains(it))
+            }
+            Self::Status { status, .. } => matches!(status, 429 | 502..=504),
+            Self::Denied(..) | Self::Unauthenticated | Self::Region | Self::NotFound | Self::Conflict => false,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn from_transport(error: &reqwest::Error, address: &str) -> Self {
+        let address = address.to_owned();
+        // rustls's error is buried in io::Errors, which hide it from `source`; its text is what is left.
+        let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| scrub(&cause.to_string()));
+        let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
+        let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+        if mentions(&["UnknownIssuer", "BadSignature"]) {
+            Self::UntrustedCertificate
+        } else if mentions(&["not valid for name", "NotValidForName"]) {
+            Self::CertificateName
+        } else if mentions(&["invalid peer certificate"]) {
+            Self::BadCertificate(cause)
+        } else if mentions(&["CertificateRequired", "BadCertificate", "UnknownCA", "DecryptError"]) {
+            Self::ClientCertificate
+        } else if mentions(&["InvalidContentType"]) {
+            Self::Scheme { address, scheme: "http" }
+        } else if mentions(&["invalid HTTP"]) {
+            Self::NotNomad(address)
+        } else if error.is_connect() {
+            Self::Unreachable { address, cause }
+        } else if error.is_timeout() {
+            Self::NoAnswer { address, cause: "timed out".to_owned() }
+        } else if address.starts_with("https:") {
+            // A server that refuses a client's certificate may hang up before its alert has been read.
+            Self::NoAnswer { address, cause: format!("{cause}; if that goes on, check NOMAD_CLIENT_CERT") }
+        } else {
+            Self::NoAnswer { address, cause }
+        }
+    }
+
+    pub(crate) fn from_status(status: StatusCode, text: &str, address: &str, right: &'static str, by: Holder) -> Self {
+        // Nomad's own errors are a line of plain text. Anything else is a proxy's page, or an object.
+        let line = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{', '['])).unwrap_or_default();
+        match status.as_u16() {
+            300..400 => Self::NotNomad(address.to_owned()),
+            400 if line.contains("HTTPS server") => Self::Scheme { address: address.to_owned(), scheme: "https" },
+            401 => Self::Unauthenticated,
+            403 => Self::Denied(right, by),
+            404 => Self::NotFound,
+            409 => Self::Conflict,
+            _ if line.contains("No path to region") => Self::Region,
+            _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(right, by),
+            status => Self::Status { status, text: scrub(line).chars().take(200).collect() },
+        }
+    }
+}

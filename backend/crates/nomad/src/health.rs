@@ -1,0 +1,73 @@
+//! The state of a group's tasks and checks, read at this moment.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+use plimsoll_cluster::health::{AllocHealth, GroupKey, Problem};
+use plimsoll_cluster::model::{AllocStatus, Cluster, Trait};
+use plimsoll_shared::ids::AllocId;
+use plimsoll_shared::text::encode;
+
+use crate::reads::READ_JOB;
+use crate::wire::wire;
+use crate::{CONCURRENCY, Client, Error, Result};
+
+/// A frozen client would hold a call for half a minute.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+wire! {
+    /// Without its output, which may hold anything that the service has answered.
+    struct CheckResult {
+        status: String,
+    }
+}
+
+impl Client {
+    /// Of the live allocations. `cluster` tells which kinds of check the group has.
+    pub async fn health(&self, cluster: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
+        let records = self.allocs_of(job).await?.into_iter().collect::<Result<Vec<_>, _>>();
+        let records = records.map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        let live = records.into_iter().filter(|record| record.alloc.group == *group && record.alloc.is_live());
+        let live = live.sorted_by_key(|record| record.alloc.index()).collect_vec();
+
+        let has = |checks| cluster.jobs.get(job).and_then(|job| job.group(group)).is_some_and(|it| it.has(checks));
+        let running = live.iter().map(|record| &record.alloc).filter(|alloc| alloc.status == AllocStatus::Running);
+        let mut problems = HashMap::new();
+        if let Some(consul) = self.consul.as_ref().filter(|_| has(Trait::ConsulChecks)) {
+            let datacenter = |node| Some(cluster.nodes.get(node)?.attributes.get("consul.datacenter")?.as_str());
+            for (datacenter, ids) in running.clone().map(|alloc| (datacenter(&alloc.node), &alloc.id)).into_group_map()
+            {
+                problems.extend(consul.problems(datacenter, &ids).await);
+            }
+        }
+        if has(Trait::NomadChecks) {
+            let asked = running.map(|alloc| self.problem_with_checks(alloc.id.clone())).collect_vec();
+            let answers: Vec<_> = stream::iter(asked).buffer_unordered(CONCURRENCY).collect().await;
+            problems.extend(answers.into_iter().flatten());
+        }
+        let health = live.into_iter().map(|record| AllocHealth {
+            tasks: record.tasks.health(),
+            checks: problems.remove(&record.alloc.id),
+            alloc: record.alloc,
+        });
+        Ok(health.collect())
+    }
+
+    /// A failing readiness check counts too: that allocation is not serving.
+    async fn problem_with_checks(&self, id: AllocId) -> Option<(AllocId, Problem)> {
+        let call = self.get(&format!("client/allocation/{}/checks", encode(id.as_str())), READ_JOB);
+        let checks = call.relayed().within(PATIENCE).read::<Option<BTreeMap<String, CheckResult>>>().await;
+        let problem = match checks.map(Option::unwrap_or_default) {
+            Ok(checks) if checks.is_empty() => Problem::ChecksUnknown("its client has no results".to_owned()),
+            Ok(checks) if checks.values().all(|check| check.status == "success") => return None,
+            Ok(_) => Problem::CheckFails("Nomad"),
+            Err(Error::NotFound | Error::NoAnswer { .. } | Error::Status { status: 500, .. }) => {
+                Problem::ChecksUnknown("its client does not answer".to_owned())
+            }
+            Err(error) => Problem::ChecksUnknown(error.to_string()),
+        };
+        Some((id, problem))
+    }
+}

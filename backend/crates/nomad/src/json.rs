@@ -1,0 +1,96 @@
+//! Nomad's JSON is not always JSON: it writes non-finite floats as bare words.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+
+/// Longest first.
+const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN", "Inf"];
+
+/// Few bodies need mending, so it is tried as it is first.
+pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    let sound = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
+    sound.map_or_else(|| decode(&mend(body)), Ok)
+}
+
+/// The body as text, with each bare `NaN` or `Inf` turned into `null`. Inside strings they stay.
+pub fn mend(body: &[u8]) -> Cow<'_, str> {
+    let text = String::from_utf8_lossy(body);
+    let bytes = text.as_bytes();
+    let (mut mended, mut copied, mut at, mut in_string) = (String::new(), 0, 0, false);
+    while let Some(&byte) = bytes.get(at) {
+        let mut step = 1;
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' if in_string => step = 2,
+            b'N' | b'I' | b'+' | b'-' if !in_string => {
+                if let Some(word) = NON_FINITE.iter().find(|word| bytes[at..].starts_with(word.as_bytes())) {
+                    mended.extend([&text[copied..at], "null"]);
+                    (copied, step) = (at + word.len(), word.len());
+                }
+            }
+            _ => {}
+        }
+        at += step;
+    }
+    if copied == 0 { text } else { (mended + &text[copied..]).into() }
+}
+
+/// The error says where, and never what: serde's own would quote the value.
+pub fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+    serde_json::from_str(text).or_else(|_| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+            match (error.inner().classify(), error.path().to_string()) {
+                (Category::Eof, _) => "it is cut short".to_owned(),
+                (Category::Data, path) if path == "." => "it has an unexpected shape".to_owned(),
+                (Category::Data, path) => format!("{path} has an unexpected value"),
+                _ => "it is not JSON".to_owned(),
+            }
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn bare_words_become_null_and_quoted_ones_stay() {
+        let sent = r#"{"NormScore":+Inf.0,"a":[NaN,-Inf,-1e+3],"NaN":"say \"NaN\" \\","b":-Inf.0}"#;
+        let read = r#"{"NormScore":null,"a":[null,null,-1e+3],"NaN":"say \"NaN\" \\","b":null}"#;
+        assert_eq!(mend(sent.as_bytes()), read);
+    }
+
+    #[test]
+    fn an_error_does_not_quote_the_value() {
+        let error = decode::<std::collections::BTreeMap<String, u8>>(r#"{"Count":"hunter2"}"#).unwrap_err();
+        assert_eq!(error, "Count has an unexpected value");
+    }
+
+    #[test]
+    fn what_is_nested_without_end_is_refused() {
+        let nested = "[".repeat(100_000) + "NaN" + &"]".repeat(100_000);
+        assert_eq!(read::<serde_json::Value>(nested.as_bytes()).unwrap_err(), "it is not JSON");
+    }
+
+    proptest! {
+        #![proptest_config(plimsoll_cluster::fixtures::seeded(256))]
+
+        #[test]
+        fn strings_survive_beside_a_bare_word(text in r#"(NaN|\+Inf\.0|"|\\|é|.){0,12}"#) {
+            let sent = format!("[{0},NaN,{0}]", serde_json::json!(text));
+            let texts: Vec<Option<String>> = read(sent.as_bytes()).unwrap();
+            prop_assert_eq!(texts, [Some(text.clone()), None, Some(text)]);
+        }
+
+        #[test]
+        fn any_bytes_are_taken(bytes in prop::collection::vec(prop::sample::select(b"\"\\NaInf+-.0\xc3\xa9\xff".to_vec()), 0..24)) {
+            let once = mend(&bytes);
+            prop_assert_eq!(&mend(once.as_bytes()), &once);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What is read only while somebody looks: usage, which the servers fetch from a client, and scores.
+
+use std::time::Duration;
+
+use plimsoll_cluster::usage::readings::{Probe, Sample};
+use plimsoll_shared::text::encode;
+use serde::de::DeserializeOwned;
+
+use crate::client::Call;
+use crate::reads::{NODE_READ, READ_JOB};
+use crate::wire::{WireAllocStats, WireHostStats, WireScores};
+use crate::{Client, Error, Result};
+
+/// A frozen client would hold a call for half a minute.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Outcome {
+    pub sample: Sample,
+    /// No answer came at all, so asking again is costly.
+    pub hung: bool,
+}
+
+impl Client {
+    pub async fn probe(self, probe: Probe) -> Outcome {
+        let read = match &probe {
+            Probe::Host(id) => {
+                sample::<WireHostStats>(self.get("client/stats", NODE_READ).with("node_id", id.as_str())).await
+            }
+            Probe::Alloc(id) => {
+                sample::<WireAllocStats>(
+                    self.get(&format!("client/allocation/{}/stats", encode(id.as_str())), READ_JOB),
+                )
+                .await
+            }
+            Probe::Scores(id) => {
+                sample::<WireScores>(self.get(&format!("allocation/{}", encode(id.as_str())), READ_JOB)).await
+            }
+        };
+        let hung = matches!(read, Err(Error::NoAnswer { .. }));
+        let failure = |error| match (&probe, error) {
+            (Probe::Host(_) | Probe::Alloc(_), Error::NoAnswer { .. }) => "the client does not answer".into(),
+            // The words of a broken connection differ from one call to the next.
+            (Probe::Host(_), Error::NotFound | Error::Status { status: 500, .. }) => {
+                "Nomad's servers cannot reach the client".into()
+            }
+            (Probe::Alloc(_), Error::NotFound) => "the client does not have the allocation".into(),
+            (Probe::Scores(_), Error::NotFound) => "Nomad has collected the allocation".into(),
+            (_, error) => error.to_string().into(),
+        };
+        Outcome { sample: read.unwrap_or_else(|error| Sample::Failed(failure(error))), hung }
+    }
+}
+
+async fn sample<W: DeserializeOwned + Into<Sample>>(call: Call<'_>) -> Result<Sample> {
+    call.relayed().within(PATIENCE).read::<W>().await.map(W::into)
+}

@@ -1,0 +1,226 @@
+//! The lists and details that a picture is made of.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use plimsoll_cluster::model::{Deployment, Evaluation, Job};
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use plimsoll_shared::text::encode;
+use tokio::time::sleep;
+
+use crate::client::{Call, OrAbsent, OrWithheld, SLOW};
+use crate::wire::{
+    self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
+};
+use crate::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable};
+
+/// How many requests one piece of work has under way at a time.
+pub const CONCURRENCY: usize = 16;
+
+pub(crate) const NODE_READ: &str = "node read";
+pub(crate) const LIST_JOBS: &str = "list-jobs";
+pub(crate) const READ_JOB: &str = "read-job";
+
+const NAMESPACE_WAIT: Duration = Duration::from_secs(4);
+/// A list of the IDs that start so costs Nomad nothing, and still has the index of its table.
+const NO_ID: &str = "ffffffffffffffff";
+const UNADDRESSABLE: &str = "its ID cannot be put in a URL";
+
+/// One object, which fails by itself.
+pub type Reading<T> = Result<T, Unreadable>;
+
+pub struct Listed<T> {
+    pub items: Vec<Reading<T>>,
+    /// Events up to this index are in the list already.
+    pub index: u64,
+}
+
+/// The Raft index of the latest write to any table that is mirrored, and to the two that lose entries unreported.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Writes {
+    pub newest: u64,
+    pub nodes: u64,
+    pub allocs: u64,
+}
+
+/// Each with its quota, which may be empty.
+pub type Namespaces = BTreeMap<String, String>;
+
+#[derive(Clone, Default)]
+pub struct Servers {
+    pub region: String,
+    pub versions: BTreeSet<String>,
+    /// Those whose servers have failed too, which Nomad's own list of regions drops.
+    pub regions: BTreeSet<String>,
+}
+
+wire! {
+    struct Members {
+        server_region: String,
+        members: Option<Vec<Member>>,
+    }
+    struct Member {
+        status: String,
+        tags: Option<BTreeMap<String, String>>,
+    }
+    struct Namespace {
+        name: String,
+        quota: Option<String>,
+    }
+}
+
+impl Client {
+    pub async fn servers(&self) -> Result<Servers> {
+        let reply = self.get("agent/members", NODE_READ).read::<Members>().await;
+        let Members { server_region: region, members } = match reply {
+            Ok(members) if !members.server_region.is_empty() => members,
+            Ok(_) | Err(Error::NotFound | Error::Unreadable(_)) => {
+                return Err(Error::NotNomad(self.address().to_owned()));
+            }
+            Err(error) => return Err(error),
+        };
+        // The agent answers this one itself, whichever region was asked for.
+        let region = self.settle_region(region);
+        let present = members.into_iter().flatten().filter(|member| member.status != "left");
+        let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
+        let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();
+        let own = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
+        Ok(Servers { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
+    }
+
+    /// Those in which the token has any right, and the index of the list. With `after`, waits a few
+    /// seconds for a later one.
+    pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
+        let call = self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT);
+        let (listed, index) = match call.read_indexed::<Option<Vec<Namespace>>>().await {
+            // Before Nomad 1.0 they took Enterprise, so there is one, and it never changes.
+            Err(Error::Status { status: 501, .. }) => {
+                sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_WAIT)).await;
+                (Some(vec![Namespace { name: JobKey::DEFAULT_NAMESPACE.to_owned(), quota: None }]), 0)
+            }
+            other => other?,
+        };
+        Ok((
+            listed.into_iter().flatten().map(|Namespace { name, quota }| (name, quota.unwrap_or_default())).collect(),
+            index,
+        ))
+    }
+
+    /// They are zero behind a proxy that drops the index.
+    pub async fn writes(&self) -> Result<Writes> {
+        let index = async |table, right| {
+            let call = self.get(table, right).with("namespace", "*").with("prefix", NO_ID);
+            call.send().await.map(|reply| reply.index)
+        };
+        let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
+            index("nodes", NODE_READ),
+            index("jobs", LIST_JOBS),
+            index("allocations", READ_JOB),
+            index("evaluations", READ_JOB),
+            index("deployments", READ_JOB)
+        )?;
+        Ok(Writes { newest: nodes.max(jobs).max(allocs).max(evaluations).max(deployments), nodes, allocs })
+    }
+
+    /// Each with its `ModifyIndex`.
+    pub async fn nodes(&self) -> Result<Listed<(NodeId, u64)>> {
+        list::<NodeStub>(self.get("nodes", NODE_READ)).await
+    }
+
+    pub async fn node(&self, id: &NodeId) -> Result<Option<Reading<NodeRecord>>> {
+        one::<WireNode>(self.get(&format!("node/{}", encode(id.as_str())), NODE_READ)).await
+    }
+
+    /// Each with its `JobModifyIndex`; `None` for a job that is not mirrored.
+    pub async fn jobs(&self) -> Result<Listed<Option<(JobKey, u64)>>> {
+        list::<JobStub>(self.get("jobs", LIST_JOBS).with("namespace", "*")).await
+    }
+
+    /// The inner `None` is a job that is not mirrored.
+    pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<Option<(Job, u64)>>>> {
+        // Nomad decodes the path before it routes, so the ID `team/summary` would name another
+        // route. With a route's name after it, any ID is safe.
+        let first = |versions: Vec<_>| versions.into_iter().next();
+        let found = match key.job.contains('/') {
+            true => self.job_versions(key).await.map(|found| found.and_then(|all| all.map(first).transpose())),
+            false => one::<WireJob>(self.of_job(key, "")).await,
+        };
+        let why = match found {
+            Ok(None) => return Ok(None),
+            Ok(Some(Ok((read, job)))) if read == *key => return Ok(Some(Ok(job))),
+            Ok(Some(Err(unreadable))) => unreadable.why,
+            Ok(Some(Ok(_))) | Err(Error::NotNomad(_) | Error::Status { status: 400..429, .. }) => {
+                UNADDRESSABLE.to_owned()
+            }
+            Err(error) => return Err(error),
+        };
+        Ok(Some(Err(Unreadable::job(key, &why))))
+    }
+
+    /// Every version that Nomad keeps. Empty if the job has gone, or cannot be read.
+    pub async fn versions_of(&self, key: &JobKey) -> Result<Vec<Job>> {
+        let versions = self.job_versions(key).await.or_withheld()?.flatten().and_then(Result::ok).unwrap_or_default();
+        Ok(versions.into_iter().filter_map(|(_, job)| Some(job?.0)).collect())
+    }
+
+    async fn job_versions(&self, key: &JobKey) -> Result<Option<Reading<<JobVersions as Wire>::Model>>> {
+        one::<JobVersions>(self.of_job(key, "/versions")).await
+    }
+
+    /// `keep` reduces each as it comes.
+    pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Reading<T> + Sync) -> Result<Listed<T>> {
+        let call = self.get("allocations", READ_JOB).with("namespace", "*").within(SLOW);
+        let (call, mut items) = (call.with("resources", "true").with("task_states", "false"), Vec::new());
+        let index = call.each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
+        Ok(Listed { items, index })
+    }
+
+    /// With their job versions, and without their sizes.
+    pub async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Reading<AllocRecord>>> {
+        Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
+    }
+
+    /// The same of one, or nothing if it has gone.
+    pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Reading<AllocRecord>>> {
+        let call = self.get("allocations", READ_JOB).with("namespace", &key.namespace).with("prefix", id.as_str());
+        Ok(entries::<WireAlloc>(call.with("task_states", "false")).await?.items)
+    }
+
+    /// Those of a job, for what their tasks report. `None` if Nomad withholds it; the next list asks again.
+    pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
+        self.allocs_of(key).await.or_withheld()
+    }
+
+    pub async fn evaluations(&self) -> Result<Listed<(String, Option<Evaluation>)>> {
+        let call = self.get("evaluations", READ_JOB).with("namespace", "*");
+        list::<WireEvaluation>(call.with("filter", r#"Status == "blocked" or Status == "pending""#)).await
+    }
+
+    pub async fn is_blocked(&self, key: &JobKey) -> Result<bool> {
+        let listed = entries::<WireEvaluation>(self.of_job(key, "/evaluations")).await?;
+        Ok(listed.items.into_iter().flatten().any(|(_, open)| open.is_some_and(|evaluation| evaluation.blocked)))
+    }
+
+    pub async fn deployments(&self) -> Result<Listed<Deployment>> {
+        list::<WireDeployment>(self.get("deployments", READ_JOB).with("namespace", "*")).await
+    }
+
+    fn of_job(&self, key: &JobKey, rest: &str) -> Call<'_> {
+        self.get(&format!("job/{}{rest}", encode(&key.job)), READ_JOB).with("namespace", &key.namespace)
+    }
+}
+
+pub(crate) async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Model>>> {
+    Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(reply.body)))
+}
+
+/// A list of the whole region.
+async fn list<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
+    entries::<W>(call.within(SLOW)).await
+}
+
+pub(crate) async fn entries<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
+    let mut items = Vec::new();
+    let index = call.each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
+    Ok(Listed { items, index })
+}

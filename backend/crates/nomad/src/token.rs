@@ -1,0 +1,66 @@
+//! What a token may do, and until when. No route tells effective rights, so its policies are read.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use plimsoll_cluster::acl::{Grants, Rights, Token};
+use plimsoll_shared::text::encode;
+
+use crate::client::OrWithheld;
+use crate::reads::{CONCURRENCY, READ_JOB};
+use crate::wire::{PolicyStub, WirePolicy, WireRules, WireToken};
+use crate::{Client, Error, Result};
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Policies {
+    AclsOff,
+    Withheld,
+    /// A management token gets those of every token.
+    Listed(Vec<PolicyStub>),
+}
+
+impl Client {
+    pub async fn token(&self) -> Result<Token> {
+        let policies = self.policies().await?;
+        if matches!(policies, Policies::AclsOff) {
+            return Ok(Token { holder: self.holder(), rights: Rights::All, expires: Some(None) });
+        }
+        // A workload identity is no such token.
+        let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.or_withheld()?;
+        let rights =
+            if own.as_ref().is_some_and(WireToken::is_management) { Rights::All } else { self.rights(policies).await };
+        Ok(Token { holder: self.holder(), rights, expires: own.map(|own| own.expires()) })
+    }
+
+    /// It fails unless Nomad has shown the one or the other.
+    pub async fn has_acls(&self) -> Result<bool> {
+        match self.get("acl/policies", READ_JOB).with("per_page", "1").send().await {
+            Err(Error::Status { status: 400, .. }) => Ok(false),
+            Ok(_) | Err(Error::Denied(..) | Error::NotFound) => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn rights(&self, policies: Policies) -> Rights {
+        self.rules(policies).await.map_or(Rights::Unknown, |rules| {
+            let mut grants = Grants::default();
+            rules.iter().for_each(|rules| rules.add_to(&mut grants));
+            Rights::Granted(grants)
+        })
+    }
+
+    pub(crate) async fn policies(&self) -> Result<Policies> {
+        match self.get("acl/policies", READ_JOB).read::<Option<Vec<PolicyStub>>>().await {
+            Err(Error::Status { status: 400, .. }) => Ok(Policies::AclsOff),
+            Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => Ok(Policies::Withheld),
+            other => Ok(Policies::Listed(other?.unwrap_or_default())),
+        }
+    }
+
+    /// `None` unless every policy can be read.
+    pub(crate) async fn rules(&self, policies: Policies) -> Option<Vec<WireRules>> {
+        let Policies::Listed(policies) = policies else { return None };
+        let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();
+        let reads = stream::iter(paths).map(|path| async move { self.get(&path, READ_JOB).read::<WirePolicy>().await });
+        let policies: Vec<_> = reads.buffer_unordered(CONCURRENCY).try_collect().await.ok()?;
+        policies.into_iter().map(|policy| policy.rules).collect()
+    }
+}

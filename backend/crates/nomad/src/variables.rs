@@ -1,0 +1,120 @@
+//! Nomad Variables and their locks, in the namespace where Plimsoll keeps its state.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use plimsoll_cluster::model::Stamp;
+use plimsoll_shared::time::Timestamp;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::client::{Call, OrAbsent};
+use crate::wire::wire;
+use crate::{Client, Result};
+
+const REQUIRED_CAPABILITIES: &str = "list, read, write and destroy on the Variables plimsoll/* in --state-namespace";
+const BLOCKING_QUERY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The Variables of one namespace.
+#[derive(Clone)]
+pub struct Variables {
+    client: Client,
+    namespace: String,
+}
+
+/// One Variable. Nomad leaves `items` empty in a list.
+pub struct Variable {
+    pub path: String,
+    pub items: BTreeMap<String, String>,
+    /// The ID of the lock on the Variable. Nomad shows it only to the lock's holder.
+    pub lock_id: Option<String>,
+    pub modified: Stamp,
+}
+
+wire! {
+    struct WireVariable {
+        path: String,
+        items: Option<BTreeMap<String, String>>,
+        lock: Option<WireLock>,
+        modify_index: u64,
+        modify_time: i64,
+    }
+    struct WireLock {
+        #[serde(rename = "ID")]
+        id: String,
+    }
+}
+
+impl From<WireVariable> for Variable {
+    fn from(wire: WireVariable) -> Self {
+        Self {
+            path: wire.path,
+            items: wire.items.unwrap_or_default(),
+            lock_id: wire.lock.map(|lock| lock.id),
+            modified: Stamp { index: wire.modify_index, at: Timestamp::from_nanos(wire.modify_time) },
+        }
+    }
+}
+
+impl Variables {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        Self { client, namespace: namespace.to_owned() }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Returns the Variables under a prefix, and the Raft index of the list. With `after`, waits for a later index.
+    pub async fn list(&self, prefix: &str, after: Option<u64>) -> Result<(Vec<Variable>, u64)> {
+        let call = self.client.get("vars", REQUIRED_CAPABILITIES).with("namespace", &self.namespace);
+        let call = call.with("prefix", prefix).after(after, BLOCKING_QUERY_TIMEOUT);
+        let (listed, index) = call.read_indexed::<Option<Vec<WireVariable>>>().await?;
+        Ok((listed.into_iter().flatten().map(Variable::from).collect(), index))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Option<Variable>> {
+        Ok(self.call(Method::GET, path).read::<WireVariable>().await.or_absent()?.map(Variable::from))
+    }
+
+    /// With `check_index`, fails with a conflict unless the Variable has that index, which is zero for a new one.
+    pub async fn put(&self, path: &str, items: &[(&str, &str)], check_index: Option<u64>) -> Result<Variable> {
+        let mut call = self.put_call(path, &json!({"Items": BTreeMap::from_iter(items.iter().copied())}));
+        if let Some(index) = check_index {
+            call = call.with("cas", &index.to_string());
+        }
+        Ok(call.read::<WireVariable>().await?.into())
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.call(Method::DELETE, path).send().await.map(drop)
+    }
+
+    /// Fails with a conflict if the lock is held under another ID.
+    pub async fn acquire_lock(&self, path: &str, items: &[(&str, &str)], id: &str, ttl: Duration) -> Result<Variable> {
+        let lock = json!({"ID": id, "TTL": format!("{}s", ttl.as_secs()), "LockDelay": "5s"});
+        let body = json!({"Items": BTreeMap::from_iter(items.iter().copied()), "Lock": lock});
+        Ok(self.put_call(path, &body).with("lock-acquire", "").read::<WireVariable>().await?.into())
+    }
+
+    pub async fn renew_lock(&self, path: &str, id: &str) -> Result<()> {
+        self.put_call(path, &json!({"Lock": {"ID": id}})).with("lock-renew", "").send().await.map(drop)
+    }
+
+    pub async fn release_lock(&self, path: &str, id: &str) -> Result<()> {
+        self.put_call(path, &json!({"Lock": {"ID": id}})).with("lock-release", "").send().await.map(drop)
+    }
+
+    /// A list leaves out what the token may not read, so this asks for a journal by name. It need not exist.
+    pub(crate) async fn may_read_journals(&self) -> Result<bool> {
+        self.call(Method::GET, "plimsoll/runs/0").allowed().await
+    }
+
+    fn call(&self, method: Method, path: &str) -> Call<'_> {
+        self.client.call(method, &format!("var/{path}"), REQUIRED_CAPABILITIES).with("namespace", &self.namespace)
+    }
+
+    fn put_call(&self, path: &str, body: &Value) -> Call<'_> {
+        self.client.put(&format!("var/{path}"), REQUIRED_CAPABILITIES, body).with("namespace", &self.namespace)
+    }
+}

@@ -1,0 +1,86 @@
+//! Nomad echoes a token's secret. It has no field here.
+
+use plimsoll_cluster::acl::Grants;
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+
+use super::{List, Time, wire};
+
+wire! {
+    pub struct WireToken {
+        #[serde(rename = "AccessorID")]
+        accessor: String,
+        name: String,
+        #[serde(rename = "Type")]
+        kind: String,
+        expiration_time: Time,
+    }
+    #[derive(Clone, PartialEq)]
+    pub struct PolicyStub {
+        pub name: String,
+        modify_index: u64,
+    }
+    pub struct WirePolicy {
+        #[serde(rename = "RulesJSON")]
+        pub rules: Option<WireRules>,
+    }
+    /// Shorthands such as `policy = "write"` come expanded.
+    pub struct WireRules {
+        namespaces: List<NamespaceRule>,
+        node: Option<PlainRule>,
+        operator: Option<PlainRule>,
+    }
+    struct NamespaceRule {
+        name: String,
+        capabilities: List<String>,
+        variables: Option<VariableRules>,
+    }
+    struct VariableRules {
+        paths: List<PathRule>,
+    }
+    struct PathRule {
+        path_spec: String,
+        capabilities: List<String>,
+    }
+    struct PlainRule {
+        policy: String,
+    }
+}
+
+impl WireToken {
+    pub fn is_management(&self) -> bool {
+        self.kind == "management"
+    }
+
+    /// Where ACLs are off, or no token is given, Nomad makes one up.
+    pub fn is_real(&self) -> bool {
+        !["", "anonymous", "acls-disabled"].contains(&self.accessor.as_str())
+    }
+
+    /// With the start of its accessor, which is no secret, since a name can be anybody's.
+    pub fn label(&self) -> String {
+        let (name, accessor) = (text::printable(&self.name), self.accessor.get(..8).unwrap_or_default());
+        format!("{} ({accessor})", if name.is_empty() { "a token".to_owned() } else { name.chars().take(64).collect() })
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.expiration_time.0
+    }
+}
+
+impl WireRules {
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.namespaces.iter().map(|rule| rule.name.as_str())
+    }
+
+    pub fn add_to(&self, grants: &mut Grants) {
+        for NamespaceRule { name, capabilities, variables } in self.namespaces.iter() {
+            grants.add_namespace(name, capabilities.to_vec());
+            for rule in variables.iter().flat_map(|variables| variables.paths.iter()) {
+                grants.add_variables(name, &rule.path_spec, rule.capabilities.to_vec());
+            }
+        }
+        self.node.iter().for_each(|rule| grants.add_node(rule.policy.clone()));
+        self.operator.iter().for_each(|rule| grants.add_operator(rule.policy.clone()));
+    }
+}

@@ -1,0 +1,227 @@
+use plimsoll_cluster::model::{Alloc, AllocStatus, BoundPort, Footprint, Release, TaskSize};
+
+use super::device::WireDevices;
+use super::trouble::TaskStates;
+use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Unreadable, Wire, instant, job_key, phase, required, wire};
+use crate::Reading;
+
+/// The `ClientDescription` of an allocation that has been killed for running too long.
+const TIMED_OUT: &str = "allocation exceeded max_run_duration";
+
+wire! {
+    /// A list's entry, or an event's payload.
+    pub struct WireAlloc {
+        #[serde(rename = "ID")]
+        id: String,
+        name: String,
+        namespace: String,
+        #[serde(rename = "JobID")]
+        job_id: String,
+        job_version: Option<u64>,
+        job_type: String,
+        task_group: String,
+        #[serde(rename = "NodeID")]
+        node_id: String,
+        #[serde(rename = "EvalID")]
+        eval_id: String,
+        client_status: String,
+        client_description: String,
+        #[serde(rename = "FollowupEvalID")]
+        followup_eval_id: String,
+        desired_status: String,
+        desired_transition: Nullable<Transition>,
+        deployment_status: Nullable<Health>,
+        next_allocation: String,
+        preempted_by_allocation: String,
+        reschedule_tracker: Nullable<RescheduleTracker>,
+        allocated_resources: Option<Allocated>,
+        task_states: TaskStates,
+        create_index: u64,
+        modify_index: u64,
+        create_time: i64,
+    }
+    struct RescheduleTracker {
+        events: List<Reschedule>,
+    }
+    struct Reschedule {
+        #[serde(rename = "PrevNodeID")]
+        prev_node_id: String,
+    }
+    struct Transition {
+        migrate: Nullable<bool>,
+        force_reschedule: Nullable<bool>,
+    }
+    struct Health {
+        healthy: Option<bool>,
+        canary: bool,
+    }
+    struct Allocated {
+        tasks: Map<TaskShare>,
+        task_lifecycles: Map<Option<Lifecycle>>,
+        shared: Nullable<GroupShare>,
+    }
+    struct TaskShare {
+        cpu: Nullable<Cpu>,
+        memory: Nullable<Memory>,
+        networks: List<OldNetwork>,
+        devices: List<WireDevices>,
+    }
+    struct GroupShare {
+        #[serde(rename = "DiskMB")]
+        disk_mb: i64,
+        ports: List<WirePort>,
+        networks: List<OldNetwork>,
+    }
+    struct OldNetwork {
+        #[serde(rename = "IP")]
+        ip: String,
+        device: String,
+        #[serde(rename = "MBits")]
+        mbits: i64,
+        reserved_ports: List<WirePort>,
+        dynamic_ports: List<WirePort>,
+    }
+    struct WirePort {
+        #[serde(rename = "HostIP")]
+        host_ip: String,
+        label: String,
+        value: u16,
+        ignore_collision: bool,
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct AllocRecord {
+    /// Still without its size, which depends on the servers' release, and its trouble, which depends on its job.
+    pub alloc: Alloc,
+    /// The evaluation that last placed or updated it. While that stays, so does its job version.
+    pub eval: String,
+    pub index: u64,
+    /// Its tasks and its disk. Some lists leave them out.
+    pub share: Option<(Vec<TaskSize>, i64)>,
+    /// Its tasks, each at its `memory_max`. Empty if none has one.
+    pub ceilings: Vec<TaskSize>,
+    /// Some lists leave them out.
+    pub tasks: TaskStates,
+    /// A list says that it is of a job whose tasks are looked into, and that its status does not tell all.
+    pub troubled: bool,
+}
+
+impl AllocRecord {
+    /// Leaves a blank in its place.
+    pub fn take_sized(&mut self, release: Release) -> Reading<Alloc> {
+        let Footprint { size, cores } = match &self.share {
+            Some((tasks, disk)) => Footprint::of(tasks, *disk, release),
+            // An allocation of unknown size is not one of no size.
+            None if self.alloc.holds_room() => {
+                let object = Unreadable::name(WireAlloc::KIND, self.alloc.id.as_str());
+                return Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() });
+            }
+            None => Footprint::default(),
+        };
+        let memory_max = match self.ceilings.iter().map(|task| task.memory).min() {
+            Some(0..) => Some(Footprint::of(&self.ceilings, 0, release).size.memory),
+            unlimited_or_none => unlimited_or_none,
+        };
+        Ok(Alloc { size, cores, memory_max, ..std::mem::take(&mut self.alloc) })
+    }
+}
+
+impl Wire for WireAlloc {
+    const KIND: &str = "allocation";
+    type Model = AllocRecord;
+
+    fn into_model(self) -> Result<AllocRecord, String> {
+        let sized = self.allocated_resources.is_some();
+        let share = self.allocated_resources.unwrap_or_default();
+        let tasks = share.tasks.iter().map(|(name, task)| TaskSize {
+            phase: phase(share.task_lifecycles.get(name).and_then(Option::as_ref)),
+            cpu: task.cpu.cpu_shares,
+            memory: task.memory.mb,
+            cores: task.cpu.reserved_cores.to_vec(),
+        });
+        let ceilings = tasks.clone().zip(share.tasks.values()).map(|(size, task)| TaskSize {
+            memory: if task.memory.max_mb < 0 { task.memory.max_mb } else { task.memory.max_mb.max(size.memory) },
+            ..size
+        });
+        let may_burst = share.tasks.values().any(|task| task.memory.max_mb != 0);
+        let troubled = match self.client_status.as_str() {
+            "running" => share.tasks.len() > 1,
+            status => matches!(status, "pending" | "failed"),
+        };
+        let named = |id: &str| (!id.is_empty()).then(|| id.into());
+        let alloc = Alloc {
+            id: required(&self.id, "ID")?.into(),
+            name: self.name,
+            key: job_key(&self.namespace, &self.job_id)?,
+            group: self.task_group,
+            node: required(&self.node_id, "NodeID")?.into(),
+            job_version: self.job_version,
+            status: match self.client_status.as_str() {
+                "pending" => AllocStatus::Pending,
+                "running" => AllocStatus::Running,
+                "complete" => AllocStatus::Complete,
+                "failed" => AllocStatus::Failed,
+                "lost" => AllocStatus::Lost,
+                _ => AllocStatus::Unknown,
+            },
+            wanted: self.desired_status == "run",
+            migrating: *self.desired_transition.migrate || *self.desired_transition.force_reschedule,
+            healthy: self.deployment_status.healthy,
+            canary: self.deployment_status.canary,
+            next: named(&self.next_allocation),
+            has_follow_up: !self.followup_eval_id.is_empty(),
+            timed_out: self.client_description == TIMED_OUT,
+            preempted_by: named(&self.preempted_by_allocation),
+            failed_on: self.reschedule_tracker.events.iter().map(|event| (&event.prev_node_id).into()).collect(),
+            ports: share.ports(),
+            devices: share.tasks.values().flat_map(|task| task.devices.iter()).flat_map(WireDevices::held).collect(),
+            bandwidth: share
+                .old_networks()
+                .filter(|old| old.mbits > 0)
+                .map(|old| (old.device.clone(), old.mbits))
+                .collect(),
+            create_index: self.create_index,
+            created_at: instant(self.create_time),
+            ..Alloc::default()
+        };
+        let is_looked_into = match self.job_type.as_str() {
+            "service" => alloc.is_current(),
+            kind => matches!(kind, "system" | "sysbatch"),
+        };
+        Ok(AllocRecord {
+            alloc,
+            eval: self.eval_id,
+            index: self.modify_index,
+            share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
+            ceilings: if may_burst { ceilings.collect() } else { Vec::new() },
+            tasks: self.task_states,
+            troubled: troubled && is_looked_into,
+        })
+    }
+}
+
+impl Allocated {
+    fn ports(&self) -> Vec<BoundPort> {
+        let bound = |ip: &str, port: &WirePort, fixed| BoundPort {
+            ip: ip.to_owned(),
+            number: port.value,
+            fixed,
+            ignore_collision: port.ignore_collision,
+        };
+        let asked_for = |port: &WirePort| {
+            self.shared.networks.iter().flat_map(|old| old.reserved_ports.iter()).any(|asked| asked.label == port.label)
+        };
+        let old = self.old_networks().flat_map(|old| {
+            let fixed = old.reserved_ports.iter().map(|port| bound(&old.ip, port, true));
+            fixed.chain(old.dynamic_ports.iter().map(|port| bound(&old.ip, port, false)))
+        });
+        self.shared.ports.iter().map(|port| bound(&port.host_ip, port, asked_for(port))).chain(old).collect()
+    }
+
+    /// Nomad counts them only where the group has no ports of its own.
+    fn old_networks(&self) -> impl Iterator<Item = &OldNetwork> {
+        let all = self.shared.networks.iter().chain(self.tasks.values().filter_map(|task| task.networks.first()));
+        all.filter(|_| self.shared.ports.is_empty())
+    }
+}

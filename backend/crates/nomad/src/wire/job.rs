@@ -1,0 +1,460 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_cluster::model::{
+    Affinity, Constraint, DeviceRequest, Group, Job, JobKind, Modes, Network, Periodic, Port, Spread, Task,
+    TaskNetwork, Trait, VolumeKind, VolumeRequest,
+};
+use plimsoll_shared::ids::JobKey;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Lifecycle, List, Map, Nullable, Present, Wire, instant, job_key, or_default, phase, wire};
+
+const DEFAULT_HEALTHY_DEADLINE_SECONDS: u64 = 300;
+
+wire! {
+    pub struct JobStub {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        r#type: String,
+        status: String,
+        job_modify_index: u64,
+    }
+    pub struct WireJob {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        r#type: String,
+        status: String,
+        job_modify_index: u64,
+        version: u64,
+        priority: i64,
+        stop: bool,
+        submit_time: i64,
+        #[serde(rename = "ParentID")]
+        parent_id: String,
+        periodic: Option<WirePeriodic>,
+        parameterized_job: Present,
+        dispatched: bool,
+        datacenters: List<String>,
+        node_pool: String,
+        constraints: List<WireConstraint>,
+        affinities: List<WireAffinity>,
+        spreads: List<WireSpread>,
+        task_groups: List<WireGroup>,
+        update: Option<Update>,
+        meta: Nullable<Meta>,
+    }
+    pub struct JobVersions {
+        /// Newest first.
+        versions: List<WireJob>,
+    }
+    struct Update {
+        max_parallel: i64,
+    }
+    struct WirePeriodic {
+        enabled: bool,
+        spec: String,
+        specs: List<String>,
+        time_zone: String,
+    }
+    struct WireConstraint {
+        l_target: String,
+        operand: String,
+        r_target: String,
+    }
+    struct WireAffinity {
+        l_target: String,
+        operand: String,
+        r_target: String,
+        weight: i64,
+    }
+    struct WireSpread {
+        attribute: String,
+        weight: i64,
+        spread_target: List<SpreadTarget>,
+    }
+    struct SpreadTarget {
+        value: String,
+        percent: i64,
+    }
+    struct WireGroup {
+        name: String,
+        count: usize,
+        constraints: List<WireConstraint>,
+        affinities: List<WireAffinity>,
+        spreads: List<WireSpread>,
+        tasks: List<WireTask>,
+        ephemeral_disk: Nullable<EphemeralDisk>,
+        networks: List<WireNetwork>,
+        volumes: Map<WireVolume>,
+        services: List<Service>,
+        consul: Nullable<Consul>,
+        migrate: Option<Migrate>,
+        reschedule_policy: Option<Reschedule>,
+        shutdown_delay: Nullable<i64>,
+        meta: Nullable<Meta>,
+    }
+    struct EphemeralDisk {
+        #[serde(rename = "SizeMB")]
+        size_mb: i64,
+        sticky: bool,
+        migrate: bool,
+    }
+    struct Migrate {
+        max_parallel: Option<usize>,
+        min_healthy_time: u64,
+        healthy_deadline: u64,
+    }
+    struct Reschedule {
+        attempts: i64,
+        unlimited: bool,
+    }
+    struct WireNetwork {
+        mode: String,
+        #[serde(rename = "MBits")]
+        mbits: i64,
+        reserved_ports: List<WirePort>,
+        dynamic_ports: List<WirePort>,
+    }
+    struct WirePort {
+        label: String,
+        value: u16,
+        host_network: String,
+        ignore_collision: bool,
+    }
+    struct WireVolume {
+        r#type: String,
+        source: String,
+        read_only: bool,
+        per_alloc: bool,
+        sticky: bool,
+        access_mode: String,
+        attachment_mode: String,
+    }
+    struct Service {
+        provider: String,
+        checks: List<IgnoredAny>,
+        identity: Present,
+        connect: Option<Connect>,
+    }
+    struct Connect {
+        sidecar_service: Nullable<SidecarService>,
+    }
+    struct SidecarService {
+        proxy: Nullable<Proxy>,
+    }
+    struct Proxy {
+        transparent_proxy: Present,
+    }
+    struct Consul {
+        partition: String,
+    }
+    struct WireTask {
+        name: String,
+        driver: String,
+        config: Nullable<DriverConfig>,
+        lifecycle: Option<Lifecycle>,
+        resources: Nullable<TaskResources>,
+        constraints: List<WireConstraint>,
+        affinities: List<WireAffinity>,
+        services: List<Service>,
+        consul: Nullable<Consul>,
+        vault: Option<Reload>,
+        templates: List<Reload>,
+        kill_signal: String,
+        shutdown_delay: Nullable<i64>,
+        identities: List<IgnoredAny>,
+        secrets: List<IgnoredAny>,
+        schedule: Present,
+        #[serde(rename = "CSIPluginConfig")]
+        csi_plugin: Present,
+    }
+    /// Of a template or a vault block.
+    struct Reload {
+        change_mode: String,
+    }
+    struct TaskResources {
+        #[serde(rename = "CPU")]
+        cpu: i64,
+        cores: usize,
+        #[serde(rename = "MemoryMB")]
+        memory_mb: i64,
+        #[serde(rename = "SecretsMB")]
+        secrets_mb: i64,
+        networks: List<WireNetwork>,
+        devices: List<Device>,
+        #[serde(rename = "NUMA")]
+        numa: Present,
+    }
+    struct Device {
+        name: String,
+        count: usize,
+        constraints: List<WireConstraint>,
+    }
+}
+
+/// Of a driver's settings, only whether they tie the task to its node.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DriverConfig {
+    volumes: Present,
+    mount: Present,
+    mounts: Present,
+    devices: Present,
+}
+
+/// The keys of a `meta` block that are addressed to us.
+#[derive(Default, Deserialize)]
+#[serde(from = "BTreeMap<String, String>")]
+struct Meta(BTreeMap<String, String>);
+
+impl From<BTreeMap<String, String>> for Meta {
+    fn from(mut all: BTreeMap<String, String>) -> Self {
+        all.retain(|key, _| key.starts_with("plimsoll."));
+        Self(all)
+    }
+}
+
+/// Finished batch jobs can number thousands, and hold nothing.
+fn is_mirrored(kind: &str, status: &str) -> bool {
+    (kind, status) != ("batch", "dead")
+}
+
+impl Wire for JobStub {
+    const KIND: &str = "job";
+    /// With its `JobModifyIndex`, unless it is of no interest.
+    type Model = Option<(JobKey, u64)>;
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let key = job_key(&self.namespace, &self.id)?;
+        Ok(is_mirrored(&self.r#type, &self.status).then_some((key, self.job_modify_index)))
+    }
+}
+
+impl Wire for WireJob {
+    const KIND: &str = "job";
+    /// With its `JobModifyIndex`, unless it is of no interest.
+    type Model = (JobKey, Option<(Job, u64)>);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let key = job_key(&self.namespace, &self.id)?;
+        let groups = self.task_groups.iter().map(|group| group.to_model(&self)).collect();
+        let mirrored = is_mirrored(&self.r#type, &self.status);
+        let periodic = self.launch_schedule();
+        let job = Job {
+            key: key.clone(),
+            kind: match self.r#type.as_str() {
+                "service" => JobKind::Service,
+                "batch" => JobKind::Batch,
+                "system" => JobKind::System,
+                "sysbatch" => JobKind::Sysbatch,
+                _ => JobKind::Other,
+            },
+            version: self.version,
+            priority: self.priority,
+            stopped: self.stop,
+            datacenters: if self.datacenters.is_empty() { vec!["*".to_owned()] } else { self.datacenters.0 },
+            pool: or_default(&self.node_pool).to_owned(),
+            constraints: constraints(&self.constraints),
+            groups,
+            meta: self.meta.0.0,
+            submitted_at: instant(self.submit_time),
+            launches: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
+            periodic,
+            parent: Some(self.parent_id).filter(|parent| !parent.is_empty()),
+        };
+        Ok((key, mirrored.then_some((job, self.job_modify_index))))
+    }
+}
+
+impl WireJob {
+    /// A parameterized job launches nothing itself: it hands its `periodic` block to each job that is dispatched.
+    fn launch_schedule(&self) -> Option<Periodic> {
+        let is_template = self.parameterized_job.is_some() && !self.dispatched;
+        let periodic = self.periodic.as_ref().filter(|it| it.enabled && self.r#type == "sysbatch" && !is_template)?;
+        let crons = [&periodic.spec].into_iter().chain(periodic.specs.iter()).filter(|cron| !cron.is_empty());
+        Some(Periodic { crons: crons.cloned().collect(), time_zone: periodic.time_zone.clone() })
+    }
+}
+
+impl Wire for JobVersions {
+    const KIND: &str = WireJob::KIND;
+    /// Newest first.
+    type Model = Vec<<WireJob as Wire>::Model>;
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        self.versions.0.into_iter().map(WireJob::into_model).collect()
+    }
+}
+
+impl WireGroup {
+    fn to_model(&self, job: &WireJob) -> Group {
+        let volumes = self.volumes.values().map(|volume| VolumeRequest {
+            kind: match volume.r#type.as_str() {
+                "host" => VolumeKind::Host,
+                "csi" => VolumeKind::Csi,
+                _ => VolumeKind::Other,
+            },
+            source: volume.source.clone(),
+            read_only: volume.read_only,
+            per_alloc: volume.per_alloc,
+            sticky: volume.sticky,
+            modes: Modes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
+        });
+        let seconds = |nanos: fn(&Migrate) -> u64| self.migrate.as_ref().map(|it| nanos(it).div_ceil(1_000_000_000));
+        let of_tasks = self.tasks.iter().flat_map(|task| task.affinities.iter());
+        let affinities =
+            job.affinities.iter().chain(self.affinities.iter()).chain(of_tasks).map(WireAffinity::to_model);
+        let spreads = job.spreads.iter().chain(self.spreads.iter()).map(WireSpread::to_model);
+        let (affinities, spreads): (Vec<_>, Vec<_>) = (affinities.collect(), spreads.collect());
+        Group {
+            name: self.name.clone(),
+            count: self.count,
+            constraints: constraints(&self.constraints),
+            tasks: self.tasks.iter().map(WireTask::to_model).collect(),
+            disk: self.ephemeral_disk.size_mb,
+            network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
+            volumes: volumes.collect(),
+            traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), job),
+            spreads,
+            affinities,
+            migrate_max_parallel: self.migrate.as_ref().and_then(|migrate| migrate.max_parallel),
+            healthy_deadline_seconds: seconds(|it| it.healthy_deadline).unwrap_or(DEFAULT_HEALTHY_DEADLINE_SECONDS),
+            min_healthy_seconds: seconds(|it| it.min_healthy_time).unwrap_or(0),
+            shutdown_delay_seconds: self.shutdown_delay_seconds(),
+            meta: self.meta.0.0.clone(),
+        }
+    }
+
+    /// Tasks can be stopped one after another, each after its own delay.
+    fn shutdown_delay_seconds(&self) -> u64 {
+        let delays = self.tasks.iter().map(|task| *task.shutdown_delay).chain([*self.shutdown_delay]);
+        delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
+    }
+
+    fn traits(&self, prefers: bool, job: &WireJob) -> BTreeSet<Trait> {
+        let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
+        let service = |test: fn(&Service) -> bool| {
+            self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
+        };
+        let is_service = job.r#type == "service";
+        let traits = [
+            (Trait::Preferences, prefers),
+            (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
+            (Trait::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
+            (
+                Trait::NeverReschedules,
+                is_service && self.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
+            ),
+            (Trait::NoJobUpdate, is_service && job.update.as_ref().is_some_and(|it| it.max_parallel == 0)),
+            (Trait::LocalMounts, task(WireTask::has_local_mounts)),
+            (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
+            (Trait::Vault, task(|task| task.vault.is_some())),
+            (Trait::ConsulService, service(Service::is_in_consul)),
+            (Trait::ConsulChecks, service(|service| service.is_in_consul() && !service.checks.is_empty())),
+            (Trait::NomadChecks, service(|service| service.provider == "nomad" && !service.checks.is_empty())),
+            (
+                Trait::ConsulPartition,
+                !self.consul.partition.is_empty() || task(|task| !task.consul.partition.is_empty()),
+            ),
+            (Trait::Connect, service(|service| service.connect.is_some())),
+            (Trait::TransparentProxy, service(Service::has_transparent_proxy)),
+            (Trait::NomadService, service(|service| service.provider == "nomad")),
+            (Trait::Signals, task(WireTask::uses_signals)),
+            (
+                Trait::Identities,
+                task(|task| !task.identities.is_empty()) || service(|service| service.identity.is_some()),
+            ),
+            // Nomad adds the constraint of a secret block to every group of the job.
+            (
+                Trait::Secrets,
+                job.task_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
+            ),
+            (Trait::Numa, task(|task| task.resources.numa.is_some())),
+            (Trait::Schedule, task(|task| task.schedule.is_some())),
+        ];
+        traits.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
+    }
+}
+
+impl WireAffinity {
+    fn to_model(&self) -> Affinity {
+        Affinity { rule: Constraint::new(&self.l_target, &self.operand, &self.r_target), weight: self.weight }
+    }
+}
+
+impl WireSpread {
+    fn to_model(&self) -> Spread {
+        let targets = self.spread_target.iter().map(|target| (target.value.clone(), target.percent));
+        Spread { attribute: self.attribute.clone(), weight: self.weight, targets: targets.collect() }
+    }
+}
+
+impl WireNetwork {
+    fn to_model(&self) -> Network {
+        let port = |port: &WirePort, number| Port {
+            label: port.label.clone(),
+            number,
+            host_network: or_default(&port.host_network).to_owned(),
+            ignore_collision: port.ignore_collision,
+        };
+        let fixed = self.reserved_ports.iter().map(|wire| port(wire, Some(wire.value)));
+        let ports = fixed.chain(self.dynamic_ports.iter().map(|wire| port(wire, None))).collect();
+        if self.mode.is_empty() {
+            Network { ports, ..Network::default() }
+        } else {
+            Network { mode: self.mode.clone(), ports }
+        }
+    }
+}
+
+impl Service {
+    fn is_in_consul(&self) -> bool {
+        matches!(self.provider.as_str(), "" | "consul")
+    }
+
+    fn has_transparent_proxy(&self) -> bool {
+        self.connect.as_ref().is_some_and(|connect| connect.sidecar_service.proxy.transparent_proxy.is_some())
+    }
+}
+
+impl WireTask {
+    fn to_model(&self) -> Task {
+        let resources = &self.resources;
+        let device = |wire: &Device| DeviceRequest {
+            name: wire.name.clone(),
+            count: wire.count,
+            constraints: constraints(&wire.constraints),
+        };
+        Task {
+            name: self.name.clone(),
+            driver: self.driver.clone(),
+            phase: phase(self.lifecycle.as_ref()),
+            cpu: resources.cpu,
+            cores: resources.cores,
+            memory: resources.memory_mb.saturating_add(resources.secrets_mb),
+            constraints: constraints(&self.constraints),
+            devices: resources.devices.iter().map(device).collect(),
+            network: resources
+                .networks
+                .first()
+                .map(|wire| TaskNetwork { mbits: wire.mbits, ports: wire.to_model().ports }),
+        }
+    }
+
+    fn has_local_mounts(&self) -> bool {
+        let DriverConfig { volumes, mount, mounts, devices } = &*self.config;
+        [volumes, mount, mounts, devices].iter().any(|setting| setting.is_some())
+    }
+
+    fn uses_signals(&self) -> bool {
+        !self.kill_signal.is_empty()
+            || self.templates.iter().chain(&self.vault).any(|block| block.change_mode == "signal")
+    }
+}
+
+fn constraints(rules: &[WireConstraint]) -> Vec<Constraint> {
+    rules.iter().map(|rule| Constraint::new(&rule.l_target, &rule.operand, &rule.r_target)).collect()
+}

@@ -1,0 +1,128 @@
+use plimsoll_cluster::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, PoolSettings, Scheduler};
+
+use super::{Map, Nullable, Time, Wire, job_key, required, wire};
+
+wire! {
+    pub struct WireDeployment {
+        namespace: String,
+        #[serde(rename = "JobID")]
+        job_id: String,
+        status: String,
+        create_index: u64,
+        job_version: u64,
+        task_groups: Map<Nullable<GroupDeployment>>,
+    }
+    struct GroupDeployment {
+        desired_canaries: usize,
+        promoted: bool,
+    }
+    pub struct WireEvaluation {
+        #[serde(rename = "ID")]
+        id: String,
+        namespace: String,
+        #[serde(rename = "JobID")]
+        job_id: String,
+        status: String,
+        wait: i64,
+        wait_until: Time,
+    }
+    pub struct WireScheduler {
+        scheduler_config: Nullable<SchedulerConfig>,
+    }
+    struct SchedulerConfig {
+        scheduler_algorithm: String,
+        preemption_config: Nullable<Preemption>,
+        memory_oversubscription_enabled: bool,
+        pause_eval_broker: bool,
+        node_limit_for_feasibility_checks: usize,
+        modify_index: u64,
+    }
+    pub struct WirePool {
+        name: String,
+        scheduler_configuration: Option<PoolConfig>,
+    }
+    struct PoolConfig {
+        scheduler_algorithm: Nullable<String>,
+        memory_oversubscription_enabled: Option<bool>,
+    }
+    struct Preemption {
+        system_scheduler_enabled: bool,
+        sys_batch_scheduler_enabled: bool,
+        service_scheduler_enabled: bool,
+        batch_scheduler_enabled: bool,
+    }
+}
+
+impl Wire for WireDeployment {
+    const KIND: &str = "deployment";
+    type Model = Deployment;
+
+    fn into_model(self) -> Result<Deployment, String> {
+        let status = match self.status.as_str() {
+            "successful" | "cancelled" => DeploymentStatus::Over,
+            "failed" => DeploymentStatus::Failed,
+            _ => DeploymentStatus::Active,
+        };
+        let groups = |is_promoted: bool| {
+            let all = self.task_groups.iter();
+            all.filter(move |(_, it)| (it.promoted || it.desired_canaries == 0) == is_promoted)
+                .map(|(name, _)| name.clone())
+        };
+        Ok(Deployment {
+            key: job_key(&self.namespace, &self.job_id)?,
+            create_index: self.create_index,
+            status,
+            job_version: Some(self.job_version),
+            // The other two wait for another region.
+            paused: matches!(self.status.as_str(), "paused" | "pending" | "initializing"),
+            unpromoted: groups(false).collect(),
+            promoted: groups(true).map(|group| (group, self.job_version)).collect(),
+        })
+    }
+}
+
+impl Wire for WireEvaluation {
+    const KIND: &str = "evaluation";
+    /// Its ID, and the evaluation itself if it is blocked or in line.
+    type Model = (String, Option<Evaluation>);
+
+    fn into_model(self) -> Result<Self::Model, String> {
+        let id = required(&self.id, "ID")?.to_owned();
+        // One that waits for a date is a timer.
+        let is_timer = self.wait > 0 || self.wait_until.is_set();
+        let blocked = self.status == "blocked";
+        if !blocked && (self.status != "pending" || is_timer) {
+            return Ok((id, None));
+        }
+        Ok((id.clone(), Some(Evaluation { id, key: job_key(&self.namespace, &self.job_id)?, blocked })))
+    }
+}
+
+impl From<WireScheduler> for Scheduler {
+    fn from(WireScheduler { scheduler_config: config }: WireScheduler) -> Self {
+        Self {
+            algorithm: algorithm(&config.scheduler_algorithm).unwrap_or_default(),
+            system_jobs_preempt: config.preemption_config.system_scheduler_enabled,
+            sysbatch_jobs_preempt: config.preemption_config.sys_batch_scheduler_enabled,
+            service_jobs_preempt: config.preemption_config.service_scheduler_enabled,
+            batch_jobs_preempt: config.preemption_config.batch_scheduler_enabled,
+            oversubscribes_memory: Some(config.memory_oversubscription_enabled),
+            paused: config.pause_eval_broker,
+            node_limit: Some(config.node_limit_for_feasibility_checks).filter(|limit| *limit > 0),
+            index: config.modify_index,
+        }
+    }
+}
+
+impl WirePool {
+    /// With its name, if it has any settings.
+    pub fn own(self) -> Option<(String, PoolSettings)> {
+        let PoolConfig { scheduler_algorithm, memory_oversubscription_enabled } = self.scheduler_configuration?;
+        let algorithm = algorithm(&scheduler_algorithm);
+        Some((self.name, PoolSettings { algorithm, oversubscribes_memory: memory_oversubscription_enabled }))
+    }
+}
+
+fn algorithm(word: &str) -> Option<Algorithm> {
+    (!word.is_empty()).then(|| Algorithm::named(word))
+}

@@ -1,0 +1,85 @@
+//! What a client has measured. Every float is optional, since Nomad may write `NaN` for any.
+
+use plimsoll_cluster::usage::readings::{Sample, Used};
+
+use super::{List, Map, Nullable, wire};
+
+wire! {
+    pub struct WireHostStats {
+        #[serde(rename = "CPUTicksConsumed")]
+        cpu_ticks_consumed: Option<f64>,
+        memory: Option<HostMemory>,
+    }
+    struct HostMemory {
+        total: Option<f64>,
+        available: Option<f64>,
+    }
+    pub struct WireAllocStats {
+        tasks: Map<Nullable<TaskStats>>,
+    }
+    struct TaskStats {
+        resource_usage: Nullable<ResourceUsage>,
+    }
+    struct ResourceUsage {
+        cpu_stats: Nullable<CpuStats>,
+        memory_stats: Nullable<MemoryStats>,
+    }
+    struct CpuStats {
+        total_ticks: Option<f64>,
+        measured: List<String>,
+    }
+    struct MemoryStats {
+        #[serde(rename = "RSS")]
+        rss: Option<f64>,
+        usage: Option<f64>,
+        measured: List<String>,
+    }
+}
+
+fn megabytes(bytes: f64) -> i64 {
+    (bytes / f64::from(1 << 20)).round() as i64
+}
+
+impl From<WireHostStats> for Sample {
+    /// What is not available is the best measure of memory in use: caches can be given back.
+    fn from(stats: WireHostStats) -> Self {
+        let memory = stats.memory.and_then(|memory| memory.total.filter(|total| *total > 0.0).zip(memory.available));
+        let cpu = stats.cpu_ticks_consumed.map(|ticks| ticks.round() as i64);
+        Self::Used {
+            used: Used { cpu, memory: memory.map(|(total, available)| megabytes(total - available)) },
+            memory_total: memory.map(|(total, _)| megabytes(total)),
+        }
+    }
+}
+
+impl From<WireAllocStats> for Sample {
+    /// Drivers measure different things, so the tasks are summed here, and not taken from Nomad's sum.
+    fn from(stats: WireAllocStats) -> Self {
+        let tasks = stats.tasks.values().map(|task| &*task.resource_usage).filter(|usage| usage.is_measured());
+        let tasks: Vec<_> = tasks.collect();
+        if tasks.is_empty() {
+            return Self::Blank { again: false };
+        }
+        let sum = |of: fn(&ResourceUsage) -> Option<f64>| tasks.iter().copied().map(of).sum::<Option<f64>>();
+        let cpu = sum(ResourceUsage::ticks).map(|ticks| ticks.round() as i64);
+        Self::Used { used: Used { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, memory_total: None }
+    }
+}
+
+impl ResourceUsage {
+    fn is_measured(&self) -> bool {
+        !self.cpu_stats.measured.is_empty() || !self.memory_stats.measured.is_empty()
+    }
+
+    fn ticks(&self) -> Option<f64> {
+        self.cpu_stats.total_ticks.filter(|_| !self.cpu_stats.measured.is_empty())
+    }
+
+    /// A field counts only if `Measured` names it. `Usage` has the page cache in it, so `RSS` comes first.
+    fn bytes(&self) -> Option<f64> {
+        let MemoryStats { rss, usage, measured } = &*self.memory_stats;
+        let named = |name: &str, value: &Option<f64>| value.filter(|_| measured.iter().any(|field| field == name));
+        let (rss, usage) = (named("RSS", rss), named("Usage", usage));
+        rss.filter(|rss| *rss > 0.0).or(usage).or(rss)
+    }
+}

@@ -1,0 +1,64 @@
+//! The time that one change takes, from the new revision to the patch of an open page, against that
+//! of working the analysis and the page out afresh. `scripts/bench` runs it on a snapshot; it prints JSON.
+#![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{AllocStatus, Cluster};
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_engine::plan::Options;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::fixtures::situation;
+use plimsoll_present::{Audience, Recall, view_again};
+use plimsoll_shared::api::Role;
+use plimsoll_shared::live::Edition;
+use plimsoll_shared::url::Link;
+use serde_json::{Value, json};
+
+const CHANGES: usize = 300;
+const BETWEEN_CHANGES: Duration = Duration::from_millis(100);
+
+fn main() {
+    let path = std::env::args().skip(1).find(|argument| argument != "--bench").unwrap();
+    let cluster = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
+    println!(
+        "{}",
+        Value::from_iter(["/placement", "/"].map(|address| (address, measure(&cluster, &Link::parse(address)))))
+    );
+}
+
+fn measure(cluster: &Cluster, link: &Link) -> Value {
+    let audience = Audience::everything(Role::Viewer, Redaction::default());
+    let page =
+        |recall: &mut _, situation: &Situation| view_again(recall, situation, &audience, link, &Options::default()).0;
+    let afresh = (0..9).map(|_| timed(|| page(&mut Recall::default(), &situation(cluster.clone())))).sorted().nth(4);
+
+    let (mut cluster, mut situation, mut recall) = (cluster.clone(), situation(cluster.clone()), Recall::default());
+    let mut edition = Edition::default().next(page(&mut recall, &situation));
+    let ids = cluster.allocs().filter(|alloc| cluster.is_work(alloc)).map(|alloc| alloc.id.clone()).take(CHANGES);
+    let ids = ids.collect_vec();
+    let change = |id| {
+        cluster.edit_alloc(&id, |alloc| (alloc.wanted, alloc.status) = (false, AllocStatus::Complete));
+        situation.now = situation.now + BETWEEN_CHANGES;
+        situation.advance(cluster.clone(), situation.now, true);
+        let next = edition.next(page(&mut recall, &situation));
+        let patch = serde_json::to_string(&next.since(&edition).unwrap()).unwrap();
+        edition = next;
+        if recall.due().is_some_and(|due| due <= situation.now) {
+            recall = Recall::afresh(&situation, &audience, link, &Options::default());
+        }
+        patch
+    };
+    // The mean, so that what is done only now and then counts.
+    let mean = timed(|| ids.into_iter().map(change).collect_vec()) / CHANGES as u32;
+    json!([afresh.unwrap(), mean].map(|time| 1e3 * time.as_secs_f64()))
+}
+
+fn timed<T>(work: impl FnOnce() -> T) -> Duration {
+    let began = Instant::now();
+    let _result = black_box(work());
+    began.elapsed()
+}

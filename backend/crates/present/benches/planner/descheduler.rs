@@ -1,0 +1,225 @@
+//! Moves for the same final balance, against the strategies of the Kubernetes descheduler:
+//! RemoveDuplicates, then LowNodeUtilization. An eviction is a stop that Nomad places as it likes.
+//!
+//! The same balance means that no node lies further from the mean, that the standard deviation of
+//! load is no greater, and that no more copies are stacked.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{History, Recipe};
+use plimsoll_cluster::model::Cluster;
+use plimsoll_engine::plan::Options;
+use plimsoll_present::fixtures::plan;
+use plimsoll_shared::domain::Goal;
+
+use crate::ledger::{Ledger, is_free, size, suits};
+use crate::summary;
+
+const PASSES: usize = 10;
+
+/// The low and the high threshold, as shares of a node.
+#[derive(Clone, Copy, Debug)]
+enum Mode {
+    Fixed20To50,
+    Deviation10,
+}
+
+struct Outcome {
+    moves: usize,
+    furthest: f64,
+    deviation: f64,
+    stacked: usize,
+}
+
+impl Outcome {
+    fn of(ledger: &Ledger, moves: usize) -> Self {
+        let squares = ledger.deviations().into_iter().flatten().map(|points| points * points);
+        let deviation = (squares.sum::<f64>() / (2 * ledger.nodes.len()) as f64).sqrt();
+        Self { moves, furthest: ledger.furthest(), deviation, stacked: ledger.pairs() }
+    }
+
+    fn matches(&self, other: &Self) -> bool {
+        self.furthest <= other.furthest + 1e-6
+            && self.deviation <= other.deviation + 1e-6
+            && self.stacked <= other.stacked
+    }
+}
+
+pub fn run(seeds: Range<u64>) {
+    for mode in [Mode::Fixed20To50, Mode::Deviation10] {
+        let cases = seeds.clone().map(Recipe::unbalanced).filter_map(|recipe| {
+            let cluster = recipe.cluster();
+            let theirs = Descheduler::run(&cluster, mode, recipe.seed);
+            (theirs.moves > 0).then(|| (recipe, match_it(&cluster, &theirs), theirs))
+        });
+        let cases = cases.collect_vec();
+        let matched = || cases.iter().filter_map(|(recipe, ours, theirs)| Some((recipe, ours.as_ref()?, theirs)));
+        let ratios = |history: Option<History>| {
+            let alike = matched().filter(|(recipe, ..)| history.is_none_or(|history| history == recipe.history));
+            summary(alike.map(|(_, ours, theirs)| ours.moves as f64 / theirs.moves as f64))
+        };
+        println!("{mode:?}: it evicts in {} clusters", cases.len());
+        History::ALL
+            .into_iter()
+            .for_each(|history| println!("  {:18} {}", format!("{history:?}"), ratios(Some(history))));
+        println!("  {:18} {}", "All", ratios(None));
+        let lost = cases.iter().filter(|(_, ours, theirs)| ours.as_ref().is_none_or(|ours| ours.moves > theirs.moves));
+        let lost = lost.map(|(recipe, ours, theirs)| (recipe.seed, ours.as_ref().map(|ours| ours.moves), theirs.moves));
+        println!("  More moves, or no match (seed, ours, theirs): {:?}", lost.collect_vec());
+        for (name, outcomes) in [
+            ("Plimsoll", matched().map(|case| case.1).collect_vec()),
+            ("Descheduler", matched().map(|case| case.2).collect()),
+        ] {
+            let mean = |figure: fn(&Outcome) -> f64| {
+                outcomes.iter().map(|outcome| figure(outcome)).sum::<f64>() / outcomes.len() as f64
+            };
+            println!(
+                "  {name:12} on average {:.1} moves, deviation {:.1}, furthest node {:.1}, stacked pairs {:.1}",
+                mean(|outcome| outcome.moves as f64),
+                mean(|outcome| outcome.deviation),
+                mean(|outcome| outcome.furthest),
+                mean(|outcome| outcome.stacked as f64),
+            );
+        }
+    }
+}
+
+/// The shortest start of a plan that does as well. The band is the descheduler's furthest node, and
+/// is narrowed until the rest matches too.
+fn match_it(cluster: &Cluster, theirs: &Outcome) -> Option<Outcome> {
+    let start = Ledger::of(cluster);
+    let tolerances =
+        std::iter::successors(Some(theirs.furthest), |points| Some(points * 0.8)).take_while(|points| *points > 1.5);
+    let mut matches = tolerances.filter_map(|tolerance| {
+        let plans = [vec![Goal::Balance], vec![Goal::Stacking, Goal::Balance]].map(|goals| {
+            let goals = Some(goals.into_iter().collect());
+            plan(cluster, &Options { goals, tolerance, max_moves: usize::MAX, ..Options::default() }).unwrap()
+        });
+        let firsts = plans.iter().filter_map(|plan| {
+            let mut ledger = start.clone();
+            let after = plan.moves.iter().zip(1..).map(|(planned, moves)| {
+                let (copy, to) = ledger.find(planned);
+                ledger.make(copy, to);
+                Outcome::of(&ledger, moves)
+            });
+            [Outcome::of(&start, 0)].into_iter().chain(after).find(|ours| ours.matches(theirs))
+        });
+        firsts.min_by_key(|ours| ours.moves)
+    });
+    matches.next()
+}
+
+struct Descheduler<'a> {
+    ledger: Ledger<'a>,
+    random: fastrand::Rng,
+    evictions: usize,
+}
+
+impl Descheduler<'_> {
+    fn run(cluster: &Cluster, mode: Mode, seed: u64) -> Outcome {
+        let mut it = Descheduler { ledger: Ledger::of(cluster), random: fastrand::Rng::with_seed(seed), evictions: 0 };
+        for _ in 0..PASSES {
+            let before = it.evictions;
+            it.duplicates().into_iter().for_each(|copy| it.evict(copy));
+            it.utilization(mode).into_iter().for_each(|copy| it.evict(copy));
+            if it.evictions == before {
+                break;
+            }
+        }
+        Outcome::of(&it.ledger, it.evictions)
+    }
+
+    /// In a random order. Each has another node that it fits on.
+    fn evictable(&mut self) -> Vec<usize> {
+        let ledger = &self.ledger;
+        let has_a_way_out = |copy: usize| {
+            let mut others = (0..ledger.nodes.len()).filter(|node| *node != ledger.copies[copy].at);
+            others.any(|node| ledger.has_room(node, ledger.copies[copy].job) && ledger.belongs(copy, node))
+        };
+        let mut copies = (0..ledger.copies.len())
+            .filter(|copy| is_free(ledger.copies[*copy].job) && has_a_way_out(*copy))
+            .collect_vec();
+        self.random.shuffle(&mut copies);
+        copies
+    }
+
+    fn duplicates(&mut self) -> Vec<usize> {
+        let (evictable, ledger) = (self.evictable(), &self.ledger);
+        let mut kept = std::collections::HashMap::new();
+        let is_extra = |copy: &usize| {
+            let (job, node) = (ledger.copies[*copy].job, ledger.copies[*copy].at);
+            let all = evictable.iter().filter(|other| ledger.copies[**other].job.key == job.key).count();
+            let hosts = ledger.nodes.iter().filter(|node| suits(job, node)).count();
+            let seen = kept.entry((&job.key, node)).and_modify(|seen| *seen += 1).or_insert(1);
+            hosts >= 2 && *seen > all.div_ceil(hosts)
+        };
+        evictable.iter().copied().filter(is_extra).collect()
+    }
+
+    fn utilization(&mut self, mode: Mode) -> Vec<usize> {
+        let (evictable, ledger) = (self.evictable(), &self.ledger);
+        let (nodes, mut used) = (0..ledger.nodes.len(), ledger.used.clone());
+        let share = |node: usize, part: usize| ledger.used[node][part] as f64 / ledger.capacity(node)[part] as f64;
+        let [low, high] = match mode {
+            Mode::Fixed20To50 => [[0.2; 2], [0.5; 2]],
+            Mode::Deviation10 => [-0.1, 0.1].map(|distance| {
+                let mean = |part| nodes.clone().map(|node| share(node, part)).sum::<f64>() / nodes.len() as f64;
+                [0, 1].map(|part| (mean(part) + distance).clamp(0.0, 1.0))
+            }),
+        };
+        let ceiling = |node: usize, part: usize| (high[part] * ledger.capacity(node)[part] as f64) as i64;
+        let (cold, others): (Vec<_>, Vec<_>) =
+            nodes.clone().partition(|node| (0..2).all(|part| share(*node, part) <= low[part]));
+        let mut budget =
+            [0, 1].map(|part| cold.iter().map(|node| ceiling(*node, part) - used[*node][part]).sum::<i64>());
+        let mut evicted = Vec::new();
+        for node in others.into_iter().sorted_by_key(|node| Reverse(ledger.used[*node][1])) {
+            let here = evictable.iter().filter(|copy| ledger.copies[**copy].at == node);
+            for &copy in here.sorted_by_key(|copy| ledger.copies[**copy].job.priority) {
+                let (job, is_hot) =
+                    (ledger.copies[copy].job, (0..2).any(|part| used[node][part] > ceiling(node, part)));
+                if is_hot
+                    && budget.iter().all(|left| *left > 0)
+                    && cold.iter().any(|cold| suits(job, ledger.nodes[*cold]))
+                {
+                    (0..2).for_each(|part| {
+                        (used[node][part], budget[part]) =
+                            (used[node][part] - size(job)[part], budget[part] - size(job)[part]);
+                    });
+                    evicted.push(copy);
+                }
+            }
+        }
+        evicted
+    }
+
+    /// The best of a few nodes with room, under `spread`. The source is one of them.
+    fn evict(&mut self, copy: usize) {
+        let (ledger, mut nodes) = (&self.ledger, (0..self.ledger.nodes.len()).collect_vec());
+        let (job, from) = (ledger.copies[copy].job, ledger.copies[copy].at);
+        self.random.shuffle(&mut nodes);
+        let open = ledger
+            .nodes
+            .iter()
+            .filter(|node| job.datacenters[0] == "*" || job.datacenters[0] == node.datacenter)
+            .count();
+        let score = |node: usize| {
+            let used = |part: usize| ledger.used[node][part] + if node == from { 0 } else { size(job)[part] };
+            let total: f64 =
+                (0..2).map(|part| 10f64.powf(1.0 - used(part) as f64 / ledger.capacity(node)[part] as f64)).sum();
+            match ledger.siblings(copy).filter(|at| *at == node).count() {
+                0 => (total - 2.0) / 18.0,
+                copies => ((total - 2.0) / 18.0 - (copies + 1) as f64 / job.groups[0].count as f64) / 2.0,
+            }
+        };
+        let roomy = nodes
+            .into_iter()
+            .filter(|node| (*node == from || ledger.has_room(*node, job)) && ledger.belongs(copy, *node));
+        let sample = roomy.take(((open as f64).log2().ceil() as usize).max(2));
+        let to = sample.max_by(|a, b| score(*a).total_cmp(&score(*b))).unwrap_or(from);
+        self.ledger.make(copy, to);
+        self.evictions += 1;
+    }
+}

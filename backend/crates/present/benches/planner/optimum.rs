@@ -1,0 +1,118 @@
+//! Moves to reach the band, against the optimum that HiGHS proves.
+//!
+//! The program asks only where copies end up, not for an order, so its optimum is never above the true one.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::process::Command;
+use std::time::Instant;
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{History, Recipe};
+use plimsoll_engine::plan::Options;
+use plimsoll_present::fixtures::plan;
+use plimsoll_shared::domain::Goal;
+
+use crate::ledger::{Ledger, has_distinct_hosts, is_free, most_per_rack, size, suits};
+use crate::summary;
+
+const TOLERANCE: f64 = 10.0;
+const SECONDS: &str = "30";
+
+enum Proof {
+    Optimal(usize),
+    /// Time ran out, and there is no way with fewer moves than this.
+    AtLeast(usize),
+    Infeasible,
+}
+
+pub fn run(seeds: Range<u64>) {
+    let (mut proven, mut bounded, mut others, mut slowest) = (Vec::new(), Vec::new(), Vec::new(), 0);
+    for recipe in seeds.map(Recipe::unbalanced) {
+        let cluster = recipe.cluster();
+        let start = Ledger::of(&cluster);
+        let (began, goals) = (Instant::now(), Some([Goal::Balance].into()));
+        let plan = plan(&cluster, &Options { goals, max_moves: usize::MAX, ..Options::default() }).unwrap();
+        slowest = began.elapsed().as_millis().max(slowest);
+        let mut end = start.clone();
+        for (copy, to) in plan.moves.iter().map(|planned| start.find(planned)) {
+            assert!(end.allows(copy, to), "{recipe:?}");
+            end.make(copy, to);
+        }
+        let (moves, is_reached) = (plan.moves.len(), end.furthest() <= TOLERANCE + 1e-6);
+        match (start.furthest() > TOLERANCE).then(|| solve(&program(&start))) {
+            None => others.push("in the band already"),
+            Some(Proof::Optimal(least)) if is_reached => proven.push((recipe.history, moves as f64 / least as f64)),
+            Some(Proof::AtLeast(least)) if is_reached => bounded.push(moves as f64 / least as f64),
+            Some(Proof::Optimal(_)) => others.push("MISSED: the band can be reached, if the moves have an order"),
+            Some(Proof::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
+            Some(Proof::Infeasible) if is_reached => panic!("the program is wrong for {recipe:?}"),
+            Some(Proof::Infeasible) => others.push("proven out of reach"),
+        }
+    }
+    for history in History::ALL {
+        println!(
+            "{:18} {}",
+            format!("{history:?}"),
+            summary(proven.iter().filter(|case| case.0 == history).map(|case| case.1))
+        );
+    }
+    println!("{:18} {}", "All proven", summary(proven.iter().map(|case| case.1)));
+    println!("{:18} {}", "Against a bound", summary(bounded.into_iter()));
+    others.into_iter().counts().into_iter().sorted().for_each(|(what, cases)| println!("{cases} {what}"));
+    println!("The slowest plan took {slowest} ms.");
+}
+
+/// In the LP format. `o_j_n` copies of the job j leave the node n, and `i_j_n` arrive there.
+fn program(ledger: &Ledger) -> String {
+    let (nodes, mean) = (0..ledger.nodes.len(), ledger.mean());
+    let jobs =
+        ledger.copies.iter().map(|copy| copy.job).filter(|job| is_free(job)).unique_by(|job| &job.key).collect_vec();
+    let held = |job: usize, node: usize| {
+        ledger.copies.iter().filter(|copy| copy.job.key == jobs[job].key && copy.at == node).count()
+    };
+    let cells = || (0..jobs.len()).cartesian_product(nodes.clone());
+    let change = |job: usize, node: usize, factor: i64| format!("+ {factor} i_{job}_{node} - {factor} o_{job}_{node}");
+
+    let mut text =
+        format!("Minimize\n{}\nSubject To\n", cells().map(|(job, node)| format!("o_{job}_{node}")).join(" + "));
+    let mut row = |terms: String, bound: String| writeln!(text, "{terms} {bound}").unwrap();
+    for (node, part) in nodes.clone().cartesian_product(0..2) {
+        let load = (0..jobs.len()).map(|job| change(job, node, size(jobs[job])[part])).join(" ");
+        let edge = |side: f64| (mean[part] + side * TOLERANCE / 100.0).min(1.0) * ledger.capacity(node)[part] as f64;
+        row(load.clone(), format!("<= {}", (edge(1.0) + 1e-6).floor() as i64 - ledger.used[node][part]));
+        row(load, format!(">= {}", (edge(-1.0) - 1e-6).ceil() as i64 - ledger.used[node][part]));
+    }
+    for (number, job) in jobs.iter().enumerate() {
+        row(nodes.clone().map(|node| change(number, node, 1)).join(" "), "= 0".to_owned());
+        let hosts = nodes.clone().map(|node| (vec![node], 1)).filter(|_| has_distinct_hosts(job));
+        let racks = nodes.clone().into_group_map_by(|node| &ledger.nodes[*node].meta["rack"]).into_values().sorted();
+        for (among, most) in hosts.chain(racks.filter_map(|rack| Some((rack, most_per_rack(job)?)))) {
+            let room = most as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
+            row(among.iter().map(|node| change(number, *node, 1)).join(" "), format!("<= {room}"));
+        }
+    }
+    let bounds = cells().map(|(job, node)| {
+        let arrivals = if suits(jobs[job], ledger.nodes[node]) { jobs[job].groups[0].count } else { 0 };
+        format!("0 <= o_{job}_{node} <= {}\n0 <= i_{job}_{node} <= {arrivals}", held(job, node))
+    });
+    let integers = cells().map(|(job, node)| format!("o_{job}_{node} i_{job}_{node}"));
+    format!("{text}Bounds\n{}\nGeneral\n{}\nEnd\n", bounds.format("\n"), integers.format("\n"))
+}
+
+fn solve(program: &str) -> Proof {
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(folder.join("band.lp"), program).unwrap();
+    let output = Command::new("highs").current_dir(folder).args(["--time_limit", SECONDS, "band.lp"]).output().unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    let line = |name| {
+        report.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap_or_else(|| panic!("{report}")).trim()
+    };
+    let bound = || (line("Dual bound").parse::<f64>().unwrap() - 1e-6).ceil() as usize;
+    match line("Status") {
+        "Optimal" => Proof::Optimal(bound()),
+        "Infeasible" => Proof::Infeasible,
+        "Time limit reached" => Proof::AtLeast(bound()),
+        other => panic!("HiGHS says {other}"),
+    }
+}

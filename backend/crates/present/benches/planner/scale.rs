@@ -1,0 +1,99 @@
+//! The time and the memory of a plan, on a cluster and on ten of it. It prints JSON.
+
+use std::time::Instant;
+
+use peak_alloc::PeakAlloc;
+use plimsoll_cluster::fixtures::{History, Recipe};
+use plimsoll_cluster::model::{Alloc, Cluster, Deployment, Evaluation, Job, Node};
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_engine::plan::{Limits, Options};
+use plimsoll_present::fixtures::situation;
+use plimsoll_present::{Audience, Presenter};
+use plimsoll_shared::api::Role;
+use plimsoll_shared::domain::Goal;
+use plimsoll_shared::ids::JobKey;
+use serde_json::{Value, json};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+const ROUNDS: usize = 3;
+
+/// The recorded cluster, with the default options and to the band; then one of each history, to the band.
+pub fn run(path: &str) {
+    let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
+    let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
+    let mut rows =
+        vec![row("From Nomad, defaults", &recorded, &Options::default()), row("From Nomad", &recorded, &to_the_band)];
+    for history in History::ALL {
+        let recipe = Recipe { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
+        rows.push(row(&format!("{history:?}"), &recipe.cluster(), &to_the_band));
+    }
+    println!("{}", json!(rows));
+}
+
+/// As it is, ten times as large, and with the largest fence that an operator can choose.
+fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
+    let limits = Limits { max_fence: Limits::LARGEST_FENCE.into(), own_job: None };
+    json!({
+        "name": name,
+        "small": measure(cluster, options),
+        "large": measure(&tenfold(cluster), options),
+        "wide": measure(cluster, &Options { limits, ..options.clone() }),
+    })
+}
+
+/// From the analysis, which a server keeps up anyway, to the plan in words.
+fn measure(cluster: &Cluster, options: &Options) -> Value {
+    let (situation, audience) = (situation(cluster.clone()), Audience::everything(Role::Viewer, Redaction::default()));
+    let presenter = Presenter::new(&situation, &audience, options).unwrap();
+    let mut rounds: [_; ROUNDS] = std::array::from_fn(|_| {
+        HEAP.reset_peak_usage();
+        let (began, held) = (Instant::now(), HEAP.current_usage());
+        let (plan, _) = presenter.plan(options).unwrap();
+        let (time, heap) = (began.elapsed(), HEAP.peak_usage() - held);
+        let figures = json!({
+            "allocations": cluster.allocs().count(),
+            "ms": time.as_millis(),
+            "bytes": heap,
+            "moves": plan.moves.len(),
+            "outside": [plan.before.out_of_band, plan.after.out_of_band],
+        });
+        (time, figures)
+    });
+    rounds.sort_by_key(|(time, _)| *time);
+    rounds[ROUNDS / 2].1.take()
+}
+
+/// Ten copies of every node and service. A system job stays one job, on ten times the nodes.
+fn tenfold(cluster: &Cluster) -> Cluster {
+    let mut large = Cluster::new((*cluster.facts).clone());
+    for copy in 0..10 {
+        let renamed = |name: &str| format!("{name}-{copy}");
+        let key = |key: &JobKey| match cluster.jobs.get(key).is_some_and(|job| job.kind.is_per_node()) {
+            true => key.clone(),
+            false => JobKey::new(&key.namespace, &renamed(&key.job)),
+        };
+        for node in cluster.nodes.values() {
+            large.put_node(Node {
+                id: (&renamed(node.id.as_str())).into(),
+                name: format!("{copy}-{}", node.name),
+                ..Node::clone(node)
+            });
+        }
+        cluster.jobs.values().for_each(|job| large.put_job(Job { key: key(&job.key), ..Job::clone(job) }));
+        cluster
+            .deployments
+            .values()
+            .for_each(|old| large.put_deployment(Deployment { key: key(&old.key), ..old.clone() }));
+        for old in cluster.evaluations.values() {
+            large.evaluations.insert(renamed(&old.id), Evaluation { key: key(&old.key), ..old.clone() });
+        }
+        for alloc in cluster.allocs() {
+            let (id, node) = ((&renamed(alloc.id.as_str())).into(), (&renamed(alloc.node.as_str())).into());
+            large.put_alloc(Alloc { id, node, key: key(&alloc.key), ..Alloc::clone(alloc) });
+        }
+    }
+    large
+}

@@ -1,0 +1,5 @@
+//! What each caller may see.
+
+pub(crate) mod audience;
+pub(crate) mod door;
+pub(crate) mod veil;

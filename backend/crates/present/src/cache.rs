@@ -1,0 +1,161 @@
+//! What one edition of a page leaves for the next, so that the work follows the change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use imbl::OrdMap;
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::model::{Cluster, Node};
+use plimsoll_engine::plan::Options;
+use plimsoll_engine::run::Run;
+use plimsoll_engine::state::Situation;
+use plimsoll_shared::api::{Cell, Cells, Finding, Remedy};
+use plimsoll_shared::ids::{JobKey, NodeId, RunId};
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::url::Link;
+
+use crate::{Audience, Presenter, view_again};
+
+/// From this many nodes on, what takes a look at every allocation is too slow to do for each change.
+const LARGE: usize = 250;
+/// It is then due again after this long for each node, which keeps it to a few percent of one core.
+const PACE: Duration = Duration::from_millis(2);
+/// The same once a job is newly blocked, or no longer: that may be an outage.
+const URGENT_PACE: Duration = Duration::from_micros(250);
+/// Its words may name the day.
+const SHELF_LIFE: Duration = Duration::from_secs(60);
+
+/// It is of use only with the same planning options.
+#[derive(Default)]
+pub struct Recall {
+    audience: Option<Audience>,
+    cells: Option<(Analysis, Cells)>,
+    tag_keys: Option<(Cluster, Vec<String>)>,
+    findings: Option<Paced<Vec<Finding>>>,
+    remedies: HashMap<(JobKey, NodeId), Paced<Option<Remedy>>>,
+    due: Option<Timestamp>,
+}
+
+/// A costly result, with what it was drawn from.
+struct Paced<T> {
+    cluster: Cluster,
+    runs: OrdMap<RunId, Arc<Run>>,
+    at: Timestamp,
+    was_complete: bool,
+    value: T,
+}
+
+impl Recall {
+    /// What a view leaves that is made with no recall.
+    pub fn afresh(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> Self {
+        let mut recall = Self::default();
+        view_again(&mut recall, situation, audience, link, planning);
+        recall
+    }
+
+    /// When this should be replaced by [`Self::afresh`], because the last view has held a part over.
+    pub fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    /// What is still of use.
+    pub(crate) fn for_view(self, audience: &Audience, now: Timestamp) -> Self {
+        let mut kept = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
+        kept.remedies.retain(|_, remedy| now.since(remedy.at) < 2 * SHELF_LIFE);
+        Self { audience: Some(audience.clone()), due: None, ..kept }
+    }
+}
+
+impl Presenter<'_> {
+    /// By name, so that a cell keeps its place while its figures change.
+    pub fn cells(&self) -> Cells {
+        let kept = self.recall.borrow_mut().cells.take();
+        let cells = kept.and_then(|(old, cells)| self.cells_after(&old, cells));
+        let cells =
+            cells.unwrap_or_else(|| self.nodes_by_name().map(|it| self.cell(self.analysis, it)).collect_vec().into());
+        self.recall.borrow_mut().cells = Some((self.analysis.clone(), cells.clone()));
+        cells
+    }
+
+    /// `None` where it is no quicker than making all anew.
+    fn cells_after(&self, old: &Analysis, mut cells: Cells) -> Option<Cells> {
+        let changed = self.analysis.nodes_changed_since(old);
+        if old.cluster().facts != self.cluster().facts || changed.len() > 8 + cells.len() / 16 {
+            return None;
+        }
+        for id in &changed {
+            let [before, after] = [old, self.analysis].map(|analysis| analysis.cluster().nodes.get(id));
+            let cells = Arc::make_mut(&mut cells);
+            let place = |cells: &[_], node: &Node| place_of(cells, (&node.name, id));
+            if let Some(node) = before {
+                cells.remove(place(cells, node).ok()?);
+            }
+            if let Some(node) = after {
+                cells.insert(place(cells, node).err()?, self.cell(self.analysis, node));
+            }
+        }
+        Some(cells)
+    }
+
+    /// `list` depends on nothing but the keys of the nodes' meta and attributes.
+    pub(crate) fn recalled_tag_keys(&self, list: impl FnOnce() -> Vec<String>) -> Vec<String> {
+        let has_same_keys = |pair: (Option<&Arc<Node>>, Option<&Arc<Node>>)| {
+            let (Some(old), Some(new)) = pair else { return false };
+            old.meta.keys().eq(new.meta.keys()) && old.attributes.keys().eq(new.attributes.keys())
+        };
+        let kept = self.recall.borrow_mut().tag_keys.take();
+        let keys =
+            kept.filter(|(old, _)| self.cluster().changed_nodes(old).all(has_same_keys)).map_or_else(list, |it| it.1);
+        self.recall.borrow_mut().tag_keys = Some((self.cluster().clone(), keys.clone()));
+        keys
+    }
+
+    pub(crate) fn recalled_findings(&self, weigh: impl FnOnce() -> Vec<Finding>) -> Vec<Finding> {
+        let last = self.recall.borrow_mut().findings.take();
+        let paced = self.paced(last, weigh);
+        self.recall.borrow_mut().findings.insert(paced).value.clone()
+    }
+
+    pub(crate) fn recalled_remedy(
+        &self,
+        gap: (JobKey, NodeId),
+        search: impl FnOnce() -> Option<Remedy>,
+    ) -> Option<Remedy> {
+        let last = self.recall.borrow_mut().remedies.remove(&gap);
+        let paced = self.paced(last, search);
+        self.recall.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
+    }
+
+    /// The result of a moment ago, if the cluster is the same or large, unless Nomad has been away or the
+    /// region's own facts have changed.
+    fn paced<T>(&self, last: Option<Paced<T>>, make: impl FnOnce() -> T) -> Paced<T> {
+        let (cluster, runs, now) = (self.cluster(), &self.situation.runs, self.situation.now);
+        let was_complete = self.is_complete();
+        let is_of_use = |last: &Paced<T>| last.was_complete == was_complete && last.cluster.facts == cluster.facts;
+        if let Some(last) = last.filter(|last| last.at <= now && is_of_use(last)) {
+            let is_current = last.cluster == *cluster && last.runs.ptr_eq(runs);
+            let is_large = cluster.nodes.len() >= LARGE;
+            let blocks_the_same = blocked(&last.cluster).eq(blocked(cluster));
+            let pace = if blocks_the_same { PACE } else { URGENT_PACE };
+            let end = last.at + if is_current { SHELF_LIFE } else { pace * cluster.nodes.len() as u32 };
+            if is_large {
+                let due = &mut self.recall.borrow_mut().due;
+                *due = due.iter().copied().chain([end]).min();
+            }
+            if is_large || (is_current && now < end) {
+                return last;
+            }
+        }
+        Paced { cluster: cluster.clone(), runs: runs.clone(), at: now, was_complete, value: make() }
+    }
+}
+
+fn blocked(cluster: &Cluster) -> impl Iterator<Item = &JobKey> {
+    cluster.blocked_jobs().map(|job| &job.key)
+}
+
+fn place_of(cells: &[Cell], rank: (&str, &NodeId)) -> Result<usize, usize> {
+    cells.binary_search_by(|cell| cell.rank().cmp(&rank))
+}

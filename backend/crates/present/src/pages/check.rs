@@ -1,0 +1,76 @@
+//! What `plimsoll check` makes of the coverage that it is asked about.
+
+use itertools::Itertools;
+use plimsoll_shared::api::{CoverageReport, JobCoverage};
+use plimsoll_shared::domain::Scope;
+
+use crate::{Listing, Presenter};
+
+/// What else counts as a gap.
+#[derive(Clone, Copy)]
+pub struct Standard {
+    /// A node that is out of service.
+    pub strict: bool,
+    /// A node that runs an older version.
+    pub latest: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checked {
+    Whole,
+    Gap,
+    CannotTell,
+}
+
+impl Presenter<'_> {
+    /// Fails with a clause, if the scope names what is not there.
+    pub fn check(&self, scope: &Scope, standard: Standard) -> Result<(CoverageReport, Checked), String> {
+        let report = self.report_on(scope)?;
+        let has_gap = |job: &&JobCoverage| {
+            // Of one node, only a job that is not meant for it may be at 0/0.
+            let nowhere = job.expected == 0 && (scope.node.is_none() || job.unavailable > 0);
+            job.missing() > job.doubtful
+                || nowhere
+                || (standard.strict && job.unavailable > 0)
+                || (standard.latest && job.outdated > 0)
+        };
+        let jobs = report.jobs.iter().chain(report.sysbatch.iter().filter(|_| scope.job.is_some())).collect_vec();
+        // Rights go by namespace: a token that shows one job of a namespace shows all its jobs and copies.
+        let in_one_namespace = |job: &&JobCoverage| scope.namespace.is_some() || scope.job.as_ref() == Some(&job.id);
+        let all_read = self.cluster().facts.unreadable.is_empty();
+        let seen = report.complete || (all_read && !jobs.is_empty() && jobs.iter().all(in_one_namespace));
+        let checked = match (seen, jobs.iter().any(has_gap), jobs.iter().any(|job| job.doubtful > 0)) {
+            (true, true, _) => Checked::Gap,
+            (true, false, false) => Checked::Whole,
+            _ => Checked::CannotTell,
+        };
+        Ok((report, checked))
+    }
+
+    fn report_on(&self, scope: &Scope) -> Result<CoverageReport, String> {
+        let mut report = self.coverage_report(Listing::All);
+        report.jobs.retain(|job| scope.has_job(&job.key));
+        report.sysbatch.retain(|job| scope.job.is_none() && scope.has_job(&job.key));
+        // By name, a sysbatch job may be one that launches others, or any of those.
+        let named = self.cluster().jobs.keys().filter(|key| scope.job.is_some() && scope.has_job(key));
+        let (named, refusals): (Vec<_>, Vec<_>) =
+            named.map(|key| self.job_coverage(key, Listing::All)).partition_result();
+        report.sysbatch.extend(named.into_iter().filter(|job| job.sysbatch));
+
+        if report.jobs.is_empty() && report.sysbatch.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {
+            let job = scope.job.iter().map(|job| format!(" {job}")).join("");
+            let namespace = scope.namespace.iter().map(|name| format!(" in the namespace {name}")).join("");
+            let sight = if report.complete { "" } else { " that NOMAD_TOKEN may see" };
+            let none = || format!("there is no system job{job}{namespace}{sight}; `plimsoll check` lists them all");
+            return Err(refusals.first().map_or_else(none, ToString::to_string));
+        }
+        if let Some(typed) = &scope.node {
+            let name = self.cluster().nodes_named(typed).into_iter().map(|node| &node.name).all_equal_value();
+            let name = name.map_err(|_| format!("there is no node named {typed}; check --node"))?;
+            for jobs in [&mut report.jobs, &mut report.sysbatch] {
+                *jobs = jobs.iter().filter_map(|job| self.coverage_of_node(&job.key, name)).collect();
+            }
+        }
+        Ok(report)
+    }
+}

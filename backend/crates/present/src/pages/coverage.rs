@@ -1,0 +1,178 @@
+//! Coverage, for pages and for `plimsoll check`.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use plimsoll_cluster::coverage::{Coverage, Verdict};
+use plimsoll_cluster::model::{Job, JobKind};
+use plimsoll_engine::findings::failed_sysbatch;
+use plimsoll_shared::api::pages::CoveragePage;
+use plimsoll_shared::api::{Answer, CoverageReport, JobCoverage};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text::{self, agree};
+
+use crate::{Presenter, idle};
+
+/// How many gaps of one page get a plan tried. The others get a link to try one.
+pub(crate) const PLANS_PER_PAGE: usize = 6;
+
+/// Which nodes of a job are listed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    None,
+    All,
+    AllWithRemedies,
+}
+
+impl<'a> Presenter<'a> {
+    pub fn coverage_report(&self, listing: Listing) -> CoverageReport {
+        CoverageReport {
+            region: self.cluster().facts.region.clone(),
+            complete: self.is_complete(),
+            jobs: self.system_jobs(listing),
+            sysbatch: self.jobs_of_kind(JobKind::Sysbatch, listing),
+        }
+    }
+
+    pub(crate) fn coverage_page(&self) -> CoveragePage {
+        let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(Listing::None);
+        let answer = self.coverage_answer(&jobs);
+        let failures = failed_sysbatch(self.situation, self.analysis, &|job| self.audience.sees(job));
+        let has_failed = |job: &&JobCoverage| failures.iter().flat_map(|set| &set.gaps).any(|gap| gap.0.key == job.key);
+        let failed = sysbatch.iter().find(has_failed).filter(|job| job.tone < answer.tone);
+        let answer = match failed {
+            Some(job) => Answer::new(
+                job.tone,
+                format!("{} {}", job.key, job.headline),
+                format!("{} {}.", job.summary, answer.headline),
+            ),
+            None => answer,
+        };
+        CoveragePage { answer, matrix: self.matrix(&jobs), blocked: self.blocked_jobs(), jobs, sysbatch }
+    }
+
+    pub(crate) fn system_jobs(&self, listing: Listing) -> Vec<JobCoverage> {
+        self.jobs_of_kind(JobKind::System, listing)
+    }
+
+    /// Worst first.
+    fn jobs_of_kind(&self, kind: JobKind, listing: Listing) -> Vec<JobCoverage> {
+        let visible = self.analysis.tracked().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
+        let tallied = visible.map(|(job, coverage)| (self.tally(job, coverage), job, coverage));
+        let ordered = tallied.sorted_by_key(|(tally, ..)| (tally.tone, Reverse(tally.missing())));
+        let mut plans = PLANS_PER_PAGE;
+        ordered.map(|(tally, job, coverage)| self.list(tally, job, coverage, listing, &mut plans)).collect()
+    }
+
+    /// Fails with the reason why the job has no coverage.
+    pub fn job_coverage(&self, key: &JobKey, listing: Listing) -> Result<JobCoverage, Answer> {
+        let (job, coverage) = self.covered_job(key)?;
+        Ok(self.list(self.tally(job, &coverage), job, &coverage, listing, &mut { PLANS_PER_PAGE }))
+    }
+
+    /// A periodic or parameterized job stands for its newest launch.
+    fn covered_job(&self, key: &JobKey) -> Result<(&'a Job, Cow<'a, Coverage>), Answer> {
+        let job = self.job(key)?;
+        let (headline, detail) = match self.analysis.tracked().find(|(job, _)| job.key == *key || job.family() == *key)
+        {
+            Some((job, coverage)) => return Ok((job, Cow::Borrowed(coverage))),
+            None if job.has_coverage() => return Ok((job, Cow::Owned(self.analysis.coverage_afresh(job)))),
+            None if !job.kind.is_per_node() => (
+                format!("{key} is a {} job", job.kind.word()),
+                "Only system and sysbatch jobs have coverage. For others, see plimsoll fit.",
+            ),
+            None if job.launches && !job.stopped => {
+                (format!("{key} has no launch on record"), "Its newest launch shows here.")
+            }
+            None => return Err(idle(job)),
+        };
+        Err(Answer::new(Tone::Unknown, headline, detail))
+    }
+
+    /// A job's coverage as if the cluster had only the nodes of one name.
+    pub fn coverage_of_node(&self, key: &JobKey, name: &str) -> Option<JobCoverage> {
+        let (job, all) = self.covered_job(key).ok()?;
+        let mut coverage = Coverage::default();
+        for node in self.cluster().nodes.values().filter(|node| node.name == name) {
+            coverage.set(&node.id, all.verdict(&node.id).cloned());
+        }
+        let mut job = self.list(self.tally(job, &coverage), job, &coverage, Listing::All, &mut 0);
+        match (job.covered, job.expected + job.unavailable) {
+            (_, 0) => (job.tone, job.summary) = (self.temper(Tone::Neutral), format!("Not meant for {name}.")),
+            (covered, wanted) if covered == wanted && job.outdated + job.at_risk == 0 => {
+                job.summary = format!("{} on {name}.", if job.sysbatch { "Completed" } else { "Runs" });
+            }
+            _ => {}
+        }
+        Some(job)
+    }
+
+    fn list(
+        &self,
+        tally: JobCoverage,
+        job: &Job,
+        coverage: &Coverage,
+        listing: Listing,
+        plans: &mut usize,
+    ) -> JobCoverage {
+        if listing == Listing::None {
+            return tally;
+        }
+        let nodes = coverage.all().filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
+        let is_starting = |verdict: &Verdict| verdict.is_starting(self.situation.now);
+        let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name));
+        let rows = ordered.map(|(node, verdict)| {
+            self.node_coverage(job, node, verdict, (listing != Listing::All).then_some(&mut *plans))
+        });
+        JobCoverage { nodes: Some(rows.collect()), ..tally }
+    }
+
+    pub(crate) fn coverage_answer(&self, jobs: &[JobCoverage]) -> Answer {
+        let with_gaps = jobs.iter().filter(|job| job.missing() > 0).collect_vec();
+        let tone = self.temper(jobs.first().map_or(Tone::Neutral, |worst| worst.tone));
+        let all = text::count(jobs.len(), "system job");
+        let doubt = match self.situation.feed.is_current() {
+            true => "The picture is incomplete, so this may not be the whole truth.",
+            false => "The picture is out of date, so this may have changed.",
+        };
+        match (&with_gaps[..], jobs.first()) {
+            ([only], _) => {
+                let rest = match jobs.len() - 1 {
+                    0 => String::new(),
+                    _ => " No other system job has a gap.".to_owned(),
+                };
+                let rest = if self.is_complete() { rest } else { format!(" {doubt}") };
+                Answer::new(tone, format!("{} {}", only.key, only.headline), only.summary.clone() + &rest)
+            }
+            ([_, ..], _) => {
+                let each =
+                    text::list(with_gaps.iter().map(|job| format!("{} {}/{}", job.key, job.covered, job.expected)), 4);
+                let state = if with_gaps.iter().all(|job| job.starting == job.missing()) {
+                    "are starting"
+                } else {
+                    "have gaps"
+                };
+                Answer::new(tone, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
+            }
+            ([], _) if !self.is_complete() => Answer::new(tone, "No gap is in sight", doubt),
+            ([], None) => {
+                Answer::new(tone, "There are no system jobs", "Their coverage appears here once one is registered.")
+            }
+            ([], Some(worst)) if worst.tone != Tone::Good => Answer::new(
+                tone,
+                format!("{} {}", worst.key, worst.headline),
+                format!("{} No job has a gap.", worst.summary),
+            ),
+            ([], Some(_)) => {
+                let detail = format!(
+                    "{all} {} on every node that {} should.",
+                    agree(jobs.len(), "runs", "run"),
+                    agree(jobs.len(), "it", "they")
+                );
+                Answer::new(tone, "Every system job is where it should be", detail)
+            }
+        }
+    }
+}

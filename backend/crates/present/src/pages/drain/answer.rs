@@ -1,0 +1,83 @@
+//! The sentence that a what-if leads with.
+
+use itertools::Itertools;
+use plimsoll_shared::api::{Answer, Displaced, DownGroup, DrainOutcome, DrainReport};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text::{self, agree, count};
+
+const INCOMPLETE: &str = "The cluster's data is incomplete or out of date, so nodes may be fuller than they look.";
+
+/// `is_complete`: the cluster's data is current and complete.
+pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
+    let (names, rows) = (text::list(&report.nodes, 3), &report.allocations);
+    let with = |test: fn(&Displaced) -> bool| rows.iter().filter(|row| test(row)).collect_vec();
+    let (lost, waiting) = (with(|row| row.outcome.is_loss()), with(|row| row.waits.is_some()));
+    let (evicted, at_risk) = (with(|row| row.evicted_by.is_some()), with(|row| row.at_risk));
+    let unknown = with(|row| row.outcome == DrainOutcome::Unknown);
+    let moving = with(|row| row.to.is_some());
+    let hosts = moving.iter().map(|row| &row.to).unique().count();
+    let moves = format!("{} would move to {}.", count(moving.len(), "allocation"), count(hosts, "other node"));
+    let cannot_tell = format!("It cannot be told whether the work of {names} fits elsewhere");
+    let all_are = |outcome| lost.iter().all(|row| row.outcome == outcome);
+
+    let (tone, headline, detail) = if !is_complete {
+        return Answer::new(Tone::Unknown, cannot_tell, INCOMPLETE);
+    } else if let Some(first) = lost.first() {
+        let allocs = count(lost.len(), "allocation");
+        let headline = match (all_are(DrainOutcome::NoNode), all_are(DrainOutcome::Killed)) {
+            (true, _) => format!("Without {names}, {allocs} would have no node"),
+            (_, true) => {
+                format!("Draining {names} would kill {} at the deadline", count(lost.len(), "batch allocation"))
+            }
+            _ => format!("Draining {names} would lose {allocs}"),
+        };
+        let hang = if report.hangs && first.waits.is_none() { " The drain would also hang." } else { "" };
+        (Tone::Bad, headline, in_full(first) + hang)
+    } else if let Some(first) = waiting.first() {
+        (Tone::Bad, format!("A drain of {names} would hang"), in_full(first))
+    } else if let Some(first) = unknown.first() {
+        (Tone::Unknown, cannot_tell, in_full(first))
+    } else if let Some(first) = evicted.first() {
+        let headline = format!("Draining {names} would evict {} on other nodes", count(evicted.len(), "allocation"));
+        (Tone::Warning, headline, format!("{} It most likely finds another node.", in_full(first)))
+    } else if !at_risk.is_empty() {
+        let jobs = text::list(at_risk.iter().map(|row| &row.key).unique(), 4);
+        let risk = format!("Nomad places one allocation at a time, and may use the capacity that {jobs} would need.");
+        (
+            Tone::Warning,
+            format!("Draining {names} may leave some work without a node"),
+            format!("Most likely, {moves} {risk}"),
+        )
+    } else if rows.is_empty() {
+        let runs = agree(report.nodes.len(), "It runs", "They run");
+        (Tone::Good, format!("Nothing would have to leave {names}"), format!("{runs} no service or batch work."))
+    } else if report.downtime.is_empty() {
+        (Tone::Good, format!("The work of {names} fits elsewhere"), moves)
+    } else {
+        let down = count(report.downtime.len(), "service");
+        return Answer::new(
+            Tone::Warning,
+            format!("The work of {names} fits elsewhere, but {down} would go down"),
+            moves,
+        );
+    };
+    Answer::new(tone, headline, detail + &downtime(&report.downtime))
+}
+
+/// Empty, or a sentence after a space.
+fn downtime(groups: &[DownGroup]) -> String {
+    let lasting = groups.iter().filter(|group| group.stays_down).count();
+    match (lasting, groups.len() - lasting) {
+        (0, 0) => String::new(),
+        (0, passing) => format!(" {} would be down until a replacement runs.", count(passing, "service")),
+        (_, 0) => format!(" {} would stay down.", count(lasting, "service")),
+        (_, passing) => format!(
+            " {} would stay down, and {passing} more would be down until a replacement runs.",
+            count(lasting, "service")
+        ),
+    }
+}
+
+fn in_full(row: &Displaced) -> String {
+    format!("{} on {}: {}", row.label(), row.from, row.remarks().join(" "))
+}

@@ -1,0 +1,77 @@
+//! What else an operator should know before a drain.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use plimsoll_cluster::fit::{Ask, Reason};
+use plimsoll_cluster::model::{Alloc, Group, Job, Trait, VolumeKind};
+use plimsoll_engine::plan::{Evacuation, Fate};
+use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::text;
+
+use crate::Presenter;
+
+impl Presenter<'_> {
+    pub(super) fn drain_warnings(&self, named: &BTreeSet<NodeId>, evacuation: &Evacuation) -> Vec<String> {
+        let (cluster, all) = (self.cluster(), &evacuation.displacements);
+        let leaving = || all.iter().filter(|it| it.fate != Fate::Stays);
+        let jobs = |applies: &dyn Fn(&Alloc) -> bool| {
+            let allocs =
+                leaving().map(|it| &*it.alloc).filter(|alloc| self.audience.sees(&alloc.key) && applies(alloc));
+            allocs.map(|alloc| alloc.key.to_string()).unique().collect_vec()
+        };
+        let is_rolling = |alloc: &Alloc| {
+            let job = cluster.jobs.get(&alloc.key).filter(|job| !cluster.is_canarying(job, &alloc.group));
+            job.is_some_and(|job| cluster.is_deploying(&job.key) && alloc.job_version != Some(job.version))
+        };
+        let drained = leaving().filter(|it| it.evicted_by.is_none()).map(|it| &it.alloc.node);
+        let others = drained.filter(|node| !named.contains(node)).map(|id| cluster.node_name(id).to_owned());
+        let if_lost = evacuation.downtime_if_lost.iter().map(|alloc| self.down_group(alloc, evacuation).label);
+        let unplaced = all.iter().any(|it| it.fate == Fate::NoNode) && cluster.facts.scheduler.is_none();
+        let lists = [
+            (
+                "These have data or mounts on their node, which may not follow them",
+                jobs(&|alloc| cluster.group_of(alloc).is_some_and(has_local_data)),
+            ),
+            (
+                "These have no allocation on any other node. A drain keeps them up, but losing the node would not",
+                if_lost.unique().collect(),
+            ),
+            ("These are being deployed, and would be replaced with their new version", jobs(&is_rolling)),
+            ("These nodes are draining already, and their work is counted too", others.unique().collect()),
+            ("These jobs are already waiting for capacity on the same nodes", self.blocked_on_destinations(evacuation)),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let blind = unplaced.then(|| {
+            let token = self.audience.scheduler_token();
+            format!("{token} lacks operator read. If preemption is on, Nomad may evict other jobs to place these.")
+        });
+        lists.map(|(text, names)| format!("{text}: {}.", text::list(names, usize::MAX))).chain(blind).collect()
+    }
+
+    /// The blocked jobs that lack nothing but capacity on a node where replacements land.
+    fn blocked_on_destinations(&self, evacuation: &Evacuation) -> Vec<String> {
+        let cluster = self.cluster();
+        let destinations = evacuation.displacements.iter().filter_map(|it| match &it.fate {
+            Fate::Moves(node) => cluster.nodes.get(node),
+            _ => None,
+        });
+        let destinations = destinations.unique_by(|node| &node.id).collect_vec();
+        let competes = |job: &Job, group: &Group| {
+            let ask = Ask::new(cluster, job, group);
+            let is_capacity =
+                |reason: &Reason| reason.is_exhaustion() && !reason.is_oversize() && !reason.is_held_by(&job.key);
+            destinations.iter().any(|node| ask.fit(node, self.analysis.load(&node.id)).iter().all(is_capacity))
+        };
+        let waiting = cluster.blocked_jobs().filter(|job| self.audience.sees(&job.key));
+        let waiting = waiting
+            .filter(|job| job.wanted_groups().any(|group| cluster.unplaced(job, group) > 0 && competes(job, group)));
+        waiting.map(|job| job.key.to_string()).collect()
+    }
+}
+
+fn has_local_data(group: &Group) -> bool {
+    group.has(Trait::StickyDisk)
+        || group.has(Trait::LocalMounts)
+        || group.volumes.iter().any(|volume| volume.kind == VolumeKind::Host && !volume.read_only)
+}

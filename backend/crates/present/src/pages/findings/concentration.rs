@@ -1,0 +1,112 @@
+//! Services that one datacenter or one node would take down whole.
+
+use itertools::Itertools;
+use plimsoll_engine::plan::{OneDatacenter, OneValue};
+use plimsoll_shared::api::{Cure, Finding, FindingKind, Prevention, Sentence, Severity, Span};
+use plimsoll_shared::text::{self, agree, count, hcl_string};
+
+use super::{NAMED, node_spans, some};
+use crate::Presenter;
+
+const SPREAD_OVER_DATACENTERS: &str = "spread {\n  attribute = \"${node.datacenter}\"\n}";
+
+impl Presenter<'_> {
+    pub(super) fn in_one_datacenter(&self, groups: &[OneDatacenter]) -> Option<Finding> {
+        let (first, others) = groups.split_first()?;
+        let tell = |OneDatacenter { job, group, allocs, datacenter, others }: &OneDatacenter| {
+            let all = if *allocs == 2 { "Both".to_owned() } else { format!("All {allocs}") };
+            let rest = format!(" are in {datacenter}, although {} could take one.", text::list(others, NAMED));
+            Sentence::from(format!("{all} allocations of ")).and_all(self.group_spans(job, group)).and(rest)
+        };
+        let jobs = groups.iter().map(|it| &it.job).unique().collect_vec();
+        let beside = groups.iter().filter(|it| it.datacenter == first.datacenter).map(|it| &it.job).unique();
+        let title = format!("{} {} in only one datacenter", text::list(&jobs, NAMED), agree(jobs.len(), "runs", "run"));
+        Some(Finding {
+            jobs: jobs.into_iter().cloned().collect(),
+            evidence: some(others, "group", tell),
+            consequence: format!(
+                "Losing {} would take down every allocation of {}.",
+                first.datacenter,
+                text::list(beside, 8)
+            ),
+            remedy: Cure {
+                text: "Add a spread over ${node.datacenter} to each job, then rebalance.".to_owned(),
+                ..Cure::default()
+            },
+            prevention: vec![Prevention {
+                text: "Listing datacenters only allows them. To use them all, put this in the job or its group."
+                    .to_owned(),
+                hcl: Some(SPREAD_OVER_DATACENTERS.to_owned()),
+                command: None,
+            }],
+            ..Finding::new(FindingKind::Stacking, "datacenter", Severity::Info, title, tell(first))
+        })
+    }
+
+    pub(super) fn on_one_value(&self, jobs: &[OneValue]) -> Option<Finding> {
+        let ((first, others), cluster) = (jobs.split_first()?, self.cluster());
+        let tell = |OneValue { job, attribute, groups, nodes, takers, .. }: &OneValue| {
+            Sentence::from(Span::job(job))
+                .and(format!(
+                    " asks for a spread over {attribute}, but its {} share one value, on ",
+                    count(*groups, "group")
+                ))
+                .and_all(node_spans(nodes.iter().map(|id| cluster.node_name(id))))
+                .and(". ")
+                .and_all(node_spans(takers.iter().map(|id| cluster.node_name(id))))
+                .and(" could take one.")
+        };
+        let nodes = text::list(first.nodes.iter().map(|id| cluster.node_name(id)), NAMED);
+        let value = first.nodes.iter().find_map(|id| self.value(&first.attribute, cluster.nodes.get(id)?));
+        let shared = match value.filter(|_| !is_per_node(&first.attribute)) {
+            Some(value) => format!("the nodes with {} = {value}", first.attribute),
+            None => nodes.clone(),
+        };
+        let remedy = match operator(first) {
+            Some(operator) => {
+                format!("Add a {operator} constraint at the level of the job. Nomad then moves the groups apart.")
+            }
+            None => format!("Give each group a constraint for a different value of {}.", first.attribute),
+        };
+        let title = match others.len() {
+            0 => format!("The groups of {} all run on {nodes}", first.job),
+            _ => format!("{} do not spread their groups", count(jobs.len(), "job")),
+        };
+        let message =
+            tell(first).and(" Nomad spreads each group by itself, so a spread does nothing for groups of one.");
+        Some(Finding {
+            jobs: jobs.iter().map(|it| it.job.clone()).collect(),
+            nodes: jobs.iter().flat_map(|it| &it.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
+            evidence: some(others, "job", tell),
+            consequence: format!("Losing {shared} would take down all of those groups at once."),
+            remedy: Cure { text: remedy, ..Cure::default() },
+            prevention: jobs.iter().take(NAMED).filter_map(groups_apart).collect(),
+            ..Finding::new(FindingKind::Stacking, "groups", Severity::Warning, title, message)
+        })
+    }
+}
+
+fn is_per_node(attribute: &str) -> bool {
+    attribute.contains(".unique.")
+}
+
+/// Unset where the job has so many other allocations that no limit would part the groups.
+fn operator(OneValue { attribute, groups, limit, .. }: &OneValue) -> Option<&'static str> {
+    (limit < groups).then(|| if is_per_node(attribute) && *limit == 1 { "distinct_hosts" } else { "distinct_property" })
+}
+
+fn groups_apart(found @ OneValue { job, attribute, limit, .. }: &OneValue) -> Option<Prevention> {
+    let lines = match operator(found)? {
+        "distinct_hosts" => "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned(),
+        other => {
+            // Nomad reads the attribute's own `${…}`, so that is not escaped.
+            let attribute = hcl_string(attribute).replacen("$${", "${", 1);
+            format!("operator  = \"{other}\"\n    attribute = {attribute}\n    value     = \"{limit}\"")
+        }
+    };
+    Some(Prevention {
+        text: format!("In {job}, this applies across all groups. A group waits if no node is left for it."),
+        hcl: Some(format!("job {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&job.job))),
+        command: None,
+    })
+}

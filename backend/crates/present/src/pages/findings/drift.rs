@@ -1,0 +1,111 @@
+//! Allocations that are no longer where their job's constraints, affinities or spreads want them.
+
+use itertools::Itertools;
+use plimsoll_cluster::coverage::Cause;
+use plimsoll_cluster::fit::{Ask, Reason};
+use plimsoll_cluster::model::Alloc;
+use plimsoll_engine::plan::{Drifted, OffSpread};
+use plimsoll_shared::api::{Finding, FindingKind, Sentence, Severity};
+use plimsoll_shared::domain::{Goal, ReasonKind};
+use plimsoll_shared::text::{copies, count};
+
+use super::some;
+use crate::Presenter;
+
+impl Presenter<'_> {
+    pub(super) fn drifted(&self, allocs: &[Drifted]) -> Option<Finding> {
+        let title = match allocs {
+            [only] => format!("{} has drifted from its constraints", only.alloc.label()),
+            _ => format!("{} have drifted from their constraints", count(allocs.len(), "allocation")),
+        };
+        let tell = |alloc: &Alloc| {
+            format!(" runs where Nomad would no longer put it. {}", self.broken_rule(alloc).unwrap_or_default())
+        };
+        let remedy = "Move each to a node that meets its rules, or put the node right.";
+        Some(Finding {
+            consequence:
+                "Nomad checks constraints only when it places, so the rule stays broken until the job's next update."
+                    .to_owned(),
+            ..self.drift_finding(allocs, "constraints", title, remedy, tell)?
+        })
+    }
+
+    pub(super) fn off_affinity(&self, allocs: &[Drifted]) -> Option<Finding> {
+        let title = match allocs.iter().map(|it| &it.alloc.key).all_equal_value() {
+            Ok(job) => format!("{job} is not on the nodes that it prefers"),
+            Err(_) => format!("{} are not on the nodes that their jobs prefer", count(allocs.len(), "allocation")),
+        };
+        let tell = |alloc: &Alloc| {
+            format!(" could run on a node that its job prefers. {}", self.missed_affinity(alloc).unwrap_or_default())
+        };
+        Some(Finding {
+            consequence: "Nomad follows an affinity only when it places, and moves nothing once a better node is free."
+                .to_owned(),
+            ..self.drift_finding(allocs, "affinity", title, "Move each to a node that its job prefers.", tell)?
+        })
+    }
+
+    /// `tell` reads on from an allocation's name.
+    fn drift_finding(
+        &self,
+        allocs: &[Drifted],
+        subject: &str,
+        title: String,
+        remedy: &str,
+        tell: impl Fn(&Alloc) -> String,
+    ) -> Option<Finding> {
+        let (first, others) = allocs.split_first()?;
+        let tell = |Drifted { alloc, .. }: &Drifted| Sentence::from(self.alloc_span(alloc)).and(tell(alloc));
+        let jobs = allocs.iter().map(|it| (&it.alloc.key, it.anchor.as_ref())).collect_vec();
+        Some(Finding {
+            jobs: allocs.iter().map(|it| it.alloc.key.clone()).collect(),
+            nodes: allocs.iter().map(|it| self.cluster().node_name(&it.alloc.node).to_owned()).collect(),
+            evidence: some(others, "allocation", tell),
+            remedy: self.cure_by_moves(remedy, Goal::Drift, &jobs),
+            ..Finding::new(FindingKind::Drift, subject, Severity::Warning, title, tell(first))
+        })
+    }
+
+    /// The affinity that counts most against an allocation's node.
+    pub(crate) fn missed_affinity(&self, alloc: &Alloc) -> Option<String> {
+        let (group, node) = (self.cluster().group_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
+        let against = group.affinities.iter().filter(|it| it.rule.holds(node) == Some(it.weight < 0));
+        let affinity = against.max_by_key(|it| it.weight.unsigned_abs())?;
+        let rule = self.rule(&affinity.rule);
+        Some(match affinity.weight {
+            ..0 => format!("{} meets the negative affinity {rule}.", node.name),
+            _ => format!("{} does not meet the affinity {rule}.", node.name),
+        })
+    }
+
+    /// Why Nomad would no longer put an allocation on its node.
+    pub(crate) fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
+        let (job, node) = (self.cluster().job_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
+        let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
+        let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
+        let is_rule = |reason: &Reason| reason.excludes() || reason.kind() == ReasonKind::ImpliedConstraint;
+        let cause = Cause { group: Some(alloc.group.clone()), reason: reasons.into_iter().find(is_rule)? };
+        Some(self.explain(job, &cause, node, false).message)
+    }
+
+    pub(super) fn off_spread(&self, missed: &[OffSpread]) -> Option<Finding> {
+        let (first, others) = missed.split_first()?;
+        let tell = |OffSpread { job, group, attribute, off, all, .. }: &OffSpread| {
+            let rest =
+                format!(" misses its spread over {attribute}: {off} of its {} would have to move.", copies(*all));
+            Sentence::default().and_all(self.group_spans(job, group)).and(rest)
+        };
+        let title = match others.len() {
+            0 => format!("{} misses its spread", first.job),
+            _ => format!("{} miss their spread", count(missed.len(), "group")),
+        };
+        let jobs = missed.iter().map(|each| (&each.job, each.anchor.as_ref())).collect_vec();
+        Some(Finding {
+            jobs: missed.iter().map(|each| each.job.clone()).collect(),
+            evidence: some(others, "group", tell),
+            consequence: "One outage can take more of the job than its author allowed for. Nomad heeds a spread only when it places.".to_owned(),
+            remedy: self.cure_by_moves("Move copies until the spread holds.", Goal::Stacking, &jobs),
+            ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
+        })
+    }
+}

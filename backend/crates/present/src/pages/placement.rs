@@ -1,0 +1,195 @@
+//! `/placement`: every node as a cell, with what the lens needs of those that are shown.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Node, Target};
+use plimsoll_engine::plan;
+use plimsoll_shared::api::{Answer, Cell, Cells, Grid, GridRow, Placement, Totals};
+use plimsoll_shared::chart::{Filter, Lens, Metric, Mode};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::text;
+use plimsoll_shared::url::Link;
+
+use super::cells::allocated;
+use super::usage::Depth;
+use crate::Presenter;
+
+/// The share of its CPU or memory from which a node is called full.
+const FULL: f64 = 0.9;
+/// The most rows and columns of a grid that is drawn.
+const GRID: (usize, usize) = (60, 72);
+
+/// How much of a large grid, or of many nodes' insides, is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Drawable,
+    Whole,
+}
+
+impl Presenter<'_> {
+    pub fn placement(&self, lens: &Lens, extent: Extent) -> Placement {
+        let picked = lens.job.as_deref().and_then(|typed| self.job_named(typed));
+        let (filter, mut cells) = (Filter::parse(&lens.filter), self.cells());
+        self.add_tags(&mut cells, lens, picked.as_ref());
+        let shown = cells.iter().positions(|cell| filter.admits(cell)).collect_vec();
+        let mode = lens.mode_for(shown.len());
+        let opens = mode == Mode::Inside || (extent == Extent::Whole && lens.mode == Some(Mode::Inside));
+        let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        for &place in shown.iter().filter(|_| opens || lens.metric.is_measured()) {
+            let cell = &mut Arc::make_mut(&mut cells)[place];
+            let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
+            cell.blocks = opens.then(|| self.blocks(node).map(|(_, block)| block).collect());
+            cell.usage = lens.metric.is_measured().then(|| Box::new(self.usage(node, depth)));
+        }
+
+        let ids = shown.iter().map(|place| &cells[*place].id).collect_vec();
+        let in_sight = (!lens.filter.is_empty()).then(|| HashSet::<_>::from_iter(&ids));
+        let (totals, job) = (self.totals(&cells), lens.job.clone().filter(|_| mode == Mode::Jobs));
+        Placement {
+            answer: self.placement_answer(&cells, &totals),
+            totals,
+            basis: Link { lens: Lens { job, ..lens.for_server() }, ..Link::default() }.to_string(),
+            tags: self.recalled_tag_keys(|| self.tag_keys()),
+            jobs: self.cluster().jobs.keys().filter(|key| self.is_pickable(key)).cloned().collect(),
+            grid: (mode == Mode::Jobs).then(|| Arc::new(self.grid(&ids, picked.as_ref(), extent))),
+            activity: self.activity(picked.as_ref(), |id, _| in_sight.as_ref().is_none_or(|ids| ids.contains(&id))),
+            unknown_job: lens.job.clone().filter(|_| picked.is_none()),
+            picked,
+            cells,
+        }
+    }
+
+    /// Adds what the lens needs of every node. The usual one needs nothing, and leaves the cells shared.
+    fn add_tags(&self, cells: &mut Cells, lens: &Lens, picked: Option<&JobKey>) {
+        let tags = lens.tags();
+        let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
+        let copies = picked.map(|job| self.copies_by_node(job)).unwrap_or_default();
+        if tags.is_empty() && peers.is_empty() && copies.is_empty() {
+            return;
+        }
+        for cell in Arc::make_mut(cells) {
+            let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
+            cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag(node, key)?))).collect();
+            (cell.peers, cell.copies) = (peers.get(&node.id).copied(), copies.get(&node.id).copied().unwrap_or(0));
+        }
+    }
+
+    fn placement_answer(&self, cells: &[Cell], totals: &Totals) -> Answer {
+        let is_full =
+            |cell: &&Cell| [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= FULL));
+        let full = cells.iter().filter(|cell| cell.standing.is_up()).filter(is_full).collect_vec();
+        let headline = match (&full[..], cells.len()) {
+            (_, 0) => "There are no client nodes".to_owned(),
+            ([], _) => format!("No node is {} full", text::percent(FULL)),
+            ([only], _) => format!("{} is nearly full", only.name),
+            (_, all) => {
+                format!("{} of {} are nearly full", text::number(full.len() as i64), text::count(all, "node"))
+            }
+        };
+        let detail = match cells {
+            [] => "They appear here as they join.".to_owned(),
+            _ => format!("In all, {}", allocated(totals.memory, totals.cpu, totals.uncertain)),
+        };
+        // Full nodes are what binpack asks for, so this is neither good news nor bad.
+        Answer::new(self.temper(Tone::Neutral), headline, detail)
+    }
+
+    /// A namespace has no slash in it, so `NAMESPACE/ID` is tried first. A bare ID may be of any namespace.
+    fn job_named(&self, typed: &str) -> Option<JobKey> {
+        let qualified = typed.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
+        let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, typed)]);
+        let others = self.cluster().jobs.keys().filter(|key| &*key.job == typed).cloned();
+        likely.chain(others).find(|key| self.job(key).is_ok())
+    }
+
+    fn is_pickable(&self, job: &JobKey) -> bool {
+        self.audience.sees(job) && self.cluster().allocs_of(job).any(|alloc| alloc.is_live())
+    }
+
+    pub(crate) fn copies_by_node(&self, job: &JobKey) -> HashMap<&NodeId, usize> {
+        self.cluster().allocs_of(job).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.node).counts()
+    }
+
+    /// A filter sees only the mask of a redacted value, so it cannot be used to guess one.
+    fn tag(&self, node: &Node, key: &str) -> Option<String> {
+        let target = match key.split_once('.')? {
+            ("meta", name) => Target::Meta(name),
+            (_, name) => Target::Attribute(name),
+        };
+        Some(self.audience.redaction.value(target, target.on(node)?).to_owned())
+    }
+
+    /// A unique one would make a group of each node, so it is not offered.
+    fn tag_keys(&self) -> Vec<String> {
+        let keys = |prefix: &str, of: fn(&Node) -> &BTreeMap<String, String>| {
+            // Most nodes have the keys of the one before, and comparing is quicker than hashing.
+            let maps = self.cluster().nodes.values().map(|node| of(node)).dedup_by(|a, b| a.keys().eq(b.keys()));
+            let names: HashSet<_> = maps.flat_map(BTreeMap::keys).filter(|key| !key.starts_with("unique.")).collect();
+            names.into_iter().sorted().map(|name| format!("{prefix}.{name}")).collect_vec()
+        };
+        [keys("meta", |node| &node.meta), keys("attr", |node| &node.attributes)].concat()
+    }
+
+    /// Copies of different groups of a job do not stack, so a row is a group.
+    fn grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: Extent) -> Grid {
+        let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
+        let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
+        for alloc in allocs.filter(|alloc| alloc.wanted && self.audience.sees(&alloc.key)) {
+            *groups.entry((&alloc.key, &alloc.group)).or_default().entry(alloc.node.clone()).or_default() += 1;
+        }
+        let job = |key: &JobKey| self.cluster().jobs.get(key);
+        let rows = groups.into_iter().map(|((key, group), copies)| {
+            let (total, has_others) = (copies.values().sum(), job(key).is_some_and(|job| job.groups.len() > 1));
+            GridRow {
+                id: serde_json::json!([key.namespace, key.job, group]).to_string().into(),
+                job: key.clone(),
+                group: group.clone(),
+                label: if has_others { format!("{key}.{group}") } else { key.to_string() },
+                total,
+                stacked: total - copies.len(),
+                copies,
+            }
+        });
+        let is_system = |row: &GridRow| job(&row.job).is_some_and(|job| job.kind.is_per_node());
+        let highest = |row: &GridRow| row.copies.values().max().copied();
+        let mut rows = rows.collect_vec();
+        rows.sort_by_cached_key(|row| (Reverse((highest(row), row.stacked)), is_system(row)));
+
+        let (groups, (most_rows, most_columns)) =
+            (rows.len(), if extent == Extent::Whole { (usize::MAX, usize::MAX) } else { GRID });
+        let mut places = 0..;
+        rows.retain(|row| places.next() < Some(most_rows) || Some(&row.job) == picked);
+        let mut columns = ranked(nodes, &rows, picked);
+        columns.truncate(most_columns);
+        let kept: HashSet<_> = columns.iter().collect();
+        rows.iter_mut().for_each(|row| row.copies.retain(|node, _| kept.contains(node)));
+        Grid { rows, columns, groups }
+    }
+}
+
+/// First the nodes of the picked job; then that of each row's highest stack, so that no row leads
+/// with nothing to show; then the others, by their highest.
+fn ranked(nodes: &[&NodeId], rows: &[GridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
+    #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+    struct Claim {
+        lit: usize,
+        leads_row: Option<Reverse<usize>>,
+        highest: usize,
+        all: usize,
+    }
+    let mut claims = HashMap::<&NodeId, Claim>::new();
+    for (place, row) in rows.iter().enumerate() {
+        let worst = row.copies.iter().max_by_key(|(_, copies)| **copies).filter(|(_, copies)| **copies > 1);
+        for (node, &copies) in &row.copies {
+            let claim = claims.entry(node).or_default();
+            claim.lit += if Some(&row.job) == picked { copies } else { 0 };
+            claim.leads_row = claim.leads_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(place)));
+            (claim.highest, claim.all) = (claim.highest.max(copies), claim.all + copies);
+        }
+    }
+    nodes.iter().map(|id| (*id).clone()).sorted_by_cached_key(|id| Reverse(claims.get(id).copied())).collect()
+}

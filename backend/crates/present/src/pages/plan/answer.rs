@@ -1,0 +1,170 @@
+//! The sentence that a plan leads with.
+
+use itertools::Itertools;
+use plimsoll_engine::plan::{Obstacle, Proposal, Stuck, Trouble};
+use plimsoll_shared::api::Answer;
+use plimsoll_shared::domain::{Consent, Goal, Plan, Scope, State, Tone};
+use plimsoll_shared::text::{self, agree, count};
+
+use crate::Presenter;
+
+impl Presenter<'_> {
+    pub(super) fn plan_answer(&self, plan: &Plan, proposal: &Proposal) -> Answer {
+        let (scope, other_gaps) = (&plan.aims.scope, self.other_gaps(plan));
+        if let Some(answer) = blocked(proposal).filter(|_| plan.moves.is_empty()) {
+            return answer;
+        }
+        if !self.cluster().nodes.values().any(|node| node.is_in(&scope) && self.cluster().standing(node).is_open()) {
+            let detail = self.closed_nodes(scope).unwrap_or_else(|| "There is no node.".to_owned());
+            return Answer::new(Tone::Warning, "No node is ready and eligible", detail);
+        }
+        match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
+            (0, Some(open), _) => {
+                let headline = match open.offer.is_empty() {
+                    true => format!("No room can be made for {} on {}", open.key, open.node),
+                    false => format!("Room for {} on {} needs your consent", open.key, open.node),
+                };
+                Answer::new(Tone::Bad, headline, &open.why)
+            }
+            (0, None, Some(unmet)) => {
+                let goals = text::list(plan.unmet.iter().map(|unmet| unmet.goal.noun()).dedup(), usize::MAX);
+                let headline = match proposal.capped.is_empty() {
+                    true if !unmet.offer.is_empty() => format!("A move for {} needs your consent", unmet.goal.noun()),
+                    true => format!("No move can help with {goals}"),
+                    false => "The cap on moves leaves nothing to do".to_owned(),
+                };
+                Answer::new(Tone::Warning, headline, format!("{} {}", unmet.what, unmet.why))
+            }
+            (0, None, None) => match self
+                .closed_nodes(scope)
+                .filter(|_| scope.node.is_some())
+                .or(other_gaps)
+                .or_else(|| still_blocked(plan))
+            {
+                Some(sentence) => Answer::new(Tone::Warning, "No move would help", sentence),
+                None => Answer::new(Tone::Good, "Nothing to move", all_is_well(plan)),
+            },
+            (moves, ..) => {
+                let subject = if moves == 1 { "One move".to_owned() } else { count(moves, "move") };
+                let deeds = deeds(plan, proposal)
+                    .into_iter()
+                    .map(|(verb, object)| format!("{verb}{} {object}", agree(moves, "s", "")));
+                let (before, after) = (plan.before, plan.after);
+                let coverage = (before.covered != after.covered).then(|| {
+                    format!(
+                        "Coverage would go from {}/{} to {}/{}.",
+                        before.covered, before.expected, after.covered, after.expected
+                    )
+                });
+                let jobs = plan.moves.iter().map(|planned| &planned.key).unique();
+                let restarts = (plan.moves.iter().any(|planned| planned.goal != Goal::Coverage) || coverage.is_none())
+                    .then(|| format!("It restarts {} of {}.", agree(moves, "a copy", "copies"), text::list(jobs, 3)));
+                let unmet = plan.left.first().map(|_| Goal::Coverage).into_iter();
+                let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
+                let short =
+                    Some(text::list(unmet.dedup().map(Goal::noun), usize::MAX)).filter(|goals| !goals.is_empty());
+                let short = short.map(|goals| format!("It leaves some {goals} undone."));
+                let dark = plan.moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
+                let dark =
+                    Some(text::list(dark.map(|planned| &planned.key).unique(), 3)).filter(|jobs| !jobs.is_empty());
+                let tone = if dark.is_some() { Tone::Warning } else { Tone::Neutral };
+                let downtime = dark.map(|jobs| format!("It means downtime for {jobs}."));
+                let detail = [coverage, restarts, downtime, short, other_gaps].into_iter().flatten().join(" ");
+                Answer::new(tone, format!("{subject} {}", text::list(deeds, usize::MAX)), detail)
+            }
+        }
+    }
+
+    /// On the gaps in scope that the planner did not take up.
+    fn other_gaps(&self, plan: &Plan) -> Option<String> {
+        let is_sought = plan.aims.goals.contains(&Goal::Coverage);
+        let taken_up = plan.gaps.iter().filter(|gap| !gap.key.is_unseen()).count() + plan.left.len();
+        let gaps = self.gaps_in(&plan.aims.scope).saturating_sub(taken_up);
+        (is_sought && gaps > 0)
+            .then(|| format!("Room alone would not close {}; the coverage page says why.", count(gaps, "gap")))
+    }
+
+    fn gaps_in(&self, scope: &Scope) -> usize {
+        let jobs =
+            self.analysis.system_jobs().filter(|(job, _)| scope.has_job(&job.key) && self.audience.sees(&job.key));
+        let missing = jobs.flat_map(|(_, coverage)| coverage.nodes(State::Missing).keys());
+        let nodes = missing.filter_map(|id| self.cluster().nodes.get(id));
+        nodes.filter(|node| scope.has_node(&node.name) && node.is_in(&scope)).count()
+    }
+}
+
+fn still_blocked(plan: &Plan) -> Option<String> {
+    let waiting = plan.before.blocked.filter(|waiting| *waiting > 0)?;
+    Some(format!("Blocked services wait for {}. The findings say why.", count(waiting, "allocation")))
+}
+
+/// Where a job that the plan is not about keeps its moves from being made.
+fn blocked(proposal: &Proposal) -> Option<Answer> {
+    let mut obstacles = proposal.shortcomings.iter().flat_map(|shortcoming| match &shortcoming.why {
+        Stuck::Staying(all) => all.iter().map(|(_, obstacle)| (&shortcoming.trouble, obstacle)).collect(),
+        _ => Vec::new(),
+    });
+    obstacles.find_map(|(trouble, obstacle)| {
+        let tone = if matches!(trouble, Trouble::Gap(..)) { Tone::Bad } else { Tone::Warning };
+        let (headline, detail) = match obstacle {
+            Obstacle::SideEffect(effect) => (
+                format!("No move can be made until {}", effect.condition()),
+                format!("{} A move ends by lifting a fence, and then {effect}.", effect.advice()),
+            ),
+            Obstacle::RivalSticky(node) if proposal.aims.exact => (
+                "No exact move can be made".to_owned(),
+                format!("It would have to fence {node}, which holds a sticky disk. Plan again without exact moves."),
+            ),
+            _ => return None,
+        };
+        Some(Answer::new(tone, headline, detail))
+    })
+}
+
+/// A verb and its object for each goal that has moves. Every verb takes a plain s.
+fn deeds(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)> {
+    let (before, after) = (plan.before, plan.after);
+    let copies = |amount: usize, kind: &str| {
+        format!("{} {kind} {}", text::number(amount as i64), agree(amount, "copy", "copies"))
+    };
+    let goals = plan.moves.iter().map(|planned| planned.goal).sorted().dedup().collect_vec();
+    let deed = |goal: &Goal| match goal {
+        Goal::Coverage => match &plan.gaps[..] {
+            [gap] => ("make", format!("room for {} on {}", gap.key, gap.node)),
+            gaps => ("make", format!("room for {}", count(gaps.len(), "missing system allocation"))),
+        },
+        Goal::Unblock => ("free", format!("capacity for {}", text::list(&proposal.unblocked, 3))),
+        Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
+            0 if after.off_spread < before.off_spread => ("restore", "a spread".to_owned()),
+            0 => ("separate", "stacked copies".to_owned()),
+            parted => ("separate", copies(parted, "stacked")),
+        },
+        Goal::Drift => ("resettle", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
+        Goal::Balance => {
+            match before.out_of_band.zip(after.out_of_band).map_or(0, |(was, is)| was.saturating_sub(is)) {
+                0 => ("even", "out the load".to_owned()),
+                nodes => ("bring", format!("{} into the band", count(nodes, "node"))),
+            }
+        }
+        Goal::Pack => {
+            let cleared = plan.moves.iter().map(|planned| &planned.from).filter(|node| plan.empty.contains(node));
+            ("clear", count(cleared.unique().count(), "node"))
+        }
+    };
+    goals.iter().map(deed).collect()
+}
+
+fn all_is_well(plan: &Plan) -> String {
+    let clauses = plan.aims.goals.iter().map(|goal| match goal {
+        Goal::Coverage => "no system job is waiting for room".to_owned(),
+        Goal::Unblock => "no service is blocked".to_owned(),
+        Goal::Stacking => "no node holds more than its share of a group".to_owned(),
+        Goal::Drift => "every constraint holds".to_owned(),
+        Goal::Balance => {
+            format!("every eligible node is within {}% of the average of comparable nodes", plan.aims.tolerance)
+        }
+        Goal::Pack => "no node has work to give away".to_owned(),
+    });
+    let here = if plan.aims.scope == Scope::default() { "" } else { "in this scope, " };
+    text::statement(&format!("{here}{}", text::list(clauses, usize::MAX)))
+}

@@ -1,0 +1,107 @@
+//! A plan's controls, held against the cluster: a mistyped name must not pass for "nothing to do".
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Job, JobKind, Node};
+use plimsoll_engine::plan::Options;
+use plimsoll_shared::api::Answer;
+use plimsoll_shared::api::pages::Menus;
+use plimsoll_shared::domain::{Scope, Tone};
+use plimsoll_shared::text;
+use plimsoll_shared::url::Request;
+
+use super::options_from_query;
+use crate::Presenter;
+
+/// A longer menu is of no use, and its field takes any text.
+const MENU: usize = 300;
+
+impl Presenter<'_> {
+    /// Fails with what is wrong with the request.
+    pub fn controls(&self, request: &Request) -> Result<Options, Answer> {
+        let options = options_from_query(self.planning, request)
+            .map_err(|bad| Answer::new(Tone::Unknown, bad.to_string(), text::statement(&bad.advice)))?;
+        self.check_names(&options)?;
+        Ok(options)
+    }
+
+    /// Where the picture is not whole, a name may only be out of sight, and no plan is offered anyway.
+    pub fn check_names(&self, Options { scope, exclude, allow, .. }: &Options) -> Result<(), Answer> {
+        if self.may_plan().is_err() {
+            return Ok(());
+        }
+        let (cluster, menus) = (self.cluster(), self.menus());
+        let unknown = |headline: String, detail: &str| Err(Answer::new(Tone::Unknown, headline, detail));
+        let places = [
+            ("pool", &scope.pool, &menus.pools),
+            ("datacenter", &scope.datacenter, &menus.datacenters),
+            ("class", &scope.class, &menus.classes),
+        ];
+        if !cluster.nodes.values().any(|node| node.is_in(&scope)) {
+            let named =
+                places.iter().filter_map(|(kind, value, known)| Some((kind, value.as_ref()?, known))).collect_vec();
+            let detail = match named.iter().find(|(_, value, known)| !known.contains(value)) {
+                Some((kind, _, known)) if known.is_empty() => format!("No node has a {kind}. Leave it out."),
+                Some((_, _, known)) => format!("Leave it out, or give one of these: {}.", text::list(known.iter(), 8)),
+                None => "Leave one of them out.".to_owned(),
+            };
+            let place = text::list(named.iter().map(|(kind, value, _)| format!("the {kind} “{value}”")), 3);
+            if !place.is_empty() {
+                return unknown(format!("No node is in {place}"), &detail);
+            }
+        }
+        if let Some(name) = &scope.node
+            && !cluster.nodes.values().any(|node| node.name == *name && node.is_in(&scope))
+        {
+            return unknown(format!("There is no node “{name}” in scope"), "Check the node's name.");
+        }
+        let jobs = Scope {
+            namespace: scope.namespace.clone().filter(|name| name != "*"),
+            job: scope.job.clone(),
+            ..Scope::default()
+        };
+        if let Some(name) = jobs.job.as_ref().or(jobs.namespace.as_ref())
+            && !self.jobs_in_sight().any(|key| jobs.has_job(key))
+        {
+            return unknown(format!("No job matches “{name}”"), "Check the job's name and its namespace.");
+        }
+        let allocs = || cluster.allocs().filter(|alloc| alloc.is_live() && self.audience.sees(&alloc.key));
+        let is_alloc = |typed: &str| allocs().any(|alloc| alloc.answers_to(typed));
+        let is_job = |typed: &str| self.jobs_in_sight().any(|key| key.qualifies(&key.job, typed));
+        if let Some(typed) = exclude.iter().find(|typed| !is_job(typed) && !is_alloc(typed)) {
+            let detail = "Exclude a job by its ID, or an allocation by its ID or by a name such as shop/web.main[0].";
+            return unknown(format!("“{typed}” cannot be excluded: no job or allocation has that name"), detail);
+        }
+        allow.iter().try_for_each(|typed| {
+            let named = allocs().filter(|alloc| alloc.answers_to(typed));
+            match named.map(|alloc| &alloc.key.namespace).unique().collect_vec()[..] {
+                [_] => Ok(()),
+                [] => unknown(
+                    format!("“{typed}” cannot be allowed: no allocation has that name"),
+                    "Consent is for one allocation at a time. Give its ID, or a name such as shop/web.main[0].",
+                ),
+                ref many => unknown(
+                    format!("“{typed}” is in each of the namespaces {}", text::list(many, 4)),
+                    "Consent is for one allocation at a time. Put its namespace and a slash before the name.",
+                ),
+            }
+        })
+    }
+
+    pub(super) fn menus(&self) -> Menus {
+        fn menu(values: impl Iterator<Item = String>) -> Vec<String> {
+            values.filter(|value| !value.is_empty()).unique().sorted().take(MENU).collect()
+        }
+        let of_nodes = |pick: fn(&Node) -> &String| menu(self.cluster().nodes.values().map(|node| pick(node).clone()));
+        let is_offered =
+            |job: &Job| matches!(job.kind, JobKind::Service | JobKind::System) && self.audience.sees(&job.key);
+        let jobs = || self.cluster().jobs.values().filter(|job| is_offered(job) && !job.stopped);
+        Menus {
+            pools: of_nodes(|node| &node.pool),
+            datacenters: of_nodes(|node| &node.datacenter),
+            classes: of_nodes(|node| &node.class),
+            nodes: of_nodes(|node| &node.name),
+            namespaces: menu(jobs().map(|job| job.key.namespace.to_string())),
+            jobs: menu(jobs().map(|job| job.key.to_string())),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What an operator should know about a plan, beyond its moves.
+
+use itertools::Itertools;
+use plimsoll_cluster::fit::Ask;
+use plimsoll_cluster::model::{Algorithm, Job, JobKind};
+use plimsoll_engine::plan::{Obstacle, Options, Proposal, Step};
+use plimsoll_shared::domain::{Goal, Scope};
+use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::text::{self, agree};
+
+use crate::Presenter;
+
+impl Presenter<'_> {
+    pub(super) fn warnings(&self, proposal: &Proposal) -> Vec<String> {
+        let ([before, after], steps) = (proposal.figures, &proposal.steps);
+        let blind = "lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
+                     If it is, a stopped allocation is not replaced.";
+        let loose = steps.iter().filter(|step| step.odds.loose).count();
+        let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
+        // The figures cover only the nodes in scope.
+        let beyond_scope = steps.iter().filter(|step| step.stacks && proposal.aims.scope.node.is_some()).count();
+        let worse = worse.max(beyond_scope);
+        let remedy = match proposal.aims.goals.contains(&Goal::Stacking) {
+            true => "Freeing capacity ranks higher, and no plan as short avoids it.",
+            false => "Add the goal stacking to prevent that.",
+        };
+        let stays_starved = |node: &&NodeId| {
+            proposal.after.gaps_on(node).any(|(job, verdict)| verdict.is_starved() && self.audience.sees(&job.key))
+        };
+        let burdened = steps.iter().map(|step| &step.to).unique().filter(stays_starved);
+        let burdened = burdened.map(|node| self.cluster().node_name(node));
+        let warnings = [
+            self.rivals(proposal),
+            Some(text::list(burdened, 4)).filter(|names| !names.is_empty()).map(|names| {
+                format!("Room is left only where a system job is missing too, so that gap gets harder to close: {names}.")
+            }),
+            (self.cluster().facts.scheduler.is_none() && !steps.is_empty()).then(|| format!("{} {blind}", self.audience.scheduler_token())),
+            (worse > 0).then(|| {
+                format!("{worse} more {} be stacked or off a spread. {remedy}", agree(worse, "copy would", "copies would"))
+            }),
+            (loose > 0).then(|| {
+                format!(
+                    "{} cannot be steered closely: wherever {} likely to land it helps, but perhaps less than is shown.",
+                    text::count(loose, "move"),
+                    agree(loose, "it is", "one is")
+                )
+            }),
+        ];
+        let against_jobs = steps.iter().filter_map(|step| self.against_job(step));
+        side_effects(proposal).chain(against_jobs).chain(warnings.into_iter().flatten()).collect()
+    }
+
+    fn against_job(&self, step: &Step) -> Option<String> {
+        let (alloc, to) = (step.alloc.label(), self.cluster().node_name(&step.to));
+        let faults = [
+            step.lowers_affinity.then_some("which its job's affinity likes less"),
+            step.is_below_memory_max.then_some("which has less memory than its memory_max"),
+        ];
+        let faults = faults.into_iter().flatten().join(", and ");
+        (!faults.is_empty()).then(|| format!("{alloc} would go to {to}, {faults}. No plan as short avoids it."))
+    }
+
+    /// Room is not reserved for what it is made for.
+    fn rivals(&self, proposal: &Proposal) -> Option<String> {
+        let cluster = self.cluster();
+        let freed = proposal.steps.iter().map(|step| &step.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
+        let freed = freed.collect_vec();
+        let blocked = cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|e| cluster.jobs.get(&e.key));
+        let is_served = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed.is_empty();
+        let services = blocked.filter(|job| job.kind != JobKind::System && !is_served(job)).flat_map(|job| {
+            let asks = job.wanted_groups().map(|group| Ask::new(cluster, job, group)).collect_vec();
+            let could_use = freed.iter().filter(move |node| {
+                asks.iter().any(|ask| {
+                    let reasons = ask.fit(node, self.analysis.load(&node.id));
+                    reasons
+                        .iter()
+                        .all(|reason| (reason.is_exhaustion() && !reason.is_oversize()) || reason.is_unknown())
+                })
+            });
+            could_use.map(move |node| (&job.key, &node.name))
+        });
+        let unserved = freed.iter().flat_map(|node| {
+            let here = || proposal.closed.iter().filter(|gap| gap.node_id == node.id);
+            let is_rival = move |key: &JobKey| here().next().is_some() && here().all(|gap| gap.key != *key);
+            let gaps = self
+                .analysis
+                .gaps_on(&node.id)
+                .filter(move |(job, verdict)| verdict.wants_room() && is_rival(&job.key));
+            gaps.map(|(job, _)| (&job.key, &node.name))
+        });
+        let (jobs, nodes): (Vec<_>, Vec<_>) = services.chain(unserved).unzip();
+        let jobs = jobs.into_iter().map(|key| self.audience.key_of(key)).unique().collect_vec();
+        let (verb, nodes) = (agree(jobs.len(), "is", "are"), text::list(nodes.into_iter().unique(), 4));
+        let race =
+            format!("{} {verb} also waiting for room, and could take it first on {nodes}.", text::list(&jobs, 4));
+        (!jobs.is_empty()).then_some(race)
+    }
+
+    /// A node that somebody forgot to make eligible again must not pass for a balanced one.
+    pub(super) fn closed_nodes(&self, scope: &Scope) -> Option<String> {
+        let cluster = self.cluster();
+        let nodes = cluster.nodes.values().filter(|node| node.is_in(&scope) && scope.has_node(&node.name));
+        let closed = nodes.filter(|node| !cluster.standing(node).is_open()).sorted_by_key(|node| &node.name);
+        let closed = closed.map(|node| format!("{} ({})", node.name, cluster.standing(node).word())).collect_vec();
+        let takes = agree(closed.len(), "takes", "take");
+        (!closed.is_empty()).then(|| format!("{} {takes} no part in a plan.", text::list(&closed, 4)))
+    }
+
+    fn headroom_note(&self, proposal: &Proposal) -> String {
+        let spares = text::list(proposal.spares.iter().map(|id| self.cluster().node_name(id)), 12);
+        match (proposal.aims.no_headroom, spares.is_empty()) {
+            (true, _) => "No capacity is kept for the loss of a node.".to_owned(),
+            (false, true) => "The nodes that stay on keep enough capacity to lose the largest of them.".to_owned(),
+            (false, false) => {
+                format!("Keep {spares} on: the nodes in use lack the capacity to lose the largest of them.")
+            }
+        }
+    }
+
+    pub(super) fn notes(&self, proposal: &Proposal, options: &Options) -> Vec<String> {
+        let (algorithm, goals) = (self.cluster().algorithm_in(&proposal.aims.scope), &proposal.aims.goals);
+        let is_about_load = options.goals.is_none() && goals.len() > 1;
+        let unknown = format!(
+            "{} may not read the scheduler's algorithm, so balance is off unless it is chosen.",
+            self.audience.scheduler_token()
+        );
+        let load = match (algorithm, goals.contains(&Goal::Balance)) {
+            (Some(Algorithm::Binpack), false) if is_about_load => Some(
+                "The scheduler uses binpack, so uneven load is what was asked for. Balance is off unless it is chosen.",
+            ),
+            (Some(Algorithm::Binpack), true) => Some(
+                "The scheduler uses binpack, which asks for uneven load. New work will undo the balance over time.",
+            ),
+            (None, false) if is_about_load => Some(unknown.as_str()),
+            _ => None,
+        };
+        let empty = proposal.empty.iter().map(|id| self.cluster().node_name(id));
+        let notes = [
+            (!proposal.empty.is_empty()).then(|| {
+                let (names, them) = (text::list(empty, 12), agree(proposal.empty.len(), "it", "them"));
+                let when = if proposal.steps.is_empty() { "Even now" } else { "Afterwards" };
+                format!("{when} {names} could be switched off. Drain {them} first, or Nomad may place new work there.")
+            }),
+            (!(proposal.empty.is_empty() && proposal.spares.is_empty())).then(|| self.headroom_note(proposal)),
+            (!proposal.capped.is_empty()).then(|| {
+                let (cap, goals) = (
+                    text::count(options.max_moves, "move"),
+                    text::list(proposal.capped.iter().map(|goal| goal.noun()), usize::MAX),
+                );
+                format!("The plan stops at {cap}. More would help with {goals}.")
+            }),
+            proposal
+                .has_sequel
+                .then(|| "A second plan could gain more, by moving some of these allocations again.".to_owned()),
+            load.map(str::to_owned),
+            self.closed_nodes(&proposal.aims.scope).filter(|_| goals.contains(&Goal::Balance)),
+        ];
+        let last_hosts = proposal.last_hosts.iter().map(|(node, job)| {
+            format!("Keep {} on: no other node that stays on can run {job}.", self.cluster().node_name(node))
+        });
+        notes.into_iter().flatten().chain(last_hosts).collect()
+    }
+}
+
+/// The jobs that keep moves out of the plan, since lifting a fence would harm them.
+fn side_effects(proposal: &Proposal) -> impl Iterator<Item = String> {
+    let effects = proposal.held.iter().filter_map(|held| match &held.obstacle {
+        Obstacle::SideEffect(effect) => Some(effect),
+        _ => None,
+    });
+    effects.unique().map(|effect| {
+        let (condition, advice) = (effect.condition(), effect.advice());
+        format!("Some nodes cannot be fenced until {condition}. When a fence is lifted, {effect}. {advice}")
+    })
+}

@@ -1,0 +1,268 @@
+//! The scheduler page: each setting, what it means in this cluster, and the diff that a link asks for.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_cluster::balance::imbalance_by_pool;
+use plimsoll_cluster::fit::PRIORITY_GAP;
+use plimsoll_cluster::model::{Algorithm, Job, JobKind, Scheduler};
+use plimsoll_cluster::scheduler_config::{self, Objection};
+use plimsoll_engine::plan::{EVEN_LOAD, TIGHT_PACKING};
+use plimsoll_shared::api::{Answer, PoolReport, Remark, SchedulerPage, SchedulerProposal, SettingReport};
+use plimsoll_shared::domain::{Edit, SchedulerChange, Scope, Setting, Tone};
+use plimsoll_shared::text::{self, agree, count, number};
+use plimsoll_shared::url::{Place, Request};
+
+use crate::Presenter;
+use crate::wording::advice::quoted;
+
+impl Presenter<'_> {
+    /// A link that makes no sense gets the present settings, under its refusal.
+    pub(crate) fn scheduler_page(&self, wanted: &BTreeMap<Setting, String>) -> SchedulerPage {
+        self.scheduler(wanted).unwrap_or_else(|objection| {
+            let answer = Answer::new(
+                Tone::Unknown,
+                "This link asks for no known setting",
+                text::sentence(&objection.to_string()),
+            );
+            SchedulerPage { answer, ..self.present_settings() }
+        })
+    }
+
+    pub fn scheduler(&self, wanted: &BTreeMap<Setting, String>) -> Result<SchedulerPage, Objection> {
+        let facts = &self.cluster().facts;
+        let edits = scheduler_config::edits(facts.scheduler.unwrap_or_default(), wanted)?;
+        let proposal = facts.scheduler.filter(|_| !edits.is_empty()).map(|present| self.proposal(present, edits));
+        Ok(SchedulerPage { proposal, ..self.present_settings() })
+    }
+
+    fn present_settings(&self) -> SchedulerPage {
+        let facts = &self.cluster().facts;
+        let settings = facts.scheduler.into_iter().flat_map(|scheduler| {
+            Setting::all().map(move |setting| {
+                let value = scheduler.value(setting);
+                let too_old = scheduler_config::too_old(facts, setting).map(|why| text::statement(&why));
+                let meaning = too_old.unwrap_or_else(|| self.meaning(setting, value));
+                SettingReport { setting, value: value.to_owned(), meaning }
+            })
+        });
+        let rebalance = match facts.scheduler.map(|scheduler| scheduler.algorithm) {
+            Some(Algorithm::Spread) => Some(("Preview an even load", EVEN_LOAD)),
+            Some(Algorithm::Binpack) => Some(("Preview a tight packing", TIGHT_PACKING)),
+            _ => None,
+        };
+        SchedulerPage {
+            answer: self.scheduler_answer(),
+            settings: settings.collect(),
+            pools: self.pools(),
+            servers: facts.servers.iter().cloned().collect(),
+            remarks: self.remarks_on_servers(),
+            proposal: None,
+            rebalance: rebalance.map(|(label, goals)| {
+                self.shortcut(label, Place::Rebalance(Request::aiming(&goals, Scope::default())))
+            }),
+        }
+    }
+
+    fn scheduler_answer(&self) -> Answer {
+        let facts = &self.cluster().facts;
+        let Some(scheduler) = facts.scheduler else {
+            let detail = "Give NOMAD_TOKEN operator read, as deploy/view.policy.hcl does.";
+            return Answer::new(Tone::Unknown, "The scheduler's settings cannot be read", detail);
+        };
+        if scheduler.paused {
+            let detail = "Nomad places nothing until PauseEvalBroker is switched off.";
+            return Answer::new(Tone::Bad, "The scheduler is paused", detail);
+        }
+        let others = facts.overriding_pools().map(|(pool, _)| pool).collect_vec();
+        let exception = match others.len() {
+            0 => String::new(),
+            pools => format!(", but not in the {} {}", agree(pools, "pool", "pools"), text::list(others, 3)),
+        };
+        let kinds = Setting::CHANGEABLE.map(JobKind::preempting_by).into_iter();
+        let detail = match text::list(kinds.filter(|kind| scheduler.lets_preempt(*kind)).map(JobKind::word), 4) {
+            kinds if kinds.is_empty() => "No job may evict another to make room.".to_owned(),
+            kinds => format!("{} jobs may evict work of a lower priority.", text::capitalised(&kinds)),
+        };
+        let headline = match scheduler.algorithm {
+            Algorithm::Other => "The scheduler uses an algorithm that Plimsoll does not know".to_owned(),
+            known => format!("The scheduler uses {}{exception}", known.word()),
+        };
+        Answer::new(self.temper(Tone::Neutral), headline, detail)
+    }
+
+    fn meaning(&self, setting: Setting, value: &str) -> String {
+        let is_on = value == Setting::switch(true);
+        match setting {
+            Setting::Algorithm => algorithm(Algorithm::named(value)).to_owned(),
+            Setting::MemoryOversubscription if !setting.choices().contains(&value) => {
+                "This snapshot does not record it.".to_owned()
+            }
+            Setting::MemoryOversubscription => self.oversubscription(is_on),
+            preemption => self.evictions(JobKind::preempting_by(preemption), is_on),
+        }
+    }
+
+    /// Who could evict, among the jobs that there are.
+    fn evictions(&self, kind: JobKind, is_on: bool) -> String {
+        let cluster = self.cluster();
+        let jobs = || cluster.jobs.values().filter(|job| self.audience.sees(&job.key) && !job.stopped);
+        let at_work = |job: &&std::sync::Arc<Job>| cluster.allocs_of(&job.key).any(|alloc| alloc.is_live());
+        let lowest = jobs().filter(at_work).map(|job| job.priority.saturating_add(PRIORITY_GAP)).min();
+        let of_kind = jobs().filter(|job| job.kind == kind && job.parent.is_none()).collect_vec();
+        let able = of_kind.iter().filter(|job| lowest.is_some_and(|lowest| job.priority >= lowest));
+        let (able, kind) = (text::list(able.map(|job| &job.key), 3), kind.word());
+        match (of_kind.is_empty(), able.is_empty(), is_on) {
+            (true, ..) => format!("There is no {kind} job here."),
+            (_, true, true) => {
+                format!("It does nothing here: no {kind} job has a priority {PRIORITY_GAP} above any running work.")
+            }
+            (_, true, false) => {
+                format!("Such a job waits if there is no room. No {kind} job has the priority to evict.")
+            }
+            (_, false, true) => format!("For want of room, {able} can evict work of a lower priority."),
+            (_, false, false) => {
+                format!("Such a job waits if there is no room. Switched on, it would let {able} evict.")
+            }
+        }
+    }
+
+    fn oversubscription(&self, is_on: bool) -> String {
+        let cluster = self.cluster();
+        let bursts = cluster.nodes.values().flat_map(|node| {
+            self.analysis.load(&node.id).allocs().map(|alloc| alloc.burst(node)).filter(|burst| *burst > 0)
+        });
+        let (allocs, extra) = bursts.fold((0, 0), |(allocs, extra), burst| (allocs + 1, burst.saturating_add(extra)));
+        let rule = match is_on {
+            true => "A task may use memory up to its memory_max, which placement does not count.",
+            false => "A new task's memory_max is ignored.",
+        };
+        let here = match allocs {
+            0 => "No allocation here has one.".to_owned(),
+            _ => format!("{} here may take {} MB more than is reserved.", count(allocs, "allocation"), number(extra)),
+        };
+        format!("{rule} {here}")
+    }
+
+    fn pools(&self) -> Vec<PoolReport> {
+        let (cluster, facts) = (self.cluster(), &self.cluster().facts);
+        let (sizes, imbalance) =
+            (cluster.nodes.values().counts_by(|node| &node.pool), imbalance_by_pool(self.analysis));
+        let report = |(name, nodes): (&String, usize)| {
+            let (own, algorithm) = (facts.pool(name), facts.algorithm_in(name));
+            let oversubscribes = own.oversubscribes_memory.or(facts.scheduler.and_then(|it| it.oversubscribes_memory));
+            let overrides = [
+                own.algorithm.map(|_| Setting::Algorithm),
+                own.oversubscribes_memory.map(|_| Setting::MemoryOversubscription),
+            ];
+            let meaning = match (imbalance.get(name.as_str()).map(|share| text::points(*share)), algorithm) {
+                _ if !cluster.is_whole() => "Its load is not wholly in sight.".to_owned(),
+                (None, _) => "None of its nodes takes work.".to_owned(),
+                (Some(0.0), _) => "Its nodes are loaded alike.".to_owned(),
+                (Some(points), algorithm) => {
+                    let meant = if algorithm == Some(Algorithm::Binpack) { ", which binpack allows" } else { "" };
+                    format!("Its furthest node lies {} from the mean{meant}.", count(points as usize, "point"))
+                }
+            };
+            PoolReport {
+                name: name.clone(),
+                nodes,
+                algorithm: algorithm.unwrap_or(Algorithm::Other).word().to_owned(),
+                memory_oversubscription: oversubscribes.map_or("unknown", Setting::switch).to_owned(),
+                overrides: overrides.into_iter().flatten().collect(),
+                meaning,
+            }
+        };
+        sizes.into_iter().sorted().map(report).collect()
+    }
+
+    fn remarks_on_servers(&self) -> Vec<Remark> {
+        let facts = &self.cluster().facts;
+        let lacking = Setting::all().filter(|setting| scheduler_config::too_old(facts, *setting).is_some());
+        let lacking = text::list(lacking.map(Setting::label), usize::MAX);
+        let remarks = [
+            facts.servers.is_empty().then(|| remark(Tone::Unknown, "No server has said which version it runs.")),
+            (facts.servers.len() > 1).then(|| {
+                remark(Tone::Warning, "Any server may schedule, so a setting counts only once the oldest has it.")
+            }),
+            (!lacking.is_empty()).then(|| remark(Tone::Warning, &format!("They are too old for {lacking}."))),
+            (lacking.is_empty() && !facts.servers.is_empty())
+                .then(|| remark(Tone::Neutral, "They have every setting on this page.")),
+            facts.may_hide_overrides().then(|| {
+                let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
+                remark(
+                    Tone::Unknown,
+                    &format!("A pool may have settings of its own. Give {token} node_pool read to see them."),
+                )
+            }),
+            Some(remark(
+                Tone::Neutral,
+                "default_scheduler_config in a server's files counts only at the cluster's first start. \
+                 Later edits to it are ignored.",
+            )),
+        ];
+        remarks.into_iter().flatten().collect()
+    }
+
+    fn proposal(&self, present: Scheduler, edits: Vec<Edit>) -> SchedulerProposal {
+        let facts = &self.cluster().facts;
+        let too_old = edits.iter().filter_map(|Edit { setting, .. }| {
+            let why = scheduler_config::too_old(facts, *setting)?;
+            Some(remark(Tone::Bad, &scheduler_config::cannot_be_set(*setting, &why)))
+        });
+        let mut remarks = too_old.collect_vec();
+        let command = remarks.is_empty().then(|| self.set_config(&edits));
+        if command.is_some() {
+            remarks.extend(edits.iter().map(|edit| self.effect(edit)));
+            let future = "It affects only future placements. What runs now stays where it is until it is rebalanced.";
+            remarks.push(remark(Tone::Neutral, future));
+        }
+        let change = SchedulerChange { region: facts.region.clone(), index: present.index, edits };
+        SchedulerProposal { change, remarks, command }
+    }
+
+    fn effect(&self, Edit { setting, to, .. }: &Edit) -> Remark {
+        let pools = self.cluster().facts.pools.iter().flatten().filter(|(_, own)| own.algorithm.is_some());
+        let beyond_reach = match text::list(pools.map(|(name, _)| name), 3) {
+            pools if pools.is_empty() || *setting != Setting::Algorithm => String::new(),
+            pools => format!(" Pools with an algorithm of their own keep it: {pools}."),
+        };
+        let tone = if to == Setting::switch(true) { Tone::Warning } else { Tone::Neutral };
+        let state = if *setting == Setting::Algorithm {
+            format!("Under {to}")
+        } else {
+            format!("With {} {to}", setting.label())
+        };
+        let meaning = self.meaning(*setting, to);
+        let (first, rest) = meaning.split_at_checked(1).unwrap_or_default();
+        remark(tone, &format!("{state}: {}{rest}{beyond_reach}", first.to_lowercase()))
+    }
+
+    /// The command reads the settings and changes only those that it is given.
+    fn set_config(&self, edits: &[Edit]) -> String {
+        let flags = edits.iter().map(|Edit { setting, to, .. }| match setting {
+            Setting::Algorithm => format!("-scheduler-algorithm={to}"),
+            Setting::MemoryOversubscription => format!("-memory-oversubscription={}", to == Setting::switch(true)),
+            other => {
+                format!("-preempt-{}-scheduler={}", JobKind::preempting_by(*other).word(), to == Setting::switch(true))
+            }
+        });
+        format!(
+            "nomad operator scheduler set-config -region={} {}",
+            quoted(&self.cluster().facts.region),
+            flags.format(" ")
+        )
+    }
+}
+
+fn algorithm(algorithm: Algorithm) -> &'static str {
+    match algorithm {
+        Algorithm::Binpack => "New work goes to the fullest of a few sampled nodes, so uneven load is intended.",
+        Algorithm::Spread => "New work goes to the emptiest of a few sampled nodes. Nothing is moved to keep it even.",
+        Algorithm::Other => "Plimsoll cannot foresee where work lands, so each move fences every rival node.",
+    }
+}
+
+fn remark(tone: Tone, text: &str) -> Remark {
+    Remark { tone, text: text.to_owned() }
+}

@@ -1,0 +1,108 @@
+//! The what-if: where would a group of this size fit, and how many?
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Group, Job, JobKind, Node, Resources, Task};
+use plimsoll_shared::api::{Answer, FitReport, Outlook};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text::{self, agree, number};
+use plimsoll_shared::url::Wish;
+
+use super::fit::prospect;
+use crate::{Detail, Presenter};
+
+/// What a job gets that does not say.
+const DEFAULT_SIZE: Resources = Resources { cpu: 100, memory: 300, disk: 300 };
+const DEFAULT_PRIORITY: i64 = 50;
+
+impl Presenter<'_> {
+    /// Fails with what is wrong with the wish.
+    pub fn wish_fit(&self, wish: &Wish, detail: Detail) -> Result<FitReport, Answer> {
+        let size = Resources {
+            cpu: amount(wish.cpu.as_deref(), DEFAULT_SIZE.cpu, "CPU", "MHz")?,
+            memory: amount(wish.memory.as_deref(), DEFAULT_SIZE.memory, "memory", "MB")?,
+            disk: amount(wish.disk.as_deref(), DEFAULT_SIZE.disk, "disk", "MB")?,
+        };
+        let job = job(wish, size);
+        if job.pool != "all" && wish.pool.is_some() && self.cluster().nodes.values().all(|node| node.pool != job.pool) {
+            let pools = text::list(self.cluster().nodes.values().map(|node| &node.pool).sorted().dedup(), 8);
+            let headline = format!("No node is in the pool “{}”", job.pool);
+            return Err(Answer::new(Tone::Unknown, headline, format!("Leave it out, or give one of these: {pools}.")));
+        }
+        let mut fit = self.group_fit(&job, &job.groups[0], detail);
+        for candidate in fit.nodes.iter_mut().filter(|candidate| candidate.outlook == Outlook::Fits) {
+            candidate.copies = self.cluster().nodes.get(&candidate.id).map(|node| self.copies(size, node));
+        }
+        fit.nodes.sort_by_key(|candidate| Reverse(candidate.copies));
+        let copies = fit.nodes.iter().filter_map(|candidate| candidate.copies).fold(0, i64::saturating_add);
+        (fit.copies, fit.unplaced) = (Some(copies), 0);
+
+        let (tone, headline) = match (fit.with(Outlook::Fits).count(), fit.with(Outlook::Unknown).count()) {
+            (0, 0) => (Tone::Bad, "It fits nowhere".to_owned()),
+            (0, _) => (Tone::Unknown, "It may fit".to_owned()),
+            (nodes, _) => {
+                let fit = agree(copies as usize, "copy fits", "copies fit");
+                (Tone::Good, format!("{} {fit}, on {}", number(copies), text::count(nodes, "node")))
+            }
+        };
+        let what = format!(
+            "{} MHz, {} MB of memory and {} MB of disk",
+            number(size.cpu),
+            number(size.memory),
+            number(size.disk)
+        );
+        let answer = Answer::new(self.temper(tone), headline, prospect(&fit, &what));
+        Ok(FitReport { groups: vec![fit], ..FitReport::without_groups(answer, self.is_complete()) })
+    }
+
+    fn copies(&self, size: Resources, node: &Node) -> i64 {
+        let load = self.analysis.load(&node.id);
+        let free = node.allocatable() - load.used();
+        let slots = node.max_allocs.and_then(|limit| i64::try_from(limit.saturating_sub(load.allocs().len())).ok());
+        [free.cpu / size.cpu, free.memory / size.memory, free.disk / size.disk]
+            .into_iter()
+            .chain(slots)
+            .min()
+            .unwrap_or(0)
+    }
+}
+
+/// Above zero. It may be typed as a page shows it: `2,048 MB`.
+fn amount(typed: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i64, Answer> {
+    let Some(typed) = typed else { return Ok(default) };
+    let digits = typed.trim().trim_end_matches(unit).trim_end();
+    let grouped = digits.split(',').skip(1).all(|group| group.len() == 3);
+    digits.replace(',', "").parse().ok().filter(|amount| grouped && *amount > 0).ok_or_else(|| {
+        let detail = format!("Give it as a whole number of {unit} above zero, such as {default}.");
+        Answer::new(Tone::Unknown, format!("“{typed}” is not an amount of {name}"), detail)
+    })
+}
+
+/// It has no ID, so that it is taken for no job that exists.
+fn job(wish: &Wish, size: Resources) -> Job {
+    let task = Task {
+        driver: wish.driver.as_deref().unwrap_or_default().trim().to_owned(),
+        cpu: size.cpu,
+        memory: size.memory,
+        ..Task::default()
+    };
+    Job {
+        key: JobKey::new(JobKey::DEFAULT_NAMESPACE, ""),
+        kind: JobKind::Service,
+        version: 0,
+        priority: DEFAULT_PRIORITY,
+        stopped: false,
+        datacenters: wish.datacenter.as_deref().unwrap_or("*").split(',').map(|name| name.trim().to_owned()).collect(),
+        pool: wish.pool.as_deref().unwrap_or("default").trim().to_owned(),
+        constraints: Vec::new(),
+        groups: vec![Group { count: 1, tasks: vec![task], disk: size.disk, ..Group::default() }],
+        meta: BTreeMap::new(),
+        submitted_at: None,
+        launches: false,
+        periodic: None,
+        parent: None,
+    }
+}

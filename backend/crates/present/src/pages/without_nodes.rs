@@ -1,0 +1,118 @@
+//! The pages for a token that cannot read nodes. Of a node they use only the name, which Nomad gives
+//! with each allocation on it.
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, AllocStatus, Job};
+use plimsoll_shared::api::Answer;
+use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, Page, PlacedAlloc};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_shared::text::{self, count};
+use plimsoll_shared::url::Place;
+
+use super::cells::{block, status};
+use crate::{Presenter, idle};
+
+impl<'a> Presenter<'a> {
+    pub(crate) fn page_without_nodes(&self, place: &Place, refusal: Answer) -> Page {
+        let page = match place {
+            _ if self.audience.reads_no_jobs() => Ok(Page::Forbidden(refusal)),
+            Place::Overview | Place::Coverage => Ok(Page::Jobs(self.job_list())),
+            Place::Job(key) | Place::JobCoverage(key) => self.allocations_of(key).map(Page::Allocations),
+            Place::Node(name) => Ok(Page::Allocations(self.allocations_on(name))),
+            Place::Alloc(id) => self.alloc_page(id).map(|page| Page::Alloc(Box::new(page))),
+            _ => Ok(Page::Forbidden(refusal)),
+        };
+        page.unwrap_or_else(Page::Blank)
+    }
+
+    /// Fails if there is no such job, or the token cannot read it.
+    pub fn running_allocations(&self, key: &JobKey) -> Result<usize, Answer> {
+        Ok(self.job_row(self.job(key)?).running)
+    }
+
+    fn job_list(&self) -> JobList {
+        let jobs = self.cluster().jobs.values().filter(|job| self.audience.sees(&job.key));
+        // A periodic job can have hundreds of finished launches.
+        let rows = jobs.map(|job| (job.parent.is_some(), self.job_row(job)));
+        let rows = rows.filter(|(is_launch, row)| !is_launch || row.running > 0 || !row.others.is_empty());
+        let jobs = rows.map(|(_, row)| row).sorted_by_key(|row| row.others.is_empty()).collect_vec();
+        let headline = match (jobs.len(), jobs.iter().map(|job| job.running).sum()) {
+            (0, _) => "No jobs are visible to your token".to_owned(),
+            (all, running) => format!("{} with {}", count(all, "job"), count(running, "running allocation")),
+        };
+        let (tone, detail) = match jobs.iter().filter(|job| !job.others.is_empty()).map(|job| &job.key).collect_vec() {
+            _ if jobs.is_empty() => (Tone::Neutral, "Jobs appear here once they are registered.".to_owned()),
+            keys if keys.is_empty() => (Tone::Neutral, "Open a job to see which nodes it runs on.".to_owned()),
+            keys => (Tone::Warning, format!("Some allocations of {} are not running normally.", text::list(keys, 3))),
+        };
+        let answer = Answer::new(self.temper(tone), headline, detail);
+        JobList { answer, jobs, activity: self.activity(None, |_, _| true) }
+    }
+
+    fn job_row(&self, job: &Job) -> JobRow {
+        let allocs = self.cluster().allocs_of(&job.key).filter(|alloc| is_current(alloc));
+        let (running, others): (Vec<_>, Vec<_>) = allocs.partition(|alloc| status(alloc) == "running");
+        let unplaced = job.wanted_groups().map(|group| self.cluster().unplaced(job, group)).sum();
+        let others = others.into_iter().map(|alloc| status(alloc)).sorted().dedup_with_count();
+        let others = others.chain([(unplaced, "not placed")]).filter(|(number, _)| *number > 0);
+        JobRow {
+            key: job.key.clone(),
+            kind: format!("{}{}", job.kind.word(), if job.stopped { " · stopped" } else { "" }),
+            running: running.len(),
+            nodes: running.iter().map(|alloc| &alloc.node).unique().count(),
+            others: others.map(|(number, state)| format!("{} {state}", text::number(number as i64))).join(", "),
+        }
+    }
+
+    fn allocations_of(&self, key: &JobKey) -> Result<AllocList, Answer> {
+        let job = self.job(key)?;
+        let allocations = self.placed(self.cluster().allocs_of(key).map(|alloc| &**alloc));
+        if allocations.is_empty() && job.wanted_groups().next().is_none() {
+            return Err(idle(job));
+        }
+        let JobRow { running, nodes, others, .. } = self.job_row(job);
+        let headline = match running {
+            0 => format!("{key} has no running allocations"),
+            _ => format!("{key} has {} on {}", count(running, "running allocation"), count(nodes, "node")),
+        };
+        let tone = if others.is_empty() { Tone::Neutral } else { Tone::Warning };
+        let detail = [
+            (!others.is_empty()).then(|| format!("Others: {others}.")),
+            job.kind
+                .is_per_node()
+                .then(|| "Other nodes may be missing this job. Checking that requires node read.".to_owned()),
+        ];
+        Ok(AllocList {
+            answer: Answer::new(self.temper(tone), headline, detail.into_iter().flatten().join(" ")),
+            allocations,
+            activity: self.activity(Some(key), |_, _| true),
+        })
+    }
+
+    /// A node without any allocation of the token's gets the same answer as one that does not exist.
+    fn allocations_on(&self, typed: &str) -> AllocList {
+        let is_meant = |id: &NodeId, name: &str| name == typed || id.as_str() == typed;
+        let nodes = self.cluster().nodes.values().filter(|node| is_meant(&node.id, &node.name));
+        let allocations = self.placed(nodes.flat_map(|node| self.cluster().allocs_on(&node.id)).map(|alloc| &**alloc));
+        let headline = match allocations.len() {
+            0 => format!("Your jobs have no allocations on {typed}"),
+            all => format!("Your jobs have {} on {typed}", count(all, "allocation")),
+        };
+        let detail = "Seeing a node's status, capacity and load requires node read.";
+        let answer = Answer::new(self.temper(Tone::Neutral), headline, detail);
+        AllocList { answer, allocations, activity: self.activity(None, is_meant) }
+    }
+
+    fn placed(&self, allocs: impl Iterator<Item = &'a Alloc>) -> Vec<PlacedAlloc> {
+        let node = |alloc: &'a Alloc| self.cluster().node_name(&alloc.node);
+        let shown = allocs.filter(|alloc| self.audience.sees(&alloc.key) && is_current(alloc));
+        let ordered = shown.sorted_by_key(|&alloc| (&alloc.key, &alloc.group, alloc.index(), node(alloc)));
+        ordered.map(|alloc| PlacedAlloc { block: block(alloc), node: node(alloc).to_owned() }).collect()
+    }
+}
+
+/// It has not ended, or it has failed and has no replacement yet.
+fn is_current(alloc: &Alloc) -> bool {
+    alloc.holds_room() || (alloc.status == AllocStatus::Failed && alloc.wanted && alloc.next.is_none())
+}

@@ -1,0 +1,157 @@
+//! Why an allocation landed where it did, from the scores that Nomad recorded.
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, Trait};
+use plimsoll_cluster::usage::readings::{NodeScore, Scoring};
+use plimsoll_shared::api::{Decision, ScorePart, Scored};
+use plimsoll_shared::domain::Score;
+use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::text::{self, agree, number};
+
+use crate::Presenter;
+
+/// Nomad's name for a part, ours, what it means, and what it says of a node that lost on it.
+const PARTS: [(&str, &str, &str, &str); 7] = [
+    (
+        "binpack",
+        "Fit",
+        "How full the node would be. Under binpack a fuller one scores higher, and under spread an emptier one.",
+        "its load suited the scheduler's algorithm less",
+    ),
+    (
+        "job-anti-affinity",
+        "Own copies",
+        "A penalty for each copy of the group that is on the node already.",
+        "it had more copies of the group already",
+    ),
+    (
+        "allocation-spread",
+        "Spread",
+        "How much nearer the node brings the job to its spread.",
+        "it served the job's spread less",
+    ),
+    (
+        "node-affinity",
+        "Affinity",
+        "The weight of the job's affinities that the node matches.",
+        "it matched less of the job's affinity",
+    ),
+    (
+        "node-reschedule-penalty",
+        "Failed here",
+        "A penalty for a node on which an earlier attempt failed.",
+        "an earlier attempt had failed there",
+    ),
+    (
+        "devices",
+        "Devices",
+        "The weight of the device affinities that the node matches.",
+        "its devices matched less well",
+    ),
+    (
+        "preemption",
+        "Preemption",
+        "Higher where fewer and less important allocations are evicted.",
+        "it would have cost more evictions",
+    ),
+];
+
+/// Scores are shown to this precision.
+const HAIR: f64 = 0.001;
+
+impl Presenter<'_> {
+    /// The sentence, and the chart if there is anything to chart.
+    pub(crate) fn decision(&self, alloc: &Alloc, scoring: &Scoring) -> (String, Option<Decision>) {
+        let names = scoring.nodes.iter().flat_map(|node| &node.parts).filter(|(_, score)| **score != Score::default());
+        let known = |name: &str| PARTS.iter().position(|(known, ..)| *known == name);
+        let names = names.map(|(name, _)| name).unique().sorted_by_key(|name| known(name).unwrap_or(PARTS.len()));
+        let parts = names.map(|name| {
+            let (label, meaning) = known(name).map_or((name.as_str(), ""), |at| (PARTS[at].1, PARTS[at].2));
+            ScorePart { name: name.clone(), label: label.to_owned(), meaning: meaning.to_owned() }
+        });
+        let parts = parts.collect_vec();
+        let candidates = scoring.nodes.iter().map(|scored| Scored {
+            node: self.candidate_name(alloc, &scored.node).to_owned(),
+            chosen: scored.node == alloc.node,
+            score: scored.score,
+            parts: parts.iter().map(|part| scored.parts.get(&part.name).copied().unwrap_or_default()).collect(),
+        });
+        let decision = Decision { funnel: funnel(scoring), candidates: candidates.collect(), parts };
+        (self.why_here(alloc, scoring), Some(decision).filter(|it| !it.candidates.is_empty()))
+    }
+
+    /// Nomad's scores give only the IDs of the other nodes.
+    fn candidate_name<'n>(&'n self, alloc: &Alloc, node: &'n NodeId) -> &'n str {
+        if self.audience.reads.nodes || *node == alloc.node { self.cluster().node_name(node) } else { node.short() }
+    }
+
+    fn why_here(&self, alloc: &Alloc, scoring: &Scoring) -> String {
+        let (name, job) = (self.cluster().node_name(&alloc.node), self.cluster().jobs.get(&alloc.key));
+        if let Some(job) = job.filter(|job| job.kind.is_per_node()) {
+            return format!("A {} job goes on every node that suits it, so no score decided this.", job.kind.word());
+        }
+        let (chosen, rivals): (Vec<_>, Vec<_>) = scoring.nodes.iter().partition(|it| it.node == alloc.node);
+        let Some(chosen) = chosen.first() else {
+            return format!("Nomad recorded no score for {name}, so it cannot be said why it was chosen.");
+        };
+        let odd = scoring.nodes.iter().filter(|it| it.score.0.is_none()).map(|it| self.candidate_name(alloc, &it.node));
+        let odd = odd.collect_vec();
+        if !odd.is_empty() {
+            let nodes = text::list(&odd, 3);
+            return format!(
+                "What Nomad recorded for {nodes} is not a finite score, so the scores do not explain its choice."
+            );
+        }
+        let value = |scored: &NodeScore| scored.score.0.unwrap_or_default();
+        let Some(rival) = rivals.iter().max_by(|a, b| value(a).total_cmp(&value(b))) else {
+            let is_sticky = job.and_then(|job| job.group(&alloc.group)).is_some_and(|it| it.has(Trait::StickyDisk));
+            return match scoring.filtered.saturating_add(scoring.exhausted) {
+                0 if is_sticky => {
+                    format!("{name} was the only node scored: a sticky disk keeps to its node if it can.")
+                }
+                0 => format!("{name} was the only node that Nomad scored."),
+                _ => format!("{name} was the only one that could take it, of the nodes that Nomad looked at."),
+            };
+        };
+        let (other, ours, theirs) = (self.candidate_name(alloc, &rival.node), chosen.score, rival.score);
+        match value(chosen) - value(rival) {
+            0.0 => {
+                let tied = rivals.iter().filter(|it| it.score == ours).map(|it| self.candidate_name(alloc, &it.node));
+                format!("{} each scored {ours}, and chance decided.", text::list([name].into_iter().chain(tied), 5))
+            }
+            lead if lead < 0.0 => {
+                format!("{name} scored {ours}, below the {theirs} of {other}. Nomad's record does not say why it won.")
+            }
+            lead if lead < HAIR => format!("{name} scored highest, with {ours}, but by less than {HAIR} over {other}."),
+            _ => format!(
+                "{name} scored highest, with {ours}. Next came {other} with {theirs}{}.",
+                handicap(chosen, rival)
+            ),
+        }
+    }
+}
+
+/// The part on which the rival lost most.
+fn handicap(chosen: &NodeScore, rival: &NodeScore) -> String {
+    let part = |scored: &NodeScore, name: &str| scored.parts.get(name).copied().unwrap_or_default().0;
+    let losses = PARTS.iter().filter_map(|(name, .., clause)| Some((part(chosen, name)? - part(rival, name)?, clause)));
+    let worst = losses.filter(|(loss, _)| *loss >= HAIR).max_by(|(a, _), (b, _)| a.total_cmp(b));
+    worst.map(|(_, clause)| format!(": {clause}")).unwrap_or_default()
+}
+
+fn funnel(Scoring { evaluated, filtered, exhausted, nodes }: &Scoring) -> String {
+    let scored = evaluated.saturating_sub(*filtered).saturating_sub(*exhausted).max(nodes.len());
+    let fates = [
+        (*filtered, "was ruled out", "were ruled out"),
+        (*exhausted, "had no room", "had no room"),
+        (scored, "was scored", "were scored"),
+    ];
+    let fates = fates.into_iter().filter(|(count, ..)| *count > 0);
+    let fates = fates.map(|(count, one, many)| format!("{} {}", number(count as i64), agree(count, one, many)));
+    let kept = if scored > nodes.len() { format!(" It kept the best {}.", nodes.len()) } else { String::new() };
+    format!(
+        "Nomad takes nodes in random order, and stops once it has scored a few. It looked at {}: {}.{kept}",
+        text::count((*evaluated).max(nodes.len()), "node"),
+        text::list(fates, 3)
+    )
+}

@@ -1,0 +1,341 @@
+//! Each reason as a sentence that names the node, and as a label that does not.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use plimsoll_cluster::coverage::Cause;
+use plimsoll_cluster::fit::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
+use plimsoll_cluster::model::{
+    Constraint, DeviceRequest, Dimension, Job, JobKind, MASK, Node, Target, TaskEvent, Trouble, VolumeKind,
+};
+use plimsoll_shared::api::{Explanation, Holder, Room};
+use plimsoll_shared::domain::Standing;
+use plimsoll_shared::text::{self, number};
+
+use crate::Presenter;
+
+/// Past this many, the smaller holders of a resource are summed up.
+const HOLDERS_NAMED: usize = 4;
+
+/// A label, and what follows the node's name.
+type Words = (String, String);
+
+impl Presenter<'_> {
+    /// `starting`: the gap is still within its grace.
+    pub(crate) fn explain(&self, job: &Job, cause: &Cause, node: &Node, starting: bool) -> Explanation {
+        let (label, predicate) = match &cause.reason {
+            Reason::NotPlaced if starting => ("starting".to_owned(), "is about to get the job".to_owned()),
+            Reason::Pending { trouble, .. } if starting => {
+                ("starting".to_owned(), format!("is starting its copy{}", events(trouble)))
+            }
+            reason => self.words(job, reason, node),
+        };
+        let mut message = format!("{} {predicate}.", node.name);
+        let mut room = None;
+        if let Reason::Short { dimension, needs, allocatable, .. } = cause.reason {
+            let holders = self.holders(node, dimension);
+            if let Some((first, others)) = holders.split_first() {
+                let others =
+                    others.iter().map(|holder| format!(", {} {}", holder.name, number(holder.amount))).join("");
+                message += &format!(" {} holds {}{others}.", first.name, number(first.amount));
+            }
+            room = Some(Room { unit: dimension.unit().to_owned(), allocatable, needs, holders });
+        }
+        Explanation {
+            kind: cause.reason.kind(),
+            group: cause.group.clone(),
+            short: cause.reason.short(),
+            label,
+            message,
+            nomad_key: self.nomad_key(job, cause, node),
+            advice: self.advice(job, cause, node),
+            room,
+        }
+    }
+
+    fn holders(&self, node: &Node, dimension: Dimension) -> Vec<Holder> {
+        let held = self.analysis.load(&node.id).allocs().map(|a| (self.audience.name_of(&a.key), a.holds(dimension)));
+        let by_job = held.into_grouping_map().reduce(|sum, _, amount| sum.saturating_add(amount));
+        let mut holders = by_job.into_iter().map(|(name, amount)| Holder { name, amount }).collect_vec();
+        holders.retain(|holder| holder.amount > 0);
+        holders.sort_by_key(|holder| (Reverse(holder.amount), holder.name.clone()));
+        if holders.len() > HOLDERS_NAMED {
+            let rest = holders.split_off(HOLDERS_NAMED - 1);
+            let amount = rest.iter().map(|holder| holder.amount).fold(0, i64::saturating_add);
+            holders.push(Holder { name: text::count(rest.len(), "other job"), amount });
+        }
+        holders
+    }
+
+    fn words(&self, job: &Job, reason: &Reason, node: &Node) -> Words {
+        let name_of = |job| self.audience.name_of(job);
+        match reason {
+            Reason::Datacenter { wanted } => (
+                format!("in the datacenter {}", node.datacenter),
+                format!("is in the datacenter {}, and the job runs in {}", node.datacenter, text::list(wanted, 5)),
+            ),
+            Reason::NodePool { wanted } => (
+                format!("in the pool {}", node.pool),
+                format!("is in the pool {}, and the job runs in {wanted}", node.pool),
+            ),
+            Reason::Constraint(rule) => (
+                format!("not {}", self.rule(rule)),
+                format!(
+                    "fails the constraint {}: {}{}",
+                    self.rule(rule),
+                    self.found(rule, node),
+                    self.text_comparison(rule, node).unwrap_or_default()
+                ),
+            ),
+            Reason::DistinctHosts => {
+                ("distinct_hosts".into(), "already has a copy, and the job asks for distinct_hosts".into())
+            }
+            Reason::DistinctProperty { rule: Constraint { left, .. }, holders } => match self.value(left, node) {
+                None => (format!("no {left}"), format!("has no {left}, which the job's distinct_property needs")),
+                Some(value) => {
+                    let names = text::list(holders.iter().map(|id| self.cluster().node_name(id)).sorted().dedup(), 3);
+                    let limit =
+                        format!("distinct_property allows no more copies with that value than the job has on {names}");
+                    (format!("distinct_property on {left}"), format!("has {left} “{value}”, and {limit}"))
+                }
+            },
+            Reason::Unavailable(Standing::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),
+            Reason::Unavailable(standing) => (standing.word().into(), format!("is {}", standing.word())),
+            Reason::Implied(rule, need) => (
+                format!("not set up for {}", need.because),
+                format!("lacks {}, which the job needs for {}: {}", need.what, need.because, self.found(rule, node)),
+            ),
+            Reason::Driver { name, fault } => driver(name, fault),
+            Reason::Device { request, has, all } => device(request, *has, *all),
+            Reason::NetworkMode(mode) => (format!("no {mode} network"), format!("has no {mode} network")),
+            Reason::HostNetwork(port) => {
+                let label =
+                    format!("no host network {}", self.value(&port.host_network, node).unwrap_or(&port.host_network));
+                (label.clone(), format!("has {label} for the port {}", port.label))
+            }
+            Reason::HostVolume { source, fault } => self.host_volume(source, fault),
+            Reason::Csi { source, fault } => self.csi(source, fault),
+            Reason::PortCollision { number, holder } => (
+                "a port is booked twice".into(),
+                format!(
+                    "takes no job at all: port {number}, which {} holds, is also reserved or held by another",
+                    name_of(holder)
+                ),
+            ),
+            Reason::CoreCollision { core, holder } => (
+                "a reserved core is held".into(),
+                format!("takes no job at all: core {core}, which {} holds, is now reserved", name_of(holder)),
+            ),
+            Reason::StaticPort { label, number, holder: None } => {
+                (format!("port {number} reserved"), format!("reserves port {number} ({label}) for itself"))
+            }
+            Reason::StaticPort { label, number, holder: Some(holder) } if *holder == job.key => (
+                format!("port {number} held by the job itself"),
+                format!("has given port {number} ({label}) to another allocation of {holder}"),
+            ),
+            Reason::StaticPort { label, number, holder: Some(job) } => (
+                format!("port {number} held by {}", name_of(job)),
+                format!("has given port {number} ({label}) to {}", name_of(job)),
+            ),
+            Reason::DynamicPorts { needs } => {
+                ("out of dynamic ports".into(), format!("has too few dynamic ports left: the job needs {needs}"))
+            }
+            Reason::Bandwidth { needs, free } => (
+                "short of bandwidth".into(),
+                format!("has {} MBit/s free, and a task's network block asks for {}", number(*free), number(*needs)),
+            ),
+            Reason::DeviceCount { name, needs, free, holders } => {
+                let users = text::list(holders.iter().map(name_of).unique(), 3);
+                let users = if holders.is_empty() {
+                    ". Nomad does not mix models".to_owned()
+                } else {
+                    format!(". In use by {users}")
+                };
+                (format!("no {name} free"), format!("has {free} of the {needs} {name} that the job needs free{users}"))
+            }
+            Reason::MaxAllocs(limit) => (
+                "at its limit of allocations".into(),
+                format!("is at its limit of {}", text::count(*limit, "allocation")),
+            ),
+            Reason::Short { dimension, needs, free, allocatable } => {
+                (format!("short of {}", dimension.name()), shortage(*dimension, *needs, *free, *allocatable))
+            }
+            Reason::Failed { alloc, trouble } => {
+                let collected = if alloc.is_some() { "" } else { ", and that Nomad has since collected" };
+                ("failed".into(), format!("ran a copy that failed{collected}{}", events(trouble)))
+            }
+            Reason::TimedOut(_) => {
+                ("timed out".into(), "ran an allocation that was killed when it reached max_run_duration".into())
+            }
+            Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
+                "restarting after a fault".into(),
+                format!("has a copy that is pending after a fault{}", events(trouble)),
+            ),
+            Reason::Pending { trouble, .. } => {
+                ("stuck pending".into(), format!("has a copy that is stuck pending{}", events(trouble)))
+            }
+            Reason::Unfinished(_) => ("still running".into(), "is still running its copy".into()),
+            Reason::NotPlaced if self.cluster().is_paused() => {
+                ("scheduler paused".into(), "would take the job, but Nomad's scheduler is paused".into())
+            }
+            Reason::NotPlaced if job.kind == JobKind::Sysbatch => (
+                "no record of a run".into(),
+                "has no record of a run: it came too late for the job, or Nomad has collected its copy".into(),
+            ),
+            Reason::NotPlaced if self.has_stopped_alloc(job, node) => (
+                "stopped, not replaced".into(),
+                "had its allocation stopped, and Nomad does not replace it until the job is evaluated".into(),
+            ),
+            Reason::NotPlaced => {
+                ("fits now, not placed".into(), "would take the job now, but Nomad has not looked again".into())
+            }
+            Reason::Unknown(what) => ("cannot be judged".into(), format!("cannot be judged: {}", self.unjudged(what))),
+        }
+    }
+
+    fn has_stopped_alloc(&self, job: &Job, node: &Node) -> bool {
+        let allocs = self.cluster().allocs_on(&node.id).filter(|alloc| alloc.key == job.key);
+        allocs.max_by_key(|alloc| alloc.create_index).is_some_and(|newest| !newest.wanted && newest.migrating)
+    }
+
+    /// A further sentence, for a rule that orders two values of which one is no number.
+    fn text_comparison(&self, rule: &Constraint, node: &Node) -> Option<String> {
+        let text = self.value(rule.non_numeric_side(node)?, node).filter(|text| *text != MASK)?;
+        (self.audience.redaction.constraint(rule) == *rule)
+            .then(|| format!(". “{text}” is not a number, so Nomad compares the two values as text"))
+    }
+
+    fn host_volume(&self, source: &str, fault: &HostVolumeFault) -> Words {
+        let (label, but) = match fault {
+            HostVolumeFault::Absent => {
+                return (format!("no host volume {source}"), format!("has no host volume named {source}"));
+            }
+            HostVolumeFault::ReadOnly => ("read-only", "it is read-only, and the job writes".to_owned()),
+            HostVolumeFault::NotDynamic => ("static", "it is static, and the job's request is sticky".to_owned()),
+            HostVolumeFault::OtherNamespace => ("in another namespace", "it belongs to another namespace".to_owned()),
+            HostVolumeFault::NotReady(state) => ("not ready", format!("it is {state}, not ready")),
+            HostVolumeFault::Unsupported(modes) => {
+                ("in another mode", format!("not for {} use as a {}", modes.access, modes.attachment))
+            }
+            HostVolumeFault::Contradictory(modes) => {
+                ("wrongly requested", format!("the job's read_only is at odds with {}", modes.access))
+            }
+            HostVolumeFault::Written(job) => (
+                "in use",
+                format!("{} writes to it, and the job wants to be its only writer", self.audience.name_of(job)),
+            ),
+            HostVolumeFault::ClaimedOn(node) => {
+                ("claimed elsewhere", format!("the job sticks to the one on {}", self.cluster().node_name(node)))
+            }
+        };
+        (format!("host volume {source} {label}"), format!("has the host volume {source}, but {but}"))
+    }
+
+    fn csi(&self, source: &str, fault: &CsiFault) -> Words {
+        let (label, why) = match fault {
+            CsiFault::Absent => {
+                (format!("no CSI volume {source}"), "the job's namespace has no such volume".to_owned())
+            }
+            CsiFault::NoPlugin(plugin) => {
+                (format!("no CSI plugin {plugin}"), format!("it does not run the plugin {plugin}"))
+            }
+            CsiFault::Unhealthy(plugin, message) => (
+                format!("CSI plugin {plugin} unhealthy"),
+                format!("its plugin {plugin} is unhealthy, and says “{message}”"),
+            ),
+            CsiFault::Full(plugin, limit) => (
+                format!("CSI plugin {plugin} full"),
+                format!("its plugin {plugin} is at its limit of {}", number(*limit)),
+            ),
+            CsiFault::Topology => {
+                (format!("out of reach of {source}"), "it is outside the volume's topology".to_owned())
+            }
+            CsiFault::Unschedulable { .. } => {
+                (format!("{source} unschedulable"), "Nomad calls the volume unschedulable".to_owned())
+            }
+            CsiFault::ReadOnly => (format!("{source} read-only"), "it takes no writer, and the job writes".to_owned()),
+            CsiFault::Written(id) => {
+                let writer = self.cluster().alloc(id).map(|alloc| self.audience.name_of(&alloc.key));
+                let writer = writer.unwrap_or_else(|| "an allocation that is gone".to_owned());
+                (format!("{source} in use"), format!("it takes one writer, and {writer} has that claim"))
+            }
+        };
+        (label, format!("cannot mount the CSI volume {source}: {why}"))
+    }
+
+    fn unjudged(&self, what: &Unjudged) -> String {
+        match what {
+            Unjudged::Constraint(rule) | Unjudged::DeviceConstraint(rule) => {
+                format!("Plimsoll cannot evaluate the constraint {}", self.rule(rule))
+            }
+            Unjudged::Volume(VolumeKind::Other, source) => {
+                format!("Plimsoll does not know the type of the volume {source}")
+            }
+            Unjudged::Volume(_, source) => format!("the volume {source} could not be read"),
+            Unjudged::Quota(name) => {
+                format!("the job fits, but Plimsoll does not evaluate its namespace's quota, {name}")
+            }
+            Unjudged::Numa => "the job fits, but Plimsoll does not evaluate its numa block".to_owned(),
+            Unjudged::HiddenLoad => "the job fits beside the work that is in sight, but some may not be".to_owned(),
+        }
+    }
+
+    pub(crate) fn rule(&self, rule: &Constraint) -> String {
+        self.audience.redaction.constraint(rule).to_string().trim().to_owned()
+    }
+
+    /// What the node has for the side of the rule that is about it.
+    fn found(&self, rule: &Constraint, node: &Node) -> String {
+        let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
+        match self.value(side, node) {
+            None => "it has none".to_owned(),
+            Some("") => "it has an empty value".to_owned(),
+            Some(value) => format!("it has “{value}”"),
+        }
+    }
+}
+
+fn driver(name: &str, fault: &DriverFault) -> Words {
+    match fault {
+        DriverFault::Absent => (format!("no {name} driver"), format!("has no {name} driver")),
+        DriverFault::Undetected => (format!("{name} undetected"), format!("has not detected the {name} driver")),
+        DriverFault::Unhealthy(message) => {
+            (format!("{name} unhealthy"), format!("has an unhealthy {name} driver, which says “{message}”"))
+        }
+    }
+}
+
+fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize, all: usize) -> Words {
+    if all == 0 {
+        return (format!("no {name}"), format!("has no device {name}"));
+    }
+    let suited = if constraints.is_empty() { String::new() } else { format!(" with {}", text::list(constraints, 3)) };
+    (
+        format!("too few usable {name}"),
+        format!("can offer {has} of its {all} {name}, and the job needs {count} healthy{suited}"),
+    )
+}
+
+/// A further sentence, with the task's last event, and the fault before it.
+pub(crate) fn events(trouble: &Option<Box<Trouble>>) -> String {
+    let Some(Trouble { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
+    let quote = |event: &TaskEvent| match event.message.is_empty() {
+        true => format!("“{}”", event.kind),
+        false => format!("“{}: {}”", event.kind, event.message),
+    };
+    let before = fault.iter().filter(|fault| *fault != last).map(|fault| format!(", after {}", quote(fault))).join("");
+    format!(". The last event of {task} is {}{before}", quote(last))
+}
+
+fn shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
+    let (short, unit) = (needs.saturating_sub(free), dimension.unit());
+    let (lack, ask) = match dimension {
+        Dimension::Cores => (format!("{} short", text::count(short as usize, "core")), number(needs)),
+        _ => (format!("{} {unit} short of {}", number(short), dimension.name()), format!("{} {unit}", number(needs))),
+    };
+    let left = match free {
+        ..0 => format!("its {} are overdrawn by {}", number(allocatable), number(free.saturating_neg())),
+        _ => format!("{} of {} {} free", number(free), number(allocatable), text::agree(free as usize, "is", "are")),
+    };
+    format!("is {lack}: it needs {ask}, and {left}")
+}

@@ -1,0 +1,131 @@
+//! An anonymized snapshot has other names, and the same verdicts and plans.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fit::Ask;
+use plimsoll_cluster::fixtures::{Recipe, cluster, deploy, node, seeded, service, system};
+use plimsoll_cluster::model::Constraint;
+use plimsoll_cluster::model::*;
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_engine::plan::Options;
+use plimsoll_present::fixtures;
+use plimsoll_shared::domain::ReasonKind;
+use plimsoll_shared::time::Timestamp;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::viewer;
+
+/// As it is written and read back, with its text.
+fn anonymized(cluster: &Cluster) -> (Cluster, String) {
+    let text = serde_json::to_string(&Snapshot::of(cluster, &viewer().redaction, Timestamp(0)).anonymized()).unwrap();
+    (serde_json::from_str::<Snapshot>(&text).unwrap().into_cluster(), text)
+}
+
+/// For each group and node, in the order of their keys.
+fn verdicts(cluster: &Cluster) -> Vec<Vec<(ReasonKind, Option<i64>)>> {
+    let analysis = Analysis::new(cluster.clone());
+    let asks = cluster.jobs.values().flat_map(|job| job.groups.iter().map(|group| Ask::new(cluster, job, group)));
+    let on_each = |ask: Ask| {
+        let reasons = cluster.nodes.values().map(|node| ask.fit(node, analysis.load(&node.id)));
+        reasons.map(|all| all.iter().map(|reason| (reason.kind(), reason.short())).collect()).collect_vec()
+    };
+    asks.flat_map(on_each).collect()
+}
+
+fn value() -> impl Strategy<Value = &'static str> {
+    select(vec![
+        "",
+        "acme-a",
+        "acme-b",
+        "acme-a, acme-b",
+        "acme-b,acme-a",
+        "7",
+        "10",
+        "123456789012",
+        "1.2.3",
+        "1.2.3-acme",
+        "192.0.2.7",
+        "true",
+        "linux",
+        "^acme-[ab]$",
+        "(",
+        ">= 1.2, < 2",
+        "> 1.2.3-acme",
+        "default",
+    ])
+}
+
+fn rule() -> impl Strategy<Value = Constraint> {
+    let target =
+        || select(vec!["${meta.acme}", "${attr.acme.kernel}", "${node.class}", "${node.datacenter}", "${acme}"]);
+    let operands = "= != < >= regexp version semver set_contains set_contains_any is_set is_not_set distinct_property";
+    (target(), select(operands.split(' ').collect_vec()), prop_oneof![4 => value(), 1 => target()])
+        .prop_map(|(left, operand, right)| Constraint::new(left, operand, right))
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn any_rule_judges_each_node_as_before(
+        nodes in prop::collection::vec([value(), value(), value(), value()], 5),
+        rules in prop::collection::vec(rule(), 1..5),
+        datacenter in select(vec!["*", "acme-*", "*-b", "acme-a", "no*acme"]),
+    ) {
+        let nodes = nodes.iter().enumerate().map(|(number, [meta, attribute, class, datacenter])| Node {
+            meta: [("acme".to_owned(), meta.to_string())].into(),
+            attributes: [("acme.kernel".to_owned(), attribute.to_string())].into(),
+            class: class.to_string(),
+            datacenter: datacenter.to_string(),
+            ..node(&format!("acme-{number}"))
+        });
+        let mut cluster = cluster(nodes);
+        for (number, rule) in rules.into_iter().enumerate() {
+            let job = Job { constraints: vec![rule], datacenters: vec![datacenter.into()], ..service(&format!("acme/acme{number}"), 2, 10) };
+            deploy(&mut cluster, job, &["acme-0"]);
+        }
+        let (renamed, text) = anonymized(&cluster);
+        prop_assert_eq!(verdicts(&renamed), verdicts(&cluster));
+        prop_assert!(["acme", "192.0.2", "123456789012"].iter().all(|own| !text.contains(own)), "{}", text);
+    }
+}
+
+#[test]
+fn a_plan_makes_the_same_moves_under_other_names() {
+    for seed in 0..5 {
+        let cluster = Recipe { nodes: 11, allocs: 80, system_jobs: 2, ..Recipe::unbalanced(seed) }.cluster();
+        let outline = |cluster: &Cluster| {
+            let plan = fixtures::plan(cluster, &Options::default()).unwrap();
+            let place = |id| cluster.nodes.keys().position(|other| *other == id);
+            let moves = plan.moves.into_iter().map(|it| (place(it.from_id), place(it.to_id), it.memory, it.goal));
+            (plan.before, plan.after, moves.collect_vec())
+        };
+        assert!(!outline(&cluster).2.is_empty());
+        assert_eq!(outline(&anonymized(&cluster).0), outline(&cluster), "seed {seed}");
+    }
+}
+
+#[test]
+fn nomads_own_constraints_and_the_opt_out_keep_their_meaning_and_free_text_goes() {
+    let event =
+        |message: &str| NodeEvent { index: 1, at: Timestamp(0), kind: NodeEventKind::Other, message: message.into() };
+    let opt_out = BTreeMap::from([OPT_OUT, ("plimsoll.owner", "acme")].map(|(key, value)| (key.into(), value.into())));
+    let old = Node {
+        attributes: [("consul.acme.version".into(), "1.6.0.1".into())].into(),
+        events: vec![event("Node heartbeat missed"), event("acme is unhealthy")],
+        meta: opt_out.clone(),
+        ..node("acme")
+    };
+    let (mut cluster, mut job) = (cluster([old]), Job { meta: opt_out, ..system("acme", 10) });
+    job.groups[0].constraints.push(Constraint::new("${attr.consul.acme.version}", "semver", ">= 1.8.0"));
+    job.groups[0].traits.insert(Trait::ConsulService);
+    cluster.put_job(job);
+
+    let (renamed, text) = anonymized(&cluster);
+    assert_eq!(verdicts(&renamed), [[(ReasonKind::ImpliedConstraint, None)]]);
+    assert!(!text.contains("acme") && text.contains("Node heartbeat missed"), "{text}");
+    assert_eq!(text.matches(r#""plimsoll.move":"never""#).count(), 2);
+}

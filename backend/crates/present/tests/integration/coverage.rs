@@ -1,0 +1,177 @@
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
+use plimsoll_cluster::model::{Cluster, Constraint, Node, NodeStatus, Port, Resources, Sight};
+use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_engine::plan::Options;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::fixtures::situation;
+use plimsoll_present::{Audience, Listing, Presenter, view};
+use plimsoll_shared::domain::{Feed, Scope, Setting};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::time::Timestamp;
+use plimsoll_shared::url::{Link, Place, Wish};
+
+use crate::viewer;
+
+fn told_to(audience: &Audience, cluster: Cluster) -> String {
+    let (situation, options) = (situation(cluster), Options::default());
+    let jobs = Presenter::new(&situation, audience, &options).unwrap().coverage_report(Listing::AllWithRemedies).jobs;
+    let lines = jobs.iter().flat_map(|job| {
+        let reasons = job.listed().iter().flat_map(|node| {
+            node.reasons.iter().map(|reason| &reason.message).chain(node.remedy.iter().map(|remedy| &remedy.message))
+        });
+        [format!("{} {} ({:?})", job.key, job.headline, job.tone)].into_iter().chain(reasons.cloned())
+    });
+    lines.collect_vec().join("\n")
+}
+
+fn told(cluster: Cluster) -> String {
+    told_to(&viewer(), cluster)
+}
+
+fn all_pages(situation: &Situation, audience: &Audience) -> String {
+    let places = [
+        Place::Overview,
+        Place::Placement,
+        Place::Coverage,
+        Place::Scheduler([(Setting::PreemptService, "on".to_owned())].into()),
+        Place::JobCoverage(JobKey::new("default", "autoscaler")),
+        Place::Job(JobKey::new("default", "web")),
+        Place::WhatIf(Wish { memory: Some("4000".into()), ..Wish::default() }),
+        Place::Node("node-01".into()),
+        Place::Node("node-12".into()),
+        Place::Rebalance(Scope::default().into()),
+        Place::Drain(vec!["node-12".into()]),
+    ];
+    let lenses = ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];
+    let links = places.map(Link::from).into_iter().chain(lenses.map(|lens| Link::parse(&format!("/placement?{lens}"))));
+    serde_json::to_string(&links.map(|link| view(situation, audience, &link, &Options::default()).0).collect_vec())
+        .unwrap()
+}
+
+#[test]
+fn eleven_of_twelve_is_explained() {
+    insta::assert_snapshot!(told(eleven_of_twelve()), @r"
+    autoscaler 11/12 (Bad)
+    node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
+    Moving one allocation would make room.
+    ");
+}
+
+#[test]
+fn every_reason_is_given_with_who_holds_the_room() {
+    let overdrawn =
+        Node { reserved: Resources { memory: 3000, ..Resources::default() }, drivers: [].into(), ..node("n") };
+    let mut cluster = cluster([overdrawn]);
+    let (mut old, mut agent) = (service("old", 1, 700), system("agent", 64));
+    let port = Port { label: "http".into(), number: Some(80), host_network: "default".into(), ignore_collision: false };
+    old.groups[0].network.ports.push(port.clone());
+    agent.groups[0].network.ports.push(port);
+    deploy(&mut cluster, old, &["n"]);
+    for (name, memory) in [("a", 400), ("b", 30), ("c", 20), ("d", 10)] {
+        deploy(&mut cluster, service(name, 1, memory), &["n"]);
+    }
+    cluster.put_job(agent);
+    insta::assert_snapshot!(told(cluster), @r"
+    agent 0/1 (Bad)
+    n has no docker driver.
+    n has given port 80 (http) to old.
+    n is 128 MB short of memory: it needs 64 MB, and its 1,096 are overdrawn by 64. old holds 700, a 400, b 30, 2 other jobs 30.
+    ");
+}
+
+#[test]
+fn an_unavailable_node_is_never_hidden_and_a_lost_copy_covers_nothing() {
+    let mut cluster =
+        cluster([node("a"), Node { eligible: false, ..node("b") }, Node { status: NodeStatus::Down, ..node("c") }]);
+    deploy(&mut cluster, system("agent", 64), &["a", "c"]);
+    cluster.put_job(plimsoll_cluster::model::Job { pool: "gpu".into(), ..system("nowhere", 64) });
+    insta::assert_snapshot!(told(cluster), @r"
+    agent 1/1, 1 ineligible, 1 down (Warning)
+    b is marked ineligible.
+    c is down.
+    nowhere 0/0 (Warning)
+    a is in the pool default, and the job runs in gpu.
+    b is in the pool default, and the job runs in gpu.
+    c is in the pool default, and the job runs in gpu.
+    ");
+}
+
+#[test]
+fn a_rule_that_is_not_evaluated_is_unknown_and_never_fits() {
+    let mut cluster = cluster([node("n")]);
+    let mut agent = system("agent", 64);
+    agent.constraints.push(Constraint::new("${meta.rack}", "sounds_like", "1"));
+    cluster.put_job(agent);
+    insta::assert_snapshot!(told(cluster), @r"
+    agent 0/1 (Unknown)
+    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.rack} sounds_like 1.
+    ");
+}
+
+#[test]
+fn an_incomplete_picture_shows_no_green_and_no_plan() {
+    let mut whole = eleven_of_twelve();
+    deploy(&mut whole, system("tiny", 1), &(1..=12).map(|number| format!("node-{number:02}")).collect_vec());
+    let pages = all_pages(&situation(whole.clone()), &viewer());
+    assert!(
+        pages.contains(r#""tone":"good""#) && pages.contains(r#""alloc":"#) && pages.contains(r#""remedy":{"moves""#)
+    );
+
+    let (mut partial, mut unreadable) = (whole.clone(), whole.clone());
+    Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
+    Arc::make_mut(&mut unreadable.facts).unreadable.insert("allocation x".into(), "it is odd".into());
+    let stale = Situation { feed: Feed::Away { since: None, cause: String::new() }, ..situation(whole) };
+    for incomplete in [situation(partial), situation(unreadable), stale] {
+        let pages = all_pages(&incomplete, &viewer());
+        assert!(
+            !pages.contains(r#""tone":"good""#)
+                && !pages.contains(r#""alloc":"#)
+                && !pages.contains(r#""remedy":{"moves""#)
+        );
+    }
+}
+
+#[test]
+fn work_in_a_hidden_namespace_shows_as_load_without_a_name() {
+    let audience = Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() };
+    let mut cluster = eleven_of_twelve();
+    cluster.put_job(system("shop/kiosk", 5000));
+    cluster.put_job(service("web", 1, 4000));
+    let pages = all_pages(&situation(cluster.clone()), &audience);
+    assert!(["shop", "cache", "kiosk"].iter().all(|word| !pages.contains(word)), "{pages}");
+    insta::assert_snapshot!(told_to(&audience, cluster), @r"
+    autoscaler 11/12 (Bad)
+    node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. other work holds 3,996.
+    Moving one allocation would make room.
+    ");
+}
+
+#[test]
+fn redacted_meta_is_masked_in_reasons_and_unknown_in_a_snapshot() {
+    let mut cluster = cluster([Node { meta: [("API_TOKEN".to_owned(), "hunter2".to_owned())].into(), ..node("n") }]);
+    let mut agent = system("agent", 64);
+    agent.constraints.push(Constraint::new("${meta.API_TOKEN}", "=", "hunter3"));
+    cluster.put_job(agent);
+    let snapshot = Snapshot::of(&cluster, &viewer().redaction, Timestamp(0));
+    assert!(!serde_json::to_string(&snapshot).unwrap().contains("hunter"));
+    insta::assert_snapshot!(format!("{}\n{}", told(cluster), told(snapshot.into_cluster())), @r"
+    agent 0/0 (Warning)
+    n fails the constraint ${meta.API_TOKEN} = [redacted]: it has “[redacted]”.
+    agent 0/1 (Unknown)
+    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.API_TOKEN} = [redacted].
+    ");
+}
+
+#[test]
+fn absurd_figures_do_not_overflow() {
+    let mut cluster = eleven_of_twelve();
+    let extreme = |amount| Resources { cpu: amount, memory: amount, disk: amount };
+    cluster.put_node(Node { total: extreme(i64::MIN), reserved: extreme(i64::MAX), ..node("node-01") });
+    cluster.put_node(Node { total: extreme(i64::MAX), reserved: extreme(i64::MIN), ..node("node-02") });
+    deploy(&mut cluster, service("huge", 2, i64::MAX), &["node-12", "node-12"]);
+    cluster.put_job(system("vast", i64::MAX));
+    assert!(all_pages(&situation(cluster), &viewer()).contains("9,223,372,036,854,775,807"));
+}

@@ -1,0 +1,81 @@
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
+use plimsoll_cluster::model::{Cluster, Job, Node, Scheduler, Sight};
+use plimsoll_engine::reevaluate::check;
+use plimsoll_present::fixtures::situation;
+use plimsoll_shared::domain::{EffectKind, Evaluation, Scope};
+
+use crate::present;
+
+fn preview(cluster: &Cluster) -> Result<Evaluation, String> {
+    present(&situation(cluster.clone()), |it| it.evaluation(&Scope::default())).map_err(|why| why.detail)
+}
+
+fn effects(cluster: &Cluster) -> Vec<(EffectKind, String)> {
+    preview(cluster).unwrap().jobs.remove(0).effects.into_iter().map(|effect| (effect.kind, effect.node)).collect_vec()
+}
+
+/// Preemption is on, and `agent` would fit on `a`.
+fn with_a_gap() -> Cluster {
+    let mut cluster = cluster([node("a"), node("b")]);
+    Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { system_jobs_preempt: true, ..Scheduler::default() });
+    deploy(&mut cluster, system("agent", 2000), &["b"]);
+    cluster
+}
+
+fn crowd(cluster: &mut Cluster, memory: i64) {
+    deploy(cluster, Job { priority: 40, ..service("minor", 1, memory) }, &["a"]);
+}
+
+#[test]
+fn the_preview_names_every_node_where_something_would_be_stopped() {
+    let mut cluster = with_a_gap();
+    assert_eq!(effects(&cluster), [(EffectKind::Starts, "a".into())]);
+
+    crowd(&mut cluster, 3000);
+    cluster.put_node(Node { eligible: false, ..node("c") });
+    cluster.put_node(Node { pool: "other".into(), ..node("d") });
+    deploy(&mut cluster, system("agent", 2000), &["b", "c", "d"]);
+    cluster.put_job(Job { version: 1, ..system("agent", 2000) });
+    let kinds = [EffectKind::Preempts, EffectKind::Updates, EffectKind::StopsOutdated, EffectKind::StopsUnwanted];
+    assert_eq!(effects(&cluster), kinds.into_iter().zip(["a", "b", "c", "d"].map(String::from)).collect_vec());
+}
+
+#[test]
+fn two_jobs_that_each_fit_may_preempt_together() {
+    let mut cluster = with_a_gap();
+    crowd(&mut cluster, 2000);
+    assert_eq!(effects(&cluster), [(EffectKind::Starts, "a".into())]);
+    deploy(&mut cluster, system("other", 2000), &["b"]);
+    assert_eq!(effects(&cluster), [(EffectKind::Preempts, "a".into())]);
+}
+
+#[test]
+fn it_is_refused_if_it_would_do_harm_that_was_not_previewed() {
+    let approved = preview(&with_a_gap()).unwrap();
+    let after = |edit: fn(&mut Cluster)| {
+        check(&approved, &Analysis::new(with_a_gap()).edit(edit)).map_or_else(|why| why.to_string(), |()| "fine".into())
+    };
+    let edits: [fn(&mut Cluster); 4] = [
+        |cluster| cluster.put_node(node("new")),
+        |cluster| crowd(cluster, 3000),
+        |cluster| cluster.put_job(Job { version: 1, ..system("agent", 2000) }),
+        |cluster| Arc::make_mut(&mut cluster.facts).sight = Sight::Partial,
+    ];
+    insta::assert_snapshot!(edits.map(after).join("\n"), @r"
+    fine
+    evaluating agent now may evict work of a lower priority on a, which the preview did not say; preview it again
+    agent is no longer the running system job that was previewed; preview it again
+    NOMAD_TOKEN sees only part of the cluster, so nodes may be fuller than they look
+    ");
+}
+
+#[test]
+fn it_is_not_offered_where_it_would_close_no_gap() {
+    let mut cluster = with_a_gap();
+    deploy(&mut cluster, service("equal", 1, 3000), &["a"]);
+    assert_eq!(preview(&cluster).unwrap_err(), "No system job has a gap that an evaluation would close.");
+}

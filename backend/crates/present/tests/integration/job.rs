@@ -1,0 +1,59 @@
+//! Where a job's copies are, and how it meets its own spread.
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
+use plimsoll_cluster::model::{Cluster, Node, Spread};
+use plimsoll_present::fixtures::{aiming, plan, situation};
+use plimsoll_shared::api::pages::{JobPage, Page};
+use plimsoll_shared::domain::{Goal, Tone};
+use proptest::prelude::*;
+
+/// Nodes `a1`, `a2`, `b1` and `c1` are in the racks of their letters, and `x` is in none.
+fn spread_over_racks(key: &str, targets: &[(&str, i64)], homes: &[&str]) -> Cluster {
+    let racked = |name: &str| Node { meta: [(key.to_owned(), name[..1].to_owned())].into(), ..node(name) };
+    let mut cluster = cluster(["a1", "a2", "b1", "c1"].map(racked).into_iter().chain([node("x")]));
+    let mut job = service("web", homes.len(), 100);
+    let targets = targets.iter().map(|(value, percent)| (value.to_string(), *percent)).collect();
+    job.groups[0].spreads = vec![Spread { attribute: format!("${{meta.{key}}}"), weight: 50, targets }];
+    deploy(&mut cluster, job, homes);
+    cluster
+}
+
+fn page(cluster: Cluster) -> Box<JobPage> {
+    let Page::Job(page) = crate::page_at(&situation(cluster), "/jobs/default/web") else { panic!() };
+    page
+}
+
+fn told(cluster: Cluster) -> String {
+    let page = page(cluster);
+    let spread = &page.spreads[0];
+    let shares = spread.shares.iter().map(|it| format!("{} has {} of {}..{}", it.value, it.has, it.least, it.most));
+    format!("{:?}: {}\n  {} {}", page.answer.tone, page.answer, spread.verdict, shares.format(", "))
+}
+
+#[test]
+fn a_job_says_where_its_copies_are_and_how_far_that_is_from_its_spread() {
+    let cases = [
+        spread_over_racks("rack", &[], &["a1", "a2", "b1", "c1"]),
+        spread_over_racks("rack", &[], &["a1", "a1", "a1", "x"]),
+        spread_over_racks("rack", &[("a", 50), ("gone", 25)], &["a1", "a2", "b1", "c1"]),
+        spread_over_racks("secret_rack", &[("a", 100)], &["a1"]),
+    ];
+    insta::assert_snapshot!(cases.map(told).join("\n"));
+}
+
+proptest! {
+    #![proptest_config(plimsoll_cluster::fixtures::seeded(48))]
+
+    #[test]
+    fn the_page_and_the_planner_agree_on_whether_a_spread_is_met(
+        homes in prop::collection::vec(prop::sample::select(vec!["a1", "a2", "b1", "c1", "x"]), 2..9),
+        targets in prop::sample::subsequence(vec![("a", 50), ("b", 30), ("gone", 10)], 0..=3),
+    ) {
+        let cluster = spread_over_racks("rack", &targets, &homes);
+        let off = plan(&cluster, &aiming(&[Goal::Stacking])).unwrap().before.off_spread;
+        let report = &page(cluster).spreads[0];
+        prop_assert_eq!(report.tone == Tone::Good, off == 0);
+        prop_assert!(off == 0 || report.verdict.starts_with(&off.to_string()), "{} against {}", report.verdict, off);
+    }
+}

@@ -1,0 +1,155 @@
+//! A cluster as plain sums, and the rules of a move read straight from the jobs. It shares no logic
+//! with the planner or the evaluator, and knows only what the fixtures put in a job.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Cluster, Constraint, Job, JobKind, Node, OPT_OUT};
+
+/// CPU and memory.
+pub type Size = [i64; 2];
+
+#[derive(Clone)]
+pub struct Ledger<'a> {
+    pub nodes: Vec<&'a Node>,
+    pub used: Vec<Size>,
+    pub copies: Vec<Copy<'a>>,
+    /// The system jobs that a node lacks, the highest priority first.
+    pub lacks: Vec<Vec<&'a Job>>,
+}
+
+#[derive(Clone)]
+pub struct Copy<'a> {
+    pub id: &'a str,
+    pub job: &'a Job,
+    pub home: usize,
+    pub at: usize,
+}
+
+pub fn size(job: &Job) -> Size {
+    [job.groups[0].tasks[0].cpu, job.groups[0].tasks[0].memory]
+}
+
+fn rules(job: &Job) -> impl Iterator<Item = &Constraint> {
+    job.constraints.iter().chain(&job.groups[0].constraints)
+}
+
+pub fn is_free(job: &Job) -> bool {
+    job.groups[0].count > 1
+        && !job.groups[0].has(plimsoll_cluster::model::Trait::NeverMigrates)
+        && !job.meta.contains_key(OPT_OUT.0)
+}
+
+pub fn has_distinct_hosts(job: &Job) -> bool {
+    rules(job).any(|rule| rule.operand == "distinct_hosts")
+}
+
+pub fn most_per_rack(job: &Job) -> Option<usize> {
+    rules(job).find(|rule| rule.operand == "distinct_property").map(|rule| rule.right.parse().unwrap())
+}
+
+pub fn suits(job: &Job, node: &Node) -> bool {
+    job.datacenters.iter().any(|wanted| wanted == "*" || *wanted == node.datacenter)
+        && rules(job).filter(|rule| rule.operand == "!=").all(|rule| rule.right != node.class)
+}
+
+impl<'a> Ledger<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        let nodes = cluster.nodes.values().map(|node| &**node).collect_vec();
+        let places: BTreeMap<_, _> = nodes.iter().enumerate().map(|(place, node)| (&node.id, place)).collect();
+        let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System).sorted_by_key(|job| -job.priority);
+        let lacks = vec![system.map(|job| &**job).collect_vec(); nodes.len()];
+        let mut ledger = Self { used: vec![[0; 2]; nodes.len()], copies: Vec::new(), lacks, nodes };
+        for alloc in cluster.allocs() {
+            let (job, at) = (&*cluster.jobs[&alloc.key], places[&alloc.node]);
+            ledger.add(at, job, 1);
+            ledger.lacks[at].retain(|lacking| lacking.key != job.key);
+            ledger.copies.extend((job.kind == JobKind::Service).then_some(Copy {
+                id: alloc.id.as_str(),
+                job,
+                home: at,
+                at,
+            }));
+        }
+        ledger
+    }
+
+    pub fn capacity(&self, node: usize) -> Size {
+        [self.nodes[node].total.cpu, self.nodes[node].total.memory]
+    }
+
+    pub fn has_room(&self, node: usize, job: &Job) -> bool {
+        (0..2).all(|part| self.used[node][part] + size(job)[part] <= self.capacity(node)[part])
+    }
+
+    pub fn siblings(&self, copy: usize) -> impl Iterator<Item = usize> {
+        let others = self.copies.iter().enumerate().filter(move |(other, _)| *other != copy);
+        others.filter(move |(_, other)| std::ptr::eq(other.job, self.copies[copy].job)).map(|(_, other)| other.at)
+    }
+
+    /// Whether all the job's rules would hold for the copy on that node, room aside.
+    pub fn belongs(&self, copy: usize, node: usize) -> bool {
+        let (job, rack) = (self.copies[copy].job, |node: usize| self.nodes[node].meta.get("rack"));
+        suits(job, self.nodes[node])
+            && !(has_distinct_hosts(job) && self.siblings(copy).contains(&node))
+            && most_per_rack(job)
+                .is_none_or(|most| self.siblings(copy).filter(|at| rack(*at) == rack(node)).count() < most)
+    }
+
+    pub fn allows(&self, copy: usize, to: usize) -> bool {
+        let Copy { job, home, at, .. } = self.copies[copy];
+        is_free(job) && at == home && to != home && self.has_room(to, job) && self.belongs(copy, to)
+    }
+
+    /// A system job starts as soon as it has room.
+    pub fn make(&mut self, copy: usize, to: usize) {
+        let Copy { job, at: from, .. } = self.copies[copy];
+        self.add(from, job, -1);
+        self.add(to, job, 1);
+        self.copies[copy].at = to;
+        for lacking in std::mem::take(&mut self.lacks[from]) {
+            if self.has_room(from, lacking) { self.add(from, lacking, 1) } else { self.lacks[from].push(lacking) }
+        }
+    }
+
+    fn add(&mut self, node: usize, job: &Job, copies: i64) {
+        (0..2).for_each(|part| self.used[node][part] += copies * size(job)[part]);
+    }
+
+    pub fn gaps(&self) -> usize {
+        self.lacks.iter().map(Vec::len).sum()
+    }
+
+    /// Of all the nodes together.
+    pub fn mean(&self) -> [f64; 2] {
+        let total = |part: usize| (0..self.nodes.len()).map(|node| self.capacity(node)[part]).sum::<i64>();
+        [0, 1].map(|part| self.used.iter().map(|used| used[part]).sum::<i64>() as f64 / total(part) as f64)
+    }
+
+    /// Each node's distance from the mean, in points.
+    pub fn deviations(&self) -> Vec<[f64; 2]> {
+        let mean = self.mean();
+        let share = |node: usize, part: usize| self.used[node][part] as f64 / self.capacity(node)[part] as f64;
+        (0..self.nodes.len()).map(|node| [0, 1].map(|part| 100.0 * (share(node, part) - mean[part]))).collect()
+    }
+
+    pub fn furthest(&self) -> f64 {
+        self.deviations().into_iter().flatten().map(f64::abs).fold(0.0, f64::max)
+    }
+
+    /// Of copies of one job that share a node.
+    pub fn pairs(&self) -> usize {
+        self.copies
+            .iter()
+            .counts_by(|copy| (&copy.job.key, copy.at))
+            .values()
+            .map(|copies| copies * (copies - 1) / 2)
+            .sum()
+    }
+
+    /// The copy and the node that a move of a plan names.
+    pub fn find(&self, planned: &plimsoll_shared::domain::Move) -> (usize, usize) {
+        let copy = self.copies.iter().position(|copy| copy.id == planned.alloc.as_str()).unwrap();
+        (copy, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())
+    }
+}

@@ -1,0 +1,215 @@
+//! What no plan may do, on random clusters, by a ledger that knows nothing of the planner.
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fit::{Ask, Load};
+use plimsoll_cluster::fixtures::{History, Recipe};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, OPT_OUT, Spread, Trait};
+use plimsoll_engine::plan::{Approved, Limits, Options, Stuck, propose};
+use plimsoll_present::fixtures::plan;
+use plimsoll_shared::domain::{Goal, Plan};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+
+use crate::exhaustive::{Verdict, judge, recipe};
+use crate::ledger::{Ledger, suits};
+
+/// Some nodes change their class and some jobs get a spread or opt out, after all is placed.
+fn meddled(recipe: Recipe) -> Cluster {
+    let (mut cluster, mut random) = (recipe.cluster(), fastrand::Rng::with_seed(!recipe.seed));
+    for node in cluster.nodes.clone().values().filter(|_| random.u8(..5) == 0) {
+        cluster.put_node(Node { class: "red".into(), ..Node::clone(node) });
+    }
+    for mut job in cluster.jobs.clone().values().filter(|job| job.kind == JobKind::Service).map(|job| Job::clone(job)) {
+        match random.u8(..12) {
+            0 | 1 => {
+                let attribute = "${node.datacenter}".into();
+                job.groups[0].spreads.push(Spread { attribute, weight: 100, targets: [].into() });
+                job.groups[0].traits.insert(Trait::Preferences);
+                job.constraints.clear();
+                job.datacenters = vec!["*".into()];
+            }
+            2 => job.meta.extend([(OPT_OUT.0.into(), OPT_OUT.1.into())]),
+            _ => {}
+        }
+        cluster.put_job(job);
+    }
+    cluster
+}
+
+/// How many more copies each job with a spread has in one datacenter than in the other, beyond one.
+fn lopsidedness(ledger: &Ledger) -> i64 {
+    let spread = ledger.copies.iter().filter(|copy| !copy.job.groups[0].spreads.is_empty());
+    let sides = spread.map(|copy| (&copy.job.key, if ledger.nodes[copy.at].datacenter == "dc0" { 1 } else { -1 }));
+    sides.into_grouping_map().sum().into_values().map(|lead: i64| (lead.abs() - 1).max(0)).sum()
+}
+
+fn beyond_the_band(ledger: &Ledger, tolerance: f64) -> f64 {
+    ledger.deviations().into_iter().flatten().map(|points| (points.abs() - tolerance).max(0.0)).sum()
+}
+
+/// The cluster once the ledger's moves are made, with new IDs as Nomad would give.
+fn landed(cluster: &Cluster, ledger: &Ledger) -> Cluster {
+    let mut after = cluster.clone();
+    for copy in ledger.copies.iter().filter(|copy| copy.at != copy.home) {
+        let old = cluster.alloc(&copy.id.into()).unwrap();
+        after.remove_alloc(&old.id);
+        let (id, node) = ((&format!("new-{}", old.id)).into(), ledger.nodes[copy.at].id.clone());
+        after.put_alloc(Alloc { id, node, ..Alloc::clone(old) });
+    }
+    for (place, lacked) in Ledger::of(cluster).lacks.into_iter().enumerate() {
+        for job in lacked.into_iter().filter(|job| !ledger.lacks[place].contains(job)) {
+            let (node, group) = (ledger.nodes[place], &job.groups[0]);
+            let new = Ask::new(cluster, job, group).placed(node, Load::EMPTY);
+            let id = (&format!("new-{}-{place}", job.key)).into();
+            after.put_alloc(Alloc { id, status: AllocStatus::Running, ..new });
+        }
+    }
+    after
+}
+
+/// The first rule that a plan breaks.
+fn breach<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<Ledger<'a>, String> {
+    let (start, has) = (Ledger::of(cluster), |goal| plan.aims.goals.contains(&goal));
+    let mut ledger = start.clone();
+    for planned in &plan.moves {
+        let ((copy, to), before) = (ledger.find(planned), ledger.clone());
+        let is_allowed = ledger.allows(copy, to);
+        ledger.make(copy, to);
+        let stacks = ledger.pairs() > before.pairs() || lopsidedness(&ledger) > lopsidedness(&before);
+        let tolerance = plan.aims.tolerance;
+        let unbalances = beyond_the_band(&ledger, tolerance) > beyond_the_band(&before, tolerance) + 1e-6;
+        let rules = [
+            (is_allowed, "is not allowed: it is pinned, moves twice, overfills or breaks a constraint"),
+            (planned.goal == Goal::Coverage || before.lacks[to].is_empty(), "takes room that a system job waits for"),
+            (planned.goal == Goal::Coverage || !has(Goal::Stacking) || !stacks, "worsens stacking"),
+            (
+                planned.goal != Goal::Pack || !has(Goal::Balance) || !unbalances || !is_one_band(&ledger),
+                "worsens balance",
+            ),
+            (has(planned.goal), "serves no goal that was chosen"),
+            (planned.chance >= 0.95, "is unlikely to land well"),
+            (planned.fence[0] == planned.from && !planned.fence.contains(&planned.to), "has a wrong fence"),
+            (planned.fence.len() <= plan.max_fence, "has too large a fence"),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(format!("{} {rule}", planned.label()));
+        }
+    }
+    let closed = start.gaps() - ledger.gaps();
+    if (plan.gaps.len(), plan.after.covered) != (closed, plan.before.covered + closed) {
+        return Err(format!("it closes {closed} gaps, and says otherwise"));
+    }
+    let furthest = plan.after.deviation.filter(|_| is_one_band(&ledger));
+    if furthest.is_some_and(|points| (points - ledger.furthest()).abs() > 0.1) {
+        return Err(format!("it leaves a node {} points from the mean, and says otherwise", ledger.furthest()));
+    }
+    Ok(ledger)
+}
+
+/// Some job could run on every node, so all are peers.
+fn is_one_band(ledger: &Ledger) -> bool {
+    ledger.copies.iter().any(|copy| ledger.nodes.iter().all(|node| suits(copy.job, node)))
+}
+
+fn recipes() -> impl Strategy<Value = Recipe> {
+    (select(&History::ALL), 3..10usize, 4..8usize, 0..3usize, 0.3..0.8, any::<u64>()).prop_map(
+        |(history, nodes, each, system_jobs, load, seed)| Recipe {
+            history,
+            nodes,
+            allocs: nodes * each,
+            system_jobs,
+            load,
+            seed,
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(plimsoll_cluster::fixtures::seeded(64))]
+
+    #[test]
+    fn a_plan_breaks_no_rule_is_approved_and_is_followed_by_none(
+        recipe in recipes(),
+        goals in subsequence(&Goal::ALL, 1..=5),
+        max_fence in select(&[3, 64, 64, 64]),
+        exact in prop::bool::weighted(0.1),
+    ) {
+        let (cluster, limits) = (meddled(recipe), Limits { max_fence, own_job: None });
+        let goals = Some(goals.into_iter().collect());
+        let options = Options { goals, max_moves: usize::MAX, exact, limits: limits.clone(), ..Options::default() };
+        let first = plan(&cluster, &options).unwrap();
+        let ledger = breach(&cluster, &first).map_err(TestCaseError::fail)?;
+        let again = plan(&landed(&cluster, &ledger), &options).unwrap();
+        // Two allocations may be able to trade places only by way of a third node. The plan then says so.
+        let moves_twice = again.moves.iter().any(|planned| planned.alloc.as_str().starts_with("new-"));
+        prop_assert_eq!(first.notes.iter().any(|note| note.starts_with("A second plan")), moves_twice);
+        prop_assert_eq!((again.moves.is_empty(), again.before), (!moves_twice, first.after));
+        if !first.moves.is_empty() {
+            prop_assert_eq!(Approved::check(first, &Analysis::new(cluster), &limits).err(), None);
+        }
+    }
+
+    #[test]
+    fn choosing_a_lower_goal_too_costs_no_higher_one(recipe in recipes()) {
+        let cluster = meddled(recipe);
+        let [without, with] = [&Goal::ALL[..3], &Goal::ALL].map(|goals| {
+            let goals = Some(goals.iter().copied().collect());
+            let left = plan(&cluster, &Options { goals, max_moves: usize::MAX, ..Options::default() }).unwrap().after;
+            (left.expected - left.covered, left.stacked + left.off_spread, left.drifted)
+        });
+        prop_assert!(with <= without, "{with:?} against {without:?}");
+    }
+
+    #[test]
+    fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(recipe in recipes(), max_moves in 0..6usize) {
+        let (cluster, options) = (meddled(recipe), Options { max_moves, ..Options::default() });
+        let first = plan(&cluster, &options).unwrap();
+        breach(&cluster, &first).map_err(TestCaseError::fail)?;
+        prop_assert!(first.moves.len() <= max_moves);
+        prop_assert_eq!(first, plan(&cluster, &options).unwrap());
+    }
+}
+
+#[test]
+fn the_ledger_catches_a_plan_that_is_tampered_with() {
+    let cluster =
+        meddled(Recipe { history: History::NodesAdded, nodes: 8, allocs: 50, system_jobs: 0, load: 0.6, seed: 1 });
+    let sound = plan(&cluster, &Options::default()).unwrap();
+    assert!(breach(&cluster, &sound).is_ok() && sound.moves.len() > 5);
+    let tamperings: [fn(&mut Plan); 3] = [
+        |plan| plan.moves.push(plan.moves[0].clone()),
+        |plan| plan.moves.iter_mut().for_each(|planned| planned.to_id = "n00007".into()),
+        |plan| plan.after.covered += 1,
+    ];
+    for tamper in tamperings {
+        let mut plan = sound.clone();
+        tamper(&mut plan);
+        assert!(breach(&cluster, &plan).is_err());
+    }
+}
+
+#[test]
+fn a_search_that_runs_out_of_effort_still_ends_with_the_fewest_moves() {
+    let options = Options { goals: Some([Goal::Coverage].into()), ..Options::default() };
+    // Exhaustive search takes too long on these to repeat it here.
+    for (seed, fewest) in [(1513, 6), (2498, 7)] {
+        let plan = plan(&recipe(seed).cluster(), &options).unwrap();
+        assert_eq!((plan.moves.len(), plan.after.covered), (fewest, plan.after.expected), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
+    // Eight moves would close its gaps.
+    let options = Options { goals: Some([Goal::Coverage].into()), ..Options::default() };
+    let proposal = propose(&Analysis::new(recipe(910).cluster()), &options).unwrap();
+    assert_eq!(proposal.shortcomings.iter().map(|open| &open.why).collect_vec(), [&Stuck::Undecided]);
+}
+
+#[test]
+fn gaps_are_closed_in_as_few_moves_as_exhaustive_search_needs() {
+    let verdicts = (0..100).map(|seed| judge(recipe(seed), 3_000)).counts();
+    assert_eq!([Verdict::TooLong, Verdict::Missed].map(|fault| verdicts.get(&fault)), [None, None]);
+    assert!(verdicts[&Verdict::Minimal] >= 40 && verdicts[&Verdict::Impossible] >= 3, "{verdicts:?}");
+}

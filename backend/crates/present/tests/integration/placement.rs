@@ -1,0 +1,134 @@
+//! What the heatmap's page, the page of a node and the search say of a small cluster.
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service};
+use plimsoll_cluster::model::{Cluster, DeviceSet, HeldDevice, Instance, Node, NodeStatus, Resources};
+use plimsoll_present::fixtures::situation;
+use plimsoll_shared::api::NodePage;
+use plimsoll_shared::api::pages::Page;
+use plimsoll_shared::chart::{Layout, Lens, Metric, Scene};
+use plimsoll_shared::url::Link;
+
+use crate::{page_at, present};
+
+fn scene(cluster: &Cluster, query: &str) -> Scene {
+    let link = Link::parse(&format!("/placement?{query}"));
+    let Page::Placement(page) = page_at(&situation(cluster.clone()), &link.subject().to_string()) else { panic!() };
+    Scene::of(&page, link.lens)
+}
+
+fn node_page(cluster: &Cluster, name: &str) -> NodePage {
+    present(&situation(cluster.clone()), |presenter| presenter.node_page(name))
+}
+
+#[test]
+fn each_metric_has_its_figure_or_says_why_not() {
+    let instances = [("a", true), ("b", true), ("c", false)].map(|(id, healthy)| Instance { id: id.into(), healthy });
+    let gpus = vec![DeviceSet { instances: instances.into(), ..DeviceSet::default() }];
+    let reserved = Resources { cpu: 0, memory: 96, disk: 99_000 };
+    let mut cluster = cluster([
+        Node { devices: gpus, reserved, ..node("a") },
+        node("b"),
+        Node { pool: "alone".into(), ..node("c") },
+        Node { status: NodeStatus::Down, ..node("d") },
+    ]);
+    deploy(&mut cluster, service("web", 3, 1_000), &["a", "a", "b"]);
+    cluster.edit_alloc(&"web-0".into(), |alloc| {
+        (alloc.memory_max, alloc.devices) = (Some(4_000), vec![HeldDevice { set: String::new(), id: "a".into() }]);
+    });
+    cluster.edit_alloc(&"web-2".into(), |alloc| alloc.memory_max = Some(-1));
+    let figures = Metric::ALL.iter().map(|metric| {
+        let scene = scene(&cluster, &format!("metric={}", metric.key()));
+        format!("{}: {}", metric.key(), scene.cells.iter().map(|cell| scene.scale().figure(cell)).join(", "))
+    });
+    insta::assert_snapshot!(figures.format("\n"), @r"
+    memory: 50%, 24%, 0%, down
+    cpu: 5%, 3%, 0%, down
+    disk: 60%, 1%, 0%, down
+    fullest: 60%, 24%, 0%, down
+    memory_max: 125%, 100%, 0%, down
+    devices: 50%, no devices, no devices, down
+    allocs: 2, 1, 0, down
+    missing: 0, 0, 0, down
+    distance: +13, −13, no peers, down
+    used_memory: no data, no data, no data, down
+    used_cpu: no data, no data, no data, down
+    ");
+}
+
+#[test]
+fn few_nodes_open_and_a_picked_job_is_counted_on_all() {
+    let many = (0..Lens::FEW).map(|number| node(&format!("spare-{number}")));
+    let mut cluster = cluster(many.chain([node("full")]));
+    deploy(&mut cluster, service("shop/a/b", 2, 100), &["full", "full"]);
+    let open = |query| scene(&cluster, query).cells.iter().filter(|cell| cell.blocks.is_some()).count();
+    assert_eq!(
+        [open(""), open("filter=spare"), open("filter=full"), open("view=inside")],
+        [0, Lens::FEW, 1, Lens::FEW + 1]
+    );
+    let copies = |query| scene(&cluster, query).cells[0].copies;
+    assert_eq!([copies("job=shop/a/b"), copies("job=a/b"), copies("job=b")], [2, 2, 0]);
+}
+
+#[test]
+fn the_grid_leads_with_stacking_however_large_the_cluster() {
+    let names = (0..200).map(|number| format!("n{number:03}")).collect_vec();
+    let mut cluster = cluster(names.iter().map(|name| node(name)));
+    (0..100)
+        .for_each(|number| deploy(&mut cluster, service(&format!("even-{number}"), 2, 1), &names[number..number + 2]));
+    deploy(&mut cluster, service("z-stacked", 4, 1), &["n199", "n199", "n199", "n198"]);
+    let scene = scene(&cluster, "view=jobs");
+    let grid = scene.grid.as_ref().unwrap();
+    let first = &grid.rows[0];
+    assert_eq!((&*first.label, first.total, first.stacked, first.on(&grid.columns[0])), ("z-stacked", 4, 2, 3));
+    let phone = Layout::new(&scene, 320, 600);
+    assert!(phone.pieces().iter().all(|(_, rect)| rect.right() <= 320));
+    let remark = format!(
+        "Shown are the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
+        phone.nodes()
+    );
+    assert_eq!(scene.remark(phone.nodes()), Some(remark));
+}
+
+#[test]
+fn a_redacted_value_cannot_be_guessed_with_a_filter() {
+    let meta = [("api_token", "hunter2"), ("rack", "r1")].map(|(key, value)| (key.to_owned(), value.to_owned()));
+    let cluster = cluster([Node { meta: meta.into(), ..node("n") }]);
+    let passes = |filter| scene(&cluster, &format!("filter={filter}")).shown().len();
+    assert_eq!([passes("meta.rack=r1"), passes("meta.api_token=hunter2")], [1, 0]);
+}
+
+#[test]
+fn namesakes_are_told_apart_and_a_mistyped_name_gets_suggestions() {
+    let mut cluster = eleven_of_twelve();
+    cluster.put_node(Node { id: "0123abcd-old".into(), status: NodeStatus::Down, ..node("node-01") });
+    let page = node_page(&cluster, "node-01");
+    assert_eq!(page.nodes.iter().map(|it| it.cell.id.as_str()).collect_vec(), ["node-01", "0123abcd-old"]);
+    assert!(
+        page.answer
+            .detail
+            .ends_with("one of 2 with this name. A node that was replaced stays until Nomad collects it.")
+    );
+    assert_eq!(node_page(&cluster, "0123abcd").answer.headline, "node-01 is down");
+    assert_eq!(node_page(&cluster, "Node12").similar[0], "node-12");
+    assert!(node_page(&cluster, "zebra").similar.is_empty());
+}
+
+#[test]
+fn a_search_puts_the_likeliest_first() {
+    let mut cluster = eleven_of_twelve();
+    cluster.put_node(Node { id: "5eed0000-1".into(), ..node("cache-host") });
+    let found = |typed: &str| {
+        let hits = present(&situation(cluster.clone()), |presenter| presenter.search(typed));
+        format!("{typed:?}: {} of {}", hits.hits.iter().take(3).map(|hit| &hit.name).join(", "), hits.matches)
+    };
+    insta::assert_snapshot!(["CACHE", "node-1", "5eed", "shop [2]", "autoscaler-3", " ", ".*"].map(found).join("\n"), @r#"
+    "CACHE": shop/cache, cache-host, shop/cache.cache[0] of 5
+    "node-1": node-10, node-11, node-12 of 3
+    "5eed": cache-host of 1
+    "shop [2]": shop/cache.cache[2] of 1
+    "autoscaler-3": autoscaler.autoscaler[3] of 1
+    " ":  of 0
+    ".*":  of 0
+    "#);
+}

@@ -1,0 +1,87 @@
+//! What is copied out of Plimsoll: commands, and Markdown.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
+use plimsoll_cluster::model::{Cluster, Job, Node, Scheduler};
+use plimsoll_present::Listing;
+use plimsoll_present::fixtures::situation;
+use plimsoll_shared::api::JobCoverage;
+use plimsoll_shared::api::markdown::{Occasion, markdown};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::time::Timestamp;
+use proptest::prelude::*;
+
+use crate::present;
+
+fn worst(cluster: Cluster) -> JobCoverage {
+    present(&situation(cluster), |it| it.coverage_report(Listing::All).jobs.remove(0))
+}
+
+fn summary(cluster: Cluster) -> String {
+    let occasion = Occasion { region: "global", now: Timestamp(0), when: "noon", address: Some("http://localhost/") };
+    markdown([&worst(cluster)], &occasion)
+}
+
+proptest! {
+    #![proptest_config(plimsoll_cluster::fixtures::seeded(64))]
+
+    #[test]
+    fn a_shell_hands_any_job_id_to_nomad_as_it_is(id in r#"[-a'"$`\\ ;&|(){}<>*?!#~é=]{1,10}"#) {
+        let mut cluster = cluster([node("n")]);
+        cluster.put_job(Job { key: JobKey::new("ops", &id), ..system("agent", 1) });
+        let command = worst(cluster).listed()[0].reasons[0].advice.command.clone();
+        let script = format!("nomad() {{ printf '%s\\n' \"$@\"; }}; {command}");
+        let printed = Command::new("/bin/sh").args(["-c", &script]).env("PATH", "/nonexistent").output().unwrap().stdout;
+        let end = if id.starts_with('-') { "--\n" } else { "" };
+        prop_assert_eq!(String::from_utf8(printed).unwrap(), format!("job\neval\n-region=global\n-namespace=ops\n{end}{id}\n"));
+    }
+}
+
+#[test]
+fn markdown_tells_the_gap_and_what_to_run() {
+    insta::assert_snapshot!(summary(eleven_of_twelve()));
+}
+
+#[test]
+fn names_cannot_break_out_of_markdown_and_like_nodes_are_told_once() {
+    let names = ["```@channel", "b\n```", "c", "d", "e"];
+    let mut cluster = cluster(names.map(|name| Node { drivers: [].into(), ..node(name) }));
+    cluster.put_job(system("`<!here>`", 1));
+    insta::assert_snapshot!(summary(cluster));
+}
+
+#[test]
+fn an_exhausted_node_says_what_preemption_does() {
+    let note = |is_on: Option<bool>, priority, memory| {
+        let mut cluster = cluster([node("n")]);
+        let scheduler = is_on.map(|system_jobs_preempt| Scheduler { system_jobs_preempt, ..Scheduler::default() });
+        Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
+        deploy(&mut cluster, Job { priority: 41, ..service("minor", 1, 1000) }, &["n"]);
+        deploy(&mut cluster, Job { priority: 90, ..service("major", 1, 3000) }, &["n"]);
+        let mut agent = Job { priority, ..system("agent", memory) };
+        agent.groups[0].tasks[0].cores = if memory == 1 { 3 } else { 0 };
+        cluster.put_job(agent);
+        worst(cluster).listed()[0].preemption.clone().unwrap().message
+    };
+    let on = Some(true);
+    let notes = [
+        note(Some(false), 51, 1096),
+        note(None, 51, 1096),
+        note(on, 51, 1096),
+        note(on, 50, 1096),
+        note(on, 51, 1097),
+        note(on, 50, 4097),
+        note(on, 51, 1),
+    ];
+    insta::assert_snapshot!(notes.join("\n"), @r"
+    Preemption is off for system jobs. Switched on, it would make room.
+    Preemption would make room if it is on. NOMAD_TOKEN may not read whether it is.
+    Preemption would make room at the job's next evaluation, by evicting other work.
+    Preemption does not help: the priorities are too close. The job has 50, and needs 51 to evict anything in its way.
+    Preemption does not help: there is too little that it may evict.
+    Preemption does not help: there is too little that it may evict.
+    Preemption does not help: it cannot free cores.
+    ");
+}

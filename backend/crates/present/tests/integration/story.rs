@@ -1,0 +1,157 @@
+//! A small cluster under `spread`, and the traces that Nomad leaves of what happens to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
+use plimsoll_cluster::model::*;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::fixtures::situation;
+use plimsoll_shared::ids::{AllocId, NodeId};
+use plimsoll_shared::time::Timestamp;
+
+/// 2026-12-25, 14:00 UTC.
+pub const START: Timestamp = Timestamp(1_798_207_200_000);
+
+pub type Plot = fn(&mut Story) -> &mut Story;
+
+/// Each step takes a minute and a place in the Raft log.
+pub struct Story {
+    pub cluster: Cluster,
+    steps: u64,
+}
+
+impl Story {
+    pub fn of(nodes: &[&str]) -> Self {
+        let mut story = Self { cluster: cluster([]), steps: 0 };
+        story.settings(|scheduler| (scheduler.algorithm, scheduler.system_jobs_preempt) = (Algorithm::Spread, true));
+        story.join(nodes);
+        story
+    }
+
+    /// Four nodes, each with one copy of four services: 40% of its memory.
+    pub fn even() -> Self {
+        let mut story = Self::of(&["a", "b", "c", "d"]);
+        for job in ["api", "mail", "queue", "web"] {
+            story.run(service(job, 4, 410), &["a", "b", "c", "d"]);
+        }
+        story
+    }
+
+    pub fn now(&self) -> Timestamp {
+        START + Duration::from_secs(60 * self.steps)
+    }
+
+    pub fn situation(&self) -> Situation {
+        Situation { now: self.now(), ..situation(self.cluster.clone()) }
+    }
+
+    pub fn facts(&mut self, edit: impl FnOnce(&mut Facts)) -> &mut Self {
+        edit(Arc::make_mut(&mut self.cluster.facts));
+        self
+    }
+
+    pub fn settings(&mut self, edit: impl FnOnce(&mut Scheduler)) -> &mut Self {
+        self.facts(|facts| edit(facts.scheduler.as_mut().unwrap()))
+    }
+
+    pub fn join(&mut self, names: &[&str]) -> &mut Self {
+        self.steps += 1;
+        for name in names {
+            let event =
+                NodeEvent { index: 0, at: self.now(), kind: NodeEventKind::Other, message: "Node registered".into() };
+            self.cluster.put_node(Node { create_index: self.steps, events: vec![event], ..node(name) });
+        }
+        self
+    }
+
+    pub fn node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) -> &mut Self {
+        let mut node = Node::clone(&self.cluster.nodes[&NodeId::from(name)]);
+        edit(&mut node);
+        self.cluster.put_node(node);
+        self
+    }
+
+    pub fn run(&mut self, job: Job, nodes: &[&str]) -> &mut Self {
+        self.steps += 1;
+        let (key, create_index, created_at) = (job.key.clone(), self.steps, Some(self.now()));
+        deploy(&mut self.cluster, job, nodes);
+        for alloc in self.cluster.allocs_of(&key).cloned().collect_vec() {
+            self.cluster.put_alloc(Alloc { create_index, created_at, ..Alloc::clone(&alloc) });
+        }
+        self
+    }
+
+    pub fn event(&mut self, name: &str, kind: NodeEventKind, message: &str) -> &mut Self {
+        self.steps += 1;
+        let event = NodeEvent { index: self.steps, at: self.now(), kind, message: message.to_owned() };
+        self.node(name, |node| {
+            node.events.push(event);
+            node.events.drain(..node.events.len().saturating_sub(Node::EVENTS_KEPT));
+        })
+    }
+
+    pub fn close(&mut self, name: &str) -> &mut Self {
+        self.node(name, |node| node.eligible = false).event(name, NodeEventKind::Ineligible, "marked")
+    }
+
+    pub fn open(&mut self, name: &str) -> &mut Self {
+        self.node(name, |node| node.eligible = true).event(name, NodeEventKind::Eligible, "marked")
+    }
+
+    /// As `nomad node drain -disable` does, once the drain is complete.
+    pub fn open_silently(&mut self, name: &str) -> &mut Self {
+        self.node(name, |node| node.eligible = true)
+    }
+
+    /// It is left ineligible.
+    pub fn drain(&mut self, name: &str, to: &[&str]) -> &mut Self {
+        let began = self.event(name, NodeEventKind::Drain, "Node drain strategy set").now();
+        let ended = self.replace(name, to, true).event(name, NodeEventKind::Drain, "Node drain complete").now();
+        self.node(name, |node| (node.eligible, node.last_drain) = (false, Some([began, ended])))
+    }
+
+    pub fn reboot(&mut self, name: &str, to: &[&str]) -> &mut Self {
+        self.event(name, NodeEventKind::Other, "Node heartbeat missed").replace(name, to, false);
+        self.event(name, NodeEventKind::Other, "Node reregistered by heartbeat")
+    }
+
+    /// The services of a node go to these in turn.
+    pub fn replace(&mut self, from: &str, to: &[&str], migrating: bool) -> &mut Self {
+        self.steps += 1;
+        let is_service =
+            |alloc: &&Arc<Alloc>| alloc.is_live() && self.cluster.jobs[&alloc.key].kind == JobKind::Service;
+        let leaving = self.cluster.allocs_on(&from.into()).filter(is_service).cloned().collect_vec();
+        for (old, node) in leaving.iter().zip(to.iter().cycle()) {
+            let (id, old) = (AllocId::from(&format!("{}'", old.id)), Alloc::clone(old));
+            let (create_index, created_at) = (self.steps, Some(self.now()));
+            self.cluster.put_alloc(Alloc {
+                id: id.clone(),
+                node: node.into(),
+                create_index,
+                created_at,
+                ..old.clone()
+            });
+            self.cluster.put_alloc(Alloc {
+                next: Some(id),
+                status: AllocStatus::Complete,
+                wanted: false,
+                migrating,
+                ..old
+            });
+        }
+        self
+    }
+
+    pub fn collect_garbage(&mut self) -> &mut Self {
+        let dead = self.cluster.allocs().filter(|alloc| !alloc.is_live()).map(|alloc| alloc.id.clone()).collect_vec();
+        dead.iter().for_each(|id| self.cluster.remove_alloc(id));
+        self
+    }
+
+    /// As five fences do.
+    pub fn wipe_events(&mut self, name: &str) -> &mut Self {
+        (0..5).fold(self, |story, _| story.close(name).open(name))
+    }
+}

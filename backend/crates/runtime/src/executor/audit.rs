@@ -1,0 +1,41 @@
+//! A line in the log for each write: who wanted it, and how it went.
+
+use std::fmt::Display;
+
+use plimsoll_engine::run::Run;
+use plimsoll_nomad::Result;
+use plimsoll_shared::ids::RunId;
+
+/// On whose account writes are made.
+#[derive(Clone)]
+pub struct Audit {
+    pub by: String,
+    pub run: Option<RunId>,
+    pub region: Option<String>,
+}
+
+impl Audit {
+    pub fn of(run: &Run) -> Self {
+        Self { by: run.owner.clone(), run: Some(run.id.clone()), region: Some(run.region.clone()) }
+    }
+
+    pub async fn write<T>(
+        &self,
+        write: &str,
+        object: impl Display,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let result = call.await;
+        self.record(write, object, &result);
+        result
+    }
+
+    pub fn record<T>(&self, write: &str, object: impl Display, result: &Result<T>) {
+        let (outcome, error) = match result {
+            Ok(_) => ("done", None),
+            Err(error) => (if error.is_refusal() { "refused" } else { "unanswered" }, Some(error.to_string())),
+        };
+        let (object, run) = (object.to_string(), self.run.as_ref().map(RunId::as_str));
+        tracing::info!(target: "audit", write, object, outcome, error, by = self.by, run, region = self.region);
+    }
+}

@@ -1,0 +1,82 @@
+//! Has Nomad evaluate system jobs again. That can stop things, so it is previewed and checked like a run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_engine::reevaluate::{self, Objection};
+use plimsoll_shared::domain::{Evaluation, Receipt};
+use plimsoll_shared::ids::{JobKey, RunId};
+use tokio::time::{Instant, sleep};
+
+use super::{Audit, Journals, Lease, Rebalancer, StartError};
+use crate::tasks::blocking;
+
+const PENDING: &str = "pending";
+/// How long the lock is kept while Nomad has yet to get to an evaluation.
+const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum EvaluateError {
+    #[error(transparent)]
+    Objection(#[from] Objection),
+    #[error("the run {0} is not over; wait for it to end, or if it has crashed, run `plimsoll recover`")]
+    Running(RunId),
+    #[error("{job} may not have been evaluated: {cause}{}", before(done))]
+    Nomad { job: JobKey, cause: plimsoll_nomad::Error, done: Vec<Receipt> },
+    #[error(transparent)]
+    Start(#[from] StartError),
+}
+
+fn before(done: &[Receipt]) -> String {
+    let jobs = done.iter().map(|receipt| &receipt.key).join(", ");
+    if done.is_empty() { jobs } else { format!(". Evaluated before that: {jobs}") }
+}
+
+impl Rebalancer {
+    /// It goes on, and gives the lock back, whatever becomes of the caller.
+    pub async fn evaluate(
+        self: &Arc<Self>,
+        approved: Evaluation,
+        owner: String,
+    ) -> Result<Vec<Receipt>, EvaluateError> {
+        let this = self.clone();
+        let task = self.tasks.spawn(async move {
+            let (holder, audit) = (format!("an evaluation, asked for by {owner},"), this.audit(&owner));
+            let lease = Lease::take(this.control.clone(), &holder, audit.clone(), Duration::ZERO).await?;
+            let receipts = this.evaluate_locked(&approved, &audit).await;
+            lease.release().await;
+            receipts
+        });
+        task.await.unwrap_or(Err(StartError::Closing.into()))
+    }
+
+    async fn evaluate_locked(&self, approved: &Evaluation, audit: &Audit) -> Result<Vec<Receipt>, EvaluateError> {
+        let read = async { tokio::try_join!(Journals::read(self.control.store()), self.control.picture()) };
+        let (journals, cluster) = read.await.map_err(StartError::from)?;
+        if let Some(run) = journals.runs().find(|run| !run.is_over()) {
+            return Err(EvaluateError::Running(run.id.clone()));
+        }
+        blocking(|| reevaluate::check(approved, &Analysis::new(cluster)))?;
+
+        let mut done = Vec::new();
+        for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {
+            match audit.write("evaluate", &job, self.control.evaluate_job(&job)).await {
+                Ok(id) => done.push(Receipt { key: job, id, status: PENDING.to_owned() }),
+                Err(cause) => return Err(EvaluateError::Nomad { job, cause, done }),
+            }
+        }
+        let until = Instant::now() + PATIENCE;
+        for Receipt { key, id, status } in &mut done {
+            while *status == PENDING && Instant::now() < until {
+                match self.control.evaluation_status(key, id).await {
+                    Ok(read) if read != PENDING => *status = read,
+                    _ => sleep(RETRY).await,
+                }
+            }
+        }
+        Ok(done)
+    }
+}

@@ -1,0 +1,61 @@
+//! Follows the journals, so that every replica shows every run, whoever drives it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_nomad::{Error, Result, Variables};
+use plimsoll_shared::ids::RunId;
+use tokio::time::sleep;
+
+use super::variables::list_keys;
+use super::{Library, Store};
+use crate::region::Region;
+
+/// Any Variable in the cluster ends the wait, and some clusters write them without pause.
+const BREATH: Duration = Duration::from_millis(20);
+
+pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
+    let (mut journals, mut index) = (Followed::default(), None);
+    loop {
+        let result = journals.catch_up(&variables, &region, index).await;
+        index = result.as_ref().ok().copied();
+        region.set_unread_journals(match &result {
+            Ok(_) => journals.doubtful.first().map(|run| format!("that of the run {run} cannot be read")),
+            // A Nomad without Variables can have had no run.
+            Err(Error::NotFound) => None,
+            Err(error) => Some(format!("they cannot be read: {error}")),
+        });
+        let pause = match result {
+            Ok(_) => BREATH,
+            Err(Error::Denied(..)) => Duration::from_secs(60),
+            Err(_) => Duration::from_secs(2),
+        };
+        sleep(pause).await;
+    }
+}
+
+#[derive(Default)]
+struct Followed {
+    library: Library,
+    /// The runs whose journals cannot be read, and may have left a fence.
+    doubtful: BTreeSet<RunId>,
+}
+
+impl Followed {
+    async fn catch_up(&mut self, variables: &Variables, region: &Region, after: Option<u64>) -> Result<u64> {
+        let (listed, index) = list_keys(variables, after).await?;
+        if listed.is_empty() && after.is_none() {
+            variables.may_read().await?;
+        }
+        let changes = self.library.catch_up(variables, &listed).await?;
+        changes.runs.iter().for_each(|run| region.put_run(run));
+        changes.gone.iter().for_each(|id| region.remove_run(id));
+        self.doubtful.retain(|id| !changes.gone.contains(id) && changes.runs.iter().all(|run| run.id != *id));
+        for (run, why) in changes.unreadable {
+            tracing::warn!(%run, "its journal cannot be read: {why}");
+            self.doubtful.extend((!why.harmless).then_some(run));
+        }
+        Ok(index)
+    }
+}

@@ -1,0 +1,146 @@
+//! The executor's reads and writes, made against a real Nomad.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use plimsoll_cluster::acl::{Holder, Token};
+use plimsoll_cluster::health::{AllocHealth, GroupKey};
+use plimsoll_cluster::model::{Alloc, Cluster, Facts, Job, Node, Release, Scheduler};
+use plimsoll_cluster::side_effects::has_stalled_update;
+use plimsoll_nomad::{Client, Error, OPERATOR_READ, Result, Secret, Servers, Variables};
+use plimsoll_shared::domain::{Gap, SchedulerChange};
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use tokio::sync::Mutex;
+
+use super::{Control, Store};
+use crate::mirror::{Listing, Replica, Survey};
+use crate::tasks::blocking;
+
+const MOST_LISTINGS: usize = 4;
+
+pub struct NomadControl {
+    /// For reads, which must go on when an operator's token does not.
+    client: Client,
+    /// For writes.
+    actor: Client,
+    variables: Variables,
+    /// Apart from the mirror, which may lag. It saves fetching unchanged details for each move.
+    replica: Arc<Mutex<Replica>>,
+}
+
+impl NomadControl {
+    pub fn new(client: Client, state_namespace: &str) -> Self {
+        let variables = Variables::new(client.clone(), state_namespace);
+        Self { variables, actor: client.clone(), client, replica: Arc::default() }
+    }
+
+    /// The same, with an operator's own token for the writes and the journal.
+    pub fn on_behalf_of(&self, token: &Secret) -> Self {
+        let actor = self.client.on_behalf_of(token);
+        let variables = Variables::new(actor.clone(), self.variables.namespace());
+        Self { client: self.client.clone(), actor, variables, replica: self.replica.clone() }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+}
+
+#[async_trait]
+impl Control for NomadControl {
+    fn store(&self) -> &dyn Store {
+        &self.variables
+    }
+
+    async fn token(&self) -> Result<Token> {
+        self.actor.token().await
+    }
+
+    async fn settings(&self) -> Result<(Facts, Scheduler)> {
+        let (Servers { region, versions, .. }, scheduler) =
+            tokio::try_join!(self.client.servers(), self.client.scheduler())?;
+        Ok((
+            Facts { region, servers: versions, ..Facts::default() },
+            scheduler.ok_or(Error::Denied(OPERATOR_READ, Holder::Process))?,
+        ))
+    }
+
+    async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
+        self.actor.configure(change).await
+    }
+
+    async fn picture(&self) -> Result<Cluster> {
+        let mut replica = self.replica.lock().await;
+        replica.adopt(Survey::take(&self.client).await?);
+        // Nomad's lists are not of one moment. A job that is updated among them looks as if its update had stalled.
+        for _ in 0..MOST_LISTINGS {
+            let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
+            let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();
+            blocking(|| replica.absorb(listing));
+            let cluster = replica.cluster();
+            if !changed.iter().filter_map(|key| cluster.jobs.get(key)).any(|job| has_stalled_update(cluster, job)) {
+                break;
+            }
+        }
+        Ok(replica.cluster().clone())
+    }
+
+    async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
+        let reading =
+            self.client.node(id).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        Ok(reading.map(|record| record.node))
+    }
+
+    async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
+        let records = self.client.allocs_of(job).await?.into_iter();
+        records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.why))).collect()
+    }
+
+    async fn job(&self, key: &JobKey) -> Result<Option<Job>> {
+        let reading =
+            self.client.job(key).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        Ok(reading.flatten().map(|(job, _)| job))
+    }
+
+    async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>> {
+        self.client.health(cluster, group).await
+    }
+
+    fn reads_consul(&self) -> bool {
+        self.client.reads_consul()
+    }
+
+    async fn is_blocked(&self, job: &JobKey) -> Result<bool> {
+        self.client.is_blocked(job).await
+    }
+
+    async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
+        match self.actor.set_eligible(id, eligible).await {
+            // A fenced node must become eligible again even if the token that fenced it has been revoked.
+            Err(Error::Denied(_, Holder::Caller) | Error::Unauthenticated) if eligible => {
+                self.client.set_eligible(id, eligible).await
+            }
+            result => result,
+        }
+    }
+
+    async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
+        self.actor.stop_alloc(job, id).await
+    }
+
+    async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
+        let servers = self.replica.lock().await.cluster().facts.servers.clone();
+        if servers.iter().filter_map(|version| Release::parse(version)).any(Release::skips_node_evaluations) {
+            return self.evaluate_job(key).await.map(drop);
+        }
+        self.actor.evaluate_node(node_id).await
+    }
+
+    async fn evaluate_job(&self, key: &JobKey) -> Result<String> {
+        self.actor.evaluate_job(key).await
+    }
+
+    async fn evaluation_status(&self, key: &JobKey, id: &str) -> Result<String> {
+        self.client.evaluation_status(key, id).await
+    }
+}

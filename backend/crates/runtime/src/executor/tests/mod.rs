@@ -1,0 +1,207 @@
+//! Whole runs against the simulator, on paused time.
+
+mod bystanders;
+mod evaluation;
+mod faults;
+mod journal;
+mod old_fences;
+mod orders;
+mod pacing;
+mod preflight;
+mod referee;
+mod result;
+mod sharing;
+mod simulation;
+mod trouble;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::fixtures::{deploy, eleven_of_twelve, node, service};
+use plimsoll_cluster::model::{Cluster, Job};
+use plimsoll_cluster::simulator::Simulator;
+use plimsoll_engine::plan::Options;
+use plimsoll_engine::run::Phase;
+use plimsoll_nomad::Error;
+use plimsoll_present::fixtures::{self, aiming};
+use plimsoll_present::{run_report, run_summary};
+use plimsoll_shared::domain::{Goal, Order, Outcome, Pace, Plan, Stage, Tone};
+use plimsoll_shared::ids::JobKey;
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep};
+
+use super::simulated::Fault;
+use super::*;
+
+const WRITES: [&str; 4] = ["fence", "stop", "lift", "evaluate"];
+const NONE: [&str; 0] = [];
+
+struct Rig {
+    nomad: Arc<Simulated>,
+    clock: Clock,
+    rebalancer: Arc<Rebalancer>,
+    plan: Plan,
+    calls: Arc<Mutex<Vec<&'static str>>>,
+}
+
+impl Rig {
+    fn new(cluster: Cluster, exact: bool) -> Self {
+        Self::planning(cluster, &Options { exact, ..aiming(&[Goal::Coverage]) })
+    }
+
+    fn planning(cluster: Cluster, options: &Options) -> Self {
+        let (clock, plan) = (Clock::Since(Instant::now()), fixtures::plan(&cluster, options).unwrap());
+        let nomad = Simulated::new(cluster, 1, clock);
+        let rebalancer = Rebalancer::new(nomad.clone(), Region::new(clock, None), clock, Limits::default());
+        let rig = Self { nomad, clock, rebalancer, plan, calls: Arc::default() };
+        rig.sabotage(|_, _, _| None);
+        rig
+    }
+
+    fn story() -> Self {
+        Self::new(eleven_of_twelve(), false)
+    }
+
+    /// Three jobs have three copies each on one of three nodes, so each has two moves.
+    fn stacked() -> Self {
+        let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
+        ["api", "db", "web"].iter().for_each(|job| deploy(&mut cluster, service(job, 3, 100), &["a"; 3]));
+        Self::planning(cluster, &aiming(&[Goal::Stacking]))
+    }
+
+    fn replica(&self) -> Arc<Rebalancer> {
+        Rebalancer::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, Limits::default())
+    }
+
+    fn with<T>(&self, look: impl FnOnce(&mut Simulator) -> T) -> T {
+        look(&mut self.nomad.state().world.nomad)
+    }
+
+    /// The saboteur also gets the number of calls before this one.
+    fn sabotage(&self, mut saboteur: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
+        let calls = self.calls.clone();
+        self.nomad.state().saboteur = Box::new(move |name, _, world| {
+            let mut calls = calls.lock().unwrap();
+            calls.push(name);
+            saboteur(name, calls.len() - 1, &mut world.nomad)
+        });
+    }
+
+    /// Changes the cluster just before the first call of that name.
+    fn before(&self, call: &'static str, meddle: impl FnOnce(&mut Simulator) + Send + 'static) {
+        let mut meddle = Some(meddle);
+        self.sabotage(move |name, _, nomad| {
+            meddle.take_if(|_| name == call).into_iter().for_each(|meddle| meddle(nomad));
+            None
+        });
+    }
+
+    /// With nobody to decide on a pause.
+    async fn try_run(&self) -> Result<Run, StartError> {
+        let launch = Launch { unattended: true, ..by("a test") };
+        Ok(self.rebalancer.start(self.plan.clone(), launch).await?.1.await.unwrap())
+    }
+
+    async fn ending(&self) -> (Outcome, String) {
+        let ending = self.try_run().await.unwrap().ending.unwrap();
+        (ending.outcome, ending.why)
+    }
+
+    async fn start(&self, pace: Pace) -> (RunId, JoinHandle<Run>) {
+        self.rebalancer.start(self.plan.clone(), Launch { pace, ..by("a test") }).await.unwrap()
+    }
+
+    /// The newest run, once it has come to rest in a pause.
+    async fn paused(&self) -> Arc<Run> {
+        let mut changes = self.rebalancer.region.watch();
+        let is_paused = |run: &&Arc<Run>| run.phase == Phase::Paused;
+        let paused = changes.wait_for(|situation| situation.runs.values().any(|run| is_paused(&run)));
+        let situation = tokio::time::timeout(Duration::from_secs(1_800), paused).await.unwrap().unwrap();
+        situation.runs.values().find(is_paused).unwrap().clone()
+    }
+
+    /// Returns once the run has had time to hear it.
+    async fn order(&self, id: &RunId, order: Order) {
+        self.rebalancer.order(id, order, "an operator").await.unwrap();
+        sleep(Duration::from_millis(50)).await;
+    }
+
+    /// As another replica would, once the lock has lapsed.
+    async fn recover(&self) -> Vec<Run> {
+        self.sabotage(|_, _, _| None);
+        self.replica().recover(3 * LEASE).await.unwrap()
+    }
+
+    async fn journals(&self) -> Vec<Run> {
+        let listed = self.nomad.list().await.unwrap();
+        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().runs
+    }
+
+    fn calls(&self, among: &[&str]) -> Vec<&'static str> {
+        self.calls.lock().unwrap().iter().copied().filter(|call| among.contains(call)).collect()
+    }
+
+    fn ineligible(&self) -> Vec<String> {
+        self.with(|nomad| nomad.cluster().nodes.values().filter(|it| !it.eligible).map(|it| it.name.clone()).collect())
+    }
+
+    fn stopped(&self) -> Vec<String> {
+        self.with(|nomad| nomad.cluster().allocs().filter(|it| !it.wanted).map(|it| it.id.to_string()).collect())
+    }
+}
+
+fn by(owner: &str) -> Launch {
+    Launch { owner: owner.to_owned(), ..Launch::default() }
+}
+
+fn lost(arrives: bool) -> Option<Fault> {
+    Some(Fault { arrives, error: Error::NoAnswer { address: "nomad".into(), cause: "timed out".into() } })
+}
+
+fn denied() -> Option<Fault> {
+    Some(Fault { arrives: false, error: Error::Denied("that right", Holder::Process) })
+}
+
+fn outcome(run: &Run) -> Outcome {
+    run.ending.as_ref().unwrap().outcome
+}
+
+fn said(run: &Run) -> String {
+    run_summary(run).answer.to_string()
+}
+
+/// Two of three copies must leave node-12.
+fn two_moves() -> Cluster {
+    let mut cluster = eleven_of_twelve();
+    let others = (1..=11).map(|n| format!("node-{n:02}")).collect_vec();
+    deploy(&mut cluster, fixtures::system("autoscaler", 2000), &others);
+    cluster
+}
+
+fn edit_job(nomad: &mut Simulator, job: &str, edit: impl FnOnce(&mut Job)) {
+    let mut job = Job::clone(nomad.cluster().jobs.values().find(|it| it.key.to_string() == job).unwrap());
+    edit(&mut job);
+    nomad.edit(|cluster| cluster.put_job(job));
+}
+
+/// A new version that Nomad has put in place, as it does for a change of the count.
+fn update(nomad: &mut Simulator, job: &str) {
+    edit_job(nomad, job, |job| job.version = 1);
+    nomad.edit(|cluster| {
+        let ids = cluster.allocs_of(&JobKey::new("default", job)).map(|alloc| alloc.id.clone()).collect_vec();
+        ids.iter().for_each(|id| cluster.edit_alloc(id, |alloc| alloc.job_version = Some(1)));
+    });
+}
+
+/// What `apply` exits 0 for.
+fn has_succeeded(run: &Run) -> bool {
+    outcome(run) == Outcome::Done && matches!(run_summary(run).answer.tone, Tone::Good | Tone::Neutral)
+}
+
+/// `SEED` chooses the first, and `RUNS` how many.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let [first, runs] =
+        [("SEED", 0), ("RUNS", usual)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
+    first..first + runs
+}

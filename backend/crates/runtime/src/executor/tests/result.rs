@@ -1,0 +1,53 @@
+//! The page of a run that is over.
+
+use plimsoll_cluster::redaction::Redaction;
+use plimsoll_engine::state::Situation;
+use plimsoll_present::{Audience, Presenter, fixtures, options_from_query};
+use plimsoll_shared::api::{Role, RunPage};
+use plimsoll_shared::url::{Link, Place, Request};
+
+use super::*;
+
+/// As the cluster is now. The list of runs must agree with it.
+fn page(rig: &Rig, run: &Run) -> RunPage {
+    let runs = [(run.id.clone(), Arc::new(run.clone()))].into_iter().collect();
+    let situation = Situation { runs, ..fixtures::situation(rig.with(|nomad| nomad.cluster().clone())) };
+    let (audience, options) = (Audience::everything(Role::Viewer, Redaction::default()), Options::default());
+    let presenter = Presenter::new(&situation, &audience, &options).unwrap();
+    let page = presenter.run_page(&run.id).unwrap();
+    assert_eq!(presenter.runs()[0].tally, page.report.summary.tally);
+    page
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_run_learns_that_its_last_replacement_has_become_healthy_and_only_then() {
+    for is_healthy in [true, false] {
+        let rig = Rig::story();
+        rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = !is_healthy);
+        let (id, driving) = rig.start(Pace::default()).await;
+        sleep(Duration::from_secs(1)).await;
+        rig.order(&id, Order::Stop).await;
+        let run = driving.await.unwrap();
+        assert_eq!(page(&rig, &run).report.moves[0].stage, Stage::Starting);
+
+        sleep(Duration::from_secs(60)).await;
+        let report = page(&rig, &run).report;
+        let detail = &report.summary.answer.detail;
+        assert_eq!(report.moves[0].stage == Stage::Healthy, is_healthy);
+        assert_eq!(detail.contains("no healthy replacement was seen"), !is_healthy, "{detail}");
+        assert_eq!(detail.ends_with("the replacement of shop/cache.cache[0] has become healthy."), is_healthy);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn planning_again_keeps_every_control() {
+    for query in ["goal=coverage", "goal=coverage&tolerance=5&max_moves=3&max_fence=20&exact=true&exclude=autoscaler"] {
+        let rig = Rig::planning(
+            eleven_of_twelve(),
+            &options_from_query(&Options::default(), &Request::parse(query)).unwrap(),
+        );
+        rig.try_run().await.unwrap();
+        let again = Request::from(&page(&rig, &rig.journals().await[0]));
+        assert_eq!(Link::from(Place::Rebalance(again)).to_string(), format!("/rebalance?{query}"));
+    }
+}

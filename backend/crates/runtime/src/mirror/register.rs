@@ -1,0 +1,63 @@
+//! The region's registered volumes. The event stream would tell of them only to a token with more
+//! rights, so they are asked for.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use plimsoll_cluster::model::Volumes;
+use plimsoll_nomad::{Client, Result, VolumeKey, VolumeStub};
+
+use super::listing::each;
+
+#[derive(Clone, Default)]
+pub struct Register {
+    pub volumes: Arc<Volumes>,
+    /// The index at which each was read, so that only those that have moved are read again.
+    indexes: HashMap<VolumeKey, u64>,
+}
+
+impl Register {
+    pub async fn refreshed(&self, client: &Client) -> Result<Self> {
+        let (csi, dynamic, claims) = tokio::try_join!(client.volumes("csi"), client.volumes("host"), client.claims())?;
+        let stubs = csi.iter().chain(&dynamic).flatten();
+        let indexes: HashMap<_, _> = stubs.map(|stub| (stub.key.clone(), stub.index)).collect();
+
+        let mut volumes = Volumes { csi: csi.as_ref().map(|_| BTreeMap::new()), dynamic: BTreeMap::new(), claims };
+        let read = each(csi.unwrap_or_default(), |stub: VolumeStub| async move {
+            let VolumeKey { namespace, id } = &stub.key;
+            let held = self.volumes.csi.as_ref().and_then(|all| all.get(namespace)?.get(id)?.clone());
+            let mut volume = self.held_or(&stub, held, client.csi_volume(&stub.key)).await?;
+            volume.iter_mut().for_each(|volume| volume.schedulable = stub.schedulable);
+            Ok(Some((stub.key, volume)))
+        });
+        let mut read = read.await?;
+        // One that gave no detail is unreadable only if it has not been deregistered meanwhile.
+        if read.iter().any(|(key, volume)| volume.is_none() && self.indexes.get(key) != indexes.get(key))
+            && let Some(listed) = client.volumes("csi").await?
+        {
+            read.retain(|(key, volume)| volume.is_some() || listed.iter().any(|stub| stub.key == *key));
+        }
+        for (VolumeKey { namespace, id }, volume) in read {
+            volumes.csi.get_or_insert_default().entry(namespace).or_default().insert(id, volume);
+        }
+        let read = each(dynamic.unwrap_or_default(), |stub: VolumeStub| async move {
+            let held = self.volumes.dynamic.get(&stub.key.id).cloned();
+            let volume = self.held_or(&stub, held, client.dynamic_volume(&stub.key)).await?;
+            Ok(volume.map(|volume| (stub.key.id, volume)))
+        });
+        volumes.dynamic.extend(read.await?);
+        Ok(Self { volumes: Arc::new(volumes), indexes })
+    }
+
+    async fn held_or<T>(
+        &self,
+        stub: &VolumeStub,
+        held: Option<T>,
+        fetch: impl Future<Output = Result<Option<T>>>,
+    ) -> Result<Option<T>> {
+        match held.filter(|_| self.indexes.get(&stub.key) == Some(&stub.index)) {
+            Some(held) => Ok(Some(held)),
+            None => fetch.await,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Keeps other sites out: their writes, their sockets, and their names rebound to our address.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use crate::http::App;
+use crate::http::error::{ApiError, ApiResult};
+
+pub async fn same_site_only(State(app): State<Arc<App>>, request: Request, next: Next) -> ApiResult<Response> {
+    let (headers, forbidden) = (request.headers(), |why| Err(ApiError::new(StatusCode::FORBIDDEN, why)));
+    // HTTP/2 has it in the address.
+    let host = request.uri().authority().map(Authority::as_str).or(text(headers, header::HOST.as_str()));
+    if host.is_some_and(|host| !app.site.answers_to(host)) {
+        return forbidden("this server does not answer to that name; give it --public-url or --allow-host");
+    }
+    // A browser always names the origin of a write or a socket. What names none is a script.
+    let is_own = match (text(headers, "sec-fetch-site"), text(headers, header::ORIGIN.as_str())) {
+        (Some(site), _) => site == "same-origin",
+        (None, origin) => origin.is_none_or(|origin| app.site.is_own(origin, host)),
+    };
+    if !is_own && (!request.method().is_safe() || headers.contains_key(header::UPGRADE)) {
+        return forbidden("a request from another site is refused; open Plimsoll's own page, or check --public-url");
+    }
+    Ok(next.run(request).await)
+}
+
+/// A value that is not text reads as empty, which no check accepts.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

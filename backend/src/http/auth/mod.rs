@@ -1,0 +1,140 @@
+//! What a request shows of who makes it: a key, a token, or the sealed cookie that either leads to.
+
+mod caller;
+pub(super) mod guard;
+mod guesses;
+mod seal;
+pub(super) mod session;
+
+use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
+
+use axum::http::{HeaderMap, StatusCode, header};
+use plimsoll_nomad::Secret;
+use plimsoll_runtime::random::random_hex;
+use plimsoll_shared::api::{Credential, Role};
+use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha512};
+use subtle::ConstantTimeEq;
+
+pub use self::caller::{Caller, Need, admit};
+use self::guesses::Guesses;
+pub use self::seal::Pass;
+use self::seal::Seal;
+use super::error::{ApiError, ApiResult};
+
+/// Not `Debug`.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub operator: Option<String>,
+    /// Without one, a sign-in lasts only as long as this process.
+    pub cookie: Option<String>,
+    pub badge: Option<String>,
+    pub metrics: Option<String>,
+}
+
+pub struct Access {
+    /// The role of somebody who shows nothing.
+    anyone: Role,
+    pub(super) is_read_only: bool,
+    keys: Keys,
+    /// The code of the sign-in link, until it is used.
+    code: Mutex<Option<String>>,
+    pub(super) seal: Seal,
+    guesses: Guesses,
+}
+
+/// Who a caller has shown to be. A token is good only for as long as Nomad says so.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    /// With the name for the journal.
+    Operator(String),
+    Token(Secret),
+}
+
+impl Claim {
+    pub fn token(&self) -> Option<&Secret> {
+        match self {
+            Self::Token(token) => Some(token),
+            Self::Operator(_) => None,
+        }
+    }
+}
+
+impl Access {
+    pub fn new(anyone: Role, is_read_only: bool, keys: Keys) -> Result<Self, getrandom::Error> {
+        let cookie_key = keys.cookie.clone().map_or_else(random_hex::<32>, Ok)?;
+        // With the operator key mixed in, changing that key signs everybody out.
+        let seal = Seal::new(&format!("{cookie_key}\0{}", keys.operator.as_deref().unwrap_or_default()));
+        Ok(Self { anyone, is_read_only, keys, code: Mutex::default(), seal, guesses: Guesses::default() })
+    }
+
+    /// Whether it takes a sign-in to look.
+    pub fn is_closed(&self) -> bool {
+        self.anyone == Role::Stranger
+    }
+
+    /// Whether a sign-in gains anything.
+    pub fn has_sign_in(&self) -> bool {
+        self.is_closed() || !self.is_read_only
+    }
+
+    /// Whether a cookie is good on another replica, or after a restart.
+    pub fn has_lasting_cookies(&self) -> bool {
+        self.has_sign_in() && self.keys.cookie.is_some()
+    }
+
+    pub fn has_operator_key(&self) -> bool {
+        self.keys.operator.is_some()
+    }
+
+    /// Makes the code of a sign-in link, if anybody has a use for one.
+    pub fn issue_code(&mut self) -> Result<Option<String>, getrandom::Error> {
+        let code = (!self.is_read_only && !self.anyone.may_write()).then(random_hex::<16>).transpose()?;
+        self.code = Mutex::new(code.clone());
+        Ok(code)
+    }
+
+    /// A key or a code is checked here, and a token only for its form.
+    fn claim(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Claim> {
+        self.guesses.weigh((peer, credential), now, || match credential {
+            Credential::Key(given) | Credential::Token(given) if is(given, &self.keys.operator) => {
+                Ok(Claim::Operator(format!("the operator key at {peer}")))
+            }
+            Credential::Key(given) | Credential::Token(given) => {
+                Secret::parse(given).map(Claim::Token).ok_or(match self.keys.operator {
+                    Some(_) => "that is not the operator key, and no Nomad token looks so",
+                    None => {
+                        "no Nomad token looks so, and this server has no operator key; \
+                         set PLIMSOLL_OPERATOR_KEY, or use the link that it prints at start"
+                    }
+                })
+            }
+            Credential::Code(given) => {
+                let mut code = self.code.lock().unwrap_or_else(PoisonError::into_inner);
+                let used = is(given, &code).then(|| code.take()).flatten();
+                used.map(|_| Claim::Operator(format!("the sign-in link at {peer}")))
+                    .ok_or("that sign-in link is used up; use the operator key, or restart Plimsoll for a new link")
+            }
+        })
+    }
+}
+
+/// What a script sends in place of a cookie.
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    let authorization = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let authorization = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    text("x-nomad-token").or(authorization.map(|(_, value)| value))
+}
+
+/// In a time that tells nothing of either, not even its length.
+fn is(given: &str, secret: &Option<String>) -> bool {
+    secret.as_ref().is_some_and(|secret| Sha512::digest(given.trim())[..].ct_eq(&Sha512::digest(secret)[..]).into())
+}
+
+fn unauthorized(why: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, why)
+}

@@ -1,0 +1,90 @@
+//! Signing in and out.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::http::{HeaderMap, StatusCode, Uri, header};
+use axum::response::IntoResponse;
+use plimsoll_shared::api::{Admission, Credential, Reads, Role, Session};
+use plimsoll_shared::text;
+
+use super::{Caller, Pass};
+use crate::http::App;
+use crate::http::error::{ApiError, ApiResult};
+use crate::http::question::link;
+use crate::http::site::Peer;
+
+pub async fn current(
+    State(app): State<Arc<App>>,
+    Caller { audience, name, .. }: Caller,
+    uri: Uri,
+) -> ApiResult<Json<Session>> {
+    let served = match app.region(link(&uri).region.as_deref()) {
+        Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.admission == Admission::SignedIn => {
+            return Err(unknown);
+        }
+        // Anybody else learns only how to sign in, and not which regions exist.
+        found => found.unwrap_or_else(|_| app.regions.home().clone()),
+    };
+    let audience = audience.within(&served.region.situation());
+    let takes_token = match served.bearers {
+        Some(bearers) => app.access.is_closed() || bearers.has_acls().await != Some(false),
+        None => false,
+    };
+    let namespaces = audience.namespaces.or((audience.role == Role::Stranger).then(Default::default));
+    Ok(Json(Session {
+        role: audience.role,
+        admission: audience.admission,
+        name,
+        namespaces: namespaces.map(Vec::from_iter),
+        reads: if audience.role == Role::Stranger { Reads::default() } else { audience.reads },
+        takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
+        takes_token: app.access.has_sign_in() && takes_token,
+    }))
+}
+
+pub async fn sign_in(
+    State(app): State<Arc<App>>,
+    Peer(peer): Peer,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Result<Json<Credential>, JsonRejection>,
+) -> ApiResult<impl IntoResponse> {
+    // The parser's own message could quote the secret.
+    let form = r#"send JSON of the form {"token": "…"} or {"key": "…"}"#;
+    let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
+    let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
+    tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
+    // The browser is about to drop its old cookie, which could then never be signed out.
+    app.revoke_cookies(&headers);
+    let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
+    Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
+}
+
+/// The browser loses its cookie even if the sign-out cannot be saved.
+pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: HeaderMap) -> impl IntoResponse {
+    let mut saved = Ok(());
+    if let Some(pass) = app.revoke_cookies(&headers).first() {
+        saved = app.sign_outs.save(pass.claim.token()).await;
+        tracing::info!(target: "audit", %peer, saved = saved.is_ok(), "signed out");
+    }
+    let answer = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
+        let risk = "you are signed out here, but a copy of your cookie would still work on another replica, or after a restart";
+        let cause = text::statement(&cause.to_string());
+        ApiError::new(StatusCode::BAD_GATEWAY, format!("{risk}. {cause} Plimsoll keeps trying to save the sign-out."))
+    });
+    let cookie = app.access.seal.withdraw(&app.site.base_path, app.site.is_secure(&headers));
+    ([(header::SET_COOKIE, cookie)], answer)
+}
+
+impl App {
+    /// Returns those that had not expired.
+    fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<Pass> {
+        let mut passes = self.access.seal.open(headers);
+        passes.retain(|pass| self.clock.now() < pass.until);
+        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.entry()));
+        passes
+    }
+}

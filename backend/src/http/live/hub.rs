@@ -1,0 +1,72 @@
+//! Viewers of the same page share one view, worked out once for each change.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use plimsoll_present::Audience;
+use plimsoll_runtime::tasks::catch_panic;
+use plimsoll_shared::api::{Admission, Role};
+use plimsoll_shared::url::{Link, Place};
+use tokio::sync::watch;
+
+use super::issue::Issue;
+use crate::http::App;
+use crate::http::error::ApiResult;
+
+pub type Topic = (Link, Audience);
+pub type Editions = watch::Sender<Option<Arc<Issue>>>;
+pub type Receiver = watch::Receiver<Option<Arc<Issue>>>;
+
+#[derive(Default)]
+pub struct Hub(Mutex<HashMap<Topic, Editions>>);
+
+impl Hub {
+    fn topics(&self) -> MutexGuard<'_, HashMap<Topic, Editions>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Removes a topic if it has no readers. Under the lock, none can join meanwhile.
+    pub fn retires(&self, topic: &Topic, editions: &Editions) -> bool {
+        let mut topics = self.topics();
+        editions.is_closed() && topics.remove(topic).is_some()
+    }
+
+    /// Joins a topic, and starts its publisher if it has none. If that fails or panics, the channel
+    /// closes, and with it each reader's socket: no page stays live on a view that is not kept up.
+    pub fn join<F>(self: &Arc<Self>, topic: Topic, publish: impl FnOnce(Topic, Editions) -> F) -> Receiver
+    where
+        F: Future<Output = ApiResult<()>> + Send + 'static,
+    {
+        let mut topics = self.topics();
+        let editions = topics.entry(topic).or_insert_with_key(|topic| {
+            let (hub, topic, editions) = (self.clone(), topic.clone(), Editions::default());
+            let publishing = publish(topic.clone(), editions.clone());
+            tokio::spawn(async move {
+                if !matches!(catch_panic(publishing).await, Some(Ok(()))) {
+                    hub.topics().remove(&topic);
+                }
+            });
+            editions
+        });
+        let mut receiver = editions.subscribe();
+        receiver.mark_changed();
+        receiver
+    }
+}
+
+impl App {
+    /// The receiver is marked as changed, and holds `None` until the first edition is ready.
+    pub(crate) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> Receiver {
+        let (subject, audience) = match audience.role {
+            // Every page is the same to a stranger, who must not take a place at the planner.
+            Role::Stranger => {
+                let region = link.region.clone().filter(|_| audience.admission != Admission::Anonymous);
+                (Link { region, ..Place::Nowhere.into() }, audience)
+            }
+            // Another site may frame an embedded page, so it must offer nothing to press.
+            _ if link.embed => (link.subject(), Audience { role: Role::ReadOnly, ..audience }),
+            _ => (link.subject(), audience),
+        };
+        self.hub.join((subject, audience), |topic, editions| self.clone().publish(topic, editions))
+    }
+}

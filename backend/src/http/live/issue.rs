@@ -1,0 +1,87 @@
+//! An edition of a page, with its messages serialized and packed once for all its readers.
+
+use std::io::Write;
+use std::sync::{Arc, OnceLock};
+
+use axum::body::Bytes;
+use axum::extract::ws::{Message, Utf8Bytes};
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use plimsoll_runtime::tasks::blocking;
+use plimsoll_shared::api::pages::View;
+use plimsoll_shared::live::{Edition, Update};
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+use tokio::task::spawn_blocking;
+
+use crate::http::assets::BUILD;
+
+/// How a reader wants its messages. The WebSocket library has no compression of its own.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Packing {
+    #[default]
+    Text,
+    /// Binary messages of raw deflate.
+    Deflate,
+}
+
+pub struct Issue {
+    edition: Edition,
+    patch: Option<Letter>,
+    /// By packing. Most editions are never asked for whole.
+    whole: [OnceCell<Message>; 2],
+}
+
+struct Letter {
+    text: Utf8Bytes,
+    packed: OnceLock<Bytes>,
+}
+
+impl Issue {
+    /// `None` if the view is the same as before.
+    pub fn following(previous: Option<&Self>, view: View) -> Option<Self> {
+        let Some(Self { edition: old, .. }) = previous else {
+            return Some(Self { edition: Edition::default().next(view), patch: None, whole: Default::default() });
+        };
+        let edition = old.next(view);
+        Some(Self { patch: Some(Letter::of(&edition.since(old)?)), edition, whole: Default::default() })
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.edition.revision
+    }
+
+    /// The message for a reader that has `held`. One that has missed a revision gets the whole view.
+    pub async fn message(self: &Arc<Self>, held: Option<u64>, packing: Packing) -> Option<Message> {
+        if let Some(patch) = self.patch.as_ref().filter(|_| held.is_some_and(|held| held + 1 == self.revision())) {
+            return Some(patch.message(packing));
+        }
+        let issue = self.clone();
+        let write = || spawn_blocking(move || Letter::of(&issue.edition.whole(BUILD)).message(packing));
+        self.whole[packing as usize].get_or_try_init(write).await.ok().cloned()
+    }
+}
+
+impl Letter {
+    fn of(update: &Update) -> Self {
+        Self { text: encode(update), packed: OnceLock::new() }
+    }
+
+    fn message(&self, packing: Packing) -> Message {
+        let pack = || {
+            let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
+            packer.write_all(self.text.as_bytes()).and_then(|()| packer.finish()).unwrap_or_default().into()
+        };
+        match packing {
+            Packing::Text => Message::Text(self.text.clone()),
+            Packing::Deflate => {
+                Message::Binary(self.packed.get().unwrap_or_else(|| blocking(|| self.packed.get_or_init(pack))).clone())
+            }
+        }
+    }
+}
+
+pub fn encode(update: &Update) -> Utf8Bytes {
+    serde_json::to_string(update).unwrap_or_default().into()
+}

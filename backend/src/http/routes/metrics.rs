@@ -1,0 +1,122 @@
+//! `/metrics`, for Prometheus. No label names a node or an allocation, and jobs and pools are capped.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{Uri, header};
+use axum::response::IntoResponse;
+use plimsoll_cluster::balance::imbalance;
+use plimsoll_cluster::model::{Job, Resources};
+use plimsoll_engine::state::Situation;
+use plimsoll_present::{Listing, Presenter};
+use plimsoll_shared::api::JobCoverage;
+use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
+
+use crate::http::App;
+use crate::http::auth::Caller;
+use crate::http::error::{ApiError, ApiResult};
+use crate::http::lanes::Lane;
+use crate::http::question::link;
+
+/// Those in the worst state are kept.
+const JOBS: usize = 500;
+const POOLS: usize = 100;
+/// Prometheus has its own use for `job`.
+const OF_JOB: [&str; 4] = ["region", "namespace", "nomad_job", "type"];
+
+type Count = (&'static str, &'static str, fn(&JobCoverage) -> usize);
+
+const COUNTS: [Count; 9] = [
+    ("covered", "Nodes on which the job runs, or for sysbatch, has completed.", |job| job.covered),
+    ("expected", "Nodes that take work and should have the job.", |job| job.expected),
+    ("missing", "Expected nodes that lack the job.", JobCoverage::missing),
+    ("starting", "Missing nodes on which the job is still given time to start.", |job| job.starting),
+    ("doubtful", "Missing nodes that a rule which could not be judged might exclude.", |job| job.doubtful),
+    ("unavailable", "Nodes that lack the job and are down, draining or ineligible.", |job| job.unavailable),
+    ("excluded", "Nodes that the job's datacenters, pool or constraints rule out.", |job| job.excluded),
+    ("outdated", "Covered nodes that run an older version.", |job| job.outdated),
+    ("at_risk", "Covered nodes that would not take the job again.", |job| job.at_risk),
+];
+
+/// It answers before there is a picture too, so that an alert can tell that from a dead server.
+pub async fn metrics(
+    State(app): State<Arc<App>>,
+    Caller { audience, .. }: Caller,
+    uri: Uri,
+) -> ApiResult<impl IntoResponse> {
+    let region = app.region(link(&uri).region.as_deref())?.region;
+    let text = app.work(Lane::Views, move |app| {
+        let situation = Situation { now: app.clock.now(), ..region.situation() };
+        let situation = audience.restrict(&situation);
+        let presenter = Presenter::new(&situation, &audience, &app.planning);
+        let sheet = Sheet(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
+        sheet.mirror(&situation, presenter.as_ref())?;
+        if let Some(presenter) = &presenter {
+            sheet.coverage(presenter)?;
+            sheet.balance(presenter)?;
+        }
+        TextEncoder.encode_to_string(&sheet.0.gather())
+    });
+    Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text.await?.map_err(ApiError::internal)?))
+}
+
+/// Made anew for each scrape, so that a job that has gone leaves no series behind.
+struct Sheet(Registry);
+
+impl Sheet {
+    fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<impl Fn(&[&str], f64) -> Result<()> + use<>> {
+        let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
+        self.0.register(Box::new(gauge.clone()))?;
+        Ok(move |labels: &[&str], value| gauge.get_metric_with_label_values(labels).map(|series| series.set(value)))
+    }
+
+    fn mirror(&self, situation: &Situation, presenter: Option<&Presenter>) -> Result<()> {
+        let region = [situation.region.as_str()];
+        let set = |name, help, value| self.gauge(name, help, &["region"])?(&region, value);
+        let whole = presenter.is_some_and(|presenter| presenter.cluster().is_whole());
+        set("mirror_current", "1 while Nomad answers.", situation.feed.is_current().into())?;
+        set("mirror_complete", "1 if the token sees everything, and all of it could be read.", whole.into())?;
+        situation.confirmed_at.map_or(Ok(()), |at| {
+            let age = situation.now.since(at).as_secs_f64();
+            set("mirror_age_seconds", "Time since Nomad last showed the picture to be right.", age)
+        })
+    }
+
+    fn coverage(&self, presenter: &Presenter) -> Result<()> {
+        let report = presenter.coverage_report(Listing::None);
+        let tallies = report.jobs.iter().chain(&report.sysbatch);
+        let omitted = tallies.clone().count().saturating_sub(JOBS);
+        let help = "Jobs left out of these metrics, since there are too many.";
+        self.gauge("coverage_omitted_jobs", help, &["region"])?(&[&report.region], omitted as f64)?;
+
+        let counts = COUNTS.iter().map(|(name, help, count)| {
+            self.gauge(&format!("coverage_{name}_nodes"), help, &OF_JOB).map(|gauge| (gauge, count))
+        });
+        let counts = counts.collect::<Result<Vec<_>>>()?;
+        let help = "Missing nodes that have this kind of reason. A node may have several.";
+        let by_reason = self.gauge("coverage_missing_nodes_by_reason", help, &[&OF_JOB[..], &["reason"]].concat())?;
+        for tally in tallies.take(JOBS) {
+            let job = presenter.cluster().jobs.get(&tally.key);
+            let Some((job, coverage)) = job.zip(presenter.analysis().coverage(&tally.key)) else { continue };
+            // Each launch of a periodic job has an ID of its own, and would be a new series.
+            let family = Job::family(job);
+            let labels = [&report.region, &*family.namespace, &*family.job, job.kind.word()];
+            counts.iter().try_for_each(|(gauge, count)| gauge(&labels, count(tally) as f64))?;
+            for (kind, nodes) in presenter.missing_by_reason(job, coverage) {
+                let kind = serde_json::json!(kind);
+                by_reason(&[&labels[..], &[kind.as_str().unwrap_or_default()]].concat(), nodes as f64)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn balance(&self, presenter: &Presenter) -> Result<()> {
+        let help = "How far the furthest node's allocated share lies from the mean of its pool.";
+        let gauge = self.gauge("pool_imbalance_ratio", help, &["region", "pool", "resource"])?;
+        let set = |resource, amount: fn(Resources) -> i64| {
+            let mut pools = imbalance(presenter.analysis(), amount).into_iter().take(POOLS);
+            pools.try_for_each(|(pool, ratio)| gauge(&[&presenter.cluster().facts.region, pool, resource], ratio))
+        };
+        set("cpu", |size| size.cpu).and(set("memory", |size| size.memory))
+    }
+}

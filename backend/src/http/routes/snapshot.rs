@@ -1,0 +1,40 @@
+//! `/api/v1/snapshot`
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::http::App;
+use crate::http::auth::Caller;
+use crate::http::error::{ApiError, ApiResult};
+use crate::http::question::Question;
+
+/// It keeps its place until it has been sent, however slowly it is read.
+struct Download {
+    json: Vec<u8>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Download {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+pub async fn snapshot(
+    State(app): State<Arc<App>>,
+    Caller { audience, .. }: Caller,
+    question: Question,
+) -> ApiResult<impl IntoResponse> {
+    let busy = "other snapshots are being downloaded; try again soon, or run plimsoll snapshot";
+    let place = app.lanes.admit_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
+    let json = question.search(move |presenter| {
+        let snapshot = presenter.snapshot(&audience).map_err(|why| ApiError::new(StatusCode::FORBIDDEN, why))?;
+        serde_json::to_vec(&snapshot).map_err(ApiError::internal)
+    });
+    Ok(([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(Download { json: json.await?, _place: place })))
+}

@@ -1,0 +1,49 @@
+//! The feed of recent placements, stops, preemptions and drains.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Activity, Happening, Span};
+
+use super::{Card, clock_time, link_to, mark, some_of};
+
+const SHOWN: usize = 8;
+
+pub fn activity(activity: Memo<Activity>) -> impl IntoView {
+    let since = move || {
+        let since = clock_time(activity.read().watched_since?);
+        Some(view! { <p class="muted">{format!("Stops are known from {since} on.")}</p> })
+    };
+    let happenings = Memo::new(move |_| activity.read().happenings.clone());
+    let list = |happenings: Vec<Happening>| {
+        let nothing = happenings
+            .is_empty()
+            .then(|| view! { <p class="empty">"None of the latest placements and stops belongs here."</p> });
+        (view! { <ol class="activity">{happenings.into_iter().map(line).collect_view()}</ol> }, nothing)
+    };
+    view! {
+        <Card title="Recent activity" tools=move || since>
+            {some_of(happenings, SHOWN, list)}
+        </Card>
+    }
+}
+
+fn line(Happening { at, exact, kind, sentence: spans, outcome, .. }: Happening) -> impl IntoView {
+    view! {
+        <li>
+            <time>{if exact { "" } else { "by " }} {clock_time(at)}</time>
+            <span class="tag" data-kind=kind.word()>
+                {kind.word()}
+            </span>
+            <span class="told">{sentence(spans)}</span>
+            {outcome.map(|(tone, text)| view! { <span class="outcome">{mark(tone)} {text}</span> })}
+        </li>
+    }
+}
+
+pub fn sentence(spans: Vec<Span>) -> impl IntoView {
+    let span = |Span { text, to, at }| match (to, at) {
+        (Some(to), _) => link_to(to, text).into_any(),
+        (_, Some(at)) => view! { <time title=text>{clock_time(at)}</time> }.into_any(),
+        (None, None) => text.into_any(),
+    };
+    spans.into_iter().map(span).collect_view()
+}

@@ -1,0 +1,32 @@
+//! The cluster as it is, beside what it would be.
+
+use std::collections::HashMap;
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Cell, Cells};
+
+use super::{Card, HeatmapControls, Marks, heatmap, legend, plain_scene};
+
+/// `changed` has the cells that would differ.
+pub fn comparison(before: Memo<Cells>, changed: Memo<Vec<Cell>>) -> impl IntoView {
+    let after = Memo::new(move |_| {
+        let mut changed: HashMap<_, _> = changed.get().into_iter().map(|cell| (cell.id.clone(), cell)).collect();
+        Cells::new(before.read().iter().map(|cell| changed.remove(&cell.id).unwrap_or_else(|| cell.clone())).collect())
+    });
+    let rings = move || Marks::rings(changed.read().iter().map(|cell| cell.id.clone()).collect());
+    let both = Memo::new(move |_| Cells::new([&before.read()[..], &changed.read()[..]].concat()));
+    let side = move |title: &'static str, cells: Memo<Cells>| {
+        view! {
+            <section aria-label=title>
+                <h3>{title}</h3>
+                {heatmap(plain_scene(cells, rings), 420)}
+            </section>
+        }
+    };
+    view! {
+        <Card title="Placement" tools=HeatmapControls>
+            <div class="pair">{side("Before", before)} {side("After", after)}</div>
+            {legend(plain_scene(both, Marks::default), Some("changes"))}
+        </Card>
+    }
+}

@@ -1,0 +1,66 @@
+use leptos::html;
+use leptos::prelude::*;
+use plimsoll_shared::domain::Tone;
+
+use super::mark;
+
+/// A modal dialog. The browser keeps the focus inside it, and closes it on Escape.
+#[component]
+pub fn Dialog(
+    open: RwSignal<bool>,
+    title: &'static str,
+    #[prop(optional)] class: &'static str,
+    /// Stays in view while the rest scrolls: the buttons, what they wait for, and why they failed.
+    #[prop(optional, into)]
+    footer: Option<ViewFnOnce>,
+    children: Children,
+) -> impl IntoView {
+    let (element, body) = (NodeRef::<html::Dialog>::new(), NodeRef::<html::Div>::new());
+    Effect::new(move || match (element.get(), open.get()) {
+        (Some(dialog), true) if !dialog.open() => {
+            _ = dialog.show_modal();
+            body.get_untracked().inspect(|body| body.set_scroll_top(0));
+        }
+        (Some(dialog), false) => dialog.close(),
+        _ => {}
+    });
+    let content = match footer {
+        Some(footer) => view! {
+            <div node_ref=body class="dialog-body" tabindex="0">
+                {children()}
+            </div>
+            <footer>{footer.run()}</footer>
+        }
+        .into_any(),
+        None => children(),
+    };
+    view! {
+        <dialog node_ref=element class=class aria-label=title on:close=move |_| open.set(false)>
+            <h2>{title}</h2>
+            {content}
+        </dialog>
+    }
+}
+
+/// Why a request was refused or cannot be made, if that is so.
+pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
+    move || {
+        error.get().map(|error| {
+            view! {
+                <p class="complaint" role="alert">
+                    {error}
+                </p>
+            }
+        })
+    }
+}
+
+/// Goes before the buttons of a request that is under way, and leaves them where they are.
+pub fn progress(text: &'static str) -> impl IntoView {
+    view! {
+        <p class="progress" role="status">
+            {mark(Tone::Busy)}
+            <span>{text}</span>
+        </p>
+    }
+}

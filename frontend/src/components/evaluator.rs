@@ -1,0 +1,194 @@
+//! "Evaluate again": the preview, the confirmation and the result, in one dialog.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::Role;
+use plimsoll_shared::domain::{Evaluated, Evaluation, JobEvaluation, Receipt, Scope, Tone};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text;
+use plimsoll_shared::url::{Link, Place};
+
+use super::{Dialog, complaint, mark, progress};
+use crate::api::{self, Latest};
+use crate::live::Live;
+use crate::router::{Router, api_address};
+use crate::shell::SignIn;
+
+#[derive(Clone, Copy)]
+pub struct Evaluator {
+    open: RwSignal<bool>,
+    stage: RwSignal<Stage>,
+    error: RwSignal<Option<String>>,
+    requests: Latest,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Previewing,
+    Previewed(Evaluation),
+    Sending(Evaluation),
+    Done(Vec<Receipt>),
+    Refused,
+}
+
+impl Evaluator {
+    pub fn new() -> Self {
+        let (open, error) = Default::default();
+        Self { open, stage: RwSignal::new(Stage::Refused), error, requests: Latest::new() }
+    }
+
+    pub fn current() -> Self {
+        expect_context()
+    }
+
+    /// For one job, or for all whose gaps it could close. Anyone may see the preview.
+    pub fn button(self, job: Option<JobKey>, class: &'static str) -> impl IntoView {
+        let (router, label) =
+            (Router::current(), if job.is_some() { "Evaluate again…" } else { "Evaluate all again…" });
+        let scope = job.as_ref().map(Scope::job).unwrap_or_default();
+        let preview = move |_| {
+            // A preview takes the parameters of a rebalance.
+            let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() };
+            let address = api_address("evaluation", &link);
+            self.step(Stage::Previewing, async move { api::get(&address).await.map(Stage::Previewed) });
+        };
+        // An embedded page has no dialog to open.
+        (!untrack(|| router.link()).embed).then(|| {
+            view! {
+                <button class=class disabled=move || self.is_sending() on:click=preview>
+                    {label}
+                </button>
+            }
+        })
+    }
+
+    fn is_sending(self) -> bool {
+        matches!(*self.stage.read(), Stage::Sending(_))
+    }
+
+    fn step(self, meanwhile: Stage, work: impl Future<Output = Result<Stage, String>> + 'static) {
+        self.stage.set(meanwhile);
+        self.error.set(None);
+        self.open.set(true);
+        self.requests.ask(work, move |result| {
+            // A write that fails must be seen, even if its dialog was closed meanwhile.
+            if result.is_err() && untrack(|| self.is_sending()) {
+                self.open.set(true);
+            }
+            self.error.set(result.as_ref().err().cloned());
+            self.stage.set(result.unwrap_or(Stage::Refused));
+        });
+    }
+
+    pub fn dialog(self) -> impl IntoView {
+        let body = move || match self.stage.get() {
+            Stage::Previewing => {
+                view! { <p class="caution">{mark(Tone::Busy)} "Working out what it would do…"</p> }.into_any()
+            }
+            Stage::Previewed(preview) | Stage::Sending(preview) => view! {
+                <p>"Nomad brings each job in line with its definition, on every node."</p>
+                <ul class="stops effects">{preview.jobs.into_iter().map(effects).collect_view()}</ul>
+            }
+            .into_any(),
+            Stage::Done(receipts) => {
+                view! { <ul class="effects">{receipts.into_iter().map(receipt).collect_view()}</ul> }.into_any()
+            }
+            Stage::Refused => ().into_any(),
+        };
+        let preview = Memo::new(move |_| match self.stage.get() {
+            Stage::Previewed(preview) | Stage::Sending(preview) => Some(preview),
+            _ => None,
+        });
+        let live = Live::current();
+        let hindrance = Signal::derive(move || preview.get().and(live.hindrance()).map(str::to_owned));
+        let footer = move || {
+            view! {
+                {complaint(hindrance)}
+                {complaint(self.error.into())}
+                <div class="actions">
+                    {move || self.is_sending().then(|| progress("Waiting for Nomad…"))}
+                    <button
+                        class="button"
+                        autofocus
+                        disabled=move || self.is_sending()
+                        on:click=move |_| self.open.set(false)
+                    >
+                        {move || if preview.read().is_some() { "Cancel" } else { "Close" }}
+                    </button>
+                    {move || preview.get().map(|preview| self.confirmation(preview))}
+                </div>
+            }
+        };
+        view! {
+            <Dialog open=self.open title="Evaluate again" footer=footer>
+                {body}
+            </Dialog>
+        }
+    }
+
+    fn confirmation(self, preview: Evaluation) -> impl IntoView {
+        let (live, router, sign_in) = (Live::current(), Router::current(), SignIn::current());
+        let harms = preview.jobs.iter().flat_map(|job| &job.effects).any(|effect| effect.kind.harms());
+        let label = format!("Evaluate {}", text::count(preview.jobs.len(), "job"));
+        let send = move |_| {
+            if self.is_sending() {
+                return;
+            }
+            let (address, preview) = (router.api("evaluation"), preview.clone());
+            self.step(Stage::Sending(preview.clone()), async move {
+                let Evaluated { evaluations } = api::exchange(&address, &preview).await?;
+                Ok(Stage::Done(evaluations))
+            });
+        };
+        match live.role() {
+            Some(Role::Operator | Role::Guest) => view! {
+                <button
+                    class=if harms { "button danger" } else { "button primary" }
+                    disabled=move || self.is_sending() || live.hindrance().is_some()
+                    on:click=send
+                >
+                    {label}
+                </button>
+            }
+            .into_any(),
+            Some(Role::Viewer) => view! {
+                <button class="button primary" on:click=move |_| sign_in.ask()>
+                    "Sign in to evaluate"
+                </button>
+            }
+            .into_any(),
+            _ => view! { <p class="muted">"This server is read-only."</p> }.into_any(),
+        }
+    }
+}
+
+/// Every node on which something would be stopped is named.
+fn effects(JobEvaluation { key, mut effects, .. }: JobEvaluation) -> impl IntoView {
+    effects.sort_by_key(|effect| effect.kind);
+    let lines = effects.chunk_by(|a, b| a.kind == b.kind).map(|same| {
+        let kind = same[0].kind;
+        let (tone, most) = if kind.harms() { (Tone::Warning, usize::MAX) } else { (Tone::Good, 8) };
+        (tone, format!("It {} {}.", kind.phrase(), text::list(same.iter().map(|effect| &effect.node), most)))
+    });
+    let nothing = effects.is_empty().then(|| (Tone::Neutral, "It changes nothing.".to_owned()));
+    let lines = lines.chain(nothing).map(|(tone, text)| view! { <p class="caution">{mark(tone)} {text}</p> });
+    view! {
+        <li>
+            <b>{key.to_string()}</b>
+            {lines.collect_view()}
+        </li>
+    }
+}
+
+fn receipt(Receipt { key, id, status }: Receipt) -> impl IntoView {
+    let (tone, outcome) = match status.as_str() {
+        "complete" => (Tone::Good, "is complete".to_owned()),
+        "pending" => (Tone::Busy, "waits for its turn".to_owned()),
+        other => (Tone::Warning, format!("ended as “{other}”")),
+    };
+    view! {
+        <li class="caution">
+            {mark(tone)}
+            <p>"The evaluation " <code>{id.chars().take(8).collect::<String>()}</code> {format!(" of {key} {outcome}.")}</p>
+        </li>
+    }
+}

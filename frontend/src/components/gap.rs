@@ -1,0 +1,70 @@
+//! One node that lacks a job: every reason, since when, and the remedy.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::NodeCoverage;
+use plimsoll_shared::domain::{Scope, Since};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::url::Place;
+
+use super::{Evaluator, advice, clock_time, reasons};
+use crate::live::Live;
+use crate::router::Router;
+
+/// The reasons and the one thing to press, or with nothing to press, the advice.
+pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
+    let by_hand = (node.remedy.is_none() && !node.evaluable && !node.starting).then(|| advice(&node.reasons));
+    view! {
+        <div class="gap">
+            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {by_hand} {actions(job, &node)}
+        </div>
+    }
+}
+
+pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
+    let notes = view! {
+        {node.since.filter(|_| !node.starting).map(since)}
+        {node.preemption.clone().map(|note| view! { <p class="muted">{note.message}</p> })}
+    };
+    view! {
+        <div class="gap">
+            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {notes} {advice(&node.reasons)}
+            {actions(job, &node)}
+        </div>
+    }
+}
+
+fn since(since: Since) -> impl IntoView {
+    let now = Live::current().now;
+    let text = move || format!("Missing {}, since {}.", since.span(now.get()), clock_time(since.at));
+    view! { <p class="muted">{text}</p> }
+}
+
+fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
+    let review = Router::current().href(Place::Rebalance(Scope::gap(job, &node.name).into()));
+    let moves = node.remedy.clone().map(|remedy| {
+        let class = if remedy.moves > Some(0) { "button primary" } else { "button" };
+        let (label, message) = (remedy.invitation(), remedy.message);
+        view! {
+            <div class="remedy">
+                <p>{message}</p>
+                <a class=class href=review>
+                    {label}
+                </a>
+            </div>
+        }
+    });
+    let evaluation = (node.evaluable && !node.starting).then(|| {
+        let (class, text) = match node.preemption {
+            Some(_) => ("button", "An evaluation could place it here, by evicting other work."),
+            None => ("button primary", "An evaluation would place it here."),
+        };
+        view! {
+            <div class="remedy">
+                <p>{text}</p>
+                {Evaluator::current().button(Some(job.clone()), class)}
+            </div>
+        }
+    });
+    let fenced = "A run has fenced this node for a moment. It is judged as eligible.";
+    (node.fenced.then(|| view! { <p class="muted">{fenced}</p> }), moves, evaluation)
+}

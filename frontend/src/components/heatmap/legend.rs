@@ -1,0 +1,40 @@
+//! What a heatmap's colours and marks mean. Its swatches are drawn by the code that draws the cells.
+
+use leptos::html;
+use leptos::prelude::*;
+use plimsoll_shared::chart::{Key, Legend, Metric, Scale, Scene};
+
+use crate::components::canvas;
+use crate::theme::Themes;
+
+/// `ring` says what a ringed cell is.
+pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
+    let keys = Memo::new(move |_| {
+        let scene = scene.read();
+        let keys = Legend::new(&scene, ring).keys.into_iter().filter(|_| !scene.lens.table);
+        keys.map(|key| (key, scene.lens.metric)).collect::<Vec<_>>()
+    });
+    view! {
+        <ul class="legend" aria-label="Legend" hidden=move || keys.read().is_empty()>
+            <For each=move || keys.get() key=Clone::clone let(((before, key, after), metric))>
+                <li>{before} {swatch(key, metric)} {after}</li>
+            </For>
+        </ul>
+    }
+}
+
+fn swatch(key: Key, metric: Metric) -> impl IntoView {
+    let (themes, surface, (width, height)) = (Themes::current(), NodeRef::<html::Canvas>::new(), key.size());
+    Effect::new(move |_| {
+        let theme = themes.theme();
+        key.draw(&canvas::area(surface.get()?, width, height)?, &Scale::new(metric, &[]), theme).ok()
+    });
+    view! {
+        <canvas
+            node_ref=surface
+            aria-hidden="true"
+            style:width=format!("{width}px")
+            style:height=format!("{height}px")
+        />
+    }
+}

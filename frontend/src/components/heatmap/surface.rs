@@ -1,0 +1,161 @@
+//! A canvas for the cells, and elements above it for the cursor and its tooltip, so that pointing
+//! redraws nothing.
+
+use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent};
+use leptos::html;
+use leptos::prelude::*;
+use plimsoll_shared::chart::{Direction, Layout, Lens, Mode, Picture, Piece, Scene};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::text;
+use plimsoll_shared::url::Place;
+
+use super::tooltip::tooltip;
+use crate::components::canvas;
+use crate::router::Router;
+use crate::theme::Themes;
+
+pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
+    let (router, themes) = (Router::current(), Themes::current());
+    let (frame, surface) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
+    let (width, cursor) = (canvas::width_of(frame), RwSignal::new(None::<Piece>));
+    let is_held = Memo::new(move |_| cursor.read().is_some());
+
+    let arranged = Memo::new(move |last: Option<&(Layout, (Lens, String))>| {
+        let (scene, width) = (scene.read(), width.get());
+        // Only news of the cluster is held back: not another lens, nor the server's answer to one.
+        let lens = (Lens { job: None, ..scene.lens.clone() }, scene.basis.clone());
+        let layout = match last.filter(|(layout, then)| is_held.get() && layout.width == width && *then == lens) {
+            Some((layout, _)) => layout.held(&scene, cursor.read_untracked().as_ref().and_then(Piece::node)),
+            None => Layout::new(&scene, width, height),
+        };
+        is_held.track();
+        (layout, lens)
+    });
+    // The scene is read first: an effect that reads `arranged` and then its source misses changes.
+    Effect::new(move |_| {
+        let (scene, (layout, _)) = (&*scene.read(), &*arranged.read());
+        let area = canvas::area(surface.get().filter(|_| layout.width > 0)?, layout.width, layout.height)?;
+        Picture { scene, layout, theme: themes.theme() }.draw(&area).ok()
+    });
+
+    let under = move |event: &MouseEvent| arranged.read().0.hit(event.offset_x(), event.offset_y()).cloned();
+    let point = move |piece: Option<Piece>| {
+        if *cursor.read() != piece {
+            cursor.set(piece);
+        }
+    };
+    let press = move || {
+        let action = cursor.read().as_ref().and_then(|piece| Action::of(piece, &scene.read()));
+        match action {
+            Some(Action::Open(place)) => router.visit(place),
+            Some(Action::Pick(job)) => router.look(|lens| lens.job = Some(job.path())),
+            None => {}
+        }
+    };
+    let hover = move |event: PointerEvent| {
+        if event.pointer_type() != "touch" {
+            point(under(&event));
+        }
+    };
+    let leave = move |event: PointerEvent| {
+        if event.pointer_type() != "touch" {
+            cursor.try_set(None);
+        }
+    };
+    // A finger cannot hover, so its first tap shows the tooltip and its second acts.
+    let click = move |event: MouseEvent| if cursor.get() == under(&event) { press() } else { point(under(&event)) };
+    let key = move |event: KeyboardEvent| {
+        match (event.key().as_str(), cursor.get()) {
+            _ if event.alt_key() || event.ctrl_key() || event.meta_key() => return,
+            ("Enter" | " ", Some(_)) => press(),
+            ("Escape", Some(_)) => point(None),
+            ("Escape", None) => router.look(|lens| lens.job = None),
+            (key, from) => {
+                let Some(direction) = direction(key) else { return };
+                let next = arranged.read().0.step(from.as_ref(), direction).cloned();
+                point(next.or(from));
+                request_animation_frame(move || {
+                    _ = frame.try_get_untracked().flatten().and_then(|it| reveal_cursor(&it));
+                });
+            }
+        }
+        event.prevent_default();
+    };
+
+    let pointed = move || {
+        let (scene, (layout, _), piece) = (&*scene.read(), &*arranged.read(), cursor.get()?);
+        tooltip(&piece, layout.place(&piece)?, layout, scene)
+    };
+    let remark = Memo::new(move |_| scene.with(|scene| scene.remark(arranged.read().0.nodes())));
+    view! {
+        <div class="heatmap" node_ref=frame>
+            <canvas
+                node_ref=surface
+                tabindex="0"
+                role="application"
+                aria-label=move || label(&arranged.read().0)
+                class:pointing=is_held
+                style:height=move || format!("{}px", arranged.read().0.height)
+                on:pointermove=hover
+                on:pointerleave=leave
+                on:click=click
+                on:keydown=key
+                on:blur=move |_| drop(cursor.try_set(None))
+            />
+            <div aria-live="polite">{pointed}</div>
+            <p class="remark" class:empty=move || arranged.read().0.nodes() == 0 aria-live="polite">
+                {remark}
+            </p>
+        </div>
+    }
+}
+
+/// What a click or Enter does.
+pub enum Action {
+    Open(Place),
+    Pick(JobKey),
+}
+
+impl Action {
+    /// The first press on a job's work lights the job up, and the next opens it.
+    pub fn of(piece: &Piece, scene: &Scene) -> Option<Self> {
+        let (job, place) = match piece {
+            Piece::Node(id) => return Some(Self::Open(Place::Node(scene.cell(id)?.name.clone()))),
+            Piece::Block(node, id) => (scene.cell(node)?.block(id)?.job.clone()?, Place::Alloc(id.clone())),
+            Piece::Row(id) | Piece::Copies(id, _) => {
+                let job = &scene.row(id)?.job;
+                (job.clone(), Place::Job(job.clone()))
+            }
+        };
+        Some(if scene.picked.as_ref() == Some(&job) { Self::Open(place) } else { Self::Pick(job) })
+    }
+}
+
+fn label(layout: &Layout) -> String {
+    let nodes = text::count(layout.nodes(), "node");
+    let what = match layout.mode {
+        Mode::Nodes => format!("Heatmap of {nodes}"),
+        Mode::Inside => format!("Heatmap of {nodes}, with their allocations"),
+        Mode::Jobs => format!("Heatmap of jobs on {nodes}"),
+    };
+    format!("{what}. Arrow keys move between them, and Enter opens one.")
+}
+
+/// The arrow keys do not scroll here, so the page must follow the cursor.
+fn reveal_cursor(frame: &web_sys::Element) -> Option<()> {
+    const CLEARANCE: f64 = 48.0;
+    let cursor = frame.query_selector(".cursor").ok()??.get_bounding_client_rect();
+    let below = cursor.bottom() + CLEARANCE - window().inner_height().ok()?.as_f64()?;
+    window().scroll_by_with_x_and_y(0.0, (cursor.top() - CLEARANCE).min(below.max(0.0)));
+    Some(())
+}
+
+fn direction(key: &str) -> Option<Direction> {
+    Some(match key {
+        "ArrowLeft" => Direction::Left,
+        "ArrowRight" => Direction::Right,
+        "ArrowUp" => Direction::Up,
+        "ArrowDown" => Direction::Down,
+        _ => return None,
+    })
+}

@@ -1,0 +1,106 @@
+//! A heatmap's twin, for a screen reader or a spreadsheet.
+
+use leptos::prelude::*;
+use plimsoll_shared::chart::{Entry, Scene, Table};
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::Place;
+use wasm_bindgen::JsCast;
+use web_sys::{Blob, BlobPropertyBag, HtmlAnchorElement, Url};
+
+use crate::components::{link_to, some_of};
+use crate::router::Router;
+
+/// How many rows are shown until all are asked for.
+const ROWS: usize = 100;
+
+pub fn tables(scene: Memo<Scene>) -> impl IntoView {
+    let router = Router::current();
+    let (groups, rows) =
+        (Memo::new(move |_| Table::of_groups(&scene.read())), Memo::new(move |_| Table::of(&scene.read())));
+    // The server has all of a grid, of which a page gets only the part that can be drawn.
+    let export = move || match untrack(|| router.link()).place {
+        Place::Placement => view! {
+            <a class="button small" href=move || router.export("heatmap.csv") download>
+                "Export CSV"
+            </a>
+        }
+        .into_any(),
+        _ => view! {
+            <button class="button small" on:click=move |_| _ = download(&rows.read().csv())>
+                "Export CSV"
+            </button>
+        }
+        .into_any(),
+    };
+    let remark = Memo::new(move |_| {
+        let scene = scene.read();
+        scene.remark(scene.grid.as_ref().map_or(usize::MAX, |grid| grid.columns.len()))
+    });
+    view! {
+        <div class="twin">
+            {table(groups, "Totals of each group")} <div class="actions">
+                <p class="muted">{remark}</p>
+                {export()}
+            </div> {table(rows, "The heatmap's figures")}
+        </div>
+    }
+}
+
+fn table(table: Memo<Table>, label: &'static str) -> impl IntoView {
+    let columns = Memo::new(move |_| {
+        let Table { columns, rows } = &*table.read();
+        let is_number =
+            |place| rows.first().is_some_and(|row: &Vec<Entry>| matches!(row.get(place), Some(Entry::Number(_))));
+        columns.iter().enumerate().map(|(place, name)| (name.clone(), is_number(place))).collect::<Vec<_>>()
+    });
+    let heading = |(name, is_number): (String, bool)| {
+        view! {
+            <th scope="col" class:number=is_number>
+                {name}
+            </th>
+        }
+    };
+    let list = move |rows: Vec<Vec<Entry>>| {
+        let is_empty = rows.is_empty();
+        view! {
+            <div class="sideways" tabindex="0" role="group" aria-label=label>
+                <table>
+                    <thead>
+                        <tr>{move || columns.get().into_iter().map(heading).collect_view()}</tr>
+                    </thead>
+                    <tbody>{rows.into_iter().map(row).collect_view()}</tbody>
+                </table>
+                {is_empty.then(|| view! { <p class="empty">"There is nothing to list."</p> })}
+            </div>
+        }
+    };
+    some_of(Memo::new(move |_| table.read().rows.clone()), ROWS, list)
+}
+
+fn row(entries: Vec<Entry>) -> impl IntoView {
+    let cell = |(place, entry)| {
+        let is_number = matches!(entry, Entry::Number(_));
+        let content = match entry {
+            Entry::Text(text) => text.into_any(),
+            Entry::Link(text, to) => link_to(to, text).into_any(),
+            Entry::Number(Some(amount)) => number(amount).into_any(),
+            Entry::Number(None) => view! { <span class="muted">"no data"</span> }.into_any(),
+        };
+        match place {
+            0 => view! { <th scope="row">{content}</th> }.into_any(),
+            _ => view! { <td class:number=is_number>{content}</td> }.into_any(),
+        }
+    };
+    view! { <tr>{entries.into_iter().enumerate().map(cell).collect_view()}</tr> }
+}
+
+fn download(csv: &str) -> Option<()> {
+    let kind = BlobPropertyBag::new();
+    kind.set_type("text/csv");
+    let blob = Blob::new_with_str_sequence_and_options(&js_sys::Array::of1(&csv.into()), &kind).ok()?;
+    let anchor: HtmlAnchorElement = document().create_element("a").ok()?.unchecked_into();
+    anchor.set_href(&Url::create_object_url_with_blob(&blob).ok()?);
+    anchor.set_download("placement.csv");
+    anchor.click();
+    Url::revoke_object_url(&anchor.href()).ok()
+}

@@ -1,0 +1,131 @@
+//! The cursor round a piece of a heatmap, and its figures beside it.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Block, Cell, GridRow, Usage};
+use plimsoll_shared::chart::{Layout, Metric, Piece, Rect, Resource, Scene};
+use plimsoll_shared::domain::Tone;
+use plimsoll_shared::text::{self, number};
+use plimsoll_shared::url::Place;
+
+use super::surface::Action;
+use crate::components::usage::{LABELS, figures};
+use crate::components::{mark, meter, share};
+
+/// As in `heatmap.css`.
+const WIDTH: i32 = 280;
+/// About the most that it takes, to decide whether it goes above the cell.
+const HEIGHT: i32 = 190;
+
+/// `None` if the piece has gone from the scene.
+pub fn tooltip(piece: &Piece, rect: Rect, layout: &Layout, scene: &Scene) -> Option<impl IntoView + use<>> {
+    // A held layout can have a column of which the server no longer tells.
+    let has_column = |node| scene.grid.iter().any(|grid| grid.columns.contains(node));
+    let content = match piece {
+        Piece::Node(id) => of_node(scene.cell(id)?, scene).into_any(),
+        Piece::Block(node, id) => scene.cell(node).and_then(|cell| Some(of_block(cell.block(id)?, cell)))?.into_any(),
+        Piece::Row(id) => of_row(scene.row(id)?, None).into_any(),
+        Piece::Copies(id, node) => of_row(scene.row(id)?, scene.cell(node).filter(|_| has_column(node))).into_any(),
+    };
+    let hint = match Action::of(piece, scene) {
+        Some(Action::Pick(_)) => Some("Press to light the job up everywhere."),
+        Some(Action::Open(Place::Alloc(_))) => Some("Press to see why it landed here."),
+        Some(Action::Open(Place::Job(_))) => Some("Press to open the job."),
+        _ => None,
+    };
+    let px = |length: i32| format!("{length}px");
+    let left = (rect.x + (rect.width - WIDTH) / 2).min(layout.width - WIDTH).max(0);
+    let above = rect.bottom() + HEIGHT > layout.height && rect.y > HEIGHT / 2;
+    Some(view! {
+        <div
+            class="cursor"
+            style:left=px(rect.x)
+            style:top=px(rect.y)
+            style:width=px(rect.width)
+            style:height=px(rect.height)
+        />
+        <div
+            class="tooltip"
+            class:above=above
+            role="tooltip"
+            style:left=px(left)
+            style:top=px(if above { rect.y } else { rect.bottom() })
+        >
+            {content}
+            {hint.map(|hint| view! { <p class="hint">{hint}</p> })}
+        </div>
+    })
+}
+
+fn of_node(cell: &Cell, scene: &Scene) -> impl IntoView + use<> {
+    let metric = scene.lens.metric;
+    let has_disk = matches!(metric, Metric::Disk | Metric::Fullest);
+    let gauges = Resource::ALL.into_iter().filter(|it| *it != Resource::Disk || has_disk).map(|resource| {
+        let gauge = resource.of(cell);
+        view! {
+            <div class="figure">
+                <span>{resource.label()} " " <b>{share(gauge, cell.uncertain)}</b></span>
+                <span class="muted">
+                    {format!("{} of {} {}", number(gauge.used), number(gauge.of), resource.unit())}
+                </span>
+                {meter(gauge)}
+            </div>
+        }
+    });
+    let coloured = (!metric.is_always_told()).then(|| pair(metric.meaning().to_owned(), scene.scale().figure(cell)));
+    let copies = scene.picked.as_ref().map(|job| pair(job.to_string(), text::copies(cell.copies)));
+    let measured = cell.usage.as_deref().filter(|_| metric.is_measured()).map(|usage| of_use(usage, metric.resource()));
+    let lacks = (!cell.lacks.is_empty())
+        .then(|| view! { <p class="lacks">{mark(Tone::Bad)} "Lacks " {text::list(&cell.lacks, 3)}</p> });
+    view! {
+        <h3>{cell.name.clone()} " " <span class="tag">{cell.standing.word()}</span></h3>
+        <p class="muted">
+            {format!("{} · pool {} · {}", cell.datacenter, cell.pool, text::count(cell.allocs, "allocation"))}
+        </p>
+        {copies}
+        {coloured}
+        {measured}
+        {gauges.collect_view()}
+        {lacks}
+    }
+}
+
+fn of_use(usage: &Usage, resource: Resource) -> impl IntoView + use<> {
+    let measured = resource.used(usage);
+    let rows = LABELS.into_iter().zip(figures(measured)).filter_map(|(label, reading)| {
+        let reading = reading?;
+        let unit = if reading.amount().is_some() { resource.unit() } else { "" };
+        let doubt = if reading.is_suspect() { ", suspect" } else { "" };
+        Some(pair(label.to_owned(), format!("{} {unit}{doubt}", reading.figure())))
+    });
+    let remarks = measured.host.why().into_iter().chain(usage.contrasts.iter().map(|contrast| contrast.kind.label()));
+    (rows.collect_view(), remarks.map(|text| view! { <p class="muted">{text.to_owned()}</p> }).collect_view())
+}
+
+fn of_block(block: &Block, cell: &Cell) -> impl IntoView + use<> {
+    let sizes =
+        Resource::ALL.map(|it| pair(it.label().to_owned(), format!("{} {}", number(it.held_by(block)), it.unit())));
+    view! {
+        <h3>{block.name.clone()} " " <span class="tag">{block.status.clone()}</span></h3>
+        <p class="muted">"on " {cell.name.clone()}</p>
+        {sizes}
+    }
+}
+
+fn of_row(row: &GridRow, cell: Option<&Cell>) -> impl IntoView + use<> {
+    let here = cell.map(|cell| pair(format!("On {}", cell.name), text::copies(row.on(&cell.id))));
+    let nodes = text::count(row.total - row.stacked, "node");
+    view! {
+        <h3>{row.label.clone()}</h3>
+        {here}
+        {pair("In all".to_owned(), format!("{} on {nodes}", text::copies(row.total)))}
+    }
+}
+
+fn pair(name: String, figure: String) -> impl IntoView {
+    view! {
+        <div class="figure">
+            <span>{name} " "</span>
+            <b>{figure}</b>
+        </div>
+    }
+}

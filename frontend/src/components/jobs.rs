@@ -1,0 +1,42 @@
+//! System jobs, one to a row.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::JobCoverage;
+use plimsoll_shared::domain::State;
+use plimsoll_shared::url::Place;
+
+use super::{mark, percent_of};
+use crate::router::Router;
+
+/// With `all_nodes`, each count is out of every node in the region.
+pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> {
+    let router = Router::current();
+    let row = |job: &JobCoverage| {
+        let everything = job.expected + job.unavailable + job.excluded;
+        let figure = if all_nodes { format!("{}/{everything}", job.covered) } else { job.headline.clone() };
+        let excluded = (job.excluded > 0).then(|| format!(" {} excluded.", job.excluded));
+        view! {
+            <li>
+                {mark(job.tone)} <a href=router.href(Place::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
+                <b>{figure}</b> {coverage_bar(job, all_nodes)}
+                <span class="summary">{job.summary.clone()} {excluded}</span>
+            </li>
+        }
+    };
+    view! {
+        <ul class="jobs">{jobs.iter().map(row).collect_view()}</ul>
+        {jobs.is_empty().then(|| view! { <p class="empty">"No system job is in sight."</p> })}
+    }
+}
+
+pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<> {
+    let is_shown = |(state, count): &(&str, usize)| *count > 0 && (all_nodes || *state != State::Excluded.word());
+    let bars = job.parts().into_iter().filter(is_shown);
+    let whole = bars.clone().map(|(_, count)| count as i64).sum();
+    let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
+    view! {
+        <span class="coverage-bar" class:incomplete=!job.complete aria-hidden="true">
+            {bars.collect_view()}
+        </span>
+    }
+}

@@ -1,0 +1,92 @@
+//! What pages are laid out with.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::Answer;
+use plimsoll_shared::text::number;
+
+use super::copy::copy_link;
+use super::mark;
+
+#[component]
+pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
+    view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
+}
+
+/// The page's answer, which is also the tab's title.
+pub fn headline(answer: Signal<Answer>) -> impl IntoView {
+    let answer = Memo::new(move |_| answer.get());
+    Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
+    view! {
+        <div class="lead">
+            {move || mark(answer.read().tone)} <div>
+                <h1>{move || answer.read().headline.clone()}</h1>
+                <p>{move || answer.read().detail.clone()}</p>
+            </div>
+        </div>
+    }
+}
+
+/// A titled panel, with `tools` at the end of its heading.
+#[component]
+pub fn Card(#[prop(into)] title: String, #[prop(optional, into)] tools: ViewFn, children: Children) -> impl IntoView {
+    view! {
+        <section class="card" aria-label=title.clone()>
+            <header>
+                <h2>{title.clone()}</h2>
+                {tools.run()}
+            </header>
+            {children()}
+        </section>
+    }
+}
+
+/// A card that is there only while it has nodes, with a line on what they have in common.
+pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
+    nodes: Memo<Vec<T>>,
+    title: &'static str,
+    meaning: &'static str,
+    rows: impl Fn() -> V + Copy + Send + Sync + 'static,
+) -> impl IntoView {
+    view! {
+        <Show when=move || !nodes.read().is_empty()>
+            <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
+                {rows()}
+            </Card>
+        </Show>
+    }
+}
+
+/// Names, each with its value.
+pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl IntoView + 'static)>) -> AnyView {
+    let pairs = pairs.into_iter().map(|(name, value)| {
+        view! {
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+        }
+        .into_any()
+    });
+    view! { <dl class="facts">{pairs.collect_view()}</dl> }.into_any()
+}
+
+/// The first `most` rows, until all are asked for.
+pub fn some_of<T, V>(
+    rows: impl Into<Signal<Vec<T>>>,
+    most: usize,
+    list: impl Fn(Vec<T>) -> V + Send + Sync + 'static,
+) -> AnyView
+where
+    T: Clone + Send + Sync + 'static,
+    V: IntoView + 'static,
+{
+    let (rows, most) = (rows.into(), RwSignal::new(most));
+    let all = Memo::new(move |_| rows.read().len());
+    view! {
+        {move || list(rows.read().iter().take(most.get()).cloned().collect())}
+        <Show when=move || { all.get() > most.get() }>
+            <button class="button small more" on:click=move |_| most.set(usize::MAX)>
+                {move || format!("Show all {}", number(all.get() as i64))}
+            </button>
+        </Show>
+    }
+    .into_any()
+}

@@ -1,0 +1,37 @@
+//! Links to other pages of the same region.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Destination, Shortcut};
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::url::{Link, Place};
+
+use crate::router::{Router, address};
+
+pub fn node_link(name: String) -> impl IntoView {
+    link_to(Destination::Node(name.clone()), name)
+}
+
+/// Work that is out of sight has no page.
+pub fn link_to(destination: Destination, text: String) -> impl IntoView {
+    let has_page = !matches!(&destination, Destination::Job(key) if key.is_unseen());
+    view! { <a href=has_page.then(|| Router::current().href(destination.into()))>{text}</a> }
+}
+
+/// In the region as this page's address names it.
+pub fn shortcut(Shortcut { label, href }: Shortcut, class: &'static str) -> impl IntoView {
+    view! {
+        <a class=class href=Router::current().href(Link::parse(&href).place)>
+            {label}
+        </a>
+    }
+}
+
+/// To the heatmap, with a job lit up.
+pub fn map_link(job: &JobKey) -> impl IntoView + use<> {
+    let map = untrack(|| Router::current().link()).to(Place::Placement).with(|lens| lens.job = Some(job.path()));
+    view! {
+        <a class="button small" href=address(map)>
+            "On the map"
+        </a>
+    }
+}

@@ -1,0 +1,84 @@
+//! System jobs against nodes.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::pages::{Column, Matrix, Row, Spot};
+use plimsoll_shared::text;
+use plimsoll_shared::url::Place;
+
+use super::node_link;
+use crate::router::Router;
+
+pub fn matrix(Matrix { columns, rows, left_out }: Matrix) -> impl IntoView {
+    let mut spots: Vec<_> = rows.iter().flat_map(|row| &row.spots).map(|(spot, _)| *spot).collect();
+    spots.sort();
+    spots.dedup();
+    let keys = spots.into_iter().map(|spot| view! { <li>{sign(spot)} {spot.word()}</li> });
+    let remark = match (columns.iter().any(|column| column.nodes > 1), left_out) {
+        (_, 1..) => format!("Not shown: the {} in the best state.", text::count(left_out, "node")),
+        (true, 0) => "Nodes on which every job fares alike share a column.".to_owned(),
+        (false, 0) => String::new(),
+    };
+    view! {
+        <div class="matrix" tabindex="0" role="group" aria-label="Each job on each node">
+            <table>
+                <thead>
+                    <tr>
+                        <td />
+                        {columns.iter().map(heading).collect_view()}
+                    </tr>
+                </thead>
+                <tbody>{rows.into_iter().map(|job| row(job, &columns)).collect_view()}</tbody>
+            </table>
+        </div>
+        <ul class="keys">{keys.collect_view()} <li>{remark}</li></ul>
+    }
+}
+
+fn heading(column: &Column) -> impl IntoView + use<> {
+    let name = match &column.names[..] {
+        [only] => node_link(only.clone()).into_any(),
+        _ => view! { <span>{text::count(column.nodes, "node")}</span> }.into_any(),
+    };
+    view! {
+        <th scope="col" title=names(column)>
+            {name}
+        </th>
+    }
+}
+
+fn row(Row { key, spots, .. }: Row, columns: &[Column]) -> impl IntoView + use<> {
+    let page = Router::current().href(Place::JobCoverage(key.clone()));
+    let cell = |((spot, why), column): ((Spot, String), &Column)| {
+        let why = if why.is_empty() || why == spot.word() { String::new() } else { format!(" ({why})") };
+        // The job's name is the one stop for the keyboard.
+        view! {
+            <td>
+                <a href=page.clone() tabindex="-1" title=format!("{key} on {}: {}{why}", names(column), spot.word())>
+                    {sign(spot)}
+                </a>
+            </td>
+        }
+    };
+    view! {
+        <tr>
+            <th scope="row">
+                <a href=page.clone() title=key.to_string()>
+                    {key.to_string()}
+                </a>
+            </th>
+            {spots.into_iter().zip(columns).map(cell).collect_view()}
+        </tr>
+    }
+}
+
+fn names(Column { names, nodes, .. }: &Column) -> String {
+    match nodes.saturating_sub(names.len()) {
+        0 => text::list(names, names.len()),
+        more => format!("{} and {} more", names.join(", "), text::number(more as i64)),
+    }
+}
+
+/// Each has a shape of its own, so that none relies on its colour.
+fn sign(spot: Spot) -> impl IntoView {
+    view! { <i class="spot" data-spot=spot.word() role="img" aria-label=spot.word() /> }
+}

@@ -1,0 +1,91 @@
+//! The reasons of one node: each in a sentence, with who holds its room and what to do.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Advice, Explanation, Room};
+use plimsoll_shared::text::number;
+
+use super::copy::command;
+use super::{node_link, percent_of};
+use crate::live::Live;
+
+/// `asker` names what needs the room.
+pub fn reasons(reasons: Vec<Explanation>, node: &str, asker: &str) -> impl IntoView + use<> {
+    let several_groups = reasons.windows(2).any(|pair| pair[0].group != pair[1].group);
+    let each = reasons.into_iter().map(|reason| explanation(reason, node, several_groups, asker));
+    view! { <ul class="reasons">{each.collect_view()}</ul> }
+}
+
+fn explanation(reason: Explanation, node: &str, name_group: bool, asker: &str) -> impl IntoView + use<> {
+    let (link, rest) = match reason.message.strip_prefix(node) {
+        Some(rest) => (Some(node_link(node.to_owned())), rest.to_owned()),
+        None => (None, reason.message),
+    };
+    let group = reason.group.filter(|_| name_group).map(|group| {
+        view! {
+            " "
+            <span class="tag">"group " {group}</span>
+        }
+    });
+    view! {
+        <li>
+            <p>{link} {rest} {group}</p>
+            {reason.room.map(|room| load_line(room, asker))}
+        </li>
+    }
+}
+
+/// What holds the resource, and then what the job needs, against the line that the node cannot go past.
+fn load_line(Room { unit, allocatable, needs, holders }: Room, asker: &str) -> impl IntoView + use<> {
+    let whole = holders.iter().map(|holder| holder.amount).fold(needs, i64::saturating_add).max(allocatable);
+    let held = (1..).zip(holders).map(|(shade, holder)| (format!("held-{shade}"), holder.name, holder.amount));
+    let parts: Vec<_> = held.chain([("needed".to_owned(), format!("{asker} needs"), needs)]).collect();
+    let bars = parts
+        .iter()
+        .map(|(class, _, amount)| view! { <span class=class.clone() style:width=percent_of(*amount, whole) /> });
+    let keys = parts.iter().map(|(class, name, amount)| {
+        view! {
+            <span>
+                <i class=class.clone() />
+                {format!("{name} {}", number(*amount))}
+            </span>
+        }
+    });
+    view! {
+        <div class="load-line" aria-hidden="true">
+            <div class="bars">{bars.collect_view()} <b class="limit" style:left=percent_of(allocatable, whole) /></div>
+            <div class="keys">
+                {keys.collect_view()} <span>
+                    <i class="limit" />
+                    {format!("limit {} {unit}", number(allocatable))}
+                </span>
+            </div>
+        </div>
+    }
+}
+
+pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
+    let each = plimsoll_shared::api::advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
+        view! {
+            <div class="advice">
+                <p>{text} " " {nomad_link(ui, "")}</p>
+                {command(line)}
+            </div>
+        }
+    });
+    each.collect_view()
+}
+
+/// Nothing, unless it is known where Nomad's UI is.
+pub fn nomad_link(path: String, class: &'static str) -> impl IntoView {
+    let live = Live::current();
+    let base = Memo::new(move |_| live.frame.read().as_ref()?.nomad_ui.clone());
+    move || {
+        base.get().map(|base| {
+            view! {
+                <a class=format!("outward {class}") href=base + &path target="_blank" rel="noreferrer">
+                    "Open in Nomad"
+                </a>
+            }
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! Moments, by the reader's clock.
+
+use leptos::prelude::*;
+use plimsoll_shared::domain::LogLine;
+use plimsoll_shared::time::Timestamp;
+
+/// In the reader's time zone. The date is left out if it is today's.
+pub fn clock_time(at: Timestamp) -> String {
+    let day =
+        |date: &js_sys::Date| format!("{}-{:02}-{:02} ", date.get_full_year(), date.get_month() + 1, date.get_date());
+    let date = js_sys::Date::new(&(at.0 as f64).into());
+    let prefix = Some(day(&date)).filter(|then| *then != day(&js_sys::Date::new_0())).unwrap_or_default();
+    format!("{prefix}{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
+}
+
+pub fn log(lines: Vec<LogLine>) -> impl IntoView {
+    let line = |LogLine { at, text }| {
+        view! {
+            <li>
+                <time>{clock_time(at)}</time>
+                <span>{text}</span>
+            </li>
+        }
+    };
+    view! { <ol class="log">{lines.into_iter().map(line).collect_view()}</ol> }
+}

@@ -1,0 +1,41 @@
+//! How good or bad something is, as a shape and a colour.
+
+use leptos::prelude::*;
+use plimsoll_shared::domain::Tone;
+
+pub fn tone_class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Bad => "bad",
+        Tone::Unknown => "unknown",
+        Tone::Warning => "warning",
+        Tone::Busy => "busy",
+        Tone::Good => "good",
+        Tone::Neutral => "neutral",
+    }
+}
+
+/// A tone as a shape and a colour.
+pub fn mark(tone: Tone) -> impl IntoView {
+    const DISC: &str = "M8 0a8 8 0 1 0 0 16A8 8 0 0 0 8 0z";
+    let (outline, sign, word) = match tone {
+        Tone::Bad => ("M4.7 0h6.6L16 4.7v6.6L11.3 16H4.7L0 11.3V4.7z", "M8 4.2v4.3M8 11.6v.1", "problem"),
+        Tone::Warning => {
+            ("M7.1 1.2a1 1 0 0 1 1.8 0l7 12.6a1 1 0 0 1-.9 1.5H1a1 1 0 0 1-.9-1.5z", "M8 5.8v3.7M8 12.4v.1", "warning")
+        }
+        Tone::Unknown => (DISC, "M5.9 6.1a2.1 2.1 0 1 1 3.2 1.8C8.4 8.3 8 8.7 8 9.3M8 12v.1", "unknown"),
+        Tone::Busy => (DISC, "M8 3.8A4.2 4.2 0 1 1 3.8 8", "under way"),
+        Tone::Good => (DISC, "m4.7 8.3 2.3 2.3 4.3-4.9", "good"),
+        Tone::Neutral => (DISC, "M8 7.5v4.2M8 4.5v.1", "note"),
+    };
+    view! {
+        <svg class=format!("mark {}", tone_class(tone)) viewBox="0 0 16 16" role="img" aria-label=word>
+            <path d=outline />
+            <path class="sign" d=sign />
+        </svg>
+    }
+}
+
+/// A sentence that stands out by its mark.
+pub fn remark(tone: Tone, text: String) -> impl IntoView {
+    view! { <p class="caution">{mark(tone)} <span>{text}</span></p> }
+}

@@ -1,0 +1,199 @@
+//! What an operator can tell a run: the buttons, and what each would do when it has paused.
+
+use leptos::prelude::*;
+use plimsoll_shared::api::{Choice, Role, RunPage, Tally};
+use plimsoll_shared::domain::{LogLine, Order, Sequel, Tone};
+use plimsoll_shared::text::{self, encode};
+use plimsoll_shared::url::Place;
+
+use crate::api::{self, Latest};
+use crate::components::{Card, complaint, progress};
+use crate::live::Live;
+use crate::pages::part;
+use crate::router::Router;
+use crate::shell::SignIn;
+
+type Data = Memo<Box<RunPage>>;
+
+/// Each is always in its place, and they stand side by side, so that no change of the run or of the
+/// page's height brings another one under the pointer.
+const BUTTONS: [(Order, &str); 4] =
+    [(Order::Pause, "Pause"), (Order::Step, "Next move"), (Order::Resume, "Resume"), (Order::Stop, "Stop the run")];
+
+/// The preview of a new plan with the run's controls.
+pub fn sequel_href(data: Data) -> String {
+    Router::current().href(Place::Rebalance((&**data.read_untracked()).into()))
+}
+
+/// Changes whenever the run acts on an order.
+#[derive(Clone, PartialEq)]
+struct RunState {
+    paused: bool,
+    tally: Tally,
+    last_line: Option<LogLine>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Orders {
+    data: Data,
+    state: Memo<RunState>,
+    requests: Latest,
+    sending: RwSignal<bool>,
+    /// The state in which the last accepted order was given. While the page still shows it, the page is behind.
+    accepted_in: RwSignal<Option<RunState>>,
+    failure: RwSignal<Option<Failure>>,
+}
+
+#[derive(Clone)]
+struct Failure {
+    order: Order,
+    given_in: RunState,
+    why: String,
+}
+
+impl Orders {
+    pub fn new(data: Data) -> Self {
+        let state = part(data, |data| RunState {
+            paused: data.report.summary.paused,
+            tally: data.report.summary.tally,
+            last_line: data.report.log.last().cloned(),
+        });
+        let (sending, accepted_in, failure) = Default::default();
+        let orders = Self { data, state, requests: Latest::new(), sending, accepted_in, failure };
+        // An order to go on is for one pause. A failure to pause or to stop matters for as long as that can be tried.
+        let is_outdated = move |Failure { order, given_in, .. }: &Failure| {
+            orders.choice(*order).is_none() || (order.goes_on() && *given_in != *state.read())
+        };
+        Effect::new(move || {
+            if orders.failure.get().is_some_and(|failure| is_outdated(&failure)) {
+                orders.failure.set(None);
+            }
+        });
+        orders
+    }
+
+    fn choice(self, order: Order) -> Option<Choice> {
+        self.data.read().report.choices.iter().find(|choice| choice.order == order).cloned()
+    }
+
+    pub fn buttons(self) -> impl IntoView {
+        let live = Live::current();
+        let is_shown = Memo::new(move |_| {
+            let may_act = live.role().is_some_and(|role| role.may_write() || role == Role::Viewer);
+            may_act && self.data.read().report.summary.outcome.is_none()
+        });
+        view! {
+            <Show when=move || is_shown.get()>
+                <div class="orders">
+                    <div role="group" aria-label="Control the run">
+                        {BUTTONS.map(|(order, label)| self.button(order, label))}
+                    </div>
+                    {move || self.sending.get().then(|| progress("Waiting for the run to confirm…"))}
+                    {complaint(Signal::derive(move || self.failure.get().map(|failure| failure.why)))}
+                </div>
+            </Show>
+        }
+    }
+
+    fn button(self, order: Order, label: &'static str) -> impl IntoView {
+        let (live, router) = (Live::current(), Router::current());
+        let choice = Memo::new(move |_| self.choice(order));
+        let is_barred = move || {
+            let is_behind = live.is_stale() || self.accepted_in.read().as_ref() == Some(&*self.state.read());
+            // Holding back is always safe, even if the page is behind.
+            let is_blind = order.goes_on() && is_behind;
+            self.sending.get() || choice.read().is_none() || !live.role().is_some_and(Role::may_write) || is_blind
+        };
+        // After trouble, going on is not the obvious thing to do.
+        let is_usual = move || {
+            let report = &self.data.read().report;
+            let is_first = report.choices.first().is_some_and(|first| first.order == order);
+            is_first && report.summary.paused && report.summary.answer.tone != Tone::Bad
+        };
+        let send = move |_| {
+            if !is_barred() {
+                self.send(router, order);
+            }
+        };
+        view! {
+            <button
+                class="button"
+                class:primary=is_usual
+                title=move || choice.get().map(|choice| choice.effect)
+                disabled=is_barred
+                on:click=send
+            >
+                {move || choice.get().map_or_else(|| label.to_owned(), |choice| choice.label)}
+            </button>
+        }
+    }
+
+    fn send(self, router: Router, order: Order) {
+        let address = router.api(&format!("runs/{}/{order}", encode(self.data.read().report.summary.id.as_str())));
+        let given_in = self.state.get();
+        self.sending.set(true);
+        self.failure.set(None);
+        self.requests.ask(async move { api::post(&address, &()).await }, move |answer| {
+            match answer {
+                Ok(_) => self.accepted_in.set(Some(given_in)),
+                Err(why) => self.failure.set(Some(Failure { order, given_in, why })),
+            }
+            self.sending.set(false);
+        });
+    }
+}
+
+/// What each button would do now, and the new plan that is on offer after trouble.
+pub fn decision(data: Data) -> impl IntoView {
+    let (live, sign_in) = (Live::current(), SignIn::current());
+    let choices = part(data, |data| {
+        let choices = &data.report.choices;
+        BUTTONS
+            .iter()
+            .filter_map(|(order, _)| choices.iter().find(|it| it.order == *order).cloned())
+            .collect::<Vec<_>>()
+    });
+    let (paused, proposal) =
+        (part(data, |data| data.report.summary.paused), part(data, |data| data.report.proposal.clone()));
+    let choice = |Choice { label, effect, .. }| view! { <li><b>{label}</b> <p>{effect}</p></li> };
+    let tools = move || {
+        view! {
+            <Show when=move || live.role() == Some(Role::Viewer)>
+                <button class="button small" on:click=move |_| sign_in.ask()>
+                    "Sign in to decide"
+                </button>
+            </Show>
+        }
+    };
+    view! {
+        <Show when=move || paused.get()>
+            <Card title="What now?" tools=tools>
+                <ul class="helm">
+                    {move || choices.get().into_iter().map(choice).collect_view()}
+                    {move || proposal.get().map(|sequel| outline(sequel, sequel_href(data)))}
+                </ul>
+            </Card>
+        </Show>
+    }
+}
+
+fn outline(Sequel { moves, opening }: Sequel, href: String) -> impl IntoView {
+    let text = match moves {
+        0 => "Planned afresh at this pause, there was nothing to move. The preview says why.".to_owned(),
+        _ => format!("Planned afresh at this pause: {}, for you to approve.", text::count(moves, "move")),
+    };
+    let rest = moves.checked_sub(opening.len()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
+    view! {
+        <li>
+            <a class="button" href=href>
+                "Review a new plan"
+            </a>
+            <div>
+                <p>{text}</p>
+                <ul class="staying">
+                    {opening.into_iter().chain(rest).map(|step| view! { <li>{step}</li> }).collect_view()}
+                </ul>
+            </div>
+        </li>
+    }
+}

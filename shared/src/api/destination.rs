@@ -1,0 +1,15 @@
+//! What a name in a sentence or a search result links to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AllocId, JobKey};
+
+/// A page that a row or a word leads to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    Node(String),
+    Job(JobKey),
+    Alloc(AllocId),
+}

@@ -1,0 +1,10 @@
+//! The body of an error response.
+
+use serde::{Deserialize, Serialize};
+
+/// The body of every refusal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Refusal {
+    pub error: String,
+}

@@ -1,0 +1,32 @@
+//! The one-sentence answer that heads a page or a report.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Tone;
+
+/// The plain sentence that a page leads with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Answer {
+    pub tone: Tone,
+    pub headline: String,
+    pub detail: String,
+}
+
+impl Answer {
+    pub fn new(tone: Tone, headline: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { tone, headline: headline.into(), detail: detail.into() }
+    }
+}
+
+/// As running text, for a terminal or an error.
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let stop = if self.headline.ends_with('?') { "" } else { "." };
+        f.write_str(format!("{}{stop} {}", self.headline, self.detail).trim_end())
+    }
+}
+
+impl std::error::Error for Answer {}

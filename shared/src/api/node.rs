@@ -1,0 +1,73 @@
+//! The page of a node.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, AllocUse, Answer, Block, Cell, NodeCoverage, Usage};
+use crate::domain::{Gauge, LogLine};
+use crate::ids::JobKey;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct NodePage {
+    pub answer: Answer,
+    /// Every node of this name, those that are up first. A replaced node lingers until Nomad collects it.
+    pub nodes: Vec<NodeDetail>,
+    /// Where there is none: the names that come closest.
+    pub similar: Vec<String>,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct NodeDetail {
+    #[serde(flatten)]
+    pub cell: Cell,
+    pub address: String,
+    pub version: String,
+    /// Its path in Nomad's UI.
+    pub ui: String,
+    pub measured: Usage,
+    pub budgets: Vec<Budget>,
+    pub gaps: Vec<NodeGap>,
+    pub allocations: Vec<AllocRow>,
+    pub drivers: Vec<DriverRow>,
+    pub meta: Vec<(String, String)>,
+    /// Newest first.
+    pub events: Vec<LogLine>,
+}
+
+/// One resource, where `total = reserved + allocated + free`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Budget {
+    pub name: String,
+    pub unit: String,
+    pub total: i64,
+    pub reserved: i64,
+    pub gauge: Gauge,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct NodeGap {
+    pub job: JobKey,
+    pub coverage: NodeCoverage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct AllocRow {
+    #[serde(flatten)]
+    pub block: Block,
+    pub kind: String,
+    /// Unset unless it runs.
+    pub used: Option<AllocUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct DriverRow {
+    pub name: String,
+    pub healthy: bool,
+    pub message: String,
+}

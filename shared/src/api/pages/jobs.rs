@@ -1,0 +1,39 @@
+//! The pages for a token that reads jobs but not nodes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Activity, Answer, Block};
+use crate::ids::JobKey;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobList {
+    pub answer: Answer,
+    pub jobs: Vec<JobRow>,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobRow {
+    pub key: JobKey,
+    pub kind: String,
+    pub running: usize,
+    /// How many nodes those run on.
+    pub nodes: usize,
+    /// Its other allocations, such as `1 pending, 2 not placed`.
+    pub others: String,
+}
+
+/// The allocations of one job, or on one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AllocList {
+    pub answer: Answer,
+    pub allocations: Vec<PlacedAlloc>,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlacedAlloc {
+    #[serde(flatten)]
+    pub block: Block,
+    pub node: String,
+}

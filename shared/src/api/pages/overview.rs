@@ -1,0 +1,15 @@
+//! The data of the overview page.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Cells, FindingsReport, JobCoverage, Timeline, Totals};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overview {
+    pub diagnosis: FindingsReport,
+    pub timeline: Timeline,
+    /// Worst first.
+    pub jobs: Vec<JobCoverage>,
+    pub totals: Totals,
+    pub cells: Cells,
+}

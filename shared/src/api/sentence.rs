@@ -1,0 +1,79 @@
+//! Running text in which names are links, and times are in the reader's zone.
+
+use serde::{Deserialize, Serialize};
+
+use super::Destination;
+use crate::ids::JobKey;
+use crate::time::Timestamp;
+
+/// A stretch of a sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Span {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<Destination>,
+    /// The text is this time, in UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Timestamp>,
+}
+
+impl Span {
+    pub fn link(text: String, to: Destination) -> Self {
+        Self { to: Some(to), ..text.into() }
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self::link(name.to_owned(), Destination::Node(name.to_owned()))
+    }
+
+    pub fn job(key: &JobKey) -> Self {
+        Self::link(key.to_string(), Destination::Job(key.clone()))
+    }
+
+    fn is_plain(&self) -> bool {
+        self.to.is_none() && self.at.is_none()
+    }
+}
+
+impl From<String> for Span {
+    fn from(text: String) -> Self {
+        Self { text, to: None, at: None }
+    }
+}
+
+impl From<&str> for Span {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Sentence {
+    pub text: String,
+    /// The same, with its links and times.
+    pub spans: Vec<Span>,
+}
+
+impl Sentence {
+    pub fn and(mut self, span: impl Into<Span>) -> Self {
+        let span = span.into();
+        self.text += &span.text;
+        match self.spans.last_mut().filter(|last| last.is_plain() && span.is_plain()) {
+            Some(last) => last.text += &span.text,
+            None => self.spans.extend((!span.text.is_empty()).then_some(span)),
+        }
+        self
+    }
+
+    pub fn and_all(self, spans: impl IntoIterator<Item = Span>) -> Self {
+        spans.into_iter().fold(self, Self::and)
+    }
+}
+
+impl<T: Into<Span>> From<T> for Sentence {
+    fn from(span: T) -> Self {
+        Self::default().and(span)
+    }
+}

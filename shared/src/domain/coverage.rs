@@ -1,0 +1,76 @@
+//! The state of a system job on a node, and the kinds of reason why it is not there.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+/// Since when a node has been missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Since {
+    pub at: Timestamp,
+    /// The gap was seen to open. Otherwise it is at least this old.
+    pub exact: bool,
+}
+
+impl Since {
+    /// `for 5 min`, or `for at least 5 min`.
+    pub fn span(self, now: Timestamp) -> String {
+        format!("for {}{}", if self.exact { "" } else { "at least " }, crate::text::span(now.since(self.at)))
+    }
+}
+
+/// Ordered as a list shows them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Missing,
+    Unavailable,
+    Excluded,
+    Covered,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Missing => "missing",
+            Self::Unavailable => "unavailable",
+            Self::Excluded => "excluded",
+            Self::Covered => "covered",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonKind {
+    Datacenter,
+    NodePool,
+    Constraint,
+    DistinctProperty,
+    Down,
+    Disconnected,
+    Initializing,
+    Draining,
+    Ineligible,
+    ImpliedConstraint,
+    Driver,
+    HostVolume,
+    Csi,
+    Network,
+    Device,
+    Cpu,
+    Cores,
+    Memory,
+    Disk,
+    Port,
+    Bandwidth,
+    DeviceCount,
+    MaxAllocs,
+    Failed,
+    Pending,
+    NotPlaced,
+    Unknown,
+}

@@ -1,0 +1,152 @@
+//! Stored format: the parts of a run that are written to its journal and also shown on pages.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct LogLine {
+    pub at: Timestamp,
+    pub text: String,
+}
+
+/// How fast a run goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Pace {
+    /// How many replacements, each of another job, may be on their way to health at once.
+    pub parallel: usize,
+    /// Pause after the first move.
+    pub step: bool,
+}
+
+impl Pace {
+    pub const MOST_PARALLEL: usize = 8;
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { parallel: 1, step: false }
+    }
+}
+
+/// What an operator can tell a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Pause,
+    Resume,
+    /// Make one more move, and pause again.
+    Step,
+    Stop,
+}
+
+impl Order {
+    pub const ALL: [Self; 4] = [Self::Pause, Self::Resume, Self::Step, Self::Stop];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Pause => "pause",
+            Self::Resume => "resume",
+            Self::Step => "step",
+            Self::Stop => "stop",
+        }
+    }
+
+    /// It lets the run stop more allocations.
+    pub fn goes_on(self) -> bool {
+        matches!(self, Self::Resume | Self::Step)
+    }
+
+    pub fn from_word(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|order| order.word().eq_ignore_ascii_case(word.trim()))
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.word())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Every move was made or skipped, and every gap is closed.
+    Done,
+    /// The run found that it could not go on, a replacement failed, or a gap stayed open.
+    Halted,
+    /// An operator, a shutdown or a time limit ended it early.
+    Stopped,
+    /// Its driver vanished, and another cleaned up.
+    Interrupted,
+}
+
+/// A plan in outline. It takes a new approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Sequel {
+    pub moves: usize,
+    /// The first few, in words.
+    pub opening: Vec<String>,
+}
+
+/// Where a replacement was placed, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Landing {
+    /// On the node that the preview named.
+    Previewed,
+    /// On another of those that the fence aimed for.
+    Acceptable,
+    /// On one where it helps less.
+    Elsewhere,
+    /// Back on its source, or where it does no good.
+    Bad,
+}
+
+impl Landing {
+    pub fn is_acceptable(self) -> bool {
+        self <= Self::Acceptable
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Previewed => "as previewed",
+            Self::Acceptable => "an acceptable node",
+            Self::Elsewhere => "helps less there",
+            Self::Bad => "does not help there",
+        }
+    }
+}
+
+/// How many nodes were ineligible for one move, and for how long at most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct FenceCost {
+    pub nodes: usize,
+    pub millis: u64,
+}
+
+/// How far a move has come, in order. The last four are ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Waiting,
+    Checking,
+    Moving,
+    Starting,
+    Healthy,
+    Skipped,
+    Failed,
+    /// Somebody else changed the job or stopped the replacement before that had a verdict.
+    Superseded,
+}

@@ -1,0 +1,87 @@
+//! Nomad's scheduler settings, and a change to them.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Algorithm,
+    PreemptSystem,
+    PreemptSysbatch,
+    PreemptService,
+    PreemptBatch,
+    MemoryOversubscription,
+}
+
+impl Setting {
+    /// Those that Plimsoll can change.
+    pub const CHANGEABLE: [Self; 5] =
+        [Self::Algorithm, Self::PreemptSystem, Self::PreemptSysbatch, Self::PreemptService, Self::PreemptBatch];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::CHANGEABLE.into_iter().chain([Self::MemoryOversubscription])
+    }
+
+    /// Its name in a link.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Algorithm => "algorithm",
+            Self::PreemptSystem => "preempt_system",
+            Self::PreemptSysbatch => "preempt_sysbatch",
+            Self::PreemptService => "preempt_service",
+            Self::PreemptBatch => "preempt_batch",
+            Self::MemoryOversubscription => "memory_oversubscription",
+        }
+    }
+
+    /// Its name within a sentence.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Algorithm => "the algorithm",
+            Self::PreemptSystem => "preemption by system jobs",
+            Self::PreemptSysbatch => "preemption by sysbatch jobs",
+            Self::PreemptService => "preemption by service jobs",
+            Self::PreemptBatch => "preemption by batch jobs",
+            Self::MemoryOversubscription => "memory oversubscription",
+        }
+    }
+
+    /// Its path in Nomad's object.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Algorithm => "SchedulerAlgorithm",
+            Self::PreemptSystem => "PreemptionConfig.SystemSchedulerEnabled",
+            Self::PreemptSysbatch => "PreemptionConfig.SysBatchSchedulerEnabled",
+            Self::PreemptService => "PreemptionConfig.ServiceSchedulerEnabled",
+            Self::PreemptBatch => "PreemptionConfig.BatchSchedulerEnabled",
+            Self::MemoryOversubscription => "MemoryOversubscriptionEnabled",
+        }
+    }
+
+    pub fn choices(self) -> [&'static str; 2] {
+        if self == Self::Algorithm { ["binpack", "spread"] } else { [false, true].map(Self::switch) }
+    }
+
+    pub fn switch(is_on: bool) -> &'static str {
+        if is_on { "on" } else { "off" }
+    }
+}
+
+/// The body of `POST /api/v1/scheduler`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct SchedulerChange {
+    pub region: String,
+    /// Of the settings that the operator saw. The change is made only if they still stand there.
+    pub index: u64,
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Edit {
+    pub setting: Setting,
+    pub from: String,
+    pub to: String,
+}

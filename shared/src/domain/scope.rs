@@ -1,0 +1,39 @@
+use serde::{Deserialize, Serialize};
+
+use crate::ids::JobKey;
+
+/// What a question is about. An unset field matches all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct Scope {
+    pub pool: Option<String>,
+    pub datacenter: Option<String>,
+    pub class: Option<String>,
+    pub namespace: Option<String>,
+    pub job: Option<String>,
+    pub node: Option<String>,
+}
+
+impl Scope {
+    pub fn job(key: &JobKey) -> Self {
+        Self { namespace: Some(key.namespace.to_string()), job: Some(key.job.to_string()), ..Self::default() }
+    }
+
+    pub fn pool(name: &str) -> Self {
+        Self { pool: Some(name.to_owned()), ..Self::default() }
+    }
+
+    pub fn gap(job: &JobKey, node: &str) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::job(job) }
+    }
+
+    pub fn has_job(&self, key: &JobKey) -> bool {
+        self.namespace.as_deref().is_none_or(|wanted| wanted == "*" || wanted == &*key.namespace)
+            && self.job.as_deref().is_none_or(|wanted| key.qualifies(&key.job, wanted))
+    }
+
+    pub fn has_node(&self, name: &str) -> bool {
+        self.node.as_deref().is_none_or(|wanted| wanted == name)
+    }
+}

@@ -1,0 +1,52 @@
+//! The points and marks that the timeline records.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Point {
+    pub at: Timestamp,
+    /// Unset while Nomad could not be read, or only in part.
+    pub level: Option<Level>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Level {
+    /// How many points the furthest node lies from its pool's mean, in CPU or memory.
+    pub imbalance: u32,
+    /// Summed over the system jobs.
+    pub covered: usize,
+    pub expected: usize,
+}
+
+impl Level {
+    pub fn missing(self) -> usize {
+        self.expected.saturating_sub(self.covered)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum MarkKind {
+    Drain,
+    Down,
+    Join,
+    Run,
+}
+
+impl MarkKind {
+    pub const ALL: [Self; 4] = [Self::Drain, Self::Down, Self::Join, Self::Run];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Drain => "drain",
+            Self::Down => "down",
+            Self::Join => "join",
+            Self::Run => "rebalance",
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What a live page stands on: links and patches.
+
+use plimsoll_shared::chart::{Field, Lens, Metric, Mode, Order};
+use plimsoll_shared::domain::Setting;
+use plimsoll_shared::ids::JobKey;
+use plimsoll_shared::live::patch::{Mismatch, Patch};
+use plimsoll_shared::url::{Link, Place, Request, Wish};
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+fn json_value() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![Just(Value::Null), (0..3).prop_map(Value::from)];
+    leaf.prop_recursive(3, 24, 5, |inner| {
+        let row = ("[a-e]", inner.clone()).prop_map(|(id, value)| json!({"id": id, "value": value}));
+        prop_oneof![
+            prop::collection::vec(row, 0..5).prop_map(Value::from),
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+            prop::collection::btree_map("[a-c]", inner, 0..3).prop_map(|fields| json!(fields)),
+        ]
+    })
+}
+
+fn patched(old: &Value, new: &Value) -> Value {
+    let mut held = old.clone();
+    if let Some(patch) = Patch::between(old, new) {
+        let sent: Patch = serde_json::from_str(&serde_json::to_string(&patch).unwrap()).unwrap();
+        sent.apply(&mut held).unwrap();
+    }
+    held
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(400))]
+
+    #[test]
+    fn a_link_survives_any_name(a in r"(%25|%41|[ /?&=#+<é節]|\w){1,8}", b in r"\PC{1,8}") {
+        let request = Request::read(|name| if name == "goal" { vec![a.clone()] } else { vec![b.clone(), a.clone()] });
+        let (job, nodes) = (Place::JobCoverage(JobKey::new(&a, &b)), Place::Drain(vec![a.clone(), b.clone()]));
+        let places = [Place::Node(a.clone()), Place::Alloc((&a).into()), job, nodes, Place::Rebalance(request), Place::WhatIf(Wish::default()), Place::Scheduler([(Setting::Algorithm, a.clone())].into())];
+        for place in places {
+            let lens = Lens { metric: Metric::Cpu, grouping: Field::Datacenter, ..Lens::default() };
+            let link = Link { place, region: Some(b.clone()), lens, all_nodes: true, embed: true };
+            prop_assert_eq!(Link::parse(&link.to_string()), link);
+        }
+        let (grouping, job) = (Field::Tag(format!("meta.{a}")), Some(b.clone()));
+        let lens = Lens { mode: Some(Mode::Jobs), metric: Metric::UsedCpu, grouping, order: Order::Lowest, filter: a, job, table: true };
+        let link = Link { lens, ..Place::Placement.into() };
+        prop_assert_eq!(Link::parse(&link.to_string()), link);
+    }
+
+    #[test]
+    fn a_patch_turns_any_value_into_any_other(old in json_value(), new in json_value()) {
+        prop_assert_eq!(patched(&old, &new), new);
+    }
+}
+
+#[test]
+fn a_patch_for_another_view_is_refused() {
+    let patch = Patch::between(&json!([{"id": "a", "n": 1}]), &json!([{"id": "a", "n": 2}])).unwrap();
+    assert_eq!(patch.clone().apply(&mut json!([{"id": "b"}])), Err(Mismatch));
+    assert_eq!(patch.apply(&mut json!({})), Err(Mismatch));
+}
+
+#[test]
+fn links_are_as_the_contract_spells_them() {
+    assert_eq!(
+        Link::parse("/coverage/shop/a%2Fb/?scope=all&utm=1&region=").to_string(),
+        "/coverage/shop/a%2Fb?scope=all"
+    );
+    assert_eq!(Link::parse("/nodes/a+b%2541").place, Place::Node("a+b%41".into()));
+    assert_eq!(Link::parse("/nodes").place, Place::Nowhere);
+}
