@@ -1,4 +1,4 @@
-//! Reads the files that people hand in: plans and snapshots, however an editor or a shell saved them.
+//! Reads plan and snapshot files, in whichever encoding an editor or a shell saved them.
 
 #[cfg(test)]
 mod fuzz;
@@ -15,14 +15,14 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-/// Unpacked. A snapshot of 10,000 nodes and 200,000 allocations is about a sixth of this.
+/// The largest size after decompression. A snapshot of 10,000 nodes and 200,000 allocations is about a sixth of this.
 const SIZE_LIMIT: u64 = 1 << 30;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub trait Document: DeserializeOwned {
     const NAME: &str;
     const FORMAT: u32;
-    /// The command that makes one.
+    /// The command that creates such a file.
     const MAKER: &str;
 }
 
@@ -38,7 +38,7 @@ impl Document for Snapshot {
     const MAKER: &str = "plimsoll snapshot";
 }
 
-/// `-` is standard input.
+/// Reads and parses a file. The path `-` means standard input.
 pub fn read<D: Document>(path: &Path) -> Result<D> {
     let bytes = if path == Path::new("-") {
         bounded(io::stdin())
@@ -66,7 +66,7 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     let text = text(bytes).with_context(|| format!("it is neither UTF-8 nor UTF-16; {again}"))?;
     ensure!(!text.trim().is_empty(), "it is empty; {again}");
 
-    // Prose that begins with a number is of the wrong type before it is seen to be no JSON.
+    // Text that starts with a number fails with a type error first, so parse again to get the syntax error.
     let header =
         serde_json::from_str(&text).map_err(|error| serde_json::from_str::<IgnoredAny>(&text).err().unwrap_or(error));
     let number = |format: Option<&RawValue>| format?.get().parse::<u64>().ok();

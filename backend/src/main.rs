@@ -1,4 +1,4 @@
-//! The `plimsoll` program: a Nomad client, a mirror of each region, the HTTP API and the commands.
+//! The entry point of the `plimsoll` program.
 
 mod cli;
 mod files;

@@ -1,4 +1,4 @@
-//! Requests beside the live view. Each fails with a sentence for the operator.
+//! HTTP requests to the server, other than those for the live view. Each error is a sentence to show to the user.
 
 use gloo_net::http::{Request, Response};
 use leptos::prelude::*;
@@ -8,13 +8,14 @@ use plimsoll_shared::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub const NO_ANSWER: &str = "No answer came from Plimsoll's server. Look at the page before you try again.";
+pub const NO_ANSWER: &str =
+    "Plimsoll's server did not respond. The request may have worked, so check before you retry.";
 
 pub async fn get<T: DeserializeOwned>(address: &str) -> Result<T, String> {
     read(accepted(Request::get(address).send().await).await?).await
 }
 
-/// Posts, and reads the answer.
+/// Posts `body` as JSON, and parses the JSON response.
 pub async fn exchange<T: DeserializeOwned>(address: &str, body: &impl Serialize) -> Result<T, String> {
     read(post(address, body).await?).await
 }
@@ -39,11 +40,13 @@ async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, S
     }
     Err(match response.json::<Refusal>().await {
         Ok(refusal) => text::statement(&refusal.error),
-        Err(_) => format!("The server answered {}. Look at the page before you try again.", response.status()),
+        Err(_) => {
+            format!("The server returned HTTP {}. Check whether anything changed before you retry.", response.status())
+        }
     })
 }
 
-/// A series of requests of which only the newest counts, so that a slow answer cannot replace a later one.
+/// Tracks a series of requests and ignores all but the newest, so that a slow response cannot overwrite a later one.
 #[derive(Clone, Copy)]
 pub struct Latest(StoredValue<u64>);
 
@@ -52,7 +55,7 @@ impl Latest {
         Self(StoredValue::new(0))
     }
 
-    /// Calls `then` with the answer, unless another request has been made since, or the page has been left.
+    /// Runs `request` and passes its result to `on_response`, unless a newer request was sent or the user left the page.
     pub fn ask<T>(self, request: impl Future<Output = T> + 'static, then: impl FnOnce(T) + 'static) {
         self.discard();
         let number = self.0.try_get_value();
@@ -64,7 +67,7 @@ impl Latest {
         });
     }
 
-    /// Ignores the answer that is still to come.
+    /// Ignores the response to the request that is in flight.
     pub fn discard(self) {
         self.0.try_update_value(|number| *number += 1);
     }

@@ -1,4 +1,4 @@
-//! Plimsoll's pages. They arrange and draw the views that the server sends, and judge nothing.
+//! Plimsoll's web UI. It displays the views that the server sends, and makes no decisions about the cluster.
 
 mod api;
 mod components;

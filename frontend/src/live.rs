@@ -1,4 +1,4 @@
-//! Keeps the current page's view up to date: over one WebSocket, or by polling where that is blocked.
+//! Keeps the current page's view up to date, over a WebSocket or, if that is blocked, by polling.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -22,34 +22,37 @@ use serde::de::DeserializeOwned;
 
 use crate::router::{Router, address};
 
-/// The server sends a beat at once, and then every five seconds.
+/// The server sends a heartbeat as soon as the socket opens, and then every five seconds.
 const GREETING: Duration = Duration::from_secs(3);
 const SILENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(800);
-/// A filter is sent to the server once it has stood for this long.
+/// A filter is sent to the server after the user has stopped typing for this long.
 const TYPING: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// After drawing a view, the page rests so many times as long. What comes meanwhile is drawn in one go.
+/// After rendering a view, the page waits this many times as long as that took. Updates that arrive in the
+/// meantime are rendered together.
 const REST: u32 = 2;
 const LONGEST_REST: Duration = Duration::from_secs(1);
-/// How many polls pass before a socket that failed is tried again.
+/// The number of polls before a WebSocket that never worked is tried again.
 const POLLS_BETWEEN_SOCKETS: u32 = 40;
 
+/// How the page currently gets its updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Line {
     Socket,
     Polling,
-    /// Since when the server has not been heard from.
+    /// The server does not respond. The value is the time of its last heartbeat.
     Lost(Timestamp),
 }
 
+/// The live state that every component can read from the context.
 #[derive(Clone, Copy)]
 pub struct Live {
     pub frame: RwSignal<Option<Frame>>,
-    /// Unset while another page loads.
+    /// The current page's data, or `None` while a page loads.
     pub page: RwSignal<Option<Page>>,
     pub line: RwSignal<Line>,
-    /// By the server's clock, to the second.
+    /// The current time by the server's clock, updated every second.
     pub now: RwSignal<Timestamp>,
     /// The server's clock minus the browser's, in milliseconds.
     skew: StoredValue<i64>,
@@ -74,7 +77,7 @@ impl Live {
         Effect::new(move |previous: Option<Link>| {
             live.sign_ins.track();
             let link = subject.get();
-            // Under another lens the page stays, and shows what it can until the server has the rest.
+            // If only the heatmap parameters changed, keep showing the page until the new view arrives.
             let same_page = previous.filter(|then| (&then.place, &then.region) == (&link.place, &link.region));
             if same_page.is_none() {
                 live.page.set(None);
@@ -98,7 +101,7 @@ impl Live {
         expect_context()
     }
 
-    /// The view depends on who asks, so it is asked for again.
+    /// Subscribes again, because the view depends on who is signed in.
     pub fn role_changed(self) {
         self.sign_ins.notify();
     }
@@ -111,7 +114,7 @@ impl Live {
         self.frame.read().iter().any(|frame| matches!(frame.admission, Admission::SignedIn | Admission::Unchecked))
     }
 
-    /// Whether what is on the page may no longer be true.
+    /// Whether the data on the page may be out of date.
     pub fn is_stale(self) -> bool {
         matches!(self.line.get(), Line::Lost(_))
             || self
@@ -119,15 +122,15 @@ impl Live {
                 .with(|frame| frame.iter().any(|frame| !frame.feed.is_current() && frame.role != Role::Stranger))
     }
 
-    /// Now; or if the server is lost, when it was last heard from.
+    /// The current time, or the time of the last heartbeat if the connection is lost.
     pub fn heard_until(self) -> Timestamp {
         if let Line::Lost(since) = self.line.get() { since } else { self.now.get() }
     }
 
-    /// Why nothing can be changed in the cluster now.
+    /// Why controls that change the cluster are disabled, if they are.
     pub fn hindrance(self) -> Option<&'static str> {
         let running = self.frame.read().as_ref().is_some_and(|frame| frame.running.is_some());
-        self.is_stale().then_some("The picture is out of date.").or(running.then_some("A run is under way."))
+        self.is_stale().then_some("The data is out of date.").or(running.then_some("A rebalance is in progress."))
     }
 
     pub fn paused_run(self) -> Option<RunId> {
@@ -147,7 +150,7 @@ impl Live {
                     (polls, pause) = (polls - 1, POLL);
                 } else {
                     self.line.set(Line::Lost(self.heard_at.get_value()));
-                    // It was the server that failed, not the socket: try that as soon as it is back.
+                    // The server itself is down, so the socket was not the problem. Retry it after one successful poll.
                     (polls, pause) = (1, LONGEST_PAUSE.min(pause * 3 / 2));
                 }
                 sleep(pause).await;
@@ -155,7 +158,7 @@ impl Live {
         }
     }
 
-    /// Returns when the socket fails, with whether it had worked.
+    /// Applies updates from a WebSocket until it fails. Returns whether it delivered at least one message.
     async fn listen(self, query: &str) -> bool {
         let origin = window().location().origin().unwrap_or_default().replacen("http", "ws", 1);
         let Ok(socket) = WebSocket::open(&format!("{origin}{}{query}&packing=deflate", address("/api/v1/live"))) else {
@@ -172,9 +175,9 @@ impl Live {
             if self.take(updates, &mut held, Line::Socket).is_none() {
                 break;
             }
-            // A hidden tab may be given one timer a minute, and its messages would pile up.
+            // Browsers may limit a hidden tab to one timer a minute, so sleeping there would let messages pile up.
             if !document().hidden() {
-                // The effects of the new view have run by the time that a timer does.
+                // A timer fires only after the effects of the new view have run, so this includes the rendering time.
                 sleep(Duration::ZERO).await;
                 sleep((browser_time().since(began) * REST).min(LONGEST_REST)).await;
             }
@@ -189,7 +192,7 @@ impl Live {
         self.take(updates.into_iter().map(Some), &mut Edition::default(), Line::Polling)
     }
 
-    /// `None` if an update is unreadable or does not follow from what is held, so that a whole view is needed.
+    /// Applies updates to `revision`. Returns `None` if one cannot be parsed or applied; a full view is then needed.
     fn take(self, updates: impl Iterator<Item = Option<Update>>, held: &mut Edition, line: Line) -> Option<()> {
         let mut is_news = false;
         for update in updates {
@@ -240,7 +243,8 @@ async fn within<T>(limit: Duration, work: impl Future<Output = Option<T>>) -> Op
     }
 }
 
-/// Once for each build, so that replicas in the middle of an upgrade cannot make a tab loop.
+/// Reloads the page if the server runs a different build. It reloads only once per build, so that replicas with
+/// mixed versions during an upgrade cannot cause a reload loop.
 fn reload_if_outdated(build: &str) -> Option<()> {
     const RELOADED_FOR: &str = "plimsoll-reloaded-for";
     let storage = window().session_storage().ok()??;

@@ -1,6 +1,6 @@
-//! Keeps the address bar and the current [`Link`] the same.
+//! The router, which keeps the address bar and the current [`PageUrl`] in sync.
 //!
-//! `leptos_router` decodes an address twice, which loses names that hold `%` or `&`.
+//! `leptos_router` is not used because it decodes a URL twice, which corrupts names that contain `%` or `&`.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -12,19 +12,19 @@ use plimsoll_shared::url::{Link, Place};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
 
-/// For how many frames Back waits for a page to grow as long as it was.
+/// After Back, the router waits up to this many frames for the page to become tall enough to restore its scrolling.
 const FRAMES_TO_GROW: u32 = 120;
 
 static BASE_PATH: LazyLock<String> = LazyLock::new(|| {
     document().document_element().and_then(|root| root.get_attribute("data-base")).unwrap_or_default()
 });
 
-/// Where the browser finds a link, or any other path of the server.
+/// Prefixes a page URL or any other server path with the server's base path.
 pub fn address(path: impl Display) -> String {
     format!("{}{path}", *BASE_PATH)
 }
 
-/// A path of the API, with the parameters of a link.
+/// The URL of an API route, with the query parameters of a page URL.
 pub fn api_address(path: &str, link: &Link) -> String {
     address(format!("/api/v1/{path}{}", query(link)))
 }
@@ -41,7 +41,7 @@ pub struct Router {
 impl Router {
     pub fn install() -> Self {
         let router = Self { link: RwSignal::new(in_address_bar()) };
-        // A page is short until its view has come, so the browser would give up too early.
+        // A page is short until its view arrives, so the browser's own scroll restoration would give up too early.
         let _ = window().history().and_then(|past| past.set_scroll_restoration(ScrollRestoration::Manual));
         window_event_listener(ev::popstate, move |event| {
             router.link.set(in_address_bar());
@@ -64,32 +64,33 @@ impl Router {
         self.link.get()
     }
 
-    /// The address of another place in this region.
+    /// The `href` of another page in the current region.
     pub fn href(self, place: Place) -> String {
         self.link.with_untracked(|link| address(link.to(place)))
     }
 
-    /// A path of the API, for this region.
+    /// The URL of an API route for the current region.
     pub fn api(self, path: &str) -> String {
         api_address(path, &self.link.with_untracked(|link| link.to(Place::Overview)))
     }
 
-    /// The same, with parameters that are encoded already.
+    /// The URL of an API route for the current region, with extra parameters that are already encoded.
     pub fn api_with(self, path: &str, parameters: &str) -> String {
         let address = self.api(path);
         format!("{address}{}{parameters}", if address.contains('?') { '&' } else { '?' })
     }
 
-    /// The address of a file that takes this page's parameters.
+    /// The URL of an exported file, such as `heatmap.svg`, with this page's parameters.
     pub fn export(self, file: &str) -> String {
         address(format!("/{file}{}", query(&self.link().with(|lens| lens.table = false))))
     }
 
+    /// Navigates to this page with changed heatmap parameters.
     pub fn look(self, change: impl FnOnce(&mut Lens)) {
         self.go(self.link.with_untracked(|link| link.with(change)));
     }
 
-    /// Back undoes a filter as a whole, and not letter by letter.
+    /// Sets the filter. Typing replaces the history entry, so that Back removes the entire filter and not one letter.
     pub fn type_filter(self, text: String) {
         if text.is_empty() || self.link.read_untracked().lens.filter.is_empty() {
             return self.look(|lens| lens.filter = text);
@@ -107,7 +108,7 @@ impl Router {
         if link == here {
             return;
         }
-        // An embedded page stays what it is. Within a frame, it must never become one that can write.
+        // An embedded page opens other pages in a new tab. A frame must never show a page that can change the cluster.
         if here.embed && (!link.embed || link.place != here.place) {
             let _ = window().open_with_url_and_target_and_features(&address(&link), "_blank", "noopener");
             return;
@@ -116,7 +117,7 @@ impl Router {
         if link.place != here.place {
             window().scroll_to_with_x_and_y(0.0, 0.0);
         }
-        // If the history refuses, the page still changes; only the address lags.
+        // If the History API fails, the page still changes, and only the address bar is out of date.
         let _ = window().history().and_then(|past| past.push_state_with_url(&scrolled(), "", Some(&address(&link))));
         self.link.set(link);
     }
@@ -133,7 +134,7 @@ impl Router {
     }
 }
 
-/// Notes the address and how far it is scrolled, in the current entry of the history.
+/// Saves the URL and the scroll position in the current history entry.
 fn remember(link: &Link) {
     let _ = window().history().and_then(|past| past.replace_state_with_url(&scrolled(), "", Some(&address(link))));
 }
@@ -152,7 +153,7 @@ fn link_at(address: &str) -> Link {
     Link::parse(own.unwrap_or(address))
 }
 
-/// The link of a plain click on an anchor that leads to one of our pages.
+/// The target of a click, if it is an unmodified left click on a link to one of Plimsoll's pages.
 fn followed(click: &MouseEvent) -> Option<Link> {
     if click.default_prevented()
         || click.button() != 0

@@ -1,4 +1,4 @@
-//! Light or dark: as the system says, until the reader chooses the other.
+//! The light or dark theme. It follows the system setting until the user chooses the other one.
 
 use leptos::prelude::*;
 use plimsoll_shared::chart::Theme;
@@ -36,7 +36,7 @@ impl Themes {
         if self.chose_dark.get().unwrap_or(self.system_is_dark.get()) { Theme::Dark } else { Theme::Light }
     }
 
-    /// Going back to the system's theme forgets the choice.
+    /// Switches the theme. Switching back to the system's theme clears the stored choice.
     pub fn toggle(self) {
         let dark = self.theme() == Theme::Light;
         let choice = (dark != self.system_is_dark.get()).then_some(dark);

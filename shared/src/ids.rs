@@ -1,4 +1,4 @@
-//! Identifiers. Each kind has its own type, and all are cheap to clone.
+//! Identifiers of nodes, allocations, runs and jobs. Each kind has its own type, and all are cheap to clone.
 
 use std::fmt;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ macro_rules! identifiers {
 
 identifiers!(NodeId, AllocId, RunId);
 
-/// A job's ID is unique only within its namespace.
+/// Identifies a job. A job's ID is unique only within its namespace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct JobKey {
@@ -51,7 +51,8 @@ pub struct JobKey {
 impl JobKey {
     pub const DEFAULT_NAMESPACE: &str = "default";
 
-    /// Stands for every job that an audience may not see. No real job has an empty namespace.
+    /// The placeholder for any job that a token cannot read. No real job has an empty namespace.
+    /// The text is part of the API.
     pub fn unseen() -> Self {
         Self::new("", "other work")
     }
@@ -64,23 +65,23 @@ impl JobKey {
         Self { namespace: namespace.into(), job: job.into() }
     }
 
-    /// `NAMESPACE/ID`, which names one job whatever its ID holds.
+    /// Formats the key as `NAMESPACE/ID`, which is unambiguous even if the ID contains a slash.
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.job)
     }
 
-    /// `name`, led by this job's namespace unless that is the default one.
+    /// Prefixes `name` with this job's namespace, unless that is the default namespace.
     pub fn qualify(&self, name: &str) -> String {
         let is_bare = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_unseen();
         if is_bare { name.to_owned() } else { format!("{}/{name}", self.namespace) }
     }
 
-    /// Whether `typed` is the name of this job's allocation, or its ID, whole or short.
+    /// Whether `input` is the name, the ID or the short ID of the given allocation of this job.
     pub fn names_alloc(&self, name: &str, id: &AllocId, typed: &str) -> bool {
         self.qualifies(name, typed) || typed == id.as_str() || typed == id.short()
     }
 
-    /// Whether `typed` is `name`, alone or led by this job's namespace and a slash.
+    /// Whether `input` is `name`, with or without this job's namespace and a slash in front.
     pub fn qualifies(&self, name: &str, typed: &str) -> bool {
         typed == name || typed.strip_prefix(&*self.namespace).and_then(|rest| rest.strip_prefix('/')) == Some(name)
     }

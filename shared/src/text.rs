@@ -1,4 +1,4 @@
-//! Numbers, lists and spans of time, as a sentence holds them.
+//! Text helpers: formatting of numbers, lists and durations for sentences, and escaping.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
@@ -6,31 +6,31 @@ use std::time::Duration;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-/// `4096` as `4,096`.
+/// Formats a number with thousands separators: `4,096`.
 pub fn number(value: i64) -> String {
     let digits = value.unsigned_abs().to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",");
     if value < 0 { format!("-{groups}") } else { groups }
 }
 
-/// `1 node`, `2 nodes`.
+/// Formats a count with its noun: `1 node`, `2 nodes`.
 pub fn count(amount: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(amount as i64), agree(amount, "", "s"))
 }
 
-/// The word that agrees with `amount`.
+/// Returns `one` if `amount` is 1, and `many` otherwise.
 pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
     if amount == 1 { one } else { many }
 }
 
-/// `a, b and c`; well past `most` items, `a, b and 7 more`.
+/// Formats a list: `a, b and c`. If it exceeds `max_items` by two or more, it is truncated: `a, b and 7 more`.
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(most.saturating_add(1)).map(|item| item.to_string()).collect();
     joined::<String>(first, items.count(), most).concat()
 }
 
-/// The pieces of such a list. `untold` more follow `items`.
+/// The items and separators that [`list`] would join. `omitted` counts further items that are not in `items`.
 pub fn joined<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) -> Vec<T> {
     let others = (items.len() + untold).saturating_sub(most);
     if others > 1 {
@@ -42,7 +42,7 @@ pub fn joined<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) ->
     items.into_iter().enumerate().flat_map(|(place, item)| joint(place).into_iter().chain([item])).collect()
 }
 
-/// A span in the largest unit that leaves it a useful figure.
+/// Formats a duration in the largest unit that gives a value of at least 2: `90 s`, `5 min`, `3 h`.
 pub fn span(duration: Duration) -> String {
     match duration.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
@@ -52,7 +52,7 @@ pub fn span(duration: Duration) -> String {
     }
 }
 
-/// The same, in tenths where it is only a few seconds.
+/// Formats milliseconds like [`format_duration`], but with tenths of a second below 10 s.
 pub fn brief_span(millis: u64) -> String {
     match millis {
         ..9_950 => format!("{:.1} s", millis.max(100) as f64 / 1e3),
@@ -60,45 +60,45 @@ pub fn brief_span(millis: u64) -> String {
     }
 }
 
-/// A clause as a sentence.
+/// Ends a clause with exactly one full stop.
 pub fn sentence(clause: &str) -> String {
     format!("{}.", clause.trim_end_matches('.'))
 }
 
-/// The same, for a clause that opens with a word of ours, not with a name from the cluster.
+/// Capitalises a clause and ends it with a full stop. Do not use it if the clause starts with a job or node name.
 pub fn statement(clause: &str) -> String {
     sentence(&capitalised(clause))
 }
 
-/// A share as a whole percentage that reads 100% only when it is, and 0% only when it is.
+/// Formats a fraction as a percentage with no decimals. It shows 0% or 100% only if the fraction is exactly 0 or 1.
 pub fn percent(share: f64) -> String {
     format!("{}%", points(share))
 }
 
-/// The same, as a number.
+/// The number that [`percent`] shows.
 pub fn points(share: f64) -> f64 {
     let rounded = (share * 100.0).round();
     if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded }
 }
 
-/// `1 copy`, `2 copies`.
+/// Formats a count of allocations: `1 allocation`, `2 allocations`.
 pub fn copies(amount: usize) -> String {
-    format!("{} {}", number(amount as i64), agree(amount, "copy", "copies"))
+    format!("{} {}", number(amount as i64), agree(amount, "allocation", "allocations"))
 }
 
-/// A clause, fit to open a sentence.
+/// Converts the first letter to upper case.
 pub fn capitalised(clause: &str) -> String {
     let mut letters = clause.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
-/// Text from the cluster, without the characters that steer a terminal or break XML.
+/// Replaces the characters that could control a terminal or break XML. Use it on any text from the cluster.
 pub fn printable(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.replace(|c| steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
-/// As a string in a job file or a policy. `${` would start an interpolation, and `%{` a directive.
+/// Quotes text as an HCL string. `${` and `%{` are escaped, because they would start an interpolation or a directive.
 pub fn hcl_string(text: &str) -> String {
     let escaped = printable(text).replace('\\', "\\\\").replace('"', "\\\"");
     format!("\"{}\"", escaped.replace("${", "$${").replace("%{", "%%{"))
@@ -106,12 +106,12 @@ pub fn hcl_string(text: &str) -> String {
 
 const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// Makes any text safe as one path segment or query value.
+/// Percent-encodes text for use as one path segment or query value.
 pub fn encode(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, SEGMENT)
 }
 
-/// A yes or a no, in any of the ways that people write them.
+/// Parses a boolean in any of its common spellings.
 pub fn switch(typed: &str) -> Option<bool> {
     match typed.trim().to_ascii_lowercase().as_str() {
         "true" | "1" | "on" | "yes" => Some(true),
@@ -124,7 +124,7 @@ pub(crate) fn parameter(query: &str, name: &str) -> Option<String> {
     parameters(query, name).next()
 }
 
-/// A name may be spelt like its flag, with hyphens.
+/// The non-empty values of a query parameter. Its name may be spelt with hyphens, like the matching CLI flag.
 pub(crate) fn parameters(query: &str, name: &str) -> impl Iterator<Item = String> {
     let pairs = form_urlencoded::parse(query.as_bytes());
     pairs.filter(move |(key, value)| key.replace('-', "_") == name && !value.is_empty()).map(|(_, value)| value.into())

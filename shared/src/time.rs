@@ -1,11 +1,11 @@
-//! Time as plain data.
+//! The timestamp type. It is plain data: nothing here reads a clock.
 
 use std::ops::Add;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Milliseconds since 1970, which JavaScript holds exactly; Nomad's nanoseconds it does not.
+/// Milliseconds since 1970. A JavaScript number holds this exactly, but could not hold Nomad's nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Timestamp(pub i64);
@@ -15,12 +15,12 @@ impl Timestamp {
         Self(nanos / 1_000_000)
     }
 
-    /// Zero if `earlier` is in fact later.
+    /// The time since `earlier`, or zero if `earlier` is later than this.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.millis_since(earlier))
     }
 
-    /// `2026-12-25T08:22:09Z`.
+    /// Formats the time as `2026-12-25T08:22:09Z`.
     pub fn rfc3339(self) -> String {
         const LAST_WRITABLE: Duration = Duration::from_secs(253_402_300_799);
         humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(LAST_WRITABLE)).to_string()

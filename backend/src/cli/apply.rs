@@ -1,4 +1,4 @@
-//! `plimsoll apply`
+//! `plimsoll apply`: runs the pre-flight checks, asks for confirmation, and applies a plan.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -28,14 +28,14 @@ const STOPPED: u8 = 3;
 const LEFT_FENCED: u8 = 4;
 
 const AFTER_HELP: &str = "\
-Each move makes a few nodes ineligible, stops one allocation, makes the nodes eligible again and
-waits until the replacement is healthy. Ctrl-C ends the run, after the nodes are eligible again.
-Trouble pauses the run and asks what to do; without a terminal, it ends the run.
+Each move fences a few nodes (makes them ineligible), stops one allocation, makes the nodes eligible
+again, and waits until the replacement is healthy. Ctrl-C ends the run once the nodes are eligible.
+If something goes wrong, the run pauses and asks what to do. Without a terminal, it ends instead.
 
 Exit code:
-  0  Each move was made or had become needless or out of date, and nothing is worse; or the plan has no moves
-  1  The run fell short: it halted, skipped a move that was not safe, moved nothing, or left something worse
-  2  The run never began: the plan is unreadable or stale, the pre-flight failed, or you said no
+  0  Each move was made, no longer needed or out of date, and nothing got worse; or the plan is empty
+  1  The run halted, skipped a move that was not safe, moved nothing, or made something worse
+  2  The run did not start: the plan is unreadable or stale, the pre-flight failed, or you said no
   3  The run was stopped: by Ctrl-C, by an operator, or by --time-limit
   4  A node is still fenced: run `plimsoll recover`
 
@@ -51,20 +51,20 @@ pub struct Apply {
     /// Do not ask for confirmation
     #[arg(long)]
     yes: bool,
-    /// Make the pre-flight checks, and change nothing
+    /// Run the pre-flight checks, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// Pause after each move, until you ask for the next
     #[arg(long, conflicts_with = "parallel")]
     step: bool,
-    /// Let this many replacements, each of another job, become healthy side by side
+    /// Wait for up to this many replacements at once, each from a different job
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=Pace::MOST_PARALLEL as i64))]
     parallel: u8,
-    /// Begin no move after this long, such as 20m
+    /// Do not start another move after this long, such as 20m
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     time_limit: Option<Duration>,
-    /// Consent to moving this allocation, which the plan says needs it; may be repeated. With --yes,
-    /// a move that lacks this is skipped.
+    /// Give consent to move this allocation, if the plan says that it needs consent; may be repeated.
+    /// With --yes, a move without consent is skipped
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     #[command(flatten)]
@@ -97,7 +97,7 @@ impl Apply {
             time_limit: self.time_limit,
             replaces: None,
         };
-        ensure!(!(self.step && launch.unattended), "--step needs a terminal to ask at; leave it out");
+        ensure!(!(self.step && launch.unattended), "--step needs a terminal, to ask before each move; leave it out");
         if let Some(typed) = self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.answers_to(typed)))
         {
             bail!(
@@ -108,10 +108,7 @@ impl Apply {
         let (approved, mut preflight) = (plan.moves.len(), self.preflight(&rebalancer, &plan, &launch).await?);
         let declined = if preflight.ready && !self.dry_run { self.declined(&plan)? } else { Vec::new() };
         let plan = if declined.is_empty() { plan } else { rebalancer.reduce(plan, &declined).await? };
-        ensure!(
-            !plan.moves.is_empty(),
-            "no move is left that helps without consent, so nothing was changed; pass --allow"
-        );
+        ensure!(!plan.moves.is_empty(), "no useful move is left without consent, so nothing was changed; pass --allow");
         if !declined.is_empty() {
             preflight = rebalancer.preflight(plan.clone(), &launch).await?;
         }
@@ -133,10 +130,10 @@ impl Apply {
         let (id, driving) = rebalancer.start(plan, launch).await?;
         let run = progress::follow(&rebalancer, &region, &id, driving, interrupt).await;
         let Ok(run) = run else {
-            return Ok(complain(&anyhow!("the run {id} broke down; run `plimsoll recover`"), LEFT_FENCED));
+            return Ok(complain(&anyhow!("the run {id} crashed; run `plimsoll recover`"), LEFT_FENCED));
         };
         let report = run_report(&run);
-        // The run has happened, so a terminal that has gone must not change the exit code.
+        // The run has already happened, so a closed terminal must not change the exit code.
         _ = output::lines(describe_result(&report));
         Ok(match report.summary.outcome {
             _ if run.stranded().next().is_some() => LEFT_FENCED.into(),
@@ -146,7 +143,8 @@ impl Apply {
         })
     }
 
-    /// A run that seems to hold the lock may have crashed, and one that is over may have left a fence.
+    /// Runs the pre-flight checks. If another run is in the way, tries to recover it and checks again: that run may
+    /// have crashed, or may have ended with a node still fenced.
     async fn preflight(&self, rebalancer: &Rebalancer, plan: &Plan, launch: &Launch) -> Result<Preflight> {
         let first = rebalancer.preflight(plan.clone(), launch).await;
         let is_locked = match &first {
@@ -160,7 +158,7 @@ impl Apply {
         Ok(rebalancer.preflight(plan.clone(), launch).await?)
     }
 
-    /// The moves that need consent and do not get it. Each is asked for by itself.
+    /// Asks for consent to each move that needs it, one by one, and returns the moves that did not get it.
     fn declined(&self, plan: &Plan) -> Result<Vec<AllocId>> {
         let mut declined = Vec::new();
         for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
@@ -170,7 +168,7 @@ impl Apply {
             }
             let caution = planned.caution(&label);
             if self.yes || !ask(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
-                output::lines([format!("Skipping a move that lacks consent: {caution}")])?;
+                output::lines([format!("Skipping a move without consent: {caution}")])?;
                 declined.push(planned.alloc.clone());
             }
         }

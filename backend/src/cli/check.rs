@@ -1,4 +1,4 @@
-//! `plimsoll check`
+//! `plimsoll check`: prints the coverage of system jobs, and exits with a code for scripts.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -24,11 +24,11 @@ const RETRY: Duration = Duration::from_secs(1);
 const AFTER_HELP: &str = "\
 Exit code:
   0  Every job runs on every node that it should
-  1  There is a gap, or a job runs nowhere (0/0)
-  2  It cannot be told: Nomad is away, the token does not see all that was asked about, a rule
-     could not be judged, a node that lacks a job may be fenced by a run whose journal cannot be
+  1  A job is missing from a node, or runs nowhere (0/0)
+  2  Unknown: Nomad is unreachable, the token cannot see everything that you asked about, a rule
+     could not be checked, a node without the job may be fenced by a run whose journal cannot be
      read, or there is no such job
-A sysbatch job counts only if it is named.
+A sysbatch job affects the exit code only if you name it.
 
 Examples:
   plimsoll check
@@ -44,15 +44,15 @@ pub struct Check {
     /// Look in this namespace only [default: all of them]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Count only the node of this name or ID. A job that is not meant for it is then no gap
+    /// Check only the node with this name or ID. Jobs that are not meant for that node are ignored
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Look again until coverage is whole, for at most this long, such as 30s or 5m. Without TIME:
-    /// the two minutes in which a fresh job or node counts as starting
+    /// Retry until coverage is complete, for at most this long, such as 30s or 5m. Without TIME: two
+    /// minutes, which is how long a new job or node counts as starting
     #[arg(long, value_name = "TIME", value_parser = patience)]
     #[arg(num_args = 0..=1, default_missing_value = humantime::format_duration(GRACE).to_string())]
     wait: Option<Duration>,
-    /// Count a node that lacks the job as a gap even if it is down, draining or ineligible
+    /// Count a node without the job as a gap even if the node is down, draining or ineligible
     #[arg(long)]
     strict: bool,
     /// Count a node that runs an older version of the job as a gap
@@ -69,10 +69,10 @@ pub struct Check {
 }
 
 fn patience(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text).context("it should look like 30s or 5m; a job goes before --wait")
+    humantime::parse_duration(text).context("it should look like 30s or 5m; put a job's name before --wait")
 }
 
-/// One reading of the cluster, with its verdict.
+/// The result of reading the cluster and checking it once.
 struct Look {
     situation: Situation,
     fences: Option<PossibleFences>,
@@ -130,11 +130,11 @@ impl Check {
     }
 }
 
-/// A row for each job, then the reasons of each that has any.
+/// Formats a table with a row for each job, followed by the reasons of each job that has any.
 fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
     let jobs = report.jobs.iter().chain(&report.sysbatch).collect_vec();
     if jobs.is_empty() {
-        return vec!["No system job is in sight.".to_owned()];
+        return vec!["No system job is visible to this token.".to_owned()];
     }
     let rows = jobs.iter().map(|job| {
         let kind = if job.sysbatch { " (sysbatch)" } else { "" };

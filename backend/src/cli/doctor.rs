@@ -1,4 +1,4 @@
-//! `plimsoll doctor`
+//! `plimsoll doctor`: checks the connection to Nomad and the token's permissions.
 
 use std::process::ExitCode;
 
@@ -12,12 +12,12 @@ use super::source::State;
 use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 
 const AFTER_HELP: &str = "\
-It only reads. What a token may write is told from its policies.
+This command changes nothing. It works out what the token may write by reading the token's policies.
 
 Exit code:
-  0  The token has all of deploy/view.policy.hcl; with --operate, all that a run takes
-  1  Something is lacking
-  2  It cannot be told: Nomad does not answer, or the policies cannot be read
+  0  The token has everything in deploy/view.policy.hcl. With --operate: everything that a run needs
+  1  Something is missing
+  2  Unknown: Nomad does not answer, or the policies cannot be read
 
 Example:
   plimsoll doctor --operate --json | jq -r .policy | nomad acl policy apply plimsoll-more -";
@@ -25,7 +25,7 @@ Example:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Doctor {
-    /// Also ask for what it takes to carry out a plan
+    /// Also check the permissions that are needed to apply a plan
     #[arg(long)]
     operate: bool,
     /// Print JSON
@@ -55,10 +55,10 @@ impl Doctor {
             format!("{word:<8} {topic:<11} {text}")
         };
         let verdict = match (ready, policy) {
-            (_, Some(_)) => "Attach a policy with these lines to the token, beside those that it has:\n",
-            (Some(true), _) if self.operate => "Plimsoll can show this cluster, and carry out plans.",
-            (Some(true), _) => "Plimsoll can show this cluster. With --operate, this also checks what a run takes.",
-            _ => "Mend what has failed, and run this again.",
+            (_, Some(_)) => "Attach a policy with these lines to the token, in addition to its current policies:\n",
+            (Some(true), _) if self.operate => "Plimsoll can show this cluster, and apply plans.",
+            (Some(true), _) => "Plimsoll can show this cluster. Add --operate to also check what a run needs.",
+            _ => "Fix what has failed, and run this again.",
         };
         let closing = format!("\n{verdict}\n{}", policy.as_deref().unwrap_or_default());
         checks.iter().map(line).chain(closing.lines().map(str::to_owned)).collect()

@@ -1,4 +1,4 @@
-//! The flags of `serve` that say where it can be reached, and by whom.
+//! The flags of `serve` that control where the server listens and who can reach it.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -13,43 +13,44 @@ use crate::http::{Site, Tls};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Viewers {
-    /// Anyone who reaches the port sees everything
+    /// Anyone who can reach the port sees everything
     Anyone,
-    /// Each signs in with a Nomad token, and sees the jobs that it may read
+    /// Each viewer signs in with a Nomad token, and sees only the jobs that the token can read
     Token,
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Reaching it")]
+#[command(next_help_heading = "Network and access")]
 pub struct Exposure {
     /// The address and port to listen on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4680")]
     listen: String,
-    /// Who may look. Must be chosen to listen off loopback, or with --public-url
+    /// Who may view the cluster. Required with --public-url, or to listen on an address other than loopback
     #[arg(long, value_name = "WHO")]
     pub viewers: Option<Viewers>,
-    /// Where browsers find it, such as https://ops.example.com/plimsoll. Its path is the base path
+    /// The URL that browsers use, such as https://ops.example.com/plimsoll. Its path becomes the base path
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<Url>,
     /// Serve under this path, such as /plimsoll
     #[arg(long, value_name = "PATH", value_parser = base_path)]
     base_path: Option<String>,
-    /// Answer to this host name, such as *.example.com or * for any, beside localhost, IP addresses and that of --public-url
+    /// Also accept this host name, such as *.example.com, or * for any. IP addresses, localhost and the host of
+    /// --public-url are always accepted
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = host)]
     allow_host: Vec<String>,
-    /// Let pages of this origin, such as https://wiki.example.com, frame a page that has ?embed=1
+    /// Let this origin, such as https://wiki.example.com, show pages with ?embed=1 in a frame
     #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
     allow_frame: Vec<String>,
-    /// Believe X-Forwarded-For from this address or network, such as 10.0.0.0/8
+    /// Trust X-Forwarded-For from this address or network, such as 10.0.0.0/8
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     trust_proxy: Vec<IpNet>,
-    /// Serve HTTPS with this PEM certificate and its chain. A renewed one is picked up
+    /// Serve HTTPS with this PEM certificate and its chain. The file is reloaded when it changes
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// The PEM key of that certificate
+    /// The PEM key for --tls-cert
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// How many pages may be live at once. Further ones poll
+    /// How many open pages may get live updates at once. Further pages poll
     #[arg(long, value_name = "N", default_value_t = 500)]
     pub max_streams: u16,
 }
@@ -84,23 +85,23 @@ impl Exposure {
         ensure!(
             self.viewers.is_some() || is_local,
             "on {}, anyone who reaches the port could see the cluster; \
-             pass --viewers anyone if that is meant, or --viewers token to have people sign in",
+             pass --viewers anyone if you intend that, or --viewers token to have people sign in",
             self.listen
         );
         ensure!(
             self.viewers.is_some() || self.public_url.is_none(),
             "with --public-url, anyone who reaches the proxy could see the cluster; \
-             pass --viewers anyone if that is meant, or --viewers token to have people sign in"
+             pass --viewers anyone if you intend that, or --viewers token to have people sign in"
         );
         let is_secure = self.tls_cert.is_some() || self.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
         if !is_local && !is_secure {
-            tracing::warn!("sign-ins cross the network in the clear; give --tls-cert, or an https:// --public-url");
+            tracing::warn!("sign-ins cross the network unencrypted; pass --tls-cert, or an https:// --public-url");
         }
         Ok(tokio::net::TcpListener::bind(&wanted[..]).await.with_context(cannot)?.into_std()?)
     }
 }
 
-/// Its address without a proxy, and the one for people. Neither ends in a slash.
+/// Returns the server's direct URL and its public URL. Neither ends in a slash.
 pub fn addresses(mut socket: SocketAddr, site: &Site) -> (String, String) {
     if socket.ip().is_unspecified() {
         socket.set_ip(Ipv4Addr::LOCALHOST.into());
@@ -119,7 +120,7 @@ fn public_url(text: &str) -> Result<Url> {
     base_path(url.path()).map(|_| url)
 }
 
-/// It goes into pages and cookies as it is, so it has only plain letters.
+/// Parses a base path. It is written into pages and cookies without escaping, so only safe characters are allowed.
 fn base_path(text: &str) -> Result<String> {
     let segments: Vec<_> = text.trim().split('/').filter(|segment| !segment.is_empty()).collect();
     let is_plain = |segment: &&str| {
@@ -130,12 +131,12 @@ fn base_path(text: &str) -> Result<String> {
         let is_taken = ["api", "assets", "badge", "jobs", "nodes", "allocations", "metrics", "healthz", "readyz"]
             .contains(first)
             || Link::parse(first).place != Place::Nowhere;
-        ensure!(!is_taken, "/{first} is a path of Plimsoll's own; choose another, such as /plimsoll");
+        ensure!(!is_taken, "/{first} is one of Plimsoll's own paths; choose another, such as /plimsoll");
     }
     Ok(segments.iter().map(|segment| format!("/{segment}")).collect())
 }
 
-/// It may be pasted with a scheme, a port or a path.
+/// Parses a host name. A pasted scheme, port or path is dropped.
 fn host(text: &str) -> Result<String> {
     let url = web_address(text).or_else(|| web_address(&format!("http://{}", text.trim())));
     let name = url.and_then(|url| url.host_str().map(str::to_owned));
@@ -145,7 +146,7 @@ fn host(text: &str) -> Result<String> {
 
 fn origin(text: &str) -> Result<String> {
     let origin = web_address(text).map(|url| url.origin().ascii_serialization());
-    // Anything else could end the list in the Content-Security-Policy, and start another rule.
+    // Other characters could end the list in the Content-Security-Policy header and start another directive.
     let is_plain = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
     origin.filter(is_plain).context("it should look like https://wiki.example.com")
 }

@@ -1,4 +1,6 @@
-//! Only the journals tell a node that a run has fenced from one that an operator has made ineligible.
+//! Finds out which ineligible nodes are fenced by a run, or might be.
+//!
+//! In Nomad, a fenced node looks like one that an operator has made ineligible. Only the journals tell them apart.
 
 use std::sync::Arc;
 
@@ -15,18 +17,18 @@ use super::output;
 
 /// Nodes that may be fenced by a run whose journal could not be read.
 pub struct PossibleFences {
-    /// The cluster with all of them counted as fenced.
+    /// The cluster with all of these nodes counted as fenced.
     cluster: Cluster,
     warning: String,
 }
 
 impl PossibleFences {
-    /// The situation as it is if they are all fenced, so that a system job is expected on them.
+    /// The state as it would be if all of these nodes were fenced, so that system jobs are expected on them.
     pub fn assumed(&self, situation: &Situation) -> Situation {
         Situation { analysis: Some(Analysis::new(self.cluster.clone())), ..situation.clone() }
     }
 
-    /// Whether a system job would have more gaps if they are fenced.
+    /// Whether system jobs would have more gaps if these nodes were fenced.
     pub fn may_hide_a_gap(&self, situation: &Situation) -> bool {
         let gaps = |situation: &Situation| -> usize {
             let jobs = situation.analysis.iter().flat_map(Analysis::tracked);
@@ -40,11 +42,11 @@ impl PossibleFences {
     }
 }
 
-/// Reads the journals, and sets their fences in the cluster. A failure matters only if some node could be fenced.
+/// Reads the journals and marks their fences in the cluster. A read error matters only if some node might be fenced.
 pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option<PossibleFences>) {
     let (journals, failure) = match Journals::read(store).await {
         Ok(journals) => (journals, None),
-        // A Nomad without Variables can have had no run.
+        // A Nomad version without Variables cannot have had a run.
         Err(Error::NotFound) => return (Journals::default(), None),
         Err(error) => (Journals::default(), Some(error)),
     };
@@ -58,7 +60,7 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
     let cause = match (failure, journals.doubtful.first()) {
         (Some(error), _) => error.to_string(),
         (None, Some((id, why))) => {
-            format!("that of the run {id} cannot be used, since {why}; run `plimsoll recover` for what to do")
+            format!("the journal of the run {id} cannot be used, since {why}; run `plimsoll recover` for what to do")
         }
         (None, None) => match store.may_read().await {
             Ok(()) => return (journals, None),
@@ -68,7 +70,7 @@ pub async fn read(store: &dyn Store, cluster: &mut Cluster) -> (Journals, Option
     let names = text::list(unexplained.iter().map(|(node, _)| &node.name), 5);
     let warning = text::sentence(&format!(
         "A run may have fenced {names}, so a system job may be missing there. \
-         The journals of runs would tell, but they cannot all be read: {cause}"
+         The journals of runs would show this, but they cannot all be read: {cause}"
     ));
     let mut assumed = cluster.clone();
     assumed.add_fences(unexplained.into_iter().map(|(node, mark)| (node.id.clone(), mark)));

@@ -1,4 +1,4 @@
-//! `plimsoll findings`
+//! `plimsoll findings`: prints what is wrong with the placement.
 
 use std::process::ExitCode;
 
@@ -15,10 +15,10 @@ use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
-  0  It has looked, whatever it found
-  1  With --fail-on: some finding is at least that severe
-  2  It cannot be told: Nomad is away, or the token sees only part; or with --fail-on,
-     nothing fails and some kind could not be looked for
+  0  The findings were printed. With --fail-on: none of them is that severe
+  1  With --fail-on: a finding is at least that severe
+  2  Unknown: Nomad is unreachable, or the token sees only part of the cluster. With --fail-on,
+     also if no finding is that severe but some check could not be made
 
 Example:
   plimsoll findings --fail-on warning";
@@ -43,7 +43,7 @@ fn severities() -> impl TypedValueParser<Value = Severity> {
 
 impl Findings {
     pub async fn run(self) -> Result<ExitCode> {
-        const NO_PICTURE: &str = "there is no picture of the cluster";
+        const NO_PICTURE: &str = "there is no data about the cluster";
         let (reader, audience, options) = (self.source.open()?, self.source.audience(), Options::default());
         let (mut situation, fences) = reader.read_with_possible_fences().await?;
         let may_miss_a_gap = fences.inspect(|fences| fences.warn()).is_some_and(|it| it.may_hide_a_gap(&situation));

@@ -1,4 +1,4 @@
-//! `plimsoll fit`
+//! `plimsoll fit`: prints where one more allocation would fit.
 
 use std::process::ExitCode;
 
@@ -18,9 +18,9 @@ const NAMED: usize = 12;
 
 const AFTER_HELP: &str = "\
 Exit code:
-  0  One more copy of each group fits somewhere
-  1  Some group fits nowhere
-  2  It cannot be told: Nomad is away, the token sees only part, or there is no such job
+  0  One more allocation of each group fits on some node
+  1  At least one group fits on no node
+  2  Unknown: Nomad is unreachable, the token sees only part of the cluster, or there is no such job
 
 Examples:
   plimsoll fit shop/checkout
@@ -45,18 +45,18 @@ pub struct Fit {
 }
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "A group that does not exist yet")]
+#[command(next_help_heading = "A task group that does not exist yet")]
 struct Size {
-    /// Its CPU [default: 100]
+    /// The CPU that it needs [default: 100]
     #[arg(long, value_name = "MHZ")]
     cpu: Option<String>,
-    /// Its memory [default: 300]
+    /// The memory that it needs [default: 300]
     #[arg(long, value_name = "MB")]
     memory: Option<String>,
-    /// Its disk [default: 300]
+    /// The disk space that it needs [default: 300]
     #[arg(long, value_name = "MB")]
     disk: Option<String>,
-    /// Its datacenters, with commas between [default: *]
+    /// Its datacenters, separated by commas [default: *]
     #[arg(long, value_name = "NAMES")]
     datacenter: Option<String>,
     /// Its node pool [default: default]
@@ -90,7 +90,7 @@ impl Fit {
         let scope = Scope { namespace: self.namespace.clone(), job: Some(name.clone()), ..Scope::default() };
         match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
             [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
-                bail!("{key} wants a copy on every node; `plimsoll check` says where it is missing, and why")
+                bail!("{key} should run on every node; `plimsoll check` says where it is missing, and why")
             }
             [key] => Ok(presenter.job_fit(key, detail)?),
             [] => bail!(

@@ -1,4 +1,4 @@
-//! The log, which goes to standard error.
+//! Sets up logging to standard error.
 
 use std::io::{IsTerminal, stderr};
 
@@ -15,7 +15,7 @@ pub enum Format {
     Json,
 }
 
-/// `usual` holds unless `PLIMSOLL_LOG` is set.
+/// Starts logging. The given filter applies unless `PLIMSOLL_LOG` is set.
 pub fn start(format: Format, usual: &str) -> Result<()> {
     let directives = variable("PLIMSOLL_LOG").map_or(Ok(usual.to_owned()), |typed| directives(&typed))?;
     let log = tracing_subscriber::fmt()
@@ -29,7 +29,9 @@ pub fn start(format: Format, usual: &str) -> Result<()> {
     Ok(())
 }
 
-/// The audit lines stay unless they are named. A mistyped level would be taken for a target, and silence all else.
+/// Validates `PLIMSOLL_LOG`, and keeps the audit log on unless the value mentions it.
+///
+/// Without the validation, a mistyped level would be read as a target name and would silence everything else.
 fn directives(typed: &str) -> Result<String> {
     let parts = || typed.split(',').map(str::trim);
     ensure!(

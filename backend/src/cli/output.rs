@@ -1,5 +1,5 @@
-//! Writing to a terminal or a pipe. Names from the cluster cannot steer the terminal, and a reader
-//! that has gone, such as `head`, is no error.
+//! Writes to a terminal or a pipe. Control characters in names from the cluster are replaced, and a closed pipe
+//! (as with `head`) is not an error.
 
 use std::io::{self, Write};
 
@@ -16,7 +16,7 @@ pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()>
     write(&lines.into_iter().map(|line| printable(line.as_ref()) + "\n").collect::<String>())
 }
 
-/// As lines, with a blank one before each that has any.
+/// Joins paragraphs into lines, with a blank line before each paragraph that is not empty.
 pub fn paragraphs(all: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     all.into_iter().filter(|lines| !lines.is_empty()).flat_map(|lines| [vec![String::new()], lines].concat()).collect()
 }
@@ -32,12 +32,12 @@ pub fn write(text: &str) -> io::Result<()> {
     }
 }
 
-/// To standard error, as it is. If that is closed, there is nobody left to tell.
+/// Writes a line to standard error without escaping it. A failure is ignored, as there is nowhere to report it.
 pub fn aside(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-/// The notices that every page would carry.
+/// Prints as warnings the banners that every page would show.
 pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
     let audience = Audience::everything(Role::Viewer, Redaction::default());
     for notice in
@@ -47,7 +47,7 @@ pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
     }
 }
 
-/// The line that is typed in answer, trimmed.
+/// Prints a question, and returns the line that the user types, trimmed.
 pub fn ask(question: &str) -> io::Result<String> {
     aside(&printable(question));
     let mut answer = String::new();

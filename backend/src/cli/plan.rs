@@ -1,4 +1,4 @@
-//! `plimsoll plan`
+//! `plimsoll plan`: prints a rebalance plan, and changes nothing.
 
 use std::process::ExitCode;
 
@@ -14,13 +14,14 @@ use plimsoll_shared::text;
 use super::output;
 use super::source::{Source, own_job};
 
-/// How many shortcomings of one goal are printed. The JSON has all.
+/// The most entries that are printed in one list, such as the unmet items of a goal. The JSON has all of them.
 const LISTED: usize = 8;
 
 const AFTER_HELP: &str = "\
 Exit code:
   0  A plan was printed, even if it has no moves
-  2  None can be made: Nomad is away, the token sees only part, or a name matches nothing
+  2  No plan can be made: Nomad is unreachable, the token sees only part of the cluster, or a name
+     matches nothing
 
 Examples:
   plimsoll plan
@@ -30,27 +31,27 @@ Examples:
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Planning {
-    /// What the moves are for, with commas between [default: coverage,unblock,stacking,drift, and
-    /// balance if the scheduler uses spread]
+    /// The goals, separated by commas [default: coverage,unblock,stacking,drift, and balance if the
+    /// scheduler uses spread]
     #[arg(long, value_delimiter = ',', value_parser = goals())]
     goal: Vec<Goal>,
-    /// For balance: how many points a node may lie from its peers' mean
+    /// For the balance goal: how far a node's load may be from the average of comparable nodes, in percentage points
     #[arg(long, value_name = "POINTS", default_value_t = Options::default().tolerance, value_parser = tolerance)]
     tolerance: f64,
-    /// Leave this allocation where it is, or all of this job; may be repeated
+    /// Do not move this allocation, or any allocation of this job; may be repeated
     #[arg(long, value_name = "NAME")]
     exclude: Vec<String>,
-    /// Let this allocation move although it is the only one of its group, has local mounts, a static
+    /// Let this allocation move even if it is the only one of its group, has local mounts, a static
     /// port or a device, or shares its node with a sticky disk; may be repeated
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     /// Stop at most this many allocations
     #[arg(long, value_name = "N", default_value_t = Options::default().max_moves)]
     max_moves: usize,
-    /// Fence every rival, so that each move lands on the very node that is previewed
+    /// Fence all other eligible nodes, so that each replacement is placed on exactly the previewed node
     #[arg(long)]
     exact: bool,
-    /// For pack: fill nodes to the limit and across datacenters, and keep no capacity for the loss of a node
+    /// For the pack goal: fill nodes to the limit and across datacenters, with no spare capacity for losing a node
     #[arg(long)]
     no_headroom: bool,
     #[command(flatten)]
@@ -76,13 +77,14 @@ struct Within {
     /// Move only from and to nodes of this class
     #[arg(long, value_name = "NAME")]
     class: Option<String>,
-    /// Mend only the jobs of this namespace
+    /// Fix only the jobs in this namespace
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Mend only this job, as ID or NAMESPACE/ID. For a system job or a blocked service, others may give way.
+    /// Fix only this job, as ID or NAMESPACE/ID. Other jobs may be moved to free capacity for a system job or a
+    /// blocked service
     #[arg(long)]
     job: Option<String>,
-    /// Mend only this node
+    /// Fix only this node
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
 }
@@ -93,12 +95,12 @@ fn goals() -> impl TypedValueParser<Value = Goal> {
 }
 
 fn tolerance(typed: &str) -> Result<f64, &'static str> {
-    typed.parse().ok().filter(|points| Options::TOLERANCES.contains(points)).ok_or("give points from 0.1 to 100")
+    typed.parse().ok().filter(|points| Options::TOLERANCES.contains(points)).ok_or("give a number from 0.1 to 100")
 }
 
 #[derive(Args)]
 pub struct Fencing {
-    /// Offer no move that makes more than this many nodes ineligible while Nomad decides
+    /// The most nodes that one move may fence (make briefly ineligible)
     #[arg(long, value_name = "N", default_value_t = Limits::USUAL_FENCE)]
     #[arg(value_parser = value_parser!(u8).range(1..=i64::from(Limits::LARGEST_FENCE)))]
     max_fence: u8,
@@ -127,7 +129,7 @@ impl Planning {
         };
         let audience = self.source.audience();
         let presenter =
-            Presenter::new(&situation, &audience, &options).context("there is no picture of the cluster")?;
+            Presenter::new(&situation, &audience, &options).context("there is no data about the cluster")?;
         presenter.check_names(&options)?;
         let (plan, answer) = presenter.plan(&options)?;
         let fenced = situation.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
@@ -138,19 +140,19 @@ impl Planning {
         if self.json {
             output::json(&plan)?;
         } else {
-            // With no moves, the answer's detail is the first of the shortcomings that follow.
+            // Without moves, the headline's detail would repeat the first unmet item that is printed below.
             let repeats = plan.moves.is_empty() && !(plan.left.is_empty() && plan.unmet.is_empty());
             let lead = if repeats { format!("{}.", answer.headline) } else { answer.to_string() };
             output::lines([vec![lead], describe(&plan), remainder(&plan)].concat())?;
             if !plan.moves.is_empty() {
-                output::lines(["", "To carry it out, save it with --json and give the file to `plimsoll apply`."])?;
+                output::lines(["", "To apply this plan, save it with --json and give the file to `plimsoll apply`."])?;
             }
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-/// The moves and the warnings, each under a blank line.
+/// Describes the moves and the warnings, with a blank line before each.
 pub fn describe(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     for (number, planned) in (1..).zip(&plan.moves) {
@@ -158,8 +160,8 @@ pub fn describe(plan: &Plan) -> Vec<String> {
             String::new(),
             format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
             format!("   {}", planned.why),
-            format!("   It lands on {}.", planned.destination()),
-            format!("   Ineligible while Nomad decides: {}.", text::list(&planned.fence, 8)),
+            format!("   Destination: {}.", planned.destination()),
+            format!("   Fenced (briefly ineligible): {}.", text::list(&planned.fence, 8)),
         ]);
         if !planned.consent.is_empty() {
             lines.push(format!("   Needs consent: {}", planned.caution("it")));
@@ -169,7 +171,7 @@ pub fn describe(plan: &Plan) -> Vec<String> {
     lines
 }
 
-/// The figures, and all that the plan does not do.
+/// Describes the metrics, and everything that the plan does not achieve.
 fn remainder(plan: &Plan) -> Vec<String> {
     let offer = |offers: &[Offer]| {
         let flags = offers.iter().take(LISTED).map(|offer| format!("--allow {}", quoted(&offer.allow))).join(" ");
@@ -193,7 +195,7 @@ fn remainder(plan: &Plan) -> Vec<String> {
         format!("   {}: each {why}.", text::list(groups.iter().map(|pinned| &pinned.key).unique(), LISTED))
     });
     paragraphs
-        .extend((!plan.pinned.is_empty()).then(|| ["Left alone:".to_owned()].into_iter().chain(pinned).collect()));
+        .extend((!plan.pinned.is_empty()).then(|| ["Cannot be moved:".to_owned()].into_iter().chain(pinned).collect()));
     paragraphs.push(plan.notes.clone());
     output::paragraphs(paragraphs)
 }

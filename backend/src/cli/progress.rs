@@ -1,4 +1,4 @@
-//! A run at a terminal: its log, a progress bar, and the question that a pause asks.
+//! Shows a run in the terminal: its log, a progress bar, and a prompt when it pauses.
 
 use std::io::{self, IsTerminal};
 use std::pin::pin;
@@ -23,7 +23,7 @@ use super::source::operator;
 
 const TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
 
-/// Returns the run once it is over.
+/// Shows the run's progress until it ends, and returns the finished run.
 pub async fn follow(
     rebalancer: &Rebalancer,
     region: &Region,
@@ -38,9 +38,9 @@ pub async fn follow(
         let mut asks_again = false;
         tokio::select! {
             run = &mut driving => break run?,
-            () = &mut interrupt => rebalancer.stop_own_run("its process got Ctrl-C or a signal to end"),
+            () = &mut interrupt => rebalancer.stop_own_run("its process got Ctrl-C or a termination signal"),
             typed = &mut answer => {
-                // The end of the input means that nobody is left to decide.
+                // End of input means that nobody is there to decide, so the run stops.
                 let order = typed.ok().flatten().map_or(Some(Order::Stop), |typed| Order::from_word(&typed));
                 asks_again = match order {
                     Some(order) => rebalancer.order(id, order, &operator()).await.is_err(),
@@ -60,19 +60,19 @@ pub async fn follow(
     Ok(run)
 }
 
-/// A terminal that has gone must not end the run, so errors in writing are passed over.
+/// What has been printed so far. Write errors are ignored, because a closed terminal must not end the run.
 #[derive(Default)]
 struct Screen {
     /// How many lines of the log have been printed.
     told: usize,
-    /// Unset during a pause. It draws nothing unless standard error is a terminal.
+    /// The progress bar, or `None` during a pause. It is drawn only if standard error is a terminal.
     bar: Option<ProgressBar>,
-    /// The revision of the run whose choices were last printed.
+    /// The revision of the run for which the prompt was last printed.
     asked: Option<u64>,
 }
 
 impl Screen {
-    /// True if it has asked a question.
+    /// Prints what is new. Returns true if it has printed a prompt and expects an answer.
     fn show(&mut self, run: &Run, asks_again: bool) -> bool {
         let summary = run_summary(run);
         let is_waiting = run.phase == Phase::Paused;
@@ -109,19 +109,22 @@ fn choices(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<Stri
     let proposal = proposal.iter().flat_map(|sequel| match sequel.moves {
         0 => vec!["A new plan would move nothing.".to_owned()],
         moves => {
-            let lead = format!("A new plan would have {}. For that, stop and plan again.", text::count(moves, "move"));
+            let lead = format!("A new plan would have {}. To use it, stop and plan again.", text::count(moves, "move"));
             [lead].into_iter().chain(sequel.opening.iter().map(|step| format!("   {step}"))).collect()
         }
     });
     let question = match io::stdin().is_terminal() {
         true => "Type one of these:".to_owned(),
-        false => format!("Decide on its page, or with `plimsoll runs {} ORDER`:", summary.id),
+        false => format!("Decide on the run's page, or with `plimsoll runs {} ORDER`:", summary.id),
     };
     let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.order.word(), choice.effect));
     [String::new(), summary.answer.to_string()].into_iter().chain(proposal).chain([question]).chain(choices).collect()
 }
 
-/// Only during a pause: a background job that reads its terminal is frozen, with any fence that it has.
+/// Reads a line from standard input on its own thread.
+///
+/// Call this only during a pause. The shell suspends a background job that reads from the terminal, and a
+/// suspended run would leave its nodes fenced.
 fn read_line() -> oneshot::Receiver<Option<String>> {
     let (sender, receiver) = oneshot::channel();
     std::thread::spawn(move || sender.send(io::stdin().lines().next().and_then(Result::ok)));

@@ -1,4 +1,4 @@
-//! `plimsoll recover`
+//! `plimsoll recover`: lifts the fences that an interrupted run has left.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -16,21 +16,23 @@ use plimsoll_shared::text;
 use super::output;
 use super::source::State;
 
-/// A little longer than the lock of a crashed run takes to lapse.
+/// How long to wait for the lock of a crashed run to expire. The lock itself expires after about 25 seconds.
 pub const LAPSE: Duration = Duration::from_secs(35);
 
 const RECOVER_HELP: &str = "\
-The lock of a crashed run lapses within half a minute, and this waits for that.
+A run fences nodes: it makes them ineligible for a moment. If the run crashes, they stay ineligible.
+The lock of a crashed run expires after about 25 seconds, and this command waits for that.
 
-Marking a fenced node ineligible leaves no trace in Nomad. So once a fence is 3 minutes old, this
-asks whether to lift it. Without a terminal, it leaves such a fence unless a flag says what to do.
+If an operator marks a node ineligible while it is fenced, Nomad does not record it. So when a fence
+is 3 minutes old, this command asks before lifting it. Without a terminal, it leaves such a fence
+unless you pass --yes or --keep-ineligible.
 
-A fence always stays if lifting it would make Nomad stop or restart an allocation, as it would after
-a failed deployment of a system job. This then names the job to fix first.
+A fence is never lifted if that would make Nomad stop or restart an allocation, for example after a
+failed deployment of a system job. The command then names the job to fix first.
 
 Exit code:
-  0  No run has a node fenced any more
-  2  A run is under way, a fence cannot be lifted, or an old one needs a decision";
+  0  No node is fenced any more
+  2  A run is in progress, a fence cannot be lifted, or an old fence needs a decision";
 
 #[derive(Args)]
 #[command(after_help = RECOVER_HELP)]
@@ -51,7 +53,7 @@ impl Recover {
         let mut runs = match rebalancer.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
                 let holder = text::printable(&text::capitalised(&holder));
-                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it lapses.", text::span(LAPSE)));
+                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it expires.", text::span(LAPSE)));
                 rebalancer.recover(LAPSE).await
             }
             runs => runs,
@@ -68,7 +70,7 @@ impl Recover {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Unset if nobody decides.
+    /// Decides what to do with old fences, from the flags or by asking. Returns `None` if there is no valid answer.
     fn decide(&self, fences: &[OldFence]) -> Result<Option<Decisions>> {
         let for_all = |decision| Ok(Some(fences.iter().map(|fence| (fence.node.clone(), decision)).collect()));
         if self.yes || self.keep_ineligible {
@@ -80,8 +82,8 @@ impl Recover {
         let names = text::list(fences.iter().map(|fence| &fence.name), usize::MAX);
         let age = text::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
         let question = format!(
-            "{age} ago, a run fenced {names}. If somebody has marked one ineligible since, Nomad cannot tell. \
-             Type yes to lift the fence, or the names of the nodes that are to stay ineligible:"
+            "{age} ago, a run fenced {names}. Nomad does not record whether somebody has marked a node ineligible \
+             since then. Type yes to lift the fence, or the names of the nodes that must stay ineligible:"
         );
         let answer = output::ask(&question)?;
         if answer.eq_ignore_ascii_case("yes") {

@@ -1,4 +1,4 @@
-//! `plimsoll runs`
+//! `plimsoll runs`: lists runs, shows one, or sends it a command.
 
 use std::process::ExitCode;
 
@@ -21,7 +21,8 @@ use super::output;
 use super::recover::{LAPSE, recovered};
 use super::source::{State, operator};
 
-/// An ordinary token cannot see whether the lock is held, so a reader cannot tell a live run from a dead one.
+/// Printed for every unfinished run. An ordinary token cannot see whether the lock is held, so it cannot tell a live
+/// run from a crashed one.
 const IF_DEAD: &str = "If its process has died, `plimsoll recover` cleans up.";
 
 const RUNS_HELP: &str = "\
@@ -33,9 +34,9 @@ Examples:
 #[derive(Args)]
 #[command(after_help = RUNS_HELP)]
 pub struct Runs {
-    /// Show this run: each move as previewed and as it went, and the figures before and after
+    /// Show this run: each move as previewed and as it happened, and the metrics before and after
     id: Option<String>,
-    /// Tell the run to do this, whichever process drives it, and wait until it has heard
+    /// Send this command to the run, whichever process is running it, and wait until the run confirms it
     #[arg(value_parser = PossibleValuesParser::new(Order::ALL.map(Order::word)).try_map(order))]
     order: Option<Order>,
     /// Print JSON
@@ -58,7 +59,7 @@ impl Runs {
                 Receipt::Heard => output::lines([format!("The run {id} has been told to {order}.")]).map(|()| false),
                 Receipt::Recovered(runs) => output::lines(recovered(&runs)).map(|()| true),
                 Receipt::Unheard => {
-                    bail!("the run {id} holds the lock, and has not heard yet; see `plimsoll runs {id}`")
+                    bail!("the run {id} holds the lock, and has not confirmed yet; see `plimsoll runs {id}`")
                 }
             }?;
             ensure!(!is_gone || order == Order::Stop, OrderError::Interrupted(id.clone(), order));
@@ -98,8 +99,8 @@ impl Runs {
         let fenced = text::list(run.fence.iter().filter(|post| !post.down).map(|post| &post.name), 8);
         let silence = text::span(Clock::System.now().since(run.log.last().map_or(run.since, |line| line.at)));
         let doubt = match fenced.is_empty() {
-            true => format!("It was last heard of {silence} ago. {IF_DEAD}"),
-            false => format!("It was last heard of {silence} ago, and may have {fenced} fenced. {IF_DEAD}"),
+            true => format!("Its last update was {silence} ago. {IF_DEAD}"),
+            false => format!("Its last update was {silence} ago, and it may have {fenced} fenced. {IF_DEAD}"),
         };
         output::lines(log.chain(describe_result(&report)).chain((!run.is_over()).then_some(doubt)))
     }
@@ -116,14 +117,15 @@ impl Runs {
     }
 }
 
-/// If a job cannot be read, its moves stay as the journal has them.
+/// Updates a finished run with the current health of its replacements. If a job cannot be read, its moves stay as
+/// the journal recorded them.
 async fn as_of_now(control: &dyn Control, run: &Run) -> Run {
     let jobs = run.flights().filter(|_| run.is_over()).map(|(_, record)| &record.planned.key).unique();
     let allocs = join_all(jobs.map(|job| control.allocs(job))).await.into_iter().flatten().flatten().collect_vec();
     with_later_health(run, |job| allocs.iter().filter(|alloc| alloc.key == *job).collect()).into_owned()
 }
 
-/// Each move beside its preview, the figures, and the answer.
+/// Describes a run's result: each move next to its preview, then the metrics, then the headline.
 pub fn describe_result(report: &RunReport) -> Vec<String> {
     let RunSummary { id, answer, owner, .. } = &report.summary;
     let moves = (1..).zip(&report.moves).flat_map(|(number, step)| {
@@ -142,15 +144,15 @@ pub fn describe_result(report: &RunReport) -> Vec<String> {
 
 fn fate(step: &MoveProgress) -> String {
     let landed = step.landed.as_ref().map(|node| match step.landing {
-        Some(landing) => format!("landed on {node} ({})", landing.words()),
-        None => format!("landed on {node}"),
+        Some(landing) => format!("placed on {node} ({})", landing.words()),
+        None => format!("placed on {node}"),
     });
     let state = match (step.stage, &step.remark) {
         (Stage::Waiting | Stage::Checking, _) if step.abandoned => "not made".to_owned(),
-        (Stage::Waiting, _) => "to come".to_owned(),
-        (Stage::Checking, _) => "begun".to_owned(),
+        (Stage::Waiting, _) => "waiting".to_owned(),
+        (Stage::Checking, _) => "started".to_owned(),
         (Stage::Moving | Stage::Starting, _) => "not seen healthy".to_owned(),
-        (Stage::Skipped, Some(why)) => format!("skipped, since {why}"),
+        (Stage::Skipped, Some(why)) => format!("skipped, because {why}"),
         (Stage::Skipped, None) => "skipped".to_owned(),
         (Stage::Superseded, why) => why.clone().unwrap_or_else(|| "superseded".to_owned()),
         (Stage::Failed, why) => why.clone().unwrap_or_else(|| "failed".to_owned()),

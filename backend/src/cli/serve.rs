@@ -1,4 +1,4 @@
-//! `plimsoll serve`
+//! `plimsoll serve`: runs the dashboard and the API.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -25,20 +25,20 @@ use super::{first_of, output, variable};
 use crate::http::{self, Access, App, Keys, Streams};
 
 const SHORT_KEY: usize = 16;
-/// How long the start waits to hear whether ACLs are on, and how often Nomad is asked after that.
+/// How long start-up waits to learn whether ACLs are on, and how often Nomad is asked after that.
 const ASKING: Duration = Duration::from_secs(3);
-const NO_ACLS: &str = "--viewers token needs a Nomad with ACLs on, since any other accepts every token; \
+const NO_ACLS: &str = "--viewers token needs a Nomad with ACLs on, because without them every token is accepted; \
                        turn them on, or pass --viewers anyone";
 
 const AFTER_HELP: &str = "\
 Keys:
-  PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. So does the
-                         single-use link that is printed to a terminal at start. With ACLs on,
+  PLIMSOLL_OPERATOR_KEY  Signs in an operator, who acts with the server's NOMAD_TOKEN. The single-use
+                         link that is printed to a terminal at start does the same. With ACLs on,
                          operators can sign in with their own tokens instead.
-  PLIMSOLL_COOKIE_KEY    Replicas with the same one accept each other's sign-ins. They share
+  PLIMSOLL_COOKIE_KEY    Replicas with the same key accept each other's sign-ins. They share
                          sign-outs in the Variable plimsoll/sign-outs, even with --read-only.
-  PLIMSOLL_BADGE_KEY     With --viewers token, opens the badges and nothing else.
-  PLIMSOLL_METRICS_KEY   The same for /metrics.";
+  PLIMSOLL_BADGE_KEY     With --viewers token, gives access to the badges and nothing else.
+  PLIMSOLL_METRICS_KEY   With --viewers token, gives access to /metrics and nothing else.";
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
@@ -46,10 +46,10 @@ pub struct Serve {
     /// Remove every route that could change the cluster
     #[arg(long)]
     read_only: bool,
-    /// List a Nomad that has been written to this often, to notice all that it collects without an event
+    /// How often to list the cluster again if it has changed, to notice objects that Nomad removes without an event
     #[arg(long, value_name = "TIME", default_value = "1m", value_parser = resync)]
     resync: Duration,
-    /// Where a browser finds Nomad's own UI, for links to it [default: NOMAD_ADDR]
+    /// The URL of Nomad's UI, for links to it [default: NOMAD_ADDR]
     #[arg(long, value_name = "URL", value_parser = nomad_ui)]
     nomad_ui: Option<String>,
     #[command(flatten)]
@@ -66,7 +66,7 @@ fn resync(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-/// Without credentials, and without the `/ui` that every link adds.
+/// Parses the URL of Nomad's UI. Drops any credentials, and the `/ui` that every link adds itself.
 fn nomad_ui(text: &str) -> Result<String> {
     let url = web_address(text).context("it should look like https://nomad.example.com:4646")?;
     let folders = url.path().split('/').filter(|folder| !folder.is_empty()).take_while(|folder| *folder != "ui");
@@ -86,12 +86,12 @@ impl Serve {
         }
         let anyone = match &keys.operator {
             _ if is_closed => Role::Stranger,
-            // Nothing real can be harmed, and a demo is for trying.
+            // A demo has nothing real to harm, so anyone may try the writes.
             None if self.source.demo => Role::Guest,
             _ => Role::Viewer,
         };
         let mut access = Access::new(anyone, regions.home().rebalancer.is_none(), keys)?;
-        // A hangup is left alone, so that `nohup` keeps its meaning.
+        // SIGHUP is not handled, so that `nohup` keeps working.
         let terminated = first_of([SignalKind::interrupt(), SignalKind::terminate()])?;
         announce(addresses(listener.local_addr()?, &site), &mut access, format)?;
 
@@ -131,7 +131,7 @@ impl Serve {
     }
 }
 
-/// Waits for Nomad, which may start later. Until it has answered, no token is let in.
+/// Waits for Nomad to answer, since it may start after Plimsoll. No token is accepted until then.
 async fn lacks_acls(bearers: Option<Arc<Bearers>>) -> bool {
     let Some(bearers) = bearers else { return false };
     loop {
@@ -144,7 +144,7 @@ async fn lacks_acls(bearers: Option<Arc<Bearers>>) -> bool {
 
 fn keys() -> Result<Keys> {
     let is_short = |name| variable(name).is_some_and(|key| key.len() < SHORT_KEY);
-    // Guesses at these are not counted, so that a page of outdated badges locks nobody out.
+    // These keys must be long, because wrong ones are not rate-limited: outdated badges must not lock people out.
     for name in ["PLIMSOLL_BADGE_KEY", "PLIMSOLL_METRICS_KEY"] {
         ensure!(!is_short(name), "{name} is short enough to guess; use {SHORT_KEY} characters or more");
         let is_shared = ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY", "NOMAD_TOKEN"]
@@ -164,7 +164,7 @@ fn keys() -> Result<Keys> {
     Ok(Keys { operator, cookie, badge, metrics })
 }
 
-/// The sign-in link goes to a terminal only, never to a log.
+/// Prints the server's URLs. The sign-in link is printed only to a terminal, never to a log.
 fn announce((direct, public): (String, String), access: &mut Access, format: Format) -> Result<()> {
     if format == Format::Json {
         tracing::info!(

@@ -1,4 +1,4 @@
-//! `plimsoll snapshot`
+//! `plimsoll snapshot`: prints the cluster state as JSON.
 
 use std::process::ExitCode;
 
@@ -12,7 +12,7 @@ use super::source::Source;
 #[derive(Args)]
 #[command(after_help = "Example:\n  plimsoll snapshot | gzip > cluster.json.gz\n  plimsoll --snapshot cluster.json.gz")]
 pub struct Recording {
-    /// Replace every name and address, and keep every verdict, for a bug report
+    /// Replace every name and address, for a bug report. Coverage and placement results stay the same
     #[arg(long)]
     anonymize: bool,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! Where a command gets its picture of the cluster.
+//! Where a command reads the cluster state from: Nomad, a snapshot file or the demo.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub struct Source {
     /// Read a file made by `plimsoll snapshot`, or - for standard input; needs no Nomad
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
-    /// Mask the node meta whose keys match this regular expression, in either case
+    /// Mask node meta values whose keys match this regular expression, ignoring case
     #[arg(long, value_name = "REGEX", default_value = Redaction::DEFAULT_PATTERN, value_parser = Redaction::new)]
     pub redact: Redaction,
     #[command(flatten)]
@@ -56,13 +56,13 @@ impl State {
         Ok(NomadControl::new(Client::new(Connection::from_env()?), &self.namespace))
     }
 
-    /// For orders and recovery, which a mistake in Consul's variables must not hold up.
+    /// An executor without Consul, so that a bad Consul variable cannot block run commands or recovery.
     pub fn rebalancer(&self, region: Arc<Region>) -> Result<Arc<Rebalancer>> {
         Ok(self.rebalancer_with(Client::new(Connection::from_env()?), region))
     }
 
     pub fn rebalancer_with(&self, client: Client, region: Arc<Region>) -> Arc<Rebalancer> {
-        // A plan has its own cap on the fence.
+        // Allow the largest fence here, because each plan carries its own limit.
         let limits = Limits { own_job: own_job(), max_fence: Limits::LARGEST_FENCE.into() };
         Rebalancer::new(Arc::new(NomadControl::new(client, &self.namespace)), region, Clock::System, limits)
     }
@@ -74,7 +74,7 @@ pub enum Reader {
 }
 
 impl Source {
-    /// `None` if the source is a live Nomad.
+    /// Loads the demo or the snapshot file. Returns `None` if the source is a live Nomad.
     pub fn recording(&self) -> Result<Option<Snapshot>> {
         if self.demo { files::parse(DEMO).map(Some) } else { self.snapshot.as_deref().map(files::read).transpose() }
     }
@@ -95,7 +95,7 @@ impl Source {
 
     pub fn present<T>(&self, situation: &Situation, ask: impl FnOnce(&Presenter) -> Result<T>) -> Result<T> {
         let (audience, options) = (self.audience(), Options::default());
-        ask(&Presenter::new(situation, &audience, &options).context("there is no picture of the cluster")?)
+        ask(&Presenter::new(situation, &audience, &options).context("there is no data about the cluster")?)
     }
 
     pub fn audience(&self) -> Audience {
@@ -104,14 +104,16 @@ impl Source {
 }
 
 impl Reader {
-    /// The situation always has an analysis.
+    /// Reads the cluster once. The returned state always has an analysis.
     pub async fn read(&self) -> Result<Situation> {
         let (situation, possible) = self.read_with_possible_fences().await?;
         possible.iter().for_each(PossibleFences::warn);
         Ok(situation)
     }
 
-    /// For a verdict on coverage, which a fence that is taken for an operator's own doing would make too good.
+    /// Reads the cluster once, and also returns the nodes that might be fenced.
+    ///
+    /// Coverage checks need them: a fenced node that is mistaken for an ineligible one would hide a gap.
     pub async fn read_with_possible_fences(&self) -> Result<(Situation, Option<PossibleFences>)> {
         let control = match self {
             Self::Recorded(situation) => return Ok((Situation::clone(situation), None)),
@@ -125,7 +127,7 @@ impl Reader {
         Ok((Situation { analysis, runs, feed: Feed::Streaming, now, ..Situation::default() }, possible))
     }
 
-    /// Asks each once.
+    /// Requests each usage measurement once.
     pub async fn measure(&self, probes: Probes) -> Readings {
         let Self::Live(control) = self else { return Readings::new() };
         let ask = async |probe: Probe| (probe.clone(), control.client().clone().probe(probe).await.sample);
@@ -133,13 +135,13 @@ impl Reader {
     }
 }
 
-/// The job that this process is a task of, if it is one.
+/// The Nomad job that runs this process, if there is one.
 pub fn own_job() -> Option<JobKey> {
     variable("NOMAD_ALLOC_ID")?;
     Some(JobKey::new(&variable("NOMAD_NAMESPACE")?, &variable("NOMAD_JOB_ID")?))
 }
 
-/// Who a journal says was at work.
+/// The name that a run's journal records for whoever started this command.
 pub fn operator() -> String {
     if let Some(job) = own_job() {
         return format!("the Nomad job {job}");

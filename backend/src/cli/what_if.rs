@@ -1,4 +1,4 @@
-//! `plimsoll what-if`
+//! `plimsoll what-if`: prints what would happen if some nodes were drained or lost.
 
 use std::process::ExitCode;
 
@@ -13,9 +13,9 @@ use super::{CANNOT_TELL, TROUBLE_FOUND, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
-  0  All their work finds another node. With --strict: surely so, and no service goes down
-  1  Some work is lost, or the drain hangs
-  2  It cannot be told: Nomad is away, the token sees only part, or there is no such node
+  0  Every allocation fits on another node. With --strict: for certain, and no service goes down
+  1  An allocation would be lost, or the drain would hang
+  2  Unknown: Nomad is unreachable, the token sees only part of the cluster, or there is no such node
 
 Example:
   plimsoll what-if --drain node-03 --strict --accept downtime && nomad node drain -enable -yes NODE_ID";
@@ -26,10 +26,10 @@ pub struct WhatIf {
     /// The nodes that would be drained or lost, by name or ID
     #[arg(long, value_name = "NODE", num_args = 1.., required = true)]
     drain: Vec<String>,
-    /// Exit with 1 also if a service goes down, another job is evicted, or the fit depends on Nomad's choices
+    /// Also exit with 1 if a service goes down, another job is preempted, or the fit depends on Nomad's choices
     #[arg(long)]
     strict: bool,
-    /// Risks that --strict lets pass, with commas between
+    /// Risks that do not fail --strict, separated by commas
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     accept: Vec<Risk>,
     /// Print JSON
@@ -41,7 +41,7 @@ pub struct WhatIf {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Risk {
-    /// A service is down until its replacement runs, as one with a single allocation is
+    /// A service is down until its replacement runs, as happens to a single-allocation service
     Downtime,
 }
 

@@ -1,5 +1,5 @@
-//! The front end, embedded by `build.rs`. Its files are served under the build's hash, and so can
-//! be cached for good.
+//! Serves the front end, which `build.rs` embeds. The URLs of its files contain the build's hash, so browsers can
+//! cache them forever.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ struct Asset {
     name: &'static str,
     kind: &'static str,
     plain: &'static [u8],
-    /// With the name of each coding, smallest first.
+    /// The compressed versions, each with its `Content-Encoding`, smallest first.
     packed: [(&'static str, &'static [u8]); 2],
 }
 
@@ -64,7 +64,7 @@ fn accepts(request: &HeaderMap, coding: &str) -> bool {
     })
 }
 
-/// Every page is the same document, which reads its address and asks for its view.
+/// Serves the HTML document, which is the same for every page. The front end then reads the URL and requests the view.
 pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
     let link = Link::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
     let status = match link.place {

@@ -1,4 +1,4 @@
-//! Every refusal is a status and `{"error": …}`.
+//! `ApiError`, which is sent as a status and `{"error": …}`, and the status for each kind of error.
 
 use std::fmt::Display;
 
@@ -28,7 +28,7 @@ impl ApiError {
         Self { status, message: message.to_string() }
     }
 
-    /// The cause goes to the log only.
+    /// A 500 error. The cause is logged, and is not sent to the caller.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!("{cause}");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "something went wrong in Plimsoll; its log has the cause")
@@ -65,7 +65,7 @@ impl From<Unchecked> for ApiError {
     }
 }
 
-/// A refusal of the caller's own token is theirs to mend.
+/// 403 if Nomad denied the caller's own token, which the caller can fix. Otherwise 502.
 fn upstream(error: &plimsoll_nomad::Error) -> StatusCode {
     if matches!(error, plimsoll_nomad::Error::Denied(_, Holder::Caller)) {
         StatusCode::FORBIDDEN

@@ -1,5 +1,6 @@
-//! Work that grows with the cluster runs away from the threads that serve requests. Searches have a
-//! lane of their own, with a short queue, so that no number of them holds up another page.
+//! Limits on concurrent CPU-heavy work, which runs on blocking threads instead of the threads that serve requests.
+//!
+//! The planner has its own pool with a short queue, so that plans and what-ifs can never delay other pages.
 
 use std::sync::Arc;
 
@@ -9,13 +10,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::App;
 use super::error::ApiError;
 
-/// How many views, and how many searches, are worked out at a time.
+/// How many views, and how many plans or what-ifs, are computed at a time.
 const VIEWS: usize = 2;
 const SEARCHES: usize = 1;
-/// How many different plans and what-ifs may be open in pages, and how many requests may wait for one.
+/// How many different plans and what-ifs may be open in pages, and how many API requests may wait for the planner.
 pub const OPEN_SEARCHES: usize = 16;
 pub const QUEUED_SEARCHES: usize = 8;
-/// How many snapshots may be on their way. Each is as large as the cluster.
+/// How many snapshots may be downloaded at a time. Each is as large as the cluster state.
 const DOWNLOADS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +52,7 @@ impl Default for Lanes {
 }
 
 impl Lanes {
-    /// To be held for as long as the page has readers.
+    /// Reserves the planner for a page. Hold the permit for as long as the page has subscribers.
     pub fn admit_page(&self) -> Option<OwnedSemaphorePermit> {
         self.pages.clone().try_acquire_owned().ok()
     }

@@ -1,4 +1,4 @@
-//! Takes connections, with or without TLS, and lets the last requests finish when it is told to stop.
+//! Accepts connections, with or without TLS, and shuts down gracefully.
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -21,14 +21,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::App;
 
-/// For the head of a request, and so also for how long a connection may stand idle.
+/// How long to wait for a request's headers. This also limits how long a connection may be idle.
 const HEAD: Duration = Duration::from_secs(75);
 const FIRST_REQUEST: Duration = Duration::from_secs(20);
-/// For the requests that are under way at a shutdown.
+/// How long a shutdown waits for the requests that are in progress.
 const GRACE: Duration = Duration::from_secs(5);
 const REREAD: Duration = Duration::from_secs(2);
 
-/// The server's own certificate, kept up with its files.
+/// The server's TLS certificate, which is reloaded when its files change.
 pub struct Tls {
     config: RustlsConfig,
     _renewal: AbortOnDropHandle<()>,
@@ -66,14 +66,14 @@ async fn renew(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io:
     }
 }
 
-/// It offers only HTTP/1.1, since nothing would close an idle connection of HTTP/2.
+/// Builds a TLS configuration that offers only HTTP/1.1, because nothing would close an idle HTTP/2 connection.
 async fn configuration((certificate, key): PemFiles) -> io::Result<RustlsConfig> {
     let mut config = Arc::unwrap_or_clone(RustlsConfig::from_pem(certificate, key).await?.get_inner());
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(RustlsConfig::from_config(Arc::new(config)))
 }
 
-/// A client that speaks it unasked gets its answer, and then loses its connection.
+/// If a client uses HTTP/2 anyway, answers its request and then closes the connection.
 async fn close_http2(Extension(connection): Extension<ConnectionShutdown>, request: Request) -> Request {
     if request.version() == Version::HTTP_2 {
         connection.graceful_shutdown();
@@ -81,8 +81,8 @@ async fn close_http2(Extension(connection): Extension<ConnectionShutdown>, reque
     request
 }
 
-/// Once `stop` resolves: it is no longer ready, then its runs end and their fences come down, and
-/// only then do the pages lose their sockets.
+/// Serves until `stop` resolves, and then shuts down in this order: `/readyz` starts failing, runs end and lift their
+/// fences, and only then are the WebSockets closed.
 pub async fn serve(
     app: Arc<App>,
     listener: TcpListener,
@@ -90,7 +90,7 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let handle = Handle::new();
-    // A patch is small, and should not wait for the acknowledgement of the one before.
+    // Set TCP_NODELAY, so that a small patch does not wait for the acknowledgement of the previous one.
     let mut server = axum_server::from_tcp(listener)?
         .acceptor(NoDelayAcceptor)
         .handle(handle.clone())

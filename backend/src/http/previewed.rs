@@ -1,4 +1,4 @@
-//! The body of a write.
+//! `StrictJson`, the extractor for the body of a write request.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,9 @@ use serde_json::value::RawValue;
 
 use super::error::{ApiError, ApiResult};
 
-/// JSON with no field that its schema does not have. An ignored `"dry_run": true` would be a write.
+/// A JSON body with no unknown top-level fields.
+///
+/// If they were ignored, a caller who adds `"dry_run": true` would cause a real write.
 pub struct Previewed<T>(pub T);
 
 impl<T: DeserializeOwned + JsonSchema, S: Send + Sync> FromRequest<S> for Previewed<T> {

@@ -1,4 +1,4 @@
-//! Who asks, about which region, and how an answer is worked out.
+//! `ReadContext`, the extractor that read routes use to compute a response for the caller and the requested region.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::auth::Caller;
 use super::error::{ApiError, ApiResult};
 use super::lanes::Lane;
 
-/// How long a request waits for readings. It is longer than a client is given to answer.
+/// How long a request waits for usage measurements. This is longer than the timeout for asking a Nomad client.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 impl App {
@@ -29,7 +29,7 @@ impl App {
     }
 }
 
-/// A viewer's question about the region that the request names.
+/// The caller of a read route, and the region that the request names.
 #[derive(Clone)]
 pub struct Question {
     app: Arc<App>,
@@ -54,17 +54,17 @@ impl Question {
         self.answer_in(Lane::Views, answer).await
     }
 
-    /// For an answer that takes a search.
+    /// Computes a response that needs the planner. Fails with 429 if too many requests are waiting for it.
     pub async fn search<T: Send + 'static>(
         self,
         answer: impl FnOnce(&Presenter) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let refusal = "the planner has too many requests in line; try again in a few seconds";
+        let refusal = "too many requests are waiting for the planner; try again in a few seconds";
         let _place = self.app.lanes.admit_request().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, refusal))?;
         self.answer_in(Lane::Searches, answer).await
     }
 
-    /// For an answer that shows readings. It waits a little for those that nobody else has asked for.
+    /// Computes a response that shows measured usage. Waits briefly for measurements that are not cached yet.
     pub async fn measure<T: Send + 'static>(
         self,
         answer: impl Fn(&Presenter) -> ApiResult<T> + Clone + Send + 'static,
@@ -107,5 +107,5 @@ pub fn unready(feed: &Feed) -> ApiError {
         Feed::Away { cause, .. } => cause,
         _ => "it is still being read",
     };
-    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("there is no picture of the cluster yet: {cause}"))
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("there is no data about the cluster yet: {cause}"))
 }

@@ -1,4 +1,4 @@
-//! Where the server stands, as browsers see it: its names, its path, and the proxies before it.
+//! How browsers reach the server: its host names, its base path, and the proxies in front of it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -15,17 +15,17 @@ use super::error::{ApiError, ApiResult};
 
 #[derive(Default)]
 pub struct Site {
-    /// Empty, or with a slash before it and none after.
+    /// The path prefix. It is empty, or starts with a slash and does not end with one.
     pub base_path: String,
     pub public_url: Option<Url>,
-    /// It does TLS itself.
+    /// The server terminates TLS itself.
     pub has_tls: bool,
-    /// The names that it answers to, beside `localhost`, IP addresses and that of the public URL.
-    /// Each is in lower case, and may start with a star.
+    /// The accepted host names, in addition to `localhost`, IP addresses and the host of the public URL.
+    /// Each is in lower case, and may start with `*`.
     pub hosts: Vec<String>,
     /// The origins that may frame an embedded page.
     pub framers: Vec<String>,
-    /// Those whose `X-Forwarded-For` is believed.
+    /// The proxies whose `X-Forwarded-For` is trusted.
     pub proxies: Vec<IpNet>,
 }
 
@@ -40,7 +40,7 @@ impl Site {
         })
     }
 
-    /// `host` is that of the request, which a proxy may have changed.
+    /// Whether `origin` is this server. `host` is the request's host, which a proxy may have changed.
     pub(super) fn is_own(&self, origin: &str, host: Option<&str>) -> bool {
         self.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
             || origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host)
@@ -52,7 +52,7 @@ impl Site {
             || headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https://"))
     }
 
-    /// Each proxy appends the address that it was reached from. Only trusted ones are followed back.
+    /// Finds the client's address by walking `X-Forwarded-For` backwards for as long as the proxies are trusted.
     fn client(&self, mut peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = headers.get_all("x-forwarded-for").into_iter().map(|line| line.to_str().unwrap_or_default());
         let mut hops = lines.flat_map(|line| line.split(',')).rev();
@@ -65,7 +65,7 @@ impl Site {
     }
 }
 
-/// The address of whoever made a request.
+/// The IP address of the client that made a request.
 pub struct Peer(pub IpAddr);
 
 impl<T: Send + Sync> FromRequestParts<(Arc<App>, T)> for Peer {
@@ -85,7 +85,8 @@ impl FromRequestParts<Arc<App>> for Peer {
     }
 }
 
-/// A request without the base path is served too: a proxy may have taken it off, and a health check has none.
+/// Removes the base path from a request's URI. A request without it is served too, because a proxy may have removed
+/// it already, and health checks do not use it.
 pub async fn strip_base_path(State(app): State<Arc<App>>, mut request: Request) -> Request {
     let address = request.uri().path_and_query().map_or("/", |address| address.as_str());
     let rest = address.strip_prefix(&app.site.base_path).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));

@@ -1,4 +1,4 @@
-//! The real router over the simulator, as each kind of caller.
+//! Tests of the real router, backed by the simulator, and the helpers that the other HTTP tests share.
 
 mod access;
 mod parameters;
@@ -75,9 +75,9 @@ fn app(anyone: Role) -> Arc<App> {
     app_of(anyone, keys(), site(), demo)
 }
 
-/// `line` is a method and a path.
+/// Sends one request. `line` is a method and a path, such as `GET /metrics`.
 async fn send(app: &Arc<App>, line: &str, headers: &[(&str, &str)], body: &Value) -> Response<Value> {
-    // The app's own tasks share this thread, and a request may be answered without giving them a turn.
+    // The app's background tasks share this thread. Let them run, since a request may finish without yielding.
     tokio::task::yield_now().await;
     let (method, path) = line.split_once(' ').unwrap();
     let mut request = Request::builder().method(method).uri(path).header("content-type", "application/json");
@@ -94,7 +94,7 @@ async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
     send(app, &format!("GET {path}"), &[], &Value::Null).await
 }
 
-/// A route's method and path, with names of the demo filled in.
+/// A route's method and path, with names from the test cluster in place of its variables.
 fn example(Route { method, path, .. }: &Route) -> String {
     let names =
         [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
@@ -193,7 +193,7 @@ async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
     insta::assert_snapshot!(answers.format("\n").to_string().replace(&id, "ID"));
 }
 
-/// Serves a picture that nothing changes but the test.
+/// A read-only app whose cluster state changes only when the test changes it.
 fn app_showing(cluster: Cluster) -> Arc<App> {
     let app = app_of(Role::ReadOnly, keys(), site(), |settings| {
         Regions::of_snapshot(Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0)), settings)
@@ -353,7 +353,7 @@ async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
                 page.changed().await.unwrap();
             }
         };
-        assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "it never said {text}");
+        assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "the page never showed {text}");
     };
     let mut pages = (1..=OPEN_SEARCHES).map(open).collect_vec();
     for page in &mut pages {

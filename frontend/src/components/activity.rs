@@ -10,13 +10,11 @@ const SHOWN: usize = 8;
 pub fn activity(activity: Memo<Activity>) -> impl IntoView {
     let since = move || {
         let since = clock_time(activity.read().watched_since?);
-        Some(view! { <p class="muted">{format!("Stops are known from {since} on.")}</p> })
+        Some(view! { <p class="muted">{format!("History starts at {since}.")}</p> })
     };
     let happenings = Memo::new(move |_| activity.read().happenings.clone());
     let list = |happenings: Vec<Happening>| {
-        let nothing = happenings
-            .is_empty()
-            .then(|| view! { <p class="empty">"None of the latest placements and stops belongs here."</p> });
+        let nothing = happenings.is_empty().then(|| view! { <p class="empty">"No recent activity."</p> });
         (view! { <ol class="activity">{happenings.into_iter().map(line).collect_view()}</ol> }, nothing)
     };
     view! {
@@ -39,6 +37,7 @@ fn line(Happening { at, exact, kind, sentence: spans, outcome, .. }: Happening) 
     }
 }
 
+/// Renders a sentence from the server, with its links, and with its times in the user's time zone.
 pub fn sentence(spans: Vec<Span>) -> impl IntoView {
     let span = |Span { text, to, at }| match (to, at) {
         (Some(to), _) => link_to(to, text).into_any(),

@@ -1,4 +1,4 @@
-//! Nodes with like reasons, under one title: the first in full, and the rest by name.
+//! Nodes grouped by their reasons. Each group has a title, its first node in detail, and the other nodes by name.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,9 @@ use plimsoll_shared::api::{Alike, Explanation, Sorting};
 
 use super::{node_link, some_of};
 
-/// A set of up to this many is shown in full.
+/// In a group of up to this many nodes, every node is explained.
 const FEW: usize = 3;
-/// How many more are shown at each press.
+/// The number of nodes that each click on the "Explain" button adds.
 const STEP: usize = 20;
 const CHIPS: usize = 60;
 
@@ -23,7 +23,7 @@ where
     T: Clone + Send + Sync + 'static,
     V: IntoView + 'static,
 {
-    // By the set's labels, so that what was opened stays open as the nodes change.
+    // The number of explained nodes is keyed by the group's labels, so that it survives changes to the nodes.
     let opened = RwSignal::new(BTreeMap::<String, usize>::new());
     let set = move |mut set: Alike<T>| {
         let title = set.title();
@@ -34,7 +34,7 @@ where
         let likewise = (!rest.is_empty()).then(|| {
             view! {
                 <div class="likewise">
-                    <span class="muted">"Likewise"</span>
+                    <span class="muted">"Same for"</span>
                     {chips(rest.iter().map(|node| parts(node).0.to_owned()).collect())}
                     <button class="button small" on:click=open>
                         {if rest.len() <= STEP { "Explain each".to_owned() } else { format!("Explain {STEP} more") }}
@@ -53,7 +53,7 @@ where
     move || Alike::group_in(sorting, nodes.get(), |node| parts(node).1).into_iter().map(set).collect_view()
 }
 
-/// Links to nodes. Of very many, the first, until all are asked for.
+/// Links to nodes. A long list is truncated, with a "Show all" button.
 pub fn chips(names: Vec<String>) -> impl IntoView {
     view! {
         <div class="chips">{some_of(names, CHIPS, |names| names.into_iter().map(node_link).collect_view())}</div>

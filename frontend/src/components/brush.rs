@@ -1,5 +1,5 @@
-//! The stock canvas back end, with a quick way to fill a rectangle. Its own writes out the colour
-//! for each, which takes longer than filling it, and a heatmap has ten thousand.
+//! A wrapper for the plotters canvas back end that fills rectangles faster. The original formats a colour string for
+//! every rectangle, which is slower than the fill itself, and a heatmap can have ten thousand rectangles.
 
 use std::collections::HashMap;
 

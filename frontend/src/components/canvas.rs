@@ -1,4 +1,4 @@
-//! A canvas as a plotters drawing area, sharp on dense screens.
+//! Sets up a `<canvas>` as a plotters drawing area that is sharp on high-density screens.
 
 use leptos::html;
 use leptos::prelude::*;
@@ -11,10 +11,10 @@ use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ResizeObserver};
 
 use super::brush::Brush;
 
-/// The longest side that every browser allows a canvas.
+/// The largest canvas width or height that all browsers support.
 const LONGEST_SIDE: f64 = 16_000.0;
 
-/// Clears the canvas. Its coordinates are then CSS pixels.
+/// Resizes and clears the canvas, and returns a drawing area whose coordinates are CSS pixels.
 pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<Brush, Shift>> {
     let density = window().device_pixel_ratio().min(LONGEST_SIDE / f64::from(height.max(1))).max(1.0);
     canvas.set_width((f64::from(width) * density).ceil() as u32);
@@ -24,14 +24,14 @@ pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<Drawin
     Some(Brush::new(CanvasBackend::with_canvas_object(canvas)?, context).into_drawing_area())
 }
 
-/// The element's width in CSS pixels, or zero until it is on the page.
+/// Tracks the element's width in CSS pixels. The width is zero until the element is mounted.
 pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
     let (width, set_width) = signal(0);
     let observer = StoredValue::new_local(None::<(ResizeObserver, Closure<dyn Fn()>)>);
     element.on_load(move |element| {
         let measured = element.clone();
         let measure = Closure::<dyn Fn()>::new(move || {
-            // Resizing the canvas within the observer's own call would be reported as a loop.
+            // Wait for the next frame. The browser reports a resize inside the observer's callback as a loop.
             let now = measured.client_width();
             request_animation_frame(move || _ = set_width.try_set(now));
         });

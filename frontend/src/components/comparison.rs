@@ -1,4 +1,4 @@
-//! The cluster as it is, beside what it would be.
+//! Two heatmaps side by side: the cluster now, and after a plan or a what-if.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use plimsoll_shared::api::{Cell, Cells};
 
 use super::{Card, HeatmapControls, Marks, heatmap, legend, plain_scene};
 
-/// `changed` has the cells that would differ.
+/// `changed` has the new values of only the cells that would change.
 pub fn comparison(before: Memo<Cells>, changed: Memo<Vec<Cell>>) -> impl IntoView {
     let after = Memo::new(move |_| {
         let mut changed: HashMap<_, _> = changed.get().into_iter().map(|cell| (cell.id.clone(), cell)).collect();
@@ -26,7 +26,7 @@ pub fn comparison(before: Memo<Cells>, changed: Memo<Vec<Cell>>) -> impl IntoVie
     view! {
         <Card title="Placement" tools=HeatmapControls>
             <div class="pair">{side("Before", before)} {side("After", after)}</div>
-            {legend(plain_scene(both, Marks::default), Some("changes"))}
+            {legend(plain_scene(both, Marks::default), Some("would change"))}
         </Card>
     }
 }

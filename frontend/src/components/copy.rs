@@ -1,4 +1,4 @@
-//! Putting text on the clipboard.
+//! Buttons that copy text to the clipboard.
 
 use std::time::Duration;
 
@@ -31,13 +31,13 @@ pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> 
     }
 }
 
-/// The address holds all of a page's state.
+/// Copies the page's URL, which holds all of the page's state.
 pub fn copy_link() -> impl IntoView {
     copy_button("Copy link", || window().location().href().unwrap_or_default())
 }
 
 pub fn command(line: String) -> impl IntoView {
-    // A line would otherwise break after the dash of a flag.
+    // Each word gets its own span, so that the browser does not break a line after the dash of a flag.
     let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();
     view! {
         <div class="command">
@@ -47,7 +47,7 @@ pub fn command(line: String) -> impl IntoView {
     }
 }
 
-/// A summary of some jobs for an incident channel, with the address of this page.
+/// Copies a coverage report for an incident channel, with a link to this page.
 pub fn copy_markdown(jobs: impl Fn() -> Vec<JobCoverage> + 'static) -> impl IntoView {
     let live = Live::current();
     copy_button("Copy as Markdown", move || {
@@ -60,7 +60,8 @@ pub fn copy_markdown(jobs: impl Fn() -> Vec<JobCoverage> + 'static) -> impl Into
     })
 }
 
-/// Browsers keep the clipboard API from pages on plain HTTP, where many dashboards live.
+/// Writes to the clipboard. The Clipboard API is not available over plain HTTP, which many dashboards use,
+/// so this falls back to copying a selection.
 async fn write(text: &str) -> bool {
     let is_written = async || window().navigator().clipboard().write_text(text).await.is_ok();
     (window().is_secure_context() && is_written().await) || write_by_selection(text) == Some(true)

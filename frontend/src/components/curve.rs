@@ -1,4 +1,4 @@
-//! The curve of a plan's gain. A click on it chooses a number of moves.
+//! The chart of a plan's gain. Clicking it sets the maximum number of moves.
 
 use leptos::ev::{MouseEvent, PointerEvent};
 use leptos::html;
@@ -26,7 +26,7 @@ pub fn curve(curves: Memo<Vec<Curve>>, choose: impl Fn(usize) + 'static) -> impl
         };
         let chart = chart.read();
         format!(
-            "Gain against moves: {} reach {}.",
+            "Progress towards the goals: after {}, {}.",
             text::count(chart.moves(), "move"),
             text::list(chart.curves.iter().map(end), 5)
         )

@@ -1,3 +1,5 @@
+//! The modal dialog, and the error and progress messages that go with a request.
+
 use leptos::html;
 use leptos::prelude::*;
 use plimsoll_shared::domain::Tone;
@@ -10,7 +12,7 @@ pub fn Dialog(
     open: RwSignal<bool>,
     title: &'static str,
     #[prop(optional)] class: &'static str,
-    /// Stays in view while the rest scrolls: the buttons, what they wait for, and why they failed.
+    /// Content that stays visible while the body scrolls: the buttons, and any progress or error message.
     #[prop(optional, into)]
     footer: Option<ViewFnOnce>,
     children: Children,
@@ -42,7 +44,7 @@ pub fn Dialog(
     }
 }
 
-/// Why a request was refused or cannot be made, if that is so.
+/// Shows an error message while there is one.
 pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
     move || {
         error.get().map(|error| {
@@ -55,7 +57,7 @@ pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
     }
 }
 
-/// Goes before the buttons of a request that is under way, and leaves them where they are.
+/// The message for a request in flight. Put it before the buttons: it appears without moving them.
 pub fn progress(text: &'static str) -> impl IntoView {
     view! {
         <p class="progress" role="status">

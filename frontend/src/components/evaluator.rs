@@ -1,4 +1,4 @@
-//! "Evaluate again": the preview, the confirmation and the result, in one dialog.
+//! The "Evaluate again" dialog: a preview of what a Nomad evaluation would do, the confirmation, and the result.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
@@ -40,13 +40,14 @@ impl Evaluator {
         expect_context()
     }
 
-    /// For one job, or for all whose gaps it could close. Anyone may see the preview.
+    /// The button that opens the dialog, for one job or for every job whose gaps an evaluation could close.
+    /// Any user may see the preview.
     pub fn button(self, job: Option<JobKey>, class: &'static str) -> impl IntoView {
         let (router, label) =
             (Router::current(), if job.is_some() { "Evaluate again…" } else { "Evaluate all again…" });
         let scope = job.as_ref().map(Scope::job).unwrap_or_default();
         let preview = move |_| {
-            // A preview takes the parameters of a rebalance.
+            // The preview route has the same scope parameters as the rebalance page.
             let link = Link { place: Place::Rebalance(scope.clone().into()), ..router.link().subject() };
             let address = api_address("evaluation", &link);
             self.step(Stage::Previewing, async move { api::get(&address).await.map(Stage::Previewed) });
@@ -70,7 +71,7 @@ impl Evaluator {
         self.error.set(None);
         self.open.set(true);
         self.requests.ask(work, move |result| {
-            // A write that fails must be seen, even if its dialog was closed meanwhile.
+            // Reopen the dialog if the write failed, in case the user closed it while the request was in flight.
             if result.is_err() && untrack(|| self.is_sending()) {
                 self.open.set(true);
             }
@@ -82,10 +83,10 @@ impl Evaluator {
     pub fn dialog(self) -> impl IntoView {
         let body = move || match self.stage.get() {
             Stage::Previewing => {
-                view! { <p class="caution">{mark(Tone::Busy)} "Working out what it would do…"</p> }.into_any()
+                view! { <p class="caution">{mark(Tone::Busy)} "Checking what an evaluation would do…"</p> }.into_any()
             }
             Stage::Previewed(preview) | Stage::Sending(preview) => view! {
-                <p>"Nomad brings each job in line with its definition, on every node."</p>
+                <p>"Nomad will make each job match its specification, on every node."</p>
                 <ul class="stops effects">{preview.jobs.into_iter().map(effects).collect_view()}</ul>
             }
             .into_any(),
@@ -161,7 +162,7 @@ impl Evaluator {
     }
 }
 
-/// Every node on which something would be stopped is named.
+/// What an evaluation would do to one job. Lists of nodes are never truncated for an effect that stops something.
 fn effects(JobEvaluation { key, mut effects, .. }: JobEvaluation) -> impl IntoView {
     effects.sort_by_key(|effect| effect.kind);
     let lines = effects.chunk_by(|a, b| a.kind == b.kind).map(|same| {
@@ -182,7 +183,7 @@ fn effects(JobEvaluation { key, mut effects, .. }: JobEvaluation) -> impl IntoVi
 fn receipt(Receipt { key, id, status }: Receipt) -> impl IntoView {
     let (tone, outcome) = match status.as_str() {
         "complete" => (Tone::Good, "is complete".to_owned()),
-        "pending" => (Tone::Busy, "waits for its turn".to_owned()),
+        "pending" => (Tone::Busy, "is pending".to_owned()),
         other => (Tone::Warning, format!("ended as “{other}”")),
     };
     view! {

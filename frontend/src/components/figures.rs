@@ -1,11 +1,11 @@
-//! Shares, meters and totals.
+//! Percentages, meter bars, and the row of cluster totals.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Totals;
 use plimsoll_shared::domain::Gauge;
 use plimsoll_shared::text::{self, number};
 
-/// A CSS length.
+/// Formats `part / total` as a CSS percentage.
 pub fn percent_of(part: i64, whole: i64) -> String {
     format!("{:.2}%", (100.0 * part as f64 / whole.max(1) as f64).clamp(0.0, 100.0))
 }
@@ -46,12 +46,12 @@ pub fn totals(Totals { nodes, open, allocs, cpu, memory, uncertain }: Totals) ->
     };
     let standing = match nodes.saturating_sub(open) {
         0 => String::new(),
-        closed => format!("({} out of service)", number(closed as i64)),
+        closed => format!("({} unavailable)", number(closed as i64)),
     };
     view! {
         <dl class="stats">
             {stat("Nodes", number(nodes as i64), standing, None)}
-            {stat("Allocations", number(allocs as i64), (if uncertain { "in sight" } else { "" }).to_owned(), None)}
+            {stat("Allocations", number(allocs as i64), (if uncertain { "visible to this token" } else { "" }).to_owned(), None)}
             {resource("Memory allocated", memory, 1_024.0, "GB")} {resource("CPU allocated", cpu, 1_000.0, "GHz")}
         </dl>
     }

@@ -1,4 +1,4 @@
-//! One node that lacks a job: every reason, since when, and the remedy.
+//! A gap, which is one node that is missing a system job: the reasons, how long it has lasted, and the remedy.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::NodeCoverage;
@@ -10,7 +10,7 @@ use super::{Evaluator, advice, clock_time, reasons};
 use crate::live::Live;
 use crate::router::Router;
 
-/// The reasons and the one thing to press, or with nothing to press, the advice.
+/// The short form of a gap: its reasons and a button that fixes it, or advice if there is no such button.
 pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     let by_hand = (node.remedy.is_none() && !node.evaluable && !node.starting).then(|| advice(&node.reasons));
     view! {
@@ -20,6 +20,7 @@ pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     }
 }
 
+/// The long form of a gap, which also has its age, any note on preemption, and the advice.
 pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     let notes = view! {
         {node.since.filter(|_| !node.starting).map(since)}
@@ -55,7 +56,7 @@ fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
     });
     let evaluation = (node.evaluable && !node.starting).then(|| {
         let (class, text) = match node.preemption {
-            Some(_) => ("button", "An evaluation could place it here, by evicting other work."),
+            Some(_) => ("button", "An evaluation could place it here, by preempting other allocations."),
             None => ("button primary", "An evaluation would place it here."),
         };
         view! {
@@ -65,6 +66,6 @@ fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
             </div>
         }
     });
-    let fenced = "A run has fenced this node for a moment. It is judged as eligible.";
+    let fenced = "A rebalance has fenced this node (made it briefly ineligible). It still counts as eligible here.";
     (node.fenced.then(|| view! { <p class="muted">{fenced}</p> }), moves, evaluation)
 }

@@ -1,4 +1,4 @@
-//! System jobs, one to a row.
+//! The list of system jobs, with a coverage bar for each.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::JobCoverage;
@@ -8,7 +8,7 @@ use plimsoll_shared::url::Place;
 use super::{mark, percent_of};
 use crate::router::Router;
 
-/// With `all_nodes`, each count is out of every node in the region.
+/// If `all_nodes` is true, coverage is shown out of all nodes in the region, not only the expected ones.
 pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> {
     let router = Router::current();
     let row = |job: &JobCoverage| {
@@ -25,7 +25,7 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
     };
     view! {
         <ul class="jobs">{jobs.iter().map(row).collect_view()}</ul>
-        {jobs.is_empty().then(|| view! { <p class="empty">"No system job is in sight."</p> })}
+        {jobs.is_empty().then(|| view! { <p class="empty">"No system jobs are visible to this token."</p> })}
     }
 }
 

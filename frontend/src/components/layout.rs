@@ -1,4 +1,4 @@
-//! What pages are laid out with.
+//! Layout components: the page header, cards, definition lists and truncated lists.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Answer;
@@ -12,7 +12,7 @@ pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
     view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
 }
 
-/// The page's answer, which is also the tab's title.
+/// The page's headline, which also becomes the title of the browser tab.
 pub fn headline(answer: Signal<Answer>) -> impl IntoView {
     let answer = Memo::new(move |_| answer.get());
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
@@ -40,7 +40,7 @@ pub fn Card(#[prop(into)] title: String, #[prop(optional, into)] tools: ViewFn, 
     }
 }
 
-/// A card that is there only while it has nodes, with a line on what they have in common.
+/// A card with a title and a subtitle. It is hidden while `items` is empty.
 pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
     nodes: Memo<Vec<T>>,
     title: &'static str,
@@ -56,7 +56,7 @@ pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
     }
 }
 
-/// Names, each with its value.
+/// A `<dl>` of names and values.
 pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl IntoView + 'static)>) -> AnyView {
     let pairs = pairs.into_iter().map(|(name, value)| {
         view! {
@@ -68,7 +68,7 @@ pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl Into
     view! { <dl class="facts">{pairs.collect_view()}</dl> }.into_any()
 }
 
-/// The first `most` rows, until all are asked for.
+/// Renders the first `limit` rows, and a "Show all" button if there are more.
 pub fn some_of<T, V>(
     rows: impl Into<Signal<Vec<T>>>,
     most: usize,

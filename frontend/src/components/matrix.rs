@@ -1,4 +1,4 @@
-//! System jobs against nodes.
+//! The coverage matrix: a row per system job and a column per node.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::{Column, Matrix, Row, Spot};
@@ -14,8 +14,8 @@ pub fn matrix(Matrix { columns, rows, left_out }: Matrix) -> impl IntoView {
     spots.dedup();
     let keys = spots.into_iter().map(|spot| view! { <li>{sign(spot)} {spot.word()}</li> });
     let remark = match (columns.iter().any(|column| column.nodes > 1), left_out) {
-        (_, 1..) => format!("Not shown: the {} in the best state.", text::count(left_out, "node")),
-        (true, 0) => "Nodes on which every job fares alike share a column.".to_owned(),
+        (_, 1..) => format!("Not shown: the {} with the fewest problems.", text::count(left_out, "node")),
+        (true, 0) => "Nodes with the same state for every job share a column.".to_owned(),
         (false, 0) => String::new(),
     };
     view! {
@@ -50,7 +50,7 @@ fn row(Row { key, spots, .. }: Row, columns: &[Column]) -> impl IntoView + use<>
     let page = Router::current().href(Place::JobCoverage(key.clone()));
     let cell = |((spot, why), column): ((Spot, String), &Column)| {
         let why = if why.is_empty() || why == spot.word() { String::new() } else { format!(" ({why})") };
-        // The job's name is the one stop for the keyboard.
+        // Cells are not tab stops. The job's name links to the same page.
         view! {
             <td>
                 <a href=page.clone() tabindex="-1" title=format!("{key} on {}: {}{why}", names(column), spot.word())>
@@ -78,7 +78,7 @@ fn names(Column { names, nodes, .. }: &Column) -> String {
     }
 }
 
-/// Each has a shape of its own, so that none relies on its colour.
+/// The symbol for a cell's state. Each state has its own shape as well as its own colour.
 fn sign(spot: Spot) -> impl IntoView {
     view! { <i class="spot" data-spot=spot.word() role="img" aria-label=spot.word() /> }
 }

@@ -1,4 +1,4 @@
-//! Pieces that several pages share.
+//! Components that several pages use.
 
 mod activity;
 mod alike;

@@ -1,4 +1,4 @@
-//! The reasons of one node: each in a sentence, with who holds its room and what to do.
+//! The reasons why a job does not fit on a node: a sentence for each, a capacity bar, and advice.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Advice, Explanation, Room};
@@ -8,7 +8,7 @@ use super::copy::command;
 use super::{node_link, percent_of};
 use crate::live::Live;
 
-/// `asker` names what needs the room.
+/// `requester` is the name of the job or group that needs the capacity.
 pub fn reasons(reasons: Vec<Explanation>, node: &str, asker: &str) -> impl IntoView + use<> {
     let several_groups = reasons.windows(2).any(|pair| pair[0].group != pair[1].group);
     let each = reasons.into_iter().map(|reason| explanation(reason, node, several_groups, asker));
@@ -34,7 +34,7 @@ fn explanation(reason: Explanation, node: &str, name_group: bool, asker: &str) -
     }
 }
 
-/// What holds the resource, and then what the job needs, against the line that the node cannot go past.
+/// A stacked bar of what is allocated and what the job needs, with a line at the node's capacity.
 fn load_line(Room { unit, allocatable, needs, holders }: Room, asker: &str) -> impl IntoView + use<> {
     let whole = holders.iter().map(|holder| holder.amount).fold(needs, i64::saturating_add).max(allocatable);
     let held = (1..).zip(holders).map(|(shade, holder)| (format!("held-{shade}"), holder.name, holder.amount));
@@ -75,7 +75,7 @@ pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
     each.collect_view()
 }
 
-/// Nothing, unless it is known where Nomad's UI is.
+/// A link to Nomad's own UI. It is hidden if the server does not know that UI's URL.
 pub fn nomad_link(path: String, class: &'static str) -> impl IntoView {
     let live = Live::current();
     let base = Memo::new(move |_| live.frame.read().as_ref()?.nomad_ui.clone());

@@ -1,4 +1,4 @@
-//! What the pages of a rebalance share.
+//! Components that the rebalance page and the run page share: the wizard steps and the list of runs.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::RunSummary;
@@ -17,7 +17,7 @@ pub enum Waypoint {
     Result,
 }
 
-/// Where in a rebalance this is.
+/// The steps of a rebalance, with the current one marked.
 pub fn waypoints(here: Waypoint) -> impl IntoView {
     let all = [
         (Waypoint::Goals, "Goals"),
@@ -37,7 +37,7 @@ pub fn waypoints(here: Waypoint) -> impl IntoView {
     }
 }
 
-/// The newest `most` runs, if there is any.
+/// A card with the newest `limit` runs. It is hidden if there are none.
 pub fn run_list(title: &'static str, runs: Memo<Vec<RunSummary>>, most: usize) -> impl IntoView {
     let router = Router::current();
     let row = move |RunSummary { id, answer, owner, started_at, tally, .. }| {

@@ -1,10 +1,10 @@
-//! Moments, by the reader's clock.
+//! Times in the user's time zone, and logs with a time on each line.
 
 use leptos::prelude::*;
 use plimsoll_shared::domain::LogLine;
 use plimsoll_shared::time::Timestamp;
 
-/// In the reader's time zone. The date is left out if it is today's.
+/// Formats a time in the user's time zone. The date is omitted if it is today.
 pub fn clock_time(at: Timestamp) -> String {
     let day =
         |date: &js_sys::Date| format!("{}-{:02}-{:02} ", date.get_full_year(), date.get_month() + 1, date.get_date());

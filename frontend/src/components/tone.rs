@@ -1,4 +1,4 @@
-//! How good or bad something is, as a shape and a colour.
+//! Status icons, and messages that start with one.
 
 use leptos::prelude::*;
 use plimsoll_shared::domain::Tone;
@@ -14,7 +14,7 @@ pub fn tone_class(tone: Tone) -> &'static str {
     }
 }
 
-/// A tone as a shape and a colour.
+/// The icon for a status. Each status has its own shape as well as its own colour.
 pub fn mark(tone: Tone) -> impl IntoView {
     const DISC: &str = "M8 0a8 8 0 1 0 0 16A8 8 0 0 0 8 0z";
     let (outline, sign, word) = match tone {
@@ -23,7 +23,7 @@ pub fn mark(tone: Tone) -> impl IntoView {
             ("M7.1 1.2a1 1 0 0 1 1.8 0l7 12.6a1 1 0 0 1-.9 1.5H1a1 1 0 0 1-.9-1.5z", "M8 5.8v3.7M8 12.4v.1", "warning")
         }
         Tone::Unknown => (DISC, "M5.9 6.1a2.1 2.1 0 1 1 3.2 1.8C8.4 8.3 8 8.7 8 9.3M8 12v.1", "unknown"),
-        Tone::Busy => (DISC, "M8 3.8A4.2 4.2 0 1 1 3.8 8", "under way"),
+        Tone::Busy => (DISC, "M8 3.8A4.2 4.2 0 1 1 3.8 8", "in progress"),
         Tone::Good => (DISC, "m4.7 8.3 2.3 2.3 4.3-4.9", "good"),
         Tone::Neutral => (DISC, "M8 7.5v4.2M8 4.5v.1", "note"),
     };
@@ -35,7 +35,7 @@ pub fn mark(tone: Tone) -> impl IntoView {
     }
 }
 
-/// A sentence that stands out by its mark.
+/// A message with a status icon in front.
 pub fn remark(tone: Tone, text: String) -> impl IntoView {
     view! { <p class="caution">{mark(tone)} <span>{text}</span></p> }
 }

@@ -1,4 +1,4 @@
-//! Measured figures, and what is said of those that are lacking or suspect.
+//! Measured use: table cells, and the notes for measurements that are missing or suspect.
 
 use itertools::Itertools;
 use leptos::prelude::*;
@@ -7,14 +7,14 @@ use plimsoll_shared::domain::{Reading, Tone};
 
 use super::{mark, remark};
 
-/// Of the three [`figures`].
-pub const LABELS: [&str; 3] = ["Reserved by allocations", "Used by allocations", "Used by the host"];
+/// The labels of the three values that [`readings`] returns.
+pub const LABELS: [&str; 3] = ["Allocated", "Used by allocations", "Used by the host"];
 
 pub fn figures(Use { reserved, allocations, host, .. }: &Use) -> [Option<Reading>; 3] {
     [Some(Reading::Measured { amount: *reserved }), allocations.clone(), Some(host.clone())]
 }
 
-/// A table's cell. It is empty where there is nothing to measure.
+/// A table cell for a measurement. It is empty if there is nothing to measure.
 pub fn reading(reading: Option<&Reading>) -> impl IntoView + use<> {
     let doubt = reading
         .is_some_and(Reading::is_suspect)
@@ -27,12 +27,12 @@ pub fn reading(reading: Option<&Reading>) -> impl IntoView + use<> {
     }
 }
 
-/// Each cause once. A reading comes with the name of what it is of, which a suspect one is told by.
+/// One note for each distinct problem with the measurements. Each measurement comes with the name that its note uses.
 pub fn causes<'a>(readings: impl Iterator<Item = (&'a str, &'a Reading)>) -> Vec<AnyView> {
     let told = readings.filter_map(|(name, reading)| match reading {
         Reading::Suspect { why, .. } => Some((
             Tone::Warning,
-            format!("{name} is suspect: {why} It is shown as reported, and counts towards nothing."),
+            format!("{name} is suspect: {why} It is shown as reported, but left out of totals and colours."),
         )),
         other => Some((Tone::Unknown, other.why()?.to_owned())),
     });

@@ -1,4 +1,4 @@
-//! `/allocations/{id}`
+//! The allocation page, `/allocations/{id}`: its details, its resources, and Nomad's placement scores.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{AllocPage, Decision, Scored, Span};
@@ -14,12 +14,12 @@ pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
     let about = part(data, |data| about(data));
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
-        {move || decision.get().map(|decision| view! { <Card title="Why it landed here">{scores(decision)}</Card> })}
+        {move || decision.get().map(|decision| view! { <Card title="Why Nomad placed it here">{scores(decision)}</Card> })}
         <div class="pair">
             <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
                 {move || facts(about.get().into_iter().map(|(name, spans)| (name, sentence(spans))))}
             </Card>
-            <Card title="Size">{move || size(&data.read())}</Card>
+            <Card title="Resources">{move || size(&data.read())}</Card>
         </div>
     }
 }
@@ -60,17 +60,17 @@ fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
             <thead>
                 <tr>
                     <td />
-                    <th class="number">"Reserved"</th>
+                    <th class="number">"Allocated"</th>
                     <th class="number">"Used"</th>
                 </tr>
             </thead>
             <tbody>{rows}</tbody>
         </table>
-        {causes(memory.into_iter().chain(cpu).map(|reading| ("The figure", reading)))}
+        {causes(memory.into_iter().chain(cpu).map(|reading| ("The measurement", reading)))}
     }
 }
 
-/// A table whose cells are bars, so that the chart is its own twin.
+/// The score of each candidate node. The bars are inside a table, so screen readers need no separate table view.
 fn scores(Decision { funnel, parts, candidates }: Decision) -> impl IntoView {
     let row = |Scored { node, chosen, score, parts }| {
         view! {
@@ -91,7 +91,7 @@ fn scores(Decision { funnel, parts, candidates }: Decision) -> impl IntoView {
     };
     let meanings =
         parts.iter().map(|part| (part.label.clone(), format!("{} Nomad calls it {}.", part.meaning, part.name)));
-    let whole = ("Score".to_owned(), "The mean of the parts that apply. The highest wins.".to_owned());
+    let whole = ("Score".to_owned(), "The mean of the other scores that apply. The highest score wins.".to_owned());
     view! {
         <p class="muted">{funnel}</p>
         <div class="sideways" tabindex="0" role="group" aria-label="The score of each candidate">
@@ -110,7 +110,7 @@ fn scores(Decision { funnel, parts, candidates }: Decision) -> impl IntoView {
     }
 }
 
-/// From a middle line: to the right for a gain, and to the left for a penalty.
+/// A bar that grows from the centre: to the right for a positive score, and to the left for a penalty.
 fn bar(score: Score) -> impl IntoView {
     let bar = score.0.map(|value| {
         let length = percent_of((value.abs().min(1.0) * 1e3) as i64, 2_000);

@@ -1,4 +1,4 @@
-//! `/coverage`
+//! The coverage page, `/coverage`: all system jobs, the matrix of jobs and nodes, blocked jobs and sysbatch jobs.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::CoveragePage;
@@ -32,16 +32,16 @@ pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
             {list(jobs)()}
         </Card>
         <Show when=move || !grid.read().rows.is_empty() && !grid.read().columns.is_empty()>
-            <Card title="Jobs on nodes" tools=|| view! { <p class="muted">"A sick node shows as a column, on the left."</p> }>
+            <Card title="Jobs on nodes" tools=|| view! { <p class="muted">"Nodes with problems are on the left."</p> }>
                 {move || matrix(grid.get())}
             </Card>
         </Show>
-        {listing(blocked, "Blocked jobs", "Service and batch jobs that wait for room.", waiting)}
-        {listing(sysbatch, "Sysbatch jobs", "A node counts once its copy has completed.", list(sysbatch))}
+        {listing(blocked, "Blocked jobs", "Service and batch jobs that are waiting for capacity.", waiting)}
+        {listing(sysbatch, "Sysbatch jobs", "A node is covered once its allocation has completed.", list(sysbatch))}
     }
 }
 
-/// Those that are not well; or if all are, all.
+/// The jobs to put in a report: the unhealthy ones, or all jobs if all are healthy.
 fn worth_telling(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
     if jobs.iter().any(|job| job.tone != Tone::Good) {
         jobs.retain(|job| job.tone != Tone::Good);

@@ -1,4 +1,4 @@
-//! `/what-if`: these nodes are drained or lost.
+//! The what-if page for node loss, `/what-if?drain=…`: what happens if some nodes are drained or go down.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::DrainPage;
@@ -39,18 +39,18 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
             {picker(data)}
             {move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view()}
         </Card>
-        {listing(lost, "Lost", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
+        {listing(lost, "Lost allocations", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
         {listing(doubtful, "Delayed or at risk", "", move || move || some_of(doubtful.get(), ROWS, with_remarks))}
         {listing(stay_down, "Services that stay down", "Nothing replaces them.", move || move || services(stay_down.get()))}
         {listing(go_down, "Services that go down", "Each is down until a replacement runs.", move || move || services(go_down.get()))}
-        {listing(placed, "Where it would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
+        {listing(placed, "Where the allocations would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
         <Show when=move || is_answered.get()>
             {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
         </Show>
     }
 }
 
-/// The switch between the page's two questions.
+/// The switch between the two what-if pages.
 pub fn questions() -> impl IntoView {
     let router = Router::current();
     let is_drain = move || matches!(router.link().place, Place::Drain(_));
@@ -60,7 +60,7 @@ pub fn questions() -> impl IntoView {
                 "Lose nodes"
             </a>
             <a href=router.href(Place::WhatIf(Wish::default())) aria-current=move || (!is_drain()).then_some("true")>
-                "Add work"
+                "Add a job"
             </a>
         </div>
     }

@@ -1,4 +1,4 @@
-//! `/what-if`, and part of a job's page: where one more copy would fit.
+//! Where one more allocation would fit. This is both a what-if page and a section of the job page.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Candidate, FitReport, Outlook, Sorting};
@@ -10,10 +10,10 @@ use super::part;
 use crate::components::{Card, Lead, advice, alike, chips, listing, node_link, reasons};
 use crate::router::Router;
 
-/// How many of the nodes that fit get a row, with their number of copies.
+/// At most this many nodes are listed with the number of allocations that would fit on them.
 const COUNTED: usize = 48;
 
-/// Each field's label, and what it stands for while it is empty.
+/// The label of each form field, and the default value that its placeholder shows.
 const FIELDS: [(&str, &str); 6] = [
     ("CPU (MHz)", "100"),
     ("Memory (MB)", "300"),
@@ -34,7 +34,7 @@ pub fn one_more(data: Memo<FitReport>) -> impl IntoView {
         };
         view! {
             <div class="heading">
-                <h2>"One more copy of the group " {name.clone()}</h2>
+                <h2>"One more allocation of group " {name.clone()}</h2>
                 {unplaced}
             </div>
             {outlooks(data, name.clone(), name)}
@@ -71,12 +71,12 @@ fn form() -> impl IntoView {
     view! {
         <form class="wish" on:submit=ask>
             {fields.collect_view()}
-            <button class="button primary">"Find room"</button>
+            <button class="button primary">"Find nodes"</button>
         </form>
     }
 }
 
-/// A card for each outlook. `asker` names the group in a sentence.
+/// A card for each outcome: fits, exhausted, filtered and so on. `requester` is how sentences refer to the group.
 fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoView {
     let (group, asker) = (StoredValue::new(group), StoredValue::new(asker));
     let with = move |outlook| {
@@ -102,12 +102,12 @@ fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoVie
     };
     let fitting = with(Outlook::Fits);
     view! {
-        {listing(fitting, "Fits", "There is room here now.", move || move || room(fitting.get()))}
-        {unfit(Outlook::Unknown, "Unknown", "Something here could not be judged.")}
-        {unfit(Outlook::Exhausted, "Exhausted", "These lack only room. The closest comes first.")}
-        {unfit(Outlook::Filtered, "Filtered", "These lack something that room would not make up for.")}
-        {unfit(Outlook::Unavailable, "Unavailable", "Nomad places nothing here now.")}
-        {unfit(Outlook::Excluded, "Excluded", "Datacenters, pool or constraints rule these out.")}
+        {listing(fitting, "Fits", "These nodes have enough free capacity now.", move || move || room(fitting.get()))}
+        {unfit(Outlook::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
+        {unfit(Outlook::Exhausted, "Exhausted", "These nodes only need more free capacity. The closest fit is first.")}
+        {unfit(Outlook::Filtered, "Filtered", "These nodes fail a requirement, so more capacity would not help.")}
+        {unfit(Outlook::Unavailable, "Unavailable", "Nomad is not placing allocations on these nodes now.")}
+        {unfit(Outlook::Excluded, "Excluded", "The datacenters, node pool or constraints exclude these nodes.")}
     }
 }
 

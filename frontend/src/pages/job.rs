@@ -1,4 +1,4 @@
-//! `/jobs/{namespace}/{job}`: where a job's copies are, and where one more would fit.
+//! The job page, `/jobs/{namespace}/{job}`: where the job's allocations are, and where one more would fit.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::JobPage;
@@ -26,7 +26,7 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
     let (router, uneven) = (Router::current(), part(data, |data| data.uneven));
     let review = move || {
         let request = Request { goal: Some(Goal::Stacking.to_string()), ..Scope::job(&key.read()).into() };
-        uneven.get().then(|| view! { <a class="button primary" href=router.href(Place::Rebalance(request))>"Review moves that even it out"</a> })
+        uneven.get().then(|| view! { <a class="button primary" href=router.href(Place::Rebalance(request))>"Review moves to spread the allocations"</a> })
     };
     let tools = move || {
         view! {
@@ -43,7 +43,7 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
                     {legend(scene, None)}
                 </Card>
                 <div class="stack">
-                    {move || spreads.get().into_iter().map(spread).collect_view()} <Card title="Copies" tools=tools>
+                    {move || spreads.get().into_iter().map(spread).collect_view()} <Card title="Allocations" tools=tools>
                         {some_of(hosts, HOSTS, copies)}
     {review}
                     </Card>
@@ -68,7 +68,7 @@ fn copies(hosts: Vec<Host>) -> impl IntoView {
             </li>
         }
     };
-    let nothing = hosts.is_empty().then(|| view! { <p class="empty">"No copy runs."</p> });
+    let nothing = hosts.is_empty().then(|| view! { <p class="empty">"No allocations are running."</p> });
     (view! { <ul class="hosts">{hosts.into_iter().map(row).collect_view()}</ul> }, nothing)
 }
 
@@ -98,8 +98,8 @@ fn spread(SpreadReport { group, attribute, tone, verdict, shares }: SpreadReport
                     <tr>
                         <td />
                         <td aria-hidden="true" />
-                        <th class="number">"Has"</th>
-                        <th class="number">"Should"</th>
+                        <th class="number">"Actual"</th>
+                        <th class="number">"Target"</th>
                     </tr>
                 </thead>
                 <tbody>{shares.into_iter().map(row).collect_view()}</tbody>

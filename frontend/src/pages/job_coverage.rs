@@ -1,4 +1,4 @@
-//! `/coverage/{namespace}/{job}`
+//! The coverage page of one system job, `/coverage/{namespace}/{job}`: its nodes by state, with reasons.
 
 use std::collections::BTreeMap;
 
@@ -50,8 +50,8 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let (at_risk, outdated) = (nodes(|node| !node.risks.is_empty()), nodes(|node| node.old_version.is_some()));
     let covered = nodes(|node| node.state == State::Covered);
     let (missing, present) = match data.read_untracked().sysbatch {
-        true => ("The job should have completed here, and has not.", "The job has completed here."),
-        false => ("The job should run here, and does not.", "The job runs here."),
+        true => ("The job should have completed on these nodes, but has not.", "The job has completed on these nodes."),
+        false => ("The job should be running on these nodes, but is not.", "The job is running on these nodes."),
     };
     view! {
         <Lead answer=answer />
@@ -63,24 +63,24 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
         {listing(
             at_risk,
             "At risk",
-            "The job runs here, and would not be placed again if it stopped.",
+            "The job is running on these nodes, but could not be placed again if it stopped.",
             move || alike(at_risk, Sorting::LargestFirst, |node| (&node.name, &node.risks), risk),
         )}
         {listing(
             outdated,
             "Outdated",
-            "These count as covered, by an older version of the job.",
+            "These nodes run an older version of the job. They count as covered.",
             move || move || by_version(outdated.get()),
         )}
         {absent(
             |node| node.state == State::Unavailable,
             "Unavailable",
-            "Nomad places nothing here now, so these are not counted.",
+            "Nomad is not placing allocations on these nodes now, so they are not counted.",
         )}
         {absent(
             |node| node.state == State::Excluded,
             "Excluded",
-            "The job's author ruled these out, so they are not counted.",
+            "The job specification excludes these nodes, so they are not counted.",
         )}
         {listing(
             covered,

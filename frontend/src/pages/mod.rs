@@ -1,4 +1,4 @@
-//! One module for each page.
+//! The pages, one module each, and the dispatch from the server's view to the page that displays it.
 
 mod alloc;
 mod coverage;
@@ -21,7 +21,7 @@ use crate::components::Lead;
 use crate::live::Live;
 use crate::shell::door;
 
-/// A page is built once, and then follows its part of the view, so focus and scroll survive updates.
+/// Renders the current page. A page is built once and then updated in place, so focus and scrolling survive updates.
 pub fn current() -> impl IntoView {
     let live = Live::current();
     let kind = Memo::new(move |_| live.page.read().as_ref().map(std::mem::discriminant));
@@ -31,7 +31,7 @@ pub fn current() -> impl IntoView {
                 match kind.get().and(live.page.get_untracked()) {
                     None => view! { <p class="loading">"Loading…"</p> }.into_any(),
                     $(Some(Page::$variant(first)) => {
-                        // While another page arrives, this one keeps its last data.
+                        // A page keeps its last data while it is being replaced by another page.
                         let data = Memo::new(move |last| match &*live.page.read() {
                             Some(Page::$variant(data)) => data.clone(),
                             _ => last.unwrap_or(&first).clone(),
@@ -64,7 +64,7 @@ pub fn current() -> impl IntoView {
     }
 }
 
-/// One field of a page's data. What draws it is woken only when that field changes.
+/// Selects part of a page's data. Components that read the result rerun only when that part changes.
 fn part<T, U>(data: Memo<T>, pick: fn(&T) -> U) -> Memo<U>
 where
     T: Send + Sync + 'static,

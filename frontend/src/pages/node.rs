@@ -1,4 +1,4 @@
-//! `/nodes/{name}`
+//! The node page, `/nodes/{name}`: missing system jobs, capacity, measured use, allocations, drivers and events.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{AllocRow, Budget, Destination, DriverRow, NodeDetail, NodeGap, NodePage};
@@ -48,7 +48,7 @@ pub fn page(data: Memo<NodePage>) -> impl IntoView {
     }
 }
 
-/// Readings come every few seconds, so each card follows only its own part.
+/// Measurements arrive every few seconds, so each card subscribes only to the data that it shows.
 fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     let (gaps, budgets) =
         (part(detail, |it| it.gaps.clone()), part(detail, |it| (it.budgets.clone(), it.cell.uncertain)));
@@ -84,14 +84,14 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         <div class="gaps">{move || gaps.get().into_iter().map(lacked).collect_view()}</div>
         <div class="columns">
             <div class="stack">
-                <Card title="Room">{move || room(budgets.get())}</Card>
+                <Card title="Capacity">{move || room(budgets.get())}</Card>
                 <Card title="Measured use">{move || measured(&detail.read())}</Card>
                 <Card
                     title="Allocations"
                     tools=move || {
                         view! {
                             <a class="button small" href=inside.clone()>
-                                "On the map"
+                                "Show on map"
                             </a>
                         }
                     }
@@ -167,7 +167,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
             </tr>
         }
     });
-    let names = ["", "The allocations' total", "The host's figure"];
+    let names = ["", "The total for all allocations", "The host's measurement"];
     let totals = [&memory, &cpu].into_iter().flat_map(|all| names.into_iter().zip(all));
     let each = allocations.iter().filter_map(|row| Some((row.block.name.as_str(), row.used.as_ref()?)));
     let each = each.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
@@ -185,7 +185,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
             </thead>
             <tbody>
                 {rows.collect_view()} <tr class="muted">
-                    <th scope="row">"The host has"</th>
+                    <th scope="row">"Host total"</th>
                     {[&measured.memory, &measured.cpu]
                         .map(|it| view! { <td class="number">{number(it.capacity)}</td> })}
                 </tr>
@@ -198,7 +198,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
 
 fn held(allocations: &[AllocRow]) -> AnyView {
     if allocations.is_empty() {
-        return view! { <p class="empty">"Nothing holds room here."</p> }.into_any();
+        return view! { <p class="empty">"No allocations on this node."</p> }.into_any();
     }
     let is_measured =
         allocations.iter().flat_map(|row| &row.used).any(|it| it.cpu.amount().or(it.memory.amount()).is_some());
@@ -224,7 +224,7 @@ fn held(allocations: &[AllocRow]) -> AnyView {
         (view! { <th class="number">{unit}</th> }, used)
     };
     view! {
-        <div class="sideways" tabindex="0" role="group" aria-label="What each allocation holds">
+        <div class="sideways" tabindex="0" role="group" aria-label="The resources of each allocation">
             <table>
                 <thead>
                     <tr>

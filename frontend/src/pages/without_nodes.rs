@@ -1,4 +1,4 @@
-//! The pages for a token that cannot read everything: its jobs, their allocations, and why the rest is hidden.
+//! The pages for a token with limited access: lists of the jobs and allocations that it can read, and "forbidden".
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, PlacedAlloc};

@@ -1,4 +1,4 @@
-//! Says on every page how far the picture can be trusted.
+//! The banners at the top of every page: connection problems, stale or incomplete data, and a rebalance in progress.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Notice;
@@ -19,8 +19,8 @@ pub fn Banners() -> impl IntoView {
 
     let lost = move || {
         let Line::Lost(since) = live.line.get() else { return None };
-        let text = format!("It was last heard from {} ago. This page keeps trying.", age(since));
-        Some(banner(Tone::Bad, "Plimsoll's server does not answer.".to_owned(), text))
+        let text = format!("Its last response was {} ago. This page keeps trying to reconnect.", age(since));
+        Some(banner(Tone::Bad, "Plimsoll's server is not responding.".to_owned(), text))
     };
     let feed = Memo::new(move |_| live.frame.get().map(|frame| frame.feed).unwrap_or_default());
     let source = move || {
@@ -30,14 +30,14 @@ pub fn Banners() -> impl IntoView {
                 (Tone::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
             }
             Feed::Away { since, cause } => {
-                let title = since.map_or("Nomad cannot be read.".to_owned(), |since| {
-                    format!("Nomad cannot be read. This picture is {} old.", age(since))
+                let title = since.map_or("Cannot read from Nomad.".to_owned(), |since| {
+                    format!("Cannot read from Nomad. This data is {} old.", age(since))
                 });
                 (Tone::Bad, title, text::statement(&cause))
             }
             Feed::Snapshot { taken_at } => (
                 Tone::Neutral,
-                format!("A snapshot, taken {} ago.", age(taken_at)),
+                format!("This is a snapshot, taken {} ago.", age(taken_at)),
                 "It is not live, and nothing can be changed.".to_owned(),
             ),
             Feed::Demo => (
@@ -55,11 +55,11 @@ pub fn Banners() -> impl IntoView {
     };
     let running = move || {
         let place = Place::Run(live.frame.get()?.running?);
-        let follow = view! { <a href=router.href(place.clone())>"Follow it"</a> };
+        let follow = view! { <a href=router.href(place.clone())>"View the run"</a> };
         let (tone, title) = if live.frame.get()?.stalled {
             (Tone::Warning, "A rebalance has stalled.")
         } else if live.frame.get()?.paused {
-            (Tone::Warning, "A rebalance is paused, and waits for an operator.")
+            (Tone::Warning, "A rebalance is paused and waiting for an operator.")
         } else {
             (Tone::Busy, "A rebalance is running.")
         };
@@ -68,7 +68,7 @@ pub fn Banners() -> impl IntoView {
     let sign_out_error = SignIn::current().sign_out_error;
     let sign_out = move || {
         let cause = view! { <span role="alert">{sign_out_error.get()?}</span> };
-        Some(banner(Tone::Bad, "The sign-out is incomplete.".to_owned(), cause))
+        Some(banner(Tone::Bad, "Sign-out did not complete.".to_owned(), cause))
     };
     view! {
         <aside class="banners" aria-label="Notices">

@@ -1,4 +1,4 @@
-//! What surrounds every page.
+//! The frame around every page: the top bar, the banners and the shared dialogs.
 
 mod banners;
 mod search;
@@ -24,7 +24,7 @@ pub fn Shell(children: Children) -> impl IntoView {
     provide_context(SignIn::install(live, router));
     let evaluator = Evaluator::new();
     provide_context(evaluator);
-    // No link leads into or out of an embedded page.
+    // This is read once, because navigation never switches between an embedded page and a normal one.
     let embed = untrack(|| router.link()).embed;
     view! {
         {(!embed).then(TopBar)}
@@ -37,7 +37,7 @@ pub fn Shell(children: Children) -> impl IntoView {
     }
 }
 
-/// All that is left of the chrome on an embedded page.
+/// The footer that replaces the top bar on an embedded page.
 #[component]
 fn Imprint() -> impl IntoView {
     let router = Router::current();
@@ -53,7 +53,7 @@ fn Imprint() -> impl IntoView {
 fn TopBar() -> impl IntoView {
     let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
     let is_inside = move || live.role() != Some(Role::Stranger);
-    // Every tab but the first shows nodes.
+    // Every tab except the overview needs permission to read nodes.
     let reads_nodes = move || live.frame.read().as_ref().is_none_or(|frame| frame.reads.nodes);
     view! {
         <header class="top">
@@ -89,7 +89,7 @@ fn TopBar() -> impl IntoView {
     }
 }
 
-/// The tab that a place is under.
+/// The route of the tab that a page belongs to.
 fn section(place: Place) -> Place {
     match place {
         Place::JobCoverage(_) => Place::Coverage,
@@ -127,14 +127,14 @@ fn Tabs() -> impl IntoView {
     }
 }
 
-/// The region's name, and a choice where there are several.
+/// Shows the region's name, or a drop-down list if there are several regions.
 #[component]
 fn RegionPicker() -> impl IntoView {
     let (live, router) = (Live::current(), Router::current());
     let known = Memo::new(move |_| live.frame.get().map(|frame| (frame.region, frame.regions)).unwrap_or_default());
     let shown = move || router.link().region.unwrap_or(known.get().0);
     let pick = move |event| {
-        // What names a node, a job or a run means nothing in another region.
+        // Go to the tab's main page, because a node, a job or a run of this region does not exist in another.
         let place = section(router.link().place);
         let place = if matches!(place, Place::Nowhere | Place::Invalid { .. }) { Place::Overview } else { place };
         router.go(Link { region: Some(event_target_value(&event)), ..place.into() });
@@ -168,7 +168,7 @@ fn RegionPicker() -> impl IntoView {
     }
 }
 
-/// Where the picture comes from, in one word.
+/// The state of the data in one word, such as "live", "polling" or "stale".
 #[component]
 fn Pulse() -> impl IntoView {
     let live = Live::current();
@@ -183,7 +183,7 @@ fn Pulse() -> impl IntoView {
             (Line::Polling, _) | (_, Feed::Polling { .. }) => (Tone::Warning, "polling"),
             (Line::Socket, Feed::Streaming) => (Tone::Good, "live"),
         });
-    // A stranger is told nothing of Nomad.
+    // A user who has not signed in learns nothing about Nomad, so the badge shows only if the connection is lost.
     let is_told = move || live.role() != Some(Role::Stranger) || state.get().0 == Tone::Bad;
     view! {
         <Show when=is_told>

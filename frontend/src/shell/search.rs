@@ -1,4 +1,4 @@
-//! Jumps to any node, job or allocation, from `/` or Ctrl-K.
+//! The search dialog, which jumps to any node, job or allocation. `/` or Ctrl-K opens it.
 
 use leptos::ev::{self, KeyboardEvent};
 use leptos::prelude::*;
@@ -18,10 +18,10 @@ struct Search {
     router: Router,
     open: RwSignal<bool>,
     typed: RwSignal<String>,
-    /// With the text that it answers.
+    /// The latest results, with the text that was searched for.
     found: RwSignal<(String, Result<Hits, String>)>,
     chosen: RwSignal<usize>,
-    /// Enter came before the answer did.
+    /// Whether the user pressed Enter before the results arrived.
     eager: StoredValue<bool>,
     requests: Latest,
 }
@@ -121,9 +121,9 @@ pub fn SearchBox() -> impl IntoView {
     };
     let tally = move || match &*search.found.read() {
         (text, Ok(_)) if text.trim().is_empty() => String::new(),
-        (_, Ok(Hits { matches: 0, .. })) => "Nothing has that in its name, and no ID starts so.".to_owned(),
+        (_, Ok(Hits { matches: 0, .. })) => "No name or ID matches.".to_owned(),
         (_, Ok(Hits { hits, matches })) if *matches > hits.len() => {
-            format!("{} match. Type more.", number(*matches as i64))
+            format!("{} matches. Type more to narrow the list.", number(*matches as i64))
         }
         _ => String::new(),
     };
@@ -184,7 +184,7 @@ pub fn SearchBox() -> impl IntoView {
     }
 }
 
-/// A slash is left to a field that is being typed in, and both are left to a dialog that is open.
+/// Whether a key press should open the search. `/` does not in a text field, and no key does in an open dialog.
 fn is_shortcut(event: &KeyboardEvent) -> bool {
     let target = event.target().and_then(|target| target.dyn_into::<Element>().ok());
     let is_within = |selector| target.as_ref().is_some_and(|it| it.closest(selector).ok().flatten().is_some());

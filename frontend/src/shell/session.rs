@@ -11,7 +11,7 @@ use crate::components::{Dialog, complaint, headline};
 use crate::live::Live;
 use crate::router::Router;
 
-/// A write to this key of the browser's storage is heard by every other tab.
+/// Writing to this `localStorage` key tells the other tabs that the user has signed in or out.
 const CHANGED_AT: &str = "plimsoll-sign-in-changed-at";
 const STILL_SIGNED_IN: &str = "Plimsoll's server did not confirm it, so you may still be signed in. Try again.";
 
@@ -20,7 +20,7 @@ pub struct SignIn {
     live: Live,
     router: Router,
     open: RwSignal<bool>,
-    /// As of the last time that it was wanted.
+    /// The session as it was last fetched. It is fetched only when a component needs it.
     session: RwSignal<Option<Session>>,
     refreshes: Latest,
     sending: RwSignal<bool>,
@@ -35,7 +35,7 @@ impl SignIn {
         let sign_in = Self { live, router, open, session, refreshes: Latest::new(), sending, error, sign_out_error };
         let use_link = move || take_code().into_iter().for_each(|code| sign_in.submit(Credential::Code(code)));
         use_link();
-        // Pasting the link over a page that is open changes only the fragment.
+        // Pasting a sign-in link into an open tab changes only the fragment, and does not reload the page.
         window_event_listener(ev::hashchange, move |_| use_link());
         window_event_listener(ev::storage, move |event| {
             if event.key().as_deref() == Some(CHANGED_AT) {
@@ -89,7 +89,7 @@ impl SignIn {
         spawn_local(async move {
             let mut error = api::delete(&address).await.err();
             if error.is_some() {
-                // The server may have ended the sign-in and failed only to save that.
+                // The server may have ended the session, and failed only to store the revocation.
                 let session = api::get::<Session>(&address).await;
                 if error.as_deref() == Some(api::NO_ANSWER)
                     || !session.is_ok_and(|it| it.admission == Admission::Anonymous)
@@ -103,7 +103,7 @@ impl SignIn {
         });
     }
 
-    /// An open socket keeps the sign-in that it began with, so each tab opens a new one.
+    /// Makes every tab reconnect, because an open socket keeps the identity that it was opened with.
     fn changed(self) {
         self.live.role_changed();
         if let Ok(Some(storage)) = window().local_storage() {
@@ -111,7 +111,7 @@ impl SignIn {
         }
     }
 
-    /// What is typed is gone from the page once it is sent.
+    /// The sign-in form. The secret is cleared from the page as soon as it is sent.
     fn form(self, cancel: Option<impl IntoView>) -> impl IntoView {
         let typed = RwSignal::new(String::new());
         let submit = move |event: SubmitEvent| {
@@ -139,7 +139,7 @@ impl SignIn {
     }
 }
 
-/// Takes the code of a sign-in link out of the address bar, and so out of the history.
+/// Returns the code of a sign-in link, and removes it from the address bar and the browser's history.
 fn take_code() -> Option<String> {
     let location = window().location();
     let code = location.hash().ok()?.strip_prefix("#code=")?.to_owned();
@@ -181,13 +181,13 @@ pub fn SignInDialog() -> impl IntoView {
     sign_in.refresh_when(move || sign_in.open.get());
     let why = move || match sign_in.session.get() {
         Some(Session { role: Role::Viewer, name: Some(name), .. }) => format!(
-            "You are signed in as {name}, which may only look. \
-             Operating takes a token that reads nodes and every namespace, and has deploy/operate.policy.hcl."
+            "You are signed in as {name}, with read-only access. To make changes, you need a token \
+             that can read nodes and all namespaces, and has the policy in deploy/operate.policy.hcl."
         ),
         Some(Session { takes_token: false, .. }) => {
-            "Anyone may look. Moving allocations takes the key in PLIMSOLL_OPERATOR_KEY.".to_owned()
+            "Anyone can view this cluster. Moving allocations requires the key in PLIMSOLL_OPERATOR_KEY.".to_owned()
         }
-        _ => "With your own Nomad token, each change is made in your name, and Nomad's ACLs decide.".to_owned(),
+        _ => "With your own Nomad token, changes are made in your name, and Nomad's ACLs apply.".to_owned(),
     };
     let form = move || {
         let cancel = view! {
@@ -205,13 +205,13 @@ pub fn SignInDialog() -> impl IntoView {
     }
 }
 
-/// In place of the page that was asked for, whose address stays in the bar.
+/// The sign-in page. It is shown at the URL of the requested page, which appears after the user signs in.
 pub fn door(answer: Memo<Answer>) -> impl IntoView {
     let (sign_in, is_framed) = (SignIn::current(), Router::current().link().embed);
-    // Nobody should type a token where the address bar shows another site.
+    // An embedded page has no form: users should never type a token while the address bar shows another site.
     let form = (!is_framed).then(|| {
         sign_in.refresh();
-        let keeping = "The token is kept in a sealed cookie for 12 hours, where no script can read it.";
+        let keeping = "The token is stored for 12 hours in an encrypted cookie that scripts cannot read.";
         (sign_in.form(None::<()>), view! { <p class="muted">{keeping}</p> })
     });
     view! { <section class="card door">{headline(answer.into())} {form}</section> }

@@ -1,4 +1,4 @@
-//! What has lately been placed, stopped, preempted and drained.
+//! Recent activity: placements, stops, preemptions and drains.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +9,10 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Activity {
-    /// Newest first.
+    /// The events, newest first.
+    #[serde(rename = "happenings")]
     pub happenings: Vec<Happening>,
-    /// When this server began to watch. Of the time before, Nomad tells only placements and drains.
+    /// When this server started watching. Before that time, only placements and drains are known.
     pub watched_since: Option<Timestamp>,
 }
 
@@ -20,10 +21,10 @@ pub struct Activity {
 pub struct Happening {
     pub id: String,
     pub at: Timestamp,
-    /// Otherwise it happened at some time before, while Nomad could not be read.
+    /// False if the event happened some time before `at`, while Nomad could not be read.
     pub exact: bool,
     pub kind: HappeningKind,
     pub sentence: Vec<Span>,
-    /// How the work that it concerns is doing now.
+    /// The current state of the allocations that the event is about.
     pub outcome: Option<(Tone, String)>,
 }

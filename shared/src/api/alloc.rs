@@ -1,4 +1,4 @@
-//! The page of an allocation: above all, why it landed where it did.
+//! The allocation page, which mainly explains why Nomad placed the allocation on its node.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,7 @@ use super::{AllocUse, Answer, Block, Span};
 use crate::domain::Score;
 use crate::time::Timestamp;
 
-/// Also `GET /api/v1/allocations/{id}`.
+/// The output of `GET /api/v1/allocations/{id}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct AllocPage {
@@ -16,14 +16,15 @@ pub struct AllocPage {
     pub group: String,
     pub node: String,
     pub created_at: Option<Timestamp>,
-    /// The allocation that it replaced, and the one that replaced it, while Nomad has them.
+    /// A link to the allocation that this one replaced, if Nomad still has it.
     pub previous: Vec<Span>,
+    /// A link to the allocation that replaced this one, if Nomad still has it.
     pub next: Vec<Span>,
-    /// Unset unless it runs.
+    /// The measured usage. Null unless the allocation is running.
     pub used: Option<AllocUse>,
-    /// Unset until the scores have been read, and where there are none. The answer says which.
+    /// Nomad's placement scores. Null if they have not been read yet, or if there are none; `answer` says which.
     pub decision: Option<Decision>,
-    /// Its path in Nomad's UI.
+    /// The allocation's path in Nomad's UI.
     pub ui: String,
 }
 
@@ -31,18 +32,18 @@ pub struct AllocPage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Decision {
-    /// How many nodes were looked at, and what became of them.
+    /// A sentence on how many nodes Nomad evaluated, filtered and found exhausted.
     pub funnel: String,
-    /// Those that some candidate has.
+    /// The score components that at least one candidate has.
     pub parts: Vec<ScorePart>,
-    /// The best first. Nomad keeps five at most.
+    /// The scored nodes, best first. Nomad keeps at most five.
     pub candidates: Vec<Scored>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ScorePart {
-    /// As Nomad has it.
+    /// Nomad's name for the score component.
     pub name: String,
     pub label: String,
     pub meaning: String,
@@ -54,6 +55,6 @@ pub struct Scored {
     pub node: String,
     pub chosen: bool,
     pub score: Score,
-    /// In the order of [`Decision::parts`].
+    /// The score components, in the same order as the decision's `parts`.
     pub parts: Vec<Score>,
 }

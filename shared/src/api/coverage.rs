@@ -1,4 +1,4 @@
-//! Where each system job runs, and why not elsewhere.
+//! Coverage reports: which nodes each system job runs on, and why it is missing from the others.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,15 +6,15 @@ use super::{Explanation, PreemptionNote};
 use crate::domain::{Since, State, Tone};
 use crate::ids::{JobKey, NodeId};
 
-/// `plimsoll check --json`, and `GET /api/v1/coverage`.
+/// The output of `plimsoll check --json` and `GET /api/v1/coverage`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct CoverageReport {
     pub region: String,
-    /// False if the picture is stale, partial or holds something unreadable.
+    /// False if the data is stale or partial, or if some object could not be read.
     pub complete: bool,
     pub jobs: Vec<JobCoverage>,
-    /// Of a periodic or parameterized job, the newest launch.
+    /// The sysbatch jobs. Only the newest launch of a periodic or parameterized job is listed.
     pub sysbatch: Vec<JobCoverage>,
 }
 
@@ -24,37 +24,37 @@ pub struct JobCoverage {
     pub id: String,
     #[serde(flatten)]
     pub key: JobKey,
-    /// A copy covers its node by having completed, not by running.
+    /// True for a sysbatch job, which covers a node when its allocation there has completed.
     pub sysbatch: bool,
     pub covered: usize,
     pub expected: usize,
     pub excluded: usize,
     pub unavailable: usize,
-    /// Of the missing nodes: those within the time that a fresh job, node or copy is given.
+    /// How many of the missing nodes are in the grace period for a new job, node or allocation.
     pub starting: usize,
-    /// Of the missing nodes: those that a rule which could not be judged might exclude.
+    /// How many of the missing nodes might be excluded by a rule that could not be checked.
     pub doubtful: usize,
-    /// Of the covered nodes: those that run an older version.
+    /// How many of the covered nodes run an older version of the job.
     pub outdated: usize,
-    /// Of the covered nodes: those that would not take the job again.
+    /// How many of the covered nodes could not be given the job again if it had to be replaced.
     pub at_risk: usize,
-    /// Evaluating the job again could close a gap.
+    /// A new evaluation of the job could close a gap.
     pub evaluable: bool,
-    /// False if the picture is stale, partial or holds something unreadable.
+    /// False if the data is stale or partial, or if some object could not be read.
     pub complete: bool,
     pub tone: Tone,
-    /// `11/12`, or `11/11, 1 ineligible`.
+    /// The coverage in short, such as `11/12` or `11/11, 1 ineligible`.
     pub headline: String,
     pub summary: String,
-    /// Its path in Nomad's UI.
+    /// The job's path in Nomad's UI.
     pub ui: String,
-    /// Missing nodes first. A page may get only some, and a list none.
+    /// The state of each node, missing nodes first. A page may get only some nodes, and a list of jobs gets none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Vec<NodeCoverage>>,
 }
 
 impl JobCoverage {
-    /// How many nodes are in each state, by its word.
+    /// The name of each state, with the number of nodes in it.
     pub fn parts(&self) -> [(&'static str, usize); 5] {
         [
             (State::Covered.word(), self.covered),
@@ -84,7 +84,7 @@ pub struct NodeCoverage {
     pub name: String,
     pub id: NodeId,
     pub state: State,
-    /// It counts as missing, but a rule that could not be judged might exclude it.
+    /// The node counts as missing, but a rule that could not be checked might exclude it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub doubtful: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -92,21 +92,21 @@ pub struct NodeCoverage {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Since>,
     pub reasons: Vec<Explanation>,
-    /// Why a covered node would not take the job again.
+    /// The reasons why Nomad could not place the job on this covered node again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub risks: Vec<Explanation>,
-    /// The version that covers the node, if that is not the current one.
+    /// The job version that runs on the node, if it is not the current version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old_version: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption: Option<PreemptionNote>,
-    /// Evaluating the job again could close this gap.
+    /// A new evaluation of the job could close this gap.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub evaluable: bool,
-    /// A run has made it ineligible for a moment. It is judged as eligible.
+    /// A run has fenced the node (made it briefly ineligible). It still counts as eligible.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fenced: bool,
-    /// Present where the node lacks nothing but room.
+    /// Whether moves could close the gap. Present only if the node's only problem is free capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<Remedy>,
 }
@@ -114,13 +114,13 @@ pub struct NodeCoverage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Remedy {
-    /// How many moves make room: zero if none do, unset if no plan has been tried.
+    /// How many moves would free enough capacity. Zero if no moves would, and null if no plan has been tried.
     pub moves: Option<usize>,
     pub message: String,
 }
 
 impl Remedy {
-    /// The label of the link to its plan.
+    /// The label of the link to the plan.
     pub fn invitation(&self) -> &'static str {
         match self.moves {
             None => "Look for a move",

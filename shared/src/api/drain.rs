@@ -1,31 +1,32 @@
-//! If these nodes are drained or lost, does their work fit elsewhere?
+//! The what-if report: whether the allocations of some nodes fit elsewhere if the nodes are drained or lost.
 
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
 use crate::ids::{AllocId, JobKey};
 
-/// `plimsoll what-if --json`, and `GET /api/v1/what-if`.
+/// The output of `plimsoll what-if --json` and `GET /api/v1/what-if`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct DrainReport {
     pub answer: Answer,
     pub region: String,
     pub nodes: Vec<String>,
-    /// True: a drain ends by itself, and every allocation then runs elsewhere. Unset if that cannot be told, or is `tight`.
+    /// True if a drain would finish by itself, with every allocation running elsewhere.
+    /// Null if that is unknown, or if `tight` is true.
     pub fits: Option<bool>,
-    /// Most likely it fits, but that depends on the order and the nodes that Nomad picks.
+    /// The allocations probably fit, but that depends on the order and the nodes that Nomad picks.
     pub tight: bool,
     /// The drain would wait until its deadline.
     pub hangs: bool,
-    /// Those that are lost first.
+    /// The affected allocations. Lost allocations come first.
     pub allocations: Vec<Displaced>,
-    /// The service groups that would have no working allocation for a time.
+    /// The service groups that would have no working allocation for some time.
     pub downtime: Vec<DownGroup>,
     pub warnings: Vec<String>,
 }
 
-/// An allocation of a drained node, or one that a replacement evicts.
+/// An allocation on a drained node, or an allocation that a replacement would preempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Displaced {
@@ -38,33 +39,33 @@ pub struct Displaced {
     pub memory: i64,
     pub from: String,
     pub outcome: DrainOutcome,
-    /// A node that would take it. Nomad may pick another.
+    /// A node where the replacement fits. Nomad may pick another.
     pub to: Option<String>,
-    /// Why none would.
+    /// The reason why the replacement fits on no node.
     pub why: Option<String>,
-    /// The allocation whose replacement would evict it.
+    /// The allocation whose replacement would preempt this one.
     pub evicted_by: Option<String>,
-    /// With other choices of Nomad's, it is left without a node or evicted.
+    /// If Nomad picks other nodes, this allocation could be left unplaced or be preempted.
     pub at_risk: bool,
-    /// Why the drain would wait for it until the deadline.
+    /// The reason why the drain would wait for this allocation until the deadline.
     pub waits: Option<String>,
 }
 
-/// Ordered worst first.
+/// What a drain would do to an allocation. The variants are ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum DrainOutcome {
     NoNode,
-    /// Its job's deployment keeps Nomad from replacing it.
+    /// The job's deployment prevents Nomad from replacing the allocation.
     NotReplaced,
-    /// Its replacement would be a version whose update has failed or is failing.
+    /// The replacement would run a job version whose deployment has failed or is failing.
     FailedVersion,
-    /// Batch work that is killed at the deadline, unless it finishes first.
+    /// A batch allocation that is killed at the deadline, unless it finishes first.
     Killed,
     Unknown,
     Moves,
-    /// It is not on a drained node, and is only at risk of being evicted.
+    /// The allocation is not on a drained node, but could be preempted.
     Stays,
 }
 
@@ -79,12 +80,12 @@ impl Displaced {
         self.key.qualify(&self.name) + if self.canary { " (canary)" } else { "" }
     }
 
-    /// Whole sentences on all that is not a plain move.
+    /// A sentence for each problem or risk. Empty if the allocation simply moves.
     pub fn remarks(&self) -> Vec<String> {
-        let evicted = self.evicted_by.as_ref().map(|evictor| format!("Evicted by {evictor}."));
+        let evicted = self.evicted_by.as_ref().map(|evictor| format!("Preempted by {evictor}."));
         let risk = self.at_risk.then(|| match self.outcome {
-            DrainOutcome::Stays => "It could be evicted.".to_owned(),
-            _ => "It could be left without a node, or evicted.".to_owned(),
+            DrainOutcome::Stays => "It could be preempted.".to_owned(),
+            _ => "It could be left without a node, or preempted.".to_owned(),
         });
         [evicted, self.why.clone(), self.waits.clone(), risk].into_iter().flatten().collect()
     }
@@ -96,8 +97,8 @@ pub struct DownGroup {
     #[serde(flatten)]
     pub key: JobKey,
     pub group: String,
-    /// The job's name, with the group's if it has several.
+    /// The job's name, followed by the group's name if the job has several groups.
     pub label: String,
-    /// None of its allocations is replaced, so it does not come back by itself.
+    /// None of the group's allocations is replaced, so it does not come back by itself.
     pub stays_down: bool,
 }

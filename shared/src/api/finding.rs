@@ -1,4 +1,4 @@
-//! What is wrong with a cluster: the evidence, what it costs, and what to do.
+//! Findings: what is wrong with a cluster, with the evidence, the consequence and the fix.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -7,49 +7,50 @@ use super::{Answer, NodeCoverage, Sentence, Span};
 use crate::domain::Tone;
 use crate::ids::JobKey;
 
-/// `plimsoll findings --json`, and `GET /api/v1/findings`.
+/// The output of `plimsoll findings --json` and `GET /api/v1/findings`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FindingsReport {
     pub region: String,
-    /// False if the picture is stale, partial or holds something unreadable.
+    /// False if the data is stale or partial, or if some object could not be read.
     pub complete: bool,
     pub answer: Answer,
-    /// The worst first.
+    /// The findings, worst first.
     pub findings: Vec<Finding>,
-    /// A sentence on each thing that could not be looked for.
+    /// A sentence for each check that could not be made.
     pub unchecked: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Finding {
-    /// No two of one report have the same.
+    /// An ID that is unique within the report.
     pub id: String,
     pub kind: FindingKind,
     pub severity: Severity,
     pub title: String,
-    /// The heart of it, with its cause where that is known.
+    /// The problem, with its cause if that is known.
     pub message: String,
-    /// The same, with its links and times.
+    /// The message, split into plain parts, links and times.
     pub spans: Vec<Span>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<FindingCause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// Those that it concerns, the worst first. Each list is cut at 100.
+    /// The affected jobs, worst first. At most 100 are listed.
     pub jobs: Vec<JobKey>,
+    /// The affected nodes, worst first. At most 100 are listed.
     pub nodes: Vec<String>,
     pub evidence: Vec<Sentence>,
     pub consequence: String,
     pub remedy: Cure,
     pub prevention: Vec<Prevention>,
-    /// The first of its gaps, of the first of its jobs.
+    /// For a coverage gap: the first missing node of the first job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gap: Option<NodeCoverage>,
 }
 
-/// Ordered as findings of one severity are.
+/// The kind of a finding. Findings of the same severity are sorted in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -85,15 +86,15 @@ impl FindingKind {
     }
 }
 
-/// Ordered worst first.
+/// How serious a finding is. The variants are ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
-    /// Something that should run does not.
+    /// Something that should be running is not.
     Critical,
     Warning,
-    /// It may well be meant.
+    /// The situation may well be intended.
     Info,
 }
 
@@ -130,7 +131,7 @@ pub enum FindingCause {
     Rebalance,
     JobStopped,
     Constraints,
-    /// There is room in all, and on no one node.
+    /// There is enough free capacity in total, but not on any single node.
     Fragmentation,
     Unknown,
 }
@@ -140,11 +141,11 @@ pub enum FindingCause {
 pub struct Cure {
     pub text: String,
     pub links: Vec<Shortcut>,
-    /// For a shell, already quoted.
+    /// Commands, already quoted for a shell.
     pub commands: Vec<String>,
 }
 
-/// A page of Plimsoll's, ready for the case at hand.
+/// A link to a Plimsoll page, with its parameters filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Shortcut {
@@ -153,7 +154,7 @@ pub struct Shortcut {
     pub href: String,
 }
 
-/// What keeps it from happening again.
+/// Advice on how to keep a finding from coming back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Prevention {

@@ -1,20 +1,20 @@
-//! Where one more copy of a group would fit, and why not elsewhere.
+//! The fit report: where one more allocation of a task group would fit, and why it would not fit elsewhere.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Explanation, PreemptionNote};
 use crate::ids::{JobKey, NodeId};
 
-/// `plimsoll fit --json`, `GET /api/v1/jobs/{namespace}/{job}` and `GET /api/v1/fit`.
+/// The output of `plimsoll fit --json`, `GET /api/v1/jobs/{namespace}/{job}` and `GET /api/v1/fit`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FitReport {
     pub answer: Answer,
     pub complete: bool,
-    /// Unset for a what-if.
+    /// The job. Absent if the report is about a size instead of a job.
     #[serde(flatten)]
     pub key: Option<JobKey>,
-    /// Nomad has looked for room for the job, and waits for more.
+    /// The job has a blocked evaluation: Nomad could not place it, and is waiting for capacity.
     pub blocked: bool,
     /// The job's path in Nomad's UI.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -32,12 +32,12 @@ impl FitReport {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct GroupFit {
     pub group: String,
-    /// How many copies the job wants, and Nomad has not placed.
+    /// How many of the group's allocations Nomad has not placed.
     pub unplaced: usize,
-    /// For a what-if: how many copies fit in all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// In a report about a size: how many allocations of that size fit in total.
+    #[serde(rename = "copies", default, skip_serializing_if = "Option::is_none")]
     pub copies: Option<i64>,
-    /// Every node, the most promising first.
+    /// Every node, with those that come closest to fitting first.
     pub nodes: Vec<Candidate>,
 }
 
@@ -53,17 +53,18 @@ pub struct Candidate {
     pub name: String,
     pub id: NodeId,
     pub outlook: Outlook,
-    /// Nothing is in the way but that it is ineligible, draining or out of touch.
+    /// The group would fit if the node were ready and eligible.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fits_if_available: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// In a report about a size: how many allocations of that size fit on this node.
+    #[serde(rename = "copies", default, skip_serializing_if = "Option::is_none")]
     pub copies: Option<i64>,
     pub reasons: Vec<Explanation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption: Option<PreemptionNote>,
 }
 
-/// Ordered as a list shows them.
+/// Whether an allocation fits on a node. The variants are in display order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -92,7 +93,7 @@ impl Outlook {
     }
 }
 
-/// A service or batch job that waits for room.
+/// A service or batch job that is waiting for capacity.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct BlockedJob {

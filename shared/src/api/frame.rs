@@ -1,4 +1,4 @@
-//! What surrounds every page: where the picture comes from, and how far it can be trusted.
+//! The data for the header and banners around every page: where the data comes from, and how reliable it is.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// Must sign in before seeing anything.
+    /// The caller must sign in before seeing anything.
+    #[serde(rename = "stranger")]
     Stranger,
-    /// The server has no write routes.
+    /// The caller may only read, and signing in does not change that.
     ReadOnly,
     Viewer,
     Operator,
-    /// May write without signing in, as in a demo that has no operator key.
+    /// The caller may write without signing in, as in a demo that has no operator key.
     Guest,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::Tone;
 
-/// The plain sentence that a page leads with.
+/// The short answer at the top of a page or report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Answer {
@@ -21,7 +21,7 @@ impl Answer {
     }
 }
 
-/// As running text, for a terminal or an error.
+/// Formats the headline and the detail as running text, for a terminal or an error.
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let stop = if self.headline.ends_with('?') { "" } else { "." };

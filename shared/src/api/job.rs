@@ -1,4 +1,4 @@
-//! The page of a service or batch job: where its copies are, and where one more would fit.
+//! The page of a service or batch job: where its allocations are, and where one more would fit.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,16 +6,17 @@ use super::Block;
 use crate::domain::Tone;
 use crate::ids::NodeId;
 
-/// A node with copies of the job. Those with the most come first.
+/// A node, with the job's allocations on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Host {
     pub id: NodeId,
     pub name: String,
+    #[serde(rename = "copies")]
     pub copies: Vec<Block>,
 }
 
-/// How one group meets one `spread` block.
+/// How well one task group meets one `spread` block.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SpreadReport {
@@ -26,12 +27,13 @@ pub struct SpreadReport {
     pub shares: Vec<SpreadShare>,
 }
 
-/// A fair share is seldom a whole number, so any number from `least` to `most` meets it.
+/// The allocations on one value of the spread attribute. The target is rarely a whole number, so any count from
+/// `least` to `most` meets it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SpreadShare {
     pub value: String,
-    /// Unset in an even spread.
+    /// The target percentage. Null for an even spread.
     pub percent: Option<i64>,
     pub has: i64,
     pub least: i64,

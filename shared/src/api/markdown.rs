@@ -1,4 +1,4 @@
-//! Coverage as plain lines, for a terminal, and as Markdown, for an incident channel.
+//! Coverage reports: plain lines for a terminal, and Markdown for an incident channel.
 
 use itertools::Itertools;
 
@@ -7,11 +7,13 @@ use crate::domain::State;
 use crate::text::{self, printable};
 use crate::time::Timestamp;
 
-/// Of nodes with like reasons, this many are told in full, and this many named.
+/// A group of nodes with the same reasons is explained node by node up to this size. In a larger group, only the
+/// first node is explained.
 const TOLD: usize = 3;
+/// The limit on how many other nodes of a larger group are listed by name.
 const NAMED: usize = 12;
 
-/// What there is to say of a job's nodes, beyond its summary. Lines that belong to the one before are indented.
+/// The lines that follow a job's summary: its gaps and its nodes at risk. Details are indented below their title.
 pub fn details(job: &JobCoverage, now: Timestamp) -> Vec<String> {
     let shown = [State::Missing, State::Unavailable].into_iter().chain((job.expected == 0).then_some(State::Excluded));
     let gaps = shown.flat_map(|state| Alike::group(job.in_state(state), |node| &node.reasons)).flat_map(|alike| {
@@ -26,7 +28,8 @@ pub fn details(job: &JobCoverage, now: Timestamp) -> Vec<String> {
     gaps.chain(risks).collect()
 }
 
-/// A title, the first nodes in full, and the rest by name. `parts` gives a node's name, reasons and further notes.
+/// The lines for one group of nodes: a title, the first nodes in detail, and the others by name.
+/// `describe` returns a node's name, its reasons and any extra notes.
 pub fn tell<'a, T>(
     alike: &Alike<&'a T>,
     lead: &str,
@@ -39,28 +42,29 @@ pub fn tell<'a, T>(
         lines.extend(advice(reasons).into_iter().flat_map(|advice| [advice.text, format!("$ {}", advice.command)]));
     }
     if alike.nodes.len() > told {
-        lines.push(format!("Likewise {}.", text::list(alike.nodes[told..].iter().map(|node| parts(node).0), NAMED)));
+        lines.push(format!("Same for {}.", text::list(alike.nodes[told..].iter().map(|node| parts(node).0), NAMED)));
     }
     std::iter::once(format!("{lead}{}", alike.title()))
         .chain(lines.into_iter().map(|line| format!("  {line}")))
         .collect()
 }
 
-/// Where and when a summary was made.
+/// Where and when a report was made.
 pub struct Occasion<'a> {
     pub region: &'a str,
     pub now: Timestamp,
-    /// `now`, as the reader should see it.
+    /// The value of `now`, formatted for the reader.
     pub when: &'a str,
-    /// The page that stays current.
+    /// The URL of the live page that shows the same jobs.
     pub address: Option<&'a str>,
 }
 
-/// All that comes from the cluster stands in code spans and blocks, where it can neither format nor mention anyone.
+/// Formats a report as Markdown. All text from the cluster is inside code spans or code blocks,
+/// so that it cannot add formatting or @-mention anyone.
 pub fn markdown<'a>(jobs: impl IntoIterator<Item = &'a JobCoverage>, occasion: &Occasion) -> String {
     let mut blocks = vec![format!("Coverage in {} at {}", span(occasion.region), occasion.when)];
     for job in jobs {
-        let doubt = if job.complete { "" } else { " (the picture is stale or incomplete)" };
+        let doubt = if job.complete { "" } else { " (the data is stale or incomplete)" };
         let body = std::iter::once(job.summary.clone())
             .chain(details(job, occasion.now))
             .map(|line| printable(&line))
@@ -77,7 +81,7 @@ fn span(text: &str) -> String {
     format!("{ticks}{pad}{}{pad}{ticks}", printable(text))
 }
 
-/// More than any run of them in `text`.
+/// A string of backticks that is longer than any sequence of backticks in `text`.
 fn backticks(text: &str, least: usize) -> String {
     "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
 }

@@ -1,4 +1,4 @@
-//! The page of a node.
+//! The node page.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +10,10 @@ use crate::ids::JobKey;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct NodePage {
     pub answer: Answer,
-    /// Every node of this name, those that are up first. A replaced node lingers until Nomad collects it.
+    /// Every node with this name; nodes that are up come first.
+    /// A replaced node stays listed until Nomad garbage-collects it.
     pub nodes: Vec<NodeDetail>,
-    /// Where there is none: the names that come closest.
+    /// The most similar names, if no node has this name.
     pub similar: Vec<String>,
     pub activity: Activity,
 }
@@ -24,7 +25,7 @@ pub struct NodeDetail {
     pub cell: Cell,
     pub address: String,
     pub version: String,
-    /// Its path in Nomad's UI.
+    /// The node's path in Nomad's UI.
     pub ui: String,
     pub measured: Usage,
     pub budgets: Vec<Budget>,
@@ -32,11 +33,11 @@ pub struct NodeDetail {
     pub allocations: Vec<AllocRow>,
     pub drivers: Vec<DriverRow>,
     pub meta: Vec<(String, String)>,
-    /// Newest first.
+    /// The node's events, newest first.
     pub events: Vec<LogLine>,
 }
 
-/// One resource, where `total = reserved + allocated + free`.
+/// How one resource of a node is divided: `total = reserved + allocated + free`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Budget {
@@ -60,7 +61,7 @@ pub struct AllocRow {
     #[serde(flatten)]
     pub block: Block,
     pub kind: String,
-    /// Unset unless it runs.
+    /// The measured usage. Null unless the allocation is running.
     pub used: Option<AllocUse>,
 }
 

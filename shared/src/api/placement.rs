@@ -15,7 +15,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// By name. There can be ten thousand, so they are shared and not copied.
+/// A heatmap's cells, sorted by name. There can be ten thousand, so views share them instead of cloning them.
 pub type Cells = Arc<Vec<Cell>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,33 +27,35 @@ pub struct Cell {
     pub pool: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub class: String,
+    #[serde(rename = "standing")]
     pub standing: Standing,
     pub cpu: Gauge,
     pub memory: Gauge,
     pub disk: Gauge,
-    /// How many MB more its allocations may take, up to their `memory_max`.
+    /// How many more MB the node's allocations may use, up to their `memory_max`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub burst: i64,
-    /// Of its healthy ones.
+    /// How many of the node's healthy devices are allocated.
     #[serde(default, skip_serializing_if = "is_default")]
     pub devices: Option<Gauge>,
     pub allocs: usize,
-    /// The system jobs that should run here and do not.
+    /// The system jobs that should run on the node and do not.
+    #[serde(rename = "lacks")]
     pub lacks: Vec<String>,
-    /// Some of its allocations may be out of sight, so the gauges are a floor.
+    /// Some of the node's allocations may not be visible to this token, so the real load may be higher.
     pub uncertain: bool,
 
-    // The rest is there only for a lens that needs it.
-    /// By `meta.KEY` and `attr.KEY`.
+    // The remaining fields are filled in only if the heatmap's query needs them.
+    /// The node's meta and attributes, keyed by `meta.KEY` and `attr.KEY`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: BTreeMap<String, String>,
-    /// The same number for nodes that a plan for balance compares with each other.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// Comparable nodes have the same number. The balance goal compares them with each other.
+    #[serde(rename = "peers", default, skip_serializing_if = "is_default")]
     pub peers: Option<usize>,
-    /// Of the picked job.
-    #[serde(default, skip_serializing_if = "is_default")]
+    /// How many allocations of the highlighted job are on the node.
+    #[serde(rename = "copies", default, skip_serializing_if = "is_default")]
     pub copies: usize,
-    /// Those of one job lie together.
+    /// The node's allocations, grouped by job.
     #[serde(default, skip_serializing_if = "is_default")]
     pub blocks: Option<Vec<Block>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -61,7 +63,7 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// What cells are in order of.
+    /// The key that cells are sorted by.
     pub fn rank(&self) -> (&str, &NodeId) {
         (&self.name, &self.id)
     }
@@ -71,27 +73,28 @@ impl Cell {
     }
 }
 
-/// An allocation that holds room.
+/// An allocation that holds resources on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Block {
     pub id: AllocId,
     pub name: String,
-    /// Unset for work that the audience may not see.
+    /// The allocation's job. Null if the job is not visible to this token.
     pub job: Option<JobKey>,
     pub status: String,
-    /// It runs, and is meant to.
+    /// The allocation is running, and its desired status is `run`.
     pub settled: bool,
     pub cpu: i64,
     pub memory: i64,
     pub disk: i64,
 }
 
-/// The gauges count the nodes that are up.
+/// Totals for a region. `cpu` and `memory` count only the nodes that are up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Totals {
     pub nodes: usize,
+    #[serde(rename = "open")]
     pub open: usize,
     pub allocs: usize,
     pub cpu: Gauge,
@@ -104,30 +107,32 @@ pub struct Totals {
 pub struct Placement {
     pub answer: Answer,
     pub totals: Totals,
-    /// Every node: the browser filters them, so that it need not wait for that.
+    /// Every node. The browser filters them itself, so that a filter applies without a round trip.
     pub cells: Cells,
-    /// Differs whenever the lens that this answers would lay the cells out otherwise.
+    /// Changes whenever the query that this page answers needs a different layout of the cells.
+    #[serde(rename = "basis")]
     pub basis: String,
     /// The meta keys and attributes that nodes can be grouped by.
     pub tags: Vec<String>,
-    /// The jobs that can be picked.
+    /// The jobs that can be highlighted.
     pub jobs: Vec<JobKey>,
+    #[serde(rename = "picked")]
     pub picked: Option<JobKey>,
-    /// What the link has in place of a job.
+    /// The URL's `job` parameter, if no job has that name.
     pub unknown_job: Option<String>,
     pub grid: Option<Arc<Grid>>,
     pub activity: Activity,
 }
 
-/// Groups against nodes. Of many, it has those with the most stacking.
+/// Allocation counts by task group and node. If there are too many of either, only the most stacked are included.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Grid {
-    /// The most stacked first.
+    /// The task groups, most stacked first.
     pub rows: Vec<GridRow>,
-    /// Likewise, so that a narrow screen can leave the last out.
+    /// The nodes, most stacked first, so that a narrow screen can drop the last ones.
     pub columns: Vec<NodeId>,
-    /// How many groups have a copy on a node that passes the filter.
+    /// How many task groups have an allocation on a node that passes the filter.
     pub groups: usize,
 }
 
@@ -137,12 +142,13 @@ pub struct GridRow {
     pub id: Arc<str>,
     pub job: JobKey,
     pub group: String,
-    /// It names the group only if the job has several.
+    /// The job's name, followed by the group's name if the job has several groups.
     pub label: String,
-    /// On all nodes that pass the filter, whether or not they have a column.
+    /// The group's allocations on all nodes that pass the filter, including nodes that have no column.
     pub total: usize,
-    /// Of those, the copies that are not the first on their node.
+    /// How many of those allocations are not the group's first on their node.
     pub stacked: usize,
+    #[serde(rename = "copies")]
     pub copies: BTreeMap<NodeId, usize>,
 }
 

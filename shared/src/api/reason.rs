@@ -1,4 +1,4 @@
-//! Why a group is not on a node, and what to do about it.
+//! The reasons why a task group is not on a node, and the advice for each.
 
 use std::cmp::Reverse;
 
@@ -12,31 +12,31 @@ use crate::text;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Explanation {
     pub kind: ReasonKind,
-    /// Unset where the reason holds for the whole job.
+    /// The task group. Null if the reason applies to the whole job.
     pub group: Option<String>,
-    /// Asked minus free, in MHz, cores or MB.
+    /// How much is missing: requested minus free, in MHz, cores or MB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub short: Option<i64>,
-    /// A few words that name no node, and are the same for like reasons.
+    /// A short label. It names no node, so similar reasons have the same label.
     pub label: String,
-    /// It begins with the node's name.
+    /// The reason as a sentence that starts with the node's name.
     pub message: String,
-    /// What Nomad's placement metrics call it. Unset where they have no word for it.
+    /// The reason's key in Nomad's placement metrics. Absent if Nomad has no key for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nomad_key: Option<String>,
     pub advice: Advice,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "room", default, skip_serializing_if = "Option::is_none")]
     pub room: Option<Room>,
 }
 
-/// One resource of a node that is short of it.
+/// A resource that a node does not have enough of, and what it is allocated to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Room {
     pub unit: String,
     pub allocatable: i64,
     pub needs: i64,
-    /// Largest first. They add up to all that is allocated.
+    /// What the resource is allocated to, largest first. The amounts add up to the total allocated.
     pub holders: Vec<Holder>,
 }
 
@@ -51,13 +51,13 @@ pub struct Holder {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Advice {
     pub text: String,
-    /// For a shell, already quoted.
+    /// A command, already quoted for a shell.
     pub command: String,
-    /// A path in Nomad's own UI.
+    /// A path in Nomad's UI.
     pub ui: String,
 }
 
-/// What preemption does about a node that lacks only room.
+/// Whether preemption would help on a node whose only problem is free capacity.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PreemptionNote {
@@ -86,12 +86,12 @@ pub struct Alike<T> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sorting {
     LargestFirst,
-    /// As their first nodes come.
+    /// Groups are in the order of their first nodes.
     AsRanked,
 }
 
 impl<T> Alike<T> {
-    /// The largest set first. Within each, the nodes keep their order.
+    /// Groups nodes by their reasons, largest group first. The nodes within a group keep their order.
     pub fn group(nodes: impl IntoIterator<Item = T>, reasons: impl Fn(&T) -> &[Explanation]) -> Vec<Self> {
         Self::group_in(Sorting::LargestFirst, nodes, reasons)
     }
@@ -108,7 +108,7 @@ impl<T> Alike<T> {
         sets.map(|(labels, nodes)| Self { labels, nodes: nodes.into_iter().map(|(_, node)| node).collect() }).collect()
     }
 
-    /// `38 nodes: docker unhealthy`.
+    /// A heading such as `38 nodes: docker unhealthy`.
     pub fn title(&self) -> String {
         format!("{}: {}", text::count(self.nodes.len(), "node"), self.labels)
     }
@@ -118,7 +118,7 @@ pub fn labels(reasons: &[Explanation]) -> String {
     reasons.iter().map(|reason| &reason.label).unique().join(", ")
 }
 
-/// Reasons that lead to the same command share it.
+/// The advice of all the reasons. Advice with the same command is merged into one entry.
 pub fn advice(reasons: &[Explanation]) -> Vec<Advice> {
     let all = || reasons.iter().map(|reason| &reason.advice);
     let text = |command| all().filter(|advice| advice.command == command).map(|advice| &advice.text).unique().join(" ");

@@ -1,4 +1,4 @@
-//! A plan being carried out, or carried out before.
+//! The progress and result of a run, and the commands that control it.
 
 use std::fmt;
 
@@ -17,23 +17,23 @@ pub struct RunSummary {
     pub owner: String,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
-    /// Unset while the run is under way.
+    /// How the run ended. Unset while it is in progress.
     pub outcome: Option<Outcome>,
-    /// No fence stands, and no move begins until an operator says so.
+    /// The run is paused: no node is fenced, and no move begins until an operator resumes it.
     pub paused: bool,
     pub tally: Tally,
 }
 
-/// A run's moves, by how they stand.
+/// The number of a run's moves in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Tally {
     pub all: usize,
     pub healthy: usize,
-    /// With those that were superseded.
+    /// The moves that were skipped or superseded.
     pub skipped: usize,
     pub failed: usize,
-    /// Stopped, with no verdict on the replacement.
+    /// The moves whose allocation is stopped and whose replacement is not yet healthy or failed.
     pub in_flight: usize,
 }
 
@@ -53,29 +53,30 @@ impl fmt::Display for Tally {
     }
 }
 
-/// All that a run's journal tells.
+/// Everything that is known about a run from its journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunReport {
     pub summary: RunSummary,
+    #[serde(rename = "aims")]
     pub aims: Aims,
     pub pace: Pace,
-    /// What an operator can do now, the likeliest first.
+    /// The commands that an operator can give now, the most likely first.
     pub choices: Vec<Choice>,
-    /// After trouble: what a new plan would do.
+    /// What a new plan would do. Set while the run is paused because of a problem.
     pub proposal: Option<Sequel>,
     pub moves: Vec<MoveProgress>,
     pub before: Option<Figures>,
     pub previewed: Option<Figures>,
-    /// Unset until the run is over, and if the cluster could not be read then.
+    /// The metrics after the run. Unset until the run is over, or if the cluster could not be read then.
     pub after: Option<Figures>,
-    /// A sentence on each way in which the run has left the cluster worse.
+    /// One sentence for each thing that the run made worse.
     pub harms: Vec<String>,
     pub log: Vec<LogLine>,
 }
 
 impl RunReport {
-    /// Each figure that was to change or did: its name; and its value before, in the preview and after.
+    /// The metrics that changed or were expected to: each one's name, and its value before, in the preview and after.
     pub fn figures(&self) -> Vec<(&'static str, String, String, Option<String>)> {
         let Some((before, previewed)) = self.before.zip(self.previewed) else { return Vec::new() };
         let mut after = self.after.iter().flat_map(Figures::rows);
@@ -90,9 +91,10 @@ impl RunReport {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Choice {
+    #[serde(rename = "order")]
     pub order: Order,
     pub label: String,
-    /// What it would do, in a sentence.
+    /// What the command would do, in a sentence.
     pub effect: String,
 }
 
@@ -101,10 +103,10 @@ pub struct Choice {
 pub struct RunPage {
     #[serde(flatten)]
     pub report: RunReport,
-    /// The largest fence that its plan allowed, if that is less than this server allows.
+    /// The plan's maximum fence size, if it is lower than this server's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_fence: Option<usize>,
-    /// The jobs whose gaps the run closes, as they are now.
+    /// The current coverage of the jobs whose gaps the run closes.
     pub jobs: Vec<JobCoverage>,
     pub cells: Cells,
 }
@@ -116,34 +118,39 @@ pub struct MoveProgress {
     pub label: String,
     pub from: String,
     pub from_id: NodeId,
-    /// As the preview had them, and the same in words.
+    /// The destination in the preview. `exact`, `chance` and `chance_of_to` are from the preview too, and
+    /// `previewed` describes all four in words.
     pub to: String,
     pub exact: bool,
     pub chance: f64,
     pub chance_of_to: f64,
     pub previewed: String,
+    #[serde(rename = "landed")]
     pub landed: Option<String>,
+    #[serde(rename = "landed_id")]
     pub landed_id: Option<NodeId>,
+    #[serde(rename = "landing")]
     pub landing: Option<Landing>,
     pub replacement: Option<AllocId>,
     pub fence: Option<FenceCost>,
-    /// From the stop until the replacement was seen healthy.
+    /// The time from the stop until the replacement was seen to be healthy.
+    #[serde(rename = "short_for_millis")]
     pub short_for_millis: Option<u64>,
     pub stage: Stage,
-    /// The run ended with the move at this stage.
+    /// The run ended before the move finished.
     pub abandoned: bool,
-    /// Why it was skipped, or failed.
+    /// Why the move was skipped, failed or was superseded.
     pub remark: Option<String>,
 }
 
-/// The answer to starting a run.
+/// The response to starting a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Started {
     pub id: RunId,
 }
 
-/// `GET /api/v1/runs`, newest first.
+/// The response of `GET /api/v1/runs`, newest first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunList {

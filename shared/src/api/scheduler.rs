@@ -1,25 +1,25 @@
-//! The scheduler's settings, and a change to them.
+//! The scheduler's settings, and changes to them.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Shortcut};
 use crate::domain::{SchedulerChange, Setting, Tone};
 
-/// `GET /api/v1/scheduler`.
+/// The output of `GET /api/v1/scheduler`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SchedulerPage {
     pub answer: Answer,
-    /// Empty where the token may not read them.
+    /// The current settings. Empty if the token may not read them.
     pub settings: Vec<SettingReport>,
     pub pools: Vec<PoolReport>,
     /// The versions that the servers run.
     pub servers: Vec<String>,
     /// What those versions mean for the settings.
     pub remarks: Vec<Remark>,
-    /// Set if the link asks for settings that differ from the present ones.
+    /// The change to preview, if the URL asks for settings that differ from the current ones.
     pub proposal: Option<SchedulerProposal>,
-    /// What brings running work in line with the algorithm.
+    /// A link to a plan that makes the running allocations match the algorithm.
     pub rebalance: Option<Shortcut>,
 }
 
@@ -28,7 +28,7 @@ pub struct SchedulerPage {
 pub struct SettingReport {
     pub setting: Setting,
     pub value: String,
-    /// In this cluster.
+    /// What the value means for this cluster.
     pub meaning: String,
 }
 
@@ -37,10 +37,10 @@ pub struct SettingReport {
 pub struct PoolReport {
     pub name: String,
     pub nodes: usize,
-    /// As in effect.
+    /// The algorithm that is in effect in the pool.
     pub algorithm: String,
     pub memory_oversubscription: String,
-    /// The settings that the pool has of its own.
+    /// The settings that the pool overrides.
     pub overrides: Vec<Setting>,
     pub meaning: String,
 }
@@ -57,15 +57,15 @@ pub struct Remark {
 pub struct SchedulerProposal {
     pub change: SchedulerChange,
     pub remarks: Vec<Remark>,
-    /// The same change by hand. Unset if the servers are too old for it.
+    /// A `nomad` command that makes the same change. Null if the servers are too old for it.
     pub command: Option<String>,
 }
 
-/// The answer to a change that has been made and read back, or only tried.
+/// The result of `POST /api/v1/scheduler`: a change that was made and read back, or a dry run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Configured {
     pub changed: bool,
-    /// After a dry run: why the change would be refused.
+    /// After a dry run, the reason why the change would be refused.
     pub obstacle: Option<String>,
 }

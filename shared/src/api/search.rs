@@ -1,16 +1,16 @@
-//! What the search box finds.
+//! The results of the search box.
 
 use serde::{Deserialize, Serialize};
 
 use super::Destination;
 
-/// `GET /api/v1/search`.
+/// The output of `GET /api/v1/search`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Hits {
-    /// The best first.
+    /// The best matches, best first.
     pub hits: Vec<Hit>,
-    /// How many match in all.
+    /// The total number of matches.
     pub matches: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Running text in which names are links, and times are in the reader's zone.
+//! Sentences made of spans, so that a page can show names as links and times in the reader's time zone.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,14 +6,14 @@ use super::Destination;
 use crate::ids::JobKey;
 use crate::time::Timestamp;
 
-/// A stretch of a sentence.
+/// A part of a sentence: plain text, a link or a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Span {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<Destination>,
-    /// The text is this time, in UTC.
+    /// The time that `text` shows in UTC, if the span is a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<Timestamp>,
 }
@@ -52,7 +52,7 @@ impl From<&str> for Span {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Sentence {
     pub text: String,
-    /// The same, with its links and times.
+    /// The same text, split into plain parts, links and times.
     pub spans: Vec<Span>,
 }
 

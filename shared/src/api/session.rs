@@ -1,34 +1,36 @@
-//! Signing in, and who is signed in.
+//! Sign-in credentials, and the description of the current session.
 
 use serde::{Deserialize, Serialize};
 
 use super::Role;
 
-/// The body of a sign-in. It is not `Debug`, so that it cannot reach a log.
+/// The body of a sign-in request.
+// Deliberately not `Debug`, so that it cannot be logged.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Credential {
-    /// The operator key. A Nomad token is taken here too.
+    /// The operator key. A Nomad token is accepted here too.
     Key(String),
     /// The secret ID of a Nomad ACL token.
     Token(String),
-    /// From the link that the server prints at start.
+    /// The code from the sign-in link that the server prints at start.
     Code(String),
 }
 
-/// What has become of the caller's sign-in.
+/// The state of the caller's sign-in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Admission {
-    /// There is none.
+    /// The caller has not signed in.
     #[default]
     Anonymous,
     SignedIn,
-    /// It has run out, or Nomad does not accept its token in this region.
+    /// The sign-in has expired, or Nomad does not accept its token in this region.
+    #[serde(rename = "lapsed")]
     Lapsed,
-    /// Nomad has not said whether its token is still good.
+    /// Nomad has not confirmed that the token is still valid.
     Unchecked,
 }
 
@@ -49,19 +51,22 @@ impl Reads {
     pub const ALL: Self = Self { nodes: true, scheduler: true, pools: true, runs: true };
 }
 
-/// `GET /api/v1/session`
+/// The output of `GET /api/v1/session`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Session {
     pub role: Role,
+    #[serde(rename = "admission")]
     pub admission: Admission,
-    /// As a journal would have it.
+    /// The caller's name, as a run's journal would record it.
     pub name: Option<String>,
-    /// Those whose jobs are named. Unset: all.
+    /// The namespaces whose jobs are visible to the caller. Null means all.
     pub namespaces: Option<Vec<String>>,
     pub reads: Reads,
     /// Whether there is an operator key to sign in with.
+    #[serde(rename = "takes_key")]
     pub takes_key: bool,
-    /// False where Nomad's ACLs are off, or there is no Nomad.
+    /// Whether a Nomad token can sign in. False if Nomad's ACLs are off, or if there is no Nomad.
+    #[serde(rename = "takes_token")]
     pub takes_token: bool,
 }

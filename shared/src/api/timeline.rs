@@ -1,4 +1,4 @@
-//! Imbalance and coverage over the last day.
+//! The timeline of imbalance and coverage over the last day.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,16 +6,16 @@ use crate::domain::{MarkKind, Point};
 use crate::ids::RunId;
 use crate::time::Timestamp;
 
-/// `GET /api/v1/timeline`. Each list is oldest first.
+/// The output of `GET /api/v1/timeline`. Each list is sorted oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Timeline {
-    /// When this server first read the cluster. Unset for a snapshot.
+    /// When this server first read the cluster. Null for a snapshot.
     pub began: Option<Timestamp>,
-    /// Each holds until the next.
+    /// Each point's values apply until the next point.
     pub points: Vec<Point>,
     pub marks: Vec<TimeMark>,
-    /// Set if the marks from before then have been dropped for want of room.
+    /// If there were too many marks to keep, the time before which they were dropped.
     pub marked_since: Option<Timestamp>,
 }
 

@@ -1,20 +1,21 @@
-//! What is in fact used, beside what is reserved.
+//! Measured usage of nodes and allocations, for comparison with what is allocated.
 
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Contrast, Reading};
 
-/// The three figures of one resource on one node.
+/// One resource of one node: how much is allocated, used by allocations, and used on the host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Use {
-    /// By its allocations.
+    /// The amount that is allocated to the node's allocations.
     pub reserved: i64,
-    /// Unset where the allocations are not being asked.
+    /// The amount that the allocations use. Absent if they are not being measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocations: Option<Reading>,
+    /// The amount that the whole host uses.
     pub host: Reading,
-    /// What the host has. For memory that is its own figure, whatever Nomad has been told.
+    /// The host's capacity. For memory this is what the host reports, even if Nomad is configured otherwise.
     pub capacity: i64,
 }
 

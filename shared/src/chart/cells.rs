@@ -1,4 +1,4 @@
-//! A cell for each node, in groups. Their size and places depend on which nodes there are and on
+//! Lays out one cell per node, in groups. Cell sizes and positions depend only on the set of nodes and
 //! their order, never on their load.
 
 use itertools::Itertools;
@@ -8,10 +8,10 @@ use super::layout::{Heading, Layout, MARGIN, Piece, Rect};
 use super::scene::Group;
 use crate::api::Cell;
 
-/// The least width of a cell, its height, and the gap between cells.
+/// A cell's minimum width, its height, and the gap between cells, in pixels.
 type Size = (i32, i32, i32);
 
-/// Largest first.
+/// The cell sizes to try, largest first.
 const CLOSED: &[Size] = &[
     (150, 84, 8),
     (104, 62, 6),
@@ -25,16 +25,16 @@ const CLOSED: &[Size] = &[
 ];
 const OPEN: &[Size] = &[(340, 240, 14), (270, 190, 12), (220, 150, 10), (190, 124, 8), (148, 104, 6)];
 
-/// A heading of one line, and of two.
+/// The height of a group heading with one line, and with two lines.
 pub(super) const HEADING: [i32; 2] = [28, 44];
-/// A heading that is narrower takes two lines.
+/// A heading narrower than this needs two lines.
 const WIDE: i32 = 520;
 const NARROWEST_LANE: i32 = 250;
 const BETWEEN_LANES: i32 = 24;
 const BETWEEN_GROUPS: i32 = 16;
-const NEWCOMERS: &str = "New while you point";
+const NEWCOMERS: &str = "New nodes";
 
-/// Groups stand side by side in lanes of equal width, if that makes the map lower.
+/// The dimensions of a layout. Groups are placed side by side, in lanes of equal width, if that makes the map shorter.
 #[derive(Clone, Copy)]
 struct Shape {
     lanes: usize,
@@ -56,7 +56,7 @@ impl Shape {
         HEADING[usize::from(self.lane < WIDE)]
     }
 
-    /// Of groups that stand side by side, with the space below them.
+    /// The height of one row of groups, including the gap below it.
     fn depth(self, band: &[Group]) -> i32 {
         let rows = band.iter().map(|group| group.cells.len().div_ceil(self.columns as usize)).max().unwrap_or(0);
         self.heading() + rows as i32 * (self.cell.1 + self.gap) - self.gap + BETWEEN_GROUPS
@@ -77,9 +77,10 @@ impl Shape {
     }
 }
 
+/// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
 pub fn arrange(groups: &[Group], mode: Mode, width: i32, height: i32) -> Layout {
     let most_lanes = ((width + BETWEEN_LANES) / (NARROWEST_LANE + BETWEEN_LANES)).min(groups.len() as i32).max(1);
-    // Headings take the same room at every size, so many groups must not shrink the cells to nothing.
+    // Headings do not shrink with the cells. Allow extra height for many groups, or the cells would become tiny.
     let bands = groups.len().div_ceil(most_lanes as usize) as i32;
     let allowed = height + (bands - 3).max(0) * (HEADING[1] + BETWEEN_GROUPS + 24);
     let lowest = |size: &Size| {
@@ -101,7 +102,7 @@ pub fn arrange(groups: &[Group], mode: Mode, width: i32, height: i32) -> Layout 
     layout
 }
 
-/// Adds cells below all others, in the size of those.
+/// Adds `cells` as a new group below the existing ones, at the same cell size.
 pub fn append(layout: &mut Layout, cells: &[&Cell]) {
     let Some((_, like)) = layout.pieces.first().filter(|_| !cells.is_empty()) else { return };
     let shape = Shape::new(layout.width, 1, (like.width, like.height, layout.gap));

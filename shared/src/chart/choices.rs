@@ -1,6 +1,6 @@
 //! A macro for the options of a heatmap control.
 
-/// Declares a choice that a link spells by a key and a control by a label. The first is the default.
+/// Declares an enum whose variants have a key for URLs and a label for controls. The first variant is the default.
 macro_rules! choices {
     ($(#[$meta:meta])* $name:ident { $($(#[$about:meta])* $variant:ident => $key:literal, $label:literal;)* }) => {
         $(#[$meta])*

@@ -1,4 +1,4 @@
-//! What nodes can be grouped and filtered by.
+//! The node fields that a heatmap can group and filter by.
 
 use crate::api::Cell;
 
@@ -9,14 +9,14 @@ pub enum Field {
     Datacenter,
     Class,
     Status,
-    /// It is the same for every node.
+    /// No grouping: every node has the same value.
     Nothing,
-    /// `meta.KEY` or `attr.KEY`.
+    /// A node meta key or attribute: `meta.KEY` or `attr.KEY`.
     Tag(String),
 }
 
 impl Field {
-    /// Each with its key in a link, and its label.
+    /// The fields that every node has, each with its URL key and its label.
     pub const FIXED: [(Self, &str, &str); 5] = [
         (Self::Pool, "pool", "Pool"),
         (Self::Datacenter, "datacenter", "Datacenter"),
@@ -25,7 +25,7 @@ impl Field {
         (Self::Nothing, "none", "Nothing"),
     ];
 
-    /// Also takes a job file's spelling, such as `${meta.rack}` or `${node.class}`.
+    /// Parses a URL key. A job file's spelling, such as `${meta.rack}` or `${node.class}`, is also accepted.
     pub fn parse(text: &str) -> Option<Self> {
         let key = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
         match key.split_once('.') {
@@ -59,7 +59,7 @@ impl Field {
         }
     }
 
-    /// Empty where the node has none.
+    /// The node's value for this field, or an empty string if it has none.
     pub fn of<'a>(&self, cell: &'a Cell) -> &'a str {
         match self {
             Self::Pool => &cell.pool,

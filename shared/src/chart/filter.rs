@@ -1,4 +1,4 @@
-//! Which nodes are shown. The server and the browser both apply it, to the same cells.
+//! The heatmap's filter language. The server and the browser both apply it, to the same cells.
 
 use std::cmp::Ordering;
 
@@ -7,14 +7,14 @@ use crate::api::Cell;
 
 const SIGNS: [char; 3] = ['=', '<', '>'];
 
-/// Terms with spaces between, all of which must hold:
+/// A list of space-separated terms. A node is shown if it matches all of them:
 ///
 /// - `web`: part of the name, the pool, the datacenter or the class, or the start of the ID;
-/// - `pool=gpu,edge` or `meta.rack!=r1`: a [`Field`] has one of some values, or none of them;
-/// - `lacks=agent`: the node lacks that system job;
-/// - `memory>90` or `allocs<=2`: a [`Metric`] lies beyond a bound.
+/// - `pool=gpu,edge` or `meta.rack!=r1`: a [`NodeField`] has one of these values, or none of them;
+/// - `lacks=agent`: the node is missing that system job;
+/// - `memory>90` or `allocs<=2`: a [`Metric`] is above or below a number.
 ///
-/// Double quotes keep spaces within a value, or make all of a term text. A leading `-` turns it round.
+/// Double quotes allow spaces in a value, or make an entire term plain text. A leading `-` negates a term.
 #[derive(Debug, Default)]
 pub struct Filter(Vec<Term>);
 
@@ -22,17 +22,17 @@ pub struct Filter(Vec<Term>);
 struct Term {
     test: Test,
     wanted: bool,
-    /// As it was typed, if it has a sign and yet is taken as text.
+    /// The term's text, if it has an operator but is not a valid comparison. Such a term is matched as plain text.
     mistaken: Option<String>,
 }
 
 #[derive(Debug)]
 enum Test {
-    /// In lower case.
+    /// Text to search for, in lower case.
     Text(String),
     Is(Field, String),
     Lacks(String),
-    /// On that side of a bound, or with `true`, also on it.
+    /// A metric is greater or less than a number. The flag is true if an equal value also matches.
     Beyond(Metric, Ordering, f64, bool),
 }
 
@@ -57,18 +57,18 @@ impl Filter {
         })
     }
 
-    /// What is wrong with the first term that looks like a comparison and is none.
+    /// The error message for the first term that looks like a comparison but is not a valid one.
     pub fn mistake(&self) -> Option<String> {
         let text = self.0.iter().find_map(|term| term.mistaken.as_deref())?;
         Some(match text.split_once('=').filter(|(name, _)| !name.contains(['<', '>'])) {
             Some((name, _)) => {
                 format!("There is no field {}. For a meta key, write meta.{text}.", name.trim_end_matches('!'))
             }
-            None => format!("{text} is no bound. Write a figure such as memory or allocs, and a number: memory>90."),
+            None => format!("{text} is not a valid comparison. Use a metric and a number, such as memory>90."),
         })
     }
 
-    /// What to try when no node passes.
+    /// What to suggest when no node matches.
     pub fn advice(&self) -> String {
         let usual = || "Try part of a name, or a term such as pool=default, meta.rack=r1 or memory>90.".to_owned();
         self.mistake().unwrap_or_else(usual)
@@ -88,7 +88,7 @@ impl Term {
 }
 
 impl Test {
-    /// With false for `!=`.
+    /// Parses a comparison. The flag is false if the operator is `!=`.
     fn comparison(text: &str) -> Option<(Self, bool)> {
         let (left, rest) = text.split_at(text.find(SIGNS)?);
         let (sign, right) = rest.split_at(1);
@@ -100,7 +100,7 @@ impl Test {
                 agrees,
             ));
         }
-        // A figure that is only worked out for the nodes that are shown cannot say which those are.
+        // On-request metrics are computed only for the nodes that match the filter, so the filter cannot use them.
         let metric = Metric::parse(left).filter(|metric| !metric.is_on_request())?;
         let (right, inclusive) = right.strip_prefix('=').map_or((right, false), |rest| (rest, true));
         let bound = right.trim_end_matches('%').parse::<f64>().ok().filter(|bound| bound.is_finite())?;
@@ -130,7 +130,7 @@ impl Test {
     }
 }
 
-/// `text` is in lower case, and not empty. Most names need no copy to be compared so.
+/// `text` must be in lower case and not empty. ASCII names, the usual case, are compared without allocating.
 fn mentions(name: &str, text: &str) -> bool {
     match name.is_ascii() {
         true => name.as_bytes().windows(text.len()).any(|part| part.eq_ignore_ascii_case(text.as_bytes())),

@@ -1,4 +1,4 @@
-//! How much of each goal a plan has reached, against the number of moves made.
+//! The line chart of a plan's progress towards each goal, by number of moves.
 
 use itertools::Itertools;
 use plotters::coord::Shift;
@@ -11,7 +11,7 @@ use crate::domain::Curve;
 use crate::text;
 
 const LEFT: i32 = 42;
-/// Each line ends in its name, so that none is told by its colour alone.
+/// Leaves space for a label at the end of each line, so that lines do not differ only in colour.
 const RIGHT: i32 = 104;
 const TOP: i32 = 12;
 const BOTTOM: i32 = 42;
@@ -29,13 +29,13 @@ impl GainChart {
         self.curves.iter().map(|curve| curve.reached.len()).max().unwrap_or(0).saturating_sub(1)
     }
 
-    /// The number of moves that is nearest to a point.
+    /// The number of moves that is nearest to the pixel column `x`.
     pub fn moves_at(&self, x: i32) -> usize {
         let share = f64::from(x - LEFT) / f64::from((self.width - LEFT - RIGHT).max(1));
         ((share * self.moves() as f64).round().max(1.0) as usize).min(self.moves())
     }
 
-    /// `pointed` is a number of moves, whose figures the lines are then labelled with.
+    /// `hovered` is the number of moves under the pointer. If it is set, the labels show the values at that point.
     pub fn draw<B: DrawingBackend>(
         &self,
         area: &DrawingArea<B, Shift>,

@@ -1,4 +1,5 @@
-//! Jobs against nodes. One copy is a quiet square; more are a loud one, with their number.
+//! The "Jobs × nodes" view: a row per task group and a column per node. One allocation is a muted square.
+//! Stacked allocations are a bright square with their count.
 
 use itertools::Itertools;
 use plotters::prelude::*;
@@ -11,16 +12,16 @@ use crate::api::{Cell, GridRow};
 use crate::text;
 
 const GAP: i32 = 2;
-/// The least and the most that a column takes. The least has room for two digits.
+/// The minimum and maximum width of a column, including its gap. The minimum fits two digits.
 const PITCH: (i32, i32) = (16, 64);
 const GROUP_NAMES: i32 = 24;
 const BETWEEN_GROUPS: i32 = 10;
 const NAME_SIZE: i32 = 11;
-/// The height of the columns' names, if they are level; at most, if they are upright.
+/// The height of the row of node names when they are written horizontally.
 const LEVEL_NAMES: i32 = 20;
 const LONGEST_NAME: i32 = 120;
 
-/// Of the columns that the server has ranked, as many as fit.
+/// Lays out as many columns as fit in `width`, in the order in which the server ranked them.
 pub fn arrange(scene: &Scene, width: i32) -> Layout {
     let mut layout = Layout { width, mode: Mode::Jobs, gap: GAP, ..Layout::default() };
     let Some(grid) = scene.grid.as_ref().filter(|grid| !grid.rows.is_empty()) else { return layout };
@@ -66,7 +67,7 @@ pub fn arrange(scene: &Scene, width: i32) -> Layout {
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
-    /// It stands above the node's own cell: level if all names fit so, and else reading upwards.
+    /// Draws a node's name above its cell: horizontally if all names fit, and vertically otherwise.
     pub(super) fn column_name(&self, cell: &Cell, rect: Rect) -> Drawn<B> {
         let (x, muted) = (rect.centre().0, self.palette.muted);
         match rect.y - GROUP_NAMES {
@@ -78,7 +79,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         }
     }
 
-    /// `lit` is unset while no job is picked.
+    /// `highlighted` is `None` if no job is highlighted at all.
     pub(super) fn row_name(&self, row: &GridRow, rect: Rect, lit: Option<bool>) -> Drawn<B> {
         let (style, ink) = match lit {
             Some(true) => (FontStyle::Bold, self.palette.accent),

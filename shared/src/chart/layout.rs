@@ -1,4 +1,4 @@
-//! Where each piece of a heatmap is, for a pen, a pointer and the arrow keys.
+//! The position of each element of a heatmap. Drawing, hit testing and keyboard navigation all use it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::scene::Group;
 use super::{Mode, Scene, cells, grid, tiles};
 use crate::ids::{AllocId, NodeId};
 
-/// Room for a ring round the outermost cells.
+/// Leaves space for a ring around the outermost cells.
 pub(super) const MARGIN: i32 = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,15 +50,15 @@ pub enum Direction {
     Down,
 }
 
-/// What can be pointed at. It is known by IDs, so a cursor stays with it while the data changes.
+/// An element that the user can point at. IDs identify it, so the cursor stays on it when the data changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
     Node(NodeId),
     /// An allocation inside a node.
     Block(NodeId, AllocId),
-    /// The name of a row of the grid.
+    /// The label of a row in the job grid.
     Row(Arc<str>),
-    /// That row's copies on a node.
+    /// One cell of the job grid: a row's allocations on one node.
     Copies(Arc<str>, NodeId),
 }
 
@@ -77,7 +77,7 @@ pub struct Layout {
     pub height: i32,
     pub mode: Mode,
     pub(super) headings: Vec<Heading>,
-    /// In reading order. A block follows its node.
+    /// All elements, in reading order. A node's allocations come directly after the node.
     pub(super) pieces: Vec<(Piece, Rect)>,
     pub(super) gap: i32,
 }
@@ -96,7 +96,7 @@ impl Heading {
 }
 
 impl Layout {
-    /// Takes the largest cells with which the map stays within `height`, or else the smallest.
+    /// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
     pub fn new(scene: &Scene, width: i32, height: i32) -> Self {
         let shown = scene.shown();
         match scene.lens.mode_for(shown.len()) {
@@ -105,8 +105,8 @@ impl Layout {
         }
     }
 
-    /// This layout for newer data, while somebody points at it: no node moves, nor any block of the
-    /// `pointed` one. Nodes that have come since get a group of their own, below the rest.
+    /// Updates this layout for new data while the user is pointing at the map. No node moves, and neither does any
+    /// allocation of the `hovered` node. New nodes get their own group below the others.
     pub fn held(&self, scene: &Scene, pointed: Option<&NodeId>) -> Self {
         if self.mode == Mode::Jobs {
             return self.clone();
@@ -119,7 +119,7 @@ impl Layout {
         held.filled(scene)
     }
 
-    /// With blocks in each open node that has none yet.
+    /// Lays out the allocations of each expanded node that has none in the layout yet.
     fn filled(mut self, scene: &Scene) -> Self {
         if self.mode != Mode::Inside {
             return self;
@@ -147,7 +147,7 @@ impl Layout {
         self.pieces.iter().find(|(piece, _)| piece == wanted).map(|(_, rect)| *rect)
     }
 
-    /// What is under a point. The gap after a piece counts as the piece, so a tooltip does not flicker.
+    /// The element under a point. The gap after an element counts as part of it, so that the tooltip does not flicker.
     pub fn hit(&self, x: i32, y: i32) -> Option<&Piece> {
         let reaches = |(piece, rect): &&(Piece, Rect)| {
             let gap = if matches!(piece, Piece::Block(..)) { tiles::GAP } else { self.gap };
@@ -156,7 +156,8 @@ impl Layout {
         self.pieces.iter().rfind(reaches).map(|(piece, _)| piece)
     }
 
-    /// Where an arrow key leads. From nowhere, that is the first piece. Up and down pass blocks by.
+    /// The element that an arrow key moves to, or the first element if there is no cursor.
+    /// Up and down skip allocations.
     pub fn step(&self, from: Option<&Piece>, direction: Direction) -> Option<&Piece> {
         let Some(at) = self.pieces.iter().position(|(piece, _)| Some(piece) == from) else {
             return self.pieces.first().map(|(piece, _)| piece);

@@ -1,4 +1,4 @@
-//! What a heatmap's colours and marks mean. A page sets it as text beside swatches; an image has it drawn.
+//! The legend of a heatmap. A page renders it as HTML with small canvases; an SVG export draws it below the map.
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -14,13 +14,13 @@ const SWATCH: i32 = 14;
 const RAMP: i32 = 120;
 const LINE: i32 = 22;
 const BETWEEN_KEYS: i32 = 20;
-/// The SVG back end shrinks every font by this much.
+/// The plotters SVG back end divides every font size by this factor.
 const SVG_FONTS: f64 = 1.24;
 
-/// A swatch.
+/// The sample of a colour or a symbol in a legend entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
-    /// It fades with the cells while a job is lit up.
+    /// The colour gradient. Like the cells, it is faded while a job is highlighted.
     Scale {
         faded: bool,
     },
@@ -36,12 +36,12 @@ pub enum Key {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Legend {
-    /// The words before each swatch, the swatch, and the words after it.
+    /// For each entry: the text before the swatch, the swatch, and the text after it.
     pub keys: Vec<(String, Key, String)>,
 }
 
 impl Legend {
-    /// Marks that no cell has are left out. `ring` says what a ringed cell is.
+    /// Lists only the symbols that appear on the map. `ring` is the label for cells with a ring.
     pub fn new(scene: &Scene, ring: Option<&str>) -> Self {
         let (scale, shown) = (scene.scale(), scene.shown());
         let mode = scene.lens.mode_for(shown.len());
@@ -53,14 +53,14 @@ impl Legend {
         let without = shown.iter().find(|cell| cell.standing.is_up() && scale.value(cell).is_none());
         let is_unsettled = |cell: &Cell| cell.blocks.iter().flatten().any(|block| !block.settled);
         let marks = [
-            when(mode == Mode::Jobs, Key::Copies(1), "one copy"),
-            when(mode == Mode::Jobs, Key::Copies(2), "stacked copies"),
+            when(mode == Mode::Jobs, Key::Copies(1), "one allocation"),
+            when(mode == Mode::Jobs, Key::Copies(2), "stacked allocations"),
             scene.picked.as_ref().map(|job| (Key::Lit, job.to_string())),
-            when(any(&|cell| !cell.lacks.is_empty()), Key::Lacks, "lacks a system job"),
+            when(any(&|cell| !cell.lacks.is_empty()), Key::Lacks, "missing a system job"),
             ring.map(|meaning| (Key::Ring, meaning.to_owned())),
             standing(Standing::Ineligible, "ineligible", |it| matches!(it, Standing::Ineligible | Standing::Fenced)),
             standing(Standing::Draining, "draining", |it| it == Standing::Draining),
-            standing(Standing::Down, "down or out of touch", |it| !it.is_up()),
+            standing(Standing::Down, "down or disconnected", |it| !it.is_up()),
             without.map(|cell| (Key::NoData, scale.metric.absence(cell).replace("suspect", "no data"))),
             when(any(&|cell| cell.uncertain), Key::Floor, "may be fuller"),
             when(mode == Mode::Inside && any(&is_unsettled), Key::Unsettled, "starting or stopping"),
@@ -75,7 +75,7 @@ impl Legend {
         Self { keys: std::iter::once(ramp).chain(marks).collect() }
     }
 
-    /// Where each key starts, when they flow in lines of some width.
+    /// The position of each entry when the entries wrap in lines of `width` pixels.
     fn flow(&self, width: i32) -> impl Iterator<Item = (i32, i32)> {
         self.keys.iter().scan((MARGIN, LINE / 2), move |(x, y), (before, key, after)| {
             let needs = width_of(before, 12) + key.size().0 + width_of(after, 12) + 12;
@@ -119,14 +119,14 @@ impl Key {
     }
 }
 
-/// A picture that stands alone, as an image does.
+/// Draws a standalone image: the map, its legend and a caption.
 impl Picture<'_> {
     pub fn height_with_legend(&self, caption: &[String]) -> i32 {
         let last = Legend::new(self.scene, None).flow(self.layout.width).last();
         self.layout.height + last.map_or(0, |(_, y)| y) + LINE * (1 + caption.len() as i32)
     }
 
-    /// For the SVG back end. `caption` has the last lines.
+    /// Font sizes assume the SVG back end. The lines of `caption` go below the legend.
     pub fn draw_with_legend<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>, caption: &[String]) -> Drawn<B> {
         let (pen, legend) = (Pen { magnify: SVG_FONTS, ..self.theme.pen(area) }, Legend::new(self.scene, None));
         let write = |text: &str, at, side| pen.text(text, at, (12, FontStyle::Normal), pen.palette.muted, side);

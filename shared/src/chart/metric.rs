@@ -1,4 +1,4 @@
-//! What a cell's colour can stand for, and the scale that turns it into one.
+//! The metrics that a heatmap can be coloured by, and the scale that maps their values to colours.
 
 use std::collections::HashMap;
 
@@ -23,16 +23,16 @@ choices! {
     }
 }
 
-/// The distance from the mean at which the diverging scale ends, as a share.
+/// The distance from the mean at which the diverging scale ends, as a fraction of a node's capacity.
 const FARTHEST: f64 = 0.4;
 
 impl Metric {
-    /// Cells have what it needs only if the server has been asked for it.
+    /// Whether the server includes this metric's data in the cells only when the URL asks for the metric.
     pub fn is_on_request(self) -> bool {
         self == Self::Distance || self.is_measured()
     }
 
-    /// Tooltips and tables have it whatever the map is coloured by.
+    /// Whether tooltips and tables show this metric even when the map is coloured by another one.
     pub fn is_always_told(self) -> bool {
         matches!(self, Self::Memory | Self::Cpu | Self::Disk | Self::Allocations | Self::Missing)
     }
@@ -45,7 +45,7 @@ impl Metric {
         matches!(self, Self::Allocations | Self::Missing)
     }
 
-    /// What its scale shows, for a legend.
+    /// The name of the scale in a legend or a tooltip.
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Memory => "Memory allocated",
@@ -62,7 +62,7 @@ impl Metric {
         }
     }
 
-    /// The resource by which allocations are sized.
+    /// The resource that sets the area of each allocation in an expanded cell.
     pub fn resource(self) -> Resource {
         match self {
             Self::Cpu | Self::UsedCpu => Resource::Cpu,
@@ -71,7 +71,7 @@ impl Metric {
         }
     }
 
-    /// For a metric that is a share of something.
+    /// The amount and the capacity, if this metric is a fraction of a capacity.
     pub(super) fn gauge(self, cell: &Cell) -> Option<Gauge> {
         match self {
             Self::Memory | Self::Cpu | Self::Disk => Some(self.resource().of(cell)),
@@ -87,7 +87,7 @@ impl Metric {
         }
     }
 
-    /// A share or a count, where the cell alone decides it.
+    /// The cell's value, as a fraction or a count. `Distance` depends on other cells: see [`ColourScale::value`].
     pub(super) fn of(self, cell: &Cell) -> Option<f64> {
         match self {
             _ if !cell.standing.is_up() => None,
@@ -98,12 +98,12 @@ impl Metric {
         }
     }
 
-    /// Why a node that is up has no figure.
+    /// Why a node that is up has no value for this metric.
     pub(super) fn absence(self, cell: &Cell) -> &'static str {
         let is_suspect = |usage: &Usage| self.resource().used(usage).host.is_suspect();
         match self {
             Self::Devices => "no devices",
-            Self::Distance => "no peers",
+            Self::Distance => "not compared",
             _ if self.is_measured() && cell.usage.as_deref().is_some_and(is_suspect) => "suspect",
             _ => "no data",
         }
@@ -136,12 +136,12 @@ impl Resource {
         [block.memory, block.cpu, block.disk][self as usize]
     }
 
-    /// Disk is not measured, and no measured metric is about it.
+    /// The measured use of this resource. Disk use is not measured, and no caller asks for it.
     pub fn used(self, usage: &Usage) -> &Use {
         if self == Self::Cpu { &usage.cpu } else { &usage.memory }
     }
 
-    /// In the unit that keeps it short: `512 MB`, `3.9 GB`, `1.2 THz`.
+    /// Formats an amount in the unit that keeps it short: `512 MB`, `3.9 GB`, `1.2 THz`.
     pub fn amount(self, amount: i64) -> String {
         let (step, units) = if self == Self::Cpu { (1e3, ["MHz", "GHz", "THz"]) } else { (1024.0, ["MB", "GB", "TB"]) };
         let power =
@@ -153,11 +153,11 @@ impl Resource {
     }
 }
 
-/// A metric over one cluster. The filter does not change it, so a node keeps its colour.
+/// The range of a metric over all nodes. The filter does not affect it, so filtering never changes a node's colour.
 pub struct Scale {
     pub metric: Metric,
     ends: (f64, f64),
-    /// The mean share of memory and of CPU in each set of peers.
+    /// The total memory and CPU of each set of comparable nodes, from which their mean utilisation follows.
     means: HashMap<usize, [Gauge; 2]>,
 }
 
@@ -169,7 +169,7 @@ impl Scale {
             (*memory, *cpu) = ([*memory, cell.memory].into_iter().sum(), [*cpu, cell.cpu].into_iter().sum());
         }
         let most = || cells.iter().filter_map(|cell| metric.of(cell)).fold(0.0, f64::max);
-        // A round end moves seldom, and each move recolours every cell.
+        // The maximum is rounded up so that it rarely changes, because each change recolours every cell.
         let round_ends = (0..18).flat_map(|power| [2.0, 5.0, 10.0].map(|digit| digit * f64::powi(10.0, power)));
         let ends = match metric {
             Metric::Oversubscription => (0.0, 2.0),
@@ -192,7 +192,7 @@ impl Scale {
         Some(if memory.abs() >= cpu.abs() { memory } else { cpu })
     }
 
-    /// From 0 to 1.
+    /// The position of `value` on the scale, from 0 to 1.
     pub(super) fn along(&self, value: f64) -> f64 {
         ((value - self.ends.0) / (self.ends.1 - self.ends.0)).clamp(0.0, 1.0)
     }
@@ -210,7 +210,7 @@ impl Scale {
         }
     }
 
-    /// The cell's figure, or why it has none.
+    /// The cell's value as text, or the reason why it has none.
     pub fn figure(&self, cell: &Cell) -> String {
         match self.value(cell) {
             Some(value) => format!("{}{}", if self.is_floor(cell) { "≥" } else { "" }, self.text(value)),
@@ -219,7 +219,8 @@ impl Scale {
         }
     }
 
-    /// What is out of sight does not change what a host measures, and can move a distance either way.
+    /// Whether the true value may be higher, because some allocations are not visible to this token.
+    /// Hidden allocations do not affect measured use, and can change a distance in either direction.
     pub(super) fn is_floor(&self, cell: &Cell) -> bool {
         cell.uncertain && !self.metric.is_on_request()
     }
@@ -228,7 +229,7 @@ impl Scale {
         [self.ends.0, self.ends.1].map(|end| self.text(end))
     }
 
-    /// One figure for many cells, where that means something.
+    /// The combined value of several cells, if the metric has one.
     pub(super) fn total(&self, cells: &[&Cell]) -> Option<String> {
         let floor = if cells.iter().any(|cell| self.is_floor(cell)) { "≥ " } else { "" };
         let share = |metric: Metric| cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();

@@ -1,8 +1,8 @@
-//! The heatmaps, their tables, the curve of a plan's gain, and the timeline. One piece of code draws
-//! a page's canvas and an SVG.
+//! The charts: heatmaps and their tables, a plan's gain chart, and the timeline. The same code draws
+//! on a page's canvas and into an SVG.
 //!
 //! ```text
-//! Scene ─▶ filter, group, sort ─▶ Layout ─▶ Picture
+//! Scene ─▶ filter, group, sort ─▶ Layout ─▶ HeatmapRenderer
 //!                              └▶ Table
 //! ```
 

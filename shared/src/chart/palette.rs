@@ -1,5 +1,5 @@
-//! Colours. The load scale changes steadily in lightness, so it reads without colour vision and in
-//! grey: full is darkest on a light page, and brightest on a dark one.
+//! Chart colours. The load scale changes steadily in lightness, so it is readable in greyscale and with colour
+//! blindness. A full node is darkest in the light theme, and brightest in the dark theme.
 
 use std::array::from_fn;
 use std::collections::HashMap;
@@ -29,17 +29,17 @@ pub(super) struct Palette {
     pub line: RGBColor,
     pub text: RGBColor,
     pub muted: RGBColor,
-    /// One step short of the alarm.
+    /// The colour for one level less severe than `alarm`.
     pub warm: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
-    /// A line for each goal.
+    /// The colour of each goal's line in the gain chart.
     pub goals: [RGBColor; 6],
-    /// From empty to full, evenly spaced.
+    /// Evenly spaced colour stops, from empty to full.
     scale: [RGBColor; 5],
-    /// From far below the mean, in purple, to far above it, in orange.
+    /// Colour stops from far below the mean (purple) to far above it (orange).
     diverging: [RGBColor; 5],
-    /// For telling jobs apart at a glance. Their names do so too.
+    /// Colours that help to tell jobs apart. Allocations are also labelled with the job's name.
     tints: [RGBColor; 8],
 }
 
@@ -53,7 +53,7 @@ impl Theme {
         Pen { area, palette: self.palette(), magnify: 1.0 }
     }
 
-    /// Where `style/tokens.css` has a colour of the same name, it is the same colour.
+    /// Colours that have the same name in `style/tokens.css` must have the same value there.
     fn palette(self) -> Palette {
         match self {
             Self::Light => Palette {
@@ -93,12 +93,12 @@ impl Palette {
         between(&self.scale, share)
     }
 
-    /// The colour of a place along a scale, from 0 to 1.
+    /// The colour at a position on a scale, from 0 to 1.
     pub fn on(&self, scale: &Scale, along: f64) -> RGBColor {
         between(if scale.is_diverging() { &self.diverging } else { &self.scale }, along)
     }
 
-    /// Those of the tones bad, warning, good and unknown.
+    /// The colour of a timeline mark. These match the page's status colours: bad, warning, good and unknown.
     pub fn mark(&self, kind: MarkKind) -> RGBColor {
         let [red, _, purple, amber, _, green] = self.goals;
         match kind {
@@ -109,12 +109,13 @@ impl Palette {
         }
     }
 
-    /// For what stands back while a job is lit up.
+    /// Fades a colour, for everything that is not part of the highlighted job.
     pub fn faded(&self, colour: RGBColor) -> RGBColor {
         between(&[self.well, colour], 0.18)
     }
 
-    /// Each job takes the tint that its name suggests, so that it seldom changes, or the next that has been used less.
+    /// Gives each job a colour from a hash of its name, so that the colour rarely changes.
+    /// If another colour has been used less, the job gets the next such colour.
     pub fn tints<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
         let mut uses = self.tints.map(|_| 0);
         let tint = |job: &'a JobKey| {
@@ -128,7 +129,7 @@ impl Palette {
     }
 }
 
-/// `stops` are evenly spaced from 0 to 1.
+/// The colour at a position from 0 to 1 along evenly spaced `stops`.
 fn between(stops: &[RGBColor], share: f64) -> RGBColor {
     let along = share.clamp(0.0, 1.0) * (stops.len() - 1) as f64;
     let stop = (along as usize).min(stops.len() - 2);
@@ -137,7 +138,7 @@ fn between(stops: &[RGBColor], share: f64) -> RGBColor {
     RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
 }
 
-/// Whichever of black and white reads better on a fill.
+/// Black or white, whichever has more contrast with `fill`.
 pub(super) fn ink_on(fill: RGBColor) -> RGBColor {
     if luminance(fill) > 0.185 { hex(0x050a10) } else { hex(0xffffff) }
 }

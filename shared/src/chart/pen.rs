@@ -1,4 +1,4 @@
-//! Shapes, marks and text, on any plotters back end.
+//! Drawing primitives (shapes, symbols and text) for any plotters back end.
 
 use plotters::coord::Shift;
 use plotters::drawing::DrawingAreaErrorKind;
@@ -18,12 +18,12 @@ pub(super) type Drawn<B> = Result<(), DrawingAreaErrorKind<<B as DrawingBackend>
 pub(super) struct Pen<'a, B: DrawingBackend> {
     pub area: &'a DrawingArea<B, Shift>,
     pub palette: Palette,
-    /// By how much a font must be enlarged to come out in CSS pixels.
+    /// The factor that converts a font size in CSS pixels to the back end's unit.
     pub magnify: f64,
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
-    /// A cross for a node that is out of touch, a chevron for a drain, a bar for a closed one.
+    /// Draws a node's status: a bar if it is ineligible, a chevron if it is draining, and a cross if it is not up.
     pub fn standing(&self, standing: Standing, within: Rect, ink: RGBColor) -> Drawn<B> {
         let side = within.width.min(within.height);
         let (left, top) = (within.x + (within.width - side) / 2, within.y + (within.height - side) / 2);
@@ -44,7 +44,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         }
     }
 
-    /// A folded corner marks a node that lacks a system job. Its rim sets it off from any fill.
+    /// Draws the corner flag of a node that is missing a system job. A border makes it visible on any fill colour.
     pub fn flag(&self, rect: Rect) -> Drawn<B> {
         let (size, right, top) = (flag_size(rect), rect.right(), rect.y);
         let corner = |size: i32, colour: RGBColor| {
@@ -58,7 +58,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         self.text("!", (right - size / 4 - 1, top + size / 3 + 1), (13, FontStyle::Bold), WHITE, HPos::Center)
     }
 
-    /// For what is not certain.
+    /// Draws diagonal hatching, which marks an uncertain value.
     pub fn hatch(&self, rect: Rect, ink: RGBAColor) -> Drawn<B> {
         (4..rect.width + rect.height).step_by(8).try_for_each(|reach| {
             let from = (rect.x + (reach - rect.height).max(0), rect.y + reach.min(rect.height));
@@ -67,7 +67,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         })
     }
 
-    /// For what is not known: a faint frame, with a question mark unless something else goes in it.
+    /// Draws the faint frame that marks an unknown value. If the cell has no other content, it gets a question mark.
     pub fn void(&self, rect: Rect, is_bare: bool) -> Drawn<B> {
         let ((x, y), muted) = (rect.centre(), self.palette.muted);
         self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], muted.mix(0.3)))?;
@@ -90,7 +90,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         self.area.draw_text(text, &self.font(font.0, font.1).color(&colour).pos(Pos::new(side, VPos::Center)), at)
     }
 
-    /// Text that reads upwards from a point.
+    /// Draws text that reads upwards from a point.
     pub fn upright(&self, text: &str, at: (i32, i32), size: i32, colour: RGBColor) -> Drawn<B> {
         let font = self.font(size, FontStyle::Normal).transform(FontTransform::Rotate270);
         self.area.draw_text(text, &font.color(&colour).pos(Pos::new(HPos::Left, VPos::Center)), at)
@@ -109,7 +109,7 @@ pub(super) fn flag_size(rect: Rect) -> i32 {
     }
 }
 
-/// About how wide a text is. No back end is asked, since an SVG is drawn with the reader's fonts.
+/// Estimates the width of text in pixels. It cannot be measured, because an SVG is rendered with the viewer's fonts.
 pub(super) fn width_of(text: &str, size: i32) -> i32 {
     (text.chars().map(letter_width).sum::<f64>() * f64::from(size)).ceil() as i32
 }
@@ -123,7 +123,7 @@ fn letter_width(letter: char) -> f64 {
     }
 }
 
-/// Cuts text to `width` pixels, in the middle: names in a fleet differ at their ends.
+/// Truncates text to `width` pixels. The middle is removed, because node names usually differ at the start or the end.
 pub(super) fn fitted(text: &str, width: i32, size: i32) -> String {
     let text = text::printable(text);
     if text.is_empty() || width_of(&text, size) <= width {

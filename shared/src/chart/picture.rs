@@ -1,4 +1,4 @@
-//! Draws a laid-out heatmap. No state is told by colour alone.
+//! Draws a heatmap from its layout. Every node state has a shape or a label as well as a colour.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,7 +17,7 @@ use crate::domain::Standing;
 use crate::ids::{JobKey, NodeId};
 use crate::text;
 
-/// From this width, a cell has its name written in it.
+/// Cells that are at least this wide show the node's name.
 const NAMED: i32 = 80;
 
 pub struct Picture<'a> {
@@ -31,7 +31,7 @@ impl Picture<'_> {
         self.draw_with(&self.theme.pen(area))
     }
 
-    /// What the layout has and the scene no longer does leaves a gap.
+    /// An element that is in the layout but no longer in the scene is left blank.
     pub(super) fn draw_with<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
         let Self { scene, layout, .. } = self;
         let cells: HashMap<_, _> = scene.cells.iter().map(|cell| (&cell.id, cell)).collect();
@@ -103,14 +103,15 @@ impl<B: DrawingBackend> Painter<'_, B> {
             Some(free) if area.height == HEADING[0] => (format!("{figures} · {free}"), None),
             free => (figures, free),
         };
-        // Bold letters are wider, by about as much as a size larger.
+        // The name is bold, so it is measured one font size larger than it is drawn.
         let name = fitted(name, area.width - width_of(&figures, 12) - if figures.is_empty() { 0 } else { 10 }, 14);
         pen.text(&name, (area.x, area.y + 11), (13, FontStyle::Bold), pen.palette.text, HPos::Left)?;
         pen.text(&figures, (area.right(), area.y + 11), font, muted, HPos::Right)?;
         below.map_or(Ok(()), |free| pen.text(&free, (area.x, area.y + 29), font, muted, HPos::Left))
     }
 
-    /// Fills a cell, and gives the ink that reads on it. `copies` are those of the picked job.
+    /// Fills a cell, and returns the text colour to use on it.
+    /// `highlighted_allocs` is the node's number of allocations of the highlighted job, if a job is highlighted.
     fn ground(&self, cell: &Cell, rect: Rect, copies: Option<usize>) -> Result<RGBColor, Failure<B>> {
         let (pen, palette) = (self.pen, &self.pen.palette);
         let is_bare = rect.width < NAMED && cell.standing == Standing::Ready;
@@ -178,8 +179,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let room = rect.width - 2 * pad - symbol;
         let remark = match (&cell.lacks[..], cell.standing) {
             (_, standing) if rect.height < 60 || !standing.is_up() => return Ok(()),
-            ([only], _) if width_of(&format!("lacks {only}"), name_size - 1) <= room => format!("lacks {only}"),
-            (lacks @ [_, ..], _) => format!("lacks {}", text::count(lacks.len(), "job")),
+            ([only], _) if width_of(&format!("missing {only}"), name_size - 1) <= room => format!("missing {only}"),
+            (lacks @ [_, ..], _) => format!("missing {}", text::count(lacks.len(), "job")),
             ([], Standing::Ready) if cell.uncertain => return Ok(()),
             ([], Standing::Ready) if self.scale.metric.is_measured() => {
                 format!("{} allocated", resource.of(cell).share().map_or("none".to_owned(), text::percent))
@@ -190,7 +191,7 @@ impl<B: DrawingBackend> Painter<'_, B> {
         write(&remark, 2, (name_size - 1, FontStyle::Normal), symbol)
     }
 
-    /// The top of an open cell.
+    /// Draws the header of an expanded cell.
     fn band(&self, cell: &Cell, tile: Rect, copies: Option<usize>) -> Drawn<B> {
         let (pen, rect) = (self.pen, tiles::band(tile));
         if self.scale.value(cell).is_none() {

@@ -1,4 +1,4 @@
-//! How a heatmap is looked at: all that its controls can say.
+//! The URL parameters of a heatmap: its mode, metric, grouping, sort order and filter.
 
 use itertools::Itertools;
 
@@ -7,16 +7,16 @@ use super::{Field, Filter, Metric};
 use crate::text::{is_on, parameter};
 
 choices! {
-    /// What a cell stands for.
+    /// What the heatmap draws.
     Mode {
         Nodes => "nodes", "Nodes";
-        Inside => "inside", "Inside";
+        Inside => "inside", "Allocations";
         Jobs => "jobs", "Jobs × nodes";
     }
 }
 
 choices! {
-    /// Of the nodes within a group.
+    /// The order of the nodes within a group.
     Order {
         Name => "name", "Name";
         Highest => "highest", "Highest first";
@@ -26,31 +26,31 @@ choices! {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Lens {
-    /// Unset: the nodes open by themselves when there are few.
+    /// If `None`, the heatmap shows allocations when there are few nodes, and otherwise only nodes.
     pub mode: Option<Mode>,
     pub metric: Metric,
     pub grouping: Field,
     pub order: Order,
-    /// As it was typed. See [`Filter`].
+    /// The filter as the user typed it. See [`Filter`].
     pub filter: String,
-    /// The job that is lit up, as it was typed.
+    /// The job to highlight, as the user typed it.
     pub job: Option<String>,
-    /// The table stands in for the picture.
+    /// Show a table instead of the heatmap.
     pub table: bool,
 }
 
 impl Lens {
-    /// With up to this many nodes, the cells open by themselves.
+    /// With up to this many nodes, allocations are shown by default.
     pub const FEW: usize = 24;
-    /// With more than this many, they cannot be opened.
+    /// With more than this many nodes, allocations cannot be shown.
     pub const MOST_OPEN: usize = 120;
 
-    /// In characters. Every term is held against every node.
+    /// The longest filter, in characters. It is limited because every term is checked against every node.
     pub const LONGEST_FILTER: usize = 500;
 
     pub const NAMES: [&str; 7] = ["view", "metric", "group", "sort", "filter", "job", "table"];
 
-    /// A value that makes no sense is taken as unset.
+    /// Reads a query string. An invalid value is treated as unset.
     pub(crate) fn parse(query: &str) -> Self {
         let value = |name| parameter(query, name);
         Self {
@@ -64,7 +64,7 @@ impl Lens {
         }
     }
 
-    /// The first value of a query that makes no sense, for a reader who sees no controls.
+    /// Reports the first invalid value in a query string. Images and CSV files need this, as they show no controls.
     pub fn check(query: &str) -> Result<(), BadLens> {
         let check = |name, known: Vec<&'static str>, is_known: fn(&str) -> bool| match parameter(query, name) {
             Some(given) if !is_known(&given) => {
@@ -96,7 +96,7 @@ impl Lens {
         ]
     }
 
-    /// What is drawn when `shown` nodes pass the filter.
+    /// The mode to draw when `shown` nodes pass the filter.
     pub fn mode_for(&self, shown: usize) -> Mode {
         match self.mode {
             None if shown <= Self::FEW => Mode::Inside,
@@ -106,13 +106,13 @@ impl Lens {
         }
     }
 
-    /// The meta keys and attributes that it needs of each node.
+    /// The node meta keys and attributes that the filter and the grouping need.
     pub fn tags(&self) -> Vec<String> {
         let filter = Filter::parse(&self.filter);
         filter.fields().chain([&self.grouping]).filter_map(Field::tag).map(str::to_owned).unique().collect()
     }
 
-    /// As much of it as suits a map beside other things, whose cells have only their usual figures.
+    /// Keeps only what applies to the heatmaps on other pages, whose cells have no optional fields.
     pub(crate) fn plain(self) -> Self {
         Self {
             metric: Some(self.metric).filter(|metric| !metric.is_on_request()).unwrap_or_default(),
@@ -123,7 +123,7 @@ impl Lens {
         }
     }
 
-    /// Without what the browser can do by itself, so that more viewers share one view.
+    /// Drops what the browser can apply by itself, so that more viewers share one view.
     pub fn for_server(&self) -> Self {
         Self {
             mode: self.mode,

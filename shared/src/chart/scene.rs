@@ -1,4 +1,4 @@
-//! All that a heatmap shows, and the order in which it does.
+//! The data that a heatmap shows, and how it is filtered, grouped and sorted.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
@@ -11,21 +11,21 @@ use crate::api::{Cell, Cells, Grid, GridRow, Placement};
 use crate::ids::{JobKey, NodeId};
 use crate::text;
 
-/// Beyond this many groups, the smallest share one.
+/// If there are more groups than this, the smallest are merged into one.
 const MOST_GROUPS: usize = 48;
 
-/// Cheap to clone.
+/// Everything that is needed to lay out and draw a heatmap. Cloning is cheap.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scene {
-    /// By name, before the filter.
+    /// All nodes, sorted by name and not yet filtered.
     pub cells: Cells,
     pub lens: Lens,
-    /// See [`Placement::basis`]. For a moment after the lens changes, it is still that of the one before.
+    /// See [`Placement::basis`]. After the query changes, this keeps its old value until the server responds.
     pub basis: String,
-    /// The job whose copies the cells count.
+    /// The highlighted job. Each cell counts its allocations of this job.
     pub picked: Option<JobKey>,
     pub grid: Option<Arc<Grid>>,
-    /// The nodes that a plan or a run touches.
+    /// The nodes that get a ring, because a plan or a run changes them.
     pub ringed: Vec<NodeId>,
 }
 
@@ -64,30 +64,30 @@ impl Scene {
         self.grid.as_ref()?.rows.iter().find(|row| &*row.id == id)
     }
 
-    /// What is not shown, and why, where `drawn` nodes are.
+    /// A sentence that says what the map leaves out, and why. `drawn` is the number of nodes on the map.
     pub fn remark(&self, drawn: usize) -> Option<String> {
         let (all, shown) = (self.cells.len(), self.shown().len());
         let of = |part: usize, whole, noun| format!("{} of {}", text::number(part as i64), text::count(whole, noun));
         Some(match (self.lens.mode, self.grid.as_deref()) {
             _ if all == 0 => "There are no client nodes.".to_owned(),
-            _ if shown == 0 => format!("No node passes the filter. {}", Filter::parse(&self.lens.filter).advice()),
+            _ if shown == 0 => format!("No node matches the filter. {}", Filter::parse(&self.lens.filter).advice()),
             (Some(Mode::Jobs), Some(grid)) if grid.rows.is_empty() => "Nothing runs on these nodes.".to_owned(),
             (Some(Mode::Jobs), Some(grid)) if drawn < shown || grid.rows.len() < grid.groups => {
                 let groups = (grid.rows.len() < grid.groups).then(|| of(grid.rows.len(), grid.groups, "group"));
                 let parts = groups.into_iter().chain((drawn < shown).then(|| of(drawn, shown, "node")));
-                format!("Shown are the {} with the most stacking. Filter to see others.", text::list(parts, 2))
+                format!("Showing the {} with the most stacking. Filter to see others.", text::list(parts, 2))
             }
             (Some(Mode::Inside), _) if shown > Lens::MOST_OPEN => {
-                format!("Filter to {} nodes or fewer to look inside them.", Lens::MOST_OPEN)
+                format!("Filter to {} nodes or fewer to see their allocations.", Lens::MOST_OPEN)
             }
             _ if shown < all => {
-                format!("{} {} the filter.", of(shown, all, "node"), text::agree(shown, "passes", "pass"))
+                format!("{} {} the filter.", of(shown, all, "node"), text::agree(shown, "matches", "match"))
             }
             _ => return None,
         })
     }
 
-    /// By name, and last those that have no value.
+    /// Groups `cells`. The groups are sorted by name, and nodes with no value for the grouping field come last.
     pub(super) fn groups<'a>(&self, cells: impl IntoIterator<Item = &'a Cell>) -> Vec<Group<'a>> {
         let field = &self.lens.grouping;
         let mut by_value = BTreeMap::<_, Vec<_>>::new();
@@ -114,7 +114,7 @@ impl Scene {
     }
 }
 
-/// What Nomad could still place there: a node that takes no work has no room, however empty.
+/// The capacity that Nomad can still allocate on these nodes. Nodes that are not eligible count as zero.
 pub(super) fn free_room(cells: &[&Cell], resource: Resource) -> i64 {
     let open = cells.iter().filter(|cell| cell.standing.is_open());
     open.map(|cell| resource.of(cell).free().max(0)).fold(0, i64::saturating_add)

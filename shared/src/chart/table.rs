@@ -1,4 +1,4 @@
-//! A heatmap's twin: the same nodes in the same order, as rows of figures.
+//! The table view of a heatmap, and its CSV export. It has the same nodes as the map, in the same order.
 
 use std::cmp::Reverse;
 
@@ -20,11 +20,11 @@ pub struct Table {
 pub enum Entry {
     Text(String),
     Link(String, Destination),
-    /// Unset where it is not known, which is not zero.
+    /// A number, or `None` if it is unknown. Unknown must not be shown as zero.
     Number(Option<i64>),
 }
 
-/// A column's heading, and its entry for each thing.
+/// A column's heading, and the function that gives its value for a row.
 type Column<'a, T> = (String, Box<dyn Fn(&T) -> Entry + 'a>);
 
 fn column<'a, T>(heading: impl Into<String>, entry: impl Fn(&T) -> Entry + 'a) -> Column<'a, T> {
@@ -44,7 +44,8 @@ fn node(cell: &Cell) -> Entry {
 }
 
 impl Table {
-    /// What the picture shows. Cells that have opened by themselves still count as nodes.
+    /// The table for the current view. It lists allocations only if the URL asks for that view,
+    /// and not if the cells were expanded automatically.
     pub fn of(scene: &Scene) -> Self {
         let cells = scene.groups(scene.shown()).into_iter().flat_map(|group| group.cells).collect_vec();
         match scene.lens.mode {
@@ -54,7 +55,7 @@ impl Table {
         }
     }
 
-    /// A row for each group, with its totals and its free room.
+    /// A table with a row for each group of nodes: its utilisation and its free capacity.
     pub fn of_groups(scene: &Scene) -> Self {
         let groups = scene.groups(scene.shown());
         let mut columns: Vec<Column<Group>> = vec![
@@ -132,7 +133,7 @@ impl Table {
         Self { rows, columns: columns.into_iter().map(|(heading, _)| heading).collect() }
     }
 
-    /// As RFC 4180 has it, after the mark by which a spreadsheet knows UTF-8.
+    /// Writes RFC 4180 CSV. It starts with a byte-order mark, so that spreadsheets read it as UTF-8.
     pub fn csv(&self) -> String {
         let field = |entry: &Entry| match entry {
             Entry::Text(text) | Entry::Link(text, _) => inert(text),
@@ -144,7 +145,7 @@ impl Table {
     }
 }
 
-/// As whole as [`text::percent`] gives it.
+/// A percentage, rounded in the same way as [`text::percent`].
 fn percent(share: Option<f64>) -> Entry {
     Entry::Number(share.map(|share| text::points(share) as i64))
 }
@@ -164,7 +165,8 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Quoted, and led by an apostrophe where a spreadsheet would take it for a formula, a number or a date.
+/// Quotes a text field. An apostrophe is added in front if a spreadsheet would read the text as a formula,
+/// a number, a date or a boolean.
 fn inert(text: &str) -> String {
     let text = text::printable(text);
     let start = text.trim_start();

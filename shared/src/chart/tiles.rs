@@ -1,5 +1,5 @@
-//! An open cell: a band in the node's colour, and below it the allocations, each with an area in
-//! proportion to what it holds. What is free stays empty, on the right.
+//! An expanded cell, or tile: a header in the node's colour above a treemap of its allocations. The area of each
+//! allocation is proportional to its size. Free capacity is the empty area on the right.
 
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
@@ -12,7 +12,7 @@ use crate::api::{Block, Cell};
 pub const GAP: i32 = 1;
 const BAND: i32 = 28;
 const PAD: i32 = 4;
-/// How much wider than high a block should be, so that its name has room.
+/// The preferred ratio of a block's width to its height. Wide blocks fit their labels better.
 const ASPECT: f64 = 2.2;
 
 pub fn band(tile: Rect) -> Rect {
@@ -23,7 +23,7 @@ fn body(tile: Rect) -> Rect {
     Rect { y: tile.y + BAND, height: tile.height - BAND, ..tile }.grown(-PAD)
 }
 
-/// The part of the body that allocations take.
+/// The part of the tile's body that the allocations fill.
 fn taken(cell: &Cell, tile: Rect, resource: Resource) -> Rect {
     let (body, gauge) = (body(tile), resource.of(cell));
     let share = gauge.share().unwrap_or(f64::from(gauge.used > 0)).clamp(0.0, 1.0);
@@ -40,7 +40,7 @@ pub fn blocks(cell: &Cell, tile: Rect, resource: Resource) -> Vec<(Piece, Rect)>
     ids.into_iter().zip(rects).map(|(id, rect)| (Piece::Block(cell.id.clone(), id.clone()), inset(rect))).collect()
 }
 
-/// A treemap that keeps the order, so that the copies of a job lie together.
+/// Splits `area` into a treemap. The order of `sizes` is kept, so that a job's allocations stay next to each other.
 fn divide(area: Rect, sizes: &[f64], rects: &mut Vec<Rect>) {
     if sizes.len() <= 1 {
         return rects.extend(sizes.iter().map(|_| area));
@@ -65,7 +65,7 @@ fn divide(area: Rect, sizes: &[f64], rects: &mut Vec<Rect>) {
 }
 
 impl<B: DrawingBackend> Pen<'_, B> {
-    /// All of an open cell but its band and its blocks.
+    /// Draws a tile's background and the label for its free capacity.
     pub(super) fn tile(&self, cell: &Cell, tile: Rect, resource: Resource) -> Drawn<B> {
         self.fill(tile, self.palette.well)?;
         let (body, taken) = (body(tile), taken(cell, tile, resource));
@@ -85,7 +85,7 @@ impl<B: DrawingBackend> Pen<'_, B> {
         )
     }
 
-    /// `lit` is unset while no job is picked.
+    /// `highlighted` is `None` if no job is highlighted at all.
     pub(super) fn block(
         &self,
         block: &Block,

@@ -1,4 +1,4 @@
-//! Imbalance and coverage over time, one above the other, with what happened meanwhile.
+//! The timeline chart: one panel for imbalance and one for coverage, with marks for drains, node events and runs.
 
 use itertools::Itertools;
 use plotters::coord::Shift;
@@ -14,15 +14,16 @@ use crate::time::Timestamp;
 
 const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
-/// A record that has just begun is not stretched beyond this.
+/// The time axis spans at least this long, even if the history has only just started.
 const SHORTEST: i64 = 2 * MINUTE;
 const TICKS: [i64; 10] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360];
 
 const LEFT: i32 = 38;
 const RIGHT: i32 = 14;
-/// Where the marks stand, and where the title of each strip does.
+/// The vertical centre of the event marks.
 const RAIL: i32 = 9;
 const TITLE: i32 = 24;
+/// The top and the height of each panel.
 const STRIPS: [(i32, i32); 2] = [(48, 72), (154, 44)];
 const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
 
@@ -30,15 +31,15 @@ const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
 pub struct TimelineChart {
     pub timeline: Timeline,
     pub now: Timestamp,
-    /// How far the reader's clock is ahead of UTC, in milliseconds.
+    /// How far the user's time zone is ahead of UTC, in milliseconds.
     pub zone: i64,
     pub width: i32,
 }
 
-/// One line, which rises with its figure.
+/// One of the two step charts.
 struct Strip<'a> {
     title: String,
-    /// At its foot and at its head.
+    /// The axis labels at the bottom and at the top.
     labels: [String; 2],
     height: &'a dyn Fn(Level) -> Option<f64>,
     colour: RGBColor,
@@ -57,7 +58,7 @@ impl TimelineChart {
         self.timeline.points.iter().rfind(|point| point.at <= at).or(self.timeline.points.first())?.level
     }
 
-    /// The titles give the figures of the `pointed` time, or else the present ones.
+    /// The panel titles show the values at the `hovered` time, or the current values if that is `None`.
     pub fn draw<B: DrawingBackend>(
         &self,
         area: &DrawingArea<B, Shift>,
@@ -73,7 +74,7 @@ impl TimelineChart {
         let level = self.level_at(pointed.unwrap_or(Timestamp(i64::MAX)));
         let when = pointed.map(|at| format!(" at {}", self.clock(at.0))).unwrap_or_default();
         let title =
-            |name: &str, figure: Option<String>| format!("{name}{when}: {}", figure.as_deref().unwrap_or("not known"));
+            |name: &str, figure: Option<String>| format!("{name}{when}: {}", figure.as_deref().unwrap_or("unknown"));
         let most = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
         let share = |level: Level| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
         let least = (levels().filter_map(share).fold(0.99, f64::min) * 20.0).floor() / 20.0;
@@ -83,7 +84,7 @@ impl TimelineChart {
         };
         let strips = [
             Strip {
-                title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "point"))),
+                title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "percentage point"))),
                 labels: [0, most].map(|points| points.to_string()),
                 height: &|level| Some(f64::from(level.imbalance) / f64::from(most)),
                 colour: pen.palette.accent,
@@ -128,7 +129,7 @@ impl TimelineChart {
         Ok(())
     }
 
-    /// Each kind has a shape of its own, which the page's key repeats.
+    /// Draws the event marks. Each kind has its own shape, which the page's legend also shows.
     fn marks<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
         self.timeline.marks.iter().try_for_each(|mark| {
             let (x, colour) = (self.x(mark.at), pen.palette.mark(mark.kind));
@@ -138,7 +139,7 @@ impl TimelineChart {
         })
     }
 
-    /// Through both strips, and clear of their titles.
+    /// Draws a vertical line through both panels, but not through their titles.
     fn rule<B: DrawingBackend>(&self, pen: &Pen<B>, at: Timestamp, ink: RGBAColor) -> Drawn<B> {
         let x = self.x(at);
         STRIPS
@@ -174,7 +175,7 @@ impl TimelineChart {
 }
 
 impl MarkKind {
-    /// Its corners, within six pixels of its centre.
+    /// The corners of this mark's polygon, as offsets of at most six pixels from its centre.
     pub fn outline(self) -> &'static [(i32, i32)] {
         match self {
             Self::Drain => &[(-6, -5), (6, -5), (0, 6)],

@@ -4,23 +4,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
 
-/// Since when a node has been missing.
+/// When a job went missing from a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Since {
     pub at: Timestamp,
-    /// The gap was seen to open. Otherwise it is at least this old.
+    /// True if Plimsoll saw the gap open. Otherwise the gap may be older.
     pub exact: bool,
 }
 
 impl Since {
-    /// `for 5 min`, or `for at least 5 min`.
+    /// The age of the gap, such as `for 5 min` or `for at least 5 min`.
     pub fn span(self, now: Timestamp) -> String {
         format!("for {}{}", if self.exact { "" } else { "at least " }, crate::text::span(now.since(self.at)))
     }
 }
 
-/// Ordered as a list shows them.
+/// The state of a system job on one node. The variants are in display order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]

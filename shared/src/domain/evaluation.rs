@@ -1,10 +1,10 @@
-//! Evaluating system jobs again: the preview that an operator approves, and what came of it.
+//! Re-evaluating system jobs: the preview that an operator approves, and the result.
 
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{JobKey, NodeId};
 
-/// `GET /api/v1/evaluation`, and the body of the `POST` that carries it out.
+/// The response of `GET /api/v1/evaluation`, and the body of the `POST` that applies it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Evaluation {
@@ -29,7 +29,7 @@ pub struct Effect {
     pub node_id: NodeId,
 }
 
-/// Ordered worst first.
+/// What an evaluation would do on a node, most disruptive first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -46,14 +46,14 @@ impl EffectKind {
         self != Self::Starts
     }
 
-    /// Reads on into the names of nodes.
+    /// Describes the effect. The caller appends the names of the nodes.
     pub fn phrase(self) -> &'static str {
         match self {
-            Self::Preempts => "may evict work of a lower priority on",
-            Self::StopsOutdated => "stops an old version, and starts nothing, on the ineligible",
-            Self::StopsUnwanted => "stops a copy that is no longer wanted on",
-            Self::Updates => "may stop an old version, to replace it, on",
-            Self::Starts => "starts a copy on",
+            Self::Preempts => "may preempt lower-priority allocations on",
+            Self::StopsOutdated => "stops an old version without replacing it on ineligible",
+            Self::StopsUnwanted => "stops an allocation that is no longer needed on",
+            Self::Updates => "may stop and replace an old version on",
+            Self::Starts => "starts an allocation on",
         }
     }
 }
@@ -70,6 +70,6 @@ pub struct Receipt {
     #[serde(flatten)]
     pub key: JobKey,
     pub id: String,
-    /// As Nomad last gave it: `complete`, `failed`, or `pending` if it was not done within seconds.
+    /// The last status that Nomad reported: `complete`, `failed`, or `pending` if it did not finish within seconds.
     pub status: String,
 }

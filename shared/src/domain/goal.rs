@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Scope;
 use crate::text;
 
-/// In order of priority.
+/// What a plan tries to achieve. The goals are listed in order of priority.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -37,7 +37,7 @@ impl Goal {
         }
     }
 
-    /// As it stands in a sentence.
+    /// The goal's name for use in a sentence.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Unblock => "unblocking",
@@ -46,18 +46,18 @@ impl Goal {
         }
     }
 
-    /// It gives something that does not run the capacity to start, so any job may have to give way.
+    /// Whether the goal frees capacity for something that is not running. Such a goal may move any job.
     pub fn frees_capacity(self) -> bool {
         self <= Self::Unblock
     }
 
     pub fn meaning(self) -> &'static str {
         match self {
-            Self::Coverage => "Make room for starved system jobs",
+            Self::Coverage => "Free capacity for missing system jobs",
             Self::Unblock => "Free capacity for blocked services",
-            Self::Stacking => "Part copies that share a node, and restore spreads",
-            Self::Drift => "Move allocations back in line with their constraints and affinities",
-            Self::Balance => "Bring nodes close to their peers' mean load",
+            Self::Stacking => "Spread allocations that share a node, and restore each job's spread",
+            Self::Drift => "Move allocations to nodes that match their constraints and affinities",
+            Self::Balance => "Bring each node's load close to the average",
             Self::Pack => "Empty as many nodes as possible",
         }
     }
@@ -78,30 +78,30 @@ impl FromStr for Goal {
     }
 }
 
-/// What a run needs in order to tell whether a move still helps.
+/// The goals and scope of a plan. A run uses them to check whether each move still helps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Aims {
     pub goals: BTreeSet<Goal>,
-    /// Half the width of the band, in points.
+    /// How far from average a node's load may be, in percentage points.
     pub tolerance: f64,
     pub scope: Scope,
-    /// The allocations and jobs that were to stay.
+    /// The allocations and jobs that must not be moved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
-    /// Exact landings were asked for.
+    /// Each replacement must be placed on its previewed node.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub exact: bool,
     /// Packing need not keep enough capacity to lose a node.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_headroom: bool,
-    /// The limit on moves, unless it is the default.
+    /// The limit on the number of moves. It is left out if it is the default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_moves: Option<usize>,
 }
 
-/// Those of a plan that names none.
+/// The objective of a stored plan that does not state one.
 impl Default for Aims {
     fn default() -> Self {
         let (goals, scope) = ([Goal::Coverage].into(), Scope::default());
@@ -109,7 +109,7 @@ impl Default for Aims {
     }
 }
 
-/// A harm that a move may do, and that only the operator can weigh.
+/// A risk of a move that only the operator can decide to accept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -132,20 +132,20 @@ impl Consent {
         }
     }
 
-    /// Reads on from the allocation's name.
+    /// Describes the risk, continuing a sentence that starts with the allocation's name.
     pub fn clause(self) -> &'static str {
         match self {
-            Self::Downtime => "is the only copy of its group, so a move means downtime",
-            Self::LocalMounts => "has mounts from its node, which Nomad knows nothing about",
-            Self::StaticPort => "has a static port, which others may reach on this node",
-            Self::Device => "holds a device",
+            Self::Downtime => "is the only allocation of its group, so a move means downtime",
+            Self::LocalMounts => "mounts paths from its node, which Nomad does not move with it",
+            Self::StaticPort => "has a static port, which clients may expect on this node",
+            Self::Device => "uses a device",
             Self::StickyNeighbour => {
-                "is on a node where another job has a sticky disk, which a deployment during the move would lose"
+                "is on a node where another job has a sticky disk, whose data is lost if that job is deployed during the move"
             }
         }
     }
 
-    /// A sentence on all that moving one allocation takes.
+    /// One sentence that lists all the risks of moving an allocation.
     pub fn caution(all: &[Self], alloc: &str) -> String {
         format!("{alloc} {}.", all.iter().map(|consent| consent.clause()).collect::<Vec<_>>().join("; it "))
     }

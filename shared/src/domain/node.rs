@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Whether Nomad would place work on a node.
+/// A node's status and eligibility in one value. It says whether Nomad would place allocations on the node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     #[default]
     Ready,
-    /// Ineligible for a moment, by a run's doing.
+    /// A run has made the node briefly ineligible.
     Fenced,
     Ineligible,
     Draining,
@@ -31,23 +31,23 @@ impl Standing {
         }
     }
 
-    /// Whether the node counts as one that takes work.
+    /// Whether the node counts as ready and eligible. A fenced node does, because a fence is brief.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Ready | Self::Fenced)
     }
 
-    /// Whether what runs there is going to stay.
+    /// Whether the allocations on the node are going to stay there.
     pub fn keeps_work(self) -> bool {
         matches!(self, Self::Ready | Self::Fenced | Self::Ineligible)
     }
 
-    /// Whether its client is in touch with the servers.
+    /// Whether the node's client is connected to the servers.
     pub fn is_up(self) -> bool {
         !matches!(self, Self::Initializing | Self::Disconnected | Self::Down)
     }
 }
 
-/// Allocated, against allocatable.
+/// How much of a resource is allocated (`used`), out of how much is allocatable (`of`).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Gauge {
@@ -56,7 +56,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// `None` where nothing is allocatable.
+    /// The allocated fraction, or `None` if nothing is allocatable.
     pub fn share(self) -> Option<f64> {
         (self.of > 0).then(|| self.used as f64 / self.of as f64)
     }

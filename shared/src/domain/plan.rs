@@ -7,7 +7,7 @@ use super::{Aims, Consent, Goal};
 use crate::ids::{AllocId, JobKey, NodeId};
 use crate::text;
 
-/// `plimsoll plan --json`. A stored format: later releases must read it.
+/// The output of `plimsoll plan --json`. This is a stored format: later releases must be able to read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Plan {
@@ -19,15 +19,15 @@ pub struct Plan {
     pub moves: Vec<Move>,
     /// The gaps that the moves close.
     pub gaps: Vec<Gap>,
-    /// The gaps in scope that they do not.
+    /// The gaps in scope that the moves do not close.
     pub left: Vec<LeftOpen>,
-    /// What the other goals fall short of.
+    /// What the plan does not achieve for the goals other than coverage.
     #[serde(default)]
     pub unmet: Vec<Unmet>,
-    /// What the plan leaves alone, whatever the goal.
+    /// The task groups that the plan may not move for any goal.
     #[serde(default)]
     pub pinned: Vec<Pinned>,
-    /// With `pack`: the nodes that then run only system jobs, and could be switched off.
+    /// With the `pack` goal: the nodes that would run only system jobs afterwards, and could be switched off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty: Vec<String>,
     pub warnings: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Plan {
 impl Plan {
     pub const FORMAT: u32 = 1;
 
-    /// What consent could free comes first.
+    /// The pinned groups, grouped by reason. Reasons that consent could remove come first.
     pub fn pinned_by_reason(&self) -> Vec<(&str, Vec<&Pinned>)> {
         let reasons = self.pinned.iter().into_group_map_by(|pinned| pinned.why.as_str());
         reasons
@@ -49,24 +49,24 @@ impl Plan {
             .collect()
     }
 
-    /// A sentence on the work that its fences make for Nomad. Unset if it has no moves.
+    /// A sentence about the load that the plan's fences put on Nomad, or `None` if the plan has no moves.
     pub fn cost(&self) -> Option<String> {
         let posts = self.moves.iter().map(|planned| planned.fence.len()).sum();
         let evaluations = self.moves.iter().map(|planned| planned.evaluations).sum();
         (!self.moves.is_empty()).then(|| fence_cost(posts, evaluations))
     }
 
-    /// Each figure that differs: its name, and its value before and after.
+    /// Each metric that the plan changes: its name, its value before, and its value after.
     pub fn changes(&self) -> Vec<(&'static str, String, String)> {
         let pairs = self.before.rows().into_iter().zip(self.after.rows());
         pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
     }
 }
 
-/// A sentence. `posts` counts each node as often as it is fenced.
+/// A sentence about the load that fences put on Nomad. A node counts once for each time that it is fenced.
 pub fn fence_cost(posts: usize, evaluations: usize) -> String {
     format!(
-        "Fencing makes {} and about {} in Nomad. Each write pushes out one of the ten events that a node keeps.",
+        "Fencing causes {} and about {} in Nomad. A node keeps only its last ten events, and each write adds one.",
         text::count(2 * posts, "eligibility write"),
         text::count(evaluations, "evaluation")
     )
@@ -85,26 +85,26 @@ pub struct Move {
     pub memory: i64,
     pub from: String,
     pub from_id: NodeId,
-    /// The most probable of the acceptable nodes.
+    /// The most likely destination among the acceptable nodes.
     pub to: String,
     pub to_id: NodeId,
-    /// How many nodes are acceptable.
+    /// How many nodes are acceptable destinations.
     pub choices: usize,
-    /// The chance of landing on one of them.
+    /// The probability that the replacement is placed on an acceptable node.
     pub chance: f64,
-    /// The chance of landing on `to`.
+    /// The probability that the replacement is placed on `to`.
     pub chance_of_to: f64,
-    /// Every rival of `to` is fenced.
+    /// Every other eligible node is fenced, so Nomad can only pick `to`.
     pub exact: bool,
-    /// The names of the nodes that are made ineligible while Nomad decides.
+    /// The names of the nodes that are fenced (made briefly ineligible) while Nomad places the replacement.
     pub fence: Vec<String>,
-    /// About how many evaluations its stop and the lifting of its fence cause.
+    /// About how many evaluations are caused by stopping the allocation and lifting the fence.
     #[serde(default)]
     pub evaluations: usize,
     #[serde(default)]
     pub goal: Goal,
     pub why: String,
-    /// What the operator has to accept for this move.
+    /// The risks that the operator must accept for this move.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub consent: Vec<Consent>,
     /// The jobs that have a sticky disk on `from`.
@@ -113,7 +113,7 @@ pub struct Move {
 }
 
 impl Move {
-    /// Sentences on what its consent accepts, with `subject` for the allocation.
+    /// Sentences about the risks that need consent. `subject` is how they refer to the allocation.
     pub fn caution(&self, subject: &str) -> String {
         let caution = Consent::caution(&self.consent, subject);
         match text::list(&self.sticky_neighbours, 3) {
@@ -130,7 +130,7 @@ impl Move {
         self.key.names_alloc(&self.name, &self.alloc, typed)
     }
 
-    /// Where it lands, as surely as can be said.
+    /// Describes where the replacement will be placed, with the probability.
     pub fn destination(&self) -> String {
         let (to, sure) = (&self.to, text::percent(self.chance));
         let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
@@ -146,7 +146,7 @@ impl Move {
     }
 }
 
-/// A system job that a node has no room for.
+/// A system job that is missing from a node because the node does not have enough free capacity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Gap {
@@ -166,16 +166,16 @@ pub struct LeftOpen {
     pub why: String,
     /// Each allocation on the node that may not or cannot move, with the reason.
     pub staying: Vec<String>,
-    /// With consent to these moves, the gap would close.
+    /// The moves that would close the gap if they had consent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offer: Vec<Offer>,
 }
 
-/// A move that waits for consent.
+/// A move that the plan could make if it had consent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Offer {
-    /// As `--allow` takes it.
+    /// The value to pass to `--allow`.
     pub allow: String,
     pub label: String,
     pub consent: Vec<Consent>,
@@ -191,61 +191,65 @@ pub struct Unmet {
     pub offer: Vec<Offer>,
 }
 
-/// The allocations of one group that stay for one reason.
+/// The allocations of one task group that may not move for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Pinned {
     #[serde(flatten)]
     pub key: JobKey,
     pub group: String,
+    #[serde(rename = "copies")]
     pub copies: usize,
-    /// Reads on from "each".
+    /// The reason, worded to follow the word "each".
     pub why: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offer: Vec<Offer>,
 }
 
-/// How the nodes and jobs in scope stand. A figure is unset where no goal asks for it.
+/// Metrics for the nodes and jobs in scope. An optional metric is set only if a goal needs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Figures {
-    /// Coverage, summed over the system jobs.
+    /// The covered nodes, summed over all system jobs.
     pub covered: usize,
     pub expected: usize,
-    /// The allocations that blocked services wait for.
+    /// The allocations that blocked services are waiting for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<usize>,
-    /// Copies beyond their node's even share of their group.
+    /// The allocations that exceed their node's even share of their task group.
     pub stacked: usize,
-    /// Copies that would have to move for each `spread` to hold.
+    /// The allocations that would have to move to meet every `spread` block.
     pub off_spread: usize,
+    /// The allocations that no longer match their constraints or affinities.
     pub drifted: usize,
+    /// The nodes whose load is further from the average of comparable nodes than the tolerance allows.
+    #[serde(rename = "out_of_band")]
     pub out_of_band: Option<usize>,
-    /// How many points the furthest node lies from its peers' mean.
+    /// The largest distance of a node from the average of comparable nodes, in percentage points.
     pub deviation: Option<f64>,
-    /// Nodes with nothing but system jobs.
+    /// The nodes that run only system jobs.
     pub empty_nodes: Option<usize>,
 }
 
 impl Figures {
-    /// Each with its name.
+    /// The label and the formatted value of each metric.
     pub fn rows(&self) -> [(&'static str, Option<String>); 8] {
         let whole = |count: usize| text::number(count as i64);
         [
             ("Coverage", Some(format!("{}/{}", self.covered, self.expected))),
             ("Blocked allocations", self.blocked.map(whole)),
-            ("Stacked copies", Some(whole(self.stacked))),
-            ("Copies off their spread", Some(whole(self.off_spread))),
-            ("Drifted copies", Some(whole(self.drifted))),
-            ("Nodes outside the band", self.out_of_band.map(whole)),
-            ("Furthest node, in points", self.deviation.map(|points| format!("{points:.1}"))),
+            ("Stacked allocations", Some(whole(self.stacked))),
+            ("Allocations off their spread", Some(whole(self.off_spread))),
+            ("Drifted allocations", Some(whole(self.drifted))),
+            ("Nodes outside the tolerance", self.out_of_band.map(whole)),
+            ("Imbalance, in percentage points", self.deviation.map(|points| format!("{points:.1}"))),
             ("Empty nodes", self.empty_nodes.map(whole)),
         ]
     }
 }
 
-/// How much of what one goal asks for is reached after each move, from 0 to 1.
+/// The progress towards one goal after each move, from 0 to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Curve {
     pub goal: Goal,

@@ -1,4 +1,4 @@
-//! Whether a run may start, and what it would touch.
+//! The result of a pre-flight: whether a run may start, and what it would change.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +11,12 @@ pub struct Preflight {
     /// No check has failed.
     pub ready: bool,
     pub checks: Vec<Check>,
-    /// The allocations that would be stopped: those of the plan, without its stale moves.
+    /// The allocations that would be stopped: those in the plan, except for moves that are out of date.
     #[serde(default)]
     pub stops: Vec<AllocId>,
-    /// The nodes that would be made ineligible, the longest first.
+    /// The nodes that would be made ineligible, longest total time first.
     pub fences: Vec<NodeFence>,
-    /// The stops and the time that they take, the fences, and the work that they make for Nomad.
+    /// Sentences that describe the stops and their duration, the fences, and the load that they put on Nomad.
     pub touches: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ impl Preflight {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Check {
     pub topic: Topic,
-    /// Only a bad one keeps the run from starting.
+    /// The check's status. Only `bad` prevents the run from starting.
     pub tone: Tone,
     pub text: String,
 }
@@ -41,6 +41,7 @@ pub struct Check {
 pub enum Topic {
     Rights,
     Expiry,
+    #[serde(rename = "picture")]
     Picture,
     Lock,
     Drains,
@@ -56,6 +57,6 @@ pub enum Topic {
 pub struct NodeFence {
     pub node: String,
     pub times: usize,
-    /// In all, as estimated.
+    /// The estimated total time for which the node is ineligible.
     pub millis: u64,
 }

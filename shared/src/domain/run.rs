@@ -18,7 +18,7 @@ pub struct LogLine {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Pace {
-    /// How many replacements, each of another job, may be on their way to health at once.
+    /// How many replacements, each of a different job, may be starting at the same time.
     pub parallel: usize,
     /// Pause after the first move.
     pub step: bool,
@@ -34,7 +34,7 @@ impl Default for Pace {
     }
 }
 
-/// What an operator can tell a run.
+/// A command that an operator can give a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -58,7 +58,7 @@ impl Order {
         }
     }
 
-    /// It lets the run stop more allocations.
+    /// Whether the command lets the run stop more allocations.
     pub fn goes_on(self) -> bool {
         matches!(self, Self::Resume | Self::Step)
     }
@@ -80,35 +80,36 @@ impl fmt::Display for Order {
 pub enum Outcome {
     /// Every move was made or skipped, and every gap is closed.
     Done,
-    /// The run found that it could not go on, a replacement failed, or a gap stayed open.
+    /// The run could not continue, a replacement failed, or a gap stayed open.
     Halted,
-    /// An operator, a shutdown or a time limit ended it early.
+    /// An operator, a shutdown or a time limit ended the run early.
     Stopped,
-    /// Its driver vanished, and another cleaned up.
+    /// The process running it crashed, and another process cleaned up.
     Interrupted,
 }
 
-/// A plan in outline. It takes a new approval.
+/// A summary of a new plan. Applying that plan requires a new approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Sequel {
     pub moves: usize,
-    /// The first few, in words.
+    /// Descriptions of the first few moves.
+    #[serde(rename = "opening")]
     pub opening: Vec<String>,
 }
 
-/// Where a replacement was placed, best first.
+/// How good the node is that a replacement was placed on, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Landing {
     /// On the node that the preview named.
     Previewed,
-    /// On another of those that the fence aimed for.
+    /// On another of the nodes that the fence was chosen for.
     Acceptable,
-    /// On one where it helps less.
+    /// On a node where the move helps less than planned.
     Elsewhere,
-    /// Back on its source, or where it does no good.
+    /// Back on its source, or on a node where the move does not help.
     Bad,
 }
 
@@ -127,7 +128,7 @@ impl Landing {
     }
 }
 
-/// How many nodes were ineligible for one move, and for how long at most.
+/// How many nodes were ineligible for one move, and the longest time that any of them was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FenceCost {
@@ -135,7 +136,7 @@ pub struct FenceCost {
     pub millis: u64,
 }
 
-/// How far a move has come, in order. The last four are ends.
+/// The progress of a move, in order. The last four stages are final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -147,6 +148,6 @@ pub enum Stage {
     Healthy,
     Skipped,
     Failed,
-    /// Somebody else changed the job or stopped the replacement before that had a verdict.
+    /// Somebody else changed the job or stopped the replacement before its health was known.
     Superseded,
 }

@@ -15,7 +15,7 @@ pub enum Setting {
 }
 
 impl Setting {
-    /// Those that Plimsoll can change.
+    /// The settings that Plimsoll can change.
     pub const CHANGEABLE: [Self; 5] =
         [Self::Algorithm, Self::PreemptSystem, Self::PreemptSysbatch, Self::PreemptService, Self::PreemptBatch];
 
@@ -23,7 +23,7 @@ impl Setting {
         Self::CHANGEABLE.into_iter().chain([Self::MemoryOversubscription])
     }
 
-    /// Its name in a link.
+    /// The setting's name as a URL parameter.
     pub fn word(self) -> &'static str {
         match self {
             Self::Algorithm => "algorithm",
@@ -35,7 +35,7 @@ impl Setting {
         }
     }
 
-    /// Its name within a sentence.
+    /// The setting's name for use in a sentence.
     pub fn label(self) -> &'static str {
         match self {
             Self::Algorithm => "the algorithm",
@@ -47,7 +47,7 @@ impl Setting {
         }
     }
 
-    /// Its path in Nomad's object.
+    /// The setting's field in Nomad's scheduler configuration.
     pub fn field(self) -> &'static str {
         match self {
             Self::Algorithm => "SchedulerAlgorithm",
@@ -73,7 +73,7 @@ impl Setting {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SchedulerChange {
     pub region: String,
-    /// Of the settings that the operator saw. The change is made only if they still stand there.
+    /// The modify index of the settings that the operator saw. The change is refused if they have changed since.
     pub index: u64,
     pub edits: Vec<Edit>,
 }

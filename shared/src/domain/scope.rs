@@ -1,8 +1,10 @@
+//! The part of a cluster that a plan or a check is limited to.
+
 use serde::{Deserialize, Serialize};
 
 use crate::ids::JobKey;
 
-/// What a question is about. An unset field matches all.
+/// Limits a request to some nodes and jobs. A field that is not set matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]

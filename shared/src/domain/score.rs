@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// From -1 to 1, as a rule. It is `null` where Nomad wrote `NaN` or an infinity.
+/// A placement score, usually from -1 to 1. It is `null` if Nomad wrote `NaN` or an infinity.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Score(pub Option<f64>);
 
-/// Nomad leaves a zero out.
+/// Nomad omits a score of zero.
 impl Default for Score {
     fn default() -> Self {
         Self(Some(0.0))

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
 
+/// Where the cluster state comes from, and whether it is being kept up to date.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Feed {
@@ -13,7 +14,8 @@ pub enum Feed {
     Polling {
         why: String,
     },
-    /// `since` is when the picture was last known to be right, if there is a picture.
+    /// Nomad cannot be read. `since` is when the data was last known to be current, if there is any data.
+    #[serde(rename = "away")]
     Away {
         since: Option<Timestamp>,
         cause: String,
@@ -25,13 +27,13 @@ pub enum Feed {
 }
 
 impl Feed {
-    /// Whether the picture is as good as its source can give.
+    /// Whether the data is as current as its source allows.
     pub fn is_current(&self) -> bool {
         !matches!(self, Self::Connecting | Self::Away { .. })
     }
 }
 
-/// Ordered worst first.
+/// How good or bad something is. It decides the colour on a page. The variants are ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]

@@ -8,16 +8,16 @@ use crate::time::Timestamp;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Point {
     pub at: Timestamp,
-    /// Unset while Nomad could not be read, or only in part.
+    /// The values. Null while Nomad could not be read, or could be read only in part.
     pub level: Option<Level>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Level {
-    /// How many points the furthest node lies from its pool's mean, in CPU or memory.
+    /// The largest distance of a node from its pool's average CPU or memory load, in percentage points.
     pub imbalance: u32,
-    /// Summed over the system jobs.
+    /// The covered nodes, summed over all system jobs.
     pub covered: usize,
     pub expected: usize,
 }

@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-/// One measured figure, in MHz or MB. None of the ways in which it can be lacking is a zero.
+/// One measurement, in MHz or MB. A missing measurement has its own state, and is never reported as zero.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Reading {
-    /// It has been asked for.
+    /// The measurement has been requested and has not arrived yet.
     Awaited,
     Absent {
         why: String,
@@ -22,7 +22,7 @@ pub enum Reading {
         amount: i64,
         why: String,
     },
-    /// It cannot be true. The amount is as it was reported.
+    /// The reported amount cannot be right. It is given as reported.
     Suspect {
         amount: i64,
         why: String,
@@ -30,7 +30,7 @@ pub enum Reading {
 }
 
 impl Reading {
-    /// The amount, if it may colour a cell or count towards a total.
+    /// The amount, if it is reliable enough to colour a cell or count towards a total.
     pub fn trusted(&self) -> Option<i64> {
         match self {
             Self::Measured { amount } => Some(*amount),
@@ -67,7 +67,7 @@ impl Reading {
     }
 }
 
-/// What is allocated and what is used lie far apart.
+/// A large difference between what is allocated on a node and what is used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Contrast {
@@ -79,7 +79,9 @@ pub struct Contrast {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ContrastKind {
+    #[serde(rename = "busy_in_fact")]
     BusyInFact,
+    #[serde(rename = "idle_in_fact")]
     IdleInFact,
 }
 
@@ -88,8 +90,8 @@ impl ContrastKind {
 
     pub fn label(self) -> &'static str {
         match self {
-            Self::BusyInFact => "Roomy on paper, busy in fact",
-            Self::IdleInFact => "Full on paper, idle in fact",
+            Self::BusyInFact => "Low allocation, high usage",
+            Self::IdleInFact => "High allocation, low usage",
         }
     }
 }

@@ -1,7 +1,7 @@
-//! A page's view as the live socket carries it: whole at first, and then as differences.
+//! The protocol for live pages: the server sends the full view first, and then patches.
 //!
-//! The cells of its heatmap travel apart from the rest. There can be ten thousand, so they are
-//! compared and kept as they are, and only the rest as loose JSON.
+//! The heatmap's cells are sent separately from the rest of the view. There can be ten thousand of them, so they
+//! are compared and stored as typed values. Only the rest is diffed as untyped JSON.
 
 pub mod patch;
 mod reader;
@@ -19,30 +19,26 @@ use crate::api::pages::View;
 use crate::api::{Cell, Cells};
 use crate::time::Timestamp;
 
-/// One message of a live page.
+/// One message from the server to a live page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    Whole {
-        build: String,
-        revision: u64,
-        view: Arc<Value>,
-        cells: Cells,
-    },
-    /// Applies to the revision before this one.
+    /// The complete view. `build` identifies the server's build, so that an outdated page can reload itself.
+    #[serde(rename = "whole")]
+    Whole { build: String, revision: u64, view: Arc<Value>, cells: Cells },
+    /// The changes since the previous revision.
     Patch {
         revision: u64,
         patch: Option<Patch>,
-        /// The places of the cells that go, in the old list; and those that come, with their places in the new.
+        /// The indexes of removed cells in the old list, and the added cells with their indexes in the new list.
         cells: (Vec<usize>, Vec<(usize, Cell)>),
     },
-    /// Shows that the socket is alive, and lets a page tell an age by the server's clock.
-    Beat {
-        now: Timestamp,
-    },
+    /// Shows that the socket is alive, and gives the page the server's clock for computing ages.
+    #[serde(rename = "beat")]
+    Beat { now: Timestamp },
 }
 
-/// One revision of a view. The default is what comes before the first.
+/// One revision of a view. The default value is revision 0, which has no view.
 #[derive(Clone, Debug, Default)]
 pub struct Edition {
     pub revision: u64,
@@ -61,7 +57,7 @@ impl Edition {
         Update::Whole { build: build.to_owned(), revision, view: rest, cells }
     }
 
-    /// `None` if the view is the same.
+    /// The patch that turns `old` into this revision, or `None` if the view has not changed.
     pub fn since(&self, old: &Self) -> Option<Update> {
         let (mut gone, mut come) = (Vec::new(), Vec::new());
         let order = |(_, old): &(usize, &Cell), (_, new): &(usize, &Cell)| -> Ordering { old.rank().cmp(&new.rank()) };
@@ -77,7 +73,7 @@ impl Edition {
         differs.then_some(Update::Patch { revision: self.revision, patch, cells: (gone, come) })
     }
 
-    /// After a mismatch, only a whole view is of use.
+    /// Applies an update. After an error, this revision is unusable until a full view is applied.
     pub fn take(&mut self, update: Update) -> Result<(), Mismatch> {
         match update {
             Update::Beat { .. } => {}

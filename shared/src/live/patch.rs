@@ -1,7 +1,7 @@
-//! The difference between two JSON values.
+//! Computes and applies the difference between two JSON values.
 //!
-//! A list of objects with distinct string `id`s is patched row by row, so that one finding or one
-//! happening among many costs one row.
+//! A list of objects with distinct string `id`s is patched row by row, so a change to one finding or one event in a
+//! long list sends only that row.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -21,7 +21,7 @@ pub enum Patch {
         drop: BTreeSet<String>,
         insert: Vec<(usize, Value)>,
     },
-    /// For any other list: what lies between the start and the end that stay.
+    /// Replaces the range `from..to` of a list that cannot be patched by `id`.
     Splice {
         from: usize,
         to: usize,
@@ -30,11 +30,11 @@ pub enum Patch {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the patch was made for another view")]
+#[error("the patch was made for a different view")]
 pub struct Mismatch;
 
 impl Patch {
-    /// `None` if the two are equal.
+    /// The patch that turns `old` into `new`, or `None` if they are equal.
     pub fn between(old: &Value, new: &Value) -> Option<Self> {
         if old == new {
             return None;
@@ -93,7 +93,7 @@ fn fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
     Patch::Fields { edit: edit.collect(), drop: old.keys().filter(|key| !new.contains_key(*key)).cloned().collect() }
 }
 
-/// `None` if either list lacks keys, or the rows that stay have changed their order.
+/// Diffs two lists by `id`. Returns `None` if an `id` is missing or repeated, or if the common rows changed order.
 fn rows(old: &[Value], new: &[Value]) -> Option<Patch> {
     let (before, after) = (keyed(old)?, keyed(new)?);
     let stayed = old.iter().filter_map(id).filter(|id| after.contains_key(id));

@@ -1,12 +1,14 @@
-//! Finds the mistakes in a query that would select the wrong region or namespace.
+//! Detects errors in a query string that would select the wrong region or namespace.
 
 use itertools::Itertools;
 
-/// Each with its usual abbreviation, and the number of typos that still counts as an attempt at it.
+/// Each parameter's name, its usual abbreviation, and how many typos still count as a misspelling of it.
 const NAMES: [(&str, &str, usize); 2] = [("region", "reg", 1), ("namespace", "ns", 2)];
 
-/// For addresses that must tolerate unknown parameters, which chat tools and image caches add.
-/// `is_meant` says whether the address can answer for a namespace.
+/// Returns a message if `region` or `namespace` is misspelt, has conflicting values, or would have no effect.
+///
+/// This is for URLs that must ignore other unknown parameters, which chat tools and image caches add.
+/// The callback says whether the URL can answer for a given namespace.
 pub fn scope_mistake(query: &str, is_meant: impl Fn(&str) -> bool) -> Option<String> {
     let given = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()).collect_vec();
     given.iter().find_map(|(name, value)| match intended(name)? {
@@ -25,7 +27,7 @@ pub fn repeated(name: &str) -> String {
 
 fn intended(typed: &str) -> Option<&'static str> {
     let typed = typed.to_lowercase();
-    // An address that was escaped for HTML has `&amp;` between its parameters.
+    // A URL that was escaped for HTML has `&amp;` between its parameters.
     let typed = typed.trim_start_matches("amp;").trim_start_matches('?').trim_start_matches("nomad_");
     let is_close = |(name, short, typos): &(&str, &str, usize)| {
         typed == *short || (typed.len() <= name.len() + typos && strsim::osa_distance(typed, name) <= *typos)

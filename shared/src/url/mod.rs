@@ -1,4 +1,4 @@
-//! The URL is the state. A [`Link`] is a page's whole address, read and written in this one place.
+//! Page URLs. The URL holds all of a page's state, and [`PageUrl`] is the only code that parses or formats it.
 
 mod mistake;
 mod request;
@@ -19,19 +19,20 @@ use crate::domain::Setting;
 use crate::ids::{AllocId, JobKey, RunId};
 use crate::text::{encode, is_on, parameter, parameters};
 
+/// A parsed page URL: the route and all of its parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Link {
     pub place: Place,
-    /// Unset: the region of the agent that Plimsoll talks to.
+    /// The region to show. `None` means the region of the Nomad agent that Plimsoll connects to.
     pub region: Option<String>,
     pub lens: Lens,
-    /// Count excluded and unavailable nodes too.
+    /// Whether coverage also counts excluded and unavailable nodes.
     pub all_nodes: bool,
-    /// Without the chrome, and without anything that writes.
+    /// Whether the page is embedded: it then has no navigation, and no control that changes anything.
     pub embed: bool,
 }
 
-/// The part of a link that decides what the server sends.
+/// Which page a URL names, with the parameters that belong only to that page.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Place {
     #[default]
@@ -40,19 +41,19 @@ pub enum Place {
     Coverage,
     JobCoverage(JobKey),
     Job(JobKey),
-    /// By its name, or else its ID.
+    /// A node's page, by name or by ID.
     Node(String),
-    /// By its ID, or the start of that.
+    /// An allocation's page, by ID or by ID prefix.
     Alloc(AllocId),
     WhatIf(Wish),
-    /// The nodes that would be drained or lost.
+    /// The what-if page for draining or losing these nodes.
     Drain(Vec<String>),
     Rebalance(Request),
     Runs,
     Run(RunId),
-    /// With the settings to preview, as they were typed.
+    /// The scheduler page, with the unvalidated values of the settings to preview.
     Scheduler(BTreeMap<Setting, String>),
-    /// An address, as it was typed, that would show the wrong region or namespace.
+    /// A URL with a mistake that would otherwise show the wrong region or namespace. `url` is the original text.
     Invalid {
         address: String,
         mistake: String,
@@ -61,8 +62,8 @@ pub enum Place {
 }
 
 impl Link {
-    /// Reads a path with its query, as it stands in the address bar. Unknown parameters are ignored,
-    /// unless they look like a region or a namespace.
+    /// Parses a path and its query string. Unknown parameters are ignored, unless they look like a
+    /// misspelt region or namespace.
     pub fn parse(address: &str) -> Self {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let parameter = |name| parameter(query, name);
@@ -102,18 +103,18 @@ impl Link {
         }
     }
 
-    /// Another place in the same region.
+    /// The URL of another page in the same region. All other parameters are dropped.
     pub fn to(&self, place: Place) -> Self {
         Self { place, region: self.region.clone(), ..Self::default() }
     }
 
-    /// This link without what only the browser acts on.
+    /// This URL without the parameters that only the browser uses. URLs with the same key get the same view.
     pub fn subject(&self) -> Self {
         let lens = if self.place == Place::Placement { self.lens.for_server() } else { Lens::default() };
         Self { lens, embed: self.embed, ..self.to(self.place.clone()) }
     }
 
-    /// This page, looked at in another way.
+    /// This URL with changed heatmap parameters.
     pub fn with(&self, change: impl FnOnce(&mut Lens)) -> Self {
         let mut link = self.clone();
         change(&mut link.lens);
@@ -168,12 +169,12 @@ impl fmt::Display for Link {
     }
 }
 
-/// The nodes that a what-if's query names.
+/// The node names in the `drain` parameters of a what-if query.
 pub fn drained(query: &str) -> Vec<String> {
     parameters(query, "drain").collect()
 }
 
-/// The settings that the scheduler page's query asks for.
+/// The settings to preview, from the scheduler page's query.
 pub fn wanted_settings(query: &str) -> BTreeMap<Setting, String> {
     Setting::CHANGEABLE.into_iter().filter_map(|setting| Some((setting, parameter(query, setting.word())?))).collect()
 }

@@ -1,4 +1,4 @@
-//! Laying a heatmap out, drawing it, and writing it as a table.
+//! Tests of the heatmap's layout, drawing, filter and CSV export.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ fn edited(mut scene: Scene, edit: impl FnOnce(&mut Vec<Cell>)) -> Scene {
     scene
 }
 
-/// One open node of 10,000 MB.
+/// A scene with one expanded node of 10,000 MB, and one allocation for each of `sizes`.
 fn holding(sizes: &[i64]) -> Scene {
     let block = |(n, &memory): (usize, &i64)| {
         let (id, job) = ((&n.to_string()).into(), Some(JobKey::new("default", "web")));
@@ -182,7 +182,7 @@ fn a_filter_takes_words_fields_and_bounds() {
     let mistaken = Scene { lens: Lens { filter: "rack=r1".into(), ..Lens::default() }, ..scene };
     assert_eq!(
         mistaken.remark(0).unwrap(),
-        "No node passes the filter. There is no field rack. For a meta key, write meta.rack=r1."
+        "No node matches the filter. There is no field rack. For a meta key, write meta.rack=r1."
     );
 }
 

@@ -1,4 +1,4 @@
-//! What a live page stands on: links and patches.
+//! Tests the two things that live pages depend on: page URLs and JSON patches.
 
 use plimsoll_shared::chart::{Field, Lens, Metric, Mode, Order};
 use plimsoll_shared::domain::Setting;

@@ -1,4 +1,4 @@
-//! A cluster with all that is derived from it, kept up to date by looking only at what changed.
+//! A cluster together with the node loads and job coverage derived from it, updated incrementally.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use crate::coverage::{Coverage, Judge, Verdict};
 use crate::fit::Load;
 use crate::model::{Changes, Cluster, Facts, Group, Job, JobKind, differing};
 
-/// Immutable, and cheap to clone.
+/// A cluster with its node loads and job coverage. It is immutable and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Analysis {
     cluster: Cluster,
@@ -26,7 +26,7 @@ impl Analysis {
         Self::default().advance(cluster)
     }
 
-    /// The analysis of another revision. It equals `Analysis::new(cluster)`.
+    /// Analyses a newer state of the cluster, recomputing only what changed. Equals `Analysis::new(cluster)`.
     pub fn advance(&self, cluster: Cluster) -> Self {
         let changes = cluster.changes_since(&self.cluster);
         let new_rules = cluster.facts != self.cluster.facts;
@@ -57,14 +57,15 @@ impl Analysis {
         Self { coverage: coverage.collect(), ..next }
     }
 
-    /// The analysis of this cluster after a change.
+    /// Returns the analysis of this cluster with a change applied.
     pub fn edit(&self, change: impl FnOnce(&mut Cluster)) -> Self {
         let mut cluster = self.cluster.clone();
         change(&mut cluster);
         self.advance(cluster)
     }
 
-    /// The cluster in which Nomad looks for a node for the group. In an update, an old allocation makes way.
+    /// Returns the cluster as Nomad sees it when it places the group. In a blocked rolling update, the allocation to
+    /// be replaced is removed first.
     pub fn while_placing(&self, job: &Job, group: &Group) -> Cow<'_, Self> {
         match self.cluster.next_to_update(job, group) {
             Some(old) => Cow::Owned(self.edit(|cluster| cluster.remove_alloc(&old.id))),
@@ -72,12 +73,12 @@ impl Analysis {
         }
     }
 
-    /// The analysis of this cluster with the settings of the scheduler, or of the pools, unknown.
+    /// Returns the analysis as it would be if the scheduler's or the node pools' settings could not be read.
     pub fn without_settings(&self, of_scheduler: bool, of_pools: bool) -> Self {
         let (mut cluster, facts) = (self.cluster.clone(), Facts::clone(&self.cluster.facts));
         let (scheduler, pools) = (facts.scheduler.filter(|_| !of_scheduler), facts.pools.clone().filter(|_| !of_pools));
         cluster.facts = Arc::new(Facts { scheduler, pools, ..facts });
-        // Of those settings, only a paused scheduler changes a verdict.
+        // Pausing the scheduler is the only one of these settings that affects coverage.
         if cluster.is_paused() == self.cluster.is_paused() {
             Self { cluster, ..self.clone() }
         } else {
@@ -85,7 +86,7 @@ impl Analysis {
         }
     }
 
-    /// Those that have changed in themselves, in their allocations, or in the system jobs that they lack.
+    /// Returns the nodes whose record, allocations or missing system jobs have changed.
     pub fn nodes_changed_since(&self, old: &Self) -> BTreeSet<NodeId> {
         let (mut nodes, none) = (self.cluster.changes_since(&old.cluster).nodes, OrdMap::new());
         let by_key = |(old, _): &(&Job, _), (new, _): &(&Job, _)| old.key.cmp(&new.key);
@@ -97,7 +98,7 @@ impl Analysis {
         nodes
     }
 
-    /// For any job, also one whose coverage is not kept.
+    /// Computes the coverage of any job from scratch, including a job that is not tracked.
     pub fn coverage_afresh(&self, job: &Job) -> Coverage {
         self.rejudge(job, Coverage::default(), self.cluster.nodes.keys())
     }
@@ -122,7 +123,7 @@ impl Analysis {
         self.coverage.get(job)
     }
 
-    /// The system and sysbatch jobs that want to run anywhere.
+    /// Returns the system and sysbatch jobs that should be running, each with its coverage.
     pub fn tracked(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
         self.coverage.iter().filter_map(|(key, coverage)| Some((&**self.cluster.jobs.get(key)?, coverage)))
     }
@@ -131,19 +132,20 @@ impl Analysis {
         self.tracked().filter(|(job, _)| job.kind == JobKind::System)
     }
 
-    /// The system jobs that a node lacks.
+    /// Returns the system jobs that are missing from a node.
     pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a Verdict)> {
         self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(State::Missing).get(node)?)))
     }
 }
 
-/// A periodic job can have hundreds of children, so only the newest of each family is followed.
+/// Selects the jobs to keep coverage for. A periodic job can have hundreds of children, so only the newest is tracked.
 fn tracked(cluster: &Cluster) -> BTreeSet<JobKey> {
     let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.family());
     families.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
 }
 
-/// A verdict depends on its own node and that node's allocations, but for these cases.
+/// Whether the changes can affect the job's coverage on unchanged nodes. Otherwise, coverage on a node depends only on
+/// that node and its allocations.
 fn reaches_every_node(changes: &Changes, job: &Job, cluster: &Cluster) -> bool {
     let own_copies = changes.copies.contains(&job.key);
     let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());

@@ -1,4 +1,4 @@
-//! How evenly the nodes of each pool are loaded.
+//! Measures how unevenly the nodes of each node pool are loaded.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use plimsoll_shared::domain::Gauge;
 use crate::analysis::Analysis;
 use crate::model::Resources;
 
-/// By pool: how far the furthest node's allocated share of one resource lies from the mean share,
-/// from 0 to 1. Only nodes that take work count.
+/// Returns the imbalance of one resource in each pool, from 0 to 1: the largest difference between a node's allocated
+/// share and the pool's mean share. Only eligible and fenced nodes count.
 pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMap<&str, f64> {
     let cluster = analysis.cluster();
     let mut pools = BTreeMap::<_, Vec<f64>>::new();
@@ -23,7 +23,7 @@ pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMa
     pools.into_iter().map(|(pool, shares)| (pool, furthest(shares))).collect()
 }
 
-/// The same, of CPU or memory, whichever lies further out.
+/// Returns the imbalance of each pool in CPU or in memory, whichever is larger.
 pub fn imbalance_by_pool(analysis: &Analysis) -> BTreeMap<&str, f64> {
     let (cpu, memory) = (imbalance(analysis, |size| size.cpu), imbalance(analysis, |size| size.memory));
     cpu.into_iter().zip(memory.into_values()).map(|((pool, cpu), memory)| (pool, cpu.max(memory))).collect()

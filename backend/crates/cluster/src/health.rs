@@ -1,7 +1,7 @@
-//! Whether the allocations of a group work at this moment.
+//! Checks whether the allocations of a group are healthy right now.
 //!
-//! Nomad judges an allocation's health once, when it starts, and calls it running while any task
-//! runs. So one whose main task is down beside its sidecar is both running and healthy.
+//! Nomad's own status is not enough. It sets an allocation's health once, at the start, and reports it as running while
+//! any task runs. So an allocation whose main task is down but whose sidecar is up is both "running" and "healthy".
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,23 +11,24 @@ use plimsoll_shared::time::Timestamp;
 
 use crate::model::{Alloc, Group, Phase};
 
-/// How long a task has to run after a restart, and after the last of several, before it is relied on.
+/// How long a task must stay up after one recent restart before it counts as healthy.
 const AFTER_A_RESTART: Duration = Duration::from_secs(30);
+/// How long a task must stay up after several recent restarts before it counts as healthy.
 const AFTER_RESTARTS: Duration = Duration::from_secs(90);
-/// Restarts that lie further back are forgotten.
+/// Restarts older than this are ignored.
 const RECENT: Duration = Duration::from_secs(600);
 
-/// A job, and the name of one of its groups.
+/// A job and the name of one of its groups.
 pub type GroupKey = (JobKey, String);
 
-/// The live allocations of each group, or why they could not be read.
+/// The health of each group's live allocations, or the error from reading them.
 pub type Health = BTreeMap<GroupKey, Result<Vec<AllocHealth>, String>>;
 
 #[derive(Clone, Debug)]
 pub struct AllocHealth {
     pub alloc: Alloc,
     pub tasks: Vec<TaskHealth>,
-    /// Unset if every check that was asked for passes.
+    /// The problem with the allocation's service checks, or `None` if all the checks that were read pass.
     pub checks: Option<Problem>,
 }
 
@@ -36,7 +37,7 @@ pub struct TaskHealth {
     pub name: String,
     pub state: TaskState,
     pub started_at: Option<Timestamp>,
-    /// As far back as Nomad keeps the task's events.
+    /// The times of the task's restarts, as far back as Nomad keeps its events.
     pub restarts: Vec<Timestamp>,
 }
 
@@ -48,7 +49,7 @@ pub enum TaskState {
     Failed,
 }
 
-/// Each reads on from the allocation's name.
+/// Why an allocation is not healthy. Each message is written to follow the allocation's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
     #[error("is not running and healthy")]
@@ -64,7 +65,7 @@ pub enum Problem {
 }
 
 impl AllocHealth {
-    /// Only restarts after `since` count.
+    /// Returns the allocation's most important problem, if it has one. Restarts before `since` are ignored.
     pub fn problem(&self, group: &Group, since: Timestamp, now: Timestamp) -> Option<Problem> {
         let phase = |task: &TaskHealth| group.tasks.iter().find(|it| it.name == task.name).map(|it| it.phase);
         let down = || self.tasks.iter().find(|task| task.is_down(phase(task)));
@@ -79,7 +80,7 @@ impl AllocHealth {
 }
 
 impl TaskHealth {
-    /// The phase is unset for a task that the job's newest version does not have.
+    /// Whether the task is not running when it should be. `phase` is `None` if the newest job version has no such task.
     fn is_down(&self, phase: Option<Phase>) -> bool {
         match phase {
             Some(Phase::Poststop) => false,
@@ -90,7 +91,7 @@ impl TaskHealth {
         }
     }
 
-    /// A task in a crash loop runs for part of the time, and would pass a check that fell into that part.
+    /// Whether the task restarted too recently to be trusted. A crash-looping task looks fine between its crashes.
     fn has_just_restarted(&self, since: Timestamp, now: Timestamp) -> bool {
         let needed = match self.restarts.iter().filter(|at| **at > since && now.since(**at) < RECENT).count() {
             0 => return false,
@@ -101,7 +102,7 @@ impl TaskHealth {
     }
 }
 
-/// Fails with a clause on why an allocation of the group cannot be spared now.
+/// Checks that the group is healthy enough for one allocation to be stopped now. The error is a clause that says why.
 pub fn can_spare(health: &Health, job: &JobKey, group: &Group, alloc: &AllocId, now: Timestamp) -> Result<(), String> {
     let name = &group.name;
     let allocs = match health.get(&(job.clone(), name.clone())) {

@@ -1,5 +1,6 @@
-//! The launches of periodic sysbatch jobs. A launch takes the nodes that are eligible at that instant,
-//! and never makes up for one that was fenced.
+//! Keeps fences away from the launches of periodic sysbatch jobs.
+//!
+//! A launch runs on the nodes that are eligible at that instant. Nomad never runs it later on a node that was fenced.
 
 use std::time::Duration;
 
@@ -13,14 +14,14 @@ use plimsoll_shared::time::Timestamp;
 use crate::fit::{Ask, Reason};
 use crate::model::{Cluster, Job, Node, Periodic};
 
-/// No fence is set this long before a launch, which is twice as long as Nomad gets to decide.
+/// No fence is set within this time before a launch. It is twice the time that a run allows Nomad for a placement.
 pub const BEFORE: Duration = Duration::from_secs(10);
-/// Nor this long after it, while its evaluation may still be on the way.
+/// No fence is set within this time after a launch, because its evaluation may still be queued.
 const AFTER: Duration = Duration::from_secs(2);
-/// Between frequent launches the margins shrink, but not below the time that a fence usually stands.
+/// The margins shrink for frequent launches, but the one before never goes below a fence's usual duration.
 const LEAST_BEFORE: Duration = Duration::from_secs(1);
 
-/// A launch that is too close for a fence.
+/// A launch that is too close for a fence to be set, and how long to wait.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Launch {
     pub job: JobKey,
@@ -31,12 +32,12 @@ pub fn periodic_jobs(cluster: &Cluster) -> impl Iterator<Item = (&Job, &Periodic
     cluster.jobs.values().filter(|job| !job.stopped).filter_map(|job| Some((&**job, job.periodic.as_ref()?)))
 }
 
-/// Whether some group of a job may run on a node, given the capacity.
+/// Whether any group of the job may run on the node, ignoring capacity.
 pub fn selects(cluster: &Cluster, job: &Job, node: &Node) -> bool {
     job.groups.iter().any(|group| Ask::new(cluster, job, group).filters(node).iter().all(Reason::is_unknown))
 }
 
-/// The one to wait for longest, of those that would run on any of the nodes.
+/// Returns the launch that delays a fence on these nodes the longest, if any does.
 pub fn too_close(cluster: &Cluster, nodes: &[&Node], now: Timestamp) -> Option<Launch> {
     let jobs = periodic_jobs(cluster).filter(|(job, _)| nodes.iter().any(|node| selects(cluster, job, node)));
     let launches = jobs.filter_map(|(job, periodic)| {
@@ -53,7 +54,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn read(Periodic { crons, time_zone }: &Periodic) -> Option<Self> {
         let parser = CronParser::builder().sloppy_ranges(true).build();
-        // For Nomad a sixth field is the year, not the second.
+        // With six fields, Nomad reads the extra one as the year. The parser would read it as the second.
         let parse = |cron: &String| match cron.split_whitespace().count() {
             6 => parser.parse(&format!("0 {cron}")).ok(),
             _ => parser.parse(cron).ok(),
@@ -62,7 +63,7 @@ impl Schedule {
         Some(Self { crons: crons.iter().map(parse).collect::<Option<_>>()?, zone })
     }
 
-    /// How long it is until a fence can be set. Unset if it can now.
+    /// Returns how long to wait before a fence can be set, or `None` if it can be set now.
     fn clear_in(&self, now: Timestamp) -> Option<Duration> {
         let start = jiff::Timestamp::from_second(now.0 / 1_000 - AFTER.as_secs() as i64 - 1).ok()?;
         let each = self.crons.iter().map(|cron| cron.iter_after(start.to_zoned_datetime(self.zone.clone())));
@@ -81,7 +82,7 @@ impl Schedule {
 mod tests {
     use super::*;
 
-    /// In milliseconds, at so many seconds after 2026-07-01 00:00 UTC.
+    /// Returns the wait in milliseconds, at `seconds` after 2026-07-01 00:00 UTC.
     fn wait(cron: &str, time_zone: &str, seconds: i64) -> Option<u128> {
         let schedule = Schedule::read(&Periodic { crons: vec![cron.into()], time_zone: time_zone.into() }).unwrap();
         schedule.clear_in(Timestamp((1_782_864_000 + seconds) * 1_000)).map(|wait| wait.as_millis())

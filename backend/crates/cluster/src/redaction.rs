@@ -1,17 +1,17 @@
-//! Node meta that is masked on its way out.
+//! Redacts node meta values that may be secrets, before they are shown or written to a snapshot.
 
 use regex::{Regex, RegexBuilder};
 
 use crate::model::{Constraint, Job, MASK, Node, OPT_OUT, Target};
 
-/// Masks the values of node meta whose keys match a pattern.
+/// Redacts the node meta values whose keys match a pattern.
 #[derive(Clone, Debug, Default)]
 pub struct Redaction(Option<Regex>);
 
 impl Redaction {
     pub const DEFAULT_PATTERN: &str = "token|secret|passw|credential|auth|key";
 
-    /// The pattern matches anywhere in a key, in either case.
+    /// The pattern is case-insensitive, and may match any part of a key.
     pub fn new(pattern: &str) -> Result<Self, regex::Error> {
         RegexBuilder::new(pattern).case_insensitive(true).build().map(|regex| Self(Some(regex)))
     }
@@ -24,7 +24,7 @@ impl Redaction {
         if self.hides(target) { MASK } else { value }
     }
 
-    /// What a job compares a hidden value with gives the value away, so it is hidden too.
+    /// Redacts a literal that the constraint compares with a redacted value, since it would reveal that value.
     pub fn constraint(&self, rule: &Constraint) -> Constraint {
         let side = |text: &'_ str, other: &str| match Target::parse(text) {
             Target::Literal(literal) if !literal.is_empty() => self.value(Target::parse(other), text).to_owned(),

@@ -1,4 +1,4 @@
-//! A change to the scheduler's settings: whether it makes sense, and whether it has taken.
+//! Validates a change to the scheduler configuration, and checks afterwards that it took effect.
 
 use std::collections::BTreeMap;
 
@@ -12,22 +12,22 @@ use crate::model::{Facts, Release, Scheduler};
 pub enum Objection {
     #[error("the change has no edits; choose a setting on the scheduler page")]
     Empty,
-    #[error("the change is for the region {0}; send it there")]
+    #[error("the change is for the region {0}; send it to that region")]
     OtherRegion(String),
-    #[error("“{typed}” is not a value of {}; give {}", .setting.word(), .setting.choices().join(" or "))]
+    #[error("“{typed}” is not a valid value for {}; use {}", .setting.word(), .setting.choices().join(" or "))]
     Value { setting: Setting, typed: String },
     #[error("Plimsoll does not change {}; use nomad operator scheduler set-config", .0.label())]
     Fixed(Setting),
-    #[error("the change has {} twice; give it once", .0.word())]
+    #[error("the change sets {} twice; set it only once", .0.word())]
     Repeated(Setting),
     #[error(
         "conflict: the settings have changed since this diff was made, so nothing was written; \
-         look at them again"
+         review them and try again"
     )]
     Conflict,
 }
 
-/// The edits that lead from the present settings to those that a link asks for.
+/// Returns the edits that turn the current settings into those that a URL asks for.
 pub fn edits(scheduler: Scheduler, wanted: &BTreeMap<Setting, String>) -> Result<Vec<Edit>, Objection> {
     let edit = |(&setting, typed): (&Setting, &String)| {
         let to = switch(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::switch(on).to_owned());
@@ -41,7 +41,7 @@ fn is_known(edit: &Edit) -> bool {
     edit.setting.choices().contains(&edit.to.as_str())
 }
 
-/// Whether a change that has come back may be written over these settings.
+/// Checks that a change sent by a client is valid, and was made from the current settings.
 pub fn check(change: &SchedulerChange, region: &str, present: Scheduler) -> Result<(), Objection> {
     let edits = || change.edits.iter();
     let objections = [
@@ -56,7 +56,7 @@ pub fn check(change: &SchedulerChange, region: &str, present: Scheduler) -> Resu
     objections.into_iter().flatten().next().map_or(Ok(()), Err)
 }
 
-/// A clause on the servers, if any of them lacks the setting.
+/// Returns a clause that names the server versions that are too old for the setting, if there are any.
 pub fn too_old(facts: &Facts, setting: Setting) -> Option<String> {
     let needs = Release::introducing(setting);
     let old = facts.servers.iter().filter(|version| Release::parse(version).is_some_and(|release| release < needs));
@@ -65,16 +65,16 @@ pub fn too_old(facts: &Facts, setting: Setting) -> Option<String> {
     (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {needs}", text::list(old, 3)))
 }
 
-/// The sentence for a clause from [`too_old`].
+/// Builds a full sentence from a clause returned by [`unsupported_reason`].
 pub fn cannot_be_set(setting: Setting, why: &str) -> String {
     text::statement(&format!("{} cannot be set: {why}", setting.label()))
 }
 
-/// Why the edit is not in effect, by what was read after the write. Nomad says `Updated: true` even
-/// where it has dropped a field.
+/// Returns why an edit did not take effect, based on the settings read after the write. Nomad answers `Updated: true`
+/// even if it ignored a field.
 pub fn shortfall(edit: &Edit, facts: &Facts, read_back: Scheduler) -> Option<String> {
     let value = read_back.value(edit.setting);
-    let dropped = || format!("it reads back as {value}, so the servers dropped it or somebody has changed it again");
+    let dropped = || format!("it is now {value}, so the servers ignored the change or someone has changed it again");
     let why = too_old(facts, edit.setting).or_else(|| (value != edit.to).then(dropped))?;
-    Some(format!("{} is not in effect as {}: {why}", edit.setting.label(), edit.to))
+    Some(format!("{} was not set to {}: {why}", edit.setting.label(), edit.to))
 }

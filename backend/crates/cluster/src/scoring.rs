@@ -1,5 +1,5 @@
-//! Nomad's own choice among the nodes with room: it shuffles them, scores the first few, and takes
-//! the best of those.
+//! Models how Nomad chooses among the nodes where a group fits: it shuffles them, scores the first few, and picks the
+//! best of those.
 
 use std::collections::HashMap;
 use std::f64::consts::LN_10;
@@ -10,29 +10,29 @@ use plimsoll_shared::ids::NodeId;
 use crate::fit::Ask;
 use crate::model::{Algorithm, Cluster, Group, MASK, Node, Resources, Spread, Target, Trait};
 
-/// How many nodes are scored, at least, for a group with an affinity or a spread, unless that is configured.
+/// The default for the minimum number of nodes that Nomad scores for a group with an affinity or a spread.
 const USUAL_NODE_LIMIT: usize = 100;
-/// How many nodes that score zero or less Nomad passes over, before it lets one into its sample.
+/// How many nodes with a score of zero or less Nomad skips before it accepts one into its sample.
 pub const PASSED_OVER: usize = 3;
-/// A term of the odds that is less likely than this is left out.
+/// Outcomes that are less likely than this are ignored.
 const NEGLIGIBLE: f64 = 1e-9;
 
-/// Scores one more copy of a group.
+/// Scores nodes for one more allocation of a group.
 pub struct Scorer<'a> {
     group: &'a Group,
     algorithm: Option<Algorithm>,
     scores_every_affinity: bool,
     node_limit: usize,
-    /// The nodes with the reschedule penalty.
+    /// The nodes that get the reschedule penalty.
     penalized: Vec<NodeId>,
-    /// For each spread, the copies on each value.
+    /// Each `spread` block, with the number of allocations on each value of its attribute.
     spreads: Vec<(&'a Spread, HashMap<&'a str, usize>)>,
-    /// The copy that is replaced was the last on some value of an even spread.
+    /// Whether the replaced allocation was the last one on some value of an even spread.
     vacates_a_value: bool,
 }
 
 impl<'a> Scorer<'a> {
-    /// `hosts` has the node of each other copy, and `vacated` that of the copy that is replaced.
+    /// `hosts` has the node of each other allocation of the group. `vacated` is the node of the one being replaced.
     pub fn new(
         cluster: &Cluster,
         Ask { job, group, .. }: &Ask<'a>,
@@ -59,13 +59,13 @@ impl<'a> Scorer<'a> {
         }
     }
 
-    /// For the replacement of an allocation that was rescheduled away from these nodes.
+    /// Applies the reschedule penalty to the nodes on which the allocation's predecessors failed.
     pub fn penalizing(self, nodes: &[NodeId]) -> Self {
         Self { penalized: nodes.to_vec(), ..self }
     }
 
-    /// False where Nomad's scores turn on something that is not known, or on the order in which it
-    /// happens to look.
+    /// Whether Nomad's scores can be predicted. They cannot if they depend on unknown data, or on the order in which
+    /// Nomad visits the nodes.
     pub fn is_foreseeable(&self) -> bool {
         let Group { spreads, affinities, tasks, .. } = self.group;
         let unrecorded = self.group.has(Trait::Preferences) && spreads.is_empty() && affinities.is_empty();
@@ -80,7 +80,7 @@ impl<'a> Scorer<'a> {
             && tasks.iter().all(|task| task.devices.is_empty())
     }
 
-    /// How many nodes with room Nomad scores, when it has `open` nodes to choose from.
+    /// Returns how many of the nodes that fit Nomad scores, given the number of eligible nodes.
     pub fn sample_size(&self, open: usize) -> usize {
         if self.group.has(Trait::Preferences) {
             return self.group.count.max(self.node_limit);
@@ -88,7 +88,9 @@ impl<'a> Scorer<'a> {
         (open.next_power_of_two().ilog2() as usize).max(2)
     }
 
-    /// The mean of the parts that apply. `used` includes the new copy, and `copies` does not.
+    /// Returns the node's final score, which is the mean of the scores that apply.
+    ///
+    /// The allocated resources include the new allocation. The count of the group's allocations on the node does not.
     pub fn score(&self, node: &Node, allocatable: Resources, used: Resources, copies: usize) -> f64 {
         let emptiness = |used: i64, all: i64| (LN_10 * (1.0 - used as f64 / all.max(1) as f64)).exp();
         let total = emptiness(used.cpu, allocatable.cpu) + emptiness(used.memory, allocatable.memory);
@@ -129,11 +131,11 @@ impl<'a> Scorer<'a> {
     }
 }
 
-/// The chance of each score, best first, to be the one that Nomad takes. Equal scores share their chances.
+/// Returns the probability that Nomad picks each node. `scores` is sorted best first. Ties get equal probabilities.
 pub fn odds(scores: &[f64], sample: usize) -> Vec<f64> {
     let mut by_rank = vec![0.0; scores.len()];
     let (positive, others) = by_rank.split_at_mut(scores.partition_point(|score| *score > 0.0));
-    // The sample has the positive scores among the first few nodes, as far as it has space for them.
+    // The sample takes the positive scores among the first nodes drawn, up to the sample size.
     let drawn = sample.saturating_add(PASSED_OVER).min(scores.len());
     for (hits, chance) in hypergeometric(positive.len(), others.len(), drawn) {
         match hits {
@@ -146,7 +148,9 @@ pub fn odds(scores: &[f64], sample: usize) -> Vec<f64> {
     ties.flat_map(|tied| std::iter::repeat_n(by_rank.by_ref().take(tied).sum::<f64>() / tied as f64, tied)).collect()
 }
 
-/// With m ranks and a random sample of L, rank i is the best of the sample with C(m-1-i, L-1) / C(m, L).
+/// Adds to each rank the probability that it is the best of a random sample, multiplied by `weight`.
+///
+/// With m ranks and a sample of L, that probability for rank i is C(m-1-i, L-1) / C(m, L).
 fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
     let all = by_rank.len();
     let sample = sample.min(all);
@@ -157,10 +161,10 @@ fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
     }
 }
 
-/// Each number of `wanted` items that can be among those drawn, with its chance.
+/// The hypergeometric distribution: each possible number of `wanted` items among those drawn, with its probability.
 fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<Item = (usize, f64)> {
     let (fewest, most) = (drawn.saturating_sub(others), drawn.min(wanted));
-    // As logarithms, since the weights outgrow a float in a large group.
+    // The weights are logarithms, because they would overflow a float with many nodes.
     let mut weights = vec![0.0];
     for hits in fewest..most {
         let ratio = ((wanted - hits) * (drawn - hits)) as f64 / ((hits + 1) * (others + hits + 1 - drawn)) as f64;
@@ -176,7 +180,7 @@ fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<I
 mod tests {
     use super::*;
 
-    /// Nomad's rule, played out for every order of the nodes.
+    /// Applies Nomad's rule to every order of the nodes, and counts how often each node wins.
     fn counted(scores: &[f64], sample: usize) -> Vec<f64> {
         let orders = (0..scores.len()).permutations(scores.len()).collect_vec();
         let mut wins = vec![0.0; scores.len()];

@@ -1,7 +1,7 @@
-//! What Nomad stops or restarts when it evaluates a job, and which jobs it evaluates for a node.
+//! Predicts what Nomad stops or restarts when it evaluates a job, and which jobs it evaluates for a node.
 //!
-//! An evaluation settles every difference between a job and its allocations, on any node. So making
-//! one node eligible can carry a failed version to allocations that run elsewhere.
+//! An evaluation reconciles a job with all of its allocations, on every node. So making one node eligible can roll a
+//! failed job version out to allocations on other nodes.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,15 +15,15 @@ use crate::analysis::Analysis;
 use crate::fit::{Ask, Load, targeting};
 use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node, NodeStatus};
 
-/// How many nodes a side effect names.
+/// The most nodes that a side effect lists by name.
 const NAMED: usize = 3;
 
-/// The worst that evaluating one job now would do to allocations that run.
+/// The worst thing that evaluating one job now would do to running allocations.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SideEffect {
     pub job: JobKey,
     pub kind: EffectKind,
-    /// Their names, as a list in words.
+    /// The names of the affected nodes, formatted as an English list.
     pub nodes: String,
     pub deployment: Option<DeploymentStatus>,
 }
@@ -47,19 +47,19 @@ impl SideEffect {
         })
     }
 
-    /// The first that making a node eligible, or evaluating it, would have.
+    /// Returns the first side effect of evaluating a node or of making it eligible.
     pub fn of_node(analysis: &Analysis, node: &Node) -> Option<Self> {
         let cluster = analysis.cluster();
         let unblocked = cluster.blocked_jobs().filter(|job| targeting(job, node).is_empty());
         evaluated_for(analysis, node).chain(unblocked).find_map(|job| Self::of(analysis, job))
     }
 
-    /// It ends by itself, with the job's deployment.
+    /// Whether the side effect goes away by itself when the job's deployment finishes.
     pub fn is_passing(&self) -> bool {
         self.deployment == Some(DeploymentStatus::Active)
     }
 
-    /// A clause on what has to happen first.
+    /// Returns a clause that says what must happen for the side effect to go away.
     pub fn condition(&self) -> String {
         match self.is_passing() {
             true => format!("the deployment of {} has finished", self.job),
@@ -67,7 +67,7 @@ impl SideEffect {
         }
     }
 
-    /// A sentence on how to get there.
+    /// Returns a sentence that tells the operator how to remove the side effect.
     pub fn advice(&self) -> String {
         let job = &self.job;
         match self.kind {
@@ -75,19 +75,19 @@ impl SideEffect {
             EffectKind::Updates | EffectKind::StopsOutdated => {
                 format!("Revert {job}, or deploy a version of it that works.")
             }
-            _ => format!("Look at the coverage of {job}, and evaluate it again from there if that is what you want."),
+            _ => format!("Check the coverage page of {job}. If you want this change, evaluate the job from there."),
         }
     }
 }
 
-/// A clause.
+/// Formats the side effect as a clause, for use inside a sentence.
 impl fmt::Display for SideEffect {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Nomad would evaluate {}, which {} {}", self.job, self.kind.phrase(), self.nodes)
     }
 }
 
-/// The jobs that get an evaluation when a node becomes eligible, or is evaluated.
+/// Returns the jobs that Nomad evaluates when a node is evaluated or becomes eligible.
 fn evaluated_for<'a>(analysis: &'a Analysis, node: &'a Node) -> impl Iterator<Item = &'a Job> {
     let cluster = analysis.cluster();
     let system = analysis.system_jobs().map(|(job, _)| job).filter(|job| targeting(job, node).is_empty());
@@ -107,7 +107,7 @@ impl<'a> EvaluationCounter<'a> {
         Self { analysis, by_node: HashMap::new() }
     }
 
-    /// That of the stop, and those of lifting the fence.
+    /// Counts the evaluations of one move: one for the stop, and those caused by lifting the fence.
     pub fn of_move(&mut self, fence: &[NodeId]) -> usize {
         let Self { analysis, by_node } = self;
         let nodes = fence.iter().filter_map(|id| analysis.cluster().nodes.get(id));
@@ -116,12 +116,12 @@ impl<'a> EvaluationCounter<'a> {
     }
 }
 
-/// Whether its job is evaluated with its node.
+/// Whether evaluating the allocation's node also evaluates the allocation's job.
 pub fn brings_an_evaluation(cluster: &Cluster, alloc: &Alloc) -> bool {
     alloc.wanted || alloc.holds_room() || !cluster.facts.release().evaluates_only_live_jobs()
 }
 
-/// An allocation that is marked to migrate has its own evaluation on the way.
+/// Returns the job's live allocations, except those marked to migrate, which already have an evaluation queued.
 fn undisturbed<'a>(cluster: &'a Cluster, job: &Job) -> impl Iterator<Item = &'a Alloc> + use<'a> {
     let allocs = cluster.allocs_of(&job.key).map(|alloc| &**alloc);
     allocs.filter(|alloc| alloc.is_live() && !alloc.migrating && alloc.job_version.is_some())
@@ -133,7 +133,7 @@ fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a 
         let node = &**cluster.nodes.get(&alloc.node)?;
         Some((fate(analysis, job, alloc, node)?, node))
     });
-    // Where the settings cannot be read: had Nomad been allowed to preempt, it would have done so.
+    // If the settings cannot be read, assume no preemption: if it were enabled, Nomad would have preempted already.
     let coverage = analysis.coverage(&job.key).filter(|_| cluster.facts.scheduler.is_some());
     let gaps = coverage.into_iter().flat_map(|coverage| coverage.nodes(State::Missing));
     let evictions = gaps.filter(|(_, verdict)| verdict.wants_room()).filter_map(|(id, verdict)| {
@@ -145,13 +145,15 @@ fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a 
     stops.chain(evictions).collect()
 }
 
-/// Some allocations have another version, and no evaluation or deployment accounts for that.
+/// Whether some allocations run another job version, and no evaluation or deployment explains that.
 pub fn has_stalled_update(cluster: &Cluster, job: &Job) -> bool {
     !job.stopped && !of_service(cluster, job).is_empty()
 }
 
-/// A deployment keeps an update to its own pace, and a failed one ends it. But Nomad collects a
-/// failed deployment, and the next evaluation then starts the update again.
+/// Lists the updates that evaluating a service or batch job would start.
+///
+/// An active deployment limits the pace of an update, and a failed one stops it. But once Nomad garbage-collects a
+/// failed deployment, the next evaluation starts the update again.
 fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)> {
     let outdated = undisturbed(cluster, job)
         .filter(|alloc| alloc.job_version != Some(job.version) && alloc.status != AllocStatus::Unknown);
@@ -163,7 +165,7 @@ fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)
     nodes.into_iter().map(|node| (EffectKind::Updates, &**node)).collect()
 }
 
-/// What evaluating a system job does to one of its allocations.
+/// Returns what evaluating a system job does to one of its allocations.
 pub fn fate(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Option<EffectKind> {
     let outdated = alloc.job_version != Some(job.version);
     if alloc.migrating || job.wanted_groups().all(|group| group.name != alloc.group) {
@@ -179,13 +181,13 @@ pub fn fate(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Optio
     }
 }
 
-/// Where the scheduler's settings cannot be read, preemption is taken to be on.
+/// Whether placing the group may preempt other allocations. Assumes that preemption is on if the setting is unreadable.
 pub fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
     !analysis.cluster().facts.forbids_preemption(ask.job.kind)
         && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
 }
 
-/// What an evaluation stops is free to it at once.
+/// Returns the load without the group's own allocations. An evaluation can at once reuse the capacity that it frees.
 pub fn without_own(ask: &Ask, load: &Load) -> Load {
     load.without(|alloc| alloc.wanted && alloc.is_copy_of(&ask.job.key, &ask.group.name))
 }

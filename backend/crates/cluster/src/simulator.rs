@@ -1,5 +1,6 @@
-//! A seeded stand-in for Nomad's scheduler and clients: fence, stop, score, start, health.
-//! It serves the demo and the fault tests. Time passes only when [`Simulator::advance`] is called.
+//! A seeded simulation of Nomad's scheduler and clients, for the demo and the fault tests.
+//!
+//! It covers eligibility, stops, scoring, starts and health. Time passes only in [`Simulator::advance`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -24,22 +25,22 @@ const WARM_UP: Duration = Duration::from_millis(2_000);
 
 pub struct Simulator {
     pub quirks: Quirks,
-    /// The allocations whose main task is down, while a sidecar keeps them running.
+    /// The allocations whose main task is down while a sidecar keeps their status at running.
     pub tasks_down: BTreeSet<AllocId>,
     world: Analysis,
     random: fastrand::Rng,
     index: u64,
     now: Timestamp,
     due: BTreeMap<(Timestamp, u64), (AllocId, Change)>,
-    /// Stopped allocations whose replacements found no node.
+    /// The stopped allocations whose replacements fit on no node.
     blocked: Vec<Alloc>,
 }
 
-/// Ways in which a real cluster lets a run down.
+/// Failures of a real cluster that a test can switch on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quirks {
     pub replacements_are_unhealthy: bool,
-    /// A system job notices freed room only when it is evaluated.
+    /// A system job uses freed capacity only after it is evaluated.
     pub system_jobs_oversleep: bool,
 }
 
@@ -68,7 +69,7 @@ impl Simulator {
         self.world = self.world.edit(change);
     }
 
-    /// The live allocations of a group.
+    /// Returns the health of each live allocation of a group.
     pub fn health(&self, job: &JobKey, group: &str) -> Vec<AllocHealth> {
         let cluster = self.cluster();
         let health = |alloc: &Arc<Alloc>| {
@@ -82,13 +83,13 @@ impl Simulator {
         cluster.allocs_of(job).filter(|alloc| alloc.group == group && alloc.is_live()).map(health).collect()
     }
 
-    /// Takes the next place in the Raft log.
+    /// Advances the Raft index, and returns it with the current time.
     pub fn stamp(&mut self) -> Stamp {
         self.index += 1;
         Stamp { index: self.index, at: self.now }
     }
 
-    /// The index of the write, zero if it changed nothing, or `None` if there is no such node.
+    /// Sets a node's eligibility. Returns the write's index, 0 if nothing changed, or `None` for an unknown node.
     pub fn set_eligible(&mut self, id: &NodeId, eligible: bool) -> Option<u64> {
         let mut node = Node::clone(self.cluster().nodes.get(id)?);
         if node.eligible == eligible {
@@ -108,7 +109,7 @@ impl Simulator {
         Some(index)
     }
 
-    /// The index of the write, or `None` if there is no such allocation.
+    /// Stops an allocation and places its replacement. Returns the write's index, or `None` for an unknown allocation.
     pub fn stop(&mut self, id: &AllocId) -> Option<u64> {
         let old = Alloc::clone(self.cluster().alloc(id)?);
         let index = self.stamp().index;
@@ -120,7 +121,7 @@ impl Simulator {
         Some(index)
     }
 
-    /// False if the settings do not stand at the change's index.
+    /// Changes the scheduler configuration with check-and-set. Returns false if the change's index is not current.
     pub fn configure(&mut self, change: &SchedulerChange) -> bool {
         let Some(mut settings) = self.cluster().facts.scheduler.filter(|it| it.index == change.index) else {
             return false;
@@ -131,7 +132,7 @@ impl Simulator {
         true
     }
 
-    /// Evaluates each system job of the node's pool and datacenter, and each job on the node.
+    /// Evaluates each system job that targets the node's pool and datacenter, and each job that runs on the node.
     pub fn evaluate(&mut self, id: &NodeId) {
         let cluster = self.cluster().clone();
         let Some(node) = cluster.nodes.get(id) else { return };
@@ -141,7 +142,7 @@ impl Simulator {
         self.fill_gaps(id);
     }
 
-    /// Starts the system jobs that a node lacks and has room for, the highest priority first.
+    /// Starts the system jobs that are missing from a node and fit there, highest priority first.
     fn fill_gaps(&mut self, id: &NodeId) {
         let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
         for (_, key) in jobs.sorted() {
@@ -149,7 +150,7 @@ impl Simulator {
         }
     }
 
-    /// Starts a system job wherever it is missing and has room.
+    /// Starts a system job on every node where it is missing and fits.
     pub fn evaluate_job(&mut self, key: &JobKey) {
         self.update_one(key);
         for id in self.cluster().nodes.clone().keys() {
@@ -157,7 +158,7 @@ impl Simulator {
         }
     }
 
-    /// Replaces one allocation of an old version. A deployment holds a service back, and not a system job.
+    /// Replaces one outdated allocation of a job. An unfinished deployment prevents this, except for a system job.
     fn update_one(&mut self, key: &JobKey) -> Option<()> {
         let cluster = self.cluster().clone();
         let job = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch)?;
@@ -223,7 +224,7 @@ impl Simulator {
         }
     }
 
-    /// The best of a random few among the nodes with room.
+    /// Builds the replacement for an allocation, on the best of a random sample of the nodes where it fits.
     fn choose(&mut self, old: &Alloc) -> Option<Alloc> {
         let cluster = self.world.cluster();
         let job = cluster.jobs.get(&old.key)?;

@@ -1,6 +1,7 @@
-//! How many copies are fair for each place.
+//! The fair share of a group's allocations for one node, or for one value of a `spread` attribute.
 
-/// A fair share is seldom a whole number, so the whole numbers on either side of it both do.
+/// A fair number of allocations, and the actual number. The exact share is rarely an integer, so both the integer
+/// below it (`min`) and the one above it (`max`) are fair.
 #[derive(Clone, Copy, Default)]
 pub struct Share {
     pub least: i64,
@@ -30,13 +31,13 @@ impl Share {
         (self.least - self.has).max(0)
     }
 
-    /// How much nearer it comes with `change` more copies.
+    /// Returns how much closer to fair the actual number gets if `change` is added to it.
     pub fn gain(self, change: i64) -> i64 {
         let then = self.holding(self.has + change);
         self.over() + self.under() - then.over() - then.under()
     }
 
-    /// How many copies there are too many in some places, and how many too few in others.
+    /// Returns the sum of the excesses and the sum of the deficits.
     pub fn misfit(shares: impl Iterator<Item = Self> + Clone) -> [i64; 2] {
         [Self::over, Self::under].map(|part| shares.clone().map(part).sum())
     }

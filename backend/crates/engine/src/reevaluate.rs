@@ -1,5 +1,5 @@
-//! What evaluating a system job again would do. It fills gaps, and it also settles every other
-//! difference between the job and its copies, so it can stop things.
+//! Predicts what re-evaluating system jobs would do. An evaluation fills gaps, but it also resolves every other
+//! difference between a job and its allocations, so it can stop allocations.
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
@@ -10,7 +10,8 @@ use plimsoll_cluster::side_effects::{fate, without_own, would_preempt};
 use plimsoll_shared::domain::{Effect, EffectKind, Evaluation, JobEvaluation, State};
 use plimsoll_shared::ids::JobKey;
 
-/// The jobs are evaluated at the same time, so each is judged beside what the others would start.
+/// Predicts the effects of evaluating `jobs` at the same time. Each job is checked both alone and together with the
+/// allocations that the others would start.
 pub fn forecast(analysis: &Analysis, jobs: &[&Job]) -> Evaluation {
     let cluster = analysis.cluster();
     let asks = jobs.iter().flat_map(|job| job.wanted_groups().map(|group| Ask::new(cluster, job, group))).collect_vec();
@@ -53,22 +54,22 @@ pub fn could_close(analysis: &Analysis, job: &Job, node: &Node, verdict: &Verdic
     verdict.fits_now() || (verdict.wants_room() && by_force())
 }
 
-/// Why an evaluation that was previewed is not carried out.
+/// Why a previewed re-evaluation is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Objection {
-    #[error("no job is named; send what GET /api/v1/evaluation gives")]
+    #[error("the request names no job; send the response of GET /api/v1/evaluation")]
     Empty,
-    #[error("the preview is of the region {0}; preview it again in this one")]
+    #[error("the preview is for the region {0}; preview it again in this region")]
     OtherRegion(String),
     #[error(transparent)]
     Unsound(#[from] Unsound),
-    #[error("{0} is no longer the running system job that was previewed; preview it again")]
+    #[error("{0} has changed or stopped since the preview; preview it again")]
     Changed(JobKey),
-    #[error("evaluating {job} now {} {}, which the preview did not say; preview it again", effect.kind.phrase(), effect.node)]
+    #[error("evaluating {job} now {} {}, which the preview did not show; preview it again", effect.kind.phrase(), effect.node)]
     Harm { job: JobKey, effect: Effect },
 }
 
-/// Passes if, on this picture, the evaluation would stop and preempt only where `approved` says.
+/// Checks that evaluating now would stop or preempt allocations only where the approved preview said it would.
 pub fn check(approved: &Evaluation, analysis: &Analysis) -> Result<(), Objection> {
     let cluster = analysis.cluster();
     if approved.jobs.is_empty() {
@@ -92,7 +93,7 @@ pub fn check(approved: &Evaluation, analysis: &Analysis) -> Result<(), Objection
     Ok(())
 }
 
-/// Nomad would try to place the group here: it is absent, or is to be replaced by a newer version.
+/// Whether Nomad would try to place the group on this node, because it is missing there or has a newer version.
 fn is_wanted(analysis: &Analysis, ask: &Ask, node: &Node) -> bool {
     let verdict = analysis.coverage(&ask.job.key).and_then(|coverage| coverage.nodes(State::Missing).get(&node.id));
     let mut copies =

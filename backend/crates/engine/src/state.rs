@@ -1,4 +1,4 @@
-//! All that is known about one region at one moment.
+//! Everything that is known about one region at one moment.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,23 +19,23 @@ use crate::run::Run;
 
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
-    /// Unset until the region has been listed once.
+    /// The cluster and its analysis. `None` until the region has been read once.
     pub analysis: Option<Analysis>,
     pub feed: Feed,
-    /// Empty until the agent has answered, which it may do for a region that it cannot reach.
+    /// The region's name. Empty until the agent has responded, which it can do even if it cannot reach the region.
     pub region: String,
     pub regions: Vec<String>,
-    /// Those that have had work. The activity, the history and the runs may still name it.
+    /// Every namespace that has had jobs. The activity log, the gap history and the runs may still name those jobs.
     pub past_namespaces: Arc<BTreeSet<String>>,
     pub runs: OrdMap<RunId, Arc<Run>>,
-    /// A clause on why `runs` may lack one that has left a fence.
+    /// Why the journals could not all be read, as a clause. If set, `runs` may be missing a run that left a fence.
     pub unread_journals: Option<String>,
-    /// A fence has stood for longer than any move takes.
+    /// Whether a fence has been in place for longer than any move takes.
     pub fence_overdue: bool,
     /// The background tasks that have failed, and have not yet run stably since.
     pub failed_tasks: BTreeSet<Task>,
     pub now: Timestamp,
-    /// When Nomad last showed the picture to be right.
+    /// When Nomad last confirmed that the cluster state was current.
     pub confirmed_at: Option<Timestamp>,
     pub history: History,
     pub activity: Log,
@@ -44,7 +44,7 @@ pub struct Situation {
     pub nomad_ui: Option<String>,
 }
 
-/// What a server runs in the background for a region.
+/// A task that the server runs in the background for each region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
     Mirror,
@@ -69,8 +69,8 @@ impl Task {
 }
 
 impl Situation {
-    /// Adds the runs' fences to a cluster, and analyses it. False if that changes nothing.
-    /// `watched`: nothing can have happened since the last one unseen.
+    /// Analyses a new revision of the cluster, with the runs' fences added. Returns whether anything changed.
+    /// `watched` means that Plimsoll has been connected since the previous revision.
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, watched: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
         let changed = self.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
@@ -81,7 +81,7 @@ impl Situation {
                 Arc::make_mut(&mut self.past_namespaces).insert(namespace.to_owned());
             }
         }
-        // Even if it is equal: the next revision shares structure with this one, not with the one held.
+        // Store the revision even if it is equal. The next one shares structure with it, which keeps the diff fast.
         let old = self.analysis.take().unwrap_or_default();
         let new = self.analysis.insert(old.advance(cluster));
         if changed && !matches!(self.feed, Feed::Snapshot { .. }) {
@@ -93,14 +93,14 @@ impl Situation {
         changed
     }
 
-    /// Every namespace of which a view could name a job.
+    /// Every namespace whose jobs a view could name.
     pub fn namespaces(&self) -> BTreeSet<String> {
         let present = self.analysis.iter().flat_map(|analysis| analysis.cluster().namespaces());
         let moves = self.runs.values().flat_map(|run| &run.moves).map(|record| &*record.planned.key.namespace);
         present.chain(moves.dedup()).map(str::to_owned).chain(self.past_namespaces.iter().cloned()).collect()
     }
 
-    /// When the passing of time alone will change what is said.
+    /// When the next grace period of a gap ends. Views change at that time even if the cluster does not.
     pub fn next_rewording(&self) -> Option<Timestamp> {
         let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
         gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()

@@ -1,4 +1,4 @@
-//! `NOMAD_ADDR` or `CONSUL_HTTP_ADDR`, as people type it.
+//! Parses `NOMAD_ADDR` and `CONSUL_HTTP_ADDR`.
 
 use std::path::PathBuf;
 
@@ -10,32 +10,32 @@ use crate::variable_names::VariableNames;
 
 pub type BasicAuth = (String, Option<String>);
 
-/// One agent. Not `Debug`: it may hold a password.
+/// The address of one agent. It does not implement `Debug`, because it can contain a password.
 pub struct Address {
-    /// Without path or credentials.
+    /// The URL without path or credentials.
     pub base: Url,
     pub socket: Option<PathBuf>,
     pub basic_auth: Option<BasicAuth>,
-    /// As a message shows it.
+    /// The address as it appears in messages.
     pub shown: String,
 }
 
 impl Address {
-    /// Several have commas or spaces between. `scheme` is for those that name none.
+    /// Parses addresses separated by commas or spaces. `scheme` is the default for an address that has none.
     pub fn list(typed: &str, scheme: &str, names: &VariableNames) -> Result<Vec<Self>> {
         let VariableNames { address: variable, product, port, .. } = names;
-        // A socket's path may have a space.
+        // The path of a Unix socket can contain spaces.
         let is_apart = |letter: char| letter == ',' || (letter.is_whitespace() && !typed.starts_with("unix:"));
         let each = typed.split(is_apart).map(str::trim).filter(|one| !one.is_empty());
         let all = each.map(|one| Self::parse(one, scheme, names)).collect::<Result<Vec<_>>>()?;
         ensure!(
             !all.is_empty(),
-            "{variable} names no address; it should look like https://{product}.example.com:{port}"
+            "{variable} contains no address; it should look like https://{product}.example.com:{port}"
         );
         Ok(all)
     }
 
-    /// The value is left out of each message, since it may hold a password.
+    /// Parses one address. Error messages never quote it, because it can contain a password.
     fn parse(typed: &str, scheme: &str, names: &VariableNames) -> Result<Self> {
         let VariableNames { address: variable, product, port, .. } = names;
         if let Some(path) = typed.strip_prefix("unix://").or(typed.starts_with('/').then_some(typed)) {
@@ -48,7 +48,7 @@ impl Address {
             bail!("{variable} is not an address ({error}); it should look like https://{product}.example.com:{port}")
         })?;
         ensure!(matches!(url.scheme(), "http" | "https"), "{variable} must start with http://, https:// or unix://");
-        // The parser drops a scheme's own port, so only the text tells whether one was given.
+        // `Url` drops the scheme's default port, so only the original text shows whether a port was given.
         let authority = typed.split('/').next().unwrap_or_default();
         let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         if !has_scheme && !has_port {

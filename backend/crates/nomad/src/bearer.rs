@@ -1,4 +1,4 @@
-//! What Nomad says of a token that somebody has signed in with.
+//! Asks Nomad whether a signed-in user's token is valid, and what it may read and do.
 
 use std::collections::BTreeSet;
 
@@ -15,15 +15,15 @@ use crate::token::Policies;
 use crate::wire::WireToken;
 use crate::{Client, Error, Result, Variables};
 
-/// Several tokens may be checked at once, and an agent allows only so many connections.
+/// Kept low, because several tokens may be checked at once and an agent limits the number of connections.
 const PROBES: usize = 4;
 
-/// The secret ID of an ACL token. It is neither `Debug` nor `Display`.
+/// The secret ID of an ACL token. It implements neither `Debug` nor `Display`, so that it cannot be logged.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Secret(String);
 
 impl Secret {
-    /// Each is a UUID. Anything else, such as a mistyped key, is not even shown to Nomad.
+    /// Accepts only a UUID. Anything else, such as a mistyped operator key, is never sent to Nomad.
     pub fn parse(typed: &str) -> Option<Self> {
         let groups = typed.trim().split('-');
         let is_hex = groups.clone().all(|group| group.bytes().all(|digit| digit.is_ascii_hexdigit()));
@@ -35,16 +35,16 @@ impl Secret {
     }
 }
 
-/// Whoever holds a token that Nomad accepts.
+/// The name, expiry and permissions of a token that Nomad accepts.
 #[derive(Clone, Default)]
 pub struct Bearer {
     pub name: String,
     pub expires: Option<Timestamp>,
     pub may_operate: bool,
     pub reads: Reads,
-    /// Those in which it has read-job. Unset: all, for a management token.
+    /// The namespaces in which the token has read-job. `None` means all namespaces, for a management token.
     pub namespaces: Option<BTreeSet<String>>,
-    /// What that rests on. While these stay the same, nothing is probed again.
+    /// What the permissions were derived from. They are not probed again until this changes.
     pub basis: Basis,
 }
 
@@ -61,7 +61,8 @@ impl Bearer {
 }
 
 impl Client {
-    /// `None` if Nomad does not accept this client's token. `namespaces` are asked about, beside those that it lists.
+    /// Checks this client's token, and returns `None` if Nomad rejects it. Access is tested in `namespaces` and in the
+    /// namespaces that the token can list.
     pub async fn bearer(
         &self,
         mut namespaces: BTreeSet<String>,
@@ -95,7 +96,7 @@ impl Client {
         });
         let readable: Vec<_> = probes.buffer_unordered(PROBES).try_collect().await?;
         let rights = self.rights(policies).await;
-        // A policy that could not be read is tried again next time.
+        // If a policy could not be read, forget the list of policies, so that the next check probes again.
         let basis = Basis { policies: basis.policies.filter(|_| !matches!(rights, Rights::Unknown)), ..basis };
         Ok(Some(Bearer {
             name,
@@ -107,7 +108,7 @@ impl Client {
         }))
     }
 
-    /// Each is tried with the token itself, so that Nomad decides.
+    /// Tries each kind of read with the token itself, so that Nomad's ACLs decide.
     async fn reads(&self, state_namespace: &str) -> Result<Reads> {
         let journals = Variables::new(self.clone(), state_namespace);
         let (nodes, scheduler, pools, runs) = tokio::try_join!(

@@ -1,4 +1,4 @@
-//! What `plimsoll doctor` asks of Nomad. It only reads.
+//! Makes the requests for `plimsoll doctor`. All of them are reads.
 
 use futures::future::join_all;
 use plimsoll_cluster::model::Sight;
@@ -22,7 +22,8 @@ impl Client {
         Checkup { agents, regions, examination, state_namespace: state_namespace.to_owned(), now }
     }
 
-    /// It takes no right, and only a region that has a leader answers it. With that region, if the token may know.
+    /// Checks one agent by asking for the leader, which needs no permission and works only if the region has one.
+    /// Also returns the agent's region, if the token may read it.
     async fn contact(self) -> (Contact, Option<String>) {
         let trouble = match self.get("status/leader", READ_JOB).read::<String>().await {
             Ok(leader) => leader.is_empty().then(|| "it has no leader".to_owned()),
@@ -36,7 +37,7 @@ impl Client {
     async fn visit(&self, region: &str) -> Contact {
         let trouble = match self.in_region(region).may_list("nodes", None).await {
             Ok(true) => None,
-            Ok(false) => Some("NOMAD_TOKEN is not good there, so it cannot be shown; use a global token".to_owned()),
+            Ok(false) => Some("NOMAD_TOKEN is not valid there, so it cannot be shown; use a global token".to_owned()),
             Err(error) => Some(error.to_string()),
         };
         Contact { name: region.to_owned(), trouble }
@@ -57,7 +58,7 @@ impl Client {
         let others = regions.iter().filter(|other| **other != region);
         Ok(Examination {
             has_acls,
-            // What is no UUID is taken for a workload identity. A good one is merely not found.
+            // Nomad treats a token that is not a UUID as a workload identity. A valid identity gets a 404 here.
             is_refused: match &own {
                 Err(Error::Status { text, .. }) => text.contains("signed token"),
                 other => matches!(other, Err(Error::Denied(..))),

@@ -1,4 +1,4 @@
-//! Requests to one region, by way of whichever agent answers.
+//! Sends requests to one Nomad region, with timeouts, retries and failover between agents.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -14,28 +14,29 @@ use serde_json::Value;
 use crate::splitter::{Flaw, Splitter};
 use crate::{Connection, Consul, Error, Result, Secret, json};
 
-/// Long enough for the allocations of a large cluster.
+/// Long enough to list the allocations of a large cluster.
 pub(crate) const SLOW: Duration = Duration::from_secs(120);
-/// Nomad holds a call for 5 s while it has no leader, and that answer is worth waiting for.
+/// Without a leader, Nomad waits 5 s before it returns an error. This timeout is longer, so that we get that error.
 const PROMPT: Duration = Duration::from_secs(8);
-/// After a 429. Together the waits are well within the life of the lock.
+/// The retry delays after a 429. Their sum is well below the TTL of the run lock.
 const THROTTLED: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6).with_jitter();
-/// Of a reply that is no list, and of a line of the event stream.
+/// The size limit for a response that is not a list, and for one line of the event stream.
 pub(crate) const LARGEST_REPLY: usize = 256 << 20;
 
 #[derive(Clone)]
 pub struct Client {
     connection: Arc<Connection>,
-    /// Unset: that of whichever agent answers.
+    /// The region to query. While it is unset, each agent answers for its own region.
     region: Arc<OnceLock<String>>,
-    /// The addresses that it may use, by their place.
+    /// The addresses that this client may use, as indexes into the connection's address list.
     places: Arc<[usize]>,
-    /// How often it has gone on to the next. Each region counts its own, so that one's trouble moves no other.
+    /// How often this client has failed over. Each region has its own count, so that an outage in one region does not
+    /// move the others to another agent.
     failovers: Arc<AtomicUsize>,
-    /// A caller's token, in place of the connection's.
+    /// A signed-in user's token, which replaces the connection's token.
     token: Option<HeaderValue>,
-    /// Where the checks of allocations are, if Consul runs them.
+    /// Reads the health checks that Consul runs for allocations. Unset if Consul is not configured.
     pub(crate) consul: Option<Arc<Consul>>,
 }
 
@@ -46,7 +47,7 @@ impl Client {
         Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None, consul: None }
     }
 
-    /// Also reads Consul's checks, if `CONSUL_HTTP_ADDR` is set.
+    /// Makes the client read Consul's health checks too, if `CONSUL_HTTP_ADDR` is set.
     pub fn with_consul_from_env(self) -> anyhow::Result<Self> {
         Ok(Self { consul: Consul::from_env()?.map(Arc::new), ..self })
     }
@@ -64,13 +65,13 @@ impl Client {
         Self { token: Some(token.header()), ..self.clone() }
     }
 
-    /// One for each address, which does not fail over.
+    /// Returns one client for each address. These clients do not fail over.
     pub fn per_address(&self) -> impl Iterator<Item = Self> {
         self.places.iter().map(|place| Self { places: [*place].into(), ..self.clone() })
     }
 
-    /// The region that it speaks to, given that of the agent. Of several agents the first to answer
-    /// decides for good, so that failing over can never change it.
+    /// Returns the region that this client queries, given the agent's own region. With several addresses, the first
+    /// agent that answers fixes the region permanently, so that a failover cannot change it.
     pub(crate) fn settle_region(&self, agents: String) -> String {
         if self.places.len() > 1 {
             self.region.get_or_init(|| agents.clone());
@@ -78,12 +79,13 @@ impl Client {
         self.region.get().cloned().unwrap_or(agents)
     }
 
-    /// The one in use.
+    /// Returns the address that is currently in use.
     pub fn address(&self) -> &str {
         &self.connection.addresses[self.place(self.failovers.load(Ordering::Relaxed))].shown
     }
 
-    /// It changes with the agent and with the credentials. A stream from before that may be dead.
+    /// Returns a number that changes on each failover and each reload of the credentials. An event stream that was
+    /// opened before such a change may be dead.
     pub fn epoch(&self) -> usize {
         self.failovers.load(Ordering::Relaxed) + self.connection.lines().renewals
     }
@@ -100,7 +102,7 @@ impl Client {
         self.places[turn % self.places.len()]
     }
 
-    /// Of the calls that fail at one agent, only the first moves on.
+    /// Switches to the next agent. If several requests fail on the same agent, only the first one switches.
     fn leave(&self, turn: usize, why: &Error) {
         let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
         if self.places.len() > 1 && moves() {
@@ -108,7 +110,8 @@ impl Client {
         }
     }
 
-    /// `path` is what follows `/v1/`, with its segments encoded. `right` is what the token needs for it.
+    /// Starts a GET request. `path` is the URL-encoded part after `/v1/`. `permission` is what the token needs, for use
+    /// in error messages.
     pub(crate) fn get(&self, path: &str, right: &'static str) -> Call<'_> {
         self.call(Method::GET, path, right)
     }
@@ -136,10 +139,10 @@ pub(crate) struct Call<'a> {
     is_relayed: bool,
 }
 
-/// Not `Debug`: the body may hold a job's secrets.
+/// The body of a successful response. It does not implement `Debug`, because it can contain a job's secrets.
 pub(crate) struct Reply {
     pub body: Vec<u8>,
-    /// The Raft index that the answer reflects.
+    /// The Raft index that the response reflects.
     pub index: u64,
 }
 
@@ -153,24 +156,25 @@ impl Call<'_> {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// A client answers it, so its failure says nothing of the agent.
+    /// Marks a request that the agent forwards to a Nomad client. Its failure is not the agent's fault, so it does not
+    /// cause a failover.
     pub fn relayed(self) -> Self {
         Self { is_relayed: true, ..self }
     }
 
-    /// With an index, a blocking query: Nomad answers once its own is later, or after `wait`.
+    /// Makes this a blocking query if `index` is set: Nomad answers when its index is higher, or after `wait`.
     pub fn after(self, index: Option<u64>, wait: Duration) -> Self {
         let Some(index) = index else { return self };
         let call = self.with("index", &index.max(1).to_string()).with("wait", &format!("{}s", wait.as_secs()));
         call.within(wait + wait / 16 + PROMPT)
     }
 
-    /// The response with its body still to come, and no time limit.
+    /// Sends the request without a timeout, and returns as soon as the headers have arrived.
     pub async fn open(self) -> Result<Response> {
         Self { timeout: None, ..self }.response().await
     }
 
-    /// A 429 comes before Nomad has looked at a request, so even a write can be sent again.
+    /// Retries after a 429. Nomad sends that status before it handles a request, so even a write is safe to repeat.
     async fn response(&self) -> Result<Response> {
         let mut waits = THROTTLED.build();
         loop {
@@ -183,8 +187,8 @@ impl Call<'_> {
         }
     }
 
-    /// A write goes to a second agent only if it has certainly not reached the first. Nor does a long
-    /// read that got no answer: its caller should learn soon that Nomad may have hung.
+    /// Tries each agent in turn. A write is repeated only if it certainly did not reach the previous agent. The same
+    /// goes for a read with a long timeout, so that its caller learns quickly that Nomad may be hanging.
     async fn response_of_any_agent(&self) -> Result<Response> {
         let first = self.client.failovers.load(Ordering::Relaxed);
         let (mut turn, mut telling) = (first, None);
@@ -199,7 +203,7 @@ impl Call<'_> {
             if !may_repeat {
                 return Err(error);
             }
-            // An agent that is there tells more than one that is not.
+            // Prefer the error from an agent that answered, because it says more than "unreachable".
             let error = telling.take().filter(|_| matches!(error, Error::Unreachable { .. })).unwrap_or(error);
             if turn - first == self.client.places.len() {
                 return Err(error);
@@ -231,7 +235,7 @@ impl Call<'_> {
             return Ok(response);
         }
         let mut text = beginning_of(response).await;
-        // A proxy may quote the request.
+        // A proxy's error page may quote the request, including the token.
         if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
             text = text.replace(token, "[token]");
         }
@@ -252,7 +256,7 @@ impl Call<'_> {
         Ok(Reply { body, index })
     }
 
-    /// Hands on each entry of a list as it comes, and gives the list's index.
+    /// Calls `on_entry` for each entry of a JSON list as it arrives. Returns the list's Raft index.
     pub async fn each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
         let mut splitter = Splitter::default();
         let refusal = |flaw| match flaw {
@@ -269,7 +273,7 @@ impl Call<'_> {
         let broken = |error| Error::from_transport(&error, self.client.address());
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             take(&chunk)?;
-            // Unpacking may never have to wait, and the other requests of this task should go on.
+            // Decompressing a large body may never have to wait. Yield, so that this task's other requests can proceed.
             tokio::task::coop::consume_budget().await;
         }
         Ok(index.unwrap_or(0))
@@ -285,7 +289,7 @@ impl Call<'_> {
     }
 }
 
-/// Of an error's text, only the first line is ever told.
+/// Reads at most about 64 KiB of an error response. Only its first line is ever shown.
 async fn beginning_of(mut response: Response) -> String {
     let mut bytes = Vec::new();
     while bytes.len() < 1 << 16
@@ -297,7 +301,7 @@ async fn beginning_of(mut response: Response) -> String {
 }
 
 pub(crate) trait OrAbsent<T> {
-    /// A 404 as `None`.
+    /// Turns a 404 into `None`.
     fn or_absent(self) -> Result<Option<T>>;
 }
 
@@ -311,7 +315,7 @@ impl<T> OrAbsent<T> for Result<T> {
 }
 
 pub(crate) trait OrWithheld<T> {
-    /// Any answer but the one asked for as `None`.
+    /// Turns every error into `None`, unless Nomad is unreachable or does not answer.
     fn or_withheld(self) -> Result<Option<T>>;
 }
 

@@ -1,4 +1,5 @@
-//! The `NOMAD_*` or `CONSUL_*` variables, read as those commands read them, and kept up with the files that they name.
+//! Builds HTTP clients from the `NOMAD_*` or `CONSUL_*` environment variables, which are read as the `nomad` and
+//! `consul` commands read them. The clients are rebuilt when a token file or certificate changes.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,12 +17,12 @@ use crate::credentials::{Credentials, Sources, unquoted};
 use crate::variable_names::{CONSUL, NOMAD, VariableNames};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
-/// The files are read again by the first call after this long.
+/// The first request after this interval reads the token and certificate files again.
 const REREAD: Duration = Duration::from_secs(2);
 
-/// Not `Debug`: it holds credentials.
+/// The addresses and credentials for Nomad or Consul. It does not implement `Debug`, because of the credentials.
 pub struct Connection {
-    /// Never empty.
+    /// There is always at least one address.
     pub(crate) addresses: Vec<Address>,
     pub(crate) region: Option<String>,
     server_name: Option<String>,
@@ -32,11 +33,11 @@ pub struct Connection {
 struct Current {
     lines: Arc<Lines>,
     read_at: Instant,
-    /// The last reason why the files were of no use.
+    /// Why the last reload failed. It is kept so that the same error is logged only once.
     trouble: Option<String>,
 }
 
-/// A line to each address, made of one reading of the files.
+/// One HTTP client and base URL for each address, all built from the same credentials.
 pub(crate) struct Lines {
     pub each: Vec<(reqwest::Client, Url)>,
     credentials: Credentials,
@@ -71,7 +72,7 @@ impl Connection {
         Self::open(addresses, sources, var("NOMAD_REGION"), var(NOMAD.server_name))
     }
 
-    /// Unset without `CONSUL_HTTP_ADDR`: there is no default, since nobody has said that Consul is there.
+    /// Returns `None` unless `CONSUL_HTTP_ADDR` is set. There is no default address, because Consul is optional.
     pub(crate) fn to_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
         let var = |name: &str| tidy(lookup(name));
         let Some(typed) = var(CONSUL.address) else { return Ok(None) };
@@ -91,19 +92,20 @@ impl Connection {
         Ok(Self { addresses, region, server_name, sources, current })
     }
 
-    /// The first one.
+    /// Returns the first address.
     pub fn address(&self) -> &str {
         &self.addresses[0].shown
     }
 
-    /// A renewal may be caught half done, with a new certificate beside the old key. Then the old ones stand.
+    /// Returns the HTTP clients, after reloading the credentials if that is due. If the reload fails, the old clients
+    /// stay in use: during a renewal, the new certificate may briefly be on disk next to the old key.
     pub(crate) fn lines(&self) -> Arc<Lines> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         if current.read_at.elapsed() >= REREAD {
             current.read_at = Instant::now();
             let trouble = self.renew(&mut current.lines).err().map(|error| format!("{error:#}"));
             if let Some(why) = trouble.as_ref().filter(|_| trouble != current.trouble) {
-                tracing::warn!("keeping the credentials that were read before: {why}");
+                tracing::warn!("cannot reload the credentials, so the previous ones stay in use: {why}");
             }
             current.trouble = trouble;
         }
@@ -121,12 +123,12 @@ impl Connection {
     }
 }
 
-/// Empty counts as unset.
+/// Removes surrounding spaces and quotes. An empty value counts as unset.
 pub(crate) fn tidy(value: Option<String>) -> Option<String> {
     value.as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned)
 }
 
-/// As Go reads a boolean.
+/// Parses a boolean as Go's `strconv.ParseBool` does.
 fn switch(value: Option<String>) -> Option<bool> {
     match value?.as_str() {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
@@ -135,7 +137,7 @@ fn switch(value: Option<String>) -> Option<bool> {
     }
 }
 
-/// `expects_tls` decides for an address that names no scheme.
+/// Parses the addresses and locates the credentials. `expects_tls` chooses the scheme for an address that has none.
 fn read(
     typed: &str,
     expects_tls: bool,
@@ -164,9 +166,9 @@ fn lay(
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
             .http1_only()
             .connect_timeout(Duration::from_secs(5))
-            // An agent allows 100 connections from one address, idle ones included.
+            // An agent allows 100 connections from one IP address, including idle ones.
             .pool_max_idle_per_host(16)
-            // A redirect would carry the token to wherever it points.
+            // Following a redirect would send the token to another host.
             .redirect(redirect::Policy::none());
         if address.is_loopback() {
             builder = builder.no_proxy();
@@ -181,7 +183,7 @@ fn lay(
                 builder = builder.dns_resolver(Always(address.host().to_owned())).no_proxy();
             }
         } else {
-            // Spares a host without system certificates from needing them.
+            // Plain HTTP must work on a host that has no system certificates.
             builder = builder.tls_certs_only([]);
         }
         let advice = format!("cannot set up TLS; check {ca_file}, {client_certificate} and {client_key}");
@@ -195,7 +197,7 @@ fn basic_auth(pair: &str) -> BasicAuth {
         .map_or((pair.to_owned(), None), |(user, password)| (user.to_owned(), Some(password.to_owned())))
 }
 
-/// Resolves every name to one host, so that the URL can carry the name that the certificate has.
+/// Resolves every name to one host, so that the URL can use the TLS server name instead of the real host name.
 struct Always(String);
 
 impl Resolve for Always {

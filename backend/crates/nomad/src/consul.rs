@@ -1,4 +1,4 @@
-//! The checks that Consul runs for allocations. Nomad does not report them.
+//! Reads the health checks that Consul runs for allocations. Nomad does not report their results.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,13 +14,13 @@ use crate::wire::wire;
 use crate::{Connection, json};
 
 const PATIENCE: Duration = Duration::from_secs(3);
-/// Their IDs go into the URL.
+/// The allocation IDs are part of the URL, whose length is limited.
 const ALLOCS_PER_REQUEST: usize = 32;
-/// Nomad gives each service an ID that has this, and then the ID of its allocation.
+/// The ID of each service that Nomad registers starts with this prefix, followed by the allocation ID.
 const SERVICE_PREFIX: &str = "_nomad-task-";
 
 wire! {
-    /// Without its output, which may hold anything that the service has answered.
+    /// A Consul health check. Its output is not decoded, because it can contain anything the service returned.
     struct Check {
         node: String,
         status: String,
@@ -31,7 +31,7 @@ wire! {
 
 pub struct Consul {
     connection: Connection,
-    /// Of Consul Enterprise: `ns` and `partition`, as far as they are set.
+    /// The Consul Enterprise query parameters `ns` and `partition`, if they are set.
     scope: Vec<(&'static str, String)>,
 }
 
@@ -43,8 +43,8 @@ impl Consul {
         Ok(Connection::to_consul(lookup)?.map(|connection| Self { connection, scope }))
     }
 
-    /// For those of the allocations whose checks do not all pass. They go by ID, since the name of a
-    /// service may be interpolated.
+    /// Returns a problem for each allocation whose checks do not all pass. Checks are matched by service ID, because
+    /// a service name can contain interpolated variables.
     pub(crate) async fn problems(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> HashMap<AllocId, Problem> {
         let mut problems = HashMap::new();
         for chunk in allocs.chunks(ALLOCS_PER_REQUEST) {
@@ -59,7 +59,7 @@ impl Consul {
         problems
     }
 
-    /// Those of the allocations, and those of nodes that are out of service. Fails with a clause.
+    /// Fetches the allocations' checks, and all critical node-level checks. The error is a message for the user.
     async fn checks(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> Result<Vec<Check>, String> {
         let ids = allocs.iter().map(|id| id.as_str().replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "."));
         let filter = format!(
@@ -87,7 +87,7 @@ impl Consul {
         let response = request.send().await.map_err(silence)?;
         match response.status() {
             StatusCode::OK => json::read(&response.bytes().await.map_err(silence)?).map_err(|_| {
-                format!("what answers at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.shown)
+                format!("the server at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.shown)
             }),
             StatusCode::FORBIDDEN => Err("Consul denied permission; check CONSUL_HTTP_TOKEN".to_owned()),
             status => Err(format!("Consul at {} answered {}", address.shown, status.as_u16())),
@@ -99,8 +99,8 @@ fn problem(alloc: &AllocId, checks: &[Check]) -> Option<Problem> {
     let service = format!("{SERVICE_PREFIX}{alloc}");
     let own = checks.iter().filter(|check| check.service_id.starts_with(&service)).collect_vec();
     let Some(node) = own.first().map(|check| &check.node) else {
-        // Consul leaves out what a token may not read, and says nothing.
-        let why = "Consul shows none; check that CONSUL_HTTP_TOKEN has node read and service read";
+        // Consul silently omits the checks that a token may not read.
+        let why = "Consul returned no checks; check that CONSUL_HTTP_TOKEN has node read and service read";
         return Some(Problem::ChecksUnknown(why.to_owned()));
     };
     let of_node = checks.iter().filter(|check| check.service_id.is_empty() && check.node == *node);

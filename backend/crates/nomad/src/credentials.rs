@@ -1,4 +1,4 @@
-//! The token and the certificates, and the files that they come from.
+//! Loads the ACL token and the TLS certificates from environment variables and files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,20 +9,20 @@ use reqwest::{Certificate, ClientBuilder, Identity};
 
 use crate::variable_names::VariableNames;
 
-/// A file, with the variable that names it.
+/// A file path, and the environment variable that it came from.
 struct Named {
     variable: &'static str,
     path: PathBuf,
 }
 
 impl Named {
-    /// The path is left out of the message: a token or a key may have been put in its place.
+    /// Reads the file. The error omits the path, because someone may have set the variable to the secret itself.
     fn read(&self) -> Result<Vec<u8>> {
-        read_all(&self.path, 8).with_context(|| format!("cannot read the file that {} names", self.variable))
+        read_all(&self.path, 8).with_context(|| format!("cannot read the file given in {}", self.variable))
     }
 }
 
-/// A file, or every file under a folder.
+/// Reads a file, or concatenates all files in a directory, down to `depth` levels.
 fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
     if !path.is_dir() || depth == 0 {
         return fs::read(path);
@@ -32,7 +32,7 @@ fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
     Ok(paths.iter().map(|path| read_all(path, depth - 1)).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
 }
 
-/// Where the credentials are.
+/// The values and file paths from which the credentials are loaded.
 pub struct Sources {
     pub names: &'static VariableNames,
     token: Option<String>,
@@ -42,7 +42,7 @@ pub struct Sources {
     pub skip_verify: bool,
 }
 
-/// What they hold at one moment. Not `Debug`.
+/// The credentials as loaded at one moment. They must not be printed, so there is no `Debug`.
 #[derive(PartialEq)]
 pub struct Credentials {
     pub token: Option<HeaderValue>,
@@ -51,7 +51,7 @@ pub struct Credentials {
 }
 
 impl Sources {
-    /// Without `tls`, the variables about certificates are not looked at.
+    /// Reads the environment variables. Those for certificates are ignored unless `tls` is set.
     pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static VariableNames, tls: bool) -> Result<Self> {
         let named = |variable| Some(Named { variable, path: var(variable)?.into() });
         let identity = match (named(names.client_certificate), named(names.client_key)) {
@@ -70,7 +70,7 @@ impl Sources {
         })
     }
 
-    /// In a Nomad task that is given no token, that of its workload identity is used.
+    /// Uses the token of the Nomad task's workload identity, if no other token is configured.
     pub fn fall_back_on_workload_identity(&mut self, secrets_folder: &Path) {
         let path = secrets_folder.join("nomad_token");
         if self.token.is_none() && self.token_file.is_none() && path.exists() {
@@ -79,22 +79,22 @@ impl Sources {
     }
 
     pub fn read(&self) -> Result<Credentials> {
-        let token = match &self.token_file {
-            Some(file) => {
-                let bytes = file.read()?;
-                let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-                let token =
-                    Some(unquoted(&text)).filter(|text| !is_malformed && !text.is_empty()).and_then(token_header);
-                Some(
-                    token
-                        .with_context(|| format!("{} holds no token; check {}", file.path.display(), file.variable))?,
-                )
-            }
-            None => {
-                let refusal = || format!("{} holds characters that no token has", self.names.token);
-                self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
-            }
-        };
+        let token =
+            match &self.token_file {
+                Some(file) => {
+                    let bytes = file.read()?;
+                    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+                    let token =
+                        Some(unquoted(&text)).filter(|text| !is_malformed && !text.is_empty()).and_then(token_header);
+                    Some(token.with_context(|| {
+                        format!("{} contains no token; check {}", file.path.display(), file.variable)
+                    })?)
+                }
+                None => {
+                    let refusal = || format!("{} contains characters that are not valid in a token", self.names.token);
+                    self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
+                }
+            };
         let pair = |[certificate, key]: &[Named; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
         Ok(Credentials {
             token,
@@ -106,7 +106,7 @@ impl Sources {
     pub fn secure(&self, mut builder: ClientBuilder, credentials: &Credentials) -> Result<ClientBuilder> {
         if let Some((Named { variable, path }, pem)) = self.roots.as_ref().zip(credentials.roots.as_ref()) {
             let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
-            ensure!(!roots.is_empty(), "{} holds no PEM certificate; check {variable}", path.display());
+            ensure!(!roots.is_empty(), "{} contains no PEM certificate; check {variable}", path.display());
             builder = builder.tls_certs_only(roots);
         }
         if let Some(pem) = &credentials.identity {
@@ -118,7 +118,7 @@ impl Sources {
     }
 }
 
-/// A file may keep the quotes that a shell would have taken off.
+/// Removes surrounding spaces and quotes. A value from a file may still have quotes that a shell would have removed.
 pub fn unquoted(value: &str) -> &str {
     let value = value.trim();
     ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)

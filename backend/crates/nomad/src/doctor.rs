@@ -1,4 +1,5 @@
-//! What a check of the connection and the token comes to, and the policy that would mend it.
+//! Builds the report of `plimsoll doctor`: checks of the connection and the token, and a policy that grants the missing
+//! permissions.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,35 +13,35 @@ use serde::Serialize;
 
 const SOON: Duration = Duration::from_secs(24 * 3_600);
 
-/// What Nomad has answered.
+/// The raw results of the requests that `plimsoll doctor` makes.
 pub struct Checkup {
     pub agents: Vec<Contact>,
-    /// Those that the agents would each show.
+    /// The regions that the agents answer for.
     pub regions: BTreeSet<String>,
-    /// Unset if no agent answers.
+    /// `None` if no agent answers.
     pub examination: Option<Result<Examination, String>>,
     pub state_namespace: String,
     pub now: Timestamp,
 }
 
-/// An agent, or another region.
+/// Whether an agent or a federated region answers.
 pub struct Contact {
     pub name: String,
     pub trouble: Option<String>,
 }
 
 pub struct Examination {
-    /// These three are empty without node read.
+    /// This field, `versions` and `other_regions` are empty unless the token has node read.
     pub region: String,
     pub versions: BTreeSet<String>,
     pub others: Vec<Contact>,
     pub has_acls: bool,
     pub has_token: bool,
     pub is_refused: bool,
-    /// Unset for a workload identity.
+    /// `None` for a workload identity.
     pub token_name: Option<String>,
     pub token: Token,
-    /// Each of these has been tried.
+    /// This and the following fields are the results of real requests, and are not derived from policies.
     pub reads_nodes: bool,
     pub reads_jobs: bool,
     pub streams: bool,
@@ -49,13 +50,13 @@ pub struct Examination {
     pub reads_journal: bool,
 }
 
-/// `plimsoll doctor --json`
+/// The report, in the form that `plimsoll doctor --json` prints.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
-    /// Unset if it cannot be told.
+    /// Whether all required checks passed, or `None` if that could not be determined.
     pub ready: Option<bool>,
     pub checks: Vec<Check>,
-    /// To be attached beside the token's own policies. Unset if nothing that was asked about is lacking.
+    /// A policy to attach in addition to the token's current ones. `None` if no required permission is missing.
     pub policy: Option<String>,
 }
 
@@ -70,18 +71,18 @@ pub struct Check {
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Ok,
-    /// Something is lacking that was not asked about.
+    /// An optional permission is missing.
     Off,
     Warning,
     Unknown,
     Failed,
 }
 
-/// A right, what it is for, and whether a read has shown the token to have it.
+/// A permission to check: its topic, the permission, its purpose, and the result of trying it, if it was tried.
 struct Want(&'static str, Right, &'static str, Option<bool>);
 
 impl Checkup {
-    /// With `operate`, what a run takes counts too.
+    /// Builds the report. With `operate`, the permissions for applying plans are required too.
     pub fn report(&self, operate: bool) -> Report {
         let mut report = Report::default();
         let is_reached = self.agents.iter().any(|agent| agent.trouble.is_none());
@@ -90,8 +91,9 @@ impl Checkup {
         }
         if self.regions.len() > 1 {
             let names = text::list(&self.regions, usize::MAX);
-            let text =
-                format!("The addresses are of the regions {names}. Set NOMAD_REGION, or the first to answer decides.");
+            let text = format!(
+                "The addresses belong to the regions {names}. Set NOMAD_REGION, or the first to answer is used."
+            );
             report.add("connection", Outcome::Warning, text);
         }
         match &self.examination {
@@ -129,39 +131,39 @@ impl Report {
         let releases = || versions.iter().filter_map(|version| Release::parse(version));
         let runs = format!("The region {region} runs Nomad {}", text::list(versions, 4));
         match releases().minmax().into_option() {
-            None => self.add("version", Outcome::Off, "It takes node read to see Nomad's version."),
+            None => self.add("version", Outcome::Off, "The token needs node read to see Nomad's version."),
             Some((oldest, _)) if !oldest.locks_variables() => {
-                self.add("version", Outcome::Warning, format!("{runs}. It can be viewed, and a run takes 1.7."));
+                self.add("version", Outcome::Warning, format!("{runs}. Viewing works, but applying a plan needs 1.7."));
             }
             Some((_, newest)) if newest.is_newer_than(Release::BASELINE) => {
                 self.add(
                     "version",
                     Outcome::Warning,
-                    format!("{runs}, which is newer than any that Plimsoll is tested on."),
+                    format!("{runs}, which is newer than any version that Plimsoll is tested with."),
                 );
             }
             Some(_) => self.add("version", Outcome::Ok, format!("{runs}.")),
         }
     }
 
-    /// False if there is no point in asking for its rights.
+    /// Adds the token check. Returns false if Nomad rejects the token, which makes permission checks pointless.
     fn token(&mut self, found: &Examination, now: Timestamp) -> bool {
         let name = found.token_name.as_deref().unwrap_or("a workload identity");
         let (outcome, text) = match found.token.expires.flatten().map(|at| at.since(now)) {
             _ if !found.has_acls => {
-                (Outcome::Ok, "ACLs are off: all is allowed, and nobody can sign in with a token.".into())
+                (Outcome::Ok, "ACLs are off: everything is allowed, and nobody can sign in with a token.".into())
             }
             _ if !found.has_token => {
-                (Outcome::Warning, "NOMAD_TOKEN is not set, so the anonymous policy holds.".into())
+                (Outcome::Warning, "NOMAD_TOKEN is not set, so the anonymous policy applies.".into())
             }
             _ if found.is_refused => (
                 Outcome::Failed,
-                "Nomad does not accept NOMAD_TOKEN: it is mistyped, revoked or expired, or of another region.".into(),
+                "Nomad rejects NOMAD_TOKEN: it is mistyped, revoked, expired, or from another region.".into(),
             ),
             Some(left) if left < SOON => {
-                (Outcome::Warning, format!("It is {name}, and expires in {}.", text::span(left)))
+                (Outcome::Warning, format!("The token is {name}. It expires in {}.", text::span(left)))
             }
-            _ => (Outcome::Ok, format!("It is {name}.")),
+            _ => (Outcome::Ok, format!("The token is {name}.")),
         };
         self.add("token", outcome, text);
         outcome != Outcome::Failed
@@ -171,7 +173,7 @@ impl Report {
         let oldest = found.versions.iter().filter_map(|version| Release::parse(version)).min();
         let release = oldest.unwrap_or(Release::BASELINE);
         let allows = |Want(_, right, _, tried): &Want| match &found.token.rights {
-            // A list of the journals is filtered without a word, so a read does not prove the whole right.
+            // Nomad filters the journal list silently, so a successful read does not prove the complete permission.
             Rights::Granted(grants) if matches!(right, Right::Journal(_)) => {
                 Some(*tried != Some(false) && grants.allow(*right, state)?)
             }
@@ -185,11 +187,11 @@ impl Report {
         for (want, counts) in tiers.iter().flat_map(|(wants, counts)| wants.iter().map(move |want| (want, *counts))) {
             let Want(topic, right, purpose, _) = want;
             let (outcome, lead) = match (allows(want), counts) {
-                (Some(true), _) => (Outcome::Ok, "It may"),
-                (Some(false), true) => (Outcome::Failed, "It may not"),
-                (Some(false), false) => (Outcome::Off, "It may not"),
-                (None, true) => (Outcome::Unknown, "Its policies cannot be read, so it may be unable to"),
-                (None, false) => (Outcome::Off, "Its policies cannot be read, so it may be unable to"),
+                (Some(true), _) => (Outcome::Ok, "The token may"),
+                (Some(false), true) => (Outcome::Failed, "The token may not"),
+                (Some(false), false) => (Outcome::Off, "The token may not"),
+                (None, true) => (Outcome::Unknown, "The token's policies cannot be read, so it may be unable to"),
+                (None, false) => (Outcome::Off, "The token's policies cannot be read, so it may be unable to"),
             };
             lacking.extend(matches!(outcome, Outcome::Failed | Outcome::Unknown).then_some(*right));
             self.add(topic, outcome, format!("{lead} {purpose}."));
@@ -204,7 +206,7 @@ impl Report {
             self.add(
                 "policies",
                 Outcome::Warning,
-                format!("No policy can overrule the deny in {denials}. Take it out."),
+                format!("No policy can override the deny rule in {denials}. Remove that rule."),
             );
         }
         self.policy = Some(grants.supplement(&lacking, state)).filter(|policy| !policy.is_empty());
@@ -228,16 +230,17 @@ fn viewing(found: &Examination) -> Vec<Want> {
 
 fn operating(release: Release) -> Vec<Want> {
     let wants = [
-        Want("fence", Right::Node(Level::Write), "fence nodes", None),
+        Want("fence", Right::Node(Level::Write), "fence nodes (make them briefly ineligible)", None),
         Want("stop", Right::Jobs(&["alloc-lifecycle"]), "stop allocations in every namespace", None),
-        Want("lock", Right::Journal(JOURNAL_KEEPING), "take the lock and keep a journal", None),
+        Want("lock", Right::Journal(JOURNAL_KEEPING), "acquire the run lock and write a run's journal", None),
     ];
     wants.into_iter().chain(release.skips_node_evaluations().then(evaluating)).collect()
 }
 
-/// A server refuses a policy with a capability that it lacks, so those are not spoken of.
+/// Returns the optional permissions. Capabilities that this Nomad release does not have are omitted, because it would
+/// reject a policy that contains them.
 fn extras(release: Release) -> Vec<Want> {
-    let volumes = "judge dynamic host volumes (deploy/host-volumes.policy.hcl)";
+    let volumes = "read dynamic host volumes (deploy/host-volumes.policy.hcl)";
     let configure = "change the scheduler's settings (deploy/scheduler.policy.hcl)";
     let sign_out = "save sign-outs, which a server with PLIMSOLL_COOKIE_KEY must do (deploy/sign-out.policy.hcl)";
     let wants = [

@@ -1,4 +1,4 @@
-//! What can go wrong between here and Nomad. Each message names the variable to mend.
+//! The errors of the Nomad client. Where a setting can fix an error, its message names the environment variable.
 
 use std::error::Error as _;
 
@@ -21,32 +21,32 @@ pub enum Error {
     CertificateName,
     #[error("Nomad's certificate was not accepted ({0}); check it and NOMAD_CACERT")]
     BadCertificate(String),
-    #[error("Nomad wants a client certificate that it trusts; check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY")]
+    #[error("Nomad requires a trusted client certificate; check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY")]
     ClientCertificate,
     #[error("Nomad at {address} expects {scheme}://; change the scheme in NOMAD_ADDR")]
     Scheme { address: String, scheme: &'static str },
-    #[error("what answers at {0} does not look like Nomad; check NOMAD_ADDR")]
+    #[error("the server at {0} does not look like Nomad; check NOMAD_ADDR")]
     NotNomad(String),
     #[error("Nomad denied permission; check that {1} is valid and has {0}")]
     Denied(&'static str, Holder),
-    #[error("Nomad, or a proxy before it, wants credentials; check NOMAD_TOKEN and NOMAD_HTTP_AUTH")]
+    #[error("Nomad, or a proxy in front of it, requires credentials; check NOMAD_TOKEN and NOMAD_HTTP_AUTH")]
     Unauthenticated,
-    #[error("Nomad has no path to the region; check NOMAD_REGION, and that the region's servers run")]
+    #[error("Nomad has no path to the region; check NOMAD_REGION, and that the region's servers are running")]
     Region,
     #[error("Nomad has no such object")]
     NotFound,
-    #[error("somebody else has written it meanwhile")]
+    #[error("someone else changed it at the same time")]
     Conflict,
     #[error("Nomad answered {status}{}", if text.is_empty() { String::new() } else { format!(": {text}") })]
     Status { status: u16, text: String },
-    #[error("Nomad has gone back to an earlier state, as after a restored snapshot; it is being read anew")]
+    #[error("Nomad has gone back to an earlier state, for example after a snapshot restore; reading the cluster again")]
     Rewound,
     #[error("Nomad's answer could not be read: {0}")]
     Unreadable(String),
 }
 
 impl Error {
-    /// Whether a write that failed so has certainly not happened.
+    /// Returns true if a write that failed with this error has certainly not been applied.
     pub fn is_refusal(&self) -> bool {
         !matches!(
             self,
@@ -54,7 +54,7 @@ impl Error {
         )
     }
 
-    /// Whether another agent might do better.
+    /// Returns true if the error may be specific to one agent, so that another agent is worth trying.
     pub(crate) fn is_the_agents(&self) -> bool {
         match self {
             Self::Status { status: 500, text } => {
@@ -90,15 +90,15 @@ impl Error {
         } else if error.is_timeout() {
             Self::NoAnswer { address, cause: "timed out".to_owned() }
         } else if address.starts_with("https:") {
-            // A server that refuses a client's certificate may hang up before its alert has been read.
-            Self::NoAnswer { address, cause: format!("{cause}; if that goes on, check NOMAD_CLIENT_CERT") }
+            // A server that rejects the client certificate may close the connection before we read its TLS alert.
+            Self::NoAnswer { address, cause: format!("{cause}; if this continues, check NOMAD_CLIENT_CERT") }
         } else {
             Self::NoAnswer { address, cause }
         }
     }
 
     pub(crate) fn from_status(status: StatusCode, text: &str, address: &str, right: &'static str, by: Holder) -> Self {
-        // Nomad's own errors are a line of plain text. Anything else is a proxy's page, or an object.
+        // Nomad's own errors are one line of plain text. HTML and JSON bodies are not quoted.
         let line = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{', '['])).unwrap_or_default();
         match status.as_u16() {
             300..400 => Self::NotNomad(address.to_owned()),

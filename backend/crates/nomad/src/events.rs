@@ -1,5 +1,5 @@
-//! The event stream. It can be denied, overrun or dead while its socket looks healthy, so only
-//! heartbeats count as proof of life.
+//! Subscribes to Nomad's event stream and decodes it. A stream can be denied, overrun or dead while its socket looks
+//! healthy, so only heartbeats prove that it works.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use crate::reads::READ_JOB;
 use crate::wire::{self, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
 use crate::{AllocRecord, Client, Error, NodeRecord, Reading, Result, json};
 
-/// The first heartbeat comes at once. From 1.11.2, a refusal is silence.
+/// Nomad sends the first heartbeat immediately. Since 1.11.2, it denies a subscription by sending nothing.
 const GREETING: Duration = Duration::from_secs(3);
-/// Heartbeats come every 30 s.
+/// Nomad sends a heartbeat every 30 s.
 const SILENCE: Duration = Duration::from_secs(40);
-/// An index in the future replays only the last entry; zero would replay Nomad's whole buffer.
+/// With an index in the future, Nomad replays only its last entry. With zero, it would replay its entire buffer.
 const FROM_NOW: &str = "9223372036854775807";
 const TOPICS: [&str; 5] = ["Node", "Allocation", "Job", "Evaluation", "Deployment"];
 const ALLOC_WRITES: [&str; 5] = [
@@ -28,7 +28,7 @@ const ALLOC_WRITES: [&str; 5] = [
     "DeploymentAllocHealth",
     "DeploymentPromotion",
 ];
-/// How long Nomad is given to replay what it has buffered.
+/// How long to wait for Nomad to replay its buffered events.
 const REPLAY: Duration = Duration::from_secs(1);
 
 pub struct EventStream {
@@ -37,23 +37,23 @@ pub struct EventStream {
     address: String,
 }
 
-/// The events of one Raft entry. A heartbeat has none.
+/// The events of one Raft entry. A heartbeat is a batch without events.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub index: u64,
     pub events: Vec<Event>,
-    /// The write is of a type that moves the index of allocations, even if it holds none.
+    /// This type of write raises the index of the allocations table, even if it contains no allocation.
     pub moves_allocs: bool,
 }
 
-/// The job with its index, if it is of a kind that is mirrored.
+/// A job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
 type JobPayload = (JobKey, Option<(Job, u64)>);
 
 #[derive(Clone, Debug)]
 pub enum Event {
     Node(Reading<Box<NodeRecord>>),
     Alloc(Reading<Box<AllocRecord>>),
-    /// `deregistered`: the job may have been purged, whatever its payload says.
+    /// If `deregistered` is set, the job may have been purged, even though the payload shows it as running.
     Job {
         job: Box<Reading<JobPayload>>,
         deregistered: bool,
@@ -63,12 +63,13 @@ pub enum Event {
 }
 
 impl Client {
-    /// `None` if Nomad answers but does not stream: the broker is off, or the token lacks a right.
+    /// Opens the event stream. Returns `None` if Nomad answers but does not stream, because its event broker is off or
+    /// the token is missing a permission.
     pub async fn subscribe(&self) -> Result<Option<EventStream>> {
         self.stream(&TOPICS).await
     }
 
-    /// Whether a second stream is accepted, and has no event to replay that is newer.
+    /// Opens a second stream, and returns true if Nomad accepts it and replays no event newer than `index`.
     pub async fn is_quiet_since(&self, index: u64) -> Result<bool> {
         let from = index.saturating_add(1).to_string();
         let Some((mut stream, mut batch)) = self.stream_from(&from, &TOPICS).await? else { return Ok(false) };
@@ -81,17 +82,17 @@ impl Client {
         timeout(REPLAY, news).await.unwrap_or(Ok(true))
     }
 
-    /// `what` reads on from "the event stream".
+    /// Builds the error for a broken stream. `problem` completes the sentence "the event stream …".
     pub fn stream_failure(&self, what: &str) -> Error {
         Error::NoAnswer { address: self.address().to_owned(), cause: format!("the event stream {what}") }
     }
 
     pub(crate) async fn stream(&self, topics: &[&str]) -> Result<Option<EventStream>> {
-        // Whatever comes first predates the list that follows, and is not needed.
+        // The first line is older than the list that the caller fetches next, so it is dropped.
         Ok(self.stream_from(FROM_NOW, topics).await?.map(|(stream, _)| stream))
     }
 
-    /// With its first line.
+    /// Opens a stream at `index`, and returns it together with its first batch.
     async fn stream_from(&self, index: &str, topics: &[&str]) -> Result<Option<(EventStream, Batch)>> {
         let call = self.get("event/stream", READ_JOB).with("namespace", "*").with("index", index);
         let call = topics.iter().fold(call, |call, topic| call.with("topic", topic));
@@ -108,7 +109,7 @@ impl Client {
 }
 
 impl EventStream {
-    /// After an error, events may have been lost and the stream is of no more use.
+    /// Returns the next batch. After an error, events may have been lost, and the stream must not be used again.
     pub async fn next(&mut self) -> Result<Batch> {
         let broken = |cause: &str| Error::NoAnswer { address: self.address.clone(), cause: cause.to_owned() };
         let mut searched = 0;
@@ -119,10 +120,10 @@ impl EventStream {
             }
             searched = self.buffer.len();
             match timeout(SILENCE, self.response.chunk()).await {
-                _ if searched > LARGEST_REPLY => return Err(broken("a line of the event stream has no end")),
+                _ if searched > LARGEST_REPLY => return Err(broken("a line of the event stream is too long")),
                 Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
                 Ok(_) => return Err(broken("the event stream ended")),
-                Err(_) => return Err(broken("the event stream fell silent")),
+                Err(_) => return Err(broken("the event stream went silent")),
             }
         }
     }
@@ -153,7 +154,7 @@ fn parse(line: &[u8]) -> Result<Batch> {
 }
 
 impl Envelope<'_> {
-    /// The topic says what the object is. The type only names the write that touched it.
+    /// Decodes the payload by its topic. The event's type only says which kind of write changed the object.
     fn event(&self) -> Option<Event> {
         Some(match self.topic.as_str() {
             "Node" => Event::Node(self.read::<WireNode>().map(Box::new)),

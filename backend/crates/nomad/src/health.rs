@@ -1,4 +1,4 @@
-//! The state of a group's tasks and checks, read at this moment.
+//! Reads the current state of a task group's tasks and health checks.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -14,18 +14,18 @@ use crate::reads::READ_JOB;
 use crate::wire::wire;
 use crate::{CONCURRENCY, Client, Error, Result};
 
-/// A frozen client would hold a call for half a minute.
+/// Without this timeout, a request to a frozen Nomad client would take half a minute.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 wire! {
-    /// Without its output, which may hold anything that the service has answered.
+    /// The result of a Nomad check. Its output is not decoded, because it can contain anything the service returned.
     struct CheckResult {
         status: String,
     }
 }
 
 impl Client {
-    /// Of the live allocations. `cluster` tells which kinds of check the group has.
+    /// Returns the health of the group's live allocations. `cluster` says which kinds of check the group has.
     pub async fn health(&self, cluster: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
         let records = self.allocs_of(job).await?.into_iter().collect::<Result<Vec<_>, _>>();
         let records = records.map_err(|unreadable| Error::Unreadable(unreadable.why))?;
@@ -55,7 +55,8 @@ impl Client {
         Ok(health.collect())
     }
 
-    /// A failing readiness check counts too: that allocation is not serving.
+    /// Returns a problem unless all of the allocation's Nomad checks pass. A failing readiness check counts too,
+    /// because that allocation is not serving.
     async fn problem_with_checks(&self, id: AllocId) -> Option<(AllocId, Problem)> {
         let call = self.get(&format!("client/allocation/{}/checks", encode(id.as_str())), READ_JOB);
         let checks = call.relayed().within(PATIENCE).read::<Option<BTreeMap<String, CheckResult>>>().await;

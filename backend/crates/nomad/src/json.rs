@@ -1,4 +1,4 @@
-//! Nomad's JSON is not always JSON: it writes non-finite floats as bare words.
+//! Decodes Nomad's JSON, which is not always valid: Nomad writes non-finite floats as unquoted `NaN` or `Inf`.
 
 use std::borrow::Cow;
 
@@ -6,16 +6,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
-/// Longest first.
+/// Longer spellings come first, because the first match wins.
 const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN", "Inf"];
 
-/// Few bodies need mending, so it is tried as it is first.
+/// Decodes a response body. Non-finite numbers are rare, so they are replaced only if a first attempt fails.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     let sound = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
     sound.map_or_else(|| decode(&mend(body)), Ok)
 }
 
-/// The body as text, with each bare `NaN` or `Inf` turned into `null`. Inside strings they stay.
+/// Returns the body as text, with each `NaN` or `Inf` outside a string replaced by `null`.
 pub fn mend(body: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(body);
     let bytes = text.as_bytes();
@@ -38,12 +38,12 @@ pub fn mend(body: &[u8]) -> Cow<'_, str> {
     if copied == 0 { text } else { (mended + &text[copied..]).into() }
 }
 
-/// The error says where, and never what: serde's own would quote the value.
+/// Decodes valid JSON. The error names the field but never its value, which may be secret. Serde's own error would.
 pub fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
     serde_json::from_str(text).or_else(|_| {
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
             match (error.inner().classify(), error.path().to_string()) {
-                (Category::Eof, _) => "it is cut short".to_owned(),
+                (Category::Eof, _) => "it is truncated".to_owned(),
                 (Category::Data, path) if path == "." => "it has an unexpected shape".to_owned(),
                 (Category::Data, path) => format!("{path} has an unexpected value"),
                 _ => "it is not JSON".to_owned(),

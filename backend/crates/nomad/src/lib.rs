@@ -1,4 +1,4 @@
-//! Everything that speaks to Nomad. Its JSON stops here: the rest of the program sees only the model.
+//! The HTTP client for Nomad. Nomad's JSON is decoded in this crate, and other crates see only the cluster model.
 
 mod address;
 mod bearer;

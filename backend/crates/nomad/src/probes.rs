@@ -1,4 +1,4 @@
-//! What is read only while somebody looks: usage, which the servers fetch from a client, and scores.
+//! Reads the data that is fetched only while a page shows it: resource usage and placement scores.
 
 use std::time::Duration;
 
@@ -11,12 +11,12 @@ use crate::reads::{NODE_READ, READ_JOB};
 use crate::wire::{WireAllocStats, WireHostStats, WireScores};
 use crate::{Client, Error, Result};
 
-/// A frozen client would hold a call for half a minute.
+/// Without this timeout, a request to a frozen Nomad client would take half a minute.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Outcome {
     pub sample: Sample,
-    /// No answer came at all, so asking again is costly.
+    /// No answer came at all, so polling this probe again is expensive.
     pub hung: bool,
 }
 
@@ -39,12 +39,12 @@ impl Client {
         let hung = matches!(read, Err(Error::NoAnswer { .. }));
         let failure = |error| match (&probe, error) {
             (Probe::Host(_) | Probe::Alloc(_), Error::NoAnswer { .. }) => "the client does not answer".into(),
-            // The words of a broken connection differ from one call to the next.
+            // The error text of a broken connection varies between calls, so a fixed message replaces it.
             (Probe::Host(_), Error::NotFound | Error::Status { status: 500, .. }) => {
                 "Nomad's servers cannot reach the client".into()
             }
             (Probe::Alloc(_), Error::NotFound) => "the client does not have the allocation".into(),
-            (Probe::Scores(_), Error::NotFound) => "Nomad has collected the allocation".into(),
+            (Probe::Scores(_), Error::NotFound) => "Nomad has garbage-collected the allocation".into(),
             (_, error) => error.to_string().into(),
         };
         Outcome { sample: read.unwrap_or_else(|error| Sample::Failed(failure(error))), hung }

@@ -1,4 +1,4 @@
-//! The lists and details that a picture is made of.
+//! Reads the lists and objects that make up the cluster state: nodes, jobs, allocations, evaluations and deployments.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::wire::{
 };
 use crate::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable};
 
-/// How many requests one piece of work has under way at a time.
+/// How many requests one operation, such as listing the cluster, may have in flight.
 pub const CONCURRENCY: usize = 16;
 
 pub(crate) const NODE_READ: &str = "node read";
@@ -22,20 +22,21 @@ pub(crate) const LIST_JOBS: &str = "list-jobs";
 pub(crate) const READ_JOB: &str = "read-job";
 
 const NAMESPACE_WAIT: Duration = Duration::from_secs(4);
-/// A list of the IDs that start so costs Nomad nothing, and still has the index of its table.
+/// A list filtered by this ID prefix is empty and cheap for Nomad, but still reports the index of its table.
 const NO_ID: &str = "ffffffffffffffff";
 const UNADDRESSABLE: &str = "its ID cannot be put in a URL";
 
-/// One object, which fails by itself.
+/// The result of decoding one object. One unreadable object does not fail the list that contains it.
 pub type Reading<T> = Result<T, Unreadable>;
 
 pub struct Listed<T> {
     pub items: Vec<Reading<T>>,
-    /// Events up to this index are in the list already.
+    /// The Raft index of the list. The list already includes all events up to this index.
     pub index: u64,
 }
 
-/// The Raft index of the latest write to any table that is mirrored, and to the two that lose entries unreported.
+/// The Raft indexes of the latest writes. `newest` covers all mirrored tables. Nodes and allocations also have their
+/// own index, because Nomad removes entries from these two tables without sending an event.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Writes {
     pub newest: u64,
@@ -43,14 +44,14 @@ pub struct Writes {
     pub allocs: u64,
 }
 
-/// Each with its quota, which may be empty.
+/// Maps the name of each namespace to the name of its quota, which is empty if it has none.
 pub type Namespaces = BTreeMap<String, String>;
 
 #[derive(Clone, Default)]
 pub struct Servers {
     pub region: String,
     pub versions: BTreeSet<String>,
-    /// Those whose servers have failed too, which Nomad's own list of regions drops.
+    /// All federated regions. Unlike Nomad's own region list, this includes regions whose servers have failed.
     pub regions: BTreeSet<String>,
 }
 
@@ -79,7 +80,7 @@ impl Client {
             }
             Err(error) => return Err(error),
         };
-        // The agent answers this one itself, whichever region was asked for.
+        // The agent answers this request itself, so it reports its own region even if we asked for another.
         let region = self.settle_region(region);
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
         let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
@@ -88,12 +89,12 @@ impl Client {
         Ok(Servers { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
     }
 
-    /// Those in which the token has any right, and the index of the list. With `after`, waits a few
-    /// seconds for a later one.
+    /// Returns the namespaces in which the token has any permission, and the index of that list. With `after`, this is
+    /// a blocking query that waits a few seconds for a higher index.
     pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
         let call = self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT);
         let (listed, index) = match call.read_indexed::<Option<Vec<Namespace>>>().await {
-            // Before Nomad 1.0 they took Enterprise, so there is one, and it never changes.
+            // Before Nomad 1.0, namespaces required Enterprise. Such a cluster has only the default namespace.
             Err(Error::Status { status: 501, .. }) => {
                 sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_WAIT)).await;
                 (Some(vec![Namespace { name: JobKey::DEFAULT_NAMESPACE.to_owned(), quota: None }]), 0)
@@ -106,7 +107,7 @@ impl Client {
         ))
     }
 
-    /// They are zero behind a proxy that drops the index.
+    /// Returns the indexes of the latest writes. They are zero behind a proxy that drops the `X-Nomad-Index` header.
     pub async fn writes(&self) -> Result<Writes> {
         let index = async |table, right| {
             let call = self.get(table, right).with("namespace", "*").with("prefix", NO_ID);
@@ -122,7 +123,7 @@ impl Client {
         Ok(Writes { newest: nodes.max(jobs).max(allocs).max(evaluations).max(deployments), nodes, allocs })
     }
 
-    /// Each with its `ModifyIndex`.
+    /// Lists the ID and `ModifyIndex` of each node.
     pub async fn nodes(&self) -> Result<Listed<(NodeId, u64)>> {
         list::<NodeStub>(self.get("nodes", NODE_READ)).await
     }
@@ -131,15 +132,16 @@ impl Client {
         one::<WireNode>(self.get(&format!("node/{}", encode(id.as_str())), NODE_READ)).await
     }
 
-    /// Each with its `JobModifyIndex`; `None` for a job that is not mirrored.
+    /// Lists the key and `JobModifyIndex` of each job. The entry is `None` for a job that is not mirrored.
     pub async fn jobs(&self) -> Result<Listed<Option<(JobKey, u64)>>> {
         list::<JobStub>(self.get("jobs", LIST_JOBS).with("namespace", "*")).await
     }
 
-    /// The inner `None` is a job that is not mirrored.
+    /// Reads a job and its `JobModifyIndex`. The outer `None` means that the job does not exist, and the inner `None`
+    /// that it is not mirrored.
     pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<Option<(Job, u64)>>>> {
-        // Nomad decodes the path before it routes, so the ID `team/summary` would name another
-        // route. With a route's name after it, any ID is safe.
+        // Nomad decodes the path before routing, so the job ID `team/summary` would match the summary route.
+        // Any ID is safe when a route name follows it, so such a job is read from `/versions`.
         let first = |versions: Vec<_>| versions.into_iter().next();
         let found = match key.job.contains('/') {
             true => self.job_versions(key).await.map(|found| found.and_then(|all| all.map(first).transpose())),
@@ -157,7 +159,7 @@ impl Client {
         Ok(Some(Err(Unreadable::job(key, &why))))
     }
 
-    /// Every version that Nomad keeps. Empty if the job has gone, or cannot be read.
+    /// Returns every version of the job that Nomad keeps. The list is empty if the job is gone or cannot be read.
     pub async fn versions_of(&self, key: &JobKey) -> Result<Vec<Job>> {
         let versions = self.job_versions(key).await.or_withheld()?.flatten().and_then(Result::ok).unwrap_or_default();
         Ok(versions.into_iter().filter_map(|(_, job)| Some(job?.0)).collect())
@@ -167,7 +169,7 @@ impl Client {
         one::<JobVersions>(self.of_job(key, "/versions")).await
     }
 
-    /// `keep` reduces each as it comes.
+    /// Lists all allocations. `keep` converts each one as it arrives, so that the full records are not all in memory.
     pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Reading<T> + Sync) -> Result<Listed<T>> {
         let call = self.get("allocations", READ_JOB).with("namespace", "*").within(SLOW);
         let (call, mut items) = (call.with("resources", "true").with("task_states", "false"), Vec::new());
@@ -175,18 +177,18 @@ impl Client {
         Ok(Listed { items, index })
     }
 
-    /// With their job versions, and without their sizes.
+    /// Lists a job's allocations. The records have job versions and task states, but no resources.
     pub async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Reading<AllocRecord>>> {
         Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
     }
 
-    /// The same of one, or nothing if it has gone.
+    /// Lists one allocation, with its job version but without resources. The list is empty if the allocation is gone.
     pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Reading<AllocRecord>>> {
         let call = self.get("allocations", READ_JOB).with("namespace", &key.namespace).with("prefix", id.as_str());
         Ok(entries::<WireAlloc>(call.with("task_states", "false")).await?.items)
     }
 
-    /// Those of a job, for what their tasks report. `None` if Nomad withholds it; the next list asks again.
+    /// Like [`Self::allocs_of`], but returns `None` if Nomad refuses. The mirror then tries again with its next list.
     pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
         self.allocs_of(key).await.or_withheld()
     }
@@ -214,7 +216,7 @@ pub(crate) async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Mod
     Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(reply.body)))
 }
 
-/// A list of the whole region.
+/// Reads a list that covers the entire region, and therefore needs the long timeout.
 async fn list<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
     entries::<W>(call.within(SLOW)).await
 }

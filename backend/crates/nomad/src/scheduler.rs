@@ -1,4 +1,4 @@
-//! The scheduler's settings, and those of node pools.
+//! Reads and updates the scheduler configuration, and reads the scheduler settings of node pools.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ const PATH: &str = "operator/scheduler/configuration";
 pub const OPERATOR_READ: &str = "operator read";
 const OPERATOR_WRITE: &str = "operator write";
 
-/// What decides how work is placed. Each part is unset where the token may not read it.
+/// The settings that control placement. A field is `None` if the token may not read it.
 pub struct Placing {
     pub scheduler: Option<Scheduler>,
     pub pools: Option<BTreeMap<String, PoolSettings>>,
@@ -42,14 +42,15 @@ impl Client {
         }
     }
 
-    /// Those with settings of their own. A token without the right gets a list that lacks even the built-in pools.
+    /// Returns the node pools that override scheduler settings, or `None` if the token may not read pools. Nomad gives
+    /// such a token an empty list, without even the built-in pools.
     async fn pools(&self) -> Result<Option<BTreeMap<String, PoolSettings>>> {
         let listed = self.get("node/pools", "node_pool read").read::<Vec<WirePool>>().await.or_withheld()?;
         Ok(listed.filter(|pools| !pools.is_empty()).map(|pools| pools.into_iter().filter_map(WirePool::own).collect()))
     }
 
-    /// False if the settings no longer stand at the change's index. A write replaces the whole
-    /// object, so it is Nomad's own that goes back, with the fields that this release does not know.
+    /// Applies a change, or returns false if the configuration was modified after `change.index`. A write replaces the
+    /// entire object, so this edits Nomad's raw JSON to preserve fields that Plimsoll does not know.
     pub async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
         let whole = self.get(PATH, OPERATOR_READ).read::<WholeConfig>().await?.scheduler_config;
         let mut whole = whole.ok_or_else(|| Error::Unreadable("it has no SchedulerConfig".to_owned()))?;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Free text, with the credentials, query and fragment taken out of each URL in it.
+/// Removes the credentials, query and fragment from each URL in the text.
 pub fn scrub(text: &str) -> String {
     static URL: LazyLock<Result<Regex, regex::Error>> =
         LazyLock::new(|| Regex::new(r#"(?<scheme>://)(?:\S*@)?(?<place>[^\s?#]*)(?:[?#][^\s"]*)?"#));

@@ -1,5 +1,5 @@
-//! Does the token see the whole cluster? Nomad filters lists without a word, and a node whose
-//! allocations are hidden looks empty.
+//! Finds out whether the token can see the complete cluster. Nomad filters lists silently, so a node whose
+//! allocations are hidden would look empty.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,11 @@ use crate::token::Policies;
 use crate::wire::WireRules;
 use crate::{Client, Error, Namespaces, Result};
 
-/// No rule names it, so only a rule for `*` gives a right in it.
+/// A namespace or node pool name that no ACL rule mentions. Only a rule for `*` grants access to it.
 const UNUSED_NAME: &str = "zz-plimsoll-probe";
 
 impl Client {
-    /// Where it cannot be shown to be whole, it is partial.
+    /// Returns what the token can see. Visibility counts as partial unless it is proven to be complete.
     pub async fn sight(&self, namespaces: &Namespaces, versions: &BTreeSet<String>) -> Result<Sight> {
         let policies = self.policies().await?;
         if matches!(policies, Policies::AclsOff) {
@@ -27,10 +27,10 @@ impl Client {
         } else if is_strict(versions) && self.stream(&["Job"]).await?.is_some() {
             true
         } else if is_strict(versions) && self.stream(&["Node"]).await?.is_some() {
-            // The stream works, so it was for lack of a right that it refused jobs.
+            // The event stream works for nodes, so Nomad refused the job topic because a permission is missing.
             false
         } else {
-            // A namespace that a rule hides is not even listed. Try each name that a rule has.
+            // Nomad does not list a namespace that a rule hides, so try every namespace that the rules mention.
             let Some(rules) = self.rules(policies).await else { return Ok(Sight::Partial) };
             let named = rules.iter().flat_map(WireRules::namespaces).chain([UNUSED_NAME]);
             let named: BTreeSet<_> = named.filter(|name| *name != "*").map(str::to_owned).collect();
@@ -46,7 +46,7 @@ impl Client {
         probes.buffer_unordered(CONCURRENCY).try_all(std::future::ready).await
     }
 
-    /// Nomad decides: `jobs` takes list-jobs, `allocations` read-job, and `nodes` node read.
+    /// Tests a permission by listing: `jobs` needs list-jobs, `allocations` read-job, and `nodes` node read.
     pub(crate) async fn may_list(&self, table: &str, namespace: Option<&str>) -> Result<bool> {
         let call = self.get(table, READ_JOB).with("per_page", "1");
         match namespace.into_iter().fold(call, |call, name| call.with("namespace", name)).send().await {
@@ -55,14 +55,14 @@ impl Client {
         }
     }
 
-    /// Only a rule for `*` gives a right to a pool that no rule names.
+    /// Tests whether the token may read all node pools, by asking for one that only a rule for `*` can cover.
     pub(crate) async fn may_read_pools(&self) -> Result<bool> {
         self.get(&format!("node/pool/{UNUSED_NAME}"), "node_pool read").allowed().await
     }
 }
 
 impl Call<'_> {
-    /// For an object that need not exist: Nomad checks the right first.
+    /// Tests whether Nomad allows the request. The object need not exist, because Nomad checks permissions first.
     pub(crate) async fn allowed(self) -> Result<bool> {
         match self.send().await.or_absent() {
             Err(Error::Denied(..)) => Ok(false),

@@ -1,4 +1,4 @@
-//! The Variable that holds the revoked sign-ins.
+//! Reads, writes and watches the Nomad Variable that stores revoked sign-ins.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use crate::{Client, Result, Secret};
 const RIGHT: &str = "deploy/sign-out.policy.hcl, for the Variable plimsoll/sign-outs in --state-namespace";
 const ITEM: &str = "sign_outs";
 const WATCH: Duration = Duration::from_secs(60);
-/// Any Variable in the cluster ends the wait, and some clusters write them without pause.
+/// A write to any Variable ends the blocking query, and some clusters write Variables constantly.
 const PAUSE: Duration = Duration::from_millis(20);
-/// A token that may read the Variable but not list it never sees a list agree, and so polls.
+/// A token that may read the Variable but not list it never finds it in a list, so it polls at this interval.
 const POLL: Duration = Duration::from_secs(1);
 
 pub struct SignOutVariable {
@@ -55,7 +55,7 @@ impl SignOutVariable {
             .modify_index)
     }
 
-    /// By a list, since a blocking read of a Variable that does not exist gives no index to wait on.
+    /// Watches a list of Variables, because reading a Variable that does not exist returns no index to block on.
     pub async fn changed(&self, index: u64) -> Result<()> {
         let mut after = None;
         loop {

@@ -1,10 +1,10 @@
-//! Cuts a JSON list into its entries as it arrives. The allocations of a large cluster come to
-//! hundreds of megabytes, and so are never held as text.
+//! Splits a JSON list into its entries while it is being downloaded. The allocation list of a large cluster is
+//! hundreds of megabytes, so it is never kept in memory as text.
 
-/// Far beyond any cluster, so that only a reply that never ends is refused.
+/// Far more than any real cluster has. The limit only stops a response that never ends.
 const MOST_ENTRIES: usize = 4_000_000;
 const LARGEST_ENTRY: usize = 64 << 20;
-/// As deep as `serde_json` reads.
+/// The same nesting limit as `serde_json` has.
 const DEEPEST: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,22 +13,22 @@ pub enum Flaw {
     Page,
     #[error("it is not a list")]
     NoList,
-    #[error("it is cut short")]
+    #[error("it is truncated")]
     CutShort,
     #[error("it has more than {MOST_ENTRIES} entries")]
     TooLong,
     #[error("one entry is larger than {} MiB", LARGEST_ENTRY >> 20)]
     TooLarge,
-    #[error("it is nested more than {DEEPEST} deep")]
+    #[error("it is nested more than {DEEPEST} levels deep")]
     TooDeep,
 }
 
-/// It finds where entries end, and leaves it to their decoder to judge what is in them.
+/// Finds where each list entry ends. It does not validate the entries: their decoder does that.
 #[derive(Default)]
 pub struct Splitter {
-    /// What has come of the current entry; or, outside the list, all but white space.
+    /// The bytes of the current entry so far. Outside the list, the bytes so far without white space.
     held: Vec<u8>,
-    /// Zero outside the list.
+    /// The number of open brackets and braces. Zero outside the list.
     depth: usize,
     quoting: Quoting,
     entries: usize,
@@ -74,7 +74,7 @@ impl Splitter {
         self.hold(&chunk[start..])
     }
 
-    /// Nomad sends an empty list as `null` now and then.
+    /// Checks that the list was complete. `null` is accepted, because Nomad sometimes sends it for an empty list.
     pub fn finish(self) -> Result<(), Flaw> {
         if self.is_closed || (self.depth == 0 && self.held == b"null") { Ok(()) } else { Err(Flaw::CutShort) }
     }

@@ -1,4 +1,5 @@
-//! What a token may do, and until when. No route tells effective rights, so its policies are read.
+//! Finds out what a token may do and when it expires. Nomad has no endpoint for a token's effective permissions, so
+//! they are computed from its policies.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_cluster::acl::{Grants, Rights, Token};
@@ -13,7 +14,7 @@ use crate::{Client, Error, Result};
 pub(crate) enum Policies {
     AclsOff,
     Withheld,
-    /// A management token gets those of every token.
+    /// The token's policies. For a management token, Nomad lists all policies in the cluster.
     Listed(Vec<PolicyStub>),
 }
 
@@ -23,14 +24,14 @@ impl Client {
         if matches!(policies, Policies::AclsOff) {
             return Ok(Token { holder: self.holder(), rights: Rights::All, expires: Some(None) });
         }
-        // A workload identity is no such token.
+        // This read fails for a workload identity, which is not an ACL token.
         let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.or_withheld()?;
         let rights =
             if own.as_ref().is_some_and(WireToken::is_management) { Rights::All } else { self.rights(policies).await };
         Ok(Token { holder: self.holder(), rights, expires: own.map(|own| own.expires()) })
     }
 
-    /// It fails unless Nomad has shown the one or the other.
+    /// Returns whether ACLs are enabled. Fails if Nomad's answer shows neither that they are on nor that they are off.
     pub async fn has_acls(&self) -> Result<bool> {
         match self.get("acl/policies", READ_JOB).with("per_page", "1").send().await {
             Err(Error::Status { status: 400, .. }) => Ok(false),
@@ -55,7 +56,7 @@ impl Client {
         }
     }
 
-    /// `None` unless every policy can be read.
+    /// Returns the rules of all policies, or `None` if any policy cannot be read.
     pub(crate) async fn rules(&self, policies: Policies) -> Option<Vec<WireRules>> {
         let Policies::Listed(policies) = policies else { return None };
         let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();

@@ -1,7 +1,7 @@
-//! The environment variables that say how to reach an agent. Nomad's and Consul's differ only in their names.
+//! The names of the environment variables that configure the connection to Nomad or to Consul.
 
 pub struct VariableNames {
-    /// As in a host name.
+    /// The product's name in lower case, as used in example host names.
     pub product: &'static str,
     pub port: u16,
     pub address: &'static str,

@@ -1,5 +1,5 @@
-//! Registered volumes. Few tokens and not all servers give every table, so one that cannot be had is
-//! `None`, and only a Nomad that is away is an error.
+//! Reads CSI volumes, dynamic host volumes and volume claims. Many tokens may not read these, and older servers do not
+//! have all of them. So a refused read returns `None`, and only an unreachable Nomad is an error.
 
 use plimsoll_cluster::model::{CsiVolume, DynamicVolume, StickyClaim};
 use plimsoll_shared::text::encode;
@@ -10,7 +10,7 @@ use crate::wire::{Wire, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeS
 use crate::{Client, Result, VolumeKey, VolumeStub};
 
 impl Client {
-    /// `kind` is `csi` or `host`.
+    /// Lists the volumes of one kind, which is `csi` or `host`.
     pub async fn volumes(&self, kind: &str) -> Result<Option<Vec<VolumeStub>>> {
         table::<WireVolumeStub>(self.get("volumes", READ_JOB).with("type", kind)).await
     }

@@ -1,5 +1,5 @@
-//! The time that one change takes, from the new revision to the patch of an open page, against that
-//! of working the analysis and the page out afresh. `scripts/bench` runs it on a snapshot; it prints JSON.
+//! Measures the time from one cluster change to the patch for an open page, and the time to compute the analysis and
+//! the page from scratch. `scripts/bench` runs this on a snapshot. It prints JSON.
 #![allow(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
 use std::hint::black_box;
@@ -52,7 +52,7 @@ fn measure(cluster: &Cluster, link: &Link) -> Value {
         }
         patch
     };
-    // The mean, so that what is done only now and then counts.
+    // Use the mean, so that occasional cache rebuilds are included.
     let mean = timed(|| ids.into_iter().map(change).collect_vec()) / CHANGES as u32;
     json!([afresh.unwrap(), mean].map(|time| 1e3 * time.as_secs_f64()))
 }

@@ -1,4 +1,4 @@
-//! What one edition of a page leaves for the next, so that the work follows the change.
+//! Caches parts of a page between views, so that an update costs time in proportion to what changed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,16 +18,16 @@ use plimsoll_shared::url::Link;
 
 use crate::{Audience, Presenter, view_again};
 
-/// From this many nodes on, what takes a look at every allocation is too slow to do for each change.
+/// With at least this many nodes, a pass over every allocation is too slow to repeat after each change.
 const LARGE: usize = 250;
-/// It is then due again after this long for each node, which keeps it to a few percent of one core.
+/// A throttled value is recomputed after this long for each node, which keeps the cost to a few percent of one core.
 const PACE: Duration = Duration::from_millis(2);
-/// The same once a job is newly blocked, or no longer: that may be an outage.
+/// The shorter interval that applies when the set of blocked jobs has changed, since that may be an outage.
 const URGENT_PACE: Duration = Duration::from_micros(250);
-/// Its words may name the day.
+/// A value expires even if the cluster is unchanged, because its text may depend on the date.
 const SHELF_LIFE: Duration = Duration::from_secs(60);
 
-/// It is of use only with the same planning options.
+/// The reusable parts of one page's last view. Valid only while the planner options stay the same.
 #[derive(Default)]
 pub struct Recall {
     audience: Option<Audience>,
@@ -38,7 +38,7 @@ pub struct Recall {
     due: Option<Timestamp>,
 }
 
-/// A costly result, with what it was drawn from.
+/// An expensive value, with the inputs that it was computed from.
 struct Paced<T> {
     cluster: Cluster,
     runs: OrdMap<RunId, Arc<Run>>,
@@ -48,19 +48,19 @@ struct Paced<T> {
 }
 
 impl Recall {
-    /// What a view leaves that is made with no recall.
+    /// Builds a new cache by computing the view from scratch.
     pub fn afresh(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> Self {
         let mut recall = Self::default();
         view_again(&mut recall, situation, audience, link, planning);
         recall
     }
 
-    /// When this should be replaced by [`Self::afresh`], because the last view has held a part over.
+    /// When to replace this cache with [`Self::rebuild`], because the last view reused a throttled value.
     pub fn due(&self) -> Option<Timestamp> {
         self.due
     }
 
-    /// What is still of use.
+    /// Drops what is too old, and everything if the audience has changed.
     pub(crate) fn for_view(self, audience: &Audience, now: Timestamp) -> Self {
         let mut kept = if self.audience.as_ref() == Some(audience) { self } else { Self::default() };
         kept.remedies.retain(|_, remedy| now.since(remedy.at) < 2 * SHELF_LIFE);
@@ -69,7 +69,7 @@ impl Recall {
 }
 
 impl Presenter<'_> {
-    /// By name, so that a cell keeps its place while its figures change.
+    /// A cell for every node. They are sorted by name, so that a cell keeps its position when its values change.
     pub fn cells(&self) -> Cells {
         let kept = self.recall.borrow_mut().cells.take();
         let cells = kept.and_then(|(old, cells)| self.cells_after(&old, cells));
@@ -79,7 +79,7 @@ impl Presenter<'_> {
         cells
     }
 
-    /// `None` where it is no quicker than making all anew.
+    /// Updates the cells of the changed nodes. Returns `None` if that would be no faster than rebuilding all cells.
     fn cells_after(&self, old: &Analysis, mut cells: Cells) -> Option<Cells> {
         let changed = self.analysis.nodes_changed_since(old);
         if old.cluster().facts != self.cluster().facts || changed.len() > 8 + cells.len() / 16 {
@@ -99,7 +99,7 @@ impl Presenter<'_> {
         Some(cells)
     }
 
-    /// `list` depends on nothing but the keys of the nodes' meta and attributes.
+    /// Returns the cached result of `list`, which must depend only on the keys of the nodes' meta and attributes.
     pub(crate) fn recalled_tag_keys(&self, list: impl FnOnce() -> Vec<String>) -> Vec<String> {
         let has_same_keys = |pair: (Option<&Arc<Node>>, Option<&Arc<Node>>)| {
             let (Some(old), Some(new)) = pair else { return false };
@@ -128,8 +128,8 @@ impl Presenter<'_> {
         self.recall.borrow_mut().remedies.entry(gap).or_insert(paced).value.clone()
     }
 
-    /// The result of a moment ago, if the cluster is the same or large, unless Nomad has been away or the
-    /// region's own facts have changed.
+    /// Reuses the last value if the cluster is unchanged, or is large enough to throttle. Always recomputes if the
+    /// data's completeness or the region's configuration has changed.
     fn paced<T>(&self, last: Option<Paced<T>>, make: impl FnOnce() -> T) -> Paced<T> {
         let (cluster, runs, now) = (self.cluster(), &self.situation.runs, self.situation.now);
         let was_complete = self.is_complete();

@@ -15,12 +15,12 @@ pub fn situation(cluster: Cluster) -> Situation {
     Situation { analysis: Some(Analysis::new(cluster)), feed: Feed::Streaming, ..Situation::default() }
 }
 
-/// The usual options, for these goals only.
+/// The default planner options, limited to these goals.
 pub fn aiming(goals: &[Goal]) -> Options {
     Options { goals: Some(goals.iter().copied().collect()), ..Options::default() }
 }
 
-/// The plan, if one is offered.
+/// Makes a plan as an operator would see it. Returns `None` if no plan is offered.
 pub fn plan(cluster: &Cluster, options: &Options) -> Option<Plan> {
     let (situation, audience) =
         (situation(cluster.clone()), Audience::everything(Role::Operator, Redaction::default()));

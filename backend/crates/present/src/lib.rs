@@ -1,4 +1,4 @@
-//! Turns an analysis into what one audience may see of it. This is where reasons become words.
+//! Turns a region's state into pages, reports and sentences, limited to what one audience may see.
 
 mod access;
 mod cache;
@@ -35,12 +35,12 @@ pub use self::pages::plan::{BadControl, options_from_query};
 pub use self::pages::run::{run_report, run_summary, with_later_health};
 pub use self::wording::advice::quoted;
 
-/// The one function from what is known, who asks and what they ask, to what they get.
+/// Builds the view of one URL for one audience, without a cache.
 pub fn view(situation: &Situation, audience: &Audience, link: &Link, planning: &Options) -> (View, Probes) {
     view_again(&mut Recall::default(), situation, audience, link, planning)
 }
 
-/// The same, with what the last view of the page has left.
+/// Builds a view like [`view`], reusing and updating what the previous view of the page has cached.
 pub fn view_again(
     recall: &mut Recall,
     situation: &Situation,
@@ -64,10 +64,10 @@ pub fn view_again(
         None => Page::Blank(match &situation.feed {
             Feed::Away { .. } => Answer::new(
                 Tone::Unknown,
-                "There is no picture of the cluster yet",
-                "This page fills in by itself as soon as Nomad answers.",
+                "There is no cluster data yet",
+                "This page loads automatically as soon as Nomad responds.",
             ),
-            _ => Answer::new(Tone::Busy, "Reading the cluster…", "This takes a few seconds on a large one."),
+            _ => Answer::new(Tone::Busy, "Reading the cluster…", "This takes a few seconds on a large cluster."),
         }),
     };
     (
@@ -76,7 +76,7 @@ pub fn view_again(
     )
 }
 
-/// Makes the parts of views, for callers that need only one.
+/// Builds the parts of a view for one audience. The API and the CLI use it directly, to get a single report.
 pub struct Presenter<'a> {
     situation: &'a Situation,
     analysis: &'a Analysis,
@@ -87,14 +87,14 @@ pub struct Presenter<'a> {
 }
 
 impl<'a> Presenter<'a> {
-    /// `None` until there is a picture, and for a stranger. The caller applies [`Audience::restrict`] to the
-    /// situation, and checks [`Audience::may_read`].
+    /// Returns `None` until the cluster has been read, and for a caller who is not signed in. The caller must apply
+    /// [`Audience::restrict`] to the state first, and check [`Audience::may_read`].
     pub fn new(situation: &'a Situation, audience: &'a Audience, planning: &'a Options) -> Option<Self> {
         let analysis = situation.analysis.as_ref().filter(|_| audience.role != Role::Stranger)?;
         Some(Self { situation, analysis, audience, planning, probes: RefCell::default(), recall: RefCell::default() })
     }
 
-    /// For a cluster as it would be.
+    /// A presenter for a hypothetical cluster, such as the cluster after a drain.
     fn supposing<'b>(&'b self, analysis: &'b Analysis) -> Presenter<'b> {
         Presenter { analysis, probes: RefCell::default(), recall: RefCell::default(), ..*self }
     }
@@ -111,23 +111,24 @@ impl<'a> Presenter<'a> {
         self.analysis.cluster()
     }
 
-    /// Whether the picture is current and whole. One that is not never shows green.
+    /// Whether the cluster data is current and complete. If it is not, nothing is shown as healthy.
     pub fn is_complete(&self) -> bool {
         self.situation.feed.is_current() && self.analysis.cluster().is_whole()
     }
 
-    /// The time that the picture is of.
+    /// The time at which the cluster data was last known to be correct.
     pub fn as_of(&self) -> Timestamp {
         let Situation { feed, now, confirmed_at, .. } = self.situation;
         confirmed_at.filter(|_| !feed.is_current()).unwrap_or(*now)
     }
 
-    /// Dated by when Nomad last showed it to be right. It also names namespaces that have no work, so
-    /// it takes the audience as it was before [`Audience::within`].
+    /// Takes a snapshot, dated [`Self::as_of`]. A snapshot also names namespaces that have only volumes or quotas, so
+    /// `asker` must be the audience from before [`Audience::effective_in`].
     pub fn snapshot(&self, asker: &Audience) -> Result<Snapshot, Answer> {
-        let detail = "Sign in with a token that reads them all, or run plimsoll snapshot with your own.";
+        let detail =
+            "Sign in with a token that can read every namespace, or run plimsoll snapshot with your own token.";
         let taken = || Snapshot::of(self.cluster(), &self.audience.redaction, self.as_of());
-        let refusal = || Answer::new(Tone::Unknown, "A snapshot holds the jobs of every namespace", detail);
+        let refusal = || Answer::new(Tone::Unknown, "A snapshot contains the jobs of every namespace", detail);
         let mut named = self.cluster().volumes.namespaces().chain(self.cluster().facts.quotas.keys().map(|it| &**it));
         let sees_those = asker.namespaces.as_ref().is_none_or(|own| named.all(|name| own.contains(name)));
         (self.audience.sees_all() && sees_those).then(taken).ok_or_else(refusal)
@@ -148,7 +149,7 @@ impl<'a> Presenter<'a> {
             }
             Place::Placement => Ok(Page::Placement(Box::new(self.placement(&link.lens, Extent::Drawable)))),
             Place::Coverage => Ok(Page::Coverage(self.coverage_page())),
-            // Either address leads to the page that suits the job's type.
+            // Both URLs lead to the page for the job's type.
             Place::JobCoverage(key) | Place::Job(key) => match self.cluster().jobs.get(key) {
                 Some(job) if !job.kind.is_per_node() => self.job_page(key).map(|page| Page::Job(Box::new(page))),
                 _ => self.job_coverage(key, Listing::AllWithRemedies).map(Page::JobCoverage),
@@ -172,21 +173,22 @@ impl<'a> Presenter<'a> {
         page.unwrap_or_else(Page::Blank)
     }
 
-    /// A job that this audience may know of.
+    /// Looks up a job that this audience may see. A hidden job gets the same error as one that does not exist.
     pub fn job(&self, key: &JobKey) -> Result<&'a Job, Answer> {
         self.cluster().jobs.get(key).filter(|_| self.audience.sees(key)).map(|job| &**job).ok_or_else(|| {
-            // A batch job is mirrored only until it is over. Its allocations are for as long as Nomad has them.
+            // The mirror drops a batch job when it finishes, but keeps its allocations as long as Nomad does.
             if self.audience.sees(key) && self.cluster().allocs_of(key).map(|it| it.holds_room()).max() == Some(false) {
-                let detail = "Plimsoll does not follow a batch job after it has finished. See nomad job status.";
+                let detail = "Plimsoll does not track a batch job after it has finished. Use nomad job status.";
                 return Answer::new(Tone::Neutral, format!("{key} has finished"), detail);
             }
             let headline = format!("There is no job {} in the namespace {}", key.job, key.namespace);
-            let detail = "It may be a batch job that has finished, have been purged, or not be visible to this token.";
+            let detail =
+                "It may be a finished batch job, it may have been purged, or it may not be visible to this token.";
             Answer::new(Tone::Unknown, headline, detail)
         })
     }
 
-    /// Good news from an incomplete picture is no news.
+    /// Turns a good or neutral status into "unknown" if the data is stale or incomplete.
     fn temper(&self, tone: Tone) -> Tone {
         if tone > Tone::Unknown && !self.is_complete() { Tone::Unknown } else { tone }
     }
@@ -194,10 +196,10 @@ impl<'a> Presenter<'a> {
 
 fn invalid_link(mistake: &str) -> Answer {
     let stop = if mistake.ends_with('?') { "" } else { "." };
-    Answer::new(Tone::Unknown, "This link has a mistake", text::capitalised(mistake) + stop)
+    Answer::new(Tone::Unknown, "This link is not valid", text::capitalised(mistake) + stop)
 }
 
-/// For a job that wants no copy of any group.
+/// The headline for a job that should have no allocations at all.
 fn idle(job: &Job) -> Answer {
     let state = match (job.stopped, job.launches) {
         (true, _) => "is stopped",

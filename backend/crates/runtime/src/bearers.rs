@@ -1,5 +1,5 @@
-//! Nomad's word on each token that is signed in to one region. It is asked again and again, and
-//! once for all of a token's tabs.
+//! Caches Nomad's answer about each token that is signed in to one region. Each token is checked again periodically,
+//! and all browser tabs with the same token share one check.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,15 +13,17 @@ use tokio::time::{Instant, timeout};
 use crate::region::Region;
 use crate::tasks::catch_panic;
 
-/// From this age on, a ruling is renewed in the background.
+/// A check that is older than this is repeated in the background.
 const FRESH: Duration = Duration::from_secs(15);
-/// A ruling opens no picture that is this much newer. While Nomad is away, the picture ages with it.
+/// A token check is valid for data up to this much newer than the check. While Nomad is unreachable there is no newer
+/// data, so the check stays valid.
 const STALE: Duration = Duration::from_secs(45);
-/// How long a sign-in lasts, and so how long a token is remembered.
+/// How long a sign-in lasts, and therefore how long a valid token stays in the cache.
 pub const SIGN_IN: Duration = Duration::from_secs(12 * 3_600);
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How many tokens Nomad is asked about at once, and how many new ones may wait for that.
+/// How many tokens are checked with Nomad at the same time.
 const AT_ONCE: usize = 4;
+/// How many tokens may wait for their first check.
 const NEWCOMERS: usize = 32;
 
 #[async_trait]
@@ -60,14 +62,14 @@ impl Authority for NomadAuthority {
 pub enum Unchecked {
     #[error("too many tokens are being checked; try again in a few seconds")]
     Busy,
-    /// The cause is in the log. It names an address, and the caller may be anybody.
-    #[error("Nomad cannot be asked about the token just now; try again once this region answers")]
+    /// The cause is only logged, because it contains Nomad's address and the caller is not authenticated.
+    #[error("the token cannot be checked because Nomad does not answer; try again when this region is reachable")]
     NoAnswer,
 }
 
 #[derive(Clone)]
 struct Ruling {
-    /// Unset if the token was refused.
+    /// What the token may do, or `None` if Nomad rejected it.
     bearer: Option<Arc<Bearer>>,
     asked_at: Instant,
 }
@@ -75,7 +77,7 @@ struct Ruling {
 #[derive(Default)]
 struct Case {
     ruling: Mutex<Option<Ruling>>,
-    /// Held while Nomad is asked.
+    /// Held during a request to Nomad, so that only one check per token runs at a time.
     hearing: tokio::sync::Mutex<()>,
 }
 
@@ -95,7 +97,7 @@ impl Bearers {
         Arc::new(Self { nomad, region, cases, acls, turns, newcomers })
     }
 
-    /// `None` while Nomad does not say.
+    /// Returns whether ACLs are enabled, or `None` if Nomad has not answered.
     pub async fn has_acls(&self) -> Option<bool> {
         let mut known = self.acls.lock().await;
         if known.is_none_or(|(_, at)| at.elapsed() >= FRESH) {
@@ -104,7 +106,7 @@ impl Bearers {
         known.and_then(|(answer, _)| answer)
     }
 
-    /// `None` if the token is not, or no longer, good in this region.
+    /// Returns what the token may do, or `None` if it is invalid, revoked or expired in this region.
     pub async fn judge(self: &Arc<Self>, token: &Secret) -> Result<Option<Arc<Bearer>>, Unchecked> {
         let (case, situation) = (self.case(token), self.region.situation());
         let known = case.ruling().map(|ruling| ruling.asked_at);
@@ -132,7 +134,7 @@ impl Bearers {
         Ok(ruling.bearer.filter(|bearer| bearer.expires.is_none_or(|at| situation.now < at)))
     }
 
-    /// Asks Nomad, unless there is a later ruling than the `known` one by the time that its turn comes.
+    /// Checks the token with Nomad, unless another task has checked it since `last_checked_at`.
     async fn hear(&self, token: &Secret, case: &Case, namespaces: BTreeSet<String>, known: Option<Instant>) {
         let hearing = async {
             let (_hearing, last) = (case.hearing.lock().await, case.ruling());
@@ -183,7 +185,7 @@ mod tests {
     use super::*;
     use crate::clock::Clock;
 
-    /// Gives the answer that the test has set, after a moment.
+    /// Returns the answer that the test has set, after 10 ms.
     struct Scripted {
         answer: Mutex<plimsoll_nomad::Result<Option<Bearer>>>,
         calls: AtomicUsize,
@@ -222,7 +224,7 @@ mod tests {
         (Bearers::new(nomad.clone(), region), nomad)
     }
 
-    /// For how many seconds a page, which asks every five, is let in; at most 600.
+    /// Validates the token every 5 s, as an open page does. Returns the seconds until that fails, or at most 600.
     async fn admitted_for(bearers: &Arc<Bearers>) -> u64 {
         let began = Instant::now();
         while began.elapsed().as_secs() < 600 && matches!(bearers.judge(&token(0)).await, Ok(Some(_))) {
@@ -238,7 +240,7 @@ mod tests {
             (Ok(None), Feed::Streaming, 20),
             (Ok(None), away.clone(), 20),
             (Err(plimsoll_nomad::Error::Region), Feed::Streaming, 45),
-            // The picture is frozen too, so there is nothing new to see.
+            // The data is frozen too, so the token gives access to nothing new.
             (Err(plimsoll_nomad::Error::Region), away, 600),
         ];
         for (answer, feed, seconds) in cases {

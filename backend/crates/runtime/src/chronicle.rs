@@ -1,5 +1,5 @@
-//! Keeps a region's timeline. A point takes a look at every node, so it is made at a pace of its own,
-//! and not for each change.
+//! Records a region's timeline. Computing a point visits every node, so points are rate-limited instead of being
+//! computed for every change.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use crate::region::Region;
 use crate::tasks::blocking;
 
 const PACE: Duration = Duration::from_secs(2);
-/// How often a cluster in which nothing happens has its old points dropped.
+/// How often old points are dropped while the cluster does not change.
 const TIDYING: Duration = Duration::from_secs(600);
 
 pub async fn chronicle(region: Arc<Region>) {
-    // After a restart it continues the record, with a gap for the time that it has missed.
+    // If this task was restarted, continue the existing timeline, with a gap for the time that was missed.
     let Situation { timeline: mut record, now, .. } = region.situation();
     record.plot(None, now);
     region.set_timeline(record.clone());

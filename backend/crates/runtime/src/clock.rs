@@ -1,4 +1,4 @@
-//! The one source of the time of day. Waiting is left to tokio, whose timers tests can pause.
+//! The only source of wall-clock time. Code that waits uses tokio's timers instead, which tests can pause.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -7,7 +7,7 @@ use plimsoll_shared::time::Timestamp;
 #[derive(Clone, Copy, Debug)]
 pub enum Clock {
     System,
-    /// Counts from 1970 at the given instant, by tokio's time.
+    /// A clock for tests. It shows the Unix epoch at the given instant, and advances with tokio's time.
     #[cfg(feature = "fixtures")]
     Since(tokio::time::Instant),
 }

@@ -1,6 +1,6 @@
 //! Random identifiers that cannot be guessed.
 
-/// `N` random bytes from the operating system, in hexadecimal.
+/// Returns `N` random bytes from the operating system, in hexadecimal.
 pub fn random_hex<const N: usize>() -> Result<String, getrandom::Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)?;

@@ -1,4 +1,4 @@
-//! What is known about one region. A few writers change it; any number of viewers watch it.
+//! The shared state of one region. A few background tasks update it, and any number of viewers watch it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 
@@ -15,13 +15,13 @@ use tokio::sync::{Notify, watch};
 use crate::clock::Clock;
 use crate::tasks::{Health, blocking, supervise};
 
-const WHY_FAILED: &str = "Plimsoll had an internal error, and is reading the cluster again";
+const WHY_FAILED: &str = "Plimsoll had an internal error and is reading the cluster again";
 
 pub struct Region {
     situation: watch::Sender<Situation>,
-    /// Held by whoever changes the situation. Readers never wait for it.
+    /// Serializes updates of `state`. Readers never wait for this lock.
     writing: Mutex<()>,
-    /// Apart from the rest, so that a new reading wakes only the pages that show readings.
+    /// Usage readings have their own channel, so that a new reading wakes only the pages that show usage.
     readings: watch::Sender<Readings>,
     glance: Notify,
     clock: Clock,
@@ -34,7 +34,7 @@ impl Region {
         Arc::new(Self { situation, writing, readings, glance, clock })
     }
 
-    /// As of now; for a snapshot, as of when it was taken.
+    /// Returns the current state, with `now` filled in. For a snapshot, `now` is the time when it was taken.
     pub fn situation(&self) -> Situation {
         let held = self.situation.borrow().clone();
         match held.feed {
@@ -43,7 +43,7 @@ impl Region {
         }
     }
 
-    /// Tells of changes. What it holds lacks the time.
+    /// Subscribes to changes. The values have no current time or readings: call [`Self::state`] for those.
     pub fn watch(&self) -> watch::Receiver<Situation> {
         self.situation.subscribe()
     }
@@ -56,7 +56,7 @@ impl Region {
         self.readings.send_if_modified(|held| replace(held, readings));
     }
 
-    /// Viewers see the whole of the new revision or none of it, and are not woken if nothing changed.
+    /// Publishes a new cluster state atomically. Viewers are woken only if something has changed.
     pub fn set_cluster(&self, cluster: Cluster, feed: Feed) {
         self.recompute(|situation| {
             let watched = situation.feed.is_current();
@@ -64,7 +64,7 @@ impl Region {
         });
     }
 
-    /// Nomad has just shown the picture to be right. Nobody is woken for that.
+    /// Records that Nomad has just confirmed the data to be current. This does not wake viewers.
     pub fn confirm(&self) {
         self.edit(|situation| {
             situation.confirmed_at = Some(self.clock.now());
@@ -72,7 +72,7 @@ impl Region {
         });
     }
 
-    /// Has the mirror read now what no event tells of.
+    /// Asks the mirror to fetch the scheduler settings and volumes now, instead of at its next poll.
     pub fn ask_for_a_glance(&self) {
         self.glance.notify_one();
     }
@@ -81,7 +81,7 @@ impl Region {
         self.glance.notified().await;
     }
 
-    /// Nobody is woken for that: the page that shows it looks again by itself.
+    /// Stores the timeline. This does not wake viewers, because the page that shows it refreshes on a timer.
     pub fn set_timeline(&self, timeline: Record) {
         self.edit(|situation| {
             situation.timeline = timeline;
@@ -108,7 +108,7 @@ impl Region {
         self.edit(|situation| replace(&mut situation.unread_journals, cause));
     }
 
-    /// What a failed task has left behind must not pass for current.
+    /// Records that a background task has failed or recovered. Data from a failed task is marked as stale or dropped.
     fn set_health(&self, task: Task, health: Health) {
         self.edit(|situation| match health {
             Health::Recovered => situation.failed_tasks.remove(&task),
@@ -125,7 +125,7 @@ impl Region {
         }
     }
 
-    /// Runs one of the region's background tasks until the process ends.
+    /// Spawns one of the region's background tasks, and restarts it whenever it fails.
     pub fn supervise<F>(self: &Arc<Self>, task: Task, start: impl Fn(Arc<Self>) -> F + Send + Sync + 'static)
     where
         F: Future<Output = ()> + Send,
@@ -136,7 +136,7 @@ impl Region {
         });
     }
 
-    /// A run comes both from its driver and, later, from its journal. The newer copy stands.
+    /// Stores a run unless a newer revision is stored. Each revision arrives from the driver and again from the journal.
     pub fn put_run(&self, run: &Run) {
         self.recompute(|situation| {
             let newer = situation.runs.get(&run.id).is_none_or(|held| held.revision < run.revision);
@@ -156,7 +156,7 @@ impl Region {
         });
     }
 
-    /// For a quick change. `change` says whether to wake the viewers.
+    /// Applies a cheap change in place. `change` returns whether to wake the viewers.
     fn edit(&self, change: impl FnOnce(&mut Situation) -> bool) {
         let _writing = match self.writing.try_lock() {
             Ok(guard) => guard,
@@ -166,8 +166,8 @@ impl Region {
         self.situation.send_if_modified(change);
     }
 
-    /// For a change that analyses the cluster. It works on a copy, so that readers go on meanwhile,
-    /// and a panic leaves nothing half changed.
+    /// Applies an expensive change, such as one that analyses the cluster. It edits a clone of the state, so that
+    /// readers are not blocked and a panic leaves the state unchanged.
     fn recompute(&self, change: impl FnOnce(&mut Situation) -> bool) {
         blocking(|| {
             let _writing = self.wait_to_write();
@@ -215,7 +215,7 @@ mod tests {
                 tokio::spawn(async move { writer.confirm() });
                 tokio::spawn(async move { sender.send(reader.situation().feed) });
                 receiver.recv_timeout(Duration::from_secs(60)).is_ok_and(|feed| feed == Feed::Connecting)
-                    || panic!("the reader got no turn")
+                    || panic!("the reader was blocked")
             });
         });
         analysing.await.unwrap();

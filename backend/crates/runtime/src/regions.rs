@@ -1,4 +1,4 @@
-//! The regions that a server shows, each with its one mirror and its one rebalancer.
+//! The regions that a server shows. Starts each region's mirror, executor and other background tasks.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,17 +23,17 @@ use crate::sign_outs;
 #[derive(Clone)]
 pub struct Served {
     pub region: Arc<Region>,
-    /// Unset where nothing may be changed.
+    /// `None` if the server is read-only or shows a snapshot.
     pub rebalancer: Option<Arc<Rebalancer>>,
-    /// Without a Nomad it does not run, and no view has a probe for it.
+    /// The sampler is not started for a snapshot or the demo, whose views request no probes.
     pub sampler: Arc<Sampler>,
-    /// These two are unset without a Nomad.
+    /// This and `cluster_api` are `None` for a snapshot or the demo.
     pub bearers: Option<Arc<Bearers>>,
     control: Option<Arc<NomadControl>>,
 }
 
 impl Served {
-    /// With a token, one that writes with it.
+    /// Returns the executor. If `token` is set, the executor writes with that token instead of the server's.
     pub fn rebalancer_for(&self, token: Option<&Secret>) -> Option<Arc<Rebalancer>> {
         let rebalancer = self.rebalancer.as_ref()?;
         let Some(token) = token else { return Some(rebalancer.clone()) };
@@ -58,12 +58,12 @@ impl Settings {
 }
 
 pub struct Regions {
-    /// The region of the agent that Plimsoll talks to. Its name is known only once that has answered.
+    /// The region of the agent that Plimsoll connects to. Its name is unknown until the agent has answered.
     home: Served,
-    /// The others, each from the moment that it is first asked for.
+    /// The other regions. Each is started when it is first requested.
     federated: Mutex<BTreeMap<String, Served>>,
     nomad: Option<(Client, Settings)>,
-    /// In the home region, since one cookie serves them all. Unset without a Nomad.
+    /// Sign-outs are stored in the home region, because one cookie covers all regions. `None` for a snapshot or the demo.
     pub sign_outs: Option<Arc<dyn sign_outs::Store>>,
 }
 
@@ -111,7 +111,8 @@ impl Regions {
         &self.home
     }
 
-    /// `None` if the agent does not know that name, or has not answered yet.
+    /// Returns the named region, or the home region without a name. Returns `None` if the agent does not know the name
+    /// or has not answered yet.
     pub fn get(&self, name: Option<&str>) -> Option<Served> {
         let Some(name) = name else { return Some(self.home.clone()) };
         let home = self.home.region.situation();
@@ -123,7 +124,7 @@ impl Regions {
         Some(federated.entry(name.to_owned()).or_insert_with(|| mirrored(client.in_region(name), settings)).clone())
     }
 
-    /// Ends every run, and waits until no fence stands.
+    /// Stops every run, and waits until all fences are lifted.
     pub async fn shut_down(&self) {
         let federated = self.federated.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let rebalancers = federated.values().chain([&self.home]).filter_map(|served| served.rebalancer.as_ref());

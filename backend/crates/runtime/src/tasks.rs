@@ -1,4 +1,4 @@
-//! Restarts background tasks that panic, and keeps long computations off tokio's workers.
+//! Restarts background tasks that panic, and keeps long computations from blocking tokio's worker threads.
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
@@ -9,7 +9,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::task::{JoinError, block_in_place};
 use tokio::time::{sleep, timeout};
 
-/// The pause before a restart doubles between these.
+/// The delay before the first restart. It doubles with each further failure, up to [`MAX_RESTART_DELAY`].
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 /// A restarted task counts as healthy again once it has run for this long.
@@ -21,7 +21,7 @@ pub enum Health {
     Recovered,
 }
 
-/// Runs a task that should never end, and starts it again whenever it panics or returns.
+/// Runs a task that should never end, and restarts it whenever it panics or returns.
 pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: impl Fn(Health)) {
     let mut pause = None;
     loop {
@@ -39,12 +39,12 @@ pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: imp
     }
 }
 
-/// `None` if it panics. The panic hook has printed the cause by then.
+/// Awaits a future, and returns `None` if it panics. The panic hook has already printed the cause.
 pub async fn catch_panic<F: Future>(work: F) -> Option<F::Output> {
     AssertUnwindSafe(work).catch_unwind().await.ok()
 }
 
-/// Passes a subtask's panic on to the supervised task that started it. `None` if it was cancelled.
+/// Returns a subtask's result, or `None` if it was cancelled. If it panicked, the panic continues in the caller.
 pub fn propagate_panic<T>(joined: Result<T, JoinError>) -> Option<T> {
     match joined.map_err(JoinError::try_into_panic) {
         Err(Ok(panic)) => resume_unwind(panic),
@@ -52,12 +52,12 @@ pub fn propagate_panic<T>(joined: Result<T, JoinError>) -> Option<T> {
     }
 }
 
-/// For work that grows with the cluster. The worker's other tasks, such as the renewal of the lock,
-/// move to another thread meanwhile.
+/// Runs a computation whose cost grows with the cluster. Meanwhile tokio moves this worker's other tasks, such as the
+/// renewal of the run lock, to another thread.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => block_in_place(work),
-        // Tests with a paused clock have only one thread.
+        // `block_in_place` panics on a single-threaded runtime, which tests with paused time use.
         _ => work(),
     }
 }

@@ -1,4 +1,5 @@
-//! From what a request shows to what it may do. Every route but the open ones is behind [`admit`].
+//! The middleware that identifies a request's caller and checks their permission. Every route that is not public is
+//! behind [`authorize`].
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -25,32 +26,33 @@ use crate::http::site::Peer;
 const REFUSED: &str =
     "Nomad does not accept that token in this region: it is unknown, revoked or expired, or ACLs are off";
 
-/// What a route asks of its caller.
+/// Who may call a route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Need {
-    /// It tells nothing of the cluster.
+    /// Anyone may call the route, because it reveals nothing about the cluster.
     Nothing,
-    /// It answers anybody, and a stranger only with the way to sign in.
+    /// Anyone may call the route, but a caller who must sign in is only told how to do that.
     Anybody,
     Viewer,
-    /// A viewer, or the key for it.
+    /// A viewer, or a caller with the badge key.
     Badge,
+    /// A viewer, or a caller with the metrics key.
     Metrics,
     Operator,
 }
 
-/// Whoever makes a request, as of when it was last checked.
+/// The caller of a request, as of the last check of their credential.
 #[derive(Clone)]
 pub struct Caller {
     pub audience: Audience,
-    /// For the journal.
+    /// The name to record in journals.
     pub name: Option<String>,
     pass: Option<Pass>,
 }
 
 impl Caller {
-    /// That with which its writes are made, if not the server's.
+    /// The caller's own Nomad token. If there is none, their writes use the server's token.
     pub fn token(&self) -> Option<&Secret> {
         self.pass.as_ref()?.claim.token().filter(|_| self.audience.admission == Admission::SignedIn)
     }
@@ -60,7 +62,7 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &Arc<App>) -> ApiResult<Self> {
-        parts.extensions.get().cloned().ok_or_else(|| ApiError::internal("an open route asks who is calling"))
+        parts.extensions.get().cloned().ok_or_else(|| ApiError::internal("a public route tried to extract its caller"))
     }
 }
 
@@ -76,12 +78,12 @@ pub async fn admit(
     next: Next,
 ) -> ApiResult<Response> {
     let (access, headers, uri) = (&app.access, request.headers(), request.uri());
-    // Each is read just as its handler reads it, or a token could be checked in one region and used in another.
+    // Read the region exactly as the handler does. Otherwise a token could be checked in one region and used in another.
     let region = match Query::<Address>::try_from_uri(uri) {
         Ok(page) if need == Need::Anybody => page.link()?.region,
         _ => link(uri).region,
     };
-    // A key in base64 is pasted as it is, and a query reads its plus as a space.
+    // People paste a base64 key without encoding it, and query decoding turns its `+` into a space.
     let in_query = Query::<Keyed>::try_from_uri(uri).ok().map(|Query(Keyed { key })| key.replace(' ', "+"));
     let has_key = match need {
         // An image cannot send a header.
@@ -89,7 +91,7 @@ pub async fn admit(
         Need::Metrics => bearer(headers).is_some_and(|it| is(it, &access.keys.metrics)),
         _ => false,
     };
-    // A proxy that signs people in may add a bearer token of its own, which must keep nobody from a page.
+    // An authenticating proxy may add its own bearer token. Ignore it where it would block a page.
     let shown = bearer(headers).filter(|shown| match need {
         Need::Operator => !access.anyone.may_write(),
         Need::Anybody => Secret::parse(shown).is_some(),
@@ -109,7 +111,7 @@ pub async fn admit(
 }
 
 impl App {
-    /// Fails unless the credential is good now. A wrong one counts against its sender.
+    /// Fails unless the credential is valid now. A wrong credential counts towards its sender's rate limit.
     pub(in crate::http) async fn sign_in(
         &self,
         credential: &Credential,
@@ -123,7 +125,7 @@ impl App {
         Ok((caller, claim))
     }
 
-    /// The same caller, as things stand now.
+    /// Checks the caller's sign-in again, and returns their current access.
     pub(in crate::http) async fn recheck(&self, caller: &Caller, region: Option<&str>) -> Caller {
         self.identify(caller.pass.clone(), region).await
     }
@@ -144,7 +146,7 @@ impl App {
         self.caller(self.access.anyone, admission, None, Some(pass))
     }
 
-    /// `None` if the pass is no longer good. For a region that does not exist, the home region decides.
+    /// Returns `None` if the cookie is no longer valid. If the region does not exist, the home region checks the token.
     async fn vouch(&self, pass: Pass, region: Option<&str>) -> Result<Option<Caller>, Unchecked> {
         let (served, home) = (self.regions.get(region), self.regions.home());
         let may_yet_exist = served.is_none() && home.region.situation().region.is_empty();
@@ -162,7 +164,7 @@ impl App {
     fn bearing(&self, bearer: &Bearer, pass: Pass) -> Caller {
         let role = if bearer.may_operate { Role::Operator } else { Role::Viewer };
         let mut caller = self.caller(role, Admission::SignedIn, Some(bearer.name.clone()), Some(pass));
-        // Where anyone may look, signing in takes nothing away.
+        // If anyone may view everything, signing in must not restrict the view.
         if self.access.is_closed() {
             caller.audience.namespaces.clone_from(&bearer.namespaces);
             caller.audience.reads = bearer.reads;
@@ -178,7 +180,7 @@ impl App {
     fn permit(&self, audience: &Audience, need: Need, uri: &Uri) -> ApiResult<()> {
         let is_short = match need {
             Need::Nothing | Need::Anybody => false,
-            // A badge says so itself, as an image.
+            // The badge's handler returns an image that asks the caller to sign in.
             Need::Badge => false,
             Need::Viewer | Need::Metrics => audience.role == Role::Stranger,
             Need::Operator => !audience.role.may_write(),
@@ -187,10 +189,10 @@ impl App {
         match (is_short, audience.admission, need) {
             (true, Admission::Unchecked, _) => Err(Unchecked::NoAnswer.into()),
             (true, Admission::Lapsed, _) => {
-                Err(unauthorized("your sign-in is not, or no longer, good here; sign in again"))
+                Err(unauthorized("your sign-in has expired, or is not valid here; sign in again"))
             }
             (true, Admission::SignedIn, _) => {
-                forbidden("your token may only look; sign in with one that has deploy/operate.policy.hcl")
+                forbidden("your token may only read; sign in with one that has deploy/operate.policy.hcl")
             }
             (true, _, Need::Operator) => {
                 Err(unauthorized("only an operator may do that; sign in with a Nomad token or the operator key"))
@@ -201,7 +203,7 @@ impl App {
                 match audience.within(&situation).role.may_write() {
                     true => Ok(()),
                     false => forbidden(
-                        "operating takes a token that reads nodes and every namespace, and yours is not known to",
+                        "making changes requires a token that reads nodes and every namespace, and yours may not",
                     ),
                 }
             }

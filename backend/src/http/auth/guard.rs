@@ -1,4 +1,4 @@
-//! Keeps other sites out: their writes, their sockets, and their names rebound to our address.
+//! The middleware that rejects cross-site writes, cross-site WebSockets and unknown host names (DNS rebinding).
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ use crate::http::error::{ApiError, ApiResult};
 
 pub async fn same_site_only(State(app): State<Arc<App>>, request: Request, next: Next) -> ApiResult<Response> {
     let (headers, forbidden) = (request.headers(), |why| Err(ApiError::new(StatusCode::FORBIDDEN, why)));
-    // HTTP/2 has it in the address.
+    // HTTP/2 sends the host in the URI instead of a header.
     let host = request.uri().authority().map(Authority::as_str).or(text(headers, header::HOST.as_str()));
     if host.is_some_and(|host| !app.site.answers_to(host)) {
-        return forbidden("this server does not answer to that name; give it --public-url or --allow-host");
+        return forbidden("this server does not accept that host name; start it with --public-url or --allow-host");
     }
-    // A browser always names the origin of a write or a socket. What names none is a script.
+    // A browser always sends the origin of a write or a WebSocket, so a request without one comes from a script.
     let is_own = match (text(headers, "sec-fetch-site"), text(headers, header::ORIGIN.as_str())) {
         (Some(site), _) => site == "same-origin",
         (None, origin) => origin.is_none_or(|origin| app.site.is_own(origin, host)),
@@ -29,7 +29,7 @@ pub async fn same_site_only(State(app): State<Arc<App>>, request: Request, next:
     Ok(next.run(request).await)
 }
 
-/// A value that is not text reads as empty, which no check accepts.
+/// A header's value. A value that is not valid text is returned as empty, which every check rejects.
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! Slows down whoever tries one credential after another.
+//! Rate-limits failed sign-ins by IP address.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -13,20 +13,21 @@ use plimsoll_shared::time::Timestamp;
 use super::unauthorized;
 use crate::http::error::{ApiError, ApiResult};
 
-/// Different wrong credentials that one address may show in [`WINDOW`]. The same one counts once, so
-/// that a script with an outdated token locks nobody out.
+/// How many different wrong credentials one address may send in each [`RESET_INTERVAL`]. A repeated credential counts
+/// once, so that a script with an outdated token does not lock anyone out.
 const ALLOWED: usize = 10;
 const WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Guesses {
-    /// Their hashes by address, and when they are forgotten.
+    /// The hashes of the wrong credentials from each address, and the time of the next reset.
     wrong: Mutex<(HashMap<IpAddr, HashSet<u64>>, Timestamp)>,
     hasher: RandomState,
 }
 
 impl Guesses {
-    /// An address that has had its tries gets no more, right or wrong. `check` fails with the refusal.
+    /// Runs `check`, and counts a failure against the address. An address that is over the limit gets 429, even with
+    /// a correct credential.
     pub fn weigh<T>(
         &self,
         (peer, credential): (IpAddr, &Credential),
@@ -50,7 +51,7 @@ impl Guesses {
     }
 }
 
-/// With IPv6, one host has a whole /64 to choose from.
+/// The address that failures are counted against. For IPv6 this is the /64, because one host can use all of it.
 fn source(peer: IpAddr) -> IpAddr {
     match peer.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

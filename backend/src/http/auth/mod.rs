@@ -1,4 +1,4 @@
-//! What a request shows of who makes it: a key, a token, or the sealed cookie that either leads to.
+//! Checks the credentials of a request: the operator key, a Nomad token, a sign-in link or a session cookie.
 
 mod caller;
 pub(super) mod guard;
@@ -24,18 +24,19 @@ pub use self::seal::Pass;
 use self::seal::Seal;
 use super::error::{ApiError, ApiResult};
 
-/// Not `Debug`.
+/// The server's secret keys. Deliberately not `Debug`, so that they cannot be logged.
 #[derive(Clone, Default)]
 pub struct Keys {
     pub operator: Option<String>,
-    /// Without one, a sign-in lasts only as long as this process.
+    /// The key that encrypts cookies. Without it, a sign-in lasts only as long as this process.
     pub cookie: Option<String>,
     pub badge: Option<String>,
     pub metrics: Option<String>,
 }
 
+/// The server's authentication settings and state.
 pub struct Access {
-    /// The role of somebody who shows nothing.
+    /// The role of a caller who sends no credential.
     anyone: Role,
     pub(super) is_read_only: bool,
     keys: Keys,
@@ -45,11 +46,11 @@ pub struct Access {
     guesses: Guesses,
 }
 
-/// Who a caller has shown to be. A token is good only for as long as Nomad says so.
+/// Who a caller has signed in as. A token is valid only for as long as Nomad accepts it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Claim {
-    /// With the name for the journal.
+    /// An operator who used the key or the sign-in link, with the name to record in journals.
     Operator(String),
     Token(Secret),
 }
@@ -66,22 +67,22 @@ impl Claim {
 impl Access {
     pub fn new(anyone: Role, is_read_only: bool, keys: Keys) -> Result<Self, getrandom::Error> {
         let cookie_key = keys.cookie.clone().map_or_else(random_hex::<32>, Ok)?;
-        // With the operator key mixed in, changing that key signs everybody out.
+        // The operator key is mixed in, so that changing it signs everybody out.
         let seal = Seal::new(&format!("{cookie_key}\0{}", keys.operator.as_deref().unwrap_or_default()));
         Ok(Self { anyone, is_read_only, keys, code: Mutex::default(), seal, guesses: Guesses::default() })
     }
 
-    /// Whether it takes a sign-in to look.
+    /// Whether a caller must sign in to see anything.
     pub fn is_closed(&self) -> bool {
         self.anyone == Role::Stranger
     }
 
-    /// Whether a sign-in gains anything.
+    /// Whether signing in gives a caller any more access.
     pub fn has_sign_in(&self) -> bool {
         self.is_closed() || !self.is_read_only
     }
 
-    /// Whether a cookie is good on another replica, or after a restart.
+    /// Whether a cookie is valid on another replica, or after a restart.
     pub fn has_lasting_cookies(&self) -> bool {
         self.has_sign_in() && self.keys.cookie.is_some()
     }
@@ -90,14 +91,14 @@ impl Access {
         self.keys.operator.is_some()
     }
 
-    /// Makes the code of a sign-in link, if anybody has a use for one.
+    /// Creates the code for a single-use sign-in link. Returns `None` if the link would give no more access.
     pub fn issue_code(&mut self) -> Result<Option<String>, getrandom::Error> {
         let code = (!self.is_read_only && !self.anyone.may_write()).then(random_hex::<16>).transpose()?;
         self.code = Mutex::new(code.clone());
         Ok(code)
     }
 
-    /// A key or a code is checked here, and a token only for its form.
+    /// Checks a key or a sign-in code. A Nomad token is checked here only for its format.
     fn claim(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Claim> {
         self.guesses.weigh((peer, credential), now, || match credential {
             Credential::Key(given) | Credential::Token(given) if is(given, &self.keys.operator) => {
@@ -105,9 +106,9 @@ impl Access {
             }
             Credential::Key(given) | Credential::Token(given) => {
                 Secret::parse(given).map(Claim::Token).ok_or(match self.keys.operator {
-                    Some(_) => "that is not the operator key, and no Nomad token looks so",
+                    Some(_) => "that is neither the operator key nor a valid Nomad token",
                     None => {
-                        "no Nomad token looks so, and this server has no operator key; \
+                        "that is not a valid Nomad token, and this server has no operator key; \
                          set PLIMSOLL_OPERATOR_KEY, or use the link that it prints at start"
                     }
                 })
@@ -122,7 +123,7 @@ impl Access {
     }
 }
 
-/// What a script sends in place of a cookie.
+/// The credential in `X-Nomad-Token` or `Authorization`, which scripts send instead of a cookie.
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let authorization = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
@@ -130,7 +131,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     text("x-nomad-token").or(authorization.map(|(_, value)| value))
 }
 
-/// In a time that tells nothing of either, not even its length.
+/// Compares in constant time, so that the timing reveals nothing about the secret, not even its length.
 fn is(given: &str, secret: &Option<String>) -> bool {
     secret.as_ref().is_some_and(|secret| Sha512::digest(given.trim())[..].ct_eq(&Sha512::digest(secret)[..]).into())
 }

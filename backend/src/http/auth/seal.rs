@@ -1,4 +1,4 @@
-//! A sign-in, as a cookie that only a server with the same keys can read.
+//! The session cookie. It is encrypted, so only a server with the same keys can read it.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub struct Seal(Key);
 pub struct Pass {
     pub claim: Claim,
     pub until: Timestamp,
-    /// Tells apart two sign-ins of the same moment. Cookies of earlier releases have none.
+    /// Distinguishes two sign-ins made at the same moment. Cookies from earlier releases have no nonce.
     #[serde(default)]
     nonce: String,
 }
@@ -31,7 +31,7 @@ impl Pass {
         Self { claim, until: now + SIGN_IN, nonce: String::new() }
     }
 
-    /// As the list of sign-outs has it. Any viewer may read that, so it holds only hashes.
+    /// This cookie's entry in the list of sign-outs. Any viewer may read that list, so the entry has only hashes.
     pub fn entry(&self) -> sign_outs::Entry {
         let hash =
             |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
@@ -56,7 +56,8 @@ impl Seal {
         cookie(String::new(), Duration::ZERO, base_path).secure(secure).to_string()
     }
 
-    /// A browser may hold several, under different base paths. It sends the most specific first.
+    /// Decrypts the request's session cookies. A browser may have several, for different base paths, and sends the
+    /// most specific one first.
     pub fn open(&self, headers: &HeaderMap) -> Vec<Pass> {
         let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
         let sealed = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == COOKIE);
@@ -66,7 +67,8 @@ impl Seal {
     }
 }
 
-/// A link from another site comes without it. The page's own requests, which fetch all that it shows, have it.
+/// With `SameSite=Strict`, a link from another site opens without the cookie. That is harmless: the page then fetches
+/// all of its data with its own requests, which do have the cookie.
 fn cookie(value: String, life: Duration, base_path: &str) -> CookieBuilder<'static> {
     let (max_age, path) = (time::Duration::seconds(life.as_secs() as i64), format!("{base_path}/"));
     Cookie::build((COOKIE, value)).path(path).http_only(true).same_site(SameSite::Strict).max_age(max_age)

@@ -1,4 +1,4 @@
-//! Signing in and out.
+//! The handlers of `/api/v1/session`: sign in, sign out, and describe the current session.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub async fn current(
         Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.admission == Admission::SignedIn => {
             return Err(unknown);
         }
-        // Anybody else learns only how to sign in, and not which regions exist.
+        // A caller who is not signed in must not learn which regions exist.
         found => found.unwrap_or_else(|_| app.regions.home().clone()),
     };
     let audience = audience.within(&served.region.situation());
@@ -57,13 +57,13 @@ pub async fn sign_in(
     let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
     let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
-    // The browser is about to drop its old cookie, which could then never be signed out.
+    // Revoke the old cookie now: the browser is about to replace it, and could then never sign it out.
     app.revoke_cookies(&headers);
     let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
 }
 
-/// The browser loses its cookie even if the sign-out cannot be saved.
+/// Signs out. The browser's cookie is cleared even if the sign-out cannot be saved for other replicas.
 pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: HeaderMap) -> impl IntoResponse {
     let mut saved = Ok(());
     if let Some(pass) = app.revoke_cookies(&headers).first() {
@@ -80,7 +80,7 @@ pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: He
 }
 
 impl App {
-    /// Returns those that had not expired.
+    /// Revokes the request's session cookies, and returns the ones that had not expired.
     fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<Pass> {
         let mut passes = self.access.seal.open(headers);
         passes.retain(|pass| self.clock.now() < pass.until);

@@ -1,4 +1,4 @@
-//! Viewers of the same page share one view, worked out once for each change.
+//! The subscriptions to live views. Viewers of the same page share one view, which is computed once for each change.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +13,7 @@ use super::issue::Issue;
 use crate::http::App;
 use crate::http::error::ApiResult;
 
+/// What subscribers must have in common to share a view: the page, and what they may see.
 pub type Topic = (Link, Audience);
 pub type Editions = watch::Sender<Option<Arc<Issue>>>;
 pub type Receiver = watch::Receiver<Option<Arc<Issue>>>;
@@ -25,14 +26,16 @@ impl Hub {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Removes a topic if it has no readers. Under the lock, none can join meanwhile.
+    /// Removes a topic if it has no subscribers, and returns whether it did. The lock keeps new ones from joining.
     pub fn retires(&self, topic: &Topic, editions: &Editions) -> bool {
         let mut topics = self.topics();
         editions.is_closed() && topics.remove(topic).is_some()
     }
 
-    /// Joins a topic, and starts its publisher if it has none. If that fails or panics, the channel
-    /// closes, and with it each reader's socket: no page stays live on a view that is not kept up.
+    /// Subscribes to a topic, and starts its publisher if it has none.
+    ///
+    /// If the publisher fails or panics, the channel closes, and so does each subscriber's socket. A page therefore
+    /// never looks live while its view is no longer updated.
     pub fn join<F>(self: &Arc<Self>, topic: Topic, publish: impl FnOnce(Topic, Editions) -> F) -> Receiver
     where
         F: Future<Output = ApiResult<()>> + Send + 'static,
@@ -55,15 +58,15 @@ impl Hub {
 }
 
 impl App {
-    /// The receiver is marked as changed, and holds `None` until the first edition is ready.
+    /// Subscribes to a page's view. The receiver starts as changed, and holds `None` until the first revision is ready.
     pub(crate) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> Receiver {
         let (subject, audience) = match audience.role {
-            // Every page is the same to a stranger, who must not take a place at the planner.
+            // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
             Role::Stranger => {
                 let region = link.region.clone().filter(|_| audience.admission != Admission::Anonymous);
                 (Link { region, ..Place::Nowhere.into() }, audience)
             }
-            // Another site may frame an embedded page, so it must offer nothing to press.
+            // Another site may frame an embedded page, so it must have no buttons that write.
             _ if link.embed => (link.subject(), Audience { role: Role::ReadOnly, ..audience }),
             _ => (link.subject(), audience),
         };

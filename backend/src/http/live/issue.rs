@@ -1,4 +1,4 @@
-//! An edition of a page, with its messages serialized and packed once for all its readers.
+//! Serializes and compresses each revision of a view once, for all of its subscribers.
 
 use std::io::Write;
 use std::sync::{Arc, OnceLock};
@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 
 use crate::http::assets::BUILD;
 
-/// How a reader wants its messages. The WebSocket library has no compression of its own.
+/// How a subscriber wants its messages compressed. The WebSocket library has no compression of its own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Packing {
@@ -26,10 +26,11 @@ pub enum Packing {
     Deflate,
 }
 
+/// One revision of a view, with the messages that send it as a patch or in full.
 pub struct Issue {
     edition: Edition,
     patch: Option<Letter>,
-    /// By packing. Most editions are never asked for whole.
+    /// The full view, once for each kind of compression. It is encoded on demand, as most subscribers need only patches.
     whole: [OnceCell<Message>; 2],
 }
 
@@ -39,7 +40,7 @@ struct Letter {
 }
 
 impl Issue {
-    /// `None` if the view is the same as before.
+    /// The revision that follows `previous`, or `None` if the view has not changed.
     pub fn following(previous: Option<&Self>, view: View) -> Option<Self> {
         let Some(Self { edition: old, .. }) = previous else {
             return Some(Self { edition: Edition::default().next(view), patch: None, whole: Default::default() });
@@ -52,7 +53,7 @@ impl Issue {
         self.edition.revision
     }
 
-    /// The message for a reader that has `held`. One that has missed a revision gets the whole view.
+    /// The message for a subscriber that has the revision `held`. If it has missed a revision, it gets the full view.
     pub async fn message(self: &Arc<Self>, held: Option<u64>, packing: Packing) -> Option<Message> {
         if let Some(patch) = self.patch.as_ref().filter(|_| held.is_some_and(|held| held + 1 == self.revision())) {
             return Some(patch.message(packing));

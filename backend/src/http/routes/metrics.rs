@@ -1,4 +1,5 @@
-//! `/metrics`, for Prometheus. No label names a node or an allocation, and jobs and pools are capped.
+//! `GET /metrics`, for Prometheus. To limit the number of series, no label names a node or an allocation, and the
+//! numbers of jobs and pools are capped.
 
 use std::sync::Arc;
 
@@ -18,27 +19,28 @@ use crate::http::error::{ApiError, ApiResult};
 use crate::http::lanes::Lane;
 use crate::http::question::link;
 
-/// Those in the worst state are kept.
+/// If there are more jobs than this, the jobs in the worst state are kept.
 const JOBS: usize = 500;
 const POOLS: usize = 100;
-/// Prometheus has its own use for `job`.
+/// The job's label is `nomad_job`, because Prometheus uses `job` itself.
 const OF_JOB: [&str; 4] = ["region", "namespace", "nomad_job", "type"];
 
+/// A gauge's name, its help text, and how to get its value.
 type Count = (&'static str, &'static str, fn(&JobCoverage) -> usize);
 
 const COUNTS: [Count; 9] = [
     ("covered", "Nodes on which the job runs, or for sysbatch, has completed.", |job| job.covered),
-    ("expected", "Nodes that take work and should have the job.", |job| job.expected),
-    ("missing", "Expected nodes that lack the job.", JobCoverage::missing),
+    ("expected", "Ready and eligible nodes that should have the job.", |job| job.expected),
+    ("missing", "Expected nodes that the job is missing from.", JobCoverage::missing),
     ("starting", "Missing nodes on which the job is still given time to start.", |job| job.starting),
-    ("doubtful", "Missing nodes that a rule which could not be judged might exclude.", |job| job.doubtful),
-    ("unavailable", "Nodes that lack the job and are down, draining or ineligible.", |job| job.unavailable),
+    ("doubtful", "Missing nodes that might be excluded by a rule that could not be checked.", |job| job.doubtful),
+    ("unavailable", "Nodes without the job that are down, draining or ineligible.", |job| job.unavailable),
     ("excluded", "Nodes that the job's datacenters, pool or constraints rule out.", |job| job.excluded),
     ("outdated", "Covered nodes that run an older version.", |job| job.outdated),
-    ("at_risk", "Covered nodes that would not take the job again.", |job| job.at_risk),
+    ("at_risk", "Covered nodes on which the job could not be placed again.", |job| job.at_risk),
 ];
 
-/// It answers before there is a picture too, so that an alert can tell that from a dead server.
+/// Responds even before the cluster has been read, so that an alert can tell missing data from a dead server.
 pub async fn metrics(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
@@ -60,7 +62,7 @@ pub async fn metrics(
     Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text.await?.map_err(ApiError::internal)?))
 }
 
-/// Made anew for each scrape, so that a job that has gone leaves no series behind.
+/// The metrics of one scrape. Each scrape has a new registry, so that a removed job leaves no series behind.
 struct Sheet(Registry);
 
 impl Sheet {
@@ -78,7 +80,7 @@ impl Sheet {
         set("mirror_complete", "1 if the token sees everything, and all of it could be read.", whole.into())?;
         situation.confirmed_at.map_or(Ok(()), |at| {
             let age = situation.now.since(at).as_secs_f64();
-            set("mirror_age_seconds", "Time since Nomad last showed the picture to be right.", age)
+            set("mirror_age_seconds", "Time since Nomad last confirmed that the data is current.", age)
         })
     }
 
@@ -111,7 +113,7 @@ impl Sheet {
     }
 
     fn balance(&self, presenter: &Presenter) -> Result<()> {
-        let help = "How far the furthest node's allocated share lies from the mean of its pool.";
+        let help = "The largest distance of a node's allocated share from the average of its pool.";
         let gauge = self.gauge("pool_imbalance_ratio", help, &["region", "pool", "resource"])?;
         let set = |resource, amount: fn(Resources) -> i64| {
             let mut pools = imbalance(presenter.analysis(), amount).into_iter().take(POOLS);

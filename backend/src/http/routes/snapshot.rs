@@ -1,4 +1,4 @@
-//! `/api/v1/snapshot`
+//! `GET /api/v1/snapshot`: downloads the mirror's cluster state.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::http::auth::Caller;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::question::Question;
 
-/// It keeps its place until it has been sent, however slowly it is read.
+/// A response body that holds its download permit until it has been sent, however slowly the client reads.
 struct Download {
     json: Vec<u8>,
     _place: OwnedSemaphorePermit,

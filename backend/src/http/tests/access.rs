@@ -1,8 +1,8 @@
-//! Who gets in, from where, and within which limits. Nomad tokens are tested end to end.
+//! Tests of authentication, cross-site protection and request limits. Real Nomad tokens are tested end to end.
 
 use super::*;
 
-/// The status of each write route, and whether any run exists afterwards.
+/// Calls each write route. Returns the statuses, and whether any run exists afterwards.
 async fn try_writes(app: &Arc<App>, headers: &[(&str, &str)]) -> (Vec<u16>, bool) {
     let (plan, mut statuses) = (get(app, "/api/v1/plan").await.into_body(), Vec::new());
     for line in WRITES {
@@ -112,7 +112,7 @@ async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
 #[tokio::test(start_paused = true)]
 async fn guessing_is_slowed() {
     let app = app(Role::Viewer);
-    // The same one again and again is no guessing.
+    // A repeated wrong credential counts only once.
     for number in [0; 20].into_iter().chain(1..10) {
         assert_eq!(sign_in(&app, &format!("guess-{number}"), &[]).await.status(), 401);
     }
@@ -176,7 +176,7 @@ async fn behind_a_trusted_proxy_each_address_has_its_own_guesses() {
     for (proxies, other) in [(vec!["127.0.0.0/8".parse().unwrap()], 204), (Vec::new(), 429)] {
         let app = app_of(Role::Viewer, keys(), Site { proxies, ..site() }, demo);
         for number in 0..10 {
-            // What stands before the proxy's own entry is the caller's to choose.
+            // The caller can forge every entry before the one that the proxy adds.
             let chain = format!("192.0.2.{number}, 2001:db8::{number}");
             assert_eq!(sign_in(&app, &chain, &[("x-forwarded-for", &chain)]).await.status(), 401);
         }
@@ -204,6 +204,6 @@ async fn a_public_url_gives_the_name_the_origin_the_path_and_a_secure_cookie() {
 async fn a_body_past_its_limit_is_refused_whether_or_not_it_tells_its_length() {
     let app = app(Role::Viewer);
     let told = send(&app, "POST /api/v1/runs", &[BEARER, ("content-length", "9000000")], &Value::Null).await;
-    assert_eq!(told.body()["error"], "the body has 9000000 bytes, and this route takes at most 8388608");
+    assert_eq!(told.body()["error"], "the body has 9000000 bytes, and this route accepts at most 8388608");
     assert_eq!([told.status(), sign_in(&app, &"k".repeat(5_000), &[]).await.status()], [413, 413]);
 }

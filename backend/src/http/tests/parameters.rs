@@ -1,4 +1,4 @@
-//! No route acts on, or answers for, something other than what its query asks. Each test walks the route table.
+//! Tests that no route ignores a parameter that the caller relies on. They walk the route table.
 
 use super::*;
 
@@ -93,7 +93,7 @@ async fn a_page_shows_the_mistake_in_its_link_in_place_of_other_data() {
         ("/jobs/shop/cache?namespace=web", "The parameter namespace has no effect on this address; remove it."),
     ] {
         assert_eq!(get(&app, address).await.status(), 400);
-        // As the browser asks for it.
+        // Request the view as the browser would.
         let link = Link::parse(address).subject().to_string();
         let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::encode(&link))).await;
         assert_eq!(view.body()[1]["whole"]["view"]["page"]["blank"]["detail"], cause);

@@ -1,4 +1,4 @@
-//! A cookie is worthless after its sign-out. Replicas here share a Variable in memory.
+//! Tests that a cookie stops working after its sign-out. The replicas share an in-memory Variable.
 
 use std::sync::Mutex;
 
@@ -14,7 +14,7 @@ use super::*;
 #[derive(Default)]
 struct Memory {
     variable: watch::Sender<Option<(String, u64)>>,
-    /// With which reads fail, and with which writes do.
+    /// The error that reads fail with, and the error that writes fail with.
     errors: Mutex<[Option<Error>; 2]>,
 }
 
@@ -83,7 +83,7 @@ async fn sign_out(app: &Arc<App>, cookie: &str) -> Response<Value> {
     send(app, "DELETE /api/v1/session", &[("cookie", cookie)], &Value::Null).await
 }
 
-/// After the replicas have had a moment to hear from the store.
+/// The status of a request with this cookie, after the replicas have had time to read the store.
 async fn status(app: &Arc<App>, cookie: &str) -> u16 {
     sleep(Duration::from_millis(100)).await;
     send(app, "GET /api/v1/coverage", &[("cookie", cookie)], &Value::Null).await.status().as_u16()

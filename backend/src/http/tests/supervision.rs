@@ -1,4 +1,4 @@
-//! What pages, badges and metrics show when a background task panics.
+//! Tests of what pages, badges and metrics show when a background task panics.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,7 +12,7 @@ async fn frame(app: &Arc<App>) -> Value {
     get(app, "/api/v1/view?link=/coverage").await.body()[1]["whole"]["view"]["frame"].clone()
 }
 
-/// It panics at every start until the returned flag is cleared. Then it publishes the cluster.
+/// Starts a task that panics at every start until the returned flag is cleared, and then publishes the cluster.
 fn supervise_broken(app: &App, task: Task) -> Arc<AtomicBool> {
     let is_broken = Arc::new(AtomicBool::new(true));
     let flag = is_broken.clone();

@@ -1,4 +1,4 @@
-//! What each route gives a token that Nomad lets read only some things.
+//! Tests of what each route returns to a Nomad token with limited permissions.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::*;
 
 const TOKEN: (&str, &str) = ("x-nomad-token", "00000000-0000-4000-8000-000000000000");
 
-/// Accepts every token as the same bearer.
+/// A validator that accepts every token, with the same permissions.
 struct Accepting(Bearer);
 
 #[async_trait]
@@ -31,7 +31,7 @@ impl Authority for Accepting {
     }
 }
 
-/// The answer of every route that does not refuse the token with a 403.
+/// Returns the path and the response body of every route that does not refuse the token with 403.
 async fn walk(cluster: &Cluster, bearer: &Bearer) -> Vec<(String, String)> {
     let regions = |settings: &_| Regions::of_demo(cluster.clone(), settings).with_authority(Accepting(bearer.clone()));
     let (app, mut answers) = (app_of(Role::Stranger, keys(), site(), regions), Vec::new());

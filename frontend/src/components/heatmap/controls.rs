@@ -5,7 +5,7 @@ use plimsoll_shared::chart::{Field, Lens, Metric};
 
 use crate::router::{Router, address};
 
-/// One segment of a switch.
+/// One option of a segmented control. It is a link that changes the heatmap parameters in the URL.
 pub fn choice(
     label: &'static str,
     change: impl Fn(&mut Lens) + Send + Sync + 'static,
@@ -31,7 +31,7 @@ pub fn table_switch() -> impl IntoView {
     }
 }
 
-/// The few that suit a map beside other things.
+/// The reduced set of controls for a small heatmap.
 #[component]
 pub fn HeatmapControls() -> impl IntoView {
     let metric = |it: Metric| choice(it.label(), move |lens| lens.metric = it, move |lens| lens.metric == it);

@@ -1,4 +1,4 @@
-//! What a heatmap's colours and marks mean. Its swatches are drawn by the code that draws the cells.
+//! The legend of a heatmap. The code that draws the cells also draws its swatches.
 
 use leptos::html;
 use leptos::prelude::*;
@@ -7,7 +7,7 @@ use plimsoll_shared::chart::{Key, Legend, Metric, Scale, Scene};
 use crate::components::canvas;
 use crate::theme::Themes;
 
-/// `ring` says what a ringed cell is.
+/// `ring` is the label for cells with a ring.
 pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
     let keys = Memo::new(move |_| {
         let scene = scene.read();

@@ -1,4 +1,4 @@
-//! A heatmap, or its table, with what stands round it.
+//! The heatmap component: the map or its table view, with the legend and the controls.
 
 mod controls;
 mod legend;
@@ -15,7 +15,7 @@ pub use self::controls::{HeatmapControls, choice, table_switch};
 pub use self::legend::legend;
 use crate::router::Router;
 
-/// The scene of a map that stands beside other things. Its cells never open.
+/// The scene for a small heatmap, as on the overview. Its cells are never expanded into allocations.
 pub fn plain_scene(cells: Memo<Cells>, marks: impl Fn() -> Marks + Send + Sync + 'static) -> Memo<Scene> {
     let router = Router::current();
     Memo::new(move |_| {
@@ -24,6 +24,7 @@ pub fn plain_scene(cells: Memo<Cells>, marks: impl Fn() -> Marks + Send + Sync +
     })
 }
 
+/// The nodes and the job that a small heatmap draws attention to.
 #[derive(Default)]
 pub struct Marks {
     pub ringed: Vec<NodeId>,
@@ -36,7 +37,7 @@ impl Marks {
     }
 }
 
-/// The cells are as large as they can be within `height` pixels.
+/// Renders the map or its table view. The map uses the largest cells that fit in `height` pixels.
 pub fn heatmap(scene: Memo<Scene>, height: i32) -> impl IntoView {
     let is_table = Memo::new(move |_| scene.read().lens.table);
     move || if is_table.get() { table::tables(scene).into_any() } else { surface::surface(scene, height).into_any() }

@@ -1,5 +1,5 @@
-//! A canvas for the cells, and elements above it for the cursor and its tooltip, so that pointing
-//! redraws nothing.
+//! The interactive map. The cells are drawn on a canvas. The cursor and the tooltip are HTML elements above it,
+//! so moving the pointer does not redraw the canvas.
 
 use leptos::ev::{KeyboardEvent, MouseEvent, PointerEvent};
 use leptos::html;
@@ -22,7 +22,8 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
 
     let arranged = Memo::new(move |last: Option<&(Layout, (Lens, String))>| {
         let (scene, width) = (scene.read(), width.get());
-        // Only news of the cluster is held back: not another lens, nor the server's answer to one.
+        // While the user points at the map, cluster changes must not move cells. A change of the heatmap
+        // parameters, and the server's response to it, still cause a new layout.
         let lens = (Lens { job: None, ..scene.lens.clone() }, scene.basis.clone());
         let layout = match last.filter(|(layout, then)| is_held.get() && layout.width == width && *then == lens) {
             Some((layout, _)) => layout.held(&scene, cursor.read_untracked().as_ref().and_then(Piece::node)),
@@ -31,7 +32,8 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
         is_held.track();
         (layout, lens)
     });
-    // The scene is read first: an effect that reads `arranged` and then its source misses changes.
+    // Read `scene` before `arranged`. In Leptos, an effect that reads a memo and then that memo's own source
+    // misses any change of the source that leaves the memo equal. Here the colours would stop updating.
     Effect::new(move |_| {
         let (scene, (layout, _)) = (&*scene.read(), &*arranged.read());
         let area = canvas::area(surface.get().filter(|_| layout.width > 0)?, layout.width, layout.height)?;
@@ -62,7 +64,7 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
             cursor.try_set(None);
         }
     };
-    // A finger cannot hover, so its first tap shows the tooltip and its second acts.
+    // A touch screen has no hover, so the first tap shows the tooltip and the second tap acts as a click.
     let click = move |event: MouseEvent| if cursor.get() == under(&event) { press() } else { point(under(&event)) };
     let key = move |event: KeyboardEvent| {
         match (event.key().as_str(), cursor.get()) {
@@ -110,14 +112,14 @@ pub fn surface(scene: Memo<Scene>, height: i32) -> impl IntoView {
     }
 }
 
-/// What a click or Enter does.
+/// What a click or Enter does on an element of the map.
 pub enum Action {
     Open(Place),
     Pick(JobKey),
 }
 
 impl Action {
-    /// The first press on a job's work lights the job up, and the next opens it.
+    /// The first click on an allocation or a grid row highlights its job, and the second opens its page.
     pub fn of(piece: &Piece, scene: &Scene) -> Option<Self> {
         let (job, place) = match piece {
             Piece::Node(id) => return Some(Self::Open(Place::Node(scene.cell(id)?.name.clone()))),
@@ -141,7 +143,7 @@ fn label(layout: &Layout) -> String {
     format!("{what}. Arrow keys move between them, and Enter opens one.")
 }
 
-/// The arrow keys do not scroll here, so the page must follow the cursor.
+/// Scrolls the page until the cursor is visible. The arrow keys move the cursor here, so they do not scroll.
 fn reveal_cursor(frame: &web_sys::Element) -> Option<()> {
     const CLEARANCE: f64 = 48.0;
     let cursor = frame.query_selector(".cursor").ok()??.get_bounding_client_rect();

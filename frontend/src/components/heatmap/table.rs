@@ -1,4 +1,4 @@
-//! A heatmap's twin, for a screen reader or a spreadsheet.
+//! The table view of a heatmap, for screen readers and for CSV export.
 
 use leptos::prelude::*;
 use plimsoll_shared::chart::{Entry, Scene, Table};
@@ -10,14 +10,14 @@ use web_sys::{Blob, BlobPropertyBag, HtmlAnchorElement, Url};
 use crate::components::{link_to, some_of};
 use crate::router::Router;
 
-/// How many rows are shown until all are asked for.
+/// The number of rows to show before the "Show all" button.
 const ROWS: usize = 100;
 
 pub fn tables(scene: Memo<Scene>) -> impl IntoView {
     let router = Router::current();
     let (groups, rows) =
         (Memo::new(move |_| Table::of_groups(&scene.read())), Memo::new(move |_| Table::of(&scene.read())));
-    // The server has all of a grid, of which a page gets only the part that can be drawn.
+    // The placement page exports from the server, because the page has only the part of the job grid that it can draw.
     let export = move || match untrack(|| router.link()).place {
         Place::Placement => view! {
             <a class="button small" href=move || router.export("heatmap.csv") download>
@@ -41,7 +41,7 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
             {table(groups, "Totals of each group")} <div class="actions">
                 <p class="muted">{remark}</p>
                 {export()}
-            </div> {table(rows, "The heatmap's figures")}
+            </div> {table(rows, "The heatmap's values")}
         </div>
     }
 }

@@ -1,4 +1,4 @@
-//! The cursor round a piece of a heatmap, and its figures beside it.
+//! The cursor around an element of a heatmap, and the tooltip with its values.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Block, Cell, GridRow, Usage};
@@ -11,14 +11,14 @@ use super::surface::Action;
 use crate::components::usage::{LABELS, figures};
 use crate::components::{mark, meter, share};
 
-/// As in `heatmap.css`.
+/// The tooltip's width in pixels. It must match `heatmap.css`.
 const WIDTH: i32 = 280;
-/// About the most that it takes, to decide whether it goes above the cell.
+/// An estimate of the tooltip's maximum height, used to decide whether it goes above the cell.
 const HEIGHT: i32 = 190;
 
-/// `None` if the piece has gone from the scene.
+/// Returns `None` if the element is no longer in the scene.
 pub fn tooltip(piece: &Piece, rect: Rect, layout: &Layout, scene: &Scene) -> Option<impl IntoView + use<>> {
-    // A held layout can have a column of which the server no longer tells.
+    // While the layout is frozen under the pointer, it can have a column that the server no longer sends.
     let has_column = |node| scene.grid.iter().any(|grid| grid.columns.contains(node));
     let content = match piece {
         Piece::Node(id) => of_node(scene.cell(id)?, scene).into_any(),
@@ -27,9 +27,9 @@ pub fn tooltip(piece: &Piece, rect: Rect, layout: &Layout, scene: &Scene) -> Opt
         Piece::Copies(id, node) => of_row(scene.row(id)?, scene.cell(node).filter(|_| has_column(node))).into_any(),
     };
     let hint = match Action::of(piece, scene) {
-        Some(Action::Pick(_)) => Some("Press to light the job up everywhere."),
-        Some(Action::Open(Place::Alloc(_))) => Some("Press to see why it landed here."),
-        Some(Action::Open(Place::Job(_))) => Some("Press to open the job."),
+        Some(Action::Pick(_)) => Some("Select to highlight this job on all nodes."),
+        Some(Action::Open(Place::Alloc(_))) => Some("Select to see why Nomad placed it here."),
+        Some(Action::Open(Place::Job(_))) => Some("Select to open the job."),
         _ => None,
     };
     let px = |length: i32| format!("{length}px");
@@ -75,7 +75,7 @@ fn of_node(cell: &Cell, scene: &Scene) -> impl IntoView + use<> {
     let copies = scene.picked.as_ref().map(|job| pair(job.to_string(), text::copies(cell.copies)));
     let measured = cell.usage.as_deref().filter(|_| metric.is_measured()).map(|usage| of_use(usage, metric.resource()));
     let lacks = (!cell.lacks.is_empty())
-        .then(|| view! { <p class="lacks">{mark(Tone::Bad)} "Lacks " {text::list(&cell.lacks, 3)}</p> });
+        .then(|| view! { <p class="lacks">{mark(Tone::Bad)} "Missing " {text::list(&cell.lacks, 3)}</p> });
     view! {
         <h3>{cell.name.clone()} " " <span class="tag">{cell.standing.word()}</span></h3>
         <p class="muted">
@@ -117,7 +117,7 @@ fn of_row(row: &GridRow, cell: Option<&Cell>) -> impl IntoView + use<> {
     view! {
         <h3>{row.label.clone()}</h3>
         {here}
-        {pair("In all".to_owned(), format!("{} on {nodes}", text::copies(row.total)))}
+        {pair("Total".to_owned(), format!("{} on {nodes}", text::copies(row.total)))}
     }
 }
 

@@ -1,14 +1,14 @@
-//! The findings: what is wrong on the left, what to do on the right.
+//! The list of findings. Each shows the problem on the left, and the remedy on the right.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Cure, Finding, Prevention};
 
 use crate::components::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, some_of, tone_class};
 
-/// So many are open at first. The rest show their titles.
+/// This many findings start expanded. The others show only their titles.
 const OPEN: usize = 3;
 
-/// Each keeps its place and stays open or shut while the others change.
+/// The list is keyed by ID, so a finding stays expanded or collapsed when other findings change.
 pub fn list(findings: Memo<Vec<Finding>>) -> impl IntoView {
     let ids = move || findings.read().iter().map(|finding| finding.id.clone()).collect::<Vec<_>>();
     let item = move |id: String| {

@@ -1,4 +1,4 @@
-//! `/`
+//! The overview page, `/`: findings, cluster totals, the timeline, a small heatmap and the system jobs.
 
 mod finding;
 mod timeline;

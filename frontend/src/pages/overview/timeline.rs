@@ -1,4 +1,4 @@
-//! The chart of the last day, with its marks as a list below it.
+//! The overview's timeline card: a chart of the last 24 hours, and a list of the events marked on it.
 
 use leptos::ev::{KeyboardEvent, PointerEvent};
 use leptos::html;
@@ -17,12 +17,12 @@ use crate::theme::Themes;
 
 const MARKS_SHOWN: usize = 4;
 
-/// A snapshot has no past, and gets no card.
+/// The card is hidden if there is no history, as when the server shows a snapshot.
 pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
     let since = move || {
         let Timeline { began, marked_since, .. } = *timeline.read();
-        let marks = marked_since.map(|at| format!(" Marks are kept from {} on.", clock_time(at))).unwrap_or_default();
-        Some(view! { <p class="muted">{format!("The record began at {}.{marks}", clock_time(began?))}</p> })
+        let marks = marked_since.map(|at| format!(" Events start at {}.", clock_time(at))).unwrap_or_default();
+        Some(view! { <p class="muted">{format!("History starts at {}.{marks}", clock_time(began?))}</p> })
     };
     let marks = Memo::new(move |_| timeline.read().marks.iter().rev().cloned().collect::<Vec<_>>());
     let list = |marks: Vec<TimeMark>| view! { <ol class="log marks">{marks.into_iter().map(line).collect_view()}</ol> };
@@ -32,7 +32,7 @@ pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
                 {chart(timeline)}
                 <p class="keys">
                     {MarkKind::ALL.map(|kind| view! { <span>{glyph(kind)} {kind.word()}</span> })}
-                    <span>"Imbalance is how far the furthest node lies from its pool's mean."</span>
+                    <span>"Imbalance is the largest difference between a node's load and its pool's average."</span>
                 </p>
                 <Show when=move || !marks.read().is_empty()>{some_of(marks, MARKS_SHOWN, list)}</Show>
             </Card>
@@ -69,9 +69,12 @@ fn chart(timeline: Memo<Timeline>) -> impl IntoView {
         let when = pointed.get().map_or("Now".to_owned(), |at| format!("At {}", clock_time(at)));
         match chart.read().level_at(pointed.get().unwrap_or(Timestamp(i64::MAX))) {
             Some(Level { imbalance, covered, expected }) => {
-                format!("{when}: imbalance {}, coverage {covered}/{expected}.", count(imbalance as usize, "point"))
+                format!(
+                    "{when}: imbalance {}, coverage {covered}/{expected}.",
+                    count(imbalance as usize, "percentage point")
+                )
             }
-            None => format!("{when}: not known."),
+            None => format!("{when}: unknown."),
         }
     };
     let point = move |event: PointerEvent| pointed.set(Some(chart.read().time_at(event.offset_x())));

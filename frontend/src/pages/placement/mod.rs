@@ -1,4 +1,4 @@
-//! `/placement`
+//! The placement page, `/placement`: the large heatmap with all of its controls.
 
 mod toolbar;
 
@@ -16,7 +16,7 @@ use crate::components::{
 use crate::router::Router;
 
 const HEIGHT: i32 = 760;
-/// What an embedded page takes beside its map.
+/// The height in pixels that an embedded page needs for everything except the map.
 const AROUND: i32 = 210;
 
 pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
@@ -24,7 +24,7 @@ pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
     let scene = Memo::new(move |_| Scene::of(&data.read(), router.link().lens));
     let unknown = part(data, |data| data.unknown_job.clone());
     let unknown_job =
-        move || unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to light up.")));
+        move || unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to highlight.")));
     let lead = view! { <Lead answer=part(data, |data| data.answer.clone()) /> };
     if untrack(|| router.link()).embed {
         let height =
@@ -78,7 +78,7 @@ fn views(scene: Memo<Scene>) -> impl IntoView {
     }
 }
 
-/// How far the polling has come, and the commonest cause of what it has not got.
+/// The status of usage polling: how many clients have not responded yet, or the most common reason for missing data.
 fn measuring(scene: Memo<Scene>) -> impl IntoView {
     let told = Memo::new(move |_| {
         let scene = scene.read();
@@ -96,10 +96,10 @@ fn measuring(scene: Memo<Scene>) -> impl IntoView {
                 let most = if count < lacking.len() { format!("For {count}: ") } else { String::new() };
                 Some((
                     Tone::Unknown,
-                    format!("No usable figure for {}. {most}{why}", text::count(lacking.len(), "node")),
+                    format!("No usable measurement for {}. {most}{why}", text::count(lacking.len(), "node")),
                 ))
             }
-            None => Some((Tone::Neutral, "Each host's own figure, against all that the host has.".to_owned())),
+            None => Some((Tone::Neutral, "Measured use of each host, as a percentage of its total.".to_owned())),
         }
     });
     move || told.get().map(|(tone, text)| remark(tone, text))
@@ -125,9 +125,11 @@ fn contrasts(scene: Memo<Scene>, kind: ContrastKind) -> impl IntoView {
     let list = move |nodes: Vec<_>| view! { <ul class="log">{nodes.into_iter().map(row).collect_view()}</ul> };
     let meaning = match kind {
         ContrastKind::BusyInFact => {
-            "Nomad will place more here. Look for work that reserves too little, or runs outside Nomad."
+            "Nomad will place more here. Look for tasks that request too little, or processes outside Nomad."
         }
-        ContrastKind::IdleInFact => "Nomad will place little more here. Their jobs may reserve more than they need.",
+        ContrastKind::IdleInFact => {
+            "Nomad can place little more here. These nodes' jobs may request more than they need."
+        }
     };
     listing(nodes, kind.label(), meaning, move || some_of(nodes, 10, list))
 }

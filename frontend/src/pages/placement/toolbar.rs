@@ -1,4 +1,4 @@
-//! The controls of the large heatmap. Each reads and writes the address, and keeps no state.
+//! The controls of the large heatmap. They have no state of their own: each reads and writes the URL.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Placement;
@@ -7,7 +7,7 @@ use plimsoll_shared::chart::{Field, Lens, Metric, Order};
 use super::super::part;
 use crate::router::Router;
 
-/// A value and its label.
+/// The value and the label of an `<option>`.
 type Choice = (String, String);
 
 pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
@@ -56,7 +56,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
                 |lens, key| {
                     lens.order = Order::parse(key).unwrap_or_default();
                 },
-            )} {select("Light up", all_jobs, job, |lens, key| lens.job = (!key.is_empty()).then(|| key.to_owned()))}
+            )} {select("Highlight", all_jobs, job, |lens, key| lens.job = (!key.is_empty()).then(|| key.to_owned()))}
             <label class="field filter">
                 "Filter"
                 <input
@@ -74,7 +74,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
     }
 }
 
-/// A value that a link has and the cluster does not is offered too, so that the control tells the truth.
+/// A drop-down list. If the URL has a value that is not among the options, it is added, so the list matches the URL.
 fn select(
     label: &'static str,
     choices: impl Fn() -> Vec<Choice> + Send + Sync + 'static,

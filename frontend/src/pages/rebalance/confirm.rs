@@ -1,5 +1,5 @@
-//! From a preview to a run. The plan is frozen when the dialog opens, so that what is confirmed is
-//! what was read, whatever the live preview does meanwhile.
+//! The dialog that confirms a plan and starts a run. It copies the plan when it opens, so the user
+//! confirms the plan that they read, even if the live preview changes in the meantime.
 
 use std::collections::BTreeSet;
 
@@ -22,18 +22,19 @@ use crate::shell::SignIn;
 pub struct Confirmation {
     open: RwSignal<bool>,
     frozen: RwSignal<Option<Plan>>,
-    /// The moves that need consent, and have been given it in this dialog.
+    /// The allocations for which the user has given consent in this dialog.
     accepted: RwSignal<BTreeSet<AllocId>>,
     clearance: Clearance,
     sending: RwSignal<bool>,
     error: RwSignal<Option<String>>,
 }
 
-/// How the live plan differs from the one in the dialog. Each change calls for a new pre-flight.
+/// How the live plan differs from the plan in the dialog. Each change triggers a new pre-flight.
 #[derive(Clone, Default, PartialEq)]
 struct Changes {
     is_overtaken: bool,
-    /// The moves that the live plan has dropped at any time. It only grows, so churn cannot keep the pre-flight busy.
+    /// The moves that have ever disappeared from the live plan. The set only grows, so that a busy cluster
+    /// cannot restart the pre-flight forever.
     dropped: BTreeSet<AllocId>,
 }
 
@@ -49,12 +50,12 @@ impl Confirmation {
         }
     }
 
-    /// Unset while the dialog is closed.
+    /// The wizard step that the dialog is at, or `None` if it is closed.
     pub fn waypoint(self) -> Option<Waypoint> {
         self.open.get().then(|| if self.clearance.is_given() { Waypoint::Confirm } else { Waypoint::Preflight })
     }
 
-    /// The button that opens the dialog, or why there is none.
+    /// The button that opens the dialog, or the reason why this user cannot apply the plan.
     pub fn bar(self, plan: Memo<Option<Plan>>) -> impl IntoView {
         let (live, sign_in) = (Live::current(), SignIn::current());
         let ask = move |_| {
@@ -67,24 +68,24 @@ impl Confirmation {
         let role = Memo::new(move |_| live.role());
         let content = move || match role.get() {
             Some(Role::Operator | Role::Guest) => view! {
-                <p>"Each copy is stopped before its replacement starts. A pre-flight check comes first."</p>
+                <p>"Each allocation is stopped before its replacement starts. A pre-flight check comes first."</p>
                 <button
                     class="button primary"
                     disabled=move || self.sending.get() || hindrance(live).is_some()
                     on:click=ask
                 >
-                    "Carry it out…"
+                    "Apply plan…"
                 </button>
             }
             .into_any(),
             Some(Role::Viewer) => view! {
-                <p>"Only an operator can carry this out."</p>
+                <p>"Only an operator can apply this plan."</p>
                 <button class="button" on:click=move |_| sign_in.ask()>
-                    "Sign in to carry it out"
+                    "Sign in to apply"
                 </button>
             }
             .into_any(),
-            _ => view! { <p>"This server is read-only, so nothing can be carried out from here."</p> }.into_any(),
+            _ => view! { <p>"This server is read-only, so it cannot apply plans."</p> }.into_any(),
         };
         view! { <div class="remedy">{content}</div> }
     }
@@ -95,11 +96,11 @@ impl Confirmation {
         let checked = Memo::new(move |_| self.frozen.get().filter(|_| self.open.get() && hindrance.read().is_none()));
         let changes = self.changes(plan);
         self.clearance.follow(checked, changes);
-        let changed = "The preview has changed since. This is still the plan that you read.";
+        let changed = "The preview has changed since you opened this dialog. The plan below is the one you reviewed.";
         let overtaken = Memo::new(move |_| changes.read().is_overtaken);
         view! {
             <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(hindrance)>
-                <p>"This stops the following, and nothing else. A stop cannot be undone."</p>
+                <p>"Only these allocations will be stopped. A stop cannot be undone."</p>
                 {self.stops()}
                 {move || overtaken.get().then(|| remark(Tone::Warning, changed.to_owned()))}
                 <Show when=move || { self.moves().len() > 1 }>{self.clearance.paces(sending)}</Show>
@@ -112,7 +113,7 @@ impl Confirmation {
         self.frozen.read().iter().flat_map(|plan| plan.moves.clone()).collect()
     }
 
-    /// Churn changes the live plan all the time. Only the pre-flight can tell whether it harms this one.
+    /// Compares the two plans. The live plan changes often, and only a pre-flight can say whether a change matters.
     fn changes(self, live_plan: Memo<Option<Plan>>) -> Memo<Changes> {
         let stops = |plan: &Option<Plan>| {
             plan.iter().flat_map(|plan| &plan.moves).map(|planned| planned.alloc.clone()).collect::<BTreeSet<_>>()
@@ -140,7 +141,7 @@ impl Confirmation {
                         " on "
                         <span>{planned.from}</span>
                         {harms(&planned.consent)}
-                        {is_stale.then(|| (" ", view! { <span class="tag">"stale, will be skipped"</span> }))}
+                        {is_stale.then(|| (" ", view! { <span class="tag">"out of date, will be skipped"</span> }))}
                     </li>
                 }
             };
@@ -168,13 +169,13 @@ impl Confirmation {
                 Err(why) => {
                     self.error.set(Some(why));
                     sending.set(false);
-                    // Escape may have closed it meanwhile.
+                    // The user may have closed the dialog with Escape while the request was in flight.
                     self.open.set(true);
                 }
             });
         };
         let count = move || self.clearance.stops().map_or_else(|| self.moves().len(), |stops| stops.len());
-        // The fields are made anew at each opening, so that they show nothing but what has been accepted.
+        // The consent fields are recreated each time the dialog opens, so that they never show earlier input.
         let openings = Memo::new(move |last: Option<&usize>| {
             self.frozen.track();
             last.map_or(0, |last| last + 1)
@@ -208,7 +209,8 @@ impl Confirmation {
         }
     }
 
-    /// A link can carry consent, so it is asked for again here. Downtime takes the job's name.
+    /// The consent field for one move. A URL can contain consent, so the dialog asks again.
+    /// To accept downtime, the user must type the job's name.
     fn consent(self, planned: Move) -> Option<impl IntoView> {
         let (caution, job) = (planned.caution(&planned.label()), planned.key.job.to_string());
         let decide = move |accepts: bool| {
@@ -236,7 +238,7 @@ impl Confirmation {
                         disabled=self.sending
                         on:change=move |event| decide(event_target_checked(&event))
                     />
-                    <span>{caution} " Move it all the same."</span>
+                    <span>{caution} " Move it anyway."</span>
                 </label>
             }
             .into_any(),
@@ -244,7 +246,7 @@ impl Confirmation {
     }
 }
 
-/// A paused run is none: a new plan takes its place.
+/// Why a plan cannot be applied now. A paused run does not prevent it, because the new run replaces the paused one.
 fn hindrance(live: Live) -> Option<&'static str> {
     live.hindrance().filter(|_| live.is_stale() || live.paused_run().is_none())
 }

@@ -1,4 +1,4 @@
-//! The goals, the scope and the limits of a plan. Each is a parameter of the page's address.
+//! The controls for a plan's goals, scope and limits. Each is a parameter of the page's URL.
 
 use std::collections::BTreeSet;
 
@@ -22,13 +22,13 @@ const FIELDS: [Field; 9] = [
     ("node", "Node", "all", |menus| &menus.nodes),
     ("namespace", "Namespace", "all", |menus| &menus.namespaces),
     ("job", "Job", "all", |menus| &menus.jobs),
-    ("tolerance", "Band (± points)", "10", |_| &[]),
-    ("max_moves", "Most moves", "20", |_| &[]),
-    ("max_fence", "Largest fence", "the server's", |_| &[]),
+    ("tolerance", "Tolerance (± %)", "10", |_| &[]),
+    ("max_moves", "Max moves", "20", |_| &[]),
+    ("max_fence", "Max fenced nodes", "server default", |_| &[]),
 ];
 
-/// A parameter that is on or off, and its label.
-const SWITCHES: [(&str, &str); 2] = [("exact", "Exact landings"), ("no_headroom", "Pack with no spare capacity")];
+/// The boolean parameters, each with its label.
+const SWITCHES: [(&str, &str); 2] = [("exact", "Exact destinations"), ("no_headroom", "Pack with no spare capacity")];
 
 pub fn controls(data: Memo<Box<Preview>>) -> impl IntoView {
     let request = request();
@@ -71,7 +71,7 @@ fn goals(request: Request, defaults: Memo<Vec<Goal>>) -> impl IntoView {
     view! { <div class="goals">{Goal::ALL.map(choice)}</div> }
 }
 
-/// All that is set besides the goals, each with a link that takes it away.
+/// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.
 fn settings(request: &Request) -> Option<impl IntoView + use<>> {
     let router = Router::current();
     let tags = request.parameters().filter(|(name, _)| *name != "goal").map(|(name, value)| {

@@ -1,4 +1,4 @@
-//! `/rebalance`: the preview of a plan.
+//! The rebalance page, `/rebalance`: the preview of a plan.
 
 mod confirm;
 mod controls;
@@ -35,14 +35,14 @@ pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
             <Card title="Moves">{moves::moves(plan)} {confirmation.bar(plan)}</Card>
             {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
         </Show>
-        // Outside the card, so that an open dialog outlives a plan that the cluster has overtaken.
+        // The dialog is outside the `Show`, so that it stays open if the live plan becomes empty.
         {confirmation.dialog(plan)}
         {remainder::remainder(data)}
         {run_list("Recent runs", runs, 5)}
     }
 }
 
-/// What this page was asked. The page is built anew when that changes.
+/// The plan parameters in the URL. They are read untracked, because the page is rebuilt when they change.
 fn request() -> Request {
     match untrack(|| Router::current().link()).place {
         Place::Rebalance(request) => request,
@@ -50,12 +50,12 @@ fn request() -> Request {
     }
 }
 
-/// The address of this page, with the heatmaps as they are, for another request.
+/// This page's URL with different plan parameters. The heatmap parameters are kept.
 fn link(router: Router, request: Request) -> Link {
     Link { place: Place::Rebalance(request), ..router.link() }
 }
 
-/// A link that plans again, with `values` added to those of one name.
+/// A link that plans again with `values` added to the parameter `name`. For `max_moves`, the value is replaced.
 fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<String>) -> impl IntoView {
     let (router, request) = (Router::current(), request());
     let kept = request.parameters().filter(|(own, _)| *own == name && name != "max_moves");
@@ -88,7 +88,9 @@ fn gain(data: Memo<Box<Preview>>) -> impl IntoView {
             </div>
         }
     };
-    let hint = move || has_a_shape.get().then(|| view! { <p class="muted">"Click the curve to stop there."</p> });
+    let hint = move || {
+        has_a_shape.get().then(|| view! { <p class="muted">"Click the chart to limit the number of moves."</p> })
+    };
     view! {
         <Card title="Gain" tools=move || hint>
             <div class="gain">

@@ -1,4 +1,4 @@
-//! The moves of a plan, each with the links that plan again without it.
+//! The list of a plan's moves. Each move has links that plan again without it.
 
 use leptos::prelude::*;
 use plimsoll_shared::domain::{Consent, Move, Plan, Tone};
@@ -24,11 +24,11 @@ pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
     (list, cost, move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view())
 }
 
-/// `place` is unset for the last move.
+/// `position` is the move's number, starting at 1. It is `None` for the last move, which has no "Stop after" link.
 fn row(planned: Move, place: Option<usize>) -> impl IntoView {
     let (label, destination, key) = (planned.label(), planned.destination(), &planned.key);
     let fence = format!(
-        "{} {} ineligible for a moment, while Nomad decides.",
+        "{} {} fenced (briefly ineligible) while Nomad places the replacement.",
         text::list(&planned.fence, 4),
         text::agree(planned.fence.len(), "is", "are")
     );
@@ -47,7 +47,7 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
             </p>
             <p>{planned.why.clone()} " " <span class="muted">{fence}</span></p>
             <p class="choices">
-                {(!key.is_unseen()).then(|| (exclude("Exclude this copy", &planned.name), exclude("Exclude the job", &key.job)))}
+                {(!key.is_unseen()).then(|| (exclude("Exclude this allocation", &planned.name), exclude("Exclude the job", &key.job)))}
                 {place.map(|place| replan("Stop after this", "", "max_moves", vec![place.to_string()]))}
             </p>
         </li>

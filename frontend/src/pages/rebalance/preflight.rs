@@ -1,4 +1,4 @@
-//! The pre-flight of a plan that is about to be confirmed, and the pace at which it would run.
+//! The pre-flight section of the confirmation dialog, and the choice of pace for the run.
 
 use leptos::html;
 use leptos::prelude::*;
@@ -11,17 +11,17 @@ use crate::components::{complaint, mark, remark};
 use crate::router::Router;
 
 const PACES: [(&str, &str, Pace); 3] = [
-    ("One at a time", "Each waits until the last is healthy", Pace { parallel: 1, step: false }),
-    ("Step by hand", "Pauses after each move", Pace { parallel: 1, step: true }),
-    ("Side by side", "Up to four jobs get healthy at once", Pace { parallel: 4, step: false }),
+    ("One at a time", "Each move waits until the previous one is healthy", Pace { parallel: 1, step: false }),
+    ("Step by step", "Pauses after each move", Pace { parallel: 1, step: true }),
+    ("Parallel", "Up to four jobs at the same time", Pace { parallel: 4, step: false }),
 ];
 
 #[derive(Clone, Copy)]
 pub struct Clearance {
     pace: RwSignal<Pace>,
-    /// The paused run that would end.
+    /// The paused run that the new run would replace.
     pub replaces: RwSignal<Option<RunId>>,
-    /// Unset while it is being made.
+    /// The result of the pre-flight, or `None` while it is running.
     result: RwSignal<Option<Result<Preflight, String>>>,
     requests: Latest,
     again: Trigger,
@@ -42,19 +42,19 @@ impl Clearance {
         matches!(&*self.result.read(), Some(Ok(preflight)) if preflight.ready)
     }
 
-    /// The allocations that would be stopped. Unset until the pre-flight has been made.
+    /// The allocations that would be stopped, or `None` until the pre-flight has returned.
     pub fn stops(self) -> Option<Vec<AllocId>> {
         Some(self.result.read().as_ref()?.as_ref().ok()?.stops.clone())
     }
 
-    /// A route of the API that takes a plan, with the chosen pace.
+    /// The URL of an API route that accepts a plan, with the chosen pace as its parameters.
     pub fn address(self, router: Router, route: &str) -> String {
         let Pace { parallel, step } = self.pace.get();
         let replaces = self.replaces.get().map(|id| format!("&replaces={}", encode(id.as_str())));
         router.api_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
     }
 
-    /// Checks whichever plan is `wanted`, and again whenever that, the pace or the `doubt` changes.
+    /// Runs the pre-flight for `plan`, and runs it again whenever `plan`, the pace or `changes` changes.
     pub fn follow(self, wanted: Memo<Option<Plan>>, doubt: Memo<impl Send + Sync + 'static>) {
         let router = Router::current();
         Effect::new(move || {
@@ -95,7 +95,7 @@ impl Clearance {
 
     pub fn report(self) -> impl IntoView {
         let body = move || match self.result.get() {
-            None => remark(Tone::Busy, "Reading the cluster afresh…".to_owned()).into_any(),
+            None => remark(Tone::Busy, "Checking the plan against the current cluster state…".to_owned()).into_any(),
             Some(Err(why)) => complaint(Signal::stored(Some(why))).into_any(),
             Some(Ok(preflight)) => findings(preflight).into_any(),
         };
@@ -104,7 +104,7 @@ impl Clearance {
             Some(Ok(preflight)) => preflight.checks.iter().any(|check| check.tone == Tone::Warning),
             _ => false,
         };
-        // The dialog scrolls, and neither must be left out of view.
+        // Scroll the dialog to this section if there is a failure or a warning, so that the user does not miss it.
         let section = NodeRef::<html::Section>::new();
         Effect::new(move || {
             if let Some(section) = section.get().filter(|_| has_failed() || has_warning()) {
@@ -125,13 +125,13 @@ impl Clearance {
     }
 }
 
-/// What needs reading comes first. What has passed is folded away.
+/// The pre-flight's results. Problems come first, and the checks that passed are collapsed.
 fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl IntoView {
     checks.sort_by_key(|check| check.tone);
     let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Tone::Good);
     let lines = |checks: Vec<Check>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
     let fence = |NodeFence { node, times, millis }| {
-        view! { <li>{format!("{node}: {}, about {} in all", text::count(times, "time"), text::brief_span(millis))}</li> }
+        view! { <li>{format!("{node}: {}, about {} in total", text::count(times, "time"), text::brief_span(millis))}</li> }
     };
     let (passes, nodes) = (text::count(passed.len(), "check"), text::count(fences.len(), "node"));
     view! {
@@ -140,7 +140,7 @@ fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl In
             <summary>{passes} " passed" {mark(Tone::Good)}</summary>
             {lines(passed)}
         </details>
-        <h3>"What it touches"</h3>
+        <h3>"What this affects"</h3>
         {touches.into_iter().map(|text| view! { <p>{text}</p> }).collect_view()}
         <details>
             <summary>{nodes} " to be fenced"</summary>

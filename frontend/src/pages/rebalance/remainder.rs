@@ -1,4 +1,4 @@
-//! What a plan leaves undone, and what it leaves alone.
+//! What a plan does not fix: gaps that stay open, unmet goals, and groups that cannot be moved.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Preview;
@@ -26,8 +26,8 @@ pub fn remainder(data: Memo<Box<Preview>>) -> impl IntoView {
     });
     view! {
         {listing(left, "Gaps that stay open", "", move || move || rows(left.get(), SHOWN, left_open))}
-        {listing(unmet, "Left undone", "", move || move || rows(unmet.get(), SHOWN, undone))}
-        {listing(pinned, "Left alone", "No goal moves these.", move || move || rows(pinned.get(), usize::MAX, alone))}
+        {listing(unmet, "Unmet goals", "", move || move || rows(unmet.get(), SHOWN, undone))}
+        {listing(pinned, "Not moved", "No goal moves these groups.", move || move || rows(pinned.get(), usize::MAX, alone))}
     }
 }
 
@@ -90,7 +90,7 @@ fn alone((why, groups): (String, Vec<Pinned>)) -> impl IntoView {
     }
 }
 
-/// Consent is given for one allocation at a time.
+/// The buttons that allow a risky move. Each gives consent for one allocation.
 fn offers(all: Vec<Offer>) -> Option<impl IntoView> {
     let offer = |Offer { allow, label, consent }| {
         replan((format!("Allow {label} to move"), harms(&consent)), "button small", "allow", vec![allow])

@@ -1,4 +1,4 @@
-//! What an operator can tell a run: the buttons, and what each would do when it has paused.
+//! The controls of a run: its buttons, and the card that explains each choice while the run is paused.
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{Choice, Role, RunPage, Tally};
@@ -15,17 +15,17 @@ use crate::shell::SignIn;
 
 type Data = Memo<Box<RunPage>>;
 
-/// Each is always in its place, and they stand side by side, so that no change of the run or of the
-/// page's height brings another one under the pointer.
+/// All buttons are always shown, in one row and in this order. Otherwise a change in the run's state or in the
+/// page's height could move a different button under the pointer.
 const BUTTONS: [(Order, &str); 4] =
     [(Order::Pause, "Pause"), (Order::Step, "Next move"), (Order::Resume, "Resume"), (Order::Stop, "Stop the run")];
 
-/// The preview of a new plan with the run's controls.
+/// The URL of the preview of a new plan that has the same parameters as this run.
 pub fn sequel_href(data: Data) -> String {
     Router::current().href(Place::Rebalance((&**data.read_untracked()).into()))
 }
 
-/// Changes whenever the run acts on an order.
+/// The parts of a run that change whenever it acts on a command.
 #[derive(Clone, PartialEq)]
 struct RunState {
     paused: bool,
@@ -39,7 +39,7 @@ pub struct Orders {
     state: Memo<RunState>,
     requests: Latest,
     sending: RwSignal<bool>,
-    /// The state in which the last accepted order was given. While the page still shows it, the page is behind.
+    /// The run's state when the last accepted command was sent. While the page shows this state, it is out of date.
     accepted_in: RwSignal<Option<RunState>>,
     failure: RwSignal<Option<Failure>>,
 }
@@ -60,7 +60,7 @@ impl Orders {
         });
         let (sending, accepted_in, failure) = Default::default();
         let orders = Self { data, state, requests: Latest::new(), sending, accepted_in, failure };
-        // An order to go on is for one pause. A failure to pause or to stop matters for as long as that can be tried.
+        // A failed resume or step applies to one pause only. A failed pause or stop is shown while it can be retried.
         let is_outdated = move |Failure { order, given_in, .. }: &Failure| {
             orders.choice(*order).is_none() || (order.goes_on() && *given_in != *state.read())
         };
@@ -100,11 +100,11 @@ impl Orders {
         let choice = Memo::new(move |_| self.choice(order));
         let is_barred = move || {
             let is_behind = live.is_stale() || self.accepted_in.read().as_ref() == Some(&*self.state.read());
-            // Holding back is always safe, even if the page is behind.
+            // Pausing and stopping are always safe, even if the page is out of date. Continuing is not.
             let is_blind = order.goes_on() && is_behind;
             self.sending.get() || choice.read().is_none() || !live.role().is_some_and(Role::may_write) || is_blind
         };
-        // After trouble, going on is not the obvious thing to do.
+        // After a failure, no button is emphasised, because continuing may be the wrong choice.
         let is_usual = move || {
             let report = &self.data.read().report;
             let is_first = report.choices.first().is_some_and(|first| first.order == order);
@@ -143,7 +143,7 @@ impl Orders {
     }
 }
 
-/// What each button would do now, and the new plan that is on offer after trouble.
+/// The card for a paused run: what each button would do, and the new plan that is offered after a failure.
 pub fn decision(data: Data) -> impl IntoView {
     let (live, sign_in) = (Live::current(), SignIn::current());
     let choices = part(data, |data| {
@@ -179,8 +179,8 @@ pub fn decision(data: Data) -> impl IntoView {
 
 fn outline(Sequel { moves, opening }: Sequel, href: String) -> impl IntoView {
     let text = match moves {
-        0 => "Planned afresh at this pause, there was nothing to move. The preview says why.".to_owned(),
-        _ => format!("Planned afresh at this pause: {}, for you to approve.", text::count(moves, "move")),
+        0 => "A new plan, made when the run paused, has no moves. The preview explains why.".to_owned(),
+        _ => format!("A new plan, made when the run paused, has {} for you to approve.", text::count(moves, "move")),
     };
     let rest = moves.checked_sub(opening.len()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
     view! {

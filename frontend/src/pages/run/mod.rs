@@ -1,4 +1,4 @@
-//! `/rebalance/runs/{id}`, and the list of runs.
+//! The run page, `/rebalance/runs/{id}`, and the list of runs, `/rebalance/runs`.
 
 mod controls;
 mod moves;
@@ -41,7 +41,7 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
                     {moves::list(part(data, |data| data.report.moves.clone()))}
                 </Card> <Card title="Placement now" tools=HeatmapControls>
                     {heatmap(scene, 420)}
-                    {legend(scene, Some("touched by this run"))}
+                    {legend(scene, Some("changed by this run"))}
                 </Card>
             </div>
             <div class="stack">
@@ -58,7 +58,7 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     }
 }
 
-/// How far the run is, and who started it when.
+/// Who started the run and when, and a progress bar until it ends.
 fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
     let took =
         ended_at.map(|end| format!(" It took {}.", text::span(end.since(*started_at).max(Duration::from_secs(1)))));
@@ -103,7 +103,7 @@ fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
 
 pub fn history(data: Memo<RunList>) -> impl IntoView {
     let answer = part(data, |RunList { runs }| match runs.len() {
-        0 => Answer::new(Tone::Neutral, "No run is on record", "A run appears here as soon as a plan is carried out."),
+        0 => Answer::new(Tone::Neutral, "No runs yet", "A run appears here as soon as a plan is applied."),
         all => Answer::new(Tone::Neutral, format!("{} on record", text::count(all, "run")), "The newest is first."),
     });
     let href = Router::current().href(Place::Rebalance(Request::default()));

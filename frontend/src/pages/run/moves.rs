@@ -1,4 +1,4 @@
-//! Each move of a run: as it was previewed, and as it went.
+//! The list of a run's moves, each with its planned destination, its actual destination and its progress.
 
 use std::cmp::Ordering;
 
@@ -9,7 +9,7 @@ use plimsoll_shared::text::{self, encode};
 
 use crate::components::{mark, node_link, nomad_link, remark};
 
-/// How many moves are shown beyond those that have begun, until all are asked for.
+/// The number of waiting moves to show before the "Show all" button.
 const AHEAD: usize = 40;
 const STEPS: [(Stage, &str); 3] =
     [(Stage::Checking, "Check and fence"), (Stage::Moving, "Stop and place"), (Stage::Starting, "Become healthy")];
@@ -78,9 +78,9 @@ fn state(step: &MoveProgress) -> AnyView {
     match stage {
         Stage::Healthy => remark(Tone::Good, cost(step)).into_any(),
         Stage::Skipped => remark(Tone::Neutral, why("Skipped")).into_any(),
-        Stage::Superseded => remark(Tone::Neutral, why("Stopped, and not followed to the end")).into_any(),
+        Stage::Superseded => remark(Tone::Neutral, why("Stopped, but no longer tracked")).into_any(),
         Stage::Failed => remark(Tone::Bad, why("Failed")).into_any(),
-        Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not made."</p> }.into_any(),
+        Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not moved."</p> }.into_any(),
         _ => view! { <ol class="steps">{STEPS.map(waypoint)}</ol> }.into_any(),
     }
 }

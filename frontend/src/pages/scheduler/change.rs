@@ -1,4 +1,4 @@
-//! The diff that the link asks for, the way to make it, and how that went.
+//! The panel for changing scheduler settings: the diff that the URL asks for, how to apply it, and the result.
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -27,12 +27,12 @@ pub fn panel(proposal: Memo<Option<SchedulerProposal>>, rebalance: Memo<Option<S
     let refusal = Signal::derive(move || if let Stage::Refused(why) = stage.get() { Some(why) } else { None });
     let done = Memo::new(move |_| if let Stage::Done(change) = stage.get() { Some(change) } else { None });
     move || match (done.get(), proposal.get()) {
-        // The page hears of the change a moment after the answer.
+        // The live view shows the change a moment after the response arrives, so the proposal may still be there.
         (Some(change), waiting) if waiting.as_ref().is_none_or(|it| it.change == change) => {
             result(&change.edits, rebalance.get().filter(|_| waiting.is_none())).into_any()
         }
         (_, Some(proposal)) => offer(proposal, stage, refusal).into_any(),
-        // Somebody else may have made the very change that was refused.
+        // The proposal can disappear after an error, if someone else made the same change. Keep showing the error.
         (_, None) => complaint(refusal).into_any(),
     }
 }
@@ -49,7 +49,7 @@ fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Op
     let means = line.map(|line| means(change, line, stage));
     let tools = move || view! { <a href=cancel.clone()>"Discard"</a> };
     view! {
-        <Card title="The change" tools=tools>
+        <Card title="Proposed change" tools=tools>
             <div class="diff">{diff} <span class="muted">"Every other field stays as it is."</span></div>
             {said(remarks)}
             {means}
@@ -58,7 +58,7 @@ fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Op
     }
 }
 
-/// The button, for an operator whose server's token may write; for anyone else, the command.
+/// The button that applies the change, if this user's token may do so. Other users get the Nomad command to run.
 fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl IntoView {
     let (live, sign_in, address) = (Live::current(), SignIn::current(), Router::current().api("scheduler"));
     let (role, checked) = (Memo::new(move |_| live.role()), RwSignal::new(None::<Option<String>>));
@@ -102,7 +102,9 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
                 by_hand("This server is read-only. Run this with a token that has operator write.".to_owned())
                     .into_any()
             }
-            (_, Some(why), _) => remark(Tone::Warning, format!("{why} Nothing can be changed meanwhile.")).into_any(),
+            (_, Some(why), _) => {
+                remark(Tone::Warning, format!("{why} Settings cannot be changed right now.")).into_any()
+            }
             (_, _, Some(Some(obstacle))) => by_hand(obstacle).into_any(),
             (_, _, checked) => view! {
                 <div class="controls">
@@ -111,7 +113,7 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
                         disabled=move || checked.is_none() || stage.get() == Stage::Writing
                         on:click=write.clone()
                     >
-                        "Make this change"
+                        "Apply this change"
                     </button>
                 </div>
             }
@@ -124,16 +126,16 @@ fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> 
     let taken = text::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
     let lets_system_jobs_in = |edit: &Edit| edit.setting == Setting::PreemptSystem && edit.to == Setting::switch(true);
     let (next, link) = if edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
-        ("What runs now stays where it is until it is rebalanced.", rebalance)
+        ("Running allocations stay where they are until you rebalance.", rebalance)
     } else if edits.iter().any(lets_system_jobs_in) {
         let coverage = Shortcut { label: "See the coverage".to_owned(), href: "/coverage".to_owned() };
-        ("A system job that lacks room needs a new evaluation to make use of it.", Some(coverage))
+        ("To use preemption, a system job that does not fit must be evaluated again.", Some(coverage))
     } else {
-        ("What runs now stays where it is.", None)
+        ("Running allocations stay where they are.", None)
     };
     view! {
         <Card title="Changed">
-            <div role="alert">{remark(Tone::Good, format!("{} Nomad has read it back so.", text::statement(&taken)))}</div>
+            <div role="alert">{remark(Tone::Good, format!("{} Nomad has confirmed the change.", text::statement(&taken)))}</div>
             <div class="remedy">
                 <p>{format!("It affects only future placements. {next}")}</p>
                 {link.map(|link| shortcut(link, "button primary"))}

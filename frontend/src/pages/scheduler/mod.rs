@@ -1,4 +1,4 @@
-//! `/scheduler`
+//! The scheduler page, `/scheduler`: Nomad's scheduler settings, node pools and servers.
 
 mod change;
 
@@ -23,7 +23,7 @@ pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
         {change::panel(part(data, |data| data.proposal.clone()), rebalance)}
-        {listing(settings, "Settings", "Choosing a value shows the diff, and changes nothing yet.", rows)}
+        {listing(settings, "Settings", "Choose a value to preview the change. Nothing is applied yet.", rows)}
         <div class="columns">
             <Card title="Node pools" tools=offer>
                 {move || pool_table(pools.get())}
@@ -78,7 +78,8 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
 
 fn pool_table(pools: Vec<PoolReport>) -> impl IntoView {
     let row = |PoolReport { name, nodes, algorithm, memory_oversubscription, overrides, meaning }| {
-        let own = |setting| overrides.contains(&setting).then(|| (" ", view! { <span class="tag">"its own"</span> }));
+        let own =
+            |setting| overrides.contains(&setting).then(|| (" ", view! { <span class="tag">"pool override"</span> }));
         view! {
             <tr>
                 <th scope="row">

@@ -7,9 +7,9 @@ use crate::api::{Answer, Cell, Cells, DrainReport};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DrainPage {
     pub answer: Answer,
-    /// Unset until nodes are named, or if one does not exist.
+    /// `None` if no node is named, or if a named node does not exist.
     pub report: Option<DrainReport>,
     pub cells: Cells,
-    /// The cells that would differ.
+    /// The cells that the drain would change, with their new values.
     pub changed: Vec<Cell>,
 }

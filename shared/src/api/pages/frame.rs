@@ -8,21 +8,23 @@ use crate::ids::RunId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
-    /// Empty until Nomad has answered once.
+    /// The region's name. Empty until Nomad has answered once.
     pub region: String,
     pub regions: Vec<String>,
+    #[serde(rename = "feed")]
     pub feed: Feed,
     pub role: Role,
+    #[serde(rename = "admission")]
     pub admission: Admission,
     pub reads: Reads,
     pub notices: Vec<Notice>,
-    /// The run that is under way, if any.
+    /// The run that is in progress, if any.
     pub running: Option<RunId>,
-    /// It waits for an operator.
+    /// The run is paused, and waits for an operator.
     pub paused: bool,
-    /// A run has left a fence standing for longer than any move takes.
+    /// A run has left a node fenced for longer than any move should need.
     pub stalled: bool,
-    /// Where a browser finds Nomad's own UI, without a path.
+    /// The base URL of Nomad's UI.
     pub nomad_ui: Option<String>,
 }
 
@@ -32,6 +34,6 @@ pub struct Notice {
     pub tone: Tone,
     pub title: String,
     pub text: String,
-    /// Shell commands that mend it, already quoted.
+    /// Commands that fix the problem, already quoted for a shell.
     pub commands: Vec<String>,
 }

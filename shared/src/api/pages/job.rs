@@ -9,10 +9,11 @@ use crate::ids::JobKey;
 pub struct JobPage {
     pub answer: Answer,
     pub key: JobKey,
-    /// Its copies are stacked or off a spread, and a plan may move them.
+    /// The job's allocations are stacked or violate a `spread` block, and a plan may move them.
     pub uneven: bool,
-    /// The nodes of its pool and datacenters, and any other that has a copy.
+    /// The nodes in the job's pool and datacenters, and any other node that has one of its allocations.
     pub cells: Cells,
+    /// The nodes that have the job's allocations, starting with the node that has the most.
     pub hosts: Vec<Host>,
     pub spreads: Vec<SpreadReport>,
     pub fit: FitReport,

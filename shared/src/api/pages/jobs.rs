@@ -1,4 +1,4 @@
-//! The pages for a token that reads jobs but not nodes.
+//! The job and allocation lists, for a token that can read jobs but not nodes.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +17,9 @@ pub struct JobRow {
     pub key: JobKey,
     pub kind: String,
     pub running: usize,
-    /// How many nodes those run on.
+    /// The number of nodes that the running allocations are on.
     pub nodes: usize,
-    /// Its other allocations, such as `1 pending, 2 not placed`.
+    /// A summary of the allocations that are not running, such as `1 pending, 2 not placed`.
     pub others: String,
 }
 

@@ -1,4 +1,4 @@
-//! System jobs against nodes, so that one sick node shows as a column.
+//! The coverage matrix: a row for each system job and a column for each node, so that a faulty node stands out.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,18 +6,18 @@ use crate::ids::{JobKey, NodeId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Matrix {
-    /// Worst first.
+    /// The columns, worst first.
     pub columns: Vec<Column>,
     pub rows: Vec<Row>,
-    /// How many nodes, the least troubled, have no column.
+    /// How many nodes have no column. They are the nodes with the fewest problems.
     pub left_out: usize,
 }
 
-/// One node; or in a large region, all the nodes on which every job fares alike.
+/// One node. In a large region, one column stands for all the nodes on which every job has the same state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub id: NodeId,
-    /// The first few.
+    /// The names of the first few nodes.
     pub names: Vec<String>,
     pub nodes: usize,
 }
@@ -26,11 +26,12 @@ pub struct Column {
 pub struct Row {
     pub id: String,
     pub key: JobKey,
-    /// One for each column, with the labels of its reasons.
+    /// For each column, the job's state and the labels of the reasons for it.
+    #[serde(rename = "spots")]
     pub spots: Vec<(Spot, String)>,
 }
 
-/// Ordered worst first.
+/// The state of one job in one column. The variants are ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Spot {

@@ -25,8 +25,10 @@ use crate::api::{
     AllocPage, Answer, Cells, FitReport, JobCoverage, NodePage, Placement, RunList, RunPage, SchedulerPage,
 };
 
+/// Everything that the browser needs to draw one page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
+    #[serde(rename = "frame")]
     pub frame: Frame,
     pub page: Page,
 }
@@ -34,11 +36,11 @@ pub struct View {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Page {
-    /// There is nothing to show here, and this is why.
+    /// An empty page, with the reason why there is nothing to show.
     Blank(Answer),
-    /// In place of any page, for a stranger.
+    /// Replaces every page for a caller who must sign in first.
     SignIn(Answer),
-    /// In place of a page that the token may not read.
+    /// Replaces a page that the token may not read.
     Forbidden(Answer),
     Jobs(JobList),
     Allocations(AllocList),
@@ -58,7 +60,7 @@ pub enum Page {
 }
 
 impl Page {
-    /// Those of its heatmap.
+    /// The cells of the page's heatmap, if it has one.
     pub(crate) fn cells_mut(&mut self) -> Option<&mut Cells> {
         Some(match self {
             Self::Overview(page) => &mut page.cells,

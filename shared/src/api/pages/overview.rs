@@ -8,7 +8,7 @@ use crate::api::{Cells, FindingsReport, JobCoverage, Timeline, Totals};
 pub struct Overview {
     pub diagnosis: FindingsReport,
     pub timeline: Timeline,
-    /// Worst first.
+    /// The coverage of each system job, worst first.
     pub jobs: Vec<JobCoverage>,
     pub totals: Totals,
     pub cells: Cells,

@@ -1,4 +1,4 @@
-//! A plan, as it is previewed, saved and approved.
+//! The plan that is previewed, saved and approved.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,20 +8,20 @@ use crate::domain::{Curve, Goal, Plan};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preview {
     pub answer: Answer,
-    /// The goals that hold if none is chosen.
+    /// The goals that apply if none is chosen.
     pub default_goals: Vec<Goal>,
     pub menus: Menus,
-    /// Unset where the picture is not good enough to plan on, or the controls make no sense.
+    /// `None` if the data is not good enough to plan with, or if a control has an invalid value.
     pub plan: Option<Plan>,
     pub curves: Vec<Curve>,
     pub cells: Cells,
-    /// The cells that differ once the plan has landed as previewed.
+    /// The cells that the plan would change, with their new values.
     pub changed: Vec<Cell>,
-    /// Newest first.
+    /// The latest runs, newest first.
     pub runs: Vec<RunSummary>,
 }
 
-/// The values that a scope can have in this cluster.
+/// The values that each field of a scope can have in this cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Menus {
     pub pools: Vec<String>,

@@ -1,4 +1,4 @@
-//! What a token's policies allow, and the lines that would add what they lack.
+//! Works out what a token's ACL policies allow, and writes the policy that would add what is missing.
 
 mod token;
 
@@ -10,21 +10,21 @@ use plimsoll_shared::text::hcl_string;
 pub use self::token::{Holder, Rights, Token};
 use crate::fit::glob;
 
-/// One path of each kind that a run writes to.
+/// An example of each kind of Variable path that a run writes to.
 const PATHS: [&str; 4] = ["plimsoll/lock", "plimsoll/runs/0", "plimsoll/sheets/0/0", "plimsoll/orders/0"];
-/// The Variable that holds the revoked sign-ins.
+/// The path of the Variable that lists the revoked sign-ins.
 pub const SIGN_OUTS: &str = "plimsoll/sign-outs";
 pub const JOURNAL_KEEPING: &[&str] = &["list", "read", "write", "destroy"];
 const DENY: &str = "deny";
 
-/// Something that a policy can grant.
+/// A permission that Plimsoll needs and that an ACL policy can grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
-    /// In every namespace.
+    /// These capabilities in every namespace.
     Jobs(&'static [&'static str]),
-    /// On the Variables under `plimsoll/`, in the state namespace.
+    /// These capabilities on the Variables under `plimsoll/`, in the state namespace.
     Journal(&'static [&'static str]),
-    /// To read and write [`SIGN_OUTS`].
+    /// Read and write access to the Variable at [`SIGN_OUTS_PATH`].
     SignOuts,
     Node(Level),
     Operator(Level),
@@ -43,13 +43,13 @@ impl Level {
     }
 }
 
-/// The rules of all of a token's policies. Those with one pattern add up.
+/// The merged rules of all of a token's policies. Rules with the same pattern are combined.
 #[derive(Clone, Debug, Default)]
 pub struct Grants {
     namespaces: Rules,
-    /// By namespace and path.
+    /// The rules for Variables. Each key is a namespace and a path, joined by a NUL.
     variables: Rules,
-    /// Each has the words `read`, `write` and `deny`.
+    /// The `policy` values of the `node` blocks: any of `read`, `write` and `deny`. `operator` is the same.
     node: BTreeSet<String>,
     operator: BTreeSet<String>,
 }
@@ -58,7 +58,8 @@ pub struct Grants {
 struct Rules(BTreeMap<String, BTreeSet<String>>);
 
 impl Rules {
-    /// Only one rule counts: that with the very name, or else the pattern that leaves least to its stars.
+    /// Returns the one rule that applies to a name: an exact match, or else the matching glob with the most literal
+    /// characters.
     fn closest(&self, name: &str) -> Option<&BTreeSet<String>> {
         let matching = self.0.iter().filter(|(pattern, _)| glob(pattern, name));
         self.0.get(name).or_else(|| Some(matching.max_by_key(|(pattern, _)| pattern.replace('*', "").len())?.1))
@@ -102,7 +103,7 @@ impl Grants {
         reaches(&self.operator, level)
     }
 
-    /// `None` for node pools, whose rules are not kept.
+    /// Whether the rules grant a permission. Returns `None` for node pools, because their rules are not kept.
     pub fn allow(&self, right: Right, state: &str) -> Option<bool> {
         Some(match right {
             Right::Jobs(["evaluate-job"]) => self.patterns().all(|name| self.allow_evaluating(name)),
@@ -121,24 +122,26 @@ impl Grants {
         ["evaluate-job", "submit-job"].iter().any(|right| self.allow_in(namespace, right))
     }
 
-    /// Whether they allow any write that Plimsoll has a use for.
+    /// Whether the rules allow any of the writes that Plimsoll can make.
     pub fn allow_some_write(&self) -> bool {
-        // An evaluation takes the lock, as a run does.
+        // Evaluating a job needs the lock Variable, as a run does.
         let has_variables = self.variables.0.values().any(|rule| rule.contains("write"));
         self.allow_nodes(Level::Write)
             || self.allow_operator(Level::Write)
             || (has_variables && self.patterns().any(|name| self.allow_evaluating(name)))
     }
 
-    /// The blocks that say `deny`, which no further policy can overrule.
+    /// Lists the policy blocks that say `deny`. No additional policy can override them.
     pub fn denials(&self) -> Vec<String> {
         let namespaces = self.namespaces.0.iter().map(|(name, rule)| (format!("namespace {}", hcl_string(name)), rule));
         let blocks = namespaces.chain([("node".to_owned(), &self.node), ("operator".to_owned(), &self.operator)]);
         blocks.filter(|(_, rule)| rule.contains(DENY)).map(|(block, _)| block).collect()
     }
 
-    /// A policy that, beside these rules, grants the rights. A named block hides `*`, so each that
-    /// exists gets its own lines, and one that is new repeats what it would hide.
+    /// Returns the HCL of a policy that grants the permissions when it is added to these rules.
+    ///
+    /// A named namespace block overrides `*`. So each existing block gets its own lines, and a new block repeats the
+    /// capabilities of the block that it overrides.
     pub fn supplement(&self, rights: &[Right], state: &str) -> String {
         let all = |pick: fn(&Right) -> &[&'static str]| rights.iter().flat_map(pick).copied().unique().collect_vec();
         let of_jobs = all(|right| if let Right::Jobs(wanted) = right { wanted } else { &[] });
@@ -167,7 +170,7 @@ impl Grants {
         namespaces.chain(plain.map(|(head, level)| block(head, &format!("policy = \"{}\"", level.word())))).join("\n\n")
     }
 
-    /// Those of the namespace blocks, and `*`.
+    /// Returns the patterns of the `namespace` blocks, and `*`.
     fn patterns(&self) -> impl Iterator<Item = &str> {
         self.namespaces.0.keys().map(String::as_str).chain(["*"]).unique()
     }

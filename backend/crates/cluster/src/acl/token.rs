@@ -10,26 +10,26 @@ use super::{Grants, Level};
 pub struct Token {
     pub holder: Holder,
     pub rights: Rights,
-    /// The outer one is unset where Nomad does not tell, as for a workload identity.
+    /// When the token expires: `Some(None)` if never, and `None` if Nomad does not say, as for a workload identity.
     pub expires: Option<Option<Timestamp>>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub enum Rights {
-    /// ACLs are off, or it is a management token.
+    /// ACLs are disabled, or the token is a management token.
     All,
     Granted(Grants),
-    /// Its policies cannot be read.
+    /// The token's policies cannot be read.
     #[default]
     Unknown,
 }
 
-/// Whose token it is, as a message names it.
+/// Whose token a request uses. Error messages name the token accordingly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Holder {
     #[default]
     Process,
-    /// Somebody who has signed in with it.
+    /// The token that a user has signed in with.
     Caller,
 }
 
@@ -40,18 +40,18 @@ impl fmt::Display for Holder {
 }
 
 impl Token {
-    /// True unless it is known to allow no write at all.
+    /// Whether the token may make any write. True if its policies are unknown.
     pub fn may_operate(&self) -> bool {
         !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_some_write())
     }
 
-    /// True unless it is known not to.
+    /// Whether the token may evaluate jobs in a namespace. True if its policies are unknown.
     pub fn may_evaluate(&self, namespace: &str) -> bool {
         let Rights::Granted(grants) = &self.rights else { return true };
         grants.allow_evaluating(namespace)
     }
 
-    /// Whether it may change the scheduler's settings. True unless it is known not to.
+    /// Whether the token may change the scheduler configuration. True if its policies are unknown.
     pub fn may_configure(&self) -> bool {
         !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_operator(Level::Write))
     }

@@ -1,4 +1,4 @@
-//! From what runs on a node, and what would fit there, to a verdict.
+//! Works out the coverage of one job on one node, from what runs there and what would fit there.
 
 use std::borrow::Cow;
 
@@ -10,21 +10,23 @@ use super::{Cause, GRACE, Verdict};
 use crate::fit::{Ask, Load, Reason};
 use crate::model::{Alloc, AllocStatus, Cluster, Job, JobKind, Node, NodeStatus};
 
-/// What it reads of the cluster beyond one node must be among the cases that
-/// [`crate::analysis`] judges anew on every node.
+/// Checks one system or sysbatch job against one node at a time.
+///
+/// [`crate::analysis`] checks only the nodes that changed. If this type starts to read anything else from the cluster,
+/// add that case to `affects_every_node` there.
 pub struct Judge<'a> {
     cluster: &'a Cluster,
     job: &'a Job,
     asks: Vec<Ask<'a>>,
 }
 
-/// One group on one node.
+/// The status of one task group on one node.
 struct Seat<'a> {
     ask: &'a Ask<'a>,
-    /// The copy that covers the node, or else the newest.
+    /// The allocation that covers the node, or else the group's newest allocation there.
     copy: Option<&'a Alloc>,
     covered: bool,
-    /// Why a new copy would not be placed, once the present one had gone.
+    /// Why a new allocation would not be placed here, even after the current one has stopped.
     unfit: Vec<Reason>,
 }
 
@@ -53,7 +55,7 @@ impl<'a> Judge<'a> {
         let is_copy = |alloc: &Alloc| alloc.is_copy_of(&self.job.key, &ask.group.name);
         let copies = || self.cluster.allocs_on(&node.id).map(|alloc| &**alloc).filter(|alloc| is_copy(alloc));
         let newest = copies().max_by_key(|copy| copy.create_index);
-        // The allocations of a lost node go on saying "running" until the scheduler gets to them.
+        // Allocations on a lost node keep the status "running" until the scheduler updates them.
         let in_touch = !matches!(node.status, NodeStatus::Down | NodeStatus::Disconnected);
         let covering = match self.job.kind {
             JobKind::Sysbatch => {
@@ -62,7 +64,7 @@ impl<'a> Judge<'a> {
             _ => copies().filter(|copy| in_touch && copy.is_working()).max_by_key(|copy| copy.create_index),
         };
         let copy = covering.or(newest);
-        // A copy that is there does not stand in its own way.
+        // The group's existing allocation must not count against the capacity that it needs.
         let load = match covering.is_some() || copy.is_some_and(Alloc::is_live) {
             true => Cow::Owned(load.without(is_copy)),
             false => Cow::Borrowed(load),
@@ -97,15 +99,15 @@ impl<'a> Judge<'a> {
         Verdict { grace_ends, missing_at, ..verdict }
     }
 
-    /// When the clock of a start began to run. Unset where none is to be expected.
+    /// Returns when the startup grace period began, or `None` if Nomad is not expected to start the group.
     fn appeared(&self, seat: &Seat, node: &Node) -> Option<Timestamp> {
         if let Some(copy) = seat.copy.filter(|copy| copy.is_live()) {
             let restarted = copy.trouble.as_ref().filter(|trouble| trouble.has_run).map(|trouble| trouble.last.at);
             return restarted.or(copy.created_at);
         }
-        // A change of a node brings on an evaluation of system jobs only.
+        // A node update triggers an evaluation of system jobs, but not of sysbatch jobs.
         let changed = node.events.last().filter(|_| self.job.kind == JobKind::System).map(|event| event.at);
-        // An allocation that has been stopped since is not replaced until the next one.
+        // If that evaluation already placed an allocation, which then stopped, nothing replaces it until the next one.
         let is_spent = |at: &Timestamp| seat.copy.and_then(|copy| copy.created_at).is_some_and(|placed| placed >= *at);
         changed.max(self.job.submitted_at).filter(|at| !self.cluster.is_paused() && !is_spent(at))
     }
@@ -127,7 +129,7 @@ impl<'a> Judge<'a> {
         unfit
     }
 
-    /// A rule of the job is given once, not for each group.
+    /// Collects the reasons that `keep` accepts. A job-level reason is listed once, not once for each group.
     fn causes(&self, seats: Vec<Seat>, keep: fn(&Reason) -> bool) -> Vec<Cause> {
         let mut causes = Vec::new();
         for Seat { ask, unfit, .. } in seats {
@@ -148,7 +150,7 @@ impl<'a> Judge<'a> {
     }
 }
 
-/// The time of its fault; or for a copy that has yet to start, of its placement.
+/// Returns a time at which the task was known not to be running: its last fault, or its placement if it never started.
 fn absent_at(copy: &Alloc) -> Option<Timestamp> {
     let fault = copy.trouble.as_ref().and_then(|trouble| trouble.fault.as_ref()).map(|fault| fault.at);
     fault.or(copy.created_at.filter(|_| copy.is_live() && copy.trouble.as_ref().is_some_and(|t| !t.has_run)))

@@ -1,4 +1,4 @@
-//! The state of each node for one system or sysbatch job.
+//! Coverage: whether a system or sysbatch job runs on each node, and why not.
 
 mod judge;
 
@@ -13,27 +13,29 @@ use plimsoll_shared::time::Timestamp;
 pub(crate) use self::judge::Judge;
 use crate::fit::{Reason, Unjudged};
 
-/// For this long after a job, a node or a copy appears, a gap with nothing in its way is "starting".
+/// A gap that nothing blocks counts as "starting" for this long after a job, node or allocation appears.
 pub const GRACE: Duration = Duration::from_secs(120);
 
+/// The coverage of one job on one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
     pub state: State,
     /// Why the node is not covered.
     pub causes: Vec<Cause>,
-    /// Why a covered node would not take the job again.
+    /// For a covered node: why the job could not be placed there again.
     pub risks: Vec<Cause>,
-    /// The oldest version that covers the node, unless that is the job's current one.
+    /// The oldest job version that runs on the node, if it is not the current version.
     pub outdated: Option<u64>,
-    /// Until when the gap counts as starting.
+    /// When the gap stops counting as "starting".
     pub grace_ends: Option<Timestamp>,
-    /// A time at which, by Nomad's own records, the node lacked the job already.
+    /// A time at which Nomad's own records show that the job was already missing from the node.
     pub missing_at: Option<Timestamp>,
 }
 
+/// A reason why a job is not on a node, with the task group that it applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
-    /// Unset where the reason has nothing to do with any one group.
+    /// The group's name, or `None` if the reason applies to the entire job.
     pub group: Option<String>,
     pub reason: Reason,
 }
@@ -47,20 +49,20 @@ impl Verdict {
         self.grace_ends.is_some_and(|end| now < end)
     }
 
-    /// Some group of the job is absent, and nothing but an evaluation stands between it and the node.
+    /// Whether some missing group fits on the node and only needs a new evaluation.
     pub fn fits_now(&self) -> bool {
         let awaits_evaluation = |reason: &Reason| matches!(reason, Reason::NotPlaced | Reason::Failed { .. });
         let mut groups = self.causes.chunk_by(|a, b| a.group == b.group);
         groups.any(|causes| causes.iter().all(|cause| awaits_evaluation(&cause.reason)))
     }
 
-    /// The job is missing, and moving other work away could cure that.
+    /// Whether the job is missing for a reason that moving other allocations away could fix.
     pub fn is_starved(&self) -> bool {
         self.reasons().any(Reason::is_exhaustion)
             && self.reasons().all(|reason| reason.is_exhaustion() || *reason == Reason::NotPlaced)
     }
 
-    /// The job is missing, could run here, and more work on the node would be in its way.
+    /// Whether the job is missing but could run here, so that new allocations would compete with it for capacity.
     pub fn wants_room(&self) -> bool {
         self.state == State::Missing
             && self.reasons().all(|reason| match reason {
@@ -69,7 +71,7 @@ impl Verdict {
             })
     }
 
-    /// Whether the node is missing at all depends on a rule that was not judged.
+    /// Whether a constraint could not be checked, so that the node may be excluded rather than missing.
     pub fn is_doubtful(&self) -> bool {
         self.reasons().any(|reason| matches!(reason, Reason::Unknown(Unjudged::Constraint(_))))
     }
@@ -85,7 +87,7 @@ impl Verdict {
     }
 }
 
-/// A verdict for every node. Nodes are filed by state, so counts and gaps cost nothing to find.
+/// The coverage of one job on every node. Nodes are indexed by state, so counting them and listing gaps is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
     by_state: [OrdMap<NodeId, Verdict>; 4],
@@ -96,7 +98,7 @@ impl Coverage {
         &self.by_state[state as usize]
     }
 
-    /// Missing nodes first.
+    /// Iterates over all nodes, starting with those where the job is missing.
     pub fn all(&self) -> impl Iterator<Item = (&NodeId, &Verdict)> {
         self.by_state.iter().flatten()
     }

@@ -1,4 +1,4 @@
-//! Constraints on devices, whose values are typed and may have units.
+//! Checks constraints on devices. Device attributes are typed and may have units.
 
 use std::cmp::Ordering;
 
@@ -10,7 +10,7 @@ use crate::model::{Attribute, Constraint, DeviceSet};
 const IDS: &str = "${device.ids}";
 
 impl Constraint {
-    /// `None` where it cannot be judged.
+    /// Whether the device set meets this constraint. Returns `None` if that cannot be checked.
     pub(super) fn holds_for(&self, set: &DeviceSet) -> Option<bool> {
         self.relates(resolve(&self.left, set), resolve(&self.right, set))
     }
@@ -19,7 +19,7 @@ impl Constraint {
         self.left == IDS || self.right == IDS
     }
 
-    /// A rule about `${device.ids}` also says which instances may be given.
+    /// Whether the instance `id` may be assigned. Only a constraint on `${device.ids}` restricts that.
     pub(super) fn admits(&self, set: &DeviceSet, id: &str) -> bool {
         let other = match (self.left.as_str(), self.right.as_str()) {
             (IDS, other) | (other, IDS) => other,
@@ -84,7 +84,7 @@ impl From<&Attribute> for Value {
 
 impl Value {
     fn parse(literal: &str) -> Self {
-        // The longest unit that the text ends in. None is longer than `KiB/s`.
+        // Find the longest unit that the text ends with. The longest of all, `KiB/s`, has five bytes.
         let mut splits = (literal.len().saturating_sub(5)..literal.len()).filter_map(|at| literal.split_at_checked(at));
         let with_unit = splits.find_map(|(amount, unit)| Some((amount.trim(), Unit::named(unit)?)));
         let (amount, unit) = with_unit.unwrap_or((literal, Unit::NONE));
@@ -95,7 +95,7 @@ impl Value {
             .unwrap_or_else(|| Self::Text(literal.to_owned()))
     }
 
-    /// `None` for values of different kinds, which are not even unequal.
+    /// Returns `None` for values of different types or units, which Nomad treats as neither equal nor unequal.
     fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Text(left), Self::Text(right)) => Some(left.cmp(right)),
@@ -123,12 +123,13 @@ impl Value {
     }
 }
 
-/// With its rounding error, since Nomad compares exactly: to it, 1.1 GHz is a hair above 1100 MHz.
+/// Returns the product and its rounding error. Nomad compares exactly, so it finds 1.1 GHz slightly above 1100 MHz.
 fn product(amount: f64, factor: i128) -> (f64, f64) {
     let rounded = amount * factor as f64;
     (rounded, if rounded.is_finite() { amount.mul_add(factor as f64, -rounded) } else { 0.0 })
 }
 
+/// A unit, equal to `multiplier / divisor` of its base unit.
 #[derive(Clone, Copy)]
 struct Unit {
     measures: &'static str,
@@ -159,7 +160,7 @@ impl Unit {
         Some(Self { measures, times, per })
     }
 
-    /// In 64 bits and rounded down, as Nomad has it: 1,500 mW equals 1 W.
+    /// Converts to the base unit in 64 bits and rounds down, as Nomad does. So 1,500 mW equals 1 W.
     fn whole(self, amount: i64) -> i64 {
         (i128::from(amount) * self.times / self.per) as i64
     }

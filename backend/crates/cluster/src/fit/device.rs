@@ -1,4 +1,4 @@
-//! Devices: whether a node has enough healthy ones at all, and whether enough are free.
+//! Checks device requests: whether a node has enough healthy devices, and whether enough of them are free.
 
 use std::cmp::Reverse;
 
@@ -8,7 +8,7 @@ use super::{Ask, Load, Reason, Unjudged};
 use crate::model::{DeviceRequest, DeviceSet, HeldDevice, Node};
 
 impl Ask<'_> {
-    /// Takes no account of what is in use.
+    /// Lists the requests for which the node has too few healthy devices, whether or not they are in use.
     pub(super) fn devices_lacking(&self, node: &Node) -> Vec<Reason> {
         let healthy = |set: &DeviceSet| set.instances.iter().filter(|instance| instance.healthy).count();
         let mut left = node.devices.iter().map(healthy).collect_vec();
@@ -41,7 +41,7 @@ impl Ask<'_> {
         reasons
     }
 
-    /// One model must have enough that neither the node's allocations nor `taken` hold.
+    /// Adds the devices for one request to `taken`. They must all be of one model, and not be allocated or taken yet.
     pub(super) fn assign_devices(
         &self,
         request: &DeviceRequest,
@@ -74,8 +74,10 @@ impl Ask<'_> {
         self.group.tasks.iter().flat_map(|task| &task.devices)
     }
 
-    /// Each with its place on the node. Nomad picks among them at random, and tries again at its
-    /// next evaluation; here, those that the group's other requests cannot use come first.
+    /// Returns the node's device sets that match the request, each with its index.
+    ///
+    /// Nomad picks one at random, and retries at its next evaluation. To find an assignment that works, the sets that
+    /// the group's other requests cannot use come first.
     fn sets_for<'n>(&self, request: &DeviceRequest, node: &'n Node) -> impl Iterator<Item = (usize, &'n DeviceSet)> {
         let suited = node.devices.iter().enumerate().filter(|(_, set)| suits(set, request));
         suited
@@ -87,7 +89,7 @@ fn suits(set: &DeviceSet, request: &DeviceRequest) -> bool {
     is_named(set, &request.name) && request.constraints.iter().all(|rule| rule.holds_for(set) != Some(false))
 }
 
-/// An empty part matches anything.
+/// Whether the set matches `type`, `vendor/type` or `vendor/type/model`. An empty part matches anything.
 fn is_named(set: &DeviceSet, name: &str) -> bool {
     let parts = if name.contains('/') { [&set.vendor, &set.kind, &set.model] } else { [&set.kind; 3] };
     name.splitn(3, '/').zip(parts).all(|(wanted, has)| wanted.is_empty() || wanted == has)

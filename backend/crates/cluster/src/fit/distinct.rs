@@ -1,4 +1,4 @@
-//! `distinct_hosts` and `distinct_property`: the rules that depend on where the job already runs.
+//! Checks `distinct_hosts` and `distinct_property`, the constraints that depend on where the job already runs.
 
 use std::collections::HashMap;
 
@@ -9,11 +9,11 @@ use super::{Ask, Load, Reason, Unjudged};
 use crate::model::constraint::go;
 use crate::model::{Alloc, Constraint, Job, MASK, Node, Target};
 
-/// One `distinct_*` rule.
+/// A `distinct_hosts` or `distinct_property` constraint.
 #[derive(Clone, Copy)]
 pub struct Separation<'a> {
     pub rule: &'a Constraint,
-    /// Set for a rule of the group, which counts only its own copies.
+    /// The group's name, for a group-level constraint. Such a constraint counts only that group's allocations.
     pub group: Option<&'a str>,
     pub apart: Apart,
 }
@@ -21,11 +21,11 @@ pub struct Separation<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Apart {
     Hosts,
-    /// At most so many copies for each value. Unset if the rule's number cannot be read.
+    /// The maximum number of allocations for each value, or `None` if the constraint's limit does not parse.
     Property(Option<usize>),
 }
 
-/// One `distinct_property` rule, with the nodes of the copies that have each value.
+/// A `distinct_property` constraint, with the node of each existing allocation, grouped by property value.
 pub(super) struct Tally<'a> {
     rule: &'a Constraint,
     group: Option<&'a str>,
@@ -34,7 +34,7 @@ pub(super) struct Tally<'a> {
 }
 
 impl Job {
-    /// Whether a copy on one node can rule out another node.
+    /// Whether the job uses `distinct_property`, so that an allocation on one node can rule out another node.
     pub fn has_distinct_property(&self) -> bool {
         self.constraints.iter().chain(self.groups.iter().flat_map(|group| &group.constraints)).any(is_property)
     }
@@ -88,7 +88,7 @@ impl<'a> Ask<'a> {
             }
             (Some(value), Some(limit)) => (value, limit),
         };
-        // This node's own copies are taken from `load`, which may be one that the caller supposes.
+        // Count this node's allocations from `load`, because the caller may pass a hypothetical load.
         let elsewhere = holders.get(value).into_iter().flatten().copied().filter(|id| **id != node.id);
         let here = load.allocs().filter(|alloc| alloc.wanted && self.is_own(alloc, *group)).map(|_| &node.id);
         let holders = elsewhere.chain(here).collect_vec();

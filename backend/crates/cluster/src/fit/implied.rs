@@ -1,9 +1,11 @@
-//! The constraints that Nomad adds to a job when it is registered. They carry no marker, so one is
-//! taken for Nomad's only if its text matches and its cause is in the group.
+//! Recognises the constraints that Nomad adds to a job when it is registered.
+//!
+//! Nomad does not mark them. A constraint counts as implied only if its text matches a known one and the group uses
+//! the feature that causes it.
 
 use crate::model::{Constraint, Group, Target, Trait};
 
-/// What the node must have, and the part of the job that calls for it.
+/// What an implied constraint requires of a node, and which part of the job requires it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Need {
     pub what: String,
@@ -17,7 +19,7 @@ pub fn need(rule: &Constraint, group: &Group) -> Option<Need> {
     let right = rule.right.as_str();
     let at_least = |name: &str| format!("{name} {} or later", right.trim_start_matches(">= ").trim_end_matches("-dev"));
     let uses = |cause| group.has(cause);
-    // Vault and Consul attributes may have the name of a cluster in the middle.
+    // Vault and Consul attributes may have a cluster name in the middle.
     let parts: Vec<_> = attribute.split('.').collect();
     let (what, because) = match (&parts[..], rule.operand.as_str(), right) {
         (["plugins", "cni", "version", plugin], "semver", ">= 0.4.0")
@@ -60,6 +62,7 @@ pub fn need(rule: &Constraint, group: &Group) -> Option<Need> {
     Some(Need { what, because })
 }
 
+/// The features that need a minimum Nomad client version: the version constraint, the feature, and its description.
 const NEWER_CLIENTS: [(&str, Trait, &str); 5] = [
     (">= 1.4.0", Trait::NomadService, "its service checks"),
     (">= 1.6.3-dev", Trait::Numa, "its numa block"),

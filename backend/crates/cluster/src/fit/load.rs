@@ -1,8 +1,10 @@
+//! The allocations on one node and the resources allocated to them.
+
 use std::sync::Arc;
 
 use crate::model::{Alloc, Dimension, Node, Resources};
 
-/// The allocations that hold room on one node, and their sum.
+/// The allocations that hold resources on one node, and the sum of those resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Load {
     allocs: Vec<Arc<Alloc>>,
@@ -25,7 +27,7 @@ impl Load {
         self.used
     }
 
-    /// Negative on a node that has shrunk.
+    /// Returns the unallocated amount of a resource. It is negative if the node's capacity has shrunk below its load.
     pub fn free(&self, node: &Node, dimension: Dimension) -> i64 {
         self.allocs().map(|alloc| alloc.holds(dimension)).fold(node.capacity(dimension), i64::saturating_sub)
     }

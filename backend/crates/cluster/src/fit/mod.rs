@@ -1,7 +1,7 @@
-//! The one evaluator: would Nomad place this group on this node, and if not, every reason why.
+//! The placement check: whether Nomad would place a task group on a node, and if not, every reason why.
 //!
-//! Reasons come in the order of Nomad's own checks, so the first is the one that Nomad would give.
-//! A rule that cannot be evaluated gives [`Reason::Unknown`], never silence.
+//! Reasons are listed in the order of Nomad's own checks, so the first is the one that Nomad would report.
+//! A rule that cannot be checked gives [`Reason::Unknown`]. It never passes silently.
 
 mod attribute;
 mod device;
@@ -30,13 +30,13 @@ pub use self::room::has_clashes;
 use crate::model::constraint::go;
 use crate::model::{Alloc, Cluster, Constraint, Group, Job, Node, Release, Trait};
 
-/// One more copy of a group, with what the rest of the cluster means for it worked out once.
+/// A request to place one more allocation of a group. It caches what does not depend on the node being checked.
 pub struct Ask<'a> {
     cluster: &'a Cluster,
     pub job: &'a Job,
     pub group: &'a Group,
     release: Release,
-    /// The copy that this one replaces, which no longer counts against it.
+    /// The allocation being replaced. It does not count against the new one.
     leaving: Option<&'a AllocId>,
     tallies: Vec<Tally<'a>>,
     next_index: OnceCell<usize>,
@@ -53,7 +53,9 @@ impl<'a> Ask<'a> {
         Self { tallies: ask.tally(), ..ask }
     }
 
-    /// Empty if the group fits beside `load`. Whether the node takes work at all is the caller's question.
+    /// Lists why the group does not fit on a node with this load. The list is empty if it fits.
+    ///
+    /// This does not check that the node is ready and eligible.
     pub fn fit(&self, node: &Node, load: &Load) -> Vec<Reason> {
         let mut reasons = self.filters(node);
         reasons.extend(self.volumes_lacking(node, load));
@@ -62,13 +64,13 @@ impl<'a> Ask<'a> {
 
         let mut listed: Vec<Reason> = Vec::with_capacity(reasons.len());
         for reason in reasons {
-            // What a node lacks is not also exhausted.
+            // If a network or device is missing, do not also report it as exhausted.
             let hidden = match reason.kind() {
                 ReasonKind::Port => listed.iter().any(|earlier| earlier.kind() == ReasonKind::Network),
                 ReasonKind::DeviceCount => listed.iter().any(|earlier| earlier.kind() == ReasonKind::Device),
                 _ => false,
             };
-            // Nomad appends some of its constraints anew each time a job is submitted.
+            // Skip duplicates: Nomad appends some implied constraints again each time a job is submitted.
             if !hidden && !listed.contains(&reason) {
                 listed.push(reason);
             }
@@ -76,7 +78,7 @@ impl<'a> Ask<'a> {
         listed
     }
 
-    /// The reasons that depend on the node alone.
+    /// Lists the reasons that depend only on the node, not on its load.
     pub fn filters(&self, node: &Node) -> Vec<Reason> {
         let (job, group) = (self.job, self.group);
         let mut reasons = targeting(job, node);
@@ -89,12 +91,12 @@ impl<'a> Ask<'a> {
         reasons
     }
 
-    /// The reasons that depend on the node's load, but for [`Ask::separations`].
+    /// Lists the reasons that depend on the node's load, except those from [`PlacementRequest::distinct_rules`].
     pub fn crowding(&self, node: &Node, load: &Load) -> Vec<Reason> {
         [self.volumes_lacking(node, load), self.offer(node, load).reasons].concat()
     }
 
-    /// What may yet keep the group off a node on which it fits.
+    /// Returns something that Plimsoll cannot check, and that may keep the group off a node where it seems to fit.
     pub fn caveat(&self) -> Option<Unjudged> {
         let quota = self.cluster.facts.quotas.get(&*self.job.key.namespace).cloned().map(Unjudged::Quota);
         let hidden = (!self.cluster.is_whole()).then_some(Unjudged::HiddenLoad);
@@ -106,7 +108,7 @@ impl<'a> Ask<'a> {
     }
 }
 
-/// Why the job's datacenters and pool leave the node out.
+/// Lists why the job's datacenters or node pool exclude the node.
 pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
     let mut reasons = Vec::new();
     if !job.datacenters.iter().any(|wanted| glob(wanted, &node.datacenter)) {
@@ -118,7 +120,7 @@ pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
     reasons
 }
 
-/// Only `*` is special.
+/// Matches text against a pattern in which only `*` is special.
 pub(crate) fn glob(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));

@@ -1,4 +1,4 @@
-//! Network modes, host networks, ports and bandwidth. Ports are booked per IP address.
+//! Checks network modes, host networks, ports and bandwidth. Nomad allocates ports per IP address.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,10 +9,10 @@ use super::{Ask, Load, Reason};
 use crate::model::{Address, Alloc, BoundPort, Interface, Node, Port, Target, TaskNetwork};
 
 impl Ask<'_> {
-    /// The mode and the host networks that the node does not have.
+    /// Lists the network mode and the host networks that the group needs and the node does not have.
     pub(super) fn network_lacking(&self, node: &Node) -> Vec<Reason> {
         let network = &self.group.network;
-        // Such a group's host networks are missed only when its ports are assigned.
+        // With mode "none", Nomad notices a missing host network only when it assigns the ports.
         if network.mode == "none" {
             return Vec::new();
         }
@@ -23,7 +23,7 @@ impl Ask<'_> {
         mode.into_iter().chain(homeless).collect()
     }
 
-    /// The group's own ports. Nomad draws dynamic ones at random; here they are the lowest.
+    /// Assigns the group-level ports. Nomad picks dynamic ports at random, while this picks the lowest free ones.
     pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Offer) {
         let ports = &self.group.network.ports;
         let mut starved = HashSet::new();
@@ -36,7 +36,7 @@ impl Ask<'_> {
                 Some(number) => bind_static(port, number, tried, load, &[]),
                 None if starved.contains(&port.host_network) => continue,
                 None => {
-                    // A group uses no number twice, even on two addresses.
+                    // A group never uses a port number twice, even on different addresses.
                     let own = offer.ports.iter().map(|bound| bound.number).chain(ports.iter().filter_map(|p| p.number));
                     let own = own.collect();
                     all.iter().find_map(|address| bind_dynamic(address, node, load, &own)).ok_or_else(|| {
@@ -54,7 +54,7 @@ impl Ask<'_> {
     }
 }
 
-/// A port that is booked twice, or both booked and reserved. Nomad then places nothing on the node.
+/// Finds a port that is allocated twice, or both allocated and reserved. Nomad places nothing on such a node.
 pub(super) fn collision(node: &Node, load: &Load) -> Option<Reason> {
     let mut holders = HashMap::new();
     let held = load.allocs().flat_map(|alloc| alloc.ports.iter().map(move |port| (alloc, port)));
@@ -65,7 +65,7 @@ pub(super) fn collision(node: &Node, load: &Load) -> Option<Reason> {
     })
 }
 
-/// A task's own block is served from the first interface that has both the bandwidth and the ports.
+/// Assigns a task-level `network` block to the first interface that has both the bandwidth and the ports.
 pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, offer: &mut Offer) {
     let mut refusal = Reason::Bandwidth { needs: network.mbits, free: 0 };
     for interface in &node.interfaces {

@@ -1,4 +1,4 @@
-//! What preemption does about a node that has no room.
+//! Predicts whether preemption would free enough capacity on an exhausted node.
 
 use itertools::Itertools;
 use plimsoll_shared::domain::ReasonKind;
@@ -6,20 +6,22 @@ use plimsoll_shared::domain::ReasonKind;
 use super::{Ask, Load, Reason};
 use crate::model::{Alloc, Cluster, Constraint, Dimension, Job, Node};
 
-/// How much lower than the job's a victim's priority must be.
+/// A job can preempt only allocations whose priority is lower by at least this much.
 pub const PRIORITY_GAP: i64 = 10;
 
-/// What Nomad would do if preemption were on.
+/// What Nomad would do if preemption were enabled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Preemption {
-    /// No eviction frees what this reason is about.
+    /// Preemption cannot free the resource that this reason names.
     CannotFree(Reason),
-    /// `lowest` is the least priority that the job would have to outrank.
+    /// The job's priority is too low. It would have to exceed `lowest` by [`MIN_PRIORITY_DELTA`].
     PrioritiesTooClose {
         lowest: i64,
     },
+    /// Preempting every allocation that may be preempted would not free enough.
     VictimsTooSmall,
-    /// There are victims enough, but Nomad evicts for ports, each device and totals in turn, and may pick badly.
+    /// Enough can be preempted, but Nomad picks victims separately for ports, each device, and the other resources,
+    /// so it may pick the wrong ones.
     MayWork,
     WouldWork,
 }
@@ -37,27 +39,27 @@ impl Job {
 }
 
 impl Ask<'_> {
-    /// `None` unless the node lacks nothing but room, as far as can be told.
+    /// Predicts the outcome of preemption. Returns `None` unless exhausted resources are the only known obstacle.
     pub fn preemption(&self, node: &Node, load: &Load) -> Option<Preemption> {
         let reasons = self.fit(node, load).into_iter().filter(|reason| !reason.is_unknown()).collect_vec();
         if reasons.is_empty() || !reasons.iter().all(Reason::is_lack_of_room) {
             return None;
         }
-        // Nomad gives up on such a node before it looks for victims.
+        // Nomad rejects a node with a port collision before it looks for victims.
         if let Some(collision) = reasons.iter().find(|reason| matches!(reason, Reason::PortCollision { .. })) {
             return Some(Preemption::CannotFree(collision.clone()));
         }
         let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
         let (ports, devices) = (count(ReasonKind::Port), count(ReasonKind::DeviceCount));
         let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
-        // Nomad's choice of a victim heeds neither the address of a port nor the ID of a device.
+        // When Nomad picks a victim, it ignores the port's address and the device's ID.
         let is_toss_up = holders.iter().any(|of_number| of_number.len() > 1)
             || (devices > 0
                 && self.device_requests().flat_map(|request| &request.constraints).any(Constraint::names_instances));
         let holders = holders.concat();
         let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
         let offer = self.offer(node, &rest);
-        // Cores are picked after devices are freed, and before anything else is.
+        // Nomad assigns cores after it preempts for devices, but before it preempts for anything else.
         let yields =
             |reason: &Reason| yields_to_eviction(reason) || (devices > 0 && reason.kind() == ReasonKind::Cores);
         if let Some(reason) = offer.reasons.into_iter().find(|reason| !yields(reason)) {
@@ -73,7 +75,7 @@ impl Ask<'_> {
         let works = self.victims_suffice(node, load, (devices == 0).then_some(offer.footprint.size.cpu));
         let turns = ports.min(1) + devices + (reasons.len() - ports - devices).min(1);
         Some(match too_close {
-            // No priority helps a group that is larger than the node.
+            // A higher priority does not help a group that is larger than the node.
             Some(lowest) if !reasons.iter().any(Reason::is_oversize) => Preemption::PrioritiesTooClose { lowest },
             None if works && turns == 1 && !is_toss_up => Preemption::WouldWork,
             None if works => Preemption::MayWork,
@@ -81,11 +83,13 @@ impl Ask<'_> {
         })
     }
 
-    /// `cpu` is set where the group's cores, and so their speed, are fixed before the victims go.
+    /// Whether the group fits once every allocation that it may preempt is gone.
+    ///
+    /// `cpu` is the group's CPU in MHz, if its cores (and so their speed) are assigned before the preemption.
     fn victims_suffice(&self, node: &Node, load: &Load, cpu: Option<i64>) -> bool {
         let is_victim = |alloc: &Alloc| self.job.outranks(alloc, self.cluster);
         let is_cured = |reason: &Reason| match reason {
-            // Any one victim makes way for the count of allocations.
+            // Preempting any one allocation is enough to get below the allocation limit.
             Reason::MaxAllocs(_) | Reason::CoreCollision { .. } => true,
             other => other.kind() == ReasonKind::Cpu,
         };
@@ -100,14 +104,16 @@ impl Ask<'_> {
         load.allocs().map(|alloc| &**alloc).filter(|alloc| alloc.key != self.job.key)
     }
 
-    /// For want of a port, Nomad evicts one holder of each static number, on whichever address. These are its choices.
+    /// Returns, for each requested port, the allocations that Nomad could preempt to free it.
+    ///
+    /// Nomad preempts one holder of each static port number, whichever address it is on.
     pub fn port_holders<'l>(&self, load: &'l Load) -> Vec<Vec<&'l Alloc>> {
         let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
         let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
         let is_victim = |alloc: &&Alloc| self.job.outranks(alloc, self.cluster);
         let holders = asked.map(|(port, of_task)| {
             let holds = |alloc: &&Alloc| alloc.ports.iter().any(|held| held.fixed && Some(held.number) == port.number);
-            // For a task's port, only another task makes way.
+            // For a task-level port, Nomad preempts only allocations that also have a task-level network.
             self.others(load)
                 .filter(holds)
                 .filter(|alloc| !of_task || !alloc.bandwidth.is_empty())

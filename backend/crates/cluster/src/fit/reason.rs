@@ -1,4 +1,4 @@
-//! Reasons are data. `present` puts them into words, once it knows who is asking.
+//! The reasons why a group is not on a node, as typed data. The `present` crate words them for each audience.
 
 use plimsoll_shared::domain::{ReasonKind, Standing};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
@@ -16,20 +16,21 @@ pub enum Reason {
     },
     Constraint(Constraint),
     DistinctHosts,
-    /// With the node of each copy that has this node's value. Without any, the node has no value.
+    /// `holders` has the node of each allocation that shares this node's value. If it is empty, this node does not
+    /// have the property.
     DistinctProperty {
         rule: Constraint,
         holders: Vec<NodeId>,
     },
     Unavailable(Standing),
-    /// A constraint that Nomad added.
+    /// A constraint that Nomad added to the job fails.
     Implied(Constraint, Need),
     Driver {
         name: String,
         fault: DriverFault,
     },
-    /// Of `all` the devices of that name, the node `has` so many that are healthy, suited and not
-    /// needed for another request.
+    /// The node has `total` devices of the requested name. Only `usable` of them are healthy, match the request, and
+    /// are not needed for another request.
     Device {
         request: DeviceRequest,
         has: usize,
@@ -45,7 +46,7 @@ pub enum Reason {
         source: String,
         fault: CsiFault,
     },
-    /// The node's own books are wrong, so it refuses every job.
+    /// A port on the node is allocated twice, or both allocated and reserved, so Nomad places nothing there.
     PortCollision {
         number: u16,
         holder: JobKey,
@@ -54,7 +55,7 @@ pub enum Reason {
         core: u16,
         holder: JobKey,
     },
-    /// Without a `holder`, the client itself reserves the port.
+    /// A static port is in use. If there is no `holder`, the client reserves it.
     StaticPort {
         label: String,
         number: u16,
@@ -80,7 +81,7 @@ pub enum Reason {
         free: i64,
         allocatable: i64,
     },
-    /// Without an `alloc`, Nomad has collected it, and the failure is only remembered.
+    /// The newest allocation failed. If there is no `alloc`, Nomad has garbage-collected it and Plimsoll remembers it.
     Failed {
         alloc: Option<AllocId>,
         trouble: Option<Box<Trouble>>,
@@ -91,7 +92,7 @@ pub enum Reason {
         alloc: AllocId,
         trouble: Option<Box<Trouble>>,
     },
-    /// A sysbatch copy is at work.
+    /// A sysbatch allocation is still running.
     Unfinished(AllocId),
     NotPlaced,
     Unknown(Unjudged),
@@ -108,14 +109,14 @@ pub enum DriverFault {
 pub enum HostVolumeFault {
     Absent,
     ReadOnly,
-    /// The request is sticky.
+    /// The request is sticky, which needs a dynamic volume.
     NotDynamic,
     OtherNamespace,
     NotReady(String),
     Unsupported(Modes),
     /// The request's access mode and its `read_only` disagree.
     Contradictory(Modes),
-    /// The job wants to be its only writer.
+    /// The request is for exclusive write access, and this job already writes to the volume.
     Written(JobKey),
     ClaimedOn(NodeId),
 }
@@ -124,28 +125,29 @@ pub enum HostVolumeFault {
 pub enum CsiFault {
     Absent,
     NoPlugin(String),
-    /// The plugin, and what it says.
+    /// The plugin is unhealthy. The fields are its name and its health message.
     Unhealthy(String, String),
-    /// The plugin, and how many volumes it can mount.
+    /// The plugin cannot mount more volumes. The fields are its name and its limit.
     Full(String, i64),
     Topology,
     Unschedulable {
         writing: bool,
     },
     ReadOnly,
-    /// It takes one writer, and this allocation is not of the job.
+    /// The volume allows one writer, and this allocation of another job is writing to it.
     Written(AllocId),
 }
 
+/// Something that the placement check could not check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unjudged {
     Constraint(Constraint),
     DeviceConstraint(Constraint),
-    /// It could not be read, or is of a type that this release does not know.
+    /// The volume could not be read, or has a type that Plimsoll does not know.
     Volume(VolumeKind, String),
     Quota(String),
     Numa,
-    /// It fits beside the allocations that are in sight, and others may not be.
+    /// The group fits beside the allocations that are visible to the token, but there may be others.
     HiddenLoad,
 }
 
@@ -182,24 +184,24 @@ impl Reason {
         }
     }
 
-    /// The job's author ruled the node out.
+    /// Whether the job's own specification excludes the node.
     pub fn excludes(&self) -> bool {
         use ReasonKind::{Constraint, Datacenter, DistinctProperty, NodePool};
         matches!(self.kind(), Datacenter | NodePool | Constraint | DistinctProperty)
     }
 
-    /// Nomad calls the node exhausted, not filtered.
+    /// Whether Nomad reports the node as exhausted, rather than filtered.
     pub fn is_lack_of_room(&self) -> bool {
         use ReasonKind::{Bandwidth, Cores, Cpu, DeviceCount, Disk, MaxAllocs, Memory, Port};
         matches!(self.kind(), Cpu | Cores | Memory | Disk | Port | Bandwidth | DeviceCount | MaxAllocs)
     }
 
-    /// Fewer allocations on the node might cure it.
+    /// Whether moving allocations off the node might fix this.
     pub fn is_exhaustion(&self) -> bool {
         self.is_lack_of_room() && !matches!(self, Self::StaticPort { holder: None, .. })
     }
 
-    /// The job's own allocations are in the way.
+    /// Whether the job's own allocations are the obstacle.
     pub fn is_held_by(&self, job: &JobKey) -> bool {
         match self {
             Self::DistinctHosts => true,
@@ -209,12 +211,12 @@ impl Reason {
         }
     }
 
-    /// The node is outside the job's datacenters or pool.
+    /// Whether the node is outside the job's datacenters or node pool.
     pub fn is_untargeted(&self) -> bool {
         matches!(self, Self::Datacenter { .. } | Self::NodePool { .. })
     }
 
-    /// Even the empty node is too small.
+    /// Whether the node would be too small even if it were empty.
     pub fn is_oversize(&self) -> bool {
         matches!(self, Self::Short { needs, allocatable, .. } if needs > allocatable)
     }
@@ -223,7 +225,7 @@ impl Reason {
         matches!(self, Self::Unknown(_))
     }
 
-    /// Asked minus free.
+    /// Returns how much of the resource is missing: the requested amount minus the free amount.
     pub fn short(&self) -> Option<i64> {
         match self {
             Self::Short { needs, free, .. } => Some(needs.saturating_sub(*free)),

@@ -1,11 +1,11 @@
-//! Whether there is room: ports, devices and cores are handed out task by task, then totals are checked.
+//! Checks a node's capacity: assigns ports, devices and cores task by task, then checks CPU, memory and disk.
 
 use itertools::Itertools;
 
 use super::{Ask, Load, Reason, network};
 use crate::model::{Alloc, BoundPort, Dimension, Footprint, HeldDevice, Node, TaskSize};
 
-/// What a group would be given on one node, and what it could not be.
+/// The resources that a group would be assigned on one node, and the reasons for any that it would not get.
 #[derive(Default)]
 pub(super) struct Offer {
     pub footprint: Footprint,
@@ -16,7 +16,7 @@ pub(super) struct Offer {
 }
 
 impl Ask<'_> {
-    /// The pending allocation that Nomad would make on a node, still without ID or name.
+    /// Builds the pending allocation that Nomad would create on the node. It has no ID or name yet.
     pub fn placed(&self, node: &Node, load: &Load) -> Alloc {
         let Offer { footprint: Footprint { size, cores }, ports, bandwidth, devices, .. } = self.offer(node, load);
         Alloc {
@@ -53,7 +53,7 @@ impl Ask<'_> {
         offer
     }
 
-    /// A task's CPU depends on the node, whose cores have their own speed.
+    /// Assigns each task's network, devices and cores. The sizes depend on the node, because core speeds differ.
     fn assign_to_tasks(&self, node: &Node, load: &Load, offer: &mut Offer) -> Vec<TaskSize> {
         let needs = self.group.tasks.iter().map(|task| task.cores).fold(0, usize::saturating_add);
         let is_held = |id: &u16| load.allocs().any(|alloc| alloc.cores.contains(id));
@@ -78,7 +78,7 @@ impl Ask<'_> {
     }
 }
 
-/// Whether a node's own books are wrong, so that it refuses everything.
+/// Whether the node has a port or core collision, in which case Nomad places nothing on it.
 pub fn has_clashes(node: &Node, load: &Load) -> bool {
     network::collision(node, load).or_else(|| stray_core(node, load)).is_some()
 }
@@ -87,7 +87,7 @@ fn short(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> Optio
     (needs > free).then_some(Reason::Short { dimension, needs, free, allocatable })
 }
 
-/// A core that an allocation holds and the client has since reserved. Nomad then places nothing on the node.
+/// Finds an allocated core that the client has since reserved. Nomad places nothing on such a node.
 fn stray_core(node: &Node, load: &Load) -> Option<Reason> {
     let is_stray = |id: &&u16| !node.cores.is_empty() && node.cores.iter().all(|core| core.id != **id);
     load.allocs().find_map(|alloc| {

@@ -1,4 +1,4 @@
-//! Host volumes, static and dynamic, and CSI volumes.
+//! Checks volume requests: static host volumes, dynamic host volumes and CSI volumes.
 
 use std::collections::BTreeSet;
 
@@ -15,11 +15,11 @@ const ONLY_WRITER: &str = "single-node-single-writer";
 const CSI_ONE_WRITER: [&str; 2] = [WRITER, "multi-node-single-writer"];
 const CSI_MANY_WRITERS: &str = "multi-node-multi-writer";
 
-/// Something that the answer depends on is not in the picture.
+/// The check depends on something that could not be read from Nomad.
 struct Unread;
 
 impl Ask<'_> {
-    /// Host volumes first, as Nomad checks them.
+    /// Lists why the group's volumes are not available on the node. Host volumes come first, as in Nomad.
     pub(super) fn volumes_lacking(&self, node: &Node, load: &Load) -> Vec<Reason> {
         let requests = self.group.volumes.iter().sorted_by_key(|request| request.kind != VolumeKind::Host);
         let reasons = requests.filter_map(|request| {
@@ -38,7 +38,7 @@ impl Ask<'_> {
         reasons.collect()
     }
 
-    /// With `per_alloc`, the volume is that of the copy that Nomad would place next.
+    /// Returns the volume's name. With `per_alloc`, it ends in the index of the allocation that Nomad would place next.
     fn source(&self, request: &VolumeRequest) -> String {
         if !request.per_alloc {
             return request.source.clone();
@@ -100,7 +100,7 @@ impl Ask<'_> {
         }
     }
 
-    /// While a copy that claimed a volume awaits its replacement, only that volume will do.
+    /// Checks sticky claims. While an allocation that claimed a volume awaits replacement, only that volume is allowed.
     fn stuck_elsewhere(&self, id: &str) -> Result<Option<HostVolumeFault>, Unread> {
         let volumes = &self.cluster.volumes;
         let claims = volumes.claims.as_ref().ok_or(Unread)?.iter().filter(|claim| claim.key == self.job.key);
@@ -145,7 +145,7 @@ impl Ask<'_> {
         listed.map(|volume| volume.as_ref().ok_or(Unread)).transpose()
     }
 
-    /// How many volumes of a plugin the node has. Nomad counts those of a failed allocation too.
+    /// Counts the plugin's volumes on the node. Like Nomad, this includes the volumes of failed allocations.
     fn mounted(&self, plugin: &str, node: &Node) -> Result<i64, Unread> {
         let mut sources = BTreeSet::new();
         for alloc in self.cluster.allocs_on(&node.id).filter(|a| a.wanted || a.status == AllocStatus::Running) {

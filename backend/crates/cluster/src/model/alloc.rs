@@ -1,3 +1,5 @@
+//! Allocations, their status, and the events of tasks that are not running.
+
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,64 +14,65 @@ pub struct Alloc {
     pub key: JobKey,
     pub group: String,
     pub node: NodeId,
-    /// Events do not carry it, so it is unset for a moment after one.
+    /// The job version that it runs. Nomad's events omit this, so it is `None` briefly after an event.
     pub job_version: Option<u64>,
     pub status: AllocStatus,
-    /// The servers want it to run.
+    /// Whether its desired status is `run`.
+    #[serde(rename = "wanted")]
     pub wanted: bool,
-    /// It is marked to be moved or replaced.
+    /// Whether it is marked to be migrated or replaced.
     pub migrating: bool,
-    /// The verdict that its client gives once, after it starts.
+    /// Its deployment health, which the client reports only once, after it starts.
     pub healthy: Option<bool>,
     pub canary: bool,
     pub next: Option<AllocId>,
-    /// It has failed, and Nomad has set a time at which to replace it.
+    /// Whether it has failed and Nomad has scheduled its replacement for later.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_follow_up: bool,
-    /// `max_run_duration` has killed it. Nomad calls that complete.
+    /// Whether `max_run_duration` killed it. Nomad reports such an allocation as complete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<AllocId>,
-    /// The nodes on which the allocations before it failed. Nomad scores them lower for its replacement.
+    /// The nodes on which its predecessors failed. Nomad scores them lower when it places a replacement.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_on: Vec<NodeId>,
     pub size: Resources,
-    /// The MB that its tasks may take with their `memory_max`, if any has one. Negative: there is no limit.
+    /// The most MB that its tasks may use, if any task sets `memory_max`. A negative value means no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_max: Option<i64>,
     pub cores: Vec<u16>,
     pub ports: Vec<BoundPort>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<HeldDevice>,
-    /// MBit/s by network device, which only a `network` block inside a task books.
+    /// The allocated MBit/s on each network device. Only a task-level `network` block allocates bandwidth.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bandwidth: Vec<(String, i64)>,
     pub create_index: u64,
     #[serde(default)]
     pub created_at: Option<Timestamp>,
-    /// Kept for one that has failed or whose main task does not run, unless it is batch work or has been replaced.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Why it failed, or why its main task is not running. Not kept for batch or replaced allocations.
+    #[serde(rename = "trouble", default, skip_serializing_if = "Option::is_none")]
     pub trouble: Option<Box<Trouble>>,
 }
 
 impl Alloc {
-    /// One that is told to stop holds its room until its client reports that it has.
+    /// Whether it counts against its node's capacity. After a stop, it does until the client reports that it has ended.
     pub fn holds_room(&self) -> bool {
         !matches!(self.status, AllocStatus::Complete | AllocStatus::Failed | AllocStatus::Lost)
     }
 
-    /// It holds room, and is meant to go on doing so.
+    /// Whether it holds resources and its desired status is `run`.
     pub fn is_live(&self) -> bool {
         self.wanted && self.holds_room()
     }
 
-    /// The number in its name, as in `web.main[2]`.
+    /// Returns the index in its name, such as 2 for `web.main[2]`.
     pub fn index(&self) -> Option<usize> {
         self.name.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
-    /// It runs, and nobody is taking it away.
+    /// Whether it is running and is not being stopped or migrated.
     pub fn is_settled(&self) -> bool {
         self.status == AllocStatus::Running && self.wanted && !self.migrating
     }
@@ -78,17 +81,17 @@ impl Alloc {
         self.is_settled() && self.healthy == Some(true)
     }
 
-    /// It should run, and its main task has gone down or has failed to start.
+    /// Whether it should be running, but its main task has exited or has failed to start.
     pub fn is_restarting(&self) -> bool {
         self.is_live() && self.trouble.as_ref().is_some_and(|trouble| trouble.has_run || trouble.fault.is_some())
     }
 
-    /// It runs, and so does its main task.
+    /// Whether its main task is running. Nomad reports an allocation as running even if only a sidecar is.
     pub fn is_working(&self) -> bool {
         self.status == AllocStatus::Running && self.trouble.is_none()
     }
 
-    /// Nobody has stopped it or replaced it, though it may have failed.
+    /// Whether it has been neither stopped nor replaced. It may still have failed.
     pub fn is_current(&self) -> bool {
         self.wanted && self.next.is_none()
     }
@@ -105,7 +108,7 @@ impl Alloc {
         self.key.names_alloc(&self.name, &self.id, typed)
     }
 
-    /// How many MB it may take beyond its reservation. Without a limit, that is all of its node.
+    /// Returns how many MB it may use above its allocated memory. With no limit, it may use all of the node's memory.
     pub fn burst(&self, node: &Node) -> i64 {
         let ceiling = self.memory_max.map(|limit| if limit < 0 { node.total.memory } else { limit });
         ceiling.map_or(0, |ceiling| ceiling.saturating_sub(self.size.memory).max(0))
@@ -138,21 +141,21 @@ pub enum AllocStatus {
 pub struct BoundPort {
     pub ip: String,
     pub number: u16,
-    /// The job asked for this very number.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// Whether the job asked for this exact port number.
+    #[serde(rename = "fixed", default, skip_serializing_if = "std::ops::Not::not")]
     pub fixed: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignore_collision: bool,
 }
 
-/// What the task that holds an allocation up has last reported.
+/// The latest events of the task that keeps an allocation from running, because it failed or has not started yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trouble {
     pub task: String,
-    /// The task has been started before.
+    /// Whether the task has been started before.
     pub has_run: bool,
     pub last: TaskEvent,
-    /// The latest event that tells of a fault. The last one often says only that the task restarts.
+    /// The latest event that reports a fault. The `last` event often says only that the task is restarting.
     pub fault: Option<TaskEvent>,
 }
 

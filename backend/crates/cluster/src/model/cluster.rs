@@ -1,3 +1,5 @@
+//! [`Cluster`], the state of one region, with its indexes, queries and updates.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -13,43 +15,45 @@ use super::{
     NodeStatus, PoolSettings, Release, Scheduler, Volumes,
 };
 
-/// One revision of a region. A clone shares all of its structure, and [`Cluster::changes_since`]
-/// skips what two revisions still share.
+/// The state of one region at one moment.
+///
+/// Clones share their structure, so cloning is cheap and [`Cluster::changes_since`] skips what did not change.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
     pub facts: Arc<Facts>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
-    /// The newest version of each.
+    /// The newest version of each job.
     pub jobs: OrdMap<JobKey, Arc<Job>>,
-    /// Earlier versions of services, for as long as an allocation may run them.
+    /// Earlier versions of service jobs, kept for as long as an allocation may run them.
     pub(super) earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
     pub evaluations: OrdMap<String, Evaluation>,
     pub volumes: Arc<Volumes>,
-    /// The nodes that runs have claimed, from their journals.
+    /// The nodes that runs have fenced, according to their journals.
     fences: OrdMap<NodeId, Mark>,
     allocs: Allocs,
     by_node: OrdMap<NodeId, Allocs>,
     by_job: OrdMap<JobKey, Allocs>,
-    /// From an allocation to the one that it replaced.
+    /// Maps each replacement allocation to the allocation that it replaced.
     replaced: OrdMap<AllocId, AllocId>,
 }
 
 type Allocs = OrdMap<AllocId, Arc<Alloc>>;
 
-/// What holds for the region as a whole.
+/// Region-wide settings and server versions, and what Plimsoll's token could not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts {
     pub region: String,
     /// The version of each server.
     pub servers: BTreeSet<String>,
-    /// Unset where the token may not read it.
+    /// The scheduler configuration, or `None` if the token may not read it.
     pub scheduler: Option<Scheduler>,
-    /// The pools that have settings of their own. Unset where they cannot be read.
+    /// The node pools that have their own scheduler settings, or `None` if the pools cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pools: Option<BTreeMap<String, PoolSettings>>,
+    #[serde(rename = "sight")]
     pub sight: Sight,
-    /// Why each object that could not be read could not, by a name such as `allocation ID`.
+    /// The error for each object that could not be read, under a name such as `allocation ID`.
     pub unreadable: BTreeMap<String, String>,
     /// The Enterprise quota of each namespace that has one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -57,7 +61,8 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// During an upgrade any server may schedule. Its rules count once the last one has them.
+    /// Returns the release of the oldest server. During an upgrade any server may schedule, so a new rule is
+    /// reliable only once all servers have it.
     pub fn release(&self) -> Release {
         self.servers.iter().filter_map(|version| Release::parse(version)).min().unwrap_or(Release::BASELINE)
     }
@@ -66,47 +71,48 @@ impl Facts {
         self.pools.as_ref().and_then(|pools| pools.get(name)).copied().unwrap_or_default()
     }
 
-    /// The one that places the jobs of a pool.
+    /// Returns the scheduler algorithm that applies to the jobs of a node pool.
     pub fn algorithm_in(&self, pool: &str) -> Option<Algorithm> {
         self.pool(pool).algorithm.or(self.scheduler.map(|scheduler| scheduler.algorithm))
     }
 
-    /// False where the setting cannot be read.
+    /// Whether preemption is known to be off for this type of job. Returns false if the setting cannot be read.
     pub fn forbids_preemption(&self, by: JobKind) -> bool {
         self.scheduler.is_some_and(|scheduler| !scheduler.lets_preempt(by))
     }
 
-    /// Those whose own algorithm is not the region's.
+    /// Returns the node pools whose algorithm differs from the region's.
     pub fn overriding_pools(&self) -> impl Iterator<Item = (&str, Algorithm)> {
         let own = self.pools.iter().flatten().filter_map(|(name, own)| Some((name.as_str(), own.algorithm?)));
         own.filter(|(_, own)| self.scheduler.is_some_and(|scheduler| scheduler.algorithm != *own))
     }
 
-    /// Only Nomad Enterprise lets a pool have settings.
+    /// Whether unreadable node pools may override the region's settings. Only Nomad Enterprise allows overrides.
     pub fn may_hide_overrides(&self) -> bool {
         self.pools.is_none()
             && self.servers.iter().filter_map(|version| Release::parse(version)).any(Release::is_enterprise)
     }
 }
 
-/// Whether the token sees the jobs of every namespace.
+/// Whether the jobs of every namespace are visible to the token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sight {
     #[default]
+    #[serde(rename = "whole")]
     Whole,
     Partial,
 }
 
-/// What a derived result must look at again.
+/// What differs between two states of a cluster, so that derived results can be updated incrementally.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Changes {
-    /// The node itself changed, or its fence, or an allocation on it.
+    /// The nodes whose record, fence or allocations changed.
     pub nodes: BTreeSet<NodeId>,
     pub jobs: BTreeSet<JobKey>,
-    /// The jobs of which an allocation changed.
+    /// The jobs that have a new, changed or removed allocation.
     pub copies: BTreeSet<JobKey>,
-    /// Some node changed in itself, and not only in its load.
+    /// Whether the record of any node changed, not only its allocations or its fence.
     pub node_records: bool,
     pub volumes: bool,
 }
@@ -116,17 +122,17 @@ impl Cluster {
         Self { facts: Arc::new(facts), ..Self::default() }
     }
 
-    /// Whether nothing is known to be hidden or unreadable.
+    /// Whether nothing is known to be hidden from the token or unreadable.
     pub fn is_whole(&self) -> bool {
         self.facts.sight == Sight::Whole && self.facts.unreadable.is_empty()
     }
 
-    /// Nomad places nothing while its evaluation broker is.
+    /// Whether Nomad's evaluation broker is paused. Nomad places nothing while it is.
     pub fn is_paused(&self) -> bool {
         self.facts.scheduler.is_some_and(|scheduler| scheduler.paused)
     }
 
-    /// Those that have a job or an allocation. One may come more than once.
+    /// Returns the namespaces that have a job or an allocation. A namespace may appear more than once.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.jobs.keys().chain(self.by_job.keys()).map(|key| &*key.namespace).dedup()
     }
@@ -139,7 +145,7 @@ impl Cluster {
         self.allocs.values()
     }
 
-    /// Those whose ID starts so, in order.
+    /// Returns the allocations whose ID starts with the prefix, ordered by ID.
     pub fn allocs_starting(&self, start: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
         let start = start.clone();
         let onwards = self.allocs.range(start.clone()..).map(|(_, alloc)| alloc);
@@ -158,31 +164,31 @@ impl Cluster {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
     }
 
-    /// Those that run, were found healthy, and are on nodes that will keep them.
+    /// Counts a group's running, healthy allocations on nodes that are ready and not draining.
     pub fn healthy_copies(&self, job: &JobKey, group: &str) -> usize {
         let stays = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
         let copies = self.allocs_of(job).filter(|copy| copy.group == group && copy.is_healthy());
         copies.filter(|copy| self.nodes.get(&copy.node).is_some_and(stays)).count()
     }
 
-    /// Nomad has looked for room for the job, and waits for more.
+    /// Whether the job has a blocked evaluation, which waits for capacity.
     pub fn is_blocked(&self, job: &JobKey) -> bool {
         self.evaluations.values().any(|eval| eval.blocked && eval.key == *job)
     }
 
-    /// An evaluation of the job waits for its turn.
+    /// Whether the job has an evaluation that is queued and not blocked.
     pub fn has_pending_evaluation(&self, job: &JobKey) -> bool {
         self.evaluations.values().any(|eval| !eval.blocked && eval.key == *job)
     }
 
-    /// The service and batch jobs that are blocked.
+    /// Returns the service and batch jobs that have a blocked evaluation.
     pub fn blocked_jobs(&self) -> impl Iterator<Item = &Job> {
         let keys: BTreeSet<_> = self.evaluations.values().filter(|eval| eval.blocked).map(|eval| &eval.key).collect();
         let jobs = keys.into_iter().filter_map(|key| self.jobs.get(key)).map(|job| &**job);
         jobs.filter(|job| !job.kind.is_per_node() && !job.stopped)
     }
 
-    /// How many copies of a group its job wants, and Nomad has not placed. It is capped, so that it can be summed.
+    /// Counts the allocations of a group that Nomad has yet to place. The result is capped, so sums cannot overflow.
     pub fn unplaced(&self, job: &Job, group: &Group) -> usize {
         let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
         let placed = copies
@@ -194,17 +200,17 @@ impl Cluster {
         self.deployments.get(job).is_some_and(|deployment| deployment.status == DeploymentStatus::Active)
     }
 
-    /// It is not known to be of a job that runs on every node.
+    /// Whether the allocation is not of a system or sysbatch job. Returns true if its job is unknown.
     pub fn is_work(&self, alloc: &Alloc) -> bool {
         self.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node())
     }
 
-    /// The allocation that has replaced this one.
+    /// Returns the allocation that replaced `old`.
     pub fn successor(&self, old: &Alloc) -> Option<&Alloc> {
         self.alloc(old.next.as_ref()?).map(|next| &**next)
     }
 
-    /// Those of that name; or else, as the nomad command takes it, those whose ID starts so.
+    /// Finds nodes by name, or else by ID prefix, as the `nomad` command does.
     pub fn nodes_named(&self, typed: &str) -> Vec<&Node> {
         let all = || self.nodes.values().map(|node| &**node);
         let named = all().filter(|node| node.name == typed).collect_vec();
@@ -212,7 +218,7 @@ impl Cluster {
         if named.is_empty() { all().filter(by_id).collect() } else { named }
     }
 
-    /// The node's name, or its short ID once it has gone.
+    /// Returns the node's name, or its short ID if the node no longer exists.
     pub fn node_name<'a>(&'a self, id: &'a NodeId) -> &'a str {
         self.nodes.get(id).map_or(id.short(), |node| &node.name)
     }
@@ -234,7 +240,7 @@ impl Cluster {
         self.fences = writes.into_iter().filter(|(_, write)| *write != Mark::NotOurs).collect();
     }
 
-    /// Adds to the fences that the journals have.
+    /// Adds fences to those that were read from the journals.
     pub fn add_fences(&mut self, marks: impl IntoIterator<Item = (NodeId, Mark)>) {
         self.fences.extend(marks);
     }
@@ -247,7 +253,8 @@ impl Cluster {
         self.fences.keys().filter_map(|id| self.nodes.get(id)).filter(|node| self.is_fenced(node))
     }
 
-    /// Like the other `put` methods, this leaves the revision untouched if the value is the same.
+    /// Inserts or replaces a node. Like the other `put_*` methods, this changes nothing if the value is equal, so
+    /// that clones keep sharing it.
     pub fn put_node(&mut self, node: Node) {
         if self.nodes.get(&node.id).is_none_or(|held| **held != node) {
             self.nodes.insert(node.id.clone(), Arc::new(node));
@@ -262,7 +269,7 @@ impl Cluster {
         }
     }
 
-    /// Keeps the job's newest deployment.
+    /// Records a deployment. Only the newest deployment of each job is kept.
     pub fn put_deployment(&mut self, deployment: Deployment) {
         let held = self.deployments.get(&deployment.key).cloned();
         self.deployments.insert(deployment.key.clone(), held.into_iter().fold(deployment, Deployment::merged));
@@ -273,7 +280,7 @@ impl Cluster {
             return;
         }
         self.remove_alloc(&alloc.id);
-        // Siblings and neighbours share one copy of each name, which also makes them quick to compare.
+        // Reuse the existing job key and node ID. Sharing the strings saves memory and makes them quick to compare.
         alloc.key = self.by_job.get_key_value(&alloc.key).map_or(alloc.key, |(key, _)| key.clone());
         alloc.node = self.nodes.get_key_value(&alloc.node).map_or(alloc.node, |(id, _)| id.clone());
         let (id, alloc) = (alloc.id.clone(), Arc::new(alloc));
@@ -298,7 +305,7 @@ impl Cluster {
         }
     }
 
-    /// Each as it was and as it is.
+    /// Returns the old and the new record of each node that was added, changed or removed.
     pub fn changed_nodes<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = BeforeAndAfter<'a, Arc<Node>>> {
         versions(&old.nodes, &self.nodes)
     }

@@ -1,3 +1,5 @@
+//! Deployments, and how they hold back placements.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_shared::ids::JobKey;
@@ -12,15 +14,15 @@ pub struct Deployment {
     pub key: JobKey,
     pub create_index: u64,
     pub status: DeploymentStatus,
-    /// Unset in a snapshot that recorded neither this nor the fields below.
+    /// The version being deployed. `None` in an older snapshot, which also has none of the fields below.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_version: Option<u64>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
-    /// The groups that have canaries, or wait for them, and have not been promoted.
+    /// The groups that have or await canaries, and have not been promoted.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unpromoted: BTreeSet<String>,
-    /// For each group, the newest job version that this or an earlier deployment promoted, or rolled out with no canary.
+    /// For each group, the newest job version that any deployment promoted, or rolled out without canaries.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub promoted: BTreeMap<String, u64>,
 }
@@ -32,11 +34,12 @@ pub enum DeploymentStatus {
     #[default]
     Active,
     Failed,
+    #[serde(rename = "over")]
     Over,
 }
 
 impl Deployment {
-    /// The newer of two deployments of one job, with the promotions of both.
+    /// Returns the newer of two deployments of one job, with the promotions of both.
     pub(super) fn merged(self, held: Self) -> Self {
         let (mut newer, older) = if held.create_index <= self.create_index { (self, held) } else { (held, self) };
         for (group, version) in older.promoted {
@@ -45,7 +48,7 @@ impl Deployment {
         newer
     }
 
-    /// It is of the job's newest version, and has not succeeded.
+    /// Whether this deployment is for the job's newest version, and is active or has failed.
     pub(super) fn governs(&self, job: &Job) -> bool {
         self.status != DeploymentStatus::Over && self.job_version.is_none_or(|version| version == job.version)
     }
@@ -54,9 +57,11 @@ impl Deployment {
         self.status == DeploymentStatus::Active && !self.paused
     }
 
-    /// Nomad then places an allocation only in the evaluation that migrates or reschedules the one before it.
-    /// One that was blocked or evicted stays missing, however much capacity is freed. Canaries can be an exception:
-    /// see [`Cluster::is_placed_again`](super::Cluster::is_placed_again).
+    /// Whether the deployment holds back new placements of the group.
+    ///
+    /// Nomad then places an allocation only in the evaluation that migrates or reschedules its predecessor. An
+    /// allocation that was blocked or preempted stays missing, however much capacity is freed. Canaries can be an
+    /// exception: see [`Cluster::is_placed_again`](super::Cluster::is_placed_again).
     pub fn suspends_placements(&self, group: &str) -> bool {
         self.status == DeploymentStatus::Failed || self.paused || self.unpromoted.contains(group)
     }

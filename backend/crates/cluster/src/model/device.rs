@@ -1,4 +1,4 @@
-//! Devices: what a node has, what a task asks for, and what an allocation holds.
+//! Devices: what a node has, what a task requests, and what an allocation holds.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct DeviceSet {
 }
 
 impl DeviceSet {
-    /// `vendor/type/model`.
+    /// Returns `vendor/type/model`.
     pub fn name(&self) -> String {
         format!("{}/{}/{}", self.vendor, self.kind, self.model)
     }
@@ -40,7 +40,7 @@ pub enum Attribute {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceRequest {
-    /// `type`, `vendor/type` or `vendor/type/model`.
+    /// The device name: `type`, `vendor/type` or `vendor/type/model`.
     pub name: String,
     pub count: usize,
     pub constraints: Vec<Constraint>,
@@ -48,7 +48,7 @@ pub struct DeviceRequest {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HeldDevice {
-    /// As [`DeviceSet::name`] gives it.
+    /// The [`DeviceSet::name`] of the set that the device belongs to.
     pub set: String,
     pub id: String,
 }

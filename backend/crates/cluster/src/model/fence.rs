@@ -1,5 +1,5 @@
-//! Whose doing it is that a node is ineligible. Eligibility has no owner in Nomad, so the proof is
-//! the node's own events.
+//! Decides whether a node is ineligible because a run fenced it. Nomad does not record who changed a node's
+//! eligibility, so the run's write is matched against the node's events.
 
 use std::time::Duration;
 
@@ -9,40 +9,43 @@ use serde::{Deserialize, Serialize};
 
 use super::{Alloc, Node, NodeEventKind};
 
-/// How long after the journal entry a fence whose answer was never seen can have been set.
+/// A fence write that got no reply is assumed to take effect within this time after its journal entry, or never.
 const INTENT_LASTS: Duration = Duration::from_secs(30);
-/// An operator who marks a fenced node ineligible leaves no trace, and has had time to by now. So a
-/// fence this old is lifted only when somebody says so.
+/// An older fence is lifted only when an operator confirms. By this age somebody may have marked the fenced node
+/// ineligible on purpose, which leaves no event.
 pub const OLD_FENCE: Duration = Duration::from_secs(180);
 
-/// For a node that some mark holds.
+/// How long ago a fenced node was made ineligible.
 pub fn fence_age(node: &Node, now: Timestamp) -> Duration {
     let set = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible);
     set.map_or(Duration::ZERO, |event| now.since(event.at))
 }
 
-/// One node of a fence.
+/// One node of a fence. This type is part of the stored journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Post {
     pub node: NodeId,
     pub name: String,
+    #[serde(rename = "mark")]
     pub mark: Mark,
-    /// It has been lifted, or found not to need it.
+    /// The fence has been lifted from this node, or there was nothing to lift.
+    #[serde(rename = "down")]
     pub down: bool,
 }
 
+/// What is known about the write that makes a node ineligible for a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
-    /// The write may or may not have happened. The stamp is that of the journal entry before it.
+    /// The write may or may not have happened. The index is that of the journal write just before it.
     Intended(Option<Stamp>),
     /// The write happened, at this Raft index.
     Set(u64),
-    /// The write was refused, somebody else got there first, or an operator has taken the node over.
+    /// The write was refused, the node was already ineligible, or an operator has chosen to keep it ineligible.
     NotOurs,
 }
 
-/// When a write happened, by Nomad's own count and clock.
+/// When a write happened: its Raft index, and the time by Nomad's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub index: u64,
@@ -50,7 +53,8 @@ pub struct Stamp {
 }
 
 impl Mark {
-    /// The one that a journal would hold for this node. `None` if its events rule a fence out, as a drain does.
+    /// The write that a journal would hold if a run had fenced this node. Returns `None` if the node's events rule
+    /// out a fence, as a drain does.
     pub fn if_fenced(node: &Node) -> Option<Self> {
         let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
         Some(Self::Set(event.index)).filter(|mark| mark.holds(node))
@@ -63,7 +67,7 @@ impl Mark {
         }
     }
 
-    /// Whether the node is ineligible by this mark's write, and so is ours to make eligible.
+    /// Whether this write is the reason that the node is ineligible, so that the run may make it eligible again.
     pub fn holds(self, node: &Node) -> bool {
         let events = node.events.iter().rev();
         let mut changes = events.filter(|event| event.kind != NodeEventKind::Other || event.is_plan_rejection());

@@ -1,3 +1,5 @@
+//! Jobs, task groups and tasks, reduced to the fields that affect placement.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_shared::ids::JobKey;
@@ -19,18 +21,18 @@ pub struct Job {
     pub pool: String,
     pub constraints: Vec<Constraint>,
     pub groups: Vec<Group>,
-    /// Only the keys that start with `plimsoll.`.
+    /// The job's meta keys that start with `plimsoll.`. Other keys may hold secrets.
     pub meta: BTreeMap<String, String>,
     /// When this version was registered.
     #[serde(default)]
     pub submitted_at: Option<Timestamp>,
-    /// It is periodic or parameterized: only its children run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// Whether the job is periodic or parameterized, so that only its child jobs run.
+    #[serde(rename = "launches", default, skip_serializing_if = "std::ops::Not::not")]
     pub launches: bool,
-    /// Kept only for a sysbatch job whose launches are on.
+    /// The launch schedule. It is kept only for a sysbatch job whose `periodic` block is enabled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub periodic: Option<Periodic>,
-    /// The ID of the job that launched it.
+    /// The ID of the parent job that launched this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
 }
@@ -40,7 +42,7 @@ impl Job {
         self.groups.iter().find(|group| group.name == name)
     }
 
-    /// The groups of which the job wants any copy.
+    /// Returns the groups that should have at least one allocation.
     pub fn wanted_groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.iter().filter(|group| !self.stopped && !self.launches && group.count > 0)
     }
@@ -53,7 +55,7 @@ impl Job {
         self.wanted_groups().any(|group| !group.volumes.is_empty())
     }
 
-    /// Every rule about nodes: its constraints and its affinities.
+    /// Returns every condition on nodes in the job: its constraints and the conditions of its affinities.
     pub fn rules_mut(&mut self) -> impl Iterator<Item = &mut Constraint> {
         let of_groups = self.groups.iter_mut().flat_map(|Group { constraints, tasks, affinities, .. }| {
             let of_tasks = tasks.iter_mut().flat_map(|task| &mut task.constraints);
@@ -62,7 +64,7 @@ impl Job {
         self.constraints.iter_mut().chain(of_groups)
     }
 
-    /// Its own key, or its parent's: the name that lasts from one launch to the next.
+    /// Returns the parent's key for a child job, and otherwise the job's own. It is the same for every launch.
     pub fn family(&self) -> JobKey {
         self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))
     }
@@ -72,7 +74,7 @@ impl Job {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Periodic {
     pub crons: Vec<String>,
-    /// Empty for UTC.
+    /// The time zone's name. Empty means UTC.
     pub time_zone: String,
 }
 
@@ -87,7 +89,7 @@ pub enum JobKind {
 }
 
 impl JobKind {
-    /// It wants one copy of each group on every node.
+    /// Whether jobs of this type run one allocation of each group on every node.
     pub fn is_per_node(self) -> bool {
         matches!(self, Self::System | Self::Sysbatch)
     }
@@ -112,24 +114,26 @@ pub struct Group {
     pub disk: i64,
     pub network: Network,
     pub volumes: Vec<VolumeRequest>,
+    #[serde(rename = "traits")]
     pub traits: BTreeSet<Trait>,
-    /// With those of the job.
+    /// The `spread` blocks of the group and of its job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spreads: Vec<Spread>,
-    /// With those of the job and of the tasks.
+    /// The `affinity` blocks of the group, its job and its tasks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub affinities: Vec<Affinity>,
     /// How many allocations a drain stops at a time, from the `migrate` block. See [`Group::max_parallel`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub migrate_max_parallel: Option<usize>,
-    /// How long a replacement gets to become healthy, and has to be so, from the `migrate` block.
+    /// The `migrate` block's `healthy_deadline`: how long a replacement may take to become healthy.
     pub healthy_deadline_seconds: u64,
+    /// The `migrate` block's `min_healthy_time`: how long a replacement must stay healthy.
     #[serde(default)]
     pub min_healthy_seconds: u64,
-    /// The `shutdown_delay` of the group and of its tasks, added up.
+    /// The sum of the `shutdown_delay` of the group and of its tasks.
     #[serde(default)]
     pub shutdown_delay_seconds: u64,
-    /// Only the keys that start with `plimsoll.`.
+    /// The group's meta keys that start with `plimsoll.`.
     pub meta: BTreeMap<String, String>,
 }
 
@@ -138,12 +142,12 @@ impl Group {
         self.traits.contains(&wanted)
     }
 
-    /// How many of its allocations a drain lets be unhealthy or missing.
+    /// Returns how many of the group's allocations may be unhealthy or missing during a drain.
     pub fn max_parallel(&self) -> usize {
         self.migrate_max_parallel.unwrap_or(usize::from(!self.has(Trait::NeverMigrates)))
     }
 
-    /// The sum of the weights of the affinities that a node meets.
+    /// Sums the weights of the affinities that the node matches.
     pub fn affinity_for(&self, node: &Node) -> i64 {
         let met = self.affinities.iter().filter(|affinity| affinity.rule.holds(node) == Some(true));
         met.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
@@ -152,23 +156,23 @@ impl Group {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
-    /// A target such as `${node.datacenter}`.
+    /// The node attribute to spread over, such as `${node.datacenter}`.
     pub attribute: String,
     pub weight: i64,
-    /// The percentage of the copies for each value. Without any, the spread is even.
+    /// The target percentage of allocations for each value. If there are no targets, the spread is even.
     pub targets: BTreeMap<String, i64>,
 }
 
 impl Spread {
-    /// Stands for the values that have no target of their own.
+    /// The target that matches all values without a target of their own.
     const OTHERS: &str = "*";
 
-    /// The targets for single values.
+    /// Returns the targets for specific values, without `*`.
     pub fn named(&self) -> impl Iterator<Item = (&str, i64)> {
         self.targets.iter().map(|(value, percent)| (value.as_str(), *percent)).filter(|(v, _)| *v != Self::OTHERS)
     }
 
-    /// The percentage for all other values.
+    /// Returns the percentage for the values that have no target of their own.
     pub fn remainder(&self) -> i64 {
         let unassigned = self.targets.values().fold(100, |left: i64, percent| left.saturating_sub(*percent));
         if unassigned > 0 { unassigned } else { self.targets.get(Self::OTHERS).copied().unwrap_or(0) }
@@ -181,19 +185,19 @@ pub struct Affinity {
     pub weight: i64,
 }
 
-/// Something that a group or one of its tasks uses, of which only the fact is kept.
+/// A jobspec feature that a group or one of its tasks uses. Only its presence is kept, not its settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Trait {
-    /// An affinity or a spread block, on the job too. A snapshot may have this without the blocks.
+    /// An `affinity` or `spread` block on the group or the job. A snapshot may have this flag without the blocks.
     Preferences,
     /// `ephemeral_disk` with `sticky` or `migrate`.
     StickyDisk,
     /// A `migrate` block with `max_parallel = 0`.
     NeverMigrates,
-    /// A `reschedule` block that allows no attempt.
+    /// A `reschedule` block that allows no attempts.
     NeverReschedules,
-    /// The job's own `update` block has `max_parallel = 0`.
+    /// A job-level `update` block with `max_parallel = 0`.
     NoJobUpdate,
     LocalMounts,
     CsiPlugin,
@@ -203,8 +207,9 @@ pub enum Trait {
     Connect,
     TransparentProxy,
     NomadService,
-    /// A service with a `check` block, by its provider.
+    /// A Consul service with a `check` block.
     ConsulChecks,
+    /// A Nomad service with a `check` block.
     NomadChecks,
     Signals,
     Identities,
@@ -220,7 +225,7 @@ pub struct Task {
     pub phase: Phase,
     pub cpu: i64,
     pub cores: usize,
-    /// With the secrets folder, which counts as memory.
+    /// The task's memory in MB, including its secrets directory.
     pub memory: i64,
     pub constraints: Vec<Constraint>,
     pub devices: Vec<DeviceRequest>,
@@ -228,7 +233,7 @@ pub struct Task {
     pub network: Option<TaskNetwork>,
 }
 
-/// The old `network` block inside a task's `resources`.
+/// The deprecated `network` block inside a task's `resources`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskNetwork {
     pub mbits: i64,
@@ -250,19 +255,19 @@ impl Default for Network {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Port {
     pub label: String,
-    /// Unset for a dynamic port.
+    /// The static port number, or `None` for a dynamic port.
     pub number: Option<u16>,
-    /// An alias, or a target such as `${meta.net}`.
+    /// The host network's name, or a variable such as `${meta.net}`.
     pub host_network: String,
     pub ignore_collision: bool,
 }
 
-/// An evaluation that the scheduler has yet to finish.
+/// An evaluation that the scheduler has not finished: it is queued or blocked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
     pub id: String,
     #[serde(flatten)]
     pub key: JobKey,
-    /// It waits for room, not merely for its turn.
+    /// Whether it waits for capacity, rather than in the queue.
     pub blocked: bool,
 }

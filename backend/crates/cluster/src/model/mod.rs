@@ -1,7 +1,7 @@
-//! One region of a Nomad cluster, reduced to what placement depends on.
+//! The model of one Nomad region, reduced to what placement depends on.
 //!
-//! These types have no field for anything that a job could hide a secret in. They are also the
-//! snapshot format, so a new field needs a default that means "not recorded".
+//! These types have no field that could hold a job's secrets. They are also the snapshot format, so a new field needs
+//! a default that means "not recorded", and a renamed field needs `#[serde(rename)]`.
 
 mod alloc;
 mod cluster;
@@ -33,8 +33,8 @@ pub use self::resources::*;
 pub use self::scheduler::*;
 pub use self::volume::*;
 
-/// What stands in for a redacted value. A rule about such a value cannot be judged.
+/// The text that replaces a redacted value. A constraint on such a value cannot be checked.
 pub const MASK: &str = "[redacted]";
 
-/// A job, group or node with this `meta` pair is left alone by every plan.
+/// The `meta` key and value that exclude a job, group or node from every plan.
 pub const OPT_OUT: (&str, &str) = ("plimsoll.move", "never");

@@ -1,3 +1,5 @@
+//! Client nodes, their networks and drivers, and their events.
+
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -22,7 +24,7 @@ pub struct Node {
     pub drivers: BTreeMap<String, Driver>,
     pub total: Resources,
     pub reserved: Resources,
-    /// The cores that tasks may have, lowest number first.
+    /// The cores that tasks may reserve, ordered by ID.
     pub cores: Vec<Core>,
     pub max_allocs: Option<usize>,
     pub network_modes: Vec<String>,
@@ -35,12 +37,12 @@ pub struct Node {
     pub csi_plugins: BTreeMap<String, CsiPlugin>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceSet>,
-    /// Oldest first.
+    /// The node's recent events, oldest first.
     pub events: Vec<NodeEvent>,
-    /// The Raft index at which it joined. Zero in a snapshot that did not record it.
+    /// The Raft index at which the node joined. Zero in a snapshot that did not record it.
     #[serde(default)]
     pub create_index: u64,
-    /// When its last drain began and ended. Nomad keeps that for longer than its events.
+    /// When the last drain started and ended. Nomad keeps this after it has dropped the drain's events.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_drain: Option<[Timestamp; 2]>,
 }
@@ -53,7 +55,7 @@ impl Node {
         self.total - self.reserved
     }
 
-    /// How much of one resource it can allocate.
+    /// Returns the allocatable amount of one resource.
     pub fn capacity(&self, dimension: Dimension) -> i64 {
         match dimension {
             Dimension::Cpu => self.allocatable().cpu,
@@ -63,17 +65,17 @@ impl Node {
         }
     }
 
-    /// Whether Nomad still has every event from that Raft index on.
+    /// Whether Nomad still has all of the node's events from this Raft index on.
     pub fn remembers_since(&self, index: u64) -> bool {
         self.events.len() < Self::EVENTS_KEPT || self.events.first().is_some_and(|oldest| oldest.index <= index)
     }
 
-    /// Of its Nomad client.
+    /// Returns the version of the node's Nomad client.
     pub fn version(&self) -> Option<&str> {
         self.attributes.get("nomad.version").map(String::as_str)
     }
 
-    /// Whether the scheduler considers it at this moment.
+    /// Whether the node is ready, eligible and not draining.
     pub fn takes_work(&self) -> bool {
         self.status == NodeStatus::Ready && self.eligible && !self.draining
     }
@@ -103,14 +105,14 @@ pub struct Core {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
-    /// The host network that it belongs to.
+    /// The name of the host network that the address belongs to.
     pub alias: String,
     pub ip: String,
-    /// The client's own, on this address or on all.
+    /// The ports that the client reserves, on this address or on all addresses.
     pub reserved_ports: Vec<RangeInclusive<u16>>,
 }
 
-/// What a `network` block inside a task is served from.
+/// A network interface, from which task-level `network` blocks get their bandwidth and ports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Interface {
     pub device: String,
@@ -120,7 +122,7 @@ pub struct Interface {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeEvent {
-    /// The Raft index of the write that added it.
+    /// The Raft index of the write that added the event.
     pub index: u64,
     pub at: Timestamp,
     pub kind: NodeEventKind,
@@ -136,7 +138,7 @@ pub enum NodeEventKind {
     Other,
 }
 
-/// A step into or out of service.
+/// A change in a node's status, eligibility or drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passage {
     Joined,
@@ -151,7 +153,8 @@ pub enum Passage {
 }
 
 impl NodeEvent {
-    /// Nomad's plan rejection tracker has made the node ineligible. It says so even of a node that already was.
+    /// Whether Nomad's plan rejection tracker made the node ineligible. Nomad records this event even if the node
+    /// was already ineligible.
     pub fn is_plan_rejection(&self) -> bool {
         self.message.starts_with("Node marked as ineligible for scheduling due to multiple plan rejections")
     }

@@ -2,10 +2,10 @@
 
 use super::{Cluster, Sight};
 
-/// Why nothing may be planned on a picture.
+/// Why no plan can be made from a cluster's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unsound {
-    #[error("NOMAD_TOKEN sees only part of the cluster, so nodes may be fuller than they look")]
+    #[error("NOMAD_TOKEN can read only part of the cluster, so nodes may be fuller than they look")]
     Partial,
     #[error("part of Nomad's answer could not be read, so nodes may be fuller than they look")]
     Unreadable,

@@ -1,4 +1,4 @@
-//! The version of Nomad's servers, and the rules that changed with it.
+//! Nomad's releases, and the behaviour that differs between them.
 
 use std::fmt;
 
@@ -14,10 +14,10 @@ pub struct Release {
 type Number = [u64; 3];
 
 impl Release {
-    /// Stands in where no server has said what it runs.
+    /// The release to assume if no server has reported its version.
     pub const BASELINE: Self = Self { number: [1, 11, 3], enterprise: false };
 
-    /// Reads `1.11.3`, `1.9.7+ent` or `2.0.0-beta.1`.
+    /// Parses a version such as `1.11.3`, `1.9.7+ent` or `2.0.0-beta.1`.
     pub fn parse(version: &str) -> Option<Self> {
         let mut numbers = version.split(['.', '-', '+']).map(|part| part.parse().ok());
         let number = [numbers.next()??, numbers.next()??, numbers.next()??];
@@ -32,13 +32,13 @@ impl Release {
         self.number > other.number
     }
 
-    /// Whether it has a change that came in `first`, and in these patches of older Enterprise lines.
+    /// Whether this release has a change that shipped in `first` and was backported to these Enterprise releases.
     fn has(self, first: Number, backports: &[Number]) -> bool {
         let has_backport = |backport: &Number| backport[..2] == self.number[..2] && self.number >= *backport;
         self.number >= first || (self.enterprise && backports.iter().any(has_backport))
     }
 
-    /// The first whose Community edition has the setting.
+    /// Returns the first Community release that has the setting.
     pub fn introducing(setting: Setting) -> Self {
         let number = match setting {
             Setting::PreemptSystem => [0, 9, 0],
@@ -62,77 +62,79 @@ impl Release {
         self.has([1, 11, 2], &[])
     }
 
-    /// Before, a node's CPU was that of its enabled cores, less the reservation, which was then taken off again.
+    /// Whether reserved CPU is subtracted once. Older releases subtracted it from the enabled cores' total, and then
+    /// subtracted it again.
     pub fn reserves_cpu_once(self) -> bool {
         self.has([1, 8, 2], &[[1, 7, 10]])
     }
 
-    /// Before, a static port had to be free on the first address of its host network.
+    /// Whether a static port may use any address of its host network. Older releases tried only the first.
     pub fn tries_every_address(self) -> bool {
         self.has([1, 8, 3], &[[1, 7, 11]])
     }
 
-    /// Before, `poststart` tasks counted as nothing.
+    /// Whether `poststart` tasks count towards a group's size.
     pub fn counts_poststart_tasks(self) -> bool {
         self.has([1, 9, 2], &[[1, 8, 7], [1, 7, 15]])
     }
 
-    /// Before, a task's cores counted only in its phase, and prestart sidecars also beside `poststop` tasks.
+    /// Whether a task's cores count in every lifecycle phase. Older releases counted them only in the task's own
+    /// phase, and also counted prestart sidecars together with `poststop` tasks.
     pub fn holds_cores_in_every_phase(self) -> bool {
         self.has([1, 9, 4], &[])
     }
 
-    /// Before, a node's CSI topology had to equal the volume's.
+    /// Whether a node's CSI topology only has to contain the volume's. In older releases they had to be equal.
     pub fn matches_partial_topologies(self) -> bool {
         self.has([1, 9, 4], &[[1, 8, 8], [1, 7, 16]])
     }
 
-    /// The event stream refuses a token that lacks a right in any namespace.
+    /// Whether the event stream refuses a token that is missing a capability in any namespace.
     pub fn checks_every_namespace(self) -> bool {
         self.has([1, 9, 6], &[])
     }
 
-    /// Before, a node that matched no affinity was scored as if the job had none.
+    /// Whether a node that matches no affinity gets an affinity score of zero. Older releases left that score out.
     pub fn scores_every_affinity(self) -> bool {
         self.has([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
     }
 
-    /// A client of this release measures allocations only with `publish_allocation_metrics`.
+    /// Whether a client measures allocation usage only if `publish_allocation_metrics` is set.
     pub fn collects_usage_on_request(self) -> bool {
         self.has([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
     }
 
-    /// Devices of several models add up when Nomad filters, though not when it assigns them.
+    /// Whether devices of different models are added up when Nomad filters nodes. They never are when it assigns them.
     pub fn pools_devices(self) -> bool {
         self.has([1, 11, 0], &[[1, 10, 6]])
     }
 
-    /// Before, batch work that a drain stopped at its deadline started again on another node.
+    /// Whether batch allocations stopped at a drain's deadline stay stopped. Older releases replaced them elsewhere.
     pub fn drains_kill_batch_work(self) -> bool {
         self.has([1, 11, 0], &[[1, 10, 6]])
     }
 
-    /// An evaluation stops a system job's outdated copy on an ineligible node.
+    /// Whether an evaluation stops a system job's outdated allocation on an ineligible node.
     pub fn stops_outdated_copies(self) -> bool {
         self.has([1, 11, 0], &[])
     }
 
-    /// Only the free devices that a `${device.ids}` constraint names count as free.
+    /// Whether only the devices that a `${device.ids}` constraint names count as free.
     pub fn counts_devices_by_id(self) -> bool {
         self.has([1, 11, 1], &[])
     }
 
-    /// Evaluating a node passes over a system job that ever had an allocation there.
+    /// Whether a node evaluation skips any system job that ever had an allocation on the node.
     pub fn skips_node_evaluations(self) -> bool {
         self.number == [1, 11, 2]
     }
 
-    /// Before, evaluating a node also evaluated the jobs whose allocations there had ended.
+    /// Whether a node evaluation skips the jobs whose allocations on the node have all ended.
     pub fn evaluates_only_live_jobs(self) -> bool {
         self.has([1, 11, 2], &[])
     }
 
-    /// Before, a canary that was evicted still counted as placed.
+    /// Whether a preempted canary is replaced. Older releases still counted it as placed.
     pub fn replaces_stopped_canaries(self) -> bool {
         self.has([1, 11, 2], &[])
     }

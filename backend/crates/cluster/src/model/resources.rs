@@ -1,4 +1,4 @@
-//! Amounts of CPU, memory and disk, and how tasks add up to a group.
+//! Amounts of CPU, memory and disk, and how the sizes of tasks add up to the size of a group.
 
 use std::iter::Sum;
 use std::ops::{Add, Sub};
@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Release;
 
-/// CPU in MHz; memory and disk in MB, by which Nomad means MiB. Arithmetic saturates, because the
-/// figures come from outside.
+/// CPU in MHz, and memory and disk in MB (by which Nomad means MiB). Arithmetic saturates, because the values are
+/// untrusted input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resources {
     pub cpu: i64,
@@ -56,7 +56,7 @@ pub struct TaskSize {
     pub cores: Vec<u16>,
 }
 
-/// What a group holds for as long as it runs: the largest of its phases, not the sum of its tasks.
+/// The resources that an allocation of a group holds: its largest lifecycle phase, not the sum of its tasks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Footprint {
     pub size: Resources,
@@ -75,7 +75,7 @@ impl Footprint {
         };
         let stopping: &[Phase] = if pins { &[Poststop] } else { &[PrestartSidecar, Poststop] };
         let phases = [&[PrestartSidecar, Prestart], running, stopping];
-        // A task with cores of its own keeps them, and their MHz, through every phase.
+        // A task with reserved cores keeps them, and their MHz, in every phase.
         let pinned = |task: &TaskSize| pins && !task.cores.is_empty();
         let phased =
             |task: &TaskSize| Resources { cpu: if pinned(task) { 0 } else { task.cpu }, memory: task.memory, disk: 0 };
@@ -108,7 +108,7 @@ pub enum Phase {
     Poststop,
 }
 
-/// A resource that a node can be short of by a number.
+/// A resource that is measured as an amount.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dimension {
     Cpu,

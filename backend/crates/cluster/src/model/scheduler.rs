@@ -1,4 +1,4 @@
-//! The scheduler's settings: those of the region, and those that a node pool sets for itself.
+//! The scheduler configuration of a region, and the overrides of node pools.
 
 use plimsoll_shared::domain::Setting;
 use serde::{Deserialize, Serialize};
@@ -15,14 +15,14 @@ pub struct Scheduler {
     pub service_jobs_preempt: bool,
     #[serde(default)]
     pub batch_jobs_preempt: bool,
-    /// Unset in a snapshot that did not record it.
+    /// Whether memory oversubscription is on. `None` in a snapshot that did not record it.
     #[serde(default)]
     pub oversubscribes_memory: Option<bool>,
     pub paused: bool,
     /// `NodeLimitForFeasibilityChecks`: how many nodes are scored for a group with an affinity or a spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_limit: Option<usize>,
-    /// The Raft index of its last change.
+    /// The Raft index of the last change to the configuration.
     #[serde(default)]
     pub index: u64,
 }
@@ -38,7 +38,7 @@ impl Scheduler {
         }
     }
 
-    /// One of the setting's choices, unless Nomad has a value that this release does not know.
+    /// Returns a setting's value: one of its choices, or `unknown`.
     pub fn value(self, setting: Setting) -> &'static str {
         match setting {
             Setting::Algorithm => self.algorithm.word(),
@@ -95,7 +95,7 @@ impl Algorithm {
     }
 }
 
-/// What a node pool sets in place of the region's settings. It takes Nomad Enterprise.
+/// A node pool's overrides of the region's scheduler configuration. They require Nomad Enterprise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PoolSettings {
     pub algorithm: Option<Algorithm>,

@@ -1,4 +1,4 @@
-//! Volumes: what a group asks for, what a node offers, and what the region has registered.
+//! Volumes: what a group requests, what a node offers, and what is registered in the region.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub enum VolumeKind {
     Other,
 }
 
-/// In Nomad's words, such as `single-node-writer` and `file-system`. A request may leave them empty.
+/// A volume's access and attachment modes, such as `single-node-writer` and `file-system`. A request may omit them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Modes {
     pub access: String,
@@ -36,7 +36,7 @@ pub struct Modes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostVolume {
     pub read_only: bool,
-    /// Only a dynamic volume has one.
+    /// The volume's ID. Only dynamic host volumes have one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
 }
@@ -51,12 +51,12 @@ pub struct CsiPlugin {
     pub topology: Option<Topology>,
 }
 
-/// The region's registered volumes. An unset table is one that could not be read.
+/// The volumes registered in the region. A field is `None` if that list could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volumes {
-    /// By namespace, then by ID. A volume that is listed but could not be read is unset.
+    /// CSI volumes by namespace and ID. An entry is `None` if the volume is listed but could not be read.
     pub csi: Option<BTreeMap<String, BTreeMap<String, Option<CsiVolume>>>>,
-    /// By ID. Nomad leaves out, without a word, those that the token may not read.
+    /// Dynamic host volumes by ID. Nomad silently omits those that the token may not read.
     pub dynamic: BTreeMap<String, DynamicVolume>,
     pub claims: Option<Vec<StickyClaim>>,
 }
@@ -75,12 +75,12 @@ impl Volumes {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CsiVolume {
     pub plugin: String,
-    /// Its plugin is healthy somewhere, and its provider has not run out of attachments.
+    /// Whether the plugin is healthy on some node, and the storage provider has not run out of attachments.
     pub schedulable: bool,
     pub topologies: Vec<Topology>,
-    /// The access mode of its present claims, or with none, those that it was registered with.
+    /// The access mode of the current claims. If there are no claims, the modes that the volume was registered with.
     pub access: Vec<String>,
-    /// Whether it has claims, which fix its access mode.
+    /// Whether the volume has claims, which determine its access mode.
     pub claimed: bool,
     pub writers: Vec<AllocId>,
 }
@@ -93,7 +93,7 @@ pub struct DynamicVolume {
     pub capabilities: Vec<Modes>,
 }
 
-/// Ties a group to the dynamic volume that one of its allocations has used.
+/// A claim that ties a group to the dynamic host volume that one of its allocations used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StickyClaim {
     #[serde(flatten)]

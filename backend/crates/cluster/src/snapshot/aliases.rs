@@ -1,5 +1,6 @@
-//! Made-up names. Equal names get equal aliases, and those of one kind keep their order, since
-//! that settles a plan's ties.
+//! Generates the aliases that replace names in an anonymized snapshot.
+//!
+//! Equal names get equal aliases. Names of one kind keep their sort order, because the planner breaks ties by it.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -11,21 +12,24 @@ use regex::Regex;
 
 use crate::model::{MASK, Target};
 
-/// Words that mean something to Nomad or to Plimsoll, and tell nothing of whose cluster it is.
+/// Words that are kept, because they mean something to Nomad or Plimsoll and do not identify a cluster.
 const VOCABULARY: &str = "* all amd64 arch arm64 bridge bytesfree bytestotal cni connect consul consul-cni cpu darwin \
     default docker driver exec firewall frequency global grpc host host-local hostname ip-address java kernel linux \
     loopback memory modelname move name network never nomad none numcores os partition plimsoll plugins podman portmap \
     qemu raw_exec revision secrets service_discovery signals storage totalbytes totalcompute unique vault version windows";
 
-/// Small numbers, versions, flags and signals. A long number may be an account's, and four parts are an address.
+/// Values that are kept: small numbers, versions, booleans and signals. Long numbers may be account IDs and four
+/// dotted numbers are an IP address, so those are replaced.
 static PLAIN: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(
         r"^(|[-v]?\d{1,6}(\.\d{1,4}){0,2}(-dev|-a|-(beta|rc)\.?\d*)?(\+ent)?|(?i:t|f|true|false)|SIG(ABRT|ALRM|HUP|INT|KILL|QUIT|TERM|USR1|USR2|WINCH))$",
     )
 });
 
-/// From `Node` on, a constraint can compare one kind with another, so a text has one alias among
-/// them all: that of the first kind that it is.
+/// What a name refers to. The variant's name, in lower case, is the prefix of the alias.
+///
+/// A constraint can compare any two of the kinds from `Node` on, so a text must have one alias across all of them. It
+/// gets the alias of the first of those kinds that it is used as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Namespace,
@@ -60,7 +64,7 @@ impl Kind {
             Self::Value if text.parse::<IpAddr>().is_ok() => {
                 return Ipv4Addr::from(10 << 24 | number as u32).to_string();
             }
-            // `default` stays, and the others keep their side of it.
+            // `default` is kept, so the other namespaces must still sort before or after it.
             Self::Namespace if text < JobKey::DEFAULT_NAMESPACE => "area".to_owned(),
             Self::Namespace => "space".to_owned(),
             other => format!("{other:?}").to_lowercase(),
@@ -69,7 +73,8 @@ impl Kind {
     }
 }
 
-/// It takes two passes over the same names: one to learn them, and after [`Aliases::settle`], one to replace them.
+/// Maps names to aliases, in two passes over the same names. The first pass collects them. After
+/// [`Aliases::assign_aliases`], the second pass returns their aliases.
 #[derive(Default)]
 pub struct Aliases(BTreeMap<(Kind, String), (Kind, String)>);
 
@@ -89,23 +94,23 @@ impl Aliases {
         alias.clone()
     }
 
-    /// As `name`, but a word that is nobody's own stays.
+    /// Returns the alias of a name, or the name itself if it is a common word.
     pub fn word(&mut self, kind: Kind, text: &str) -> String {
         if is_common(text) { text.to_owned() } else { self.name(kind, text) }
     }
 
-    /// What a constraint can be about. A list stays one, for `set_contains`.
+    /// Aliases a value that a constraint can test. Lists are aliased item by item, so `set_contains` still works.
     pub fn value(&mut self, kind: Kind, text: &str) -> String {
         let item = |item: &str| item.replacen(item.trim(), &self.word(kind, item.trim()), 1);
         text.split(',').map(item).join(",")
     }
 
-    /// Part by part, so that `driver.NAME` and `cni/NAME` still speak of the same thing.
+    /// Aliases a key part by part, so that `driver.NAME` and `cni/NAME` still refer to the same `NAME`.
     pub fn key(&mut self, text: &str) -> String {
         text.split('.').map(|part| part.split('/').map(|word| self.word(Kind::Key, word)).join("/")).join(".")
     }
 
-    /// With `per_alloc`, a number in brackets picks one of several.
+    /// Aliases a volume name, keeping the `[index]` suffix that `per_alloc` adds.
     pub fn volume(&mut self, text: &str) -> String {
         let mut stem = text;
         while let Some((start, number)) = stem.strip_suffix(']').and_then(|open| open.rsplit_once('['))

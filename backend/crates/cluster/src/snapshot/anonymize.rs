@@ -1,6 +1,6 @@
-//! A snapshot for a bug report: other names, the same verdicts.
+//! Anonymizes a snapshot for a bug report. Names change, but every placement check gives the same result.
 //!
-//! Each type is taken apart without `..`, so that a new field cannot be forgotten here.
+//! Each struct is destructured without `..`, so that the compiler reports a new field that is not handled here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -28,8 +28,9 @@ impl Snapshot {
         renamed
     }
 
-    /// A pattern or an ordering means something else among aliases. Each rule that now judges some
-    /// node otherwise gives way to a meta key that holds its answer on every node.
+    /// Repairs the constraints whose result changed with the aliases, such as regular expressions and orderings.
+    ///
+    /// Each is replaced by a test of a new node meta key, which holds the original result for that node.
     fn restore_verdicts(&mut self, Self { nodes, mut jobs, mut earlier_jobs, .. }: Self) {
         let (mut mended, mut stand_ins) = (BTreeMap::new(), 0);
         let old_rules = jobs.iter_mut().chain(&mut earlier_jobs).flat_map(Job::rules_mut);
@@ -51,7 +52,7 @@ impl Snapshot {
     }
 }
 
-/// Puts the datacenters that a pattern matches in its place.
+/// Replaces each datacenter pattern with the datacenters that it matches.
 fn spell_out(wanted: &mut Vec<String>, known: &BTreeSet<String>) {
     let matching = |pattern: String| match known.iter().filter(|name| glob(&pattern, name)).cloned().collect_vec() {
         names if names.is_empty() || pattern == "*" => vec![pattern],
@@ -74,7 +75,7 @@ fn keep_only_the_opt_out(meta: &mut BTreeMap<String, String>) {
     meta.retain(|key, value| (key.as_str(), value.as_str()) == OPT_OUT);
 }
 
-/// Nomad's own constraints are about these, and are known by their text.
+/// Whether the attribute is a version that implied constraints test. Those are recognised by their text, so it is kept.
 fn is_a_tools_version(attribute: &str) -> bool {
     let parts = attribute.split('.').collect_vec();
     matches!(parts[..], ["nomad" | "consul" | "vault", .., "version"] | ["plugins", "cni", "version", _])
@@ -159,7 +160,7 @@ impl Aliases {
             topology.iter_mut().for_each(|topology| self.labels(topology));
             self.name(Kind::Plugin, name)
         });
-        // The other messages are Nomad's own fixed phrases.
+        // The other event messages are fixed phrases from Nomad, and are safe to keep.
         let free_text = events.iter_mut().filter(|event| event.kind == NodeEventKind::Other && event.passage().is_none());
         free_text.for_each(|NodeEvent { message, index: _, at: _, kind: _ }| blank(message));
     }
@@ -201,7 +202,7 @@ impl Aliases {
         let is_a_range = matches!(operand.as_str(), "version" | "semver")
             && right.split(',').all(|bound| is_common(bound.trim_start_matches(['<', '>', '=', '!', '~', ' ']).trim()));
         let right = match right.parse::<usize>() {
-            // No job has that many copies.
+            // No job has this many allocations, so capping the limit changes no result.
             Ok(limit) if operand == "distinct_property" => limit.min(999_999).to_string(),
             _ if is_a_range => right.clone(),
             _ => self.target(right),

@@ -1,4 +1,4 @@
-//! A region, written down. A stored format: later releases must read it.
+//! Snapshots: the state of a region as a file. This is a stored format, which later releases must be able to read.
 
 mod aliases;
 mod anonymize;
@@ -32,7 +32,7 @@ impl Snapshot {
     pub const FORMAT: u32 = 1;
 
     pub fn of(cluster: &Cluster, redaction: &Redaction, taken_at: Timestamp) -> Self {
-        // A fence is over in a moment, so its node is recorded as it is judged: eligible.
+        // A fence lasts only moments and a fenced node is treated as eligible, so it is recorded as eligible.
         let node = |node: &Node| Node { eligible: node.eligible || cluster.is_fenced(node), ..redaction.node(node) };
         Self {
             format: Self::FORMAT,

@@ -1,5 +1,7 @@
-//! Judges measured use. What allocations reserve, what they use and what their host uses are three
-//! figures, and the second can be wrong: a driver has been seen to multiply by CPUs that are offline.
+//! Turns usage samples into readings, and flags those that cannot be true.
+//!
+//! There are three figures: what is allocated, what the allocations use, and what the host uses. The second can be
+//! wrong: a task driver has been seen to multiply it by the number of CPUs, including offline ones.
 
 pub mod readings;
 
@@ -9,24 +11,24 @@ use plimsoll_shared::text::{self, number};
 use self::readings::{Sample, Used};
 use crate::model::{Dimension, Node, Release};
 
-/// Samples are rounded, and CPUs can run above their rated speed.
+/// A sample may be this many times the host's capacity: samples are rounded, and CPUs can exceed their rated speed.
 const SLACK: f64 = 1.1;
-/// Allocations are sampled at different moments, so their peaks can add up to more than the host has.
+/// The same limit for a sum. Allocations are sampled at different moments, so their peaks can add up to more.
 const SLACK_OF_A_SUM: f64 = 1.5;
-/// One share is at least the first, and the other at most the second.
+/// The allocated and used shares differ notably if one is at least the first value and the other at most the second.
 const FAR_APART: (f64, f64) = (0.8, 0.3);
 
-/// One resource of one node, against which its readings are held.
+/// Checks usage samples of one resource against the capacity of one node.
 pub struct Meter<'a> {
     node: Option<&'a Node>,
     dimension: Dimension,
-    /// What the host has.
+    /// The host's total amount of the resource.
     pub capacity: i64,
     pub host: Reading,
 }
 
 impl<'a> Meter<'a> {
-    /// `dimension` is CPU or memory.
+    /// Creates a meter for CPU or memory. Other dimensions are not measured.
     pub fn new(node: &'a Node, dimension: Dimension, host: Option<&Sample>) -> Self {
         let capacity = match (dimension, host) {
             (Dimension::Cpu, _) => node.total.cpu,
@@ -37,32 +39,32 @@ impl<'a> Meter<'a> {
         Self { host: meter.read(host), ..meter }
     }
 
-    /// For somebody who may not read the node. It cannot tell that a reading is too high to be true.
+    /// Creates a meter for a viewer who may not read the node. It cannot detect readings that are too high.
     pub fn without_node(dimension: Dimension) -> Self {
         Self { node: None, dimension, capacity: 0, host: Reading::Awaited }
     }
 
-    /// A reading above an allocation's reservation is a burst, and is no cause for doubt.
+    /// Turns a sample into a reading. Usage above the allocated amount is a normal burst, and is not suspect.
     pub fn read(&self, sample: Option<&Sample>) -> Reading {
         let absent = |why: &str| Reading::Absent { why: why.to_owned() };
         match sample {
             None | Some(Sample::Blank { again: false } | Sample::Scores(_)) => Reading::Awaited,
             Some(Sample::Blank { again: true }) if self.needs_the_setting() => absent(
-                "The client does not collect what allocations use. From Nomad 1.10.2 that takes \
-                 publish_allocation_metrics = true in its telemetry block, and a restart.",
+                "The client does not collect allocation usage. Since Nomad 1.10.2, you must set \
+                 publish_allocation_metrics = true in its telemetry block and restart it.",
             ),
-            Some(Sample::Blank { again: true }) => absent("The client has measured nothing."),
+            Some(Sample::Blank { again: true }) => absent("The client reports no usage data."),
             Some(Sample::Failed(why)) => absent(&text::statement(why)),
             Some(Sample::Used { used: Used { cpu, memory }, .. }) => {
                 match if self.dimension == Dimension::Cpu { *cpu } else { *memory } {
                     Some(amount) => self.judge(amount, SLACK),
-                    None => absent(&format!("The client gives no figure for {}.", self.dimension.name())),
+                    None => absent(&format!("The client does not report {} usage.", self.dimension.name())),
                 }
             }
         }
     }
 
-    /// Of the allocations that run. Only what can be trusted is counted.
+    /// Sums the readings of the running allocations, leaving out those that are suspect or missing.
     pub fn sum<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> Reading {
         let (counted, left_out): (Vec<_>, Vec<_>) = readings.into_iter().partition(|it| it.trusted().is_some());
         let amount = counted.iter().filter_map(|it| it.trusted()).fold(0, i64::saturating_add);
@@ -70,7 +72,7 @@ impl<'a> Meter<'a> {
         let cause = if suspect == left_out.len() { "suspect" } else { "suspect or missing" };
         let cause = if suspect == 0 { "missing" } else { cause };
         let why = format!(
-            "The total of {} leaves out {}.",
+            "The {} total leaves out {}.",
             self.dimension.name(),
             text::count(left_out.len(), &format!("{cause} reading"))
         );
@@ -78,7 +80,7 @@ impl<'a> Meter<'a> {
             _ if left_out.contains(&&Reading::Awaited) => Reading::Awaited,
             ([], [absent @ Reading::Absent { .. }, ..]) => (*absent).clone(),
             ([], [_, ..]) => Reading::Absent { why },
-            // Memory that tasks share counts once for each, so its sum has no bound.
+            // Shared memory is counted once for each task that uses it, so a memory sum has no upper limit.
             (_, []) if self.dimension == Dimension::Cpu => self.judge(amount, SLACK_OF_A_SUM),
             (_, []) => Reading::Measured { amount },
             _ => Reading::AtLeast { amount, why },
@@ -99,10 +101,10 @@ impl<'a> Meter<'a> {
     fn judge(&self, amount: i64, slack: f64) -> Reading {
         let (unit, has) = (self.dimension.unit(), number(self.capacity));
         let why = if amount < 0 {
-            format!("{} {unit} is less than nothing.", number(amount))
+            format!("{} {unit} is negative.", number(amount))
         } else if self.capacity > 0 && amount as f64 > self.capacity as f64 * slack {
-            let own = self.host.trusted().map(|own| format!(", whose own figure is {}", number(own)));
-            format!("{} {unit} cannot be used on a host of {has} {unit}{}.", number(amount), own.unwrap_or_default())
+            let own = self.host.trusted().map(|own| format!("; the host reports {} in use", number(own)));
+            format!("{} {unit} is more than the host's {has} {unit}{}.", number(amount), own.unwrap_or_default())
         } else {
             return Reading::Measured { amount };
         };

@@ -1,6 +1,6 @@
-//! What is not mirrored, and is read only while somebody looks at it: usage, and placement scores.
+//! Data that is not mirrored, and is read from Nomad only while a page shows it: usage and placement scores.
 //!
-//! Nothing here is part of the cluster's model, so no reading can ever reach a plan.
+//! None of it is part of the cluster model, so it can never influence a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use imbl::OrdMap;
 use plimsoll_shared::domain::Score;
 use plimsoll_shared::ids::{AllocId, NodeId};
 
-/// One question for Nomad.
+/// Something to read from Nomad: an allocation's placement scores, a host's usage, or an allocation's usage.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Probe {
     Scores(AllocId),
@@ -17,27 +17,27 @@ pub enum Probe {
     Alloc(AllocId),
 }
 
-/// The latest answer to each probe that is wanted. Cheap to clone.
+/// The latest sample for each probe that a page needs. Cheap to clone.
 pub type Readings = OrdMap<Probe, Sample>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sample {
-    /// Of a host, with the memory that it has; or of an allocation.
+    /// The usage of a host or an allocation. Only a host has a `memory_total`.
     Used {
         used: Used,
         memory_total: Option<i64>,
     },
-    /// All zeros, with nothing measured. A task that has just started looks so, but not twice.
+    /// The client reported only zeros. That is normal once, for a task that has just started, but not twice in a row.
     Blank {
         again: bool,
     },
     Scores(Arc<Scoring>),
-    /// With a clause that says why.
+    /// The read failed. The text is a clause that says why.
     Failed(Arc<str>),
 }
 
 impl Sample {
-    /// It takes a second one to know what it means.
+    /// Whether a second sample is needed to interpret this one.
     pub fn is_provisional(&self) -> bool {
         *self == Self::Blank { again: false }
     }
@@ -50,20 +50,20 @@ impl Sample {
     }
 }
 
-/// In MHz and MB, as reported. Unset where it was not measured, or is not a finite number.
+/// Reported usage in MHz and MB. A field is `None` if it was not measured or is not a finite number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Used {
     pub cpu: Option<i64>,
     pub memory: Option<i64>,
 }
 
-/// What the scheduler noted when it placed an allocation.
+/// The metrics that the scheduler recorded when it placed an allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scoring {
     pub evaluated: usize,
     pub filtered: usize,
     pub exhausted: usize,
-    /// The best first.
+    /// The scored nodes, best first.
     pub nodes: Vec<NodeScore>,
 }
 
@@ -74,5 +74,5 @@ pub struct NodeScore {
     pub parts: BTreeMap<String, Score>,
 }
 
-/// What a view has looked up among the readings, and so needs to have polled.
+/// The readings that a view has looked up, which the server must therefore poll.
 pub type Probes = BTreeSet<Probe>;

@@ -1,4 +1,4 @@
-//! The lines that the doctor prints. That they work is tested on a real Nomad.
+//! Tests the policy that `plimsoll doctor` suggests. An end-to-end test checks that a real Nomad accepts it.
 
 use plimsoll_cluster::acl::{Grants, JOURNAL_KEEPING, Level, Right};
 

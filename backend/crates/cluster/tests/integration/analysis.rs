@@ -1,3 +1,5 @@
+//! Tests that updating an analysis incrementally gives the same result as computing it from scratch.
+
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::random::{change, start};
@@ -6,7 +8,7 @@ use plimsoll_cluster::model::{AllocStatus, Changes};
 use plimsoll_shared::ids::JobKey;
 use proptest::prelude::*;
 
-/// Everything derived, as plain lists. The maps' own equality uses the very diff that is under test.
+/// Returns the loads and coverage as plain lists. Comparing the maps would use the same diff that is under test.
 fn results(analysis: &Analysis) -> impl PartialEq + std::fmt::Debug {
     let loads = analysis.cluster().nodes.keys().map(|id| analysis.load(id)).collect_vec();
     (loads, analysis.system_jobs().map(|(job, coverage)| (&job.key, coverage.all().collect_vec())).collect_vec())

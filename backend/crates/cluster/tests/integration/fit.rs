@@ -1,3 +1,5 @@
+//! Tests of the placement check: constraint operators, group sizes, capacity and ports.
+
 use plimsoll_cluster::fit::{Ask, Load, Reason, targeting};
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
 use plimsoll_cluster::model::{
@@ -5,7 +7,7 @@ use plimsoll_cluster::model::{
 };
 use plimsoll_shared::domain::ReasonKind;
 
-/// Each row: what the node has, the operator, the right side, and whether it holds.
+/// Checks a table of constraints. Each row has the node's value, the operator, the right side and the expected result.
 #[track_caller]
 fn check(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
     for &(value, operand, right, expected) in rows {

@@ -1,4 +1,4 @@
-//! Whether a group can do without an allocation, by the state of its tasks.
+//! Tests of when a group is healthy enough for one of its allocations to be stopped.
 
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::health::{AllocHealth, Health, Problem, TaskHealth, TaskState, can_spare};
@@ -11,7 +11,8 @@ fn at(seconds_ago: i64) -> Timestamp {
     Timestamp((NOW - seconds_ago) * 1_000)
 }
 
-/// For `web[0]`, after a change to its sibling. The tasks are init, proxy, main and cleanup.
+/// Checks whether `web[0]` can be stopped after a change to the group's health. Each of the two allocations has the
+/// tasks init, proxy, main and cleanup.
 fn verdict(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String> {
     use TaskState::{Finished, Pending, Running};
     let tasks = [

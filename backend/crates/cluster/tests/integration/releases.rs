@@ -1,4 +1,4 @@
-//! Which release of Nomad has which rule.
+//! Tests of which Nomad releases have which behaviour, including Enterprise backports.
 
 use plimsoll_cluster::model::Release;
 

@@ -1,4 +1,4 @@
-//! The rules of volumes that a plan of Nomad's cannot be asked about on simulated clients.
+//! Tests of the volume rules that the differential test cannot check, because its clients are simulated.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::model::*;
 use plimsoll_shared::ids::NodeId;
 
-/// Each node has a dynamic volume named `data`, whose ID is the node's.
+/// Builds two nodes that each have a dynamic volume named `data`. The volume's ID is the node's name.
 fn with_dynamic_volumes(access: &str) -> Cluster {
     let offering = |name: &str| {
         let volume = HostVolume { read_only: false, id: Some(name.to_owned()) };

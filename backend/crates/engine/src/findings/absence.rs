@@ -1,4 +1,5 @@
-//! When a node last took no work, from its events.
+//! Works out from a node's events when it could not receive allocations: while it was ineligible, draining or down,
+//! or before it joined. Each such period is an *absence*.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -10,47 +11,48 @@ use plimsoll_shared::time::Timestamp;
 
 use crate::run::Run;
 
-/// How long after an event the placements that it causes may come.
+/// The longest delay between a node event and the placements that it causes.
 const AFTERMATH: Duration = Duration::from_secs(5);
 
-/// What the journals of runs know, and Nomad does not.
+/// What the journals of runs have recorded and Nomad has not kept.
 #[derive(Default)]
 pub struct Records<'a> {
-    /// The events that fences have pushed out, by the name of their node.
+    /// Node events by node name. Nomad keeps only ten for a node, so a run saves those that its fences push out.
     events: HashMap<&'a str, Vec<&'a NodeEvent>>,
     moved: HashSet<&'a AllocId>,
 }
 
-/// Ordered by how much it explains.
+/// Why a node was absent. If several kinds overlap, the one listed later is the better explanation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AbsenceKind {
     Ineligible,
     /// Its heartbeat stopped, as in a reboot.
     Down,
     Drained,
-    /// It had not joined yet.
+    /// The node had not joined the cluster yet.
     New,
 }
 
-/// One unbroken time out of service. An index of zero is one that Nomad did not give.
+/// One continuous period in which a node could not receive allocations. An index of zero means that Nomad gave none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Absence {
     pub kind: AbsenceKind,
     pub left: Stamp,
     pub back: Stamp,
-    /// Nomad has the time of its return. Otherwise `back.at` is only a time at which it was still away.
+    /// Whether Nomad recorded when the node returned. If not, `end.at` is only a time at which it was still absent.
     pub is_dated: bool,
 }
 
 const NEVER: Stamp = Stamp { index: 0, at: Timestamp(0) };
 
 impl Absence {
-    /// The allocation was placed during it.
+    /// Whether the allocation was placed during this absence.
     pub fn spans(&self, alloc: &Alloc) -> bool {
         !self.left.follows(alloc) && self.back.follows(alloc)
     }
 
-    /// Or just after a drain: one that is called off has marked some allocations already.
+    /// Whether the allocation may replace one that this absence displaced. That includes placements just after a
+    /// drain, because a cancelled drain has already marked some allocations for migration.
     pub fn may_have_displaced(&self, alloc: &Alloc) -> bool {
         let is_soon = alloc.created_at.is_some_and(|at| at < self.back.at + AFTERMATH);
         self.spans(alloc) || (self.kind == AbsenceKind::Drained && is_soon && !self.left.follows(alloc))
@@ -68,7 +70,7 @@ impl<'a> Records<'a> {
         self.moved.contains(&alloc.id)
     }
 
-    /// Those that are over, oldest first.
+    /// The node's absences that have ended, oldest first.
     pub fn absences(&self, cluster: &Cluster, node: &Node) -> Vec<Absence> {
         // An earlier node may have had the same name.
         let saved = self.events.get(node.name.as_str()).into_iter().flatten().filter(|it| it.index > node.create_index);
@@ -77,7 +79,7 @@ impl<'a> Records<'a> {
         let back = Stamp { index: node.create_index, at: registered.unwrap_or_default() };
         let mut absences = vec![Absence { kind: AbsenceKind::New, left: NEVER, back, is_dated: registered.is_some() }];
 
-        // Nomad keeps a node's last drain even after its events have gone.
+        // Nomad remembers a node's last drain even after it has dropped the events of that drain.
         let has_drain = events.iter().any(|event| event.passage() == Some(Passage::DrainBegun));
         absences.extend(node.last_drain.filter(|_| !has_drain).map(|[left, back]| Absence {
             kind: AbsenceKind::Drained,
@@ -103,7 +105,8 @@ struct Step {
     is_dated: bool,
 }
 
-/// Once a drain is complete, `nomad node drain -disable` makes the node eligible, and writes no event.
+/// Adds the returns that have no event. After a completed drain, `nomad node drain -disable` makes the node eligible
+/// without writing one.
 fn with_silent_returns(mut steps: Vec<Step>, cluster: &Cluster, node: &Node) -> Vec<Step> {
     for done in steps.iter().positions(|step| step.passage == Passage::DrainDone).rev().collect_vec() {
         let is_heartbeat = |step: &&Step| matches!(step.passage, Passage::WentDown | Passage::CameUp);
@@ -123,14 +126,15 @@ fn with_silent_returns(mut steps: Vec<Step>, cluster: &Cluster, node: &Node) -> 
     steps
 }
 
-/// A system job is placed as soon as its node is back, unless the node's last event or an update placed it.
+/// Dates a node's return by an allocation of a system job, which Nomad places as soon as the node is back. Returns
+/// `None` if the node's last event or a job update could have caused the placement instead.
 fn return_marked_by(cluster: &Cluster, alloc: &Alloc, last_event: Timestamp) -> Option<Stamp> {
     let (job, at) = (cluster.jobs.get(&alloc.key)?, alloc.created_at?);
     let has_waited = job.kind == JobKind::System && job.submitted_at? < last_event && last_event + AFTERMATH < at;
     has_waited.then_some(Stamp { index: alloc.create_index, at })
 }
 
-/// A node is often drained, rebooted and made eligible in turn. That is one absence.
+/// Merges overlapping transitions into one absence. A node is often drained, rebooted and then made eligible.
 #[derive(Default)]
 struct Away {
     since: Option<(AbsenceKind, Stamp)>,
@@ -155,7 +159,8 @@ impl Away {
                 absences.push(Absence { kind, left, back: now, is_dated });
                 self.since = None;
             }
-            // A drain that is called off may leave its node ineligible, and one whose start is forgotten does.
+            // A cancelled drain can leave its node ineligible, and so does a drain whose first event Nomad has dropped.
+            // That absence lasts until now.
             (None, None) if passage == Passage::Opened => {
                 let last = absences.last_mut().filter(|last| last.kind == AbsenceKind::Drained);
                 last.into_iter().for_each(|last| (last.back, last.is_dated) = (now, is_dated));

@@ -1,4 +1,4 @@
-//! Service and batch jobs that wait for room.
+//! Finds the service and batch jobs that Nomad cannot place, why not, and whether moves would help.
 
 use std::cmp::Reverse;
 
@@ -11,28 +11,29 @@ use plimsoll_shared::ids::JobKey;
 
 use crate::plan::{Limits, Options, moves_to_free};
 
-/// For how many jobs every node is looked at, and for how many moves are searched.
+/// How many blocked jobs are checked against every node.
 const EXAMINED: usize = 5;
+/// For how many blocked jobs the planner searches for moves.
 const SEARCHED: usize = 2;
 
 pub struct Blocked<'a> {
     pub job: &'a Job,
-    /// The one with the most copies that wait.
+    /// The group with the most waiting allocations.
     pub group: &'a Group,
     pub copies: usize,
     pub waiting: Waiting,
-    /// Unset for a job that was not looked into.
+    /// Why the job is blocked. `None` if it was not examined.
     pub lack: Option<Lack>,
-    /// The nodes that could take it, but are ineligible, draining or out of touch.
+    /// The nodes on which the job would fit, but that are ineligible, draining, down or disconnected.
     pub unavailable: Vec<&'a Node>,
     pub moves: Option<Moves>,
 }
 
-/// What Nomad has no node for.
+/// What Nomad is trying to do for a blocked job.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Waiting {
     Placement,
-    /// Every copy runs, and these wait for their new version.
+    /// Every allocation is running, and some are waiting for their new version.
     Update,
     Canary,
 }
@@ -40,22 +41,22 @@ pub enum Waiting {
 pub enum Lack {
     Room,
     OnePiece(Fragments),
-    /// Its own allocations keep it off the nodes that suit it, by a static port or a `distinct_*` rule.
+    /// The job's own allocations keep it off every suitable node, through a static port or a `distinct_*` constraint.
     OwnAllocations,
-    /// No node would take it however much were free.
+    /// No node could run the job, even if it were empty.
     Node,
 }
 
-/// Moves that would free capacity for it.
+/// Moves that would free enough capacity for a blocked job.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moves {
     Free(usize),
     WithConsent,
 }
 
-/// The nodes that suit a group have room for it between them, and none has by itself.
+/// The suitable nodes have enough of a resource in total, but no single node has enough.
 pub struct Fragments {
-    /// The one that most of them are short of.
+    /// The resource that is exhausted on the most nodes.
     pub dimension: Dimension,
     pub needs: i64,
     pub free: i64,
@@ -63,11 +64,11 @@ pub struct Fragments {
     pub nodes: usize,
 }
 
-/// Services that lack a copy first, and among them the one that lacks most.
+/// Returns the blocked jobs that `is_visible` accepts. Services with missing allocations come first, the worst at the top.
 pub fn all<'a>(analysis: &'a Analysis, limits: &Limits, sees: &dyn Fn(&JobKey) -> bool) -> Vec<Blocked<'a>> {
     let cluster = analysis.cluster();
     let blocked = cluster.blocked_jobs().filter(|job| sees(&job.key)).filter_map(|job| {
-        // While a deployment keeps Nomad from placing, missing allocations are not what it waits for.
+        // While a deployment suspends placements, missing allocations are not the reason why the job is blocked.
         let unplaced = |group: &Group| {
             cluster.unplaced(job, group) * usize::from(!cluster.suspends_placements(&job.key, &group.name))
         };
@@ -105,7 +106,7 @@ fn unavailable<'a>(analysis: &'a Analysis, ask: &Ask) -> Vec<&'a Node> {
 }
 
 impl Blocked<'_> {
-    /// Batch work is often meant to queue.
+    /// Whether a service is missing allocations. A blocked batch job is no outage, since it is often meant to queue.
     pub fn is_outage(&self) -> bool {
         self.job.kind == JobKind::Service && self.waiting == Waiting::Placement
     }
@@ -127,7 +128,7 @@ fn lack(analysis: &Analysis, ask: &Ask) -> Lack {
     let cluster = analysis.cluster();
     let open = cluster.nodes.values().filter(|node| cluster.standing(node).is_open());
     let judged = open.map(|node| (&**node, ask.fit(node, analysis.load(&node.id)))).collect_vec();
-    // Moving work makes no node larger.
+    // Moves can free capacity, but they cannot help on a node that is too small even when empty.
     let may_pass = |reason: &Reason| reason.is_unknown() || (reason.is_exhaustion() && !reason.is_oversize());
     let is_own = |reason: &Reason| reason.is_held_by(&ask.job.key);
     let any_node = |passes: &dyn Fn(&Reason) -> bool| judged.iter().any(|(_, reasons)| reasons.iter().all(passes));
@@ -138,7 +139,7 @@ fn lack(analysis: &Analysis, ask: &Ask) -> Lack {
     fragments(analysis, &suited.collect_vec()).map_or(Lack::Room, Lack::OnePiece)
 }
 
-/// `suited` are the nodes that lack nothing but some amount.
+/// Checks whether the free capacity is enough in total. `suited` are the nodes that fail only on resource amounts.
 fn fragments(analysis: &Analysis, suited: &[(&Node, Vec<Reason>)]) -> Option<Fragments> {
     let could_hold = |reasons: &[Reason]| !reasons.iter().any(Reason::is_oversize);
     if suited.iter().any(|(_, reasons)| reasons.is_empty()) || !suited.iter().any(|(_, reasons)| could_hold(reasons)) {

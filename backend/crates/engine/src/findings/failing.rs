@@ -1,4 +1,4 @@
-//! Services that have fewer working allocations than their count, for another reason than being blocked.
+//! Finds services that have fewer working allocations than their count. Blocked jobs are handled in `blocked`.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -9,35 +9,36 @@ use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Gro
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-/// Jobs and allocations are listed apart, so a job that has just changed can seem to be missing some.
+/// Jobs and allocations are read in separate requests, so a job submitted this recently can seem to be missing some.
 const JUST_SUBMITTED: Duration = Duration::from_secs(10);
 
 pub struct ShortService<'a> {
     pub job: &'a Job,
     pub group: &'a Group,
     pub working: usize,
-    /// One for each allocation that is missing or does not work, the gravest first. Those that are starting have none.
+    /// Why allocations are missing or not working, most serious first. An allocation that is starting is no failure.
     pub failures: Vec<Failure<'a>>,
-    /// The deployment of its newest version has failed.
+    /// Whether the deployment of the job's newest version has failed.
     pub has_failed_update: bool,
 }
 
 #[derive(Clone, Copy)]
 pub enum Failure<'a> {
-    /// Nomad will not replace it.
+    /// The allocation has failed, and Nomad will not reschedule it.
     Failed(&'a Alloc),
-    /// This many have no allocation, and Nomad is not looking for a node.
+    /// This many allocations are missing, and Nomad is not trying to place them.
     NotPlaced(usize),
-    /// It is unhealthy, and has not started or is of a failed update. A failed update does not wait for the verdict.
+    /// The allocation is unhealthy, and either never started or belongs to a failed deployment. A failed deployment
+    /// can also leave allocations with no health result at all.
     Unhealthy(&'a Alloc),
     Restarting(&'a Alloc),
-    /// It has failed, and Nomad is going to replace it.
+    /// The allocation has failed, and Nomad is going to reschedule it.
     Rescheduling(&'a Alloc),
     Disconnected(&'a Alloc),
 }
 
 impl<'a> Failure<'a> {
-    /// Nothing changes until somebody acts.
+    /// Whether the failure stays until an operator acts.
     pub fn is_lasting(self) -> bool {
         matches!(self, Self::Failed(_) | Self::NotPlaced(_) | Self::Unhealthy(_))
     }
@@ -60,7 +61,7 @@ impl ShortService<'_> {
     }
 }
 
-/// Those that are down first.
+/// Returns the service groups that are below their count. Groups with no working allocation come first.
 pub fn short_services<'a>(
     cluster: &'a Cluster,
     now: Timestamp,
@@ -83,14 +84,15 @@ pub fn short_services<'a>(
     short.sorted_by_key(|it| (it.working > 0, !it.is_critical(), Reverse(it.group.count - it.working))).collect()
 }
 
-/// A higher count takes effect only when the canaries are promoted.
+/// The version of the group whose count applies now. A higher count applies only once the canaries are promoted.
 fn in_force<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
     let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current());
     let versions = old.filter(|_| cluster.is_canarying(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
     std::iter::once(group).chain(versions).filter(|it| it.count > 0).min_by_key(|it| it.count).unwrap_or(group)
 }
 
-/// `is_sought`: Nomad is looking for nodes for the job. `is_new`: it has just been submitted.
+/// Returns the group's failures, if it has any. `is_sought` means that Nomad is trying to place the job, and `is_new`
+/// that the job was just submitted.
 fn of_group<'a>(
     cluster: &'a Cluster,
     job: &'a Job,
@@ -111,7 +113,7 @@ fn of_group<'a>(
             None => starting += usize::from(alloc.holds_room()),
         }
     }
-    // A group that has been scaled down or run again can have more failures than it is missing.
+    // A group that was scaled down or run again can have more failed allocations than missing ones.
     let missing = group.count.saturating_sub(working + starting);
     failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_room()));
     failures.truncate(missing);
@@ -122,7 +124,7 @@ fn of_group<'a>(
 }
 
 fn failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<Failure<'_>> {
-    // A verdict is given once. An allocation that was slow to start keeps it although it has long been working.
+    // Nomad sets an allocation's health only once. One that was slow to start stays "unhealthy" even when it works.
     let is_unhealthy = match alloc.healthy {
         Some(is_healthy) => !is_healthy && (is_of_failed_update || !alloc.is_working()),
         None => is_of_failed_update && !alloc.is_working(),

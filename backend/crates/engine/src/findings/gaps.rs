@@ -1,4 +1,4 @@
-//! The gaps of system jobs, by cause, and what keeps a job from taking the room that it lacks.
+//! Groups the gaps of system jobs by cause, and finds the gaps that preemption could close.
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
@@ -15,17 +15,18 @@ use plimsoll_shared::ids::JobKey;
 
 use crate::state::Situation;
 
-/// On how many of a job's nodes preemption is tried.
+/// On how many nodes of one job preemption is simulated.
 const TRIED: usize = 50;
 
 pub struct GapSet<'a> {
-    /// Unset for a lack of room, whatever the resource. Otherwise the first reason of each.
+    /// The kind of reason that the gaps share. `None` means too little capacity, of any resource.
     pub kind: Option<ReasonKind>,
-    /// By job, and then by the name of the node.
+    /// The gaps, sorted by job and then by node name.
     pub gaps: Vec<(&'a Job, &'a Node, &'a Verdict)>,
 }
 
-/// What tells one cause from another of its kind. A driver is sick for every job; a copy fails for its own.
+/// Separates causes of the same kind. An unhealthy driver is one cause for all jobs, but a failed allocation is a
+/// separate cause for each job.
 #[derive(PartialEq, Eq, Hash)]
 enum Subject<'a> {
     Any,
@@ -33,7 +34,7 @@ enum Subject<'a> {
     Job(&'a JobKey),
 }
 
-/// The largest set first. A gap that is still starting is in none.
+/// Groups the gaps by cause, largest group first. Leaves out gaps where the job is still starting.
 pub fn by_cause<'a>(situation: &Situation, analysis: &'a Analysis, sees: &dyn Fn(&JobKey) -> bool) -> Vec<GapSet<'a>> {
     let gaps = analysis.system_jobs().filter(|(job, _)| sees(&job.key)).flat_map(|(job, coverage)| {
         coverage.nodes(State::Missing).iter().filter_map(move |(id, verdict)| {
@@ -49,8 +50,8 @@ pub fn by_cause<'a>(situation: &Situation, analysis: &'a Analysis, sees: &dyn Fn
         .collect()
 }
 
-/// Nomad soon collects an allocation that has completed, so a node with no record of a run is no failure. Nor is one
-/// that would lack capacity now, unless Nomad still waits for it.
+/// The nodes on which a sysbatch job has failed. A node with no allocation does not count, because Nomad soon
+/// garbage-collects completed ones. A node without capacity counts only while the job has a blocked evaluation.
 pub fn failed_sysbatch<'a>(
     situation: &Situation,
     analysis: &'a Analysis,
@@ -92,13 +93,13 @@ fn cause<'a>(job: &'a Job, verdict: Cow<Verdict>) -> (Option<ReasonKind>, Subjec
     (Some(reason.kind()), subject)
 }
 
-/// A system job that could evict its way onto nodes that it lacks, and may not.
+/// A system job whose gaps preemption could close, if it were enabled or the job had a higher priority.
 pub struct Claim<'a> {
     pub job: &'a Job,
     pub nodes: Vec<&'a Node>,
-    /// The least priority that does on all of them, with every system job spared. It may be the job's own.
+    /// The lowest priority that works on all of `nodes` without preempting a system job. May be the job's current one.
     pub priority: i64,
-    /// The other system jobs on those nodes. Nomad evicts them as readily as any work.
+    /// The other system jobs on those nodes. Nomad preempts them like any other job.
     pub neighbours: Vec<&'a Job>,
 }
 
@@ -126,7 +127,7 @@ pub fn claims<'a>(analysis: &'a Analysis, sets: &[GapSet<'a>]) -> Vec<Claim<'a>>
     claims.collect()
 }
 
-/// Unset if no priority makes room.
+/// The lowest priority at which the job could preempt enough on the node. `None` if no priority is enough.
 fn least_priority(cluster: &Cluster, job: &Job, node: &Node, load: &Load, verdict: &Verdict) -> Option<i64> {
     let rivals = load.allocs().filter_map(|alloc| cluster.jobs.get(&alloc.key));
     let rivals = rivals.filter(|rival| rival.kind != JobKind::System);

@@ -1,4 +1,4 @@
-//! What is wrong with a cluster, and why, as typed data. `present` puts it into words.
+//! Detects what is wrong with a cluster, and why, as typed data. The `present` crate turns it into sentences.
 
 mod absence;
 mod blocked;
@@ -29,18 +29,18 @@ use crate::plan::{
 };
 use crate::state::Situation;
 
-/// Each list has its worst first, and is never empty.
+/// A problem that has been detected but not yet put into words. Every list is non-empty and sorted worst first.
 pub enum Finding<'a> {
     ShortServices(Vec<ShortService<'a>>),
     Gaps(GapSet<'a>),
     /// The nodes on which the newest launch of a sysbatch job has failed, or has no capacity.
     FailedSysbatch(GapSet<'a>),
-    /// A system job whose own rules leave it no node.
+    /// System jobs whose datacenters, pool or constraints exclude every node.
     Nowhere(Vec<&'a Job>),
     Preemption(Vec<Claim<'a>>),
-    /// With the absence of the first one's takers, if they were all away when it was placed.
+    /// Stacked groups. The second field says why the other nodes were absent when the first group was placed, if all were.
     Stacking(Vec<Stack>, Option<AbsenceKind>),
-    /// With the nodes that explain it.
+    /// A set of unevenly loaded nodes, and the outliers that explain it, each with its cause.
     Imbalance(Uneven, Vec<(Outlier, Origin)>),
     InOneDatacenter(Vec<OneDatacenter>),
     OnOneValue(Vec<OneValue>),
@@ -49,7 +49,7 @@ pub enum Finding<'a> {
     OffSpread(Vec<OffSpread>),
     Blocked(Vec<Blocked<'a>>),
     Headroom(Fragile),
-    /// With when each was closed, if its events tell.
+    /// Ineligible nodes that run only system jobs, each with the time it became ineligible, if its events have that.
     Idle(Vec<(&'a Node, Option<Timestamp>)>),
     Paused,
     Overrides(Vec<(&'a str, Algorithm)>),
@@ -57,8 +57,8 @@ pub enum Finding<'a> {
     Suspects(Vec<Suspect<'a>>),
 }
 
-/// What is quick to see. `sees` tells the jobs that may be named. Where some load is out of sight, all
-/// that rests on free room is left out.
+/// The findings that are cheap enough to compute after every change. `is_visible` selects the jobs that may be named.
+/// If the cluster state is incomplete, findings that depend on free capacity are left out.
 pub fn glance<'a>(
     situation: &'a Situation,
     analysis: &'a Analysis,
@@ -82,7 +82,7 @@ pub fn glance<'a>(
     gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten()).collect()
 }
 
-/// The rest, which takes a look at every allocation.
+/// The findings that require a pass over every allocation.
 pub fn weigh<'a>(
     situation: &'a Situation,
     analysis: &'a Analysis,
@@ -129,7 +129,7 @@ fn any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> Finding<'a>) -> Option<Findi
     (!cases.is_empty()).then(|| finding(cases))
 }
 
-/// The longest closed first.
+/// The ineligible nodes that run only system jobs. The one that has been ineligible longest comes first.
 fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let cluster = analysis.cluster();
     let is_work = |alloc: &Arc<Alloc>| cluster.is_work(alloc);
@@ -142,7 +142,8 @@ fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     idle.sorted_by_key(|(node, since)| (*since, &node.name)).collect()
 }
 
-/// The algorithm, whose absence misleads, and any other that is switched on.
+/// The settings that some server is too old for. The algorithm is always checked, since an old server ignores it
+/// silently. Other settings are checked only if they are on.
 fn lacking_settings(analysis: &Analysis) -> Vec<(Setting, String)> {
     let facts = &analysis.cluster().facts;
     let is_on = |setting: &Setting| facts.scheduler.is_some_and(|it| it.value(*setting) == Setting::switch(true));

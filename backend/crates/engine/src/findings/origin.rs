@@ -1,4 +1,4 @@
-//! How a fault came about, from node events, the lineage of allocations, and their order in time.
+//! Works out what caused an imbalance or stacking, from node events and the history of allocations.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Cluster, Dimension, JobKind, Node};
@@ -10,19 +10,19 @@ use crate::plan::{Outlier, Stack, Uneven};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
-    /// A cold node was away, and lost so many allocations, of those that Nomad still has.
+    /// An underloaded node was absent. The number counts the allocations it lost that Nomad still has a record of.
     Away(Absence, usize),
-    /// A hot node got most of its work while so many of its peers were away.
+    /// An overloaded node received most of its allocations while this many comparable nodes were absent.
     Alone(AbsenceKind, usize),
-    /// Work has left a cold node, or come to a hot one.
+    /// Allocations have left an underloaded node, or have arrived on an overloaded one.
     Moved {
         how: Departure,
         jobs: Vec<JobKey>,
         allocs: usize,
-        /// When the last was replaced.
+        /// When the last of the allocations was replaced.
         at: Option<Timestamp>,
     },
-    /// By the jobs in [`Outlier::tied`].
+    /// The placement rules of some jobs keep allocations on the node, or off it. The [`Outlier`] names those jobs.
     Constraints,
     Unknown,
 }
@@ -33,7 +33,7 @@ pub enum Departure {
     /// `nomad alloc stop`, or `nomad job restart -reschedule`.
     ByHand,
     ByARun,
-    /// Its job was stopped or scaled down.
+    /// The job was stopped or scaled down.
     Stopped,
     Forced(AbsenceKind),
 }
@@ -44,13 +44,13 @@ pub struct Past<'a> {
 }
 
 impl Past<'_> {
-    /// The known causes first, and otherwise the furthest node. Never empty.
+    /// Returns outliers with their causes, and never an empty list. Known causes come first, then the furthest nodes.
     pub fn of_imbalance(&self, uneven: &Uneven) -> Vec<(Outlier, Origin)> {
         let work = uneven.work.iter().map(|alloc| &**alloc);
         let median = uneven.cold.first().and_then(|coldest| median(work, coldest.dimension));
         let explain = |outlier: &Outlier, past: Option<Origin>| {
             let otherwise = if outlier.tied.is_empty() { Origin::Unknown } else { Origin::Constraints };
-            // Where a job's rules would explain it too, only work that is seen to have left speaks for the past.
+            // If constraints also explain the load, blame past events only if allocations are known to have left.
             let is_traced = |past: &Origin| matches!(past, Origin::Away(_, 1..) | Origin::Moved { .. });
             let past = past.filter(|past| outlier.is_curable() && (outlier.tied.is_empty() || is_traced(past)));
             (outlier.clone(), past.unwrap_or(otherwise))
@@ -58,7 +58,7 @@ impl Past<'_> {
         let cold = uneven.cold.iter().map(|it| explain(it, median.and_then(|median| self.of_cold(it, uneven, median))));
         let mut origins = cold.collect_vec();
         let is_known = |origins: &[(Outlier, Origin)]| origins.iter().any(|(_, origin)| *origin != Origin::Unknown);
-        // What the cold nodes lack is on the hot ones, which is mostly the same cause over again.
+        // What the underloaded nodes lost is now on the overloaded ones, so explaining both would repeat the cause.
         let bound = uneven.hot.iter().filter(|it| !it.tied.is_empty()).collect_vec();
         if !bound.is_empty() {
             origins.retain(|(_, origin)| !matches!(origin, Origin::Constraints | Origin::Unknown));
@@ -74,13 +74,13 @@ impl Past<'_> {
         origins
     }
 
-    /// Why no other node took a copy: when the last was placed, all that could now were away.
+    /// Why the group was stacked: every node that could run it now was absent when its newest allocation was placed.
     pub fn of_stack(&self, stack: &Stack) -> Option<AbsenceKind> {
         let kinds = stack.takers.iter().map(|id| away_for(&self.absences(id)?, &stack.newest));
         kinds.collect::<Option<Vec<_>>>()?.into_iter().min()
     }
 
-    /// Once most of the work has been placed anew, an absence before that explains nothing.
+    /// Why a node is underloaded. An absence does not count if most allocations were placed after it ended.
     fn of_cold(&self, outlier: &Outlier, uneven: &Uneven, median: &Alloc) -> Option<Origin> {
         let (node, absences) = (&outlier.node, self.absences(&outlier.node)?);
         let gone = || self.services(node).filter(|alloc| !alloc.is_live());
@@ -92,7 +92,7 @@ impl Past<'_> {
                 _ => absence.back.follows(median) && (losses(absence) > 0 || !has_outlasted()),
             }
         };
-        // Once the allocations that it lost have been collected, their replacements are all that is left to see.
+        // Once the lost allocations are garbage-collected, only their replacements are left as evidence.
         let made_way = |absence: &&Absence| {
             let displaced = uneven.work.iter().filter(|alloc| absence.may_have_displaced(alloc));
             matches!(absence.kind, AbsenceKind::New | AbsenceKind::Ineligible)
@@ -106,7 +106,7 @@ impl Past<'_> {
         self.moved(outlier, by_choice).or(absence.map(|absence| Origin::Away(*absence, losses(absence))))
     }
 
-    /// `peers` has the absences of each.
+    /// Why a node is overloaded. `peers` holds the absences of each comparable node.
     fn of_hot(&self, outlier: &Outlier, peers: &[Vec<Absence>]) -> Option<Origin> {
         let median = median(self.services(&outlier.node), outlier.dimension)?;
         let away = peers.iter().filter_map(|absences| away_for(absences, median)).collect_vec();
@@ -123,13 +123,13 @@ impl Past<'_> {
         })
     }
 
-    /// It makes up half of the node's distance from the mean.
+    /// Whether this amount of a resource is at least half of the node's distance from the average.
     fn accounts_for(&self, Outlier { node, dimension, share, mean, .. }: &Outlier, weight: i64) -> bool {
         let capacity = self.cluster.nodes.get(node).map(|node| node.capacity(*dimension));
         capacity.is_some_and(|capacity| 2.0 * weight as f64 >= (mean - share).abs() * capacity as f64)
     }
 
-    /// The way that most of these allocations went, if they account for where the node lies.
+    /// The cause behind the largest share of these allocations, if that share explains the node's imbalance.
     fn moved<'m>(&self, outlier: &Outlier, ways: impl Iterator<Item = (Departure, &'m Alloc)>) -> Option<Origin> {
         let ways = ways
             .into_group_map()
@@ -144,14 +144,15 @@ impl Past<'_> {
         })
     }
 
-    /// `absences` are those of its node. Unset if it stayed there, or was replaced by an update or after a failure.
+    /// Why an allocation left its node, given that node's `absences`. `None` if its replacement is on the same node,
+    /// or if it was replaced by an update or after a failure.
     fn way_out(&self, old: &Alloc, absences: &[Absence]) -> Option<Departure> {
         let Some(next) = self.cluster.successor(old) else {
             let job = self.cluster.jobs.get(&old.key)?;
             let count = job.wanted_groups().find(|group| group.name == old.group).map_or(0, |group| group.count);
             return (old.next.is_none() && old.index()? >= count).then_some(Departure::Stopped);
         };
-        // A drain marks an allocation just as a stop by hand does, so it takes the node's events to tell them apart.
+        // A drain and a manual stop mark an allocation in the same way. Only the node's events distinguish them.
         let is_accounted_for = |node: &Node| node.takes_work() && node.remembers_since(next.create_index);
         match absences.iter().find(|absence| self.took(absence, old)) {
             _ if next.node == old.node => None,
@@ -163,7 +164,7 @@ impl Past<'_> {
         }
     }
 
-    /// The allocation was there when the absence began, and was replaced during it.
+    /// Whether the allocation was on the node when the absence began, and was replaced during the absence.
     fn took(&self, absence: &Absence, old: &Alloc) -> bool {
         absence.kind != AbsenceKind::Ineligible
             && absence.left.follows(old)
@@ -181,12 +182,12 @@ impl Past<'_> {
     }
 }
 
-/// How a node was away when an allocation was placed, if it was.
+/// The kind of absence that a node was in when the allocation was placed, if any.
 fn away_for(absences: &[Absence], alloc: &Alloc) -> Option<AbsenceKind> {
     absences.iter().find(|absence| absence.spans(alloc)).map(|absence| absence.kind)
 }
 
-/// Half of the weight of those that are live is at least as old as this one.
+/// The median live allocation by age, weighted by size: half of the allocated resource is at least this old.
 fn median<'a>(allocs: impl Iterator<Item = &'a Alloc>, dimension: Dimension) -> Option<&'a Alloc> {
     let live = allocs.filter(|alloc| alloc.is_live()).map(|alloc| (alloc.create_index, alloc.holds(dimension), alloc));
     let by_age = live.sorted_unstable_by_key(|(index, ..)| *index).collect_vec();

@@ -1,4 +1,4 @@
-//! Usage figures that cannot be true. Each takes a request, so a large cluster is looked at in turns.
+//! Finds usage readings that are impossible. Each reading costs a request, so a large cluster is polled in batches.
 
 use std::iter::once;
 use std::time::Duration;
@@ -12,18 +12,19 @@ use plimsoll_shared::domain::Reading;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-/// How many hosts and allocations have their turn at once, and for how long.
+/// How many hosts and allocations are polled at the same time.
 const AT_ONCE: usize = 48;
+/// How long a batch is polled before the next one starts.
 const TURN: Duration = Duration::from_secs(30);
 
 pub struct Suspect<'a> {
     pub node: &'a Node,
-    /// Unset for the host's own figure.
+    /// The allocation that reported the reading. `None` if the host reported it.
     pub alloc: Option<&'a Alloc>,
     pub why: String,
 }
 
-/// Among all the readings there are, whichever page has asked for them.
+/// Checks every stored reading, whichever page requested it.
 pub fn suspects<'a>(analysis: &'a Analysis, readings: &Readings, sees: &dyn Fn(&JobKey) -> bool) -> Vec<Suspect<'a>> {
     let cluster = analysis.cluster();
     let suspects = readings.iter().filter_map(|(probe, sample)| {
@@ -35,7 +36,7 @@ pub fn suspects<'a>(analysis: &'a Analysis, readings: &Readings, sees: &dyn Fn(&
             Probe::Scores(_) => return None,
         };
         let (host, node) = (readings.get(&Probe::Host(node.clone())), cluster.nodes.get(node)?);
-        // Only its own reading tells how much memory a host has.
+        // A host's total memory is known only from the host's own reading.
         let dimensions = [Dimension::Cpu].into_iter().chain(host.map(|_| Dimension::Memory));
         let mut judged = dimensions.map(|dimension| Meter::new(node, dimension, host).read(Some(sample)));
         let why = judged.find(Reading::is_suspect)?.why()?.to_owned();
@@ -44,10 +45,10 @@ pub fn suspects<'a>(analysis: &'a Analysis, readings: &Readings, sees: &dyn Fn(&
     suspects.sorted_by_key(|suspect| (&suspect.node.name, suspect.alloc.map(|alloc| &alloc.name))).collect()
 }
 
-/// The probes whose turn it is, with those of the suspects, which stay in sight.
+/// The probes of the current batch, plus those of the suspect readings, which stay polled.
 pub fn rota(analysis: &Analysis, suspects: &[Suspect], now: Timestamp) -> Vec<Probe> {
     let cluster = analysis.cluster();
-    // Counted by the node, so that no allocation is looked at before its turn.
+    // Count per node, to avoid visiting the allocations outside the current batch.
     let up = cluster.nodes.values().filter(|node| cluster.standing(node).is_up());
     let up = up.map(|node| (&**node, analysis.load(&node.id).allocs())).collect_vec();
     let turns = up.iter().map(|(_, allocs)| 1 + allocs.len()).sum::<usize>().div_ceil(AT_ONCE);

@@ -1,5 +1,5 @@
-//! The latest placements, stops and drains, as two revisions of a cluster differ by them. It is in
-//! memory only, and of a fixed size.
+//! A log of recent placements, stops and drains, found by comparing two revisions of the cluster. It is kept in
+//! memory only, and has a fixed maximum size.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ pub const KEPT: usize = 1_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Log {
-    /// Newest first.
+    /// The entries, newest first.
     entries: Vector<Arc<Entry>>,
     noted: u64,
     pub since: Option<Timestamp>,
@@ -24,13 +24,13 @@ pub struct Log {
 
 #[derive(Debug)]
 pub struct Entry {
-    /// No two have the same.
+    /// A number that is unique, and increases with each entry.
     pub number: u64,
     pub at: Timestamp,
     pub exact: bool,
     pub kind: HappeningKind,
     pub node: NodeId,
-    /// It outlasts the node.
+    /// The node's name, kept here because the node may be removed later.
     pub node_name: String,
     pub subject: Subject,
 }
@@ -38,13 +38,13 @@ pub struct Entry {
 #[derive(Debug)]
 pub enum Subject {
     Node,
-    /// As it was then.
+    /// The allocation as it was at the time of the entry.
     Alloc(Arc<Alloc>),
     /// A step of a drain.
     Drain(NodeEvent),
 }
 
-/// What happened where, and when if Nomad says.
+/// What happened, on which node, to what, and at what time if Nomad recorded one.
 type Change<'a> = (HappeningKind, &'a NodeId, Subject, Option<Timestamp>);
 
 impl Log {
@@ -52,17 +52,18 @@ impl Log {
         self.entries.iter().map(|entry| &**entry)
     }
 
-    /// Whether entries from before this one have been dropped.
+    /// Whether this is the oldest entry kept, and earlier ones have been dropped.
     pub fn is_cut_at(&self, entry: &Entry) -> bool {
         entry.number > 1 && self.entries.last().is_some_and(|last| last.number == entry.number)
     }
 
-    /// `watched`: nothing can have happened between the two revisions unseen.
+    /// Returns the log with the changes from `old` to `new` added. `watched` means that Plimsoll was connected the
+    /// entire time between the two revisions, so the changes happened just now.
     pub fn advance(&self, old: &Cluster, new: &Cluster, now: Timestamp, watched: bool) -> Self {
         let is_first = self.since.is_none();
         let nodes = new.changed_nodes(old).flat_map(|(before, after)| of_node(before, after, is_first));
         let allocs = new.changed_allocs(old).filter_map(|(before, after)| of_alloc(before, after));
-        // What happens at one moment is told in the order of cause and effect: a drain, a stop, a placement.
+        // Changes at the same time are logged in causal order: a drain, then a stop, then a placement.
         let changes = nodes.chain(allocs).filter(|(.., at)| at.is_some() || !is_first);
         let when = |at: &Option<Timestamp>| at.filter(|_| !watched).map_or(now, |at| at.min(now));
         let order = |(kind, .., at): &Change| Reverse((when(at), *kind == HappeningKind::Placed));
@@ -72,7 +73,7 @@ impl Log {
         let mut log = Self { since: self.since.or(Some(now)), ..self.clone() };
         for (_, (kind, node, subject, at)) in latest.rev() {
             log.noted += 1;
-            // Work is found to be lost only after its node has gone.
+            // An allocation may be marked lost only after its node is gone, so also look for the name in older entries.
             let known = new.nodes.get(node).or(old.nodes.get(node)).map(|node| node.name.as_str());
             let recalled = || self.entries().find(|entry| entry.node == *node).map(|entry| entry.node_name.as_str());
             log.entries.push_front(Arc::new(Entry {
@@ -110,7 +111,7 @@ fn of_alloc<'a>(before: Option<&Arc<Alloc>>, after: Option<&'a Arc<Alloc>>) -> O
         (_, AllocStatus::Lost) => HappeningKind::Lost,
         (_, AllocStatus::Failed) => HappeningKind::Failed,
         _ if !alloc.wanted => HappeningKind::Stopped,
-        // Batch work that has run to its end is no news.
+        // A batch allocation that completes normally is not worth an entry.
         _ => return None,
     };
     let at = alloc.created_at.filter(|_| kind == HappeningKind::Placed);

@@ -1,4 +1,5 @@
-//! What a server remembers of gaps, and Nomad does not. It changes what is said, never a count.
+//! Remembers what Nomad forgets about a gap: when it opened, and which allocations failed there. This affects only
+//! how a gap is explained, never the coverage counts.
 
 use std::borrow::Cow;
 
@@ -11,19 +12,20 @@ use plimsoll_shared::domain::{ReasonKind, Since, State};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
-/// It holds one entry for each open gap, and nothing else.
+/// One entry for each open gap, by job and node.
 #[derive(Clone, Debug, Default)]
 pub struct History(OrdMap<JobKey, OrdMap<NodeId, Absence>>);
 
 #[derive(Clone, Debug)]
 struct Absence {
     since: Since,
-    /// The failures seen, each as it is told once Nomad has collected its allocation.
+    /// The failures seen so far, in the form used after Nomad has garbage-collected their allocations.
     failures: Vec<Cause>,
 }
 
 impl History {
-    /// `watched`: nothing can have happened between the two revisions unseen.
+    /// Returns the history with the changes from `old` to `new` applied. `watched` means that Plimsoll was connected
+    /// the entire time between the two revisions, so a new gap opened just now.
     pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, watched: bool) -> Self {
         let none = OrdMap::new();
         let jobs = new.tracked().map(|(job, coverage)| {
@@ -43,7 +45,7 @@ impl History {
         Self(jobs.collect())
     }
 
-    /// Where the start was not seen, the earliest time that anything vouches for.
+    /// When a gap opened. If Plimsoll did not see it open, returns the earliest time at which it is known to have existed.
     pub fn since(&self, job: &JobKey, node: &NodeId, verdict: &Verdict) -> Option<Since> {
         match self.absence(job, node).map(|absence| absence.since) {
             Some(seen) if seen.exact => Some(seen),
@@ -56,7 +58,7 @@ impl History {
         }
     }
 
-    /// The verdict, with the failures whose allocations Nomad has collected since.
+    /// Adds to a verdict the failures whose allocations Nomad has garbage-collected.
     pub fn recall<'a>(&self, job: &JobKey, node: &NodeId, verdict: &'a Verdict) -> Cow<'a, Verdict> {
         let mut verdict = Cow::Borrowed(verdict);
         for failure in self.absence(job, node).iter().flat_map(|absence| &absence.failures) {
@@ -77,7 +79,7 @@ impl History {
 }
 
 impl Absence {
-    /// A group's failure is forgotten once it has a newer copy.
+    /// Records the verdict's failures, and forgets a group's failure once the group has a newer allocation.
     fn note(&mut self, verdict: &Verdict) {
         self.failures.retain(|failure| verdict.unplaced_groups().any(|group| failure.group.as_deref() == Some(group)));
         for Cause { group, reason } in &verdict.causes {

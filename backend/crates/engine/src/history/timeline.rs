@@ -1,5 +1,5 @@
-//! Imbalance and coverage over the last day, and what happened to nodes meanwhile. It is in memory
-//! only, and bounded: one point for each ten seconds at most, and a fixed number of marks.
+//! Records imbalance, coverage and node events over the last day. The record is in memory only and has a bounded
+//! size: at most one point every ten seconds, and a fixed number of marks.
 
 use std::time::Duration;
 
@@ -15,21 +15,21 @@ use plimsoll_shared::time::Timestamp;
 pub const SPAN: Duration = Duration::from_secs(24 * 3_600);
 const GRAIN_MILLIS: i64 = 10_000;
 pub const MARKS_KEPT: usize = 1_000;
-/// Of the nodes of one mark.
+/// How many node names one mark keeps.
 pub const NAMES_KEPT: usize = 3;
 
-/// Each list is oldest first.
+/// The recorded points and marks, each oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub began: Option<Timestamp>,
-    /// Each holds until the next.
+    /// The measured values. Each point applies until the next one.
     pub points: Vector<Point>,
     pub marks: Vector<NodeMark>,
-    /// Marks from before then have been dropped for want of room.
+    /// Set once older marks have been dropped to stay within [`MAX_MARKS`].
     pub marked_since: Option<Timestamp>,
 }
 
-/// The same thing, happening to some nodes within a few seconds.
+/// One kind of event that happened to one or more nodes within a few seconds.
 #[derive(Clone, Debug)]
 pub struct NodeMark {
     pub at: Timestamp,
@@ -39,13 +39,13 @@ pub struct NodeMark {
 }
 
 impl Record {
-    /// Without an analysis, Nomad cannot be read, and the lines have a gap.
+    /// Records the current values. Pass `None` while Nomad is unreachable, which leaves a break in the lines.
     pub fn plot(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
         let level = analysis.filter(|analysis| analysis.cluster().is_whole()).map(level);
         self.began = self.began.or(analysis.map(|_| now));
         let at = self.points.last().map_or(now, |last| last.at.max(now));
         if self.began.is_some() && self.points.last().is_none_or(|last| last.level != level) {
-            // The first stays, so that a step just after the start shows.
+            // Never replace the first point, so that a change just after the start is visible.
             if self.points.len() > 1 && self.points.last().is_some_and(|last| is_same_moment(last.at, at)) {
                 self.points.pop_back();
             }
@@ -59,7 +59,7 @@ impl Record {
         }
     }
 
-    /// Notes the node events that `new` has and `old` had not. Those from before the record are left out.
+    /// Records the node events that are in `new` but not in `old`. Does nothing before the first point is recorded.
     pub fn mark(&mut self, old: &Cluster, new: &Cluster, now: Timestamp) {
         let Some(began) = self.began else { return };
         let changed = new.changed_nodes(old).filter_map(|(before, after)| Some((before, after?)));

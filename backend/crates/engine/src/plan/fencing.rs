@@ -1,4 +1,4 @@
-//! Which nodes can be fenced without harm to jobs that the plan does not move.
+//! Which nodes can be fenced without harming jobs that the plan does not move.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,9 +14,9 @@ use super::obstacle::opts_out;
 
 #[derive(Default)]
 pub struct Fencing<'a> {
-    /// Jobs that lifting the fence of any node in their pool and datacenters would harm.
+    /// Jobs that would be harmed by lifting a fence on any node of their pool and datacenters.
     everywhere: Vec<(&'a Job, Obstacle)>,
-    /// Nodes that hold an allocation of a job which a fence there would harm.
+    /// Nodes where a fence would harm a job that has an allocation there.
     by_node: HashMap<&'a NodeId, Obstacle>,
     sticky: HashSet<&'a NodeId>,
 }
@@ -36,20 +36,20 @@ impl<'a> Fencing<'a> {
         fencing
     }
 
-    /// Why the node cannot be fenced, whatever an operator consents to.
+    /// Why the node cannot be fenced, even with the operator's consent.
     pub fn obstacle(&self, node: &Node) -> Option<&Obstacle> {
         let targeted = self.everywhere.iter().find(|(job, _)| targeting(job, node).is_empty());
         targeted.map(|(_, obstacle)| obstacle).or_else(|| self.by_node.get(&node.id))
     }
 
-    /// The same, for a node that is fenced only to keep a replacement away from it.
+    /// Why the node cannot be fenced just to keep a replacement away. This is stricter than the rule for a source.
     pub fn obstacle_as_rival(&self, node: &Node) -> Option<Obstacle> {
         let opted_out = opts_out(&node.meta).then(|| Obstacle::RivalOptedOut(node.name.clone()));
         let sticky = || self.holds_sticky_disk(node).then(|| Obstacle::RivalSticky(node.name.clone()));
         opted_out.or_else(|| self.obstacle(node).cloned()).or_else(sticky)
     }
 
-    /// A group with a sticky disk keeps its node only if that is eligible at the moment of its update.
+    /// A group with a sticky disk only stays on its node if the node is eligible when the job is updated.
     pub fn holds_sticky_disk(&self, node: &Node) -> bool {
         self.sticky.contains(&node.id)
     }
@@ -75,7 +75,7 @@ impl<'a> Fencing<'a> {
     }
 
     fn add_sticky_disks(&mut self, cluster: &'a Cluster, job: &Job) {
-        // One that has failed still has its data, and is rescheduled to the same node.
+        // A failed allocation still has its data, and is rescheduled to the same node.
         let has_data = |alloc: &Alloc| {
             alloc.is_live() || (alloc.wanted && alloc.status == AllocStatus::Failed && alloc.next.is_none())
         };

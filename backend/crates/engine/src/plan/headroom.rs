@@ -1,4 +1,5 @@
-//! Whether the other nodes of a pool have capacity for the services of its largest, and which idle ones must stay on.
+//! Headroom: whether a pool could lose its largest node and still run all of its services, and which idle nodes must
+//! stay on for that.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -11,23 +12,24 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 use super::placer::Placer;
 use super::state::{Amounts, Board, SiteId, TenantId};
 
-/// How many sites the search for a tight packing may look at, in each pool.
+/// How many nodes the search for a tight packing may examine in each pool.
 const EFFORT: usize = 100_000;
-/// That search goes one level deeper for each allocation.
+/// The packing search recurses once for each allocation, so it is skipped for more allocations than this.
 const DEEPEST: usize = 400;
-/// How often Nomad's own placement has to succeed, for a packing plan to count on it.
+/// A `pack` plan relies on Nomad's own placement only if it succeeds in this many random trials out of as many.
 const TRIALS: usize = 20;
 
+/// A node that its pool cannot afford to lose.
 #[derive(Clone, Debug)]
 pub struct Fragile {
     pub node: NodeId,
-    /// Its allocations that would find no room.
+    /// The node's allocations that would fit nowhere else.
     pub stranded: Vec<Arc<Alloc>>,
-    /// What their replacements need together. Those can be of another version, with another size.
+    /// The total size of their replacements, which can be of another job version and so of another size.
     pub needed: Resources,
 }
 
-/// The pools in which not even the tightest packing would do.
+/// Finds the pools that could not lose their largest node, even with the tightest packing.
 pub fn fragile_pools(board: &mut Board) -> Vec<Fragile> {
     let pools =
         board.sites().filter(|site| board[*site].open).into_group_map_by(|site| board[*site].node.pool.as_str());
@@ -43,8 +45,8 @@ pub fn fragile_pools(board: &mut Board) -> Vec<Fragile> {
     candidates.into_iter().filter_map(|sites| sites.into_iter().find_map(&mut fragile)).collect()
 }
 
-/// With the sites that are `off` gone, whether Nomad would cope with losing the largest node in the pool of `near`,
-/// or the largest in its datacenter.
+/// Whether Nomad could replace the services of the largest node in the pool of `near`, and those of the largest in
+/// its datacenter, once the nodes in `off` are switched off.
 pub fn is_kept(board: &mut Board, near: SiteId, off: &[SiteId]) -> bool {
     let node = board[near].node;
     let pool =
@@ -60,7 +62,7 @@ pub fn is_kept(board: &mut Board, near: SiteId, off: &[SiteId]) -> bool {
     })
 }
 
-/// Takes the sites out of `off` that have to stay on for the headroom to be kept, the largest first.
+/// Removes from `off`, and returns, the nodes that must stay on to keep the headroom. The largest are taken first.
 pub fn take_spares(board: &mut Board, off: &mut Vec<SiteId>) -> Vec<SiteId> {
     let place = |site: &SiteId| (&board[*site].node.pool, &board[*site].node.datacenter);
     let by_place =
@@ -78,7 +80,8 @@ pub fn take_spares(board: &mut Board, off: &mut Vec<SiteId>) -> Vec<SiteId> {
     spares
 }
 
-/// Takes the sites out of `off` that are the last on which some waiting, periodic or parameterized job could run.
+/// Removes from `off`, and returns, each node that is the last on which a blocked, periodic or parameterized job
+/// could run.
 pub fn take_last_hosts(board: &Board, off: &mut Vec<SiteId>) -> Vec<(NodeId, JobKey)> {
     let (cluster, mut kept) = (board.analysis.cluster(), Vec::new());
     for team in board.teams() {
@@ -102,7 +105,7 @@ fn rank(Amounts([cpu, memory, ..]): Amounts) -> (i64, i64) {
     (memory, cpu)
 }
 
-/// Among nodes of one size, the fullest, and the one with the largest service.
+/// Among the nodes of the largest size, picks the fullest one and the one with the largest service allocation.
 fn largest(board: &Board, sites: Vec<SiteId>) -> Vec<SiteId> {
     let alike = sites.into_iter().max_set_by_key(|site| rank(board[*site].capacity));
     let bulk = |site: SiteId| board.of_kind(site, JobKind::Service).map(|tenant| rank(board[tenant].size)).max();
@@ -111,7 +114,8 @@ fn largest(board: &Board, sites: Vec<SiteId>) -> Vec<SiteId> {
     fullest.into_iter().chain(bulkiest).copied().dedup().collect()
 }
 
-/// What `trial` finds with the site lost, those that are `off` closed, and the services that need capacity on no site.
+/// Runs `trial` as if this node were lost and those in `off` were switched off. The trial gets the lost node's service
+/// allocations that only need capacity to be replaced. All changes are undone afterwards.
 fn without<T>(board: &mut Board, site: SiteId, off: &[SiteId], trial: impl FnOnce(&mut Board, &[TenantId]) -> T) -> T {
     board.set_open(site, false);
     let displaced =
@@ -127,7 +131,7 @@ fn without<T>(board: &mut Board, site: SiteId, off: &[SiteId], trial: impl FnOnc
 
 fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> {
     let mut placer = Placer::new(false);
-    // Most pools have capacity to spare, and then no site needs to be scored.
+    // Most pools have plenty of free capacity, and then no node needs to be scored.
     if board.suppose(|board| first_fit(board, &mut placer, displaced)) {
         return Vec::new();
     }
@@ -143,7 +147,7 @@ fn stranded_at_best(board: &mut Board, displaced: &[TenantId]) -> Vec<TenantId> 
     trial.unplaced().filter(|tenant| needs_only_room(board, *tenant)).collect()
 }
 
-/// Puts each tenant on the first site that takes it.
+/// Puts each allocation on the first node where it fits. Returns whether all of them fit.
 fn first_fit(board: &mut Board, placer: &mut Placer, tenants: &[TenantId]) -> bool {
     tenants.iter().all(|&tenant| {
         let site = placer.takers(board, tenant).next();
@@ -152,7 +156,7 @@ fn first_fit(board: &mut Board, placer: &mut Placer, tenants: &[TenantId]) -> bo
     })
 }
 
-/// Tries every place for each tenant, the tightest first.
+/// Tries every node for each allocation, tightest fit first, until all of them fit or the budget is used up.
 fn pack(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], effort: &mut usize) -> bool {
     let Some((&tenant, rest)) = tenants.split_first() else { return true };
     *effort = effort.saturating_sub(board.sites().len());
@@ -172,8 +176,8 @@ fn pack(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], effort: &m
     false
 }
 
-/// Not so a copy that is tied to its node, or that its own siblings keep off every other: no
-/// headroom would save it, and its author has accepted that.
+/// Whether free capacity is all that the allocation needs to be replaced. That is false if it is tied to its node, or
+/// if the rest of its job keeps it off every other node. No headroom would help then, and the job's author chose that.
 fn needs_only_room(board: &Board, tenant: TenantId) -> bool {
     let (team, ask) = (board[tenant].team, &board.team_of(tenant).ask);
     board.sites().filter(|site| board.may_host(team, *site) && !board.is_crowded(tenant, *site)).any(|site| {

@@ -1,8 +1,4 @@
-//! The planner: the fewest moves that reach the operator's goals. Pure and deterministic.
-//!
-//! ```text
-//! board ─▶ goals ─▶ errand, leveller ─▶ order ─▶ steering ─▶ draft ─▶ rounds ─▶ account
-//! ```
+//! The planner, which finds the fewest moves that reach the operator's goals. It is pure and deterministic.
 
 mod detect;
 mod drain;
@@ -47,36 +43,37 @@ pub use self::validate::approval::{Approved, Rejection};
 pub use self::validate::hitch::{Cause, Course, Hitch};
 pub use self::validate::recheck::{Clearance, LOOKAHEAD, Sites, recheck};
 
-/// How many sites the searches of one round may look at, beyond their first attempts.
+/// How many nodes the searches of one round may examine after their first attempts.
 const EFFORT: usize = 4_000_000;
 
+/// The planner's result as typed data, before anything is hidden from a viewer or put into words.
 #[derive(Debug)]
 pub struct Proposal {
     pub aims: Aims,
     pub steps: Vec<Step>,
     pub closed: Vec<Gap>,
-    /// The blocked services that get capacity for one allocation or more.
+    /// The blocked services that get capacity for at least one allocation.
     pub unblocked: Vec<JobKey>,
-    /// With `pack`: the nodes that then run only system jobs, and can be switched off.
+    /// With `pack`: the nodes that will run only system jobs, and can be switched off.
     pub empty: Vec<NodeId>,
-    /// The same that must stay on, so that the largest node can be lost.
+    /// With `pack`: the empty nodes that must stay on, so that the cluster can lose its largest node.
     pub spares: Vec<NodeId>,
-    /// The same that must stay on, because no other could run the job.
+    /// With `pack`: the empty nodes that must stay on, because no other node could run this job.
     pub last_hosts: Vec<(NodeId, JobKey)>,
     pub curves: Vec<Curve>,
-    /// Before and after.
+    /// The metrics before and after the plan.
     pub figures: [Figures; 2],
     pub shortcomings: Vec<Shortcoming>,
     pub held: Vec<Held>,
-    /// The goals that more moves would take further.
+    /// The goals that more moves would improve further.
     pub capped: BTreeSet<Goal>,
-    /// Another plan could gain more, by moving some allocation a second time.
+    /// A second plan could gain more, by moving an allocation that this plan has already moved.
     pub has_sequel: bool,
-    /// The cluster once every move has landed as previewed, and the system jobs have started.
+    /// The cluster once every replacement is on its previewed node and the system jobs have started.
     pub after: Analysis,
 }
 
-/// An allocation that could move, with consent to all of these.
+/// An allocation that could move if the operator consented to all of these risks.
 pub type Waiting = (Arc<Alloc>, Vec<Consent>);
 
 pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsound> {
@@ -84,27 +81,27 @@ pub fn propose(analysis: &Analysis, options: &Options) -> Result<Proposal, Unsou
     Ok(rounds::plan(analysis, options))
 }
 
-/// How the nodes and jobs that some aims cover stand now.
+/// Measures the nodes and jobs in an objective's scope as they are now.
 pub fn survey(analysis: &Analysis, aims: &Aims) -> Figures {
     account::figures(&Board::new(analysis, &Options::pursuing(aims, &Limits::default())))
 }
 
-/// How far the nodes that some aims cover lie outside their bands, in all. Only its order has a meaning.
+/// The total imbalance of the nodes in an objective's scope. The number is only meaningful in comparisons.
 pub fn imbalance(analysis: &Analysis, aims: &Aims) -> i64 {
     let options = Options::pursuing(aims, &Limits::default());
     let board = Board::new(analysis, &options);
     board.sites().map(|site| board.excess(site)).sum()
 }
 
-/// The same number for the nodes that a plan for balance compares with each other.
+/// Numbers each set of comparable nodes, and returns the number for each node. Balance is measured within a set.
 pub fn peers(analysis: &Analysis) -> HashMap<NodeId, usize> {
     let options = Options { goals: Some([Goal::Balance].into()), ..Options::default() };
     let board = Board::new(analysis, &options);
     board.sites().filter_map(|site| Some((board[site].node.id.clone(), board.bands.of(site)?.peers))).collect()
 }
 
-/// How many moves one goal that frees capacity takes, and the first job that stays without it.
-/// It is quick, and makes no plan.
+/// Counts the moves needed for one goal that frees capacity, and returns the first job that still does not fit.
+/// This is much faster than making a plan.
 pub fn moves_to_free(
     analysis: &Analysis,
     goal: Goal,

@@ -1,4 +1,4 @@
-//! Why an allocation stays where it is.
+//! The reasons why an allocation cannot be moved, and the rules that find them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,24 +13,24 @@ use plimsoll_shared::ids::JobKey;
 use super::Options;
 use super::fencing::Fencing;
 
-/// Each reads on from the allocation's name.
+/// Why an allocation cannot be moved. Each message continues a sentence that starts with the allocation's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Obstacle {
-    #[error("belongs to a job that is stopped, gone or changed")]
+    #[error("belongs to a job that has been stopped, purged or changed")]
     Orphan,
-    #[error("is a system allocation, and belongs to its node")]
+    #[error("is a system allocation, which stays on its node")]
     System,
-    #[error("is batch work, which would be lost or repeated")]
+    #[error("is a batch allocation, so its progress would be lost")]
     Batch,
-    #[error("is Plimsoll itself, and nobody would be left to lift the fence")]
+    #[error("is Plimsoll itself, which must keep running to make fenced nodes eligible again")]
     Plimsoll,
     #[error("is opted out with the meta key plimsoll.move")]
     OptedOut,
-    #[error("has a migrate block with max_parallel = 0, so no copy may be away")]
+    #[error("has a migrate block with max_parallel = 0, so none of its group may be stopped")]
     NeverMigrates,
     #[error("has a sticky disk, and would lose its data")]
     StickyDisk,
-    #[error("uses a volume, or serves one")]
+    #[error("uses a volume, or is a CSI plugin")]
     Volume,
     #[error("{}", .0.clause())]
     NeedsConsent(Consent),
@@ -38,43 +38,43 @@ pub enum Obstacle {
     Excluded,
     #[error("is outside this plan's scope")]
     OutOfScope,
-    #[error("has been moved once already")]
+    #[error("has already been moved once")]
     Moved,
     #[error("belongs to a job that is being deployed")]
     Deploying,
     #[error("belongs to a job whose last deployment failed, so its replacement could be the failed version")]
     FailedDeployment,
-    #[error("is a canary, or not known to run its job's current version")]
+    #[error("is a canary, or may not be running its job's current version")]
     Outdated,
     #[error("is not running, or is already being stopped")]
     Unsettled,
-    #[error("is in a group with a copy that is still starting")]
+    #[error("is in a group with an allocation that is still starting")]
     SiblingStarting,
-    #[error("is in a group that already lacks a healthy copy")]
+    #[error("is in a group that is already missing a healthy allocation")]
     GroupDegraded,
-    #[error("is on a node that is draining, ineligible or out of touch")]
+    #[error("is on a node that is draining, ineligible, disconnected or down")]
     SourceClosed,
-    #[error("has no other node that it fits on")]
+    #[error("does not fit on any other node")]
     NoDestination,
     #[error("cannot move while {job} is being rolled out: a fence on {node} could stop it there")]
     Rollout { job: JobKey, node: String },
     #[error("cannot move until {}: when the fence is lifted, {}", .0.condition(), .0)]
     SideEffect(Arc<SideEffect>),
-    #[error("could land on {0}, which is never fenced because it holds a sticky disk")]
+    #[error("could be placed on {0}, which is never fenced because it has a sticky disk")]
     RivalSticky(String),
     #[error(
-        "could land on {0}, which the meta key plimsoll.move keeps out of every fence; mark that node ineligible first"
+        "could be placed on {0}, which is never fenced because of its meta key plimsoll.move; make that node ineligible first"
     )]
     RivalOptedOut(String),
-    #[error("cannot be steered with a fence of at most {0} nodes (--max-fence)")]
+    #[error("needs a fence of more than {0} nodes (--max-fence) to reach a good node")]
     FenceTooLarge(usize),
-    /// Stands for any obstacle of work that the audience may not see.
-    #[error("cannot move, for a reason that takes its namespace to see")]
+    /// Replaces any obstacle of an allocation that the viewer's token cannot read.
+    #[error("cannot be moved (your token cannot read its namespace, so the reason is hidden)")]
     Unseen,
 }
 
 impl Obstacle {
-    /// It may well clear within a minute or two, with nobody acting.
+    /// Whether the obstacle will probably clear by itself within a minute or two.
     pub fn is_passing(&self) -> bool {
         match self {
             Self::SideEffect(effect) => effect.is_passing(),
@@ -82,21 +82,21 @@ impl Obstacle {
         }
     }
 
-    /// It lies in the nature of the job, and neither waiting nor consent clears it.
+    /// Whether the obstacle comes from the job's definition, so that neither waiting nor consent clears it.
     pub fn is_lasting(&self) -> bool {
         use Obstacle::{Batch, NeverMigrates, OptedOut, Plimsoll, StickyDisk, System, Volume};
         matches!(self, System | Batch | Plimsoll | OptedOut | NeverMigrates | StickyDisk | Volume)
     }
 }
 
-/// Whether the copies of one group may move.
+/// Decides whether the allocations of one group may move.
 pub struct Mobility<'a> {
     cluster: &'a Cluster,
     job: &'a Job,
     options: &'a Options,
-    /// What holds them all, by the nature of the job or by its deployment.
+    /// What stops the entire group from moving, because of the job's definition or its deployment.
     held: Option<Obstacle>,
-    /// What holds them all, by the state of the other copies.
+    /// What stops the entire group from moving, because one of its allocations is not healthy.
     frail: Option<Obstacle>,
     pub consents: Vec<Consent>,
 }
@@ -127,7 +127,7 @@ impl<'a> Mobility<'a> {
         Self { cluster, job, options, held, frail, consents }
     }
 
-    /// Consent comes last, so that it is asked for only where nothing else is in the way.
+    /// Why the allocation may not move. Consent is checked last, so it is only requested if nothing else is in the way.
     pub fn obstacle(&self, alloc: &Alloc, node: &Node, fencing: &Fencing) -> Option<Obstacle> {
         let Options { exclude, allow, .. } = self.options;
         let own = || {

@@ -1,4 +1,4 @@
-//! The controls of a plan.
+//! The options of a plan, their defaults, and how they are read from a query.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -10,27 +10,27 @@ use plimsoll_shared::ids::JobKey;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub scope: Scope,
-    /// Unset: those that suit the scheduler's algorithm.
+    /// The goals to plan for. `None` chooses the defaults for the scheduler's algorithm.
     pub goals: Option<BTreeSet<Goal>>,
-    /// Half the width of the band, in points.
+    /// How far from average a node's load may be, in percentage points.
     pub tolerance: f64,
     pub max_moves: usize,
-    /// Fence every rival of each destination.
+    /// Fence every other eligible node, so that each replacement is placed on the previewed node.
     pub exact: bool,
-    /// Packing need not keep enough capacity to lose a node, nor keep allocations in their datacenter.
+    /// Let `pack` use up the headroom, and move allocations to other datacenters.
     pub no_headroom: bool,
-    /// Allocations and jobs that stay.
+    /// The allocations and jobs that must not be moved.
     pub exclude: Vec<String>,
-    /// Allocations that may move although that takes consent.
+    /// The allocations that need consent to move, and have it.
     pub allow: Vec<String>,
     pub limits: Limits,
 }
 
-/// What binds a move both when it is planned and when it is made.
+/// The limits that apply to a move both when it is planned and when a run makes it.
 #[derive(Clone, Debug)]
 pub struct Limits {
     pub max_fence: usize,
-    /// The job that Plimsoll itself runs in. If it moved, nobody would lift the fence.
+    /// The job that Plimsoll itself runs in. If it were moved, nothing would be left to lift the fence.
     pub own_job: Option<JobKey>,
 }
 
@@ -52,7 +52,7 @@ impl Default for Options {
 
 impl Limits {
     pub const USUAL_FENCE: u8 = 64;
-    /// A larger one would not fit the head of a journal.
+    /// A larger fence would not fit in a journal's header.
     pub const LARGEST_FENCE: u8 = 200;
 }
 
@@ -62,7 +62,8 @@ impl Default for Limits {
     }
 }
 
-/// Under any algorithm but `spread`, uneven load is what was asked for. A system job has only coverage.
+/// Balance is a default only under `spread`, because other algorithms make load uneven on purpose. A scope of only
+/// system jobs has only the goal `coverage`.
 fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
     if scope.job.is_some() && cluster.jobs.values().all(|job| job.kind == JobKind::System || !scope.has_job(&job.key)) {
         return [Goal::Coverage].into();
@@ -92,7 +93,7 @@ impl Options {
         }
     }
 
-    /// Those with which a plan for these aims was made, as far as the aims tell.
+    /// Rebuilds the options that a plan was made with, as far as its objective records them.
     pub fn pursuing(aims: &Aims, limits: &Limits) -> Self {
         let Aims { goals, tolerance, scope, exclude, no_headroom, .. } = aims.clone();
         Self { scope, goals: Some(goals), tolerance, exclude, no_headroom, limits: limits.clone(), ..Self::default() }

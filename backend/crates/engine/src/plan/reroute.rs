@@ -1,25 +1,25 @@
-//! The same stops with other destinations. A move need not land on its own node if the later moves
-//! can make up for it, and the more nodes will do, the smaller its fence is.
+//! Finds other destinations for the same allocations. A replacement need not be placed on its planned node if the
+//! later moves can compensate, and more acceptable nodes mean a smaller fence.
 
 use itertools::Itertools;
 use plimsoll_shared::domain::Goal;
 
 use super::state::{Board, Gain, Hop, SiteId};
 
-/// How many of the next moves may get another destination, and how many sites below their band are tried.
+/// How many of the next moves may get another destination. It also limits how many underloaded nodes are tried.
 const REROUTED: usize = 32;
-/// How many changes one search may weigh.
+/// How many changes one search may evaluate.
 const EFFORT: usize = 3_000;
 
-/// Changes the destinations of those `hops` that are `free`, one or two at a time, until the gain
-/// `is_enough` or no change adds to it. Unset if the moves are then not permitted.
+/// Changes the destinations of the moves that `is_free` allows, one or two at a time, until the gain `is_enough` or no
+/// change improves it. Returns `None` if the resulting moves are not permitted.
 pub fn reroute(
     board: &mut Board,
     mut hops: Vec<Hop>,
     is_free: impl Fn(usize) -> bool,
     is_enough: impl Fn(Gain) -> bool,
 ) -> Option<(Vec<Hop>, Gain)> {
-    // Room for a system job is no part of a move's effect, so the search could not tell that it was lost.
+    // `move_gain` leaves out the system jobs that a move lets start, so this search would not notice losing one.
     let free = (0..hops.len()).filter(|place| is_free(*place) && hops[*place].goal != Goal::Coverage);
     let free = free.take(REROUTED).collect_vec();
     board.suppose(|board| {
@@ -35,7 +35,7 @@ pub fn reroute(
     Some((hops, gain))
 }
 
-/// Makes the first change that gains anything, on the board and in `hops`.
+/// Makes the first change that gains anything, both in the state and in the list of moves.
 fn improve(board: &mut Board, hops: &mut [Hop], free: &[usize], effort: &mut usize) -> Option<Gain> {
     let is_cold = |site: &SiteId| board.bands.of(*site).is_some_and(|band| band.is_below(board[*site].used));
     let cold = board.sites().filter(is_cold).take(REROUTED).collect_vec();
@@ -65,12 +65,12 @@ fn improve(board: &mut Board, hops: &mut [Hop], free: &[usize], effort: &mut usi
     None
 }
 
-/// Its destination is outside its band, or has a sibling, or its group has a spread.
+/// Another destination might be better if this one is imbalanced or stacked, or if the group has a `spread`.
 fn could_do_better(board: &Board, Hop { tenant, to, .. }: Hop) -> bool {
     board.excess(to) > 0 || board[to].copies_of(board[tenant].team) > 1 || !board.team_of(tenant).quotas.is_empty()
 }
 
-/// Puts two tenants that have moved in each other's place, if that gains anything.
+/// Swaps the destinations of two allocations that have been moved, if that gains anything.
 fn swap(board: &mut Board, first: Hop, second: Hop) -> Option<Gain> {
     let suits = |hop: Hop| hop.to != board[hop.tenant].home && board.may_host(board[hop.tenant].team, hop.to);
     if first.to == second.to || !suits(first) || !suits(second) {

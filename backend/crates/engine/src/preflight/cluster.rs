@@ -1,4 +1,4 @@
-//! What in the cluster may be in a run's way.
+//! Pre-flight checks of the cluster: drains, deployments, periodic launches, blocked moves and the Nomad version.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ fn hitches(approved: &Approved) -> impl Iterator<Item = &Hitch> + Clone {
     approved.moves().filter_map(|(_, verdict)| verdict?.as_ref().err())
 }
 
-/// A drain is in the way if it empties a node of the plan, or moves copies of one of its jobs.
+/// A drain blocks the run if the node is in the plan, or runs allocations of a job that the plan moves.
 pub fn drains(approved: &Approved, cluster: &Cluster) -> Check {
     let moves = &approved.plan().moves;
     let nodes: HashSet<_> = moves.iter().flat_map(|planned| [&planned.from_id, &planned.to_id]).collect();
@@ -35,11 +35,14 @@ pub fn drains(approved: &Approved, cluster: &Cluster) -> Check {
         format!("{names} {} draining", text::agree(nodes.len(), "is", "are"))
     };
     let (tone, text) = if !blocking.is_empty() {
-        (Tone::Bad, format!("{}, which touches this plan. Wait for that to end, and plan again.", named(&blocking)))
+        (
+            Tone::Bad,
+            format!("{}, which affects this plan. Wait for the drain to finish, then plan again.", named(&blocking)),
+        )
     } else if !nearby.is_empty() {
-        (Tone::Warning, format!("{}. That work may take room that the plan counts on.", named(&nearby)))
+        (Tone::Warning, format!("{}. The drained allocations may use capacity that this plan needs.", named(&nearby)))
     } else {
-        (Tone::Good, "No drain is in the way.".to_owned())
+        (Tone::Good, "No drain affects this plan.".to_owned())
     };
     check(Topic::Drains, tone, text)
 }
@@ -49,15 +52,15 @@ pub fn deployments(approved: &Approved) -> Check {
     match (of_cause(Cause::SideEffect), of_cause(Cause::Deployment)) {
         (Some(Hitch { why, .. }), _) => check(Topic::Deployments, Tone::Bad, text::sentence(why)),
         (_, Some(Hitch { why, .. })) => {
-            check(Topic::Deployments, Tone::Bad, format!("{why}. Plan again once that is over."))
+            check(Topic::Deployments, Tone::Bad, format!("{why}. Plan again after the deployment."))
         }
         _ => {
-            check(Topic::Deployments, Tone::Good, "No deployment is in the way, and lifting a fence restarts nothing.")
+            check(Topic::Deployments, Tone::Good, "No deployment affects this plan, and fencing will restart nothing.")
         }
     }
 }
 
-/// None without a periodic sysbatch job.
+/// Checks the schedules of periodic sysbatch jobs. Returns no check if there are no such jobs.
 pub fn launches(cluster: &Cluster) -> Vec<Check> {
     let (known, unknown): (Vec<_>, Vec<_>) = periodic_jobs(cluster).partition(|(_, it)| Schedule::read(it).is_some());
     let [known, unknown] = [known, unknown].map(|jobs| text::list(jobs.iter().map(|(job, _)| &job.key), NAMED));
@@ -75,20 +78,20 @@ pub fn launches(cluster: &Cluster) -> Vec<Check> {
 pub fn moves(approved: &Approved) -> Vec<Check> {
     let hitches = hitches(approved).filter(|hitch| !matches!(hitch.cause, Cause::Deployment | Cause::SideEffect));
     let fates = hitches.into_group_map_by(|hitch| match (hitch.cause, hitch.course) {
-        (Cause::Stale, _) => (Tone::Warning, "stale, and will be skipped"),
+        (Cause::Stale, _) => (Tone::Warning, "out of date, and will be skipped"),
         (_, Course::Skip) => (Tone::Warning, "likely to be skipped"),
-        (_, Course::Wait) => (Tone::Warning, "held up for now, and will wait"),
-        (_, Course::Pause) => (Tone::Bad, "not safe now; mend that, or plan again"),
+        (_, Course::Wait) => (Tone::Warning, "blocked for now, and will wait"),
+        (_, Course::Pause) => (Tone::Bad, "not safe now (fix the cause, or plan again)"),
     });
     let checks = fates.into_iter().sorted_by_key(|(fate, _)| *fate).map(|((tone, fate), hitches)| {
         let (moves, are) = (text::count(hitches.len(), "move"), text::agree(hitches.len(), "is", "are"));
         let reasons = text::list(hitches.iter().map(|hitch| &hitch.why).unique(), NAMED);
         check(Topic::Moves, tone, format!("{moves} {are} {fate}: {reasons}."))
     });
-    checks.pad_using(1, |_| check(Topic::Moves, Tone::Good, "No move has gone stale.")).collect()
+    checks.pad_using(1, |_| check(Topic::Moves, Tone::Good, "No move is out of date.")).collect()
 }
 
-/// The faults of Nomad's that are known to bear on a run.
+/// Checks the servers' versions for known Nomad bugs and limits that affect a run.
 pub fn releases(approved: &Approved, cluster: &Cluster, token: &Token) -> Vec<Check> {
     let (servers, gaps) = (&cluster.facts.servers, &approved.plan().gaps);
     let versions = text::list(servers, NAMED);
@@ -96,22 +99,26 @@ pub fn releases(approved: &Approved, cluster: &Cluster, token: &Token) -> Vec<Ch
     let may_evaluate = gaps.iter().all(|gap| token.may_evaluate(&gap.key.namespace));
     let has_system_jobs = cluster.jobs.values().any(|job| job.has_coverage());
     let remarks = [
-        (any(|release| !release.locks_variables()), Tone::Bad, "Runs need the locks of Nomad 1.7 or later."),
-        (servers.len() > 1, Tone::Warning, "The servers differ in version, so landings are less sure."),
+        (
+            any(|release| !release.locks_variables()),
+            Tone::Bad,
+            "Runs require Variable locks. Upgrade to Nomad 1.7 or later.",
+        ),
+        (servers.len() > 1, Tone::Warning, "The servers run different versions, so placements are harder to predict."),
         (
             any(Release::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
             Tone::Warning,
-            "It may not notice freed room by itself, and the token lacks evaluate-job to tell it.",
+            "This version may not notice freed capacity, and the token is missing evaluate-job to trigger an evaluation.",
         ),
         (
             any(Release::skips_node_evaluations) && !gaps.is_empty() && may_evaluate,
             Tone::Neutral,
-            "It may not notice freed room by itself. The run then evaluates the whole system job.",
+            "This version may not notice freed capacity. If so, the run evaluates the system job on all nodes.",
         ),
         (
             any(Release::stops_outdated_copies) && has_system_jobs,
             Tone::Neutral,
-            "It stops a system job's old version on a fenced node, so update none during the run.",
+            "Do not update a system job during the run. Nomad would stop its old version on fenced nodes.",
         ),
     ];
     let nomad = if servers.is_empty() { "this Nomad".to_owned() } else { format!("Nomad {versions}") };
@@ -119,6 +126,6 @@ pub fn releases(approved: &Approved, cluster: &Cluster, token: &Token) -> Vec<Ch
     let found =
         found.map(|(_, tone, text)| check(Topic::Release, tone, format!("{}: {text}", text::capitalised(&nomad))));
     found
-        .pad_using(1, |_| check(Topic::Release, Tone::Good, format!("No known fault of {nomad} bears on it.")))
+        .pad_using(1, |_| check(Topic::Release, Tone::Good, format!("No known bug in {nomad} affects this run.")))
         .collect()
 }

@@ -1,4 +1,4 @@
-//! What a run would stop and fence, and how long it would take.
+//! Estimates a run's impact: the allocations it would stop, the nodes it would fence, and how long it would take.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,10 +14,10 @@ use plimsoll_shared::text;
 use crate::plan::{Approved, Cause};
 use crate::run::DECISION;
 
-/// How long a fence stands, and how much longer for each of its nodes, as measured on one server.
+/// A fence lasts this long, plus [`FENCE_MILLIS_PER_NODE`] for each of its nodes. Both were measured with one server.
 const FENCE_MILLIS: u64 = 100;
 const POST_MILLIS: u64 = 6;
-/// A guess at a shutdown and a start.
+/// A rough estimate of the time to shut down one allocation and start its replacement.
 const TURNAROUND: Duration = Duration::from_secs(10);
 
 pub struct Footprint {
@@ -29,7 +29,7 @@ pub struct Footprint {
     max_fence: usize,
     pace: Pace,
     pub usual: Duration,
-    /// If each replacement takes until its `healthy_deadline`.
+    /// The duration if every replacement needs its full `healthy_deadline`.
     pub longest: Duration,
 }
 
@@ -66,7 +66,7 @@ impl Footprint {
             stops.push(planned.alloc.clone());
             largest_fence = largest_fence.max(fence.len());
         }
-        // The moves of one job never overlap.
+        // Moves of one job never overlap, so the run takes at least as long as its slowest job.
         let [usual, longest] = [0, 1].map(|case| {
             let each = || jobs.values().map(|totals| totals[case]);
             let shared = each().fold(Duration::ZERO, Duration::saturating_add) / pace.parallel.max(1) as u32;
@@ -101,15 +101,15 @@ impl Footprint {
         let is_shared = self.pace.parallel > 1 && self.jobs.len() > 1 && self.largest_fence > 1;
         vec![
             format!(
-                "It stops {stops}, {pace}. That takes about {usual}, or up to {longest} if health is slow to come."
+                "The run stops {stops}, {pace}. That takes about {usual}, or up to {longest} if replacements are slow to become healthy."
             ),
             format!(
-                "It makes {names} ineligible, for about {each} a move; {} more if Nomad is slow to decide. \
-                 Each fence is chosen again before its move, of {} at most.",
+                "It fences {names} (makes them briefly ineligible) for about {each} per move, or up to {} longer if \
+                 Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most {}.",
                 text::span(DECISION),
                 text::count(self.max_fence, "node")
             ),
-            if is_shared { format!("{cost} It is less where moves share a fence.") } else { cost },
+            if is_shared { format!("{cost} These numbers are lower if moves share a fence.") } else { cost },
         ]
     }
 }

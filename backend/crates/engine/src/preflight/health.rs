@@ -1,4 +1,4 @@
-//! Whether the groups of a plan work at this moment, and which of their checks cannot be seen.
+//! Pre-flight checks of health: whether the plan's groups work now, and which of their checks Plimsoll cannot read.
 
 use itertools::Itertools;
 use plimsoll_cluster::health::{GroupKey, can_spare};
@@ -11,7 +11,7 @@ use crate::plan::Approved;
 
 const NAMED: usize = 3;
 
-/// One allocation for each group that has a move with nothing else in its way.
+/// One allocation for each group that has a valid move.
 fn first_of_each_group<'a>(approved: &'a Approved, cluster: &'a Cluster) -> impl Iterator<Item = &'a Alloc> {
     let cleared = approved.moves().filter(|(_, verdict)| verdict.is_some_and(Result::is_ok));
     let allocs = cleared.filter_map(|(planned, _)| cluster.alloc(&planned.alloc)).map(|alloc| &**alloc);
@@ -28,7 +28,9 @@ pub(super) fn checks(approved: &Approved, circumstances: &Circumstances) -> Vec<
     let problems = first_of_each_group(approved, cluster)
         .filter_map(|alloc| can_spare(health, &alloc.key, cluster.group_of(alloc)?, &alloc.id, now).err());
     let problems = Some(text::list(problems, NAMED)).filter(|list| !list.is_empty()).map(|list| {
-        let text = format!("Moves wait for their group to work, and are skipped after two minutes: {list}.");
+        let text = format!(
+            "Some moves will wait for their group to become healthy, and be skipped after two minutes: {list}."
+        );
         check(Topic::Health, Tone::Warning, text)
     });
 
@@ -38,14 +40,15 @@ pub(super) fn checks(approved: &Approved, circumstances: &Circumstances) -> Vec<
     let unseen = text::list(unseen.map(|alloc| format!("{}.{}", alloc.key, alloc.group)).unique(), usize::MAX);
     let unseen = (!unseen.is_empty()).then(|| {
         let text = format!(
-            "The Consul checks of {unseen} cannot be seen, so an allocation that fails them counts as working. \
+            "The Consul checks of {unseen} cannot be read, so an allocation that fails them counts as working. \
              Set CONSUL_HTTP_ADDR for Plimsoll to read them."
         );
         check(Topic::Health, Tone::Unknown, text)
     });
     let is_read = !health.is_empty();
-    let all_well =
-        is_read.then(|| check(Topic::Health, Tone::Good, "Every task of these groups runs, and their checks pass."));
+    let all_well = is_read.then(|| {
+        check(Topic::Health, Tone::Good, "All tasks of the groups to be moved are running, and their checks pass.")
+    });
     let found = problems.into_iter().chain(unseen).collect_vec();
     if found.is_empty() { all_well.into_iter().collect() } else { found }
 }

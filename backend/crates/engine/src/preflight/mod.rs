@@ -1,4 +1,4 @@
-//! What is checked before a run's first write, and what the run would touch.
+//! The pre-flight: the checks before a run's first write, and a summary of what the run would change.
 
 mod cluster;
 mod footprint;
@@ -19,19 +19,19 @@ use crate::plan::Approved;
 use crate::run::Run;
 
 pub struct Circumstances<'a> {
-    /// Read a moment ago. The plan was approved on it.
+    /// The cluster state that was just read, and that the plan was approved against.
     pub analysis: &'a Analysis,
-    /// That of [`groups_to_read`].
+    /// The health of the groups returned by [`groups_to_read`].
     pub health: &'a Health,
     pub reads_consul: bool,
-    /// That of the mirror on which the plan was previewed.
+    /// The status of the mirror that the plan was previewed on.
     pub feed: &'a Feed,
     pub token: &'a Token,
-    /// Where the lock and the journals are.
+    /// The namespace of the Variables that hold the lock and the journals.
     pub state_namespace: &'a str,
-    /// The run that is not over, if there is one.
+    /// Another run that is not over, if there is one.
     pub other: Option<&'a Run>,
-    /// The paused run that is to end when this one starts.
+    /// The paused run that this one should replace.
     pub replaces: Option<&'a RunId>,
     pub pace: Pace,
     pub now: Timestamp,
@@ -63,14 +63,14 @@ fn check(topic: Topic, tone: Tone, text: impl Into<String>) -> Check {
     Check { topic, tone, text: text.into() }
 }
 
-/// A picture that is not whole approves no plan, so it never gets this far.
+/// Checks that the preview's data is current. Incomplete data is not checked here: plan approval already rejects it.
 fn picture(Circumstances { analysis, feed, .. }: &Circumstances) -> Check {
     if let Feed::Away { cause, .. } = feed {
-        let text = format!("The preview may be out of date: {cause}. Wait until the banner has gone.");
+        let text = format!("The preview may be out of date: {cause}. Wait until Plimsoll has reconnected to Nomad.");
         return check(Topic::Picture, Tone::Bad, text);
     }
     let nodes = text::count(analysis.cluster().nodes.len(), "node");
-    check(Topic::Picture, Tone::Good, format!("The cluster was read just now, and whole: {nodes}."))
+    check(Topic::Picture, Tone::Good, format!("The complete cluster state was read just now: {nodes}."))
 }
 
 fn lock(Circumstances { analysis, other, replaces, .. }: &Circumstances) -> Check {

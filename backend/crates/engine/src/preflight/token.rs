@@ -1,4 +1,4 @@
-//! May the token do all that a run does, and for long enough?
+//! Pre-flight checks of the Nomad token: whether it has the rights that a run needs, and lasts long enough.
 
 use itertools::Itertools;
 use plimsoll_cluster::acl::{Grants, JOURNAL_KEEPING, Level, Rights, Token};
@@ -28,14 +28,18 @@ pub(super) fn rights(token: &Token, plan: &Plan, state_namespace: &str) -> Check
         Rights::Granted(grants) => lacks(grants, plan, state_namespace),
         Rights::Unknown => {
             let text = format!(
-                "The policies of {} cannot be read. A write that it lacks the right for halts the run.",
+                "The policies of {} cannot be read. If a right is missing, the run will halt when it needs it.",
                 token.holder
             );
             return check(Topic::Rights, Tone::Unknown, text);
         }
     };
     if lacks.is_empty() {
-        return check(Topic::Rights, Tone::Good, "The token may fence nodes, stop these and keep a journal.");
+        return check(
+            Topic::Rights,
+            Tone::Good,
+            "The token may fence nodes, stop these allocations and write the run's journal.",
+        );
     }
     let text = format!("{} lacks {}. Give it deploy/operate.policy.hcl.", token.holder, lacks.join("; "));
     check(Topic::Rights, Tone::Bad, text::capitalised(&text))

@@ -1,4 +1,4 @@
-//! What a run's fences and evaluations have done to jobs that it does not move.
+//! Detects what a run's fences and evaluations have done to the jobs that it does not move.
 
 use std::time::Duration;
 
@@ -13,17 +13,17 @@ use plimsoll_shared::time::Timestamp;
 
 use super::Run;
 
-/// A launch this long before a fence may still have been evaluated behind it.
+/// A job launched up to this long before a fence may still have been evaluated during the fence.
 const EVALUATION_LAG: Duration = Duration::from_secs(5);
 const NAMED: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Bystanders {
-    /// The cluster before the last fence or evaluation, and the nodes of that. The next picture is compared with it.
+    /// The cluster before the last fence or evaluation, and the nodes affected. The next read is compared with it.
     baseline: Option<(Analysis, Vec<NodeId>)>,
-    /// From when until when each node was fenced, by Nomad's clock.
+    /// When each node's fence was set and lifted, by Nomad's clock.
     fenced: imbl::Vector<(NodeId, [Timestamp; 2])>,
-    /// Each is a clause.
+    /// One clause for each harm found so far.
     harms: Vec<String>,
 }
 
@@ -38,7 +38,7 @@ impl Bystanders {
 }
 
 impl Run {
-    /// A clause on the system allocations that the last fence or evaluation has cost, if it has cost any.
+    /// Describes, as a clause, the system allocations that Nomad stopped because of the last fence or evaluation, if any.
     pub(super) fn check_bystanders(&mut self, analysis: &Analysis, now: Timestamp) -> Option<String> {
         let (before, nodes) = self.mind.bystanders.baseline.take()?;
         let (earlier, cluster) = (before.cluster(), analysis.cluster());
@@ -51,7 +51,7 @@ impl Run {
             before.system_jobs().filter(|(job, _)| nodes.iter().any(|node| targeting(job, node).is_empty()));
         let losses = evaluated.filter_map(|(old, _)| {
             let job = cluster.jobs.get(&old.key).filter(|job| !job.stopped)?;
-            // What an update after the lift does is its owner's doing.
+            // The run is not responsible for the effects of a job update submitted after the lift.
             if job.version != old.version && job.submitted_at > lifted_at {
                 return None;
             }
@@ -67,12 +67,12 @@ impl Run {
         Some(harm)
     }
 
-    /// A sentence on each harm of the whole run. It forgets them.
+    /// Returns one sentence for each harm that the run did to other jobs, and clears the record of them.
     pub(super) fn harms_to_bystanders(&mut self, analysis: &Analysis, now: Timestamp) -> Vec<String> {
         let cluster = analysis.cluster();
         self.check_bystanders(analysis, now);
         let Bystanders { mut fenced, harms, .. } = std::mem::take(&mut self.mind.bystanders);
-        // A recovery knows of the last fence only.
+        // Add the last fence explicitly: it is the only one that a recovered run knows about.
         fenced.extend(self.fence_times(cluster, now));
         let launches = cluster.jobs.values().filter(|job| job.kind == JobKind::Sysbatch && job.has_coverage());
         let skips = launches.filter(|job| !cluster.has_pending_evaluation(&job.key)).filter_map(|job| {
@@ -89,7 +89,7 @@ impl Run {
         harms.iter().map(|harm| text::statement(harm)).chain(skips).collect()
     }
 
-    /// Those of the newest fence, from the events of its nodes.
+    /// When each node of the latest fence was made ineligible and eligible again, according to its events.
     fn fence_times(&self, cluster: &Cluster, now: Timestamp) -> Vec<(NodeId, [Timestamp; 2])> {
         let times = self.fence.iter().filter_map(|post| {
             let index = post.mark.index()?;
@@ -102,7 +102,8 @@ impl Run {
     }
 }
 
-/// It is not a drain, a lost node, an operator's stop or a newcomer of a higher priority that has ended it.
+/// Whether the allocation was stopped by something other than a drain, a lost node, an operator, or preemption by a
+/// new or changed job.
 fn was_stopped_by_an_evaluation(alloc: &Alloc, earlier: &Cluster, cluster: &Cluster) -> bool {
     let Some(stopped) = cluster.alloc(&alloc.id).filter(|alloc| !alloc.wanted && !alloc.migrating) else {
         return false;

@@ -1,4 +1,4 @@
-//! The check just before a move: it goes ahead, waits, is skipped, or pauses the run.
+//! The check just before each move. The move then goes ahead, waits, is skipped, or pauses the run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::{Hold, JobAllocs, MoveRecord, Phase, Picture, REMEMBERED, Run};
 use crate::plan::recheck;
 use crate::plan::{Cause, Clearance, Course, Hitch, LOOKAHEAD, Sites};
 
-/// How long a move waits for a passing obstacle.
+/// How long a move waits for a temporary blocker to clear.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 impl Run {
@@ -43,7 +43,8 @@ impl Run {
         }
     }
 
-    /// The later moves of a job in flight still count, as they will once its replacement is healthy.
+    /// Returns the analysis with every replacement in flight marked healthy. Without this, the later moves of the same
+    /// jobs would be left out of the check.
     fn with_flights_healthy(&self, analysis: &Analysis) -> Analysis {
         analysis.edit(|cluster| {
             for new in self.flights().filter_map(|(_, record)| record.replacement.as_ref()) {
@@ -53,7 +54,7 @@ impl Run {
         })
     }
 
-    /// The fence for the current move, and for those that can share it.
+    /// Validates the current move and chooses its fence, widened for any moves that can share it.
     fn clear(&mut self, analysis: &Analysis, health: &Health, now: Timestamp) -> Result<Clearance, Hitch> {
         let cluster = analysis.cluster();
         let alone = self.verdict(analysis, self.current, &[], &[])?;
@@ -63,14 +64,14 @@ impl Run {
         let nodes = clearance.fence.iter().filter_map(|id| cluster.nodes.get(id)).map(|node| &**node).collect_vec();
         if let Some(launch) = launches::too_close(cluster, &nodes, now) {
             self.mind.retry_in = Some(launch.clear_in);
-            let why = format!("a launch of {} is too close, and would skip the fenced nodes", launch.job);
+            let why = format!("{} is due to launch around now, and would skip the fenced nodes", launch.job);
             return Err(Hitch::new(Cause::Scheduler, Course::Wait, why));
         }
         self.mind.sharing = sharing.into();
         Ok(clearance)
     }
 
-    /// Whether the group of a move works well enough to do without that allocation for a while.
+    /// Checks that a move's group is healthy enough to do without that allocation for a while.
     pub(super) fn can_spare(
         &self,
         place: usize,
@@ -79,11 +80,12 @@ impl Run {
         now: Timestamp,
     ) -> Result<(), String> {
         let alloc = self.moves.get(place).and_then(|record| cluster.alloc(&record.planned.alloc));
-        let (alloc, group) = alloc.and_then(|it| Some((it, cluster.group_of(it)?))).ok_or("its allocation has gone")?;
+        let (alloc, group) =
+            alloc.and_then(|it| Some((it, cluster.group_of(it)?))).ok_or("its allocation no longer exists")?;
         can_spare(health, &alloc.key, group, &alloc.id, now)
     }
 
-    /// There is no picture to go by.
+    /// Waits or pauses when the cluster state cannot be read, or is not usable for checking a move.
     pub(super) fn unseen(&mut self, why: String, now: Timestamp) {
         if self.flights().next().is_some() {
             self.hold_back(now);
@@ -93,13 +95,13 @@ impl Run {
         }
     }
 
-    /// What is in the way may be the moves in flight, so nothing is concluded until one has ended.
+    /// Postpones the check until a move in flight has finished, because such a move may be what blocks this one.
     fn hold_back(&mut self, now: Timestamp) {
         self.mind.holding = true;
         self.advance(now);
     }
 
-    /// For the move at `place`, once those that are `made` have landed, and with some nodes `fenced` already.
+    /// Validates one move, assuming that the moves in `made` are done and the nodes in `fenced` are already ineligible.
     pub(super) fn verdict(
         &self,
         analysis: &Analysis,
@@ -107,7 +109,7 @@ impl Run {
         made: &[usize],
         fenced: &[NodeId],
     ) -> Result<Clearance, Hitch> {
-        // Once an allocation has landed elsewhere, it may have taken the place of a later one.
+        // A replacement on an unplanned node may have used a later move's capacity, so stop requiring exact destinations.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
         let loosened = |MoveRecord { planned, watch, .. }: &MoveRecord| Move {
@@ -127,7 +129,7 @@ impl Run {
     pub(super) fn hindered(&mut self, hitch: &Hitch, now: Timestamp) {
         let Some(planned) = self.current().map(|record| record.planned.clone()) else { return };
         let is_excused = self.mind.excused.contains(&planned.key);
-        // A group that has been waited for once does not hold up the run for each of its moves.
+        // Wait for an unhealthy group only once, not for each of its moves.
         let may_wait = !(is_excused && hitch.cause == Cause::Health);
         match hitch.course {
             Course::Wait if may_wait && self.waits(&hitch.why, now) => return,
@@ -142,18 +144,19 @@ impl Run {
         self.advance(now);
     }
 
-    /// What is wrong with one job or one node costs only its own moves, unless the run may have caused it.
+    /// Whether a blocker should pause the run. A problem with one job or node normally skips only the affected moves,
+    /// unless the run may have caused it.
     fn needs_an_operator(&self, planned: &Move, hitch: &Hitch) -> bool {
         let has_moved_it = || self.moves.iter().any(|past| past.planned.key == planned.key && past.is_made());
         match hitch.cause {
             Cause::SideEffect | Cause::Scheduler => true,
             Cause::Health if has_moved_it() => true,
-            // Its gap would stay open, and somebody who is there may be able to prevent that.
+            // Skipping would leave a gap open, and an operator who is watching may be able to remove the blocker.
             _ => planned.goal == Goal::Coverage && !self.terms.unattended,
         }
     }
 
-    /// False once it has waited for long enough.
+    /// Logs why the run is waiting. Returns false once it has waited for [`BLOCKER_TIMEOUT`].
     fn waits(&mut self, why: &str, now: Timestamp) -> bool {
         let line = format!("Waiting: {}", text::sentence(why));
         if self.log.last().is_none_or(|last| last.text != line) {
@@ -183,7 +186,7 @@ impl Run {
         };
         self.fence = nodes.iter().map(|node| post(node)).collect();
         for node in nodes {
-            // The fence and the lift add an event each.
+            // Setting and lifting the fence add one event each. Save the older events that Nomad will then drop.
             let pushed_out = node.events.iter().take((node.events.len() + 2).saturating_sub(Node::EVENTS_KEPT));
             let telling = pushed_out.filter(|event| matches!(event.kind, NodeEventKind::Drain | NodeEventKind::Other));
             self.saved_events.extend(telling.map(|event| (node.name.clone(), event.clone())));
@@ -194,7 +197,7 @@ impl Run {
         self.enter(Phase::Fencing, now);
     }
 
-    /// Notes what following the current move will need.
+    /// Records what is needed to follow the current move after its stop.
     pub(super) fn prepare(&mut self, sites: Sites, cluster: &Cluster) {
         let Some(record) = self.moves.get_mut(self.current) else { return };
         if let Some(group) = cluster.alloc(&record.planned.alloc).and_then(|alloc| cluster.group_of(alloc)) {

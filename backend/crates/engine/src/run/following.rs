@@ -1,5 +1,5 @@
-//! After the stop: where the replacement lands, and whether it becomes healthy. Its client gives that
-//! verdict by the group's `migrate` block.
+//! Follows a move after its stop: where the replacement is placed, and whether it becomes healthy. The Nomad client
+//! decides its health, using the group's `migrate` block.
 
 use std::time::Duration;
 
@@ -10,16 +10,18 @@ use plimsoll_shared::time::Timestamp;
 
 use super::{Hold, JobAllocs, MoveRecord, Replacement, Run};
 
-/// How long a stop gets to show, and a replacement to appear, once the fence is down.
+/// How long after the lift the run waits for the stop to be visible and a replacement to appear.
 const GRACE: Duration = Duration::from_secs(20);
-/// How long the old allocation gets to end, beyond its `shutdown_delay`.
+/// How long the old allocation gets to end, in addition to its `shutdown_delay`.
 const SHUTDOWN: Duration = Duration::from_secs(900);
-/// Beyond the group's `healthy_deadline`.
+/// How long the replacement gets to become healthy, in addition to the group's `healthy_deadline`.
 const HEALTH_MARGIN: Duration = Duration::from_secs(30);
-/// One landing in twenty is expected to miss. This many in a row mean that the odds are wrong.
+/// About one replacement in twenty is expected to miss the acceptable nodes. This many misses in a row mean that the
+/// predicted probabilities are wrong.
 const MOST_ASTRAY: u32 = 3;
 
 impl Run {
+    /// The moves that are in flight, with their indexes.
     pub fn flights(&self) -> impl Iterator<Item = (usize, &MoveRecord)> + Clone {
         self.moves.iter().enumerate().filter(|(_, record)| record.is_in_flight())
     }
@@ -35,14 +37,14 @@ impl Run {
         let superseded = seen.superseded(record, new);
         let has_ended = old.is_none_or(|old| !old.holds_room());
         if !record.old_ended && has_ended && (new.is_some_and(Alloc::is_live) || superseded.is_some()) {
-            // Only now does the replacement start, and its deadline with it.
+            // The replacement starts only after the old allocation has ended, so its deadline starts now.
             (record.old_ended, record.watch.since, self.mind.rounds) = (true, now, 0);
-            self.note(now, format!("The old copy of {label} has ended."));
+            self.note(now, format!("The old allocation of {label} has ended."));
             return self.follow(place, seen, now);
         }
         let failure = match new {
             _ if !record.old_ended && waited > shutdown => {
-                format!("the old copy of {label} has not ended after {}", text::span(shutdown))
+                format!("the old allocation of {label} has not ended after {}", text::span(shutdown))
             }
             _ if let Some(why) = superseded => {
                 if record.old_ended {
@@ -68,7 +70,7 @@ impl Run {
         };
         (record.stage, record.result.remark, self.mind.holding) = (Stage::Failed, Some(failure.clone()), false);
         let job = record.planned.key.clone();
-        // This is graver than whatever the run may have paused for.
+        // A failed move is more serious than any earlier reason to pause, so it replaces that reason.
         self.pause = None;
         self.pause_for_job(&job, failure, now);
     }
@@ -79,7 +81,7 @@ impl Run {
         }
     }
 
-    /// When it is first seen, its landing is judged.
+    /// Finds a move's replacement. The first time it is found, this records and rates its placement.
     pub(super) fn find_replacement<'a>(
         &mut self,
         place: usize,
@@ -92,7 +94,7 @@ impl Run {
         }
         let new = seen.successor(record)?;
         let site = std::mem::take(&mut record.watch.sites).get(&new.node).cloned();
-        // A node that the check did not know of is given the benefit of the doubt, but no more.
+        // A node that the check did not know about counts as neither bad nor acceptable.
         let landing = match site.as_ref().map_or(Landing::Elsewhere, |site| site.landing) {
             Landing::Acceptable if new.node == record.planned.to_id => Landing::Previewed,
             landing => landing,
@@ -107,10 +109,10 @@ impl Run {
         }
         self.note(now, format!("{label} is placed on {node}: {}.", landing.words()));
         self.mind.astray = if landing.is_acceptable() { 0 } else { self.mind.astray + 1 };
-        // After a miss the run goes on: each later move is checked against where this one really is.
+        // A single miss does not pause the run: each later move is checked against the actual placements.
         let trouble = match self.mind.astray {
-            _ if is_back => format!("{label} came back to {node}"),
-            astray @ MOST_ASTRAY.. => format!("{astray} moves in a row landed where they were not meant to"),
+            _ if is_back => format!("{label} was placed back on {node}"),
+            astray @ MOST_ASTRAY.. => format!("{astray} replacements in a row were placed on unintended nodes"),
             _ => return Some(new),
         };
         self.pause_for(Hold::Trouble, trouble, now);
@@ -119,7 +121,7 @@ impl Run {
 }
 
 impl JobAllocs {
-    /// A clause on who has taken the outcome of a move out of the run's hands, if somebody has.
+    /// Describes, as a clause, how somebody else's change has made a move's outcome irrelevant, if one has.
     fn superseded(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<String> {
         let (job, version) = (&record.planned.key, record.planned.job_version);
         let change = match &self.job {
@@ -134,13 +136,14 @@ impl JobAllocs {
             let is_short = group.is_some_and(|group| live.count() < group.count);
             return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_settled));
         };
-        // One that fails is the run's doing in any version: the allocation that it stopped was working.
+        // A failed replacement counts against the run even if the job changed: the stopped allocation was working.
         let has_failed = matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) || new.healthy == Some(false);
         ((!new.wanted || new.migrating) && !has_failed)
             .then(|| change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
     }
 
-    /// A replacement that was blocked at first is not linked to the old copy, and is found by name.
+    /// Finds a move's replacement. If it was blocked at first, Nomad does not link it to the old allocation, so it is
+    /// found by name.
     pub(super) fn successor(&self, record: &MoveRecord) -> Option<&Alloc> {
         let old = self.alloc(&record.planned.alloc).filter(|old| !old.wanted)?;
         let after = record.watch.fence_index.unwrap_or(old.create_index);

@@ -1,7 +1,7 @@
-//! A run as text, for the Nomad Variables that outlive its driver.
+//! Converts a run to and from its journal: the JSON stored in Nomad Variables, which survives a crash of the driver.
 //!
-//! The head holds all that a recovery needs, and the first moves and gaps. A larger plan goes on in
-//! sheets, so that no Variable outgrows Nomad's limit and a step rewrites only what it has changed.
+//! The *header* holds everything that recovery needs, and the first moves and gaps. A larger plan continues in
+//! *chunks*, so that no Variable exceeds Nomad's size limit and each step rewrites only the part that changed.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,49 +12,50 @@ use serde_json::Value;
 
 use super::{GapRecord, MoveRecord, Run};
 
-/// A Variable holds 64 KiB in all; the rest is for its other items.
+/// The maximum size of a header or chunk. A Variable holds 64 KiB, and the remainder is for its other items.
 pub const JOURNAL_LIMIT: usize = 62 * 1024;
-/// How many moves, and how many gaps, are in the head and in a sheet.
+/// How many moves, and how many gaps, fit in the header and in each chunk.
 const IN_HEAD: usize = 12;
 const IN_SHEET: usize = 32;
-/// The lengths to which texts and lists are cut, in turn, until they fit. The last leaves an ID whole.
+/// Strings and lists are truncated to each of these limits in turn until the JSON fits. 36 keeps a UUID intact.
 const CUTS: [usize; 3] = [400, 120, 36];
 
 /// The formats that this release reads. Format 1 had no sheets.
 const HEAD_FORMATS: RangeInclusive<u32> = 1..=Run::FORMAT;
 const SHEET_FORMATS: RangeInclusive<u32> = 2..=Run::FORMAT;
 
+/// Why a journal's header cannot be read.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", if *.newer { "it is from a newer release" } else { "it is damaged" })]
 pub struct JournalError {
     newer: bool,
-    /// Its run is over, with no node left fenced. Every format has `"phase": "ended"` and `"down"` for that.
+    /// The run is over and left no node fenced. Every format shows this with `"phase": "ended"` and `"down"`.
     pub harmless: bool,
 }
 
-/// Each within [`JOURNAL_LIMIT`].
+/// The JSON texts of a journal. Each is at most [`JOURNAL_LIMIT`] bytes long.
 pub struct Written {
     pub head: String,
-    /// By number. Those that could not be read are left out, so that they stay as they are stored.
+    /// The chunks by number. Chunks that could not be read are left out, so that they are not overwritten.
     pub sheets: BTreeMap<usize, String>,
 }
 
-/// What is known of the sheets that could not be read.
+/// Records that some of a journal's chunks could not be read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Unread {
-    /// The run was cleaned up without some of its sheets, so their moves may have got further than they say.
+    /// Recovery ran without some chunks, so the moves in them may have progressed further than they show.
     pub at_recovery: bool,
     #[serde(skip)]
     partial: Option<Partial>,
 }
 
-/// How a run that lacks some sheets maps back to its journal.
+/// What is needed to write a run back to its journal when some of its chunks are missing.
 #[derive(Clone, Debug)]
 struct Partial {
-    /// The numbers of the sheets that it has.
+    /// The numbers of the chunks that were read.
     read: Vec<usize>,
-    /// [`Run::current`] as stored, which counts the moves of every sheet.
+    /// [`Run::current`] as stored. That index also counts the moves in the missing chunks.
     current: usize,
 }
 
@@ -101,7 +102,7 @@ impl Run {
         Written { head: fitted(&head), sheets }
     }
 
-    /// The oldest lines of the log go first, then saved events.
+    /// Drops the oldest log lines or, if there are none, the oldest saved events. Returns false if nothing is left.
     fn forget_something(&mut self) -> bool {
         match (self.log.len(), self.saved_events.len()) {
             (lines @ 1.., _) => self.forgotten += self.log.drain(..lines.div_ceil(3)).count(),
@@ -111,7 +112,7 @@ impl Run {
         true
     }
 
-    /// Reads a head. The run lacks the moves and gaps of its sheets until they are added.
+    /// Parses a journal's header. The moves and gaps in its chunks are missing until [`Run::add_chunks`] is called.
     pub fn from_journal(text: &str, stamp: Stamp) -> Result<Self, JournalError> {
         let head: Value = serde_json::from_str(text).unwrap_or_default();
         let format = head["format"].as_u64().unwrap_or(0);
@@ -125,7 +126,7 @@ impl Run {
         Ok(run)
     }
 
-    /// Takes every sheet that can be read, by its number, and keeps track of those that cannot.
+    /// Adds the moves and gaps of every readable chunk, and records which chunks are not readable.
     pub fn add_sheets(&mut self, texts: &BTreeMap<usize, &str>) {
         let mut read = Vec::new();
         for (&number, text) in texts.range(..self.sheets) {
@@ -146,12 +147,13 @@ impl Run {
         self.unread.partial = Some(Partial { read, current });
     }
 
-    /// How many of its sheets are missing, damaged or from a newer release.
+    /// How many of the journal's chunks are missing, damaged or from a newer release.
     pub fn unread_sheets(&self) -> usize {
         self.unread.partial.as_ref().map_or(0, |partial| self.sheets.saturating_sub(partial.read.len()))
     }
 
-    /// An entry cannot hold its own index, so its intents are stamped once it has one.
+    /// Attaches the index of a journal write to the intended fence writes in it. A Variable cannot contain its own
+    /// index, so this happens after each write and each read.
     pub fn journalled(&mut self, stamp: Stamp) {
         for post in self.fence.iter_mut().filter(|post| post.mark == Mark::Intended(None)) {
             post.mark = Mark::Intended(Some(stamp));
@@ -164,7 +166,8 @@ fn text(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
-/// Names can be of any length. A recovery goes by IDs alone, so all else may be cut.
+/// Serializes `value`, truncating strings and lists if it is too large. Names can be of any length, but recovery
+/// needs only IDs.
 fn fitted(value: &impl Serialize) -> String {
     let mut written = text(value);
     for most in CUTS {

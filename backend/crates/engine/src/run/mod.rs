@@ -1,9 +1,9 @@
-//! A run carries out an approved plan. It is a pure state machine: [`Run::next`] says what to do,
-//! a driver does it, and [`Run::observe`] takes the result. The same value is the journal.
+//! A run applies an approved plan. It is a pure state machine: [`Run::next`] returns the next action, a driver
+//! performs it, and [`Run::observe`] receives the result. The serialized [`Run`] is the journal.
 //!
-//! One move at a time goes along the top row, which is the only place where a fence stands. Moves
-//! that share a fence go back from `Deciding` to `Stopping`. From every other phase, and from
-//! `Lifting`, [`Run::advance`] chooses the next.
+//! To steer a replacement, a run sets a *fence*: it makes the source and other nodes briefly ineligible. A fence
+//! exists only in the phases of the top row, which handle one move at a time. Moves that share a fence go back from
+//! `Deciding` to `Stopping`. After `Lifting` and the phases outside the top row, [`Run::advance`] picks the next phase.
 //!
 //! ```text
 //! Checking ─▶ Fencing ─▶ Stopping ⇄ Deciding ─▶ Lifting
@@ -45,12 +45,12 @@ pub use self::review::Review;
 pub use self::step::{Action, JobAllocs, Lifted, Message, Observation, Picture, Step, StopReply};
 use crate::plan::{Approved, Cause, Limits};
 
-/// How many lines of the log, and how many saved events, a run remembers.
+/// The most log lines, and the most saved node events, that a run keeps.
 const REMEMBERED: usize = 400;
-/// What a recovery adds to the revision, to get past all that the lost driver never wrote down.
+/// Recovery adds this to the revision, so that it exceeds any revision that the crashed driver reached but did not save.
 const LEAP: u64 = 1 << 20;
 
-/// A stored format: later releases must read it.
+/// The complete state of a run. This is a stored format: later releases must be able to read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub format: u32,
@@ -58,25 +58,25 @@ pub struct Run {
     pub region: String,
     pub owner: String,
     pub started_at: Timestamp,
-    /// Rises with every change, so that the newer of two copies can be told.
+    /// Increases with every change, so that the newer of two versions of a run can be identified.
     pub revision: u64,
     pub phase: Phase,
-    /// When the phase began, or last got further.
+    /// When the current phase began or last made progress.
     pub since: Timestamp,
-    /// Set as soon as it is decided, which may be before the fence is down. So is the ending.
+    /// The pause and the ending are set as soon as they are decided, which may be before the fence is lifted.
     #[serde(default)]
     pub pause: Option<Pause>,
     pub ending: Option<Ending>,
-    /// The newest fence. It stays after the lift, in case a lost write lands late.
+    /// The nodes of the latest fence. They are kept after the lift, in case an unanswered write takes effect late.
     pub fence: Vec<Post>,
-    /// The move that the fence is for.
+    /// The index in `moves` of the move that is being checked or fenced.
     current: usize,
     pub moves: Vec<MoveRecord>,
     pub gaps: Vec<GapRecord>,
-    /// How many further Variables hold the moves and gaps that do not fit this one.
-    #[serde(default)]
+    /// How many extra Variables hold the moves and gaps that do not fit in the journal's header.
+    #[serde(default, rename = "sheets")]
     pub sheets: usize,
-    #[serde(default)]
+    #[serde(default, rename = "unread")]
     pub unread: Unread,
     #[serde(default)]
     pub before: Option<Figures>,
@@ -85,14 +85,14 @@ pub struct Run {
     #[serde(default)]
     pub review: Option<Review>,
     pub log: Vec<LogLine>,
-    /// How many lines have been dropped from the front of the log.
-    #[serde(default)]
+    /// How many lines have been dropped from the start of the log.
+    #[serde(default, rename = "forgotten")]
     pub forgotten: usize,
-    /// Events that a fence pushed out of the few that Nomad keeps for a node.
+    /// Node events, by node name, that fencing pushed out of the ten that Nomad keeps for each node.
     pub saved_events: Vec<(String, NodeEvent)>,
-    #[serde(default)]
+    #[serde(default, rename = "aims")]
     pub aims: Aims,
-    #[serde(default)]
+    #[serde(default, rename = "terms")]
     pub terms: Terms,
     max_fence: usize,
     own_job: Option<JobKey>,
@@ -100,52 +100,64 @@ pub struct Run {
     mind: Mind,
 }
 
-/// What only a run's own driver needs. A recovery does without.
+/// The state that is not saved in the journal. Only the run's own driver needs it; recovery does not.
 #[derive(Clone, Debug, Default)]
 struct Mind {
-    /// Rounds of the current phase that led nowhere.
+    /// How many actions the current phase has performed without making progress.
     rounds: u32,
     decision: moving::Decision,
-    /// Since when no read has been answered.
+    /// Since when every read from Nomad has failed.
     blind_since: Option<Timestamp>,
-    /// Unacceptable landings in a row.
+    /// How many replacements in a row were placed on nodes that were not acceptable.
     astray: u32,
-    /// How many more stops may be made before a pause. Unset: any number.
+    /// How many more allocations may be stopped before the run pauses. `None` means no limit.
     allowance: Option<usize>,
-    /// No move begins until one of those in flight has ended.
+    /// While this is set, no move begins until one of the moves in flight has finished.
     holding: bool,
-    /// The jobs for whose trouble the run has paused. What is still in their way after that is skipped.
+    /// The jobs that the run has already paused or waited for. If one blocks a move again, that move is skipped.
     excused: BTreeSet<JobKey>,
-    /// How long to wait before the next check, where that is known.
+    /// How long to wait before the next check, if the check knows when its blocker will clear.
     retry_in: Option<Duration>,
-    /// The moves that are still to be made behind the fence.
+    /// The indexes of the moves that are still to be made under the current fence.
     sharing: VecDeque<usize>,
-    /// The current phase has read what it needs, and may now write.
+    /// The current phase has finished its reads, and may now make its write.
     may_write: bool,
     bystanders: bystanders::Bystanders,
 }
 
+/// The states of the state machine. The module's documentation shows the transitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
+    /// Checking the next move against a new read of the cluster.
     Checking,
+    /// Making the fence's nodes ineligible.
     Fencing,
+    /// Checking the group's health once more, then stopping the allocation.
     Stopping,
+    /// Waiting, with the fence set, for Nomad's scheduler to place the replacement.
     Deciding,
+    /// Making the fence's nodes eligible again.
     Lifting,
+    /// Waiting for old allocations to end and for replacements to become healthy.
     Following,
+    /// Working out what a new plan would do, before pausing for a problem.
     Replanning,
     Paused,
+    /// Waiting for system jobs to start on the nodes where capacity was freed.
     Verifying,
+    /// Asking Nomad to evaluate a node whose system job has not been placed.
     Evaluating,
+    /// Reading the cluster a last time to work out the result.
     Reviewing,
     Ended,
 }
 
+/// How and why a run ends.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     pub outcome: Outcome,
-    /// A clause without a full stop.
+    /// The reason, as a clause without a full stop.
     pub why: String,
 }
 
@@ -189,7 +201,7 @@ impl Run {
             mind: Mind { allowance: terms.pace.step.then_some(1), ..Mind::default() },
         };
         run.note(now, format!("{} approved by {owner}.", text::count(plan.moves.len(), "move")));
-        // The pre-flight has told of these.
+        // Skip the stale moves now. The pre-flight has already warned about them.
         for (place, (_, verdict)) in approved.moves().enumerate() {
             if let Some(Err(hitch)) = verdict
                 && hitch.cause == Cause::Stale
@@ -205,7 +217,7 @@ impl Run {
         self.phase == Phase::Ended
     }
 
-    /// Whether a node may be ineligible for the current move.
+    /// Whether any node may currently be ineligible because of this run.
     pub fn is_behind_a_fence(&self) -> bool {
         matches!(self.phase, Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting)
     }
@@ -219,19 +231,19 @@ impl Run {
         self.moves.get(self.current)
     }
 
-    /// The nodes that a run which is over could not make eligible again.
+    /// The nodes that the run could not make eligible again. Empty until the run is over.
     pub fn stranded(&self) -> impl Iterator<Item = &Post> {
         self.fence.iter().filter(|post| self.is_over() && !post.down)
     }
 
-    /// Takes up a run whose driver has gone, or whose fence still stands. All that is then left to
-    /// do is to lift the fence and take stock: a recovery never starts a move.
+    /// Takes over a run whose driver has crashed, or that left nodes fenced. The run then only lifts the fence and
+    /// works out its result: recovery never starts a move.
     pub fn recover(&mut self, now: Timestamp) {
         if self.phase == Phase::Stopping {
-            // Nobody knows whether the stop was sent.
+            // The stop may or may not have been sent, so assume that it was.
             self.reach(Stage::Moving);
         }
-        let why = "the process that ran it went away".to_owned();
+        let why = "the Plimsoll process that was running it ended unexpectedly".to_owned();
         self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
         self.revision = self.revision.saturating_add(LEAP);
         self.note(now, "Cleaning up.".to_owned());
@@ -254,14 +266,14 @@ impl Run {
         self.revision += 1;
     }
 
-    /// The first reason stands, unless it was only somebody's wish and now there is trouble.
+    /// Records why the run ends. The first reason is kept, except that a halt replaces a requested stop.
     fn end(&mut self, outcome: Outcome, why: String) {
         self.ending.take_if(|ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted);
         self.ending.get_or_insert(Ending { outcome, why });
         self.revision += 1;
     }
 
-    /// Ends the run for a fault that no operator's choice would mend.
+    /// Ends the run because of a failure that pausing for an operator would not help with.
     fn halt(&mut self, why: String, now: Timestamp) {
         self.end(Outcome::Halted, why);
         self.break_off(now);

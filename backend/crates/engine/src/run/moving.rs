@@ -1,4 +1,4 @@
-//! The moment behind a fence: raise it, stop, wait for Nomad's decision, lift it.
+//! The phases with a fence: set it, stop the allocation, wait for Nomad to place the replacement, and lift it.
 
 use std::time::Duration;
 
@@ -11,22 +11,22 @@ use plimsoll_shared::time::Timestamp;
 use super::{JobAllocs, Lifted, Phase, Run, StopReply};
 use crate::plan::{Cause, Course, Hitch};
 
-/// How long a fence stands while Nomad decides.
+/// How long the fence stays set while waiting for Nomad's scheduler.
 pub(crate) const DECISION: Duration = Duration::from_secs(5);
-/// A fence that has taken longer to raise rests on a check that is too old.
+/// If setting the fence takes longer than this, the check before it is too old to rely on.
 const RAISING: Duration = Duration::from_secs(30);
 const LIFT_ROUNDS: u32 = 20;
-/// How many fences are set for a move whose group stops working each time.
+/// A move is skipped after its group has failed the health check under this many fences.
 const FENCES_PER_MOVE: u32 = 3;
 
-/// What Nomad has made of a stop, as far as has been seen.
+/// What the run has seen so far of the scheduler's response to a stop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Decision {
     #[default]
     Open,
-    /// The old copy is told to stop, and there is no new one.
+    /// The old allocation's desired status is `stop`, and there is no replacement.
     Unplaced,
-    /// The job waits for room. That counts if there is still no new copy on the next read.
+    /// The job has a blocked evaluation. The run pauses if the next read still shows no replacement.
     Blocked,
 }
 
@@ -46,11 +46,11 @@ impl Run {
             return self.break_off(now);
         }
         let ours = self.fence.iter().filter(|post| post.mark != Mark::NotOurs).map(|post| &post.name);
-        self.note(now, format!("Fenced {}.", text::list(ours, usize::MAX)));
+        self.note(now, format!("Fenced {} (briefly ineligible).", text::list(ours, usize::MAX)));
         self.enter(Phase::Stopping, now);
     }
 
-    /// The last look before the stop. The fence has taken a moment, and a task can fail in any.
+    /// Checks the group's health once more just before the stop, since a task may have failed while the fence was set.
     pub(super) fn confirmed(&mut self, health: &Health, now: Timestamp) {
         let cluster = self.mind.bystanders.baseline().map(|analysis| analysis.cluster().clone()).unwrap_or_default();
         let Err(why) = self.can_spare(self.current, &cluster, health, now) else {
@@ -73,7 +73,9 @@ impl Run {
         let (label, from) = (record.planned.label(), &record.planned.from);
         let line = match reply {
             StopReply::Refused(cause) => return self.halt(format!("Nomad refused to stop {label}: {cause}"), now),
-            StopReply::Lost(cause) => format!("No answer came to the stop of {label} ({cause}). Reading it back."),
+            StopReply::Lost(cause) => {
+                format!("Nomad did not answer the request to stop {label} ({cause}). Checking whether it stopped.")
+            }
             StopReply::Accepted(index) => {
                 record.stop_index = Some(index);
                 format!("Stopped {label} on {from}.")
@@ -93,7 +95,7 @@ impl Run {
             if acted_on && is_blocked {
                 self.pause_for_job(&planned.key, format!("Nomad found no node for {}", planned.label()), now);
             } else if now.since(self.since) >= DECISION {
-                self.note(now, format!("Nomad has not decided after {}.", text::span(DECISION)));
+                self.note(now, format!("Nomad has not placed a replacement after {}.", text::span(DECISION)));
             } else {
                 self.mind.decision = if acted_on { Decision::Unplaced } else { Decision::Open };
                 return;
@@ -132,16 +134,17 @@ impl Run {
                 self.end(Outcome::Halted, why);
             }
             None if !harmful.is_empty() => {
-                let why = format!("the fence on {harmful} stays, since lifting it now would harm another job");
+                let why =
+                    format!("the fence on {harmful} was not lifted, because that would stop or restart another job");
                 self.note(now, text::statement(&why));
                 self.end(Outcome::Halted, why);
             }
             None if !handed_over.is_empty() => self.note(now, format!("Left ineligible, as asked: {handed_over}.")),
             None if nodes == 0 => {}
-            None => self.note(now, "The fence is down.".to_owned()),
+            None => self.note(now, "All fenced nodes are eligible again.".to_owned()),
         }
         if !left.is_empty() {
-            self.note(now, format!("Left ineligible, since that seems to be somebody else's doing: {left}."));
+            self.note(now, format!("Left ineligible, because somebody else seems to have set that: {left}."));
         }
         let fenced_at = self.current().map(|record| record.watch.fenced_at);
         for record in self.moves.iter_mut().filter(|record| Some(record.watch.fenced_at) == fenced_at) {

@@ -1,4 +1,4 @@
-//! Which move comes next, and whether any does: the run's terms, an operator's orders, and pauses.
+//! Chooses a run's next move or phase, from its options, operators' commands and pauses.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -13,31 +13,33 @@ use serde::{Deserialize, Serialize};
 use super::{MoveRecord, Phase, Run};
 use crate::plan::{LOOKAHEAD, Options, propose};
 
-/// A run holds the lock, so one that is forgotten has to end.
+/// A run that stays paused for this long ends, because it holds the lock.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
-/// A token has to last this long for a fence to be raised with it.
+/// No fence is set with a token that expires sooner than this.
 pub(crate) const TOKEN_MARGIN: Duration = Duration::from_secs(60);
-/// How many moves of a new proposal are named.
+/// How many moves of a new plan are listed in a [`ReplanSummary`].
 const OUTLINED: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
     pub pace: Pace,
-    /// Nobody is there to decide, so trouble ends the run instead of pausing it.
+    /// No operator is watching, so a problem ends the run instead of pausing it.
     pub unattended: bool,
-    /// No move begins after this.
+    /// No move begins after this time.
     pub until: Option<Timestamp>,
     pub token_expires: Option<Timestamp>,
 }
 
+/// An operator's command to a run. This type is part of the stored format of commands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directive {
+    #[serde(rename = "order")]
     pub order: Order,
-    /// A clause that says on whose account.
+    /// Who or what asked for the command, as a clause.
     pub why: String,
-    /// The pause that was known when it was given. An order to go on holds for no later one.
-    #[serde(default)]
+    /// The [`Pause::number`] that the sender saw. A resume or step is ignored if the run has paused again since.
+    #[serde(default, rename = "answers")]
     pub answers: Option<u64>,
 }
 
@@ -49,25 +51,27 @@ impl Directive {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pause {
-    /// The revision of the run at which it began.
+    /// Identifies the pause. It is the run's revision when the pause began.
     pub number: u64,
     pub cause: Hold,
-    /// A clause without a full stop.
+    /// The reason, as a clause without a full stop.
     pub why: String,
     pub proposal: Option<Sequel>,
 }
 
-/// Why a run is paused, the weightiest last.
+/// Why a run is paused, from the least to the most serious.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
     Step,
+    #[serde(rename = "asked")]
     Asked,
+    #[serde(rename = "trouble")]
     Trouble,
 }
 
 impl Run {
-    /// Whether an order would do anything.
+    /// Whether a command would have any effect now.
     pub fn heeds(&self, order: Order) -> bool {
         self.ending.is_none()
             && match order {
@@ -96,12 +100,12 @@ impl Run {
         self.heed(now);
     }
 
-    /// Acts on a pause or an ending that has come from outside.
+    /// Reacts to a pause or an ending that was caused from outside the current phase.
     pub(super) fn heed(&mut self, now: Timestamp) {
         match self.phase {
-            // The stop is made, and lifting before Nomad has decided would send the copy anywhere.
+            // The allocation is already stopped. Lifting before Nomad has scheduled would let the replacement go anywhere.
             Phase::Deciding => {}
-            // A fence that was never asked for must not lay claim to what an operator does next.
+            // No fence write has been sent yet. Forget the fence, or a later change by an operator could look like ours.
             Phase::Fencing => {
                 self.fence.clear();
                 self.advance(now);
@@ -110,7 +114,7 @@ impl Run {
         }
     }
 
-    /// Leaves what it is doing, by way of lifting the fence if one may be up.
+    /// Abandons the current phase, lifting the fence first if one may be set.
     pub(super) fn break_off(&mut self, now: Timestamp) {
         match self.phase {
             Phase::Lifting | Phase::Reviewing | Phase::Ended => {}
@@ -132,7 +136,7 @@ impl Run {
         self.pause_for(Hold::Trouble, why, now);
     }
 
-    /// Chooses the next phase. No fence may stand.
+    /// Chooses the next phase. Call this only when no fence is set.
     pub(super) fn advance(&mut self, now: Timestamp) {
         if self.current().is_some_and(|record| record.stage == Stage::Checking) {
             self.reach(Stage::Waiting);
@@ -159,7 +163,7 @@ impl Run {
         }
     }
 
-    /// With nothing in flight, decides whether the run ends or pauses here.
+    /// Decides whether the run ends or pauses now. Call this only when no move is in flight.
     fn take_stock(&mut self, now: Timestamp) {
         let has_more = self.moves.iter().any(MoveRecord::is_to_come);
         match (&self.pause, self.curfew(now)) {
@@ -175,19 +179,22 @@ impl Run {
         }
     }
 
-    /// Why it is too late for another move.
+    /// Why it is too late to start another move, if it is.
     pub(super) fn curfew(&self, now: Timestamp) -> Option<(Outcome, &'static str)> {
         if self.terms.token_expires.is_some_and(|expiry| expiry < now + TOKEN_MARGIN) {
-            return Some((Outcome::Halted, "the run's token is about to expire, and then no fence could be lifted"));
+            return Some((
+                Outcome::Halted,
+                "the run's token is about to expire, and it could not lift a fence after that",
+            ));
         }
         self.terms.until.is_some_and(|until| until <= now).then_some((Outcome::Stopped, "its time limit has passed"))
     }
 
-    /// A fence starts a move only once the old allocations of earlier fences have ended: capacity is
-    /// freed in the plan's order.
+    /// The index of the move to start now, if any. A new fence waits until the old allocations of earlier moves have
+    /// ended, so that capacity is freed in the plan's order.
     fn next_move(&self, now: Timestamp) -> Option<usize> {
         let flights = self.flights().count();
-        // A large fence waits until most of the pace is free, so that several moves can share it.
+        // After a large fence, wait until most of the parallel slots are free, so that the next one can be shared.
         let was_large = self.fence.len() > self.terms.pace.parallel;
         let most_flights = if was_large { self.terms.pace.parallel.saturating_sub(1) / 2 } else { usize::MAX };
         let is_full = flights > most_flights || self.flights().any(|(_, record)| !record.old_ended);
@@ -197,8 +204,8 @@ impl Run {
         self.candidates().first().copied()
     }
 
-    /// The moves that may begin now. One overtakes others only if they are of other jobs, and neither
-    /// side could be waiting for the other's capacity.
+    /// The indexes of the moves that may begin now. A move overtakes earlier ones only if they belong to other jobs
+    /// and neither could be waiting for capacity that the other frees.
     pub(super) fn candidates(&self) -> Vec<usize> {
         let free = self.terms.pace.parallel.max(1).saturating_sub(self.flights().count());
         let mut busy: HashSet<_> = self.flights().map(|(_, record)| &record.planned.key).collect();
@@ -213,7 +220,7 @@ impl Run {
         independent.map(|(place, _)| place).take(free.min(self.mind.allowance.unwrap_or(free))).collect()
     }
 
-    /// Outlines what a new plan would do, for the operator who has to decide.
+    /// Summarizes what a new plan would do, for the operator who has to decide, and then pauses.
     pub(super) fn replanned(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
         let usual = Options::pursuing(&self.aims, &self.limits());
         let max_moves = self.aims.max_moves.unwrap_or(usual.max_moves);

@@ -1,4 +1,4 @@
-//! What a run knows of each move and each gap.
+//! The progress that a run records for each move and each gap. These types are part of the stored journal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,16 +12,17 @@ use crate::plan::Sites;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MoveRecord {
-    /// Without its fence, which is chosen anew before the move.
+    /// The move from the plan. Its fence is left out, because the fence is chosen again just before the move.
     pub planned: Move,
     pub stage: Stage,
-    /// Nomad's answer to the stop.
+    /// The Raft index in Nomad's reply to the stop request.
     pub stop_index: Option<u64>,
     pub replacement: Option<Replacement>,
     #[serde(flatten)]
     pub result: MoveResult,
     /// The group's `healthy_deadline`.
     pub(super) deadline_seconds: u64,
+    /// The allocation that was stopped no longer holds resources.
     pub(super) old_ended: bool,
     #[serde(skip)]
     pub(super) watch: Watch,
@@ -34,46 +35,49 @@ pub struct MoveResult {
     pub fence: Option<FenceCost>,
     pub stopped_at: Option<Timestamp>,
     pub healthy_at: Option<Timestamp>,
-    /// Why it was skipped, or failed: a clause without a full stop.
+    /// Why the move was skipped, failed or was superseded, as a clause without a full stop.
     pub remark: Option<String>,
-    /// It was skipped because there was nothing left to gain.
+    /// The move was skipped because it would no longer improve anything.
     pub needless: bool,
-    /// It was skipped because the cluster had changed since the plan was made.
+    /// The move was skipped because the cluster had changed since the plan was made.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
 }
 
-/// What following a move takes, and only its own driver has.
+/// What the driver needs in order to follow a move. This is not saved in the journal.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Watch {
+    /// The nodes that the replacement may be placed on, and how good each would be.
     pub sites: Arc<Sites>,
-    /// Where it is to go, to make up for the landings before it.
+    /// A destination that replaces the planned one, to compensate for where earlier replacements were placed.
     pub destination: Option<NodeId>,
     pub fenced_at: Timestamp,
-    /// A replacement is newer than this.
+    /// The Raft index of the fence write. The replacement is created after this index.
     pub fence_index: Option<u64>,
-    /// When it last got further.
+    /// When the move last made progress.
     pub since: Timestamp,
     pub shutdown_delay: Duration,
-    /// How often its group was found not to work, behind the fence.
+    /// How many times the group failed the health check that is made after the fence is set.
     pub refusals: u32,
 }
 
+/// The allocation that Nomad created in place of a stopped one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replacement {
     pub alloc: AllocId,
     pub node: NodeId,
     #[serde(default)]
     pub node_name: Option<String>,
-    #[serde(default)]
+    #[serde(default, rename = "landing")]
     pub landing: Option<Landing>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GapRecord {
     pub gap: Gap,
-    /// Unset until it has been verified.
+    /// Whether the system job now runs on the node. `None` until that has been verified.
     pub closed: Option<bool>,
+    /// The run has already tried to have Nomad evaluate the node.
     pub(super) evaluated: bool,
 }
 
@@ -91,17 +95,17 @@ impl MoveRecord {
         }
     }
 
-    /// Its allocation has not been touched, and is still to be.
+    /// Whether the move is still to be made. Its allocation has not been touched.
     pub fn is_to_come(&self) -> bool {
         self.stage <= Stage::Checking
     }
 
-    /// Nomad has been told to stop its allocation, or may have been.
+    /// Whether a stop was sent, or may have been sent, for the move's allocation.
     pub fn is_made(&self) -> bool {
         !self.is_to_come() && self.stage != Stage::Skipped
     }
 
-    /// Its allocation is stopped, and the replacement has no verdict yet.
+    /// Whether the allocation is stopped and its replacement is not yet known to be healthy or failed.
     pub fn is_in_flight(&self) -> bool {
         matches!(self.stage, Stage::Moving | Stage::Starting)
     }
@@ -112,7 +116,7 @@ impl MoveRecord {
 }
 
 impl Replacement {
-    /// The node's name, or its short ID where that is not known.
+    /// The node's name, or its short ID if the name is not known.
     pub fn place(&self) -> &str {
         self.node_name.as_deref().unwrap_or(self.node.short())
     }

@@ -1,4 +1,4 @@
-//! The last look at the cluster, however the run has ended: what it has gained, and what it has made worse.
+//! Works out a run's result from a last read of the cluster: what improved, and what the run made worse.
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
@@ -12,20 +12,21 @@ use serde::{Deserialize, Serialize};
 use super::{JobAllocs, MoveRecord, Phase, Picture, Replacement, Run};
 use crate::plan::{imbalance, survey};
 
-/// How often a run that got through its moves looks again, while a moved group does not work or a service stays blocked.
+/// How many times a completed run reads the cluster while a moved group is degraded or a service is still blocked.
 const LOOKS: u32 = 8;
 
+/// The result of a run. This type is part of the stored journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Review {
     pub after: Option<Figures>,
-    /// Each is a sentence on something that the run has made worse.
+    /// One sentence for each thing that the run made worse.
     pub harms: Vec<String>,
-    /// Each is a sentence on what a missed landing has cost, or on trouble in a moved group that is not the run's doing.
+    /// One sentence for each cost of a missed placement, and each problem in a moved group that the run did not cause.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
 }
 
-/// A moved group in which fewer allocations work than its job wants.
+/// A moved group that has fewer working allocations than its count.
 struct Shortfall {
     sentence: String,
     is_the_runs_doing: bool,
@@ -49,7 +50,7 @@ impl Run {
         self.enter(Phase::Ended, now);
     }
 
-    /// A move that was needed was not safe, or the cluster had changed so much that none was made.
+    /// Whether a needed move was skipped as unsafe, or the cluster had changed so much that no move was made.
     pub fn has_fallen_short(&self) -> bool {
         let mut missed = self.moves.iter().filter(|record| record.stage == Stage::Skipped && !record.result.needless);
         let has_moved = self.moves.iter().any(MoveRecord::is_made);
@@ -61,7 +62,7 @@ impl Run {
         moved.map(|record| (record.planned.key.clone(), record.result.group.clone())).unique()
     }
 
-    /// Unset if it is worth looking again: checks may lag behind a verdict that goes by task states.
+    /// Returns `None` if the cluster should be read again: service checks can lag behind health based on task states.
     fn judge(&mut self, picture: &Picture, now: Timestamp) -> Option<Review> {
         let (analysis, cluster) = (&picture.analysis, picture.analysis.cluster());
         self.moves.iter_mut().for_each(|record| record.look_again(cluster));
@@ -80,7 +81,7 @@ impl Run {
             record.result.needless |= is_as_good && record.has_left_by_itself(cluster);
         }
         let [ours, others] = [ours, others].map(|all| all.into_iter().map(|it| it.sentence).collect_vec());
-        // The preview states the chance of a miss, and a miss stops nothing. Only lost coverage is a harm.
+        // The preview states the chance of a missed placement, and a miss stops nothing. Only lost coverage is a harm.
         let [coverage, placement @ ..] = self.setbacks(analysis, after);
         let bystanders = self.harms_to_bystanders(analysis, now);
         let harms = ours.into_iter().chain(bystanders).chain(coverage).chain(still_blocked).collect();
@@ -88,13 +89,13 @@ impl Run {
         Some(Review { after: Some(after), harms, remarks })
     }
 
-    /// Freed capacity is not reserved, so another job can take it.
+    /// Reports services that are still blocked after moves were made for them. Another job can use freed capacity first.
     fn still_blocked(&self, after: Figures) -> Option<String> {
         let (before, previewed, after) = (self.before?.blocked?, self.previewed?.blocked?, after.blocked?);
         let has_tried = self.moves.iter().any(|it| it.is_made() && it.planned.goal == Goal::Unblock);
         (has_tried && after > previewed && after >= before).then(|| {
             let waiting = text::count(after, "allocation");
-            format!("Blocked services still wait for {waiting}. Other work may have taken the freed capacity.")
+            format!("Blocked services are still missing {waiting}. Another job may have used the freed capacity.")
         })
     }
 
@@ -111,7 +112,7 @@ impl Run {
         };
         let moves = self.moves.iter().filter(|it| it.is_made() && it.planned.key == *job && it.result.group == *name);
         let move_of = |alloc: &Alloc| moves.clone().find(|it| it.replacement.iter().any(|new| new.alloc == alloc.id));
-        // A replacement may restart on its way to health.
+        // Ignore restarts before a replacement became healthy: they are normal while it starts.
         let since = |alloc| move_of(alloc).and_then(|it| it.result.healthy_at).unwrap_or(self.started_at);
         let judged = allocs.iter().map(|it| (it, it.problem(group, since(&it.alloc), now))).collect_vec();
         let working = judged.iter().filter(|(_, problem)| problem.is_none()).map(|(it, _)| &it.alloc).collect_vec();
@@ -121,7 +122,7 @@ impl Run {
 
         let has_changed = moves.clone().any(|record| record.planned.job_version != current.version);
         let is_broken = |(it, problem): &(&AllocHealth, Option<Problem>)| {
-            // An update in place takes the verdict away, until its deployment has given a new one.
+            // An in-place update clears an allocation's health until its deployment sets it again.
             let is_judged_anew = has_changed && *problem == Some(Problem::NotHealthy);
             move_of(&it.alloc).is_some() && problem.is_some() && it.alloc.is_settled() && !is_judged_anew
         };
@@ -131,7 +132,7 @@ impl Run {
                 .any(|new| !has_changed && matches!(new.status, AllocStatus::Failed | AllocStatus::Lost)),
             _ => true,
         };
-        // If only replacements work, then nothing did while the last of them was starting.
+        // If only the replacement works, the group had no working allocation while the replacement was starting.
         let was_down =
             !has_changed && working.iter().all(|alloc| move_of(alloc).is_some()) && moves.clone().count() == 1;
         let cause =
@@ -146,8 +147,8 @@ impl Run {
         })
     }
 
-    /// The figures that are worse than without the run, because of a landing that was not acceptable.
-    /// All three states are this one cluster, so that nobody else's change counts.
+    /// Describes each metric that is worse than without the run because of a placement that was not acceptable. All the
+    /// compared states are derived from the current cluster, so that other people's changes do not count.
     fn setbacks(&self, analysis: &Analysis, after: Figures) -> [Option<String>; 5] {
         let has_missed = |record: &MoveRecord| record.landing().is_some_and(|landing| !Landing::is_acceptable(landing));
         if !self.moves.iter().any(has_missed) {
@@ -155,7 +156,7 @@ impl Run {
         }
         let without_run = self.undone(analysis, |_| true);
         let [unmoved, unmissed] = [&without_run, &self.undone(analysis, has_missed)].map(|it| survey(it, &self.aims));
-        // One node more can lie outside its band although the load as a whole is more even.
+        // One more node can be outside the balance tolerance even though the overall load is more even.
         let is_more_even = imbalance(analysis, &self.aims) <= imbalance(&without_run, &self.aims);
         let after = Figures { out_of_band: after.out_of_band.filter(|_| !is_more_even), ..after };
         let [after, unmoved, unmissed] = [after, unmoved, unmissed].map(troubles);
@@ -165,7 +166,7 @@ impl Run {
         })
     }
 
-    /// With the replacements of some moves back on their sources.
+    /// Returns the analysis with the replacements of the selected moves put back on their source nodes.
     fn undone(&self, analysis: &Analysis, which: impl Fn(&MoveRecord) -> bool) -> Analysis {
         analysis.edit(|cluster| {
             for record in self.moves.iter().filter(|record| which(record)) {
@@ -178,7 +179,7 @@ impl Run {
 }
 
 impl MoveRecord {
-    /// As it has where an earlier run of the same plan has moved it.
+    /// Whether a skipped move's allocation has left its source anyway, for example in an earlier run of the same plan.
     fn has_left_by_itself(&self, cluster: &Cluster) -> bool {
         let Move { key, name, job_version, from_id, .. } = &self.planned;
         self.stage == Stage::Skipped
@@ -186,7 +187,8 @@ impl MoveRecord {
             && !cluster.allocs_on(from_id).any(|alloc| alloc.is_live() && alloc.key == *key && alloc.name == *name)
     }
 
-    /// A move that was left in flight may have come to an end since, or never have begun.
+    /// Updates a move that was in flight when the run ended: it may have finished since, or its stop may never have
+    /// reached Nomad.
     fn look_again(&mut self, cluster: &Cluster) {
         if !self.is_in_flight() {
             return;
@@ -206,8 +208,8 @@ fn troubles(figures: Figures) -> [(&'static str, usize); 5] {
     [
         ("Gaps in coverage", figures.expected.saturating_sub(figures.covered)),
         ("Stacked allocations", figures.stacked),
-        ("Allocations off their spread", figures.off_spread),
+        ("Allocations outside their spread targets", figures.off_spread),
         ("Drifted allocations", figures.drifted),
-        ("Nodes outside the band", figures.out_of_band.unwrap_or(0)),
+        ("Unbalanced nodes", figures.out_of_band.unwrap_or(0)),
     ]
 }

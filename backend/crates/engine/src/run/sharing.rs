@@ -1,4 +1,4 @@
-//! Moves of different jobs behind one fence. Lifting a node evaluates every job on it, so a large
+//! Lets moves of different jobs share one fence. Making a node eligible again evaluates every job on it, so a large
 //! fence is set once for as many moves as the pace allows.
 
 use std::time::Duration;
@@ -15,11 +15,11 @@ use plimsoll_shared::time::Timestamp;
 use super::{Phase, Run};
 use crate::plan::Clearance;
 
-/// No further move is made behind a fence that has stood for this long.
+/// No further move starts under a fence that has been set for this long.
 const LONGEST_SHARED: Duration = Duration::from_secs(3);
 
 impl Run {
-    /// Widens the current move's fence for the moves that can join it, and gives their places.
+    /// Widens the current move's fence for the moves that can share it, and returns it with their indexes.
     pub(super) fn share(
         &self,
         mut clearance: Clearance,
@@ -43,13 +43,15 @@ impl Run {
         (clearance, landings.into_iter().skip(1).map(|(place, _)| place).collect())
     }
 
-    /// Capacity for a system job is freed one allocation at a time: only then is it known that nothing is evicted.
+    /// Whether a move may share a fence. Capacity for a system job is freed one allocation at a time, because only then
+    /// can the check be sure that nothing is preempted.
     fn may_share(&self, place: usize, analysis: &Analysis) -> bool {
         let source = self.moves.get(place).map(|record| &record.planned.from_id);
         source.is_some_and(|source| analysis.gaps_on(source).all(|(_, verdict)| !verdict.wants_room()))
     }
 
-    /// The current move's clearance behind a fence that also serves the move at `place`, and where that lands.
+    /// Revalidates the current move with a fence that also covers another move. Returns it with the other move's
+    /// destination, or `None` if the fence would grow too much.
     fn widen(
         &self,
         clearance: &Clearance,
@@ -84,7 +86,7 @@ impl Run {
         self.verdict(&landed, place, &landings.iter().map(|(place, _)| *place).collect_vec(), fence).ok()
     }
 
-    /// Begins the next move that shares the fence, if the fence still serves it. False if there is none.
+    /// Begins the next move that shares the fence and is still valid under it. Returns false if there is none.
     pub(super) fn begin_shared_move(&mut self, now: Timestamp) -> bool {
         let Some((analysis, watch)) = self.mind.bystanders.baseline().cloned().zip(self.current().map(|it| &it.watch))
         else {

@@ -1,4 +1,4 @@
-//! What passes between a run and its driver.
+//! The interface between a run and its driver: the actions that a run requests, and the observations it gets back.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,40 +14,43 @@ use plimsoll_shared::time::Timestamp;
 use super::moving::Decision;
 use super::{Directive, Phase, Run};
 
+/// The next thing for the driver to do.
 #[derive(Debug)]
 pub struct Step {
-    /// How long to wait first.
+    /// How long to wait before performing the action.
     pub pause: Duration,
     pub action: Action,
 }
 
 #[derive(Debug)]
 pub enum Action {
-    /// Read the whole region again, and then the health of [`Run::groups_to_read`].
+    /// Read the complete cluster state, then the health of [`Run::groups_to_read`].
     Look,
-    /// Read that health alone. The cluster is the last one that was read.
+    /// Read only the health of [`Run::groups_to_read`], given the cluster state that was read last.
     ReadHealth(Box<Cluster>),
     /// Make the nodes of [`Run::fence`] ineligible.
     Fence,
     Stop(JobKey, AllocId),
+    /// Read a job and its allocations.
     Read(JobKey),
-    /// Ask whether a job waits for room.
+    /// Ask whether a job has a blocked evaluation.
     ReadQueue(JobKey),
-    /// Make them eligible again, the first one first, where their marks still hold.
+    /// Make the nodes of [`Run::fence`] eligible again, the source first, if the run's write is still in effect.
     Lift,
-    /// Have Nomad look at a gap again.
+    /// Ask Nomad to evaluate the node of a gap.
     Evaluate(Gap),
     Rest,
 }
 
+/// The result of an [`Action`].
 #[derive(Debug)]
 pub enum Observation {
     Picture(Box<Picture>),
     Health(Health),
     Fenced {
-        /// One for each post.
+        /// One entry for each node of the fence.
         marks: Vec<Mark>,
-        /// The first one.
+        /// The first error, if any write failed.
         error: Option<String>,
         began: Timestamp,
     },
@@ -57,7 +60,7 @@ pub enum Observation {
         blocked: bool,
     },
     Lifted {
-        /// One for each post.
+        /// One entry for each node of the fence.
         results: Vec<Result<Lifted, String>>,
         /// When the last write was answered.
         ended: Timestamp,
@@ -65,34 +68,37 @@ pub enum Observation {
     Evaluated(Result<(), String>),
     Rested,
     ReadFailed(String),
-    /// The action was not carried out, because its intent could not be journalled.
+    /// The action was not performed, because it could not be recorded in the journal first.
     JournalFailed(String),
-    /// The action was not carried out, because this came first.
+    /// The action was not performed, because this interrupt arrived first.
     Told(Message),
 }
 
+/// The result of [`Action::ReadCluster`].
 #[derive(Debug)]
 pub struct Picture {
     pub analysis: Analysis,
     pub health: Health,
 }
 
+/// An event from outside that can reach a run in any phase.
 #[derive(Clone, Debug)]
 pub enum Message {
     Directive(Directive),
     LockLost(String),
 }
 
+/// What happened to one node when the fence was lifted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lifted {
     Eligible,
-    /// It is ineligible, and its events do not show that to be our doing.
+    /// The node is ineligible, but its events do not show that the run made it so.
     LeftAlone,
-    /// It is still fenced, and has been for so long that somebody may now want it ineligible.
+    /// The node is still fenced: the fence is so old that somebody may now want the node to stay ineligible.
     TooOld,
-    /// It is still fenced, since lifting it would make Nomad stop or restart something.
+    /// The node is still fenced: making it eligible would make Nomad stop or restart something.
     Harmful,
-    /// An operator has said that it is to stay ineligible.
+    /// An operator has chosen to keep the node ineligible.
     HandedOver,
 }
 
@@ -100,15 +106,15 @@ pub enum Lifted {
 pub enum StopReply {
     Accepted(u64),
     Refused(String),
-    /// It may or may not have arrived.
+    /// The request may or may not have reached Nomad.
     Lost(String),
 }
 
-/// What is going on in one job.
+/// A job and its allocations.
 #[derive(Debug, Default)]
 pub struct JobAllocs {
     pub allocs: Vec<Alloc>,
-    /// Read no earlier than its allocations. Unset once it is purged.
+    /// The job, read no earlier than its allocations. `None` if it has been purged.
     pub job: Option<Arc<Job>>,
 }
 
@@ -124,20 +130,20 @@ impl JobAllocs {
 }
 
 impl Action {
-    /// It changes the cluster, so it waits for the journal. A lift does not: the fence's entry
-    /// covers it, and it must go ahead whatever else fails.
+    /// Whether the journal must be saved before this action. That is true of every change to the cluster except a
+    /// lift: the fence's journal entry covers the lift, and it must go ahead even if the journal cannot be written.
     pub fn needs_journal(&self) -> bool {
         matches!(self, Self::Fence | Self::Stop(..) | Self::Evaluate(_))
     }
 }
 
 impl Run {
-    /// `None` once the run is over.
+    /// The next step for the driver, or `None` once the run is over.
     pub fn next(&self) -> Option<Step> {
         let planned = self.current().map(|record| &record.planned);
         let gap = self.unverified().map(|record| &record.gap);
         let rounds = u64::from(self.mind.rounds);
-        // Quick at first, for what takes a moment, and then slow.
+        // Poll quickly at first, since most waits are short, and then back off.
         let polling = (rounds * 40).min(500);
         let (action, retry_millis) = match self.phase {
             Phase::Checking if let Some(pause) = self.mind.retry_in => {
@@ -151,7 +157,7 @@ impl Run {
                 (Action::ReadHealth(cluster.unwrap_or_default().into()), 0)
             }
             Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
-            // Each lift adds to a job's evaluations, so their list is long, and is read only if need be.
+            // Each lift adds to a job's evaluations, so the list is long. Read it only when necessary.
             Phase::Deciding if self.mind.decision == Decision::Unplaced => (Action::ReadQueue(planned?.key.clone()), 0),
             Phase::Deciding => (Action::Read(planned?.key.clone()), (rounds * 5).min(100)),
             Phase::Lifting => (Action::Lift, 1_500),
@@ -165,7 +171,7 @@ impl Run {
         Some(Step { pause: Duration::from_millis(if rounds == 0 { 0 } else { retry_millis }), action })
     }
 
-    /// Those whose health the current phase has to know.
+    /// The task groups whose health the current phase needs.
     pub fn groups_to_read(&self, cluster: &Cluster) -> Vec<GroupKey> {
         let of_move = |place: usize| {
             let alloc = cluster.alloc(&self.moves.get(place)?.planned.alloc)?;
@@ -173,7 +179,7 @@ impl Run {
         };
         match self.phase {
             Phase::Checking => {
-                // Flights that have ended since the last read make way for more moves than were candidates then.
+                // Read twice as many groups as can start: moves that finish in the meantime let more begin.
                 let next = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
                 let sharing = next.filter_map(of_move).unique().take(2 * self.terms.pace.parallel.saturating_sub(1));
                 of_move(self.current).into_iter().chain(sharing).unique().collect()
@@ -184,6 +190,7 @@ impl Run {
         }
     }
 
+    /// Updates the run with the result of the action that [`Run::next`] returned.
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
         let watched = self.watched();
         self.mind.retry_in = None;
@@ -230,11 +237,14 @@ impl Run {
             (Phase::Reviewing, Observation::Picture(picture)) => self.reviewed(Ok(&picture), now),
             (Phase::Reviewing, Observation::ReadFailed(_)) if self.mind.rounds < 2 => {}
             (Phase::Reviewing, Observation::ReadFailed(cause)) => self.reviewed(Err(cause), now),
-            (phase, _) => self.halt(format!("its driver gave an answer that makes no sense while {phase:?}"), now),
+            (phase, _) => {
+                self.halt(format!("an internal error occurred (unexpected result in the phase {phase:?})"), now)
+            }
         }
     }
 
-    /// The move in flight whose turn it is. One that holds up the next move has every other turn.
+    /// The index of the move in flight to poll next. The moves take turns, but one whose old allocation is still
+    /// running delays the next move, so it is polled every second time.
     fn watched(&self) -> Option<usize> {
         let rounds = self.mind.rounds as usize;
         let in_the_way = self.flights().find(|(_, record)| !record.old_ended && rounds.is_multiple_of(2));

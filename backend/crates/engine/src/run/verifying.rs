@@ -1,4 +1,4 @@
-//! After the last move: did each system job get the room that was made for it?
+//! Verifies, after the last move, that each system job now runs on the node where capacity was freed for it.
 
 use std::time::Duration;
 
@@ -12,10 +12,11 @@ use plimsoll_shared::time::Timestamp;
 
 use super::{GapRecord, JobAllocs, Phase, Run};
 
-/// How long Nomad gets to notice the room by itself, and then to act on being told.
+/// How long Nomad gets to notice the freed capacity before the run asks it to evaluate the node.
 const NOTICE: Duration = Duration::from_secs(5);
+/// How long Nomad gets to place the system allocation before the gap counts as still open.
 const PLACEMENT: Duration = Duration::from_secs(20);
-/// How long a placed copy gets to start, image pull included.
+/// How long a placed allocation gets to start, including pulling its image.
 const START: Duration = Duration::from_secs(600);
 
 impl Run {
@@ -50,8 +51,8 @@ impl Run {
         }
     }
 
-    /// Evaluating the node evaluates its jobs, as lifting a fence does. On Nomad 1.11.2 only the
-    /// missing job is evaluated, which is one of those.
+    /// Checks that evaluating the gap's node would not stop or restart anything. Like lifting a fence, it evaluates
+    /// all of the node's jobs. On Nomad 1.11.2 only the missing job is evaluated, which this check also covers.
     pub(super) fn clear_evaluation(&mut self, analysis: Analysis, now: Timestamp) {
         let Some(gap) = self.unverified().map(|record| record.gap.clone()) else { return self.advance(now) };
         if let Err(unsound) = analysis.cluster().soundness() {
@@ -88,7 +89,7 @@ impl Run {
         self.advance(now);
     }
 
-    /// Ends a run that has got through its moves, and has a verdict on each gap.
+    /// Ends a run that has finished its moves and verified every gap.
     pub(super) fn finish(&mut self) {
         let gaps = |closed: bool, verb: &str| {
             let matching = self.gaps.iter().filter(|record| record.closed == Some(closed));

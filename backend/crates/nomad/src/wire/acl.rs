@@ -1,4 +1,4 @@
-//! Nomad echoes a token's secret. It has no field here.
+//! Decodes ACL tokens and policies. Nomad includes a token's secret ID in its response, and that field is not decoded.
 
 use plimsoll_cluster::acl::Grants;
 use plimsoll_shared::text;
@@ -24,7 +24,7 @@ wire! {
         #[serde(rename = "RulesJSON")]
         pub rules: Option<WireRules>,
     }
-    /// Shorthands such as `policy = "write"` come expanded.
+    /// The rules of a policy. Nomad has already expanded shorthands such as `policy = "write"` into capabilities.
     pub struct WireRules {
         namespaces: List<NamespaceRule>,
         node: Option<PlainRule>,
@@ -52,12 +52,12 @@ impl WireToken {
         self.kind == "management"
     }
 
-    /// Where ACLs are off, or no token is given, Nomad makes one up.
+    /// Returns false for the placeholder token that Nomad reports when ACLs are off or no token was sent.
     pub fn is_real(&self) -> bool {
         !["", "anonymous", "acls-disabled"].contains(&self.accessor.as_str())
     }
 
-    /// With the start of its accessor, which is no secret, since a name can be anybody's.
+    /// Returns the token's name and the start of its accessor ID. Names are not unique, and the accessor is not secret.
     pub fn label(&self) -> String {
         let (name, accessor) = (text::printable(&self.name), self.accessor.get(..8).unwrap_or_default());
         format!("{} ({accessor})", if name.is_empty() { "a token".to_owned() } else { name.chars().take(64).collect() })

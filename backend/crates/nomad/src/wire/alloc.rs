@@ -5,11 +5,11 @@ use super::trouble::TaskStates;
 use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Unreadable, Wire, instant, job_key, phase, required, wire};
 use crate::Reading;
 
-/// The `ClientDescription` of an allocation that has been killed for running too long.
+/// The `ClientDescription` of an allocation that Nomad killed for running too long.
 const TIMED_OUT: &str = "allocation exceeded max_run_duration";
 
 wire! {
-    /// A list's entry, or an event's payload.
+    /// An allocation, from a list or from an event.
     pub struct WireAlloc {
         #[serde(rename = "ID")]
         id: String,
@@ -92,27 +92,29 @@ wire! {
 
 #[derive(Clone, Debug, Default)]
 pub struct AllocRecord {
-    /// Still without its size, which depends on the servers' release, and its trouble, which depends on its job.
+    /// The allocation without its size, which depends on the servers' version, and without its task failure, which
+    /// depends on its job.
     pub alloc: Alloc,
-    /// The evaluation that last placed or updated it. While that stays, so does its job version.
+    /// The evaluation that last placed or updated the allocation. The job version changes only when this does.
     pub eval: String,
     pub index: u64,
-    /// Its tasks and its disk. Some lists leave them out.
+    /// The size of each task, and the disk size in MiB. Some of Nomad's lists omit resources.
     pub share: Option<(Vec<TaskSize>, i64)>,
-    /// Its tasks, each at its `memory_max`. Empty if none has one.
+    /// The size of each task with its memory set to `memory_max`. Empty if no task sets `memory_max`.
     pub ceilings: Vec<TaskSize>,
-    /// Some lists leave them out.
+    /// The task states. Some of Nomad's lists omit them.
     pub tasks: TaskStates,
-    /// A list says that it is of a job whose tasks are looked into, and that its status does not tell all.
+    /// A task may be failing, which only the task states can show. Set only for system and sysbatch jobs, and for
+    /// current allocations of services.
     pub troubled: bool,
 }
 
 impl AllocRecord {
-    /// Leaves a blank in its place.
+    /// Moves the allocation out of the record, with its size computed as the given Nomad release does.
     pub fn take_sized(&mut self, release: Release) -> Reading<Alloc> {
         let Footprint { size, cores } = match &self.share {
             Some((tasks, disk)) => Footprint::of(tasks, *disk, release),
-            // An allocation of unknown size is not one of no size.
+            // Treating an unknown size as zero would make the node look emptier than it is.
             None if self.alloc.holds_room() => {
                 let object = Unreadable::name(WireAlloc::KIND, self.alloc.id.as_str());
                 return Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() });
@@ -219,7 +221,7 @@ impl Allocated {
         self.shared.ports.iter().map(|port| bound(&port.host_ip, port, asked_for(port))).chain(old).collect()
     }
 
-    /// Nomad counts them only where the group has no ports of its own.
+    /// Returns the networks in the legacy format. Nomad counts them only if the allocation has no group-level ports.
     fn old_networks(&self) -> impl Iterator<Item = &OldNetwork> {
         let all = self.shared.networks.iter().chain(self.tasks.values().filter_map(|task| task.networks.first()));
         all.filter(|_| self.shared.ports.is_empty())

@@ -4,7 +4,7 @@ use serde_json::Number;
 use super::{List, Map, Nullable, wire};
 
 wire! {
-    /// On a node it has instances, and in an allocation their IDs.
+    /// A group of identical devices. A node fills in `instances`, and an allocation fills in `device_ids`.
     pub struct WireDevices {
         vendor: String,
         r#type: String,

@@ -47,7 +47,7 @@ wire! {
         meta: Nullable<Meta>,
     }
     pub struct JobVersions {
-        /// Newest first.
+        /// The versions of the job, newest first.
         versions: List<WireJob>,
     }
     struct Update {
@@ -171,7 +171,7 @@ wire! {
         #[serde(rename = "CSIPluginConfig")]
         csi_plugin: Present,
     }
-    /// Of a template or a vault block.
+    /// A `template` or `vault` block. Only its change mode is decoded.
     struct Reload {
         change_mode: String,
     }
@@ -195,7 +195,7 @@ wire! {
     }
 }
 
-/// Of a driver's settings, only whether they tie the task to its node.
+/// Records which of a task's driver settings are present that tie it to its node. Their values are not decoded.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct DriverConfig {
@@ -205,7 +205,7 @@ struct DriverConfig {
     devices: Present,
 }
 
-/// The keys of a `meta` block that are addressed to us.
+/// The `plimsoll.*` keys of a `meta` block. All other keys are dropped.
 #[derive(Default, Deserialize)]
 #[serde(from = "BTreeMap<String, String>")]
 struct Meta(BTreeMap<String, String>);
@@ -217,14 +217,14 @@ impl From<BTreeMap<String, String>> for Meta {
     }
 }
 
-/// Finished batch jobs can number thousands, and hold nothing.
+/// Finished batch jobs are not mirrored: there can be thousands, and they hold no resources.
 fn is_mirrored(kind: &str, status: &str) -> bool {
     (kind, status) != ("batch", "dead")
 }
 
 impl Wire for JobStub {
     const KIND: &str = "job";
-    /// With its `JobModifyIndex`, unless it is of no interest.
+    /// The job's key and `JobModifyIndex`, or `None` if the job is not mirrored.
     type Model = Option<(JobKey, u64)>;
 
     fn into_model(self) -> Result<Self::Model, String> {
@@ -235,7 +235,7 @@ impl Wire for JobStub {
 
 impl Wire for WireJob {
     const KIND: &str = "job";
-    /// With its `JobModifyIndex`, unless it is of no interest.
+    /// The job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
     type Model = (JobKey, Option<(Job, u64)>);
 
     fn into_model(self) -> Result<Self::Model, String> {
@@ -270,7 +270,8 @@ impl Wire for WireJob {
 }
 
 impl WireJob {
-    /// A parameterized job launches nothing itself: it hands its `periodic` block to each job that is dispatched.
+    /// Returns the schedule of a periodic sysbatch job. A parameterized job has no schedule itself: it passes its
+    /// `periodic` block on to each dispatched job.
     fn launch_schedule(&self) -> Option<Periodic> {
         let is_template = self.parameterized_job.is_some() && !self.dispatched;
         let periodic = self.periodic.as_ref().filter(|it| it.enabled && self.r#type == "sysbatch" && !is_template)?;
@@ -281,7 +282,7 @@ impl WireJob {
 
 impl Wire for JobVersions {
     const KIND: &str = WireJob::KIND;
-    /// Newest first.
+    /// The versions of the job, newest first.
     type Model = Vec<<WireJob as Wire>::Model>;
 
     fn into_model(self) -> Result<Self::Model, String> {
@@ -328,7 +329,7 @@ impl WireGroup {
         }
     }
 
-    /// Tasks can be stopped one after another, each after its own delay.
+    /// Sums the group's and the tasks' shutdown delays, because Nomad may stop the tasks one after another.
     fn shutdown_delay_seconds(&self) -> u64 {
         let delays = self.tasks.iter().map(|task| *task.shutdown_delay).chain([*self.shutdown_delay]);
         delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
@@ -367,7 +368,7 @@ impl WireGroup {
                 Trait::Identities,
                 task(|task| !task.identities.is_empty()) || service(|service| service.identity.is_some()),
             ),
-            // Nomad adds the constraint of a secret block to every group of the job.
+            // Nomad adds the implicit constraint of a `secret` block to every group of the job.
             (
                 Trait::Secrets,
                 job.task_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),

@@ -1,5 +1,5 @@
-//! Nomad's objects, as far as they are needed. A field that is not named here is never decoded, so
-//! a job's environment, templates, driver settings and tokens have nowhere to stay.
+//! The structs that Nomad's JSON is decoded into. Field names must match Nomad's. Fields that are not declared are
+//! skipped, so a job's environment, templates, driver settings and tokens are never stored.
 
 mod acl;
 mod alloc;
@@ -33,17 +33,17 @@ pub use self::usage::{WireAllocStats, WireHostStats};
 pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use crate::json;
 
-/// An object of Nomad's that becomes one of ours.
+/// A Nomad API object that converts into a type of the cluster model.
 pub trait Wire: DeserializeOwned {
-    /// What a message calls it.
+    /// The word for this kind of object in error messages.
     const KIND: &str;
     type Model: Send;
 
-    /// Fails with a clause that says what is wrong.
+    /// Converts the object. The error completes a sentence about it, for example "it has no NodeID".
     fn into_model(self) -> Result<Self::Model, String>;
 }
 
-/// One object that is left out of the picture.
+/// An object that could not be decoded, and is therefore missing from the cluster state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unreadable {
     pub object: String,
@@ -72,7 +72,7 @@ pub fn read<W: Wire>(body: impl AsRef<[u8]>) -> Result<W::Model, Unreadable> {
     })
 }
 
-/// Null, empty and absent mean the same in Nomad's JSON.
+/// Decodes `null` as the default value. In Nomad's JSON, null, empty and absent all mean the same.
 #[derive(Clone, Debug, Default)]
 struct Nullable<T>(T);
 
@@ -92,10 +92,10 @@ impl<T> Deref for Nullable<T> {
 
 type List<T> = Nullable<Vec<T>>;
 type Map<T> = Nullable<std::collections::BTreeMap<String, T>>;
-/// A block of which only the presence is noted.
+/// Records whether a block is present, without decoding its contents.
 type Present = Option<serde::de::IgnoredAny>;
 
-/// Go's zero time comes as null, or as a day in the year 1.
+/// An optional time. Go's zero time arrives as null or as a date in the year 1, and both become `None`.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Option<String>")]
 struct Time(Option<Timestamp>);
@@ -113,7 +113,7 @@ impl Time {
     }
 }
 
-/// Declares structs whose fields have Nomad's spelling, and may all be absent.
+/// Declares structs whose fields are all optional, and are spelled in PascalCase in the JSON.
 macro_rules! wire {
     ($($(#[$meta:meta])* $visibility:vis struct $name:ident { $($fields:tt)* })*) => {$(
         $(#[$meta])*
@@ -160,7 +160,7 @@ fn instant(nanos: i64) -> Option<Timestamp> {
     (nanos > 0).then(|| Timestamp::from_nanos(nanos))
 }
 
-/// Servers older than namespaces, pools and host networks leave those names empty.
+/// Replaces an empty name with `default`. Servers that predate namespaces, pools or host networks send empty names.
 fn or_default(name: &str) -> &str {
     if name.is_empty() { "default" } else { name }
 }

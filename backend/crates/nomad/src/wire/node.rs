@@ -121,7 +121,7 @@ wire! {
 pub struct NodeRecord {
     pub node: Node,
     pub index: u64,
-    /// Its CPU as servers count it that take the reservation off twice.
+    /// The total CPU as counted by older servers, which subtract the reserved CPU twice.
     old_cpu: Option<i64>,
 }
 
@@ -153,7 +153,7 @@ impl Wire for WireNode {
             "initializing" => NodeStatus::Initializing,
             "disconnected" => NodeStatus::Disconnected,
             "down" => NodeStatus::Down,
-            _ => return Err("its Status is not one that this release knows".to_owned()),
+            _ => return Err("its Status is unknown to this version of Plimsoll".to_owned()),
         };
         let driver = |driver: WireDriver| Driver {
             detected: driver.detected,
@@ -247,7 +247,7 @@ impl WireEvent {
     }
 }
 
-/// Reads `22,80-90`. A client with any other text there does not start.
+/// Parses a port list such as `22,80-90`. Invalid parts are skipped: a Nomad client would not start with them.
 fn ports(list: &str) -> impl Iterator<Item = RangeInclusive<u16>> {
     list.split(',').filter_map(|part| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

@@ -73,7 +73,7 @@ impl Wire for WireDeployment {
             create_index: self.create_index,
             status,
             job_version: Some(self.job_version),
-            // The other two wait for another region.
+            // A `pending` or `initializing` deployment is waiting for another region, so it counts as paused.
             paused: matches!(self.status.as_str(), "paused" | "pending" | "initializing"),
             unpromoted: groups(false).collect(),
             promoted: groups(true).map(|group| (group, self.job_version)).collect(),
@@ -83,12 +83,12 @@ impl Wire for WireDeployment {
 
 impl Wire for WireEvaluation {
     const KIND: &str = "evaluation";
-    /// Its ID, and the evaluation itself if it is blocked or in line.
+    /// The evaluation's ID and, if it is blocked or queued, the evaluation.
     type Model = (String, Option<Evaluation>);
 
     fn into_model(self) -> Result<Self::Model, String> {
         let id = required(&self.id, "ID")?.to_owned();
-        // One that waits for a date is a timer.
+        // A delayed evaluation is only a timer. It does not count as queued.
         let is_timer = self.wait > 0 || self.wait_until.is_set();
         let blocked = self.status == "blocked";
         if !blocked && (self.status != "pending" || is_timer) {
@@ -115,7 +115,7 @@ impl From<WireScheduler> for Scheduler {
 }
 
 impl WirePool {
-    /// With its name, if it has any settings.
+    /// Returns the pool's name and scheduler settings, or `None` if it has no settings of its own.
     pub fn own(self) -> Option<(String, PoolSettings)> {
         let PoolConfig { scheduler_algorithm, memory_oversubscription_enabled } = self.scheduler_configuration?;
         let algorithm = algorithm(&scheduler_algorithm);

@@ -1,4 +1,4 @@
-//! The scores in an allocation's detail. The rest of that holds its job, secrets and all.
+//! Decodes an allocation's placement scores. The rest of the response is skipped, because it contains the full job.
 
 use std::sync::Arc;
 

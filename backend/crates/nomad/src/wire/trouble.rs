@@ -1,4 +1,4 @@
-//! What the tasks of an allocation have to say for themselves.
+//! Decodes an allocation's task states, and finds the task that is failing.
 
 use plimsoll_cluster::health::{self, TaskHealth};
 use plimsoll_cluster::model::{Alloc, AllocStatus, Group, Phase, TaskEvent, Trouble};
@@ -59,7 +59,8 @@ impl TaskStates {
         self.0.iter().map(health).collect()
     }
 
-    /// Nomad calls an allocation running as soon as any task runs, be it a sidecar or one that only prepares.
+    /// Returns the task that keeps the allocation from working, if there is one. A `running` allocation can have one
+    /// too: Nomad reports that status as soon as any task runs, even a sidecar or a prestart task.
     pub fn trouble(&self, alloc: &Alloc, group: &Group) -> Option<Box<Trouble>> {
         let is_main = |name: &str| group.tasks.iter().any(|task| task.name == name && task.phase == Phase::Main);
         let is_troubled = match alloc.status {
@@ -90,7 +91,7 @@ impl TaskStates {
 impl TaskState {
     fn fault(&self) -> Option<&Event> {
         let tells = |event: &&Event| event.r#type == "Terminated" || FAULTS.contains(&event.r#type.as_str());
-        // A task that somebody restarted has ended too, through no fault of its own.
+        // A manual restart also terminates the task. That first termination is not a failure.
         let recent = self.events.rsplit(|event| event.r#type == "Restart Signaled").next()?;
         let skipped = usize::from(recent.len() < self.events.len());
         recent.iter().filter(tells).skip(skipped).last().or_else(|| self.events.iter().rfind(|event| event.fails_task))

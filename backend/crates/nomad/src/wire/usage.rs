@@ -1,4 +1,4 @@
-//! What a client has measured. Every float is optional, since Nomad may write `NaN` for any.
+//! Decodes the resource usage that Nomad clients measure. Every float is optional, because Nomad may send `NaN`.
 
 use plimsoll_cluster::usage::readings::{Sample, Used};
 
@@ -41,7 +41,7 @@ fn megabytes(bytes: f64) -> i64 {
 }
 
 impl From<WireHostStats> for Sample {
-    /// What is not available is the best measure of memory in use: caches can be given back.
+    /// Counts total minus available memory as used, because the kernel can reclaim caches.
     fn from(stats: WireHostStats) -> Self {
         let memory = stats.memory.and_then(|memory| memory.total.filter(|total| *total > 0.0).zip(memory.available));
         let cpu = stats.cpu_ticks_consumed.map(|ticks| ticks.round() as i64);
@@ -53,7 +53,7 @@ impl From<WireHostStats> for Sample {
 }
 
 impl From<WireAllocStats> for Sample {
-    /// Drivers measure different things, so the tasks are summed here, and not taken from Nomad's sum.
+    /// Sums the tasks. Nomad's own sum is not used, because different drivers measure different fields.
     fn from(stats: WireAllocStats) -> Self {
         let tasks = stats.tasks.values().map(|task| &*task.resource_usage).filter(|usage| usage.is_measured());
         let tasks: Vec<_> = tasks.collect();
@@ -75,7 +75,7 @@ impl ResourceUsage {
         self.cpu_stats.total_ticks.filter(|_| !self.cpu_stats.measured.is_empty())
     }
 
-    /// A field counts only if `Measured` names it. `Usage` has the page cache in it, so `RSS` comes first.
+    /// Returns the memory in use, from the fields listed in `Measured`. Prefers `RSS`, as `Usage` includes page cache.
     fn bytes(&self) -> Option<f64> {
         let MemoryStats { rss, usage, measured } = &*self.memory_stats;
         let named = |name: &str, value: &Option<f64>| value.filter(|_| measured.iter().any(|field| field == name));

@@ -4,7 +4,7 @@ use super::{List, Map, Nullable, Present, Time, Wire, job_key, or_default, requi
 use crate::scrub::scrub;
 
 wire! {
-    /// Of either kind.
+    /// An entry in the list of CSI volumes or of dynamic host volumes.
     pub struct WireVolumeStub {
         #[serde(rename = "ID")]
         id: String,
@@ -65,7 +65,7 @@ pub struct VolumeKey {
 pub struct VolumeStub {
     pub key: VolumeKey,
     pub index: u64,
-    /// For a CSI volume. It follows the health of the plugin, and the index does not.
+    /// Whether a CSI volume can be used. This depends on the plugin's health, so it can change while `index` does not.
     pub schedulable: bool,
 }
 
@@ -82,7 +82,7 @@ impl Wire for WireVolumeStub {
 
 impl Wire for WireCsiVolume {
     const KIND: &str = WireVolumeStub::KIND;
-    /// Whether it is schedulable is left for the list to say.
+    /// `schedulable` is left false here. The caller sets it from the volume list.
     type Model = CsiVolume;
 
     fn into_model(self) -> Result<CsiVolume, String> {

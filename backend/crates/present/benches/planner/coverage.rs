@@ -1,4 +1,4 @@
-//! Moves to close coverage gaps, against exhaustive search.
+//! Compares the number of moves that close coverage gaps with an exhaustive search.
 
 use std::ops::Range;
 

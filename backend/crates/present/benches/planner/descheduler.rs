@@ -1,8 +1,8 @@
-//! Moves for the same final balance, against the strategies of the Kubernetes descheduler:
-//! RemoveDuplicates, then LowNodeUtilization. An eviction is a stop that Nomad places as it likes.
+//! Compares the moves needed for the same final balance with the Kubernetes descheduler's strategies
+//! RemoveDuplicates and then LowNodeUtilization. An eviction is modelled as a stop with no fence.
 //!
-//! The same balance means that no node lies further from the mean, that the standard deviation of
-//! load is no greater, and that no more copies are stacked.
+//! The same balance means that no node is further from the average, the standard deviation of load is no greater,
+//! and no more allocations are stacked.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -19,7 +19,7 @@ use crate::summary;
 
 const PASSES: usize = 10;
 
-/// The low and the high threshold, as shares of a node.
+/// The descheduler's low and high thresholds: 20% and 50% of a node, or 10 percentage points around the average.
 #[derive(Clone, Copy, Debug)]
 enum Mode {
     Fixed20To50,
@@ -86,8 +86,8 @@ pub fn run(seeds: Range<u64>) {
     }
 }
 
-/// The shortest start of a plan that does as well. The band is the descheduler's furthest node, and
-/// is narrowed until the rest matches too.
+/// Finds the shortest prefix of a plan that does as well as the descheduler. The tolerance starts at the descheduler's
+/// furthest node, and is narrowed until the other measures match too.
 fn match_it(cluster: &Cluster, theirs: &Outcome) -> Option<Outcome> {
     let start = Ledger::of(cluster);
     let tolerances =
@@ -131,7 +131,7 @@ impl Descheduler<'_> {
         Outcome::of(&it.ledger, it.evictions)
     }
 
-    /// In a random order. Each has another node that it fits on.
+    /// The movable allocations that fit on some other node, in random order.
     fn evictable(&mut self) -> Vec<usize> {
         let ledger = &self.ledger;
         let has_a_way_out = |copy: usize| {
@@ -195,7 +195,7 @@ impl Descheduler<'_> {
         evicted
     }
 
-    /// The best of a few nodes with room, under `spread`. The source is one of them.
+    /// Moves the allocation to the best of a few nodes where it fits, as `spread` would. That can be the same node.
     fn evict(&mut self, copy: usize) {
         let (ledger, mut nodes) = (&self.ledger, (0..self.ledger.nodes.len()).collect_vec());
         let (job, from) = (ledger.copies[copy].job, ledger.copies[copy].at);

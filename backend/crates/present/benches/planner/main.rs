@@ -1,6 +1,6 @@
-//! The planner against its references. `scripts/bench` runs it.
+//! Benchmarks that compare the planner with other methods, and measure its speed. Run them with `scripts/bench`.
 //!
-//! `planner exhaustive|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
+//! Usage: `planner exhaustive|optimum|descheduler [SEEDS]`, or `planner scale SNAPSHOT`.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark that cannot run should stop")]
 
 mod coverage;
@@ -18,7 +18,7 @@ use itertools::Itertools;
 
 fn main() {
     let arguments = std::env::args().skip(1).filter(|argument| argument != "--bench").collect_vec();
-    // `SEED` moves all seeds, to try clusters that nothing was tuned on.
+    // `SEED` shifts all seeds, to try clusters that the planner was not tuned on.
     let first = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
     let seeds =
         |usual: u64| -> Range<u64> { first..first + arguments.get(1).map_or(usual, |all| all.parse().unwrap()) };
@@ -31,7 +31,7 @@ fn main() {
     }
 }
 
-/// The mean, the median and the worst.
+/// Formats the mean, the median and the worst of the ratios.
 fn summary(ratios: impl Iterator<Item = f64>) -> String {
     let ratios = ratios.sorted_by(f64::total_cmp).collect_vec();
     let Some(worst) = ratios.last() else { return "no case".to_owned() };

@@ -1,6 +1,7 @@
-//! Moves to reach the band, against the optimum that HiGHS proves.
+//! Compares the number of moves that balance a cluster with the optimum that the HiGHS solver proves.
 //!
-//! The program asks only where copies end up, not for an order, so its optimum is never above the true one.
+//! The integer program only decides where allocations end up, not the order of moves. So its optimum is never above
+//! the true one.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -21,7 +22,7 @@ const SECONDS: &str = "30";
 
 enum Proof {
     Optimal(usize),
-    /// Time ran out, and there is no way with fewer moves than this.
+    /// The solver timed out, having proved that at least this many moves are needed.
     AtLeast(usize),
     Infeasible,
 }
@@ -41,10 +42,10 @@ pub fn run(seeds: Range<u64>) {
         }
         let (moves, is_reached) = (plan.moves.len(), end.furthest() <= TOLERANCE + 1e-6);
         match (start.furthest() > TOLERANCE).then(|| solve(&program(&start))) {
-            None => others.push("in the band already"),
+            None => others.push("already balanced"),
             Some(Proof::Optimal(least)) if is_reached => proven.push((recipe.history, moves as f64 / least as f64)),
             Some(Proof::AtLeast(least)) if is_reached => bounded.push(moves as f64 / least as f64),
-            Some(Proof::Optimal(_)) => others.push("MISSED: the band can be reached, if the moves have an order"),
+            Some(Proof::Optimal(_)) => others.push("MISSED: balance can be reached, if the moves have a valid order"),
             Some(Proof::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
             Some(Proof::Infeasible) if is_reached => panic!("the program is wrong for {recipe:?}"),
             Some(Proof::Infeasible) => others.push("proven out of reach"),
@@ -63,7 +64,7 @@ pub fn run(seeds: Range<u64>) {
     println!("The slowest plan took {slowest} ms.");
 }
 
-/// In the LP format. `o_j_n` copies of the job j leave the node n, and `i_j_n` arrive there.
+/// Writes the program in LP format. `o_j_n` allocations of job j leave node n, and `i_j_n` arrive there.
 fn program(ledger: &Ledger) -> String {
     let (nodes, mean) = (0..ledger.nodes.len(), ledger.mean());
     let jobs =

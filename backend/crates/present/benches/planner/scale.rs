@@ -1,4 +1,4 @@
-//! The time and the memory of a plan, on a cluster and on ten of it. It prints JSON.
+//! Measures the time and memory of a plan, on a cluster and on one ten times its size. Prints JSON.
 
 use std::time::Instant;
 
@@ -20,7 +20,7 @@ static HEAP: PeakAlloc = PeakAlloc;
 
 const ROUNDS: usize = 3;
 
-/// The recorded cluster, with the default options and to the band; then one of each history, to the band.
+/// Measures the recorded cluster with the default options and fully balanced, then a generated cluster of each history.
 pub fn run(path: &str) {
     let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
     let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
@@ -33,7 +33,7 @@ pub fn run(path: &str) {
     println!("{}", json!(rows));
 }
 
-/// As it is, ten times as large, and with the largest fence that an operator can choose.
+/// Measures the cluster as it is, ten times as large, and with the largest fence that an operator can choose.
 fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
     let limits = Limits { max_fence: Limits::LARGEST_FENCE.into(), own_job: None };
     json!({
@@ -44,7 +44,7 @@ fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
     })
 }
 
-/// From the analysis, which a server keeps up anyway, to the plan in words.
+/// Measures planning and wording the plan. The analysis is left out, because a server always has it ready.
 fn measure(cluster: &Cluster, options: &Options) -> Value {
     let (situation, audience) = (situation(cluster.clone()), Audience::everything(Role::Viewer, Redaction::default()));
     let presenter = Presenter::new(&situation, &audience, options).unwrap();
@@ -66,7 +66,7 @@ fn measure(cluster: &Cluster, options: &Options) -> Value {
     rounds[ROUNDS / 2].1.take()
 }
 
-/// Ten copies of every node and service. A system job stays one job, on ten times the nodes.
+/// Repeats every node and service ten times. A system job stays one job, on ten times as many nodes.
 fn tenfold(cluster: &Cluster) -> Cluster {
     let mut large = Cluster::new((*cluster.facts).clone());
     for copy in 0..10 {

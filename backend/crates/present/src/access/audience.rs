@@ -1,4 +1,4 @@
-//! Who is asking, and what is kept from them.
+//! The audience of a view: who is asking, and what their token may read.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -10,30 +10,31 @@ use plimsoll_shared::domain::Tone;
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::Place;
 
-/// Equal audiences get equal views, so they can share one.
+/// A caller's role and read permissions. Equal audiences get equal views, so the server can share one between them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Audience {
     pub role: Role,
     pub admission: Admission,
-    /// The namespaces whose jobs may be named. Unset: all.
+    /// The namespaces whose jobs may be named. `None` means all of them.
     pub namespaces: Option<BTreeSet<String>>,
     pub reads: Reads,
     pub redaction: Redaction,
 }
 
-/// What a page or a route shows, and so what its caller's token must be able to read.
+/// What a page or route shows, and therefore what the caller's token must be able to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
     /// Only the caller's own jobs and their allocations.
     Jobs,
     Nodes,
-    /// These two show nodes too.
+    /// The scheduler's settings. Also requires permission to read nodes.
     Scheduler,
+    /// The journals of runs. Also requires permission to read nodes.
     Runs,
 }
 
 impl Resource {
-    /// What a page shows, for a token that reads nodes.
+    /// What a page shows to a token that can read nodes.
     pub(crate) fn of(place: &Place) -> Self {
         match place {
             Place::Scheduler(_) => Self::Scheduler,
@@ -48,11 +49,11 @@ impl Audience {
         Self { role, admission: Admission::Anonymous, namespaces: None, reads: Reads::ALL, redaction }
     }
 
-    /// One whose namespaces are all that have work sees everything. Any other cannot operate, since
-    /// a run may stop, and its checks may name, the work of any namespace. Nor can one that
-    /// does not read nodes.
+    /// The audience as it applies to this region. A token that reads every namespace in use sees everything. Any other
+    /// token is only a viewer, because a run may stop or name allocations of any namespace. So is a token that cannot
+    /// read nodes.
     pub fn within(&self, situation: &Situation) -> Self {
-        // What cannot be read may be of any namespace.
+        // An object that Plimsoll could not read may belong to any namespace.
         let is_known = situation.analysis.as_ref().is_some_and(|it| it.cluster().facts.unreadable.is_empty());
         let namespaces = self.namespaces.clone().filter(|own| !is_known || !situation.namespaces().is_subset(own));
         let is_limited = namespaces.is_some() || !self.reads.nodes;
@@ -60,7 +61,7 @@ impl Audience {
         Self { role, namespaces, ..self.clone() }
     }
 
-    /// Without the settings and the runs that it may not read, so that no finding or plan can reveal them.
+    /// Removes the settings and runs that this audience may not read, so that no finding or plan can reveal them.
     pub fn restrict<'a>(&self, situation: &'a Situation) -> Cow<'a, Situation> {
         let Reads { scheduler, pools, runs, .. } = self.reads;
         if scheduler && pools && runs {
@@ -73,7 +74,7 @@ impl Audience {
         })
     }
 
-    /// Fails with the right that its token is missing.
+    /// Checks that the token may read a resource. The error names the missing permission.
     pub fn may_read(&self, resource: Resource) -> Result<(), Answer> {
         let (what, right) = match resource {
             Resource::Jobs => return Ok(()),
@@ -89,12 +90,12 @@ impl Audience {
         Err(Answer::new(Tone::Neutral, format!("Your token cannot read {what}"), detail))
     }
 
-    /// The token to blame where the scheduler's settings are unknown.
+    /// Names the token that is missing a permission when the scheduler's settings are unknown.
     pub(crate) fn scheduler_token(&self) -> &'static str {
         if self.reads.scheduler { "NOMAD_TOKEN" } else { "Your token" }
     }
 
-    /// The same for the settings of node pools.
+    /// Names the token that is missing a permission when the settings of node pools are unknown.
     pub(crate) fn pools_token(&self) -> &'static str {
         if self.reads.pools { "NOMAD_TOKEN" } else { "Your token" }
     }
@@ -111,7 +112,7 @@ impl Audience {
         self.namespaces.is_none()
     }
 
-    /// What is out of sight still shows as load, under one name for all of it.
+    /// The job's name, or one shared placeholder for all hidden jobs. A hidden job still shows as load on its node.
     pub fn name_of(&self, job: &JobKey) -> String {
         self.key_of(job).to_string()
     }

@@ -1,4 +1,4 @@
-//! All that a stranger is shown.
+//! The view for a caller who is not signed in. It contains nothing about the cluster.
 
 use plimsoll_engine::state::Situation;
 use plimsoll_shared::api::pages::{Frame, Page, View};
@@ -9,7 +9,7 @@ use crate::Audience;
 
 pub const LAPSE: (&str, &str) = (
     "You have been signed out",
-    "Your token was revoked, has expired or is not valid in this region, or your sign-in has ended.",
+    "Your session has ended, or your token has expired, was revoked or is not valid in this region.",
 );
 
 pub fn view(situation: &Situation, audience: &Audience) -> View {
@@ -17,8 +17,8 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
         Admission::Lapsed => Page::SignIn(Answer::new(Tone::Warning, LAPSE.0, LAPSE.1)),
         Admission::Unchecked => Page::Blank(Answer::new(
             Tone::Unknown,
-            "Nomad cannot be asked about your token",
-            "This page fills in by itself as soon as this region answers. To look now, sign out and use the operator key.",
+            "Nomad cannot be reached to check your token",
+            "This page loads automatically when the region responds. To see it now, sign out and use the operator key.",
         )),
         Admission::Anonymous | Admission::SignedIn => Page::SignIn(Answer::new(
             Tone::Neutral,
@@ -26,7 +26,7 @@ pub fn view(situation: &Situation, audience: &Audience) -> View {
             "You will see what your Nomad token may read.",
         )),
     };
-    // Whoever has once signed in may be at home in another region, and should be able to go there.
+    // A user who has signed in before may have a token for another region, so they still get the region menu.
     let is_known = audience.admission != Admission::Anonymous;
     let frame = Frame {
         region: if is_known { situation.region.clone() } else { String::new() },

@@ -1,5 +1,5 @@
-//! Plans and runs reach across namespaces. What an audience may not see of one is taken out here,
-//! while it is still typed: such work keeps its size and its node, and nothing else.
+//! Removes from plans and runs what belongs to namespaces that the audience cannot read. This happens on typed data,
+//! before any wording. A hidden allocation keeps only its size and its node.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use plimsoll_shared::ids::{AllocId, JobKey};
 
 use crate::Audience;
 
-/// For a run's own sentences, which are stored as text and may name any job.
-const WITHHELD: &str = "the cause shows only to a token that reads every namespace";
+/// Replaces a run's own messages, which are stored as text and may name any job.
+const WITHHELD: &str = "the cause is visible only to a token that can read every namespace";
 
 impl Audience {
     pub(crate) fn alloc(&self, alloc: &Arc<Alloc>) -> Arc<Alloc> {
@@ -46,7 +46,7 @@ impl Audience {
         }
     }
 
-    /// Of a trouble that is itself in sight.
+    /// Hides the jobs named in the reason and the offer. The problem itself must be visible to the audience.
     pub(crate) fn shortcoming(&self, Shortcoming { trouble, why, mut offer }: Shortcoming) -> Shortcoming {
         let staying = |(alloc, obstacle): (Arc<Alloc>, Obstacle)| {
             (self.alloc(&alloc), if self.sees(&alloc.key) { self.obstacle(obstacle) } else { Obstacle::Unseen })
@@ -61,7 +61,7 @@ impl Audience {
             }
             nameless => nameless,
         };
-        // Part of an offer would not keep its promise.
+        // Consent for only the visible allocations would not be enough, so offer none.
         if offer.iter().any(|(alloc, _)| !self.sees(&alloc.key)) {
             offer.clear();
         }
@@ -93,7 +93,7 @@ impl Audience {
         }
     }
 
-    /// Fit to be shown, and not to be driven.
+    /// A filtered run, for display only. It must never be passed to the executor.
     pub(crate) fn run<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
         if self.sees_all() {
             return Cow::Borrowed(run);
@@ -111,13 +111,13 @@ impl Audience {
             (pause.why, pause.proposal) = (WITHHELD.to_owned(), None);
         }
         if let Some(ending) = &mut run.ending {
-            ending.why = if ending.outcome == Outcome::Done { "the plan was carried out" } else { WITHHELD }.to_owned();
+            ending.why = if ending.outcome == Outcome::Done { "the plan was applied" } else { WITHHELD }.to_owned();
         }
         if let Some(review) = run.review.as_mut().filter(|review| !review.harms.is_empty()) {
             review.harms = vec![format!("Something is worse than before; {WITHHELD}.")];
         }
         if let Some(review) = run.review.as_mut().filter(|review| !review.remarks.is_empty()) {
-            review.remarks = vec![format!("A moved group does not work fully; {WITHHELD}.")];
+            review.remarks = vec![format!("A moved group is not fully working; {WITHHELD}.")];
         }
         let scope = Scope { namespace: None, job: None, ..run.aims.scope.clone() };
         (run.aims, run.log) = (Aims { scope, exclude: Vec::new(), ..run.aims.clone() }, Vec::new());

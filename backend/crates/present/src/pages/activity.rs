@@ -1,4 +1,4 @@
-//! The feed of recent placements, stops and drains.
+//! The activity feed: recent placements, stops and drains, as sentences.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, AllocStatus, NodeEvent, Passage};
@@ -11,14 +11,14 @@ use plimsoll_shared::text;
 use super::cells::status;
 use crate::Presenter;
 
-/// How many happenings a page gets.
+/// How many events a page shows.
 const SHOWN: usize = 60;
-/// This many in a row that differ only in their nodes are told as one.
+/// This many consecutive events that differ only in their node are merged into one line, called a burst.
 const BURST: usize = 4;
 
 impl<'a> Presenter<'a> {
-    /// What concerns one job, if that is given, and a node that `concerns` accepts by its ID and name.
-    /// A replacement concerns the node that its work has left, too.
+    /// The events of `job`, or of all jobs, on the nodes that `concerns` accepts by ID and name.
+    /// A replacement also counts for the node of the allocation that it replaces.
     pub(crate) fn activity(&self, job: Option<&JobKey>, concerns: impl Fn(&NodeId, &str) -> bool) -> Activity {
         let is_wanted = |entry: &&Entry| {
             let is_here = concerns(&entry.node, &entry.node_name);
@@ -40,7 +40,7 @@ impl<'a> Presenter<'a> {
         Activity { happenings: happenings.take(SHOWN).collect(), watched_since: log.since }
     }
 
-    /// Unset for an entry that has a story of its own, as each part of a move has.
+    /// Entries with equal keys may be merged. `None` for an entry that needs its own line, such as either half of a move.
     fn likeness<'e>(&self, entry: &'e Entry) -> Option<(HappeningKind, Option<&'e JobKey>)> {
         match &entry.subject {
             Subject::Drain(_) => None,
@@ -55,7 +55,7 @@ impl<'a> Presenter<'a> {
         }
     }
 
-    /// `run` has entries of one likeness, newest first.
+    /// Merges entries with the same [`Self::burst_key`], given newest first, into one event.
     fn burst(&self, run: &[&Entry]) -> Happening {
         let (newest, nodes) = (run[0], run.iter().map(|entry| &entry.node_name).sorted().dedup());
         let nodes = text::list(nodes, 3);
@@ -102,13 +102,15 @@ impl<'a> Presenter<'a> {
         let mut sentence = vec![self.alloc_span(then), " on ".into(), node];
         if kind == HappeningKind::Placed {
             if let Some(previous) = self.predecessor(then) {
-                sentence.extend([", in place of the copy on ".into(), Span::node(cluster.node_name(&previous.node))]);
+                sentence
+                    .extend([", replacing the allocation on ".into(), Span::node(cluster.node_name(&previous.node))]);
             }
             return (sentence, now.map(|alloc| (self.tone_of(alloc), status(alloc).to_owned())));
         }
         let evictor = now.unwrap_or(then).preempted_by.as_ref().and_then(|id| cluster.alloc(id));
-        sentence
-            .extend(evictor.into_iter().flat_map(|evictor| [", to make room for ".into(), self.alloc_span(evictor)]));
+        sentence.extend(
+            evictor.into_iter().flat_map(|evictor| [", to free capacity for ".into(), self.alloc_span(evictor)]),
+        );
         let outcome = match now.and_then(|alloc| cluster.alloc(alloc.next.as_ref()?)) {
             Some(next) => Some((self.tone_of(next), format!("{} on {}", status(next), cluster.node_name(&next.node)))),
             None if now.is_some() && cluster.is_blocked(&then.key) => Some((Tone::Bad, "job is blocked".to_owned())),
@@ -142,10 +144,10 @@ impl<'a> Presenter<'a> {
 
 fn drain_step(event: &NodeEvent) -> String {
     match event.passage() {
-        Some(Passage::DrainBegun) => " began to drain".to_owned(),
-        Some(Passage::DrainChanged) => " had its drain changed".to_owned(),
-        Some(Passage::DrainCalledOff) => " had its drain called off".to_owned(),
-        Some(Passage::DrainDone) => " has drained".to_owned(),
+        Some(Passage::DrainBegun) => " started draining".to_owned(),
+        Some(Passage::DrainChanged) => " had its drain updated".to_owned(),
+        Some(Passage::DrainCalledOff) => " had its drain cancelled".to_owned(),
+        Some(Passage::DrainDone) => " finished draining".to_owned(),
         _ => format!(": {}", event.message),
     }
 }

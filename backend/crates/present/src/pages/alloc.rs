@@ -21,7 +21,7 @@ impl<'a> Presenter<'a> {
             _ => ("Reading Nomad's scores…".to_owned(), None),
         };
         let state = match alloc.status {
-            AllocStatus::Running if block.status == "running" => "runs".to_owned(),
+            AllocStatus::Running if block.status == "running" => "is running".to_owned(),
             AllocStatus::Failed => "failed".to_owned(),
             AllocStatus::Unknown => "was last seen".to_owned(),
             _ if alloc.holds_room() || alloc.wanted => format!("is {}", block.status),
@@ -50,8 +50,7 @@ impl<'a> Presenter<'a> {
         let found = self.cluster().allocs_starting(typed).filter(|alloc| self.audience.sees(&alloc.key));
         match found.take(4).collect_vec()[..] {
             [] => {
-                let detail =
-                    "Nomad collects an allocation about an hour after it ends. It may also be of another region.";
+                let detail = "Nomad garbage-collects an allocation about an hour after it ends. It may also be in another region.";
                 Err(Answer::new(Tone::Unknown, format!("There is no allocation {typed}"), detail))
             }
             [first, ..] if first.id == *typed => Ok(first),
@@ -59,7 +58,7 @@ impl<'a> Presenter<'a> {
             ref several => {
                 let ids = text::list(several.iter().take(3).map(|alloc| &alloc.id), 3);
                 let headline = format!("Several allocations start with {typed}");
-                Err(Answer::new(Tone::Unknown, headline, format!("Give more of the ID. Among them are {ids}.")))
+                Err(Answer::new(Tone::Unknown, headline, format!("Give more of the ID. The matches include {ids}.")))
             }
         }
     }

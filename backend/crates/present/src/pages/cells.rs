@@ -1,4 +1,4 @@
-//! Nodes and allocations, as a heatmap has them.
+//! Builds the heatmap's cells (one for each node) and blocks (one for each allocation).
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
@@ -39,10 +39,10 @@ impl<'a> Presenter<'a> {
         }
     }
 
-    /// A node's allocations that hold room, with those of one job together.
+    /// The allocations that hold resources on a node, grouped by job.
     pub(crate) fn blocks(&self, node: &Node) -> impl Iterator<Item = (&'a Alloc, Block)> + use<'a> {
         let held = self.analysis.load(&node.id).allocs().map(|alloc| &**alloc);
-        // Not even their order tells anything of jobs that are out of sight.
+        // Hidden allocations are sorted by ID, so that their order reveals nothing about their jobs.
         let ordered = held.sorted_by_key(|alloc| match self.audience.sees(&alloc.key) {
             true => (None, Some((&alloc.key, &alloc.group, alloc.index()))),
             false => (Some(&alloc.id), None),

@@ -1,4 +1,4 @@
-//! What `plimsoll check` makes of the coverage that it is asked about.
+//! The result of `plimsoll check`: whether the system jobs in a scope have gaps.
 
 use itertools::Itertools;
 use plimsoll_shared::api::{CoverageReport, JobCoverage};
@@ -6,12 +6,12 @@ use plimsoll_shared::domain::Scope;
 
 use crate::{Listing, Presenter};
 
-/// What else counts as a gap.
+/// What counts as a gap, in addition to a job that is missing from an eligible node.
 #[derive(Clone, Copy)]
 pub struct Standard {
-    /// A node that is out of service.
+    /// Count a node that is ineligible, draining or down and does not run the job.
     pub strict: bool,
-    /// A node that runs an older version.
+    /// Count a node that runs an older version of the job.
     pub latest: bool,
 }
 
@@ -23,11 +23,11 @@ pub enum Checked {
 }
 
 impl Presenter<'_> {
-    /// Fails with a clause, if the scope names what is not there.
+    /// Checks the coverage in a scope. Fails with a message if the scope names a job or node that does not exist.
     pub fn check(&self, scope: &Scope, standard: Standard) -> Result<(CoverageReport, Checked), String> {
         let report = self.report_on(scope)?;
         let has_gap = |job: &&JobCoverage| {
-            // Of one node, only a job that is not meant for it may be at 0/0.
+            // 0/0 is a gap, except in a check of a single node that the job is not meant for.
             let nowhere = job.expected == 0 && (scope.node.is_none() || job.unavailable > 0);
             job.missing() > job.doubtful
                 || nowhere
@@ -35,7 +35,7 @@ impl Presenter<'_> {
                 || (standard.latest && job.outdated > 0)
         };
         let jobs = report.jobs.iter().chain(report.sysbatch.iter().filter(|_| scope.job.is_some())).collect_vec();
-        // Rights go by namespace: a token that shows one job of a namespace shows all its jobs and copies.
+        // Permissions are per namespace, so a token that shows one job shows all jobs and allocations of its namespace.
         let in_one_namespace = |job: &&JobCoverage| scope.namespace.is_some() || scope.job.as_ref() == Some(&job.id);
         let all_read = self.cluster().facts.unreadable.is_empty();
         let seen = report.complete || (all_read && !jobs.is_empty() && jobs.iter().all(in_one_namespace));
@@ -51,7 +51,7 @@ impl Presenter<'_> {
         let mut report = self.coverage_report(Listing::All);
         report.jobs.retain(|job| scope.has_job(&job.key));
         report.sysbatch.retain(|job| scope.job.is_none() && scope.has_job(&job.key));
-        // By name, a sysbatch job may be one that launches others, or any of those.
+        // A sysbatch job that is given by name may be a periodic or parameterized parent, or any of its launches.
         let named = self.cluster().jobs.keys().filter(|key| scope.job.is_some() && scope.has_job(key));
         let (named, refusals): (Vec<_>, Vec<_>) =
             named.map(|key| self.job_coverage(key, Listing::All)).partition_result();
@@ -60,7 +60,7 @@ impl Presenter<'_> {
         if report.jobs.is_empty() && report.sysbatch.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {
             let job = scope.job.iter().map(|job| format!(" {job}")).join("");
             let namespace = scope.namespace.iter().map(|name| format!(" in the namespace {name}")).join("");
-            let sight = if report.complete { "" } else { " that NOMAD_TOKEN may see" };
+            let sight = if report.complete { "" } else { " that is visible to NOMAD_TOKEN" };
             let none = || format!("there is no system job{job}{namespace}{sight}; `plimsoll check` lists them all");
             return Err(refusals.first().map_or_else(none, ToString::to_string));
         }

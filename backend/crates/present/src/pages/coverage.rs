@@ -1,4 +1,4 @@
-//! Coverage, for pages and for `plimsoll check`.
+//! The coverage of system jobs, for the coverage pages, the API and `plimsoll check`.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -15,10 +15,10 @@ use plimsoll_shared::text::{self, agree};
 
 use crate::{Presenter, idle};
 
-/// How many gaps of one page get a plan tried. The others get a link to try one.
+/// For how many gaps on one page the planner runs. The other gaps get a link to the planner instead.
 pub(crate) const PLANS_PER_PAGE: usize = 6;
 
-/// Which nodes of a job are listed.
+/// Whether a job's coverage includes a row for each node.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Listing {
     None,
@@ -57,7 +57,7 @@ impl<'a> Presenter<'a> {
         self.jobs_of_kind(JobKind::System, listing)
     }
 
-    /// Worst first.
+    /// The coverage of every visible job of one kind, worst first.
     fn jobs_of_kind(&self, kind: JobKind, listing: Listing) -> Vec<JobCoverage> {
         let visible = self.analysis.tracked().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
         let tallied = visible.map(|(job, coverage)| (self.tally(job, coverage), job, coverage));
@@ -66,13 +66,13 @@ impl<'a> Presenter<'a> {
         ordered.map(|(tally, job, coverage)| self.list(tally, job, coverage, listing, &mut plans)).collect()
     }
 
-    /// Fails with the reason why the job has no coverage.
+    /// The coverage of one job. The error explains why the job has none.
     pub fn job_coverage(&self, key: &JobKey, listing: Listing) -> Result<JobCoverage, Answer> {
         let (job, coverage) = self.covered_job(key)?;
         Ok(self.list(self.tally(job, &coverage), job, &coverage, listing, &mut { PLANS_PER_PAGE }))
     }
 
-    /// A periodic or parameterized job stands for its newest launch.
+    /// Looks up a job and its coverage. For a periodic or parameterized job, returns its newest launch.
     fn covered_job(&self, key: &JobKey) -> Result<(&'a Job, Cow<'a, Coverage>), Answer> {
         let job = self.job(key)?;
         let (headline, detail) = match self.analysis.tracked().find(|(job, _)| job.key == *key || job.family() == *key)
@@ -84,14 +84,14 @@ impl<'a> Presenter<'a> {
                 "Only system and sysbatch jobs have coverage. For others, see plimsoll fit.",
             ),
             None if job.launches && !job.stopped => {
-                (format!("{key} has no launch on record"), "Its newest launch shows here.")
+                (format!("{key} has no recorded launch"), "Its newest launch will appear here.")
             }
             None => return Err(idle(job)),
         };
         Err(Answer::new(Tone::Unknown, headline, detail))
     }
 
-    /// A job's coverage as if the cluster had only the nodes of one name.
+    /// A job's coverage, counting only the nodes with this name.
     pub fn coverage_of_node(&self, key: &JobKey, name: &str) -> Option<JobCoverage> {
         let (job, all) = self.covered_job(key).ok()?;
         let mut coverage = Coverage::default();
@@ -134,8 +134,8 @@ impl<'a> Presenter<'a> {
         let tone = self.temper(jobs.first().map_or(Tone::Neutral, |worst| worst.tone));
         let all = text::count(jobs.len(), "system job");
         let doubt = match self.situation.feed.is_current() {
-            true => "The picture is incomplete, so this may not be the whole truth.",
-            false => "The picture is out of date, so this may have changed.",
+            true => "The data is incomplete, so there may be gaps that are not shown.",
+            false => "The data is out of date, so this may have changed.",
         };
         match (&with_gaps[..], jobs.first()) {
             ([only], _) => {
@@ -156,7 +156,7 @@ impl<'a> Presenter<'a> {
                 };
                 Answer::new(tone, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
             }
-            ([], _) if !self.is_complete() => Answer::new(tone, "No gap is in sight", doubt),
+            ([], _) if !self.is_complete() => Answer::new(tone, "No gap found in the available data", doubt),
             ([], None) => {
                 Answer::new(tone, "There are no system jobs", "Their coverage appears here once one is registered.")
             }
@@ -167,7 +167,7 @@ impl<'a> Presenter<'a> {
             ),
             ([], Some(_)) => {
                 let detail = format!(
-                    "{all} {} on every node that {} should.",
+                    "{all} {} on every node where {} should.",
                     agree(jobs.len(), "runs", "run"),
                     agree(jobs.len(), "it", "they")
                 );

@@ -1,4 +1,4 @@
-//! The preview of evaluating system jobs again.
+//! Builds the preview of re-evaluating system jobs.
 
 use itertools::Itertools;
 use plimsoll_engine::reevaluate::forecast;
@@ -9,11 +9,12 @@ use plimsoll_shared::text;
 use crate::{Listing, Presenter};
 
 impl Presenter<'_> {
-    /// Of the jobs in scope: one that is named, or else all whose gaps it could close. Fails with why it is not offered.
+    /// Previews evaluating the job that `scope` names or, if it names none, every job in scope with a gap that an
+    /// evaluation could close. The error explains why there is nothing to preview.
     pub fn evaluation(&self, scope: &Scope) -> Result<Evaluation, Answer> {
         let refusal = |why: &str| Answer::new(Tone::Unknown, "No evaluation is offered", text::statement(why));
         if !self.situation.feed.is_current() {
-            return Err(refusal("the picture of the cluster is out of date"));
+            return Err(refusal("the cluster data is out of date"));
         }
         self.cluster().soundness().map_err(|unsound| refusal(&unsound.to_string()))?;
         let wanted = self.system_jobs(Listing::None).into_iter().filter(|job| scope.has_job(&job.key));

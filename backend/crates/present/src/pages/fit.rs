@@ -1,4 +1,4 @@
-//! Where one more copy of a job's groups would go: the answer for a job that is blocked.
+//! Where one more allocation of each group of a job would fit, and why not on the other nodes.
 
 use itertools::Itertools;
 use plimsoll_cluster::coverage::Cause;
@@ -11,15 +11,15 @@ use plimsoll_shared::text::{self, agree};
 
 use crate::{Presenter, idle};
 
-/// How many sets of like nodes a sentence names, after the closest node.
+/// How many groups of nodes with the same reasons a sentence names, after the closest node.
 const KINDS_TOLD: usize = 2;
 
-/// Which reasons of a node are given.
+/// Which of a node's reasons are reported.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
-    /// An excluded or unavailable node has only those that make it so.
+    /// For an excluded or unavailable node, only the reasons that exclude it or make it unavailable.
     Decisive,
-    /// All, in Nomad's order.
+    /// Every reason, in the order in which Nomad checks them.
     Full,
 }
 
@@ -33,20 +33,23 @@ impl Presenter<'_> {
             return Err(idle(job));
         };
         let unplaced: usize = groups.iter().map(|group| group.unplaced).sum();
-        let waiting =
-            format!("{} {} not placed", text::number(unplaced as i64), agree(unplaced, "copy is", "copies are"));
+        let waiting = format!(
+            "{} {} not placed",
+            text::number(unplaced as i64),
+            agree(unplaced, "allocation is", "allocations are")
+        );
         let is_canary = blocked && self.cluster().is_canarying(job, &worst.group);
         let (tone, headline) = match (blocked, unplaced) {
             (true, 0) if is_canary => (Tone::Bad, format!("The canary of {key} is blocked")),
             (true, 0) => (Tone::Bad, format!("{key} is blocked")),
             (true, _) => (Tone::Bad, format!("{key} is blocked: {waiting}")),
-            _ if job.kind.is_per_node() => (Tone::Neutral, format!("{key}, on the nodes that have no copy")),
-            (false, 0) => (Tone::Neutral, format!("{key} is not waiting for room")),
+            _ if job.kind.is_per_node() => (Tone::Neutral, format!("{key} on the nodes that do not run it yet")),
+            (false, 0) => (Tone::Neutral, format!("{key} is not waiting for capacity")),
             (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
         };
         let what = match is_canary {
-            true => format!("a canary of {} beside the old allocations", worst.group),
-            false => format!("one more copy of {}", worst.group),
+            true => format!("a canary of {} next to the old allocations", worst.group),
+            false => format!("another allocation of {}", worst.group),
         };
         let prospect = prospect(worst, &what);
         let answer = match self.why_short(job).filter(|_| !blocked) {
@@ -101,7 +104,7 @@ impl Presenter<'_> {
         GroupFit { group: group.name.clone(), unplaced: self.cluster().unplaced(job, group), copies: None, nodes }
     }
 
-    /// With how far it is from fitting.
+    /// Runs the placement check on one node. Also returns how far the node is from fitting, for ranking.
     fn candidate(&self, ask: &Ask, node: &Node, detail: Detail) -> (Candidate, f64) {
         let standing = self.cluster().standing(node);
         let closed = (!standing.is_open()).then_some(Reason::Unavailable(standing));
@@ -130,12 +133,12 @@ impl Presenter<'_> {
     }
 }
 
-/// What one reason makes of a node. The last in order decides.
+/// The outlook that one reason gives a node. A node with several reasons gets the greatest of their outlooks.
 fn outlook(reason: &Reason) -> Outlook {
     match reason {
         Reason::Unknown(_) => Outlook::Unknown,
         Reason::Unavailable(_) => Outlook::Unavailable,
-        // These keep a copy off a node that the author would otherwise welcome.
+        // These constraints filter a node only because of the job's other allocations. The job is still meant for it.
         Reason::DistinctHosts => Outlook::Filtered,
         Reason::DistinctProperty { holders, .. } if !holders.is_empty() => Outlook::Filtered,
         _ if reason.excludes() => Outlook::Excluded,
@@ -144,7 +147,7 @@ fn outlook(reason: &Reason) -> Outlook {
     }
 }
 
-/// The share of what is asked that is lacking. A node outside the job's pool or datacenters is furthest of all.
+/// The share of the request that the node is missing. A node outside the job's pool or datacenters ranks last.
 fn distance(reason: &Reason) -> f64 {
     match (reason, reason.short()) {
         _ if reason.is_untargeted() => 1e6,
@@ -153,12 +156,12 @@ fn distance(reason: &Reason) -> f64 {
     }
 }
 
-/// Where `what` fits, or else what comes closest.
+/// Says on which nodes `what` fits, or else which nodes come closest.
 pub(crate) fn prospect(group: &GroupFit, what: &str) -> String {
     let names =
         |outlook| Some(text::list(group.with(outlook).map(|node| &node.name), 3)).filter(|names| !names.is_empty());
     if let Some(names) = names(Outlook::Fits) {
-        return format!("There is room for {what} on {names}.");
+        return format!("There is capacity for {what} on {names}.");
     }
     if let Some(names) = names(Outlook::Unknown) {
         return format!("Plimsoll cannot tell whether {what} fits on {names}.");
@@ -172,11 +175,11 @@ pub(crate) fn prospect(group: &GroupFit, what: &str) -> String {
         rest if rest.is_empty() => "There is no other node.".to_owned(),
         rest => rest,
     };
-    format!("No node can take {what}. {rest}")
+    format!("No node can run {what}. {rest}")
 }
 
-/// The best available node in full, and the next kinds of reason in brief. Other pools and datacenters come up
-/// only where there is nothing else.
+/// Describes the closest available node in full, and the next few reasons briefly. Nodes in other pools and
+/// datacenters are mentioned only if there is nothing else to say.
 fn closest(group: &GroupFit) -> Option<String> {
     let is_untargeted = |node: &&Candidate| {
         node.reasons.iter().any(|reason| matches!(reason.kind, ReasonKind::Datacenter | ReasonKind::NodePool))
@@ -189,7 +192,7 @@ fn closest(group: &GroupFit) -> Option<String> {
     let lead = format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "));
     let others = Alike::group_in(Sorting::AsRanked, others.iter().copied(), |node| &node.reasons);
     let others = others.iter().take(KINDS_TOLD).map(|alike| match alike.labels == labels(&best.reasons) {
-        true => format!("Likewise {}.", names_of(alike)),
+        true => format!("The same applies to {}.", names_of(alike)),
         false => format!("{}: {}.", names_of(alike), alike.labels),
     });
     Some([lead].into_iter().chain(others).join(" "))

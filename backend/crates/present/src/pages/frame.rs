@@ -1,4 +1,4 @@
-//! The notices that every page carries.
+//! What surrounds every page: the region, the connection status, and notices.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,8 @@ fn failed_tasks(Situation { failed_tasks, .. }: &Situation) -> Option<Notice> {
     (!failed_tasks.is_empty()).then(|| notice("failed_tasks", Tone::Bad, title, text))
 }
 
-/// A system job is not expected on an ineligible node, but it is on a fenced one. Only a journal tells them apart.
+/// Warns that an ineligible node may be fenced, when the journals cannot be read. It matters because a system job is
+/// expected on a fenced node, but not on an ineligible one.
 fn possibly_fenced(situation: &Situation, audience: &Audience) -> Option<Notice> {
     let cause = situation.unread_journals.as_ref().filter(|_| audience.reads.nodes)?;
     let (analysis, cluster) = situation.analysis.as_ref().map(|analysis| (analysis, analysis.cluster()))?;
@@ -66,8 +67,8 @@ fn possibly_fenced(situation: &Situation, audience: &Audience) -> Option<Notice>
     let nodes =
         jobs.flat_map(|(_, coverage)| coverage.nodes(State::Unavailable).keys()).filter_map(|id| cluster.nodes.get(id));
     let names = nodes.filter(|node| Mark::if_fenced(node).is_some()).map(|node| &node.name).collect::<BTreeSet<_>>();
-    let title = format!("A run may have fenced {}.", text::list(&names, 5));
-    let text = format!("If so, a system job is missing there. The journals of runs would tell, but {cause}.");
+    let title = format!("A rebalance run may have fenced {} (made briefly ineligible).", text::list(&names, 5));
+    let text = format!("If so, a system job is missing there. The run journals would show it, but {cause}.");
     (!names.is_empty()).then(|| notice("possibly_fenced", Tone::Unknown, title, text))
 }
 
@@ -85,30 +86,31 @@ fn narrowed(audience: &Audience) -> Option<Notice> {
             .unwrap_or_default();
         let text = format!("You see the jobs{within} and their allocations. Capacity, coverage and plans are hidden.");
         let notice = notice("narrowed", Tone::Neutral, "Your token cannot read nodes.".to_owned(), text);
-        // With no jobs either, the page itself says so.
+        // If the token reads no jobs either, the page itself explains that.
         return Some(notice).filter(|_| !audience.reads_no_jobs());
     }
     let namespaces = audience.namespaces.as_ref()?;
     let title = match namespaces.len() {
-        0 => "Your token reads no jobs here.".to_owned(),
-        _ => format!("Your token reads only the jobs in {}.", text::list(namespaces, 4)),
+        0 => "Your token cannot read any jobs in this region.".to_owned(),
+        _ => format!("Your token can read only the jobs in {}.", text::list(namespaces, 4)),
     };
-    let text = format!("The rest shows as “{}”, and its system jobs are not judged here.", JobKey::unseen());
+    let text = format!("Jobs in other namespaces appear as “{}”, and their coverage is not checked.", JobKey::unseen());
     Some(notice("narrowed", Tone::Neutral, title, text))
 }
 
 fn partial(cluster: &Cluster) -> Option<Notice> {
-    let text = "Nodes may be fuller than they look, system jobs may be absent, and no plan is offered. \
+    let text = "Nodes may be fuller than they look, some system jobs may not be listed, and no plan is offered. \
                 Give NOMAD_TOKEN list-jobs and read-job in every namespace.";
-    (cluster.facts.sight == Sight::Partial)
-        .then(|| notice("partial", Tone::Unknown, "The token sees only part of the cluster.".into(), text.into()))
+    (cluster.facts.sight == Sight::Partial).then(|| {
+        notice("partial", Tone::Unknown, "Plimsoll's token can read only part of the cluster.".into(), text.into())
+    })
 }
 
 fn unreadable(cluster: &Cluster, audience: &Audience) -> Option<Notice> {
     let all = &cluster.facts.unreadable;
     let named = all.iter().map(|(object, why)| format!("{object} ({why})"));
     let which = if audience.sees_all() && audience.reads.nodes {
-        format!("Left out: {}. ", text::list(named, 3))
+        format!("Skipped: {}. ", text::list(named, 3))
     } else {
         String::new()
     };
@@ -127,16 +129,19 @@ fn stranded(analysis: &Analysis, audience: &Audience, now: Timestamp) -> Option<
             true => format!("{} {}", text::statement(&effect.to_string()), effect.advice()),
             false => "Nomad would stop or restart a job in another namespace.".to_owned(),
         };
-        let text = format!("Do not lift the fence yet. {why} Then run plimsoll recover.");
+        let text = format!("Do not lift the fence (make the nodes eligible) yet. {why} Then run plimsoll recover.");
         return Some(notice("stranded", Tone::Bad, title, text));
     }
     let text = match nodes.iter().any(|node| fence_age(node, now) >= OLD_FENCE) {
         true => format!(
-            "Nomad places nothing there. The fence is over {} old, so Plimsoll does not lift it by itself: \
-             somebody may want a node to stay ineligible. Decide with plimsoll recover, or lift it by hand:",
+            "A fenced node is ineligible, so Nomad places nothing on it. The fence is over {} old, so Plimsoll does not \
+             lift it automatically: someone may now want the node to stay ineligible. Run plimsoll recover to decide, \
+             or lift the fence manually:",
             text::span(OLD_FENCE)
         ),
-        false => "Nomad places nothing there. Run plimsoll recover, or lift the fence by hand:".to_owned(),
+        false => "A fenced node is ineligible, so Nomad places nothing on it. Run plimsoll recover, or lift the fence \
+                  manually:"
+            .to_owned(),
     };
     let region = quoted(&cluster.facts.region);
     let commands = nodes

@@ -1,4 +1,4 @@
-//! One node of one job: its reasons, since when, and what would help.
+//! The coverage of one job on one node: why the job is missing, since when, and what would help.
 
 use plimsoll_cluster::coverage::{Cause, Verdict};
 use plimsoll_cluster::fit::{Ask, PRIORITY_GAP, Preemption, Reason};
@@ -10,7 +10,7 @@ use plimsoll_shared::domain::State;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// `plans` is how many more plans may be tried for remedies. Unset: try none.
+    /// `plans` counts how many more times the planner may run to find a remedy. With `None` it does not run.
     pub(crate) fn node_coverage(
         &self,
         job: &Job,
@@ -61,24 +61,27 @@ impl Presenter<'_> {
             Preemption::PrioritiesTooClose { lowest } => {
                 let needed = lowest.saturating_add(PRIORITY_GAP);
                 let why = format!(
-                    "the priorities are too close. The job has {priority}, and needs {needed} to evict anything in its way"
+                    "the job's priority is {priority}, and it needs at least {needed} to preempt anything on this node"
                 );
                 (PreemptionOutcome::PrioritiesTooClose, Err(why))
             }
-            Preemption::VictimsTooSmall => {
-                (PreemptionOutcome::VictimsTooSmall, Err("there is too little that it may evict".to_owned()))
-            }
+            Preemption::VictimsTooSmall => (
+                PreemptionOutcome::VictimsTooSmall,
+                Err("the allocations that it could preempt are too small".to_owned()),
+            ),
         };
         let off = format!("Preemption is off for {} jobs", kind.word());
         let message = match (is_on, prospect) {
             (Some(true), Ok(would)) => {
-                format!("Preemption {would} make room at the job's next evaluation, by evicting other work.")
+                format!(
+                    "Preemption {would} free enough capacity at the job's next evaluation, by stopping other allocations."
+                )
             }
             (None, Ok(would)) => {
                 let token = self.audience.scheduler_token();
-                format!("Preemption {would} make room if it is on. {token} may not read whether it is.")
+                format!("Preemption {would} free enough capacity if it is on. {token} cannot read that setting.")
             }
-            (Some(false), Ok(would)) => format!("{off}. Switched on, it {would} make room."),
+            (Some(false), Ok(would)) => format!("{off}. Turning it on {would} free enough capacity."),
             (Some(false), Err(why)) => format!("{off}, and would not help: {why}."),
             (_, Err(why)) => format!("Preemption does not help: {why}."),
         };

@@ -1,4 +1,4 @@
-//! The page of a service or batch job: where its copies are, and how it meets its own `spread`.
+//! The page of a service or batch job: where its allocations run, and whether they meet its `spread` blocks.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,10 +17,10 @@ use plimsoll_shared::text;
 use super::cells::block;
 use crate::{Detail, Presenter};
 
-/// One group's copies, and the nodes that could have one.
+/// Where one group's allocations run, and where they could run.
 struct Team<'a> {
     group: &'a Group,
-    /// The node of each copy.
+    /// The node of each live allocation. A node appears once for each allocation on it.
     homes: Vec<&'a Node>,
     suitable: Vec<&'a Node>,
 }
@@ -69,7 +69,7 @@ impl<'a> Presenter<'a> {
         }
     }
 
-    /// Copies that are missing or do not work matter more than where the others are.
+    /// The page's headline. Missing or failing allocations take precedence over stacking and spread.
     fn job_answer(&self, key: &JobKey, fit: &FitReport, hosts: &[Host], faults: &str) -> Answer {
         if matches!(fit.answer.tone, Tone::Bad | Tone::Warning)
             || hosts.is_empty()
@@ -98,40 +98,48 @@ impl<'a> Presenter<'a> {
         };
         let (homes, suitable) = (values(&team.homes), values(&team.suitable));
         if self.audience.redaction.value(target, "") == MASK || homes.iter().flatten().any(|value| value == MASK) {
-            return report(Tone::Unknown, "Its values are redacted, so it is not shown.", Vec::new());
+            return report(
+                Tone::Unknown,
+                "The attribute's values are redacted, so this spread is not shown.",
+                Vec::new(),
+            );
         }
         let rows = shares(spread, &homes, &suitable);
         let [over, under] = Share::misfit(rows.iter().map(|(.., share)| *share));
         let (tone, verdict) = match over.max(under) as usize {
-            0 => (Tone::Good, "It is met.".to_owned()),
-            off => (Tone::Warning, format!("{} would have to move to meet it.", text::copies(off))),
+            0 => (Tone::Good, "The spread is met.".to_owned()),
+            off => (Tone::Warning, format!("{} would have to move to meet the spread.", text::copies(off))),
         };
         let row = |(value, percent, Share { least, most, has })| SpreadShare { value, percent, has, least, most };
         report(tone, &verdict, rows.into_iter().map(row).collect())
     }
 }
 
-/// The worst stack and the first spread that is missed, as sentences.
+/// Sentences on the worst stacking and on the first spread that is not met.
 fn faults(teams: &[Team], spreads: &[SpreadReport]) -> String {
     let stack = teams.iter().filter_map(Team::stack).max_by_key(|(copies, _)| *copies).map(|(_, told)| told);
     let missed = spreads.iter().find(|spread| spread.tone == Tone::Warning);
-    stack.into_iter().chain(missed.map(|spread| format!("It misses its spread over {}.", spread.attribute))).join(" ")
+    stack
+        .into_iter()
+        .chain(missed.map(|spread| format!("The job does not meet its spread over {}.", spread.attribute)))
+        .join(" ")
 }
 
 impl Team<'_> {
-    /// The most copies on one node, if that is beyond an even share.
+    /// The largest number of allocations on one node, with a sentence on it, if that is more than an even share.
     fn stack(&self) -> Option<(usize, String)> {
         let counts = self.homes.iter().counts_by(|node| (&node.name, &node.id));
         let ((name, _), most) = counts.into_iter().max_by_key(|(node, copies)| (*copies, Reverse(*node)))?;
         let even = Share::of(self.homes.len() as i64, self.suitable.len() as i64).holding(most as i64);
         let (all, group, others) = (self.homes.len(), &self.group.name, text::count(self.suitable.len(), "node"));
         let part = if most == all { "all".to_owned() } else { format!("{most} of the") };
-        let told = format!("{name} holds {part} {all} copies of {group}, although {others} suit it.");
+        let told = format!("{name} runs {part} {all} allocations of {group}, although {others} could run them.");
         (most > 1 && even.over() > 0).then_some((most, told))
     }
 }
 
-/// The shares that a plan aims for. `homes` and `suitable` have the value of each such node.
+/// The target and actual share for each value of the spread's attribute, computed as the planner does.
+/// `homes` has the value for each allocation, and `suitable` the value for each feasible node.
 fn shares(spread: &Spread, homes: &[Option<String>], suitable: &[Option<String>]) -> Vec<(String, Option<i64>, Share)> {
     let (copies, mut held) = (homes.len() as i64, BTreeMap::<&str, i64>::new());
     homes.iter().flatten().for_each(|value| *held.entry(value).or_default() += 1);

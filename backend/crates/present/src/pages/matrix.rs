@@ -1,4 +1,4 @@
-//! System jobs against nodes.
+//! The coverage matrix, with a row for each system job and a column for each node.
 
 use itertools::Itertools;
 use plimsoll_cluster::coverage::Coverage;
@@ -8,12 +8,12 @@ use plimsoll_shared::api::{JobCoverage, labels};
 
 use crate::Presenter;
 
-/// With more nodes than this, those on which every job fares alike share a column.
+/// With more nodes than this, nodes that have the same state for every job share one column.
 const COLUMNS: usize = 64;
 const NAMES: usize = 5;
 
 impl Presenter<'_> {
-    /// The rows are in the order of `jobs`.
+    /// Builds the matrix, with its rows in the order of `jobs`.
     pub(crate) fn matrix(&self, jobs: &[JobCoverage]) -> Matrix {
         let cluster = self.cluster();
         let rows = jobs

@@ -23,7 +23,8 @@ impl Presenter<'_> {
         let (answer, similar) = match nodes.first() {
             Some(first) => (self.node_answer(first, &nodes[1..]), Vec::new()),
             None if activity.happenings.iter().any(|it| it.kind == HappeningKind::Removed) => {
-                let detail = "It was purged, or collected after being down. This page fills in again if it returns.";
+                let detail =
+                    "It was purged, or garbage-collected after being down. This page updates if the node returns.";
                 (Answer::new(Tone::Unknown, format!("{typed} has left the cluster"), detail), self.similar_to(typed))
             }
             None => {
@@ -41,18 +42,19 @@ impl Presenter<'_> {
         } else if self.audience.reads_no_jobs() {
             (Tone::Neutral, format!("{name} is {}", cell.standing.word()))
         } else if cell.lacks.is_empty() {
-            (Tone::Good, format!("{name} lacks no system job"))
+            (Tone::Good, format!("{name} is ready, and no system job is missing"))
         } else {
-            (Tone::Bad, format!("{name} lacks {}", text::list(&cell.lacks, 3)))
+            (Tone::Bad, format!("{name} is missing {}", text::list(&cell.lacks, 3)))
         };
         let load = allocated(cell.memory, cell.cpu, cell.uncertain);
         let mut detail = format!("With {}, {load}", text::count(cell.allocs, "allocation"));
         if !namesakes.is_empty() {
             let cause = match namesakes.iter().any(|other| other.cell.standing.is_up()) {
                 true => "More than one is up, so two clients may have been given the same name.",
-                false => "A node that was replaced stays until Nomad collects it.",
+                false => "A replaced node stays listed until Nomad garbage-collects it.",
             };
-            detail += &format!(" That is {}, one of {} with this name. {cause}", cell.id.short(), namesakes.len() + 1);
+            detail +=
+                &format!(" This is node {}, one of {} with this name. {cause}", cell.id.short(), namesakes.len() + 1);
         }
         let is_ambiguous = namesakes.iter().any(|other| other.cell.standing.is_up());
         Answer::new(self.temper(if is_ambiguous { tone.min(Tone::Warning) } else { tone }), headline, detail)

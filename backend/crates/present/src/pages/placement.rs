@@ -1,4 +1,4 @@
-//! `/placement`: every node as a cell, with what the lens needs of those that are shown.
+//! The `/placement` page: a heatmap cell for every node, with the extra data that the page's query needs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -18,12 +18,12 @@ use super::cells::allocated;
 use super::usage::Depth;
 use crate::Presenter;
 
-/// The share of its CPU or memory from which a node is called full.
+/// A node is "nearly full" once this share of its CPU or memory is allocated.
 const FULL: f64 = 0.9;
-/// The most rows and columns of a grid that is drawn.
+/// The maximum rows and columns of a job grid that is drawn.
 const GRID: (usize, usize) = (60, 72);
 
-/// How much of a large grid, or of many nodes' insides, is wanted.
+/// Whether to cut a large heatmap down to what can be drawn, or to return all of it for an export.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Drawable,
@@ -63,7 +63,7 @@ impl Presenter<'_> {
         }
     }
 
-    /// Adds what the lens needs of every node. The usual one needs nothing, and leaves the cells shared.
+    /// Adds the per-node data that the query needs. The default query needs none, so the cells stay shared.
     fn add_tags(&self, cells: &mut Cells, lens: &Lens, picked: Option<&JobKey>) {
         let tags = lens.tags();
         let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
@@ -84,21 +84,28 @@ impl Presenter<'_> {
         let full = cells.iter().filter(|cell| cell.standing.is_up()).filter(is_full).collect_vec();
         let headline = match (&full[..], cells.len()) {
             (_, 0) => "There are no client nodes".to_owned(),
-            ([], _) => format!("No node is {} full", text::percent(FULL)),
+            ([], _) => {
+                let gauges = cells.iter().filter(|cell| cell.standing.is_up()).flat_map(|cell| [cell.cpu, cell.memory]);
+                match gauges.filter_map(|gauge| gauge.share()).reduce(f64::max) {
+                    Some(share) => format!("Fullest node: {}", text::percent(share)),
+                    None => "No node is nearly full".to_owned(),
+                }
+            }
             ([only], _) => format!("{} is nearly full", only.name),
             (_, all) => {
                 format!("{} of {} are nearly full", text::number(full.len() as i64), text::count(all, "node"))
             }
         };
         let detail = match cells {
-            [] => "They appear here as they join.".to_owned(),
-            _ => format!("In all, {}", allocated(totals.memory, totals.cpu, totals.uncertain)),
+            [] => "Nodes appear here when they join.".to_owned(),
+            _ => format!("In total, {}", allocated(totals.memory, totals.cpu, totals.uncertain)),
         };
-        // Full nodes are what binpack asks for, so this is neither good news nor bad.
+        // Binpack fills nodes on purpose, so full nodes are neither good nor bad.
         Answer::new(self.temper(Tone::Neutral), headline, detail)
     }
 
-    /// A namespace has no slash in it, so `NAMESPACE/ID` is tried first. A bare ID may be of any namespace.
+    /// Finds a job by `NAMESPACE/ID`, then by ID in the default namespace, then by ID in any other. A namespace cannot
+    /// contain a slash, but an ID can.
     fn job_named(&self, typed: &str) -> Option<JobKey> {
         let qualified = typed.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
         let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, typed)]);
@@ -114,7 +121,7 @@ impl Presenter<'_> {
         self.cluster().allocs_of(job).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.node).counts()
     }
 
-    /// A filter sees only the mask of a redacted value, so it cannot be used to guess one.
+    /// A node's value for a `meta.*` or `attr.*` key. It is redacted here, so a filter cannot be used to guess it.
     fn tag(&self, node: &Node, key: &str) -> Option<String> {
         let target = match key.split_once('.')? {
             ("meta", name) => Target::Meta(name),
@@ -123,10 +130,10 @@ impl Presenter<'_> {
         Some(self.audience.redaction.value(target, target.on(node)?).to_owned())
     }
 
-    /// A unique one would make a group of each node, so it is not offered.
+    /// The keys that nodes can be grouped by. `unique.*` keys are left out, since each node would be its own group.
     fn tag_keys(&self) -> Vec<String> {
         let keys = |prefix: &str, of: fn(&Node) -> &BTreeMap<String, String>| {
-            // Most nodes have the keys of the one before, and comparing is quicker than hashing.
+            // Most nodes have the same keys as the previous node, and comparing them is faster than hashing.
             let maps = self.cluster().nodes.values().map(|node| of(node)).dedup_by(|a, b| a.keys().eq(b.keys()));
             let names: HashSet<_> = maps.flat_map(BTreeMap::keys).filter(|key| !key.starts_with("unique.")).collect();
             names.into_iter().sorted().map(|name| format!("{prefix}.{name}")).collect_vec()
@@ -134,7 +141,7 @@ impl Presenter<'_> {
         [keys("meta", |node| &node.meta), keys("attr", |node| &node.attributes)].concat()
     }
 
-    /// Copies of different groups of a job do not stack, so a row is a group.
+    /// The grid of allocation counts. A row is a task group, because allocations of different groups do not stack.
     fn grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: Extent) -> Grid {
         let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
         let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
@@ -171,8 +178,8 @@ impl Presenter<'_> {
     }
 }
 
-/// First the nodes of the picked job; then that of each row's highest stack, so that no row leads
-/// with nothing to show; then the others, by their highest.
+/// Orders the grid's columns. The nodes of the highlighted job come first. Next is the most stacked node of each row,
+/// so that a row's stacking is never cut off. The rest follow by their largest stack.
 fn ranked(nodes: &[&NodeId], rows: &[GridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
     #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
     struct Claim {

@@ -1,4 +1,4 @@
-//! A run, for those who watch it.
+//! Builds the summary, report and page of a run.
 
 use std::borrow::Cow;
 
@@ -64,7 +64,7 @@ pub fn run_report(run: &Run) -> RunReport {
     }
 }
 
-/// A run that ends early stops following its replacements. This adds those that have become healthy since.
+/// Marks the replacements that have become healthy since the run ended. A run that ends early stops following them.
 pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Vec<&'b Alloc>) -> Cow<'a, Run> {
     let mut current = Cow::Borrowed(run);
     for (place, record) in run.flights().filter(|_| run.is_over()) {
@@ -80,7 +80,8 @@ pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Ve
     current
 }
 
-/// The one that the run saw; or else a later one of the same name, which Nomad placed late or rescheduled.
+/// Finds a healthy replacement: the one that the run saw, or a later allocation with the same name that Nomad placed
+/// late or rescheduled.
 fn healthy_replacement<'a>(record: &MoveRecord, allocs: &[&'a Alloc]) -> Option<&'a Alloc> {
     let by_id = |id: &AllocId| allocs.iter().copied().find(|alloc| alloc.id == *id);
     let old = by_id(&record.planned.alloc);
@@ -90,7 +91,7 @@ fn healthy_replacement<'a>(record: &MoveRecord, allocs: &[&'a Alloc]) -> Option<
     seen.or_else(|| allocs.iter().copied().find(is_successor)).filter(|_| old.is_none_or(|old| !old.wanted))
 }
 
-/// Says that the moves, and so the tally, are incomplete.
+/// Warns that the list and the counts of moves are incomplete, if part of the journal could not be read.
 fn unread(run: &Run) -> Option<String> {
     let sheets = run.unread_sheets();
     if sheets > 0 {
@@ -103,7 +104,7 @@ fn unread(run: &Run) -> Option<String> {
         ));
     }
     let earlier =
-        "Part of its journal was unreadable when it was cleaned up, so a move may have got further than is shown.";
+        "Part of its journal was unreadable when it was cleaned up, so a move may have progressed further than shown.";
     run.unread.at_recovery.then(|| earlier.to_owned())
 }
 
@@ -129,10 +130,10 @@ fn paused(run: &Run, pause: &Pause, progress: &str) -> Answer {
     let flights = text::list(run.flights().map(|(_, record)| record.planned.label()), 2);
     let meanwhile = match flights.is_empty() {
         true if run.terms.until.is_some_and(|until| until < run.since + LONGEST_PAUSE) => {
-            "Left alone, the run ends at its time limit.".to_owned()
+            "Unless it is resumed, the run ends at its time limit.".to_owned()
         }
-        true => format!("Left alone, the run ends after {}.", text::span(LONGEST_PAUSE)),
-        false => format!("Still on the way: {flights}."),
+        true => format!("Unless it is resumed, the run ends after {}.", text::span(LONGEST_PAUSE)),
+        false => format!("Still moving: {flights}."),
     };
     Answer::new(tone, headline, format!("No node is fenced. {progress} {meanwhile}"))
 }
@@ -161,13 +162,13 @@ fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer
     if needs_a_hand { Answer { tone: Tone::Bad, ..answer } } else { answer }
 }
 
-/// A sentence on the moves that did not gain what the preview showed.
+/// A sentence about the moves that did not achieve what the preview showed.
 fn misses(run: &Run) -> Option<String> {
     let counted = |applies: fn(&MoveRecord) -> bool| run.moves.iter().filter(|record| applies(record)).count();
     let misses = [
         (counted(|record| record.stage == Stage::Skipped && !record.result.needless), "skipped"),
-        (counted(|record| record.stage == Stage::Superseded), "overtaken by somebody else's change"),
-        (counted(|record| record.landing() == Some(Landing::Bad)), "placed where that does not help"),
+        (counted(|record| record.stage == Stage::Superseded), "superseded by somebody else's change"),
+        (counted(|record| record.landing() == Some(Landing::Bad)), "placed on a node that does not help"),
     ];
     let misses = misses.iter().filter(|(moves, _)| *moves > 0);
     let misses = text::list(misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))), 3);
@@ -190,14 +191,20 @@ fn choices(run: &Run) -> Vec<Choice> {
     let proviso = if cause == Some(Hold::Trouble) { ", and skips any that is still not safe" } else { "" };
     let choice = |order| {
         let (label, effect) = match order {
-            Order::Pause => ("Pause", "Lifts the fence, and begins no move until you resume.".to_owned()),
+            Order::Pause => {
+                ("Pause", "Makes fenced nodes eligible again, and starts no move until you resume.".to_owned())
+            }
             Order::Resume if left == 0 => {
                 ("Finish", "No move is left. Checks the result, and ends the run.".to_owned())
             }
-            Order::Resume => ("Resume", format!("Goes on with the {} left{proviso}.", count(left, "approved move"))),
+            Order::Resume => {
+                ("Resume", format!("Continues with the remaining {}{proviso}.", count(left, "approved move")))
+            }
             Order::Step if left < 2 => return None,
             Order::Step => ("Next move", "Makes one more move, and pauses again.".to_owned()),
-            Order::Stop => ("Stop the run", "Ends it here. What has moved stays where it is.".to_owned()),
+            Order::Stop => {
+                ("Stop the run", "Ends the run now. Allocations that have moved stay where they are.".to_owned())
+            }
         };
         run.heeds(order).then(|| Choice { order, label: label.to_owned(), effect })
     };
@@ -230,7 +237,7 @@ fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
 }
 
 impl Presenter<'_> {
-    /// Newest first.
+    /// Summaries of all stored runs, newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
         let runs = self.situation.runs.values().sorted_by_key(|run| run.started_at).rev();
         runs.map(|run| run_summary(&self.audience.run(&self.with_later_health(run)))).collect()
@@ -255,7 +262,7 @@ impl Presenter<'_> {
             report.summary.answer.detail += &format!(" Since then, the {noun} of {names} {verb} become healthy.");
         }
         if report.summary.answer.tone == Tone::Busy {
-            report.summary.answer.detail += " The run goes on if this page is closed.";
+            report.summary.answer.detail += " The run continues if you close this page.";
         }
         for step in &mut report.moves {
             let node = step.landed_id.as_ref().and_then(|id| self.cluster().nodes.get(id));

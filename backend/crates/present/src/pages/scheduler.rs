@@ -1,4 +1,4 @@
-//! The scheduler page: each setting, what it means in this cluster, and the diff that a link asks for.
+//! The scheduler page: each setting, its effect in this cluster, and a preview of the change that the URL requests.
 
 use std::collections::BTreeMap;
 
@@ -17,14 +17,11 @@ use crate::Presenter;
 use crate::wording::advice::quoted;
 
 impl Presenter<'_> {
-    /// A link that makes no sense gets the present settings, under its refusal.
+    /// The page. If the URL's settings are invalid, it shows the current settings under an error headline.
     pub(crate) fn scheduler_page(&self, wanted: &BTreeMap<Setting, String>) -> SchedulerPage {
         self.scheduler(wanted).unwrap_or_else(|objection| {
-            let answer = Answer::new(
-                Tone::Unknown,
-                "This link asks for no known setting",
-                text::sentence(&objection.to_string()),
-            );
+            let answer =
+                Answer::new(Tone::Unknown, "This link has an invalid setting", text::sentence(&objection.to_string()));
             SchedulerPage { answer, ..self.present_settings() }
         })
     }
@@ -47,8 +44,8 @@ impl Presenter<'_> {
             })
         });
         let rebalance = match facts.scheduler.map(|scheduler| scheduler.algorithm) {
-            Some(Algorithm::Spread) => Some(("Preview an even load", EVEN_LOAD)),
-            Some(Algorithm::Binpack) => Some(("Preview a tight packing", TIGHT_PACKING)),
+            Some(Algorithm::Spread) => Some(("Preview a plan to balance the load", EVEN_LOAD)),
+            Some(Algorithm::Binpack) => Some(("Preview a plan to empty nodes", TIGHT_PACKING)),
             _ => None,
         };
         SchedulerPage {
@@ -71,7 +68,7 @@ impl Presenter<'_> {
             return Answer::new(Tone::Unknown, "The scheduler's settings cannot be read", detail);
         };
         if scheduler.paused {
-            let detail = "Nomad places nothing until PauseEvalBroker is switched off.";
+            let detail = "Nomad places nothing until PauseEvalBroker is turned off.";
             return Answer::new(Tone::Bad, "The scheduler is paused", detail);
         }
         let others = facts.overriding_pools().map(|(pool, _)| pool).collect_vec();
@@ -81,8 +78,8 @@ impl Presenter<'_> {
         };
         let kinds = Setting::CHANGEABLE.map(JobKind::preempting_by).into_iter();
         let detail = match text::list(kinds.filter(|kind| scheduler.lets_preempt(*kind)).map(JobKind::word), 4) {
-            kinds if kinds.is_empty() => "No job may evict another to make room.".to_owned(),
-            kinds => format!("{} jobs may evict work of a lower priority.", text::capitalised(&kinds)),
+            kinds if kinds.is_empty() => "Preemption is off for every job type.".to_owned(),
+            kinds => format!("{} jobs can preempt jobs of a lower priority.", text::capitalised(&kinds)),
         };
         let headline = match scheduler.algorithm {
             Algorithm::Other => "The scheduler uses an algorithm that Plimsoll does not know".to_owned(),
@@ -103,7 +100,7 @@ impl Presenter<'_> {
         }
     }
 
-    /// Who could evict, among the jobs that there are.
+    /// Says which existing jobs of one type have a high enough priority to preempt.
     fn evictions(&self, kind: JobKind, is_on: bool) -> String {
         let cluster = self.cluster();
         let jobs = || cluster.jobs.values().filter(|job| self.audience.sees(&job.key) && !job.stopped);
@@ -115,14 +112,16 @@ impl Presenter<'_> {
         match (of_kind.is_empty(), able.is_empty(), is_on) {
             (true, ..) => format!("There is no {kind} job here."),
             (_, true, true) => {
-                format!("It does nothing here: no {kind} job has a priority {PRIORITY_GAP} above any running work.")
+                format!(
+                    "It has no effect here: no {kind} job has a priority at least {PRIORITY_GAP} above a running job."
+                )
             }
             (_, true, false) => {
-                format!("Such a job waits if there is no room. No {kind} job has the priority to evict.")
+                format!("A {kind} job waits if it does not fit. No {kind} job has a high enough priority to preempt.")
             }
-            (_, false, true) => format!("For want of room, {able} can evict work of a lower priority."),
+            (_, false, true) => format!("When capacity runs out, {able} can preempt jobs of a lower priority."),
             (_, false, false) => {
-                format!("Such a job waits if there is no room. Switched on, it would let {able} evict.")
+                format!("A {kind} job waits if it does not fit. Turning this on would let {able} preempt other jobs.")
             }
         }
     }
@@ -138,8 +137,8 @@ impl Presenter<'_> {
             false => "A new task's memory_max is ignored.",
         };
         let here = match allocs {
-            0 => "No allocation here has one.".to_owned(),
-            _ => format!("{} here may take {} MB more than is reserved.", count(allocs, "allocation"), number(extra)),
+            0 => "No allocation here sets memory_max.".to_owned(),
+            _ => format!("{} here may use {} MB more than is allocated.", count(allocs, "allocation"), number(extra)),
         };
         format!("{rule} {here}")
     }
@@ -156,12 +155,16 @@ impl Presenter<'_> {
                 own.oversubscribes_memory.map(|_| Setting::MemoryOversubscription),
             ];
             let meaning = match (imbalance.get(name.as_str()).map(|share| text::points(*share)), algorithm) {
-                _ if !cluster.is_whole() => "Its load is not wholly in sight.".to_owned(),
-                (None, _) => "None of its nodes takes work.".to_owned(),
-                (Some(0.0), _) => "Its nodes are loaded alike.".to_owned(),
+                _ if !cluster.is_whole() => "Its load is unknown, because the data is incomplete.".to_owned(),
+                (None, _) => "None of its nodes is ready and eligible.".to_owned(),
+                (Some(0.0), _) => "Its nodes are evenly loaded.".to_owned(),
                 (Some(points), algorithm) => {
-                    let meant = if algorithm == Some(Algorithm::Binpack) { ", which binpack allows" } else { "" };
-                    format!("Its furthest node lies {} from the mean{meant}.", count(points as usize, "point"))
+                    let meant =
+                        if algorithm == Some(Algorithm::Binpack) { ", which is normal with binpack" } else { "" };
+                    format!(
+                        "Its nodes differ from the average by up to {}{meant}.",
+                        count(points as usize, "percentage point")
+                    )
                 }
             };
             PoolReport {
@@ -181,13 +184,13 @@ impl Presenter<'_> {
         let lacking = Setting::all().filter(|setting| scheduler_config::too_old(facts, *setting).is_some());
         let lacking = text::list(lacking.map(Setting::label), usize::MAX);
         let remarks = [
-            facts.servers.is_empty().then(|| remark(Tone::Unknown, "No server has said which version it runs.")),
+            facts.servers.is_empty().then(|| remark(Tone::Unknown, "No server has reported its version.")),
             (facts.servers.len() > 1).then(|| {
-                remark(Tone::Warning, "Any server may schedule, so a setting counts only once the oldest has it.")
+                remark(Tone::Warning, "Any server can schedule, so a setting works only if the oldest one supports it.")
             }),
-            (!lacking.is_empty()).then(|| remark(Tone::Warning, &format!("They are too old for {lacking}."))),
+            (!lacking.is_empty()).then(|| remark(Tone::Warning, &format!("The servers are too old for {lacking}."))),
             (lacking.is_empty() && !facts.servers.is_empty())
-                .then(|| remark(Tone::Neutral, "They have every setting on this page.")),
+                .then(|| remark(Tone::Neutral, "The servers support every setting on this page.")),
             facts.may_hide_overrides().then(|| {
                 let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
                 remark(
@@ -197,7 +200,7 @@ impl Presenter<'_> {
             }),
             Some(remark(
                 Tone::Neutral,
-                "default_scheduler_config in a server's files counts only at the cluster's first start. \
+                "default_scheduler_config in a server's configuration applies only when the cluster first starts. \
                  Later edits to it are ignored.",
             )),
         ];
@@ -214,7 +217,7 @@ impl Presenter<'_> {
         let command = remarks.is_empty().then(|| self.set_config(&edits));
         if command.is_some() {
             remarks.extend(edits.iter().map(|edit| self.effect(edit)));
-            let future = "It affects only future placements. What runs now stays where it is until it is rebalanced.";
+            let future = "The change affects only future placements. Running allocations stay where they are until you rebalance.";
             remarks.push(remark(Tone::Neutral, future));
         }
         let change = SchedulerChange { region: facts.region.clone(), index: present.index, edits };
@@ -238,7 +241,7 @@ impl Presenter<'_> {
         remark(tone, &format!("{state}: {}{rest}{beyond_reach}", first.to_lowercase()))
     }
 
-    /// The command reads the settings and changes only those that it is given.
+    /// The `nomad` command for these edits. It reads the current settings and changes only those that it is given.
     fn set_config(&self, edits: &[Edit]) -> String {
         let flags = edits.iter().map(|Edit { setting, to, .. }| match setting {
             Setting::Algorithm => format!("-scheduler-algorithm={to}"),
@@ -257,9 +260,13 @@ impl Presenter<'_> {
 
 fn algorithm(algorithm: Algorithm) -> &'static str {
     match algorithm {
-        Algorithm::Binpack => "New work goes to the fullest of a few sampled nodes, so uneven load is intended.",
-        Algorithm::Spread => "New work goes to the emptiest of a few sampled nodes. Nothing is moved to keep it even.",
-        Algorithm::Other => "Plimsoll cannot foresee where work lands, so each move fences every rival node.",
+        Algorithm::Binpack => "New allocations go to the fullest of a few sampled nodes, so uneven load is intended.",
+        Algorithm::Spread => {
+            "New allocations go to the emptiest of a few sampled nodes. Nomad moves nothing to keep the load even."
+        }
+        Algorithm::Other => {
+            "Plimsoll cannot predict placements, so each move fences (makes briefly ineligible) all other eligible nodes."
+        }
     }
 }
 

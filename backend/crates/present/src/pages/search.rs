@@ -1,4 +1,4 @@
-//! Finds nodes, jobs and allocations by a part of their names, or the start of their IDs.
+//! Search: finds nodes, jobs and allocations by part of their name, or by an ID prefix.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Job, Node};
@@ -8,7 +8,7 @@ use super::cells::status;
 use crate::Presenter;
 
 const SHOWN: usize = 12;
-/// A shorter start of an ID would match by chance.
+/// A shorter ID prefix would often match by chance.
 const SHORTEST_ID: usize = 4;
 
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ enum Found<'a> {
     Alloc(&'a Alloc),
 }
 
-/// The best first.
+/// How well a name matches the search text, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Likeness {
     Whole,
@@ -27,7 +27,7 @@ enum Likeness {
 }
 
 impl Presenter<'_> {
-    /// Every word must match, in either case.
+    /// Returns the best matches. Every word must match, ignoring case.
     pub fn search(&self, typed: &str) -> Hits {
         let (cluster, typed) = (self.cluster(), typed.trim().to_lowercase());
         let words = typed.split_whitespace().collect_vec();
@@ -48,7 +48,7 @@ impl Presenter<'_> {
         });
         let allocs = cluster.allocs().filter(|alloc| self.audience.sees(&alloc.key)).filter_map(|alloc| {
             let likeness = likeness(&alloc.name, &alloc.label(), alloc.id.as_str())?;
-            // Allocations are many and carry their job's name, so they yield to nodes and jobs.
+            // Allocations are numerous and contain their job's name, so they rank below nodes and jobs.
             let yields = likeness > Likeness::Whole;
             Some(((yields, (likeness, 3 + usize::from(!alloc.is_live())), alloc.name.as_str()), Found::Alloc(alloc)))
         });

@@ -1,4 +1,4 @@
-//! The timeline, thinned to what a chart can show.
+//! The overview's timeline, downsampled to what a chart can show.
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,7 @@ use plimsoll_shared::time::Timestamp;
 
 use crate::{Presenter, run_summary};
 
-/// The widths of a column, in seconds. The narrowest is taken of which so many span the record.
+/// The possible widths of a column, in seconds. The narrowest that covers the timeline in [`MAX_COLUMNS`] is used.
 const WIDTHS: [i64; 5] = [10, 30, 60, 300, 600];
 const COLUMNS: i64 = 150;
 
@@ -44,7 +44,7 @@ impl Presenter<'_> {
     }
 }
 
-/// Of one column: its ends, the worst of each line, and a gap.
+/// The points to keep from one column: the first, the last, the worst of each line, and one that has no data.
 fn telling(points: &[Point]) -> Vec<Point> {
     let worst = |badness: fn(Option<Level>) -> Option<usize>| {
         points.iter().position_min_by_key(|point| Reverse(badness(point.level)))

@@ -1,4 +1,4 @@
-//! Measured use. Whatever a view looks up here is what gets polled.
+//! Measured CPU and memory usage. Looking up a reading here is what makes the server poll it.
 
 use plimsoll_cluster::model::{Alloc, AllocStatus, Dimension, Node};
 use plimsoll_cluster::usage::Meter;
@@ -11,17 +11,17 @@ use crate::Presenter;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Depth {
     Host,
-    /// One more request for each, so it is for a few nodes only.
+    /// Also measure each allocation. That costs a request for each, so it is used only for a few nodes.
     Allocations,
 }
 
 impl Presenter<'_> {
-    /// Unset until the answer has come.
+    /// Returns a reading, and requests that it be polled. `None` until the first response arrives.
     pub(crate) fn sample(&self, probe: Probe) -> Option<Sample> {
         let why = match self.situation.feed {
             Feed::Snapshot { .. } => "a snapshot does not record it",
-            Feed::Demo => "the demo has no Nomad to ask",
-            Feed::Connecting | Feed::Away { .. } => "Nomad cannot be read",
+            Feed::Demo => "the demo has no real Nomad to read it from",
+            Feed::Connecting | Feed::Away { .. } => "Nomad cannot be reached",
             Feed::Streaming | Feed::Polling { .. } => {
                 let sample = self.situation.readings.get(&probe).cloned();
                 self.probes.borrow_mut().insert(probe);
@@ -39,14 +39,14 @@ impl Presenter<'_> {
             let meter = Meter::new(node, dimension, host.as_ref());
             let readings: Vec<_> = samples.iter().map(|sample| meter.read(sample.as_ref())).collect();
             let allocations = match meter.sum(&readings) {
-                // Nothing is known to run on a client that cannot be asked.
+                // If the client does not respond, it is unknown what runs on it.
                 _ if !matches!(host, Some(Sample::Used { .. })) => meter.host.clone(),
                 Reading::Measured { amount } if !self.cluster().is_whole() => {
-                    Reading::AtLeast { amount, why: "Some allocations may be out of sight.".to_owned() }
+                    Reading::AtLeast { amount, why: "Some allocations may be missing from the data.".to_owned() }
                 }
                 sum => sum,
             };
-            // A node may be fuller than an incomplete picture shows it.
+            // With incomplete data, more may be allocated than is known, so used and allocated are not compared.
             let contrast =
                 meter.contrast(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_whole());
             let allocations = (depth == Depth::Allocations).then_some(allocations);
@@ -57,7 +57,7 @@ impl Presenter<'_> {
         Usage { cpu, memory, contrasts: of_memory.into_iter().chain(of_cpu).collect() }
     }
 
-    /// Unset unless it runs.
+    /// The measured usage of an allocation. `None` unless it is running.
     pub(crate) fn alloc_use(&self, alloc: &Alloc) -> Option<AllocUse> {
         let node = self.cluster().nodes.get(&alloc.node).filter(|_| alloc.status == AllocStatus::Running)?;
         if !self.audience.reads.nodes {
@@ -78,7 +78,7 @@ impl Presenter<'_> {
         }
     }
 
-    /// A client that does not answer for its host is not asked about each allocation too.
+    /// An allocation's reading. If the request for its host has failed, the allocation is not requested at all.
     fn alloc_sample(&self, alloc: &Alloc, host: Option<&Sample>) -> Option<Sample> {
         match host? {
             Sample::Failed(_) => host.cloned(),

@@ -1,4 +1,4 @@
-//! The what-if: where would a group of this size fit, and how many?
+//! The capacity what-if: on which nodes an allocation of a given size would fit, and how many times.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,12 +14,12 @@ use plimsoll_shared::url::Wish;
 use super::fit::prospect;
 use crate::{Detail, Presenter};
 
-/// What a job gets that does not say.
+/// Nomad's defaults for a job that specifies no resources.
 const DEFAULT_SIZE: Resources = Resources { cpu: 100, memory: 300, disk: 300 };
 const DEFAULT_PRIORITY: i64 = 50;
 
 impl Presenter<'_> {
-    /// Fails with what is wrong with the wish.
+    /// Checks where the queried size fits. Fails if an amount is invalid or the pool has no nodes.
     pub fn wish_fit(&self, wish: &Wish, detail: Detail) -> Result<FitReport, Answer> {
         let size = Resources {
             cpu: amount(wish.cpu.as_deref(), DEFAULT_SIZE.cpu, "CPU", "MHz")?,
@@ -41,15 +41,15 @@ impl Presenter<'_> {
         (fit.copies, fit.unplaced) = (Some(copies), 0);
 
         let (tone, headline) = match (fit.with(Outlook::Fits).count(), fit.with(Outlook::Unknown).count()) {
-            (0, 0) => (Tone::Bad, "It fits nowhere".to_owned()),
-            (0, _) => (Tone::Unknown, "It may fit".to_owned()),
+            (0, 0) => (Tone::Bad, "The allocation fits on no node".to_owned()),
+            (0, _) => (Tone::Unknown, "The allocation may fit".to_owned()),
             (nodes, _) => {
-                let fit = agree(copies as usize, "copy fits", "copies fit");
+                let fit = agree(copies as usize, "allocation fits", "allocations fit");
                 (Tone::Good, format!("{} {fit}, on {}", number(copies), text::count(nodes, "node")))
             }
         };
         let what = format!(
-            "{} MHz, {} MB of memory and {} MB of disk",
+            "an allocation with {} MHz, {} MB of memory and {} MB of disk",
             number(size.cpu),
             number(size.memory),
             number(size.disk)
@@ -70,7 +70,7 @@ impl Presenter<'_> {
     }
 }
 
-/// Above zero. It may be typed as a page shows it: `2,048 MB`.
+/// Parses an amount above zero. Accepts the format that pages show, such as `2,048 MB`.
 fn amount(typed: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i64, Answer> {
     let Some(typed) = typed else { return Ok(default) };
     let digits = typed.trim().trim_end_matches(unit).trim_end();
@@ -81,7 +81,7 @@ fn amount(typed: Option<&str>, default: i64, name: &str, unit: &str) -> Result<i
     })
 }
 
-/// It has no ID, so that it is taken for no job that exists.
+/// The job to check. Its ID is empty, so that it cannot be confused with a real job.
 fn job(wish: &Wish, size: Resources) -> Job {
     let task = Task {
         driver: wish.driver.as_deref().unwrap_or_default().trim().to_owned(),

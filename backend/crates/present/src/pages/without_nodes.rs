@@ -1,5 +1,5 @@
-//! The pages for a token that cannot read nodes. Of a node they use only the name, which Nomad gives
-//! with each allocation on it.
+//! The pages for a token that cannot read nodes. They use only a node's name, which Nomad includes in each
+//! allocation on that node.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, AllocStatus, Job};
@@ -26,7 +26,7 @@ impl<'a> Presenter<'a> {
         page.unwrap_or_else(Page::Blank)
     }
 
-    /// Fails if there is no such job, or the token cannot read it.
+    /// Counts a job's running allocations. Fails if there is no such job, or the token cannot read it.
     pub fn running_allocations(&self, key: &JobKey) -> Result<usize, Answer> {
         Ok(self.job_row(self.job(key)?).running)
     }
@@ -90,7 +90,7 @@ impl<'a> Presenter<'a> {
         })
     }
 
-    /// A node without any allocation of the token's gets the same answer as one that does not exist.
+    /// Lists the visible allocations on a node. A node with none looks the same as a node that does not exist.
     fn allocations_on(&self, typed: &str) -> AllocList {
         let is_meant = |id: &NodeId, name: &str| name == typed || id.as_str() == typed;
         let nodes = self.cluster().nodes.values().filter(|node| is_meant(&node.id, &node.name));
@@ -112,7 +112,7 @@ impl<'a> Presenter<'a> {
     }
 }
 
-/// It has not ended, or it has failed and has no replacement yet.
+/// Whether the allocation has not ended, or has failed and has no replacement yet.
 fn is_current(alloc: &Alloc) -> bool {
     alloc.holds_room() || (alloc.status == AllocStatus::Failed && alloc.wanted && alloc.next.is_none())
 }

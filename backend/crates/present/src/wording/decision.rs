@@ -1,4 +1,4 @@
-//! Why an allocation landed where it did, from the scores that Nomad recorded.
+//! Explains why Nomad placed an allocation on its node, from the scores that Nomad recorded.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Trait};
@@ -10,31 +10,31 @@ use plimsoll_shared::text::{self, agree, number};
 
 use crate::Presenter;
 
-/// Nomad's name for a part, ours, what it means, and what it says of a node that lost on it.
+/// The parts of a placement score: Nomad's name, our label, its meaning, and why a node would lose on it.
 const PARTS: [(&str, &str, &str, &str); 7] = [
     (
         "binpack",
         "Fit",
         "How full the node would be. Under binpack a fuller one scores higher, and under spread an emptier one.",
-        "its load suited the scheduler's algorithm less",
+        "its load was a worse match for the scheduler's algorithm",
     ),
     (
         "job-anti-affinity",
-        "Own copies",
-        "A penalty for each copy of the group that is on the node already.",
-        "it had more copies of the group already",
+        "Anti-affinity",
+        "A penalty for each allocation of the group that is already on the node.",
+        "it already had more allocations of the group",
     ),
     (
         "allocation-spread",
         "Spread",
-        "How much nearer the node brings the job to its spread.",
-        "it served the job's spread less",
+        "How much closer the node brings the job to its spread targets.",
+        "it was a worse match for the job's spread",
     ),
     (
         "node-affinity",
         "Affinity",
         "The weight of the job's affinities that the node matches.",
-        "it matched less of the job's affinity",
+        "it was a worse match for the job's affinities",
     ),
     (
         "node-reschedule-penalty",
@@ -46,13 +46,13 @@ const PARTS: [(&str, &str, &str, &str); 7] = [
         "devices",
         "Devices",
         "The weight of the device affinities that the node matches.",
-        "its devices matched less well",
+        "its devices were a worse match",
     ),
     (
         "preemption",
         "Preemption",
-        "Higher where fewer and less important allocations are evicted.",
-        "it would have cost more evictions",
+        "Higher where fewer allocations, or allocations of lower priority, are preempted.",
+        "it would have required more preemption",
     ),
 ];
 
@@ -60,7 +60,7 @@ const PARTS: [(&str, &str, &str, &str); 7] = [
 const HAIR: f64 = 0.001;
 
 impl Presenter<'_> {
-    /// The sentence, and the chart if there is anything to chart.
+    /// Returns a sentence on why the node was chosen, and the chart's data if Nomad scored any node.
     pub(crate) fn decision(&self, alloc: &Alloc, scoring: &Scoring) -> (String, Option<Decision>) {
         let names = scoring.nodes.iter().flat_map(|node| &node.parts).filter(|(_, score)| **score != Score::default());
         let known = |name: &str| PARTS.iter().position(|(known, ..)| *known == name);
@@ -80,7 +80,7 @@ impl Presenter<'_> {
         (self.why_here(alloc, scoring), Some(decision).filter(|it| !it.candidates.is_empty()))
     }
 
-    /// Nomad's scores give only the IDs of the other nodes.
+    /// A scored node's name. A token that cannot read nodes gets only the IDs of the other nodes, as it does from Nomad.
     fn candidate_name<'n>(&'n self, alloc: &Alloc, node: &'n NodeId) -> &'n str {
         if self.audience.reads.nodes || *node == alloc.node { self.cluster().node_name(node) } else { node.short() }
     }
@@ -88,18 +88,18 @@ impl Presenter<'_> {
     fn why_here(&self, alloc: &Alloc, scoring: &Scoring) -> String {
         let (name, job) = (self.cluster().node_name(&alloc.node), self.cluster().jobs.get(&alloc.key));
         if let Some(job) = job.filter(|job| job.kind.is_per_node()) {
-            return format!("A {} job goes on every node that suits it, so no score decided this.", job.kind.word());
+            return format!("A {} job runs on every suitable node, so no score was involved.", job.kind.word());
         }
         let (chosen, rivals): (Vec<_>, Vec<_>) = scoring.nodes.iter().partition(|it| it.node == alloc.node);
         let Some(chosen) = chosen.first() else {
-            return format!("Nomad recorded no score for {name}, so it cannot be said why it was chosen.");
+            return format!("Nomad recorded no score for {name}, so it is not known why that node was chosen.");
         };
         let odd = scoring.nodes.iter().filter(|it| it.score.0.is_none()).map(|it| self.candidate_name(alloc, &it.node));
         let odd = odd.collect_vec();
         if !odd.is_empty() {
             let nodes = text::list(&odd, 3);
             return format!(
-                "What Nomad recorded for {nodes} is not a finite score, so the scores do not explain its choice."
+                "The score that Nomad recorded for {nodes} is not a finite number, so the scores do not explain its choice."
             );
         }
         let value = |scored: &NodeScore| scored.score.0.unwrap_or_default();
@@ -107,31 +107,36 @@ impl Presenter<'_> {
             let is_sticky = job.and_then(|job| job.group(&alloc.group)).is_some_and(|it| it.has(Trait::StickyDisk));
             return match scoring.filtered.saturating_add(scoring.exhausted) {
                 0 if is_sticky => {
-                    format!("{name} was the only node scored: a sticky disk keeps to its node if it can.")
+                    format!("{name} was the only node scored, because Nomad prefers the node that has the sticky disk.")
                 }
                 0 => format!("{name} was the only node that Nomad scored."),
-                _ => format!("{name} was the only one that could take it, of the nodes that Nomad looked at."),
+                _ => format!("Of the nodes that Nomad evaluated, only {name} could run the allocation."),
             };
         };
         let (other, ours, theirs) = (self.candidate_name(alloc, &rival.node), chosen.score, rival.score);
         match value(chosen) - value(rival) {
             0.0 => {
                 let tied = rivals.iter().filter(|it| it.score == ours).map(|it| self.candidate_name(alloc, &it.node));
-                format!("{} each scored {ours}, and chance decided.", text::list([name].into_iter().chain(tied), 5))
+                format!(
+                    "{} each scored {ours}, so the choice was random.",
+                    text::list([name].into_iter().chain(tied), 5)
+                )
             }
             lead if lead < 0.0 => {
-                format!("{name} scored {ours}, below the {theirs} of {other}. Nomad's record does not say why it won.")
+                format!(
+                    "{name} scored {ours}, and {other} scored higher with {theirs}. Nomad did not record why it chose {name}."
+                )
             }
-            lead if lead < HAIR => format!("{name} scored highest, with {ours}, but by less than {HAIR} over {other}."),
+            lead if lead < HAIR => format!("{name} scored highest, with {ours}, but less than {HAIR} above {other}."),
             _ => format!(
-                "{name} scored highest, with {ours}. Next came {other} with {theirs}{}.",
+                "{name} scored highest, with {ours}. {other} was second with {theirs}{}.",
                 handicap(chosen, rival)
             ),
         }
     }
 }
 
-/// The part on which the rival lost most.
+/// A clause on the part of the score where the second-best node lost the most. Empty if it lost on none.
 fn handicap(chosen: &NodeScore, rival: &NodeScore) -> String {
     let part = |scored: &NodeScore, name: &str| scored.parts.get(name).copied().unwrap_or_default().0;
     let losses = PARTS.iter().filter_map(|(name, .., clause)| Some((part(chosen, name)? - part(rival, name)?, clause)));
@@ -142,15 +147,15 @@ fn handicap(chosen: &NodeScore, rival: &NodeScore) -> String {
 fn funnel(Scoring { evaluated, filtered, exhausted, nodes }: &Scoring) -> String {
     let scored = evaluated.saturating_sub(*filtered).saturating_sub(*exhausted).max(nodes.len());
     let fates = [
-        (*filtered, "was ruled out", "were ruled out"),
-        (*exhausted, "had no room", "had no room"),
+        (*filtered, "was filtered out", "were filtered out"),
+        (*exhausted, "had too little capacity", "had too little capacity"),
         (scored, "was scored", "were scored"),
     ];
     let fates = fates.into_iter().filter(|(count, ..)| *count > 0);
     let fates = fates.map(|(count, one, many)| format!("{} {}", number(count as i64), agree(count, one, many)));
-    let kept = if scored > nodes.len() { format!(" It kept the best {}.", nodes.len()) } else { String::new() };
+    let kept = if scored > nodes.len() { format!(" It recorded the best {}.", nodes.len()) } else { String::new() };
     format!(
-        "Nomad takes nodes in random order, and stops once it has scored a few. It looked at {}: {}.{kept}",
+        "Nomad evaluates nodes in random order, and stops once it has scored a few. It evaluated {}: {}.{kept}",
         text::count((*evaluated).max(nodes.len()), "node"),
         text::list(fates, 3)
     )

@@ -1,5 +1,5 @@
 //! The key under which Nomad's placement metrics count each reason, as `nomad eval status` prints it.
-//! The differential test holds these to what a real scheduler says.
+//! A differential test compares these keys with the output of a real scheduler.
 
 use plimsoll_cluster::coverage::Cause;
 use plimsoll_cluster::fit::{CsiFault, Reason};
@@ -50,7 +50,7 @@ impl Presenter<'_> {
         Some(fixed.to_owned())
     }
 
-    /// What the node has for one side of a rule, as this audience may see it.
+    /// The node's value for one side of a constraint, redacted for this audience.
     pub(crate) fn value<'n>(&self, side: &'n str, node: &'n Node) -> Option<&'n str> {
         let target = Target::parse(side);
         Some(self.audience.redaction.value(target, target.on(node)?))
@@ -60,7 +60,7 @@ impl Presenter<'_> {
         Some(match (self.value(&port.host_network, node), group.network.mode == "none") {
             (Some(alias), true) => format!("network: no addresses available for {alias} network"),
             (Some(alias), false) => format!("missing host network {alias:?} for port {:?}", port.label),
-            // Nomad passes over the node, and says so only in its log.
+            // Nomad skips the node, and reports that only in its log.
             (None, true) => return None,
             (None, false) => format!("invalid host network {:?} template for port {:?}", port.host_network, port.label),
         })

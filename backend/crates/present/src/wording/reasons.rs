@@ -1,4 +1,4 @@
-//! Each reason as a sentence that names the node, and as a label that does not.
+//! Words each reason why a job is not on a node, both as a sentence that names the node and as a short label.
 
 use std::cmp::Reverse;
 
@@ -14,19 +14,19 @@ use plimsoll_shared::text::{self, number};
 
 use crate::Presenter;
 
-/// Past this many, the smaller holders of a resource are summed up.
+/// If more jobs than this hold a resource, the smallest are added up as "other jobs".
 const HOLDERS_NAMED: usize = 4;
 
-/// A label, and what follows the node's name.
+/// A short label, and the rest of a sentence that starts with the node's name.
 type Words = (String, String);
 
 impl Presenter<'_> {
-    /// `starting`: the gap is still within its grace.
+    /// Explains one reason, with advice. `starting` means that the gap is still within its grace period.
     pub(crate) fn explain(&self, job: &Job, cause: &Cause, node: &Node, starting: bool) -> Explanation {
         let (label, predicate) = match &cause.reason {
-            Reason::NotPlaced if starting => ("starting".to_owned(), "is about to get the job".to_owned()),
+            Reason::NotPlaced if starting => ("starting".to_owned(), "is about to receive the job".to_owned()),
             Reason::Pending { trouble, .. } if starting => {
-                ("starting".to_owned(), format!("is starting its copy{}", events(trouble)))
+                ("starting".to_owned(), format!("is starting its allocation{}", events(trouble)))
             }
             reason => self.words(job, reason, node),
         };
@@ -35,9 +35,10 @@ impl Presenter<'_> {
         if let Reason::Short { dimension, needs, allocatable, .. } = cause.reason {
             let holders = self.holders(node, dimension);
             if let Some((first, others)) = holders.split_first() {
+                let unit = dimension.unit();
                 let others =
-                    others.iter().map(|holder| format!(", {} {}", holder.name, number(holder.amount))).join("");
-                message += &format!(" {} holds {}{others}.", first.name, number(first.amount));
+                    others.iter().map(|holder| format!(", {} {} {unit}", holder.name, number(holder.amount))).join("");
+                message += &format!(" {} holds {} {unit}{others}.", first.name, number(first.amount));
             }
             room = Some(Room { unit: dimension.unit().to_owned(), allocatable, needs, holders });
         }
@@ -87,15 +88,17 @@ impl Presenter<'_> {
                     self.text_comparison(rule, node).unwrap_or_default()
                 ),
             ),
-            Reason::DistinctHosts => {
-                ("distinct_hosts".into(), "already has a copy, and the job asks for distinct_hosts".into())
-            }
+            Reason::DistinctHosts => (
+                "distinct_hosts".into(),
+                "already runs one of the job's allocations, and the job has distinct_hosts".into(),
+            ),
             Reason::DistinctProperty { rule: Constraint { left, .. }, holders } => match self.value(left, node) {
                 None => (format!("no {left}"), format!("has no {left}, which the job's distinct_property needs")),
                 Some(value) => {
                     let names = text::list(holders.iter().map(|id| self.cluster().node_name(id)).sorted().dedup(), 3);
-                    let limit =
-                        format!("distinct_property allows no more copies with that value than the job has on {names}");
+                    let limit = format!(
+                        "distinct_property allows no more allocations with that value than the job has on {names}"
+                    );
                     (format!("distinct_property on {left}"), format!("has {left} “{value}”, and {limit}"))
                 }
             },
@@ -103,7 +106,12 @@ impl Presenter<'_> {
             Reason::Unavailable(standing) => (standing.word().into(), format!("is {}", standing.word())),
             Reason::Implied(rule, need) => (
                 format!("not set up for {}", need.because),
-                format!("lacks {}, which the job needs for {}: {}", need.what, need.because, self.found(rule, node)),
+                format!(
+                    "is missing {}, which the job needs for {}: {}",
+                    need.what,
+                    need.because,
+                    self.found(rule, node)
+                ),
             ),
             Reason::Driver { name, fault } => driver(name, fault),
             Reason::Device { request, has, all } => device(request, *has, *all),
@@ -116,15 +124,19 @@ impl Presenter<'_> {
             Reason::HostVolume { source, fault } => self.host_volume(source, fault),
             Reason::Csi { source, fault } => self.csi(source, fault),
             Reason::PortCollision { number, holder } => (
-                "a port is booked twice".into(),
+                "port collision".into(),
                 format!(
-                    "takes no job at all: port {number}, which {} holds, is also reserved or held by another",
+                    "cannot run any new allocation: {} holds port {number}, which is also reserved or held by another \
+                     allocation",
                     name_of(holder)
                 ),
             ),
             Reason::CoreCollision { core, holder } => (
-                "a reserved core is held".into(),
-                format!("takes no job at all: core {core}, which {} holds, is now reserved", name_of(holder)),
+                "reserved core in use".into(),
+                format!(
+                    "cannot run any new allocation: {} holds core {core}, which the client now reserves",
+                    name_of(holder)
+                ),
             ),
             Reason::StaticPort { label, number, holder: None } => {
                 (format!("port {number} reserved"), format!("reserves port {number} ({label}) for itself"))
@@ -141,55 +153,60 @@ impl Presenter<'_> {
                 ("out of dynamic ports".into(), format!("has too few dynamic ports left: the job needs {needs}"))
             }
             Reason::Bandwidth { needs, free } => (
-                "short of bandwidth".into(),
-                format!("has {} MBit/s free, and a task's network block asks for {}", number(*free), number(*needs)),
+                "out of bandwidth".into(),
+                format!("has {} MBit/s free, and a task's network block requests {}", number(*free), number(*needs)),
             ),
             Reason::DeviceCount { name, needs, free, holders } => {
                 let users = text::list(holders.iter().map(name_of).unique(), 3);
                 let users = if holders.is_empty() {
-                    ". Nomad does not mix models".to_owned()
+                    ". Nomad does not mix device models in one request".to_owned()
                 } else {
-                    format!(". In use by {users}")
+                    format!(". The others are in use by {users}")
                 };
-                (format!("no {name} free"), format!("has {free} of the {needs} {name} that the job needs free{users}"))
+                (format!("no {name} free"), format!("has {free} {name} free, and the job needs {needs}{users}"))
             }
             Reason::MaxAllocs(limit) => (
                 "at its limit of allocations".into(),
                 format!("is at its limit of {}", text::count(*limit, "allocation")),
             ),
             Reason::Short { dimension, needs, free, allocatable } => {
-                (format!("short of {}", dimension.name()), shortage(*dimension, *needs, *free, *allocatable))
+                (format!("out of {}", dimension.name()), shortage(*dimension, *needs, *free, *allocatable))
             }
             Reason::Failed { alloc, trouble } => {
-                let collected = if alloc.is_some() { "" } else { ", and that Nomad has since collected" };
-                ("failed".into(), format!("ran a copy that failed{collected}{}", events(trouble)))
+                let collected = if alloc.is_some() { "" } else { " and has since been garbage-collected" };
+                ("failed".into(), format!("ran an allocation that failed{collected}{}", events(trouble)))
             }
             Reason::TimedOut(_) => {
                 ("timed out".into(), "ran an allocation that was killed when it reached max_run_duration".into())
             }
             Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
-                "restarting after a fault".into(),
-                format!("has a copy that is pending after a fault{}", events(trouble)),
+                "restarting after a failure".into(),
+                format!("has an allocation that is pending after a task failure{}", events(trouble)),
             ),
             Reason::Pending { trouble, .. } => {
-                ("stuck pending".into(), format!("has a copy that is stuck pending{}", events(trouble)))
+                ("stuck pending".into(), format!("has an allocation that is stuck pending{}", events(trouble)))
             }
-            Reason::Unfinished(_) => ("still running".into(), "is still running its copy".into()),
+            Reason::Unfinished(_) => ("still running".into(), "is still running its allocation".into()),
             Reason::NotPlaced if self.cluster().is_paused() => {
-                ("scheduler paused".into(), "would take the job, but Nomad's scheduler is paused".into())
+                ("scheduler paused".into(), "could run the job, but Nomad's scheduler is paused".into())
             }
             Reason::NotPlaced if job.kind == JobKind::Sysbatch => (
                 "no record of a run".into(),
-                "has no record of a run: it came too late for the job, or Nomad has collected its copy".into(),
+                "has no record of running the job: it joined after the launch, or Nomad has garbage-collected the \
+                 allocation"
+                    .into(),
             ),
             Reason::NotPlaced if self.has_stopped_alloc(job, node) => (
                 "stopped, not replaced".into(),
                 "had its allocation stopped, and Nomad does not replace it until the job is evaluated".into(),
             ),
-            Reason::NotPlaced => {
-                ("fits now, not placed".into(), "would take the job now, but Nomad has not looked again".into())
+            Reason::NotPlaced => (
+                "fits now, not placed".into(),
+                "could run the job now, but Nomad has not evaluated the job again".into(),
+            ),
+            Reason::Unknown(what) => {
+                ("cannot be checked".into(), format!("cannot be checked: {}", self.unjudged(what)))
             }
-            Reason::Unknown(what) => ("cannot be judged".into(), format!("cannot be judged: {}", self.unjudged(what))),
         }
     }
 
@@ -198,7 +215,7 @@ impl Presenter<'_> {
         allocs.max_by_key(|alloc| alloc.create_index).is_some_and(|newest| !newest.wanted && newest.migrating)
     }
 
-    /// A further sentence, for a rule that orders two values of which one is no number.
+    /// An extra sentence for a constraint such as `>=` where one value is not a number, so Nomad compares them as text.
     fn text_comparison(&self, rule: &Constraint, node: &Node) -> Option<String> {
         let text = self.value(rule.non_numeric_side(node)?, node).filter(|text| *text != MASK)?;
         (self.audience.redaction.constraint(rule) == *rule)
@@ -210,23 +227,23 @@ impl Presenter<'_> {
             HostVolumeFault::Absent => {
                 return (format!("no host volume {source}"), format!("has no host volume named {source}"));
             }
-            HostVolumeFault::ReadOnly => ("read-only", "it is read-only, and the job writes".to_owned()),
+            HostVolumeFault::ReadOnly => ("read-only", "it is read-only, and the job needs to write".to_owned()),
             HostVolumeFault::NotDynamic => ("static", "it is static, and the job's request is sticky".to_owned()),
             HostVolumeFault::OtherNamespace => ("in another namespace", "it belongs to another namespace".to_owned()),
             HostVolumeFault::NotReady(state) => ("not ready", format!("it is {state}, not ready")),
             HostVolumeFault::Unsupported(modes) => {
-                ("in another mode", format!("not for {} use as a {}", modes.access, modes.attachment))
+                ("in another mode", format!("it does not support {} access as a {}", modes.access, modes.attachment))
             }
             HostVolumeFault::Contradictory(modes) => {
-                ("wrongly requested", format!("the job's read_only is at odds with {}", modes.access))
+                ("wrongly requested", format!("the job's read_only contradicts {}", modes.access))
             }
-            HostVolumeFault::Written(job) => (
-                "in use",
-                format!("{} writes to it, and the job wants to be its only writer", self.audience.name_of(job)),
+            HostVolumeFault::Written(job) => {
+                ("in use", format!("{} writes to it, and the job must be its only writer", self.audience.name_of(job)))
+            }
+            HostVolumeFault::ClaimedOn(node) => (
+                "claimed elsewhere",
+                format!("the job's sticky claim is for the one on {}", self.cluster().node_name(node)),
             ),
-            HostVolumeFault::ClaimedOn(node) => {
-                ("claimed elsewhere", format!("the job sticks to the one on {}", self.cluster().node_name(node)))
-            }
         };
         (format!("host volume {source} {label}"), format!("has the host volume {source}, but {but}"))
     }
@@ -241,23 +258,25 @@ impl Presenter<'_> {
             }
             CsiFault::Unhealthy(plugin, message) => (
                 format!("CSI plugin {plugin} unhealthy"),
-                format!("its plugin {plugin} is unhealthy, and says “{message}”"),
+                format!("its plugin {plugin} is unhealthy, and reports “{message}”"),
             ),
             CsiFault::Full(plugin, limit) => (
                 format!("CSI plugin {plugin} full"),
-                format!("its plugin {plugin} is at its limit of {}", number(*limit)),
+                format!("its plugin {plugin} is at its volume limit of {}", number(*limit)),
             ),
             CsiFault::Topology => {
                 (format!("out of reach of {source}"), "it is outside the volume's topology".to_owned())
             }
             CsiFault::Unschedulable { .. } => {
-                (format!("{source} unschedulable"), "Nomad calls the volume unschedulable".to_owned())
+                (format!("{source} unschedulable"), "Nomad reports the volume as unschedulable".to_owned())
             }
-            CsiFault::ReadOnly => (format!("{source} read-only"), "it takes no writer, and the job writes".to_owned()),
+            CsiFault::ReadOnly => {
+                (format!("{source} read-only"), "the volume is read-only, and the job needs to write".to_owned())
+            }
             CsiFault::Written(id) => {
                 let writer = self.cluster().alloc(id).map(|alloc| self.audience.name_of(&alloc.key));
-                let writer = writer.unwrap_or_else(|| "an allocation that is gone".to_owned());
-                (format!("{source} in use"), format!("it takes one writer, and {writer} has that claim"))
+                let writer = writer.unwrap_or_else(|| "an allocation that no longer exists".to_owned());
+                (format!("{source} in use"), format!("the volume allows one writer, and {writer} has that claim"))
             }
         };
         (label, format!("cannot mount the CSI volume {source}: {why}"))
@@ -276,7 +295,9 @@ impl Presenter<'_> {
                 format!("the job fits, but Plimsoll does not evaluate its namespace's quota, {name}")
             }
             Unjudged::Numa => "the job fits, but Plimsoll does not evaluate its numa block".to_owned(),
-            Unjudged::HiddenLoad => "the job fits beside the work that is in sight, but some may not be".to_owned(),
+            Unjudged::HiddenLoad => {
+                "the job fits next to the visible allocations, but the node may run others".to_owned()
+            }
         }
     }
 
@@ -284,7 +305,7 @@ impl Presenter<'_> {
         self.audience.redaction.constraint(rule).to_string().trim().to_owned()
     }
 
-    /// What the node has for the side of the rule that is about it.
+    /// A clause with the node's value for the side of the constraint that refers to the node.
     fn found(&self, rule: &Constraint, node: &Node) -> String {
         let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
         match self.value(side, node) {
@@ -300,7 +321,7 @@ fn driver(name: &str, fault: &DriverFault) -> Words {
         DriverFault::Absent => (format!("no {name} driver"), format!("has no {name} driver")),
         DriverFault::Undetected => (format!("{name} undetected"), format!("has not detected the {name} driver")),
         DriverFault::Unhealthy(message) => {
-            (format!("{name} unhealthy"), format!("has an unhealthy {name} driver, which says “{message}”"))
+            (format!("{name} unhealthy"), format!("has an unhealthy {name} driver, which reports “{message}”"))
         }
     }
 }
@@ -316,7 +337,7 @@ fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize
     )
 }
 
-/// A further sentence, with the task's last event, and the fault before it.
+/// An extra sentence with the task's last event and the failure before it. Starts with ". ", or is empty.
 pub(crate) fn events(trouble: &Option<Box<Trouble>>) -> String {
     let Some(Trouble { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
     let quote = |event: &TaskEvent| match event.message.is_empty() {
@@ -334,8 +355,13 @@ fn shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> St
         _ => (format!("{} {unit} short of {}", number(short), dimension.name()), format!("{} {unit}", number(needs))),
     };
     let left = match free {
-        ..0 => format!("its {} are overdrawn by {}", number(allocatable), number(free.saturating_neg())),
-        _ => format!("{} of {} {} free", number(free), number(allocatable), text::agree(free as usize, "is", "are")),
+        ..0 => format!("its {} {unit} are over-allocated by {}", number(allocatable), number(free.saturating_neg())),
+        _ => format!(
+            "{} of {} {unit} {} free",
+            number(free),
+            number(allocatable),
+            text::agree(free as usize, "is", "are")
+        ),
     };
-    format!("is {lack}: it needs {ask}, and {left}")
+    format!("is {lack}: the job needs {ask}, and {left}")
 }

@@ -1,4 +1,4 @@
-//! One job's coverage in figures, and in a sentence.
+//! Summarises one job's coverage as counts, a status and a few sentences.
 
 use itertools::Itertools;
 use plimsoll_cluster::coverage::{Coverage, GRACE, Verdict};
@@ -13,7 +13,7 @@ use plimsoll_shared::text::{self, number};
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// A verdict in one word, as of now.
+    /// The state to show for one job on one node at the current time.
     pub(crate) fn spot(&self, job: &Job, node: &NodeId, verdict: &Verdict) -> Spot {
         match verdict.state {
             State::Missing if verdict.is_doubtful() => Spot::Unknown,
@@ -31,7 +31,7 @@ impl Presenter<'_> {
         }
     }
 
-    /// How many missing nodes have each kind of reason.
+    /// For each kind of reason, the number of nodes from which the job is missing for that reason.
     pub fn missing_by_reason(&self, job: &Job, coverage: &Coverage) -> Vec<(ReasonKind, usize)> {
         let kinds = coverage.nodes(State::Missing).iter().flat_map(|(node, verdict)| {
             self.situation.history.recall(&job.key, node, verdict).reasons().map(Reason::kind).unique().collect_vec()
@@ -83,7 +83,7 @@ impl Presenter<'_> {
         }
     }
 
-    /// The worst that is true decides the tone. All that is true is said.
+    /// Returns a sentence for every kind of problem, and the status of the worst one.
     fn sum_up(&self, job: &Job, coverage: &Coverage, nodes: &Troubled) -> (Tone, String) {
         let say = |ids: &[&NodeId], tone, sentence: &dyn Fn(String) -> String| {
             let names = text::list(ids.iter().map(|id| self.cluster().node_name(id)).sorted(), 3);
@@ -92,9 +92,9 @@ impl Presenter<'_> {
         let all_gaps =
             |test: fn(&Reason) -> bool| coverage.nodes(State::Missing).values().flat_map(Verdict::reasons).all(test);
         let (lack, whole, gravity) = match job.kind {
-            JobKind::System => ("Missing from", "Runs on every node that it should.", Tone::Bad),
+            JobKind::System => ("Missing from", "Runs on every node where it should.", Tone::Bad),
             _ if all_gaps(|reason| reason.kind() == ReasonKind::Pending) => {
-                ("Still at work on", "Completed on every node.", Tone::Busy)
+                ("Still running on", "Completed on every node.", Tone::Busy)
             }
             _ if all_gaps(|reason| matches!(reason.kind(), ReasonKind::Pending | ReasonKind::NotPlaced)) => {
                 ("Not completed on", "Completed on every node.", Tone::Warning)
@@ -102,7 +102,7 @@ impl Presenter<'_> {
             _ => ("Not completed on", "Completed on every node.", Tone::Bad),
         };
         let rolling = self.cluster().is_deploying(&job.key);
-        let (age, rollout) = if rolling { (Tone::Busy, " A deployment is under way.") } else { (Tone::Warning, "") };
+        let (age, rollout) = if rolling { (Tone::Busy, " A deployment is in progress.") } else { (Tone::Warning, "") };
         let said = [
             say(&nodes.lacking, gravity, &|names| format!("{lack} {names}.")),
             say(&nodes.doubtful, Tone::Unknown, &|names| {
@@ -111,23 +111,27 @@ impl Presenter<'_> {
             say(&nodes.starting, Tone::Busy, &|names| {
                 format!("Starting on {names}; that may take {}.", text::span(GRACE))
             }),
-            say(&nodes.unavailable, Tone::Warning, &|names| format!("Not on {names}, where Nomad places nothing now."))
-                .filter(|_| nodes.lacking.is_empty()),
+            say(&nodes.unavailable, Tone::Warning, &|names| {
+                format!("Not on {names}, where Nomad cannot place allocations now.")
+            })
+            .filter(|_| nodes.lacking.is_empty()),
             say(&nodes.outdated, age, &|names| format!("Older than version {} on {names}.{rollout}", job.version)),
-            say(&nodes.at_risk, Tone::Warning, &|names| format!("If it stopped on {names}, it would not come back.")),
+            say(&nodes.at_risk, Tone::Warning, &|names| {
+                format!("If it stopped on {names}, Nomad could not place it there again.")
+            }),
         ];
         let (tones, sentences): (Vec<_>, Vec<_>) = said.into_iter().flatten().unzip();
         match tones.into_iter().min() {
             Some(tone) => (tone, sentences.join(" ")),
             None if coverage.expected() == 0 => {
-                (Tone::Warning, "It runs nowhere: its datacenters, pool or constraints rule out every node.".to_owned())
+                (Tone::Warning, "It runs nowhere: its datacenters, pool or constraints exclude every node.".to_owned())
             }
             None => (Tone::Good, whole.to_owned()),
         }
     }
 }
 
-/// Each in the order of its IDs.
+/// The nodes on which a job has each kind of problem. Every list is sorted by node ID.
 struct Troubled<'a> {
     lacking: Vec<&'a NodeId>,
     doubtful: Vec<&'a NodeId>,

@@ -1,4 +1,4 @@
-//! The feed of placements, stops and drains.
+//! Tests the activity feed of placements, stops and drains.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
@@ -70,10 +70,10 @@ fn drained_work_is_seen_to_come_up_elsewhere_even_once_its_node_has_gone() {
     let Page::Placement(all) = story.page("/placement") else { panic!() };
     insta::assert_snapshot!(told(&all.activity), @r"
     5 placed: web.web[0] on a [stopped]
-    11 drain: a began to drain
+    11 drain: a started draining
     11 stopped: web.web[0] on a [running on b]
-    11 placed: web.web[0] on b, in place of the copy on a [running]
-    by 13 preempted: web.web[1] on c, to make room for web.web[0]
+    11 placed: web.web[0] on b, replacing the allocation on a [running]
+    by 13 preempted: web.web[1] on c, to free capacity for web.web[0]
     ");
 
     story.then(true, |cluster| drop(cluster.nodes.remove(&node("a").id)));
@@ -98,7 +98,7 @@ fn the_log_keeps_the_latest_and_no_more() {
     let times = story.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
     assert_eq!((story.log.entries().count(), times), (KEPT, vec![13, 12]));
     let Page::Placement(all) = story.page("/placement") else { panic!() };
-    assert!(told(&all.activity).starts_with("12 placed: At least 334 copies of burst-1 on b"));
+    assert!(told(&all.activity).starts_with("12 placed: At least 334 allocations of burst-1 on b"));
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_burst_is_one_line() {
     let Page::Placement(all) = story.page("/placement") else { panic!() };
     insta::assert_snapshot!(told(&all.activity), @r"
     5 placed: web.web[0] on a [running]
-    11 placed: 5 copies of agent on a, b and c [1 pending, 4 running]
+    11 placed: 5 allocations of agent on a, b and c [1 pending, 4 running]
     12 joined: n0, n1, n2 and 6 more
     ");
 }

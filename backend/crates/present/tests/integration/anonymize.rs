@@ -1,4 +1,4 @@
-//! An anonymized snapshot has other names, and the same verdicts and plans.
+//! Tests that an anonymized snapshot hides names, and gives the same placement results and plans.
 
 use std::collections::BTreeMap;
 
@@ -18,13 +18,13 @@ use proptest::sample::select;
 
 use crate::viewer;
 
-/// As it is written and read back, with its text.
+/// Writes an anonymized snapshot and reads it back. Returns the cluster and the snapshot's JSON.
 fn anonymized(cluster: &Cluster) -> (Cluster, String) {
     let text = serde_json::to_string(&Snapshot::of(cluster, &viewer().redaction, Timestamp(0)).anonymized()).unwrap();
     (serde_json::from_str::<Snapshot>(&text).unwrap().into_cluster(), text)
 }
 
-/// For each group and node, in the order of their keys.
+/// Returns the result of the placement check for each group on each node, in key order.
 fn verdicts(cluster: &Cluster) -> Vec<Vec<(ReasonKind, Option<i64>)>> {
     let analysis = Analysis::new(cluster.clone());
     let asks = cluster.jobs.values().flat_map(|job| job.groups.iter().map(|group| Ask::new(cluster, job, group)));

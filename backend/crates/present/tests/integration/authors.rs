@@ -1,4 +1,4 @@
-//! A plan does not work against a job's author, nor leave a cluster unable to lose a node.
+//! Tests that plans respect a job's affinities and `memory_max`, and leave headroom for the loss of a node.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};

@@ -1,4 +1,4 @@
-//! Where a service job, or a group that does not exist yet, would fit.
+//! Tests the report on where a blocked service, or a group that does not exist yet, would fit.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};

@@ -1,3 +1,5 @@
+//! Tests of system job coverage, and of how gaps are explained to different audiences.
+
 use std::sync::Arc;
 
 use itertools::Itertools;

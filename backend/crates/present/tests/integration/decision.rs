@@ -1,4 +1,4 @@
-//! Why an allocation landed where it did.
+//! Tests the explanation of why Nomad placed an allocation on its node.
 
 use std::sync::Arc;
 
@@ -45,7 +45,11 @@ fn the_chart_has_each_part_that_counted_and_its_json_is_valid() {
     let parts = [("binpack", 0.5), ("from-the-future", 0.25), ("node-affinity", 0.0)];
     let decision =
         page("cache-0", 2, &[("node-12", None, &parts), ("deadbeef-gone", Some(-0.5), &[])]).decision.unwrap();
-    assert!(decision.funnel.ends_with("It looked at 4 nodes: 2 had no room and 2 were scored."), "{}", decision.funnel);
+    assert!(
+        decision.funnel.ends_with("It evaluated 4 nodes: 2 had too little capacity and 2 were scored."),
+        "{}",
+        decision.funnel
+    );
     assert_eq!(decision.parts.iter().map(|part| &part.label).collect::<Vec<_>>(), ["Fit", "from-the-future"]);
     assert_eq!(decision.candidates[0].score.to_string(), "not a finite score");
     insta::assert_snapshot!(serde_json::to_string(&decision.candidates).unwrap(), @r#"[{"node":"node-12","chosen":true,"score":null,"parts":[0.5,0.25]},{"node":"deadbeef","chosen":false,"score":-0.5,"parts":[0.0,0.0]}]"#);

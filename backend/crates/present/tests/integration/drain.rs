@@ -1,4 +1,4 @@
-//! If these nodes are drained or lost, does their work fit elsewhere?
+//! Tests the drain forecast: whether the allocations of drained or lost nodes fit elsewhere.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ fn told(DrainReport { answer, fits, tight, allocations, downtime, warnings, .. }
     [lead].into_iter().chain(places).chain(down).chain(warnings).join("\n  ")
 }
 
-/// `web` is on each of three nodes. Each meddling gets its own cluster, of which `a` is drained.
+/// Applies each change to a new cluster with `web` on each of three nodes, and reports on draining node `a`.
 fn answers(meddlings: &[fn(&mut Cluster)]) -> String {
     let answers = meddlings.iter().map(|meddle| {
         let mut cluster = cluster(["a", "b", "c"].map(node));

@@ -1,4 +1,4 @@
-//! A page that follows the changes, from the server's memory of it to the browser's copy.
+//! Tests of live updates, from the server's view cache through patches to the browser's copy of the view.
 
 use std::time::Duration;
 
@@ -117,7 +117,7 @@ fn among_a_thousand_nodes_a_stack_is_held_over_until_the_recall_is_renewed_when_
     assert!(is_stacked(server.after(1, |_| ())));
     assert!(server.recall.due() > Some(due + Duration::from_secs(50)));
 
-    // Nothing is held over from before an outage.
+    // Nothing that was cached before an outage is used after it.
     server.situation.feed = Feed::Away { since: None, cause: String::new() };
     server.view_for(&viewer());
     server.situation.feed = Feed::Streaming;

@@ -1,3 +1,5 @@
+//! Tests of the preview of re-evaluating system jobs, and of the check before it is applied.
+
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -18,7 +20,7 @@ fn effects(cluster: &Cluster) -> Vec<(EffectKind, String)> {
     preview(cluster).unwrap().jobs.remove(0).effects.into_iter().map(|effect| (effect.kind, effect.node)).collect_vec()
 }
 
-/// Preemption is on, and `agent` would fit on `a`.
+/// A cluster with preemption enabled, in which `agent` is missing from node `a` and would fit there.
 fn with_a_gap() -> Cluster {
     let mut cluster = cluster([node("a"), node("b")]);
     Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { system_jobs_preempt: true, ..Scheduler::default() });
@@ -67,8 +69,8 @@ fn it_is_refused_if_it_would_do_harm_that_was_not_previewed() {
     ];
     insta::assert_snapshot!(edits.map(after).join("\n"), @r"
     fine
-    evaluating agent now may evict work of a lower priority on a, which the preview did not say; preview it again
-    agent is no longer the running system job that was previewed; preview it again
+    evaluating agent now may preempt lower-priority allocations on a, which the preview did not show; preview it again
+    agent has changed or stopped since the preview; preview it again
     NOMAD_TOKEN sees only part of the cluster, so nodes may be fuller than they look
     ");
 }

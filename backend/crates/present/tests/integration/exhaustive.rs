@@ -1,4 +1,4 @@
-//! Every sequence of moves, to hold the planner's coverage against.
+//! An exhaustive search over all sequences of moves, to check that the planner closes gaps in the fewest moves.
 
 use std::collections::HashMap;
 
@@ -15,17 +15,17 @@ pub enum Verdict {
     NoGap,
     /// The plan closes every gap, and no shorter sequence does.
     Minimal,
-    /// Likewise, and some move is not from a node with a gap.
+    /// The plan is minimal, and one of its moves is from a node that has no gap.
     MinimalWithDetour,
     /// The plan leaves a gap, and so does every sequence.
     Impossible,
-    /// The sequences were too many to try.
+    /// There were too many sequences to try.
     Undecided,
     TooLong,
     Missed,
 }
 
-/// Up to 8 nodes and 30 allocations of services.
+/// A recipe for a cluster of up to 8 nodes and 30 service allocations.
 pub fn recipe(seed: u64) -> Recipe {
     let mut random = fastrand::Rng::with_seed(seed);
     let (history, nodes) = (History::ALL[seed as usize % History::ALL.len()], random.usize(3..=8));
@@ -33,7 +33,7 @@ pub fn recipe(seed: u64) -> Recipe {
     Recipe { history, nodes, allocs, system_jobs: random.usize(1..=2), load: 0.65 + 0.25 * random.f64(), seed }
 }
 
-/// `states` bounds the search.
+/// The exhaustive search gives up after `max_states` states.
 pub fn judge(recipe: Recipe, states: usize) -> Verdict {
     let cluster = recipe.cluster();
     let start = Ledger::of(&cluster);
@@ -61,7 +61,7 @@ pub fn judge(recipe: Recipe, states: usize) -> Verdict {
 }
 
 struct Search {
-    /// With the most moves that have been tried from each state.
+    /// The largest number of moves that has been tried from each state.
     seen: HashMap<(Vec<u8>, Vec<usize>), usize>,
     states: usize,
 }
@@ -81,7 +81,7 @@ impl Search {
         }
         self.seen.insert(state, moves);
         self.states -= 1;
-        // Copies of one job on one node are alike, so the first stands for all.
+        // Allocations of one job on one node are interchangeable, so only the first is tried.
         let copies = (0..ledger.copies.len()).filter(|copy| ledger.copies[*copy].at == ledger.copies[*copy].home);
         let copies = copies.unique_by(|copy| (&ledger.copies[*copy].job.key, ledger.copies[*copy].home)).collect_vec();
         let mut allowed =
@@ -94,7 +94,7 @@ impl Search {
     }
 }
 
-/// A move leaves one node, so the fewest that must leave each add up. Unset if none would do.
+/// Each move leaves one node, so the minimum for each node adds up to a lower bound. `None` means no solution exists.
 fn least(ledger: &Ledger) -> Option<usize> {
     let short = |node: usize, part: usize| {
         let lacking: i64 = ledger.lacks[node].iter().map(|job| size(job)[part]).sum();

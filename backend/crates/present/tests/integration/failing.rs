@@ -1,4 +1,4 @@
-//! Jobs that do not run as they should, for another reason than a lack of capacity.
+//! Tests the findings about jobs that fail for reasons other than capacity.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{service, system};
@@ -25,7 +25,7 @@ fn crash() -> Option<Box<Trouble>> {
     Some(Box::new(Trouble { task: "app".into(), has_run: true, last, fault }))
 }
 
-/// Runs two allocations of `shop`, and edits the first so many.
+/// Runs two allocations of `shop`, and applies `edit` to the first `edited` of them.
 fn with_shop(story: &mut Story, edited: usize, edit: fn(&mut Alloc)) -> &mut Story {
     story.run(service("shop", 2, 100), &["a", "b"]);
     (0..edited).for_each(|index| story.cluster.edit_alloc(&(&format!("shop-{index}")).into(), edit));
@@ -102,7 +102,7 @@ fn a_sysbatch_job_that_failed_or_timed_out_shows_on_the_overview_and_on_coverage
     (0..3).for_each(|it| {
         story.cluster.edit_alloc(&(&format!("backup-{it}")).into(), |it| it.status = AllocStatus::Complete);
     });
-    assert_eq!(report(&story.situation()).findings, [], "no record of a run on d is no failure");
+    assert_eq!(report(&story.situation()).findings, [], "d has no record of the job, which is not a failure");
     let told = endings.map(|end| {
         let mut situation = story.situation();
         situation.analysis =

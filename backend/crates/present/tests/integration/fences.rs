@@ -1,4 +1,4 @@
-//! Which nodes a plan fences, and what that does to other jobs.
+//! Tests which nodes a plan fences, and that fences do not harm other jobs.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ fn key(job: &str) -> JobKey {
     JobKey::new("default", job)
 }
 
-/// `web` has both its allocations on a. `ingress` runs on the two nodes of another datacenter, and may run in any.
+/// `web` has both of its allocations on `a`. `ingress` targets all datacenters, but is constrained to `x` and `y`.
 fn stacked() -> Cluster {
     let edge = ["x", "y"].map(|name| Node { datacenter: "edge".into(), ..node(name) });
     let mut cluster = cluster(["a", "b", "c"].map(node).into_iter().chain(edge));
@@ -50,13 +50,13 @@ fn no_fence_is_set_whose_lift_would_stop_or_restart_anything() {
     type Case = (&'static str, fn(&mut Cluster));
     let cases: &[Case] = &[
         ("a system job whose deployment has failed", |c| update(c, "ingress", Some(Failed))),
-        ("the same, once Nomad has collected that", |c| update(c, "ingress", None)),
+        ("a system job whose failed deployment was collected", |c| update(c, "ingress", None)),
         ("a system job that is being deployed", |c| update(c, "ingress", Some(Active))),
-        ("the same, kept to its own datacenter", |c| {
+        ("a failed system job that targets only another datacenter", |c| {
             update(c, "ingress", Some(Failed));
             edit_job(c, key("ingress"), |job| job.datacenters = vec!["edge".into()]);
         }),
-        ("a system job that can evict", |c| {
+        ("a system job that can preempt", |c| {
             deploy(c, Job { priority: 20, ..service("filler", 1, 3_900) }, &["y"]);
             deploy(c, Job { priority: 90, ..system("logs", 500) }, &["a", "b", "c", "x"]);
             Arc::make_mut(&mut c.facts).scheduler =
@@ -66,11 +66,11 @@ fn no_fence_is_set_whose_lift_would_stop_or_restart_anything() {
             neighbour(c, "a", &[]);
             update(c, "db", None);
         }),
-        ("a neighbour whose failed deployment holds it back", |c| {
+        ("a neighbour whose failed deployment still exists", |c| {
             neighbour(c, "a", &[]);
             update(c, "db", Some(Failed));
         }),
-        ("such a job on a node that need not be fenced", |c| {
+        ("a collected failed deployment on a node that is not fenced", |c| {
             neighbour(c, "c", &[]);
             update(c, "db", None);
         }),
@@ -96,7 +96,7 @@ fn a_sticky_disk_is_fenced_only_on_the_source_and_only_with_consent() {
     assert_eq!(allowed.moves[0].consent, [Consent::StickyNeighbour]);
     assert!(allowed.moves[0].caution("it").ends_with("Do not deploy db during the run."));
 
-    // One that has arrived since the plan was made is no sign that the plan was edited.
+    // A sticky disk that arrived after planning makes the plan stale. It does not mean that the plan was edited.
     let earlier = unstacking(&stacked(), Options::default());
     let refusal = Approved::check(earlier, &Analysis::new(cluster), &Limits::default()).unwrap_err().to_string();
     assert!(refusal.starts_with("the cluster has changed") && refusal.contains("sticky disk"), "{refusal}");
@@ -193,6 +193,6 @@ fn the_cost_of_a_plan_counts_each_write_and_each_job_on_a_fenced_node() {
     let mut cluster = stacked();
     deploy(&mut cluster, service("api", 2, 100), &["b", "c"]);
     let plan = unstacking(&cluster, Options { exact: true, ..Options::default() });
-    // The stop; web and ingress for a; api and ingress for the rival.
+    // One evaluation for the stop, two for `a` (web and ingress), and two for the other fenced node (api and ingress).
     assert!(plan.cost().unwrap().starts_with("Fencing makes 4 eligibility writes and about 5 evaluations"), "{plan:?}");
 }

@@ -1,4 +1,4 @@
-//! The diagnosis: each fault gets its finding and its cause, and a healthy cluster gets none.
+//! Tests that each problem raises its finding with the right cause, and that a healthy cluster raises none.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{History, Recipe, eleven_of_twelve, service, system};
@@ -83,40 +83,40 @@ fn stop_a_job(story: &mut Story) -> &mut Story {
 fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
     let plots: &[(&str, Plot)] = &[
         ("a drain", |s| s.drain("d", OTHERS).open("d")),
-        ("a drain round a reboot", |s| s.drain("d", OTHERS).reboot("d", &[]).open("d")),
-        ("a drain, collected", |s| s.drain("d", OTHERS).open("d").collect_garbage()),
-        ("a drain, its events wiped", |s| s.drain("d", OTHERS).open("d").wipe_events("d")),
+        ("a drain around a reboot", |s| s.drain("d", OTHERS).reboot("d", &[]).open("d")),
+        ("a drain, garbage-collected", |s| s.drain("d", OTHERS).open("d").collect_garbage()),
+        ("a drain, with its events dropped", |s| s.drain("d", OTHERS).open("d").wipe_events("d")),
         ("a drain, ended without an event", |s| s.drain("d", OTHERS).open_silently("d")),
-        ("the same round a reboot, and then a fence", |s| {
+        ("a drain around a reboot, ended without an event, and then a fence", |s| {
             s.drain("d", OTHERS).reboot("d", &[]).open_silently("d").close("d").open("d")
         }),
-        ("the same, dated by a system job", |s| {
+        ("a drain without an end event, dated by a system job", |s| {
             let agent = Job { submitted_at: Some(START), ..system("agent", 10) };
             s.drain("d", OTHERS).open_silently("d").run(agent, &["a", "b", "c", "d"])
         }),
-        ("the same, not dated by a new system job", |s| {
+        ("a drain without an end event, not dated by a newer system job", |s| {
             let agent = Job { submitted_at: Some(s.drain("d", OTHERS).now()), ..system("agent", 10) };
             s.open_silently("d").run(agent, &["a", "b", "c", "d"])
         }),
-        ("a reboot, and then a drain that took nothing", |s| s.reboot("d", OTHERS).drain("d", &[]).open("d")),
-        ("a drain, collected, and a reboot that took nothing", |s| {
+        ("a reboot, and then a drain that moved nothing", |s| s.reboot("d", OTHERS).drain("d", &[]).open("d")),
+        ("a drain, garbage-collected, and a reboot that moved nothing", |s| {
             s.drain("d", OTHERS).open("d").collect_garbage().reboot("d", &[])
         }),
         ("a new node, rebooted while empty", |s| s.join(&["e"]).reboot("e", &[])),
-        ("by updates, and a reboot that took nothing", |s| s.replace("d", OTHERS, false).reboot("d", &[])),
+        ("job updates, and a reboot that moved nothing", |s| s.replace("d", OTHERS, false).reboot("d", &[])),
         ("a reboot", |s| s.reboot("d", OTHERS)),
-        ("a reboot, its events wiped", |s| s.reboot("d", OTHERS).wipe_events("d")),
+        ("a reboot, with its events dropped", |s| s.reboot("d", OTHERS).wipe_events("d")),
         ("new nodes", |s| s.join(&["e", "f"])),
-        ("a new node, its events wiped", |s| s.join(&["e"]).wipe_events("e")),
+        ("a new node, with its events dropped", |s| s.join(&["e"]).wipe_events("e")),
         ("a new node and a drain", |s| s.drain("d", OTHERS).open("d").join(&["e"])),
-        ("by hand", |s| s.replace("d", OTHERS, true)),
-        ("by hand, after a drain was undone", |s| {
+        ("manual restarts", |s| s.replace("d", OTHERS, true)),
+        ("manual restarts, after a drain was undone", |s| {
             s.drain("d", &["a"]).open("d").replace("a", &["a", "d"], true).replace("d", OTHERS, true)
         }),
-        ("by hand, collected", |s| s.replace("d", OTHERS, true).collect_garbage()),
-        ("by hand or by a drain, its events wiped", |s| s.replace("d", OTHERS, true).wipe_events("d")),
-        ("by updates", |s| s.replace("d", OTHERS, false)),
-        ("a drain, and then all is placed anew", |s| {
+        ("manual restarts, garbage-collected", |s| s.replace("d", OTHERS, true).collect_garbage()),
+        ("manual restarts or a drain, with the events dropped", |s| s.replace("d", OTHERS, true).wipe_events("d")),
+        ("job updates", |s| s.replace("d", OTHERS, false)),
+        ("a drain, and then every allocation is replaced", |s| {
             s.drain("d", OTHERS).open("d").replace("a", &["a"], false).replace("b", &["b"], false).replace(
                 "c",
                 &["c"],
@@ -125,7 +125,7 @@ fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
         }),
         ("a job was stopped", stop_a_job),
         ("a constraint", |s| s.run(pinned(service("db", 6, 350), "a"), &["a"; 6])),
-        ("a node that most jobs rule out", |s| {
+        ("a node that most jobs exclude", |s| {
             for job in ["api", "mail", "queue"] {
                 let rule = Constraint::new("${node.unique.name}", "!=", "e");
                 edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.constraints.push(rule));
@@ -185,15 +185,17 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
     let plots: &[(&str, Plot)] = &[
         ("even", |s| s),
         ("one allocation off", |s| s.run(service("extra", 2, 600), &["a", "b"])),
-        ("two of four copies together", |s| s.run(service("pair", 4, 100), &["a", "a", "b", "c"])),
-        ("more copies than nodes", |s| s.run(service("many", 9, 10), &["a", "a", "a", "b", "b", "c", "c", "d", "d"])),
-        ("stacked on the only node that suits", |s| s.run(pinned(service("db", 3, 100), "a"), &["a"; 3])),
-        ("stacked where its author wants it", |s| {
+        ("two of four allocations together", |s| s.run(service("pair", 4, 100), &["a", "a", "b", "c"])),
+        ("more allocations than nodes", |s| {
+            s.run(service("many", 9, 10), &["a", "a", "a", "b", "b", "c", "c", "d", "d"])
+        }),
+        ("stacked on the only feasible node", |s| s.run(pinned(service("db", 3, 100), "a"), &["a"; 3])),
+        ("stacked because of an affinity", |s| {
             let near = Affinity { rule: Constraint::new("${node.unique.name}", "=", "a"), weight: 100 };
             s.run(with_group(service("db", 3, 100), |group| group.affinities.push(near)), &["a"; 3])
         }),
-        ("one copy on every node, by its own rule", |s| s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"])),
-        ("batch work", |s| s.run(Job { kind: JobKind::Batch, ..service("report", 8, 280) }, &["a"; 8])),
+        ("one on every node, by distinct_hosts", |s| s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"])),
+        ("a batch job", |s| s.run(Job { kind: JobKind::Batch, ..service("report", 8, 280) }, &["a"; 8])),
         ("binpack", |s| s.join(&["e", "f"]).settings(|scheduler| scheduler.algorithm = Algorithm::Binpack)),
         ("three of four together under binpack", |s| {
             s.run(service("quad", 4, 100), &["a", "a", "a", "b"]).settings(|it| it.algorithm = Algorithm::Binpack)
@@ -205,10 +207,10 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
             }
             s.join(&["e"]).node("e", |node| node.datacenter = "dc2".into())
         }),
-        ("an ineligible node that still works", |s| s.close("d")),
+        ("an ineligible node that still runs services", |s| s.close("d")),
         ("a system job at the default priority", |s| s.run(system("agent", 100), &["a", "b", "c", "d"])),
         ("preemption off, and no gap", |s| s.settings(|scheduler| scheduler.system_jobs_preempt = false)),
-        ("a constraint that a deployment is meeting", |s| {
+        ("a violated constraint during a deployment", |s| {
             let key = JobKey::new("default", "gpu");
             s.cluster.put_deployment(Deployment {
                 key,
@@ -225,7 +227,7 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
     }
 }
 
-/// Placed by Nomad's own sampling. A pool that is too full to lose a node is no false alarm, if the what-if agrees.
+/// The clusters are filled the way Nomad samples nodes. A headroom finding is allowed if the what-if confirms it.
 #[test]
 fn clusters_to_which_nothing_has_happened_raise_no_alarm() {
     for (algorithm, seed) in [Algorithm::Spread, Algorithm::Binpack].into_iter().cartesian_product(0..150) {
@@ -275,9 +277,12 @@ fn gaps_with_one_cause_are_one_finding() {
     };
     assert_eq!(
         titles(&story),
-        ["2 system jobs are missing from 2 nodes: no room", "2 system jobs are missing from d: docker unhealthy"]
+        [
+            "2 system jobs are missing from 2 nodes: not enough capacity",
+            "2 system jobs are missing from d: docker unhealthy"
+        ]
     );
-    // On a node that has just joined, they are still starting.
+    // On a node that has just joined, the system jobs are still starting, which is not a finding.
     assert_eq!(titles(story.join(&["e"])).len(), 2);
 }
 
@@ -348,7 +353,7 @@ fn a_job_that_waits_for_a_down_node_is_told_to_bring_that_node_back() {
     }
     block(&mut story, pinned(service("db", 1, 100), "e"));
     let [finding] = &of_kind(&story.situation(), FindingKind::Blocked)[..] else { panic!() };
-    assert_eq!(finding.remedy.text, "Bring e back.");
+    assert_eq!(finding.remedy.text, "Bring e back up.");
     assert!(finding.remedy.commands.is_empty(), "{}", in_full(finding));
 }
 
@@ -514,8 +519,7 @@ fn usage_is_sampled_in_bounded_turns_and_a_suspect_stays_in_sight() {
     assert!(turns.iter().all(|(findings, probes)| findings.is_empty() && probes.len() <= 49));
     assert_eq!(turns.iter().flat_map(|(_, probes)| probes).unique().count(), 201);
     for (findings, probes) in (0..5).map(|turn| asked(turn, 22_368)) {
-        let told =
-            "web.web[0] on a reports a figure that cannot be true: 22,368 MHz cannot be used on a host of 4,000 MHz.";
+        let told = "web.web[0] on a reports an impossible value: 22,368 MHz cannot be used on a host of 4,000 MHz.";
         assert_eq!((findings[0].message.as_str(), probes.contains(&suspect)), (told, true));
     }
 }

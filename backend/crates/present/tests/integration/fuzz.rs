@@ -1,4 +1,4 @@
-//! Random text for the parsers of links, filters and constraints. `FUZZ=100` runs a hundred times as much.
+//! Fuzz tests of the parsers for URLs, filters and constraints. `FUZZ=100` runs 100 times as many cases.
 
 use plimsoll_cluster::fixtures::{eleven_of_twelve, fuzz_factor, node};
 use plimsoll_cluster::model::Constraint;

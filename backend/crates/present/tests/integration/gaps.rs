@@ -1,4 +1,5 @@
-//! Gaps in time: starting, since when, failures that outlive their allocation, and what 12/12 can hide.
+//! Tests how gaps are reported over time: the grace period, start times, garbage-collected failures, and problems
+//! that remain at full coverage.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,7 @@ fn agent(situation: &Situation) -> JobCoverage {
     present(situation, |it| it.job_coverage(&JobKey::new("default", "agent"), Listing::All).unwrap())
 }
 
-/// As a server does it, a minute later.
+/// Edits the cluster one minute later, and updates the gap history as a server would.
 fn change(situation: &mut Situation, watched: bool, edit: impl FnOnce(&mut Cluster)) {
     let old = situation.analysis.take().unwrap();
     let new = situation.analysis.insert(old.edit(edit));
@@ -53,7 +54,7 @@ fn a_failure_outlives_its_allocation_until_a_new_copy_comes() {
     change(&mut now, true, |cluster| cluster.remove_alloc(&"agent-1".into()));
     let gap = agent(&now).listed()[0].clone();
     assert_eq!((gap.since, gap.evaluable), (Some(Since { at: Timestamp(60_000), exact: true }), true));
-    insta::assert_snapshot!(gap.reasons.iter().map(|reason| &reason.message).join("\n"), @"b ran a copy that failed, and that Nomad has since collected. The last event of agent is “Not Restarting: Exceeded allowed attempts”, after “Terminated: Exit Code: 3”.");
+    insta::assert_snapshot!(gap.reasons.iter().map(|reason| &reason.message).join("\n"), @"b ran an allocation that failed and has since been garbage-collected. The last event of agent is “Not Restarting: Exceeded allowed attempts”, after “Terminated: Exit Code: 3”.");
 
     change(&mut now, true, |cluster| deploy(cluster, system("agent", 64), &["a", "b"]));
     change(&mut now, true, |cluster| cluster.remove_alloc(&"agent-1".into()));
@@ -88,13 +89,13 @@ fn a_fresh_job_is_starting_for_a_stated_time_and_only_where_nothing_is_in_its_wa
 #[test]
 fn whole_coverage_owns_up_to_old_versions_and_to_nodes_that_would_not_take_the_job_again() {
     let mut cluster = on_two_nodes(system("agent", 4096));
-    assert_eq!(agent(&situation(cluster.clone())).tone, Tone::Good, "a copy is not in its own way");
+    assert_eq!(agent(&situation(cluster.clone())).tone, Tone::Good, "an allocation does not block its own replacement");
     cluster.put_job(Job { version: 1, ..system("agent", 4096) });
     cluster.edit_alloc(&"agent-0".into(), |copy| copy.job_version = Some(1));
     cluster.put_node(Node { drivers: [].into(), ..node("a") });
     let job = agent(&situation(cluster));
     assert_eq!((&*job.headline, job.tone), ("2/2, 1 outdated, 1 at risk", Tone::Warning));
-    assert_eq!(job.summary, "Older than version 1 on b. If it stopped on a, it would not come back.");
+    assert_eq!(job.summary, "Older than version 1 on b. If it stopped on a, Nomad could not place it there again.");
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn a_periodic_sysbatch_job_is_judged_by_whether_its_newest_launch_completed() {
     cluster.edit_alloc(&"new-0".into(), |copy| copy.status = AllocStatus::Complete);
     let now = situation(cluster);
     let job = agent(&now);
-    assert_eq!((&*job.key.job, &*job.headline, &*job.summary), ("new", "1/2", "Still at work on b."));
+    assert_eq!((&*job.key.job, &*job.headline, &*job.summary), ("new", "1/2", "Still running on b."));
     let report = present(&now, |it| it.coverage_report(Listing::None));
     assert_eq!((report.jobs.len(), report.sysbatch.len()), (0, 1));
 }

@@ -1,4 +1,4 @@
-//! Each goal and each control: a tiny cluster in, the operator's sentences out.
+//! Tests each goal and each option on a tiny cluster, by the text that the operator reads.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub fn preview(cluster: &Cluster, query: &str) -> Preview {
     }
 }
 
-/// All that the preview says, for each query.
+/// The complete text of the preview for each query.
 pub fn told(cluster: &Cluster, queries: &[&str]) -> String {
     let texts = queries.iter().map(|query| {
         let Preview { answer, plan, .. } = preview(cluster, query);
@@ -49,7 +49,7 @@ pub fn under_spread(mut cluster: Cluster) -> Cluster {
     cluster
 }
 
-/// As much CPU as memory.
+/// A service whose allocations need as many MHz of CPU as MB of memory.
 pub fn square(name: &str, count: usize, size: i64) -> Job {
     let mut job = service(name, count, size);
     job.groups[0].tasks[0].cpu = size;
@@ -239,7 +239,7 @@ fn a_move_with_downtime_is_offered_and_made_only_with_consent() {
         (refused.moves.len(), offer.allow.as_str(), &offer.consent[..]),
         (0, "shop/db.db[0]", &[Consent::Downtime][..])
     );
-    assert_eq!(refused.pinned_by_reason()[0].0, "is the only copy of its group, so a move means downtime");
+    assert_eq!(refused.pinned_by_reason()[0].0, "is the only allocation of its group, so a move means downtime");
 
     let (mut allowed, analysis) = (preview(&cluster, "allow=shop/db.db[0]").plan.unwrap(), Analysis::new(cluster));
     assert_eq!((&allowed.moves[0].consent[..], allowed.gaps.len()), (&[Consent::Downtime][..], 1));

@@ -1,4 +1,4 @@
-//! Where a job's copies are, and how it meets its own spread.
+//! Tests the job page: where a job's allocations run, and whether they meet its spread.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
@@ -8,7 +8,7 @@ use plimsoll_shared::api::pages::{JobPage, Page};
 use plimsoll_shared::domain::{Goal, Tone};
 use proptest::prelude::*;
 
-/// Nodes `a1`, `a2`, `b1` and `c1` are in the racks of their letters, and `x` is in none.
+/// Nodes `a1`, `a2`, `b1` and `c1` are in the rack named by their first letter. Node `x` has no rack.
 fn spread_over_racks(key: &str, targets: &[(&str, i64)], homes: &[&str]) -> Cluster {
     let racked = |name: &str| Node { meta: [(key.to_owned(), name[..1].to_owned())].into(), ..node(name) };
     let mut cluster = cluster(["a1", "a2", "b1", "c1"].map(racked).into_iter().chain([node("x")]));

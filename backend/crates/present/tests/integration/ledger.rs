@@ -1,12 +1,12 @@
-//! A cluster as plain sums, and the rules of a move read straight from the jobs. It shares no logic
-//! with the planner or the evaluator, and knows only what the fixtures put in a job.
+//! A reference model for checking plans: a cluster as plain sums, with the rules read directly from the jobs. It
+//! shares no logic with the planner or the placement check, and only knows the job features that the fixtures use.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Cluster, Constraint, Job, JobKind, Node, OPT_OUT};
 
-/// CPU and memory.
+/// An amount of CPU, then of memory.
 pub type Size = [i64; 2];
 
 #[derive(Clone)]
@@ -14,7 +14,7 @@ pub struct Ledger<'a> {
     pub nodes: Vec<&'a Node>,
     pub used: Vec<Size>,
     pub copies: Vec<Copy<'a>>,
-    /// The system jobs that a node lacks, the highest priority first.
+    /// For each node, the system jobs that it is missing, highest priority first.
     pub lacks: Vec<Vec<&'a Job>>,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Ledger<'a> {
         others.filter(move |(_, other)| std::ptr::eq(other.job, self.copies[copy].job)).map(|(_, other)| other.at)
     }
 
-    /// Whether all the job's rules would hold for the copy on that node, room aside.
+    /// Whether the allocation would meet all of its job's constraints on that node, leaving capacity aside.
     pub fn belongs(&self, copy: usize, node: usize) -> bool {
         let (job, rack) = (self.copies[copy].job, |node: usize| self.nodes[node].meta.get("rack"));
         suits(job, self.nodes[node])
@@ -101,7 +101,7 @@ impl<'a> Ledger<'a> {
         is_free(job) && at == home && to != home && self.has_room(to, job) && self.belongs(copy, to)
     }
 
-    /// A system job starts as soon as it has room.
+    /// Moves an allocation. Missing system jobs start on its source as soon as they fit.
     pub fn make(&mut self, copy: usize, to: usize) {
         let Copy { job, at: from, .. } = self.copies[copy];
         self.add(from, job, -1);
@@ -120,13 +120,13 @@ impl<'a> Ledger<'a> {
         self.lacks.iter().map(Vec::len).sum()
     }
 
-    /// Of all the nodes together.
+    /// The allocated share of CPU and of memory, over all nodes together.
     pub fn mean(&self) -> [f64; 2] {
         let total = |part: usize| (0..self.nodes.len()).map(|node| self.capacity(node)[part]).sum::<i64>();
         [0, 1].map(|part| self.used.iter().map(|used| used[part]).sum::<i64>() as f64 / total(part) as f64)
     }
 
-    /// Each node's distance from the mean, in points.
+    /// Each node's distance from the average, in percentage points.
     pub fn deviations(&self) -> Vec<[f64; 2]> {
         let mean = self.mean();
         let share = |node: usize, part: usize| self.used[node][part] as f64 / self.capacity(node)[part] as f64;
@@ -137,7 +137,7 @@ impl<'a> Ledger<'a> {
         self.deviations().into_iter().flatten().map(f64::abs).fold(0.0, f64::max)
     }
 
-    /// Of copies of one job that share a node.
+    /// Counts the pairs of allocations of one job that share a node.
     pub fn pairs(&self) -> usize {
         self.copies
             .iter()
@@ -147,7 +147,7 @@ impl<'a> Ledger<'a> {
             .sum()
     }
 
-    /// The copy and the node that a move of a plan names.
+    /// Returns the indexes of a planned move's allocation and destination.
     pub fn find(&self, planned: &plimsoll_shared::domain::Move) -> (usize, usize) {
         let copy = self.copies.iter().position(|copy| copy.id == planned.alloc.as_str()).unwrap();
         (copy, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())

@@ -1,4 +1,4 @@
-//! Tests of the crate's public face: a small cluster in, the operator's sentence out.
+//! Tests through the public API. Most build a small cluster, and check the sentences that an operator would read.
 #![cfg(test)]
 
 mod activity;

@@ -1,4 +1,4 @@
-//! What no plan may do, on random clusters, by a ledger that knows nothing of the planner.
+//! The rules that no plan may break, checked on random clusters by a reference model that shares no planner code.
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
@@ -14,7 +14,7 @@ use proptest::sample::{select, subsequence};
 use crate::exhaustive::{Verdict, judge, recipe};
 use crate::ledger::{Ledger, suits};
 
-/// Some nodes change their class and some jobs get a spread or opt out, after all is placed.
+/// Builds a cluster, then changes the class of some nodes and gives some jobs a `spread` or the opt-out key.
 fn meddled(recipe: Recipe) -> Cluster {
     let (mut cluster, mut random) = (recipe.cluster(), fastrand::Rng::with_seed(!recipe.seed));
     for node in cluster.nodes.clone().values().filter(|_| random.u8(..5) == 0) {
@@ -37,7 +37,7 @@ fn meddled(recipe: Recipe) -> Cluster {
     cluster
 }
 
-/// How many more copies each job with a spread has in one datacenter than in the other, beyond one.
+/// The difference in allocations between the two datacenters, beyond one, summed over the jobs with a `spread`.
 fn lopsidedness(ledger: &Ledger) -> i64 {
     let spread = ledger.copies.iter().filter(|copy| !copy.job.groups[0].spreads.is_empty());
     let sides = spread.map(|copy| (&copy.job.key, if ledger.nodes[copy.at].datacenter == "dc0" { 1 } else { -1 }));
@@ -48,7 +48,7 @@ fn beyond_the_band(ledger: &Ledger, tolerance: f64) -> f64 {
     ledger.deviations().into_iter().flatten().map(|points| (points.abs() - tolerance).max(0.0)).sum()
 }
 
-/// The cluster once the ledger's moves are made, with new IDs as Nomad would give.
+/// The cluster after the model's moves. Replacements get new IDs, as they would in Nomad.
 fn landed(cluster: &Cluster, ledger: &Ledger) -> Cluster {
     let mut after = cluster.clone();
     for copy in ledger.copies.iter().filter(|copy| copy.at != copy.home) {
@@ -68,7 +68,7 @@ fn landed(cluster: &Cluster, ledger: &Ledger) -> Cluster {
     after
 }
 
-/// The first rule that a plan breaks.
+/// Replays a plan on the reference model. The error describes the first rule that the plan breaks.
 fn breach<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<Ledger<'a>, String> {
     let (start, has) = (Ledger::of(cluster), |goal| plan.aims.goals.contains(&goal));
     let mut ledger = start.clone();
@@ -81,14 +81,14 @@ fn breach<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<Ledger<'a>, String> {
         let unbalances = beyond_the_band(&ledger, tolerance) > beyond_the_band(&before, tolerance) + 1e-6;
         let rules = [
             (is_allowed, "is not allowed: it is pinned, moves twice, overfills or breaks a constraint"),
-            (planned.goal == Goal::Coverage || before.lacks[to].is_empty(), "takes room that a system job waits for"),
+            (planned.goal == Goal::Coverage || before.lacks[to].is_empty(), "takes capacity that a system job needs"),
             (planned.goal == Goal::Coverage || !has(Goal::Stacking) || !stacks, "worsens stacking"),
             (
                 planned.goal != Goal::Pack || !has(Goal::Balance) || !unbalances || !is_one_band(&ledger),
                 "worsens balance",
             ),
             (has(planned.goal), "serves no goal that was chosen"),
-            (planned.chance >= 0.95, "is unlikely to land well"),
+            (planned.chance >= 0.95, "is unlikely to reach an acceptable node"),
             (planned.fence[0] == planned.from && !planned.fence.contains(&planned.to), "has a wrong fence"),
             (planned.fence.len() <= plan.max_fence, "has too large a fence"),
         ];
@@ -98,16 +98,16 @@ fn breach<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<Ledger<'a>, String> {
     }
     let closed = start.gaps() - ledger.gaps();
     if (plan.gaps.len(), plan.after.covered) != (closed, plan.before.covered + closed) {
-        return Err(format!("it closes {closed} gaps, and says otherwise"));
+        return Err(format!("the plan closes {closed} gaps, but reports another number"));
     }
     let furthest = plan.after.deviation.filter(|_| is_one_band(&ledger));
     if furthest.is_some_and(|points| (points - ledger.furthest()).abs() > 0.1) {
-        return Err(format!("it leaves a node {} points from the mean, and says otherwise", ledger.furthest()));
+        return Err(format!("a node ends {} percentage points from average, but the plan differs", ledger.furthest()));
     }
     Ok(ledger)
 }
 
-/// Some job could run on every node, so all are peers.
+/// Whether some job could run on every node, which makes all nodes comparable.
 fn is_one_band(ledger: &Ledger) -> bool {
     ledger.copies.iter().any(|copy| ledger.nodes.iter().all(|node| suits(copy.job, node)))
 }
@@ -141,7 +141,7 @@ proptest! {
         let first = plan(&cluster, &options).unwrap();
         let ledger = breach(&cluster, &first).map_err(TestCaseError::fail)?;
         let again = plan(&landed(&cluster, &ledger), &options).unwrap();
-        // Two allocations may be able to trade places only by way of a third node. The plan then says so.
+        // Two allocations may only be able to swap nodes by way of a third node. The plan then says so.
         let moves_twice = again.moves.iter().any(|planned| planned.alloc.as_str().starts_with("new-"));
         prop_assert_eq!(first.notes.iter().any(|note| note.starts_with("A second plan")), moves_twice);
         prop_assert_eq!((again.moves.is_empty(), again.before), (!moves_twice, first.after));

@@ -1,4 +1,4 @@
-//! What the heatmap's page, the page of a node and the search say of a small cluster.
+//! Tests the placement page, the node page and search.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service};
@@ -107,7 +107,7 @@ fn namesakes_are_told_apart_and_a_mistyped_name_gets_suggestions() {
     assert!(
         page.answer
             .detail
-            .ends_with("one of 2 with this name. A node that was replaced stays until Nomad collects it.")
+            .ends_with("one of 2 with this name. A replaced node stays listed until Nomad garbage-collects it.")
     );
     assert_eq!(node_page(&cluster, "0123abcd").answer.headline, "node-01 is down");
     assert_eq!(node_page(&cluster, "Node12").similar[0], "node-12");

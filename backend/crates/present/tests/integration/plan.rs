@@ -1,3 +1,5 @@
+//! Plans for the goal `coverage`: what moves, what never moves, the fences, and which plans are refused.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -109,7 +111,7 @@ fn plimsoll_does_not_move_itself_and_keeps_to_its_caps() {
     let why = |options| plan(&eleven_of_twelve(), &options).unwrap().left[0].why.clone();
     let limits = |max_fence, own_job| Limits { max_fence, own_job };
     assert!(why(Options { limits: limits(64, Some(cache())), ..covering() }).contains("is Plimsoll itself"));
-    assert!(why(Options { limits: limits(10, None), exact: true, ..covering() }).contains("at most 10 nodes"));
+    assert!(why(Options { limits: limits(10, None), exact: true, ..covering() }).contains("more than 10 nodes"));
     assert!(why(Options { max_moves: 0, ..covering() }).contains("past 0 moves"));
     let exact = plan(&eleven_of_twelve(), &Options { limits: limits(11, None), exact: true, ..covering() }).unwrap();
     assert_eq!((exact.moves[0].fence.len(), exact.moves[0].destination().as_str()), (11, "node-01 (100% sure)"));
@@ -191,7 +193,7 @@ fn a_plan_is_stale_if_a_later_move_has_lost_its_room() {
     let plan = planned(&cluster);
     deploy(&mut cluster, service("thief", 1, 2000), &["b"]);
     let refusal = Approved::check(plan, &Analysis::new(cluster), &Limits::default()).unwrap_err();
-    assert!(refusal.to_string().contains("web.web[1] has no other node that it fits on"), "{refusal}");
+    assert!(refusal.to_string().contains("web.web[1] does not fit on any other node"), "{refusal}");
 }
 
 #[test]
@@ -199,7 +201,7 @@ fn a_node_that_opts_out_is_neither_a_destination_nor_fenced() {
     let mut cluster = eleven_of_twelve();
     deploy(&mut cluster, service("ballast", 1, 100), &["node-02"]);
     cluster.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-02") });
-    assert!(planned(&cluster).left[0].why.contains("could land on node-02, which the meta key plimsoll.move"));
+    assert!(planned(&cluster).left[0].why.contains("could be placed on node-02, which is never fenced"));
 }
 
 #[test]
@@ -212,7 +214,7 @@ fn a_blocked_job_that_could_take_the_room_is_warned_of() {
     assert_eq!(planned(&cluster).warnings, ["hungry is also waiting for room, and could take it first on node-12."]);
 }
 
-/// Under binpack the fullest nodes win, and here those are the ones that wait for room themselves.
+/// Under `binpack` the fullest nodes score highest, and here those nodes have gaps of their own.
 #[test]
 fn the_stated_chance_is_what_the_simulator_gives() {
     let names = (0..40).map(|n| format!("n{n:02}")).collect_vec();
@@ -230,7 +232,7 @@ fn the_stated_chance_is_what_the_simulator_gives() {
     edit_job(&mut cluster, JobKey::new("default", "web"), |job| job.groups[0].tasks[0].cpu = 1);
     cluster.put_node(Node { total: Resources { cpu: 9000, ..node("").total }, ..node("full") });
     let only = plan(&cluster, &Options { max_moves: 1, ..covering() }).unwrap().moves.remove(0);
-    assert_eq!((only.fence.len(), only.choices), (11, 30), "one rival in 31 would win too often");
+    assert_eq!((only.fence.len(), only.choices), (11, 30), "even one unfenced bad node in 31 would win too often");
 
     let mut landings = BTreeMap::<NodeId, f64>::new();
     for seed in 0..400 {

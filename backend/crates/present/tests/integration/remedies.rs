@@ -1,4 +1,4 @@
-//! What is copied out of Plimsoll: commands, and Markdown.
+//! Tests the advice for a gap: shell commands, Markdown summaries and notes on preemption.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -76,12 +76,12 @@ fn an_exhausted_node_says_what_preemption_does() {
         note(on, 51, 1),
     ];
     insta::assert_snapshot!(notes.join("\n"), @r"
-    Preemption is off for system jobs. Switched on, it would make room.
-    Preemption would make room if it is on. NOMAD_TOKEN may not read whether it is.
-    Preemption would make room at the job's next evaluation, by evicting other work.
-    Preemption does not help: the priorities are too close. The job has 50, and needs 51 to evict anything in its way.
-    Preemption does not help: there is too little that it may evict.
-    Preemption does not help: there is too little that it may evict.
+    Preemption is off for system jobs. Turning it on would free enough capacity.
+    Preemption would free enough capacity if it is on. NOMAD_TOKEN cannot read that setting.
+    Preemption would free enough capacity at the job's next evaluation, by stopping other allocations.
+    Preemption does not help: the job's priority is 50, and it needs at least 51 to preempt anything on this node.
+    Preemption does not help: the allocations that it could preempt are too small.
+    Preemption does not help: the allocations that it could preempt are too small.
     Preemption does not help: it cannot free cores.
     ");
 }

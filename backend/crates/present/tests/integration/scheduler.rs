@@ -1,4 +1,4 @@
-//! The scheduler page, and what a change to it must meet.
+//! Tests of the scheduler page, and of how a node pool's algorithm affects plans.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{service, system};

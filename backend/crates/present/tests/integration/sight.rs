@@ -1,4 +1,4 @@
-//! What an audience that reads only some namespaces, or not nodes, settings or runs, is shown.
+//! Tests that no page reveals namespaces, nodes, settings or runs that the caller's token cannot read.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ fn reading(namespaces: &[&str]) -> Audience {
     Audience { namespaces: Some(namespaces.iter().map(|&name| name.to_owned()).collect()), ..viewer() }
 }
 
-/// Every second job goes to another namespace, and each of its names and IDs gets the word.
+/// Moves every second job to the namespace [`HIDDEN`], and puts that word in all its names and IDs.
 fn half_hidden(cluster: &Cluster) -> Cluster {
     let mut changed = cluster.clone();
     for job in cluster.jobs.values().step_by(2) {
@@ -43,7 +43,7 @@ fn half_hidden(cluster: &Cluster) -> Cluster {
     changed
 }
 
-/// With a run that has halted, and has named a hidden job wherever it keeps text.
+/// Adds a halted run that names a hidden job in every text field.
 fn with_a_run(cluster: Cluster) -> Situation {
     let (plan, mut situation) = (fixtures::plan(&cluster, &Options::default()).unwrap(), situation(cluster));
     if let Ok(approved) = Approved::check(plan, situation.analysis.as_ref().unwrap(), &Limits::default()) {
@@ -122,7 +122,7 @@ fn a_plan_shows_the_move_of_hidden_work_without_its_name() {
     let (plan, answer) = Presenter::new(&situation, &audience, &options).unwrap().plan(&options).unwrap();
     let first = &plan.moves[0];
     assert_eq!((first.label().as_str(), first.alloc.as_str(), first.memory), ("other work", "", 1332));
-    assert!(answer.headline.contains("room for autoscaler on node-12"), "{answer}");
+    assert!(answer.headline.contains("capacity for autoscaler on node-12"), "{answer}");
 }
 
 #[test]
@@ -210,7 +210,7 @@ fn without_node_read_no_page_depends_on_anything_but_the_tokens_own_jobs() {
         ("/coverage/default/autoscaler", "autoscaler has 11 running allocations on 11 nodes"),
         ("/jobs/default/web", "Others: 1 not placed."),
         ("/nodes/node-01", "Your jobs have 2 allocations on node-01"),
-        ("/allocations/web-0", "runs on node-01"),
+        ("/allocations/web-0", "is running on node-01"),
         ("/placement", "Sign in with a token that has node read."),
     ] {
         let shown = page(&situation(with_web()), &audience, address);

@@ -1,4 +1,4 @@
-//! A small cluster under `spread`, and the traces that Nomad leaves of what happens to it.
+//! A builder for small clusters with a history. Each step leaves the events and allocations that Nomad would leave.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ pub const START: Timestamp = Timestamp(1_798_207_200_000);
 
 pub type Plot = fn(&mut Story) -> &mut Story;
 
-/// Each step takes a minute and a place in the Raft log.
+/// A cluster that uses the `spread` algorithm. Each step advances the clock by a minute and the Raft index by one.
 pub struct Story {
     pub cluster: Cluster,
     steps: u64,
@@ -30,7 +30,7 @@ impl Story {
         story
     }
 
-    /// Four nodes, each with one copy of four services: 40% of its memory.
+    /// Four nodes. Each runs one allocation of each of four services, which takes 40% of its memory.
     pub fn even() -> Self {
         let mut story = Self::of(&["a", "b", "c", "d"]);
         for job in ["api", "mail", "queue", "web"] {
@@ -100,12 +100,12 @@ impl Story {
         self.node(name, |node| node.eligible = true).event(name, NodeEventKind::Eligible, "marked")
     }
 
-    /// As `nomad node drain -disable` does, once the drain is complete.
+    /// Makes a node eligible without an event, as `nomad node drain -disable` does after a completed drain.
     pub fn open_silently(&mut self, name: &str) -> &mut Self {
         self.node(name, |node| node.eligible = true)
     }
 
-    /// It is left ineligible.
+    /// Drains a node onto the nodes in `to`, and leaves it ineligible.
     pub fn drain(&mut self, name: &str, to: &[&str]) -> &mut Self {
         let began = self.event(name, NodeEventKind::Drain, "Node drain strategy set").now();
         let ended = self.replace(name, to, true).event(name, NodeEventKind::Drain, "Node drain complete").now();
@@ -117,7 +117,7 @@ impl Story {
         self.event(name, NodeEventKind::Other, "Node reregistered by heartbeat")
     }
 
-    /// The services of a node go to these in turn.
+    /// Replaces the service allocations of a node, distributing the replacements round-robin over `to`.
     pub fn replace(&mut self, from: &str, to: &[&str], migrating: bool) -> &mut Self {
         self.steps += 1;
         let is_service =
@@ -150,7 +150,7 @@ impl Story {
         self
     }
 
-    /// As five fences do.
+    /// Pushes the node's earlier events out of Nomad's list of ten, as five fences would.
     pub fn wipe_events(&mut self, name: &str) -> &mut Self {
         (0..5).fold(self, |story, _| story.close(name).open(name))
     }

@@ -1,4 +1,4 @@
-//! The timeline: it shows the step, admits its gaps, and stays within its bounds.
+//! Tests that the timeline shows changes, shows when data is missing, and stays within its size limits.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ fn shown(record: &Record, now: Timestamp) -> Timeline {
     present(&Situation { timeline: record.clone(), now, ..Story::even().situation() }, |it| it.timeline())
 }
 
-/// The text of the chart, with a time pointed at.
+/// The text labels of the chart, with the pointer at `pointed`.
 fn drawn(timeline: Timeline, now: Timestamp, width: i32, pointed: Option<Timestamp>) -> Vec<String> {
     let (mut svg, chart) = (String::new(), TimelineChart { timeline, now, zone: 90 * 60_000, width });
     chart.draw(&SVGBackend::with_string(&mut svg, (600, 300)).into_drawing_area(), Theme::Light, pointed).unwrap();

@@ -1,4 +1,4 @@
-//! The goal `unblock`: capacity for a service that Nomad has found no node for.
+//! Tests the goal `unblock`, which frees capacity for a service that Nomad cannot place.
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};

@@ -1,4 +1,4 @@
-//! Measured use: three figures, of which none is ever a zero for want of knowing.
+//! Tests of measured usage. A missing or impossible reading must never be shown or counted as zero.
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
@@ -18,7 +18,7 @@ fn used(cpu: i64, memory: i64) -> Sample {
     Sample::Used { used: Used { cpu: Some(cpu), memory: Some(memory) }, memory_total: None }
 }
 
-/// A host of 6,000 MHz and 4,096 MB, whose allocations each reserve 100 MHz and `memory`.
+/// Builds one host of 6,000 MHz and 4,096 MB, with an allocation of 100 MHz and `memory` MB for each sample.
 fn measured(version: &str, memory: i64, host: Sample, allocs: &[Sample]) -> Situation {
     let attributes = [("nomad.version".to_owned(), version.to_owned())].into();
     let mut cluster =
@@ -32,7 +32,7 @@ fn detail(situation: &Situation) -> NodeDetail {
     crate::present(situation, |presenter| presenter.node_page("n")).nodes.remove(0)
 }
 
-/// The CPU of the host, of all allocations, and of each.
+/// Formats the CPU readings of the host, of all allocations together, and of each allocation.
 fn told(situation: &Situation) -> String {
     let NodeDetail { measured, allocations, .. } = detail(situation);
     let each = allocations.into_iter().map(|row| row.used.unwrap().cpu);
@@ -54,8 +54,8 @@ fn an_impossible_reading_is_shown_as_reported_and_counts_towards_nothing() {
     let situation = measured("1.11.3", 256, used(3_121, 900), &[used(22_368, 10), used(2_900, 10)]);
     insta::assert_snapshot!(told(&situation), @r"
     3,121
-      ≥ 2,900 (The total of CPU leaves out 1 suspect reading.)
-      22,368 (22,368 MHz cannot be used on a host of 6,000 MHz, whose own figure is 3,121.)
+      ≥ 2,900 (The CPU total leaves out 1 suspect reading.)
+      22,368 (22,368 MHz is more than the host's 6,000 MHz; the host reports 3,121 in use.)
       2,900
     ");
     assert_eq!(colour(&situation), "52%");

@@ -1,4 +1,4 @@
-//! A line in the log for each write: who wanted it, and how it went.
+//! Logs an audit line for each write: who requested it, and its outcome.
 
 use std::fmt::Display;
 
@@ -6,7 +6,7 @@ use plimsoll_engine::run::Run;
 use plimsoll_nomad::Result;
 use plimsoll_shared::ids::RunId;
 
-/// On whose account writes are made.
+/// The context of audit lines: who the writes are made for, and in which run and region.
 #[derive(Clone)]
 pub struct Audit {
     pub by: String,

@@ -1,5 +1,5 @@
-//! Changes the scheduler's settings. Nomad's own check-and-set guards the write, so it takes no lock:
-//! the token for it need not reach Variables, and old servers have none.
+//! Changes the scheduler configuration. Nomad's check-and-set guards the write, so the run lock is not used: the token
+//! may have no access to Variables, and old Nomad versions do not have them.
 
 use std::sync::Arc;
 
@@ -16,24 +16,24 @@ pub enum ConfigureError {
     #[error(transparent)]
     Objection(#[from] Objection),
     #[error(
-        "{0} lacks operator write. That right can read every secret in the cluster, \
+        "{0} is missing operator write. That right gives access to every secret in the cluster, \
          so sign in with a token of your own that has it, or run the command"
     )]
     NotAllowed(Holder),
-    #[error("the run {0} is under way, and its odds rest on these settings; wait for it to end, or stop it")]
+    #[error("the run {0} is in progress, and its plan depends on these settings; wait for it to end, or stop it")]
     Running(RunId),
     #[error("nothing was changed: {0}")]
     Refused(#[from] plimsoll_nomad::Error),
-    #[error("it is not known whether the change was made: {0}; look at the settings again")]
+    #[error("it is not known whether the change was made: {0}; check the settings again")]
     Unconfirmed(plimsoll_nomad::Error),
     #[error("Nomad accepted the change, but {0}")]
     NotInEffect(String),
-    #[error("Plimsoll is shutting down; look at the settings once it is back")]
+    #[error("Plimsoll is shutting down; check the settings once it is back")]
     Closing,
 }
 
 impl Rebalancer {
-    /// Every check that comes before the write. It changes nothing.
+    /// Makes every check that precedes the write, without changing anything.
     pub async fn may_configure(&self, change: &SchedulerChange) -> Result<(), ConfigureError> {
         let (token, (facts, present)) = tokio::try_join!(self.control.token(), self.control.settings())?;
         scheduler_config::check(change, &facts.region, present)?;
@@ -44,7 +44,8 @@ impl Rebalancer {
         running.map_or(Ok(()), |id| Err(ConfigureError::Running(id)))
     }
 
-    /// Succeeds only if every edit reads back. It goes on to its audit line whatever becomes of the caller.
+    /// Applies a change, and succeeds only if reading back shows every edit. The write and its audit line complete even
+    /// if the caller is cancelled.
     pub async fn configure(self: &Arc<Self>, change: SchedulerChange, owner: String) -> Result<(), ConfigureError> {
         let this = self.clone();
         let task = self.tasks.spawn(async move {

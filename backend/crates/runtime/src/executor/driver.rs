@@ -1,4 +1,4 @@
-//! Does what a run asks, and tells it what happened. Every decision is the run's.
+//! The driver performs the actions that a run requests and reports their results. It makes no decisions itself.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,7 +19,7 @@ pub struct Driver<'a> {
     journal: Journal,
     lease: &'a mut Lease,
     audit: Audit,
-    /// What an operator has said about old fences.
+    /// The operator's decisions about old fences. Only recovery sets this and `harmful`.
     pub decisions: Decisions,
     pub harmful: HarmfulLifts,
 }
@@ -31,7 +31,7 @@ impl Rebalancer {
 }
 
 impl Driver<'_> {
-    /// Returns the run once it is over.
+    /// Drives the run until it is over, and returns its final state.
     pub async fn drive(mut self, mut run: Run) -> Run {
         while let Some(step) = run.next() {
             self.host.region.put_run(&run);
@@ -55,7 +55,7 @@ impl Driver<'_> {
             }
             self.host.region.put_run(run);
         } else if !run.is_behind_a_fence() {
-            // Behind one, other work is kept off nodes, so nothing but a write waits for the journal.
+            // While a fence keeps allocations off nodes, only writes wait for the journal, to keep the fence short.
             self.journal.save_or_warn(run).await;
         }
         match self.lease.message(pause).await {
@@ -100,7 +100,7 @@ impl Driver<'_> {
         Ok(Picture { analysis: blocking(|| Analysis::new(cluster)), health })
     }
 
-    /// The job comes last, so that it has any change that its allocations show.
+    /// Reads a job's allocations and then the job, so that the job includes any change that the allocations show.
     async fn read(&self, job: &JobKey) -> Result<JobAllocs> {
         let allocs = self.host.control.allocs(job).await?;
         Ok(JobAllocs { allocs, job: self.host.control.job(job).await?.map(Arc::new) })

@@ -1,4 +1,4 @@
-//! Why a run does not start, or an order is not taken.
+//! The errors of starting or recovering a run, and of sending a command to one.
 
 use itertools::Itertools;
 use plimsoll_cluster::side_effects::SideEffect;
@@ -18,11 +18,11 @@ pub enum StartError {
     NotReady(Preflight),
     #[error(
         "{0} holds the lock; wait for it to end, or stop it. \
-         A paused run keeps the lock; that of a crashed one frees itself within half a minute"
+         A paused run keeps the lock. After a crash, the lock expires in about 25 s"
     )]
     Busy(String),
     #[error(
-        "an earlier run has left {0} fenced, and that could not be undone; \
+        "an earlier run has left {0} fenced, and the fence could not be lifted; \
          run `plimsoll recover` with a token that has node write"
     )]
     Stranded(String),
@@ -34,7 +34,7 @@ pub enum StartError {
     )]
     OldFences(Vec<OldFence>),
     #[error(
-        "an earlier run has left {nodes} fenced, and the fence stays until {}: when it is lifted, {effect}. \
+        "an earlier run has left {nodes} fenced, and the fence stays until {}: if it were lifted now, {effect}. \
          {} Then run `plimsoll recover`",
         .effect.condition(),
         .effect.advice()
@@ -45,33 +45,33 @@ pub enum StartError {
          or check its nodes, and then `nomad var purge plimsoll/runs/{0}`"
     )]
     Journal(RunId, JournalError),
-    #[error("the lock lapsed while Nomad was away, so nothing was stopped; try again")]
+    #[error("the lock expired while Nomad was unreachable, so nothing was stopped; try again")]
     LockLost,
     #[error("Plimsoll is shutting down; try again once it is back")]
     Closing,
     #[error(transparent)]
     Nomad(#[from] plimsoll_nomad::Error),
-    #[error("the system gave no random bytes: {0}")]
+    #[error("cannot get random bytes from the operating system: {0}")]
     Random(#[from] getrandom::Error),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum OrderError {
-    #[error("there is no run {0} whose journal can be read; look it up among the runs")]
+    #[error("the run {0} does not exist, or its journal cannot be read; check the list of runs")]
     Unknown(RunId),
-    #[error("the run {0} is over, or about to be; look it up among the runs to see how it went")]
+    #[error("the run {0} is over, or about to end; see its result in the list of runs")]
     Over(RunId),
     #[error("the run {0} is not paused, so it cannot {1}")]
     Idle(RunId, Order),
-    #[error("the run {0} cannot {1}, since its process has gone; plan again")]
+    #[error("the run {0} cannot {1}, because the process that was running it has died; plan again")]
     Interrupted(RunId, Order),
     #[error(
-        "the run {0} has not confirmed the order to {1}. If it is only slow, it will still act on it. \
-         If its process has died, it is cleaned up within half a minute; then plan again"
+        "the run {0} has not confirmed the {1} command. If it is only slow, the command will still take effect. \
+         If its process has died, the run is cleaned up in about 25 s; then plan again"
     )]
     Unconfirmed(RunId, Order),
-    #[error("the order may not have reached the run: {0}")]
+    #[error("the command may not have reached the run: {0}")]
     Nomad(#[from] plimsoll_nomad::Error),
-    #[error("the order is given, but it is not known that the run has heard: {0}")]
+    #[error("the command was sent, but Plimsoll could not check that the run received it: {0}")]
     Recovery(StartError),
 }

@@ -1,4 +1,4 @@
-//! Has Nomad evaluate system jobs again. That can stop things, so it is previewed and checked like a run.
+//! Asks Nomad to re-evaluate system jobs. That can stop allocations, so it is previewed, checked and locked like a run.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use super::{Audit, Journals, Lease, Rebalancer, StartError};
 use crate::tasks::blocking;
 
 const PENDING: &str = "pending";
-/// How long the lock is kept while Nomad has yet to get to an evaluation.
+/// How long the lock is kept while waiting for Nomad to process the evaluations.
 const PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -36,7 +36,7 @@ fn before(done: &[Receipt]) -> String {
 }
 
 impl Rebalancer {
-    /// It goes on, and gives the lock back, whatever becomes of the caller.
+    /// Evaluates the approved jobs. This completes and releases the lock even if the caller is cancelled.
     pub async fn evaluate(
         self: &Arc<Self>,
         approved: Evaluation,

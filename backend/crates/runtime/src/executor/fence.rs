@@ -1,5 +1,5 @@
-//! Puts a fence up and takes it down. A node is made eligible only while its events show that it
-//! is our write that keeps it ineligible.
+//! Makes the writes that set and lift a fence. A node is made eligible again only if its events show that the run's
+//! own write is what keeps it ineligible.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -27,7 +27,7 @@ pub struct Fence<'a> {
     pub harmful: &'a HarmfulLifts,
 }
 
-/// A node whose fence is lifted only when an operator says so.
+/// A node that has been fenced for so long that only an operator may decide to lift the fence.
 #[derive(Clone, Debug)]
 pub struct OldFence {
     pub node: NodeId,
@@ -43,10 +43,10 @@ pub enum Decision {
 
 pub type Decisions = BTreeMap<NodeId, Decision>;
 
-/// Nodes whose fence stays, with what lifting it would do.
+/// The nodes that must stay fenced, each with the side effect that making it eligible would have.
 pub type HarmfulLifts = BTreeMap<NodeId, SideEffect>;
 
-/// At lifting one post.
+/// The result of trying to lift the fence from one node, before it is read back.
 enum Attempt {
     Needless(Lifted),
     Unread(Error),
@@ -54,7 +54,7 @@ enum Attempt {
 }
 
 impl Fence<'_> {
-    /// After the first failure, no further node is touched.
+    /// Makes the nodes ineligible. After the first failure, no further node is changed.
     pub async fn raise(&self) -> Observation {
         let (began, error) = (self.clock.now(), OnceLock::new());
         let marks = in_lanes(self.posts.iter().map(|post| self.raise_one(post, &error)).collect()).await;
@@ -67,7 +67,7 @@ impl Fence<'_> {
         }
         let (mark, lost) = match self.write("fence", post, false).await {
             Ok(0) => return Mark::NotOurs,
-            // Only the source is worth the wait. The others are read back before they are lifted.
+            // To keep the fence short, read back only the source now. The others are read before they are lifted.
             Ok(index) if self.posts.first() != Some(post) => return Mark::Set(index),
             Ok(index) => (Mark::Set(index), None),
             Err(refusal) if refusal.is_refusal() => {
@@ -84,8 +84,8 @@ impl Fence<'_> {
         mark
     }
 
-    /// The source goes first and alone: the starved job should hear of its room before anything else
-    /// does. Nothing is read back until every node is free.
+    /// Makes the nodes eligible again. The source goes first, so that the system job waiting for its capacity is
+    /// evaluated before any other. The results are read back only after all the writes.
     pub async fn lift(&self) -> Observation {
         let (source, others) = self.posts.split_at(self.posts.len().min(1));
         let mut attempts = Vec::new();
@@ -119,7 +119,7 @@ impl Fence<'_> {
         }
     }
 
-    /// `None` while it is still our write that keeps the node closed, and that is to be undone.
+    /// Reads a node and returns its final outcome, or `None` if it is still fenced by the run and should be lifted.
     async fn state(&self, post: &Post) -> Result<Option<Lifted>, Error> {
         Ok(match self.control.node(&post.node).await? {
             Some(node) if post.mark.holds(&node) => match self.decisions.get(&post.node) {
@@ -139,7 +139,8 @@ impl Fence<'_> {
     }
 }
 
-/// The answers come in the order of the calls. `buffered` would let one slow call hold up every lane.
+/// Runs calls with limited concurrency, and returns their results in order. `buffered` is not used, because one slow
+/// call would stop it from starting further calls.
 async fn in_lanes<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
     let numbered: Vec<_> =
         calls.into_iter().enumerate().map(|(place, call)| async move { (place, call.await) }).collect();
@@ -147,7 +148,7 @@ async fn in_lanes<T>(calls: Vec<impl Future<Output = T>>) -> Vec<T> {
     answers.into_values().collect()
 }
 
-/// Whether a write of a run that is over, whose answer was lost, has landed late.
+/// Whether an unanswered fence write has taken effect after its run ended.
 pub async fn has_landed_late(control: &dyn Control, run: &Run) -> Result<bool, Error> {
     for post in run.fence.iter().filter(|post| matches!(post.mark, Mark::Intended(_))) {
         if control.node(&post.node).await?.is_some_and(|node| post.mark.holds(&node)) {
@@ -157,7 +158,7 @@ pub async fn has_landed_late(control: &dyn Control, run: &Run) -> Result<bool, E
     Ok(false)
 }
 
-/// Of the nodes that a run which is over has left fenced.
+/// The nodes that a finished run has left fenced for at least [`MAX_AUTO_LIFT_AGE`].
 pub async fn old_fences(control: &dyn Control, run: &Run, now: Timestamp) -> Result<Vec<OldFence>, Error> {
     let mut found = Vec::new();
     for Post { node, name, mark, .. } in run.stranded() {
@@ -171,8 +172,8 @@ pub async fn old_fences(control: &dyn Control, run: &Run, now: Timestamp) -> Res
     Ok(found)
 }
 
-/// A job can have failed since a run that has died last looked. If the cluster cannot be listed,
-/// nothing is known against a lift.
+/// Finds the fenced nodes that are no longer safe to make eligible: a job may have failed since the crashed run last
+/// checked. If the cluster cannot be read, this returns none, and the fence is lifted.
 pub async fn harmful_lifts(control: &dyn Control, run: &Run) -> HarmfulLifts {
     let standing: Vec<_> = run.fence.iter().filter(|post| !post.down && post.mark != Mark::NotOurs).collect();
     if standing.is_empty() {

@@ -13,7 +13,7 @@ use plimsoll_shared::ids::RunId;
 use super::{Audit, Catalogue, Control, Entry, Key, Part, Store};
 use crate::random::random_hex;
 
-/// How often a recovery asks for a sheet before it goes on without it.
+/// How many times recovery tries to read a chunk before it continues without it.
 const SHEET_ATTEMPTS: usize = 2;
 
 pub struct Journal {
@@ -21,18 +21,18 @@ pub struct Journal {
     audit: Audit,
     writer: String,
     index: u64,
-    /// The revision of the run that is stored, and its sheets.
+    /// The revision of the run that was saved last.
     saved: Option<u64>,
     sheets: BTreeMap<usize, String>,
 }
 
 impl Journal {
-    /// `index` is where the stored head stands, or zero if there is none.
+    /// `index` is the Raft index of the stored header, or zero for a new run.
     pub fn new(control: Arc<dyn Control>, index: u64, audit: Audit) -> Result<Self, getrandom::Error> {
         Ok(Self { control, audit, writer: random_hex::<8>()?, index, saved: None, sheets: BTreeMap::new() })
     }
 
-    /// The head goes last, so that whoever reads it finds sheets that are no older.
+    /// Saves the run if it has changed. The header is written last, so that a reader never finds older chunks.
     pub async fn save(&mut self, run: &mut Run) -> Result<()> {
         if self.saved == Some(run.revision) {
             return Ok(());
@@ -51,11 +51,12 @@ impl Journal {
         Ok(())
     }
 
-    /// For an entry that no write waits on. False if it failed.
+    /// Saves the run, and logs a failure instead of returning it. Returns whether it succeeded. Do not use this before
+    /// a write to the cluster that has to be journalled.
     pub async fn save_or_warn(&mut self, run: &mut Run) -> bool {
         self.save(run)
             .await
-            .inspect_err(|error| tracing::warn!(run = %run.id, "the journal is behind: {error}"))
+            .inspect_err(|error| tracing::warn!(run = %run.id, "cannot save the journal: {error}"))
             .is_ok()
     }
 
@@ -64,7 +65,7 @@ impl Journal {
         let write = |over| self.audit.write("journal", key, store.write(key, text, &self.writer, over));
         match write(over).await {
             Err(error) if error.is_refusal() && error != Error::Conflict => Err(error),
-            // This write or an earlier one may have landed without an answer.
+            // This write or an earlier one may have succeeded without a reply.
             Err(error) => match store.read(key).await {
                 Ok(Some(entry)) if entry.writer == self.writer && entry.text == text => Ok(entry.stamp),
                 Ok(Some(entry)) if entry.writer == self.writer => write(Some(entry.stamp.index)).await,
@@ -75,12 +76,12 @@ impl Journal {
     }
 }
 
-/// The heads of all journals: every fence, and how each run stands.
+/// The headers of all stored journals. They contain every fence and the state of every run.
 #[derive(Default)]
 pub struct Journals {
-    /// Oldest first, each with the index at which it stands.
+    /// The runs, oldest first, each with the Raft index of its header.
     pub runs: Vec<(Run, u64)>,
-    /// Those that cannot be read, and whose runs may have left a fence.
+    /// The runs whose headers cannot be read, and that may have left nodes fenced.
     pub doubtful: Vec<(RunId, JournalError)>,
 }
 
@@ -103,7 +104,8 @@ impl Journals {
     }
 }
 
-/// For a recovery. A sheet that Nomad does not give counts as unread, so that it cannot keep a fence up.
+/// Adds a run's chunks for recovery. A chunk that fails to load counts as unreadable instead of causing an error, so
+/// that it cannot prevent the fence from being lifted.
 pub async fn add_sheets(store: &dyn Store, run: &mut Run) -> Result<()> {
     let keys = store.list().await?.into_keys().filter(|key| key.run == run.id && matches!(key.part, Part::Sheet(_)));
     let (mut wanted, mut sheets) = (keys.collect_vec(), BTreeMap::new());
@@ -127,19 +129,19 @@ fn join(run: &mut Run, entries: &BTreeMap<Key, Entry>) {
     run.add_sheets(&sheets);
 }
 
-/// Whole runs, for a reader who comes back. Only what has changed is read again.
+/// Reads complete runs repeatedly, fetching only the Variables that have changed since the last time.
 #[derive(Default)]
 pub struct Library {
     heads: BTreeMap<RunId, u64>,
-    /// Those of runs that are not over.
+    /// The chunks of the runs that are not over.
     sheets: BTreeMap<Key, Entry>,
 }
 
-/// What has changed since a [`Library`] last caught up.
+/// What has changed since a [`JournalCache`] was last refreshed.
 pub struct Changes {
-    /// Oldest first.
+    /// The new and changed runs, oldest first.
     pub runs: Vec<Run>,
-    /// The runs whose heads cannot be read.
+    /// The runs whose headers cannot be read.
     pub unreadable: Vec<(RunId, JournalError)>,
     pub gone: Vec<RunId>,
 }
@@ -156,7 +158,7 @@ impl Library {
             }
         }
         if runs.iter().any(|run| run.sheets > 0) {
-            // A head may be newer than the list that led to it.
+            // List again: a header may have been written after the caller's list was made.
             let is_wanted = |key: &Key| matches!(key.part, Part::Sheet(_)) && runs.iter().any(|run| run.id == key.run);
             let is_held = |key: &Key, index| self.sheets.get(key).is_some_and(|held| held.stamp.index == index);
             let stale = store.list().await?.into_iter().filter(|(key, index)| is_wanted(key) && !is_held(key, *index));
@@ -170,7 +172,7 @@ impl Library {
     }
 }
 
-/// Without those that have gone meanwhile.
+/// Reads the given Variables, leaving out any that have been deleted.
 async fn read_all(store: &dyn Store, keys: Vec<Key>) -> Result<BTreeMap<Key, Entry>> {
     let mut found = BTreeMap::new();
     for chunk in keys.chunks(CONCURRENCY) {

@@ -1,4 +1,4 @@
-//! Follows the journals, so that every replica shows every run, whoever drives it.
+//! Watches the journals in Nomad, so that every replica shows every run, including runs driven by other processes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use super::variables::list_keys;
 use super::{Library, Store};
 use crate::region::Region;
 
-/// Any Variable in the cluster ends the wait, and some clusters write them without pause.
+/// A write to any Variable in the cluster ends the blocking query, and some clusters write Variables constantly.
 const BREATH: Duration = Duration::from_millis(20);
 
 pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
@@ -21,10 +21,10 @@ pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
         let result = journals.catch_up(&variables, &region, index).await;
         index = result.as_ref().ok().copied();
         region.set_unread_journals(match &result {
-            Ok(_) => journals.doubtful.first().map(|run| format!("that of the run {run} cannot be read")),
-            // A Nomad without Variables can have had no run.
+            Ok(_) => journals.doubtful.first().map(|run| format!("the journal of the run {run} cannot be read")),
+            // A Nomad version without Variables cannot have had any run.
             Err(Error::NotFound) => None,
-            Err(error) => Some(format!("they cannot be read: {error}")),
+            Err(error) => Some(format!("the run journals cannot be read: {error}")),
         });
         let pause = match result {
             Ok(_) => BREATH,
@@ -53,7 +53,7 @@ impl Followed {
         changes.gone.iter().for_each(|id| region.remove_run(id));
         self.doubtful.retain(|id| !changes.gone.contains(id) && changes.runs.iter().all(|run| run.id != *id));
         for (run, why) in changes.unreadable {
-            tracing::warn!(%run, "its journal cannot be read: {why}");
+            tracing::warn!(%run, "cannot read the run's journal: {why}");
             self.doubtful.extend((!why.harmless).then_some(run));
         }
         Ok(index)

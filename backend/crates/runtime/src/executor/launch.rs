@@ -1,4 +1,4 @@
-//! From a plan to a run that is in the journal.
+//! Starts a run: checks the plan, runs the pre-flight, acquires the lock and writes the first journal entry.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,17 +18,17 @@ use super::{Audit, Decisions, Journals, Lease, Rebalancer, SHUTTING_DOWN, StartE
 use crate::random::random_hex;
 use crate::tasks::{blocking, supervise};
 
-/// How long a paused run gets to end, for the one that replaces it.
+/// How long a new run waits for the paused run that it replaces to release the lock.
 const HANDOVER: Duration = Duration::from_secs(20);
 
-/// How a plan is to be carried out.
+/// The options for starting a run.
 #[derive(Clone, Default)]
 pub struct Launch {
     pub owner: String,
     pub pace: Pace,
     pub unattended: bool,
     pub time_limit: Option<Duration>,
-    /// A paused run, which is stopped first.
+    /// A paused run to stop before this one starts.
     pub replaces: Option<RunId>,
 }
 
@@ -36,11 +36,11 @@ struct Cleared {
     approved: Approved,
     preflight: Preflight,
     token: Token,
-    /// The run that `replaces` names, if that is paused.
+    /// The run named by [`StartOptions::replaces`], if it is paused.
     predecessor: Option<RunId>,
 }
 
-/// Says that this process drives no run any more, also after a panic: only then does its patrol clean up.
+/// Clears the executor's active run when dropped, even after a panic. The recovery loop does nothing until then.
 struct Active<'a>(&'a Rebalancer);
 
 impl Drop for Active<'_> {
@@ -50,7 +50,7 @@ impl Drop for Active<'_> {
 }
 
 impl Rebalancer {
-    /// Checks a plan against a fresh picture. It writes nothing.
+    /// Checks a plan against a new read of the cluster, without writing anything.
     pub async fn preflight(&self, plan: Plan, launch: &Launch) -> Result<Preflight, StartError> {
         Ok(self.clear(plan, launch).await?.preflight)
     }
@@ -58,7 +58,7 @@ impl Rebalancer {
     async fn clear(&self, plan: Plan, launch: &Launch) -> Result<Cleared, StartError> {
         let (store, replaces) = (self.control.store(), launch.replaces.as_ref());
         let (mut cluster, token) = tokio::try_join!(self.control.picture(), self.control.token())?;
-        // Read last, so that a run which has just made this plan stale is seen.
+        // Read the journals last, to see any run that has just made this plan out of date.
         let journals = Journals::read(store).await?;
         cluster.set_fences(journals.runs().flat_map(Run::fence_writes));
         let analysis = blocking(|| Analysis::new(cluster));
@@ -89,7 +89,7 @@ impl Rebalancer {
         Ok(Cleared { approved, preflight, token, predecessor: predecessor.map(|run| run.id.clone()) })
     }
 
-    /// The plan without some moves, and without all that depends on them.
+    /// Returns the plan without the declined moves, and without the moves that depend on them.
     pub async fn reduce(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
         let cluster = self.control.picture().await?;
         blocking(|| {
@@ -98,7 +98,7 @@ impl Rebalancer {
         })
     }
 
-    /// Returns once the run is in the journal. It goes on whatever becomes of the caller.
+    /// Starts a run, and returns once it is in the journal. The run continues even if the caller is cancelled.
     pub async fn start(self: &Arc<Self>, plan: Plan, launch: Launch) -> Result<(RunId, JoinHandle<Run>), StartError> {
         let this = self.clone();
         self.tasks.spawn(async move { this.launch(plan, launch).await }).await.unwrap_or(Err(StartError::Closing))
@@ -106,7 +106,7 @@ impl Rebalancer {
 
     async fn launch(self: Arc<Self>, plan: Plan, launch: Launch) -> Result<(RunId, JoinHandle<Run>), StartError> {
         let Cleared { approved, preflight, token, predecessor } = self.clear(plan, &launch).await?;
-        // Only asking for the lock tells a run that holds it from one that has crashed.
+        // Ignore a failed lock check: only trying to acquire the lock distinguishes a live run from a crashed one.
         if preflight.failures().any(|check| check.topic != Topic::Lock) {
             return Err(StartError::NotReady(preflight));
         }
@@ -123,7 +123,7 @@ impl Rebalancer {
 
         if let Some(paused) = &predecessor {
             let directive = Directive::stop(format!("{} started a new plan", launch.owner));
-            // If it has not been told, it goes on holding the lock, and that is the refusal.
+            // If this fails, the paused run keeps the lock, and acquiring it below reports the error.
             _ = self.direct(paused, directive, &launch.owner).await;
         }
         let patience = if predecessor.is_some() { HANDOVER } else { Duration::ZERO };
@@ -143,7 +143,7 @@ impl Rebalancer {
         }
         let (control, relayed, mailbox) = (self.control.clone(), id.clone(), lease.mailbox());
         let relay = move || orders::relay(control.clone(), relayed.clone(), mailbox.clone());
-        let relay = AbortOnDropHandle::new(tokio::spawn(supervise("passing on orders", relay, drop)));
+        let relay = AbortOnDropHandle::new(tokio::spawn(supervise("forwarding run commands", relay, drop)));
         let driving = self.tasks.clone().spawn(async move {
             let active = Active(&self);
             let run = self.driver(journal, &mut lease, Audit::of(&run)).drive(run).await;

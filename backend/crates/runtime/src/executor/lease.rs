@@ -1,4 +1,4 @@
-//! The lock that allows one run at a time, across replicas and terminals.
+//! Holds the lock that allows only one run at a time in a region, across all servers and CLI commands.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +13,15 @@ use super::{Audit, Control, LEASE, LOCK, Lock, StartError};
 use crate::random::random_hex;
 use crate::tasks::catch_panic;
 
+/// The holder's name during recovery. It is stored in the lock and compared by other releases, so it must not change.
 pub const RECOVERY: &str = "a recovery";
-/// Each replica takes the lock for a moment when it is unsure of a run. That is worth waiting out.
+/// How long to wait for a lock held by recovery. Replicas take it briefly to check whether a run has crashed.
 const GLANCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(250);
 
 pub type Mailbox = mpsc::UnboundedSender<Message>;
 
-/// Renews itself until it is released. If it cannot, it says so in its inbox.
+/// A held lock, renewed in the background until it is released. If renewal fails, it sends [`Interrupt::LockLost`].
 pub struct Lease {
     control: Arc<dyn Control>,
     id: String,
@@ -59,12 +60,12 @@ impl Lease {
         Ok(Self { control, id, audit, mailbox, inbox, renewal })
     }
 
-    /// Its message goes only to whoever works under it at that moment.
+    /// Whether renewal has failed. [`Interrupt::LockLost`] is sent only once, so an earlier run may have consumed it.
     pub fn is_lost(&self) -> bool {
         self.renewal.is_finished()
     }
 
-    /// Reaches whoever works under this lease.
+    /// A channel for interrupting the run that is being driven under this lease.
     pub fn mailbox(&self) -> Mailbox {
         self.mailbox.clone()
     }
@@ -79,7 +80,7 @@ impl Lease {
     pub async fn release(self) {
         drop(self.renewal);
         if let Err(error) = self.audit.write("unlock", LOCK, self.control.store().unlock(&self.id)).await {
-            tracing::warn!("the lock may not have been released, and will lapse: {error}");
+            tracing::warn!("the lock may not have been released, and will expire by itself: {error}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Carries out plans. Every write to a cluster goes through here, and all that can stop work under one lock.
+//! The executor makes every write to a cluster: runs, re-evaluations and changes to the scheduler configuration.
+//! Everything that can stop an allocation happens under one lock per region.
 
 mod audit;
 mod configure;
@@ -49,15 +50,16 @@ use crate::region::Region;
 
 const SHUTTING_DOWN: &str = "Plimsoll was shut down";
 
+/// Starts, controls and recovers the runs of one region, and makes all other writes to it.
 #[derive(Clone)]
 pub struct Rebalancer {
     control: Arc<dyn Control>,
     region: Arc<Region>,
     clock: Clock,
     limits: Limits,
-    /// The run that this process drives.
+    /// The run that this process is driving, and the channel that interrupts it.
     active: watch::Sender<Option<(RunId, Mailbox)>>,
-    /// A run has ended here, and its journal does not say so yet.
+    /// A run has ended in this process, but its final state could not be saved to the journal.
     is_in_arrears: Arc<AtomicBool>,
     tasks: TaskTracker,
     holder: Holder,
@@ -69,25 +71,27 @@ impl Rebalancer {
         Arc::new(Self { control, region, clock, limits, active, is_in_arrears, tasks, holder: Holder::Process })
     }
 
-    /// The same, writing with an operator's own token. A run keeps it, and so that token, until it ends.
+    /// Returns a clone that writes through `api`, which holds an operator's token. A run started from the clone uses
+    /// that token until it ends.
     pub fn on_behalf_of(&self, control: Arc<dyn Control>) -> Arc<Self> {
         Arc::new(Self { control, holder: Holder::Caller, ..self.clone() })
     }
 
-    /// Stops any run, and waits until its fence is down.
+    /// Stops the active run, if any, and waits until its fence is lifted.
     pub async fn shut_down(&self) {
         self.tasks.close();
         self.stop_own_run(SHUTTING_DOWN);
         self.tasks.wait().await;
     }
 
-    /// For writes that belong to no run.
+    /// The audit context for writes that are not part of a run.
     fn audit(&self, by: &str) -> Audit {
         let region = self.region.situation().analysis.map(|analysis| analysis.cluster().facts.region.clone());
         Audit { by: by.to_owned(), run: None, region }
     }
 }
 
+/// The name stored in the lock while a run holds it. Messages continue it with "holds the lock".
 fn holder(run: &Run) -> String {
     format!("the run {}, started by {},", run.id, run.owner)
 }

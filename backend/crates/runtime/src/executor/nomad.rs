@@ -19,12 +19,13 @@ use crate::tasks::blocking;
 const MOST_LISTINGS: usize = 4;
 
 pub struct NomadControl {
-    /// For reads, which must go on when an operator's token does not.
+    /// The client for reads. It uses Plimsoll's own token, so reads keep working if an operator's token is revoked.
     client: Client,
-    /// For writes.
+    /// The client for writes. It uses an operator's token after [`Self::on_behalf_of`].
     actor: Client,
     variables: Variables,
-    /// Apart from the mirror, which may lag. It saves fetching unchanged details for each move.
+    /// The cluster state from the last read, kept to avoid fetching unchanged details for each move. It is separate
+    /// from the mirror, which may lag.
     replica: Arc<Mutex<Replica>>,
 }
 
@@ -34,7 +35,7 @@ impl NomadControl {
         Self { variables, actor: client.clone(), client, replica: Arc::default() }
     }
 
-    /// The same, with an operator's own token for the writes and the journal.
+    /// Returns a clone that uses an operator's token for writes and for the journal.
     pub fn on_behalf_of(&self, token: &Secret) -> Self {
         let actor = self.client.on_behalf_of(token);
         let variables = Variables::new(actor.clone(), self.variables.namespace());
@@ -72,7 +73,7 @@ impl Control for NomadControl {
     async fn picture(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
         replica.adopt(Survey::take(&self.client).await?);
-        // Nomad's lists are not of one moment. A job that is updated among them looks as if its update had stalled.
+        // Nomad's lists are not read atomically. A job updated between two of them looks like a stalled update, so retry.
         for _ in 0..MOST_LISTINGS {
             let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
             let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();

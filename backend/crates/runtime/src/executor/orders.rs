@@ -1,4 +1,4 @@
-//! Pause, resume, step and stop. A run that another process drives gets them through a Variable.
+//! Sends pause, resume, step and stop commands to a run. If another process drives the run, they go through a Variable.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +14,11 @@ use super::journal::add_sheets;
 use super::{Audit, Control, Entry, Key, Mailbox, OrderError, Part, Rebalancer, StartError};
 
 const POLL: Duration = Duration::from_millis(500);
-/// How long a request waits for the run to confirm an order, and how often it looks.
+/// How long an HTTP request waits for the run to confirm a command.
 const CONFIRMATION: Duration = Duration::from_secs(10);
 const CONFIRMATION_POLL: Duration = Duration::from_millis(150);
 
-/// A stored format, read by whichever release drives the run.
+/// A command as stored in a Variable. This is a stored format: the run may be driven by a different release.
 #[derive(Serialize, Deserialize)]
 struct Note {
     format: u32,
@@ -35,11 +35,11 @@ impl Note {
     }
 }
 
-/// What became of an order.
+/// The result of sending a command and waiting for it.
 #[derive(Debug)]
 pub enum Receipt {
     Heard,
-    /// Nobody held the lock, so these runs have been cleaned up.
+    /// No process held the lock, so these crashed runs were recovered instead.
     Recovered(Vec<Run>),
     Unheard,
 }
@@ -49,7 +49,8 @@ impl Rebalancer {
         self.direct(id, Directive { order, why: format!("{by} asked for it"), answers: None }, by).await
     }
 
-    /// For a server. It fails unless the run is seen to act on the order; the patrol cleans up after a dead one.
+    /// Sends a command, and fails unless the run is seen to act on it. This is for the server, whose recovery loop
+    /// cleans up crashed runs.
     pub async fn order_and_confirm(&self, id: &RunId, order: Order, by: &str) -> Result<(), OrderError> {
         if self.holder == Holder::Process && self.drives(id) {
             return self.order(id, order, by).await;
@@ -76,7 +77,8 @@ impl Rebalancer {
         timeout(CONFIRMATION, confirmation).await.unwrap_or_else(|_| Err(OrderError::Unconfirmed(id.clone(), order)))
     }
 
-    /// For a caller with no patrol, which would otherwise never learn that a run has lost its driver.
+    /// Sends a command and waits for it, recovering the run if its process has crashed. This is for the CLI, which has
+    /// no recovery loop.
     pub async fn order_and_wait(
         &self,
         id: &RunId,
@@ -104,7 +106,7 @@ impl Rebalancer {
             match self.recover(Duration::ZERO).await {
                 Err(StartError::Busy(_)) => {}
                 Err(error) => return Err(OrderError::Recovery(error)),
-                // It has ended since it was read. The next round tells how.
+                // The run ended after it was read. The next iteration finds out how.
                 Ok(runs) if runs.is_empty() => {}
                 Ok(runs) => return Ok(Receipt::Recovered(runs)),
             }
@@ -116,7 +118,7 @@ impl Rebalancer {
         self.active.borrow().as_ref().is_some_and(|(active, _)| active == id)
     }
 
-    /// A run of this process may be ahead of its journal.
+    /// The latest state of a run. If this process drives it, the state in memory may be newer than the journal.
     async fn latest(&self, id: &RunId) -> Result<Arc<Run>, OrderError> {
         match self.region.situation().runs.get(id).filter(|_| self.drives(id)).cloned() {
             Some(own) => Ok(own),
@@ -130,7 +132,7 @@ impl Rebalancer {
         run.ok_or_else(|| OrderError::Unknown(id.clone()))
     }
 
-    /// This needs no answer from Nomad.
+    /// Stops the run that this process drives, if any. This works even if Nomad is unreachable.
     pub fn stop_own_run(&self, why: &str) {
         if let Some((_, mailbox)) = &*self.active.borrow() {
             _ = mailbox.send(Message::Directive(Directive::stop(why)));
@@ -144,18 +146,18 @@ impl Rebalancer {
         if run.ending.is_some() {
             return Err(OrderError::Over(id.clone()));
         }
-        // A pause is passed on even if the run seems paused: an order to resume may be on its way.
+        // Send a pause even if the run looks paused, because a resume may still be pending.
         if order.goes_on() && !run.is_paused() {
             return Err(OrderError::Idle(id.clone(), order));
         }
         let directive = Directive { answers: pause_number(&run), ..directive };
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
-        // An operator's own token writes even to a run of this process, so that Nomad's ACLs decide.
+        // With an operator's token, always write the Variable, so that Nomad's ACLs decide whether it is allowed.
         if let Some(mailbox) = mailbox.filter(|_| self.holder == Holder::Process) {
             audit.record("order", order, &Ok(()));
             return mailbox.send(Message::Directive(directive)).map_err(|_| OrderError::Over(id.clone()));
         }
-        // Only the last order is kept, and a stop that has yet to be read must not be lost to it.
+        // The Variable holds only the last command, so do not overwrite a stop that the run may not have read yet.
         let key = Part::Orders.of(id);
         let last = store.read(&key).await?;
         if last.as_ref().and_then(Note::read).is_some_and(|last| last.order == Order::Stop) {
@@ -178,12 +180,12 @@ fn pause_number(run: &Run) -> Option<u64> {
     run.pause.as_ref().map(|pause| pause.number)
 }
 
-/// Whether a recovery has taken the run over, so that no order of an operator had any effect.
+/// Whether recovery has ended the run, which means that the operator's command had no effect.
 fn is_interrupted(run: &Run) -> bool {
     run.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Interrupted)
 }
 
-/// Passes on each order that is left for a run.
+/// Polls a run's command Variable, and forwards each new command to its driver.
 pub async fn relay(control: Arc<dyn Control>, id: RunId, mailbox: Mailbox) {
     let (key, mut seen) = (Part::Orders.of(&id), 0);
     loop {
@@ -191,10 +193,10 @@ pub async fn relay(control: Arc<dyn Control>, id: RunId, mailbox: Mailbox) {
         if let Ok(Some(entry)) = control.store().read(&key).await
             && std::mem::replace(&mut seen, entry.stamp.index) != entry.stamp.index
         {
-            // It may have been a stop, so the run must not go on as if nothing had been said.
+            // An unreadable command may have been a stop, so pause instead of ignoring it.
             let directive = Note::read(&entry).unwrap_or_else(|| Directive {
                 order: Order::Pause,
-                why: "it got an order that is damaged or from a newer release; give that order again".to_owned(),
+                why: "it received a command that is damaged or from a newer release; send the command again".to_owned(),
                 answers: None,
             });
             _ = mailbox.send(Message::Directive(directive));

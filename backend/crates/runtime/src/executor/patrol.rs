@@ -1,4 +1,4 @@
-//! Watches for runs that have lost their driver.
+//! The background loop that detects crashed runs and recovers them.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,10 +11,10 @@ use super::{Rebalancer, StartError};
 use crate::region::Region;
 
 const PATROL: Duration = Duration::from_secs(2);
-/// No move keeps a fence up for this long.
+/// A normal move never keeps its fence for this long.
 const OVERDUE: Duration = Duration::from_secs(10);
 
-/// Without a rebalancer it only reports their fences.
+/// Watches a region for crashed runs. Without an executor, as on a read-only server, it only reports overdue fences.
 pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
     let (mut unfenced_at, mut try_at) = (Instant::now(), Instant::now());
     loop {
@@ -26,7 +26,7 @@ pub async fn patrol(region: Arc<Region>, rebalancer: Option<Arc<Rebalancer>>) {
         }
         region.set_fence_overdue(unfenced_at.elapsed() >= OVERDUE);
 
-        // An old fence waits for an operator. Once that has lifted it by hand, its journal is told.
+        // An old fence waits for an operator. If the operator lifts it by hand, recovery runs to update the journal.
         let needs_lifting = match youngest {
             Some(age) => age < OLD_FENCE,
             None => situation.analysis.is_some() && situation.runs.values().any(|run| run.stranded().next().is_some()),

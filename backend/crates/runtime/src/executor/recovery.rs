@@ -1,4 +1,4 @@
-//! Cleans up after runs whose drivers have gone, and after old ones.
+//! Recovers runs whose process has crashed, and deletes the journals of old runs.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
@@ -12,16 +12,16 @@ use super::journal::{Journal, add_sheets};
 use super::lease::RECOVERY;
 use super::{Audit, Decision, Decisions, Journals, Lease, Part, Rebalancer, StartError};
 
-/// How many journals are kept.
+/// How many runs have their journals kept.
 pub(super) const RUNS_KEPT: usize = 20;
 
 impl Rebalancer {
-    /// Ends the runs whose drivers have gone, and lifts what they left. Returns those runs.
+    /// Ends the runs whose process has crashed, lifts their fences, and returns those runs.
     pub async fn recover(&self, patience: Duration) -> Result<Vec<Run>, StartError> {
         self.recover_as_decided(patience, &Decisions::new()).await
     }
 
-    /// The same, with an operator's word on the fences that are too old to be lifted without one.
+    /// Recovers like [`Self::recover`], with an operator's decisions about fences too old to be lifted automatically.
     pub async fn recover_as_decided(&self, patience: Duration, decisions: &Decisions) -> Result<Vec<Run>, StartError> {
         let mut lease = Lease::take(self.control.clone(), RECOVERY, self.audit(RECOVERY), patience).await?;
         let was_in_arrears = self.is_in_arrears.swap(false, Ordering::Relaxed);
@@ -32,8 +32,8 @@ impl Rebalancer {
         recovered
     }
 
-    /// With the lock held, any run that is not over has lost its driver. Until its fence is down, this
-    /// depends only on journals and their nodes, so that no other failure to read can keep one up.
+    /// Recovers runs while holding the lock, which proves that any unfinished run has no driver. Lifting a fence needs
+    /// only the journals and the fenced nodes to be readable, so that no other failed read can leave a node fenced.
     pub(super) async fn clean_up(&self, lease: &mut Lease, decisions: &Decisions) -> Result<Vec<Run>, StartError> {
         let store = self.control.store();
         let Journals { runs, doubtful } = Journals::read(store).await?;
@@ -61,7 +61,7 @@ impl Rebalancer {
             }
             run.recover(self.clock.now());
             let audit = Audit { by: RECOVERY.to_owned(), ..Audit::of(&run) };
-            // Writing first shuts out a driver that has only stalled. The fence comes down either way.
+            // Write first, so that a driver that has only stalled fails its next check-and-set. Lift even if this fails.
             let mut journal = Journal::new(self.control.clone(), index, audit.clone())?;
             journal.save_or_warn(&mut run).await;
             let mut driver = self.driver(journal, lease, audit);
@@ -83,7 +83,7 @@ impl Rebalancer {
         doubtful.into_iter().next().map_or(Ok(recovered), |(id, why)| Err(StartError::Journal(id, why)))
     }
 
-    /// Makes room for one more run. What has no head goes too: its run never began.
+    /// Deletes the oldest journals to allow one more run. Also deletes Variables without a header: their run never began.
     pub(super) async fn prune(&self, audit: &Audit) {
         let store = self.control.store();
         let catalogue = store.list().await.unwrap_or_default();

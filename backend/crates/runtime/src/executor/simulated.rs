@@ -1,5 +1,5 @@
-//! The simulator behind the [`Control`] trait, with Variables in memory. The demo runs on it, and
-//! the tests make its calls fail.
+//! Implements [`ClusterApi`] and [`VariableStore`] with the simulator and in-memory Variables. The demo runs on it, and
+//! tests use it to inject faults.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -24,7 +24,7 @@ use crate::region::Region;
 
 const LATENCY: Duration = Duration::from_millis(20);
 const TICK: Duration = Duration::from_millis(100);
-/// As with Nomad: twice the lease, and then the delay.
+/// Nomad frees a lock that is not renewed after twice its TTL plus the lock delay.
 const LAPSE: Duration = Duration::from_secs(2 * LEASE.as_secs() + 5);
 
 pub struct Simulated {
@@ -40,16 +40,16 @@ pub struct State {
 pub struct World {
     pub nomad: Simulator,
     pub variables: BTreeMap<Key, Entry>,
-    /// The holder, the lease and when it lapses.
+    /// The lock's holder, lease ID and expiry time.
     pub lock: Option<(String, String, Timestamp)>,
     pub token: Token,
 }
 
-/// Sees each call first, by its name and its object. It may meddle with the world, and may fail the call.
+/// Called before each call with its name and its target. It may change the cluster, and may make the call fail.
 pub type Saboteur = Box<dyn FnMut(&'static str, &str, &mut World) -> Option<Fault> + Send>;
 
 pub struct Fault {
-    /// The call takes effect, and only its answer is lost.
+    /// The call still takes effect, and only its reply is lost.
     pub arrives: bool,
     pub error: Error,
 }
@@ -64,7 +64,7 @@ impl Simulated {
         Arc::new(Self { clock, state: Mutex::new(State { world, saboteur: Box::new(|_, _, _| None) }) })
     }
 
-    /// The state, brought up to the present.
+    /// Locks the state, after advancing the simulation to the current time.
     pub fn state(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = self.clock.now();
@@ -73,7 +73,7 @@ impl Simulated {
         state
     }
 
-    /// Plays the mirror's part.
+    /// Keeps publishing the simulated cluster to a region, as the mirror does for a real cluster.
     pub async fn feed(self: Arc<Self>, region: Arc<Region>) {
         loop {
             let cluster = self.state().world.nomad.cluster().clone();
@@ -174,7 +174,7 @@ impl Control for Simulated {
         .await
     }
 
-    /// The simulator is done with an evaluation at once.
+    /// The simulator completes every evaluation immediately.
     async fn evaluation_status(&self, _: &JobKey, id: &str) -> Result<String> {
         self.call("evaluation_status", id, |_| Ok("complete".to_owned())).await
     }

@@ -1,4 +1,4 @@
-//! Reads a region. Nothing here touches the replica, so events can be applied while it goes on.
+//! Fetches a region's metadata and a full listing. This does not modify the store, so events can be applied meanwhile.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -15,7 +15,7 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
 use super::register::Register;
 
-/// What holds for the region as a whole, and how much of it the token sees.
+/// The region's servers, namespaces and scheduler settings, and how much of the region the token can see.
 pub struct Survey {
     pub servers: Servers,
     pub namespaces: Namespaces,
@@ -35,7 +35,7 @@ impl Survey {
     }
 }
 
-/// The index at which each detail was read, so that a list need fetch only those that have moved.
+/// The index at which each object was last fetched. A list fetches only the objects whose index has changed.
 #[derive(Clone, Default)]
 pub struct Known {
     pub nodes: HashMap<NodeId, u64>,
@@ -46,12 +46,12 @@ pub struct Known {
 
 pub type Troubles = HashMap<AllocId, TaskStates>;
 
-/// A cluster has so many that a list keeps little of each.
+/// An allocation in a listing. It is smaller than an [`AllocRecord`], because a cluster can have very many.
 pub struct ListedAlloc {
-    /// The very one that is held, if it is the same.
+    /// The allocation. If it is unchanged, this shares the store's `Arc`.
     pub alloc: Arc<Alloc>,
     pub eval: String,
-    /// Its index, if its status does not tell all.
+    /// The allocation's `ModifyIndex`, if its task states are needed.
     pub troubled: Option<u64>,
 }
 
@@ -63,7 +63,7 @@ impl ListedAlloc {
     }
 }
 
-/// Every table.
+/// The result of listing every mirrored table, with the details of the objects that have changed.
 pub struct Listing {
     pub nodes: Listed<(NodeId, u64)>,
     pub node_details: Vec<Reading<NodeRecord>>,
@@ -80,7 +80,7 @@ pub struct Listing {
 impl Listing {
     pub async fn fetch(client: &Client, known: &Known, held: &Cluster) -> Result<Self> {
         let release = held.facts.release();
-        // The details come in while Nomad is still writing the allocations, which take longest.
+        // Fetch node and job details concurrently with the allocation list, which takes the longest.
         let detailed = async {
             let (mut nodes, mut jobs) = tokio::try_join!(client.nodes(), client.jobs())?;
             let node_details = node_details(client, &mut nodes, known).await?;
@@ -113,7 +113,7 @@ impl Listing {
     }
 }
 
-/// Removes from the list the nodes that have been purged since.
+/// Fetches the nodes that have changed. Nodes that were purged after being listed are removed from `nodes`.
 async fn node_details(
     client: &Client,
     nodes: &mut Listed<(NodeId, u64)>,
@@ -126,7 +126,7 @@ async fn node_details(
     Ok(details)
 }
 
-/// Removes from the list the jobs that have been purged since.
+/// Fetches the jobs that have changed. Jobs that were purged after being listed are removed from `jobs`.
 async fn job_details(
     client: &Client,
     jobs: &mut Listed<Option<(JobKey, u64)>>,
@@ -137,7 +137,7 @@ async fn job_details(
     };
     let fetch = |key: JobKey| async move {
         match client.job(&key).await {
-            // The survey has found the sight to be partial, and says so.
+            // The token may list this job but not read it. The metadata already reports visibility as partial.
             Err(Error::Denied(..)) => Ok(Some(Ok(None))),
             other => other,
         }
@@ -146,12 +146,11 @@ async fn job_details(
     let moved = before.iter().filter(|(key, index)| known.jobs.get(key) != Some(index));
     let (mut details, mut absent) = found_and_absent(moved.map(|(key, _)| key.clone()).collect(), fetch).await?;
     if !absent.is_empty() {
-        // A 404 can also come from a proxy that mangles the ID. Only a second list shows that the job has gone.
+        // A 404 can also come from a proxy that mangles the job ID. Only a second list proves that the job is gone.
         let after = indexes(&client.jobs().await?);
         let (unchanged, registered_again): (Vec<_>, Vec<_>) =
             absent.extract_if(|key| after.contains_key(key)).partition(|key| after.get(key) == before.get(key));
-        details
-            .extend(unchanged.iter().map(|key| Err(Unreadable::job(key, "it is listed, but Nomad does not give it"))));
+        details.extend(unchanged.iter().map(|key| Err(Unreadable::job(key, "Nomad lists it, but returns 404 for it"))));
         let (found, purged_again) = found_and_absent(registered_again, fetch).await?;
         details.extend(found);
         absent.extend(purged_again);
@@ -160,7 +159,7 @@ async fn job_details(
     Ok(details.into_iter().filter_map(Result::transpose).collect())
 }
 
-/// The allocations may have been listed just before their job was purged.
+/// Removes the allocations of purged jobs. They may have been listed just before the purge.
 async fn remove_purged_allocs(
     client: &Client,
     allocs: &mut Listed<ListedAlloc>,
@@ -177,7 +176,8 @@ async fn remove_purged_allocs(
     Ok(())
 }
 
-/// The versions of each service that has changed or is not fully held, if it has an allocation of an earlier one.
+/// Fetches the versions of each service that has a live allocation of an earlier version, if the service has changed or
+/// that version is not stored yet.
 async fn earlier_jobs(
     client: &Client,
     allocs: &Listed<ListedAlloc>,
@@ -197,7 +197,8 @@ async fn earlier_jobs(
     Ok(versions.concat())
 }
 
-/// The list of all allocations would be several times larger with their task events, so it has none.
+/// Fetches the task states that are needed and have changed, job by job. The full allocation list omits task states,
+/// because they would make it several times larger.
 async fn troubles(client: &Client, allocs: &Listed<ListedAlloc>, known: &Known) -> Result<Troubles> {
     let troubled = allocs.items.iter().flatten().filter(|listed| listed.troubled.is_some());
     let moved = troubled.filter(|listed| known.troubles.get(&listed.alloc.id) != listed.troubled.as_ref());
@@ -206,7 +207,7 @@ async fn troubles(client: &Client, allocs: &Listed<ListedAlloc>, known: &Known) 
     Ok(lists.into_iter().flatten().flatten().map(|record| (record.alloc.id, record.tasks)).collect())
 }
 
-/// As [`each`], with the keys of what has gone.
+/// Like [`fetch_each`], but also returns the keys of the objects that no longer exist.
 async fn found_and_absent<K: Clone + Eq + Hash, T, F: Future<Output = Result<Option<T>>>>(
     keys: Vec<K>,
     mut fetch: impl FnMut(K) -> F,
@@ -216,7 +217,7 @@ async fn found_and_absent<K: Clone + Eq + Hash, T, F: Future<Output = Result<Opt
     Ok(answers.await?.into_iter().partition_map(|answer| answer))
 }
 
-/// Fetches a few at a time, and leaves out what has gone meanwhile.
+/// Fetches an object for each key, with limited concurrency. Objects that no longer exist are skipped.
 pub async fn each<K, T, F: Future<Output = Result<Option<T>>>>(
     keys: Vec<K>,
     fetch: impl FnMut(K) -> F,

@@ -1,4 +1,5 @@
-//! What runs beside the event stream: its reader, and those who look for what it does not tell.
+//! The tasks that run alongside the mirror's loop: the stream reader, and the watchdogs that detect what the stream
+//! does not report.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -10,18 +11,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{End, GLANCE};
 
-/// Raft entries that may wait while a list is fetched.
+/// How many event batches may queue up while a list is fetched.
 pub const QUEUE: usize = 16_384;
-/// How long after a write its event may come.
+/// How long to wait for the event that belongs to a write.
 const LAG: Duration = Duration::from_secs(2);
-/// A proxy that drops the index would otherwise make a blocking query a hot loop.
+/// The pause between blocking queries. Behind a proxy that drops the index header, they return immediately.
 const BREATH: Duration = Duration::from_millis(200);
 
-/// Reads the socket without pause, since Nomad drops a reader that falls 100 entries behind.
+/// Reads the event stream in its own task, because Nomad disconnects a subscriber that falls 100 entries behind.
 pub struct Reader {
-    /// It closes if it overflows.
+    /// The batches that have been read. The channel closes if it overflows.
     pub queue: mpsc::Receiver<Result<Batch>>,
-    /// Those that have had an event.
+    /// The indexes of the latest writes for which an event has arrived.
     pub heard: watch::Receiver<Writes>,
     pub task: AbortOnDropHandle<()>,
 }
@@ -57,9 +58,9 @@ fn note(heard: &mut Writes, Batch { index, events, moves_allocs }: &Batch) {
     }
 }
 
-/// Ends the connection when the namespaces change, since a stream never hears of new ones; and when the
-/// agent or the credentials do. It keeps asking whatever else is going on, so it is also what shows
-/// within seconds that Nomad has hung.
+/// Requests a new subscription when the namespaces change, because an open stream does not include new namespaces.
+/// Also does so after a failover or a reload of the credentials. This watchdog always has a request in flight, so it
+/// detects a hanging Nomad within seconds.
 pub async fn sentinel(client: Client, known: Namespaces, epoch: usize) -> Result<Infallible, End> {
     let mut after = None;
     loop {
@@ -72,15 +73,16 @@ pub async fn sentinel(client: Client, known: Namespaces, epoch: usize) -> Result
     }
 }
 
-/// Holds the stream to Nomad's own count of writes, from `accounted` on. A write without an event was
-/// either one that Nomad does not report, of which it tells; or it shows that the stream is dead or slow.
+/// Compares the received events with Nomad's write index, for the writes after `checked_index`. A write without an event
+/// has two possible causes. If Nomad sends no event for that kind of write, this notifies `missed_write` so that the
+/// mirror lists again. If the stream is dead or too slow, this fails.
 pub async fn auditor(
     client: Client,
     mut accounted: u64,
     mut heard: watch::Receiver<Writes>,
     unreported: &Notify,
 ) -> Result<Infallible, End> {
-    // The latest write of the last round, if the stream was still on its way there.
+    // The index that a lagging stream had not reached in the previous round. It must reach it by the end of this one.
     let mut owed = 0;
     loop {
         sleep(GLANCE).await;
@@ -100,13 +102,14 @@ pub async fn auditor(
             }
             (false, false) if client.is_quiet_since(accounted.max(before)).await? => unreported.notify_one(),
             (false, false) if heard.borrow().newest > before => continue,
-            (false, false) => return Err(client.stream_failure("fell silent").into()),
+            (false, false) => return Err(client.stream_failure("went silent").into()),
         }
         accounted = newest;
     }
 }
 
-/// Fails if Nomad has forgotten that write. A follower may tell of one a moment before the leader has applied it.
+/// Reads the write indexes, and fails if Nomad has gone back to before `known`. It tries twice, because a follower can
+/// send an event just before the leader has applied the write.
 async fn writes_since(client: &Client, known: u64) -> Result<Writes> {
     let is_behind = |writes: &Writes| (1..known).contains(&writes.newest);
     let mut writes = client.writes().await?;
@@ -117,7 +120,7 @@ async fn writes_since(client: &Client, known: u64) -> Result<Writes> {
     if is_behind(&writes) { Err(Error::Rewound) } else { Ok(writes) }
 }
 
-/// Ends the polling once a stream is to be had. A server that has just started may have refused it.
+/// Ends polling as soon as Nomad accepts a subscription. A server that has just started may refuse one at first.
 pub async fn petitioner(client: Client) -> Result<Infallible, End> {
     let mut pause = Duration::from_secs(1);
     loop {

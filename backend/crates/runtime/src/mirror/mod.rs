@@ -1,4 +1,5 @@
-//! Keeps one region's picture current: subscribe, list, then apply the newer events.
+//! Keeps a copy of one region's cluster state up to date. It subscribes to the event stream, lists everything, and then
+//! applies the events that are newer than the list. Without an event stream, it polls.
 
 mod listing;
 mod lookouts;
@@ -25,37 +26,37 @@ pub use self::replica::Replica;
 use crate::region::Region;
 use crate::tasks::blocking;
 
-/// How often to ask for the scheduler's settings and the volumes, which the stream does not report.
+/// How often to fetch the scheduler settings and the volumes, which the event stream does not report.
 const GLANCE: Duration = Duration::from_secs(5);
-/// The least pause between two lists. On a large cluster it grows, so that listing takes at most a
-/// fifth of the time.
+/// The minimum pause between two lists. On a large cluster the pause is longer, so that the mirror spends at most a
+/// fifth of its time listing.
 const POLL: Duration = Duration::from_millis(700);
-/// Without a stream, the picture counts as old once a write has waited this long for its list.
+/// When polling, the data is marked as stale if a detected write is not listed within this time.
 const POLLING_PATIENCE: Duration = Duration::from_secs(30);
-const WHY_BEHIND: &str = "Nomad is slow to answer; this page catches up as soon as it has";
+const WHY_BEHIND: &str = "Nomad is slow to answer; this page will update as soon as it does";
 const WHY_POLLING: &str =
-    "Nomad's event stream is switched off or blocked on its way, or NOMAD_TOKEN may not read all of it.";
+    "Nomad's event stream is disabled or blocked by a proxy, or NOMAD_TOKEN may not read all of it.";
 
 pub struct Mirror {
     client: Client,
     region: Arc<Region>,
-    /// How often to list everything, for what is collected or purged without an event.
+    /// How often to list everything, to catch objects that Nomad garbage-collects or purges without an event.
     resync: Duration,
     replica: Replica,
-    /// No list is started before this.
+    /// The earliest time at which the next list may start.
     rested: Instant,
 }
 
-/// What no event tells of.
+/// The polled data that the event stream does not report.
 struct Glance {
     placing: Placing,
-    /// Before and after, if any job has a use for volumes.
+    /// The volume cache before and after the poll. `None` if no job uses volumes.
     registers: Option<(Register, Register)>,
 }
 
-/// Why a connection ended.
+/// Why the mirror has to connect again.
 enum End {
-    /// It is time to subscribe anew; the picture is still good.
+    /// A new subscription is needed, but the data is still current.
     Renew,
     Failed(Error),
 }
@@ -82,7 +83,8 @@ impl Mirror {
                 self.region.set_feed(feed);
             }
             self.replica.forget_indexes();
-            // One that failed right after its list would otherwise have Nomad list without pause.
+            // Reset the backoff only if the connection outlasted the pause after its list. Otherwise a connection that
+            // always fails right after listing would make Nomad list constantly.
             if self.rested != rested && self.rested <= Instant::now() {
                 delays = backoff();
             }
@@ -91,10 +93,11 @@ impl Mirror {
     }
 
     async fn connect(&mut self) -> Result<Infallible, End> {
-        // The agent tells of the regions by itself, so the others can be reached even if this one cannot.
+        // The agent knows the region names by itself. Publish them first, so that the other regions can be opened even
+        // if this one is unreachable.
         let servers = self.client.servers().await?;
         self.region.introduce(&servers);
-        // The survey comes first: a namespace made after it is noticed, and the stream then renewed.
+        // Read the namespaces before subscribing, so that the watchdog notices any that the stream does not cover.
         let (epoch, survey) = (self.client.epoch(), Survey::of(servers, &self.client).await?);
         let sentinel = sentinel(self.client.clone(), survey.namespaces.clone(), epoch);
         self.replica.adopt(survey);
@@ -113,7 +116,7 @@ impl Mirror {
         }
     }
 
-    /// Lists after each write, and after a while starts over with a new survey.
+    /// Polls Nomad's write index and lists after each change. Ends after the resync interval, to refresh the metadata.
     async fn poll(&mut self) -> Result<Infallible, End> {
         let polling = Feed::Polling { why: WHY_POLLING.to_owned() };
         if self.region.situation().feed.is_current() {
@@ -153,7 +156,7 @@ impl Mirror {
 
     fn note(&mut self, Glance { placing: Placing { scheduler, pools }, registers }: Glance) {
         self.replica.edit_facts(|facts| (facts.scheduler, facts.pools) = (scheduler, pools));
-        // The volumes may have been read again meanwhile.
+        // Drop the polled volumes if the store's volumes were refreshed while the poll was running.
         let newest = registers.filter(|(before, _)| Arc::ptr_eq(&before.volumes, &self.replica.cluster().volumes));
         newest.into_iter().for_each(|(_, after)| self.replica.put_register(after));
     }
@@ -173,7 +176,7 @@ async fn glance(client: Client, register: Option<Register>) -> Result<Glance> {
     Ok(Glance { placing, registers: register.zip(refreshed) })
 }
 
-/// For work that the picture waits for. If it takes long, the pages say that their picture is old.
+/// Awaits `work`. If that takes longer than `limit`, marks the region's data as stale and keeps waiting.
 async fn owning_up<T>(region: &Region, patience: Duration, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     if let Ok(done) = timeout(patience, &mut work).await {

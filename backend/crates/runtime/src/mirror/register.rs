@@ -1,5 +1,4 @@
-//! The region's registered volumes. The event stream would tell of them only to a token with more
-//! rights, so they are asked for.
+//! Caches the region's volumes. They are polled, because their events would require additional ACL permissions.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -12,7 +11,7 @@ use super::listing::each;
 #[derive(Clone, Default)]
 pub struct Register {
     pub volumes: Arc<Volumes>,
-    /// The index at which each was read, so that only those that have moved are read again.
+    /// The `ModifyIndex` at which each volume was fetched. A volume is fetched again only if its index has changed.
     indexes: HashMap<VolumeKey, u64>,
 }
 
@@ -31,7 +30,7 @@ impl Register {
             Ok(Some((stub.key, volume)))
         });
         let mut read = read.await?;
-        // One that gave no detail is unreadable only if it has not been deregistered meanwhile.
+        // A volume that could not be fetched may just have been deregistered. List again to find out.
         if read.iter().any(|(key, volume)| volume.is_none() && self.indexes.get(key) != indexes.get(key))
             && let Some(listed) = client.volumes("csi").await?
         {

@@ -1,4 +1,4 @@
-//! One region as last read, and how a list or an event changes it.
+//! The mirror's copy of one region's state, and how listings and events update it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -14,15 +14,15 @@ use super::register::Register;
 #[derive(Default)]
 pub struct Replica {
     cluster: Cluster,
-    /// Where each table stood when it was listed.
+    /// The Raft index of each table's last list. Events up to that index are ignored.
     listed: Indexes,
     known: Known,
     evals: HashMap<AllocId, String>,
-    /// The last list could not tell what the tasks of some allocation report.
+    /// The last list could not fetch the task states of at least one allocation that needs them.
     lacks_troubles: bool,
 }
 
-/// Up to this many allocations of a job are asked for one by one. A system job's list can be huge.
+/// Up to this many allocations of a job are fetched one by one, because a system job's full list can be huge.
 const FEW: usize = 8;
 
 #[derive(Default)]
@@ -34,15 +34,15 @@ struct Indexes {
     deployments: u64,
 }
 
-/// What events have left open.
+/// What must be fetched from Nomad after applying events, because the events do not contain it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Doubts {
-    /// The allocations whose job version is not known.
+    /// The allocations whose job version is unknown, by job.
     pub unversioned: BTreeMap<JobKey, BTreeSet<AllocId>>,
-    /// Jobs that may have been purged, with their allocations, of which nothing more is heard.
+    /// Jobs that may have been purged. Nomad sends no events for the allocations of a purged job.
     pub deregistered: BTreeSet<JobKey>,
     pub unreadable: bool,
-    /// A job or a node has come that may name a volume that is not yet known.
+    /// A job or node has changed, and may refer to a volume that is not cached yet.
     pub volumes: bool,
 }
 
@@ -55,12 +55,12 @@ impl Replica {
         &self.known
     }
 
-    /// Whether listing an unchanged Nomad again could tell nothing new.
+    /// Returns true if nothing is hidden, unreadable or missing, so that listing an unchanged Nomad would add nothing.
     pub fn has_it_all(&self) -> bool {
         self.cluster.is_whole() && !self.lacks_troubles
     }
 
-    /// Trust no index from before: a restored snapshot reuses them for other contents.
+    /// Makes the next list fetch every object. After a snapshot restore, Nomad reuses indexes for different contents.
     pub fn forget_indexes(&mut self) {
         self.known = Known::default();
     }
@@ -69,7 +69,8 @@ impl Replica {
         edit(Arc::make_mut(&mut self.cluster.facts));
     }
 
-    /// True if the release has changed. The sizes of nodes depend on it, so all must be listed anew.
+    /// Stores the metadata. Returns true if the Nomad version has changed: node and allocation sizes depend on it, so
+    /// everything must be listed again.
     pub fn adopt(&mut self, Survey { servers, mut namespaces, placing, sight }: Survey) -> bool {
         let release = self.cluster.facts.release();
         namespaces.retain(|_, quota| !quota.is_empty());
@@ -84,7 +85,7 @@ impl Replica {
         upgraded
     }
 
-    /// What there is to read again of the volumes, if any job has a use for them.
+    /// Returns the volume cache for refreshing, or `None` if no job uses volumes.
     pub fn register_in_use(&self) -> Option<Register> {
         self.cluster.jobs.values().any(|job| job.uses_volumes()).then(|| self.known.register.clone())
     }
@@ -93,7 +94,7 @@ impl Replica {
         (self.cluster.volumes, self.known.register) = (register.volumes.clone(), register);
     }
 
-    /// Makes every table what the listing says. Events that came while it was fetched must be applied again.
+    /// Replaces every table with the listing. The caller must then reapply the events that arrived while it was fetched.
     pub fn absorb(&mut self, listing: Listing) {
         let Listing {
             nodes,
@@ -155,7 +156,7 @@ impl Replica {
         for ListedAlloc { alloc, eval, troubled } in readable(listed.items, faults) {
             let held = self.cluster.alloc(&alloc.id).cloned();
             let trouble = troubled.and_then(|index| {
-                // What could not be fetched is asked for again with the next list.
+                // Task states that could not be fetched keep their old index, so the next list tries again.
                 let read_at = troubles.get(&alloc.id).map(|_| index).or(known.get(&alloc.id).copied());
                 self.lacks_troubles |= read_at != Some(index);
                 self.known.troubles.extend(read_at.map(|index| (alloc.id.clone(), index)));
@@ -175,7 +176,7 @@ impl Replica {
         }
     }
 
-    /// Applies the events that are newer than the list of their table.
+    /// Applies the events that are newer than the last list of their table, and adds to `follow_ups`.
     pub fn apply(&mut self, Batch { index, events, .. }: Batch, doubts: &mut Doubts) {
         for event in events {
             let applied = match event {
@@ -190,7 +191,7 @@ impl Replica {
                     Ok(())
                 }),
                 Event::Job { job, deregistered } => (*job).map(|(key, job)| {
-                    // Even if the list of jobs has caught up with a purge, that of allocations may not have.
+                    // Follow up on old events too: the job list may reflect a purge that the allocation list does not.
                     doubts.deregistered.extend(deregistered.then(|| key.clone()));
                     if index > self.listed.jobs {
                         doubts.volumes |= job.as_ref().is_some_and(|(job, _)| job.uses_volumes());
@@ -212,8 +213,8 @@ impl Replica {
         }
     }
 
-    /// The job versions that are still not known. Nomad sends an event before it commits the write, so the question
-    /// that follows the event can come too early.
+    /// Returns follow-ups for the job versions that are still unknown. Nomad sends an event before it commits the
+    /// write, so the first follow-up request can arrive too early.
     pub fn remaining_doubts(&self) -> Doubts {
         let mut doubts = Doubts::default();
         for alloc in self.cluster.allocs().filter(|alloc| alloc.job_version.is_none()) {
@@ -222,7 +223,7 @@ impl Replica {
         doubts
     }
 
-    /// Asks about what events have left open. True if only a relist can settle it.
+    /// Fetches and stores the follow-ups. Returns true if a full list is needed, for a purge or an unreadable object.
     pub async fn settle(&mut self, client: &Client, doubts: Doubts) -> Result<bool> {
         let questions = doubts.unversioned.into_iter().flat_map(|(key, ids)| match ids.len() {
             ..=FEW => ids.into_iter().map(|id| (key.clone(), Some(id))).collect(),
@@ -264,7 +265,8 @@ impl Replica {
         }
     }
 
-    /// An event has no job version. The one that is held is still right unless the evaluation is new.
+    /// Stores an allocation from an event. Events have no job version, so the stored version is kept unless the
+    /// evaluation ID has changed.
     fn update_alloc(
         &mut self,
         mut alloc: Alloc,
@@ -290,7 +292,7 @@ impl Replica {
     }
 }
 
-/// Notes the others among the faults, as they come up.
+/// Yields the decoded objects, and records the others in `unreadable` as the iterator advances.
 fn readable<T>(
     readings: impl IntoIterator<Item = Reading<T>>,
     faults: &mut BTreeMap<String, String>,

@@ -1,4 +1,4 @@
-//! Follows the event stream, with lists and glances on the side.
+//! The mirror's loop while the event stream works. It applies events, and runs resyncs and config polls concurrently.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -17,15 +17,15 @@ use super::replica::Doubts;
 use super::{End, GLANCE, Listing, Mirror, Survey, glance, owning_up};
 use crate::tasks::{blocking, propagate_panic};
 
-/// How long events are held back while the job versions that they lack are fetched.
+/// How long new events stay unpublished while their follow-ups, such as job versions, are fetched.
 const SETTLING: Duration = Duration::from_millis(200);
-/// Once events have waited this long for Nomad's other answers, the picture counts as old.
+/// If a list or a follow-up takes longer than this, the data is marked as stale.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A list, if one was called for, with what goes before it.
+/// The result of a resync: fresh metadata and, unless nothing has changed, a full listing.
 struct Review {
     survey: Survey,
-    /// The latest write before it began.
+    /// The index of Nomad's latest write when the resync started.
     newest: u64,
     listing: Option<(Listing, Instant)>,
 }
@@ -45,11 +45,12 @@ impl Mirror {
         }
     }
 
-    /// `listed` is the latest write before the last list. Nothing here waits for a list or a glance.
+    /// Applies events until the stream fails. Resyncs and config polls run as separate tasks, so events never wait for
+    /// them. `listed_index` is the index of Nomad's latest write when the last list started.
     async fn keep_up(&mut self, mut reader: Reader, mut listed: u64, unreported: &Notify) -> Result<Infallible, End> {
         let (mut review_at, mut glance_at) = (Instant::now() + self.resync, Instant::now() + GLANCE);
         let (mut reviewing, mut glancing) = (JoinSet::new(), JoinSet::new());
-        // The events that have been applied since the review began.
+        // Events that arrived during the current resync. Its listing may be older, so they are applied again after it.
         let mut meanwhile = Vec::new();
         loop {
             self.publish(Feed::Streaming);
@@ -58,7 +59,7 @@ impl Mirror {
             let batches = tokio::select! {
                 first = reader.queue.recv() => {
                     let Some(first) = first else {
-                        // Unless it has panicked, the reader has been overrun.
+                        // The reader has stopped: either it panicked, or its queue overflowed.
                         propagate_panic(reader.task.await);
                         return Err(End::Renew);
                     };
@@ -80,7 +81,7 @@ impl Mirror {
                     doubts = self.replica.remaining_doubts();
                     Vec::new()
                 }
-                // A stream may leave out the namespaces that are out of sight, and those need no list.
+                // With partial visibility, missed writes are expected: the stream may omit the hidden namespaces.
                 () = unreported.notified(), if reviewing.is_empty() && sees_all => {
                     review_at = review_at.min(self.rested);
                     continue;
@@ -98,7 +99,7 @@ impl Mirror {
                     if self.replica.adopt(survey) {
                         return Err(End::Renew);
                     }
-                    // Its survey is as old as the list, and may have put back settings that have changed since.
+                    // The resync's metadata may have overwritten newer scheduler settings, so poll them right away.
                     (listed, glance_at) = (newest, Instant::now());
                     let again = std::mem::take(&mut meanwhile);
                     let Some((listing, began)) = listing else { continue };
@@ -113,7 +114,7 @@ impl Mirror {
         }
     }
 
-    /// True if a relist is called for.
+    /// Applies events and fetches their follow-ups. Returns true if a full list is needed.
     async fn apply(&mut self, batches: Vec<Batch>, mut doubts: Doubts) -> Result<bool> {
         blocking(|| batches.into_iter().for_each(|batch| self.replica.apply(batch, &mut doubts)));
         let unsettled = self.replica.cluster().clone();
@@ -128,7 +129,7 @@ impl Mirror {
     }
 }
 
-/// No list is made of a Nomad that has had no write since `settled`.
+/// Fetches the metadata and a full listing. The listing is skipped if Nomad's latest write is still `skip_at_index`.
 async fn review(client: Client, known: Known, held: Cluster, settled: Option<u64>) -> Result<Review> {
     let (began, (survey, Writes { newest, .. })) =
         (Instant::now(), tokio::try_join!(Survey::take(&client), client.writes())?);

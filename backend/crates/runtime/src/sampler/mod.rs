@@ -1,5 +1,5 @@
-//! Polls what views have looked up, for as long as they go on doing so. There is one sampler for a
-//! region, so its load on Nomad has a bound that no number of viewers or nodes can raise.
+//! Polls resource usage and placement scores for as long as an open page needs them. Each region has one sampler with
+//! fixed rate limits, so its load on Nomad does not grow with the number of viewers or nodes.
 
 #[cfg(test)]
 mod tests;
@@ -18,28 +18,29 @@ use tokio::time::{Instant, sleep};
 use crate::region::Region;
 use crate::tasks::propagate_panic;
 
-/// How often a view that is open must say again what it wants.
+/// How often an open page must request its probes again to keep them polled.
 pub const RENEWAL: Duration = Duration::from_secs(4);
 const LEASE: Duration = Duration::from_secs(10);
 
 const TICK: Duration = Duration::from_millis(100);
-/// That makes at most 100 requests a second.
+/// With ten ticks per second, this allows at most 100 requests per second.
 const PER_TICK: usize = 10;
-/// Nomad allows one address 100 connections, and the mirror needs up to 25.
+/// Nomad allows 100 connections from one IP address, and the mirror needs up to 25 of them.
 const AT_ONCE: usize = 48;
-/// Of those, how many may serve large views, and how many may go to clients that have hung before.
-/// However many freeze at once under a large view, a node's own page finds a slot.
+/// The share of [`MAX_IN_FLIGHT`] that large views may use. The rest stays free for small views, such as a node's page,
+/// even if many Nomad clients hang at once.
 const LARGE_AT_ONCE: usize = 32;
+/// The share of [`MAX_IN_FLIGHT`] that may go to Nomad clients whose last request timed out.
 const HUNG_AT_ONCE: usize = 4;
 
 const PERIOD: Duration = Duration::from_secs(5);
-/// For a client that has hung, and for scores, which do not change.
+/// The interval for a Nomad client that has timed out, and for placement scores, which do not change.
 const LONG_PERIOD: Duration = Duration::from_secs(30);
-/// A client samples its tasks once a second, so a blank that lasts this long is not a new task's.
+/// How soon an empty sample is retried. Nomad clients measure once a second, so a new task has data by then.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
-/// A view with more probes than this is polled more slowly, and after the smaller ones.
+/// A view with more probes than this is a large view. It is polled less often, and after the small views.
 const FEW: usize = 250;
-/// Every revision of the readings has large views made again.
+/// Large views are recomputed each time that the readings are published, so that happens less often for them.
 const SLOW_PUBLISHING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -50,14 +51,14 @@ pub struct Sampler {
 
 struct Wish {
     until: Instant,
-    /// Until then a small view wants it.
+    /// A small view needs the probe until this time.
     urgent_until: Option<Instant>,
-    /// That of the latest large view to want it.
+    /// The polling interval of the last large view that requested the probe.
     slow_period: Duration,
     asked_at: Option<Instant>,
     in_flight: bool,
     hung: bool,
-    /// In place of the usual one, for what its last answer was.
+    /// Replaces the normal interval, depending on the last result.
     own_period: Option<Duration>,
 }
 
@@ -75,14 +76,14 @@ impl Wish {
         self.until > now && !self.in_flight && self.asked_at.is_none_or(|at| now >= at + self.period(now))
     }
 
-    /// Its reading is too old to pass for current.
+    /// Returns true if the probe's reading is too old to be shown as current.
     fn is_stale(&self, now: Instant) -> bool {
         self.asked_at.is_some_and(|at| now >= at + 3 * self.period(now))
     }
 }
 
 impl Sampler {
-    /// Has each polled until its lease runs out.
+    /// Requests that the probes be polled for the next [`LEASE_TIMEOUT`].
     pub fn want(&self, probes: &Probes) {
         let (until, mut wishes) = (Instant::now() + LEASE, self.wishes());
         let slow_period = PERIOD.mul_f64((probes.len() as f64 / FEW as f64).max(1.0));
@@ -111,7 +112,7 @@ impl Sampler {
         F: Future<Output = Outcome> + Send + 'static,
     {
         let (mut asking, mut readings, mut published_at) = (JoinSet::new(), Readings::new(), Instant::now());
-        // After a restart, no answer will come for what was in flight. Open views renew their wishes.
+        // After a restart of this task, earlier requests never complete. Open pages will request their probes again.
         self.wishes().retain(|_, wish| wish.asked_at.is_none());
         loop {
             while let Some((probe, outcome)) = asking.try_join_next().and_then(propagate_panic) {
@@ -145,8 +146,8 @@ impl Sampler {
         }
     }
 
-    /// A reading outlives its lease for as long as it is fresh, so that a request which comes now and
-    /// then builds on the one before. Gives how many wishes are kept, and how many of those are leased.
+    /// Drops stale readings and expired demands. A fresh reading is kept after its lease ends, so that occasional API
+    /// requests can reuse it. Returns the number of remaining demands, and how many of them are still leased.
     fn forget_stale(&self, readings: &mut Readings) -> (usize, usize) {
         let (now, mut wishes) = (Instant::now(), self.wishes());
         wishes.retain(|probe, wish| {
@@ -158,7 +159,7 @@ impl Sampler {
         (wishes.len(), wishes.values().filter(|wish| wish.until > now).count())
     }
 
-    /// Those of small views first, and among them the one that has waited longest.
+    /// Picks the probes to poll now and marks them as in flight. Small views go first, then the longest waiting.
     fn take_due(&self) -> Vec<Probe> {
         let (now, mut wishes) = (Instant::now(), self.wishes());
         let needs = |wish: &Wish| [true, !wish.is_urgent(now), wish.hung].map(usize::from);

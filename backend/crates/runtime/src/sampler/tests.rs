@@ -1,4 +1,4 @@
-//! The sampler over clients that answer in 10 ms, or hang, on a paused clock.
+//! Tests the sampler with paused time, against fake Nomad clients that either answer in 10 ms or hang.
 
 use plimsoll_cluster::usage::readings::Used;
 
@@ -21,7 +21,7 @@ struct Rig {
 }
 
 impl Rig {
-    /// A node whose name starts with `frozen` hangs.
+    /// Starts a sampler. Requests to a node whose name starts with `frozen` time out.
     fn start() -> Self {
         let rig = Self { sampler: Arc::default(), region: Region::new(Clock::System, None), tally: Arc::default() };
         let tally = rig.tally.clone();
@@ -44,7 +44,7 @@ impl Rig {
         rig
     }
 
-    /// Each view renews its wish every second.
+    /// Simulates open views, each of which requests its probes once a second.
     async fn look(&self, views: &[&Probes], seconds: u64) {
         for _ in 0..seconds {
             views.iter().for_each(|probes| self.sampler.want(probes));

@@ -1,4 +1,4 @@
-//! The revoked sign-ins, in bounded space. A stored format: later releases must read it.
+//! The list of revoked sign-ins, with a bounded size. Its JSON is a stored format, which later releases must read.
 
 use std::time::Duration;
 
@@ -7,17 +7,18 @@ use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
-/// Past either limit, the oldest entries are replaced by one that revokes more, so no revocation is lost.
+/// Beyond this limit or [`MAX_ENTRIES`], the oldest entries are merged into a broader one, so no revocation is lost.
 const MOST_PER_CREDENTIAL: usize = 32;
-/// So many fit in the 64 KiB of a Variable.
+/// This many entries fit into the 64 KiB of a Nomad Variable.
 const MOST: usize = 700;
-/// An entry outlives its cookie by this much, for replicas whose clocks are behind.
+/// An entry is kept this long after its cookie expires, for replicas whose clocks are behind.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
-/// One sign-in. With a field unset, it stands for every sign-in that expires by `until` and matches the rest.
+/// Identifies one sign-in. An unset field is a wildcard: the entry then covers every sign-in that matches the other
+/// field and expires no later than `until`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
-    /// A hash of the token, or of the word for an operator.
+    /// A hash of the Nomad token. All sign-ins with the operator key share the hash of one fixed word.
     pub credential: Option<String>,
     /// A hash of the cookie's content.
     pub id: Option<String>,
@@ -32,7 +33,7 @@ impl Entry {
     }
 }
 
-/// Ordered by `until`.
+/// The revoked sign-ins, ordered by `until`.
 #[derive(Clone, Debug, Default)]
 pub struct List(Vec<Entry>);
 
@@ -43,13 +44,13 @@ struct Stored<T> {
 }
 
 impl List {
-    /// Fails with what is wrong with the text.
+    /// Parses the stored JSON. The error is a message for the operator.
     pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
         }
-        let damaged = |_| "it is damaged; delete it, and change PLIMSOLL_COOKIE_KEY".to_owned();
+        let damaged = |_| "it is damaged; delete it and change PLIMSOLL_COOKIE_KEY".to_owned();
         match serde_json::from_str(text).map_err(damaged)? {
             Head { format: FORMAT } => {}
             Head { format } => {
@@ -69,7 +70,7 @@ impl List {
         self.0.iter().any(|entry| entry.covers(sign_in))
     }
 
-    /// Whether it has everything of `other` that has not expired, and nothing that should be pruned.
+    /// Returns true if this list covers every unexpired entry of `other`, and has no entries to prune.
     pub fn is_up_to_date(&self, other: &Self, now: Timestamp) -> bool {
         other.0.iter().all(|entry| entry.until <= now || self.covers(entry))
             && self.0.iter().all(|entry| now < entry.until + CLOCK_SKEW)
@@ -88,7 +89,7 @@ impl List {
             return;
         }
         self.put(entry);
-        // Whoever has the most entries gives one up, so one token cannot sign out the holders of others.
+        // Merge entries of the credential that has the most, so that one token cannot sign out the users of others.
         let counts = self.0.iter().counts_by(|entry| entry.credential.clone());
         let Some((count, credential)) = counts.into_iter().map(|(credential, count)| (count, credential)).max() else {
             return;

@@ -1,4 +1,4 @@
-//! Sign-ins that were revoked before their cookies expire. Replicas share them in one Nomad Variable.
+//! Tracks sign-ins that were revoked before their cookies expire. Replicas share the list through one Nomad Variable.
 
 mod list;
 
@@ -19,23 +19,23 @@ use crate::bearers::{SIGN_IN, Unchecked};
 use crate::clock::Clock;
 use crate::region::Region;
 
-/// How long a request waits for the first read after a start.
+/// How long a request waits for the Variable to be read for the first time after start-up.
 const FIRST_READ: Duration = Duration::from_secs(3);
-/// How long a sign-out waits for its write.
+/// How long a sign-out request waits for the Variable to be written.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
-/// How often expired entries are pruned, and a denied call is tried again.
+/// How often expired entries are pruned, and a denied request is retried.
 const RECHECK: Duration = Duration::from_secs(30);
 const MOST_CONFLICTS: usize = 10;
 
-/// The Variable. With a token, a call is made with that in place of the server's.
+/// Access to the Variable that stores the sign-outs. If `token` is set, it is used instead of the server's token.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Its text and its index, if it exists.
+    /// Returns the stored text and its index, or `None` if the Variable does not exist.
     async fn read(&self, token: Option<&Secret>) -> plimsoll_nomad::Result<Option<(String, u64)>>;
-    /// Fails with a conflict unless it stands at `index`, which is zero for a new one. Returns the new index.
+    /// Writes with check-and-set against `index`, which is zero to create the Variable. Returns the new index.
     async fn write(&self, text: &str, index: u64, token: Option<&Secret>) -> plimsoll_nomad::Result<u64>;
-    /// Resolves once it no longer stands at `index`.
+    /// Waits until the Variable's index differs from `index`.
     async fn changed(&self, index: u64) -> plimsoll_nomad::Result<()>;
 }
 
@@ -64,12 +64,12 @@ pub enum Unsaved {
     TimedOut,
 }
 
-/// Whether the sign-outs from before this process started are known.
+/// Whether the sign-outs from before this process started have been loaded.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Past {
     #[default]
     Awaited,
-    /// Nomad does not answer, so they may yet be.
+    /// Nomad has not answered, but a later attempt may succeed.
     Unanswered,
     Unreadable,
     Known,
@@ -79,12 +79,12 @@ enum Past {
 struct State {
     list: List,
     past: Past,
-    /// That of the Variable, when it was last read or written.
+    /// The Variable's index when it was last read or written.
     index: u64,
 }
 
 pub struct SignOuts {
-    /// Unset where no cookie outlives this process.
+    /// `None` if cookies are valid only in this process, so that sign-outs need not be stored.
     store: Option<Arc<dyn Store>>,
     state: watch::Sender<State>,
     syncing: Mutex<()>,
@@ -105,7 +105,7 @@ impl SignOuts {
         this
     }
 
-    /// A sign-in from before this process started is let in only once it is known not to be revoked.
+    /// Checks a sign-in. One from before this process started is accepted only after the stored list has been loaded.
     pub async fn is_revoked(&self, sign_in: &Entry) -> Result<bool, Unchecked> {
         _ = timeout(FIRST_READ, self.state.subscribe().wait_for(|state| state.past != Past::Awaited)).await;
         let state = self.state.borrow();
@@ -118,7 +118,7 @@ impl SignOuts {
         }
     }
 
-    /// It holds here at once, and is saved in the background for as long as that takes.
+    /// Revokes a sign-in on this replica immediately. A background task saves it, and retries until that succeeds.
     pub fn revoke(&self, sign_in: Entry) {
         self.state.send_modify(|state| {
             state.list.prune(self.clock.now());
@@ -127,7 +127,7 @@ impl SignOuts {
         self.unsaved.notify_one();
     }
 
-    /// Returns once all that is revoked here is in Nomad. `token` is tried if the server's own may not write.
+    /// Waits until all local sign-outs are stored in Nomad. `token` is tried if the server's own token is denied.
     pub async fn save(&self, token: Option<&Secret>) -> Result<(), Unsaved> {
         let Some(store) = self.store.as_deref() else { return Ok(()) };
         let saving = async {
@@ -172,7 +172,7 @@ impl SignOuts {
         }
     }
 
-    /// Takes in what the Variable has, and writes it if it is missing an entry or has expired ones.
+    /// Merges the stored list into the local one, and writes it back if it has missing or expired entries.
     async fn sync(&self, store: &dyn Store, token: Option<&Secret>) -> Result<(), Unsaved> {
         let _syncing = self.syncing.lock().await;
         for _ in 0..MOST_CONFLICTS {

@@ -1,4 +1,4 @@
-//! Booleans and floats, as Go's `strconv` reads them.
+//! Parses booleans and floats the way Go's `strconv` does.
 
 pub fn boolean(text: &str) -> Option<bool> {
     match text {
@@ -8,11 +8,11 @@ pub fn boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// Unlike Rust, Go takes `0x1p4` and `1_000`, and refuses an overflow and a NaN with a sign.
+/// Parses a float. Unlike Rust, Go accepts `0x1p4` and `1_000`, and rejects an overflow and a signed NaN.
 pub fn float(text: &str) -> Option<f64> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase();
     let magnitude = match unsigned.strip_prefix("0x") {
-        // The zero lets an underscore follow the prefix.
+        // Go allows an underscore right after `0x`. A leading zero makes it pass the check for underscores.
         Some(digits) if digits.starts_with('_') => hexadecimal(&without_underscores(&format!("0{digits}"), 16)?)?,
         Some(digits) => hexadecimal(&without_underscores(digits, 16)?)?,
         None if unsigned.starts_with(['+', '-']) => return None,
@@ -23,7 +23,7 @@ pub fn float(text: &str) -> Option<f64> {
     (!overflowed && !signed_nan).then_some(if text.starts_with('-') { -magnitude } else { magnitude })
 }
 
-/// `None` unless each stands between two digits.
+/// Removes underscores. Returns `None` if one of them is not between two digits.
 fn without_underscores(text: &str, radix: u32) -> Option<String> {
     let is_digit = |c: char| c.is_digit(radix);
     let mut places = text.match_indices('_').map(|(place, _)| place);

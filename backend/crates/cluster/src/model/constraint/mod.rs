@@ -1,4 +1,4 @@
-//! Constraints, with the meaning that Go gives their operators.
+//! Job constraints, and how Nomad's Go code evaluates their operators.
 
 pub(crate) mod go;
 mod regexp;
@@ -29,7 +29,7 @@ pub enum Target<'a> {
     Literal(&'a str),
     Attribute(&'a str),
     Meta(&'a str),
-    /// Any other `${…}`, whole.
+    /// Any other `${…}` variable, including its braces.
     Node(&'a str),
 }
 
@@ -64,7 +64,9 @@ impl Constraint {
         Self { left: left.into(), operand: operand.into(), right: right.into(), compiled: Compiled::default() }
     }
 
-    /// `None` where it cannot be judged. The `distinct_*` operators are judged elsewhere, and pass.
+    /// Whether the node meets this constraint. Returns `None` if that cannot be checked.
+    ///
+    /// The `distinct_*` operators always pass here. The placement check handles them separately.
     pub fn holds(&self, node: &Node) -> Option<bool> {
         let (left, right) = (Target::parse(&self.left).on(node), Target::parse(&self.right).on(node));
         match self.operator()? {
@@ -78,7 +80,9 @@ impl Constraint {
         }
     }
 
-    /// For `<`, `<=`, `>` and `>=`: the side that is no number on this node, if either value starts like one.
+    /// Finds a `<`, `<=`, `>` or `>=` that looks numeric but is compared as text on this node.
+    ///
+    /// Returns the side that does not parse as a number, if either value starts with a digit.
     pub fn non_numeric_side(&self, node: &Node) -> Option<&str> {
         let (left, right) = (Target::parse(&self.left).on(node)?, Target::parse(&self.right).on(node)?);
         let is_meant_as_a_number = [left, right].iter().any(|value| value.starts_with(|c: char| c.is_ascii_digit()));
@@ -87,12 +91,12 @@ impl Constraint {
         (matches!(self.operator()?, Operator::Order(_)) && is_meant_as_a_number).then_some(side)
     }
 
-    /// Its operator is known, and no part of it is masked.
+    /// Whether the operator is known and neither side is redacted.
     pub fn is_legible(&self) -> bool {
         self.operator().is_some() && self.left != MASK && self.right != MASK
     }
 
-    /// `None` for one that this release does not know.
+    /// Parses the operand. Returns `None` for an operator that Plimsoll does not know.
     pub(crate) fn operator(&self) -> Option<Operator> {
         Some(match self.operand.as_str() {
             "distinct_hosts" | "distinct_property" => Operator::Distinct,
@@ -119,7 +123,8 @@ impl Constraint {
             TextTest::ContainsAny => Some(!items(right).is_disjoint(&items(left))),
             TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
             TextTest::Regexp => match self.compiled.is_match(right, left) {
-                // Nomad compiled a literal pattern when it took the job, so a fault found in it here is ours.
+                // Only a pattern read from the node can be invalid. Nomad validated a literal pattern when the job was
+                // registered, so rejecting one would be a bug in our parser.
                 Err(Refusal::Invalid) if right != self.right => Some(false),
                 matches => matches.ok(),
             },
@@ -127,14 +132,14 @@ impl Constraint {
     }
 }
 
-/// As Nomad's placement metrics write it.
+/// Formats the constraint as Nomad's placement metrics do.
 impl fmt::Display for Constraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.left, self.operand, self.right)
     }
 }
 
-/// Nodes and devices share these, and differ in how they compare two values.
+/// A constraint operator. Node and device constraints have the same operators, but compare values differently.
 #[derive(Clone, Copy)]
 pub(crate) enum Operator {
     Distinct,
@@ -153,7 +158,7 @@ pub(crate) enum TextTest {
     Regexp,
 }
 
-/// As integers, else as floats, else bytewise. `None` is a comparison with NaN.
+/// Compares two values as integers, else as floats, else bytewise. Returns `None` if either is NaN.
 fn compare(left: &str, right: &str) -> Option<Ordering> {
     if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
         return Some(left.cmp(&right));

@@ -1,7 +1,7 @@
-//! Go's regular expressions, rewritten for the `regex` crate.
+//! Translates Go regular expressions for the `regex` crate.
 //!
-//! The dialects give different meanings to `\d`, `\b`, `\<`, `{`, and `[` or `&&` inside a class. So
-//! nothing is passed through: every literal is written out as a code point, and every class in full.
+//! The two dialects disagree on `\d`, `\b`, `\<`, `{`, and on `[` or `&&` inside a class. So no text is copied
+//! unchanged: every literal is written as a code point, and every class is written out in full.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use regex::Regex;
 
 const MOST_REPEATS: u32 = 1_000;
-/// In bytes. Reading a pattern can take time that grows with its square.
+/// Longer patterns are not checked, because parsing can take quadratic time.
 const LONGEST: usize = 16_384;
-/// A rule may take its pattern from the node, and most nodes have the same.
+/// A constraint may read its pattern from the node. Most nodes have the same pattern, so a small cache is enough.
 const PATTERNS_KEPT: usize = 64;
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
@@ -20,9 +20,9 @@ const POSIX_CLASSES: [&str; 14] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// Go would not compile it.
+    /// Go would not compile the pattern.
     Invalid,
-    /// Go might, and the `regex` crate does not.
+    /// Go might compile the pattern, but the `regex` crate does not.
     Unsupported,
 }
 
@@ -35,7 +35,7 @@ pub fn compile(pattern: &str) -> Parsed<Regex> {
     Regex::new(&Reader(pattern).pattern()?).or(Err(Refusal::Unsupported))
 }
 
-/// The patterns of one rule, each compiled at first use. It is a cache, so all of them are equal.
+/// The patterns of one constraint, each compiled on first use. All caches compare equal, since they are not data.
 #[derive(Clone, Debug, Default)]
 pub struct Compiled(Arc<Mutex<HashMap<String, Parsed<Regex>>>>);
 
@@ -60,7 +60,7 @@ impl Compiled {
     }
 }
 
-/// What is left of a pattern.
+/// A parser that holds the rest of the pattern.
 struct Reader<'a>(&'a str);
 
 impl<'a> Reader<'a> {
@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
                 Some(repetition) => repetition,
                 None => self.atom(&mut depth)?,
             };
-            // Literals are written as code points, so its signs tell what a piece is.
+            // Literals are written as code points, so any punctuation in a piece is syntax.
             if !piece.is_empty() {
                 let is_flags = piece.starts_with("(?") && !piece.contains(':');
                 repeatable = !(is_flags || piece.starts_with(['*', '+', '?', '{', '|']) || piece.ends_with(':'));
@@ -111,7 +111,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// After `(`. Nothing is captured, since only whether it matches counts.
+    /// Parses what follows `(`. Every group becomes non-capturing, since only the match result is needed.
     fn group(&mut self) -> Parsed<String> {
         if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -128,7 +128,7 @@ impl<'a> Reader<'a> {
         Ok("(?:".to_owned())
     }
 
-    /// A `{` that begins no count is a literal.
+    /// Parses a repetition operator, if one is next. A `{` that does not start a count is a literal.
     fn repetition(&mut self) -> Parsed<Option<String>> {
         let operator = match ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
             Some(sign) => Some(sign.to_owned()),
@@ -152,7 +152,7 @@ impl<'a> Reader<'a> {
         Some(if least <= most && most <= MOST_REPEATS { Ok(format!("{{{bounds}}}")) } else { Err(Refusal::Invalid) })
     }
 
-    /// After `[`. A `]` that comes first is a member.
+    /// Parses what follows `[`. A `]` in first position is a member of the class.
     fn class(&mut self) -> Parsed<String> {
         let (negation, mut members) = (if self.eat("^") { "^" } else { "" }, String::new());
         while members.is_empty() || !self.eat("]") {
@@ -183,7 +183,7 @@ impl<'a> Reader<'a> {
         known.then(|| Some(format!("[:{name}:]"))).ok_or(Refusal::Invalid)
     }
 
-    /// `\d`, `\W`, `\p{Greek}` and the like, in a form that can stand inside a class or outside.
+    /// Parses a class such as `\d`, `\W` or `\p{Greek}`. The result is valid both inside and outside brackets.
     fn named_class(&mut self) -> Parsed<Option<String>> {
         let mut letters = self.0.chars();
         let (Some('\\'), Some(letter)) = (letters.next(), letters.next()) else { return Ok(None) };
@@ -203,10 +203,10 @@ impl<'a> Reader<'a> {
         Ok(Some(format!("[{}{members}]", if negated { "^" } else { "" })))
     }
 
-    /// After a backslash that stands for one character.
+    /// Parses what follows a backslash, for an escape that stands for one character.
     fn escaped(&mut self) -> Parsed<char> {
         let octal = self.0.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
-        // One digit alone would be a back-reference.
+        // A single digit other than 0 would be a back-reference, not an octal escape.
         let (digits, radix) = if octal > 1 || self.0.starts_with('0') {
             (self.take(octal), 8)
         } else if self.eat("x{") {
@@ -249,7 +249,7 @@ impl<'a> Reader<'a> {
         self.take(self.0.len() - self.0.trim_start_matches(test).len()).unwrap_or_default()
     }
 
-    /// What comes before `end`, which is passed over.
+    /// Returns the text before `end`, and consumes both.
     fn until(&mut self, end: &str) -> Option<&'a str> {
         let (taken, rest) = self.0.split_once(end)?;
         self.0 = rest;

@@ -1,5 +1,7 @@
-//! The `version` and `semver` operators. Neither follows the `semver` crate: a kernel's
-//! `6.8.0-45-generic` is a pre-release here, and a version may have any number of parts.
+//! The `version` and `semver` constraint operators.
+//!
+//! Neither behaves like the `semver` crate: a version may have any number of segments, and a kernel version such as
+//! `6.8.0-45-generic` counts as a pre-release.
 
 use std::cmp::Ordering;
 
@@ -7,12 +9,12 @@ use itertools::{EitherOrBoth, Itertools};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavour {
-    /// Has `~>`, and keeps pre-releases out of ranges that name none.
+    /// The `version` operator. It supports `~>`, and a pre-release matches only a range that names a pre-release.
     Version,
     Semver,
 }
 
-/// False if either side does not parse.
+/// Whether the version meets all comma-separated clauses. Returns false if either side does not parse.
 pub fn satisfies(version: &str, clauses: &str, flavour: Flavour) -> bool {
     Version::parse(version).is_some_and(|version| {
         clauses.split(',').all(|clause| meets(&version, clause.trim(), flavour).unwrap_or(false))
@@ -50,10 +52,10 @@ fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
 }
 
 struct Version<'a> {
-    /// As written, and never empty.
+    /// The numeric segments as written. There is always at least one.
     numbers: Vec<i64>,
     pre: Vec<&'a str>,
-    /// The pre-release follows the numbers directly, as in `1.2rc1`.
+    /// Whether the pre-release follows the numbers without a dash, as in `1.2rc1`.
     undashed: bool,
 }
 
@@ -62,7 +64,7 @@ impl<'a> Version<'a> {
         let text = text.strip_prefix('v').unwrap_or(text);
         let (text, build) = text.split_once('+').map_or((text, None), |(text, build)| (text, Some(build)));
         let (numbers, tail) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        // A dash with no part after it is itself a part.
+        // A dash with nothing after it is not a separator, but a pre-release part itself.
         let dashed = tail.strip_prefix('-').filter(|rest| !rest.is_empty() && !rest.starts_with('.'));
         let pre = (!tail.is_empty()).then(|| dashed.unwrap_or(tail));
         let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '~';
@@ -87,7 +89,7 @@ impl<'a> Version<'a> {
         places.clone().map(|place| self.number(place)).cmp(places.map(|place| other.number(place)))
     }
 
-    /// `1.2.3.0` equals `1.2.3` in order, but does not have its numbers.
+    /// Whether the numbers are equal and equally many. `1.2.3.0` and `1.2.3` sort as equal, but differ here.
     fn has_numbers_of(&self, other: &Self) -> bool {
         self.places() == other.places() && self.numbers_order(other).is_eq()
     }
@@ -99,7 +101,7 @@ impl<'a> Version<'a> {
         self.pre.is_empty().cmp(&other.pre.is_empty()).then_with(|| {
             let mut parts = self.pre.iter().zip_longest(&other.pre).map(|pair| match pair {
                 EitherOrBoth::Both(ours, theirs) if ours == theirs => Ordering::Equal,
-                // Of `01` and `1`, whichever stands on the left is the lower.
+                // For `01` and `1`, Go treats the left operand as lower, whichever it is.
                 EitherOrBoth::Both(ours, theirs) => rank(ours).cmp(&rank(theirs)).then(Ordering::Less),
                 EitherOrBoth::Left(ours) => longer(ours),
                 EitherOrBoth::Right(theirs) => longer(theirs).reverse(),
@@ -109,12 +111,12 @@ impl<'a> Version<'a> {
     }
 }
 
-/// Numbers by value, and below all text.
+/// Sorts numeric parts by value, and before all text parts.
 fn rank(part: &str) -> Result<i64, &str> {
     part.parse().map_err(|_| part)
 }
 
-/// How a pre-release compares with one that ends where it goes on with `part`.
+/// Compares a pre-release with a shorter one that is its prefix. `part` is the first extra part.
 fn longer(part: &str) -> Ordering {
     if rank(part).is_ok() { Ordering::Greater } else { Ordering::Less }
 }

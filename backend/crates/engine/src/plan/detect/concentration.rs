@@ -1,4 +1,4 @@
-//! Services that would be lost whole with one datacenter or one node, although no group is stacked.
+//! Detects services that would go down completely with one datacenter or one node, although no group is stacked.
 
 use std::collections::BTreeSet;
 
@@ -12,32 +12,32 @@ use crate::plan::state::{Board, Hop, SiteId, TeamId, TenantId};
 
 const DATACENTER: &str = "${node.datacenter}";
 
-/// Every allocation of a group is in one datacenter.
+/// A group whose allocations are all in one datacenter.
 #[derive(Clone, Debug)]
 pub struct OneDatacenter {
     pub job: JobKey,
     pub group: String,
     pub allocs: usize,
     pub datacenter: String,
-    /// Those that could take one.
+    /// The other datacenters that could run one of the allocations.
     pub others: BTreeSet<String>,
 }
 
-/// A job has a `spread` for groups of one allocation each, and all of them have the same value of its attribute.
+/// A `spread` with no effect: the job's groups have one allocation each, all on nodes with the same attribute value.
 #[derive(Clone, Debug)]
 pub struct OneValue {
     pub job: JobKey,
     pub attribute: String,
     pub groups: usize,
-    /// The lowest `distinct_property` limit that leaves a value for each allocation of the job.
+    /// The lowest `distinct_property` limit with which every allocation of the job can still be placed.
     pub limit: usize,
     pub nodes: Vec<NodeId>,
-    /// Those with another value that could take one.
+    /// The nodes with another value that could run one of the allocations.
     pub takers: Vec<NodeId>,
 }
 
-/// Nomad spreads over datacenters only by chance. So a job that names none is reported only where the others run
-/// no service at all.
+/// Nomad only spreads over datacenters by chance. So a datacenter that the job does not name only counts if it runs no
+/// service at all.
 pub fn in_one_datacenter(board: &Board) -> Vec<OneDatacenter> {
     let place = |site: &SiteId| (&board[*site].node.pool, &board[*site].node.datacenter);
     let places = board.sites().into_group_map_by(place).into_iter().map(|((_, datacenter), sites)| {
@@ -69,7 +69,7 @@ pub fn in_one_datacenter(board: &Board) -> Vec<OneDatacenter> {
     at_rest(board).filter_map(of_team).collect()
 }
 
-/// Nomad spreads each group by itself, so a `spread` does nothing for a group of one.
+/// Nomad spreads each group separately, so a `spread` does nothing for a group with one allocation.
 pub fn on_one_value(board: &Board) -> Vec<OneValue> {
     let of_job = |teams: &[TeamId]| {
         let lone: Vec<_> = teams.iter().flat_map(|team| board[*team].copies().exactly_one().ok()).collect();

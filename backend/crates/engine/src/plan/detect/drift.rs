@@ -1,4 +1,4 @@
-//! Copies that Nomad would no longer put where they are.
+//! Detects allocations that Nomad would no longer place where they are, and groups that are far from their `spread`.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::{anchor, at_rest};
 use crate::plan::Obstacle;
 use crate::plan::state::{Board, Hop, TeamId, TenantId};
 
-/// A spread is only a preference. It counts as missed once one copy in this many would have to move.
+/// A `spread` is only a preference, so it is reported only if one allocation in this many would have to move.
 const ONE_IN: usize = 5;
 
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct OffSpread {
     pub job: JobKey,
     pub group: String,
     pub attribute: String,
-    /// How many copies would have to move.
+    /// How many allocations would have to move.
     pub off: usize,
     pub all: usize,
     pub anchor: Option<Obstacle>,
@@ -28,12 +28,12 @@ pub struct OffSpread {
 #[derive(Clone, Debug)]
 pub struct Drifted {
     pub alloc: Arc<Alloc>,
-    /// What will keep it in place.
+    /// Why no plan will ever move the allocation, if that is so.
     pub anchor: Option<Obstacle>,
 }
 
 pub fn all<'a>(board: &Board<'a>, has_drifted: fn(&Board<'a>, TenantId) -> bool) -> Vec<Drifted> {
-    // A copy that is stopping beside its replacement would count against distinct_hosts.
+    // An allocation that is stopping beside its replacement would wrongly count against `distinct_hosts`.
     let is_settled = |copy: &TenantId| {
         let (alloc, site) = (&board[*copy].alloc, &board[board[*copy].home]);
         alloc.is_settled()

@@ -1,7 +1,7 @@
-//! What is amiss with a placement, by the planner's own rules, so that the plan for it clears it.
+//! Detects placement problems for the findings. It uses the planner's own rules, so a plan clears what it reports.
 //!
-//! A plan mends every small fault, and Nomad's sampling leaves such faults in any cluster. So each
-//! symptom has a threshold well beyond what a plan aims for.
+//! A plan fixes even small problems, and Nomad's random sampling leaves those in every cluster. So each detector has a
+//! threshold well beyond what a plan aims for.
 
 mod concentration;
 mod drift;
@@ -20,8 +20,9 @@ use super::headroom::{self, Fragile};
 use super::state::{Board, TeamId};
 use super::{Limits, Obstacle, Options};
 
-/// Balance or packing alone would stack copies to gain a point or a node.
+/// The goals to suggest for evening out load. Without `stacking`, a plan would stack allocations for a small gain.
 pub const EVEN_LOAD: [Goal; 2] = [Goal::Stacking, Goal::Balance];
+/// The goals to suggest for emptying nodes. They include `stacking` for the same reason as [`BALANCE_GOALS`].
 pub const TIGHT_PACKING: [Goal; 2] = [Goal::Stacking, Goal::Pack];
 
 #[derive(Default)]
@@ -29,9 +30,9 @@ pub struct Symptoms {
     pub stacks: Vec<Stack>,
     pub in_one_datacenter: Vec<OneDatacenter>,
     pub on_one_value: Vec<OneValue>,
-    /// Their constraints no longer hold.
+    /// Allocations whose node no longer meets their constraints.
     pub drifted: Vec<Drifted>,
-    /// A node that their job prefers could take them.
+    /// Allocations that would fit on a node that their job clearly prefers.
     pub off_affinity: Vec<Drifted>,
     pub off_spread: Vec<OffSpread>,
     pub uneven: Vec<Uneven>,
@@ -56,13 +57,13 @@ pub fn symptoms(analysis: &Analysis, limits: &Limits) -> Symptoms {
     }
 }
 
-/// What keeps every copy of a team in place, and will go on doing so.
+/// The obstacle that permanently keeps every allocation of a group in place, if there is one.
 fn anchor(board: &Board, team: TeamId) -> Option<Obstacle> {
     let mut obstacles = board[team].copies().map(|copy| board[copy].obstacle.as_ref().filter(|it| it.is_lasting()));
     obstacles.next()?.filter(|_| obstacles.all(|obstacle| obstacle.is_some())).cloned()
 }
 
-/// During a deployment, Nomad is bringing a job in line by itself.
+/// The service groups with no deployment under way. During one, Nomad is replacing the allocations anyway.
 fn at_rest(board: &Board) -> impl Iterator<Item = TeamId> {
     services(board).filter(|team| !board.analysis.cluster().is_deploying(&board[*team].ask.job.key))
 }

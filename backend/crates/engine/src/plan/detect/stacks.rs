@@ -1,4 +1,4 @@
-//! Groups that would lose much with one node, although other nodes could take their copies.
+//! Detects groups with a large share of their allocations on one node, although other nodes could run them.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -15,20 +15,20 @@ use crate::plan::state::{Board, Hop, TeamId};
 
 #[derive(Clone, Debug)]
 pub struct Stack {
-    /// The newest of the copies on the node.
+    /// The newest of the group's allocations on the node.
     pub newest: Arc<Alloc>,
     pub here: usize,
     pub all: usize,
-    /// The nodes that could take one of them.
+    /// The nodes that could run one of the stacked allocations.
     pub takers: Vec<NodeId>,
-    /// Those, and the nodes that have a copy.
+    /// How many nodes are destinations, or already have an allocation of the group.
     pub hosts: usize,
-    /// The most copies for one node that would rule such a stack out.
+    /// A limit on allocations per node that would prevent this stacking.
     pub cap: usize,
     pub anchor: Option<Obstacle>,
 }
 
-/// The greatest share first.
+/// Lists the stacked groups, starting with the largest share on one node.
 pub fn all(board: &Board) -> Vec<Stack> {
     let stacks = services(board).filter_map(|team| of(board, team));
     stacks.sorted_by_key(|stack| Reverse((100 * stack.here / stack.all, stack.here))).collect()
@@ -48,7 +48,7 @@ fn of(board: &Board, team: TeamId) -> Option<Stack> {
     let takers = board.sites().filter(|to| board[*to].copies_of(team) + 1 < here);
     let takers = takers.filter(|to| board.welcomes(Hop { tenant, to: *to, goal: Goal::Stacking })).collect_vec();
     let hosts = homes.len() + takers.iter().filter(|site| !homes.contains_key(site)).count();
-    // Where it can be had, room for one node to be away.
+    // If possible, the limit still lets every allocation be placed while one node is down.
     let roomy = Some(all.div_ceil((hosts - 1).max(1))).filter(|cap| !is_grave(*cap, all, hosts, spreads));
     (!takers.is_empty() && is_grave(here, all, hosts, spreads)).then(|| Stack {
         newest: board[tenant].alloc.clone(),
@@ -61,7 +61,7 @@ fn of(board: &Board, team: TeamId) -> Option<Stack> {
     })
 }
 
-/// Binpack puts three of four copies together now and then, and packing is what it is chosen for.
+/// The threshold is higher under `binpack`, which is chosen for packing and sometimes puts three of four together.
 fn is_grave(here: usize, all: usize, hosts: usize, spreads: bool) -> bool {
     match here.saturating_sub(all.div_ceil(hosts)) {
         0 => false,

@@ -1,4 +1,4 @@
-//! Nodes that lie far from the mean of their peers, in pools that are meant to be even.
+//! Detects nodes whose load is far from the average of their comparable nodes, in pools that use `spread`.
 
 use std::array::from_fn;
 use std::cell::OnceCell;
@@ -15,42 +15,42 @@ use super::anchor;
 use crate::plan::Obstacle;
 use crate::plan::state::{Amounts, Board, Hop, POINT, Role, SiteId, Suit, TeamId, TenantId};
 
-/// How many nodes on each side are looked into. Each takes a look at all the work of its peers.
+/// How many nodes on each side of the average are examined. Each one needs a pass over all allocations of its set.
 const EXAMINED: usize = 40;
-/// Moves are worth offering if they bring a node this much nearer to the mean, and a quarter of the way.
+/// Moves are offered if they bring a node closer to the average by this share, and by a quarter of its distance.
 const NOTICEABLE: f64 = 0.05;
-/// With this many allocations to a node on average, `spread` leaves none empty, however large they are.
+/// With this many allocations per node on average, `spread` leaves no node empty by chance, whatever their size.
 const EMPTY_BY_CHANCE_BELOW: usize = 4;
-/// In the order of [`Amounts`].
+/// The resources that balance is measured in, in the order of [`Amounts`].
 const DIMENSIONS: [Dimension; 2] = [Dimension::Cpu, Dimension::Memory];
 
-/// One set of peers. Each list has the furthest node first.
+/// A set of comparable nodes that has outliers. Each list of outliers starts with the furthest from average.
 #[derive(Clone, Debug)]
 pub struct Uneven {
     pub pool: String,
-    /// By name.
+    /// All nodes of the set, sorted by name.
     pub peers: Vec<NodeId>,
-    /// The live copies of services on them.
+    /// The live service allocations on those nodes.
     pub work: Vec<Arc<Alloc>>,
     pub cold: Vec<Outlier>,
     pub hot: Vec<Outlier>,
-    /// How many more nodes are that far out.
+    /// How many more nodes are far from average, but were not examined.
     pub unexamined: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Outlier {
     pub node: NodeId,
-    /// The one in which it lies further out.
+    /// The resource in which the node is furthest from average.
     pub dimension: Dimension,
     pub share: f64,
     pub mean: f64,
     pub relief: Relief,
-    /// The jobs whose rules keep most of the work on it, or off it. The largest first.
+    /// The jobs whose rules keep most of the load on this node, or off it. The largest comes first.
     pub tied: Vec<JobKey>,
 }
 
-/// Whether moves would bring a node noticeably nearer to the mean. The best is the greatest.
+/// Whether moves would bring a node noticeably closer to the average. Better cases compare as greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Relief {
     None,
@@ -75,35 +75,35 @@ struct Peers<'b, 'a> {
     sites: &'b [SiteId],
     services: Vec<TenantId>,
     lots: OnceCell<Vec<Lot>>,
-    /// The teams that a plan could move among them.
+    /// The groups that a plan could move between these nodes.
     movable: HashSet<TeamId>,
-    /// Of all services, and of those that can move.
+    /// The typical size of all service allocations.
     grain: Grain,
     movable_grain: Grain,
-    /// The share of all their capacity that batch work holds.
+    /// The share of the set's CPU and memory that batch allocations hold.
     batch: [f64; 2],
 }
 
-/// The size of the allocation that an average MHz, and an average MB, belongs to.
+/// The mean CPU and memory of an allocation, weighted by size, so that many tiny allocations do not hide large ones.
 type Grain = [f64; 2];
 
-/// Copies that the same rules keep off the same nodes.
+/// Allocations that the same rules keep off the same nodes, with their total size.
 struct Lot {
     team: TeamId,
     home: SiteId,
     size: Amounts,
 }
 
-/// Whether a job's own rules keep these copies from going to a site.
+/// A test of whether a job's own rules keep these allocations off a node.
 type Bar = fn(&Board, &Lot, SiteId) -> bool;
 
-/// Where one site lies, in shares of what it can allocate.
+/// How far one node is from the average, in shares of what it can allocate.
 #[derive(Clone, Copy)]
 struct Position {
     site: SiteId,
     part: usize,
     mean: f64,
-    /// Negative below the mean.
+    /// The distance from the average, which is negative below it.
     distance: f64,
 }
 
@@ -143,8 +143,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         Some(Uneven { pool, peers, work: work.cloned().collect(), cold, hot, unexamined: more_hot + more_cold })
     }
 
-    /// Nomad scores CPU and memory together, so less of one makes up for more of the other. Batch
-    /// work passes by itself, so it never puts a node further out.
+    /// Nomad scores CPU and memory together, so less of one offsets more of the other. Batch allocations end by
+    /// themselves, so they never add to the distance.
     fn position(&self, site: SiteId) -> Option<Position> {
         let band = self.board.bands.of(site)?;
         let deviation = band.deviation(self.board[site].used);
@@ -158,8 +158,8 @@ impl<'b, 'a> Peers<'b, 'a> {
         Some(Position { site, part, mean: band.mean[part], distance: distance * side })
     }
 
-    /// Chance alone leaves a node an allocation or two outside the band, but seldom with half or twice its due.
-    /// With `by_movable`, that is measured in the allocations that can move.
+    /// Chance alone leaves a node one or two allocations outside the tolerance, but rarely with half or twice its fair
+    /// share. With `by_movable`, only the sizes of movable allocations are used for this.
     fn is_far(&self, &Position { site, part, mean, distance }: &Position, by_movable: bool) -> bool {
         let (board, tolerance) = (self.board, self.board.aims.tolerance / 100.0);
         let due = mean - self.share(site, part, board[site].residents().filter(|it| board[*it].role != Role::Work));
@@ -173,13 +173,13 @@ impl<'b, 'a> Peers<'b, 'a> {
         };
         let is_passed_over = board[site].work == 0 && self.services.len() >= EMPTY_BY_CHANCE_BELOW * self.sites.len();
         let grain = if is_passed_over { 0.0 } else { grain } / board[site].capacity.0[part] as f64;
-        // The more nodes there are, the further out the furthest lies by chance.
+        // The more nodes there are, the further from average the furthest one is by chance.
         let by_chance = ((self.sites.len() as f64).ln() / 2.0).max(2.0);
         distance.abs() > if lopsided { tolerance.max(1.49 * grain) } else { tolerance + by_chance * grain }
     }
 
-    /// `others` lie on the other side of the mean. Unset for a node that is as near as the sizes of the allocations
-    /// allow, or that lies in a datacenter of its own.
+    /// `others` are the nodes on the other side of the average. Returns `None` for a node that is as close as the
+    /// allocations' sizes allow, or that is in a datacenter of its own.
     fn examine(
         &self,
         position @ &Position { site, part, mean, .. }: &Position,
@@ -201,7 +201,7 @@ impl<'b, 'a> Peers<'b, 'a> {
             true => tied(board, lots(board, own()).iter(), part, |lot| others().all(|to| bars(board, lot, to))),
             false => {
                 let theirs = self.lots.get_or_init(|| lots(board, self.services.iter().copied()));
-                // Where moves would help, the question is why the work that can move has stayed away.
+                // If moves would help, what needs explaining is why the movable allocations are not on this node.
                 let theirs = theirs.iter().filter(|lot| relief == Relief::None || self.movable.contains(&lot.team));
                 tied(board, theirs, part, |lot| bars(board, lot, site))
             }
@@ -220,7 +220,7 @@ impl<'b, 'a> Peers<'b, 'a> {
         })
     }
 
-    /// `tenants` are those that could leave the site, or come to it.
+    /// `allocs` are the allocations that could move off the node, or onto it.
     fn relief(
         &self,
         &Position { site, part, distance, .. }: &Position,
@@ -232,7 +232,7 @@ impl<'b, 'a> Peers<'b, 'a> {
         for tenant in tenants.filter(|tenant| !board[*tenant].obstacle.as_ref().is_some_and(Obstacle::is_lasting)) {
             let (is_free, siblings) =
                 (board.consents(tenant).is_empty(), counted.entry(board[tenant].team).or_insert(0));
-            // A node takes no more than its share of a group.
+            // A node should get no more than its even share of a group.
             let would_stack =
                 distance < 0.0 && *siblings >= board.team_of(tenant).copies().len().div_ceil(self.sites.len());
             if would_stack || (!is_free && with_consent >= enough) || !helps(tenant) {
@@ -261,7 +261,7 @@ fn grain(board: &Board, tenants: impl Iterator<Item = TenantId> + Clone) -> Grai
     })
 }
 
-/// Where a copy is now matters only to its affinities.
+/// Buckets allocations by group. Their current node only matters if the group has affinities.
 fn lots(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Lot> {
     let likeness = |tenant: &TenantId| {
         (board[*tenant].team, (!board.team_of(*tenant).ask.group.affinities.is_empty()).then_some(board[*tenant].home))
@@ -274,7 +274,7 @@ fn lots(board: &Board, tenants: impl Iterator<Item = TenantId>) -> Vec<Lot> {
     lots.collect()
 }
 
-/// The jobs of the lots that are bound, if those weigh more than the rest.
+/// The jobs of the restricted buckets, if those buckets are more than half of the load.
 fn tied<'l>(
     board: &Board,
     lots: impl Iterator<Item = &'l Lot> + Clone,
@@ -297,7 +297,7 @@ fn is_barred(board: &Board, &Lot { team, home, .. }: &Lot, to: SiteId) -> bool {
         || board[team].ask.group.volumes.iter().any(lacks)
 }
 
-/// Also those that no plan moves, such as with a volume.
+/// Also true for allocations that no plan ever moves, such as those with a volume.
 fn is_barred_or_pinned(board: &Board, lot: &Lot, to: SiteId) -> bool {
     is_barred(board, lot, to) || anchor(board, lot.team).is_some()
 }

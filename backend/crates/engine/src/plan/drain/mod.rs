@@ -1,4 +1,4 @@
-//! What a drain of some nodes would do to their allocations, and to others.
+//! Forecasts what draining some nodes would do to their allocations, and to allocations on other nodes.
 
 mod other_version;
 mod pace;
@@ -22,55 +22,55 @@ use super::search::paper;
 use super::state::{Board, TenantId};
 
 pub struct Evacuation {
-    /// The allocations of the nodes, and those that their replacements would evict. Any that is only at risk is there too.
+    /// The allocations on the drained nodes, those that their replacements would preempt, and those at risk of that.
     pub displacements: Vec<Displacement>,
-    /// One allocation of each service group that would have none working, for a time or for good.
+    /// One allocation of each service group that would have no working allocation, briefly or permanently.
     pub downtime: Vec<Arc<Alloc>>,
-    /// The same, for those that go down only if the nodes are lost and not drained.
+    /// One allocation of each service group that stays up in a drain, but goes down if the nodes are lost.
     pub downtime_if_lost: Vec<Arc<Alloc>>,
-    /// The nodes are empty and draining, and what has found another node is there.
+    /// The cluster afterwards: the nodes are draining and empty, and the replacements are on their new nodes.
     pub after: Analysis,
 }
 
-/// What most likely becomes of one allocation.
+/// What most likely happens to one allocation.
 pub struct Displacement {
     pub alloc: Arc<Alloc>,
     pub fate: Fate,
-    /// The allocation whose replacement evicts it.
+    /// The allocation whose replacement preempts this one.
     pub evicted_by: Option<Arc<Alloc>>,
-    /// With another order or other choices of Nomad's, its group fares worse.
+    /// The group does worse if Nomad happens to use another order or other nodes.
     pub at_risk: bool,
-    /// Why the drain waits for it until the deadline.
+    /// Why the drain waits for this allocation until the deadline.
     pub delay: Option<Delay>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
     Moves(NodeId),
-    /// It is not on a drained node, and is only at risk of being evicted.
+    /// The allocation is not on a drained node, and is only at risk of being preempted.
     Stays,
     NoNode,
-    /// Batch work that is stopped at the deadline, and never replaced.
+    /// A batch allocation that is stopped at the deadline and never replaced.
     Killed,
-    /// Its job's deployment keeps Nomad from placing a replacement.
+    /// The job's deployment stops Nomad from placing a replacement.
     NotReplaced,
     /// A canary that is stopped together with every old allocation of its group. Nomad replaces only those,
     /// and the drain causes no further evaluation that would place the canary.
     CanaryDropped,
-    /// Its replacement would be of this job version, whose update did not succeed.
+    /// The replacement would run this job version, whose deployment failed.
     FailedVersion(u64),
-    /// Its replacement would be of this job version, of which an allocation is failing.
+    /// The replacement would run this job version, which has a failing allocation.
     FailingVersion(u64),
-    /// Its replacement would be of this job version, of which no allocation has become healthy.
+    /// The replacement would run this job version, which has not had a healthy allocation yet.
     UnprovenVersion(u64),
-    /// It would fit only where some rule could not be judged.
+    /// The replacement would only fit on a node where some constraint could not be checked.
     Doubtful,
-    /// The version that would replace it is not known.
+    /// The job version of the replacement is not known.
     UnknownVersion,
 }
 
 impl Fate {
-    /// Of a service: nothing that works takes its place.
+    /// Whether a service allocation ends up without a working replacement.
     pub fn is_loss(&self) -> bool {
         matches!(
             self,
@@ -79,7 +79,7 @@ impl Fate {
     }
 }
 
-/// The work of nodes that are draining already needs capacity too, and is among the displacements.
+/// Forecasts a drain of `nodes`. Nodes that are already draining are included, as their allocations need capacity too.
 pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     let drained = analysis.edit(|cluster| {
         for node in nodes.iter().filter_map(|id| analysis.cluster().nodes.get(id)) {
@@ -103,7 +103,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     let sealed_fate = |tenant: TenantId| fate_anywhere(cluster, &board[tenant].alloc);
     let (sealed, unsealed): (Vec<_>, Vec<_>) =
         displaced.iter().map(|tenant| (*tenant, sealed_fate(*tenant))).partition(|(_, fate)| fate.is_some());
-    // A failed version is placed like any other.
+    // Nomad places a failed version like any other, so it takes up capacity.
     let placed_anyway = sealed.iter().filter(|(_, fate)| matches!(fate, Some(Fate::FailedVersion(_))));
     let placed = unsealed.iter().chain(placed_anyway).map(|(tenant, _)| *tenant).collect_vec();
     let not_replaced = sealed.iter().filter(|(_, fate)| *fate == Some(Fate::NotReplaced));
@@ -113,7 +113,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
     likeliest.places.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
     let mut after = cluster.clone();
     let leaving = || displaced.iter().chain(likeliest.evictions.keys()).unique().copied();
-    // An allocation with a volume stays until it is replaced, since its claim and its index are read from it.
+    // An allocation with a volume stays until it is replaced, because its claim and its index are read from it.
     let unbound = leaving().filter(|tenant| board.team_of(*tenant).ask.group.volumes.is_empty());
     unbound.chain(system).for_each(|tenant| after.remove_alloc(&board[tenant].alloc.id));
 
@@ -137,7 +137,7 @@ pub fn evacuate(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> Evacuation {
         let at_risk = matches!(fate, Fate::Moves(_)) && at_risk.contains(&tenant);
         Displacement { alloc, fate, evicted_by, at_risk, delay: None }
     };
-    // A victim with a volume has to make way before the one that evicts it is placed.
+    // A preempted allocation with a volume must be removed before the one that preempts it is placed.
     let victims_first = leaving().sorted_by_key(|tenant| board.team_of(*tenant).ask.job.priority);
     let mut displacements = victims_first.map(displacement).collect_vec();
     let bystanders = at_risk.iter().filter(|tenant| !likeliest.places.contains_key(tenant));
@@ -155,7 +155,7 @@ fn plain(alloc: &Arc<Alloc>, fate: Fate) -> Displacement {
     Displacement { alloc: alloc.clone(), fate, evicted_by: None, at_risk: false, delay: None }
 }
 
-/// The fate of a drained allocation, where free capacity makes no difference.
+/// The outcome for a drained allocation, if it is the same however much capacity is free.
 fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     let job = cluster.jobs.get(&alloc.key)?;
     match job.kind {
@@ -167,7 +167,7 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     let deployment = cluster.unfinished_deployment(job);
     let is_running = deployment.is_some_and(Deployment::is_running);
     if cluster.is_canarying(job, &alloc.group) {
-        // While an old allocation stays, Nomad tries a missing canary first. If that fails, it skips the rest of the group.
+        // While an old allocation stays, Nomad places a missing canary first. If that fails, it skips the group.
         let fails_first =
             || is_running && cluster.is_blocked(&job.key) && !all_old_leave_at_once(cluster, job, &alloc.group);
         if (alloc.canary && !is_running) || (!alloc.canary && fails_first()) {
@@ -179,12 +179,13 @@ fn fate_anywhere(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     }
     let is_update = replacement.version == job.version && alloc.job_version.is_some_and(|own| own != job.version);
     let is_under_way = || cluster.is_blocked(&job.key) || cluster.has_pending_evaluation(&job.key);
-    // Nomad collects a failed deployment after an hour, and leaves the old allocations running.
+    // Nomad garbage-collects a failed deployment after an hour, and leaves the old allocations running.
     let has_failed = deployment.map_or(!is_under_way(), |it| it.status == DeploymentStatus::Failed);
     (is_update && has_failed).then_some(Fate::FailedVersion(job.version))
 }
 
-/// The drain's first batch has them all, and the canaries of the drained nodes too. Each canary adds one to that batch.
+/// Whether the drain's first batch holds all of the group's old allocations, and the canaries on the drained nodes
+/// too. Each canary makes the batch one larger.
 fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
     let live = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group && alloc.is_live()).collect_vec();
     let is_drained = |alloc: &Alloc| cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining);
@@ -194,8 +195,9 @@ fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
     staying.iter().all(|alloc| alloc.canary) && live.len() - staying.len() <= batch
 }
 
-/// While a deployment suspends placements, Nomad tries only once to replace an allocation. That can fail for a passing
-/// reason that no trial has: a canary and an old allocation in one evaluation, or an evicted one that has yet to stop.
+/// Marks allocations as at risk if Nomad gets only one attempt to replace them, as when a deployment suspends
+/// placements. The attempt can fail for a temporary reason that the trials do not model: a canary and an old
+/// allocation in one evaluation, or a preempted allocation that has not stopped yet.
 fn mark_single_attempts(cluster: &Cluster, displacements: &mut [Displacement]) {
     let group_of = |it: &Displacement| (it.alloc.key.clone(), it.alloc.group.clone());
     let groups_with = |test: fn(&Displacement) -> bool| -> HashSet<_> {

@@ -1,10 +1,11 @@
-//! During an update, a drain can trade a working allocation for one of another version, and that version may not work.
+//! Checks the job version of a replacement. During a deployment, a drain can replace a working allocation with one of
+//! another version, which may not work.
 
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Deployment, Job, JobKind};
 
 use super::Fate;
 
-/// The fate of an allocation that finds a node, unless its replacement can be expected to run there.
+/// Returns the outcome if the replacement's version is failing or unproven, and `None` if it can be expected to run.
 pub fn fate(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     let job = cluster.replacement_job(alloc).filter(|job| job.kind == JobKind::Service)?;
     if alloc.job_version? == job.version && !holds_up_update(cluster, job, alloc) {
@@ -20,7 +21,8 @@ pub fn fate(cluster: &Cluster, alloc: &Alloc) -> Option<Fate> {
     }
 }
 
-/// A rolling update waits for it to become healthy. Once it migrates, the update stops the next old allocation.
+/// Whether a rolling update is waiting for this allocation to become healthy. Once it migrates, the update stops the
+/// next old allocation.
 fn holds_up_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
     let is_rolling = cluster.unfinished_deployment(job).is_some_and(Deployment::is_running)
         && !cluster.is_canarying(job, &alloc.group);
@@ -28,7 +30,7 @@ fn holds_up_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
     is_rolling && alloc.healthy != Some(true) && siblings(cluster, alloc).any(is_old)
 }
 
-/// With the allocation itself.
+/// All allocations of the same group, including this one.
 fn siblings<'a>(cluster: &'a Cluster, alloc: &'a Alloc) -> impl Iterator<Item = &'a Alloc> {
     cluster.allocs_of(&alloc.key).map(|it| &**it).filter(|it| it.group == alloc.group)
 }

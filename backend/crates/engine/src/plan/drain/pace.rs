@@ -1,5 +1,5 @@
-//! A drain stops a service's allocation only while the group has enough healthy ones, and waits for batch work.
-//! What is left at the deadline is stopped all at once.
+//! Finds the allocations that a drain waits for, and the services that go down. A drain waits for batch allocations,
+//! and only stops a service allocation while its group has enough healthy ones. At the deadline it stops all the rest.
 
 use std::sync::Arc;
 
@@ -12,23 +12,23 @@ use super::{Displacement, Fate};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delay {
     Batch,
-    /// Its `migrate` block has `max_parallel = 0`.
+    /// The group's `migrate` block has `max_parallel = 0`.
     NeverMigrates,
     ShortGroup {
         healthy: usize,
         needed: usize,
-        /// Some allocation of the group has no verdict on its health yet.
+        /// Nomad has not marked some allocation of the group healthy or unhealthy yet.
         is_starting: bool,
     },
-    /// A sibling that was stopped before it has found no node.
+    /// An allocation of the same group was stopped earlier, and its replacement has no node.
     SiblingNotReplaced,
-    /// Its client is out of touch, so it cannot report that the allocation has ended.
+    /// The node is disconnected, so it cannot report that the allocation has stopped.
     Disconnected,
     SchedulerPaused,
 }
 
-/// Sets the delays. Gives one allocation of each group that goes down in a drain, and of each that does only if the
-/// nodes are lost.
+/// Sets each allocation's delay. Returns two lists with one allocation per group: the groups that go down in a drain,
+/// and the groups that only go down if the nodes are lost.
 pub fn apply(cluster: &Cluster, displacements: &mut [Displacement]) -> [Vec<Arc<Alloc>>; 2] {
     let (mut downtime, mut downtime_if_lost) = (Vec::new(), Vec::new());
     let group_of = |it: &Displacement| (it.alloc.key.clone(), it.alloc.group.clone());
@@ -51,9 +51,9 @@ pub fn apply(cluster: &Cluster, displacements: &mut [Displacement]) -> [Vec<Arc<
 
 struct Pace<'a> {
     cluster: &'a Cluster,
-    /// How many allocations of the group the drain lets be away at a time.
+    /// How many allocations of the group the drain may have stopped at the same time.
     at_a_time: usize,
-    /// Why that is none.
+    /// Why the drain cannot stop any allocation of the group before the deadline.
     delay: Option<Delay>,
     working: usize,
 }
@@ -61,7 +61,7 @@ struct Pace<'a> {
 impl<'a> Pace<'a> {
     fn of(cluster: &'a Cluster, job: &Job, group: &Group) -> Self {
         let live = || cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_live());
-        // A drain takes any verdict for a good one. An allocation that is migrating already is soon replaced.
+        // A drain counts an unhealthy allocation like a healthy one. One that is already migrating is soon replaced.
         let healthy = live().filter(|alloc| alloc.healthy.is_some()).count();
         let needed = group.count.saturating_add(1).saturating_sub(group.max_parallel());
         let at_a_time = match group.has(Trait::CsiPlugin) {
@@ -96,7 +96,7 @@ impl<'a> Pace<'a> {
         }
     }
 
-    /// The most that are stopped at the same time, and how many are stopped in all.
+    /// Returns how many working allocations are stopped at the same time at most, and how many in total.
     fn working_allocs_away(&self, siblings: &[Displacement]) -> [usize; 2] {
         let working = siblings.iter().filter(|it| serves(&it.alloc) && it.fate != Fate::Stays);
         let (paced, forced): (Vec<_>, Vec<_>) =

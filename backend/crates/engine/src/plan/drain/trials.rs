@@ -1,4 +1,4 @@
-//! Nomad's order and choices are random, so a drain is played many times.
+//! Simulates a drain many times, because Nomad's order and choice of nodes are random.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,49 +8,50 @@ use super::waiting::Waiting;
 use crate::plan::placer::{Placer, Trial};
 use crate::plan::state::{Board, TeamId, TenantId};
 
-/// How often a drain is played, and how many sites that may look at.
+/// How many times a drain is simulated at most.
 const TRIALS: usize = 1_000;
+/// How many nodes all the trials together may examine.
 const EFFORT: usize = 4_000_000;
 
 pub struct Forecast {
     pub likeliest: Trial,
-    /// Those that some trial left without a node or evicted, beyond what the likeliest does to their kind.
+    /// The allocations that were unplaced or preempted in a trial that was worse for their group than the likeliest.
     pub at_risk: BTreeSet<TenantId>,
 }
 
-/// What a trial costs: the kind of each tenant that is left without a node, and of each that is evicted.
+/// What a trial loses: the class of each allocation left without a node, and of each one preempted.
 type Casualties = [Vec<Kind>; 2];
 
-/// Tenants of one kind are equal losses: those of a team, with its canaries apart.
+/// A group, and whether the allocation is a canary. Losing any allocation of one class is equally bad.
 type Kind = (TeamId, bool);
 
 fn kind(board: &Board, tenant: TenantId) -> Kind {
     (board[tenant].team, board[tenant].alloc.canary)
 }
 
-/// The trials that had the same cost.
+/// All the trials that had the same losses.
 struct Outcome {
     times: usize,
     example: Trial,
-    /// Those of all these trials, in the order of [`Casualties`].
+    /// The unplaced and the preempted allocations of all these trials, in the order of [`Losses`].
     victims: [BTreeSet<TenantId>; 2],
 }
 
 type Outcomes = BTreeMap<Casualties, Outcome>;
 
-/// The tenants are on no site, and the board is left as it was.
+/// Runs the trials for allocations that are not on any node. The state is not changed.
 pub fn forecast(board: &mut Board, tenants: &[TenantId], waiting: &Waiting) -> Forecast {
     let mut placer = Placer::new(true);
     let outcomes = play(board, &mut placer, tenants, &[]);
-    // Whether blocked work comes first is Nomad's choice, so it only adds to what is at risk.
+    // Nomad may or may not place blocked jobs first, so those trials only add to what is at risk.
     let evicts = outcomes.keys().any(|[_, evicted]| !evicted.is_empty());
     let mut rivals = waiting.rivals(board, &mut placer, evicts);
-    // A group is no worse off if the node goes to its missing allocation.
+    // A group is no worse off if the capacity goes to its own missing allocation.
     let kinds: BTreeSet<_> = tenants.iter().map(|tenant| kind(board, *tenant)).collect();
     rivals.retain(|rival| !kinds.contains(&kind(board, *rival)));
     let with_rivals = if rivals.is_empty() { Outcomes::new() } else { play(board, &mut placer, tenants, &rivals) };
 
-    // The commonest outcome of those with the median number of allocations lost.
+    // The likeliest trial is the most common one among those that lose the median number of allocations.
     let losses = outcomes.iter().flat_map(|([lost, _], outcome)| std::iter::repeat_n(lost.len(), outcome.times));
     let losses = losses.sorted().collect_vec();
     let typical = outcomes.iter().filter(|([lost, _], _)| Some(&lost.len()) == losses.get(losses.len() / 2));
@@ -68,7 +69,7 @@ pub fn forecast(board: &mut Board, tenants: &[TenantId], waiting: &Waiting) -> F
     Forecast { likeliest: likeliest.example.clone(), at_risk }
 }
 
-/// The rivals are placed like the tenants, and then left out of each trial.
+/// Runs the trials and groups them by their losses. Competitors are placed too, but left out of the results.
 fn play(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], rivals: &[TenantId]) -> Outcomes {
     let (all, mut outcomes) = ([tenants, rivals].concat(), Outcomes::new());
     let mut trial = placer.at_best(board, &all);
@@ -92,7 +93,7 @@ fn play(board: &mut Board, placer: &mut Placer, tenants: &[TenantId], rivals: &[
     outcomes
 }
 
-/// In the order of [`Casualties`].
+/// The unplaced and the preempted allocations, in the order of [`Losses`].
 fn victims(trial: &Trial) -> [Vec<TenantId>; 2] {
     [trial.unplaced().collect(), trial.evictions.keys().copied().collect()]
 }

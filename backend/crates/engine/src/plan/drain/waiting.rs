@@ -1,4 +1,4 @@
-//! Blocked jobs compete for what a drain frees: a value of a `distinct_property`, or what an eviction leaves over.
+//! Blocked jobs that compete for what a drain frees: a `distinct_property` value, or capacity left after a preemption.
 
 use std::collections::HashSet;
 
@@ -9,10 +9,11 @@ use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Group, Job, Node};
 use crate::plan::placer::Placer;
 use crate::plan::state::{Board, TenantId};
 
-/// The trials have at most this many missing allocations of one group.
+/// The trials include at most this many missing allocations of one group.
 const MOST_PER_GROUP: usize = 64;
 
-/// The allocations that blocked jobs wait for. They are on a drained node, so that the board has tenants for them.
+/// Makes up the allocations that blocked jobs wait for. They are put on a drained node so that the search state has
+/// entries for them.
 pub fn missing_allocs(cluster: &Cluster, drained: &Node) -> Vec<Alloc> {
     let groups = cluster.blocked_jobs().flat_map(|job| job.groups.iter().map(move |group| (job, group)));
     let allocs = groups.flat_map(|(job, group)| {
@@ -33,13 +34,13 @@ pub fn missing_allocs(cluster: &Cluster, drained: &Node) -> Vec<Alloc> {
     allocs.enumerate().map(named).collect()
 }
 
-/// The cluster does not say how many are wanted. A blue-green deployment has one for each allocation.
+/// An upper bound, since the data does not say how many canaries are wanted. Blue-green has one for each allocation.
 fn most_missing_canaries(cluster: &Cluster, job: &Job, group: &Group) -> usize {
     let canaries = cluster.allocs_of(&job.key).filter(|it| it.group == group.name && it.canary && it.is_live());
     group.count.saturating_sub(canaries.count())
 }
 
-/// Those that find no node before the drain. Nomad would have placed the others, if it wanted them.
+/// Keeps the missing allocations that fit nowhere before the drain. Nomad would have placed the others if it wanted to.
 pub fn blocked_now(board: &mut Board, missing: Vec<TenantId>) -> Vec<TenantId> {
     let mut placer = Placer::new(true);
     let one_of_each = missing.iter().copied().unique_by(|tenant| board[*tenant].team).collect_vec();
@@ -48,15 +49,15 @@ pub fn blocked_now(board: &mut Board, missing: Vec<TenantId>) -> Vec<TenantId> {
     missing.into_iter().filter(|tenant| teams.contains(&board[*tenant].team)).collect()
 }
 
-/// Work that is not among the displaced, and may be placed all the same.
+/// Allocations that the drain does not replace, but that Nomad may place at the same time.
 pub struct Waiting {
     pub missing: Vec<TenantId>,
-    /// Drained, and replaced only if their job's canary finds a node.
+    /// Drained allocations that are only replaced if their job's canary finds a node.
     pub behind_canary: Vec<TenantId>,
 }
 
 impl Waiting {
-    /// Those that could take capacity, once the displaced have left the board.
+    /// The waiting allocations that could take capacity once the drained ones have been removed from the state.
     pub fn rivals(&self, board: &mut Board, placer: &mut Placer, after_evictions: bool) -> Vec<TenantId> {
         let alone = placer.at_best(board, &self.missing);
         let finds_node = |tenant: &&TenantId| after_evictions || alone.places[*tenant].is_some();

@@ -1,4 +1,4 @@
-//! What a finished plan does, move by move.
+//! Turns a finished draft into a [`Proposal`]: the purpose of each move, and the metrics of the plan.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,38 +16,41 @@ use crate::plan::search::draft::{Draft, Leg};
 use crate::plan::state::{Board, Gain, Hop, Role, SiteId, TeamId, TenantId};
 use crate::plan::{Proposal, headroom};
 
-/// How many later moves a move's acceptable nodes are narrowed for.
+/// How many later moves are taken into account when a move's acceptable nodes are narrowed.
 const HORIZON: usize = 32;
-/// Only so many moves are narrowed at all: a run looks no further ahead.
+/// Only the first moves of a plan are narrowed, because a run looks no further ahead.
 const NARROWED: usize = 128;
 
+/// A move of a finished plan, with its fence and the reason for it.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub alloc: Arc<Alloc>,
     pub to: NodeId,
-    /// The source first.
+    /// The nodes to fence, starting with the source.
     pub fence: Vec<NodeId>,
     pub odds: Odds,
     pub goal: Goal,
     pub purpose: Purpose,
     pub consent: Vec<Consent>,
-    /// The destination gets more allocations of the group than the source had.
+    /// The destination will have more allocations of the group than the source had.
     pub stacks: bool,
     pub lowers_affinity: bool,
     pub is_below_memory_max: bool,
 }
 
+/// Why a plan makes a move.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Purpose {
-    /// Room on the source for these system jobs or blocked services.
+    /// The move frees capacity on the source for these system jobs or blocked services.
     Frees(Vec<JobKey>),
-    /// Room on the source for a later move, or a `distinct_property` value for it.
+    /// The move frees capacity, or a `distinct_property` value, for a later move.
     GivesWay(Option<Arc<Alloc>>),
-    /// From this many other copies on the source.
+    /// The move separates the allocation from this many others of its group on the source.
     Parts(usize),
+    /// The move brings the group closer to its `spread` on this attribute.
     Spreads(String),
     Drifted,
-    /// The shares of memory or CPU of the source and of the destination, each before and after.
+    /// The move evens out memory or CPU. `from` and `to` hold each node's allocated share, before and after.
     Evens {
         memory: bool,
         from: [f64; 2],
@@ -59,14 +62,14 @@ pub enum Purpose {
 }
 
 impl Step {
-    /// The same move, on another board of the same cluster.
+    /// Finds this move in another search state of the same cluster.
     pub(crate) fn hop(&self, board: &Board) -> Option<Hop> {
         let tenant = board.tenants().find(|tenant| board[*tenant].alloc.id == self.alloc.id)?;
         Some(Hop { tenant, to: board.sites().find(|site| board[*site].node.id == self.to)?, goal: self.goal })
     }
 }
 
-/// The plan's board is left at the plan's end.
+/// Builds the proposal. Afterwards the draft's state has every move of the plan applied.
 pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Proposal {
     let (board, legs) = (&mut plan.board, std::mem::take(&mut plan.legs));
     let held = shortcomings::held(board);
@@ -75,7 +78,7 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
     let (seated, unblocked): (BTreeSet<_>, Vec<_>) = board.suppose(|board| {
         hops.iter().for_each(|hop| _ = board.make(*hop));
         let seats = sources.iter().flat_map(|site| board[*site].seats.iter().copied());
-        // A gap is closed once every group of its job is seated.
+        // A gap is closed once every group of its job is placed.
         let is_closed = |seat: &TenantId| board.fellow_seats(*seat).all(|fellow| board[fellow].at.is_some());
         let unblocked = board.sought_seats().filter_map(|seat| Some((board[seat].alloc.key.clone(), board[seat].at?)));
         (seats.filter(|seat| board[*seat].role == Role::StarvedSeat && is_closed(seat)).collect(), unblocked.collect())
@@ -128,7 +131,8 @@ pub fn proposal(plan: &mut Draft, figures: [Figures; 2], after: Analysis) -> Pro
     }
 }
 
-/// A move was steered before the later ones were known. It may no longer land where it would spoil them.
+/// Chooses a move's fence again. It was first chosen before the later moves were known, so it may allow nodes that
+/// would break them.
 fn narrowed(board: &mut Board, leg: Leg, later: &[Hop]) -> Leg {
     let field = Field::of(board, leg.hop.tenant);
     let route = steer(board, &field, leg.hop, &later[..later.len().min(HORIZON)], Aim::Fixed);
@@ -136,7 +140,7 @@ fn narrowed(board: &mut Board, leg: Leg, later: &[Hop]) -> Leg {
     tighter.map(|route| Leg::new(leg.hop, route)).unwrap_or(leg)
 }
 
-/// With the goal that the move is for.
+/// Returns the goal that a move serves, and how it serves that goal.
 fn purpose(
     board: &Board,
     hop: Hop,
@@ -163,7 +167,7 @@ fn purpose(
         Goal::Balance => {
             let off = |part: usize| {
                 let deviation = |site| board.bands.of(site).map_or(0.0, |band| band.deviation(board[site].used)[part]);
-                // A node can be far out in a resource of which the allocation has next to nothing.
+                // A node can be far from average in a resource that the allocation hardly uses.
                 let share = |site: SiteId| size.0[part] as f64 / board[site].capacity.0[part].max(1) as f64;
                 deviation(from) * share(from) - deviation(to) * share(to)
             };
@@ -191,7 +195,7 @@ fn closed(board: &Board, seated: &BTreeSet<TenantId>) -> Vec<Gap> {
     gaps.collect()
 }
 
-/// What there is to gain in all. For packing that is not known.
+/// The total gain that is possible for each goal. It is zero for `pack`, where it is not known in advance.
 fn wanted(board: &Board) -> Gain {
     let mut wanted = Gain::NONE;
     let in_scope = |tenant: &TenantId| board.team_of(*tenant).wanted && board[board[*tenant].home].wanted;
@@ -210,7 +214,7 @@ fn curve(goal: Goal, wanted: Gain, gains: &[Gain]) -> Option<Curve> {
     Some(Curve { goal, reached: gains.iter().map(share).collect() })
 }
 
-/// The teams of services that are in scope.
+/// The groups of the service jobs that are in scope.
 pub fn services(board: &Board) -> impl Iterator<Item = TeamId> {
     board.teams().filter(|team| board[*team].wanted && board[*team].ask.job.kind == JobKind::Service)
 }

@@ -1,4 +1,4 @@
-//! What a plan leaves undone, and why.
+//! The problems that a plan leaves unfixed, and the reason for each.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -16,17 +16,18 @@ use crate::plan::search::errand::Failure;
 use crate::plan::state::{Amounts, Band, Board, Eviction, Hop, POINT, Role, SiteId, TeamId, TenantId};
 use crate::plan::{Obstacle, Waiting};
 
-/// How many open gaps are searched again, for what more moves or consent would gain.
+/// How many unfixed problems of one goal are searched again, to see whether more moves or consent would help.
 const RETRIED: usize = 20;
-/// How many moves that wait for consent are offered for a node outside its band.
+/// How many moves that need consent are offered for one imbalanced node.
 const OFFERED: usize = 6;
 const DIMENSIONS: [Dimension; 3] = [Dimension::Cpu, Dimension::Memory, Dimension::Disk];
 
+/// A problem that is still there after the plan.
 #[derive(Clone, Debug)]
 pub struct Shortcoming {
     pub trouble: Trouble,
     pub why: Stuck,
-    /// Moves that wait for consent, and would help.
+    /// The moves that would help, but need consent.
     pub offer: Vec<Waiting>,
 }
 
@@ -44,52 +45,52 @@ pub enum Trouble {
         off_spread: usize,
     },
     Drifted(Arc<Alloc>),
-    /// By how many points, in the resource that is further out. Below the mean it is negative.
+    /// A node is `points` percentage points above average (below, if negative) in the resource that is furthest off.
     OutOfBand {
         node: NodeId,
         memory: bool,
         points: f64,
     },
-    /// The node that comes closest to being emptied.
+    /// This node is the closest to being emptied, but is not.
     Occupied(NodeId),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stuck {
-    /// The job would not fit beside nothing but the node's own system jobs.
+    /// The job would not fit even if the node ran only its system jobs.
     NodeTooSmall,
-    /// What may leave, and has somewhere to go, is not enough.
+    /// Too few allocations are allowed to move and have a destination. These are the ones that stay.
     Staying(Vec<(Arc<Alloc>, Obstacle)>),
-    /// All the free room of the nodes that could help is this much too little.
+    /// All the usable nodes together are missing this amount of the resource.
     ClusterShort(Dimension, i64),
-    /// There is room in all, but not in pieces that fit.
+    /// There is enough free capacity in total, but not enough on any single node.
     NoRoomElsewhere,
-    /// The search ended before it had found a way, or ruled one out.
+    /// The search ran out of budget before it found a solution or ruled one out.
     Undecided,
-    /// It fits on no other node that is in use.
+    /// This allocation fits on no other node that stays in use.
     Homeless(Arc<Alloc>),
     WouldEvict(Eviction),
     WouldWorsen(Goal),
-    /// No allocation has a size that would help.
+    /// No allocation has a size that would improve the balance.
     TooCoarse,
-    /// Nothing that may move suits the node.
+    /// No movable allocation is able to run on the node.
     NothingSuits,
-    /// What could move there has an affinity for other nodes, or a larger `memory_max`.
+    /// The allocations that could move there prefer other nodes, or have a `memory_max` that is too large.
     NotPreferred,
-    /// Packing has no node for it but in another datacenter.
+    /// The only destinations for this allocation are in another datacenter.
     LeavesDatacenter(Arc<Alloc>),
-    /// Packing has no node for it but the one with all the others of its group.
+    /// The only destination for this allocation already has all the rest of its group.
     GathersGroup(Arc<Alloc>),
-    /// The nodes that would stay in use could not lose one of them.
+    /// The nodes that would stay in use could not afford to lose one of them.
     NoHeadroom,
-    /// It lacks a system job, so it is given no more work.
+    /// The node is missing a system job, so no allocation is moved to it.
     Starved,
-    /// It is one of more peers than a fence can surround.
+    /// The node has more comparable nodes than one fence can cover.
     Unsteerable,
     OutOfMoves,
 }
 
-/// The copies of one group that stay for one reason.
+/// The allocations of one group that cannot be moved, all for the same reason.
 #[derive(Clone, Debug)]
 pub struct Held {
     pub allocs: Vec<Arc<Alloc>>,
@@ -114,10 +115,10 @@ pub fn held(board: &Board) -> Vec<Held> {
     teams.chunk_by(|a, b| board[*a].is_same_group(*b)).flat_map(of_group).collect()
 }
 
-/// `draft` is one in which no goal found anything more to do.
+/// Lists everything that is unfixed. No goal may have any moves left to add to `draft`.
 pub fn all(draft: &mut Draft, open: Vec<Open>) -> Vec<Shortcoming> {
     let gaps = open.into_iter().enumerate().filter_map(|(place, (gap, failure))| {
-        // It may be that no number of moves would do.
+        // The search stopped at the move limit, but there may be no solution with any number of moves.
         let failure = match failure {
             Failure::OutOfMoves if place < RETRIED => {
                 draft.suppose(|draft| close(draft, &gap)).err().unwrap_or(Failure::OutOfMoves)
@@ -147,7 +148,7 @@ pub fn all(draft: &mut Draft, open: Vec<Open>) -> Vec<Shortcoming> {
     all
 }
 
-/// The tenants that a search would move, if every move that waits for consent had it.
+/// The allocations that `search` would move if all consent were given.
 fn with_consent(draft: &mut Draft, search: impl FnOnce(&mut Draft) -> Result<(), Failure>) -> Vec<TenantId> {
     draft.board.offering = true;
     let moved = draft.suppose(search);
@@ -155,7 +156,7 @@ fn with_consent(draft: &mut Draft, search: impl FnOnce(&mut Draft) -> Result<(),
     moved.unwrap_or_default()
 }
 
-/// A service that no amount of free capacity would unblock is none of a plan's business.
+/// Leaves out services that would stay blocked with any amount of free capacity, because no plan can help them.
 fn blocked(draft: &mut Draft) -> Vec<Shortcoming> {
     let board = &draft.board;
     let seats = board.sought_seats().filter(|seat| board[*seat].at.is_none());
@@ -178,7 +179,7 @@ fn blocked(draft: &mut Draft) -> Vec<Shortcoming> {
     seats.into_iter().enumerate().map(shortcoming).collect()
 }
 
-/// A job that is larger than its node has no seat there.
+/// A system job that is larger than its node has no placeholder there, so the coverage search never sees this gap.
 fn oversize(board: &Board) -> impl Iterator<Item = Shortcoming> {
     board.sites().filter(|site| board[*site].wanted).map(|site| &board[site].node.id).flat_map(|node| {
         let gaps = board.analysis.gaps_on(node).filter(|(job, _)| board.aims.scope.has_job(&job.key));
@@ -234,7 +235,7 @@ fn drifted(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
     copies.map(|copy| of_tenants(draft, Trouble::Drifted(board[copy].alloc.clone()), &[copy], Goal::Drift))
 }
 
-/// A trouble that moving any of these would ease.
+/// Explains a problem that moving any one of these allocations would reduce.
 fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal) -> Shortcoming {
     let board = &draft.board;
     let is_free = |tenant: &&TenantId| draft.obstacle(**tenant).is_none();
@@ -257,7 +258,7 @@ fn of_tenants(draft: &Draft, trouble: Trouble, tenants: &[TenantId], goal: Goal)
     Shortcoming { trouble, why, offer: offers(board, waiting.filter(would_help)) }
 }
 
-/// The furthest first.
+/// Explains each imbalanced node, starting with the furthest from average.
 fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
     let board = &draft.board;
     let waiting = services(board).flat_map(|team| board[team].copies());
@@ -283,7 +284,7 @@ fn out_of_band(draft: &Draft) -> impl Iterator<Item = Shortcoming> {
     })
 }
 
-/// Some move of the tenant, from the site or to it, would bring the site nearer to its band.
+/// Whether moving the allocation off the node, or onto it, could improve the node's balance.
 fn would_relieve(board: &Board, tenant: TenantId, site: SiteId) -> bool {
     let hop = |to| Hop { tenant, to, goal: Goal::Balance };
     let is_worthwhile = |to| board.balancing(tenant, to) >= POINT && serves(board, hop(to), &[]);
@@ -299,7 +300,7 @@ fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck 
     let system = board[site].residents().filter(|tenant| board[*tenant].role != Role::Work);
     let fixed = staying.iter().map(|(alloc, _)| Amounts::of(alloc.size)).chain(system.map(|tenant| board[tenant].size));
     let (sources, destinations) = if is_hot { (&[site][..], &peers[..]) } else { (&peers[..], &[site][..]) };
-    // With the rules of coverage, which heeds no higher goal.
+    // These moves are checked as `coverage` moves, so that no higher goal rules them out.
     let moves = || {
         let movers = sources.iter().flat_map(|source| board.movers(*source, Goal::Balance));
         let hops = movers.cartesian_product(destinations).map(|(tenant, &to)| Hop { tenant, to, goal: Goal::Coverage });
@@ -325,7 +326,7 @@ fn why_outside(draft: &Draft, site: SiteId, band: &Band, is_hot: bool) -> Stuck 
     }
 }
 
-/// The node that is next in line: one that consent would empty, or else the one with the least in the way.
+/// Explains one node that was not emptied: one that consent would empty, or else the one with the least in the way.
 fn occupied(draft: &mut Draft) -> Option<Shortcoming> {
     let board = &draft.board;
     let sites = board.sites().filter(|site| board[*site].wanted && board[*site].open && board[*site].work > 0);
@@ -377,7 +378,7 @@ fn why_occupied(draft: &Draft, site: SiteId, consent_helps: bool) -> Stuck {
     }
 }
 
-/// Packing would use none of these sites, although each could take the tenant.
+/// Why `pack` uses none of these nodes, although the allocation fits on each of them.
 fn why_unsuited(board: &Board, tenant: TenantId, sites: impl Iterator<Item = SiteId>) -> Stuck {
     let (alloc, sites) = (board[tenant].alloc.clone(), sites.filter(|to| !board.goes_against_job(tenant, *to)));
     match sites.map(|to| board.leaves_datacenter(tenant, to)).min() {
@@ -391,7 +392,7 @@ fn work(board: &Board, site: SiteId) -> impl Iterator<Item = TenantId> {
     board[site].residents().filter(|tenant| board[*tenant].role == Role::Work)
 }
 
-/// Those of the tenants that may not move, cannot be steered, or have nowhere to go.
+/// The allocations that may not move, have no fence, or have no destination, each with its obstacle.
 fn staying(draft: &Draft, tenants: impl Iterator<Item = TenantId>, goal: Goal) -> Vec<(Arc<Alloc>, Obstacle)> {
     let board = &draft.board;
     let obstacle = |tenant: TenantId| {
@@ -407,7 +408,7 @@ fn has_destination(board: &Board, tenant: TenantId, goal: Goal) -> bool {
     board.sites().any(|to| !board.has_gap(to) && board.welcomes(Hop { tenant, to, goal }))
 }
 
-/// Whatever their load, some other node meets its constraints.
+/// Whether some other node meets the allocation's constraints, however full that node is.
 fn has_other_node(board: &Board, tenant: TenantId) -> bool {
     board.sites().any(|to| board.would_have(Hop { tenant, to, goal: Goal::Coverage }))
 }

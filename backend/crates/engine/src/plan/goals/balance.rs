@@ -1,8 +1,8 @@
-//! Nodes are brought into the band round their peers' mean.
+//! The goal `balance`: bring each node's load close to the average of its comparable nodes.
 //!
-//! Among a few peers that one fence can surround, any allocation can be sent to any node, and the
-//! [`leveller`] looks for the fewest moves. Among more, Nomad's liking decides where a move lands,
-//! so moves are taken one at a time from the hottest nodes.
+//! If one fence can cover a set of comparable nodes, any allocation can be sent to any of them, and [`local_search`]
+//! looks for the fewest moves. In a larger set, Nomad's scores decide where a replacement goes. Moves are then chosen
+//! greedily, one at a time, from the fullest nodes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -17,18 +17,19 @@ use crate::plan::search::draft::Draft;
 use crate::plan::state::{Board, Hop, POINT, SiteId, TenantId};
 
 const GOAL: Goal = Goal::Balance;
-/// The leveller weighs every allocation against every peer for each move, which takes too long among more.
+/// The local search tries every allocation on every node for each move, which is too slow for more nodes than this.
 const MOST_LEVELLED: usize = 128;
-/// Past this many sites, a move is judged on a sample of them, so that its cost stops growing.
+/// With more nodes than this, a move is judged on a sample of them, so that its cost stops growing.
 const SAMPLE: usize = 1_024;
-/// How many allocations of a node are tried. For the last few nodes outside the band, more are.
+/// How many allocations of a node are tried. More are tried when only a few nodes are still imbalanced.
 const TRIES: usize = 4;
-/// While more nodes than this are outside the band, a try goes on only if a glance at some sites is hopeful.
+/// While more nodes than this are imbalanced, an allocation is only tried if it passes a quick precheck.
 const FEW: usize = 32;
+/// About how many nodes the precheck looks at.
 const GLANCE: usize = 100;
-/// After this many nodes within the band have had nothing to give, the cooler ones are not asked.
+/// After this many balanced nodes in a row had no useful move, the emptier ones are not tried as sources.
 const PATIENCE: usize = 128;
-/// Five points of CPU and five of memory.
+/// Five percentage points of CPU plus five of memory.
 const NOTICEABLE: i64 = 10 * POINT;
 
 pub fn pursue(draft: &mut Draft) {
@@ -43,7 +44,7 @@ pub fn pursue(draft: &mut Draft) {
         if !(are_few && level(draft, &sites)) {
             while shed(draft, &sites) {}
         }
-        // Where the operator has limited the moves or named them, a small gain is what was asked for.
+        // If the operator limited the moves or named them, even a small gain is wanted.
         let is_asked_for = draft.capped.contains(&GOAL) || !draft.board.options.allow.is_empty();
         let helps = |(site, before): (&SiteId, i64)| is_worth_a_restart(before, draft.board.excess(*site));
         if !is_asked_for && !sites.iter().zip(before).any(helps) {
@@ -52,7 +53,7 @@ pub fn pursue(draft: &mut Draft) {
     }
 }
 
-/// A node comes a quarter of the way to its band, or at least [`NOTICEABLE`].
+/// Whether a node loses a quarter of its imbalance, or at least [`MIN_NOTICEABLE_GAIN`].
 fn is_worth_a_restart(excess_before: i64, excess_after: i64) -> bool {
     excess_before > 0 && excess_before - excess_after >= (excess_before / 4).min(NOTICEABLE)
 }
@@ -61,13 +62,13 @@ fn excess(board: &Board, sites: &[SiteId]) -> i64 {
     sites.iter().map(|site| board.excess(*site)).sum()
 }
 
-/// False if the leveller's moves cannot be steered.
+/// Returns false if the moves of the local search cannot be fenced.
 fn level(draft: &mut Draft, sites: &[SiteId]) -> bool {
     let mut hops = leveller::fewest_moves(&mut draft.board, sites);
     if hops.len() > draft.moves_left() {
         draft.capped.insert(GOAL);
         hops.truncate(draft.moves_left());
-        // A move that only prepares for one that is cut off would be wasted.
+        // Drop trailing moves that only prepare for a move that was cut off.
         let gains = draft.board.suppose(|board| hops.iter().map(|hop| board.make(*hop)[GOAL]).collect_vec());
         hops.truncate(gains.iter().rposition(|gain| *gain > 0).map_or(0, |last| last + 1));
     }
@@ -75,7 +76,7 @@ fn level(draft: &mut Draft, sites: &[SiteId]) -> bool {
     hops.is_empty() || draft.commit(&hops, Aim::Best, |board| excess(board, sites) < before)
 }
 
-/// One sweep from the hottest node down. False if another would make no move.
+/// Makes one pass over the nodes, fullest first. Returns false if another pass would find no move.
 fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
     let mut ranks = Ranks::default();
     sites.iter().for_each(|site| ranks.enter(&draft.board, *site));
@@ -101,7 +102,7 @@ fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
             continue;
         }
         refusals = 0;
-        // The two nodes are filed under their old loads.
+        // The ranking holds the two nodes under their old loads, so the move is undone to remove them.
         for leg in draft.rewind(before) {
             if !draft.affords_a_move(GOAL) {
                 return false;
@@ -115,7 +116,7 @@ fn shed(draft: &mut Draft, sites: &[SiteId]) -> bool {
     draft.legs.len() > made
 }
 
-/// From the most promising to the least, since more nodes are a good place for a small one.
+/// Picks allocations evenly from the largest gain to the smallest, because a small one suits more nodes.
 fn shortlist(movers: &[TenantId], tries: usize) -> Vec<TenantId> {
     let places = (0..tries).map(|attempt| attempt * movers.len().saturating_sub(1) / (tries - 1)).dedup();
     places.filter_map(|place| movers.get(place).copied()).collect()
@@ -128,7 +129,7 @@ fn is_hopeful(board: &Board, tenant: TenantId) -> bool {
     sites < 3 * GLANCE || Field::sampled(board, tenant, sites / GLANCE).is_likely(fenced, helps)
 }
 
-/// To the node that Nomad likes best of those where the move is worth making.
+/// Moves the allocation to the node that Nomad scores highest among those where the move is worth making.
 fn send(draft: &mut Draft, tenant: TenantId) -> bool {
     let board = &mut draft.board;
     let field = Field::sampled(board, tenant, board.sites().len().div_ceil(SAMPLE));
@@ -138,18 +139,18 @@ fn send(draft: &mut Draft, tenant: TenantId) -> bool {
         board.balancing(tenant, hop.to) >= POINT && serves(board, hop, &[]) && board.permits(hop)
     };
     let Some(best) = (0..field.contenders.len()).find(is_worthwhile) else { return false };
-    // The loosest route is the quickest to rule out.
+    // The fence with the most acceptable nodes is the cheapest to rule out, so it is tried first.
     let loosest = field.route(board, best, board.options.exact, |rank| serves(board, hop(rank), &[]));
     let steered = loosest.and_then(|_| steer(board, &field, hop(best), &[], Aim::Fixed));
     draft.settle(hop(best), steered)
 }
 
-/// Peers by their deviation from the mean, in millionths.
+/// Comparable nodes, sorted by their deviation from the average in millionths.
 #[derive(Default)]
 struct Ranks {
-    /// All, with whether they lie above the band.
+    /// Every node. The flag says whether it is overloaded.
     hot: BTreeSet<(bool, i64, SiteId)>,
-    /// Those below the band.
+    /// The nodes whose load is below their range.
     cold: BTreeSet<(i64, SiteId)>,
 }
 

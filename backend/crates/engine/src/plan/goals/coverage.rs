@@ -1,4 +1,4 @@
-//! Room for starved system jobs.
+//! The goal `coverage`: free capacity for system jobs on the nodes where they do not fit.
 
 use std::cmp::Reverse;
 
@@ -12,10 +12,10 @@ use crate::plan::state::{Board, Role, SiteId, TenantId};
 /// The gaps of up to this many nodes are solved as one problem.
 const TOGETHER: usize = 8;
 const DETOURS: usize = 8;
-/// The effort for shortening a plan that closes every gap, in budgets of a round. Few plans call for it.
+/// How many times a round's budget may be spent on shortening a plan that closes every gap. Few plans need it.
 const SECOND_LOOK: usize = 4;
 
-/// A system job that a node has no room for, with a seat for each of its groups.
+/// A system job that does not fit on a node, with a placeholder for each of its groups.
 #[derive(Clone)]
 pub struct Gap {
     pub site: SiteId,
@@ -38,7 +38,8 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
         open = node_by_node(draft, &hopeful);
     }
     if is_small && (draft.hurried || !open.is_empty()) {
-        // One node's moves may have taken what the next needed, or room may be left only on nodes that stay starved.
+        // One node's moves may have taken capacity that the next node needed. Or the only free capacity may be on
+        // nodes that keep a gap.
         let closed = |draft: &Draft| hopeful.iter().filter(|gap| !is_open(&draft.board, gap)).collect_vec();
         for (gap, _) in &open {
             let all = Errand { last_resort: true, ..errand(closed(draft).into_iter().chain([gap])) };
@@ -59,7 +60,7 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
     open
 }
 
-/// Closes the gaps of each node together, or else as many as it can, by priority.
+/// Closes all the gaps of each node together. If that fails, closes as many as possible, by priority.
 fn node_by_node(draft: &mut Draft, gaps: &[Gap]) -> Vec<Open> {
     let mut open = Vec::new();
     for site in gaps.iter().map(|gap| gap.site).unique() {
@@ -78,7 +79,7 @@ fn node_by_node(draft: &mut Draft, gaps: &[Gap]) -> Vec<Open> {
     open
 }
 
-/// Adds the moves for one gap to the draft, however many those are.
+/// Adds the moves that close one gap to the draft, ignoring the move limit.
 pub fn close(draft: &mut Draft, gap: &Gap) -> Result<(), Failure> {
     Errand { last_resort: true, ..errand([gap]) }.run(draft, usize::MAX)
 }

@@ -1,9 +1,8 @@
-//! The fewest moves that bring a few dozen peers into their band.
+//! A local search for the fewest moves that balance a few dozen comparable nodes.
 //!
-//! A greedy descent gives a first answer. A local search then keeps one move fewer than the best
-//! answer has: it takes back a move, and makes the best one for a node that is still outside. Nodes
-//! that stay outside weigh more and more, which drives it out of dead ends. It is seeded, so its
-//! answer depends on the cluster alone.
+//! A greedy descent gives the first solution. The search then works with one move fewer than the best solution: it
+//! undoes a move, and makes the best move for a node that is still imbalanced. Nodes that stay imbalanced get more and
+//! more weight, which drives the search out of local minima. It is seeded, so the result depends only on the cluster.
 
 use std::cmp::Reverse;
 
@@ -14,14 +13,14 @@ use crate::plan::search::order::order;
 use crate::plan::state::{Amounts, Board, Hop, Mark, POINT, SiteId, TenantId};
 
 const GOAL: Goal = Goal::Balance;
-/// How many steps may bring no better answer, for each move of the best one.
+/// The search stops after this many steps without improvement, for each move of the best solution.
 const PATIENCE: usize = 600;
-/// How many more even moves are tried in place of one.
+/// How many alternatives are tried for each move when looking for a more even result.
 const ALTERNATIVES: usize = 8;
-/// How many moves it may weigh in all.
+/// How many moves the search may evaluate in total.
 const EFFORT: usize = 30_000_000;
 
-/// In an order that can be made, the most gainful first.
+/// Returns the moves in a permitted order, with the largest gains first.
 pub fn fewest_moves(board: &mut Board, sites: &[SiteId]) -> Vec<Hop> {
     let movers = sites.iter().flat_map(|site| board[*site].residents()).filter(|tenant| board.may_move(*tenant, GOAL));
     let movers = movers.filter(|tenant| board.eviction_by(*tenant).is_none());
@@ -53,22 +52,22 @@ struct Answer {
     hops: Vec<Hop>,
 }
 
-/// Reaching the band comes first. Short of that, a move has to gain a point.
+/// Balancing every node comes first. If that is not reached, each move has to gain one percentage point.
 fn cost(excess: i64, moves: usize) -> (bool, i64, usize) {
     (excess > 0, excess + POINT * moves as i64, moves)
 }
 
 struct Leveller<'l, 'a> {
-    /// It has `hops` on it.
+    /// The state, with `moves` applied.
     board: &'l mut Board<'a>,
     start: Mark,
     sites: &'l [SiteId],
-    /// The most willing first.
+    /// The allocations that may move, cheapest first.
     movers: Vec<TenantId>,
     hops: Vec<Hop>,
     best: Answer,
     weights: Vec<i64>,
-    /// For each tenant, the step before which it is left as it is, lest the search go round in circles.
+    /// For each allocation, the step until which it is left alone, so that the search does not go in circles.
     rests_until: Vec<usize>,
     random: fastrand::Rng,
     step: usize,
@@ -98,7 +97,7 @@ impl Leveller<'_, '_> {
         let mut stalled = 0;
         while self.effort > 0 && !(self.best.excess == 0 && self.best.hops.len() <= least) {
             let (moves, patience) = (self.best.hops.len(), PATIENCE * (self.best.hops.len() + 2));
-            // While the band is not reached, more moves are tried before fewer.
+            // While some node is imbalanced, the search tries more moves before it tries fewer.
             let most = match self.best.excess {
                 0 => moves - 1,
                 _ if stalled < patience / 2 => moves + moves / 4 + 2,
@@ -117,7 +116,7 @@ impl Leveller<'_, '_> {
         }
     }
 
-    /// In turn the move that is missed least, and any: a poor one may be missed too much ever to be the least.
+    /// Alternates between undoing the least useful move and a random one. A bad move may never be the least useful.
     fn take_one_back(&mut self) -> bool {
         let board = &*self.board;
         let undoable = self.hops.iter().map(|hop| (hop.tenant, board[hop.tenant].home));
@@ -133,7 +132,7 @@ impl Leveller<'_, '_> {
     fn help_an_outsider(&mut self) {
         let board = &*self.board;
         let outside = self.sites.iter().copied().filter(|site| board.excess(*site) > 0).collect_vec();
-        // If none is outside, there is no order for these moves, and any change will do.
+        // If every node is balanced, these moves have no permitted order, so any change is worth trying.
         let among = if outside.is_empty() { self.sites } else { &outside };
         let site = among[self.random.usize(..among.len())];
         let is_above = board.bands.of(site).is_some_and(|band| band.is_above(board[site].used));
@@ -169,8 +168,7 @@ impl Leveller<'_, '_> {
         }
     }
 
-    /// Among equally short answers, the most even: each move gives way to one that ends nearer to the mean, and
-    /// gains as much for every goal.
+    /// Replaces each move with one that leaves the nodes closer to their average and gains as much for every goal.
     fn even_out(&mut self) {
         self.board.rewind(self.start);
         let (board, hops) = (&mut *self.board, &mut self.best.hops);
@@ -195,9 +193,8 @@ impl Leveller<'_, '_> {
         }
     }
 
-    /// Swaps each moved tenant for one from the same node that stacks less, or does as well, ends as even and
-    /// is more willing.
-    /// A job that moves less often goes first: each move of it takes one node from those acceptable for the next.
+    /// Replaces each moved allocation with one from the same node that stacks less, or that is cheaper to move and
+    /// just as good. Jobs with fewer moves are preferred: each move of a job leaves its next one a node fewer.
     fn prefer_the_willing(&mut self) {
         self.board.rewind(self.start);
         let (board, hops) = (&mut *self.board, &mut self.best.hops);
@@ -219,7 +216,7 @@ impl Leveller<'_, '_> {
         }
     }
 
-    /// Keeps the present moves if they are better than the best, and can be made in some order.
+    /// Keeps the current moves if they beat the best solution and have a permitted order.
     fn record(&mut self) -> bool {
         let excess = self.sites.iter().map(|site| self.board.excess(*site)).sum();
         if cost(excess, self.hops.len()) >= cost(self.best.excess, self.best.hops.len()) {
@@ -239,7 +236,7 @@ impl Leveller<'_, '_> {
             + self.weights[to.index()] * self.board.relief(to, self.board[tenant].size)
     }
 
-    /// CPU and memory may run over for now: the band's edge pushes back, and [`order`] has the last word.
+    /// CPU and memory may be overcommitted for now. The imbalance counts against that, and [`find_order`] rejects it.
     fn tolerates(&self, tenant: TenantId, to: SiteId) -> bool {
         let (board, hop) = (&*self.board, Hop { tenant, to, goal: GOAL });
         if to == board[tenant].home {
@@ -258,7 +255,7 @@ impl Leveller<'_, '_> {
         self.rests_until[tenant.index()] = self.step + 1 + self.random.usize(1..4);
     }
 
-    /// Each move leaves one node and reaches one, so the hot nodes and the cold each set a floor.
+    /// Each move leaves one node and arrives on one, so the overloaded and the underloaded nodes each give a bound.
     fn least_moves(&self) -> usize {
         let board = &*self.board;
         let fewest = |tenants: &mut dyn Iterator<Item = &TenantId>, lack: Amounts| {
@@ -285,7 +282,7 @@ impl Leveller<'_, '_> {
     }
 }
 
-/// The square of a site's distance from the mean with this load, in millionths.
+/// The square of a node's distance from the average with this load, in millionths.
 fn squared_distance(board: &Board, site: SiteId, used: Amounts) -> i64 {
     let deviation = board.bands.of(site).map(|band| band.deviation(used)).unwrap_or_default();
     (deviation.iter().map(|part| part * part).sum::<f64>().min(1e6) * 1e6).round() as i64
@@ -295,7 +292,7 @@ fn unevenness(board: &Board, sites: &[SiteId]) -> i64 {
     sites.iter().map(|site| squared_distance(board, *site, board[*site].used)).sum()
 }
 
-/// How much a move from the tenant's home lowers [`unevenness`].
+/// How much a move from the allocation's source lowers [`sum_of_squares`].
 fn evening(board: &Board, Hop { tenant, to, .. }: Hop) -> i64 {
     let closer = |site: SiteId, change: Amounts| {
         squared_distance(board, site, board[site].used) - squared_distance(board, site, board[site].used + change)

@@ -1,4 +1,4 @@
-//! One search for each goal. Each adds moves to a draft, and leaves what the goals before it did.
+//! One module for each goal. Each adds moves to a draft, and keeps the moves of the goals before it.
 
 mod balance;
 mod coverage;
@@ -13,7 +13,7 @@ use plimsoll_shared::domain::Goal;
 pub use self::coverage::{Open, close};
 use super::search::draft::Draft;
 
-/// One pass over the goals. It gives the gaps that it leaves open.
+/// Makes one pass over the goals. Returns the gaps that stay open.
 pub fn pursue(draft: &mut Draft) -> Vec<Open> {
     let open = if draft.board.pursues(Goal::Coverage) { coverage::pursue(draft) } else { Vec::new() };
     for goal in draft.board.aims.goals.clone() {
@@ -22,7 +22,7 @@ pub fn pursue(draft: &mut Draft) -> Vec<Open> {
             Goal::Unblock => unblock::pursue(draft),
             Goal::Stacking => stacking::pursue(draft),
             Goal::Drift => drift::pursue(draft),
-            // These use up room, so they wait for a round in which no higher goal has found anything.
+            // These goals use up capacity, so they wait for a round in which no higher goal finds a move.
             Goal::Balance | Goal::Pack if !draft.legs.is_empty() => break,
             Goal::Balance => balance::pursue(draft),
             Goal::Pack => pack::pursue(draft),

@@ -1,5 +1,5 @@
-//! Nodes are emptied, the least loaded first, on to nodes that stay in use. Unless told otherwise,
-//! those keep enough capacity to lose the largest of them.
+//! The goal `pack`: empty nodes, least loaded first, onto nodes that stay in use. By default, those keep enough
+//! capacity to lose the largest of them.
 
 use std::cmp::Reverse;
 
@@ -12,7 +12,7 @@ use crate::plan::search::errand::{Errand, Failure};
 use crate::plan::state::{Amounts, Board, Role, SiteId};
 
 const GOAL: Goal = Goal::Pack;
-/// Up to this many moves are thought over again, to empty one more node.
+/// Up to this many moves are planned again from the start, if that could empty one more node.
 const RECONSIDERED: usize = 24;
 
 pub fn pursue(draft: &mut Draft) {
@@ -20,8 +20,8 @@ pub fn pursue(draft: &mut Draft) {
     let sites = board.sites().filter(|site| board[*site].wanted && board.could_be_emptied(*site));
     let sites = sites.sorted_by_key(|site| (board[*site].capacity.0[1], board[*site].work, board[*site].used.0[1]));
     let sites = sites.collect_vec();
-    // A cap on moves favours the nodes with the fewest allocations; without one, the smallest nodes
-    // take least room away. Whichever order empties more is kept.
+    // With a move limit, it is best to start with the nodes that have the fewest allocations. Without one, the smallest
+    // nodes take the least capacity away. The order that empties more nodes is kept.
     let by_work = sites.iter().copied().sorted_by_key(|site| board[*site].work).collect_vec();
     let start = draft.checkpoint();
     let emptied = empty(draft, &by_work);
@@ -30,11 +30,11 @@ pub fn pursue(draft: &mut Draft) {
     }
 }
 
-/// How many of the sites it empties.
+/// Tries to empty each of the nodes in turn, and returns how many it emptied.
 fn empty(draft: &mut Draft, sites: &[SiteId]) -> usize {
     let (start, most, mut emptied) = (draft.checkpoint(), draft.moves_left(), Vec::new());
     for (place, &site) in sites.iter().enumerate() {
-        // The nodes that are next in line should not be filled.
+        // Avoid filling the nodes that will be emptied next.
         let next = &sites[place + 1..];
         let next = &next[..next.len().min(nodes_to_spare(&draft.board, site))];
         let alone = draft.board.could_be_emptied(site).then(|| evacuate(draft, &[site], next, draft.moves_left()));
@@ -52,7 +52,7 @@ fn empty(draft: &mut Draft, sites: &[SiteId]) -> usize {
     emptied.len()
 }
 
-/// Adds the moves to the draft, if `most` are enough and the headroom stays.
+/// Adds the moves that empty these nodes to the draft, if `max_moves` are enough and the headroom is kept.
 pub fn evacuate(draft: &mut Draft, sites: &[SiteId], shunned: &[SiteId], most: usize) -> Result<(), Failure> {
     let board = &draft.board;
     if !board.shortfall_without(sites).within(Amounts::NONE) {
@@ -82,25 +82,25 @@ pub fn evacuate(draft: &mut Draft, sites: &[SiteId], shunned: &[SiteId], most: u
     Ok(())
 }
 
-/// About how many more nodes like this one the free room would let go.
+/// Estimates how many more nodes of this size could be emptied into the remaining free capacity.
 fn nodes_to_spare(board: &Board, site: SiteId) -> usize {
     let free = Amounts::NONE - board.shortfall_without(&[site]);
     (0..2).map(|part| free.0[part] / board[site].capacity.0[part].max(1)).min().unwrap_or(0).max(0) as usize
 }
 
 impl Board<'_> {
-    /// It has work, and all of it may move.
+    /// Whether the node has service or batch allocations, and all of them may move.
     pub fn could_be_emptied(&self, site: SiteId) -> bool {
         let movers = self[site].residents().filter(|tenant| self.may_move(*tenant, GOAL));
         self[site].work > 0 && movers.count() == self[site].work
     }
 
-    /// Those in scope that run nothing but system jobs.
+    /// The nodes in scope that run only system jobs.
     pub fn idle_sites(&self) -> impl Iterator<Item = SiteId> {
         self.sites().filter(|site| self[*site].open && !self[*site].stays_in_use())
     }
 
-    /// The work of these sites, less the free room of the others that are in use.
+    /// The size of these nodes' service and batch allocations, minus the free capacity of the other nodes in use.
     pub fn shortfall_without(&self, sites: &[SiteId]) -> Amounts {
         let tenants = sites.iter().flat_map(|site| self[*site].residents()).map(|tenant| &self[tenant]);
         let work: Amounts = tenants.filter(|tenant| tenant.role == Role::Work).map(|tenant| tenant.size).sum();

@@ -1,5 +1,5 @@
-//! Copies that share a node are parted, and a job's spreads are restored. No move gives up either
-//! for the other.
+//! The goal `stacking`: separate allocations of one group that share a node, and restore each job's `spread`. No move
+//! makes one of these worse to improve the other.
 
 use std::cmp::Reverse;
 
@@ -12,7 +12,7 @@ use crate::plan::state::{Band, Board, Hop, TeamId, TenantId};
 
 const GOAL: Goal = Goal::Stacking;
 
-/// Each group gets one move in its turn, so that a plan that is cut short has helped most of them.
+/// The groups take turns at one move each, so that a plan that hits the move limit has helped most of them.
 pub fn pursue(draft: &mut Draft) {
     let board = &draft.board;
     let teams = board.teams().filter(|team| !sources(board, *team).is_empty());
@@ -26,7 +26,7 @@ pub fn pursue(draft: &mut Draft) {
     }
 }
 
-/// The greatest share of the team that one node's loss would take, in percent.
+/// The largest percentage of the group's allocations that is on a single node.
 fn exposure(board: &Board, team: TeamId) -> usize {
     let most = board[team].copies().filter_map(|copy| board[copy].at).map(|site| board[site].copies_of(team)).max();
     100 * most.unwrap_or(0) / board[team].copies().len().max(1)
@@ -47,7 +47,7 @@ fn part(draft: &mut Draft, team: TeamId) -> bool {
         && options.iter().any(|hop| draft.commit(&[*hop], Aim::Best, |_| true))
 }
 
-/// One copy of each kind that a move could gain from: the one whose leaving helps lower goals most.
+/// The allocations whose move could help. Of equivalent ones, only the one that helps the lower goals most is listed.
 fn sources(board: &Board, team: TeamId) -> Vec<TenantId> {
     let off_spread = board[team].quotas.iter().any(|quota| quota.misfit() != [0, 0]);
     let kind = |copy: TenantId| {

@@ -1,4 +1,4 @@
-//! Capacity on one node for each allocation that a blocked service waits for.
+//! The goal `unblock`: free capacity on one node for each missing allocation of a blocked service.
 
 use itertools::Itertools;
 use plimsoll_shared::domain::Goal;
@@ -9,7 +9,7 @@ use crate::plan::state::{Board, SiteId, TenantId};
 
 const GOAL: Goal = Goal::Unblock;
 const DETOURS: usize = 2;
-/// How many nodes are tried for one allocation, those that need the fewest moves first.
+/// How many nodes are tried for one allocation, starting with those that need the fewest moves.
 const TRIED: usize = 8;
 
 pub fn pursue(draft: &mut Draft) {
@@ -26,7 +26,7 @@ pub fn pursue(draft: &mut Draft) {
     }
 }
 
-/// Adds the moves to the draft, if `most` are enough.
+/// Adds the moves that let the placeholder fit to the draft, if `max_moves` are enough.
 pub fn place(draft: &mut Draft, seat: TenantId, most: usize) -> Result<(), Failure> {
     let errand = |site, detours| Errand { goal: GOAL, arrival: Some((seat, site)), detours, ..Errand::default() };
     let sites = candidates(&draft.board, seat).collect_vec();
@@ -42,7 +42,7 @@ pub fn place(draft: &mut Draft, seat: TenantId, most: usize) -> Result<(), Failu
     Err(failure)
 }
 
-/// The sites in scope on which nothing but other work is in the seat's way.
+/// The nodes in scope where the placeholder would fit if other allocations moved away.
 pub fn candidates(board: &Board, seat: TenantId) -> impl Iterator<Item = SiteId> {
     board.sites().filter(move |site| board[*site].wanted && !board.has_gap(*site) && board.could_admit(seat, *site))
 }

@@ -1,4 +1,4 @@
-//! Where Nomad might put a stopped allocation, and the smallest fence that makes it land well.
+//! The nodes on which Nomad might place a replacement, and the smallest fence that gets it to an acceptable one.
 
 use std::collections::HashMap;
 
@@ -8,56 +8,60 @@ use plimsoll_cluster::scoring::{Scorer, odds};
 use crate::plan::Obstacle;
 use crate::plan::state::{Board, Hop, SiteId, Suit, TenantId};
 
-/// The least chance of an acceptable landing at which a move is offered.
+/// A move is only offered if it has at least this chance of being placed on an acceptable node.
 const LIKELY: f64 = 0.95;
-/// A chance of exactly 19 in 20 can come out this much lower.
+/// Rounding can make a chance of exactly 19 in 20 come out this much too low.
 const ROUNDING: f64 = 1e-11;
 
-/// A site on which Nomad might put a replacement.
+/// A node on which Nomad might place a replacement, with the score that Nomad would give it.
 #[derive(Clone, Copy)]
 pub struct Contender {
     pub site: SiteId,
     score: f64,
 }
 
+/// All the nodes on which Nomad might place the replacement of one allocation.
 pub struct Field<'a> {
-    /// Best first, without the source.
+    /// The candidates, highest score first. The source is not one of them.
     pub contenders: Vec<Contender>,
     source: SiteId,
     scorer: Scorer<'a>,
-    /// How many nodes Nomad shuffles.
+    /// How many eligible nodes Nomad draws its random sample from.
     open: usize,
-    /// Each contender stands for this many.
+    /// Each candidate represents this many nodes. It is 1 unless the nodes were sampled.
     stride: usize,
     foreseeable: bool,
 }
 
-/// How surely a move lands.
+/// How likely a replacement is to be placed where the plan wants it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Odds {
     /// How many nodes are acceptable.
     pub choices: usize,
+    /// The chance that the replacement is placed on any acceptable node.
     pub chance: f64,
+    /// The chance that the replacement is placed on the previewed node.
     pub chance_of_to: f64,
-    /// One node is acceptable, and every other is fenced.
+    /// Only one node is acceptable, and every other candidate is fenced.
     pub exact: bool,
-    /// Nodes count as acceptable that help less than the one in the preview.
+    /// Some acceptable nodes help less than the previewed one.
     pub loose: bool,
 }
 
+/// A destination, the other acceptable nodes, and the fence that keeps the replacement off the rest.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub to: SiteId,
     pub choices: Vec<SiteId>,
-    /// The source first.
+    /// The nodes to fence, starting with the source.
     pub fence: Vec<SiteId>,
     pub odds: Odds,
-    /// The later moves, for each choice that gives them other destinations.
+    /// For each acceptable node that forces the later moves to change destination: those changed moves.
     pub detours: HashMap<SiteId, Vec<Hop>>,
 }
 
 impl<'a> Board<'a> {
-    /// For the tenant's replacement.
+    /// Builds the scorer that Nomad would use for the allocation's replacement.
     pub(crate) fn scorer(&self, tenant: TenantId) -> Scorer<'a> {
         let siblings = self.team_of(tenant).copies().filter(|copy| *copy != tenant);
         let hosts = siblings.filter_map(|copy| self[copy].at).map(|site| self[site].node);
@@ -78,7 +82,7 @@ impl<'a> Field<'a> {
         Self::sampled(board, tenant, 1)
     }
 
-    /// From one site in every `stride`. Such a field can fence nothing but the source.
+    /// Looks at only one node in every `stride`. With a stride above 1, only the source can be fenced.
     pub fn sampled(board: &Board<'a>, tenant: TenantId, stride: usize) -> Self {
         let (team, source) = (board[tenant].team, board[tenant].home);
         let scorer = board.scorer(tenant);
@@ -101,8 +105,9 @@ impl<'a> Field<'a> {
         self.contenders.iter().position(|contender| contender.site == site)
     }
 
-    /// The way to the contender of rank `to`, or to another that `accepts`. Those that Nomad would
-    /// prefer to it are not accepted, so that it is the likeliest. An `exact` move accepts no other.
+    /// Finds the smallest fence that gets the replacement to the candidate of rank `to`, or to another that `accepts`
+    /// allows. Candidates with a higher score are never accepted, so `to` is the most likely one. An `exact` move
+    /// accepts only `to`.
     pub fn route(
         &self,
         board: &Board,
@@ -120,7 +125,7 @@ impl<'a> Field<'a> {
             board.may_fence(self.contenders[*rank].site).map_err(|why| _ = refusal.get_or_insert(why)).is_ok()
         });
         let posts = willing.take(if self.stride == 1 { max_fence.saturating_sub(1) } else { 0 }).collect_vec();
-        // Where scores cannot be foreseen, only a fence round every rival is sure.
+        // If scores cannot be predicted, the only safe fence covers every unacceptable candidate.
         let size = match exact || !self.foreseeable {
             true => (posts.len() == rivals.len()).then_some(posts.len()),
             false => self.fewest_posts(&posts, &good),
@@ -146,13 +151,14 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// How many of `posts`, from the first, make a `good` landing likely.
+    /// How many of the fenceable candidates, from the first, must be fenced to make an acceptable placement likely.
     fn fewest_posts(&self, posts: &[usize], good: &[bool]) -> Option<usize> {
         let is_likely = |size: &usize| self.chances(&posts[..*size], good, 0).0 >= LIKELY - ROUNDING;
         if is_likely(&0) {
             return Some(0);
         }
-        // One more post lowers the chance where it also makes Nomad's sample smaller.
+        // Fencing one more node lowers the chance if it also shrinks Nomad's sample. So the binary search is done
+        // within a run of fence sizes that have the same sample size.
         let sample = |size: &usize| self.scorer.sample_size(self.open - size);
         let sizes = (1..=posts.len()).collect_vec();
         let mut stretches = sizes.chunk_by(|a, b| sample(a) == sample(b));
@@ -160,14 +166,14 @@ impl<'a> Field<'a> {
         stretch.get(stretch.partition_point(|size| !is_likely(size))).copied()
     }
 
-    /// Whether a fence of about this size would do for a landing on some site that it `accepts`.
+    /// Whether a fence of about `fenced` nodes makes it likely that Nomad picks a node that `accepts` allows.
     pub fn is_likely(&self, fenced: usize, accepts: impl Fn(SiteId) -> bool) -> bool {
         let good = self.contenders.iter().map(|contender| accepts(contender.site)).collect_vec();
         let posts = good.iter().positions(|good| !good).take(fenced.div_ceil(self.stride)).collect_vec();
         self.chances(&posts, &good, 0).0 >= LIKELY
     }
 
-    /// Of a `good` landing, and of one on `to`, behind a fence of these ranks.
+    /// The chance of any acceptable placement, and the chance of one on `to`, if the ranks in `fenced` are fenced.
     fn chances(&self, fenced: &[usize], good: &[bool], to: usize) -> (f64, f64) {
         let mut posts = fenced.iter().peekable();
         let left = (0..good.len()).filter(|rank| posts.next_if_eq(&rank).is_none()).collect_vec();

@@ -1,8 +1,8 @@
-//! Which nodes a move may land on.
+//! Decides which destinations are acceptable for a move.
 //!
-//! A node is acceptable if the moves after it can still be made, if need be to other nodes, and gain
-//! as much, but for a [`slack`] in balance.
-//! Where no fence is small enough for that, it is enough that the move serves its own goal there.
+//! A node is acceptable if the later moves can still be made, to other nodes if necessary, and gain as much. They may
+//! give up a little balance: see [`balance_slack`]. If that needs too large a fence, any node where the move serves
+//! its own goal is acceptable.
 
 use std::collections::HashMap;
 
@@ -14,18 +14,19 @@ use crate::plan::Obstacle;
 use crate::plan::reroute::reroute;
 use crate::plan::state::{Board, Gain, Hop, POINT, SiteId};
 
-/// For how many nodes of one move the later moves are rerouted.
+/// For how many candidate nodes of one move a search for rerouted later moves is run.
 const MOST_REROUTED: usize = 12;
 
-/// How free the destination is.
+/// How much freedom there is in choosing a move's destination.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Aim {
-    /// Among the nodes that gain most, or nearly, the one that Nomad likes best.
+    /// Among the nodes with the best gain, or nearly, take the one that Nomad scores highest.
     Best,
-    /// The planned node, unless the move cannot be steered there.
+    /// Take the planned node, unless there is no fence for it.
     Planned,
+    /// Take the planned node. Other nodes that are as good stay unfenced.
     Fixed,
-    /// The planned node, with every rival fenced.
+    /// Take the planned node, and fence every other candidate.
     Exact,
 }
 
@@ -74,8 +75,8 @@ pub fn steer(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], aim: Aim
     })
 }
 
-/// How much balance may be given up for a smaller fence. Without it, nodes of slightly different sizes
-/// would all be rivals. It is less than being outside the band costs, so a plan that reaches it still does.
+/// How much balance may be given up for a smaller fence. Without this, nodes of slightly different sizes would all
+/// have to be fenced. It is less than the cost of an imbalanced node, so a plan that balances every node still does.
 fn slack(board: &Board, hop: Hop, best: SiteId) -> i64 {
     match hop.goal {
         Goal::Coverage | Goal::Unblock | Goal::Stacking | Goal::Drift => POINT - 1,
@@ -84,7 +85,7 @@ fn slack(board: &Board, hop: Hop, best: SiteId) -> i64 {
     }
 }
 
-/// Whether a move is permitted, and is worth making by itself.
+/// Whether the destination accepts the move, and the move helps its goal by itself.
 pub fn serves(board: &Board, hop: Hop, later: &[Hop]) -> bool {
     let Hop { tenant, to, goal } = hop;
     let helps = match goal {
@@ -96,13 +97,14 @@ pub fn serves(board: &Board, hop: Hop, later: &[Hop]) -> bool {
     helps && !board.has_gap(to) && board.welcomes(hop)
 }
 
-/// For each contender, what all the moves gain if the first lands there. Unset if one is then not permitted.
+/// For each candidate, the gain of all the moves if the first is placed there. `None` means that some move would then
+/// not be permitted.
 fn outcomes(board: &mut Board, field: &Field, hop: Hop, later: &[Hop]) -> Vec<Option<Gain>> {
     let team = board.team_of(hop.tenant);
     let entangled = later.iter().map(|next| board[next.tenant].team).filter(|other| team.is_kin(*other));
     let entangled = entangled.into_iter().any(|other| board[other].reaches_across_nodes());
     let touched = later.iter().flat_map(|next| [next.to, board[next.tenant].home]).collect_vec();
-    // The later moves go the same way for every site that none of them touches.
+    // The later moves gain the same for every node that none of them touches, so that is computed once.
     let mut rest = None;
     let outcome = |to: SiteId| {
         let first = Hop { to, ..hop };
@@ -119,7 +121,7 @@ fn outcomes(board: &mut Board, field: &Field, hop: Hop, later: &[Hop]) -> Vec<Op
     field.contenders.iter().map(|contender| contender.site).map(outcome).collect()
 }
 
-/// For those of `sites` where the first move could land instead: the later moves that make up for it.
+/// For each of these nodes that the first move could use instead, returns later moves that compensate for that.
 fn detours(
     board: &mut Board,
     hop: Hop,
@@ -135,7 +137,7 @@ fn detours(
         if board.has_gap(site) || !board.welcomes(first) || !(partner.is_some() || is_promising()) {
             return None;
         }
-        // The move that was to go there takes the place of this one.
+        // A later move that was going to this node takes the first move's destination instead.
         let mut hops = [&[first], later].concat();
         partner.iter().for_each(|partner| hops[partner + 1].to = hop.to);
         let may_search = searches.next().is_some();

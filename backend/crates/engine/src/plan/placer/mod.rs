@@ -1,4 +1,4 @@
-//! Plays Nomad's way of placing displaced allocations: one at a time, each on the best of a random sample of nodes.
+//! A model of how Nomad places replacements: one at a time, each on the best node of a random sample.
 
 mod victims;
 
@@ -10,32 +10,32 @@ use itertools::Itertools;
 
 use super::state::{Board, Role, SiteId, Suit, TenantId};
 
-/// Nomad's workers place side by side, each by scores that miss the others' placements, and no order is certain.
-/// So one choice in this many is left to chance.
+/// One choice in this many is made at random. Nomad's workers run in parallel and do not see each other's placements
+/// when they score, so neither the order nor the scores are certain.
 const ONE_IN: u8 = 5;
 
 pub struct Placer {
     random: Rng,
     may_preempt: bool,
-    /// By [`Board::taste`].
+    /// A cache, keyed by [`SearchState::feasibility_class`].
     hosts: HashMap<usize, Hosts>,
-    /// How many sites it has looked at.
+    /// How many nodes have been examined, so that callers can limit the work.
     pub effort: usize,
 }
 
 struct Hosts {
-    /// The open sites that meet a group's rules.
+    /// The schedulable nodes that meet a group's constraints.
     sites: Vec<SiteId>,
-    /// How many open sites its pool and datacenters have.
+    /// How many schedulable nodes are in the group's node pool and datacenters.
     targeted: usize,
 }
 
-/// What one play comes to.
+/// The result of placing a set of allocations once.
 #[derive(Clone, Default)]
 pub struct Trial {
-    /// Where each displaced or evicted tenant ends.
+    /// The node on which each displaced or preempted allocation ends up, if any.
     pub places: BTreeMap<TenantId, Option<SiteId>>,
-    /// Each victim, with the tenant that evicted it.
+    /// Each preempted allocation, with the allocation that preempted it.
     pub evictions: BTreeMap<TenantId, TenantId>,
 }
 
@@ -46,18 +46,20 @@ impl Trial {
 }
 
 impl Placer {
-    /// Sites must not open or close while it is in use. It preempts only where the scheduler's settings allow that too.
+    /// No node may become schedulable or unschedulable while the model is in use. With `may_preempt`, it preempts if
+    /// the scheduler configuration allows that too.
     pub fn new(may_preempt: bool) -> Self {
         Self { random: Rng::with_seed(0), may_preempt, hosts: HashMap::new(), effort: 0 }
     }
 
-    /// The hardest first, each on the best of all sites. The tenants are on no site, and the board is left as it was.
+    /// Places the hardest allocation first, each on the best of all nodes. The allocations must not be on any node.
+    /// The state is not changed.
     pub fn at_best(&mut self, board: &mut Board, tenants: &[TenantId]) -> Trial {
         let order = self.hardest_first(board, tenants);
         board.suppose(|board| self.play(board, order, false))
     }
 
-    /// The same, in an order and with choices that Nomad could make.
+    /// Like [`Self::place_best_case`], but in an order and with choices that Nomad could make.
     pub fn at_random(&mut self, board: &mut Board, tenants: &[TenantId]) -> Trial {
         let mut order = tenants.to_vec();
         self.random.shuffle(&mut order);
@@ -67,7 +69,7 @@ impl Placer {
         board.suppose(|board| self.play(board, order, true))
     }
 
-    /// Those with the fewest nodes to go to, and then the largest.
+    /// Sorts the allocations: those that fit on the fewest nodes first, and then the largest.
     pub fn hardest_first(&mut self, board: &Board, tenants: &[TenantId]) -> Vec<TenantId> {
         let mut takers = HashMap::new();
         let hardness = |tenant: &TenantId| {
@@ -78,7 +80,7 @@ impl Placer {
         tenants.iter().copied().sorted_by_cached_key(hardness).collect()
     }
 
-    /// The sites on which the tenant surely fits.
+    /// The nodes on which the allocation certainly fits.
     pub fn takers(&mut self, board: &Board, tenant: TenantId) -> impl Iterator<Item = SiteId> {
         let sites = hosts(&mut self.hosts, board, tenant).sites.iter().copied();
         sites.filter(move |site| victims::fits(board, tenant, *site))
@@ -101,7 +103,7 @@ impl Placer {
                 trial.evictions.insert(victim, tenant);
                 queue.extend(is_placed_again(board, victim).then_some(victim));
             }
-            // An eviction can free more than it needs, and Nomad then tries blocked jobs again.
+            // A preemption can free more than it needs, and Nomad then tries blocked jobs again.
             if !victims.is_empty() {
                 queue.extend(blocked.drain(..).filter(|tenant| is_placed_again(board, *tenant)));
                 blocked_teams.clear();
@@ -112,7 +114,7 @@ impl Placer {
         trial
     }
 
-    /// A site, with the tenants that are evicted there. Nomad preempts only if no node has capacity.
+    /// Returns a node and the allocations that are preempted there. Nomad only preempts if no node has capacity.
     fn choose(&mut self, board: &mut Board, tenant: TenantId, is_random: bool) -> Option<(SiteId, Vec<TenantId>)> {
         let fits = |board: &mut Board, site| victims::fits(board, tenant, site).then(Vec::new);
         if board[tenant].role == Role::System {
@@ -132,7 +134,7 @@ impl Placer {
         })
     }
 
-    /// `victims` is unset for a site that will not do.
+    /// `victims` returns the allocations that must be preempted on a node, or `None` if the node cannot be used.
     fn best_of_sample(
         &mut self,
         board: &mut Board,

@@ -1,4 +1,4 @@
-//! Whom Nomad evicts from one node: the lowest priorities first, and among those the nearest in size.
+//! Which allocations Nomad preempts on one node: the lowest priority first, and among those the closest in size.
 
 use std::cmp::Reverse;
 
@@ -8,10 +8,11 @@ use plimsoll_cluster::fit::Preemption;
 
 use crate::plan::state::{Amounts, Board, SiteId, TenantId};
 
-/// Unset if Nomad would find none that make the tenant fit. Ties are broken at random, as they are in Nomad.
+/// Returns the allocations that Nomad would preempt to fit this one, or `None` if no choice is enough. Ties are broken
+/// at random, as they are in Nomad.
 ///
-/// Nomad leaves the job's own allocations out of its sums here. Beside those it can evict too little, and the
-/// leader then rejects its plan. So the tenant may not fit after all.
+/// Nomad leaves the job's own allocations out of this calculation. If the node has any, Nomad can preempt too little,
+/// and the leader then rejects its plan. So the allocation may still not fit.
 pub fn choose(board: &mut Board, tenant: TenantId, site: SiteId, ties: &mut Rng) -> Option<Vec<TenantId>> {
     let (cluster, ask) = (board.analysis.cluster(), &board.team_of(tenant).ask);
     let residents = board[site].residents().filter(|other| !board[*other].is_seat());
@@ -45,7 +46,7 @@ pub fn fits(board: &Board, tenant: TenantId, site: SiteId) -> bool {
     board.might_take(tenant, site) == Some(true)
 }
 
-/// Takes one victim, and more until the tenant fits.
+/// Takes at least one victim, and more until the allocation fits.
 fn nearest_first(
     board: &mut Board,
     tenant: TenantId,
@@ -64,7 +65,7 @@ fn nearest_first(
     Some(chosen)
 }
 
-/// Nomad goes through its choice again, the least similar first, and spares those that it turns out not to need.
+/// Nomad goes over its victims again, least similar first, and keeps only as many as it needs.
 fn without_needless(board: &mut Board, tenant: TenantId, site: SiteId, mut chosen: Vec<TenantId>) -> Vec<TenantId> {
     chosen.sort_by_key(|victim| Reverse(distance(board[*victim].size, board.team_of(tenant).size)));
     let is_last = |victim: &TenantId| {
@@ -76,7 +77,7 @@ fn without_needless(board: &mut Board, tenant: TenantId, site: SiteId, mut chose
     chosen
 }
 
-/// How unlike in CPU, memory and disk an allocation is to what is asked. Only its order has a meaning.
+/// How much an allocation differs from the request in CPU, memory and disk. Only meaningful in comparisons.
 fn distance(size: Amounts, asked: Amounts) -> i64 {
     let parts = size.0.into_iter().zip(asked.0).take(3).filter(|(_, asked)| *asked > 0);
     (parts.map(|(size, asked)| (1.0 - size as f64 / asked as f64).powi(2)).sum::<f64>() * 1e6) as i64

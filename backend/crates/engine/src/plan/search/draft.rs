@@ -1,4 +1,4 @@
-//! The moves that are settled so far, each with its way of landing.
+//! A plan under construction: the moves chosen so far, each with its fence.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,16 +13,17 @@ pub struct Draft<'a> {
     pub board: Board<'a>,
     pub legs: Vec<Leg>,
     max_moves: usize,
-    /// How many more sites the searches may look at, once their first attempt has failed.
+    /// The budget that all searches share: how many more nodes they may examine after their first attempts.
     pub effort: usize,
-    /// A search ran out of effort, so it may have passed over a shorter way.
+    /// A search ran out of budget, so it may have missed a shorter plan.
     pub hurried: bool,
-    /// The goals for which there was more to do than the plan has moves for.
+    /// The goals that needed more moves than the limit allows.
     pub capped: BTreeSet<Goal>,
-    /// Why the copies of a team on a site could not be steered.
+    /// Why no fence was found for a group's allocations on a node.
     unsteerable: HashMap<(TeamId, SiteId), Obstacle>,
 }
 
+/// A move together with the nodes that must be fenced for it.
 #[derive(Clone, Debug)]
 pub struct Leg {
     pub hop: Hop,
@@ -36,6 +37,7 @@ impl Leg {
     }
 }
 
+/// A point to which a draft can be rewound: the state's undo point, and the number of moves.
 #[derive(Clone, Copy)]
 pub struct Checkpoint(Mark, usize);
 
@@ -56,7 +58,7 @@ impl<'a> Draft<'a> {
         self.max_moves.saturating_sub(self.legs.len())
     }
 
-    /// Whether one more move may be made. If not, that is noted against the goal.
+    /// Whether the limit allows one more move. If it does not, the goal is recorded as capped.
     pub fn affords_a_move(&mut self, goal: Goal) -> bool {
         self.capped.extend((self.moves_left() == 0).then_some(goal));
         self.moves_left() > 0
@@ -66,7 +68,7 @@ impl<'a> Draft<'a> {
         self.unsteerable.get(&self.kind(tenant))
     }
 
-    /// Why a tenant may not move, or could not be steered.
+    /// Why an allocation may not move, or why no fence was found for it.
     pub fn obstacle(&self, tenant: TenantId) -> Option<&Obstacle> {
         self.board[tenant].obstacle.as_ref().or(self.unsteerable(tenant))
     }
@@ -79,13 +81,13 @@ impl<'a> Draft<'a> {
         Checkpoint(self.board.mark(), self.legs.len())
     }
 
-    /// Returns the moves that it takes back.
+    /// Undoes the moves made since the checkpoint, and returns them.
     pub fn rewind(&mut self, Checkpoint(mark, legs): Checkpoint) -> Vec<Leg> {
         self.board.rewind(mark);
         self.legs.split_off(legs)
     }
 
-    /// The tenants that `search` moves, if it succeeds. The draft is left as it was.
+    /// Runs `search` and undoes its moves. If it succeeded, returns the allocations that it moved.
     pub fn suppose<E>(&mut self, search: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Vec<TenantId>, E> {
         let start = self.checkpoint();
         let found = search(self);
@@ -93,7 +95,7 @@ impl<'a> Draft<'a> {
         found.map(|()| legs.into_iter().map(|leg| leg.hop.tenant).collect())
     }
 
-    /// Tries another way from `start`, and goes back to the present one if that fails.
+    /// Replaces the moves since `start` with an alternative. If the alternative fails, the moves are restored.
     pub fn reconsider(&mut self, start: Checkpoint, other_way: impl FnOnce(&mut Self) -> bool) -> bool {
         let legs = self.rewind(start);
         other_way(self) || {
@@ -108,7 +110,7 @@ impl<'a> Draft<'a> {
         self.legs.push(leg);
     }
 
-    /// Makes all the moves, if each can be steered and the board is then `done`; else none.
+    /// Adds all of the moves or none. Each must be permitted and have a fence, and the state must then be `done`.
     pub fn commit(&mut self, hops: &[Hop], aim: Aim, done: impl Fn(&Board) -> bool) -> bool {
         let start = self.checkpoint();
         let mut hops = hops.to_vec();
@@ -120,7 +122,7 @@ impl<'a> Draft<'a> {
         made
     }
 
-    /// It may give the later moves other destinations.
+    /// Adds one move if it is permitted and has a fence. This may change the destinations of the `later` moves.
     fn try_leg(&mut self, hop: Hop, later: &mut [Hop], aim: Aim) -> bool {
         if !self.board.permits(hop) {
             return false;
@@ -133,7 +135,7 @@ impl<'a> Draft<'a> {
         self.settle(hop, steered)
     }
 
-    /// Takes a move that has found its route, or notes why it has not.
+    /// Adds the move if a fence was found for it. Otherwise records why none was found.
     pub fn settle(&mut self, hop: Hop, steered: Result<Route, Obstacle>) -> bool {
         let found = steered.is_ok();
         match steered {

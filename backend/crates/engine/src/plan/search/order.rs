@@ -1,13 +1,13 @@
-//! An order for a set of moves in which each finds its room.
+//! Orders a set of moves so that each one fits on its destination when its turn comes.
 
 use std::collections::HashSet;
 
 use crate::plan::state::{Board, Hop};
 
-/// Every order is considered for up to this many moves.
+/// Every order is tried for up to this many moves.
 const SEARCHED: usize = 12;
 
-/// As near to the given order as may be, and such that the board is `done` at the end.
+/// Finds an order in which every move is permitted and the state ends up `done`. It stays close to the given order.
 pub fn order(board: &mut Board, hops: &[Hop], done: impl Fn(&Board) -> bool) -> Option<Vec<Hop>> {
     board.suppose(|board| sweep(board, hops).filter(|_| done(board))).or_else(|| {
         let mut ordered = Vec::new();
@@ -29,7 +29,7 @@ fn sweep(board: &mut Board, hops: &[Hop]) -> Option<Vec<Hop>> {
     Some(ordered)
 }
 
-/// `made` has a bit for each move that is made.
+/// Tries every order, depth first. `made` has one bit for each move that has been applied.
 fn search(
     board: &mut Board,
     hops: &[Hop],
@@ -54,7 +54,7 @@ fn search(
     })
 }
 
-/// Without the moves that the others make needless.
+/// Removes each move without which the others gain just as much.
 pub fn trim(board: &mut Board, mut hops: Vec<Hop>) -> Vec<Hop> {
     for place in (0..hops.len()).rev() {
         let others = [&hops[..place], &hops[place + 1..]].concat();

@@ -1,4 +1,4 @@
-//! Moves made on paper, in the cluster itself, where the evaluator has the last word on each.
+//! Applies moves to a clone of the real cluster model, where the full placement check confirms each one.
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::{Ask, Load};
@@ -6,8 +6,8 @@ use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Node};
 
 use crate::plan::state::{Board, Hop, Role, TenantId};
 
-/// The cluster of `board` once the moves have landed as previewed, and the seats that they make room
-/// for have started. A replacement keeps the ID of the old copy. Unset if the evaluator refuses a move.
+/// Returns the cluster after the moves, with the allocations that they free capacity for started. A replacement keeps
+/// the ID of the old allocation. Returns `None` if the placement check rejects a move.
 pub fn land(board: &mut Board, hops: impl IntoIterator<Item = Hop>) -> Option<Analysis> {
     let mut cluster = board.analysis.cluster().clone();
     board.suppose(|board| {
@@ -26,7 +26,7 @@ pub fn land(board: &mut Board, hops: impl IntoIterator<Item = Hop>) -> Option<An
     Some(board.analysis.advance(cluster))
 }
 
-/// The replacement of `old` on a node, if it fits there.
+/// Returns the replacement of `old` on the node, if it fits there.
 pub fn fitted(cluster: &Cluster, old: &Alloc, node: &Node) -> Option<Alloc> {
     let job = cluster.replacement_job(old)?;
     let ask = Ask::replacing(cluster, job, job.group(&old.group)?, Some(&old.id));

@@ -1,5 +1,5 @@
-//! Plans again on the cluster that the plan so far would leave, until that finds nothing. So a plan
-//! that has landed as previewed is followed by none, unless that would move an allocation twice.
+//! The planner's outer loop. Each round plans on the cluster that the earlier rounds would leave, until one finds no
+//! move. Planning again after a run therefore finds nothing, unless it would move an allocation a second time.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -17,13 +17,13 @@ use crate::plan::state::{Board, Hop, TenantId};
 use crate::plan::{EFFORT, Obstacle, Options, Proposal, Step, goals};
 
 const ROUNDS: usize = 16;
-/// A plan of up to this many moves is rearranged as a whole.
+/// A plan of up to this many moves is reordered and trimmed after each round.
 const REARRANGED: usize = 128;
-/// How many of a round's last moves may be dropped, one by one, so that the rest can be merged.
+/// How many of a round's last moves may be dropped, one by one, so that the rest can be merged into the plan.
 const DROPPED: usize = 8;
 
-/// Balance and packing choose among destinations that serve a higher goal alike, which saves moves.
-/// Where that has used up room which a higher goal needed later, they are left out at first.
+/// Plans for all goals together, so that `balance` and `pack` break ties for the higher goals, which saves moves. If
+/// that used up capacity that a higher goal needed, it plans for the higher goals alone first.
 pub fn plan(analysis: &Analysis, options: &Options) -> Proposal {
     let whole = rounds(analysis, options, &[]);
     let higher: BTreeSet<_> = whole.aims.goals.range(..Goal::Balance).copied().collect();
@@ -65,9 +65,8 @@ fn rounds(analysis: &Analysis, options: &Options, opening: &[Step]) -> Proposal 
     }
 }
 
-/// Adds a round's moves to the plan, whose board stays as it was at the start. An allocation that
-/// they would move a second time goes to its last node at once; failing that, the round is done
-/// again without it.
+/// Adds a round's moves to the plan, whose state stays as it was at the start. An allocation that would move twice
+/// goes straight to its final node. If that is not possible, the round is repeated with the moved allocations pinned.
 fn extend(so_far: &mut Draft, next: &mut Draft, legs: Vec<Leg>) -> Option<Analysis> {
     let ids: HashMap<AllocId, TenantId> =
         so_far.board.tenants().map(|id| (so_far.board[id].alloc.id.clone(), id)).collect();
@@ -103,7 +102,7 @@ fn extend(so_far: &mut Draft, next: &mut Draft, legs: Vec<Leg>) -> Option<Analys
     })
 }
 
-/// Joins each second move of an allocation to its first, if the plan then gains more.
+/// Merges each second move of an allocation into its first, if the plan then gains more.
 fn merge(so_far: &mut Draft, legs: &[Leg]) -> Option<Analysis> {
     let (board, old) = (&mut so_far.board, so_far.legs.iter().map(|leg| leg.hop).collect_vec());
     let mut hops = old.clone();
@@ -118,13 +117,13 @@ fn merge(so_far: &mut Draft, legs: &[Leg]) -> Option<Analysis> {
     adopt(so_far, hops)
 }
 
-/// In an order that can be made, less the needless ones.
+/// Puts the moves in a permitted order, and removes the unnecessary ones.
 fn tidied(board: &mut Board, hops: &[Hop]) -> Option<Vec<Hop>> {
     let ordered = (hops.len() <= REARRANGED).then(|| order(board, hops, |_| true))??;
     Some(trim(board, ordered))
 }
 
-/// Makes these the plan's moves, if each can be steered.
+/// Makes these the plan's moves if each has a fence, and returns the cluster after them.
 fn adopt(so_far: &mut Draft, hops: Vec<Hop>) -> Option<Analysis> {
     let start = so_far.checkpoint();
     let steered = so_far.commit(&hops, Aim::Fixed, |_| true);

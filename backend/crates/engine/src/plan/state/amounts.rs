@@ -1,20 +1,22 @@
+//! Resource amounts as a small array that is cheap to add and subtract.
+
 use std::array::from_fn;
 use std::iter::Sum;
 use std::ops::{Add, Sub};
 
 use plimsoll_cluster::model::{Node, Resources};
 
-/// Beyond any real machine, and so far from overflow that sums need not saturate, and can be undone.
+/// More than any real machine has, yet far enough from overflow that sums need not saturate and can be undone.
 const VAST: i64 = 1 << 40;
 
-/// What adds up on a node: CPU, memory, disk, and the number of allocations.
+/// The quantities that add up on a node, in this order: CPU, memory, disk and the number of allocations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amounts(pub [i64; 4]);
 
 impl Amounts {
     pub const NONE: Self = Self([0; 4]);
 
-    /// Of one allocation.
+    /// The amounts of one allocation of this size.
     pub fn of(Resources { cpu, memory, disk }: Resources) -> Self {
         Self([cpu, memory, disk, 1].map(|amount| amount.clamp(0, VAST)))
     }
@@ -34,7 +36,7 @@ impl Amounts {
         self.0.iter().zip(limit.0).all(|(amount, limit)| *amount <= limit)
     }
 
-    /// The greatest share that it takes of any part of `whole` that is above zero.
+    /// The largest share that these amounts are of any resource in `total`. Resources at zero are ignored.
     pub fn share_of(self, whole: Self) -> f64 {
         let parts = self.0.into_iter().zip(whole.0).filter(|(_, whole)| *whole > 0);
         parts.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)

@@ -1,4 +1,4 @@
-//! Who a node's peers are, and the band round their mean load.
+//! Sets of comparable nodes, and the range of load around a set's average that counts as balanced.
 
 use std::array::from_fn;
 use std::collections::HashMap;
@@ -8,22 +8,22 @@ use plimsoll_cluster::model::JobKind;
 
 use super::{Amounts, Board, Hop, SiteId};
 
-/// One point of a node's CPU or memory, in the unit of [`Band::excess`].
+/// One percentage point of a node's CPU or memory, in the unit of [`LoadRange::imbalance`].
 pub const POINT: i64 = 10_000;
-/// A node counts as at most so many times too full, so that sums stay far from overflow.
+/// A node counts as at most this many times overloaded, so that sums cannot overflow.
 const MOST_TIMES_OVER: f64 = 1e5;
 
 #[derive(Default)]
 pub struct Bands {
-    /// Each has two sites or more.
+    /// The sets of comparable nodes. Each has at least two.
     pub peers: Vec<Vec<SiteId>>,
     of_site: Vec<Option<Band>>,
 }
 
-/// Each pair is CPU, then memory.
+/// The balanced range of load for one node. Each pair holds CPU, then memory.
 #[derive(Clone, Copy)]
 pub struct Band {
-    /// Its position in [`Bands::peers`].
+    /// The index of the node's set in [`LoadRanges::comparable_sets`].
     pub peers: usize,
     pub mean: [f64; 2],
     pub low: [i64; 2],
@@ -32,8 +32,8 @@ pub struct Band {
 }
 
 impl Band {
-    /// How far a load lies outside. Being outside at all costs a point, so that the last step into
-    /// the band is worth a move however short it is.
+    /// How far a load is outside the range. Being outside at all costs one percentage point, so the last step into
+    /// the range is worth a move however small it is.
     pub fn excess(&self, used: Amounts) -> i64 {
         let beyond = |part: usize| (self.low[part] - used.0[part]).max(used.0[part] - self.high[part]).max(0);
         match [beyond(0), beyond(1)] {
@@ -45,7 +45,7 @@ impl Band {
         }
     }
 
-    /// From the mean, as a share of what the node can allocate.
+    /// The difference from the average load, as a share of what the node can allocate.
     pub fn deviation(&self, used: Amounts) -> [f64; 2] {
         from_fn(|part| used.0[part] as f64 * self.per_unit[part] - self.mean[part])
     }
@@ -64,7 +64,7 @@ impl Bands {
         Self::around(board, peers(board), |site| board[site].used)
     }
 
-    /// The mean is the peers' load over their capacity, so moves between them leave it as it is.
+    /// The average is a set's total load over its total capacity, so moves within the set do not change it.
     fn around(board: &Board, peers: Vec<Vec<SiteId>>, load: impl Fn(SiteId) -> Amounts) -> Self {
         let mut bands = Self { peers, of_site: vec![None; board.sites().len()] };
         let tolerance = board.aims.tolerance / 100.0;
@@ -74,13 +74,13 @@ impl Bands {
             let mean: [f64; 2] = from_fn(|part| used.0[part] as f64 / all.0[part] as f64);
             for &id in sites {
                 let site = &board[id];
-                // The margin keeps a load that lies on the edge from being rounded out of the band.
+                // The tiny margin stops rounding from pushing a load on the edge out of the range.
                 let edge =
                     |part: usize, side: f64| (mean[part] + side * (tolerance + 1e-12)) * site.capacity.0[part] as f64;
                 let mut low = from_fn(|part| edge(part, -1.0).ceil() as i64);
                 let mut high = from_fn(|part| edge(part, 1.0).floor() as i64);
                 if !site.wanted {
-                    // It need not get better, and must not get worse.
+                    // A node outside the scope need not improve, but must not get worse.
                     low = from_fn(|part| site.used.0[part].min(low[part]));
                     high = from_fn(|part| site.used.0[part].max(high[part]));
                 }
@@ -97,7 +97,7 @@ impl Bands {
 }
 
 impl Board<'_> {
-    /// System jobs that start raise the mean, so moves are judged by the bands that hold after them all.
+    /// Recomputes the ranges as they will be after the moves. System jobs that then start raise the average.
     pub fn draw_bands_after(&mut self, hops: impl IntoIterator<Item = Hop>) {
         let loads = self.suppose(|board| {
             hops.into_iter().for_each(|hop| _ = board.make(hop));
@@ -108,7 +108,7 @@ impl Board<'_> {
     }
 }
 
-/// Two sites of a pool are peers if some service could run on both, and so are the peers of peers.
+/// Two nodes of a pool are comparable if some service could run on both. This is transitive, so it uses union-find.
 fn peers(board: &Board) -> Vec<Vec<SiteId>> {
     let takes_part = |site: &SiteId| board[*site].spare && board[*site].capacity.0[..2].iter().all(|all| *all > 0);
     let sites = board.sites().filter(takes_part).collect_vec();

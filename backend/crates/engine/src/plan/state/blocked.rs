@@ -1,4 +1,4 @@
-//! The allocations that blocked services wait for. Nomad places one on the first node that has capacity for it.
+//! Placeholders for the missing allocations of blocked jobs. Nomad places each on the first node with enough capacity.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -11,12 +11,12 @@ use plimsoll_shared::ids::JobKey;
 
 use super::{Board, Role, SiteId, TeamId, TenantId};
 
-/// A plan looks for capacity for at most this many allocations of one group.
+/// A plan frees capacity for at most this many allocations of one group.
 const MOST_SEATS: usize = 64;
 
 impl<'a> Board<'a> {
-    /// The blocked jobs that get seats: the services that the plan is to unblock, and any job that Nomad serves before
-    /// one of them.
+    /// The blocked jobs that get placeholders: the services that the plan should unblock, and every job that Nomad
+    /// would place before one of them.
     pub(super) fn jobs_with_blocked_seats(&self) -> HashSet<&'a JobKey> {
         let blocked = || self.analysis.cluster().blocked_jobs();
         let lowest = blocked().filter(|job| self.is_sought(job)).map(|job| job.priority).min();
@@ -28,7 +28,7 @@ impl<'a> Board<'a> {
         self.pursues(Goal::Unblock) && self.aims.scope.has_job(&job.key) && job.kind == JobKind::Service
     }
 
-    /// The blocked seats that the plan looks for capacity for.
+    /// The placeholders of blocked services that the plan should free capacity for.
     pub fn sought_seats(&self) -> impl Iterator<Item = TenantId> {
         self.blocked.iter().copied().filter(|seat| self.is_sought(self.team_of(*seat).ask.job))
     }
@@ -46,7 +46,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// A seat that fits already is about to be placed, and no move may take its capacity.
+    /// A placeholder that already fits is about to be placed by Nomad, so no move may take its capacity.
     pub(super) fn reserve_blocked_seats(&mut self) {
         let mut seats = std::mem::take(&mut self.blocked);
         seats.sort_by_key(|seat| Reverse(self.team_of(*seat).ask.job.priority));
@@ -64,7 +64,8 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// How many sought seats it has placed. While a system job is missing from the site, the capacity is kept for that.
+    /// Places the blocked placeholders that now fit on the node, and counts those that the plan should unblock. If the
+    /// node is missing a system job, its capacity is kept for that job.
     pub(super) fn admit_blocked(&mut self, site: SiteId) -> i64 {
         let mut admitted = 0;
         for place in 0..self.blocked.len() {
@@ -81,7 +82,7 @@ impl<'a> Board<'a> {
         self.may_host(self[seat].team, site) && self.has_room(seat, site) && !self.is_crowded(seat, site)
     }
 
-    /// Whether the seat would fit if all other services and batch work left the site.
+    /// Whether the placeholder would fit if all service and batch allocations of other groups left the node.
     pub fn could_admit(&self, seat: TenantId, site: SiteId) -> bool {
         let (team, ask) = (self[seat].team, &self.team_of(seat).ask);
         let load = || self.load(site, |tenant| tenant.role != Role::Work || tenant.team == team);

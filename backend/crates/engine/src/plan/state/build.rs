@@ -1,4 +1,4 @@
-//! From an analysis to a board.
+//! Builds a [`SearchState`] from an analysed cluster.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -21,10 +21,10 @@ use crate::plan::Options;
 use crate::plan::fencing::Fencing;
 use crate::plan::obstacle::{Mobility, opts_out};
 
-/// With this many dynamic ports free, a node does not run out of them within one plan.
+/// A node with this many free dynamic ports cannot run out of them within one plan.
 const AMPLE_PORTS: usize = 1_000;
 
-/// What teams have in common, and so work out only once.
+/// Data that many groups have in common, so that it is computed only once.
 #[derive(Default)]
 struct Shared<'a> {
     sites: HashMap<&'a NodeId, SiteId>,
@@ -34,7 +34,7 @@ struct Shared<'a> {
     blocked_jobs: HashSet<&'a JobKey>,
 }
 
-/// Live allocations of one group, each with its site.
+/// The live allocations of one group, each with its node.
 type Copies<'a> = Vec<(&'a Arc<Alloc>, SiteId)>;
 
 impl<'a> Board<'a> {
@@ -175,7 +175,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// It is on no site yet.
+    /// Adds an allocation that is not on any node yet.
     pub(super) fn add_tenant(&mut self, alloc: Arc<Alloc>, team: TeamId, home: SiteId, role: Role) -> TenantId {
         let size = Amounts::of(alloc.size);
         self.tenants.push(Tenant {
@@ -191,7 +191,7 @@ impl<'a> Board<'a> {
         TenantId(self.tenants.len() as u32 - 1)
     }
 
-    /// A seat that fits already needs no move, and no move may take its room.
+    /// A placeholder that already fits needs no move, and no move may take its capacity.
     fn reserve_seats(&mut self, site: SiteId) {
         let (mut seats, used) = (self[site].seats.clone(), self[site].used);
         seats.sort_by_key(|seat| Reverse((self.team_of(*seat).ask.job.priority, self.team_of(*seat).wanted)));
@@ -209,7 +209,8 @@ impl<'a> Board<'a> {
     }
 }
 
-/// A group's allocations by the version that would replace them. The newest is always there, and comes first.
+/// Splits a group's allocations by the job version that would replace them. The newest version is always first, even
+/// if it has no allocations.
 fn by_replacement<'a>(
     cluster: &'a Cluster,
     newest: &'a Job,
@@ -232,7 +233,7 @@ fn by_replacement<'a>(
 }
 
 impl<'a> Site<'a> {
-    /// All that runs on it counts as an orphan's until its team is added.
+    /// At first, everything on the node counts as untracked. `add_group` then takes over each group's allocations.
     fn new(analysis: &'a Analysis, options: &Options, node: &'a Node) -> Self {
         let load = analysis.load(&node.id);
         let sizes = |wanted| load.allocs().filter(move |alloc| alloc.wanted == wanted).map(|a| Amounts::of(a.size));

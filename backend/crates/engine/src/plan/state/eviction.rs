@@ -1,5 +1,5 @@
-//! A move frees room, and a job that waits for room and then falls just short may take the rest by force.
-//! Nobody approved that eviction, so such a move is not made.
+//! Detects moves that could trigger preemption. A move frees capacity, and a waiting job that then almost fits may
+//! preempt other allocations to get the rest. Nobody approved that, so the planner does not make such a move.
 
 use std::sync::Arc;
 
@@ -11,14 +11,14 @@ use plimsoll_shared::ids::JobKey;
 use super::{Board, SiteId, TenantId};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("with part of the room freed, Nomad could evict {} to take the rest for {job}", victim.label())]
+#[error("once some capacity is freed, Nomad could preempt {} to get the rest for {job}", victim.label())]
 pub struct Eviction {
     pub job: JobKey,
     pub victim: Arc<Alloc>,
 }
 
 impl Board<'_> {
-    /// The danger in moving a tenant away, if there is one.
+    /// The preemption that moving this allocation away could trigger, if any.
     pub fn eviction_by(&self, tenant: TenantId) -> Option<Eviction> {
         self.eviction_for_system_job(tenant).or_else(|| self.eviction_for_blocked_job(tenant))
     }
@@ -42,9 +42,9 @@ impl Board<'_> {
         let before = self.load(site, |_| true).without(|alloc| !alloc.wanted);
         let after = before.without(|alloc| alloc.id == self[tenant].alloc.id);
         match facts.scheduler {
-            // Lifting the fence evaluates the node while the old copy still holds its room.
+            // Lifting the fence triggers an evaluation while the old allocation still holds its resources.
             Some(_) => self.eviction(site, &before).or_else(|| self.eviction(site, &after)),
-            // If Nomad could evict already and has not, preemption is off.
+            // The settings are unknown. If Nomad could have preempted already and did not, preemption is off.
             None => self.eviction(site, &after).filter(|_| self.eviction(site, &before).is_none()),
         }
     }
@@ -57,7 +57,7 @@ impl Board<'_> {
             let job = self.team_of(seat).ask.job;
             let is_weaker = |alloc: &Alloc| priority(alloc) <= job.priority.saturating_sub(PRIORITY_GAP);
             let victim = load.allocs().filter(|alloc| is_weaker(alloc)).min_by_key(|alloc| priority(alloc))?;
-            // The other seats that fit may get there first.
+            // Other placeholders that fit may be placed first.
             let rivals = waiting.iter().copied().filter(|other| *other != seat && fit(&[*other], load));
             let all = rivals.chain([seat]).collect_vec();
             let forced = |seats: &[TenantId]| !fit(seats, load) && fit(seats, &load.without(is_weaker));

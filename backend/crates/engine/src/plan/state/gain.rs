@@ -1,4 +1,4 @@
-//! What a move does for each goal.
+//! Measures how much a move gains for each goal.
 
 use std::array::from_fn;
 use std::iter::Sum;
@@ -9,17 +9,21 @@ use plimsoll_shared::domain::Goal;
 
 use super::{Amounts, Board, Role, SiteId, Suit, Tenant, TenantId};
 
-/// For each goal, in a unit of its own: seats of system jobs placed; seats of services placed; pairs of copies parted and steps towards a
-/// spread; copies brought back in line with their job, less those moved against it;
-/// [`super::Band::excess`]; nodes emptied.
-/// Gains are ordered by the goals' priority.
+/// One number for each goal. Gains compare by the goals' priority. Each goal has its own unit:
+///
+/// - `coverage`: system allocations placed.
+/// - `unblock`: blocked service allocations placed.
+/// - `stacking`: stacked pairs separated, plus steps towards a `spread`.
+/// - `drift`: drifted allocations fixed, minus those moved against their job's preferences.
+/// - `balance`: the drop in [`super::LoadRange::imbalance`].
+/// - `pack`: nodes emptied.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gain([i64; Goal::ALL.len()]);
 
 impl Gain {
     pub const NONE: Self = Self([0; Goal::ALL.len()]);
 
-    /// It is no worse for any goal.
+    /// Whether this gain is at least as high as `other` for every goal.
     pub fn matches(self, other: Self) -> bool {
         self.0.iter().zip(other.0).all(|(ours, theirs)| *ours >= theirs)
     }
@@ -62,8 +66,8 @@ impl Sum for Gain {
 }
 
 impl Board<'_> {
-    /// Of moving a tenant, without the seats that follow. Stacking and going against the job count even if
-    /// they are no goals, so that among equal moves the one that does least harm is made.
+    /// The gain of one move, without the placeholders that then fit. Stacking and job preferences count even if they
+    /// are not goals, so that the least harmful of otherwise equal moves wins.
     pub fn effect(&self, tenant: TenantId, to: SiteId) -> Gain {
         let mut gain = Gain::NONE;
         let Some(from) = self[tenant].at.filter(|from| *from != to) else { return gain };
@@ -79,19 +83,19 @@ impl Board<'_> {
         gain
     }
 
-    /// The part of a gain that the operator asked for.
+    /// Keeps only the part of a gain that is for goals the operator chose.
     pub fn asked(&self, gain: Gain) -> Gain {
         Gain(Goal::ALL.map(|goal| if self.pursues(goal) { gain[goal] } else { 0 }))
     }
 
-    /// The pairs of copies that a move parts, and then its gain for each spread.
+    /// Yields the number of stacked pairs that a move separates, and then its gain for each `spread`.
     pub fn partings(&self, tenant: TenantId, from: SiteId, to: SiteId) -> impl Iterator<Item = i64> {
         let team = self[tenant].team;
         let pairs = self[from].copies_of(team) as i64 - 1 - self[to].copies_of(team) as i64;
         std::iter::once(pairs).chain(self[team].quotas.iter().map(move |quota| quota.gain(from, to)))
     }
 
-    /// Nomad would no longer put this copy of a service where it is.
+    /// Whether Nomad would no longer place this service allocation where it is.
     pub fn has_drifted(&self, tenant: TenantId) -> bool {
         self.breaks_constraints(tenant) || (self[tenant].has_preferred_site && self[tenant].is_home())
     }
@@ -109,7 +113,7 @@ impl Board<'_> {
         self.breaks_constraints(tenant) || self.is_clearly_preferred(tenant, to)
     }
 
-    /// It runs the version whose rules its team has.
+    /// Whether the allocation runs the job version that its group's rules were read from.
     pub fn is_current(&self, tenant: TenantId) -> bool {
         self[tenant].alloc.job_version == Some(self.team_of(tenant).ask.job.version)
     }
@@ -118,22 +122,22 @@ impl Board<'_> {
         self.bands.of(site).map_or(0, |band| band.excess(self[site].used))
     }
 
-    /// How much nearer to its band a site comes with `change` added to its load.
+    /// How much a node's imbalance drops when `change` is added to its load.
     pub fn relief(&self, site: SiteId, change: Amounts) -> i64 {
         self.bands.of(site).map_or(0, |band| band.excess(self[site].used) - band.excess(self[site].used + change))
     }
 
-    /// The same, for a tenant's site if it left.
+    /// How much the imbalance of an allocation's node drops when the allocation leaves.
     pub fn relief_without(&self, tenant: TenantId) -> i64 {
         self[tenant].at.map_or(0, |site| self.relief(site, Amounts::NONE - self[tenant].size))
     }
 
-    /// The same, for both ends of a move.
+    /// How much the imbalance drops at both ends of a move together.
     pub fn balancing(&self, tenant: TenantId, to: SiteId) -> i64 {
         self.relief_without(tenant) + self.relief(to, self[tenant].size)
     }
 
-    /// The move brings its two sites nearer to their mean, taken together, if not into the band.
+    /// Whether the move brings its two nodes, taken together, closer to their average. They need not end up balanced.
     pub fn evens_load(&self, tenant: TenantId, to: SiteId) -> bool {
         let closer = |site: SiteId, change: Amounts| {
             let band = self.bands.of(site)?;

@@ -1,8 +1,7 @@
-//! The cluster as the searches need it: dense, mutable, and able to take a move back.
+//! The cluster in the form that the searches need: stored in arrays, mutable, and with undo.
 //!
-//! A *site* is a node, a *team* a task group, and a *tenant* one of its copies. A *seat* is a tenant
-//! that does not run yet: the copy of a system job that waits for room on its node, or that of a
-//! blocked service, which waits for room on any.
+//! [`NodeIx`], [`GroupIx`] and [`AllocIx`] index into a [`SearchState`]. A *placeholder* is an allocation that Nomad
+//! wants but has not placed. A system job's placeholder waits for capacity on one node, and a blocked job's on any.
 
 mod amounts;
 mod band;
@@ -43,21 +42,22 @@ pub struct Board<'a> {
     pub options: &'a Options,
     pub aims: Aims,
     pub bands: Bands,
-    /// Moves that wait for consent count as allowed, to find out what consent would gain.
+    /// Treat moves that need consent as allowed. This is set briefly, to find out what consent would gain.
     pub offering: bool,
     fencing: Fencing<'a>,
-    /// The blocked service and batch jobs that Nomad lets preempt.
+    /// The blocked service and batch jobs that Nomad allows to preempt.
     preemptors: Vec<&'a Job>,
-    /// The seats of blocked jobs, the highest priority first.
+    /// The placeholders of blocked jobs, highest priority first.
     pub blocked: Vec<TenantId>,
-    /// By name, so that they are the same in every revision of a cluster.
+    /// Sorted by name, so that a node has the same index in every revision of a cluster.
     sites: Vec<Site<'a>>,
     teams: Vec<Team<'a>>,
     tenants: Vec<Tenant>,
-    /// Where each tenant was, and how large, before each change.
+    /// The location and size that an allocation had before each change.
     trail: Vec<(TenantId, Option<SiteId>, Amounts)>,
 }
 
+/// Defines an index type for each list, indexing with it, and a method that iterates over all of its values.
 macro_rules! ids {
     ($($id:ident: $list:ident of $item:ty),*) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -90,27 +90,27 @@ ids!(SiteId: sites of Site<'a>, TeamId: teams of Team<'a>, TenantId: tenants of 
 pub struct Site<'a> {
     pub node: &'a Node,
     pub capacity: Amounts,
-    /// By its residents and by orphans.
+    /// What is allocated to `allocs`, and to untracked allocations that are not stopping.
     pub used: Amounts,
-    /// What has been told to stop. Nothing else can have that room yet, but a seat can wait for it.
+    /// What stopping allocations still hold. No move can use it yet, but a placeholder can wait for it.
     pub stopping: Amounts,
-    /// The part of `used` that is only kept for seats which fitted from the start.
+    /// The part of `used` that is only kept free for placeholders that fitted from the start.
     pub promised: Amounts,
-    /// In order. The team is repeated here, so that counting copies stays in one cache line or two.
+    /// The allocations on the node, sorted. The group is repeated here so that counting a group touches little memory.
     residents: Vec<(TeamId, TenantId)>,
-    /// What holds room and is no tenant: it is stopping, or its job has gone.
+    /// Allocations that hold resources but have no [`AllocState`], because they are stopping or their job is gone.
     pub strays: Vec<&'a Arc<Alloc>>,
-    /// The highest priority first.
+    /// The placeholders of system jobs that are missing from the node, highest priority first.
     pub seats: Vec<TenantId>,
-    /// How many allocations it has that are not of system jobs.
+    /// How many of the node's allocations do not belong to system jobs.
     pub work: usize,
-    /// Nomad would place work here.
+    /// Nomad would place allocations on the node.
     pub open: bool,
-    /// A plan may send work here.
+    /// A plan may move allocations to the node.
     pub spare: bool,
-    /// Its troubles are in scope.
+    /// The plan should fix the node's problems.
     pub wanted: bool,
-    /// Room is more than a sum here: its ports are running out, or its books are wrong.
+    /// Adding up resources is not enough here: the node is running out of ports, or its allocations already clash.
     intricate: bool,
     obstacle_as_rival: OnceCell<Option<Obstacle>>,
 }
@@ -119,37 +119,40 @@ pub struct Team<'a> {
     pub ask: Ask<'a>,
     pub size: Amounts,
     copies: Range<u32>,
-    /// The teams of its job.
+    /// All the groups of the same job, including this one.
     family: Range<u32>,
-    /// The teams of its group. During a canary, the allocations that an earlier version would replace are a second one.
+    /// All the entries for this task group. During a canary deployment, the allocations that would be replaced with an
+    /// earlier job version have an entry of their own.
     versions: Range<u32>,
     suits: Rc<Suits>,
     affinities: Option<Rc<Affinities>>,
     distances: Vec<Distance>,
     pub quotas: Vec<Quota>,
     consents: Vec<Consent>,
-    /// Its job is in scope.
+    /// The group's job is in the plan's scope.
     pub wanted: bool,
-    /// Room is more than a sum for it: it has cores, devices, volumes or ports of its own.
+    /// Adding up resources is not enough for this group: it needs cores, devices, volumes or particular ports.
     intricate: bool,
 }
 
-/// A `distinct_*` rule.
+/// A `distinct_hosts` or `distinct_property` constraint.
 struct Distance {
     whole_job: bool,
-    /// With the most copies for each value. Unset: one for each node.
+    /// The property's values, and the most allocations that each may have. `None` means `distinct_hosts`.
     property: Option<(Rc<Partition>, usize)>,
 }
 
 pub struct Tenant {
     pub alloc: Arc<Alloc>,
     pub team: TeamId,
+    /// The node that the allocation was on before the plan.
     pub home: SiteId,
+    /// The node that the allocation is on now. `None` means that it is not placed.
     pub at: Option<SiteId>,
     pub size: Amounts,
     pub obstacle: Option<Obstacle>,
     pub role: Role,
-    /// At the start, a node that its job clearly prefers had capacity for it, and no allocation of its group.
+    /// Before the plan, a node that the job clearly prefers had capacity for this allocation and none of its group.
     pub has_preferred_site: bool,
 }
 
@@ -157,15 +160,15 @@ pub struct Tenant {
 pub enum Role {
     Work,
     System,
-    /// Nomad has found no room for it, and places it as soon as there is some.
+    /// A system allocation that does not fit on its node. Nomad places it as soon as it does.
     StarvedSeat,
-    /// It is missing for another reason, and its room is only kept free.
+    /// A system allocation that is missing for another reason. The plan only keeps its capacity free.
     ReservedSeat,
-    /// Its service is blocked. Its `home` has no meaning.
+    /// An allocation of a blocked job. Its `source` has no meaning.
     BlockedSeat,
 }
 
-/// One move on the board.
+/// A move that a search is considering. It has no fence yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hop {
     pub tenant: TenantId,
@@ -173,7 +176,7 @@ pub struct Hop {
     pub goal: Goal,
 }
 
-/// A state to which the board can be rewound.
+/// A position in the undo log, to which the state can be rewound.
 #[derive(Clone, Copy)]
 pub struct Mark(usize);
 
@@ -186,7 +189,7 @@ impl Site<'_> {
         (self.capacity - self.used - self.stopping).at_least_none()
     }
 
-    /// Packing may send work here: it has some, or is not among those to be emptied.
+    /// Whether `pack` may move allocations here: the node runs more than system jobs, or is outside the scope.
     pub fn stays_in_use(&self) -> bool {
         self.work > 0 || !self.wanted
     }
@@ -213,7 +216,7 @@ impl Team<'_> {
         self.versions.contains(&other.0)
     }
 
-    /// Where one copy goes bears on nodes other than its own.
+    /// Whether placing one allocation affects which other nodes suit the rest of the group.
     pub fn reaches_across_nodes(&self) -> bool {
         !self.quotas.is_empty() || self.distances.iter().any(|distance| distance.property.is_some())
     }
@@ -234,7 +237,7 @@ impl<'a> Board<'a> {
         &self[self[tenant].team]
     }
 
-    /// The residents of a site whose jobs are of one kind.
+    /// The allocations on a node whose jobs are of one type.
     pub fn of_kind(&self, site: SiteId, kind: JobKind) -> impl Iterator<Item = TenantId> {
         self[site].residents().filter(move |tenant| self.team_of(*tenant).ask.job.kind == kind)
     }
@@ -243,20 +246,20 @@ impl<'a> Board<'a> {
         self.aims.goals.contains(&goal)
     }
 
-    /// Whether a site may be fenced to keep a replacement away. For a source, its tenants' obstacles tell.
+    /// Whether a node may be fenced to keep a replacement away. For a source, see its allocations' obstacles instead.
     pub fn may_fence(&self, site: SiteId) -> Result<(), &Obstacle> {
         let obstacle = self[site].obstacle_as_rival.get_or_init(|| self.fencing.obstacle_as_rival(self[site].node));
         obstacle.as_ref().map_or(Ok(()), Err)
     }
 
-    /// What an operator has to accept for a tenant to move.
+    /// The risks that an operator must accept before the allocation can move.
     pub fn consents(&self, tenant: TenantId) -> Vec<Consent> {
         let neighbour =
             self.fencing.holds_sticky_disk(self[self[tenant].home].node).then_some(Consent::StickyNeighbour);
         self.team_of(tenant).consents.iter().copied().chain(neighbour).collect()
     }
 
-    /// Among equals, low priorities go first, then small allocations, then those with many siblings.
+    /// A sort key for choosing among equal moves: low priority first, then small allocations, then large groups.
     pub fn reluctance(&self, tenant: TenantId) -> impl Ord + use<> {
         let (Team { ask, .. }, [cpu, memory, ..]) = (self.team_of(tenant), self[tenant].size.0);
         (self[tenant].obstacle.is_some(), ask.job.priority, memory, cpu, Reverse(ask.group.count), tenant)
@@ -272,7 +275,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// What `trial` finds, with the board left as it was.
+    /// Runs `trial`, undoes its moves, and returns its result.
     pub fn suppose<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
         let mark = self.mark();
         let found = trial(self);
@@ -280,14 +283,14 @@ impl<'a> Board<'a> {
         found
     }
 
-    /// Puts a tenant on a site, or on none, whatever the rules say.
+    /// Puts an allocation on a node, or on none, without checking any rule.
     pub fn put(&mut self, tenant: TenantId, at: Option<SiteId>) {
         let size = at.map_or(self[tenant].size, |site| self.size_on(tenant, site));
         self.trail.push((tenant, self[tenant].at, self[tenant].size));
         self.set(tenant, at, size);
     }
 
-    /// Makes a move, and gives the room that it frees to the seats that then fit, as Nomad would.
+    /// Makes a move, and places the placeholders that then fit on its source, as Nomad would.
     pub fn make(&mut self, hop: Hop) -> Gain {
         let mut gain = self.effect(hop.tenant, hop.to);
         self.put(hop.tenant, Some(hop.to));
@@ -299,7 +302,7 @@ impl<'a> Board<'a> {
         gain
     }
 
-    /// How many starved seats it has placed.
+    /// Places the system placeholders that now fit on the node, and counts those that were waiting for capacity.
     fn admit(&mut self, site: SiteId) -> i64 {
         let mut admitted = 0;
         for place in 0..self[site].seats.len() {
@@ -312,17 +315,17 @@ impl<'a> Board<'a> {
         admitted
     }
 
-    /// Keeps a tenant where it is, from now on.
+    /// Stops an allocation from moving. This is not undone by a rewind.
     pub fn pin(&mut self, tenant: TenantId, obstacle: Obstacle) {
         self.tenants[tenant.index()].obstacle = Some(obstacle);
     }
 
-    /// Whether a plan may send work to a site, from now on.
+    /// Sets whether a plan may move allocations to a node. This is not undone by a rewind.
     pub fn set_spare(&mut self, site: SiteId, spare: bool) {
         self.sites[site.index()].spare = spare;
     }
 
-    /// Whether Nomad would place work on a site, from now on.
+    /// Sets whether Nomad would place allocations on a node. This is not undone by a rewind.
     pub fn set_open(&mut self, site: SiteId, open: bool) {
         self.sites[site.index()].open = open;
     }

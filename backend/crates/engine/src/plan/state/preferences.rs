@@ -1,4 +1,4 @@
-//! What a job's author wants of a node without requiring it: its affinities, and memory for its `memory_max`.
+//! What a job prefers but does not require: its affinities, and a node with enough memory for its `memory_max`.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -8,7 +8,7 @@ use plimsoll_cluster::model::{Group, JobKind};
 
 use super::{Board, Role, SiteId, TeamId, TenantId};
 
-/// The weight that each site has for the groups with one set of affinities, once it has been asked for.
+/// The affinity weight of each node, computed on first use. Groups with the same affinities share one cache.
 pub struct Affinities(Box<[Cell<Option<i64>>]>);
 
 impl Affinities {
@@ -16,7 +16,7 @@ impl Affinities {
         Self(vec![Cell::new(None); sites].into())
     }
 
-    /// Unset for a group without affinities.
+    /// Returns `None` for a group without affinities.
     pub fn signature(group: &Group) -> Option<String> {
         (!group.affinities.is_empty()).then(|| serde_json::to_string(&group.affinities).unwrap_or_default())
     }
@@ -36,7 +36,7 @@ impl Board<'_> {
         self.affinity(team, to) < self.affinity(team, home)
     }
 
-    /// The site has less memory than the tenant may use, and less than its present node has.
+    /// Whether the destination has less memory than the allocation's `memory_max`, and less than its current node.
     pub fn is_below_memory_max(&self, tenant: TenantId, to: SiteId) -> bool {
         let memory = |site: SiteId| self[site].capacity.resources().memory;
         self[tenant].alloc.memory_max.is_some_and(|limit| memory(to) < limit.min(memory(self[tenant].home)))
@@ -46,8 +46,8 @@ impl Board<'_> {
         self.lowers_affinity(tenant, to) || self.is_below_memory_max(tenant, to)
     }
 
-    /// Nomad weighs affinities against load and against siblings. So a site counts only if it has no allocation of
-    /// the group, none has failed on it, and it gains at least half of all the affinities' weight.
+    /// Nomad weighs affinities against load and job anti-affinity. So a node is only clearly preferred if it gains at
+    /// least half of the total affinity weight, has no allocation of the group, and none has failed there.
     pub fn is_clearly_preferred(&self, tenant: TenantId, to: SiteId) -> bool {
         let (team, home) = (self[tenant].team, self[tenant].home);
         let gain = self.affinity(team, to).saturating_sub(self.affinity(team, home));
@@ -58,7 +58,7 @@ impl Board<'_> {
             && self[team].copies().all(|copy| !self[copy].alloc.failed_on.contains(&self[to].node.id))
     }
 
-    /// Gives each preferred site to one allocation, the least well placed first.
+    /// Assigns each preferred node to one allocation, starting with the allocation on the least preferred node.
     pub(super) fn find_preferred_sites(&mut self, team: TeamId) {
         let job = self[team].ask.job;
         if self[team].affinities.is_none() || job.kind != JobKind::Service {

@@ -1,4 +1,4 @@
-//! How many copies each value of a `spread` should have.
+//! Tracks how many allocations each value of a `spread` attribute has, and how many it should have.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use plimsoll_cluster::spread::Share;
 
 use super::SiteId;
 
-/// The sites, told apart by the value that a target has on each.
+/// The nodes, grouped by their value for one attribute.
 pub struct Partition {
     numbers: HashMap<String, usize>,
     of_site: Vec<Option<usize>>,
@@ -36,9 +36,9 @@ impl Partition {
 pub struct Quota {
     pub attribute: String,
     partition: Rc<Partition>,
-    /// The position in `shares` of each value.
+    /// For each value of the attribute, its index in `shares`.
     share_of: Vec<usize>,
-    /// The first is for nodes that should have no copy.
+    /// The first share is for nodes that should have no allocation.
     shares: Vec<Share>,
 }
 
@@ -67,7 +67,7 @@ impl Quota {
         Self { attribute: spread.attribute.clone(), partition, share_of, shares }
     }
 
-    /// The same for sites that count towards the same share.
+    /// The index of the share that allocations on this node count towards.
     pub fn share(&self, site: SiteId) -> usize {
         self.partition.value(site).map_or(0, |value| self.share_of[value])
     }
@@ -77,7 +77,7 @@ impl Quota {
         self.shares[share].has += copies;
     }
 
-    /// How much nearer to the spread one move comes, from -2 to 2.
+    /// How much closer one move brings the group to its spread, from -2 to 2.
     pub fn gain(&self, from: SiteId, to: SiteId) -> i64 {
         let (from, to) = (self.share(from), self.share(to));
         if from == to { 0 } else { self.shares[from].gain(-1) + self.shares[to].gain(1) }

@@ -1,5 +1,5 @@
-//! Which moves the board allows. Where room is a plain sum it is added up here; all else is the
-//! evaluator's word.
+//! The rules that decide whether a move is permitted. Capacity is added up here when a plain sum is enough. Every
+//! other case is passed to the full placement check.
 
 use itertools::Itertools;
 use plimsoll_cluster::fit::{Ask, Load, Reason};
@@ -10,7 +10,7 @@ use super::{Amounts, Board, Gain, Hop, Role, SiteId, Suit, Tenant, TenantId};
 use crate::plan::Obstacle;
 
 impl Board<'_> {
-    /// To free capacity any job may have to give way; for other goals only one that is in scope.
+    /// Whether the allocation may move. A goal that frees capacity may move any job; other goals only jobs in scope.
     pub fn may_move(&self, tenant: TenantId, goal: Goal) -> bool {
         let Tenant { obstacle, role, home, .. } = &self[tenant];
         let waived = |obstacle: &Obstacle| self.offering && matches!(obstacle, Obstacle::NeedsConsent(_));
@@ -21,17 +21,17 @@ impl Board<'_> {
             && self[*home].node.is_in(&self.aims.scope)
     }
 
-    /// Whether a move breaks no rule, and harms no higher goal.
+    /// Whether a move breaks no rule and harms no higher goal.
     pub fn permits(&self, hop: Hop) -> bool {
         self.may_move(hop.tenant, hop.goal) && self.welcomes(hop) && self.eviction_by(hop.tenant).is_none()
     }
 
-    /// The half of [`Board::permits`] that depends on the destination.
+    /// The part of [`SearchState::permits`] that depends on the destination.
     pub fn welcomes(&self, hop: Hop) -> bool {
         self.would_have(hop) && self.has_room(hop.tenant, hop.to) && !self.is_crowded(hop.tenant, hop.to)
     }
 
-    /// The destination would do, if room were made there.
+    /// Whether the destination would accept the move if capacity were freed there.
     pub fn would_have(&self, Hop { tenant, to, goal }: Hop) -> bool {
         to != self[tenant].home
             && self[to].spare
@@ -48,7 +48,7 @@ impl Board<'_> {
         !(stacks() || (goal > Goal::Balance && unbalances()))
     }
 
-    /// Whether the job's author would accept the destination, for a goal that is not urgent.
+    /// Whether the destination respects the job's preferences. Only goals that are not urgent check this.
     pub fn suits_job(&self, tenant: TenantId, to: SiteId, goal: Goal) -> bool {
         match goal {
             Goal::Drift if self.breaks_constraints(tenant) => !self.is_below_memory_max(tenant, to),
@@ -59,35 +59,36 @@ impl Board<'_> {
         }
     }
 
-    /// The site would hold every allocation of a group that is on several now.
+    /// Whether the move would put every allocation of a group on one node, when they started on several.
     fn gathers_group(&self, tenant: TenantId, to: SiteId) -> bool {
         let team = self.team_of(tenant);
         team.copies().all(|copy| copy == tenant || self[copy].at == Some(to))
             && team.copies().any(|copy| self[copy].home != self[tenant].home)
     }
 
-    /// Packing keeps each datacenter's work in it, unless one node is to be emptied.
+    /// Whether the move breaks the rule that `pack` keeps allocations in their datacenter. The rule is off with
+    /// `no_headroom`, and when a single node is being emptied.
     pub fn leaves_datacenter(&self, tenant: TenantId, to: SiteId) -> bool {
         let datacenter = |site: SiteId| &self[site].node.datacenter;
         !self.aims.no_headroom && self.aims.scope.node.is_none() && datacenter(to) != datacenter(self[tenant].home)
     }
 
-    /// A move that frees capacity may stack allocations or go against their job. This one does neither.
+    /// Whether a move neither stacks allocations nor violates preferences. Moves that free capacity may do both.
     pub fn is_harmless(&self, tenant: TenantId, to: SiteId) -> bool {
         self.spares_higher_goals(tenant, to, Goal::Stacking) && !self.goes_against_job(tenant, to)
     }
 
-    /// Makes the moves if each in its turn is permitted, and stops at the first that is not.
+    /// Applies the moves in order and returns their gain. Stops with `None` at the first that is not permitted.
     pub fn play(&mut self, hops: impl IntoIterator<Item = Hop>) -> Option<Gain> {
         hops.into_iter().map(|hop| self.permits(hop).then(|| self.make(hop))).sum()
     }
 
-    /// What the moves would gain of all that was asked for, if they are permitted.
+    /// What the moves would gain for the chosen goals, or `None` if one is not permitted. The state is not changed.
     pub fn worth(&mut self, hops: &[Hop]) -> Option<Gain> {
         self.suppose(|board| board.play(hops.iter().copied())).map(|gain| self.asked(gain))
     }
 
-    /// A seat that is not placed, and that its `distinct_property` has not made needless.
+    /// Whether a placeholder is unplaced and still needed. A `distinct_property` limit can make it unnecessary.
     pub fn is_waiting(&self, seat: TenantId) -> bool {
         self[seat].at.is_none() && !self.is_crowded(seat, self[seat].home)
     }
@@ -96,7 +97,7 @@ impl Board<'_> {
         self[site].seats.iter().copied().filter(|seat| self.is_waiting(*seat))
     }
 
-    /// The seats of the same job on the same site, this one too.
+    /// The placeholders of the same job on the same node, including this one.
     pub fn fellow_seats(&self, seat: TenantId) -> impl Iterator<Item = TenantId> {
         let all = self[self[seat].home].seats.iter().copied();
         all.filter(move |other| self.team_of(seat).is_kin(self[*other].team))
@@ -116,7 +117,8 @@ impl Board<'_> {
         (self[site].used + stopping + self.team_of(tenant).size).within(self[site].capacity)
     }
 
-    /// Whether Nomad might put a copy on a site, and if so, whether surely. It keeps no room for seats.
+    /// Returns `Some(true)` if the allocation certainly fits on the node, `Some(false)` if it might, and `None` if it
+    /// does not. Nomad keeps no capacity free for placeholders, so neither does this.
     pub fn might_take(&self, tenant: TenantId, id: SiteId) -> Option<bool> {
         let (site, team, suit) = (&self[id], self.team_of(tenant), self.suit(self[tenant].team, id));
         if suit > Suit::Doubtful {
@@ -131,7 +133,7 @@ impl Board<'_> {
         sure.filter(|_| !self.is_crowded(tenant, id)).map(|sure| sure && suit == Suit::Fits)
     }
 
-    /// A volume may be tied to the very copy that is replaced.
+    /// Why the allocation does not fit beside `load`. A volume may be claimed by the allocation that is being replaced.
     fn crowding(&self, tenant: TenantId, site: SiteId, load: &Load) -> Vec<Reason> {
         let (ask, node) = (&self.team_of(tenant).ask, self[site].node);
         if ask.group.volumes.is_empty() {
@@ -140,12 +142,12 @@ impl Board<'_> {
         Ask::replacing(self.analysis.cluster(), ask.job, ask.group, Some(&self[tenant].alloc.id)).crowding(node, load)
     }
 
-    /// Whether the tenant, on that site, would break a `distinct_*` rule.
+    /// Whether the allocation would break a `distinct_*` constraint on that node.
     pub fn is_crowded(&self, tenant: TenantId, site: SiteId) -> bool {
         self.is_crowded_by(tenant, site, |_| true)
     }
 
-    /// Whether it would, among only the tenants that `stay`.
+    /// Whether the allocation would break a `distinct_*` constraint, counting only the others for which `stays` holds.
     pub fn is_crowded_by(&self, tenant: TenantId, site: SiteId, stays: impl Fn(TenantId) -> bool) -> bool {
         let is_rival = |other: TenantId| other != tenant && stays(other);
         let team = self.team_of(tenant);
@@ -165,7 +167,7 @@ impl Board<'_> {
         })
     }
 
-    /// Whether these seats would fit on their site together.
+    /// Whether these placeholders would fit on their node together.
     pub fn seats_fit(&self, site: SiteId, seats: &[TenantId]) -> bool {
         if seats.iter().any(|seat| self.is_intricate(*seat, site)) {
             return self.fit_beside(site, seats, self.load(site, |_| true).without(|alloc| !alloc.wanted));
@@ -173,7 +175,8 @@ impl Board<'_> {
         (self[site].used + seats.iter().map(|seat| self[*seat].size).sum()).within(self[site].capacity)
     }
 
-    /// Whether they would, with only the residents that `stay`, and with or without the orphans.
+    /// Whether these placeholders would fit beside only the allocations for which `stays` holds, and optionally the
+    /// untracked ones.
     pub fn seats_fit_beside(
         &self,
         site: SiteId,
@@ -194,7 +197,7 @@ impl Board<'_> {
         seats.iter().try_fold(load, place).is_some()
     }
 
-    /// What the evaluator would find on a site, with those residents that `counts`.
+    /// Builds a node's load for the placement check, from the allocations for which `counts` holds.
     pub fn load(&self, id: SiteId, counts: impl Fn(&Tenant) -> bool) -> Load {
         let residents = self[id].residents().map(|tenant| &self[tenant]).filter(|tenant| counts(tenant));
         let (old, new): (Vec<_>, Vec<_>) = residents.partition(|tenant| tenant.is_home() && !tenant.is_seat());
@@ -205,7 +208,7 @@ impl Board<'_> {
         })
     }
 
-    /// A task's cores give it as many MHz as they have on that node.
+    /// An allocation's size on a node. It can differ by node, because reserved cores count as that node's MHz.
     pub(super) fn size_on(&self, tenant: TenantId, site: SiteId) -> Amounts {
         let team = self.team_of(tenant);
         if site == self[tenant].home && !self[tenant].is_seat() {
@@ -221,8 +224,7 @@ impl Board<'_> {
         self.team_of(tenant).intricate || self[site].intricate
     }
 
-    /// One tenant for each team on a site that may move, the most willing first. Its siblings there
-    /// would do no better.
+    /// The allocations that may leave a node, cheapest first. Of several interchangeable ones, only one is listed.
     pub fn movers(&self, site: SiteId, goal: Goal) -> Vec<TenantId> {
         let movers = self[site].residents().filter(|tenant| self.may_move(*tenant, goal));
         let distinct = movers.dedup_by(|a, b| self.are_twins(*a, *b));

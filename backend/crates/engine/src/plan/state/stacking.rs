@@ -1,15 +1,17 @@
+//! Measures how stacked a group is, and how far it is from its `spread`.
+
 use itertools::Itertools;
 use plimsoll_cluster::spread::Share;
 
 use super::{Board, SiteId, TeamId};
 
-/// How far a team is from being spread as well as the nodes that suit it allow.
+/// How far a group is from being spread as evenly as its feasible nodes allow.
 #[derive(Default)]
 pub struct Stacking {
-    /// Copies beyond their node's even share.
+    /// How many allocations exceed their node's even share.
     pub stacked: usize,
     pub off_spread: usize,
-    /// In the unit of a [`super::Gain`].
+    /// What fixing all of it would gain, in the unit of [`super::Gain`].
     pub steps: i64,
 }
 
@@ -27,7 +29,7 @@ impl Board<'_> {
         let stacks = stacked_sites().map(|(copies, _)| copies as i64).collect_vec();
         if !stacks.is_empty() {
             let (all, pairs) = (sites.len() as i64, |copies: i64| copies * (copies - 1) / 2);
-            // No move for stacking goes to a site that the job likes less.
+            // A move for stacking never goes to a node with a lower affinity, so such nodes do not count.
             let least = stacked_sites().map(|(_, site)| self.affinity(team, *site)).min().unwrap_or(0);
             let is_liked = |site: &SiteId| self.affinity(team, *site) >= least || self[*site].copies_of(team) > 0;
             let hosts = self.sites().filter(|site| self.may_host(team, *site)).filter(is_liked);

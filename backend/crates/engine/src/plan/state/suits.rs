@@ -1,5 +1,5 @@
-//! What the evaluator says of a team and a site, room aside. Most groups ask the same of a node, so
-//! they share their answers.
+//! Caches whether a group is feasible on a node, leaving capacity aside. Most groups have the same requirements, so
+//! they share one cache.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,17 +10,17 @@ use plimsoll_cluster::model::{Group, Job, MASK, Node, Target, Trait};
 
 use super::{Board, SiteId, TeamId};
 
-/// The last in order that applies.
+/// The result of the feasibility check. If several variants apply, the last one is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Suit {
     Fits,
-    /// A rule could not be judged, so Nomad may use the node, and a plan may not.
+    /// A constraint could not be checked. Nomad may use the node, but a plan may not.
     Doubtful,
-    /// It lacks a driver, a device or a network.
+    /// The node is missing a driver, a device or a network.
     Lacking,
-    /// A constraint does not hold.
+    /// The node does not meet a constraint.
     Forbidden,
-    /// It is outside the job's datacenters or pool.
+    /// The node is outside the job's datacenters or node pool.
     Untargeted,
 }
 
@@ -31,7 +31,7 @@ impl Suits {
         Self(vec![Cell::new(None); sites].into())
     }
 
-    /// All that [`judge`] reads of a job.
+    /// Serializes everything that [`check_feasibility`] reads from a job.
     pub fn signature(job: &Job, group: &Group) -> String {
         let tasks = group.tasks.iter().map(|task| (&task.driver, &task.constraints, &task.devices)).collect_vec();
         let asked = (&job.datacenters, &job.pool, &job.constraints, &group.constraints, &group.network, &group.traits);
@@ -47,12 +47,12 @@ impl Board<'_> {
         suit
     }
 
-    /// Nomad could put a copy there, if there were room.
+    /// Whether Nomad could place an allocation of the group on the node, given enough capacity.
     pub fn may_host(&self, team: TeamId, site: SiteId) -> bool {
         self[site].open && self.suit(team, site) == Suit::Fits
     }
 
-    /// The same for teams that the same sites suit.
+    /// A number that is equal for groups with the same requirements, which are feasible on the same nodes.
     pub fn taste(&self, team: TeamId) -> usize {
         Rc::as_ptr(&self[team].suits).addr()
     }

@@ -1,5 +1,5 @@
-//! A plan comes back from a file or a browser, so nothing in it is trusted. It is checked whole
-//! before a run begins.
+//! Approves a plan for a run. A plan arrives from a file or a browser, so nothing in it is trusted and all of it is
+//! checked.
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
@@ -10,16 +10,17 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 use super::recheck::{Verdict, foresee, landed};
 use crate::plan::{Cause, Course, Hitch, Limits, Options, survey};
 
-/// A plan that makes sense for this cluster as it is now. Only such a plan can be run.
+/// A plan that is valid for the cluster as it is now. A run can only be started from this type.
 #[derive(Debug)]
 pub struct Approved {
     plan: Plan,
-    /// Of the first moves.
+    /// The check of each move, up to the lookahead limit.
     verdicts: Vec<Verdict>,
-    /// As the cluster stands now, whatever the plan says.
+    /// The metrics of the cluster now. They are measured again, not read from the plan.
     pub before: Figures,
 }
 
+/// Why a plan is not approved.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Rejection {
     #[error(
@@ -27,7 +28,7 @@ pub enum Rejection {
         current = Plan::FORMAT
     )]
     Format(u32),
-    #[error("the plan is for the region {planned}, and this is {actual}; set NOMAD_REGION, or plan again")]
+    #[error("the plan is for the region {planned}, but this region is {actual}; set NOMAD_REGION, or plan again")]
     Region { planned: String, actual: String },
     #[error("the plan was made for another cluster: none of its nodes exists here; check NOMAD_ADDR")]
     OtherCluster,
@@ -35,7 +36,7 @@ pub enum Rejection {
     Empty,
     #[error("the plan has been edited: {0}; plan again")]
     Nonsense(String),
-    /// None of its moves is left to make.
+    /// None of the plan's moves can be made any more.
     #[error("the cluster has changed since the plan was made: {0}; plan again")]
     Stale(String),
     #[error("nothing can be moved now: {0}")]
@@ -73,7 +74,7 @@ impl Approved {
         Ok(Self { before: survey(analysis, &plan.aims), plan, verdicts })
     }
 
-    /// The plan without some moves, and without the moves and gaps that depend on them.
+    /// Returns the plan without the `declined` moves, and without the moves and gaps that depend on them.
     pub fn without(self, declined: &[AllocId], analysis: &Analysis, limits: &Limits) -> Plan {
         let mut plan = self.plan;
         plan.moves.retain(|planned| !declined.contains(&planned.alloc));
@@ -94,39 +95,39 @@ impl Approved {
         &self.plan
     }
 
-    /// Each move with its verdict, which is unset for those too far ahead to judge.
+    /// Each move with the result of its check. Moves past the lookahead limit have none.
     pub fn moves(&self) -> impl Iterator<Item = (&Move, Option<&Verdict>)> + Clone {
         self.plan.moves.iter().enumerate().map(|(place, planned)| (planned, self.verdicts.get(place)))
     }
 }
 
-/// Nothing is in the way that anybody could clear.
+/// Whether the move must be dropped, because nobody can clear what blocks it.
 fn drops_its_move(hitch: &Hitch) -> bool {
     hitch.cause == Cause::Stale || hitch.course == Course::Skip
 }
 
-/// Fails with a clause on what no planner would have written.
+/// Looks for anything that the planner would never have written. The error is a clause that describes it.
 fn makes_sense(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
     let is_misnamed = |id: &NodeId, name: &str| cluster.nodes.get(id).is_some_and(|node| node.name != name);
     if let Some(twice) = plan.moves.iter().duplicates_by(|planned| &planned.alloc).next() {
         return Err(format!("it moves {} twice", twice.label()));
     }
     if !Options::TOLERANCES.contains(&plan.aims.tolerance) {
-        return Err(format!("its tolerance is {} points", plan.aims.tolerance));
+        return Err(format!("its tolerance is {} percentage points", plan.aims.tolerance));
     }
     if plan.max_fence == 0 {
-        return Err("its largest fence has no nodes".to_owned());
+        return Err("its max_fence is 0".to_owned());
     }
     for planned in &plan.moves {
         let Move { alloc, key, name, from, from_id, to, to_id, goal, .. } = planned;
         let label = planned.label();
-        // The operator approves by name and node, and the run stops by ID. They must be the same thing.
+        // The operator approves by name and node, but the run stops by ID. Both must mean the same allocation.
         let is_another = cluster.alloc(alloc).is_some_and(|it| (&it.key, &it.name, &it.node) != (key, name, from_id));
         if is_another || is_misnamed(from_id, from) {
             return Err(format!("allocation {} is not {label} on {from}", alloc.short()));
         }
         if to_id == from_id || is_misnamed(to_id, to) {
-            return Err(format!("{to} is not the node to which it was planned to move {label}"));
+            return Err(format!("{to} is not the planned destination of {label}"));
         }
         if ![planned.chance, planned.chance_of_to].iter().all(|chance| (0.0..=1.0).contains(chance)) {
             return Err(format!("the chance of moving {label} is not between 0 and 1"));
@@ -136,5 +137,5 @@ fn makes_sense(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
         }
     }
     let edited = plan.gaps.iter().find(|gap| gap.groups.is_empty() || is_misnamed(&gap.node_id, &gap.node));
-    edited.map_or(Ok(()), |gap| Err(format!("the gap of {} on {} is not as it was planned", gap.key, gap.node)))
+    edited.map_or(Ok(()), |gap| Err(format!("the gap of {} on {} is not the one that was planned", gap.key, gap.node)))
 }

@@ -1,4 +1,4 @@
-//! Why an approved move cannot be made as things stand, and what a run does about it.
+//! Why an approved move cannot be made right now, and what a run does about it.
 
 use plimsoll_cluster::model::DeploymentStatus;
 use plimsoll_shared::domain::{Consent, Goal, Move};
@@ -9,32 +9,33 @@ use crate::plan::Obstacle;
 pub struct Hitch {
     pub cause: Cause,
     pub course: Course,
-    /// A clause without a full stop.
+    /// The explanation for the operator, as a clause without a full stop.
     pub why: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// The move could be made, and would gain nothing.
+    /// The move is possible, but would gain nothing.
     Needless,
-    /// Its allocation, its job's version, its source or the nodes that could take it have changed.
+    /// The allocation, its job's version, its source or its possible destinations have changed.
     Stale,
     Deployment,
-    /// Lifting its fence would make Nomad stop or restart something else.
+    /// Lifting the fence would make Nomad stop or restart something else.
     SideEffect,
-    /// An allocation of its group does not work, or is not known to.
+    /// An allocation of the group is unhealthy, or its health is not known.
     Health,
-    /// Nomad has work in line, or is about to launch some.
+    /// Nomad has evaluations queued, or is about to launch a job.
     Scheduler,
-    /// No plan for this version of the job has such a move.
+    /// The planner would never make this move for this version of the job.
     Forbidden,
     Other,
 }
 
+/// What a run does when a move is blocked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Course {
     Skip,
-    /// It may well clear within a minute or two, with nobody acting.
+    /// The blocker will probably clear by itself within a minute or two.
     Wait,
     Pause,
 }
@@ -49,7 +50,7 @@ impl Hitch {
     }
 
     pub(crate) fn of(planned: &Move, obstacle: &Obstacle) -> Self {
-        // Where only room or steering is in the way of a lesser goal, the rest of the run may still do good.
+        // If a less urgent move has no destination or fence, the rest of the run can still be useful.
         let for_lack_of_a_node = if planned.goal == Goal::Coverage { Course::Pause } else { Course::Skip };
         let (cause, course) = match obstacle {
             Obstacle::Deploying | Obstacle::Rollout { .. } => (Cause::Deployment, Course::Wait),

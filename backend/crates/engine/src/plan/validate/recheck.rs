@@ -1,5 +1,5 @@
-//! Approved moves, judged again on a fresh picture. They may get other destinations; no other
-//! allocation is ever chosen.
+//! Checks approved moves again, against current data. A move may get another destination, but never another
+//! allocation.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -17,38 +17,39 @@ use crate::plan::search::paper;
 use crate::plan::state::{Board, Gain, Hop, SiteId};
 use crate::plan::{Cause, Course, Hitch, Limits, Obstacle, Options};
 
-/// How many moves are rehearsed at a time.
+/// How many upcoming moves are checked together.
 pub const LOOKAHEAD: usize = 128;
-/// With more evaluations than this in line, a stop might take effect only after the fence is lifted.
+/// With more evaluations than this queued, a stop might take effect only after the fence is lifted.
 const QUEUE_TOLERATED: usize = 16;
-/// How many shorter views of the later moves are tried for a move that cannot be steered.
+/// If a move has no fence that suits all later moves, it is tried again with at most this many of them, then fewer.
 const FALLBACKS: usize = 32;
 
+/// A move that can be made now, with the fence that it needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Clearance {
-    /// The source first.
+    /// The nodes to fence, starting with the source.
     pub fence: Vec<NodeId>,
-    /// The likeliest of the acceptable nodes.
+    /// The most likely of the acceptable nodes.
     pub to: NodeId,
     pub sites: Sites,
 }
 
-/// Each node that Nomad might choose.
+/// The outcome for each node that Nomad might choose.
 pub type Sites = BTreeMap<NodeId, Prospect>;
 
-/// What a landing on one node would mean.
+/// What it would mean if the replacement were placed on one particular node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prospect {
     pub name: String,
     pub landing: Landing,
-    /// Where the later moves must then go. A new search might not find these again.
+    /// Where the later moves must then go. They are kept because a new search might not find them again.
     pub destinations: Arc<HashMap<AllocId, NodeId>>,
 }
 
 pub type Verdict = Result<Clearance, Hitch>;
 
-/// Judges a move, with regard to those that are to follow it. The nodes that are `fenced` for other
-/// moves take no replacement, and the clearance has only those that this move adds, after its source.
+/// Checks one move, taking the `later` ones into account. Nodes that are already `fenced` for other moves cannot get
+/// the replacement. The returned fence has the source, and then only the nodes that this move adds.
 pub fn recheck(
     analysis: &Analysis,
     planned: &Move,
@@ -68,20 +69,21 @@ pub fn recheck(
     let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
     let is_sysbatch = |key| cluster.jobs.get(key).is_some_and(|job| job.kind == JobKind::Sysbatch);
     if queued.len() > QUEUE_TOLERATED || queued.iter().any(|eval| eval.key == planned.key || is_sysbatch(&eval.key)) {
-        return Err(Hitch::new(Cause::Scheduler, Course::Wait, "Nomad's scheduler has evaluations in line"));
+        return Err(Hitch::new(Cause::Scheduler, Course::Wait, "Nomad's scheduler has evaluations queued"));
     }
     let is_confirmed = |node: &NodeId| {
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
         both.is_some_and(|(alloc, node)| paper::fitted(cluster, alloc, node).is_some())
     };
     if clearance.sites.iter().any(|(node, prospect)| prospect.landing.is_acceptable() && !is_confirmed(node)) {
-        let why = format!("the planner and the evaluator differ on where {} fits", planned.label());
+        let why = format!("the planner and the placement check disagree on where {} fits", planned.label());
         return Err(Hitch::new(Cause::Other, Course::Pause, why));
     }
     Ok(clearance)
 }
 
-/// The verdict on each of the first moves, if those before it land as previewed; and the gaps that stay open.
+/// Checks each move up to the lookahead limit, assuming that the earlier ones go as previewed. Also returns the gaps
+/// that stay open.
 pub fn foresee(
     analysis: &Analysis,
     moves: &[Move],
@@ -104,7 +106,7 @@ pub fn foresee(
     (verdicts, seats.filter(|seat| board[*seat].at.is_none()).map(gap).collect())
 }
 
-/// The cluster once those of the moves that can be made have landed as previewed.
+/// Returns the cluster after every move that is still possible has gone as previewed.
 pub fn landed(analysis: &Analysis, moves: &[Move], aims: &Aims, limits: &Limits) -> Option<Analysis> {
     let options = options(moves, aims, limits);
     let mut board = Board::new(analysis, &options);
@@ -122,7 +124,8 @@ struct Rehearsed<'a> {
     hop: Result<Hop, Hitch>,
 }
 
-/// Each move to its previewed node. Unless it is exact, the best other will do if that no longer has it.
+/// Tries each move to its previewed node. If that node no longer accepts it, a move that is not exact takes the best
+/// other node.
 fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
     let wanted: HashSet<_> = moves.iter().map(|planned| &planned.alloc).collect();
     let claimed: HashSet<_> = moves.iter().map(|planned| &planned.to_id).collect();
@@ -147,7 +150,7 @@ fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
         let nowhere = || Hitch::of(planned, &Obstacle::NoDestination);
         let hop = previewed.or_else(best_other).ok_or_else(nowhere)?;
         if planned.exact && previewed.is_none() {
-            return Err(Hitch { why: format!("{} can no longer take {}", planned.to, planned.label()), ..nowhere() });
+            return Err(Hitch { why: format!("{} no longer fits on {}", planned.label(), planned.to), ..nowhere() });
         }
         board.make(hop);
         Ok(hop)
@@ -158,7 +161,8 @@ fn rehearse<'a>(board: &mut Board, moves: &'a [Move]) -> Vec<Rehearsed<'a>> {
     rehearsal
 }
 
-/// A move may have landed on the node of a later one, which was acceptable because that can go elsewhere.
+/// Finds new destinations where needed. An earlier replacement may have been placed on the node of a later move, which
+/// was acceptable because the later move can go elsewhere.
 fn make_up_for_earlier_landings(board: &mut Board, rehearsal: &mut [Rehearsed]) {
     let possible = rehearsal.iter_mut().filter_map(|each| Some((each.hop.as_mut().ok()?, each.planned.exact)));
     let (mut hops, exact): (Vec<_>, Vec<_>) = possible.unzip();
@@ -190,7 +194,7 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed], fenced: &[Nod
     let is_wanted = |site: SiteId| board.has_gap(site) || later.iter().any(|next| next.to == site);
     let source = board.sites().find(|site| board[*site].node.id == planned.from_id);
     let has_room = planned.goal == Goal::Coverage && !source.is_some_and(is_wanted);
-    let needless = has_room.then(|| Hitch::needless(format!("{} no longer needs room", planned.from)));
+    let needless = has_room.then(|| Hitch::needless(format!("{} no longer needs capacity freed", planned.from)));
     let hop = first.hop.clone().map_err(|hitch| match hitch.cause {
         Cause::Forbidden => hitch,
         _ => needless.clone().unwrap_or(hitch),
@@ -200,13 +204,13 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed], fenced: &[Nod
     if route.is_err() && !helps(board, hop, &later) {
         let hitch = needless.unwrap_or_else(|| why_it_does_not_help(planned, rest));
         let mut rivals = field.contenders.iter().map(|rival| Hop { to: rival.site, ..hop });
-        // Only its node has gone wrong, so there is still something to gain.
+        // Only the destination is no longer good. Another node would still help, so the move is stale, not unnecessary.
         if planned.exact
             && hitch.cause == Cause::Needless
             && planned.goal != Goal::Coverage
             && rivals.any(|rival| helps(board, rival, &[]))
         {
-            let why = format!("{} is no longer the place for {}", planned.to, planned.label());
+            let why = format!("{} is no longer a good destination for {}", planned.to, planned.label());
             return Err(Hitch::new(Cause::Stale, Course::Skip, why));
         }
         return Err(hitch);
@@ -216,7 +220,7 @@ fn judge(board: &mut Board, first: &Rehearsed, rest: &[Rehearsed], fenced: &[Nod
     Ok(Clearance { fence, to: board[route.to].node.id.clone(), sites: graded(board, &field, &route, hop, &later) })
 }
 
-/// The fenced nodes are closed to this move alone. The later ones still count on them.
+/// Finds the candidates without the `fenced` nodes. Only this move loses them: later moves can still use them.
 fn field_without<'a>(board: &mut Board<'a>, hop: Hop, fenced: &[NodeId]) -> Field<'a> {
     let closed = board.sites().filter(|site| board[*site].open && fenced.contains(&board[*site].node.id)).collect_vec();
     closed.iter().for_each(|site| board.set_open(*site, false));
@@ -225,7 +229,7 @@ fn field_without<'a>(board: &mut Board<'a>, hop: Hop, fenced: &[NodeId]) -> Fiel
     field
 }
 
-/// To the best node if the move helps there, or else to its own.
+/// Chooses a fence for the best destination if the move helps there, and otherwise for the planned destination.
 fn helpful_route(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], exact: bool) -> Result<Route, Obstacle> {
     let best = steer(board, field, hop, later, if exact { Aim::Exact } else { Aim::Best });
     let obstacle = match best {
@@ -240,16 +244,16 @@ fn helpful_route(board: &mut Board, field: &Field, hop: Hop, later: &[Hop], exac
     if exact || !helps(board, hop, later) {
         return Err(obstacle);
     }
-    // A move that could be steered only without regard for some later ones was planned that way.
+    // The planner may have had to ignore some later moves to find a fence, so the same is tried here.
     let mut horizons = (0..=later.len().min(FALLBACKS)).rev();
     horizons.find_map(|horizon| steer(board, field, hop, &later[..horizon], Aim::Fixed).ok()).ok_or(obstacle)
 }
 
-/// The move gains by itself, or the later moves gain more with it than without.
+/// Whether the move gains something by itself, or lets the later moves gain more.
 fn helps(board: &mut Board, hop: Hop, later: &[Hop]) -> bool {
     let mut gain = |hops: &mut dyn Iterator<Item = &Hop>| {
         let gain: Gain = board.suppose(|board| hops.filter_map(|hop| board.play([*hop])).sum());
-        // A system job that starts is a gain, even where it is no goal.
+        // Starting a system job counts as a gain even if `coverage` is not one of the goals.
         (gain[Goal::Coverage], board.asked(gain))
     };
     [&[][..], &later.iter().copied().filter(|next| next.goal <= hop.goal).collect_vec(), later]
@@ -257,13 +261,14 @@ fn helps(board: &mut Board, hop: Hop, later: &[Hop]) -> bool {
         .any(|later| gain(&mut [hop].iter().chain(later)) > gain(&mut later.iter()))
 }
 
-/// A stop is worth making only if the moves after it can finish the work, so it shares their fate.
+/// A move is only useful if the later moves can finish what it starts. If one of those is blocked, this move is
+/// blocked for the same reason.
 fn why_it_does_not_help(planned: &Move, rest: &[Rehearsed]) -> Hitch {
     let is_ally = |next: &Move| next.goal == planned.goal && [&next.from_id, &next.to_id].contains(&&planned.from_id);
     let mut hitches = rest.iter().filter(|each| is_ally(each.planned)).filter_map(|each| each.hop.as_ref().err());
     hitches.find(|hitch| hitch.course != Course::Skip).cloned().unwrap_or_else(|| match planned.goal {
         Goal::Coverage => {
-            let why = format!("the approved moves would no longer make enough room on {}", planned.from);
+            let why = format!("the approved moves would no longer free enough capacity on {}", planned.from);
             Hitch::new(Cause::Stale, Course::Pause, why)
         }
         goal => Hitch::needless(format!("moving {} would no longer help with {goal}", planned.label())),

@@ -1,4 +1,4 @@
-//! The sentence that a what-if leads with.
+//! The headline of a drain what-if.
 
 use itertools::Itertools;
 use plimsoll_shared::api::{Answer, Displaced, DownGroup, DrainOutcome, DrainReport};
@@ -7,7 +7,7 @@ use plimsoll_shared::text::{self, agree, count};
 
 const INCOMPLETE: &str = "The cluster's data is incomplete or out of date, so nodes may be fuller than they look.";
 
-/// `is_complete`: the cluster's data is current and complete.
+/// Reports the most serious result of the drain. `is_complete` means that the cluster data is current and complete.
 pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
     let (names, rows) = (text::list(&report.nodes, 3), &report.allocations);
     let with = |test: fn(&Displaced) -> bool| rows.iter().filter(|row| test(row)).collect_vec();
@@ -17,7 +17,7 @@ pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
     let moving = with(|row| row.to.is_some());
     let hosts = moving.iter().map(|row| &row.to).unique().count();
     let moves = format!("{} would move to {}.", count(moving.len(), "allocation"), count(hosts, "other node"));
-    let cannot_tell = format!("It cannot be told whether the work of {names} fits elsewhere");
+    let cannot_tell = format!("Plimsoll cannot tell whether the allocations on {names} fit elsewhere");
     let all_are = |outcome| lost.iter().all(|row| row.outcome == outcome);
 
     let (tone, headline, detail) = if !is_complete {
@@ -38,33 +38,33 @@ pub fn of(report: &DrainReport, is_complete: bool) -> Answer {
     } else if let Some(first) = unknown.first() {
         (Tone::Unknown, cannot_tell, in_full(first))
     } else if let Some(first) = evicted.first() {
-        let headline = format!("Draining {names} would evict {} on other nodes", count(evicted.len(), "allocation"));
-        (Tone::Warning, headline, format!("{} It most likely finds another node.", in_full(first)))
+        let headline = format!("Draining {names} would preempt {} on other nodes", count(evicted.len(), "allocation"));
+        (Tone::Warning, headline, format!("{} It will most likely be placed on another node.", in_full(first)))
     } else if !at_risk.is_empty() {
         let jobs = text::list(at_risk.iter().map(|row| &row.key).unique(), 4);
         let risk = format!("Nomad places one allocation at a time, and may use the capacity that {jobs} would need.");
         (
             Tone::Warning,
-            format!("Draining {names} may leave some work without a node"),
+            format!("Draining {names} may leave some allocations without a node"),
             format!("Most likely, {moves} {risk}"),
         )
     } else if rows.is_empty() {
         let runs = agree(report.nodes.len(), "It runs", "They run");
-        (Tone::Good, format!("Nothing would have to leave {names}"), format!("{runs} no service or batch work."))
+        (Tone::Good, format!("Nothing would have to leave {names}"), format!("{runs} no service or batch allocations."))
     } else if report.downtime.is_empty() {
-        (Tone::Good, format!("The work of {names} fits elsewhere"), moves)
+        (Tone::Good, format!("The allocations on {names} fit elsewhere"), moves)
     } else {
         let down = count(report.downtime.len(), "service");
         return Answer::new(
             Tone::Warning,
-            format!("The work of {names} fits elsewhere, but {down} would go down"),
+            format!("The allocations on {names} fit elsewhere, but {down} would go down"),
             moves,
         );
     };
     Answer::new(tone, headline, detail + &downtime(&report.downtime))
 }
 
-/// Empty, or a sentence after a space.
+/// A sentence on the services that would go down, with a leading space. Empty if there are none.
 fn downtime(groups: &[DownGroup]) -> String {
     let lasting = groups.iter().filter(|group| group.stays_down).count();
     match (lasting, groups.len() - lasting) {

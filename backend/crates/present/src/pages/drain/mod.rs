@@ -1,4 +1,4 @@
-//! The what-if for maintenance: these nodes are drained or lost.
+//! The drain what-if: what would happen to the allocations if some nodes were drained or lost.
 
 mod answer;
 mod rows;
@@ -16,7 +16,7 @@ use plimsoll_shared::domain::Tone;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Fails with what is wrong with the question.
+    /// Simulates a drain of the named nodes. Fails if no node is named, or a name matches no node.
     pub fn drain(&self, names: &[String]) -> Result<DrainReport, Answer> {
         self.evacuation(names).map(|(report, _)| report)
     }
@@ -66,7 +66,7 @@ impl Presenter<'_> {
         DownGroup { key, group, label, stays_down }
     }
 
-    /// Each by its name, or the start of its ID. A text that is neither may be a list, with commas.
+    /// Finds each node by name or ID prefix. Text that matches neither is tried as a comma-separated list.
     fn named_nodes(&self, names: &[String]) -> Result<Vec<&Node>, Answer> {
         let find = |typed: &str| self.cluster().nodes_named(typed);
         let split = names.iter().flat_map(|typed| match find(typed).is_empty() {
@@ -80,9 +80,9 @@ impl Presenter<'_> {
             })
         });
         let nodes: Vec<_> = found.flatten_ok().try_collect()?;
-        let detail = "Name the nodes that would be drained or lost, to see whether their work fits elsewhere.";
+        let detail = "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
         Some(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name).collect_vec())
             .filter(|nodes| !nodes.is_empty())
-            .ok_or_else(|| Answer::new(Tone::Neutral, "Which nodes would go?", detail))
+            .ok_or_else(|| Answer::new(Tone::Neutral, "Which nodes would be drained?", detail))
     }
 }

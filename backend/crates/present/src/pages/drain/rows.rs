@@ -1,4 +1,4 @@
-//! What becomes of each allocation, in words.
+//! The rows of a drain what-if: what would happen to each allocation, and why.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,10 +13,10 @@ use plimsoll_shared::text::{agree, count};
 use crate::pages::fit::prospect;
 use crate::{Detail, Presenter};
 
-/// For how many groups the reason is worked out; that takes a look at every node.
+/// How many groups get a detailed reason. Each reason requires a placement check on every node.
 const EXPLAINED: usize = 24;
 const HIDDEN: &str = "Your token cannot read its namespace, so the reason is hidden.";
-const NO_NODE: &str = "No node can take it.";
+const NO_NODE: &str = "No node can run it.";
 
 impl Presenter<'_> {
     pub(super) fn displaced(&self, drained: &BTreeSet<NodeId>, evacuation: &Evacuation) -> Vec<Displaced> {
@@ -58,7 +58,7 @@ impl Presenter<'_> {
         rows.sorted_by_cached_key(|row| (row.outcome, is_plain(row), row.from.clone(), row.label())).collect()
     }
 
-    /// Of the cluster after the drain.
+    /// Why no node can run the allocation's replacement. Call this on a presenter for the cluster after the drain.
     fn why_no_node(&self, alloc: &Alloc, drained: &BTreeSet<NodeId>) -> Option<String> {
         let (cluster, newest) = (self.cluster(), self.cluster().jobs.get(&alloc.key)?);
         if newest.kind.is_per_node() {
@@ -84,14 +84,16 @@ impl Presenter<'_> {
         let is_sysbatch = self.cluster().job_of(alloc).is_some_and(|job| job.kind == JobKind::Sysbatch);
         match fate {
             Fate::Killed if is_sysbatch => "A sysbatch allocation does not move.".to_owned(),
-            Fate::Killed => format!("On Nomad {}, batch work does not move.", self.cluster().facts.release()),
+            Fate::Killed => format!("On Nomad {}, a batch allocation does not move.", self.cluster().facts.release()),
             Fate::FailedVersion(version) => {
-                format!("Nomad would replace it with version {version}, whose update has failed. Revert the job first.")
+                format!(
+                    "Nomad would replace it with version {version}, whose deployment has failed. Revert the job first."
+                )
             }
             Fate::FailingVersion(version) | Fate::UnprovenVersion(version) if alloc.job_version == Some(*version) => {
                 format!(
-                    "It is of version {version}, and is not healthy. Once it moves, the update replaces another old \
-                    allocation with that version. Wait until it is healthy, or revert the job."
+                    "It runs version {version}, and is not healthy. Once it moves, the deployment replaces another old \
+                     allocation with that version. Wait until it is healthy, or revert the job."
                 )
             }
             Fate::FailingVersion(version) => {
@@ -106,7 +108,7 @@ impl Presenter<'_> {
                 let until = if returns { " The canary is missing until the job is evaluated again." } else { "" };
                 format!(
                     "The drain stops it together with every old allocation of its group, and Nomad then replaces \
-                    only those.{until} Promote or fail the deployment first."
+                     only the old ones.{until} Promote or fail the deployment first."
                 )
             }
             Fate::UnknownVersion => "Plimsoll cannot tell which version of its job would replace it.".to_owned(),
@@ -115,7 +117,7 @@ impl Presenter<'_> {
                     .to_owned()
             }
             _ if alloc.canary => "Nomad does not replace a canary while its deployment is paused or failed.".to_owned(),
-            _ => "While its job's canary has no node, Nomad does not replace it. Fail or unblock the deployment first."
+            _ => "Nomad does not replace it while its job's canary has no node. Fail or unblock the deployment first."
                 .to_owned(),
         }
     }
@@ -136,7 +138,7 @@ fn outcome(fate: &Fate) -> DrainOutcome {
 fn why_it_waits(delay: Delay, fate: &Fate) -> String {
     match delay {
         Delay::Batch if *fate == Fate::Killed => {
-            "The drain waits for it to finish, and kills it for good at the deadline.".to_owned()
+            "The drain waits for it to finish. At the deadline it is killed and not replaced.".to_owned()
         }
         Delay::Batch => {
             "The drain waits for it to finish. At the deadline it is stopped, and starts again from the beginning."
@@ -150,7 +152,7 @@ fn why_it_waits(delay: Delay, fate: &Fate) -> String {
             count(needed, "healthy allocation"),
             agree(healthy, "is healthy", "are healthy"),
             if is_starting && !fate.is_loss() {
-                " Some are still starting, so ask again when they are up."
+                " Some are still starting, so check again when they are running."
             } else {
                 ""
             }

@@ -1,4 +1,4 @@
-//! What else an operator should know before a drain.
+//! The warnings of a drain what-if: local data, services on one node, deployments and competing jobs.
 
 use std::collections::BTreeSet;
 
@@ -30,26 +30,27 @@ impl Presenter<'_> {
         let unplaced = all.iter().any(|it| it.fate == Fate::NoNode) && cluster.facts.scheduler.is_none();
         let lists = [
             (
-                "These have data or mounts on their node, which may not follow them",
+                "These jobs have data or mounts on their node, which may not move with them",
                 jobs(&|alloc| cluster.group_of(alloc).is_some_and(has_local_data)),
             ),
             (
-                "These have no allocation on any other node. A drain keeps them up, but losing the node would not",
+                "These services have no allocation on any other node. They stay up during a drain, but would go down \
+                 if the node were lost",
                 if_lost.unique().collect(),
             ),
-            ("These are being deployed, and would be replaced with their new version", jobs(&is_rolling)),
-            ("These nodes are draining already, and their work is counted too", others.unique().collect()),
+            ("These jobs are being deployed, so their replacements would run the new version", jobs(&is_rolling)),
+            ("These nodes are already draining, so their allocations are counted too", others.unique().collect()),
             ("These jobs are already waiting for capacity on the same nodes", self.blocked_on_destinations(evacuation)),
         ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
         let blind = unplaced.then(|| {
             let token = self.audience.scheduler_token();
-            format!("{token} lacks operator read. If preemption is on, Nomad may evict other jobs to place these.")
+            format!("{token} is missing operator read. If preemption is on, Nomad may preempt other jobs to place these allocations.")
         });
         lists.map(|(text, names)| format!("{text}: {}.", text::list(names, usize::MAX))).chain(blind).collect()
     }
 
-    /// The blocked jobs that lack nothing but capacity on a node where replacements land.
+    /// The blocked jobs that are waiting only for capacity on a node that would receive replacements.
     fn blocked_on_destinations(&self, evacuation: &Evacuation) -> Vec<String> {
         let cluster = self.cluster();
         let destinations = evacuation.displacements.iter().filter_map(|it| match &it.fate {

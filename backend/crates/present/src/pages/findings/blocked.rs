@@ -1,4 +1,4 @@
-//! Jobs that wait for a node to take them.
+//! The finding about blocked jobs, which Nomad cannot place on any node.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Node, Passage};
@@ -39,19 +39,21 @@ impl Presenter<'_> {
             |each: &&Blocked| each.is_outage() && !self.cluster().allocs_of(&each.job.key).any(|it| it.is_live());
         let down = jobs.iter().filter(is_down).map(|each| &each.job.key).collect_vec();
         match jobs.iter().filter(|each| each.waiting == Waiting::Placement).map(|each| each.copies).sum() {
-            0 => "The old version runs on, and a deployment fails when its deadline passes.".to_owned(),
+            0 => {
+                "The old version keeps running, and the deployment fails when its progress deadline passes.".to_owned()
+            }
             _ if !down.is_empty() => format!("{} {} down.", text::list(&down, 8), agree(down.len(), "is", "are")),
-            waiting => format!("{} {} not run meanwhile.", count(waiting, "allocation"), agree(waiting, "does", "do")),
+            waiting => format!("{} {} not running.", count(waiting, "allocation"), agree(waiting, "is", "are")),
         }
     }
 
-    /// The nodes that could take the job once somebody makes them eligible.
+    /// The nodes that could run the job if an operator made them eligible.
     fn reopenable<'b>(&self, blocked: &Blocked<'b>) -> impl Iterator<Item = &'b Node> {
         let is_up = |node: &&Node| self.cluster().standing(node).is_up();
         blocked.unavailable.iter().copied().filter(is_up).take(NAMED)
     }
 
-    /// Jobs with the same way in share a sentence.
+    /// The remedy for all blocked jobs. Jobs that need the same action share one sentence.
     fn ways_in(&self, jobs: &[Blocked], first: &Blocked) -> Cure {
         let examined = jobs.iter().enumerate().filter(|(place, each)| *place == 0 || each.lack.is_some());
         let ways = examined.map(|(_, each)| (self.way_in(each), &each.job.key)).collect_vec();
@@ -79,14 +81,14 @@ impl Presenter<'_> {
         let closed = self.reopenable(blocked).map(|node| &node.name).collect_vec();
         let reopen = (!closed.is_empty()).then(|| {
             format!(
-                "Make {} eligible again once {} maintenance is over.",
+                "Make {} eligible again when {} maintenance is over.",
                 text::list(&closed, NAMED),
                 agree(closed.len(), "its", "their")
             )
         });
         let down = blocked.unavailable.iter().filter(|node| !self.cluster().standing(node).is_up());
         let down = text::list(down.map(|node| &node.name), NAMED);
-        let bring_back = (!down.is_empty()).then(|| format!("Bring {down} back."));
+        let bring_back = (!down.is_empty()).then(|| format!("Bring {down} back up."));
         let by_moves = moves.map(|moves| match moves {
             Moves::Free(moves) => format!("Moving {} would free enough capacity.", count(moves, "allocation")),
             Moves::WithConsent => "Moves would free enough capacity, but they need your consent.".to_owned(),
@@ -94,17 +96,17 @@ impl Presenter<'_> {
         let otherwise = match (lack, waiting) {
             _ if reopen.is_some() || bring_back.is_some() || by_moves.is_some() => None,
             (Some(Lack::OwnAllocations), Waiting::Canary) => Some(
-                "A canary runs beside the old allocations. Set canary = 0 in the update block, or add a node. If a \
-                 static port is in the way, use a dynamic one.",
+                "A canary runs next to the old allocations. Set canary = 0 in the update block, or add a node. If a \
+                 static port is the problem, use a dynamic one.",
             ),
             (Some(Lack::OwnAllocations), _) => Some(
-                "Its own allocations keep it off every node that suits it. Add a node, lower the count, or drop the \
+                "The job's own allocations keep it off every suitable node. Add a node, lower the count, or remove the \
                  static port or the constraint.",
             ),
-            (Some(Lack::Node), _) => {
-                Some("Freeing capacity would not help. Add a node that suits it, or change the job's rules or size.")
-            }
-            _ => Some("Add a node that suits it, free some capacity on one, or ask for less."),
+            (Some(Lack::Node), _) => Some(
+                "Freeing capacity would not help. Add a suitable node, or change the job's constraints or resources.",
+            ),
+            _ => Some("Add a suitable node, free capacity on one, or reduce the job's resources."),
         };
         [reopen, bring_back, by_moves, otherwise.map(str::to_owned)].into_iter().flatten().join(" ")
     }
@@ -115,27 +117,27 @@ impl Presenter<'_> {
                 if blocked.unavailable.is_empty() =>
             {
                 format!(
-                    "There is enough {} in total, but on no single node: an allocation needs {} {}, and the {} that suit \
-                 it have {} free between them, but at most {} each.",
+                    "There is enough {} in total, but not on any single node. An allocation needs {} {unit}. The {} \
+                     have {} {unit} free in total, but none has more than {} {unit}.",
                     dimension.name(),
                     number(*needs),
-                    dimension.unit(),
-                    count(*nodes, "node"),
+                    count(*nodes, "suitable node"),
                     number(*free),
-                    number(*largest)
+                    number(*largest),
+                    unit = dimension.unit()
                 )
             }
-            _ => prospect(&self.group_fit(job, group, Detail::Decisive), "one more"),
+            _ => prospect(&self.group_fit(job, group, Detail::Decisive), "another allocation"),
         };
         let what = match blocked.waiting {
             Waiting::Placement => format!("place {}", count(blocked.copies, "allocation")),
             Waiting::Update => format!("update {}", count(blocked.copies, "allocation")),
-            Waiting::Canary => "place a canary beside its old allocations".to_owned(),
+            Waiting::Canary => "place a canary next to its old allocations".to_owned(),
         };
         let closed = self.reopenable(blocked).next().filter(|node| why_closed(node) == FindingCause::Drain);
         let drained = closed.filter(|node| self.cluster().standing(node) == Standing::Ineligible);
         let drained = drained.map(|node| format!(" A drain has left {} ineligible.", node.name)).unwrap_or_default();
-        Sentence::from(Span::job(&job.key)).and(format!(" waits to {what}.{drained} {why}"))
+        Sentence::from(Span::job(&job.key)).and(format!(" is waiting to {what}.{drained} {why}"))
     }
 }
 

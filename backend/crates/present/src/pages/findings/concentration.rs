@@ -1,4 +1,4 @@
-//! Services that one datacenter or one node would take down whole.
+//! The findings about services that would go down completely if one datacenter or one node were lost.
 
 use itertools::Itertools;
 use plimsoll_engine::plan::{OneDatacenter, OneValue};
@@ -15,7 +15,7 @@ impl Presenter<'_> {
         let (first, others) = groups.split_first()?;
         let tell = |OneDatacenter { job, group, allocs, datacenter, others }: &OneDatacenter| {
             let all = if *allocs == 2 { "Both".to_owned() } else { format!("All {allocs}") };
-            let rest = format!(" are in {datacenter}, although {} could take one.", text::list(others, NAMED));
+            let rest = format!(" are in {datacenter}, although {} could run one.", text::list(others, NAMED));
             Sentence::from(format!("{all} allocations of ")).and_all(self.group_spans(job, group)).and(rest)
         };
         let jobs = groups.iter().map(|it| &it.job).unique().collect_vec();
@@ -34,7 +34,7 @@ impl Presenter<'_> {
                 ..Cure::default()
             },
             prevention: vec![Prevention {
-                text: "Listing datacenters only allows them. To use them all, put this in the job or its group."
+                text: "Listing datacenters in a job only allows them. To use them all, add this block to the job or its group."
                     .to_owned(),
                 hcl: Some(SPREAD_OVER_DATACENTERS.to_owned()),
                 command: None,
@@ -48,13 +48,13 @@ impl Presenter<'_> {
         let tell = |OneValue { job, attribute, groups, nodes, takers, .. }: &OneValue| {
             Sentence::from(Span::job(job))
                 .and(format!(
-                    " asks for a spread over {attribute}, but its {} share one value, on ",
+                    " has a spread over {attribute}, but its {} all run on nodes with the same value: ",
                     count(*groups, "group")
                 ))
                 .and_all(node_spans(nodes.iter().map(|id| cluster.node_name(id))))
                 .and(". ")
                 .and_all(node_spans(takers.iter().map(|id| cluster.node_name(id))))
-                .and(" could take one.")
+                .and(" could run one of them.")
         };
         let nodes = text::list(first.nodes.iter().map(|id| cluster.node_name(id)), NAMED);
         let value = first.nodes.iter().find_map(|id| self.value(&first.attribute, cluster.nodes.get(id)?));
@@ -64,7 +64,7 @@ impl Presenter<'_> {
         };
         let remedy = match operator(first) {
             Some(operator) => {
-                format!("Add a {operator} constraint at the level of the job. Nomad then moves the groups apart.")
+                format!("Add a {operator} constraint at the job level. Nomad then moves the groups to different nodes.")
             }
             None => format!("Give each group a constraint for a different value of {}.", first.attribute),
         };
@@ -72,8 +72,8 @@ impl Presenter<'_> {
             0 => format!("The groups of {} all run on {nodes}", first.job),
             _ => format!("{} do not spread their groups", count(jobs.len(), "job")),
         };
-        let message =
-            tell(first).and(" Nomad spreads each group by itself, so a spread does nothing for groups of one.");
+        let message = tell(first)
+            .and(" Nomad spreads each group separately, so a spread has no effect on a group with a count of 1.");
         Some(Finding {
             jobs: jobs.iter().map(|it| it.job.clone()).collect(),
             nodes: jobs.iter().flat_map(|it| &it.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
@@ -90,7 +90,8 @@ fn is_per_node(attribute: &str) -> bool {
     attribute.contains(".unique.")
 }
 
-/// Unset where the job has so many other allocations that no limit would part the groups.
+/// The constraint operator that would separate the groups. `None` if the job has so many other allocations that no
+/// limit would.
 fn operator(OneValue { attribute, groups, limit, .. }: &OneValue) -> Option<&'static str> {
     (limit < groups).then(|| if is_per_node(attribute) && *limit == 1 { "distinct_hosts" } else { "distinct_property" })
 }
@@ -99,13 +100,15 @@ fn groups_apart(found @ OneValue { job, attribute, limit, .. }: &OneValue) -> Op
     let lines = match operator(found)? {
         "distinct_hosts" => "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned(),
         other => {
-            // Nomad reads the attribute's own `${…}`, so that is not escaped.
+            // Nomad must interpolate the attribute's own `${…}`, so undo that one escape.
             let attribute = hcl_string(attribute).replacen("$${", "${", 1);
             format!("operator  = \"{other}\"\n    attribute = {attribute}\n    value     = \"{limit}\"")
         }
     };
     Some(Prevention {
-        text: format!("In {job}, this applies across all groups. A group waits if no node is left for it."),
+        text: format!(
+            "In {job}, this constraint applies across all groups. A group stays blocked if no node is left for it."
+        ),
         hcl: Some(format!("job {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&job.job))),
         command: None,
     })

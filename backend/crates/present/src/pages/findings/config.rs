@@ -1,4 +1,4 @@
-//! Settings of the scheduler that do not do what one would think.
+//! The findings about scheduler settings: a paused scheduler, pool overrides, and servers too old for a setting.
 
 use plimsoll_cluster::model::{Algorithm, Release};
 use plimsoll_cluster::scheduler_config::cannot_be_set;
@@ -19,8 +19,8 @@ impl Presenter<'_> {
         let (title, message) =
             ("The scheduler is paused".to_owned(), "PauseEvalBroker is on in the scheduler's settings.");
         Finding {
-            consequence: "Nomad places nothing, and replaces nothing that fails.".to_owned(),
-            remedy: self.cure_by_settings("Switch it off, unless it is meant.", vec![command]),
+            consequence: "Nomad places no allocations, and does not replace failed ones.".to_owned(),
+            remedy: self.cure_by_settings("Turn it off, unless the pause is intended.", vec![command]),
             ..Finding::new(KIND, "paused", Severity::Critical, title, message.into())
         }
     }
@@ -41,9 +41,9 @@ impl Presenter<'_> {
         Some(Finding {
             pool: Some(first.0.to_owned()),
             evidence: some(others, "pool", tell),
-            consequence: "A change to the cluster's algorithm does not reach the jobs of such a pool.".to_owned(),
+            consequence: "Changing the cluster's algorithm has no effect on the jobs in such a pool.".to_owned(),
             remedy: self.cure_by_settings(
-                "If it is not meant, take scheduler_config out of the pool's file, and apply that.",
+                "If that is not intended, remove scheduler_config from the pool's specification and apply it again.",
                 vec![command],
             ),
             ..Finding::new(KIND, "pools", Severity::Info, title, tell(first))
@@ -58,7 +58,8 @@ impl Presenter<'_> {
         let needs = settings.iter().map(|(setting, _)| Release::introducing(*setting)).max()?;
         Some(Finding {
             evidence: some(others, "setting", tell),
-            consequence: "Such a server answers Updated: true to a change, and goes on placing as before.".to_owned(),
+            consequence: "An old server accepts the change with “Updated: true”, but keeps scheduling as before."
+                .to_owned(),
             remedy: self
                 .cure_by_settings(&format!("Upgrade every server to {needs} or later, then set it again."), Vec::new()),
             ..Finding::new(KIND, "versions", Severity::Warning, title, tell(first))

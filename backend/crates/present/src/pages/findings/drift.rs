@@ -1,4 +1,4 @@
-//! Allocations that are no longer where their job's constraints, affinities or spreads want them.
+//! The findings about drift: allocations that no longer meet their job's constraints, affinities or spreads.
 
 use itertools::Itertools;
 use plimsoll_cluster::coverage::Cause;
@@ -15,16 +15,19 @@ use crate::Presenter;
 impl Presenter<'_> {
     pub(super) fn drifted(&self, allocs: &[Drifted]) -> Option<Finding> {
         let title = match allocs {
-            [only] => format!("{} has drifted from its constraints", only.alloc.label()),
-            _ => format!("{} have drifted from their constraints", count(allocs.len(), "allocation")),
+            [only] => format!("{} no longer meets its constraints", only.alloc.label()),
+            _ => format!("{} no longer meet their constraints", count(allocs.len(), "allocation")),
         };
         let tell = |alloc: &Alloc| {
-            format!(" runs where Nomad would no longer put it. {}", self.broken_rule(alloc).unwrap_or_default())
+            format!(
+                " runs on a node where Nomad would no longer place it. {}",
+                self.broken_rule(alloc).unwrap_or_default()
+            )
         };
-        let remedy = "Move each to a node that meets its rules, or put the node right.";
+        let remedy = "Move each allocation to a node that meets its constraints, or fix the node.";
         Some(Finding {
             consequence:
-                "Nomad checks constraints only when it places, so the rule stays broken until the job's next update."
+                "Nomad checks constraints only at placement, so the constraint stays violated until the job's next update."
                     .to_owned(),
             ..self.drift_finding(allocs, "constraints", title, remedy, tell)?
         })
@@ -39,13 +42,20 @@ impl Presenter<'_> {
             format!(" could run on a node that its job prefers. {}", self.missed_affinity(alloc).unwrap_or_default())
         };
         Some(Finding {
-            consequence: "Nomad follows an affinity only when it places, and moves nothing once a better node is free."
-                .to_owned(),
-            ..self.drift_finding(allocs, "affinity", title, "Move each to a node that its job prefers.", tell)?
+            consequence:
+                "Nomad applies an affinity only at placement, and moves nothing when a better node becomes free."
+                    .to_owned(),
+            ..self.drift_finding(
+                allocs,
+                "affinity",
+                title,
+                "Move each allocation to a node that its job prefers.",
+                tell,
+            )?
         })
     }
 
-    /// `tell` reads on from an allocation's name.
+    /// Builds a drift finding. `tell` returns the rest of a sentence that starts with an allocation's name.
     fn drift_finding(
         &self,
         allocs: &[Drifted],
@@ -66,7 +76,7 @@ impl Presenter<'_> {
         })
     }
 
-    /// The affinity that counts most against an allocation's node.
+    /// A sentence on the affinity that counts most against an allocation's node.
     pub(crate) fn missed_affinity(&self, alloc: &Alloc) -> Option<String> {
         let (group, node) = (self.cluster().group_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
         let against = group.affinities.iter().filter(|it| it.rule.holds(node) == Some(it.weight < 0));
@@ -78,7 +88,7 @@ impl Presenter<'_> {
         })
     }
 
-    /// Why Nomad would no longer put an allocation on its node.
+    /// A sentence on why Nomad would no longer place an allocation on its node.
     pub(crate) fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
         let (job, node) = (self.cluster().job_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
         let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
@@ -91,20 +101,25 @@ impl Presenter<'_> {
     pub(super) fn off_spread(&self, missed: &[OffSpread]) -> Option<Finding> {
         let (first, others) = missed.split_first()?;
         let tell = |OffSpread { job, group, attribute, off, all, .. }: &OffSpread| {
-            let rest =
-                format!(" misses its spread over {attribute}: {off} of its {} would have to move.", copies(*all));
+            let rest = format!(
+                " does not meet its spread over {attribute}: {off} of its {} would have to move.",
+                copies(*all)
+            );
             Sentence::default().and_all(self.group_spans(job, group)).and(rest)
         };
         let title = match others.len() {
-            0 => format!("{} misses its spread", first.job),
-            _ => format!("{} miss their spread", count(missed.len(), "group")),
+            0 => format!("{} does not meet its spread", first.job),
+            _ => format!("{} do not meet their spread", count(missed.len(), "group")),
         };
         let jobs = missed.iter().map(|each| (&each.job, each.anchor.as_ref())).collect_vec();
         Some(Finding {
             jobs: missed.iter().map(|each| each.job.clone()).collect(),
             evidence: some(others, "group", tell),
-            consequence: "One outage can take more of the job than its author allowed for. Nomad heeds a spread only when it places.".to_owned(),
-            remedy: self.cure_by_moves("Move copies until the spread holds.", Goal::Stacking, &jobs),
+            consequence:
+                "One outage can take down more of the job than its spread allows. Nomad applies a spread only \
+                          at placement."
+                    .to_owned(),
+            remedy: self.cure_by_moves("Move allocations until the spread is met.", Goal::Stacking, &jobs),
             ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
         })
     }

@@ -1,4 +1,4 @@
-//! Services that do not run as many allocations as they should, and sysbatch jobs that have failed.
+//! The findings about services that are below their count, and about sysbatch jobs that have failed.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Job, Trait};
@@ -17,11 +17,15 @@ impl Presenter<'_> {
         let lead = self.tally_of(first).text;
         let title = match others.iter().map(|it| &it.job.key).unique().filter(|key| **key != first.job.key).count() {
             0 => lead,
-            more => format!("{lead}, and {} {} short", count(more, "more service"), agree(more, "is", "are")),
+            more => format!(
+                "{lead}, and {} {} count",
+                count(more, "more service"),
+                agree(more, "is below its", "are below their")
+            ),
         };
         let down = services.iter().filter(|it| it.working == 0).map(|it| &it.job.key).unique().collect_vec();
         let consequence = match down.len() {
-            0 => "The other allocations carry the load, and a drain of their nodes can hang.".to_owned(),
+            0 => "The remaining allocations carry all the load, and a drain of their nodes can hang.".to_owned(),
             jobs => format!("{} {} down.", text::list(down, 8), agree(jobs, "is", "are")),
         };
         let allocs = services.iter().flat_map(|it| &it.failures).filter_map(|failure| failure.alloc());
@@ -35,7 +39,7 @@ impl Presenter<'_> {
         })
     }
 
-    /// For a service that is short of working allocations. The detail has only the cause.
+    /// The headline for a service that is below its count, with the cause as its detail. `None` for any other job.
     pub(crate) fn why_short(&self, job: &Job) -> Option<Answer> {
         let short = short_services(self.cluster(), self.situation.now, &|key| *key == job.key);
         let worst = short.first()?;
@@ -51,7 +55,7 @@ impl Presenter<'_> {
         Sentence::default().and_all(self.group_spans(&job.key, &group.name)).and(runs)
     }
 
-    /// Tells of the gravest kind of failure. It starts with a space.
+    /// Describes the most serious kind of failure. The text starts with a space.
     fn cause_of(&self, ShortService { job, failures, has_failed_update, .. }: &ShortService) -> Sentence {
         let lead = Sentence::from(match has_failed_update {
             true => format!(" The deployment of version {} has failed. ", job.version),
@@ -64,22 +68,22 @@ impl Presenter<'_> {
         let state = match failure {
             Failure::NotPlaced(missing) => {
                 format!(
-                    "{} {} missing, and Nomad is not looking for a node",
+                    "{} {} missing, and Nomad is not trying to place any",
                     count(missing, "allocation"),
                     agree(missing, "is", "are")
                 )
             }
             Failure::Failed(_) => format!(" failed, and Nomad will not reschedule {}", verb("it", "them")),
-            Failure::Rescheduling(_) => format!(" failed, and Nomad waits to reschedule {}", verb("it", "them")),
+            Failure::Rescheduling(_) => format!(" failed, and Nomad is waiting to reschedule {}", verb("it", "them")),
             Failure::Unhealthy(_) => " did not become healthy".to_owned(),
-            Failure::Restarting(_) => format!(" {} to restart", verb("waits", "wait")),
+            Failure::Restarting(_) => format!(" {} waiting to restart", verb("is", "are")),
             Failure::Disconnected(_) => format!(" {} on a disconnected node", verb("is", "are")),
         };
         let last_events = failure.alloc().map(|alloc| events(&alloc.trouble)).unwrap_or_default();
         lead.and_all(names).and(format!("{state}{last_events}."))
     }
 
-    /// Services with the same way share a sentence.
+    /// The remedy for all degraded services. Services that need the same action share one sentence.
     fn ways_to_recover(&self, services: &[ShortService]) -> Cure {
         let ways = services.iter().map(|service| (self.way_to_recover(service), service)).collect_vec();
         let sentence = |text: &str| {
@@ -99,20 +103,20 @@ impl Presenter<'_> {
         }
     }
 
-    /// With the `nomad` command for the job that goes with it.
+    /// What to do about one service, and the `nomad` subcommand to run on its job, if there is one.
     fn way_to_recover(&self, service: &ShortService) -> (&'static str, Option<&'static str>) {
         let ShortService { job, group, failures, has_failed_update, .. } = service;
         match failures.first() {
             _ if *has_failed_update && job.version == 0 => {
-                ("Nomad places nothing more for a failed deployment. Fix the job and run it again.", None)
+                ("Nomad places no more allocations for a failed deployment. Fix the job and run it again.", None)
             }
             _ if *has_failed_update => (
-                "Nomad places nothing more for a failed deployment. Revert to a version that works, or fix the job \
-                 and run it again.",
+                "Nomad places no more allocations for a failed deployment. Revert to a version that works, or fix the \
+                 job and run it again.",
                 Some("job history"),
             ),
             Some(Failure::Failed(_)) if group.has(Trait::NeverReschedules) => (
-                "Its reschedule block allows no attempt, and stopping the job does not reset that. Fix the fault, then \
+                "Its reschedule block allows no attempts, and stopping the job does not reset that. Fix the cause, then \
                  run the job with a change that restarts its tasks, such as a new meta value.",
                 None,
             ),
@@ -121,11 +125,11 @@ impl Presenter<'_> {
                 Some("job eval -force-reschedule"),
             ),
             Some(Failure::NotPlaced(_)) if self.cluster().unfinished_deployment(job).is_some() => (
-                "Nomad places nothing more until the job's deployment is promoted or resumed.",
+                "Nomad places no more allocations until the job's deployment is promoted or resumed.",
                 Some("job deployments"),
             ),
             Some(Failure::NotPlaced(_)) => ("Evaluate the job.", Some("job eval")),
-            Some(Failure::Disconnected(_)) => ("Bring the node's Nomad client back in touch with the servers.", None),
+            Some(Failure::Disconnected(_)) => ("Reconnect the node's Nomad client to the servers.", None),
             _ => ("Read the task's events and logs to find the cause.", None),
         }
     }
@@ -140,7 +144,7 @@ impl Presenter<'_> {
         let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
         let message = Sentence::from("The sysbatch job ")
             .and(Span::job(&job.key))
-            .and(format!(" is at {}. {told}", self.fraction(job)));
+            .and(format!(" has completed on {} nodes. {told}", self.fraction(job)));
         let evidence = some(&of_jobs[usize::from(of_jobs[0].len() == 1)..], "job", |gaps| {
             let nodes = node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str()));
             Sentence::from(Span::job(&gaps[0].0.key)).and(" did not complete on ").and_all(nodes).and(".")
@@ -149,8 +153,9 @@ impl Presenter<'_> {
             jobs: of_jobs.iter().map(|gaps| gaps[0].0.key.clone()).collect(),
             nodes,
             evidence,
-            consequence: "Its work is not done there. Nomad does not reschedule a sysbatch allocation that has failed."
-                .to_owned(),
+            consequence:
+                "The job has not finished on those nodes. Nomad does not reschedule a failed sysbatch allocation."
+                    .to_owned(),
             remedy: self.cure_for_gaps(set, job, &first),
             ..Finding::new(FindingKind::Failing, "sysbatch", Severity::Warning, title, message)
         })

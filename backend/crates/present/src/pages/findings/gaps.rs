@@ -1,4 +1,4 @@
-//! System jobs that are missing, and those that may not take the room they lack.
+//! The findings about system jobs: gaps, jobs that match no node, and gaps that preemption could close.
 
 use itertools::Itertools;
 use plimsoll_cluster::fit::PRIORITY_GAP;
@@ -27,22 +27,25 @@ impl Presenter<'_> {
         };
         let place = nodes.iter().exactly_one().cloned().unwrap_or_else(|_| count(nodes.len(), "node"));
         let decisive = first.reasons.iter().find(|reason| Some(reason.kind) == *kind);
-        let cause = decisive.map_or("no room", |reason| &reason.label);
+        let cause = decisive.map_or("not enough capacity", |reason| &reason.label);
 
         let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
-        let message = Sentence::from(Span::job(&job.key)).and(format!(" is at {}. {told}", self.fraction(job)));
+        let message = Sentence::from(Span::job(&job.key)).and(format!(" runs on {} nodes. {told}", self.fraction(job)));
         let untold = &of_jobs[usize::from(of_jobs[0].len() == 1)..];
         let evidence = some(untold, "job", |gaps| {
             let (job, nodes) = (gaps[0].0, node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str())));
-            let lead = Sentence::from("The same keeps ").and(Span::job(&job.key));
-            lead.and(format!(" ({}) off ", self.fraction(job))).and_all(nodes).and(".")
+            let lead = Sentence::from(Span::job(&job.key));
+            lead.and(format!(" ({}) is missing from ", self.fraction(job))).and_all(nodes).and(" for the same reason.")
         });
         let (severity, consequence) = match (first.doubtful, kind) {
             (true, _) => (Severity::Info, "Plimsoll cannot tell whether the job is meant to run there."),
             (_, Some(ReasonKind::Failed | ReasonKind::Pending)) => {
-                (Severity::Critical, "Other work runs there without it.")
+                (Severity::Critical, "Other allocations run on those nodes without this system job.")
             }
-            _ => (Severity::Critical, "Other work runs there without it, and Nomad still calls the job healthy."),
+            _ => (
+                Severity::Critical,
+                "Other allocations run there without this system job, and Nomad still reports it as healthy.",
+            ),
         };
         let subject = if kind.is_some() { format!("{}/{cause}", job.key.path()) } else { "room".to_owned() };
         let title = format!("{who} missing from {place}: {cause}");
@@ -86,13 +89,14 @@ impl Presenter<'_> {
     pub(super) fn nowhere(&self, jobs: &[&Job]) -> Option<Finding> {
         let (first, keys) = (&jobs.first()?.key, || jobs.iter().map(|job| &job.key));
         let title = format!("{} {} nowhere", text::list(keys(), NAMED), agree(jobs.len(), "runs", "run"));
-        let message = Sentence::from("Every node is ruled out by the datacenters, pool or constraints of ");
+        let message = Sentence::from("Every node is excluded by the datacenters, pool or constraints of ");
         Some(Finding {
             jobs: keys().cloned().collect(),
-            consequence: "Nomad reports no failure for a system job that no node suits.".to_owned(),
+            consequence: "Nomad reports no failure for a system job that matches no node.".to_owned(),
             remedy: Cure {
-                text: "Correct the rule, or stop the job if it is no longer needed.".to_owned(),
-                links: vec![self.shortcut("See the rules", Place::JobCoverage(first.clone()))],
+                text: "Correct the job's datacenters, pool or constraints, or stop it if it is no longer needed."
+                    .to_owned(),
+                links: vec![self.shortcut("See what excludes each node", Place::JobCoverage(first.clone()))],
                 commands: Vec::new(),
             },
             ..Finding::new(
@@ -107,7 +111,7 @@ impl Presenter<'_> {
 
     pub(super) fn claims(&self, claims: &[Claim]) -> Option<Finding> {
         let is_off = self.cluster().facts.forbids_preemption(JobKind::System);
-        // One priority for all, so that none of them evicts another.
+        // Advise the same priority for all the jobs, so that none of them preempts another.
         let priority = claims.iter().map(|claim| claim.priority).max()?;
         let too_close = claims.iter().filter(|claim| claim.priority > claim.job.priority).map(|claim| claim.job);
         let too_close = too_close.collect_vec();
@@ -117,8 +121,10 @@ impl Presenter<'_> {
         let exposed = exposed.unique_by(|job| &job.key).collect_vec();
         let tell = |Claim { job, nodes, priority, .. }: &Claim| {
             let lead = match *priority > job.priority {
-                true => format!(" has priority {}, and needs {priority} to evict enough on ", job.priority),
-                false => " has the priority to evict enough on ".to_owned(),
+                true => {
+                    format!(" has priority {}, and needs {priority} to preempt enough allocations on ", job.priority)
+                }
+                false => " has a high enough priority to preempt allocations on ".to_owned(),
             };
             Sentence::from(Span::job(&job.key))
                 .and(lead)
@@ -126,19 +132,21 @@ impl Presenter<'_> {
                 .and(".")
         };
         let (first, others) = claims.split_first()?;
-        let title = match others.len() {
-            0 => format!("{} cannot claim its room", first.job.key),
-            _ => format!("{} cannot claim their room", count(claims.len(), "system job")),
+        let title = match (others.len(), is_off) {
+            (0, true) => format!("{} cannot preempt other jobs", first.job.key),
+            (0, false) => format!("{} has too low a priority to preempt", first.job.key),
+            (_, true) => format!("{} cannot preempt other jobs", count(claims.len(), "system job")),
+            (_, false) => format!("{} have too low a priority to preempt", count(claims.len(), "system job")),
         };
         let off = Sentence::from(if is_off { "Preemption is off for system jobs. " } else { "" });
         let text = match (is_off, too_close.is_empty()) {
-            (true, true) => "Switch preemption on, then evaluate the job.",
-            (true, false) => "Switch preemption on, then raise the job's priority.",
+            (true, true) => "Turn preemption on, then evaluate the job.",
+            (true, false) => "Turn preemption on, then raise the job's priority.",
             (false, _) => "Raise the job's priority.",
         };
         let shelter = (!exposed.is_empty()).then(|| {
             let names = text::list(exposed.iter().map(|job| self.audience.name_of(&job.key)).unique(), NAMED);
-            format!(" It may evict other system jobs too, so first give {names} priority {priority}.")
+            format!(" It may preempt other system jobs too, so first give {names} priority {priority}.")
         });
         let raised = too_close.iter().chain(&exposed).filter(|job| self.audience.sees(&job.key));
         let switch = Place::Scheduler([(Setting::PreemptSystem, Setting::switch(true).to_owned())].into());
@@ -152,11 +160,12 @@ impl Presenter<'_> {
             nodes: claims.iter().flat_map(|claim| &claim.nodes).map(|node| node.name.clone()).collect(),
             evidence: some(others, "job", tell),
             consequence:
-                "Whichever work reaches a node first keeps it, so the gap can open again on any node that fills up."
+                "Without preemption, whichever job is placed first keeps the capacity. The gap can open again on any \
+                 node that fills up."
                     .to_owned(),
             remedy: Cure {
                 text: format!(
-                    "{text} Nomad then evicts other work, all at once, and places it elsewhere if there is room.{}",
+                    "{text} Nomad then preempts other allocations, all at once, and places them elsewhere if they fit.{}",
                     shelter.unwrap_or_default()
                 ),
                 links: is_off.then(|| self.shortcut("Review the setting", switch)).into_iter().chain(preview).collect(),
@@ -169,11 +178,12 @@ impl Presenter<'_> {
 }
 
 fn raise(jobs: &[&Job], priority: i64) -> Option<Prevention> {
-    let limit = if priority > HIGHEST_PRIORITY { " That takes a higher job_max_priority on the servers." } else { "" };
+    let limit =
+        if priority > HIGHEST_PRIORITY { " That requires a higher job_max_priority on the servers." } else { "" };
     let lines = |job: &&Job| format!("job {} {{\n  priority = {priority}\n}}", hcl_string(&job.key.job));
     (!jobs.is_empty()).then(|| Prevention {
         text: format!(
-            "With preemption on, a job may evict work whose priority is at least {PRIORITY_GAP} lower.{limit}"
+            "With preemption on, a job can preempt jobs whose priority is at least {PRIORITY_GAP} lower.{limit}"
         ),
         hcl: Some(jobs.iter().map(lines).join("\n\n")),
         command: None,

@@ -1,4 +1,4 @@
-//! Uneven load, and how it came about.
+//! The finding about uneven load, with its cause and how to prevent it.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::Stamp;
@@ -22,7 +22,7 @@ impl Presenter<'_> {
         let (message, main) = (told.next()?, *causes.first()?);
         let outliers = || uneven.cold.iter().chain(&uneven.hot);
         let more = format!(
-            "{} nearly as far out.",
+            "{} almost as far from the average.",
             count(uneven.unexamined, "more node") + agree(uneven.unexamined, " is", " are")
         );
         let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers.len()));
@@ -40,17 +40,18 @@ impl Presenter<'_> {
             commands: Vec::new(),
         };
         let remedy = match relief {
-            Relief::Free => by_moves("Move work from the fuller nodes to the emptier ones."),
+            Relief::Free => by_moves("Move allocations from the fuller nodes to the emptier ones."),
             Relief::WithConsent => by_moves(
-                "Each move that would help needs your consent, as a group's only copy does. Give it in the preview, or \
-                 with --allow.",
+                "Every move that would help needs your consent, for example to restart a single-allocation service. \
+                 Give consent in the preview, or with --allow.",
             ),
             Relief::None => Cure {
-                text: "No move would help much. If this is not intended, loosen those rules or move the data yourself."
+                text: "No move would help much. If the imbalance is not intended, relax the jobs' constraints or move \
+                       their data yourself."
                     .to_owned(),
                 links: jobs
                     .first()
-                    .map(|job| self.shortcut("See the job's rules", Place::Job(job.clone())))
+                    .map(|job| self.shortcut("See the job", Place::Job(job.clone())))
                     .into_iter()
                     .collect(),
                 commands: Vec::new(),
@@ -65,7 +66,8 @@ impl Presenter<'_> {
             nodes: outliers().map(|outlier| self.name(outlier).to_owned()).collect(),
             evidence,
             consequence:
-                "The fuller nodes run out of room first, also for system jobs, and cost more when one is lost."
+                "The fuller nodes run out of capacity first, even for system jobs, and losing one of them affects \
+                 more allocations."
                     .to_owned(),
             remedy,
             prevention: self.against(main, &uneven.pool, relief).into_iter().collect(),
@@ -86,24 +88,24 @@ impl Presenter<'_> {
     fn side(&self, outliers: &[Outlier], peers: usize) -> Option<Sentence> {
         let (first @ Outlier { dimension, share, mean, .. }, others) = outliers.split_first()?;
         let figures = format!(
-            " has {} of its {} allocated, against a mean of {} over {}.",
+            " has {} of its {} allocated. The average is {} across {}.",
             percent(*share),
             dimension.name(),
             percent(*mean),
-            count(peers, "node")
+            count(peers, "comparable node")
         );
         let sentence = Sentence::from(Span::node(self.name(first))).and(figures);
         Some(match others.len() {
             0 => sentence,
             some => sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.name(other)))).and(format!(
-                " {} far {} it too.",
+                " {} also far {} average.",
                 agree(some, "is", "are"),
                 if share < mean { "below" } else { "above" }
             )),
         })
     }
 
-    /// `alike` have one cause. The first is told in full.
+    /// Describes outliers that share one cause. The first gets a full sentence, and the others are only named.
     fn origin(&self, alike: &[&(Outlier, Origin)]) -> Sentence {
         let Some(((outlier, origin), others)) = alike.split_first() else { return Sentence::default() };
         let node = Sentence::from(Span::node(self.name(outlier)));
@@ -111,28 +113,34 @@ impl Presenter<'_> {
             Origin::Away(absence, lost) => self.absence(node, absence, *lost),
             Origin::Alone(kind, peers) => {
                 let away = match kind {
-                    AbsenceKind::New => "had yet to join",
+                    AbsenceKind::New => "had not joined yet",
                     AbsenceKind::Drained => agree(*peers, "was drained", "were drained"),
                     AbsenceKind::Down => agree(*peers, "was down", "were down"),
                     AbsenceKind::Ineligible => agree(*peers, "was ineligible", "were ineligible"),
                 };
                 let peers = count(*peers, "other node");
-                node.and(format!(" took most of its work while {peers} {away}, and Nomad does not move it on."))
+                node.and(format!(
+                    " received most of its allocations while {peers} {away}. Nomad does not move them afterwards."
+                ))
             }
             Origin::Moved { how, jobs, allocs, at } => {
                 let (verb, sequel) = match (how, outlier.share > outlier.mean) {
-                    // Only the journals tell a run from a person.
+                    // Only the journals distinguish a run from a manual stop, and this token cannot read them.
                     (Departure::ByHand, false) if !self.audience.reads.runs => {
-                        ("moved by hand or by a rebalance from", "")
+                        ("moved, manually or by a rebalance, from", "")
                     }
                     (Departure::ByHand, true) if !self.audience.reads.runs => {
-                        ("moved by hand or by a rebalance to", "")
+                        ("moved, manually or by a rebalance, to", "")
                     }
-                    (Departure::ByHand, false) => ("restarted by hand on", ", and Nomad's sampling chose other nodes"),
-                    (Departure::ByHand, true) => ("restarted by hand elsewhere, and Nomad's sampling chose", ""),
+                    (Departure::ByHand, false) => {
+                        ("restarted manually on", ". Nomad placed the replacements on other nodes")
+                    }
+                    (Departure::ByHand, true) => ("restarted manually on other nodes and replaced on", ""),
                     (Departure::ByARun, false) => ("moved by a rebalance from", ""),
                     (Departure::ByARun, true) => ("moved by a rebalance to", ""),
-                    (Departure::Stopped, _) => ("stopped for good on", ", and Nomad moves nothing into the room"),
+                    (Departure::Stopped, _) => {
+                        ("stopped and not replaced on", ". Nomad moves nothing into the freed capacity")
+                    }
                     (Departure::Forced(AbsenceKind::Down), _) => {
                         ("lost with a node that went down, and replaced on", "")
                     }
@@ -146,9 +154,9 @@ impl Presenter<'_> {
             }
             Origin::Constraints => {
                 let keep = if outlier.share > outlier.mean {
-                    " keep most of its work on "
+                    " account for most of the load on "
                 } else {
-                    " keep most of the work off "
+                    " keep most allocations off "
                 };
                 Sentence::from("The constraints, affinities, volumes or datacenters of ")
                     .and_all(self.job_spans(&outlier.tied))
@@ -157,14 +165,18 @@ impl Presenter<'_> {
                     .and(".")
             }
             Origin::Unknown => node.and(format!(
-                " is far {} its peers, and the cause is unknown. Nomad keeps only a node's last ten events and soon \
-                 collects stopped allocations, and what is left shows no drain, reboot or restart that explains it.",
+                " is far {} comparable nodes, and the cause is unknown. The remaining history shows no drain, reboot \
+                 or restart that explains it. Nomad keeps only a node's last ten events, and soon garbage-collects \
+                 stopped allocations.",
                 if outlier.share > outlier.mean { "fuller than" } else { "emptier than" }
             )),
         };
         match others {
             [] => told,
-            _ => told.and(" Likewise ").and_all(node_spans(others.iter().map(|(other, _)| self.name(other)))).and("."),
+            _ => told
+                .and(" The same applies to ")
+                .and_all(node_spans(others.iter().map(|(other, _)| self.name(other))))
+                .and("."),
         }
     }
 
@@ -172,24 +184,24 @@ impl Presenter<'_> {
         let at = |words: &str, stamp: &Stamp| [words.into(), self.moment(stamp.at)];
         let dated = |words: &str| at(words, back).into_iter().filter(|_| *is_dated);
         let (work, it) = match lost {
-            0 => ("its work".to_owned(), "it"),
+            0 => ("its allocations".to_owned(), "them"),
             lost => (count(lost, "allocation"), agree(lost, "it", "them")),
         };
         match kind {
             AbsenceKind::Drained => node
                 .and_all(at(" was drained at ", left))
                 .and_all(dated(" and came back at "))
-                .and(format!("; {work} moved away, and Nomad does not move {it} back.")),
+                .and(format!(". Nomad moved {work} away, and does not move {it} back.")),
             AbsenceKind::Down => node
                 .and_all(at(" went down at ", left))
-                .and_all(dated(", as in a reboot, and came back at "))
-                .and(format!("; Nomad replaced {work} on other nodes, and does not move {it} back.")),
+                .and_all(dated(", probably for a reboot, and came back at "))
+                .and(format!(". Nomad replaced {work} on other nodes, and does not move {it} back.")),
             AbsenceKind::Ineligible => node
                 .and_all(at(" was ineligible from ", left))
                 .and_all(dated(" until "))
-                .and(", while most of the work was placed, and Nomad does not move work to it now."),
+                .and(", while most allocations were placed. Nomad does not move allocations to it afterwards."),
             AbsenceKind::New => node.and(" is new: it joined").and_all(dated(" at ")).and(format!(
-                "{} after most of the work was placed, and Nomad moves no work to a new node.",
+                "{} after most allocations were placed. Nomad does not move running allocations to a new node.",
                 if *is_dated { "," } else { "" }
             )),
         }
@@ -203,10 +215,9 @@ impl Presenter<'_> {
         let plan = format!("plimsoll plan --pool={} --goal {} --json", quoted(pool), EVEN_LOAD.iter().format(","));
         let when = match cause {
             FindingCause::Drain | FindingCause::Reboot | FindingCause::Ineligible => "each round of maintenance",
-            FindingCause::NewNode => "each addition of nodes",
+            FindingCause::NewNode => "adding nodes",
             FindingCause::Restart => {
-                let text =
-                    "In the group of each job that you restart, this makes Nomad compare up to 100 nodes, not a few.";
+                let text = "Add this block to the groups that you restart. Nomad then compares up to 100 nodes instead of a few.";
                 return Some(Prevention {
                     text: text.to_owned(),
                     hcl: Some(SPREAD_OVER_NODES.to_owned()),
@@ -216,7 +227,7 @@ impl Presenter<'_> {
             _ => return None,
         };
         Some(Prevention {
-            text: format!("No line in a job file moves work to a node that comes last. End {when} with a rebalance."),
+            text: format!("No job setting moves running allocations to an empty node. Run a rebalance after {when}."),
             hcl: None,
             command: (relief == Relief::Free)
                 .then(|| format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),

@@ -1,4 +1,4 @@
-//! Groups whose copies are stacked.
+//! The finding about stacking: too many allocations of one group on one node.
 
 use itertools::Itertools;
 use plimsoll_engine::findings::AbsenceKind;
@@ -17,20 +17,20 @@ impl Presenter<'_> {
         let node = |stack: &Stack| cluster.node_name(&stack.newest.node).to_owned();
         let tell = |stack: &Stack| {
             let part = match (stack.here, stack.all) {
-                (2, 2) => "both copies".to_owned(),
+                (2, 2) => "both allocations".to_owned(),
                 (here, all) if here == all => format!("all {}", copies(all)),
                 (here, all) => format!("{here} of the {}", copies(all)),
             };
             let takers = node_spans(stack.takers.iter().map(|id| cluster.node_name(id)));
-            let lead = Sentence::from(Span::node(&node(stack))).and(format!(" holds {part} of "));
+            let lead = Sentence::from(Span::node(&node(stack))).and(format!(" runs {part} of "));
             lead.and_all(self.group_spans(&stack.newest.key, &stack.newest.group))
                 .and(", although ")
                 .and_all(takers)
-                .and(" could take one.")
+                .and(" could run one.")
         };
         let because = why.map(|why| match why {
-            AbsenceKind::New => " No such node had joined when the last copy was placed.",
-            _ => " Each such node was out of service when the last copy was placed.",
+            AbsenceKind::New => " Those nodes had not joined yet when the last allocation was placed.",
+            _ => " Those nodes were ineligible, draining or down when the last allocation was placed.",
         });
         let key = &worst.newest.key;
         let title = match others.len() {
@@ -38,9 +38,9 @@ impl Presenter<'_> {
             others => format!("{key} and {} are stacked", count(others, "more group")),
         };
         let cost = match worst.all - worst.here {
-            0 => format!("would take every copy of {key} down"),
+            0 => format!("would take down every allocation of {key}"),
             left => format!(
-                "would take {} of {key} down, and leave {}",
+                "would take down {} of {key} and leave {}",
                 percent(worst.here as f64 / worst.all as f64),
                 copies(left)
             ),
@@ -51,8 +51,12 @@ impl Presenter<'_> {
             jobs: stacks.iter().map(|stack| stack.newest.key.clone()).collect(),
             nodes: stacks.iter().map(node).collect(),
             evidence: some(others, "group", tell),
-            consequence: format!("Losing {} {cost}, until Nomad has noticed and replaced them.", node(worst)),
-            remedy: self.cure_by_moves("Part the copies, one at a time.", Goal::Stacking, &anchors.collect_vec()),
+            consequence: format!("Losing {} {cost}, until Nomad notices and places replacements.", node(worst)),
+            remedy: self.cure_by_moves(
+                "Spread the allocations over more nodes, one move at a time.",
+                Goal::Stacking,
+                &anchors.collect_vec(),
+            ),
             prevention: stacks.iter().take(NAMED).map(apart).collect(),
             ..Finding::new(
                 FindingKind::Stacking,
@@ -64,16 +68,17 @@ impl Presenter<'_> {
         })
     }
 
-    /// The job, and the group where it has several.
+    /// A link to the job, followed by the group's name if the job has several groups.
     pub(super) fn group_spans(&self, key: &JobKey, group: &str) -> Vec<Span> {
         let has_several = self.cluster().jobs.get(key).is_some_and(|job| job.groups.len() > 1);
         [Span::job(key)].into_iter().chain(has_several.then(|| format!(" (group {group})").into())).collect()
     }
 
-    /// `jobs` has each with what keeps its copies in place.
+    /// A remedy that links to a plan. `jobs` pairs each job with the obstacle that keeps it from moving, if any.
     pub(super) fn cure_by_moves(&self, text: &str, goal: Goal, jobs: &[(&JobKey, Option<&Obstacle>)]) -> Cure {
-        let held =
-            jobs.iter().find_map(|(job, anchor)| Some(format!("No plan moves {job}: each copy {}.", (*anchor)?)));
+        let held = jobs
+            .iter()
+            .find_map(|(job, anchor)| Some(format!("Plimsoll cannot move {job}: each allocation {}.", (*anchor)?)));
         let movable = || jobs.iter().filter(|(_, anchor)| anchor.is_none()).map(|(job, _)| *job);
         match movable().next() {
             Some(_) => Cure {
@@ -82,16 +87,16 @@ impl Presenter<'_> {
                 commands: Vec::new(),
             },
             None => {
-                Cure { text: format!("{} Move them in your own way.", held.unwrap_or_default()), ..Cure::default() }
+                Cure { text: format!("{} Move the allocations yourself.", held.unwrap_or_default()), ..Cure::default() }
             }
         }
     }
 }
 
-/// A hard rule, since a `spread` block gives way when one node is all there is.
+/// Suggests a constraint against stacking. A `spread` block is not enough: Nomad ignores it if only one node is left.
 fn apart(&Stack { ref newest, all, hosts, cap, .. }: &Stack) -> Prevention {
     let (rule, lines) = match cap {
-        1 => ("one copy".to_owned(), "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned()),
+        1 => ("one allocation".to_owned(), "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned()),
         cap => (
             copies(cap),
             format!(
@@ -100,11 +105,14 @@ fn apart(&Stack { ref newest, all, hosts, cap, .. }: &Stack) -> Prevention {
         ),
     };
     let price = match cap * (hosts - 1) < all {
-        true => format!("With only {}, a copy then waits whenever one is away.", count(hosts, "node")),
-        false => "A copy then waits rather than stack.".to_owned(),
+        true => format!(
+            "With only {}, an allocation is then blocked whenever one node is unavailable.",
+            count(hosts, "node")
+        ),
+        false => "If no other node is available, an allocation is then blocked instead of stacked.".to_owned(),
     };
     Prevention {
-        text: format!("In {}, allow {rule} on a node. {price}", newest.key),
+        text: format!("In {}, allow at most {rule} per node. {price}", newest.key),
         hcl: Some(format!("group {} {{\n  constraint {{\n    {lines}\n  }}\n}}", hcl_string(&newest.group))),
         command: None,
     }

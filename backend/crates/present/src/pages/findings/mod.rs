@@ -1,4 +1,4 @@
-//! The diagnosis: each finding in words, ranked, under the one sentence that sums them up.
+//! Builds the findings report: every finding as sentences, sorted by severity, under one headline.
 
 mod blocked;
 mod concentration;
@@ -24,9 +24,11 @@ use plimsoll_shared::url::{Link, Place, Request};
 
 use crate::{Listing, Presenter};
 
-/// How many cases of one finding get a sentence, how many names a sentence has, and how many the JSON.
+/// How many cases of one finding get a sentence of their own.
 const TOLD: usize = 4;
+/// How many names a sentence lists before it says "and 5 more".
 const NAMED: usize = 3;
+/// How many jobs and nodes one finding lists in its JSON.
 const LISTED: usize = 100;
 
 impl Presenter<'_> {
@@ -34,7 +36,7 @@ impl Presenter<'_> {
         self.diagnosis(&self.system_jobs(Listing::None))
     }
 
-    /// Asks for the readings whose turn it is.
+    /// Requests the usage readings of the current batch.
     pub fn sample_usage(&self) {
         let suspects = findings::suspects(self.analysis, &self.situation.readings, &|job| self.audience.sees(job));
         findings::rota(self.analysis, &suspects, self.situation.now).into_iter().for_each(|it| drop(self.sample(it)));
@@ -88,23 +90,23 @@ impl Presenter<'_> {
 
     fn unchecked(&self) -> Vec<String> {
         let facts = &self.cluster().facts;
-        let partial = "Some load is out of sight, so stacking, imbalance, drift, preemption, headroom and idle nodes \
-                       are not looked for.";
+        let partial = "Some allocations may be missing from the data, so stacking, imbalance, drift, preemption, \
+                       headroom and idle nodes were not checked.";
         let (scheduler, pools) = (self.audience.scheduler_token(), self.audience.pools_token());
         let notes = [
             (!self.cluster().is_whole()).then(|| partial.to_owned()),
             facts
                 .scheduler
                 .is_none()
-                .then(|| format!("{scheduler} lacks operator read, so imbalance is not looked for.")),
+                .then(|| format!("{scheduler} is missing operator read, so imbalance was not checked.")),
             facts
                 .may_hide_overrides()
-                .then(|| format!("{pools} lacks node_pool read, so a pool's own algorithm is not seen.")),
+                .then(|| format!("{pools} is missing node_pool read, so the pools' own algorithms were not checked.")),
         ];
         notes.into_iter().flatten().collect()
     }
 
-    /// Coverage has states that are no finding and yet not well, such as a node that is down. They are not hidden.
+    /// The report's headline. It also shows coverage problems that raise no finding, such as a node that is down.
     fn verdict(&self, findings: &[Finding], system_jobs: &[JobCoverage], all_checked: bool) -> Answer {
         let coverage = self.coverage_answer(system_jobs);
         let is_covered = system_jobs.first().is_none_or(|worst| worst.tone == Tone::Good);
@@ -144,16 +146,18 @@ impl Presenter<'_> {
             _ => "Every system job is where it should be.",
         };
         let doubt = match self.situation.feed.is_current() {
-            true => "Not everything could be looked at, so this may not be the whole truth.",
-            false => "The picture is out of date, so this may have changed.",
+            true => "Some checks could not run, so there may be problems that are not shown.",
+            false => "The data is out of date, so this may have changed.",
         };
         match open {
-            _ if !self.is_complete() || !all_checked => Answer::new(Tone::Unknown, "Nothing wrong is in sight", doubt),
-            0 => Answer::new(Tone::Neutral, "No node takes work", "Findings appear here once one does."),
+            _ if !self.is_complete() || !all_checked => {
+                Answer::new(Tone::Unknown, "No problem found in the available data", doubt)
+            }
+            0 => Answer::new(Tone::Neutral, "No node is ready and eligible", "Findings appear here once a node is."),
             _ => Answer::new(
                 Tone::Good,
                 "The placement is healthy",
-                format!("{nodes} {} work. {coverage}", agree(open, "takes", "take")),
+                format!("{nodes} {} ready and eligible. {coverage}", agree(open, "is", "are")),
             ),
         }
     }
@@ -167,7 +171,7 @@ impl Presenter<'_> {
         vec![self.shortcut(label, Place::Rebalance(Request::aiming(goals, scope)))]
     }
 
-    /// With the day, unless that is the picture's own.
+    /// A time in UTC. It includes the date, unless that is the date of the data.
     fn moment(&self, at: Timestamp) -> Span {
         let [then, now] = [at, self.as_of()].map(Timestamp::rfc3339);
         let shown = if then[..10] == now[..10] { &then[11..16] } else { &then[..16] };
@@ -183,7 +187,7 @@ impl Presenter<'_> {
     }
 }
 
-/// As [`text::list`], with each name a link.
+/// Joins links into a list such as "a, b and c".
 fn listed(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
     text::joined(spans.into_iter().collect(), 0, NAMED)
 }
@@ -192,14 +196,14 @@ fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<Span> {
     listed(names.into_iter().unique().map(Span::node))
 }
 
-/// A sentence for each of the first few cases, and one that counts the rest.
+/// A sentence for each of the first few cases, and one more that counts the rest.
 fn some<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
     let untold = cases.len().saturating_sub(TOLD);
-    let rest = (untold > 0).then(|| format!("The same holds for {}.", count(untold, &format!("more {noun}"))).into());
+    let rest = (untold > 0).then(|| format!("The same applies to {}.", count(untold, &format!("more {noun}"))).into());
     cases.iter().take(TOLD).map(tell).chain(rest).collect()
 }
 
-/// The one job's, or else everything.
+/// The scope of the job if there is exactly one, and otherwise the entire cluster.
 fn scope_of<'k>(jobs: impl Iterator<Item = &'k JobKey>) -> Scope {
     jobs.unique().exactly_one().map_or_else(|_| Scope::default(), Scope::job)
 }

@@ -1,4 +1,4 @@
-//! Nodes that cannot be spared, that stand idle, or that report what cannot be true.
+//! The findings about nodes: a pool without headroom, idle nodes, and impossible usage readings.
 
 use std::time::Duration;
 
@@ -15,28 +15,28 @@ use plimsoll_shared::url::Place;
 use super::{EVEN_LOAD, NAMED, some};
 use crate::Presenter;
 
-/// A node that has been closed for less than this is probably being worked on.
+/// A node that has been ineligible for less than this is probably still in maintenance.
 const MAINTENANCE: Duration = Duration::from_secs(3_600);
 
 impl Presenter<'_> {
     pub(super) fn headroom(&self, Fragile { node, stranded, needed }: &Fragile) -> Option<Finding> {
         let Node { name, pool, .. } = &**self.cluster().nodes.get(node)?;
         let jobs = stranded.iter().map(|alloc| &alloc.key);
-        let message = Sentence::from("If ")
+        let message = Sentence::from("If the pool's largest node, ")
             .and(Span::node(name))
-            .and(format!(", its largest node, were lost, {} of ", count(stranded.len(), "allocation")));
-        let message = message.and_all(self.job_spans(jobs.clone())).and(" would find no room elsewhere.");
+            .and(format!(", were lost, {} of ", count(stranded.len(), "allocation")));
+        let message = message.and_all(self.job_spans(jobs.clone())).and(" would not fit on any other node.");
         let what_if = self.shortcut("See the what-if", Place::Drain(vec![name.clone()]));
         Some(Finding {
             pool: Some(pool.clone()),
             jobs: jobs.filter(|job| self.audience.sees(job)).cloned().collect(),
             nodes: vec![name.clone()],
             consequence:
-                "They would stay down until there is room again, and a drain of the node would strand them too."
+                "Those allocations would stay down until capacity is freed. Draining the node would have the same effect."
                     .to_owned(),
             remedy: Cure {
                 text: format!(
-                    "Add a node with room for {} MHz and {} MB, or free that much.",
+                    "Add a node with {} MHz and {} MB free, or free that much on the other nodes.",
                     number(needed.cpu),
                     number(needed.memory)
                 ),
@@ -47,7 +47,7 @@ impl Presenter<'_> {
                 FindingKind::Headroom,
                 pool,
                 Severity::Warning,
-                format!("The pool {pool} would not survive losing {name}"),
+                format!("The pool {pool} has too little capacity to lose {name}"),
                 message,
             )
         })
@@ -60,7 +60,7 @@ impl Presenter<'_> {
             Sentence::from(Span::node(&node.name))
                 .and(" has been ineligible")
                 .and_all(since)
-                .and(", and runs no service or batch work.")
+                .and(", and runs no service or batch allocations.")
         };
         let names = nodes.iter().map(|(node, _)| node.name.clone()).collect_vec();
         let title = format!("{} {} ineligible and idle", text::list(&names, NAMED), agree(nodes.len(), "is", "are"));
@@ -71,13 +71,25 @@ impl Presenter<'_> {
         Some(Finding {
             nodes: names,
             evidence: some(others, "node", tell),
-            consequence: format!("{} MHz and {} MB stand unused. A drain leaves a node so until somebody opens it.", number(cpu), number(memory)),
+            consequence: format!(
+                "{} MHz and {} MB are unused. After a drain, a node stays ineligible until someone makes it eligible.",
+                number(cpu),
+                number(memory)
+            ),
             remedy: Cure {
-                text: "Once its maintenance is over, make it eligible; or remove it. Only new work goes there, unless you rebalance.".to_owned(),
+                text: "When its maintenance is over, make the node eligible or remove it. It receives only new \
+                       allocations, unless you rebalance."
+                    .to_owned(),
                 links: if spreads { preview } else { Vec::new() },
                 commands: nodes.iter().take(NAMED).map(|(node, _)| self.command_to_reopen(node)).collect(),
             },
-            ..Finding::new(FindingKind::IdleNode, "", if is_recent { Severity::Info } else { Severity::Warning }, title, tell(longest))
+            ..Finding::new(
+                FindingKind::IdleNode,
+                "",
+                if is_recent { Severity::Info } else { Severity::Warning },
+                title,
+                tell(longest),
+            )
         })
     }
 
@@ -88,7 +100,7 @@ impl Presenter<'_> {
             Sentence::default()
                 .and_all(lead)
                 .and(Span::node(&node.name))
-                .and(format!(" reports a figure that cannot be true: {why}"))
+                .and(format!(" reports an impossible value: {why}"))
         };
         let nodes = suspects.iter().map(|suspect| suspect.node.name.clone()).dedup().collect_vec();
         let title =
@@ -97,10 +109,16 @@ impl Presenter<'_> {
             jobs: suspects.iter().filter_map(|suspect| Some(suspect.alloc?.key.clone())).collect(),
             nodes,
             evidence: some(others, "reading", tell),
-            consequence: "Placement goes by what is reserved, and is not affected. An autoscaler or an alert that reads the figure is misled.".to_owned(),
+            consequence:
+                "Placement is not affected, because it is based on allocated resources. An autoscaler or an alert \
+                          that reads this value gets it wrong."
+                    .to_owned(),
             remedy: Cure {
-                text: "Go by the host's own figure, and upgrade the client or its driver. One known cause is a driver that counts offline CPUs.".to_owned(),
-                links: vec![self.shortcut("See the node's use", Place::Node(first.node.name.clone()))],
+                text:
+                    "Rely on the host's own reading, and upgrade the client or its driver. One known cause is a driver \
+                       that counts offline CPUs."
+                        .to_owned(),
+                links: vec![self.shortcut("See the node's usage", Place::Node(first.node.name.clone()))],
                 commands: Vec::new(),
             },
             ..Finding::new(FindingKind::SuspectUsage, "", Severity::Info, title, tell(first))

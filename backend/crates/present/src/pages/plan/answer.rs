@@ -1,4 +1,4 @@
-//! The sentence that a plan leads with.
+//! The headline of a plan: what its moves achieve, or why there are none.
 
 use itertools::Itertools;
 use plimsoll_engine::plan::{Obstacle, Proposal, Stuck, Trouble};
@@ -21,17 +21,20 @@ impl Presenter<'_> {
         match (plan.moves.len(), plan.left.first(), plan.unmet.first()) {
             (0, Some(open), _) => {
                 let headline = match open.offer.is_empty() {
-                    true => format!("No room can be made for {} on {}", open.key, open.node),
-                    false => format!("Room for {} on {} needs your consent", open.key, open.node),
+                    true => format!("Capacity cannot be freed for {} on {}", open.key, open.node),
+                    false => format!("Freeing capacity for {} on {} needs your consent", open.key, open.node),
                 };
                 Answer::new(Tone::Bad, headline, &open.why)
             }
             (0, None, Some(unmet)) => {
-                let goals = text::list(plan.unmet.iter().map(|unmet| unmet.goal.noun()).dedup(), usize::MAX);
+                let goals = plan.unmet.iter().map(|unmet| super::goal_activity(unmet.goal)).dedup();
+                let goals = text::list(goals, usize::MAX);
                 let headline = match proposal.capped.is_empty() {
-                    true if !unmet.offer.is_empty() => format!("A move for {} needs your consent", unmet.goal.noun()),
+                    true if !unmet.offer.is_empty() => {
+                        format!("{} needs your consent", text::capitalised(super::goal_activity(unmet.goal)))
+                    }
                     true => format!("No move can help with {goals}"),
-                    false => "The cap on moves leaves nothing to do".to_owned(),
+                    false => "The limit on moves is too low for any plan".to_owned(),
                 };
                 Answer::new(Tone::Warning, headline, format!("{} {}", unmet.what, unmet.why))
             }
@@ -58,12 +61,18 @@ impl Presenter<'_> {
                 });
                 let jobs = plan.moves.iter().map(|planned| &planned.key).unique();
                 let restarts = (plan.moves.iter().any(|planned| planned.goal != Goal::Coverage) || coverage.is_none())
-                    .then(|| format!("It restarts {} of {}.", agree(moves, "a copy", "copies"), text::list(jobs, 3)));
+                    .then(|| {
+                        format!(
+                            "The plan restarts {} of {}.",
+                            agree(moves, "an allocation", "allocations"),
+                            text::list(jobs, 3)
+                        )
+                    });
                 let unmet = plan.left.first().map(|_| Goal::Coverage).into_iter();
                 let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
-                let short =
-                    Some(text::list(unmet.dedup().map(Goal::noun), usize::MAX)).filter(|goals| !goals.is_empty());
-                let short = short.map(|goals| format!("It leaves some {goals} undone."));
+                let short = Some(text::list(unmet.dedup().map(remaining_problem), usize::MAX))
+                    .filter(|goals| !goals.is_empty());
+                let short = short.map(|goals| format!("Afterwards there would still be {goals}."));
                 let dark = plan.moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
                 let dark =
                     Some(text::list(dark.map(|planned| &planned.key).unique(), 3)).filter(|jobs| !jobs.is_empty());
@@ -75,13 +84,14 @@ impl Presenter<'_> {
         }
     }
 
-    /// On the gaps in scope that the planner did not take up.
+    /// A sentence on the gaps in scope that the planner did not try to close, because capacity is not their cause.
     fn other_gaps(&self, plan: &Plan) -> Option<String> {
         let is_sought = plan.aims.goals.contains(&Goal::Coverage);
         let taken_up = plan.gaps.iter().filter(|gap| !gap.key.is_unseen()).count() + plan.left.len();
         let gaps = self.gaps_in(&plan.aims.scope).saturating_sub(taken_up);
-        (is_sought && gaps > 0)
-            .then(|| format!("Room alone would not close {}; the coverage page says why.", count(gaps, "gap")))
+        (is_sought && gaps > 0).then(|| {
+            format!("Freeing capacity would not close {}. The coverage page explains why.", count(gaps, "gap"))
+        })
     }
 
     fn gaps_in(&self, scope: &Scope) -> usize {
@@ -95,10 +105,10 @@ impl Presenter<'_> {
 
 fn still_blocked(plan: &Plan) -> Option<String> {
     let waiting = plan.before.blocked.filter(|waiting| *waiting > 0)?;
-    Some(format!("Blocked services wait for {}. The findings say why.", count(waiting, "allocation")))
+    Some(format!("Blocked services are waiting for {}. The overview explains why.", count(waiting, "allocation")))
 }
 
-/// Where a job that the plan is not about keeps its moves from being made.
+/// The headline for a plan that has no moves because a fence would harm some other job.
 fn blocked(proposal: &Proposal) -> Option<Answer> {
     let mut obstacles = proposal.shortcomings.iter().flat_map(|shortcoming| match &shortcoming.why {
         Stuck::Staying(all) => all.iter().map(|(_, obstacle)| (&shortcoming.trouble, obstacle)).collect(),
@@ -109,11 +119,16 @@ fn blocked(proposal: &Proposal) -> Option<Answer> {
         let (headline, detail) = match obstacle {
             Obstacle::SideEffect(effect) => (
                 format!("No move can be made until {}", effect.condition()),
-                format!("{} A move ends by lifting a fence, and then {effect}.", effect.advice()),
+                format!(
+                    "{} A move ends by making its fenced nodes eligible again, and then {effect}.",
+                    effect.advice()
+                ),
             ),
             Obstacle::RivalSticky(node) if proposal.aims.exact => (
                 "No exact move can be made".to_owned(),
-                format!("It would have to fence {node}, which holds a sticky disk. Plan again without exact moves."),
+                format!(
+                    "The move would have to fence {node}, which holds a sticky disk. Plan again without exact moves."
+                ),
             ),
             _ => return None,
         };
@@ -121,29 +136,41 @@ fn blocked(proposal: &Proposal) -> Option<Answer> {
     })
 }
 
-/// A verb and its object for each goal that has moves. Every verb takes a plain s.
+/// What is left when a plan does not fully meet a goal. Follows "there would still be".
+fn remaining_problem(goal: Goal) -> &'static str {
+    match goal {
+        Goal::Coverage => "missing system allocations",
+        Goal::Unblock => "blocked allocations",
+        Goal::Stacking => "stacked allocations",
+        Goal::Drift => "drifted allocations",
+        Goal::Balance => "uneven load",
+        Goal::Pack => "nodes that are not empty",
+    }
+}
+
+/// A verb and its object for each goal that has moves. Every verb must form its third person by adding "s".
 fn deeds(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)> {
     let (before, after) = (plan.before, plan.after);
     let copies = |amount: usize, kind: &str| {
-        format!("{} {kind} {}", text::number(amount as i64), agree(amount, "copy", "copies"))
+        format!("{} {kind} {}", text::number(amount as i64), agree(amount, "allocation", "allocations"))
     };
     let goals = plan.moves.iter().map(|planned| planned.goal).sorted().dedup().collect_vec();
     let deed = |goal: &Goal| match goal {
         Goal::Coverage => match &plan.gaps[..] {
-            [gap] => ("make", format!("room for {} on {}", gap.key, gap.node)),
-            gaps => ("make", format!("room for {}", count(gaps.len(), "missing system allocation"))),
+            [gap] => ("free", format!("capacity for {} on {}", gap.key, gap.node)),
+            gaps => ("free", format!("capacity for {}", count(gaps.len(), "missing system allocation"))),
         },
         Goal::Unblock => ("free", format!("capacity for {}", text::list(&proposal.unblocked, 3))),
         Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
-            0 if after.off_spread < before.off_spread => ("restore", "a spread".to_owned()),
-            0 => ("separate", "stacked copies".to_owned()),
-            parted => ("separate", copies(parted, "stacked")),
+            0 if after.off_spread < before.off_spread => ("restore", "a job's spread".to_owned()),
+            0 => ("spread", "stacked allocations".to_owned()),
+            parted => ("spread", copies(parted, "stacked")),
         },
-        Goal::Drift => ("resettle", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
+        Goal::Drift => ("relocate", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
         Goal::Balance => {
             match before.out_of_band.zip(after.out_of_band).map_or(0, |(was, is)| was.saturating_sub(is)) {
                 0 => ("even", "out the load".to_owned()),
-                nodes => ("bring", format!("{} into the band", count(nodes, "node"))),
+                nodes => ("bring", format!("{} within {}% of average", count(nodes, "node"), plan.aims.tolerance)),
             }
         }
         Goal::Pack => {
@@ -156,14 +183,14 @@ fn deeds(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)> {
 
 fn all_is_well(plan: &Plan) -> String {
     let clauses = plan.aims.goals.iter().map(|goal| match goal {
-        Goal::Coverage => "no system job is waiting for room".to_owned(),
+        Goal::Coverage => "no system job is waiting for capacity".to_owned(),
         Goal::Unblock => "no service is blocked".to_owned(),
-        Goal::Stacking => "no node holds more than its share of a group".to_owned(),
-        Goal::Drift => "every constraint holds".to_owned(),
+        Goal::Stacking => "no group is stacked on a node".to_owned(),
+        Goal::Drift => "every constraint is met".to_owned(),
         Goal::Balance => {
             format!("every eligible node is within {}% of the average of comparable nodes", plan.aims.tolerance)
         }
-        Goal::Pack => "no node has work to give away".to_owned(),
+        Goal::Pack => "no more nodes can be emptied".to_owned(),
     });
     let here = if plan.aims.scope == Scope::default() { "" } else { "in this scope, " };
     text::statement(&format!("{here}{}", text::list(clauses, usize::MAX)))

@@ -1,4 +1,4 @@
-//! A plan's controls, held against the cluster: a mistyped name must not pass for "nothing to do".
+//! Checks a plan's options against the cluster, so that a mistyped name is an error and not "nothing to move".
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Job, JobKind, Node};
@@ -12,11 +12,11 @@ use plimsoll_shared::url::Request;
 use super::options_from_query;
 use crate::Presenter;
 
-/// A longer menu is of no use, and its field takes any text.
+/// A longer menu would not be usable. The field also accepts typed text.
 const MENU: usize = 300;
 
 impl Presenter<'_> {
-    /// Fails with what is wrong with the request.
+    /// Turns a plan query into planner options. Fails if a value is invalid or a name is unknown.
     pub fn controls(&self, request: &Request) -> Result<Options, Answer> {
         let options = options_from_query(self.planning, request)
             .map_err(|bad| Answer::new(Tone::Unknown, bad.to_string(), text::statement(&bad.advice)))?;
@@ -24,7 +24,8 @@ impl Presenter<'_> {
         Ok(options)
     }
 
-    /// Where the picture is not whole, a name may only be out of sight, and no plan is offered anyway.
+    /// Checks that every name in the options exists. Skipped if the data is incomplete: the name may just be hidden,
+    /// and no plan is offered anyway.
     pub fn check_names(&self, Options { scope, exclude, allow, .. }: &Options) -> Result<(), Answer> {
         if self.may_plan().is_err() {
             return Ok(());

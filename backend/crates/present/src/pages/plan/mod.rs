@@ -1,4 +1,4 @@
-//! A proposal as the plan that an operator reads and approves.
+//! Turns the planner's proposal into the plan that an operator reads and approves.
 
 mod answer;
 mod controls;
@@ -23,7 +23,7 @@ pub use self::options::{BadControl, options_from_query};
 use crate::Presenter;
 
 impl Presenter<'_> {
-    /// Fails with why no plan is offered.
+    /// Makes a plan and its headline. The error says why no plan is offered.
     pub fn plan(&self, options: &Options) -> Result<(Plan, Answer), Answer> {
         let proposal = self.propose(options)?;
         let plan = self.document(&proposal, options);
@@ -32,7 +32,7 @@ impl Presenter<'_> {
     }
 
     pub(crate) fn preview(&self, request: &Request) -> Preview {
-        // The goals that suit a job would tell of one that is out of sight.
+        // The default goals depend on the job's type, which would reveal that a hidden job exists.
         let is_in_sight = self.jobs_in_sight().any(|key| request.scope.has_job(key));
         let scope = Scope { job: request.scope.job.clone().filter(|_| is_in_sight), ..request.scope.clone() };
         let defaults = Options { scope, ..self.planning.clone() };
@@ -61,10 +61,11 @@ impl Presenter<'_> {
         touched.iter().filter_map(|id| after.cluster().nodes.get(id)).map(|node| self.cell(after, node)).collect()
     }
 
-    /// `None` where no plan may be offered. Spends one of `plans`, if any is left.
+    /// Searches for moves that would close a gap, if `plans` is above zero, and decrements it. Returns `None` if no
+    /// plan may be offered.
     pub(crate) fn remedy(&self, job: &JobKey, node: &Node, plans: &mut usize) -> Option<Remedy> {
         let Some(left) = plans.checked_sub(1) else {
-            let message = "Moving other work away might make room.".to_owned();
+            let message = "Moving other allocations away might free enough capacity.".to_owned();
             return self.is_complete().then_some(Remedy { moves: None, message });
         };
         *plans = left;
@@ -76,9 +77,9 @@ impl Presenter<'_> {
         let options = Options { scope: Scope::gap(job, &node.name), ..self.planning.clone() };
         let (moves, message) = match moves_to_free(self.analysis, Goal::Coverage, &options).ok()? {
             (_, Some(shortcoming)) => (0, self.why_open(&self.audience.shortcoming(shortcoming), &options)),
-            (0, None) => (0, "Room is being freed: an allocation there is stopping.".to_owned()),
-            (1, None) => (1, "Moving one allocation would make room.".to_owned()),
-            (moves, None) => (moves, format!("Moving {moves} allocations would make room.")),
+            (0, None) => (0, "Capacity is already being freed: an allocation on the node is stopping.".to_owned()),
+            (1, None) => (1, "Moving one allocation would free enough capacity.".to_owned()),
+            (moves, None) => (moves, format!("Moving {moves} allocations would free enough capacity.")),
         };
         Some(Remedy { moves: Some(moves), message })
     }
@@ -89,7 +90,7 @@ impl Presenter<'_> {
 
     fn may_plan(&self) -> Result<(), Answer> {
         if !self.situation.feed.is_current() {
-            return Err(no_plan("the picture of the cluster is out of date"));
+            return Err(no_plan("the cluster data is out of date"));
         }
         self.cluster().soundness().map_err(no_plan)
     }
@@ -119,6 +120,18 @@ impl Presenter<'_> {
             before,
             after,
         }
+    }
+}
+
+/// What the moves for a goal do, as a phrase that fits "would help with …".
+fn goal_activity(goal: Goal) -> &'static str {
+    match goal {
+        Goal::Coverage => "closing gaps",
+        Goal::Unblock => "unblocking services",
+        Goal::Stacking => "spreading stacked allocations",
+        Goal::Drift => "fixing drift",
+        Goal::Balance => "balancing the load",
+        Goal::Pack => "emptying more nodes",
     }
 }
 

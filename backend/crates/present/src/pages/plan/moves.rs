@@ -1,4 +1,4 @@
-//! One move, with one sentence on what it is for.
+//! One move of a plan, with a sentence on its purpose.
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, Trait};
@@ -55,16 +55,23 @@ impl Presenter<'_> {
             Purpose::GivesWay(Some(next)) => format!("{frees}, so that {} can move there.", next.label()),
             Purpose::GivesWay(None) => format!("Leaves {from}, so that a later move can be made."),
             Purpose::Parts(others) => {
-                format!("Parts it from {others} other {} on {from}.", agree(*others, "copy", "copies"))
+                format!(
+                    "Moves it away from {others} other {} of its group on {from}.",
+                    agree(*others, "allocation", "allocations")
+                )
             }
             Purpose::Spreads(attribute) => format!("Brings {} closer to its spread over {attribute}.", alloc.key),
             Purpose::Drifted => self.drift(alloc),
             Purpose::Evens { memory, from: left, to: reached } => {
                 let change = |shares: &[f64; 2]| shares.map(text::percent).join(" to ");
                 let resource = if *memory { "memory" } else { "CPU" };
-                format!("Takes {from} from {} of its {resource}, and {to} from {}.", change(left), change(reached))
+                format!(
+                    "Changes the allocated {resource} on {from} from {}, and on {to} from {}.",
+                    change(left),
+                    change(reached)
+                )
             }
-            Purpose::Empties { last: true } => format!("Leaves {from} with nothing but system jobs."),
+            Purpose::Empties { last: true } => format!("Leaves only system jobs on {from}."),
             Purpose::Empties { last: false } => format!("Helps to empty {from}."),
         }
     }
@@ -75,7 +82,7 @@ impl Presenter<'_> {
     }
 }
 
-/// Down, so that a chance is never overstated.
+/// Rounds down to four decimals, so that a probability is never overstated.
 fn rounded(chance: f64) -> f64 {
     (chance * 10_000.0 + 1e-6).floor() / 10_000.0
 }

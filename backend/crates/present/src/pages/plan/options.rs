@@ -18,7 +18,7 @@ pub fn options_from_query(defaults: &Options, request: &Request) -> Result<Optio
     let tolerance = number(&request.tolerance, "a tolerance", Options::TOLERANCES, "give points from 0.1 to 100")?;
     let max_moves = number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
     let advice = format!("give a number of nodes from 1 to {widest}, which is this server's --max-fence");
-    let max_fence = number(&request.max_fence, "a size of fence", 1..=widest, &advice)?;
+    let max_fence = number(&request.max_fence, "a valid fence size", 1..=widest, &advice)?;
     Ok(Options {
         scope: request.scope.clone(),
         goals: goals.transpose()?.or_else(|| defaults.goals.clone()),
@@ -37,7 +37,7 @@ pub fn options_from_query(defaults: &Options, request: &Request) -> Result<Optio
 pub struct BadControl {
     typed: String,
     what: &'static str,
-    /// A clause that says what would do.
+    /// A clause that says which values are valid.
     pub advice: String,
 }
 

@@ -1,4 +1,4 @@
-//! What an operator should know about a plan, beyond its moves.
+//! The warnings and notes of a plan.
 
 use itertools::Itertools;
 use plimsoll_cluster::fit::Ask;
@@ -13,16 +13,16 @@ use crate::Presenter;
 impl Presenter<'_> {
     pub(super) fn warnings(&self, proposal: &Proposal) -> Vec<String> {
         let ([before, after], steps) = (proposal.figures, &proposal.steps);
-        let blind = "lacks operator read, so Plimsoll cannot tell if the scheduler is paused. \
+        let blind = "is missing operator read, so Plimsoll cannot tell whether the scheduler is paused. \
                      If it is, a stopped allocation is not replaced.";
         let loose = steps.iter().filter(|step| step.odds.loose).count();
         let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
-        // The figures cover only the nodes in scope.
+        // The plan's metrics cover only the nodes in scope, so count stacking on other nodes separately.
         let beyond_scope = steps.iter().filter(|step| step.stacks && proposal.aims.scope.node.is_some()).count();
         let worse = worse.max(beyond_scope);
         let remedy = match proposal.aims.goals.contains(&Goal::Stacking) {
-            true => "Freeing capacity ranks higher, and no plan as short avoids it.",
-            false => "Add the goal stacking to prevent that.",
+            true => "Freeing capacity has higher priority, and avoiding this would need more moves.",
+            false => "Add the “stacking” goal to prevent that.",
         };
         let stays_starved = |node: &&NodeId| {
             proposal.after.gaps_on(node).any(|(job, verdict)| verdict.is_starved() && self.audience.sees(&job.key))
@@ -32,17 +32,25 @@ impl Presenter<'_> {
         let warnings = [
             self.rivals(proposal),
             Some(text::list(burdened, 4)).filter(|names| !names.is_empty()).map(|names| {
-                format!("Room is left only where a system job is missing too, so that gap gets harder to close: {names}.")
+                format!(
+                    "The only free capacity is on nodes that are also missing a system job, so those gaps get harder \
+                         to close: {names}."
+                )
             }),
-            (self.cluster().facts.scheduler.is_none() && !steps.is_empty()).then(|| format!("{} {blind}", self.audience.scheduler_token())),
+            (self.cluster().facts.scheduler.is_none() && !steps.is_empty())
+                .then(|| format!("{} {blind}", self.audience.scheduler_token())),
             (worse > 0).then(|| {
-                format!("{worse} more {} be stacked or off a spread. {remedy}", agree(worse, "copy would", "copies would"))
+                format!(
+                    "{worse} more {} be stacked or violate a spread. {remedy}",
+                    agree(worse, "allocation would", "allocations would")
+                )
             }),
             (loose > 0).then(|| {
                 format!(
-                    "{} cannot be steered closely: wherever {} likely to land it helps, but perhaps less than is shown.",
+                    "The destination of {} cannot be controlled exactly. {} on every likely node, but perhaps less \
+                     than shown.",
                     text::count(loose, "move"),
-                    agree(loose, "it is", "one is")
+                    agree(loose, "It helps", "They help")
                 )
             }),
         ];
@@ -53,14 +61,15 @@ impl Presenter<'_> {
     fn against_job(&self, step: &Step) -> Option<String> {
         let (alloc, to) = (step.alloc.label(), self.cluster().node_name(&step.to));
         let faults = [
-            step.lowers_affinity.then_some("which its job's affinity likes less"),
+            step.lowers_affinity.then_some("which is a worse match for its job's affinities"),
             step.is_below_memory_max.then_some("which has less memory than its memory_max"),
         ];
         let faults = faults.into_iter().flatten().join(", and ");
-        (!faults.is_empty()).then(|| format!("{alloc} would go to {to}, {faults}. No plan as short avoids it."))
+        (!faults.is_empty())
+            .then(|| format!("{alloc} would go to {to}, {faults}. Avoiding this would need more moves."))
     }
 
-    /// Room is not reserved for what it is made for.
+    /// Warns of other waiting jobs that could take the freed capacity first. Nomad cannot hold it for one job.
     fn rivals(&self, proposal: &Proposal) -> Option<String> {
         let cluster = self.cluster();
         let freed = proposal.steps.iter().map(|step| &step.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
@@ -92,27 +101,31 @@ impl Presenter<'_> {
         let jobs = jobs.into_iter().map(|key| self.audience.key_of(key)).unique().collect_vec();
         let (verb, nodes) = (agree(jobs.len(), "is", "are"), text::list(nodes.into_iter().unique(), 4));
         let race =
-            format!("{} {verb} also waiting for room, and could take it first on {nodes}.", text::list(&jobs, 4));
+            format!("{} {verb} also waiting for capacity, and could take it first on {nodes}.", text::list(&jobs, 4));
         (!jobs.is_empty()).then_some(race)
     }
 
-    /// A node that somebody forgot to make eligible again must not pass for a balanced one.
+    /// Names the nodes in scope that a plan ignores, so that a forgotten ineligible node does not look balanced.
     pub(super) fn closed_nodes(&self, scope: &Scope) -> Option<String> {
         let cluster = self.cluster();
         let nodes = cluster.nodes.values().filter(|node| node.is_in(&scope) && scope.has_node(&node.name));
         let closed = nodes.filter(|node| !cluster.standing(node).is_open()).sorted_by_key(|node| &node.name);
         let closed = closed.map(|node| format!("{} ({})", node.name, cluster.standing(node).word())).collect_vec();
-        let takes = agree(closed.len(), "takes", "take");
-        (!closed.is_empty()).then(|| format!("{} {takes} no part in a plan.", text::list(&closed, 4)))
+        let takes = agree(closed.len(), "is", "are");
+        (!closed.is_empty()).then(|| format!("{} {takes} left out of the plan.", text::list(&closed, 4)))
     }
 
     fn headroom_note(&self, proposal: &Proposal) -> String {
         let spares = text::list(proposal.spares.iter().map(|id| self.cluster().node_name(id)), 12);
         match (proposal.aims.no_headroom, spares.is_empty()) {
-            (true, _) => "No capacity is kept for the loss of a node.".to_owned(),
-            (false, true) => "The nodes that stay on keep enough capacity to lose the largest of them.".to_owned(),
+            (true, _) => "No spare capacity is kept in case a node is lost.".to_owned(),
+            (false, true) => {
+                "The remaining nodes have enough spare capacity to survive losing the largest of them.".to_owned()
+            }
             (false, false) => {
-                format!("Keep {spares} on: the nodes in use lack the capacity to lose the largest of them.")
+                format!(
+                    "Keep {spares} running: otherwise the remaining nodes could not survive losing the largest of them."
+                )
             }
         }
     }
@@ -121,15 +134,15 @@ impl Presenter<'_> {
         let (algorithm, goals) = (self.cluster().algorithm_in(&proposal.aims.scope), &proposal.aims.goals);
         let is_about_load = options.goals.is_none() && goals.len() > 1;
         let unknown = format!(
-            "{} may not read the scheduler's algorithm, so balance is off unless it is chosen.",
+            "{} cannot read the scheduler's algorithm, so the “balance” goal is off unless you choose it.",
             self.audience.scheduler_token()
         );
         let load = match (algorithm, goals.contains(&Goal::Balance)) {
             (Some(Algorithm::Binpack), false) if is_about_load => Some(
-                "The scheduler uses binpack, so uneven load is what was asked for. Balance is off unless it is chosen.",
+                "The scheduler uses binpack, so uneven load is intended. The “balance” goal is off unless you choose it.",
             ),
             (Some(Algorithm::Binpack), true) => Some(
-                "The scheduler uses binpack, which asks for uneven load. New work will undo the balance over time.",
+                "The scheduler uses binpack, which loads nodes unevenly. New allocations will undo the balance over time.",
             ),
             (None, false) if is_about_load => Some(unknown.as_str()),
             _ => None,
@@ -138,16 +151,18 @@ impl Presenter<'_> {
         let notes = [
             (!proposal.empty.is_empty()).then(|| {
                 let (names, them) = (text::list(empty, 12), agree(proposal.empty.len(), "it", "them"));
-                let when = if proposal.steps.is_empty() { "Even now" } else { "Afterwards" };
-                format!("{when} {names} could be switched off. Drain {them} first, or Nomad may place new work there.")
+                let when = if proposal.steps.is_empty() { "Even without moves," } else { "Afterwards" };
+                format!(
+                    "{when} {names} could be shut down. Drain {them} first, or Nomad may place new allocations there."
+                )
             }),
             (!(proposal.empty.is_empty() && proposal.spares.is_empty())).then(|| self.headroom_note(proposal)),
             (!proposal.capped.is_empty()).then(|| {
                 let (cap, goals) = (
                     text::count(options.max_moves, "move"),
-                    text::list(proposal.capped.iter().map(|goal| goal.noun()), usize::MAX),
+                    text::list(proposal.capped.iter().map(|goal| super::goal_activity(*goal)), usize::MAX),
                 );
-                format!("The plan stops at {cap}. More would help with {goals}.")
+                format!("The plan is limited to {cap}. More moves would help with {goals}.")
             }),
             proposal
                 .has_sequel
@@ -156,13 +171,13 @@ impl Presenter<'_> {
             self.closed_nodes(&proposal.aims.scope).filter(|_| goals.contains(&Goal::Balance)),
         ];
         let last_hosts = proposal.last_hosts.iter().map(|(node, job)| {
-            format!("Keep {} on: no other node that stays on can run {job}.", self.cluster().node_name(node))
+            format!("Keep {} running: none of the other remaining nodes can run {job}.", self.cluster().node_name(node))
         });
         notes.into_iter().flatten().chain(last_hosts).collect()
     }
 }
 
-/// The jobs that keep moves out of the plan, since lifting a fence would harm them.
+/// Warns of the jobs that rule out some moves, because lifting a fence would harm them.
 fn side_effects(proposal: &Proposal) -> impl Iterator<Item = String> {
     let effects = proposal.held.iter().filter_map(|held| match &held.obstacle {
         Obstacle::SideEffect(effect) => Some(effect),
@@ -170,6 +185,6 @@ fn side_effects(proposal: &Proposal) -> impl Iterator<Item = String> {
     });
     effects.unique().map(|effect| {
         let (condition, advice) = (effect.condition(), effect.advice());
-        format!("Some nodes cannot be fenced until {condition}. When a fence is lifted, {effect}. {advice}")
+        format!("Some nodes cannot be fenced (made briefly ineligible) until {condition}. When a fence is lifted, {effect}. {advice}")
     })
 }

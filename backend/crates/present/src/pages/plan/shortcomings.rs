@@ -1,4 +1,4 @@
-//! What a plan leaves undone, in words.
+//! Describes the problems that a plan does not fix, and why not.
 
 use itertools::{Either, Itertools};
 use plimsoll_cluster::model::Dimension;
@@ -21,12 +21,12 @@ impl Presenter<'_> {
                 return Either::Left(LeftOpen { key: key.clone(), node: name(node).to_owned(), why, staying, offer });
             }
             Trouble::Blocked { job, waiting } => {
-                (Goal::Unblock, format!("{job} is blocked, and waits for {}.", text::count(*waiting, "allocation")))
+                (Goal::Unblock, format!("{job} is blocked, with {} waiting.", text::count(*waiting, "allocation")))
             }
             Trouble::Stacked { job, group, stacked, off_spread } => {
                 let faults = [
                     (*stacked > 0).then(|| format!("{} stacked", text::copies(*stacked))),
-                    (*off_spread > 0).then(|| format!("{} off its spread", text::copies(*off_spread))),
+                    (*off_spread > 0).then(|| format!("{} violating its spread", text::copies(*off_spread))),
                 ];
                 let name = if *group == *job.job { job.to_string() } else { format!("{job}.{group}") };
                 (Goal::Stacking, format!("{name} has {}.", faults.iter().flatten().join(" and ")))
@@ -37,7 +37,11 @@ impl Presenter<'_> {
                     (if *points > 0.0 { "above" } else { "below" }, if *memory { "memory" } else { "CPU" });
                 (
                     Goal::Balance,
-                    format!("{} is {:.1} points {side} its peers' mean in {resource}.", name(node), points.abs()),
+                    format!(
+                        "{} is {:.1} percentage points {side} the {resource} average of comparable nodes.",
+                        name(node),
+                        points.abs()
+                    ),
                 )
             }
             Trouble::Occupied(node) => (Goal::Pack, format!("{} cannot be emptied.", name(node))),
@@ -45,40 +49,43 @@ impl Presenter<'_> {
         Either::Right(Unmet { goal, what, why: text::statement(&cause(shortcoming, options)), offer })
     }
 
-    /// Of a gap.
+    /// A sentence on why the plan does not close a gap.
     pub(super) fn why_open(&self, shortcoming: &Shortcoming, options: &Options) -> String {
         let lead = match &shortcoming.why {
             _ if !shortcoming.offer.is_empty() => {
                 let cautions =
                     shortcoming.offer.iter().map(|(alloc, consent)| Consent::caution(consent, &alloc.label()));
-                let offer = format!("Room can be made, but only with consent: {}", cautions.format(" "));
-                // Other work there looks free to move, so the reader would wonder why it is not moved instead.
+                let offer = format!("Capacity can be freed, but only with your consent: {}", cautions.format(" "));
+                // In these cases other allocations on the node look movable, so explain why they are not moved instead.
                 if !matches!(shortcoming.why, Stuck::WouldEvict(_) | Stuck::Undecided) {
                     return offer;
                 }
                 return format!("{offer} No other safe move was found: {}.", cause(shortcoming, options));
             }
             Stuck::NodeTooSmall | Stuck::ClusterShort(..) => "No move would help",
-            Stuck::Staying(all) if all.iter().any(|(_, why)| why.is_passing()) => "No move can be made just now",
+            Stuck::Staying(all) if all.iter().any(|(_, why)| why.is_passing()) => "No move can be made right now",
             Stuck::OutOfMoves => {
-                return format!("Closing it would take the plan past {}.", text::count(options.max_moves, "move"));
+                return format!(
+                    "Closing the gap would exceed the plan's limit of {}.",
+                    text::count(options.max_moves, "move")
+                );
             }
             Stuck::Undecided => "No safe move was found",
-            _ => "No safe move makes room",
+            _ => "No safe move frees enough capacity",
         };
         format!("{lead}: {}.", cause(shortcoming, options))
     }
 }
 
-/// A clause.
+/// Why a problem is not fixed, as a clause without a capital letter or a full stop.
 fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> String {
     match why {
         Stuck::NodeTooSmall => "the node is too small, even with only its system jobs".into(),
         Stuck::Staying(all) => match all.iter().max_by_key(|(alloc, why)| (why.is_passing(), alloc.size.memory)) {
-            // A name keeps its case, so it does not open the sentence.
+            // A clause that will be capitalised must not start with a name, or the name would change.
             Some((alloc, why)) if matches!(trouble, Trouble::Gap(..)) => format!("{} {why}", alloc.label()),
             Some((alloc, why)) => format!("the allocation {} {why}", alloc.label()),
-            None => "nothing there may move".into(),
+            None => "no allocation on the node can be moved".into(),
         },
         Stuck::ClusterShort(dimension, short) if matches!(trouble, Trouble::Occupied(_)) => {
             format!("the nodes that would stay in use are {} short of {}", amount(*dimension, *short), dimension.name())
@@ -93,48 +100,57 @@ fn cause(Shortcoming { why, trouble, .. }: &Shortcoming, options: &Options) -> S
                 "the cluster is"
             };
             format!(
-                "{whole} {} short of {}, even with all its free room put together",
+                "{whole} {} short of {}, even counting the free capacity of all its nodes",
                 amount(*dimension, *short),
                 dimension.name()
             )
         }
         Stuck::NoRoomElsewhere => match trouble {
             Trouble::Stacked { off_spread: 0, .. } => {
-                "each node with room has as many copies, or would go against the job's spread, affinity or memory_max"
+                "every node with free capacity already has as many allocations of the group, or would go against the \
+                 job's spread, affinity or memory_max"
             }
-            Trouble::Stacked { .. } => "no node with room would serve the spread without stacking copies",
-            Trouble::Blocked { .. } => "no node has enough allocations that may move and that fit elsewhere",
-            _ => "the other nodes cannot take all that would have to leave",
+            Trouble::Stacked { .. } => {
+                "no node with free capacity would improve the spread without stacking allocations"
+            }
+            Trouble::Blocked { .. } => "no node has enough allocations that can be moved and that fit elsewhere",
+            _ => "the other nodes cannot run all the allocations that would have to move",
         }
         .into(),
         Stuck::Undecided => {
-            "room on the other nodes is tight, and the search reached its limit before it had tried every way".into()
+            "the other nodes have little free capacity, and the search reached its limit before trying every option"
+                .into()
         }
         Stuck::Homeless(alloc) => {
-            format!("the allocation {} fits on no other node that is in use; its job's page says why", alloc.label())
+            format!(
+                "the allocation {} fits on no other node that is in use; its job's page explains why",
+                alloc.label()
+            )
         }
         Stuck::WouldEvict(eviction) => eviction.to_string(),
-        Stuck::WouldWorsen(goal) => format!("each move that would help would worsen {goal}, which ranks higher"),
-        Stuck::TooCoarse => {
-            "each move that would help would push another node out, or gain too little to be worth a restart".into()
+        Stuck::WouldWorsen(goal) => {
+            format!("every move that would help would work against the “{goal}” goal, which has higher priority")
         }
-        Stuck::NothingSuits => "nothing that may move can run there".into(),
+        Stuck::TooCoarse => {
+            "every move that would help would unbalance another node, or gain too little to be worth a restart".into()
+        }
+        Stuck::NothingSuits => "no movable allocation can run on that node".into(),
         Stuck::LeavesDatacenter(alloc) => {
             format!("the allocation {} fits only in another datacenter; --no-headroom allows that", alloc.label())
         }
         Stuck::GathersGroup(alloc) => {
-            format!("the allocation {} fits only on the node that has all the others of its group", alloc.label())
+            format!("the allocation {} fits only on the node that runs the rest of its group", alloc.label())
         }
-        Stuck::NotPreferred => "each move that would help goes against a job's affinity or memory_max".into(),
+        Stuck::NotPreferred => "every move that would help goes against a job's affinity or memory_max".into(),
         Stuck::NoHeadroom => {
-            "the nodes that stay in use could then not lose the largest of them; --no-headroom allows that".into()
+            "the remaining nodes could then not survive losing the largest of them; --no-headroom allows that".into()
         }
-        Stuck::Starved => "it lacks a system job, so it is given no more work".into(),
+        Stuck::Starved => "the node is missing a system job, so the plan gives it no more allocations".into(),
         Stuck::Unsteerable => format!(
-            "no move that helps could be steered among so many peers with a fence of {} (--max-fence)",
+            "every move that would help has to fence more than {}, because so many other nodes are eligible (--max-fence)",
             text::count(options.limits.max_fence, "node")
         ),
-        Stuck::OutOfMoves => format!("the plan stops at {}", text::count(options.max_moves, "move")),
+        Stuck::OutOfMoves => format!("the plan is limited to {}", text::count(options.max_moves, "move")),
     }
 }
 

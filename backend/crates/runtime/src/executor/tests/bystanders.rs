@@ -1,4 +1,4 @@
-//! What a run must not do to a group that is not working, or to jobs that it does not move.
+//! Tests that a run does not harm an unhealthy group, or jobs that it does not move.
 
 use plimsoll_cluster::fixtures::system;
 use plimsoll_cluster::model::{AllocStatus, Deployment, DeploymentStatus, JobKind, Periodic};
@@ -44,7 +44,7 @@ async fn a_failed_system_job_keeps_every_fence_down_from_the_moment_that_it_is_s
 #[tokio::test(start_paused = true)]
 async fn coverage_that_a_lift_has_cost_ends_the_run_before_the_next_move() {
     let rig = with_ingress();
-    // No check can see a version that is registered behind the fence.
+    // The job is updated while the fence is set, so no earlier check could have seen it.
     rig.before("lift", |nomad| {
         fail_a_deployment(nomad, "ingress");
         edit_job(nomad, "ingress", |job| job.groups[0].tasks[0].memory = 9_000);
@@ -83,7 +83,7 @@ async fn a_group_whose_task_is_down_gives_up_nothing_and_costs_only_its_own_move
         assert_eq!(remark, Some("api.api[2] has a task that is not running (api)"), "{moment}");
         assert!(rig.stopped().iter().all(|id| !id.starts_with("api")) && rig.stopped().len() == 4, "{moment}");
         assert_eq!((outcome(&run), has_succeeded(&run), rig.ineligible()), (Outcome::Done, false, vec![]));
-        assert!(rig.clock.now() < Timestamp(200_000), "it is waited for once");
+        assert!(rig.clock.now() < Timestamp(200_000), "the run waits for the group only once");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Evaluating jobs again, under a run's lock.
+//! Tests of re-evaluating system jobs, which uses the same lock as runs.
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_engine::reevaluate::forecast;
@@ -6,7 +6,7 @@ use plimsoll_shared::domain::Evaluation;
 
 use super::*;
 
-/// The story with a second system job, and the preview of evaluating both.
+/// The one-gap cluster with a second system job, and the preview of evaluating both jobs.
 fn evaluation() -> (Rig, Evaluation) {
     let mut cluster = eleven_of_twelve();
     let nodes = cluster.nodes.values().map(|node| node.name.clone()).collect_vec();

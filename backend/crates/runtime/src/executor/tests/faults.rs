@@ -1,4 +1,4 @@
-//! A fault at each step, and other hands on the same nodes.
+//! Tests of failed calls at each step of a run, and of operators changing the same nodes at the same time.
 
 use plimsoll_cluster::model::{Node, NodeEvent, NodeEventKind, Stamp};
 use plimsoll_shared::domain::State;
@@ -59,7 +59,7 @@ async fn a_fence_that_lands_after_its_run_has_ended_is_lifted_by_a_recovery() {
     assert_eq!(
         (rig.recover().await.len(), rig.ineligible()),
         (0, vec!["node-12".to_owned()]),
-        "that one is an operator's"
+        "the second write was made by an operator"
     );
 }
 
@@ -129,7 +129,7 @@ async fn a_run_that_loses_its_lock_makes_no_further_stop() {
     assert_eq!((rig.stopped().len(), rig.ineligible()), (1, vec![]));
 }
 
-/// From the first call of that name on, Nomad is away for so long.
+/// Makes Nomad unreachable for `seconds`, starting at the first call named `from`.
 fn outage(rig: &Rig, from: &'static str, seconds: u64) {
     let mut began = None;
     rig.sabotage(move |name, _, _| {

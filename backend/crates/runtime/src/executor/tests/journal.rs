@@ -1,4 +1,4 @@
-//! What a run writes down.
+//! Tests of the journal: when it is written, its size limits, its formats, and damaged chunks.
 
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Mark, Node, NodeEvent, NodeEventKind, Post, Stamp};
@@ -13,7 +13,7 @@ use crate::executor::recovery::RUNS_KEPT;
 
 const STAMP: Stamp = Stamp { index: u64::MAX, at: Timestamp(i64::MAX) };
 
-/// Each job takes 11 moves.
+/// Stacked jobs that each need 11 moves.
 fn stacked_jobs(jobs: usize) -> Rig {
     let names = (0..12).map(|number| format!("n{number:02}")).collect_vec();
     let mut cluster = fixtures::cluster(names.iter().map(|name| node(name)));
@@ -31,7 +31,7 @@ fn store(rig: &Rig, key: &Key, text: Option<&str>) {
     variables.insert(key.clone(), Entry { text: text.to_owned(), writer: String::new(), stamp: STAMP });
 }
 
-/// A run of 55 moves, of which the first sheet has 32 and the second 11, that has died behind a fence in the second.
+/// A run of 55 moves (12 in the header, 32 and 11 in two chunks) that crashed with a fence set, in the second chunk.
 async fn crashed_in_its_second_sheet() -> (Rig, RunId) {
     let rig = stacked_jobs(5);
     let (id, driving) = rig.start(Pace::default()).await;
@@ -53,11 +53,11 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     assert_eq!((rig.stopped(), rig.ineligible()), (vec!["cache-0".to_owned()], vec![]));
     insta::assert_snapshot!(run.log.iter().map(|line| &line.text).join("\n"), @r"
     1 move approved by a test.
-    Fenced node-12.
+    Fenced node-12 (briefly ineligible).
     Stopped shop/cache.cache[0] on node-12.
     shop/cache.cache[0] is placed on node-05: an acceptable node.
-    The fence is down.
-    The old copy of shop/cache.cache[0] has ended.
+    All fenced nodes are eligible again.
+    The old allocation of shop/cache.cache[0] has ended.
     shop/cache.cache[0] is healthy.
     autoscaler runs on node-12.
     ");
@@ -86,7 +86,7 @@ async fn a_long_plan_runs_whole_and_each_of_its_moves_can_be_read_back() {
     assert_eq!((outcome(&run), report.summary.tally.healthy), (Outcome::Done, 143));
     let stored = run_report(&rig.journals().await[0]);
     assert_eq!((stored.moves, stored.after), (report.moves, report.after));
-    assert!(rig.calls(&["write_journal"]).len() < 143 * 12, "a step rewrites only the sheet that it changes");
+    assert!(rig.calls(&["write_journal"]).len() < 143 * 12, "a step rewrites only the chunk that it changes");
 }
 
 #[test]

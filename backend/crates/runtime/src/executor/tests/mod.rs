@@ -1,4 +1,4 @@
-//! Whole runs against the simulator, on paused time.
+//! Tests of complete runs against the simulator, with tokio's clock paused. This file has the shared harness.
 
 mod bystanders;
 mod evaluation;
@@ -37,6 +37,7 @@ use super::*;
 const WRITES: [&str; 4] = ["fence", "stop", "lift", "evaluate"];
 const NONE: [&str; 0] = [];
 
+/// An executor connected to a simulated cluster, a plan for that cluster, and a record of the calls made.
 struct Rig {
     nomad: Arc<Simulated>,
     clock: Clock,
@@ -59,11 +60,12 @@ impl Rig {
         rig
     }
 
+    /// A cluster in which `autoscaler` runs on 11 of 12 nodes, and a plan with one move that closes the gap.
     fn story() -> Self {
         Self::new(eleven_of_twelve(), false)
     }
 
-    /// Three jobs have three copies each on one of three nodes, so each has two moves.
+    /// Three jobs each have three allocations on the same one of three nodes, so each needs two moves.
     fn stacked() -> Self {
         let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
         ["api", "db", "web"].iter().for_each(|job| deploy(&mut cluster, service(job, 3, 100), &["a"; 3]));
@@ -78,7 +80,7 @@ impl Rig {
         look(&mut self.nomad.state().world.nomad)
     }
 
-    /// The saboteur also gets the number of calls before this one.
+    /// Installs a function that sees each call's name and the number of earlier calls, and may make the call fail.
     fn sabotage(&self, mut saboteur: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
         let calls = self.calls.clone();
         self.nomad.state().saboteur = Box::new(move |name, _, world| {
@@ -88,7 +90,7 @@ impl Rig {
         });
     }
 
-    /// Changes the cluster just before the first call of that name.
+    /// Changes the cluster just before the first call with the given name.
     fn before(&self, call: &'static str, meddle: impl FnOnce(&mut Simulator) + Send + 'static) {
         let mut meddle = Some(meddle);
         self.sabotage(move |name, _, nomad| {
@@ -97,7 +99,7 @@ impl Rig {
         });
     }
 
-    /// With nobody to decide on a pause.
+    /// Runs the plan unattended, so that a problem halts the run instead of pausing it.
     async fn try_run(&self) -> Result<Run, StartError> {
         let launch = Launch { unattended: true, ..by("a test") };
         Ok(self.rebalancer.start(self.plan.clone(), launch).await?.1.await.unwrap())
@@ -112,7 +114,7 @@ impl Rig {
         self.rebalancer.start(self.plan.clone(), Launch { pace, ..by("a test") }).await.unwrap()
     }
 
-    /// The newest run, once it has come to rest in a pause.
+    /// Waits until a run is paused with no move in flight, and returns it.
     async fn paused(&self) -> Arc<Run> {
         let mut changes = self.rebalancer.region.watch();
         let is_paused = |run: &&Arc<Run>| run.phase == Phase::Paused;
@@ -121,13 +123,13 @@ impl Rig {
         situation.runs.values().find(is_paused).unwrap().clone()
     }
 
-    /// Returns once the run has had time to hear it.
+    /// Sends a command, and waits long enough for the run to receive it.
     async fn order(&self, id: &RunId, order: Order) {
         self.rebalancer.order(id, order, "an operator").await.unwrap();
         sleep(Duration::from_millis(50)).await;
     }
 
-    /// As another replica would, once the lock has lapsed.
+    /// Recovers as another replica would, waiting for the lock to expire.
     async fn recover(&self) -> Vec<Run> {
         self.sabotage(|_, _, _| None);
         self.replica().recover(3 * LEASE).await.unwrap()
@@ -171,7 +173,7 @@ fn said(run: &Run) -> String {
     run_summary(run).answer.to_string()
 }
 
-/// Two of three copies must leave node-12.
+/// A cluster in which two of three allocations must leave node-12 to close its gap.
 fn two_moves() -> Cluster {
     let mut cluster = eleven_of_twelve();
     let others = (1..=11).map(|n| format!("node-{n:02}")).collect_vec();
@@ -185,7 +187,7 @@ fn edit_job(nomad: &mut Simulator, job: &str, edit: impl FnOnce(&mut Job)) {
     nomad.edit(|cluster| cluster.put_job(job));
 }
 
-/// A new version that Nomad has put in place, as it does for a change of the count.
+/// Updates a job in place to a new version, as Nomad does when only the count changes.
 fn update(nomad: &mut Simulator, job: &str) {
     edit_job(nomad, job, |job| job.version = 1);
     nomad.edit(|cluster| {
@@ -194,12 +196,12 @@ fn update(nomad: &mut Simulator, job: &str) {
     });
 }
 
-/// What `apply` exits 0 for.
+/// Whether `plimsoll apply` would exit with 0 for this run.
 fn has_succeeded(run: &Run) -> bool {
     outcome(run) == Outcome::Done && matches!(run_summary(run).answer.tone, Tone::Good | Tone::Neutral)
 }
 
-/// `SEED` chooses the first, and `RUNS` how many.
+/// The seeds of a randomized test. The environment variable `SEED` sets the first, and `RUNS` sets how many.
 fn seeds(usual: u64) -> std::ops::Range<u64> {
     let [first, runs] =
         [("SEED", 0), ("RUNS", usual)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));

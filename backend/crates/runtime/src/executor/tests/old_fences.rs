@@ -1,4 +1,4 @@
-//! Fences that are no longer certain to be the only reason why their nodes are ineligible.
+//! Tests of recovery when a fence may no longer be the only reason that a node is ineligible.
 
 use plimsoll_cluster::model::{Node, NodeEvent, NodeEventKind, OLD_FENCE, Stamp};
 use plimsoll_shared::ids::NodeId;
@@ -6,7 +6,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
 
-/// Its run has died behind the fence of node-12.
+/// A harness whose run has crashed while node-12 was fenced.
 async fn crashed() -> Rig {
     let rig = Rig::story();
     let (_, driving) = rig.start(Pace::default()).await;

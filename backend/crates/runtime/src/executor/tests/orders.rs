@@ -1,4 +1,4 @@
-//! Orders that come through a Variable: their format, and whether the run has heard them.
+//! Tests of commands sent through a Variable: their stored format, and their confirmation.
 
 use super::*;
 
@@ -23,7 +23,7 @@ async fn an_order_that_cannot_be_read_pauses_the_run_and_never_resumes_it() {
         let (id, driving) = rig.start(Pace::default()).await;
         leave(&rig, &id, text).await;
         let paused = rig.paused().await;
-        assert!(said(&paused).contains("an order that is damaged or from a newer release"), "{}", said(&paused));
+        assert!(said(&paused).contains("a command that is damaged or from a newer release"), "{}", said(&paused));
 
         let answers = paused.pause.as_ref().unwrap().number;
         leave(&rig, &id, &format!(r#"{{"format": 2, "order": "resume", "why": "", "answers": {answers}}}"#)).await;

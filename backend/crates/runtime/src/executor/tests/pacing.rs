@@ -1,11 +1,11 @@
-//! Paces, and an operator's orders.
+//! Tests of parallel moves, time limits, and the pause, resume, step and stop commands.
 
 use plimsoll_engine::run::LONGEST_PAUSE;
 use plimsoll_shared::time::Timestamp;
 
 use super::*;
 
-/// Through the first fence at each call, and then now and again.
+/// Times at which to send a command: at each call of the first move, and then every half second.
 fn moments() -> impl Iterator<Item = Duration> {
     (0..6_000).step_by(20).filter(|millis| *millis < 400 || millis % 500 == 0).map(Duration::from_millis)
 }

@@ -1,4 +1,4 @@
-//! What keeps a run from starting, and what it is only warned of.
+//! Tests of the pre-flight: what prevents a run from starting, and what only causes a warning.
 
 use plimsoll_cluster::acl::{Grants, Rights};
 use plimsoll_cluster::model::{Deployment, DeploymentStatus, Group, Node, Trait};
@@ -33,7 +33,7 @@ fn running(rig: &Rig, versions: &[&str]) {
     edit(rig, |cluster| Arc::make_mut(&mut cluster.facts).servers = versions.iter().map(|it| it.to_string()).collect());
 }
 
-/// Each namespace's pattern, with one capability.
+/// Gives the token node write, access to the journals, and one capability for each namespace pattern.
 fn grant(rig: &Rig, namespaces: &[(&str, &str)]) {
     let mut grants = Grants::default();
     namespaces.iter().for_each(|(pattern, right)| grants.add_namespace(pattern, [right.to_string()]));

@@ -1,5 +1,5 @@
-//! Seeded runs among jobs in every awkward state. A referee, which sees each call before it takes
-//! effect, holds them to doing no harm. `RUNS` and `SEED` choose how many, and which.
+//! Seeded runs in clusters whose jobs are in states that make a fence or a stop dangerous. A checker sees each call
+//! before it takes effect, and verifies that the run does no harm. `SEED` and `RUNS` choose the seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 
 use super::*;
 
-/// The seconds between two launches of the periodic job.
+/// The time between two launches of the periodic job.
 const PERIOD: i64 = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ impl Awkward {
         Self::PeriodicSysbatch,
     ];
 
-    /// Brings it upon the job of some allocation.
+    /// Puts the job of a randomly chosen allocation into this state.
     fn befall(self, nomad: &mut Simulator, random: &mut Rng) {
         let cluster = nomad.cluster().clone();
         let is_eligible = |alloc: &&Arc<Alloc>| {
@@ -97,7 +97,7 @@ impl Awkward {
 
 struct Referee {
     plan: Plan,
-    /// In which period between two launches the fence was last down.
+    /// The number of the last launch period in which no node was fenced.
     unfenced_in: i64,
     broken: BTreeSet<String>,
 }
@@ -112,7 +112,7 @@ impl Referee {
             self.unfenced_in = period;
         }
         let has_launches = cluster.jobs.values().any(|job| job.periodic.is_some());
-        holds(!has_launches || self.unfenced_in == period, "no launch falls behind a fence");
+        holds(!has_launches || self.unfenced_in == period, "no job launches during a fence");
         if call == "fence" {
             let node = NodeId::from(object);
             let is_sticky = |alloc: &Arc<Alloc>| cluster.group_of(alloc).is_some_and(|it| it.has(Trait::StickyDisk));
@@ -131,7 +131,7 @@ impl Referee {
     }
 }
 
-/// How many allocations were moved, and the states that the run was among.
+/// Simulates one run. Returns how many allocations it moved, and which risky states occurred.
 async fn simulate(seed: u64) -> (usize, BTreeSet<Awkward>) {
     let mut random = Rng::with_seed(seed);
     let (history, nodes) = (random.choice([History::NodesAdded, History::RollingDrain]).unwrap(), random.usize(6..12));
@@ -156,7 +156,7 @@ async fn simulate(seed: u64) -> (usize, BTreeSet<Awkward>) {
     let (watcher, clock) = (referee.clone(), rig.clock);
     rig.nomad.state().saboteur = Box::new(move |call, object, world| {
         watcher.lock().unwrap().judge(call, object, &world.nomad, clock.now().0);
-        // Just before a read, so that the run can know of it.
+        // Change the cluster just before a read, so that the run has a chance to notice.
         match call {
             "picture" => trouble(&mut world.nomad, 0.02, &Awkward::ALL),
             "health" => trouble(&mut world.nomad, 0.1, &[Awkward::CrashLoop]),
@@ -215,6 +215,6 @@ fn the_referee_catches_what_a_blind_fence_and_a_blind_stop_do() {
     FailedSystemDeployment: only what was approved is stopped
     StickyDisk: no sticky disk is fenced
     CrashLoop: no service loses its last working allocation
-    PeriodicSysbatch: no launch falls behind a fence
+    PeriodicSysbatch: no job launches during a fence
     ");
 }

@@ -1,4 +1,4 @@
-//! The page of a run that is over.
+//! Tests of the page of a finished run.
 
 use plimsoll_cluster::redaction::Redaction;
 use plimsoll_engine::state::Situation;
@@ -8,7 +8,7 @@ use plimsoll_shared::url::{Link, Place, Request};
 
 use super::*;
 
-/// As the cluster is now. The list of runs must agree with it.
+/// Builds the run's page from the current cluster, and asserts that the list of runs agrees with it.
 fn page(rig: &Rig, run: &Run) -> RunPage {
     let runs = [(run.id.clone(), Arc::new(run.clone()))].into_iter().collect();
     let situation = Situation { runs, ..fixtures::situation(rig.with(|nomad| nomad.cluster().clone())) };

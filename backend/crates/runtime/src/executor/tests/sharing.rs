@@ -1,4 +1,4 @@
-//! Moves of different jobs behind one fence.
+//! Tests of moves of different jobs that share one fence.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use plimsoll_cluster::model::{Algorithm, Scheduler};
 
 use super::*;
 
-/// Under `spread`, sixteen nodes hold eight allocations each, and four are empty.
+/// A cluster that uses the `spread` algorithm: sixteen nodes run eight allocations each, and four are empty.
 fn four_empty() -> Rig {
     let names = (0..20).map(|number| format!("n{number:02}")).collect_vec();
     let mut cluster = fixtures::cluster(names.iter().map(|name| node(name)));
@@ -34,7 +34,7 @@ async fn side_by_side_moves_share_their_fences_and_gain_as_much() {
         let run = rig.start(Pace { parallel, step: false }).await.1.await.unwrap();
         assert!(has_succeeded(&run) && rig.ineligible().is_empty(), "{}", said(&run));
         assert_eq!(*most.lock().unwrap(), parallel);
-        // One landing in twenty may miss.
+        // About one replacement in twenty may miss its acceptable nodes.
         let [previewed, reached] = [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.out_of_band.unwrap());
         assert!(reached <= previewed + 2 && rig.plan.before.out_of_band == Some(20), "{reached} for {previewed}");
         writes.push(rig.calls(&["fence"]).len());
@@ -67,7 +67,7 @@ async fn an_order_or_a_sick_group_ends_a_shared_fence_between_two_stops() {
 async fn acceptable_landings_reach_the_previewed_balance_whether_or_not_fences_are_shared() {
     let names = ["a", "b", "c", "d", "e", "f"];
     for (parallel, seed) in [1, 4].into_iter().cartesian_product(seeds(30)) {
-        // As a rolling drain leaves it under `binpack`.
+        // This is the distribution that a rolling drain leaves under `binpack`.
         let mut hosts = names.iter().zip([8, 6, 6, 3, 1, 0]).flat_map(|(name, held)| vec![*name; held]).collect_vec();
         fastrand::Rng::with_seed(seed).shuffle(&mut hosts);
         let mut cluster = fixtures::cluster(names.map(node));

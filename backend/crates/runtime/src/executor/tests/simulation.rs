@@ -1,5 +1,5 @@
-//! Seeded runs in which everything goes wrong at once. A referee, which sees each call before it
-//! takes effect, holds them to the invariants. `RUNS` and `SEED` choose how many, and which.
+//! Seeded runs with random faults, outages, cluster changes, commands and crashes. A checker sees each call before it
+//! takes effect, and verifies the invariants. `SEED` and `RUNS` choose the seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,24 +11,26 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 use super::*;
 use crate::executor::simulated::World;
 
-/// How long after a crash a live replica must have lifted the fence.
+/// A live replica must lift the fence within this time after a crash.
 const RECOVERED: Duration = Duration::from_secs(45);
 
 struct Referee {
     random: Rng,
     plan: Plan,
     parallel: usize,
-    /// For each call, the chance of a fault and that of a change in the cluster.
+    /// The probability that a call fails.
     faults: f64,
+    /// The probability that the cluster changes just before a call.
     churn: f64,
-    /// How many more calls Nomad is away for.
+    /// How many more calls fail because of the current outage.
     outage: usize,
-    /// The nodes that an operator has closed or drained.
+    /// The nodes that an operator has drained or made ineligible.
     closed: BTreeSet<NodeId>,
-    /// The allocations that a stop was sent for, and those for which it arrived.
+    /// The allocations that a stop request was sent for.
     sent: Vec<AllocId>,
+    /// The allocations whose stop request reached Nomad.
     arrived: Vec<AllocId>,
-    /// Churn has taken a copy away since the cluster was last read whole.
+    /// A random change has removed an allocation since the run last read the complete cluster.
     is_disturbed: bool,
     broken: Vec<String>,
 }
@@ -66,7 +68,10 @@ impl Referee {
     fn judge(&mut self, call: &str, object: &str, world: &World) -> Result<(), &'static str> {
         let holds = |it: bool, invariant| if it { Ok(()) } else { Err(invariant) };
         if call == "lift" {
-            return holds(!self.closed.contains(&object.into()), "an operator's node is never opened");
+            return holds(
+                !self.closed.contains(&object.into()),
+                "a node that an operator made ineligible stays ineligible",
+            );
         } else if !["fence", "stop"].contains(&call) {
             return Ok(());
         }
@@ -81,7 +86,7 @@ impl Referee {
         let is_intended = run.phase == Phase::Stopping && run.current().is_some_and(|it| it.planned.alloc == id);
         holds(is_intended, "a stop is journalled first")?;
         holds(!self.sent.contains(&id), "nothing is stopped twice")?;
-        holds(!cluster.nodes[&planned.from_id].eligible, "a stop is made behind a fence")?;
+        holds(!cluster.nodes[&planned.from_id].eligible, "the source is fenced during a stop")?;
 
         let stopped = self.sent.iter().filter_map(|id| cluster.alloc(id)).filter(|old| !old.wanted);
         let replacements = stopped.filter_map(|old| cluster.alloc(old.next.as_ref()?));
@@ -91,12 +96,12 @@ impl Referee {
         let group = &cluster.alloc(&id).ok_or("what is stopped exists")?.group;
         let is_whole =
             cluster.healthy_copies(&planned.key, group) >= cluster.jobs[&planned.key].group(group).unwrap().count;
-        holds(is_whole || self.is_disturbed, "a group that is short gives up no copy")?;
+        holds(is_whole || self.is_disturbed, "a group below its count is not moved")?;
         self.sent.push(id);
         Ok(())
     }
 
-    /// Returns how many stops have been sent.
+    /// Turns off faults and random changes. Returns how many stops have been sent.
     fn calm_down(&mut self) -> usize {
         (self.faults, self.churn, self.outage) = (0.0, 0.0, 0);
         self.sent.len()
@@ -107,7 +112,7 @@ impl Referee {
     }
 
     fn meddle(&mut self, call: &str, world: &mut World) {
-        // The blind spot: a node that the journal has an intent for, and no answer.
+        // Avoid the documented blind spot: during an unanswered fence write, an operator's change looks like the run's.
         let runs = journalled(world).flat_map(|run| run.fence).filter(|post| matches!(post.mark, Mark::Intended(_)));
         let (unsure, nomad) = (runs.map(|post| post.node).collect_vec(), &mut world.nomad);
         let cluster = nomad.cluster().clone();
@@ -116,7 +121,7 @@ impl Referee {
         let kind = self.random.usize(..7);
         self.is_disturbed |= matches!(kind, 1..=3);
         match kind {
-            // Between a read and the lift that rests on it, no change can be seen.
+            // The run cannot notice a drain that starts between reading a node and lifting its fence.
             1 if !node.eligible
                 && ["lift", "node", "renew", "read_orders", "read_journal", "write_orders"].contains(&call) => {}
             0 if !node.eligible || unsure.contains(&node.id) || call == "write_journal" => {}
@@ -160,7 +165,7 @@ fn scene(random: &mut Rng) -> Rig {
     }
 }
 
-/// How the run ended, in a word.
+/// Simulates one run, and returns a word for how it ended.
 async fn simulate(seed: u64) -> &'static str {
     let mut random = Rng::with_seed(seed);
     let (rig, pace) =
@@ -206,7 +211,10 @@ async fn simulate(seed: u64) -> &'static str {
         ended = driving.await.map_err(|error| assert!(error.is_cancelled(), "{seed}: {error}")).ok();
     }
     if let Some(run) = &ended {
-        assert!(fenced() == 0 || said(run).contains("could not lift the fence"), "{seed}: a fence is owned up to");
+        assert!(
+            fenced() == 0 || said(run).contains("could not lift the fence"),
+            "{seed}: a remaining fence is reported"
+        );
     }
 
     let (stops, began) = (referee.lock().unwrap().calm_down(), Instant::now());
@@ -224,7 +232,7 @@ async fn simulate(seed: u64) -> &'static str {
         assert!(!record.is_to_come() && record.stage != Stage::Skipped, "{seed}: each stop is in the result");
         assert!(
             record.stage == Stage::Healthy || run_summary(&run).answer.tone != Tone::Good,
-            "{seed}: green is earned"
+            "{seed}: a good result means that every replacement is healthy"
         );
     }
     match outcome(&run) {

@@ -1,4 +1,4 @@
-//! A cluster that changes under a run, or lets it down.
+//! Tests of runs in a cluster that changes, or whose replacements fail or are placed badly.
 
 use plimsoll_cluster::fixtures::{History, Recipe};
 use plimsoll_cluster::model::{Algorithm, Alloc, AllocStatus, Evaluation, Scheduler};
@@ -102,19 +102,19 @@ async fn a_blocked_replacement_lifts_the_fence_and_is_followed_to_where_it_start
 #[tokio::test(start_paused = true)]
 async fn a_copy_that_comes_back_pauses_the_run_and_the_result_says_so() {
     let rig = Rig::stacked();
-    // Somebody opens the source again, and closes the others.
+    // An operator makes the source eligible again, and the other nodes ineligible.
     rig.before("stop", |nomad| {
         ["a", "b", "c"].iter().for_each(|name| _ = nomad.set_eligible(&name.into(), *name == "a"));
     });
     let (id, driving) = rig.start(Pace::default()).await;
     let run = rig.paused().await;
-    assert_eq!(run_summary(&run).answer.headline, "Paused: api.api[0] came back to a");
+    assert_eq!(run_summary(&run).answer.headline, "Paused: api.api[0] was placed back on a");
     assert_eq!(run.moves[0].landing(), Some(Landing::Bad));
     rig.with(|nomad| ["b", "c"].map(|name| nomad.set_eligible(&name.into(), true)));
     rig.order(&id, Order::Resume).await;
     let answer = run_summary(&driving.await.unwrap()).answer;
     assert_eq!(
-        (answer.tone, answer.detail.contains("1 was placed where that does not help")),
+        (answer.tone, answer.detail.contains("1 was placed on a node that does not help")),
         (Tone::Neutral, true),
         "{answer}"
     );
@@ -131,7 +131,7 @@ async fn a_landing_that_does_not_help_is_no_reason_to_stop_and_no_failure() {
     deploy(&mut cluster, service("large", 1, 3_000), &["full"]);
     let rig = Rig::planning(cluster, &aiming(&[Goal::Balance]));
     let (source, mut is_first) = (rig.plan.moves[0].from.clone(), true);
-    // For one stop, only the wrong node is open.
+    // During the first stop, only the wrong node is eligible.
     rig.sabotage(move |name, _, nomad| {
         if name == "stop" && is_first {
             ["a", "b", "full", "empty"].iter().for_each(|node| _ = nomad.set_eligible(&node.into(), *node == "full"));
@@ -163,7 +163,7 @@ async fn a_job_that_changes_costs_its_own_moves_and_not_the_run() {
             cluster.jobs.remove(&JobKey::new("default", job));
         });
     };
-    // The first move, of api, is in flight then.
+    // At the first lift, the first move of `api` is in flight.
     for (change, job) in [update, stop, purge].into_iter().cartesian_product(["api", "db"]) {
         let rig = Rig::stacked();
         rig.before("lift", move |nomad| change(nomad, job));
@@ -226,7 +226,7 @@ async fn the_result_judges_only_what_the_run_caused_and_only_if_it_can_be_checke
     let run = rig.try_run().await.unwrap();
     assert_eq!((run_summary(&run).answer.tone, run_report(&run).after.unwrap().expected), (Tone::Good, 24));
 
-    // The one move lands on its sibling's node.
+    // The only move is placed on the node that has the group's other allocation.
     let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 2, 1_000), &["a", "b"]);
     deploy(&mut cluster, service("filler", 1, 3_000), &["a"]);

@@ -1,5 +1,5 @@
-//! The fewest moves that place some seats, or take some tenants away, with room made on their
-//! destinations where that is needed.
+//! Finds the fewest moves that let some placeholders fit, or that take some allocations off their nodes. If
+//! necessary, it first frees capacity on the destinations.
 
 mod search;
 
@@ -11,20 +11,21 @@ use self::search::Search;
 use super::draft::Draft;
 use crate::plan::state::{Board, Eviction, SiteId, TenantId};
 
+/// What a search for moves has to achieve, and within which limits.
 #[derive(Clone, Default)]
 pub struct Errand {
     pub goal: Goal,
     pub seats: Vec<TenantId>,
-    /// The seat of a blocked service, and the site on which it is to get capacity.
+    /// A blocked service's placeholder, and the node on which to free capacity for it.
     pub arrival: Option<(TenantId, SiteId)>,
     pub leaving: Vec<TenantId>,
-    /// How many more moves it may take than seem to be needed at first sight.
+    /// How many moves the search may use beyond the lower bound.
     pub detours: usize,
-    /// A site may take work although a seat goes on waiting there.
+    /// Allocations may move to a node that will still have a gap afterwards.
     pub last_resort: bool,
-    /// No move may stack copies or go against their job, although its goal ranks higher.
+    /// No move may stack allocations or violate job preferences, even if its goal is urgent enough for that.
     pub gentle: bool,
-    /// Sites that take work only if no other will.
+    /// Nodes to use as destinations only if no other node will do.
     pub shunned: HashSet<SiteId>,
 }
 
@@ -34,12 +35,12 @@ pub enum Failure {
     OutOfMoves,
     OutOfEffort,
     Evicts(Eviction),
-    /// The nodes that stay in use could not lose one of them.
+    /// The nodes that stay in use could not afford to lose one of them.
     NoHeadroom,
 }
 
 impl Errand {
-    /// Adds its moves to the draft, if `most` are enough.
+    /// Adds the moves to the draft, if `max_moves` are enough. Of equally short solutions, it prefers a harmless one.
     pub fn run(&self, draft: &mut Draft, most: usize) -> Result<(), Failure> {
         let start = draft.checkpoint();
         Search::new(self, draft).deepen(most)?;
@@ -56,7 +57,7 @@ impl Errand {
         Ok(())
     }
 
-    /// The fewest moves that it could take. Unset if none would do.
+    /// A lower bound on the number of moves. Returns `None` if no number of moves is enough.
     pub fn least(&self, draft: &mut Draft) -> Option<usize> {
         Search::new(self, draft).bound()
     }

@@ -1,6 +1,8 @@
-//! The search works on where everything ends up. Each site that ends up too full must lose one more
-//! tenant, so it tries each of those, and each place for it. It deepens by one move at a time, so
-//! the first answer is the shortest. Only then does it look for an order.
+//! The iterative-deepening search behind [`Relocation`].
+//!
+//! It works on final positions. A node that ends up too full must lose another allocation, so the search tries each
+//! allocation there with each destination. The depth grows by one move at a time, so the first solution is the
+//! shortest. Only then are the moves put in order.
 
 use std::cmp::Reverse;
 
@@ -13,21 +15,21 @@ use crate::plan::search::draft::Draft;
 use crate::plan::search::order::{order, trim};
 use crate::plan::state::{Amounts, Board, Eviction, Hop, Mark, SiteId, TenantId};
 
-/// How many destinations of one tenant are tried: of those with room, and of those without.
+/// How many destinations are tried for one allocation: first those with enough capacity, then those without.
 const BREADTH: [usize; 2] = [8, 24];
-/// Sites are compared before one is relieved only while there is this much effort for each pair of them.
+/// Picking the most constrained node is expensive, so it is only done with this much budget for each pair of nodes.
 const FORESIGHT: usize = 256;
 
 pub struct Search<'s, 'a> {
     errand: &'s Errand,
-    /// Its board has `hops` on it, whatever the rules say of them.
+    /// The draft's state has `moves` applied, whether or not the rules permit them.
     draft: &'s mut Draft<'a>,
     start: Mark,
     hops: Vec<Hop>,
-    /// Every way in which these leave has been tried.
+    /// Allocations for which every move has been tried on this branch.
     staying: Vec<TenantId>,
     effort: usize,
-    /// Something was left untried, so a deeper search may yet succeed.
+    /// Some branch was cut off, so a deeper search may still succeed.
     cut: bool,
     eviction: Option<Eviction>,
 }
@@ -42,7 +44,7 @@ impl<'s, 'a> Search<'s, 'a> {
         let least = self.bound().ok_or(Failure::NoWay)?;
         let (deepest, mut hurried) = (least + self.errand.detours, false);
         for moves in least..=most.min(deepest) {
-            // One straight descent is always paid for. The rest comes from what all searches share.
+            // The budget always covers one descent without backtracking. The rest comes from the shared budget.
             let granted = self.draft.effort / 4;
             self.effort = granted + 2 * (moves + 1) * self.draft.board.sites().len();
             self.cut = false;
@@ -64,7 +66,7 @@ impl<'s, 'a> Search<'s, 'a> {
         })
     }
 
-    /// If it succeeds, the moves are in the draft, and the board has them by the rules.
+    /// Searches with at most `depth` more moves. On success, the moves have been checked and added to the draft.
     fn descend(&mut self, moves: usize) -> bool {
         let pending = self.pending().next();
         let crowded = if pending.is_none() { self.hardest_site(moves) } else { None };
@@ -72,7 +74,7 @@ impl<'s, 'a> Search<'s, 'a> {
             (Some(tenant), _) => vec![tenant],
             (None, Some(site)) => self.candidates([site].into_iter()),
             (None, None) if self.conclude() => return true,
-            // There is room in the end, but no way to get there, so something else has to give.
+            // The final positions fit, but no order of moves reaches them, so another allocation has to move.
             (None, None) => self.candidates(self.watched().chain(self.kin_of_moved()).unique()),
         };
         self.cut |= moves == 0;
@@ -82,7 +84,7 @@ impl<'s, 'a> Search<'s, 'a> {
         found
     }
 
-    /// Of the sites that are too full, the one with the fewest ways out. It shows a dead end soonest.
+    /// Picks the overfull node with the fewest possible moves, because it shows a dead end soonest.
     fn hardest_site(&mut self, moves: usize) -> Option<SiteId> {
         let mut crowded = self.watched().filter(|site| self.departures(*site, Amounts::NONE) != Some(0));
         if moves < 2 || self.effort < FORESIGHT.saturating_mul(self.draft.board.sites().len().saturating_pow(2)) {
@@ -101,7 +103,7 @@ impl<'s, 'a> Search<'s, 'a> {
         Some(hardest.1)
     }
 
-    /// The destinations from which `moves`, this one included, may still be enough.
+    /// The destinations after which `depth` moves, including this one, may still be enough.
     fn ways_out(&mut self, tenant: TenantId, moves: usize) -> Vec<SiteId> {
         let mark = self.draft.board.mark();
         self.draft.board.put(tenant, None);
@@ -133,12 +135,12 @@ impl<'s, 'a> Search<'s, 'a> {
         false
     }
 
-    /// Orders and steers the moves. If that fails, the board is left as it was found.
+    /// Orders the moves, finds their fences and adds them to the draft. If that fails, nothing is changed.
     fn conclude(&mut self) -> bool {
         let (errand, draft) = (self.errand, &mut *self.draft);
         self.effort = self.effort.saturating_sub(20 * self.hops.len() * self.hops.len());
         draft.board.rewind(self.start);
-        // The lowest priority goes first, before it could be evicted.
+        // The lowest priority moves first, before it could be preempted.
         let board = &mut draft.board;
         let hops =
             self.hops.iter().copied().sorted_by_key(|hop| board.team_of(hop.tenant).ask.job.priority).collect_vec();
@@ -159,7 +161,7 @@ impl<'s, 'a> Search<'s, 'a> {
         false
     }
 
-    /// The fewest further moves. Unset if none would do.
+    /// A lower bound on the number of further moves. Returns `None` if no number of moves is enough.
     pub fn bound(&self) -> Option<usize> {
         let board = &self.draft.board;
         let left_anyway = |site: &SiteId| self.pending().any(|tenant| board[tenant].home == *site);
@@ -168,7 +170,7 @@ impl<'s, 'a> Search<'s, 'a> {
         departures.filter(|_| self.pending().all(|tenant| self.is_free(tenant))).map(|sum| sum + self.pending().count())
     }
 
-    /// How many tenants must leave a site, at least, if `arriving` comes too.
+    /// A lower bound on how many allocations must leave a node, if `arriving` is added to it too.
     fn departures(&self, id: SiteId, arriving: Amounts) -> Option<usize> {
         let (board, site) = (&self.draft.board, &self.draft.board[id]);
         let seats =
@@ -193,7 +195,7 @@ impl<'s, 'a> Search<'s, 'a> {
         })
     }
 
-    /// Those that a lower goal would move anyway come first.
+    /// The allocations that could leave these nodes. Those that a lower goal would move anyway come first.
     fn candidates(&self, sites: impl Iterator<Item = SiteId>) -> Vec<TenantId> {
         let board = &self.draft.board;
         let movers = sites.flat_map(|site| board.movers(site, self.errand.goal)).filter(|tenant| self.is_free(*tenant));
@@ -207,7 +209,7 @@ impl<'s, 'a> Search<'s, 'a> {
         movers.sorted_by_cached_key(order).collect()
     }
 
-    /// The most promising first, among those that call for at most `spare` more moves.
+    /// The destinations that need at most `spare` further moves, most promising first.
     fn destinations(&mut self, tenant: TenantId, spare: usize) -> Vec<SiteId> {
         let (board, errand, size) = (&self.draft.board, self.errand, self.draft.board.team_of(tenant).size);
         let (watched, mut cut, mut looked) = (self.watched().collect_vec(), false, 0);
@@ -256,14 +258,14 @@ impl<'s, 'a> Search<'s, 'a> {
         self.errand.leaving.iter().copied().filter(|tenant| self.draft.board[*tenant].is_home())
     }
 
-    /// The sites that may end up too full.
+    /// The nodes that must fit a placeholder or that receive a move.
     fn watched(&self) -> impl Iterator<Item = SiteId> + use<> {
         let gaps = self.errand.seats.iter().map(|seat| self.draft.board[*seat].home);
         let gaps = gaps.chain(self.errand.arrival.map(|(_, site)| site));
         gaps.chain(self.hops.iter().map(|hop| hop.to)).sorted_unstable().dedup()
     }
 
-    /// Where a `distinct_property` may be held by a copy that has yet to move.
+    /// The nodes where an allocation that has not moved yet may hold a `distinct_property` value that a move needs.
     fn kin_of_moved(&self) -> impl Iterator<Item = SiteId> {
         let board = &self.draft.board;
         let moved =
