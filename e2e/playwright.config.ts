@@ -1,3 +1,5 @@
+// The Playwright configuration for the end-to-end tests.
+
 import { defineConfig } from "@playwright/test";
 import { WORKERS } from "./support/process.ts";
 

@@ -1,34 +1,34 @@
-// The planner against its references. The measuring is in `shared/benches/planner`.
+// Compares the planner with reference solvers. The measurements are in `backend/crates/present/benches/planner`.
 
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "../support/fixtures.ts";
+import { startImbalancedCluster } from "../support/large-cluster.ts";
 import type { Nomad } from "../support/nomad.ts";
-import { cargoBench, quantile } from "../support/figures.ts";
-import { lopsided } from "../support/large.ts";
+import { cargoBench, quantile } from "../support/stats.ts";
 
-/** As many requests at a time as Plimsoll makes. */
-const LANES = 16;
+/** The number of parallel requests that Plimsoll makes. */
+const PARALLEL_REQUESTS = 16;
 
 interface Measured {
   allocations: number;
   ms: number;
   bytes: number;
   moves: number;
-  /** Nodes outside the band, before and after. */
+  /** The number of nodes that are not within 10% of average, before and after the plan. */
   outside: [number, number];
 }
 
 interface Row {
   name: string;
   small: Measured;
-  /** At ten times the size. */
+  /** The same cluster at ten times the size. */
   large: Measured;
-  /** With the largest fence. */
-  wide: Measured;
+  /** The same cluster, planned with the largest fence limit. */
+  largestFence: Measured;
 }
 
-/** The milliseconds that the lists, and each node and job, take to arrive. */
+/** Measures the milliseconds to download the lists, and each node and job. */
 async function download(nomad: Nomad): Promise<number> {
   const get = (path: string) => fetch(`${nomad.address}/v1/${path}`);
   const list = async (path: string) => (await (await get(path)).json()) as { ID: string; Namespace?: string }[];
@@ -38,15 +38,15 @@ async function download(nomad: Nomad): Promise<number> {
       ...nodes.map(({ ID }) => `node/${ID}`),
       ...jobs.map(({ ID, Namespace }) => `job/${ID}?namespace=${Namespace}`),
     ];
-    const lane = async () => {
-      for (let path; (path = paths.pop());) await (await get(path)).arrayBuffer();
+    const worker = async () => {
+      for (let path = paths.pop(); path; path = paths.pop()) await (await get(path)).arrayBuffer();
     };
-    await Promise.all(Array.from({ length: LANES }, lane));
+    await Promise.all(Array.from({ length: PARALLEL_REQUESTS }, worker));
   };
-  const began = performance.now();
+  const startedAt = performance.now();
   const allocations = get("allocations?namespace=*&resources=true&task_states=false");
   await Promise.all([allocations.then((response) => response.arrayBuffer()), details()]);
-  return performance.now() - began;
+  return performance.now() - startedAt;
 }
 
 for (const reference of ["exhaustive", "optimum", "descheduler"]) {
@@ -54,13 +54,15 @@ for (const reference of ["exhaustive", "optimum", "descheduler"]) {
 }
 
 test("scale: time and memory, against fetching the cluster", async ({ lab }) => {
-  const nomad = await lopsided(lab);
-  const [file, downloads] = [join(lab.dir, "cluster.json"), []] as [string, number[]];
+  const nomad = await startImbalancedCluster(lab);
+  const file = join(lab.dir, "cluster.json");
+  const downloads: number[] = [];
   while (downloads.length < 5) downloads.push(await download(nomad));
   writeFileSync(file, (await lab.run(["snapshot"], nomad.env)).stdout);
   await nomad.cluster("stop-server");
   const rows = JSON.parse(await cargoBench("planner", "scale", file)) as Row[];
-  const [fetched, rounded] = [quantile(downloads, 0.5), (figure: number) => Number(figure.toFixed(2))];
+  const fetched = quantile(downloads, 0.5);
+  const rounded = (value: number) => Number(value.toFixed(2));
   const figures = (plan: Measured) => ({
     moves: plan.moves,
     outside: plan.outside.join(" → "),
@@ -78,5 +80,5 @@ test("scale: time and memory, against fetching the cluster", async ({ lab }) => 
   console.log(`The fetch takes ${Math.round(fetched)} ms.`);
   console.table(Object.fromEntries(rows.map((row) => [row.name, scaling(row)])));
   console.log("With the largest fence:");
-  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.wide)])));
+  console.table(Object.fromEntries(rows.map((row) => [row.name, figures(row.largestFence)])));
 });

@@ -1,3 +1,5 @@
+// The Playwright configuration for `scripts/bench`.
+
 import { defineConfig } from "@playwright/test";
 import tests from "../playwright.config.ts";
 

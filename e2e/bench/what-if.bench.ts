@@ -1,9 +1,9 @@
-// The what-if against more than 1,000 real drains, on three releases, under both algorithms, with preemption and without.
+// Compares the what-if with over 1,000 real drains: three releases, both algorithms, with and without preemption.
 
-import { drainPools } from "../differential/drains/round.ts";
-import { type Drain, expectNoSurprise, tally } from "../differential/drains/verdict.ts";
+import { type Drain, expectNoMismatch, summarize } from "../differential/drains/compare.ts";
+import { drainPools } from "../differential/drains/harness.ts";
 import { Lab, test } from "../support/fixtures.ts";
-import { RELEASES, binaryOf } from "../support/nomad.ts";
+import { RELEASES, nomadBinary } from "../support/nomad.ts";
 
 const POOLS = 85;
 
@@ -12,15 +12,16 @@ for (const release of RELEASES) {
     const drains: Drain[] = [];
     for (const ALGORITHM of ["binpack", "spread"]) {
       for (const preempts of [true, false]) {
-        const [lab, seed] = [new Lab(), [process.env.SEED ?? "bench", release, ALGORITHM, preempts].join("/")];
+        const lab = new Lab();
+        const seed = [process.env.SEED ?? "bench", release, ALGORITHM, preempts].join("/");
         try {
-          drains.push(...(await drainPools(lab, seed, POOLS, { NOMAD: binaryOf(release), ALGORITHM }, preempts)));
+          drains.push(...(await drainPools(lab, seed, POOLS, { NOMAD: nomadBinary(release), ALGORITHM }, preempts)));
         } finally {
           await lab.close();
         }
       }
     }
-    console.table(tally(drains));
-    expectNoSurprise(drains);
+    console.table(summarize(drains));
+    expectNoMismatch(drains);
   });
 }

@@ -1,10 +1,10 @@
-// Whether one answer of Plimsoll's is Nomad's.
+// Compares one result of the placement check with Nomad's result.
 
-import type { Candidate, Reason } from "../support/contract.ts";
-import { type Edge, MEASURED } from "./edges.ts";
+import type { Candidate, Reason } from "../support/api-types.ts";
+import { type Boundary, MEASURED_KINDS } from "./boundaries.ts";
 import { FITS, NOT_CONSIDERED } from "./probe.ts";
 
-export const UNCONSIDERED = [
+export const NOT_CONSIDERED_KINDS = [
   "datacenter",
   "node_pool",
   "down",
@@ -13,8 +13,8 @@ export const UNCONSIDERED = [
   "draining",
   "ineligible",
 ];
-export const EXHAUSTED = [...MEASURED, "port", "bandwidth", "device_count", "max_allocs"];
-export const FILTERED = [
+export const EXHAUSTED_KINDS = [...MEASURED_KINDS, "port", "bandwidth", "device_count", "max_allocs"];
+export const FILTERED_KINDS = [
   "constraint",
   "implied_constraint",
   "distinct_property",
@@ -25,45 +25,50 @@ export const FILTERED = [
   "device",
 ];
 
-/** One group on one node, and what Nomad says of it. */
+/** One group on one node, with Nomad's result for it. */
 export interface Pair {
   job: string;
   group: string;
   node: string;
-  answer: string;
-  /** Where it is exhausted: whether it fits once it may preempt. */
+  nomadResult: string;
+  /** Whether the group fits if it may preempt. Set only if the node is exhausted. */
   preempts?: boolean;
-  edge?: Edge;
+  boundary?: Boundary;
 }
 
-/** What is wrong with our answer, if anything. */
-export function compare({ answer, preempts, edge }: Pair, { reasons, preemption }: Candidate): string | undefined {
-  const said = reasons.map(({ message }) => message).join(" ");
-  if (reasons.some(({ kind }) => kind === "unknown")) return said;
-  const ours = inNomadsWords(reasons.at(0));
-  if (ours !== answer) return `Nomad says “${answer}”, and we “${ours}”: ${said}`;
-  if (edge?.certain && !isMet(edge, reasons)) return `it should be short of ${edge.kind} by ${edge.short}: ${said}`;
+/** Describes how Plimsoll's result differs from Nomad's. Returns undefined if they agree. */
+export function compare(
+  { nomadResult, preempts, boundary }: Pair,
+  { reasons, preemption }: Candidate,
+): string | undefined {
+  const messages = reasons.map(({ message }) => message).join(" ");
+  if (reasons.some(({ kind }) => kind === "unknown")) return messages;
+  const plimsollResult = toNomadResult(reasons.at(0));
+  if (plimsollResult !== nomadResult)
+    return `Nomad says “${nomadResult}”, and Plimsoll says “${plimsollResult}”: ${messages}`;
+  if (boundary?.certain && !hasExpectedShortfall(boundary, reasons))
+    return `it should be short of ${boundary.kind} by ${boundary.short}: ${messages}`;
   const outcome = preemption?.outcome;
   if (preempts !== undefined && outcome !== "may_work" && preempts !== (outcome === "would_work"))
-    return `with preemption it ${preempts ? "fits" : "does not fit"}, and we say ${outcome}: ${said}`;
+    return `with preemption it ${preempts ? "fits" : "does not fit"}, and Plimsoll says ${outcome}: ${messages}`;
 }
 
-/** What a pair that agrees is a proof of. */
-export function topics({ edge, preempts }: Pair, { reasons, preemption }: Candidate): string[] {
+/** Returns the rules that a pair exercises, so that the test can check that it has covered each rule. */
+export function exercisedRules({ boundary, preempts }: Pair, { reasons, preemption }: Candidate): string[] {
   return [
     reasons.at(0)?.kind ?? FITS,
-    ...(edge && isMet(edge, reasons) ? [`${edge.kind} short by ${edge.short}`] : []),
+    ...(boundary && hasExpectedShortfall(boundary, reasons) ? [`${boundary.kind} short by ${boundary.short}`] : []),
     ...(preemption && preempts !== undefined ? [`preemption: ${preemption.outcome}`] : []),
   ];
 }
 
-function inNomadsWords(reason?: Reason): string {
+function toNomadResult(reason?: Reason): string {
   if (!reason) return FITS;
   if (!reason.nomad_key) return NOT_CONSIDERED;
-  // Nomad misses a host network of the mode "none" only as it hands out ports.
-  const isExhaustion = EXHAUSTED.includes(reason.kind) || reason.nomad_key.startsWith("network: ");
+  // Nomad only notices a missing host network in the mode "none" when it assigns ports.
+  const isExhaustion = EXHAUSTED_KINDS.includes(reason.kind) || reason.nomad_key.startsWith("network: ");
   return `${isExhaustion ? "exhausted" : "filtered"}: ${reason.nomad_key}`;
 }
 
-const isMet = (edge: Edge, reasons: Reason[]) =>
-  (reasons.find(({ kind }) => kind === edge.kind)?.short ?? 0) === edge.short;
+const hasExpectedShortfall = (boundary: Boundary, reasons: Reason[]) =>
+  (reasons.find(({ kind }) => kind === boundary.kind)?.short ?? 0) === boundary.short;

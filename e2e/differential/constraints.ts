@@ -1,6 +1,6 @@
-// Constraints, and node values for them to meet. Both lean towards where Go and Rust differ.
+// Random constraints and node metadata. The values favour cases that Go and Rust parse or compare differently.
 
-import type { Dice } from "./dice.ts";
+import type { Rng } from "../support/rng.ts";
 
 export interface Constraint {
   LTarget: string;
@@ -23,48 +23,60 @@ const TEXTS = [...words(String.raw`web-12 db a.b a{b a{2} aa ٣ é É & - [ ] ^ 
 const LISTS = ["a", "a,b", "b, a", " a ,c", "a,,b", "c", "A,b", "a,b,c", ","];
 const PATTERNS = words(String.raw`^web-\d+$ \d \w+$ \bb \Qa.b\E a{b a{2} a{,2} [a&&b] [+--b] [~~] [[:alpha:]]8 [[a]
   []a] (?i)É (?i)k \pL \p{Greek} [^\W] ^.$ \< (?s)a.b (?m)^b a|db \x26 \046 (?P<n>a)\z [\d-z] \s`);
-const PIECES =
+const REGEXP_PIECES =
   words(String.raw`a b d é . * + ? ^ $ | ( ) (?: (?i) (?i: (?-i) (?U) (?=a) [ ] [^ - & && ~~ { } {2} {1,} {2,1} {1001}
   \d \D \w \W \s \S \b \B \A \z \Z \Q \E \. \- \_ \< \1 \0 \x61 \x{e9} \pL \PL \pN \p{^Lu} [:alpha:] [:^digit:] [:x:] \\ \n \e`);
 const PATTERN_KEYS = ["p0", "p1", "p2", "p3"];
 
-export function meta(dice: Dice): Record<string, string> {
-  const pattern = () => (dice.chance(0.3) ? dice.pick(PATTERNS) : dice.several(1, 5, () => dice.pick(PIECES)).join(""));
-  return dice.fields(0.85, {
-    number: dice.pick(NUMBERS),
-    other: dice.pick(NUMBERS),
-    version: dice.pick([...VERSIONS, ...NOT_VERSIONS]),
-    text: dice.pick(TEXTS),
-    list: dice.pick(LISTS),
+export function randomMeta(rng: Rng): Record<string, string> {
+  const pattern = () =>
+    rng.chance(0.3) ? rng.pick(PATTERNS) : rng.several(1, 5, () => rng.pick(REGEXP_PIECES)).join("");
+  return rng.fields(0.85, {
+    number: rng.pick(NUMBERS),
+    other: rng.pick(NUMBERS),
+    version: rng.pick([...VERSIONS, ...NOT_VERSIONS]),
+    text: rng.pick(TEXTS),
+    list: rng.pick(LISTS),
     empty: "",
-    ...dice.fields(0.7, { row: "1" }),
-    rack: dice.pick(["r1", "r2"]),
-    net: dice.pick(["default", "public", "none"]),
+    ...rng.fields(0.7, { row: "1" }),
+    rack: rng.pick(["r1", "r2"]),
+    net: rng.pick(["default", "public", "none"]),
     ...Object.fromEntries(PATTERN_KEYS.map((key) => [key, pattern()])),
   });
 }
 
-export const rule = (LTarget: string, Operand: string, RTarget = ""): Constraint => ({ LTarget, Operand, RTarget });
+export const makeConstraint = (LTarget: string, Operand: string, RTarget = ""): Constraint => ({
+  LTarget,
+  Operand,
+  RTarget,
+});
 
 export const ORDER = ["<", "<=", ">", ">="];
 export const EQUALITY = ["=", "==", "is", "!=", "not"];
 
-export function constraint(dice: Dice): Constraint {
-  const number = () => (dice.chance(0.5) ? "${meta.other}" : dice.pick(NUMBERS));
-  const clauses = (signs: string[], versions: string[]) =>
-    dice.several(1, 2, () => `${dice.pick(signs)}${dice.pick(["", " "])}${dice.pick(versions)}`).join(", ");
-  const anything = () => dice.pick(words("${meta.empty} ${meta.absent} ${meta.rack} ${node.class} ${attr.cpu.arch}"));
-  return dice.pick([
-    () => rule("${meta.number}", dice.pick(ORDER), number()),
-    () => rule(dice.pick(NUMBERS), dice.pick(ORDER), "${meta.number}"),
-    () => rule("${meta.number}", dice.pick(EQUALITY), number()),
-    () => rule(anything(), dice.pick(EQUALITY), dice.pick([anything(), "r1", "large", "${node.region}"])),
-    () => rule(anything(), dice.pick(["is_set", "is_not_set"])),
-    () => rule(dice.pick(["${node.datacenter}", "${node.pool}", "${node.unique.name}"]), dice.pick(ORDER), "e"),
-    () => rule("${meta.version}", "version", clauses([...ORDER, "", "=", "!=", "~>", "~>"], VERSIONS)),
-    () => rule("${meta.version}", "semver", clauses([...ORDER, "", "=", "!="], STRICT_VERSIONS)),
-    () => rule("${meta.list}", dice.pick(["set_contains", "set_contains_all", "set_contains_any"]), dice.pick(LISTS)),
-    () => rule("${meta.text}", "regexp", dice.pick(PATTERNS)),
-    () => rule("${meta.text}", "regexp", `\${meta.${dice.pick(PATTERN_KEYS)}}`),
+export function randomConstraint(rng: Rng): Constraint {
+  const number = () => (rng.chance(0.5) ? "${meta.other}" : rng.pick(NUMBERS));
+  const clauses = (operators: string[], versions: string[]) =>
+    rng.several(1, 2, () => `${rng.pick(operators)}${rng.pick(["", " "])}${rng.pick(versions)}`).join(", ");
+  const anyAttribute = () =>
+    rng.pick(words("${meta.empty} ${meta.absent} ${meta.rack} ${node.class} ${attr.cpu.arch}"));
+  return rng.pick([
+    () => makeConstraint("${meta.number}", rng.pick(ORDER), number()),
+    () => makeConstraint(rng.pick(NUMBERS), rng.pick(ORDER), "${meta.number}"),
+    () => makeConstraint("${meta.number}", rng.pick(EQUALITY), number()),
+    () =>
+      makeConstraint(anyAttribute(), rng.pick(EQUALITY), rng.pick([anyAttribute(), "r1", "large", "${node.region}"])),
+    () => makeConstraint(anyAttribute(), rng.pick(["is_set", "is_not_set"])),
+    () => makeConstraint(rng.pick(["${node.datacenter}", "${node.pool}", "${node.unique.name}"]), rng.pick(ORDER), "e"),
+    () => makeConstraint("${meta.version}", "version", clauses([...ORDER, "", "=", "!=", "~>", "~>"], VERSIONS)),
+    () => makeConstraint("${meta.version}", "semver", clauses([...ORDER, "", "=", "!="], STRICT_VERSIONS)),
+    () =>
+      makeConstraint(
+        "${meta.list}",
+        rng.pick(["set_contains", "set_contains_all", "set_contains_any"]),
+        rng.pick(LISTS),
+      ),
+    () => makeConstraint("${meta.text}", "regexp", rng.pick(PATTERNS)),
+    () => makeConstraint("${meta.text}", "regexp", `\${meta.${rng.pick(PATTERN_KEYS)}}`),
   ])();
 }

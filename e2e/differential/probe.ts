@@ -1,7 +1,7 @@
-// Asks Nomad's own scheduler about one group on one node, with a plan that is never applied.
+// Asks Nomad's scheduler whether one group fits on one node, with a job plan that is never applied.
 
 import type { Nomad } from "../support/nomad.ts";
-import { rule } from "./constraints.ts";
+import { makeConstraint } from "./constraints.ts";
 import type { Group, RandomJob } from "./jobs.ts";
 
 export const FITS = "fits";
@@ -12,10 +12,16 @@ interface Plan {
   Annotations: { DesiredTGUpdates: Record<string, { Place: number }> | null } | null;
 }
 
-/** One of the two constants above, or `filtered: KEY` or `exhausted: KEY`. At priority 1 nothing is preempted. */
-export async function probe(nomad: Nomad, job: RandomJob, group: Group, node: string, Priority = 1): Promise<string> {
-  // Coming first, the pin turns Nomad's cache of node classes off, and keeps other nodes' reasons out.
-  const pin = rule("${node.unique.id}", "=", node);
+/** Returns `FITS`, `NOT_CONSIDERED`, `filtered: KEY` or `exhausted: KEY`. At priority 1 nothing is preempted. */
+export async function askScheduler(
+  nomad: Nomad,
+  job: RandomJob,
+  group: Group,
+  node: string,
+  Priority = 1,
+): Promise<string> {
+  // As the first constraint, this turns off Nomad's cache of node classes, and keeps other nodes' reasons out.
+  const pin = makeConstraint("${node.unique.id}", "=", node);
   const Constraints = [pin, ...(job.Constraints ?? [])];
   const Job = { ...job, ID: "probe", Name: "probe", Priority, Constraints, TaskGroups: [group] };
   const response = await fetch(`${nomad.address}/v1/job/probe/plan`, { method: "PUT", body: JSON.stringify({ Job }) });

@@ -1,4 +1,4 @@
-// What every test gets: a lab that cleans up after itself, and pages whose console errors fail it.
+// The Playwright fixtures: a lab that starts servers and cleans them up, and pages that fail on console errors.
 
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
@@ -7,49 +7,51 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type BrowserContext, type Page, test as base, expect } from "@playwright/test";
-import { LAB, Nomad, service, system } from "./nomad.ts";
-import { Child, type Env, type Outcome, ROOT, freePorts } from "./process.ts";
+import { LAB_DIR, Nomad, service, systemJob } from "./nomad.ts";
+import { Child, type Env, type ProcessResult, ROOT, freePorts } from "./process.ts";
 
 export { expect };
 
 export const PLIMSOLL = process.env.PLIMSOLL ?? join(ROOT, "target/release/plimsoll");
-export const KEY = "an-operator-key-for-tests";
-/** Stands in for NOMAD_ADDR where a test gives none, so that nothing falls back to Nomad's usual port. */
-const NOWHERE = { NOMAD_ADDR: "unix:///nonexistent/nomad.sock" };
+export const OPERATOR_KEY = "an-operator-key-for-tests";
+/** The default NOMAD_ADDR in tests, so that Plimsoll never falls back to a real Nomad on the usual port. */
+const UNREACHABLE_NOMAD = { NOMAD_ADDR: "unix:///nonexistent/nomad.sock" };
 
 export interface Server {
   url: string;
   child: Child;
 }
 
+/** Starts the processes that one test needs, and stops them when the test ends. */
 export class Lab {
   readonly dir = mkdtempSync(join(tmpdir(), "plimsoll-"));
-  private readonly undo: (() => Promise<unknown>)[] = [];
+  private readonly cleanups: (() => Promise<unknown>)[] = [];
 
-  atEnd(undo: () => Promise<unknown>): void {
-    this.undo.push(undo);
+  onCleanup(cleanup: () => Promise<unknown>): void {
+    this.cleanups.push(cleanup);
   }
 
-  own(child: Child): Child {
-    this.atEnd(() => child.stop());
+  stopOnCleanup(child: Child): Child {
+    this.onCleanup(() => child.stop());
     return child;
   }
 
-  /** Serves HTTP on loopback until the test ends, and gives the address. */
-  async host(answer: RequestListener): Promise<string> {
-    const server = createServer(answer);
-    // Node would close an idle connection after five seconds, and reset a request that was just setting out on it.
+  /** Serves HTTP on loopback until the test ends, and returns the address. */
+  async serveHttp(handler: RequestListener): Promise<string> {
+    const server = createServer(handler);
+    // By default Node closes an idle connection after five seconds, which resets a request sent at that moment.
     server.keepAliveTimeout = 0;
     await once(server.listen(0, "127.0.0.1"), "listening");
-    this.atEnd(() => Promise.resolve(server.close().closeAllConnections()));
+    this.onCleanup(() => Promise.resolve(server.close().closeAllConnections()));
     return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   }
 
-  /** A server with real client agents. The settings are those of the lab's `cluster`. */
-  async nomad(clients = 0, settings: Env = {}): Promise<Nomad> {
-    const [dir, port] = [mkdtempSync(join(this.dir, "n")), await freePorts(30)];
-    this.atEnd(() => new Child(join(LAB, "cluster"), ["down", dir]).ended);
-    const up = await new Child(join(LAB, "cluster"), ["up", dir, `${clients}`, `${port}`], settings).ended;
+  /** Starts a Nomad server and `clients` real client agents. `e2e/lab/cluster` lists the settings. */
+  async startNomad(clients = 0, settings: Env = {}): Promise<Nomad> {
+    const dir = mkdtempSync(join(this.dir, "n"));
+    const port = await freePorts(30);
+    this.onCleanup(() => new Child(join(LAB_DIR, "cluster"), ["down", dir]).exited);
+    const up = await new Child(join(LAB_DIR, "cluster"), ["up", dir, `${clients}`, `${port}`], settings).exited;
     expect(up.code, up.stderr).toBe(0);
     return new Nomad(
       up.stdout.trim(),
@@ -59,67 +61,71 @@ export class Lab {
     );
   }
 
-  /** Adds simulated clients of 4,000 MHz and 4,096 MB. */
-  async join(nomad: Nomad, ...nodes: (string | object)[]): Promise<Child> {
-    const described = nodes.map((node) => ({
+  /** Adds simulated clients, by default with 4,000 MHz and 4,096 MB. Returns the process that simulates them. */
+  async addNodes(nomad: Nomad, ...nodes: (string | object)[]): Promise<Child> {
+    const descriptions = nodes.map((node) => ({
       cpu: 4000,
       memory: 4096,
       ...(typeof node === "string" ? { name: node } : node),
     }));
-    const fleet = nomad.fleet(described);
-    // Stopped last, so that `cluster down` finds its allocations stopping and need not wait.
-    this.undo.unshift(() => fleet.stop());
-    await fleet.printed(/^ready:/m);
+    const fleet = nomad.startFleet(descriptions);
+    // The fleet is stopped last, so that it can report its allocations as stopped and `cluster down` need not wait.
+    this.cleanups.unshift(() => fleet.stop());
+    await fleet.waitForOutput(/^ready:/m);
     return fleet;
   }
 
-  /** Four simulated clients. `shop/cache` fills `full`, and `autoscaler` runs on the other three. */
-  async threeOfFour(settings: Env = {}): Promise<Nomad> {
-    const nomad = await this.nomad(0, settings);
-    await this.join(nomad, "full");
+  /** Starts four simulated clients. `shop/cache` fills the node `full`, so the system job `autoscaler` is at 3/4. */
+  async startClusterWithGap(settings: Env = {}): Promise<Nomad> {
+    const nomad = await this.startNomad(0, settings);
+    await this.addNodes(nomad, "full");
     await nomad.deploy(service("shop:cache", 3, 1332), 3);
-    await this.join(nomad, "spare-1", "spare-2", "spare-3");
-    await nomad.deploy(system("autoscaler", 256), 3);
+    await this.addNodes(nomad, "spare-1", "spare-2", "spare-3");
+    await nomad.deploy(systemJob("autoscaler", 256), 3);
     return nomad;
   }
 
-  /** Stages a file of `e2e/cases`. */
-  async stage(file: string): Promise<Nomad> {
+  /** Starts the cluster that a file in `e2e/cases` describes. */
+  async startCase(file: string): Promise<Nomad> {
     const { algorithm: ALGORITHM = "binpack" } = JSON.parse(readFileSync(file, "utf8")) as { algorithm?: string };
-    const stage = this.own(
-      new Child(join(LAB, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"], { ALGORITHM }),
+    const stage = this.stopOnCleanup(
+      new Child(join(LAB_DIR, "stage"), [file, this.dir, `${await freePorts(3)}`, "--seconds", "600"], { ALGORITHM }),
     );
-    return new Nomad(await stage.printed(/^ready: (\S+)\n/m), this.dir);
+    return new Nomad(await stage.waitForOutput(/^ready: (\S+)\n/m), this.dir);
   }
 
+  /** Starts Plimsoll, and does not wait for it to exit. */
   start(args: string[], env: Env, input = ""): Child {
-    return this.own(new Child(PLIMSOLL, args, { ...NOWHERE, ...env }, input));
+    return this.stopOnCleanup(new Child(PLIMSOLL, args, { ...UNREACHABLE_NOMAD, ...env }, input));
   }
 
-  /** At a terminal. All that it shows there is in `stdout`. */
+  /** Starts Plimsoll in a pseudo-terminal. Both of its output streams arrive in `stdout`. */
   startAtTerminal(args: string[], env: Env): Child {
     const terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
-    return this.own(
-      new Child("python3", ["-c", terminal, PLIMSOLL, ...args], { ...NOWHERE, TERM: "xterm", ...env }, null),
+    return this.stopOnCleanup(
+      new Child("python3", ["-c", terminal, PLIMSOLL, ...args], { ...UNREACHABLE_NOMAD, TERM: "xterm", ...env }, null),
     );
   }
 
-  run(args: string[], env: Env = {}, input = ""): Promise<Outcome> {
-    return this.start(args, env, input).ended;
+  /** Runs Plimsoll until it exits. */
+  run(args: string[], env: Env = {}, input = ""): Promise<ProcessResult> {
+    return this.start(args, env, input).exited;
   }
 
+  /** Starts Plimsoll's web server on a free port. */
   async serve(env: Env, ...args: string[]): Promise<Server> {
-    const child = this.start(args, { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: KEY, ...env });
-    return { url: await child.printed(/Plimsoll is at (\S+)\/\n/), child };
+    const child = this.start(args, { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: OPERATOR_KEY, ...env });
+    return { url: await child.waitForOutput(/Plimsoll is at (\S+)\/\n/), child };
   }
 
   async close(): Promise<void> {
-    for (const undo of this.undo.reverse()) await undo();
+    for (const cleanup of this.cleanups.reverse()) await cleanup();
     rmSync(this.dir, { recursive: true, force: true });
   }
 }
 
-export class Console {
+/** Collects the errors in the browser's console. */
+export class BrowserConsole {
   readonly errors: string[] = [];
   private readonly allowed: RegExp[] = [];
 
@@ -128,7 +134,7 @@ export class Console {
     context.on("weberror", (error) => this.errors.push(String(error.error())));
   }
 
-  /** For a test that makes a request fail on purpose, which Chromium reports as an error. */
+  /** Allows an error. Chromium logs one for each failed request, even if the test makes it fail on purpose. */
   allow(pattern: RegExp): void {
     this.allowed.push(pattern);
   }
@@ -138,7 +144,7 @@ export class Console {
   }
 }
 
-export const test = base.extend<{ lab: Lab; log: Console; visitor: Page }>({
+export const test = base.extend<{ lab: Lab; browserConsole: BrowserConsole; otherUser: Page }>({
   lab: [
     async ({}, use) => {
       const lab = new Lab();
@@ -147,22 +153,22 @@ export const test = base.extend<{ lab: Lab; log: Console; visitor: Page }>({
     },
     { timeout: 120_000 },
   ],
-  // It depends on the lab so that it is checked before the servers go away.
-  log: async ({ lab }, use) => {
+  // This fixture depends on the lab so that the console is checked before the servers stop.
+  browserConsole: async ({ lab }, use) => {
     void lab;
-    const log = new Console();
-    await use(log);
-    expect(log.unexpected, "errors in the browser's console").toEqual([]);
+    const browserConsole = new BrowserConsole();
+    await use(browserConsole);
+    expect(browserConsole.unexpected, "errors in the browser's console").toEqual([]);
   },
-  context: async ({ context, log }, use) => {
-    log.watch(context);
+  context: async ({ context, browserConsole }, use) => {
+    browserConsole.watch(context);
     await use(context);
     await Promise.all(context.pages().map((page) => page.close()));
   },
-  /** Somebody else, in a browser of their own. */
-  visitor: async ({ browser, log }, use) => {
+  /** A second user's page, with separate cookies. */
+  otherUser: async ({ browser, browserConsole }, use) => {
     const context = await browser.newContext();
-    log.watch(context);
+    browserConsole.watch(context);
     await use(await context.newPage());
     await context.close();
   },
@@ -174,6 +180,9 @@ export async function getJson<T>(url: string): Promise<T> {
   return (await response.json()) as T;
 }
 
-export async function untilReady(url: string, patience?: { intervals?: number[]; timeout?: number }): Promise<void> {
-  await expect.poll(async () => (await fetch(`${url}/readyz`)).status, patience).toBe(200);
+export async function waitUntilReady(
+  url: string,
+  pollOptions?: { intervals?: number[]; timeout?: number },
+): Promise<void> {
+  await expect.poll(async () => (await fetch(`${url}/readyz`)).status, pollOptions).toBe(200);
 }

@@ -1,4 +1,4 @@
-// A real Nomad, started by the lab's scripts.
+// A client for a Nomad cluster that the lab has started, and builders for jobs.
 
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -9,12 +9,13 @@ import { text } from "node:stream/consumers";
 import { expect } from "@playwright/test";
 import { Child, type Env, ROOT } from "./process.ts";
 
-export const LAB = join(ROOT, "e2e/lab");
+export const LAB_DIR = join(ROOT, "e2e/lab");
+/** One second in nanoseconds, the unit of durations in Nomad's API. */
 export const SECOND = 1e9;
-/** Those that `need_nomad_releases` installs. */
+/** The Nomad releases that `need_nomad_releases` in `scripts/tools.sh` installs. */
 export const RELEASES = ["1.7.7", "1.9.7", "1.11.3"];
 
-export const binaryOf = (release: string): string =>
+export const nomadBinary = (release: string): string =>
   join(process.env.PLIMSOLL_TOOLS ?? "", `nomad-${release}/bin/nomad`);
 
 export interface NodeStub {
@@ -38,7 +39,7 @@ export interface AllocStub {
   DeploymentStatus: { Healthy: boolean | null; Canary: boolean } | null;
 }
 
-export interface SizedAlloc extends AllocStub {
+export interface AllocWithResources extends AllocStub {
   NodeID: string;
   AllocatedResources: {
     Tasks: Record<string, { Networks: unknown[] | null }>;
@@ -62,7 +63,7 @@ export class Nomad {
     return { NOMAD_ADDR: this.address, NOMAD_TOKEN: this.token, ...this.certificates };
   }
 
-  /** None without TLS. */
+  /** The environment variables for mutual TLS. Empty if the cluster does not use TLS. */
   get certificates(): Env {
     if (!this.address.startsWith("https")) return {};
     return {
@@ -73,17 +74,17 @@ export class Nomad {
   }
 
   /** The address of a real client's agent. */
-  agent(number: number): string {
+  clientAddress(number: number): string {
     return this.address.replace(`${this.port}`, `${this.port + 10 + number}`);
   }
 
-  /** The same cluster, by way of one of its three servers. This must be the first. */
+  /** Returns a client for server 1, 2 or 3 of the cluster. Call this on the client for server 1. */
   server(number: number): Nomad {
     const address = this.address.replace(/\d+$/, `${this.port + 3 * (number - 1)}`);
     return new Nomad(address, this.dir, this.token, this.region);
   }
 
-  /** The number of the server that leads. */
+  /** Returns the number of the leader, from 1 to 3. */
   async leader(): Promise<number> {
     const rpcPort = Number((await this.api<string>("status/leader")).split(":")[1]);
     return (rpcPort - 1 - this.port) / 3 + 1;
@@ -99,22 +100,25 @@ export class Nomad {
     return JSON.parse(reply || "null") as T;
   }
 
-  /** Runs a verb of the lab's `cluster` script. */
-  async cluster(verb: string, ...args: string[]): Promise<void> {
-    const outcome = await new Child(join(LAB, "cluster"), [verb, this.dir, ...args]).ended;
+  /** Runs a subcommand of `e2e/lab/cluster`. */
+  async cluster(subcommand: string, ...args: string[]): Promise<void> {
+    const outcome = await new Child(join(LAB_DIR, "cluster"), [subcommand, this.dir, ...args]).exited;
     expect(outcome.code, outcome.stderr).toBe(0);
   }
 
-  /** Freezes the server or a real client, or lets it go on. */
+  /** Freezes or unfreezes the server or a real client. */
   signal(signal: "SIGSTOP" | "SIGCONT", agent = "server"): void {
     process.kill(Number(readFileSync(join(this.dir, `${agent}.pid`), "utf8")), signal);
   }
 
-  /** Plays simulated clients, as `fleet` describes them. The caller waits for "ready", and stops it. */
-  fleet(nodes: object[], seconds = 600): Child {
+  /**
+   * Starts simulated clients, described in the format of `e2e/lab/fleet`. The caller waits for "ready", and stops the
+   * process.
+   */
+  startFleet(nodes: object[], seconds = 600): Child {
     const file = join(this.dir, `nodes-${crypto.randomUUID()}.json`);
     writeFileSync(file, JSON.stringify(nodes));
-    return new Child(join(LAB, "fleet"), [
+    return new Child(join(LAB_DIR, "fleet"), [
       `127.0.0.1:${this.port + 1}`,
       "--region",
       this.region,
@@ -132,28 +136,28 @@ export class Nomad {
   }
 
   /**
-   * Registers a new version while the deployment of the last one may be ending. If that succeeds a moment after the
-   * registration, Nomad makes its version the current one again, so the new one is registered until it stays.
+   * Registers a new version while the previous deployment may still be finishing. If that deployment succeeds just
+   * after the registration, Nomad makes the old version current again. So this retries until the new one stays.
    */
   async update(job: Job): Promise<void> {
     const query = `?namespace=${job.Namespace ?? "default"}`;
     await expect(async () => {
       const sent = await this.api<{ EvalID: string; JobModifyIndex: number }>(`jobs${query}`, { Job: job });
-      // A job's evaluations take turns, so no earlier one is left after this.
+      // Nomad runs a job's evaluations in order, so all earlier ones are done when this one is.
       const status = async () => (await this.api<{ Status: string }>(`evaluation/${sent.EvalID}${query}`)).Status;
       await expect.poll(status, { intervals: [20, 100] }).not.toBe("pending");
       expect(await this.api(`job/${job.ID}${query}`)).toMatchObject({ JobModifyIndex: sent.JobModifyIndex });
     }).toPass({ timeout: 60_000 });
   }
 
-  /** Registers a job, and waits until `count` copies are healthy and no deployment of it is running. */
+  /** Registers a job, and waits until `count` allocations are healthy and its deployment has ended. */
   async deploy(job: Job, count: number): Promise<void> {
     await this.register(job);
-    // Until an update has been evaluated, its old copies look like its result.
-    const unevaluated = encodeURIComponent('Status == "pending" and TriggeredBy == "job-register"');
-    const evaluations = () => this.api<{ JobID: string }[]>(`evaluations?namespace=*&filter=${unevaluated}`);
+    // Until an update has been evaluated, the old allocations could be mistaken for the new ones.
+    const pendingFilter = encodeURIComponent('Status == "pending" and TriggeredBy == "job-register"');
+    const evaluations = () => this.api<{ JobID: string }[]>(`evaluations?namespace=*&filter=${pendingFilter}`);
     await expect.poll(async () => (await evaluations()).filter(({ JobID }) => JobID === job.ID)).toEqual([]);
-    await expect.poll(async () => (await this.healthy(job.ID)).length, { timeout: 90_000 }).toBe(count);
+    await expect.poll(async () => (await this.healthyNodes(job.ID)).length, { timeout: 90_000 }).toBe(count);
     const deployments = () => this.api<{ JobID: string; Status: string }[]>("deployments?namespace=*");
     await expect
       .poll(async () => (await deployments()).filter((d) => d.JobID === job.ID && d.Status === "running"), {
@@ -162,7 +166,7 @@ export class Nomad {
       .toEqual([]);
   }
 
-  /** Registers a version of a job, and waits until its deployment has this status. */
+  /** Registers a version of a job, waits until its deployment has this status, and returns the deployment's ID. */
   async deployUntil(job: Job, status: string): Promise<string> {
     await this.register(job);
     const latest = () =>
@@ -172,17 +176,17 @@ export class Nomad {
     return (await latest())?.ID ?? "";
   }
 
-  /** Waits until no evaluation is in line. */
-  async untilEvaluated(): Promise<void> {
+  /** Waits until no evaluation is pending, except those that are scheduled for later. */
+  async waitForEvaluations(): Promise<void> {
     const pending = encodeURIComponent('Status == "pending"');
-    const timeless = (evaluation: { WaitUntil: string | null }) => !evaluation.WaitUntil?.startsWith("2");
-    const inLine = async () =>
-      (await this.api<{ WaitUntil: string | null }[]>(`evaluations?namespace=*&filter=${pending}`)).filter(timeless);
-    await expect.poll(inLine, { timeout: 120_000 }).toEqual([]);
+    const isDueNow = (evaluation: { WaitUntil: string | null }) => !evaluation.WaitUntil?.startsWith("2");
+    const dueEvaluations = async () =>
+      (await this.api<{ WaitUntil: string | null }[]>(`evaluations?namespace=*&filter=${pending}`)).filter(isDueNow);
+    await expect.poll(dueEvaluations, { timeout: 120_000 }).toEqual([]);
   }
 
-  /** Waits until Nomad has looked for a node for the job, and found none. */
-  async untilUnplaced(job: string): Promise<void> {
+  /** Waits until an evaluation of the job has failed to place an allocation. */
+  async waitForPlacementFailure(job: string): Promise<void> {
     const failed = expect.objectContaining({ FailedTGAllocs: expect.anything() });
     await expect.poll(() => this.api(`job/${job}/evaluations`)).toContainEqual(failed);
   }
@@ -201,7 +205,7 @@ export class Nomad {
     await this.api(`node/${await this.nodeId(name)}/eligibility`, { Eligibility });
   }
 
-  /** With a deadline of -1, all that is left on the node is stopped at once. */
+  /** Starts a drain. With a deadline of -1, Nomad stops all allocations on the node at once. */
   async drain(name: string, Deadline = 300 * SECOND): Promise<void> {
     await this.api(`node/${await this.nodeId(name)}/drain`, { DrainSpec: { Deadline } });
   }
@@ -210,18 +214,18 @@ export class Nomad {
     await this.api(`node/${await this.nodeId(name)}/purge`, {});
   }
 
-  /** Has Nomad collect all that is over, however recent. */
+  /** Makes Nomad garbage-collect everything that has ended, however recently. */
   async collectGarbage(): Promise<void> {
     await this.api("system/gc", {});
   }
 
   /** Changes some of the scheduler's settings. */
-  async configure(settings: object): Promise<void> {
+  async configureScheduler(settings: object): Promise<void> {
     const path = "operator/scheduler/configuration";
     await this.api(path, { ...(await this.api<{ SchedulerConfig: object }>(path)).SchedulerConfig, ...settings });
   }
 
-  async ineligible(): Promise<string[]> {
+  async ineligibleNodes(): Promise<string[]> {
     return (await this.nodes())
       .filter((node) => node.SchedulingEligibility !== "eligible")
       .map((node) => node.Name)
@@ -232,35 +236,35 @@ export class Nomad {
     return (await this.api<AllocStub[]>("allocations?namespace=*")).filter((alloc) => jobs.includes(alloc.JobID));
   }
 
-  sizedAllocs(): Promise<SizedAlloc[]> {
+  allocsWithResources(): Promise<AllocWithResources[]> {
     return this.api("allocations?resources=true&task_states=false");
   }
 
-  /** The node of each copy that runs, and is not waiting for a verdict on its health. */
-  async healthy(...jobs: string[]): Promise<string[]> {
-    const good = (alloc: AllocStub) =>
+  /** Returns the sorted node names of the jobs' running allocations. A service's allocation must also be healthy. */
+  async healthyNodes(...jobs: string[]): Promise<string[]> {
+    const isRunning = (alloc: AllocStub) =>
       alloc.ClientStatus === "running" && alloc.DesiredStatus === "run" && alloc.DeploymentStatus?.Healthy !== false;
-    const judged = (alloc: AllocStub & { JobType?: string }) =>
+    const hasPassedHealthCheck = (alloc: AllocStub & { JobType?: string }) =>
       alloc.JobType !== "service" || alloc.DeploymentStatus?.Healthy === true;
     return (await this.allocs(...jobs))
-      .filter((alloc) => good(alloc) && judged(alloc))
+      .filter((alloc) => isRunning(alloc) && hasPassedHealthCheck(alloc))
       .map((alloc) => alloc.NodeName)
       .sort();
   }
 
-  /** A token with a policy for each text of rules. */
-  tokenWith(...texts: string[]): Promise<string> {
-    return this.tokenFor(undefined, ...texts);
+  /** Creates a token, with one policy for each string of HCL rules. */
+  createToken(...rules: string[]): Promise<string> {
+    return this.createExpiringToken(undefined, ...rules);
   }
 
-  /** The same, to expire after a time such as `5m`. */
-  tokenFor(ExpirationTTL: string | undefined, ...texts: string[]): Promise<string> {
-    return this.issue({ ExpirationTTL }, ...texts);
+  /** Creates a token that expires after a duration such as `5m`. */
+  createExpiringToken(ExpirationTTL: string | undefined, ...rules: string[]): Promise<string> {
+    return this.createTokenWithFields({ ExpirationTTL }, ...rules);
   }
 
-  /** The same, with any fields of a token, such as its `Name`. */
-  async issue(fields: object, ...texts: string[]): Promise<string> {
-    const policies = texts.map((Rules) => ({ Name: `policy-${crypto.randomUUID()}`, Rules }));
+  /** Creates a token with extra fields, such as `Name`. */
+  async createTokenWithFields(fields: object, ...rules: string[]): Promise<string> {
+    const policies = rules.map((Rules) => ({ Name: `policy-${crypto.randomUUID()}`, Rules }));
     for (const policy of policies) await this.api(`acl/policy/${policy.Name}`, policy);
     const token = { Type: "client", Policies: policies.map(({ Name }) => Name), ...fields };
     return (await this.api<{ SecretID: string }>("acl/token", token)).SecretID;
@@ -273,15 +277,15 @@ export class Nomad {
   }
 
   /** Runs the `nomad` command, which must succeed. */
-  async command(...args: string[]): Promise<string> {
-    const { code, stdout, stderr } = await new Child("nomad", args, this.env).ended;
+  async runCli(...args: string[]): Promise<string> {
+    const { code, stdout, stderr } = await new Child("nomad", args, this.env).exited;
     expect(code, stdout + stderr).toBe(0);
     return stdout;
   }
 }
 
-/** The rules of a file in `deploy`. */
-export const policy = (name: string): string => readFileSync(join(ROOT, "deploy", `${name}.policy.hcl`), "utf8");
+/** Reads one of the ACL policies in `deploy`. */
+export const readPolicy = (name: string): string => readFileSync(join(ROOT, "deploy", `${name}.policy.hcl`), "utf8");
 
 export interface Job {
   ID: string;
@@ -289,33 +293,33 @@ export interface Job {
   [field: string]: unknown;
 }
 
-interface Extras {
+interface JobOverrides {
   job?: object;
   group?: object;
   task?: object;
 }
 
-/** `path` is an ID, or a namespace and an ID with a colon between. Its task sleeps for ten minutes. */
-export function service(path: string, count: number, memory: number, extras: Extras = {}): Job {
+/** Builds a service whose task sleeps for ten minutes. `path` is `id` or `namespace:id`. */
+export function service(path: string, count: number, memory: number, overrides: JobOverrides = {}): Job {
   const [ID, Namespace] = path.split(":").reverse();
   const task = {
     Name: "main",
     Driver: "raw_exec",
     Config: { command: "sleep", args: ["600"] },
     Resources: { CPU: 100, MemoryMB: memory },
-    ...extras.task,
+    ...overrides.task,
   };
-  const pace = { MinHealthyTime: SECOND, MaxParallel: 1 };
-  const group = { Name: "main", Count: count, Tasks: [task], Update: pace, Migrate: pace, ...extras.group };
-  return { ID, Namespace, Type: "service", TaskGroups: [group], ...extras.job };
+  const rollout = { MinHealthyTime: SECOND, MaxParallel: 1 };
+  const group = { Name: "main", Count: count, Tasks: [task], Update: rollout, Migrate: rollout, ...overrides.group };
+  return { ID, Namespace, Type: "service", TaskGroups: [group], ...overrides.job };
 }
 
-/** Extras that keep a job to one node. */
-export const on = (node: string): Extras => ({
+/** Returns the overrides that constrain a job to one node. */
+export const onNode = (node: string): JobOverrides => ({
   job: { Constraints: [{ LTarget: "${node.unique.name}", Operand: "=", RTarget: node }] },
 });
 
-export function system(path: string, memory: number, extras: Extras = {}): Job {
-  const group = { Migrate: undefined, ...extras.group };
-  return service(path, 1, memory, { ...extras, group, job: { Type: "system", ...extras.job } });
+export function systemJob(path: string, memory: number, overrides: JobOverrides = {}): Job {
+  const group = { Migrate: undefined, ...overrides.group };
+  return service(path, 1, memory, { ...overrides, group, job: { Type: "system", ...overrides.job } });
 }

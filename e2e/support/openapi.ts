@@ -1,4 +1,4 @@
-// The server's own description of its routes, and replies held against it.
+// Validates responses against the server's own OpenAPI document.
 
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { expect, getJson } from "./fixtures.ts";
@@ -7,25 +7,25 @@ interface Operation {
   responses: Record<string, { content?: Record<string, { schema?: object }> }>;
 }
 
-export class Description {
+export class OpenApiDocument {
   private readonly ajv = new Ajv2020({ strict: false, validateFormats: false });
 
   private constructor(
     private readonly document: { paths: Record<string, Record<string, Operation>>; components: object },
   ) {}
 
-  static async of(url: string): Promise<Description> {
-    return new Description(await getJson(`${url}/api/v1/openapi.json`));
+  static async load(url: string): Promise<OpenApiDocument> {
+    return new OpenApiDocument(await getJson(`${url}/api/v1/openapi.json`));
   }
 
-  /** Each as a method and a path. */
+  /** All documented routes, such as `GET /healthz`. */
   get routes(): string[] {
     return Object.entries(this.document.paths).flatMap(([path, operations]) =>
       Object.keys(operations).map((method) => `${method.toUpperCase()} ${path}`),
     );
   }
 
-  /** Fails unless a reply is as described. */
+  /** Fails unless the response has a documented status and content type, and matches its schema. */
   check(route: string, status: number, type: string, body: string): void {
     const [method, path] = route.split(" ");
     const { responses } = this.document.paths[path][method.toLowerCase()];

@@ -1,4 +1,4 @@
-// Child processes and ports.
+// Starts child processes, and finds free ports.
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -10,7 +10,7 @@ export const ROOT = resolve(import.meta.dirname, "../..");
 
 export type Env = Record<string, string>;
 
-export interface Outcome {
+export interface ProcessResult {
   code: number | null;
   stdout: string;
   stderr: string;
@@ -19,12 +19,12 @@ export interface Outcome {
 export class Child {
   stdout = "";
   stderr = "";
-  readonly ended: Promise<Outcome>;
+  readonly exited: Promise<ProcessResult>;
   private readonly process: ChildProcess;
 
   /**
-   * The child gets none of the caller's NOMAD_* or PLIMSOLL_* variables, so it cannot reach a real cluster.
-   * With `null` for its input, that stays open for typing.
+   * Starts a process. It inherits no NOMAD_* or PLIMSOLL_* variables, so it cannot reach a real cluster. If `input` is
+   * `null`, standard input stays open for `type`.
    */
   constructor(program: string, args: string[], env: Env = {}, input: string | null = "") {
     const { PATH, HOME, GOGC } = process.env;
@@ -33,7 +33,7 @@ export class Child {
     this.process.stderr?.on("data", (data: Buffer) => (this.stderr += data.toString()));
     this.process.stdin?.on("error", () => undefined);
     if (input !== null) this.process.stdin?.end(input);
-    this.ended = once(this.process, "close").then(([code]) => ({
+    this.exited = once(this.process, "close").then(([code]) => ({
       code: code as number | null,
       stdout: this.stdout,
       stderr: this.stderr,
@@ -45,24 +45,24 @@ export class Child {
     return this.process.pid;
   }
 
-  /** Its resident memory, in MiB. */
-  get memory(): number {
+  /** The process's resident memory, in MiB. */
+  get residentMemory(): number {
     return Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${this.pid}/status`, "utf8"))?.[1]) / 1024;
   }
 
-  /** The first group of the pattern, once the child has printed it. */
-  printed(pattern: RegExp): Promise<string> {
-    return new Promise((found, failed) => {
-      const look = () => {
+  /** Waits until the output matches the pattern. Returns the first capture group, or else the full match. */
+  waitForOutput(pattern: RegExp): Promise<string> {
+    return new Promise((onMatch, onFailure) => {
+      const checkOutput = () => {
         const match = pattern.exec(this.stdout + this.stderr);
-        if (match) found(match[1] ?? match[0]);
+        if (match) onMatch(match[1] ?? match[0]);
       };
-      this.process.stdout?.on("data", look);
-      this.process.stderr?.on("data", look);
-      look();
-      this.ended.then(
-        () => failed(new Error(`it ended before printing ${pattern}:\n${this.stdout}${this.stderr}`)),
-        failed,
+      this.process.stdout?.on("data", checkOutput);
+      this.process.stderr?.on("data", checkOutput);
+      checkOutput();
+      this.exited.then(
+        () => onFailure(new Error(`the process exited before printing ${pattern}:\n${this.stdout}${this.stderr}`)),
+        onFailure,
       );
     });
   }
@@ -71,22 +71,22 @@ export class Child {
     this.process.stdin?.write(text);
   }
 
-  stop(signal: NodeJS.Signals = "SIGTERM"): Promise<Outcome> {
+  stop(signal: NodeJS.Signals = "SIGTERM"): Promise<ProcessResult> {
     this.process.kill(signal);
-    return this.ended;
+    return this.exited;
   }
 }
 
 /** How many tests run at once. Most of a test is spent waiting for Nomad. */
 export const WORKERS = 3;
 
-/** Each worker has its own, below those that the system hands out and that Nomad gives to tasks. */
+/** Each worker has its own range of ports, below the system's ephemeral ports and Nomad's dynamic ports. */
 const WORKER = Number(process.env.TEST_PARALLEL_INDEX ?? 0) % WORKERS;
-const SHARE = Math.floor(4_950 / WORKERS);
-const PORTS = { first: 15_000 + SHARE * WORKER, last: 15_000 + SHARE * (WORKER + 1) - 50 };
+const PORTS_PER_WORKER = Math.floor(4_950 / WORKERS);
+const PORTS = { first: 15_000 + PORTS_PER_WORKER * WORKER, last: 15_000 + PORTS_PER_WORKER * (WORKER + 1) - 50 };
 let nextPort = PORTS.first + (process.pid % 15) * 100;
 
-/** The first of `count` free loopback ports in a row. */
+/** Finds `count` consecutive free loopback ports, and returns the first. */
 export async function freePorts(count: number): Promise<number> {
   for (let tries = 0; tries < 100; tries++) {
     const first = nextPort + count > PORTS.last ? PORTS.first : nextPort;
@@ -98,8 +98,8 @@ export async function freePorts(count: number): Promise<number> {
 }
 
 function isFree(port: number): Promise<boolean> {
-  return new Promise((answer) => {
-    const server = createServer().once("error", () => answer(false));
-    server.listen(port, "127.0.0.1", () => server.close(() => answer(true)));
+  return new Promise((done) => {
+    const server = createServer().once("error", () => done(false));
+    server.listen(port, "127.0.0.1", () => server.close(() => done(true)));
   });
 }

@@ -1,4 +1,4 @@
-// Stands between Plimsoll and a real Nomad, for the faults that Nomad cannot be asked to have.
+// An HTTP proxy between Plimsoll and a real Nomad. It injects faults that Nomad cannot be made to produce.
 
 import { once } from "node:events";
 import { type Agent, type IncomingMessage, type ServerResponse, request } from "node:http";
@@ -9,23 +9,23 @@ import type { Nomad } from "./nomad.ts";
 export interface Faults {
   /** Changes the body of a reply, or a line of the event stream. */
   rewrite?: (body: string, path: string) => string;
-  /** Holds a request back for as long as its promise is pending. If that gives false, the request is dropped. */
-  gate?: (request: IncomingMessage) => Promise<boolean> | boolean;
-  /** The same for the reply, once Nomad has acted on the request. */
-  exit?: (request: IncomingMessage) => Promise<boolean> | boolean;
-  /** Answers in Nomad's place, with a status and a body, where it gives any. */
-  answer?: (request: IncomingMessage, body: string) => [number, unknown] | undefined;
-  /** Whether the connection breaks halfway through the reply. */
-  sever?: (request: IncomingMessage) => boolean;
-  /** Is handed each event stream as it opens. */
-  tap?: (stream: Stream) => void;
-  /** Shared between proxies, to keep them within Nomad's limit on connections. */
+  /** Runs before a request is forwarded, and can delay it. Returning false drops the request. */
+  beforeRequest?: (request: IncomingMessage) => Promise<boolean> | boolean;
+  /** Runs after Nomad has handled a request, and can delay the response. Returning false drops the response. */
+  beforeResponse?: (request: IncomingMessage) => Promise<boolean> | boolean;
+  /** Returns a status and a body to send in place of Nomad's response, or undefined to forward the request. */
+  respond?: (request: IncomingMessage, body: string) => [number, unknown] | undefined;
+  /** Returns true to break the connection halfway through the response. */
+  truncate?: (request: IncomingMessage) => boolean;
+  /** Receives each event stream when it opens. */
+  onStream?: (stream: EventStream) => void;
+  /** A connection pool to share between proxies, so that they stay within Nomad's connection limit. */
   agent?: Agent;
 }
 
-/** An event stream on its way to Plimsoll. */
-export class Stream {
-  /** Nothing more gets through, and the socket stays open. */
+/** An event stream that the proxy is forwarding to Plimsoll. */
+export class EventStream {
+  /** If true, no more events are forwarded, but the socket stays open. */
   isHung = false;
 
   constructor(private readonly outgoing: ServerResponse) {}
@@ -34,7 +34,7 @@ export class Stream {
     this.outgoing.destroy();
   }
 
-  /** How Nomad before 1.11.2 drops a reader that has fallen behind. Later ones leave it hanging. */
+  /** Ends the stream the way Nomad before 1.11.2 drops a slow reader. Later releases leave the stream hanging. */
   overrun(): void {
     if (!this.outgoing.closed) this.outgoing.end("event dropped from buffer");
   }
@@ -43,14 +43,14 @@ export class Stream {
 export const isStream = (request: IncomingMessage): boolean => request.url?.startsWith("/v1/event/stream") ?? false;
 
 /**
- * The proxy's address. Given a function, it is a load balancer: each request goes to the first of those servers that
- * takes a connection, and gets a 503 if none does.
+ * Starts a proxy, and returns its address. If `nomad` is a function, the proxy acts as a load balancer: it sends each
+ * request to the first server that accepts a connection, and responds with 503 if none does.
  */
-export function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults): Promise<string> {
+export function startProxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults): Promise<string> {
   const forward = async (incoming: IncomingMessage, outgoing: ServerResponse) => {
     const body = await text(incoming);
-    if (!((await faults.gate?.(incoming)) ?? true)) throw new Error("dropped");
-    const [status, canned] = faults.answer?.(incoming, body) ?? [];
+    if (!((await faults.beforeRequest?.(incoming)) ?? true)) throw new Error("dropped");
+    const [status, canned] = faults.respond?.(incoming, body) ?? [];
     if (status)
       return void outgoing.writeHead(status).end(typeof canned === "string" ? canned : JSON.stringify(canned));
     const headers = { ...incoming.headers, "accept-encoding": "identity" };
@@ -61,26 +61,31 @@ export function proxy(lab: Lab, nomad: Nomad | (() => Nomad[]), faults: Faults):
       outgoing.on("close", () => upstream.on("error", () => undefined).destroy());
       try {
         const [reply] = (await once(upstream, "response")) as [IncomingMessage];
-        return await relay(incoming, reply, outgoing, faults);
+        return await forwardResponse(incoming, reply, outgoing, faults);
       } catch (error) {
         if (!isBalancer || (error as NodeJS.ErrnoException).code !== "ECONNREFUSED") throw error;
       }
     }
     outgoing.writeHead(503).end("no server is available");
   };
-  return lab.host((incoming, outgoing) => void forward(incoming, outgoing).catch(() => outgoing.destroy()));
+  return lab.serveHttp((incoming, outgoing) => void forward(incoming, outgoing).catch(() => outgoing.destroy()));
 }
 
-async function relay(incoming: IncomingMessage, reply: IncomingMessage, outgoing: ServerResponse, faults: Faults) {
-  if (faults.exit && !(await faults.exit(incoming))) throw new Error("dropped");
-  const nomads = Object.entries(reply.headers).filter(([name]) => name.startsWith("x-nomad-"));
-  outgoing.writeHead(reply.statusCode ?? 502, Object.fromEntries(nomads));
-  if (faults.sever?.(incoming)) {
+async function forwardResponse(
+  incoming: IncomingMessage,
+  reply: IncomingMessage,
+  outgoing: ServerResponse,
+  faults: Faults,
+) {
+  if (faults.beforeResponse && !(await faults.beforeResponse(incoming))) throw new Error("dropped");
+  const nomadHeaders = Object.entries(reply.headers).filter(([name]) => name.startsWith("x-nomad-"));
+  outgoing.writeHead(reply.statusCode ?? 502, Object.fromEntries(nomadHeaders));
+  if (faults.truncate?.(incoming)) {
     const body = await text(reply);
     return void outgoing.write(body.slice(0, body.length / 2), () => outgoing.destroy());
   }
-  const stream = isStream(incoming) ? new Stream(outgoing) : undefined;
-  if (stream) faults.tap?.(stream);
+  const stream = isStream(incoming) ? new EventStream(outgoing) : undefined;
+  if (stream) faults.onStream?.(stream);
   const isOpen = () => !stream?.isHung && !outgoing.writableEnded;
   const rewrite = (body: string) => faults.rewrite?.(body, incoming.url ?? "") ?? body;
   let pending = "";

@@ -1,6 +1,6 @@
-// The what-if, at the command line.
+// Runs `plimsoll what-if` for the drain of one node.
 
-import type { WhatIf } from "./contract.ts";
+import type { WhatIf } from "./api-types.ts";
 import type { Lab } from "./fixtures.ts";
 import type { Nomad } from "./nomad.ts";
 

@@ -1,13 +1,14 @@
-// The commands, and runs that go wrong, on a real Nomad.
+// Tests the CLI commands, and interrupted runs, on a real Nomad.
 
-import type { Coverage, JobCoverage, Plan } from "../support/contract.ts";
+import type { Coverage, JobCoverage, Plan } from "../support/api-types.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
-import { on, service, system } from "../support/nomad.ts";
-import { headline, notices, panel, screenshots } from "../support/pages.ts";
-import { proxy } from "../support/proxy.ts";
+import { onNode, service, systemJob } from "../support/nomad.ts";
+import { headline, notices, panel, saveScreenshots } from "../support/pages.ts";
+import { startProxy } from "../support/proxy.ts";
+import { crashWhileFenced } from "../support/runs.ts";
 
 test("check, plan and apply close a gap", async ({ lab }) => {
-  const nomad = await lab.threeOfFour();
+  const nomad = await lab.startClusterWithGap();
   const run = (...args: string[]) => lab.run(args, nomad.env);
   expect(await run("check")).toEqual({
     code: 1,
@@ -51,8 +52,8 @@ autoscaler
     0, 1, 1, 2, 2, 2, 2,
   ]);
 
-  const saved = (await run("plan", "--goal", "coverage", "--exact", "--json")).stdout;
-  const plan = JSON.parse(saved) as Plan;
+  const savedPlan = (await run("plan", "--goal", "coverage", "--exact", "--json")).stdout;
+  const plan = JSON.parse(savedPlan) as Plan;
   expect(plan).toMatchObject({ format: 1, region: "global", before: { covered: 3 }, after: { covered: 4 } });
   expect(plan.moves).toMatchObject([
     { namespace: "shop", job: "cache", from: "full", to: "spare-1", chance: 1, fence: ["full", "spare-2", "spare-3"] },
@@ -61,9 +62,9 @@ autoscaler
   const apply = (text: string, ...args: string[]) => lab.run(["apply", "-", ...args], nomad.env, text);
   const other = (await nomad.allocs("cache")).find((alloc) => alloc.ID !== plan.moves[0].alloc);
   const refusals = [
-    await apply(saved),
-    await apply(saved.replace(plan.moves[0].alloc, other?.ID ?? ""), "--yes"),
-    await apply(saved.slice(0, 200), "--yes"),
+    await apply(savedPlan),
+    await apply(savedPlan.replace(plan.moves[0].alloc, other?.ID ?? ""), "--yes"),
+    await apply(savedPlan.slice(0, 200), "--yes"),
   ];
   expect(refusals.map(({ code, stderr }) => [code, /pass --yes|has been edited|cut short/.exec(stderr)?.[0]])).toEqual([
     [2, "pass --yes"],
@@ -73,46 +74,47 @@ autoscaler
   expect(await nomad.api("vars")).toEqual([]);
 
   const waiting = run("check", "--wait", "2m");
-  const applied = await apply(saved, "--yes");
-  expect([applied.code, applied.stdout]).toEqual([0, expect.stringContaining("Done: autoscaler now runs on full.")]);
+  const applied = await apply(savedPlan, "--yes");
+  expect(applied.code, applied.stdout).toBe(0);
+  expect(applied.stdout).toContain("Done: autoscaler now runs on full.");
   expect((await waiting).code).toBe(0);
-  expect(await nomad.healthy("cache")).toEqual(["full", "full", "spare-1"]);
-  expect(await nomad.ineligible()).toEqual([]);
-  expect((await apply(saved, "--yes")).stderr).toContain("the cluster has changed since the plan was made");
+  expect(await nomad.healthyNodes("cache")).toEqual(["full", "full", "spare-1"]);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
+  expect((await apply(savedPlan, "--yes")).stderr).toContain("the cluster has changed since the plan was made");
 
-  await lab.join(nomad, { name: "tiny", memory: 64 });
+  await lab.addNodes(nomad, { name: "tiny", memory: 64 });
   await nomad.setEligibility("tiny", "ineligible");
-  const questions = [[], ["--strict"], ["--node", "tiny"], ["--node", (await nomad.nodeId("full")).slice(0, 8)]];
-  expect(await Promise.all(questions.map(async (args) => (await run("check", ...args)).code))).toEqual([0, 1, 1, 0]);
+  const argLists = [[], ["--strict"], ["--node", "tiny"], ["--node", (await nomad.nodeId("full")).slice(0, 8)]];
+  expect(await Promise.all(argLists.map(async (args) => (await run("check", ...args)).code))).toEqual([0, 1, 1, 0]);
 });
 
-test("several moves free one node, one after the other", async ({ lab }) => {
-  const nomad = await lab.nomad(0, { PREEMPT: "false" });
-  await lab.join(nomad, "full");
+test("several moves in a row free capacity on one node", async ({ lab }) => {
+  const nomad = await lab.startNomad(0, { PREEMPT: "false" });
+  await lab.addNodes(nomad, "full");
   await nomad.deploy(service("web", 8, 500), 8);
-  await lab.join(nomad, "a", "b", "c", "closed");
-  await nomad.deploy(system("agent", 1500), 4);
-  await nomad.setEligibility("closed", "ineligible");
+  await lab.addNodes(nomad, "a", "b", "c", "ineligible");
+  await nomad.deploy(systemJob("agent", 1500), 4);
+  await nomad.setEligibility("ineligible", "ineligible");
 
-  const saved = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
-  expect((JSON.parse(saved) as Plan).moves).toHaveLength(3);
-  expect(await lab.run(["apply", "-", "--yes"], nomad.env, saved)).toMatchObject({ code: 0 });
-  expect(await nomad.healthy("web")).toEqual(["a", "b", "c", "full", "full", "full", "full", "full"]);
-  expect(await nomad.ineligible()).toEqual(["closed"]);
+  const savedPlan = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
+  expect((JSON.parse(savedPlan) as Plan).moves).toHaveLength(3);
+  expect(await lab.run(["apply", "-", "--yes"], nomad.env, savedPlan)).toMatchObject({ code: 0 });
+  expect(await nomad.healthyNodes("web")).toEqual(["a", "b", "c", "full", "full", "full", "full", "full"]);
+  expect(await nomad.ineligibleNodes()).toEqual(["ineligible"]);
 });
 
-test("no move is offered that would let Nomad evict a bystander", async ({ lab }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, "full");
+test("no move is planned that would let Nomad preempt an unrelated job", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "full");
   await nomad.deploy(service("web", 3, 1000), 3);
   await nomad.deploy(service("bystander", 1, 1000, { job: { Priority: 20 } }), 1);
-  await lab.join(nomad, { name: "spare", memory: 16384 });
-  await nomad.deploy(system("agent", 2000), 1);
+  await lab.addNodes(nomad, { name: "spare", memory: 16384 });
+  await nomad.deploy(systemJob("agent", 2000), 1);
   expect((await lab.run(["plan"], nomad.env)).stdout).toContain(
     "Nomad could evict bystander.main[0] to take the rest for agent",
   );
 
-  // The danger is real: this is what the first of the two moves would do.
+  // Confirm that the risk is real: scaling down frees the same capacity as the first of the two moves would.
   await nomad.api("job/web/scale", { Count: 2, Target: { Group: "main" } });
   await expect
     .poll(async () => (await nomad.allocs("bystander")).map((alloc) => alloc.DesiredStatus))
@@ -120,34 +122,33 @@ test("no move is offered that would let Nomad evict a bystander", async ({ lab }
 });
 
 test("Ctrl-C lifts the fence before it ends the run", async ({ lab }) => {
-  const nomad = await lab.threeOfFour();
-  const saved = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
-  const gate = (request: { url?: string }) => {
+  const nomad = await lab.startClusterWithGap();
+  const savedPlan = (await lab.run(["plan", "--goal", "coverage", "--json"], nomad.env)).stdout;
+  const beforeRequest = (request: { url?: string }) => {
     if (request.url?.includes("/eligibility") && !interrupted) interrupted = apply.stop("SIGINT");
     return true;
   };
   let interrupted: Promise<unknown> | undefined;
-  const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
-  const { code, stdout } = await apply.ended;
-  expect([code, stdout]).toEqual([
-    3,
-    expect.stringMatching(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/),
-  ]);
-  expect(await nomad.ineligible()).toEqual([]);
+  const apply = lab.start(
+    ["apply", "-", "--yes"],
+    { NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest }) },
+    savedPlan,
+  );
+  const { code, stdout } = await apply.exited;
+  expect(code, stdout).toBe(3);
+  expect(stdout).toMatch(/Fenced full\.[^]*The fence is down\.[^]*The run was stopped/);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
 });
 
-test("a fence that a crash leaves is judged as eligible, reported, and lifted by the next server", async ({
+test("nodes that a crash leaves fenced count as eligible, are reported, and are unfenced by the next server", async ({
   lab,
   page,
 }) => {
-  const nomad = await lab.threeOfFour();
-  const saved = (await lab.run(["plan", "--goal", "coverage", "--exact", "--json"], nomad.env)).stdout;
-  const gate = async (request: { url?: string }) =>
-    !request.url?.includes("/stop") || (await apply.stop("SIGKILL"), false);
-  const apply = lab.start(["apply", "-", "--yes"], { NOMAD_ADDR: await proxy(lab, nomad, { gate }) }, saved);
-  await apply.ended;
-  expect(await nomad.ineligible()).toEqual(["full", "spare-2", "spare-3"]);
-  expect((await lab.run(["apply", "-", "--yes"], nomad.env, saved)).stderr).toMatch(
+  const nomad = await lab.startClusterWithGap();
+  const savedPlan = (await lab.run(["plan", "--goal", "coverage", "--exact", "--json"], nomad.env)).stdout;
+  await crashWhileFenced(lab, nomad, savedPlan);
+  expect(await nomad.ineligibleNodes()).toEqual(["full", "spare-2", "spare-3"]);
+  expect((await lab.run(["apply", "-", "--yes"], nomad.env, savedPlan)).stderr).toMatch(
     /the run \S+ started by an operator at a terminal on \S+, holds the lock/,
   );
   const listed = (await lab.run(["runs"], nomad.env)).stdout;
@@ -165,9 +166,9 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   await expect(headline(page)).toHaveText("autoscaler 3/4");
   const coverage = await getJson<JobCoverage>(`${readOnly.url}/api/v1/coverage/default/autoscaler`);
   expect(coverage.nodes[0]).toMatchObject({ name: "full", state: "missing", fenced: true });
-  await screenshots(page, "stranded");
+  await saveScreenshots(page, "fence-left-behind");
 
-  // An operator takes one of the nodes over. It is then no longer the run's to lift.
+  // An operator changes the eligibility of one node. After that, recovery must leave the node as it is.
   await nomad.setEligibility("spare-3", "eligible");
   await nomad.setEligibility("spare-3", "ineligible");
   await page.getByRole("link", { name: "Follow it" }).click();
@@ -175,75 +176,90 @@ test("a fence that a crash leaves is judged as eligible, reported, and lifted by
   await expect(headline(page)).toHaveText("The run was interrupted", { timeout: 90_000 });
   await expect(panel(page, "Log")).toContainText("The fence is down.");
   await expect(notices(page)).toBeEmpty();
-  expect(await nomad.ineligible()).toEqual(["spare-3"]);
+  expect(await nomad.ineligibleNodes()).toEqual(["spare-3"]);
   expect(await nomad.allocs("cache")).toHaveLength(3);
-  await screenshots(page, "run-interrupted");
+  await saveScreenshots(page, "run-interrupted");
   await expect
     .poll(async () => (await lab.run(["recover"], nomad.env)).stdout)
     .toBe("No run has left a node fenced.\n");
 });
 
-test("a job or a node that is purged while the cluster is being listed has simply gone", async ({ lab }) => {
-  const nomad = await lab.threeOfFour();
-  const brief = () => nomad.deploy(service("brief", 1, 10, on("spare-1")), 1);
+test("a job or node that is purged while the cluster is being read causes no error", async ({ lab }) => {
+  const nomad = await lab.startClusterWithGap();
+  const deployBrief = () => nomad.deploy(service("brief", 1, 10, onNode("spare-1")), 1);
   const purge = () => nomad.api("job/brief?purge=true", undefined, "DELETE");
-  /** Runs a command, and makes a change just before its first request of that path, or just after that too. */
-  const during = async (path: string, args: string[], before: () => Promise<unknown>, after?: () => Promise<void>) => {
-    let [hasCome, hasGone] = [false, false];
-    const gate = async ({ url }: { url?: string }) => {
-      if (url?.startsWith(path) && !hasCome) await ((hasCome = true), before());
+  /** Runs a command. Calls `before` just before its first request for `path`, and `after` just after that request. */
+  const runWithChange = async (
+    path: string,
+    args: string[],
+    before: () => Promise<unknown>,
+    after?: () => Promise<void>,
+  ) => {
+    let sawRequest = false;
+    let sawResponse = false;
+    const beforeRequest = async ({ url }: { url?: string }) => {
+      if (url?.startsWith(path) && !sawRequest) {
+        sawRequest = true;
+        await before();
+      }
       return true;
     };
-    const exit = async ({ url }: { url?: string }) => {
-      if (url?.startsWith(path) && !hasGone) await ((hasGone = true), after?.());
+    const beforeResponse = async ({ url }: { url?: string }) => {
+      if (url?.startsWith(path) && !sawResponse) {
+        sawResponse = true;
+        await after?.();
+      }
       return true;
     };
-    const outcome = await lab.run(args, { NOMAD_ADDR: await proxy(lab, nomad, { gate, exit }) });
-    expect([hasCome, outcome.stderr], args.join(" ")).toEqual([true, ""]);
+    const outcome = await lab.run(args, {
+      NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest, beforeResponse }),
+    });
+    expect(sawRequest, args.join(" ")).toBe(true);
+    expect(outcome.stderr, args.join(" ")).toBe("");
     return outcome;
   };
 
-  await brief();
-  expect((await during("/v1/job/brief?", ["check"], purge)).code).toBe(1);
-  await brief();
-  const drained = await during("/v1/job/brief?", ["what-if", "--drain", "spare-1"], purge);
-  expect([drained.code, drained.stdout]).toEqual([0, expect.not.stringContaining("brief")]);
+  await deployBrief();
+  expect((await runWithChange("/v1/job/brief?", ["check"], purge)).code).toBe(1);
+  await deployBrief();
+  const drained = await runWithChange("/v1/job/brief?", ["what-if", "--drain", "spare-1"], purge);
+  expect(drained.code, drained.stdout).toBe(0);
+  expect(drained.stdout).not.toContain("brief");
 
-  await brief();
-  const registeredAgain = await during("/v1/job/brief?", ["plan"], purge, brief);
-  expect([registeredAgain.code, registeredAgain.stdout]).toEqual([0, expect.stringContaining("brief")]);
+  await deployBrief();
+  const registeredAgain = await runWithChange("/v1/job/brief?", ["plan"], purge, deployBrief);
+  expect(registeredAgain.code, registeredAgain.stdout).toBe(0);
+  expect(registeredAgain.stdout).toContain("brief");
 
   const node = `/v1/node/${await nomad.nodeId("spare-3")}`;
-  expect((await during(node, ["check"], () => nomad.purgeNode("spare-3"))).stdout).toContain("2/3");
+  expect((await runWithChange(node, ["check"], () => nomad.purgeNode("spare-3"))).stdout).toContain("2/3");
 });
 
-test("check does not pass over an ineligible node while the journals cannot tell if it is fenced", async ({ lab }) => {
-  const nomad = await lab.threeOfFour({ ACL: "true" });
-  const withoutJournals = await nomad.tokenWith(
+test("check fails if a node is ineligible and the journals cannot show whether it is fenced", async ({ lab }) => {
+  const nomad = await lab.startClusterWithGap({ ACL: "true" });
+  const withoutJournals = await nomad.createToken(
     'namespace "*" { capabilities = ["list-jobs", "read-job"] }\nnode { policy = "read" }',
   );
-  const answer = ({ url }: { url?: string }): [number, string] | undefined =>
+  const respond = ({ url }: { url?: string }): [number, string] | undefined =>
     url?.startsWith("/v1/var") ? [500, "the keyring is not ready"] : undefined;
-  const blind = [
+  const envsWithoutJournals = [
     { ...nomad.env, NOMAD_TOKEN: withoutJournals },
-    { ...nomad.env, NOMAD_ADDR: await proxy(lab, nomad, { answer }) },
+    { ...nomad.env, NOMAD_ADDR: await startProxy(lab, nomad, { respond }) },
   ];
-  const cannotTell = { code: 2, stderr: expect.stringContaining("A run may have fenced full") };
+  const fenceUnknown = { code: 2, stderr: expect.stringContaining("A run may have fenced full") };
 
   await nomad.setEligibility("full", "ineligible");
   expect(await lab.run(["check"], nomad.env)).toMatchObject({ code: 0, stderr: "" });
-  for (const env of blind) {
-    expect(await lab.run(["check"], env)).toMatchObject(cannotTell);
+  for (const env of envsWithoutJournals) {
+    expect(await lab.run(["check"], env)).toMatchObject(fenceUnknown);
     expect((await lab.run(["check", "--node", "spare-1"], env)).code).toBe(0);
   }
   await nomad.api("var/plimsoll/runs/later", { Items: { run: '{"format": 99, "phase": "fencing"}' } });
-  expect(await lab.run(["check"], nomad.env)).toMatchObject(cannotTell);
+  expect(await lab.run(["check"], nomad.env)).toMatchObject(fenceUnknown);
   const newer = expect.stringContaining("the run later cannot be read: it is from a newer release") as unknown;
-  expect([await lab.run(["runs"], nomad.env), await lab.run(["runs", "later"], nomad.env)]).toMatchObject([
-    { code: 0, stderr: newer },
-    { code: 2, stderr: newer },
-  ]);
+  expect(await lab.run(["runs"], nomad.env)).toMatchObject({ code: 0, stderr: newer });
+  expect(await lab.run(["runs", "later"], nomad.env)).toMatchObject({ code: 2, stderr: newer });
 
   await nomad.purgeNode("full");
-  for (const env of blind) expect(await lab.run(["check"], env)).toMatchObject({ code: 0, stderr: "" });
+  for (const env of envsWithoutJournals) expect(await lab.run(["check"], env)).toMatchObject({ code: 0, stderr: "" });
 });

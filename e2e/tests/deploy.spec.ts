@@ -1,18 +1,18 @@
-// As a shared service: behind nginx, with TLS of its own, and as the Nomad job in `deploy`.
+// Tests Plimsoll as a shared service: behind nginx, with its own TLS, and as the Nomad job in `deploy`.
 
 import { once } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { connect as connectHttp2 } from "node:http2";
 import { join } from "node:path";
 import { connect } from "node:tls";
-import { KEY, PLIMSOLL, expect, test } from "../support/fixtures.ts";
-import { nginx } from "../support/nginx.ts";
-import { policy, service, system } from "../support/nomad.ts";
-import { enter, headline, signIn } from "../support/pages.ts";
+import { OPERATOR_KEY, PLIMSOLL, expect, test } from "../support/fixtures.ts";
+import { startNginx } from "../support/nginx.ts";
+import { readPolicy, service, systemJob } from "../support/nomad.ts";
+import { completeSignIn, headline, signIn } from "../support/pages.ts";
 import { Child, ROOT, freePorts } from "../support/process.ts";
 
 test("behind nginx every link stays under the base path, and pages are live", async ({ lab, page }) => {
-  const nomad = await lab.threeOfFour();
+  const nomad = await lab.startClusterWithGap();
   const port = await freePorts(2);
   const site = `http://localhost:${port}/plimsoll`;
   expect((await lab.run(["--listen", "127.0.0.1:0", "--public-url", site], nomad.env)).stderr).toContain(
@@ -28,7 +28,7 @@ test("behind nginx every link stays under the base path, and pages are live", as
     "127.0.0.1",
   );
   const upstream = new URL(url).host;
-  await nginx(lab, port, upstream);
+  await startNginx(lab, port, upstream);
 
   const alloc = (await nomad.allocs("cache"))[0].ID;
   const pages = [
@@ -70,36 +70,40 @@ test("behind nginx every link stays under the base path, and pages are live", as
   await page.goBack();
   await expect(headline(page)).toContainText("Done");
 
-  // A proxy that takes the base path off, and passes on the name that it was asked under.
-  await nginx(lab, port + 1, upstream, (text) => text.replace(":4680;", ":4680/; proxy_set_header Host $http_host;"));
+  // Use a proxy that strips the base path, and forwards the original Host header.
+  await startNginx(lab, port + 1, upstream, (text) =>
+    text.replace(":4680;", ":4680/; proxy_set_header Host $http_host;"),
+  );
   await page.goto(`http://127.0.0.1:${port + 1}/plimsoll/coverage`);
-  await nomad.deploy(system("later", 16), 4);
+  await nomad.deploy(systemJob("later", 16), 4);
   await expect(page.getByRole("link", { name: "later" }).first()).toBeVisible();
   await expect(page.getByRole("status")).toHaveText("live");
 });
 
-test("with TLS of its own the cookie is Secure, and a renewed certificate is picked up", async ({
+test("with its own TLS the cookie is Secure, and a renewed certificate is picked up", async ({
   lab,
   browser,
-  log,
+  browserConsole,
 }) => {
-  const issue = async (name: string) => {
+  const createCertificate = async (name: string) => {
     const script = `mkdir ${name} && cd ${name} && nomad tls ca create && nomad tls cert create -server`;
-    expect((await new Child("bash", ["-c", `cd "$0" && ${script}`, lab.dir]).ended).code).toBe(0);
-    const file = (name_: string) => join(lab.dir, name, `${name_}.pem`);
+    expect((await new Child("bash", ["-c", `cd "$0" && ${script}`, lab.dir]).exited).code).toBe(0);
+    const file = (stem: string) => join(lab.dir, name, `${stem}.pem`);
     return {
       ca: readFileSync(file("nomad-agent-ca")),
       cert: file("global-server-nomad"),
       key: file("global-server-nomad-key"),
     };
   };
-  const [first, second] = [await issue("first"), await issue("second")];
+  const first = await createCertificate("first");
+  const second = await createCertificate("second");
   const mismatched = await lab.run(["--demo", "--tls-cert", first.cert, "--tls-key", second.key]);
-  expect([mismatched.code, mismatched.stderr]).toEqual([2, expect.stringContaining("a PEM certificate and its key")]);
+  expect(mismatched.code, mismatched.stderr).toBe(2);
+  expect(mismatched.stderr).toContain("a PEM certificate and its key");
   const { url, child } = await lab.serve({}, "--demo", "--tls-cert", first.cert, "--tls-key", first.key);
 
   const context = await browser.newContext({ ignoreHTTPSErrors: true });
-  log.watch(context);
+  browserConsole.watch(context);
   const page = await context.newPage();
   const socket = page.waitForEvent("websocket").then((it) => it.waitForEvent("framereceived").then(() => it.url()));
   await page.goto(url);
@@ -115,40 +119,43 @@ test("with TLS of its own the cookie is Secure, and a renewed certificate is pic
     return connection.authorized;
   };
   copyFileSync(second.cert, first.cert);
-  await child.printed(/keeping the certificate/);
+  await child.waitForOutput(/keeping the certificate/);
   expect(await isSignedBy(first.ca)).toBe(true);
   copyFileSync(second.key, first.key);
   await expect.poll(() => isSignedBy(second.ca)).toBe(true);
 });
 
-test("a page too many polls, and a shutdown says goodbye to the rest and logs JSON", async ({
+test("a page over --max-streams polls, and a shutdown closes sockets cleanly and logs JSON", async ({
   lab,
   page,
-  visitor,
-  log,
+  otherUser,
+  browserConsole,
 }) => {
-  const env = { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: KEY, PLIMSOLL_LOG_FORMAT: "json" };
+  const env = { PLIMSOLL_LISTEN: "127.0.0.1:0", PLIMSOLL_OPERATOR_KEY: OPERATOR_KEY, PLIMSOLL_LOG_FORMAT: "json" };
   const child = lab.start(["--demo", "--max-streams", "1"], env);
-  const url = await child.printed(/"url":"(\S+?)\/"/);
-  // That document has no icon, one socket is refused, and then the server goes.
-  log.allow(/status of 404|response code: 429|ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
+  const url = await child.waitForOutput(/"url":"(\S+?)\/"/);
+  // Three errors are expected: /healthz has no icon, one socket is refused, and then the server stops.
+  browserConsole.allow(
+    /status of 404|response code: 429|ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/,
+  );
   await page.goto(`${url}/healthz`);
   const closing = await page.evaluateHandle(async () => {
     const socket = new WebSocket(`ws://${location.host}/api/v1/live?link=/`);
     await new Promise((opened) => (socket.onopen = opened));
     return { code: new Promise((closed) => (socket.onclose = ({ code }) => closed(code))) };
   });
-  await visitor.goto(`${url}/placement`);
-  await expect(headline(visitor)).toContainText("nodes");
-  expect(log.errors.join()).toContain("429");
+  await otherUser.goto(`${url}/placement`);
+  await expect(headline(otherUser)).toContainText("nodes");
+  expect(browserConsole.errors.join()).toContain("429");
 
-  const unasked = connectHttp2(url);
-  unasked.request({ ":path": "/healthz" }).resume();
-  await once(unasked, "goaway");
-  unasked.destroy();
+  const idleConnection = connectHttp2(url);
+  idleConnection.request({ ":path": "/healthz" }).resume();
+  await once(idleConnection, "goaway");
+  idleConnection.destroy();
 
   const { code, stderr } = await child.stop();
-  expect([code, await closing.evaluate((it) => it.code)]).toEqual([0, 1001]);
+  expect(code).toBe(0);
+  expect(await closing.evaluate((it) => it.code)).toBe(1001);
   const lines = stderr.trimEnd().split("\n");
   expect(lines.map((line) => JSON.parse(line) as unknown)).toMatchObject([
     { message: "listening" },
@@ -156,9 +163,12 @@ test("a page too many polls, and a shutdown says goodbye to the rest and logs JS
   ]);
 });
 
-test("the job runs two replicas on their workload identity, and a sign-in holds on both", async ({ lab, page }) => {
-  const nomad = await lab.nomad(2, { ACL: "true", TLS: "true" });
-  await nomad.command(
+test("the Nomad job runs two replicas with their workload identity, and a sign-in is valid on both", async ({
+  lab,
+  page,
+}) => {
+  const nomad = await lab.startNomad(2, { ACL: "true", TLS: "true" });
+  await nomad.runCli(
     "acl",
     "policy",
     "apply",
@@ -168,18 +178,18 @@ test("the job runs two replicas on their workload identity, and a sign-in holds 
     join(ROOT, "deploy/operate.policy.hcl"),
   );
   writeFileSync(join(lab.dir, "key"), `a "quoted" key, ${crypto.randomUUID()}`);
-  await nomad.command("var", "put", "nomad/jobs/plimsoll", `PLIMSOLL_COOKIE_KEY=@${join(lab.dir, "key")}`);
+  await nomad.runCli("var", "put", "nomad/jobs/plimsoll", `PLIMSOLL_COOKIE_KEY=@${join(lab.dir, "key")}`);
   const variables = ["driver=raw_exec", `plimsoll=${PLIMSOLL}`, "public_url=http://ops.example/plimsoll"];
   const job = join(ROOT, "deploy/plimsoll.nomad.hcl");
-  // It returns once the deployment has succeeded, which takes both checks of both replicas.
-  await nomad.command("job", "run", ...variables.flatMap((variable) => ["-var", variable]), job);
+  // The command returns when the deployment has succeeded, which requires both checks of both replicas to pass.
+  await nomad.runCli("job", "run", ...variables.flatMap((variable) => ["-var", variable]), job);
   await nomad.deploy(service("shop:cache", 1, 64), 1);
 
   const replicas = await nomad.api<{ Address: string; Port: number; NodeID: string }[]>("service/plimsoll");
   expect(new Set(replicas.map(({ NodeID }) => NodeID)).size).toBe(2);
   const [one, other] = replicas.map(({ Address, Port }) => `http://${Address}:${Port}/plimsoll/jobs/shop/cache`);
   await page.goto(one);
-  await enter(page, await nomad.tokenWith(policy("view")));
+  await completeSignIn(page, await nomad.createToken(readPolicy("view")));
   await page.goto(other);
   await expect(headline(page)).toContainText("shop/cache");
   await expect(page.getByRole("status")).toHaveText("live");

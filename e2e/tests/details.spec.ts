@@ -1,43 +1,43 @@
-// The pages of a node, a job and an allocation, and the feed.
+// Tests the node, job and allocation pages, and the activity feed.
 
 import { expect, getJson, test } from "../support/fixtures.ts";
-import { on, service, system } from "../support/nomad.ts";
-import { audit, headline, panel, rows, screenshots } from "../support/pages.ts";
-import { proxy } from "../support/proxy.ts";
+import { onNode, service, systemJob } from "../support/nomad.ts";
+import { auditPage, headline, panel, saveScreenshots, tableRows } from "../support/pages.ts";
+import { startProxy } from "../support/proxy.ts";
 
-interface Recorded {
+interface AllocWithScores {
   NodeName: string;
   Metrics: { ScoreMetaData: { NodeID: string; NormScore: number }[] };
 }
 
-test("a node's room adds up as the scheduler counts it; namesakes and a node that has gone are explained", async ({
+test("a node's capacity matches the scheduler's, and duplicate names and purged nodes are explained", async ({
   lab,
   page,
 }) => {
-  const nomad = await lab.nomad();
-  const leaving = await lab.join(nomad, { name: "a", reserved: { cpu: 500, memory: 96, disk: 1000 } });
+  const nomad = await lab.startNomad();
+  const leaving = await lab.addNodes(nomad, { name: "a", reserved: { cpu: 500, memory: 96, disk: 1000 } });
   const init = { Name: "init", Driver: "raw_exec", Config: { command: "true" }, Lifecycle: { Hook: "prestart" } };
   const web = service("web", 1, 1000);
   (web.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({ ...init, Resources: { CPU: 50, MemoryMB: 1500 } });
   await nomad.deploy(web, 1);
   await page.goto(`${(await lab.serve(nomad.env, "--resync", "1s")).url}/nodes/a`);
   await expect
-    .poll(async () => (await rows(panel(page, "Room"))).map((row) => row.slice(1, 5)))
+    .poll(async () => (await tableRows(panel(page, "Room"))).map((row) => row.slice(1, 5)))
     .toEqual([
       ["4,096", "96", "1,500", "2,500"],
       ["4,000", "500", "100", "3,400"],
       ["100,000", "1,000", "300", "98,700"],
     ]);
 
-  // Nomad has the last word: one MB more than is free does not fit, and exactly that does.
-  await nomad.register(system("too-big", 2501));
+  // Confirm with Nomad: one MB more than the free memory does not fit, and exactly the free memory does.
+  await nomad.register(systemJob("too-big", 2501));
   await expect(headline(page)).toHaveText("a lacks too-big");
   await expect.poll(() => nomad.api<[]>('evaluations?filter=Status=="pending"')).toEqual([]);
   expect(await nomad.allocs("too-big")).toEqual([]);
   await nomad.deploy(service("just-right", 1, 2500), 1);
   await expect(panel(page, "Room")).toContainText(/4,000\s*0\s*100%/);
   await expect(panel(page, "Measured use")).toContainText("Nomad's servers cannot reach the client.");
-  await audit(page, "node");
+  await auditPage(page, "node");
 
   const first = await nomad.nodeId("a");
   await leaving.stop();
@@ -45,20 +45,20 @@ test("a node's room adds up as the scheduler counts it; namesakes and a node tha
   await expect(headline(page)).toHaveText("a has left the cluster");
   await expect(panel(page, "Recent activity")).toContainText(/a was removed from the cluster/);
   await expect(panel(page, "Recent activity")).toContainText(/lost\s*web\.main\[0\] on a/);
-  await audit(page, "node-gone");
+  await auditPage(page, "node-gone");
 
-  await lab.join(nomad, { name: "a", identity: "second" }, { name: "a", identity: "third", datacenter: "dc2" });
+  await lab.addNodes(nomad, { name: "a", identity: "second" }, { name: "a", identity: "third", datacenter: "dc2" });
   await expect(page.locator(".lead")).toContainText("one of 2 with this name. More than one is up");
   await expect(panel(page, "About")).toHaveCount(2);
-  await screenshots(page, "node-namesakes");
+  await saveScreenshots(page, "node-duplicate-names");
 });
 
-test("a job meets its spread, an allocation says why it landed, and drained work is seen to come up", async ({
+test("a job shows its spread, an allocation explains its placement, and the feed follows a drain", async ({
   lab,
   page,
 }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, ...["a1", "a2", "a3", "b1", "b2"].map((name) => ({ name, meta: { rack: name[0] } })));
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, ...["a1", "a2", "a3", "b1", "b2"].map((name) => ({ name, meta: { rack: name[0] } })));
   const SpreadTarget = ["a", "b"].map((Value) => ({ Value, Percent: 50 }));
   const Spreads = [{ Attribute: "${meta.rack}", Weight: 100, SpreadTarget }];
   await nomad.deploy(
@@ -73,13 +73,13 @@ test("a job meets its spread, an allocation says why it landed, and drained work
 
   await panel(page, "Copies").getByRole("link", { name: "main[1]" }).click();
   await expect(page.locator(".lead")).toContainText(/shop\/web\.main\[1\] runs on \w\d.*scored/);
-  const recorded = await nomad.api<Recorded>(`allocation/${page.url().split("/").at(-1)}`);
+  const recorded = await nomad.api<AllocWithScores>(`allocation/${page.url().split("/").at(-1)}`);
   const names = Object.fromEntries((await nomad.nodes()).map((node) => [node.ID, node.Name]));
-  const told = (name: string) => (name === recorded.NodeName ? `${name} chosen` : name);
-  expect((await rows(panel(page, "Why it landed here"))).map((row) => row.slice(0, 2))).toEqual(
-    recorded.Metrics.ScoreMetaData.map((it) => [told(names[it.NodeID]), it.NormScore.toFixed(3).replace("-", "−")]),
+  const label = (name: string) => (name === recorded.NodeName ? `${name} chosen` : name);
+  expect((await tableRows(panel(page, "Why it landed here"))).map((row) => row.slice(0, 2))).toEqual(
+    recorded.Metrics.ScoreMetaData.map((it) => [label(names[it.NodeID]), it.NormScore.toFixed(3).replace("-", "−")]),
   );
-  await audit(page, "allocation");
+  await auditPage(page, "allocation");
 
   await page.goBack();
   await nomad.drain("b1");
@@ -87,32 +87,32 @@ test("a job meets its spread, an allocation says why it landed, and drained work
   await expect(feed.first()).toHaveText(/placed.* on a\d, in place of the copy on b1\s*running/);
   await expect(feed.nth(1)).toHaveText(/stopped.* on b1\s*running on a\d/);
   await expect(spread).toContainText("1 copy would have to move to meet it.");
-  expect((await rows(spread)).map((row) => row.filter(Boolean))).toEqual([
+  expect((await tableRows(spread)).map((row) => row.filter(Boolean))).toEqual([
     ["a 50%", "3", "2"],
     ["b 50%", "1", "2"],
   ]);
-  await audit(page, "job");
+  await auditPage(page, "job");
 
   await page.getByRole("link", { name: "Placement" }).click();
   await expect(feed.filter({ hasText: "b1 has drained" })).toBeVisible();
-  await nomad.register(system("bully", 3800, { job: { ...on("b2").job, Priority: 90 } }));
+  await nomad.register(systemJob("bully", 3800, { job: { ...onNode("b2").job, Priority: 90 } }));
   await expect(feed.filter({ hasText: "room" })).toHaveText(/preemptedshop\/web.* on b2, to make room for bully\.main/);
-  await screenshots(page, "activity");
+  await saveScreenshots(page, "activity");
 });
 
-test("scores that are not finite are read and shown as such, and the same letters in a name stay", async ({
+test("NaN and infinite scores are shown as not finite, and names that look like them are unchanged", async ({
   lab,
   page,
 }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, "NaN", "+Inf.0");
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "NaN", "+Inf.0");
   await nomad.deploy(service("-Inf.0", 1, 500), 1);
-  // As Nomad 0.9.1 wrote them.
+  // Nomad 0.9.1 wrote scores in this form.
   const rewrite = (body: string) =>
     body
       .replaceAll(/"NormScore":[^,}]+/g, '"NormScore":+Inf.0')
       .replaceAll(/"binpack":[^,}]+/g, '"binpack":NaN,"x":-Inf.0');
-  const { url } = await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) });
+  const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) });
   await page.goto(`${url}/jobs/default/-Inf.0`);
   await nomad.deploy(service("-Inf.0", 2, 500), 2);
   await expect(headline(page)).toHaveText("-Inf.0 has 2 copies on 2 nodes");
@@ -121,17 +121,21 @@ test("scores that are not finite are read and shown as such, and the same letter
   await page.goto(`${url}/allocations/${ID.slice(0, 8)}`);
   await expect(headline(page)).toContainText(`runs on ${NodeName}`);
   await expect(page.locator(".lead")).toContainText("is not a finite score, so the scores do not explain its choice");
-  const chosen = (await rows(panel(page, "Why it landed here"))).find(([name]) => name === `${NodeName} chosen`) ?? [];
+  const chosen =
+    (await tableRows(panel(page, "Why it landed here"))).find(([name]) => name === `${NodeName} chosen`) ?? [];
   expect([chosen[1], chosen[2], chosen.at(-1)]).toEqual(Array(3).fill("not a finite score"));
-  await screenshots(page, "allocation-not-finite");
+  await saveScreenshots(page, "allocation-not-finite");
   expect(await getJson(`${url}/api/v1/allocations/${ID}`)).toMatchObject({
     job: { job: "-Inf.0" },
     decision: { candidates: [{ score: null }, { score: null }] },
   });
 
-  // Today's Nomad writes one too: for a task with a core of its own, on a node that reports no MHz.
-  await lab.join(nomad, { name: "stalled", cpu: 0 });
-  await nomad.deploy(service("pinned", 1, 0, { ...on("stalled"), task: { Resources: { Cores: 1, MemoryMB: 64 } } }), 1);
+  // Current Nomad also writes NaN, for a task with a reserved core on a node that reports 0 MHz.
+  await lab.addNodes(nomad, { name: "stalled", cpu: 0 });
+  await nomad.deploy(
+    service("pinned", 1, 0, { ...onNode("stalled"), task: { Resources: { Cores: 1, MemoryMB: 64 } } }),
+    1,
+  );
   const [pinned] = await nomad.allocs("pinned");
   expect(await (await fetch(`${nomad.address}/v1/allocation/${pinned.ID}`)).text()).toContain('"NormScore":NaN');
   await page.goto(`${(await lab.serve(nomad.env)).url}/allocations/${pinned.ID}`);

@@ -1,20 +1,20 @@
-// The evaluator against Nomad's own scheduler. `scripts/bench differential` is the long form.
+// Compares the placement check with Nomad's own scheduler. `scripts/bench differential` runs a longer version.
 
-import { verdicts } from "../differential/anonymized.ts";
-import { EXHAUSTED, FILTERED, UNCONSIDERED } from "../differential/compare.ts";
-import { MEASURED } from "../differential/edges.ts";
+import { placementResults } from "../differential/anonymized.ts";
+import { MEASURED_KINDS } from "../differential/boundaries.ts";
+import { EXHAUSTED_KINDS, FILTERED_KINDS, NOT_CONSIDERED_KINDS } from "../differential/compare.ts";
+import { FitHarness } from "../differential/harness.ts";
 import { FITS } from "../differential/probe.ts";
-import { Trial } from "../differential/trial.ts";
 import { expect, test } from "../support/fixtures.ts";
 import type { AllocStub } from "../support/nomad.ts";
-import { proxy } from "../support/proxy.ts";
+import { startProxy } from "../support/proxy.ts";
 
-const TOPICS = [
+const RULES_TO_EXERCISE = [
   FITS,
-  ...UNCONSIDERED,
-  ...FILTERED,
-  ...EXHAUSTED,
-  ...MEASURED.flatMap((kind) => [`${kind} short by 0`, `${kind} short by 1`]),
+  ...NOT_CONSIDERED_KINDS,
+  ...FILTERED_KINDS,
+  ...EXHAUSTED_KINDS,
+  ...MEASURED_KINDS.flatMap((kind) => [`${kind} short by 0`, `${kind} short by 1`]),
   ...["would_work", "priorities_too_close", "victims_too_small", "cannot_free"].map(
     (outcome) => `preemption: ${outcome}`,
   ),
@@ -22,39 +22,41 @@ const TOPICS = [
 
 const hide = (field: string) => (body: string) => body.replaceAll(`"${field}":`, '"Hidden":');
 
-/** Each hides from Plimsoll what one rule depends on, so that it answers as if it lacked that rule. */
+/** Each entry hides the data for one rule from Plimsoll, so that it answers as if it did not have that rule. */
 const BROKEN_RULES: Record<string, (body: string, path: string) => string> = {
   "reserved ports are taken": hide("ReservedHostPorts"),
   "a group is as large as its largest phase": hide("Lifecycle"),
   "the secrets folder counts as memory": hide("SecretsMB"),
   "a device's attributes have units": hide("Unit"),
-  "a stopping allocation holds its room": (body, path) => {
+  "a stopping allocation holds its resources": (body, path) => {
     if (!body || !path.startsWith("/v1/allocations")) return body;
     return JSON.stringify((JSON.parse(body) as AllocStub[]).filter((alloc) => alloc.DesiredStatus === "run"));
   },
   "the rules are those of the servers' release": (body) => body.replace(/"build":"[^"]*"/g, '"build":"1.7.7"'),
 };
 
-test("every verdict and first reason is Nomad's, and a broken rule is caught", async ({ lab }) => {
+test("every result and first reason matches Nomad's, and the comparison detects a broken rule", async ({ lab }) => {
   test.setTimeout(480_000);
-  const trial = await Trial.prepare(lab, process.env.SEED ?? "ci", { nodes: 50, jobs: 130 });
-  const { pairs, disagreements, seen } = await trial.judge(lab);
-  console.log(`${pairs} pairs`, seen);
+  const harness = await FitHarness.prepare(lab, process.env.SEED ?? "ci", { nodes: 50, jobs: 130 });
+  const { pairs, disagreements, ruleCounts } = await harness.compareAll(lab);
+  console.log(`${pairs} pairs`, ruleCounts);
   expect(disagreements).toEqual([]);
   expect(pairs).toBeGreaterThanOrEqual(2000);
   expect(
-    TOPICS.filter((topic) => !(seen[topic] >= 20)),
+    RULES_TO_EXERCISE.filter((rule) => !(ruleCounts[rule] >= 20)),
     "seen fewer than 20 times",
   ).toEqual([]);
 
-  const { plain, anonymized } = await verdicts(lab, trial.nomad);
-  console.log(`${plain.length} verdicts kept by --anonymize`);
+  const { plain, anonymized } = await placementResults(lab, harness.nomad);
+  console.log(`${plain.length} results unchanged by --anonymize`);
   expect(plain.length).toBeGreaterThanOrEqual(2000);
-  expect(plain.filter((line, place) => anonymized[place] !== line)).toEqual([]);
+  expect(plain.filter((line, index) => anonymized[index] !== line)).toEqual([]);
 
   for (const [rule, rewrite] of Object.entries(BROKEN_RULES)) {
-    const NOMAD_ADDR = await proxy(lab, trial.nomad, { rewrite });
-    const caught = (await trial.judge(lab, { NOMAD_ADDR })).disagreements.filter((line) => line.includes("Nomad says"));
+    const NOMAD_ADDR = await startProxy(lab, harness.nomad, { rewrite });
+    const caught = (await harness.compareAll(lab, { NOMAD_ADDR })).disagreements.filter((line) =>
+      line.includes("Nomad says"),
+    );
     console.log(`without “${rule}”: ${caught.length} disagreements`);
     expect(caught, rule).not.toEqual([]);
   }

@@ -1,7 +1,7 @@
-// `plimsoll doctor` says what is lacking, and the lines that it prints are enough.
+// Tests that `plimsoll doctor` reports what a token is missing, and that the policy it prints is enough.
 
 import { expect, test } from "../support/fixtures.ts";
-import { policy, service } from "../support/nomad.ts";
+import { readPolicy, service } from "../support/nomad.ts";
 import { freePorts } from "../support/process.ts";
 
 interface Report {
@@ -9,8 +9,8 @@ interface Report {
   policy: string | null;
 }
 
-test("the lines that it prints mend each token, and the policies in deploy need none", async ({ lab }) => {
-  const nomad = await lab.nomad(0, { ACL: "true", TLS: "true" });
+test("the printed policy fixes each token, and the policies in deploy need no fix", async ({ lab }) => {
+  const nomad = await lab.startNomad(0, { ACL: "true", TLS: "true" });
   await nomad.register(service("shop:cache", 1, 64));
   const doctor = async (NOMAD_TOKEN: string, ...args: string[]) => {
     const { code, stdout, stderr } = await lab.run(["doctor", "--json", ...args], { ...nomad.env, NOMAD_TOKEN });
@@ -18,34 +18,33 @@ test("the lines that it prints mend each token, and the policies in deploy need 
     const { checks, policy } = JSON.parse(stdout) as Report;
     return { code, policy, failed: checks.filter(({ outcome }) => outcome === "failed").map(({ topic }) => topic) };
   };
-  const whole = { code: 0, policy: null, failed: [] };
-  const [viewer, operator] = [await nomad.tokenWith(policy("view")), await nomad.tokenWith(policy("operate"))];
-  expect([await doctor(viewer), await doctor(operator, "--operate"), await doctor(nomad.token, "--operate")]).toEqual([
-    whole,
-    whole,
-    whole,
-  ]);
+  const allPassed = { code: 0, policy: null, failed: [] };
+  const viewer = await nomad.createToken(readPolicy("view"));
+  const operator = await nomad.createToken(readPolicy("operate"));
+  expect(await doctor(viewer)).toEqual(allPassed);
+  expect(await doctor(operator, "--operate")).toEqual(allPassed);
+  expect(await doctor(nomad.token, "--operate")).toEqual(allPassed);
   expect(await doctor(viewer, "--operate")).toMatchObject({ code: 1, failed: ["fence", "stop", "lock"] });
   for (const wrong of [crypto.randomUUID(), viewer.slice(0, -1), "gibberish"])
     expect(await doctor(wrong)).toEqual({ code: 1, policy: null, failed: ["token"] });
   expect(await doctor("")).toMatchObject({ code: 1, failed: ["nodes", "jobs", "scheduler", "pools", "journal"] });
 
-  const lacking = [
+  const incompletePolicies = [
     'agent { policy = "read" }',
     'namespace "shop" { policy = "read" }\nnode { policy = "read" }',
     'namespace "*" { policy = "read" }\nnamespace "sh*" { capabilities = ["list-jobs"] }',
     'namespace "*" { capabilities = ["list-jobs", "read-job", "alloc-lifecycle"] }',
-    policy("view"),
+    readPolicy("view"),
   ];
-  for (const rules of lacking) {
-    const before = await doctor(await nomad.tokenWith(rules), "--operate");
+  for (const rules of incompletePolicies) {
+    const before = await doctor(await nomad.createToken(rules), "--operate");
     expect(before.code, rules).toBe(1);
-    expect(await doctor(await nomad.tokenWith(rules, before.policy ?? ""), "--operate"), before.policy ?? "").toEqual(
-      whole,
+    expect(await doctor(await nomad.createToken(rules, before.policy ?? ""), "--operate"), before.policy ?? "").toEqual(
+      allPassed,
     );
   }
 
-  const denied = await nomad.tokenWith(policy("view"), 'namespace "shop" { policy = "deny" }');
+  const denied = await nomad.createToken(readPolicy("view"), 'namespace "shop" { policy = "deny" }');
   const dead = `https://127.0.0.1:${await freePorts(1)}`;
   const { code, stdout } = await lab.run(["doctor"], {
     ...nomad.env,

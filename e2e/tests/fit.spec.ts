@@ -1,18 +1,18 @@
-// Where services would fit, each answer held to what a real Nomad then places.
+// Tests the placement check for services, and compares each result with what a real Nomad then places.
 
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Fit } from "../support/contract.ts";
+import type { Fit } from "../support/api-types.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
-import { policy, service } from "../support/nomad.ts";
-import { headline, panel, screenshots } from "../support/pages.ts";
+import { readPolicy, service } from "../support/nomad.ts";
+import { headline, panel, saveScreenshots } from "../support/pages.ts";
 
-test("as many copies fit as the what-if says, and the next one is blocked for the reason given", async ({
+test("as many allocations fit as the what-if says, and the next one is blocked for the given reason", async ({
   lab,
   page,
 }) => {
-  const nomad = await lab.nomad();
-  await lab.join(
+  const nomad = await lab.startNomad();
+  await lab.addNodes(
     nomad,
     "a",
     { name: "b", memory: 2900 },
@@ -25,7 +25,7 @@ test("as many copies fit as the what-if says, and the next one is blocked for th
   await page.getByLabel("Memory (MB)").fill("plenty");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toHaveText("“plenty” is not an amount of memory");
-  await screenshots(page, "what-if-refused");
+  await saveScreenshots(page, "what-if-refused");
   await page.getByLabel("Memory (MB)").fill("1,000");
   await page.getByLabel("Driver").fill("raw_exec");
   await page.getByRole("button", { name: "Find room" }).click();
@@ -38,22 +38,22 @@ test("as many copies fit as the what-if says, and the next one is blocked for th
   });
 
   await nomad.register(service("shop:web", 7, 1000));
-  await expect.poll(() => nomad.healthy("web")).toEqual(["a", "a", "a", "a", "b", "b"]);
+  await expect.poll(() => nomad.healthyNodes("web")).toEqual(["a", "a", "a", "a", "b", "b"]);
   await expect(headline(page)).toHaveText("It fits nowhere");
   await page.getByRole("link", { name: "Coverage" }).click();
   await panel(page, "Blocked jobs").getByRole("link", { name: "shop/web" }).click();
   await expect(headline(page)).toHaveText("shop/web is blocked: 1 copy is not placed");
   await expect(page.locator(".lead")).toContainText("Closest: b is 100 MB short of memory");
   await expect(panel(page, "Filtered")).toContainText("bare has no raw_exec driver.");
-  await screenshots(page, "job-blocked");
+  await saveScreenshots(page, "job-blocked");
   const codes = await Promise.all(
     [["web"], ["none"], ["--cpu", "0"]].map(async (args) => (await lab.run(["fit", ...args], nomad.env)).code),
   );
   expect(codes).toEqual([1, 2, 2]);
 });
 
-test("dynamic and sticky host volumes, on real clients", async ({ lab }) => {
-  const nomad = await lab.nomad(2, { ACL: "true" });
+test("the placement check handles dynamic and sticky host volumes, on real clients", async ({ lab }) => {
+  const nomad = await lab.startNomad(2, { ACL: "true" });
   const ONLY_WRITER = { AccessMode: "single-node-single-writer", AttachmentMode: "file-system" };
   for (const { ID: NodeID, Name } of await nomad.nodes()) {
     const HostPath = join(lab.dir, Name);
@@ -64,15 +64,16 @@ test("dynamic and sticky host volumes, on real clients", async ({ lab }) => {
   }
   const states = async () => (await nomad.api<{ State: string }[]>("volumes?type=host")).map(({ State }) => State);
   await expect.poll(states).toEqual(["ready", "ready"]);
-  const using = (path: string, request: object, memory = 64) =>
+  const serviceWithVolume = (path: string, request: object, memory = 64) =>
     service(path, 1, memory, {
       group: { Update: { MaxParallel: 0 }, Volumes: { data: { Type: "host", Source: "data", ...request } } },
     });
 
   const serve = async (...names: string[]) =>
-    (await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(...names.map(policy)) })).url;
-  const [sighted, blind] = [await serve("view", "host-volumes"), await serve("view")];
-  const labels = (path: string, url = sighted) =>
+    (await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.createToken(...names.map(readPolicy)) })).url;
+  const withVolumeAccess = await serve("view", "host-volumes");
+  const withoutVolumeAccess = await serve("view");
+  const labels = (path: string, url = withVolumeAccess) =>
     expect.poll(async () => {
       const { groups } = await getJson<Fit>(`${url}/api/v1/jobs/${path}`).catch(() => ({ groups: [] }));
       return Object.fromEntries(
@@ -82,27 +83,31 @@ test("dynamic and sticky host volumes, on real clients", async ({ lab }) => {
   const blocked = (job: string) =>
     expect.poll(() => nomad.api<unknown[]>(`evaluations?namespace=*&status=blocked&job=${job}`));
 
-  await nomad.deploy(using("db", { ...ONLY_WRITER, Sticky: true }), 1);
-  const [home] = await nomad.healthy("db");
-  const away = home === "node-01" ? "node-02" : "node-01";
-  await labels("default/db").toEqual({ [home]: "host volume data in use", [away]: "fits" });
-  await labels("default/db", blind).toEqual({ [home]: "cannot be judged", [away]: "cannot be judged" });
+  await nomad.deploy(serviceWithVolume("db", { ...ONLY_WRITER, Sticky: true }), 1);
+  const [firstNode] = await nomad.healthyNodes("db");
+  const otherNode = firstNode === "node-01" ? "node-02" : "node-01";
+  await labels("default/db").toEqual({ [firstNode]: "host volume data in use", [otherNode]: "fits" });
+  await labels("default/db", withoutVolumeAccess).toEqual({
+    [firstNode]: "cannot be judged",
+    [otherNode]: "cannot be judged",
+  });
 
-  await nomad.register(using("reader", { ReadOnly: true }));
-  await nomad.register(using("shop:stranger", ONLY_WRITER));
+  await nomad.register(serviceWithVolume("reader", { ReadOnly: true }));
+  await nomad.register(serviceWithVolume("shop:stranger", ONLY_WRITER));
   for (const [path, label] of [
     ["default/reader", "in another mode"],
     ["shop/stranger", "in another namespace"],
   ]) {
-    await labels(path).toEqual({ [home]: `host volume data ${label}`, [away]: `host volume data ${label}` });
+    await labels(path).toEqual({ [firstNode]: `host volume data ${label}`, [otherNode]: `host volume data ${label}` });
     await blocked(path.split("/")[1]).toHaveLength(1);
   }
 
-  // Its replacement may use only the volume that it has claimed.
-  await nomad.setEligibility(home, "ineligible");
+  // The replacement may only use the volume that the first allocation claimed.
+  await nomad.setEligibility(firstNode, "ineligible");
   await nomad.api(`allocation/${(await nomad.allocs("db"))[0].ID}/stop`, {});
   await blocked("db").toHaveLength(1);
-  await labels("default/db").toEqual({ [home]: "ineligible", [away]: "host volume data claimed elsewhere" });
-  await nomad.deploy(using("other", ONLY_WRITER), 1);
-  expect([await nomad.healthy("other"), await nomad.healthy("db")]).toEqual([[away], []]);
+  await labels("default/db").toEqual({ [firstNode]: "ineligible", [otherNode]: "host volume data claimed elsewhere" });
+  await nomad.deploy(serviceWithVolume("other", ONLY_WRITER), 1);
+  expect(await nomad.healthyNodes("other")).toEqual([otherNode]);
+  expect(await nomad.healthyNodes("db")).toEqual([]);
 });

@@ -1,29 +1,34 @@
-// A run reads tasks and checks as they are now, and not the verdict that Nomad gave at their start.
+// Tests that a run uses the current state of tasks and checks, not the health that Nomad recorded at their start.
 
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { refereed } from "../proofs/referee.ts";
+import { expectNoViolations } from "../scenarios/referee.ts";
 import { expect, test } from "../support/fixtures.ts";
-import { LAB, SECOND, service } from "../support/nomad.ts";
+import { LAB_DIR, SECOND, service } from "../support/nomad.ts";
 import { Child, freePorts } from "../support/process.ts";
-import { plan } from "../support/runs.ts";
+import { makePlan } from "../support/runs.ts";
 
 const CHECK = { Type: "http", Path: "/${NOMAD_ALLOC_INDEX}", Interval: SECOND, Timeout: SECOND };
-const served = (Provider: string) => ({
+const withCheckedService = (Provider: string) => ({
   Networks: [{ DynamicPorts: [{ Label: "http" }] }],
   Services: [{ Name: "api", Provider, PortLabel: "http", Checks: [CHECK] }],
 });
 
-test("on real clients, nothing is stopped beside a main task that is down or a check that fails", async ({ lab }) => {
-  const nomad = await lab.nomad(1);
+test("on real clients, no allocation is stopped while another of its group has a dead task or a failing check", async ({
+  lab,
+}) => {
+  const nomad = await lab.startNomad(1);
   const file = (name: string) => join(lab.dir, name);
   ["0", "1"].forEach((index) => writeFileSync(file(index), ""));
   const serve = ["-m", "http.server", "--bind", "127.0.0.1", "--directory", lab.dir, "${NOMAD_PORT_http}"];
-  const api = service("api", 2, 100, { group: served("nomad"), task: { Config: { command: "python3", args: serve } } });
-  const untilTold = `while [ ! -e ${file("crash-$NOMAD_ALLOC_INDEX")} ]; do sleep 0.2; done; exit 1`;
+  const api = service("api", 2, 100, {
+    group: withCheckedService("nomad"),
+    task: { Config: { command: "python3", args: serve } },
+  });
+  const crashOnDemand = `while [ ! -e ${file("crash-$NOMAD_ALLOC_INDEX")} ]; do sleep 0.2; done; exit 1`;
   const web = service("web", 2, 100, {
     group: { RestartPolicy: { Attempts: 2, Interval: 3600 * SECOND, Delay: 600 * SECOND, Mode: "delay" } },
-    task: { Config: { command: "sh", args: ["-c", untilTold] } },
+    task: { Config: { command: "sh", args: ["-c", crashOnDemand] } },
   });
   const sidecar = { Name: "proxy", Driver: "raw_exec", Config: { command: "sleep", args: ["600"] } };
   (web.TaskGroups as { Tasks: object[] }[])[0].Tasks.push({
@@ -33,43 +38,47 @@ test("on real clients, nothing is stopped beside a main task that is down or a c
   await Promise.all([nomad.deploy(api, 2), nomad.deploy(web, 2)]);
   await nomad.cluster("start-node", "2");
   await expect.poll(async () => (await nomad.nodes()).filter((node) => node.Status === "ready").length).toBe(2);
-  const sibling = async (job: string) => (await nomad.allocs(job)).find((alloc) => alloc.Name.endsWith("[1]"))?.ID;
+  const secondAllocId = async (job: string) =>
+    (await nomad.allocs(job)).find((alloc) => alloc.Name.endsWith("[1]"))?.ID;
 
   writeFileSync(file("crash-1"), "");
-  const tasks = async () => nomad.api(`allocation/${await sibling("web")}`);
+  const tasks = async () => nomad.api(`allocation/${await secondAllocId("web")}`);
   await expect.poll(tasks).toMatchObject({ ClientStatus: "running", TaskStates: { main: { State: "pending" } } });
-  const ofWeb = await plan(lab, nomad, "--job", "web");
-  await refereed(nomad, ofWeb, async () => {
-    const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(ofWeb));
-    await run.printed(/warning +Moves wait[^]*Waiting: web\.main\[1\] has a task that is not running \(main\)/);
+  const webPlan = await makePlan(lab, nomad, "--job", "web");
+  await expectNoViolations(nomad, webPlan, async () => {
+    const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(webPlan));
+    await run.waitForOutput(/warning +Moves wait[^]*Waiting: web\.main\[1\] has a task that is not running \(main\)/);
     await run.stop("SIGINT");
   });
   expect(await nomad.allocs("web")).toHaveLength(2);
 
   rmSync(file("1"));
   const checks = async () =>
-    Object.values(await nomad.api<Record<string, unknown>>(`client/allocation/${await sibling("api")}/checks`));
+    Object.values(await nomad.api<Record<string, unknown>>(`client/allocation/${await secondAllocId("api")}/checks`));
   await expect.poll(checks).toMatchObject([{ Status: "failure" }]);
-  const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(await plan(lab, nomad, "--job", "api")));
-  await run.printed(/Waiting: api\.main\[1\] has a Nomad check that is not passing/);
+  const run = lab.start(["apply", "-", "--yes"], nomad.env, JSON.stringify(await makePlan(lab, nomad, "--job", "api")));
+  await run.waitForOutput(/Waiting: api\.main\[1\] has a Nomad check that is not passing/);
   expect(await nomad.allocs("api")).toHaveLength(2);
   writeFileSync(file("1"), "");
-  expect([(await run.ended).code, await nomad.healthy("api")]).toEqual([0, ["node-01", "node-02"]]);
+  expect((await run.exited).code).toBe(0);
+  expect(await nomad.healthyNodes("api")).toEqual(["node-01", "node-02"]);
 });
 
-test("Consul's checks count where it can be reached, and are named where it cannot", async ({ lab }) => {
-  const [nomad, port, token] = [await lab.nomad(), await freePorts(3), crypto.randomUUID()];
+test("Consul checks count if Consul is reachable, and the pre-flight warns if it is not", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  const port = await freePorts(3);
+  const token = crypto.randomUUID();
   const address = `127.0.0.1:${port}`;
-  lab.own(new Child(join(LAB, "consul"), [lab.dir, `${port}`, token]));
+  lab.stopOnCleanup(new Child(join(LAB_DIR, "consul"), [lab.dir, `${port}`, token]));
   const withConsul = (name: string) => ({
     name,
     attributes: { "consul.version": "1.20.0", "consul.datacenter": "dc1" },
   });
-  await lab.join(nomad, withConsul("a"));
-  await nomad.deploy(service("api", 2, 100, { group: served("consul") }), 2);
-  await lab.join(nomad, withConsul("b"));
+  await lab.addNodes(nomad, withConsul("a"));
+  await nomad.deploy(service("api", 2, 100, { group: withCheckedService("consul") }), 2);
+  await lab.addNodes(nomad, withConsul("b"));
 
-  // Simulated clients register nothing, so this does it under the ID that a real one gives.
+  // Simulated clients register no services, so the test does, with the ID that a real client would use.
   const report = async (alloc: { ID: string }, Status: string) => {
     const ID = `_nomad-task-${alloc.ID}-group-main-api-http`;
     const Check = { CheckID: ID, Name: "api", ServiceID: ID, Status, Output: "s3cr3t" };
@@ -81,9 +90,9 @@ test("Consul's checks count where it can be reached, and are named where it cann
   };
   const [first, second] = (await nomad.allocs("api")).sort((a, b) => a.Name.localeCompare(b.Name));
   await Promise.all([report(first, "passing"), report(second, "critical")]);
-  const saved = JSON.stringify(await plan(lab, nomad));
+  const savedPlan = JSON.stringify(await makePlan(lab, nomad));
   const preflight = async (env: object) =>
-    (await lab.run(["apply", "-", "--dry-run"], { ...nomad.env, ...env }, saved)).stdout;
+    (await lab.run(["apply", "-", "--dry-run"], { ...nomad.env, ...env }, savedPlan)).stdout;
   expect(await preflight({})).toMatch(/unknown +The Consul checks of api\.main cannot be seen/);
   expect(await preflight({ CONSUL_HTTP_ADDR: address })).toContain("check that CONSUL_HTTP_TOKEN has");
   expect(await preflight({ CONSUL_HTTP_ADDR: "unix:///nonexistent/consul.sock" })).toContain("check CONSUL_HTTP_ADDR");
@@ -91,18 +100,16 @@ test("Consul's checks count where it can be reached, and are named where it cann
   const run = lab.start(
     ["apply", "-", "--yes"],
     { ...nomad.env, CONSUL_HTTP_ADDR: address, CONSUL_HTTP_TOKEN: token },
-    saved,
+    savedPlan,
   );
-  await run.printed(/Waiting: api\.main\[1\] has a Consul check that is not passing/);
+  await run.waitForOutput(/Waiting: api\.main\[1\] has a Consul check that is not passing/);
   expect(await nomad.allocs("api")).toHaveLength(2);
   await report(second, "passing");
-  await run.printed(/is placed on b/);
+  await run.waitForOutput(/is placed on b/);
   const replacement = (await nomad.allocs("api")).filter((alloc) => alloc.NodeName === "b");
   await report(replacement[0], "critical");
-  const { code, stdout, stderr } = await run.ended;
-  expect([code, stdout]).toEqual([
-    1,
-    expect.stringContaining("1 of 2 allocations working: api.main[0] has a Consul check"),
-  ]);
+  const { code, stdout, stderr } = await run.exited;
+  expect(code, stdout).toBe(1);
+  expect(stdout).toContain("1 of 2 allocations working: api.main[0] has a Consul check");
   expect(stdout + stderr).not.toMatch(new RegExp(`s3cr3t|${token}`));
 });

@@ -1,47 +1,47 @@
-// What a drain would do, and the runbook that is built on it.
+// Tests the what-if for drains, and the upgrade runbook that uses it.
 
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Plan, WhatIf } from "../support/contract.ts";
+import type { Plan, WhatIf } from "../support/api-types.ts";
 import { PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { LAB, service, system } from "../support/nomad.ts";
-import { headline, panel, screenshots } from "../support/pages.ts";
+import { LAB_DIR, service, systemJob } from "../support/nomad.ts";
+import { headline, panel, saveScreenshots } from "../support/pages.ts";
 import { Child, ROOT } from "../support/process.ts";
 
-const onNode = (RTarget: string) => ({ LTarget: "${node.unique.name}", Operand: "=", RTarget });
+const nodeConstraint = (RTarget: string) => ({ LTarget: "${node.unique.name}", Operand: "=", RTarget });
 
-test("a drain leaves behind what the what-if says it would", async ({ lab, page }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, "a", "b", "c");
-  const apart = { job: { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] } };
-  await nomad.deploy(service("shop:web", 3, 1500, apart), 3);
-  await nomad.deploy(service("api", 3, 500, apart), 3);
-  await lab.join(nomad, "spare");
-  await nomad.deploy(system("agent", 100), 4);
+test("a drain leaves the allocations unplaced that the what-if predicted", async ({ lab, page }) => {
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "a", "b", "c");
+  const distinctHosts = { job: { Constraints: [{ Operand: "distinct_hosts", RTarget: "true" }] } };
+  await nomad.deploy(service("shop:web", 3, 1500, distinctHosts), 3);
+  await nomad.deploy(service("api", 3, 500, distinctHosts), 3);
+  await lab.addNodes(nomad, "spare");
+  await nomad.deploy(systemJob("agent", 100), 4);
   const { url } = await lab.serve(nomad.env);
 
   await page.goto(`${url}/what-if`);
   await expect(headline(page)).toHaveText("Which nodes would go?");
-  await screenshots(page, "drain-empty");
+  await saveScreenshots(page, "drain-empty");
   await page.getByRole("group", { name: "Nodes to add" }).getByRole("link", { name: "a", exact: true }).click();
   await expect(headline(page)).toHaveText("The work of a fits elsewhere");
   await expect(panel(page, "Where it would fit").getByRole("row")).toHaveText([/To/, /api.*spare/, /web.*spare/]);
-  await screenshots(page, "drain-fits");
+  await saveScreenshots(page, "drain-fits");
   await page.getByRole("searchbox", { name: "Find a node" }).fill("b");
   await page.keyboard.press("Enter");
   await expect(page).toHaveURL(`${url}/what-if?drain=a&drain=b`);
   await expect(headline(page)).toHaveText("Without a and b, 2 allocations would have no node");
   await expect(panel(page, "Lost")).toContainText("distinct_hosts");
-  await screenshots(page, "drain-stranded");
+  await saveScreenshots(page, "drain-unplaced");
 
-  const ask = (...nodes: string[]) => lab.run(["what-if", "--json", "--drain", ...nodes], nomad.env);
-  const [one, two, none] = [await ask("a"), await ask("a", "b"), await ask("nowhere")];
-  expect([one.code, two.code, none.code, none.stderr]).toEqual([
-    0,
-    1,
-    2,
-    expect.stringContaining("no node named nowhere"),
-  ]);
+  const runWhatIf = (...nodes: string[]) => lab.run(["what-if", "--json", "--drain", ...nodes], nomad.env);
+  const one = await runWhatIf("a");
+  const two = await runWhatIf("a", "b");
+  const none = await runWhatIf("nowhere");
+  expect(one.code, none.stderr).toBe(0);
+  expect(two.code, none.stderr).toBe(1);
+  expect(none.code, none.stderr).toBe(2);
+  expect(none.stderr).toContain("no node named nowhere");
   const report = JSON.parse(two.stdout) as WhatIf;
   expect(await getJson(`${url}/api/v1/what-if?drain=a,b`)).toEqual(report);
   expect(report.allocations.map(({ job, to }) => `${job} ${to}`).sort()).toEqual([
@@ -51,26 +51,30 @@ test("a drain leaves behind what the what-if says it would", async ({ lab, page 
     "web spare",
   ]);
 
-  await nomad.deploy(service("only", 1, 64, { group: { Affinities: [{ ...onNode("spare"), Weight: 100 }] } }), 1);
-  const strictly = async (flags: string) => (await lab.run(`what-if --drain spare${flags}`.split(" "), nomad.env)).code;
-  expect([await strictly(""), await strictly(" --strict"), await strictly(" --strict --accept downtime")]).toEqual([
-    0, 1, 0,
-  ]);
+  await nomad.deploy(
+    service("only", 1, 64, { group: { Affinities: [{ ...nodeConstraint("spare"), Weight: 100 }] } }),
+    1,
+  );
+  const exitCodeWith = async (flags: string) =>
+    (await lab.run(`what-if --drain spare${flags}`.split(" "), nomad.env)).code;
+  expect(await exitCodeWith("")).toBe(0);
+  expect(await exitCodeWith(" --strict")).toBe(1);
+  expect(await exitCodeWith(" --strict --accept downtime")).toBe(0);
 
   for (const name of ["a", "b"]) await nomad.setEligibility(name, "ineligible");
   for (const name of ["a", "b"]) await nomad.drain(name, -1);
-  for (const job of ["api", "web"]) await expect.poll(() => nomad.healthy(job)).toEqual(["c", "spare"]);
+  for (const job of ["api", "web"]) await expect.poll(() => nomad.healthyNodes(job)).toEqual(["c", "spare"]);
 });
 
-test("the upgrade runbook goes through three real nodes, and leaves them even", async ({ lab }) => {
+test("the upgrade runbook upgrades three real nodes, and leaves them evenly loaded", async ({ lab }) => {
   test.setTimeout(420_000);
-  const nomad = await lab.nomad(3, { ALGORITHM: "spread" });
-  const pace = { MinHealthyTime: 1e9, MaxParallel: 3 };
-  await nomad.deploy(system("agent", 64), 3);
-  await nomad.deploy(service("web", 6, 400, { group: { Update: pace, Migrate: pace } }), 6);
+  const nomad = await lab.startNomad(3, { ALGORITHM: "spread" });
+  const rollout = { MinHealthyTime: 1e9, MaxParallel: 3 };
+  await nomad.deploy(systemJob("agent", 64), 3);
+  await nomad.deploy(service("web", 6, 400, { group: { Update: rollout, Migrate: rollout } }), 6);
 
   const runbook = /## Upgrading[^]*?```sh\n([^]*?)```/.exec(readFileSync(join(ROOT, "docs/runbooks.md"), "utf8"))?.[1];
-  const ours = `
+  const shellFunctions = `
     cd "$WORK"
     plimsoll() { "$PLIMSOLL" "$@"; }
     upgrade() {
@@ -80,19 +84,25 @@ test("the upgrade runbook goes through three real nodes, and leaves them even", 
       do sleep 0.2; done
       echo "Upgraded $1."
     }`;
-  const env = { ...nomad.env, PLIMSOLL, CLUSTER: join(LAB, "cluster"), DIR: nomad.dir, WORK: lab.dir };
-  const follow = (NODES: string) => lab.own(new Child("bash", ["-c", `${ours}\n${runbook}`], { ...env, NODES })).ended;
+  const env = { ...nomad.env, PLIMSOLL, CLUSTER: join(LAB_DIR, "cluster"), DIR: nomad.dir, WORK: lab.dir };
+  const runRunbook = (NODES: string) =>
+    lab.stopOnCleanup(new Child("bash", ["-c", `${shellFunctions}\n${runbook}`], { ...env, NODES })).exited;
 
-  const { code, stdout, stderr } = await follow("node-01 node-02 node-03");
-  expect([code, stdout.match(/^Upgraded/gm)?.length], stdout + stderr).toEqual([0, 3]);
-  const closing = JSON.parse(readFileSync(join(lab.dir, "plan.json"), "utf8")) as Plan;
-  expect(closing.moves.map((move) => move.to)).toEqual(["node-03", "node-03"]);
-  expect(await nomad.healthy("web")).toEqual(["node-01", "node-01", "node-02", "node-02", "node-03", "node-03"]);
-  expect([await nomad.healthy("agent"), await nomad.ineligible()]).toEqual([["node-01", "node-02", "node-03"], []]);
+  const { code, stdout, stderr } = await runRunbook("node-01 node-02 node-03");
+  expect(code, stdout + stderr).toBe(0);
+  expect(stdout.match(/^Upgraded/gm)?.length, stdout + stderr).toBe(3);
+  const finalPlan = JSON.parse(readFileSync(join(lab.dir, "plan.json"), "utf8")) as Plan;
+  expect(finalPlan.moves.map((move) => move.to)).toEqual(["node-03", "node-03"]);
+  expect(await nomad.healthyNodes("web")).toEqual(["node-01", "node-01", "node-02", "node-02", "node-03", "node-03"]);
+  expect(await nomad.healthyNodes("agent")).toEqual(["node-01", "node-02", "node-03"]);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
 
-  await test.step("it stops before a drain that would strand work", async () => {
-    await nomad.deploy(service("tied", 1, 64, { job: { Constraints: [onNode("node-01")] } }), 1);
-    expect(await follow("node-01")).toMatchObject({ code: 1, stdout: expect.stringContaining("would have no node") });
-    expect(await nomad.ineligible()).toEqual([]);
+  await test.step("the runbook stops before a drain that would leave an allocation with no node", async () => {
+    await nomad.deploy(service("tied", 1, 64, { job: { Constraints: [nodeConstraint("node-01")] } }), 1);
+    expect(await runRunbook("node-01")).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("would have no node"),
+    });
+    expect(await nomad.ineligibleNodes()).toEqual([]);
   });
 });

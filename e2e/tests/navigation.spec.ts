@@ -1,30 +1,31 @@
-// Getting around: the search box, links, embedding, and many tabs.
+// Tests navigation: the search box, links, embedding, and many open tabs.
 
 import { expect, test } from "../support/fixtures.ts";
 import { service } from "../support/nomad.ts";
-import { audit, headline, panel } from "../support/pages.ts";
+import { auditPage, headline, panel } from "../support/pages.ts";
 
-test("any name can be searched for, linked to and lit up, by keyboard", async ({ lab, page, context }) => {
-  const [node, job] = [`a/b %2541 <img src=x> & "ü" 節點?#`, `=x/%41&<b>"?#+ק`];
-  const nomad = await lab.nomad();
-  await lab.join(nomad, { name: node, meta: { "r&d": `<i>"%` } }, "plain");
+test("any name can be searched for, linked to and highlighted with the keyboard", async ({ lab, page, context }) => {
+  const node = `a/b %2541 <img src=x> & "ü" 節點?#`;
+  const job = `=x/%41&<b>"?#+ק`;
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, { name: node, meta: { "r&d": `<i>"%` } }, "plain");
   await nomad.deploy(service(job, 2, 3000), 2);
   const { url } = await lab.serve(nomad.env);
   await page.goto(url);
   await expect(headline(page)).toBeVisible();
-  const jump = async (key: string, text: string) => {
+  const search = async (key: string, text: string) => {
     await page.keyboard.press(key);
     await expect(page.getByRole("combobox", { name: "Name or ID" })).toBeFocused();
     await page.keyboard.insertText(text);
   };
 
-  await jump("/", "節點");
+  await search("/", "節點");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toHaveText(`${node} lacks no system job`);
-  await jump("Control+k", "%41&");
+  await search("Control+k", "%41&");
   const hits = page.getByRole("listbox", { name: "Matches" }).getByRole("option");
   await expect(hits).toHaveText([/^job/, /^allocation/, /^allocation/]);
-  await audit(page, "search");
+  await auditPage(page, "search");
   await page.keyboard.press("ArrowDown");
   await page.keyboard.press("Enter");
   await expect(headline(page)).toContainText(`${job}.main[0] runs on`);
@@ -53,8 +54,8 @@ test("any name can be searched for, linked to and lit up, by keyboard", async ({
 });
 
 test("ten tabs of one browser all load, and all stay live", async ({ lab, context }) => {
-  const nomad = await lab.nomad();
-  await lab.join(nomad, "one");
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, "one");
   const { url } = await lab.serve(nomad.env);
   const tabs = [];
   for (let number = 0; number < 10; number++) {
@@ -70,10 +71,14 @@ test("ten tabs of one browser all load, and all stay live", async ({ lab, contex
   }
 });
 
-test("a wiki can frame an embedded page, which has no chrome and opens its links apart", async ({ lab, page, log }) => {
-  log.allow(/frame-ancestors/);
+test("a wiki can embed a page, which has no navigation and opens its links in a new tab", async ({
+  lab,
+  page,
+  browserConsole,
+}) => {
+  browserConsole.allow(/frame-ancestors/);
   let url = "";
-  const origin = await lab.host((_, response) => {
+  const origin = await lab.serveHttp((_, response) => {
     const frames = ["/placement?embed=1", "/placement"].map(
       (it) => `<iframe src="${url}${it}" width=600 height=700></iframe>`,
     );
@@ -85,17 +90,17 @@ test("a wiki can frame an embedded page, which has no chrome and opens its links
   const embedded = page.frameLocator("iframe").first();
   await expect(embedded.getByRole("application")).toHaveAccessibleName(/60 nodes/);
   await expect(embedded.getByRole("navigation").or(embedded.getByRole("button"))).toHaveCount(0);
-  await expect.poll(() => log.errors.join()).toContain("frame-ancestors 'none'");
+  await expect.poll(() => browserConsole.errors.join()).toContain("frame-ancestors 'none'");
   await embedded.getByRole("application").press("ArrowRight");
   const [opened] = await Promise.all([page.context().waitForEvent("page"), page.keyboard.press("Enter")]);
   await expect(opened).toHaveURL(`${url}/nodes/worker-01`);
 
   await page.goto(`${url}/placement?embed=1`);
   await expect(page.getByRole("status")).toHaveText("demo");
-  await audit(page, "embed");
+  await auditPage(page, "embed");
 });
 
-test("Back returns to the same place on a long page", async ({ lab, page }) => {
+test("Back returns to the same scroll position on a long page", { tag: "@smoke" }, async ({ lab, page }) => {
   await page.goto(`${(await lab.serve({}, "--demo")).url}/placement?table=1`);
   const link = page.getByRole("link", { name: "shop-12" }).first();
   await link.scrollIntoViewIfNeeded();
@@ -103,7 +108,8 @@ test("Back returns to the same place on a long page", async ({ lab, page }) => {
   const before = await scrolled();
   await link.click();
   await expect(headline(page)).toHaveText("shop-12 lacks autoscaler");
-  expect([before > 1000, await scrolled()]).toEqual([true, 0]);
+  expect(before).toBeGreaterThan(1000);
+  expect(await scrolled()).toBe(0);
   await page.goBack();
   await expect.poll(scrolled).toBe(before);
 });

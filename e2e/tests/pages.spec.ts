@@ -1,13 +1,13 @@
-// The pages: the demo, links, access, and what a page does when its server cannot be reached.
+// Tests the pages in general: the demo, links, sign-in, and what a page does when its server is unreachable.
 
-import type { Plan, Runs } from "../support/contract.ts";
-import { KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
-import { type AllocStub, service, system } from "../support/nomad.ts";
-import { audit, headline, notices, panel, readHeatmap, screenshots, signIn } from "../support/pages.ts";
+import type { Plan, Runs } from "../support/api-types.ts";
+import { OPERATOR_KEY, PLIMSOLL, expect, getJson, test } from "../support/fixtures.ts";
+import { type AllocStub, service, systemJob } from "../support/nomad.ts";
+import { auditPage, headline, notices, panel, readHeatmap, saveScreenshots, signIn } from "../support/pages.ts";
 import { Child, freePorts } from "../support/process.ts";
-import { proxy } from "../support/proxy.ts";
+import { startProxy } from "../support/proxy.ts";
 
-test("the demo needs no Nomad, says so on every page, and runs a plan", async ({ lab, page }) => {
+test("the demo needs no Nomad, says so on every page, and applies a plan", { tag: "@smoke" }, async ({ lab, page }) => {
   const { url } = await lab.serve({ PLIMSOLL_OPERATOR_KEY: "" }, "--demo");
   const pages = {
     overview: "",
@@ -24,7 +24,7 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
     await page.goto(`${url}/${path}`);
     await expect(page.getByRole("status")).toHaveText("demo");
     await expect(notices(page)).toContainText("This is a demo.");
-    await audit(page, `demo-${name}`);
+    await auditPage(page, `demo-${name}`);
   }
 
   await page.getByRole("link", { name: "Overview" }).click();
@@ -36,6 +36,23 @@ test("the demo needs no Nomad, says so on every page, and runs a plan", async ({
   await expect(panel(page, "Coverage now")).toContainText("12/12");
   await page.getByRole("link", { name: "Rebalance" }).click();
   await expect(panel(page, "Recent runs")).toContainText("Done: autoscaler now runs on shop-12");
+  await page.goto(`${url}/rebalance/runs`);
+  await expect(panel(page, "Runs")).toContainText("Done: autoscaler now runs on shop-12");
+});
+
+test("search leads to a service's page, and from there to an allocation", { tag: "@smoke" }, async ({ lab, page }) => {
+  const { url } = await lab.serve({}, "--demo");
+  await page.goto(url);
+  await expect(headline(page)).toBeVisible();
+  await page.keyboard.press("/");
+  await page.getByRole("combobox", { name: "Name or ID" }).fill("storefront");
+  await page.getByRole("listbox", { name: "Matches" }).getByRole("option", { name: /^job/ }).click();
+  await expect(page).toHaveURL(`${url}/jobs/shop/storefront`);
+  await panel(page, "Copies").getByRole("link", { name: "storefront[0]" }).first().click();
+  await expect(headline(page)).toContainText("shop/storefront.storefront[0] runs on");
+
+  await page.goto(`${url}/jobs/shop/absent`);
+  await expect(headline(page)).toContainText("There is no job");
 });
 
 test("the heatmap's state is in the URL, and a cell leads to its node", async ({ lab, page }) => {
@@ -65,12 +82,13 @@ test("the heatmap's state is in the URL, and a cell leads to its node", async ({
 });
 
 test("names from the cluster stay text, in pages, links and SVG", async ({ lab, page }) => {
-  const [node, job] = [`a/b %2541 <img src=x onerror=alert(1)> & "ü" 節点?#`, `x/%41&<b>"?#+`];
-  const nomad = await lab.nomad();
-  await lab.join(nomad, node);
+  const node = `a/b %2541 <img src=x onerror=alert(1)> & "ü" 節点?#`;
+  const job = `x/%41&<b>"?#+`;
+  const nomad = await lab.startNomad();
+  await lab.addNodes(nomad, node);
   await nomad.deploy(service(`web/${job}`, 2, 2000), 2);
-  await lab.join(nomad, { name: "spare", datacenter: "<script>" });
-  await nomad.deploy(system(job, 256), 1);
+  await lab.addNodes(nomad, { name: "spare", datacenter: "<script>" });
+  await nomad.deploy(systemJob(job, 256), 1);
   const { url } = await lab.serve(nomad.env);
   await page.goto(url);
 
@@ -83,7 +101,7 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
   await page.getByRole("link", { name: "Review the move", exact: true }).click();
   await page.reload();
   await expect(headline(page)).toHaveText(`One move makes room for ${job} on ${node}`);
-  await screenshots(page, "odd-names");
+  await saveScreenshots(page, "odd-names");
   await signIn(page);
   await page.getByRole("button", { name: "Carry it out…" }).click();
   await page.getByRole("button", { name: "Move 1 allocation" }).click();
@@ -102,70 +120,76 @@ test("names from the cluster stay text, in pages, links and SVG", async ({ lab, 
     >;
   };
   const heatmap = await elements("/heatmap.svg?group=datacenter");
-  expect([Object.keys(heatmap).sort(), heatmap.svg]).toEqual([
-    ["rect", "svg", "text"],
-    expect.stringContaining("<script>"),
-  ]);
+  expect(Object.keys(heatmap).sort()).toEqual(["rect", "svg", "text"]);
+  expect(heatmap.svg).toContain("<script>");
   expect((await elements(`/badge/default/${encodeURIComponent(job)}.svg`)).title).toBe(`${job}: 2/2`);
 });
 
-test("an open confirmation says when the cluster has overtaken its plan, and a run can be stopped", async ({
+test("an open confirmation warns when its plan is out of date, and a run can be stopped", async ({
   lab,
   page,
-  log,
+  browserConsole,
 }) => {
-  log.allow(/409/);
-  const nomad = await lab.threeOfFour();
-  // The run never hears that its replacement is healthy, so it lasts until it is stopped.
-  const unjudged = (alloc: AllocStub) => (alloc.NodeName === "full" ? alloc : { ...alloc, DeploymentStatus: null });
+  browserConsole.allow(/409/);
+  const nomad = await lab.startClusterWithGap();
+  // Hide the replacement's health from the run, so that it continues until it is stopped.
+  const withoutHealth = (alloc: AllocStub) =>
+    alloc.NodeName === "full" ? alloc : { ...alloc, DeploymentStatus: null };
   const rewrite = (body: string, path: string) =>
-    path.includes("/allocations?") ? JSON.stringify((JSON.parse(body) as AllocStub[]).map(unjudged)) : body;
+    path.includes("/allocations?") ? JSON.stringify((JSON.parse(body) as AllocStub[]).map(withoutHealth)) : body;
   await page.goto(
-    `${(await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { rewrite }) })).url}/rebalance?goal=coverage`,
+    `${(await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { rewrite }) })).url}/rebalance?goal=coverage`,
   );
   await signIn(page);
   await page.getByRole("button", { name: "Carry it out…" }).click();
-  const [confirm, spares] = [
-    page.getByRole("button", { name: "Move 1 allocation" }),
-    ["spare-1", "spare-2", "spare-3"],
-  ];
+  const confirm = page.getByRole("button", { name: "Move 1 allocation" });
+  const spares = ["spare-1", "spare-2", "spare-3"];
   for (const name of spares) await nomad.setEligibility(name, "ineligible");
   await expect(page.getByRole("alert")).toContainText("The cluster has changed");
   await expect(confirm).toBeDisabled();
-  await screenshots(page, "plan-overtaken");
+  await saveScreenshots(page, "plan-out-of-date");
 
   await nomad.setEligibility("spare-2", "eligible");
   await confirm.click();
   await expect(panel(page, "Log")).toContainText("The fence is down.");
   await page.getByRole("button", { name: "Stop the run" }).click();
   await expect(page.locator(".lead")).toContainText(/The run was stopped.*shop\/cache\.main\[0\]/);
-  expect(await nomad.ineligible()).toEqual(["spare-1", "spare-3"]);
-  await screenshots(page, "run-stopped");
+  expect(await nomad.ineligibleNodes()).toEqual(["spare-1", "spare-3"]);
+  await saveScreenshots(page, "run-stopped");
 });
 
-test("a page polls where its socket is blocked, and says when its server has gone", async ({ lab, page, log }) => {
-  log.allow(/ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
-  const env = { PLIMSOLL_LISTEN: `127.0.0.1:${await freePorts(1)}` };
-  const { url, child } = await lab.serve(env, "--demo");
-  await page.routeWebSocket(/./, (socket) => socket.close());
-  await page.goto(`${url}/coverage/default/autoscaler`);
-  await expect(headline(page)).toHaveText("autoscaler 11/12");
-  const plan = await getJson<Plan>(`${url}/api/v1/plan?job=autoscaler`);
-  await page.request.post(`${url}/api/v1/runs`, { data: plan, headers: { Authorization: `Bearer ${KEY}` } });
-  await expect(headline(page)).toHaveText("autoscaler 12/12");
+test(
+  "a page polls if its socket is blocked, and reports a stopped server",
+  { tag: "@smoke" },
+  async ({ lab, page, browserConsole }) => {
+    browserConsole.allow(/ERR_CONNECTION_REFUSED|ERR_CONNECTION_RESET|ERR_EMPTY_RESPONSE/);
+    const env = { PLIMSOLL_LISTEN: `127.0.0.1:${await freePorts(1)}` };
+    const { url, child } = await lab.serve(env, "--demo");
+    await page.routeWebSocket(/./, (socket) => socket.close());
+    await page.goto(`${url}/coverage/default/autoscaler`);
+    await expect(headline(page)).toHaveText("autoscaler 11/12");
+    const plan = await getJson<Plan>(`${url}/api/v1/plan?job=autoscaler`);
+    await page.request.post(`${url}/api/v1/runs`, { data: plan, headers: { Authorization: `Bearer ${OPERATOR_KEY}` } });
+    await expect(headline(page)).toHaveText("autoscaler 12/12");
 
-  await child.stop();
-  await expect(notices(page)).toContainText("Plimsoll's server does not answer.");
-  await expect(page.locator("main")).toHaveClass("stale");
-  await screenshots(page, "server-gone");
-  await lab.serve(env, "--demo");
-  await expect(headline(page)).toHaveText("autoscaler 11/12");
-  await expect(page.locator("main")).not.toHaveClass("stale");
-});
+    await child.stop();
+    await expect(notices(page)).toContainText("Plimsoll's server does not answer.");
+    await expect(page.locator("main")).toHaveClass("stale");
+    await saveScreenshots(page, "server-gone");
+    await lab.serve(env, "--demo");
+    await expect(headline(page)).toHaveText("autoscaler 11/12");
+    await expect(page.locator("main")).not.toHaveClass("stale");
+  },
+);
 
-test("a tab that outlives an upgrade reloads itself, once, whatever the new views look like", async ({ lab, page }) => {
+test("after an upgrade, an open tab reloads itself once, even if it cannot parse the new views", async ({
+  lab,
+  page,
+}) => {
   const { url } = await lab.serve({}, "--demo");
-  let [loads, sockets, upgrade] = [0, 0, (): void => undefined];
+  let loads = 0;
+  let sockets = 0;
+  let upgrade = (): void => undefined;
   page.on("load", () => loads++);
   await page.routeWebSocket(/./, (socket) => {
     upgrade = () => socket.send(JSON.stringify({ whole: { build: "newer", shape: "unknown" } }));
@@ -178,60 +202,71 @@ test("a tab that outlives an upgrade reloads itself, once, whatever the new view
   await expect.poll(() => [loads, sockets]).toEqual([2, 2]);
   await expect(headline(page)).toHaveText("autoscaler 11/12");
 
-  // As when a replica of the older build has served the page again.
+  // Simulate a reload that was served by a replica with the older build. The page must not reload again.
   upgrade();
   await expect.poll(() => sockets).toBe(3);
   expect(loads).toBe(2);
 });
 
-test("another site cannot use an operator's sign-in", async ({ lab, page, log }) => {
-  log.allow(/403|CORS|ERR_FAILED/);
+test("another site cannot use an operator's sign-in", { tag: "@smoke" }, async ({ lab, page, browserConsole }) => {
+  browserConsole.allow(/403|CORS|ERR_FAILED/);
   const { url } = await lab.serve({}, "--demo");
   await page.goto(url);
   await signIn(page);
 
-  // Another port of the same host: the cookie is sent along, so only the origin check stands in the way.
-  const site = await lab.host((_, response) => response.end("<!doctype html><title>Another site</title>"));
+  // The other site is on another port of the same host, so the cookie is sent and only the origin check protects.
+  const site = await lab.serveHttp((_, response) => response.end("<!doctype html><title>Another site</title>"));
   await page.goto(site);
   const body = JSON.stringify(await getJson<Plan>(`${url}/api/v1/plan`));
-  const answered = page.waitForResponse(`${url}/api/v1/runs`);
+  const response = page.waitForResponse(`${url}/api/v1/runs`);
   const socket = await page.evaluate(
     async ({ url, body }) => {
       await fetch(`${url}/api/v1/runs`, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(
         () => undefined,
       );
       const socket = new WebSocket(`${url.replace("http", "ws")}/api/v1/live?link=/`);
-      return new Promise((done) => ([socket.onmessage, socket.onerror] = [() => done("open"), () => done("refused")]));
+      return new Promise((done) => {
+        socket.onmessage = () => done("open");
+        socket.onerror = () => done("refused");
+      });
     },
     { url, body },
   );
-  expect([(await answered).status(), socket]).toEqual([403, "refused"]);
+  expect((await response).status()).toBe(403);
+  expect(socket).toBe("refused");
   expect((await getJson<Runs>(`${url}/api/v1/runs`)).runs).toEqual([]);
 });
 
-test("the sign-in link goes to a terminal only, and works once", async ({ lab, page, visitor, log }) => {
-  log.allow(/401/);
+test("the sign-in link is printed only to a terminal, and works only once", async ({
+  lab,
+  page,
+  otherUser,
+  browserConsole,
+}) => {
+  browserConsole.allow(/401/);
   const piped = await lab.serve({}, "--demo");
   await getJson(`${piped.url}/api/v1/coverage`);
   expect(piped.child.stderr).not.toContain("#code=");
 
-  // Ending Python closes the terminal, which ends Plimsoll.
+  // Stopping Python closes the terminal, which stops Plimsoll.
   const onTerminal = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", PLIMSOLL, "--demo", "--listen", "127.0.0.1:0"];
   const link = await lab
-    .own(new Child("python3", onTerminal, { PLIMSOLL_OPERATOR_KEY: KEY }))
-    .printed(/(http\S+#code=\w+)\s/);
+    .stopOnCleanup(new Child("python3", onTerminal, { PLIMSOLL_OPERATOR_KEY: OPERATOR_KEY }))
+    .waitForOutput(/(http\S+#code=\w+)\s/);
   await page.goto(link);
   await expect(page.getByRole("button", { name: "Sign out" })).toBeVisible();
-  expect([page.url().includes("code"), await page.evaluate(() => document.cookie)]).toEqual([false, ""]);
+  expect(page.url().includes("code")).toBe(false);
+  expect(await page.evaluate(() => document.cookie)).toBe("");
 
-  await visitor.goto(link);
-  await expect(visitor.getByRole("alert")).toContainText("That sign-in link is used up");
-  await screenshots(visitor, "sign-in");
+  await otherUser.goto(link);
+  await expect(otherUser.getByRole("alert")).toContainText("That sign-in link is used up");
+  await saveScreenshots(otherUser, "sign-in");
   await page.getByRole("button", { name: "Sign out" }).click();
   await expect(page.getByRole("banner").getByRole("button", { name: "Sign in" })).toBeVisible();
 });
 
-test("off loopback, who may look must be chosen", async ({ lab }) => {
+test("listening on an address other than loopback requires --viewers", async ({ lab }) => {
   const { code, stderr } = await lab.run(["--demo", "--listen", "0.0.0.0:0"]);
-  expect([code, stderr]).toEqual([2, expect.stringContaining("--viewers anyone")]);
+  expect(code, stderr).toBe(2);
+  expect(stderr).toContain("--viewers anyone");
 });

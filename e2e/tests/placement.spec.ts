@@ -1,18 +1,18 @@
-// The heatmaps, their controls and their twins, on a real Nomad.
+// Tests the heatmaps, their controls and their table views, on a real Nomad.
 
 import { readFileSync } from "node:fs";
 import type { Locator, Page } from "@playwright/test";
 import { type Lab, expect, test } from "../support/fixtures.ts";
-import { type Nomad, on, service, system } from "../support/nomad.ts";
-import { audit, headline, panel, readHeatmap, rows, screenshots } from "../support/pages.ts";
+import { type Nomad, onNode, service, systemJob } from "../support/nomad.ts";
+import { auditPage, headline, panel, readHeatmap, saveScreenshots, tableRows } from "../support/pages.ts";
 
 const figures = (page: Page): Locator => page.getByRole("group", { name: "The heatmap's figures" });
 const canvas = (page: Page): Locator => page.getByRole("application");
 
-/** Twelve nodes in three racks. `shop/cache` is stacked on n01, which lacks `agent` for it. */
-async function twelve(lab: Lab): Promise<Nomad> {
-  const nomad = await lab.nomad();
-  await nomad.configure({ MemoryOversubscriptionEnabled: true });
+/** Starts twelve nodes in three racks. `shop/cache` is stacked on n01, so `agent` does not fit there. */
+async function startTwelveNodes(lab: Lab): Promise<Nomad> {
+  const nomad = await lab.startNomad();
+  await nomad.configureScheduler({ MemoryOversubscriptionEnabled: true });
   const nodes = Array.from({ length: 12 }, (_, n) => ({
     name: `n${`${n + 1}`.padStart(2, "0")}`,
     meta: { rack: `r${n % 3}` },
@@ -21,28 +21,28 @@ async function twelve(lab: Lab): Promise<Nomad> {
     devices: n === 1 ? [{ id: "nvidia/gpu/T4", healthy: 4, unhealthy: 1 }] : [],
     status: n === 11 ? "disconnected" : "ready",
   }));
-  await lab.join(nomad, nodes[0]);
+  await lab.addNodes(nomad, nodes[0]);
   await nomad.deploy(service("shop:cache", 3, 1300), 3);
-  await lab.join(nomad, ...nodes.slice(1));
+  await lab.addNodes(nomad, ...nodes.slice(1));
   const Resources = { CPU: 3000, MemoryMB: 1000, MemoryMaxMB: 5800, Devices: [{ Name: "gpu", Count: 1 }] };
   await Promise.all([
     nomad.deploy(service("train", 1, 0, { task: { Resources } }), 1),
-    nomad.deploy(service("web", 2, 800, on("n03")), 2),
-    nomad.deploy(service("slow", 1, 400, { job: { ...on("n04").job, Meta: { "lab.tasks": "linger" } } }), 1),
-    nomad.deploy(system("agent", 200), 10),
+    nomad.deploy(service("web", 2, 800, onNode("n03")), 2),
+    nomad.deploy(service("slow", 1, 400, { job: { ...onNode("n04").job, Meta: { "lab.tasks": "linger" } } }), 1),
+    nomad.deploy(systemJob("agent", 200), 10),
   ]);
   await Promise.all([nomad.drain("n04"), nomad.setEligibility("n05", "ineligible")]);
   return nomad;
 }
 
-test("twelve nodes, in every view", async ({ lab, page }) => {
-  const nomad = await twelve(lab);
+test("every heatmap view is correct for twelve nodes", async ({ lab, page }) => {
+  const nomad = await startTwelveNodes(lab);
   const { url } = await lab.serve(nomad.env);
 
-  await test.step("each metric has the figure that Nomad's numbers give", async () => {
+  await test.step("each metric shows the value that follows from Nomad's numbers", async () => {
     await page.goto(`${url}/placement?view=nodes`);
     await expect(page.getByRole("list", { name: "Legend" })).toHaveText(/lacks.*ineligible.*draining.*down/);
-    await audit(page, "placement-12-nodes");
+    await auditPage(page, "placement-12-nodes");
     const expected = {
       CPU: /CPU 78%\s+3,100 of 4,000 MHz/,
       Disk: /Disk 6%\s+600 of 10,000 MB/,
@@ -51,18 +51,18 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
       Devices: /Devices allocated\s+25%/,
       "Distance from mean": /mean\s+\+\d\d/,
     };
-    for (const [metric, figure] of Object.entries(expected)) {
+    for (const [metric, value] of Object.entries(expected)) {
       await page.getByLabel("Colour by").selectOption(metric);
       await canvas(page).press("ArrowRight");
       await canvas(page).press("ArrowRight");
       await expect(page.getByRole("tooltip")).toHaveText(/^n02/);
-      await expect(page.getByRole("tooltip"), metric).toHaveText(figure, { useInnerText: true });
+      await expect(page.getByRole("tooltip"), metric).toHaveText(value, { useInnerText: true });
       await canvas(page).blur();
     }
-    await screenshots(page, "placement-12-distance");
+    await saveScreenshots(page, "placement-12-distance");
   });
 
-  await test.step("grouping, order and filter are in the address, and the twin and its CSV follow them", async () => {
+  await test.step("grouping, order and filter are in the URL, and apply to the table view and its CSV", async () => {
     await page.getByLabel("Colour by").selectOption("Memory");
     await page.getByLabel("Group by").selectOption("meta.rack");
     await page.getByLabel("Sort by").selectOption("Lowest first");
@@ -75,18 +75,16 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
 
     await page.getByRole("link", { name: "Table" }).click();
     await expect
-      .poll(() => rows(page.getByRole("group", { name: "Totals of each group" })))
+      .poll(() => tableRows(page.getByRole("group", { name: "Totals of each group" })))
       .toEqual([
         ["r0", "1", "98", "100", "8", "3,700", "9", "9,100"],
         ["r2", "1", "45", "2,200", "8", "3,700", "9", "9,100"],
       ]);
-    await audit(page, "placement-table");
+    await auditPage(page, "placement-table");
     const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export CSV").click()]);
     const lines = readFileSync(await download.path(), "utf8").split("\r\n");
-    expect([lines.length, lines[1]]).toEqual([
-      4,
-      `"n01","ready","default","dc1","","r0",98,100,8,3700,9,9100,3,"agent"`,
-    ]);
+    expect(lines.length).toBe(4);
+    expect(lines[1]).toEqual(`"n01","ready","default","dc1","","r0",98,100,8,3700,9,9100,3,"agent"`);
     const svg = await (
       await page.request.get((await page.getByText("SVG").getAttribute("href"))?.replace(/^/, url) ?? "")
     ).text();
@@ -94,13 +92,13 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
 
     await page.goto(`${url}/placement?filter=rack%3Dr1`);
     await expect(panel(page, "Placement")).toContainText("For a meta key, write meta.rack=r1.");
-    await screenshots(page, "placement-no-match");
+    await saveScreenshots(page, "placement-no-match");
   });
 
-  await test.step("few nodes open, and a job that is picked by keyboard lights up in every view", async () => {
+  await test.step("a small cluster shows allocations, and a chosen job is highlighted in every view", async () => {
     await page.goto(`${url}/placement`);
     await expect(canvas(page)).toHaveAccessibleName(/with their allocations/);
-    await audit(page, "placement-12-inside");
+    await auditPage(page, "placement-12-allocations");
     await canvas(page).press("ArrowRight");
     await canvas(page).press("ArrowRight");
     await expect(page.getByRole("tooltip")).toContainText(/shop\/cache\.main\[0\].*Memory 1,300 MB/);
@@ -108,7 +106,7 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
     await expect(page).toHaveURL(`${url}/placement?job=shop%2Fcache`);
     await expect(page.getByLabel("Light up")).toHaveValue("shop/cache");
     await expect(page.getByRole("tooltip")).toContainText("Press to see why it landed here.");
-    await screenshots(page, "placement-12-lit");
+    await saveScreenshots(page, "placement-12-highlighted");
 
     await page.getByRole("link", { name: "Nodes", exact: true }).click();
     const cells = await readHeatmap(panel(page, "Placement"));
@@ -116,28 +114,28 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
     expect(cells[0].tooltip).toMatch(/shop\/cache\s+3 copies/);
   });
 
-  await test.step("jobs against nodes leads with the stacks", async () => {
+  await test.step("the view of jobs on nodes lists stacked groups first", async () => {
     await page.goto(`${url}/placement?view=jobs`);
     await expect(canvas(page)).toHaveAccessibleName(/jobs on 12 nodes/);
-    await audit(page, "placement-12-jobs");
+    await auditPage(page, "placement-12-jobs");
     await canvas(page).press("ArrowRight");
     await canvas(page).press("ArrowDown");
     await expect(page.getByRole("tooltip")).toContainText(/shop\/cache.*On n01 3 copies/);
     await page.getByRole("link", { name: "Table" }).click();
     await expect
-      .poll(async () => (await rows(figures(page))).slice(0, 2))
+      .poll(async () => (await tableRows(figures(page))).slice(0, 2))
       .toEqual([
         ["shop/cache", "main", "n01", "3"],
         ["web", "main", "n03", "2"],
       ]);
   });
 
-  await test.step("a sorted map holds still under the pointer, and catches up when that leaves", async () => {
+  await test.step("a sorted heatmap keeps its order under the pointer, and sorts again when it leaves", async () => {
     await page.goto(`${url}/placement?view=nodes&sort=lowest&filter=status%3Dready`);
     await expect(canvas(page)).toHaveAccessibleName(/9 nodes/);
     await canvas(page).hover({ position: { x: 30, y: 60 } });
     await expect(page.getByRole("tooltip")).toContainText(/^n06.*Memory 5%/);
-    await nomad.register(service("heavy", 1, 3000, on("n06")));
+    await nomad.register(service("heavy", 1, 3000, onNode("n06")));
     await expect(page.getByRole("tooltip")).toContainText(/^n06.*Memory 80%/);
     await canvas(page).hover({ position: { x: 31, y: 61 } });
     await expect(page.getByRole("tooltip")).toContainText(/^n06/);
@@ -146,7 +144,7 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
     await expect(page.getByRole("tooltip")).toContainText(/^n07/);
   });
 
-  await test.step("another lens takes effect under the pointer, also where the server has to be asked", async () => {
+  await test.step("a change of filter applies under the pointer, even if it needs data from the server", async () => {
     await page.goto(`${url}/placement?view=nodes&filter=meta.rack!%3Dr1`);
     await page.getByLabel("Filter").fill("");
     await expect(canvas(page)).toHaveAccessibleName(/12 nodes/);
@@ -157,7 +155,7 @@ test("twelve nodes, in every view", async ({ lab, page }) => {
     await expect(canvas(page)).toHaveAccessibleName(/8 nodes/);
   });
 
-  await test.step("the maps of a preview have twins too", async () => {
+  await test.step("the heatmaps of a plan also have table views", async () => {
     await page.goto(`${url}/rebalance?goal=coverage&table=1`);
     const after = panel(page, "After");
     const [download] = await Promise.all([page.waitForEvent("download"), after.getByText("Export CSV").click()]);

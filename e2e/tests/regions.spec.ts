@@ -1,72 +1,75 @@
-// Two federated regions, with ACLs and mutual TLS.
+// Tests two federated regions, with ACLs and mutual TLS.
 
-import { expect, getJson, test, untilReady } from "../support/fixtures.ts";
-import { policy, system } from "../support/nomad.ts";
-import { enter, headline, notices, screenshots } from "../support/pages.ts";
+import { expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import { readPolicy, systemJob } from "../support/nomad.ts";
+import { completeSignIn, headline, notices, saveScreenshots } from "../support/pages.ts";
 
-test("a token opens only its own regions, and a region that is lost harms no other", async ({ lab, page, visitor }) => {
+test("a token can read only its own regions, and an unreachable region does not affect the others", async ({
+  lab,
+  page,
+  otherUser,
+}) => {
   const settings = { ACL: "true", TLS: "true" };
-  const home = await lab.nomad(0, settings);
-  const eu = await lab.nomad(0, { ...settings, REGION: "eu", JOIN: home.dir });
-  await Promise.all([lab.join(home, "home-1"), lab.join(eu, "eu-1")]);
-  await Promise.all([home.deploy(system("at-home", 64), 1), eu.deploy(system("in-europe", 64), 1)]);
-  const [everywhere, local] = [
-    await home.issue({ Global: true }, policy("view")),
-    await home.tokenWith(policy("view")),
-  ];
+  const home = await lab.startNomad(0, settings);
+  const eu = await lab.startNomad(0, { ...settings, REGION: "eu", JOIN: home.dir });
+  await Promise.all([lab.addNodes(home, "home-1"), lab.addNodes(eu, "eu-1")]);
+  await Promise.all([home.deploy(systemJob("at-home", 64), 1), eu.deploy(systemJob("in-europe", 64), 1)]);
+  const everywhere = await home.createTokenWithFields({ Global: true }, readPolicy("view"));
+  const local = await home.createToken(readPolicy("view"));
   const env = { ...home.env, NOMAD_TOKEN: everywhere };
   await expect.poll(async () => (await lab.run(["doctor"], { ...env, NOMAD_REGION: "eu" })).code).toBe(0);
   const { url } = await lab.serve(env, "--viewers", "token");
   const both = { ...env, NOMAD_ADDR: `${eu.address},${home.address}` };
-  const straddling = await lab.serve(both);
-  await untilReady(straddling.url);
+  const twoRegionServer = await lab.serve(both);
+  await waitUntilReady(twoRegionServer.url);
   expect((await lab.run(["doctor"], both)).stdout).toContain("The addresses are of the regions eu and global.");
   expect((await lab.run(["doctor"], { ...env, NOMAD_TOKEN: local })).stdout).toContain(
     "eu: NOMAD_TOKEN is not good there",
   );
 
   await page.goto(`${url}/coverage`);
-  await enter(page, everywhere);
+  await completeSignIn(page, everywhere);
   await page.getByLabel("Region").selectOption("eu");
   await expect(page).toHaveURL(`${url}/coverage?region=eu`);
   await expect(page.getByRole("link", { name: "in-europe" }).first()).toBeVisible();
 
-  await visitor.goto(`${url}/coverage`);
-  await enter(visitor, local);
-  await visitor.getByLabel("Region").selectOption("eu");
-  await expect(visitor.getByText("is not valid in this region")).toBeVisible();
-  const asLocal = (path: string) => visitor.request.get(url + path);
+  await otherUser.goto(`${url}/coverage`);
+  await completeSignIn(otherUser, local);
+  await otherUser.getByLabel("Region").selectOption("eu");
+  await expect(otherUser.getByText("is not valid in this region")).toBeVisible();
+  const asLocal = (path: string) => otherUser.request.get(url + path);
   expect((await asLocal("/api/v1/coverage?region=eu")).status()).toBe(401);
-  const muddled = await asLocal(
+  const conflictingRegions = await asLocal(
     `/api/v1/view?region=global&key=a&key=b&link=${encodeURIComponent("/coverage?region=eu")}`,
   );
-  expect(await muddled.text()).not.toContain("in-europe");
-  await visitor.getByLabel("Region").selectOption("global");
-  await expect(visitor.getByRole("link", { name: "at-home" }).first()).toBeVisible();
+  expect(await conflictingRegions.text()).not.toContain("in-europe");
+  await otherUser.getByLabel("Region").selectOption("global");
+  await expect(otherUser.getByRole("link", { name: "at-home" }).first()).toBeVisible();
 
-  // Frozen, it holds every call that is sent its way.
+  // While the region's server is frozen, every request to it hangs.
   eu.signal("SIGSTOP");
-  lab.atEnd(() => Promise.resolve(eu.signal("SIGCONT")));
-  await home.deploy(system("meanwhile", 64), 1);
-  await expect(visitor.getByRole("link", { name: "meanwhile" }).first()).toBeVisible();
+  lab.onCleanup(() => Promise.resolve(eu.signal("SIGCONT")));
+  await home.deploy(systemJob("meanwhile", 64), 1);
+  await expect(otherUser.getByRole("link", { name: "meanwhile" }).first()).toBeVisible();
   await expect(notices(page)).toContainText("Nomad cannot be read.");
   await expect(page.getByRole("link", { name: "in-europe" }).first()).toBeVisible();
-  await expect(visitor.getByRole("status")).toHaveText("live");
+  await expect(otherUser.getByRole("status")).toHaveText("live");
 
-  // Even where the lost one is the server's own.
+  // The other region also works if the unreachable region is Plimsoll's default.
   const second = await lab.serve({ ...env, NOMAD_REGION: "eu" }, "--viewers", "token");
-  await visitor.goto(`${second.url}/coverage?region=global`);
-  await enter(visitor, local);
-  await expect(visitor.getByRole("link", { name: "at-home" }).first()).toBeVisible();
-  await visitor.getByLabel("Region").selectOption("eu");
-  await expect(headline(visitor)).toHaveText("Nomad cannot be asked about your token", { timeout: 60_000 });
-  await screenshots(visitor, "region-lost");
+  await otherUser.goto(`${second.url}/coverage?region=global`);
+  await completeSignIn(otherUser, local);
+  await expect(otherUser.getByRole("link", { name: "at-home" }).first()).toBeVisible();
+  await otherUser.getByLabel("Region").selectOption("eu");
+  await expect(headline(otherUser)).toHaveText("Nomad cannot be asked about your token", { timeout: 60_000 });
+  await saveScreenshots(otherUser, "region-lost");
   const { code, stdout } = await lab.run(["doctor"], env);
-  expect([code, stdout]).toEqual([0, expect.stringMatching(/WARNING +region +eu: /)]);
+  expect(code, stdout).toBe(0);
+  expect(stdout).toMatch(/WARNING +region +eu: /);
 
-  // Failing over to an agent of another region does not put that region in the lost one's place.
-  await straddling.child.printed(/failing over[^]*(failing over|no path to the region)/);
-  expect(await getJson(`${straddling.url}/api/v1/coverage`)).toMatchObject({ region: "eu", complete: false });
+  // After failover to an agent of another region, that region's data must not be shown as the unreachable one's.
+  await twoRegionServer.child.waitForOutput(/failing over[^]*(failing over|no path to the region)/);
+  expect(await getJson(`${twoRegionServer.url}/api/v1/coverage`)).toMatchObject({ region: "eu", complete: false });
 
   eu.signal("SIGCONT");
   await expect(page.getByRole("status")).toHaveText("live", { timeout: 90_000 });

@@ -1,29 +1,30 @@
-// A run in the browser: its pre-flight, its pace, its pauses and its result.
+// Tests runs in the browser: the pre-flight, stepping, pauses and the result.
 
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import type { Run, Runs } from "../support/contract.ts";
+import type { Run, Runs } from "../support/api-types.ts";
 import { expect, getJson, test } from "../support/fixtures.ts";
-import { Nomad, SECOND, policy, service } from "../support/nomad.ts";
-import { headline, notices, panel, screenshots, signIn } from "../support/pages.ts";
+import { Nomad, SECOND, readPolicy, service } from "../support/nomad.ts";
+import { headline, notices, panel, saveScreenshots, signIn } from "../support/pages.ts";
 import { freePorts } from "../support/process.ts";
-import { proxy } from "../support/proxy.ts";
-import { apply, plan, post, stacked } from "../support/runs.ts";
+import { startProxy } from "../support/proxy.ts";
+import { applyPlan, deployStacked, makePlan, postAsOperator } from "../support/runs.ts";
 
 const STACKING = "rebalance?goal=stacking";
 
-test("a run is stepped by hand from another replica, and outlives the browser that began it", async ({
+test("a run can be stepped from another replica, and continues after the browser that started it closes", async ({
   lab,
   page,
-  visitor,
+  otherUser,
 }) => {
-  const nomad = await lab.nomad();
-  await stacked(lab, nomad, service("api", 3, 100), service("shop:web", 3, 100));
-  const [one, two] = [await lab.serve(nomad.env), await lab.serve(nomad.env)];
-  await visitor.goto(`${two.url}/rebalance/runs`);
-  await expect(headline(visitor)).toHaveText("No run is on record");
-  await screenshots(visitor, "runs-none");
+  const nomad = await lab.startNomad();
+  await deployStacked(lab, nomad, service("api", 3, 100), service("shop:web", 3, 100));
+  const one = await lab.serve(nomad.env);
+  const two = await lab.serve(nomad.env);
+  await otherUser.goto(`${two.url}/rebalance/runs`);
+  await expect(headline(otherUser)).toHaveText("No run is on record");
+  await saveScreenshots(otherUser, "runs-none");
 
   await page.goto(`${one.url}/${STACKING}`);
   await signIn(page);
@@ -32,57 +33,61 @@ test("a run is stepped by hand from another replica, and outlives the browser th
   await expect(panel(page, "Pre-flight")).toContainText(
     /4 allocations of api and shop\/web, pausing.*It makes a.* ineligible/,
   );
-  await screenshots(page, "preflight");
+  await saveScreenshots(page, "preflight");
   await page.getByRole("button", { name: "Move 4 allocations" }).click();
   await expect(page).toHaveURL(/\/rebalance\/runs\/./);
   await page.close();
 
-  await expect(notices(visitor)).toContainText("A rebalance is paused");
-  await visitor.getByRole("link", { name: "Paused before the next move" }).click();
-  await expect(visitor.locator(".lead")).toContainText("No node is fenced. 1 of 4 moves finished.");
-  await expect(visitor.getByRole("button", { name: "Next move" })).toBeDisabled();
-  await signIn(visitor);
-  await visitor.getByRole("button", { name: "Next move" }).click();
-  await expect(visitor.locator(".lead")).toContainText(/Paused.*2 of 4 moves finished/);
-  expect([(await nomad.api<[]>("allocations?namespace=*")).length, await nomad.ineligible()]).toEqual([8, []]);
-  await screenshots(visitor, "run-stepping");
+  await expect(notices(otherUser)).toContainText("A rebalance is paused");
+  await otherUser.getByRole("link", { name: "Paused before the next move" }).click();
+  await expect(otherUser.locator(".lead")).toContainText("No node is fenced. 1 of 4 moves finished.");
+  await expect(otherUser.getByRole("button", { name: "Next move" })).toBeDisabled();
+  await signIn(otherUser);
+  await otherUser.getByRole("button", { name: "Next move" }).click();
+  await expect(otherUser.locator(".lead")).toContainText(/Paused.*2 of 4 moves finished/);
+  expect((await nomad.api<[]>("allocations?namespace=*")).length).toBe(8);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
+  await saveScreenshots(otherUser, "run-stepping");
 
-  await visitor.getByRole("button", { name: "Resume" }).click();
-  await expect(headline(visitor)).toHaveText("Done: 4 allocations moved");
-  await expect(panel(visitor, "Result").getByRole("row", { name: "Stacked copies" }).getByRole("cell")).toHaveText([
+  await otherUser.getByRole("button", { name: "Resume" }).click();
+  await expect(headline(otherUser)).toHaveText("Done: 4 allocations moved");
+  await expect(panel(otherUser, "Result").getByRole("row", { name: "Stacked copies" }).getByRole("cell")).toHaveText([
     "4",
     "0",
     "0",
   ]);
-  await expect(panel(visitor, "Moves")).toContainText(/by the operator key at 127.0.0.1.*fenced for/);
+  await expect(panel(otherUser, "Moves")).toContainText(/by the operator key at 127.0.0.1.*fenced for/);
   // The two empty nodes tie, so Nomad may take either first.
-  const moves = (await panel(visitor, "Moves").textContent()) ?? "";
-  const landings = [...moves.matchAll(/→([bc]) (.+?)Previewed: (?:one of .+? such as )?([bc])/g)];
-  expect(landings).toHaveLength(4);
-  for (const [, to, verdict, previewed] of landings)
-    expect(verdict).toBe(to === previewed ? "as previewed" : "an acceptable node");
+  const moves = (await panel(otherUser, "Moves").textContent()) ?? "";
+  const placements = [...moves.matchAll(/→([bc]) (.+?)Previewed: (?:one of .+? such as )?([bc])/g)];
+  expect(placements).toHaveLength(4);
+  for (const [, to, label, previewed] of placements)
+    expect(label).toBe(to === previewed ? "as previewed" : "an acceptable node");
 
   const audit = one.child.stderr.split("\n").filter((line) => line.includes(" audit: "));
   const writes = (kind: string) => audit.filter((line) => line.includes(`write="${kind}"`));
-  expect([writes("lock").length, writes("stop").length, writes("lift").length]).toEqual([1, 4, writes("fence").length]);
+  expect(writes("lock").length).toBe(1);
+  expect(writes("stop").length).toBe(4);
+  expect(writes("lift").length).toEqual(writes("fence").length);
   expect(writes("stop")[0]).toMatch(
     /object="\S+\[\d\] [-0-9a-f]{36}" outcome="done" by="the operator key at 127.0.0.1" run="\S+" region="global"/,
   );
   expect(two.child.stderr).toMatch(/audit: write="order" object="step" outcome="done"/);
-  await visitor.goto(`${two.url}/rebalance/runs`);
-  await expect(panel(visitor, "Runs")).toContainText(/Done: 4 allocations moved.*4 of 4 moved/);
-  await screenshots(visitor, "runs");
+  await otherUser.goto(`${two.url}/rebalance/runs`);
+  await expect(panel(otherUser, "Runs")).toContainText(/Done: 4 allocations moved.*4 of 4 moved/);
+  await saveScreenshots(otherUser, "runs");
 });
 
 test("a replacement that fails its check pauses the run, and a new plan takes over", async ({ lab, page }) => {
-  const nomad = await lab.nomad(1);
-  // The check of `api` reaches this server, which passes it for as long as the file exists.
-  const [well, port] = [join(lab.dir, "well"), await freePorts(1)];
-  writeFileSync(well, "");
-  const checked = createServer((_, response) => response.writeHead(existsSync(well) ? 200 : 500).end());
-  lab.atEnd(() => Promise.resolve(checked.close().closeAllConnections()));
-  checked.listen(port, "127.0.0.1");
-  const check = { Name: "well", Type: "http", Path: "/", Interval: SECOND, Timeout: SECOND };
+  const nomad = await lab.startNomad(1);
+  // The check of `api` calls this server, which responds with 200 as long as the file exists.
+  const healthFile = join(lab.dir, "healthy");
+  const port = await freePorts(1);
+  writeFileSync(healthFile, "");
+  const checkServer = createServer((_, response) => response.writeHead(existsSync(healthFile) ? 200 : 500).end());
+  lab.onCleanup(() => Promise.resolve(checkServer.close().closeAllConnections()));
+  checkServer.listen(port, "127.0.0.1");
+  const check = { Name: "healthy", Type: "http", Path: "/", Interval: SECOND, Timeout: SECOND };
   const group = {
     Services: [{ Name: "api", Provider: "nomad", Address: "127.0.0.1", PortLabel: `${port}`, Checks: [check] }],
     Migrate: { MaxParallel: 1, HealthCheck: "checks", MinHealthyTime: SECOND, HealthyDeadline: 4 * SECOND },
@@ -103,14 +108,15 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   await page.getByRole("button", { name: "Carry it out…" }).click();
   await page.getByRole("button", { name: "Move 2 allocations" }).click();
   await expect(panel(page, "Log")).toContainText("Stopped api");
-  rmSync(well);
+  rmSync(healthFile);
 
   await expect(headline(page)).toHaveText(/^Paused: the replacement of api.* is unhealthy$/);
   await expect(panel(page, "What now?")).toContainText(
     /Resume.*Stop the run.*pause: 1 move.*web\.main\[\d\] from node-01 to node-02/,
   );
-  expect([(await nomad.allocs("web")).length, await nomad.ineligible()]).toEqual([2, []]);
-  await screenshots(page, "run-trouble");
+  expect((await nomad.allocs("web")).length).toBe(2);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
+  await saveScreenshots(page, "run-unhealthy");
 
   await page.getByRole("link", { name: "Review a new plan" }).click();
   await page.getByRole("button", { name: "Carry it out…" }).click();
@@ -122,83 +128,98 @@ test("a replacement that fails its check pauses the run, and a new plan takes ov
   expect(moves[0].short_for_millis, "min_healthy_time").toBeGreaterThanOrEqual(4000);
   await page.goto(`${url}/rebalance/runs/${first.id}`);
   await expect(page.locator(".lead")).toContainText(/started a new plan.*api\.main had 0 of 2 allocations working/);
-  await screenshots(page, "run-worse");
+  await saveScreenshots(page, "run-worse");
 });
 
-test("a replacement that is blocked has the fence lifted, starts where it was, and pauses the run", async ({ lab }) => {
-  const nomad = await lab.nomad();
-  await stacked(lab, nomad, service("web", 3, 1000));
-  const saved = await plan(lab, nomad, "--goal", "stacking", "--exact");
-  const onto = { Constraints: [{ LTarget: "${node.unique.name}", Operand: "=", RTarget: saved.moves[0].to }] };
-  // Between the fence and the stop, another job takes the one open node.
-  const gate = async ({ url }: { url?: string }) =>
-    !url?.includes("/stop") ||
-    (await nomad.deploy(service("thief", 1, 4000, { job: onto, group: { Update: { MaxParallel: 0 } } }), 1), true);
-  const { url } = await lab.serve({ NOMAD_ADDR: await proxy(lab, nomad, { gate }) });
-  const { id } = (await (await post(url, "runs", saved)).json()) as { id: string };
+test("if a replacement is blocked, the fence is lifted, it starts on its old node, and the run pauses", async ({
+  lab,
+}) => {
+  const nomad = await lab.startNomad();
+  await deployStacked(lab, nomad, service("web", 3, 1000));
+  const savedPlan = await makePlan(lab, nomad, "--goal", "stacking", "--exact");
+  const onDestination = {
+    Constraints: [{ LTarget: "${node.unique.name}", Operand: "=", RTarget: savedPlan.moves[0].to }],
+  };
+  // Between the fence and the stop, another job fills the only eligible node.
+  const beforeRequest = async ({ url }: { url?: string }) => {
+    if (url?.includes("/stop"))
+      await nomad.deploy(
+        service("competitor", 1, 4000, { job: onDestination, group: { Update: { MaxParallel: 0 } } }),
+        1,
+      );
+    return true;
+  };
+  const { url } = await lab.serve({ NOMAD_ADDR: await startProxy(lab, nomad, { beforeRequest }) });
+  const { id } = (await (await postAsOperator(url, "runs", savedPlan)).json()) as { id: string };
   const run = () => getJson<Run>(`${url}/api/v1/runs/${id}`);
   await expect.poll(async () => (await run()).moves.map((move) => move.stage)).toEqual(["healthy", "waiting"]);
   expect((await run()).summary).toMatchObject({
     paused: true,
     answer: { headline: expect.stringContaining("found no node") },
   });
-  expect([(await nomad.healthy("web")).length, await nomad.ineligible()]).toEqual([3, []]);
+  expect((await nomad.healthyNodes("web")).length).toBe(3);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
 });
 
-test("of two operators, two replicas and a terminal at once, one gets the run", async ({ lab }) => {
-  const nomad = await lab.nomad();
-  // Its old copy never ends, so the run holds the lock until it is stopped.
-  await stacked(lab, nomad, service("web", 3, 100, { job: { Meta: { "lab.tasks": "linger" } } }));
-  const [saved, one, two] = [await plan(lab, nomad), await lab.serve(nomad.env), await lab.serve(nomad.env)];
-  const answers = await Promise.all([one, one, two, two].map(({ url }) => post(url, "runs", saved)));
-  const bodies = (await Promise.all(answers.map((answer) => answer.json()))) as { id?: string; error?: string }[];
+test("when two replicas and a terminal start runs at the same time, only one run starts", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  // The old allocation never stops, so the run holds the lock until the test stops the run.
+  await deployStacked(lab, nomad, service("web", 3, 100, { job: { Meta: { "lab.tasks": "linger" } } }));
+  const savedPlan = await makePlan(lab, nomad);
+  const one = await lab.serve(nomad.env);
+  const two = await lab.serve(nomad.env);
+  const responses = await Promise.all([one, one, two, two].map(({ url }) => postAsOperator(url, "runs", savedPlan)));
+  const bodies = (await Promise.all(responses.map((response) => response.json()))) as { id?: string; error?: string }[];
   const [id] = bodies.flatMap((body) => body.id ?? []);
-  const told = expect.stringContaining(
+  const lockError = expect.stringContaining(
     `the run ${id}, started by the operator key at 127.0.0.1, holds the lock`,
   ) as unknown;
-  expect(answers.map((answer) => answer.status).sort()).toEqual([201, 409, 409, 409]);
-  expect(bodies.flatMap((body) => body.error ?? [])).toEqual([told, told, told]);
-  expect(await apply(lab, nomad, saved)).toMatchObject({ code: 2, stderr: told });
+  expect(responses.map((response) => response.status).sort()).toEqual([201, 409, 409, 409]);
+  expect(bodies.flatMap((body) => body.error ?? [])).toEqual([lockError, lockError, lockError]);
+  expect(await applyPlan(lab, nomad, savedPlan)).toMatchObject({ code: 2, stderr: lockError });
 
   await expect.poll(async () => (await nomad.allocs("web")).length).toBe(4);
   expect(await lab.run(["runs", id, "stop"], nomad.env)).toMatchObject({ code: 0 });
   await expect
     .poll(async () => (await getJson<Runs>(`${two.url}/api/v1/runs`)).runs)
     .toMatchObject([{ outcome: "stopped" }]);
-  expect([(await nomad.allocs("web")).length, await nomad.ineligible()]).toEqual([4, []]);
-  lab.atEnd(() => nomad.cluster("stop-server"));
+  expect((await nomad.allocs("web")).length).toBe(4);
+  expect(await nomad.ineligibleNodes()).toEqual([]);
+  lab.onCleanup(() => nomad.cluster("stop-server"));
 });
 
-test("the pre-flight knows what a token may do, and keeps a run from starting", async ({ lab, page }) => {
-  const nomad = await lab.threeOfFour({ ACL: "true" });
-  const saved = JSON.stringify(await plan(lab, nomad, "--goal", "coverage"));
-  const verdict = async (token: Promise<string> | string) => {
+test("the pre-flight checks a token's capabilities, and a failed check prevents the run", async ({ lab, page }) => {
+  const nomad = await lab.startClusterWithGap({ ACL: "true" });
+  const savedPlan = JSON.stringify(await makePlan(lab, nomad, "--goal", "coverage"));
+  const preflight = async (token: Promise<string> | string) => {
     const { code, stdout } = await lab.run(
       ["apply", "-", "--dry-run"],
       { ...nomad.env, NOMAD_TOKEN: await token },
-      saved,
+      savedPlan,
     );
     return [code, ...[...stdout.matchAll(/(?:FAILED|warning|unknown) +(.*?)(?:\. |\.$)/gm)].map((match) => match[1])];
   };
-  const [view, operate] = [policy("view"), policy("operate")];
+  const view = readPolicy("view");
+  const operate = readPolicy("operate");
   const hidden = 'namespace "sh*" { capabilities = ["list-jobs", "read-job"] }';
   const shorthand = 'namespace "*" { policy = "write" }\nnode { policy = "write" }';
-  expect([
-    await verdict(nomad.token),
-    await verdict(nomad.tokenWith(view, operate)),
-    await verdict(nomad.tokenWith(operate, hidden)),
-    await verdict(nomad.tokenFor("1m", operate)),
-    await verdict(nomad.tokenFor("3m", operate)),
-  ]).toEqual([
-    [0],
-    [0],
-    [2, "NOMAD_TOKEN lacks alloc-lifecycle in the namespace shop"],
-    [2, expect.stringMatching(/expires in \d+ s, which is too soon/)],
-    [0, expect.stringContaining("a slow run would end early")],
+  expect(await preflight(nomad.token)).toEqual([0]);
+  expect(await preflight(nomad.createToken(view, operate))).toEqual([0]);
+  expect(await preflight(nomad.createToken(operate, hidden))).toEqual([
+    2,
+    "NOMAD_TOKEN lacks alloc-lifecycle in the namespace shop",
+  ]);
+  expect(await preflight(nomad.createExpiringToken("1m", operate))).toEqual([
+    2,
+    expect.stringMatching(/expires in \d+ s, which is too soon/),
+  ]);
+  expect(await preflight(nomad.createExpiringToken("3m", operate))).toEqual([
+    0,
+    expect.stringContaining("a slow run would end early"),
   ]);
   expect(await nomad.api("vars")).toEqual([]);
 
-  await page.goto(`${(await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(view) })).url}/rebalance`);
+  await page.goto(`${(await lab.serve({ ...nomad.env, NOMAD_TOKEN: await nomad.createToken(view) })).url}/rebalance`);
   await signIn(page);
   await page.setViewportSize({ width: 375, height: 560 });
   await page.getByRole("button", { name: "Carry it out…" }).click();
@@ -207,30 +228,32 @@ test("the pre-flight knows what a token may do, and keeps a run from starting", 
     "NOMAD_TOKEN lacks node write; alloc-lifecycle in the namespace shop; write and destroy on",
   );
   await expect(page.getByRole("button", { name: /^Move \d/ })).toBeDisabled();
-  await screenshots(page, "preflight-failed");
+  await saveScreenshots(page, "preflight-failed");
 
-  // Nomad agrees with the pre-flight on what the shorthand grants.
-  const env = { ...nomad.env, NOMAD_TOKEN: await nomad.tokenWith(shorthand) };
+  // Nomad and the pre-flight must agree on what `policy = "write"` grants.
+  const env = { ...nomad.env, NOMAD_TOKEN: await nomad.createToken(shorthand) };
   const mayKeepAJournal = await new Nomad(nomad.address, nomad.dir, env.NOMAD_TOKEN)
     .api("var/plimsoll/probe", { Items: { a: "b" } })
     .then(
       () => true,
       () => false,
     );
-  expect((await verdict(env.NOMAD_TOKEN))[0]).toBe(mayKeepAJournal ? 0 : 2);
+  expect((await preflight(env.NOMAD_TOKEN))[0]).toBe(mayKeepAJournal ? 0 : 2);
 });
 
-test("an order to a run whose process has died is not accepted", async ({ lab, page, log }) => {
-  log.allow(/504/);
-  const nomad = await lab.nomad();
-  await stacked(lab, nomad, service("api", 3, 100));
-  const [saved, one, two] = [await plan(lab, nomad), await lab.serve(nomad.env), await lab.serve(nomad.env)];
-  const { id } = (await (await post(one.url, "runs?step=true", saved)).json()) as { id: string };
+test("a command to a run whose process has died is reported as unconfirmed", async ({ lab, page, browserConsole }) => {
+  browserConsole.allow(/504/);
+  const nomad = await lab.startNomad();
+  await deployStacked(lab, nomad, service("api", 3, 100));
+  const savedPlan = await makePlan(lab, nomad);
+  const one = await lab.serve(nomad.env);
+  const two = await lab.serve(nomad.env);
+  const { id } = (await (await postAsOperator(one.url, "runs?step=true", savedPlan)).json()) as { id: string };
   await page.goto(`${two.url}/rebalance/runs/${id}`);
   await signIn(page);
   await expect(headline(page)).toHaveText("Paused before the next move");
   await one.child.stop("SIGKILL");
   await page.getByRole("button", { name: "Resume" }).click();
   await expect(page.getByRole("alert")).toContainText("has not confirmed the order to resume");
-  await screenshots(page, "run-unconfirmed");
+  await saveScreenshots(page, "run-unconfirmed");
 });

@@ -1,20 +1,20 @@
-// A secret is planted in each place where a job or a node can hold one. None may come out.
+// Puts a secret in each place where a job or a node can hold one, and tests that Plimsoll reveals none of them.
 
-import type { Plan, Runs } from "../support/contract.ts";
-import { KEY, expect, getJson, test, untilReady } from "../support/fixtures.ts";
-import { onFrame } from "../support/frames.ts";
-import { service, system } from "../support/nomad.ts";
+import type { Plan, Runs } from "../support/api-types.ts";
+import { OPERATOR_KEY, expect, getJson, test, waitUntilReady } from "../support/fixtures.ts";
+import { service, systemJob } from "../support/nomad.ts";
 import { headline } from "../support/pages.ts";
-import { proxy } from "../support/proxy.ts";
+import { startProxy } from "../support/proxy.ts";
+import { onFrame } from "../support/websocket.ts";
 
 const planted = new Set<string>();
 
-function secret(place: string): string {
-  planted.add(`s3cr3t-${place}`);
-  return `s3cr3t-${place}`;
+function secret(index: string): string {
+  planted.add(`s3cr3t-${index}`);
+  return `s3cr3t-${index}`;
 }
 
-const LADEN = {
+const WITH_SECRETS = {
   job: {
     Meta: { owner: secret("job-meta") },
     UI: { Description: secret("ui"), Links: [{ Label: "docs", URL: `https://example.invalid/?${secret("link")}` }] },
@@ -62,41 +62,41 @@ const LADEN = {
   },
 };
 
-test("no secret is held, served, logged or journalled", async ({ lab, page }) => {
-  const nomad = await lab.nomad(0, { ACL: "true" });
+test("no secret is stored, served, logged or written to a journal", async ({ lab, page }) => {
+  const nomad = await lab.startNomad(0, { ACL: "true" });
   const meta = { api_token: secret("node-meta") };
-  await lab.join(nomad, { name: "full", meta });
-  await nomad.deploy(service("cache", 3, 1332, LADEN), 3);
-  await lab.join(nomad, { name: "spare", meta }, { name: "other", meta: { api_token: secret("other-node-meta") } });
+  await lab.addNodes(nomad, { name: "full", meta });
+  await nomad.deploy(service("cache", 3, 1332, WITH_SECRETS), 3);
+  await lab.addNodes(nomad, { name: "spare", meta }, { name: "other", meta: { api_token: secret("other-node-meta") } });
 
-  // Simulated clients write no URL into an event or a driver's message, so the proxy does.
+  // Simulated clients put no URL in events or driver messages, so the proxy adds some.
   let sent = "";
-  const leak = (place: string) =>
-    `"https://bot:${secret(`${place}-password`)}@example.invalid/?key=${secret(`${place}-query`)}"`;
+  const leak = (index: string) =>
+    `"https://bot:${secret(`${index}-password`)}@example.invalid/?key=${secret(`${index}-query`)}"`;
   const rewrite = (body: string) => {
-    const laden = body
+    const withSecrets = body
       .replaceAll('"Node registered"', leak("node-event"))
       .replaceAll('"HealthDescription":"Healthy"', `"HealthDescription":${leak("driver")}`)
       .replaceAll('"Task started by client"', leak("task-event"))
       .replaceAll('"Stop":false', `"Stop":false,"VaultToken":"${secret("vault")}","ConsulToken":"${secret("consul")}"`);
-    sent += laden;
-    return laden;
+    sent += withSecrets;
+    return withSecrets;
   };
-  // Nor do they run checks.
-  const answer = ({ url = "" }): [number, string] | undefined => {
+  // Simulated clients run no checks, so the proxy provides the results.
+  const respond = ({ url = "" }): [number, string] | undefined => {
     if (!url.includes("/checks")) return undefined;
     const results = JSON.stringify({ id: { Status: "success", Output: secret("check-output") } });
     sent += results;
     return [200, results];
   };
-  const address = (await proxy(lab, nomad, { rewrite, answer })).replace("//", "//proxy:s3cr3t-basic-auth@");
+  const address = (await startProxy(lab, nomad, { rewrite, respond })).replace("//", "//proxy:s3cr3t-basic-auth@");
   const env = { ...nomad.env, NOMAD_ADDR: address, PLIMSOLL_LOG: "debug" };
   const { url, child } = await lab.serve(env);
-  await untilReady(url);
+  await waitUntilReady(url);
 
-  // These arrive by the event stream, as the first job did by a list.
+  // Plimsoll read the first job from a list. These jobs arrive through the event stream.
   const Constraints = [{ LTarget: "${meta.api_token}", Operand: "=", RTarget: secret("node-meta") }];
-  await nomad.deploy(system("agent", 256, { ...LADEN, job: { ...LADEN.job, Constraints } }), 1);
+  await nomad.deploy(systemJob("agent", 256, { ...WITH_SECRETS, job: { ...WITH_SECRETS.job, Constraints } }), 1);
   const batch = { Type: "batch", ParameterizedJob: { Payload: "required", MetaRequired: ["key"] } };
   await nomad.register(service("report", 1, 16, { job: batch, group: { Update: undefined, Migrate: undefined } }));
   const payload = btoa(secret("payload"));
@@ -119,7 +119,7 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
     seen += JSON.stringify(await lab.run(args, env));
   const started = await page.request.post(`${url}/api/v1/runs`, {
     data: plan,
-    headers: { Authorization: `Bearer ${KEY}` },
+    headers: { Authorization: `Bearer ${OPERATOR_KEY}` },
   });
   const { id } = (await started.json()) as { id: string };
   await expect.poll(async () => (await getJson<Runs>(`${url}/api/v1/runs`)).runs[0].outcome).toBe("done");
@@ -163,6 +163,8 @@ test("no secret is held, served, logged or journalled", async ({ lab, page }) =>
   expect(seen).toContain("https://example.invalid/");
   expect(seen.match(/.{0,60}s3cr3t.{0,30}/g)).toBeNull();
   expect(
-    [nomad.token, KEY, payload, /"Payload":"([^"]+)"/.exec(sent)?.[1] ?? ""].filter((text) => seen.includes(text)),
+    [nomad.token, OPERATOR_KEY, payload, /"Payload":"([^"]+)"/.exec(sent)?.[1] ?? ""].filter((text) =>
+      seen.includes(text),
+    ),
   ).toEqual([]);
 });

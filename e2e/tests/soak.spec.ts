@@ -1,16 +1,14 @@
-// A minute of what `scripts/bench soak` does for thirty.
+// A short soak with a fixed, seeded sequence of changes. `scripts/bench soak` runs for 30 minutes, and checks memory.
 
-import { byWindow, soak } from "../proofs/soak.ts";
-import { expect, test } from "../support/fixtures.ts";
-import { system } from "../support/nomad.ts";
+import { soak } from "../scenarios/soak.ts";
+import { test } from "../support/fixtures.ts";
+import { systemJob } from "../support/nomad.ts";
 
-test("after a minute of churn before 200 viewers, the mirror equals Nomad and memory is level", async ({ lab }) => {
-  const nomad = await lab.nomad();
-  lab.atEnd(() => nomad.cluster("stop-server"));
-  await lab.join(nomad, ...Array.from({ length: 8 }, (_, index) => `node-${index}`));
-  await nomad.deploy(system("agent", 64), 8);
-  const soaked = await soak(lab, nomad, await lab.serve(nomad.env, "--resync", "5s"), 1, 60_000);
-  // The first window is the warming up.
-  const [, second, , last] = byWindow(soaked, 4);
-  expect(last / second).toBeLessThan(1.5);
+test("after 120 changes with 200 viewers, the mirror equals Nomad and every viewer is up to date", async ({ lab }) => {
+  const nomad = await lab.startNomad();
+  lab.onCleanup(() => nomad.cluster("stop-server"));
+  await lab.addNodes(nomad, ...Array.from({ length: 8 }, (_, index) => `node-${index}`));
+  await nomad.deploy(systemJob("agent", 64), 8);
+  const server = await lab.serve(nomad.env, "--resync", "5s");
+  await soak(lab, nomad, server, { isDone: ({ changes }) => changes >= 120, changeInterval: 100, syncTimeout: 60_000 });
 });
