@@ -23,27 +23,27 @@ pub trait Document: DeserializeOwned {
     const NAME: &str;
     const FORMAT: u32;
     /// The command that creates such a file.
-    const MAKER: &str;
+    const CREATED_BY: &str;
 }
 
 impl Document for Plan {
     const NAME: &str = "plan";
     const FORMAT: u32 = Plan::FORMAT;
-    const MAKER: &str = "plimsoll plan --json";
+    const CREATED_BY: &str = "plimsoll plan --json";
 }
 
 impl Document for Snapshot {
     const NAME: &str = "snapshot";
     const FORMAT: u32 = Snapshot::FORMAT;
-    const MAKER: &str = "plimsoll snapshot";
+    const CREATED_BY: &str = "plimsoll snapshot";
 }
 
 /// Reads and parses a file. The path `-` means standard input.
 pub fn read<D: Document>(path: &Path) -> Result<D> {
     let bytes = if path == Path::new("-") {
-        bounded(io::stdin())
+        read_up_to_limit(io::stdin())
     } else {
-        File::open(path).map_err(Into::into).and_then(bounded)
+        File::open(path).map_err(Into::into).and_then(read_up_to_limit)
     };
     bytes.and_then(|bytes| parse(&bytes)).with_context(|| format!("cannot read the {} {}", D::NAME, path.display()))
 }
@@ -58,11 +58,12 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     }
 
     if bytes.starts_with(&GZIP_MAGIC) {
-        let unpacked = bounded(flate2::read::MultiGzDecoder::new(bytes)).context("its gzip is damaged or cut short")?;
+        let unpacked =
+            read_up_to_limit(flate2::read::MultiGzDecoder::new(bytes)).context("its gzip is damaged or cut short")?;
         ensure!(!unpacked.starts_with(&GZIP_MAGIC), "it is gzipped twice; unpack it once");
         return parse(&unpacked);
     }
-    let again = format!("make it again with `{}`", D::MAKER);
+    let again = format!("make it again with `{}`", D::CREATED_BY);
     let text = text(bytes).with_context(|| format!("it is neither UTF-8 nor UTF-16; {again}"))?;
     ensure!(!text.trim().is_empty(), "it is empty; {again}");
 
@@ -78,8 +79,10 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
         _ => None,
     };
     match kind {
-        None => bail!("it is JSON, but not a {}; make one with `{}`", D::NAME, D::MAKER),
-        Some((name, _)) if name != D::NAME => bail!("it is a {name}, not a {}; make one with `{}`", D::NAME, D::MAKER),
+        None => bail!("it is JSON, but not a {}; make one with `{}`", D::NAME, D::CREATED_BY),
+        Some((name, _)) if name != D::NAME => {
+            bail!("it is a {name}, not a {}; make one with `{}`", D::NAME, D::CREATED_BY)
+        }
         Some((_, None)) => bail!("its `format` is not a whole number; {again}"),
         Some((_, Some(format))) if format > D::FORMAT.into() => {
             bail!("it has format {format}, and this release reads up to {}; upgrade Plimsoll", D::FORMAT)
@@ -105,7 +108,7 @@ fn encoding_of(bytes: &[u8]) -> &'static encoding_rs::Encoding {
     }
 }
 
-fn bounded(source: impl Read) -> Result<Vec<u8>> {
+fn read_up_to_limit(source: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= SIZE_LIMIT, "it is larger than 1 GiB");
@@ -120,12 +123,12 @@ mod tests {
 
     const PLAN: &str = include_str!("../fixtures/plan-1.json");
 
-    fn refusal<D: Document + std::fmt::Debug>(text: &str) -> String {
+    fn parse_error<D: Document + std::fmt::Debug>(text: &str) -> String {
         format!("{:#}", parse::<D>(text.as_bytes()).unwrap_err())
     }
 
     #[test]
-    fn a_plan_reads_the_same_however_it_was_saved() {
+    fn a_plan_parses_the_same_in_every_encoding() {
         let plan: Plan = parse(PLAN.as_bytes()).unwrap();
         assert_eq!((plan.moves[0].label().as_str(), plan.moves[0].from.as_str()), ("shop/cache.cache[0]", "node-12"));
 
@@ -146,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn a_snapshot_of_format_one_opens_whole() {
+    fn a_snapshot_of_format_one_loads_completely() {
         let cluster = parse::<Snapshot>(include_bytes!("../fixtures/snapshot-1.json.gz")).unwrap().into_cluster();
         assert_eq!((cluster.nodes.len(), cluster.jobs.len(), cluster.allocs().count()), (12, 2, 14));
         let plan = plimsoll_present::fixtures::plan(&cluster, &Default::default()).unwrap();
@@ -156,16 +159,16 @@ mod tests {
     #[test]
     fn a_refusal_names_the_cause_and_the_next_step() {
         let refusals = [
-            refusal::<Plan>(" \n"),
-            refusal::<Plan>(r#"{"format": 1, "moves": ["#),
-            refusal::<Plan>("One move makes room"),
-            refusal::<Plan>("3 moves make room"),
-            refusal::<Plan>(r#"{"jobs": []}"#),
-            refusal::<Plan>(r#"{"format": 2, "moves": []}"#),
-            refusal::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
-            refusal::<Plan>(r#"{"format": 1, "moves": []}"#),
-            refusal::<Snapshot>(PLAN),
-            refusal::<Plan>(r#"{"format": "1", "moves": []}"#),
+            parse_error::<Plan>(" \n"),
+            parse_error::<Plan>(r#"{"format": 1, "moves": ["#),
+            parse_error::<Plan>("One move makes room"),
+            parse_error::<Plan>("3 moves make room"),
+            parse_error::<Plan>(r#"{"jobs": []}"#),
+            parse_error::<Plan>(r#"{"format": 2, "moves": []}"#),
+            parse_error::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
+            parse_error::<Plan>(r#"{"format": 1, "moves": []}"#),
+            parse_error::<Snapshot>(PLAN),
+            parse_error::<Plan>(r#"{"format": "1", "moves": []}"#),
         ];
         insta::assert_snapshot!(refusals.join("\n"));
     }

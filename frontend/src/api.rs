@@ -3,7 +3,7 @@
 use gloo_net::http::{Request, Response};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::Refusal;
+use plimsoll_shared::api::ErrorBody;
 use plimsoll_shared::text;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,8 +38,8 @@ async fn accepted(sent: Result<Response, gloo_net::Error>) -> Result<Response, S
     if response.ok() {
         return Ok(response);
     }
-    Err(match response.json::<Refusal>().await {
-        Ok(refusal) => text::statement(&refusal.error),
+    Err(match response.json::<ErrorBody>().await {
+        Ok(refusal) => text::capitalised_sentence(&refusal.error),
         Err(_) => {
             format!("The server returned HTTP {}. Check whether anything changed before you retry.", response.status())
         }

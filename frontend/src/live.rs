@@ -11,13 +11,13 @@ use gloo_net::websocket::futures::WebSocket;
 use gloo_timers::future::sleep;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::pages::{Frame, Page, View};
-use plimsoll_shared::api::{Admission, Role};
+use plimsoll_shared::api::pages::{Chrome, Page, View};
+use plimsoll_shared::api::{AuthStatus, Role};
 use plimsoll_shared::ids::RunId;
-use plimsoll_shared::live::{Edition, Update};
-use plimsoll_shared::text::encode;
+use plimsoll_shared::live::{ViewRevision, ViewUpdate};
+use plimsoll_shared::text::url_encode;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::Link;
+use plimsoll_shared::url::PageUrl;
 use serde::de::DeserializeOwned;
 
 use crate::router::{Router, address};
@@ -48,7 +48,7 @@ pub enum Line {
 /// The live state that every component can read from the context.
 #[derive(Clone, Copy)]
 pub struct Live {
-    pub frame: RwSignal<Option<Frame>>,
+    pub frame: RwSignal<Option<Chrome>>,
     /// The current page's data, or `None` while a page loads.
     pub page: RwSignal<Option<Page>>,
     pub line: RwSignal<Line>,
@@ -73,17 +73,17 @@ impl Live {
         };
         set_interval(move || live.now.set(live.server_time()), Duration::from_secs(1));
 
-        let subject = Memo::new(move |_| router.link().subject());
-        Effect::new(move |previous: Option<Link>| {
+        let subject = Memo::new(move |_| router.link().subscription_key());
+        Effect::new(move |previous: Option<PageUrl>| {
             live.sign_ins.track();
             let link = subject.get();
             // If only the heatmap parameters changed, keep showing the page until the new view arrives.
-            let same_page = previous.filter(|then| (&then.place, &then.region) == (&link.place, &link.region));
+            let same_page = previous.filter(|then| (&then.route, &then.region) == (&link.route, &link.region));
             if same_page.is_none() {
                 live.page.set(None);
             }
-            let is_typing = same_page.is_some_and(|then| then.lens.filter != link.lens.filter);
-            let query = format!("?link={}", encode(&link.to_string()));
+            let is_typing = same_page.is_some_and(|then| then.heatmap.filter != link.heatmap.filter);
+            let query = format!("?link={}", url_encode(&link.to_string()));
             let (following, handle) = abortable(async move {
                 if is_typing {
                     sleep(TYPING).await;
@@ -111,15 +111,15 @@ impl Live {
     }
 
     pub fn is_signed_in(self) -> bool {
-        self.frame.read().iter().any(|frame| matches!(frame.admission, Admission::SignedIn | Admission::Unchecked))
+        self.frame.read().iter().any(|frame| matches!(frame.auth_status, AuthStatus::SignedIn | AuthStatus::Unchecked))
     }
 
     /// Whether the data on the page may be out of date.
     pub fn is_stale(self) -> bool {
         matches!(self.line.get(), Line::Lost(_))
-            || self
-                .frame
-                .with(|frame| frame.iter().any(|frame| !frame.feed.is_current() && frame.role != Role::Stranger))
+            || self.frame.with(|frame| {
+                frame.iter().any(|frame| !frame.sync_status.is_current() && frame.role != Role::Unauthenticated)
+            })
     }
 
     /// The current time, or the time of the last heartbeat if the connection is lost.
@@ -147,11 +147,13 @@ impl Live {
             let mut pause = POLL;
             while polls > 0 {
                 if within(SILENCE, self.poll(&query)).await.is_some() {
-                    (polls, pause) = (polls - 1, POLL);
+                    polls = polls - 1;
+                    pause = POLL;
                 } else {
                     self.line.set(Line::Lost(self.heard_at.get_value()));
                     // The server itself is down, so the socket was not the problem. Retry it after one successful poll.
-                    (polls, pause) = (1, LONGEST_PAUSE.min(pause * 3 / 2));
+                    polls = 1;
+                    pause = LONGEST_PAUSE.min(pause * 3 / 2);
                 }
                 sleep(pause).await;
             }
@@ -164,7 +166,9 @@ impl Live {
         let Ok(socket) = WebSocket::open(&format!("{origin}{}{query}&packing=deflate", address("/api/v1/live"))) else {
             return false;
         };
-        let (mut socket, mut held, mut worked) = (socket.ready_chunks(1_000), Edition::default(), false);
+        let mut socket = socket.ready_chunks(1_000);
+        let mut held = ViewRevision::default();
+        let mut worked = false;
         while let Some(messages) = within(if worked { SILENCE } else { GREETING }, socket.next()).await {
             let began = browser_time();
             worked |= messages.first().is_some_and(Result::is_ok);
@@ -188,26 +192,31 @@ impl Live {
     async fn poll(self, query: &str) -> Option<()> {
         let response =
             Request::get(&(address("/api/v1/view") + query)).send().await.ok().filter(|response| response.ok())?;
-        let updates: Vec<Update> = read(response.text().await.ok()?.as_bytes())?;
-        self.take(updates.into_iter().map(Some), &mut Edition::default(), Line::Polling)
+        let updates: Vec<ViewUpdate> = read(response.text().await.ok()?.as_bytes())?;
+        self.take(updates.into_iter().map(Some), &mut ViewRevision::default(), Line::Polling)
     }
 
     /// Applies updates to `revision`. Returns `None` if one cannot be parsed or applied; a full view is then needed.
-    fn take(self, updates: impl Iterator<Item = Option<Update>>, held: &mut Edition, line: Line) -> Option<()> {
+    fn take(
+        self,
+        updates: impl Iterator<Item = Option<ViewUpdate>>,
+        held: &mut ViewRevision,
+        line: Line,
+    ) -> Option<()> {
         let mut is_news = false;
         for update in updates {
             let update = update?;
-            if let Update::Beat { now } = update {
+            if let ViewUpdate::Heartbeat { now } = update {
                 self.skew.set_value(now.0 - browser_time().0);
                 self.heard_at.set_value(now);
                 self.now.set(now);
             } else {
-                held.take(update).ok()?;
+                held.apply(update).ok()?;
                 is_news = true;
             }
         }
         if is_news {
-            let View { frame, page } = held.view()?;
+            let View { chrome: frame, page } = held.view()?;
             set_if_changed(self.frame, Some(frame));
             set_if_changed(self.page, Some(page));
             set_if_changed(self.line, line);

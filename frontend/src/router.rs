@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use leptos::ev;
 use leptos::prelude::*;
-use plimsoll_shared::chart::Lens;
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::chart::HeatmapQuery;
+use plimsoll_shared::url::{PageRoute, PageUrl};
 use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{Element, HtmlAnchorElement, MouseEvent, ScrollRestoration};
 
@@ -25,17 +25,17 @@ pub fn address(path: impl Display) -> String {
 }
 
 /// The URL of an API route, with the query parameters of a page URL.
-pub fn api_address(path: &str, link: &Link) -> String {
+pub fn api_address(path: &str, link: &PageUrl) -> String {
     address(format!("/api/v1/{path}{}", query(link)))
 }
 
-fn query(link: &Link) -> String {
+fn query(link: &PageUrl) -> String {
     link.to_string().split_once('?').map(|(_, query)| format!("?{query}")).unwrap_or_default()
 }
 
 #[derive(Clone, Copy)]
 pub struct Router {
-    link: RwSignal<Link>,
+    link: RwSignal<PageUrl>,
 }
 
 impl Router {
@@ -60,18 +60,18 @@ impl Router {
         expect_context()
     }
 
-    pub fn link(self) -> Link {
+    pub fn link(self) -> PageUrl {
         self.link.get()
     }
 
     /// The `href` of another page in the current region.
-    pub fn href(self, place: Place) -> String {
-        self.link.with_untracked(|link| address(link.to(place)))
+    pub fn href(self, place: PageRoute) -> String {
+        self.link.with_untracked(|link| address(link.with_route(place)))
     }
 
     /// The URL of an API route for the current region.
     pub fn api(self, path: &str) -> String {
-        api_address(path, &self.link.with_untracked(|link| link.to(Place::Overview)))
+        api_address(path, &self.link.with_untracked(|link| link.with_route(PageRoute::Overview)))
     }
 
     /// The URL of an API route for the current region, with extra parameters that are already encoded.
@@ -82,39 +82,39 @@ impl Router {
 
     /// The URL of an exported file, such as `heatmap.svg`, with this page's parameters.
     pub fn export(self, file: &str) -> String {
-        address(format!("/{file}{}", query(&self.link().with(|lens| lens.table = false))))
+        address(format!("/{file}{}", query(&self.link().with_heatmap(|lens| lens.table = false))))
     }
 
     /// Navigates to this page with changed heatmap parameters.
-    pub fn look(self, change: impl FnOnce(&mut Lens)) {
-        self.go(self.link.with_untracked(|link| link.with(change)));
+    pub fn look(self, change: impl FnOnce(&mut HeatmapQuery)) {
+        self.go(self.link.with_untracked(|link| link.with_heatmap(change)));
     }
 
     /// Sets the filter. Typing replaces the history entry, so that Back removes the entire filter and not one letter.
     pub fn type_filter(self, text: String) {
-        if text.is_empty() || self.link.read_untracked().lens.filter.is_empty() {
+        if text.is_empty() || self.link.read_untracked().heatmap.filter.is_empty() {
             return self.look(|lens| lens.filter = text);
         }
-        self.link.update(|link| link.lens.filter = text);
+        self.link.update(|link| link.heatmap.filter = text);
         remember(&self.link.read_untracked());
     }
 
-    pub fn visit(self, place: Place) {
-        self.go(self.link.with_untracked(|link| link.to(place)));
+    pub fn visit(self, place: PageRoute) {
+        self.go(self.link.with_untracked(|link| link.with_route(place)));
     }
 
-    pub fn go(self, link: Link) {
+    pub fn go(self, link: PageUrl) {
         let here = self.link.get_untracked();
         if link == here {
             return;
         }
         // An embedded page opens other pages in a new tab. A frame must never show a page that can change the cluster.
-        if here.embed && (!link.embed || link.place != here.place) {
+        if here.embed && (!link.embed || link.route != here.route) {
             let _ = window().open_with_url_and_target_and_features(&address(&link), "_blank", "noopener");
             return;
         }
         remember(&here);
-        if link.place != here.place {
+        if link.route != here.route {
             window().scroll_to_with_x_and_y(0.0, 0.0);
         }
         // If the History API fails, the page still changes, and only the address bar is out of date.
@@ -122,7 +122,7 @@ impl Router {
         self.link.set(link);
     }
 
-    fn scroll_back(self, link: Link, top: f64, frames: u32) {
+    fn scroll_back(self, link: PageUrl, top: f64, frames: u32) {
         request_animation_frame(move || {
             if frames > 0 && self.link.get_untracked() == link {
                 window().scroll_to_with_x_and_y(0.0, top);
@@ -135,7 +135,7 @@ impl Router {
 }
 
 /// Saves the URL and the scroll position in the current history entry.
-fn remember(link: &Link) {
+fn remember(link: &PageUrl) {
     let _ = window().history().and_then(|past| past.replace_state_with_url(&scrolled(), "", Some(&address(link))));
 }
 
@@ -143,18 +143,18 @@ fn scrolled() -> JsValue {
     window().scroll_y().unwrap_or(0.0).into()
 }
 
-fn in_address_bar() -> Link {
+fn in_address_bar() -> PageUrl {
     let location = window().location();
     link_at(&(location.pathname().unwrap_or_default() + &location.search().unwrap_or_default()))
 }
 
-fn link_at(address: &str) -> Link {
+fn link_at(address: &str) -> PageUrl {
     let own = address.strip_prefix(&*BASE_PATH).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
-    Link::parse(own.unwrap_or(address))
+    PageUrl::parse(own.unwrap_or(address))
 }
 
 /// The target of a click, if it is an unmodified left click on a link to one of Plimsoll's pages.
-fn followed(click: &MouseEvent) -> Option<Link> {
+fn followed(click: &MouseEvent) -> Option<PageUrl> {
     if click.default_prevented()
         || click.button() != 0
         || click.ctrl_key()
@@ -166,5 +166,5 @@ fn followed(click: &MouseEvent) -> Option<Link> {
     }
     let anchor: HtmlAnchorElement = click.target()?.dyn_into::<Element>().ok()?.closest("a").ok()??.dyn_into().ok()?;
     let link = link_at(&anchor.get_attribute("href").filter(|href| href.starts_with('/'))?);
-    (link.place != Place::Nowhere).then_some(link)
+    (link.route != PageRoute::NotFound).then_some(link)
 }

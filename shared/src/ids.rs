@@ -53,11 +53,11 @@ impl JobKey {
 
     /// The placeholder for any job that a token cannot read. No real job has an empty namespace.
     /// The text is part of the API.
-    pub fn unseen() -> Self {
+    pub fn hidden() -> Self {
         Self::new("", "other work")
     }
 
-    pub fn is_unseen(&self) -> bool {
+    pub fn is_hidden(&self) -> bool {
         self.namespace.is_empty()
     }
 
@@ -72,17 +72,17 @@ impl JobKey {
 
     /// Prefixes `name` with this job's namespace, unless that is the default namespace.
     pub fn qualify(&self, name: &str) -> String {
-        let is_bare = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_unseen();
+        let is_bare = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_hidden();
         if is_bare { name.to_owned() } else { format!("{}/{name}", self.namespace) }
     }
 
     /// Whether `input` is the name, the ID or the short ID of the given allocation of this job.
-    pub fn names_alloc(&self, name: &str, id: &AllocId, typed: &str) -> bool {
-        self.qualifies(name, typed) || typed == id.as_str() || typed == id.short()
+    pub fn matches_alloc(&self, name: &str, id: &AllocId, typed: &str) -> bool {
+        self.matches_name(name, typed) || typed == id.as_str() || typed == id.short()
     }
 
     /// Whether `input` is `name`, with or without this job's namespace and a slash in front.
-    pub fn qualifies(&self, name: &str, typed: &str) -> bool {
+    pub fn matches_name(&self, name: &str, typed: &str) -> bool {
         typed == name || typed.strip_prefix(&*self.namespace).and_then(|rest| rest.strip_prefix('/')) == Some(name)
     }
 }

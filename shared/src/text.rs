@@ -15,11 +15,11 @@ pub fn number(value: i64) -> String {
 
 /// Formats a count with its noun: `1 node`, `2 nodes`.
 pub fn count(amount: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(amount as i64), agree(amount, "", "s"))
+    format!("{} {noun}{}", number(amount as i64), singular_or_plural(amount, "", "s"))
 }
 
 /// Returns `one` if `amount` is 1, and `many` otherwise.
-pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
+pub fn singular_or_plural<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
     if amount == 1 { one } else { many }
 }
 
@@ -27,11 +27,11 @@ pub fn agree<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a str {
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(most.saturating_add(1)).map(|item| item.to_string()).collect();
-    joined::<String>(first, items.count(), most).concat()
+    list_parts::<String>(first, items.count(), most).concat()
 }
 
 /// The items and separators that [`list`] would join. `omitted` counts further items that are not in `items`.
-pub fn joined<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) -> Vec<T> {
+pub fn list_parts<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) -> Vec<T> {
     let others = (items.len() + untold).saturating_sub(most);
     if others > 1 {
         items.truncate(most);
@@ -43,7 +43,7 @@ pub fn joined<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) ->
 }
 
 /// Formats a duration in the largest unit that gives a value of at least 2: `90 s`, `5 min`, `3 h`.
-pub fn span(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     match duration.as_secs() {
         seconds @ ..120 => format!("{seconds} s"),
         seconds @ ..7_200 => format!("{} min", seconds / 60),
@@ -53,10 +53,10 @@ pub fn span(duration: Duration) -> String {
 }
 
 /// Formats milliseconds like [`format_duration`], but with tenths of a second below 10 s.
-pub fn brief_span(millis: u64) -> String {
+pub fn format_millis(millis: u64) -> String {
     match millis {
         ..9_950 => format!("{:.1} s", millis.max(100) as f64 / 1e3),
-        _ => span(Duration::from_millis(millis.saturating_add(500))),
+        _ => format_duration(Duration::from_millis(millis.saturating_add(500))),
     }
 }
 
@@ -66,24 +66,24 @@ pub fn sentence(clause: &str) -> String {
 }
 
 /// Capitalises a clause and ends it with a full stop. Do not use it if the clause starts with a job or node name.
-pub fn statement(clause: &str) -> String {
+pub fn capitalised_sentence(clause: &str) -> String {
     sentence(&capitalised(clause))
 }
 
 /// Formats a fraction as a percentage with no decimals. It shows 0% or 100% only if the fraction is exactly 0 or 1.
 pub fn percent(share: f64) -> String {
-    format!("{}%", points(share))
+    format!("{}%", rounded_percent(share))
 }
 
 /// The number that [`percent`] shows.
-pub fn points(share: f64) -> f64 {
+pub fn rounded_percent(share: f64) -> f64 {
     let rounded = (share * 100.0).round();
     if share > 0.0 && share < 1.0 { rounded.clamp(1.0, 99.0) } else { rounded }
 }
 
 /// Formats a count of allocations: `1 allocation`, `2 allocations`.
-pub fn copies(amount: usize) -> String {
-    format!("{} {}", number(amount as i64), agree(amount, "allocation", "allocations"))
+pub fn alloc_count(amount: usize) -> String {
+    format!("{} {}", number(amount as i64), singular_or_plural(amount, "allocation", "allocations"))
 }
 
 /// Converts the first letter to upper case.
@@ -104,15 +104,15 @@ pub fn hcl_string(text: &str) -> String {
     format!("\"{}\"", escaped.replace("${", "$${").replace("%{", "%%{"))
 }
 
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const ESCAPED_CHARS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Percent-encodes text for use as one path segment or query value.
-pub fn encode(text: &str) -> impl fmt::Display {
-    utf8_percent_encode(text, SEGMENT)
+pub fn url_encode(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, ESCAPED_CHARS)
 }
 
 /// Parses a boolean in any of its common spellings.
-pub fn switch(typed: &str) -> Option<bool> {
+pub fn parse_bool(typed: &str) -> Option<bool> {
     match typed.trim().to_ascii_lowercase().as_str() {
         "true" | "1" | "on" | "yes" => Some(true),
         "false" | "0" | "off" | "no" => Some(false),
@@ -131,7 +131,7 @@ pub(crate) fn parameters(query: &str, name: &str) -> impl Iterator<Item = String
 }
 
 pub(crate) fn is_on(query: &str, name: &str) -> bool {
-    parameter(query, name).is_some_and(|value| switch(&value) != Some(false))
+    parameter(query, name).is_some_and(|value| parse_bool(&value) != Some(false))
 }
 
 #[cfg(test)]
@@ -139,24 +139,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_are_grouped() {
+    fn numbers_get_thousands_separators() {
         assert_eq!([0, 999, 4096, -1_234_567].map(number), ["0", "999", "4,096", "-1,234,567"]);
     }
 
     #[test]
-    fn long_lists_are_cut() {
+    fn long_lists_are_truncated() {
         assert_eq!(list(["a"], 3), "a");
         assert_eq!(list(["a", "b", "c"], 3), "a, b and c");
         assert_eq!(list(["a", "b", "c", "d"], 2), "a, b and 2 more");
     }
 
     #[test]
-    fn nearly_full_is_not_full() {
+    fn percent_rounds_to_0_or_100_only_when_exact() {
         assert_eq!([0.0, 0.001, 0.975, 0.999, 1.0, 1.2].map(percent), ["0%", "1%", "98%", "99%", "100%", "120%"]);
     }
 
     #[test]
-    fn escape_sequences_are_defused() {
+    fn control_characters_are_replaced() {
         assert_eq!(printable("a\u{1b}[2J\nü"), "a\u{fffd}[2J\u{fffd}ü");
     }
 }

@@ -22,8 +22,8 @@ impl Timestamp {
 
     /// Formats the time as `2026-12-25T08:22:09Z`.
     pub fn rfc3339(self) -> String {
-        const LAST_WRITABLE: Duration = Duration::from_secs(253_402_300_799);
-        humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(LAST_WRITABLE)).to_string()
+        const END_OF_YEAR_9999: Duration = Duration::from_secs(253_402_300_799);
+        humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + self.since(Self(0)).min(END_OF_YEAR_9999)).to_string()
     }
 
     pub fn millis_since(self, earlier: Self) -> u64 {

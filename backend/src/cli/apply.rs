@@ -10,22 +10,22 @@ use clap::{Args, value_parser};
 use plimsoll_nomad::{Client, Connection};
 use plimsoll_present::run_report;
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::executor::{Launch, Rebalancer, StartError};
+use plimsoll_runtime::executor::{Executor, StartError, StartOptions};
 use plimsoll_runtime::region::Region;
-use plimsoll_shared::domain::{Outcome, Pace, Plan, Preflight, Tone, Topic};
+use plimsoll_shared::domain::{Outcome, Pace, Plan, Preflight, PreflightTopic, Status};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text;
 use tokio::signal::unix::SignalKind;
 
-use super::plan::describe;
-use super::recover::recovered;
+use super::plan::describe_moves;
+use super::recover::describe_recovered;
 use super::runs::describe_result;
-use super::source::{State, operator};
-use super::{TROUBLE_FOUND, complain, first_of, output, progress};
+use super::source::{StateArgs, operator_name};
+use super::{EXIT_PROBLEM, output, print_error, progress, wait_for_signal};
 use crate::files;
 
-const STOPPED: u8 = 3;
-const LEFT_FENCED: u8 = 4;
+const EXIT_STOPPED: u8 = 3;
+const EXIT_STILL_FENCED: u8 = 4;
 
 const AFTER_HELP: &str = "\
 Each move fences a few nodes (makes them ineligible), stops one allocation, makes the nodes eligible
@@ -44,7 +44,7 @@ Example:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Apply {
+pub struct ApplyArgs {
     /// A file made by `plimsoll plan --json`, or - for standard input
     #[arg(value_name = "PLAN.json")]
     plan: PathBuf,
@@ -58,7 +58,7 @@ pub struct Apply {
     #[arg(long, conflicts_with = "parallel")]
     step: bool,
     /// Wait for up to this many replacements at once, each from a different job
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=Pace::MOST_PARALLEL as i64))]
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..=Pace::MAX_PARALLEL as i64))]
     parallel: u8,
     /// Do not start another move after this long, such as 20m
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -68,106 +68,110 @@ pub struct Apply {
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     #[command(flatten)]
-    state: State,
+    state: StateArgs,
 }
 
-impl Apply {
+impl ApplyArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        self.carry_out().await.or_else(|error| match error.downcast_ref() {
-            Some(StartError::Stranded(_) | StartError::OldFences(_) | StartError::HarmfulLift { .. }) => {
-                Ok(complain(&error, LEFT_FENCED))
+        self.apply().await.or_else(|error| match error.downcast_ref() {
+            Some(StartError::StillFenced(_) | StartError::OldFences(_) | StartError::HarmfulLift { .. }) => {
+                Ok(print_error(&error, EXIT_STILL_FENCED))
             }
             _ => Err(error),
         })
     }
 
-    async fn carry_out(self) -> Result<ExitCode> {
+    async fn apply(self) -> Result<ExitCode> {
         let plan: Plan = files::read(&self.plan)?;
         if plan.moves.is_empty() {
             output::lines(["The plan has no moves, so there is nothing to do."])?;
             return Ok(ExitCode::SUCCESS);
         }
         let region = Region::new(Clock::System, None);
-        let rebalancer =
-            self.state.rebalancer_with(Client::new(Connection::from_env()?).with_consul_from_env()?, region.clone());
-        let launch = Launch {
-            owner: operator(),
+        let rebalancer = self
+            .state
+            .executor_with_client(Client::new(Connection::from_env()?).with_consul_from_env()?, region.clone());
+        let launch = StartOptions {
+            owner: operator_name(),
             pace: Pace { parallel: self.parallel.into(), step: self.step },
             unattended: !io::stdin().is_terminal(),
             time_limit: self.time_limit,
             replaces: None,
         };
         ensure!(!(self.step && launch.unattended), "--step needs a terminal, to ask before each move; leave it out");
-        if let Some(typed) = self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.answers_to(typed)))
+        if let Some(typed) =
+            self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.matches_name(typed)))
         {
             bail!(
                 "--allow {typed} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
             );
         }
 
-        let (approved, mut preflight) = (plan.moves.len(), self.preflight(&rebalancer, &plan, &launch).await?);
-        let declined = if preflight.ready && !self.dry_run { self.declined(&plan)? } else { Vec::new() };
-        let plan = if declined.is_empty() { plan } else { rebalancer.reduce(plan, &declined).await? };
+        let approved = plan.moves.len();
+        let mut preflight = self.preflight(&rebalancer, &plan, &launch).await?;
+        let declined = if preflight.ready && !self.dry_run { self.moves_without_consent(&plan)? } else { Vec::new() };
+        let plan = if declined.is_empty() { plan } else { rebalancer.remove_moves(plan, &declined).await? };
         ensure!(!plan.moves.is_empty(), "no useful move is left without consent, so nothing was changed; pass --allow");
         if !declined.is_empty() {
             preflight = rebalancer.preflight(plan.clone(), &launch).await?;
         }
         let intro =
             format!("This stops {} in the region {}.", text::count(preflight.stops.len(), "allocation"), plan.region);
-        output::lines([vec![intro], describe(&plan), describe_preflight(&preflight)].concat())?;
+        output::lines([vec![intro], describe_moves(&plan), describe_preflight(&preflight)].concat())?;
         ensure!(preflight.ready, StartError::NotReady(preflight));
         if self.dry_run {
             output::lines(["The run could start. Nothing was changed."])?;
             return Ok(ExitCode::SUCCESS);
         }
         if !self.yes {
-            let confirmed = ask("A stop cannot be undone. Type yes to go ahead:", "yes")?;
+            let confirmed = confirm("A stop cannot be undone. Type yes to go ahead:", "yes")?;
             ensure!(confirmed, "it was not confirmed, so nothing was changed");
         }
 
-        let interrupt = first_of([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?;
+        let interrupt = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?;
         let is_whole = plan.moves.len() == approved;
         let (id, driving) = rebalancer.start(plan, launch).await?;
         let run = progress::follow(&rebalancer, &region, &id, driving, interrupt).await;
         let Ok(run) = run else {
-            return Ok(complain(&anyhow!("the run {id} crashed; run `plimsoll recover`"), LEFT_FENCED));
+            return Ok(print_error(&anyhow!("the run {id} crashed; run `plimsoll recover`"), EXIT_STILL_FENCED));
         };
         let report = run_report(&run);
         // The run has already happened, so a closed terminal must not change the exit code.
         _ = output::lines(describe_result(&report));
         Ok(match report.summary.outcome {
-            _ if run.stranded().next().is_some() => LEFT_FENCED.into(),
-            Some(Outcome::Stopped) => STOPPED.into(),
-            _ if matches!(report.summary.answer.tone, Tone::Good | Tone::Neutral) && is_whole => ExitCode::SUCCESS,
-            _ => TROUBLE_FOUND.into(),
+            _ if run.nodes_left_fenced().next().is_some() => EXIT_STILL_FENCED.into(),
+            Some(Outcome::Stopped) => EXIT_STOPPED.into(),
+            _ if matches!(report.summary.answer.tone, Status::Good | Status::Neutral) && is_whole => ExitCode::SUCCESS,
+            _ => EXIT_PROBLEM.into(),
         })
     }
 
     /// Runs the pre-flight checks. If another run is in the way, tries to recover it and checks again: that run may
     /// have crashed, or may have ended with a node still fenced.
-    async fn preflight(&self, rebalancer: &Rebalancer, plan: &Plan, launch: &Launch) -> Result<Preflight> {
+    async fn preflight(&self, rebalancer: &Executor, plan: &Plan, launch: &StartOptions) -> Result<Preflight> {
         let first = rebalancer.preflight(plan.clone(), launch).await;
         let is_locked = match &first {
-            Ok(preflight) => preflight.failures().any(|check| check.topic == Topic::Lock),
-            Err(error) => matches!(error, StartError::Busy(_) | StartError::Stranded(_)),
+            Ok(preflight) => preflight.failures().any(|check| check.topic == PreflightTopic::Lock),
+            Err(error) => matches!(error, StartError::Busy(_) | StartError::StillFenced(_)),
         };
         if !is_locked || self.dry_run {
             return Ok(first?);
         }
-        output::lines(recovered(&rebalancer.recover(Duration::ZERO).await?))?;
+        output::lines(describe_recovered(&rebalancer.recover(Duration::ZERO).await?))?;
         Ok(rebalancer.preflight(plan.clone(), launch).await?)
     }
 
     /// Asks for consent to each move that needs it, one by one, and returns the moves that did not get it.
-    fn declined(&self, plan: &Plan) -> Result<Vec<AllocId>> {
+    fn moves_without_consent(&self, plan: &Plan) -> Result<Vec<AllocId>> {
         let mut declined = Vec::new();
         for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
-            let (label, job) = (planned.label(), &*planned.key.job);
-            if self.allow.iter().any(|typed| planned.answers_to(typed)) {
+            let label = planned.label();
+            let job = &*planned.key.job;
+            if self.allow.iter().any(|typed| planned.matches_name(typed)) {
                 continue;
             }
-            let caution = planned.caution(&label);
-            if self.yes || !ask(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
+            let caution = planned.consent_warning(&label);
+            if self.yes || !confirm(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
                 output::lines([format!("Skipping a move without consent: {caution}")])?;
                 declined.push(planned.alloc.clone());
             }
@@ -176,19 +180,19 @@ impl Apply {
     }
 }
 
-fn ask(question: &str, assent: &str) -> Result<bool> {
+fn confirm(question: &str, assent: &str) -> Result<bool> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
-    Ok(output::ask(question)?.eq_ignore_ascii_case(assent))
+    Ok(output::prompt(question)?.eq_ignore_ascii_case(assent))
 }
 
 fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {
     let checks = checks.iter().map(|check| {
         let verdict = match check.tone {
-            Tone::Good => "ok",
-            Tone::Bad => "FAILED",
-            Tone::Warning => "warning",
-            Tone::Unknown => "unknown",
-            Tone::Busy | Tone::Neutral => "note",
+            Status::Good => "ok",
+            Status::Bad => "FAILED",
+            Status::Warning => "warning",
+            Status::Unknown => "unknown",
+            Status::Busy | Status::Neutral => "note",
         };
         format!("   {verdict:<8}{}", check.text)
     });

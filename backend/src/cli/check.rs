@@ -6,20 +6,20 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_cluster::coverage::GRACE;
-use plimsoll_engine::state::Situation;
-use plimsoll_present::{Checked, Standard};
+use plimsoll_cluster::coverage::STARTUP_GRACE_PERIOD;
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::{CheckOptions, CheckResult};
 use plimsoll_shared::api::CoverageReport;
-use plimsoll_shared::api::markdown::{self, Occasion};
+use plimsoll_shared::api::markdown::{self, ReportContext};
 use plimsoll_shared::domain::Scope;
 use plimsoll_shared::time::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::fences::PossibleFences;
-use super::source::{Reader, Source};
-use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use super::possible_fences::PossibleFences;
+use super::source::{ClusterReader, SourceArgs};
+use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
-const RETRY: Duration = Duration::from_secs(1);
+const MIN_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -38,7 +38,7 @@ Examples:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Check {
+pub struct CheckArgs {
     /// One system or sysbatch job, as ID or NAMESPACE/ID [default: all of them]
     job: Option<String>,
     /// Look in this namespace only [default: all of them]
@@ -49,8 +49,8 @@ pub struct Check {
     node: Option<String>,
     /// Retry until coverage is complete, for at most this long, such as 30s or 5m. Without TIME: two
     /// minutes, which is how long a new job or node counts as starting
-    #[arg(long, value_name = "TIME", value_parser = patience)]
-    #[arg(num_args = 0..=1, default_missing_value = humantime::format_duration(GRACE).to_string())]
+    #[arg(long, value_name = "TIME", value_parser = parse_wait)]
+    #[arg(num_args = 0..=1, default_missing_value = humantime::format_duration(STARTUP_GRACE_PERIOD).to_string())]
     wait: Option<Duration>,
     /// Count a node without the job as a gap even if the node is down, draining or ineligible
     #[arg(long)]
@@ -65,68 +65,71 @@ pub struct Check {
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
-fn patience(text: &str) -> Result<Duration> {
+fn parse_wait(text: &str) -> Result<Duration> {
     humantime::parse_duration(text).context("it should look like 30s or 5m; put a job's name before --wait")
 }
 
 /// The result of reading the cluster and checking it once.
-struct Look {
-    situation: Situation,
+struct CheckAttempt {
+    state: RegionState,
     fences: Option<PossibleFences>,
     report: CoverageReport,
-    checked: Checked,
+    verdict: CheckResult,
 }
 
-impl Check {
+impl CheckArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let (reader, began) = (self.source.open()?, Instant::now());
-        let patience = self.wait.filter(|_| matches!(reader, Reader::Live(_))).unwrap_or_default();
-        let Look { situation, fences, report, checked } = loop {
+        let reader = self.source.open()?;
+        let began = Instant::now();
+        let patience = self.wait.filter(|_| matches!(reader, ClusterReader::Live(_))).unwrap_or_default();
+        let CheckAttempt { state, fences, report, verdict } = loop {
             let round = Instant::now();
-            let looked = self.look(&reader).await;
-            if matches!(looked, Ok(Look { checked: Checked::Whole, .. })) || began.elapsed() >= patience {
+            let looked = self.check_once(&reader).await;
+            if matches!(looked, Ok(CheckAttempt { verdict: CheckResult::Complete, .. })) || began.elapsed() >= patience
+            {
                 break looked?;
             }
-            sleep(RETRY.max(4 * round.elapsed()).min(patience.saturating_sub(began.elapsed()))).await;
+            sleep(MIN_RETRY_INTERVAL.max(4 * round.elapsed()).min(patience.saturating_sub(began.elapsed()))).await;
         };
-        output::warn_of_gaps_in_the_picture(&situation);
+        output::warn_if_data_is_incomplete(&state);
         fences.iter().for_each(PossibleFences::warn);
-        let (now, jobs) = (situation.now, report.jobs.iter().chain(&report.sysbatch));
+        let now = state.now;
+        let jobs = report.jobs.iter().chain(&report.sysbatch);
         if self.json {
             output::json(&report)
         } else if self.markdown {
-            let occasion = Occasion { region: &report.region, now, when: &now.rfc3339(), address: None };
+            let occasion = ReportContext { region: &report.region, now, time_label: &now.rfc3339(), url: None };
             output::lines(markdown::markdown(jobs, &occasion).lines())
         } else {
             output::lines(table(&report, now))
         }?;
-        Ok(ExitCode::from(match checked {
-            Checked::Whole => 0,
-            Checked::Gap => TROUBLE_FOUND,
-            Checked::CannotTell => CANNOT_TELL,
+        Ok(ExitCode::from(match verdict {
+            CheckResult::Complete => 0,
+            CheckResult::Gap => EXIT_PROBLEM,
+            CheckResult::CannotTell => EXIT_UNKNOWN,
         }))
     }
 
-    async fn look(&self, reader: &Reader) -> Result<Look> {
-        let (situation, fences) = reader.read_with_possible_fences().await?;
-        let (report, mut checked) = self.judge(&situation)?;
-        if checked == Checked::Whole
+    async fn check_once(&self, reader: &ClusterReader) -> Result<CheckAttempt> {
+        let (state, fences) = reader.read_with_possible_fences().await?;
+        let (report, mut verdict) = self.check_coverage(&state)?;
+        if verdict == CheckResult::Complete
             && let Some(fences) = &fences
-            && self.judge(&fences.assumed(&situation))?.1 != Checked::Whole
+            && self.check_coverage(&fences.assume_fenced(&state))?.1 != CheckResult::Complete
         {
-            checked = Checked::CannotTell;
+            verdict = CheckResult::CannotTell;
         }
-        Ok(Look { situation, fences, report, checked })
+        Ok(CheckAttempt { state, fences, report, verdict })
     }
 
-    fn judge(&self, situation: &Situation) -> Result<(CoverageReport, Checked)> {
+    fn check_coverage(&self, situation: &RegionState) -> Result<(CoverageReport, CheckResult)> {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
         let scope = Scope { namespace, job: self.job.clone(), node: self.node.clone(), ..Scope::default() };
-        let standard = Standard { strict: self.strict, latest: self.latest };
-        self.source.present(situation, |presenter| presenter.check(&scope, standard).map_err(anyhow::Error::msg))
+        let standard = CheckOptions { strict: self.strict, latest: self.latest };
+        self.source.with_presenter(situation, |presenter| presenter.check(&scope, standard).map_err(anyhow::Error::msg))
     }
 }
 
@@ -144,7 +147,7 @@ fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
     let rows = std::iter::once(["JOB", "COVERAGE", "SUMMARY"].map(str::to_owned)).chain(rows).collect_vec();
     let [first, second] = [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let details = jobs.iter().flat_map(|job| {
-        let lines = markdown::details(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
+        let lines = markdown::detail_lines(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
         let title = (!lines.is_empty()).then(|| [String::new(), job.key.to_string()]);
         title.into_iter().flatten().chain(lines)
     });

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use plimsoll_nomad::doctor::{Check, Outcome, Report};
+use plimsoll_nomad::doctor::{CheckOutcome, DoctorCheck, DoctorReport};
 use plimsoll_nomad::{Client, Connection};
 use plimsoll_runtime::clock::Clock;
 
-use super::source::State;
-use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use super::source::StateArgs;
+use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const AFTER_HELP: &str = "\
 This command changes nothing. It works out what the token may write by reading the token's policies.
@@ -24,7 +24,7 @@ Example:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Doctor {
+pub struct DoctorArgs {
     /// Also check the permissions that are needed to apply a plan
     #[arg(long)]
     operate: bool,
@@ -32,25 +32,25 @@ pub struct Doctor {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    state: State,
+    state: StateArgs,
 }
 
-impl Doctor {
+impl DoctorArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let checkup = Client::new(Connection::from_env()?).checkup(&self.state.namespace, Clock::System.now()).await;
+        let checkup = Client::new(Connection::from_env()?).diagnose(&self.state.namespace, Clock::System.now()).await;
         let report = checkup.report(self.operate);
         if self.json { output::json(&report) } else { output::lines(self.lines(&report)) }?;
-        Ok(report.ready.map_or(CANNOT_TELL, |ready| if ready { 0 } else { TROUBLE_FOUND }).into())
+        Ok(report.ready.map_or(EXIT_UNKNOWN, |ready| if ready { 0 } else { EXIT_PROBLEM }).into())
     }
 
-    fn lines(&self, Report { ready, checks, policy }: &Report) -> Vec<String> {
-        let line = |Check { topic, outcome, text }: &Check| {
+    fn lines(&self, DoctorReport { ready, checks, policy }: &DoctorReport) -> Vec<String> {
+        let line = |DoctorCheck { topic, outcome, text }: &DoctorCheck| {
             let word = match outcome {
-                Outcome::Ok => "ok",
-                Outcome::Off => "off",
-                Outcome::Warning => "WARNING",
-                Outcome::Unknown => "UNKNOWN",
-                Outcome::Failed => "FAILED",
+                CheckOutcome::Ok => "ok",
+                CheckOutcome::Off => "off",
+                CheckOutcome::Warning => "WARNING",
+                CheckOutcome::Unknown => "UNKNOWN",
+                CheckOutcome::Failed => "FAILED",
             };
             format!("{word:<8} {topic:<11} {text}")
         };

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use plimsoll_engine::plan::Options;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::Presenter;
 use plimsoll_shared::api::{Finding, FindingsReport, Severity};
 use plimsoll_shared::text::printable;
 
-use super::source::Source;
-use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use super::source::SourceArgs;
+use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -25,51 +25,54 @@ Example:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Findings {
+pub struct FindingsArgs {
     /// Exit with 1 if any finding is at least this severe
-    #[arg(long, value_name = "SEVERITY", value_parser = severities())]
+    #[arg(long, value_name = "SEVERITY", value_parser = severity_parser())]
     fail_on: Option<Severity>,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
-fn severities() -> impl TypedValueParser<Value = Severity> {
-    PossibleValuesParser::new(Severity::ALL.map(Severity::word))
-        .try_map(|word| Severity::ALL.into_iter().find(|severity| severity.word() == word).ok_or("no such severity"))
+fn severity_parser() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(Severity::ALL.map(Severity::into_str)).try_map(|word| {
+        Severity::ALL.into_iter().find(|severity| severity.into_str() == word).ok_or("no such severity")
+    })
 }
 
-impl Findings {
+impl FindingsArgs {
     pub async fn run(self) -> Result<ExitCode> {
         const NO_PICTURE: &str = "there is no data about the cluster";
-        let (reader, audience, options) = (self.source.open()?, self.source.audience(), Options::default());
+        let reader = self.source.open()?;
+        let audience = self.source.audience();
+        let options = PlanOptions::default();
         let (mut situation, fences) = reader.read_with_possible_fences().await?;
         let may_miss_a_gap = fences.inspect(|fences| fences.warn()).is_some_and(|it| it.may_hide_a_gap(&situation));
         let presenter = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?;
         presenter.sample_usage();
-        situation.readings = reader.measure(presenter.probes()).await;
+        situation.readings = reader.read_usage(presenter.probes()).await;
 
-        output::warn_of_gaps_in_the_picture(&situation);
+        output::warn_if_data_is_incomplete(&situation);
         let report = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?.findings();
-        report.unchecked.iter().for_each(|note| output::aside(&printable(&format!("warning: {note}"))));
+        report.unchecked.iter().for_each(|note| output::stderr_line(&printable(&format!("warning: {note}"))));
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         let fails = |finding: &Finding| self.fail_on.is_some_and(|limit| finding.severity <= limit);
         Ok(ExitCode::from(match (report.complete, report.findings.iter().any(fails)) {
-            (false, _) => CANNOT_TELL,
-            (true, true) => TROUBLE_FOUND,
-            (true, false) if self.fail_on.is_some() && (may_miss_a_gap || !report.unchecked.is_empty()) => CANNOT_TELL,
+            (false, _) => EXIT_UNKNOWN,
+            (true, true) => EXIT_PROBLEM,
+            (true, false) if self.fail_on.is_some() && (may_miss_a_gap || !report.unchecked.is_empty()) => EXIT_UNKNOWN,
             (true, false) => 0,
         }))
     }
 }
 
 fn lines(FindingsReport { answer, findings, .. }: &FindingsReport) -> Vec<String> {
-    [answer.to_string()].into_iter().chain(findings.iter().flat_map(block)).collect()
+    [answer.to_string()].into_iter().chain(findings.iter().flat_map(finding_lines)).collect()
 }
 
-fn block(
+fn finding_lines(
     Finding { kind, severity, title, message, evidence, consequence, remedy, prevention, .. }: &Finding,
 ) -> Vec<String> {
     let mut lines = vec![message.clone()];
@@ -82,6 +85,6 @@ fn block(
         lines.extend(each.hcl.iter().flat_map(|hcl| hcl.lines()).map(|line| format!("  {line}")));
         lines.extend(each.command.iter().map(|command| format!("  $ {command}")));
     }
-    let heading = [String::new(), format!("{} [{}] {title}", severity.word().to_uppercase(), kind.word())];
+    let heading = [String::new(), format!("{} [{}] {title}", severity.into_str().to_uppercase(), kind.into_str())];
     heading.into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()
 }

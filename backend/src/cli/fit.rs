@@ -5,16 +5,16 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_present::{Detail, Presenter};
-use plimsoll_shared::api::{Alike, Candidate, FitReport, GroupFit, Outlook, Sorting, markdown};
+use plimsoll_present::{Presenter, ReasonDetail};
+use plimsoll_shared::api::{FitReport, FitStatus, GroupFit, NodeFit, ReasonGroup, ReasonGroupOrder, markdown};
 use plimsoll_shared::domain::Scope;
 use plimsoll_shared::text;
-use plimsoll_shared::url::Wish;
+use plimsoll_shared::url::FitQuery;
 
-use super::source::Source;
-use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use super::source::SourceArgs;
+use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
-const NAMED: usize = 12;
+const MAX_NAMES: usize = 12;
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -28,7 +28,7 @@ Examples:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Fit {
+pub struct FitArgs {
     /// A service or batch job, as ID or NAMESPACE/ID [default: a group of the size below]
     #[arg(conflicts_with = "Size")]
     job: Option<String>,
@@ -41,7 +41,7 @@ pub struct Fit {
     #[command(flatten)]
     size: Size,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
 #[derive(Args, Clone)]
@@ -67,28 +67,29 @@ struct Size {
     driver: Option<String>,
 }
 
-impl Fit {
+impl FitArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        output::warn_of_gaps_in_the_picture(&situation);
-        let report = self.source.present(&situation, |presenter| self.report(presenter))?;
+        output::warn_if_data_is_incomplete(&situation);
+        let report = self.source.with_presenter(&situation, |presenter| self.report(presenter))?;
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
-        let best = report.groups.iter().map(|group| group.nodes.first().map_or(Outlook::Excluded, |node| node.outlook));
+        let best =
+            report.groups.iter().map(|group| group.nodes.first().map_or(FitStatus::Excluded, |node| node.outlook));
         Ok(ExitCode::from(match best.max() {
-            Some(Outlook::Fits) => 0,
-            Some(outlook) if outlook != Outlook::Unknown && report.complete => TROUBLE_FOUND,
-            _ => CANNOT_TELL,
+            Some(FitStatus::Fits) => 0,
+            Some(outlook) if outlook != FitStatus::Unknown && report.complete => EXIT_PROBLEM,
+            _ => EXIT_UNKNOWN,
         }))
     }
 
     fn report(&self, presenter: &Presenter) -> Result<FitReport> {
-        let detail = if self.json { Detail::Full } else { Detail::Decisive };
+        let detail = if self.json { ReasonDetail::Full } else { ReasonDetail::Decisive };
         let Some(name) = &self.job else {
             let Size { cpu, memory, disk, datacenter, pool, driver } = self.size.clone();
-            return Ok(presenter.wish_fit(&Wish { cpu, memory, disk, datacenter, pool, driver }, detail)?);
+            return Ok(presenter.what_if_fit(&FitQuery { cpu, memory, disk, datacenter, pool, driver }, detail)?);
         };
         let scope = Scope { namespace: self.namespace.clone(), job: Some(name.clone()), ..Scope::default() };
-        match presenter.cluster().jobs.keys().filter(|key| scope.has_job(key)).collect_vec()[..] {
+        match presenter.cluster().jobs.keys().filter(|key| scope.includes_job(key)).collect_vec()[..] {
             [key] if presenter.job(key).is_ok_and(|job| job.kind.is_per_node()) => {
                 bail!("{key} should run on every node; `plimsoll check` says where it is missing, and why")
             }
@@ -97,7 +98,7 @@ impl Fit {
                 "there is no job {name}, or it is a batch job that has finished; `nomad job status -namespace='*'` lists them"
             ),
             ref keys => {
-                let namespaces = text::list(keys.iter().map(|key| &key.namespace), NAMED);
+                let namespaces = text::list(keys.iter().map(|key| &key.namespace), MAX_NAMES);
                 bail!("there is a job {name} in each of {namespaces}; choose one with --namespace")
             }
         }
@@ -113,16 +114,18 @@ fn lines(report: &FitReport) -> Vec<String> {
 }
 
 fn group_lines(group: &GroupFit) -> impl Iterator<Item = String> {
-    let named = |node: &Candidate| node.copies.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
-    let fits = Some(text::list(group.with(Outlook::Fits).map(named), NAMED)).filter(|names| !names.is_empty());
-    let rest = Outlook::ALL.into_iter().filter(|outlook| *outlook != Outlook::Fits).flat_map(move |outlook| {
-        Alike::group_in(Sorting::AsRanked, group.with(outlook), |node| &node.reasons).into_iter().flat_map(
-            move |alike| {
-                markdown::tell(&alike, &format!("{}, ", text::capitalised(outlook.word())), |node| {
+    let named =
+        |node: &NodeFit| node.allocs_that_fit.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
+    let fits =
+        Some(text::list(group.nodes_with(FitStatus::Fits).map(named), MAX_NAMES)).filter(|names| !names.is_empty());
+    let rest = FitStatus::ALL.into_iter().filter(|outlook| *outlook != FitStatus::Fits).flat_map(move |outlook| {
+        ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, group.nodes_with(outlook), |node| &node.reasons)
+            .into_iter()
+            .flat_map(move |alike| {
+                markdown::reason_group_lines(&alike, &format!("{}, ", text::capitalised(outlook.into_str())), |node| {
                     (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
                 })
-            },
-        )
+            })
     });
     fits.map(|names| format!("Fits on {names}.")).into_iter().chain(rest)
 }

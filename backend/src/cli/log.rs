@@ -7,24 +7,24 @@ use clap::ValueEnum;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-use super::variable;
+use super::env_var;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub enum LogFormat {
     Text,
     Json,
 }
 
 /// Starts logging. The given filter applies unless `PLIMSOLL_LOG` is set.
-pub fn start(format: Format, usual: &str) -> Result<()> {
-    let directives = variable("PLIMSOLL_LOG").map_or(Ok(usual.to_owned()), |typed| directives(&typed))?;
+pub fn start(format: LogFormat, usual: &str) -> Result<()> {
+    let directives = env_var("PLIMSOLL_LOG").map_or(Ok(usual.to_owned()), |typed| filter_directives(&typed))?;
     let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(directives))
         .with_writer(stderr)
         .log_internal_errors(false);
     match format {
-        Format::Text => log.with_ansi(stderr().is_terminal()).init(),
-        Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+        LogFormat::Text => log.with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
     }
     Ok(())
 }
@@ -32,7 +32,7 @@ pub fn start(format: Format, usual: &str) -> Result<()> {
 /// Validates `PLIMSOLL_LOG`, and keeps the audit log on unless the value mentions it.
 ///
 /// Without the validation, a mistyped level would be read as a target name and would silence everything else.
-fn directives(typed: &str) -> Result<String> {
+fn filter_directives(typed: &str) -> Result<String> {
     let parts = || typed.split(',').map(str::trim);
     ensure!(
         parts().filter_map(|part| part.rsplit('=').next()).all(|level| level.parse::<LevelFilter>().is_ok()),
@@ -43,11 +43,11 @@ fn directives(typed: &str) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::directives;
+    use super::filter_directives;
 
     #[test]
     fn a_level_keeps_the_audit_lines_and_a_mistyped_one_is_refused() {
-        let read = ["WARN", "info,audit=off", "warning", "plimsoll=loud"].map(|typed| directives(typed).ok());
+        let read = ["WARN", "info,audit=off", "warning", "plimsoll=loud"].map(|typed| filter_directives(typed).ok());
         assert_eq!(read, [Some("WARN,audit=info".into()), Some("info,audit=off".into()), None, None]);
     }
 }

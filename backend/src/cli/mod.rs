@@ -3,13 +3,13 @@
 mod apply;
 mod check;
 mod doctor;
-mod exposure;
-mod fences;
 mod findings;
 mod fit;
+mod listen_args;
 mod log;
 mod output;
 mod plan;
+mod possible_fences;
 mod progress;
 mod recover;
 mod runs;
@@ -31,8 +31,8 @@ use tokio::signal::unix::{SignalKind, signal};
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("PLIMSOLL_COMMIT"), ")");
 
 /// The exit codes of every command.
-const TROUBLE_FOUND: u8 = 1;
-const CANNOT_TELL: u8 = 2;
+const EXIT_PROBLEM: u8 = 1;
+const EXIT_UNKNOWN: u8 = 2;
 
 const AFTER_HELP: &str = "\
 Connection:
@@ -66,35 +66,35 @@ struct Cli {
     command: Option<Command>,
     /// Write the log as text, or as one JSON object for each line
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
-    log_format: log::Format,
+    log_format: log::LogFormat,
     #[command(flatten)]
-    serve: serve::Serve,
+    serve: serve::ServeArgs,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Serve the dashboard (the default)
-    Serve(serve::Serve),
+    Serve(serve::ServeArgs),
     /// Print the coverage of system jobs, with every reason for each missing node
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Print what is wrong with the placement, why, and how to mend and prevent it
-    Findings(findings::Findings),
+    Findings(findings::FindingsArgs),
     /// Print where one more copy of a job, or a group of some size, would fit, and why not elsewhere
-    Fit(fit::Fit),
+    Fit(fit::FitArgs),
     /// Print whether the work of some nodes would fit elsewhere, if they were drained or lost
-    WhatIf(what_if::WhatIf),
+    WhatIf(what_if::WhatIfArgs),
     /// Print the fewest moves that close gaps, part stacked copies or even out load; changes nothing
-    Plan(plan::Planning),
+    Plan(plan::PlanArgs),
     /// Carry out a plan, after a pre-flight check
-    Apply(apply::Apply),
+    Apply(apply::ApplyArgs),
     /// List the latest runs, show one, or pause, resume or stop it
-    Runs(runs::Runs),
+    Runs(runs::RunsArgs),
     /// Lift the fences that an interrupted run has left; stops nothing
-    Recover(recover::Recover),
+    Recover(recover::RecoverArgs),
     /// Print the cluster as JSON, free of job secrets, for --snapshot
-    Snapshot(snapshot::Recording),
+    Snapshot(snapshot::SnapshotArgs),
     /// Check the connection, Nomad's version and the token, and print the policy that is lacking
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     /// Print the OpenAPI description of the HTTP API
     Openapi,
     /// Print a shell's completions
@@ -115,7 +115,7 @@ pub async fn run() -> ExitCode {
         _ => "warn,audit=info",
     };
     if let Err(error) = log::start(cli.log_format, usual_level) {
-        return complain(&error, CANNOT_TELL);
+        return print_error(&error, EXIT_UNKNOWN);
     }
     let result = match command {
         Command::Serve(serve) => serve.run(cli.log_format).await,
@@ -130,26 +130,26 @@ pub async fn run() -> ExitCode {
         Command::Snapshot(recording) => recording.run().await,
         Command::Doctor(doctor) => doctor.run().await,
         Command::Openapi => output::json(&crate::http::describe("")).map(|()| ExitCode::SUCCESS).map_err(Into::into),
-        Command::Completions { shell } => completions(shell),
+        Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| match cli.log_format {
-        log::Format::Text => complain(&error, CANNOT_TELL),
-        log::Format::Json => {
+        log::LogFormat::Text => print_error(&error, EXIT_UNKNOWN),
+        log::LogFormat::Json => {
             tracing::error!("{error:#}");
-            CANNOT_TELL.into()
+            EXIT_UNKNOWN.into()
         }
     })
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
     output::write(&String::from_utf8(script)?)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn complain(error: &anyhow::Error, code: u8) -> ExitCode {
-    output::aside(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
+fn print_error(error: &anyhow::Error, code: u8) -> ExitCode {
+    output::stderr_line(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
     code.into()
 }
 
@@ -170,12 +170,12 @@ fn command() -> clap::Command {
 }
 
 /// Empty counts as unset.
-fn variable(name: &str) -> Option<String> {
+fn env_var(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// Resolves at the first of these signals. It listens from the call on, not from the first poll.
-fn first_of<const N: usize>(kinds: [SignalKind; N]) -> std::io::Result<impl Future<Output = ()>> {
+fn wait_for_signal<const N: usize>(kinds: [SignalKind; N]) -> std::io::Result<impl Future<Output = ()>> {
     let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
     Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
 }

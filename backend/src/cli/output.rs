@@ -4,12 +4,12 @@
 use std::io::{self, Write};
 
 use plimsoll_cluster::redaction::Redaction;
-use plimsoll_engine::plan::Options;
-use plimsoll_engine::state::Situation;
+use plimsoll_engine::plan::PlanOptions;
+use plimsoll_engine::state::RegionState;
 use plimsoll_present::{self, Audience};
 use plimsoll_shared::api::Role;
 use plimsoll_shared::text::printable;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 use serde::Serialize;
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<()> {
@@ -33,23 +33,25 @@ pub fn write(text: &str) -> io::Result<()> {
 }
 
 /// Writes a line to standard error without escaping it. A failure is ignored, as there is nowhere to report it.
-pub fn aside(line: &str) {
+pub fn stderr_line(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Prints as warnings the banners that every page would show.
-pub fn warn_of_gaps_in_the_picture(situation: &Situation) {
-    let audience = Audience::everything(Role::Viewer, Redaction::default());
-    for notice in
-        plimsoll_present::view(situation, &audience, &Place::Nowhere.into(), &Options::default()).0.frame.notices
+pub fn warn_if_data_is_incomplete(situation: &RegionState) {
+    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
+    for notice in plimsoll_present::view(situation, &audience, &PageRoute::NotFound.into(), &PlanOptions::default())
+        .0
+        .chrome
+        .notices
     {
-        aside(&printable(&format!("warning: {} {}", notice.title, notice.text)));
+        stderr_line(&printable(&format!("warning: {} {}", notice.title, notice.text)));
     }
 }
 
 /// Prints a question, and returns the line that the user types, trimmed.
-pub fn ask(question: &str) -> io::Result<String> {
-    aside(&printable(question));
+pub fn prompt(question: &str) -> io::Result<String> {
+    stderr_line(&printable(question));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim().to_owned())

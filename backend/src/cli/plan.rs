@@ -6,16 +6,16 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use itertools::Itertools;
-use plimsoll_engine::plan::{Limits, Options};
-use plimsoll_present::{Presenter, quoted};
-use plimsoll_shared::domain::{Goal, Offer, Plan, Scope};
+use plimsoll_engine::plan::{MoveLimits, PlanOptions};
+use plimsoll_present::{Presenter, shell_quote};
+use plimsoll_shared::domain::{Goal, OfferedMove, Plan, Scope};
 use plimsoll_shared::text;
 
 use super::output;
-use super::source::{Source, own_job};
+use super::source::{SourceArgs, own_job};
 
 /// The most entries that are printed in one list, such as the unmet items of a goal. The JSON has all of them.
-const LISTED: usize = 8;
+const MAX_LISTED: usize = 8;
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -30,13 +30,13 @@ Examples:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Planning {
+pub struct PlanArgs {
     /// The goals, separated by commas [default: coverage,unblock,stacking,drift, and balance if the
     /// scheduler uses spread]
-    #[arg(long, value_delimiter = ',', value_parser = goals())]
+    #[arg(long, value_delimiter = ',', value_parser = goal_parser())]
     goal: Vec<Goal>,
     /// For the balance goal: how far a node's load may be from the average of comparable nodes, in percentage points
-    #[arg(long, value_name = "POINTS", default_value_t = Options::default().tolerance, value_parser = tolerance)]
+    #[arg(long, value_name = "POINTS", default_value_t = PlanOptions::default().tolerance, value_parser = tolerance)]
     tolerance: f64,
     /// Do not move this allocation, or any allocation of this job; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -46,7 +46,7 @@ pub struct Planning {
     #[arg(long, value_name = "NAME")]
     allow: Vec<String>,
     /// Stop at most this many allocations
-    #[arg(long, value_name = "N", default_value_t = Options::default().max_moves)]
+    #[arg(long, value_name = "N", default_value_t = PlanOptions::default().max_moves)]
     max_moves: usize,
     /// Fence all other eligible nodes, so that each replacement is placed on exactly the previewed node
     #[arg(long)]
@@ -55,19 +55,19 @@ pub struct Planning {
     #[arg(long)]
     no_headroom: bool,
     #[command(flatten)]
-    fencing: Fencing,
+    fencing: FenceArgs,
     /// Print JSON, for `plimsoll apply`
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    scope: Within,
+    scope: ScopeArgs,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Scope")]
-struct Within {
+struct ScopeArgs {
     /// Move only from and to nodes of this pool
     #[arg(long, value_name = "NAME")]
     pool: Option<String>,
@@ -89,34 +89,38 @@ struct Within {
     node: Option<String>,
 }
 
-fn goals() -> impl TypedValueParser<Value = Goal> {
-    let values = Goal::ALL.map(|goal| PossibleValue::new(goal.word()).help(goal.meaning()));
+fn goal_parser() -> impl TypedValueParser<Value = Goal> {
+    let values = Goal::ALL.map(|goal| PossibleValue::new(goal.word()).help(goal.description()));
     PossibleValuesParser::new(values).try_map(|word| word.parse::<Goal>())
 }
 
 fn tolerance(typed: &str) -> Result<f64, &'static str> {
-    typed.parse().ok().filter(|points| Options::TOLERANCES.contains(points)).ok_or("give a number from 0.1 to 100")
+    typed
+        .parse()
+        .ok()
+        .filter(|points| PlanOptions::TOLERANCE_RANGE.contains(points))
+        .ok_or("give a number from 0.1 to 100")
 }
 
 #[derive(Args)]
-pub struct Fencing {
+pub struct FenceArgs {
     /// The most nodes that one move may fence (make briefly ineligible)
-    #[arg(long, value_name = "N", default_value_t = Limits::USUAL_FENCE)]
-    #[arg(value_parser = value_parser!(u8).range(1..=i64::from(Limits::LARGEST_FENCE)))]
+    #[arg(long, value_name = "N", default_value_t = MoveLimits::DEFAULT_MAX_FENCE)]
+    #[arg(value_parser = value_parser!(u8).range(1..=i64::from(MoveLimits::MAX_FENCE_LIMIT)))]
     max_fence: u8,
 }
 
-impl Fencing {
-    pub fn limits(&self) -> Limits {
-        Limits { max_fence: self.max_fence.into(), own_job: own_job() }
+impl FenceArgs {
+    pub fn limits(&self) -> MoveLimits {
+        MoveLimits { max_fence: self.max_fence.into(), own_job: own_job() }
     }
 }
 
-impl Planning {
+impl PlanArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        let Within { pool, datacenter, class, namespace, job, node } = self.scope;
-        let options = Options {
+        let ScopeArgs { pool, datacenter, class, namespace, job, node } = self.scope;
+        let options = PlanOptions {
             scope: Scope { pool, datacenter, class, namespace, job, node },
             goals: (!self.goal.is_empty()).then(|| self.goal.into_iter().collect()),
             tolerance: self.tolerance,
@@ -135,7 +139,7 @@ impl Planning {
         let fenced = situation.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
         let fenced = text::printable(&text::list(fenced.map(|node| &node.name), 5));
         if !fenced.is_empty() {
-            output::aside(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
+            output::stderr_line(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
         }
         if self.json {
             output::json(&plan)?;
@@ -143,7 +147,7 @@ impl Planning {
             // Without moves, the headline's detail would repeat the first unmet item that is printed below.
             let repeats = plan.moves.is_empty() && !(plan.left.is_empty() && plan.unmet.is_empty());
             let lead = if repeats { format!("{}.", answer.headline) } else { answer.to_string() };
-            output::lines([vec![lead], describe(&plan), remainder(&plan)].concat())?;
+            output::lines([vec![lead], describe_moves(&plan), describe_summary(&plan)].concat())?;
             if !plan.moves.is_empty() {
                 output::lines(["", "To apply this plan, save it with --json and give the file to `plimsoll apply`."])?;
             }
@@ -153,18 +157,18 @@ impl Planning {
 }
 
 /// Describes the moves and the warnings, with a blank line before each.
-pub fn describe(plan: &Plan) -> Vec<String> {
+pub fn describe_moves(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     for (number, planned) in (1..).zip(&plan.moves) {
         lines.extend([
             String::new(),
             format!("{number}. Stop {} ({}) on {}.", planned.label(), planned.alloc.short(), planned.from),
             format!("   {}", planned.why),
-            format!("   Destination: {}.", planned.destination()),
+            format!("   Destination: {}.", planned.describe_destination()),
             format!("   Fenced (briefly ineligible): {}.", text::list(&planned.fence, 8)),
         ]);
         if !planned.consent.is_empty() {
-            lines.push(format!("   Needs consent: {}", planned.caution("it")));
+            lines.push(format!("   Needs consent: {}", planned.consent_warning("it")));
         }
     }
     lines.extend(plan.warnings.iter().flat_map(|warning| [String::new(), format!("Warning: {warning}")]));
@@ -172,27 +176,29 @@ pub fn describe(plan: &Plan) -> Vec<String> {
 }
 
 /// Describes the metrics, and everything that the plan does not achieve.
-fn remainder(plan: &Plan) -> Vec<String> {
-    let offer = |offers: &[Offer]| {
-        let flags = offers.iter().take(LISTED).map(|offer| format!("--allow {}", quoted(&offer.allow))).join(" ");
+fn describe_summary(plan: &Plan) -> Vec<String> {
+    let offer = |offers: &[OfferedMove]| {
+        let flags =
+            offers.iter().take(MAX_LISTED).map(|offer| format!("--allow {}", shell_quote(&offer.allow))).join(" ");
         let harms = text::list(offers.iter().flat_map(|offer| &offer.consent).unique().map(|harm| harm.label()), 4);
         (!offers.is_empty()).then(|| format!("   To accept that ({harms}): {flags}"))
     };
-    let mut paragraphs = vec![plan.changes().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
-    paragraphs.extend(plan.cost().map(|cost| vec![cost]));
+    let mut paragraphs =
+        vec![plan.changed_metrics().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
+    paragraphs.extend(plan.describe_fence_cost().map(|cost| vec![cost]));
     paragraphs.extend(plan.left.iter().map(|open| {
         let staying = open.staying.iter().map(|staying| format!("   {staying}"));
         let lead = format!("{} stays missing from {}. {}", open.key, open.node, open.why);
         [lead].into_iter().chain(staying).chain(offer(&open.offer)).collect_vec()
     }));
     for unmet in plan.unmet.chunk_by(|a, b| a.goal == b.goal) {
-        let listed = unmet.iter().take(LISTED);
+        let listed = unmet.iter().take(MAX_LISTED);
         let lines = listed.flat_map(|unmet| [Some(format!("{} {}", unmet.what, unmet.why)), offer(&unmet.offer)]);
-        let rest = (unmet.len() > LISTED).then(|| format!("And {} more like these.", unmet.len() - LISTED));
+        let rest = (unmet.len() > MAX_LISTED).then(|| format!("And {} more like these.", unmet.len() - MAX_LISTED));
         paragraphs.push(lines.chain([rest]).flatten().collect());
     }
     let pinned = plan.pinned_by_reason().into_iter().map(|(why, groups)| {
-        format!("   {}: each {why}.", text::list(groups.iter().map(|pinned| &pinned.key).unique(), LISTED))
+        format!("   {}: each {why}.", text::list(groups.iter().map(|pinned| &pinned.key).unique(), MAX_LISTED))
     });
     paragraphs
         .extend((!plan.pinned.is_empty()).then(|| ["Cannot be moved:".to_owned()].into_iter().chain(pinned).collect()));

@@ -9,29 +9,31 @@ use futures::future::{Fuse, FusedFuture};
 use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll_engine::run::{Phase, Run};
 use plimsoll_present::{run_report, run_summary};
-use plimsoll_runtime::executor::Rebalancer;
+use plimsoll_runtime::executor::Executor;
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::api::RunReport;
-use plimsoll_shared::domain::Order;
+use plimsoll_shared::domain::RunCommand;
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::text;
 use tokio::sync::oneshot;
 use tokio::task::{JoinError, JoinHandle};
 
 use super::output;
-use super::source::operator;
+use super::source::operator_name;
 
-const TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
+const BAR_TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
 
 /// Shows the run's progress until it ends, and returns the finished run.
 pub async fn follow(
-    rebalancer: &Rebalancer,
+    rebalancer: &Executor,
     region: &Region,
     id: &RunId,
     mut driving: JoinHandle<Run>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<Run, JoinError> {
-    let (mut changes, mut interrupt, mut screen) = (region.watch(), pin!(interrupt.fuse()), Screen::default());
+    let mut changes = region.watch();
+    let mut interrupt = pin!(interrupt.fuse());
+    let mut screen = Screen::default();
     let mut answer = Fuse::<oneshot::Receiver<Option<String>>>::terminated();
     changes.mark_changed();
     let run = loop {
@@ -41,15 +43,15 @@ pub async fn follow(
             () = &mut interrupt => rebalancer.stop_own_run("its process got Ctrl-C or a termination signal"),
             typed = &mut answer => {
                 // End of input means that nobody is there to decide, so the run stops.
-                let order = typed.ok().flatten().map_or(Some(Order::Stop), |typed| Order::from_word(&typed));
+                let order = typed.ok().flatten().map_or(Some(RunCommand::Stop), |typed| RunCommand::from_word(&typed));
                 asks_again = match order {
-                    Some(order) => rebalancer.order(id, order, &operator()).await.is_err(),
+                    Some(order) => rebalancer.send_command(id, order, &operator_name()).await.is_err(),
                     None => true,
                 };
             }
             _ = changes.changed() => {}
         }
-        if let Some(run) = region.situation().runs.get(id)
+        if let Some(run) = region.state().runs.get(id)
             && screen.show(run, asks_again)
             && answer.is_terminated()
         {
@@ -64,11 +66,11 @@ pub async fn follow(
 #[derive(Default)]
 struct Screen {
     /// How many lines of the log have been printed.
-    told: usize,
+    printed_lines: usize,
     /// The progress bar, or `None` during a pause. It is drawn only if standard error is a terminal.
     bar: Option<ProgressBar>,
     /// The revision of the run for which the prompt was last printed.
-    asked: Option<u64>,
+    prompted_revision: Option<u64>,
 }
 
 impl Screen {
@@ -79,45 +81,45 @@ impl Screen {
         if let Some(bar) = self.bar.take_if(|_| is_waiting || run.is_over()) {
             bar.finish_and_clear();
         }
-        let news = run.log.iter().skip(self.told.saturating_sub(run.forgotten));
+        let news = run.log.iter().skip(self.printed_lines.saturating_sub(run.dropped_log_lines));
         let print = || _ = output::lines(news.map(|line| format!("{}  {}", line.at.rfc3339(), line.text)));
-        self.told = run.forgotten + run.log.len();
+        self.printed_lines = run.dropped_log_lines + run.log.len();
         if is_waiting || run.is_over() {
             print();
         } else {
             let bar = self.bar.get_or_insert_with(|| bar(summary.tally.all));
             bar.suspend(print);
-            bar.set_position(summary.tally.settled() as u64);
+            bar.set_position(summary.tally.finished() as u64);
             bar.set_message(text::printable(&summary.answer.headline));
         }
-        let asks = is_waiting && (self.asked.replace(run.revision) != Some(run.revision) || asks_again);
+        let asks = is_waiting && (self.prompted_revision.replace(run.revision) != Some(run.revision) || asks_again);
         if asks {
-            _ = output::lines(choices(&run_report(run)));
+            _ = output::lines(pause_prompt(&run_report(run)));
         }
         asks && io::stdin().is_terminal()
     }
 }
 
 fn bar(moves: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style = ProgressStyle::with_template(BAR_TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(moves as u64).with_style(style.progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(500));
     bar
 }
 
-fn choices(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<String> {
+fn pause_prompt(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<String> {
     let proposal = proposal.iter().flat_map(|sequel| match sequel.moves {
         0 => vec!["A new plan would move nothing.".to_owned()],
         moves => {
             let lead = format!("A new plan would have {}. To use it, stop and plan again.", text::count(moves, "move"));
-            [lead].into_iter().chain(sequel.opening.iter().map(|step| format!("   {step}"))).collect()
+            [lead].into_iter().chain(sequel.first_moves.iter().map(|step| format!("   {step}"))).collect()
         }
     });
     let question = match io::stdin().is_terminal() {
         true => "Type one of these:".to_owned(),
         false => format!("Decide on the run's page, or with `plimsoll runs {} ORDER`:", summary.id),
     };
-    let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.order.word(), choice.effect));
+    let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.command.word(), choice.effect));
     [String::new(), summary.answer.to_string()].into_iter().chain(proposal).chain([question]).chain(choices).collect()
 }
 

@@ -9,17 +9,17 @@ use clap::Args;
 use plimsoll_engine::run::Run;
 use plimsoll_present::run_summary;
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::executor::{Decision, Decisions, OldFence, StartError};
+use plimsoll_runtime::executor::{OldFence, OldFenceDecision, OldFenceDecisions, StartError};
 use plimsoll_runtime::region::Region;
 use plimsoll_shared::text;
 
 use super::output;
-use super::source::State;
+use super::source::StateArgs;
 
 /// How long to wait for the lock of a crashed run to expire. The lock itself expires after about 25 seconds.
-pub const LAPSE: Duration = Duration::from_secs(35);
+pub const LOCK_EXPIRY_TIMEOUT: Duration = Duration::from_secs(35);
 
-const RECOVER_HELP: &str = "\
+const AFTER_HELP: &str = "\
 A run fences nodes: it makes them ineligible for a moment. If the run crashes, they stay ineligible.
 The lock of a crashed run expires after about 25 seconds, and this command waits for that.
 
@@ -35,8 +35,8 @@ Exit code:
   2  A run is in progress, a fence cannot be lifted, or an old fence needs a decision";
 
 #[derive(Args)]
-#[command(after_help = RECOVER_HELP)]
-pub struct Recover {
+#[command(after_help = AFTER_HELP)]
+pub struct RecoverArgs {
     /// Lift old fences too, without asking
     #[arg(long, conflicts_with = "keep_ineligible")]
     yes: bool,
@@ -44,63 +44,66 @@ pub struct Recover {
     #[arg(long)]
     keep_ineligible: bool,
     #[command(flatten)]
-    state: State,
+    state: StateArgs,
 }
 
-impl Recover {
+impl RecoverArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let rebalancer = self.state.rebalancer(Region::new(Clock::System, None))?;
+        let rebalancer = self.state.executor(Region::new(Clock::System, None))?;
         let mut runs = match rebalancer.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
                 let holder = text::printable(&text::capitalised(&holder));
-                output::aside(&format!("{holder} holds the lock. Waiting {} to see if it expires.", text::span(LAPSE)));
-                rebalancer.recover(LAPSE).await
+                output::stderr_line(&format!(
+                    "{holder} holds the lock. Waiting {} to see if it expires.",
+                    text::format_duration(LOCK_EXPIRY_TIMEOUT)
+                ));
+                rebalancer.recover(LOCK_EXPIRY_TIMEOUT).await
             }
             runs => runs,
         };
-        let mut decisions = Decisions::new();
+        let mut decisions = OldFenceDecisions::new();
         while let Err(StartError::OldFences(fences)) = &runs
             && fences.iter().any(|fence| !decisions.contains_key(&fence.node))
             && let Some(more) = self.decide(fences)?
         {
             decisions.extend(more);
-            runs = rebalancer.recover_as_decided(LAPSE, &decisions).await;
+            runs = rebalancer.recover_with_decisions(LOCK_EXPIRY_TIMEOUT, &decisions).await;
         }
-        output::lines(recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
+        output::lines(describe_recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
         Ok(ExitCode::SUCCESS)
     }
 
     /// Decides what to do with old fences, from the flags or by asking. Returns `None` if there is no valid answer.
-    fn decide(&self, fences: &[OldFence]) -> Result<Option<Decisions>> {
+    fn decide(&self, fences: &[OldFence]) -> Result<Option<OldFenceDecisions>> {
         let for_all = |decision| Ok(Some(fences.iter().map(|fence| (fence.node.clone(), decision)).collect()));
         if self.yes || self.keep_ineligible {
-            return for_all(if self.yes { Decision::Lift } else { Decision::KeepIneligible });
+            return for_all(if self.yes { OldFenceDecision::Lift } else { OldFenceDecision::KeepIneligible });
         }
         if !io::stdin().is_terminal() {
             return Ok(None);
         }
         let names = text::list(fences.iter().map(|fence| &fence.name), usize::MAX);
-        let age = text::span(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
+        let age = text::format_duration(fences.iter().map(|fence| fence.age).max().unwrap_or_default());
         let question = format!(
             "{age} ago, a run fenced {names}. Nomad does not record whether somebody has marked a node ineligible \
              since then. Type yes to lift the fence, or the names of the nodes that must stay ineligible:"
         );
-        let answer = output::ask(&question)?;
+        let answer = output::prompt(&question)?;
         if answer.eq_ignore_ascii_case("yes") {
-            return for_all(Decision::Lift);
+            return for_all(OldFenceDecision::Lift);
         }
         let kept: Vec<_> = answer.split([',', ' ']).filter(|name| !name.is_empty()).collect();
         if kept.is_empty() || kept.iter().any(|name| fences.iter().all(|fence| fence.name != *name)) {
             return Ok(None);
         }
         let decision = |fence: &OldFence| {
-            if kept.contains(&fence.name.as_str()) { Decision::KeepIneligible } else { Decision::Lift }
+            if kept.contains(&fence.name.as_str()) { OldFenceDecision::KeepIneligible } else { OldFenceDecision::Lift }
         };
         Ok(Some(fences.iter().map(|fence| (fence.node.clone(), decision(fence))).collect()))
     }
 }
 
-pub fn recovered(runs: &[Run]) -> impl Iterator<Item = String> {
+pub fn describe_recovered(runs: &[Run]) -> impl Iterator<Item = String> {
     runs.iter().flat_map(|run| {
         let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
         std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))

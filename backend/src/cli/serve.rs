@@ -8,26 +8,26 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use itertools::Itertools;
-use plimsoll_engine::plan::Options;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_nomad::{Client, Connection};
-use plimsoll_runtime::bearers::Bearers;
 use plimsoll_runtime::clock::Clock;
-use plimsoll_runtime::regions::{Regions, Settings};
+use plimsoll_runtime::regions::{RegionSettings, Regions};
+use plimsoll_runtime::token_cache::TokenCache;
 use plimsoll_shared::api::Role;
 use tokio::signal::unix::SignalKind;
 use tokio::time::{sleep, timeout};
 
-use super::exposure::{Exposure, Viewers, addresses, web_address};
-use super::log::Format;
-use super::plan::Fencing;
-use super::source::Source;
-use super::{first_of, output, variable};
-use crate::http::{self, Access, App, Keys, Streams};
+use super::listen_args::{ListenArgs, Viewers, parse_http_url, server_urls};
+use super::log::LogFormat;
+use super::plan::FenceArgs;
+use super::source::SourceArgs;
+use super::{env_var, output, wait_for_signal};
+use crate::http::{self, App, Auth, Keys, Streams};
 
-const SHORT_KEY: usize = 16;
+const MIN_KEY_LENGTH: usize = 16;
 /// How long start-up waits to learn whether ACLs are on, and how often Nomad is asked after that.
-const ASKING: Duration = Duration::from_secs(3);
-const NO_ACLS: &str = "--viewers token needs a Nomad with ACLs on, because without them every token is accepted; \
+const ACL_CHECK_INTERVAL: Duration = Duration::from_secs(3);
+const ACLS_REQUIRED: &str = "--viewers token needs a Nomad with ACLs on, because without them every token is accepted; \
                        turn them on, or pass --viewers anyone";
 
 const AFTER_HELP: &str = "\
@@ -42,7 +42,7 @@ Keys:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Serve {
+pub struct ServeArgs {
     /// Remove every route that could change the cluster
     #[arg(long)]
     read_only: bool,
@@ -53,11 +53,11 @@ pub struct Serve {
     #[arg(long, value_name = "URL", value_parser = nomad_ui)]
     nomad_ui: Option<String>,
     #[command(flatten)]
-    fencing: Fencing,
+    fencing: FenceArgs,
     #[command(flatten)]
-    exposure: Exposure,
+    exposure: ListenArgs,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
 fn resync(text: &str) -> Result<Duration> {
@@ -68,88 +68,96 @@ fn resync(text: &str) -> Result<Duration> {
 
 /// Parses the URL of Nomad's UI. Drops any credentials, and the `/ui` that every link adds itself.
 fn nomad_ui(text: &str) -> Result<String> {
-    let url = web_address(text).context("it should look like https://nomad.example.com:4646")?;
+    let url = parse_http_url(text).context("it should look like https://nomad.example.com:4646")?;
     let folders = url.path().split('/').filter(|folder| !folder.is_empty()).take_while(|folder| *folder != "ui");
     Ok(std::iter::once(url.origin().ascii_serialization().as_str()).chain(folders).join("/"))
 }
 
-impl Serve {
-    pub async fn run(self, format: Format) -> Result<ExitCode> {
-        let (site, tls, keys) = (self.exposure.site()?, self.exposure.tls().await?, keys()?);
+impl ServeArgs {
+    pub async fn run(self, format: LogFormat) -> Result<ExitCode> {
+        let site = self.exposure.server_config()?;
+        let tls = self.exposure.tls().await?;
+        let keys = keys_from_env()?;
         let listener = self.exposure.bind().await?;
-        let (limits, clock) = (self.fencing.limits(), Clock::System);
+        let limits = self.fencing.limits();
+        let clock = Clock::System;
         let regions = self.regions(clock)?;
         let is_closed = self.exposure.viewers == Some(Viewers::Token);
-        let bearers = regions.home().bearers.clone().filter(|_| is_closed);
-        if is_closed && (bearers.is_none() || timeout(ASKING, lacks_acls(bearers.clone())).await == Ok(true)) {
-            bail!(NO_ACLS);
+        let bearers = regions.home().token_cache.clone().filter(|_| is_closed);
+        if is_closed
+            && (bearers.is_none() || timeout(ACL_CHECK_INTERVAL, acls_are_off(bearers.clone())).await == Ok(true))
+        {
+            bail!(ACLS_REQUIRED);
         }
         let anyone = match &keys.operator {
-            _ if is_closed => Role::Stranger,
+            _ if is_closed => Role::Unauthenticated,
             // A demo has nothing real to harm, so anyone may try the writes.
             None if self.source.demo => Role::Guest,
             _ => Role::Viewer,
         };
-        let mut access = Access::new(anyone, regions.home().rebalancer.is_none(), keys)?;
+        let mut access = Auth::new(anyone, regions.home().executor.is_none(), keys)?;
         // SIGHUP is not handled, so that `nohup` keeps working.
-        let terminated = first_of([SignalKind::interrupt(), SignalKind::terminate()])?;
-        announce(addresses(listener.local_addr()?, &site), &mut access, format)?;
+        let terminated = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate()])?;
+        print_urls(server_urls(listener.local_addr()?, &site), &mut access, format)?;
 
-        let (streams, planning) =
-            (Streams::new(self.exposure.max_streams.into()), Options { limits, ..Options::default() });
+        let streams = Streams::new(self.exposure.max_streams.into());
+        let planning = PlanOptions { limits, ..PlanOptions::default() };
         let app = App::new(regions, access, site, streams, self.source.redact, planning, clock);
         let mut is_refused = false;
         let stop = async {
             tokio::select! {
                 () = terminated => {}
-                true = lacks_acls(bearers) => is_refused = true,
+                true = acls_are_off(bearers) => is_refused = true,
             }
         };
         http::serve(app, listener, tls, stop).await?;
-        ensure!(!is_refused, NO_ACLS);
+        ensure!(!is_refused, ACLS_REQUIRED);
         Ok(ExitCode::SUCCESS)
     }
 
     fn regions(&self, clock: Clock) -> Result<Regions> {
-        let settings = Settings {
+        let settings = RegionSettings {
             clock,
             limits: self.fencing.limits(),
             read_only: self.read_only,
-            resync: self.resync,
+            resync_interval: self.resync,
             state_namespace: self.source.state.namespace.clone(),
             nomad_ui: self.nomad_ui.clone(),
         };
-        Ok(match self.source.recording()? {
-            Some(snapshot) if self.source.demo => Regions::of_demo(snapshot.into_cluster(), &settings),
-            Some(snapshot) => Regions::of_snapshot(snapshot, &settings),
+        Ok(match self.source.load_snapshot()? {
+            Some(snapshot) if self.source.demo => Regions::from_demo(snapshot.into_cluster(), &settings),
+            Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {
                 let connection = Connection::from_env()?;
                 let nomad_ui = self.nomad_ui.clone().or_else(|| nomad_ui(connection.address()).ok());
-                Regions::of_nomad(Client::new(connection).with_consul_from_env()?, Settings { nomad_ui, ..settings })
+                Regions::from_nomad(
+                    Client::new(connection).with_consul_from_env()?,
+                    RegionSettings { nomad_ui, ..settings },
+                )
             }
         })
     }
 }
 
 /// Waits for Nomad to answer, since it may start after Plimsoll. No token is accepted until then.
-async fn lacks_acls(bearers: Option<Arc<Bearers>>) -> bool {
+async fn acls_are_off(bearers: Option<Arc<TokenCache>>) -> bool {
     let Some(bearers) = bearers else { return false };
     loop {
         match bearers.has_acls().await {
             Some(has_acls) => return !has_acls,
-            None => sleep(ASKING).await,
+            None => sleep(ACL_CHECK_INTERVAL).await,
         }
     }
 }
 
-fn keys() -> Result<Keys> {
-    let is_short = |name| variable(name).is_some_and(|key| key.len() < SHORT_KEY);
+fn keys_from_env() -> Result<Keys> {
+    let is_short = |name| env_var(name).is_some_and(|key| key.len() < MIN_KEY_LENGTH);
     // These keys must be long, because wrong ones are not rate-limited: outdated badges must not lock people out.
     for name in ["PLIMSOLL_BADGE_KEY", "PLIMSOLL_METRICS_KEY"] {
-        ensure!(!is_short(name), "{name} is short enough to guess; use {SHORT_KEY} characters or more");
+        ensure!(!is_short(name), "{name} is short enough to guess; use {MIN_KEY_LENGTH} characters or more");
         let is_shared = ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY", "NOMAD_TOKEN"]
             .into_iter()
-            .find(|other| variable(name).is_some() && variable(other) == variable(name));
+            .find(|other| env_var(name).is_some() && env_var(other) == env_var(name));
         ensure!(
             is_shared.is_none(),
             "{name} is the same as {}; give it a value of its own",
@@ -157,16 +165,16 @@ fn keys() -> Result<Keys> {
         );
     }
     for name in ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY"].into_iter().filter(|name| is_short(name)) {
-        tracing::warn!("{name} is short enough to guess; use {SHORT_KEY} characters or more");
+        tracing::warn!("{name} is short enough to guess; use {MIN_KEY_LENGTH} characters or more");
     }
     let [operator, cookie, badge, metrics] =
-        ["OPERATOR", "COOKIE", "BADGE", "METRICS"].map(|purpose| variable(&format!("PLIMSOLL_{purpose}_KEY")));
+        ["OPERATOR", "COOKIE", "BADGE", "METRICS"].map(|purpose| env_var(&format!("PLIMSOLL_{purpose}_KEY")));
     Ok(Keys { operator, cookie, badge, metrics })
 }
 
 /// Prints the server's URLs. The sign-in link is printed only to a terminal, never to a log.
-fn announce((direct, public): (String, String), access: &mut Access, format: Format) -> Result<()> {
-    if format == Format::Json {
+fn print_urls((direct, public): (String, String), access: &mut Auth, format: LogFormat) -> Result<()> {
+    if format == LogFormat::Json {
         tracing::info!(
             url = format!("{direct}/"),
             public_url = format!("{public}/"),
@@ -175,14 +183,16 @@ fn announce((direct, public): (String, String), access: &mut Access, format: For
         );
         return Ok(());
     }
-    output::aside(&format!("Plimsoll is at {direct}/"));
+    output::stderr_line(&format!("Plimsoll is at {direct}/"));
     if public != direct {
-        output::aside(&format!("Browsers reach it at {public}/"));
+        output::stderr_line(&format!("Browsers reach it at {public}/"));
     }
     if io::stderr().is_terminal()
         && let Some(code) = access.issue_code()?
     {
-        output::aside(&format!("To sign in as an operator, open this link. It works once.\n  {public}/#code={code}"));
+        output::stderr_line(&format!(
+            "To sign in as an operator, open this link. It works once.\n  {public}/#code={code}"
+        ));
     }
     Ok(())
 }
@@ -192,7 +202,7 @@ mod tests {
     use super::nomad_ui;
 
     #[test]
-    fn the_address_of_nomads_ui_is_taken_as_people_paste_it() {
+    fn a_pasted_nomad_ui_url_is_normalized() {
         assert_eq!(
             nomad_ui("https://me:hunter2@nomad.example:4646/ui/jobs?a=b").unwrap(),
             "https://nomad.example:4646"

@@ -7,23 +7,23 @@ use clap::Args;
 use plimsoll_cluster::snapshot::Snapshot;
 
 use super::output;
-use super::source::Source;
+use super::source::SourceArgs;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  plimsoll snapshot | gzip > cluster.json.gz\n  plimsoll --snapshot cluster.json.gz")]
-pub struct Recording {
+pub struct SnapshotArgs {
     /// Replace every name and address, for a bug report. Coverage and placement results stay the same
     #[arg(long)]
     anonymize: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
-impl Recording {
+impl SnapshotArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
         let redaction = &self.source.redact;
-        output::warn_of_gaps_in_the_picture(&situation);
+        output::warn_if_data_is_incomplete(&situation);
         let snapshot = situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now));
         output::json(&if self.anonymize { snapshot.map(Snapshot::anonymized) } else { snapshot })?;
         Ok(ExitCode::SUCCESS)

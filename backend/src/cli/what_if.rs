@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
-use plimsoll_shared::api::{Displaced, DrainReport};
+use plimsoll_shared::api::{DisplacedAlloc, DrainReport};
 use plimsoll_shared::text;
 
-use super::source::Source;
-use super::{CANNOT_TELL, TROUBLE_FOUND, output};
+use super::source::SourceArgs;
+use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -22,7 +22,7 @@ Example:
 
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct WhatIf {
+pub struct WhatIfArgs {
     /// The nodes that would be drained or lost, by name or ID
     #[arg(long, value_name = "NODE", num_args = 1.., required = true)]
     drain: Vec<String>,
@@ -36,7 +36,7 @@ pub struct WhatIf {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -45,20 +45,20 @@ enum Risk {
     Downtime,
 }
 
-impl WhatIf {
+impl WhatIfArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let situation = self.source.open()?.read().await?;
-        output::warn_of_gaps_in_the_picture(&situation);
-        let report = self.source.present(&situation, |presenter| Ok(presenter.drain(&self.drain)?))?;
+        output::warn_if_data_is_incomplete(&situation);
+        let report = self.source.with_presenter(&situation, |presenter| Ok(presenter.drain_report(&self.drain)?))?;
         let refuses_downtime = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Risk::Downtime);
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         if refuses_downtime && report.fits == Some(true) {
-            output::aside("To let --strict pass with that downtime, add --accept downtime.");
+            output::stderr_line("To let --strict pass with that downtime, add --accept downtime.");
         }
         Ok(ExitCode::from(match (report.fits, report.tight) {
-            (None, false) => CANNOT_TELL,
-            (Some(false), _) => TROUBLE_FOUND,
-            (_, tight) if refuses_downtime || (self.strict && tight) => TROUBLE_FOUND,
+            (None, false) => EXIT_UNKNOWN,
+            (Some(false), _) => EXIT_PROBLEM,
+            (_, tight) if refuses_downtime || (self.strict && tight) => EXIT_PROBLEM,
             _ => 0,
         }))
     }
@@ -70,12 +70,13 @@ fn lines(DrainReport { answer, allocations, downtime, warnings, .. }: &DrainRepo
         (!groups.is_empty()).then(|| format!("{lead}: {}.", text::list(groups, usize::MAX)))
     });
     let warnings = warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
-    let paragraphs =
-        [allocations.iter().map(row).collect(), down.into_iter().flatten().collect()].into_iter().chain(warnings);
+    let paragraphs = [allocations.iter().map(alloc_line).collect(), down.into_iter().flatten().collect()]
+        .into_iter()
+        .chain(warnings);
     [vec![answer.to_string()], output::paragraphs(paragraphs)].concat()
 }
 
-fn row(row: &Displaced) -> String {
+fn alloc_line(row: &DisplacedAlloc) -> String {
     let lead = match &row.to {
         Some(to) => format!("  {} on {} fits on {to}.", row.label(), row.from),
         None => format!("  {} on {}:", row.label(), row.from),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use super::{App, policy};
 
@@ -14,18 +14,18 @@ pub const BUILD: &str = env!("PLIMSOLL_BUILD");
 
 struct Asset {
     name: &'static str,
-    kind: &'static str,
-    plain: &'static [u8],
+    content_type: &'static str,
+    uncompressed: &'static [u8],
     /// The compressed versions, each with its `Content-Encoding`, smallest first.
-    packed: [(&'static str, &'static [u8]); 2],
+    compressed: [(&'static str, &'static [u8]); 2],
 }
 
 macro_rules! assets {
     ($($name:literal => $kind:literal,)*) => {&[$(Asset {
         name: $name,
-        kind: $kind,
-        plain: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
-        packed: [
+        content_type: $kind,
+        uncompressed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+        compressed: [
             ("br", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".br"))),
             ("gzip", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".gz"))),
         ],
@@ -45,17 +45,17 @@ pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMa
         return (StatusCode::NOT_FOUND, "That file belongs to another build; reload the page.\n").into_response();
     };
     let headers = [
-        (header::CONTENT_TYPE, asset.kind),
+        (header::CONTENT_TYPE, asset.content_type),
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    match asset.packed.into_iter().find(|(coding, _)| accepts(&request, coding)) {
+    match asset.compressed.into_iter().find(|(coding, _)| accepts_encoding(&request, coding)) {
         Some((coding, packed)) => (headers, [(header::CONTENT_ENCODING, coding)], packed).into_response(),
-        None => (headers, asset.plain).into_response(),
+        None => (headers, asset.uncompressed).into_response(),
     }
 }
 
-fn accepts(request: &HeaderMap, coding: &str) -> bool {
+fn accepts_encoding(request: &HeaderMap, coding: &str) -> bool {
     let listed = request.get_all(header::ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
     listed.flat_map(|value| value.split(',')).any(|entry| {
         let (name, weight) = entry.split_once(';').unwrap_or((entry, ""));
@@ -66,14 +66,14 @@ fn accepts(request: &HeaderMap, coding: &str) -> bool {
 
 /// Serves the HTML document, which is the same for every page. The front end then reads the URL and requests the view.
 pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
-    let link = Link::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
-    let status = match link.place {
-        Place::Nowhere => StatusCode::NOT_FOUND,
-        Place::Invalid { .. } => StatusCode::BAD_REQUEST,
+    let link = PageUrl::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
+    let status = match link.route {
+        PageRoute::NotFound => StatusCode::NOT_FOUND,
+        PageRoute::Invalid { .. } => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
-    let framers = Some(&app.site.framers).filter(|framers| link.embed && !framers.is_empty());
+    let framers = Some(&app.config.frame_ancestors).filter(|framers| link.embed && !framers.is_empty());
     let policy = framers.map(|framers| [(header::CONTENT_SECURITY_POLICY, [policy!(), &framers.join(" ")].concat())]);
     let document = include_str!(concat!(env!("OUT_DIR"), "/index.html"));
-    (status, policy, Html(document.replace("{build}", BUILD).replace("{base}", &app.site.base_path)))
+    (status, policy, Html(document.replace("{build}", BUILD).replace("{base}", &app.config.base_path)))
 }

@@ -7,13 +7,13 @@ use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use plimsoll_cluster::acl::Holder;
+use plimsoll_cluster::acl::TokenOwner;
 use plimsoll_cluster::scheduler_config;
-use plimsoll_engine::plan::Rejection;
-use plimsoll_engine::reevaluate::Objection;
-use plimsoll_runtime::bearers::Unchecked;
-use plimsoll_runtime::executor::{ConfigureError, EvaluateError, OrderError, StartError};
-use plimsoll_shared::api::Refusal;
+use plimsoll_engine::plan::PlanRejection;
+use plimsoll_engine::reevaluate::ReevaluationError;
+use plimsoll_runtime::executor::{CommandError, ConfigureError, EvaluateError, StartError};
+use plimsoll_runtime::token_cache::TokenCheckError;
+use plimsoll_shared::api::ErrorBody;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -42,7 +42,7 @@ impl IntoResponse for ApiError {
             StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "10")]),
             _ => None,
         };
-        (self.status, advice, Json(Refusal { error: self.message })).into_response()
+        (self.status, advice, Json(ErrorBody { error: self.message })).into_response()
     }
 }
 
@@ -58,16 +58,16 @@ macro_rules! from_rejections {
 
 from_rejections!(JsonRejection, PathRejection, QueryRejection, WebSocketUpgradeRejection);
 
-impl From<Unchecked> for ApiError {
-    fn from(why: Unchecked) -> Self {
-        let is_busy = matches!(why, Unchecked::Busy);
+impl From<TokenCheckError> for ApiError {
+    fn from(why: TokenCheckError) -> Self {
+        let is_busy = matches!(why, TokenCheckError::Busy);
         Self::new(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, why)
     }
 }
 
 /// 403 if Nomad denied the caller's own token, which the caller can fix. Otherwise 502.
-fn upstream(error: &plimsoll_nomad::Error) -> StatusCode {
-    if matches!(error, plimsoll_nomad::Error::Denied(_, Holder::Caller)) {
+fn nomad_error_status(error: &plimsoll_nomad::Error) -> StatusCode {
+    if matches!(error, plimsoll_nomad::Error::Denied(_, TokenOwner::Caller)) {
         StatusCode::FORBIDDEN
     } else {
         StatusCode::BAD_GATEWAY
@@ -77,30 +77,30 @@ fn upstream(error: &plimsoll_nomad::Error) -> StatusCode {
 impl From<StartError> for ApiError {
     fn from(error: StartError) -> Self {
         let status = match error {
-            StartError::Rejected(Rejection::Stale(_) | Rejection::Unsound(_))
+            StartError::Rejected(PlanRejection::Stale(_) | PlanRejection::NotPlannable(_))
             | StartError::NotReady(_)
             | StartError::Busy(_)
-            | StartError::Stranded(_)
+            | StartError::StillFenced(_)
             | StartError::OldFences(_)
             | StartError::HarmfulLift { .. }
             | StartError::Journal(..) => StatusCode::CONFLICT,
             StartError::Rejected(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            StartError::Nomad(ref cause) => upstream(cause),
+            StartError::Nomad(ref cause) => nomad_error_status(cause),
             StartError::LockLost => StatusCode::BAD_GATEWAY,
-            StartError::Closing | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
+            StartError::ShuttingDown | StartError::Random(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }
 }
 
-impl From<OrderError> for ApiError {
-    fn from(error: OrderError) -> Self {
+impl From<CommandError> for ApiError {
+    fn from(error: CommandError) -> Self {
         let status = match error {
-            OrderError::Unknown(_) => StatusCode::NOT_FOUND,
-            OrderError::Over(_) | OrderError::Idle(..) | OrderError::Interrupted(..) => StatusCode::CONFLICT,
-            OrderError::Unconfirmed(..) => StatusCode::GATEWAY_TIMEOUT,
-            OrderError::Nomad(ref cause) => upstream(cause),
-            OrderError::Recovery(_) => StatusCode::BAD_GATEWAY,
+            CommandError::Unknown(_) => StatusCode::NOT_FOUND,
+            CommandError::Over(_) | CommandError::NotPaused(..) | CommandError::Interrupted(..) => StatusCode::CONFLICT,
+            CommandError::Unconfirmed(..) => StatusCode::GATEWAY_TIMEOUT,
+            CommandError::Nomad(ref cause) => nomad_error_status(cause),
+            CommandError::Recovery(_) => StatusCode::BAD_GATEWAY,
         };
         Self::new(status, error)
     }
@@ -110,9 +110,11 @@ impl From<EvaluateError> for ApiError {
     fn from(error: EvaluateError) -> Self {
         let status = match error {
             EvaluateError::Start(error) => return error.into(),
-            EvaluateError::Objection(Objection::Empty | Objection::OtherRegion(_)) => StatusCode::UNPROCESSABLE_ENTITY,
-            EvaluateError::Objection(_) | EvaluateError::Running(_) => StatusCode::CONFLICT,
-            EvaluateError::Nomad { ref cause, .. } => upstream(cause),
+            EvaluateError::Rejected(ReevaluationError::Empty | ReevaluationError::OtherRegion(_)) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            EvaluateError::Rejected(_) | EvaluateError::Running(_) => StatusCode::CONFLICT,
+            EvaluateError::Nomad { ref cause, .. } => nomad_error_status(cause),
         };
         Self::new(status, error)
     }
@@ -121,13 +123,13 @@ impl From<EvaluateError> for ApiError {
 impl From<ConfigureError> for ApiError {
     fn from(error: ConfigureError) -> Self {
         let status = match error {
-            ConfigureError::Objection(scheduler_config::Objection::Conflict) | ConfigureError::Running(_) => {
+            ConfigureError::Invalid(scheduler_config::ConfigChangeError::Conflict) | ConfigureError::Running(_) => {
                 StatusCode::CONFLICT
             }
-            ConfigureError::Objection(_) | ConfigureError::NotInEffect(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ConfigureError::Invalid(_) | ConfigureError::NotInEffect(_) => StatusCode::UNPROCESSABLE_ENTITY,
             ConfigureError::NotAllowed(_) => StatusCode::FORBIDDEN,
             ConfigureError::Refused(_) | ConfigureError::Unconfirmed(_) => StatusCode::BAD_GATEWAY,
-            ConfigureError::Closing => StatusCode::SERVICE_UNAVAILABLE,
+            ConfigureError::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self::new(status, error)
     }

@@ -22,16 +22,16 @@ use tokio_util::task::AbortOnDropHandle;
 use super::App;
 
 /// How long to wait for a request's headers. This also limits how long a connection may be idle.
-const HEAD: Duration = Duration::from_secs(75);
-const FIRST_REQUEST: Duration = Duration::from_secs(20);
+const HEADER_READ_TIMEOUT: Duration = Duration::from_secs(75);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a shutdown waits for the requests that are in progress.
-const GRACE: Duration = Duration::from_secs(5);
-const REREAD: Duration = Duration::from_secs(2);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+const CERTIFICATE_RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The server's TLS certificate, which is reloaded when its files change.
 pub struct Tls {
     config: RustlsConfig,
-    _renewal: AbortOnDropHandle<()>,
+    _reload_task: AbortOnDropHandle<()>,
 }
 
 impl Tls {
@@ -39,24 +39,24 @@ impl Tls {
         const ADVICE: &str = "--tls-cert and --tls-key must name the files of a PEM certificate and its key";
         let read = move || io::Result::Ok((fs::read(&certificate)?, fs::read(&key)?));
         let first = read().context(ADVICE)?;
-        let config = configuration(first.clone()).await.context(ADVICE)?;
+        let config = tls_config(first.clone()).await.context(ADVICE)?;
         let served = config.clone();
         let renewal = tokio::spawn(async move {
-            supervise("renewing the certificate", || renew(&served, first.clone(), &read), drop).await;
+            supervise("renewing the certificate", || reload_on_change(&served, first.clone(), &read), drop).await;
         });
-        Ok(Self { config, _renewal: AbortOnDropHandle::new(renewal) })
+        Ok(Self { config, _reload_task: AbortOnDropHandle::new(renewal) })
     }
 }
 
 /// A certificate and its key.
 type PemFiles = (Vec<u8>, Vec<u8>);
 
-async fn renew(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io::Result<PemFiles>) {
+async fn reload_on_change(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io::Result<PemFiles>) {
     loop {
-        sleep(REREAD).await;
+        sleep(CERTIFICATE_RELOAD_INTERVAL).await;
         let Some(files) = read().ok().filter(|files| *files != last) else { continue };
         last = files.clone();
-        match configuration(files).await {
+        match tls_config(files).await {
             Ok(renewed) => {
                 served.reload_from_config(renewed.get_inner());
                 tracing::info!("picked up a renewed certificate");
@@ -67,7 +67,7 @@ async fn renew(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io:
 }
 
 /// Builds a TLS configuration that offers only HTTP/1.1, because nothing would close an idle HTTP/2 connection.
-async fn configuration((certificate, key): PemFiles) -> io::Result<RustlsConfig> {
+async fn tls_config((certificate, key): PemFiles) -> io::Result<RustlsConfig> {
     let mut config = Arc::unwrap_or_clone(RustlsConfig::from_pem(certificate, key).await?.get_inner());
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(RustlsConfig::from_config(Arc::new(config)))
@@ -94,8 +94,8 @@ pub async fn serve(
     let mut server = axum_server::from_tcp(listener)?
         .acceptor(NoDelayAcceptor)
         .handle(handle.clone())
-        .first_request_timeout(FIRST_REQUEST);
-    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEAD);
+        .first_request_timeout(FIRST_REQUEST_TIMEOUT);
+    server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_READ_TIMEOUT);
     let service =
         super::router(app.clone()).layer(map_request(close_http2)).into_make_service_with_connect_info::<SocketAddr>();
     let serving = async {
@@ -109,10 +109,10 @@ pub async fn serve(
     let stopping = async {
         stop.await;
         tracing::info!("shutting down");
-        app.streams.drain();
+        app.streams.begin_shutdown();
         app.regions.shut_down().await;
-        _ = timeout(GRACE, app.streams.close()).await;
-        handle.graceful_shutdown(Some(GRACE));
+        _ = timeout(SHUTDOWN_TIMEOUT, app.streams.close()).await;
+        handle.graceful_shutdown(Some(SHUTDOWN_TIMEOUT));
         Ok(())
     };
     Ok(tokio::try_join!(serving, stopping).map(drop)?)

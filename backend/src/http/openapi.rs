@@ -5,23 +5,24 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use itertools::Itertools;
-use plimsoll_shared::api::Refusal;
+use plimsoll_shared::api::ErrorBody;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::App;
-use super::auth::Need;
+use super::auth::Permission;
 use super::parameters::is_list;
-use super::routes::{self, Reply, Route};
+use super::routes::{self, ResponseKind, Route};
 
 pub async fn serve(State(app): State<Arc<App>>) -> Json<Value> {
-    Json(describe(&app.site.base_path))
+    Json(describe(&app.config.base_path))
 }
 
 pub fn describe(base_path: &str) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut schemas, mut paths) = (settings.for_serialize().into_generator(), json!({}));
+    let mut schemas = settings.for_serialize().into_generator();
+    let mut paths = json!({});
     for route in routes::all() {
         paths[route.path.replace('*', "")][route.method.as_str().to_lowercase()] = operation(&route, &mut schemas);
     }
@@ -55,7 +56,7 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let segments = route.path.split(['/', '.', '-']).filter(|part| !["", "api", "v1"].contains(part));
     let variable = |segment: &'static str| segment.trim_matches(['{', '*', '}']);
     let in_path = segments.clone().filter(|segment| segment.starts_with('{')).map(|it| (variable(it), "path"));
-    let region = (route.need != Need::Nothing || route.body.is_some()).then_some("region");
+    let region = (route.permission != Permission::Nothing || route.body.is_some()).then_some("region");
     let in_query = route.parameters.names.iter().copied().chain(region).map(|name| (name, "query"));
     let parameters = in_path.chain(in_query).map(|(name, place)| {
         let schema = match is_list(name) {
@@ -67,28 +68,28 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     });
     let as_json = |schema| json!({"application/json": {"schema": schema}});
     let mut success = json!({"description": route.summary});
-    match route.reply {
-        Reply::Empty => {}
-        Reply::Json(describe) => success["content"] = as_json(describe(schemas)),
-        Reply::Other(media_type) => success["content"] = json!({media_type: {}}),
+    match route.response {
+        ResponseKind::Empty => {}
+        ResponseKind::Json(describe) => success["content"] = as_json(describe(schemas)),
+        ResponseKind::Other(media_type) => success["content"] = json!({media_type: {}}),
     }
     let mut operation = json!({
         "operationId": format!("{}_{}", route.method.as_str().to_lowercase(), segments.map(variable).join("_")),
         "summary": route.summary,
-        "x-needs": route.need,
-        "security": match route.need {
-            Need::Nothing => json!([]),
-            Need::Anybody => json!([{}, {"cookie": []}]),
-            Need::Badge => json!([{"bearer": []}, {"cookie": []}, {"badgeKey": []}]),
-            Need::Viewer | Need::Metrics | Need::Operator => json!([{"bearer": []}, {"cookie": []}]),
+        "x-needs": route.permission,
+        "security": match route.permission {
+            Permission::Nothing => json!([]),
+            Permission::Anybody => json!([{}, {"cookie": []}]),
+            Permission::Badge => json!([{"bearer": []}, {"cookie": []}, {"badgeKey": []}]),
+            Permission::Viewer | Permission::Metrics | Permission::Operator => json!([{"bearer": []}, {"cookie": []}]),
         },
         "parameters": parameters.collect_vec(),
         "responses": {
             route.status.to_string(): success,
-            "default": {"description": "A refusal", "content": as_json(schemas.subschema_for::<Refusal>())},
+            "default": {"description": "A refusal", "content": as_json(schemas.subschema_for::<ErrorBody>())},
         },
     });
-    if route.need == Need::Badge {
+    if route.permission == Permission::Badge {
         // One that says to sign in, or that there is no such job.
         operation["responses"]["default"]["content"]["image/svg+xml"] = json!({});
     }

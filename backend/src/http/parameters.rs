@@ -6,7 +6,7 @@ use axum::extract::{Query, Request, State};
 use axum::http::{StatusCode, Uri};
 use itertools::Itertools;
 use plimsoll_shared::text;
-use plimsoll_shared::url::{repeated, scope_mistake};
+use plimsoll_shared::url::{conflicting_values_error, find_scope_error};
 
 use super::error::{ApiError, ApiResult};
 
@@ -38,19 +38,20 @@ pub fn is_list(name: &str) -> bool {
 }
 
 pub async fn check(State(parameters): State<Arc<Parameters>>, request: Request) -> ApiResult<Request> {
-    match parameters.mistake(request.uri())? {
+    match parameters.find_error(request.uri())? {
         Some(mistake) => Err(ApiError::new(StatusCode::BAD_REQUEST, mistake)),
         None => Ok(request),
     }
 }
 
 impl Parameters {
-    fn mistake(&self, uri: &Uri) -> ApiResult<Option<String>> {
+    fn find_error(&self, uri: &Uri) -> ApiResult<Option<String>> {
         if self.strictness == Strictness::Lenient {
-            return Ok(scope_mistake(uri.query().unwrap_or_default(), |_| self.names.contains(&"namespace")));
+            return Ok(find_scope_error(uri.query().unwrap_or_default(), |_| self.names.contains(&"namespace")));
         }
         let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
-        let (known, is_write) = (self.names.iter().chain(&["region"]), self.strictness == Strictness::Write);
+        let known = self.names.iter().chain(&["region"]);
+        let is_write = self.strictness == Strictness::Write;
         let mut values = Vec::new();
         for (typed, value) in &given {
             // A name may be spelt like its flag, with hyphens.
@@ -68,6 +69,6 @@ impl Parameters {
                 Some(name) => values.push((*name, value)),
             }
         }
-        Ok(values.into_iter().unique().map(|(name, _)| name).duplicates().next().map(repeated))
+        Ok(values.into_iter().unique().map(|(name, _)| name).duplicates().next().map(conflicting_values_error))
     }
 }

@@ -14,21 +14,21 @@ use axum::extract::connect_info::MockConnectInfo;
 use axum::http::{Request, Response};
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{self, deploy, eleven_of_twelve, node, system};
-use plimsoll_cluster::model::{Cluster, Job, Sight};
+use plimsoll_cluster::model::{Cluster, Job, Visibility};
 use plimsoll_cluster::snapshot::Snapshot;
-use plimsoll_nomad::Servers;
+use plimsoll_nomad::ServerInfo;
 use plimsoll_present::Audience;
-use plimsoll_runtime::regions::Settings;
+use plimsoll_runtime::regions::RegionSettings;
 use plimsoll_shared::api::Role;
-use plimsoll_shared::domain::Feed;
+use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::Link;
+use plimsoll_shared::url::PageUrl;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tower::ServiceExt;
 
-use super::lanes::{OPEN_SEARCHES, QUEUED_SEARCHES};
-use super::live::issue::{Issue, Packing};
+use super::live::encoding::{EncodedRevision, MessageCompression};
+use super::workers::{MAX_PLANNER_PAGES, MAX_PLANNER_REQUESTS};
 use super::*;
 
 const KEY: &str = "the-operator-key";
@@ -47,32 +47,38 @@ fn keys() -> Keys {
     Keys { operator, cookie, badge, metrics }
 }
 
-fn site() -> Site {
-    Site {
-        hosts: vec!["plimsoll.example".into(), "*.ops.example".into()],
-        framers: vec!["https://wiki.example".into()],
-        ..Site::default()
+fn server_config() -> ServerConfig {
+    ServerConfig {
+        allowed_hosts: vec!["plimsoll.example".into(), "*.ops.example".into()],
+        frame_ancestors: vec!["https://wiki.example".into()],
+        ..ServerConfig::default()
     }
 }
 
-fn demo(settings: &Settings) -> Regions {
-    Regions::of_demo(eleven_of_twelve(), settings)
+fn demo(settings: &RegionSettings) -> Regions {
+    Regions::from_demo(eleven_of_twelve(), settings)
 }
 
-fn settings(clock: Clock, read_only: bool) -> Settings {
+fn settings(clock: Clock, read_only: bool) -> RegionSettings {
     let (limits, state_namespace) = Default::default();
-    Settings { clock, limits, read_only, resync: Duration::MAX, state_namespace, nomad_ui: None }
+    RegionSettings { clock, limits, read_only, resync_interval: Duration::MAX, state_namespace, nomad_ui: None }
 }
 
-fn app_of(anyone: Role, keys: Keys, site: Site, regions: impl FnOnce(&Settings) -> Regions) -> Arc<App> {
-    let (clock, read_only) = (Clock::Since(tokio::time::Instant::now()), anyone == Role::ReadOnly);
+fn app_with(
+    anyone: Role,
+    keys: Keys,
+    site: ServerConfig,
+    regions: impl FnOnce(&RegionSettings) -> Regions,
+) -> Arc<App> {
+    let clock = Clock::Since(tokio::time::Instant::now());
+    let read_only = anyone == Role::ReadOnly;
     let settings = settings(clock, read_only);
-    let access = Access::new(anyone, read_only, keys).unwrap();
-    App::new(regions(&settings), access, site, Streams::new(1), Redaction::default(), Options::default(), clock)
+    let access = Auth::new(anyone, read_only, keys).unwrap();
+    App::new(regions(&settings), access, site, Streams::new(1), Redaction::default(), PlanOptions::default(), clock)
 }
 
 fn app(anyone: Role) -> Arc<App> {
-    app_of(anyone, keys(), site(), demo)
+    app_with(anyone, keys(), server_config(), demo)
 }
 
 /// Sends one request. `line` is a method and a path, such as `GET /metrics`.
@@ -95,7 +101,7 @@ async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
 }
 
 /// A route's method and path, with names from the test cluster in place of its variables.
-fn example(Route { method, path, .. }: &Route) -> String {
+fn example_request(Route { method, path, .. }: &Route) -> String {
     let names =
         [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
     let filled = names.iter().fold((*path).to_owned(), |path, (place, name)| path.replace(place, name));
@@ -107,7 +113,8 @@ async fn the_json_contract() {
     let app = app(Role::Viewer);
     let mut job = get(&app, "/api/v1/coverage/default/autoscaler?region=global").await.into_body();
     job["nodes"].as_array_mut().unwrap().truncate(2);
-    let (plan, what_if) = (get(&app, "/api/v1/plan").await, get(&app, "/api/v1/what-if?drain=node-12").await);
+    let plan = get(&app, "/api/v1/plan").await;
+    let what_if = get(&app, "/api/v1/what-if?drain=node-12").await;
     let bodies = [get(&app, "/api/v1/coverage").await.into_body(), job, plan.into_body(), what_if.into_body()];
     insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
 }
@@ -194,24 +201,24 @@ async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
 }
 
 /// A read-only app whose cluster state changes only when the test changes it.
-fn app_showing(cluster: Cluster) -> Arc<App> {
-    let app = app_of(Role::ReadOnly, keys(), site(), |settings| {
-        Regions::of_snapshot(Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0)), settings)
+fn app_serving(cluster: Cluster) -> Arc<App> {
+    let app = app_with(Role::ReadOnly, keys(), server_config(), |settings| {
+        Regions::from_snapshot(Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0)), settings)
     });
-    app.regions.home().region.set_cluster(cluster, Feed::Streaming);
-    app.regions.home().region.confirm();
+    app.regions.home().region.set_cluster(cluster, SyncStatus::Streaming);
+    app.regions.home().region.confirm_current();
     app
 }
 
-async fn text(app: &Arc<App>, path: &str) -> String {
+async fn get_text(app: &Arc<App>, path: &str) -> String {
     get(app, path).await.body().as_str().unwrap().to_owned()
 }
 
 #[tokio::test(start_paused = true)]
 async fn metrics_tell_coverage_reasons_imbalance_and_age() {
-    let app = app_showing(eleven_of_twelve());
+    let app = app_serving(eleven_of_twelve());
     tokio::time::advance(Duration::from_secs(7)).await;
-    let series = text(&app, "/metrics").await.lines().filter(|line| !line.starts_with('#')).join("\n");
+    let series = get_text(&app, "/metrics").await.lines().filter(|line| !line.starts_with('#')).join("\n");
     insta::assert_snapshot!(series);
 }
 
@@ -220,7 +227,7 @@ async fn metrics_keep_the_worst_jobs_and_count_the_rest() {
     let mut cluster = fixtures::cluster([node("n")]);
     (0..600).for_each(|number| deploy(&mut cluster, system(&format!("job-{number}"), 1), &["n"]));
     cluster.put_job(system("z\"\n", 9000));
-    let metrics = text(&app_showing(cluster), "/metrics").await;
+    let metrics = get_text(&app_serving(cluster), "/metrics").await;
     assert_eq!(metrics.lines().filter(|line| line.starts_with("plimsoll_coverage_covered_nodes")).count(), 500);
     assert!(metrics.contains("plimsoll_coverage_omitted_jobs{region=\"global\"} 101\n"));
     assert!(metrics.contains(r#"nomad_job="z\"\n",reason="memory""#));
@@ -233,21 +240,28 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
     deploy(&mut whole, system("ops/a/b", 1), &["n"]);
     whole.put_job(Job { stopped: true, ..system("old", 1) });
     let mut partial = whole.clone();
-    Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
-    let away = Feed::Away { since: None, cause: String::new() };
+    Arc::make_mut(&mut partial.region_info).visibility = Visibility::Partial;
+    let away = SyncStatus::Unreachable { since: None, cause: String::new() };
     let cases = [
-        (&whole, Feed::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
-        (&whole, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
-        (&whole, Feed::Streaming, "default/old.svg", 200, "old: stopped", false),
+        (&whole, SyncStatus::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
+        (&whole, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
+        (&whole, SyncStatus::Streaming, "default/old.svg", 200, "old: stopped", false),
         (&whole, away, "ops/a/b.svg", 200, "ops/a/b: stale: 1/1", false),
-        (&whole, Feed::Snapshot { taken_at: Timestamp(0) }, "ops/a/b.svg", 200, "ops/a/b: snapshot: 1/1", false),
-        (&partial, Feed::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),
-        (&whole, Feed::Streaming, "ops/a/b.svg?region=mars", 200, "ops/a/b: unknown", false),
-        (&whole, Feed::Streaming, "ops/%3Cb%3E%22%26%00.svg", 404, "ops/&lt;b&gt;&quot;&amp;\u{fffd}: unknown", false),
+        (&whole, SyncStatus::Snapshot { taken_at: Timestamp(0) }, "ops/a/b.svg", 200, "ops/a/b: snapshot: 1/1", false),
+        (&partial, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),
+        (&whole, SyncStatus::Streaming, "ops/a/b.svg?region=mars", 200, "ops/a/b: unknown", false),
+        (
+            &whole,
+            SyncStatus::Streaming,
+            "ops/%3Cb%3E%22%26%00.svg",
+            404,
+            "ops/&lt;b&gt;&quot;&amp;\u{fffd}: unknown",
+            false,
+        ),
     ];
     for (cluster, feed, path, status, title, is_green) in cases {
-        let app = app_showing(cluster.clone());
-        app.regions.home().region.set_feed(feed);
+        let app = app_serving(cluster.clone());
+        app.regions.home().region.set_sync_status(feed);
         let badge = get(&app, &format!("/badge/{path}")).await;
         let svg = badge.body().as_str().unwrap();
         let shown = svg.split("title>").nth(1).unwrap().trim_end_matches("</");
@@ -257,8 +271,8 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
 
 #[tokio::test]
 async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_make_no_sense() {
-    let app = app_showing(eleven_of_twelve());
-    let svg = text(&app, "/heatmap.svg?filter=node-12&job=shop/cache&theme=dark&width=400").await;
+    let app = app_serving(eleven_of_twelve());
+    let svg = get_text(&app, "/heatmap.svg?filter=node-12&job=shop/cache&theme=dark&width=400").await;
     let drawn = ["width=\"400\"", "#161D26", "node-12", "×3", "1 of 12 nodes passes the filter."];
     assert!(drawn.iter().all(|part| svg.contains(part)) && !svg.contains("node-11"), "{svg}");
 
@@ -272,7 +286,7 @@ async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_m
         "width=9",
         "theme=pink",
     ];
-    let mut answers = vec![text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
+    let mut answers = vec![get_text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
     for query in queries {
         let refusal = get(&app, &format!("/heatmap.svg?{query}")).await;
         answers.push(format!("{query}: {} {}", refusal.status().as_u16(), refusal.body()["error"].as_str().unwrap()));
@@ -283,29 +297,29 @@ async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_m
 #[tokio::test]
 async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
     let app = app(Role::Viewer);
-    let audience = Audience::everything(Role::Viewer, Redaction::default());
+    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let [mut one, two] =
-        ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&Link::parse(link), audience.clone()));
+        ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&PageUrl::parse(link), audience.clone()));
     let mut revision =
         async |wanted| one.wait_for(|held| held.iter().any(|e| e.revision() == wanted)).await.unwrap().clone().unwrap();
     let first = revision(1).await;
     assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
 
     let introduce = |name: &str| {
-        let servers = Servers { region: "global".into(), regions: [name.into()].into(), ..Servers::default() };
-        app.regions.home().region.introduce(&servers);
+        let servers = ServerInfo { region: "global".into(), regions: [name.into()].into(), ..ServerInfo::default() };
+        app.regions.home().region.set_region_names(&servers);
     };
     introduce("a");
     revision(2).await;
     introduce("b");
     let third = revision(3).await;
     let message = async |held, packing| third.message(Some(held), packing).await.unwrap().into_data();
-    assert!(message(2, Packing::Text).await.starts_with(br#"{"patch":{"revision":3,"#));
-    assert!(message(1, Packing::Text).await.starts_with(br#"{"whole":{"build":""#));
+    assert!(message(2, MessageCompression::Text).await.starts_with(br#"{"patch":{"revision":3,"#));
+    assert!(message(1, MessageCompression::Text).await.starts_with(br#"{"whole":{"build":""#));
     for held in [1, 2] {
-        let packed = message(held, Packing::Deflate).await;
+        let packed = message(held, MessageCompression::Deflate).await;
         let unpacked = std::io::read_to_string(flate2::read::DeflateDecoder::new(&packed[..])).unwrap();
-        assert_eq!(unpacked, message(held, Packing::Text).await);
+        assert_eq!(unpacked, message(held, MessageCompression::Text).await);
     }
 }
 
@@ -323,9 +337,9 @@ async fn an_asset_is_kept_for_a_year_and_comes_in_the_smallest_coding_that_is_ac
 #[tokio::test]
 async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
     let app = app(Role::Viewer);
-    let long_search = app.lanes.searches.acquire().await.unwrap();
+    let long_search = app.workers.planner.acquire().await.unwrap();
     let mut requests = tokio::task::JoinSet::new();
-    for path in ["/api/v1/plan", "/api/v1/what-if?drain=node-01"].into_iter().cycle().take(QUEUED_SEARCHES + 1) {
+    for path in ["/api/v1/plan", "/api/v1/what-if?drain=node-01"].into_iter().cycle().take(MAX_PLANNER_REQUESTS + 1) {
         let app = app.clone();
         requests.spawn(async move { get(&app, path).await.status() });
     }
@@ -335,19 +349,19 @@ async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
     }
     assert!(requests.try_join_next().is_none());
     drop(long_search);
-    assert_eq!(requests.join_all().await, [200; QUEUED_SEARCHES]);
+    assert_eq!(requests.join_all().await, [200; MAX_PLANNER_REQUESTS]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
     let app = app(Role::Viewer);
-    let audience = Audience::everything(Role::Viewer, Redaction::default());
-    let open = |moves| app.subscribe(&Link::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
-    let says = async |page: &mut watch::Receiver<Option<Arc<Issue>>>, text: &str| {
+    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
+    let open = |moves| app.subscribe(&PageUrl::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
+    let says = async |page: &mut watch::Receiver<Option<Arc<EncodedRevision>>>, text: &str| {
         let said = async {
             loop {
                 let issue = page.wait_for(Option::is_some).await.unwrap().clone().unwrap();
-                if issue.message(None, Packing::Text).await.unwrap().to_text().unwrap().contains(text) {
+                if issue.message(None, MessageCompression::Text).await.unwrap().to_text().unwrap().contains(text) {
                     break;
                 }
                 page.changed().await.unwrap();
@@ -355,7 +369,7 @@ async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
         };
         assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "the page never showed {text}");
     };
-    let mut pages = (1..=OPEN_SEARCHES).map(open).collect_vec();
+    let mut pages = (1..=MAX_PLANNER_PAGES).map(open).collect_vec();
     for page in &mut pages {
         says(page, "room for autoscaler").await;
     }

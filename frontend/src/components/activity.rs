@@ -1,7 +1,7 @@
 //! The feed of recent placements, stops, preemptions and drains.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Activity, Happening, Span};
+use plimsoll_shared::api::{Activity, ActivityEvent, TextSpan};
 
 use super::{Card, clock_time, link_to, mark, some_of};
 
@@ -12,8 +12,8 @@ pub fn activity(activity: Memo<Activity>) -> impl IntoView {
         let since = clock_time(activity.read().watched_since?);
         Some(view! { <p class="muted">{format!("History starts at {since}.")}</p> })
     };
-    let happenings = Memo::new(move |_| activity.read().happenings.clone());
-    let list = |happenings: Vec<Happening>| {
+    let happenings = Memo::new(move |_| activity.read().events.clone());
+    let list = |happenings: Vec<ActivityEvent>| {
         let nothing = happenings.is_empty().then(|| view! { <p class="empty">"No recent activity."</p> });
         (view! { <ol class="activity">{happenings.into_iter().map(line).collect_view()}</ol> }, nothing)
     };
@@ -24,12 +24,12 @@ pub fn activity(activity: Memo<Activity>) -> impl IntoView {
     }
 }
 
-fn line(Happening { at, exact, kind, sentence: spans, outcome, .. }: Happening) -> impl IntoView {
+fn line(ActivityEvent { at, exact, kind, sentence: spans, outcome, .. }: ActivityEvent) -> impl IntoView {
     view! {
         <li>
             <time>{if exact { "" } else { "by " }} {clock_time(at)}</time>
-            <span class="tag" data-kind=kind.word()>
-                {kind.word()}
+            <span class="tag" data-kind=kind.into_str()>
+                {kind.into_str()}
             </span>
             <span class="told">{sentence(spans)}</span>
             {outcome.map(|(tone, text)| view! { <span class="outcome">{mark(tone)} {text}</span> })}
@@ -38,8 +38,8 @@ fn line(Happening { at, exact, kind, sentence: spans, outcome, .. }: Happening) 
 }
 
 /// Renders a sentence from the server, with its links, and with its times in the user's time zone.
-pub fn sentence(spans: Vec<Span>) -> impl IntoView {
-    let span = |Span { text, to, at }| match (to, at) {
+pub fn sentence(spans: Vec<TextSpan>) -> impl IntoView {
+    let span = |TextSpan { text, to, at }| match (to, at) {
         (Some(to), _) => link_to(to, text).into_any(),
         (_, Some(at)) => view! { <time title=text>{clock_time(at)}</time> }.into_any(),
         (None, None) => text.into_any(),

@@ -9,7 +9,7 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ResizeObserver};
 
-use super::brush::Brush;
+use super::fast_canvas::Brush;
 
 /// The largest canvas width or height that all browsers support.
 const LONGEST_SIDE: f64 = 16_000.0;

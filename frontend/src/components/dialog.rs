@@ -2,7 +2,7 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::domain::Status;
 
 use super::mark;
 
@@ -17,7 +17,8 @@ pub fn Dialog(
     footer: Option<ViewFnOnce>,
     children: Children,
 ) -> impl IntoView {
-    let (element, body) = (NodeRef::<html::Dialog>::new(), NodeRef::<html::Div>::new());
+    let element = NodeRef::<html::Dialog>::new();
+    let body = NodeRef::<html::Div>::new();
     Effect::new(move || match (element.get(), open.get()) {
         (Some(dialog), true) if !dialog.open() => {
             _ = dialog.show_modal();
@@ -61,7 +62,7 @@ pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
 pub fn progress(text: &'static str) -> impl IntoView {
     view! {
         <p class="progress" role="status">
-            {mark(Tone::Busy)}
+            {mark(Status::Busy)}
             <span>{text}</span>
         </p>
     }

@@ -2,9 +2,9 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::NodeCoverage;
-use plimsoll_shared::domain::{Scope, Since};
+use plimsoll_shared::domain::{MissingSince, Scope};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::{Evaluator, advice, clock_time, reasons};
 use crate::live::Live;
@@ -34,17 +34,18 @@ pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     }
 }
 
-fn since(since: Since) -> impl IntoView {
+fn since(since: MissingSince) -> impl IntoView {
     let now = Live::current().now;
-    let text = move || format!("Missing {}, since {}.", since.span(now.get()), clock_time(since.at));
+    let text = move || format!("Missing {}, since {}.", since.describe(now.get()), clock_time(since.at));
     view! { <p class="muted">{text}</p> }
 }
 
 fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
-    let review = Router::current().href(Place::Rebalance(Scope::gap(job, &node.name).into()));
+    let review = Router::current().href(PageRoute::Rebalance(Scope::gap(job, &node.name).into()));
     let moves = node.remedy.clone().map(|remedy| {
         let class = if remedy.moves > Some(0) { "button primary" } else { "button" };
-        let (label, message) = (remedy.invitation(), remedy.message);
+        let label = remedy.link_label();
+        let message = remedy.message;
         view! {
             <div class="remedy">
                 <p>{message}</p>

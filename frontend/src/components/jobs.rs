@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::JobCoverage;
-use plimsoll_shared::domain::State;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::domain::CoverageState;
+use plimsoll_shared::url::PageRoute;
 
 use super::{mark, percent_of};
 use crate::router::Router;
@@ -17,7 +17,7 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
         let excluded = (job.excluded > 0).then(|| format!(" {} excluded.", job.excluded));
         view! {
             <li>
-                {mark(job.tone)} <a href=router.href(Place::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
+                {mark(job.tone)} <a href=router.href(PageRoute::JobCoverage(job.key.clone()))>{job.key.to_string()}</a>
                 <b>{figure}</b> {coverage_bar(job, all_nodes)}
                 <span class="summary">{job.summary.clone()} {excluded}</span>
             </li>
@@ -30,8 +30,9 @@ pub fn job_list(jobs: &[JobCoverage], all_nodes: bool) -> impl IntoView + use<> 
 }
 
 pub fn coverage_bar(job: &JobCoverage, all_nodes: bool) -> impl IntoView + use<> {
-    let is_shown = |(state, count): &(&str, usize)| *count > 0 && (all_nodes || *state != State::Excluded.word());
-    let bars = job.parts().into_iter().filter(is_shown);
+    let is_shown =
+        |(state, count): &(&str, usize)| *count > 0 && (all_nodes || *state != CoverageState::Excluded.into_str());
+    let bars = job.counts_by_state().into_iter().filter(is_shown);
     let whole = bars.clone().map(|(_, count)| count as i64).sum();
     let bars = bars.map(|(state, count)| view! { <span class=state style:width=percent_of(count as i64, whole) /> });
     view! {

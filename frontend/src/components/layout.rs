@@ -1,19 +1,19 @@
 //! Layout components: the page header, cards, definition lists and truncated lists.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::Answer;
+use plimsoll_shared::api::Headline;
 use plimsoll_shared::text::number;
 
-use super::copy::copy_link;
+use super::clipboard::copy_link;
 use super::mark;
 
 #[component]
-pub fn Lead(#[prop(into)] answer: Signal<Answer>) -> impl IntoView {
+pub fn Lead(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
     view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
 }
 
 /// The page's headline, which also becomes the title of the browser tab.
-pub fn headline(answer: Signal<Answer>) -> impl IntoView {
+pub fn headline(answer: Signal<Headline>) -> impl IntoView {
     let answer = Memo::new(move |_| answer.get());
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
     view! {
@@ -78,7 +78,8 @@ where
     T: Clone + Send + Sync + 'static,
     V: IntoView + 'static,
 {
-    let (rows, most) = (rows.into(), RwSignal::new(most));
+    let rows = rows.into();
+    let most = RwSignal::new(most);
     let all = Memo::new(move |_| rows.read().len());
     view! {
         {move || list(rows.read().iter().take(most.get()).cloned().collect())}

@@ -1,18 +1,18 @@
 //! The coverage matrix: a row per system job and a column per node.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::{Column, Matrix, Row, Spot};
+use plimsoll_shared::api::pages::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
 use plimsoll_shared::text;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::node_link;
 use crate::router::Router;
 
-pub fn matrix(Matrix { columns, rows, left_out }: Matrix) -> impl IntoView {
-    let mut spots: Vec<_> = rows.iter().flat_map(|row| &row.spots).map(|(spot, _)| *spot).collect();
+pub fn matrix(CoverageMatrix { columns, rows, left_out }: CoverageMatrix) -> impl IntoView {
+    let mut spots: Vec<_> = rows.iter().flat_map(|row| &row.cells).map(|(spot, _)| *spot).collect();
     spots.sort();
     spots.dedup();
-    let keys = spots.into_iter().map(|spot| view! { <li>{sign(spot)} {spot.word()}</li> });
+    let keys = spots.into_iter().map(|spot| view! { <li>{sign(spot)} {spot.into_str()}</li> });
     let remark = match (columns.iter().any(|column| column.nodes > 1), left_out) {
         (_, 1..) => format!("Not shown: the {} with the fewest problems.", text::count(left_out, "node")),
         (true, 0) => "Nodes with the same state for every job share a column.".to_owned(),
@@ -34,7 +34,7 @@ pub fn matrix(Matrix { columns, rows, left_out }: Matrix) -> impl IntoView {
     }
 }
 
-fn heading(column: &Column) -> impl IntoView + use<> {
+fn heading(column: &MatrixColumn) -> impl IntoView + use<> {
     let name = match &column.names[..] {
         [only] => node_link(only.clone()).into_any(),
         _ => view! { <span>{text::count(column.nodes, "node")}</span> }.into_any(),
@@ -46,14 +46,14 @@ fn heading(column: &Column) -> impl IntoView + use<> {
     }
 }
 
-fn row(Row { key, spots, .. }: Row, columns: &[Column]) -> impl IntoView + use<> {
-    let page = Router::current().href(Place::JobCoverage(key.clone()));
-    let cell = |((spot, why), column): ((Spot, String), &Column)| {
-        let why = if why.is_empty() || why == spot.word() { String::new() } else { format!(" ({why})") };
+fn row(MatrixRow { key, cells: spots, .. }: MatrixRow, columns: &[MatrixColumn]) -> impl IntoView + use<> {
+    let page = Router::current().href(PageRoute::JobCoverage(key.clone()));
+    let cell = |((spot, why), column): ((MatrixCellState, String), &MatrixColumn)| {
+        let why = if why.is_empty() || why == spot.into_str() { String::new() } else { format!(" ({why})") };
         // Cells are not tab stops. The job's name links to the same page.
         view! {
             <td>
-                <a href=page.clone() tabindex="-1" title=format!("{key} on {}: {}{why}", names(column), spot.word())>
+                <a href=page.clone() tabindex="-1" title=format!("{key} on {}: {}{why}", names(column), spot.into_str())>
                     {sign(spot)}
                 </a>
             </td>
@@ -71,7 +71,7 @@ fn row(Row { key, spots, .. }: Row, columns: &[Column]) -> impl IntoView + use<>
     }
 }
 
-fn names(Column { names, nodes, .. }: &Column) -> String {
+fn names(MatrixColumn { names, nodes, .. }: &MatrixColumn) -> String {
     match nodes.saturating_sub(names.len()) {
         0 => text::list(names, names.len()),
         more => format!("{} and {} more", names.join(", "), text::number(more as i64)),
@@ -79,6 +79,6 @@ fn names(Column { names, nodes, .. }: &Column) -> String {
 }
 
 /// The symbol for a cell's state. Each state has its own shape as well as its own colour.
-fn sign(spot: Spot) -> impl IntoView {
-    view! { <i class="spot" data-spot=spot.word() role="img" aria-label=spot.word() /> }
+fn sign(spot: MatrixCellState) -> impl IntoView {
+    view! { <i class="spot" data-spot=spot.into_str() role="img" aria-label=spot.into_str() /> }
 }

@@ -1,10 +1,10 @@
 //! The reasons why a job does not fit on a node: a sentence for each, a capacity bar, and advice.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Advice, Explanation, Room};
+use plimsoll_shared::api::{Advice, Explanation, ResourceShortage};
 use plimsoll_shared::text::number;
 
-use super::copy::command;
+use super::clipboard::command;
 use super::{node_link, percent_of};
 use crate::live::Live;
 
@@ -29,13 +29,16 @@ fn explanation(reason: Explanation, node: &str, name_group: bool, asker: &str) -
     view! {
         <li>
             <p>{link} {rest} {group}</p>
-            {reason.room.map(|room| load_line(room, asker))}
+            {reason.shortage.map(|room| load_line(room, asker))}
         </li>
     }
 }
 
 /// A stacked bar of what is allocated and what the job needs, with a line at the node's capacity.
-fn load_line(Room { unit, allocatable, needs, holders }: Room, asker: &str) -> impl IntoView + use<> {
+fn load_line(
+    ResourceShortage { unit, allocatable, needs, holders }: ResourceShortage,
+    asker: &str,
+) -> impl IntoView + use<> {
     let whole = holders.iter().map(|holder| holder.amount).fold(needs, i64::saturating_add).max(allocatable);
     let held = (1..).zip(holders).map(|(shade, holder)| (format!("held-{shade}"), holder.name, holder.amount));
     let parts: Vec<_> = held.chain([("needed".to_owned(), format!("{asker} needs"), needs)]).collect();
@@ -64,7 +67,7 @@ fn load_line(Room { unit, allocatable, needs, holders }: Room, asker: &str) -> i
 }
 
 pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
-    let each = plimsoll_shared::api::advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
+    let each = plimsoll_shared::api::merge_advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
         view! {
             <div class="advice">
                 <p>{text} " " {nomad_link(ui, "")}</p>

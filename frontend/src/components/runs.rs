@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::RunSummary;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::{Card, clock_time, mark};
 use crate::router::Router;
@@ -45,14 +45,15 @@ pub fn run_list(title: &'static str, runs: Memo<Vec<RunSummary>>, most: usize) -
         view! {
             <li>
                 {mark(answer.tone)} <div>
-                    <a href=router.href(Place::Run(id))>{answer.headline}</a>
+                    <a href=router.href(PageRoute::Run(id))>{answer.headline}</a>
                     <span class="muted">{remark}</span>
                 </div>
             </li>
         }
     };
-    let all =
-        move || move || (runs.read().len() > most).then(|| view! { <a href=router.href(Place::Runs)>"All runs"</a> });
+    let all = move || {
+        move || (runs.read().len() > most).then(|| view! { <a href=router.href(PageRoute::Runs)>"All runs"</a> })
+    };
     view! {
         <Show when=move || !runs.read().is_empty()>
             <Card title=title tools=all>

@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 use leptos::prelude::*;
-use plimsoll_shared::api::Use;
-use plimsoll_shared::domain::{Reading, Tone};
+use plimsoll_shared::api::ResourceUsage;
+use plimsoll_shared::domain::{Reading, Status};
 
 use super::{mark, remark};
 
 /// The labels of the three values that [`readings`] returns.
 pub const LABELS: [&str; 3] = ["Allocated", "Used by allocations", "Used by the host"];
 
-pub fn figures(Use { reserved, allocations, host, .. }: &Use) -> [Option<Reading>; 3] {
+pub fn figures(ResourceUsage { reserved, allocations, host, .. }: &ResourceUsage) -> [Option<Reading>; 3] {
     [Some(Reading::Measured { amount: *reserved }), allocations.clone(), Some(host.clone())]
 }
 
@@ -18,11 +18,11 @@ pub fn figures(Use { reserved, allocations, host, .. }: &Use) -> [Option<Reading
 pub fn reading(reading: Option<&Reading>) -> impl IntoView + use<> {
     let doubt = reading
         .is_some_and(Reading::is_suspect)
-        .then(|| view! { <span class="doubt">{mark(Tone::Warning)} "suspect "</span> });
+        .then(|| view! { <span class="doubt">{mark(Status::Warning)} "suspect "</span> });
     view! {
         <td class="number" class:muted=reading.is_some_and(|it| it.amount().is_none())>
             {doubt}
-            {reading.map(Reading::figure)}
+            {reading.map(Reading::display_amount)}
         </td>
     }
 }
@@ -31,10 +31,10 @@ pub fn reading(reading: Option<&Reading>) -> impl IntoView + use<> {
 pub fn causes<'a>(readings: impl Iterator<Item = (&'a str, &'a Reading)>) -> Vec<AnyView> {
     let told = readings.filter_map(|(name, reading)| match reading {
         Reading::Suspect { why, .. } => Some((
-            Tone::Warning,
+            Status::Warning,
             format!("{name} is suspect: {why} It is shown as reported, but left out of totals and colours."),
         )),
-        other => Some((Tone::Unknown, other.why()?.to_owned())),
+        other => Some((Status::Unknown, other.why()?.to_owned())),
     });
     told.unique().sorted().rev().map(|(tone, text)| remark(tone, text).into_any()).collect()
 }

@@ -1,7 +1,7 @@
 //! The allocation page, `/allocations/{id}`: its details, its resources, and Nomad's placement scores.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{AllocPage, Decision, Scored, Span};
+use plimsoll_shared::api::{AllocPage, PlacementDecision, ScoredCandidate, TextSpan};
 use plimsoll_shared::domain::Score;
 use plimsoll_shared::text::number;
 
@@ -10,7 +10,8 @@ use crate::components::usage::{causes, reading};
 use crate::components::{Card, Lead, clock_time, facts, node_link, nomad_link, percent_of, sentence};
 
 pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
-    let (decision, ui) = (part(data, |data| data.decision.clone()), part(data, |data| data.ui.clone()));
+    let decision = part(data, |data| data.decision.clone());
+    let ui = part(data, |data| data.ui.clone());
     let about = part(data, |data| about(data));
     view! {
         <Lead answer=part(data, |data| data.answer.clone()) />
@@ -26,13 +27,13 @@ pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
 
 fn about(
     AllocPage { block, group, node, created_at, previous, next, .. }: &AllocPage,
-) -> Vec<(&'static str, Vec<Span>)> {
-    let plain = |text: &str| vec![Span::from(text)];
-    let job = block.job.iter().map(Span::job);
+) -> Vec<(&'static str, Vec<TextSpan>)> {
+    let plain = |text: &str| vec![TextSpan::from(text)];
+    let job = block.job.iter().map(TextSpan::job);
     let pairs = [
         ("Job", job.collect()),
         ("Group", plain(group)),
-        ("Node", vec![Span::node(node)]),
+        ("Node", vec![TextSpan::node(node)]),
         ("Status", plain(&block.status)),
         ("Placed", created_at.map(|at| plain(&clock_time(at))).unwrap_or_default()),
         ("Replaces", previous.clone()),
@@ -43,7 +44,8 @@ fn about(
 }
 
 fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
-    let (memory, cpu) = (used.as_ref().map(|used| &used.memory), used.as_ref().map(|used| &used.cpu));
+    let memory = used.as_ref().map(|used| &used.memory);
+    let cpu = used.as_ref().map(|used| &used.cpu);
     let rows =
         [("Memory", "MB", block.memory, memory), ("CPU", "MHz", block.cpu, cpu), ("Disk", "MB", block.disk, None)];
     let rows = rows.map(|(name, unit, reserved, used)| {
@@ -71,8 +73,8 @@ fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
 }
 
 /// The score of each candidate node. The bars are inside a table, so screen readers need no separate table view.
-fn scores(Decision { funnel, parts, candidates }: Decision) -> impl IntoView {
-    let row = |Scored { node, chosen, score, parts }| {
+fn scores(PlacementDecision { funnel, parts, candidates }: PlacementDecision) -> impl IntoView {
+    let row = |ScoredCandidate { node, chosen, score, parts }| {
         view! {
             <tr class:chosen=chosen>
                 <th scope="row">

@@ -3,9 +3,9 @@
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::CoveragePage;
 use plimsoll_shared::api::{BlockedJob, JobCoverage};
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::text;
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use super::part;
 use crate::components::{Card, Evaluator, Lead, copy_markdown, job_list, listing, mark, matrix};
@@ -13,8 +13,10 @@ use crate::router::{Router, address};
 
 pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
     let router = Router::current();
-    let (jobs, sysbatch) = (part(data, |data| data.jobs.clone()), part(data, |data| data.sysbatch.clone()));
-    let (blocked, grid) = (part(data, |data| data.blocked.clone()), part(data, |data| data.matrix.clone()));
+    let jobs = part(data, |data| data.jobs.clone());
+    let sysbatch = part(data, |data| data.sysbatch.clone());
+    let blocked = part(data, |data| data.blocked.clone());
+    let grid = part(data, |data| data.matrix.clone());
     let evaluable = part(data, |data| data.jobs.iter().any(|job| job.evaluable));
     let tools = move || {
         view! {
@@ -43,8 +45,8 @@ pub fn page(data: Memo<CoveragePage>) -> impl IntoView {
 
 /// The jobs to put in a report: the unhealthy ones, or all jobs if all are healthy.
 fn worth_telling(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
-    if jobs.iter().any(|job| job.tone != Tone::Good) {
-        jobs.retain(|job| job.tone != Tone::Good);
+    if jobs.iter().any(|job| job.tone != Status::Good) {
+        jobs.retain(|job| job.tone != Status::Good);
     }
     jobs
 }
@@ -56,7 +58,7 @@ fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
     };
     view! {
         <li>
-            {mark(Tone::Bad)} <a href=Router::current().href(Place::Job(key.clone()))>{key.to_string()}</a>
+            {mark(Status::Bad)} <a href=Router::current().href(PageRoute::Job(key.clone()))>{key.to_string()}</a>
             <b>{state}</b>
         </li>
     }
@@ -65,7 +67,7 @@ fn waits(BlockedJob { key, unplaced, .. }: BlockedJob) -> impl IntoView {
 pub fn scope_switch() -> impl IntoView {
     let router = Router::current();
     let choice = move |label: &'static str, all_nodes: bool| {
-        let href = move || address(Link { all_nodes, ..router.link() });
+        let href = move || address(PageUrl { all_nodes, ..router.link() });
         view! {
             <a href=href aria-current=move || (router.link().all_nodes == all_nodes).then_some("true")>
                 {label}

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::DrainPage;
-use plimsoll_shared::api::{Destination, Displaced, DownGroup};
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::{DisplacedAlloc, DownGroup, LinkTarget};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::{Link, Place, Wish};
+use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl};
 
 use super::part;
 use crate::components::{Card, Lead, comparison, link_to, listing, node_link, remark, some_of};
@@ -15,7 +15,7 @@ const CHIPS: usize = 60;
 const ROWS: usize = 30;
 
 pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
-    let rows = |keep: fn(&Displaced) -> bool| {
+    let rows = |keep: fn(&DisplacedAlloc) -> bool| {
         Memo::new(move |_| {
             let data = data.read();
             data.report
@@ -37,7 +37,7 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
         <Lead answer=part(data, |data| data.answer.clone()) />
         <Card title="If these nodes are drained or lost" tools=questions>
             {picker(data)}
-            {move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view()}
+            {move || warnings.get().into_iter().map(|text| remark(Status::Warning, text)).collect_view()}
         </Card>
         {listing(lost, "Lost allocations", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
         {listing(doubtful, "Delayed or at risk", "", move || move || some_of(doubtful.get(), ROWS, with_remarks))}
@@ -53,13 +53,13 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
 /// The switch between the two what-if pages.
 pub fn questions() -> impl IntoView {
     let router = Router::current();
-    let is_drain = move || matches!(router.link().place, Place::Drain(_));
+    let is_drain = move || matches!(router.link().route, PageRoute::Drain(_));
     view! {
         <div class="segments" role="group" aria-label="Question">
-            <a href=router.href(Place::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
+            <a href=router.href(PageRoute::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
                 "Lose nodes"
             </a>
-            <a href=router.href(Place::WhatIf(Wish::default())) aria-current=move || (!is_drain()).then_some("true")>
+            <a href=router.href(PageRoute::WhatIf(FitQuery::default())) aria-current=move || (!is_drain()).then_some("true")>
                 "Add a job"
             </a>
         </div>
@@ -67,9 +67,10 @@ pub fn questions() -> impl IntoView {
 }
 
 fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
-    let (router, filter) = (Router::current(), RwSignal::new(String::new()));
-    let asked = match untrack(|| router.link()).place {
-        Place::Drain(nodes) => nodes,
+    let router = Router::current();
+    let filter = RwSignal::new(String::new());
+    let asked = match untrack(|| router.link()).route {
+        PageRoute::Drain(nodes) => nodes,
         _ => Vec::new(),
     };
     let found = part(data, |data| data.report.as_ref().map(|report| report.nodes.clone()));
@@ -81,10 +82,11 @@ fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
             Some(place) => drop(nodes.remove(place)),
             None => nodes.push(name.clone()),
         }
-        Link { place: Place::Drain(nodes), ..router.link() }
+        PageUrl { route: PageRoute::Drain(nodes), ..router.link() }
     };
     let others = Memo::new(move |_| {
-        let (mut names, filter) = (names.get(), filter.read().trim().to_lowercase());
+        let mut names = names.get();
+        let filter = filter.read().trim().to_lowercase();
         names.dedup();
         names.retain(|name| name.to_lowercase().contains(&filter) && !chosen.read().contains(name));
         names
@@ -124,17 +126,17 @@ fn down_groups(page: &DrainPage, stays_down: bool) -> Vec<DownGroup> {
 }
 
 fn services(groups: Vec<DownGroup>) -> impl IntoView {
-    let links = groups.into_iter().map(|group| link_to(Destination::Job(group.key), group.label));
+    let links = groups.into_iter().map(|group| link_to(LinkTarget::Job(group.key), group.label));
     view! { <div class="chips">{links.collect_view()}</div> }
 }
 
-fn with_remarks(rows: Vec<Displaced>) -> impl IntoView {
-    let row = |row: Displaced| {
+fn with_remarks(rows: Vec<DisplacedAlloc>) -> impl IntoView {
+    let row = |row: DisplacedAlloc| {
         let remarks = row.remarks().join(" ");
         view! {
             <div class="gap">
                 <h3>
-                    {link_to(Destination::Job(row.key.clone()), row.label())}
+                    {link_to(LinkTarget::Job(row.key.clone()), row.label())}
                     " on "
                     {node_link(row.from)}
                 </h3>
@@ -145,8 +147,8 @@ fn with_remarks(rows: Vec<Displaced>) -> impl IntoView {
     view! { <div class="rows">{rows.into_iter().map(row).collect_view()}</div> }
 }
 
-fn table(rows: Vec<Displaced>) -> impl IntoView {
-    let row = |row: Displaced| {
+fn table(rows: Vec<DisplacedAlloc>) -> impl IntoView {
+    let row = |row: DisplacedAlloc| {
         view! {
             <tr>
                 <th scope="row">{row.label()}</th>

@@ -1,9 +1,9 @@
 //! Where one more allocation would fit. This is both a what-if page and a section of the job page.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Candidate, FitReport, Outlook, Sorting};
+use plimsoll_shared::api::{FitReport, FitStatus, NodeFit, ReasonGroupOrder};
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::{Place, Wish};
+use plimsoll_shared::url::{FitQuery, PageRoute};
 
 use super::drain::questions;
 use super::part;
@@ -55,15 +55,15 @@ pub fn what_if(data: Memo<FitReport>) -> impl IntoView {
 
 fn form() -> impl IntoView {
     let router = Router::current();
-    let asked = match untrack(|| router.link()).place {
-        Place::WhatIf(wish) => wish,
-        _ => Wish::default(),
+    let asked = match untrack(|| router.link()).route {
+        PageRoute::WhatIf(wish) => wish,
+        _ => FitQuery::default(),
     };
     let typed = asked.fields().map(|(name, value)| (name, RwSignal::new(value.unwrap_or_default().to_owned())));
     let ask = move |submit: leptos::ev::SubmitEvent| {
         submit.prevent_default();
         let value = |wanted: &str| typed.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.get());
-        router.visit(Place::WhatIf(Wish::read(|name| value(name).filter(|value| !value.trim().is_empty()))));
+        router.visit(PageRoute::WhatIf(FitQuery::read(|name| value(name).filter(|value| !value.trim().is_empty()))));
     };
     let fields = FIELDS.into_iter().zip(typed).map(|((label, usual), (name, value))| {
         view! { <label class="field">{label} <input name=name placeholder=usual autocomplete="off" bind:value=value /></label> }
@@ -78,15 +78,16 @@ fn form() -> impl IntoView {
 
 /// A card for each outcome: fits, exhausted, filtered and so on. `requester` is how sentences refer to the group.
 fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoView {
-    let (group, asker) = (StoredValue::new(group), StoredValue::new(asker));
+    let group = StoredValue::new(group);
+    let asker = StoredValue::new(asker);
     let with = move |outlook| {
         Memo::new(move |_| {
             let report = data.read();
             let fit = report.groups.iter().filter(|fit| fit.group == *group.read_value());
-            fit.flat_map(|fit| fit.with(outlook)).cloned().collect::<Vec<_>>()
+            fit.flat_map(|fit| fit.nodes_with(outlook)).cloned().collect::<Vec<_>>()
         })
     };
-    let in_full = move |node: Candidate| {
+    let in_full = move |node: NodeFit| {
         view! {
             <div class="gap">
                 {reasons(node.reasons.clone(), &node.name, &asker.read_value())}
@@ -97,22 +98,22 @@ fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoVie
     let unfit = move |outlook, title, meaning| {
         let nodes = with(outlook);
         listing(nodes, title, meaning, move || {
-            alike(nodes, Sorting::AsRanked, |node| (&node.name, &node.reasons), in_full)
+            alike(nodes, ReasonGroupOrder::FirstSeen, |node| (&node.name, &node.reasons), in_full)
         })
     };
-    let fitting = with(Outlook::Fits);
+    let fitting = with(FitStatus::Fits);
     view! {
         {listing(fitting, "Fits", "These nodes have enough free capacity now.", move || move || room(fitting.get()))}
-        {unfit(Outlook::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
-        {unfit(Outlook::Exhausted, "Exhausted", "These nodes only need more free capacity. The closest fit is first.")}
-        {unfit(Outlook::Filtered, "Filtered", "These nodes fail a requirement, so more capacity would not help.")}
-        {unfit(Outlook::Unavailable, "Unavailable", "Nomad is not placing allocations on these nodes now.")}
-        {unfit(Outlook::Excluded, "Excluded", "The datacenters, node pool or constraints exclude these nodes.")}
+        {unfit(FitStatus::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
+        {unfit(FitStatus::Exhausted, "Exhausted", "These nodes only need more free capacity. The closest fit is first.")}
+        {unfit(FitStatus::Filtered, "Filtered", "These nodes fail a requirement, so more capacity would not help.")}
+        {unfit(FitStatus::Unavailable, "Unavailable", "Nomad is not placing allocations on these nodes now.")}
+        {unfit(FitStatus::Excluded, "Excluded", "The datacenters, node pool or constraints exclude these nodes.")}
     }
 }
 
-fn room(nodes: Vec<Candidate>) -> impl IntoView {
-    let counted = nodes.iter().take(COUNTED).map_while(|node| Some((node.name.clone(), node.copies?)));
+fn room(nodes: Vec<NodeFit>) -> impl IntoView {
+    let counted = nodes.iter().take(COUNTED).map_while(|node| Some((node.name.clone(), node.allocs_that_fit?)));
     let rows: Vec<_> = counted
         .map(|(name, copies)| view! { <li>{node_link(name)} <b>{format!("× {}", number(copies))}</b></li> })
         .collect();

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::JobPage;
-use plimsoll_shared::api::{Block, Destination, Host, SpreadReport, SpreadShare};
+use plimsoll_shared::api::{AllocBlock, JobNode, LinkTarget, SpreadReport, SpreadShare};
 use plimsoll_shared::domain::{Goal, Scope};
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::{Place, Request};
+use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::{fit, part};
 use crate::components::{
@@ -17,16 +17,19 @@ use crate::router::Router;
 const HOSTS: usize = 12;
 
 pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
-    let (key, ui) = (part(data, |data| data.key.clone()), part(data, |data| data.fit.ui.clone()));
-    let (hosts, spreads) = (part(data, |data| data.hosts.clone()), part(data, |data| data.spreads.clone()));
+    let key = part(data, |data| data.key.clone());
+    let ui = part(data, |data| data.fit.ui.clone());
+    let hosts = part(data, |data| data.hosts.clone());
+    let spreads = part(data, |data| data.spreads.clone());
     let scene = plain_scene(part(data, |data| data.cells.clone()), move || Marks {
         picked: Some(key.get()),
         ..Marks::default()
     });
-    let (router, uneven) = (Router::current(), part(data, |data| data.uneven));
+    let router = Router::current();
+    let uneven = part(data, |data| data.uneven);
     let review = move || {
-        let request = Request { goal: Some(Goal::Stacking.to_string()), ..Scope::job(&key.read()).into() };
-        uneven.get().then(|| view! { <a class="button primary" href=router.href(Place::Rebalance(request))>"Review moves to spread the allocations"</a> })
+        let request = PlanQuery { goal: Some(Goal::Stacking.to_string()), ..Scope::job(&key.read()).into() };
+        uneven.get().then(|| view! { <a class="button primary" href=router.href(PageRoute::Rebalance(request))>"Review moves to spread the allocations"</a> })
     };
     let tools = move || {
         view! {
@@ -54,13 +57,13 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
         }
 }
 
-fn copies(hosts: Vec<Host>) -> impl IntoView {
-    let copy = |Block { id, name, job, status, .. }: Block| {
+fn copies(hosts: Vec<JobNode>) -> impl IntoView {
+    let copy = |AllocBlock { id, name, job, status, .. }: AllocBlock| {
         let job = job.map(|job| format!("{job}.")).unwrap_or_default();
         let state = if status == "running" { String::new() } else { format!(" ({status})") };
-        link_to(Destination::Alloc(id), format!("{}{state}", name.strip_prefix(&job).unwrap_or(&name)))
+        link_to(LinkTarget::Alloc(id), format!("{}{state}", name.strip_prefix(&job).unwrap_or(&name)))
     };
-    let row = |Host { name, copies, .. }| {
+    let row = |JobNode { name, allocs: copies, .. }| {
         view! {
             <li>
                 <span>{node_link(name)} " " <b>{format!("× {}", copies.len())}</b></span>

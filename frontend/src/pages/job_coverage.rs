@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Answer, JobCoverage, NodeCoverage, Sorting};
-use plimsoll_shared::domain::State;
+use plimsoll_shared::api::{Headline, JobCoverage, NodeCoverage, ReasonGroupOrder};
+use plimsoll_shared::domain::CoverageState;
 use plimsoll_shared::text::{self, number};
 
 use super::coverage::scope_switch;
@@ -18,14 +18,15 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let router = Router::current();
     let answer = Signal::derive(move || {
         let job = data.read();
-        let all = format!("{}/{} of all nodes", job.covered, job.listed().len());
-        Answer::new(
+        let all = format!("{}/{} of all nodes", job.covered, job.listed_nodes().len());
+        Headline::new(
             job.tone,
             format!("{} {}", job.key, if router.link().all_nodes { &all } else { &job.headline }),
             &job.summary,
         )
     });
-    let (key, ui) = (part(data, |job| job.key.clone()), part(data, |job| job.ui.clone()));
+    let key = part(data, |job| job.key.clone());
+    let ui = part(data, |job| job.ui.clone());
     let tools = move || {
         view! {
             <div class="controls">
@@ -35,20 +36,21 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
         }
     };
     let nodes = move |test: fn(&NodeCoverage) -> bool| {
-        Memo::new(move |_| data.read().listed().iter().filter(|node| test(node)).cloned().collect::<Vec<_>>())
+        Memo::new(move |_| data.read().listed_nodes().iter().filter(|node| test(node)).cloned().collect::<Vec<_>>())
     };
     let absent = move |test, title, meaning| {
         let nodes = nodes(test);
         let in_full = move |node| gap_in_full(&key.read(), node);
         listing(nodes, title, meaning, move || {
-            alike(nodes, Sorting::LargestFirst, |node| (&node.name, &node.reasons), in_full)
+            alike(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), in_full)
         })
     };
     let risk = move |NodeCoverage { name, risks, .. }| {
         view! { <div class="gap">{reasons(risks.clone(), &name, &key.read().to_string())} {advice(&risks)}</div> }
     };
-    let (at_risk, outdated) = (nodes(|node| !node.risks.is_empty()), nodes(|node| node.old_version.is_some()));
-    let covered = nodes(|node| node.state == State::Covered);
+    let at_risk = nodes(|node| !node.risks.is_empty());
+    let outdated = nodes(|node| node.old_version.is_some());
+    let covered = nodes(|node| node.state == CoverageState::Covered);
     let (missing, present) = match data.read_untracked().sysbatch {
         true => ("The job should have completed on these nodes, but has not.", "The job has completed on these nodes."),
         false => ("The job should be running on these nodes, but is not.", "The job is running on these nodes."),
@@ -59,12 +61,12 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
             {move || coverage_bar(&data.read(), router.link().all_nodes)}
             <ul class="counts">{move || counts(&data.read())}</ul>
         </Card>
-        {absent(|node| node.state == State::Missing, "Missing", missing)}
+        {absent(|node| node.state == CoverageState::Missing, "Missing", missing)}
         {listing(
             at_risk,
             "At risk",
             "The job is running on these nodes, but could not be placed again if it stopped.",
-            move || alike(at_risk, Sorting::LargestFirst, |node| (&node.name, &node.risks), risk),
+            move || alike(at_risk, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.risks), risk),
         )}
         {listing(
             outdated,
@@ -73,12 +75,12 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
             move || move || by_version(outdated.get()),
         )}
         {absent(
-            |node| node.state == State::Unavailable,
+            |node| node.state == CoverageState::Unavailable,
             "Unavailable",
             "Nomad is not placing allocations on these nodes now, so they are not counted.",
         )}
         {absent(
-            |node| node.state == State::Excluded,
+            |node| node.state == CoverageState::Excluded,
             "Excluded",
             "The job specification excludes these nodes, so they are not counted.",
         )}
@@ -92,7 +94,7 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
 }
 
 fn counts(job: &JobCoverage) -> impl IntoView + use<> {
-    let shown = job.parts().into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
+    let shown = job.counts_by_state().into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
         view! {
             <li>
                 <i class=word />

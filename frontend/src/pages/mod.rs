@@ -6,13 +6,13 @@ mod drain;
 mod fit;
 mod job;
 mod job_coverage;
+mod limited_access;
 mod node;
 mod overview;
 mod placement;
 mod rebalance;
 mod run;
 mod scheduler;
-mod without_nodes;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Page;
@@ -44,9 +44,9 @@ pub fn current() -> impl IntoView {
         pages! {
             Blank => |answer| view! { <Lead answer=answer /> },
             SignIn => door,
-            Forbidden => without_nodes::forbidden,
-            Jobs => without_nodes::jobs,
-            Allocations => without_nodes::allocations,
+            Forbidden => limited_access::forbidden,
+            Jobs => limited_access::jobs,
+            Allocations => limited_access::allocations,
             Overview => overview::page,
             Placement => placement::page,
             Coverage => coverage::page,

@@ -1,11 +1,11 @@
 //! The node page, `/nodes/{name}`: missing system jobs, capacity, measured use, allocations, drivers and events.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{AllocRow, Budget, Destination, DriverRow, NodeDetail, NodeGap, NodePage};
-use plimsoll_shared::chart::Mode;
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::{AllocRow, DriverRow, LinkTarget, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
+use plimsoll_shared::chart::HeatmapMode;
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::{self, number};
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use super::part;
 use crate::components::usage::{LABELS, causes, figures, reading};
@@ -23,7 +23,7 @@ pub fn page(data: Memo<NodePage>) -> impl IntoView {
             now.unwrap_or_else(|| last.unwrap_or(&first).clone())
         });
         let heading =
-            part(detail, |it| format!("{} {}, {}", it.cell.name, it.cell.id.short(), it.cell.standing.word()));
+            part(detail, |it| format!("{} {}, {}", it.cell.name, it.cell.id.short(), it.cell.status.into_str()));
         (
             move || {
                 has_namesakes.get().then(|| {
@@ -43,32 +43,35 @@ pub fn page(data: Memo<NodePage>) -> impl IntoView {
         {listing(similar, "Nodes with a similar name", "Or press / to search.", move || move || chips(similar.get()))}
         <For each=move || data.get().nodes key=|node| node.cell.id.clone() children=section />
         <Show when=move || {
-            !data.read().nodes.is_empty() || !data.read().activity.happenings.is_empty()
+            !data.read().nodes.is_empty() || !data.read().activity.events.is_empty()
         }>{activity(feed)}</Show>
     }
 }
 
 /// Measurements arrive every few seconds, so each card subscribes only to the data that it shows.
 fn node(detail: Memo<NodeDetail>) -> impl IntoView {
-    let (gaps, budgets) =
-        (part(detail, |it| it.gaps.clone()), part(detail, |it| (it.budgets.clone(), it.cell.uncertain)));
-    let (drivers, events) = (part(detail, |it| it.drivers.clone()), part(detail, |it| it.events.clone()));
-    let (meta, ui) = (part(detail, |it| it.meta.clone()), part(detail, |it| it.ui.clone()));
+    let gaps = part(detail, |it| it.gaps.clone());
+    let budgets = part(detail, |it| (it.budgets.clone(), it.cell.uncertain));
+    let drivers = part(detail, |it| it.drivers.clone());
+    let events = part(detail, |it| it.events.clone());
+    let meta = part(detail, |it| it.meta.clone());
+    let ui = part(detail, |it| it.ui.clone());
     let about = part(detail, |NodeDetail { cell, address, version, .. }| {
-        let [status, id] = [cell.standing.word(), cell.id.as_str()].map(str::to_owned);
+        let [status, id] = [cell.status.into_str(), cell.id.as_str()].map(str::to_owned);
         let [datacenter, pool, class] = [&cell.datacenter, &cell.pool, &cell.class].map(String::clone);
         let names = ["Status", "Datacenter", "Pool", "Class", "Address", "Nomad", "ID"];
         let pairs = names.into_iter().zip([status, datacenter, pool, class, address.clone(), version.clone(), id]);
         pairs.filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()
     });
-    let inside = Link::from(Place::Placement).with(|lens| {
-        (lens.mode, lens.filter) = (Some(Mode::Inside), detail.read_untracked().cell.id.short().to_owned());
+    let inside = PageUrl::from(PageRoute::Placement).with_heatmap(|lens| {
+        lens.mode = Some(HeatmapMode::Allocations);
+        lens.filter = detail.read_untracked().cell.id.short().to_owned();
     });
-    let inside = router::address(Link { region: untrack(|| Router::current().link()).region, ..inside });
+    let inside = router::address(PageUrl { region: untrack(|| Router::current().link()).region, ..inside });
     let driver = |DriverRow { name, healthy, message }| {
         view! {
             <li>
-                {mark(if healthy { Tone::Good } else { Tone::Bad })} <b>{name}</b> <span class="muted">{message}</span>
+                {mark(if healthy { Status::Good } else { Status::Bad })} <b>{name}</b> <span class="muted">{message}</span>
             </li>
         }
     };
@@ -122,8 +125,8 @@ fn lacked(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
         <section class="card" aria-label=format!("Gap of {job}")>
             <header>
                 <h2>
-                    {mark(Tone::Bad)}
-                    <a href=Router::current().href(Place::JobCoverage(job.clone()))>{job.to_string()}</a> " is missing"
+                    {mark(Status::Bad)}
+                    <a href=Router::current().href(PageRoute::JobCoverage(job.clone()))>{job.to_string()}</a> " is missing"
                 </h2>
             </header>
             {gap(&job, coverage)}
@@ -131,8 +134,8 @@ fn lacked(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
     }
 }
 
-fn room((budgets, uncertain): (Vec<Budget>, bool)) -> impl IntoView {
-    let row = |Budget { name, unit, total, reserved, gauge }| {
+fn room((budgets, uncertain): (Vec<ResourceBreakdown>, bool)) -> impl IntoView {
+    let row = |ResourceBreakdown { name, unit, total, reserved, gauge }| {
         view! {
             <tr>
                 <th scope="row">{text::capitalised(&name)} " " <span class="muted">{unit}</span></th>
@@ -157,7 +160,8 @@ fn room((budgets, uncertain): (Vec<Budget>, bool)) -> impl IntoView {
 }
 
 fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoView + use<> {
-    let (memory, cpu) = (figures(&measured.memory), figures(&measured.cpu));
+    let memory = figures(&measured.memory);
+    let cpu = figures(&measured.cpu);
     let rows = LABELS.into_iter().zip(memory.iter().zip(&cpu)).map(|(label, (memory, cpu))| {
         view! {
             <tr>
@@ -173,7 +177,7 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
     let each = each.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
     let causes = causes(each.chain(totals.filter_map(|(name, reading)| Some((name, reading.as_ref()?)))));
     let contrasts =
-        measured.contrasts.iter().map(|it| remark(Tone::Warning, format!("{}: {}", it.kind.label(), it.message)));
+        measured.contrasts.iter().map(|it| remark(Status::Warning, format!("{}: {}", it.kind.label(), it.message)));
     view! {
         <table>
             <thead>
@@ -204,7 +208,7 @@ fn held(allocations: &[AllocRow]) -> AnyView {
         allocations.iter().flat_map(|row| &row.used).any(|it| it.cpu.amount().or(it.memory.amount()).is_some());
     let row = |AllocRow { block, kind, used }: &AllocRow| {
         let name = match block.job {
-            Some(_) => link_to(Destination::Alloc(block.id.clone()), block.name.clone()).into_any(),
+            Some(_) => link_to(LinkTarget::Alloc(block.id.clone()), block.name.clone()).into_any(),
             None => block.name.clone().into_any(),
         };
         view! {

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Notice;
-use plimsoll_shared::domain::{Feed, Tone};
+use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::SignIn;
 use crate::components::{mark, tone_class};
@@ -14,34 +14,35 @@ use crate::router::Router;
 
 #[component]
 pub fn Banners() -> impl IntoView {
-    let (live, router) = (Live::current(), Router::current());
-    let age = move |at: Timestamp| text::span(live.now.get().since(at));
+    let live = Live::current();
+    let router = Router::current();
+    let age = move |at: Timestamp| text::format_duration(live.now.get().since(at));
 
     let lost = move || {
         let Line::Lost(since) = live.line.get() else { return None };
         let text = format!("Its last response was {} ago. This page keeps trying to reconnect.", age(since));
-        Some(banner(Tone::Bad, "Plimsoll's server is not responding.".to_owned(), text))
+        Some(banner(Status::Bad, "Plimsoll's server is not responding.".to_owned(), text))
     };
-    let feed = Memo::new(move |_| live.frame.get().map(|frame| frame.feed).unwrap_or_default());
+    let feed = Memo::new(move |_| live.frame.get().map(|frame| frame.sync_status).unwrap_or_default());
     let source = move || {
         let (tone, title, text) = match feed.get() {
-            Feed::Connecting | Feed::Streaming => return None,
-            Feed::Polling { why } => {
-                (Tone::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
+            SyncStatus::Connecting | SyncStatus::Streaming => return None,
+            SyncStatus::Polling { why } => {
+                (Status::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
             }
-            Feed::Away { since, cause } => {
+            SyncStatus::Unreachable { since, cause } => {
                 let title = since.map_or("Cannot read from Nomad.".to_owned(), |since| {
                     format!("Cannot read from Nomad. This data is {} old.", age(since))
                 });
-                (Tone::Bad, title, text::statement(&cause))
+                (Status::Bad, title, text::capitalised_sentence(&cause))
             }
-            Feed::Snapshot { taken_at } => (
-                Tone::Neutral,
+            SyncStatus::Snapshot { taken_at } => (
+                Status::Neutral,
                 format!("This is a snapshot, taken {} ago.", age(taken_at)),
                 "It is not live, and nothing can be changed.".to_owned(),
             ),
-            Feed::Demo => (
-                Tone::Neutral,
+            SyncStatus::Demo => (
+                Status::Neutral,
                 "This is a demo.".to_owned(),
                 "The cluster is a recording, and moves run on a simulator.".to_owned(),
             ),
@@ -54,21 +55,21 @@ pub fn Banners() -> impl IntoView {
         banner(tone, title, (text, commands))
     };
     let running = move || {
-        let place = Place::Run(live.frame.get()?.running?);
+        let place = PageRoute::Run(live.frame.get()?.running?);
         let follow = view! { <a href=router.href(place.clone())>"View the run"</a> };
         let (tone, title) = if live.frame.get()?.stalled {
-            (Tone::Warning, "A rebalance has stalled.")
+            (Status::Warning, "A rebalance has stalled.")
         } else if live.frame.get()?.paused {
-            (Tone::Warning, "A rebalance is paused and waiting for an operator.")
+            (Status::Warning, "A rebalance is paused and waiting for an operator.")
         } else {
-            (Tone::Busy, "A rebalance is running.")
+            (Status::Busy, "A rebalance is running.")
         };
-        (router.link().place != place).then(|| banner(tone, title.to_owned(), follow))
+        (router.link().route != place).then(|| banner(tone, title.to_owned(), follow))
     };
     let sign_out_error = SignIn::current().sign_out_error;
     let sign_out = move || {
         let cause = view! { <span role="alert">{sign_out_error.get()?}</span> };
-        Some(banner(Tone::Bad, "Sign-out did not complete.".to_owned(), cause))
+        Some(banner(Status::Bad, "Sign-out did not complete.".to_owned(), cause))
     };
     view! {
         <aside class="banners" aria-label="Notices">
@@ -81,7 +82,7 @@ pub fn Banners() -> impl IntoView {
     }
 }
 
-fn banner(tone: Tone, title: String, rest: impl IntoView) -> impl IntoView {
+fn banner(tone: Status, title: String, rest: impl IntoView) -> impl IntoView {
     view! {
         <div class=format!(
             "banner {}",

@@ -6,8 +6,8 @@ mod session;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::Role;
-use plimsoll_shared::domain::{Feed, Tone};
-use plimsoll_shared::url::{Link, Place, Request};
+use plimsoll_shared::domain::{Status, SyncStatus};
+use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 
 use self::banners::Banners;
 use self::search::SearchBox;
@@ -20,7 +20,8 @@ use crate::theme::Themes;
 
 #[component]
 pub fn Shell(children: Children) -> impl IntoView {
-    let (live, router) = (Live::current(), Router::current());
+    let live = Live::current();
+    let router = Router::current();
     provide_context(SignIn::install(live, router));
     let evaluator = Evaluator::new();
     provide_context(evaluator);
@@ -44,20 +45,22 @@ fn Imprint() -> impl IntoView {
     view! {
         <footer class="imprint">
             <Pulse />
-            <a href=move || address(Link { embed: false, ..router.link() })>"Open in Plimsoll"</a>
+            <a href=move || address(PageUrl { embed: false, ..router.link() })>"Open in Plimsoll"</a>
         </footer>
     }
 }
 
 #[component]
 fn TopBar() -> impl IntoView {
-    let (live, router, themes) = (Live::current(), Router::current(), Themes::current());
-    let is_inside = move || live.role() != Some(Role::Stranger);
+    let live = Live::current();
+    let router = Router::current();
+    let themes = Themes::current();
+    let is_inside = move || live.role() != Some(Role::Unauthenticated);
     // Every tab except the overview needs permission to read nodes.
     let reads_nodes = move || live.frame.read().as_ref().is_none_or(|frame| frame.reads.nodes);
     view! {
         <header class="top">
-            <a class="brand" href=move || address(router.link().to(Place::Overview))>
+            <a class="brand" href=move || address(router.link().with_route(PageRoute::Overview))>
                 <svg viewBox="0 0 28 20" aria-hidden="true">
                     <circle cx="14" cy="10" r="7.5" />
                     <path d="M1 10h26" />
@@ -90,13 +93,13 @@ fn TopBar() -> impl IntoView {
 }
 
 /// The route of the tab that a page belongs to.
-fn section(place: Place) -> Place {
+fn section(place: PageRoute) -> PageRoute {
     match place {
-        Place::JobCoverage(_) => Place::Coverage,
-        Place::WhatIf(_) | Place::Drain(_) => Place::Drain(Vec::new()),
-        Place::Node(_) | Place::Job(_) | Place::Alloc(_) => Place::Placement,
-        Place::Rebalance(_) | Place::Runs | Place::Run(_) => Place::Rebalance(Request::default()),
-        Place::Scheduler(_) => Place::Scheduler([].into()),
+        PageRoute::JobCoverage(_) => PageRoute::Coverage,
+        PageRoute::WhatIf(_) | PageRoute::Drain(_) => PageRoute::Drain(Vec::new()),
+        PageRoute::Node(_) | PageRoute::Job(_) | PageRoute::Alloc(_) => PageRoute::Placement,
+        PageRoute::Rebalance(_) | PageRoute::Runs | PageRoute::Run(_) => PageRoute::Rebalance(PlanQuery::default()),
+        PageRoute::Scheduler(_) => PageRoute::Scheduler([].into()),
         other => other,
     }
 }
@@ -104,12 +107,12 @@ fn section(place: Place) -> Place {
 #[component]
 fn Tabs() -> impl IntoView {
     let router = Router::current();
-    let tab = move |label: &'static str, place: Place| {
+    let tab = move |label: &'static str, place: PageRoute| {
         let target = place.clone();
         view! {
             <a
-                href=move || address(router.link().to(target.clone()))
-                aria-current=move || (section(router.link().place) == place).then_some("page")
+                href=move || address(router.link().with_route(target.clone()))
+                aria-current=move || (section(router.link().route) == place).then_some("page")
             >
                 {label}
             </a>
@@ -117,12 +120,12 @@ fn Tabs() -> impl IntoView {
     };
     view! {
         <nav class="tabs" aria-label="Pages">
-            {tab("Overview", Place::Overview)}
-            {tab("Placement", Place::Placement)}
-            {tab("Coverage", Place::Coverage)}
-            {tab("Rebalance", Place::Rebalance(Request::default()))}
-            {tab("What if", Place::Drain(Vec::new()))}
-            {tab("Scheduler", Place::Scheduler([].into()))}
+            {tab("Overview", PageRoute::Overview)}
+            {tab("Placement", PageRoute::Placement)}
+            {tab("Coverage", PageRoute::Coverage)}
+            {tab("Rebalance", PageRoute::Rebalance(PlanQuery::default()))}
+            {tab("What if", PageRoute::Drain(Vec::new()))}
+            {tab("Scheduler", PageRoute::Scheduler([].into()))}
         </nav>
     }
 }
@@ -130,14 +133,16 @@ fn Tabs() -> impl IntoView {
 /// Shows the region's name, or a drop-down list if there are several regions.
 #[component]
 fn RegionPicker() -> impl IntoView {
-    let (live, router) = (Live::current(), Router::current());
+    let live = Live::current();
+    let router = Router::current();
     let known = Memo::new(move |_| live.frame.get().map(|frame| (frame.region, frame.regions)).unwrap_or_default());
     let shown = move || router.link().region.unwrap_or(known.get().0);
     let pick = move |event| {
         // Go to the tab's main page, because a node, a job or a run of this region does not exist in another.
-        let place = section(router.link().place);
-        let place = if matches!(place, Place::Nowhere | Place::Invalid { .. }) { Place::Overview } else { place };
-        router.go(Link { region: Some(event_target_value(&event)), ..place.into() });
+        let place = section(router.link().route);
+        let place =
+            if matches!(place, PageRoute::NotFound | PageRoute::Invalid { .. }) { PageRoute::Overview } else { place };
+        router.go(PageUrl { region: Some(event_target_value(&event)), ..place.into() });
     };
     move || match known.get() {
         (_, regions) if regions.len() > 1 => {
@@ -157,7 +162,7 @@ fn RegionPicker() -> impl IntoView {
         }
         (region, _) if region.is_empty() => ().into_any(),
         (region, _) => {
-            let home = address(Link::default());
+            let home = address(PageUrl::default());
             view! {
                 <a class="region" title="Region" href=home>
                     {region}
@@ -172,19 +177,20 @@ fn RegionPicker() -> impl IntoView {
 #[component]
 fn Pulse() -> impl IntoView {
     let live = Live::current();
-    let state =
-        Memo::new(move |_| match (live.line.get(), live.frame.get().map(|frame| frame.feed).unwrap_or_default()) {
-            (Line::Lost(_), _) => (Tone::Bad, "offline"),
-            (_, Feed::Connecting) => (Tone::Busy, "connecting"),
-            (_, Feed::Away { since: None, .. }) => (Tone::Bad, "no data"),
-            (_, Feed::Away { .. }) => (Tone::Bad, "stale"),
-            (_, Feed::Snapshot { .. }) => (Tone::Neutral, "snapshot"),
-            (_, Feed::Demo) => (Tone::Warning, "demo"),
-            (Line::Polling, _) | (_, Feed::Polling { .. }) => (Tone::Warning, "polling"),
-            (Line::Socket, Feed::Streaming) => (Tone::Good, "live"),
-        });
+    let state = Memo::new(move |_| {
+        match (live.line.get(), live.frame.get().map(|frame| frame.sync_status).unwrap_or_default()) {
+            (Line::Lost(_), _) => (Status::Bad, "offline"),
+            (_, SyncStatus::Connecting) => (Status::Busy, "connecting"),
+            (_, SyncStatus::Unreachable { since: None, .. }) => (Status::Bad, "no data"),
+            (_, SyncStatus::Unreachable { .. }) => (Status::Bad, "stale"),
+            (_, SyncStatus::Snapshot { .. }) => (Status::Neutral, "snapshot"),
+            (_, SyncStatus::Demo) => (Status::Warning, "demo"),
+            (Line::Polling, _) | (_, SyncStatus::Polling { .. }) => (Status::Warning, "polling"),
+            (Line::Socket, SyncStatus::Streaming) => (Status::Good, "live"),
+        }
+    });
     // A user who has not signed in learns nothing about Nomad, so the badge shows only if the connection is lost.
-    let is_told = move || live.role() != Some(Role::Stranger) || state.get().0 == Tone::Bad;
+    let is_told = move || live.role() != Some(Role::Unauthenticated) || state.get().0 == Status::Bad;
     view! {
         <Show when=is_told>
             <span class=move || format!("pulse {}", tone_class(state.get().0)) role="status">

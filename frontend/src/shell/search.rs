@@ -2,8 +2,8 @@
 
 use leptos::ev::{self, KeyboardEvent};
 use leptos::prelude::*;
-use plimsoll_shared::api::{Destination, Hit, Hits};
-use plimsoll_shared::text::{encode, number};
+use plimsoll_shared::api::{LinkTarget, SearchHit, SearchResults};
+use plimsoll_shared::text::{number, url_encode};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 
@@ -19,7 +19,7 @@ struct Search {
     open: RwSignal<bool>,
     typed: RwSignal<String>,
     /// The latest results, with the text that was searched for.
-    found: RwSignal<(String, Result<Hits, String>)>,
+    found: RwSignal<(String, Result<SearchResults, String>)>,
     chosen: RwSignal<usize>,
     /// Whether the user pressed Enter before the results arrived.
     eager: StoredValue<bool>,
@@ -35,9 +35,9 @@ impl Search {
     fn ask(self, text: String) {
         self.typed.set(text.clone());
         self.eager.set_value(false);
-        let address = self.router.api_with("search", &format!("q={}", encode(&text)));
+        let address = self.router.api_with("search", &format!("q={}", url_encode(&text)));
         let is_blank = text.trim().is_empty();
-        let request = async move { if is_blank { Ok(Hits::default()) } else { api::get(&address).await } };
+        let request = async move { if is_blank { Ok(SearchResults::default()) } else { api::get(&address).await } };
         self.requests.ask(request, move |hits| {
             self.found.set((text, hits));
             self.chosen.set(0);
@@ -47,7 +47,7 @@ impl Search {
         });
     }
 
-    fn hits(self) -> Vec<Hit> {
+    fn hits(self) -> Vec<SearchHit> {
         self.found.read().1.iter().flat_map(|found| found.hits.clone()).collect()
     }
 
@@ -59,7 +59,7 @@ impl Search {
         }
     }
 
-    fn visit(self, to: Destination) {
+    fn visit(self, to: LinkTarget) {
         self.open.set(false);
         self.router.visit(to.into());
     }
@@ -86,7 +86,7 @@ pub fn SearchBox() -> impl IntoView {
         router: Router::current(),
         open: RwSignal::new(false),
         typed: RwSignal::default(),
-        found: RwSignal::new((String::new(), Ok(Hits::default()))),
+        found: RwSignal::new((String::new(), Ok(SearchResults::default()))),
         chosen: RwSignal::new(0),
         eager: StoredValue::new(false),
         requests: Latest::new(),
@@ -99,11 +99,11 @@ pub fn SearchBox() -> impl IntoView {
     });
     on_cleanup(move || shortcut.remove());
 
-    let option = move |(place, Hit { name, detail, to }): (usize, Hit)| {
+    let option = move |(place, SearchHit { name, detail, to }): (usize, SearchHit)| {
         let kind = match to {
-            Destination::Node(_) => "node",
-            Destination::Job(_) => "job",
-            Destination::Alloc(_) => "allocation",
+            LinkTarget::Node(_) => "node",
+            LinkTarget::Job(_) => "job",
+            LinkTarget::Alloc(_) => "allocation",
         };
         view! {
             <li
@@ -121,8 +121,8 @@ pub fn SearchBox() -> impl IntoView {
     };
     let tally = move || match &*search.found.read() {
         (text, Ok(_)) if text.trim().is_empty() => String::new(),
-        (_, Ok(Hits { matches: 0, .. })) => "No name or ID matches.".to_owned(),
-        (_, Ok(Hits { hits, matches })) if *matches > hits.len() => {
+        (_, Ok(SearchResults { matches: 0, .. })) => "No name or ID matches.".to_owned(),
+        (_, Ok(SearchResults { hits, matches })) if *matches > hits.len() => {
             format!("{} matches. Type more to narrow the list.", number(*matches as i64))
         }
         _ => String::new(),

@@ -3,7 +3,7 @@
 use leptos::ev::{self, SubmitEvent};
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::{Admission, Answer, Credential, Role, Session};
+use plimsoll_shared::api::{AuthStatus, Credential, Headline, Role, Session};
 use wasm_bindgen::JsValue;
 
 use crate::api::{self, Latest};
@@ -68,7 +68,8 @@ impl SignIn {
     }
 
     fn submit(self, credential: Credential) {
-        let (address, is_by_link) = (self.router.api("session"), matches!(credential, Credential::Code(_)));
+        let address = self.router.api("session");
+        let is_by_link = matches!(credential, Credential::Code(_));
         self.sending.set(true);
         spawn_local(async move {
             let error = api::post(&address, &credential).await.err();
@@ -92,7 +93,7 @@ impl SignIn {
                 // The server may have ended the session, and failed only to store the revocation.
                 let session = api::get::<Session>(&address).await;
                 if error.as_deref() == Some(api::NO_ANSWER)
-                    || !session.is_ok_and(|it| it.admission == Admission::Anonymous)
+                    || !session.is_ok_and(|it| it.auth_status == AuthStatus::Anonymous)
                 {
                     error = Some(STILL_SIGNED_IN.to_owned());
                 }
@@ -118,7 +119,7 @@ impl SignIn {
             event.prevent_default();
             self.submit(Credential::Key(std::mem::take(&mut typed.write())));
         };
-        let label = move || match self.session.read().as_ref().map(|it| (it.takes_token, it.takes_key)) {
+        let label = move || match self.session.read().as_ref().map(|it| (it.accepts_token, it.accepts_key)) {
             Some((true, false)) => "Nomad token",
             Some((false, _)) => "Operator key",
             Some((true, true)) | None => "Nomad token or operator key",
@@ -150,7 +151,8 @@ fn take_code() -> Option<String> {
 
 #[component]
 pub fn Account() -> impl IntoView {
-    let (live, sign_in) = (Live::current(), SignIn::current());
+    let live = Live::current();
+    let sign_in = SignIn::current();
     let standing = Memo::new(move |_| (live.role(), live.is_signed_in()));
     sign_in.refresh_when(move || standing.get().1);
     let name = move || sign_in.session.read().as_ref()?.name.as_ref().map(|name| format!("Signed in as {name}"));
@@ -184,7 +186,7 @@ pub fn SignInDialog() -> impl IntoView {
             "You are signed in as {name}, with read-only access. To make changes, you need a token \
              that can read nodes and all namespaces, and has the policy in deploy/operate.policy.hcl."
         ),
-        Some(Session { takes_token: false, .. }) => {
+        Some(Session { accepts_token: false, .. }) => {
             "Anyone can view this cluster. Moving allocations requires the key in PLIMSOLL_OPERATOR_KEY.".to_owned()
         }
         _ => "With your own Nomad token, changes are made in your name, and Nomad's ACLs apply.".to_owned(),
@@ -206,8 +208,9 @@ pub fn SignInDialog() -> impl IntoView {
 }
 
 /// The sign-in page. It is shown at the URL of the requested page, which appears after the user signs in.
-pub fn door(answer: Memo<Answer>) -> impl IntoView {
-    let (sign_in, is_framed) = (SignIn::current(), Router::current().link().embed);
+pub fn door(answer: Memo<Headline>) -> impl IntoView {
+    let sign_in = SignIn::current();
+    let is_framed = Router::current().link().embed;
     // An embedded page has no form: users should never type a token while the address bar shows another site.
     let form = (!is_framed).then(|| {
         sign_in.refresh();

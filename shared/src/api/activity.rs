@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Span;
-use crate::domain::{HappeningKind, Tone};
+use super::TextSpan;
+use crate::domain::{ActivityEventKind, Status};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -11,20 +11,21 @@ use crate::time::Timestamp;
 pub struct Activity {
     /// The events, newest first.
     #[serde(rename = "happenings")]
-    pub happenings: Vec<Happening>,
+    pub events: Vec<ActivityEvent>,
     /// When this server started watching. Before that time, only placements and drains are known.
     pub watched_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Happening {
+#[cfg_attr(feature = "schema", schemars(rename = "Happening"))]
+pub struct ActivityEvent {
     pub id: String,
     pub at: Timestamp,
     /// False if the event happened some time before `at`, while Nomad could not be read.
     pub exact: bool,
-    pub kind: HappeningKind,
-    pub sentence: Vec<Span>,
+    pub kind: ActivityEventKind,
+    pub sentence: Vec<TextSpan>,
     /// The current state of the allocations that the event is about.
-    pub outcome: Option<(Tone, String)>,
+    pub outcome: Option<(Status, String)>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AllocUse, Answer, Block, Span};
+use super::{AllocBlock, AllocUsage, Headline, TextSpan};
 use crate::domain::Score;
 use crate::time::Timestamp;
 
@@ -10,20 +10,20 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct AllocPage {
-    pub answer: Answer,
+    pub answer: Headline,
     #[serde(flatten)]
-    pub block: Block,
+    pub block: AllocBlock,
     pub group: String,
     pub node: String,
     pub created_at: Option<Timestamp>,
     /// A link to the allocation that this one replaced, if Nomad still has it.
-    pub previous: Vec<Span>,
+    pub previous: Vec<TextSpan>,
     /// A link to the allocation that replaced this one, if Nomad still has it.
-    pub next: Vec<Span>,
+    pub next: Vec<TextSpan>,
     /// The measured usage. Null unless the allocation is running.
-    pub used: Option<AllocUse>,
+    pub used: Option<AllocUsage>,
     /// Nomad's placement scores. Null if they have not been read yet, or if there are none; `answer` says which.
-    pub decision: Option<Decision>,
+    pub decision: Option<PlacementDecision>,
     /// The allocation's path in Nomad's UI.
     pub ui: String,
 }
@@ -31,13 +31,14 @@ pub struct AllocPage {
 /// What Nomad recorded when it chose the node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Decision {
+#[cfg_attr(feature = "schema", schemars(rename = "Decision"))]
+pub struct PlacementDecision {
     /// A sentence on how many nodes Nomad evaluated, filtered and found exhausted.
     pub funnel: String,
     /// The score components that at least one candidate has.
     pub parts: Vec<ScorePart>,
     /// The scored nodes, best first. Nomad keeps at most five.
-    pub candidates: Vec<Scored>,
+    pub candidates: Vec<ScoredCandidate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +52,8 @@ pub struct ScorePart {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Scored {
+#[cfg_attr(feature = "schema", schemars(rename = "Scored"))]
+pub struct ScoredCandidate {
     pub node: String,
     pub chosen: bool,
     pub score: Score,

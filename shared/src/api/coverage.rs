@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Explanation, PreemptionNote};
-use crate::domain::{Since, State, Tone};
+use crate::domain::{CoverageState, MissingSince, Status};
 use crate::ids::{JobKey, NodeId};
 
 /// The output of `plimsoll check --json` and `GET /api/v1/coverage`.
@@ -42,7 +42,7 @@ pub struct JobCoverage {
     pub evaluable: bool,
     /// False if the data is stale or partial, or if some object could not be read.
     pub complete: bool,
-    pub tone: Tone,
+    pub tone: Status,
     /// The coverage in short, such as `11/12` or `11/11, 1 ineligible`.
     pub headline: String,
     pub summary: String,
@@ -55,13 +55,13 @@ pub struct JobCoverage {
 
 impl JobCoverage {
     /// The name of each state, with the number of nodes in it.
-    pub fn parts(&self) -> [(&'static str, usize); 5] {
+    pub fn counts_by_state(&self) -> [(&'static str, usize); 5] {
         [
-            (State::Covered.word(), self.covered),
+            (CoverageState::Covered.into_str(), self.covered),
             ("starting", self.starting),
-            (State::Missing.word(), self.missing() - self.starting),
-            (State::Unavailable.word(), self.unavailable),
-            (State::Excluded.word(), self.excluded),
+            (CoverageState::Missing.into_str(), self.missing() - self.starting),
+            (CoverageState::Unavailable.into_str(), self.unavailable),
+            (CoverageState::Excluded.into_str(), self.excluded),
         ]
     }
 
@@ -69,12 +69,12 @@ impl JobCoverage {
         self.expected.saturating_sub(self.covered)
     }
 
-    pub fn listed(&self) -> &[NodeCoverage] {
+    pub fn listed_nodes(&self) -> &[NodeCoverage] {
         self.nodes.as_deref().unwrap_or_default()
     }
 
-    pub fn in_state(&self, state: State) -> impl Iterator<Item = &NodeCoverage> {
-        self.listed().iter().filter(move |node| node.state == state)
+    pub fn in_state(&self, state: CoverageState) -> impl Iterator<Item = &NodeCoverage> {
+        self.listed_nodes().iter().filter(move |node| node.state == state)
     }
 }
 
@@ -83,14 +83,14 @@ impl JobCoverage {
 pub struct NodeCoverage {
     pub name: String,
     pub id: NodeId,
-    pub state: State,
+    pub state: CoverageState,
     /// The node counts as missing, but a rule that could not be checked might exclude it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub doubtful: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starting: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub since: Option<Since>,
+    pub since: Option<MissingSince>,
     pub reasons: Vec<Explanation>,
     /// The reasons why Nomad could not place the job on this covered node again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -108,24 +108,25 @@ pub struct NodeCoverage {
     pub fenced: bool,
     /// Whether moves could close the gap. Present only if the node's only problem is free capacity.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub remedy: Option<Remedy>,
+    pub remedy: Option<GapRemedy>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Remedy {
+#[cfg_attr(feature = "schema", schemars(rename = "Remedy"))]
+pub struct GapRemedy {
     /// How many moves would free enough capacity. Zero if no moves would, and null if no plan has been tried.
     pub moves: Option<usize>,
     pub message: String,
 }
 
-impl Remedy {
+impl GapRemedy {
     /// The label of the link to the plan.
-    pub fn invitation(&self) -> &'static str {
+    pub fn link_label(&self) -> &'static str {
         match self.moves {
             None => "Look for a move",
             Some(0) => "See why",
-            Some(moves) => crate::text::agree(moves, "Review the move", "Review the moves"),
+            Some(moves) => crate::text::singular_or_plural(moves, "Review the move", "Review the moves"),
         }
     }
 }

@@ -8,7 +8,8 @@ use crate::ids::{AllocId, JobKey};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Destination {
+#[cfg_attr(feature = "schema", schemars(rename = "Destination"))]
+pub enum LinkTarget {
     Node(String),
     Job(JobKey),
     Alloc(AllocId),

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Answer;
+use super::Headline;
 use crate::ids::{AllocId, JobKey};
 
 /// The output of `plimsoll what-if --json` and `GET /api/v1/what-if`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct DrainReport {
-    pub answer: Answer,
+    pub answer: Headline,
     pub region: String,
     pub nodes: Vec<String>,
     /// True if a drain would finish by itself, with every allocation running elsewhere.
@@ -20,7 +20,7 @@ pub struct DrainReport {
     /// The drain would wait until its deadline.
     pub hangs: bool,
     /// The affected allocations. Lost allocations come first.
-    pub allocations: Vec<Displaced>,
+    pub allocations: Vec<DisplacedAlloc>,
     /// The service groups that would have no working allocation for some time.
     pub downtime: Vec<DownGroup>,
     pub warnings: Vec<String>,
@@ -29,7 +29,8 @@ pub struct DrainReport {
 /// An allocation on a drained node, or an allocation that a replacement would preempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Displaced {
+#[cfg_attr(feature = "schema", schemars(rename = "Displaced"))]
+pub struct DisplacedAlloc {
     pub id: AllocId,
     pub name: String,
     #[serde(flatten)]
@@ -75,7 +76,7 @@ impl DrainOutcome {
     }
 }
 
-impl Displaced {
+impl DisplacedAlloc {
     pub fn label(&self) -> String {
         self.key.qualify(&self.name) + if self.canary { " (canary)" } else { "" }
     }

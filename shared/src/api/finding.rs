@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, NodeCoverage, Sentence, Span};
-use crate::domain::Tone;
+use super::{Headline, NodeCoverage, Sentence, TextSpan};
+use crate::domain::Status;
 use crate::ids::JobKey;
 
 /// The output of `plimsoll findings --json` and `GET /api/v1/findings`.
@@ -14,7 +14,7 @@ pub struct FindingsReport {
     pub region: String,
     /// False if the data is stale or partial, or if some object could not be read.
     pub complete: bool,
-    pub answer: Answer,
+    pub answer: Headline,
     /// The findings, worst first.
     pub findings: Vec<Finding>,
     /// A sentence for each check that could not be made.
@@ -32,7 +32,7 @@ pub struct Finding {
     /// The problem, with its cause if that is known.
     pub message: String,
     /// The message, split into plain parts, links and times.
-    pub spans: Vec<Span>,
+    pub spans: Vec<TextSpan>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<FindingCause>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,7 +43,7 @@ pub struct Finding {
     pub nodes: Vec<String>,
     pub evidence: Vec<Sentence>,
     pub consequence: String,
-    pub remedy: Cure,
+    pub remedy: FindingRemedy,
     pub prevention: Vec<Prevention>,
     /// For a coverage gap: the first missing node of the first job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,7 +69,7 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    pub fn word(self) -> &'static str {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::SchedulerConfig => "scheduler_config",
             Self::Failing => "failing",
@@ -101,7 +101,7 @@ pub enum Severity {
 impl Severity {
     pub const ALL: [Self; 3] = [Self::Critical, Self::Warning, Self::Info];
 
-    pub fn word(self) -> &'static str {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Critical => "critical",
             Self::Warning => "warning",
@@ -109,11 +109,11 @@ impl Severity {
         }
     }
 
-    pub fn tone(self) -> Tone {
+    pub fn status(self) -> Status {
         match self {
-            Self::Critical => Tone::Bad,
-            Self::Warning => Tone::Warning,
-            Self::Info => Tone::Neutral,
+            Self::Critical => Status::Bad,
+            Self::Warning => Status::Warning,
+            Self::Info => Status::Neutral,
         }
     }
 }
@@ -138,9 +138,10 @@ pub enum FindingCause {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Cure {
+#[cfg_attr(feature = "schema", schemars(rename = "Cure"))]
+pub struct FindingRemedy {
     pub text: String,
-    pub links: Vec<Shortcut>,
+    pub links: Vec<PageLink>,
     /// Commands, already quoted for a shell.
     pub commands: Vec<String>,
 }
@@ -148,7 +149,8 @@ pub struct Cure {
 /// A link to a Plimsoll page, with its parameters filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Shortcut {
+#[cfg_attr(feature = "schema", schemars(rename = "Shortcut"))]
+pub struct PageLink {
     pub label: String,
     /// A path with its query.
     pub href: String,
@@ -170,7 +172,7 @@ impl Finding {
     /// `subject` distinguishes the finding from others of its kind, and stays the same for as long as it lasts.
     pub fn new(kind: FindingKind, subject: &str, severity: Severity, title: String, message: Sentence) -> Self {
         Self {
-            id: [kind.word(), subject].into_iter().filter(|part| !part.is_empty()).join("/"),
+            id: [kind.into_str(), subject].into_iter().filter(|part| !part.is_empty()).join("/"),
             kind,
             severity,
             title,
@@ -182,7 +184,7 @@ impl Finding {
             nodes: Vec::new(),
             evidence: Vec::new(),
             consequence: String::new(),
-            remedy: Cure::default(),
+            remedy: FindingRemedy::default(),
             prevention: Vec::new(),
             gap: None,
         }

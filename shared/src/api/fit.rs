@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Explanation, PreemptionNote};
+use super::{Explanation, Headline, PreemptionNote};
 use crate::ids::{JobKey, NodeId};
 
 /// The output of `plimsoll fit --json`, `GET /api/v1/jobs/{namespace}/{job}` and `GET /api/v1/fit`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FitReport {
-    pub answer: Answer,
+    pub answer: Headline,
     pub complete: bool,
     /// The job. Absent if the report is about a size instead of a job.
     #[serde(flatten)]
@@ -23,7 +23,7 @@ pub struct FitReport {
 }
 
 impl FitReport {
-    pub fn without_groups(answer: Answer, complete: bool) -> Self {
+    pub fn without_groups(answer: Headline, complete: bool) -> Self {
         Self { answer, complete, key: None, blocked: false, ui: None, groups: Vec::new() }
     }
 }
@@ -36,29 +36,30 @@ pub struct GroupFit {
     pub unplaced: usize,
     /// In a report about a size: how many allocations of that size fit in total.
     #[serde(rename = "copies", default, skip_serializing_if = "Option::is_none")]
-    pub copies: Option<i64>,
+    pub allocs_that_fit: Option<i64>,
     /// Every node, with those that come closest to fitting first.
-    pub nodes: Vec<Candidate>,
+    pub nodes: Vec<NodeFit>,
 }
 
 impl GroupFit {
-    pub fn with(&self, outlook: Outlook) -> impl Iterator<Item = &Candidate> {
+    pub fn nodes_with(&self, outlook: FitStatus) -> impl Iterator<Item = &NodeFit> {
         self.nodes.iter().filter(move |node| node.outlook == outlook)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Candidate {
+#[cfg_attr(feature = "schema", schemars(rename = "Candidate"))]
+pub struct NodeFit {
     pub name: String,
     pub id: NodeId,
-    pub outlook: Outlook,
+    pub outlook: FitStatus,
     /// The group would fit if the node were ready and eligible.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub fits_if_available: bool,
     /// In a report about a size: how many allocations of that size fit on this node.
     #[serde(rename = "copies", default, skip_serializing_if = "Option::is_none")]
-    pub copies: Option<i64>,
+    pub allocs_that_fit: Option<i64>,
     pub reasons: Vec<Explanation>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption: Option<PreemptionNote>,
@@ -68,7 +69,8 @@ pub struct Candidate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Outlook {
+#[cfg_attr(feature = "schema", schemars(rename = "Outlook"))]
+pub enum FitStatus {
     Fits,
     Unknown,
     Exhausted,
@@ -77,11 +79,11 @@ pub enum Outlook {
     Excluded,
 }
 
-impl Outlook {
+impl FitStatus {
     pub const ALL: [Self; 6] =
         [Self::Fits, Self::Unknown, Self::Exhausted, Self::Filtered, Self::Unavailable, Self::Excluded];
 
-    pub fn word(self) -> &'static str {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Fits => "fits",
             Self::Unknown => "unknown",

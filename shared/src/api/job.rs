@@ -2,18 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Block;
-use crate::domain::Tone;
+use super::AllocBlock;
+use crate::domain::Status;
 use crate::ids::NodeId;
 
 /// A node, with the job's allocations on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Host {
+pub struct JobNode {
     pub id: NodeId,
     pub name: String,
     #[serde(rename = "copies")]
-    pub copies: Vec<Block>,
+    pub allocs: Vec<AllocBlock>,
 }
 
 /// How well one task group meets one `spread` block.
@@ -22,7 +22,7 @@ pub struct Host {
 pub struct SpreadReport {
     pub group: String,
     pub attribute: String,
-    pub tone: Tone,
+    pub tone: Status,
     pub verdict: String,
     pub shares: Vec<SpreadShare>,
 }

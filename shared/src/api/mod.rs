@@ -2,13 +2,13 @@
 
 mod activity;
 mod alloc;
+mod chrome;
 mod coverage;
 mod destination;
 mod drain;
 mod error;
 mod finding;
 mod fit;
-mod frame;
 mod headline;
 mod job;
 pub mod markdown;
@@ -24,26 +24,31 @@ mod session;
 mod timeline;
 mod usage;
 
-pub use self::activity::{Activity, Happening};
-pub use self::alloc::{AllocPage, Decision, ScorePart, Scored};
-pub use self::coverage::{CoverageReport, JobCoverage, NodeCoverage, Remedy};
-pub use self::destination::Destination;
-pub use self::drain::{Displaced, DownGroup, DrainOutcome, DrainReport};
-pub use self::error::Refusal;
-pub use self::finding::{Cure, Finding, FindingCause, FindingKind, FindingsReport, Prevention, Severity, Shortcut};
-pub use self::fit::{BlockedJob, Candidate, FitReport, GroupFit, Outlook};
-pub use self::frame::Role;
-pub use self::headline::Answer;
-pub use self::job::{Host, SpreadReport, SpreadShare};
-pub use self::node::{AllocRow, Budget, DriverRow, NodeDetail, NodeGap, NodePage};
-pub use self::placement::{Block, Cell, Cells, Grid, GridRow, Placement, Totals};
-pub use self::reason::{
-    Advice, Alike, Explanation, Holder, PreemptionNote, PreemptionOutcome, Room, Sorting, advice, labels,
+pub use self::activity::{Activity, ActivityEvent};
+pub use self::alloc::{AllocPage, PlacementDecision, ScorePart, ScoredCandidate};
+pub use self::chrome::Role;
+pub use self::coverage::{CoverageReport, GapRemedy, JobCoverage, NodeCoverage};
+pub use self::destination::LinkTarget;
+pub use self::drain::{DisplacedAlloc, DownGroup, DrainOutcome, DrainReport};
+pub use self::error::ErrorBody;
+pub use self::finding::{
+    Finding, FindingCause, FindingKind, FindingRemedy, FindingsReport, PageLink, Prevention, Severity,
 };
-pub use self::run::{Choice, MoveProgress, RunList, RunPage, RunReport, RunSummary, Started, Tally};
-pub use self::scheduler::{Configured, PoolReport, Remark, SchedulerPage, SchedulerProposal, SettingReport};
-pub use self::search::{Hit, Hits};
-pub use self::sentence::{Sentence, Span};
-pub use self::session::{Admission, Credential, Reads, Session};
-pub use self::timeline::{TimeMark, Timeline};
-pub use self::usage::{AllocUse, Usage, Use};
+pub use self::fit::{BlockedJob, FitReport, FitStatus, GroupFit, NodeFit};
+pub use self::headline::Headline;
+pub use self::job::{JobNode, SpreadReport, SpreadShare};
+pub use self::node::{AllocRow, DriverRow, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
+pub use self::placement::{AllocBlock, ClusterTotals, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
+pub use self::reason::{
+    Advice, Explanation, PreemptionNote, PreemptionOutcome, ReasonGroup, ReasonGroupOrder, ResourceConsumer,
+    ResourceShortage, join_labels, merge_advice,
+};
+pub use self::run::{CommandChoice, MoveCounts, MoveProgress, RunList, RunPage, RunReport, RunStarted, RunSummary};
+pub use self::scheduler::{
+    PoolReport, SchedulerChangeResult, SchedulerPage, SchedulerProposal, SchedulerRemark, SettingReport,
+};
+pub use self::search::{SearchHit, SearchResults};
+pub use self::sentence::{Sentence, TextSpan};
+pub use self::session::{AuthStatus, Credential, ReadPermissions, Session};
+pub use self::timeline::{Timeline, TimelineMark};
+pub use self::usage::{AllocUsage, NodeUsage, ResourceUsage};

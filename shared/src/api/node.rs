@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, AllocUse, Answer, Block, Cell, NodeCoverage, Usage};
+use super::{Activity, AllocBlock, AllocUsage, Headline, NodeCell, NodeCoverage, NodeUsage};
 use crate::domain::{Gauge, LogLine};
 use crate::ids::JobKey;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct NodePage {
-    pub answer: Answer,
+    pub answer: Headline,
     /// Every node with this name; nodes that are up come first.
     /// A replaced node stays listed until Nomad garbage-collects it.
     pub nodes: Vec<NodeDetail>,
@@ -22,13 +22,13 @@ pub struct NodePage {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct NodeDetail {
     #[serde(flatten)]
-    pub cell: Cell,
+    pub cell: NodeCell,
     pub address: String,
     pub version: String,
     /// The node's path in Nomad's UI.
     pub ui: String,
-    pub measured: Usage,
-    pub budgets: Vec<Budget>,
+    pub measured: NodeUsage,
+    pub budgets: Vec<ResourceBreakdown>,
     pub gaps: Vec<NodeGap>,
     pub allocations: Vec<AllocRow>,
     pub drivers: Vec<DriverRow>,
@@ -40,7 +40,8 @@ pub struct NodeDetail {
 /// How one resource of a node is divided: `total = reserved + allocated + free`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Budget {
+#[cfg_attr(feature = "schema", schemars(rename = "Budget"))]
+pub struct ResourceBreakdown {
     pub name: String,
     pub unit: String,
     pub total: i64,
@@ -59,10 +60,10 @@ pub struct NodeGap {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct AllocRow {
     #[serde(flatten)]
-    pub block: Block,
+    pub block: AllocBlock,
     pub kind: String,
     /// The measured usage. Null unless the allocation is running.
-    pub used: Option<AllocUse>,
+    pub used: Option<AllocUsage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activity, Answer, Usage};
-use crate::domain::{Gauge, Standing};
+use super::{Activity, Headline, NodeUsage};
+use crate::domain::{Gauge, SchedulingStatus};
 use crate::ids::{AllocId, JobKey, NodeId};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -16,11 +16,12 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 /// A heatmap's cells, sorted by name. There can be ten thousand, so views share them instead of cloning them.
-pub type Cells = Arc<Vec<Cell>>;
+pub type NodeCells = Arc<Vec<NodeCell>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Cell {
+#[cfg_attr(feature = "schema", schemars(rename = "Cell"))]
+pub struct NodeCell {
     pub id: NodeId,
     pub name: String,
     pub datacenter: String,
@@ -28,7 +29,7 @@ pub struct Cell {
     #[serde(default, skip_serializing_if = "is_default")]
     pub class: String,
     #[serde(rename = "standing")]
-    pub standing: Standing,
+    pub status: SchedulingStatus,
     pub cpu: Gauge,
     pub memory: Gauge,
     pub disk: Gauge,
@@ -41,7 +42,7 @@ pub struct Cell {
     pub allocs: usize,
     /// The system jobs that should run on the node and do not.
     #[serde(rename = "lacks")]
-    pub lacks: Vec<String>,
+    pub missing_jobs: Vec<String>,
     /// Some of the node's allocations may not be visible to this token, so the real load may be higher.
     pub uncertain: bool,
 
@@ -51,24 +52,24 @@ pub struct Cell {
     pub tags: BTreeMap<String, String>,
     /// Comparable nodes have the same number. The balance goal compares them with each other.
     #[serde(rename = "peers", default, skip_serializing_if = "is_default")]
-    pub peers: Option<usize>,
+    pub comparison_group: Option<usize>,
     /// How many allocations of the highlighted job are on the node.
     #[serde(rename = "copies", default, skip_serializing_if = "is_default")]
-    pub copies: usize,
+    pub highlighted_allocs: usize,
     /// The node's allocations, grouped by job.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub blocks: Option<Vec<Block>>,
+    pub blocks: Option<Vec<AllocBlock>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub usage: Option<Box<Usage>>,
+    pub usage: Option<Box<NodeUsage>>,
 }
 
-impl Cell {
+impl NodeCell {
     /// The key that cells are sorted by.
-    pub fn rank(&self) -> (&str, &NodeId) {
+    pub fn sort_key(&self) -> (&str, &NodeId) {
         (&self.name, &self.id)
     }
 
-    pub fn block(&self, id: &AllocId) -> Option<&Block> {
+    pub fn block(&self, id: &AllocId) -> Option<&AllocBlock> {
         self.blocks.iter().flatten().find(|block| block.id == *id)
     }
 }
@@ -76,7 +77,8 @@ impl Cell {
 /// An allocation that holds resources on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Block {
+#[cfg_attr(feature = "schema", schemars(rename = "Block"))]
+pub struct AllocBlock {
     pub id: AllocId,
     pub name: String,
     /// The allocation's job. Null if the job is not visible to this token.
@@ -92,10 +94,10 @@ pub struct Block {
 /// Totals for a region. `cpu` and `memory` count only the nodes that are up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Totals {
+pub struct ClusterTotals {
     pub nodes: usize,
     #[serde(rename = "open")]
-    pub open: usize,
+    pub schedulable: usize,
     pub allocs: usize,
     pub cpu: Gauge,
     pub memory: Gauge,
@@ -104,32 +106,32 @@ pub struct Totals {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Placement {
-    pub answer: Answer,
-    pub totals: Totals,
+pub struct PlacementPage {
+    pub answer: Headline,
+    pub totals: ClusterTotals,
     /// Every node. The browser filters them itself, so that a filter applies without a round trip.
-    pub cells: Cells,
+    pub cells: NodeCells,
     /// Changes whenever the query that this page answers needs a different layout of the cells.
     #[serde(rename = "basis")]
-    pub basis: String,
+    pub layout_key: String,
     /// The meta keys and attributes that nodes can be grouped by.
     pub tags: Vec<String>,
     /// The jobs that can be highlighted.
     pub jobs: Vec<JobKey>,
     #[serde(rename = "picked")]
-    pub picked: Option<JobKey>,
+    pub highlighted_job: Option<JobKey>,
     /// The URL's `job` parameter, if no job has that name.
     pub unknown_job: Option<String>,
-    pub grid: Option<Arc<Grid>>,
+    pub grid: Option<Arc<JobGrid>>,
     pub activity: Activity,
 }
 
 /// Allocation counts by task group and node. If there are too many of either, only the most stacked are included.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Grid {
+pub struct JobGrid {
     /// The task groups, most stacked first.
-    pub rows: Vec<GridRow>,
+    pub rows: Vec<JobGridRow>,
     /// The nodes, most stacked first, so that a narrow screen can drop the last ones.
     pub columns: Vec<NodeId>,
     /// How many task groups have an allocation on a node that passes the filter.
@@ -138,7 +140,7 @@ pub struct Grid {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct GridRow {
+pub struct JobGridRow {
     pub id: Arc<str>,
     pub job: JobKey,
     pub group: String,
@@ -149,11 +151,11 @@ pub struct GridRow {
     /// How many of those allocations are not the group's first on their node.
     pub stacked: usize,
     #[serde(rename = "copies")]
-    pub copies: BTreeMap<NodeId, usize>,
+    pub allocs_per_node: BTreeMap<NodeId, usize>,
 }
 
-impl GridRow {
-    pub fn on(&self, node: &NodeId) -> usize {
-        self.copies.get(node).copied().unwrap_or(0)
+impl JobGridRow {
+    pub fn count_on(&self, node: &NodeId) -> usize {
+        self.allocs_per_node.get(node).copied().unwrap_or(0)
     }
 }

@@ -26,23 +26,25 @@ pub struct Explanation {
     pub nomad_key: Option<String>,
     pub advice: Advice,
     #[serde(rename = "room", default, skip_serializing_if = "Option::is_none")]
-    pub room: Option<Room>,
+    pub shortage: Option<ResourceShortage>,
 }
 
 /// A resource that a node does not have enough of, and what it is allocated to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Room {
+#[cfg_attr(feature = "schema", schemars(rename = "Room"))]
+pub struct ResourceShortage {
     pub unit: String,
     pub allocatable: i64,
     pub needs: i64,
     /// What the resource is allocated to, largest first. The amounts add up to the total allocated.
-    pub holders: Vec<Holder>,
+    pub holders: Vec<ResourceConsumer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Holder {
+#[cfg_attr(feature = "schema", schemars(rename = "Holder"))]
+pub struct ResourceConsumer {
     pub name: String,
     pub amount: i64,
 }
@@ -78,32 +80,35 @@ pub enum PreemptionOutcome {
 }
 
 /// Nodes whose reasons have the same labels.
-pub struct Alike<T> {
+pub struct ReasonGroup<T> {
     pub labels: String,
     pub nodes: Vec<T>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sorting {
+pub enum ReasonGroupOrder {
     LargestFirst,
     /// Groups are in the order of their first nodes.
-    AsRanked,
+    FirstSeen,
 }
 
-impl<T> Alike<T> {
+impl<T> ReasonGroup<T> {
     /// Groups nodes by their reasons, largest group first. The nodes within a group keep their order.
     pub fn group(nodes: impl IntoIterator<Item = T>, reasons: impl Fn(&T) -> &[Explanation]) -> Vec<Self> {
-        Self::group_in(Sorting::LargestFirst, nodes, reasons)
+        Self::group_in_order(ReasonGroupOrder::LargestFirst, nodes, reasons)
     }
 
-    pub fn group_in(
-        sorting: Sorting,
+    pub fn group_in_order(
+        sorting: ReasonGroupOrder,
         nodes: impl IntoIterator<Item = T>,
         reasons: impl Fn(&T) -> &[Explanation],
     ) -> Vec<Self> {
-        let sets = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| labels(reasons(node)));
+        let sets = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| join_labels(reasons(node)));
         let sets = sets.into_iter().sorted_by_key(|(_, nodes)| {
-            (Reverse((sorting == Sorting::LargestFirst).then_some(nodes.len())), nodes.first().map(|(place, _)| *place))
+            (
+                Reverse((sorting == ReasonGroupOrder::LargestFirst).then_some(nodes.len())),
+                nodes.first().map(|(place, _)| *place),
+            )
         });
         sets.map(|(labels, nodes)| Self { labels, nodes: nodes.into_iter().map(|(_, node)| node).collect() }).collect()
     }
@@ -114,12 +119,12 @@ impl<T> Alike<T> {
     }
 }
 
-pub fn labels(reasons: &[Explanation]) -> String {
+pub fn join_labels(reasons: &[Explanation]) -> String {
     reasons.iter().map(|reason| &reason.label).unique().join(", ")
 }
 
 /// The advice of all the reasons. Advice with the same command is merged into one entry.
-pub fn advice(reasons: &[Explanation]) -> Vec<Advice> {
+pub fn merge_advice(reasons: &[Explanation]) -> Vec<Advice> {
     let all = || reasons.iter().map(|reason| &reason.advice);
     let text = |command| all().filter(|advice| advice.command == command).map(|advice| &advice.text).unique().join(" ");
     all()

@@ -4,8 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Cells, JobCoverage};
-use crate::domain::{Aims, FenceCost, Figures, Landing, LogLine, Order, Outcome, Pace, Sequel, Stage};
+use super::{Headline, JobCoverage, NodeCells};
+use crate::domain::{
+    FenceCost, LogLine, Objective, Outcome, Pace, PlacementOutcome, PlanMetrics, ReplanSummary, RunCommand, Stage,
+};
 use crate::ids::{AllocId, NodeId, RunId};
 use crate::time::Timestamp;
 
@@ -13,7 +15,7 @@ use crate::time::Timestamp;
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunSummary {
     pub id: RunId,
-    pub answer: Answer,
+    pub answer: Headline,
     pub owner: String,
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -21,13 +23,14 @@ pub struct RunSummary {
     pub outcome: Option<Outcome>,
     /// The run is paused: no node is fenced, and no move begins until an operator resumes it.
     pub paused: bool,
-    pub tally: Tally,
+    pub tally: MoveCounts,
 }
 
 /// The number of a run's moves in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Tally {
+#[cfg_attr(feature = "schema", schemars(rename = "Tally"))]
+pub struct MoveCounts {
     pub all: usize,
     pub healthy: usize,
     /// The moves that were skipped or superseded.
@@ -37,13 +40,13 @@ pub struct Tally {
     pub in_flight: usize,
 }
 
-impl Tally {
-    pub fn settled(self) -> usize {
+impl MoveCounts {
+    pub fn finished(self) -> usize {
         self.healthy + self.skipped + self.failed
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for MoveCounts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} of {} moved", self.healthy, self.all)?;
         match self.failed + self.in_flight {
@@ -59,17 +62,17 @@ impl fmt::Display for Tally {
 pub struct RunReport {
     pub summary: RunSummary,
     #[serde(rename = "aims")]
-    pub aims: Aims,
+    pub objective: Objective,
     pub pace: Pace,
     /// The commands that an operator can give now, the most likely first.
-    pub choices: Vec<Choice>,
+    pub choices: Vec<CommandChoice>,
     /// What a new plan would do. Set while the run is paused because of a problem.
-    pub proposal: Option<Sequel>,
+    pub proposal: Option<ReplanSummary>,
     pub moves: Vec<MoveProgress>,
-    pub before: Option<Figures>,
-    pub previewed: Option<Figures>,
+    pub before: Option<PlanMetrics>,
+    pub previewed: Option<PlanMetrics>,
     /// The metrics after the run. Unset until the run is over, or if the cluster could not be read then.
-    pub after: Option<Figures>,
+    pub after: Option<PlanMetrics>,
     /// One sentence for each thing that the run made worse.
     pub harms: Vec<String>,
     pub log: Vec<LogLine>,
@@ -79,7 +82,7 @@ impl RunReport {
     /// The metrics that changed or were expected to: each one's name, and its value before, in the preview and after.
     pub fn figures(&self) -> Vec<(&'static str, String, String, Option<String>)> {
         let Some((before, previewed)) = self.before.zip(self.previewed) else { return Vec::new() };
-        let mut after = self.after.iter().flat_map(Figures::rows);
+        let mut after = self.after.iter().flat_map(PlanMetrics::rows);
         let rows = before.rows().into_iter().zip(previewed.rows()).filter_map(|((name, was), (_, meant))| {
             let is = after.next().and_then(|(_, is)| is);
             Some((name, was?, meant?, is))
@@ -90,9 +93,10 @@ impl RunReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Choice {
+#[cfg_attr(feature = "schema", schemars(rename = "Choice"))]
+pub struct CommandChoice {
     #[serde(rename = "order")]
-    pub order: Order,
+    pub command: RunCommand,
     pub label: String,
     /// What the command would do, in a sentence.
     pub effect: String,
@@ -108,7 +112,7 @@ pub struct RunPage {
     pub max_fence: Option<usize>,
     /// The current coverage of the jobs whose gaps the run closes.
     pub jobs: Vec<JobCoverage>,
-    pub cells: Cells,
+    pub cells: NodeCells,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,16 +130,16 @@ pub struct MoveProgress {
     pub chance_of_to: f64,
     pub previewed: String,
     #[serde(rename = "landed")]
-    pub landed: Option<String>,
+    pub placed_on: Option<String>,
     #[serde(rename = "landed_id")]
-    pub landed_id: Option<NodeId>,
+    pub placed_on_id: Option<NodeId>,
     #[serde(rename = "landing")]
-    pub landing: Option<Landing>,
+    pub placement: Option<PlacementOutcome>,
     pub replacement: Option<AllocId>,
     pub fence: Option<FenceCost>,
     /// The time from the stop until the replacement was seen to be healthy.
     #[serde(rename = "short_for_millis")]
-    pub short_for_millis: Option<u64>,
+    pub millis_to_healthy: Option<u64>,
     pub stage: Stage,
     /// The run ended before the move finished.
     pub abandoned: bool,
@@ -146,7 +150,8 @@ pub struct MoveProgress {
 /// The response to starting a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Started {
+#[cfg_attr(feature = "schema", schemars(rename = "Started"))]
+pub struct RunStarted {
     pub id: RunId,
 }
 

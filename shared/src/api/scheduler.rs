@@ -2,25 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Shortcut};
-use crate::domain::{SchedulerChange, Setting, Tone};
+use super::{Headline, PageLink};
+use crate::domain::{SchedulerChange, Setting, Status};
 
 /// The output of `GET /api/v1/scheduler`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SchedulerPage {
-    pub answer: Answer,
+    pub answer: Headline,
     /// The current settings. Empty if the token may not read them.
     pub settings: Vec<SettingReport>,
     pub pools: Vec<PoolReport>,
     /// The versions that the servers run.
     pub servers: Vec<String>,
     /// What those versions mean for the settings.
-    pub remarks: Vec<Remark>,
+    pub remarks: Vec<SchedulerRemark>,
     /// The change to preview, if the URL asks for settings that differ from the current ones.
     pub proposal: Option<SchedulerProposal>,
     /// A link to a plan that makes the running allocations match the algorithm.
-    pub rebalance: Option<Shortcut>,
+    pub rebalance: Option<PageLink>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,8 +47,9 @@ pub struct PoolReport {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Remark {
-    pub tone: Tone,
+#[cfg_attr(feature = "schema", schemars(rename = "Remark"))]
+pub struct SchedulerRemark {
+    pub tone: Status,
     pub text: String,
 }
 
@@ -56,7 +57,7 @@ pub struct Remark {
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct SchedulerProposal {
     pub change: SchedulerChange,
-    pub remarks: Vec<Remark>,
+    pub remarks: Vec<SchedulerRemark>,
     /// A `nomad` command that makes the same change. Null if the servers are too old for it.
     pub command: Option<String>,
 }
@@ -64,7 +65,8 @@ pub struct SchedulerProposal {
 /// The result of `POST /api/v1/scheduler`: a change that was made and read back, or a dry run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Configured {
+#[cfg_attr(feature = "schema", schemars(rename = "Configured"))]
+pub struct SchedulerChangeResult {
     pub changed: bool,
     /// After a dry run, the reason why the change would be refused.
     pub obstacle: Option<String>,

@@ -22,14 +22,15 @@ pub enum Credential {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Admission {
+#[cfg_attr(feature = "schema", schemars(rename = "Admission"))]
+pub enum AuthStatus {
     /// The caller has not signed in.
     #[default]
     Anonymous,
     SignedIn,
     /// The sign-in has expired, or Nomad does not accept its token in this region.
     #[serde(rename = "lapsed")]
-    Lapsed,
+    Invalid,
     /// Nomad has not confirmed that the token is still valid.
     Unchecked,
 }
@@ -37,7 +38,8 @@ pub enum Admission {
 /// What Nomad lets a token read, apart from jobs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Reads {
+#[cfg_attr(feature = "schema", schemars(rename = "Reads"))]
+pub struct ReadPermissions {
     pub nodes: bool,
     /// The scheduler's settings.
     pub scheduler: bool,
@@ -47,7 +49,7 @@ pub struct Reads {
     pub runs: bool,
 }
 
-impl Reads {
+impl ReadPermissions {
     pub const ALL: Self = Self { nodes: true, scheduler: true, pools: true, runs: true };
 }
 
@@ -57,16 +59,16 @@ impl Reads {
 pub struct Session {
     pub role: Role,
     #[serde(rename = "admission")]
-    pub admission: Admission,
+    pub auth_status: AuthStatus,
     /// The caller's name, as a run's journal would record it.
     pub name: Option<String>,
     /// The namespaces whose jobs are visible to the caller. Null means all.
     pub namespaces: Option<Vec<String>>,
-    pub reads: Reads,
+    pub reads: ReadPermissions,
     /// Whether there is an operator key to sign in with.
     #[serde(rename = "takes_key")]
-    pub takes_key: bool,
+    pub accepts_key: bool,
     /// Whether a Nomad token can sign in. False if Nomad's ACLs are off, or if there is no Nomad.
     #[serde(rename = "takes_token")]
-    pub takes_token: bool,
+    pub accepts_token: bool,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{MarkKind, Point};
+use crate::domain::{TimelineMarkKind, TimelinePoint};
 use crate::ids::RunId;
 use crate::time::Timestamp;
 
@@ -13,17 +13,18 @@ pub struct Timeline {
     /// When this server first read the cluster. Null for a snapshot.
     pub began: Option<Timestamp>,
     /// Each point's values apply until the next point.
-    pub points: Vec<Point>,
-    pub marks: Vec<TimeMark>,
+    pub points: Vec<TimelinePoint>,
+    pub marks: Vec<TimelineMark>,
     /// If there were too many marks to keep, the time before which they were dropped.
     pub marked_since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct TimeMark {
+#[cfg_attr(feature = "schema", schemars(rename = "TimeMark"))]
+pub struct TimelineMark {
     pub at: Timestamp,
-    pub kind: MarkKind,
+    pub kind: TimelineMarkKind,
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Contrast, Reading};
+use crate::domain::{Reading, UsageMismatch};
 
 /// One resource of one node: how much is allocated, used by allocations, and used on the host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Use {
+#[cfg_attr(feature = "schema", schemars(rename = "Use"))]
+pub struct ResourceUsage {
     /// The amount that is allocated to the node's allocations.
     pub reserved: i64,
     /// The amount that the allocations use. Absent if they are not being measured.
@@ -21,16 +22,18 @@ pub struct Use {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Usage {
-    pub cpu: Use,
-    pub memory: Use,
+#[cfg_attr(feature = "schema", schemars(rename = "Usage"))]
+pub struct NodeUsage {
+    pub cpu: ResourceUsage,
+    pub memory: ResourceUsage,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub contrasts: Vec<Contrast>,
+    pub contrasts: Vec<UsageMismatch>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct AllocUse {
+#[cfg_attr(feature = "schema", schemars(rename = "AllocUse"))]
+pub struct AllocUsage {
     pub cpu: Reading,
     pub memory: Reading,
 }

@@ -1,9 +1,9 @@
 //! The node fields that a heatmap can group and filter by.
 
-use crate::api::Cell;
+use crate::api::NodeCell;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Field {
+pub enum NodeField {
     #[default]
     Pool,
     Datacenter,
@@ -15,9 +15,9 @@ pub enum Field {
     Tag(String),
 }
 
-impl Field {
+impl NodeField {
     /// The fields that every node has, each with its URL key and its label.
-    pub const FIXED: [(Self, &str, &str); 5] = [
+    pub const BUILT_IN: [(Self, &str, &str); 5] = [
         (Self::Pool, "pool", "Pool"),
         (Self::Datacenter, "datacenter", "Datacenter"),
         (Self::Class, "class", "Class"),
@@ -33,21 +33,21 @@ impl Field {
             _ => {
                 let key = key.strip_prefix("node.").unwrap_or(key);
                 let key = if key == "dc" { "datacenter" } else { key };
-                Self::FIXED.into_iter().find(|(_, known, _)| *known == key).map(|(field, ..)| field)
+                Self::BUILT_IN.into_iter().find(|(_, known, _)| *known == key).map(|(field, ..)| field)
             }
         }
     }
 
     pub fn key(&self) -> &str {
-        self.names().0
+        self.key_and_label().0
     }
 
     pub fn label(&self) -> &str {
-        self.names().1
+        self.key_and_label().1
     }
 
-    fn names(&self) -> (&str, &str) {
-        let fixed = Self::FIXED.into_iter().find(|(field, ..)| field == self);
+    fn key_and_label(&self) -> (&str, &str) {
+        let fixed = Self::BUILT_IN.into_iter().find(|(field, ..)| field == self);
         let tag = self.tag().unwrap_or_default();
         fixed.map_or((tag, tag), |(_, key, label)| (key, label))
     }
@@ -60,12 +60,12 @@ impl Field {
     }
 
     /// The node's value for this field, or an empty string if it has none.
-    pub fn of<'a>(&self, cell: &'a Cell) -> &'a str {
+    pub fn value_of<'a>(&self, cell: &'a NodeCell) -> &'a str {
         match self {
             Self::Pool => &cell.pool,
             Self::Datacenter => &cell.datacenter,
             Self::Class => &cell.class,
-            Self::Status => cell.standing.word(),
+            Self::Status => cell.status.into_str(),
             Self::Nothing => "All nodes",
             Self::Tag(key) => cell.tags.get(key).map_or("", String::as_str),
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::scene::Group;
-use super::{Mode, Scene, cells, grid, tiles};
+use super::scene::NodeGroup;
+use super::{HeatmapMode, Scene, job_grid, node_layout, treemap};
 use crate::ids::{AllocId, NodeId};
 
 /// Leaves space for a ring around the outermost cells.
@@ -52,21 +52,21 @@ pub enum Direction {
 
 /// An element that the user can point at. IDs identify it, so the cursor stays on it when the data changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Piece {
+pub enum HitTarget {
     Node(NodeId),
     /// An allocation inside a node.
-    Block(NodeId, AllocId),
+    Alloc(NodeId, AllocId),
     /// The label of a row in the job grid.
-    Row(Arc<str>),
+    GridRow(Arc<str>),
     /// One cell of the job grid: a row's allocations on one node.
-    Copies(Arc<str>, NodeId),
+    GridCell(Arc<str>, NodeId),
 }
 
-impl Piece {
+impl HitTarget {
     pub fn node(&self) -> Option<&NodeId> {
         match self {
-            Self::Node(node) | Self::Block(node, _) | Self::Copies(_, node) => Some(node),
-            Self::Row(_) => None,
+            Self::Node(node) | Self::Alloc(node, _) | Self::GridCell(_, node) => Some(node),
+            Self::GridRow(_) => None,
         }
     }
 }
@@ -75,22 +75,22 @@ impl Piece {
 pub struct Layout {
     pub width: i32,
     pub height: i32,
-    pub mode: Mode,
-    pub(super) headings: Vec<Heading>,
+    pub mode: HeatmapMode,
+    pub(super) headings: Vec<GroupHeading>,
     /// All elements, in reading order. A node's allocations come directly after the node.
-    pub(super) pieces: Vec<(Piece, Rect)>,
+    pub(super) targets: Vec<(HitTarget, Rect)>,
     pub(super) gap: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Heading {
+pub(super) struct GroupHeading {
     pub name: String,
     pub area: Rect,
     pub members: Vec<NodeId>,
 }
 
-impl Heading {
-    pub fn of(group: &Group, area: Rect) -> Self {
+impl GroupHeading {
+    pub fn new(group: &NodeGroup, area: Rect) -> Self {
         Self { name: group.name.clone(), area, members: group.cells.iter().map(|cell| cell.id.clone()).collect() }
     }
 }
@@ -98,77 +98,81 @@ impl Heading {
 impl Layout {
     /// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
     pub fn new(scene: &Scene, width: i32, height: i32) -> Self {
-        let shown = scene.shown();
-        match scene.lens.mode_for(shown.len()) {
-            Mode::Jobs => grid::arrange(scene, width),
-            mode => cells::arrange(&scene.groups(shown), mode, width, height).filled(scene),
+        let shown = scene.filtered_cells();
+        match scene.query.mode_for(shown.len()) {
+            HeatmapMode::Jobs => job_grid::arrange(scene, width),
+            mode => node_layout::arrange(&scene.groups(shown), mode, width, height).with_alloc_blocks(scene),
         }
     }
 
     /// Updates this layout for new data while the user is pointing at the map. No node moves, and neither does any
     /// allocation of the `hovered` node. New nodes get their own group below the others.
-    pub fn held(&self, scene: &Scene, pointed: Option<&NodeId>) -> Self {
-        if self.mode == Mode::Jobs {
+    pub fn update_in_place(&self, scene: &Scene, pointed: Option<&NodeId>) -> Self {
+        if self.mode == HeatmapMode::Jobs {
             return self.clone();
         }
-        let stays = |piece: &Piece| matches!(piece, Piece::Node(_)) || piece.node() == pointed;
+        let stays = |piece: &HitTarget| matches!(piece, HitTarget::Node(_)) || piece.node() == pointed;
         let mut held =
-            Self { pieces: self.pieces.iter().filter(|(piece, _)| stays(piece)).cloned().collect(), ..self.clone() };
-        let placed: HashSet<_> = self.pieces.iter().filter_map(|(piece, _)| piece.node()).collect();
-        cells::append(&mut held, &scene.shown().into_iter().filter(|cell| !placed.contains(&cell.id)).collect_vec());
-        held.filled(scene)
+            Self { targets: self.targets.iter().filter(|(piece, _)| stays(piece)).cloned().collect(), ..self.clone() };
+        let placed: HashSet<_> = self.targets.iter().filter_map(|(piece, _)| piece.node()).collect();
+        node_layout::append_new_nodes(
+            &mut held,
+            &scene.filtered_cells().into_iter().filter(|cell| !placed.contains(&cell.id)).collect_vec(),
+        );
+        held.with_alloc_blocks(scene)
     }
 
     /// Lays out the allocations of each expanded node that has none in the layout yet.
-    fn filled(mut self, scene: &Scene) -> Self {
-        if self.mode != Mode::Inside {
+    fn with_alloc_blocks(mut self, scene: &Scene) -> Self {
+        if self.mode != HeatmapMode::Allocations {
             return self;
         }
-        let mut pieces = std::mem::take(&mut self.pieces).into_iter().peekable();
+        let mut pieces = std::mem::take(&mut self.targets).into_iter().peekable();
         while let Some((piece, rect)) = pieces.next() {
-            let is_bare = !matches!(pieces.peek(), Some((Piece::Block(..), _)));
-            let cell = if let Piece::Node(id) = &piece { scene.cell(id).filter(|_| is_bare) } else { None };
-            self.pieces.push((piece, rect));
-            self.pieces
-                .extend(cell.into_iter().flat_map(|cell| tiles::blocks(cell, rect, scene.lens.metric.resource())));
+            let is_bare = !matches!(pieces.peek(), Some((HitTarget::Alloc(..), _)));
+            let cell = if let HitTarget::Node(id) = &piece { scene.cell(id).filter(|_| is_bare) } else { None };
+            self.targets.push((piece, rect));
+            self.targets.extend(
+                cell.into_iter().flat_map(|cell| treemap::alloc_blocks(cell, rect, scene.query.metric.resource())),
+            );
         }
         self
     }
 
-    pub fn pieces(&self) -> &[(Piece, Rect)] {
-        &self.pieces
+    pub fn targets(&self) -> &[(HitTarget, Rect)] {
+        &self.targets
     }
 
-    pub fn nodes(&self) -> usize {
-        self.pieces.iter().filter(|(piece, _)| matches!(piece, Piece::Node(_))).count()
+    pub fn node_count(&self) -> usize {
+        self.targets.iter().filter(|(piece, _)| matches!(piece, HitTarget::Node(_))).count()
     }
 
-    pub fn place(&self, wanted: &Piece) -> Option<Rect> {
-        self.pieces.iter().find(|(piece, _)| piece == wanted).map(|(_, rect)| *rect)
+    pub fn rect_of(&self, wanted: &HitTarget) -> Option<Rect> {
+        self.targets.iter().find(|(piece, _)| piece == wanted).map(|(_, rect)| *rect)
     }
 
     /// The element under a point. The gap after an element counts as part of it, so that the tooltip does not flicker.
-    pub fn hit(&self, x: i32, y: i32) -> Option<&Piece> {
-        let reaches = |(piece, rect): &&(Piece, Rect)| {
-            let gap = if matches!(piece, Piece::Block(..)) { tiles::GAP } else { self.gap };
+    pub fn target_at(&self, x: i32, y: i32) -> Option<&HitTarget> {
+        let reaches = |(piece, rect): &&(HitTarget, Rect)| {
+            let gap = if matches!(piece, HitTarget::Alloc(..)) { treemap::GAP } else { self.gap };
             Rect { width: rect.width + gap, height: rect.height + gap, ..*rect }.contains(x, y)
         };
-        self.pieces.iter().rfind(reaches).map(|(piece, _)| piece)
+        self.targets.iter().rfind(reaches).map(|(piece, _)| piece)
     }
 
     /// The element that an arrow key moves to, or the first element if there is no cursor.
     /// Up and down skip allocations.
-    pub fn step(&self, from: Option<&Piece>, direction: Direction) -> Option<&Piece> {
-        let Some(at) = self.pieces.iter().position(|(piece, _)| Some(piece) == from) else {
-            return self.pieces.first().map(|(piece, _)| piece);
+    pub fn neighbour(&self, from: Option<&HitTarget>, direction: Direction) -> Option<&HitTarget> {
+        let Some(at) = self.targets.iter().position(|(piece, _)| Some(piece) == from) else {
+            return self.targets.first().map(|(piece, _)| piece);
         };
-        let outer = |(piece, _): &&(Piece, Rect)| !matches!(piece, Piece::Block(..));
-        let (_, from) = self.pieces[..=at].iter().rfind(outer)?;
-        let nearest = |(_, rect): &&(Piece, Rect)| ((rect.y - from.y).abs(), (rect.x - from.x).abs());
-        let others = self.pieces.iter().filter(outer);
+        let outer = |(piece, _): &&(HitTarget, Rect)| !matches!(piece, HitTarget::Alloc(..));
+        let (_, from) = self.targets[..=at].iter().rfind(outer)?;
+        let nearest = |(_, rect): &&(HitTarget, Rect)| ((rect.y - from.y).abs(), (rect.x - from.x).abs());
+        let others = self.targets.iter().filter(outer);
         let found = match direction {
-            Direction::Left => self.pieces[..at].last(),
-            Direction::Right => self.pieces.get(at + 1),
+            Direction::Left => self.targets[..at].last(),
+            Direction::Right => self.targets.get(at + 1),
             Direction::Up => others.filter(|(_, rect)| rect.y < from.y).min_by_key(nearest),
             Direction::Down => others.filter(|(_, rect)| rect.y > from.y).min_by_key(nearest),
         };

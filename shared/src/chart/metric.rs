@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::choices::choices;
-use crate::api::{Block, Cell, Usage, Use};
+use crate::api::{AllocBlock, NodeCell, NodeUsage, ResourceUsage};
 use crate::domain::Gauge;
 use crate::text;
 
@@ -24,7 +24,7 @@ choices! {
 }
 
 /// The distance from the mean at which the diverging scale ends, as a fraction of a node's capacity.
-const FARTHEST: f64 = 0.4;
+const MAX_DISTANCE: f64 = 0.4;
 
 impl Metric {
     /// Whether the server includes this metric's data in the cells only when the URL asks for the metric.
@@ -33,7 +33,7 @@ impl Metric {
     }
 
     /// Whether tooltips and tables show this metric even when the map is coloured by another one.
-    pub fn is_always_told(self) -> bool {
+    pub fn is_always_listed(self) -> bool {
         matches!(self, Self::Memory | Self::Cpu | Self::Disk | Self::Allocations | Self::Missing)
     }
 
@@ -46,7 +46,7 @@ impl Metric {
     }
 
     /// The name of the scale in a legend or a tooltip.
-    pub fn meaning(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Memory => "Memory allocated",
             Self::Cpu => "CPU allocated",
@@ -72,35 +72,35 @@ impl Metric {
     }
 
     /// The amount and the capacity, if this metric is a fraction of a capacity.
-    pub(super) fn gauge(self, cell: &Cell) -> Option<Gauge> {
+    pub(super) fn gauge(self, cell: &NodeCell) -> Option<Gauge> {
         match self {
-            Self::Memory | Self::Cpu | Self::Disk => Some(self.resource().of(cell)),
+            Self::Memory | Self::Cpu | Self::Disk => Some(self.resource().gauge(cell)),
             Self::Oversubscription => {
                 Some(Gauge { used: cell.memory.used.saturating_add(cell.burst), of: cell.memory.of })
             }
             Self::Devices => cell.devices,
             Self::UsedMemory | Self::UsedCpu => {
-                let figures = self.resource().used(cell.usage.as_ref()?);
-                Some(Gauge { used: figures.host.trusted()?, of: figures.capacity })
+                let figures = self.resource().measured(cell.usage.as_ref()?);
+                Some(Gauge { used: figures.host.trusted_amount()?, of: figures.capacity })
             }
             Self::Fullest | Self::Allocations | Self::Missing | Self::Distance => None,
         }
     }
 
     /// The cell's value, as a fraction or a count. `Distance` depends on other cells: see [`ColourScale::value`].
-    pub(super) fn of(self, cell: &Cell) -> Option<f64> {
+    pub(super) fn value_of(self, cell: &NodeCell) -> Option<f64> {
         match self {
-            _ if !cell.standing.is_up() => None,
-            Self::Fullest => Resource::ALL.iter().filter_map(|resource| resource.of(cell).share()).reduce(f64::max),
+            _ if !cell.status.is_up() => None,
+            Self::Fullest => Resource::ALL.iter().filter_map(|resource| resource.gauge(cell).share()).reduce(f64::max),
             Self::Allocations => Some(cell.allocs as f64),
-            Self::Missing => Some(cell.lacks.len() as f64),
+            Self::Missing => Some(cell.missing_jobs.len() as f64),
             _ => self.gauge(cell)?.share(),
         }
     }
 
     /// Why a node that is up has no value for this metric.
-    pub(super) fn absence(self, cell: &Cell) -> &'static str {
-        let is_suspect = |usage: &Usage| self.resource().used(usage).host.is_suspect();
+    pub(super) fn no_value_reason(self, cell: &NodeCell) -> &'static str {
+        let is_suspect = |usage: &NodeUsage| self.resource().measured(usage).host.is_suspect();
         match self {
             Self::Devices => "no devices",
             Self::Distance => "not compared",
@@ -128,21 +128,21 @@ impl Resource {
         if self == Self::Cpu { "MHz" } else { "MB" }
     }
 
-    pub fn of(self, cell: &Cell) -> Gauge {
+    pub fn gauge(self, cell: &NodeCell) -> Gauge {
         [cell.memory, cell.cpu, cell.disk][self as usize]
     }
 
-    pub fn held_by(self, block: &Block) -> i64 {
+    pub fn allocated_to(self, block: &AllocBlock) -> i64 {
         [block.memory, block.cpu, block.disk][self as usize]
     }
 
     /// The measured use of this resource. Disk use is not measured, and no caller asks for it.
-    pub fn used(self, usage: &Usage) -> &Use {
+    pub fn measured(self, usage: &NodeUsage) -> &ResourceUsage {
         if self == Self::Cpu { &usage.cpu } else { &usage.memory }
     }
 
     /// Formats an amount in the unit that keeps it short: `512 MB`, `3.9 GB`, `1.2 THz`.
-    pub fn amount(self, amount: i64) -> String {
+    pub fn format_amount(self, amount: i64) -> String {
         let (step, units) = if self == Self::Cpu { (1e3, ["MHz", "GHz", "THz"]) } else { (1024.0, ["MB", "GB", "TB"]) };
         let power =
             (1..units.len()).filter(|power| amount.unsigned_abs() as f64 >= f64::powi(step, *power as i32)).count();
@@ -154,54 +154,56 @@ impl Resource {
 }
 
 /// The range of a metric over all nodes. The filter does not affect it, so filtering never changes a node's colour.
-pub struct Scale {
+pub struct ColourScale {
     pub metric: Metric,
-    ends: (f64, f64),
+    range: (f64, f64),
     /// The total memory and CPU of each set of comparable nodes, from which their mean utilisation follows.
     means: HashMap<usize, [Gauge; 2]>,
 }
 
-impl Scale {
-    pub fn new(metric: Metric, cells: &[Cell]) -> Self {
+impl ColourScale {
+    pub fn new(metric: Metric, cells: &[NodeCell]) -> Self {
         let mut means = HashMap::<_, [Gauge; 2]>::new();
-        for (peers, cell) in cells.iter().filter_map(|cell| Some((cell.peers?, cell))) {
+        for (peers, cell) in cells.iter().filter_map(|cell| Some((cell.comparison_group?, cell))) {
             let [memory, cpu] = means.entry(peers).or_default();
-            (*memory, *cpu) = ([*memory, cell.memory].into_iter().sum(), [*cpu, cell.cpu].into_iter().sum());
+            *memory = [*memory, cell.memory].into_iter().sum();
+            *cpu = [*cpu, cell.cpu].into_iter().sum();
         }
-        let most = || cells.iter().filter_map(|cell| metric.of(cell)).fold(0.0, f64::max);
+        let most = || cells.iter().filter_map(|cell| metric.value_of(cell)).fold(0.0, f64::max);
         // The maximum is rounded up so that it rarely changes, because each change recolours every cell.
         let round_ends = (0..18).flat_map(|power| [2.0, 5.0, 10.0].map(|digit| digit * f64::powi(10.0, power)));
-        let ends = match metric {
+        let range = match metric {
             Metric::Oversubscription => (0.0, 2.0),
-            Metric::Distance => (-FARTHEST, FARTHEST),
+            Metric::Distance => (-MAX_DISTANCE, MAX_DISTANCE),
             Metric::Allocations | Metric::Missing => {
                 let most = most();
                 (0.0, round_ends.into_iter().find(|end| *end >= most).unwrap_or(most))
             }
             _ => (0.0, 1.0),
         };
-        Self { metric, ends, means }
+        Self { metric, range, means }
     }
 
-    pub fn value(&self, cell: &Cell) -> Option<f64> {
+    pub fn value(&self, cell: &NodeCell) -> Option<f64> {
         if self.metric != Metric::Distance {
-            return self.metric.of(cell);
+            return self.metric.value_of(cell);
         }
-        let [memory, cpu] = self.means.get(&cell.peers?)?;
-        let (memory, cpu) = (cell.memory.share()? - memory.share()?, cell.cpu.share()? - cpu.share()?);
+        let [memory, cpu] = self.means.get(&cell.comparison_group?)?;
+        let memory = cell.memory.share()? - memory.share()?;
+        let cpu = cell.cpu.share()? - cpu.share()?;
         Some(if memory.abs() >= cpu.abs() { memory } else { cpu })
     }
 
     /// The position of `value` on the scale, from 0 to 1.
-    pub(super) fn along(&self, value: f64) -> f64 {
-        ((value - self.ends.0) / (self.ends.1 - self.ends.0)).clamp(0.0, 1.0)
+    pub(super) fn position(&self, value: f64) -> f64 {
+        ((value - self.range.0) / (self.range.1 - self.range.0)).clamp(0.0, 1.0)
     }
 
     pub(super) fn is_diverging(&self) -> bool {
-        self.ends.0 < 0.0
+        self.range.0 < 0.0
     }
 
-    pub fn text(&self, value: f64) -> String {
+    pub fn format_value(&self, value: f64) -> String {
         match (self.metric, (value * 100.0).round() as i64) {
             (Metric::Allocations | Metric::Missing, _) => text::number(value as i64),
             (Metric::Distance, 0) => "±0".to_owned(),
@@ -211,31 +213,31 @@ impl Scale {
     }
 
     /// The cell's value as text, or the reason why it has none.
-    pub fn figure(&self, cell: &Cell) -> String {
+    pub fn cell_label(&self, cell: &NodeCell) -> String {
         match self.value(cell) {
-            Some(value) => format!("{}{}", if self.is_floor(cell) { "≥" } else { "" }, self.text(value)),
-            None if cell.standing.is_up() => self.metric.absence(cell).to_owned(),
-            None => cell.standing.word().to_owned(),
+            Some(value) => format!("{}{}", if self.is_lower_bound(cell) { "≥" } else { "" }, self.format_value(value)),
+            None if cell.status.is_up() => self.metric.no_value_reason(cell).to_owned(),
+            None => cell.status.into_str().to_owned(),
         }
     }
 
     /// Whether the true value may be higher, because some allocations are not visible to this token.
     /// Hidden allocations do not affect measured use, and can change a distance in either direction.
-    pub(super) fn is_floor(&self, cell: &Cell) -> bool {
+    pub(super) fn is_lower_bound(&self, cell: &NodeCell) -> bool {
         cell.uncertain && !self.metric.is_on_request()
     }
 
-    pub fn ends(&self) -> [String; 2] {
-        [self.ends.0, self.ends.1].map(|end| self.text(end))
+    pub fn range_labels(&self) -> [String; 2] {
+        [self.range.0, self.range.1].map(|end| self.format_value(end))
     }
 
     /// The combined value of several cells, if the metric has one.
-    pub(super) fn total(&self, cells: &[&Cell]) -> Option<String> {
-        let floor = if cells.iter().any(|cell| self.is_floor(cell)) { "≥ " } else { "" };
+    pub(super) fn total_label(&self, cells: &[&NodeCell]) -> Option<String> {
+        let floor = if cells.iter().any(|cell| self.is_lower_bound(cell)) { "≥ " } else { "" };
         let share = |metric: Metric| cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
         let figure = match self.metric {
             Metric::Allocations => text::count(cells.iter().map(|cell| cell.allocs).sum(), "allocation"),
-            Metric::Missing => text::count(cells.iter().map(|cell| cell.lacks.len()).sum(), "gap"),
+            Metric::Missing => text::count(cells.iter().map(|cell| cell.missing_jobs.len()).sum(), "gap"),
             Metric::Fullest => text::percent(
                 [Metric::Memory, Metric::Cpu, Metric::Disk].into_iter().filter_map(share).reduce(f64::max)?,
             ),

@@ -6,33 +6,33 @@
 //!                              └▶ Table
 //! ```
 
-mod cells;
 mod choices;
 mod field;
 mod filter;
 mod gain;
-mod grid;
+mod job_grid;
 mod layout;
 mod legend;
 mod metric;
+mod node_layout;
+mod painter;
 mod palette;
-mod pen;
-mod picture;
 mod query;
+mod renderer;
 mod scene;
 mod table;
-mod tiles;
 mod timeline;
+mod treemap;
 
-pub use self::field::Field;
-pub use self::filter::Filter;
+pub use self::field::NodeField;
+pub use self::filter::NodeFilter;
 pub use self::gain::GainChart;
-pub use self::layout::{Direction, Layout, Piece, Rect};
-pub use self::legend::{Key, Legend};
-pub use self::metric::{Metric, Resource, Scale};
+pub use self::layout::{Direction, HitTarget, Layout, Rect};
+pub use self::legend::{Legend, Swatch};
+pub use self::metric::{ColourScale, Metric, Resource};
 pub use self::palette::Theme;
-pub use self::picture::Picture;
-pub use self::query::{BadLens, Lens, Mode, Order};
+pub use self::query::{HeatmapMode, HeatmapQuery, HeatmapQueryError, SortOrder};
+pub use self::renderer::HeatmapRenderer;
 pub use self::scene::Scene;
-pub use self::table::{Entry, Table};
+pub use self::table::{Table, TableValue};
 pub use self::timeline::TimelineChart;

@@ -10,9 +10,9 @@ use plotters::coord::Shift;
 use plotters::prelude::{DrawingArea, DrawingBackend, RGBColor};
 use serde::Deserialize;
 
-use super::Scale;
-use super::pen::Pen;
-use crate::domain::MarkKind;
+use super::ColourScale;
+use super::painter::Painter;
+use crate::domain::TimelineMarkKind;
 use crate::ids::JobKey;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -30,17 +30,17 @@ pub(super) struct Palette {
     pub text: RGBColor,
     pub muted: RGBColor,
     /// The colour for one level less severe than `alarm`.
-    pub warm: RGBColor,
+    pub warning: RGBColor,
     pub alarm: RGBColor,
     pub accent: RGBColor,
     /// The colour of each goal's line in the gain chart.
     pub goals: [RGBColor; 6],
     /// Evenly spaced colour stops, from empty to full.
-    scale: [RGBColor; 5],
+    load_scale: [RGBColor; 5],
     /// Colour stops from far below the mean (purple) to far above it (orange).
-    diverging: [RGBColor; 5],
+    diverging_scale: [RGBColor; 5],
     /// Colours that help to tell jobs apart. Allocations are also labelled with the job's name.
-    tints: [RGBColor; 8],
+    job_colours: [RGBColor; 8],
 }
 
 const fn hex(value: u32) -> RGBColor {
@@ -49,8 +49,8 @@ const fn hex(value: u32) -> RGBColor {
 }
 
 impl Theme {
-    pub(super) fn pen<B: DrawingBackend>(self, area: &DrawingArea<B, Shift>) -> Pen<'_, B> {
-        Pen { area, palette: self.palette(), magnify: 1.0 }
+    pub(super) fn painter<B: DrawingBackend>(self, area: &DrawingArea<B, Shift>) -> Painter<'_, B> {
+        Painter { area, palette: self.palette(), font_scale: 1.0 }
     }
 
     /// Colours that have the same name in `style/tokens.css` must have the same value there.
@@ -62,13 +62,13 @@ impl Theme {
                 line: hex(0xdde3ea),
                 text: hex(0x15202b),
                 muted: hex(0x5a6775),
-                warm: hex(0xfbb360),
+                warning: hex(0xfbb360),
                 alarm: hex(0xe8590c),
                 accent: hex(0x0b62c4),
                 goals: [hex(0xc93c0a), hex(0xb0287c), hex(0x6f4fc2), hex(0x9a6700), hex(0x0b62c4), hex(0x177a5b)],
-                scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
-                diverging: [0x4b2a85, 0xa99fd0, 0xeeeff1, 0xf7b267, 0x9c4a06].map(hex),
-                tints: [0xbcd6ee, 0xc3e2cb, 0xf0dcae, 0xdccbe9, 0xb7e0e0, 0xeccbd0, 0xd6dfb0, 0xc9cdf0].map(hex),
+                load_scale: [hex(0xe7efee), hex(0xbfe0d8), hex(0x6db8bd), hex(0x33709f), hex(0x1d2566)],
+                diverging_scale: [0x4b2a85, 0xa99fd0, 0xeeeff1, 0xf7b267, 0x9c4a06].map(hex),
+                job_colours: [0xbcd6ee, 0xc3e2cb, 0xf0dcae, 0xdccbe9, 0xb7e0e0, 0xeccbd0, 0xd6dfb0, 0xc9cdf0].map(hex),
             },
             Self::Dark => Palette {
                 surface: hex(0x161d26),
@@ -76,70 +76,71 @@ impl Theme {
                 line: hex(0x2a3543),
                 text: hex(0xe6ebf0),
                 muted: hex(0x94a1b0),
-                warm: hex(0xf2b263),
+                warning: hex(0xf2b263),
                 alarm: hex(0xff6b2c),
                 accent: hex(0x6cb2ff),
                 goals: [hex(0xff7d47), hex(0xf58cc8), hex(0xb49cf5), hex(0xe8b93e), hex(0x6cb2ff), hex(0x4fc79b)],
-                scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
-                diverging: [0xc9bbf7, 0x64549f, 0x28303b, 0x91581c, 0xffbe70].map(hex),
-                tints: [0x36536f, 0x365c48, 0x655630, 0x554570, 0x2f5c60, 0x6b444f, 0x505b32, 0x454b7c].map(hex),
+                load_scale: [hex(0x222c3d), hex(0x25405f), hex(0x216173), hex(0x3f9480), hex(0xdcd274)],
+                diverging_scale: [0xc9bbf7, 0x64549f, 0x28303b, 0x91581c, 0xffbe70].map(hex),
+                job_colours: [0x36536f, 0x365c48, 0x655630, 0x554570, 0x2f5c60, 0x6b444f, 0x505b32, 0x454b7c].map(hex),
             },
         }
     }
 }
 
 impl Palette {
-    pub fn load(&self, share: f64) -> RGBColor {
-        between(&self.scale, share)
+    pub fn load_colour(&self, share: f64) -> RGBColor {
+        interpolate(&self.load_scale, share)
     }
 
     /// The colour at a position on a scale, from 0 to 1.
-    pub fn on(&self, scale: &Scale, along: f64) -> RGBColor {
-        between(if scale.is_diverging() { &self.diverging } else { &self.scale }, along)
+    pub fn scale_colour(&self, scale: &ColourScale, along: f64) -> RGBColor {
+        interpolate(if scale.is_diverging() { &self.diverging_scale } else { &self.load_scale }, along)
     }
 
     /// The colour of a timeline mark. These match the page's status colours: bad, warning, good and unknown.
-    pub fn mark(&self, kind: MarkKind) -> RGBColor {
+    pub fn mark_colour(&self, kind: TimelineMarkKind) -> RGBColor {
         let [red, _, purple, amber, _, green] = self.goals;
         match kind {
-            MarkKind::Down => red,
-            MarkKind::Drain => amber,
-            MarkKind::Join => green,
-            MarkKind::Run => purple,
+            TimelineMarkKind::Down => red,
+            TimelineMarkKind::Drain => amber,
+            TimelineMarkKind::Join => green,
+            TimelineMarkKind::Run => purple,
         }
     }
 
     /// Fades a colour, for everything that is not part of the highlighted job.
     pub fn faded(&self, colour: RGBColor) -> RGBColor {
-        between(&[self.well, colour], 0.18)
+        interpolate(&[self.well, colour], 0.18)
     }
 
     /// Gives each job a colour from a hash of its name, so that the colour rarely changes.
     /// If another colour has been used less, the job gets the next such colour.
-    pub fn tints<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
-        let mut uses = self.tints.map(|_| 0);
+    pub fn assign_job_colours<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
+        let mut uses = self.job_colours.map(|_| 0);
         let tint = |job: &'a JobKey| {
             let suggested = job.job.bytes().map(usize::from).sum::<usize>();
             let places = (0..uses.len()).map(|step| (suggested + step) % uses.len());
             let place = places.min_by_key(|place| uses[*place]).unwrap_or(0);
             uses[place] += 1;
-            (job, self.tints[place])
+            (job, self.job_colours[place])
         };
         jobs.sorted().dedup().map(tint).collect()
     }
 }
 
 /// The colour at a position from 0 to 1 along evenly spaced `stops`.
-fn between(stops: &[RGBColor], share: f64) -> RGBColor {
+fn interpolate(stops: &[RGBColor], share: f64) -> RGBColor {
     let along = share.clamp(0.0, 1.0) * (stops.len() - 1) as f64;
     let stop = (along as usize).min(stops.len() - 2);
-    let (from, to) = (stops[stop], stops[stop + 1]);
+    let from = stops[stop];
+    let to = stops[stop + 1];
     let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * (along - stop as f64)).round() as u8;
     RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
 }
 
 /// Black or white, whichever has more contrast with `fill`.
-pub(super) fn ink_on(fill: RGBColor) -> RGBColor {
+pub(super) fn text_colour_on(fill: RGBColor) -> RGBColor {
     if luminance(fill) > 0.185 { hex(0x050a10) } else { hex(0xffffff) }
 }
 
@@ -155,9 +156,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn distance_from_the_mean_shows_in_grey_on_either_side() {
+    fn diverging_scale_is_readable_in_greyscale() {
         for theme in [Theme::Light, Theme::Dark] {
-            let [far_below, below, mean, above, far_above] = theme.palette().diverging.map(luminance);
+            let [far_below, below, mean, above, far_above] = theme.palette().diverging_scale.map(luminance);
             for (near, far) in [(below, far_below), (above, far_above)] {
                 assert!((near - mean).abs() > 0.05 && (far - mean) / (near - mean) > 1.5);
             }
@@ -165,12 +166,13 @@ mod tests {
     }
 
     #[test]
-    fn the_scale_survives_greyscale_and_its_labels_are_legible() {
+    fn load_scale_is_readable_in_greyscale_and_labels_have_enough_contrast() {
         for (theme, brightens) in [(Theme::Light, false), (Theme::Dark, true)] {
-            let fills: Vec<_> = (0..=50).map(|step| theme.palette().load(f64::from(step) / 50.0)).collect();
+            let fills: Vec<_> = (0..=50).map(|step| theme.palette().load_colour(f64::from(step) / 50.0)).collect();
             assert!(fills.windows(2).all(|pair| (luminance(pair[1]) > luminance(pair[0])) == brightens));
             for fill in fills {
-                let (a, b) = (luminance(fill) + 0.05, luminance(ink_on(fill)) + 0.05);
+                let a = luminance(fill) + 0.05;
+                let b = luminance(text_colour_on(fill)) + 0.05;
                 assert!(a.max(b) / a.min(b) >= 4.4, "{fill:?}");
             }
         }

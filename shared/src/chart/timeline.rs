@@ -5,26 +5,26 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::pen::{Drawn, Pen};
+use super::painter::{DrawResult, Painter};
 use super::{Rect, Theme};
 use crate::api::Timeline;
-use crate::domain::{Level, MarkKind};
+use crate::domain::{TimelineMarkKind, TimelineValues};
 use crate::text;
 use crate::time::Timestamp;
 
 const MINUTE: i64 = 60_000;
 const DAY: i64 = 24 * 60 * MINUTE;
 /// The time axis spans at least this long, even if the history has only just started.
-const SHORTEST: i64 = 2 * MINUTE;
-const TICKS: [i64; 10] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360];
+const MIN_TIME_RANGE: i64 = 2 * MINUTE;
+const TICK_MINUTES: [i64; 10] = [1, 2, 5, 10, 15, 30, 60, 120, 240, 360];
 
-const LEFT: i32 = 38;
-const RIGHT: i32 = 14;
+const MARGIN_LEFT: i32 = 38;
+const MARGIN_RIGHT: i32 = 14;
 /// The vertical centre of the event marks.
-const RAIL: i32 = 9;
-const TITLE: i32 = 24;
+const MARKS_Y: i32 = 9;
+const TITLE_HEIGHT: i32 = 24;
 /// The top and the height of each panel.
-const STRIPS: [(i32, i32); 2] = [(48, 72), (154, 44)];
+const PANELS: [(i32, i32); 2] = [(48, 72), (154, 44)];
 const FONT: (i32, FontStyle) = (12, FontStyle::Normal);
 
 #[derive(Clone, PartialEq)]
@@ -32,16 +32,16 @@ pub struct TimelineChart {
     pub timeline: Timeline,
     pub now: Timestamp,
     /// How far the user's time zone is ahead of UTC, in milliseconds.
-    pub zone: i64,
+    pub utc_offset: i64,
     pub width: i32,
 }
 
 /// One of the two step charts.
-struct Strip<'a> {
+struct Panel<'a> {
     title: String,
     /// The axis labels at the bottom and at the top.
     labels: [String; 2],
-    height: &'a dyn Fn(Level) -> Option<f64>,
+    height: &'a dyn Fn(TimelineValues) -> Option<f64>,
     colour: RGBColor,
 }
 
@@ -49,12 +49,12 @@ impl TimelineChart {
     pub const HEIGHT: i32 = 224;
 
     pub fn time_at(&self, x: i32) -> Timestamp {
-        let (start, end) = self.range();
-        let share = f64::from(x - LEFT) / f64::from((self.width - LEFT - RIGHT).max(1));
+        let (start, end) = self.time_range();
+        let share = f64::from(x - MARGIN_LEFT) / f64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT).max(1));
         Timestamp(start + (share.clamp(0.0, 1.0) * (end - start) as f64) as i64).min(self.now)
     }
 
-    pub fn level_at(&self, at: Timestamp) -> Option<Level> {
+    pub fn level_at(&self, at: Timestamp) -> Option<TimelineValues> {
         self.timeline.points.iter().rfind(|point| point.at <= at).or(self.timeline.points.first())?.level
     }
 
@@ -64,32 +64,32 @@ impl TimelineChart {
         area: &DrawingArea<B, Shift>,
         theme: Theme,
         pointed: Option<Timestamp>,
-    ) -> Drawn<B> {
-        let pen = theme.pen(area);
+    ) -> DrawResult<B> {
+        let pen = theme.painter(area);
         area.fill(&pen.palette.surface)?;
-        self.axis(&pen)?;
-        self.marks(&pen)?;
+        self.draw_time_axis(&pen)?;
+        self.draw_marks(&pen)?;
 
         let levels = || self.timeline.points.iter().filter_map(|point| point.level);
         let level = self.level_at(pointed.unwrap_or(Timestamp(i64::MAX)));
-        let when = pointed.map(|at| format!(" at {}", self.clock(at.0))).unwrap_or_default();
+        let when = pointed.map(|at| format!(" at {}", self.format_time(at.0))).unwrap_or_default();
         let title =
             |name: &str, figure: Option<String>| format!("{name}{when}: {}", figure.as_deref().unwrap_or("unknown"));
         let most = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
-        let share = |level: Level| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
+        let share = |level: TimelineValues| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
         let least = (levels().filter_map(share).fold(0.99, f64::min) * 20.0).floor() / 20.0;
-        let coverage = |level: Level| match level.expected {
+        let coverage = |level: TimelineValues| match level.expected {
             0 => "no system job".to_owned(),
             expected => format!("{}/{}", text::number(level.covered as i64), text::number(expected as i64)),
         };
         let strips = [
-            Strip {
+            Panel {
                 title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "percentage point"))),
                 labels: [0, most].map(|points| points.to_string()),
                 height: &|level| Some(f64::from(level.imbalance) / f64::from(most)),
                 colour: pen.palette.accent,
             },
-            Strip {
+            Panel {
                 title: title("Coverage", level.map(coverage)),
                 labels: [least, 1.0].map(|it| {
                     if levels().filter_map(share).next().is_some() { text::percent(it) } else { String::new() }
@@ -98,16 +98,31 @@ impl TimelineChart {
                 colour: pen.palette.text,
             },
         ];
-        strips.iter().zip(STRIPS).try_for_each(|(strip, place)| self.strip(&pen, strip, place))?;
-        pointed.iter().try_for_each(|at| self.rule(&pen, *at, pen.palette.text.mix(0.7)))
+        strips.iter().zip(PANELS).try_for_each(|(strip, place)| self.draw_panel(&pen, strip, place))?;
+        pointed.iter().try_for_each(|at| self.draw_vertical_line(&pen, *at, pen.palette.text.mix(0.7)))
     }
 
-    fn strip<B: DrawingBackend>(&self, pen: &Pen<B>, strip: &Strip, (top, height): (i32, i32)) -> Drawn<B> {
-        let (muted, y) = (pen.palette.muted, |share: f64| top + height - (share * f64::from(height)).round() as i32);
-        pen.text(&strip.title, (LEFT, top - TITLE / 2 - 2), (13, FontStyle::Bold), pen.palette.text, HPos::Left)?;
+    fn draw_panel<B: DrawingBackend>(
+        &self,
+        pen: &Painter<B>,
+        strip: &Panel,
+        (top, height): (i32, i32),
+    ) -> DrawResult<B> {
+        let muted = pen.palette.muted;
+        let y = |share: f64| top + height - (share * f64::from(height)).round() as i32;
+        pen.text(
+            &strip.title,
+            (MARGIN_LEFT, top - TITLE_HEIGHT / 2 - 2),
+            (13, FontStyle::Bold),
+            pen.palette.text,
+            HPos::Left,
+        )?;
         for (label, share) in strip.labels.iter().zip([0.0, 1.0]) {
-            pen.area.draw(&PathElement::new([(LEFT, y(share)), (self.width - RIGHT, y(share))], muted.mix(0.25)))?;
-            pen.text(label, (LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
+            pen.area.draw(&PathElement::new(
+                [(MARGIN_LEFT, y(share)), (self.width - MARGIN_RIGHT, y(share))],
+                muted.mix(0.25),
+            ))?;
+            pen.text(label, (MARGIN_LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
         }
         let points = &self.timeline.points;
         let ends = points.iter().skip(1).map(|point| point.at).chain([self.now]);
@@ -130,51 +145,55 @@ impl TimelineChart {
     }
 
     /// Draws the event marks. Each kind has its own shape, which the page's legend also shows.
-    fn marks<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
+    fn draw_marks<B: DrawingBackend>(&self, pen: &Painter<B>) -> DrawResult<B> {
         self.timeline.marks.iter().try_for_each(|mark| {
-            let (x, colour) = (self.x(mark.at), pen.palette.mark(mark.kind));
-            self.rule(pen, mark.at, colour.mix(0.4))?;
-            let corners = mark.kind.outline().iter().map(|(right, down)| (x + right, RAIL + down));
+            let x = self.x(mark.at);
+            let colour = pen.palette.mark_colour(mark.kind);
+            self.draw_vertical_line(pen, mark.at, colour.mix(0.4))?;
+            let corners = mark.kind.outline().iter().map(|(right, down)| (x + right, MARKS_Y + down));
             pen.area.draw(&Polygon::new(corners.collect_vec(), colour.filled()))
         })
     }
 
     /// Draws a vertical line through both panels, but not through their titles.
-    fn rule<B: DrawingBackend>(&self, pen: &Pen<B>, at: Timestamp, ink: RGBAColor) -> Drawn<B> {
+    fn draw_vertical_line<B: DrawingBackend>(&self, pen: &Painter<B>, at: Timestamp, ink: RGBAColor) -> DrawResult<B> {
         let x = self.x(at);
-        STRIPS
+        PANELS
             .iter()
             .try_for_each(|(top, height)| pen.area.draw(&PathElement::new([(x, *top), (x, top + height)], ink)))
     }
 
-    fn axis<B: DrawingBackend>(&self, pen: &Pen<B>) -> Drawn<B> {
-        let ((start, end), most) = (self.range(), i64::from((self.width - LEFT - RIGHT) / 64).max(1));
-        let step = MINUTE * TICKS.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= most).unwrap_or(720);
-        let first = start + (-(start + self.zone)).rem_euclid(step);
+    fn draw_time_axis<B: DrawingBackend>(&self, pen: &Painter<B>) -> DrawResult<B> {
+        let (start, end) = self.time_range();
+        let most = i64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 64).max(1);
+        let step =
+            MINUTE * TICK_MINUTES.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= most).unwrap_or(720);
+        let first = start + (-(start + self.utc_offset)).rem_euclid(step);
         (first..=end).step_by(step as usize).try_for_each(|at| {
             let x = self.x(Timestamp(at)).min(self.width - 18);
-            pen.text(&self.clock(at), (x, Self::HEIGHT - 10), FONT, pen.palette.muted, HPos::Center)
+            pen.text(&self.format_time(at), (x, Self::HEIGHT - 10), FONT, pen.palette.muted, HPos::Center)
         })
     }
 
-    fn clock(&self, at: i64) -> String {
-        let minutes = (at + self.zone).rem_euclid(DAY) / MINUTE;
+    fn format_time(&self, at: i64) -> String {
+        let minutes = (at + self.utc_offset).rem_euclid(DAY) / MINUTE;
         format!("{:02}:{:02}", minutes / 60, minutes % 60)
     }
 
-    fn range(&self) -> (i64, i64) {
+    fn time_range(&self) -> (i64, i64) {
         let start = self.timeline.began.unwrap_or(self.now).0.max(self.now.0 - DAY);
-        (start, self.now.0.max(start + SHORTEST))
+        (start, self.now.0.max(start + MIN_TIME_RANGE))
     }
 
     fn x(&self, at: Timestamp) -> i32 {
-        let (start, end) = self.range();
-        LEFT + (f64::from(self.width - LEFT - RIGHT) * (at.0.clamp(start, end) - start) as f64 / (end - start) as f64)
-            as i32
+        let (start, end) = self.time_range();
+        MARGIN_LEFT
+            + (f64::from(self.width - MARGIN_LEFT - MARGIN_RIGHT) * (at.0.clamp(start, end) - start) as f64
+                / (end - start) as f64) as i32
     }
 }
 
-impl MarkKind {
+impl TimelineMarkKind {
     /// The corners of this mark's polygon, as offsets of at most six pixels from its centre.
     pub fn outline(self) -> &'static [(i32, i32)] {
         match self {

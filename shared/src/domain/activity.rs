@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum HappeningKind {
+#[cfg_attr(feature = "schema", schemars(rename = "HappeningKind"))]
+pub enum ActivityEventKind {
     Placed,
     Stopped,
     Preempted,
@@ -16,8 +17,8 @@ pub enum HappeningKind {
     Removed,
 }
 
-impl HappeningKind {
-    pub fn word(self) -> &'static str {
+impl ActivityEventKind {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Placed => "placed",
             Self::Stopped => "stopped",

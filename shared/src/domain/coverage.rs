@@ -7,16 +7,17 @@ use crate::time::Timestamp;
 /// When a job went missing from a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Since {
+#[cfg_attr(feature = "schema", schemars(rename = "Since"))]
+pub struct MissingSince {
     pub at: Timestamp,
     /// True if Plimsoll saw the gap open. Otherwise the gap may be older.
     pub exact: bool,
 }
 
-impl Since {
+impl MissingSince {
     /// The age of the gap, such as `for 5 min` or `for at least 5 min`.
-    pub fn span(self, now: Timestamp) -> String {
-        format!("for {}{}", if self.exact { "" } else { "at least " }, crate::text::span(now.since(self.at)))
+    pub fn describe(self, now: Timestamp) -> String {
+        format!("for {}{}", if self.exact { "" } else { "at least " }, crate::text::format_duration(now.since(self.at)))
     }
 }
 
@@ -24,15 +25,16 @@ impl Since {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+#[cfg_attr(feature = "schema", schemars(rename = "State"))]
+pub enum CoverageState {
     Missing,
     Unavailable,
     Excluded,
     Covered,
 }
 
-impl State {
-    pub fn word(self) -> &'static str {
+impl CoverageState {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Missing => "missing",
             Self::Unavailable => "unavailable",

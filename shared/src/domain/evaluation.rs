@@ -7,14 +7,16 @@ use crate::ids::{JobKey, NodeId};
 /// The response of `GET /api/v1/evaluation`, and the body of the `POST` that applies it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Evaluation {
+#[cfg_attr(feature = "schema", schemars(rename = "Evaluation"))]
+pub struct ReevaluationPreview {
     pub region: String,
-    pub jobs: Vec<JobEvaluation>,
+    pub jobs: Vec<JobReevaluation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct JobEvaluation {
+#[cfg_attr(feature = "schema", schemars(rename = "JobEvaluation"))]
+pub struct JobReevaluation {
     #[serde(flatten)]
     pub key: JobKey,
     pub version: u64,
@@ -42,7 +44,7 @@ pub enum EffectKind {
 }
 
 impl EffectKind {
-    pub fn harms(self) -> bool {
+    pub fn is_disruptive(self) -> bool {
         self != Self::Starts
     }
 
@@ -60,13 +62,15 @@ impl EffectKind {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Evaluated {
-    pub evaluations: Vec<Receipt>,
+#[cfg_attr(feature = "schema", schemars(rename = "Evaluated"))]
+pub struct ReevaluationResult {
+    pub evaluations: Vec<SubmittedEvaluation>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Receipt {
+#[cfg_attr(feature = "schema", schemars(rename = "Receipt"))]
+pub struct SubmittedEvaluation {
     #[serde(flatten)]
     pub key: JobKey,
     pub id: String,

@@ -51,7 +51,7 @@ impl Goal {
         self <= Self::Unblock
     }
 
-    pub fn meaning(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Coverage => "Free capacity for missing system jobs",
             Self::Unblock => "Free capacity for blocked services",
@@ -82,7 +82,8 @@ impl FromStr for Goal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Aims {
+#[cfg_attr(feature = "schema", schemars(rename = "Aims"))]
+pub struct Objective {
     pub goals: BTreeSet<Goal>,
     /// How far from average a node's load may be, in percentage points.
     pub tolerance: f64,
@@ -102,9 +103,10 @@ pub struct Aims {
 }
 
 /// The objective of a stored plan that does not state one.
-impl Default for Aims {
+impl Default for Objective {
     fn default() -> Self {
-        let (goals, scope) = ([Goal::Coverage].into(), Scope::default());
+        let goals = [Goal::Coverage].into();
+        let scope = Scope::default();
         Self { goals, tolerance: 10.0, scope, exclude: Vec::new(), exact: false, no_headroom: false, max_moves: None }
     }
 }
@@ -133,7 +135,7 @@ impl Consent {
     }
 
     /// Describes the risk, continuing a sentence that starts with the allocation's name.
-    pub fn clause(self) -> &'static str {
+    pub fn risk(self) -> &'static str {
         match self {
             Self::Downtime => "is the only allocation of its group, so a move means downtime",
             Self::LocalMounts => "mounts paths from its node, which Nomad does not move with it",
@@ -146,7 +148,7 @@ impl Consent {
     }
 
     /// One sentence that lists all the risks of moving an allocation.
-    pub fn caution(all: &[Self], alloc: &str) -> String {
-        format!("{alloc} {}.", all.iter().map(|consent| consent.clause()).collect::<Vec<_>>().join("; it "))
+    pub fn warning(all: &[Self], alloc: &str) -> String {
+        format!("{alloc} {}.", all.iter().map(|consent| consent.risk()).collect::<Vec<_>>().join("; it "))
     }
 }

@@ -16,17 +16,21 @@ mod status;
 mod timeline;
 mod usage;
 
-pub use self::activity::HappeningKind;
-pub use self::coverage::{ReasonKind, Since, State};
-pub use self::evaluation::{Effect, EffectKind, Evaluated, Evaluation, JobEvaluation, Receipt};
-pub use self::goal::{Aims, Consent, Goal};
-pub use self::node::{Gauge, Standing};
-pub use self::plan::{Curve, Figures, Gap, LeftOpen, Move, Offer, Pinned, Plan, Unmet, fence_cost};
-pub use self::preflight::{Check, NodeFence, Preflight, Topic};
-pub use self::run::{FenceCost, Landing, LogLine, Order, Outcome, Pace, Sequel, Stage};
-pub use self::scheduler::{Edit, SchedulerChange, Setting};
+pub use self::activity::ActivityEventKind;
+pub use self::coverage::{CoverageState, MissingSince, ReasonKind};
+pub use self::evaluation::{
+    Effect, EffectKind, JobReevaluation, ReevaluationPreview, ReevaluationResult, SubmittedEvaluation,
+};
+pub use self::goal::{Consent, Goal, Objective};
+pub use self::node::{Gauge, SchedulingStatus};
+pub use self::plan::{
+    Gap, GapLeftOpen, GoalProgress, Move, OfferedMove, PinnedGroup, Plan, PlanMetrics, UnmetGoalReport, fence_cost,
+};
+pub use self::preflight::{NodeFence, Preflight, PreflightCheck, PreflightTopic};
+pub use self::run::{FenceCost, LogLine, Outcome, Pace, PlacementOutcome, ReplanSummary, RunCommand, Stage};
+pub use self::scheduler::{SchedulerChange, Setting, SettingEdit};
 pub use self::scope::Scope;
 pub use self::score::Score;
-pub use self::status::{Feed, Tone};
-pub use self::timeline::{Level, MarkKind, Point};
-pub use self::usage::{Contrast, ContrastKind, Reading};
+pub use self::status::{Status, SyncStatus};
+pub use self::timeline::{TimelineMarkKind, TimelinePoint, TimelineValues};
+pub use self::usage::{Reading, UsageMismatch, UsageMismatchKind};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+#[cfg_attr(feature = "schema", schemars(rename = "Standing"))]
+pub enum SchedulingStatus {
     #[default]
     Ready,
     /// A run has made the node briefly ineligible.
@@ -18,8 +19,8 @@ pub enum Standing {
     Down,
 }
 
-impl Standing {
-    pub fn word(self) -> &'static str {
+impl SchedulingStatus {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Ready => "ready",
             Self::Fenced => "fenced",
@@ -32,12 +33,12 @@ impl Standing {
     }
 
     /// Whether the node counts as ready and eligible. A fenced node does, because a fence is brief.
-    pub fn is_open(self) -> bool {
+    pub fn is_schedulable(self) -> bool {
         matches!(self, Self::Ready | Self::Fenced)
     }
 
     /// Whether the allocations on the node are going to stay there.
-    pub fn keeps_work(self) -> bool {
+    pub fn keeps_allocs(self) -> bool {
         matches!(self, Self::Ready | Self::Fenced | Self::Ineligible)
     }
 

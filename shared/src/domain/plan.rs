@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Aims, Consent, Goal};
+use super::{Consent, Goal, Objective};
 use crate::ids::{AllocId, JobKey, NodeId};
 use crate::text;
 
@@ -15,33 +15,33 @@ pub struct Plan {
     pub region: String,
     pub max_fence: usize,
     #[serde(flatten)]
-    pub aims: Aims,
+    pub objective: Objective,
     pub moves: Vec<Move>,
     /// The gaps that the moves close.
     pub gaps: Vec<Gap>,
     /// The gaps in scope that the moves do not close.
-    pub left: Vec<LeftOpen>,
+    pub left: Vec<GapLeftOpen>,
     /// What the plan does not achieve for the goals other than coverage.
     #[serde(default)]
-    pub unmet: Vec<Unmet>,
+    pub unmet: Vec<UnmetGoalReport>,
     /// The task groups that the plan may not move for any goal.
     #[serde(default)]
-    pub pinned: Vec<Pinned>,
+    pub pinned: Vec<PinnedGroup>,
     /// With the `pack` goal: the nodes that would run only system jobs afterwards, and could be switched off.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub empty: Vec<String>,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub notes: Vec<String>,
-    pub before: Figures,
-    pub after: Figures,
+    pub before: PlanMetrics,
+    pub after: PlanMetrics,
 }
 
 impl Plan {
     pub const FORMAT: u32 = 1;
 
     /// The pinned groups, grouped by reason. Reasons that consent could remove come first.
-    pub fn pinned_by_reason(&self) -> Vec<(&str, Vec<&Pinned>)> {
+    pub fn pinned_by_reason(&self) -> Vec<(&str, Vec<&PinnedGroup>)> {
         let reasons = self.pinned.iter().into_group_map_by(|pinned| pinned.why.as_str());
         reasons
             .into_iter()
@@ -50,14 +50,14 @@ impl Plan {
     }
 
     /// A sentence about the load that the plan's fences put on Nomad, or `None` if the plan has no moves.
-    pub fn cost(&self) -> Option<String> {
+    pub fn describe_fence_cost(&self) -> Option<String> {
         let posts = self.moves.iter().map(|planned| planned.fence.len()).sum();
         let evaluations = self.moves.iter().map(|planned| planned.evaluations).sum();
         (!self.moves.is_empty()).then(|| fence_cost(posts, evaluations))
     }
 
     /// Each metric that the plan changes: its name, its value before, and its value after.
-    pub fn changes(&self) -> Vec<(&'static str, String, String)> {
+    pub fn changed_metrics(&self) -> Vec<(&'static str, String, String)> {
         let pairs = self.before.rows().into_iter().zip(self.after.rows());
         pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
     }
@@ -114,8 +114,8 @@ pub struct Move {
 
 impl Move {
     /// Sentences about the risks that need consent. `subject` is how they refer to the allocation.
-    pub fn caution(&self, subject: &str) -> String {
-        let caution = Consent::caution(&self.consent, subject);
+    pub fn consent_warning(&self, subject: &str) -> String {
+        let caution = Consent::warning(&self.consent, subject);
         match text::list(&self.sticky_neighbours, 3) {
             jobs if jobs.is_empty() => caution,
             jobs => format!("{caution} Do not deploy {jobs} during the run."),
@@ -126,13 +126,14 @@ impl Move {
         self.key.qualify(&self.name)
     }
 
-    pub fn answers_to(&self, typed: &str) -> bool {
-        self.key.names_alloc(&self.name, &self.alloc, typed)
+    pub fn matches_name(&self, typed: &str) -> bool {
+        self.key.matches_alloc(&self.name, &self.alloc, typed)
     }
 
     /// Describes where the replacement will be placed, with the probability.
-    pub fn destination(&self) -> String {
-        let (to, sure) = (&self.to, text::percent(self.chance));
+    pub fn describe_destination(&self) -> String {
+        let to = &self.to;
+        let sure = text::percent(self.chance);
         let stands_out = self.chance_of_to * self.choices as f64 > self.chance * 1.01;
         let likeliest = if stands_out {
             format!("most likely {to} ({})", text::percent(self.chance_of_to))
@@ -159,7 +160,8 @@ pub struct Gap {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct LeftOpen {
+#[cfg_attr(feature = "schema", schemars(rename = "LeftOpen"))]
+pub struct GapLeftOpen {
     #[serde(flatten)]
     pub key: JobKey,
     pub node: String,
@@ -168,13 +170,14 @@ pub struct LeftOpen {
     pub staying: Vec<String>,
     /// The moves that would close the gap if they had consent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offer: Vec<Offer>,
+    pub offer: Vec<OfferedMove>,
 }
 
 /// A move that the plan could make if it had consent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Offer {
+#[cfg_attr(feature = "schema", schemars(rename = "Offer"))]
+pub struct OfferedMove {
     /// The value to pass to `--allow`.
     pub allow: String,
     pub label: String,
@@ -183,34 +186,37 @@ pub struct Offer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Unmet {
+#[cfg_attr(feature = "schema", schemars(rename = "Unmet"))]
+pub struct UnmetGoalReport {
     pub goal: Goal,
     pub what: String,
     pub why: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offer: Vec<Offer>,
+    pub offer: Vec<OfferedMove>,
 }
 
 /// The allocations of one task group that may not move for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Pinned {
+#[cfg_attr(feature = "schema", schemars(rename = "Pinned"))]
+pub struct PinnedGroup {
     #[serde(flatten)]
     pub key: JobKey,
     pub group: String,
     #[serde(rename = "copies")]
-    pub copies: usize,
+    pub allocs: usize,
     /// The reason, worded to follow the word "each".
     pub why: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offer: Vec<Offer>,
+    pub offer: Vec<OfferedMove>,
 }
 
 /// Metrics for the nodes and jobs in scope. An optional metric is set only if a goal needs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Figures {
+#[cfg_attr(feature = "schema", schemars(rename = "Figures"))]
+pub struct PlanMetrics {
     /// The covered nodes, summed over all system jobs.
     pub covered: usize,
     pub expected: usize,
@@ -225,14 +231,14 @@ pub struct Figures {
     pub drifted: usize,
     /// The nodes whose load is further from the average of comparable nodes than the tolerance allows.
     #[serde(rename = "out_of_band")]
-    pub out_of_band: Option<usize>,
+    pub outside_tolerance: Option<usize>,
     /// The largest distance of a node from the average of comparable nodes, in percentage points.
     pub deviation: Option<f64>,
     /// The nodes that run only system jobs.
     pub empty_nodes: Option<usize>,
 }
 
-impl Figures {
+impl PlanMetrics {
     /// The label and the formatted value of each metric.
     pub fn rows(&self) -> [(&'static str, Option<String>); 8] {
         let whole = |count: usize| text::number(count as i64);
@@ -242,7 +248,7 @@ impl Figures {
             ("Stacked allocations", Some(whole(self.stacked))),
             ("Allocations off their spread", Some(whole(self.off_spread))),
             ("Drifted allocations", Some(whole(self.drifted))),
-            ("Nodes outside the tolerance", self.out_of_band.map(whole)),
+            ("Nodes outside the tolerance", self.outside_tolerance.map(whole)),
             ("Imbalance, in percentage points", self.deviation.map(|points| format!("{points:.1}"))),
             ("Empty nodes", self.empty_nodes.map(whole)),
         ]
@@ -251,7 +257,7 @@ impl Figures {
 
 /// The progress towards one goal after each move, from 0 to 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Curve {
+pub struct GoalProgress {
     pub goal: Goal,
     pub reached: Vec<f64>,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tone;
+use super::Status;
 use crate::ids::AllocId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,7 +10,7 @@ use crate::ids::AllocId;
 pub struct Preflight {
     /// No check has failed.
     pub ready: bool,
-    pub checks: Vec<Check>,
+    pub checks: Vec<PreflightCheck>,
     /// The allocations that would be stopped: those in the plan, except for moves that are out of date.
     #[serde(default)]
     pub stops: Vec<AllocId>,
@@ -21,28 +21,30 @@ pub struct Preflight {
 }
 
 impl Preflight {
-    pub fn failures(&self) -> impl Iterator<Item = &Check> {
-        self.checks.iter().filter(|check| check.tone == Tone::Bad)
+    pub fn failures(&self) -> impl Iterator<Item = &PreflightCheck> {
+        self.checks.iter().filter(|check| check.tone == Status::Bad)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Check {
-    pub topic: Topic,
+#[cfg_attr(feature = "schema", schemars(rename = "Check"))]
+pub struct PreflightCheck {
+    pub topic: PreflightTopic,
     /// The check's status. Only `bad` prevents the run from starting.
-    pub tone: Tone,
+    pub tone: Status,
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Topic {
+#[cfg_attr(feature = "schema", schemars(rename = "Topic"))]
+pub enum PreflightTopic {
     Rights,
     Expiry,
     #[serde(rename = "picture")]
-    Picture,
+    ClusterState,
     Lock,
     Drains,
     Deployments,

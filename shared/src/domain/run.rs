@@ -25,7 +25,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub const MOST_PARALLEL: usize = 8;
+    pub const MAX_PARALLEL: usize = 8;
 }
 
 impl Default for Pace {
@@ -38,7 +38,8 @@ impl Default for Pace {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+#[cfg_attr(feature = "schema", schemars(rename = "Order"))]
+pub enum RunCommand {
     Pause,
     Resume,
     /// Make one more move, and pause again.
@@ -46,7 +47,7 @@ pub enum Order {
     Stop,
 }
 
-impl Order {
+impl RunCommand {
     pub const ALL: [Self; 4] = [Self::Pause, Self::Resume, Self::Step, Self::Stop];
 
     pub fn word(self) -> &'static str {
@@ -59,7 +60,7 @@ impl Order {
     }
 
     /// Whether the command lets the run stop more allocations.
-    pub fn goes_on(self) -> bool {
+    pub fn resumes_run(self) -> bool {
         matches!(self, Self::Resume | Self::Step)
     }
 
@@ -68,7 +69,7 @@ impl Order {
     }
 }
 
-impl fmt::Display for Order {
+impl fmt::Display for RunCommand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.word())
     }
@@ -91,18 +92,20 @@ pub enum Outcome {
 /// A summary of a new plan. Applying that plan requires a new approval.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Sequel {
+#[cfg_attr(feature = "schema", schemars(rename = "Sequel"))]
+pub struct ReplanSummary {
     pub moves: usize,
     /// Descriptions of the first few moves.
     #[serde(rename = "opening")]
-    pub opening: Vec<String>,
+    pub first_moves: Vec<String>,
 }
 
 /// How good the node is that a replacement was placed on, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Landing {
+#[cfg_attr(feature = "schema", schemars(rename = "Landing"))]
+pub enum PlacementOutcome {
     /// On the node that the preview named.
     Previewed,
     /// On another of the nodes that the fence was chosen for.
@@ -113,12 +116,12 @@ pub enum Landing {
     Bad,
 }
 
-impl Landing {
+impl PlacementOutcome {
     pub fn is_acceptable(self) -> bool {
         self <= Self::Acceptable
     }
 
-    pub fn words(self) -> &'static str {
+    pub fn description(self) -> &'static str {
         match self {
             Self::Previewed => "as previewed",
             Self::Acceptable => "an acceptable node",

@@ -24,7 +24,7 @@ impl Setting {
     }
 
     /// The setting's name as a URL parameter.
-    pub fn word(self) -> &'static str {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Algorithm => "algorithm",
             Self::PreemptSystem => "preempt_system",
@@ -48,7 +48,7 @@ impl Setting {
     }
 
     /// The setting's field in Nomad's scheduler configuration.
-    pub fn field(self) -> &'static str {
+    pub fn nomad_field(self) -> &'static str {
         match self {
             Self::Algorithm => "SchedulerAlgorithm",
             Self::PreemptSystem => "PreemptionConfig.SystemSchedulerEnabled",
@@ -60,10 +60,10 @@ impl Setting {
     }
 
     pub fn choices(self) -> [&'static str; 2] {
-        if self == Self::Algorithm { ["binpack", "spread"] } else { [false, true].map(Self::switch) }
+        if self == Self::Algorithm { ["binpack", "spread"] } else { [false, true].map(Self::on_off) }
     }
 
-    pub fn switch(is_on: bool) -> &'static str {
+    pub fn on_off(is_on: bool) -> &'static str {
         if is_on { "on" } else { "off" }
     }
 }
@@ -75,12 +75,13 @@ pub struct SchedulerChange {
     pub region: String,
     /// The modify index of the settings that the operator saw. The change is refused if they have changed since.
     pub index: u64,
-    pub edits: Vec<Edit>,
+    pub edits: Vec<SettingEdit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Edit {
+#[cfg_attr(feature = "schema", schemars(rename = "Edit"))]
+pub struct SettingEdit {
     pub setting: Setting,
     pub from: String,
     pub to: String,

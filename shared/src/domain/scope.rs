@@ -30,12 +30,12 @@ impl Scope {
         Self { node: Some(node.to_owned()), ..Self::job(job) }
     }
 
-    pub fn has_job(&self, key: &JobKey) -> bool {
+    pub fn includes_job(&self, key: &JobKey) -> bool {
         self.namespace.as_deref().is_none_or(|wanted| wanted == "*" || wanted == &*key.namespace)
-            && self.job.as_deref().is_none_or(|wanted| key.qualifies(&key.job, wanted))
+            && self.job.as_deref().is_none_or(|wanted| key.matches_name(&key.job, wanted))
     }
 
-    pub fn has_node(&self, name: &str) -> bool {
+    pub fn includes_node_name(&self, name: &str) -> bool {
         self.node.as_deref().is_none_or(|wanted| wanted == name)
     }
 }

@@ -7,7 +7,7 @@ use crate::time::Timestamp;
 /// Where the cluster state comes from, and whether it is being kept up to date.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
-pub enum Feed {
+pub enum SyncStatus {
     #[default]
     Connecting,
     Streaming,
@@ -16,7 +16,7 @@ pub enum Feed {
     },
     /// Nomad cannot be read. `since` is when the data was last known to be current, if there is any data.
     #[serde(rename = "away")]
-    Away {
+    Unreachable {
         since: Option<Timestamp>,
         cause: String,
     },
@@ -26,10 +26,10 @@ pub enum Feed {
     Demo,
 }
 
-impl Feed {
+impl SyncStatus {
     /// Whether the data is as current as its source allows.
     pub fn is_current(&self) -> bool {
-        !matches!(self, Self::Connecting | Self::Away { .. })
+        !matches!(self, Self::Connecting | Self::Unreachable { .. })
     }
 }
 
@@ -37,7 +37,8 @@ impl Feed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Tone {
+#[cfg_attr(feature = "schema", schemars(rename = "Tone"))]
+pub enum Status {
     Bad,
     Unknown,
     Warning,

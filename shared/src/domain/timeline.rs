@@ -6,15 +6,17 @@ use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Point {
+#[cfg_attr(feature = "schema", schemars(rename = "Point"))]
+pub struct TimelinePoint {
     pub at: Timestamp,
     /// The values. Null while Nomad could not be read, or could be read only in part.
-    pub level: Option<Level>,
+    pub level: Option<TimelineValues>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Level {
+#[cfg_attr(feature = "schema", schemars(rename = "Level"))]
+pub struct TimelineValues {
     /// The largest distance of a node from its pool's average CPU or memory load, in percentage points.
     pub imbalance: u32,
     /// The covered nodes, summed over all system jobs.
@@ -22,7 +24,7 @@ pub struct Level {
     pub expected: usize,
 }
 
-impl Level {
+impl TimelineValues {
     pub fn missing(self) -> usize {
         self.expected.saturating_sub(self.covered)
     }
@@ -31,17 +33,18 @@ impl Level {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum MarkKind {
+#[cfg_attr(feature = "schema", schemars(rename = "MarkKind"))]
+pub enum TimelineMarkKind {
     Drain,
     Down,
     Join,
     Run,
 }
 
-impl MarkKind {
+impl TimelineMarkKind {
     pub const ALL: [Self; 4] = [Self::Drain, Self::Down, Self::Join, Self::Run];
 
-    pub fn word(self) -> &'static str {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Drain => "drain",
             Self::Down => "down",

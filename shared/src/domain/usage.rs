@@ -31,7 +31,7 @@ pub enum Reading {
 
 impl Reading {
     /// The amount, if it is reliable enough to colour a cell or count towards a total.
-    pub fn trusted(&self) -> Option<i64> {
+    pub fn trusted_amount(&self) -> Option<i64> {
         match self {
             Self::Measured { amount } => Some(*amount),
             _ => None,
@@ -57,7 +57,7 @@ impl Reading {
         }
     }
 
-    pub fn figure(&self) -> String {
+    pub fn display_amount(&self) -> String {
         match self {
             Self::Awaited => "…".to_owned(),
             Self::Absent { .. } => "no data".to_owned(),
@@ -70,28 +70,30 @@ impl Reading {
 /// A large difference between what is allocated on a node and what is used.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Contrast {
-    pub kind: ContrastKind,
+#[cfg_attr(feature = "schema", schemars(rename = "Contrast"))]
+pub struct UsageMismatch {
+    pub kind: UsageMismatchKind,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum ContrastKind {
+#[cfg_attr(feature = "schema", schemars(rename = "ContrastKind"))]
+pub enum UsageMismatchKind {
     #[serde(rename = "busy_in_fact")]
-    BusyInFact,
+    UsedAboveAllocated,
     #[serde(rename = "idle_in_fact")]
-    IdleInFact,
+    UsedBelowAllocated,
 }
 
-impl ContrastKind {
-    pub const ALL: [Self; 2] = [Self::BusyInFact, Self::IdleInFact];
+impl UsageMismatchKind {
+    pub const ALL: [Self; 2] = [Self::UsedAboveAllocated, Self::UsedBelowAllocated];
 
     pub fn label(self) -> &'static str {
         match self {
-            Self::BusyInFact => "Low allocation, high usage",
-            Self::IdleInFact => "High allocation, low usage",
+            Self::UsedAboveAllocated => "Low allocation, high usage",
+            Self::UsedBelowAllocated => "High allocation, low usage",
         }
     }
 }

@@ -13,54 +13,57 @@ use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::patch::{Mismatch, Patch};
+use self::patch::{Patch, PatchMismatch};
 use self::reader::Reader;
 use crate::api::pages::View;
-use crate::api::{Cell, Cells};
+use crate::api::{NodeCell, NodeCells};
 use crate::time::Timestamp;
 
 /// One message from the server to a live page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Update {
+pub enum ViewUpdate {
     /// The complete view. `build` identifies the server's build, so that an outdated page can reload itself.
     #[serde(rename = "whole")]
-    Whole { build: String, revision: u64, view: Arc<Value>, cells: Cells },
+    Full { build: String, revision: u64, view: Arc<Value>, cells: NodeCells },
     /// The changes since the previous revision.
     Patch {
         revision: u64,
         patch: Option<Patch>,
         /// The indexes of removed cells in the old list, and the added cells with their indexes in the new list.
-        cells: (Vec<usize>, Vec<(usize, Cell)>),
+        cells: (Vec<usize>, Vec<(usize, NodeCell)>),
     },
     /// Shows that the socket is alive, and gives the page the server's clock for computing ages.
     #[serde(rename = "beat")]
-    Beat { now: Timestamp },
+    Heartbeat { now: Timestamp },
 }
 
 /// One revision of a view. The default value is revision 0, which has no view.
 #[derive(Clone, Debug, Default)]
-pub struct Edition {
-    pub revision: u64,
-    rest: Arc<Value>,
-    cells: Cells,
+pub struct ViewRevision {
+    pub number: u64,
+    json: Arc<Value>,
+    cells: NodeCells,
 }
 
-impl Edition {
+impl ViewRevision {
     pub fn next(&self, mut view: View) -> Self {
         let cells = view.page.cells_mut().map(std::mem::take).unwrap_or_default();
-        Self { revision: self.revision + 1, rest: Arc::new(serde_json::to_value(view).unwrap_or_default()), cells }
+        Self { number: self.number + 1, json: Arc::new(serde_json::to_value(view).unwrap_or_default()), cells }
     }
 
-    pub fn whole(&self, build: &str) -> Update {
-        let Self { revision, rest, cells } = self.clone();
-        Update::Whole { build: build.to_owned(), revision, view: rest, cells }
+    pub fn full_update(&self, build: &str) -> ViewUpdate {
+        let Self { number, json, cells } = self.clone();
+        ViewUpdate::Full { build: build.to_owned(), revision: number, view: json, cells }
     }
 
     /// The patch that turns `old` into this revision, or `None` if the view has not changed.
-    pub fn since(&self, old: &Self) -> Option<Update> {
-        let (mut gone, mut come) = (Vec::new(), Vec::new());
-        let order = |(_, old): &(usize, &Cell), (_, new): &(usize, &Cell)| -> Ordering { old.rank().cmp(&new.rank()) };
+    pub fn diff_from(&self, old: &Self) -> Option<ViewUpdate> {
+        let mut gone = Vec::new();
+        let mut come = Vec::new();
+        let order = |(_, old): &(usize, &NodeCell), (_, new): &(usize, &NodeCell)| -> Ordering {
+            old.sort_key().cmp(&new.sort_key())
+        };
         for pair in old.cells.iter().enumerate().merge_join_by(self.cells.iter().enumerate(), order) {
             if !matches!(pair, EitherOrBoth::Both((_, old), (_, new)) if old == new) {
                 let (old, new) = pair.left_and_right();
@@ -68,22 +71,28 @@ impl Edition {
                 come.extend(new.map(|(place, cell)| (place, cell.clone())));
             }
         }
-        let patch = Patch::between(&old.rest, &self.rest);
+        let patch = Patch::between(&old.json, &self.json);
         let differs = patch.is_some() || !gone.is_empty() || !come.is_empty();
-        differs.then_some(Update::Patch { revision: self.revision, patch, cells: (gone, come) })
+        differs.then_some(ViewUpdate::Patch { revision: self.number, patch, cells: (gone, come) })
     }
 
     /// Applies an update. After an error, this revision is unusable until a full view is applied.
-    pub fn take(&mut self, update: Update) -> Result<(), Mismatch> {
+    pub fn apply(&mut self, update: ViewUpdate) -> Result<(), PatchMismatch> {
         match update {
-            Update::Beat { .. } => {}
-            Update::Whole { revision, view, cells, .. } => *self = Self { revision, rest: view, cells },
-            Update::Patch { revision, .. } if revision.checked_sub(1) != Some(self.revision) => return Err(Mismatch),
-            Update::Patch { revision, patch, cells: (gone, come) } => {
-                self.revision = revision;
-                patch.map_or(Ok(()), |patch| patch.apply(Arc::make_mut(&mut self.rest)))?;
+            ViewUpdate::Heartbeat { .. } => {}
+            ViewUpdate::Full { revision: number, view, cells, .. } => *self = Self { number, json: view, cells },
+            ViewUpdate::Patch { revision: number, .. } if number.checked_sub(1) != Some(self.number) => {
+                return Err(PatchMismatch);
+            }
+            ViewUpdate::Patch { revision: number, patch, cells: (gone, come) } => {
+                self.number = number;
+                patch.map_or(Ok(()), |patch| patch.apply(Arc::make_mut(&mut self.json)))?;
                 if !gone.is_empty() || !come.is_empty() {
-                    self.cells = Arc::new(spliced(Arc::unwrap_or_clone(std::mem::take(&mut self.cells)), gone, come)?);
+                    self.cells = Arc::new(apply_cell_changes(
+                        Arc::unwrap_or_clone(std::mem::take(&mut self.cells)),
+                        gone,
+                        come,
+                    )?);
                 }
             }
         }
@@ -91,22 +100,27 @@ impl Edition {
     }
 
     pub fn view(&self) -> Option<View> {
-        let mut view = View::deserialize(Reader(&self.rest)).ok()?;
+        let mut view = View::deserialize(Reader(&self.json)).ok()?;
         view.page.cells_mut().into_iter().for_each(|cells| *cells = self.cells.clone());
         Some(view)
     }
 }
 
-fn spliced(old: Vec<Cell>, gone: Vec<usize>, come: Vec<(usize, Cell)>) -> Result<Vec<Cell>, Mismatch> {
-    let (mut new, mut gone) = (Vec::with_capacity(old.len() + come.len()), gone.into_iter().peekable());
+fn apply_cell_changes(
+    old: Vec<NodeCell>,
+    gone: Vec<usize>,
+    come: Vec<(usize, NodeCell)>,
+) -> Result<Vec<NodeCell>, PatchMismatch> {
+    let mut new = Vec::with_capacity(old.len() + come.len());
+    let mut gone = gone.into_iter().peekable();
     let mut kept = old.into_iter().enumerate().filter(|(place, _)| gone.next_if_eq(place).is_none()).map(|it| it.1);
     for (place, cell) in come {
         new.extend(kept.by_ref().take(place.saturating_sub(new.len())));
         if new.len() != place {
-            return Err(Mismatch);
+            return Err(PatchMismatch);
         }
         new.push(cell);
     }
     new.extend(kept);
-    gone.next().map_or(Ok(new), |_| Err(Mismatch))
+    gone.next().map_or(Ok(new), |_| Err(PatchMismatch))
 }

@@ -31,7 +31,7 @@ pub enum Patch {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the patch was made for a different view")]
-pub struct Mismatch;
+pub struct PatchMismatch;
 
 impl Patch {
     /// The patch that turns `old` into `new`, or `None` if they are equal.
@@ -40,14 +40,14 @@ impl Patch {
             return None;
         }
         let partial = match (old, new) {
-            (Value::Object(old), Value::Object(new)) => Some(fields(old, new)),
-            (Value::Array(old), Value::Array(new)) => rows(old, new).or_else(|| Some(splice(old, new))),
+            (Value::Object(old), Value::Object(new)) => Some(diff_fields(old, new)),
+            (Value::Array(old), Value::Array(new)) => diff_rows(old, new).or_else(|| Some(diff_list(old, new))),
             _ => None,
         };
         Some(partial.unwrap_or_else(|| Self::Set(new.clone())))
     }
 
-    pub fn apply(self, target: &mut Value) -> Result<(), Mismatch> {
+    pub fn apply(self, target: &mut Value) -> Result<(), PatchMismatch> {
         match (self, target) {
             (Self::Set(value), target) => *target = value,
             (Self::Fields { edit, drop }, Value::Object(fields)) => {
@@ -65,24 +65,24 @@ impl Patch {
                 }
                 for (position, row) in insert {
                     if position > rows.len() {
-                        return Err(Mismatch);
+                        return Err(PatchMismatch);
                     }
                     rows.insert(position, row);
                 }
                 if !edit.is_empty() {
-                    return Err(Mismatch);
+                    return Err(PatchMismatch);
                 }
             }
             (Self::Splice { from, to, insert }, Value::Array(items)) if from <= to && to <= items.len() => {
                 items.splice(from..to, insert);
             }
-            _ => return Err(Mismatch),
+            _ => return Err(PatchMismatch),
         }
         Ok(())
     }
 }
 
-fn fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
+fn diff_fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
     let edit = new.iter().filter_map(|(key, value)| {
         let patch = match old.get(key) {
             Some(before) => Patch::between(before, value)?,
@@ -94,13 +94,15 @@ fn fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
 }
 
 /// Diffs two lists by `id`. Returns `None` if an `id` is missing or repeated, or if the common rows changed order.
-fn rows(old: &[Value], new: &[Value]) -> Option<Patch> {
-    let (before, after) = (keyed(old)?, keyed(new)?);
+fn diff_rows(old: &[Value], new: &[Value]) -> Option<Patch> {
+    let before = rows_by_id(old)?;
+    let after = rows_by_id(new)?;
     let stayed = old.iter().filter_map(id).filter(|id| after.contains_key(id));
     if !stayed.eq(new.iter().filter_map(id).filter(|id| before.contains_key(id))) {
         return None;
     }
-    let (mut edit, mut insert) = (BTreeMap::new(), Vec::new());
+    let mut edit = BTreeMap::new();
+    let mut insert = Vec::new();
     for (position, row) in new.iter().enumerate() {
         let id = id(row)?;
         match before.get(id) {
@@ -112,13 +114,13 @@ fn rows(old: &[Value], new: &[Value]) -> Option<Patch> {
     Some(Patch::Rows { edit, drop, insert })
 }
 
-fn splice(old: &[Value], new: &[Value]) -> Patch {
+fn diff_list(old: &[Value], new: &[Value]) -> Patch {
     let from = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let end = old[from..].iter().rev().zip(new[from..].iter().rev()).take_while(|(old, new)| old == new).count();
     Patch::Splice { from, to: old.len() - end, insert: new[from..new.len() - end].to_vec() }
 }
 
-fn keyed(rows: &[Value]) -> Option<HashMap<&str, &Value>> {
+fn rows_by_id(rows: &[Value]) -> Option<HashMap<&str, &Value>> {
     let keyed: HashMap<_, _> = rows.iter().filter_map(|row| Some((id(row)?, row))).collect();
     (keyed.len() == rows.len()).then_some(keyed)
 }

@@ -1,8 +1,8 @@
 //! Page URLs. The URL holds all of a page's state, and [`PageUrl`] is the only code that parses or formats it.
 
-mod mistake;
-mod request;
-mod wish;
+mod fit_query;
+mod plan_query;
+mod scope_check;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,22 +10,22 @@ use std::fmt;
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
-pub use self::mistake::{repeated, scope_mistake};
-pub use self::request::Request;
-pub use self::wish::Wish;
-use crate::api::Destination;
-use crate::chart::Lens;
+pub use self::fit_query::FitQuery;
+pub use self::plan_query::PlanQuery;
+pub use self::scope_check::{conflicting_values_error, find_scope_error};
+use crate::api::LinkTarget;
+use crate::chart::HeatmapQuery;
 use crate::domain::Setting;
 use crate::ids::{AllocId, JobKey, RunId};
-use crate::text::{encode, is_on, parameter, parameters};
+use crate::text::{is_on, parameter, parameters, url_encode};
 
 /// A parsed page URL: the route and all of its parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Link {
-    pub place: Place,
+pub struct PageUrl {
+    pub route: PageRoute,
     /// The region to show. `None` means the region of the Nomad agent that Plimsoll connects to.
     pub region: Option<String>,
-    pub lens: Lens,
+    pub heatmap: HeatmapQuery,
     /// Whether coverage also counts excluded and unavailable nodes.
     pub all_nodes: bool,
     /// Whether the page is embedded: it then has no navigation, and no control that changes anything.
@@ -34,7 +34,7 @@ pub struct Link {
 
 /// Which page a URL names, with the parameters that belong only to that page.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum PageRoute {
     #[default]
     Overview,
     Placement,
@@ -45,58 +45,62 @@ pub enum Place {
     Node(String),
     /// An allocation's page, by ID or by ID prefix.
     Alloc(AllocId),
-    WhatIf(Wish),
+    WhatIf(FitQuery),
     /// The what-if page for draining or losing these nodes.
     Drain(Vec<String>),
-    Rebalance(Request),
+    Rebalance(PlanQuery),
     Runs,
     Run(RunId),
     /// The scheduler page, with the unvalidated values of the settings to preview.
     Scheduler(BTreeMap<Setting, String>),
     /// A URL with a mistake that would otherwise show the wrong region or namespace. `url` is the original text.
     Invalid {
-        address: String,
-        mistake: String,
+        url: String,
+        error: String,
     },
-    Nowhere,
+    NotFound,
 }
 
-impl Link {
+impl PageUrl {
     /// Parses a path and its query string. Unknown parameters are ignored, unless they look like a
     /// misspelt region or namespace.
     pub fn parse(address: &str) -> Self {
         let (path, query) = address.split_once('?').unwrap_or((address, ""));
         let parameter = |name| parameter(query, name);
         let segments = path.split('/').filter(|segment| !segment.is_empty()).map(decode).collect_vec();
-        let place = match segments.iter().map(String::as_str).collect_vec()[..] {
-            [] => Place::Overview,
-            ["placement"] => Place::Placement,
-            ["coverage"] => Place::Coverage,
-            ["coverage", namespace, job] => Place::JobCoverage(JobKey::new(namespace, job)),
-            ["jobs", namespace, job] => Place::Job(JobKey::new(namespace, job)),
-            ["what-if"] => match Wish::parse(query) {
-                wish if wish != Wish::default() || parameter("ask").is_some() => Place::WhatIf(wish),
-                _ => Place::Drain(drained(query)),
+        let route = match segments.iter().map(String::as_str).collect_vec()[..] {
+            [] => PageRoute::Overview,
+            ["placement"] => PageRoute::Placement,
+            ["coverage"] => PageRoute::Coverage,
+            ["coverage", namespace, job] => PageRoute::JobCoverage(JobKey::new(namespace, job)),
+            ["jobs", namespace, job] => PageRoute::Job(JobKey::new(namespace, job)),
+            ["what-if"] => match FitQuery::parse(query) {
+                wish if wish != FitQuery::default() || parameter("ask").is_some() => PageRoute::WhatIf(wish),
+                _ => PageRoute::Drain(drained_nodes(query)),
             },
-            ["nodes", name] => Place::Node(name.to_owned()),
-            ["allocations", id] => Place::Alloc(id.into()),
-            ["rebalance"] => Place::Rebalance(Request::parse(query)),
-            ["rebalance", "runs"] => Place::Runs,
-            ["rebalance", "runs", id] => Place::Run(id.into()),
-            ["scheduler"] => Place::Scheduler(wanted_settings(query)),
-            _ => Place::Nowhere,
+            ["nodes", name] => PageRoute::Node(name.to_owned()),
+            ["allocations", id] => PageRoute::Alloc(id.into()),
+            ["rebalance"] => PageRoute::Rebalance(PlanQuery::parse(query)),
+            ["rebalance", "runs"] => PageRoute::Runs,
+            ["rebalance", "runs", id] => PageRoute::Run(id.into()),
+            ["scheduler"] => PageRoute::Scheduler(requested_settings(query)),
+            _ => PageRoute::NotFound,
         };
-        let is_meant = |namespace: &str| match &place {
-            Place::JobCoverage(key) | Place::Job(key) => *key.namespace == *namespace,
-            place => matches!(place, Place::Rebalance(_)),
+        let is_meant = |namespace: &str| match &route {
+            PageRoute::JobCoverage(key) | PageRoute::Job(key) => *key.namespace == *namespace,
+            route => matches!(route, PageRoute::Rebalance(_)),
         };
-        let place = match scope_mistake(query, is_meant) {
-            Some(mistake) if place != Place::Nowhere => Place::Invalid { address: address.to_owned(), mistake },
-            _ => place,
+        let route = match find_scope_error(query, is_meant) {
+            Some(error) if route != PageRoute::NotFound => PageRoute::Invalid { url: address.to_owned(), error },
+            _ => route,
         };
         Self {
-            lens: if place == Place::Placement { Lens::parse(query) } else { Lens::parse(query).plain() },
-            place,
+            heatmap: if route == PageRoute::Placement {
+                HeatmapQuery::parse(query)
+            } else {
+                HeatmapQuery::parse(query).for_small_heatmap()
+            },
+            route,
             region: parameter("region"),
             all_nodes: parameter("scope").as_deref() == Some("all"),
             embed: is_on(query, "embed"),
@@ -104,91 +108,98 @@ impl Link {
     }
 
     /// The URL of another page in the same region. All other parameters are dropped.
-    pub fn to(&self, place: Place) -> Self {
-        Self { place, region: self.region.clone(), ..Self::default() }
+    pub fn with_route(&self, route: PageRoute) -> Self {
+        Self { route, region: self.region.clone(), ..Self::default() }
     }
 
     /// This URL without the parameters that only the browser uses. URLs with the same key get the same view.
-    pub fn subject(&self) -> Self {
-        let lens = if self.place == Place::Placement { self.lens.for_server() } else { Lens::default() };
-        Self { lens, embed: self.embed, ..self.to(self.place.clone()) }
+    pub fn subscription_key(&self) -> Self {
+        let heatmap =
+            if self.route == PageRoute::Placement { self.heatmap.for_server() } else { HeatmapQuery::default() };
+        Self { heatmap, embed: self.embed, ..self.with_route(self.route.clone()) }
     }
 
     /// This URL with changed heatmap parameters.
-    pub fn with(&self, change: impl FnOnce(&mut Lens)) -> Self {
+    pub fn with_heatmap(&self, change: impl FnOnce(&mut HeatmapQuery)) -> Self {
         let mut link = self.clone();
-        change(&mut link.lens);
+        change(&mut link.heatmap);
         link
     }
 }
 
-impl From<Place> for Link {
-    fn from(place: Place) -> Self {
-        Self { place, ..Self::default() }
+impl From<PageRoute> for PageUrl {
+    fn from(route: PageRoute) -> Self {
+        Self { route, ..Self::default() }
     }
 }
 
-impl fmt::Display for Link {
+impl fmt::Display for PageUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut query = Vec::new();
-        match &self.place {
-            Place::Overview => f.write_str("/")?,
-            Place::Placement => f.write_str("/placement")?,
-            Place::Coverage => f.write_str("/coverage")?,
-            Place::JobCoverage(key) => write!(f, "/coverage/{}/{}", encode(&key.namespace), encode(&key.job))?,
-            Place::Job(key) => write!(f, "/jobs/{}/{}", encode(&key.namespace), encode(&key.job))?,
-            Place::WhatIf(wish) => {
+        match &self.route {
+            PageRoute::Overview => f.write_str("/")?,
+            PageRoute::Placement => f.write_str("/placement")?,
+            PageRoute::Coverage => f.write_str("/coverage")?,
+            PageRoute::JobCoverage(key) => {
+                write!(f, "/coverage/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?
+            }
+            PageRoute::Job(key) => write!(f, "/jobs/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?,
+            PageRoute::WhatIf(wish) => {
                 query = wish.fields().to_vec();
-                query.push(("ask", (*wish == Wish::default()).then_some("size")));
+                query.push(("ask", (*wish == FitQuery::default()).then_some("size")));
                 f.write_str("/what-if")?;
             }
-            Place::Drain(nodes) => {
+            PageRoute::Drain(nodes) => {
                 query = nodes.iter().map(|name| ("drain", Some(name.as_str()))).collect();
                 f.write_str("/what-if")?;
             }
-            Place::Node(name) => write!(f, "/nodes/{}", encode(name))?,
-            Place::Alloc(id) => write!(f, "/allocations/{}", encode(id.as_str()))?,
-            Place::Rebalance(request) => {
+            PageRoute::Node(name) => write!(f, "/nodes/{}", url_encode(name))?,
+            PageRoute::Alloc(id) => write!(f, "/allocations/{}", url_encode(id.as_str()))?,
+            PageRoute::Rebalance(request) => {
                 query = request.parameters().map(|(name, value)| (name, Some(value))).collect();
                 f.write_str("/rebalance")?;
             }
-            Place::Runs => f.write_str("/rebalance/runs")?,
-            Place::Run(id) => write!(f, "/rebalance/runs/{}", encode(id.as_str()))?,
-            Place::Scheduler(wanted) => {
-                query = wanted.iter().map(|(setting, value)| (setting.word(), Some(value.as_str()))).collect();
+            PageRoute::Runs => f.write_str("/rebalance/runs")?,
+            PageRoute::Run(id) => write!(f, "/rebalance/runs/{}", url_encode(id.as_str()))?,
+            PageRoute::Scheduler(wanted) => {
+                query = wanted.iter().map(|(setting, value)| (setting.into_str(), Some(value.as_str()))).collect();
                 f.write_str("/scheduler")?;
             }
-            Place::Invalid { address, .. } => return f.write_str(address),
-            Place::Nowhere => f.write_str("/nowhere")?,
+            PageRoute::Invalid { url, .. } => return f.write_str(url),
+            PageRoute::NotFound => f.write_str("/nowhere")?,
         }
         query.push(("region", self.region.as_deref()));
-        query.extend(self.lens.parameters());
+        query.extend(self.heatmap.parameters());
         query.extend([("scope", self.all_nodes.then_some("all")), ("embed", self.embed.then_some("1"))]);
-        let query = query.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", encode(value?)))).join("&");
+        let query =
+            query.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", url_encode(value?)))).join("&");
         if query.is_empty() { Ok(()) } else { write!(f, "?{query}") }
     }
 }
 
 /// The node names in the `drain` parameters of a what-if query.
-pub fn drained(query: &str) -> Vec<String> {
+pub fn drained_nodes(query: &str) -> Vec<String> {
     parameters(query, "drain").collect()
 }
 
 /// The settings to preview, from the scheduler page's query.
-pub fn wanted_settings(query: &str) -> BTreeMap<Setting, String> {
-    Setting::CHANGEABLE.into_iter().filter_map(|setting| Some((setting, parameter(query, setting.word())?))).collect()
+pub fn requested_settings(query: &str) -> BTreeMap<Setting, String> {
+    Setting::CHANGEABLE
+        .into_iter()
+        .filter_map(|setting| Some((setting, parameter(query, setting.into_str())?)))
+        .collect()
 }
 
 fn decode(segment: &str) -> String {
     percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
-impl From<Destination> for Place {
-    fn from(destination: Destination) -> Self {
+impl From<LinkTarget> for PageRoute {
+    fn from(destination: LinkTarget) -> Self {
         match destination {
-            Destination::Node(name) => Self::Node(name),
-            Destination::Job(key) => Self::Job(key),
-            Destination::Alloc(id) => Self::Alloc(id),
+            LinkTarget::Node(name) => Self::Node(name),
+            LinkTarget::Job(key) => Self::Job(key),
+            LinkTarget::Alloc(id) => Self::Alloc(id),
         }
     }
 }

@@ -2,7 +2,7 @@
 #![cfg(test)]
 
 mod chart;
-mod live;
+mod urls_and_patches;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use itertools::Itertools;
-use plimsoll_shared::domain::State;
+use plimsoll_shared::domain::CoverageState;
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-use crate::coverage::{Coverage, Judge, Verdict};
+use crate::coverage::{Coverage, CoverageChecker, CoverageVerdict};
 use crate::fit::Load;
-use crate::model::{Changes, Cluster, Facts, Group, Job, JobKind, differing};
+use crate::model::{Cluster, ClusterChanges, Group, Job, JobKind, RegionInfo, changed_keys};
 
 /// A cluster with its node loads and job coverage. It is immutable and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,7 +29,7 @@ impl Analysis {
     /// Analyses a newer state of the cluster, recomputing only what changed. Equals `Analysis::new(cluster)`.
     pub fn advance(&self, cluster: Cluster) -> Self {
         let changes = cluster.changes_since(&self.cluster);
-        let new_rules = cluster.facts != self.cluster.facts;
+        let new_rules = cluster.region_info != self.cluster.region_info;
         let mut next = Self { cluster, ..self.clone() };
         for id in &changes.nodes {
             if next.cluster.nodes.contains_key(id) {
@@ -43,14 +43,15 @@ impl Analysis {
             if changes.jobs.is_empty() { self.coverage.keys().cloned().collect() } else { tracked(&next.cluster) };
         let coverage = tracked.into_iter().filter_map(|key| {
             let job = next.cluster.jobs.get(&key)?;
-            let (held, all) = (self.coverage.get(&key).cloned(), next.cluster.nodes.keys());
+            let held = self.coverage.get(&key).cloned();
+            let all = next.cluster.nodes.keys();
             let coverage = match held {
-                None => next.coverage_afresh(job),
-                Some(held) if new_rules || reaches_every_node(&changes, job, &next.cluster) => {
-                    next.rejudge(job, held, all.merge(&changes.nodes).dedup())
+                None => next.compute_coverage(job),
+                Some(held) if new_rules || affects_every_node(&changes, job, &next.cluster) => {
+                    next.update_coverage(job, held, all.merge(&changes.nodes).dedup())
                 }
                 Some(held) if changes.nodes.is_empty() => held,
-                Some(held) => next.rejudge(job, held, &changes.nodes),
+                Some(held) => next.update_coverage(job, held, &changes.nodes),
             };
             Some((key, coverage))
         });
@@ -75,11 +76,13 @@ impl Analysis {
 
     /// Returns the analysis as it would be if the scheduler's or the node pools' settings could not be read.
     pub fn without_settings(&self, of_scheduler: bool, of_pools: bool) -> Self {
-        let (mut cluster, facts) = (self.cluster.clone(), Facts::clone(&self.cluster.facts));
-        let (scheduler, pools) = (facts.scheduler.filter(|_| !of_scheduler), facts.pools.clone().filter(|_| !of_pools));
-        cluster.facts = Arc::new(Facts { scheduler, pools, ..facts });
+        let mut cluster = self.cluster.clone();
+        let facts = RegionInfo::clone(&self.cluster.region_info);
+        let scheduler = facts.scheduler.filter(|_| !of_scheduler);
+        let pools = facts.pools.clone().filter(|_| !of_pools);
+        cluster.region_info = Arc::new(RegionInfo { scheduler, pools, ..facts });
         // Pausing the scheduler is the only one of these settings that affects coverage.
-        if cluster.is_paused() == self.cluster.is_paused() {
+        if cluster.is_scheduler_paused() == self.cluster.is_scheduler_paused() {
             Self { cluster, ..self.clone() }
         } else {
             self.advance(cluster)
@@ -88,25 +91,31 @@ impl Analysis {
 
     /// Returns the nodes whose record, allocations or missing system jobs have changed.
     pub fn nodes_changed_since(&self, old: &Self) -> BTreeSet<NodeId> {
-        let (mut nodes, none) = (self.cluster.changes_since(&old.cluster).nodes, OrdMap::new());
+        let mut nodes = self.cluster.changes_since(&old.cluster).nodes;
+        let none = OrdMap::new();
         let by_key = |(old, _): &(&Job, _), (new, _): &(&Job, _)| old.key.cmp(&new.key);
         for pair in old.system_jobs().merge_join_by(self.system_jobs(), by_key) {
             let [before, after] = <[_; 2]>::from(pair.left_and_right())
-                .map(|side| side.map_or(&none, |(_, coverage): (_, &Coverage)| coverage.nodes(State::Missing)));
-            nodes.extend(differing(before, after).cloned());
+                .map(|side| side.map_or(&none, |(_, coverage): (_, &Coverage)| coverage.nodes(CoverageState::Missing)));
+            nodes.extend(changed_keys(before, after).cloned());
         }
         nodes
     }
 
     /// Computes the coverage of any job from scratch, including a job that is not tracked.
-    pub fn coverage_afresh(&self, job: &Job) -> Coverage {
-        self.rejudge(job, Coverage::default(), self.cluster.nodes.keys())
+    pub fn compute_coverage(&self, job: &Job) -> Coverage {
+        self.update_coverage(job, Coverage::default(), self.cluster.nodes.keys())
     }
 
-    fn rejudge<'a>(&self, job: &Job, mut coverage: Coverage, nodes: impl IntoIterator<Item = &'a NodeId>) -> Coverage {
-        let judge = Judge::new(&self.cluster, job);
+    fn update_coverage<'a>(
+        &self,
+        job: &Job,
+        mut coverage: Coverage,
+        nodes: impl IntoIterator<Item = &'a NodeId>,
+    ) -> Coverage {
+        let judge = CoverageChecker::new(&self.cluster, job);
         for id in nodes {
-            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge.verdict(node, self.load(id))));
+            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge.check_node(node, self.load(id))));
         }
         coverage
     }
@@ -124,32 +133,32 @@ impl Analysis {
     }
 
     /// Returns the system and sysbatch jobs that should be running, each with its coverage.
-    pub fn tracked(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
+    pub fn tracked_jobs(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
         self.coverage.iter().filter_map(|(key, coverage)| Some((&**self.cluster.jobs.get(key)?, coverage)))
     }
 
     pub fn system_jobs(&self) -> impl Iterator<Item = (&Job, &Coverage)> {
-        self.tracked().filter(|(job, _)| job.kind == JobKind::System)
+        self.tracked_jobs().filter(|(job, _)| job.kind == JobKind::System)
     }
 
     /// Returns the system jobs that are missing from a node.
-    pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a Verdict)> {
-        self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(State::Missing).get(node)?)))
+    pub fn gaps_on<'a>(&'a self, node: &'a NodeId) -> impl Iterator<Item = (&'a Job, &'a CoverageVerdict)> {
+        self.system_jobs().filter_map(|(job, coverage)| Some((job, coverage.nodes(CoverageState::Missing).get(node)?)))
     }
 }
 
 /// Selects the jobs to keep coverage for. A periodic job can have hundreds of children, so only the newest is tracked.
 fn tracked(cluster: &Cluster) -> BTreeSet<JobKey> {
-    let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.family());
+    let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.root_key());
     families.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
 }
 
 /// Whether the changes can affect the job's coverage on unchanged nodes. Otherwise, coverage on a node depends only on
 /// that node and its allocations.
-fn reaches_every_node(changes: &Changes, job: &Job, cluster: &Cluster) -> bool {
-    let own_copies = changes.copies.contains(&job.key);
+fn affects_every_node(changes: &ClusterChanges, job: &Job, cluster: &Cluster) -> bool {
+    let own_copies = changes.jobs_with_changed_allocs.contains(&job.key);
     let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());
     changes.jobs.contains(&job.key)
-        || (job.has_distinct_property() && (own_copies || changes.node_records))
+        || (job.has_distinct_property() && (own_copies || changes.any_node_record))
         || (job.uses_volumes() && (changes.volumes || shares_volumes))
 }

@@ -12,8 +12,8 @@ use crate::model::Resources;
 pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMap<&str, f64> {
     let cluster = analysis.cluster();
     let mut pools = BTreeMap::<_, Vec<f64>>::new();
-    for node in cluster.nodes.values().filter(|node| cluster.standing(node).is_open()) {
-        let gauge = Gauge { used: resource(analysis.load(&node.id).used()), of: resource(node.allocatable()) };
+    for node in cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable()) {
+        let gauge = Gauge { used: resource(analysis.load(&node.id).allocated()), of: resource(node.allocatable()) };
         pools.entry(node.pool.as_str()).or_default().extend(gauge.share());
     }
     let furthest = |shares: Vec<f64>| {
@@ -25,6 +25,7 @@ pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMa
 
 /// Returns the imbalance of each pool in CPU or in memory, whichever is larger.
 pub fn imbalance_by_pool(analysis: &Analysis) -> BTreeMap<&str, f64> {
-    let (cpu, memory) = (imbalance(analysis, |size| size.cpu), imbalance(analysis, |size| size.memory));
+    let cpu = imbalance(analysis, |size| size.cpu);
+    let memory = imbalance(analysis, |size| size.memory);
     cpu.into_iter().zip(memory.into_values()).map(|((pool, cpu), memory)| (pool, cpu.max(memory))).collect()
 }

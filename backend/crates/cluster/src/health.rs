@@ -9,27 +9,27 @@ use std::time::Duration;
 use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 
-use crate::model::{Alloc, Group, Phase};
+use crate::model::{Alloc, Group, LifecyclePhase};
 
 /// How long a task must stay up after one recent restart before it counts as healthy.
-const AFTER_A_RESTART: Duration = Duration::from_secs(30);
+const MIN_UPTIME_AFTER_ONE_RESTART: Duration = Duration::from_secs(30);
 /// How long a task must stay up after several recent restarts before it counts as healthy.
-const AFTER_RESTARTS: Duration = Duration::from_secs(90);
+const MIN_UPTIME_AFTER_SEVERAL_RESTARTS: Duration = Duration::from_secs(90);
 /// Restarts older than this are ignored.
-const RECENT: Duration = Duration::from_secs(600);
+const MAX_RESTART_AGE: Duration = Duration::from_secs(600);
 
 /// A job and the name of one of its groups.
 pub type GroupKey = (JobKey, String);
 
 /// The health of each group's live allocations, or the error from reading them.
-pub type Health = BTreeMap<GroupKey, Result<Vec<AllocHealth>, String>>;
+pub type HealthByGroup = BTreeMap<GroupKey, Result<Vec<AllocHealth>, String>>;
 
 #[derive(Clone, Debug)]
 pub struct AllocHealth {
     pub alloc: Alloc,
     pub tasks: Vec<TaskHealth>,
     /// The problem with the allocation's service checks, or `None` if all the checks that were read pass.
-    pub checks: Option<Problem>,
+    pub check_problem: Option<HealthProblem>,
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ pub enum TaskState {
 
 /// Why an allocation is not healthy. Each message is written to follow the allocation's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub enum HealthProblem {
     #[error("is not running and healthy")]
     NotHealthy,
     #[error("has a task that is not running ({0})")]
@@ -66,26 +66,26 @@ pub enum Problem {
 
 impl AllocHealth {
     /// Returns the allocation's most important problem, if it has one. Restarts before `since` are ignored.
-    pub fn problem(&self, group: &Group, since: Timestamp, now: Timestamp) -> Option<Problem> {
+    pub fn problem(&self, group: &Group, since: Timestamp, now: Timestamp) -> Option<HealthProblem> {
         let phase = |task: &TaskHealth| group.tasks.iter().find(|it| it.name == task.name).map(|it| it.phase);
         let down = || self.tasks.iter().find(|task| task.is_down(phase(task)));
         let unsteady = || self.tasks.iter().find(|task| task.has_just_restarted(since, now));
         down()
             .filter(|_| self.alloc.is_healthy())
-            .map(|task| Problem::TaskDown(task.name.clone()))
-            .or_else(|| (!self.alloc.is_healthy() || self.tasks.is_empty()).then_some(Problem::NotHealthy))
-            .or_else(|| self.checks.clone())
-            .or_else(|| unsteady().map(|task| Problem::Restarted(task.name.clone())))
+            .map(|task| HealthProblem::TaskDown(task.name.clone()))
+            .or_else(|| (!self.alloc.is_healthy() || self.tasks.is_empty()).then_some(HealthProblem::NotHealthy))
+            .or_else(|| self.check_problem.clone())
+            .or_else(|| unsteady().map(|task| HealthProblem::Restarted(task.name.clone())))
     }
 }
 
 impl TaskHealth {
     /// Whether the task is not running when it should be. `phase` is `None` if the newest job version has no such task.
-    fn is_down(&self, phase: Option<Phase>) -> bool {
+    fn is_down(&self, phase: Option<LifecyclePhase>) -> bool {
         match phase {
-            Some(Phase::Poststop) => false,
-            Some(Phase::Main | Phase::PrestartSidecar) => self.state != TaskState::Running,
-            Some(Phase::Prestart | Phase::Poststart) | None => {
+            Some(LifecyclePhase::Poststop) => false,
+            Some(LifecyclePhase::Main | LifecyclePhase::PrestartSidecar) => self.state != TaskState::Running,
+            Some(LifecyclePhase::Prestart | LifecyclePhase::Poststart) | None => {
                 matches!(self.state, TaskState::Pending | TaskState::Failed)
             }
         }
@@ -93,17 +93,23 @@ impl TaskHealth {
 
     /// Whether the task restarted too recently to be trusted. A crash-looping task looks fine between its crashes.
     fn has_just_restarted(&self, since: Timestamp, now: Timestamp) -> bool {
-        let needed = match self.restarts.iter().filter(|at| **at > since && now.since(**at) < RECENT).count() {
+        let needed = match self.restarts.iter().filter(|at| **at > since && now.since(**at) < MAX_RESTART_AGE).count() {
             0 => return false,
-            1 => AFTER_A_RESTART,
-            _ => AFTER_RESTARTS,
+            1 => MIN_UPTIME_AFTER_ONE_RESTART,
+            _ => MIN_UPTIME_AFTER_SEVERAL_RESTARTS,
         };
         self.state == TaskState::Running && self.started_at.is_none_or(|started| now.since(started) < needed)
     }
 }
 
 /// Checks that the group is healthy enough for one allocation to be stopped now. The error is a clause that says why.
-pub fn can_spare(health: &Health, job: &JobKey, group: &Group, alloc: &AllocId, now: Timestamp) -> Result<(), String> {
+pub fn check_safe_to_stop(
+    health: &HealthByGroup,
+    job: &JobKey,
+    group: &Group,
+    alloc: &AllocId,
+    now: Timestamp,
+) -> Result<(), String> {
     let name = &group.name;
     let allocs = match health.get(&(job.clone(), name.clone())) {
         Some(Ok(allocs)) => allocs,

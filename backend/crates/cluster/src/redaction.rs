@@ -2,7 +2,7 @@
 
 use regex::{Regex, RegexBuilder};
 
-use crate::model::{Constraint, Job, MASK, Node, OPT_OUT, Target};
+use crate::model::{Constraint, Job, Node, OPT_OUT, REDACTED, Target};
 
 /// Redacts the node meta values whose keys match a pattern.
 #[derive(Clone, Debug, Default)]
@@ -16,12 +16,12 @@ impl Redaction {
         RegexBuilder::new(pattern).case_insensitive(true).build().map(|regex| Self(Some(regex)))
     }
 
-    fn hides(&self, target: Target) -> bool {
+    fn is_redacted(&self, target: Target) -> bool {
         matches!((target, &self.0), (Target::Meta(key), Some(regex)) if key != OPT_OUT.0 && regex.is_match(key))
     }
 
     pub fn value<'a>(&self, target: Target, value: &'a str) -> &'a str {
-        if self.hides(target) { MASK } else { value }
+        if self.is_redacted(target) { REDACTED } else { value }
     }
 
     /// Redacts a literal that the constraint compares with a redacted value, since it would reveal that value.
@@ -40,9 +40,11 @@ impl Redaction {
 
     pub fn job(&self, job: &Job) -> Job {
         let mut job = job.clone();
-        job.rules_mut().for_each(|rule| *rule = self.constraint(rule));
+        job.constraints_mut().for_each(|rule| *rule = self.constraint(rule));
         let spreads = job.groups.iter_mut().flat_map(|group| &mut group.spreads);
-        spreads.filter(|spread| self.hides(Target::parse(&spread.attribute))).for_each(|spread| spread.targets.clear());
+        spreads
+            .filter(|spread| self.is_redacted(Target::parse(&spread.attribute)))
+            .for_each(|spread| spread.targets.clear());
         job
     }
 

@@ -3,22 +3,22 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use plimsoll_shared::domain::{Edit, SchedulerChange, Setting};
-use plimsoll_shared::text::{self, switch};
+use plimsoll_shared::domain::{SchedulerChange, Setting, SettingEdit};
+use plimsoll_shared::text::{self, parse_bool};
 
-use crate::model::{Facts, Release, Scheduler};
+use crate::model::{NomadRelease, RegionInfo, SchedulerConfiguration};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Objection {
+pub enum ConfigChangeError {
     #[error("the change has no edits; choose a setting on the scheduler page")]
     Empty,
     #[error("the change is for the region {0}; send it to that region")]
     OtherRegion(String),
-    #[error("“{typed}” is not a valid value for {}; use {}", .setting.word(), .setting.choices().join(" or "))]
-    Value { setting: Setting, typed: String },
+    #[error("“{typed}” is not a valid value for {}; use {}", .setting.into_str(), .setting.choices().join(" or "))]
+    InvalidValue { setting: Setting, typed: String },
     #[error("Plimsoll does not change {}; use nomad operator scheduler set-config", .0.label())]
-    Fixed(Setting),
-    #[error("the change sets {} twice; set it only once", .0.word())]
+    ReadOnly(Setting),
+    #[error("the change sets {} twice; set it only once", .0.into_str())]
     Repeated(Setting),
     #[error(
         "conflict: the settings have changed since this diff was made, so nothing was written; \
@@ -28,53 +28,63 @@ pub enum Objection {
 }
 
 /// Returns the edits that turn the current settings into those that a URL asks for.
-pub fn edits(scheduler: Scheduler, wanted: &BTreeMap<Setting, String>) -> Result<Vec<Edit>, Objection> {
+pub fn edits_to_reach(
+    scheduler: SchedulerConfiguration,
+    wanted: &BTreeMap<Setting, String>,
+) -> Result<Vec<SettingEdit>, ConfigChangeError> {
     let edit = |(&setting, typed): (&Setting, &String)| {
-        let to = switch(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::switch(on).to_owned());
-        let edit = Edit { setting, from: scheduler.value(setting).to_owned(), to };
-        is_known(&edit).then_some(edit).ok_or_else(|| Objection::Value { setting, typed: typed.clone() })
+        let to = parse_bool(typed).map_or_else(|| typed.trim().to_lowercase(), |on| Setting::on_off(on).to_owned());
+        let edit = SettingEdit { setting, from: scheduler.value(setting).to_owned(), to };
+        has_valid_value(&edit)
+            .then_some(edit)
+            .ok_or_else(|| ConfigChangeError::InvalidValue { setting, typed: typed.clone() })
     };
     wanted.iter().map(edit).filter_ok(|edit| edit.from != edit.to).collect()
 }
 
-fn is_known(edit: &Edit) -> bool {
+fn has_valid_value(edit: &SettingEdit) -> bool {
     edit.setting.choices().contains(&edit.to.as_str())
 }
 
 /// Checks that a change sent by a client is valid, and was made from the current settings.
-pub fn check(change: &SchedulerChange, region: &str, present: Scheduler) -> Result<(), Objection> {
+pub fn check(change: &SchedulerChange, region: &str, present: SchedulerConfiguration) -> Result<(), ConfigChangeError> {
     let edits = || change.edits.iter();
     let objections = [
-        change.edits.is_empty().then_some(Objection::Empty),
-        (change.region != region).then(|| Objection::OtherRegion(change.region.clone())),
-        edits().find(|edit| !Setting::CHANGEABLE.contains(&edit.setting)).map(|edit| Objection::Fixed(edit.setting)),
-        edits().find(|edit| !is_known(edit)).map(|it| Objection::Value { setting: it.setting, typed: it.to.clone() }),
-        edits().map(|edit| edit.setting).duplicates().next().map(Objection::Repeated),
+        change.edits.is_empty().then_some(ConfigChangeError::Empty),
+        (change.region != region).then(|| ConfigChangeError::OtherRegion(change.region.clone())),
+        edits()
+            .find(|edit| !Setting::CHANGEABLE.contains(&edit.setting))
+            .map(|edit| ConfigChangeError::ReadOnly(edit.setting)),
+        edits()
+            .find(|edit| !has_valid_value(edit))
+            .map(|it| ConfigChangeError::InvalidValue { setting: it.setting, typed: it.to.clone() }),
+        edits().map(|edit| edit.setting).duplicates().next().map(ConfigChangeError::Repeated),
         (change.index != present.index || edits().any(|edit| present.value(edit.setting) != edit.from))
-            .then_some(Objection::Conflict),
+            .then_some(ConfigChangeError::Conflict),
     ];
     objections.into_iter().flatten().next().map_or(Ok(()), Err)
 }
 
 /// Returns a clause that names the server versions that are too old for the setting, if there are any.
-pub fn too_old(facts: &Facts, setting: Setting) -> Option<String> {
-    let needs = Release::introducing(setting);
-    let old = facts.servers.iter().filter(|version| Release::parse(version).is_some_and(|release| release < needs));
+pub fn unsupported_reason(facts: &RegionInfo, setting: Setting) -> Option<String> {
+    let needs = NomadRelease::first_with(setting);
+    let old =
+        facts.servers.iter().filter(|version| NomadRelease::parse(version).is_some_and(|release| release < needs));
     let old = old.collect_vec();
     let servers = if old.len() == facts.servers.len() { "these servers" } else { "some of these servers" };
     (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {needs}", text::list(old, 3)))
 }
 
 /// Builds a full sentence from a clause returned by [`unsupported_reason`].
-pub fn cannot_be_set(setting: Setting, why: &str) -> String {
-    text::statement(&format!("{} cannot be set: {why}", setting.label()))
+pub fn unsupported_message(setting: Setting, why: &str) -> String {
+    text::capitalised_sentence(&format!("{} cannot be set: {why}", setting.label()))
 }
 
 /// Returns why an edit did not take effect, based on the settings read after the write. Nomad answers `Updated: true`
 /// even if it ignored a field.
-pub fn shortfall(edit: &Edit, facts: &Facts, read_back: Scheduler) -> Option<String> {
+pub fn not_applied_reason(edit: &SettingEdit, facts: &RegionInfo, read_back: SchedulerConfiguration) -> Option<String> {
     let value = read_back.value(edit.setting);
     let dropped = || format!("it is now {value}, so the servers ignored the change or someone has changed it again");
-    let why = too_old(facts, edit.setting).or_else(|| (value != edit.to).then(dropped))?;
+    let why = unsupported_reason(facts, edit.setting).or_else(|| (value != edit.to).then(dropped))?;
     Some(format!("{} was not set to {}: {why}", edit.setting.label(), edit.to))
 }

@@ -7,15 +7,15 @@ use std::f64::consts::LN_10;
 use itertools::Itertools;
 use plimsoll_shared::ids::NodeId;
 
-use crate::fit::Ask;
-use crate::model::{Algorithm, Cluster, Group, MASK, Node, Resources, Spread, Target, Trait};
+use crate::fit::PlacementRequest;
+use crate::model::{Algorithm, Cluster, Group, GroupFeature, Node, REDACTED, Resources, Spread, Target};
 
 /// The default for the minimum number of nodes that Nomad scores for a group with an affinity or a spread.
-const USUAL_NODE_LIMIT: usize = 100;
+const DEFAULT_NODE_LIMIT: usize = 100;
 /// How many nodes with a score of zero or less Nomad skips before it accepts one into its sample.
-pub const PASSED_OVER: usize = 3;
+pub const MAX_SKIPPED_NODES: usize = 3;
 /// Outcomes that are less likely than this are ignored.
-const NEGLIGIBLE: f64 = 1e-9;
+const MIN_PROBABILITY: f64 = 1e-9;
 
 /// Scores nodes for one more allocation of a group.
 pub struct Scorer<'a> {
@@ -35,24 +35,25 @@ impl<'a> Scorer<'a> {
     /// `hosts` has the node of each other allocation of the group. `vacated` is the node of the one being replaced.
     pub fn new(
         cluster: &Cluster,
-        Ask { job, group, .. }: &Ask<'a>,
+        PlacementRequest { job, group, .. }: &PlacementRequest<'a>,
         hosts: impl Iterator<Item = &'a Node>,
         vacated: Option<&Node>,
     ) -> Self {
         let hosts = if group.spreads.is_empty() { Vec::new() } else { hosts.collect() };
-        let spreads = group
-            .spreads
-            .iter()
-            .map(|spread| (spread, hosts.iter().filter_map(|node| Target::parse(&spread.attribute).on(node)).counts()));
+        let spreads = group.spreads.iter().map(|spread| {
+            (spread, hosts.iter().filter_map(|node| Target::parse(&spread.attribute).resolve(node)).counts())
+        });
         let spreads = spreads.collect_vec();
         let vacates_a_value = spreads.iter().filter(|(spread, _)| spread.targets.is_empty()).any(|(spread, used)| {
-            vacated.and_then(|node| Target::parse(&spread.attribute).on(node)).is_some_and(|v| !used.contains_key(v))
+            vacated
+                .and_then(|node| Target::parse(&spread.attribute).resolve(node))
+                .is_some_and(|v| !used.contains_key(v))
         });
         Self {
             group,
-            algorithm: cluster.facts.algorithm_in(&job.pool),
-            scores_every_affinity: cluster.facts.release().scores_every_affinity(),
-            node_limit: cluster.facts.scheduler.and_then(|it| it.node_limit).unwrap_or(USUAL_NODE_LIMIT),
+            algorithm: cluster.region_info.algorithm_in(&job.pool),
+            scores_every_affinity: cluster.region_info.oldest_release().scores_every_affinity(),
+            node_limit: cluster.region_info.scheduler.and_then(|it| it.node_limit).unwrap_or(DEFAULT_NODE_LIMIT),
             penalized: Vec::new(),
             spreads,
             vacates_a_value,
@@ -66,23 +67,23 @@ impl<'a> Scorer<'a> {
 
     /// Whether Nomad's scores can be predicted. They cannot if they depend on unknown data, or on the order in which
     /// Nomad visits the nodes.
-    pub fn is_foreseeable(&self) -> bool {
+    pub fn is_predictable(&self) -> bool {
         let Group { spreads, affinities, tasks, .. } = self.group;
-        let unrecorded = self.group.has(Trait::Preferences) && spreads.is_empty() && affinities.is_empty();
-        let is_masked = |value: &&str| *value == MASK;
+        let unrecorded = self.group.has(GroupFeature::Preferences) && spreads.is_empty() && affinities.is_empty();
+        let is_masked = |value: &&str| *value == REDACTED;
         matches!(self.algorithm, Some(Algorithm::Binpack | Algorithm::Spread))
             && !unrecorded
             && !self.vacates_a_value
             && spreads.iter().map(|spread| &spread.attribute).all_unique()
             && spreads.iter().flat_map(|spread| spread.targets.values()).all(|percent| *percent > 0)
             && !self.spreads.iter().flat_map(|(_, used)| used.keys()).any(is_masked)
-            && affinities.iter().all(|affinity| affinity.rule.is_legible())
+            && affinities.iter().all(|affinity| affinity.rule.can_be_checked())
             && tasks.iter().all(|task| task.devices.is_empty())
     }
 
     /// Returns how many of the nodes that fit Nomad scores, given the number of eligible nodes.
     pub fn sample_size(&self, open: usize) -> usize {
-        if self.group.has(Trait::Preferences) {
+        if self.group.has(GroupFeature::Preferences) {
             return self.group.count.max(self.node_limit);
         }
         (open.next_power_of_two().ilog2() as usize).max(2)
@@ -99,22 +100,26 @@ impl<'a> Scorer<'a> {
             Some(if self.algorithm == Some(Algorithm::Spread) { roominess } else { 1.0 - roominess }),
             (copies > 0).then(|| -((copies + 1) as f64) / self.group.count.max(1) as f64),
             self.penalized.contains(&node.id).then_some(-1.0),
-            self.affinity(node),
-            self.spreads.iter().map(|(spread, used)| self.spread(spread, used, node)).sum1().filter(|sum| *sum != 0.0),
+            self.affinity_score(node),
+            self.spreads
+                .iter()
+                .map(|(spread, used)| self.spread_score(spread, used, node))
+                .sum1()
+                .filter(|sum| *sum != 0.0),
         ];
         parts.iter().flatten().sum::<f64>() / parts.iter().flatten().count() as f64
     }
 
-    fn affinity(&self, node: &Node) -> Option<f64> {
+    fn affinity_score(&self, node: &Node) -> Option<f64> {
         let all = &self.group.affinities;
         let total = all.iter().map(|affinity| (affinity.weight as f64).abs()).sum1::<f64>()?;
-        let matching = all.iter().filter(|affinity| affinity.rule.holds(node) == Some(true));
+        let matching = all.iter().filter(|affinity| affinity.rule.matches(node) == Some(true));
         let matched: f64 = matching.map(|affinity| affinity.weight as f64).sum();
         (matched != 0.0 || self.scores_every_affinity).then(|| matched / total.max(1.0))
     }
 
-    fn spread(&self, spread: &Spread, used: &HashMap<&str, usize>, node: &Node) -> f64 {
-        let Some(value) = Target::parse(&spread.attribute).on(node) else { return -1.0 };
+    fn spread_score(&self, spread: &Spread, used: &HashMap<&str, usize>, node: &Node) -> f64 {
+        let Some(value) = Target::parse(&spread.attribute).resolve(node) else { return -1.0 };
         let here = used.get(value).copied().unwrap_or(0) as f64;
         if spread.targets.is_empty() {
             return match used.values().map(|copies| *copies as f64).minmax().into_option() {
@@ -124,7 +129,7 @@ impl<'a> Scorer<'a> {
                 Some((least, most)) => (most - least) / least,
             };
         }
-        let percent = spread.targets.get(value).copied().unwrap_or_else(|| spread.remainder());
+        let percent = spread.targets.get(value).copied().unwrap_or_else(|| spread.remaining_percent());
         let wanted = percent as f64 / 100.0 * self.group.count as f64;
         let weights: f64 = self.group.spreads.iter().map(|spread| spread.weight as f64).sum();
         if wanted > 0.0 { (wanted - here - 1.0) / wanted * spread.weight as f64 / weights.max(1.0) } else { -1.0 }
@@ -132,11 +137,11 @@ impl<'a> Scorer<'a> {
 }
 
 /// Returns the probability that Nomad picks each node. `scores` is sorted best first. Ties get equal probabilities.
-pub fn odds(scores: &[f64], sample: usize) -> Vec<f64> {
+pub fn pick_probabilities(scores: &[f64], sample: usize) -> Vec<f64> {
     let mut by_rank = vec![0.0; scores.len()];
     let (positive, others) = by_rank.split_at_mut(scores.partition_point(|score| *score > 0.0));
     // The sample takes the positive scores among the first nodes drawn, up to the sample size.
-    let drawn = sample.saturating_add(PASSED_OVER).min(scores.len());
+    let drawn = sample.saturating_add(MAX_SKIPPED_NODES).min(scores.len());
     for (hits, chance) in hypergeometric(positive.len(), others.len(), drawn) {
         match hits {
             0 => add_best_of_sample(others, sample, chance),
@@ -163,7 +168,8 @@ fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
 
 /// The hypergeometric distribution: each possible number of `wanted` items among those drawn, with its probability.
 fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<Item = (usize, f64)> {
-    let (fewest, most) = (drawn.saturating_sub(others), drawn.min(wanted));
+    let fewest = drawn.saturating_sub(others);
+    let most = drawn.min(wanted);
     // The weights are logarithms, because they would overflow a float with many nodes.
     let mut weights = vec![0.0];
     for hits in fewest..most {
@@ -173,7 +179,7 @@ fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<I
     let largest = weights.iter().copied().fold(f64::MIN, f64::max);
     let total: f64 = weights.iter().map(|weight| (weight - largest).exp()).sum();
     let chances = weights.into_iter().map(move |weight| (weight - largest).exp() / total);
-    (fewest..).zip(chances).filter(|(_, chance)| *chance > NEGLIGIBLE)
+    (fewest..).zip(chances).filter(|(_, chance)| *chance > MIN_PROBABILITY)
 }
 
 #[cfg(test)]
@@ -181,11 +187,11 @@ mod tests {
     use super::*;
 
     /// Applies Nomad's rule to every order of the nodes, and counts how often each node wins.
-    fn counted(scores: &[f64], sample: usize) -> Vec<f64> {
+    fn brute_force_probabilities(scores: &[f64], sample: usize) -> Vec<f64> {
         let orders = (0..scores.len()).permutations(scores.len()).collect_vec();
         let mut wins = vec![0.0; scores.len()];
         for order in &orders {
-            let passed = order.iter().filter(|rank| scores[**rank] <= 0.0).take(PASSED_OVER).collect_vec();
+            let passed = order.iter().filter(|rank| scores[**rank] <= 0.0).take(MAX_SKIPPED_NODES).collect_vec();
             let seen = order.iter().filter(|rank| !passed.contains(rank)).chain(passed.iter().copied());
             wins[*seen.take(sample).min().unwrap()] += 1.0 / orders.len() as f64;
         }
@@ -193,10 +199,12 @@ mod tests {
     }
 
     #[test]
-    fn the_odds_are_those_of_every_order_counted() {
+    fn pick_probabilities_match_a_brute_force_count() {
         for (positive, sample) in (0..=7).cartesian_product([2, 3, 100]) {
             let scores = (0..7).map(|rank| f64::from(positive - rank) / 10.0).collect_vec();
-            for (computed, counted) in odds(&scores, sample).into_iter().zip(counted(&scores, sample)) {
+            for (computed, counted) in
+                pick_probabilities(&scores, sample).into_iter().zip(brute_force_probabilities(&scores, sample))
+            {
                 assert!((computed - counted).abs() < 1e-6, "{positive} positive, {sample}: {computed} for {counted}");
             }
         }

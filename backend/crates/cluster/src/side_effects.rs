@@ -7,16 +7,16 @@ use std::collections::HashMap;
 use std::fmt;
 
 use itertools::Itertools;
-use plimsoll_shared::domain::{EffectKind, State};
+use plimsoll_shared::domain::{CoverageState, EffectKind};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text;
 
 use crate::analysis::Analysis;
-use crate::fit::{Ask, Load, targeting};
+use crate::fit::{Load, PlacementRequest, targeting_reasons};
 use crate::model::{Alloc, AllocStatus, Cluster, DeploymentStatus, Job, JobKind, Node, NodeStatus};
 
 /// The most nodes that a side effect lists by name.
-const NAMED: usize = 3;
+const MAX_NAMED_NODES: usize = 3;
 
 /// The worst thing that evaluating one job now would do to running allocations.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,8 +33,8 @@ impl SideEffect {
         let cluster = analysis.cluster();
         let effects = match job.kind {
             _ if job.stopped => return None,
-            JobKind::System => of_system_job(analysis, job),
-            JobKind::Service | JobKind::Batch => of_service(cluster, job),
+            JobKind::System => system_job_effects(analysis, job),
+            JobKind::Service | JobKind::Batch => service_effects(cluster, job),
             JobKind::Sysbatch | JobKind::Other => return None,
         };
         let kind = effects.iter().map(|(kind, _)| *kind).min()?;
@@ -42,7 +42,7 @@ impl SideEffect {
         Some(Self {
             job: job.key.clone(),
             kind,
-            nodes: text::list(nodes.sorted().dedup(), NAMED),
+            nodes: text::list(nodes.sorted().dedup(), MAX_NAMED_NODES),
             deployment: cluster.deployments.get(&job.key).map(|deployment| deployment.status),
         })
     }
@@ -50,18 +50,18 @@ impl SideEffect {
     /// Returns the first side effect of evaluating a node or of making it eligible.
     pub fn of_node(analysis: &Analysis, node: &Node) -> Option<Self> {
         let cluster = analysis.cluster();
-        let unblocked = cluster.blocked_jobs().filter(|job| targeting(job, node).is_empty());
-        evaluated_for(analysis, node).chain(unblocked).find_map(|job| Self::of(analysis, job))
+        let unblocked = cluster.blocked_jobs().filter(|job| targeting_reasons(job, node).is_empty());
+        jobs_evaluated_with_node(analysis, node).chain(unblocked).find_map(|job| Self::of(analysis, job))
     }
 
     /// Whether the side effect goes away by itself when the job's deployment finishes.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         self.deployment == Some(DeploymentStatus::Active)
     }
 
     /// Returns a clause that says what must happen for the side effect to go away.
     pub fn condition(&self) -> String {
-        match self.is_passing() {
+        match self.is_temporary() {
             true => format!("the deployment of {} has finished", self.job),
             false => format!("{} is fixed", self.job),
         }
@@ -71,7 +71,7 @@ impl SideEffect {
     pub fn advice(&self) -> String {
         let job = &self.job;
         match self.kind {
-            _ if self.is_passing() => format!("Wait for the deployment of {job}, or resume, promote or revert it."),
+            _ if self.is_temporary() => format!("Wait for the deployment of {job}, or resume, promote or revert it."),
             EffectKind::Updates | EffectKind::StopsOutdated => {
                 format!("Revert {job}, or deploy a version of it that works.")
             }
@@ -88,10 +88,10 @@ impl fmt::Display for SideEffect {
 }
 
 /// Returns the jobs that Nomad evaluates when a node is evaluated or becomes eligible.
-fn evaluated_for<'a>(analysis: &'a Analysis, node: &'a Node) -> impl Iterator<Item = &'a Job> {
+fn jobs_evaluated_with_node<'a>(analysis: &'a Analysis, node: &'a Node) -> impl Iterator<Item = &'a Job> {
     let cluster = analysis.cluster();
-    let system = analysis.system_jobs().map(|(job, _)| job).filter(|job| targeting(job, node).is_empty());
-    let allocs = cluster.allocs_on(&node.id).filter(|alloc| brings_an_evaluation(cluster, alloc));
+    let system = analysis.system_jobs().map(|(job, _)| job).filter(|job| targeting_reasons(job, node).is_empty());
+    let allocs = cluster.allocs_on(&node.id).filter(|alloc| triggers_evaluation(cluster, alloc));
     let others = allocs.filter_map(|alloc| cluster.jobs.get(&alloc.key)).map(|job| &**job);
     system.chain(others.filter(|job| job.kind != JobKind::Sysbatch)).unique_by(|job| &job.key)
 }
@@ -111,35 +111,37 @@ impl<'a> EvaluationCounter<'a> {
     pub fn of_move(&mut self, fence: &[NodeId]) -> usize {
         let Self { analysis, by_node } = self;
         let nodes = fence.iter().filter_map(|id| analysis.cluster().nodes.get(id));
-        let lifts = nodes.map(|node| *by_node.entry(&node.id).or_insert_with(|| evaluated_for(analysis, node).count()));
+        let lifts = nodes
+            .map(|node| *by_node.entry(&node.id).or_insert_with(|| jobs_evaluated_with_node(analysis, node).count()));
         1 + lifts.sum::<usize>()
     }
 }
 
 /// Whether evaluating the allocation's node also evaluates the allocation's job.
-pub fn brings_an_evaluation(cluster: &Cluster, alloc: &Alloc) -> bool {
-    alloc.wanted || alloc.holds_room() || !cluster.facts.release().evaluates_only_live_jobs()
+pub fn triggers_evaluation(cluster: &Cluster, alloc: &Alloc) -> bool {
+    alloc.desired_run || alloc.holds_resources() || !cluster.region_info.oldest_release().evaluates_only_live_jobs()
 }
 
 /// Returns the job's live allocations, except those marked to migrate, which already have an evaluation queued.
-fn undisturbed<'a>(cluster: &'a Cluster, job: &Job) -> impl Iterator<Item = &'a Alloc> + use<'a> {
+fn live_allocs_not_migrating<'a>(cluster: &'a Cluster, job: &Job) -> impl Iterator<Item = &'a Alloc> + use<'a> {
     let allocs = cluster.allocs_of(&job.key).map(|alloc| &**alloc);
     allocs.filter(|alloc| alloc.is_live() && !alloc.migrating && alloc.job_version.is_some())
 }
 
-fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a Node)> {
+fn system_job_effects<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a Node)> {
     let cluster = analysis.cluster();
-    let stops = undisturbed(cluster, job).filter_map(|alloc| {
+    let stops = live_allocs_not_migrating(cluster, job).filter_map(|alloc| {
         let node = &**cluster.nodes.get(&alloc.node)?;
-        Some((fate(analysis, job, alloc, node)?, node))
+        Some((effect_on_alloc(analysis, job, alloc, node)?, node))
     });
     // If the settings cannot be read, assume no preemption: if it were enabled, Nomad would have preempted already.
-    let coverage = analysis.coverage(&job.key).filter(|_| cluster.facts.scheduler.is_some());
-    let gaps = coverage.into_iter().flat_map(|coverage| coverage.nodes(State::Missing));
-    let evictions = gaps.filter(|(_, verdict)| verdict.wants_room()).filter_map(|(id, verdict)| {
+    let coverage = analysis.coverage(&job.key).filter(|_| cluster.region_info.scheduler.is_some());
+    let gaps = coverage.into_iter().flat_map(|coverage| coverage.nodes(CoverageState::Missing));
+    let evictions = gaps.filter(|(_, verdict)| verdict.needs_capacity()).filter_map(|(id, verdict)| {
         let node = &**cluster.nodes.get(id)?;
         let mut groups = verdict.unplaced_groups().filter_map(|name| job.group(name));
-        let preempts = groups.any(|it| would_preempt(analysis, &Ask::new(cluster, job, it), node, analysis.load(id)));
+        let preempts =
+            groups.any(|it| would_preempt(analysis, &PlacementRequest::new(cluster, job, it), node, analysis.load(id)));
         preempts.then_some((EffectKind::Preempts, node))
     });
     stops.chain(evictions).collect()
@@ -147,18 +149,18 @@ fn of_system_job<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind, &'a 
 
 /// Whether some allocations run another job version, and no evaluation or deployment explains that.
 pub fn has_stalled_update(cluster: &Cluster, job: &Job) -> bool {
-    !job.stopped && !of_service(cluster, job).is_empty()
+    !job.stopped && !service_effects(cluster, job).is_empty()
 }
 
 /// Lists the updates that evaluating a service or batch job would start.
 ///
 /// An active deployment limits the pace of an update, and a failed one stops it. But once Nomad garbage-collects a
 /// failed deployment, the next evaluation starts the update again.
-fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)> {
-    let outdated = undisturbed(cluster, job)
+fn service_effects<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)> {
+    let outdated = live_allocs_not_migrating(cluster, job)
         .filter(|alloc| alloc.job_version != Some(job.version) && alloc.status != AllocStatus::Unknown);
     let nodes = outdated.filter_map(|alloc| cluster.nodes.get(&alloc.node)).collect_vec();
-    let is_held = || cluster.deployments.get(&job.key).is_some_and(|it| it.status != DeploymentStatus::Over);
+    let is_held = || cluster.deployments.get(&job.key).is_some_and(|it| it.status != DeploymentStatus::Finished);
     if nodes.is_empty() || is_held() || cluster.has_pending_evaluation(&job.key) {
         return Vec::new();
     }
@@ -166,15 +168,16 @@ fn of_service<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a Node)
 }
 
 /// Returns what evaluating a system job does to one of its allocations.
-pub fn fate(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Option<EffectKind> {
+pub fn effect_on_alloc(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Option<EffectKind> {
     let outdated = alloc.job_version != Some(job.version);
-    if alloc.migrating || job.wanted_groups().all(|group| group.name != alloc.group) {
+    if alloc.migrating || job.active_groups().all(|group| group.name != alloc.group) {
         Some(EffectKind::StopsUnwanted)
     } else if node.draining || node.status == NodeStatus::Disconnected {
         None
-    } else if !node.takes_work() {
-        (outdated && analysis.cluster().facts.release().stops_outdated_copies()).then_some(EffectKind::StopsOutdated)
-    } else if !targeting(job, node).is_empty() {
+    } else if !node.is_schedulable() {
+        (outdated && analysis.cluster().region_info.oldest_release().stops_outdated_allocs())
+            .then_some(EffectKind::StopsOutdated)
+    } else if !targeting_reasons(job, node).is_empty() {
         Some(EffectKind::StopsUnwanted)
     } else {
         outdated.then_some(EffectKind::Updates)
@@ -182,12 +185,12 @@ pub fn fate(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Node) -> Optio
 }
 
 /// Whether placing the group may preempt other allocations. Assumes that preemption is on if the setting is unreadable.
-pub fn would_preempt(analysis: &Analysis, ask: &Ask, node: &Node, load: &Load) -> bool {
-    !analysis.cluster().facts.forbids_preemption(ask.job.kind)
-        && ask.preemption(node, &without_own(ask, load)).is_some_and(|outcome| outcome.may_evict())
+pub fn would_preempt(analysis: &Analysis, ask: &PlacementRequest, node: &Node, load: &Load) -> bool {
+    !analysis.cluster().region_info.forbids_preemption(ask.job.kind)
+        && ask.preemption(node, &load_without_own_allocs(ask, load)).is_some_and(|outcome| outcome.may_evict())
 }
 
 /// Returns the load without the group's own allocations. An evaluation can at once reuse the capacity that it frees.
-pub fn without_own(ask: &Ask, load: &Load) -> Load {
-    load.without(|alloc| alloc.wanted && alloc.is_copy_of(&ask.job.key, &ask.group.name))
+pub fn load_without_own_allocs(ask: &PlacementRequest, load: &Load) -> Load {
+    load.without(|alloc| alloc.desired_run && alloc.belongs_to(&ask.job.key, &ask.group.name))
 }

@@ -12,61 +12,63 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
 use crate::analysis::Analysis;
-use crate::fit::{Ask, Reason, targeting};
+use crate::fit::{PlacementRequest, Reason, targeting_reasons};
 use crate::health::{AllocHealth, TaskHealth, TaskState};
 use crate::model::{
-    Alloc, AllocStatus, Cluster, DeploymentStatus, Evaluation, JobKind, Node, NodeEvent, NodeEventKind, Stamp,
+    Alloc, AllocStatus, Cluster, DeploymentStatus, JobKind, Node, NodeEvent, NodeEventKind, PendingEvaluation,
+    WriteIndex,
 };
-use crate::scoring::{PASSED_OVER, Scorer};
+use crate::scoring::{MAX_SKIPPED_NODES, Scorer};
 
-const SHUTDOWN: Duration = Duration::from_millis(1_500);
-const START: Duration = Duration::from_millis(1_200);
-const WARM_UP: Duration = Duration::from_millis(2_000);
+const SHUTDOWN_DELAY: Duration = Duration::from_millis(1_500);
+const START_DELAY: Duration = Duration::from_millis(1_200);
+const HEALTHY_DELAY: Duration = Duration::from_millis(2_000);
 
 pub struct Simulator {
-    pub quirks: Quirks,
+    pub faults: SimulatedFaults,
     /// The allocations whose main task is down while a sidecar keeps their status at running.
     pub tasks_down: BTreeSet<AllocId>,
-    world: Analysis,
+    analysis: Analysis,
     random: fastrand::Rng,
     index: u64,
     now: Timestamp,
-    due: BTreeMap<(Timestamp, u64), (AllocId, Change)>,
+    scheduled: BTreeMap<(Timestamp, u64), (AllocId, AllocTransition)>,
     /// The stopped allocations whose replacements fit on no node.
     blocked: Vec<Alloc>,
 }
 
 /// Failures of a real cluster that a test can switch on.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Quirks {
+pub struct SimulatedFaults {
     pub replacements_are_unhealthy: bool,
     /// A system job uses freed capacity only after it is evaluated.
-    pub system_jobs_oversleep: bool,
+    pub system_jobs_need_evaluation: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Change {
-    Ends,
-    Runs,
-    IsJudged,
+enum AllocTransition {
+    Complete,
+    Start,
+    ReportHealth,
 }
 
 impl Simulator {
     pub fn new(cluster: Cluster, seed: u64, now: Timestamp) -> Self {
         let events = cluster.nodes.values().flat_map(|node| &node.events).map(|event| event.index);
         let index = cluster.allocs().map(|alloc| alloc.create_index).chain(events).max().unwrap_or(0);
-        let (world, random) = (Analysis::new(cluster), fastrand::Rng::with_seed(seed));
-        let (quirks, tasks_down, due, blocked) = Default::default();
-        Self { quirks, tasks_down, world, random, index, now, due, blocked }
+        let analysis = Analysis::new(cluster);
+        let random = fastrand::Rng::with_seed(seed);
+        let (faults, tasks_down, scheduled, blocked) = Default::default();
+        Self { faults, tasks_down, analysis, random, index, now, scheduled, blocked }
     }
 
     pub fn cluster(&self) -> &Cluster {
-        self.world.cluster()
+        self.analysis.cluster()
     }
 
     /// Changes the cluster from outside, as an operator or a failure would.
     pub fn edit(&mut self, change: impl FnOnce(&mut Cluster)) {
-        self.world = self.world.edit(change);
+        self.analysis = self.analysis.edit(change);
     }
 
     /// Returns the health of each live allocation of a group.
@@ -78,15 +80,15 @@ impl Simulator {
             let tasks = cluster.group_of(alloc).into_iter().flat_map(|group| &group.tasks);
             let tasks =
                 tasks.map(|it| TaskHealth { name: it.name.clone(), state, started_at: None, restarts: Vec::new() });
-            AllocHealth { alloc: Alloc::clone(alloc), tasks: tasks.collect(), checks: None }
+            AllocHealth { alloc: Alloc::clone(alloc), tasks: tasks.collect(), check_problem: None }
         };
         cluster.allocs_of(job).filter(|alloc| alloc.group == group && alloc.is_live()).map(health).collect()
     }
 
     /// Advances the Raft index, and returns it with the current time.
-    pub fn stamp(&mut self) -> Stamp {
+    pub fn next_write_index(&mut self) -> WriteIndex {
         self.index += 1;
-        Stamp { index: self.index, at: self.now }
+        WriteIndex { index: self.index, at: self.now }
     }
 
     /// Sets a node's eligibility. Returns the write's index, 0 if nothing changed, or `None` for an unknown node.
@@ -95,16 +97,16 @@ impl Simulator {
         if node.eligible == eligible {
             return Some(0);
         }
-        let Stamp { index, at } = self.stamp();
+        let WriteIndex { index, at } = self.next_write_index();
         let (kind, word) =
             if eligible { (NodeEventKind::Eligible, "eligible") } else { (NodeEventKind::Ineligible, "ineligible") };
         node.eligible = eligible;
         node.events.push(NodeEvent { index, at, kind, message: format!("Node marked as {word} for scheduling") });
-        node.events.drain(..node.events.len().saturating_sub(Node::EVENTS_KEPT));
+        node.events.drain(..node.events.len().saturating_sub(Node::MAX_EVENTS));
         self.edit(|cluster| cluster.put_node(node));
         if eligible {
             std::mem::take(&mut self.blocked).into_iter().for_each(|old| self.replace(old));
-            self.evaluate(id);
+            self.evaluate_node(id);
         }
         Some(index)
     }
@@ -112,10 +114,10 @@ impl Simulator {
     /// Stops an allocation and places its replacement. Returns the write's index, or `None` for an unknown allocation.
     pub fn stop(&mut self, id: &AllocId) -> Option<u64> {
         let old = Alloc::clone(self.cluster().alloc(id)?);
-        let index = self.stamp().index;
-        if old.wanted {
-            self.edit(|cluster| cluster.edit_alloc(id, |alloc| (alloc.wanted, alloc.migrating) = (false, true)));
-            self.schedule(id, Change::Ends, SHUTDOWN);
+        let index = self.next_write_index().index;
+        if old.desired_run {
+            self.edit(|cluster| cluster.edit_alloc(id, |alloc| (alloc.desired_run, alloc.migrating) = (false, true)));
+            self.schedule(id, AllocTransition::Complete, SHUTDOWN_DELAY);
             self.replace(old);
         }
         Some(index)
@@ -123,28 +125,29 @@ impl Simulator {
 
     /// Changes the scheduler configuration with check-and-set. Returns false if the change's index is not current.
     pub fn configure(&mut self, change: &SchedulerChange) -> bool {
-        let Some(mut settings) = self.cluster().facts.scheduler.filter(|it| it.index == change.index) else {
+        let Some(mut settings) = self.cluster().region_info.scheduler.filter(|it| it.index == change.index) else {
             return false;
         };
         change.edits.iter().for_each(|edit| settings.set(edit.setting, &edit.to));
-        settings.index = self.stamp().index;
-        self.edit(|cluster| Arc::make_mut(&mut cluster.facts).scheduler = Some(settings));
+        settings.index = self.next_write_index().index;
+        self.edit(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler = Some(settings));
         true
     }
 
     /// Evaluates each system job that targets the node's pool and datacenter, and each job that runs on the node.
-    pub fn evaluate(&mut self, id: &NodeId) {
+    pub fn evaluate_node(&mut self, id: &NodeId) {
         let cluster = self.cluster().clone();
         let Some(node) = cluster.nodes.get(id) else { return };
-        let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System && targeting(job, node).is_empty());
+        let system =
+            cluster.jobs.values().filter(|job| job.kind == JobKind::System && targeting_reasons(job, node).is_empty());
         let residents = cluster.allocs_on(id).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.key);
-        system.map(|job| &job.key).chain(residents).unique().for_each(|key| _ = self.update_one(key));
+        system.map(|job| &job.key).chain(residents).unique().for_each(|key| _ = self.update_one_alloc(key));
         self.fill_gaps(id);
     }
 
     /// Starts the system jobs that are missing from a node and fit there, highest priority first.
     fn fill_gaps(&mut self, id: &NodeId) {
-        let jobs = self.world.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
+        let jobs = self.analysis.gaps_on(id).map(|(job, _)| (std::cmp::Reverse(job.priority), job.key.clone()));
         for (_, key) in jobs.sorted() {
             self.fill_gap(&key, id);
         }
@@ -152,22 +155,22 @@ impl Simulator {
 
     /// Starts a system job on every node where it is missing and fits.
     pub fn evaluate_job(&mut self, key: &JobKey) {
-        self.update_one(key);
+        self.update_one_alloc(key);
         for id in self.cluster().nodes.clone().keys() {
             self.fill_gap(key, id);
         }
     }
 
     /// Replaces one outdated allocation of a job. An unfinished deployment prevents this, except for a system job.
-    fn update_one(&mut self, key: &JobKey) -> Option<()> {
+    fn update_one_alloc(&mut self, key: &JobKey) -> Option<()> {
         let cluster = self.cluster().clone();
         let job = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch)?;
-        let is_held = cluster.deployments.get(key).is_some_and(|it| it.status != DeploymentStatus::Over);
+        let is_held = cluster.deployments.get(key).is_some_and(|it| it.status != DeploymentStatus::Finished);
         let is_system = job.kind == JobKind::System;
         let mut live = cluster.allocs_of(key).filter(|alloc| alloc.is_live() && (is_system || !is_held));
         let old = Alloc::clone(live.find(|alloc| alloc.job_version.is_some_and(|version| version < job.version))?);
-        self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.wanted = false));
-        self.schedule(&old.id, Change::Ends, SHUTDOWN);
+        self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.desired_run = false));
+        self.schedule(&old.id, AllocTransition::Complete, SHUTDOWN_DELAY);
         if !is_system {
             self.replace(old);
         }
@@ -175,34 +178,39 @@ impl Simulator {
     }
 
     fn fill_gap(&mut self, key: &JobKey, id: &NodeId) -> Option<()> {
-        let world = self.world.clone();
-        let node = world.cluster().nodes.get(id).filter(|node| node.takes_work())?;
+        let world = self.analysis.clone();
+        let node = world.cluster().nodes.get(id).filter(|node| node.is_schedulable())?;
         let (job, verdict) = world.gaps_on(id).find(|(job, _)| job.key == *key)?;
         for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
-            let (ask, load) = (Ask::new(self.cluster(), job, group), self.world.load(id));
+            let ask = PlacementRequest::new(self.cluster(), job, group);
+            let load = self.analysis.load(id);
             if ask.fit(node, load).is_empty() {
-                let copy = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..ask.placed(node, load) };
-                self.launch(copy, START);
+                let copy = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..ask.new_alloc(node, load) };
+                self.launch(copy, START_DELAY);
             }
         }
         Some(())
     }
 
     pub fn advance(&mut self, now: Timestamp) {
-        while let Some(entry) = self.due.first_entry().filter(|entry| entry.key().0 <= now) {
+        while let Some(entry) = self.scheduled.first_entry().filter(|entry| entry.key().0 <= now) {
             let ((at, _), (id, change)) = entry.remove_entry();
             self.now = at;
-            let healthy = !self.quirks.replacements_are_unhealthy;
+            let healthy = !self.faults.replacements_are_unhealthy;
             self.edit(|cluster| {
                 cluster.edit_alloc(&id, |alloc| match change {
-                    Change::Ends => alloc.status = AllocStatus::Complete,
+                    AllocTransition::Complete => alloc.status = AllocStatus::Complete,
                     _ if alloc.status == AllocStatus::Failed => {}
-                    Change::Runs => alloc.status = AllocStatus::Running,
-                    Change::IsJudged => alloc.healthy = Some(healthy),
+                    AllocTransition::Start => alloc.status = AllocStatus::Running,
+                    AllocTransition::ReportHealth => alloc.healthy = Some(healthy),
                 });
             });
-            let freed = self.cluster().alloc(&id).filter(|_| matches!(change, Change::Ends)).map(|a| a.node.clone());
-            if let Some(node) = freed.filter(|_| !self.quirks.system_jobs_oversleep) {
+            let freed = self
+                .cluster()
+                .alloc(&id)
+                .filter(|_| matches!(change, AllocTransition::Complete))
+                .map(|a| a.node.clone());
+            if let Some(node) = freed.filter(|_| !self.faults.system_jobs_need_evaluation) {
                 self.fill_gaps(&node);
             }
         }
@@ -211,42 +219,44 @@ impl Simulator {
 
     fn replace(&mut self, old: Alloc) {
         let id = format!("blocked/{}", old.id);
-        if let Some(new) = self.choose(&old) {
-            let new = self.launch(new, SHUTDOWN + START);
+        if let Some(new) = self.choose_replacement(&old) {
+            let new = self.launch(new, SHUTDOWN_DELAY + START_DELAY);
             self.edit(|cluster| {
                 cluster.edit_alloc(&old.id, |alloc| alloc.next = Some(new));
                 cluster.evaluations.remove(&id);
             });
         } else {
-            let evaluation = Evaluation { id: id.clone(), key: old.key.clone(), blocked: true };
+            let evaluation = PendingEvaluation { id: id.clone(), key: old.key.clone(), blocked: true };
             self.edit(|cluster| drop(cluster.evaluations.insert(id, evaluation)));
             self.blocked.push(old);
         }
     }
 
     /// Builds the replacement for an allocation, on the best of a random sample of the nodes where it fits.
-    fn choose(&mut self, old: &Alloc) -> Option<Alloc> {
-        let cluster = self.world.cluster();
+    fn choose_replacement(&mut self, old: &Alloc) -> Option<Alloc> {
+        let cluster = self.analysis.cluster();
         let job = cluster.jobs.get(&old.key)?;
         let group = job.group(&old.group)?;
         let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
         let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
-        let ask = Ask::replacing(cluster, job, group, Some(&old.id));
+        let ask = PlacementRequest::replacing(cluster, job, group, Some(&old.id));
         let scorer = Scorer::new(cluster, &ask, hosts, None).penalizing(&old.failed_on);
-        let vacated = self.world.load(&old.node).without(|alloc| alloc.id == old.id);
+        let vacated = self.analysis.load(&old.node).without(|alloc| alloc.id == old.id);
 
-        let open = cluster.nodes.values().filter(|node| node.takes_work() && targeting(job, node).is_empty());
+        let open =
+            cluster.nodes.values().filter(|node| node.is_schedulable() && targeting_reasons(job, node).is_empty());
         let mut open = open.collect_vec();
         self.random.shuffle(&mut open);
         let scored = open.iter().filter_map(|node| {
-            let load = if node.id == old.node { &vacated } else { self.world.load(&node.id) };
-            let new = ask.fit(node, load).iter().all(Reason::is_unknown).then(|| ask.placed(node, load))?;
-            let copies = load.allocs().filter(|alloc| alloc.is_copy_of(&job.key, &group.name)).count();
-            Some((scorer.score(node, node.allocatable(), load.used() + new.size, copies), new))
+            let load = if node.id == old.node { &vacated } else { self.analysis.load(&node.id) };
+            let new = ask.fit(node, load).iter().all(Reason::is_unknown).then(|| ask.new_alloc(node, load))?;
+            let copies = load.allocs().filter(|alloc| alloc.belongs_to(&job.key, &group.name)).count();
+            Some((scorer.score(node, node.allocatable(), load.allocated() + new.size, copies), new))
         });
-        let (sample, mut passed_over) = (scorer.sample_size(open.len()), Vec::new());
+        let sample = scorer.sample_size(open.len());
+        let mut passed_over = Vec::new();
         let seen = scored.filter_map(|(score, new)| {
-            if score > 0.0 || passed_over.len() == PASSED_OVER {
+            if score > 0.0 || passed_over.len() == MAX_SKIPPED_NODES {
                 return Some((score, new));
             }
             passed_over.push((score, new));
@@ -258,17 +268,17 @@ impl Simulator {
     }
 
     fn launch(&mut self, alloc: Alloc, delay: Duration) -> AllocId {
-        let create_index = self.stamp().index;
+        let create_index = self.next_write_index().index;
         let id = AllocId::from(&format!("{:08x}-0000-0000-0000-{create_index:012x}", self.random.u32(..)));
         let alloc = Alloc { id: id.clone(), create_index, created_at: Some(self.now), ..alloc };
         self.edit(|cluster| cluster.put_alloc(alloc));
-        self.schedule(&id, Change::Runs, delay);
-        self.schedule(&id, Change::IsJudged, delay + WARM_UP);
+        self.schedule(&id, AllocTransition::Start, delay);
+        self.schedule(&id, AllocTransition::ReportHealth, delay + HEALTHY_DELAY);
         id
     }
 
-    fn schedule(&mut self, id: &AllocId, change: Change, delay: Duration) {
-        let order = self.stamp().index;
-        self.due.insert((self.now + delay, order), (id.clone(), change));
+    fn schedule(&mut self, id: &AllocId, change: AllocTransition, delay: Duration) {
+        let order = self.next_write_index().index;
+        self.scheduled.insert((self.now + delay, order), (id.clone(), change));
     }
 }

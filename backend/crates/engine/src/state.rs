@@ -8,20 +8,20 @@ use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::usage::readings::Readings;
-use plimsoll_shared::domain::{Feed, State};
+use plimsoll_shared::domain::{CoverageState, SyncStatus};
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::time::Timestamp;
 
-use crate::history::activity::Log;
-use crate::history::gaps::History;
-use crate::history::timeline::Record;
+use crate::history::activity::ActivityLog;
+use crate::history::gaps::GapHistory;
+use crate::history::timeline::TimelineBuffer;
 use crate::run::Run;
 
 #[derive(Clone, Debug, Default)]
-pub struct Situation {
+pub struct RegionState {
     /// The cluster and its analysis. `None` until the region has been read once.
     pub analysis: Option<Analysis>,
-    pub feed: Feed,
+    pub sync_status: SyncStatus,
     /// The region's name. Empty until the agent has responded, which it can do even if it cannot reach the region.
     pub region: String,
     pub regions: Vec<String>,
@@ -29,24 +29,24 @@ pub struct Situation {
     pub past_namespaces: Arc<BTreeSet<String>>,
     pub runs: OrdMap<RunId, Arc<Run>>,
     /// Why the journals could not all be read, as a clause. If set, `runs` may be missing a run that left a fence.
-    pub unread_journals: Option<String>,
+    pub journal_read_error: Option<String>,
     /// Whether a fence has been in place for longer than any move takes.
     pub fence_overdue: bool,
     /// The background tasks that have failed, and have not yet run stably since.
-    pub failed_tasks: BTreeSet<Task>,
+    pub failed_tasks: BTreeSet<BackgroundTask>,
     pub now: Timestamp,
     /// When Nomad last confirmed that the cluster state was current.
     pub confirmed_at: Option<Timestamp>,
-    pub history: History,
-    pub activity: Log,
-    pub timeline: Record,
+    pub gap_history: GapHistory,
+    pub activity: ActivityLog,
+    pub timeline: TimelineBuffer,
     pub readings: Readings,
     pub nomad_ui: Option<String>,
 }
 
 /// A task that the server runs in the background for each region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Task {
+pub enum BackgroundTask {
     Mirror,
     Journals,
     Recovery,
@@ -55,7 +55,7 @@ pub enum Task {
     SignOuts,
 }
 
-impl Task {
+impl BackgroundTask {
     pub fn name(self) -> &'static str {
         match self {
             Self::Mirror => "reading the cluster",
@@ -68,14 +68,14 @@ impl Task {
     }
 }
 
-impl Situation {
+impl RegionState {
     /// Analyses a new revision of the cluster, with the runs' fences added. Returns whether anything changed.
     /// `watched` means that Plimsoll has been connected since the previous revision.
     pub fn advance(&mut self, mut cluster: Cluster, now: Timestamp, watched: bool) -> bool {
         cluster.set_fences(self.runs.values().flat_map(|run| run.fence_writes()));
         let changed = self.analysis.as_ref().is_none_or(|held| *held.cluster() != cluster);
-        let watched = watched && self.analysis.as_ref().is_some_and(|held| held.cluster().is_whole());
-        cluster.facts.region.clone_into(&mut self.region);
+        let watched = watched && self.analysis.as_ref().is_some_and(|held| held.cluster().is_complete());
+        cluster.region_info.region.clone_into(&mut self.region);
         for namespace in cluster.namespaces().filter(|_| changed) {
             if !self.past_namespaces.contains(namespace) {
                 Arc::make_mut(&mut self.past_namespaces).insert(namespace.to_owned());
@@ -84,8 +84,8 @@ impl Situation {
         // Store the revision even if it is equal. The next one shares structure with it, which keeps the diff fast.
         let old = self.analysis.take().unwrap_or_default();
         let new = self.analysis.insert(old.advance(cluster));
-        if changed && !matches!(self.feed, Feed::Snapshot { .. }) {
-            self.history = self.history.advance(&old, new, now, watched);
+        if changed && !matches!(self.sync_status, SyncStatus::Snapshot { .. }) {
+            self.gap_history = self.gap_history.advance(&old, new, now, watched);
         }
         if changed {
             self.activity = self.activity.advance(old.cluster(), new.cluster(), now, watched);
@@ -101,8 +101,12 @@ impl Situation {
     }
 
     /// When the next grace period of a gap ends. Views change at that time even if the cluster does not.
-    pub fn next_rewording(&self) -> Option<Timestamp> {
-        let gaps = self.analysis.as_ref()?.tracked().flat_map(|(_, coverage)| coverage.nodes(State::Missing).values());
+    pub fn next_grace_expiry(&self) -> Option<Timestamp> {
+        let gaps = self
+            .analysis
+            .as_ref()?
+            .tracked_jobs()
+            .flat_map(|(_, coverage)| coverage.nodes(CoverageState::Missing).values());
         gaps.filter_map(|verdict| verdict.grace_ends).filter(|end| *end > self.now).min()
     }
 }

@@ -6,24 +6,24 @@ use anyhow::{Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use crate::variable_names::VariableNames;
+use crate::env_names::EnvNames;
 
 pub type BasicAuth = (String, Option<String>);
 
 /// The address of one agent. It does not implement `Debug`, because it can contain a password.
-pub struct Address {
+pub struct AgentAddress {
     /// The URL without path or credentials.
     pub base: Url,
     pub socket: Option<PathBuf>,
     pub basic_auth: Option<BasicAuth>,
     /// The address as it appears in messages.
-    pub shown: String,
+    pub display: String,
 }
 
-impl Address {
+impl AgentAddress {
     /// Parses addresses separated by commas or spaces. `scheme` is the default for an address that has none.
-    pub fn list(typed: &str, scheme: &str, names: &VariableNames) -> Result<Vec<Self>> {
-        let VariableNames { address: variable, product, port, .. } = names;
+    pub fn parse_list(typed: &str, scheme: &str, names: &EnvNames) -> Result<Vec<Self>> {
+        let EnvNames { address: variable, product, port, .. } = names;
         // The path of a Unix socket can contain spaces.
         let is_apart = |letter: char| letter == ',' || (letter.is_whitespace() && !typed.starts_with("unix:"));
         let each = typed.split(is_apart).map(str::trim).filter(|one| !one.is_empty());
@@ -36,11 +36,12 @@ impl Address {
     }
 
     /// Parses one address. Error messages never quote it, because it can contain a password.
-    fn parse(typed: &str, scheme: &str, names: &VariableNames) -> Result<Self> {
-        let VariableNames { address: variable, product, port, .. } = names;
+    fn parse(typed: &str, scheme: &str, names: &EnvNames) -> Result<Self> {
+        let EnvNames { address: variable, product, port, .. } = names;
         if let Some(path) = typed.strip_prefix("unix://").or(typed.starts_with('/').then_some(typed)) {
-            let (base, shown) = (Url::parse("http://127.0.0.1")?, format!("unix://{path}"));
-            return Ok(Self { base, socket: Some(path.into()), basic_auth: None, shown });
+            let base = Url::parse("http://127.0.0.1")?;
+            let display = format!("unix://{path}");
+            return Ok(Self { base, socket: Some(path.into()), basic_auth: None, display });
         }
         let has_scheme = typed.contains("://");
         let url = if has_scheme { Url::parse(typed) } else { Url::parse(&format!("{scheme}://{typed}")) };
@@ -56,8 +57,8 @@ impl Address {
         }
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let basic_auth = (!url.username().is_empty()).then(|| (decoded(url.username()), url.password().map(decoded)));
-        let shown = url.origin().ascii_serialization();
-        Ok(Self { base: Url::parse(&shown)?, socket: None, basic_auth, shown })
+        let display = url.origin().ascii_serialization();
+        Ok(Self { base: Url::parse(&display)?, socket: None, basic_auth, display })
     }
 
     pub fn host(&self) -> &str {
@@ -74,10 +75,10 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::variable_names::NOMAD;
+    use crate::env_names::NOMAD;
 
     #[test]
-    fn addresses_are_taken_as_people_type_them() {
+    fn addresses_are_normalized() {
         let cases = [
             ("127.0.0.1:14646", "http://127.0.0.1:14646"),
             ("HTTP://127.0.0.1:14646/ui/jobs?a=b", "http://127.0.0.1:14646"),
@@ -91,7 +92,10 @@ mod tests {
             ("/run/nomad.sock", "unix:///run/nomad.sock"),
         ];
         for (typed, meant) in cases {
-            assert_eq!(Address::list(typed, "http", &NOMAD).unwrap().iter().map(|it| &it.shown).join(" "), meant);
+            assert_eq!(
+                AgentAddress::parse_list(typed, "http", &NOMAD).unwrap().iter().map(|it| &it.display).join(" "),
+                meant
+            );
         }
     }
 }

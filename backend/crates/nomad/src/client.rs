@@ -5,24 +5,24 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use plimsoll_cluster::acl::Holder;
+use plimsoll_cluster::acl::TokenOwner;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Response};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::splitter::{Flaw, Splitter};
-use crate::{Connection, Consul, Error, Result, Secret, json};
+use crate::list_splitter::{ListSplitter, SplitError};
+use crate::{Connection, ConsulClient, Error, Result, SecretId, json};
 
 /// Long enough to list the allocations of a large cluster.
-pub(crate) const SLOW: Duration = Duration::from_secs(120);
+pub(crate) const LIST_TIMEOUT: Duration = Duration::from_secs(120);
 /// Without a leader, Nomad waits 5 s before it returns an error. This timeout is longer, so that we get that error.
-const PROMPT: Duration = Duration::from_secs(8);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 /// The retry delays after a 429. Their sum is well below the TTL of the run lock.
-const THROTTLED: ExponentialBuilder =
+const RATE_LIMIT_BACKOFF: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6).with_jitter();
 /// The size limit for a response that is not a list, and for one line of the event stream.
-pub(crate) const LARGEST_REPLY: usize = 256 << 20;
+pub(crate) const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
 pub struct Client {
@@ -30,26 +30,33 @@ pub struct Client {
     /// The region to query. While it is unset, each agent answers for its own region.
     region: Arc<OnceLock<String>>,
     /// The addresses that this client may use, as indexes into the connection's address list.
-    places: Arc<[usize]>,
+    address_indexes: Arc<[usize]>,
     /// How often this client has failed over. Each region has its own count, so that an outage in one region does not
     /// move the others to another agent.
     failovers: Arc<AtomicUsize>,
     /// A signed-in user's token, which replaces the connection's token.
     token: Option<HeaderValue>,
     /// Reads the health checks that Consul runs for allocations. Unset if Consul is not configured.
-    pub(crate) consul: Option<Arc<Consul>>,
+    pub(crate) consul: Option<Arc<ConsulClient>>,
 }
 
 impl Client {
     pub fn new(connection: Connection) -> Self {
         let region = Arc::new(connection.region.clone().map_or_else(OnceLock::new, OnceLock::from));
-        let places = (0..connection.addresses.len()).collect();
-        Self { connection: Arc::new(connection), region, places, failovers: Arc::default(), token: None, consul: None }
+        let address_indexes = (0..connection.addresses.len()).collect();
+        Self {
+            connection: Arc::new(connection),
+            region,
+            address_indexes,
+            failovers: Arc::default(),
+            token: None,
+            consul: None,
+        }
     }
 
     /// Makes the client read Consul's health checks too, if `CONSUL_HTTP_ADDR` is set.
     pub fn with_consul_from_env(self) -> anyhow::Result<Self> {
-        Ok(Self { consul: Consul::from_env()?.map(Arc::new), ..self })
+        Ok(Self { consul: ConsulClient::from_env()?.map(Arc::new), ..self })
     }
 
     pub fn reads_consul(&self) -> bool {
@@ -61,19 +68,19 @@ impl Client {
         Self { region: Arc::new(region.to_owned().into()), failovers, ..self.clone() }
     }
 
-    pub fn on_behalf_of(&self, token: &Secret) -> Self {
+    pub fn on_behalf_of(&self, token: &SecretId) -> Self {
         Self { token: Some(token.header()), ..self.clone() }
     }
 
     /// Returns one client for each address. These clients do not fail over.
     pub fn per_address(&self) -> impl Iterator<Item = Self> {
-        self.places.iter().map(|place| Self { places: [*place].into(), ..self.clone() })
+        self.address_indexes.iter().map(|place| Self { address_indexes: [*place].into(), ..self.clone() })
     }
 
     /// Returns the region that this client queries, given the agent's own region. With several addresses, the first
     /// agent that answers fixes the region permanently, so that a failover cannot change it.
-    pub(crate) fn settle_region(&self, agents: String) -> String {
-        if self.places.len() > 1 {
+    pub(crate) fn resolve_region(&self, agents: String) -> String {
+        if self.address_indexes.len() > 1 {
             self.region.get_or_init(|| agents.clone());
         }
         self.region.get().cloned().unwrap_or(agents)
@@ -81,78 +88,87 @@ impl Client {
 
     /// Returns the address that is currently in use.
     pub fn address(&self) -> &str {
-        &self.connection.addresses[self.place(self.failovers.load(Ordering::Relaxed))].shown
+        &self.connection.addresses[self.address_index(self.failovers.load(Ordering::Relaxed))].display
     }
 
     /// Returns a number that changes on each failover and each reload of the credentials. An event stream that was
     /// opened before such a change may be dead.
     pub fn epoch(&self) -> usize {
-        self.failovers.load(Ordering::Relaxed) + self.connection.lines().renewals
+        self.failovers.load(Ordering::Relaxed) + self.connection.http_clients().reloads
     }
 
     pub(crate) fn has_token(&self) -> bool {
-        self.token.is_some() || self.connection.lines().token().is_some()
+        self.token.is_some() || self.connection.http_clients().token().is_some()
     }
 
-    pub(crate) fn holder(&self) -> Holder {
-        if self.token.is_some() { Holder::Caller } else { Holder::Process }
+    pub(crate) fn token_holder(&self) -> TokenOwner {
+        if self.token.is_some() { TokenOwner::Caller } else { TokenOwner::Process }
     }
 
-    fn place(&self, turn: usize) -> usize {
-        self.places[turn % self.places.len()]
+    fn address_index(&self, turn: usize) -> usize {
+        self.address_indexes[turn % self.address_indexes.len()]
     }
 
     /// Switches to the next agent. If several requests fail on the same agent, only the first one switches.
-    fn leave(&self, turn: usize, why: &Error) {
+    fn fail_over(&self, turn: usize, why: &Error) {
         let moves = || self.failovers.compare_exchange(turn, turn + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok();
-        if self.places.len() > 1 && moves() {
+        if self.address_indexes.len() > 1 && moves() {
             tracing::info!(to = self.address(), region = self.region.get(), "failing over: {why}");
         }
     }
 
     /// Starts a GET request. `path` is the URL-encoded part after `/v1/`. `permission` is what the token needs, for use
     /// in error messages.
-    pub(crate) fn get(&self, path: &str, right: &'static str) -> Call<'_> {
+    pub(crate) fn get(&self, path: &str, right: &'static str) -> Request<'_> {
         self.call(Method::GET, path, right)
     }
 
-    pub(crate) fn put(&self, path: &str, right: &'static str, body: &Value) -> Call<'_> {
-        Call { body: Some(body.clone()), ..self.call(Method::PUT, path, right) }
+    pub(crate) fn put(&self, path: &str, right: &'static str, body: &Value) -> Request<'_> {
+        Request { body: Some(body.clone()), ..self.call(Method::PUT, path, right) }
     }
 
-    pub(crate) fn call(&self, method: Method, path: &str, right: &'static str) -> Call<'_> {
-        let (path, query) =
-            (path.to_owned(), self.region.get().into_iter().map(|name| ("region", name.clone())).collect());
-        Call { client: self, method, path, query, body: None, right, timeout: Some(PROMPT), is_relayed: false }
+    pub(crate) fn call(&self, method: Method, path: &str, permission: &'static str) -> Request<'_> {
+        let path = path.to_owned();
+        let query = self.region.get().into_iter().map(|name| ("region", name.clone())).collect();
+        Request {
+            client: self,
+            method,
+            path,
+            query,
+            body: None,
+            permission,
+            timeout: Some(REQUEST_TIMEOUT),
+            is_relayed: false,
+        }
     }
 }
 
 #[must_use]
-pub(crate) struct Call<'a> {
+pub(crate) struct Request<'a> {
     client: &'a Client,
     method: Method,
     path: String,
     query: Vec<(&'static str, String)>,
     body: Option<Value>,
-    right: &'static str,
+    permission: &'static str,
     timeout: Option<Duration>,
     is_relayed: bool,
 }
 
 /// The body of a successful response. It does not implement `Debug`, because it can contain a job's secrets.
-pub(crate) struct Reply {
+pub(crate) struct ResponseBody {
     pub body: Vec<u8>,
     /// The Raft index that the response reflects.
     pub index: u64,
 }
 
-impl Call<'_> {
-    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+impl Request<'_> {
+    pub fn with_param(mut self, name: &'static str, value: &str) -> Self {
         self.query.push((name, value.to_owned()));
         self
     }
 
-    pub fn within(self, timeout: Duration) -> Self {
+    pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
 
@@ -163,22 +179,23 @@ impl Call<'_> {
     }
 
     /// Makes this a blocking query if `index` is set: Nomad answers when its index is higher, or after `wait`.
-    pub fn after(self, index: Option<u64>, wait: Duration) -> Self {
+    pub fn wait_for_index(self, index: Option<u64>, wait: Duration) -> Self {
         let Some(index) = index else { return self };
-        let call = self.with("index", &index.max(1).to_string()).with("wait", &format!("{}s", wait.as_secs()));
-        call.within(wait + wait / 16 + PROMPT)
+        let call =
+            self.with_param("index", &index.max(1).to_string()).with_param("wait", &format!("{}s", wait.as_secs()));
+        call.with_timeout(wait + wait / 16 + REQUEST_TIMEOUT)
     }
 
     /// Sends the request without a timeout, and returns as soon as the headers have arrived.
-    pub async fn open(self) -> Result<Response> {
-        Self { timeout: None, ..self }.response().await
+    pub async fn open_stream(self) -> Result<Response> {
+        Self { timeout: None, ..self }.send_with_retries().await
     }
 
     /// Retries after a 429. Nomad sends that status before it handles a request, so even a write is safe to repeat.
-    async fn response(&self) -> Result<Response> {
-        let mut waits = THROTTLED.build();
+    async fn send_with_retries(&self) -> Result<Response> {
+        let mut waits = RATE_LIMIT_BACKOFF.build();
         loop {
-            match self.response_of_any_agent().await {
+            match self.send_with_failover().await {
                 Err(Error::Status { status: 429, .. }) if let Some(wait) = waits.next() => {
                     tokio::time::sleep(wait).await;
                 }
@@ -189,32 +206,35 @@ impl Call<'_> {
 
     /// Tries each agent in turn. A write is repeated only if it certainly did not reach the previous agent. The same
     /// goes for a read with a long timeout, so that its caller learns quickly that Nomad may be hanging.
-    async fn response_of_any_agent(&self) -> Result<Response> {
+    async fn send_with_failover(&self) -> Result<Response> {
         let first = self.client.failovers.load(Ordering::Relaxed);
-        let (mut turn, mut telling) = (first, None);
+        let mut turn = first;
+        let mut telling = None;
         loop {
-            let error = match self.attempt(self.client.place(turn)).await {
-                Err(error) if error.is_the_agents() && !self.is_relayed => error,
+            let error = match self.send_to_agent(self.client.address_index(turn)).await {
+                Err(error) if error.is_agent_specific() && !self.is_relayed => error,
                 answer => return answer,
             };
-            self.client.leave(turn, &error);
+            self.client.fail_over(turn, &error);
             turn += 1;
-            let may_repeat = error.is_refusal() || (self.method == Method::GET && self.timeout == Some(PROMPT));
+            let may_repeat = error.is_certainly_not_applied()
+                || (self.method == Method::GET && self.timeout == Some(REQUEST_TIMEOUT));
             if !may_repeat {
                 return Err(error);
             }
             // Prefer the error from an agent that answered, because it says more than "unreachable".
             let error = telling.take().filter(|_| matches!(error, Error::Unreachable { .. })).unwrap_or(error);
-            if turn - first == self.client.places.len() {
+            if turn - first == self.client.address_indexes.len() {
                 return Err(error);
             }
             telling = Some(error);
         }
     }
 
-    async fn attempt(&self, place: usize) -> Result<Response> {
-        let (lines, address) = (self.client.connection.lines(), &self.client.connection.addresses[place]);
-        let (http, base) = &lines.each[place];
+    async fn send_to_agent(&self, place: usize) -> Result<Response> {
+        let lines = self.client.connection.http_clients();
+        let address = &self.client.connection.addresses[place];
+        let (http, base) = &lines.per_address[place];
         let mut request = http.request(self.method.clone(), format!("{base}v1/{}", self.path)).query(&self.query);
         let token = self.client.token.as_ref().or(lines.token());
         if let Some(token) = token {
@@ -229,46 +249,46 @@ impl Call<'_> {
         if let Some(timeout) = self.timeout {
             request = request.timeout(timeout);
         }
-        let response = request.send().await.map_err(|error| Error::from_transport(&error, &address.shown))?;
+        let response = request.send().await.map_err(|error| Error::from_transport(&error, &address.display))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
-        let mut text = beginning_of(response).await;
+        let mut text = read_error_text(response).await;
         // A proxy's error page may quote the request, including the token.
         if let Some(token) = token.and_then(|token| token.to_str().ok()).filter(|token| token.len() >= 16) {
             text = text.replace(token, "[token]");
         }
-        Err(Error::from_status(status, &text, &address.shown, self.right, self.client.holder()))
+        Err(Error::from_status(status, &text, &address.display, self.permission, self.client.token_holder()))
     }
 
-    pub async fn send(self) -> Result<Reply> {
+    pub async fn send(self) -> Result<ResponseBody> {
         let mut body = Vec::new();
-        let index = self.receive(|chunk| {
+        let index = self.for_each_chunk(|chunk| {
             body.extend_from_slice(chunk);
-            let too_large = || Error::Unreadable(format!("it is larger than {} MiB", LARGEST_REPLY >> 20));
-            if body.len() > LARGEST_REPLY { Err(too_large()) } else { Ok(()) }
+            let too_large = || Error::Unreadable(format!("it is larger than {} MiB", MAX_RESPONSE_BYTES >> 20));
+            if body.len() > MAX_RESPONSE_BYTES { Err(too_large()) } else { Ok(()) }
         });
         let index = index.await?;
         if body.trim_ascii_start().starts_with(b"<") {
             return Err(Error::NotNomad(self.client.address().to_owned()));
         }
-        Ok(Reply { body, index })
+        Ok(ResponseBody { body, index })
     }
 
     /// Calls `on_entry` for each entry of a JSON list as it arrives. Returns the list's Raft index.
-    pub async fn each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
-        let mut splitter = Splitter::default();
+    pub async fn for_each_entry(self, mut each: impl FnMut(&[u8]) + Send) -> Result<u64> {
+        let mut splitter = ListSplitter::default();
         let refusal = |flaw| match flaw {
-            Flaw::Page => Error::NotNomad(self.client.address().to_owned()),
+            SplitError::Html => Error::NotNomad(self.client.address().to_owned()),
             flaw => Error::Unreadable(flaw.to_string()),
         };
-        let index = self.receive(|chunk| splitter.feed(chunk, &mut each).map_err(refusal)).await?;
+        let index = self.for_each_chunk(|chunk| splitter.feed(chunk, &mut each).map_err(refusal)).await?;
         splitter.finish().map(|()| index).map_err(refusal)
     }
 
-    async fn receive(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
-        let mut response = self.response().await?;
+    async fn for_each_chunk(&self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
+        let mut response = self.send_with_retries().await?;
         let index = response.headers().get("X-Nomad-Index").and_then(|value| value.to_str().ok()?.parse().ok());
         let broken = |error| Error::from_transport(&error, self.client.address());
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
@@ -284,13 +304,13 @@ impl Call<'_> {
     }
 
     pub async fn read_indexed<T: DeserializeOwned>(self) -> Result<(T, u64)> {
-        let Reply { body, index } = self.send().await?;
+        let ResponseBody { body, index } = self.send().await?;
         Ok((json::read(&body).map_err(Error::Unreadable)?, index))
     }
 }
 
 /// Reads at most about 64 KiB of an error response. Only its first line is ever shown.
-async fn beginning_of(mut response: Response) -> String {
+async fn read_error_text(mut response: Response) -> String {
     let mut bytes = Vec::new();
     while bytes.len() < 1 << 16
         && let Ok(Some(chunk)) = response.chunk().await
@@ -300,13 +320,13 @@ async fn beginning_of(mut response: Response) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-pub(crate) trait OrAbsent<T> {
+pub(crate) trait OrNotFound<T> {
     /// Turns a 404 into `None`.
-    fn or_absent(self) -> Result<Option<T>>;
+    fn none_if_not_found(self) -> Result<Option<T>>;
 }
 
-impl<T> OrAbsent<T> for Result<T> {
-    fn or_absent(self) -> Result<Option<T>> {
+impl<T> OrNotFound<T> for Result<T> {
+    fn none_if_not_found(self) -> Result<Option<T>> {
         match self {
             Err(Error::NotFound) => Ok(None),
             other => other.map(Some),
@@ -314,13 +334,13 @@ impl<T> OrAbsent<T> for Result<T> {
     }
 }
 
-pub(crate) trait OrWithheld<T> {
+pub(crate) trait OrRefused<T> {
     /// Turns every error into `None`, unless Nomad is unreachable or does not answer.
-    fn or_withheld(self) -> Result<Option<T>>;
+    fn none_if_refused(self) -> Result<Option<T>>;
 }
 
-impl<T> OrWithheld<T> for Result<T> {
-    fn or_withheld(self) -> Result<Option<T>> {
+impl<T> OrRefused<T> for Result<T> {
+    fn none_if_refused(self) -> Result<Option<T>> {
         match self {
             Err(error @ (Error::Unreachable { .. } | Error::NoAnswer { .. })) => Err(error),
             other => Ok(other.ok()),

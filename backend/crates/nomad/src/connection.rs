@@ -12,39 +12,39 @@ use reqwest::header::HeaderValue;
 use reqwest::{Url, redirect};
 use tokio::time::Instant;
 
-use crate::address::{Address, BasicAuth};
-use crate::credentials::{Credentials, Sources, unquoted};
-use crate::variable_names::{CONSUL, NOMAD, VariableNames};
+use crate::address::{AgentAddress, BasicAuth};
+use crate::credentials::{CredentialSources, Credentials, unquoted};
+use crate::env_names::{CONSUL, EnvNames, NOMAD};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 /// The first request after this interval reads the token and certificate files again.
-const REREAD: Duration = Duration::from_secs(2);
+const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The addresses and credentials for Nomad or Consul. It does not implement `Debug`, because of the credentials.
 pub struct Connection {
     /// There is always at least one address.
-    pub(crate) addresses: Vec<Address>,
+    pub(crate) addresses: Vec<AgentAddress>,
     pub(crate) region: Option<String>,
     server_name: Option<String>,
-    sources: Sources,
-    current: Mutex<Current>,
+    sources: CredentialSources,
+    current: Mutex<ReloadState>,
 }
 
-struct Current {
-    lines: Arc<Lines>,
+struct ReloadState {
+    clients: Arc<HttpClients>,
     read_at: Instant,
     /// Why the last reload failed. It is kept so that the same error is logged only once.
-    trouble: Option<String>,
+    last_error: Option<String>,
 }
 
 /// One HTTP client and base URL for each address, all built from the same credentials.
-pub(crate) struct Lines {
-    pub each: Vec<(reqwest::Client, Url)>,
+pub(crate) struct HttpClients {
+    pub per_address: Vec<(reqwest::Client, Url)>,
     credentials: Credentials,
-    pub renewals: usize,
+    pub reloads: usize,
 }
 
-impl Lines {
+impl HttpClients {
     pub fn token(&self) -> Option<&HeaderValue> {
         self.credentials.token.as_ref()
     }
@@ -56,7 +56,7 @@ impl Connection {
     }
 
     pub fn new(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let var = |name: &str| tidy(lookup(name));
+        let var = |name: &str| clean_env_value(lookup(name));
         let expects_tls = [NOMAD.ca_file, NOMAD.ca_folder, NOMAD.client_certificate, NOMAD.server_name]
             .iter()
             .any(|it| var(it).is_some());
@@ -66,57 +66,60 @@ impl Connection {
             socket.exists().then(|| format!("unix://{}", socket.display()))
         };
         let typed = var(NOMAD.address).or_else(|| var("NOMAD_UNIX_ADDR")).or_else(task_api);
-        let (addresses, mut sources) = read(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
+        let (addresses, mut sources) =
+            read_settings(typed.as_deref().unwrap_or(DEFAULT_ADDRESS), expects_tls, &var, &NOMAD)?;
         secrets.iter().for_each(|folder| sources.fall_back_on_workload_identity(folder));
-        sources.skip_verify = switch(var("NOMAD_SKIP_VERIFY")) == Some(true);
+        sources.skip_verify = parse_bool(var("NOMAD_SKIP_VERIFY")) == Some(true);
         Self::open(addresses, sources, var("NOMAD_REGION"), var(NOMAD.server_name))
     }
 
     /// Returns `None` unless `CONSUL_HTTP_ADDR` is set. There is no default address, because Consul is optional.
-    pub(crate) fn to_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
-        let var = |name: &str| tidy(lookup(name));
+    pub(crate) fn for_consul(lookup: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let var = |name: &str| clean_env_value(lookup(name));
         let Some(typed) = var(CONSUL.address) else { return Ok(None) };
-        let (addresses, mut sources) = read(&typed, switch(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
-        sources.skip_verify = switch(var("CONSUL_HTTP_SSL_VERIFY")) == Some(false);
+        let (addresses, mut sources) =
+            read_settings(&typed, parse_bool(var("CONSUL_HTTP_SSL")) == Some(true), &var, &CONSUL)?;
+        sources.skip_verify = parse_bool(var("CONSUL_HTTP_SSL_VERIFY")) == Some(false);
         Self::open(addresses, sources, None, var(CONSUL.server_name)).map(Some)
     }
 
     fn open(
-        addresses: Vec<Address>,
-        sources: Sources,
+        addresses: Vec<AgentAddress>,
+        sources: CredentialSources,
         region: Option<String>,
         server_name: Option<String>,
     ) -> Result<Self> {
-        let lines = Arc::new(lay(&addresses, server_name.as_deref(), &sources, sources.read()?, 0)?);
-        let current = Mutex::new(Current { lines, read_at: Instant::now(), trouble: None });
+        let clients = Arc::new(build_http_clients(&addresses, server_name.as_deref(), &sources, sources.read()?, 0)?);
+        let current = Mutex::new(ReloadState { clients, read_at: Instant::now(), last_error: None });
         Ok(Self { addresses, region, server_name, sources, current })
     }
 
     /// Returns the first address.
     pub fn address(&self) -> &str {
-        &self.addresses[0].shown
+        &self.addresses[0].display
     }
 
     /// Returns the HTTP clients, after reloading the credentials if that is due. If the reload fails, the old clients
     /// stay in use: during a renewal, the new certificate may briefly be on disk next to the old key.
-    pub(crate) fn lines(&self) -> Arc<Lines> {
+    pub(crate) fn http_clients(&self) -> Arc<HttpClients> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        if current.read_at.elapsed() >= REREAD {
+        if current.read_at.elapsed() >= RELOAD_INTERVAL {
             current.read_at = Instant::now();
-            let trouble = self.renew(&mut current.lines).err().map(|error| format!("{error:#}"));
-            if let Some(why) = trouble.as_ref().filter(|_| trouble != current.trouble) {
+            let trouble = self.reload(&mut current.clients).err().map(|error| format!("{error:#}"));
+            if let Some(why) = trouble.as_ref().filter(|_| trouble != current.last_error) {
                 tracing::warn!("cannot reload the credentials, so the previous ones stay in use: {why}");
             }
-            current.trouble = trouble;
+            current.last_error = trouble;
         }
-        current.lines.clone()
+        current.clients.clone()
     }
 
-    fn renew(&self, lines: &mut Arc<Lines>) -> Result<()> {
+    fn reload(&self, lines: &mut Arc<HttpClients>) -> Result<()> {
         let credentials = self.sources.read()?;
         if credentials != lines.credentials {
             let name = self.server_name.as_deref();
-            *lines = Arc::new(lay(&self.addresses, name, &self.sources, credentials, lines.renewals + 1)?);
+            *lines =
+                Arc::new(build_http_clients(&self.addresses, name, &self.sources, credentials, lines.reloads + 1)?);
             tracing::info!("picked up renewed credentials for {}", text::capitalised(self.sources.names.product));
         }
         Ok(())
@@ -124,12 +127,12 @@ impl Connection {
 }
 
 /// Removes surrounding spaces and quotes. An empty value counts as unset.
-pub(crate) fn tidy(value: Option<String>) -> Option<String> {
+pub(crate) fn clean_env_value(value: Option<String>) -> Option<String> {
     value.as_deref().map(unquoted).filter(|it| !it.is_empty()).map(str::to_owned)
 }
 
 /// Parses a boolean as Go's `strconv.ParseBool` does.
-fn switch(value: Option<String>) -> Option<bool> {
+fn parse_bool(value: Option<String>) -> Option<bool> {
     match value?.as_str() {
         "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
         "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
@@ -138,29 +141,29 @@ fn switch(value: Option<String>) -> Option<bool> {
 }
 
 /// Parses the addresses and locates the credentials. `expects_tls` chooses the scheme for an address that has none.
-fn read(
+fn read_settings(
     typed: &str,
     expects_tls: bool,
     var: &impl Fn(&str) -> Option<String>,
-    names: &'static VariableNames,
-) -> Result<(Vec<Address>, Sources)> {
-    let mut addresses = Address::list(typed, if expects_tls { "https" } else { "http" }, names)?;
+    names: &'static EnvNames,
+) -> Result<(Vec<AgentAddress>, CredentialSources)> {
+    let mut addresses = AgentAddress::parse_list(typed, if expects_tls { "https" } else { "http" }, names)?;
     for address in &mut addresses {
-        address.basic_auth = address.basic_auth.take().or(var(names.basic_auth).as_deref().map(basic_auth));
+        address.basic_auth = address.basic_auth.take().or(var(names.basic_auth).as_deref().map(parse_basic_auth));
     }
-    let sources = Sources::new(var, names, addresses.iter().any(|address| address.base.scheme() == "https"))?;
+    let sources = CredentialSources::new(var, names, addresses.iter().any(|address| address.base.scheme() == "https"))?;
     Ok((addresses, sources))
 }
 
-fn lay(
-    addresses: &[Address],
+fn build_http_clients(
+    addresses: &[AgentAddress],
     server_name: Option<&str>,
-    sources: &Sources,
+    sources: &CredentialSources,
     credentials: Credentials,
-    renewals: usize,
-) -> Result<Lines> {
-    let VariableNames { server_name: variable, ca_file, client_certificate, client_key, .. } = sources.names;
-    let line = |address: &Address| {
+    reloads: usize,
+) -> Result<HttpClients> {
+    let EnvNames { server_name: variable, ca_file, client_certificate, client_key, .. } = sources.names;
+    let line = |address: &AgentAddress| {
         let mut base = address.base.clone();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
@@ -177,10 +180,10 @@ fn lay(
             builder = builder.unix_socket(path.as_path());
         }
         if base.scheme() == "https" {
-            builder = sources.secure(builder, &credentials)?;
+            builder = sources.configure_tls(builder, &credentials)?;
             if let Some(name) = server_name {
                 base.set_host(Some(name)).with_context(|| format!("{variable} is not a host name"))?;
-                builder = builder.dns_resolver(Always(address.host().to_owned())).no_proxy();
+                builder = builder.dns_resolver(FixedHostResolver(address.host().to_owned())).no_proxy();
             }
         } else {
             // Plain HTTP must work on a host that has no system certificates.
@@ -189,18 +192,18 @@ fn lay(
         let advice = format!("cannot set up TLS; check {ca_file}, {client_certificate} and {client_key}");
         anyhow::Ok((builder.build().context(advice)?, base))
     };
-    Ok(Lines { each: addresses.iter().map(line).collect::<Result<_>>()?, credentials, renewals })
+    Ok(HttpClients { per_address: addresses.iter().map(line).collect::<Result<_>>()?, credentials, reloads })
 }
 
-fn basic_auth(pair: &str) -> BasicAuth {
+fn parse_basic_auth(pair: &str) -> BasicAuth {
     pair.split_once(':')
         .map_or((pair.to_owned(), None), |(user, password)| (user.to_owned(), Some(password.to_owned())))
 }
 
 /// Resolves every name to one host, so that the URL can use the TLS server name instead of the real host name.
-struct Always(String);
+struct FixedHostResolver(String);
 
-impl Resolve for Always {
+impl Resolve for FixedHostResolver {
     fn resolve(&self, _: Name) -> Resolving {
         let host = self.0.clone();
         Box::pin(async move { Ok(Box::new(tokio::net::lookup_host((host, 0)).await?) as Addrs) })
@@ -216,7 +219,7 @@ mod tests {
     }
 
     #[test]
-    fn the_address_has_its_defaults() {
+    fn the_address_and_its_scheme_have_defaults() {
         let address = |vars| connect(vars).unwrap().address().to_owned();
         assert_eq!(address(&[("NOMAD_ADDR", "")]), DEFAULT_ADDRESS);
         assert_eq!(address(&[("NOMAD_ADDR", "\"127.0.0.1:1\"\n")]), "http://127.0.0.1:1");
@@ -226,14 +229,14 @@ mod tests {
     }
 
     #[test]
-    fn credentials_in_the_address_win() {
+    fn credentials_in_the_address_override_nomad_http_auth() {
         let vars = [("NOMAD_ADDR", "http://me:p%40ss@127.0.0.1:1,127.0.0.1:2"), ("NOMAD_HTTP_AUTH", "you:a:b")];
         let pairs: Vec<_> = connect(&vars).unwrap().addresses.into_iter().filter_map(|it| it.basic_auth).collect();
         assert_eq!(pairs, [("me".into(), Some("p@ss".into())), ("you".into(), Some("a:b".into()))]);
     }
 
     #[test]
-    fn a_bad_setting_is_named_and_no_secret_is_echoed() {
+    fn an_error_names_the_bad_variable_and_prints_no_secret() {
         let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
         let cases = [
             ("NOMAD_ADDR", "http://me:hunter2@127.0.0.1:port"),

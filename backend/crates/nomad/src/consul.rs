@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use plimsoll_cluster::health::Problem;
+use plimsoll_cluster::health::HealthProblem;
 use plimsoll_shared::ids::AllocId;
 use reqwest::StatusCode;
 
-use crate::connection::tidy;
-use crate::scrub::scrub;
+use crate::connection::clean_env_value;
+use crate::scrub::strip_url_secrets;
 use crate::wire::wire;
 use crate::{Connection, json};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const CONSUL_TIMEOUT: Duration = Duration::from_secs(3);
 /// The allocation IDs are part of the URL, whose length is limited.
-const ALLOCS_PER_REQUEST: usize = 32;
+const MAX_ALLOCS_PER_REQUEST: usize = 32;
 /// The ID of each service that Nomad registers starts with this prefix, followed by the allocation ID.
 const SERVICE_PREFIX: &str = "_nomad-task-";
 
@@ -29,30 +29,37 @@ wire! {
     }
 }
 
-pub struct Consul {
+pub struct ConsulClient {
     connection: Connection,
     /// The Consul Enterprise query parameters `ns` and `partition`, if they are set.
     scope: Vec<(&'static str, String)>,
 }
 
-impl Consul {
+impl ConsulClient {
     pub fn from_env() -> anyhow::Result<Option<Self>> {
         let lookup = |name: &str| std::env::var(name).ok();
         let scope = [("ns", "CONSUL_NAMESPACE"), ("partition", "CONSUL_PARTITION")];
-        let scope = scope.into_iter().filter_map(|(parameter, name)| Some((parameter, tidy(lookup(name))?))).collect();
-        Ok(Connection::to_consul(lookup)?.map(|connection| Self { connection, scope }))
+        let scope = scope
+            .into_iter()
+            .filter_map(|(parameter, name)| Some((parameter, clean_env_value(lookup(name))?)))
+            .collect();
+        Ok(Connection::for_consul(lookup)?.map(|connection| Self { connection, scope }))
     }
 
     /// Returns a problem for each allocation whose checks do not all pass. Checks are matched by service ID, because
     /// a service name can contain interpolated variables.
-    pub(crate) async fn problems(&self, datacenter: Option<&str>, allocs: &[&AllocId]) -> HashMap<AllocId, Problem> {
+    pub(crate) async fn check_problems(
+        &self,
+        datacenter: Option<&str>,
+        allocs: &[&AllocId],
+    ) -> HashMap<AllocId, HealthProblem> {
         let mut problems = HashMap::new();
-        for chunk in allocs.chunks(ALLOCS_PER_REQUEST) {
+        for chunk in allocs.chunks(MAX_ALLOCS_PER_REQUEST) {
             let checks = self.checks(datacenter, chunk).await;
             problems.extend(chunk.iter().filter_map(|id| {
                 let problem = checks
                     .as_ref()
-                    .map_or_else(|why| Some(Problem::ChecksUnknown(why.clone())), |all| problem(id, all));
+                    .map_or_else(|why| Some(HealthProblem::ChecksUnknown(why.clone())), |all| check_problem(id, all));
                 Some((AllocId::clone(id), problem?))
             }));
         }
@@ -66,9 +73,10 @@ impl Consul {
             r#"ServiceID matches "{SERVICE_PREFIX}({})" or (ServiceID == "" and Status == "critical")"#,
             ids.format("|")
         );
-        let (lines, address) = (self.connection.lines(), &self.connection.addresses[0]);
-        let (http, base) = &lines.each[0];
-        let mut request = http.get(format!("{base}v1/health/state/any")).timeout(PATIENCE).query(&self.scope);
+        let lines = self.connection.http_clients();
+        let address = &self.connection.addresses[0];
+        let (http, base) = &lines.per_address[0];
+        let mut request = http.get(format!("{base}v1/health/state/any")).timeout(CONSUL_TIMEOUT).query(&self.scope);
         request = request.query(&[("filter", Some(filter.as_str())), ("dc", datacenter)]);
         if let Some(token) = lines.token() {
             request = request.header("X-Consul-Token", token);
@@ -80,29 +88,33 @@ impl Consul {
             let cause = anyhow::Error::from(error.without_url());
             format!(
                 "Consul at {} gave no answer: {}; check CONSUL_HTTP_ADDR",
-                address.shown,
-                scrub(&cause.root_cause().to_string())
+                address.display,
+                strip_url_secrets(&cause.root_cause().to_string())
             )
         };
         let response = request.send().await.map_err(silence)?;
         match response.status() {
             StatusCode::OK => json::read(&response.bytes().await.map_err(silence)?).map_err(|_| {
-                format!("the server at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.shown)
+                format!("the server at {} does not look like Consul; check CONSUL_HTTP_ADDR", address.display)
             }),
             StatusCode::FORBIDDEN => Err("Consul denied permission; check CONSUL_HTTP_TOKEN".to_owned()),
-            status => Err(format!("Consul at {} answered {}", address.shown, status.as_u16())),
+            status => Err(format!("Consul at {} answered {}", address.display, status.as_u16())),
         }
     }
 }
 
-fn problem(alloc: &AllocId, checks: &[Check]) -> Option<Problem> {
+fn check_problem(alloc: &AllocId, checks: &[Check]) -> Option<HealthProblem> {
     let service = format!("{SERVICE_PREFIX}{alloc}");
     let own = checks.iter().filter(|check| check.service_id.starts_with(&service)).collect_vec();
     let Some(node) = own.first().map(|check| &check.node) else {
         // Consul silently omits the checks that a token may not read.
         let why = "Consul returned no checks; check that CONSUL_HTTP_TOKEN has node read and service read";
-        return Some(Problem::ChecksUnknown(why.to_owned()));
+        return Some(HealthProblem::ChecksUnknown(why.to_owned()));
     };
     let of_node = checks.iter().filter(|check| check.service_id.is_empty() && check.node == *node);
-    own.iter().copied().chain(of_node).any(|check| check.status != "passing").then_some(Problem::CheckFails("Consul"))
+    own.iter()
+        .copied()
+        .chain(of_node)
+        .any(|check| check.status != "passing")
+        .then_some(HealthProblem::CheckFails("Consul"))
 }

@@ -7,38 +7,38 @@ use anyhow::{Context, Result, bail, ensure};
 use reqwest::header::HeaderValue;
 use reqwest::{Certificate, ClientBuilder, Identity};
 
-use crate::variable_names::VariableNames;
+use crate::env_names::EnvNames;
 
 /// A file path, and the environment variable that it came from.
-struct Named {
+struct CredentialFile {
     variable: &'static str,
     path: PathBuf,
 }
 
-impl Named {
+impl CredentialFile {
     /// Reads the file. The error omits the path, because someone may have set the variable to the secret itself.
     fn read(&self) -> Result<Vec<u8>> {
-        read_all(&self.path, 8).with_context(|| format!("cannot read the file given in {}", self.variable))
+        read_recursively(&self.path, 8).with_context(|| format!("cannot read the file given in {}", self.variable))
     }
 }
 
 /// Reads a file, or concatenates all files in a directory, down to `depth` levels.
-fn read_all(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
+fn read_recursively(path: &Path, depth: u8) -> std::io::Result<Vec<u8>> {
     if !path.is_dir() || depth == 0 {
         return fs::read(path);
     }
     let mut paths = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     paths.sort();
-    Ok(paths.iter().map(|path| read_all(path, depth - 1)).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
+    Ok(paths.iter().map(|path| read_recursively(path, depth - 1)).collect::<Result<Vec<_>, _>>()?.join(&b'\n'))
 }
 
 /// The values and file paths from which the credentials are loaded.
-pub struct Sources {
-    pub names: &'static VariableNames,
+pub struct CredentialSources {
+    pub names: &'static EnvNames,
     token: Option<String>,
-    token_file: Option<Named>,
-    roots: Option<Named>,
-    identity: Option<[Named; 2]>,
+    token_file: Option<CredentialFile>,
+    ca_certificates: Option<CredentialFile>,
+    client_identity: Option<[CredentialFile; 2]>,
     pub skip_verify: bool,
 }
 
@@ -46,15 +46,15 @@ pub struct Sources {
 #[derive(PartialEq)]
 pub struct Credentials {
     pub token: Option<HeaderValue>,
-    roots: Option<Vec<u8>>,
-    identity: Option<Vec<u8>>,
+    ca_certificates: Option<Vec<u8>>,
+    client_identity: Option<Vec<u8>>,
 }
 
-impl Sources {
+impl CredentialSources {
     /// Reads the environment variables. Those for certificates are ignored unless `tls` is set.
-    pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static VariableNames, tls: bool) -> Result<Self> {
-        let named = |variable| Some(Named { variable, path: var(variable)?.into() });
-        let identity = match (named(names.client_certificate), named(names.client_key)) {
+    pub fn new(var: &impl Fn(&str) -> Option<String>, names: &'static EnvNames, tls: bool) -> Result<Self> {
+        let named = |variable| Some(CredentialFile { variable, path: var(variable)?.into() });
+        let client_identity = match (named(names.client_certificate), named(names.client_key)) {
             (Some(_), None) | (None, Some(_)) if tls => {
                 bail!("set both {} and {}, or neither", names.client_certificate, names.client_key)
             }
@@ -64,8 +64,8 @@ impl Sources {
             names,
             token: var(names.token),
             token_file: named(names.token_file),
-            roots: named(names.ca_file).or_else(|| named(names.ca_folder)).filter(|_| tls),
-            identity,
+            ca_certificates: named(names.ca_file).or_else(|| named(names.ca_folder)).filter(|_| tls),
+            client_identity,
             skip_verify: false,
         })
     }
@@ -74,7 +74,7 @@ impl Sources {
     pub fn fall_back_on_workload_identity(&mut self, secrets_folder: &Path) {
         let path = secrets_folder.join("nomad_token");
         if self.token.is_none() && self.token_file.is_none() && path.exists() {
-            self.token_file = Some(Named { variable: "the task's identity block", path });
+            self.token_file = Some(CredentialFile { variable: "the task's identity block", path });
         }
     }
 
@@ -95,22 +95,25 @@ impl Sources {
                     self.token.as_deref().map(|token| token_header(token).with_context(refusal)).transpose()?
                 }
             };
-        let pair = |[certificate, key]: &[Named; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
+        let pair =
+            |[certificate, key]: &[CredentialFile; 2]| anyhow::Ok([certificate.read()?, key.read()?].join(&b'\n'));
         Ok(Credentials {
             token,
-            roots: self.roots.as_ref().map(Named::read).transpose()?,
-            identity: self.identity.as_ref().map(pair).transpose()?,
+            ca_certificates: self.ca_certificates.as_ref().map(CredentialFile::read).transpose()?,
+            client_identity: self.client_identity.as_ref().map(pair).transpose()?,
         })
     }
 
-    pub fn secure(&self, mut builder: ClientBuilder, credentials: &Credentials) -> Result<ClientBuilder> {
-        if let Some((Named { variable, path }, pem)) = self.roots.as_ref().zip(credentials.roots.as_ref()) {
+    pub fn configure_tls(&self, mut builder: ClientBuilder, credentials: &Credentials) -> Result<ClientBuilder> {
+        if let Some((CredentialFile { variable, path }, pem)) =
+            self.ca_certificates.as_ref().zip(credentials.ca_certificates.as_ref())
+        {
             let roots = Certificate::from_pem_bundle(pem).unwrap_or_default();
             ensure!(!roots.is_empty(), "{} contains no PEM certificate; check {variable}", path.display());
             builder = builder.tls_certs_only(roots);
         }
-        if let Some(pem) = &credentials.identity {
-            let VariableNames { client_certificate, client_key, .. } = self.names;
+        if let Some(pem) = &credentials.client_identity {
+            let EnvNames { client_certificate, client_key, .. } = self.names;
             let refusal = || format!("{client_certificate} and {client_key} must name a PEM certificate and its key");
             builder = builder.identity(Identity::from_pem(pem).ok().with_context(refusal)?);
         }

@@ -2,10 +2,10 @@
 
 use std::error::Error as _;
 
-use plimsoll_cluster::acl::Holder;
+use plimsoll_cluster::acl::TokenOwner;
 use reqwest::StatusCode;
 
-use crate::scrub::scrub;
+use crate::scrub::strip_url_secrets;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -24,15 +24,15 @@ pub enum Error {
     #[error("Nomad requires a trusted client certificate; check NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY")]
     ClientCertificate,
     #[error("Nomad at {address} expects {scheme}://; change the scheme in NOMAD_ADDR")]
-    Scheme { address: String, scheme: &'static str },
+    WrongScheme { address: String, scheme: &'static str },
     #[error("the server at {0} does not look like Nomad; check NOMAD_ADDR")]
     NotNomad(String),
     #[error("Nomad denied permission; check that {1} is valid and has {0}")]
-    Denied(&'static str, Holder),
+    Denied(&'static str, TokenOwner),
     #[error("Nomad, or a proxy in front of it, requires credentials; check NOMAD_TOKEN and NOMAD_HTTP_AUTH")]
     Unauthenticated,
     #[error("Nomad has no path to the region; check NOMAD_REGION, and that the region's servers are running")]
-    Region,
+    NoPathToRegion,
     #[error("Nomad has no such object")]
     NotFound,
     #[error("someone else changed it at the same time")]
@@ -40,14 +40,14 @@ pub enum Error {
     #[error("Nomad answered {status}{}", if text.is_empty() { String::new() } else { format!(": {text}") })]
     Status { status: u16, text: String },
     #[error("Nomad has gone back to an earlier state, for example after a snapshot restore; reading the cluster again")]
-    Rewound,
+    IndexWentBack,
     #[error("Nomad's answer could not be read: {0}")]
     Unreadable(String),
 }
 
 impl Error {
     /// Returns true if a write that failed with this error has certainly not been applied.
-    pub fn is_refusal(&self) -> bool {
+    pub fn is_certainly_not_applied(&self) -> bool {
         !matches!(
             self,
             Self::NoAnswer { .. } | Self::Unreadable(_) | Self::NotNomad(_) | Self::Status { status: 500.., .. }
@@ -55,13 +55,13 @@ impl Error {
     }
 
     /// Returns true if the error may be specific to one agent, so that another agent is worth trying.
-    pub(crate) fn is_the_agents(&self) -> bool {
+    pub(crate) fn is_agent_specific(&self) -> bool {
         match self {
             Self::Status { status: 500, text } => {
                 ["No cluster leader", "no servers"].iter().any(|it| text.contains(it))
             }
             Self::Status { status, .. } => matches!(status, 429 | 502..=504),
-            Self::Denied(..) | Self::Unauthenticated | Self::Region | Self::NotFound | Self::Conflict => false,
+            Self::Denied(..) | Self::Unauthenticated | Self::NoPathToRegion | Self::NotFound | Self::Conflict => false,
             _ => true,
         }
     }
@@ -70,7 +70,7 @@ impl Error {
         let address = address.to_owned();
         // rustls's error is buried in io::Errors, which hide it from `source`; its text is what is left.
         let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-        let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| scrub(&cause.to_string()));
+        let cause = cause.map_or_else(|| "no cause given".to_owned(), |cause| strip_url_secrets(&cause.to_string()));
         let cause = cause.split(" (os error").next().unwrap_or_default().to_owned();
         let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
         if mentions(&["UnknownIssuer", "BadSignature"]) {
@@ -82,7 +82,7 @@ impl Error {
         } else if mentions(&["CertificateRequired", "BadCertificate", "UnknownCA", "DecryptError"]) {
             Self::ClientCertificate
         } else if mentions(&["InvalidContentType"]) {
-            Self::Scheme { address, scheme: "http" }
+            Self::WrongScheme { address, scheme: "http" }
         } else if mentions(&["invalid HTTP"]) {
             Self::NotNomad(address)
         } else if error.is_connect() {
@@ -97,19 +97,25 @@ impl Error {
         }
     }
 
-    pub(crate) fn from_status(status: StatusCode, text: &str, address: &str, right: &'static str, by: Holder) -> Self {
+    pub(crate) fn from_status(
+        status: StatusCode,
+        text: &str,
+        address: &str,
+        right: &'static str,
+        by: TokenOwner,
+    ) -> Self {
         // Nomad's own errors are one line of plain text. HTML and JSON bodies are not quoted.
         let line = text.trim().lines().next().filter(|line| !line.starts_with(['<', '{', '['])).unwrap_or_default();
         match status.as_u16() {
             300..400 => Self::NotNomad(address.to_owned()),
-            400 if line.contains("HTTPS server") => Self::Scheme { address: address.to_owned(), scheme: "https" },
+            400 if line.contains("HTTPS server") => Self::WrongScheme { address: address.to_owned(), scheme: "https" },
             401 => Self::Unauthenticated,
             403 => Self::Denied(right, by),
             404 => Self::NotFound,
             409 => Self::Conflict,
-            _ if line.contains("No path to region") => Self::Region,
+            _ if line.contains("No path to region") => Self::NoPathToRegion,
             _ if line.contains("ACL token") || line.contains("Permission denied") => Self::Denied(right, by),
-            status => Self::Status { status, text: scrub(line).chars().take(200).collect() },
+            status => Self::Status { status, text: strip_url_secrets(line).chars().take(200).collect() },
         }
     }
 }

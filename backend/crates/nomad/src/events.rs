@@ -3,25 +3,25 @@
 
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Deployment, Evaluation, Job};
+use plimsoll_cluster::model::{Deployment, Job, PendingEvaluation};
 use plimsoll_shared::ids::JobKey;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use crate::client::LARGEST_REPLY;
+use crate::client::MAX_RESPONSE_BYTES;
 use crate::reads::READ_JOB;
 use crate::wire::{self, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode};
-use crate::{AllocRecord, Client, Error, NodeRecord, Reading, Result, json};
+use crate::{AllocRecord, Client, Decoded, Error, NodeRecord, Result, json};
 
 /// Nomad sends the first heartbeat immediately. Since 1.11.2, it denies a subscription by sending nothing.
-const GREETING: Duration = Duration::from_secs(3);
+const FIRST_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Nomad sends a heartbeat every 30 s.
-const SILENCE: Duration = Duration::from_secs(40);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(40);
 /// With an index in the future, Nomad replays only its last entry. With zero, it would replay its entire buffer.
-const FROM_NOW: &str = "9223372036854775807";
+const FUTURE_INDEX: &str = "9223372036854775807";
 const TOPICS: [&str; 5] = ["Node", "Allocation", "Job", "Evaluation", "Deployment"];
-const ALLOC_WRITES: [&str; 5] = [
+const ALLOC_WRITE_TYPES: [&str; 5] = [
     "PlanResult",
     "AllocationUpdated",
     "AllocationUpdateDesiredStatus",
@@ -29,7 +29,7 @@ const ALLOC_WRITES: [&str; 5] = [
     "DeploymentPromotion",
 ];
 /// How long to wait for Nomad to replay its buffered events.
-const REPLAY: Duration = Duration::from_secs(1);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct EventStream {
     response: reqwest::Response,
@@ -39,11 +39,11 @@ pub struct EventStream {
 
 /// The events of one Raft entry. A heartbeat is a batch without events.
 #[derive(Clone, Debug, Default)]
-pub struct Batch {
+pub struct EventBatch {
     pub index: u64,
     pub events: Vec<Event>,
     /// This type of write raises the index of the allocations table, even if it contains no allocation.
-    pub moves_allocs: bool,
+    pub bumps_alloc_index: bool,
 }
 
 /// A job's key and, if the job is mirrored, the job with its `JobModifyIndex`.
@@ -51,76 +51,76 @@ type JobPayload = (JobKey, Option<(Job, u64)>);
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Node(Reading<Box<NodeRecord>>),
-    Alloc(Reading<Box<AllocRecord>>),
+    Node(Decoded<Box<NodeRecord>>),
+    Alloc(Decoded<Box<AllocRecord>>),
     /// If `deregistered` is set, the job may have been purged, even though the payload shows it as running.
     Job {
-        job: Box<Reading<JobPayload>>,
+        job: Box<Decoded<JobPayload>>,
         deregistered: bool,
     },
-    Evaluation(Reading<(String, Option<Evaluation>)>),
-    Deployment(Reading<Deployment>),
+    Evaluation(Decoded<(String, Option<PendingEvaluation>)>),
+    Deployment(Decoded<Deployment>),
 }
 
 impl Client {
     /// Opens the event stream. Returns `None` if Nomad answers but does not stream, because its event broker is off or
     /// the token is missing a permission.
     pub async fn subscribe(&self) -> Result<Option<EventStream>> {
-        self.stream(&TOPICS).await
+        self.subscribe_to(&TOPICS).await
     }
 
     /// Opens a second stream, and returns true if Nomad accepts it and replays no event newer than `index`.
-    pub async fn is_quiet_since(&self, index: u64) -> Result<bool> {
+    pub async fn has_no_events_since(&self, index: u64) -> Result<bool> {
         let from = index.saturating_add(1).to_string();
-        let Some((mut stream, mut batch)) = self.stream_from(&from, &TOPICS).await? else { return Ok(false) };
+        let Some((mut stream, mut batch)) = self.subscribe_from(&from, &TOPICS).await? else { return Ok(false) };
         let news = async {
             while batch.index <= index {
                 batch = stream.next().await?;
             }
             Ok(false)
         };
-        timeout(REPLAY, news).await.unwrap_or(Ok(true))
+        timeout(REPLAY_TIMEOUT, news).await.unwrap_or(Ok(true))
     }
 
     /// Builds the error for a broken stream. `problem` completes the sentence "the event stream …".
-    pub fn stream_failure(&self, what: &str) -> Error {
+    pub fn stream_error(&self, what: &str) -> Error {
         Error::NoAnswer { address: self.address().to_owned(), cause: format!("the event stream {what}") }
     }
 
-    pub(crate) async fn stream(&self, topics: &[&str]) -> Result<Option<EventStream>> {
+    pub(crate) async fn subscribe_to(&self, topics: &[&str]) -> Result<Option<EventStream>> {
         // The first line is older than the list that the caller fetches next, so it is dropped.
-        Ok(self.stream_from(FROM_NOW, topics).await?.map(|(stream, _)| stream))
+        Ok(self.subscribe_from(FUTURE_INDEX, topics).await?.map(|(stream, _)| stream))
     }
 
     /// Opens a stream at `index`, and returns it together with its first batch.
-    async fn stream_from(&self, index: &str, topics: &[&str]) -> Result<Option<(EventStream, Batch)>> {
-        let call = self.get("event/stream", READ_JOB).with("namespace", "*").with("index", index);
-        let call = topics.iter().fold(call, |call, topic| call.with("topic", topic));
+    async fn subscribe_from(&self, index: &str, topics: &[&str]) -> Result<Option<(EventStream, EventBatch)>> {
+        let call = self.get("event/stream", READ_JOB).with_param("namespace", "*").with_param("index", index);
+        let call = topics.iter().fold(call, |call, topic| call.with_param("topic", topic));
         let greeted = async {
-            let response = match call.open().await {
+            let response = match call.open_stream().await {
                 Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => return Ok(None),
                 other => other?,
             };
             let mut stream = EventStream { response, buffer: Vec::new(), address: self.address().to_owned() };
             Ok(stream.next().await.ok().map(|first| (stream, first)))
         };
-        timeout(GREETING, greeted).await.unwrap_or(Ok(None))
+        timeout(FIRST_HEARTBEAT_TIMEOUT, greeted).await.unwrap_or(Ok(None))
     }
 }
 
 impl EventStream {
     /// Returns the next batch. After an error, events may have been lost, and the stream must not be used again.
-    pub async fn next(&mut self) -> Result<Batch> {
+    pub async fn next(&mut self) -> Result<EventBatch> {
         let broken = |cause: &str| Error::NoAnswer { address: self.address.clone(), cause: cause.to_owned() };
         let mut searched = 0;
         loop {
             if let Some(offset) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
                 let rest = self.buffer.split_off(searched + offset + 1);
-                return parse(&std::mem::replace(&mut self.buffer, rest));
+                return parse_line(&std::mem::replace(&mut self.buffer, rest));
             }
             searched = self.buffer.len();
-            match timeout(SILENCE, self.response.chunk()).await {
-                _ if searched > LARGEST_REPLY => return Err(broken("a line of the event stream is too long")),
+            match timeout(HEARTBEAT_TIMEOUT, self.response.chunk()).await {
+                _ if searched > MAX_RESPONSE_BYTES => return Err(broken("a line of the event stream is too long")),
                 Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
                 Ok(_) => return Err(broken("the event stream ended")),
                 Err(_) => return Err(broken("the event stream went silent")),
@@ -131,44 +131,49 @@ impl EventStream {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Line<'a> {
+struct WireBatch<'a> {
     index: u64,
     #[serde(borrow)]
-    events: Option<Vec<Envelope<'a>>>,
+    events: Option<Vec<WireEvent<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-struct Envelope<'a> {
+struct WireEvent<'a> {
     topic: String,
     r#type: String,
     #[serde(borrow)]
     payload: Option<std::collections::BTreeMap<String, &'a RawValue>>,
 }
 
-fn parse(line: &[u8]) -> Result<Batch> {
-    let text = json::mend(line);
-    let Line { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
-    let moves_allocs = events.iter().flatten().any(|envelope| ALLOC_WRITES.contains(&&*envelope.r#type));
-    Ok(Batch { index, events: events.iter().flatten().filter_map(Envelope::event).collect(), moves_allocs })
+fn parse_line(line: &[u8]) -> Result<EventBatch> {
+    let text = json::replace_non_finite(line);
+    let WireBatch { index, events } = json::decode(&text).map_err(Error::Unreadable)?;
+    let bumps_alloc_index = events.iter().flatten().any(|envelope| ALLOC_WRITE_TYPES.contains(&&*envelope.r#type));
+    Ok(EventBatch {
+        index,
+        events: events.iter().flatten().filter_map(WireEvent::to_event).collect(),
+        bumps_alloc_index,
+    })
 }
 
-impl Envelope<'_> {
+impl WireEvent<'_> {
     /// Decodes the payload by its topic. The event's type only says which kind of write changed the object.
-    fn event(&self) -> Option<Event> {
+    fn to_event(&self) -> Option<Event> {
         Some(match self.topic.as_str() {
-            "Node" => Event::Node(self.read::<WireNode>().map(Box::new)),
-            "Allocation" => Event::Alloc(self.read::<WireAlloc>().map(Box::new)),
-            "Job" => {
-                Event::Job { job: self.read::<WireJob>().into(), deregistered: self.r#type.ends_with("Deregistered") }
-            }
-            "Evaluation" => Event::Evaluation(self.read::<WireEvaluation>()),
-            "Deployment" => Event::Deployment(self.read::<WireDeployment>()),
+            "Node" => Event::Node(self.read_payload::<WireNode>().map(Box::new)),
+            "Allocation" => Event::Alloc(self.read_payload::<WireAlloc>().map(Box::new)),
+            "Job" => Event::Job {
+                job: self.read_payload::<WireJob>().into(),
+                deregistered: self.r#type.ends_with("Deregistered"),
+            },
+            "Evaluation" => Event::Evaluation(self.read_payload::<WireEvaluation>()),
+            "Deployment" => Event::Deployment(self.read_payload::<WireDeployment>()),
             _ => return None,
         })
     }
 
-    fn read<W: Wire>(&self) -> Reading<W::Model> {
+    fn read_payload<W: Wire>(&self) -> Decoded<W::Model> {
         wire::read::<W>(
             self.payload.as_ref().and_then(|payload| payload.get(&self.topic)).map_or("null", |raw| raw.get()),
         )

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use itertools::Itertools;
-use plimsoll_cluster::health::{AllocHealth, GroupKey, Problem};
-use plimsoll_cluster::model::{AllocStatus, Cluster, Trait};
+use plimsoll_cluster::health::{AllocHealth, GroupKey, HealthProblem};
+use plimsoll_cluster::model::{AllocStatus, Cluster, GroupFeature};
 use plimsoll_shared::ids::AllocId;
-use plimsoll_shared::text::encode;
+use plimsoll_shared::text::url_encode;
 
 use crate::reads::READ_JOB;
 use crate::wire::wire;
-use crate::{CONCURRENCY, Client, Error, Result};
+use crate::{Client, Error, MAX_CONCURRENT_REQUESTS, Result};
 
 /// Without this timeout, a request to a frozen Nomad client would take half a minute.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CHECKS_TIMEOUT: Duration = Duration::from_secs(3);
 
 wire! {
     /// The result of a Nomad check. Its output is not decoded, because it can contain anything the service returned.
@@ -26,30 +26,30 @@ wire! {
 
 impl Client {
     /// Returns the health of the group's live allocations. `cluster` says which kinds of check the group has.
-    pub async fn health(&self, cluster: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
+    pub async fn group_health(&self, cluster: &Cluster, (job, group): &GroupKey) -> Result<Vec<AllocHealth>> {
         let records = self.allocs_of(job).await?.into_iter().collect::<Result<Vec<_>, _>>();
-        let records = records.map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+        let records = records.map_err(|unreadable| Error::Unreadable(unreadable.reason))?;
         let live = records.into_iter().filter(|record| record.alloc.group == *group && record.alloc.is_live());
         let live = live.sorted_by_key(|record| record.alloc.index()).collect_vec();
 
         let has = |checks| cluster.jobs.get(job).and_then(|job| job.group(group)).is_some_and(|it| it.has(checks));
         let running = live.iter().map(|record| &record.alloc).filter(|alloc| alloc.status == AllocStatus::Running);
         let mut problems = HashMap::new();
-        if let Some(consul) = self.consul.as_ref().filter(|_| has(Trait::ConsulChecks)) {
+        if let Some(consul) = self.consul.as_ref().filter(|_| has(GroupFeature::ConsulChecks)) {
             let datacenter = |node| Some(cluster.nodes.get(node)?.attributes.get("consul.datacenter")?.as_str());
             for (datacenter, ids) in running.clone().map(|alloc| (datacenter(&alloc.node), &alloc.id)).into_group_map()
             {
-                problems.extend(consul.problems(datacenter, &ids).await);
+                problems.extend(consul.check_problems(datacenter, &ids).await);
             }
         }
-        if has(Trait::NomadChecks) {
-            let asked = running.map(|alloc| self.problem_with_checks(alloc.id.clone())).collect_vec();
-            let answers: Vec<_> = stream::iter(asked).buffer_unordered(CONCURRENCY).collect().await;
+        if has(GroupFeature::NomadChecks) {
+            let asked = running.map(|alloc| self.nomad_check_problem(alloc.id.clone())).collect_vec();
+            let answers: Vec<_> = stream::iter(asked).buffer_unordered(MAX_CONCURRENT_REQUESTS).collect().await;
             problems.extend(answers.into_iter().flatten());
         }
         let health = live.into_iter().map(|record| AllocHealth {
             tasks: record.tasks.health(),
-            checks: problems.remove(&record.alloc.id),
+            check_problem: problems.remove(&record.alloc.id),
             alloc: record.alloc,
         });
         Ok(health.collect())
@@ -57,17 +57,17 @@ impl Client {
 
     /// Returns a problem unless all of the allocation's Nomad checks pass. A failing readiness check counts too,
     /// because that allocation is not serving.
-    async fn problem_with_checks(&self, id: AllocId) -> Option<(AllocId, Problem)> {
-        let call = self.get(&format!("client/allocation/{}/checks", encode(id.as_str())), READ_JOB);
-        let checks = call.relayed().within(PATIENCE).read::<Option<BTreeMap<String, CheckResult>>>().await;
+    async fn nomad_check_problem(&self, id: AllocId) -> Option<(AllocId, HealthProblem)> {
+        let call = self.get(&format!("client/allocation/{}/checks", url_encode(id.as_str())), READ_JOB);
+        let checks = call.relayed().with_timeout(CHECKS_TIMEOUT).read::<Option<BTreeMap<String, CheckResult>>>().await;
         let problem = match checks.map(Option::unwrap_or_default) {
-            Ok(checks) if checks.is_empty() => Problem::ChecksUnknown("its client has no results".to_owned()),
+            Ok(checks) if checks.is_empty() => HealthProblem::ChecksUnknown("its client has no results".to_owned()),
             Ok(checks) if checks.values().all(|check| check.status == "success") => return None,
-            Ok(_) => Problem::CheckFails("Nomad"),
+            Ok(_) => HealthProblem::CheckFails("Nomad"),
             Err(Error::NotFound | Error::NoAnswer { .. } | Error::Status { status: 500, .. }) => {
-                Problem::ChecksUnknown("its client does not answer".to_owned())
+                HealthProblem::ChecksUnknown("its client does not answer".to_owned())
             }
-            Err(error) => Problem::ChecksUnknown(error.to_string()),
+            Err(error) => HealthProblem::ChecksUnknown(error.to_string()),
         };
         Some((id, problem))
     }

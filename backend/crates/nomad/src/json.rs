@@ -12,14 +12,17 @@ const NON_FINITE: [&str; 7] = ["+Inf.0", "-Inf.0", "NaN.0", "+Inf", "-Inf", "NaN
 /// Decodes a response body. Non-finite numbers are rare, so they are replaced only if a first attempt fails.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
     let sound = str::from_utf8(body).ok().and_then(|text| serde_json::from_str(text).ok());
-    sound.map_or_else(|| decode(&mend(body)), Ok)
+    sound.map_or_else(|| decode(&replace_non_finite(body)), Ok)
 }
 
 /// Returns the body as text, with each `NaN` or `Inf` outside a string replaced by `null`.
-pub fn mend(body: &[u8]) -> Cow<'_, str> {
+pub fn replace_non_finite(body: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(body);
     let bytes = text.as_bytes();
-    let (mut mended, mut copied, mut at, mut in_string) = (String::new(), 0, 0, false);
+    let mut mended = String::new();
+    let mut copied = 0;
+    let mut at = 0;
+    let mut in_string = false;
     while let Some(&byte) = bytes.get(at) {
         let mut step = 1;
         match byte {
@@ -28,7 +31,8 @@ pub fn mend(body: &[u8]) -> Cow<'_, str> {
             b'N' | b'I' | b'+' | b'-' if !in_string => {
                 if let Some(word) = NON_FINITE.iter().find(|word| bytes[at..].starts_with(word.as_bytes())) {
                     mended.extend([&text[copied..at], "null"]);
-                    (copied, step) = (at + word.len(), word.len());
+                    copied = at + word.len();
+                    step = word.len();
                 }
             }
             _ => {}
@@ -59,10 +63,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bare_words_become_null_and_quoted_ones_stay() {
+    fn non_finite_numbers_become_null_except_inside_strings() {
         let sent = r#"{"NormScore":+Inf.0,"a":[NaN,-Inf,-1e+3],"NaN":"say \"NaN\" \\","b":-Inf.0}"#;
         let read = r#"{"NormScore":null,"a":[null,null,-1e+3],"NaN":"say \"NaN\" \\","b":null}"#;
-        assert_eq!(mend(sent.as_bytes()), read);
+        assert_eq!(replace_non_finite(sent.as_bytes()), read);
     }
 
     #[test]
@@ -72,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_nested_without_end_is_refused() {
+    fn very_deep_nesting_is_rejected() {
         let nested = "[".repeat(100_000) + "NaN" + &"]".repeat(100_000);
         assert_eq!(read::<serde_json::Value>(nested.as_bytes()).unwrap_err(), "it is not JSON");
     }
@@ -81,16 +85,16 @@ mod tests {
         #![proptest_config(plimsoll_cluster::fixtures::seeded(256))]
 
         #[test]
-        fn strings_survive_beside_a_bare_word(text in r#"(NaN|\+Inf\.0|"|\\|é|.){0,12}"#) {
+        fn strings_next_to_a_non_finite_number_are_unchanged(text in r#"(NaN|\+Inf\.0|"|\\|é|.){0,12}"#) {
             let sent = format!("[{0},NaN,{0}]", serde_json::json!(text));
             let texts: Vec<Option<String>> = read(sent.as_bytes()).unwrap();
             prop_assert_eq!(texts, [Some(text.clone()), None, Some(text)]);
         }
 
         #[test]
-        fn any_bytes_are_taken(bytes in prop::collection::vec(prop::sample::select(b"\"\\NaInf+-.0\xc3\xa9\xff".to_vec()), 0..24)) {
-            let once = mend(&bytes);
-            prop_assert_eq!(&mend(once.as_bytes()), &once);
+        fn replacing_accepts_any_bytes_and_is_idempotent(bytes in prop::collection::vec(prop::sample::select(b"\"\\NaInf+-.0\xc3\xa9\xff".to_vec()), 0..24)) {
+            let once = replace_non_finite(&bytes);
+            prop_assert_eq!(&replace_non_finite(once.as_bytes()), &once);
         }
     }
 }

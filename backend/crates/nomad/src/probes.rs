@@ -3,40 +3,41 @@
 use std::time::Duration;
 
 use plimsoll_cluster::usage::readings::{Probe, Sample};
-use plimsoll_shared::text::encode;
+use plimsoll_shared::text::url_encode;
 use serde::de::DeserializeOwned;
 
-use crate::client::Call;
+use crate::client::Request;
 use crate::reads::{NODE_READ, READ_JOB};
 use crate::wire::{WireAllocStats, WireHostStats, WireScores};
 use crate::{Client, Error, Result};
 
 /// Without this timeout, a request to a frozen Nomad client would take half a minute.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Outcome {
+pub struct ProbeResult {
     pub sample: Sample,
     /// No answer came at all, so polling this probe again is expensive.
-    pub hung: bool,
+    pub timed_out: bool,
 }
 
 impl Client {
-    pub async fn probe(self, probe: Probe) -> Outcome {
+    pub async fn probe(self, probe: Probe) -> ProbeResult {
         let read = match &probe {
             Probe::Host(id) => {
-                sample::<WireHostStats>(self.get("client/stats", NODE_READ).with("node_id", id.as_str())).await
+                read_sample::<WireHostStats>(self.get("client/stats", NODE_READ).with_param("node_id", id.as_str()))
+                    .await
             }
             Probe::Alloc(id) => {
-                sample::<WireAllocStats>(
-                    self.get(&format!("client/allocation/{}/stats", encode(id.as_str())), READ_JOB),
+                read_sample::<WireAllocStats>(
+                    self.get(&format!("client/allocation/{}/stats", url_encode(id.as_str())), READ_JOB),
                 )
                 .await
             }
             Probe::Scores(id) => {
-                sample::<WireScores>(self.get(&format!("allocation/{}", encode(id.as_str())), READ_JOB)).await
+                read_sample::<WireScores>(self.get(&format!("allocation/{}", url_encode(id.as_str())), READ_JOB)).await
             }
         };
-        let hung = matches!(read, Err(Error::NoAnswer { .. }));
+        let timed_out = matches!(read, Err(Error::NoAnswer { .. }));
         let failure = |error| match (&probe, error) {
             (Probe::Host(_) | Probe::Alloc(_), Error::NoAnswer { .. }) => "the client does not answer".into(),
             // The error text of a broken connection varies between calls, so a fixed message replaces it.
@@ -47,10 +48,10 @@ impl Client {
             (Probe::Scores(_), Error::NotFound) => "Nomad has garbage-collected the allocation".into(),
             (_, error) => error.to_string().into(),
         };
-        Outcome { sample: read.unwrap_or_else(|error| Sample::Failed(failure(error))), hung }
+        ProbeResult { sample: read.unwrap_or_else(|error| Sample::Failed(failure(error))), timed_out }
     }
 }
 
-async fn sample<W: DeserializeOwned + Into<Sample>>(call: Call<'_>) -> Result<Sample> {
-    call.relayed().within(PATIENCE).read::<W>().await.map(W::into)
+async fn read_sample<W: DeserializeOwned + Into<Sample>>(call: Request<'_>) -> Result<Sample> {
+    call.relayed().with_timeout(PROBE_TIMEOUT).read::<W>().await.map(W::into)
 }

@@ -3,34 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Deployment, Evaluation, Job};
+use plimsoll_cluster::model::{Deployment, Job, PendingEvaluation};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
-use plimsoll_shared::text::encode;
+use plimsoll_shared::text::url_encode;
 use tokio::time::sleep;
 
-use crate::client::{Call, OrAbsent, OrWithheld, SLOW};
+use crate::client::{LIST_TIMEOUT, OrNotFound, OrRefused, Request};
 use crate::wire::{
     self, JobStub, JobVersions, NodeStub, Wire, WireAlloc, WireDeployment, WireEvaluation, WireJob, WireNode, wire,
 };
-use crate::{AllocRecord, Client, Error, NodeRecord, Result, Unreadable};
+use crate::{AllocRecord, Client, Error, NodeRecord, Result, UnreadableObject};
 
 /// How many requests one operation, such as listing the cluster, may have in flight.
-pub const CONCURRENCY: usize = 16;
+pub const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 pub(crate) const NODE_READ: &str = "node read";
 pub(crate) const LIST_JOBS: &str = "list-jobs";
 pub(crate) const READ_JOB: &str = "read-job";
 
-const NAMESPACE_WAIT: Duration = Duration::from_secs(4);
+const NAMESPACE_QUERY_TIMEOUT: Duration = Duration::from_secs(4);
 /// A list filtered by this ID prefix is empty and cheap for Nomad, but still reports the index of its table.
-const NO_ID: &str = "ffffffffffffffff";
-const UNADDRESSABLE: &str = "its ID cannot be put in a URL";
+const UNUSED_ID_PREFIX: &str = "ffffffffffffffff";
+const ID_NOT_URL_SAFE: &str = "its ID cannot be put in a URL";
 
 /// The result of decoding one object. One unreadable object does not fail the list that contains it.
-pub type Reading<T> = Result<T, Unreadable>;
+pub type Decoded<T> = Result<T, UnreadableObject>;
 
 pub struct Listed<T> {
-    pub items: Vec<Reading<T>>,
+    pub items: Vec<Decoded<T>>,
     /// The Raft index of the list. The list already includes all events up to this index.
     pub index: u64,
 }
@@ -38,7 +38,7 @@ pub struct Listed<T> {
 /// The Raft indexes of the latest writes. `newest` covers all mirrored tables. Nodes and allocations also have their
 /// own index, because Nomad removes entries from these two tables without sending an event.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Writes {
+pub struct WriteIndexes {
     pub newest: u64,
     pub nodes: u64,
     pub allocs: u64,
@@ -48,7 +48,7 @@ pub struct Writes {
 pub type Namespaces = BTreeMap<String, String>;
 
 #[derive(Clone, Default)]
-pub struct Servers {
+pub struct ServerInfo {
     pub region: String,
     pub versions: BTreeSet<String>,
     /// All federated regions. Unlike Nomad's own region list, this includes regions whose servers have failed.
@@ -71,7 +71,7 @@ wire! {
 }
 
 impl Client {
-    pub async fn servers(&self) -> Result<Servers> {
+    pub async fn server_info(&self) -> Result<ServerInfo> {
         let reply = self.get("agent/members", NODE_READ).read::<Members>().await;
         let Members { server_region: region, members } = match reply {
             Ok(members) if !members.server_region.is_empty() => members,
@@ -81,22 +81,22 @@ impl Client {
             Err(error) => return Err(error),
         };
         // The agent answers this request itself, so it reports its own region even if we asked for another.
-        let region = self.settle_region(region);
+        let region = self.resolve_region(region);
         let present = members.into_iter().flatten().filter(|member| member.status != "left");
         let tags: Vec<_> = present.filter_map(|member| member.tags).collect();
         let regions = tags.iter().filter_map(|tags| tags.get("region").cloned()).collect();
         let own = tags.into_iter().filter(|tags| tags.get("region") == Some(&region));
-        Ok(Servers { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
+        Ok(ServerInfo { versions: own.filter_map(|mut tags| tags.remove("build")).collect(), region, regions })
     }
 
     /// Returns the namespaces in which the token has any permission, and the index of that list. With `after`, this is
     /// a blocking query that waits a few seconds for a higher index.
     pub async fn namespaces(&self, after: Option<u64>) -> Result<(Namespaces, u64)> {
-        let call = self.get("namespaces", READ_JOB).after(after, NAMESPACE_WAIT);
+        let call = self.get("namespaces", READ_JOB).wait_for_index(after, NAMESPACE_QUERY_TIMEOUT);
         let (listed, index) = match call.read_indexed::<Option<Vec<Namespace>>>().await {
             // Before Nomad 1.0, namespaces required Enterprise. Such a cluster has only the default namespace.
             Err(Error::Status { status: 501, .. }) => {
-                sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_WAIT)).await;
+                sleep(after.map_or(Duration::ZERO, |_| NAMESPACE_QUERY_TIMEOUT)).await;
                 (Some(vec![Namespace { name: JobKey::DEFAULT_NAMESPACE.to_owned(), quota: None }]), 0)
             }
             other => other?,
@@ -108,9 +108,9 @@ impl Client {
     }
 
     /// Returns the indexes of the latest writes. They are zero behind a proxy that drops the `X-Nomad-Index` header.
-    pub async fn writes(&self) -> Result<Writes> {
+    pub async fn write_indexes(&self) -> Result<WriteIndexes> {
         let index = async |table, right| {
-            let call = self.get(table, right).with("namespace", "*").with("prefix", NO_ID);
+            let call = self.get(table, right).with_param("namespace", "*").with_param("prefix", UNUSED_ID_PREFIX);
             call.send().await.map(|reply| reply.index)
         };
         let (nodes, jobs, allocs, evaluations, deployments) = tokio::try_join!(
@@ -120,109 +120,113 @@ impl Client {
             index("evaluations", READ_JOB),
             index("deployments", READ_JOB)
         )?;
-        Ok(Writes { newest: nodes.max(jobs).max(allocs).max(evaluations).max(deployments), nodes, allocs })
+        Ok(WriteIndexes { newest: nodes.max(jobs).max(allocs).max(evaluations).max(deployments), nodes, allocs })
     }
 
     /// Lists the ID and `ModifyIndex` of each node.
     pub async fn nodes(&self) -> Result<Listed<(NodeId, u64)>> {
-        list::<NodeStub>(self.get("nodes", NODE_READ)).await
+        read_large_list::<NodeStub>(self.get("nodes", NODE_READ)).await
     }
 
-    pub async fn node(&self, id: &NodeId) -> Result<Option<Reading<NodeRecord>>> {
-        one::<WireNode>(self.get(&format!("node/{}", encode(id.as_str())), NODE_READ)).await
+    pub async fn node(&self, id: &NodeId) -> Result<Option<Decoded<NodeRecord>>> {
+        read_object::<WireNode>(self.get(&format!("node/{}", url_encode(id.as_str())), NODE_READ)).await
     }
 
     /// Lists the key and `JobModifyIndex` of each job. The entry is `None` for a job that is not mirrored.
     pub async fn jobs(&self) -> Result<Listed<Option<(JobKey, u64)>>> {
-        list::<JobStub>(self.get("jobs", LIST_JOBS).with("namespace", "*")).await
+        read_large_list::<JobStub>(self.get("jobs", LIST_JOBS).with_param("namespace", "*")).await
     }
 
     /// Reads a job and its `JobModifyIndex`. The outer `None` means that the job does not exist, and the inner `None`
     /// that it is not mirrored.
-    pub async fn job(&self, key: &JobKey) -> Result<Option<Reading<Option<(Job, u64)>>>> {
+    pub async fn job(&self, key: &JobKey) -> Result<Option<Decoded<Option<(Job, u64)>>>> {
         // Nomad decodes the path before routing, so the job ID `team/summary` would match the summary route.
         // Any ID is safe when a route name follows it, so such a job is read from `/versions`.
         let first = |versions: Vec<_>| versions.into_iter().next();
         let found = match key.job.contains('/') {
             true => self.job_versions(key).await.map(|found| found.and_then(|all| all.map(first).transpose())),
-            false => one::<WireJob>(self.of_job(key, "")).await,
+            false => read_object::<WireJob>(self.get_job_path(key, "")).await,
         };
         let why = match found {
             Ok(None) => return Ok(None),
             Ok(Some(Ok((read, job)))) if read == *key => return Ok(Some(Ok(job))),
-            Ok(Some(Err(unreadable))) => unreadable.why,
+            Ok(Some(Err(unreadable))) => unreadable.reason,
             Ok(Some(Ok(_))) | Err(Error::NotNomad(_) | Error::Status { status: 400..429, .. }) => {
-                UNADDRESSABLE.to_owned()
+                ID_NOT_URL_SAFE.to_owned()
             }
             Err(error) => return Err(error),
         };
-        Ok(Some(Err(Unreadable::job(key, &why))))
+        Ok(Some(Err(UnreadableObject::job(key, &why))))
     }
 
     /// Returns every version of the job that Nomad keeps. The list is empty if the job is gone or cannot be read.
-    pub async fn versions_of(&self, key: &JobKey) -> Result<Vec<Job>> {
-        let versions = self.job_versions(key).await.or_withheld()?.flatten().and_then(Result::ok).unwrap_or_default();
+    pub async fn job_versions_or_empty(&self, key: &JobKey) -> Result<Vec<Job>> {
+        let versions =
+            self.job_versions(key).await.none_if_refused()?.flatten().and_then(Result::ok).unwrap_or_default();
         Ok(versions.into_iter().filter_map(|(_, job)| Some(job?.0)).collect())
     }
 
-    async fn job_versions(&self, key: &JobKey) -> Result<Option<Reading<<JobVersions as Wire>::Model>>> {
-        one::<JobVersions>(self.of_job(key, "/versions")).await
+    async fn job_versions(&self, key: &JobKey) -> Result<Option<Decoded<<JobVersions as Wire>::Model>>> {
+        read_object::<JobVersions>(self.get_job_path(key, "/versions")).await
     }
 
     /// Lists all allocations. `keep` converts each one as it arrives, so that the full records are not all in memory.
-    pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Reading<T> + Sync) -> Result<Listed<T>> {
-        let call = self.get("allocations", READ_JOB).with("namespace", "*").within(SLOW);
-        let (call, mut items) = (call.with("resources", "true").with("task_states", "false"), Vec::new());
-        let index = call.each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
+    pub async fn allocs<T: Send>(&self, keep: impl Fn(AllocRecord) -> Decoded<T> + Sync) -> Result<Listed<T>> {
+        let call = self.get("allocations", READ_JOB).with_param("namespace", "*").with_timeout(LIST_TIMEOUT);
+        let call = call.with_param("resources", "true").with_param("task_states", "false");
+        let mut items = Vec::new();
+        let index = call.for_each_entry(|entry| items.push(wire::read::<WireAlloc>(entry).and_then(&keep))).await?;
         Ok(Listed { items, index })
     }
 
     /// Lists a job's allocations. The records have job versions and task states, but no resources.
-    pub async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Reading<AllocRecord>>> {
-        Ok(entries::<WireAlloc>(self.of_job(key, "/allocations")).await?.items)
+    pub async fn allocs_of(&self, key: &JobKey) -> Result<Vec<Decoded<AllocRecord>>> {
+        Ok(read_list::<WireAlloc>(self.get_job_path(key, "/allocations")).await?.items)
     }
 
     /// Lists one allocation, with its job version but without resources. The list is empty if the allocation is gone.
-    pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Reading<AllocRecord>>> {
-        let call = self.get("allocations", READ_JOB).with("namespace", &key.namespace).with("prefix", id.as_str());
-        Ok(entries::<WireAlloc>(call.with("task_states", "false")).await?.items)
+    pub async fn alloc_stub(&self, key: &JobKey, id: &AllocId) -> Result<Vec<Decoded<AllocRecord>>> {
+        let call =
+            self.get("allocations", READ_JOB).with_param("namespace", &key.namespace).with_param("prefix", id.as_str());
+        Ok(read_list::<WireAlloc>(call.with_param("task_states", "false")).await?.items)
     }
 
     /// Like [`Self::allocs_of`], but returns `None` if Nomad refuses. The mirror then tries again with its next list.
-    pub async fn troubles_of(&self, key: &JobKey) -> Result<Option<Vec<Reading<AllocRecord>>>> {
-        self.allocs_of(key).await.or_withheld()
+    pub async fn allocs_of_if_readable(&self, key: &JobKey) -> Result<Option<Vec<Decoded<AllocRecord>>>> {
+        self.allocs_of(key).await.none_if_refused()
     }
 
-    pub async fn evaluations(&self) -> Result<Listed<(String, Option<Evaluation>)>> {
-        let call = self.get("evaluations", READ_JOB).with("namespace", "*");
-        list::<WireEvaluation>(call.with("filter", r#"Status == "blocked" or Status == "pending""#)).await
+    pub async fn evaluations(&self) -> Result<Listed<(String, Option<PendingEvaluation>)>> {
+        let call = self.get("evaluations", READ_JOB).with_param("namespace", "*");
+        read_large_list::<WireEvaluation>(call.with_param("filter", r#"Status == "blocked" or Status == "pending""#))
+            .await
     }
 
-    pub async fn is_blocked(&self, key: &JobKey) -> Result<bool> {
-        let listed = entries::<WireEvaluation>(self.of_job(key, "/evaluations")).await?;
+    pub async fn has_blocked_evaluation(&self, key: &JobKey) -> Result<bool> {
+        let listed = read_list::<WireEvaluation>(self.get_job_path(key, "/evaluations")).await?;
         Ok(listed.items.into_iter().flatten().any(|(_, open)| open.is_some_and(|evaluation| evaluation.blocked)))
     }
 
     pub async fn deployments(&self) -> Result<Listed<Deployment>> {
-        list::<WireDeployment>(self.get("deployments", READ_JOB).with("namespace", "*")).await
+        read_large_list::<WireDeployment>(self.get("deployments", READ_JOB).with_param("namespace", "*")).await
     }
 
-    fn of_job(&self, key: &JobKey, rest: &str) -> Call<'_> {
-        self.get(&format!("job/{}{rest}", encode(&key.job)), READ_JOB).with("namespace", &key.namespace)
+    fn get_job_path(&self, key: &JobKey, rest: &str) -> Request<'_> {
+        self.get(&format!("job/{}{rest}", url_encode(&key.job)), READ_JOB).with_param("namespace", &key.namespace)
     }
 }
 
-pub(crate) async fn one<W: Wire>(call: Call<'_>) -> Result<Option<Reading<W::Model>>> {
-    Ok(call.send().await.or_absent()?.map(|reply| wire::read::<W>(reply.body)))
+pub(crate) async fn read_object<W: Wire>(call: Request<'_>) -> Result<Option<Decoded<W::Model>>> {
+    Ok(call.send().await.none_if_not_found()?.map(|reply| wire::read::<W>(reply.body)))
 }
 
 /// Reads a list that covers the entire region, and therefore needs the long timeout.
-async fn list<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
-    entries::<W>(call.within(SLOW)).await
+async fn read_large_list<W: Wire>(call: Request<'_>) -> Result<Listed<W::Model>> {
+    read_list::<W>(call.with_timeout(LIST_TIMEOUT)).await
 }
 
-pub(crate) async fn entries<W: Wire>(call: Call<'_>) -> Result<Listed<W::Model>> {
+pub(crate) async fn read_list<W: Wire>(call: Request<'_>) -> Result<Listed<W::Model>> {
     let mut items = Vec::new();
-    let index = call.each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
+    let index = call.for_each_entry(|entry| items.push(wire::read::<W>(entry))).await?;
     Ok(Listed { items, index })
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Removes the credentials, query and fragment from each URL in the text.
-pub fn scrub(text: &str) -> String {
+pub fn strip_url_secrets(text: &str) -> String {
     static URL: LazyLock<Result<Regex, regex::Error>> =
         LazyLock::new(|| Regex::new(r#"(?<scheme>://)(?:\S*@)?(?<place>[^\s?#]*)(?:[?#][^\s"]*)?"#));
     URL.as_ref().map(|url| url.replace_all(text, "$scheme$place").into_owned()).unwrap_or_default()
@@ -16,7 +16,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn urls_lose_what_could_be_secret() {
+    fn credentials_query_and_fragment_are_removed_from_urls() {
         let cases = [
             ("pull https://bot:hunter2@example.invalid/v2/a failed", "pull https://example.invalid/v2/a failed"),
             ("get \"s3::https://example.invalid/a?sig=hunter2\": 403", "get \"s3::https://example.invalid/a\": 403"),
@@ -24,7 +24,7 @@ mod tests {
             ("is it up? ask ops@example.invalid", "is it up? ask ops@example.invalid"),
         ];
         for (text, clean) in cases {
-            assert_eq!(scrub(text), clean);
+            assert_eq!(strip_url_secrets(text), clean);
         }
     }
 }

@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_cluster::acl::SIGN_OUTS;
+use plimsoll_cluster::acl::SIGN_OUTS_PATH;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::client::OrAbsent;
+use crate::client::OrNotFound;
 use crate::wire::wire;
-use crate::{Client, Result, Secret};
+use crate::{Client, Result, SecretId};
 
-const RIGHT: &str = "deploy/sign-out.policy.hcl, for the Variable plimsoll/sign-outs in --state-namespace";
+const REQUIRED_POLICY: &str = "deploy/sign-out.policy.hcl, for the Variable plimsoll/sign-outs in --state-namespace";
 const ITEM: &str = "sign_outs";
-const WATCH: Duration = Duration::from_secs(60);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
 /// A write to any Variable ends the blocking query, and some clusters write Variables constantly.
-const PAUSE: Duration = Duration::from_millis(20);
+const MIN_WATCH_INTERVAL: Duration = Duration::from_millis(20);
 /// A token that may read the Variable but not list it never finds it in a list, so it polls at this interval.
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct SignOutVariable {
     pub client: Client,
@@ -33,23 +33,24 @@ wire! {
 }
 
 impl SignOutVariable {
-    fn client(&self, token: Option<&Secret>) -> Client {
+    fn client(&self, token: Option<&SecretId>) -> Client {
         token.map_or_else(|| self.client.clone(), |token| self.client.on_behalf_of(token))
     }
 
-    pub async fn read(&self, token: Option<&Secret>) -> Result<Option<(String, u64)>> {
+    pub async fn read(&self, token: Option<&SecretId>) -> Result<Option<(String, u64)>> {
         let client = self.client(token);
-        let call = client.get(&format!("var/{SIGN_OUTS}"), RIGHT).with("namespace", &self.namespace);
-        let found = call.read::<Variable>().await.or_absent()?;
+        let call =
+            client.get(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY).with_param("namespace", &self.namespace);
+        let found = call.read::<Variable>().await.none_if_not_found()?;
         Ok(found.map(|var| (var.items.and_then(|mut items| items.remove(ITEM)).unwrap_or_default(), var.modify_index)))
     }
 
-    pub async fn write(&self, text: &str, index: u64, token: Option<&Secret>) -> Result<u64> {
+    pub async fn write(&self, text: &str, index: u64, token: Option<&SecretId>) -> Result<u64> {
         let client = self.client(token);
-        let call = client.put(&format!("var/{SIGN_OUTS}"), RIGHT, &json!({"Items": {ITEM: text}}));
+        let call = client.put(&format!("var/{SIGN_OUTS_PATH}"), REQUIRED_POLICY, &json!({"Items": {ITEM: text}}));
         Ok(call
-            .with("namespace", &self.namespace)
-            .with("cas", &index.to_string())
+            .with_param("namespace", &self.namespace)
+            .with_param("cas", &index.to_string())
             .read::<Variable>()
             .await?
             .modify_index)
@@ -59,17 +60,22 @@ impl SignOutVariable {
     pub async fn changed(&self, index: u64) -> Result<()> {
         let mut after = None;
         loop {
-            let call = self.client.get("vars", RIGHT).with("namespace", &self.namespace).with("prefix", SIGN_OUTS);
-            let (listed, at) = call.after(after, WATCH).read_indexed::<Option<Vec<Variable>>>().await?;
-            match listed.iter().flatten().find(|var| var.path == SIGN_OUTS) {
+            let call = self
+                .client
+                .get("vars", REQUIRED_POLICY)
+                .with_param("namespace", &self.namespace)
+                .with_param("prefix", SIGN_OUTS_PATH);
+            let (listed, at) =
+                call.wait_for_index(after, WATCH_TIMEOUT).read_indexed::<Option<Vec<Variable>>>().await?;
+            match listed.iter().flatten().find(|var| var.path == SIGN_OUTS_PATH) {
                 Some(var) if var.modify_index != index => return Ok(()),
                 None if index != 0 => {
-                    sleep(POLL).await;
+                    sleep(POLL_INTERVAL).await;
                     return Ok(());
                 }
                 _ => after = Some(at),
             }
-            sleep(PAUSE).await;
+            sleep(MIN_WATCH_INTERVAL).await;
         }
     }
 }

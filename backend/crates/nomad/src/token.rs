@@ -2,18 +2,18 @@
 //! they are computed from its policies.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_cluster::acl::{Grants, Rights, Token};
-use plimsoll_shared::text::encode;
+use plimsoll_cluster::acl::{AclRules, Token, TokenRights};
+use plimsoll_shared::text::url_encode;
 
-use crate::client::OrWithheld;
-use crate::reads::{CONCURRENCY, READ_JOB};
+use crate::client::OrRefused;
+use crate::reads::{MAX_CONCURRENT_REQUESTS, READ_JOB};
 use crate::wire::{PolicyStub, WirePolicy, WireRules, WireToken};
 use crate::{Client, Error, Result};
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Policies {
     AclsOff,
-    Withheld,
+    Unreadable,
     /// The token's policies. For a management token, Nomad lists all policies in the cluster.
     Listed(Vec<PolicyStub>),
 }
@@ -22,46 +22,49 @@ impl Client {
     pub async fn token(&self) -> Result<Token> {
         let policies = self.policies().await?;
         if matches!(policies, Policies::AclsOff) {
-            return Ok(Token { holder: self.holder(), rights: Rights::All, expires: Some(None) });
+            return Ok(Token { owner: self.token_holder(), rights: TokenRights::All, expires: Some(None) });
         }
         // This read fails for a workload identity, which is not an ACL token.
-        let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.or_withheld()?;
-        let rights =
-            if own.as_ref().is_some_and(WireToken::is_management) { Rights::All } else { self.rights(policies).await };
-        Ok(Token { holder: self.holder(), rights, expires: own.map(|own| own.expires()) })
+        let own = self.get("acl/token/self", READ_JOB).read::<WireToken>().await.none_if_refused()?;
+        let rights = if own.as_ref().is_some_and(WireToken::is_management) {
+            TokenRights::All
+        } else {
+            self.rights(policies).await
+        };
+        Ok(Token { owner: self.token_holder(), rights, expires: own.map(|own| own.expires()) })
     }
 
     /// Returns whether ACLs are enabled. Fails if Nomad's answer shows neither that they are on nor that they are off.
     pub async fn has_acls(&self) -> Result<bool> {
-        match self.get("acl/policies", READ_JOB).with("per_page", "1").send().await {
+        match self.get("acl/policies", READ_JOB).with_param("per_page", "1").send().await {
             Err(Error::Status { status: 400, .. }) => Ok(false),
             Ok(_) | Err(Error::Denied(..) | Error::NotFound) => Ok(true),
             Err(error) => Err(error),
         }
     }
 
-    pub(crate) async fn rights(&self, policies: Policies) -> Rights {
-        self.rules(policies).await.map_or(Rights::Unknown, |rules| {
-            let mut grants = Grants::default();
+    pub(crate) async fn rights(&self, policies: Policies) -> TokenRights {
+        self.policy_rules(policies).await.map_or(TokenRights::Unknown, |rules| {
+            let mut grants = AclRules::default();
             rules.iter().for_each(|rules| rules.add_to(&mut grants));
-            Rights::Granted(grants)
+            TokenRights::Granted(grants)
         })
     }
 
     pub(crate) async fn policies(&self) -> Result<Policies> {
         match self.get("acl/policies", READ_JOB).read::<Option<Vec<PolicyStub>>>().await {
             Err(Error::Status { status: 400, .. }) => Ok(Policies::AclsOff),
-            Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => Ok(Policies::Withheld),
+            Err(Error::Denied(..) | Error::NotFound | Error::Status { .. }) => Ok(Policies::Unreadable),
             other => Ok(Policies::Listed(other?.unwrap_or_default())),
         }
     }
 
     /// Returns the rules of all policies, or `None` if any policy cannot be read.
-    pub(crate) async fn rules(&self, policies: Policies) -> Option<Vec<WireRules>> {
+    pub(crate) async fn policy_rules(&self, policies: Policies) -> Option<Vec<WireRules>> {
         let Policies::Listed(policies) = policies else { return None };
-        let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", encode(&policy.name))).collect();
+        let paths: Vec<_> = policies.iter().map(|policy| format!("acl/policy/{}", url_encode(&policy.name))).collect();
         let reads = stream::iter(paths).map(|path| async move { self.get(&path, READ_JOB).read::<WirePolicy>().await });
-        let policies: Vec<_> = reads.buffer_unordered(CONCURRENCY).try_collect().await.ok()?;
+        let policies: Vec<_> = reads.buffer_unordered(MAX_CONCURRENT_REQUESTS).try_collect().await.ok()?;
         policies.into_iter().map(|policy| policy.rules).collect()
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use plimsoll_cluster::model::Stamp;
+use plimsoll_cluster::model::WriteIndex;
 use plimsoll_shared::time::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::client::{Call, OrAbsent};
+use crate::client::{OrNotFound, Request};
 use crate::wire::wire;
 use crate::{Client, Result};
 
@@ -28,7 +28,7 @@ pub struct Variable {
     pub items: BTreeMap<String, String>,
     /// The ID of the lock on the Variable. Nomad shows it only to the lock's holder.
     pub lock_id: Option<String>,
-    pub modified: Stamp,
+    pub modified: WriteIndex,
 }
 
 wire! {
@@ -51,7 +51,7 @@ impl From<WireVariable> for Variable {
             path: wire.path,
             items: wire.items.unwrap_or_default(),
             lock_id: wire.lock.map(|lock| lock.id),
-            modified: Stamp { index: wire.modify_index, at: Timestamp::from_nanos(wire.modify_time) },
+            modified: WriteIndex { index: wire.modify_index, at: Timestamp::from_nanos(wire.modify_time) },
         }
     }
 }
@@ -67,21 +67,21 @@ impl Variables {
 
     /// Returns the Variables under a prefix, and the Raft index of the list. With `after`, waits for a later index.
     pub async fn list(&self, prefix: &str, after: Option<u64>) -> Result<(Vec<Variable>, u64)> {
-        let call = self.client.get("vars", REQUIRED_CAPABILITIES).with("namespace", &self.namespace);
-        let call = call.with("prefix", prefix).after(after, BLOCKING_QUERY_TIMEOUT);
+        let call = self.client.get("vars", REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace);
+        let call = call.with_param("prefix", prefix).wait_for_index(after, BLOCKING_QUERY_TIMEOUT);
         let (listed, index) = call.read_indexed::<Option<Vec<WireVariable>>>().await?;
         Ok((listed.into_iter().flatten().map(Variable::from).collect(), index))
     }
 
     pub async fn get(&self, path: &str) -> Result<Option<Variable>> {
-        Ok(self.call(Method::GET, path).read::<WireVariable>().await.or_absent()?.map(Variable::from))
+        Ok(self.call(Method::GET, path).read::<WireVariable>().await.none_if_not_found()?.map(Variable::from))
     }
 
     /// With `check_index`, fails with a conflict unless the Variable has that index, which is zero for a new one.
     pub async fn put(&self, path: &str, items: &[(&str, &str)], check_index: Option<u64>) -> Result<Variable> {
         let mut call = self.put_call(path, &json!({"Items": BTreeMap::from_iter(items.iter().copied())}));
         if let Some(index) = check_index {
-            call = call.with("cas", &index.to_string());
+            call = call.with_param("cas", &index.to_string());
         }
         Ok(call.read::<WireVariable>().await?.into())
     }
@@ -94,27 +94,27 @@ impl Variables {
     pub async fn acquire_lock(&self, path: &str, items: &[(&str, &str)], id: &str, ttl: Duration) -> Result<Variable> {
         let lock = json!({"ID": id, "TTL": format!("{}s", ttl.as_secs()), "LockDelay": "5s"});
         let body = json!({"Items": BTreeMap::from_iter(items.iter().copied()), "Lock": lock});
-        Ok(self.put_call(path, &body).with("lock-acquire", "").read::<WireVariable>().await?.into())
+        Ok(self.put_call(path, &body).with_param("lock-acquire", "").read::<WireVariable>().await?.into())
     }
 
     pub async fn renew_lock(&self, path: &str, id: &str) -> Result<()> {
-        self.put_call(path, &json!({"Lock": {"ID": id}})).with("lock-renew", "").send().await.map(drop)
+        self.put_call(path, &json!({"Lock": {"ID": id}})).with_param("lock-renew", "").send().await.map(drop)
     }
 
     pub async fn release_lock(&self, path: &str, id: &str) -> Result<()> {
-        self.put_call(path, &json!({"Lock": {"ID": id}})).with("lock-release", "").send().await.map(drop)
+        self.put_call(path, &json!({"Lock": {"ID": id}})).with_param("lock-release", "").send().await.map(drop)
     }
 
     /// A list leaves out what the token may not read, so this asks for a journal by name. It need not exist.
     pub(crate) async fn may_read_journals(&self) -> Result<bool> {
-        self.call(Method::GET, "plimsoll/runs/0").allowed().await
+        self.call(Method::GET, "plimsoll/runs/0").is_allowed().await
     }
 
-    fn call(&self, method: Method, path: &str) -> Call<'_> {
-        self.client.call(method, &format!("var/{path}"), REQUIRED_CAPABILITIES).with("namespace", &self.namespace)
+    fn call(&self, method: Method, path: &str) -> Request<'_> {
+        self.client.call(method, &format!("var/{path}"), REQUIRED_CAPABILITIES).with_param("namespace", &self.namespace)
     }
 
-    fn put_call(&self, path: &str, body: &Value) -> Call<'_> {
-        self.client.put(&format!("var/{path}"), REQUIRED_CAPABILITIES, body).with("namespace", &self.namespace)
+    fn put_call(&self, path: &str, body: &Value) -> Request<'_> {
+        self.client.put(&format!("var/{path}"), REQUIRED_CAPABILITIES, body).with_param("namespace", &self.namespace)
     }
 }

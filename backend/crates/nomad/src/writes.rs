@@ -2,7 +2,7 @@
 //! `sign_outs`.
 
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
-use plimsoll_shared::text::encode;
+use plimsoll_shared::text::url_encode;
 use serde_json::json;
 
 use crate::reads::READ_JOB;
@@ -27,28 +27,29 @@ impl Client {
     /// Returns the Raft index of the write, or zero if the node already had that eligibility.
     pub async fn set_eligible(&self, node: &NodeId, eligible: bool) -> Result<u64> {
         let body = json!({"Eligibility": if eligible { "eligible" } else { "ineligible" }});
-        let call = self.put(&format!("node/{}/eligibility", encode(node.as_str())), NODE_WRITE, &body);
+        let call = self.put(&format!("node/{}/eligibility", url_encode(node.as_str())), NODE_WRITE, &body);
         Ok(call.read::<WriteResponse>().await?.index)
     }
 
     /// Returns the Raft index of the write.
     pub async fn stop_alloc(&self, job: &JobKey, alloc: &AllocId) -> Result<u64> {
-        let call = self.put(&format!("allocation/{}/stop", encode(alloc.as_str())), "alloc-lifecycle", &json!({}));
-        Ok(call.with("namespace", &job.namespace).read::<WriteResponse>().await?.index)
+        let call = self.put(&format!("allocation/{}/stop", url_encode(alloc.as_str())), "alloc-lifecycle", &json!({}));
+        Ok(call.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.index)
     }
 
     pub async fn evaluate_node(&self, node: &NodeId) -> Result<()> {
-        self.put(&format!("node/{}/evaluate", encode(node.as_str())), NODE_WRITE, &json!({})).send().await.map(drop)
+        self.put(&format!("node/{}/evaluate", url_encode(node.as_str())), NODE_WRITE, &json!({})).send().await.map(drop)
     }
 
     /// Returns the ID of the evaluation.
     pub async fn evaluate_job(&self, job: &JobKey) -> Result<String> {
-        let call = self.put(&format!("job/{}/evaluate", encode(&job.job)), EVALUATE_JOB, &json!({"JobID": job.job}));
-        Ok(call.with("namespace", &job.namespace).read::<WriteResponse>().await?.eval_id)
+        let call =
+            self.put(&format!("job/{}/evaluate", url_encode(&job.job)), EVALUATE_JOB, &json!({"JobID": job.job}));
+        Ok(call.with_param("namespace", &job.namespace).read::<WriteResponse>().await?.eval_id)
     }
 
     pub async fn evaluation_status(&self, job: &JobKey, eval_id: &str) -> Result<String> {
-        let call = self.get(&format!("evaluation/{}", encode(eval_id)), READ_JOB);
-        Ok(call.with("namespace", &job.namespace).read::<WireEvaluationStatus>().await?.status)
+        let call = self.get(&format!("evaluation/{}", url_encode(eval_id)), READ_JOB);
+        Ok(call.with_param("namespace", &job.namespace).read::<WireEvaluationStatus>().await?.status)
     }
 }

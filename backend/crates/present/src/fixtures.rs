@@ -4,25 +4,25 @@ use plimsoll_cluster::analysis::Analysis;
 pub use plimsoll_cluster::fixtures::*;
 use plimsoll_cluster::model::Cluster;
 use plimsoll_cluster::redaction::Redaction;
-use plimsoll_engine::plan::Options;
-use plimsoll_engine::state::Situation;
+use plimsoll_engine::plan::PlanOptions;
+use plimsoll_engine::state::RegionState;
 use plimsoll_shared::api::Role;
-use plimsoll_shared::domain::{Feed, Goal, Plan};
+use plimsoll_shared::domain::{Goal, Plan, SyncStatus};
 
 use crate::{Audience, Presenter};
 
-pub fn situation(cluster: Cluster) -> Situation {
-    Situation { analysis: Some(Analysis::new(cluster)), feed: Feed::Streaming, ..Situation::default() }
+pub fn region_state(cluster: Cluster) -> RegionState {
+    RegionState { analysis: Some(Analysis::new(cluster)), sync_status: SyncStatus::Streaming, ..RegionState::default() }
 }
 
 /// The default planner options, limited to these goals.
-pub fn aiming(goals: &[Goal]) -> Options {
-    Options { goals: Some(goals.iter().copied().collect()), ..Options::default() }
+pub fn options_for_goals(goals: &[Goal]) -> PlanOptions {
+    PlanOptions { goals: Some(goals.iter().copied().collect()), ..PlanOptions::default() }
 }
 
 /// Makes a plan as an operator would see it. Returns `None` if no plan is offered.
-pub fn plan(cluster: &Cluster, options: &Options) -> Option<Plan> {
-    let (situation, audience) =
-        (situation(cluster.clone()), Audience::everything(Role::Operator, Redaction::default()));
+pub fn plan(cluster: &Cluster, options: &PlanOptions) -> Option<Plan> {
+    let situation = region_state(cluster.clone());
+    let audience = Audience::unrestricted(Role::Operator, Redaction::default());
     Some(Presenter::new(&situation, &audience, options)?.plan(options).ok()?.0)
 }

@@ -1,7 +1,5 @@
 //! The tasks that talk to Nomad: the mirror of each region, the usage sampler, and the executor of all writes.
 
-pub mod bearers;
-pub mod chronicle;
 pub mod clock;
 pub mod executor;
 pub mod mirror;
@@ -11,3 +9,5 @@ pub mod regions;
 pub mod sampler;
 pub mod sign_outs;
 pub mod tasks;
+pub mod timeline_recorder;
+pub mod token_cache;

@@ -10,32 +10,32 @@ use tokio::task::{JoinError, block_in_place};
 use tokio::time::{sleep, timeout};
 
 /// The delay before the first restart. It doubles with each further failure, up to [`MAX_RESTART_DELAY`].
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+const MIN_RESTART_DELAY: Duration = Duration::from_secs(1);
+const MAX_RESTART_DELAY: Duration = Duration::from_secs(16);
 /// A restarted task counts as healthy again once it has run for this long.
-pub const STABLE: Duration = Duration::from_secs(30);
+pub const MIN_HEALTHY_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
+pub enum TaskOutcome {
     Failed,
     Recovered,
 }
 
 /// Runs a task that should never end, and restarts it whenever it panics or returns.
-pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: impl Fn(Health)) {
+pub async fn supervise<F: Future>(name: &str, start: impl Fn() -> F, report: impl Fn(TaskOutcome)) {
     let mut pause = None;
     loop {
         let mut task = pin!(catch_panic(async { drop(start().await) }));
-        if timeout(STABLE, &mut task).await.is_err() {
+        if timeout(MIN_HEALTHY_TIME, &mut task).await.is_err() {
             if pause.take().is_some() {
                 tracing::info!(task = name, "a background task has recovered");
-                report(Health::Recovered);
+                report(TaskOutcome::Recovered);
             }
             task.await;
         }
         tracing::error!(task = name, "a background task has failed, and will be restarted; please report this bug");
-        report(Health::Failed);
-        sleep(*pause.insert(pause.map_or(FIRST_PAUSE, |last| LONGEST_PAUSE.min(2 * last)))).await;
+        report(TaskOutcome::Failed);
+        sleep(*pause.insert(pause.map_or(MIN_RESTART_DELAY, |last| MAX_RESTART_DELAY.min(2 * last)))).await;
     }
 }
 
@@ -71,8 +71,10 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_task_that_panics_or_returns_is_restarted_more_and_more_slowly_until_it_stays_up() {
-        let (began, starts, reports) = (Instant::now(), Cell::new(0), RefCell::new(Vec::new()));
+    async fn a_task_that_panics_or_returns_is_restarted_with_backoff() {
+        let began = Instant::now();
+        let starts = Cell::new(0);
+        let reports = RefCell::new(Vec::new());
         let start = || async {
             match starts.replace(starts.get() + 1) {
                 0 => panic!("a bug"),
@@ -82,10 +84,15 @@ mod tests {
             }
         };
         let report = |health| reports.borrow_mut().push((began.elapsed().as_secs(), health));
-        assert!(timeout(10 * STABLE, supervise("test", start, report)).await.is_err());
+        assert!(timeout(10 * MIN_HEALTHY_TIME, supervise("test", start, report)).await.is_err());
         assert_eq!(
             reports.take(),
-            [(0, Health::Failed), (1, Health::Failed), (3, Health::Failed), (37, Health::Recovered)]
+            [
+                (0, TaskOutcome::Failed),
+                (1, TaskOutcome::Failed),
+                (3, TaskOutcome::Failed),
+                (37, TaskOutcome::Recovered)
+            ]
         );
     }
 }

@@ -1,16 +1,16 @@
 //! Checks the credentials of a request: the operator key, a Nomad token, a sign-in link or a session cookie.
 
 mod caller;
-pub(super) mod guard;
-mod guesses;
-mod seal;
+mod cookie;
+mod login_limiter;
+pub(super) mod same_site;
 pub(super) mod session;
 
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
 use axum::http::{HeaderMap, StatusCode, header};
-use plimsoll_nomad::Secret;
+use plimsoll_nomad::SecretId;
 use plimsoll_runtime::random::random_hex;
 use plimsoll_shared::api::{Credential, Role};
 use plimsoll_shared::time::Timestamp;
@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
 
-pub use self::caller::{Caller, Need, admit};
-use self::guesses::Guesses;
-pub use self::seal::Pass;
-use self::seal::Seal;
+pub use self::caller::{Caller, Permission, authorize};
+use self::cookie::CookieCipher;
+pub use self::cookie::SessionCookie;
+use self::login_limiter::LoginLimiter;
 use super::error::{ApiError, ApiResult};
 
 /// The server's secret keys. Deliberately not `Debug`, so that they cannot be logged.
@@ -35,28 +35,28 @@ pub struct Keys {
 }
 
 /// The server's authentication settings and state.
-pub struct Access {
+pub struct Auth {
     /// The role of a caller who sends no credential.
-    anyone: Role,
+    anonymous_role: Role,
     pub(super) is_read_only: bool,
     keys: Keys,
     /// The code of the sign-in link, until it is used.
-    code: Mutex<Option<String>>,
-    pub(super) seal: Seal,
-    guesses: Guesses,
+    sign_in_code: Mutex<Option<String>>,
+    pub(super) cookies: CookieCipher,
+    login_limiter: LoginLimiter,
 }
 
 /// Who a caller has signed in as. A token is valid only for as long as Nomad accepts it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Claim {
+pub enum Identity {
     /// An operator who used the key or the sign-in link, with the name to record in journals.
     Operator(String),
-    Token(Secret),
+    Token(SecretId),
 }
 
-impl Claim {
-    pub fn token(&self) -> Option<&Secret> {
+impl Identity {
+    pub fn token(&self) -> Option<&SecretId> {
         match self {
             Self::Token(token) => Some(token),
             Self::Operator(_) => None,
@@ -64,27 +64,34 @@ impl Claim {
     }
 }
 
-impl Access {
-    pub fn new(anyone: Role, is_read_only: bool, keys: Keys) -> Result<Self, getrandom::Error> {
+impl Auth {
+    pub fn new(anonymous_role: Role, is_read_only: bool, keys: Keys) -> Result<Self, getrandom::Error> {
         let cookie_key = keys.cookie.clone().map_or_else(random_hex::<32>, Ok)?;
         // The operator key is mixed in, so that changing it signs everybody out.
-        let seal = Seal::new(&format!("{cookie_key}\0{}", keys.operator.as_deref().unwrap_or_default()));
-        Ok(Self { anyone, is_read_only, keys, code: Mutex::default(), seal, guesses: Guesses::default() })
+        let cookies = CookieCipher::new(&format!("{cookie_key}\0{}", keys.operator.as_deref().unwrap_or_default()));
+        Ok(Self {
+            anonymous_role,
+            is_read_only,
+            keys,
+            sign_in_code: Mutex::default(),
+            cookies,
+            login_limiter: LoginLimiter::default(),
+        })
     }
 
     /// Whether a caller must sign in to see anything.
-    pub fn is_closed(&self) -> bool {
-        self.anyone == Role::Stranger
+    pub fn requires_sign_in(&self) -> bool {
+        self.anonymous_role == Role::Unauthenticated
     }
 
     /// Whether signing in gives a caller any more access.
-    pub fn has_sign_in(&self) -> bool {
-        self.is_closed() || !self.is_read_only
+    pub fn offers_sign_in(&self) -> bool {
+        self.requires_sign_in() || !self.is_read_only
     }
 
     /// Whether a cookie is valid on another replica, or after a restart.
-    pub fn has_lasting_cookies(&self) -> bool {
-        self.has_sign_in() && self.keys.cookie.is_some()
+    pub fn has_persistent_cookies(&self) -> bool {
+        self.offers_sign_in() && self.keys.cookie.is_some()
     }
 
     pub fn has_operator_key(&self) -> bool {
@@ -93,19 +100,19 @@ impl Access {
 
     /// Creates the code for a single-use sign-in link. Returns `None` if the link would give no more access.
     pub fn issue_code(&mut self) -> Result<Option<String>, getrandom::Error> {
-        let code = (!self.is_read_only && !self.anyone.may_write()).then(random_hex::<16>).transpose()?;
-        self.code = Mutex::new(code.clone());
+        let code = (!self.is_read_only && !self.anonymous_role.may_write()).then(random_hex::<16>).transpose()?;
+        self.sign_in_code = Mutex::new(code.clone());
         Ok(code)
     }
 
     /// Checks a key or a sign-in code. A Nomad token is checked here only for its format.
-    fn claim(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Claim> {
-        self.guesses.weigh((peer, credential), now, || match credential {
-            Credential::Key(given) | Credential::Token(given) if is(given, &self.keys.operator) => {
-                Ok(Claim::Operator(format!("the operator key at {peer}")))
+    fn check_credential(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Identity> {
+        self.login_limiter.attempt((peer, credential), now, || match credential {
+            Credential::Key(given) | Credential::Token(given) if matches_secret(given, &self.keys.operator) => {
+                Ok(Identity::Operator(format!("the operator key at {peer}")))
             }
             Credential::Key(given) | Credential::Token(given) => {
-                Secret::parse(given).map(Claim::Token).ok_or(match self.keys.operator {
+                SecretId::parse(given).map(Identity::Token).ok_or(match self.keys.operator {
                     Some(_) => "that is neither the operator key nor a valid Nomad token",
                     None => {
                         "that is not a valid Nomad token, and this server has no operator key; \
@@ -114,9 +121,9 @@ impl Access {
                 })
             }
             Credential::Code(given) => {
-                let mut code = self.code.lock().unwrap_or_else(PoisonError::into_inner);
-                let used = is(given, &code).then(|| code.take()).flatten();
-                used.map(|_| Claim::Operator(format!("the sign-in link at {peer}")))
+                let mut code = self.sign_in_code.lock().unwrap_or_else(PoisonError::into_inner);
+                let used = matches_secret(given, &code).then(|| code.take()).flatten();
+                used.map(|_| Identity::Operator(format!("the sign-in link at {peer}")))
                     .ok_or("that sign-in link is used up; use the operator key, or restart Plimsoll for a new link")
             }
         })
@@ -124,7 +131,7 @@ impl Access {
 }
 
 /// The credential in `X-Nomad-Token` or `Authorization`, which scripts send instead of a cookie.
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let authorization = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let authorization = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -132,7 +139,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// Compares in constant time, so that the timing reveals nothing about the secret, not even its length.
-fn is(given: &str, secret: &Option<String>) -> bool {
+fn matches_secret(given: &str, secret: &Option<String>) -> bool {
     secret.as_ref().is_some_and(|secret| Sha512::digest(given.trim())[..].ct_eq(&Sha512::digest(secret)[..]).into())
 }
 

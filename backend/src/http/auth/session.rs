@@ -7,14 +7,14 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_shared::api::{Admission, Credential, Reads, Role, Session};
+use plimsoll_shared::api::{AuthStatus, Credential, ReadPermissions, Role, Session};
 use plimsoll_shared::text;
 
-use super::{Caller, Pass};
+use super::{Caller, SessionCookie};
 use crate::http::App;
+use crate::http::config::ClientIp;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::question::link;
-use crate::http::site::Peer;
+use crate::http::read_context::link;
 
 pub async fn current(
     State(app): State<Arc<App>>,
@@ -22,32 +22,32 @@ pub async fn current(
     uri: Uri,
 ) -> ApiResult<Json<Session>> {
     let served = match app.region(link(&uri).region.as_deref()) {
-        Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.admission == Admission::SignedIn => {
+        Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.auth_status == AuthStatus::SignedIn => {
             return Err(unknown);
         }
         // A caller who is not signed in must not learn which regions exist.
         found => found.unwrap_or_else(|_| app.regions.home().clone()),
     };
-    let audience = audience.within(&served.region.situation());
-    let takes_token = match served.bearers {
-        Some(bearers) => app.access.is_closed() || bearers.has_acls().await != Some(false),
+    let audience = audience.effective_in(&served.region.state());
+    let takes_token = match served.token_cache {
+        Some(bearers) => app.access.requires_sign_in() || bearers.has_acls().await != Some(false),
         None => false,
     };
-    let namespaces = audience.namespaces.or((audience.role == Role::Stranger).then(Default::default));
+    let namespaces = audience.namespaces.or((audience.role == Role::Unauthenticated).then(Default::default));
     Ok(Json(Session {
         role: audience.role,
-        admission: audience.admission,
+        auth_status: audience.auth_status,
         name,
         namespaces: namespaces.map(Vec::from_iter),
-        reads: if audience.role == Role::Stranger { Reads::default() } else { audience.reads },
-        takes_key: app.access.has_sign_in() && app.access.has_operator_key(),
-        takes_token: app.access.has_sign_in() && takes_token,
+        reads: if audience.role == Role::Unauthenticated { ReadPermissions::default() } else { audience.reads },
+        accepts_key: app.access.offers_sign_in() && app.access.has_operator_key(),
+        accepts_token: app.access.offers_sign_in() && takes_token,
     }))
 }
 
 pub async fn sign_in(
     State(app): State<Arc<App>>,
-    Peer(peer): Peer,
+    ClientIp(peer): ClientIp,
     uri: Uri,
     headers: HeaderMap,
     body: Result<Json<Credential>, JsonRejection>,
@@ -59,12 +59,17 @@ pub async fn sign_in(
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
     // Revoke the old cookie now: the browser is about to replace it, and could then never sign it out.
     app.revoke_cookies(&headers);
-    let cookie = app.access.seal.issue(claim, app.clock.now(), &app.site.base_path, app.site.is_secure(&headers));
+    let cookie = app.access.cookies.set_cookie_header(
+        claim,
+        app.clock.now(),
+        &app.config.base_path,
+        app.config.is_secure(&headers),
+    );
     Ok((StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.map_err(ApiError::internal)?)]))
 }
 
 /// Signs out. The browser's cookie is cleared even if the sign-out cannot be saved for other replicas.
-pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: HeaderMap) -> impl IntoResponse {
+pub async fn sign_out(State(app): State<Arc<App>>, ClientIp(peer): ClientIp, headers: HeaderMap) -> impl IntoResponse {
     let mut saved = Ok(());
     if let Some(pass) = app.revoke_cookies(&headers).first() {
         saved = app.sign_outs.save(pass.claim.token()).await;
@@ -72,19 +77,19 @@ pub async fn sign_out(State(app): State<Arc<App>>, Peer(peer): Peer, headers: He
     }
     let answer = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
         let risk = "you are signed out here, but a copy of your cookie would still work on another replica, or after a restart";
-        let cause = text::statement(&cause.to_string());
+        let cause = text::capitalised_sentence(&cause.to_string());
         ApiError::new(StatusCode::BAD_GATEWAY, format!("{risk}. {cause} Plimsoll keeps trying to save the sign-out."))
     });
-    let cookie = app.access.seal.withdraw(&app.site.base_path, app.site.is_secure(&headers));
+    let cookie = app.access.cookies.clear_cookie_header(&app.config.base_path, app.config.is_secure(&headers));
     ([(header::SET_COOKIE, cookie)], answer)
 }
 
 impl App {
     /// Revokes the request's session cookies, and returns the ones that had not expired.
-    fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<Pass> {
-        let mut passes = self.access.seal.open(headers);
+    fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<SessionCookie> {
+        let mut passes = self.access.cookies.decrypt(headers);
         passes.retain(|pass| self.clock.now() < pass.until);
-        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.entry()));
+        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.sign_out_entry()));
         passes
     }
 }

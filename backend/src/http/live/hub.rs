@@ -5,29 +5,29 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_present::Audience;
 use plimsoll_runtime::tasks::catch_panic;
-use plimsoll_shared::api::{Admission, Role};
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::api::{AuthStatus, Role};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 use tokio::sync::watch;
 
-use super::issue::Issue;
+use super::encoding::EncodedRevision;
 use crate::http::App;
 use crate::http::error::ApiResult;
 
 /// What subscribers must have in common to share a view: the page, and what they may see.
-pub type Topic = (Link, Audience);
-pub type Editions = watch::Sender<Option<Arc<Issue>>>;
-pub type Receiver = watch::Receiver<Option<Arc<Issue>>>;
+pub type Topic = (PageUrl, Audience);
+pub type RevisionSender = watch::Sender<Option<Arc<EncodedRevision>>>;
+pub type RevisionReceiver = watch::Receiver<Option<Arc<EncodedRevision>>>;
 
 #[derive(Default)]
-pub struct Hub(Mutex<HashMap<Topic, Editions>>);
+pub struct Hub(Mutex<HashMap<Topic, RevisionSender>>);
 
 impl Hub {
-    fn topics(&self) -> MutexGuard<'_, HashMap<Topic, Editions>> {
+    fn topics(&self) -> MutexGuard<'_, HashMap<Topic, RevisionSender>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Removes a topic if it has no subscribers, and returns whether it did. The lock keeps new ones from joining.
-    pub fn retires(&self, topic: &Topic, editions: &Editions) -> bool {
+    pub fn remove_if_unused(&self, topic: &Topic, editions: &RevisionSender) -> bool {
         let mut topics = self.topics();
         editions.is_closed() && topics.remove(topic).is_some()
     }
@@ -36,13 +36,15 @@ impl Hub {
     ///
     /// If the publisher fails or panics, the channel closes, and so does each subscriber's socket. A page therefore
     /// never looks live while its view is no longer updated.
-    pub fn join<F>(self: &Arc<Self>, topic: Topic, publish: impl FnOnce(Topic, Editions) -> F) -> Receiver
+    pub fn join<F>(self: &Arc<Self>, topic: Topic, publish: impl FnOnce(Topic, RevisionSender) -> F) -> RevisionReceiver
     where
         F: Future<Output = ApiResult<()>> + Send + 'static,
     {
         let mut topics = self.topics();
         let editions = topics.entry(topic).or_insert_with_key(|topic| {
-            let (hub, topic, editions) = (self.clone(), topic.clone(), Editions::default());
+            let hub = self.clone();
+            let topic = topic.clone();
+            let editions = RevisionSender::default();
             let publishing = publish(topic.clone(), editions.clone());
             tokio::spawn(async move {
                 if !matches!(catch_panic(publishing).await, Some(Ok(()))) {
@@ -59,16 +61,16 @@ impl Hub {
 
 impl App {
     /// Subscribes to a page's view. The receiver starts as changed, and holds `None` until the first revision is ready.
-    pub(crate) fn subscribe(self: &Arc<Self>, link: &Link, audience: Audience) -> Receiver {
+    pub(crate) fn subscribe(self: &Arc<Self>, link: &PageUrl, audience: Audience) -> RevisionReceiver {
         let (subject, audience) = match audience.role {
             // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
-            Role::Stranger => {
-                let region = link.region.clone().filter(|_| audience.admission != Admission::Anonymous);
-                (Link { region, ..Place::Nowhere.into() }, audience)
+            Role::Unauthenticated => {
+                let region = link.region.clone().filter(|_| audience.auth_status != AuthStatus::Anonymous);
+                (PageUrl { region, ..PageRoute::NotFound.into() }, audience)
             }
             // Another site may frame an embedded page, so it must have no buttons that write.
-            _ if link.embed => (link.subject(), Audience { role: Role::ReadOnly, ..audience }),
-            _ => (link.subject(), audience),
+            _ if link.embed => (link.subscription_key(), Audience { role: Role::ReadOnly, ..audience }),
+            _ => (link.subscription_key(), audience),
         };
         self.hub.join((subject, audience), |topic, editions| self.clone().publish(topic, editions))
     }

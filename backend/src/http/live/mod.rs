@@ -1,7 +1,7 @@
 //! A page's view: kept live over a WebSocket, or fetched once where a proxy blocks that.
 
+pub(super) mod encoding;
 pub(super) mod hub;
-pub(super) mod issue;
 pub(super) mod publish;
 
 use std::sync::Arc;
@@ -15,51 +15,51 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use plimsoll_present::Audience;
 use plimsoll_shared::api::Role;
-use plimsoll_shared::live::Update;
-use plimsoll_shared::url::{Link, repeated};
+use plimsoll_shared::live::ViewUpdate;
+use plimsoll_shared::url::{PageUrl, conflicting_values_error};
 use serde::Deserialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::issue::{Packing, encode};
+use self::encoding::{MessageCompression, encode};
 use super::App;
 use super::auth::Caller;
 use super::error::{ApiError, ApiResult};
 
 /// Also how often a reader's sign-in is looked at again.
-const BEAT: Duration = Duration::from_secs(5);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// A reader that takes longer than this to accept a message is dropped.
-const SEND: Duration = Duration::from_secs(30);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The open sockets.
 pub struct Streams {
     viewers: Arc<Semaphore>,
     /// They have a tenth as many places of their own, so that they can keep no viewer out.
-    strangers: Arc<Semaphore>,
+    unauthenticated: Arc<Semaphore>,
     open: TaskTracker,
     closing: CancellationToken,
 }
 
 impl Streams {
     pub fn new(most: usize) -> Self {
-        let [viewers, strangers] = [most, most.div_ceil(10)].map(|places| Arc::new(Semaphore::new(places)));
-        Self { viewers, strangers, open: TaskTracker::new(), closing: CancellationToken::new() }
+        let [viewers, unauthenticated] = [most, most.div_ceil(10)].map(|places| Arc::new(Semaphore::new(places)));
+        Self { viewers, unauthenticated, open: TaskTracker::new(), closing: CancellationToken::new() }
     }
 
-    fn admit(&self, role: Role) -> ApiResult<OwnedSemaphorePermit> {
-        let places = if role == Role::Stranger { &self.strangers } else { &self.viewers };
+    fn try_acquire(&self, role: Role) -> ApiResult<OwnedSemaphorePermit> {
+        let places = if role == Role::Unauthenticated { &self.unauthenticated } else { &self.viewers };
         let refusal = "too many pages are open, so this one has to poll; --max-streams raises the limit";
         places.clone().try_acquire_owned().map_err(|_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, refusal))
     }
 
     /// A shutdown has begun. The sockets stay open.
-    pub(super) fn drain(&self) {
+    pub(super) fn begin_shutdown(&self) {
         self.open.close();
     }
 
-    pub(super) fn is_draining(&self) -> bool {
+    pub(super) fn is_shutting_down(&self) -> bool {
         self.open.is_closed()
     }
 
@@ -71,23 +71,24 @@ impl Streams {
 }
 
 #[derive(Deserialize)]
-pub struct Address {
+pub struct ViewParams {
     /// The page's path and query.
     link: String,
     region: Option<String>,
     #[serde(default)]
-    packing: Packing,
+    packing: MessageCompression,
 }
 
-impl Address {
+impl ViewParams {
     /// Fails if the link and the request name different regions.
-    pub fn link(&self) -> ApiResult<Link> {
-        let (link, region) = (Link::parse(&self.link), self.region.clone().filter(|name| !name.is_empty()));
+    pub fn page_url(&self) -> ApiResult<PageUrl> {
+        let link = PageUrl::parse(&self.link);
+        let region = self.region.clone().filter(|name| !name.is_empty());
         match (&link.region, region) {
             (Some(own), Some(other)) if *own != other => {
-                Err(ApiError::new(StatusCode::BAD_REQUEST, repeated("region")))
+                Err(ApiError::new(StatusCode::BAD_REQUEST, conflicting_values_error("region")))
             }
-            (None, region) => Ok(Link { region, ..link }),
+            (None, region) => Ok(PageUrl { region, ..link }),
             _ => Ok(link),
         }
     }
@@ -96,11 +97,12 @@ impl Address {
 pub async fn socket(
     State(app): State<Arc<App>>,
     caller: Caller,
-    query: Result<Query<Address>, QueryRejection>,
+    query: Result<Query<ViewParams>, QueryRejection>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult<Response> {
-    let (Query(address), place) = (query?, app.streams.admit(caller.audience.role)?);
-    let link = address.link()?;
+    let Query(address) = query?;
+    let place = app.streams.try_acquire(caller.audience.role)?;
+    let link = address.page_url()?;
     let upgrade = upgrade?.max_message_size(1_024).max_frame_size(1_024).read_buffer_size(1_024);
     Ok(upgrade.on_upgrade(async move |socket| {
         let _held = (place, app.streams.open.token());
@@ -108,11 +110,17 @@ pub async fn socket(
     }))
 }
 
-async fn stream(app: &Arc<App>, mut socket: WebSocket, link: &Link, packing: Packing, mut caller: Caller) {
+async fn stream(
+    app: &Arc<App>,
+    mut socket: WebSocket,
+    link: &PageUrl,
+    packing: MessageCompression,
+    mut caller: Caller,
+) {
     loop {
         caller = tokio::select! {
-            () = feed(app, &mut socket, link, packing, caller.audience.clone()) => return,
-            changed = change_of(app, &caller, link) => changed,
+            () = send_updates(app, &mut socket, link, packing, caller.audience.clone()) => return,
+            changed = wait_for_access_change(app, &caller, link) => changed,
             () = app.streams.closing.cancelled() => break,
         };
     }
@@ -120,9 +128,9 @@ async fn stream(app: &Arc<App>, mut socket: WebSocket, link: &Link, packing: Pac
 }
 
 /// Resolves once the caller may see more, or less.
-async fn change_of(app: &App, caller: &Caller, link: &Link) -> Caller {
+async fn wait_for_access_change(app: &App, caller: &Caller, link: &PageUrl) -> Caller {
     loop {
-        sleep(BEAT).await;
+        sleep(HEARTBEAT_INTERVAL).await;
         let now = app.recheck(caller, link.region.as_deref()).await;
         if now.audience != caller.audience {
             return now;
@@ -131,12 +139,20 @@ async fn change_of(app: &App, caller: &Caller, link: &Link) -> Caller {
 }
 
 /// A whole view, and then its patches, for as long as the reader takes them.
-async fn feed(app: &Arc<App>, socket: &mut WebSocket, link: &Link, packing: Packing, audience: Audience) {
-    let (mut editions, mut beat, mut held) = (app.subscribe(link, audience), interval(BEAT), None);
+async fn send_updates(
+    app: &Arc<App>,
+    socket: &mut WebSocket,
+    link: &PageUrl,
+    packing: MessageCompression,
+    audience: Audience,
+) {
+    let mut editions = app.subscribe(link, audience);
+    let mut beat = interval(HEARTBEAT_INTERVAL);
+    let mut held = None;
     loop {
         let message = tokio::select! {
             biased;
-            _ = beat.tick() => Message::Text(encode(&Update::Beat { now: app.clock.now() })),
+            _ = beat.tick() => Message::Text(encode(&ViewUpdate::Heartbeat { now: app.clock.now() })),
             changed = editions.changed() => {
                 let Ok(edition) = changed.map(|()| editions.borrow_and_update().clone()) else { return };
                 let Some(edition) = edition else { continue };
@@ -148,23 +164,23 @@ async fn feed(app: &Arc<App>, socket: &mut WebSocket, link: &Link, packing: Pack
                 Some(Ok(_)) => continue,
             },
         };
-        if !matches!(timeout(SEND, socket.send(message)).await, Ok(Ok(()))) {
+        if !matches!(timeout(SEND_TIMEOUT, socket.send(message)).await, Ok(Ok(()))) {
             return;
         }
     }
 }
 
 /// What a socket would send first: a beat and a whole view.
-pub async fn once(
+pub async fn poll(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
-    query: Result<Query<Address>, QueryRejection>,
+    query: Result<Query<ViewParams>, QueryRejection>,
 ) -> ApiResult<impl IntoResponse> {
-    let mut editions = app.subscribe(&query?.link()?, audience);
+    let mut editions = app.subscribe(&query?.page_url()?, audience);
     let edition = editions.wait_for(Option::is_some).await.ok().and_then(|edition| edition.clone());
     let failure = || ApiError::internal("a view could not be made");
-    let whole = edition.ok_or_else(failure)?.message(None, Packing::Text).await;
+    let whole = edition.ok_or_else(failure)?.message(None, MessageCompression::Text).await;
     let whole = whole.and_then(|whole| whole.into_text().ok()).ok_or_else(failure)?;
-    let beat = encode(&Update::Beat { now: app.clock.now() });
+    let beat = encode(&ViewUpdate::Heartbeat { now: app.clock.now() });
     Ok(([(header::CONTENT_TYPE, "application/json")], format!("[{},{}]", beat.as_str(), whole.as_str())))
 }

@@ -6,23 +6,23 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::IntoResponse;
-use plimsoll_engine::state::Situation;
-use plimsoll_present::{Listing, Presenter};
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::{NodeListing, Presenter};
 use plimsoll_shared::api::Role;
-use plimsoll_shared::domain::{Feed, Tone};
+use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text::printable;
 
 use crate::http::App;
 use crate::http::auth::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::lanes::Lane;
-use crate::http::question::link;
+use crate::http::read_context::link;
+use crate::http::workers::Pool;
 
 /// In pixels, for a monospace font of 11.
-const LETTER: usize = 7;
+const CHAR_WIDTH: usize = 7;
 const PADDING: usize = 7;
-const LONGEST_NAME: usize = 48;
+const MAX_NAME_LENGTH: usize = 48;
 
 pub async fn badge(
     State(app): State<Arc<App>>,
@@ -34,14 +34,14 @@ pub async fn badge(
     let job = file.strip_suffix(".svg");
     let job = job.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, "a badge is at /badge/NAMESPACE/JOB.svg"))?;
     let key = JobKey::new(&namespace, job);
-    let situation = app.regions.get(link(&uri).region.as_deref()).map(|served| served.region.situation());
+    let situation = app.regions.get(link(&uri).region.as_deref()).map(|served| served.region.state());
     let (status, svg) = app
-        .work(Lane::Views, move |app| {
+        .run_blocking(Pool::Views, move |app| {
             let situation = situation.unwrap_or_default();
             let situation = audience.restrict(&situation);
-            let presenter = Presenter::new(&situation, &audience, &app.planning);
+            let presenter = Presenter::new(&situation, &audience, &app.plan_options);
             let (status, tone, text) = match audience.role {
-                Role::Stranger => (StatusCode::UNAUTHORIZED, Tone::Unknown, "sign in".to_owned()),
+                Role::Unauthenticated => (StatusCode::UNAUTHORIZED, Status::Unknown, "sign in".to_owned()),
                 _ if !audience.reads.nodes => running(presenter, &key),
                 _ => verdict(&situation, presenter, &key),
             };
@@ -52,52 +52,57 @@ pub async fn badge(
 }
 
 /// An image has no banner, so whatever is wrong with the picture goes into its words.
-fn verdict(situation: &Situation, presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Tone, String) {
-    let unknown = |status| (status, Tone::Unknown, "unknown".to_owned());
+fn verdict(situation: &RegionState, presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Status, String) {
+    let unknown = |status| (status, Status::Unknown, "unknown".to_owned());
     let Some(presenter) = presenter else { return unknown(StatusCode::OK) };
-    let Ok(job) = presenter.job_coverage(key, Listing::None) else {
+    let Ok(job) = presenter.job_coverage(key, NodeListing::None) else {
         return match presenter.job(key) {
             _ if !presenter.is_complete() => unknown(StatusCode::OK),
-            Ok(job) if job.stopped => (StatusCode::OK, Tone::Warning, "stopped".to_owned()),
+            Ok(job) if job.stopped => (StatusCode::OK, Status::Warning, "stopped".to_owned()),
             Ok(_) => unknown(StatusCode::OK),
             Err(_) => unknown(StatusCode::NOT_FOUND),
         };
     };
-    let (tone, text) = match situation.feed {
-        Feed::Connecting | Feed::Away { .. } => (Tone::Unknown, format!("stale: {}", job.headline)),
-        Feed::Snapshot { .. } => (Tone::Unknown, format!("snapshot: {}", job.headline)),
-        _ if job.tone == Tone::Unknown => (job.tone, format!("unknown: {}", job.headline)),
+    let (tone, text) = match situation.sync_status {
+        SyncStatus::Connecting | SyncStatus::Unreachable { .. } => {
+            (Status::Unknown, format!("stale: {}", job.headline))
+        }
+        SyncStatus::Snapshot { .. } => (Status::Unknown, format!("snapshot: {}", job.headline)),
+        _ if job.tone == Status::Unknown => (job.tone, format!("unknown: {}", job.headline)),
         _ => (job.tone, job.headline),
     };
     (StatusCode::OK, tone, text)
 }
 
 /// Without nodes there is no coverage, only a count of the job's own allocations.
-fn running(presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Tone, String) {
+fn running(presenter: Option<Presenter>, key: &JobKey) -> (StatusCode, Status, String) {
     let (status, text) = match presenter.filter(Presenter::is_complete).map(|it| it.running_allocations(key)) {
         Some(Ok(running)) => (StatusCode::OK, format!("{running} running")),
         Some(Err(_)) => (StatusCode::NOT_FOUND, "unknown".to_owned()),
         None => (StatusCode::OK, "unknown".to_owned()),
     };
-    (status, Tone::Unknown, text)
+    (status, Status::Unknown, text)
 }
 
-fn draw(name: &str, text: &str, tone: Tone) -> String {
+fn draw(name: &str, text: &str, tone: Status) -> String {
     let colour = match tone {
-        Tone::Bad => "#c62828",
-        Tone::Warning => "#946200",
-        Tone::Busy => "#1f62c4",
-        Tone::Good => "#1b7a3d",
-        Tone::Unknown | Tone::Neutral => "#6b7280",
+        Status::Bad => "#c62828",
+        Status::Warning => "#946200",
+        Status::Busy => "#1f62c4",
+        Status::Good => "#1b7a3d",
+        Status::Unknown | Status::Neutral => "#6b7280",
     };
-    let cut = name.char_indices().nth(LONGEST_NAME).map(|(end, _)| format!("{}…", &name[..end]));
+    let cut = name.char_indices().nth(MAX_NAME_LENGTH).map(|(end, _)| format!("{}…", &name[..end]));
     let shown = cut.as_deref().unwrap_or(name);
-    let [left, right] = [shown, text].map(|part| part.chars().count() * LETTER + 2 * PADDING);
+    let [left, right] = [shown, text].map(|part| part.chars().count() * CHAR_WIDTH + 2 * PADDING);
     let label = |x: usize, width: usize, words: &str| {
-        let (x, length, words) = (x + PADDING, width - 2 * PADDING, escaped(words));
+        let x = x + PADDING;
+        let length = width - 2 * PADDING;
+        let words = escape_xml(words);
         format!(r#"<text x="{x}" y="14" textLength="{length}" lengthAdjust="spacingAndGlyphs">{words}</text>"#)
     };
-    let (width, title) = (left + right, escaped(&format!("{name}: {text}")));
+    let width = left + right;
+    let title = escape_xml(&format!("{name}: {text}"));
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" role="img" aria-label="{title}">
 <title>{title}</title>
@@ -111,6 +116,6 @@ fn draw(name: &str, text: &str, tone: Tone) -> String {
     )
 }
 
-fn escaped(text: &str) -> String {
+fn escape_xml(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -8,27 +8,27 @@ use axum::http::{Uri, header};
 use axum::response::IntoResponse;
 use plimsoll_cluster::balance::imbalance;
 use plimsoll_cluster::model::{Job, Resources};
-use plimsoll_engine::state::Situation;
-use plimsoll_present::{Listing, Presenter};
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::{NodeListing, Presenter};
 use plimsoll_shared::api::JobCoverage;
 use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 
 use crate::http::App;
 use crate::http::auth::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::lanes::Lane;
-use crate::http::question::link;
+use crate::http::read_context::link;
+use crate::http::workers::Pool;
 
 /// If there are more jobs than this, the jobs in the worst state are kept.
-const JOBS: usize = 500;
-const POOLS: usize = 100;
+const MAX_JOBS: usize = 500;
+const MAX_POOLS: usize = 100;
 /// The job's label is `nomad_job`, because Prometheus uses `job` itself.
-const OF_JOB: [&str; 4] = ["region", "namespace", "nomad_job", "type"];
+const JOB_LABELS: [&str; 4] = ["region", "namespace", "nomad_job", "type"];
 
 /// A gauge's name, its help text, and how to get its value.
-type Count = (&'static str, &'static str, fn(&JobCoverage) -> usize);
+type CoverageGauge = (&'static str, &'static str, fn(&JobCoverage) -> usize);
 
-const COUNTS: [Count; 9] = [
+const COVERAGE_GAUGES: [CoverageGauge; 9] = [
     ("covered", "Nodes on which the job runs, or for sysbatch, has completed.", |job| job.covered),
     ("expected", "Ready and eligible nodes that should have the job.", |job| job.expected),
     ("missing", "Expected nodes that the job is missing from.", JobCoverage::missing),
@@ -47,15 +47,15 @@ pub async fn metrics(
     uri: Uri,
 ) -> ApiResult<impl IntoResponse> {
     let region = app.region(link(&uri).region.as_deref())?.region;
-    let text = app.work(Lane::Views, move |app| {
-        let situation = Situation { now: app.clock.now(), ..region.situation() };
+    let text = app.run_blocking(Pool::Views, move |app| {
+        let situation = RegionState { now: app.clock.now(), ..region.state() };
         let situation = audience.restrict(&situation);
-        let presenter = Presenter::new(&situation, &audience, &app.planning);
-        let sheet = Sheet(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
-        sheet.mirror(&situation, presenter.as_ref())?;
+        let presenter = Presenter::new(&situation, &audience, &app.plan_options);
+        let sheet = Scrape(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
+        sheet.add_mirror(&situation, presenter.as_ref())?;
         if let Some(presenter) = &presenter {
-            sheet.coverage(presenter)?;
-            sheet.balance(presenter)?;
+            sheet.add_coverage(presenter)?;
+            sheet.add_imbalance(presenter)?;
         }
         TextEncoder.encode_to_string(&sheet.0.gather())
     });
@@ -63,20 +63,20 @@ pub async fn metrics(
 }
 
 /// The metrics of one scrape. Each scrape has a new registry, so that a removed job leaves no series behind.
-struct Sheet(Registry);
+struct Scrape(Registry);
 
-impl Sheet {
+impl Scrape {
     fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> Result<impl Fn(&[&str], f64) -> Result<()> + use<>> {
         let gauge = GaugeVec::new(Opts::new(name, help), labels)?;
         self.0.register(Box::new(gauge.clone()))?;
         Ok(move |labels: &[&str], value| gauge.get_metric_with_label_values(labels).map(|series| series.set(value)))
     }
 
-    fn mirror(&self, situation: &Situation, presenter: Option<&Presenter>) -> Result<()> {
+    fn add_mirror(&self, situation: &RegionState, presenter: Option<&Presenter>) -> Result<()> {
         let region = [situation.region.as_str()];
         let set = |name, help, value| self.gauge(name, help, &["region"])?(&region, value);
-        let whole = presenter.is_some_and(|presenter| presenter.cluster().is_whole());
-        set("mirror_current", "1 while Nomad answers.", situation.feed.is_current().into())?;
+        let whole = presenter.is_some_and(|presenter| presenter.cluster().is_complete());
+        set("mirror_current", "1 while Nomad answers.", situation.sync_status.is_current().into())?;
         set("mirror_complete", "1 if the token sees everything, and all of it could be read.", whole.into())?;
         situation.confirmed_at.map_or(Ok(()), |at| {
             let age = situation.now.since(at).as_secs_f64();
@@ -84,25 +84,26 @@ impl Sheet {
         })
     }
 
-    fn coverage(&self, presenter: &Presenter) -> Result<()> {
-        let report = presenter.coverage_report(Listing::None);
+    fn add_coverage(&self, presenter: &Presenter) -> Result<()> {
+        let report = presenter.coverage_report(NodeListing::None);
         let tallies = report.jobs.iter().chain(&report.sysbatch);
-        let omitted = tallies.clone().count().saturating_sub(JOBS);
+        let omitted = tallies.clone().count().saturating_sub(MAX_JOBS);
         let help = "Jobs left out of these metrics, since there are too many.";
         self.gauge("coverage_omitted_jobs", help, &["region"])?(&[&report.region], omitted as f64)?;
 
-        let counts = COUNTS.iter().map(|(name, help, count)| {
-            self.gauge(&format!("coverage_{name}_nodes"), help, &OF_JOB).map(|gauge| (gauge, count))
+        let counts = COVERAGE_GAUGES.iter().map(|(name, help, count)| {
+            self.gauge(&format!("coverage_{name}_nodes"), help, &JOB_LABELS).map(|gauge| (gauge, count))
         });
         let counts = counts.collect::<Result<Vec<_>>>()?;
         let help = "Missing nodes that have this kind of reason. A node may have several.";
-        let by_reason = self.gauge("coverage_missing_nodes_by_reason", help, &[&OF_JOB[..], &["reason"]].concat())?;
-        for tally in tallies.take(JOBS) {
+        let by_reason =
+            self.gauge("coverage_missing_nodes_by_reason", help, &[&JOB_LABELS[..], &["reason"]].concat())?;
+        for tally in tallies.take(MAX_JOBS) {
             let job = presenter.cluster().jobs.get(&tally.key);
             let Some((job, coverage)) = job.zip(presenter.analysis().coverage(&tally.key)) else { continue };
             // Each launch of a periodic job has an ID of its own, and would be a new series.
-            let family = Job::family(job);
-            let labels = [&report.region, &*family.namespace, &*family.job, job.kind.word()];
+            let family = Job::root_key(job);
+            let labels = [&report.region, &*family.namespace, &*family.job, job.kind.as_str()];
             counts.iter().try_for_each(|(gauge, count)| gauge(&labels, count(tally) as f64))?;
             for (kind, nodes) in presenter.missing_by_reason(job, coverage) {
                 let kind = serde_json::json!(kind);
@@ -112,12 +113,12 @@ impl Sheet {
         Ok(())
     }
 
-    fn balance(&self, presenter: &Presenter) -> Result<()> {
+    fn add_imbalance(&self, presenter: &Presenter) -> Result<()> {
         let help = "The largest distance of a node's allocated share from the average of its pool.";
         let gauge = self.gauge("pool_imbalance_ratio", help, &["region", "pool", "resource"])?;
         let set = |resource, amount: fn(Resources) -> i64| {
-            let mut pools = imbalance(presenter.analysis(), amount).into_iter().take(POOLS);
-            pools.try_for_each(|(pool, ratio)| gauge(&[&presenter.cluster().facts.region, pool, resource], ratio))
+            let mut pools = imbalance(presenter.analysis(), amount).into_iter().take(MAX_POOLS);
+            pools.try_for_each(|(pool, ratio)| gauge(&[&presenter.cluster().region_info.region, pool, resource], ratio))
         };
         set("cpu", |size| size.cpu).and(set("memory", |size| size.memory))
     }

@@ -11,12 +11,12 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::http::App;
 use crate::http::auth::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::question::Question;
+use crate::http::read_context::ReadContext;
 
 /// A response body that holds its download permit until it has been sent, however slowly the client reads.
 struct Download {
     json: Vec<u8>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl AsRef<[u8]> for Download {
@@ -28,13 +28,16 @@ impl AsRef<[u8]> for Download {
 pub async fn snapshot(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
-    question: Question,
+    question: ReadContext,
 ) -> ApiResult<impl IntoResponse> {
     let busy = "other snapshots are being downloaded; try again soon, or run plimsoll snapshot";
-    let place = app.lanes.admit_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
-    let json = question.search(move |presenter| {
+    let place = app.workers.try_reserve_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
+    let json = question.compute_on_planner(move |presenter| {
         let snapshot = presenter.snapshot(&audience).map_err(|why| ApiError::new(StatusCode::FORBIDDEN, why))?;
         serde_json::to_vec(&snapshot).map_err(ApiError::internal)
     });
-    Ok(([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(Download { json: json.await?, _place: place })))
+    Ok((
+        [(header::CONTENT_TYPE, "application/json")],
+        Bytes::from_owner(Download { json: json.await?, _permit: place }),
+    ))
 }

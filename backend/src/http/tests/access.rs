@@ -4,7 +4,8 @@ use super::*;
 
 /// Calls each write route. Returns the statuses, and whether any run exists afterwards.
 async fn try_writes(app: &Arc<App>, headers: &[(&str, &str)]) -> (Vec<u16>, bool) {
-    let (plan, mut statuses) = (get(app, "/api/v1/plan").await.into_body(), Vec::new());
+    let plan = get(app, "/api/v1/plan").await.into_body();
+    let mut statuses = Vec::new();
     for line in WRITES {
         statuses.push(send(app, line, headers, &plan).await.status().as_u16());
     }
@@ -61,7 +62,7 @@ async fn read_only_has_no_write_routes_even_for_the_key() {
 }
 
 #[tokio::test]
-async fn other_sites_and_other_names_are_refused() {
+async fn other_origins_and_unknown_host_names_are_refused() {
     let app = app(Role::Viewer);
     let foreign = [
         ("origin", "http://evil.example"),
@@ -91,14 +92,15 @@ async fn other_sites_and_other_names_are_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
+async fn a_sign_in_is_valid_on_replicas_with_the_same_keys_until_it_expires() {
     let signed = sign_in(&app(Role::Viewer), KEY, &[("origin", "https://localhost:4680")]).await;
     let (cookie, attributes) = set_cookie(&signed).split_once("; ").unwrap();
     assert_eq!(attributes, "HttpOnly; SameSite=Strict; Secure; Path=/; Max-Age=43200");
 
     let role = async |key: &str, cookie_key: &str, hours: u64| {
         let keys = Keys { operator: Some(key.into()), cookie: Some(cookie_key.into()), ..Keys::default() };
-        let replica = app_of(Role::Viewer, keys, site(), |settings| Regions::of_demo(Cluster::default(), settings));
+        let replica =
+            app_with(Role::Viewer, keys, server_config(), |settings| Regions::from_demo(Cluster::default(), settings));
         tokio::time::advance(Duration::from_secs(hours * 3_600)).await;
         send(&replica, "GET /api/v1/session", &[("cookie", cookie)], &Value::Null).await.body()["role"].clone()
     };
@@ -110,7 +112,7 @@ async fn a_sign_in_holds_on_replicas_with_the_same_keys_until_it_expires() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn guessing_is_slowed() {
+async fn failed_sign_ins_are_rate_limited() {
     let app = app(Role::Viewer);
     // A repeated wrong credential counts only once.
     for number in [0; 20].into_iter().chain(1..10) {
@@ -131,8 +133,9 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
     ];
     let mut table = Vec::new();
     for route in routes::all() {
-        let (app, mut admitted) = (app(Role::Stranger), Vec::new());
-        let line = example(&route).replace("/view", "/view?link=/");
+        let app = app(Role::Unauthenticated);
+        let mut admitted = Vec::new();
+        let line = example_request(&route).replace("/view", "/view?link=/");
         for (name, headers) in callers {
             let response = send(&app, &line, headers, &Value::Null).await;
             let tells =
@@ -150,8 +153,8 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
 }
 
 #[tokio::test]
-async fn only_a_badge_takes_its_key_in_the_address_and_wrong_ones_lock_nobody_out() {
-    let app = app(Role::Stranger);
+async fn only_a_badge_accepts_its_key_in_the_url_and_wrong_keys_lock_nobody_out() {
+    let app = app(Role::Unauthenticated);
     for path in ["/metrics?key=the-metrics-key", "/api/v1/coverage?key=the-operator-key"] {
         assert_eq!(get(&app, path).await.status(), 401);
     }
@@ -159,22 +162,22 @@ async fn only_a_badge_takes_its_key_in_the_address_and_wrong_ones_lock_nobody_ou
         let badge = get(&app, "/badge/default/autoscaler.svg?key=the-operator-key").await;
         assert!(badge.status() == 401 && badge.body().as_str().unwrap().contains("autoscaler: sign in"));
     }
-    assert!(text(&app, "/badge/default/autoscaler.svg?key=the+badge-key").await.contains("11/12"));
+    assert!(get_text(&app, "/badge/default/autoscaler.svg?key=the+badge-key").await.contains("11/12"));
     assert_eq!(sign_in(&app, KEY, &[]).await.status(), 204);
 }
 
 #[tokio::test]
-async fn a_proxys_own_bearer_token_keeps_nobody_from_a_page() {
+async fn a_bearer_token_added_by_a_proxy_does_not_block_pages() {
     let foreign = [("authorization", "Bearer eyJhbGciOi.of.a-proxy")];
     assert_eq!(send(&app(Role::Viewer), "GET /api/v1/coverage", &foreign, &Value::Null).await.status(), 200);
-    let door = send(&app(Role::Stranger), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
+    let door = send(&app(Role::Unauthenticated), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
     assert_eq!(door.body()[1]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
 }
 
 #[tokio::test]
-async fn behind_a_trusted_proxy_each_address_has_its_own_guesses() {
-    for (proxies, other) in [(vec!["127.0.0.0/8".parse().unwrap()], 204), (Vec::new(), 429)] {
-        let app = app_of(Role::Viewer, keys(), Site { proxies, ..site() }, demo);
+async fn behind_a_trusted_proxy_each_client_has_its_own_rate_limit() {
+    for (trusted_proxies, other) in [(vec!["127.0.0.0/8".parse().unwrap()], 204), (Vec::new(), 429)] {
+        let app = app_with(Role::Viewer, keys(), ServerConfig { trusted_proxies, ..server_config() }, demo);
         for number in 0..10 {
             // The caller can forge every entry before the one that the proxy adds.
             let chain = format!("192.0.2.{number}, 2001:db8::{number}");
@@ -186,9 +189,14 @@ async fn behind_a_trusted_proxy_each_address_has_its_own_guesses() {
 }
 
 #[tokio::test]
-async fn a_public_url_gives_the_name_the_origin_the_path_and_a_secure_cookie() {
+async fn a_public_url_sets_the_host_the_origin_the_base_path_and_a_secure_cookie() {
     let public_url = Some("https://ops.example/tools/p".parse().unwrap());
-    let app = app_of(Role::Viewer, keys(), Site { base_path: "/tools/p".into(), public_url, ..Site::default() }, demo);
+    let app = app_with(
+        Role::Viewer,
+        keys(),
+        ServerConfig { base_path: "/tools/p".into(), public_url, ..ServerConfig::default() },
+        demo,
+    );
     let post = async |header| send(&app, "POST /tools/p/api/v1/session", &[header], &json!({"key": KEY})).await;
     assert!(set_cookie(&post(("host", "ops.example")).await).contains("; Secure; Path=/tools/p/;"));
     assert_eq!(post(("origin", "https://ops.example")).await.status(), 204);
@@ -201,7 +209,7 @@ async fn a_public_url_gives_the_name_the_origin_the_path_and_a_secure_cookie() {
 }
 
 #[tokio::test]
-async fn a_body_past_its_limit_is_refused_whether_or_not_it_tells_its_length() {
+async fn a_body_over_the_limit_is_refused_with_or_without_content_length() {
     let app = app(Role::Viewer);
     let told = send(&app, "POST /api/v1/runs", &[BEARER, ("content-length", "9000000")], &Value::Null).await;
     assert_eq!(told.body()["error"], "the body has 9000000 bytes, and this route accepts at most 8388608");

@@ -2,7 +2,7 @@
 
 use super::*;
 
-async fn refusal(app: &Arc<App>, line: &str, body: &Value) -> String {
+async fn expect_bad_request(app: &Arc<App>, line: &str, body: &Value) -> String {
     let response = send(app, line, &[BEARER], body).await;
     assert_eq!(response.status(), 400, "{line}: {}", response.body());
     response.body()["error"].as_str().unwrap().to_owned()
@@ -19,14 +19,14 @@ async fn every_route_refuses_a_query_that_would_pick_the_wrong_region_or_namespa
         ("namespace=default&namespace=shop", "parameter namespace"),
     ];
     for (route, (query, cause)) in routes::all().iter().cartesian_product(queries) {
-        let line = format!("{}?{query}", example(route));
-        assert!(refusal(&app, &line, &Value::Null).await.contains(cause), "{line}");
+        let line = format!("{}?{query}", example_request(route));
+        assert!(expect_bad_request(&app, &line, &Value::Null).await.contains(cause), "{line}");
     }
     for route in routes::all().iter().filter(|route| !route.parameters.names.contains(&"namespace")) {
-        refusal(&app, &format!("{}?namespace=shop", example(route)), &Value::Null).await;
+        expect_bad_request(&app, &format!("{}?namespace=shop", example_request(route)), &Value::Null).await;
     }
-    refusal(&app, "GET /api/v1/view?region=eu&link=/%3Fregion%3Dglobal", &Value::Null).await;
-    refusal(&app, "GET /readyz?region=eu", &Value::Null).await;
+    expect_bad_request(&app, "GET /api/v1/view?region=eu&link=/%3Fregion%3Dglobal", &Value::Null).await;
+    expect_bad_request(&app, "GET /readyz?region=eu", &Value::Null).await;
     let cookie = send(&app, "POST /api/v1/session", &[], &json!({"key": KEY})).await.headers()["set-cookie"].clone();
     let session =
         send(&app, "GET /api/v1/session?region=eu", &[("cookie", cookie.to_str().unwrap())], &Value::Null).await;
@@ -45,17 +45,21 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
             .chain(names.iter().chain(&["region"]).map(|name| format!("{name}=")))
             .chain(names.iter().map(|name| format!("{name}=true&{}=false", name.replace('_', "-"))));
         for query in queries {
-            assert!(refusal(&app, &format!("{}?{query}", example(route)), &plan).await.contains("parameter"));
+            assert!(
+                expect_bad_request(&app, &format!("{}?{query}", example_request(route)), &plan)
+                    .await
+                    .contains("parameter")
+            );
         }
     }
     let mut rehearsal = plan.clone();
     rehearsal["dry_run"] = json!(true);
-    assert!(refusal(&app, "POST /api/v1/runs", &rehearsal).await.contains("unknown field, dry_run"));
+    assert!(expect_bad_request(&app, "POST /api/v1/runs", &rehearsal).await.contains("unknown field, dry_run"));
     assert_eq!(get(&app, "/api/v1/runs").await.body()["runs"], json!([]));
 
     let started = send(&app, "POST /api/v1/runs?step=true&region=global", &[BEARER], &plan).await;
     let run = format!("/api/v1/runs/{}", started.body()["id"].as_str().unwrap());
-    refusal(&app, &format!("POST {run}/stop?dry_run=true"), &Value::Null).await;
+    expect_bad_request(&app, &format!("POST {run}/stop?dry_run=true"), &Value::Null).await;
     tokio::time::sleep(Duration::from_secs(1)).await;
     assert_eq!(get(&app, &run).await.body()["summary"]["outcome"], Value::Null);
 }
@@ -64,7 +68,8 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
 async fn harmless_parameters_are_accepted_by_reads() {
     let app = app(Role::Viewer);
     for route in routes::all().iter().filter(|route| route.method == Method::GET) {
-        let (plain, line) = (example(route), format!("{}?region=global&embed=1&scope=all&_=1", example(route)));
+        let plain = example_request(route);
+        let line = format!("{}?region=global&embed=1&scope=all&_=1", example_request(route));
         let status = async |line| send(&app, line, &[], &Value::Null).await.status();
         assert_eq!(status(&line).await, status(&plain).await, "{line}");
     }
@@ -83,7 +88,7 @@ async fn harmless_parameters_are_accepted_by_reads() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_page_shows_the_mistake_in_its_link_in_place_of_other_data() {
+async fn a_page_shows_the_error_in_its_url_instead_of_other_data() {
     let app = app(Role::Viewer);
     for (address, cause) in [
         ("/coverage?regoin=eu", "There is no parameter regoin; did you mean region?"),
@@ -94,8 +99,8 @@ async fn a_page_shows_the_mistake_in_its_link_in_place_of_other_data() {
     ] {
         assert_eq!(get(&app, address).await.status(), 400);
         // Request the view as the browser would.
-        let link = Link::parse(address).subject().to_string();
-        let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::encode(&link))).await;
+        let link = PageUrl::parse(address).subscription_key().to_string();
+        let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::url_encode(&link))).await;
         assert_eq!(view.body()[1]["whole"]["view"]["page"]["blank"]["detail"], cause);
     }
 }

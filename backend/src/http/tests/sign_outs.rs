@@ -3,27 +3,27 @@
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use plimsoll_cluster::acl::Holder;
-use plimsoll_nomad::{Error, Result, Secret};
-use plimsoll_runtime::bearers::SIGN_IN;
-use plimsoll_runtime::sign_outs::Store;
+use plimsoll_cluster::acl::TokenOwner;
+use plimsoll_nomad::{Error, Result, SecretId};
+use plimsoll_runtime::sign_outs::SignOutStore;
+use plimsoll_runtime::token_cache::MAX_SIGN_IN_AGE;
 use tokio::time::sleep;
 
 use super::*;
 
 #[derive(Default)]
-struct Memory {
+struct MemoryStore {
     variable: watch::Sender<Option<(String, u64)>>,
     /// The error that reads fail with, and the error that writes fail with.
     errors: Mutex<[Option<Error>; 2]>,
 }
 
-impl Memory {
+impl MemoryStore {
     fn fail(&self, reads: Option<Error>, writes: Option<Error>) {
         *self.errors.lock().unwrap() = [reads, writes];
     }
 
-    async fn call(&self, kind: usize) -> Result<()> {
+    async fn simulate_call(&self, kind: usize) -> Result<()> {
         sleep(Duration::from_millis(10)).await;
         self.errors.lock().unwrap()[kind].clone().map_or(Ok(()), Err)
     }
@@ -34,13 +34,13 @@ impl Memory {
 }
 
 #[async_trait]
-impl Store for Memory {
-    async fn read(&self, _: Option<&Secret>) -> Result<Option<(String, u64)>> {
-        self.call(0).await.map(|()| self.variable.borrow().clone())
+impl SignOutStore for MemoryStore {
+    async fn read(&self, _: Option<&SecretId>) -> Result<Option<(String, u64)>> {
+        self.simulate_call(0).await.map(|()| self.variable.borrow().clone())
     }
 
-    async fn write(&self, text: &str, index: u64, _: Option<&Secret>) -> Result<u64> {
-        self.call(1).await?;
+    async fn write(&self, text: &str, index: u64, _: Option<&SecretId>) -> Result<u64> {
+        self.simulate_call(1).await?;
         if self.variable.borrow().as_ref().map_or(0, |held| held.1) != index {
             return Err(Error::Conflict);
         }
@@ -48,15 +48,15 @@ impl Store for Memory {
         Ok(index + 1)
     }
 
-    async fn changed(&self, index: u64) -> Result<()> {
-        self.call(0).await?;
+    async fn wait_for_change(&self, index: u64) -> Result<()> {
+        self.simulate_call(0).await?;
         drop(self.variable.subscribe().wait_for(|held| held.as_ref().map_or(0, |held| held.1) != index).await);
         Ok(())
     }
 }
 
 struct Replicas {
-    store: Arc<Memory>,
+    store: Arc<MemoryStore>,
     clock: Clock,
 }
 
@@ -68,9 +68,17 @@ impl Replicas {
     async fn start(&self) -> Arc<App> {
         sleep(Duration::from_secs(1)).await;
         let snapshot = Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0));
-        let regions = Regions::of_snapshot(snapshot, &settings(self.clock, true)).with_sign_outs(self.store.clone());
-        let access = Access::new(Role::Stranger, true, keys()).unwrap();
-        App::new(regions, access, site(), Streams::new(1), Redaction::default(), Options::default(), self.clock)
+        let regions = Regions::from_snapshot(snapshot, &settings(self.clock, true)).with_sign_outs(self.store.clone());
+        let access = Auth::new(Role::Unauthenticated, true, keys()).unwrap();
+        App::new(
+            regions,
+            access,
+            server_config(),
+            Streams::new(1),
+            Redaction::default(),
+            PlanOptions::default(),
+            self.clock,
+        )
     }
 }
 
@@ -90,14 +98,17 @@ async fn status(app: &Arc<App>, cookie: &str) -> u16 {
 }
 
 fn denied() -> Option<Error> {
-    Some(Error::Denied("the right", Holder::Process))
+    Some(Error::Denied("the right", TokenOwner::Process))
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sign_out_holds_on_every_replica_and_after_a_restart_until_the_cookie_expires() {
+async fn a_sign_out_applies_on_every_replica_and_after_a_restart_until_the_cookie_expires() {
     let replicas = Replicas::new();
-    let (one, other) = (replicas.start().await, replicas.start().await);
-    let [first, second, kept] = [sign_in(&one, &[]).await, sign_in(&one, &[]).await, sign_in(&one, &[]).await];
+    let one = replicas.start().await;
+    let other = replicas.start().await;
+    let first = sign_in(&one, &[]).await;
+    let second = sign_in(&one, &[]).await;
+    let kept = sign_in(&one, &[]).await;
     let answers = tokio::join!(sign_out(&one, &first), sign_out(&other, &second));
     assert_eq!([answers.0.status(), answers.1.status()], [204, 204]);
     for app in [&one, &other, &replicas.start().await] {
@@ -107,24 +118,26 @@ async fn a_sign_out_holds_on_every_replica_and_after_a_restart_until_the_cookie_
         assert_eq!(sign_out(&one, cookie).await.status(), 204);
     }
     assert_eq!(replicas.store.entries(), 2);
-    sleep(SIGN_IN + Duration::from_secs(120)).await;
+    sleep(MAX_SIGN_IN_AGE + Duration::from_secs(120)).await;
     assert_eq!((replicas.store.entries(), status(&one, &first).await), (0, 401));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_cookie_that_a_new_sign_in_replaces_is_revoked_too() {
     let replicas = Replicas::new();
-    let (one, other) = (replicas.start().await, replicas.start().await);
+    let one = replicas.start().await;
+    let other = replicas.start().await;
     let old = sign_in(&one, &[]).await;
     let new = sign_in(&one, &[("cookie", &old)]).await;
     assert_eq!([status(&other, &old).await, status(&other, &new).await], [401, 200]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sign_out_that_cannot_be_saved_says_so_holds_here_and_is_saved_later() {
-    for error in [denied(), Some(Error::Region)] {
+async fn a_sign_out_that_cannot_be_saved_is_reported_applies_locally_and_is_saved_later() {
+    for error in [denied(), Some(Error::NoPathToRegion)] {
         let replicas = Replicas::new();
-        let (one, other) = (replicas.start().await, replicas.start().await);
+        let one = replicas.start().await;
+        let other = replicas.start().await;
         let cookie = sign_in(&one, &[]).await;
         replicas.store.fail(None, error.clone());
         for _ in 0..2 {
@@ -143,7 +156,7 @@ async fn a_sign_out_that_cannot_be_saved_says_so_holds_here_and_is_saved_later()
 
 #[tokio::test(start_paused = true)]
 async fn a_replica_that_cannot_read_the_sign_outs_accepts_only_cookies_newer_than_itself() {
-    for (error, refusal) in [(denied(), 401), (Some(Error::Region), 503)] {
+    for (error, refusal) in [(denied(), 401), (Some(Error::NoPathToRegion), 503)] {
         let replicas = Replicas::new();
         let old = sign_in(&replicas.start().await, &[]).await;
         replicas.store.fail(error, None);
@@ -157,8 +170,9 @@ async fn a_replica_that_cannot_read_the_sign_outs_accepts_only_cookies_newer_tha
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_variable_of_a_later_format_is_left_alone() {
-    let (replicas, later) = (Replicas::new(), Some((r#"{"format":2}"#.to_owned(), 7)));
+async fn a_variable_of_a_newer_format_is_not_overwritten() {
+    let replicas = Replicas::new();
+    let later = Some((r#"{"format":2}"#.to_owned(), 7));
     replicas.store.variable.send_replace(later.clone());
     let app = replicas.start().await;
     assert_eq!(sign_out(&app, &sign_in(&app, &[]).await).await.status(), 502);
@@ -167,10 +181,10 @@ async fn a_variable_of_a_later_format_is_left_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn without_a_cookie_key_a_sign_out_needs_no_variable() {
-    let store = Arc::new(Memory::default());
+    let store = Arc::new(MemoryStore::default());
     store.fail(denied(), denied());
     let regions = |settings: &_| demo(settings).with_sign_outs(store);
-    let app = app_of(Role::Stranger, Keys { cookie: None, ..keys() }, site(), regions);
+    let app = app_with(Role::Unauthenticated, Keys { cookie: None, ..keys() }, server_config(), regions);
     let cookie = sign_in(&app, &[]).await;
     assert_eq!((sign_out(&app, &cookie).await.status().as_u16(), status(&app, &cookie).await), (204, 401));
 }

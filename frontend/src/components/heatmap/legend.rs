@@ -2,7 +2,7 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::chart::{Key, Legend, Metric, Scale, Scene};
+use plimsoll_shared::chart::{ColourScale, Legend, Metric, Scene, Swatch};
 
 use crate::components::canvas;
 use crate::theme::Themes;
@@ -11,8 +11,8 @@ use crate::theme::Themes;
 pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
     let keys = Memo::new(move |_| {
         let scene = scene.read();
-        let keys = Legend::new(&scene, ring).keys.into_iter().filter(|_| !scene.lens.table);
-        keys.map(|key| (key, scene.lens.metric)).collect::<Vec<_>>()
+        let keys = Legend::new(&scene, ring).entries.into_iter().filter(|_| !scene.query.table);
+        keys.map(|key| (key, scene.query.metric)).collect::<Vec<_>>()
     });
     view! {
         <ul class="legend" aria-label="Legend" hidden=move || keys.read().is_empty()>
@@ -23,11 +23,13 @@ pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
     }
 }
 
-fn swatch(key: Key, metric: Metric) -> impl IntoView {
-    let (themes, surface, (width, height)) = (Themes::current(), NodeRef::<html::Canvas>::new(), key.size());
+fn swatch(key: Swatch, metric: Metric) -> impl IntoView {
+    let themes = Themes::current();
+    let surface = NodeRef::<html::Canvas>::new();
+    let (width, height) = key.size();
     Effect::new(move |_| {
         let theme = themes.theme();
-        key.draw(&canvas::area(surface.get()?, width, height)?, &Scale::new(metric, &[]), theme).ok()
+        key.draw(&canvas::area(surface.get()?, width, height)?, &ColourScale::new(metric, &[]), theme).ok()
     });
     view! {
         <canvas

@@ -2,13 +2,13 @@
 
 mod controls;
 mod legend;
-mod surface;
+mod map;
 mod table;
 mod tooltip;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::Cells;
-use plimsoll_shared::chart::{Lens, Mode, Scene};
+use plimsoll_shared::api::NodeCells;
+use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Scene};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
 pub use self::controls::{HeatmapControls, choice, table_switch};
@@ -16,11 +16,12 @@ pub use self::legend::legend;
 use crate::router::Router;
 
 /// The scene for a small heatmap, as on the overview. Its cells are never expanded into allocations.
-pub fn plain_scene(cells: Memo<Cells>, marks: impl Fn() -> Marks + Send + Sync + 'static) -> Memo<Scene> {
+pub fn plain_scene(cells: Memo<NodeCells>, marks: impl Fn() -> Marks + Send + Sync + 'static) -> Memo<Scene> {
     let router = Router::current();
     Memo::new(move |_| {
-        let (lens, Marks { ringed, picked }) = (Lens { mode: Some(Mode::Nodes), ..router.link().lens }, marks());
-        Scene { cells: cells.get(), lens, picked, ringed, ..Scene::default() }
+        let lens = HeatmapQuery { mode: Some(HeatmapMode::Nodes), ..router.link().heatmap };
+        let Marks { ringed, picked } = marks();
+        Scene { cells: cells.get(), query: lens, highlighted: picked, ringed, ..Scene::default() }
     })
 }
 
@@ -39,6 +40,6 @@ impl Marks {
 
 /// Renders the map or its table view. The map uses the largest cells that fit in `height` pixels.
 pub fn heatmap(scene: Memo<Scene>, height: i32) -> impl IntoView {
-    let is_table = Memo::new(move |_| scene.read().lens.table);
-    move || if is_table.get() { table::tables(scene).into_any() } else { surface::surface(scene, height).into_any() }
+    let is_table = Memo::new(move |_| scene.read().query.table);
+    move || if is_table.get() { table::tables(scene).into_any() } else { map::surface(scene, height).into_any() }
 }

@@ -1,9 +1,9 @@
 //! The table view of a heatmap, for screen readers and for CSV export.
 
 use leptos::prelude::*;
-use plimsoll_shared::chart::{Entry, Scene, Table};
+use plimsoll_shared::chart::{Scene, Table, TableValue};
 use plimsoll_shared::text::number;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 use wasm_bindgen::JsCast;
 use web_sys::{Blob, BlobPropertyBag, HtmlAnchorElement, Url};
 
@@ -15,18 +15,18 @@ const ROWS: usize = 100;
 
 pub fn tables(scene: Memo<Scene>) -> impl IntoView {
     let router = Router::current();
-    let (groups, rows) =
-        (Memo::new(move |_| Table::of_groups(&scene.read())), Memo::new(move |_| Table::of(&scene.read())));
+    let groups = Memo::new(move |_| Table::of_groups(&scene.read()));
+    let rows = Memo::new(move |_| Table::new(&scene.read()));
     // The placement page exports from the server, because the page has only the part of the job grid that it can draw.
-    let export = move || match untrack(|| router.link()).place {
-        Place::Placement => view! {
+    let export = move || match untrack(|| router.link()).route {
+        PageRoute::Placement => view! {
             <a class="button small" href=move || router.export("heatmap.csv") download>
                 "Export CSV"
             </a>
         }
         .into_any(),
         _ => view! {
-            <button class="button small" on:click=move |_| _ = download(&rows.read().csv())>
+            <button class="button small" on:click=move |_| _ = download(&rows.read().to_csv())>
                 "Export CSV"
             </button>
         }
@@ -34,7 +34,7 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
     };
     let remark = Memo::new(move |_| {
         let scene = scene.read();
-        scene.remark(scene.grid.as_ref().map_or(usize::MAX, |grid| grid.columns.len()))
+        scene.omission_note(scene.grid.as_ref().map_or(usize::MAX, |grid| grid.columns.len()))
     });
     view! {
         <div class="twin">
@@ -49,8 +49,9 @@ pub fn tables(scene: Memo<Scene>) -> impl IntoView {
 fn table(table: Memo<Table>, label: &'static str) -> impl IntoView {
     let columns = Memo::new(move |_| {
         let Table { columns, rows } = &*table.read();
-        let is_number =
-            |place| rows.first().is_some_and(|row: &Vec<Entry>| matches!(row.get(place), Some(Entry::Number(_))));
+        let is_number = |place| {
+            rows.first().is_some_and(|row: &Vec<TableValue>| matches!(row.get(place), Some(TableValue::Number(_))))
+        };
         columns.iter().enumerate().map(|(place, name)| (name.clone(), is_number(place))).collect::<Vec<_>>()
     });
     let heading = |(name, is_number): (String, bool)| {
@@ -60,7 +61,7 @@ fn table(table: Memo<Table>, label: &'static str) -> impl IntoView {
             </th>
         }
     };
-    let list = move |rows: Vec<Vec<Entry>>| {
+    let list = move |rows: Vec<Vec<TableValue>>| {
         let is_empty = rows.is_empty();
         view! {
             <div class="sideways" tabindex="0" role="group" aria-label=label>
@@ -77,14 +78,14 @@ fn table(table: Memo<Table>, label: &'static str) -> impl IntoView {
     some_of(Memo::new(move |_| table.read().rows.clone()), ROWS, list)
 }
 
-fn row(entries: Vec<Entry>) -> impl IntoView {
+fn row(entries: Vec<TableValue>) -> impl IntoView {
     let cell = |(place, entry)| {
-        let is_number = matches!(entry, Entry::Number(_));
+        let is_number = matches!(entry, TableValue::Number(_));
         let content = match entry {
-            Entry::Text(text) => text.into_any(),
-            Entry::Link(text, to) => link_to(to, text).into_any(),
-            Entry::Number(Some(amount)) => number(amount).into_any(),
-            Entry::Number(None) => view! { <span class="muted">"no data"</span> }.into_any(),
+            TableValue::Text(text) => text.into_any(),
+            TableValue::Link(text, to) => link_to(to, text).into_any(),
+            TableValue::Number(Some(amount)) => number(amount).into_any(),
+            TableValue::Number(None) => view! { <span class="muted">"no data"</span> }.into_any(),
         };
         match place {
             0 => view! { <th scope="row">{content}</th> }.into_any(),

@@ -1,7 +1,7 @@
 //! The list of findings. Each shows the problem on the left, and the remedy on the right.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Cure, Finding, Prevention};
+use plimsoll_shared::api::{Finding, FindingRemedy, Prevention};
 
 use crate::components::{Evaluator, command, copy_button, mark, reasons, sentence, shortcut, some_of, tone_class};
 
@@ -28,13 +28,13 @@ pub fn list(findings: Memo<Vec<Finding>>) -> impl IntoView {
 }
 
 fn card(finding: Memo<Finding>, open: bool) -> impl IntoView {
-    let tone = Memo::new(move |_| finding.read().severity.tone());
+    let tone = Memo::new(move |_| finding.read().severity.status());
     view! {
-        <li class=move || tone_class(tone.get()) data-kind=move || finding.read().kind.word()>
+        <li class=move || tone_class(tone.get()) data-kind=move || finding.read().kind.into_str()>
             <details open=open>
                 <summary>
                     {move || mark(tone.get())} <h2>{move || finding.read().title.clone()}</h2>
-                    <span class="tag">{move || finding.read().severity.word()}</span>
+                    <span class="tag">{move || finding.read().severity.into_str()}</span>
                 </summary>
                 {move || body(finding.get())}
             </details>
@@ -50,7 +50,7 @@ fn body(Finding { spans, jobs, evidence, consequence, remedy, prevention, gap, .
         None => view! { <p>{sentence(spans)}</p> }.into_any(),
     };
     let evidence = evidence.into_iter().map(|each| view! { <p>{sentence(each.spans)}</p> });
-    let Cure { text, links, commands } = remedy;
+    let FindingRemedy { text, links, commands } = remedy;
     let links = links.into_iter().enumerate().map(|(place, link)| {
         let is_main = place == 0 && link.href.starts_with("/rebalance") && commands.is_empty();
         shortcut(link, if is_main { "button primary" } else { "button" })

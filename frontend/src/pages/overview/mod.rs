@@ -4,20 +4,21 @@ mod finding;
 mod timeline;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::Overview;
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::pages::OverviewPage;
+use plimsoll_shared::domain::Status;
 
 use super::part;
 use crate::components::{Card, HeatmapControls, Lead, Marks, heatmap, job_list, legend, plain_scene, remark, totals};
 
-pub fn page(data: Memo<Box<Overview>>) -> impl IntoView {
-    let (jobs, figures) = (part(data, |data| data.jobs.clone()), part(data, |data| data.totals.clone()));
+pub fn page(data: Memo<Box<OverviewPage>>) -> impl IntoView {
+    let jobs = part(data, |data| data.jobs.clone());
+    let figures = part(data, |data| data.totals.clone());
     let unchecked = part(data, |data| data.diagnosis.unchecked.clone());
     let scene = plain_scene(part(data, |data| data.cells.clone()), Marks::default);
     view! {
         <Lead answer=part(data, |data| data.diagnosis.answer.clone()) />
         {finding::list(part(data, |data| data.diagnosis.findings.clone()))}
-        {move || unchecked.get().into_iter().map(|note| remark(Tone::Unknown, note)).collect_view()}
+        {move || unchecked.get().into_iter().map(|note| remark(Status::Unknown, note)).collect_view()}
         {move || totals(figures.get())}
         <div class="columns">
             <div class="stack">

@@ -3,12 +3,12 @@
 use leptos::ev::{KeyboardEvent, PointerEvent};
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::api::{TimeMark, Timeline};
+use plimsoll_shared::api::{Timeline, TimelineMark};
 use plimsoll_shared::chart::TimelineChart;
-use plimsoll_shared::domain::{Level, MarkKind};
+use plimsoll_shared::domain::{TimelineMarkKind, TimelineValues};
 use plimsoll_shared::text::count;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use crate::components::{Card, canvas, clock_time, some_of};
 use crate::live::Live;
@@ -25,13 +25,14 @@ pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
         Some(view! { <p class="muted">{format!("History starts at {}.{marks}", clock_time(began?))}</p> })
     };
     let marks = Memo::new(move |_| timeline.read().marks.iter().rev().cloned().collect::<Vec<_>>());
-    let list = |marks: Vec<TimeMark>| view! { <ol class="log marks">{marks.into_iter().map(line).collect_view()}</ol> };
+    let list =
+        |marks: Vec<TimelineMark>| view! { <ol class="log marks">{marks.into_iter().map(line).collect_view()}</ol> };
     view! {
         <Show when=move || timeline.read().began.is_some()>
             <Card title="Timeline" tools=move || since>
                 {chart(timeline)}
                 <p class="keys">
-                    {MarkKind::ALL.map(|kind| view! { <span>{glyph(kind)} {kind.word()}</span> })}
+                    {TimelineMarkKind::ALL.map(|kind| view! { <span>{glyph(kind)} {kind.into_str()}</span> })}
                     <span>"Imbalance is the largest difference between a node's load and its pool's average."</span>
                 </p>
                 <Show when=move || !marks.read().is_empty()>{some_of(marks, MARKS_SHOWN, list)}</Show>
@@ -41,21 +42,26 @@ pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
 }
 
 fn chart(timeline: Memo<Timeline>) -> impl IntoView {
-    let (frame, surface) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
-    let (live, themes, width, pointed) =
-        (Live::current(), Themes::current(), canvas::width_of(frame), RwSignal::new(None));
+    let frame = NodeRef::<html::Div>::new();
+    let surface = NodeRef::<html::Canvas>::new();
+    let live = Live::current();
+    let themes = Themes::current();
+    let width = canvas::width_of(frame);
+    let pointed = RwSignal::new(None);
     let chart = Memo::new(move |_| {
         let zone = -60_000 * js_sys::Date::new_0().get_timezone_offset() as i64;
-        TimelineChart { timeline: timeline.get(), now: live.heard_until(), zone, width: width.get() }
+        TimelineChart { timeline: timeline.get(), now: live.heard_until(), utc_offset: zone, width: width.get() }
     });
     Effect::new(move |_| {
-        let (chart, theme, pointed) = (chart.read(), themes.theme(), pointed.get());
+        let chart = chart.read();
+        let theme = themes.theme();
+        let pointed = pointed.get();
         let area = canvas::area(surface.get().filter(|_| chart.width > 0)?, chart.width, TimelineChart::HEIGHT)?;
         chart.draw(&area, theme, pointed).ok()
     });
     let step = move |event: KeyboardEvent| {
-        let (times, here) =
-            (chart.with(|it| it.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>()), pointed.get());
+        let times = chart.with(|it| it.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>());
+        let here = pointed.get();
         let next = match event.key().as_str() {
             "ArrowLeft" => times.into_iter().rfind(|at| here.is_none_or(|here| *at < here)).or(here),
             "ArrowRight" => times.into_iter().find(|at| here.is_some_and(|here| *at > here)),
@@ -68,7 +74,7 @@ fn chart(timeline: Memo<Timeline>) -> impl IntoView {
     let label = move || {
         let when = pointed.get().map_or("Now".to_owned(), |at| format!("At {}", clock_time(at)));
         match chart.read().level_at(pointed.get().unwrap_or(Timestamp(i64::MAX))) {
-            Some(Level { imbalance, covered, expected }) => {
+            Some(TimelineValues { imbalance, covered, expected }) => {
                 format!(
                     "{when}: imbalance {}, coverage {covered}/{expected}.",
                     count(imbalance as usize, "percentage point")
@@ -101,9 +107,9 @@ fn chart(timeline: Memo<Timeline>) -> impl IntoView {
     }
 }
 
-fn line(TimeMark { at, kind, text, run }: TimeMark) -> impl IntoView {
+fn line(TimelineMark { at, kind, text, run }: TimelineMark) -> impl IntoView {
     let told = match run {
-        Some(id) => view! { <a href=Router::current().href(Place::Run(id))>{text}</a> }.into_any(),
+        Some(id) => view! { <a href=Router::current().href(PageRoute::Run(id))>{text}</a> }.into_any(),
         None => text.into_any(),
     };
     view! {
@@ -114,10 +120,10 @@ fn line(TimeMark { at, kind, text, run }: TimeMark) -> impl IntoView {
     }
 }
 
-fn glyph(kind: MarkKind) -> impl IntoView {
+fn glyph(kind: TimelineMarkKind) -> impl IntoView {
     let corners: String = kind.outline().iter().map(|(x, y)| format!("{x},{y} ")).collect();
     view! {
-        <svg class="glyph" data-kind=kind.word() viewBox="-6 -6 12 12" aria-hidden="true">
+        <svg class="glyph" data-kind=kind.into_str() viewBox="-6 -6 12 12" aria-hidden="true">
             <polygon points=corners />
         </svg>
     }

@@ -4,9 +4,9 @@ mod toolbar;
 
 use itertools::Itertools;
 use leptos::prelude::*;
-use plimsoll_shared::api::Placement;
-use plimsoll_shared::chart::{Lens, Mode, Scene};
-use plimsoll_shared::domain::{ContrastKind, Reading, Tone};
+use plimsoll_shared::api::PlacementPage;
+use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Scene};
+use plimsoll_shared::domain::{Reading, Status, UsageMismatchKind};
 use plimsoll_shared::text;
 
 use super::part;
@@ -19,12 +19,12 @@ const HEIGHT: i32 = 760;
 /// The height in pixels that an embedded page needs for everything except the map.
 const AROUND: i32 = 210;
 
-pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
+pub fn page(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let router = Router::current();
-    let scene = Memo::new(move |_| Scene::of(&data.read(), router.link().lens));
+    let scene = Memo::new(move |_| Scene::new(&data.read(), router.link().heatmap));
     let unknown = part(data, |data| data.unknown_job.clone());
     let unknown_job =
-        move || unknown.get().map(|job| remark(Tone::Unknown, format!("There is no job {job} to highlight.")));
+        move || unknown.get().map(|job| remark(Status::Unknown, format!("There is no job {job} to highlight.")));
     let lead = view! { <Lead answer=part(data, |data| data.answer.clone()) /> };
     if untrack(|| router.link()).embed {
         let height =
@@ -50,16 +50,17 @@ pub fn page(data: Memo<Box<Placement>>) -> impl IntoView {
             {heatmap(scene, HEIGHT)}
             {legend(scene, None)}
         </Card>
-        {ContrastKind::ALL.map(|kind| contrasts(scene, kind))}
+        {UsageMismatchKind::ALL.map(|kind| contrasts(scene, kind))}
         {activity(part(data, |data| data.activity.clone()))}
     }
     .into_any()
 }
 
 fn views(scene: Memo<Scene>) -> impl IntoView {
-    let (router, shown) = (Router::current(), Memo::new(move |_| scene.read().shown().len()));
-    let mode = move |&mode: &Mode| {
-        let is_current = move |lens: &Lens| match lens.mode {
+    let router = Router::current();
+    let shown = Memo::new(move |_| scene.read().filtered_cells().len());
+    let mode = move |&mode: &HeatmapMode| {
+        let is_current = move |lens: &HeatmapQuery| match lens.mode {
             None if !lens.table => lens.mode_for(shown.get()) == mode,
             asked => asked.unwrap_or_default() == mode,
         };
@@ -68,7 +69,7 @@ fn views(scene: Memo<Scene>) -> impl IntoView {
     view! {
         <div class="controls">
             <div class="segments" role="group" aria-label="View">
-                {Mode::ALL.iter().map(mode).collect_view()}
+                {HeatmapMode::ALL.iter().map(mode).collect_view()}
             </div>
             {table_switch()}
             <a class="button small" href=move || router.export("heatmap.svg") target="_blank">
@@ -82,33 +83,34 @@ fn views(scene: Memo<Scene>) -> impl IntoView {
 fn measuring(scene: Memo<Scene>) -> impl IntoView {
     let told = Memo::new(move |_| {
         let scene = scene.read();
-        let resource = Some(scene.lens.metric).filter(|metric| metric.is_measured())?.resource();
-        let shown = scene.shown();
-        let hosts = shown.iter().filter(|cell| cell.standing.is_up());
-        let hosts =
-            hosts.map(|cell| cell.usage.as_ref().map_or(&Reading::Awaited, |it| &resource.used(it).host)).collect_vec();
+        let resource = Some(scene.query.metric).filter(|metric| metric.is_measured())?.resource();
+        let shown = scene.filtered_cells();
+        let hosts = shown.iter().filter(|cell| cell.status.is_up());
+        let hosts = hosts
+            .map(|cell| cell.usage.as_ref().map_or(&Reading::Awaited, |it| &resource.measured(it).host))
+            .collect_vec();
         let awaited = hosts.iter().filter(|reading| ***reading == Reading::Awaited).count();
         let lacking = hosts.iter().filter_map(|reading| reading.why()).collect_vec();
         let commonest = lacking.iter().counts().into_iter().max_by_key(|(why, count)| (*count, *why));
         match commonest {
-            _ if awaited > 0 => Some((Tone::Busy, format!("Waiting for {}.", text::count(awaited, "client")))),
+            _ if awaited > 0 => Some((Status::Busy, format!("Waiting for {}.", text::count(awaited, "client")))),
             Some((why, count)) => {
                 let most = if count < lacking.len() { format!("For {count}: ") } else { String::new() };
                 Some((
-                    Tone::Unknown,
+                    Status::Unknown,
                     format!("No usable measurement for {}. {most}{why}", text::count(lacking.len(), "node")),
                 ))
             }
-            None => Some((Tone::Neutral, "Measured use of each host, as a percentage of its total.".to_owned())),
+            None => Some((Status::Neutral, "Measured use of each host, as a percentage of its total.".to_owned())),
         }
     });
     move || told.get().map(|(tone, text)| remark(tone, text))
 }
 
-fn contrasts(scene: Memo<Scene>, kind: ContrastKind) -> impl IntoView {
+fn contrasts(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
     let nodes = Memo::new(move |_| {
         let scene = scene.read();
-        let shown = if scene.lens.metric.is_measured() { scene.shown() } else { Vec::new() };
+        let shown = if scene.query.metric.is_measured() { scene.filtered_cells() } else { Vec::new() };
         let found = shown.into_iter().flat_map(|cell| {
             let all = cell.usage.iter().flat_map(|usage| &usage.contrasts);
             all.filter(|it| it.kind == kind).map(|it| (cell.name.clone(), it.message.clone()))
@@ -124,10 +126,10 @@ fn contrasts(scene: Memo<Scene>, kind: ContrastKind) -> impl IntoView {
     };
     let list = move |nodes: Vec<_>| view! { <ul class="log">{nodes.into_iter().map(row).collect_view()}</ul> };
     let meaning = match kind {
-        ContrastKind::BusyInFact => {
+        UsageMismatchKind::UsedAboveAllocated => {
             "Nomad will place more here. Look for tasks that request too little, or processes outside Nomad."
         }
-        ContrastKind::IdleInFact => {
+        UsageMismatchKind::UsedBelowAllocated => {
             "Nomad can place little more here. These nodes' jobs may request more than they need."
         }
     };

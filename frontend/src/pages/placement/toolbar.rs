@@ -1,8 +1,8 @@
 //! The controls of the large heatmap. They have no state of their own: each reads and writes the URL.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::Placement;
-use plimsoll_shared::chart::{Field, Lens, Metric, Order};
+use plimsoll_shared::api::PlacementPage;
+use plimsoll_shared::chart::{HeatmapQuery, Metric, NodeField, SortOrder};
 
 use super::super::part;
 use crate::router::Router;
@@ -10,17 +10,18 @@ use crate::router::Router;
 /// The value and the label of an `<option>`.
 type Choice = (String, String);
 
-pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
+pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let router = Router::current();
-    let lens = Memo::new(move |_| router.link().lens);
-    let (tags, jobs) = (part(data, |data| data.tags.clone()), part(data, |data| data.jobs.clone()));
-    let picked = part(data, |data| data.picked.clone());
+    let lens = Memo::new(move |_| router.link().heatmap);
+    let tags = part(data, |data| data.tags.clone());
+    let jobs = part(data, |data| data.jobs.clone());
+    let picked = part(data, |data| data.highlighted_job.clone());
     let pair = |key: &str, label: &str| (key.to_owned(), label.to_owned());
 
     let metrics = move || Metric::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
-    let orders = move || Order::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
+    let orders = move || SortOrder::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
     let fields = move || {
-        let fixed = Field::FIXED.into_iter().map(|(_, key, label)| pair(key, label));
+        let fixed = NodeField::BUILT_IN.into_iter().map(|(_, key, label)| pair(key, label));
         fixed.chain(tags.read().iter().map(|key| pair(key, key))).collect()
     };
     let all_jobs = move || {
@@ -29,7 +30,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
     };
     let job = move || {
         let typed = lens.read().job.clone().unwrap_or_default();
-        picked.get().filter(|job| job.qualifies(&job.job, &typed)).map_or(typed, |job| job.path())
+        picked.get().filter(|job| job.matches_name(&job.job, &typed)).map_or(typed, |job| job.path())
     };
     view! {
         <div class="toolbar">
@@ -46,7 +47,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
                 fields,
                 move || lens.read().grouping.key().to_owned(),
                 |lens, key| {
-                    lens.grouping = Field::parse(key).unwrap_or_default();
+                    lens.grouping = NodeField::parse(key).unwrap_or_default();
                 },
             )}
             {select(
@@ -54,7 +55,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
                 orders,
                 move || lens.read().order.key().to_owned(),
                 |lens, key| {
-                    lens.order = Order::parse(key).unwrap_or_default();
+                    lens.order = SortOrder::parse(key).unwrap_or_default();
                 },
             )} {select("Highlight", all_jobs, job, |lens, key| lens.job = (!key.is_empty()).then(|| key.to_owned()))}
             <label class="field filter">
@@ -65,7 +66,7 @@ pub fn toolbar(data: Memo<Box<Placement>>) -> impl IntoView {
                     autocomplete="off"
                     autocapitalize="off"
                     spellcheck="false"
-                    maxlength=Lens::LONGEST_FILTER
+                    maxlength=HeatmapQuery::MAX_FILTER_LENGTH
                     prop:value=move || lens.read().filter.clone()
                     on:input=move |event| router.type_filter(event_target_value(&event))
                 />
@@ -79,11 +80,13 @@ fn select(
     label: &'static str,
     choices: impl Fn() -> Vec<Choice> + Send + Sync + 'static,
     current: impl Fn() -> String + Send + Sync + 'static,
-    choose: fn(&mut Lens, &str),
+    choose: fn(&mut HeatmapQuery, &str),
 ) -> impl IntoView {
-    let (router, current) = (Router::current(), Memo::new(move |_| current()));
+    let router = Router::current();
+    let current = Memo::new(move |_| current());
     let all = move || {
-        let (mut all, current) = (choices(), current.get());
+        let mut all = choices();
+        let current = current.get();
         if all.iter().all(|(key, _)| *key != current) {
             all.push((current.clone(), current));
         }

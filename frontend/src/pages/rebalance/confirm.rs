@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Role, Started};
-use plimsoll_shared::domain::{Consent, Move, Plan, Tone};
+use plimsoll_shared::api::{Role, RunStarted};
+use plimsoll_shared::domain::{Consent, Move, Plan, Status};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::moves::harms;
 use super::preflight::Clearance;
@@ -57,7 +57,8 @@ impl Confirmation {
 
     /// The button that opens the dialog, or the reason why this user cannot apply the plan.
     pub fn bar(self, plan: Memo<Option<Plan>>) -> impl IntoView {
-        let (live, sign_in) = (Live::current(), SignIn::current());
+        let live = Live::current();
+        let sign_in = SignIn::current();
         let ask = move |_| {
             self.frozen.set(plan.get());
             self.clearance.replaces.set(live.paused_run());
@@ -91,7 +92,8 @@ impl Confirmation {
     }
 
     pub fn dialog(self, plan: Memo<Option<Plan>>) -> impl IntoView {
-        let (live, sending) = (Live::current(), self.sending);
+        let live = Live::current();
+        let sending = self.sending;
         let hindrance = Memo::new(move |_| hindrance(live).filter(|_| !sending.get()).map(str::to_owned));
         let checked = Memo::new(move |_| self.frozen.get().filter(|_| self.open.get() && hindrance.read().is_none()));
         let changes = self.changes(plan);
@@ -102,7 +104,7 @@ impl Confirmation {
             <Dialog open=self.open title="Confirm the plan" footer=move || self.footer(hindrance)>
                 <p>"Only these allocations will be stopped. A stop cannot be undone."</p>
                 {self.stops()}
-                {move || overtaken.get().then(|| remark(Tone::Warning, changed.to_owned()))}
+                {move || overtaken.get().then(|| remark(Status::Warning, changed.to_owned()))}
                 <Show when=move || { self.moves().len() > 1 }>{self.clearance.paces(sending)}</Show>
                 <Show when=move || hindrance.read().is_none()>{self.clearance.report()}</Show>
             </Dialog>
@@ -119,7 +121,8 @@ impl Confirmation {
             plan.iter().flat_map(|plan| &plan.moves).map(|planned| planned.alloc.clone()).collect::<BTreeSet<_>>()
         };
         Memo::new(move |last: Option<&Changes>| {
-            let (frozen, live) = (stops(&self.frozen.read()), stops(&live_plan.read()));
+            let frozen = stops(&self.frozen.read());
+            let live = stops(&live_plan.read());
             let last = last.cloned().unwrap_or_default();
             match (self.open.get(), self.sending.get()) {
                 (false, _) => Changes::default(),
@@ -151,7 +154,9 @@ impl Confirmation {
     }
 
     fn footer(self, hindrance: Memo<Option<String>>) -> impl IntoView {
-        let (router, requests, sending) = (Router::current(), Latest::new(), self.sending);
+        let router = Router::current();
+        let requests = Latest::new();
+        let sending = self.sending;
         let asked = move || self.moves().iter().filter(|planned| !planned.consent.is_empty()).count();
         let given = move || self.accepted.read().len();
         let lacks_consent = move || given() < asked();
@@ -161,11 +166,12 @@ impl Confirmation {
             if is_barred() {
                 return;
             }
-            let (plan, address) = (self.frozen.get(), self.clearance.address(router, "runs"));
+            let plan = self.frozen.get();
+            let address = self.clearance.address(router, "runs");
             sending.set(true);
             self.error.set(None);
             requests.ask(async move { api::exchange(&address, &plan).await }, move |answer| match answer {
-                Ok(Started { id }) => router.visit(Place::Run(id)),
+                Ok(RunStarted { id }) => router.visit(PageRoute::Run(id)),
                 Err(why) => {
                     self.error.set(Some(why));
                     sending.set(false);
@@ -212,7 +218,8 @@ impl Confirmation {
     /// The consent field for one move. A URL can contain consent, so the dialog asks again.
     /// To accept downtime, the user must type the job's name.
     fn consent(self, planned: Move) -> Option<impl IntoView> {
-        let (caution, job) = (planned.caution(&planned.label()), planned.key.job.to_string());
+        let caution = planned.consent_warning(&planned.label());
+        let job = planned.key.job.to_string();
         let decide = move |accepts: bool| {
             let mut accepted = self.accepted.write();
             _ = if accepts { accepted.insert(planned.alloc.clone()) } else { accepted.remove(&planned.alloc) };

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::{Menus, Preview};
+use plimsoll_shared::api::pages::{PlanPreview, ScopeChoices};
 use plimsoll_shared::domain::Goal;
-use plimsoll_shared::text::{self, switch};
-use plimsoll_shared::url::Request;
+use plimsoll_shared::text::{self, parse_bool};
+use plimsoll_shared::url::PlanQuery;
 
 use super::{link, request};
 use crate::pages::part;
 use crate::router::{Router, address};
 
 /// A parameter, its label, what it stands for while it is empty, and the values to suggest.
-type Field = (&'static str, &'static str, &'static str, fn(&Menus) -> &[String]);
+type Field = (&'static str, &'static str, &'static str, fn(&ScopeChoices) -> &[String]);
 
 const FIELDS: [Field; 9] = [
     ("pool", "Node pool", "all", |menus| &menus.pools),
@@ -30,7 +30,7 @@ const FIELDS: [Field; 9] = [
 /// The boolean parameters, each with its label.
 const SWITCHES: [(&str, &str); 2] = [("exact", "Exact destinations"), ("no_headroom", "Pack with no spare capacity")];
 
-pub fn controls(data: Memo<Box<Preview>>) -> impl IntoView {
+pub fn controls(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let request = request();
     view! {
         {goals(request.clone(), part(data, |data| data.default_goals.clone()))}
@@ -42,8 +42,9 @@ pub fn controls(data: Memo<Box<Preview>>) -> impl IntoView {
     }
 }
 
-fn goals(request: Request, defaults: Memo<Vec<Goal>>) -> impl IntoView {
-    let (router, request) = (Router::current(), StoredValue::new(request));
+fn goals(request: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
+    let router = Router::current();
+    let request = StoredValue::new(request);
     let chosen = Memo::new(move |_| match &request.read_value().goal {
         Some(typed) => typed.split(',').filter_map(|word| word.parse().ok()).collect::<BTreeSet<Goal>>(),
         None => defaults.get().into_iter().collect(),
@@ -64,7 +65,7 @@ fn goals(request: Request, defaults: Memo<Vec<Goal>>) -> impl IntoView {
                     on:change=toggle
                 />
                 <b>{text::capitalised(goal.word())}</b>
-                <span>{goal.meaning()}</span>
+                <span>{goal.description()}</span>
             </label>
         }
     };
@@ -72,7 +73,7 @@ fn goals(request: Request, defaults: Memo<Vec<Goal>>) -> impl IntoView {
 }
 
 /// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.
-fn settings(request: &Request) -> Option<impl IntoView + use<>> {
+fn settings(request: &PlanQuery) -> Option<impl IntoView + use<>> {
     let router = Router::current();
     let tags = request.parameters().filter(|(name, _)| *name != "goal").map(|(name, value)| {
         let others = request.parameters().filter(|other| other.0 == name && other.1 != value);
@@ -88,17 +89,17 @@ fn settings(request: &Request) -> Option<impl IntoView + use<>> {
         }
     });
     let tags: Vec<_> = tags.collect();
-    let reset = move || address(link(router, Request::default()));
+    let reset = move || address(link(router, PlanQuery::default()));
     (!tags.is_empty()).then(|| view! { <p class="scope">{tags} <a href=reset>"Reset"</a></p> })
 }
 
-fn form(request: Request, menus: Memo<Menus>) -> impl IntoView {
+fn form(request: PlanQuery, menus: Memo<ScopeChoices>) -> impl IntoView {
     let router = Router::current();
     let value =
         |wanted: &str| request.parameters().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned());
     let typed = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
     let checked =
-        SWITCHES.map(|(name, _)| RwSignal::new(value(name).and_then(|value| switch(&value)).unwrap_or(false)));
+        SWITCHES.map(|(name, _)| RwSignal::new(value(name).and_then(|value| parse_bool(&value)).unwrap_or(false)));
     let submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
         let values = FIELDS.iter().zip(typed).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));

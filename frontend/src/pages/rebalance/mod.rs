@@ -4,22 +4,23 @@ mod confirm;
 mod controls;
 mod moves;
 mod preflight;
-mod remainder;
+mod unresolved;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::pages::Preview;
-use plimsoll_shared::domain::{Plan, Tone};
-use plimsoll_shared::url::{Link, Place, Request};
+use plimsoll_shared::api::pages::PlanPreview;
+use plimsoll_shared::domain::{Plan, Status};
+use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 
 use self::confirm::Confirmation;
 use super::part;
 use crate::components::{Card, Lead, Waypoint, comparison, curve, remark, run_list, waypoints};
 use crate::router::{Router, address};
 
-pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
+pub fn page(data: Memo<Box<PlanPreview>>) -> impl IntoView {
     let plan = part(data, |data| data.plan.clone().filter(|plan| !plan.moves.is_empty()));
     let notes = part(data, |data| data.plan.iter().flat_map(|plan| plan.notes.clone()).collect::<Vec<_>>());
-    let (runs, confirmation) = (part(data, |data| data.runs.clone()), Confirmation::new());
+    let runs = part(data, |data| data.runs.clone());
+    let confirmation = Confirmation::new();
     let here = Memo::new(move |_| {
         confirmation.waypoint().unwrap_or(if plan.read().is_some() { Waypoint::Preview } else { Waypoint::Goals })
     });
@@ -28,7 +29,7 @@ pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
         <Lead answer=part(data, |data| data.answer.clone()) />
         <Card title="Goals">
             {controls::controls(data)}
-            {move || notes.get().into_iter().map(|note| remark(Tone::Neutral, note)).collect_view()}
+            {move || notes.get().into_iter().map(|note| remark(Status::Neutral, note)).collect_view()}
         </Card>
         <Show when=move || plan.read().is_some()>
             {gain(data)}
@@ -37,27 +38,28 @@ pub fn page(data: Memo<Box<Preview>>) -> impl IntoView {
         </Show>
         // The dialog is outside the `Show`, so that it stays open if the live plan becomes empty.
         {confirmation.dialog(plan)}
-        {remainder::remainder(data)}
+        {unresolved::remainder(data)}
         {run_list("Recent runs", runs, 5)}
     }
 }
 
 /// The plan parameters in the URL. They are read untracked, because the page is rebuilt when they change.
-fn request() -> Request {
-    match untrack(|| Router::current().link()).place {
-        Place::Rebalance(request) => request,
-        _ => Request::default(),
+fn request() -> PlanQuery {
+    match untrack(|| Router::current().link()).route {
+        PageRoute::Rebalance(request) => request,
+        _ => PlanQuery::default(),
     }
 }
 
 /// This page's URL with different plan parameters. The heatmap parameters are kept.
-fn link(router: Router, request: Request) -> Link {
-    Link { place: Place::Rebalance(request), ..router.link() }
+fn link(router: Router, request: PlanQuery) -> PageUrl {
+    PageUrl { route: PageRoute::Rebalance(request), ..router.link() }
 }
 
 /// A link that plans again with `values` added to the parameter `name`. For `max_moves`, the value is replaced.
 fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<String>) -> impl IntoView {
-    let (router, request) = (Router::current(), request());
+    let router = Router::current();
+    let request = request();
     let kept = request.parameters().filter(|(own, _)| *own == name && name != "max_moves");
     let request = request.with(name, &kept.map(|(_, value)| value.to_owned()).chain(values).collect::<Vec<_>>());
     view! {
@@ -67,11 +69,12 @@ fn replan(label: impl IntoView, class: &'static str, name: &str, values: Vec<Str
     }
 }
 
-fn gain(data: Memo<Box<Preview>>) -> impl IntoView {
-    let changes = part(data, |data| data.plan.as_ref().map(Plan::changes).unwrap_or_default());
+fn gain(data: Memo<Box<PlanPreview>>) -> impl IntoView {
+    let changes = part(data, |data| data.plan.as_ref().map(Plan::changed_metrics).unwrap_or_default());
     let curves = part(data, |data| data.curves.clone());
     let has_a_shape = part(data, |data| data.curves.iter().any(|curve| curve.reached.len() > 2));
-    let (router, request) = (Router::current(), StoredValue::new(request()));
+    let router = Router::current();
+    let request = StoredValue::new(request());
     let stop_at =
         move |moves: usize| router.go(link(router, request.read_value().with("max_moves", &[moves.to_string()])));
     let figure = |(name, was, is): (&'static str, String, String)| {

@@ -1,7 +1,7 @@
 //! The list of a plan's moves. Each move has links that plan again without it.
 
 use leptos::prelude::*;
-use plimsoll_shared::domain::{Consent, Move, Plan, Tone};
+use plimsoll_shared::domain::{Consent, Move, Plan, Status};
 use plimsoll_shared::text;
 
 use super::replan;
@@ -19,18 +19,20 @@ pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
             view! { <ol class="moves">{rows.collect_view()}</ol> }
         })
     };
-    let cost = Memo::new(move |_| plan.read().as_ref().and_then(Plan::cost));
-    let cost = move || cost.get().map(|text| remark(Tone::Neutral, text));
-    (list, cost, move || warnings.get().into_iter().map(|text| remark(Tone::Warning, text)).collect_view())
+    let cost = Memo::new(move |_| plan.read().as_ref().and_then(Plan::describe_fence_cost));
+    let cost = move || cost.get().map(|text| remark(Status::Neutral, text));
+    (list, cost, move || warnings.get().into_iter().map(|text| remark(Status::Warning, text)).collect_view())
 }
 
 /// `position` is the move's number, starting at 1. It is `None` for the last move, which has no "Stop after" link.
 fn row(planned: Move, place: Option<usize>) -> impl IntoView {
-    let (label, destination, key) = (planned.label(), planned.destination(), &planned.key);
+    let label = planned.label();
+    let destination = planned.describe_destination();
+    let key = &planned.key;
     let fence = format!(
         "{} {} fenced (briefly ineligible) while Nomad places the replacement.",
         text::list(&planned.fence, 4),
-        text::agree(planned.fence.len(), "is", "are")
+        text::singular_or_plural(planned.fence.len(), "is", "are")
     );
     let exclude =
         |text: &'static str, name: &str| replan(text, "", "exclude", vec![format!("{}/{name}", key.namespace)]);
@@ -47,7 +49,7 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
             </p>
             <p>{planned.why.clone()} " " <span class="muted">{fence}</span></p>
             <p class="choices">
-                {(!key.is_unseen()).then(|| (exclude("Exclude this allocation", &planned.name), exclude("Exclude the job", &key.job)))}
+                {(!key.is_hidden()).then(|| (exclude("Exclude this allocation", &planned.name), exclude("Exclude the job", &key.job)))}
                 {place.map(|place| replan("Stop after this", "", "max_moves", vec![place.to_string()]))}
             </p>
         </li>

@@ -2,9 +2,9 @@
 
 use leptos::html;
 use leptos::prelude::*;
-use plimsoll_shared::domain::{Check, NodeFence, Pace, Plan, Preflight, Tone};
+use plimsoll_shared::domain::{NodeFence, Pace, Plan, Preflight, PreflightCheck, Status};
 use plimsoll_shared::ids::{AllocId, RunId};
-use plimsoll_shared::text::{self, encode};
+use plimsoll_shared::text::{self, url_encode};
 
 use crate::api::{self, Latest};
 use crate::components::{complaint, mark, remark};
@@ -50,7 +50,7 @@ impl Clearance {
     /// The URL of an API route that accepts a plan, with the chosen pace as its parameters.
     pub fn address(self, router: Router, route: &str) -> String {
         let Pace { parallel, step } = self.pace.get();
-        let replaces = self.replaces.get().map(|id| format!("&replaces={}", encode(id.as_str())));
+        let replaces = self.replaces.get().map(|id| format!("&replaces={}", url_encode(id.as_str())));
         router.api_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
     }
 
@@ -95,13 +95,13 @@ impl Clearance {
 
     pub fn report(self) -> impl IntoView {
         let body = move || match self.result.get() {
-            None => remark(Tone::Busy, "Checking the plan against the current cluster state…".to_owned()).into_any(),
+            None => remark(Status::Busy, "Checking the plan against the current cluster state…".to_owned()).into_any(),
             Some(Err(why)) => complaint(Signal::stored(Some(why))).into_any(),
             Some(Ok(preflight)) => findings(preflight).into_any(),
         };
         let has_failed = move || self.result.read().is_some() && !self.is_given();
         let has_warning = move || match &*self.result.read() {
-            Some(Ok(preflight)) => preflight.checks.iter().any(|check| check.tone == Tone::Warning),
+            Some(Ok(preflight)) => preflight.checks.iter().any(|check| check.tone == Status::Warning),
             _ => false,
         };
         // Scroll the dialog to this section if there is a failure or a warning, so that the user does not miss it.
@@ -128,16 +128,18 @@ impl Clearance {
 /// The pre-flight's results. Problems come first, and the checks that passed are collapsed.
 fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl IntoView {
     checks.sort_by_key(|check| check.tone);
-    let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Tone::Good);
-    let lines = |checks: Vec<Check>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
+    let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Status::Good);
+    let lines =
+        |checks: Vec<PreflightCheck>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
     let fence = |NodeFence { node, times, millis }| {
-        view! { <li>{format!("{node}: {}, about {} in total", text::count(times, "time"), text::brief_span(millis))}</li> }
+        view! { <li>{format!("{node}: {}, about {} in total", text::count(times, "time"), text::format_millis(millis))}</li> }
     };
-    let (passes, nodes) = (text::count(passed.len(), "check"), text::count(fences.len(), "node"));
+    let passes = text::count(passed.len(), "check");
+    let nodes = text::count(fences.len(), "node");
     view! {
         {lines(remarks)}
         <details>
-            <summary>{passes} " passed" {mark(Tone::Good)}</summary>
+            <summary>{passes} " passed" {mark(Status::Good)}</summary>
             {lines(passed)}
         </details>
         <h3>"What this affects"</h3>

@@ -1,10 +1,10 @@
 //! The controls of a run: its buttons, and the card that explains each choice while the run is paused.
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Choice, Role, RunPage, Tally};
-use plimsoll_shared::domain::{LogLine, Order, Sequel, Tone};
-use plimsoll_shared::text::{self, encode};
-use plimsoll_shared::url::Place;
+use plimsoll_shared::api::{CommandChoice, MoveCounts, Role, RunPage};
+use plimsoll_shared::domain::{LogLine, ReplanSummary, RunCommand, Status};
+use plimsoll_shared::text::{self, url_encode};
+use plimsoll_shared::url::PageRoute;
 
 use crate::api::{self, Latest};
 use crate::components::{Card, complaint, progress};
@@ -17,19 +17,23 @@ type Data = Memo<Box<RunPage>>;
 
 /// All buttons are always shown, in one row and in this order. Otherwise a change in the run's state or in the
 /// page's height could move a different button under the pointer.
-const BUTTONS: [(Order, &str); 4] =
-    [(Order::Pause, "Pause"), (Order::Step, "Next move"), (Order::Resume, "Resume"), (Order::Stop, "Stop the run")];
+const BUTTONS: [(RunCommand, &str); 4] = [
+    (RunCommand::Pause, "Pause"),
+    (RunCommand::Step, "Next move"),
+    (RunCommand::Resume, "Resume"),
+    (RunCommand::Stop, "Stop the run"),
+];
 
 /// The URL of the preview of a new plan that has the same parameters as this run.
 pub fn sequel_href(data: Data) -> String {
-    Router::current().href(Place::Rebalance((&**data.read_untracked()).into()))
+    Router::current().href(PageRoute::Rebalance((&**data.read_untracked()).into()))
 }
 
 /// The parts of a run that change whenever it acts on a command.
 #[derive(Clone, PartialEq)]
 struct RunState {
     paused: bool,
-    tally: Tally,
+    tally: MoveCounts,
     last_line: Option<LogLine>,
 }
 
@@ -46,7 +50,7 @@ pub struct Orders {
 
 #[derive(Clone)]
 struct Failure {
-    order: Order,
+    order: RunCommand,
     given_in: RunState,
     why: String,
 }
@@ -62,7 +66,7 @@ impl Orders {
         let orders = Self { data, state, requests: Latest::new(), sending, accepted_in, failure };
         // A failed resume or step applies to one pause only. A failed pause or stop is shown while it can be retried.
         let is_outdated = move |Failure { order, given_in, .. }: &Failure| {
-            orders.choice(*order).is_none() || (order.goes_on() && *given_in != *state.read())
+            orders.choice(*order).is_none() || (order.resumes_run() && *given_in != *state.read())
         };
         Effect::new(move || {
             if orders.failure.get().is_some_and(|failure| is_outdated(&failure)) {
@@ -72,8 +76,8 @@ impl Orders {
         orders
     }
 
-    fn choice(self, order: Order) -> Option<Choice> {
-        self.data.read().report.choices.iter().find(|choice| choice.order == order).cloned()
+    fn choice(self, order: RunCommand) -> Option<CommandChoice> {
+        self.data.read().report.choices.iter().find(|choice| choice.command == order).cloned()
     }
 
     pub fn buttons(self) -> impl IntoView {
@@ -95,20 +99,21 @@ impl Orders {
         }
     }
 
-    fn button(self, order: Order, label: &'static str) -> impl IntoView {
-        let (live, router) = (Live::current(), Router::current());
+    fn button(self, order: RunCommand, label: &'static str) -> impl IntoView {
+        let live = Live::current();
+        let router = Router::current();
         let choice = Memo::new(move |_| self.choice(order));
         let is_barred = move || {
             let is_behind = live.is_stale() || self.accepted_in.read().as_ref() == Some(&*self.state.read());
             // Pausing and stopping are always safe, even if the page is out of date. Continuing is not.
-            let is_blind = order.goes_on() && is_behind;
+            let is_blind = order.resumes_run() && is_behind;
             self.sending.get() || choice.read().is_none() || !live.role().is_some_and(Role::may_write) || is_blind
         };
         // After a failure, no button is emphasised, because continuing may be the wrong choice.
         let is_usual = move || {
             let report = &self.data.read().report;
-            let is_first = report.choices.first().is_some_and(|first| first.order == order);
-            is_first && report.summary.paused && report.summary.answer.tone != Tone::Bad
+            let is_first = report.choices.first().is_some_and(|first| first.command == order);
+            is_first && report.summary.paused && report.summary.answer.tone != Status::Bad
         };
         let send = move |_| {
             if !is_barred() {
@@ -128,8 +133,8 @@ impl Orders {
         }
     }
 
-    fn send(self, router: Router, order: Order) {
-        let address = router.api(&format!("runs/{}/{order}", encode(self.data.read().report.summary.id.as_str())));
+    fn send(self, router: Router, order: RunCommand) {
+        let address = router.api(&format!("runs/{}/{order}", url_encode(self.data.read().report.summary.id.as_str())));
         let given_in = self.state.get();
         self.sending.set(true);
         self.failure.set(None);
@@ -145,17 +150,18 @@ impl Orders {
 
 /// The card for a paused run: what each button would do, and the new plan that is offered after a failure.
 pub fn decision(data: Data) -> impl IntoView {
-    let (live, sign_in) = (Live::current(), SignIn::current());
+    let live = Live::current();
+    let sign_in = SignIn::current();
     let choices = part(data, |data| {
         let choices = &data.report.choices;
         BUTTONS
             .iter()
-            .filter_map(|(order, _)| choices.iter().find(|it| it.order == *order).cloned())
+            .filter_map(|(order, _)| choices.iter().find(|it| it.command == *order).cloned())
             .collect::<Vec<_>>()
     });
-    let (paused, proposal) =
-        (part(data, |data| data.report.summary.paused), part(data, |data| data.report.proposal.clone()));
-    let choice = |Choice { label, effect, .. }| view! { <li><b>{label}</b> <p>{effect}</p></li> };
+    let paused = part(data, |data| data.report.summary.paused);
+    let proposal = part(data, |data| data.report.proposal.clone());
+    let choice = |CommandChoice { label, effect, .. }| view! { <li><b>{label}</b> <p>{effect}</p></li> };
     let tools = move || {
         view! {
             <Show when=move || live.role() == Some(Role::Viewer)>
@@ -177,7 +183,7 @@ pub fn decision(data: Data) -> impl IntoView {
     }
 }
 
-fn outline(Sequel { moves, opening }: Sequel, href: String) -> impl IntoView {
+fn outline(ReplanSummary { moves, first_moves: opening }: ReplanSummary, href: String) -> impl IntoView {
     let text = match moves {
         0 => "A new plan, made when the run paused, has no moves. The preview explains why.".to_owned(),
         _ => format!("A new plan, made when the run paused, has {} for you to approve.", text::count(moves, "move")),

@@ -6,10 +6,10 @@ mod moves;
 use std::time::Duration;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{Answer, RunList, RunPage, RunSummary};
-use plimsoll_shared::domain::{Gauge, Tone};
+use plimsoll_shared::api::{Headline, RunList, RunPage, RunSummary};
+use plimsoll_shared::domain::{Gauge, Status};
 use plimsoll_shared::text;
-use plimsoll_shared::url::{Place, Request};
+use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use super::part;
 use crate::components::{
@@ -20,10 +20,12 @@ use crate::router::Router;
 
 pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
     let summary = part(data, |data| data.report.summary.clone());
-    let (jobs, lines) = (part(data, |data| data.jobs.clone()), part(data, |data| data.report.log.clone()));
+    let jobs = part(data, |data| data.jobs.clone());
+    let lines = part(data, |data| data.report.log.clone());
     let cells = part(data, |data| data.cells.clone());
     let ringed = part(data, |data| {
-        let landed = data.report.moves.iter().filter_map(|step| Some([step.from_id.clone(), step.landed_id.clone()?]));
+        let landed =
+            data.report.moves.iter().filter_map(|step| Some([step.from_id.clone(), step.placed_on_id.clone()?]));
         landed.flatten().collect::<Vec<_>>()
     });
     let here =
@@ -60,9 +62,9 @@ pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
 
 /// Who started the run and when, and a progress bar until it ends.
 fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) -> impl IntoView + use<> {
-    let took =
-        ended_at.map(|end| format!(" It took {}.", text::span(end.since(*started_at).max(Duration::from_secs(1)))));
-    let gauge = Gauge { used: tally.settled() as i64, of: tally.all as i64 };
+    let took = ended_at
+        .map(|end| format!(" It took {}.", text::format_duration(end.since(*started_at).max(Duration::from_secs(1)))));
+    let gauge = Gauge { used: tally.finished() as i64, of: tally.all as i64 };
     view! {
         <p class="muted">{format!("Started at {} by {owner}.", clock_time(*started_at))} {took}</p>
         {ended_at.is_none().then(|| meter(gauge))}
@@ -103,10 +105,10 @@ fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
 
 pub fn history(data: Memo<RunList>) -> impl IntoView {
     let answer = part(data, |RunList { runs }| match runs.len() {
-        0 => Answer::new(Tone::Neutral, "No runs yet", "A run appears here as soon as a plan is applied."),
-        all => Answer::new(Tone::Neutral, format!("{} on record", text::count(all, "run")), "The newest is first."),
+        0 => Headline::new(Status::Neutral, "No runs yet", "A run appears here as soon as a plan is applied."),
+        all => Headline::new(Status::Neutral, format!("{} on record", text::count(all, "run")), "The newest is first."),
     });
-    let href = Router::current().href(Place::Rebalance(Request::default()));
+    let href = Router::current().href(PageRoute::Rebalance(PlanQuery::default()));
     view! {
         <Lead answer=answer />
         {run_list("Runs", part(data, |data| data.runs.clone()), usize::MAX)}

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::MoveProgress;
-use plimsoll_shared::domain::{FenceCost, Landing, Stage, Tone};
-use plimsoll_shared::text::{self, encode};
+use plimsoll_shared::domain::{FenceCost, PlacementOutcome, Stage, Status};
+use plimsoll_shared::text::{self, url_encode};
 
 use crate::components::{mark, node_link, nomad_link, remark};
 
@@ -39,12 +39,23 @@ pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
 
 fn row(step: MoveProgress) -> impl IntoView {
     let state = state(&step);
-    let MoveProgress { id, label, from, previewed, landed, landing, replacement, exact, stage, .. } = step;
+    let MoveProgress {
+        id,
+        label,
+        from,
+        previewed,
+        placed_on: landed,
+        placement: landing,
+        replacement,
+        exact,
+        stage,
+        ..
+    } = step;
     let outward = replacement.filter(|_| matches!(stage, Stage::Starting | Stage::Failed));
-    let outward = outward.map(|new| nomad_link(format!("/ui/allocations/{}", encode(new.as_str())), "aside"));
-    let says_more = !(exact && landing == Some(Landing::Previewed));
+    let outward = outward.map(|new| nomad_link(format!("/ui/allocations/{}", url_encode(new.as_str())), "aside"));
+    let says_more = !(exact && landing == Some(PlacementOutcome::Previewed));
     let verdict = landing.map(|landing| {
-        view! { " " <span class="tag" class:harm=landing == Landing::Bad>{landing.words()}</span> }
+        view! { " " <span class="tag" class:harm=landing == PlacementOutcome::Bad>{landing.description()}</span> }
     });
     let (destination, preview) = match landed {
         Some(node) => {
@@ -69,30 +80,30 @@ fn state(step: &MoveProgress) -> AnyView {
     let why = |lead: &str| text::sentence(&format!("{lead}: {}", step.remark.as_deref().unwrap_or("the log says why")));
     let waypoint = |(at, name): (Stage, &'static str)| {
         let tone = match stage.cmp(&at) {
-            Ordering::Greater => Some(Tone::Good),
-            Ordering::Equal => Some(if abandoned { Tone::Warning } else { Tone::Busy }),
+            Ordering::Greater => Some(Status::Good),
+            Ordering::Equal => Some(if abandoned { Status::Warning } else { Status::Busy }),
             Ordering::Less => None,
         };
         view! { <li class:ahead=tone.is_none()>{tone.map(mark)} {name}</li> }
     };
     match stage {
-        Stage::Healthy => remark(Tone::Good, cost(step)).into_any(),
-        Stage::Skipped => remark(Tone::Neutral, why("Skipped")).into_any(),
-        Stage::Superseded => remark(Tone::Neutral, why("Stopped, but no longer tracked")).into_any(),
-        Stage::Failed => remark(Tone::Bad, why("Failed")).into_any(),
+        Stage::Healthy => remark(Status::Good, cost(step)).into_any(),
+        Stage::Skipped => remark(Status::Neutral, why("Skipped")).into_any(),
+        Stage::Superseded => remark(Status::Neutral, why("Stopped, but no longer tracked")).into_any(),
+        Stage::Failed => remark(Status::Bad, why("Failed")).into_any(),
         Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not moved."</p> }.into_any(),
         _ => view! { <ol class="steps">{STEPS.map(waypoint)}</ol> }.into_any(),
     }
 }
 
 fn cost(step: &MoveProgress) -> String {
-    let healthy = step.short_for_millis.map(|millis| format!(" {} after the stop", text::brief_span(millis)));
+    let healthy = step.millis_to_healthy.map(|millis| format!(" {} after the stop", text::format_millis(millis)));
     let fence = step.fence.map(|FenceCost { nodes, millis }| {
         format!(
             " {} {} fenced for {}.",
             text::count(nodes, "node"),
-            text::agree(nodes, "was", "were"),
-            text::brief_span(millis)
+            text::singular_or_plural(nodes, "was", "were"),
+            text::format_millis(millis)
         )
     });
     format!("Healthy{}.{}", healthy.unwrap_or_default(), fence.unwrap_or_default())

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use plimsoll_shared::api::{Configured, Role, SchedulerProposal, Shortcut};
-use plimsoll_shared::domain::{Edit, SchedulerChange, Setting, Tone};
+use plimsoll_shared::api::{PageLink, Role, SchedulerChangeResult, SchedulerProposal};
+use plimsoll_shared::domain::{SchedulerChange, Setting, SettingEdit, Status};
 use plimsoll_shared::text;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::said;
 use crate::api::{self, Latest};
@@ -22,7 +22,7 @@ enum Stage {
     Done(SchedulerChange),
 }
 
-pub fn panel(proposal: Memo<Option<SchedulerProposal>>, rebalance: Memo<Option<Shortcut>>) -> impl IntoView {
+pub fn panel(proposal: Memo<Option<SchedulerProposal>>, rebalance: Memo<Option<PageLink>>) -> impl IntoView {
     let stage = RwSignal::new(Stage::Offered);
     let refusal = Signal::derive(move || if let Stage::Refused(why) = stage.get() { Some(why) } else { None });
     let done = Memo::new(move |_| if let Stage::Done(change) = stage.get() { Some(change) } else { None });
@@ -39,13 +39,14 @@ pub fn panel(proposal: Memo<Option<SchedulerProposal>>, rebalance: Memo<Option<S
 
 fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Option<String>>) -> impl IntoView {
     let SchedulerProposal { change, remarks, command: line } = proposal;
-    let diff = change.edits.iter().map(|Edit { setting, from, to }| {
+    let diff = change.edits.iter().map(|SettingEdit { setting, from, to }| {
         view! {
-            <del>{format!("− {}: {from}", setting.field())}</del>
-            <ins>{format!("+ {}: {to}", setting.field())}</ins>
+            <del>{format!("− {}: {from}", setting.nomad_field())}</del>
+            <ins>{format!("+ {}: {to}", setting.nomad_field())}</ins>
         }
     });
-    let (diff, cancel) = (diff.collect_view(), Router::current().href(Place::Scheduler([].into())));
+    let diff = diff.collect_view();
+    let cancel = Router::current().href(PageRoute::Scheduler([].into()));
     let means = line.map(|line| means(change, line, stage));
     let tools = move || view! { <a href=cancel.clone()>"Discard"</a> };
     view! {
@@ -60,18 +61,24 @@ fn offer(proposal: SchedulerProposal, stage: RwSignal<Stage>, refusal: Signal<Op
 
 /// The button that applies the change, if this user's token may do so. Other users get the Nomad command to run.
 fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl IntoView {
-    let (live, sign_in, address) = (Live::current(), SignIn::current(), Router::current().api("scheduler"));
-    let (role, checked) = (Memo::new(move |_| live.role()), RwSignal::new(None::<Option<String>>));
+    let live = Live::current();
+    let sign_in = SignIn::current();
+    let address = Router::current().api("scheduler");
+    let role = Memo::new(move |_| live.role());
+    let checked = RwSignal::new(None::<Option<String>>);
     let dry_run = Router::current().api_with("scheduler", "dry_run=true");
-    let (change, hindrance) = (StoredValue::new(change), Memo::new(move |_| live.hindrance()));
+    let change = StoredValue::new(change);
+    let hindrance = Memo::new(move |_| live.hindrance());
     let checks = Latest::new();
     Effect::new(move |_| {
         checks.discard();
         checked.set(None);
-        let (address, change) = (dry_run.clone(), change.get_value());
+        let address = dry_run.clone();
+        let change = change.get_value();
         if role.get().is_some_and(Role::may_write) && hindrance.get().is_none() {
-            checks.ask(async move { api::exchange::<Configured>(&address, &change).await }, move |answer| {
-                checked.set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| text::statement(&why)))));
+            checks.ask(async move { api::exchange::<SchedulerChangeResult>(&address, &change).await }, move |answer| {
+                checked
+                    .set(Some(answer.map_or_else(Some, |it| it.obstacle.map(|why| text::capitalised_sentence(&why)))));
             });
         }
     });
@@ -79,10 +86,11 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
         if stage.get() == Stage::Writing {
             return;
         }
-        let (address, change) = (address.clone(), change.get_value());
+        let address = address.clone();
+        let change = change.get_value();
         stage.set(Stage::Writing);
         spawn_local(async move {
-            let answer = api::exchange::<Configured>(&address, &change).await;
+            let answer = api::exchange::<SchedulerChangeResult>(&address, &change).await;
             stage.try_set(answer.map_or_else(Stage::Refused, |_| Stage::Done(change)));
         });
     };
@@ -103,7 +111,7 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
                     .into_any()
             }
             (_, Some(why), _) => {
-                remark(Tone::Warning, format!("{why} Settings cannot be changed right now.")).into_any()
+                remark(Status::Warning, format!("{why} Settings cannot be changed right now.")).into_any()
             }
             (_, _, Some(Some(obstacle))) => by_hand(obstacle).into_any(),
             (_, _, checked) => view! {
@@ -122,20 +130,21 @@ fn means(change: SchedulerChange, line: String, stage: RwSignal<Stage>) -> impl 
     }
 }
 
-fn result(edits: &[Edit], rebalance: Option<Shortcut>) -> impl IntoView + use<> {
+fn result(edits: &[SettingEdit], rebalance: Option<PageLink>) -> impl IntoView + use<> {
     let taken = text::list(edits.iter().map(|edit| format!("{} is now {}", edit.setting.label(), edit.to)), usize::MAX);
-    let lets_system_jobs_in = |edit: &Edit| edit.setting == Setting::PreemptSystem && edit.to == Setting::switch(true);
+    let lets_system_jobs_in =
+        |edit: &SettingEdit| edit.setting == Setting::PreemptSystem && edit.to == Setting::on_off(true);
     let (next, link) = if edits.iter().any(|edit| edit.setting == Setting::Algorithm) {
         ("Running allocations stay where they are until you rebalance.", rebalance)
     } else if edits.iter().any(lets_system_jobs_in) {
-        let coverage = Shortcut { label: "See the coverage".to_owned(), href: "/coverage".to_owned() };
+        let coverage = PageLink { label: "See the coverage".to_owned(), href: "/coverage".to_owned() };
         ("To use preemption, a system job that does not fit must be evaluated again.", Some(coverage))
     } else {
         ("Running allocations stay where they are.", None)
     };
     view! {
         <Card title="Changed">
-            <div role="alert">{remark(Tone::Good, format!("{} Nomad has confirmed the change.", text::statement(&taken)))}</div>
+            <div role="alert">{remark(Status::Good, format!("{} Nomad has confirmed the change.", text::capitalised_sentence(&taken)))}</div>
             <div class="remedy">
                 <p>{format!("It affects only future placements. {next}")}</p>
                 {link.map(|link| shortcut(link, "button primary"))}

@@ -3,18 +3,20 @@
 mod change;
 
 use leptos::prelude::*;
-use plimsoll_shared::api::{PoolReport, Remark, SchedulerPage, SettingReport};
+use plimsoll_shared::api::{PoolReport, SchedulerPage, SchedulerRemark, SettingReport};
 use plimsoll_shared::domain::Setting;
 use plimsoll_shared::text::{self, capitalised, number};
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 use super::part;
 use crate::components::{Card, Lead, listing, remark, shortcut};
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
-    let (settings, pools) = (part(data, |data| data.settings.clone()), part(data, |data| data.pools.clone()));
-    let (servers, remarks) = (part(data, |data| data.servers.clone()), part(data, |data| data.remarks.clone()));
+    let settings = part(data, |data| data.settings.clone());
+    let pools = part(data, |data| data.pools.clone());
+    let servers = part(data, |data| data.servers.clone());
+    let remarks = part(data, |data| data.remarks.clone());
     let rebalance = part(data, |data| data.rebalance.clone());
     let rows =
         move || view! { <ul class="settings">{move || settings.get().into_iter().map(setting).collect_view()}</ul> };
@@ -35,14 +37,14 @@ pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
     }
 }
 
-fn said(remarks: Vec<Remark>) -> impl IntoView {
-    remarks.into_iter().map(|Remark { tone, text }| remark(tone, text)).collect_view()
+fn said(remarks: Vec<SchedulerRemark>) -> impl IntoView {
+    remarks.into_iter().map(|SchedulerRemark { tone, text }| remark(tone, text)).collect_view()
 }
 
 fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl IntoView {
     let router = Router::current();
-    let wanted = match untrack(|| router.link()).place {
-        Place::Scheduler(wanted) => wanted,
+    let wanted = match untrack(|| router.link()).route {
+        PageRoute::Scheduler(wanted) => wanted,
         _ => Default::default(),
     };
     let chosen =
@@ -52,7 +54,7 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
         wanted.insert(setting, choice.to_owned());
         wanted.retain(|other, _| *other != setting || choice != value);
         view! {
-            <a href=router.href(Place::Scheduler(wanted)) aria-current=(choice == chosen).then_some("true")>
+            <a href=router.href(PageRoute::Scheduler(wanted)) aria-current=(choice == chosen).then_some("true")>
                 {choice}
             </a>
         }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Matrix;
-use crate::api::{Answer, BlockedJob, JobCoverage};
+use super::CoverageMatrix;
+use crate::api::{BlockedJob, Headline, JobCoverage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CoveragePage {
-    pub answer: Answer,
+    pub answer: Headline,
     pub jobs: Vec<JobCoverage>,
     pub sysbatch: Vec<JobCoverage>,
     pub blocked: Vec<BlockedJob>,
-    pub matrix: Matrix,
+    pub matrix: CoverageMatrix,
 }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Answer, Cell, Cells, DrainReport};
+use crate::api::{DrainReport, Headline, NodeCell, NodeCells};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DrainPage {
-    pub answer: Answer,
+    pub answer: Headline,
     /// `None` if no node is named, or if a named node does not exist.
     pub report: Option<DrainReport>,
-    pub cells: Cells,
+    pub cells: NodeCells,
     /// The cells that the drain would change, with their new values.
-    pub changed: Vec<Cell>,
+    pub changed: Vec<NodeCell>,
 }

@@ -5,17 +5,17 @@ use serde::{Deserialize, Serialize};
 use crate::ids::{JobKey, NodeId};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Matrix {
+pub struct CoverageMatrix {
     /// The columns, worst first.
-    pub columns: Vec<Column>,
-    pub rows: Vec<Row>,
+    pub columns: Vec<MatrixColumn>,
+    pub rows: Vec<MatrixRow>,
     /// How many nodes have no column. They are the nodes with the fewest problems.
     pub left_out: usize,
 }
 
 /// One node. In a large region, one column stands for all the nodes on which every job has the same state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
+pub struct MatrixColumn {
     pub id: NodeId,
     /// The names of the first few nodes.
     pub names: Vec<String>,
@@ -23,18 +23,18 @@ pub struct Column {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub struct MatrixRow {
     pub id: String,
     pub key: JobKey,
     /// For each column, the job's state and the labels of the reasons for it.
     #[serde(rename = "spots")]
-    pub spots: Vec<(Spot, String)>,
+    pub cells: Vec<(MatrixCellState, String)>,
 }
 
 /// The state of one job in one column. The variants are ordered worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Spot {
+pub enum MatrixCellState {
     Missing,
     Unknown,
     Unavailable,
@@ -45,8 +45,8 @@ pub enum Spot {
     Excluded,
 }
 
-impl Spot {
-    pub fn word(self) -> &'static str {
+impl MatrixCellState {
+    pub fn into_str(self) -> &'static str {
         match self {
             Self::Missing => "missing",
             Self::Unknown => "unknown",

@@ -2,34 +2,34 @@
 //!
 //! A row that has an `id` is patched by it (see [`crate::live::patch`]).
 
+mod chrome;
 mod coverage;
 mod drain;
-mod frame;
 mod job;
-mod jobs;
+mod job_list;
 mod matrix;
 mod overview;
 mod plan;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::chrome::{Chrome, Notice};
 pub use self::coverage::CoveragePage;
 pub use self::drain::DrainPage;
-pub use self::frame::{Frame, Notice};
 pub use self::job::JobPage;
-pub use self::jobs::{AllocList, JobList, JobRow, PlacedAlloc};
-pub use self::matrix::{Column, Matrix, Row, Spot};
-pub use self::overview::Overview;
-pub use self::plan::{Menus, Preview};
+pub use self::job_list::{AllocList, JobList, JobRow, PlacedAlloc};
+pub use self::matrix::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
+pub use self::overview::OverviewPage;
+pub use self::plan::{PlanPreview, ScopeChoices};
 use crate::api::{
-    AllocPage, Answer, Cells, FitReport, JobCoverage, NodePage, Placement, RunList, RunPage, SchedulerPage,
+    AllocPage, FitReport, Headline, JobCoverage, NodeCells, NodePage, PlacementPage, RunList, RunPage, SchedulerPage,
 };
 
 /// Everything that the browser needs to draw one page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct View {
     #[serde(rename = "frame")]
-    pub frame: Frame,
+    pub chrome: Chrome,
     pub page: Page,
 }
 
@@ -37,15 +37,15 @@ pub struct View {
 #[serde(rename_all = "snake_case")]
 pub enum Page {
     /// An empty page, with the reason why there is nothing to show.
-    Blank(Answer),
+    Blank(Headline),
     /// Replaces every page for a caller who must sign in first.
-    SignIn(Answer),
+    SignIn(Headline),
     /// Replaces a page that the token may not read.
-    Forbidden(Answer),
+    Forbidden(Headline),
     Jobs(JobList),
     Allocations(AllocList),
-    Overview(Box<Overview>),
-    Placement(Box<Placement>),
+    Overview(Box<OverviewPage>),
+    Placement(Box<PlacementPage>),
     Coverage(CoveragePage),
     JobCoverage(JobCoverage),
     Job(Box<JobPage>),
@@ -53,7 +53,7 @@ pub enum Page {
     Drain(Box<DrainPage>),
     Node(NodePage),
     Alloc(Box<AllocPage>),
-    Rebalance(Box<Preview>),
+    Rebalance(Box<PlanPreview>),
     Runs(RunList),
     Run(Box<RunPage>),
     Scheduler(Box<SchedulerPage>),
@@ -61,7 +61,7 @@ pub enum Page {
 
 impl Page {
     /// The cells of the page's heatmap, if it has one.
-    pub(crate) fn cells_mut(&mut self) -> Option<&mut Cells> {
+    pub(crate) fn cells_mut(&mut self) -> Option<&mut NodeCells> {
         Some(match self {
             Self::Overview(page) => &mut page.cells,
             Self::Placement(page) => &mut page.cells,

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Cells, FindingsReport, JobCoverage, Timeline, Totals};
+use crate::api::{ClusterTotals, FindingsReport, JobCoverage, NodeCells, Timeline};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Overview {
+pub struct OverviewPage {
     pub diagnosis: FindingsReport,
     pub timeline: Timeline,
     /// The coverage of each system job, worst first.
     pub jobs: Vec<JobCoverage>,
-    pub totals: Totals,
-    pub cells: Cells,
+    pub totals: ClusterTotals,
+    pub cells: NodeCells,
 }

@@ -2,28 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Answer, Cell, Cells, RunSummary};
-use crate::domain::{Curve, Goal, Plan};
+use crate::api::{Headline, NodeCell, NodeCells, RunSummary};
+use crate::domain::{Goal, GoalProgress, Plan};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Preview {
-    pub answer: Answer,
+pub struct PlanPreview {
+    pub answer: Headline,
     /// The goals that apply if none is chosen.
     pub default_goals: Vec<Goal>,
-    pub menus: Menus,
+    pub menus: ScopeChoices,
     /// `None` if the data is not good enough to plan with, or if a control has an invalid value.
     pub plan: Option<Plan>,
-    pub curves: Vec<Curve>,
-    pub cells: Cells,
+    pub curves: Vec<GoalProgress>,
+    pub cells: NodeCells,
     /// The cells that the plan would change, with their new values.
-    pub changed: Vec<Cell>,
+    pub changed: Vec<NodeCell>,
     /// The latest runs, newest first.
     pub runs: Vec<RunSummary>,
 }
 
 /// The values that each field of a scope can have in this cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Menus {
+pub struct ScopeChoices {
     pub pools: Vec<String>,
     pub datacenters: Vec<String>,
     pub classes: Vec<String>,

@@ -4,21 +4,21 @@ use std::fmt;
 
 use plimsoll_shared::time::Timestamp;
 
-use super::{Grants, Level};
+use super::{AclRules, PolicyLevel};
 
 #[derive(Clone, Debug, Default)]
 pub struct Token {
-    pub holder: Holder,
-    pub rights: Rights,
+    pub owner: TokenOwner,
+    pub rights: TokenRights,
     /// When the token expires: `Some(None)` if never, and `None` if Nomad does not say, as for a workload identity.
     pub expires: Option<Option<Timestamp>>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Rights {
+pub enum TokenRights {
     /// ACLs are disabled, or the token is a management token.
     All,
-    Granted(Grants),
+    Granted(AclRules),
     /// The token's policies cannot be read.
     #[default]
     Unknown,
@@ -26,14 +26,14 @@ pub enum Rights {
 
 /// Whose token a request uses. Error messages name the token accordingly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Holder {
+pub enum TokenOwner {
     #[default]
     Process,
     /// The token that a user has signed in with.
     Caller,
 }
 
-impl fmt::Display for Holder {
+impl fmt::Display for TokenOwner {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if *self == Self::Process { "NOMAD_TOKEN" } else { "your token" })
     }
@@ -42,17 +42,17 @@ impl fmt::Display for Holder {
 impl Token {
     /// Whether the token may make any write. True if its policies are unknown.
     pub fn may_operate(&self) -> bool {
-        !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_some_write())
+        !matches!(&self.rights, TokenRights::Granted(grants) if !grants.allow_any_write())
     }
 
     /// Whether the token may evaluate jobs in a namespace. True if its policies are unknown.
     pub fn may_evaluate(&self, namespace: &str) -> bool {
-        let Rights::Granted(grants) = &self.rights else { return true };
+        let TokenRights::Granted(grants) = &self.rights else { return true };
         grants.allow_evaluating(namespace)
     }
 
     /// Whether the token may change the scheduler configuration. True if its policies are unknown.
     pub fn may_configure(&self) -> bool {
-        !matches!(&self.rights, Rights::Granted(grants) if !grants.allow_operator(Level::Write))
+        !matches!(&self.rights, TokenRights::Granted(grants) if !grants.allow_operator(PolicyLevel::Write))
     }
 }

@@ -1,31 +1,31 @@
 //! Coverage: whether a system or sysbatch job runs on each node, and why not.
 
-mod judge;
+mod checker;
 
 use std::time::Duration;
 
 use imbl::OrdMap;
 use itertools::Itertools;
-use plimsoll_shared::domain::{ReasonKind, State};
+use plimsoll_shared::domain::{CoverageState, ReasonKind};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
 
-pub(crate) use self::judge::Judge;
-use crate::fit::{Reason, Unjudged};
+pub(crate) use self::checker::CoverageChecker;
+use crate::fit::{Reason, UnknownCause};
 
 /// A gap that nothing blocks counts as "starting" for this long after a job, node or allocation appears.
-pub const GRACE: Duration = Duration::from_secs(120);
+pub const STARTUP_GRACE_PERIOD: Duration = Duration::from_secs(120);
 
 /// The coverage of one job on one node.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    pub state: State,
+pub struct CoverageVerdict {
+    pub state: CoverageState,
     /// Why the node is not covered.
-    pub causes: Vec<Cause>,
+    pub causes: Vec<CoverageCause>,
     /// For a covered node: why the job could not be placed there again.
-    pub risks: Vec<Cause>,
+    pub risks: Vec<CoverageCause>,
     /// The oldest job version that runs on the node, if it is not the current version.
-    pub outdated: Option<u64>,
+    pub outdated_version: Option<u64>,
     /// When the gap stops counting as "starting".
     pub grace_ends: Option<Timestamp>,
     /// A time at which Nomad's own records show that the job was already missing from the node.
@@ -34,15 +34,15 @@ pub struct Verdict {
 
 /// A reason why a job is not on a node, with the task group that it applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
+pub struct CoverageCause {
     /// The group's name, or `None` if the reason applies to the entire job.
     pub group: Option<String>,
     pub reason: Reason,
 }
 
-impl Verdict {
-    fn new(state: State, causes: Vec<Cause>) -> Self {
-        Self { state, causes, risks: Vec::new(), outdated: None, grace_ends: None, missing_at: None }
+impl CoverageVerdict {
+    fn new(state: CoverageState, causes: Vec<CoverageCause>) -> Self {
+        Self { state, causes, risks: Vec::new(), outdated_version: None, grace_ends: None, missing_at: None }
     }
 
     pub fn is_starting(&self, now: Timestamp) -> bool {
@@ -57,23 +57,23 @@ impl Verdict {
     }
 
     /// Whether the job is missing for a reason that moving other allocations away could fix.
-    pub fn is_starved(&self) -> bool {
-        self.reasons().any(Reason::is_exhaustion)
-            && self.reasons().all(|reason| reason.is_exhaustion() || *reason == Reason::NotPlaced)
+    pub fn is_blocked_by_capacity(&self) -> bool {
+        self.reasons().any(Reason::is_fixable_by_moving)
+            && self.reasons().all(|reason| reason.is_fixable_by_moving() || *reason == Reason::NotPlaced)
     }
 
     /// Whether the job is missing but could run here, so that new allocations would compete with it for capacity.
-    pub fn wants_room(&self) -> bool {
-        self.state == State::Missing
+    pub fn needs_capacity(&self) -> bool {
+        self.state == CoverageState::Missing
             && self.reasons().all(|reason| match reason {
-                Reason::Short { .. } => !reason.is_oversize(),
-                other => other.is_exhaustion() || matches!(other, Reason::NotPlaced | Reason::Failed { .. }),
+                Reason::Insufficient { .. } => !reason.exceeds_node_capacity(),
+                other => other.is_fixable_by_moving() || matches!(other, Reason::NotPlaced | Reason::Failed { .. }),
             })
     }
 
     /// Whether a constraint could not be checked, so that the node may be excluded rather than missing.
-    pub fn is_doubtful(&self) -> bool {
-        self.reasons().any(|reason| matches!(reason, Reason::Unknown(Unjudged::Constraint(_))))
+    pub fn is_uncertain(&self) -> bool {
+        self.reasons().any(|reason| matches!(reason, Reason::Unknown(UnknownCause::Constraint(_))))
     }
 
     /// The groups that should run on the node and have no allocation there.
@@ -90,33 +90,33 @@ impl Verdict {
 /// The coverage of one job on every node. Nodes are indexed by state, so counting them and listing gaps is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Coverage {
-    by_state: [OrdMap<NodeId, Verdict>; 4],
+    by_state: [OrdMap<NodeId, CoverageVerdict>; 4],
 }
 
 impl Coverage {
-    pub fn nodes(&self, state: State) -> &OrdMap<NodeId, Verdict> {
+    pub fn nodes(&self, state: CoverageState) -> &OrdMap<NodeId, CoverageVerdict> {
         &self.by_state[state as usize]
     }
 
     /// Iterates over all nodes, starting with those where the job is missing.
-    pub fn all(&self) -> impl Iterator<Item = (&NodeId, &Verdict)> {
+    pub fn all(&self) -> impl Iterator<Item = (&NodeId, &CoverageVerdict)> {
         self.by_state.iter().flatten()
     }
 
-    pub fn verdict(&self, node: &NodeId) -> Option<&Verdict> {
+    pub fn of_node(&self, node: &NodeId) -> Option<&CoverageVerdict> {
         self.by_state.iter().find_map(|nodes| nodes.get(node))
     }
 
-    pub fn count(&self, state: State) -> usize {
+    pub fn count(&self, state: CoverageState) -> usize {
         self.nodes(state).len()
     }
 
     pub fn expected(&self) -> usize {
-        self.count(State::Covered) + self.count(State::Missing)
+        self.count(CoverageState::Covered) + self.count(CoverageState::Missing)
     }
 
-    pub fn set(&mut self, node: &NodeId, verdict: Option<Verdict>) {
-        let held = self.verdict(node);
+    pub fn set(&mut self, node: &NodeId, verdict: Option<CoverageVerdict>) {
+        let held = self.of_node(node);
         if held == verdict.as_ref() {
             return;
         }

@@ -4,38 +4,41 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::{Ask, Load, Reason, Unjudged};
-use crate::model::{DeviceRequest, DeviceSet, HeldDevice, Node};
+use super::{Load, PlacementRequest, Reason, UnknownCause};
+use crate::model::{AllocatedDevice, DeviceRequest, DeviceSet, Node};
 
-impl Ask<'_> {
+impl PlacementRequest<'_> {
     /// Lists the requests for which the node has too few healthy devices, whether or not they are in use.
-    pub(super) fn devices_lacking(&self, node: &Node) -> Vec<Reason> {
+    pub(super) fn missing_devices(&self, node: &Node) -> Vec<Reason> {
         let healthy = |set: &DeviceSet| set.instances.iter().filter(|instance| instance.healthy).count();
         let mut left = node.devices.iter().map(healthy).collect_vec();
         let mut reasons = Vec::new();
         for request in self.device_requests() {
-            let named = || node.devices.iter().filter(|set| is_named(set, &request.name));
-            if let Some(rule) = request.constraints.iter().find(|rule| named().any(|set| rule.holds_for(set).is_none()))
+            let named = || node.devices.iter().filter(|set| matches_name(set, &request.name));
+            if let Some(rule) =
+                request.constraints.iter().find(|rule| named().any(|set| rule.matches_device(set).is_none()))
             {
-                reasons.push(Reason::Unknown(Unjudged::DeviceConstraint(rule.clone())));
+                reasons.push(Reason::Unknown(UnknownCause::DeviceConstraint(rule.clone())));
                 continue;
             }
-            let suited = self.sets_for(request, node).map(|(place, _)| place).collect_vec();
+            let suited = self.matching_device_sets(request, node).map(|(place, _)| place).collect_vec();
             let sources = match suited.iter().find(|&&place| left[place] >= request.count) {
                 Some(&place) => vec![place],
                 None => suited,
             };
             let counts = sources.iter().map(|&place| left[place]);
-            let has = if self.release.pools_devices() { counts.sum() } else { counts.max().unwrap_or(0) };
-            if has < request.count {
-                let all = named().map(|set| set.instances.len()).sum();
-                reasons.push(Reason::Device { request: request.clone(), has, all });
+            let usable =
+                if self.release.sums_devices_across_models() { counts.sum() } else { counts.max().unwrap_or(0) };
+            if usable < request.count {
+                let total = named().map(|set| set.instances.len()).sum();
+                reasons.push(Reason::Device { request: request.clone(), usable, total });
                 continue;
             }
             let mut needs = request.count;
             for place in sources {
                 let taken = needs.min(left[place]);
-                (left[place], needs) = (left[place] - taken, needs - taken);
+                left[place] = left[place] - taken;
+                needs = needs - taken;
             }
         }
         reasons
@@ -47,15 +50,15 @@ impl Ask<'_> {
         request: &DeviceRequest,
         node: &Node,
         load: &Load,
-        taken: &mut Vec<HeldDevice>,
+        taken: &mut Vec<AllocatedDevice>,
     ) -> Result<(), Reason> {
         let mut most = 0;
-        for (_, set) in self.sets_for(request, node) {
-            let admitted = |id: &str| request.constraints.iter().all(|rule| rule.admits(set, id));
+        for (_, set) in self.matching_device_sets(request, node) {
+            let admitted = |id: &str| request.constraints.iter().all(|rule| rule.allows_instance(set, id));
             let usable = set.instances.iter().filter(|instance| instance.healthy);
             let usable = usable.filter(|instance| !self.release.counts_devices_by_id() || admitted(&instance.id));
             let free = usable
-                .map(|instance| HeldDevice { set: set.name(), id: instance.id.clone() })
+                .map(|instance| AllocatedDevice { set: set.name(), id: instance.id.clone() })
                 .filter(|device| !taken.iter().chain(load.allocs().flat_map(|alloc| &alloc.devices)).contains(device))
                 .collect_vec();
             if free.len() >= request.count {
@@ -64,7 +67,7 @@ impl Ask<'_> {
             }
             most = most.max(free.len());
         }
-        let sets = self.sets_for(request, node).map(|(_, set)| set.name()).collect_vec();
+        let sets = self.matching_device_sets(request, node).map(|(_, set)| set.name()).collect_vec();
         let holders = load.allocs().filter(|alloc| alloc.devices.iter().any(|device| sets.contains(&device.set)));
         let holders = holders.map(|alloc| alloc.key.clone()).sorted().dedup().collect();
         Err(Reason::DeviceCount { name: request.name.clone(), needs: request.count, free: most, holders })
@@ -78,19 +81,24 @@ impl Ask<'_> {
     ///
     /// Nomad picks one at random, and retries at its next evaluation. To find an assignment that works, the sets that
     /// the group's other requests cannot use come first.
-    fn sets_for<'n>(&self, request: &DeviceRequest, node: &'n Node) -> impl Iterator<Item = (usize, &'n DeviceSet)> {
-        let suited = node.devices.iter().enumerate().filter(|(_, set)| suits(set, request));
-        suited
-            .sorted_by_cached_key(|(_, set)| Reverse(self.device_requests().filter(|other| !suits(set, other)).count()))
+    fn matching_device_sets<'n>(
+        &self,
+        request: &DeviceRequest,
+        node: &'n Node,
+    ) -> impl Iterator<Item = (usize, &'n DeviceSet)> {
+        let suited = node.devices.iter().enumerate().filter(|(_, set)| matches_request(set, request));
+        suited.sorted_by_cached_key(|(_, set)| {
+            Reverse(self.device_requests().filter(|other| !matches_request(set, other)).count())
+        })
     }
 }
 
-fn suits(set: &DeviceSet, request: &DeviceRequest) -> bool {
-    is_named(set, &request.name) && request.constraints.iter().all(|rule| rule.holds_for(set) != Some(false))
+fn matches_request(set: &DeviceSet, request: &DeviceRequest) -> bool {
+    matches_name(set, &request.name) && request.constraints.iter().all(|rule| rule.matches_device(set) != Some(false))
 }
 
 /// Whether the set matches `type`, `vendor/type` or `vendor/type/model`. An empty part matches anything.
-fn is_named(set: &DeviceSet, name: &str) -> bool {
+fn matches_name(set: &DeviceSet, name: &str) -> bool {
     let parts = if name.contains('/') { [&set.vendor, &set.kind, &set.model] } else { [&set.kind; 3] };
     name.splitn(3, '/').zip(parts).all(|(wanted, has)| wanted.is_empty() || wanted == has)
 }

@@ -5,28 +5,28 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use plimsoll_shared::ids::NodeId;
 
-use super::{Ask, Load, Reason, Unjudged};
-use crate::model::constraint::go;
-use crate::model::{Alloc, Constraint, Job, MASK, Node, Target};
+use super::{Load, PlacementRequest, Reason, UnknownCause};
+use crate::model::constraint::go_strconv;
+use crate::model::{Alloc, Constraint, Job, Node, REDACTED, Target};
 
 /// A `distinct_hosts` or `distinct_property` constraint.
 #[derive(Clone, Copy)]
-pub struct Separation<'a> {
+pub struct DistinctRule<'a> {
     pub rule: &'a Constraint,
     /// The group's name, for a group-level constraint. Such a constraint counts only that group's allocations.
     pub group: Option<&'a str>,
-    pub apart: Apart,
+    pub kind: DistinctKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Apart {
+pub enum DistinctKind {
     Hosts,
     /// The maximum number of allocations for each value, or `None` if the constraint's limit does not parse.
     Property(Option<usize>),
 }
 
 /// A `distinct_property` constraint, with the node of each existing allocation, grouped by property value.
-pub(super) struct Tally<'a> {
+pub(super) struct PropertyUsage<'a> {
     rule: &'a Constraint,
     group: Option<&'a str>,
     limit: Option<usize>,
@@ -36,70 +36,82 @@ pub(super) struct Tally<'a> {
 impl Job {
     /// Whether the job uses `distinct_property`, so that an allocation on one node can rule out another node.
     pub fn has_distinct_property(&self) -> bool {
-        self.constraints.iter().chain(self.groups.iter().flat_map(|group| &group.constraints)).any(is_property)
+        self.constraints.iter().chain(self.groups.iter().flat_map(|group| &group.constraints)).any(is_distinct_property)
     }
 }
 
-fn is_property(rule: &Constraint) -> bool {
+fn is_distinct_property(rule: &Constraint) -> bool {
     rule.operand == "distinct_property"
 }
 
-impl<'a> Ask<'a> {
-    pub fn separations(&self) -> impl Iterator<Item = Separation<'a>> + use<'a> {
+impl<'a> PlacementRequest<'a> {
+    pub fn distinct_rules(&self) -> impl Iterator<Item = DistinctRule<'a>> + use<'a> {
         let shares_hosts = self.job.kind.is_per_node();
-        self.levels().into_iter().flat_map(move |(rules, group)| {
+        self.constraints_by_level().into_iter().flat_map(move |(rules, group)| {
             let hosts = rules.iter().find(|rule| rule.operand == "distinct_hosts");
-            let hosts = hosts.filter(|rule| !shares_hosts && go::boolean(&rule.right) != Some(false));
-            let properties = rules.iter().filter(|rule| is_property(rule)).map(|rule| {
+            let hosts = hosts.filter(|rule| !shares_hosts && go_strconv::parse_bool(&rule.right) != Some(false));
+            let properties = rules.iter().filter(|rule| is_distinct_property(rule)).map(|rule| {
                 let limit = if rule.right.is_empty() { Some(1) } else { rule.right.parse().ok() };
-                (rule, Apart::Property(limit.filter(|limit| *limit > 0)))
+                (rule, DistinctKind::Property(limit.filter(|limit| *limit > 0)))
             });
-            let all = hosts.map(|rule| (rule, Apart::Hosts)).into_iter().chain(properties);
-            all.map(move |(rule, apart)| Separation { rule, group, apart })
+            let all = hosts.map(|rule| (rule, DistinctKind::Hosts)).into_iter().chain(properties);
+            all.map(move |(rule, kind)| DistinctRule { rule, group, kind })
         })
     }
 
-    pub(super) fn tally(&self) -> Vec<Tally<'a>> {
-        let tallies = self.separations().filter_map(|Separation { rule, group, apart }| {
-            let Apart::Property(limit) = apart else { return None };
-            let copies =
-                self.cluster.allocs_of(&self.job.key).filter(|copy| self.stays(copy) && self.is_own(copy, group));
+    pub(super) fn count_property_usage(&self) -> Vec<PropertyUsage<'a>> {
+        let tallies = self.distinct_rules().filter_map(|DistinctRule { rule, group, kind }| {
+            let DistinctKind::Property(limit) = kind else { return None };
+            let copies = self
+                .cluster
+                .allocs_of(&self.job.key)
+                .filter(|copy| self.will_remain(copy) && self.counts_for_rule(copy, group));
             let nodes = copies.filter_map(|copy| self.cluster.nodes.get(&copy.node));
-            let holders = nodes.filter_map(|node| Some((Target::parse(&rule.left).on(node)?, &node.id)));
-            Some(Tally { rule, group, limit, holders: holders.into_group_map() })
+            let holders = nodes.filter_map(|node| Some((Target::parse(&rule.left).resolve(node)?, &node.id)));
+            Some(PropertyUsage { rule, group, limit, holders: holders.into_group_map() })
         });
         tallies.collect()
     }
 
-    pub(super) fn too_close(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        let shares_host = self.separations().any(|separation| {
-            separation.apart == Apart::Hosts && load.allocs().any(|alloc| self.is_own(alloc, separation.group))
+    pub(super) fn distinct_violations(&self, node: &Node, load: &Load) -> Vec<Reason> {
+        let shares_host = self.distinct_rules().any(|separation| {
+            separation.kind == DistinctKind::Hosts
+                && load.allocs().any(|alloc| self.counts_for_rule(alloc, separation.group))
         });
         let hosts = shares_host.then_some(Reason::DistinctHosts);
-        hosts.into_iter().chain(self.tallies.iter().filter_map(|tally| self.crowded(tally, node, load))).collect()
+        hosts
+            .into_iter()
+            .chain(self.property_usage.iter().filter_map(|tally| self.property_violation(tally, node, load)))
+            .collect()
     }
 
-    fn crowded(&self, Tally { rule, group, limit, holders }: &Tally, node: &Node, load: &Load) -> Option<Reason> {
+    fn property_violation(
+        &self,
+        PropertyUsage { rule, group, limit, holders }: &PropertyUsage,
+        node: &Node,
+        load: &Load,
+    ) -> Option<Reason> {
         let reason = |holders| Reason::DistinctProperty { rule: Constraint::clone(rule), holders };
-        let (value, limit) = match (Target::parse(&rule.left).on(node), *limit) {
+        let (value, limit) = match (Target::parse(&rule.left).resolve(node), *limit) {
             (None, _) => return Some(reason(Vec::new())),
-            (Some(MASK), _) | (_, None) => {
-                return Some(Reason::Unknown(Unjudged::Constraint(Constraint::clone(rule))));
+            (Some(REDACTED), _) | (_, None) => {
+                return Some(Reason::Unknown(UnknownCause::Constraint(Constraint::clone(rule))));
             }
             (Some(value), Some(limit)) => (value, limit),
         };
         // Count this node's allocations from `load`, because the caller may pass a hypothetical load.
         let elsewhere = holders.get(value).into_iter().flatten().copied().filter(|id| **id != node.id);
-        let here = load.allocs().filter(|alloc| alloc.wanted && self.is_own(alloc, *group)).map(|_| &node.id);
+        let here =
+            load.allocs().filter(|alloc| alloc.desired_run && self.counts_for_rule(alloc, *group)).map(|_| &node.id);
         let holders = elsewhere.chain(here).collect_vec();
         (holders.len() >= limit).then(|| reason(holders.into_iter().cloned().sorted().collect()))
     }
 
-    fn levels(&self) -> [(&'a [Constraint], Option<&'a str>); 2] {
+    fn constraints_by_level(&self) -> [(&'a [Constraint], Option<&'a str>); 2] {
         [(&self.job.constraints, None), (&self.group.constraints, Some(&self.group.name))]
     }
 
-    fn is_own(&self, alloc: &Alloc, group: Option<&str>) -> bool {
+    fn counts_for_rule(&self, alloc: &Alloc, group: Option<&str>) -> bool {
         alloc.key == self.job.key && group.is_none_or(|name| alloc.group == name)
     }
 }

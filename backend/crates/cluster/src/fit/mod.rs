@@ -3,15 +3,15 @@
 //! Reasons are listed in the order of Nomad's own checks, so the first is the one that Nomad would report.
 //! A rule that cannot be checked gives [`Reason::Unknown`]. It never passes silently.
 
-mod attribute;
+mod capacity;
 mod device;
+mod device_constraint;
 mod distinct;
 mod implied;
 mod load;
 mod network;
 mod preemption;
 mod reason;
-mod room;
 mod volume;
 
 use std::cell::OnceCell;
@@ -20,47 +20,48 @@ use itertools::Itertools;
 use plimsoll_shared::domain::ReasonKind;
 use plimsoll_shared::ids::AllocId;
 
-use self::distinct::Tally;
-pub use self::distinct::{Apart, Separation};
-pub use self::implied::Need;
+pub use self::capacity::has_collisions;
+use self::distinct::PropertyUsage;
+pub use self::distinct::{DistinctKind, DistinctRule};
+pub use self::implied::ImpliedRequirement;
 pub use self::load::Load;
-pub use self::preemption::{PRIORITY_GAP, Preemption};
-pub use self::reason::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
-pub use self::room::has_clashes;
-use crate::model::constraint::go;
-use crate::model::{Alloc, Cluster, Constraint, Group, Job, Node, Release, Trait};
+pub use self::preemption::{MIN_PRIORITY_DELTA, Preemption};
+pub use self::reason::{CsiFault, DriverFault, HostVolumeFault, Reason, UnknownCause};
+use crate::model::constraint::go_strconv;
+use crate::model::{Alloc, Cluster, Constraint, Group, GroupFeature, Job, Node, NomadRelease};
 
 /// A request to place one more allocation of a group. It caches what does not depend on the node being checked.
-pub struct Ask<'a> {
+pub struct PlacementRequest<'a> {
     cluster: &'a Cluster,
     pub job: &'a Job,
     pub group: &'a Group,
-    release: Release,
+    release: NomadRelease,
     /// The allocation being replaced. It does not count against the new one.
-    leaving: Option<&'a AllocId>,
-    tallies: Vec<Tally<'a>>,
+    replaces: Option<&'a AllocId>,
+    property_usage: Vec<PropertyUsage<'a>>,
     next_index: OnceCell<usize>,
 }
 
-impl<'a> Ask<'a> {
+impl<'a> PlacementRequest<'a> {
     pub fn new(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> Self {
         Self::replacing(cluster, job, group, None)
     }
 
-    pub fn replacing(cluster: &'a Cluster, job: &'a Job, group: &'a Group, leaving: Option<&'a AllocId>) -> Self {
-        let release = cluster.facts.release();
-        let ask = Self { cluster, job, group, release, leaving, tallies: Vec::new(), next_index: OnceCell::new() };
-        Self { tallies: ask.tally(), ..ask }
+    pub fn replacing(cluster: &'a Cluster, job: &'a Job, group: &'a Group, replaces: Option<&'a AllocId>) -> Self {
+        let release = cluster.region_info.oldest_release();
+        let ask =
+            Self { cluster, job, group, release, replaces, property_usage: Vec::new(), next_index: OnceCell::new() };
+        Self { property_usage: ask.count_property_usage(), ..ask }
     }
 
     /// Lists why the group does not fit on a node with this load. The list is empty if it fits.
     ///
     /// This does not check that the node is ready and eligible.
     pub fn fit(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        let mut reasons = self.filters(node);
-        reasons.extend(self.volumes_lacking(node, load));
-        reasons.extend(self.too_close(node, load));
-        reasons.extend(self.offer(node, load).reasons);
+        let mut reasons = self.filter_reasons(node);
+        reasons.extend(self.volume_reasons(node, load));
+        reasons.extend(self.distinct_violations(node, load));
+        reasons.extend(self.assign(node, load).reasons);
 
         let mut listed: Vec<Reason> = Vec::with_capacity(reasons.len());
         for reason in reasons {
@@ -79,39 +80,42 @@ impl<'a> Ask<'a> {
     }
 
     /// Lists the reasons that depend only on the node, not on its load.
-    pub fn filters(&self, node: &Node) -> Vec<Reason> {
-        let (job, group) = (self.job, self.group);
-        let mut reasons = targeting(job, node);
-        reasons.extend(job.constraints.iter().filter_map(|rule| broken(rule, node, || None)));
-        reasons.extend(drivers(group, node));
+    pub fn filter_reasons(&self, node: &Node) -> Vec<Reason> {
+        let job = self.job;
+        let group = self.group;
+        let mut reasons = targeting_reasons(job, node);
+        reasons.extend(job.constraints.iter().filter_map(|rule| constraint_violation(rule, node, || None)));
+        reasons.extend(driver_reasons(group, node));
         let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
-        reasons.extend(own_rules.filter_map(|rule| broken(rule, node, || implied::need(rule, group))));
-        reasons.extend(self.devices_lacking(node));
-        reasons.extend(self.network_lacking(node));
+        reasons.extend(
+            own_rules.filter_map(|rule| constraint_violation(rule, node, || implied::implied_requirement(rule, group))),
+        );
+        reasons.extend(self.missing_devices(node));
+        reasons.extend(self.missing_networks(node));
         reasons
     }
 
     /// Lists the reasons that depend on the node's load, except those from [`PlacementRequest::distinct_rules`].
-    pub fn crowding(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        [self.volumes_lacking(node, load), self.offer(node, load).reasons].concat()
+    pub fn load_reasons(&self, node: &Node, load: &Load) -> Vec<Reason> {
+        [self.volume_reasons(node, load), self.assign(node, load).reasons].concat()
     }
 
     /// Returns something that Plimsoll cannot check, and that may keep the group off a node where it seems to fit.
-    pub fn caveat(&self) -> Option<Unjudged> {
-        let quota = self.cluster.facts.quotas.get(&*self.job.key.namespace).cloned().map(Unjudged::Quota);
-        let hidden = (!self.cluster.is_whole()).then_some(Unjudged::HiddenLoad);
-        hidden.or(quota).or(self.group.has(Trait::Numa).then_some(Unjudged::Numa))
+    pub fn caveat(&self) -> Option<UnknownCause> {
+        let quota = self.cluster.region_info.quotas.get(&*self.job.key.namespace).cloned().map(UnknownCause::Quota);
+        let hidden = (!self.cluster.is_complete()).then_some(UnknownCause::HiddenLoad);
+        hidden.or(quota).or(self.group.has(GroupFeature::Numa).then_some(UnknownCause::Numa))
     }
 
-    fn stays(&self, alloc: &Alloc) -> bool {
-        alloc.is_live() && self.leaving != Some(&alloc.id)
+    fn will_remain(&self, alloc: &Alloc) -> bool {
+        alloc.is_live() && self.replaces != Some(&alloc.id)
     }
 }
 
 /// Lists why the job's datacenters or node pool exclude the node.
-pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
+pub fn targeting_reasons(job: &Job, node: &Node) -> Vec<Reason> {
     let mut reasons = Vec::new();
-    if !job.datacenters.iter().any(|wanted| glob(wanted, &node.datacenter)) {
+    if !job.datacenters.iter().any(|wanted| glob_matches(wanted, &node.datacenter)) {
         reasons.push(Reason::Datacenter { wanted: job.datacenters.clone() });
     }
     if job.pool != "all" && job.pool != node.pool {
@@ -121,33 +125,39 @@ pub fn targeting(job: &Job, node: &Node) -> Vec<Reason> {
 }
 
 /// Matches text against a pattern in which only `*` is special.
-pub(crate) fn glob(pattern: &str, text: &str) -> bool {
+pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
     between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
 }
 
-fn broken(rule: &Constraint, node: &Node, need: impl FnOnce() -> Option<Need>) -> Option<Reason> {
-    match rule.holds(node) {
+fn constraint_violation(
+    rule: &Constraint,
+    node: &Node,
+    need: impl FnOnce() -> Option<ImpliedRequirement>,
+) -> Option<Reason> {
+    match rule.matches(node) {
         Some(true) => None,
         Some(false) => {
             Some(need().map_or_else(|| Reason::Constraint(rule.clone()), |need| Reason::Implied(rule.clone(), need)))
         }
-        None => Some(Reason::Unknown(Unjudged::Constraint(rule.clone()))),
+        None => Some(Reason::Unknown(UnknownCause::Constraint(rule.clone()))),
     }
 }
 
-fn drivers(group: &Group, node: &Node) -> impl Iterator<Item = Reason> {
+fn driver_reasons(group: &Group, node: &Node) -> impl Iterator<Item = Reason> {
     group.tasks.iter().map(|task| &task.driver).filter(|name| !name.is_empty()).unique().filter_map(|name| {
         let fault = match node.drivers.get(name) {
             Some(driver) if !driver.detected => DriverFault::Undetected,
             Some(driver) if !driver.healthy => DriverFault::Unhealthy(driver.message.clone()),
             Some(_) => return None,
-            None => match node.attributes.get(&format!("driver.{name}")).and_then(|flag| go::boolean(flag)) {
-                Some(true) => return None,
-                _ => DriverFault::Absent,
-            },
+            None => {
+                match node.attributes.get(&format!("driver.{name}")).and_then(|flag| go_strconv::parse_bool(flag)) {
+                    Some(true) => return None,
+                    _ => DriverFault::Absent,
+                }
+            }
         };
         Some(Reason::Driver { name: name.clone(), fault })
     })

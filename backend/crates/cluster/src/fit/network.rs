@@ -4,32 +4,32 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::room::Offer;
-use super::{Ask, Load, Reason};
-use crate::model::{Address, Alloc, BoundPort, Interface, Node, Port, Target, TaskNetwork};
+use super::capacity::Assignment;
+use super::{Load, PlacementRequest, Reason};
+use crate::model::{Alloc, BoundPort, Interface, Node, NodeAddress, Port, Target, TaskNetwork};
 
-impl Ask<'_> {
+impl PlacementRequest<'_> {
     /// Lists the network mode and the host networks that the group needs and the node does not have.
-    pub(super) fn network_lacking(&self, node: &Node) -> Vec<Reason> {
+    pub(super) fn missing_networks(&self, node: &Node) -> Vec<Reason> {
         let network = &self.group.network;
         // With mode "none", Nomad notices a missing host network only when it assigns the ports.
         if network.mode == "none" {
             return Vec::new();
         }
         let mode = (!node.network_modes.contains(&network.mode)).then(|| Reason::NetworkMode(network.mode.clone()));
-        let homeless = network.ports.iter().filter(|port| addresses(port, node).next().is_none());
+        let homeless = network.ports.iter().filter(|port| host_network_addresses(port, node).next().is_none());
         let homeless =
             homeless.sorted_by_key(|port| port.number.is_some()).map(|port| Reason::HostNetwork(port.clone()));
         mode.into_iter().chain(homeless).collect()
     }
 
     /// Assigns the group-level ports. Nomad picks dynamic ports at random, while this picks the lowest free ones.
-    pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Offer) {
+    pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Assignment) {
         let ports = &self.group.network.ports;
         let mut starved = HashSet::new();
-        let is_named = |port: &Port| Target::parse(&port.host_network).on(node).is_some();
+        let is_named = |port: &Port| Target::parse(&port.host_network).resolve(node).is_some();
         for port in ports.iter().sorted_by_key(|port| (is_named(port), port.number.is_none())) {
-            let all = addresses(port, node).collect_vec();
+            let all = host_network_addresses(port, node).collect_vec();
             let tried = if self.release.tries_every_address() { &all[..] } else { &all[..all.len().min(1)] };
             let bound = match port.number {
                 _ if all.is_empty() => Err(Reason::HostNetwork(port.clone())),
@@ -55,7 +55,7 @@ impl Ask<'_> {
 }
 
 /// Finds a port that is allocated twice, or both allocated and reserved. Nomad places nothing on such a node.
-pub(super) fn collision(node: &Node, load: &Load) -> Option<Reason> {
+pub(super) fn port_collision(node: &Node, load: &Load) -> Option<Reason> {
     let mut holders = HashMap::new();
     let held = load.allocs().flat_map(|alloc| alloc.ports.iter().map(move |port| (alloc, port)));
     held.filter(|(_, port)| !port.ignore_collision).find_map(|(alloc, port)| {
@@ -66,7 +66,7 @@ pub(super) fn collision(node: &Node, load: &Load) -> Option<Reason> {
 }
 
 /// Assigns a task-level `network` block to the first interface that has both the bandwidth and the ports.
-pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, offer: &mut Offer) {
+pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, offer: &mut Assignment) {
     let mut refusal = Reason::Bandwidth { needs: network.mbits, free: 0 };
     for interface in &node.interfaces {
         match bind_interface(network, interface, node, load, offer) {
@@ -85,7 +85,7 @@ fn bind_interface(
     Interface { device, mbits, address }: &Interface,
     node: &Node,
     load: &Load,
-    offer: &Offer,
+    offer: &Assignment,
 ) -> Result<Vec<BoundPort>, Reason> {
     let booked = load.allocs().flat_map(|alloc| &alloc.bandwidth).chain(&offer.bandwidth);
     let free = booked.filter(|(on, _)| on == device).fold(*mbits, |free, (_, used)| free.saturating_sub(*used));
@@ -107,23 +107,27 @@ fn bind_interface(
 fn bind_static(
     port: &Port,
     number: u16,
-    addresses: &[&Address],
+    addresses: &[&NodeAddress],
     load: &Load,
     own: &[BoundPort],
 ) -> Result<BoundPort, Reason> {
-    let is_free = |address: &Address| {
-        !is_reserved(address, number) && holder(address, number, load).is_none() && !binds(own, address, number)
+    let is_free = |address: &NodeAddress| {
+        !is_reserved(address, number)
+            && port_holder(address, number, load).is_none()
+            && !contains_port(own, address, number)
     };
     let Port { label, ignore_collision, .. } = port.clone();
     let found = addresses.iter().find(|address| ignore_collision || is_free(address));
-    found.map(|address| BoundPort { ip: address.ip.clone(), number, fixed: true, ignore_collision }).ok_or_else(|| {
-        let mut open = addresses.iter().filter(|address| !is_reserved(address, number));
-        let holder = open.find_map(|address| holder(address, number, load)).map(|alloc| alloc.key.clone());
-        Reason::StaticPort { label, number, holder }
-    })
+    found.map(|address| BoundPort { ip: address.ip.clone(), number, is_static: true, ignore_collision }).ok_or_else(
+        || {
+            let mut open = addresses.iter().filter(|address| !is_reserved(address, number));
+            let holder = open.find_map(|address| port_holder(address, number, load)).map(|alloc| alloc.key.clone());
+            Reason::StaticPort { label, number, holder }
+        },
+    )
 }
 
-fn bind_dynamic(address: &Address, node: &Node, load: &Load, own: &HashSet<u16>) -> Option<BoundPort> {
+fn bind_dynamic(address: &NodeAddress, node: &Node, load: &Load, own: &HashSet<u16>) -> Option<BoundPort> {
     let held = load.allocs().flat_map(|alloc| &alloc.ports).filter(|port| port.ip == address.ip);
     let held: HashSet<_> = held.map(|port| port.number).collect();
     let is_free = |number: &u16| !held.contains(number) && !own.contains(number) && !is_reserved(address, *number);
@@ -131,19 +135,19 @@ fn bind_dynamic(address: &Address, node: &Node, load: &Load, own: &HashSet<u16>)
     Some(BoundPort { ip: address.ip.clone(), number, ..BoundPort::default() })
 }
 
-fn addresses<'a>(port: &'a Port, node: &'a Node) -> impl Iterator<Item = &'a Address> {
-    let alias = Target::parse(&port.host_network).on(node);
+fn host_network_addresses<'a>(port: &'a Port, node: &'a Node) -> impl Iterator<Item = &'a NodeAddress> {
+    let alias = Target::parse(&port.host_network).resolve(node);
     node.addresses.iter().filter(move |address| Some(address.alias.as_str()) == alias)
 }
 
-fn is_reserved(address: &Address, number: u16) -> bool {
+fn is_reserved(address: &NodeAddress, number: u16) -> bool {
     address.reserved_ports.iter().any(|range| range.contains(&number))
 }
 
-fn binds(ports: &[BoundPort], address: &Address, number: u16) -> bool {
+fn contains_port(ports: &[BoundPort], address: &NodeAddress, number: u16) -> bool {
     ports.iter().any(|port| port.number == number && port.ip == address.ip)
 }
 
-fn holder<'a>(address: &Address, number: u16, load: &'a Load) -> Option<&'a Alloc> {
-    load.allocs().map(|alloc| &**alloc).find(|alloc| binds(&alloc.ports, address, number))
+fn port_holder<'a>(address: &NodeAddress, number: u16, load: &'a Load) -> Option<&'a Alloc> {
+    load.allocs().map(|alloc| &**alloc).find(|alloc| contains_port(&alloc.ports, address, number))
 }

@@ -1,10 +1,10 @@
 //! The reasons why a group is not on a node, as typed data. The `present` crate words them for each audience.
 
-use plimsoll_shared::domain::{ReasonKind, Standing};
+use plimsoll_shared::domain::{ReasonKind, SchedulingStatus};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 
-use super::Need;
-use crate::model::{Constraint, DeviceRequest, Dimension, Modes, Port, Trouble, VolumeKind};
+use super::ImpliedRequirement;
+use crate::model::{Constraint, DeviceRequest, Dimension, Port, TaskFailure, VolumeKind, VolumeModes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -22,9 +22,9 @@ pub enum Reason {
         rule: Constraint,
         holders: Vec<NodeId>,
     },
-    Unavailable(Standing),
+    Unavailable(SchedulingStatus),
     /// A constraint that Nomad added to the job fails.
-    Implied(Constraint, Need),
+    Implied(Constraint, ImpliedRequirement),
     Driver {
         name: String,
         fault: DriverFault,
@@ -33,8 +33,8 @@ pub enum Reason {
     /// are not needed for another request.
     Device {
         request: DeviceRequest,
-        has: usize,
-        all: usize,
+        usable: usize,
+        total: usize,
     },
     NetworkMode(String),
     HostNetwork(Port),
@@ -75,7 +75,7 @@ pub enum Reason {
         holders: Vec<JobKey>,
     },
     MaxAllocs(usize),
-    Short {
+    Insufficient {
         dimension: Dimension,
         needs: i64,
         free: i64,
@@ -84,18 +84,18 @@ pub enum Reason {
     /// The newest allocation failed. If there is no `alloc`, Nomad has garbage-collected it and Plimsoll remembers it.
     Failed {
         alloc: Option<AllocId>,
-        trouble: Option<Box<Trouble>>,
+        trouble: Option<Box<TaskFailure>>,
     },
     /// `max_run_duration` killed this sysbatch allocation.
     TimedOut(AllocId),
     Pending {
         alloc: AllocId,
-        trouble: Option<Box<Trouble>>,
+        trouble: Option<Box<TaskFailure>>,
     },
     /// A sysbatch allocation is still running.
     Unfinished(AllocId),
     NotPlaced,
-    Unknown(Unjudged),
+    Unknown(UnknownCause),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -113,11 +113,11 @@ pub enum HostVolumeFault {
     NotDynamic,
     OtherNamespace,
     NotReady(String),
-    Unsupported(Modes),
+    Unsupported(VolumeModes),
     /// The request's access mode and its `read_only` disagree.
-    Contradictory(Modes),
+    Contradictory(VolumeModes),
     /// The request is for exclusive write access, and this job already writes to the volume.
-    Written(JobKey),
+    HasWriter(JobKey),
     ClaimedOn(NodeId),
 }
 
@@ -135,12 +135,12 @@ pub enum CsiFault {
     },
     ReadOnly,
     /// The volume allows one writer, and this allocation of another job is writing to it.
-    Written(AllocId),
+    HasWriter(AllocId),
 }
 
 /// Something that the placement check could not check.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unjudged {
+pub enum UnknownCause {
     Constraint(Constraint),
     DeviceConstraint(Constraint),
     /// The volume could not be read, or has a type that Plimsoll does not know.
@@ -158,11 +158,13 @@ impl Reason {
             Self::NodePool { .. } => ReasonKind::NodePool,
             Self::Constraint(_) | Self::DistinctHosts => ReasonKind::Constraint,
             Self::DistinctProperty { .. } => ReasonKind::DistinctProperty,
-            Self::Unavailable(Standing::Down) => ReasonKind::Down,
-            Self::Unavailable(Standing::Disconnected) => ReasonKind::Disconnected,
-            Self::Unavailable(Standing::Initializing) => ReasonKind::Initializing,
-            Self::Unavailable(Standing::Draining) => ReasonKind::Draining,
-            Self::Unavailable(Standing::Ineligible | Standing::Fenced | Standing::Ready) => ReasonKind::Ineligible,
+            Self::Unavailable(SchedulingStatus::Down) => ReasonKind::Down,
+            Self::Unavailable(SchedulingStatus::Disconnected) => ReasonKind::Disconnected,
+            Self::Unavailable(SchedulingStatus::Initializing) => ReasonKind::Initializing,
+            Self::Unavailable(SchedulingStatus::Draining) => ReasonKind::Draining,
+            Self::Unavailable(SchedulingStatus::Ineligible | SchedulingStatus::Fenced | SchedulingStatus::Ready) => {
+                ReasonKind::Ineligible
+            }
             Self::Implied(..) => ReasonKind::ImpliedConstraint,
             Self::Driver { .. } => ReasonKind::Driver,
             Self::Device { .. } => ReasonKind::Device,
@@ -173,10 +175,10 @@ impl Reason {
             Self::Bandwidth { .. } => ReasonKind::Bandwidth,
             Self::DeviceCount { .. } => ReasonKind::DeviceCount,
             Self::MaxAllocs(_) => ReasonKind::MaxAllocs,
-            Self::Short { dimension: Dimension::Cpu, .. } => ReasonKind::Cpu,
-            Self::Short { dimension: Dimension::Cores, .. } | Self::CoreCollision { .. } => ReasonKind::Cores,
-            Self::Short { dimension: Dimension::Memory, .. } => ReasonKind::Memory,
-            Self::Short { dimension: Dimension::Disk, .. } => ReasonKind::Disk,
+            Self::Insufficient { dimension: Dimension::Cpu, .. } => ReasonKind::Cpu,
+            Self::Insufficient { dimension: Dimension::Cores, .. } | Self::CoreCollision { .. } => ReasonKind::Cores,
+            Self::Insufficient { dimension: Dimension::Memory, .. } => ReasonKind::Memory,
+            Self::Insufficient { dimension: Dimension::Disk, .. } => ReasonKind::Disk,
             Self::Failed { .. } | Self::TimedOut(_) => ReasonKind::Failed,
             Self::Pending { .. } | Self::Unfinished(_) => ReasonKind::Pending,
             Self::NotPlaced => ReasonKind::NotPlaced,
@@ -185,24 +187,24 @@ impl Reason {
     }
 
     /// Whether the job's own specification excludes the node.
-    pub fn excludes(&self) -> bool {
+    pub fn is_exclusion(&self) -> bool {
         use ReasonKind::{Constraint, Datacenter, DistinctProperty, NodePool};
         matches!(self.kind(), Datacenter | NodePool | Constraint | DistinctProperty)
     }
 
     /// Whether Nomad reports the node as exhausted, rather than filtered.
-    pub fn is_lack_of_room(&self) -> bool {
+    pub fn is_exhausted_resource(&self) -> bool {
         use ReasonKind::{Bandwidth, Cores, Cpu, DeviceCount, Disk, MaxAllocs, Memory, Port};
         matches!(self.kind(), Cpu | Cores | Memory | Disk | Port | Bandwidth | DeviceCount | MaxAllocs)
     }
 
     /// Whether moving allocations off the node might fix this.
-    pub fn is_exhaustion(&self) -> bool {
-        self.is_lack_of_room() && !matches!(self, Self::StaticPort { holder: None, .. })
+    pub fn is_fixable_by_moving(&self) -> bool {
+        self.is_exhausted_resource() && !matches!(self, Self::StaticPort { holder: None, .. })
     }
 
     /// Whether the job's own allocations are the obstacle.
-    pub fn is_held_by(&self, job: &JobKey) -> bool {
+    pub fn is_caused_by_job(&self, job: &JobKey) -> bool {
         match self {
             Self::DistinctHosts => true,
             Self::DistinctProperty { holders, .. } => !holders.is_empty(),
@@ -217,8 +219,8 @@ impl Reason {
     }
 
     /// Whether the node would be too small even if it were empty.
-    pub fn is_oversize(&self) -> bool {
-        matches!(self, Self::Short { needs, allocatable, .. } if needs > allocatable)
+    pub fn exceeds_node_capacity(&self) -> bool {
+        matches!(self, Self::Insufficient { needs, allocatable, .. } if needs > allocatable)
     }
 
     pub fn is_unknown(&self) -> bool {
@@ -226,9 +228,9 @@ impl Reason {
     }
 
     /// Returns how much of the resource is missing: the requested amount minus the free amount.
-    pub fn short(&self) -> Option<i64> {
+    pub fn shortfall(&self) -> Option<i64> {
         match self {
-            Self::Short { needs, free, .. } => Some(needs.saturating_sub(*free)),
+            Self::Insufficient { needs, free, .. } => Some(needs.saturating_sub(*free)),
             _ => None,
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Ask, CsiFault, HostVolumeFault, Load, Reason, Unjudged};
+use super::{CsiFault, HostVolumeFault, Load, PlacementRequest, Reason, UnknownCause};
 use crate::model::{
-    Alloc, AllocStatus, CsiPlugin, CsiVolume, DynamicVolume, Modes, Node, Topology, VolumeKind, VolumeRequest,
+    Alloc, AllocStatus, CsiPlugin, CsiVolume, DynamicVolume, Node, Topology, VolumeKind, VolumeModes, VolumeRequest,
 };
 
 const READER: &str = "single-node-reader-only";
@@ -16,14 +16,14 @@ const CSI_ONE_WRITER: [&str; 2] = [WRITER, "multi-node-single-writer"];
 const CSI_MANY_WRITERS: &str = "multi-node-multi-writer";
 
 /// The check depends on something that could not be read from Nomad.
-struct Unread;
+struct MissingData;
 
-impl Ask<'_> {
+impl PlacementRequest<'_> {
     /// Lists why the group's volumes are not available on the node. Host volumes come first, as in Nomad.
-    pub(super) fn volumes_lacking(&self, node: &Node, load: &Load) -> Vec<Reason> {
+    pub(super) fn volume_reasons(&self, node: &Node, load: &Load) -> Vec<Reason> {
         let requests = self.group.volumes.iter().sorted_by_key(|request| request.kind != VolumeKind::Host);
         let reasons = requests.filter_map(|request| {
-            let source = self.source(request);
+            let source = self.volume_source(request);
             let found = match request.kind {
                 VolumeKind::Host => self
                     .host_fault(request, &source, node, load)
@@ -31,21 +31,22 @@ impl Ask<'_> {
                 VolumeKind::Csi => self
                     .csi_fault(request, &source, node)
                     .map(|fault| fault.map(|fault| Reason::Csi { source: source.clone(), fault })),
-                VolumeKind::Other => Err(Unread),
+                VolumeKind::Other => Err(MissingData),
             };
-            found.unwrap_or(Some(Reason::Unknown(Unjudged::Volume(request.kind, source))))
+            found.unwrap_or(Some(Reason::Unknown(UnknownCause::Volume(request.kind, source))))
         });
         reasons.collect()
     }
 
     /// Returns the volume's name. With `per_alloc`, it ends in the index of the allocation that Nomad would place next.
-    fn source(&self, request: &VolumeRequest) -> String {
+    fn volume_source(&self, request: &VolumeRequest) -> String {
         if !request.per_alloc {
             return request.source.clone();
         }
         let index = self.next_index.get_or_init(|| {
             let copies = self.cluster.allocs_of(&self.job.key).filter(|copy| copy.group == self.group.name);
-            let taken: BTreeSet<_> = copies.filter(|copy| self.stays(copy)).filter_map(|copy| copy.index()).collect();
+            let taken: BTreeSet<_> =
+                copies.filter(|copy| self.will_remain(copy)).filter_map(|copy| copy.index()).collect();
             (0..).find(|index| !taken.contains(index)).unwrap_or(0)
         });
         format!("{}[{index}]", request.source)
@@ -57,16 +58,16 @@ impl Ask<'_> {
         source: &str,
         node: &Node,
         load: &Load,
-    ) -> Result<Option<HostVolumeFault>, Unread> {
+    ) -> Result<Option<HostVolumeFault>, MissingData> {
         let Some(offered) = node.host_volumes.get(source) else { return Ok(Some(HostVolumeFault::Absent)) };
         let Some(id) = &offered.id else {
             let sticky = request.sticky && self.release.refuses_sticky_static_volumes();
             let read_only = (offered.read_only && !request.read_only).then_some(HostVolumeFault::ReadOnly);
             return Ok(read_only.or(sticky.then_some(HostVolumeFault::NotDynamic)));
         };
-        let volume = self.cluster.volumes.dynamic.get(id).ok_or(Unread)?;
+        let volume = self.cluster.volumes.dynamic.get(id).ok_or(MissingData)?;
         match self.dynamic_fault(request, source, volume, load) {
-            None if request.sticky => self.stuck_elsewhere(id),
+            None if request.sticky => self.sticky_claim_fault(id),
             fault => Ok(fault),
         }
     }
@@ -79,7 +80,7 @@ impl Ask<'_> {
         load: &Load,
     ) -> Option<HostVolumeFault> {
         let or = |mode: &str, default: &str| if mode.is_empty() { default } else { mode }.to_owned();
-        let modes = Modes {
+        let modes = VolumeModes {
             access: or(&request.modes.access, if request.read_only { READER } else { WRITER }),
             attachment: or(&request.modes.attachment, "file-system"),
         };
@@ -93,20 +94,21 @@ impl Ask<'_> {
                 (request.read_only != (modes.access == READER)).then_some(HostVolumeFault::Contradictory(modes))
             }
             ONLY_WRITER => {
-                let writer = load.allocs().find(|alloc| self.requests_of(alloc).any(writes));
-                writer.map(|alloc| HostVolumeFault::Written(alloc.key.clone()))
+                let writer = load.allocs().find(|alloc| self.volume_requests_of(alloc).any(writes));
+                writer.map(|alloc| HostVolumeFault::HasWriter(alloc.key.clone()))
             }
             _ => None,
         }
     }
 
     /// Checks sticky claims. While an allocation that claimed a volume awaits replacement, only that volume is allowed.
-    fn stuck_elsewhere(&self, id: &str) -> Result<Option<HostVolumeFault>, Unread> {
+    fn sticky_claim_fault(&self, id: &str) -> Result<Option<HostVolumeFault>, MissingData> {
         let volumes = &self.cluster.volumes;
-        let claims = volumes.claims.as_ref().ok_or(Unread)?.iter().filter(|claim| claim.key == self.job.key);
+        let claims = volumes.claims.as_ref().ok_or(MissingData)?.iter().filter(|claim| claim.key == self.job.key);
         let waiting = claims.filter(|claim| self.cluster.alloc(&claim.alloc).is_some()).filter_map(|claim| {
             let home = &volumes.dynamic.get(&claim.volume)?.node;
-            let served = self.cluster.allocs_on(home).any(|a| self.stays(a) && a.is_copy_of(&claim.key, &claim.group));
+            let served =
+                self.cluster.allocs_on(home).any(|a| self.will_remain(a) && a.belongs_to(&claim.key, &claim.group));
             (!served).then_some((claim.volume.as_str(), home))
         });
         let waiting = waiting.collect_vec();
@@ -114,16 +116,16 @@ impl Ask<'_> {
         Ok(elsewhere.map(|(_, home)| HostVolumeFault::ClaimedOn((*home).clone())))
     }
 
-    fn csi_fault(&self, request: &VolumeRequest, source: &str, node: &Node) -> Result<Option<CsiFault>, Unread> {
+    fn csi_fault(&self, request: &VolumeRequest, source: &str, node: &Node) -> Result<Option<CsiFault>, MissingData> {
         let Some(volume) = self.csi_volume(&self.job.key.namespace, source)? else { return Ok(Some(CsiFault::Absent)) };
         let name = || volume.plugin.clone();
         Ok(match node.csi_plugins.get(&volume.plugin) {
             None => Some(CsiFault::NoPlugin(name())),
             Some(plugin) if !plugin.healthy => Some(CsiFault::Unhealthy(name(), plugin.message.clone())),
-            Some(plugin) if self.mounted(&volume.plugin, node)? >= plugin.max_volumes => {
+            Some(plugin) if self.mounted_volume_count(&volume.plugin, node)? >= plugin.max_volumes => {
                 Some(CsiFault::Full(name(), plugin.max_volumes))
             }
-            Some(plugin) if !self.reaches(plugin, volume) => Some(CsiFault::Topology),
+            Some(plugin) if !self.topology_matches(plugin, volume) => Some(CsiFault::Topology),
             Some(_) if !volume.schedulable => Some(CsiFault::Unschedulable { writing: !request.read_only }),
             Some(_) if request.read_only => None,
             Some(_) => self.write_fault(volume),
@@ -137,19 +139,19 @@ impl Ask<'_> {
         }
         let mut writers = volume.writers.iter().filter(|_| volume.claimed && one_writer);
         let stranger = writers.find(|id| self.cluster.alloc(id).is_none_or(|alloc| alloc.key != self.job.key));
-        stranger.map(|id| CsiFault::Written(id.clone()))
+        stranger.map(|id| CsiFault::HasWriter(id.clone()))
     }
 
-    fn csi_volume(&self, namespace: &str, id: &str) -> Result<Option<&CsiVolume>, Unread> {
-        let listed = self.cluster.volumes.csi.as_ref().ok_or(Unread)?.get(namespace).and_then(|all| all.get(id));
-        listed.map(|volume| volume.as_ref().ok_or(Unread)).transpose()
+    fn csi_volume(&self, namespace: &str, id: &str) -> Result<Option<&CsiVolume>, MissingData> {
+        let listed = self.cluster.volumes.csi.as_ref().ok_or(MissingData)?.get(namespace).and_then(|all| all.get(id));
+        listed.map(|volume| volume.as_ref().ok_or(MissingData)).transpose()
     }
 
     /// Counts the plugin's volumes on the node. Like Nomad, this includes the volumes of failed allocations.
-    fn mounted(&self, plugin: &str, node: &Node) -> Result<i64, Unread> {
+    fn mounted_volume_count(&self, plugin: &str, node: &Node) -> Result<i64, MissingData> {
         let mut sources = BTreeSet::new();
-        for alloc in self.cluster.allocs_on(&node.id).filter(|a| a.wanted || a.status == AllocStatus::Running) {
-            for request in self.requests_of(alloc).filter(|request| request.kind == VolumeKind::Csi) {
+        for alloc in self.cluster.allocs_on(&node.id).filter(|a| a.desired_run || a.status == AllocStatus::Running) {
+            for request in self.volume_requests_of(alloc).filter(|request| request.kind == VolumeKind::Csi) {
                 let volume = self.csi_volume(&alloc.key.namespace, &request.source)?;
                 sources.extend(volume.filter(|volume| volume.plugin == plugin).map(|_| &request.source));
             }
@@ -157,7 +159,7 @@ impl Ask<'_> {
         Ok(sources.len() as i64)
     }
 
-    fn reaches(&self, plugin: &CsiPlugin, volume: &CsiVolume) -> bool {
+    fn topology_matches(&self, plugin: &CsiPlugin, volume: &CsiVolume) -> bool {
         let within = |has: &Topology, wanted: &Topology| match self.release.matches_partial_topologies() {
             true => wanted.iter().all(|(segment, value)| has.get(segment) == Some(value)),
             false => has == wanted,
@@ -166,7 +168,7 @@ impl Ask<'_> {
             || plugin.topology.as_ref().is_some_and(|has| volume.topologies.iter().any(|wanted| within(has, wanted)))
     }
 
-    fn requests_of(&self, alloc: &Alloc) -> impl Iterator<Item = &VolumeRequest> {
+    fn volume_requests_of(&self, alloc: &Alloc) -> impl Iterator<Item = &VolumeRequest> {
         let group = self.cluster.jobs.get(&alloc.key).and_then(|job| job.group(&alloc.group));
         group.into_iter().flat_map(|group| &group.volumes)
     }

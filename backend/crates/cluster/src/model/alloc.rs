@@ -4,7 +4,7 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Dimension, HeldDevice, Node, Resources};
+use super::{AllocatedDevice, Dimension, Node, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
@@ -19,7 +19,7 @@ pub struct Alloc {
     pub status: AllocStatus,
     /// Whether its desired status is `run`.
     #[serde(rename = "wanted")]
-    pub wanted: bool,
+    pub desired_run: bool,
     /// Whether it is marked to be migrated or replaced.
     pub migrating: bool,
     /// Its deployment health, which the client reports only once, after it starts.
@@ -44,7 +44,7 @@ pub struct Alloc {
     pub cores: Vec<u16>,
     pub ports: Vec<BoundPort>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub devices: Vec<HeldDevice>,
+    pub devices: Vec<AllocatedDevice>,
     /// The allocated MBit/s on each network device. Only a task-level `network` block allocates bandwidth.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bandwidth: Vec<(String, i64)>,
@@ -53,18 +53,18 @@ pub struct Alloc {
     pub created_at: Option<Timestamp>,
     /// Why it failed, or why its main task is not running. Not kept for batch or replaced allocations.
     #[serde(rename = "trouble", default, skip_serializing_if = "Option::is_none")]
-    pub trouble: Option<Box<Trouble>>,
+    pub task_failure: Option<Box<TaskFailure>>,
 }
 
 impl Alloc {
     /// Whether it counts against its node's capacity. After a stop, it does until the client reports that it has ended.
-    pub fn holds_room(&self) -> bool {
+    pub fn holds_resources(&self) -> bool {
         !matches!(self.status, AllocStatus::Complete | AllocStatus::Failed | AllocStatus::Lost)
     }
 
     /// Whether it holds resources and its desired status is `run`.
     pub fn is_live(&self) -> bool {
-        self.wanted && self.holds_room()
+        self.desired_run && self.holds_resources()
     }
 
     /// Returns the index in its name, such as 2 for `web.main[2]`.
@@ -73,30 +73,30 @@ impl Alloc {
     }
 
     /// Whether it is running and is not being stopped or migrated.
-    pub fn is_settled(&self) -> bool {
-        self.status == AllocStatus::Running && self.wanted && !self.migrating
+    pub fn is_running(&self) -> bool {
+        self.status == AllocStatus::Running && self.desired_run && !self.migrating
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.is_settled() && self.healthy == Some(true)
+        self.is_running() && self.healthy == Some(true)
     }
 
     /// Whether it should be running, but its main task has exited or has failed to start.
     pub fn is_restarting(&self) -> bool {
-        self.is_live() && self.trouble.as_ref().is_some_and(|trouble| trouble.has_run || trouble.fault.is_some())
+        self.is_live() && self.task_failure.as_ref().is_some_and(|trouble| trouble.has_run || trouble.fault.is_some())
     }
 
     /// Whether its main task is running. Nomad reports an allocation as running even if only a sidecar is.
-    pub fn is_working(&self) -> bool {
-        self.status == AllocStatus::Running && self.trouble.is_none()
+    pub fn is_main_task_running(&self) -> bool {
+        self.status == AllocStatus::Running && self.task_failure.is_none()
     }
 
     /// Whether it has been neither stopped nor replaced. It may still have failed.
     pub fn is_current(&self) -> bool {
-        self.wanted && self.next.is_none()
+        self.desired_run && self.next.is_none()
     }
 
-    pub fn is_copy_of(&self, key: &JobKey, group: &str) -> bool {
+    pub fn belongs_to(&self, key: &JobKey, group: &str) -> bool {
         self.key == *key && self.group == group
     }
 
@@ -104,17 +104,17 @@ impl Alloc {
         self.key.qualify(&self.name)
     }
 
-    pub fn answers_to(&self, typed: &str) -> bool {
-        self.key.names_alloc(&self.name, &self.id, typed)
+    pub fn matches_name_or_id(&self, typed: &str) -> bool {
+        self.key.matches_alloc(&self.name, &self.id, typed)
     }
 
     /// Returns how many MB it may use above its allocated memory. With no limit, it may use all of the node's memory.
-    pub fn burst(&self, node: &Node) -> i64 {
+    pub fn burst_memory(&self, node: &Node) -> i64 {
         let ceiling = self.memory_max.map(|limit| if limit < 0 { node.total.memory } else { limit });
         ceiling.map_or(0, |ceiling| ceiling.saturating_sub(self.size.memory).max(0))
     }
 
-    pub fn holds(&self, dimension: Dimension) -> i64 {
+    pub fn allocated(&self, dimension: Dimension) -> i64 {
         match dimension {
             Dimension::Cpu => self.size.cpu,
             Dimension::Cores => self.cores.len() as i64,
@@ -143,14 +143,14 @@ pub struct BoundPort {
     pub number: u16,
     /// Whether the job asked for this exact port number.
     #[serde(rename = "fixed", default, skip_serializing_if = "std::ops::Not::not")]
-    pub fixed: bool,
+    pub is_static: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignore_collision: bool,
 }
 
 /// The latest events of the task that keeps an allocation from running, because it failed or has not started yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct TaskFailure {
     pub task: String,
     /// Whether the task has been started before.
     pub has_run: bool,

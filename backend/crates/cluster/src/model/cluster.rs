@@ -6,13 +6,13 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use itertools::Itertools;
-use plimsoll_shared::domain::Standing;
+use plimsoll_shared::domain::SchedulingStatus;
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Algorithm, Alloc, AllocStatus, Deployment, DeploymentStatus, Evaluation, Group, Job, JobKind, Mark, Node,
-    NodeStatus, PoolSettings, Release, Scheduler, Volumes,
+    Algorithm, Alloc, AllocStatus, Deployment, DeploymentStatus, FenceWrite, Group, Job, JobKind, Node, NodeStatus,
+    NomadRelease, PendingEvaluation, PoolSettings, SchedulerConfiguration, Volumes,
 };
 
 /// The state of one region at one moment.
@@ -20,17 +20,17 @@ use super::{
 /// Clones share their structure, so cloning is cheap and [`Cluster::changes_since`] skips what did not change.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
-    pub facts: Arc<Facts>,
+    pub region_info: Arc<RegionInfo>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     /// The newest version of each job.
     pub jobs: OrdMap<JobKey, Arc<Job>>,
     /// Earlier versions of service jobs, kept for as long as an allocation may run them.
     pub(super) earlier_jobs: OrdMap<(JobKey, u64), Arc<Job>>,
     pub deployments: OrdMap<JobKey, Deployment>,
-    pub evaluations: OrdMap<String, Evaluation>,
+    pub evaluations: OrdMap<String, PendingEvaluation>,
     pub volumes: Arc<Volumes>,
     /// The nodes that runs have fenced, according to their journals.
-    fences: OrdMap<NodeId, Mark>,
+    fences: OrdMap<NodeId, FenceWrite>,
     allocs: Allocs,
     by_node: OrdMap<NodeId, Allocs>,
     by_job: OrdMap<JobKey, Allocs>,
@@ -42,17 +42,17 @@ type Allocs = OrdMap<AllocId, Arc<Alloc>>;
 
 /// Region-wide settings and server versions, and what Plimsoll's token could not read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Facts {
+pub struct RegionInfo {
     pub region: String,
     /// The version of each server.
     pub servers: BTreeSet<String>,
     /// The scheduler configuration, or `None` if the token may not read it.
-    pub scheduler: Option<Scheduler>,
+    pub scheduler: Option<SchedulerConfiguration>,
     /// The node pools that have their own scheduler settings, or `None` if the pools cannot be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pools: Option<BTreeMap<String, PoolSettings>>,
     #[serde(rename = "sight")]
-    pub sight: Sight,
+    pub visibility: Visibility,
     /// The error for each object that could not be read, under a name such as `allocation ID`.
     pub unreadable: BTreeMap<String, String>,
     /// The Enterprise quota of each namespace that has one.
@@ -60,11 +60,11 @@ pub struct Facts {
     pub quotas: BTreeMap<String, String>,
 }
 
-impl Facts {
+impl RegionInfo {
     /// Returns the release of the oldest server. During an upgrade any server may schedule, so a new rule is
     /// reliable only once all servers have it.
-    pub fn release(&self) -> Release {
-        self.servers.iter().filter_map(|version| Release::parse(version)).min().unwrap_or(Release::BASELINE)
+    pub fn oldest_release(&self) -> NomadRelease {
+        self.servers.iter().filter_map(|version| NomadRelease::parse(version)).min().unwrap_or(NomadRelease::BASELINE)
     }
 
     pub fn pool(&self, name: &str) -> PoolSettings {
@@ -78,7 +78,7 @@ impl Facts {
 
     /// Whether preemption is known to be off for this type of job. Returns false if the setting cannot be read.
     pub fn forbids_preemption(&self, by: JobKind) -> bool {
-        self.scheduler.is_some_and(|scheduler| !scheduler.lets_preempt(by))
+        self.scheduler.is_some_and(|scheduler| !scheduler.allows_preemption_by(by))
     }
 
     /// Returns the node pools whose algorithm differs from the region's.
@@ -88,48 +88,48 @@ impl Facts {
     }
 
     /// Whether unreadable node pools may override the region's settings. Only Nomad Enterprise allows overrides.
-    pub fn may_hide_overrides(&self) -> bool {
+    pub fn may_have_unread_overrides(&self) -> bool {
         self.pools.is_none()
-            && self.servers.iter().filter_map(|version| Release::parse(version)).any(Release::is_enterprise)
+            && self.servers.iter().filter_map(|version| NomadRelease::parse(version)).any(NomadRelease::is_enterprise)
     }
 }
 
 /// Whether the jobs of every namespace are visible to the token.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sight {
+pub enum Visibility {
     #[default]
     #[serde(rename = "whole")]
-    Whole,
+    Complete,
     Partial,
 }
 
 /// What differs between two states of a cluster, so that derived results can be updated incrementally.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Changes {
+pub struct ClusterChanges {
     /// The nodes whose record, fence or allocations changed.
     pub nodes: BTreeSet<NodeId>,
     pub jobs: BTreeSet<JobKey>,
     /// The jobs that have a new, changed or removed allocation.
-    pub copies: BTreeSet<JobKey>,
+    pub jobs_with_changed_allocs: BTreeSet<JobKey>,
     /// Whether the record of any node changed, not only its allocations or its fence.
-    pub node_records: bool,
+    pub any_node_record: bool,
     pub volumes: bool,
 }
 
 impl Cluster {
-    pub fn new(facts: Facts) -> Self {
-        Self { facts: Arc::new(facts), ..Self::default() }
+    pub fn new(facts: RegionInfo) -> Self {
+        Self { region_info: Arc::new(facts), ..Self::default() }
     }
 
     /// Whether nothing is known to be hidden from the token or unreadable.
-    pub fn is_whole(&self) -> bool {
-        self.facts.sight == Sight::Whole && self.facts.unreadable.is_empty()
+    pub fn is_complete(&self) -> bool {
+        self.region_info.visibility == Visibility::Complete && self.region_info.unreadable.is_empty()
     }
 
     /// Whether Nomad's evaluation broker is paused. Nomad places nothing while it is.
-    pub fn is_paused(&self) -> bool {
-        self.facts.scheduler.is_some_and(|scheduler| scheduler.paused)
+    pub fn is_scheduler_paused(&self) -> bool {
+        self.region_info.scheduler.is_some_and(|scheduler| scheduler.paused)
     }
 
     /// Returns the namespaces that have a job or an allocation. A namespace may appear more than once.
@@ -146,7 +146,7 @@ impl Cluster {
     }
 
     /// Returns the allocations whose ID starts with the prefix, ordered by ID.
-    pub fn allocs_starting(&self, start: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
+    pub fn allocs_with_id_prefix(&self, start: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
         let start = start.clone();
         let onwards = self.allocs.range(start.clone()..).map(|(_, alloc)| alloc);
         onwards.take_while(move |alloc| alloc.id.as_str().starts_with(start.as_str()))
@@ -165,7 +165,7 @@ impl Cluster {
     }
 
     /// Counts a group's running, healthy allocations on nodes that are ready and not draining.
-    pub fn healthy_copies(&self, job: &JobKey, group: &str) -> usize {
+    pub fn healthy_count(&self, job: &JobKey, group: &str) -> usize {
         let stays = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
         let copies = self.allocs_of(job).filter(|copy| copy.group == group && copy.is_healthy());
         copies.filter(|copy| self.nodes.get(&copy.node).is_some_and(stays)).count()
@@ -189,10 +189,11 @@ impl Cluster {
     }
 
     /// Counts the allocations of a group that Nomad has yet to place. The result is capped, so sums cannot overflow.
-    pub fn unplaced(&self, job: &Job, group: &Group) -> usize {
-        let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.wanted);
-        let placed = copies
-            .filter(|copy| copy.holds_room() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete));
+    pub fn unplaced_count(&self, job: &Job, group: &Group) -> usize {
+        let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.desired_run);
+        let placed = copies.filter(|copy| {
+            copy.holds_resources() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete)
+        });
         if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()).min(u32::MAX as usize) }
     }
 
@@ -201,7 +202,7 @@ impl Cluster {
     }
 
     /// Whether the allocation is not of a system or sysbatch job. Returns true if its job is unknown.
-    pub fn is_work(&self, alloc: &Alloc) -> bool {
+    pub fn is_service_or_batch(&self, alloc: &Alloc) -> bool {
         self.jobs.get(&alloc.key).is_none_or(|job| !job.kind.is_per_node())
     }
 
@@ -223,30 +224,30 @@ impl Cluster {
         self.nodes.get(id).map_or(id.short(), |node| &node.name)
     }
 
-    pub fn standing(&self, node: &Node) -> Standing {
+    pub fn scheduling_status(&self, node: &Node) -> SchedulingStatus {
         match node.status {
-            NodeStatus::Down => Standing::Down,
-            NodeStatus::Disconnected => Standing::Disconnected,
-            NodeStatus::Initializing => Standing::Initializing,
-            NodeStatus::Ready if node.draining => Standing::Draining,
-            NodeStatus::Ready if node.eligible => Standing::Ready,
-            NodeStatus::Ready if self.is_fenced(node) => Standing::Fenced,
-            NodeStatus::Ready => Standing::Ineligible,
+            NodeStatus::Down => SchedulingStatus::Down,
+            NodeStatus::Disconnected => SchedulingStatus::Disconnected,
+            NodeStatus::Initializing => SchedulingStatus::Initializing,
+            NodeStatus::Ready if node.draining => SchedulingStatus::Draining,
+            NodeStatus::Ready if node.eligible => SchedulingStatus::Ready,
+            NodeStatus::Ready if self.is_fenced(node) => SchedulingStatus::Fenced,
+            NodeStatus::Ready => SchedulingStatus::Ineligible,
         }
     }
 
     /// Takes the writes oldest first, so that a later claim on a node replaces an earlier one.
-    pub fn set_fences(&mut self, writes: impl IntoIterator<Item = (NodeId, Mark)>) {
-        self.fences = writes.into_iter().filter(|(_, write)| *write != Mark::NotOurs).collect();
+    pub fn set_fences(&mut self, writes: impl IntoIterator<Item = (NodeId, FenceWrite)>) {
+        self.fences = writes.into_iter().filter(|(_, write)| *write != FenceWrite::NotOurs).collect();
     }
 
     /// Adds fences to those that were read from the journals.
-    pub fn add_fences(&mut self, marks: impl IntoIterator<Item = (NodeId, Mark)>) {
+    pub fn add_fences(&mut self, marks: impl IntoIterator<Item = (NodeId, FenceWrite)>) {
         self.fences.extend(marks);
     }
 
     pub fn is_fenced(&self, node: &Node) -> bool {
-        self.fences.get(&node.id).is_some_and(|mark| mark.holds(node))
+        self.fences.get(&node.id).is_some_and(|mark| mark.is_in_effect_on(node))
     }
 
     pub fn fenced_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -263,7 +264,7 @@ impl Cluster {
 
     pub fn put_job(&mut self, job: Job) {
         if self.jobs.get(&job.key).is_none_or(|held| **held != job) {
-            self.forget_versions_from(&job.key, job.version);
+            self.remove_versions_from(&job.key, job.version);
             let superseded = self.jobs.insert(job.key.clone(), Arc::new(job));
             superseded.into_iter().for_each(|old| self.put_earlier_job(Arc::unwrap_or_clone(old)));
         }
@@ -283,7 +284,8 @@ impl Cluster {
         // Reuse the existing job key and node ID. Sharing the strings saves memory and makes them quick to compare.
         alloc.key = self.by_job.get_key_value(&alloc.key).map_or(alloc.key, |(key, _)| key.clone());
         alloc.node = self.nodes.get_key_value(&alloc.node).map_or(alloc.node, |(id, _)| id.clone());
-        let (id, alloc) = (alloc.id.clone(), Arc::new(alloc));
+        let id = alloc.id.clone();
+        let alloc = Arc::new(alloc);
         self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
         self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
         self.replaced.extend(alloc.next.clone().map(|next| (next, id.clone())));
@@ -299,36 +301,36 @@ impl Cluster {
 
     pub fn remove_alloc(&mut self, id: &AllocId) {
         if let Some(alloc) = self.allocs.remove(id) {
-            unindex(&mut self.by_node, &alloc.node, id);
-            unindex(&mut self.by_job, &alloc.key, id);
+            remove_from_index(&mut self.by_node, &alloc.node, id);
+            remove_from_index(&mut self.by_job, &alloc.key, id);
             alloc.next.iter().for_each(|next| drop(self.replaced.remove(next)));
         }
     }
 
     /// Returns the old and the new record of each node that was added, changed or removed.
     pub fn changed_nodes<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = BeforeAndAfter<'a, Arc<Node>>> {
-        versions(&old.nodes, &self.nodes)
+        changed_values(&old.nodes, &self.nodes)
     }
 
     pub fn changed_allocs<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = BeforeAndAfter<'a, Arc<Alloc>>> {
-        versions(&old.allocs, &self.allocs)
+        changed_values(&old.allocs, &self.allocs)
     }
 
-    pub fn changes_since(&self, old: &Self) -> Changes {
-        let nodes = differing(&old.nodes, &self.nodes)
-            .chain(differing(&old.fences, &self.fences))
-            .chain(differing(&old.by_node, &self.by_node));
-        Changes {
+    pub fn changes_since(&self, old: &Self) -> ClusterChanges {
+        let nodes = changed_keys(&old.nodes, &self.nodes)
+            .chain(changed_keys(&old.fences, &self.fences))
+            .chain(changed_keys(&old.by_node, &self.by_node));
+        ClusterChanges {
             nodes: nodes.cloned().collect(),
-            jobs: differing(&old.jobs, &self.jobs).cloned().collect(),
-            copies: differing(&old.by_job, &self.by_job).cloned().collect(),
-            node_records: differing(&old.nodes, &self.nodes).next().is_some(),
+            jobs: changed_keys(&old.jobs, &self.jobs).cloned().collect(),
+            jobs_with_changed_allocs: changed_keys(&old.by_job, &self.by_job).cloned().collect(),
+            any_node_record: changed_keys(&old.nodes, &self.nodes).next().is_some(),
             volumes: old.volumes != self.volumes,
         }
     }
 }
 
-fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId) {
+fn remove_from_index<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId) {
     let Some(allocs) = index.get_mut(key) else { return };
     allocs.remove(id);
     if allocs.is_empty() {
@@ -338,14 +340,14 @@ fn unindex<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id: &AllocId)
 
 pub type BeforeAndAfter<'a, T> = (Option<&'a T>, Option<&'a T>);
 
-fn versions<'a, K: Ord, V: PartialEq>(
+fn changed_values<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,
 ) -> impl Iterator<Item = BeforeAndAfter<'a, V>> {
-    differing(old, new).map(|key| (old.get(key), new.get(key)))
+    changed_keys(old, new).map(|key| (old.get(key), new.get(key)))
 }
 
-pub fn differing<'a, K: Ord, V: PartialEq>(
+pub fn changed_keys<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,
 ) -> impl Iterator<Item = &'a K> {

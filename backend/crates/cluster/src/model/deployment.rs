@@ -35,7 +35,7 @@ pub enum DeploymentStatus {
     Active,
     Failed,
     #[serde(rename = "over")]
-    Over,
+    Finished,
 }
 
 impl Deployment {
@@ -49,8 +49,8 @@ impl Deployment {
     }
 
     /// Whether this deployment is for the job's newest version, and is active or has failed.
-    pub(super) fn governs(&self, job: &Job) -> bool {
-        self.status != DeploymentStatus::Over && self.job_version.is_none_or(|version| version == job.version)
+    pub(super) fn is_unfinished_for(&self, job: &Job) -> bool {
+        self.status != DeploymentStatus::Finished && self.job_version.is_none_or(|version| version == job.version)
     }
 
     pub fn is_running(&self) -> bool {

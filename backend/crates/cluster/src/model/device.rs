@@ -12,8 +12,8 @@ pub struct DeviceSet {
     pub vendor: String,
     pub kind: String,
     pub model: String,
-    pub instances: Vec<Instance>,
-    pub attributes: BTreeMap<String, Attribute>,
+    pub instances: Vec<DeviceInstance>,
+    pub attributes: BTreeMap<String, DeviceAttribute>,
 }
 
 impl DeviceSet {
@@ -24,14 +24,14 @@ impl DeviceSet {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Instance {
+pub struct DeviceInstance {
     pub id: String,
     pub healthy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Attribute {
+pub enum DeviceAttribute {
     Text(String),
     Flag(bool),
     /// An amount and its unit, which may be empty.
@@ -47,7 +47,7 @@ pub struct DeviceRequest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HeldDevice {
+pub struct AllocatedDevice {
     /// The [`DeviceSet::name`] of the set that the device belongs to.
     pub set: String,
     pub id: String,

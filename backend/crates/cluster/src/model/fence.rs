@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::{Alloc, Node, NodeEventKind};
 
 /// A fence write that got no reply is assumed to take effect within this time after its journal entry, or never.
-const INTENT_LASTS: Duration = Duration::from_secs(30);
+const INTENT_TIMEOUT: Duration = Duration::from_secs(30);
 /// An older fence is lifted only when an operator confirms. By this age somebody may have marked the fenced node
 /// ineligible on purpose, which leaves no event.
-pub const OLD_FENCE: Duration = Duration::from_secs(180);
+pub const MAX_AUTO_LIFT_AGE: Duration = Duration::from_secs(180);
 
 /// How long ago a fenced node was made ineligible.
 pub fn fence_age(node: &Node, now: Timestamp) -> Duration {
@@ -23,22 +23,22 @@ pub fn fence_age(node: &Node, now: Timestamp) -> Duration {
 
 /// One node of a fence. This type is part of the stored journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Post {
+pub struct FencedNode {
     pub node: NodeId,
     pub name: String,
     #[serde(rename = "mark")]
-    pub mark: Mark,
+    pub write: FenceWrite,
     /// The fence has been lifted from this node, or there was nothing to lift.
     #[serde(rename = "down")]
-    pub down: bool,
+    pub lifted: bool,
 }
 
 /// What is known about the write that makes a node ineligible for a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum FenceWrite {
     /// The write may or may not have happened. The index is that of the journal write just before it.
-    Intended(Option<Stamp>),
+    Intended(Option<WriteIndex>),
     /// The write happened, at this Raft index.
     Set(u64),
     /// The write was refused, the node was already ineligible, or an operator has chosen to keep it ineligible.
@@ -47,17 +47,17 @@ pub enum Mark {
 
 /// When a write happened: its Raft index, and the time by Nomad's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct WriteIndex {
     pub index: u64,
     pub at: Timestamp,
 }
 
-impl Mark {
+impl FenceWrite {
     /// The write that a journal would hold if a run had fenced this node. Returns `None` if the node's events rule
     /// out a fence, as a drain does.
-    pub fn if_fenced(node: &Node) -> Option<Self> {
+    pub fn from_node_events(node: &Node) -> Option<Self> {
         let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
-        Some(Self::Set(event.index)).filter(|mark| mark.holds(node))
+        Some(Self::Set(event.index)).filter(|mark| mark.is_in_effect_on(node))
     }
 
     pub fn index(self) -> Option<u64> {
@@ -68,7 +68,7 @@ impl Mark {
     }
 
     /// Whether this write is the reason that the node is ineligible, so that the run may make it eligible again.
-    pub fn holds(self, node: &Node) -> bool {
+    pub fn is_in_effect_on(self, node: &Node) -> bool {
         let events = node.events.iter().rev();
         let mut changes = events.filter(|event| event.kind != NodeEventKind::Other || event.is_plan_rejection());
         let Some(newest) = changes.next().filter(|event| event.kind == NodeEventKind::Ineligible) else { return false };
@@ -76,7 +76,7 @@ impl Mark {
             Self::Set(index) => newest.index == index,
             Self::Intended(Some(entry)) => {
                 let alone = changes.next().is_none_or(|earlier| earlier.index <= entry.index);
-                newest.index > entry.index && alone && newest.at.since(entry.at) <= INTENT_LASTS
+                newest.index > entry.index && alone && newest.at.since(entry.at) <= INTENT_TIMEOUT
             }
             Self::Intended(None) | Self::NotOurs => false,
         };
@@ -84,10 +84,10 @@ impl Mark {
     }
 }
 
-impl Stamp {
+impl WriteIndex {
     /// Whether this write came after the allocation was created. Raft's order is used if it is known, because some of
     /// Nomad's times are cut to whole seconds.
-    pub fn follows(self, alloc: &Alloc) -> bool {
+    pub fn is_after_placement_of(self, alloc: &Alloc) -> bool {
         if self.index > 0 { alloc.create_index < self.index } else { alloc.created_at.is_some_and(|at| at < self.at) }
     }
 }

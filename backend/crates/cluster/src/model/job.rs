@@ -6,7 +6,7 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, DeviceRequest, Node, Phase, VolumeRequest};
+use super::{Constraint, DeviceRequest, LifecyclePhase, Node, VolumeRequest};
 
 /// One version of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Job {
     pub submitted_at: Option<Timestamp>,
     /// Whether the job is periodic or parameterized, so that only its child jobs run.
     #[serde(rename = "launches", default, skip_serializing_if = "std::ops::Not::not")]
-    pub launches: bool,
+    pub is_parent: bool,
     /// The launch schedule. It is kept only for a sysbatch job whose `periodic` block is enabled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub periodic: Option<Periodic>,
@@ -43,20 +43,20 @@ impl Job {
     }
 
     /// Returns the groups that should have at least one allocation.
-    pub fn wanted_groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.iter().filter(|group| !self.stopped && !self.launches && group.count > 0)
+    pub fn active_groups(&self) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(|group| !self.stopped && !self.is_parent && group.count > 0)
     }
 
     pub fn has_coverage(&self) -> bool {
-        self.kind.is_per_node() && self.wanted_groups().next().is_some()
+        self.kind.is_per_node() && self.active_groups().next().is_some()
     }
 
     pub fn uses_volumes(&self) -> bool {
-        self.wanted_groups().any(|group| !group.volumes.is_empty())
+        self.active_groups().any(|group| !group.volumes.is_empty())
     }
 
     /// Returns every condition on nodes in the job: its constraints and the conditions of its affinities.
-    pub fn rules_mut(&mut self) -> impl Iterator<Item = &mut Constraint> {
+    pub fn constraints_mut(&mut self) -> impl Iterator<Item = &mut Constraint> {
         let of_groups = self.groups.iter_mut().flat_map(|Group { constraints, tasks, affinities, .. }| {
             let of_tasks = tasks.iter_mut().flat_map(|task| &mut task.constraints);
             constraints.iter_mut().chain(of_tasks).chain(affinities.iter_mut().map(|affinity| &mut affinity.rule))
@@ -65,7 +65,7 @@ impl Job {
     }
 
     /// Returns the parent's key for a child job, and otherwise the job's own. It is the same for every launch.
-    pub fn family(&self) -> JobKey {
+    pub fn root_key(&self) -> JobKey {
         self.parent.as_ref().map_or_else(|| self.key.clone(), |parent| JobKey::new(&self.key.namespace, parent))
     }
 }
@@ -94,7 +94,7 @@ impl JobKind {
         matches!(self, Self::System | Self::Sysbatch)
     }
 
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Service => "service",
             Self::Batch => "batch",
@@ -115,7 +115,7 @@ pub struct Group {
     pub network: Network,
     pub volumes: Vec<VolumeRequest>,
     #[serde(rename = "traits")]
-    pub traits: BTreeSet<Trait>,
+    pub features: BTreeSet<GroupFeature>,
     /// The `spread` blocks of the group and of its job.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spreads: Vec<Spread>,
@@ -138,18 +138,18 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn has(&self, wanted: Trait) -> bool {
-        self.traits.contains(&wanted)
+    pub fn has(&self, wanted: GroupFeature) -> bool {
+        self.features.contains(&wanted)
     }
 
     /// Returns how many of the group's allocations may be unhealthy or missing during a drain.
     pub fn max_parallel(&self) -> usize {
-        self.migrate_max_parallel.unwrap_or(usize::from(!self.has(Trait::NeverMigrates)))
+        self.migrate_max_parallel.unwrap_or(usize::from(!self.has(GroupFeature::NeverMigrates)))
     }
 
     /// Sums the weights of the affinities that the node matches.
     pub fn affinity_for(&self, node: &Node) -> i64 {
-        let met = self.affinities.iter().filter(|affinity| affinity.rule.holds(node) == Some(true));
+        let met = self.affinities.iter().filter(|affinity| affinity.rule.matches(node) == Some(true));
         met.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
     }
 }
@@ -168,12 +168,12 @@ impl Spread {
     const OTHERS: &str = "*";
 
     /// Returns the targets for specific values, without `*`.
-    pub fn named(&self) -> impl Iterator<Item = (&str, i64)> {
+    pub fn named_targets(&self) -> impl Iterator<Item = (&str, i64)> {
         self.targets.iter().map(|(value, percent)| (value.as_str(), *percent)).filter(|(v, _)| *v != Self::OTHERS)
     }
 
     /// Returns the percentage for the values that have no target of their own.
-    pub fn remainder(&self) -> i64 {
+    pub fn remaining_percent(&self) -> i64 {
         let unassigned = self.targets.values().fold(100, |left: i64, percent| left.saturating_sub(*percent));
         if unassigned > 0 { unassigned } else { self.targets.get(Self::OTHERS).copied().unwrap_or(0) }
     }
@@ -188,7 +188,7 @@ pub struct Affinity {
 /// A jobspec feature that a group or one of its tasks uses. Only its presence is kept, not its settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Trait {
+pub enum GroupFeature {
     /// An `affinity` or `spread` block on the group or the job. A snapshot may have this flag without the blocks.
     Preferences,
     /// `ephemeral_disk` with `sticky` or `migrate`.
@@ -222,7 +222,7 @@ pub enum Trait {
 pub struct Task {
     pub name: String,
     pub driver: String,
-    pub phase: Phase,
+    pub phase: LifecyclePhase,
     pub cpu: i64,
     pub cores: usize,
     /// The task's memory in MB, including its secrets directory.
@@ -264,7 +264,7 @@ pub struct Port {
 
 /// An evaluation that the scheduler has not finished: it is queued or blocked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Evaluation {
+pub struct PendingEvaluation {
     pub id: String,
     #[serde(flatten)]
     pub key: JobKey,

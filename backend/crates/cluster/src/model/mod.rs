@@ -10,13 +10,13 @@ mod deployment;
 mod device;
 mod fence;
 mod job;
+mod job_versions;
 mod node;
 mod plannable;
 mod release;
 mod resources;
 mod scheduler;
 mod scope;
-mod versions;
 mod volume;
 
 pub use self::alloc::*;
@@ -24,17 +24,17 @@ pub use self::cluster::*;
 pub use self::constraint::{Constraint, Target};
 pub use self::deployment::*;
 pub use self::device::*;
-pub use self::fence::{Mark, OLD_FENCE, Post, Stamp, fence_age};
+pub use self::fence::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, WriteIndex, fence_age};
 pub use self::job::*;
 pub use self::node::*;
-pub use self::plannable::Unsound;
+pub use self::plannable::NotPlannable;
 pub use self::release::*;
 pub use self::resources::*;
 pub use self::scheduler::*;
 pub use self::volume::*;
 
 /// The text that replaces a redacted value. A constraint on such a value cannot be checked.
-pub const MASK: &str = "[redacted]";
+pub const REDACTED: &str = "[redacted]";
 
 /// The `meta` key and value that exclude a job, group or node from every plan.
 pub const OPT_OUT: (&str, &str) = ("plimsoll.move", "never");

@@ -21,14 +21,14 @@ pub struct Node {
     pub draining: bool,
     pub attributes: BTreeMap<String, String>,
     pub meta: BTreeMap<String, String>,
-    pub drivers: BTreeMap<String, Driver>,
+    pub drivers: BTreeMap<String, DriverStatus>,
     pub total: Resources,
     pub reserved: Resources,
     /// The cores that tasks may reserve, ordered by ID.
     pub cores: Vec<Core>,
     pub max_allocs: Option<usize>,
     pub network_modes: Vec<String>,
-    pub addresses: Vec<Address>,
+    pub addresses: Vec<NodeAddress>,
     pub dynamic_ports: RangeInclusive<u16>,
     #[serde(default)]
     pub interfaces: Vec<Interface>,
@@ -49,7 +49,7 @@ pub struct Node {
 
 impl Node {
     /// How many events Nomad keeps for a node.
-    pub const EVENTS_KEPT: usize = 10;
+    pub const MAX_EVENTS: usize = 10;
 
     pub fn allocatable(&self) -> Resources {
         self.total - self.reserved
@@ -66,8 +66,8 @@ impl Node {
     }
 
     /// Whether Nomad still has all of the node's events from this Raft index on.
-    pub fn remembers_since(&self, index: u64) -> bool {
-        self.events.len() < Self::EVENTS_KEPT || self.events.first().is_some_and(|oldest| oldest.index <= index)
+    pub fn has_all_events_since(&self, index: u64) -> bool {
+        self.events.len() < Self::MAX_EVENTS || self.events.first().is_some_and(|oldest| oldest.index <= index)
     }
 
     /// Returns the version of the node's Nomad client.
@@ -76,7 +76,7 @@ impl Node {
     }
 
     /// Whether the node is ready, eligible and not draining.
-    pub fn takes_work(&self) -> bool {
+    pub fn is_schedulable(&self) -> bool {
         self.status == NodeStatus::Ready && self.eligible && !self.draining
     }
 }
@@ -91,7 +91,7 @@ pub enum NodeStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Driver {
+pub struct DriverStatus {
     pub detected: bool,
     pub healthy: bool,
     pub message: String,
@@ -104,7 +104,7 @@ pub struct Core {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
+pub struct NodeAddress {
     /// The name of the host network that the address belongs to.
     pub alias: String,
     pub ip: String,
@@ -117,7 +117,7 @@ pub struct Address {
 pub struct Interface {
     pub device: String,
     pub mbits: i64,
-    pub address: Address,
+    pub address: NodeAddress,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,14 +140,14 @@ pub enum NodeEventKind {
 
 /// A change in a node's status, eligibility or drain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Passage {
+pub enum NodeTransition {
     Joined,
-    DrainBegun,
+    DrainStarted,
     DrainChanged,
-    DrainDone,
-    DrainCalledOff,
-    Closed,
-    Opened,
+    DrainCompleted,
+    DrainCancelled,
+    MarkedIneligible,
+    MarkedEligible,
     WentDown,
     CameUp,
 }
@@ -159,18 +159,18 @@ impl NodeEvent {
         self.message.starts_with("Node marked as ineligible for scheduling due to multiple plan rejections")
     }
 
-    pub fn passage(&self) -> Option<Passage> {
+    pub fn transition(&self) -> Option<NodeTransition> {
         Some(match (self.kind, self.message.as_str()) {
-            (NodeEventKind::Ineligible, _) => Passage::Closed,
-            (NodeEventKind::Eligible, _) => Passage::Opened,
-            _ if self.is_plan_rejection() => Passage::Closed,
-            (_, "Node registered") => Passage::Joined,
-            (_, "Node drain strategy set") => Passage::DrainBegun,
-            (_, "Node drain strategy updated") => Passage::DrainChanged,
-            (_, "Node drain complete") => Passage::DrainDone,
-            (_, "Node drain disabled") => Passage::DrainCalledOff,
-            (_, "Node heartbeat missed") => Passage::WentDown,
-            (_, "Node re-registered" | "Node reregistered by heartbeat") => Passage::CameUp,
+            (NodeEventKind::Ineligible, _) => NodeTransition::MarkedIneligible,
+            (NodeEventKind::Eligible, _) => NodeTransition::MarkedEligible,
+            _ if self.is_plan_rejection() => NodeTransition::MarkedIneligible,
+            (_, "Node registered") => NodeTransition::Joined,
+            (_, "Node drain strategy set") => NodeTransition::DrainStarted,
+            (_, "Node drain strategy updated") => NodeTransition::DrainChanged,
+            (_, "Node drain complete") => NodeTransition::DrainCompleted,
+            (_, "Node drain disabled") => NodeTransition::DrainCancelled,
+            (_, "Node heartbeat missed") => NodeTransition::WentDown,
+            (_, "Node re-registered" | "Node reregistered by heartbeat") => NodeTransition::CameUp,
             _ => return None,
         })
     }

@@ -1,10 +1,10 @@
 //! Whether the cluster state is complete enough to plan moves on.
 
-use super::{Cluster, Sight};
+use super::{Cluster, Visibility};
 
 /// Why no plan can be made from a cluster's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unsound {
+pub enum NotPlannable {
     #[error("NOMAD_TOKEN can read only part of the cluster, so nodes may be fuller than they look")]
     Partial,
     #[error("part of Nomad's answer could not be read, so nodes may be fuller than they look")]
@@ -14,14 +14,14 @@ pub enum Unsound {
 }
 
 impl Cluster {
-    pub fn soundness(&self) -> Result<(), Unsound> {
-        let facts = &self.facts;
-        if facts.sight == Sight::Partial {
-            Err(Unsound::Partial)
+    pub fn check_plannable(&self) -> Result<(), NotPlannable> {
+        let facts = &self.region_info;
+        if facts.visibility == Visibility::Partial {
+            Err(NotPlannable::Partial)
         } else if !facts.unreadable.is_empty() {
-            Err(Unsound::Unreadable)
-        } else if self.is_paused() {
-            Err(Unsound::Paused)
+            Err(NotPlannable::Unreadable)
+        } else if self.is_scheduler_paused() {
+            Err(NotPlannable::Paused)
         } else {
             Ok(())
         }

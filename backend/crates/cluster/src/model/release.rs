@@ -5,15 +5,15 @@ use std::fmt;
 use plimsoll_shared::domain::Setting;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release {
-    number: Number,
+pub struct NomadRelease {
+    number: VersionNumber,
     enterprise: bool,
 }
 
 /// Major, minor and patch.
-type Number = [u64; 3];
+type VersionNumber = [u64; 3];
 
-impl Release {
+impl NomadRelease {
     /// The release to assume if no server has reported its version.
     pub const BASELINE: Self = Self { number: [1, 11, 3], enterprise: false };
 
@@ -33,13 +33,13 @@ impl Release {
     }
 
     /// Whether this release has a change that shipped in `first` and was backported to these Enterprise releases.
-    fn has(self, first: Number, backports: &[Number]) -> bool {
-        let has_backport = |backport: &Number| backport[..2] == self.number[..2] && self.number >= *backport;
+    fn includes_change(self, first: VersionNumber, backports: &[VersionNumber]) -> bool {
+        let has_backport = |backport: &VersionNumber| backport[..2] == self.number[..2] && self.number >= *backport;
         self.number >= first || (self.enterprise && backports.iter().any(has_backport))
     }
 
     /// Returns the first Community release that has the setting.
-    pub fn introducing(setting: Setting) -> Self {
+    pub fn first_with(setting: Setting) -> Self {
         let number = match setting {
             Setting::PreemptSystem => [0, 9, 0],
             Setting::Algorithm => [0, 11, 2],
@@ -50,78 +50,78 @@ impl Release {
         Self { number, enterprise: false }
     }
 
-    pub fn locks_variables(self) -> bool {
-        self.has([1, 7, 0], &[])
+    pub fn has_variable_locks(self) -> bool {
+        self.includes_change([1, 7, 0], &[])
     }
 
     pub fn has_dynamic_volumes(self) -> bool {
-        self.has([1, 10, 0], &[])
+        self.includes_change([1, 10, 0], &[])
     }
 
-    pub fn knows_evaluate_job(self) -> bool {
-        self.has([1, 11, 2], &[])
+    pub fn has_evaluate_job_capability(self) -> bool {
+        self.includes_change([1, 11, 2], &[])
     }
 
     /// Whether reserved CPU is subtracted once. Older releases subtracted it from the enabled cores' total, and then
     /// subtracted it again.
     pub fn reserves_cpu_once(self) -> bool {
-        self.has([1, 8, 2], &[[1, 7, 10]])
+        self.includes_change([1, 8, 2], &[[1, 7, 10]])
     }
 
     /// Whether a static port may use any address of its host network. Older releases tried only the first.
     pub fn tries_every_address(self) -> bool {
-        self.has([1, 8, 3], &[[1, 7, 11]])
+        self.includes_change([1, 8, 3], &[[1, 7, 11]])
     }
 
     /// Whether `poststart` tasks count towards a group's size.
     pub fn counts_poststart_tasks(self) -> bool {
-        self.has([1, 9, 2], &[[1, 8, 7], [1, 7, 15]])
+        self.includes_change([1, 9, 2], &[[1, 8, 7], [1, 7, 15]])
     }
 
     /// Whether a task's cores count in every lifecycle phase. Older releases counted them only in the task's own
     /// phase, and also counted prestart sidecars together with `poststop` tasks.
     pub fn holds_cores_in_every_phase(self) -> bool {
-        self.has([1, 9, 4], &[])
+        self.includes_change([1, 9, 4], &[])
     }
 
     /// Whether a node's CSI topology only has to contain the volume's. In older releases they had to be equal.
     pub fn matches_partial_topologies(self) -> bool {
-        self.has([1, 9, 4], &[[1, 8, 8], [1, 7, 16]])
+        self.includes_change([1, 9, 4], &[[1, 8, 8], [1, 7, 16]])
     }
 
     /// Whether the event stream refuses a token that is missing a capability in any namespace.
     pub fn checks_every_namespace(self) -> bool {
-        self.has([1, 9, 6], &[])
+        self.includes_change([1, 9, 6], &[])
     }
 
     /// Whether a node that matches no affinity gets an affinity score of zero. Older releases left that score out.
     pub fn scores_every_affinity(self) -> bool {
-        self.has([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
+        self.includes_change([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
     }
 
     /// Whether a client measures allocation usage only if `publish_allocation_metrics` is set.
     pub fn collects_usage_on_request(self) -> bool {
-        self.has([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
+        self.includes_change([1, 10, 2], &[[1, 9, 10], [1, 8, 14]])
     }
 
     /// Whether devices of different models are added up when Nomad filters nodes. They never are when it assigns them.
-    pub fn pools_devices(self) -> bool {
-        self.has([1, 11, 0], &[[1, 10, 6]])
+    pub fn sums_devices_across_models(self) -> bool {
+        self.includes_change([1, 11, 0], &[[1, 10, 6]])
     }
 
     /// Whether batch allocations stopped at a drain's deadline stay stopped. Older releases replaced them elsewhere.
-    pub fn drains_kill_batch_work(self) -> bool {
-        self.has([1, 11, 0], &[[1, 10, 6]])
+    pub fn drains_kill_batch_allocs(self) -> bool {
+        self.includes_change([1, 11, 0], &[[1, 10, 6]])
     }
 
     /// Whether an evaluation stops a system job's outdated allocation on an ineligible node.
-    pub fn stops_outdated_copies(self) -> bool {
-        self.has([1, 11, 0], &[])
+    pub fn stops_outdated_allocs(self) -> bool {
+        self.includes_change([1, 11, 0], &[])
     }
 
     /// Whether only the devices that a `${device.ids}` constraint names count as free.
     pub fn counts_devices_by_id(self) -> bool {
-        self.has([1, 11, 1], &[])
+        self.includes_change([1, 11, 1], &[])
     }
 
     /// Whether a node evaluation skips any system job that ever had an allocation on the node.
@@ -131,20 +131,20 @@ impl Release {
 
     /// Whether a node evaluation skips the jobs whose allocations on the node have all ended.
     pub fn evaluates_only_live_jobs(self) -> bool {
-        self.has([1, 11, 2], &[])
+        self.includes_change([1, 11, 2], &[])
     }
 
     /// Whether a preempted canary is replaced. Older releases still counted it as placed.
     pub fn replaces_stopped_canaries(self) -> bool {
-        self.has([1, 11, 2], &[])
+        self.includes_change([1, 11, 2], &[])
     }
 
     pub fn refuses_sticky_static_volumes(self) -> bool {
-        self.has([2, 0, 4], &[[1, 11, 8], [1, 10, 14]])
+        self.includes_change([2, 0, 4], &[[1, 11, 8], [1, 10, 14]])
     }
 }
 
-impl fmt::Display for Release {
+impl fmt::Display for NomadRelease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [major, minor, patch] = self.number;
         write!(f, "{major}.{minor}.{patch}")

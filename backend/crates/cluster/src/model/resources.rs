@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use super::Release;
+use super::NomadRelease;
 
 /// CPU in MHz, and memory and disk in MB (by which Nomad means MiB). Arithmetic saturates, because the values are
 /// untrusted input.
@@ -50,7 +50,7 @@ impl Sum for Resources {
 
 #[derive(Clone, Debug)]
 pub struct TaskSize {
-    pub phase: Phase,
+    pub phase: LifecyclePhase,
     pub cpu: i64,
     pub memory: i64,
     pub cores: Vec<u16>,
@@ -58,22 +58,22 @@ pub struct TaskSize {
 
 /// The resources that an allocation of a group holds: its largest lifecycle phase, not the sum of its tasks.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Footprint {
+pub struct GroupFootprint {
     pub size: Resources,
     pub cores: Vec<u16>,
 }
 
-impl Footprint {
-    pub fn of(tasks: &[TaskSize], disk: i64, release: Release) -> Self {
-        use Phase::{Main, Poststart, Poststop, Prestart, PrestartSidecar};
-        let during = |phases: &'static [Phase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
+impl GroupFootprint {
+    pub fn of(tasks: &[TaskSize], disk: i64, release: NomadRelease) -> Self {
+        use LifecyclePhase::{Main, Poststart, Poststop, Prestart, PrestartSidecar};
+        let during = |phases: &'static [LifecyclePhase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
         let pins = release.holds_cores_in_every_phase();
-        let running: &[Phase] = if release.counts_poststart_tasks() {
+        let running: &[LifecyclePhase] = if release.counts_poststart_tasks() {
             &[PrestartSidecar, Main, Poststart]
         } else {
             &[PrestartSidecar, Main]
         };
-        let stopping: &[Phase] = if pins { &[Poststop] } else { &[PrestartSidecar, Poststop] };
+        let stopping: &[LifecyclePhase] = if pins { &[Poststop] } else { &[PrestartSidecar, Poststop] };
         let phases = [&[PrestartSidecar, Prestart], running, stopping];
         // A task with reserved cores keeps them, and their MHz, in every phase.
         let pinned = |task: &TaskSize| pins && !task.cores.is_empty();
@@ -99,7 +99,7 @@ impl Footprint {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Phase {
+pub enum LifecyclePhase {
     #[default]
     Main,
     Prestart,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::JobKind;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Scheduler {
+pub struct SchedulerConfiguration {
     pub algorithm: Algorithm,
     pub system_jobs_preempt: bool,
     #[serde(default)]
@@ -27,8 +27,8 @@ pub struct Scheduler {
     pub index: u64,
 }
 
-impl Scheduler {
-    pub fn lets_preempt(self, kind: JobKind) -> bool {
+impl SchedulerConfiguration {
+    pub fn allows_preemption_by(self, kind: JobKind) -> bool {
         match kind {
             JobKind::System => self.system_jobs_preempt,
             JobKind::Sysbatch => self.sysbatch_jobs_preempt,
@@ -41,16 +41,16 @@ impl Scheduler {
     /// Returns a setting's value: one of its choices, or `unknown`.
     pub fn value(self, setting: Setting) -> &'static str {
         match setting {
-            Setting::Algorithm => self.algorithm.word(),
-            Setting::MemoryOversubscription => self.oversubscribes_memory.map_or("unknown", Setting::switch),
-            preemption => Setting::switch(self.lets_preempt(JobKind::preempting_by(preemption))),
+            Setting::Algorithm => self.algorithm.as_str(),
+            Setting::MemoryOversubscription => self.oversubscribes_memory.map_or("unknown", Setting::on_off),
+            preemption => Setting::on_off(self.allows_preemption_by(JobKind::of_preemption_setting(preemption))),
         }
     }
 
     pub fn set(&mut self, setting: Setting, value: &str) {
-        let is_on = value == Setting::switch(true);
+        let is_on = value == Setting::on_off(true);
         match setting {
-            Setting::Algorithm => self.algorithm = Algorithm::named(value),
+            Setting::Algorithm => self.algorithm = Algorithm::from_name(value),
             Setting::PreemptSystem => self.system_jobs_preempt = is_on,
             Setting::PreemptSysbatch => self.sysbatch_jobs_preempt = is_on,
             Setting::PreemptService => self.service_jobs_preempt = is_on,
@@ -61,7 +61,7 @@ impl Scheduler {
 }
 
 impl JobKind {
-    pub fn preempting_by(setting: Setting) -> Self {
+    pub fn of_preemption_setting(setting: Setting) -> Self {
         match setting {
             Setting::PreemptSystem => Self::System,
             Setting::PreemptSysbatch => Self::Sysbatch,
@@ -82,11 +82,11 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub fn named(word: &str) -> Self {
-        [Self::Binpack, Self::Spread].into_iter().find(|known| known.word() == word).unwrap_or(Self::Other)
+    pub fn from_name(word: &str) -> Self {
+        [Self::Binpack, Self::Spread].into_iter().find(|known| known.as_str() == word).unwrap_or(Self::Other)
     }
 
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Binpack => "binpack",
             Self::Spread => "spread",

@@ -18,8 +18,8 @@ impl Cluster {
     /// because one of them asks for uneven load.
     pub fn algorithm_in(&self, scope: &Scope) -> Option<Algorithm> {
         let nodes = self.nodes.values().filter(|node| node.is_in(scope));
-        let algorithms = nodes.map(|node| self.facts.algorithm_in(&node.pool));
+        let algorithms = nodes.map(|node| self.region_info.algorithm_in(&node.pool));
         let common = algorithms.reduce(|one, other| if one == other { one } else { Some(Algorithm::Binpack) });
-        common.unwrap_or(self.facts.scheduler.map(|scheduler| scheduler.algorithm))
+        common.unwrap_or(self.region_info.scheduler.map(|scheduler| scheduler.algorithm))
     }
 }

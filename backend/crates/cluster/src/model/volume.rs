@@ -14,7 +14,7 @@ pub struct VolumeRequest {
     #[serde(default)]
     pub sticky: bool,
     #[serde(default)]
-    pub modes: Modes,
+    pub modes: VolumeModes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub enum VolumeKind {
 
 /// A volume's access and attachment modes, such as `single-node-writer` and `file-system`. A request may omit them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Modes {
+pub struct VolumeModes {
     pub access: String,
     pub attachment: String,
 }
@@ -63,7 +63,8 @@ pub struct Volumes {
 
 impl Volumes {
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
-        let (csi, dynamic) = (self.csi.iter().flat_map(BTreeMap::keys), self.dynamic.values().map(|it| &it.namespace));
+        let csi = self.csi.iter().flat_map(BTreeMap::keys);
+        let dynamic = self.dynamic.values().map(|it| &it.namespace);
         csi.chain(dynamic).map(String::as_str).chain(self.claims.iter().flatten().map(|claim| &*claim.key.namespace))
     }
 
@@ -90,7 +91,7 @@ pub struct DynamicVolume {
     pub namespace: String,
     pub node: NodeId,
     pub state: String,
-    pub capabilities: Vec<Modes>,
+    pub capabilities: Vec<VolumeModes>,
 }
 
 /// A claim that ties a group to the dynamic host volume that one of its allocations used.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Alloc, Cluster, Deployment, Evaluation, Facts, Job, Node, Volumes};
+use crate::model::{Alloc, Cluster, Deployment, Job, Node, PendingEvaluation, RegionInfo, Volumes};
 use crate::redaction::Redaction;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,14 +16,14 @@ pub struct Snapshot {
     pub format: u32,
     pub taken_at: Timestamp,
     #[serde(flatten)]
-    facts: Facts,
+    region_info: RegionInfo,
     nodes: Vec<Node>,
     jobs: Vec<Job>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     earlier_jobs: Vec<Job>,
     allocations: Vec<Arc<Alloc>>,
     deployments: Vec<Deployment>,
-    evaluations: Vec<Evaluation>,
+    evaluations: Vec<PendingEvaluation>,
     #[serde(default)]
     volumes: Arc<Volumes>,
 }
@@ -37,7 +37,7 @@ impl Snapshot {
         Self {
             format: Self::FORMAT,
             taken_at,
-            facts: Facts::clone(&cluster.facts),
+            region_info: RegionInfo::clone(&cluster.region_info),
             nodes: cluster.nodes.values().map(|held| node(held)).collect(),
             jobs: cluster.jobs.values().map(|job| redaction.job(job)).collect(),
             earlier_jobs: cluster.earlier_jobs_in_use().map(|job| redaction.job(job)).collect(),
@@ -53,7 +53,7 @@ impl Snapshot {
     }
 
     pub fn into_cluster(self) -> Cluster {
-        let mut cluster = Cluster::new(self.facts);
+        let mut cluster = Cluster::new(self.region_info);
         self.nodes.into_iter().for_each(|node| cluster.put_node(node));
         self.jobs.into_iter().for_each(|job| cluster.put_job(job));
         self.earlier_jobs.into_iter().for_each(|job| cluster.put_earlier_job(job));

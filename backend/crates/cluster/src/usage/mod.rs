@@ -5,21 +5,21 @@
 
 pub mod readings;
 
-use plimsoll_shared::domain::{Contrast, ContrastKind, Gauge, Reading};
+use plimsoll_shared::domain::{Gauge, Reading, UsageMismatch, UsageMismatchKind};
 use plimsoll_shared::text::{self, number};
 
-use self::readings::{Sample, Used};
-use crate::model::{Dimension, Node, Release};
+use self::readings::{MeasuredUsage, Sample};
+use crate::model::{Dimension, Node, NomadRelease};
 
 /// A sample may be this many times the host's capacity: samples are rounded, and CPUs can exceed their rated speed.
-const SLACK: f64 = 1.1;
+const MAX_SAMPLE_RATIO: f64 = 1.1;
 /// The same limit for a sum. Allocations are sampled at different moments, so their peaks can add up to more.
-const SLACK_OF_A_SUM: f64 = 1.5;
+const MAX_SUM_RATIO: f64 = 1.5;
 /// The allocated and used shares differ notably if one is at least the first value and the other at most the second.
 const FAR_APART: (f64, f64) = (0.8, 0.3);
 
 /// Checks usage samples of one resource against the capacity of one node.
-pub struct Meter<'a> {
+pub struct UsageMeter<'a> {
     node: Option<&'a Node>,
     dimension: Dimension,
     /// The host's total amount of the resource.
@@ -27,7 +27,7 @@ pub struct Meter<'a> {
     pub host: Reading,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> UsageMeter<'a> {
     /// Creates a meter for CPU or memory. Other dimensions are not measured.
     pub fn new(node: &'a Node, dimension: Dimension, host: Option<&Sample>) -> Self {
         let capacity = match (dimension, host) {
@@ -48,16 +48,16 @@ impl<'a> Meter<'a> {
     pub fn read(&self, sample: Option<&Sample>) -> Reading {
         let absent = |why: &str| Reading::Absent { why: why.to_owned() };
         match sample {
-            None | Some(Sample::Blank { again: false } | Sample::Scores(_)) => Reading::Awaited,
-            Some(Sample::Blank { again: true }) if self.needs_the_setting() => absent(
+            None | Some(Sample::AllZero { repeated: false } | Sample::Scores(_)) => Reading::Awaited,
+            Some(Sample::AllZero { repeated: true }) if self.needs_publish_allocation_metrics() => absent(
                 "The client does not collect allocation usage. Since Nomad 1.10.2, you must set \
                  publish_allocation_metrics = true in its telemetry block and restart it.",
             ),
-            Some(Sample::Blank { again: true }) => absent("The client reports no usage data."),
-            Some(Sample::Failed(why)) => absent(&text::statement(why)),
-            Some(Sample::Used { used: Used { cpu, memory }, .. }) => {
+            Some(Sample::AllZero { repeated: true }) => absent("The client reports no usage data."),
+            Some(Sample::Failed(why)) => absent(&text::capitalised_sentence(why)),
+            Some(Sample::Used { used: MeasuredUsage { cpu, memory }, .. }) => {
                 match if self.dimension == Dimension::Cpu { *cpu } else { *memory } {
-                    Some(amount) => self.judge(amount, SLACK),
+                    Some(amount) => self.check_plausible(amount, MAX_SAMPLE_RATIO),
                     None => absent(&format!("The client does not report {} usage.", self.dimension.name())),
                 }
             }
@@ -66,8 +66,8 @@ impl<'a> Meter<'a> {
 
     /// Sums the readings of the running allocations, leaving out those that are suspect or missing.
     pub fn sum<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> Reading {
-        let (counted, left_out): (Vec<_>, Vec<_>) = readings.into_iter().partition(|it| it.trusted().is_some());
-        let amount = counted.iter().filter_map(|it| it.trusted()).fold(0, i64::saturating_add);
+        let (counted, left_out): (Vec<_>, Vec<_>) = readings.into_iter().partition(|it| it.trusted_amount().is_some());
+        let amount = counted.iter().filter_map(|it| it.trusted_amount()).fold(0, i64::saturating_add);
         let suspect = left_out.iter().filter(|it| it.is_suspect()).count();
         let cause = if suspect == left_out.len() { "suspect" } else { "suspect or missing" };
         let cause = if suspect == 0 { "missing" } else { cause };
@@ -81,29 +81,33 @@ impl<'a> Meter<'a> {
             ([], [absent @ Reading::Absent { .. }, ..]) => (*absent).clone(),
             ([], [_, ..]) => Reading::Absent { why },
             // Shared memory is counted once for each task that uses it, so a memory sum has no upper limit.
-            (_, []) if self.dimension == Dimension::Cpu => self.judge(amount, SLACK_OF_A_SUM),
+            (_, []) if self.dimension == Dimension::Cpu => self.check_plausible(amount, MAX_SUM_RATIO),
             (_, []) => Reading::Measured { amount },
             _ => Reading::AtLeast { amount, why },
         }
     }
 
-    pub fn contrast(&self, allocated: Gauge) -> Option<Contrast> {
-        let (paper, fact) = (allocated.share()?, Gauge { used: self.host.trusted()?, of: self.capacity }.share()?);
+    pub fn contrast(&self, allocated: Gauge) -> Option<UsageMismatch> {
+        let paper = allocated.share()?;
+        let fact = Gauge { used: self.host.trusted_amount()?, of: self.capacity }.share()?;
         let kind = match FAR_APART {
-            (much, little) if paper >= much && fact <= little => ContrastKind::IdleInFact,
-            (much, little) if fact >= much && paper <= little => ContrastKind::BusyInFact,
+            (much, little) if paper >= much && fact <= little => UsageMismatchKind::UsedBelowAllocated,
+            (much, little) if fact >= much && paper <= little => UsageMismatchKind::UsedAboveAllocated,
             _ => return None,
         };
-        let (name, paper, fact) = (self.dimension.name(), text::percent(paper), text::percent(fact));
-        Some(Contrast { kind, message: format!("{paper} of its {name} is allocated, and the host uses {fact}.") })
+        let name = self.dimension.name();
+        let paper = text::percent(paper);
+        let fact = text::percent(fact);
+        Some(UsageMismatch { kind, message: format!("{paper} of its {name} is allocated, and the host uses {fact}.") })
     }
 
-    fn judge(&self, amount: i64, slack: f64) -> Reading {
-        let (unit, has) = (self.dimension.unit(), number(self.capacity));
+    fn check_plausible(&self, amount: i64, slack: f64) -> Reading {
+        let unit = self.dimension.unit();
+        let has = number(self.capacity);
         let why = if amount < 0 {
             format!("{} {unit} is negative.", number(amount))
         } else if self.capacity > 0 && amount as f64 > self.capacity as f64 * slack {
-            let own = self.host.trusted().map(|own| format!("; the host reports {} in use", number(own)));
+            let own = self.host.trusted_amount().map(|own| format!("; the host reports {} in use", number(own)));
             format!("{} {unit} is more than the host's {has} {unit}{}.", number(amount), own.unwrap_or_default())
         } else {
             return Reading::Measured { amount };
@@ -111,8 +115,8 @@ impl<'a> Meter<'a> {
         Reading::Suspect { amount, why }
     }
 
-    fn needs_the_setting(&self) -> bool {
-        let release = self.node.and_then(Node::version).and_then(Release::parse);
-        release.is_none_or(Release::collects_usage_on_request)
+    fn needs_publish_allocation_metrics(&self) -> bool {
+        let release = self.node.and_then(Node::version).and_then(NomadRelease::parse);
+        release.is_none_or(NomadRelease::collects_usage_on_request)
     }
 }

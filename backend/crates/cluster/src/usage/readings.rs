@@ -24,14 +24,14 @@ pub type Readings = OrdMap<Probe, Sample>;
 pub enum Sample {
     /// The usage of a host or an allocation. Only a host has a `memory_total`.
     Used {
-        used: Used,
+        used: MeasuredUsage,
         memory_total: Option<i64>,
     },
     /// The client reported only zeros. That is normal once, for a task that has just started, but not twice in a row.
-    Blank {
-        again: bool,
+    AllZero {
+        repeated: bool,
     },
-    Scores(Arc<Scoring>),
+    Scores(Arc<AllocMetrics>),
     /// The read failed. The text is a clause that says why.
     Failed(Arc<str>),
 }
@@ -39,12 +39,12 @@ pub enum Sample {
 impl Sample {
     /// Whether a second sample is needed to interpret this one.
     pub fn is_provisional(&self) -> bool {
-        *self == Self::Blank { again: false }
+        *self == Self::AllZero { repeated: false }
     }
 
-    pub fn after(self, previous: Option<&Self>) -> Self {
+    pub fn with_previous(self, previous: Option<&Self>) -> Self {
         match self {
-            Self::Blank { .. } => Self::Blank { again: matches!(previous, Some(Self::Blank { .. })) },
+            Self::AllZero { .. } => Self::AllZero { repeated: matches!(previous, Some(Self::AllZero { .. })) },
             other => other,
         }
     }
@@ -52,14 +52,14 @@ impl Sample {
 
 /// Reported usage in MHz and MB. A field is `None` if it was not measured or is not a finite number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Used {
+pub struct MeasuredUsage {
     pub cpu: Option<i64>,
     pub memory: Option<i64>,
 }
 
 /// The metrics that the scheduler recorded when it placed an allocation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Scoring {
+pub struct AllocMetrics {
     pub evaluated: usize,
     pub filtered: usize,
     pub exhausted: usize,

@@ -1,9 +1,9 @@
 //! Tests the policy that `plimsoll doctor` suggests. An end-to-end test checks that a real Nomad accepts it.
 
-use plimsoll_cluster::acl::{Grants, JOURNAL_KEEPING, Level, Right};
+use plimsoll_cluster::acl::{AclPermission, AclRules, JOURNAL_CAPABILITIES, PolicyLevel};
 
-fn grants(blocks: &[(&str, &str)]) -> Grants {
-    let mut grants = Grants::default();
+fn grants(blocks: &[(&str, &str)]) -> AclRules {
+    let mut grants = AclRules::default();
     blocks
         .iter()
         .for_each(|(pattern, capabilities)| grants.add_namespace(pattern, capabilities.split(' ').map(Into::into)));
@@ -11,22 +11,22 @@ fn grants(blocks: &[(&str, &str)]) -> Grants {
 }
 
 #[test]
-fn a_supplement_reaches_each_named_block_and_hides_nothing() {
+fn the_suggested_policy_covers_every_namespace_block_and_removes_no_capability() {
     let grants = grants(&[("*", "read-job read-logs"), ("team-*", "list-jobs"), ("done", "alloc-lifecycle")]);
     let rights = [
-        Right::Jobs(&["alloc-lifecycle"]),
-        Right::Journal(JOURNAL_KEEPING),
-        Right::Node(Level::Read),
-        Right::Node(Level::Write),
-        Right::Pools,
+        AclPermission::Jobs(&["alloc-lifecycle"]),
+        AclPermission::Journal(JOURNAL_CAPABILITIES),
+        AclPermission::Node(PolicyLevel::Read),
+        AclPermission::Node(PolicyLevel::Write),
+        AclPermission::Pools,
     ];
-    insta::assert_snapshot!(grants.supplement(&rights, "default"));
-    assert_eq!(grants.supplement(&[], "default"), "");
+    insta::assert_snapshot!(grants.missing_policy(&rights, "default"));
+    assert_eq!(grants.missing_policy(&[], "default"), "");
 }
 
 #[test]
-fn a_right_in_every_namespace_takes_the_star_and_every_named_block() {
-    let allows = |blocks| grants(blocks).allow(Right::Jobs(&["read-job"]), "default");
+fn a_capability_in_all_namespaces_needs_the_wildcard_and_every_named_block() {
+    let allows = |blocks| grants(blocks).allow(AclPermission::Jobs(&["read-job"]), "default");
     assert_eq!(allows(&[("*", "read-job"), ("a", "read-job")]), Some(true));
     for blocks in [&[("a", "read-job")][..], &[("*", "read-job"), ("a*", "list-jobs")], &[("*", "read-job deny")]] {
         assert_eq!(allows(blocks), Some(false), "{blocks:?}");

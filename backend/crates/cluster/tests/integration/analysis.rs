@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::fixtures::random::{change, start};
+use plimsoll_cluster::fixtures::random::{any_change, initial_cluster};
 use plimsoll_cluster::fixtures::{eleven_of_twelve, node};
-use plimsoll_cluster::model::{AllocStatus, Changes};
+use plimsoll_cluster::model::{AllocStatus, ClusterChanges};
 use plimsoll_shared::ids::JobKey;
 use proptest::prelude::*;
 
 /// Returns the loads and coverage as plain lists. Comparing the maps would use the same diff that is under test.
-fn results(analysis: &Analysis) -> impl PartialEq + std::fmt::Debug {
+fn derived_results(analysis: &Analysis) -> impl PartialEq + std::fmt::Debug {
     let loads = analysis.cluster().nodes.keys().map(|id| analysis.load(id)).collect_vec();
     (loads, analysis.system_jobs().map(|(job, coverage)| (&job.key, coverage.all().collect_vec())).collect_vec())
 }
@@ -18,23 +18,27 @@ proptest! {
     #![proptest_config(plimsoll_cluster::fixtures::seeded(48))]
 
     #[test]
-    fn following_changes_equals_starting_afresh(bursts in prop::collection::vec(prop::collection::vec(change(), 1..8), 1..30)) {
-        let mut followed = Analysis::new(start());
+    fn following_changes_equals_starting_afresh(bursts in prop::collection::vec(prop::collection::vec(any_change(), 1..8), 1..30)) {
+        let mut followed = Analysis::new(initial_cluster());
         for burst in bursts {
             followed = followed.edit(|cluster| burst.iter().for_each(|change| change.apply(cluster)));
             let afresh = Analysis::new(followed.cluster().clone());
-            prop_assert_eq!(results(&followed), results(&afresh));
+            prop_assert_eq!(derived_results(&followed), derived_results(&afresh));
         }
     }
 }
 
 #[test]
-fn a_revision_says_what_changed_and_nothing_more() {
+fn changes_since_lists_exactly_what_changed() {
     let before = eleven_of_twelve();
     let mut after = before.clone();
     after.put_node(node("node-01"));
-    assert_eq!(after.changes_since(&before), Changes::default());
+    assert_eq!(after.changes_since(&before), ClusterChanges::default());
     after.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete);
-    let (nodes, copies) = (["node-12".into()].into(), [JobKey::new("shop", "cache")].into());
-    assert_eq!(after.changes_since(&before), Changes { nodes, copies, ..Changes::default() });
+    let nodes = ["node-12".into()].into();
+    let jobs_with_changed_allocs = [JobKey::new("shop", "cache")].into();
+    assert_eq!(
+        after.changes_since(&before),
+        ClusterChanges { nodes, jobs_with_changed_allocs, ..ClusterChanges::default() }
+    );
 }

@@ -1,19 +1,24 @@
 //! Tests of the placement check: constraint operators, group sizes, capacity and ports.
 
-use plimsoll_cluster::fit::{Ask, Load, Reason, targeting};
+use plimsoll_cluster::fit::{Load, PlacementRequest, Reason, targeting_reasons};
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
 use plimsoll_cluster::model::{
-    Constraint, Footprint, Job, MASK, Node, Phase, Port, Release, Resources, TaskSize, Trait,
+    Constraint, GroupFeature, GroupFootprint, Job, LifecyclePhase, Node, NomadRelease, Port, REDACTED, Resources,
+    TaskSize,
 };
 use plimsoll_shared::domain::ReasonKind;
 
 /// Checks a table of constraints. Each row has the node's value, the operator, the right side and the expected result.
 #[track_caller]
-fn check(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
+fn assert_constraints(rows: &[(Option<&str>, &str, &str, Option<bool>)]) {
     for &(value, operand, right, expected) in rows {
         let mut node = node("n");
         node.attributes.extend(value.map(|value| ("a".to_owned(), value.to_owned())));
-        assert_eq!(Constraint::new("${attr.a}", operand, right).holds(&node), expected, "{value:?} {operand} {right}");
+        assert_eq!(
+            Constraint::new("${attr.a}", operand, right).matches(&node),
+            expected,
+            "{value:?} {operand} {right}"
+        );
     }
 }
 
@@ -21,16 +26,16 @@ const YES: Option<bool> = Some(true);
 const NO: Option<bool> = Some(false);
 
 fn fit(job: &Job, node: &Node, load: &Load) -> Vec<Reason> {
-    Ask::new(&cluster([]), job, &job.groups[0]).fit(node, load)
+    PlacementRequest::new(&cluster([]), job, &job.groups[0]).fit(node, load)
 }
 
-fn kinds(job: &Job, node: &Node, load: &Load) -> Vec<ReasonKind> {
+fn reason_kinds(job: &Job, node: &Node, load: &Load) -> Vec<ReasonKind> {
     fit(job, node, load).iter().map(Reason::kind).collect()
 }
 
 #[test]
 fn equality_and_missing_values() {
-    check(&[
+    assert_constraints(&[
         (Some("1.0"), "=", "1", NO),
         (Some("n"), "is", "${node.unique.name}", YES),
         (None, "=", "", NO),
@@ -46,7 +51,7 @@ fn equality_and_missing_values() {
 
 #[test]
 fn order_is_numeric_where_both_sides_are_numbers() {
-    check(&[
+    assert_constraints(&[
         (Some("10"), ">", "9", YES),
         (Some("22.10"), ">", "22.4", NO),
         (Some("5.15.0"), ">", "5.4.0", NO),
@@ -59,8 +64,8 @@ fn order_is_numeric_where_both_sides_are_numbers() {
 }
 
 #[test]
-fn versions() {
-    check(&[
+fn version_and_semver_operators() {
+    assert_constraints(&[
         (Some("6.8.0-45-generic"), "version", ">= 5.0", NO),
         (Some("6.8.0-45-generic"), "semver", ">= 5.0", YES),
         (Some("5.14.0-1.el9.x86_64"), "semver", ">= 5.0", NO),
@@ -79,8 +84,8 @@ fn versions() {
 }
 
 #[test]
-fn regular_expressions_are_gos() {
-    check(&[
+fn regular_expressions_use_go_syntax() {
+    assert_constraints(&[
         (Some("web-12"), "regexp", r"^web-\d+$", YES),
         (Some("x86"), "regexp", "[[:alpha:]]8", YES),
         (Some("db"), "regexp", "web", NO),
@@ -93,15 +98,19 @@ fn regular_expressions_are_gos() {
 }
 
 #[test]
-fn what_cannot_be_judged_is_unknown() {
-    check(&[(Some("a"), "sounds_like", "a", None), (Some(MASK), "=", "x", None), (Some("a"), "regexp", "(?=a)", None)]);
+fn a_constraint_that_cannot_be_checked_is_unknown() {
+    assert_constraints(&[
+        (Some("a"), "sounds_like", "a", None),
+        (Some(REDACTED), "=", "x", None),
+        (Some("a"), "regexp", "(?=a)", None),
+    ]);
 }
 
 #[test]
 fn only_a_star_is_special_in_a_datacenter() {
     let matches = |pattern: &str, datacenter: &str| {
         let job = Job { datacenters: vec![pattern.to_owned()], ..system("agent", 1) };
-        targeting(&job, &Node { datacenter: datacenter.to_owned(), ..node("n") }).is_empty()
+        targeting_reasons(&job, &Node { datacenter: datacenter.to_owned(), ..node("n") }).is_empty()
     };
     assert!(matches("eu-*", "eu-") && matches("*-w*t-*", "eu-west-1") && matches("**", ""));
     assert!(!matches("eu-?", "eu-1") && !matches("a*a", "a") && !matches("EU*", "eu"));
@@ -112,37 +121,37 @@ fn a_group_is_as_large_as_its_largest_phase() {
     let task =
         |phase, cpu, memory, pinned: bool| TaskSize { phase, cpu, memory, cores: Vec::from_iter(pinned.then_some(0)) };
     let tasks = [
-        task(Phase::Prestart, 100, 900, false),
-        task(Phase::PrestartSidecar, 50, 100, false),
-        task(Phase::Main, 200, 300, false),
-        task(Phase::Poststart, 30, 10, false),
-        task(Phase::Poststop, 2000, 5, true),
+        task(LifecyclePhase::Prestart, 100, 900, false),
+        task(LifecyclePhase::PrestartSidecar, 50, 100, false),
+        task(LifecyclePhase::Main, 200, 300, false),
+        task(LifecyclePhase::Poststart, 30, 10, false),
+        task(LifecyclePhase::Poststop, 2000, 5, true),
     ];
-    let size = |release| Footprint::of(&tasks, 7, Release::parse(release).unwrap()).size;
+    let size = |release| GroupFootprint::of(&tasks, 7, NomadRelease::parse(release).unwrap()).size;
     assert_eq!(size("1.9.4"), Resources { cpu: 2280, memory: 1000, disk: 7 });
     assert_eq!(size("1.9.3+ent"), Resources { cpu: 2050, memory: 1000, disk: 7 });
 }
 
 #[test]
-fn an_exact_fit_fits_and_one_more_is_short_by_one() {
+fn an_exact_fit_passes_and_one_more_mb_has_a_shortfall_of_one() {
     let shorts = |memory| {
         let job = system("agent", memory);
-        fit(&job, &node("n"), Load::EMPTY).iter().map(Reason::short).collect::<Vec<_>>()
+        fit(&job, &node("n"), Load::EMPTY).iter().map(Reason::shortfall).collect::<Vec<_>>()
     };
     assert_eq!((shorts(4096), shorts(4097)), (vec![], vec![Some(1)]));
 }
 
 #[test]
-fn a_constraint_is_nomads_only_if_its_cause_is_in_the_job() {
+fn a_constraint_is_implied_only_if_the_job_uses_the_feature() {
     let mut job = system("agent", 1);
     job.groups[0].constraints.push(Constraint::new("${attr.consul.version}", "semver", ">= 1.8.0"));
-    assert_eq!(kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::Constraint]);
-    job.groups[0].traits.insert(Trait::ConsulService);
-    assert_eq!(kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::ImpliedConstraint]);
+    assert_eq!(reason_kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::Constraint]);
+    job.groups[0].features.insert(GroupFeature::ConsulService);
+    assert_eq!(reason_kinds(&job, &node("n"), Load::EMPTY), [ReasonKind::ImpliedConstraint]);
 }
 
 #[test]
-fn dynamic_ports_run_out_and_distinct_hosts_binds_services_only() {
+fn dynamic_ports_run_out_and_distinct_hosts_applies_only_to_services() {
     let mut web = service("web", 3, 1);
     let port = Port { label: "http".into(), number: None, host_network: "default".into(), ignore_collision: false };
     web.groups[0].network.ports.push(port);
@@ -151,6 +160,6 @@ fn dynamic_ports_run_out_and_distinct_hosts_binds_services_only() {
     let mut cluster = cluster([narrow.clone()]);
     deploy(&mut cluster, web.clone(), &["n", "n"]);
     let load = Load::of(cluster.allocs());
-    assert_eq!(kinds(&web, &narrow, &load), [ReasonKind::Constraint, ReasonKind::Port]);
-    assert_eq!(kinds(&Job { kind: system("", 0).kind, ..web }, &narrow, &load), [ReasonKind::Port]);
+    assert_eq!(reason_kinds(&web, &narrow, &load), [ReasonKind::Constraint, ReasonKind::Port]);
+    assert_eq!(reason_kinds(&Job { kind: system("", 0).kind, ..web }, &narrow, &load), [ReasonKind::Port]);
 }

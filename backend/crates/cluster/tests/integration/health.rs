@@ -1,8 +1,8 @@
 //! Tests of when a group is healthy enough for one of its allocations to be stopped.
 
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
-use plimsoll_cluster::health::{AllocHealth, Health, Problem, TaskHealth, TaskState, can_spare};
-use plimsoll_cluster::model::{Alloc, Phase, Task};
+use plimsoll_cluster::health::{AllocHealth, HealthByGroup, HealthProblem, TaskHealth, TaskState, check_safe_to_stop};
+use plimsoll_cluster::model::{Alloc, LifecyclePhase, Task};
 use plimsoll_shared::time::Timestamp;
 
 const NOW: i64 = 1_000;
@@ -13,15 +13,16 @@ fn at(seconds_ago: i64) -> Timestamp {
 
 /// Checks whether `web[0]` can be stopped after a change to the group's health. Each of the two allocations has the
 /// tasks init, proxy, main and cleanup.
-fn verdict(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String> {
+fn check_after(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String> {
     use TaskState::{Finished, Pending, Running};
     let tasks = [
-        ("init", Phase::Prestart, Finished),
-        ("proxy", Phase::PrestartSidecar, Running),
-        ("main", Phase::Main, Running),
-        ("cleanup", Phase::Poststop, Pending),
+        ("init", LifecyclePhase::Prestart, Finished),
+        ("proxy", LifecyclePhase::PrestartSidecar, Running),
+        ("main", LifecyclePhase::Main, Running),
+        ("cleanup", LifecyclePhase::Poststop, Pending),
     ];
-    let (mut cluster, mut job) = (cluster([node("a")]), service("web", 2, 100));
+    let mut cluster = cluster([node("a")]);
+    let mut job = service("web", 2, 100);
     job.groups[0].tasks = tasks.map(|(name, phase, _)| Task { name: name.into(), phase, ..Task::default() }).into();
     deploy(&mut cluster, job.clone(), &["a"; 2]);
     let tasks = tasks.map(|(name, _, state)| TaskHealth {
@@ -30,15 +31,15 @@ fn verdict(change: impl FnOnce(&mut Vec<AllocHealth>)) -> Result<(), String> {
         started_at: Some(at(900)),
         restarts: vec![],
     });
-    let health = |alloc: &Alloc| AllocHealth { alloc: alloc.clone(), tasks: tasks.to_vec(), checks: None };
+    let health = |alloc: &Alloc| AllocHealth { alloc: alloc.clone(), tasks: tasks.to_vec(), check_problem: None };
     let mut allocs = cluster.allocs().map(|alloc| health(alloc)).collect();
     change(&mut allocs);
-    let health = Health::from([((job.key.clone(), "web".to_owned()), Ok(allocs))]);
-    can_spare(&health, &job.key, &job.groups[0], &"web-0".into(), at(0))
+    let health = HealthByGroup::from([((job.key.clone(), "web".to_owned()), Ok(allocs))]);
+    check_safe_to_stop(&health, &job.key, &job.groups[0], &"web-0".into(), at(0))
 }
 
-fn restarted(seconds_ago: &[i64]) -> Result<(), String> {
-    verdict(|allocs| {
+fn check_with_restarts(seconds_ago: &[i64]) -> Result<(), String> {
+    check_after(|allocs| {
         let main = &mut allocs[1].tasks[2];
         main.restarts = seconds_ago.iter().copied().map(at).collect();
         main.started_at = main.restarts.last().copied();
@@ -47,14 +48,16 @@ fn restarted(seconds_ago: &[i64]) -> Result<(), String> {
 
 #[test]
 fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks_pass() {
-    assert_eq!(verdict(|_| {}), Ok(()));
+    assert_eq!(check_after(|_| {}), Ok(()));
     let refusals = [
-        verdict(|allocs| allocs[1].tasks[2].state = TaskState::Pending),
-        verdict(|allocs| allocs[1].tasks[1].state = TaskState::Finished),
-        verdict(|allocs| allocs[1].tasks.clear()),
-        verdict(|allocs| allocs[1].checks = Some(Problem::CheckFails("Consul"))),
-        verdict(|allocs| allocs[1].checks = Some(Problem::ChecksUnknown("its client does not answer".into()))),
-        verdict(|allocs| drop(allocs.pop())),
+        check_after(|allocs| allocs[1].tasks[2].state = TaskState::Pending),
+        check_after(|allocs| allocs[1].tasks[1].state = TaskState::Finished),
+        check_after(|allocs| allocs[1].tasks.clear()),
+        check_after(|allocs| allocs[1].check_problem = Some(HealthProblem::CheckFails("Consul"))),
+        check_after(|allocs| {
+            allocs[1].check_problem = Some(HealthProblem::ChecksUnknown("its client does not answer".into()))
+        }),
+        check_after(|allocs| drop(allocs.pop())),
     ];
     insta::assert_snapshot!(refusals.map(Result::unwrap_err).join("\n"), @r"
     web.web[1] has a task that is not running (main)
@@ -68,6 +71,7 @@ fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks
 
 #[test]
 fn a_task_in_a_crash_loop_does_not_count_between_its_crashes() {
-    let counts = [&[5][..], &[40], &[100, 40], &[200, 100], &[800, 40]].map(|restarts| restarted(restarts).is_ok());
+    let counts =
+        [&[5][..], &[40], &[100, 40], &[200, 100], &[800, 40]].map(|restarts| check_with_restarts(restarts).is_ok());
     assert_eq!(counts, [false, true, false, true, true]);
 }

@@ -5,5 +5,5 @@ mod acl;
 mod analysis;
 mod fit;
 mod health;
-mod releases;
+mod nomad_releases;
 mod volumes;

@@ -5,21 +5,21 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, Cluster, JobKind, Node, NodeEvent, Passage, Stamp};
+use plimsoll_cluster::model::{Alloc, Cluster, JobKind, Node, NodeEvent, NodeTransition, WriteIndex};
 use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::time::Timestamp;
 
 use crate::run::Run;
 
 /// The longest delay between a node event and the placements that it causes.
-const AFTERMATH: Duration = Duration::from_secs(5);
+const PLACEMENT_DELAY_LIMIT: Duration = Duration::from_secs(5);
 
 /// What the journals of runs have recorded and Nomad has not kept.
 #[derive(Default)]
-pub struct Records<'a> {
+pub struct RunRecords<'a> {
     /// Node events by node name. Nomad keeps only ten for a node, so a run saves those that its fences push out.
-    events: HashMap<&'a str, Vec<&'a NodeEvent>>,
-    moved: HashSet<&'a AllocId>,
+    saved_events: HashMap<&'a str, Vec<&'a NodeEvent>>,
+    moved_allocs: HashSet<&'a AllocId>,
 }
 
 /// Why a node was absent. If several kinds overlap, the one listed later is the better explanation.
@@ -37,133 +37,160 @@ pub enum AbsenceKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Absence {
     pub kind: AbsenceKind,
-    pub left: Stamp,
-    pub back: Stamp,
+    pub start: WriteIndex,
+    pub end: WriteIndex,
     /// Whether Nomad recorded when the node returned. If not, `end.at` is only a time at which it was still absent.
-    pub is_dated: bool,
+    pub has_exact_end: bool,
 }
 
-const NEVER: Stamp = Stamp { index: 0, at: Timestamp(0) };
+const BEFORE_ALL_WRITES: WriteIndex = WriteIndex { index: 0, at: Timestamp(0) };
 
 impl Absence {
     /// Whether the allocation was placed during this absence.
-    pub fn spans(&self, alloc: &Alloc) -> bool {
-        !self.left.follows(alloc) && self.back.follows(alloc)
+    pub fn contains_placement_of(&self, alloc: &Alloc) -> bool {
+        !self.start.is_after_placement_of(alloc) && self.end.is_after_placement_of(alloc)
     }
 
     /// Whether the allocation may replace one that this absence displaced. That includes placements just after a
     /// drain, because a cancelled drain has already marked some allocations for migration.
     pub fn may_have_displaced(&self, alloc: &Alloc) -> bool {
-        let is_soon = alloc.created_at.is_some_and(|at| at < self.back.at + AFTERMATH);
-        self.spans(alloc) || (self.kind == AbsenceKind::Drained && is_soon && !self.left.follows(alloc))
+        let is_soon = alloc.created_at.is_some_and(|at| at < self.end.at + PLACEMENT_DELAY_LIMIT);
+        self.contains_placement_of(alloc)
+            || (self.kind == AbsenceKind::Drained && is_soon && !self.start.is_after_placement_of(alloc))
     }
 }
 
-impl<'a> Records<'a> {
-    pub fn of(runs: &[&'a Run]) -> Self {
+impl<'a> RunRecords<'a> {
+    pub fn from_runs(runs: &[&'a Run]) -> Self {
         let events = runs.iter().flat_map(|run| &run.saved_events).map(|(name, event)| (name.as_str(), event));
         let stopped = runs.iter().flat_map(|run| &run.moves).filter(|record| record.stop_index.is_some());
-        Self { events: events.into_group_map(), moved: stopped.map(|record| &record.planned.alloc).collect() }
+        Self {
+            saved_events: events.into_group_map(),
+            moved_allocs: stopped.map(|record| &record.planned.alloc).collect(),
+        }
     }
 
     pub fn has_moved(&self, alloc: &Alloc) -> bool {
-        self.moved.contains(&alloc.id)
+        self.moved_allocs.contains(&alloc.id)
     }
 
     /// The node's absences that have ended, oldest first.
     pub fn absences(&self, cluster: &Cluster, node: &Node) -> Vec<Absence> {
         // An earlier node may have had the same name.
-        let saved = self.events.get(node.name.as_str()).into_iter().flatten().filter(|it| it.index > node.create_index);
+        let saved =
+            self.saved_events.get(node.name.as_str()).into_iter().flatten().filter(|it| it.index > node.create_index);
         let events = saved.copied().chain(&node.events).sorted_by_key(|event| event.index).dedup().collect_vec();
-        let registered = events.iter().find(|event| event.passage() == Some(Passage::Joined)).map(|event| event.at);
-        let back = Stamp { index: node.create_index, at: registered.unwrap_or_default() };
-        let mut absences = vec![Absence { kind: AbsenceKind::New, left: NEVER, back, is_dated: registered.is_some() }];
+        let registered =
+            events.iter().find(|event| event.transition() == Some(NodeTransition::Joined)).map(|event| event.at);
+        let end = WriteIndex { index: node.create_index, at: registered.unwrap_or_default() };
+        let mut absences = vec![Absence {
+            kind: AbsenceKind::New,
+            start: BEFORE_ALL_WRITES,
+            end,
+            has_exact_end: registered.is_some(),
+        }];
 
         // Nomad remembers a node's last drain even after it has dropped the events of that drain.
-        let has_drain = events.iter().any(|event| event.passage() == Some(Passage::DrainBegun));
-        absences.extend(node.last_drain.filter(|_| !has_drain).map(|[left, back]| Absence {
+        let has_drain = events.iter().any(|event| event.transition() == Some(NodeTransition::DrainStarted));
+        absences.extend(node.last_drain.filter(|_| !has_drain).map(|[left, end]| Absence {
             kind: AbsenceKind::Drained,
-            left: Stamp { index: 0, at: left },
-            back: Stamp { index: 0, at: back },
-            is_dated: false,
+            start: WriteIndex { index: 0, at: left },
+            end: WriteIndex { index: 0, at: end },
+            has_exact_end: false,
         }));
         let steps = events.iter().filter_map(|event| {
-            Some(Step { passage: event.passage()?, stamp: Stamp { index: event.index, at: event.at }, is_dated: true })
+            Some(TimedTransition {
+                transition: event.transition()?,
+                written: WriteIndex { index: event.index, at: event.at },
+                has_exact_time: true,
+            })
         });
-        let mut away = Away::default();
-        for step in with_silent_returns(steps.collect(), cluster, node) {
-            away.note(step, &mut absences);
+        let mut away = AbsenceTracker::default();
+        for step in with_unrecorded_returns(steps.collect(), cluster, node) {
+            away.record(step, &mut absences);
         }
         absences
     }
 }
 
 #[derive(Clone, Copy)]
-struct Step {
-    passage: Passage,
-    stamp: Stamp,
-    is_dated: bool,
+struct TimedTransition {
+    transition: NodeTransition,
+    written: WriteIndex,
+    has_exact_time: bool,
 }
 
 /// Adds the returns that have no event. After a completed drain, `nomad node drain -disable` makes the node eligible
 /// without writing one.
-fn with_silent_returns(mut steps: Vec<Step>, cluster: &Cluster, node: &Node) -> Vec<Step> {
-    for done in steps.iter().positions(|step| step.passage == Passage::DrainDone).rev().collect_vec() {
-        let is_heartbeat = |step: &&Step| matches!(step.passage, Passage::WentDown | Passage::CameUp);
+fn with_unrecorded_returns(mut steps: Vec<TimedTransition>, cluster: &Cluster, node: &Node) -> Vec<TimedTransition> {
+    for done in steps.iter().positions(|step| step.transition == NodeTransition::DrainCompleted).rev().collect_vec() {
+        let is_heartbeat =
+            |step: &&TimedTransition| matches!(step.transition, NodeTransition::WentDown | NodeTransition::CameUp);
         let next = steps[done + 1..].iter().find(|step| !is_heartbeat(step));
-        let since = cluster.allocs_on(&node.id).filter(|alloc| alloc.create_index > steps[done].stamp.index);
-        let arrivals = since.filter(|alloc| next.is_none_or(|next| next.stamp.follows(alloc)));
+        let since = cluster.allocs_on(&node.id).filter(|alloc| alloc.create_index > steps[done].written.index);
+        let arrivals = since.filter(|alloc| next.is_none_or(|next| next.written.is_after_placement_of(alloc)));
         let first = arrivals.min_by_key(|alloc| alloc.create_index);
-        if first.is_none() && next.map_or(!node.eligible, |next| next.passage == Passage::Opened) {
+        if first.is_none() && next.map_or(!node.eligible, |next| next.transition == NodeTransition::MarkedEligible) {
             continue;
         }
-        let still_away = |step: &&Step| first.is_none_or(|first| !step.stamp.follows(first));
+        let still_away = |step: &&TimedTransition| first.is_none_or(|first| !step.written.is_after_placement_of(first));
         let last = done + steps[done + 1..].iter().take_while(is_heartbeat).take_while(still_away).count();
-        let placed = first.and_then(|first| return_marked_by(cluster, first, steps[last].stamp.at));
-        let stamp = placed.unwrap_or(steps[last].stamp);
-        steps.insert(last + 1, Step { passage: Passage::Opened, stamp, is_dated: placed.is_some() });
+        let placed = first.and_then(|first| return_time_from_system_alloc(cluster, first, steps[last].written.at));
+        let written = placed.unwrap_or(steps[last].written);
+        steps.insert(
+            last + 1,
+            TimedTransition { transition: NodeTransition::MarkedEligible, written, has_exact_time: placed.is_some() },
+        );
     }
     steps
 }
 
 /// Dates a node's return by an allocation of a system job, which Nomad places as soon as the node is back. Returns
 /// `None` if the node's last event or a job update could have caused the placement instead.
-fn return_marked_by(cluster: &Cluster, alloc: &Alloc, last_event: Timestamp) -> Option<Stamp> {
-    let (job, at) = (cluster.jobs.get(&alloc.key)?, alloc.created_at?);
-    let has_waited = job.kind == JobKind::System && job.submitted_at? < last_event && last_event + AFTERMATH < at;
-    has_waited.then_some(Stamp { index: alloc.create_index, at })
+fn return_time_from_system_alloc(cluster: &Cluster, alloc: &Alloc, last_event: Timestamp) -> Option<WriteIndex> {
+    let job = cluster.jobs.get(&alloc.key)?;
+    let at = alloc.created_at?;
+    let has_waited =
+        job.kind == JobKind::System && job.submitted_at? < last_event && last_event + PLACEMENT_DELAY_LIMIT < at;
+    has_waited.then_some(WriteIndex { index: alloc.create_index, at })
 }
 
 /// Merges overlapping transitions into one absence. A node is often drained, rebooted and then made eligible.
 #[derive(Default)]
-struct Away {
-    since: Option<(AbsenceKind, Stamp)>,
-    closed: bool,
-    down: bool,
+struct AbsenceTracker {
+    current: Option<(AbsenceKind, WriteIndex)>,
+    is_ineligible: bool,
+    is_down: bool,
 }
 
-impl Away {
-    fn note(&mut self, Step { passage, stamp: now, is_dated }: Step, absences: &mut Vec<Absence>) {
-        let kind = match passage {
-            Passage::DrainBegun => Some(AbsenceKind::Drained),
-            Passage::Closed => Some(AbsenceKind::Ineligible),
-            Passage::WentDown => Some(AbsenceKind::Down),
-            Passage::Opened | Passage::DrainCalledOff | Passage::CameUp => None,
-            Passage::Joined | Passage::DrainChanged | Passage::DrainDone => return,
+impl AbsenceTracker {
+    fn record(
+        &mut self,
+        TimedTransition { transition, written: now, has_exact_time: has_exact_end }: TimedTransition,
+        absences: &mut Vec<Absence>,
+    ) {
+        let kind = match transition {
+            NodeTransition::DrainStarted => Some(AbsenceKind::Drained),
+            NodeTransition::MarkedIneligible => Some(AbsenceKind::Ineligible),
+            NodeTransition::WentDown => Some(AbsenceKind::Down),
+            NodeTransition::MarkedEligible | NodeTransition::DrainCancelled | NodeTransition::CameUp => None,
+            NodeTransition::Joined | NodeTransition::DrainChanged | NodeTransition::DrainCompleted => return,
         };
-        let is_heartbeat = matches!(passage, Passage::WentDown | Passage::CameUp);
-        *(if is_heartbeat { &mut self.down } else { &mut self.closed }) = kind.is_some();
-        match (kind, self.since) {
-            (Some(kind), since) => self.since = Some(since.map_or((kind, now), |(held, left)| (held.max(kind), left))),
-            (None, Some((kind, left))) if !self.closed && !self.down => {
-                absences.push(Absence { kind, left, back: now, is_dated });
-                self.since = None;
+        let is_heartbeat = matches!(transition, NodeTransition::WentDown | NodeTransition::CameUp);
+        *(if is_heartbeat { &mut self.is_down } else { &mut self.is_ineligible }) = kind.is_some();
+        match (kind, self.current) {
+            (Some(kind), since) => {
+                self.current = Some(since.map_or((kind, now), |(held, start)| (held.max(kind), start)))
+            }
+            (None, Some((kind, start))) if !self.is_ineligible && !self.is_down => {
+                absences.push(Absence { kind, start, end: now, has_exact_end });
+                self.current = None;
             }
             // A cancelled drain can leave its node ineligible, and so does a drain whose first event Nomad has dropped.
             // That absence lasts until now.
-            (None, None) if passage == Passage::Opened => {
+            (None, None) if transition == NodeTransition::MarkedEligible => {
                 let last = absences.last_mut().filter(|last| last.kind == AbsenceKind::Drained);
-                last.into_iter().for_each(|last| (last.back, last.is_dated) = (now, is_dated));
+                last.into_iter().for_each(|last| (last.end, last.has_exact_end) = (now, has_exact_end));
             }
             (None, _) => {}
         }

@@ -10,20 +10,20 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
 /// Jobs and allocations are read in separate requests, so a job submitted this recently can seem to be missing some.
-const JUST_SUBMITTED: Duration = Duration::from_secs(10);
+const NEW_JOB_GRACE_PERIOD: Duration = Duration::from_secs(10);
 
-pub struct ShortService<'a> {
+pub struct DegradedService<'a> {
     pub job: &'a Job,
     pub group: &'a Group,
     pub working: usize,
     /// Why allocations are missing or not working, most serious first. An allocation that is starting is no failure.
-    pub failures: Vec<Failure<'a>>,
+    pub failures: Vec<AllocFailure<'a>>,
     /// Whether the deployment of the job's newest version has failed.
     pub has_failed_update: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Failure<'a> {
+pub enum AllocFailure<'a> {
     /// The allocation has failed, and Nomad will not reschedule it.
     Failed(&'a Alloc),
     /// This many allocations are missing, and Nomad is not trying to place them.
@@ -37,9 +37,9 @@ pub enum Failure<'a> {
     Disconnected(&'a Alloc),
 }
 
-impl<'a> Failure<'a> {
+impl<'a> AllocFailure<'a> {
     /// Whether the failure stays until an operator acts.
-    pub fn is_lasting(self) -> bool {
+    pub fn needs_operator(self) -> bool {
         matches!(self, Self::Failed(_) | Self::NotPlaced(_) | Self::Unhealthy(_))
     }
 
@@ -55,86 +55,91 @@ impl<'a> Failure<'a> {
     }
 }
 
-impl ShortService<'_> {
+impl DegradedService<'_> {
     pub fn is_critical(&self) -> bool {
-        self.working == 0 || self.failures.iter().any(|failure| failure.is_lasting())
+        self.working == 0 || self.failures.iter().any(|failure| failure.needs_operator())
     }
 }
 
 /// Returns the service groups that are below their count. Groups with no working allocation come first.
-pub fn short_services<'a>(
+pub fn degraded_services<'a>(
     cluster: &'a Cluster,
     now: Timestamp,
     sees: &dyn Fn(&JobKey) -> bool,
-) -> Vec<ShortService<'a>> {
+) -> Vec<DegradedService<'a>> {
     let with_evaluation = |blocked: bool| -> HashSet<_> {
         cluster.evaluations.values().filter(|eval| eval.blocked == blocked).map(|eval| &eval.key).collect()
     };
-    let (blocked, pending) = (with_evaluation(true), with_evaluation(false));
+    let blocked = with_evaluation(true);
+    let pending = with_evaluation(false);
     let services = cluster.jobs.values().filter(|job| job.kind == JobKind::Service && sees(&job.key));
     let short = services.flat_map(|job| {
-        let is_new = job.submitted_at.is_some_and(|at| at <= now && now.since(at) < JUST_SUBMITTED);
-        let (is_blocked, is_evaluating) = (blocked.contains(&job.key), pending.contains(&job.key));
-        job.wanted_groups().filter_map(move |group| {
+        let is_new = job.submitted_at.is_some_and(|at| at <= now && now.since(at) < NEW_JOB_GRACE_PERIOD);
+        let is_blocked = blocked.contains(&job.key);
+        let is_evaluating = pending.contains(&job.key);
+        job.active_groups().filter_map(move |group| {
             let is_suspended = cluster.suspends_placements(&job.key, &group.name);
             let is_sought = is_evaluating || (is_blocked && !is_suspended);
-            of_group(cluster, job, in_force(cluster, job, group), is_sought, is_new && !is_suspended)
+            check_group(cluster, job, effective_group(cluster, job, group), is_sought, is_new && !is_suspended)
         })
     });
     short.sorted_by_key(|it| (it.working > 0, !it.is_critical(), Reverse(it.group.count - it.working))).collect()
 }
 
 /// The version of the group whose count applies now. A higher count applies only once the canaries are promoted.
-fn in_force<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
+fn effective_group<'a>(cluster: &'a Cluster, job: &'a Job, group: &'a Group) -> &'a Group {
     let old = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current());
-    let versions = old.filter(|_| cluster.is_canarying(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
+    let versions =
+        old.filter(|_| cluster.awaits_promotion(job, &group.name)).filter_map(|alloc| cluster.group_of(alloc));
     std::iter::once(group).chain(versions).filter(|it| it.count > 0).min_by_key(|it| it.count).unwrap_or(group)
 }
 
 /// Returns the group's failures, if it has any. `is_sought` means that Nomad is trying to place the job, and `is_new`
 /// that the job was just submitted.
-fn of_group<'a>(
+fn check_group<'a>(
     cluster: &'a Cluster,
     job: &'a Job,
     group: &'a Group,
     is_sought: bool,
     is_new: bool,
-) -> Option<ShortService<'a>> {
+) -> Option<DegradedService<'a>> {
     let has_failed_update = cluster.unfinished_deployment(job).is_some_and(|it| it.status == DeploymentStatus::Failed);
     let allocs =
         cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_current() && !alloc.canary);
-    let (mut working, mut starting, mut failures) = (0, 0, Vec::new());
+    let mut working = 0;
+    let mut starting = 0;
+    let mut failures = Vec::new();
     for alloc in allocs.sorted_by_key(|alloc| Reverse(alloc.create_index)) {
         let is_of_failed_update = has_failed_update && alloc.job_version == Some(job.version);
-        match failure(alloc, is_of_failed_update) {
-            Some(Failure::Failed(_)) if is_sought => {}
+        match classify_failure(alloc, is_of_failed_update) {
+            Some(AllocFailure::Failed(_)) if is_sought => {}
             Some(failure) => failures.push(failure),
-            None if alloc.is_working() => working += 1,
-            None => starting += usize::from(alloc.holds_room()),
+            None if alloc.is_main_task_running() => working += 1,
+            None => starting += usize::from(alloc.holds_resources()),
         }
     }
     // A group that was scaled down or run again can have more failed allocations than missing ones.
     let missing = group.count.saturating_sub(working + starting);
-    failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_room()));
+    failures.sort_by_key(|failure| failure.alloc().is_none_or(|alloc| !alloc.holds_resources()));
     failures.truncate(missing);
     let unexplained = missing - failures.len();
-    failures.extend((unexplained > 0 && !is_sought && !is_new).then_some(Failure::NotPlaced(unexplained)));
-    failures.sort_by_key(|failure| !failure.is_lasting());
-    (!failures.is_empty()).then_some(ShortService { job, group, working, failures, has_failed_update })
+    failures.extend((unexplained > 0 && !is_sought && !is_new).then_some(AllocFailure::NotPlaced(unexplained)));
+    failures.sort_by_key(|failure| !failure.needs_operator());
+    (!failures.is_empty()).then_some(DegradedService { job, group, working, failures, has_failed_update })
 }
 
-fn failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<Failure<'_>> {
+fn classify_failure(alloc: &Alloc, is_of_failed_update: bool) -> Option<AllocFailure<'_>> {
     // Nomad sets an allocation's health only once. One that was slow to start stays "unhealthy" even when it works.
     let is_unhealthy = match alloc.healthy {
-        Some(is_healthy) => !is_healthy && (is_of_failed_update || !alloc.is_working()),
-        None => is_of_failed_update && !alloc.is_working(),
+        Some(is_healthy) => !is_healthy && (is_of_failed_update || !alloc.is_main_task_running()),
+        None => is_of_failed_update && !alloc.is_main_task_running(),
     };
     match alloc.status {
         AllocStatus::Complete | AllocStatus::Lost => None,
-        AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => Some(Failure::Rescheduling(alloc)),
-        AllocStatus::Failed => Some(Failure::Failed(alloc)),
-        AllocStatus::Unknown => Some(Failure::Disconnected(alloc)),
-        _ if alloc.is_restarting() => Some(Failure::Restarting(alloc)),
-        _ => is_unhealthy.then_some(Failure::Unhealthy(alloc)),
+        AllocStatus::Failed if alloc.has_follow_up && !is_of_failed_update => Some(AllocFailure::Rescheduling(alloc)),
+        AllocStatus::Failed => Some(AllocFailure::Failed(alloc)),
+        AllocStatus::Unknown => Some(AllocFailure::Disconnected(alloc)),
+        _ if alloc.is_restarting() => Some(AllocFailure::Restarting(alloc)),
+        _ => is_unhealthy.then_some(AllocFailure::Unhealthy(alloc)),
     }
 }

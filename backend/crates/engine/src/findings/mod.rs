@@ -4,7 +4,7 @@ mod absence;
 mod blocked;
 mod failing;
 mod gaps;
-mod origin;
+mod root_cause;
 mod usage;
 
 use std::sync::Arc;
@@ -13,128 +13,135 @@ use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Algorithm, Alloc, Job, Node, NodeEventKind};
 use plimsoll_cluster::scheduler_config;
-use plimsoll_shared::domain::{Setting, Standing, State};
+use plimsoll_shared::domain::{CoverageState, SchedulingStatus, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 
-pub use self::absence::{Absence, AbsenceKind, Records};
-pub use self::blocked::{Blocked, Fragments, Lack, Moves, Waiting};
-pub use self::failing::{Failure, ShortService, short_services};
-pub use self::gaps::{Claim, GapSet, failed_sysbatch};
-use self::origin::Past;
-pub use self::origin::{Departure, Origin};
-pub use self::usage::{Suspect, rota, suspects};
+pub use self::absence::{Absence, AbsenceKind, RunRecords};
+pub use self::blocked::{BlockedAction, BlockedCause, BlockedJobDiagnosis, Fragmentation, UnblockingMoves};
+pub use self::failing::{AllocFailure, DegradedService, degraded_services};
+pub use self::gaps::{GapSet, PreemptionOpportunity, failed_sysbatch};
+use self::root_cause::CauseFinder;
+pub use self::root_cause::{ImbalanceCause, MoveCause};
+pub use self::usage::{SuspectReading, probes_due, suspect_readings};
 use crate::plan::{
-    Drifted, Fragile, Limits, OffSpread, OneDatacenter, OneValue, Outlier, Stack, Symptoms, Uneven, symptoms,
+    DetectedProblems, DriftedAlloc, ImbalancedNodes, IneffectiveSpread, MoveLimits, NoHeadroom, OffSpread, Outlier,
+    SingleDatacenterGroup, StackedGroup, detect_problems,
 };
-use crate::state::Situation;
+use crate::state::RegionState;
 
 /// A problem that has been detected but not yet put into words. Every list is non-empty and sorted worst first.
-pub enum Finding<'a> {
-    ShortServices(Vec<ShortService<'a>>),
+pub enum RawFinding<'a> {
+    DegradedServices(Vec<DegradedService<'a>>),
     Gaps(GapSet<'a>),
     /// The nodes on which the newest launch of a sysbatch job has failed, or has no capacity.
     FailedSysbatch(GapSet<'a>),
     /// System jobs whose datacenters, pool or constraints exclude every node.
-    Nowhere(Vec<&'a Job>),
-    Preemption(Vec<Claim<'a>>),
+    NoMatchingNode(Vec<&'a Job>),
+    Preemption(Vec<PreemptionOpportunity<'a>>),
     /// Stacked groups. The second field says why the other nodes were absent when the first group was placed, if all were.
-    Stacking(Vec<Stack>, Option<AbsenceKind>),
+    Stacking(Vec<StackedGroup>, Option<AbsenceKind>),
     /// A set of unevenly loaded nodes, and the outliers that explain it, each with its cause.
-    Imbalance(Uneven, Vec<(Outlier, Origin)>),
-    InOneDatacenter(Vec<OneDatacenter>),
-    OnOneValue(Vec<OneValue>),
-    Drifted(Vec<Drifted>),
-    OffAffinity(Vec<Drifted>),
+    Imbalance(ImbalancedNodes, Vec<(Outlier, ImbalanceCause)>),
+    InOneDatacenter(Vec<SingleDatacenterGroup>),
+    GroupsNotSpread(Vec<IneffectiveSpread>),
+    Drifted(Vec<DriftedAlloc>),
+    OffAffinity(Vec<DriftedAlloc>),
     OffSpread(Vec<OffSpread>),
-    Blocked(Vec<Blocked<'a>>),
-    Headroom(Fragile),
+    Blocked(Vec<BlockedJobDiagnosis<'a>>),
+    Headroom(NoHeadroom),
     /// Ineligible nodes that run only system jobs, each with the time it became ineligible, if its events have that.
-    Idle(Vec<(&'a Node, Option<Timestamp>)>),
-    Paused,
-    Overrides(Vec<(&'a str, Algorithm)>),
-    TooOld(Vec<(Setting, String)>),
-    Suspects(Vec<Suspect<'a>>),
+    IdleNodes(Vec<(&'a Node, Option<Timestamp>)>),
+    SchedulerPaused,
+    PoolOverrides(Vec<(&'a str, Algorithm)>),
+    UnsupportedSettings(Vec<(Setting, String)>),
+    SuspectReadings(Vec<SuspectReading<'a>>),
 }
 
 /// The findings that are cheap enough to compute after every change. `is_visible` selects the jobs that may be named.
 /// If the cluster state is incomplete, findings that depend on free capacity are left out.
-pub fn glance<'a>(
-    situation: &'a Situation,
+pub fn quick_findings<'a>(
+    situation: &'a RegionState,
     analysis: &'a Analysis,
     sees: &dyn Fn(&JobKey) -> bool,
-) -> Vec<Finding<'a>> {
-    let (cluster, gaps) = (analysis.cluster(), gaps::by_cause(situation, analysis, sees));
-    let claims = if cluster.is_whole() { gaps::claims(analysis, &gaps) } else { Vec::new() };
+) -> Vec<RawFinding<'a>> {
+    let cluster = analysis.cluster();
+    let gaps = gaps::group_by_cause(situation, analysis, sees);
+    let claims = if cluster.is_complete() { gaps::preemption_opportunities(analysis, &gaps) } else { Vec::new() };
     let nowhere = analysis.system_jobs().filter(|(job, coverage)| {
-        sees(&job.key) && coverage.count(State::Excluded) == cluster.nodes.len() && !cluster.nodes.is_empty()
+        sees(&job.key) && coverage.count(CoverageState::Excluded) == cluster.nodes.len() && !cluster.nodes.is_empty()
     });
     let lists = [
-        cluster.is_paused().then_some(Finding::Paused),
-        any(nowhere.map(|(job, _)| job).collect(), Finding::Nowhere),
-        failed_sysbatch(situation, analysis, sees).map(Finding::FailedSysbatch),
-        any(claims, Finding::Preemption),
-        any(idle(analysis), Finding::Idle),
-        any(cluster.facts.overriding_pools().collect(), Finding::Overrides),
-        any(lacking_settings(analysis), Finding::TooOld),
-        any(suspects(analysis, &situation.readings, sees), Finding::Suspects),
+        cluster.is_scheduler_paused().then_some(RawFinding::SchedulerPaused),
+        finding_if_any(nowhere.map(|(job, _)| job).collect(), RawFinding::NoMatchingNode),
+        failed_sysbatch(situation, analysis, sees).map(RawFinding::FailedSysbatch),
+        finding_if_any(claims, RawFinding::Preemption),
+        finding_if_any(idle_nodes(analysis), RawFinding::IdleNodes),
+        finding_if_any(cluster.region_info.overriding_pools().collect(), RawFinding::PoolOverrides),
+        finding_if_any(unsupported_settings(analysis), RawFinding::UnsupportedSettings),
+        finding_if_any(suspect_readings(analysis, &situation.readings, sees), RawFinding::SuspectReadings),
     ];
-    gaps.into_iter().map(Finding::Gaps).chain(lists.into_iter().flatten()).collect()
+    gaps.into_iter().map(RawFinding::Gaps).chain(lists.into_iter().flatten()).collect()
 }
 
 /// The findings that require a pass over every allocation.
-pub fn weigh<'a>(
-    situation: &'a Situation,
+pub fn expensive_findings<'a>(
+    situation: &'a RegionState,
     analysis: &'a Analysis,
     sees: &dyn Fn(&JobKey) -> bool,
-    limits: &Limits,
-) -> Vec<Finding<'a>> {
+    limits: &MoveLimits,
+) -> Vec<RawFinding<'a>> {
     let cluster = analysis.cluster();
-    let past = Past { cluster, records: Records::of(&situation.runs.values().map(|run| &**run).collect_vec()) };
-    let Symptoms {
+    let past = CauseFinder {
+        cluster,
+        records: RunRecords::from_runs(&situation.runs.values().map(|run| &**run).collect_vec()),
+    };
+    let DetectedProblems {
         mut stacks,
         mut in_one_datacenter,
-        mut on_one_value,
+        mut ineffective_spreads,
         mut drifted,
         mut off_affinity,
         mut off_spread,
-        uneven,
-        fragile,
-    } = if cluster.is_whole() { symptoms(analysis, limits) } else { Symptoms::default() };
+        imbalanced,
+        no_headroom,
+    } = if cluster.is_complete() { detect_problems(analysis, limits) } else { DetectedProblems::default() };
     stacks.retain(|stack| sees(&stack.newest.key));
     in_one_datacenter.retain(|it| sees(&it.job));
-    on_one_value.retain(|it| sees(&it.job));
+    ineffective_spreads.retain(|it| sees(&it.job));
     drifted.retain(|it| sees(&it.alloc.key));
     off_affinity.retain(|it| sees(&it.alloc.key));
     off_spread.retain(|missed| sees(&missed.job));
 
     let lists = [
-        any(short_services(cluster, situation.now, sees), Finding::ShortServices),
-        any(blocked::all(analysis, limits, sees), Finding::Blocked),
-        stacks.first().map(|worst| past.of_stack(worst)).map(|why| Finding::Stacking(stacks, why)),
-        any(in_one_datacenter, Finding::InOneDatacenter),
-        any(on_one_value, Finding::OnOneValue),
-        any(drifted, Finding::Drifted),
-        any(off_affinity, Finding::OffAffinity),
-        any(off_spread, Finding::OffSpread),
+        finding_if_any(degraded_services(cluster, situation.now, sees), RawFinding::DegradedServices),
+        finding_if_any(blocked::diagnose_blocked_jobs(analysis, limits, sees), RawFinding::Blocked),
+        stacks.first().map(|worst| past.stacking_cause(worst)).map(|why| RawFinding::Stacking(stacks, why)),
+        finding_if_any(in_one_datacenter, RawFinding::InOneDatacenter),
+        finding_if_any(ineffective_spreads, RawFinding::GroupsNotSpread),
+        finding_if_any(drifted, RawFinding::Drifted),
+        finding_if_any(off_affinity, RawFinding::OffAffinity),
+        finding_if_any(off_spread, RawFinding::OffSpread),
     ];
-    let imbalances = uneven.into_iter().map(|uneven| {
-        let origins = past.of_imbalance(&uneven);
-        Finding::Imbalance(uneven, origins)
+    let imbalances = imbalanced.into_iter().map(|imbalanced| {
+        let origins = past.imbalance_causes(&imbalanced);
+        RawFinding::Imbalance(imbalanced, origins)
     });
-    lists.into_iter().flatten().chain(imbalances).chain(fragile.into_iter().map(Finding::Headroom)).collect()
+    lists.into_iter().flatten().chain(imbalances).chain(no_headroom.into_iter().map(RawFinding::Headroom)).collect()
 }
 
-fn any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> Finding<'a>) -> Option<Finding<'a>> {
+fn finding_if_any<'a, T>(cases: Vec<T>, finding: fn(Vec<T>) -> RawFinding<'a>) -> Option<RawFinding<'a>> {
     (!cases.is_empty()).then(|| finding(cases))
 }
 
 /// The ineligible nodes that run only system jobs. The one that has been ineligible longest comes first.
-fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
+fn idle_nodes(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
     let cluster = analysis.cluster();
-    let is_work = |alloc: &Arc<Alloc>| cluster.is_work(alloc);
-    let closed =
-        cluster.nodes.values().filter(|node| cluster.is_whole() && cluster.standing(node) == Standing::Ineligible);
+    let is_work = |alloc: &Arc<Alloc>| cluster.is_service_or_batch(alloc);
+    let closed = cluster
+        .nodes
+        .values()
+        .filter(|node| cluster.is_complete() && cluster.scheduling_status(node) == SchedulingStatus::Ineligible);
     let idle = closed.filter(|node| !analysis.load(&node.id).allocs().any(is_work)).map(|node| {
         let closing = node.events.iter().rfind(|event| event.kind != NodeEventKind::Other);
         (&**node, closing.filter(|event| event.kind != NodeEventKind::Eligible).map(|event| event.at))
@@ -144,9 +151,9 @@ fn idle(analysis: &Analysis) -> Vec<(&Node, Option<Timestamp>)> {
 
 /// The settings that some server is too old for. The algorithm is always checked, since an old server ignores it
 /// silently. Other settings are checked only if they are on.
-fn lacking_settings(analysis: &Analysis) -> Vec<(Setting, String)> {
-    let facts = &analysis.cluster().facts;
-    let is_on = |setting: &Setting| facts.scheduler.is_some_and(|it| it.value(*setting) == Setting::switch(true));
+fn unsupported_settings(analysis: &Analysis) -> Vec<(Setting, String)> {
+    let facts = &analysis.cluster().region_info;
+    let is_on = |setting: &Setting| facts.scheduler.is_some_and(|it| it.value(*setting) == Setting::on_off(true));
     let wanted = Setting::all().filter(|setting| *setting == Setting::Algorithm || is_on(setting));
-    wanted.filter_map(|setting| Some((setting, scheduler_config::too_old(facts, setting)?))).collect()
+    wanted.filter_map(|setting| Some((setting, scheduler_config::unsupported_reason(facts, setting)?))).collect()
 }

@@ -6,37 +6,38 @@ use std::borrow::Cow;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::coverage::{Cause, Verdict};
+use plimsoll_cluster::coverage::{CoverageCause, CoverageVerdict};
 use plimsoll_cluster::fit::Reason;
-use plimsoll_shared::domain::{ReasonKind, Since, State};
+use plimsoll_shared::domain::{CoverageState, MissingSince, ReasonKind};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
 /// One entry for each open gap, by job and node.
 #[derive(Clone, Debug, Default)]
-pub struct History(OrdMap<JobKey, OrdMap<NodeId, Absence>>);
+pub struct GapHistory(OrdMap<JobKey, OrdMap<NodeId, OpenGap>>);
 
 #[derive(Clone, Debug)]
-struct Absence {
-    since: Since,
+struct OpenGap {
+    since: MissingSince,
     /// The failures seen so far, in the form used after Nomad has garbage-collected their allocations.
-    failures: Vec<Cause>,
+    failures: Vec<CoverageCause>,
 }
 
-impl History {
+impl GapHistory {
     /// Returns the history with the changes from `old` to `new` applied. `watched` means that Plimsoll was connected
     /// the entire time between the two revisions, so a new gap opened just now.
     pub fn advance(&self, old: &Analysis, new: &Analysis, now: Timestamp, watched: bool) -> Self {
         let none = OrdMap::new();
-        let jobs = new.tracked().map(|(job, coverage)| {
-            let before = old.coverage(&job.key).map_or(&none, |coverage| coverage.nodes(State::Missing));
+        let jobs = new.tracked_jobs().map(|(job, coverage)| {
+            let before = old.coverage(&job.key).map_or(&none, |coverage| coverage.nodes(CoverageState::Missing));
             let mut gaps = self.0.get(&job.key).cloned().unwrap_or_default();
-            for change in before.diff(coverage.nodes(State::Missing)) {
+            for change in before.diff(coverage.nodes(CoverageState::Missing)) {
                 match change {
                     DiffItem::Remove(node, _) => drop(gaps.remove(node)),
                     DiffItem::Add(node, verdict) | DiffItem::Update { new: (node, verdict), .. } => {
-                        let opened = || Absence { since: Since { at: now, exact: watched }, failures: Vec::new() };
-                        gaps.entry(node.clone()).or_insert_with(opened).note(verdict);
+                        let opened =
+                            || OpenGap { since: MissingSince { at: now, exact: watched }, failures: Vec::new() };
+                        gaps.entry(node.clone()).or_insert_with(opened).record_failures(verdict);
                     }
                 }
             }
@@ -46,22 +47,27 @@ impl History {
     }
 
     /// When a gap opened. If Plimsoll did not see it open, returns the earliest time at which it is known to have existed.
-    pub fn since(&self, job: &JobKey, node: &NodeId, verdict: &Verdict) -> Option<Since> {
-        match self.absence(job, node).map(|absence| absence.since) {
+    pub fn since(&self, job: &JobKey, node: &NodeId, verdict: &CoverageVerdict) -> Option<MissingSince> {
+        match self.open_gap(job, node).map(|absence| absence.since) {
             Some(seen) if seen.exact => Some(seen),
             seen => seen
                 .map(|seen| seen.at)
                 .into_iter()
                 .chain(verdict.missing_at)
                 .min()
-                .map(|at| Since { at, exact: false }),
+                .map(|at| MissingSince { at, exact: false }),
         }
     }
 
     /// Adds to a verdict the failures whose allocations Nomad has garbage-collected.
-    pub fn recall<'a>(&self, job: &JobKey, node: &NodeId, verdict: &'a Verdict) -> Cow<'a, Verdict> {
+    pub fn with_past_failures<'a>(
+        &self,
+        job: &JobKey,
+        node: &NodeId,
+        verdict: &'a CoverageVerdict,
+    ) -> Cow<'a, CoverageVerdict> {
         let mut verdict = Cow::Borrowed(verdict);
-        for failure in self.absence(job, node).iter().flat_map(|absence| &absence.failures) {
+        for failure in self.open_gap(job, node).iter().flat_map(|absence| &absence.failures) {
             let first = verdict.causes.iter().position(|cause| cause.group == failure.group);
             if let Some(place) = first.filter(|&place| verdict.causes[place].reason.kind() != ReasonKind::Failed) {
                 let verdict = verdict.to_mut();
@@ -73,19 +79,19 @@ impl History {
         verdict
     }
 
-    fn absence(&self, job: &JobKey, node: &NodeId) -> Option<&Absence> {
+    fn open_gap(&self, job: &JobKey, node: &NodeId) -> Option<&OpenGap> {
         self.0.get(job)?.get(node)
     }
 }
 
-impl Absence {
+impl OpenGap {
     /// Records the verdict's failures, and forgets a group's failure once the group has a newer allocation.
-    fn note(&mut self, verdict: &Verdict) {
+    fn record_failures(&mut self, verdict: &CoverageVerdict) {
         self.failures.retain(|failure| verdict.unplaced_groups().any(|group| failure.group.as_deref() == Some(group)));
-        for Cause { group, reason } in &verdict.causes {
+        for CoverageCause { group, reason } in &verdict.causes {
             if let Reason::Failed { trouble, .. } = reason {
                 self.failures.retain(|failure| failure.group != *group);
-                self.failures.push(Cause {
+                self.failures.push(CoverageCause {
                     group: group.clone(),
                     reason: Reason::Failed { alloc: None, trouble: trouble.clone() },
                 });

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use plimsoll_cluster::model::{Algorithm, Cluster, JobKind};
-use plimsoll_shared::domain::{Aims, Goal, Scope};
+use plimsoll_shared::domain::{Goal, Objective, Scope};
 use plimsoll_shared::ids::JobKey;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct PlanOptions {
     pub scope: Scope,
     /// The goals to plan for. `None` chooses the defaults for the scheduler's algorithm.
     pub goals: Option<BTreeSet<Goal>>,
@@ -23,49 +23,51 @@ pub struct Options {
     pub exclude: Vec<String>,
     /// The allocations that need consent to move, and have it.
     pub allow: Vec<String>,
-    pub limits: Limits,
+    pub limits: MoveLimits,
 }
 
 /// The limits that apply to a move both when it is planned and when a run makes it.
 #[derive(Clone, Debug)]
-pub struct Limits {
+pub struct MoveLimits {
     pub max_fence: usize,
     /// The job that Plimsoll itself runs in. If it were moved, nothing would be left to lift the fence.
     pub own_job: Option<JobKey>,
 }
 
-impl Default for Options {
+impl Default for PlanOptions {
     fn default() -> Self {
         Self {
             scope: Scope::default(),
             goals: None,
-            tolerance: Aims::default().tolerance,
+            tolerance: Objective::default().tolerance,
             max_moves: 20,
             exact: false,
             no_headroom: false,
             exclude: Vec::new(),
             allow: Vec::new(),
-            limits: Limits::default(),
+            limits: MoveLimits::default(),
         }
     }
 }
 
-impl Limits {
-    pub const USUAL_FENCE: u8 = 64;
+impl MoveLimits {
+    pub const DEFAULT_MAX_FENCE: u8 = 64;
     /// A larger fence would not fit in a journal's header.
-    pub const LARGEST_FENCE: u8 = 200;
+    pub const MAX_FENCE_LIMIT: u8 = 200;
 }
 
-impl Default for Limits {
+impl Default for MoveLimits {
     fn default() -> Self {
-        Self { max_fence: Self::USUAL_FENCE.into(), own_job: None }
+        Self { max_fence: Self::DEFAULT_MAX_FENCE.into(), own_job: None }
     }
 }
 
 /// Balance is a default only under `spread`, because other algorithms make load uneven on purpose. A scope of only
 /// system jobs has only the goal `coverage`.
 fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
-    if scope.job.is_some() && cluster.jobs.values().all(|job| job.kind == JobKind::System || !scope.has_job(&job.key)) {
+    if scope.job.is_some()
+        && cluster.jobs.values().all(|job| job.kind == JobKind::System || !scope.includes_job(&job.key))
+    {
         return [Goal::Coverage].into();
     }
     let spreads = cluster.algorithm_in(&scope) == Some(Algorithm::Spread);
@@ -75,14 +77,15 @@ fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
         .collect()
 }
 
-impl Options {
-    pub const TOLERANCES: RangeInclusive<f64> = 0.1..=100.0;
+impl PlanOptions {
+    pub const TOLERANCE_RANGE: RangeInclusive<f64> = 0.1..=100.0;
 
-    pub fn aims(&self, cluster: &Cluster) -> Aims {
+    pub fn objective(&self, cluster: &Cluster) -> Objective {
         let goals = self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope));
-        let (scope, exclude) = (self.scope.clone(), self.exclude.clone());
+        let scope = self.scope.clone();
+        let exclude = self.exclude.clone();
         let max_moves = Some(self.max_moves).filter(|most| *most != Self::default().max_moves);
-        Aims {
+        Objective {
             goals,
             tolerance: self.tolerance,
             scope,
@@ -94,8 +97,8 @@ impl Options {
     }
 
     /// Rebuilds the options that a plan was made with, as far as its objective records them.
-    pub fn pursuing(aims: &Aims, limits: &Limits) -> Self {
-        let Aims { goals, tolerance, scope, exclude, no_headroom, .. } = aims.clone();
+    pub fn for_objective(aims: &Objective, limits: &MoveLimits) -> Self {
+        let Objective { goals, tolerance, scope, exclude, no_headroom, .. } = aims.clone();
         Self { scope, goals: Some(goals), tolerance, exclude, no_headroom, limits: limits.clone(), ..Self::default() }
     }
 }

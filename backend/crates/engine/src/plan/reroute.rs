@@ -4,50 +4,50 @@
 use itertools::Itertools;
 use plimsoll_shared::domain::Goal;
 
-use super::state::{Board, Gain, Hop, SiteId};
+use super::state::{CandidateMove, Gain, NodeIx, SearchState};
 
 /// How many of the next moves may get another destination. It also limits how many underloaded nodes are tried.
-const REROUTED: usize = 32;
+const MAX_REROUTED_MOVES: usize = 32;
 /// How many changes one search may evaluate.
-const EFFORT: usize = 3_000;
+const REROUTE_BUDGET_LIMIT: usize = 3_000;
 
 /// Changes the destinations of the moves that `is_free` allows, one or two at a time, until the gain `is_enough` or no
 /// change improves it. Returns `None` if the resulting moves are not permitted.
 pub fn reroute(
-    board: &mut Board,
-    mut hops: Vec<Hop>,
+    board: &mut SearchState,
+    mut hops: Vec<CandidateMove>,
     is_free: impl Fn(usize) -> bool,
     is_enough: impl Fn(Gain) -> bool,
-) -> Option<(Vec<Hop>, Gain)> {
+) -> Option<(Vec<CandidateMove>, Gain)> {
     // `move_gain` leaves out the system jobs that a move lets start, so this search would not notice losing one.
     let free = (0..hops.len()).filter(|place| is_free(*place) && hops[*place].goal != Goal::Coverage);
-    let free = free.take(REROUTED).collect_vec();
-    board.suppose(|board| {
-        let mut gain: Gain = hops.iter().map(|hop| board.make(*hop)).sum();
-        let mut effort = EFFORT;
+    let free = free.take(MAX_REROUTED_MOVES).collect_vec();
+    board.try_then_undo(|board| {
+        let mut gain: Gain = hops.iter().map(|hop| board.apply(*hop)).sum();
+        let mut effort = REROUTE_BUDGET_LIMIT;
         while !is_enough(gain)
             && let Some(more) = improve(board, &mut hops, &free, &mut effort)
         {
             gain = gain + more;
         }
     });
-    let gain = board.suppose(|board| board.play(hops.iter().copied()))?;
+    let gain = board.try_then_undo(|board| board.apply_if_permitted(hops.iter().copied()))?;
     Some((hops, gain))
 }
 
 /// Makes the first change that gains anything, both in the state and in the list of moves.
-fn improve(board: &mut Board, hops: &mut [Hop], free: &[usize], effort: &mut usize) -> Option<Gain> {
-    let is_cold = |site: &SiteId| board.bands.of(*site).is_some_and(|band| band.is_below(board[*site].used));
-    let cold = board.sites().filter(is_cold).take(REROUTED).collect_vec();
+fn improve(board: &mut SearchState, hops: &mut [CandidateMove], free: &[usize], effort: &mut usize) -> Option<Gain> {
+    let is_cold = |site: &NodeIx| board.load_ranges.of(*site).is_some_and(|band| band.is_below(board[*site].used));
+    let cold = board.nodes().filter(is_cold).take(MAX_REROUTED_MOVES).collect_vec();
     let sites = free.iter().map(|place| hops[*place].to).chain(cold.iter().copied()).unique().collect_vec();
     for &place in free {
         let hop = hops[place];
         let could_gain = could_do_better(board, hop);
         for &to in if could_gain { &sites } else { &cold } {
             *effort = effort.checked_sub(1)?;
-            let gain = board.effect(hop.tenant, to);
-            if gain > Gain::NONE && board.welcomes(Hop { to, ..hop }) {
-                board.put(hop.tenant, Some(to));
+            let gain = board.move_gain(hop.alloc, to);
+            if gain > Gain::ZERO && board.destination_accepts(CandidateMove { to, ..hop }) {
+                board.put(hop.alloc, Some(to));
                 hops[place].to = to;
                 return Some(gain);
             }
@@ -56,9 +56,11 @@ fn improve(board: &mut Board, hops: &mut [Hop], free: &[usize], effort: &mut usi
     let unsatisfied = free.iter().copied().filter(|place| could_do_better(board, hops[*place])).collect_vec();
     for (one, &other) in unsatisfied.into_iter().cartesian_product(free) {
         *effort = effort.checked_sub(1)?;
-        let (first, second) = (Hop { to: hops[other].to, ..hops[one] }, Hop { to: hops[one].to, ..hops[other] });
+        let first = CandidateMove { to: hops[other].to, ..hops[one] };
+        let second = CandidateMove { to: hops[one].to, ..hops[other] };
         if let Some(gain) = swap(board, first, second) {
-            (hops[one], hops[other]) = (first, second);
+            hops[one] = first;
+            hops[other] = second;
             return Some(gain);
         }
     }
@@ -66,24 +68,27 @@ fn improve(board: &mut Board, hops: &mut [Hop], free: &[usize], effort: &mut usi
 }
 
 /// Another destination might be better if this one is imbalanced or stacked, or if the group has a `spread`.
-fn could_do_better(board: &Board, Hop { tenant, to, .. }: Hop) -> bool {
-    board.excess(to) > 0 || board[to].copies_of(board[tenant].team) > 1 || !board.team_of(tenant).quotas.is_empty()
+fn could_do_better(board: &SearchState, CandidateMove { alloc, to, .. }: CandidateMove) -> bool {
+    board.imbalance(to) > 0
+        || board[to].count_of(board[alloc].group) > 1
+        || !board.group_of(alloc).spread_targets.is_empty()
 }
 
 /// Swaps the destinations of two allocations that have been moved, if that gains anything.
-fn swap(board: &mut Board, first: Hop, second: Hop) -> Option<Gain> {
-    let suits = |hop: Hop| hop.to != board[hop.tenant].home && board.may_host(board[hop.tenant].team, hop.to);
+fn swap(board: &mut SearchState, first: CandidateMove, second: CandidateMove) -> Option<Gain> {
+    let suits =
+        |hop: CandidateMove| hop.to != board[hop.alloc].source && board.may_host(board[hop.alloc].group, hop.to);
     if first.to == second.to || !suits(first) || !suits(second) {
         return None;
     }
-    let mark = board.mark();
-    let put = |hop: Hop| {
-        let gain = board.effect(hop.tenant, hop.to);
-        board.put(hop.tenant, Some(hop.to));
+    let mark = board.undo_point();
+    let put = |hop: CandidateMove| {
+        let gain = board.move_gain(hop.alloc, hop.to);
+        board.put(hop.alloc, Some(hop.to));
         gain
     };
     let gain: Gain = [first, second].into_iter().map(put).sum();
-    if gain > Gain::NONE && [first, second].iter().all(|hop| !board.is_crowded(hop.tenant, hop.to)) {
+    if gain > Gain::ZERO && [first, second].iter().all(|hop| !board.breaks_distinct(hop.alloc, hop.to)) {
         return Some(gain);
     }
     board.rewind(mark);

@@ -1,15 +1,15 @@
 //! Pre-flight checks of health: whether the plan's groups work now, and which of their checks Plimsoll cannot read.
 
 use itertools::Itertools;
-use plimsoll_cluster::health::{GroupKey, can_spare};
-use plimsoll_cluster::model::{Alloc, Cluster, Trait};
-use plimsoll_shared::domain::{Check, Tone, Topic};
+use plimsoll_cluster::health::{GroupKey, check_safe_to_stop};
+use plimsoll_cluster::model::{Alloc, Cluster, GroupFeature};
+use plimsoll_shared::domain::{PreflightCheck, PreflightTopic, Status};
 use plimsoll_shared::text;
 
-use super::{Circumstances, check};
+use super::{PreflightInput, check};
 use crate::plan::Approved;
 
-const NAMED: usize = 3;
+const MAX_NAMES: usize = 3;
 
 /// One allocation for each group that has a valid move.
 fn first_of_each_group<'a>(approved: &'a Approved, cluster: &'a Cluster) -> impl Iterator<Item = &'a Alloc> {
@@ -22,32 +22,36 @@ pub fn groups_to_read(approved: &Approved, cluster: &Cluster) -> Vec<GroupKey> {
     first_of_each_group(approved, cluster).map(|alloc| (alloc.key.clone(), alloc.group.clone())).collect()
 }
 
-pub(super) fn checks(approved: &Approved, circumstances: &Circumstances) -> Vec<Check> {
-    let Circumstances { analysis, health, reads_consul, now, .. } = *circumstances;
+pub(super) fn checks(approved: &Approved, circumstances: &PreflightInput) -> Vec<PreflightCheck> {
+    let PreflightInput { analysis, health, reads_consul, now, .. } = *circumstances;
     let cluster = analysis.cluster();
     let problems = first_of_each_group(approved, cluster)
-        .filter_map(|alloc| can_spare(health, &alloc.key, cluster.group_of(alloc)?, &alloc.id, now).err());
-    let problems = Some(text::list(problems, NAMED)).filter(|list| !list.is_empty()).map(|list| {
+        .filter_map(|alloc| check_safe_to_stop(health, &alloc.key, cluster.group_of(alloc)?, &alloc.id, now).err());
+    let problems = Some(text::list(problems, MAX_NAMES)).filter(|list| !list.is_empty()).map(|list| {
         let text = format!(
             "Some moves will wait for their group to become healthy, and be skipped after two minutes: {list}."
         );
-        check(Topic::Health, Tone::Warning, text)
+        check(PreflightTopic::Health, Status::Warning, text)
     });
 
     let allocs = approved.plan().moves.iter().filter_map(|planned| cluster.alloc(&planned.alloc));
-    let unseen =
-        allocs.filter(|alloc| !reads_consul && cluster.group_of(alloc).is_some_and(|it| it.has(Trait::ConsulChecks)));
+    let unseen = allocs
+        .filter(|alloc| !reads_consul && cluster.group_of(alloc).is_some_and(|it| it.has(GroupFeature::ConsulChecks)));
     let unseen = text::list(unseen.map(|alloc| format!("{}.{}", alloc.key, alloc.group)).unique(), usize::MAX);
     let unseen = (!unseen.is_empty()).then(|| {
         let text = format!(
             "The Consul checks of {unseen} cannot be read, so an allocation that fails them counts as working. \
              Set CONSUL_HTTP_ADDR for Plimsoll to read them."
         );
-        check(Topic::Health, Tone::Unknown, text)
+        check(PreflightTopic::Health, Status::Unknown, text)
     });
     let is_read = !health.is_empty();
     let all_well = is_read.then(|| {
-        check(Topic::Health, Tone::Good, "All tasks of the groups to be moved are running, and their checks pass.")
+        check(
+            PreflightTopic::Health,
+            Status::Good,
+            "All tasks of the groups to be moved are running, and their checks pass.",
+        )
     });
     let found = problems.into_iter().chain(unseen).collect_vec();
     if found.is_empty() { all_well.into_iter().collect() } else { found }

@@ -1,20 +1,20 @@
 //! Pre-flight checks of the Nomad token: whether it has the rights that a run needs, and lasts long enough.
 
 use itertools::Itertools;
-use plimsoll_cluster::acl::{Grants, JOURNAL_KEEPING, Level, Rights, Token};
-use plimsoll_shared::domain::{Check, Plan, Tone, Topic};
+use plimsoll_cluster::acl::{AclRules, JOURNAL_CAPABILITIES, PolicyLevel, Token, TokenRights};
+use plimsoll_shared::domain::{Plan, PreflightCheck, PreflightTopic, Status};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
-use super::{Footprint, check};
-use crate::run::TOKEN_MARGIN;
+use super::{RunImpact, check};
+use crate::run::MIN_TOKEN_LIFETIME;
 
-fn lacks(grants: &Grants, plan: &Plan, state: &str) -> Vec<String> {
+fn missing_rights(grants: &AclRules, plan: &Plan, state: &str) -> Vec<String> {
     let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
-    let stops = namespaces.filter(|namespace| !grants.allow_in(namespace, "alloc-lifecycle"));
-    let variables = JOURNAL_KEEPING.iter().filter(|right| !grants.allow_on_journal(state, right));
+    let stops = namespaces.filter(|namespace| !grants.allow_in_namespace(namespace, "alloc-lifecycle"));
+    let variables = JOURNAL_CAPABILITIES.iter().filter(|right| !grants.allow_on_journal(state, right));
     let variables = Some(text::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
-    let fences = (!grants.allow_nodes(Level::Write)).then(|| "node write".to_owned());
+    let fences = (!grants.allow_nodes(PolicyLevel::Write)).then(|| "node write".to_owned());
     fences
         .into_iter()
         .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
@@ -22,41 +22,47 @@ fn lacks(grants: &Grants, plan: &Plan, state: &str) -> Vec<String> {
         .collect()
 }
 
-pub(super) fn rights(token: &Token, plan: &Plan, state_namespace: &str) -> Check {
+pub(super) fn rights(token: &Token, plan: &Plan, state_namespace: &str) -> PreflightCheck {
     let lacks = match &token.rights {
-        Rights::All => Vec::new(),
-        Rights::Granted(grants) => lacks(grants, plan, state_namespace),
-        Rights::Unknown => {
+        TokenRights::All => Vec::new(),
+        TokenRights::Granted(grants) => missing_rights(grants, plan, state_namespace),
+        TokenRights::Unknown => {
             let text = format!(
                 "The policies of {} cannot be read. If a right is missing, the run will halt when it needs it.",
-                token.holder
+                token.owner
             );
-            return check(Topic::Rights, Tone::Unknown, text);
+            return check(PreflightTopic::Rights, Status::Unknown, text);
         }
     };
     if lacks.is_empty() {
         return check(
-            Topic::Rights,
-            Tone::Good,
+            PreflightTopic::Rights,
+            Status::Good,
             "The token may fence nodes, stop these allocations and write the run's journal.",
         );
     }
-    let text = format!("{} lacks {}. Give it deploy/operate.policy.hcl.", token.holder, lacks.join("; "));
-    check(Topic::Rights, Tone::Bad, text::capitalised(&text))
+    let text = format!("{} lacks {}. Give it deploy/operate.policy.hcl.", token.owner, lacks.join("; "));
+    check(PreflightTopic::Rights, Status::Bad, text::capitalised(&text))
 }
 
-pub(super) fn expiry(token: &Token, Footprint { usual, longest, .. }: &Footprint, now: Timestamp) -> Check {
+pub(super) fn expiry(
+    token: &Token,
+    RunImpact { typical_duration, max_duration, .. }: &RunImpact,
+    now: Timestamp,
+) -> PreflightCheck {
     let (tone, text) = match token.expires.map(|expires| expires.map(|at| at.since(now))) {
-        None => (Tone::Unknown, "Nomad does not say when the token expires.".to_owned()),
-        Some(None) => (Tone::Good, "The token does not expire.".to_owned()),
+        None => (Status::Unknown, "Nomad does not say when the token expires.".to_owned()),
+        Some(None) => (Status::Good, "The token does not expire.".to_owned()),
         Some(Some(left)) => {
-            let (tone, rest) = match left.saturating_sub(TOKEN_MARGIN) {
-                usable if usable < *usual => (Tone::Bad, "which is too soon for this run. Use a newer one"),
-                usable if usable < *longest => (Tone::Warning, "so a slow run would end early"),
-                _ => (Tone::Good, "well after the run"),
+            let (tone, rest) = match left.saturating_sub(MIN_TOKEN_LIFETIME) {
+                usable if usable < *typical_duration => {
+                    (Status::Bad, "which is too soon for this run. Use a newer one")
+                }
+                usable if usable < *max_duration => (Status::Warning, "so a slow run would end early"),
+                _ => (Status::Good, "well after the run"),
             };
-            (tone, format!("The token expires in {}, {rest}.", text::span(left)))
+            (tone, format!("The token expires in {}, {rest}.", text::format_duration(left)))
         }
     };
-    check(Topic::Expiry, tone, text)
+    check(PreflightTopic::Expiry, tone, text)
 }

@@ -4,79 +4,87 @@
 use std::time::Duration;
 
 use plimsoll_cluster::model::{Alloc, AllocStatus};
-use plimsoll_shared::domain::{Landing, Stage};
+use plimsoll_shared::domain::{PlacementOutcome, Stage};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
-use super::{Hold, JobAllocs, MoveRecord, Replacement, Run};
+use super::{JobAllocs, MoveRecord, PauseReason, Replacement, Run};
 
 /// How long after the lift the run waits for the stop to be visible and a replacement to appear.
-const GRACE: Duration = Duration::from_secs(20);
+const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the old allocation gets to end, in addition to its `shutdown_delay`.
-const SHUTDOWN: Duration = Duration::from_secs(900);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(900);
 /// How long the replacement gets to become healthy, in addition to the group's `healthy_deadline`.
 const HEALTH_MARGIN: Duration = Duration::from_secs(30);
 /// About one replacement in twenty is expected to miss the acceptable nodes. This many misses in a row mean that the
 /// predicted probabilities are wrong.
-const MOST_ASTRAY: u32 = 3;
+const MAX_CONSECUTIVE_MISSES: u32 = 3;
 
 impl Run {
     /// The moves that are in flight, with their indexes.
-    pub fn flights(&self) -> impl Iterator<Item = (usize, &MoveRecord)> + Clone {
+    pub fn in_flight(&self) -> impl Iterator<Item = (usize, &MoveRecord)> + Clone {
         self.moves.iter().enumerate().filter(|(_, record)| record.is_in_flight())
     }
 
     pub(super) fn follow(&mut self, place: usize, seen: &JobAllocs, now: Timestamp) {
         let new = self.find_replacement(place, seen, now);
         let Some(record) = self.moves.get_mut(place) else { return };
-        let (label, waited) = (record.planned.label(), now.since(record.watch.since));
+        let label = record.planned.label();
+        let waited = now.since(record.tracking.since);
         let deadline = Duration::from_secs(record.deadline_seconds).saturating_add(HEALTH_MARGIN);
         let old = seen.alloc(&record.planned.alloc);
         let of = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
-        let shutdown = SHUTDOWN.saturating_add(record.watch.shutdown_delay);
-        let superseded = seen.superseded(record, new);
-        let has_ended = old.is_none_or(|old| !old.holds_room());
+        let shutdown = SHUTDOWN_TIMEOUT.saturating_add(record.tracking.shutdown_delay);
+        let superseded = seen.superseded_reason(record, new);
+        let has_ended = old.is_none_or(|old| !old.holds_resources());
         if !record.old_ended && has_ended && (new.is_some_and(Alloc::is_live) || superseded.is_some()) {
             // The replacement starts only after the old allocation has ended, so its deadline starts now.
-            (record.old_ended, record.watch.since, self.mind.rounds) = (true, now, 0);
-            self.note(now, format!("The old allocation of {label} has ended."));
+            record.old_ended = true;
+            record.tracking.since = now;
+            self.transient.attempts = 0;
+            self.add_log_line(now, format!("The old allocation of {label} has ended."));
             return self.follow(place, seen, now);
         }
         let failure = match new {
             _ if !record.old_ended && waited > shutdown => {
-                format!("the old allocation of {label} has not ended after {}", text::span(shutdown))
+                format!("the old allocation of {label} has not ended after {}", text::format_duration(shutdown))
             }
             _ if let Some(why) = superseded => {
                 if record.old_ended {
-                    (record.stage, record.result.remark) = (Stage::Superseded, Some(why.clone()));
-                    self.mind.holding = false;
-                    self.note(now, format!("No longer following {label}: {why}."));
+                    record.stage = Stage::Superseded;
+                    record.result.remark = Some(why.clone());
+                    self.transient.waiting_for_in_flight = false;
+                    self.add_log_line(now, format!("No longer following {label}: {why}."));
                 }
                 return;
             }
-            None if waited < GRACE => return,
-            None if old.is_some_and(Alloc::is_settled) => format!("the stop of {label} never reached Nomad"),
+            None if waited < REPLACEMENT_TIMEOUT => return,
+            None if old.is_some_and(Alloc::is_running) => format!("the stop of {label} never reached Nomad"),
             None => format!("Nomad has not placed a replacement for {label}"),
             Some(new) if !new.is_live() => format!("{} has failed", of(new)),
             Some(new) if new.healthy == Some(false) => format!("{} is unhealthy", of(new)),
             Some(new) if record.old_ended && new.is_healthy() => {
-                (record.stage, record.result.healthy_at, self.mind.holding) = (Stage::Healthy, Some(now), false);
-                return self.note(now, format!("{label} is healthy."));
+                record.stage = Stage::Healthy;
+                record.result.healthy_at = Some(now);
+                self.transient.waiting_for_in_flight = false;
+                return self.add_log_line(now, format!("{label} is healthy."));
             }
             Some(new) if record.old_ended && waited > deadline => {
-                format!("{} is not healthy after {}", of(new), text::span(deadline))
+                format!("{} is not healthy after {}", of(new), text::format_duration(deadline))
             }
             Some(_) => return,
         };
-        (record.stage, record.result.remark, self.mind.holding) = (Stage::Failed, Some(failure.clone()), false);
+        record.stage = Stage::Failed;
+        record.result.remark = Some(failure.clone());
+        self.transient.waiting_for_in_flight = false;
         let job = record.planned.key.clone();
         // A failed move is more serious than any earlier reason to pause, so it replaces that reason.
         self.pause = None;
         self.pause_for_job(&job, failure, now);
     }
 
-    pub(super) fn wait_for_nomad(&mut self, cause: &str, now: Timestamp) {
-        if now.since(*self.mind.blind_since.get_or_insert(now)) > SHUTDOWN {
+    pub(super) fn on_read_failed(&mut self, cause: &str, now: Timestamp) {
+        if now.since(*self.transient.unreachable_since.get_or_insert(now)) > SHUTDOWN_TIMEOUT {
             self.halt(format!("Nomad could not be read: {cause}"), now);
         }
     }
@@ -92,38 +100,43 @@ impl Run {
         if let Some(known) = &record.replacement {
             return seen.alloc(&known.alloc);
         }
-        let new = seen.successor(record)?;
-        let site = std::mem::take(&mut record.watch.sites).get(&new.node).cloned();
+        let new = seen.replacement_of(record)?;
+        let site = std::mem::take(&mut record.tracking.sites).get(&new.node).cloned();
         // A node that the check did not know about counts as neither bad nor acceptable.
-        let landing = match site.as_ref().map_or(Landing::Elsewhere, |site| site.landing) {
-            Landing::Acceptable if new.node == record.planned.to_id => Landing::Previewed,
+        let landing = match site.as_ref().map_or(PlacementOutcome::Elsewhere, |site| site.landing) {
+            PlacementOutcome::Acceptable if new.node == record.planned.to_id => PlacementOutcome::Previewed,
             landing => landing,
         };
         let (name, destinations) = site.map(|site| (site.name, site.destinations)).unzip();
-        let new_place = record.replacement.insert(Replacement::on(new, name, Some(landing)));
-        let (label, node) = (record.planned.label(), new_place.place().to_owned());
+        let new_place = record.replacement.insert(Replacement::from_alloc(new, name, Some(landing)));
+        let label = record.planned.label();
+        let node = new_place.node_label().to_owned();
         let is_back = new.node == record.planned.from_id;
         record.stage = Stage::Starting;
-        for later in self.moves.iter_mut().filter(|later| later.is_to_come() && !later.planned.exact) {
-            later.watch.destination = destinations.as_ref().and_then(|all| all.get(&later.planned.alloc)).cloned();
+        for later in self.moves.iter_mut().filter(|later| later.is_pending() && !later.planned.exact) {
+            later.tracking.destination = destinations.as_ref().and_then(|all| all.get(&later.planned.alloc)).cloned();
         }
-        self.note(now, format!("{label} is placed on {node}: {}.", landing.words()));
-        self.mind.astray = if landing.is_acceptable() { 0 } else { self.mind.astray + 1 };
+        self.add_log_line(now, format!("{label} is placed on {node}: {}.", landing.description()));
+        self.transient.consecutive_misses =
+            if landing.is_acceptable() { 0 } else { self.transient.consecutive_misses + 1 };
         // A single miss does not pause the run: each later move is checked against the actual placements.
-        let trouble = match self.mind.astray {
+        let trouble = match self.transient.consecutive_misses {
             _ if is_back => format!("{label} was placed back on {node}"),
-            astray @ MOST_ASTRAY.. => format!("{astray} replacements in a row were placed on unintended nodes"),
+            astray @ MAX_CONSECUTIVE_MISSES.. => {
+                format!("{astray} replacements in a row were placed on unintended nodes")
+            }
             _ => return Some(new),
         };
-        self.pause_for(Hold::Trouble, trouble, now);
+        self.pause_for(PauseReason::Problem, trouble, now);
         Some(new)
     }
 }
 
 impl JobAllocs {
     /// Describes, as a clause, how somebody else's change has made a move's outcome irrelevant, if one has.
-    fn superseded(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<String> {
-        let (job, version) = (&record.planned.key, record.planned.job_version);
+    fn superseded_reason(&self, record: &MoveRecord, new: Option<&Alloc>) -> Option<String> {
+        let job = &record.planned.key;
+        let version = record.planned.job_version;
         let change = match &self.job {
             None => Some(format!("{job} has been purged")),
             Some(current) if current.stopped => Some(format!("{job} has been stopped")),
@@ -131,29 +144,29 @@ impl JobAllocs {
             Some(_) => None,
         };
         let Some(new) = new else {
-            let group = self.job.as_ref().and_then(|job| job.wanted_groups().find(|it| it.name == record.result.group));
+            let group = self.job.as_ref().and_then(|job| job.active_groups().find(|it| it.name == record.result.group));
             let live = self.allocs.iter().filter(|alloc| alloc.group == record.result.group && alloc.is_live());
             let is_short = group.is_some_and(|group| live.count() < group.count);
-            return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_settled));
+            return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_running));
         };
         // A failed replacement counts against the run even if the job changed: the stopped allocation was working.
         let has_failed = matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) || new.healthy == Some(false);
-        ((!new.wanted || new.migrating) && !has_failed)
+        ((!new.desired_run || new.migrating) && !has_failed)
             .then(|| change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
     }
 
     /// Finds a move's replacement. If it was blocked at first, Nomad does not link it to the old allocation, so it is
     /// found by name.
-    pub(super) fn successor(&self, record: &MoveRecord) -> Option<&Alloc> {
-        let old = self.alloc(&record.planned.alloc).filter(|old| !old.wanted)?;
-        let after = record.watch.fence_index.unwrap_or(old.create_index);
+    pub(super) fn replacement_of(&self, record: &MoveRecord) -> Option<&Alloc> {
+        let old = self.alloc(&record.planned.alloc).filter(|old| !old.desired_run)?;
+        let after = record.tracking.fence_index.unwrap_or(old.create_index);
         let namesakes = self.allocs.iter().filter(|new| new.name == old.name && new.create_index > after);
         old.next.as_ref().and_then(|id| self.alloc(id)).or(namesakes.min_by_key(|new| new.create_index))
     }
 }
 
 impl Replacement {
-    pub(super) fn on(new: &Alloc, node_name: Option<String>, landing: Option<Landing>) -> Self {
-        Self { alloc: new.id.clone(), node: new.node.clone(), node_name, landing }
+    pub(super) fn from_alloc(new: &Alloc, node_name: Option<String>, placement: Option<PlacementOutcome>) -> Self {
+        Self { alloc: new.id.clone(), node: new.node.clone(), node_name, placement }
     }
 }

@@ -14,11 +14,11 @@
 //!                                   └─▶ Reviewing ─▶ Ended
 //! ```
 
-mod bystanders;
 mod checking;
 mod following;
 mod journal;
 mod moving;
+mod other_jobs;
 mod pacing;
 mod record;
 mod review;
@@ -29,26 +29,26 @@ mod verifying;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use plimsoll_cluster::model::{Mark, NodeEvent, Post};
-use plimsoll_shared::domain::{Aims, Figures, LogLine, Outcome, Stage};
+use plimsoll_cluster::model::{FenceWrite, FencedNode, NodeEvent};
+use plimsoll_shared::domain::{LogLine, Objective, Outcome, PlanMetrics, Stage};
 use plimsoll_shared::ids::{JobKey, NodeId, RunId};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::journal::{JOURNAL_LIMIT, JournalError, Unread, Written};
-pub(crate) use self::moving::DECISION;
-pub(crate) use self::pacing::TOKEN_MARGIN;
-pub use self::pacing::{Directive, Hold, LONGEST_PAUSE, Pause, Terms};
+pub use self::journal::{JOURNAL_LIMIT, JournalError, SerializedJournal, UnreadableChunks};
+pub(crate) use self::moving::SCHEDULER_TIMEOUT;
+pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
+pub use self::pacing::{CommandRequest, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
-pub use self::review::Review;
-pub use self::step::{Action, JobAllocs, Lifted, Message, Observation, Picture, Step, StopReply};
-use crate::plan::{Approved, Cause, Limits};
+pub use self::review::RunReview;
+pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, StopReply};
+use crate::plan::{Approved, BlockerCause, MoveLimits};
 
 /// The most log lines, and the most saved node events, that a run keeps.
-const REMEMBERED: usize = 400;
+const MAX_LOG_ENTRIES: usize = 400;
 /// Recovery adds this to the revision, so that it exceeds any revision that the crashed driver reached but did not save.
-const LEAP: u64 = 1 << 20;
+const RECOVERY_REVISION_STEP: u64 = 1 << 20;
 
 /// The complete state of a run. This is a stored format: later releases must be able to read it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,61 +68,61 @@ pub struct Run {
     pub pause: Option<Pause>,
     pub ending: Option<Ending>,
     /// The nodes of the latest fence. They are kept after the lift, in case an unanswered write takes effect late.
-    pub fence: Vec<Post>,
+    pub fence: Vec<FencedNode>,
     /// The index in `moves` of the move that is being checked or fenced.
     current: usize,
     pub moves: Vec<MoveRecord>,
     pub gaps: Vec<GapRecord>,
     /// How many extra Variables hold the moves and gaps that do not fit in the journal's header.
     #[serde(default, rename = "sheets")]
-    pub sheets: usize,
+    pub chunk_count: usize,
     #[serde(default, rename = "unread")]
-    pub unread: Unread,
+    pub unreadable: UnreadableChunks,
     #[serde(default)]
-    pub before: Option<Figures>,
+    pub before: Option<PlanMetrics>,
     #[serde(default)]
-    pub previewed: Option<Figures>,
+    pub previewed: Option<PlanMetrics>,
     #[serde(default)]
-    pub review: Option<Review>,
+    pub review: Option<RunReview>,
     pub log: Vec<LogLine>,
     /// How many lines have been dropped from the start of the log.
     #[serde(default, rename = "forgotten")]
-    pub forgotten: usize,
+    pub dropped_log_lines: usize,
     /// Node events, by node name, that fencing pushed out of the ten that Nomad keeps for each node.
     pub saved_events: Vec<(String, NodeEvent)>,
     #[serde(default, rename = "aims")]
-    pub aims: Aims,
+    pub objective: Objective,
     #[serde(default, rename = "terms")]
-    pub terms: Terms,
+    pub options: RunOptions,
     max_fence: usize,
     own_job: Option<JobKey>,
     #[serde(skip)]
-    mind: Mind,
+    transient: Transient,
 }
 
 /// The state that is not saved in the journal. Only the run's own driver needs it; recovery does not.
 #[derive(Clone, Debug, Default)]
-struct Mind {
+struct Transient {
     /// How many actions the current phase has performed without making progress.
-    rounds: u32,
-    decision: moving::Decision,
+    attempts: u32,
+    decision: moving::SchedulerDecision,
     /// Since when every read from Nomad has failed.
-    blind_since: Option<Timestamp>,
+    unreachable_since: Option<Timestamp>,
     /// How many replacements in a row were placed on nodes that were not acceptable.
-    astray: u32,
+    consecutive_misses: u32,
     /// How many more allocations may be stopped before the run pauses. `None` means no limit.
-    allowance: Option<usize>,
+    steps_left: Option<usize>,
     /// While this is set, no move begins until one of the moves in flight has finished.
-    holding: bool,
+    waiting_for_in_flight: bool,
     /// The jobs that the run has already paused or waited for. If one blocks a move again, that move is skipped.
-    excused: BTreeSet<JobKey>,
+    paused_jobs: BTreeSet<JobKey>,
     /// How long to wait before the next check, if the check knows when its blocker will clear.
     retry_in: Option<Duration>,
     /// The indexes of the moves that are still to be made under the current fence.
-    sharing: VecDeque<usize>,
+    shared_moves: VecDeque<usize>,
     /// The current phase has finished its reads, and may now make its write.
     may_write: bool,
-    bystanders: bystanders::Bystanders,
+    other_jobs: other_jobs::OtherJobs,
 }
 
 /// The states of the state machine. The module's documentation shows the transitions.
@@ -163,13 +163,20 @@ pub struct Ending {
 
 impl Run {
     /// Each node that this run has fenced, with the proof that the fence is its own.
-    pub fn fence_writes(&self) -> impl Iterator<Item = (NodeId, Mark)> {
-        self.fence.iter().map(|fenced| (fenced.node.clone(), fenced.mark))
+    pub fn fence_writes(&self) -> impl Iterator<Item = (NodeId, FenceWrite)> {
+        self.fence.iter().map(|fenced| (fenced.node.clone(), fenced.write))
     }
 
     pub const FORMAT: u32 = 2;
 
-    pub fn start(approved: &Approved, id: RunId, owner: &str, terms: Terms, limits: &Limits, now: Timestamp) -> Self {
+    pub fn start(
+        approved: &Approved,
+        id: RunId,
+        owner: &str,
+        options: RunOptions,
+        limits: &MoveLimits,
+        now: Timestamp,
+    ) -> Self {
         let plan = approved.plan();
         let mut run = Self {
             format: Self::FORMAT,
@@ -186,25 +193,25 @@ impl Run {
             current: 0,
             moves: plan.moves.iter().map(MoveRecord::new).collect(),
             gaps: plan.gaps.iter().map(GapRecord::new).collect(),
-            sheets: 0,
-            unread: Unread::default(),
+            chunk_count: 0,
+            unreadable: UnreadableChunks::default(),
             before: Some(approved.before),
             previewed: Some(plan.after),
             review: None,
             log: Vec::new(),
-            forgotten: 0,
+            dropped_log_lines: 0,
             saved_events: Vec::new(),
-            aims: plan.aims.clone(),
-            terms,
+            objective: plan.objective.clone(),
+            options,
             max_fence: plan.max_fence,
             own_job: limits.own_job.clone(),
-            mind: Mind { allowance: terms.pace.step.then_some(1), ..Mind::default() },
+            transient: Transient { steps_left: options.pace.step.then_some(1), ..Transient::default() },
         };
-        run.note(now, format!("{} approved by {owner}.", text::count(plan.moves.len(), "move")));
+        run.add_log_line(now, format!("{} approved by {owner}.", text::count(plan.moves.len(), "move")));
         // Skip the stale moves now. The pre-flight has already warned about them.
         for (place, (_, verdict)) in approved.moves().enumerate() {
             if let Some(Err(hitch)) = verdict
-                && hitch.cause == Cause::Stale
+                && hitch.cause == BlockerCause::Stale
             {
                 run.skip(place, hitch, now);
             }
@@ -218,12 +225,12 @@ impl Run {
     }
 
     /// Whether any node may currently be ineligible because of this run.
-    pub fn is_behind_a_fence(&self) -> bool {
+    pub fn has_active_fence(&self) -> bool {
         matches!(self.phase, Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting)
     }
 
     pub fn is_paused(&self) -> bool {
-        self.pause.is_some() && self.ending.is_none() && !self.is_behind_a_fence()
+        self.pause.is_some() && self.ending.is_none() && !self.has_active_fence()
     }
 
     /// The move that is being checked, or that the fence is for.
@@ -232,8 +239,8 @@ impl Run {
     }
 
     /// The nodes that the run could not make eligible again. Empty until the run is over.
-    pub fn stranded(&self) -> impl Iterator<Item = &Post> {
-        self.fence.iter().filter(|post| self.is_over() && !post.down)
+    pub fn nodes_left_fenced(&self) -> impl Iterator<Item = &FencedNode> {
+        self.fence.iter().filter(|post| self.is_over() && !post.lifted)
     }
 
     /// Takes over a run whose driver has crashed, or that left nodes fenced. The run then only lifts the fence and
@@ -241,28 +248,30 @@ impl Run {
     pub fn recover(&mut self, now: Timestamp) {
         if self.phase == Phase::Stopping {
             // The stop may or may not have been sent, so assume that it was.
-            self.reach(Stage::Moving);
+            self.set_current_stage(Stage::Moving);
         }
         let why = "the Plimsoll process that was running it ended unexpectedly".to_owned();
         self.ending.get_or_insert(Ending { outcome: Outcome::Interrupted, why });
-        self.revision = self.revision.saturating_add(LEAP);
-        self.note(now, "Cleaning up.".to_owned());
+        self.revision = self.revision.saturating_add(RECOVERY_REVISION_STEP);
+        self.add_log_line(now, "Cleaning up.".to_owned());
         self.enter(Phase::Lifting, now);
     }
 
-    pub fn limits(&self) -> Limits {
-        Limits { max_fence: self.max_fence, own_job: self.own_job.clone() }
+    pub fn limits(&self) -> MoveLimits {
+        MoveLimits { max_fence: self.max_fence, own_job: self.own_job.clone() }
     }
 
     fn enter(&mut self, phase: Phase, now: Timestamp) {
-        (self.phase, self.since, self.mind.rounds) = (phase, now, 0);
-        self.mind.may_write = false;
+        self.phase = phase;
+        self.since = now;
+        self.transient.attempts = 0;
+        self.transient.may_write = false;
         self.revision += 1;
     }
 
-    fn note(&mut self, at: Timestamp, text: String) {
+    fn add_log_line(&mut self, at: Timestamp, text: String) {
         self.log.push(LogLine { at, text });
-        self.forgotten += self.log.drain(..self.log.len().saturating_sub(REMEMBERED)).count();
+        self.dropped_log_lines += self.log.drain(..self.log.len().saturating_sub(MAX_LOG_ENTRIES)).count();
         self.revision += 1;
     }
 
@@ -276,10 +285,10 @@ impl Run {
     /// Ends the run because of a failure that pausing for an operator would not help with.
     fn halt(&mut self, why: String, now: Timestamp) {
         self.end(Outcome::Halted, why);
-        self.break_off(now);
+        self.leave_phase(now);
     }
 
-    fn reach(&mut self, stage: Stage) {
+    fn set_current_stage(&mut self, stage: Stage) {
         if let Some(record) = self.moves.get_mut(self.current) {
             record.stage = stage;
         }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_shared::domain::{FenceCost, Gap, Landing, Move, Stage};
+use plimsoll_shared::domain::{FenceCost, Gap, Move, PlacementOutcome, Stage};
 use plimsoll_shared::ids::{AllocId, NodeId};
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Sites;
+use crate::plan::NodeOutcomes;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MoveRecord {
@@ -25,7 +25,7 @@ pub struct MoveRecord {
     /// The allocation that was stopped no longer holds resources.
     pub(super) old_ended: bool,
     #[serde(skip)]
-    pub(super) watch: Watch,
+    pub(super) tracking: MoveTracking,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,9 +46,9 @@ pub struct MoveResult {
 
 /// What the driver needs in order to follow a move. This is not saved in the journal.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Watch {
+pub(super) struct MoveTracking {
     /// The nodes that the replacement may be placed on, and how good each would be.
-    pub sites: Arc<Sites>,
+    pub sites: Arc<NodeOutcomes>,
     /// A destination that replaces the planned one, to compensate for where earlier replacements were placed.
     pub destination: Option<NodeId>,
     pub fenced_at: Timestamp,
@@ -58,7 +58,7 @@ pub(super) struct Watch {
     pub since: Timestamp,
     pub shutdown_delay: Duration,
     /// How many times the group failed the health check that is made after the fence is set.
-    pub refusals: u32,
+    pub failed_health_checks: u32,
 }
 
 /// The allocation that Nomad created in place of a stopped one.
@@ -69,7 +69,7 @@ pub struct Replacement {
     #[serde(default)]
     pub node_name: Option<String>,
     #[serde(default, rename = "landing")]
-    pub landing: Option<Landing>,
+    pub placement: Option<PlacementOutcome>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,18 +91,18 @@ impl MoveRecord {
             result: MoveResult::default(),
             deadline_seconds: 0,
             old_ended: false,
-            watch: Watch::default(),
+            tracking: MoveTracking::default(),
         }
     }
 
     /// Whether the move is still to be made. Its allocation has not been touched.
-    pub fn is_to_come(&self) -> bool {
+    pub fn is_pending(&self) -> bool {
         self.stage <= Stage::Checking
     }
 
     /// Whether a stop was sent, or may have been sent, for the move's allocation.
-    pub fn is_made(&self) -> bool {
-        !self.is_to_come() && self.stage != Stage::Skipped
+    pub fn was_attempted(&self) -> bool {
+        !self.is_pending() && self.stage != Stage::Skipped
     }
 
     /// Whether the allocation is stopped and its replacement is not yet known to be healthy or failed.
@@ -110,14 +110,14 @@ impl MoveRecord {
         matches!(self.stage, Stage::Moving | Stage::Starting)
     }
 
-    pub fn landing(&self) -> Option<Landing> {
-        self.replacement.as_ref()?.landing
+    pub fn placement(&self) -> Option<PlacementOutcome> {
+        self.replacement.as_ref()?.placement
     }
 }
 
 impl Replacement {
     /// The node's name, or its short ID if the name is not known.
-    pub fn place(&self) -> &str {
+    pub fn node_label(&self) -> &str {
         self.node_name.as_deref().unwrap_or(self.node.short())
     }
 }

@@ -13,78 +13,80 @@ use plimsoll_shared::time::Timestamp;
 use super::{GapRecord, JobAllocs, Phase, Run};
 
 /// How long Nomad gets to notice the freed capacity before the run asks it to evaluate the node.
-const NOTICE: Duration = Duration::from_secs(5);
+const EVALUATE_AFTER: Duration = Duration::from_secs(5);
 /// How long Nomad gets to place the system allocation before the gap counts as still open.
-const PLACEMENT: Duration = Duration::from_secs(20);
+const PLACEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a placed allocation gets to start, including pulling its image.
-const START: Duration = Duration::from_secs(600);
+const START_TIMEOUT: Duration = Duration::from_secs(600);
 
 impl Run {
-    pub(super) fn unverified(&self) -> Option<&GapRecord> {
+    pub(super) fn next_unverified_gap(&self) -> Option<&GapRecord> {
         self.gaps.iter().find(|record| record.closed.is_none())
     }
 
-    fn unverified_mut(&mut self) -> Option<&mut GapRecord> {
+    fn next_unverified_gap_mut(&mut self) -> Option<&mut GapRecord> {
         self.gaps.iter_mut().find(|record| record.closed.is_none())
     }
 
-    pub(super) fn verify(&mut self, seen: &JobAllocs, now: Timestamp) {
-        let Some(GapRecord { gap, evaluated, .. }) = self.unverified() else { return };
+    pub(super) fn verify_gap(&mut self, seen: &JobAllocs, now: Timestamp) {
+        let Some(GapRecord { gap, evaluated, .. }) = self.next_unverified_gap() else { return };
         let each_group_has = |wanted: fn(&Alloc) -> bool| {
             let here = || seen.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
             gap.groups.iter().all(|group| here().any(|alloc| alloc.group == *group))
         };
-        let placed = each_group_has(|alloc| alloc.wanted && alloc.holds_room());
+        let placed = each_group_has(|alloc| alloc.desired_run && alloc.holds_resources());
         let freed = self.moves.iter().any(|record| record.old_ended && record.planned.from_id == gap.node_id);
-        let (waited, job, node) = (now.since(self.since), &gap.key, &gap.node);
+        let waited = now.since(self.since);
+        let job = &gap.key;
+        let node = &gap.node;
 
-        if each_group_has(|alloc| alloc.wanted && alloc.status == AllocStatus::Running) {
-            self.conclude(true, format!("{job} runs on {node}."), now);
+        if each_group_has(|alloc| alloc.desired_run && alloc.status == AllocStatus::Running) {
+            self.record_gap_result(true, format!("{job} runs on {node}."), now);
         } else if placed {
-            if waited > START {
-                self.conclude(false, format!("{job} is placed on {node}, but has not started."), now);
+            if waited > START_TIMEOUT {
+                self.record_gap_result(false, format!("{job} is placed on {node}, but has not started."), now);
             }
-        } else if (*evaluated || !freed) && waited > PLACEMENT {
-            self.conclude(false, format!("{job} does not run on {node}."), now);
-        } else if freed && !evaluated && waited >= NOTICE {
+        } else if (*evaluated || !freed) && waited > PLACEMENT_TIMEOUT {
+            self.record_gap_result(false, format!("{job} does not run on {node}."), now);
+        } else if freed && !evaluated && waited >= EVALUATE_AFTER {
             self.enter(Phase::Evaluating, now);
         }
     }
 
     /// Checks that evaluating the gap's node would not stop or restart anything. Like lifting a fence, it evaluates
     /// all of the node's jobs. On Nomad 1.11.2 only the missing job is evaluated, which this check also covers.
-    pub(super) fn clear_evaluation(&mut self, analysis: Analysis, now: Timestamp) {
-        let Some(gap) = self.unverified().map(|record| record.gap.clone()) else { return self.advance(now) };
-        if let Err(unsound) = analysis.cluster().soundness() {
-            return self.evaluated(Err(unsound.to_string()), now);
+    pub(super) fn check_before_evaluating(&mut self, analysis: Analysis, now: Timestamp) {
+        let Some(gap) = self.next_unverified_gap().map(|record| record.gap.clone()) else { return self.advance(now) };
+        if let Err(unsound) = analysis.cluster().check_plannable() {
+            return self.on_evaluated(Err(unsound.to_string()), now);
         }
-        self.check_bystanders(&analysis, now);
+        self.check_other_jobs(&analysis, now);
         let node = analysis.cluster().nodes.get(&gap.node_id);
         if let Some(effect) = node.and_then(|node| SideEffect::of_node(&analysis, node)) {
             let why =
                 format!("{} cannot be evaluated until {}: {effect}. {}", gap.node, effect.condition(), effect.advice());
-            return self.evaluated(Err(why), now);
+            return self.on_evaluated(Err(why), now);
         }
-        self.note(now, format!("Asking Nomad to evaluate {}.", gap.node));
-        self.mind.bystanders.remember(analysis, vec![gap.node_id]);
-        self.mind.may_write = true;
+        self.add_log_line(now, format!("Asking Nomad to evaluate {}.", gap.node));
+        self.transient.other_jobs.set_baseline(analysis, vec![gap.node_id]);
+        self.transient.may_write = true;
     }
 
-    pub(super) fn evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
-        if let Some(record) = self.unverified_mut() {
+    pub(super) fn on_evaluated(&mut self, result: Result<(), String>, now: Timestamp) {
+        if let Some(record) = self.next_unverified_gap_mut() {
             record.evaluated = true;
         }
         if let Err(cause) = result {
-            self.note(now, format!("No evaluation was made: {}", text::sentence(&cause)));
+            self.add_log_line(now, format!("No evaluation was made: {}", text::sentence(&cause)));
         }
         self.enter(Phase::Verifying, now);
     }
 
-    fn conclude(&mut self, closed: bool, line: String, now: Timestamp) {
-        if let Some(record) = self.unverified_mut() {
+    fn record_gap_result(&mut self, closed: bool, line: String, now: Timestamp) {
+        if let Some(record) = self.next_unverified_gap_mut() {
             record.closed = Some(closed);
         }
-        self.note(now, line);
+        self.add_log_line(now, line);
         self.enter(Phase::Verifying, now);
         self.advance(now);
     }

@@ -1,6 +1,6 @@
 //! Decodes ACL tokens and policies. Nomad includes a token's secret ID in its response, and that field is not decoded.
 
-use plimsoll_cluster::acl::Grants;
+use plimsoll_cluster::acl::AclRules;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
@@ -27,8 +27,8 @@ wire! {
     /// The rules of a policy. Nomad has already expanded shorthands such as `policy = "write"` into capabilities.
     pub struct WireRules {
         namespaces: List<NamespaceRule>,
-        node: Option<PlainRule>,
-        operator: Option<PlainRule>,
+        node: Option<PolicyRule>,
+        operator: Option<PolicyRule>,
     }
     struct NamespaceRule {
         name: String,
@@ -42,7 +42,7 @@ wire! {
         path_spec: String,
         capabilities: List<String>,
     }
-    struct PlainRule {
+    struct PolicyRule {
         policy: String,
     }
 }
@@ -59,7 +59,8 @@ impl WireToken {
 
     /// Returns the token's name and the start of its accessor ID. Names are not unique, and the accessor is not secret.
     pub fn label(&self) -> String {
-        let (name, accessor) = (text::printable(&self.name), self.accessor.get(..8).unwrap_or_default());
+        let name = text::printable(&self.name);
+        let accessor = self.accessor.get(..8).unwrap_or_default();
         format!("{} ({accessor})", if name.is_empty() { "a token".to_owned() } else { name.chars().take(64).collect() })
     }
 
@@ -73,7 +74,7 @@ impl WireRules {
         self.namespaces.iter().map(|rule| rule.name.as_str())
     }
 
-    pub fn add_to(&self, grants: &mut Grants) {
+    pub fn add_to(&self, grants: &mut AclRules) {
         for NamespaceRule { name, capabilities, variables } in self.namespaces.iter() {
             grants.add_namespace(name, capabilities.to_vec());
             for rule in variables.iter().flat_map(|variables| variables.paths.iter()) {

@@ -1,12 +1,15 @@
-use plimsoll_cluster::model::{Alloc, AllocStatus, BoundPort, Footprint, Release, TaskSize};
+use plimsoll_cluster::model::{Alloc, AllocStatus, BoundPort, GroupFootprint, NomadRelease, TaskSize};
 
 use super::device::WireDevices;
-use super::trouble::TaskStates;
-use super::{Cpu, Lifecycle, List, Map, Memory, Nullable, Unreadable, Wire, instant, job_key, phase, required, wire};
-use crate::Reading;
+use super::task_states::TaskStates;
+use super::{
+    Cpu, Lifecycle, List, Map, Memory, Nullable, UnreadableObject, Wire, job_key, phase, required,
+    timestamp_from_nanos, wire,
+};
+use crate::Decoded;
 
 /// The `ClientDescription` of an allocation that Nomad killed for running too long.
-const TIMED_OUT: &str = "allocation exceeded max_run_duration";
+const TIMED_OUT_DESCRIPTION: &str = "allocation exceeded max_run_duration";
 
 wire! {
     /// An allocation, from a list or from an event.
@@ -29,12 +32,12 @@ wire! {
         #[serde(rename = "FollowupEvalID")]
         followup_eval_id: String,
         desired_status: String,
-        desired_transition: Nullable<Transition>,
-        deployment_status: Nullable<Health>,
+        desired_transition: Nullable<DesiredTransition>,
+        deployment_status: Nullable<DeploymentStatus>,
         next_allocation: String,
         preempted_by_allocation: String,
         reschedule_tracker: Nullable<RescheduleTracker>,
-        allocated_resources: Option<Allocated>,
+        allocated_resources: Option<AllocatedResources>,
         task_states: TaskStates,
         create_index: u64,
         modify_index: u64,
@@ -47,32 +50,32 @@ wire! {
         #[serde(rename = "PrevNodeID")]
         prev_node_id: String,
     }
-    struct Transition {
+    struct DesiredTransition {
         migrate: Nullable<bool>,
         force_reschedule: Nullable<bool>,
     }
-    struct Health {
+    struct DeploymentStatus {
         healthy: Option<bool>,
         canary: bool,
     }
-    struct Allocated {
-        tasks: Map<TaskShare>,
+    struct AllocatedResources {
+        tasks: Map<TaskResources>,
         task_lifecycles: Map<Option<Lifecycle>>,
-        shared: Nullable<GroupShare>,
+        shared: Nullable<SharedResources>,
     }
-    struct TaskShare {
+    struct TaskResources {
         cpu: Nullable<Cpu>,
         memory: Nullable<Memory>,
-        networks: List<OldNetwork>,
+        networks: List<LegacyNetwork>,
         devices: List<WireDevices>,
     }
-    struct GroupShare {
+    struct SharedResources {
         #[serde(rename = "DiskMB")]
         disk_mb: i64,
         ports: List<WirePort>,
-        networks: List<OldNetwork>,
+        networks: List<LegacyNetwork>,
     }
-    struct OldNetwork {
+    struct LegacyNetwork {
         #[serde(rename = "IP")]
         ip: String,
         device: String,
@@ -96,33 +99,33 @@ pub struct AllocRecord {
     /// depends on its job.
     pub alloc: Alloc,
     /// The evaluation that last placed or updated the allocation. The job version changes only when this does.
-    pub eval: String,
+    pub eval_id: String,
     pub index: u64,
     /// The size of each task, and the disk size in MiB. Some of Nomad's lists omit resources.
-    pub share: Option<(Vec<TaskSize>, i64)>,
+    pub resources: Option<(Vec<TaskSize>, i64)>,
     /// The size of each task with its memory set to `memory_max`. Empty if no task sets `memory_max`.
-    pub ceilings: Vec<TaskSize>,
+    pub sizes_at_memory_max: Vec<TaskSize>,
     /// The task states. Some of Nomad's lists omit them.
     pub tasks: TaskStates,
     /// A task may be failing, which only the task states can show. Set only for system and sysbatch jobs, and for
     /// current allocations of services.
-    pub troubled: bool,
+    pub needs_task_states: bool,
 }
 
 impl AllocRecord {
     /// Moves the allocation out of the record, with its size computed as the given Nomad release does.
-    pub fn take_sized(&mut self, release: Release) -> Reading<Alloc> {
-        let Footprint { size, cores } = match &self.share {
-            Some((tasks, disk)) => Footprint::of(tasks, *disk, release),
+    pub fn take_alloc(&mut self, release: NomadRelease) -> Decoded<Alloc> {
+        let GroupFootprint { size, cores } = match &self.resources {
+            Some((tasks, disk)) => GroupFootprint::of(tasks, *disk, release),
             // Treating an unknown size as zero would make the node look emptier than it is.
-            None if self.alloc.holds_room() => {
-                let object = Unreadable::name(WireAlloc::KIND, self.alloc.id.as_str());
-                return Err(Unreadable { object, why: "it has no AllocatedResources".to_owned() });
+            None if self.alloc.holds_resources() => {
+                let object = UnreadableObject::object_name(WireAlloc::KIND, self.alloc.id.as_str());
+                return Err(UnreadableObject { object, reason: "it has no AllocatedResources".to_owned() });
             }
-            None => Footprint::default(),
+            None => GroupFootprint::default(),
         };
-        let memory_max = match self.ceilings.iter().map(|task| task.memory).min() {
-            Some(0..) => Some(Footprint::of(&self.ceilings, 0, release).size.memory),
+        let memory_max = match self.sizes_at_memory_max.iter().map(|task| task.memory).min() {
+            Some(0..) => Some(GroupFootprint::of(&self.sizes_at_memory_max, 0, release).size.memory),
             unlimited_or_none => unlimited_or_none,
         };
         Ok(Alloc { size, cores, memory_max, ..std::mem::take(&mut self.alloc) })
@@ -167,24 +170,29 @@ impl Wire for WireAlloc {
                 "lost" => AllocStatus::Lost,
                 _ => AllocStatus::Unknown,
             },
-            wanted: self.desired_status == "run",
+            desired_run: self.desired_status == "run",
             migrating: *self.desired_transition.migrate || *self.desired_transition.force_reschedule,
             healthy: self.deployment_status.healthy,
             canary: self.deployment_status.canary,
             next: named(&self.next_allocation),
             has_follow_up: !self.followup_eval_id.is_empty(),
-            timed_out: self.client_description == TIMED_OUT,
+            timed_out: self.client_description == TIMED_OUT_DESCRIPTION,
             preempted_by: named(&self.preempted_by_allocation),
             failed_on: self.reschedule_tracker.events.iter().map(|event| (&event.prev_node_id).into()).collect(),
             ports: share.ports(),
-            devices: share.tasks.values().flat_map(|task| task.devices.iter()).flat_map(WireDevices::held).collect(),
+            devices: share
+                .tasks
+                .values()
+                .flat_map(|task| task.devices.iter())
+                .flat_map(WireDevices::allocated_devices)
+                .collect(),
             bandwidth: share
-                .old_networks()
+                .legacy_networks()
                 .filter(|old| old.mbits > 0)
                 .map(|old| (old.device.clone(), old.mbits))
                 .collect(),
             create_index: self.create_index,
-            created_at: instant(self.create_time),
+            created_at: timestamp_from_nanos(self.create_time),
             ..Alloc::default()
         };
         let is_looked_into = match self.job_type.as_str() {
@@ -193,36 +201,36 @@ impl Wire for WireAlloc {
         };
         Ok(AllocRecord {
             alloc,
-            eval: self.eval_id,
+            eval_id: self.eval_id,
             index: self.modify_index,
-            share: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
-            ceilings: if may_burst { ceilings.collect() } else { Vec::new() },
+            resources: sized.then(|| (tasks.collect(), share.shared.disk_mb)),
+            sizes_at_memory_max: if may_burst { ceilings.collect() } else { Vec::new() },
             tasks: self.task_states,
-            troubled: troubled && is_looked_into,
+            needs_task_states: troubled && is_looked_into,
         })
     }
 }
 
-impl Allocated {
+impl AllocatedResources {
     fn ports(&self) -> Vec<BoundPort> {
-        let bound = |ip: &str, port: &WirePort, fixed| BoundPort {
+        let bound = |ip: &str, port: &WirePort, is_static| BoundPort {
             ip: ip.to_owned(),
             number: port.value,
-            fixed,
+            is_static,
             ignore_collision: port.ignore_collision,
         };
         let asked_for = |port: &WirePort| {
             self.shared.networks.iter().flat_map(|old| old.reserved_ports.iter()).any(|asked| asked.label == port.label)
         };
-        let old = self.old_networks().flat_map(|old| {
-            let fixed = old.reserved_ports.iter().map(|port| bound(&old.ip, port, true));
-            fixed.chain(old.dynamic_ports.iter().map(|port| bound(&old.ip, port, false)))
+        let old = self.legacy_networks().flat_map(|old| {
+            let is_static = old.reserved_ports.iter().map(|port| bound(&old.ip, port, true));
+            is_static.chain(old.dynamic_ports.iter().map(|port| bound(&old.ip, port, false)))
         });
         self.shared.ports.iter().map(|port| bound(&port.host_ip, port, asked_for(port))).chain(old).collect()
     }
 
     /// Returns the networks in the legacy format. Nomad counts them only if the allocation has no group-level ports.
-    fn old_networks(&self) -> impl Iterator<Item = &OldNetwork> {
+    fn legacy_networks(&self) -> impl Iterator<Item = &LegacyNetwork> {
         let all = self.shared.networks.iter().chain(self.tasks.values().filter_map(|task| task.networks.first()));
         all.filter(|_| self.shared.ports.is_empty())
     }

@@ -1,4 +1,4 @@
-use plimsoll_cluster::model::{Attribute, DeviceSet, HeldDevice, Instance};
+use plimsoll_cluster::model::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
 use serde_json::Number;
 
 use super::{List, Map, Nullable, wire};
@@ -29,8 +29,8 @@ wire! {
 }
 
 impl WireDevices {
-    pub(super) fn offered(&self) -> DeviceSet {
-        let instances = self.instances.iter().map(|wire| Instance { id: wire.id.clone(), healthy: wire.healthy });
+    pub(super) fn to_device_set(&self) -> DeviceSet {
+        let instances = self.instances.iter().map(|wire| DeviceInstance { id: wire.id.clone(), healthy: wire.healthy });
         let attributes = self.attributes.iter().filter_map(|(name, wire)| Some((name.clone(), wire.to_model()?)));
         DeviceSet {
             vendor: self.vendor.clone(),
@@ -41,16 +41,16 @@ impl WireDevices {
         }
     }
 
-    pub(super) fn held(&self) -> impl Iterator<Item = HeldDevice> {
-        let set = self.offered().name();
-        self.device_ids.iter().map(move |id| HeldDevice { set: set.clone(), id: id.clone() })
+    pub(super) fn allocated_devices(&self) -> impl Iterator<Item = AllocatedDevice> {
+        let set = self.to_device_set().name();
+        self.device_ids.iter().map(move |id| AllocatedDevice { set: set.clone(), id: id.clone() })
     }
 }
 
 impl WireAttribute {
-    fn to_model(&self) -> Option<Attribute> {
+    fn to_model(&self) -> Option<DeviceAttribute> {
         let number = self.int.map(Number::from).or(self.float.and_then(Number::from_f64));
-        let amount = number.map(|number| Attribute::Amount(number, self.unit.clone()));
-        amount.or(self.bool.map(Attribute::Flag)).or(self.string.clone().map(Attribute::Text))
+        let amount = number.map(|number| DeviceAttribute::Amount(number, self.unit.clone()));
+        amount.or(self.bool.map(DeviceAttribute::Flag)).or(self.string.clone().map(DeviceAttribute::Text))
     }
 }

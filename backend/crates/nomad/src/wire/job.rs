@@ -1,14 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_cluster::model::{
-    Affinity, Constraint, DeviceRequest, Group, Job, JobKind, Modes, Network, Periodic, Port, Spread, Task,
-    TaskNetwork, Trait, VolumeKind, VolumeRequest,
+    Affinity, Constraint, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, Periodic, Port, Spread, Task,
+    TaskNetwork, VolumeKind, VolumeModes, VolumeRequest,
 };
 use plimsoll_shared::ids::JobKey;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Lifecycle, List, Map, Nullable, Present, Wire, instant, job_key, or_default, phase, wire};
+use super::{Lifecycle, List, Map, Nullable, Present, Wire, job_key, or_default, phase, timestamp_from_nanos, wire};
 
 const DEFAULT_HEALTHY_DEADLINE_SECONDS: u64 = 300;
 
@@ -161,8 +161,8 @@ wire! {
         affinities: List<WireAffinity>,
         services: List<Service>,
         consul: Nullable<Consul>,
-        vault: Option<Reload>,
-        templates: List<Reload>,
+        vault: Option<TemplateOrVault>,
+        templates: List<TemplateOrVault>,
         kill_signal: String,
         shutdown_delay: Nullable<i64>,
         identities: List<IgnoredAny>,
@@ -172,7 +172,7 @@ wire! {
         csi_plugin: Present,
     }
     /// A `template` or `vault` block. Only its change mode is decoded.
-    struct Reload {
+    struct TemplateOrVault {
         change_mode: String,
     }
     struct TaskResources {
@@ -260,8 +260,8 @@ impl Wire for WireJob {
             constraints: constraints(&self.constraints),
             groups,
             meta: self.meta.0.0,
-            submitted_at: instant(self.submit_time),
-            launches: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
+            submitted_at: timestamp_from_nanos(self.submit_time),
+            is_parent: self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched),
             periodic,
             parent: Some(self.parent_id).filter(|parent| !parent.is_empty()),
         };
@@ -302,7 +302,7 @@ impl WireGroup {
             read_only: volume.read_only,
             per_alloc: volume.per_alloc,
             sticky: volume.sticky,
-            modes: Modes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
+            modes: VolumeModes { access: volume.access_mode.clone(), attachment: volume.attachment_mode.clone() },
         });
         let seconds = |nanos: fn(&Migrate) -> u64| self.migrate.as_ref().map(|it| nanos(it).div_ceil(1_000_000_000));
         let of_tasks = self.tasks.iter().flat_map(|task| task.affinities.iter());
@@ -318,7 +318,7 @@ impl WireGroup {
             disk: self.ephemeral_disk.size_mb,
             network: self.networks.first().map(WireNetwork::to_model).unwrap_or_default(),
             volumes: volumes.collect(),
-            traits: self.traits(!affinities.is_empty() || !spreads.is_empty(), job),
+            features: self.features(!affinities.is_empty() || !spreads.is_empty(), job),
             spreads,
             affinities,
             migrate_max_parallel: self.migrate.as_ref().and_then(|migrate| migrate.max_parallel),
@@ -335,46 +335,46 @@ impl WireGroup {
         delays.map(|nanos| u64::try_from(nanos).unwrap_or(0).div_ceil(1_000_000_000)).fold(0, u64::saturating_add)
     }
 
-    fn traits(&self, prefers: bool, job: &WireJob) -> BTreeSet<Trait> {
+    fn features(&self, prefers: bool, job: &WireJob) -> BTreeSet<GroupFeature> {
         let task = |test: fn(&WireTask) -> bool| self.tasks.iter().any(test);
         let service = |test: fn(&Service) -> bool| {
             self.services.iter().chain(self.tasks.iter().flat_map(|task| task.services.iter())).any(test)
         };
         let is_service = job.r#type == "service";
         let traits = [
-            (Trait::Preferences, prefers),
-            (Trait::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
-            (Trait::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
+            (GroupFeature::Preferences, prefers),
+            (GroupFeature::StickyDisk, self.ephemeral_disk.sticky || self.ephemeral_disk.migrate),
+            (GroupFeature::NeverMigrates, self.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == Some(0))),
             (
-                Trait::NeverReschedules,
+                GroupFeature::NeverReschedules,
                 is_service && self.reschedule_policy.as_ref().is_some_and(|it| it.attempts == 0 && !it.unlimited),
             ),
-            (Trait::NoJobUpdate, is_service && job.update.as_ref().is_some_and(|it| it.max_parallel == 0)),
-            (Trait::LocalMounts, task(WireTask::has_local_mounts)),
-            (Trait::CsiPlugin, task(|task| task.csi_plugin.is_some())),
-            (Trait::Vault, task(|task| task.vault.is_some())),
-            (Trait::ConsulService, service(Service::is_in_consul)),
-            (Trait::ConsulChecks, service(|service| service.is_in_consul() && !service.checks.is_empty())),
-            (Trait::NomadChecks, service(|service| service.provider == "nomad" && !service.checks.is_empty())),
+            (GroupFeature::NoJobUpdate, is_service && job.update.as_ref().is_some_and(|it| it.max_parallel == 0)),
+            (GroupFeature::LocalMounts, task(WireTask::has_local_mounts)),
+            (GroupFeature::CsiPlugin, task(|task| task.csi_plugin.is_some())),
+            (GroupFeature::Vault, task(|task| task.vault.is_some())),
+            (GroupFeature::ConsulService, service(Service::is_in_consul)),
+            (GroupFeature::ConsulChecks, service(|service| service.is_in_consul() && !service.checks.is_empty())),
+            (GroupFeature::NomadChecks, service(|service| service.provider == "nomad" && !service.checks.is_empty())),
             (
-                Trait::ConsulPartition,
+                GroupFeature::ConsulPartition,
                 !self.consul.partition.is_empty() || task(|task| !task.consul.partition.is_empty()),
             ),
-            (Trait::Connect, service(|service| service.connect.is_some())),
-            (Trait::TransparentProxy, service(Service::has_transparent_proxy)),
-            (Trait::NomadService, service(|service| service.provider == "nomad")),
-            (Trait::Signals, task(WireTask::uses_signals)),
+            (GroupFeature::Connect, service(|service| service.connect.is_some())),
+            (GroupFeature::TransparentProxy, service(Service::has_transparent_proxy)),
+            (GroupFeature::NomadService, service(|service| service.provider == "nomad")),
+            (GroupFeature::Signals, task(WireTask::uses_signals)),
             (
-                Trait::Identities,
+                GroupFeature::Identities,
                 task(|task| !task.identities.is_empty()) || service(|service| service.identity.is_some()),
             ),
             // Nomad adds the implicit constraint of a `secret` block to every group of the job.
             (
-                Trait::Secrets,
+                GroupFeature::Secrets,
                 job.task_groups.iter().flat_map(|group| group.tasks.iter()).any(|task| !task.secrets.is_empty()),
             ),
-            (Trait::Numa, task(|task| task.resources.numa.is_some())),
-            (Trait::Schedule, task(|task| task.schedule.is_some())),
+            (GroupFeature::Numa, task(|task| task.resources.numa.is_some())),
+            (GroupFeature::Schedule, task(|task| task.schedule.is_some())),
         ];
         traits.into_iter().filter_map(|(name, present)| present.then_some(name)).collect()
     }

@@ -8,9 +8,9 @@ mod job;
 mod node;
 mod scheduling;
 mod scores;
+mod task_states;
 #[cfg(test)]
 mod tests;
-mod trouble;
 mod usage;
 mod volume;
 
@@ -28,7 +28,7 @@ pub use self::job::{JobStub, JobVersions, WireJob};
 pub use self::node::{NodeRecord, NodeStub, WireNode};
 pub use self::scheduling::{WireDeployment, WireEvaluation, WirePool, WireScheduler};
 pub use self::scores::WireScores;
-pub use self::trouble::TaskStates;
+pub use self::task_states::TaskStates;
 pub use self::usage::{WireAllocStats, WireHostStats};
 pub use self::volume::{VolumeKey, VolumeStub, WireClaim, WireCsiVolume, WireDynamicVolume, WireVolumeStub};
 use crate::json;
@@ -45,30 +45,30 @@ pub trait Wire: DeserializeOwned {
 
 /// An object that could not be decoded, and is therefore missing from the cluster state.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unreadable {
+pub struct UnreadableObject {
     pub object: String,
-    pub why: String,
+    pub reason: String,
 }
 
-impl Unreadable {
+impl UnreadableObject {
     pub fn job(key: &plimsoll_shared::ids::JobKey, why: &str) -> Self {
-        Self { object: Self::name(WireJob::KIND, &key.to_string()), why: why.to_owned() }
+        Self { object: Self::object_name(WireJob::KIND, &key.to_string()), reason: why.to_owned() }
     }
-    pub fn name(kind: &str, id: &str) -> String {
+    pub fn object_name(kind: &str, id: &str) -> String {
         format!("{kind} {id}")
     }
 }
 
-pub fn read<W: Wire>(body: impl AsRef<[u8]>) -> Result<W::Model, Unreadable> {
+pub fn read<W: Wire>(body: impl AsRef<[u8]>) -> Result<W::Model, UnreadableObject> {
     #[derive(Deserialize)]
     struct Identity {
         #[serde(rename = "ID")]
         id: String,
     }
-    json::read::<W>(body.as_ref()).and_then(W::into_model).map_err(|why| {
+    json::read::<W>(body.as_ref()).and_then(W::into_model).map_err(|reason| {
         let id =
             json::read::<Identity>(body.as_ref()).map_or_else(|_| "without an ID".to_owned(), |identity| identity.id);
-        Unreadable { object: Unreadable::name(W::KIND, &id), why }
+        UnreadableObject { object: UnreadableObject::object_name(W::KIND, &id), reason }
     })
 }
 
@@ -103,7 +103,7 @@ struct Time(Option<Timestamp>);
 impl From<Option<String>> for Time {
     fn from(text: Option<String>) -> Self {
         let at = text.and_then(|text| OffsetDateTime::parse(&text, &Rfc3339).ok());
-        Self(at.and_then(|at| instant(at.unix_timestamp_nanos().try_into().ok()?)))
+        Self(at.and_then(|at| timestamp_from_nanos(at.unix_timestamp_nanos().try_into().ok()?)))
     }
 }
 
@@ -141,14 +141,14 @@ wire! {
     }
 }
 
-fn phase(lifecycle: Option<&Lifecycle>) -> plimsoll_cluster::model::Phase {
-    use plimsoll_cluster::model::Phase;
+fn phase(lifecycle: Option<&Lifecycle>) -> plimsoll_cluster::model::LifecyclePhase {
+    use plimsoll_cluster::model::LifecyclePhase;
     match lifecycle.map(|lifecycle| (lifecycle.hook.as_str(), lifecycle.sidecar)) {
-        Some(("prestart", false)) => Phase::Prestart,
-        Some(("prestart", true)) => Phase::PrestartSidecar,
-        Some(("poststart", _)) => Phase::Poststart,
-        Some(("poststop", _)) => Phase::Poststop,
-        _ => Phase::Main,
+        Some(("prestart", false)) => LifecyclePhase::Prestart,
+        Some(("prestart", true)) => LifecyclePhase::PrestartSidecar,
+        Some(("poststart", _)) => LifecyclePhase::Poststart,
+        Some(("poststop", _)) => LifecyclePhase::Poststop,
+        _ => LifecyclePhase::Main,
     }
 }
 
@@ -156,7 +156,7 @@ fn required<'a>(value: &'a str, field: &str) -> Result<&'a str, String> {
     if value.is_empty() { Err(format!("it has no {field}")) } else { Ok(value) }
 }
 
-fn instant(nanos: i64) -> Option<Timestamp> {
+fn timestamp_from_nanos(nanos: i64) -> Option<Timestamp> {
     (nanos > 0).then(|| Timestamp::from_nanos(nanos))
 }
 

@@ -2,14 +2,15 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{
-    Address, Core, Driver, HostVolume, Interface, Node, NodeEvent, NodeEventKind, NodeStatus, Release, Resources,
+    Core, DriverStatus, HostVolume, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NomadRelease,
+    Resources,
 };
 use plimsoll_shared::ids::NodeId;
 
 use super::device::WireDevices;
 use super::volume::WirePlugin;
 use super::{Cpu, List, Map, Memory, Nullable, Present, Time, Wire, or_default, required, wire};
-use crate::scrub::scrub;
+use crate::scrub::strip_url_secrets;
 
 wire! {
     pub struct NodeStub {
@@ -122,12 +123,13 @@ pub struct NodeRecord {
     pub node: Node,
     pub index: u64,
     /// The total CPU as counted by older servers, which subtract the reserved CPU twice.
-    old_cpu: Option<i64>,
+    legacy_total_cpu: Option<i64>,
 }
 
 impl NodeRecord {
-    pub fn sized(mut self, release: Release) -> Node {
-        self.node.total.cpu = self.old_cpu.filter(|_| !release.reserves_cpu_once()).unwrap_or(self.node.total.cpu);
+    pub fn into_node(mut self, release: NomadRelease) -> Node {
+        self.node.total.cpu =
+            self.legacy_total_cpu.filter(|_| !release.reserves_cpu_once()).unwrap_or(self.node.total.cpu);
         self.node
     }
 }
@@ -155,10 +157,10 @@ impl Wire for WireNode {
             "down" => NodeStatus::Down,
             _ => return Err("its Status is unknown to this version of Plimsoll".to_owned()),
         };
-        let driver = |driver: WireDriver| Driver {
+        let driver = |driver: WireDriver| DriverStatus {
             detected: driver.detected,
             healthy: driver.healthy,
-            message: scrub(&driver.health_description),
+            message: strip_url_secrets(&driver.health_description),
         };
         let volume = |volume: WireHostVolume| HostVolume {
             read_only: volume.read_only,
@@ -168,16 +170,16 @@ impl Wire for WireNode {
         let cores = topology.cores.iter().filter(|core| !core.disable).map(WireCore::to_model);
         let cores = cores.sorted_by_key(|core| core.id).collect_vec();
         let enabled = cores.iter().map(|core| core.mhz).fold(0, i64::saturating_add);
-        let old_cpu = (!topology.cores.is_empty() && topology.override_total_compute == 0)
+        let legacy_total_cpu = (!topology.cores.is_empty() && topology.override_total_compute == 0)
             .then(|| enabled.saturating_sub(topology.override_withold_compute));
         let address = |alias: &str, ip: &str| {
             let own =
                 capacity.addresses().filter(|address| address.address == ip).map(|address| &address.reserved_ports);
             let lists = std::iter::once(&reserved.networks.reserved_host_ports).chain(own);
-            Address {
+            NodeAddress {
                 alias: alias.to_owned(),
                 ip: ip.to_owned(),
-                reserved_ports: lists.flat_map(|list| ports(list)).collect(),
+                reserved_ports: lists.flat_map(|list| parse_port_ranges(list)).collect(),
             }
         };
         let interfaces = capacity.networks.iter().filter(|network| !network.device.is_empty()).map(|network| {
@@ -208,12 +210,12 @@ impl Wire for WireNode {
             dynamic_ports: or(capacity.min_dynamic_port, 20_000)..=or(capacity.max_dynamic_port, 32_000),
             host_volumes: self.host_volumes.0.into_iter().map(|(name, wire)| (name, volume(wire))).collect(),
             csi_plugins: self.csi_plugins.iter().map(|(name, wire)| (name.clone(), wire.to_model())).collect(),
-            devices: capacity.devices.iter().map(WireDevices::offered).collect(),
+            devices: capacity.devices.iter().map(WireDevices::to_device_set).collect(),
             events: self.events.iter().map(WireEvent::to_model).collect(),
             create_index: self.create_index,
             last_drain: self.last_drain.started_at.0.zip(self.last_drain.updated_at.0).map(Into::into),
         };
-        Ok(NodeRecord { node, index: self.modify_index, old_cpu })
+        Ok(NodeRecord { node, index: self.modify_index, legacy_total_cpu })
     }
 }
 
@@ -242,13 +244,13 @@ impl WireEvent {
             index: self.create_index,
             at: self.timestamp.0.unwrap_or_default(),
             kind,
-            message: scrub(&self.message),
+            message: strip_url_secrets(&self.message),
         }
     }
 }
 
 /// Parses a port list such as `22,80-90`. Invalid parts are skipped: a Nomad client would not start with them.
-fn ports(list: &str) -> impl Iterator<Item = RangeInclusive<u16>> {
+fn parse_port_ranges(list: &str) -> impl Iterator<Item = RangeInclusive<u16>> {
     list.split(',').filter_map(|part| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)

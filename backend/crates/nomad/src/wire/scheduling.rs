@@ -1,4 +1,6 @@
-use plimsoll_cluster::model::{Algorithm, Deployment, DeploymentStatus, Evaluation, PoolSettings, Scheduler};
+use plimsoll_cluster::model::{
+    Algorithm, Deployment, DeploymentStatus, PendingEvaluation, PoolSettings, SchedulerConfiguration,
+};
 
 use super::{Map, Nullable, Time, Wire, job_key, required, wire};
 
@@ -59,7 +61,7 @@ impl Wire for WireDeployment {
 
     fn into_model(self) -> Result<Deployment, String> {
         let status = match self.status.as_str() {
-            "successful" | "cancelled" => DeploymentStatus::Over,
+            "successful" | "cancelled" => DeploymentStatus::Finished,
             "failed" => DeploymentStatus::Failed,
             _ => DeploymentStatus::Active,
         };
@@ -84,7 +86,7 @@ impl Wire for WireDeployment {
 impl Wire for WireEvaluation {
     const KIND: &str = "evaluation";
     /// The evaluation's ID and, if it is blocked or queued, the evaluation.
-    type Model = (String, Option<Evaluation>);
+    type Model = (String, Option<PendingEvaluation>);
 
     fn into_model(self) -> Result<Self::Model, String> {
         let id = required(&self.id, "ID")?.to_owned();
@@ -94,14 +96,14 @@ impl Wire for WireEvaluation {
         if !blocked && (self.status != "pending" || is_timer) {
             return Ok((id, None));
         }
-        Ok((id.clone(), Some(Evaluation { id, key: job_key(&self.namespace, &self.job_id)?, blocked })))
+        Ok((id.clone(), Some(PendingEvaluation { id, key: job_key(&self.namespace, &self.job_id)?, blocked })))
     }
 }
 
-impl From<WireScheduler> for Scheduler {
+impl From<WireScheduler> for SchedulerConfiguration {
     fn from(WireScheduler { scheduler_config: config }: WireScheduler) -> Self {
         Self {
-            algorithm: algorithm(&config.scheduler_algorithm).unwrap_or_default(),
+            algorithm: parse_algorithm(&config.scheduler_algorithm).unwrap_or_default(),
             system_jobs_preempt: config.preemption_config.system_scheduler_enabled,
             sysbatch_jobs_preempt: config.preemption_config.sys_batch_scheduler_enabled,
             service_jobs_preempt: config.preemption_config.service_scheduler_enabled,
@@ -116,13 +118,13 @@ impl From<WireScheduler> for Scheduler {
 
 impl WirePool {
     /// Returns the pool's name and scheduler settings, or `None` if it has no settings of its own.
-    pub fn own(self) -> Option<(String, PoolSettings)> {
+    pub fn into_settings(self) -> Option<(String, PoolSettings)> {
         let PoolConfig { scheduler_algorithm, memory_oversubscription_enabled } = self.scheduler_configuration?;
-        let algorithm = algorithm(&scheduler_algorithm);
+        let algorithm = parse_algorithm(&scheduler_algorithm);
         Some((self.name, PoolSettings { algorithm, oversubscribes_memory: memory_oversubscription_enabled }))
     }
 }
 
-fn algorithm(word: &str) -> Option<Algorithm> {
-    (!word.is_empty()).then(|| Algorithm::named(word))
+fn parse_algorithm(word: &str) -> Option<Algorithm> {
+    (!word.is_empty()).then(|| Algorithm::from_name(word))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use plimsoll_cluster::usage::readings::{NodeScore, Sample, Scoring};
+use plimsoll_cluster::usage::readings::{AllocMetrics, NodeScore, Sample};
 use plimsoll_shared::domain::Score;
 
 use super::{List, Map, Nullable, wire};
@@ -29,7 +29,7 @@ impl From<WireScores> for Sample {
     fn from(WireScores { metrics: Nullable(metrics) }: WireScores) -> Self {
         let node =
             |wire: WireScore| NodeScore { node: (&wire.node_id).into(), score: wire.norm_score, parts: wire.scores.0 };
-        Self::Scores(Arc::new(Scoring {
+        Self::Scores(Arc::new(AllocMetrics {
             evaluated: metrics.nodes_evaluated,
             filtered: metrics.nodes_filtered,
             exhausted: metrics.nodes_exhausted,

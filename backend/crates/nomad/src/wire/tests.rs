@@ -1,41 +1,41 @@
-use plimsoll_cluster::model::{Release, Resources, Trait};
-use plimsoll_cluster::usage::readings::{Sample, Used};
+use plimsoll_cluster::model::{GroupFeature, NomadRelease, Resources};
+use plimsoll_cluster::usage::readings::{MeasuredUsage, Sample};
 use plimsoll_shared::domain::Score;
 use serde_json::json;
 
 use super::*;
 
 #[test]
-fn an_allocation_with_scores_that_are_not_numbers_is_read() {
+fn an_allocation_with_non_finite_scores_is_decoded() {
     let sent = r#"{"ID":"a","JobID":"web","NodeID":"n","ClientStatus":"running","DesiredStatus":"run",
         "Metrics":{"ScoreMetaData":[{"NormScore":+Inf.0,"Scores":{"allocation-spread":+Inf.0,"binpack":NaN}}]},
         "AllocatedResources":{"Tasks":{"web":{"Cpu":{"CpuShares":500},"Memory":{"MemoryMB":256}}},"Shared":{"DiskMB":300}}}"#;
-    let alloc = read::<WireAlloc>(sent).unwrap().take_sized(Release::BASELINE).unwrap();
+    let alloc = read::<WireAlloc>(sent).unwrap().take_alloc(NomadRelease::BASELINE).unwrap();
     assert_eq!(alloc.size, Resources { cpu: 500, memory: 256, disk: 300 });
     assert_eq!(alloc.key.to_string(), "web");
 }
 
 #[test]
-fn an_unreadable_object_is_named_with_its_fault() {
+fn a_decoding_error_names_the_object_and_the_field() {
     let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources": {"Shared": {"DiskMB": "lots"}}});
-    let Unreadable { object, why } = read::<WireAlloc>(sent.to_string()).unwrap_err();
-    assert_eq!((&*object, &*why), ("allocation a", "AllocatedResources.Shared.DiskMB has an unexpected value"));
+    let UnreadableObject { object, reason } = read::<WireAlloc>(sent.to_string()).unwrap_err();
+    assert_eq!((&*object, &*reason), ("allocation a", "AllocatedResources.Shared.DiskMB has an unexpected value"));
     assert_eq!(read::<WireNode>("null").unwrap_err().object, "node without an ID");
 }
 
 #[test]
-fn a_job_keeps_the_fact_of_a_mount_and_none_of_its_settings() {
+fn a_job_records_that_it_has_a_mount_but_keeps_no_driver_config() {
     let task = json!({"Config": {"volumes": ["/srv/hunter2:/data"]}, "Templates": [{"ChangeMode": "signal", "EmbeddedTmpl": "hunter2"}]});
     let sent = json!({"ID": "web", "Meta": {"plimsoll.move": "never", "token": "hunter2"}, "Constraints": null,
                       "TaskGroups": [{"Tasks": [task], "Networks": null, "Volumes": null}]});
     let (job, _) = read::<WireJob>(sent.to_string()).unwrap().1.unwrap();
-    assert_eq!(job.groups[0].traits, [Trait::LocalMounts, Trait::Signals].into());
+    assert_eq!(job.groups[0].features, [GroupFeature::LocalMounts, GroupFeature::Signals].into());
     assert_eq!(job.meta.keys().collect::<Vec<_>>(), ["plimsoll.move"]);
     assert!(!format!("{job:?}").contains("hunter2"));
 }
 
 #[test]
-fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
+fn the_failing_task_is_found_and_a_manual_restart_is_not_a_failure() {
     let trouble = |events: &[&str]| {
         let events: Vec<_> =
             events.iter().map(|kind| json!({"Type": kind, "DisplayMessage": "at https://u:hunter2@a/b"})).collect();
@@ -47,7 +47,7 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
         let sent = json!({"ID": "a", "JobID": "agent", "NodeID": "n", "ClientStatus": "running", "DesiredStatus": "run", "TaskStates": tasks});
         let record = read::<WireAlloc>(sent.to_string()).unwrap();
         let trouble =
-            record.tasks.trouble(&record.alloc, &plimsoll_cluster::fixtures::system("main", 1).groups[0]).unwrap();
+            record.tasks.failure(&record.alloc, &plimsoll_cluster::fixtures::system("main", 1).groups[0]).unwrap();
         assert_eq!((&*trouble.task, &*trouble.last.message, trouble.has_run), ("main", "at https://a/b", false));
         trouble.fault.map(|fault| fault.kind)
     };
@@ -56,14 +56,14 @@ fn the_task_in_trouble_is_the_one_with_a_fault_and_a_restart_by_hand_is_none() {
     assert_eq!(trouble(&["Restart Signaled", "Terminated", "Started", "Terminated"]).unwrap(), "Terminated");
 }
 
-fn sample<W: DeserializeOwned + Into<Sample>>(sent: &str) -> Sample {
+fn decode_sample<W: DeserializeOwned + Into<Sample>>(sent: &str) -> Sample {
     json::read::<W>(sent.as_bytes()).unwrap().into()
 }
 
 #[test]
-fn a_score_that_is_left_out_is_zero_and_one_that_is_not_finite_is_neither() {
+fn a_missing_score_is_zero_and_a_non_finite_score_is_null() {
     let sent = r#"{"Metrics":{"ScoreMetaData":[{"NodeID":"NaN","Scores":{"+Inf.0":-Inf.0,"binpack":0.5}},{"NormScore":NaN}]}}"#;
-    let Sample::Scores(scoring) = sample::<WireScores>(sent) else { panic!() };
+    let Sample::Scores(scoring) = decode_sample::<WireScores>(sent) else { panic!() };
     assert_eq!((scoring.nodes[0].node.as_str(), scoring.nodes[0].score), ("NaN", Score(Some(0.0))));
     assert_eq!(
         json!([scoring.nodes[0].parts, scoring.nodes[1].score]),
@@ -80,28 +80,29 @@ fn usage_counts_only_what_a_driver_says_it_has_measured() {
     };
     let used = |tasks: &[&str]| {
         let tasks: Vec<_> = tasks.iter().zip(0..).map(|(task, number)| format!(r#""{number}":{task}"#)).collect();
-        sample::<WireAllocStats>(&format!(r#"{{"Tasks":{{{}}}}}"#, tasks.join(",")))
+        decode_sample::<WireAllocStats>(&format!(r#"{{"Tasks":{{{}}}}}"#, tasks.join(",")))
     };
-    let of = |cpu, memory| Sample::Used { used: Used { cpu, memory }, memory_total: None };
+    let of = |cpu, memory| Sample::Used { used: MeasuredUsage { cpu, memory }, memory_total: None };
     let raw_exec = task("100.4", r#"{"RSS":2097152,"Usage":0,"Measured":["RSS","Swap"]}"#);
     let cgroups_v2 = task("50", r#"{"RSS":0,"Usage":3145728,"Measured":["Cache","Usage"]}"#);
     assert_eq!(used(&[&raw_exec, &cgroups_v2]), of(Some(150), Some(5)));
     assert_eq!(used(&[&raw_exec, &task("NaN", r#"{"RSS":7,"Measured":null}"#)]), of(None, None));
-    assert_eq!(used(&[]), Sample::Blank { again: false });
+    assert_eq!(used(&[]), Sample::AllZero { repeated: false });
 
-    let host =
-        sample::<WireHostStats>(r#"{"CPUTicksConsumed":+Inf,"Memory":{"Total":8388608,"Available":2097152,"Used":1}}"#);
-    assert_eq!(host, Sample::Used { used: Used { cpu: None, memory: Some(6) }, memory_total: Some(8) });
+    let host = decode_sample::<WireHostStats>(
+        r#"{"CPUTicksConsumed":+Inf,"Memory":{"Total":8388608,"Available":2097152,"Used":1}}"#,
+    );
+    assert_eq!(host, Sample::Used { used: MeasuredUsage { cpu: None, memory: Some(6) }, memory_total: Some(8) });
 }
 
 #[test]
-fn memory_max_adds_up_by_phase_as_memory_does() {
+fn memory_max_is_summed_by_lifecycle_phase_like_memory() {
     let ceiling = |main: i64, sidecar: i64| {
         let memory = |mb, max| json!({"Memory": {"MemoryMB": mb, "MemoryMaxMB": max}});
         let tasks = json!({"init": memory(300, 0), "main": memory(100, main), "proxy": memory(50, sidecar)});
         let sent = json!({"ID": "a", "JobID": "web", "NodeID": "n", "AllocatedResources":
             {"Tasks": tasks, "TaskLifecycles": {"init": {"Hook": "prestart"}}}});
-        read::<WireAlloc>(sent.to_string()).unwrap().take_sized(Release::BASELINE).unwrap().memory_max
+        read::<WireAlloc>(sent.to_string()).unwrap().take_alloc(NomadRelease::BASELINE).unwrap().memory_max
     };
     assert_eq!(
         [ceiling(0, 0), ceiling(200, 0), ceiling(400, 0), ceiling(400, -1)],
@@ -110,7 +111,7 @@ fn memory_max_adds_up_by_phase_as_memory_does() {
 }
 
 #[test]
-fn an_allocation_that_ran_into_its_max_run_duration_is_told_from_one_that_finished() {
+fn an_allocation_that_exceeded_max_run_duration_is_marked_as_timed_out() {
     let timed_out = |description: &str| {
         let sent = json!({
             "ID": "a", "JobID": "j", "NodeID": "n", "ClientStatus": "complete", "ClientDescription": description

@@ -1,6 +1,6 @@
 //! Decodes the resource usage that Nomad clients measure. Every float is optional, because Nomad may send `NaN`.
 
-use plimsoll_cluster::usage::readings::{Sample, Used};
+use plimsoll_cluster::usage::readings::{MeasuredUsage, Sample};
 
 use super::{List, Map, Nullable, wire};
 
@@ -46,7 +46,7 @@ impl From<WireHostStats> for Sample {
         let memory = stats.memory.and_then(|memory| memory.total.filter(|total| *total > 0.0).zip(memory.available));
         let cpu = stats.cpu_ticks_consumed.map(|ticks| ticks.round() as i64);
         Self::Used {
-            used: Used { cpu, memory: memory.map(|(total, available)| megabytes(total - available)) },
+            used: MeasuredUsage { cpu, memory: memory.map(|(total, available)| megabytes(total - available)) },
             memory_total: memory.map(|(total, _)| megabytes(total)),
         }
     }
@@ -58,11 +58,11 @@ impl From<WireAllocStats> for Sample {
         let tasks = stats.tasks.values().map(|task| &*task.resource_usage).filter(|usage| usage.is_measured());
         let tasks: Vec<_> = tasks.collect();
         if tasks.is_empty() {
-            return Self::Blank { again: false };
+            return Self::AllZero { repeated: false };
         }
         let sum = |of: fn(&ResourceUsage) -> Option<f64>| tasks.iter().copied().map(of).sum::<Option<f64>>();
         let cpu = sum(ResourceUsage::ticks).map(|ticks| ticks.round() as i64);
-        Self::Used { used: Used { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, memory_total: None }
+        Self::Used { used: MeasuredUsage { cpu, memory: sum(ResourceUsage::bytes).map(megabytes) }, memory_total: None }
     }
 }
 
@@ -79,7 +79,8 @@ impl ResourceUsage {
     fn bytes(&self) -> Option<f64> {
         let MemoryStats { rss, usage, measured } = &*self.memory_stats;
         let named = |name: &str, value: &Option<f64>| value.filter(|_| measured.iter().any(|field| field == name));
-        let (rss, usage) = (named("RSS", rss), named("Usage", usage));
+        let rss = named("RSS", rss);
+        let usage = named("Usage", usage);
         rss.filter(|rss| *rss > 0.0).or(usage).or(rss)
     }
 }

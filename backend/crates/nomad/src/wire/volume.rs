@@ -1,7 +1,7 @@
-use plimsoll_cluster::model::{CsiPlugin, CsiVolume, DynamicVolume, Modes, StickyClaim, Topology};
+use plimsoll_cluster::model::{CsiPlugin, CsiVolume, DynamicVolume, StickyClaim, Topology, VolumeModes};
 
 use super::{List, Map, Nullable, Present, Time, Wire, job_key, or_default, required, wire};
-use crate::scrub::scrub;
+use crate::scrub::strip_url_secrets;
 
 wire! {
     /// An entry in the list of CSI volumes or of dynamic host volumes.
@@ -74,7 +74,8 @@ impl Wire for WireVolumeStub {
     type Model = VolumeStub;
 
     fn into_model(self) -> Result<VolumeStub, String> {
-        let (namespace, id) = (or_default(&self.namespace).to_owned(), required(&self.id, "ID")?.to_owned());
+        let namespace = or_default(&self.namespace).to_owned();
+        let id = required(&self.id, "ID")?.to_owned();
         let schedulable = self.schedulable && !self.resource_exhausted.is_set();
         Ok(VolumeStub { key: VolumeKey { namespace, id }, index: self.modify_index, schedulable })
     }
@@ -104,7 +105,7 @@ impl Wire for WireDynamicVolume {
     type Model = DynamicVolume;
 
     fn into_model(self) -> Result<DynamicVolume, String> {
-        let modes = |wire: WireModes| Modes { access: wire.access_mode, attachment: wire.attachment_mode };
+        let modes = |wire: WireModes| VolumeModes { access: wire.access_mode, attachment: wire.attachment_mode };
         Ok(DynamicVolume {
             namespace: or_default(&self.namespace).to_owned(),
             node: required(&self.node_id, "NodeID")?.into(),
@@ -132,7 +133,7 @@ impl WirePlugin {
     pub(super) fn to_model(&self) -> CsiPlugin {
         CsiPlugin {
             healthy: self.healthy,
-            message: scrub(&self.health_description),
+            message: strip_url_secrets(&self.health_description),
             max_volumes: self.node_info.max_volumes,
             topology: self.node_info.accessible_topology.as_ref().map(WireTopology::to_model),
         }

@@ -4,14 +4,15 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use crate::exhaustive::{Verdict, judge, recipe};
+use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_recipe};
 
-const STATES: usize = 1_000_000;
+const MAX_STATES: usize = 1_000_000;
 
 pub fn run(seeds: Range<u64>) {
-    let verdicts = seeds.map(|seed| (judge(recipe(seed), STATES), seed)).into_group_map();
+    let verdicts =
+        seeds.map(|seed| (compare_with_exhaustive_search(small_recipe(seed), MAX_STATES), seed)).into_group_map();
     for (verdict, seeds) in verdicts.iter().sorted() {
-        let named = if *verdict >= Verdict::Undecided { format!(", seeds {seeds:?}") } else { String::new() };
+        let named = if *verdict >= Comparison::Undecided { format!(", seeds {seeds:?}") } else { String::new() };
         println!("{verdict:?}: {}{named}", seeds.len());
     }
 }

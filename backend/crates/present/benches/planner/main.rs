@@ -7,9 +7,9 @@ mod coverage;
 mod descheduler;
 #[path = "../../tests/integration/exhaustive.rs"]
 mod exhaustive;
-#[path = "../../tests/integration/ledger.rs"]
-mod ledger;
 mod optimum;
+#[path = "../../tests/integration/reference_model.rs"]
+mod reference_model;
 mod scale;
 
 use std::ops::Range;
@@ -35,6 +35,7 @@ fn main() {
 fn summary(ratios: impl Iterator<Item = f64>) -> String {
     let ratios = ratios.sorted_by(f64::total_cmp).collect_vec();
     let Some(worst) = ratios.last() else { return "no case".to_owned() };
-    let (mean, median) = (ratios.iter().sum::<f64>() / ratios.len() as f64, ratios[ratios.len() / 2]);
+    let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
+    let median = ratios[ratios.len() / 2];
     format!("{:3} cases, mean {mean:.3}, median {median:.2}, worst {worst:.2}", ratios.len())
 }

@@ -9,18 +9,18 @@ use std::process::Command;
 use std::time::Instant;
 
 use itertools::Itertools;
-use plimsoll_cluster::fixtures::{History, Recipe};
-use plimsoll_engine::plan::Options;
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::fixtures::plan;
 use plimsoll_shared::domain::Goal;
 
-use crate::ledger::{Ledger, has_distinct_hosts, is_free, most_per_rack, size, suits};
+use crate::reference_model::{ReferenceModel, has_distinct_hosts, is_feasible, is_movable, max_per_rack, size};
 use crate::summary;
 
 const TOLERANCE: f64 = 10.0;
-const SECONDS: &str = "30";
+const SOLVER_TIMEOUT_SECONDS: &str = "30";
 
-enum Proof {
+enum SolverResult {
     Optimal(usize),
     /// The solver timed out, having proved that at least this many moves are needed.
     AtLeast(usize),
@@ -28,30 +28,39 @@ enum Proof {
 }
 
 pub fn run(seeds: Range<u64>) {
-    let (mut proven, mut bounded, mut others, mut slowest) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for recipe in seeds.map(Recipe::unbalanced) {
-        let cluster = recipe.cluster();
-        let start = Ledger::of(&cluster);
-        let (began, goals) = (Instant::now(), Some([Goal::Balance].into()));
-        let plan = plan(&cluster, &Options { goals, max_moves: usize::MAX, ..Options::default() }).unwrap();
+    let mut proven = Vec::new();
+    let mut bounded = Vec::new();
+    let mut others = Vec::new();
+    let mut slowest = 0;
+    for recipe in seeds.map(ClusterSpec::unbalanced) {
+        let cluster = recipe.build();
+        let start = ReferenceModel::of(&cluster);
+        let began = Instant::now();
+        let goals = Some([Goal::Balance].into());
+        let plan = plan(&cluster, &PlanOptions { goals, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap();
         slowest = began.elapsed().as_millis().max(slowest);
         let mut end = start.clone();
         for (copy, to) in plan.moves.iter().map(|planned| start.find(planned)) {
             assert!(end.allows(copy, to), "{recipe:?}");
-            end.make(copy, to);
+            end.apply_move(copy, to);
         }
-        let (moves, is_reached) = (plan.moves.len(), end.furthest() <= TOLERANCE + 1e-6);
-        match (start.furthest() > TOLERANCE).then(|| solve(&program(&start))) {
+        let moves = plan.moves.len();
+        let is_reached = end.max_deviation() <= TOLERANCE + 1e-6;
+        match (start.max_deviation() > TOLERANCE).then(|| solve(&integer_program(&start))) {
             None => others.push("already balanced"),
-            Some(Proof::Optimal(least)) if is_reached => proven.push((recipe.history, moves as f64 / least as f64)),
-            Some(Proof::AtLeast(least)) if is_reached => bounded.push(moves as f64 / least as f64),
-            Some(Proof::Optimal(_)) => others.push("MISSED: balance can be reached, if the moves have a valid order"),
-            Some(Proof::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
-            Some(Proof::Infeasible) if is_reached => panic!("the program is wrong for {recipe:?}"),
-            Some(Proof::Infeasible) => others.push("proven out of reach"),
+            Some(SolverResult::Optimal(least)) if is_reached => {
+                proven.push((recipe.history, moves as f64 / least as f64))
+            }
+            Some(SolverResult::AtLeast(least)) if is_reached => bounded.push(moves as f64 / least as f64),
+            Some(SolverResult::Optimal(_)) => {
+                others.push("MISSED: balance can be reached, if the moves have a valid order")
+            }
+            Some(SolverResult::AtLeast(_)) => others.push("not reached, and HiGHS ran out of time"),
+            Some(SolverResult::Infeasible) if is_reached => panic!("the program is wrong for {recipe:?}"),
+            Some(SolverResult::Infeasible) => others.push("proven out of reach"),
         }
     }
-    for history in History::ALL {
+    for history in ClusterHistory::ALL {
         println!(
             "{:18} {}",
             format!("{history:?}"),
@@ -65,12 +74,13 @@ pub fn run(seeds: Range<u64>) {
 }
 
 /// Writes the program in LP format. `o_j_n` allocations of job j leave node n, and `i_j_n` arrive there.
-fn program(ledger: &Ledger) -> String {
-    let (nodes, mean) = (0..ledger.nodes.len(), ledger.mean());
+fn integer_program(ledger: &ReferenceModel) -> String {
+    let nodes = 0..ledger.nodes.len();
+    let mean = ledger.mean();
     let jobs =
-        ledger.copies.iter().map(|copy| copy.job).filter(|job| is_free(job)).unique_by(|job| &job.key).collect_vec();
+        ledger.allocs.iter().map(|copy| copy.job).filter(|job| is_movable(job)).unique_by(|job| &job.key).collect_vec();
     let held = |job: usize, node: usize| {
-        ledger.copies.iter().filter(|copy| copy.job.key == jobs[job].key && copy.at == node).count()
+        ledger.allocs.iter().filter(|copy| copy.job.key == jobs[job].key && copy.location == node).count()
     };
     let cells = || (0..jobs.len()).cartesian_product(nodes.clone());
     let change = |job: usize, node: usize, factor: i64| format!("+ {factor} i_{job}_{node} - {factor} o_{job}_{node}");
@@ -88,32 +98,36 @@ fn program(ledger: &Ledger) -> String {
         row(nodes.clone().map(|node| change(number, node, 1)).join(" "), "= 0".to_owned());
         let hosts = nodes.clone().map(|node| (vec![node], 1)).filter(|_| has_distinct_hosts(job));
         let racks = nodes.clone().into_group_map_by(|node| &ledger.nodes[*node].meta["rack"]).into_values().sorted();
-        for (among, most) in hosts.chain(racks.filter_map(|rack| Some((rack, most_per_rack(job)?)))) {
+        for (among, most) in hosts.chain(racks.filter_map(|rack| Some((rack, max_per_rack(job)?)))) {
             let room = most as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
             row(among.iter().map(|node| change(number, *node, 1)).join(" "), format!("<= {room}"));
         }
     }
     let bounds = cells().map(|(job, node)| {
-        let arrivals = if suits(jobs[job], ledger.nodes[node]) { jobs[job].groups[0].count } else { 0 };
+        let arrivals = if is_feasible(jobs[job], ledger.nodes[node]) { jobs[job].groups[0].count } else { 0 };
         format!("0 <= o_{job}_{node} <= {}\n0 <= i_{job}_{node} <= {arrivals}", held(job, node))
     });
     let integers = cells().map(|(job, node)| format!("o_{job}_{node} i_{job}_{node}"));
     format!("{text}Bounds\n{}\nGeneral\n{}\nEnd\n", bounds.format("\n"), integers.format("\n"))
 }
 
-fn solve(program: &str) -> Proof {
+fn solve(program: &str) -> SolverResult {
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
     std::fs::write(folder.join("band.lp"), program).unwrap();
-    let output = Command::new("highs").current_dir(folder).args(["--time_limit", SECONDS, "band.lp"]).output().unwrap();
+    let output = Command::new("highs")
+        .current_dir(folder)
+        .args(["--time_limit", SOLVER_TIMEOUT_SECONDS, "band.lp"])
+        .output()
+        .unwrap();
     let report = String::from_utf8(output.stdout).unwrap();
     let line = |name| {
         report.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap_or_else(|| panic!("{report}")).trim()
     };
     let bound = || (line("Dual bound").parse::<f64>().unwrap() - 1e-6).ceil() as usize;
     match line("Status") {
-        "Optimal" => Proof::Optimal(bound()),
-        "Infeasible" => Proof::Infeasible,
-        "Time limit reached" => Proof::AtLeast(bound()),
+        "Optimal" => SolverResult::Optimal(bound()),
+        "Infeasible" => SolverResult::Infeasible,
+        "Time limit reached" => SolverResult::AtLeast(bound()),
         other => panic!("HiGHS says {other}"),
     }
 }

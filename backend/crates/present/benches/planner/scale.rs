@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use peak_alloc::PeakAlloc;
-use plimsoll_cluster::fixtures::{History, Recipe};
-use plimsoll_cluster::model::{Alloc, Cluster, Deployment, Evaluation, Job, Node};
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
+use plimsoll_cluster::model::{Alloc, Cluster, Deployment, Job, Node, PendingEvaluation};
 use plimsoll_cluster::redaction::Redaction;
 use plimsoll_cluster::snapshot::Snapshot;
-use plimsoll_engine::plan::{Limits, Options};
-use plimsoll_present::fixtures::situation;
+use plimsoll_engine::plan::{MoveLimits, PlanOptions};
+use plimsoll_present::fixtures::region_state;
 use plimsoll_present::{Audience, Presenter};
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::Goal;
@@ -18,57 +18,63 @@ use serde_json::{Value, json};
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
 
-const ROUNDS: usize = 3;
+const REPETITIONS: usize = 3;
 
 /// Measures the recorded cluster with the default options and fully balanced, then a generated cluster of each history.
 pub fn run(path: &str) {
     let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
-    let to_the_band = Options { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..Options::default() };
-    let mut rows =
-        vec![row("From Nomad, defaults", &recorded, &Options::default()), row("From Nomad", &recorded, &to_the_band)];
-    for history in History::ALL {
-        let recipe = Recipe { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
-        rows.push(row(&format!("{history:?}"), &recipe.cluster(), &to_the_band));
+    let to_the_band =
+        PlanOptions { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..PlanOptions::default() };
+    let mut rows = vec![
+        row("From Nomad, defaults", &recorded, &PlanOptions::default()),
+        row("From Nomad", &recorded, &to_the_band),
+    ];
+    for history in ClusterHistory::ALL {
+        let recipe = ClusterSpec { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
+        rows.push(row(&format!("{history:?}"), &recipe.build(), &to_the_band));
     }
     println!("{}", json!(rows));
 }
 
 /// Measures the cluster as it is, ten times as large, and with the largest fence that an operator can choose.
-fn row(name: &str, cluster: &Cluster, options: &Options) -> Value {
-    let limits = Limits { max_fence: Limits::LARGEST_FENCE.into(), own_job: None };
+fn row(name: &str, cluster: &Cluster, options: &PlanOptions) -> Value {
+    let limits = MoveLimits { max_fence: MoveLimits::MAX_FENCE_LIMIT.into(), own_job: None };
     json!({
         "name": name,
         "small": measure(cluster, options),
-        "large": measure(&tenfold(cluster), options),
-        "wide": measure(cluster, &Options { limits, ..options.clone() }),
+        "large": measure(&scale_by_ten(cluster), options),
+        "wide": measure(cluster, &PlanOptions { limits, ..options.clone() }),
     })
 }
 
 /// Measures planning and wording the plan. The analysis is left out, because a server always has it ready.
-fn measure(cluster: &Cluster, options: &Options) -> Value {
-    let (situation, audience) = (situation(cluster.clone()), Audience::everything(Role::Viewer, Redaction::default()));
+fn measure(cluster: &Cluster, options: &PlanOptions) -> Value {
+    let situation = region_state(cluster.clone());
+    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let presenter = Presenter::new(&situation, &audience, options).unwrap();
-    let mut rounds: [_; ROUNDS] = std::array::from_fn(|_| {
+    let mut rounds: [_; REPETITIONS] = std::array::from_fn(|_| {
         HEAP.reset_peak_usage();
-        let (began, held) = (Instant::now(), HEAP.current_usage());
+        let began = Instant::now();
+        let held = HEAP.current_usage();
         let (plan, _) = presenter.plan(options).unwrap();
-        let (time, heap) = (began.elapsed(), HEAP.peak_usage() - held);
+        let time = began.elapsed();
+        let heap = HEAP.peak_usage() - held;
         let figures = json!({
             "allocations": cluster.allocs().count(),
             "ms": time.as_millis(),
             "bytes": heap,
             "moves": plan.moves.len(),
-            "outside": [plan.before.out_of_band, plan.after.out_of_band],
+            "outside": [plan.before.outside_tolerance, plan.after.outside_tolerance],
         });
         (time, figures)
     });
     rounds.sort_by_key(|(time, _)| *time);
-    rounds[ROUNDS / 2].1.take()
+    rounds[REPETITIONS / 2].1.take()
 }
 
 /// Repeats every node and service ten times. A system job stays one job, on ten times as many nodes.
-fn tenfold(cluster: &Cluster) -> Cluster {
-    let mut large = Cluster::new((*cluster.facts).clone());
+fn scale_by_ten(cluster: &Cluster) -> Cluster {
+    let mut large = Cluster::new((*cluster.region_info).clone());
     for copy in 0..10 {
         let renamed = |name: &str| format!("{name}-{copy}");
         let key = |key: &JobKey| match cluster.jobs.get(key).is_some_and(|job| job.kind.is_per_node()) {
@@ -88,10 +94,11 @@ fn tenfold(cluster: &Cluster) -> Cluster {
             .values()
             .for_each(|old| large.put_deployment(Deployment { key: key(&old.key), ..old.clone() }));
         for old in cluster.evaluations.values() {
-            large.evaluations.insert(renamed(&old.id), Evaluation { key: key(&old.key), ..old.clone() });
+            large.evaluations.insert(renamed(&old.id), PendingEvaluation { key: key(&old.key), ..old.clone() });
         }
         for alloc in cluster.allocs() {
-            let (id, node) = ((&renamed(alloc.id.as_str())).into(), (&renamed(alloc.node.as_str())).into());
+            let id = (&renamed(alloc.id.as_str())).into();
+            let node = (&renamed(alloc.node.as_str())).into();
             large.put_alloc(Alloc { id, node, key: key(&alloc.key), ..Alloc::clone(alloc) });
         }
     }

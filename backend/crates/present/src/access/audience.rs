@@ -4,26 +4,26 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use plimsoll_cluster::redaction::Redaction;
-use plimsoll_engine::state::Situation;
-use plimsoll_shared::api::{Admission, Answer, Reads, Role};
-use plimsoll_shared::domain::Tone;
+use plimsoll_engine::state::RegionState;
+use plimsoll_shared::api::{AuthStatus, Headline, ReadPermissions, Role};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::url::Place;
+use plimsoll_shared::url::PageRoute;
 
 /// A caller's role and read permissions. Equal audiences get equal views, so the server can share one between them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Audience {
     pub role: Role,
-    pub admission: Admission,
+    pub auth_status: AuthStatus,
     /// The namespaces whose jobs may be named. `None` means all of them.
     pub namespaces: Option<BTreeSet<String>>,
-    pub reads: Reads,
+    pub reads: ReadPermissions,
     pub redaction: Redaction,
 }
 
 /// What a page or route shows, and therefore what the caller's token must be able to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resource {
+pub enum AclResource {
     /// Only the caller's own jobs and their allocations.
     Jobs,
     Nodes,
@@ -33,28 +33,28 @@ pub enum Resource {
     Runs,
 }
 
-impl Resource {
+impl AclResource {
     /// What a page shows to a token that can read nodes.
-    pub(crate) fn of(place: &Place) -> Self {
+    pub(crate) fn shown_by(place: &PageRoute) -> Self {
         match place {
-            Place::Scheduler(_) => Self::Scheduler,
-            Place::Runs | Place::Run(_) => Self::Runs,
+            PageRoute::Scheduler(_) => Self::Scheduler,
+            PageRoute::Runs | PageRoute::Run(_) => Self::Runs,
             _ => Self::Nodes,
         }
     }
 }
 
 impl Audience {
-    pub fn everything(role: Role, redaction: Redaction) -> Self {
-        Self { role, admission: Admission::Anonymous, namespaces: None, reads: Reads::ALL, redaction }
+    pub fn unrestricted(role: Role, redaction: Redaction) -> Self {
+        Self { role, auth_status: AuthStatus::Anonymous, namespaces: None, reads: ReadPermissions::ALL, redaction }
     }
 
     /// The audience as it applies to this region. A token that reads every namespace in use sees everything. Any other
     /// token is only a viewer, because a run may stop or name allocations of any namespace. So is a token that cannot
     /// read nodes.
-    pub fn within(&self, situation: &Situation) -> Self {
+    pub fn effective_in(&self, situation: &RegionState) -> Self {
         // An object that Plimsoll could not read may belong to any namespace.
-        let is_known = situation.analysis.as_ref().is_some_and(|it| it.cluster().facts.unreadable.is_empty());
+        let is_known = situation.analysis.as_ref().is_some_and(|it| it.cluster().region_info.unreadable.is_empty());
         let namespaces = self.namespaces.clone().filter(|own| !is_known || !situation.namespaces().is_subset(own));
         let is_limited = namespaces.is_some() || !self.reads.nodes;
         let role = if is_limited && self.role == Role::Operator { Role::Viewer } else { self.role };
@@ -62,12 +62,12 @@ impl Audience {
     }
 
     /// Removes the settings and runs that this audience may not read, so that no finding or plan can reveal them.
-    pub fn restrict<'a>(&self, situation: &'a Situation) -> Cow<'a, Situation> {
-        let Reads { scheduler, pools, runs, .. } = self.reads;
+    pub fn restrict<'a>(&self, situation: &'a RegionState) -> Cow<'a, RegionState> {
+        let ReadPermissions { scheduler, pools, runs, .. } = self.reads;
         if scheduler && pools && runs {
             return Cow::Borrowed(situation);
         }
-        Cow::Owned(Situation {
+        Cow::Owned(RegionState {
             analysis: situation.analysis.as_ref().map(|analysis| analysis.without_settings(!scheduler, !pools)),
             runs: if runs { situation.runs.clone() } else { Default::default() },
             ..situation.clone()
@@ -75,28 +75,28 @@ impl Audience {
     }
 
     /// Checks that the token may read a resource. The error names the missing permission.
-    pub fn may_read(&self, resource: Resource) -> Result<(), Answer> {
+    pub fn may_read(&self, resource: AclResource) -> Result<(), Headline> {
         let (what, right) = match resource {
-            Resource::Jobs => return Ok(()),
+            AclResource::Jobs => return Ok(()),
             _ if !self.reads.nodes && self.reads_no_jobs() => {
                 ("jobs or nodes", "read-job in a namespace, or node read")
             }
             _ if !self.reads.nodes => ("nodes", "node read"),
-            Resource::Scheduler if !self.reads.scheduler => ("the scheduler's settings", "operator read"),
-            Resource::Runs if !self.reads.runs => ("runs", "read access to the Variables under plimsoll/"),
+            AclResource::Scheduler if !self.reads.scheduler => ("the scheduler's settings", "operator read"),
+            AclResource::Runs if !self.reads.runs => ("runs", "read access to the Variables under plimsoll/"),
             _ => return Ok(()),
         };
         let detail = format!("Plimsoll shows only what Nomad would show you. Sign in with a token that has {right}.");
-        Err(Answer::new(Tone::Neutral, format!("Your token cannot read {what}"), detail))
+        Err(Headline::new(Status::Neutral, format!("Your token cannot read {what}"), detail))
     }
 
     /// Names the token that is missing a permission when the scheduler's settings are unknown.
-    pub(crate) fn scheduler_token(&self) -> &'static str {
+    pub(crate) fn token_name_for_scheduler(&self) -> &'static str {
         if self.reads.scheduler { "NOMAD_TOKEN" } else { "Your token" }
     }
 
     /// Names the token that is missing a permission when the settings of node pools are unknown.
-    pub(crate) fn pools_token(&self) -> &'static str {
+    pub(crate) fn token_name_for_pools(&self) -> &'static str {
         if self.reads.pools { "NOMAD_TOKEN" } else { "Your token" }
     }
 
@@ -113,11 +113,11 @@ impl Audience {
     }
 
     /// The job's name, or one shared placeholder for all hidden jobs. A hidden job still shows as load on its node.
-    pub fn name_of(&self, job: &JobKey) -> String {
-        self.key_of(job).to_string()
+    pub fn visible_name(&self, job: &JobKey) -> String {
+        self.visible_key(job).to_string()
     }
 
-    pub fn key_of(&self, job: &JobKey) -> JobKey {
-        if self.sees(job) { job.clone() } else { JobKey::unseen() }
+    pub fn visible_key(&self, job: &JobKey) -> JobKey {
+        if self.sees(job) { job.clone() } else { JobKey::hidden() }
     }
 }

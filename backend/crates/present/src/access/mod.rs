@@ -1,5 +1,5 @@
 //! What each caller may see.
 
 pub(crate) mod audience;
-pub(crate) mod door;
-pub(crate) mod veil;
+pub(crate) mod namespace_filter;
+pub(crate) mod signed_out;

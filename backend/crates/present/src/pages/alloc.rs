@@ -3,20 +3,21 @@
 use itertools::Itertools;
 use plimsoll_cluster::model::{Alloc, AllocStatus};
 use plimsoll_cluster::usage::readings::{Probe, Sample};
-use plimsoll_shared::api::{AllocPage, Answer, Span};
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::{AllocPage, Headline, TextSpan};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::AllocId;
-use plimsoll_shared::text::{self, encode};
+use plimsoll_shared::text::{self, url_encode};
 
-use super::cells::block;
+use super::cells::alloc_block;
 use crate::Presenter;
 
 impl<'a> Presenter<'a> {
-    pub fn alloc_page(&self, typed: &AllocId) -> Result<AllocPage, Answer> {
-        let alloc = self.alloc(typed)?;
-        let (node, block) = (self.cluster().node_name(&alloc.node), block(alloc));
+    pub fn alloc_page(&self, typed: &AllocId) -> Result<AllocPage, Headline> {
+        let alloc = self.find_alloc(typed)?;
+        let node = self.cluster().node_name(&alloc.node);
+        let block = alloc_block(alloc);
         let (detail, decision) = match self.sample(Probe::Scores(alloc.id.clone())) {
-            Some(Sample::Scores(scoring)) => self.decision(alloc, &scoring),
+            Some(Sample::Scores(scoring)) => self.explain_scores(alloc, &scoring),
             Some(Sample::Failed(why)) => (text::sentence(&format!("Nomad's scores cannot be shown: {why}")), None),
             _ => ("Reading Nomad's scores…".to_owned(), None),
         };
@@ -24,41 +25,45 @@ impl<'a> Presenter<'a> {
             AllocStatus::Running if block.status == "running" => "is running".to_owned(),
             AllocStatus::Failed => "failed".to_owned(),
             AllocStatus::Unknown => "was last seen".to_owned(),
-            _ if alloc.holds_room() || alloc.wanted => format!("is {}", block.status),
+            _ if alloc.holds_resources() || alloc.desired_run => format!("is {}", block.status),
             _ => format!("was {}", block.status),
         };
         let relative = |other: Option<&Alloc>| {
             let spans =
-                |it: &Alloc| [self.alloc_span(it), " on ".into(), Span::node(self.cluster().node_name(&it.node))];
+                |it: &Alloc| [self.alloc_span(it), " on ".into(), TextSpan::node(self.cluster().node_name(&it.node))];
             other.into_iter().flat_map(spans).collect()
         };
         Ok(AllocPage {
-            answer: Answer::new(self.tone_of(alloc), format!("{} {state} on {node}", alloc.label()), detail),
+            answer: Headline::new(self.alloc_status(alloc), format!("{} {state} on {node}", alloc.label()), detail),
             block,
             group: alloc.group.clone(),
             node: node.to_owned(),
             created_at: alloc.created_at,
             previous: relative(self.predecessor(alloc)),
             next: relative(self.cluster().successor(alloc)),
-            used: self.alloc_use(alloc),
+            used: self.alloc_usage(alloc),
             decision,
-            ui: self.ui(&format!("allocations/{}", encode(alloc.id.as_str()))),
+            ui: self.ui_path(&format!("allocations/{}", url_encode(alloc.id.as_str()))),
         })
     }
 
-    fn alloc(&self, typed: &AllocId) -> Result<&'a Alloc, Answer> {
-        let found = self.cluster().allocs_starting(typed).filter(|alloc| self.audience.sees(&alloc.key));
+    fn find_alloc(&self, typed: &AllocId) -> Result<&'a Alloc, Headline> {
+        let found = self.cluster().allocs_with_id_prefix(typed).filter(|alloc| self.audience.sees(&alloc.key));
         match found.take(4).collect_vec()[..] {
             [] => {
                 let detail = "Nomad garbage-collects an allocation about an hour after it ends. It may also be in another region.";
-                Err(Answer::new(Tone::Unknown, format!("There is no allocation {typed}"), detail))
+                Err(Headline::new(Status::Unknown, format!("There is no allocation {typed}"), detail))
             }
             [first, ..] if first.id == *typed => Ok(first),
             [only] => Ok(only),
             ref several => {
                 let ids = text::list(several.iter().take(3).map(|alloc| &alloc.id), 3);
                 let headline = format!("Several allocations start with {typed}");
-                Err(Answer::new(Tone::Unknown, headline, format!("Give more of the ID. The matches include {ids}.")))
+                Err(Headline::new(
+                    Status::Unknown,
+                    headline,
+                    format!("Give more of the ID. The matches include {ids}."),
+                ))
             }
         }
     }

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use plimsoll_shared::api::{CoverageReport, JobCoverage};
 use plimsoll_shared::domain::Scope;
 
-use crate::{Listing, Presenter};
+use crate::{NodeListing, Presenter};
 
 /// What counts as a gap, in addition to a job that is missing from an eligible node.
 #[derive(Clone, Copy)]
-pub struct Standard {
+pub struct CheckOptions {
     /// Count a node that is ineligible, draining or down and does not run the job.
     pub strict: bool,
     /// Count a node that runs an older version of the job.
@@ -16,16 +16,16 @@ pub struct Standard {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Checked {
-    Whole,
+pub enum CheckResult {
+    Complete,
     Gap,
     CannotTell,
 }
 
 impl Presenter<'_> {
     /// Checks the coverage in a scope. Fails with a message if the scope names a job or node that does not exist.
-    pub fn check(&self, scope: &Scope, standard: Standard) -> Result<(CoverageReport, Checked), String> {
-        let report = self.report_on(scope)?;
+    pub fn check(&self, scope: &Scope, standard: CheckOptions) -> Result<(CoverageReport, CheckResult), String> {
+        let report = self.scoped_coverage_report(scope)?;
         let has_gap = |job: &&JobCoverage| {
             // 0/0 is a gap, except in a check of a single node that the job is not meant for.
             let nowhere = job.expected == 0 && (scope.node.is_none() || job.unavailable > 0);
@@ -37,24 +37,24 @@ impl Presenter<'_> {
         let jobs = report.jobs.iter().chain(report.sysbatch.iter().filter(|_| scope.job.is_some())).collect_vec();
         // Permissions are per namespace, so a token that shows one job shows all jobs and allocations of its namespace.
         let in_one_namespace = |job: &&JobCoverage| scope.namespace.is_some() || scope.job.as_ref() == Some(&job.id);
-        let all_read = self.cluster().facts.unreadable.is_empty();
+        let all_read = self.cluster().region_info.unreadable.is_empty();
         let seen = report.complete || (all_read && !jobs.is_empty() && jobs.iter().all(in_one_namespace));
         let checked = match (seen, jobs.iter().any(has_gap), jobs.iter().any(|job| job.doubtful > 0)) {
-            (true, true, _) => Checked::Gap,
-            (true, false, false) => Checked::Whole,
-            _ => Checked::CannotTell,
+            (true, true, _) => CheckResult::Gap,
+            (true, false, false) => CheckResult::Complete,
+            _ => CheckResult::CannotTell,
         };
         Ok((report, checked))
     }
 
-    fn report_on(&self, scope: &Scope) -> Result<CoverageReport, String> {
-        let mut report = self.coverage_report(Listing::All);
-        report.jobs.retain(|job| scope.has_job(&job.key));
-        report.sysbatch.retain(|job| scope.job.is_none() && scope.has_job(&job.key));
+    fn scoped_coverage_report(&self, scope: &Scope) -> Result<CoverageReport, String> {
+        let mut report = self.coverage_report(NodeListing::All);
+        report.jobs.retain(|job| scope.includes_job(&job.key));
+        report.sysbatch.retain(|job| scope.job.is_none() && scope.includes_job(&job.key));
         // A sysbatch job that is given by name may be a periodic or parameterized parent, or any of its launches.
-        let named = self.cluster().jobs.keys().filter(|key| scope.job.is_some() && scope.has_job(key));
+        let named = self.cluster().jobs.keys().filter(|key| scope.job.is_some() && scope.includes_job(key));
         let (named, refusals): (Vec<_>, Vec<_>) =
-            named.map(|key| self.job_coverage(key, Listing::All)).partition_result();
+            named.map(|key| self.job_coverage(key, NodeListing::All)).partition_result();
         report.sysbatch.extend(named.into_iter().filter(|job| job.sysbatch));
 
         if report.jobs.is_empty() && report.sysbatch.is_empty() && (scope.job.is_some() || scope.namespace.is_some()) {

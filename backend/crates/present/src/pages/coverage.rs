@@ -4,32 +4,32 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use plimsoll_cluster::coverage::{Coverage, Verdict};
+use plimsoll_cluster::coverage::{Coverage, CoverageVerdict};
 use plimsoll_cluster::model::{Job, JobKind};
 use plimsoll_engine::findings::failed_sysbatch;
 use plimsoll_shared::api::pages::CoveragePage;
-use plimsoll_shared::api::{Answer, CoverageReport, JobCoverage};
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::{CoverageReport, Headline, JobCoverage};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::text::{self, agree};
+use plimsoll_shared::text::{self, singular_or_plural};
 
-use crate::{Presenter, idle};
+use crate::{Presenter, inactive_job_headline};
 
 /// For how many gaps on one page the planner runs. The other gaps get a link to the planner instead.
-pub(crate) const PLANS_PER_PAGE: usize = 6;
+pub(crate) const MAX_PLANS_PER_PAGE: usize = 6;
 
 /// Whether a job's coverage includes a row for each node.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Listing {
+pub enum NodeListing {
     None,
     All,
     AllWithRemedies,
 }
 
 impl<'a> Presenter<'a> {
-    pub fn coverage_report(&self, listing: Listing) -> CoverageReport {
+    pub fn coverage_report(&self, listing: NodeListing) -> CoverageReport {
         CoverageReport {
-            region: self.cluster().facts.region.clone(),
+            region: self.cluster().region_info.region.clone(),
             complete: self.is_complete(),
             jobs: self.system_jobs(listing),
             sysbatch: self.jobs_of_kind(JobKind::Sysbatch, listing),
@@ -37,70 +37,76 @@ impl<'a> Presenter<'a> {
     }
 
     pub(crate) fn coverage_page(&self) -> CoveragePage {
-        let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(Listing::None);
-        let answer = self.coverage_answer(&jobs);
-        let failures = failed_sysbatch(self.situation, self.analysis, &|job| self.audience.sees(job));
+        let CoverageReport { jobs, sysbatch, .. } = self.coverage_report(NodeListing::None);
+        let answer = self.coverage_headline(&jobs);
+        let failures = failed_sysbatch(self.state, self.analysis, &|job| self.audience.sees(job));
         let has_failed = |job: &&JobCoverage| failures.iter().flat_map(|set| &set.gaps).any(|gap| gap.0.key == job.key);
         let failed = sysbatch.iter().find(has_failed).filter(|job| job.tone < answer.tone);
         let answer = match failed {
-            Some(job) => Answer::new(
+            Some(job) => Headline::new(
                 job.tone,
                 format!("{} {}", job.key, job.headline),
                 format!("{} {}.", job.summary, answer.headline),
             ),
             None => answer,
         };
-        CoveragePage { answer, matrix: self.matrix(&jobs), blocked: self.blocked_jobs(), jobs, sysbatch }
+        CoveragePage { answer, matrix: self.coverage_matrix(&jobs), blocked: self.blocked_jobs(), jobs, sysbatch }
     }
 
-    pub(crate) fn system_jobs(&self, listing: Listing) -> Vec<JobCoverage> {
+    pub(crate) fn system_jobs(&self, listing: NodeListing) -> Vec<JobCoverage> {
         self.jobs_of_kind(JobKind::System, listing)
     }
 
     /// The coverage of every visible job of one kind, worst first.
-    fn jobs_of_kind(&self, kind: JobKind, listing: Listing) -> Vec<JobCoverage> {
-        let visible = self.analysis.tracked().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
-        let tallied = visible.map(|(job, coverage)| (self.tally(job, coverage), job, coverage));
+    fn jobs_of_kind(&self, kind: JobKind, listing: NodeListing) -> Vec<JobCoverage> {
+        let visible = self.analysis.tracked_jobs().filter(|(job, _)| job.kind == kind && self.audience.sees(&job.key));
+        let tallied = visible.map(|(job, coverage)| (self.summarize_coverage(job, coverage), job, coverage));
         let ordered = tallied.sorted_by_key(|(tally, ..)| (tally.tone, Reverse(tally.missing())));
-        let mut plans = PLANS_PER_PAGE;
-        ordered.map(|(tally, job, coverage)| self.list(tally, job, coverage, listing, &mut plans)).collect()
+        let mut plans = MAX_PLANS_PER_PAGE;
+        ordered.map(|(tally, job, coverage)| self.with_node_rows(tally, job, coverage, listing, &mut plans)).collect()
     }
 
     /// The coverage of one job. The error explains why the job has none.
-    pub fn job_coverage(&self, key: &JobKey, listing: Listing) -> Result<JobCoverage, Answer> {
-        let (job, coverage) = self.covered_job(key)?;
-        Ok(self.list(self.tally(job, &coverage), job, &coverage, listing, &mut { PLANS_PER_PAGE }))
+    pub fn job_coverage(&self, key: &JobKey, listing: NodeListing) -> Result<JobCoverage, Headline> {
+        let (job, coverage) = self.job_with_coverage(key)?;
+        Ok(self.with_node_rows(self.summarize_coverage(job, &coverage), job, &coverage, listing, &mut {
+            MAX_PLANS_PER_PAGE
+        }))
     }
 
     /// Looks up a job and its coverage. For a periodic or parameterized job, returns its newest launch.
-    fn covered_job(&self, key: &JobKey) -> Result<(&'a Job, Cow<'a, Coverage>), Answer> {
+    fn job_with_coverage(&self, key: &JobKey) -> Result<(&'a Job, Cow<'a, Coverage>), Headline> {
         let job = self.job(key)?;
-        let (headline, detail) = match self.analysis.tracked().find(|(job, _)| job.key == *key || job.family() == *key)
-        {
-            Some((job, coverage)) => return Ok((job, Cow::Borrowed(coverage))),
-            None if job.has_coverage() => return Ok((job, Cow::Owned(self.analysis.coverage_afresh(job)))),
-            None if !job.kind.is_per_node() => (
-                format!("{key} is a {} job", job.kind.word()),
-                "Only system and sysbatch jobs have coverage. For others, see plimsoll fit.",
-            ),
-            None if job.launches && !job.stopped => {
-                (format!("{key} has no recorded launch"), "Its newest launch will appear here.")
-            }
-            None => return Err(idle(job)),
-        };
-        Err(Answer::new(Tone::Unknown, headline, detail))
+        let (headline, detail) =
+            match self.analysis.tracked_jobs().find(|(job, _)| job.key == *key || job.root_key() == *key) {
+                Some((job, coverage)) => return Ok((job, Cow::Borrowed(coverage))),
+                None if job.has_coverage() => return Ok((job, Cow::Owned(self.analysis.compute_coverage(job)))),
+                None if !job.kind.is_per_node() => (
+                    format!("{key} is a {} job", job.kind.as_str()),
+                    "Only system and sysbatch jobs have coverage. For others, see plimsoll fit.",
+                ),
+                None if job.is_parent && !job.stopped => {
+                    (format!("{key} has no recorded launch"), "Its newest launch will appear here.")
+                }
+                None => return Err(inactive_job_headline(job)),
+            };
+        Err(Headline::new(Status::Unknown, headline, detail))
     }
 
     /// A job's coverage, counting only the nodes with this name.
     pub fn coverage_of_node(&self, key: &JobKey, name: &str) -> Option<JobCoverage> {
-        let (job, all) = self.covered_job(key).ok()?;
+        let (job, all) = self.job_with_coverage(key).ok()?;
         let mut coverage = Coverage::default();
         for node in self.cluster().nodes.values().filter(|node| node.name == name) {
-            coverage.set(&node.id, all.verdict(&node.id).cloned());
+            coverage.set(&node.id, all.of_node(&node.id).cloned());
         }
-        let mut job = self.list(self.tally(job, &coverage), job, &coverage, Listing::All, &mut 0);
+        let mut job =
+            self.with_node_rows(self.summarize_coverage(job, &coverage), job, &coverage, NodeListing::All, &mut 0);
         match (job.covered, job.expected + job.unavailable) {
-            (_, 0) => (job.tone, job.summary) = (self.temper(Tone::Neutral), format!("Not meant for {name}.")),
+            (_, 0) => {
+                job.tone = self.downgrade_if_incomplete(Status::Neutral);
+                job.summary = format!("Not meant for {name}.");
+            }
             (covered, wanted) if covered == wanted && job.outdated + job.at_risk == 0 => {
                 job.summary = format!("{} on {name}.", if job.sysbatch { "Completed" } else { "Runs" });
             }
@@ -109,31 +115,31 @@ impl<'a> Presenter<'a> {
         Some(job)
     }
 
-    fn list(
+    fn with_node_rows(
         &self,
         tally: JobCoverage,
         job: &Job,
         coverage: &Coverage,
-        listing: Listing,
+        listing: NodeListing,
         plans: &mut usize,
     ) -> JobCoverage {
-        if listing == Listing::None {
+        if listing == NodeListing::None {
             return tally;
         }
         let nodes = coverage.all().filter_map(|(id, verdict)| Some((self.cluster().nodes.get(id)?, verdict)));
-        let is_starting = |verdict: &Verdict| verdict.is_starting(self.situation.now);
+        let is_starting = |verdict: &CoverageVerdict| verdict.is_starting(self.state.now);
         let ordered = nodes.sorted_by_key(|(node, verdict)| (verdict.state, is_starting(verdict), &node.name));
         let rows = ordered.map(|(node, verdict)| {
-            self.node_coverage(job, node, verdict, (listing != Listing::All).then_some(&mut *plans))
+            self.node_coverage(job, node, verdict, (listing != NodeListing::All).then_some(&mut *plans))
         });
         JobCoverage { nodes: Some(rows.collect()), ..tally }
     }
 
-    pub(crate) fn coverage_answer(&self, jobs: &[JobCoverage]) -> Answer {
+    pub(crate) fn coverage_headline(&self, jobs: &[JobCoverage]) -> Headline {
         let with_gaps = jobs.iter().filter(|job| job.missing() > 0).collect_vec();
-        let tone = self.temper(jobs.first().map_or(Tone::Neutral, |worst| worst.tone));
+        let tone = self.downgrade_if_incomplete(jobs.first().map_or(Status::Neutral, |worst| worst.tone));
         let all = text::count(jobs.len(), "system job");
-        let doubt = match self.situation.feed.is_current() {
+        let doubt = match self.state.sync_status.is_current() {
             true => "The data is incomplete, so there may be gaps that are not shown.",
             false => "The data is out of date, so this may have changed.",
         };
@@ -144,7 +150,7 @@ impl<'a> Presenter<'a> {
                     _ => " No other system job has a gap.".to_owned(),
                 };
                 let rest = if self.is_complete() { rest } else { format!(" {doubt}") };
-                Answer::new(tone, format!("{} {}", only.key, only.headline), only.summary.clone() + &rest)
+                Headline::new(tone, format!("{} {}", only.key, only.headline), only.summary.clone() + &rest)
             }
             ([_, ..], _) => {
                 let each =
@@ -154,13 +160,13 @@ impl<'a> Presenter<'a> {
                 } else {
                     "have gaps"
                 };
-                Answer::new(tone, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
+                Headline::new(tone, format!("{} of {all} {state}", with_gaps.len()), format!("{each}."))
             }
-            ([], _) if !self.is_complete() => Answer::new(tone, "No gap found in the available data", doubt),
+            ([], _) if !self.is_complete() => Headline::new(tone, "No gap found in the available data", doubt),
             ([], None) => {
-                Answer::new(tone, "There are no system jobs", "Their coverage appears here once one is registered.")
+                Headline::new(tone, "There are no system jobs", "Their coverage appears here once one is registered.")
             }
-            ([], Some(worst)) if worst.tone != Tone::Good => Answer::new(
+            ([], Some(worst)) if worst.tone != Status::Good => Headline::new(
                 tone,
                 format!("{} {}", worst.key, worst.headline),
                 format!("{} No job has a gap.", worst.summary),
@@ -168,10 +174,10 @@ impl<'a> Presenter<'a> {
             ([], Some(_)) => {
                 let detail = format!(
                     "{all} {} on every node where {} should.",
-                    agree(jobs.len(), "runs", "run"),
-                    agree(jobs.len(), "it", "they")
+                    singular_or_plural(jobs.len(), "runs", "run"),
+                    singular_or_plural(jobs.len(), "it", "they")
                 );
-                Answer::new(tone, "Every system job is where it should be", detail)
+                Headline::new(tone, "Every system job is where it should be", detail)
             }
         }
     }

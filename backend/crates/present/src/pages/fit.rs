@@ -1,22 +1,24 @@
 //! Where one more allocation of each group of a job would fit, and why not on the other nodes.
 
 use itertools::Itertools;
-use plimsoll_cluster::coverage::Cause;
-use plimsoll_cluster::fit::{Ask, Reason};
+use plimsoll_cluster::coverage::CoverageCause;
+use plimsoll_cluster::fit::{PlacementRequest, Reason};
 use plimsoll_cluster::model::{Group, Job, Node};
-use plimsoll_shared::api::{Alike, Answer, BlockedJob, Candidate, FitReport, GroupFit, Outlook, Sorting, labels};
-use plimsoll_shared::domain::{ReasonKind, Tone};
+use plimsoll_shared::api::{
+    BlockedJob, FitReport, FitStatus, GroupFit, Headline, NodeFit, ReasonGroup, ReasonGroupOrder, join_labels,
+};
+use plimsoll_shared::domain::{ReasonKind, Status};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::text::{self, agree};
+use plimsoll_shared::text::{self, singular_or_plural};
 
-use crate::{Presenter, idle};
+use crate::{Presenter, inactive_job_headline};
 
 /// How many groups of nodes with the same reasons a sentence names, after the closest node.
-const KINDS_TOLD: usize = 2;
+const MAX_REASON_GROUPS_DESCRIBED: usize = 2;
 
 /// Which of a node's reasons are reported.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
+pub enum ReasonDetail {
     /// For an excluded or unavailable node, only the reasons that exclude it or make it unavailable.
     Decisive,
     /// Every reason, in the order in which Nomad checks them.
@@ -24,42 +26,46 @@ pub enum Detail {
 }
 
 impl Presenter<'_> {
-    pub fn job_fit(&self, key: &JobKey, detail: Detail) -> Result<FitReport, Answer> {
+    pub fn job_fit(&self, key: &JobKey, detail: ReasonDetail) -> Result<FitReport, Headline> {
         let job = self.job(key)?;
-        let mut groups = job.wanted_groups().map(|group| self.group_fit(job, group, detail)).collect_vec();
-        groups.sort_by_key(|group| (group.unplaced == 0, group.with(Outlook::Fits).next().is_some()));
+        let mut groups = job.active_groups().map(|group| self.group_fit(job, group, detail)).collect_vec();
+        groups.sort_by_key(|group| (group.unplaced == 0, group.nodes_with(FitStatus::Fits).next().is_some()));
         let blocked = !job.kind.is_per_node() && self.cluster().is_blocked(key);
         let Some(worst) = groups.first() else {
-            return Err(idle(job));
+            return Err(inactive_job_headline(job));
         };
         let unplaced: usize = groups.iter().map(|group| group.unplaced).sum();
         let waiting = format!(
             "{} {} not placed",
             text::number(unplaced as i64),
-            agree(unplaced, "allocation is", "allocations are")
+            singular_or_plural(unplaced, "allocation is", "allocations are")
         );
-        let is_canary = blocked && self.cluster().is_canarying(job, &worst.group);
+        let is_canary = blocked && self.cluster().awaits_promotion(job, &worst.group);
         let (tone, headline) = match (blocked, unplaced) {
-            (true, 0) if is_canary => (Tone::Bad, format!("The canary of {key} is blocked")),
-            (true, 0) => (Tone::Bad, format!("{key} is blocked")),
-            (true, _) => (Tone::Bad, format!("{key} is blocked: {waiting}")),
-            _ if job.kind.is_per_node() => (Tone::Neutral, format!("{key} on the nodes that do not run it yet")),
-            (false, 0) => (Tone::Neutral, format!("{key} is not waiting for capacity")),
-            (false, _) => (Tone::Warning, format!("{key}: {waiting}")),
+            (true, 0) if is_canary => (Status::Bad, format!("The canary of {key} is blocked")),
+            (true, 0) => (Status::Bad, format!("{key} is blocked")),
+            (true, _) => (Status::Bad, format!("{key} is blocked: {waiting}")),
+            _ if job.kind.is_per_node() => (Status::Neutral, format!("{key} on the nodes that do not run it yet")),
+            (false, 0) => (Status::Neutral, format!("{key} is not waiting for capacity")),
+            (false, _) => (Status::Warning, format!("{key}: {waiting}")),
         };
         let what = match is_canary {
             true => format!("a canary of {} next to the old allocations", worst.group),
             false => format!("another allocation of {}", worst.group),
         };
-        let prospect = prospect(worst, &what);
-        let answer = match self.why_short(job).filter(|_| !blocked) {
-            Some(short) => Answer::new(self.temper(short.tone), short.headline, format!("{} {prospect}", short.detail)),
-            None => Answer::new(self.temper(tone), headline, prospect),
+        let prospect = describe_fit(worst, &what);
+        let answer = match self.degraded_service_headline(job).filter(|_| !blocked) {
+            Some(short) => Headline::new(
+                self.downgrade_if_incomplete(short.tone),
+                short.headline,
+                format!("{} {prospect}", short.detail),
+            ),
+            None => Headline::new(self.downgrade_if_incomplete(tone), headline, prospect),
         };
         Ok(FitReport {
             key: Some(key.clone()),
             blocked,
-            ui: Some(self.job_ui(key)),
+            ui: Some(self.job_ui_path(key)),
             groups,
             ..FitReport::without_groups(answer, self.is_complete())
         })
@@ -70,108 +76,120 @@ impl Presenter<'_> {
         let row = |job: &Job| BlockedJob {
             id: job.key.path(),
             key: job.key.clone(),
-            unplaced: job.wanted_groups().map(|group| self.cluster().unplaced(job, group)).sum(),
+            unplaced: job.active_groups().map(|group| self.cluster().unplaced_count(job, group)).sum(),
         };
         jobs.map(row).collect()
     }
 
-    pub(crate) fn group_fit(&self, job: &Job, group: &Group, detail: Detail) -> GroupFit {
+    pub(crate) fn group_fit(&self, job: &Job, group: &Group, detail: ReasonDetail) -> GroupFit {
         let analysis = self.analysis.while_placing(job, group);
-        let fit = self.supposing(&analysis).fit_of(&Ask::new(analysis.cluster(), job, group), detail);
-        GroupFit { unplaced: self.cluster().unplaced(job, group), ..fit }
+        let fit = self
+            .with_analysis(&analysis)
+            .fit_for_request(&PlacementRequest::new(analysis.cluster(), job, group), detail);
+        GroupFit { unplaced: self.cluster().unplaced_count(job, group), ..fit }
     }
 
-    pub(crate) fn fit_of(&self, ask: &Ask, detail: Detail) -> GroupFit {
-        let (job, group) = (ask.job, ask.group);
+    pub(crate) fn fit_for_request(&self, ask: &PlacementRequest, detail: ReasonDetail) -> GroupFit {
+        let job = ask.job;
+        let group = ask.group;
         let has_its_copy = |node: &Node| {
             job.kind.is_per_node()
                 && self
                     .analysis
                     .load(&node.id)
                     .allocs()
-                    .any(|alloc| alloc.wanted && alloc.is_copy_of(&job.key, &group.name))
+                    .any(|alloc| alloc.desired_run && alloc.belongs_to(&job.key, &group.name))
         };
         let ranked = self
             .cluster()
             .nodes
             .values()
             .filter(|node| !has_its_copy(node))
-            .map(|node| self.candidate(ask, node, detail))
+            .map(|node| self.check_candidate(ask, node, detail))
             .sorted_by(|(a, far), (b, further)| {
                 a.outlook.cmp(&b.outlook).then(far.total_cmp(further)).then_with(|| a.name.cmp(&b.name))
             });
         let nodes = ranked.map(|(candidate, _)| candidate).collect();
-        GroupFit { group: group.name.clone(), unplaced: self.cluster().unplaced(job, group), copies: None, nodes }
+        GroupFit {
+            group: group.name.clone(),
+            unplaced: self.cluster().unplaced_count(job, group),
+            allocs_that_fit: None,
+            nodes,
+        }
     }
 
     /// Runs the placement check on one node. Also returns how far the node is from fitting, for ranking.
-    fn candidate(&self, ask: &Ask, node: &Node, detail: Detail) -> (Candidate, f64) {
-        let standing = self.cluster().standing(node);
-        let closed = (!standing.is_open()).then_some(Reason::Unavailable(standing));
+    fn check_candidate(&self, ask: &PlacementRequest, node: &Node, detail: ReasonDetail) -> (NodeFit, f64) {
+        let standing = self.cluster().scheduling_status(node);
+        let closed = (!standing.is_schedulable()).then_some(Reason::Unavailable(standing));
         let mut reasons = closed.into_iter().chain(ask.fit(node, self.analysis.load(&node.id))).collect_vec();
         if reasons.is_empty() {
             reasons.extend(ask.caveat().map(Reason::Unknown));
         }
-        let outlook = reasons.iter().map(outlook).max().unwrap_or(Outlook::Fits);
-        let distance = reasons.iter().map(distance).sum();
+        let outlook = reasons.iter().map(outlook_for_reason).max().unwrap_or(FitStatus::Fits);
+        let distance = reasons.iter().map(distance_from_fitting).sum();
         let fits_if_available = matches!(reasons[..], [Reason::Unavailable(_)]);
-        if detail == Detail::Decisive && outlook >= Outlook::Unavailable {
-            reasons.retain(|reason| self::outlook(reason) == outlook);
+        if detail == ReasonDetail::Decisive && outlook >= FitStatus::Unavailable {
+            reasons.retain(|reason| self::outlook_for_reason(reason) == outlook);
         }
-        let explain =
-            |reason| self.explain(ask.job, &Cause { group: Some(ask.group.name.clone()), reason }, node, false);
-        let candidate = Candidate {
+        let explain = |reason| {
+            self.explain_cause(ask.job, &CoverageCause { group: Some(ask.group.name.clone()), reason }, node, false)
+        };
+        let candidate = NodeFit {
             name: node.name.clone(),
             id: node.id.clone(),
             outlook,
             fits_if_available,
-            copies: None,
+            allocs_that_fit: None,
             reasons: reasons.into_iter().map(explain).collect(),
-            preemption: (outlook == Outlook::Exhausted).then(|| self.preemption(ask, node)).flatten(),
+            preemption: (outlook == FitStatus::Exhausted).then(|| self.preemption_note(ask, node)).flatten(),
         };
         (candidate, distance)
     }
 }
 
 /// The outlook that one reason gives a node. A node with several reasons gets the greatest of their outlooks.
-fn outlook(reason: &Reason) -> Outlook {
+fn outlook_for_reason(reason: &Reason) -> FitStatus {
     match reason {
-        Reason::Unknown(_) => Outlook::Unknown,
-        Reason::Unavailable(_) => Outlook::Unavailable,
+        Reason::Unknown(_) => FitStatus::Unknown,
+        Reason::Unavailable(_) => FitStatus::Unavailable,
         // These constraints filter a node only because of the job's other allocations. The job is still meant for it.
-        Reason::DistinctHosts => Outlook::Filtered,
-        Reason::DistinctProperty { holders, .. } if !holders.is_empty() => Outlook::Filtered,
-        _ if reason.excludes() => Outlook::Excluded,
-        _ if reason.is_lack_of_room() => Outlook::Exhausted,
-        _ => Outlook::Filtered,
+        Reason::DistinctHosts => FitStatus::Filtered,
+        Reason::DistinctProperty { holders, .. } if !holders.is_empty() => FitStatus::Filtered,
+        _ if reason.is_exclusion() => FitStatus::Excluded,
+        _ if reason.is_exhausted_resource() => FitStatus::Exhausted,
+        _ => FitStatus::Filtered,
     }
 }
 
 /// The share of the request that the node is missing. A node outside the job's pool or datacenters ranks last.
-fn distance(reason: &Reason) -> f64 {
-    match (reason, reason.short()) {
+fn distance_from_fitting(reason: &Reason) -> f64 {
+    match (reason, reason.shortfall()) {
         _ if reason.is_untargeted() => 1e6,
-        (Reason::Short { needs, .. }, Some(short)) => short as f64 / (*needs).max(1) as f64,
+        (Reason::Insufficient { needs, .. }, Some(short)) => short as f64 / (*needs).max(1) as f64,
         _ => 1.0,
     }
 }
 
 /// Says on which nodes `what` fits, or else which nodes come closest.
-pub(crate) fn prospect(group: &GroupFit, what: &str) -> String {
-    let names =
-        |outlook| Some(text::list(group.with(outlook).map(|node| &node.name), 3)).filter(|names| !names.is_empty());
-    if let Some(names) = names(Outlook::Fits) {
+pub(crate) fn describe_fit(group: &GroupFit, what: &str) -> String {
+    let names = |outlook| {
+        Some(text::list(group.nodes_with(outlook).map(|node| &node.name), 3)).filter(|names| !names.is_empty())
+    };
+    if let Some(names) = names(FitStatus::Fits) {
         return format!("There is capacity for {what} on {names}.");
     }
-    if let Some(names) = names(Outlook::Unknown) {
+    if let Some(names) = names(FitStatus::Unknown) {
         return format!("Plimsoll cannot tell whether {what} fits on {names}.");
     }
     let unavailable = group.nodes.iter().filter(|node| node.fits_if_available);
-    let unavailable = Alike::group_in(Sorting::AsRanked, unavailable, |node| &node.reasons).into_iter().map(|alike| {
-        let state = agree(alike.nodes.len(), "has the capacity, but is", "have the capacity, but are");
-        format!("{} {state} {}.", names_of(&alike), alike.labels)
-    });
-    let rest = match unavailable.chain(closest(group)).join(" ") {
+    let unavailable = ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, unavailable, |node| &node.reasons)
+        .into_iter()
+        .map(|alike| {
+            let state = singular_or_plural(alike.nodes.len(), "has the capacity, but is", "have the capacity, but are");
+            format!("{} {state} {}.", node_names(&alike), alike.labels)
+        });
+    let rest = match unavailable.chain(describe_closest_nodes(group)).join(" ") {
         rest if rest.is_empty() => "There is no other node.".to_owned(),
         rest => rest,
     };
@@ -180,24 +198,25 @@ pub(crate) fn prospect(group: &GroupFit, what: &str) -> String {
 
 /// Describes the closest available node in full, and the next few reasons briefly. Nodes in other pools and
 /// datacenters are mentioned only if there is nothing else to say.
-fn closest(group: &GroupFit) -> Option<String> {
-    let is_untargeted = |node: &&Candidate| {
+fn describe_closest_nodes(group: &GroupFit) -> Option<String> {
+    let is_untargeted = |node: &&NodeFit| {
         node.reasons.iter().any(|reason| matches!(reason.kind, ReasonKind::Datacenter | ReasonKind::NodePool))
     };
-    let available = group.nodes.iter().filter(|node| node.outlook != Outlook::Unavailable);
+    let available = group.nodes.iter().filter(|node| node.outlook != FitStatus::Unavailable);
     let (untargeted, targeted): (Vec<_>, Vec<_>) = available.partition(is_untargeted);
     let is_all_told = group.nodes.iter().any(|node| node.fits_if_available);
     let nodes = if targeted.is_empty() && !is_all_told { untargeted } else { targeted };
     let (best, others) = nodes.split_first()?;
     let lead = format!("Closest: {}", best.reasons.iter().map(|reason| &reason.message).join(" "));
-    let others = Alike::group_in(Sorting::AsRanked, others.iter().copied(), |node| &node.reasons);
-    let others = others.iter().take(KINDS_TOLD).map(|alike| match alike.labels == labels(&best.reasons) {
-        true => format!("The same applies to {}.", names_of(alike)),
-        false => format!("{}: {}.", names_of(alike), alike.labels),
-    });
+    let others = ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, others.iter().copied(), |node| &node.reasons);
+    let others =
+        others.iter().take(MAX_REASON_GROUPS_DESCRIBED).map(|alike| match alike.labels == join_labels(&best.reasons) {
+            true => format!("The same applies to {}.", node_names(alike)),
+            false => format!("{}: {}.", node_names(alike), alike.labels),
+        });
     Some([lead].into_iter().chain(others).join(" "))
 }
 
-fn names_of(alike: &Alike<&Candidate>) -> String {
+fn node_names(alike: &ReasonGroup<&NodeFit>) -> String {
     text::list(alike.nodes.iter().map(|node| &node.name), 3)
 }

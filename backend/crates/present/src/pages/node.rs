@@ -4,89 +4,99 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Dimension, Node, Resources};
-use plimsoll_shared::api::{AllocRow, Answer, Budget, DriverRow, NodeDetail, NodeGap, NodePage};
-use plimsoll_shared::domain::{Gauge, HappeningKind, LogLine, Tone};
-use plimsoll_shared::text::{self, encode};
+use plimsoll_shared::api::{AllocRow, DriverRow, Headline, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
+use plimsoll_shared::domain::{ActivityEventKind, Gauge, LogLine, Status};
+use plimsoll_shared::text::{self, url_encode};
 
-use super::cells::allocated;
-use super::coverage::PLANS_PER_PAGE;
-use super::usage::Depth;
+use super::cells::describe_allocated;
+use super::coverage::MAX_PLANS_PER_PAGE;
+use super::usage::UsageDepth;
 use crate::Presenter;
 
-const SUGGESTIONS: usize = 6;
+const MAX_SUGGESTIONS: usize = 6;
 
 impl Presenter<'_> {
     pub fn node_page(&self, typed: &str) -> NodePage {
         let named = self.cluster().nodes_named(typed);
-        let nodes = named.iter().map(|node| self.node_detail(node)).sorted_by_key(|it| it.cell.standing).collect_vec();
+        let nodes = named.iter().map(|node| self.node_detail(node)).sorted_by_key(|it| it.cell.status).collect_vec();
         let activity = self.activity(None, |id, name| name == typed || named.iter().any(|node| node.id == *id));
         let (answer, similar) = match nodes.first() {
-            Some(first) => (self.node_answer(first, &nodes[1..]), Vec::new()),
-            None if activity.happenings.iter().any(|it| it.kind == HappeningKind::Removed) => {
+            Some(first) => (self.node_headline(first, &nodes[1..]), Vec::new()),
+            None if activity.events.iter().any(|it| it.kind == ActivityEventKind::Removed) => {
                 let detail =
                     "It was purged, or garbage-collected after being down. This page updates if the node returns.";
-                (Answer::new(Tone::Unknown, format!("{typed} has left the cluster"), detail), self.similar_to(typed))
+                (
+                    Headline::new(Status::Unknown, format!("{typed} has left the cluster"), detail),
+                    self.similar_node_names(typed),
+                )
             }
             None => {
                 let detail = "It may have been purged or renamed, or belong to another region.";
-                (Answer::new(Tone::Unknown, format!("There is no node named {typed}"), detail), self.similar_to(typed))
+                (
+                    Headline::new(Status::Unknown, format!("There is no node named {typed}"), detail),
+                    self.similar_node_names(typed),
+                )
             }
         };
         NodePage { answer, nodes, similar, activity }
     }
 
-    fn node_answer(&self, NodeDetail { cell, .. }: &NodeDetail, namesakes: &[NodeDetail]) -> Answer {
+    fn node_headline(&self, NodeDetail { cell, .. }: &NodeDetail, namesakes: &[NodeDetail]) -> Headline {
         let name = &cell.name;
-        let (tone, headline) = if !cell.standing.is_open() {
-            (Tone::Warning, format!("{name} is {}", cell.standing.word()))
+        let (tone, headline) = if !cell.status.is_schedulable() {
+            (Status::Warning, format!("{name} is {}", cell.status.into_str()))
         } else if self.audience.reads_no_jobs() {
-            (Tone::Neutral, format!("{name} is {}", cell.standing.word()))
-        } else if cell.lacks.is_empty() {
-            (Tone::Good, format!("{name} is ready, and no system job is missing"))
+            (Status::Neutral, format!("{name} is {}", cell.status.into_str()))
+        } else if cell.missing_jobs.is_empty() {
+            (Status::Good, format!("{name} is ready, and no system job is missing"))
         } else {
-            (Tone::Bad, format!("{name} is missing {}", text::list(&cell.lacks, 3)))
+            (Status::Bad, format!("{name} is missing {}", text::list(&cell.missing_jobs, 3)))
         };
-        let load = allocated(cell.memory, cell.cpu, cell.uncertain);
+        let load = describe_allocated(cell.memory, cell.cpu, cell.uncertain);
         let mut detail = format!("With {}, {load}", text::count(cell.allocs, "allocation"));
         if !namesakes.is_empty() {
-            let cause = match namesakes.iter().any(|other| other.cell.standing.is_up()) {
+            let cause = match namesakes.iter().any(|other| other.cell.status.is_up()) {
                 true => "More than one is up, so two clients may have been given the same name.",
                 false => "A replaced node stays listed until Nomad garbage-collects it.",
             };
             detail +=
                 &format!(" This is node {}, one of {} with this name. {cause}", cell.id.short(), namesakes.len() + 1);
         }
-        let is_ambiguous = namesakes.iter().any(|other| other.cell.standing.is_up());
-        Answer::new(self.temper(if is_ambiguous { tone.min(Tone::Warning) } else { tone }), headline, detail)
+        let is_ambiguous = namesakes.iter().any(|other| other.cell.status.is_up());
+        Headline::new(
+            self.downgrade_if_incomplete(if is_ambiguous { tone.min(Status::Warning) } else { tone }),
+            headline,
+            detail,
+        )
     }
 
-    fn similar_to(&self, typed: &str) -> Vec<String> {
+    fn similar_node_names(&self, typed: &str) -> Vec<String> {
         let typed: String = typed.to_lowercase().chars().take(100).collect();
         let names = self.nodes_by_name().map(|node| &node.name).dedup();
         let alike = names.map(|name| ((strsim::jaro_winkler(&typed, &name.to_lowercase()) * 1e3) as u32, name));
         let best = alike
             .filter(|(likeness, _)| *likeness > 750)
-            .k_smallest_by_key(SUGGESTIONS, |(n, name)| (Reverse(*n), *name));
+            .k_smallest_by_key(MAX_SUGGESTIONS, |(n, name)| (Reverse(*n), *name));
         best.map(|(_, name)| name.clone()).collect()
     }
 
     fn node_detail(&self, node: &Node) -> NodeDetail {
         let load = self.analysis.load(&node.id);
-        let budget = |dimension: Dimension, of: fn(Resources) -> i64| Budget {
+        let budget = |dimension: Dimension, of: fn(Resources) -> i64| ResourceBreakdown {
             name: dimension.name().to_owned(),
             unit: dimension.unit().to_owned(),
             total: of(node.total),
             reserved: of(node.reserved),
-            gauge: Gauge { used: of(load.used()), of: of(node.allocatable()) },
+            gauge: Gauge { used: of(load.allocated()), of: of(node.allocatable()) },
         };
-        let mut plans = PLANS_PER_PAGE;
+        let mut plans = MAX_PLANS_PER_PAGE;
         let gaps =
             self.analysis.gaps_on(&node.id).filter(|(job, _)| self.audience.sees(&job.key)).map(|(job, verdict)| {
                 NodeGap { job: job.key.clone(), coverage: self.node_coverage(job, node, verdict, Some(&mut plans)) }
             });
-        let allocations = self.blocks(node).map(|(alloc, block)| AllocRow {
-            kind: block.job.as_ref().and_then(|key| self.job(key).ok()).map_or("", |job| job.kind.word()).to_owned(),
-            used: self.alloc_use(alloc),
+        let allocations = self.alloc_blocks(node).map(|(alloc, block)| AllocRow {
+            kind: block.job.as_ref().and_then(|key| self.job(key).ok()).map_or("", |job| job.kind.as_str()).to_owned(),
+            used: self.alloc_usage(alloc),
             block,
         });
         let drivers = node.drivers.iter().filter(|(_, driver)| driver.detected).map(|(name, driver)| DriverRow {
@@ -99,8 +109,8 @@ impl Presenter<'_> {
             cell: self.cell(self.analysis, node),
             address: node.attributes.get("unique.network.ip-address").cloned().unwrap_or_default(),
             version: node.version().unwrap_or_default().to_owned(),
-            ui: self.ui(&format!("clients/{}", encode(node.id.as_str()))),
-            measured: self.usage(node, Depth::Allocations),
+            ui: self.ui_path(&format!("clients/{}", url_encode(node.id.as_str()))),
+            measured: self.node_usage(node, UsageDepth::Allocations),
             budgets: vec![
                 budget(Dimension::Memory, |amounts| amounts.memory),
                 budget(Dimension::Cpu, |amounts| amounts.cpu),

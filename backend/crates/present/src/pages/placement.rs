@@ -7,85 +7,97 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::model::{Node, Target};
 use plimsoll_engine::plan;
-use plimsoll_shared::api::{Answer, Cell, Cells, Grid, GridRow, Placement, Totals};
-use plimsoll_shared::chart::{Filter, Lens, Metric, Mode};
-use plimsoll_shared::domain::Tone;
+use plimsoll_shared::api::{ClusterTotals, Headline, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
+use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeFilter};
+use plimsoll_shared::domain::Status;
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::text;
-use plimsoll_shared::url::Link;
+use plimsoll_shared::url::PageUrl;
 
-use super::cells::allocated;
-use super::usage::Depth;
+use super::cells::describe_allocated;
+use super::usage::UsageDepth;
 use crate::Presenter;
 
 /// A node is "nearly full" once this share of its CPU or memory is allocated.
-const FULL: f64 = 0.9;
+const NEARLY_FULL_SHARE: f64 = 0.9;
 /// The maximum rows and columns of a job grid that is drawn.
-const GRID: (usize, usize) = (60, 72);
+const MAX_GRID_SIZE: (usize, usize) = (60, 72);
 
 /// Whether to cut a large heatmap down to what can be drawn, or to return all of it for an export.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum OutputSize {
     Drawable,
-    Whole,
+    Complete,
 }
 
 impl Presenter<'_> {
-    pub fn placement(&self, lens: &Lens, extent: Extent) -> Placement {
-        let picked = lens.job.as_deref().and_then(|typed| self.job_named(typed));
-        let (filter, mut cells) = (Filter::parse(&lens.filter), self.cells());
-        self.add_tags(&mut cells, lens, picked.as_ref());
-        let shown = cells.iter().positions(|cell| filter.admits(cell)).collect_vec();
+    pub fn placement(&self, lens: &HeatmapQuery, extent: OutputSize) -> PlacementPage {
+        let highlighted_job = lens.job.as_deref().and_then(|typed| self.resolve_job_name(typed));
+        let filter = NodeFilter::parse(&lens.filter);
+        let mut cells = self.cells();
+        self.add_tags(&mut cells, lens, highlighted_job.as_ref());
+        let shown = cells.iter().positions(|cell| filter.matches(cell)).collect_vec();
         let mode = lens.mode_for(shown.len());
-        let opens = mode == Mode::Inside || (extent == Extent::Whole && lens.mode == Some(Mode::Inside));
-        let depth = if shown.len() <= Lens::FEW { Depth::Allocations } else { Depth::Host };
+        let opens = mode == HeatmapMode::Allocations
+            || (extent == OutputSize::Complete && lens.mode == Some(HeatmapMode::Allocations));
+        let depth = if shown.len() <= HeatmapQuery::MAX_NODES_AUTO_EXPANDED {
+            UsageDepth::Allocations
+        } else {
+            UsageDepth::Host
+        };
         for &place in shown.iter().filter(|_| opens || lens.metric.is_measured()) {
             let cell = &mut Arc::make_mut(&mut cells)[place];
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
-            cell.blocks = opens.then(|| self.blocks(node).map(|(_, block)| block).collect());
-            cell.usage = lens.metric.is_measured().then(|| Box::new(self.usage(node, depth)));
+            cell.blocks = opens.then(|| self.alloc_blocks(node).map(|(_, block)| block).collect());
+            cell.usage = lens.metric.is_measured().then(|| Box::new(self.node_usage(node, depth)));
         }
 
         let ids = shown.iter().map(|place| &cells[*place].id).collect_vec();
         let in_sight = (!lens.filter.is_empty()).then(|| HashSet::<_>::from_iter(&ids));
-        let (totals, job) = (self.totals(&cells), lens.job.clone().filter(|_| mode == Mode::Jobs));
-        Placement {
-            answer: self.placement_answer(&cells, &totals),
+        let totals = self.totals(&cells);
+        let job = lens.job.clone().filter(|_| mode == HeatmapMode::Jobs);
+        PlacementPage {
+            answer: self.placement_headline(&cells, &totals),
             totals,
-            basis: Link { lens: Lens { job, ..lens.for_server() }, ..Link::default() }.to_string(),
-            tags: self.recalled_tag_keys(|| self.tag_keys()),
-            jobs: self.cluster().jobs.keys().filter(|key| self.is_pickable(key)).cloned().collect(),
-            grid: (mode == Mode::Jobs).then(|| Arc::new(self.grid(&ids, picked.as_ref(), extent))),
-            activity: self.activity(picked.as_ref(), |id, _| in_sight.as_ref().is_none_or(|ids| ids.contains(&id))),
-            unknown_job: lens.job.clone().filter(|_| picked.is_none()),
-            picked,
+            layout_key: PageUrl { heatmap: HeatmapQuery { job, ..lens.for_server() }, ..PageUrl::default() }
+                .to_string(),
+            tags: self.cached_tag_keys(|| self.tag_keys()),
+            jobs: self.cluster().jobs.keys().filter(|key| self.can_highlight(key)).cloned().collect(),
+            grid: (mode == HeatmapMode::Jobs).then(|| Arc::new(self.job_grid(&ids, highlighted_job.as_ref(), extent))),
+            activity: self
+                .activity(highlighted_job.as_ref(), |id, _| in_sight.as_ref().is_none_or(|ids| ids.contains(&id))),
+            unknown_job: lens.job.clone().filter(|_| highlighted_job.is_none()),
+            highlighted_job,
             cells,
         }
     }
 
     /// Adds the per-node data that the query needs. The default query needs none, so the cells stay shared.
-    fn add_tags(&self, cells: &mut Cells, lens: &Lens, picked: Option<&JobKey>) {
+    fn add_tags(&self, cells: &mut NodeCells, lens: &HeatmapQuery, picked: Option<&JobKey>) {
         let tags = lens.tags();
-        let peers = if lens.metric == Metric::Distance { plan::peers(self.analysis) } else { HashMap::new() };
-        let copies = picked.map(|job| self.copies_by_node(job)).unwrap_or_default();
+        let peers =
+            if lens.metric == Metric::Distance { plan::comparable_node_sets(self.analysis) } else { HashMap::new() };
+        let copies = picked.map(|job| self.alloc_counts_by_node(job)).unwrap_or_default();
         if tags.is_empty() && peers.is_empty() && copies.is_empty() {
             return;
         }
         for cell in Arc::make_mut(cells) {
             let Some(node) = self.cluster().nodes.get(&cell.id) else { continue };
-            cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag(node, key)?))).collect();
-            (cell.peers, cell.copies) = (peers.get(&node.id).copied(), copies.get(&node.id).copied().unwrap_or(0));
+            cell.tags = tags.iter().filter_map(|key| Some((key.clone(), self.tag_value(node, key)?))).collect();
+            cell.comparison_group = peers.get(&node.id).copied();
+            cell.highlighted_allocs = copies.get(&node.id).copied().unwrap_or(0);
         }
     }
 
-    fn placement_answer(&self, cells: &[Cell], totals: &Totals) -> Answer {
-        let is_full =
-            |cell: &&Cell| [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= FULL));
-        let full = cells.iter().filter(|cell| cell.standing.is_up()).filter(is_full).collect_vec();
+    fn placement_headline(&self, cells: &[NodeCell], totals: &ClusterTotals) -> Headline {
+        let is_full = |cell: &&NodeCell| {
+            [cell.cpu, cell.memory].iter().any(|g| g.share().is_some_and(|share| share >= NEARLY_FULL_SHARE))
+        };
+        let full = cells.iter().filter(|cell| cell.status.is_up()).filter(is_full).collect_vec();
         let headline = match (&full[..], cells.len()) {
             (_, 0) => "There are no client nodes".to_owned(),
             ([], _) => {
-                let gauges = cells.iter().filter(|cell| cell.standing.is_up()).flat_map(|cell| [cell.cpu, cell.memory]);
+                let gauges = cells.iter().filter(|cell| cell.status.is_up()).flat_map(|cell| [cell.cpu, cell.memory]);
                 match gauges.filter_map(|gauge| gauge.share()).reduce(f64::max) {
                     Some(share) => format!("Fullest node: {}", text::percent(share)),
                     None => "No node is nearly full".to_owned(),
@@ -98,36 +110,36 @@ impl Presenter<'_> {
         };
         let detail = match cells {
             [] => "Nodes appear here when they join.".to_owned(),
-            _ => format!("In total, {}", allocated(totals.memory, totals.cpu, totals.uncertain)),
+            _ => format!("In total, {}", describe_allocated(totals.memory, totals.cpu, totals.uncertain)),
         };
         // Binpack fills nodes on purpose, so full nodes are neither good nor bad.
-        Answer::new(self.temper(Tone::Neutral), headline, detail)
+        Headline::new(self.downgrade_if_incomplete(Status::Neutral), headline, detail)
     }
 
     /// Finds a job by `NAMESPACE/ID`, then by ID in the default namespace, then by ID in any other. A namespace cannot
     /// contain a slash, but an ID can.
-    fn job_named(&self, typed: &str) -> Option<JobKey> {
+    fn resolve_job_name(&self, typed: &str) -> Option<JobKey> {
         let qualified = typed.split_once('/').map(|(namespace, job)| JobKey::new(namespace, job));
         let likely = qualified.into_iter().chain([JobKey::new(JobKey::DEFAULT_NAMESPACE, typed)]);
         let others = self.cluster().jobs.keys().filter(|key| &*key.job == typed).cloned();
         likely.chain(others).find(|key| self.job(key).is_ok())
     }
 
-    fn is_pickable(&self, job: &JobKey) -> bool {
+    fn can_highlight(&self, job: &JobKey) -> bool {
         self.audience.sees(job) && self.cluster().allocs_of(job).any(|alloc| alloc.is_live())
     }
 
-    pub(crate) fn copies_by_node(&self, job: &JobKey) -> HashMap<&NodeId, usize> {
+    pub(crate) fn alloc_counts_by_node(&self, job: &JobKey) -> HashMap<&NodeId, usize> {
         self.cluster().allocs_of(job).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.node).counts()
     }
 
     /// A node's value for a `meta.*` or `attr.*` key. It is redacted here, so a filter cannot be used to guess it.
-    fn tag(&self, node: &Node, key: &str) -> Option<String> {
+    fn tag_value(&self, node: &Node, key: &str) -> Option<String> {
         let target = match key.split_once('.')? {
             ("meta", name) => Target::Meta(name),
             (_, name) => Target::Attribute(name),
         };
-        Some(self.audience.redaction.value(target, target.on(node)?).to_owned())
+        Some(self.audience.redaction.value(target, target.resolve(node)?).to_owned())
     }
 
     /// The keys that nodes can be grouped by. `unique.*` keys are left out, since each node would be its own group.
@@ -142,60 +154,63 @@ impl Presenter<'_> {
     }
 
     /// The grid of allocation counts. A row is a task group, because allocations of different groups do not stack.
-    fn grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: Extent) -> Grid {
+    fn job_grid(&self, nodes: &[&NodeId], picked: Option<&JobKey>, extent: OutputSize) -> JobGrid {
         let mut groups = BTreeMap::<_, BTreeMap<NodeId, usize>>::new();
         let allocs = nodes.iter().flat_map(|id| self.analysis.load(id).allocs());
-        for alloc in allocs.filter(|alloc| alloc.wanted && self.audience.sees(&alloc.key)) {
+        for alloc in allocs.filter(|alloc| alloc.desired_run && self.audience.sees(&alloc.key)) {
             *groups.entry((&alloc.key, &alloc.group)).or_default().entry(alloc.node.clone()).or_default() += 1;
         }
         let job = |key: &JobKey| self.cluster().jobs.get(key);
-        let rows = groups.into_iter().map(|((key, group), copies)| {
-            let (total, has_others) = (copies.values().sum(), job(key).is_some_and(|job| job.groups.len() > 1));
-            GridRow {
+        let rows = groups.into_iter().map(|((key, group), allocs_per_node)| {
+            let total = allocs_per_node.values().sum();
+            let has_others = job(key).is_some_and(|job| job.groups.len() > 1);
+            JobGridRow {
                 id: serde_json::json!([key.namespace, key.job, group]).to_string().into(),
                 job: key.clone(),
                 group: group.clone(),
                 label: if has_others { format!("{key}.{group}") } else { key.to_string() },
                 total,
-                stacked: total - copies.len(),
-                copies,
+                stacked: total - allocs_per_node.len(),
+                allocs_per_node,
             }
         });
-        let is_system = |row: &GridRow| job(&row.job).is_some_and(|job| job.kind.is_per_node());
-        let highest = |row: &GridRow| row.copies.values().max().copied();
+        let is_system = |row: &JobGridRow| job(&row.job).is_some_and(|job| job.kind.is_per_node());
+        let highest = |row: &JobGridRow| row.allocs_per_node.values().max().copied();
         let mut rows = rows.collect_vec();
         rows.sort_by_cached_key(|row| (Reverse((highest(row), row.stacked)), is_system(row)));
 
-        let (groups, (most_rows, most_columns)) =
-            (rows.len(), if extent == Extent::Whole { (usize::MAX, usize::MAX) } else { GRID });
+        let groups = rows.len();
+        let (most_rows, most_columns) =
+            if extent == OutputSize::Complete { (usize::MAX, usize::MAX) } else { MAX_GRID_SIZE };
         let mut places = 0..;
         rows.retain(|row| places.next() < Some(most_rows) || Some(&row.job) == picked);
-        let mut columns = ranked(nodes, &rows, picked);
+        let mut columns = rank_columns(nodes, &rows, picked);
         columns.truncate(most_columns);
         let kept: HashSet<_> = columns.iter().collect();
-        rows.iter_mut().for_each(|row| row.copies.retain(|node, _| kept.contains(node)));
-        Grid { rows, columns, groups }
+        rows.iter_mut().for_each(|row| row.allocs_per_node.retain(|node, _| kept.contains(node)));
+        JobGrid { rows, columns, groups }
     }
 }
 
 /// Orders the grid's columns. The nodes of the highlighted job come first. Next is the most stacked node of each row,
 /// so that a row's stacking is never cut off. The rest follow by their largest stack.
-fn ranked(nodes: &[&NodeId], rows: &[GridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
+fn rank_columns(nodes: &[&NodeId], rows: &[JobGridRow], picked: Option<&JobKey>) -> Vec<NodeId> {
     #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-    struct Claim {
-        lit: usize,
-        leads_row: Option<Reverse<usize>>,
-        highest: usize,
-        all: usize,
+    struct ColumnRank {
+        highlighted: usize,
+        worst_node_of_row: Option<Reverse<usize>>,
+        largest_stack: usize,
+        allocs: usize,
     }
-    let mut claims = HashMap::<&NodeId, Claim>::new();
+    let mut claims = HashMap::<&NodeId, ColumnRank>::new();
     for (place, row) in rows.iter().enumerate() {
-        let worst = row.copies.iter().max_by_key(|(_, copies)| **copies).filter(|(_, copies)| **copies > 1);
-        for (node, &copies) in &row.copies {
+        let worst = row.allocs_per_node.iter().max_by_key(|(_, copies)| **copies).filter(|(_, copies)| **copies > 1);
+        for (node, &copies) in &row.allocs_per_node {
             let claim = claims.entry(node).or_default();
-            claim.lit += if Some(&row.job) == picked { copies } else { 0 };
-            claim.leads_row = claim.leads_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(place)));
-            (claim.highest, claim.all) = (claim.highest.max(copies), claim.all + copies);
+            claim.highlighted += if Some(&row.job) == picked { copies } else { 0 };
+            claim.worst_node_of_row =
+                claim.worst_node_of_row.or(worst.filter(|(id, _)| *id == node).map(|_| Reverse(place)));
+            (claim.largest_stack, claim.allocs) = (claim.largest_stack.max(copies), claim.allocs + copies);
         }
     }
     nodes.iter().map(|id| (*id).clone()).sorted_by_cached_key(|id| Reverse(claims.get(id).copied())).collect()

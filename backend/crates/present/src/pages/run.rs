@@ -4,35 +4,35 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 use plimsoll_cluster::model::Alloc;
-use plimsoll_engine::run::{Ending, Hold, LONGEST_PAUSE, MoveRecord, Pause, Phase, Replacement, Run};
-use plimsoll_shared::api::{Answer, Choice, MoveProgress, RunPage, RunReport, RunSummary, Tally};
-use plimsoll_shared::domain::{Landing, Order, Outcome, Stage, Tone};
+use plimsoll_engine::run::{Ending, MoveRecord, PAUSE_TIMEOUT, Pause, PauseReason, Phase, Replacement, Run};
+use plimsoll_shared::api::{CommandChoice, Headline, MoveCounts, MoveProgress, RunPage, RunReport, RunSummary};
+use plimsoll_shared::domain::{Outcome, PlacementOutcome, RunCommand, Stage, Status};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
-use plimsoll_shared::text::{self, agree, count};
+use plimsoll_shared::text::{self, count, singular_or_plural};
 
-use crate::{Listing, Presenter};
+use crate::{NodeListing, Presenter};
 
 pub fn run_summary(run: &Run) -> RunSummary {
     let at = |stage| run.moves.iter().filter(|record| record.stage == stage).count();
-    let tally = Tally {
+    let tally = MoveCounts {
         all: run.moves.len(),
         healthy: at(Stage::Healthy),
         skipped: at(Stage::Skipped) + at(Stage::Superseded),
         failed: at(Stage::Failed),
-        in_flight: run.flights().count(),
+        in_flight: run.in_flight().count(),
     };
     let failed = if tally.failed > 0 { format!(", and {} failed", tally.failed) } else { String::new() };
     let progress = format!("{} of {} finished{failed}.", tally.healthy, count(tally.all, "move"));
     let ending = run.ending.as_ref().filter(|_| run.is_over());
     let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
-        (Some(ending), _) => result(run, ending, &progress),
-        (None, Some(pause)) => paused(run, pause, &progress),
-        (None, None) => Answer::new(Tone::Busy, doing(run), progress),
+        (Some(ending), _) => result_headline(run, ending, &progress),
+        (None, Some(pause)) => paused_headline(run, pause, &progress),
+        (None, None) => Headline::new(Status::Busy, activity_headline(run), progress),
     };
-    let answer = match unread(run) {
+    let answer = match unreadable_journal_warning(run) {
         Some(unread) => {
-            let tone = if answer.tone == Tone::Good { Tone::Unknown } else { answer.tone };
-            Answer { tone, detail: format!("{} {unread}", answer.detail), ..answer }
+            let tone = if answer.tone == Status::Good { Status::Unknown } else { answer.tone };
+            Headline { tone, detail: format!("{} {unread}", answer.detail), ..answer }
         }
         None => answer,
     };
@@ -51,8 +51,8 @@ pub fn run_summary(run: &Run) -> RunSummary {
 pub fn run_report(run: &Run) -> RunReport {
     RunReport {
         summary: run_summary(run),
-        aims: run.aims.clone(),
-        pace: run.terms.pace,
+        objective: run.objective.clone(),
+        pace: run.options.pace,
         choices: choices(run),
         proposal: run.pause.as_ref().filter(|_| run.is_paused()).and_then(|pause| pause.proposal.clone()),
         moves: run.moves.iter().map(|record| progress(record, run.is_over())).collect(),
@@ -67,14 +67,15 @@ pub fn run_report(run: &Run) -> RunReport {
 /// Marks the replacements that have become healthy since the run ended. A run that ends early stops following them.
 pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Vec<&'b Alloc>) -> Cow<'a, Run> {
     let mut current = Cow::Borrowed(run);
-    for (place, record) in run.flights().filter(|_| run.is_over()) {
+    for (place, record) in run.in_flight().filter(|_| run.is_over()) {
         if let Some(new) = healthy_replacement(record, &allocs_of(&record.planned.key))
             && let Some(record) = current.to_mut().moves.get_mut(place)
         {
             let known = record.replacement.take().filter(|known| known.alloc == new.id);
             let found =
-                || Replacement { alloc: new.id.clone(), node: new.node.clone(), node_name: None, landing: None };
-            (record.stage, record.replacement) = (Stage::Healthy, Some(known.unwrap_or_else(found)));
+                || Replacement { alloc: new.id.clone(), node: new.node.clone(), node_name: None, placement: None };
+            record.stage = Stage::Healthy;
+            record.replacement = Some(known.unwrap_or_else(found));
         }
     }
     current
@@ -88,28 +89,28 @@ fn healthy_replacement<'a>(record: &MoveRecord, allocs: &[&'a Alloc]) -> Option<
     let after = record.stop_index.or(old.map(|old| old.create_index)).unwrap_or(0);
     let is_successor = |new: &&Alloc| new.name == record.planned.name && new.create_index > after && new.is_healthy();
     let seen = record.replacement.as_ref().and_then(|new| by_id(&new.alloc)).filter(|new| new.is_healthy());
-    seen.or_else(|| allocs.iter().copied().find(is_successor)).filter(|_| old.is_none_or(|old| !old.wanted))
+    seen.or_else(|| allocs.iter().copied().find(is_successor)).filter(|_| old.is_none_or(|old| !old.desired_run))
 }
 
 /// Warns that the list and the counts of moves are incomplete, if part of the journal could not be read.
-fn unread(run: &Run) -> Option<String> {
-    let sheets = run.unread_sheets();
+fn unreadable_journal_warning(run: &Run) -> Option<String> {
+    let sheets = run.unreadable_chunk_count();
     if sheets > 0 {
         return Some(format!(
             "Part of its journal is unreadable, so some moves are not shown or counted: {} under plimsoll/sheets/{} {} \
              missing, damaged or from a newer release.",
             count(sheets, "Variable"),
             run.id,
-            agree(sheets, "is", "are")
+            singular_or_plural(sheets, "is", "are")
         ));
     }
     let earlier =
         "Part of its journal was unreadable when it was cleaned up, so a move may have progressed further than shown.";
-    run.unread.at_recovery.then(|| earlier.to_owned())
+    run.unreadable.at_recovery.then(|| earlier.to_owned())
 }
 
-fn doing(run: &Run) -> String {
-    let flights = run.flights().map(|(_, record)| &record.planned).collect_vec();
+fn activity_headline(run: &Run) -> String {
+    let flights = run.in_flight().map(|(_, record)| &record.planned).collect_vec();
     let current = run.current().map(|record| &record.planned);
     match (run.phase, &flights[..], current) {
         (Phase::Reviewing, ..) => "Checking the result".to_owned(),
@@ -121,63 +122,68 @@ fn doing(run: &Run) -> String {
     }
 }
 
-fn paused(run: &Run, pause: &Pause, progress: &str) -> Answer {
+fn paused_headline(run: &Run, pause: &Pause, progress: &str) -> Headline {
     let (tone, headline) = match pause.cause {
-        Hold::Step => (Tone::Neutral, "Paused before the next move".to_owned()),
-        Hold::Asked => (Tone::Warning, format!("Paused: {}", pause.why)),
-        Hold::Trouble => (Tone::Bad, format!("Paused: {}", pause.why.trim_end_matches('.'))),
+        PauseReason::Step => (Status::Neutral, "Paused before the next move".to_owned()),
+        PauseReason::Requested => (Status::Warning, format!("Paused: {}", pause.why)),
+        PauseReason::Problem => (Status::Bad, format!("Paused: {}", pause.why.trim_end_matches('.'))),
     };
-    let flights = text::list(run.flights().map(|(_, record)| record.planned.label()), 2);
+    let flights = text::list(run.in_flight().map(|(_, record)| record.planned.label()), 2);
     let meanwhile = match flights.is_empty() {
-        true if run.terms.until.is_some_and(|until| until < run.since + LONGEST_PAUSE) => {
+        true if run.options.until.is_some_and(|until| until < run.since + PAUSE_TIMEOUT) => {
             "Unless it is resumed, the run ends at its time limit.".to_owned()
         }
-        true => format!("Unless it is resumed, the run ends after {}.", text::span(LONGEST_PAUSE)),
+        true => format!("Unless it is resumed, the run ends after {}.", text::format_duration(PAUSE_TIMEOUT)),
         false => format!("Still moving: {flights}."),
     };
-    Answer::new(tone, headline, format!("No node is fenced. {progress} {meanwhile}"))
+    Headline::new(tone, headline, format!("No node is fenced. {progress} {meanwhile}"))
 }
 
-fn result(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Answer {
-    let (why, harms) = (why.trim_end_matches('.'), harms(run));
-    let misses = misses(run);
+fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Headline {
+    let why = why.trim_end_matches('.');
+    let harms = harms(run);
+    let misses = describe_missed_moves(run);
     let remarks = run.review.iter().flat_map(|review| review.remarks.clone()).collect_vec();
-    let tone = if !harms.is_empty() || run.has_fallen_short() {
-        Tone::Warning
+    let tone = if !harms.is_empty() || run.has_skipped_needed_moves() {
+        Status::Warning
     } else if misses.is_some() || !remarks.is_empty() {
-        Tone::Neutral
+        Status::Neutral
     } else {
-        Tone::Good
+        Status::Good
     };
-    let harms = harms.into_iter().filter(|harm| *harm != text::statement(why));
+    let harms = harms.into_iter().filter(|harm| *harm != text::capitalised_sentence(why));
     let detail = harms.chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
-    let early = |tone, headline| Answer::new(tone, headline, format!("Reason: {why}. {detail}"));
+    let early = |tone, headline| Headline::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
-        Outcome::Done => Answer::new(tone, format!("Done: {why}"), &detail),
-        Outcome::Halted => early(Tone::Bad, "The run halted"),
-        Outcome::Stopped => early(Tone::Warning, "The run was stopped"),
-        Outcome::Interrupted => early(Tone::Warning, "The run was interrupted"),
+        Outcome::Done => Headline::new(tone, format!("Done: {why}"), &detail),
+        Outcome::Halted => early(Status::Bad, "The run halted"),
+        Outcome::Stopped => early(Status::Warning, "The run was stopped"),
+        Outcome::Interrupted => early(Status::Warning, "The run was interrupted"),
     };
-    let needs_a_hand = run.stranded().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
-    if needs_a_hand { Answer { tone: Tone::Bad, ..answer } } else { answer }
+    let needs_a_hand =
+        run.nodes_left_fenced().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
+    if needs_a_hand { Headline { tone: Status::Bad, ..answer } } else { answer }
 }
 
 /// A sentence about the moves that did not achieve what the preview showed.
-fn misses(run: &Run) -> Option<String> {
+fn describe_missed_moves(run: &Run) -> Option<String> {
     let counted = |applies: fn(&MoveRecord) -> bool| run.moves.iter().filter(|record| applies(record)).count();
     let misses = [
         (counted(|record| record.stage == Stage::Skipped && !record.result.needless), "skipped"),
         (counted(|record| record.stage == Stage::Superseded), "superseded by somebody else's change"),
-        (counted(|record| record.landing() == Some(Landing::Bad)), "placed on a node that does not help"),
+        (counted(|record| record.placement() == Some(PlacementOutcome::Bad)), "placed on a node that does not help"),
     ];
     let misses = misses.iter().filter(|(moves, _)| *moves > 0);
-    let misses = text::list(misses.map(|(moves, fate)| format!("{moves} {} {fate}", agree(*moves, "was", "were"))), 3);
+    let misses = text::list(
+        misses.map(|(moves, fate)| format!("{moves} {} {fate}", singular_or_plural(*moves, "was", "were"))),
+        3,
+    );
     (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."))
 }
 
 fn harms(run: &Run) -> Vec<String> {
-    let stranded = text::list(run.stranded().map(|post| &post.name), 5);
-    let unseen = text::list(run.flights().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
+    let stranded = text::list(run.nodes_left_fenced().map(|post| &post.name), 5);
+    let unseen = text::list(run.in_flight().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
     let own = [
         (!stranded.is_empty()).then(|| format!("It could not lift the fence on {stranded}; run plimsoll recover.")),
         (!unseen.is_empty()).then(|| format!("Nomad was told to stop {unseen}, and no healthy replacement was seen.")),
@@ -185,31 +191,35 @@ fn harms(run: &Run) -> Vec<String> {
     own.into_iter().flatten().chain(run.review.iter().flat_map(|review| review.harms.clone())).collect()
 }
 
-fn choices(run: &Run) -> Vec<Choice> {
-    let left = run.moves.iter().filter(|record| record.is_to_come()).count();
+fn choices(run: &Run) -> Vec<CommandChoice> {
+    let left = run.moves.iter().filter(|record| record.is_pending()).count();
     let cause = run.pause.as_ref().map(|pause| pause.cause);
-    let proviso = if cause == Some(Hold::Trouble) { ", and skips any that is still not safe" } else { "" };
-    let choice = |order| {
-        let (label, effect) = match order {
-            Order::Pause => {
+    let proviso = if cause == Some(PauseReason::Problem) { ", and skips any that is still not safe" } else { "" };
+    let choice = |command| {
+        let (label, effect) = match command {
+            RunCommand::Pause => {
                 ("Pause", "Makes fenced nodes eligible again, and starts no move until you resume.".to_owned())
             }
-            Order::Resume if left == 0 => {
+            RunCommand::Resume if left == 0 => {
                 ("Finish", "No move is left. Checks the result, and ends the run.".to_owned())
             }
-            Order::Resume => {
+            RunCommand::Resume => {
                 ("Resume", format!("Continues with the remaining {}{proviso}.", count(left, "approved move")))
             }
-            Order::Step if left < 2 => return None,
-            Order::Step => ("Next move", "Makes one more move, and pauses again.".to_owned()),
-            Order::Stop => {
+            RunCommand::Step if left < 2 => return None,
+            RunCommand::Step => ("Next move", "Makes one more move, and pauses again.".to_owned()),
+            RunCommand::Stop => {
                 ("Stop the run", "Ends the run now. Allocations that have moved stay where they are.".to_owned())
             }
         };
-        run.heeds(order).then(|| Choice { order, label: label.to_owned(), effect })
+        run.accepts(command).then(|| CommandChoice { command, label: label.to_owned(), effect })
     };
-    let going_on = if cause == Some(Hold::Step) { [Order::Step, Order::Resume] } else { [Order::Resume, Order::Step] };
-    going_on.into_iter().chain([Order::Pause, Order::Stop]).filter_map(choice).collect()
+    let going_on = if cause == Some(PauseReason::Step) {
+        [RunCommand::Step, RunCommand::Resume]
+    } else {
+        [RunCommand::Resume, RunCommand::Step]
+    };
+    going_on.into_iter().chain([RunCommand::Pause, RunCommand::Stop]).filter_map(choice).collect()
 }
 
 fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
@@ -223,13 +233,13 @@ fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
         exact: planned.exact,
         chance: planned.chance,
         chance_of_to: planned.chance_of_to,
-        previewed: planned.destination(),
-        landed: replacement.as_ref().map(|new| new.place().to_owned()),
-        landed_id: replacement.as_ref().map(|new| new.node.clone()),
-        landing: record.landing(),
+        previewed: planned.describe_destination(),
+        placed_on: replacement.as_ref().map(|new| new.node_label().to_owned()),
+        placed_on_id: replacement.as_ref().map(|new| new.node.clone()),
+        placement: record.placement(),
         replacement: replacement.as_ref().map(|new| new.alloc.clone()),
         fence: result.fence,
-        short_for_millis: result.healthy_at.zip(result.stopped_at).map(|(end, start)| end.millis_since(start)),
+        millis_to_healthy: result.healthy_at.zip(result.stopped_at).map(|(end, start)| end.millis_since(start)),
         stage: *stage,
         abandoned: is_over && *stage < Stage::Healthy,
         remark: result.remark.clone(),
@@ -239,38 +249,40 @@ fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
 impl Presenter<'_> {
     /// Summaries of all stored runs, newest first.
     pub fn runs(&self) -> Vec<RunSummary> {
-        let runs = self.situation.runs.values().sorted_by_key(|run| run.started_at).rev();
-        runs.map(|run| run_summary(&self.audience.run(&self.with_later_health(run)))).collect()
+        let runs = self.state.runs.values().sorted_by_key(|run| run.started_at).rev();
+        runs.map(|run| run_summary(&self.audience.filter_run(&self.with_later_health(run)))).collect()
     }
 
     fn with_later_health<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
         with_later_health(run, |job| self.cluster().allocs_of(job).map(|alloc| &**alloc).collect())
     }
 
-    pub fn run_page(&self, id: &RunId) -> Result<RunPage, Answer> {
-        let Some(run) = self.situation.runs.get(id) else {
+    pub fn run_page(&self, id: &RunId) -> Result<RunPage, Headline> {
+        let Some(run) = self.state.runs.get(id) else {
             let detail =
                 "Only the latest runs are kept, and NOMAD_TOKEN must be able to read the Variables under plimsoll/.";
-            return Err(Answer::new(Tone::Unknown, format!("There is no run {id}"), detail));
+            return Err(Headline::new(Status::Unknown, format!("There is no run {id}"), detail));
         };
-        let mut report = run_report(&self.audience.run(&self.with_later_health(run)));
-        let recovered = run.flights().filter_map(|(place, _)| report.moves.get(place));
+        let mut report = run_report(&self.audience.filter_run(&self.with_later_health(run)));
+        let recovered = run.in_flight().filter_map(|(place, _)| report.moves.get(place));
         let recovered = recovered.filter(|step| step.stage == Stage::Healthy).map(|step| &step.label).collect_vec();
         if !recovered.is_empty() {
-            let (names, number) = (text::list(&recovered, 3), recovered.len());
-            let (noun, verb) = (agree(number, "replacement", "replacements"), agree(number, "has", "have"));
+            let names = text::list(&recovered, 3);
+            let number = recovered.len();
+            let noun = singular_or_plural(number, "replacement", "replacements");
+            let verb = singular_or_plural(number, "has", "have");
             report.summary.answer.detail += &format!(" Since then, the {noun} of {names} {verb} become healthy.");
         }
-        if report.summary.answer.tone == Tone::Busy {
+        if report.summary.answer.tone == Status::Busy {
             report.summary.answer.detail += " The run continues if you close this page.";
         }
         for step in &mut report.moves {
-            let node = step.landed_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
-            step.landed = node.map(|node| node.name.clone()).or(step.landed.take());
+            let node = step.placed_on_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
+            step.placed_on = node.map(|node| node.name.clone()).or(step.placed_on.take());
         }
         let jobs = run.gaps.iter().map(|record| &record.gap.key).unique();
-        let jobs = jobs.filter_map(|key| self.job_coverage(key, Listing::None).ok()).collect();
-        let max_fence = Some(run.limits().max_fence).filter(|own| *own < self.planning.limits.max_fence);
+        let jobs = jobs.filter_map(|key| self.job_coverage(key, NodeListing::None).ok()).collect();
+        let max_fence = Some(run.limits().max_fence).filter(|own| *own < self.plan_options.limits.max_fence);
         Ok(RunPage { report, max_fence, jobs, cells: self.cells() })
     }
 }

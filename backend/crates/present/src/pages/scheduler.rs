@@ -4,116 +4,128 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use plimsoll_cluster::balance::imbalance_by_pool;
-use plimsoll_cluster::fit::PRIORITY_GAP;
-use plimsoll_cluster::model::{Algorithm, Job, JobKind, Scheduler};
-use plimsoll_cluster::scheduler_config::{self, Objection};
-use plimsoll_engine::plan::{EVEN_LOAD, TIGHT_PACKING};
-use plimsoll_shared::api::{Answer, PoolReport, Remark, SchedulerPage, SchedulerProposal, SettingReport};
-use plimsoll_shared::domain::{Edit, SchedulerChange, Scope, Setting, Tone};
-use plimsoll_shared::text::{self, agree, count, number};
-use plimsoll_shared::url::{Place, Request};
+use plimsoll_cluster::fit::MIN_PRIORITY_DELTA;
+use plimsoll_cluster::model::{Algorithm, Job, JobKind, SchedulerConfiguration};
+use plimsoll_cluster::scheduler_config::{self, ConfigChangeError};
+use plimsoll_engine::plan::{BALANCE_GOALS, PACK_GOALS};
+use plimsoll_shared::api::{Headline, PoolReport, SchedulerPage, SchedulerProposal, SchedulerRemark, SettingReport};
+use plimsoll_shared::domain::{SchedulerChange, Scope, Setting, SettingEdit, Status};
+use plimsoll_shared::text::{self, count, number, singular_or_plural};
+use plimsoll_shared::url::{PageRoute, PlanQuery};
 
 use crate::Presenter;
-use crate::wording::advice::quoted;
+use crate::wording::advice::shell_quote;
 
 impl Presenter<'_> {
     /// The page. If the URL's settings are invalid, it shows the current settings under an error headline.
     pub(crate) fn scheduler_page(&self, wanted: &BTreeMap<Setting, String>) -> SchedulerPage {
-        self.scheduler(wanted).unwrap_or_else(|objection| {
-            let answer =
-                Answer::new(Tone::Unknown, "This link has an invalid setting", text::sentence(&objection.to_string()));
-            SchedulerPage { answer, ..self.present_settings() }
+        self.preview_scheduler_change(wanted).unwrap_or_else(|objection| {
+            let answer = Headline::new(
+                Status::Unknown,
+                "This link has an invalid setting",
+                text::sentence(&objection.to_string()),
+            );
+            SchedulerPage { answer, ..self.current_settings_page() }
         })
     }
 
-    pub fn scheduler(&self, wanted: &BTreeMap<Setting, String>) -> Result<SchedulerPage, Objection> {
-        let facts = &self.cluster().facts;
-        let edits = scheduler_config::edits(facts.scheduler.unwrap_or_default(), wanted)?;
-        let proposal = facts.scheduler.filter(|_| !edits.is_empty()).map(|present| self.proposal(present, edits));
-        Ok(SchedulerPage { proposal, ..self.present_settings() })
+    pub fn preview_scheduler_change(
+        &self,
+        wanted: &BTreeMap<Setting, String>,
+    ) -> Result<SchedulerPage, ConfigChangeError> {
+        let facts = &self.cluster().region_info;
+        let edits = scheduler_config::edits_to_reach(facts.scheduler.unwrap_or_default(), wanted)?;
+        let proposal =
+            facts.scheduler.filter(|_| !edits.is_empty()).map(|present| self.scheduler_proposal(present, edits));
+        Ok(SchedulerPage { proposal, ..self.current_settings_page() })
     }
 
-    fn present_settings(&self) -> SchedulerPage {
-        let facts = &self.cluster().facts;
+    fn current_settings_page(&self) -> SchedulerPage {
+        let facts = &self.cluster().region_info;
         let settings = facts.scheduler.into_iter().flat_map(|scheduler| {
             Setting::all().map(move |setting| {
                 let value = scheduler.value(setting);
-                let too_old = scheduler_config::too_old(facts, setting).map(|why| text::statement(&why));
-                let meaning = too_old.unwrap_or_else(|| self.meaning(setting, value));
+                let too_old =
+                    scheduler_config::unsupported_reason(facts, setting).map(|why| text::capitalised_sentence(&why));
+                let meaning = too_old.unwrap_or_else(|| self.describe_setting(setting, value));
                 SettingReport { setting, value: value.to_owned(), meaning }
             })
         });
         let rebalance = match facts.scheduler.map(|scheduler| scheduler.algorithm) {
-            Some(Algorithm::Spread) => Some(("Preview a plan to balance the load", EVEN_LOAD)),
-            Some(Algorithm::Binpack) => Some(("Preview a plan to empty nodes", TIGHT_PACKING)),
+            Some(Algorithm::Spread) => Some(("Preview a plan to balance the load", BALANCE_GOALS)),
+            Some(Algorithm::Binpack) => Some(("Preview a plan to empty nodes", PACK_GOALS)),
             _ => None,
         };
         SchedulerPage {
-            answer: self.scheduler_answer(),
+            answer: self.scheduler_headline(),
             settings: settings.collect(),
-            pools: self.pools(),
+            pools: self.pool_reports(),
             servers: facts.servers.iter().cloned().collect(),
-            remarks: self.remarks_on_servers(),
+            remarks: self.server_remarks(),
             proposal: None,
             rebalance: rebalance.map(|(label, goals)| {
-                self.shortcut(label, Place::Rebalance(Request::aiming(&goals, Scope::default())))
+                self.shortcut(label, PageRoute::Rebalance(PlanQuery::for_goals(&goals, Scope::default())))
             }),
         }
     }
 
-    fn scheduler_answer(&self) -> Answer {
-        let facts = &self.cluster().facts;
+    fn scheduler_headline(&self) -> Headline {
+        let facts = &self.cluster().region_info;
         let Some(scheduler) = facts.scheduler else {
             let detail = "Give NOMAD_TOKEN operator read, as deploy/view.policy.hcl does.";
-            return Answer::new(Tone::Unknown, "The scheduler's settings cannot be read", detail);
+            return Headline::new(Status::Unknown, "The scheduler's settings cannot be read", detail);
         };
         if scheduler.paused {
             let detail = "Nomad places nothing until PauseEvalBroker is turned off.";
-            return Answer::new(Tone::Bad, "The scheduler is paused", detail);
+            return Headline::new(Status::Bad, "The scheduler is paused", detail);
         }
         let others = facts.overriding_pools().map(|(pool, _)| pool).collect_vec();
         let exception = match others.len() {
             0 => String::new(),
-            pools => format!(", but not in the {} {}", agree(pools, "pool", "pools"), text::list(others, 3)),
+            pools => {
+                format!(", but not in the {} {}", singular_or_plural(pools, "pool", "pools"), text::list(others, 3))
+            }
         };
-        let kinds = Setting::CHANGEABLE.map(JobKind::preempting_by).into_iter();
-        let detail = match text::list(kinds.filter(|kind| scheduler.lets_preempt(*kind)).map(JobKind::word), 4) {
-            kinds if kinds.is_empty() => "Preemption is off for every job type.".to_owned(),
-            kinds => format!("{} jobs can preempt jobs of a lower priority.", text::capitalised(&kinds)),
-        };
+        let kinds = Setting::CHANGEABLE.map(JobKind::of_preemption_setting).into_iter();
+        let detail =
+            match text::list(kinds.filter(|kind| scheduler.allows_preemption_by(*kind)).map(JobKind::as_str), 4) {
+                kinds if kinds.is_empty() => "Preemption is off for every job type.".to_owned(),
+                kinds => format!("{} jobs can preempt jobs of a lower priority.", text::capitalised(&kinds)),
+            };
         let headline = match scheduler.algorithm {
             Algorithm::Other => "The scheduler uses an algorithm that Plimsoll does not know".to_owned(),
-            known => format!("The scheduler uses {}{exception}", known.word()),
+            known => format!("The scheduler uses {}{exception}", known.as_str()),
         };
-        Answer::new(self.temper(Tone::Neutral), headline, detail)
+        Headline::new(self.downgrade_if_incomplete(Status::Neutral), headline, detail)
     }
 
-    fn meaning(&self, setting: Setting, value: &str) -> String {
-        let is_on = value == Setting::switch(true);
+    fn describe_setting(&self, setting: Setting, value: &str) -> String {
+        let is_on = value == Setting::on_off(true);
         match setting {
-            Setting::Algorithm => algorithm(Algorithm::named(value)).to_owned(),
+            Setting::Algorithm => describe_algorithm(Algorithm::from_name(value)).to_owned(),
             Setting::MemoryOversubscription if !setting.choices().contains(&value) => {
                 "This snapshot does not record it.".to_owned()
             }
-            Setting::MemoryOversubscription => self.oversubscription(is_on),
-            preemption => self.evictions(JobKind::preempting_by(preemption), is_on),
+            Setting::MemoryOversubscription => self.describe_oversubscription(is_on),
+            preemption => self.describe_preemption(JobKind::of_preemption_setting(preemption), is_on),
         }
     }
 
     /// Says which existing jobs of one type have a high enough priority to preempt.
-    fn evictions(&self, kind: JobKind, is_on: bool) -> String {
+    fn describe_preemption(&self, kind: JobKind, is_on: bool) -> String {
         let cluster = self.cluster();
         let jobs = || cluster.jobs.values().filter(|job| self.audience.sees(&job.key) && !job.stopped);
         let at_work = |job: &&std::sync::Arc<Job>| cluster.allocs_of(&job.key).any(|alloc| alloc.is_live());
-        let lowest = jobs().filter(at_work).map(|job| job.priority.saturating_add(PRIORITY_GAP)).min();
+        let lowest = jobs().filter(at_work).map(|job| job.priority.saturating_add(MIN_PRIORITY_DELTA)).min();
         let of_kind = jobs().filter(|job| job.kind == kind && job.parent.is_none()).collect_vec();
         let able = of_kind.iter().filter(|job| lowest.is_some_and(|lowest| job.priority >= lowest));
-        let (able, kind) = (text::list(able.map(|job| &job.key), 3), kind.word());
+        let able = text::list(able.map(|job| &job.key), 3);
+        let kind = kind.as_str();
         match (of_kind.is_empty(), able.is_empty(), is_on) {
             (true, ..) => format!("There is no {kind} job here."),
             (_, true, true) => {
                 format!(
-                    "It has no effect here: no {kind} job has a priority at least {PRIORITY_GAP} above a running job."
+                    "It has no effect here: no {kind} job has a priority at least {MIN_PRIORITY_DELTA} above a running job."
                 )
             }
             (_, true, false) => {
@@ -126,10 +138,10 @@ impl Presenter<'_> {
         }
     }
 
-    fn oversubscription(&self, is_on: bool) -> String {
+    fn describe_oversubscription(&self, is_on: bool) -> String {
         let cluster = self.cluster();
         let bursts = cluster.nodes.values().flat_map(|node| {
-            self.analysis.load(&node.id).allocs().map(|alloc| alloc.burst(node)).filter(|burst| *burst > 0)
+            self.analysis.load(&node.id).allocs().map(|alloc| alloc.burst_memory(node)).filter(|burst| *burst > 0)
         });
         let (allocs, extra) = bursts.fold((0, 0), |(allocs, extra), burst| (allocs + 1, burst.saturating_add(extra)));
         let rule = match is_on {
@@ -143,19 +155,21 @@ impl Presenter<'_> {
         format!("{rule} {here}")
     }
 
-    fn pools(&self) -> Vec<PoolReport> {
-        let (cluster, facts) = (self.cluster(), &self.cluster().facts);
-        let (sizes, imbalance) =
-            (cluster.nodes.values().counts_by(|node| &node.pool), imbalance_by_pool(self.analysis));
+    fn pool_reports(&self) -> Vec<PoolReport> {
+        let cluster = self.cluster();
+        let facts = &self.cluster().region_info;
+        let sizes = cluster.nodes.values().counts_by(|node| &node.pool);
+        let imbalance = imbalance_by_pool(self.analysis);
         let report = |(name, nodes): (&String, usize)| {
-            let (own, algorithm) = (facts.pool(name), facts.algorithm_in(name));
+            let own = facts.pool(name);
+            let algorithm = facts.algorithm_in(name);
             let oversubscribes = own.oversubscribes_memory.or(facts.scheduler.and_then(|it| it.oversubscribes_memory));
             let overrides = [
                 own.algorithm.map(|_| Setting::Algorithm),
                 own.oversubscribes_memory.map(|_| Setting::MemoryOversubscription),
             ];
-            let meaning = match (imbalance.get(name.as_str()).map(|share| text::points(*share)), algorithm) {
-                _ if !cluster.is_whole() => "Its load is unknown, because the data is incomplete.".to_owned(),
+            let meaning = match (imbalance.get(name.as_str()).map(|share| text::rounded_percent(*share)), algorithm) {
+                _ if !cluster.is_complete() => "Its load is unknown, because the data is incomplete.".to_owned(),
                 (None, _) => "None of its nodes is ready and eligible.".to_owned(),
                 (Some(0.0), _) => "Its nodes are evenly loaded.".to_owned(),
                 (Some(points), algorithm) => {
@@ -170,8 +184,8 @@ impl Presenter<'_> {
             PoolReport {
                 name: name.clone(),
                 nodes,
-                algorithm: algorithm.unwrap_or(Algorithm::Other).word().to_owned(),
-                memory_oversubscription: oversubscribes.map_or("unknown", Setting::switch).to_owned(),
+                algorithm: algorithm.unwrap_or(Algorithm::Other).as_str().to_owned(),
+                memory_oversubscription: oversubscribes.map_or("unknown", Setting::on_off).to_owned(),
                 overrides: overrides.into_iter().flatten().collect(),
                 meaning,
             }
@@ -179,27 +193,30 @@ impl Presenter<'_> {
         sizes.into_iter().sorted().map(report).collect()
     }
 
-    fn remarks_on_servers(&self) -> Vec<Remark> {
-        let facts = &self.cluster().facts;
-        let lacking = Setting::all().filter(|setting| scheduler_config::too_old(facts, *setting).is_some());
+    fn server_remarks(&self) -> Vec<SchedulerRemark> {
+        let facts = &self.cluster().region_info;
+        let lacking = Setting::all().filter(|setting| scheduler_config::unsupported_reason(facts, *setting).is_some());
         let lacking = text::list(lacking.map(Setting::label), usize::MAX);
         let remarks = [
-            facts.servers.is_empty().then(|| remark(Tone::Unknown, "No server has reported its version.")),
+            facts.servers.is_empty().then(|| remark(Status::Unknown, "No server has reported its version.")),
             (facts.servers.len() > 1).then(|| {
-                remark(Tone::Warning, "Any server can schedule, so a setting works only if the oldest one supports it.")
+                remark(
+                    Status::Warning,
+                    "Any server can schedule, so a setting works only if the oldest one supports it.",
+                )
             }),
-            (!lacking.is_empty()).then(|| remark(Tone::Warning, &format!("The servers are too old for {lacking}."))),
+            (!lacking.is_empty()).then(|| remark(Status::Warning, &format!("The servers are too old for {lacking}."))),
             (lacking.is_empty() && !facts.servers.is_empty())
-                .then(|| remark(Tone::Neutral, "The servers support every setting on this page.")),
-            facts.may_hide_overrides().then(|| {
+                .then(|| remark(Status::Neutral, "The servers support every setting on this page.")),
+            facts.may_have_unread_overrides().then(|| {
                 let token = if self.audience.reads.pools { "NOMAD_TOKEN" } else { "your token" };
                 remark(
-                    Tone::Unknown,
+                    Status::Unknown,
                     &format!("A pool may have settings of its own. Give {token} node_pool read to see them."),
                 )
             }),
             Some(remark(
-                Tone::Neutral,
+                Status::Neutral,
                 "default_scheduler_config in a server's configuration applies only when the cluster first starts. \
                  Later edits to it are ignored.",
             )),
@@ -207,58 +224,62 @@ impl Presenter<'_> {
         remarks.into_iter().flatten().collect()
     }
 
-    fn proposal(&self, present: Scheduler, edits: Vec<Edit>) -> SchedulerProposal {
-        let facts = &self.cluster().facts;
-        let too_old = edits.iter().filter_map(|Edit { setting, .. }| {
-            let why = scheduler_config::too_old(facts, *setting)?;
-            Some(remark(Tone::Bad, &scheduler_config::cannot_be_set(*setting, &why)))
+    fn scheduler_proposal(&self, present: SchedulerConfiguration, edits: Vec<SettingEdit>) -> SchedulerProposal {
+        let facts = &self.cluster().region_info;
+        let too_old = edits.iter().filter_map(|SettingEdit { setting, .. }| {
+            let why = scheduler_config::unsupported_reason(facts, *setting)?;
+            Some(remark(Status::Bad, &scheduler_config::unsupported_message(*setting, &why)))
         });
         let mut remarks = too_old.collect_vec();
-        let command = remarks.is_empty().then(|| self.set_config(&edits));
+        let command = remarks.is_empty().then(|| self.set_config_command(&edits));
         if command.is_some() {
-            remarks.extend(edits.iter().map(|edit| self.effect(edit)));
+            remarks.extend(edits.iter().map(|edit| self.describe_edit(edit)));
             let future = "The change affects only future placements. Running allocations stay where they are until you rebalance.";
-            remarks.push(remark(Tone::Neutral, future));
+            remarks.push(remark(Status::Neutral, future));
         }
         let change = SchedulerChange { region: facts.region.clone(), index: present.index, edits };
         SchedulerProposal { change, remarks, command }
     }
 
-    fn effect(&self, Edit { setting, to, .. }: &Edit) -> Remark {
-        let pools = self.cluster().facts.pools.iter().flatten().filter(|(_, own)| own.algorithm.is_some());
+    fn describe_edit(&self, SettingEdit { setting, to, .. }: &SettingEdit) -> SchedulerRemark {
+        let pools = self.cluster().region_info.pools.iter().flatten().filter(|(_, own)| own.algorithm.is_some());
         let beyond_reach = match text::list(pools.map(|(name, _)| name), 3) {
             pools if pools.is_empty() || *setting != Setting::Algorithm => String::new(),
             pools => format!(" Pools with an algorithm of their own keep it: {pools}."),
         };
-        let tone = if to == Setting::switch(true) { Tone::Warning } else { Tone::Neutral };
+        let tone = if to == Setting::on_off(true) { Status::Warning } else { Status::Neutral };
         let state = if *setting == Setting::Algorithm {
             format!("Under {to}")
         } else {
             format!("With {} {to}", setting.label())
         };
-        let meaning = self.meaning(*setting, to);
+        let meaning = self.describe_setting(*setting, to);
         let (first, rest) = meaning.split_at_checked(1).unwrap_or_default();
         remark(tone, &format!("{state}: {}{rest}{beyond_reach}", first.to_lowercase()))
     }
 
     /// The `nomad` command for these edits. It reads the current settings and changes only those that it is given.
-    fn set_config(&self, edits: &[Edit]) -> String {
-        let flags = edits.iter().map(|Edit { setting, to, .. }| match setting {
+    fn set_config_command(&self, edits: &[SettingEdit]) -> String {
+        let flags = edits.iter().map(|SettingEdit { setting, to, .. }| match setting {
             Setting::Algorithm => format!("-scheduler-algorithm={to}"),
-            Setting::MemoryOversubscription => format!("-memory-oversubscription={}", to == Setting::switch(true)),
+            Setting::MemoryOversubscription => format!("-memory-oversubscription={}", to == Setting::on_off(true)),
             other => {
-                format!("-preempt-{}-scheduler={}", JobKind::preempting_by(*other).word(), to == Setting::switch(true))
+                format!(
+                    "-preempt-{}-scheduler={}",
+                    JobKind::of_preemption_setting(*other).as_str(),
+                    to == Setting::on_off(true)
+                )
             }
         });
         format!(
             "nomad operator scheduler set-config -region={} {}",
-            quoted(&self.cluster().facts.region),
+            shell_quote(&self.cluster().region_info.region),
             flags.format(" ")
         )
     }
 }
 
-fn algorithm(algorithm: Algorithm) -> &'static str {
+fn describe_algorithm(algorithm: Algorithm) -> &'static str {
     match algorithm {
         Algorithm::Binpack => "New allocations go to the fullest of a few sampled nodes, so uneven load is intended.",
         Algorithm::Spread => {
@@ -270,6 +291,6 @@ fn algorithm(algorithm: Algorithm) -> &'static str {
     }
 }
 
-fn remark(tone: Tone, text: &str) -> Remark {
-    Remark { tone, text: text.to_owned() }
+fn remark(tone: Status, text: &str) -> SchedulerRemark {
+    SchedulerRemark { tone, text: text.to_owned() }
 }

@@ -1,15 +1,15 @@
 //! Measured CPU and memory usage. Looking up a reading here is what makes the server poll it.
 
 use plimsoll_cluster::model::{Alloc, AllocStatus, Dimension, Node};
-use plimsoll_cluster::usage::Meter;
+use plimsoll_cluster::usage::UsageMeter;
 use plimsoll_cluster::usage::readings::{Probe, Sample};
-use plimsoll_shared::api::{AllocUse, Usage, Use};
-use plimsoll_shared::domain::{Feed, Gauge, Reading};
+use plimsoll_shared::api::{AllocUsage, NodeUsage, ResourceUsage};
+use plimsoll_shared::domain::{Gauge, Reading, SyncStatus};
 
 use crate::Presenter;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
+pub(crate) enum UsageDepth {
     Host,
     /// Also measure each allocation. That costs a request for each, so it is used only for a few nodes.
     Allocations,
@@ -18,12 +18,12 @@ pub(crate) enum Depth {
 impl Presenter<'_> {
     /// Returns a reading, and requests that it be polled. `None` until the first response arrives.
     pub(crate) fn sample(&self, probe: Probe) -> Option<Sample> {
-        let why = match self.situation.feed {
-            Feed::Snapshot { .. } => "a snapshot does not record it",
-            Feed::Demo => "the demo has no real Nomad to read it from",
-            Feed::Connecting | Feed::Away { .. } => "Nomad cannot be reached",
-            Feed::Streaming | Feed::Polling { .. } => {
-                let sample = self.situation.readings.get(&probe).cloned();
+        let why = match self.state.sync_status {
+            SyncStatus::Snapshot { .. } => "a snapshot does not record it",
+            SyncStatus::Demo => "the demo has no real Nomad to read it from",
+            SyncStatus::Connecting | SyncStatus::Unreachable { .. } => "Nomad cannot be reached",
+            SyncStatus::Streaming | SyncStatus::Polling { .. } => {
+                let sample = self.state.readings.get(&probe).cloned();
                 self.probes.borrow_mut().insert(probe);
                 return sample;
             }
@@ -31,50 +31,52 @@ impl Presenter<'_> {
         Some(Sample::Failed(why.into()))
     }
 
-    pub(crate) fn usage(&self, node: &Node, depth: Depth) -> Usage {
-        let (load, host) = (self.analysis.load(&node.id), self.host_sample(node));
-        let running = load.allocs().filter(|alloc| depth == Depth::Allocations && alloc.status == AllocStatus::Running);
+    pub(crate) fn node_usage(&self, node: &Node, depth: UsageDepth) -> NodeUsage {
+        let load = self.analysis.load(&node.id);
+        let host = self.host_sample(node);
+        let running =
+            load.allocs().filter(|alloc| depth == UsageDepth::Allocations && alloc.status == AllocStatus::Running);
         let samples: Vec<_> = running.map(|alloc| self.alloc_sample(alloc, host.as_ref())).collect();
         let judge = |dimension, reserved, allocatable| {
-            let meter = Meter::new(node, dimension, host.as_ref());
+            let meter = UsageMeter::new(node, dimension, host.as_ref());
             let readings: Vec<_> = samples.iter().map(|sample| meter.read(sample.as_ref())).collect();
             let allocations = match meter.sum(&readings) {
                 // If the client does not respond, it is unknown what runs on it.
                 _ if !matches!(host, Some(Sample::Used { .. })) => meter.host.clone(),
-                Reading::Measured { amount } if !self.cluster().is_whole() => {
+                Reading::Measured { amount } if !self.cluster().is_complete() => {
                     Reading::AtLeast { amount, why: "Some allocations may be missing from the data.".to_owned() }
                 }
                 sum => sum,
             };
             // With incomplete data, more may be allocated than is known, so used and allocated are not compared.
             let contrast =
-                meter.contrast(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_whole());
-            let allocations = (depth == Depth::Allocations).then_some(allocations);
-            (Use { reserved, allocations, capacity: meter.capacity, host: meter.host }, contrast)
+                meter.contrast(Gauge { used: reserved, of: allocatable }).filter(|_| self.cluster().is_complete());
+            let allocations = (depth == UsageDepth::Allocations).then_some(allocations);
+            (ResourceUsage { reserved, allocations, capacity: meter.capacity, host: meter.host }, contrast)
         };
-        let (memory, of_memory) = judge(Dimension::Memory, load.used().memory, node.allocatable().memory);
-        let (cpu, of_cpu) = judge(Dimension::Cpu, load.used().cpu, node.allocatable().cpu);
-        Usage { cpu, memory, contrasts: of_memory.into_iter().chain(of_cpu).collect() }
+        let (memory, of_memory) = judge(Dimension::Memory, load.allocated().memory, node.allocatable().memory);
+        let (cpu, of_cpu) = judge(Dimension::Cpu, load.allocated().cpu, node.allocatable().cpu);
+        NodeUsage { cpu, memory, contrasts: of_memory.into_iter().chain(of_cpu).collect() }
     }
 
     /// The measured usage of an allocation. `None` unless it is running.
-    pub(crate) fn alloc_use(&self, alloc: &Alloc) -> Option<AllocUse> {
+    pub(crate) fn alloc_usage(&self, alloc: &Alloc) -> Option<AllocUsage> {
         let node = self.cluster().nodes.get(&alloc.node).filter(|_| alloc.status == AllocStatus::Running)?;
         if !self.audience.reads.nodes {
             let sample = self.sample(Probe::Alloc(alloc.id.clone()));
-            let read = |dimension| Meter::without_node(dimension).read(sample.as_ref());
-            return Some(AllocUse { cpu: read(Dimension::Cpu), memory: read(Dimension::Memory) });
+            let read = |dimension| UsageMeter::without_node(dimension).read(sample.as_ref());
+            return Some(AllocUsage { cpu: read(Dimension::Cpu), memory: read(Dimension::Memory) });
         }
         let host = self.host_sample(node);
         let sample = self.alloc_sample(alloc, host.as_ref());
-        let read = |dimension| Meter::new(node, dimension, host.as_ref()).read(sample.as_ref());
-        Some(AllocUse { cpu: read(Dimension::Cpu), memory: read(Dimension::Memory) })
+        let read = |dimension| UsageMeter::new(node, dimension, host.as_ref()).read(sample.as_ref());
+        Some(AllocUsage { cpu: read(Dimension::Cpu), memory: read(Dimension::Memory) })
     }
 
     fn host_sample(&self, node: &Node) -> Option<Sample> {
-        match self.cluster().standing(node) {
+        match self.cluster().scheduling_status(node) {
             standing if standing.is_up() => self.sample(Probe::Host(node.id.clone())),
-            standing => Some(Sample::Failed(format!("the node is {}", standing.word()).into())),
+            standing => Some(Sample::Failed(format!("the node is {}", standing.into_str()).into())),
         }
     }
 

@@ -1,20 +1,20 @@
 //! The key under which Nomad's placement metrics count each reason, as `nomad eval status` prints it.
 //! A differential test compares these keys with the output of a real scheduler.
 
-use plimsoll_cluster::coverage::Cause;
+use plimsoll_cluster::coverage::CoverageCause;
 use plimsoll_cluster::fit::{CsiFault, Reason};
 use plimsoll_cluster::model::{Dimension, Group, Job, Node, Port, Target};
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(crate) fn nomad_key(&self, job: &Job, cause: &Cause, node: &Node) -> Option<String> {
+    pub(crate) fn nomad_key(&self, job: &Job, cause: &CoverageCause, node: &Node) -> Option<String> {
         let fixed = match &cause.reason {
             Reason::Constraint(rule) | Reason::Implied(rule, _) => {
                 return Some(self.audience.redaction.constraint(rule).to_string());
             }
             Reason::DistinctProperty { rule, holders } => {
-                return Some(match self.value(&rule.left, node) {
+                return Some(match self.visible_node_value(&rule.left, node) {
                     Some(value) => format!("distinct_property: {}={value} used by {} allocs", rule.left, holders.len()),
                     None => format!("missing property {:?}", rule.left),
                 });
@@ -34,8 +34,8 @@ impl Presenter<'_> {
             Reason::Bandwidth { .. } => "network: bandwidth exceeded",
             Reason::DeviceCount { .. } => "devices: no devices match request",
             Reason::MaxAllocs(_) => "max allocation exceeded",
-            Reason::Short { dimension: Dimension::Cpu, .. } => "cpu",
-            Reason::Short { dimension, .. } => dimension.name(),
+            Reason::Insufficient { dimension: Dimension::Cpu, .. } => "cpu",
+            Reason::Insufficient { dimension, .. } => dimension.name(),
             Reason::CoreCollision { .. } => "cores",
             Reason::Datacenter { .. }
             | Reason::NodePool { .. }
@@ -51,13 +51,13 @@ impl Presenter<'_> {
     }
 
     /// The node's value for one side of a constraint, redacted for this audience.
-    pub(crate) fn value<'n>(&self, side: &'n str, node: &'n Node) -> Option<&'n str> {
+    pub(crate) fn visible_node_value<'n>(&self, side: &'n str, node: &'n Node) -> Option<&'n str> {
         let target = Target::parse(side);
-        Some(self.audience.redaction.value(target, target.on(node)?))
+        Some(self.audience.redaction.value(target, target.resolve(node)?))
     }
 
     fn host_network_key(&self, group: &Group, port: &Port, node: &Node) -> Option<String> {
-        Some(match (self.value(&port.host_network, node), group.network.mode == "none") {
+        Some(match (self.visible_node_value(&port.host_network, node), group.network.mode == "none") {
             (Some(alias), true) => format!("network: no addresses available for {alias} network"),
             (Some(alias), false) => format!("missing host network {alias:?} for port {:?}", port.label),
             // Nomad skips the node, and reports that only in its log.
@@ -80,6 +80,6 @@ fn csi_key(id: &str, fault: &CsiFault, Node { id: node, .. }: &Node) -> String {
         CsiFault::Unschedulable { .. } | CsiFault::ReadOnly => {
             format!("CSI volume {id} is unschedulable or is read-only")
         }
-        CsiFault::Written(_) => format!("CSI volume {id} has exhausted its available writer claims"),
+        CsiFault::HasWriter(_) => format!("CSI volume {id} has exhausted its available writer claims"),
     }
 }

@@ -3,73 +3,74 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use plimsoll_cluster::coverage::Cause;
-use plimsoll_cluster::fit::{CsiFault, DriverFault, HostVolumeFault, Reason, Unjudged};
+use plimsoll_cluster::coverage::CoverageCause;
+use plimsoll_cluster::fit::{CsiFault, DriverFault, HostVolumeFault, Reason, UnknownCause};
 use plimsoll_cluster::model::{
-    Constraint, DeviceRequest, Dimension, Job, JobKind, MASK, Node, Target, TaskEvent, Trouble, VolumeKind,
+    Constraint, DeviceRequest, Dimension, Job, JobKind, Node, REDACTED, Target, TaskEvent, TaskFailure, VolumeKind,
 };
-use plimsoll_shared::api::{Explanation, Holder, Room};
-use plimsoll_shared::domain::Standing;
+use plimsoll_shared::api::{Explanation, ResourceConsumer, ResourceShortage};
+use plimsoll_shared::domain::SchedulingStatus;
 use plimsoll_shared::text::{self, number};
 
 use crate::Presenter;
 
 /// If more jobs than this hold a resource, the smallest are added up as "other jobs".
-const HOLDERS_NAMED: usize = 4;
+const MAX_HOLDERS_NAMED: usize = 4;
 
 /// A short label, and the rest of a sentence that starts with the node's name.
-type Words = (String, String);
+type LabelAndPredicate = (String, String);
 
 impl Presenter<'_> {
     /// Explains one reason, with advice. `starting` means that the gap is still within its grace period.
-    pub(crate) fn explain(&self, job: &Job, cause: &Cause, node: &Node, starting: bool) -> Explanation {
+    pub(crate) fn explain_cause(&self, job: &Job, cause: &CoverageCause, node: &Node, starting: bool) -> Explanation {
         let (label, predicate) = match &cause.reason {
             Reason::NotPlaced if starting => ("starting".to_owned(), "is about to receive the job".to_owned()),
             Reason::Pending { trouble, .. } if starting => {
-                ("starting".to_owned(), format!("is starting its allocation{}", events(trouble)))
+                ("starting".to_owned(), format!("is starting its allocation{}", describe_task_events(trouble)))
             }
-            reason => self.words(job, reason, node),
+            reason => self.describe_reason(job, reason, node),
         };
         let mut message = format!("{} {predicate}.", node.name);
-        let mut room = None;
-        if let Reason::Short { dimension, needs, allocatable, .. } = cause.reason {
-            let holders = self.holders(node, dimension);
+        let mut shortage = None;
+        if let Reason::Insufficient { dimension, needs, allocatable, .. } = cause.reason {
+            let holders = self.resource_holders(node, dimension);
             if let Some((first, others)) = holders.split_first() {
                 let unit = dimension.unit();
                 let others =
                     others.iter().map(|holder| format!(", {} {} {unit}", holder.name, number(holder.amount))).join("");
                 message += &format!(" {} holds {} {unit}{others}.", first.name, number(first.amount));
             }
-            room = Some(Room { unit: dimension.unit().to_owned(), allocatable, needs, holders });
+            shortage = Some(ResourceShortage { unit: dimension.unit().to_owned(), allocatable, needs, holders });
         }
         Explanation {
             kind: cause.reason.kind(),
             group: cause.group.clone(),
-            short: cause.reason.short(),
+            short: cause.reason.shortfall(),
             label,
             message,
             nomad_key: self.nomad_key(job, cause, node),
             advice: self.advice(job, cause, node),
-            room,
+            shortage,
         }
     }
 
-    fn holders(&self, node: &Node, dimension: Dimension) -> Vec<Holder> {
-        let held = self.analysis.load(&node.id).allocs().map(|a| (self.audience.name_of(&a.key), a.holds(dimension)));
+    fn resource_holders(&self, node: &Node, dimension: Dimension) -> Vec<ResourceConsumer> {
+        let held =
+            self.analysis.load(&node.id).allocs().map(|a| (self.audience.visible_name(&a.key), a.allocated(dimension)));
         let by_job = held.into_grouping_map().reduce(|sum, _, amount| sum.saturating_add(amount));
-        let mut holders = by_job.into_iter().map(|(name, amount)| Holder { name, amount }).collect_vec();
+        let mut holders = by_job.into_iter().map(|(name, amount)| ResourceConsumer { name, amount }).collect_vec();
         holders.retain(|holder| holder.amount > 0);
         holders.sort_by_key(|holder| (Reverse(holder.amount), holder.name.clone()));
-        if holders.len() > HOLDERS_NAMED {
-            let rest = holders.split_off(HOLDERS_NAMED - 1);
+        if holders.len() > MAX_HOLDERS_NAMED {
+            let rest = holders.split_off(MAX_HOLDERS_NAMED - 1);
             let amount = rest.iter().map(|holder| holder.amount).fold(0, i64::saturating_add);
-            holders.push(Holder { name: text::count(rest.len(), "other job"), amount });
+            holders.push(ResourceConsumer { name: text::count(rest.len(), "other job"), amount });
         }
         holders
     }
 
-    fn words(&self, job: &Job, reason: &Reason, node: &Node) -> Words {
-        let name_of = |job| self.audience.name_of(job);
+    fn describe_reason(&self, job: &Job, reason: &Reason, node: &Node) -> LabelAndPredicate {
+        let name_of = |job| self.audience.visible_name(job);
         match reason {
             Reason::Datacenter { wanted } => (
                 format!("in the datacenter {}", node.datacenter),
@@ -80,19 +81,21 @@ impl Presenter<'_> {
                 format!("is in the pool {}, and the job runs in {wanted}", node.pool),
             ),
             Reason::Constraint(rule) => (
-                format!("not {}", self.rule(rule)),
+                format!("not {}", self.visible_constraint(rule)),
                 format!(
                     "fails the constraint {}: {}{}",
-                    self.rule(rule),
-                    self.found(rule, node),
-                    self.text_comparison(rule, node).unwrap_or_default()
+                    self.visible_constraint(rule),
+                    self.describe_node_value(rule, node),
+                    self.text_comparison_note(rule, node).unwrap_or_default()
                 ),
             ),
             Reason::DistinctHosts => (
                 "distinct_hosts".into(),
                 "already runs one of the job's allocations, and the job has distinct_hosts".into(),
             ),
-            Reason::DistinctProperty { rule: Constraint { left, .. }, holders } => match self.value(left, node) {
+            Reason::DistinctProperty { rule: Constraint { left, .. }, holders } => match self
+                .visible_node_value(left, node)
+            {
                 None => (format!("no {left}"), format!("has no {left}, which the job's distinct_property needs")),
                 Some(value) => {
                     let names = text::list(holders.iter().map(|id| self.cluster().node_name(id)).sorted().dedup(), 3);
@@ -102,27 +105,29 @@ impl Presenter<'_> {
                     (format!("distinct_property on {left}"), format!("has {left} “{value}”, and {limit}"))
                 }
             },
-            Reason::Unavailable(Standing::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),
-            Reason::Unavailable(standing) => (standing.word().into(), format!("is {}", standing.word())),
+            Reason::Unavailable(SchedulingStatus::Ineligible) => ("ineligible".into(), "is marked ineligible".into()),
+            Reason::Unavailable(standing) => (standing.into_str().into(), format!("is {}", standing.into_str())),
             Reason::Implied(rule, need) => (
-                format!("not set up for {}", need.because),
+                format!("not set up for {}", need.required_by),
                 format!(
                     "is missing {}, which the job needs for {}: {}",
                     need.what,
-                    need.because,
-                    self.found(rule, node)
+                    need.required_by,
+                    self.describe_node_value(rule, node)
                 ),
             ),
-            Reason::Driver { name, fault } => driver(name, fault),
-            Reason::Device { request, has, all } => device(request, *has, *all),
+            Reason::Driver { name, fault } => describe_driver_fault(name, fault),
+            Reason::Device { request, usable, total } => describe_device_shortage(request, *usable, *total),
             Reason::NetworkMode(mode) => (format!("no {mode} network"), format!("has no {mode} network")),
             Reason::HostNetwork(port) => {
-                let label =
-                    format!("no host network {}", self.value(&port.host_network, node).unwrap_or(&port.host_network));
+                let label = format!(
+                    "no host network {}",
+                    self.visible_node_value(&port.host_network, node).unwrap_or(&port.host_network)
+                );
                 (label.clone(), format!("has {label} for the port {}", port.label))
             }
-            Reason::HostVolume { source, fault } => self.host_volume(source, fault),
-            Reason::Csi { source, fault } => self.csi(source, fault),
+            Reason::HostVolume { source, fault } => self.describe_host_volume_fault(source, fault),
+            Reason::Csi { source, fault } => self.describe_csi_fault(source, fault),
             Reason::PortCollision { number, holder } => (
                 "port collision".into(),
                 format!(
@@ -169,25 +174,26 @@ impl Presenter<'_> {
                 "at its limit of allocations".into(),
                 format!("is at its limit of {}", text::count(*limit, "allocation")),
             ),
-            Reason::Short { dimension, needs, free, allocatable } => {
-                (format!("out of {}", dimension.name()), shortage(*dimension, *needs, *free, *allocatable))
+            Reason::Insufficient { dimension, needs, free, allocatable } => {
+                (format!("out of {}", dimension.name()), describe_shortage(*dimension, *needs, *free, *allocatable))
             }
             Reason::Failed { alloc, trouble } => {
                 let collected = if alloc.is_some() { "" } else { " and has since been garbage-collected" };
-                ("failed".into(), format!("ran an allocation that failed{collected}{}", events(trouble)))
+                ("failed".into(), format!("ran an allocation that failed{collected}{}", describe_task_events(trouble)))
             }
             Reason::TimedOut(_) => {
                 ("timed out".into(), "ran an allocation that was killed when it reached max_run_duration".into())
             }
             Reason::Pending { trouble, .. } if trouble.as_ref().is_some_and(|trouble| trouble.fault.is_some()) => (
                 "restarting after a failure".into(),
-                format!("has an allocation that is pending after a task failure{}", events(trouble)),
+                format!("has an allocation that is pending after a task failure{}", describe_task_events(trouble)),
             ),
-            Reason::Pending { trouble, .. } => {
-                ("stuck pending".into(), format!("has an allocation that is stuck pending{}", events(trouble)))
-            }
+            Reason::Pending { trouble, .. } => (
+                "stuck pending".into(),
+                format!("has an allocation that is stuck pending{}", describe_task_events(trouble)),
+            ),
             Reason::Unfinished(_) => ("still running".into(), "is still running its allocation".into()),
-            Reason::NotPlaced if self.cluster().is_paused() => {
+            Reason::NotPlaced if self.cluster().is_scheduler_paused() => {
                 ("scheduler paused".into(), "could run the job, but Nomad's scheduler is paused".into())
             }
             Reason::NotPlaced if job.kind == JobKind::Sysbatch => (
@@ -205,24 +211,24 @@ impl Presenter<'_> {
                 "could run the job now, but Nomad has not evaluated the job again".into(),
             ),
             Reason::Unknown(what) => {
-                ("cannot be checked".into(), format!("cannot be checked: {}", self.unjudged(what)))
+                ("cannot be checked".into(), format!("cannot be checked: {}", self.describe_unchecked(what)))
             }
         }
     }
 
     fn has_stopped_alloc(&self, job: &Job, node: &Node) -> bool {
         let allocs = self.cluster().allocs_on(&node.id).filter(|alloc| alloc.key == job.key);
-        allocs.max_by_key(|alloc| alloc.create_index).is_some_and(|newest| !newest.wanted && newest.migrating)
+        allocs.max_by_key(|alloc| alloc.create_index).is_some_and(|newest| !newest.desired_run && newest.migrating)
     }
 
     /// An extra sentence for a constraint such as `>=` where one value is not a number, so Nomad compares them as text.
-    fn text_comparison(&self, rule: &Constraint, node: &Node) -> Option<String> {
-        let text = self.value(rule.non_numeric_side(node)?, node).filter(|text| *text != MASK)?;
+    fn text_comparison_note(&self, rule: &Constraint, node: &Node) -> Option<String> {
+        let text = self.visible_node_value(rule.non_numeric_side(node)?, node).filter(|text| *text != REDACTED)?;
         (self.audience.redaction.constraint(rule) == *rule)
             .then(|| format!(". “{text}” is not a number, so Nomad compares the two values as text"))
     }
 
-    fn host_volume(&self, source: &str, fault: &HostVolumeFault) -> Words {
+    fn describe_host_volume_fault(&self, source: &str, fault: &HostVolumeFault) -> LabelAndPredicate {
         let (label, but) = match fault {
             HostVolumeFault::Absent => {
                 return (format!("no host volume {source}"), format!("has no host volume named {source}"));
@@ -237,9 +243,10 @@ impl Presenter<'_> {
             HostVolumeFault::Contradictory(modes) => {
                 ("wrongly requested", format!("the job's read_only contradicts {}", modes.access))
             }
-            HostVolumeFault::Written(job) => {
-                ("in use", format!("{} writes to it, and the job must be its only writer", self.audience.name_of(job)))
-            }
+            HostVolumeFault::HasWriter(job) => (
+                "in use",
+                format!("{} writes to it, and the job must be its only writer", self.audience.visible_name(job)),
+            ),
             HostVolumeFault::ClaimedOn(node) => (
                 "claimed elsewhere",
                 format!("the job's sticky claim is for the one on {}", self.cluster().node_name(node)),
@@ -248,7 +255,7 @@ impl Presenter<'_> {
         (format!("host volume {source} {label}"), format!("has the host volume {source}, but {but}"))
     }
 
-    fn csi(&self, source: &str, fault: &CsiFault) -> Words {
+    fn describe_csi_fault(&self, source: &str, fault: &CsiFault) -> LabelAndPredicate {
         let (label, why) = match fault {
             CsiFault::Absent => {
                 (format!("no CSI volume {source}"), "the job's namespace has no such volume".to_owned())
@@ -273,8 +280,8 @@ impl Presenter<'_> {
             CsiFault::ReadOnly => {
                 (format!("{source} read-only"), "the volume is read-only, and the job needs to write".to_owned())
             }
-            CsiFault::Written(id) => {
-                let writer = self.cluster().alloc(id).map(|alloc| self.audience.name_of(&alloc.key));
+            CsiFault::HasWriter(id) => {
+                let writer = self.cluster().alloc(id).map(|alloc| self.audience.visible_name(&alloc.key));
                 let writer = writer.unwrap_or_else(|| "an allocation that no longer exists".to_owned());
                 (format!("{source} in use"), format!("the volume allows one writer, and {writer} has that claim"))
             }
@@ -282,33 +289,33 @@ impl Presenter<'_> {
         (label, format!("cannot mount the CSI volume {source}: {why}"))
     }
 
-    fn unjudged(&self, what: &Unjudged) -> String {
+    fn describe_unchecked(&self, what: &UnknownCause) -> String {
         match what {
-            Unjudged::Constraint(rule) | Unjudged::DeviceConstraint(rule) => {
-                format!("Plimsoll cannot evaluate the constraint {}", self.rule(rule))
+            UnknownCause::Constraint(rule) | UnknownCause::DeviceConstraint(rule) => {
+                format!("Plimsoll cannot evaluate the constraint {}", self.visible_constraint(rule))
             }
-            Unjudged::Volume(VolumeKind::Other, source) => {
+            UnknownCause::Volume(VolumeKind::Other, source) => {
                 format!("Plimsoll does not know the type of the volume {source}")
             }
-            Unjudged::Volume(_, source) => format!("the volume {source} could not be read"),
-            Unjudged::Quota(name) => {
+            UnknownCause::Volume(_, source) => format!("the volume {source} could not be read"),
+            UnknownCause::Quota(name) => {
                 format!("the job fits, but Plimsoll does not evaluate its namespace's quota, {name}")
             }
-            Unjudged::Numa => "the job fits, but Plimsoll does not evaluate its numa block".to_owned(),
-            Unjudged::HiddenLoad => {
+            UnknownCause::Numa => "the job fits, but Plimsoll does not evaluate its numa block".to_owned(),
+            UnknownCause::HiddenLoad => {
                 "the job fits next to the visible allocations, but the node may run others".to_owned()
             }
         }
     }
 
-    pub(crate) fn rule(&self, rule: &Constraint) -> String {
+    pub(crate) fn visible_constraint(&self, rule: &Constraint) -> String {
         self.audience.redaction.constraint(rule).to_string().trim().to_owned()
     }
 
     /// A clause with the node's value for the side of the constraint that refers to the node.
-    fn found(&self, rule: &Constraint, node: &Node) -> String {
+    fn describe_node_value(&self, rule: &Constraint, node: &Node) -> String {
         let side = if matches!(Target::parse(&rule.left), Target::Literal(_)) { &rule.right } else { &rule.left };
-        match self.value(side, node) {
+        match self.visible_node_value(side, node) {
             None => "it has none".to_owned(),
             Some("") => "it has an empty value".to_owned(),
             Some(value) => format!("it has “{value}”"),
@@ -316,7 +323,7 @@ impl Presenter<'_> {
     }
 }
 
-fn driver(name: &str, fault: &DriverFault) -> Words {
+fn describe_driver_fault(name: &str, fault: &DriverFault) -> LabelAndPredicate {
     match fault {
         DriverFault::Absent => (format!("no {name} driver"), format!("has no {name} driver")),
         DriverFault::Undetected => (format!("{name} undetected"), format!("has not detected the {name} driver")),
@@ -326,7 +333,11 @@ fn driver(name: &str, fault: &DriverFault) -> Words {
     }
 }
 
-fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize, all: usize) -> Words {
+fn describe_device_shortage(
+    DeviceRequest { name, count, constraints }: &DeviceRequest,
+    has: usize,
+    all: usize,
+) -> LabelAndPredicate {
     if all == 0 {
         return (format!("no {name}"), format!("has no device {name}"));
     }
@@ -338,8 +349,8 @@ fn device(DeviceRequest { name, count, constraints }: &DeviceRequest, has: usize
 }
 
 /// An extra sentence with the task's last event and the failure before it. Starts with ". ", or is empty.
-pub(crate) fn events(trouble: &Option<Box<Trouble>>) -> String {
-    let Some(Trouble { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
+pub(crate) fn describe_task_events(trouble: &Option<Box<TaskFailure>>) -> String {
+    let Some(TaskFailure { task, last, fault, .. }) = trouble.as_deref() else { return String::new() };
     let quote = |event: &TaskEvent| match event.message.is_empty() {
         true => format!("“{}”", event.kind),
         false => format!("“{}: {}”", event.kind, event.message),
@@ -348,8 +359,9 @@ pub(crate) fn events(trouble: &Option<Box<Trouble>>) -> String {
     format!(". The last event of {task} is {}{before}", quote(last))
 }
 
-fn shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
-    let (short, unit) = (needs.saturating_sub(free), dimension.unit());
+fn describe_shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> String {
+    let short = needs.saturating_sub(free);
+    let unit = dimension.unit();
     let (lack, ask) = match dimension {
         Dimension::Cores => (format!("{} short", text::count(short as usize, "core")), number(needs)),
         _ => (format!("{} {unit} short of {}", number(short), dimension.name()), format!("{} {unit}", number(needs))),
@@ -360,7 +372,7 @@ fn shortage(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -> St
             "{} of {} {unit} {} free",
             number(free),
             number(allocatable),
-            text::agree(free as usize, "is", "are")
+            text::singular_or_plural(free as usize, "is", "are")
         ),
     };
     format!("is {lack}: the job needs {ask}, and {left}")

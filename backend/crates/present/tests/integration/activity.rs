@@ -3,28 +3,32 @@
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, Node, NodeEvent, NodeEventKind};
-use plimsoll_engine::history::activity::{KEPT, Log};
-use plimsoll_engine::state::Situation;
-use plimsoll_present::fixtures::situation;
+use plimsoll_engine::history::activity::{ActivityLog, MAX_ENTRIES};
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::Activity;
 use plimsoll_shared::api::pages::Page;
 use plimsoll_shared::time::Timestamp;
 
-struct Story {
+struct ObservedCluster {
     cluster: Cluster,
-    log: Log,
+    log: ActivityLog,
     now: i64,
 }
 
-impl Story {
+impl ObservedCluster {
     fn start() -> Self {
         let mut cluster = cluster(["a", "b", "c"].map(node));
         deploy(&mut cluster, service("web", 2, 100), &["a", "c"]);
         cluster.edit_alloc(&"web-0".into(), |alloc| alloc.created_at = Some(Timestamp(5)));
-        Self { log: Log::default().advance(&Cluster::default(), &cluster, Timestamp(10), false), cluster, now: 10 }
+        Self {
+            log: ActivityLog::default().advance(&Cluster::default(), &cluster, Timestamp(10), false),
+            cluster,
+            now: 10,
+        }
     }
 
-    fn then(&mut self, watched: bool, change: impl FnOnce(&mut Cluster)) {
+    fn change(&mut self, watched: bool, change: impl FnOnce(&mut Cluster)) {
         let old = self.cluster.clone();
         change(&mut self.cluster);
         self.now += 1;
@@ -32,23 +36,24 @@ impl Story {
     }
 
     fn page(&self, address: &str) -> Page {
-        crate::page_at(&Situation { activity: self.log.clone(), ..situation(self.cluster.clone()) }, address)
+        crate::page_at(&RegionState { activity: self.log.clone(), ..region_state(self.cluster.clone()) }, address)
     }
 }
 
-fn told(activity: &Activity) -> String {
-    let lines = activity.happenings.iter().rev().map(|it| {
+fn render(activity: &Activity) -> String {
+    let lines = activity.events.iter().rev().map(|it| {
         let outcome = it.outcome.as_ref().map(|(_, text)| format!(" [{text}]")).unwrap_or_default();
-        let (by, sentence) = (if it.exact { "" } else { "by " }, it.sentence.iter().map(|span| &span.text).join(""));
-        format!("{by}{} {}: {sentence}{outcome}", it.at.0, it.kind.word())
+        let by = if it.exact { "" } else { "by " };
+        let sentence = it.sentence.iter().map(|span| &span.text).join("");
+        format!("{by}{} {}: {sentence}{outcome}", it.at.0, it.kind.into_str())
     });
     lines.format("\n").to_string()
 }
 
 #[test]
-fn drained_work_is_seen_to_come_up_elsewhere_even_once_its_node_has_gone() {
-    let mut story = Story::start();
-    story.then(true, |cluster| {
+fn a_drained_allocation_links_to_its_replacement_even_after_its_node_is_removed() {
+    let mut story = ObservedCluster::start();
+    story.change(true, |cluster| {
         let event = NodeEvent {
             index: 1,
             at: Timestamp(3),
@@ -61,14 +66,16 @@ fn drained_work_is_seen_to_come_up_elsewhere_even_once_its_node_has_gone() {
             node: "b".into(),
             ..Alloc::clone(cluster.alloc(&"web-0".into()).unwrap())
         });
-        cluster.edit_alloc(&"web-0".into(), |alloc| (alloc.wanted, alloc.next) = (false, Some("again".into())));
+        cluster.edit_alloc(&"web-0".into(), |alloc| (alloc.desired_run, alloc.next) = (false, Some("again".into())));
     });
-    story.then(true, |cluster| cluster.edit_alloc(&"web-0".into(), |alloc| alloc.status = AllocStatus::Complete));
-    story.then(false, |cluster| {
-        cluster.edit_alloc(&"web-1".into(), |alloc| (alloc.wanted, alloc.preempted_by) = (false, Some("again".into())));
+    story.change(true, |cluster| cluster.edit_alloc(&"web-0".into(), |alloc| alloc.status = AllocStatus::Complete));
+    story.change(false, |cluster| {
+        cluster.edit_alloc(&"web-1".into(), |alloc| {
+            (alloc.desired_run, alloc.preempted_by) = (false, Some("again".into()))
+        });
     });
     let Page::Placement(all) = story.page("/placement") else { panic!() };
-    insta::assert_snapshot!(told(&all.activity), @r"
+    insta::assert_snapshot!(render(&all.activity), @r"
     5 placed: web.web[0] on a [stopped]
     11 drain: a started draining
     11 stopped: web.web[0] on a [running on b]
@@ -76,10 +83,10 @@ fn drained_work_is_seen_to_come_up_elsewhere_even_once_its_node_has_gone() {
     by 13 preempted: web.web[1] on c, to free capacity for web.web[0]
     ");
 
-    story.then(true, |cluster| drop(cluster.nodes.remove(&node("a").id)));
+    story.change(true, |cluster| drop(cluster.nodes.remove(&node("a").id)));
     let Page::Node(gone) = story.page("/nodes/a") else { panic!() };
     assert_eq!(gone.answer.headline, "a has left the cluster");
-    let told = told(&gone.activity);
+    let told = render(&gone.activity);
     assert!(
         told.contains("[running on b]")
             && told.ends_with("14 removed: a was removed from the cluster")
@@ -88,29 +95,29 @@ fn drained_work_is_seen_to_come_up_elsewhere_even_once_its_node_has_gone() {
 }
 
 #[test]
-fn the_log_keeps_the_latest_and_no_more() {
-    let mut story = Story::start();
+fn the_log_keeps_only_the_latest_entries() {
+    let mut story = ObservedCluster::start();
     for round in 0..3 {
-        story.then(true, |cluster| {
-            deploy(cluster, service(&format!("burst-{round}"), KEPT, 0), &vec!["b"; KEPT * 2 / 3]);
+        story.change(true, |cluster| {
+            deploy(cluster, service(&format!("burst-{round}"), MAX_ENTRIES, 0), &vec!["b"; MAX_ENTRIES * 2 / 3]);
         });
     }
     let times = story.log.entries().map(|entry| entry.at.0).dedup().collect_vec();
-    assert_eq!((story.log.entries().count(), times), (KEPT, vec![13, 12]));
+    assert_eq!((story.log.entries().count(), times), (MAX_ENTRIES, vec![13, 12]));
     let Page::Placement(all) = story.page("/placement") else { panic!() };
-    assert!(told(&all.activity).starts_with("12 placed: At least 334 allocations of burst-1 on b"));
+    assert!(render(&all.activity).starts_with("12 placed: At least 334 allocations of burst-1 on b"));
 }
 
 #[test]
-fn a_burst_is_one_line() {
-    let mut story = Story::start();
-    story.then(true, |cluster| {
+fn similar_events_in_a_row_are_merged_into_one_line() {
+    let mut story = ObservedCluster::start();
+    story.change(true, |cluster| {
         deploy(cluster, service("agent", 5, 1), &["a", "b", "c", "c", "c"]);
         cluster.edit_alloc(&"agent-1".into(), |alloc| alloc.status = AllocStatus::Pending);
     });
-    story.then(true, |cluster| (0..9).for_each(|number| cluster.put_node(node(&format!("n{number}")))));
+    story.change(true, |cluster| (0..9).for_each(|number| cluster.put_node(node(&format!("n{number}")))));
     let Page::Placement(all) = story.page("/placement") else { panic!() };
-    insta::assert_snapshot!(told(&all.activity), @r"
+    insta::assert_snapshot!(render(&all.activity), @r"
     5 placed: web.web[0] on a [running]
     11 placed: 5 allocations of agent on a, b and c [1 pending, 4 running]
     12 joined: n0, n1, n2 and 6 more
@@ -118,11 +125,11 @@ fn a_burst_is_one_line() {
 }
 
 #[test]
-fn work_that_is_lost_after_its_node_has_gone_still_names_the_node() {
-    let mut story = Story::start();
-    story.then(true, |cluster| cluster.put_node(Node { name: "charlie".into(), ..node("c") }));
-    story.then(true, |cluster| drop(cluster.nodes.remove(&node("c").id)));
-    story.then(true, |cluster| cluster.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Lost));
+fn an_allocation_lost_after_its_node_was_removed_still_names_the_node() {
+    let mut story = ObservedCluster::start();
+    story.change(true, |cluster| cluster.put_node(Node { name: "charlie".into(), ..node("c") }));
+    story.change(true, |cluster| drop(cluster.nodes.remove(&node("c").id)));
+    story.change(true, |cluster| cluster.edit_alloc(&"web-1".into(), |alloc| alloc.status = AllocStatus::Lost));
     let Page::Node(gone) = story.page("/nodes/charlie") else { panic!() };
-    assert!(told(&gone.activity).ends_with("13 lost: web.web[1] on charlie"), "{}", told(&gone.activity));
+    assert!(render(&gone.activity).ends_with("13 lost: web.web[1] on charlie"), "{}", render(&gone.activity));
 }

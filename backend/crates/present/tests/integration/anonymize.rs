@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::fit::Ask;
-use plimsoll_cluster::fixtures::{Recipe, cluster, deploy, node, seeded, service, system};
+use plimsoll_cluster::fit::PlacementRequest;
+use plimsoll_cluster::fixtures::{ClusterSpec, cluster, deploy, node, seeded, service, system};
 use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_cluster::snapshot::Snapshot;
-use plimsoll_engine::plan::Options;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::fixtures;
 use plimsoll_shared::domain::ReasonKind;
 use plimsoll_shared::time::Timestamp;
@@ -25,17 +25,18 @@ fn anonymized(cluster: &Cluster) -> (Cluster, String) {
 }
 
 /// Returns the result of the placement check for each group on each node, in key order.
-fn verdicts(cluster: &Cluster) -> Vec<Vec<(ReasonKind, Option<i64>)>> {
+fn fit_results(cluster: &Cluster) -> Vec<Vec<(ReasonKind, Option<i64>)>> {
     let analysis = Analysis::new(cluster.clone());
-    let asks = cluster.jobs.values().flat_map(|job| job.groups.iter().map(|group| Ask::new(cluster, job, group)));
-    let on_each = |ask: Ask| {
+    let asks =
+        cluster.jobs.values().flat_map(|job| job.groups.iter().map(|group| PlacementRequest::new(cluster, job, group)));
+    let on_each = |ask: PlacementRequest| {
         let reasons = cluster.nodes.values().map(|node| ask.fit(node, analysis.load(&node.id)));
-        reasons.map(|all| all.iter().map(|reason| (reason.kind(), reason.short())).collect()).collect_vec()
+        reasons.map(|all| all.iter().map(|reason| (reason.kind(), reason.shortfall())).collect()).collect_vec()
     };
     asks.flat_map(on_each).collect()
 }
 
-fn value() -> impl Strategy<Value = &'static str> {
+fn any_value() -> impl Strategy<Value = &'static str> {
     select(vec![
         "",
         "acme-a",
@@ -58,11 +59,11 @@ fn value() -> impl Strategy<Value = &'static str> {
     ])
 }
 
-fn rule() -> impl Strategy<Value = Constraint> {
+fn any_constraint() -> impl Strategy<Value = Constraint> {
     let target =
         || select(vec!["${meta.acme}", "${attr.acme.kernel}", "${node.class}", "${node.datacenter}", "${acme}"]);
     let operands = "= != < >= regexp version semver set_contains set_contains_any is_set is_not_set distinct_property";
-    (target(), select(operands.split(' ').collect_vec()), prop_oneof![4 => value(), 1 => target()])
+    (target(), select(operands.split(' ').collect_vec()), prop_oneof![4 => any_value(), 1 => target()])
         .prop_map(|(left, operand, right)| Constraint::new(left, operand, right))
 }
 
@@ -71,8 +72,8 @@ proptest! {
 
     #[test]
     fn any_rule_judges_each_node_as_before(
-        nodes in prop::collection::vec([value(), value(), value(), value()], 5),
-        rules in prop::collection::vec(rule(), 1..5),
+        nodes in prop::collection::vec([any_value(), any_value(), any_value(), any_value()], 5),
+        rules in prop::collection::vec(any_constraint(), 1..5),
         datacenter in select(vec!["*", "acme-*", "*-b", "acme-a", "no*acme"]),
     ) {
         let nodes = nodes.iter().enumerate().map(|(number, [meta, attribute, class, datacenter])| Node {
@@ -88,17 +89,17 @@ proptest! {
             deploy(&mut cluster, job, &["acme-0"]);
         }
         let (renamed, text) = anonymized(&cluster);
-        prop_assert_eq!(verdicts(&renamed), verdicts(&cluster));
+        prop_assert_eq!(fit_results(&renamed), fit_results(&cluster));
         prop_assert!(["acme", "192.0.2", "123456789012"].iter().all(|own| !text.contains(own)), "{}", text);
     }
 }
 
 #[test]
-fn a_plan_makes_the_same_moves_under_other_names() {
+fn an_anonymized_cluster_gets_the_same_plan() {
     for seed in 0..5 {
-        let cluster = Recipe { nodes: 11, allocs: 80, system_jobs: 2, ..Recipe::unbalanced(seed) }.cluster();
+        let cluster = ClusterSpec { nodes: 11, allocs: 80, system_jobs: 2, ..ClusterSpec::unbalanced(seed) }.build();
         let outline = |cluster: &Cluster| {
-            let plan = fixtures::plan(cluster, &Options::default()).unwrap();
+            let plan = fixtures::plan(cluster, &PlanOptions::default()).unwrap();
             let place = |id| cluster.nodes.keys().position(|other| *other == id);
             let moves = plan.moves.into_iter().map(|it| (place(it.from_id), place(it.to_id), it.memory, it.goal));
             (plan.before, plan.after, moves.collect_vec())
@@ -109,7 +110,7 @@ fn a_plan_makes_the_same_moves_under_other_names() {
 }
 
 #[test]
-fn nomads_own_constraints_and_the_opt_out_keep_their_meaning_and_free_text_goes() {
+fn implied_constraints_and_the_opt_out_are_kept_and_free_text_is_removed() {
     let event =
         |message: &str| NodeEvent { index: 1, at: Timestamp(0), kind: NodeEventKind::Other, message: message.into() };
     let opt_out = BTreeMap::from([OPT_OUT, ("plimsoll.owner", "acme")].map(|(key, value)| (key.into(), value.into())));
@@ -119,13 +120,14 @@ fn nomads_own_constraints_and_the_opt_out_keep_their_meaning_and_free_text_goes(
         meta: opt_out.clone(),
         ..node("acme")
     };
-    let (mut cluster, mut job) = (cluster([old]), Job { meta: opt_out, ..system("acme", 10) });
+    let mut cluster = cluster([old]);
+    let mut job = Job { meta: opt_out, ..system("acme", 10) };
     job.groups[0].constraints.push(Constraint::new("${attr.consul.acme.version}", "semver", ">= 1.8.0"));
-    job.groups[0].traits.insert(Trait::ConsulService);
+    job.groups[0].features.insert(GroupFeature::ConsulService);
     cluster.put_job(job);
 
     let (renamed, text) = anonymized(&cluster);
-    assert_eq!(verdicts(&renamed), [[(ReasonKind::ImpliedConstraint, None)]]);
+    assert_eq!(fit_results(&renamed), [[(ReasonKind::ImpliedConstraint, None)]]);
     assert!(!text.contains("acme") && text.contains("Node heartbeat missed"), "{text}");
     assert_eq!(text.matches(r#""plimsoll.move":"never""#).count(), 2);
 }

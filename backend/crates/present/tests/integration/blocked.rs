@@ -2,16 +2,16 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
-use plimsoll_cluster::model::{Cluster, Evaluation, Node};
-use plimsoll_present::Detail;
-use plimsoll_present::fixtures::situation;
-use plimsoll_shared::api::{Answer, FitReport, Outlook};
+use plimsoll_cluster::model::{Cluster, Node, PendingEvaluation};
+use plimsoll_present::ReasonDetail;
+use plimsoll_present::fixtures::region_state;
+use plimsoll_shared::api::{FitReport, FitStatus, Headline};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::url::Wish;
+use plimsoll_shared::url::FitQuery;
 
-use crate::present;
+use crate::with_presenter;
 
-fn uneven() -> Cluster {
+fn mixed_cluster() -> Cluster {
     let mut cluster = cluster([
         node("far"),
         node("near"),
@@ -24,33 +24,38 @@ fn uneven() -> Cluster {
     cluster
 }
 
-fn wish(query: &str) -> Result<FitReport, Answer> {
-    present(&situation(uneven()), |it| it.wish_fit(&Wish::parse(query), Detail::Decisive))
+fn fit_report(query: &str) -> Result<FitReport, Headline> {
+    with_presenter(&region_state(mixed_cluster()), |it| it.what_if_fit(&FitQuery::parse(query), ReasonDetail::Decisive))
 }
 
 #[test]
 fn a_blocked_job_names_the_node_that_comes_closest() {
-    let (mut cluster, key) = (uneven(), JobKey::new("default", "web"));
+    let mut cluster = mixed_cluster();
+    let key = JobKey::new("default", "web");
     cluster.put_job(service("web", 2, 3000));
-    cluster.evaluations.insert("e".into(), Evaluation { id: "e".into(), key: key.clone(), blocked: true });
-    let (report, blocked) =
-        present(&situation(cluster), |it| (it.job_fit(&key, Detail::Decisive).unwrap(), it.blocked_jobs()));
+    cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: key.clone(), blocked: true });
+    let (report, blocked) = with_presenter(&region_state(cluster), |it| {
+        (it.job_fit(&key, ReasonDetail::Decisive).unwrap(), it.blocked_jobs())
+    });
     assert_eq!(blocked.iter().map(|job| (&job.key, job.unplaced)).collect_vec(), [(&key, 2)]);
     assert_eq!(report.answer.headline, "web is blocked: 2 copies are not placed");
     let lead = "No node can take one more copy of web. closed has the capacity, but is ineligible. Closest: near is 4 MB short";
     assert!(report.answer.detail.starts_with(lead), "{}", report.answer.detail);
-    let outlooks = [Outlook::Exhausted, Outlook::Exhausted, Outlook::Filtered, Outlook::Unavailable, Outlook::Excluded];
+    let outlooks =
+        [FitStatus::Exhausted, FitStatus::Exhausted, FitStatus::Filtered, FitStatus::Unavailable, FitStatus::Excluded];
     let ranked = report.groups[0].nodes.iter().map(|node| (&*node.name, node.outlook));
     itertools::assert_equal(ranked, ["near", "far", "bare", "closed", "apart"].into_iter().zip(outlooks));
 }
 
 #[test]
-fn copies_are_counted_by_the_scarcest_resource_of_each_node() {
+fn allocations_that_fit_are_counted_by_each_nodes_scarcest_resource() {
     let copies = |query| {
-        let fit = wish(query).unwrap().groups.remove(0);
+        let fit = fit_report(query).unwrap().groups.remove(0);
         (
-            fit.copies.unwrap(),
-            fit.with(Outlook::Fits).map(|node| format!("{} {}", node.name, node.copies.unwrap())).join(", "),
+            fit.allocs_that_fit.unwrap(),
+            fit.nodes_with(FitStatus::Fits)
+                .map(|node| format!("{} {}", node.name, node.allocs_that_fit.unwrap()))
+                .join(", "),
         )
     };
     assert_eq!(copies("memory=548"), (9, "near 5, bare 2, far 2".into()));
@@ -61,9 +66,9 @@ fn copies_are_counted_by_the_scarcest_resource_of_each_node() {
 }
 
 #[test]
-fn an_amount_that_is_none_is_refused_with_the_form_that_it_should_have() {
+fn an_invalid_amount_is_refused_with_the_expected_format() {
     for typed in ["0", "-1", "1.5", "2,5", "4GB", "99999999999999999999"] {
-        let Answer { headline, detail, .. } = wish(&format!("memory={typed}")).unwrap_err();
+        let Headline { headline, detail, .. } = fit_report(&format!("memory={typed}")).unwrap_err();
         assert_eq!(headline, format!("“{typed}” is not an amount of memory"));
         assert_eq!(detail, "Give it as a whole number of MB above zero, such as 300.");
     }

@@ -4,24 +4,26 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
-use plimsoll_cluster::model::{Cluster, Constraint, Node, NodeStatus, Port, Resources, Sight};
+use plimsoll_cluster::model::{Cluster, Constraint, Node, NodeStatus, Port, Resources, Visibility};
 use plimsoll_cluster::snapshot::Snapshot;
-use plimsoll_engine::plan::Options;
-use plimsoll_engine::state::Situation;
-use plimsoll_present::fixtures::situation;
-use plimsoll_present::{Audience, Listing, Presenter, view};
-use plimsoll_shared::domain::{Feed, Scope, Setting};
+use plimsoll_engine::plan::PlanOptions;
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::fixtures::region_state;
+use plimsoll_present::{Audience, NodeListing, Presenter, view};
+use plimsoll_shared::domain::{Scope, Setting, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::{Link, Place, Wish};
+use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl};
 
 use crate::viewer;
 
-fn told_to(audience: &Audience, cluster: Cluster) -> String {
-    let (situation, options) = (situation(cluster), Options::default());
-    let jobs = Presenter::new(&situation, audience, &options).unwrap().coverage_report(Listing::AllWithRemedies).jobs;
+fn coverage_text_for(audience: &Audience, cluster: Cluster) -> String {
+    let situation = region_state(cluster);
+    let options = PlanOptions::default();
+    let jobs =
+        Presenter::new(&situation, audience, &options).unwrap().coverage_report(NodeListing::AllWithRemedies).jobs;
     let lines = jobs.iter().flat_map(|job| {
-        let reasons = job.listed().iter().flat_map(|node| {
+        let reasons = job.listed_nodes().iter().flat_map(|node| {
             node.reasons.iter().map(|reason| &reason.message).chain(node.remedy.iter().map(|remedy| &remedy.message))
         });
         [format!("{} {} ({:?})", job.key, job.headline, job.tone)].into_iter().chain(reasons.cloned())
@@ -29,33 +31,34 @@ fn told_to(audience: &Audience, cluster: Cluster) -> String {
     lines.collect_vec().join("\n")
 }
 
-fn told(cluster: Cluster) -> String {
-    told_to(&viewer(), cluster)
+fn coverage_text(cluster: Cluster) -> String {
+    coverage_text_for(&viewer(), cluster)
 }
 
-fn all_pages(situation: &Situation, audience: &Audience) -> String {
+fn all_pages(situation: &RegionState, audience: &Audience) -> String {
     let places = [
-        Place::Overview,
-        Place::Placement,
-        Place::Coverage,
-        Place::Scheduler([(Setting::PreemptService, "on".to_owned())].into()),
-        Place::JobCoverage(JobKey::new("default", "autoscaler")),
-        Place::Job(JobKey::new("default", "web")),
-        Place::WhatIf(Wish { memory: Some("4000".into()), ..Wish::default() }),
-        Place::Node("node-01".into()),
-        Place::Node("node-12".into()),
-        Place::Rebalance(Scope::default().into()),
-        Place::Drain(vec!["node-12".into()]),
+        PageRoute::Overview,
+        PageRoute::Placement,
+        PageRoute::Coverage,
+        PageRoute::Scheduler([(Setting::PreemptService, "on".to_owned())].into()),
+        PageRoute::JobCoverage(JobKey::new("default", "autoscaler")),
+        PageRoute::Job(JobKey::new("default", "web")),
+        PageRoute::WhatIf(FitQuery { memory: Some("4000".into()), ..FitQuery::default() }),
+        PageRoute::Node("node-01".into()),
+        PageRoute::Node("node-12".into()),
+        PageRoute::Rebalance(Scope::default().into()),
+        PageRoute::Drain(vec!["node-12".into()]),
     ];
     let lenses = ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];
-    let links = places.map(Link::from).into_iter().chain(lenses.map(|lens| Link::parse(&format!("/placement?{lens}"))));
-    serde_json::to_string(&links.map(|link| view(situation, audience, &link, &Options::default()).0).collect_vec())
+    let links =
+        places.map(PageUrl::from).into_iter().chain(lenses.map(|lens| PageUrl::parse(&format!("/placement?{lens}"))));
+    serde_json::to_string(&links.map(|link| view(situation, audience, &link, &PlanOptions::default()).0).collect_vec())
         .unwrap()
 }
 
 #[test]
 fn eleven_of_twelve_is_explained() {
-    insta::assert_snapshot!(told(eleven_of_twelve()), @r"
+    insta::assert_snapshot!(coverage_text(eleven_of_twelve()), @r"
     autoscaler 11/12 (Bad)
     node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
     Moving one allocation would make room.
@@ -63,11 +66,12 @@ fn eleven_of_twelve_is_explained() {
 }
 
 #[test]
-fn every_reason_is_given_with_who_holds_the_room() {
+fn every_reason_is_listed_with_the_jobs_that_hold_the_capacity() {
     let overdrawn =
         Node { reserved: Resources { memory: 3000, ..Resources::default() }, drivers: [].into(), ..node("n") };
     let mut cluster = cluster([overdrawn]);
-    let (mut old, mut agent) = (service("old", 1, 700), system("agent", 64));
+    let mut old = service("old", 1, 700);
+    let mut agent = system("agent", 64);
     let port = Port { label: "http".into(), number: Some(80), host_network: "default".into(), ignore_collision: false };
     old.groups[0].network.ports.push(port.clone());
     agent.groups[0].network.ports.push(port);
@@ -76,7 +80,7 @@ fn every_reason_is_given_with_who_holds_the_room() {
         deploy(&mut cluster, service(name, 1, memory), &["n"]);
     }
     cluster.put_job(agent);
-    insta::assert_snapshot!(told(cluster), @r"
+    insta::assert_snapshot!(coverage_text(cluster), @r"
     agent 0/1 (Bad)
     n has no docker driver.
     n has given port 80 (http) to old.
@@ -85,12 +89,12 @@ fn every_reason_is_given_with_who_holds_the_room() {
 }
 
 #[test]
-fn an_unavailable_node_is_never_hidden_and_a_lost_copy_covers_nothing() {
+fn an_unavailable_node_is_listed_and_a_lost_allocation_does_not_count() {
     let mut cluster =
         cluster([node("a"), Node { eligible: false, ..node("b") }, Node { status: NodeStatus::Down, ..node("c") }]);
     deploy(&mut cluster, system("agent", 64), &["a", "c"]);
     cluster.put_job(plimsoll_cluster::model::Job { pool: "gpu".into(), ..system("nowhere", 64) });
-    insta::assert_snapshot!(told(cluster), @r"
+    insta::assert_snapshot!(coverage_text(cluster), @r"
     agent 1/1, 1 ineligible, 1 down (Warning)
     b is marked ineligible.
     c is down.
@@ -107,26 +111,30 @@ fn a_rule_that_is_not_evaluated_is_unknown_and_never_fits() {
     let mut agent = system("agent", 64);
     agent.constraints.push(Constraint::new("${meta.rack}", "sounds_like", "1"));
     cluster.put_job(agent);
-    insta::assert_snapshot!(told(cluster), @r"
+    insta::assert_snapshot!(coverage_text(cluster), @r"
     agent 0/1 (Unknown)
     n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.rack} sounds_like 1.
     ");
 }
 
 #[test]
-fn an_incomplete_picture_shows_no_green_and_no_plan() {
+fn incomplete_data_shows_no_green_and_no_plan() {
     let mut whole = eleven_of_twelve();
     deploy(&mut whole, system("tiny", 1), &(1..=12).map(|number| format!("node-{number:02}")).collect_vec());
-    let pages = all_pages(&situation(whole.clone()), &viewer());
+    let pages = all_pages(&region_state(whole.clone()), &viewer());
     assert!(
         pages.contains(r#""tone":"good""#) && pages.contains(r#""alloc":"#) && pages.contains(r#""remedy":{"moves""#)
     );
 
-    let (mut partial, mut unreadable) = (whole.clone(), whole.clone());
-    Arc::make_mut(&mut partial.facts).sight = Sight::Partial;
-    Arc::make_mut(&mut unreadable.facts).unreadable.insert("allocation x".into(), "it is odd".into());
-    let stale = Situation { feed: Feed::Away { since: None, cause: String::new() }, ..situation(whole) };
-    for incomplete in [situation(partial), situation(unreadable), stale] {
+    let mut partial = whole.clone();
+    let mut unreadable = whole.clone();
+    Arc::make_mut(&mut partial.region_info).visibility = Visibility::Partial;
+    Arc::make_mut(&mut unreadable.region_info).unreadable.insert("allocation x".into(), "it is odd".into());
+    let stale = RegionState {
+        sync_status: SyncStatus::Unreachable { since: None, cause: String::new() },
+        ..region_state(whole)
+    };
+    for incomplete in [region_state(partial), region_state(unreadable), stale] {
         let pages = all_pages(&incomplete, &viewer());
         assert!(
             !pages.contains(r#""tone":"good""#)
@@ -137,14 +145,14 @@ fn an_incomplete_picture_shows_no_green_and_no_plan() {
 }
 
 #[test]
-fn work_in_a_hidden_namespace_shows_as_load_without_a_name() {
+fn allocations_in_a_hidden_namespace_show_as_unnamed_load() {
     let audience = Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() };
     let mut cluster = eleven_of_twelve();
     cluster.put_job(system("shop/kiosk", 5000));
     cluster.put_job(service("web", 1, 4000));
-    let pages = all_pages(&situation(cluster.clone()), &audience);
+    let pages = all_pages(&region_state(cluster.clone()), &audience);
     assert!(["shop", "cache", "kiosk"].iter().all(|word| !pages.contains(word)), "{pages}");
-    insta::assert_snapshot!(told_to(&audience, cluster), @r"
+    insta::assert_snapshot!(coverage_text_for(&audience, cluster), @r"
     autoscaler 11/12 (Bad)
     node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. other work holds 3,996.
     Moving one allocation would make room.
@@ -159,7 +167,7 @@ fn redacted_meta_is_masked_in_reasons_and_unknown_in_a_snapshot() {
     cluster.put_job(agent);
     let snapshot = Snapshot::of(&cluster, &viewer().redaction, Timestamp(0));
     assert!(!serde_json::to_string(&snapshot).unwrap().contains("hunter"));
-    insta::assert_snapshot!(format!("{}\n{}", told(cluster), told(snapshot.into_cluster())), @r"
+    insta::assert_snapshot!(format!("{}\n{}", coverage_text(cluster), coverage_text(snapshot.into_cluster())), @r"
     agent 0/0 (Warning)
     n fails the constraint ${meta.API_TOKEN} = [redacted]: it has “[redacted]”.
     agent 0/1 (Unknown)
@@ -168,12 +176,12 @@ fn redacted_meta_is_masked_in_reasons_and_unknown_in_a_snapshot() {
 }
 
 #[test]
-fn absurd_figures_do_not_overflow() {
+fn extreme_values_do_not_overflow() {
     let mut cluster = eleven_of_twelve();
     let extreme = |amount| Resources { cpu: amount, memory: amount, disk: amount };
     cluster.put_node(Node { total: extreme(i64::MIN), reserved: extreme(i64::MAX), ..node("node-01") });
     cluster.put_node(Node { total: extreme(i64::MAX), reserved: extreme(i64::MIN), ..node("node-02") });
     deploy(&mut cluster, service("huge", 2, i64::MAX), &["node-12", "node-12"]);
     cluster.put_job(system("vast", i64::MAX));
-    assert!(all_pages(&situation(cluster), &viewer()).contains("9,223,372,036,854,775,807"));
+    assert!(all_pages(&region_state(cluster), &viewer()).contains("9,223,372,036,854,775,807"));
 }

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
-use plimsoll_cluster::model::{Cluster, Job, Node, Scheduler, Sight};
+use plimsoll_cluster::model::{Cluster, Job, Node, SchedulerConfiguration, Visibility};
 use plimsoll_engine::reevaluate::check;
-use plimsoll_present::fixtures::situation;
-use plimsoll_shared::domain::{EffectKind, Evaluation, Scope};
+use plimsoll_present::fixtures::region_state;
+use plimsoll_shared::domain::{EffectKind, ReevaluationPreview, Scope};
 
-use crate::present;
+use crate::with_presenter;
 
-fn preview(cluster: &Cluster) -> Result<Evaluation, String> {
-    present(&situation(cluster.clone()), |it| it.evaluation(&Scope::default())).map_err(|why| why.detail)
+fn preview(cluster: &Cluster) -> Result<ReevaluationPreview, String> {
+    with_presenter(&region_state(cluster.clone()), |it| it.evaluation(&Scope::default())).map_err(|why| why.detail)
 }
 
 fn effects(cluster: &Cluster) -> Vec<(EffectKind, String)> {
@@ -23,12 +23,13 @@ fn effects(cluster: &Cluster) -> Vec<(EffectKind, String)> {
 /// A cluster with preemption enabled, in which `agent` is missing from node `a` and would fit there.
 fn with_a_gap() -> Cluster {
     let mut cluster = cluster([node("a"), node("b")]);
-    Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { system_jobs_preempt: true, ..Scheduler::default() });
+    Arc::make_mut(&mut cluster.region_info).scheduler =
+        Some(SchedulerConfiguration { system_jobs_preempt: true, ..SchedulerConfiguration::default() });
     deploy(&mut cluster, system("agent", 2000), &["b"]);
     cluster
 }
 
-fn crowd(cluster: &mut Cluster, memory: i64) {
+fn add_low_priority_job(cluster: &mut Cluster, memory: i64) {
     deploy(cluster, Job { priority: 40, ..service("minor", 1, memory) }, &["a"]);
 }
 
@@ -37,7 +38,7 @@ fn the_preview_names_every_node_where_something_would_be_stopped() {
     let mut cluster = with_a_gap();
     assert_eq!(effects(&cluster), [(EffectKind::Starts, "a".into())]);
 
-    crowd(&mut cluster, 3000);
+    add_low_priority_job(&mut cluster, 3000);
     cluster.put_node(Node { eligible: false, ..node("c") });
     cluster.put_node(Node { pool: "other".into(), ..node("d") });
     deploy(&mut cluster, system("agent", 2000), &["b", "c", "d"]);
@@ -47,25 +48,25 @@ fn the_preview_names_every_node_where_something_would_be_stopped() {
 }
 
 #[test]
-fn two_jobs_that_each_fit_may_preempt_together() {
+fn two_jobs_that_fit_separately_may_preempt_together() {
     let mut cluster = with_a_gap();
-    crowd(&mut cluster, 2000);
+    add_low_priority_job(&mut cluster, 2000);
     assert_eq!(effects(&cluster), [(EffectKind::Starts, "a".into())]);
     deploy(&mut cluster, system("other", 2000), &["b"]);
     assert_eq!(effects(&cluster), [(EffectKind::Preempts, "a".into())]);
 }
 
 #[test]
-fn it_is_refused_if_it_would_do_harm_that_was_not_previewed() {
+fn reevaluation_is_refused_if_it_would_stop_more_than_previewed() {
     let approved = preview(&with_a_gap()).unwrap();
     let after = |edit: fn(&mut Cluster)| {
         check(&approved, &Analysis::new(with_a_gap()).edit(edit)).map_or_else(|why| why.to_string(), |()| "fine".into())
     };
     let edits: [fn(&mut Cluster); 4] = [
         |cluster| cluster.put_node(node("new")),
-        |cluster| crowd(cluster, 3000),
+        |cluster| add_low_priority_job(cluster, 3000),
         |cluster| cluster.put_job(Job { version: 1, ..system("agent", 2000) }),
-        |cluster| Arc::make_mut(&mut cluster.facts).sight = Sight::Partial,
+        |cluster| Arc::make_mut(&mut cluster.region_info).visibility = Visibility::Partial,
     ];
     insta::assert_snapshot!(edits.map(after).join("\n"), @r"
     fine
@@ -76,7 +77,7 @@ fn it_is_refused_if_it_would_do_harm_that_was_not_previewed() {
 }
 
 #[test]
-fn it_is_not_offered_where_it_would_close_no_gap() {
+fn reevaluation_is_not_offered_if_it_would_close_no_gap() {
     let mut cluster = with_a_gap();
     deploy(&mut cluster, service("equal", 1, 3000), &["a"]);
     assert_eq!(preview(&cluster).unwrap_err(), "No system job has a gap that an evaluation would close.");

@@ -3,20 +3,20 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use plimsoll_cluster::fixtures::{History, Recipe};
-use plimsoll_engine::plan::Options;
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::fixtures::plan;
 use plimsoll_shared::domain::Goal;
 
-use crate::ledger::{Ledger, is_free, size};
+use crate::reference_model::{ReferenceModel, is_movable, size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Verdict {
+pub enum Comparison {
     NoGap,
     /// The plan closes every gap, and no shorter sequence does.
     Minimal,
     /// The plan is minimal, and one of its moves is from a node that has no gap.
-    MinimalWithDetour,
+    MinimalWithIndirectMove,
     /// The plan leaves a gap, and so does every sequence.
     Impossible,
     /// There were too many sequences to try.
@@ -26,78 +26,87 @@ pub enum Verdict {
 }
 
 /// A recipe for a cluster of up to 8 nodes and 30 service allocations.
-pub fn recipe(seed: u64) -> Recipe {
+pub fn small_recipe(seed: u64) -> ClusterSpec {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (history, nodes) = (History::ALL[seed as usize % History::ALL.len()], random.usize(3..=8));
+    let history = ClusterHistory::ALL[seed as usize % ClusterHistory::ALL.len()];
+    let nodes = random.usize(3..=8);
     let allocs = random.usize(nodes * 5 / 2..=30.min(nodes * 6));
-    Recipe { history, nodes, allocs, system_jobs: random.usize(1..=2), load: 0.65 + 0.25 * random.f64(), seed }
+    ClusterSpec { history, nodes, allocs, system_jobs: random.usize(1..=2), load: 0.65 + 0.25 * random.f64(), seed }
 }
 
 /// The exhaustive search gives up after `max_states` states.
-pub fn judge(recipe: Recipe, states: usize) -> Verdict {
-    let cluster = recipe.cluster();
-    let start = Ledger::of(&cluster);
+pub fn compare_with_exhaustive_search(recipe: ClusterSpec, states_left: usize) -> Comparison {
+    let cluster = recipe.build();
+    let start = ReferenceModel::of(&cluster);
     if start.gaps() == 0 {
-        return Verdict::NoGap;
+        return Comparison::NoGap;
     }
     let plan =
-        plan(&cluster, &Options { goals: Some([Goal::Coverage].into()), max_moves: 30, ..Options::default() }).unwrap();
+        plan(&cluster, &PlanOptions { goals: Some([Goal::Coverage].into()), max_moves: 30, ..PlanOptions::default() })
+            .unwrap();
     let mut end = start.clone();
     for (copy, to) in plan.moves.iter().map(|planned| start.find(planned)) {
         assert!(end.allows(copy, to), "{recipe:?}");
-        end.make(copy, to);
+        end.apply_move(copy, to);
     }
-    let mut search = Search { seen: HashMap::new(), states };
-    let most = if end.gaps() == 0 { plan.moves.len() - 1 } else { start.copies.len() };
-    let has_detour = plan.moves.iter().any(|planned| start.lacks[start.copies[start.find(planned).0].home].is_empty());
-    match ((0..=most.min(6)).chain([most]).any(|moves| search.closes(&start, moves)), end.gaps() == 0) {
-        (true, true) => Verdict::TooLong,
-        (true, false) => Verdict::Missed,
-        (false, _) if search.states == 0 => Verdict::Undecided,
-        (false, true) if has_detour => Verdict::MinimalWithDetour,
-        (false, true) => Verdict::Minimal,
-        (false, false) => Verdict::Impossible,
+    let mut search = ExhaustiveSearch { seen: HashMap::new(), states_left };
+    let most = if end.gaps() == 0 { plan.moves.len() - 1 } else { start.allocs.len() };
+    let has_detour = plan
+        .moves
+        .iter()
+        .any(|planned| start.missing_system_jobs[start.allocs[start.find(planned).0].source].is_empty());
+    match ((0..=most.min(6)).chain([most]).any(|moves| search.can_close_gaps(&start, moves)), end.gaps() == 0) {
+        (true, true) => Comparison::TooLong,
+        (true, false) => Comparison::Missed,
+        (false, _) if search.states_left == 0 => Comparison::Undecided,
+        (false, true) if has_detour => Comparison::MinimalWithIndirectMove,
+        (false, true) => Comparison::Minimal,
+        (false, false) => Comparison::Impossible,
     }
 }
 
-struct Search {
+struct ExhaustiveSearch {
     /// The largest number of moves that has been tried from each state.
     seen: HashMap<(Vec<u8>, Vec<usize>), usize>,
-    states: usize,
+    states_left: usize,
 }
 
-impl Search {
-    fn closes(&mut self, ledger: &Ledger, moves: usize) -> bool {
+impl ExhaustiveSearch {
+    fn can_close_gaps(&mut self, ledger: &ReferenceModel, moves: usize) -> bool {
         if ledger.gaps() == 0 {
             return true;
         }
-        if self.states == 0 || least(ledger).is_none_or(|least| least > moves) {
+        if self.states_left == 0 || lower_bound(ledger).is_none_or(|least| least > moves) {
             return false;
         }
-        let state =
-            (ledger.copies.iter().map(|copy| copy.at as u8).collect(), ledger.lacks.iter().map(Vec::len).collect());
+        let state = (
+            ledger.allocs.iter().map(|copy| copy.location as u8).collect(),
+            ledger.missing_system_jobs.iter().map(Vec::len).collect(),
+        );
         if self.seen.get(&state).is_some_and(|tried| *tried >= moves) {
             return false;
         }
         self.seen.insert(state, moves);
-        self.states -= 1;
+        self.states_left -= 1;
         // Allocations of one job on one node are interchangeable, so only the first is tried.
-        let copies = (0..ledger.copies.len()).filter(|copy| ledger.copies[*copy].at == ledger.copies[*copy].home);
-        let copies = copies.unique_by(|copy| (&ledger.copies[*copy].job.key, ledger.copies[*copy].home)).collect_vec();
+        let copies =
+            (0..ledger.allocs.len()).filter(|copy| ledger.allocs[*copy].location == ledger.allocs[*copy].source);
+        let copies =
+            copies.unique_by(|copy| (&ledger.allocs[*copy].job.key, ledger.allocs[*copy].source)).collect_vec();
         let mut allowed =
             copies.into_iter().cartesian_product(0..ledger.nodes.len()).filter(|(copy, to)| ledger.allows(*copy, *to));
         allowed.any(|(copy, to)| {
             let mut next = ledger.clone();
-            next.make(copy, to);
-            self.closes(&next, moves - 1)
+            next.apply_move(copy, to);
+            self.can_close_gaps(&next, moves - 1)
         })
     }
 }
 
 /// Each move leaves one node, so the minimum for each node adds up to a lower bound. `None` means no solution exists.
-fn least(ledger: &Ledger) -> Option<usize> {
+fn lower_bound(ledger: &ReferenceModel) -> Option<usize> {
     let short = |node: usize, part: usize| {
-        let lacking: i64 = ledger.lacks[node].iter().map(|job| size(job)[part]).sum();
+        let lacking: i64 = ledger.missing_system_jobs[node].iter().map(|job| size(job)[part]).sum();
         ledger.used[node][part] + lacking - ledger.capacity(node)[part]
     };
     let nodes = 0..ledger.nodes.len();
@@ -105,7 +114,8 @@ fn least(ledger: &Ledger) -> Option<usize> {
         return None;
     }
     let leaving = |node: usize, part: usize| {
-        let free = ledger.copies.iter().filter(|copy| copy.home == node && copy.at == node && is_free(copy.job));
+        let free =
+            ledger.allocs.iter().filter(|copy| copy.source == node && copy.location == node && is_movable(copy.job));
         let sizes = free.map(|copy| size(copy.job)[part]).sorted().rev().collect_vec();
         (0..=sizes.len()).find(|count| sizes[..*count].iter().sum::<i64>() >= short(node, part))
     };

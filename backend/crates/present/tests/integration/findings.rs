@@ -1,39 +1,39 @@
 //! Tests that each problem raises its finding with the right cause, and that a healthy cluster raises none.
 
 use itertools::Itertools;
-use plimsoll_cluster::fixtures::{History, Recipe, eleven_of_twelve, service, system};
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec, eleven_of_twelve, service, system};
 use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
-use plimsoll_cluster::usage::readings::{Probe, Sample, Used};
-use plimsoll_engine::plan::{Options, propose};
-use plimsoll_engine::state::Situation;
-use plimsoll_present::fixtures::{plan, situation};
+use plimsoll_cluster::usage::readings::{MeasuredUsage, Probe, Sample};
+use plimsoll_engine::plan::{PlanOptions, propose};
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::fixtures::{plan, region_state};
 use plimsoll_present::{Audience, Presenter, options_from_query};
 use plimsoll_shared::api::{Finding, FindingCause, FindingKind, FindingsReport, Severity};
-use plimsoll_shared::domain::{Feed, Tone};
+use plimsoll_shared::domain::{Status, SyncStatus};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::{Link, Place};
+use plimsoll_shared::url::{PageRoute, PageUrl};
 
 use crate::plan::edit_job;
-use crate::story::{Plot, START, Story};
-use crate::{present, viewer};
+use crate::scenario::{START, Scenario, ScenarioSteps};
+use crate::{viewer, with_presenter};
 
-const OTHERS: &[&str] = &["a", "b", "c"];
+const OTHER_NODES: &[&str] = &["a", "b", "c"];
 
-pub fn report(situation: &Situation) -> FindingsReport {
-    present(situation, |presenter| presenter.findings())
+pub fn findings_report(situation: &RegionState) -> FindingsReport {
+    with_presenter(situation, |presenter| presenter.findings())
 }
 
-pub fn played(plot: Plot) -> Situation {
-    plot(&mut Story::even()).situation()
+pub fn state_after(plot: ScenarioSteps) -> RegionState {
+    plot(&mut Scenario::balanced()).state()
 }
 
-pub fn of_kind(situation: &Situation, kind: FindingKind) -> Vec<Finding> {
-    report(situation).findings.into_iter().filter(|finding| finding.kind == kind).collect()
+pub fn findings_of_kind(situation: &RegionState, kind: FindingKind) -> Vec<Finding> {
+    findings_report(situation).findings.into_iter().filter(|finding| finding.kind == kind).collect()
 }
 
-pub fn in_full(finding: &Finding) -> String {
+pub fn render_finding(finding: &Finding) -> String {
     let Finding { id, severity, title, message, evidence, consequence, remedy, prevention, .. } = finding;
     let evidence = evidence.iter().map(|sentence| sentence.text.clone());
     let links = remedy.links.iter().map(|link| format!("[{}]({})", link.label, link.href));
@@ -46,7 +46,7 @@ pub fn in_full(finding: &Finding) -> String {
         .join("\n  ")
 }
 
-pub fn pinned(job: Job, node: &str) -> Job {
+pub fn pinned_to(job: Job, node: &str) -> Job {
     Job { constraints: vec![Constraint::new("${node.unique.name}", "=", node)], ..job }
 }
 
@@ -55,76 +55,90 @@ pub fn with_group(mut job: Job, edit: impl FnOnce(&mut Group)) -> Job {
     job
 }
 
-pub fn apart(job: Job) -> Job {
+pub fn with_distinct_hosts(job: Job) -> Job {
     with_group(job, |group| group.constraints.push(Constraint::new("", "distinct_hosts", "true")))
 }
 
-pub fn over(attribute: &str, job: Job) -> Job {
+pub fn spread_over(attribute: &str, job: Job) -> Job {
     with_group(job, |group| group.spreads.push(Spread { attribute: attribute.into(), weight: 50, targets: [].into() }))
 }
 
-pub fn block(story: &mut Story, job: Job) -> &mut Story {
+pub fn add_blocked_job(story: &mut Scenario, job: Job) -> &mut Scenario {
     let id = job.key.to_string();
-    story.cluster.evaluations.insert(id.clone(), Evaluation { id, key: job.key.clone(), blocked: true });
-    story.run(job, &[])
+    story.cluster.evaluations.insert(id.clone(), PendingEvaluation { id, key: job.key.clone(), blocked: true });
+    story.run_job(job, &[])
 }
 
-fn stop_a_job(story: &mut Story) -> &mut Story {
-    story.join(&["e"]).run(service("old", 4, 410), &["e"; 4]);
+fn stop_a_job(story: &mut Scenario) -> &mut Scenario {
+    story.join(&["e"]).run_job(service("old", 4, 410), &["e"; 4]);
     edit_job(&mut story.cluster, JobKey::new("default", "old"), |job| job.stopped = true);
     for index in 0..4 {
         let id = (&format!("old-{index}")).into();
-        story.cluster.edit_alloc(&id, |alloc| (alloc.wanted, alloc.status) = (false, AllocStatus::Complete));
+        story.cluster.edit_alloc(&id, |alloc| (alloc.desired_run, alloc.status) = (false, AllocStatus::Complete));
     }
     story
 }
 
 #[test]
-fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
-    let plots: &[(&str, Plot)] = &[
-        ("a drain", |s| s.drain("d", OTHERS).open("d")),
-        ("a drain around a reboot", |s| s.drain("d", OTHERS).reboot("d", &[]).open("d")),
-        ("a drain, garbage-collected", |s| s.drain("d", OTHERS).open("d").collect_garbage()),
-        ("a drain, with its events dropped", |s| s.drain("d", OTHERS).open("d").wipe_events("d")),
-        ("a drain, ended without an event", |s| s.drain("d", OTHERS).open_silently("d")),
+fn an_imbalance_is_reported_with_the_cause_that_the_data_shows() {
+    let plots: &[(&str, ScenarioSteps)] = &[
+        ("a drain", |s| s.drain("d", OTHER_NODES).mark_eligible("d")),
+        ("a drain around a reboot", |s| s.drain("d", OTHER_NODES).reboot("d", &[]).mark_eligible("d")),
+        ("a drain, garbage-collected", |s| s.drain("d", OTHER_NODES).mark_eligible("d").collect_garbage()),
+        ("a drain, with its events dropped", |s| s.drain("d", OTHER_NODES).mark_eligible("d").push_out_events("d")),
+        ("a drain, ended without an event", |s| s.drain("d", OTHER_NODES).mark_eligible_without_event("d")),
         ("a drain around a reboot, ended without an event, and then a fence", |s| {
-            s.drain("d", OTHERS).reboot("d", &[]).open_silently("d").close("d").open("d")
+            s.drain("d", OTHER_NODES)
+                .reboot("d", &[])
+                .mark_eligible_without_event("d")
+                .mark_ineligible("d")
+                .mark_eligible("d")
         }),
         ("a drain without an end event, dated by a system job", |s| {
             let agent = Job { submitted_at: Some(START), ..system("agent", 10) };
-            s.drain("d", OTHERS).open_silently("d").run(agent, &["a", "b", "c", "d"])
+            s.drain("d", OTHER_NODES).mark_eligible_without_event("d").run_job(agent, &["a", "b", "c", "d"])
         }),
         ("a drain without an end event, not dated by a newer system job", |s| {
-            let agent = Job { submitted_at: Some(s.drain("d", OTHERS).now()), ..system("agent", 10) };
-            s.open_silently("d").run(agent, &["a", "b", "c", "d"])
+            let agent = Job { submitted_at: Some(s.drain("d", OTHER_NODES).now()), ..system("agent", 10) };
+            s.mark_eligible_without_event("d").run_job(agent, &["a", "b", "c", "d"])
         }),
-        ("a reboot, and then a drain that moved nothing", |s| s.reboot("d", OTHERS).drain("d", &[]).open("d")),
+        ("a reboot, and then a drain that moved nothing", |s| {
+            s.reboot("d", OTHER_NODES).drain("d", &[]).mark_eligible("d")
+        }),
         ("a drain, garbage-collected, and a reboot that moved nothing", |s| {
-            s.drain("d", OTHERS).open("d").collect_garbage().reboot("d", &[])
+            s.drain("d", OTHER_NODES).mark_eligible("d").collect_garbage().reboot("d", &[])
         }),
         ("a new node, rebooted while empty", |s| s.join(&["e"]).reboot("e", &[])),
-        ("job updates, and a reboot that moved nothing", |s| s.replace("d", OTHERS, false).reboot("d", &[])),
-        ("a reboot", |s| s.reboot("d", OTHERS)),
-        ("a reboot, with its events dropped", |s| s.reboot("d", OTHERS).wipe_events("d")),
-        ("new nodes", |s| s.join(&["e", "f"])),
-        ("a new node, with its events dropped", |s| s.join(&["e"]).wipe_events("e")),
-        ("a new node and a drain", |s| s.drain("d", OTHERS).open("d").join(&["e"])),
-        ("manual restarts", |s| s.replace("d", OTHERS, true)),
-        ("manual restarts, after a drain was undone", |s| {
-            s.drain("d", &["a"]).open("d").replace("a", &["a", "d"], true).replace("d", OTHERS, true)
+        ("job updates, and a reboot that moved nothing", |s| {
+            s.replace_allocs("d", OTHER_NODES, false).reboot("d", &[])
         }),
-        ("manual restarts, garbage-collected", |s| s.replace("d", OTHERS, true).collect_garbage()),
-        ("manual restarts or a drain, with the events dropped", |s| s.replace("d", OTHERS, true).wipe_events("d")),
-        ("job updates", |s| s.replace("d", OTHERS, false)),
-        ("a drain, and then every allocation is replaced", |s| {
-            s.drain("d", OTHERS).open("d").replace("a", &["a"], false).replace("b", &["b"], false).replace(
-                "c",
-                &["c"],
-                false,
+        ("a reboot", |s| s.reboot("d", OTHER_NODES)),
+        ("a reboot, with its events dropped", |s| s.reboot("d", OTHER_NODES).push_out_events("d")),
+        ("new nodes", |s| s.join(&["e", "f"])),
+        ("a new node, with its events dropped", |s| s.join(&["e"]).push_out_events("e")),
+        ("a new node and a drain", |s| s.drain("d", OTHER_NODES).mark_eligible("d").join(&["e"])),
+        ("manual restarts", |s| s.replace_allocs("d", OTHER_NODES, true)),
+        ("manual restarts, after a drain was undone", |s| {
+            s.drain("d", &["a"]).mark_eligible("d").replace_allocs("a", &["a", "d"], true).replace_allocs(
+                "d",
+                OTHER_NODES,
+                true,
             )
         }),
+        ("manual restarts, garbage-collected", |s| s.replace_allocs("d", OTHER_NODES, true).collect_garbage()),
+        ("manual restarts or a drain, with the events dropped", |s| {
+            s.replace_allocs("d", OTHER_NODES, true).push_out_events("d")
+        }),
+        ("job updates", |s| s.replace_allocs("d", OTHER_NODES, false)),
+        ("a drain, and then every allocation is replaced", |s| {
+            s.drain("d", OTHER_NODES)
+                .mark_eligible("d")
+                .replace_allocs("a", &["a"], false)
+                .replace_allocs("b", &["b"], false)
+                .replace_allocs("c", &["c"], false)
+        }),
         ("a job was stopped", stop_a_job),
-        ("a constraint", |s| s.run(pinned(service("db", 6, 350), "a"), &["a"; 6])),
+        ("a constraint", |s| s.run_job(pinned_to(service("db", 6, 350), "a"), &["a"; 6])),
         ("a node that most jobs exclude", |s| {
             for job in ["api", "mail", "queue"] {
                 let rule = Constraint::new("${node.unique.name}", "!=", "e");
@@ -133,14 +147,16 @@ fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
             s.join(&["e"])
         }),
     ];
-    let closed: Plot = |s| s.close("d").run(service("web", 9, 600), &[OTHERS; 3].concat()).open("d");
-    let alone: Plot = |s| s.run(service("web", 6, 400), &["a"; 6]).join(&["b", "c", "d", "e", "f", "g", "h"]);
+    let closed: ScenarioSteps =
+        |s| s.mark_ineligible("d").run_job(service("web", 9, 600), &[OTHER_NODES; 3].concat()).mark_eligible("d");
+    let alone: ScenarioSteps =
+        |s| s.run_job(service("web", 6, 400), &["a"; 6]).join(&["b", "c", "d", "e", "f", "g", "h"]);
     let others = [
-        ("ineligible during a deployment", closed(&mut Story::of(&["a", "b", "c", "d"])).situation()),
-        ("one node was there first", alone(&mut Story::of(&["a"])).situation()),
+        ("ineligible during a deployment", closed(&mut Scenario::with_nodes(&["a", "b", "c", "d"])).state()),
+        ("one node was there first", alone(&mut Scenario::with_nodes(&["a"])).state()),
     ];
-    let told = plots.iter().map(|(name, plot)| (*name, played(*plot))).chain(others).map(|(name, situation)| {
-        let [finding] = &of_kind(&situation, FindingKind::Imbalance)[..] else { panic!("{name}") };
+    let told = plots.iter().map(|(name, plot)| (*name, state_after(*plot))).chain(others).map(|(name, situation)| {
+        let [finding] = &findings_of_kind(&situation, FindingKind::Imbalance)[..] else { panic!("{name}") };
         let evidence = finding.evidence.iter().map(|sentence| &sentence.text);
         let lines = [&finding.message].into_iter().chain(evidence).join("\n  ");
         format!("{name}: {:?}, {:?}\n  {lines}", finding.cause.unwrap(), finding.severity)
@@ -150,66 +166,83 @@ fn an_imbalance_is_told_with_the_cause_that_the_data_shows() {
 
 #[test]
 fn each_kind_has_its_evidence_its_consequence_and_its_remedy() {
-    let plots: &[Plot] = &[
-        |s| s.drain("d", OTHERS).open("d"),
-        |s| s.replace("d", OTHERS, true),
+    let plots: &[ScenarioSteps] = &[
+        |s| s.drain("d", OTHER_NODES).mark_eligible("d"),
+        |s| s.replace_allocs("d", OTHER_NODES, true),
         |s| {
-            s.run(service("shop/cache", 3, 100), &["a"; 3])
-                .run(service("many", 12, 10), &[&["b"; 8][..], &["c"; 4]].concat())
+            s.run_job(service("shop/cache", 3, 100), &["a"; 3])
+                .run_job(service("many", 12, 10), &[&["b"; 8][..], &["c"; 4]].concat())
         },
-        |s| s.run(with_group(service("db", 2, 100), |group| group.traits = [Trait::StickyDisk].into()), &["a"; 2]),
-        |s| s.run(pinned(service("gpu", 2, 100), "c"), &["a", "c"]),
         |s| {
-            s.node("d", |node| node.datacenter = "dc2".into())
-                .run(over("${node.datacenter}", service("edge", 2, 100)), &["a", "b"])
+            s.run_job(
+                with_group(service("db", 2, 100), |group| group.features = [GroupFeature::StickyDisk].into()),
+                &["a"; 2],
+            )
         },
-        |s| block(block(s, service("big", 1, 3000)), Job { kind: JobKind::Batch, ..service("huge", 2, 9000) }),
-        |s| s.run(service("ballast", 4, 1600), &["a", "b", "c", "d"]),
-        |s| s.join(&["e"]).close("e"),
-        |s| s.run(pinned(system("lost", 1), "nowhere"), &[]),
-        |s| s.settings(|scheduler| scheduler.paused = true),
-        |s| s.facts(|facts| facts.servers = ["0.11.1".into(), "1.11.3".into()].into()),
+        |s| s.run_job(pinned_to(service("gpu", 2, 100), "c"), &["a", "c"]),
+        |s| {
+            s.edit_node("d", |node| node.datacenter = "dc2".into())
+                .run_job(spread_over("${node.datacenter}", service("edge", 2, 100)), &["a", "b"])
+        },
+        |s| {
+            add_blocked_job(
+                add_blocked_job(s, service("big", 1, 3000)),
+                Job { kind: JobKind::Batch, ..service("huge", 2, 9000) },
+            )
+        },
+        |s| s.run_job(service("ballast", 4, 1600), &["a", "b", "c", "d"]),
+        |s| s.join(&["e"]).mark_ineligible("e"),
+        |s| s.run_job(pinned_to(system("lost", 1), "nowhere"), &[]),
+        |s| s.edit_scheduler(|scheduler| scheduler.paused = true),
+        |s| s.edit_region(|facts| facts.servers = ["0.11.1".into(), "1.11.3".into()].into()),
         |s| {
             let own = PoolSettings { algorithm: Some(Algorithm::Binpack), oversubscribes_memory: None };
-            s.join(&["e"]).facts(|facts| facts.pools = Some([("default".into(), own)].into()))
+            s.join(&["e"]).edit_region(|facts| facts.pools = Some([("default".into(), own)].into()))
         },
     ];
-    let reports = plots.iter().map(|plot| played(*plot)).chain([situation(eleven_of_twelve())]).map(|it| report(&it));
-    let told =
-        reports.map(|it| [format!("# {}", it.answer)].into_iter().chain(it.findings.iter().map(in_full)).join("\n"));
+    let reports = plots
+        .iter()
+        .map(|plot| state_after(*plot))
+        .chain([region_state(eleven_of_twelve())])
+        .map(|it| findings_report(&it));
+    let told = reports
+        .map(|it| [format!("# {}", it.answer)].into_iter().chain(it.findings.iter().map(render_finding)).join("\n"));
     insta::assert_snapshot!(told.format("\n\n").to_string());
 }
 
 #[test]
-fn what_is_meant_or_passing_or_slight_raises_nothing() {
-    let plots: &[(&str, Plot)] = &[
+fn intended_temporary_or_minor_unevenness_raises_no_finding() {
+    let plots: &[(&str, ScenarioSteps)] = &[
         ("even", |s| s),
-        ("one allocation off", |s| s.run(service("extra", 2, 600), &["a", "b"])),
-        ("two of four allocations together", |s| s.run(service("pair", 4, 100), &["a", "a", "b", "c"])),
+        ("one allocation off", |s| s.run_job(service("extra", 2, 600), &["a", "b"])),
+        ("two of four allocations together", |s| s.run_job(service("pair", 4, 100), &["a", "a", "b", "c"])),
         ("more allocations than nodes", |s| {
-            s.run(service("many", 9, 10), &["a", "a", "a", "b", "b", "c", "c", "d", "d"])
+            s.run_job(service("many", 9, 10), &["a", "a", "a", "b", "b", "c", "c", "d", "d"])
         }),
-        ("stacked on the only feasible node", |s| s.run(pinned(service("db", 3, 100), "a"), &["a"; 3])),
+        ("stacked on the only feasible node", |s| s.run_job(pinned_to(service("db", 3, 100), "a"), &["a"; 3])),
         ("stacked because of an affinity", |s| {
             let near = Affinity { rule: Constraint::new("${node.unique.name}", "=", "a"), weight: 100 };
-            s.run(with_group(service("db", 3, 100), |group| group.affinities.push(near)), &["a"; 3])
+            s.run_job(with_group(service("db", 3, 100), |group| group.affinities.push(near)), &["a"; 3])
         }),
-        ("one on every node, by distinct_hosts", |s| s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"])),
-        ("a batch job", |s| s.run(Job { kind: JobKind::Batch, ..service("report", 8, 280) }, &["a"; 8])),
-        ("binpack", |s| s.join(&["e", "f"]).settings(|scheduler| scheduler.algorithm = Algorithm::Binpack)),
+        ("one on every node, by distinct_hosts", |s| {
+            s.run_job(with_distinct_hosts(service("each", 4, 100)), &["a", "b", "c", "d"])
+        }),
+        ("a batch job", |s| s.run_job(Job { kind: JobKind::Batch, ..service("report", 8, 280) }, &["a"; 8])),
+        ("binpack", |s| s.join(&["e", "f"]).edit_scheduler(|scheduler| scheduler.algorithm = Algorithm::Binpack)),
         ("three of four together under binpack", |s| {
-            s.run(service("quad", 4, 100), &["a", "a", "a", "b"]).settings(|it| it.algorithm = Algorithm::Binpack)
+            s.run_job(service("quad", 4, 100), &["a", "a", "a", "b"])
+                .edit_scheduler(|it| it.algorithm = Algorithm::Binpack)
         }),
-        ("an empty node in another pool", |s| s.join(&["e"]).node("e", |node| node.pool = "spare".into())),
+        ("an empty node in another pool", |s| s.join(&["e"]).edit_node("e", |node| node.pool = "spare".into())),
         ("an empty node in a datacenter that no job names", |s| {
             for job in ["api", "mail", "queue", "web"] {
                 edit_job(&mut s.cluster, JobKey::new("default", job), |job| job.datacenters = vec!["dc1".into()]);
             }
-            s.join(&["e"]).node("e", |node| node.datacenter = "dc2".into())
+            s.join(&["e"]).edit_node("e", |node| node.datacenter = "dc2".into())
         }),
-        ("an ineligible node that still runs services", |s| s.close("d")),
-        ("a system job at the default priority", |s| s.run(system("agent", 100), &["a", "b", "c", "d"])),
-        ("preemption off, and no gap", |s| s.settings(|scheduler| scheduler.system_jobs_preempt = false)),
+        ("an ineligible node that still runs services", |s| s.mark_ineligible("d")),
+        ("a system job at the default priority", |s| s.run_job(system("agent", 100), &["a", "b", "c", "d"])),
+        ("preemption off, and no gap", |s| s.edit_scheduler(|scheduler| scheduler.system_jobs_preempt = false)),
         ("a violated constraint during a deployment", |s| {
             let key = JobKey::new("default", "gpu");
             s.cluster.put_deployment(Deployment {
@@ -218,46 +251,56 @@ fn what_is_meant_or_passing_or_slight_raises_nothing() {
                 status: DeploymentStatus::Active,
                 ..Deployment::default()
             });
-            s.run(pinned(service("gpu", 2, 100), "c"), &["a", "c"])
+            s.run_job(pinned_to(service("gpu", 2, 100), "c"), &["a", "c"])
         }),
     ];
     for (name, plot) in plots {
-        let FindingsReport { answer, findings, .. } = report(&played(*plot));
-        assert_eq!((findings.iter().map(in_full).join("\n"), answer.tone), (String::new(), Tone::Good), "{name}");
+        let FindingsReport { answer, findings, .. } = findings_report(&state_after(*plot));
+        assert_eq!(
+            (findings.iter().map(render_finding).join("\n"), answer.tone),
+            (String::new(), Status::Good),
+            "{name}"
+        );
     }
 }
 
 /// The clusters are filled the way Nomad samples nodes. A headroom finding is allowed if the what-if confirms it.
 #[test]
-fn clusters_to_which_nothing_has_happened_raise_no_alarm() {
+fn undisturbed_clusters_raise_no_finding() {
     for (algorithm, seed) in [Algorithm::Spread, Algorithm::Binpack].into_iter().cartesian_product(0..150) {
-        let recipe = Recipe { history: History::Undisturbed(algorithm), ..Recipe::unbalanced(seed) };
-        let situation = situation(recipe.cluster());
+        let recipe = ClusterSpec { history: ClusterHistory::Undisturbed(algorithm), ..ClusterSpec::unbalanced(seed) };
+        let situation = region_state(recipe.build());
         let is_borne_out = |finding: &Finding| {
             finding.kind == FindingKind::Headroom
-                && present(&situation, |it| it.drain(&finding.nodes)).unwrap().fits == Some(false)
+                && with_presenter(&situation, |it| it.drain_report(&finding.nodes)).unwrap().fits == Some(false)
         };
-        let alarms =
-            report(&situation).findings.iter().filter(|finding| !is_borne_out(finding)).map(in_full).join("\n");
+        let alarms = findings_report(&situation)
+            .findings
+            .iter()
+            .filter(|finding| !is_borne_out(finding))
+            .map(render_finding)
+            .join("\n");
         assert_eq!(alarms, "", "{recipe:?}");
     }
 }
 
 #[test]
 fn the_plan_that_a_finding_links_to_clears_it() {
-    let (mut cleared, options) = (0, Options { max_moves: 1_000, ..Options::default() });
-    for recipe in (0..40).map(Recipe::unbalanced) {
-        let before = situation(recipe.cluster());
-        let curable = report(&before).findings.into_iter().filter(|finding| finding.severity == Severity::Warning);
+    let mut cleared = 0;
+    let options = PlanOptions { max_moves: 1_000, ..PlanOptions::default() };
+    for recipe in (0..40).map(ClusterSpec::unbalanced) {
+        let before = region_state(recipe.build());
+        let curable =
+            findings_report(&before).findings.into_iter().filter(|finding| finding.severity == Severity::Warning);
         for finding in curable.filter(|finding| finding.kind != FindingKind::Headroom) {
             let Some(link) = finding.remedy.links.first() else { continue };
-            let Place::Rebalance(request) = Link::parse(&link.href).place else { panic!("{finding:?}") };
+            let PageRoute::Rebalance(request) = PageUrl::parse(&link.href).route else { panic!("{finding:?}") };
             let after = propose(before.analysis.as_ref().unwrap(), &options_from_query(&options, &request).unwrap())
                 .unwrap()
                 .after;
-            let left = of_kind(&situation(after.cluster().clone()), finding.kind);
+            let left = findings_of_kind(&region_state(after.cluster().clone()), finding.kind);
             let left = left.iter().filter(|it| it.remedy.links.iter().any(|link| link.href.starts_with("/rebalance")));
-            assert_eq!(left.map(in_full).join("\n"), "", "{recipe:?}");
+            assert_eq!(left.map(render_finding).join("\n"), "", "{recipe:?}");
             cleared += 1;
         }
     }
@@ -266,14 +309,14 @@ fn the_plan_that_a_finding_links_to_clears_it() {
 
 #[test]
 fn gaps_with_one_cause_are_one_finding() {
-    let mut story = Story::even();
+    let mut story = Scenario::balanced();
     story
-        .run(system("agent", 100), &["a"])
-        .run(system("logs", 100), &["a"])
-        .run(service("ballast", 2, 2400), &["b", "c"]);
-    story.node("d", |node| node.drivers.get_mut("docker").unwrap().healthy = false);
-    let titles = |story: &Story| {
-        of_kind(&story.situation(), FindingKind::CoverageGap).into_iter().map(|it| it.title).collect_vec()
+        .run_job(system("agent", 100), &["a"])
+        .run_job(system("logs", 100), &["a"])
+        .run_job(service("ballast", 2, 2400), &["b", "c"]);
+    story.edit_node("d", |node| node.drivers.get_mut("docker").unwrap().healthy = false);
+    let titles = |story: &Scenario| {
+        findings_of_kind(&story.state(), FindingKind::CoverageGap).into_iter().map(|it| it.title).collect_vec()
     };
     assert_eq!(
         titles(&story),
@@ -287,14 +330,14 @@ fn gaps_with_one_cause_are_one_finding() {
 }
 
 #[test]
-fn the_priority_that_is_advised_is_the_least_that_makes_room() {
-    let mut story = Story::of(&["a"]);
+fn the_advised_priority_is_the_lowest_that_frees_enough_capacity() {
+    let mut story = Scenario::with_nodes(&["a"]);
     story
-        .run(Job { priority: 20, ..service("small", 1, 96) }, &["a"])
-        .run(Job { priority: 70, ..service("middle", 1, 1000) }, &["a"]);
-    story.run(Job { priority: 95, ..service("large", 1, 3000) }, &["a"]);
-    let advised = |story: &mut Story, memory| {
-        let findings = of_kind(&story.run(system("agent", memory), &[]).situation(), FindingKind::Preemption);
+        .run_job(Job { priority: 20, ..service("small", 1, 96) }, &["a"])
+        .run_job(Job { priority: 70, ..service("middle", 1, 1000) }, &["a"]);
+    story.run_job(Job { priority: 95, ..service("large", 1, 3000) }, &["a"]);
+    let advised = |story: &mut Scenario, memory| {
+        let findings = findings_of_kind(&story.run_job(system("agent", memory), &[]).state(), FindingKind::Preemption);
         findings.first().map(|finding| {
             finding
                 .prevention
@@ -308,16 +351,16 @@ fn the_priority_that_is_advised_is_the_least_that_makes_room() {
         [90, 500, 2000, 5000].map(|memory| advised(&mut story, memory)),
         [None, Some("80".into()), Some("105".into()), None]
     );
-    story.settings(|scheduler| scheduler.system_jobs_preempt = false);
+    story.edit_scheduler(|scheduler| scheduler.system_jobs_preempt = false);
     assert_eq!(advised(&mut story, 90), Some(String::new()));
 }
 
 #[test]
-fn the_advice_on_priority_costs_no_other_system_job_its_place() {
-    let mut story = Story::of(&["a"]);
-    story.run(Job { priority: 70, ..service("web", 1, 2000) }, &["a"]).run(system("logs", 2000), &["a"]);
-    let advised = |story: &mut Story, memory| {
-        let findings = of_kind(&story.run(system("agent", memory), &[]).situation(), FindingKind::Preemption);
+fn the_advised_priority_preempts_no_other_system_job() {
+    let mut story = Scenario::with_nodes(&["a"]);
+    story.run_job(Job { priority: 70, ..service("web", 1, 2000) }, &["a"]).run_job(system("logs", 2000), &["a"]);
+    let advised = |story: &mut Scenario, memory| {
+        let findings = findings_of_kind(&story.run_job(system("agent", memory), &[]).state(), FindingKind::Preemption);
         findings.first().map(|finding| (finding.prevention[0].hcl.clone().unwrap(), finding.remedy.text.clone()))
     };
     let (lines, remedy) = advised(&mut story, 500).unwrap();
@@ -328,192 +371,211 @@ fn the_advice_on_priority_costs_no_other_system_job_its_place() {
 
 #[test]
 fn a_blocked_job_is_offered_only_what_would_help() {
-    let plots: &[Plot] = &[
-        |s| block(s.join(&["e", "f"]).run(service("ballast", 2, 1200), &["e", "f"]), service("big", 1, 3000)),
-        |s| block(s.run(service("ballast", 4, 2000), &["a", "b", "c", "d"]), service("big", 1, 1000)),
-        |s| block(s.run(service("ballast", 4, 2100), &["a", "b", "c", "d"]), service("big", 1, 1000)),
-        |s| block(s.drain("d", OTHERS).run(apart(service("each", 4, 100)), OTHERS), apart(service("each", 4, 100))),
-        |s| block(s, pinned(service("lost", 1, 10), "nowhere")),
-        |s| block(s, service("huge", 1, 9000)),
+    let plots: &[ScenarioSteps] = &[
         |s| {
-            s.run(apart(service("each", 4, 100)), &["a", "b", "c", "d"]);
-            block(s, Job { version: 1, ..apart(service("each", 4, 2600)) })
+            add_blocked_job(
+                s.join(&["e", "f"]).run_job(service("ballast", 2, 1200), &["e", "f"]),
+                service("big", 1, 3000),
+            )
+        },
+        |s| add_blocked_job(s.run_job(service("ballast", 4, 2000), &["a", "b", "c", "d"]), service("big", 1, 1000)),
+        |s| add_blocked_job(s.run_job(service("ballast", 4, 2100), &["a", "b", "c", "d"]), service("big", 1, 1000)),
+        |s| {
+            add_blocked_job(
+                s.drain("d", OTHER_NODES).run_job(with_distinct_hosts(service("each", 4, 100)), OTHER_NODES),
+                with_distinct_hosts(service("each", 4, 100)),
+            )
+        },
+        |s| add_blocked_job(s, pinned_to(service("lost", 1, 10), "nowhere")),
+        |s| add_blocked_job(s, service("huge", 1, 9000)),
+        |s| {
+            s.run_job(with_distinct_hosts(service("each", 4, 100)), &["a", "b", "c", "d"]);
+            add_blocked_job(s, Job { version: 1, ..with_distinct_hosts(service("each", 4, 2600)) })
         },
     ];
-    let told = plots.iter().flat_map(|plot| of_kind(&played(*plot), FindingKind::Blocked));
-    insta::assert_snapshot!(told.map(|finding| in_full(&finding)).join("\n"));
+    let told = plots.iter().flat_map(|plot| findings_of_kind(&state_after(*plot), FindingKind::Blocked));
+    insta::assert_snapshot!(told.map(|finding| render_finding(&finding)).join("\n"));
 }
 
 #[test]
-fn a_job_that_waits_for_a_down_node_is_told_to_bring_that_node_back() {
-    let mut story = Story::even();
+fn the_remedy_for_a_job_blocked_by_a_down_node_is_to_bring_the_node_back() {
+    let mut story = Scenario::balanced();
     story.join(&["e", "f"]);
     for name in ["e", "f"] {
-        story.node(name, |node| node.status = NodeStatus::Down);
+        story.edit_node(name, |node| node.status = NodeStatus::Down);
     }
-    block(&mut story, pinned(service("db", 1, 100), "e"));
-    let [finding] = &of_kind(&story.situation(), FindingKind::Blocked)[..] else { panic!() };
+    add_blocked_job(&mut story, pinned_to(service("db", 1, 100), "e"));
+    let [finding] = &findings_of_kind(&story.state(), FindingKind::Blocked)[..] else { panic!() };
     assert_eq!(finding.remedy.text, "Bring e back up.");
-    assert!(finding.remedy.commands.is_empty(), "{}", in_full(finding));
+    assert!(finding.remedy.commands.is_empty(), "{}", render_finding(finding));
 }
 
 #[test]
-fn an_imbalance_that_takes_consent_says_so_and_offers_no_command_that_would_do_nothing() {
-    let mut story = Story::of(&["a", "b"]);
+fn an_imbalance_that_needs_consent_says_so_and_offers_no_useless_command() {
+    let mut story = Scenario::with_nodes(&["a", "b"]);
     for place in 0..10 {
-        story.run(service(&format!("only-{place}"), 1, 400), &[["a", "b"][place % 2]]);
+        story.run_job(service(&format!("only-{place}"), 1, 400), &[["a", "b"][place % 2]]);
     }
-    let [finding] = &of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[..] else { panic!() };
-    assert!(finding.remedy.text.contains("--allow"), "{}", in_full(finding));
+    let [finding] = &findings_of_kind(&story.join(&["c"]).state(), FindingKind::Imbalance)[..] else { panic!() };
+    assert!(finding.remedy.text.contains("--allow"), "{}", render_finding(finding));
     assert_eq!(finding.prevention[0].command, None);
 }
 
 #[test]
-fn large_allocations_that_cannot_move_hide_no_imbalance() {
+fn large_allocations_that_cannot_move_do_not_hide_an_imbalance() {
     let names = ["a", "b", "c", "d", "e", "f"];
     let on_volume = |group: &mut Group| {
         group.volumes.push(VolumeRequest { kind: VolumeKind::Host, source: "data".into(), ..VolumeRequest::default() });
     };
-    let mut story = Story::of(&names);
+    let mut story = Scenario::with_nodes(&names);
     for name in names {
-        story.node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+        story.edit_node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
     }
     for (place, name) in names[..3].iter().enumerate() {
-        story.run(with_group(service(&format!("db-{place}"), 1, 16_384), on_volume), &[name]);
+        story.run_job(with_group(service(&format!("db-{place}"), 1, 16_384), on_volume), &[name]);
     }
-    story.run(
+    story.run_job(
         service("web", 24, 1_024),
         &[&names[..], &names, &names[3..], &names[3..], &names[3..], &names[3..]].concat(),
     );
-    story.run(service("api", 30, 1_024), &[&names[3..]; 10].concat());
-    assert_eq!(of_kind(&story.situation(), FindingKind::Imbalance), []);
+    story.run_job(service("api", 30, 1_024), &[&names[3..]; 10].concat());
+    assert_eq!(findings_of_kind(&story.state(), FindingKind::Imbalance), []);
     story.join(&["g", "h"]);
     for name in ["g", "h"] {
-        story.node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+        story.edit_node(name, |node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
     }
-    let [finding] = &of_kind(&story.situation(), FindingKind::Imbalance)[..] else { panic!() };
+    let [finding] = &findings_of_kind(&story.state(), FindingKind::Imbalance)[..] else { panic!() };
     assert_eq!((finding.severity, &finding.nodes[..]), (Severity::Warning, &["g".to_owned(), "h".to_owned()][..]));
 }
 
 #[test]
 fn new_nodes_are_the_cause_although_databases_are_most_of_the_load() {
     let names = ["a", "b", "c", "d"];
-    let (mut story, large) =
-        (Story::of(&names), |node: &mut Node| (node.total.memory, node.total.cpu) = (32_768, 32_000));
+    let mut story = Scenario::with_nodes(&names);
+    let large = |node: &mut Node| (node.total.memory, node.total.cpu) = (32_768, 32_000);
     for name in names {
-        story.node(name, large).run(pinned(service(&format!("db-{name}"), 1, 16_000), name), &[name]);
+        story.edit_node(name, large).run_job(pinned_to(service(&format!("db-{name}"), 1, 16_000), name), &[name]);
     }
-    story.run(service("web", 24, 1_024), &[names; 6].concat()).join(&["e", "f"]).node("e", large).node("f", large);
-    assert_eq!(of_kind(&story.situation(), FindingKind::Imbalance)[0].cause, Some(FindingCause::NewNode));
+    story
+        .run_job(service("web", 24, 1_024), &[names; 6].concat())
+        .join(&["e", "f"])
+        .edit_node("e", large)
+        .edit_node("f", large);
+    assert_eq!(findings_of_kind(&story.state(), FindingKind::Imbalance)[0].cause, Some(FindingCause::NewNode));
 }
 
 #[test]
-fn among_hundreds_of_nodes_one_may_lie_further_out_by_chance() {
+fn the_imbalance_threshold_grows_with_the_number_of_nodes() {
     let raises = |nodes: usize, extra: usize| {
         let names = (0..nodes).map(|it| format!("n{it}")).collect_vec();
         let names = names.iter().map(String::as_str).collect_vec();
         let hosts = [names.repeat(8), vec![names[0]; extra]].concat();
-        let mut story = Story::of(&names);
-        story.run(with_group(service("web", hosts.len(), 256), |group| group.tasks[0].cpu = 250), &hosts);
-        !of_kind(&story.situation(), FindingKind::Imbalance).is_empty()
+        let mut story = Scenario::with_nodes(&names);
+        story.run_job(with_group(service("web", hosts.len(), 256), |group| group.tasks[0].cpu = 250), &hosts);
+        !findings_of_kind(&story.state(), FindingKind::Imbalance).is_empty()
     };
     assert_eq!([raises(20, 4), raises(400, 4), raises(400, 6)], [true, false, true]);
 }
 
 #[test]
-fn an_empty_node_among_busy_ones_is_an_imbalance_however_large_what_could_move_is() {
-    let mut story = Story::of(&["a", "b"]);
-    story.run(service("large", 2, 1500), &["a", "b"]).run(service("small", 12, 10), &[["a", "b"]; 6].concat());
-    assert_eq!(of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[0].nodes, ["c"]);
+fn an_empty_node_among_busy_ones_is_an_imbalance_even_with_large_allocations() {
+    let mut story = Scenario::with_nodes(&["a", "b"]);
+    story.run_job(service("large", 2, 1500), &["a", "b"]).run_job(service("small", 12, 10), &[["a", "b"]; 6].concat());
+    assert_eq!(findings_of_kind(&story.join(&["c"]).state(), FindingKind::Imbalance)[0].nodes, ["c"]);
 }
 
 #[test]
-fn an_empty_node_beside_work_that_cannot_move_is_a_note() {
-    let mut story = Story::of(&["a", "b"]);
-    story.run(with_group(service("db", 2, 3000), |group| group.traits = [Trait::StickyDisk].into()), &["a", "b"]);
-    story.run(with_group(service("small", 12, 10), |group| group.tasks[0].cpu = 10), &[["a", "b"]; 6].concat());
-    let [finding] = &of_kind(&story.join(&["c"]).situation(), FindingKind::Imbalance)[..] else { panic!() };
+fn an_empty_node_is_only_info_if_most_load_cannot_move() {
+    let mut story = Scenario::with_nodes(&["a", "b"]);
+    story.run_job(
+        with_group(service("db", 2, 3000), |group| group.features = [GroupFeature::StickyDisk].into()),
+        &["a", "b"],
+    );
+    story.run_job(with_group(service("small", 12, 10), |group| group.tasks[0].cpu = 10), &[["a", "b"]; 6].concat());
+    let [finding] = &findings_of_kind(&story.join(&["c"]).state(), FindingKind::Imbalance)[..] else { panic!() };
     assert_eq!((finding.severity, &finding.jobs[..]), (Severity::Info, &[JobKey::new("default", "db")][..]));
 }
 
 #[test]
-fn moves_that_would_change_next_to_nothing_are_neither_promised_nor_planned() {
-    let mut story = Story::of(&["a", "b"]);
+fn moves_with_negligible_gain_are_neither_suggested_nor_planned() {
+    let mut story = Scenario::with_nodes(&["a", "b"]);
     for place in 0..10 {
-        story.run(service(&format!("only-{place}"), 1, 600), &[["a", "b"][place % 2]]);
+        story.run_job(service(&format!("only-{place}"), 1, 600), &[["a", "b"][place % 2]]);
     }
-    story.run(with_group(service("tiny", 2, 60), |group| group.tasks[0].cpu = 20), &["a", "b"]).join(&["c"]);
-    let [finding] = &of_kind(&story.situation(), FindingKind::Imbalance)[..] else { panic!() };
-    assert!(finding.remedy.text.contains("consent"), "{}", in_full(finding));
-    let plan = plan(&story.cluster, &Options::default()).unwrap();
+    story.run_job(with_group(service("tiny", 2, 60), |group| group.tasks[0].cpu = 20), &["a", "b"]).join(&["c"]);
+    let [finding] = &findings_of_kind(&story.state(), FindingKind::Imbalance)[..] else { panic!() };
+    assert!(finding.remedy.text.contains("consent"), "{}", render_finding(finding));
+    let plan = plan(&story.cluster, &PlanOptions::default()).unwrap();
     assert!(plan.moves.is_empty() && !plan.unmet[0].offer.is_empty(), "{plan:?}");
 }
 
 #[test]
-fn a_service_that_one_datacenter_or_node_would_take_down_is_named() {
-    let in_two = |job: Job| Job { datacenters: vec!["dc1".into(), "dc2".into()], ..apart(job) };
-    let members = |story: &mut Story, attribute: &str, nodes: [&str; 2]| {
-        let mut job = over(attribute, service("ledger", 1, 100));
-        story.run(job.clone(), &nodes[..1]);
+fn a_service_that_depends_on_one_datacenter_or_node_is_reported() {
+    let in_two = |job: Job| Job { datacenters: vec!["dc1".into(), "dc2".into()], ..with_distinct_hosts(job) };
+    let members = |story: &mut Scenario, attribute: &str, nodes: [&str; 2]| {
+        let mut job = spread_over(attribute, service("ledger", 1, 100));
+        story.run_job(job.clone(), &nodes[..1]);
         job.groups.push(Group { name: "second".into(), ..job.groups[0].clone() });
         let first = Alloc::clone(story.cluster.alloc(&"ledger-0".into()).unwrap());
         story.cluster.put_alloc(Alloc { id: "second".into(), group: "second".into(), node: nodes[1].into(), ..first });
         story.cluster.put_job(job);
     };
-    let stories: [&dyn Fn(&mut Story); 6] = [
-        &|s| _ = s.run(in_two(service("shop", 2, 100)), &["a", "b"]),
-        &|s| _ = s.run(in_two(service("shop", 2, 100)), &["a", "d"]),
-        &|s| _ = s.run(apart(service("anywhere", 2, 100)), &["a", "b"]),
+    let stories: [&dyn Fn(&mut Scenario); 6] = [
+        &|s| _ = s.run_job(in_two(service("shop", 2, 100)), &["a", "b"]),
+        &|s| _ = s.run_job(in_two(service("shop", 2, 100)), &["a", "d"]),
+        &|s| _ = s.run_job(with_distinct_hosts(service("anywhere", 2, 100)), &["a", "b"]),
         &|s| members(s, "${node.unique.id}", ["a", "a"]),
         &|s| members(s, "${node.unique.id}", ["a", "b"]),
         &|s| members(s, "${node.datacenter}", ["a", "b"]),
     ];
     let told = stories.map(|play| {
-        let mut story = Story::even();
-        play(story.node("d", |node| node.datacenter = "dc2".into()));
-        format!("# {}", report(&story.situation()).findings.iter().map(in_full).join("\n"))
+        let mut story = Scenario::balanced();
+        play(story.edit_node("d", |node| node.datacenter = "dc2".into()));
+        format!("# {}", findings_report(&story.state()).findings.iter().map(render_finding).join("\n"))
     });
     insta::assert_snapshot!(told.join("\n"));
 }
 
 #[test]
-fn of_nodes_of_one_size_headroom_also_tries_the_one_with_the_largest_service() {
-    let mut story = Story::of(&["a", "b", "c", "d"]);
-    story.run(service("large", 1, 2500), &["a"]);
-    story.run(service("small", 15, 400), &[&["b"; 7][..], &["c"; 4], &["d"; 4]].concat());
-    let fragile = of_kind(&story.situation(), FindingKind::Headroom);
+fn among_equal_nodes_headroom_also_checks_the_one_with_the_largest_service() {
+    let mut story = Scenario::with_nodes(&["a", "b", "c", "d"]);
+    story.run_job(service("large", 1, 2500), &["a"]);
+    story.run_job(service("small", 15, 400), &[&["b"; 7][..], &["c"; 4], &["d"; 4]].concat());
+    let fragile = findings_of_kind(&story.state(), FindingKind::Headroom);
     assert_eq!(fragile.iter().map(|finding| &finding.nodes).collect_vec(), [&["a"]]);
 }
 
 #[test]
 fn headroom_asks_for_the_size_of_the_version_that_would_be_placed() {
-    let mut story = Story::of(&["a", "b"]);
-    story.run(service("shop", 1, 256), &["a"]);
+    let mut story = Scenario::with_nodes(&["a", "b"]);
+    story.run_job(service("shop", 1, 256), &["a"]);
     let shop = JobKey::new("default", "shop");
     edit_job(&mut story.cluster, shop.clone(), |job| (job.version, job.groups[0].tasks[0].memory) = (1, 9000));
     story.cluster.put_deployment(Deployment { key: shop, job_version: Some(1), ..Deployment::default() });
-    let remedy = of_kind(&story.situation(), FindingKind::Headroom).remove(0).remedy;
+    let remedy = findings_of_kind(&story.state(), FindingKind::Headroom).remove(0).remedy;
     assert!(remedy.text.contains(" and 9,000 MB"), "{}", remedy.text);
 }
 
 #[test]
-fn an_idle_node_is_a_note_for_an_hour_and_then_a_warning() {
-    let idle = played(|s| s.drain("d", OTHERS));
+fn an_idle_node_is_info_for_an_hour_and_then_a_warning() {
+    let idle = state_after(|s| s.drain("d", OTHER_NODES));
     let severity = |minutes: i64| {
-        let later = Situation { now: Timestamp(idle.now.0 + minutes * 60_000), ..idle.clone() };
-        of_kind(&later, FindingKind::IdleNode)[0].severity
+        let later = RegionState { now: Timestamp(idle.now.0 + minutes * 60_000), ..idle.clone() };
+        findings_of_kind(&later, FindingKind::IdleNode)[0].severity
     };
     assert_eq!([59, 60].map(severity), [Severity::Info, Severity::Warning]);
 }
 
 #[test]
-fn usage_is_sampled_in_bounded_turns_and_a_suspect_stays_in_sight() {
-    let (mut story, suspect) = (Story::of(&["a"]), Probe::Alloc("web-0".into()));
-    story.run(service("web", 200, 10), &["a"; 200]);
-    let reading = |cpu| Sample::Used { used: Used { cpu: Some(cpu), memory: None }, memory_total: None };
+fn usage_is_sampled_in_bounded_batches_and_a_suspect_reading_stays_polled() {
+    let mut story = Scenario::with_nodes(&["a"]);
+    let suspect = Probe::Alloc("web-0".into());
+    story.run_job(service("web", 200, 10), &["a"; 200]);
+    let reading = |cpu| Sample::Used { used: MeasuredUsage { cpu: Some(cpu), memory: None }, memory_total: None };
     let asked = |turn: i64, cpu| {
-        let (now, readings) = (Timestamp(turn * 30_000), [(suspect.clone(), reading(cpu))].into_iter().collect());
-        present(&Situation { now, readings, ..story.situation() }, |it| (it.findings().findings, it.probes()))
+        let now = Timestamp(turn * 30_000);
+        let readings = [(suspect.clone(), reading(cpu))].into_iter().collect();
+        with_presenter(&RegionState { now, readings, ..story.state() }, |it| (it.findings().findings, it.probes()))
     };
     let turns = (0..5).map(|turn| asked(turn, 3_900)).collect_vec();
     assert!(turns.iter().all(|(findings, probes)| findings.is_empty() && probes.len() <= 49));
@@ -525,25 +587,35 @@ fn usage_is_sampled_in_bounded_turns_and_a_suspect_stays_in_sight() {
 }
 
 #[test]
-fn an_incomplete_picture_is_never_healthy_and_raises_no_alarm_about_room() {
-    let stale = Situation { feed: Feed::Away { since: None, cause: String::new() }, ..played(|s| s) };
-    let partial = played(|s| s.join(&["e"]).facts(|facts| facts.sight = Sight::Partial));
-    let blind = played(|s| s.join(&["e"]).facts(|facts| facts.scheduler = None));
-    let outcomes =
-        [stale, partial, blind].map(|it| report(&it)).map(|it| (it.answer.tone, it.findings.len(), it.unchecked.len()));
-    assert_eq!(outcomes, [(Tone::Unknown, 0, 0), (Tone::Unknown, 0, 1), (Tone::Unknown, 0, 1)]);
-    let stacked = played(|s| s.run(service("db", 4, 10), &["a"; 4]).facts(|facts| facts.scheduler = None));
-    assert_eq!(report(&stacked).answer.to_string(), "db is stacked on a.");
+fn incomplete_data_is_never_healthy_and_raises_no_capacity_finding() {
+    let stale = RegionState {
+        sync_status: SyncStatus::Unreachable { since: None, cause: String::new() },
+        ..state_after(|s| s)
+    };
+    let partial = state_after(|s| s.join(&["e"]).edit_region(|facts| facts.visibility = Visibility::Partial));
+    let blind = state_after(|s| s.join(&["e"]).edit_region(|facts| facts.scheduler = None));
+    let outcomes = [stale, partial, blind]
+        .map(|it| findings_report(&it))
+        .map(|it| (it.answer.tone, it.findings.len(), it.unchecked.len()));
+    assert_eq!(outcomes, [(Status::Unknown, 0, 0), (Status::Unknown, 0, 1), (Status::Unknown, 0, 1)]);
+    let stacked =
+        state_after(|s| s.run_job(service("db", 4, 10), &["a"; 4]).edit_region(|facts| facts.scheduler = None));
+    assert_eq!(findings_report(&stacked).answer.to_string(), "db is stacked on a.");
 }
 
 #[test]
-fn a_job_that_is_out_of_sight_is_not_named() {
-    let mut story = Story::of(&["a", "b", "c", "d"]);
-    story.run(service("secret/hush", 16, 410), &[["a", "b", "c", "d"]; 4].concat()).replace("d", OTHERS, true);
-    story.run(service("secret/stack", 3, 10), &["a"; 3]);
-    block(&mut story, service("secret/wait", 1, 9000)).run(system("secret/agent", 9000), &[]);
+fn a_job_that_the_token_cannot_read_is_not_named() {
+    let mut story = Scenario::with_nodes(&["a", "b", "c", "d"]);
+    story.run_job(service("secret/hush", 16, 410), &[["a", "b", "c", "d"]; 4].concat()).replace_allocs(
+        "d",
+        OTHER_NODES,
+        true,
+    );
+    story.run_job(service("secret/stack", 3, 10), &["a"; 3]);
+    add_blocked_job(&mut story, service("secret/wait", 1, 9000)).run_job(system("secret/agent", 9000), &[]);
     let told = |audience: &Audience| {
-        let (situation, options) = (story.situation(), Options::default());
+        let situation = story.state();
+        let options = PlanOptions::default();
         serde_json::to_string(&Presenter::new(&situation, audience, &options).unwrap().findings()).unwrap()
     };
     let limited = told(&Audience { namespaces: Some(["default".to_owned()].into()), ..viewer() });
@@ -552,9 +624,9 @@ fn a_job_that_is_out_of_sight_is_not_named() {
 }
 
 #[test]
-fn a_name_stays_a_string_in_the_lines_for_a_job_file() {
+fn names_are_escaped_in_suggested_hcl() {
     let job = with_group(service("web", 3, 10), |group| group.name = "a\"${b}%{c}\\\n".to_owned());
-    let findings = of_kind(&Story::even().run(job, &["a"; 3]).situation(), FindingKind::Stacking);
+    let findings = findings_of_kind(&Scenario::balanced().run_job(job, &["a"; 3]).state(), FindingKind::Stacking);
     let first = findings[0].prevention[0].hcl.as_ref().unwrap().lines().next();
     assert_eq!(first, Some("group \"a\\\"$${b}%%{c}\\\\\u{fffd}\" {"));
 }

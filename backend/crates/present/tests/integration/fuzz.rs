@@ -2,9 +2,9 @@
 
 use plimsoll_cluster::fixtures::{eleven_of_twelve, fuzz_factor, node};
 use plimsoll_cluster::model::Constraint;
-use plimsoll_present::fixtures::situation;
-use plimsoll_shared::chart::Lens;
-use plimsoll_shared::url::Link;
+use plimsoll_present::fixtures::region_state;
+use plimsoll_shared::chart::HeatmapQuery;
+use plimsoll_shared::url::PageUrl;
 use proptest::prelude::*;
 
 use crate::page_at;
@@ -13,7 +13,7 @@ const VERSION: &str =
     r"v?([0-9]{1,2}|9{18,21}|00)(\.[0-9]{1,2}){0,4}(-?(rc|a|[0-9]{1,21}|~|\.|-){1,3})?(\+[a-z.]{0,2})?";
 const NOISE: &str = r"([0-9]|[<>=!~,. +v-]|é|\x00|rc){0,12}";
 const PATTERN: &str = r"([(){}\[\]|*+?^$.,:\\-]|\\[pPxQEdbz0-9]|\(\?[iP<:]|\[:alpha:\]|[a1é]|1000){0,14}";
-const ADDRESS: &str = concat!(
+const URL: &str = concat!(
     r"/(placement|coverage|nodes|jobs|allocations|rebalance|rebalance/runs|what-if|scheduler|)",
     r"(/(default|shop|autoscaler|cache|node-12|%|%2F|%ff|é|\.\.|)){0,2}\??",
     r"((view|metric|group|sort|filter|job|table|embed|scope|region|drain|ask|cpu|cores|memory|disk|port|goal|",
@@ -22,8 +22,8 @@ const ADDRESS: &str = concat!(
     r#"9{20}|%|%00|%c3|[-01,.+<>=!"é]){0,3}&){0,4}"#,
 );
 
-fn holds(left: &str, operand: &str, right: &str) -> Option<bool> {
-    Constraint::new(left, operand, right).holds(&node("one"))
+fn constraint_matches(left: &str, operand: &str, right: &str) -> Option<bool> {
+    Constraint::new(left, operand, right).matches(&node("one"))
 }
 
 proptest! {
@@ -31,7 +31,7 @@ proptest! {
 
     #[test]
     fn two_versions_are_in_exactly_one_order_or_in_none(left in VERSION, right in VERSION) {
-        let is = |left: &str, sign: &str, right: &str| holds(left, "semver", &format!("{sign} {right}")) == Some(true);
+        let is = |left: &str, sign: &str, right: &str| constraint_matches(left, "semver", &format!("{sign} {right}")) == Some(true);
         let orders = ["<", "=", ">"].map(|sign| is(&left, sign, &right));
         if is(&left, "=", &left) && is(&right, "=", &right) {
             prop_assert_eq!(orders.iter().filter(|holds| **holds).count(), 1);
@@ -43,35 +43,36 @@ proptest! {
     #[test]
     fn any_text_gets_a_verdict_as_a_version_or_a_number(left in prop_oneof![VERSION, NOISE], sign in NOISE, right in VERSION) {
         for operand in ["version", "semver", "<", "set_contains"] {
-            prop_assert!(holds(&left, operand, &[&*sign, &right].concat()).is_some());
+            prop_assert!(constraint_matches(&left, operand, &[&*sign, &right].concat()).is_some());
         }
     }
 
     #[test]
     fn any_pattern_that_is_judged_matches_all_with_an_empty_alternative(pattern in PATTERN, text in NOISE) {
-        if holds(&text, "regexp", &pattern).is_some() {
-            prop_assert_ne!(holds(&text, "regexp", &format!("|{pattern}")), Some(false));
+        if constraint_matches(&text, "regexp", &pattern).is_some() {
+            prop_assert_ne!(constraint_matches(&text, "regexp", &format!("|{pattern}")), Some(false));
         }
     }
 
     #[test]
-    fn any_address_leads_to_one_page_however_it_is_spelt(address in ADDRESS) {
-        let (link, situation) = (Link::parse(&address), situation(eleven_of_twelve()));
-        prop_assert_eq!(&Link::parse(&link.to_string()), &link);
+    fn any_address_leads_to_one_page_however_it_is_spelt(address in URL) {
+        let link = PageUrl::parse(&address);
+let situation = region_state(eleven_of_twelve());
+        prop_assert_eq!(&PageUrl::parse(&link.to_string()), &link);
         prop_assert_eq!(page_at(&situation, &address), page_at(&situation, &link.to_string()));
     }
 }
 
 #[test]
-fn text_past_its_limit_is_not_judged() {
-    assert_eq!(holds("a", "regexp", &"{".repeat(1_000_000)), None);
-    assert_eq!(holds("a", "regexp", &["(".repeat(5_000), ")".repeat(5_000)].concat()), None);
-    let refusal = Lens::check(&format!("filter={}+memory>90", "a".repeat(491))).unwrap_err();
+fn text_over_the_length_limit_is_not_checked() {
+    assert_eq!(constraint_matches("a", "regexp", &"{".repeat(1_000_000)), None);
+    assert_eq!(constraint_matches("a", "regexp", &["(".repeat(5_000), ")".repeat(5_000)].concat()), None);
+    let refusal = HeatmapQuery::validate(&format!("filter={}+memory>90", "a".repeat(491))).unwrap_err();
     assert_eq!(refusal.to_string(), "the filter is longer than 500 characters; shorten it");
 }
 
 #[test]
-fn a_switch_is_off_in_every_way_that_it_can_be_said() {
-    let embeds = |value| Link::parse(&format!("/?embed={value}")).embed;
+fn a_boolean_parameter_accepts_every_spelling() {
+    let embeds = |value| PageUrl::parse(&format!("/?embed={value}")).embed;
     assert_eq!((["0", "false", "off", "No"].map(embeds), ["1", "on"].map(embeds)), ([false; 4], [true; 2]));
 }

@@ -4,37 +4,41 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::fixtures::{History, Recipe, cluster, deploy, eleven_of_twelve, node, service, system};
+use plimsoll_cluster::fixtures::{
+    ClusterHistory, ClusterSpec, cluster, deploy, eleven_of_twelve, node, service, system,
+};
 use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
-use plimsoll_engine::plan::{Approved, Limits, Options};
-use plimsoll_present::fixtures::{aiming, plan, situation};
+use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
+use plimsoll_present::fixtures::{options_for_goals, plan, region_state};
 use plimsoll_present::view;
-use plimsoll_shared::api::pages::{Page, Preview};
+use plimsoll_shared::api::pages::{Page, PlanPreview};
 use plimsoll_shared::domain::{Consent, Goal};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::url::{Link, Request};
+use plimsoll_shared::url::{PageUrl, PlanQuery};
 
 use crate::plan::edit_job;
 
-pub fn preview(cluster: &Cluster, query: &str) -> Preview {
-    let place = Link::parse(&format!("/rebalance?{query}")).place;
-    match view(&situation(cluster.clone()), &crate::viewer(), &place.into(), &Options::default()).0.page {
+pub fn preview(cluster: &Cluster, query: &str) -> PlanPreview {
+    let place = PageUrl::parse(&format!("/rebalance?{query}")).route;
+    match view(&region_state(cluster.clone()), &crate::viewer(), &place.into(), &PlanOptions::default()).0.page {
         Page::Rebalance(preview) => *preview,
         other => panic!("{other:?}"),
     }
 }
 
 /// The complete text of the preview for each query.
-pub fn told(cluster: &Cluster, queries: &[&str]) -> String {
+pub fn preview_text(cluster: &Cluster, queries: &[&str]) -> String {
     let texts = queries.iter().map(|query| {
-        let Preview { answer, plan, .. } = preview(cluster, query);
+        let PlanPreview { answer, plan, .. } = preview(cluster, query);
         let mut lines = vec![format!("?{query}"), format!("{:?}: {}. {}", answer.tone, answer.headline, answer.detail)];
         if let Some(plan) = plan {
             lines.extend(
-                plan.moves.iter().map(|m| format!("{}: {} → {}. {}", m.label(), m.from, m.destination(), m.why)),
+                plan.moves
+                    .iter()
+                    .map(|m| format!("{}: {} → {}. {}", m.label(), m.from, m.describe_destination(), m.why)),
             );
-            lines.extend(plan.changes().iter().map(|(name, was, is)| format!("{name}: {was} → {is}")));
+            lines.extend(plan.changed_metrics().iter().map(|(name, was, is)| format!("{name}: {was} → {is}")));
             lines.extend(plan.unmet.iter().map(|unmet| format!("{} {}", unmet.what, unmet.why)));
             lines.extend(plan.warnings.into_iter().chain(plan.notes));
         }
@@ -43,30 +47,30 @@ pub fn told(cluster: &Cluster, queries: &[&str]) -> String {
     texts.format("\n").to_string()
 }
 
-pub fn under_spread(mut cluster: Cluster) -> Cluster {
-    Arc::make_mut(&mut cluster.facts).scheduler =
-        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+pub fn with_spread_algorithm(mut cluster: Cluster) -> Cluster {
+    Arc::make_mut(&mut cluster.region_info).scheduler =
+        Some(SchedulerConfiguration { algorithm: Algorithm::Spread, ..SchedulerConfiguration::default() });
     cluster
 }
 
 /// A service whose allocations need as many MHz of CPU as MB of memory.
-pub fn square(name: &str, count: usize, size: i64) -> Job {
+pub fn equal_cpu_and_memory(name: &str, count: usize, size: i64) -> Job {
     let mut job = service(name, count, size);
     job.groups[0].tasks[0].cpu = size;
     job
 }
 
-pub fn in_datacenter(name: &str) -> Node {
+pub fn node_in_datacenter(name: &str) -> Node {
     Node { datacenter: format!("dc-{}", &name[..1]), ..node(name) }
 }
 
 #[test]
-fn room_is_made_on_a_destination_first() {
+fn capacity_is_freed_on_a_destination_first() {
     let mut cluster = cluster(["full", "near", "far"].map(node));
     deploy(&mut cluster, service("large", 2, 2000), &["full"; 2]);
     deploy(&mut cluster, service("small", 4, 1000), &["near", "near", "far", "far"]);
     deploy(&mut cluster, system("agent", 600), &["near", "far"]);
-    insta::assert_snapshot!(told(
+    insta::assert_snapshot!(preview_text(
         &cluster,
         &["goal=coverage", "goal=coverage&max_moves=1", "goal=coverage&exclude=small"]
     ));
@@ -82,10 +86,10 @@ fn a_gap_is_closed_on_every_dimension_at_once() {
     };
     deploy(&mut cluster, sized("hot", 3000, 100), &["full", "a"]);
     deploy(&mut cluster, sized("fat", 100, 3000), &["full", "b"]);
-    deploy(&mut cluster, square("both", 2, 800), &["full"]);
+    deploy(&mut cluster, equal_cpu_and_memory("both", 2, 800), &["full"]);
     edit_job(&mut cluster, JobKey::new("default", "both"), |job| job.groups[0].count = 1);
-    deploy(&mut cluster, Job { kind: JobKind::System, ..square("agent", 1, 850) }, &["a", "b"]);
-    insta::assert_snapshot!(told(&cluster, &["goal=coverage"]));
+    deploy(&mut cluster, Job { kind: JobKind::System, ..equal_cpu_and_memory("agent", 1, 850) }, &["a", "b"]);
+    insta::assert_snapshot!(preview_text(&cluster, &["goal=coverage"]));
 }
 
 #[test]
@@ -102,21 +106,21 @@ fn among_equally_short_plans_one_that_stacks_nothing_wins() {
 }
 
 #[test]
-fn what_holds_balance_or_packing_back_is_named() {
-    let mut cluster = under_spread(cluster(["a", "b", "c"].map(node)));
+fn the_plan_says_what_prevents_balance_or_packing() {
+    let mut cluster = with_spread_algorithm(cluster(["a", "b", "c"].map(node)));
     cluster.put_node(Node { eligible: false, ..node("forgotten") });
-    deploy(&mut cluster, square("left", 1, 1000), &["a"]);
-    deploy(&mut cluster, square("right", 1, 1000), &["a"]);
-    deploy(&mut cluster, square("large", 1, 1000), &["b"]);
+    deploy(&mut cluster, equal_cpu_and_memory("left", 1, 1000), &["a"]);
+    deploy(&mut cluster, equal_cpu_and_memory("right", 1, 1000), &["a"]);
+    deploy(&mut cluster, equal_cpu_and_memory("large", 1, 1000), &["b"]);
     let queries =
         ["", "max_moves=0", "allow=left.left[0]", "node=forgotten", "goal=pack", "goal=pack&no_headroom=true"];
-    insta::assert_snapshot!(told(&cluster, &queries));
+    insta::assert_snapshot!(preview_text(&cluster, &queries));
     let offered = preview(&cluster, "").plan.unwrap().unmet.swap_remove(0).offer;
     assert_eq!(offered.iter().map(|offer| &offer.label).collect_vec(), ["left.left[0]", "right.right[0]"]);
 }
 
 #[test]
-fn a_cluster_that_is_short_says_by_how_much() {
+fn the_plan_says_how_much_memory_the_cluster_is_missing() {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 6, 2000), &["a", "a", "b", "b", "c", "c"]);
     deploy(&mut cluster, system("agent", 3360), &[] as &[&str]);
@@ -125,24 +129,25 @@ fn a_cluster_that_is_short_says_by_how_much() {
 }
 
 #[test]
-fn stacked_copies_are_parted_and_a_spread_is_restored() {
-    let mut cluster = cluster(["a1", "a2", "a3", "a4", "b1", "b2"].map(in_datacenter));
+fn stacked_allocations_are_separated_and_a_spread_is_restored() {
+    let mut cluster = cluster(["a1", "a2", "a3", "a4", "b1", "b2"].map(node_in_datacenter));
     deploy(&mut cluster, service("stacked", 3, 100), &["a1"; 3]);
     for (name, targets) in [("even", vec![]), ("mostly-a", vec![("dc-a".to_owned(), 75)])] {
         let mut job = service(name, 4, 100);
         let spread =
             Spread { attribute: "${node.datacenter}".into(), weight: 100, targets: targets.into_iter().collect() };
-        (job.groups[0].spreads, job.groups[0].traits) = (vec![spread], [Trait::Preferences].into());
+        job.groups[0].spreads = vec![spread];
+        job.groups[0].features = [GroupFeature::Preferences].into();
         deploy(&mut cluster, job, &["a1", "a2", "a3", "a4"]);
     }
-    insta::assert_snapshot!(told(
+    insta::assert_snapshot!(preview_text(
         &cluster,
         &["job=stacked", "job=even", "job=mostly-a", "datacenter=dc-a&goal=stacking", "node=b1"]
     ));
 }
 
 #[test]
-fn a_drifted_copy_moves_unless_that_would_stack_it() {
+fn a_drifted_allocation_moves_unless_that_would_stack_it() {
     let mut cluster = cluster(["a", "b", "c"].map(|name| Node { class: "ssd".into(), ..node(name) }));
     let on_ssd = |name, count| Job {
         constraints: vec![Constraint::new("${node.class}", "=", "ssd")],
@@ -151,20 +156,24 @@ fn a_drifted_copy_moves_unless_that_would_stack_it() {
     deploy(&mut cluster, on_ssd("pair", 2), &["a", "b"]);
     deploy(&mut cluster, on_ssd("trio", 3), &["a", "b", "c"]);
     cluster.put_node(Node { class: "hdd".into(), ..node("a") });
-    insta::assert_snapshot!(told(&cluster, &["goal=stacking,drift", "goal=drift"]));
+    insta::assert_snapshot!(preview_text(&cluster, &["goal=stacking,drift", "goal=drift"]));
 }
 
 #[test]
-fn balance_is_a_default_only_under_spread_and_keeps_to_its_peers() {
+fn balance_is_a_default_only_under_spread_and_uses_comparable_nodes() {
     let mut cluster =
         cluster(["a", "b", "c", "new"].map(node).into_iter().chain([Node { pool: "gpu".into(), ..node("gpu") }]));
     for name in ["web", "api", "queue", "cache"] {
-        deploy(&mut cluster, square(name, 3, 600), &["a", "b", "c"]);
+        deploy(&mut cluster, equal_cpu_and_memory(name, 3, 600), &["a", "b", "c"]);
     }
-    let spread =
-        told(&under_spread(cluster.clone()), &["", "tolerance=45", "max_moves=1", "job=web", "node=a", "max_fence=1"]);
-    insta::assert_snapshot!([spread, told(&cluster, &["", "goal=balance&tolerance=20"])].join("\nUnder binpack:\n"));
-    let curves = preview(&under_spread(cluster), "").curves;
+    let spread = preview_text(
+        &with_spread_algorithm(cluster.clone()),
+        &["", "tolerance=45", "max_moves=1", "job=web", "node=a", "max_fence=1"],
+    );
+    insta::assert_snapshot!(
+        [spread, preview_text(&cluster, &["", "goal=balance&tolerance=20"])].join("\nUnder binpack:\n")
+    );
+    let curves = preview(&with_spread_algorithm(cluster), "").curves;
     assert_eq!((curves[0].goal, curves[0].reached[0], curves[0].reached[3]), (Goal::Balance, 0.0, 1.0));
     assert!(curves[0].reached.is_sorted());
 }
@@ -175,7 +184,7 @@ fn packing_names_the_nodes_that_could_be_switched_off() {
     deploy(&mut cluster, service("web", 4, 900), &["a", "b", "c", "d"]);
     deploy(&mut cluster, service("api", 2, 900), &["a", "b"]);
     deploy(&mut cluster, system("agent", 256), &["a", "b", "c", "d"]);
-    insta::assert_snapshot!(told(
+    insta::assert_snapshot!(preview_text(
         &cluster,
         &["goal=pack", "goal=pack&no_headroom=true", "goal=stacking,pack", "goal=pack&node=a"]
     ));
@@ -184,43 +193,43 @@ fn packing_names_the_nodes_that_could_be_switched_off() {
 #[test]
 fn among_equally_short_plans_for_balance_the_most_even_wins() {
     let names = ["a", "b", "c", "d", "e", "f"];
-    let mut cluster = under_spread(cluster(names.map(node)));
+    let mut cluster = with_spread_algorithm(cluster(names.map(node)));
     let homes = names.iter().zip([5, 5, 4, 5, 5, 0]).flat_map(|(name, allocs)| vec![name; allocs]).collect_vec();
     for first in 0..12 {
-        deploy(&mut cluster, square(&format!("job-{first}"), 2, 300), &[homes[first], homes[first + 12]]);
+        deploy(&mut cluster, equal_cpu_and_memory(&format!("job-{first}"), 2, 300), &[homes[first], homes[first + 12]]);
     }
-    let moves = plan(&cluster, &Options::default()).unwrap().moves;
+    let moves = plan(&cluster, &PlanOptions::default()).unwrap().moves;
     let sources = moves.iter().map(|planned| planned.from.as_str()).collect_vec();
     assert!(sources.len() == 3 && sources.iter().all_unique() && !sources.contains(&"c"), "{sources:?}");
 }
 
 #[test]
 fn a_move_for_balance_names_the_resource_that_it_changes() {
-    let mut cluster = under_spread(cluster(["a", "b"].map(node)));
+    let mut cluster = with_spread_algorithm(cluster(["a", "b"].map(node)));
     let mut busy = service("busy", 4, 10);
     busy.groups[0].tasks[0].cpu = 400;
     deploy(&mut cluster, busy, &["a"; 4]);
     deploy(&mut cluster, Job { kind: JobKind::Batch, ..service("large", 1, 3500) }, &["a"]);
-    let moves = plan(&cluster, &aiming(&[Goal::Balance])).unwrap().moves;
+    let moves = plan(&cluster, &options_for_goals(&[Goal::Balance])).unwrap().moves;
     assert_eq!(moves[0].why, "Takes a from 43% to 33% of its CPU, and b from 0% to 10%.");
 }
 
 #[test]
 fn a_cluster_with_every_node_down_is_not_called_balanced() {
     let down = |name| Node { status: NodeStatus::Down, ..node(name) };
-    let answer = preview(&under_spread(cluster(["a", "b"].map(down))), "").answer;
+    let answer = preview(&with_spread_algorithm(cluster(["a", "b"].map(down))), "").answer;
     assert_eq!(answer.to_string(), "No node is ready and eligible. a (down) and b (down) take no part in a plan.");
 }
 
 #[test]
-fn among_equals_the_small_the_humble_and_the_many_go_first() {
+fn ties_prefer_small_allocations_low_priorities_and_large_groups() {
     let mover = |jobs: [Job; 2]| {
         let mut cluster = cluster(["full", "a", "b", "c"].map(node));
         let taken: i64 = jobs.iter().map(|job| job.groups[0].tasks[0].memory).sum();
         deploy(&mut cluster, service("ballast", 1, 4000 - taken), &["full"]);
         jobs.into_iter().for_each(|job| deploy(&mut cluster, job.clone(), &["full", "a", "b"][..job.groups[0].count]));
         deploy(&mut cluster, system("agent", 300), &["a", "b", "c"]);
-        plan(&cluster, &Options::default()).unwrap().moves.iter().map(|planned| planned.key.to_string()).join(" ")
+        plan(&cluster, &PlanOptions::default()).unwrap().moves.iter().map(|planned| planned.key.to_string()).join(" ")
     };
     assert_eq!(mover([service("big", 2, 900), service("small", 2, 300)]), "small");
     assert_eq!(mover([service("few", 2, 300), service("many", 3, 300)]), "many");
@@ -241,28 +250,30 @@ fn a_move_with_downtime_is_offered_and_made_only_with_consent() {
     );
     assert_eq!(refused.pinned_by_reason()[0].0, "is the only allocation of its group, so a move means downtime");
 
-    let (mut allowed, analysis) = (preview(&cluster, "allow=shop/db.db[0]").plan.unwrap(), Analysis::new(cluster));
+    let mut allowed = preview(&cluster, "allow=shop/db.db[0]").plan.unwrap();
+    let analysis = Analysis::new(cluster);
     assert_eq!((&allowed.moves[0].consent[..], allowed.gaps.len()), (&[Consent::Downtime][..], 1));
-    let approved = Approved::check(allowed.clone(), &analysis, &Limits::default()).unwrap();
-    let unattended = approved.without(&[allowed.moves[0].alloc.clone()], &analysis, &Limits::default());
+    let approved = Approved::check(allowed.clone(), &analysis, &MoveLimits::default()).unwrap();
+    let unattended = approved.without(&[allowed.moves[0].alloc.clone()], &analysis, &MoveLimits::default());
     assert_eq!((unattended.moves.len(), unattended.gaps.len(), unattended.after), (0, 0, allowed.before));
     allowed.moves[0].consent.clear();
-    let refusal = Approved::check(allowed, &analysis, &Limits::default()).unwrap_err();
+    let refusal = Approved::check(allowed, &analysis, &MoveLimits::default()).unwrap_err();
     assert!(refusal.to_string().contains("means downtime"), "{refusal}");
 }
 
 #[test]
-fn a_move_that_only_helps_a_declined_one_goes_with_it() {
+fn declining_a_move_also_drops_the_moves_that_depend_on_it() {
     let mut cluster = cluster(["full", "a", "b"].map(node));
     deploy(&mut cluster, service("lone", 1, 2000), &["full"]);
     deploy(&mut cluster, service("web", 2, 2000), &["full", "a"]);
     deploy(&mut cluster, service("twin", 2, 10), &["b", "b"]);
     deploy(&mut cluster, system("agent", 1), &["a", "b"]);
     edit_job(&mut cluster, JobKey::new("default", "agent"), |job| job.groups[0].tasks[0].memory = 2100);
-    let (whole, analysis) = (preview(&cluster, "allow=lone-0").plan.unwrap(), Analysis::new(cluster));
+    let whole = preview(&cluster, "allow=lone-0").plan.unwrap();
+    let analysis = Analysis::new(cluster);
     assert_eq!(whole.moves.len(), 3);
-    let approved = Approved::check(whole, &analysis, &Limits::default()).unwrap();
-    let rest = approved.without(&["lone-0".into()], &analysis, &Limits::default());
+    let approved = Approved::check(whole, &analysis, &MoveLimits::default()).unwrap();
+    let rest = approved.without(&["lone-0".into()], &analysis, &MoveLimits::default());
     assert_eq!(
         (rest.moves.iter().map(|planned| planned.label()).collect_vec(), rest.gaps),
         (vec!["twin.twin[0]".into()], vec![])
@@ -270,7 +281,7 @@ fn a_move_that_only_helps_a_declined_one_goes_with_it() {
 }
 
 #[test]
-fn a_control_that_makes_no_sense_is_refused_with_the_next_step() {
+fn an_invalid_option_is_refused_with_the_next_step() {
     let queries = [
         "goal=speed",
         "tolerance=-1",
@@ -286,7 +297,7 @@ fn a_control_that_makes_no_sense_is_refused_with_the_next_step() {
         "exclude=cash",
         "allow=shop/cache",
     ];
-    insta::assert_snapshot!(told(&eleven_of_twelve(), &queries));
+    insta::assert_snapshot!(preview_text(&eleven_of_twelve(), &queries));
 }
 
 #[test]
@@ -302,25 +313,36 @@ fn excluding_a_move_plans_again() {
     };
     let queries = ["", "exclude=shop/cache.cache[0]", "exclude=cache-0&exclude=cache-1", "exclude=shop/cache"];
     assert_eq!(queries.map(moved), ["cache-0 cache-1", "cache-1 cache-2", "cache-2", ""]);
-    assert_eq!(Request::parse("goal=drift&goal=pack").goal.as_deref(), Some("drift,pack"));
+    assert_eq!(PlanQuery::parse("goal=drift&goal=pack").goal.as_deref(), Some("drift,pack"));
 }
 
 #[test]
-fn among_more_peers_than_a_fence_surrounds_the_band_is_reached_by_likely_moves() {
-    let cluster =
-        Recipe { history: History::NodesAdded, nodes: 100, allocs: 1_500, system_jobs: 0, load: 0.5, seed: 1 }
-            .cluster();
-    let limits = Limits { max_fence: 32, own_job: None };
-    let plan = plan(&cluster, &Options { max_moves: usize::MAX, limits, ..aiming(&[Goal::Balance]) }).unwrap();
-    assert!(plan.before.out_of_band > Some(50) && plan.after.out_of_band == Some(0), "{:?}", plan.changes());
+fn balance_is_reached_with_more_nodes_than_the_largest_fence() {
+    let cluster = ClusterSpec {
+        history: ClusterHistory::NodesAdded,
+        nodes: 100,
+        allocs: 1_500,
+        system_jobs: 0,
+        load: 0.5,
+        seed: 1,
+    }
+    .build();
+    let limits = MoveLimits { max_fence: 32, own_job: None };
+    let plan =
+        plan(&cluster, &PlanOptions { max_moves: usize::MAX, limits, ..options_for_goals(&[Goal::Balance]) }).unwrap();
+    assert!(
+        plan.before.outside_tolerance > Some(50) && plan.after.outside_tolerance == Some(0),
+        "{:?}",
+        plan.changed_metrics()
+    );
     assert!(plan.moves.iter().all(|planned| planned.chance >= 0.95 && planned.fence.len() <= 32));
 }
 
 #[test]
-fn on_nearly_full_nodes_the_band_is_reached_in_the_proven_fewest_moves() {
+fn nearly_full_nodes_are_balanced_in_the_proven_fewest_moves() {
     let outcomes = [44, 69, 84].map(|seed| {
-        let plan = plan(&Recipe::unbalanced(seed).cluster(), &aiming(&[Goal::Balance])).unwrap();
-        (plan.moves.len(), plan.after.out_of_band)
+        let plan = plan(&ClusterSpec::unbalanced(seed).build(), &options_for_goals(&[Goal::Balance])).unwrap();
+        (plan.moves.len(), plan.after.outside_tolerance)
     });
     assert_eq!(outcomes, [6, 7, 7].map(|optimum| (optimum, Some(0))));
 }

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::model::{Cluster, Node, Spread};
-use plimsoll_present::fixtures::{aiming, plan, situation};
+use plimsoll_present::fixtures::{options_for_goals, plan, region_state};
 use plimsoll_shared::api::pages::{JobPage, Page};
-use plimsoll_shared::domain::{Goal, Tone};
+use plimsoll_shared::domain::{Goal, Status};
 use proptest::prelude::*;
 
 /// Nodes `a1`, `a2`, `b1` and `c1` are in the rack named by their first letter. Node `x` has no rack.
@@ -20,11 +20,11 @@ fn spread_over_racks(key: &str, targets: &[(&str, i64)], homes: &[&str]) -> Clus
 }
 
 fn page(cluster: Cluster) -> Box<JobPage> {
-    let Page::Job(page) = crate::page_at(&situation(cluster), "/jobs/default/web") else { panic!() };
+    let Page::Job(page) = crate::page_at(&region_state(cluster), "/jobs/default/web") else { panic!() };
     page
 }
 
-fn told(cluster: Cluster) -> String {
+fn render(cluster: Cluster) -> String {
     let page = page(cluster);
     let spread = &page.spreads[0];
     let shares = spread.shares.iter().map(|it| format!("{} has {} of {}..{}", it.value, it.has, it.least, it.most));
@@ -32,14 +32,14 @@ fn told(cluster: Cluster) -> String {
 }
 
 #[test]
-fn a_job_says_where_its_copies_are_and_how_far_that_is_from_its_spread() {
+fn the_job_page_compares_its_allocations_with_its_spread() {
     let cases = [
         spread_over_racks("rack", &[], &["a1", "a2", "b1", "c1"]),
         spread_over_racks("rack", &[], &["a1", "a1", "a1", "x"]),
         spread_over_racks("rack", &[("a", 50), ("gone", 25)], &["a1", "a2", "b1", "c1"]),
         spread_over_racks("secret_rack", &[("a", 100)], &["a1"]),
     ];
-    insta::assert_snapshot!(cases.map(told).join("\n"));
+    insta::assert_snapshot!(cases.map(render).join("\n"));
 }
 
 proptest! {
@@ -51,9 +51,9 @@ proptest! {
         targets in prop::sample::subsequence(vec![("a", 50), ("b", 30), ("gone", 10)], 0..=3),
     ) {
         let cluster = spread_over_racks("rack", &targets, &homes);
-        let off = plan(&cluster, &aiming(&[Goal::Stacking])).unwrap().before.off_spread;
+        let off = plan(&cluster, &options_for_goals(&[Goal::Stacking])).unwrap().before.off_spread;
         let report = &page(cluster).spreads[0];
-        prop_assert_eq!(report.tone == Tone::Good, off == 0);
+        prop_assert_eq!(report.tone == Status::Good, off == 0);
         prop_assert!(off == 0 || report.verdict.starts_with(&off.to_string()), "{} against {}", report.verdict, off);
     }
 }

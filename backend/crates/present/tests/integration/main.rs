@@ -3,12 +3,9 @@
 
 mod activity;
 mod anonymize;
-mod authors;
 mod blocked;
 mod coverage;
-mod decision;
 mod drain;
-mod editions;
 mod evaluation;
 mod exhaustive;
 mod failing;
@@ -17,35 +14,38 @@ mod findings;
 mod fuzz;
 mod gaps;
 mod goals;
+mod invariants;
 mod job;
-mod ledger;
-mod never;
+mod job_preferences;
+mod live_updates;
+mod namespace_isolation;
 mod placement;
+mod placement_scores;
 mod plan;
+mod reference_model;
 mod remedies;
+mod scenario;
 mod scheduler;
-mod sight;
-mod story;
 mod timeline;
 mod unblock;
 mod usage;
 
 use plimsoll_cluster::redaction::Redaction;
-use plimsoll_engine::plan::Options;
-use plimsoll_engine::state::Situation;
+use plimsoll_engine::plan::PlanOptions;
+use plimsoll_engine::state::RegionState;
 use plimsoll_present::{Audience, Presenter, view};
 use plimsoll_shared::api::Role;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::url::Link;
+use plimsoll_shared::url::PageUrl;
 
 fn viewer() -> Audience {
-    Audience::everything(Role::Viewer, Redaction::new(Redaction::DEFAULT_PATTERN).unwrap())
+    Audience::unrestricted(Role::Viewer, Redaction::new(Redaction::DEFAULT_PATTERN).unwrap())
 }
 
-fn present<T>(situation: &Situation, ask: impl FnOnce(&Presenter) -> T) -> T {
-    ask(&Presenter::new(situation, &viewer(), &Options::default()).unwrap())
+fn with_presenter<T>(situation: &RegionState, ask: impl FnOnce(&Presenter) -> T) -> T {
+    ask(&Presenter::new(situation, &viewer(), &PlanOptions::default()).unwrap())
 }
 
-fn page_at(situation: &Situation, address: &str) -> Page {
-    view(situation, &viewer(), &Link::parse(address), &Options::default()).0.page
+fn page_at(situation: &RegionState, address: &str) -> Page {
+    view(situation, &viewer(), &PageUrl::parse(address), &PlanOptions::default()).0.page
 }

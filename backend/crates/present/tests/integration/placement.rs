@@ -2,28 +2,31 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service};
-use plimsoll_cluster::model::{Cluster, DeviceSet, HeldDevice, Instance, Node, NodeStatus, Resources};
-use plimsoll_present::fixtures::situation;
+use plimsoll_cluster::model::{AllocatedDevice, Cluster, DeviceInstance, DeviceSet, Node, NodeStatus, Resources};
+use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::NodePage;
 use plimsoll_shared::api::pages::Page;
-use plimsoll_shared::chart::{Layout, Lens, Metric, Scene};
-use plimsoll_shared::url::Link;
+use plimsoll_shared::chart::{HeatmapQuery, Layout, Metric, Scene};
+use plimsoll_shared::url::PageUrl;
 
-use crate::{page_at, present};
+use crate::{page_at, with_presenter};
 
 fn scene(cluster: &Cluster, query: &str) -> Scene {
-    let link = Link::parse(&format!("/placement?{query}"));
-    let Page::Placement(page) = page_at(&situation(cluster.clone()), &link.subject().to_string()) else { panic!() };
-    Scene::of(&page, link.lens)
+    let link = PageUrl::parse(&format!("/placement?{query}"));
+    let Page::Placement(page) = page_at(&region_state(cluster.clone()), &link.subscription_key().to_string()) else {
+        panic!()
+    };
+    Scene::new(&page, link.heatmap)
 }
 
 fn node_page(cluster: &Cluster, name: &str) -> NodePage {
-    present(&situation(cluster.clone()), |presenter| presenter.node_page(name))
+    with_presenter(&region_state(cluster.clone()), |presenter| presenter.node_page(name))
 }
 
 #[test]
 fn each_metric_has_its_figure_or_says_why_not() {
-    let instances = [("a", true), ("b", true), ("c", false)].map(|(id, healthy)| Instance { id: id.into(), healthy });
+    let instances =
+        [("a", true), ("b", true), ("c", false)].map(|(id, healthy)| DeviceInstance { id: id.into(), healthy });
     let gpus = vec![DeviceSet { instances: instances.into(), ..DeviceSet::default() }];
     let reserved = Resources { cpu: 0, memory: 96, disk: 99_000 };
     let mut cluster = cluster([
@@ -34,12 +37,13 @@ fn each_metric_has_its_figure_or_says_why_not() {
     ]);
     deploy(&mut cluster, service("web", 3, 1_000), &["a", "a", "b"]);
     cluster.edit_alloc(&"web-0".into(), |alloc| {
-        (alloc.memory_max, alloc.devices) = (Some(4_000), vec![HeldDevice { set: String::new(), id: "a".into() }]);
+        alloc.memory_max = Some(4_000);
+        alloc.devices = vec![AllocatedDevice { set: String::new(), id: "a".into() }];
     });
     cluster.edit_alloc(&"web-2".into(), |alloc| alloc.memory_max = Some(-1));
     let figures = Metric::ALL.iter().map(|metric| {
         let scene = scene(&cluster, &format!("metric={}", metric.key()));
-        format!("{}: {}", metric.key(), scene.cells.iter().map(|cell| scene.scale().figure(cell)).join(", "))
+        format!("{}: {}", metric.key(), scene.cells.iter().map(|cell| scene.scale().cell_label(cell)).join(", "))
     });
     insta::assert_snapshot!(figures.format("\n"), @r"
     memory: 50%, 24%, 0%, down
@@ -57,21 +61,21 @@ fn each_metric_has_its_figure_or_says_why_not() {
 }
 
 #[test]
-fn few_nodes_open_and_a_picked_job_is_counted_on_all() {
-    let many = (0..Lens::FEW).map(|number| node(&format!("spare-{number}")));
+fn allocations_are_shown_for_few_nodes_and_a_highlighted_job_is_counted_on_all() {
+    let many = (0..HeatmapQuery::MAX_NODES_AUTO_EXPANDED).map(|number| node(&format!("spare-{number}")));
     let mut cluster = cluster(many.chain([node("full")]));
     deploy(&mut cluster, service("shop/a/b", 2, 100), &["full", "full"]);
     let open = |query| scene(&cluster, query).cells.iter().filter(|cell| cell.blocks.is_some()).count();
     assert_eq!(
         [open(""), open("filter=spare"), open("filter=full"), open("view=inside")],
-        [0, Lens::FEW, 1, Lens::FEW + 1]
+        [0, HeatmapQuery::MAX_NODES_AUTO_EXPANDED, 1, HeatmapQuery::MAX_NODES_AUTO_EXPANDED + 1]
     );
-    let copies = |query| scene(&cluster, query).cells[0].copies;
+    let copies = |query| scene(&cluster, query).cells[0].highlighted_allocs;
     assert_eq!([copies("job=shop/a/b"), copies("job=a/b"), copies("job=b")], [2, 2, 0]);
 }
 
 #[test]
-fn the_grid_leads_with_stacking_however_large_the_cluster() {
+fn the_grid_shows_stacked_groups_first_even_in_a_large_cluster() {
     let names = (0..200).map(|number| format!("n{number:03}")).collect_vec();
     let mut cluster = cluster(names.iter().map(|name| node(name)));
     (0..100)
@@ -80,26 +84,26 @@ fn the_grid_leads_with_stacking_however_large_the_cluster() {
     let scene = scene(&cluster, "view=jobs");
     let grid = scene.grid.as_ref().unwrap();
     let first = &grid.rows[0];
-    assert_eq!((&*first.label, first.total, first.stacked, first.on(&grid.columns[0])), ("z-stacked", 4, 2, 3));
+    assert_eq!((&*first.label, first.total, first.stacked, first.count_on(&grid.columns[0])), ("z-stacked", 4, 2, 3));
     let phone = Layout::new(&scene, 320, 600);
-    assert!(phone.pieces().iter().all(|(_, rect)| rect.right() <= 320));
+    assert!(phone.targets().iter().all(|(_, rect)| rect.right() <= 320));
     let remark = format!(
         "Shown are the 60 of 101 groups and {} of 200 nodes with the most stacking. Filter to see others.",
-        phone.nodes()
+        phone.node_count()
     );
-    assert_eq!(scene.remark(phone.nodes()), Some(remark));
+    assert_eq!(scene.omission_note(phone.node_count()), Some(remark));
 }
 
 #[test]
 fn a_redacted_value_cannot_be_guessed_with_a_filter() {
     let meta = [("api_token", "hunter2"), ("rack", "r1")].map(|(key, value)| (key.to_owned(), value.to_owned()));
     let cluster = cluster([Node { meta: meta.into(), ..node("n") }]);
-    let passes = |filter| scene(&cluster, &format!("filter={filter}")).shown().len();
+    let passes = |filter| scene(&cluster, &format!("filter={filter}")).filtered_cells().len();
     assert_eq!([passes("meta.rack=r1"), passes("meta.api_token=hunter2")], [1, 0]);
 }
 
 #[test]
-fn namesakes_are_told_apart_and_a_mistyped_name_gets_suggestions() {
+fn nodes_with_the_same_name_are_distinguished_and_a_mistyped_name_gets_suggestions() {
     let mut cluster = eleven_of_twelve();
     cluster.put_node(Node { id: "0123abcd-old".into(), status: NodeStatus::Down, ..node("node-01") });
     let page = node_page(&cluster, "node-01");
@@ -115,11 +119,11 @@ fn namesakes_are_told_apart_and_a_mistyped_name_gets_suggestions() {
 }
 
 #[test]
-fn a_search_puts_the_likeliest_first() {
+fn a_search_puts_the_best_match_first() {
     let mut cluster = eleven_of_twelve();
     cluster.put_node(Node { id: "5eed0000-1".into(), ..node("cache-host") });
     let found = |typed: &str| {
-        let hits = present(&situation(cluster.clone()), |presenter| presenter.search(typed));
+        let hits = with_presenter(&region_state(cluster.clone()), |presenter| presenter.search(typed));
         format!("{typed:?}: {} of {}", hits.hits.iter().take(3).map(|hit| &hit.name).join(", "), hits.matches)
     };
     insta::assert_snapshot!(["CACHE", "node-1", "5eed", "shop [2]", "autoscaler-3", " ", ".*"].map(found).join("\n"), @r#"

@@ -8,20 +8,20 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
 use plimsoll_cluster::model::*;
 use plimsoll_cluster::simulator::Simulator;
-use plimsoll_engine::plan::{Approved, Limits, Options};
-use plimsoll_present::fixtures::{aiming, plan};
+use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
+use plimsoll_present::fixtures::{options_for_goals, plan};
 use plimsoll_shared::domain::{Goal, Plan};
 use plimsoll_shared::ids::{JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 
-const NOWHERE: &[&str] = &[];
+const NO_NODES: &[&str] = &[];
 
-fn covering() -> Options {
-    aiming(&[Goal::Coverage])
+fn coverage_options() -> PlanOptions {
+    options_for_goals(&[Goal::Coverage])
 }
 
-fn planned(cluster: &Cluster) -> Plan {
-    plan(cluster, &covering()).unwrap()
+fn coverage_plan(cluster: &Cluster) -> Plan {
+    plan(cluster, &coverage_options()).unwrap()
 }
 
 pub fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job)) {
@@ -30,12 +30,12 @@ pub fn edit_job(cluster: &mut Cluster, key: JobKey, edit: impl FnOnce(&mut Job))
     cluster.put_job(job);
 }
 
-fn cache() -> JobKey {
+fn cache_key() -> JobKey {
     JobKey::new("shop", "cache")
 }
 
 fn edit_cache(cluster: &mut Cluster, edit: impl FnOnce(&mut Group)) {
-    edit_job(cluster, cache(), |job| edit(&mut job.groups[0]));
+    edit_job(cluster, cache_key(), |job| edit(&mut job.groups[0]));
 }
 
 fn deployment(key: JobKey, status: DeploymentStatus) -> Deployment {
@@ -43,25 +43,25 @@ fn deployment(key: JobKey, status: DeploymentStatus) -> Deployment {
 }
 
 #[test]
-fn one_move_closes_the_gap_behind_a_fence_of_one() {
-    let plan = planned(&eleven_of_twelve());
+fn one_move_that_fences_only_its_source_closes_the_gap() {
+    let plan = coverage_plan(&eleven_of_twelve());
     let [only] = &plan.moves[..] else { panic!("{plan:?}") };
-    assert_eq!(only.destination(), "one of 11 nodes (100% sure), such as node-01");
+    assert_eq!(only.describe_destination(), "one of 11 nodes (100% sure), such as node-01");
     assert_eq!((only.from.as_str(), &only.fence[..], only.chance), ("node-12", &["node-12".to_owned()][..], 1.0));
     assert_eq!((plan.before.covered, plan.after.covered, plan.after.expected), (11, 12, 12));
 }
 
 #[test]
-fn what_must_not_move_stays_with_its_reason() {
+fn immovable_allocations_stay_and_the_reason_is_given() {
     let meddlings: &[fn(&mut Cluster)] = &[
-        |c| edit_job(c, cache(), |job| job.kind = JobKind::Batch),
-        |c| edit_job(c, cache(), |job| job.stopped = true),
-        |c| edit_job(c, cache(), |job| job.version = 1),
-        |c| edit_job(c, cache(), |job| job.meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into()),
+        |c| edit_job(c, cache_key(), |job| job.kind = JobKind::Batch),
+        |c| edit_job(c, cache_key(), |job| job.stopped = true),
+        |c| edit_job(c, cache_key(), |job| job.version = 1),
+        |c| edit_job(c, cache_key(), |job| job.meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into()),
         |c| c.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-12") }),
-        |c| edit_cache(c, |group| group.traits = [Trait::StickyDisk].into()),
-        |c| edit_cache(c, |group| group.traits = [Trait::LocalMounts].into()),
-        |c| edit_cache(c, |group| group.traits = [Trait::CsiPlugin].into()),
+        |c| edit_cache(c, |group| group.features = [GroupFeature::StickyDisk].into()),
+        |c| edit_cache(c, |group| group.features = [GroupFeature::LocalMounts].into()),
+        |c| edit_cache(c, |group| group.features = [GroupFeature::CsiPlugin].into()),
         |c| {
             edit_cache(c, |g| {
                 g.volumes.push(VolumeRequest { source: "data".into(), ..VolumeRequest::default() });
@@ -81,15 +81,19 @@ fn what_must_not_move_stays_with_its_reason() {
         |c| edit_cache(c, |group| group.count = 1),
         |c| edit_cache(c, |group| group.count = 4),
         |c| edit_cache(c, |group| group.tasks[0].driver = "java".into()),
-        |c| c.put_deployment(deployment(cache(), DeploymentStatus::Active)),
-        |c| c.put_deployment(deployment(cache(), DeploymentStatus::Failed)),
+        |c| c.put_deployment(deployment(cache_key(), DeploymentStatus::Active)),
+        |c| c.put_deployment(deployment(cache_key(), DeploymentStatus::Failed)),
         |c| c.edit_alloc(&"cache-2".into(), |alloc| alloc.healthy = Some(false)),
         |c| c.edit_alloc(&"cache-2".into(), |alloc| alloc.healthy = None),
         |c| {
             deploy(c, service("shop/cache", 4, 1332), &["node-12", "node-12", "node-12", "node-01"]);
             c.put_node(Node { draining: true, ..node("node-01") });
         },
-        |c| drop(c.evaluations.insert("e".into(), Evaluation { id: "e".into(), key: cache(), blocked: true })),
+        |c| {
+            drop(
+                c.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: cache_key(), blocked: true }),
+            )
+        },
         |c| {
             deploy(c, system("logs", 1), &["node-12"]);
             edit_job(c, JobKey::new("default", "logs"), |job| (job.version, job.datacenters) = (1, vec![]));
@@ -99,7 +103,7 @@ fn what_must_not_move_stays_with_its_reason() {
     let reasons = meddlings.iter().map(|meddle| {
         let mut cluster = eleven_of_twelve();
         meddle(&mut cluster);
-        let plan = planned(&cluster);
+        let plan = coverage_plan(&cluster);
         assert_eq!(plan.moves, []);
         plan.left[0].why.clone()
     });
@@ -107,25 +111,33 @@ fn what_must_not_move_stays_with_its_reason() {
 }
 
 #[test]
-fn plimsoll_does_not_move_itself_and_keeps_to_its_caps() {
+fn plimsoll_does_not_move_its_own_job_and_respects_its_limits() {
     let why = |options| plan(&eleven_of_twelve(), &options).unwrap().left[0].why.clone();
-    let limits = |max_fence, own_job| Limits { max_fence, own_job };
-    assert!(why(Options { limits: limits(64, Some(cache())), ..covering() }).contains("is Plimsoll itself"));
-    assert!(why(Options { limits: limits(10, None), exact: true, ..covering() }).contains("more than 10 nodes"));
-    assert!(why(Options { max_moves: 0, ..covering() }).contains("past 0 moves"));
-    let exact = plan(&eleven_of_twelve(), &Options { limits: limits(11, None), exact: true, ..covering() }).unwrap();
-    assert_eq!((exact.moves[0].fence.len(), exact.moves[0].destination().as_str()), (11, "node-01 (100% sure)"));
+    let limits = |max_fence, own_job| MoveLimits { max_fence, own_job };
+    assert!(
+        why(PlanOptions { limits: limits(64, Some(cache_key())), ..coverage_options() }).contains("is Plimsoll itself")
+    );
+    assert!(
+        why(PlanOptions { limits: limits(10, None), exact: true, ..coverage_options() }).contains("more than 10 nodes")
+    );
+    assert!(why(PlanOptions { max_moves: 0, ..coverage_options() }).contains("past 0 moves"));
+    let exact = plan(&eleven_of_twelve(), &PlanOptions { limits: limits(11, None), exact: true, ..coverage_options() })
+        .unwrap();
+    assert_eq!(
+        (exact.moves[0].fence.len(), exact.moves[0].describe_destination().as_str()),
+        (11, "node-01 (100% sure)")
+    );
 }
 
 #[test]
-fn one_large_move_beats_two_small_and_two_gaps_on_a_node_count_together() {
+fn two_gaps_on_one_node_are_closed_by_one_large_move() {
     let mut cluster = cluster(["full", "a", "b"].map(node));
     deploy(&mut cluster, service("small", 4, 300), &["full"; 4]);
     deploy(&mut cluster, service("large", 2, 1400), &["full"; 2]);
     deploy(&mut cluster, system("one", 300), &["a", "b"]);
-    assert_eq!(planned(&cluster).moves.iter().map(|m| m.label()).collect_vec(), ["small.small[0]"]);
+    assert_eq!(coverage_plan(&cluster).moves.iter().map(|m| m.label()).collect_vec(), ["small.small[0]"]);
     deploy(&mut cluster, system("two", 300), &["a", "b"]);
-    let plan = planned(&cluster);
+    let plan = coverage_plan(&cluster);
     assert_eq!(
         (plan.moves.iter().map(|m| m.label()).collect_vec(), plan.gaps.len()),
         (vec!["large.large[0]".into()], 2)
@@ -133,13 +145,13 @@ fn one_large_move_beats_two_small_and_two_gaps_on_a_node_count_together() {
 }
 
 #[test]
-fn a_crowded_node_is_planned_without_trying_every_set() {
+fn a_node_with_many_allocations_is_planned_without_trying_every_subset() {
     let mut cluster = cluster(["full", "a"].map(node));
     let mut swarm = service("swarm", 80, 50);
     swarm.groups[0].tasks[0].cpu = 1;
     deploy(&mut cluster, swarm, &["full"; 80]);
     deploy(&mut cluster, system("agent", 696), &["a"]);
-    assert_eq!(planned(&cluster).moves.len(), 12);
+    assert_eq!(coverage_plan(&cluster).moves.len(), 12);
 }
 
 #[test]
@@ -154,26 +166,27 @@ fn a_move_that_a_later_one_depends_on_is_exact() {
         &["full-2"; 2],
     );
     deploy(&mut cluster, system("agent", 256), &["any", "only"]);
-    let moves = planned(&cluster).moves;
+    let moves = coverage_plan(&cluster).moves;
     assert_eq!(moves.iter().map(|m| (m.to.as_str(), m.exact)).collect_vec(), [("any", true), ("only", true)]);
     assert_eq!(moves[0].fence, ["full-1", "only"]);
 }
 
 #[test]
-fn no_move_brings_an_eviction_within_reach() {
+fn no_move_enables_a_preemption() {
     let planned_with = |scheduler, low_copies: &[&str], opts_out: bool| {
         let mut cluster =
             cluster([node("full"), Node { total: Resources { memory: 16_384, ..node("").total }, ..node("spare") }]);
-        Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
+        Arc::make_mut(&mut cluster.region_info).scheduler = scheduler;
         deploy(&mut cluster, service("web", 3, 1000), &["full"; 3]);
         let meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into_iter().filter(|_| opts_out).collect();
         deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_copies.len(), 1000) }, low_copies);
         deploy(&mut cluster, system("agent", 2000), &["spare"]);
-        let plan = planned(&cluster);
+        let plan = coverage_plan(&cluster);
         plan.moves.iter().map(|m| m.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
     };
-    let [on, off] =
-        [true, false].map(|system_jobs_preempt| Some(Scheduler { system_jobs_preempt, ..Scheduler::default() }));
+    let [on, off] = [true, false].map(|system_jobs_preempt| {
+        Some(SchedulerConfiguration { system_jobs_preempt, ..SchedulerConfiguration::default() })
+    });
     let refusal = "No safe move makes room: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent.";
     assert_eq!([planned_with(on, &["full"], true), planned_with(None, &["full"], true)], [refusal; 2]);
     assert_eq!(planned_with(off, &["full"], true), "web.web[0], web.web[1]");
@@ -186,13 +199,13 @@ fn no_move_brings_an_eviction_within_reach() {
 }
 
 #[test]
-fn a_plan_is_stale_if_a_later_move_has_lost_its_room() {
+fn a_plan_is_stale_if_a_later_move_no_longer_fits() {
     let mut cluster = cluster(["full", "a", "b"].map(node));
     deploy(&mut cluster, service("web", 3, 1300), &["full"; 3]);
     deploy(&mut cluster, system("agent", 2000), &["a", "b"]);
-    let plan = planned(&cluster);
+    let plan = coverage_plan(&cluster);
     deploy(&mut cluster, service("thief", 1, 2000), &["b"]);
-    let refusal = Approved::check(plan, &Analysis::new(cluster), &Limits::default()).unwrap_err();
+    let refusal = Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default()).unwrap_err();
     assert!(refusal.to_string().contains("web.web[1] does not fit on any other node"), "{refusal}");
 }
 
@@ -201,22 +214,25 @@ fn a_node_that_opts_out_is_neither_a_destination_nor_fenced() {
     let mut cluster = eleven_of_twelve();
     deploy(&mut cluster, service("ballast", 1, 100), &["node-02"]);
     cluster.put_node(Node { meta: [(OPT_OUT.0.into(), OPT_OUT.1.into())].into(), ..node("node-02") });
-    assert!(planned(&cluster).left[0].why.contains("could be placed on node-02, which is never fenced"));
+    assert!(coverage_plan(&cluster).left[0].why.contains("could be placed on node-02, which is never fenced"));
 }
 
 #[test]
-fn a_blocked_job_that_could_take_the_room_is_warned_of() {
+fn a_plan_warns_of_a_blocked_job_that_could_take_the_freed_capacity() {
     let mut cluster = eleven_of_twelve();
-    deploy(&mut cluster, service("hungry", 1, 1000), NOWHERE);
+    deploy(&mut cluster, service("hungry", 1, 1000), NO_NODES);
     cluster
         .evaluations
-        .insert("e".into(), Evaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
-    assert_eq!(planned(&cluster).warnings, ["hungry is also waiting for room, and could take it first on node-12."]);
+        .insert("e".into(), PendingEvaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
+    assert_eq!(
+        coverage_plan(&cluster).warnings,
+        ["hungry is also waiting for room, and could take it first on node-12."]
+    );
 }
 
 /// Under `binpack` the fullest nodes score highest, and here those nodes have gaps of their own.
 #[test]
-fn the_stated_chance_is_what_the_simulator_gives() {
+fn the_stated_chance_matches_the_simulator() {
     let names = (0..40).map(|n| format!("n{n:02}")).collect_vec();
     let mut cluster = cluster(names.iter().map(|name| node(name)).chain([node("full")]));
     deploy(&mut cluster, service("web", 40, 100), &["full"; 40]);
@@ -231,7 +247,7 @@ fn the_stated_chance_is_what_the_simulator_gives() {
     deploy(&mut cluster, system("large", 1000), &names[10..]);
     edit_job(&mut cluster, JobKey::new("default", "web"), |job| job.groups[0].tasks[0].cpu = 1);
     cluster.put_node(Node { total: Resources { cpu: 9000, ..node("").total }, ..node("full") });
-    let only = plan(&cluster, &Options { max_moves: 1, ..covering() }).unwrap().moves.remove(0);
+    let only = plan(&cluster, &PlanOptions { max_moves: 1, ..coverage_options() }).unwrap().moves.remove(0);
     assert_eq!((only.fence.len(), only.choices), (11, 30), "even one unfenced bad node in 31 would win too often");
 
     let mut landings = BTreeMap::<NodeId, f64>::new();
@@ -248,16 +264,16 @@ fn the_stated_chance_is_what_the_simulator_gives() {
 }
 
 #[test]
-fn a_rival_that_rarely_wins_is_not_fenced_unless_scores_cannot_be_foreseen() {
+fn an_unlikely_node_is_fenced_only_if_scores_are_unpredictable() {
     let mut cluster = eleven_of_twelve();
     deploy(&mut cluster, service("shop/cache", 4, 1332), &["node-12", "node-12", "node-12", "node-01"]);
-    assert_eq!(planned(&cluster).moves[0].fence, ["node-12"]);
+    assert_eq!(coverage_plan(&cluster).moves[0].fence, ["node-12"]);
 
     let mut unread = cluster.clone();
-    Arc::make_mut(&mut unread.facts).scheduler = None;
-    edit_cache(&mut cluster, |group| group.traits = [Trait::Preferences].into());
+    Arc::make_mut(&mut unread.region_info).scheduler = None;
+    edit_cache(&mut cluster, |group| group.features = [GroupFeature::Preferences].into());
     for unforeseeable in [unread, cluster] {
-        assert_eq!(planned(&unforeseeable).moves[0].fence, ["node-12", "node-01"]);
+        assert_eq!(coverage_plan(&unforeseeable).moves[0].fence, ["node-12", "node-01"]);
     }
 }
 
@@ -273,53 +289,55 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |plan, _| plan.gaps.clear(),
         |plan, _| plan.gaps[0].groups.clear(),
         |plan, _| plan.moves[0].goal = Goal::Pack,
-        |plan, _| plan.aims.tolerance = -1.0,
+        |plan, _| plan.objective.tolerance = -1.0,
         |plan, _| plan.moves[0].to = "nowhere".into(),
         |plan, _| (plan.moves[0].to, plan.moves[0].to_id) = ("node-12".into(), "node-12".into()),
         |plan, _| plan.moves[0].chance = 7.0,
-        |plan, _| plan.aims.exclude = vec!["shop/cache".into()],
-        |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::NeverMigrates].into()),
+        |plan, _| plan.objective.exclude = vec!["shop/cache".into()],
+        |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::NeverMigrates].into()),
         |plan, cluster| {
             plan.moves[0].exact = true;
             deploy(cluster, service("bystander", 1, 3000), &["node-01"]);
         },
-        |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::LocalMounts].into()),
+        |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::LocalMounts].into()),
         |_, cluster| cluster.remove_alloc(&"cache-0".into()),
         |_, cluster| cluster.edit_alloc(&"cache-1".into(), |alloc| alloc.status = AllocStatus::Complete),
-        |_, cluster| edit_job(cluster, cache(), |job| job.version = 1),
+        |_, cluster| edit_job(cluster, cache_key(), |job| job.version = 1),
         |_, cluster| {
             edit_job(cluster, JobKey::new("default", "autoscaler"), |job| job.groups[0].tasks[0].memory = 2000);
         },
-        |_, cluster| edit_cache(cluster, |group| group.traits = [Trait::StickyDisk].into()),
-        |_, cluster| Arc::make_mut(&mut cluster.facts).sight = Sight::Partial,
+        |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::StickyDisk].into()),
+        |_, cluster| Arc::make_mut(&mut cluster.region_info).visibility = Visibility::Partial,
         |_, cluster| {
-            Arc::make_mut(&mut cluster.facts).scheduler = Some(Scheduler { paused: true, ..Scheduler::default() });
+            Arc::make_mut(&mut cluster.region_info).scheduler =
+                Some(SchedulerConfiguration { paused: true, ..SchedulerConfiguration::default() });
         },
         |_, cluster| deploy(cluster, service("bystander", 1, 3000), &["node-01"]),
     ];
     let verdicts = meddlings.iter().map(|meddle| {
         let mut cluster = eleven_of_twelve();
-        let mut plan = planned(&cluster);
+        let mut plan = coverage_plan(&cluster);
         meddle(&mut plan, &mut cluster);
-        Approved::check(plan, &Analysis::new(cluster), &Limits::default())
+        Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default())
             .map_or_else(|why| why.to_string(), |_| "approved".into())
     });
     insta::assert_snapshot!(verdicts.collect_vec().join("\n"));
 }
 
 #[test]
-fn nodes_that_differ_a_little_are_not_fenced_for_a_little_more_balance() {
+fn similar_nodes_are_not_fenced_for_a_tiny_balance_gain() {
     let sized = |number: i64| Node {
         total: Resources { memory: 16_000 + 20 * number, ..node("").total },
         ..node(&format!("n{number:02}"))
     };
     let mut cluster = cluster((0..40).map(sized));
-    Arc::make_mut(&mut cluster.facts).scheduler =
-        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+    Arc::make_mut(&mut cluster.region_info).scheduler =
+        Some(SchedulerConfiguration { algorithm: Algorithm::Spread, ..SchedulerConfiguration::default() });
     let hosts = (0..12).map(|number| format!("n{number:02}")).collect_vec();
     (0..30).for_each(|job| deploy(&mut cluster, service(&format!("job{job}"), 12, 400), &hosts));
     let fences = |exact| {
-        let moves = plan(&cluster, &Options { max_moves: 5, exact, ..aiming(&[Goal::Balance]) }).unwrap().moves;
+        let moves =
+            plan(&cluster, &PlanOptions { max_moves: 5, exact, ..options_for_goals(&[Goal::Balance]) }).unwrap().moves;
         moves.iter().map(|planned| planned.fence.len()).collect_vec()
     };
     assert_eq!((fences(false), fences(true)), (vec![1; 5], vec![39; 5]));

@@ -4,34 +4,35 @@ use std::process::Command;
 use std::sync::Arc;
 
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
-use plimsoll_cluster::model::{Cluster, Job, Node, Scheduler};
-use plimsoll_present::Listing;
-use plimsoll_present::fixtures::situation;
+use plimsoll_cluster::model::{Cluster, Job, Node, SchedulerConfiguration};
+use plimsoll_present::NodeListing;
+use plimsoll_present::fixtures::region_state;
 use plimsoll_shared::api::JobCoverage;
-use plimsoll_shared::api::markdown::{Occasion, markdown};
+use plimsoll_shared::api::markdown::{ReportContext, markdown};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 use proptest::prelude::*;
 
-use crate::present;
+use crate::with_presenter;
 
-fn worst(cluster: Cluster) -> JobCoverage {
-    present(&situation(cluster), |it| it.coverage_report(Listing::All).jobs.remove(0))
+fn worst_coverage(cluster: Cluster) -> JobCoverage {
+    with_presenter(&region_state(cluster), |it| it.coverage_report(NodeListing::All).jobs.remove(0))
 }
 
-fn summary(cluster: Cluster) -> String {
-    let occasion = Occasion { region: "global", now: Timestamp(0), when: "noon", address: Some("http://localhost/") };
-    markdown([&worst(cluster)], &occasion)
+fn markdown_summary(cluster: Cluster) -> String {
+    let occasion =
+        ReportContext { region: "global", now: Timestamp(0), time_label: "noon", url: Some("http://localhost/") };
+    markdown([&worst_coverage(cluster)], &occasion)
 }
 
 proptest! {
     #![proptest_config(plimsoll_cluster::fixtures::seeded(64))]
 
     #[test]
-    fn a_shell_hands_any_job_id_to_nomad_as_it_is(id in r#"[-a'"$`\\ ;&|(){}<>*?!#~é=]{1,10}"#) {
+    fn a_shell_passes_any_job_id_to_nomad_unchanged(id in r#"[-a'"$`\\ ;&|(){}<>*?!#~é=]{1,10}"#) {
         let mut cluster = cluster([node("n")]);
         cluster.put_job(Job { key: JobKey::new("ops", &id), ..system("agent", 1) });
-        let command = worst(cluster).listed()[0].reasons[0].advice.command.clone();
+        let command = worst_coverage(cluster).listed_nodes()[0].reasons[0].advice.command.clone();
         let script = format!("nomad() {{ printf '%s\\n' \"$@\"; }}; {command}");
         let printed = Command::new("/bin/sh").args(["-c", &script]).env("PATH", "/nonexistent").output().unwrap().stdout;
         let end = if id.starts_with('-') { "--\n" } else { "" };
@@ -40,30 +41,33 @@ proptest! {
 }
 
 #[test]
-fn markdown_tells_the_gap_and_what_to_run() {
-    insta::assert_snapshot!(summary(eleven_of_twelve()));
+fn markdown_describes_the_gap_and_the_command_to_run() {
+    insta::assert_snapshot!(markdown_summary(eleven_of_twelve()));
 }
 
 #[test]
-fn names_cannot_break_out_of_markdown_and_like_nodes_are_told_once() {
+fn names_are_escaped_in_markdown_and_nodes_with_the_same_reason_are_grouped() {
     let names = ["```@channel", "b\n```", "c", "d", "e"];
     let mut cluster = cluster(names.map(|name| Node { drivers: [].into(), ..node(name) }));
     cluster.put_job(system("`<!here>`", 1));
-    insta::assert_snapshot!(summary(cluster));
+    insta::assert_snapshot!(markdown_summary(cluster));
 }
 
 #[test]
 fn an_exhausted_node_says_what_preemption_does() {
     let note = |is_on: Option<bool>, priority, memory| {
         let mut cluster = cluster([node("n")]);
-        let scheduler = is_on.map(|system_jobs_preempt| Scheduler { system_jobs_preempt, ..Scheduler::default() });
-        Arc::make_mut(&mut cluster.facts).scheduler = scheduler;
+        let scheduler = is_on.map(|system_jobs_preempt| SchedulerConfiguration {
+            system_jobs_preempt,
+            ..SchedulerConfiguration::default()
+        });
+        Arc::make_mut(&mut cluster.region_info).scheduler = scheduler;
         deploy(&mut cluster, Job { priority: 41, ..service("minor", 1, 1000) }, &["n"]);
         deploy(&mut cluster, Job { priority: 90, ..service("major", 1, 3000) }, &["n"]);
         let mut agent = Job { priority, ..system("agent", memory) };
         agent.groups[0].tasks[0].cores = if memory == 1 { 3 } else { 0 };
         cluster.put_job(agent);
-        worst(cluster).listed()[0].preemption.clone().unwrap().message
+        worst_coverage(cluster).listed_nodes()[0].preemption.clone().unwrap().message
     };
     let on = Some(true);
     let notes = [

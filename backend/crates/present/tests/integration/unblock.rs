@@ -3,53 +3,65 @@
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service};
 use plimsoll_cluster::model::*;
-use plimsoll_engine::plan::{Approved, Limits};
+use plimsoll_engine::plan::{Approved, MoveLimits};
 use plimsoll_shared::ids::JobKey;
 
-use crate::findings::{pinned, with_group};
-use crate::goals::{preview, told};
+use crate::findings::{pinned_to, with_group};
+use crate::goals::{preview, preview_text};
 use crate::plan::edit_job;
 
 fn block(cluster: &mut Cluster, job: Job) {
     let id = job.key.to_string();
-    cluster.evaluations.insert(id.clone(), Evaluation { id, key: job.key.clone(), blocked: true });
+    cluster.evaluations.insert(id.clone(), PendingEvaluation { id, key: job.key.clone(), blocked: true });
     cluster.put_job(job);
 }
 
 /// Each of three nodes has 2,096 MB free, and `report` needs 3,000.
-fn scattered() -> Cluster {
+fn fragmented_cluster() -> Cluster {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 6, 1000), &["a", "a", "b", "b", "c", "c"]);
     block(&mut cluster, service("report", 1, 3000));
     cluster
 }
 
-fn report() -> JobKey {
+fn report_key() -> JobKey {
     JobKey::new("default", "report")
 }
 
 #[test]
-fn each_answer_says_what_would_unblock_the_service() {
+fn the_preview_says_what_would_unblock_the_service() {
     let meddlings: &[fn(&mut Cluster)] = &[
         |_| {},
-        |c| edit_job(c, report(), |job| job.groups[0].count = 3),
-        |c| edit_job(c, report(), |job| job.groups[0].tasks[0].memory = 4000),
-        |c| edit_job(c, report(), |job| job.groups[0].tasks[0].memory = 5000),
-        |c| edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].traits = [Trait::LocalMounts].into()),
-        |c| edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].traits = [Trait::StickyDisk].into()),
-        |c| c.put_deployment(Deployment { key: report(), status: DeploymentStatus::Failed, ..Deployment::default() }),
-        |c| edit_job(c, report(), |job| job.kind = JobKind::Batch),
+        |c| edit_job(c, report_key(), |job| job.groups[0].count = 3),
+        |c| edit_job(c, report_key(), |job| job.groups[0].tasks[0].memory = 4000),
+        |c| edit_job(c, report_key(), |job| job.groups[0].tasks[0].memory = 5000),
+        |c| {
+            edit_job(c, JobKey::new("default", "web"), |job| {
+                job.groups[0].features = [GroupFeature::LocalMounts].into()
+            })
+        },
+        |c| {
+            edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].features = [GroupFeature::StickyDisk].into())
+        },
+        |c| {
+            c.put_deployment(Deployment {
+                key: report_key(),
+                status: DeploymentStatus::Failed,
+                ..Deployment::default()
+            })
+        },
+        |c| edit_job(c, report_key(), |job| job.kind = JobKind::Batch),
     ];
     let answers = meddlings.iter().map(|meddle| {
-        let mut cluster = scattered();
+        let mut cluster = fragmented_cluster();
         meddle(&mut cluster);
-        told(&cluster, &["job=report"])
+        preview_text(&cluster, &["job=report"])
     });
     insta::assert_snapshot!(answers.collect::<Vec<_>>().join("\n"));
 }
 
 #[test]
-fn the_holder_of_a_static_port_gives_way() {
+fn an_allocation_that_holds_the_static_port_is_moved() {
     let on_port = |job| {
         let port =
             Port { label: "http".into(), number: Some(80), host_network: "default".into(), ignore_collision: false };
@@ -57,16 +69,17 @@ fn the_holder_of_a_static_port_gives_way() {
     };
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, on_port(service("proxy", 2, 100)), &["a", "b"]);
-    block(&mut cluster, pinned(on_port(service("site", 1, 100)), "a"));
+    block(&mut cluster, pinned_to(on_port(service("site", 1, 100)), "a"));
     let plan = preview(&cluster, "allow=proxy-0").plan.unwrap();
     assert_eq!((plan.moves[0].to.as_str(), plan.before.blocked, plan.after.blocked), ("c", Some(1), Some(0)));
 }
 
 #[test]
 fn a_run_makes_the_move_only_while_the_service_is_blocked() {
-    let mut cluster = scattered();
+    let mut cluster = fragmented_cluster();
     let plan = preview(&cluster, "goal=unblock").plan.unwrap();
-    let check = |cluster: &Cluster| Approved::check(plan.clone(), &Analysis::new(cluster.clone()), &Limits::default());
+    let check =
+        |cluster: &Cluster| Approved::check(plan.clone(), &Analysis::new(cluster.clone()), &MoveLimits::default());
     assert!(check(&cluster).unwrap().moves().all(|(_, verdict)| verdict.unwrap().is_ok()));
     cluster.put_node(node("d"));
     assert!(check(&cluster).unwrap_err().to_string().contains("would no longer help"));

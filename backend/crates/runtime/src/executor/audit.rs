@@ -33,9 +33,12 @@ impl Audit {
     pub fn record<T>(&self, write: &str, object: impl Display, result: &Result<T>) {
         let (outcome, error) = match result {
             Ok(_) => ("done", None),
-            Err(error) => (if error.is_refusal() { "refused" } else { "unanswered" }, Some(error.to_string())),
+            Err(error) => {
+                (if error.is_certainly_not_applied() { "refused" } else { "unanswered" }, Some(error.to_string()))
+            }
         };
-        let (object, run) = (object.to_string(), self.run.as_ref().map(RunId::as_str));
+        let object = object.to_string();
+        let run = self.run.as_ref().map(RunId::as_str);
         tracing::info!(target: "audit", write, object, outcome, error, by = self.by, run, region = self.region);
     }
 }

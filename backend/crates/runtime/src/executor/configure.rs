@@ -4,22 +4,22 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_cluster::acl::Holder;
-use plimsoll_cluster::scheduler_config::{self, Objection};
-use plimsoll_shared::domain::{Edit, SchedulerChange};
+use plimsoll_cluster::acl::TokenOwner;
+use plimsoll_cluster::scheduler_config::{self, ConfigChangeError};
+use plimsoll_shared::domain::{SchedulerChange, SettingEdit};
 use plimsoll_shared::ids::RunId;
 
-use super::Rebalancer;
+use super::Executor;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigureError {
     #[error(transparent)]
-    Objection(#[from] Objection),
+    Invalid(#[from] ConfigChangeError),
     #[error(
         "{0} is missing operator write. That right gives access to every secret in the cluster, \
          so sign in with a token of your own that has it, or run the command"
     )]
-    NotAllowed(Holder),
+    NotAllowed(TokenOwner),
     #[error("the run {0} is in progress, and its plan depends on these settings; wait for it to end, or stop it")]
     Running(RunId),
     #[error("nothing was changed: {0}")]
@@ -29,18 +29,18 @@ pub enum ConfigureError {
     #[error("Nomad accepted the change, but {0}")]
     NotInEffect(String),
     #[error("Plimsoll is shutting down; check the settings once it is back")]
-    Closing,
+    ShuttingDown,
 }
 
-impl Rebalancer {
+impl Executor {
     /// Makes every check that precedes the write, without changing anything.
     pub async fn may_configure(&self, change: &SchedulerChange) -> Result<(), ConfigureError> {
-        let (token, (facts, present)) = tokio::try_join!(self.control.token(), self.control.settings())?;
+        let (token, (facts, present)) = tokio::try_join!(self.api.token(), self.api.settings())?;
         scheduler_config::check(change, &facts.region, present)?;
         if !token.may_configure() {
-            return Err(ConfigureError::NotAllowed(self.holder));
+            return Err(ConfigureError::NotAllowed(self.token_owner));
         }
-        let running = self.region.situation().runs.values().find(|run| !run.is_over()).map(|run| run.id.clone());
+        let running = self.region.state().runs.values().find(|run| !run.is_over()).map(|run| run.id.clone());
         running.map_or(Ok(()), |id| Err(ConfigureError::Running(id)))
     }
 
@@ -50,26 +50,29 @@ impl Rebalancer {
         let this = self.clone();
         let task = self.tasks.spawn(async move {
             let outcome = this.write_and_read_back(&change, &owner).await;
-            this.region.ask_for_a_glance();
+            this.region.request_config_poll();
             outcome
         });
-        task.await.unwrap_or(Err(ConfigureError::Closing))
+        task.await.unwrap_or(Err(ConfigureError::ShuttingDown))
     }
 
     async fn write_and_read_back(&self, change: &SchedulerChange, owner: &str) -> Result<(), ConfigureError> {
         self.may_configure(change).await?;
-        let diff = change.edits.iter().map(|Edit { setting, from, to }| format!("{}: {from} to {to}", setting.word()));
-        let write =
-            async { self.control.configure(change).await?.then_some(()).ok_or(plimsoll_nomad::Error::Conflict) };
+        let diff = change
+            .edits
+            .iter()
+            .map(|SettingEdit { setting, from, to }| format!("{}: {from} to {to}", setting.into_str()));
+        let write = async { self.api.configure(change).await?.then_some(()).ok_or(plimsoll_nomad::Error::Conflict) };
         let unanswered = match self.audit(owner).write("configure", diff.format(", ").to_string(), write).await {
             Ok(()) => None,
-            Err(plimsoll_nomad::Error::Conflict) => return Err(Objection::Conflict.into()),
-            Err(plimsoll_nomad::Error::Denied(..)) => return Err(ConfigureError::NotAllowed(self.holder)),
-            Err(error) if error.is_refusal() => return Err(error.into()),
+            Err(plimsoll_nomad::Error::Conflict) => return Err(ConfigChangeError::Conflict.into()),
+            Err(plimsoll_nomad::Error::Denied(..)) => return Err(ConfigureError::NotAllowed(self.token_owner)),
+            Err(error) if error.is_certainly_not_applied() => return Err(error.into()),
             Err(error) => Some(error),
         };
-        let (facts, read_back) = self.control.settings().await.map_err(ConfigureError::Unconfirmed)?;
-        let shortfalls = change.edits.iter().map(|edit| (edit, scheduler_config::shortfall(edit, &facts, read_back)));
+        let (facts, read_back) = self.api.settings().await.map_err(ConfigureError::Unconfirmed)?;
+        let shortfalls =
+            change.edits.iter().map(|edit| (edit, scheduler_config::not_applied_reason(edit, &facts, read_back)));
         let (taken, dropped): (Vec<_>, Vec<_>) = shortfalls.partition(|(_, why)| why.is_none());
         let taken = taken.iter().map(|(edit, _)| format!("{} is now {}", edit.setting.label(), edit.to));
         match unanswered {

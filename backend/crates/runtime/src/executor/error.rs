@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::side_effects::SideEffect;
-use plimsoll_engine::plan::Rejection;
+use plimsoll_engine::plan::PlanRejection;
 use plimsoll_engine::run::JournalError;
-use plimsoll_shared::domain::{Order, Preflight};
+use plimsoll_shared::domain::{Preflight, RunCommand};
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::text;
 
@@ -13,7 +13,7 @@ use super::OldFence;
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
-    Rejected(#[from] Rejection),
+    Rejected(#[from] PlanRejection),
     #[error("the pre-flight failed, so nothing was changed. {}", .0.failures().map(|check| &check.text).join(" "))]
     NotReady(Preflight),
     #[error(
@@ -25,12 +25,12 @@ pub enum StartError {
         "an earlier run has left {0} fenced, and the fence could not be lifted; \
          run `plimsoll recover` with a token that has node write"
     )]
-    Stranded(String),
+    StillFenced(String),
     #[error(
         "an earlier run has left {} fenced for {}, and somebody may have marked a node ineligible since; \
          run `plimsoll recover` at a terminal, or with --yes to lift the fence, or with --keep-ineligible",
         text::list(.0.iter().map(|fence| &fence.name), 8),
-        text::span(.0.iter().map(|fence| fence.age).max().unwrap_or_default())
+        text::format_duration(.0.iter().map(|fence| fence.age).max().unwrap_or_default())
     )]
     OldFences(Vec<OldFence>),
     #[error(
@@ -48,7 +48,7 @@ pub enum StartError {
     #[error("the lock expired while Nomad was unreachable, so nothing was stopped; try again")]
     LockLost,
     #[error("Plimsoll is shutting down; try again once it is back")]
-    Closing,
+    ShuttingDown,
     #[error(transparent)]
     Nomad(#[from] plimsoll_nomad::Error),
     #[error("cannot get random bytes from the operating system: {0}")]
@@ -56,20 +56,20 @@ pub enum StartError {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum OrderError {
+pub enum CommandError {
     #[error("the run {0} does not exist, or its journal cannot be read; check the list of runs")]
     Unknown(RunId),
     #[error("the run {0} is over, or about to end; see its result in the list of runs")]
     Over(RunId),
     #[error("the run {0} is not paused, so it cannot {1}")]
-    Idle(RunId, Order),
+    NotPaused(RunId, RunCommand),
     #[error("the run {0} cannot {1}, because the process that was running it has died; plan again")]
-    Interrupted(RunId, Order),
+    Interrupted(RunId, RunCommand),
     #[error(
         "the run {0} has not confirmed the {1} command. If it is only slow, the command will still take effect. \
          If its process has died, the run is cleaned up in about 25 s; then plan again"
     )]
-    Unconfirmed(RunId, Order),
+    Unconfirmed(RunId, RunCommand),
     #[error("the command may not have reached the run: {0}")]
     Nomad(#[from] plimsoll_nomad::Error),
     #[error("the command was sent, but Plimsoll could not check that the run received it: {0}")]

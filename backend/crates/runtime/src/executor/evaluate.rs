@@ -5,56 +5,61 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_engine::reevaluate::{self, Objection};
-use plimsoll_shared::domain::{Evaluation, Receipt};
+use plimsoll_engine::reevaluate::{self, ReevaluationError};
+use plimsoll_shared::domain::{ReevaluationPreview, SubmittedEvaluation};
 use plimsoll_shared::ids::{JobKey, RunId};
 use tokio::time::{Instant, sleep};
 
-use super::{Audit, Journals, Lease, Rebalancer, StartError};
+use super::{Audit, Executor, JournalHeaders, Lease, StartError};
 use crate::tasks::blocking;
 
 const PENDING: &str = "pending";
 /// How long the lock is kept while waiting for Nomad to process the evaluations.
-const PATIENCE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_millis(100);
+const EVALUATION_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum EvaluateError {
     #[error(transparent)]
-    Objection(#[from] Objection),
+    Rejected(#[from] ReevaluationError),
     #[error("the run {0} is not over; wait for it to end, or if it has crashed, run `plimsoll recover`")]
     Running(RunId),
-    #[error("{job} may not have been evaluated: {cause}{}", before(done))]
-    Nomad { job: JobKey, cause: plimsoll_nomad::Error, done: Vec<Receipt> },
+    #[error("{job} may not have been evaluated: {cause}{}", already_evaluated(done))]
+    Nomad { job: JobKey, cause: plimsoll_nomad::Error, done: Vec<SubmittedEvaluation> },
     #[error(transparent)]
     Start(#[from] StartError),
 }
 
-fn before(done: &[Receipt]) -> String {
+fn already_evaluated(done: &[SubmittedEvaluation]) -> String {
     let jobs = done.iter().map(|receipt| &receipt.key).join(", ");
     if done.is_empty() { jobs } else { format!(". Evaluated before that: {jobs}") }
 }
 
-impl Rebalancer {
+impl Executor {
     /// Evaluates the approved jobs. This completes and releases the lock even if the caller is cancelled.
     pub async fn evaluate(
         self: &Arc<Self>,
-        approved: Evaluation,
+        approved: ReevaluationPreview,
         owner: String,
-    ) -> Result<Vec<Receipt>, EvaluateError> {
+    ) -> Result<Vec<SubmittedEvaluation>, EvaluateError> {
         let this = self.clone();
         let task = self.tasks.spawn(async move {
-            let (holder, audit) = (format!("an evaluation, asked for by {owner},"), this.audit(&owner));
-            let lease = Lease::take(this.control.clone(), &holder, audit.clone(), Duration::ZERO).await?;
+            let holder = format!("an evaluation, asked for by {owner},");
+            let audit = this.audit(&owner);
+            let lease = Lease::acquire(this.api.clone(), &holder, audit.clone(), Duration::ZERO).await?;
             let receipts = this.evaluate_locked(&approved, &audit).await;
             lease.release().await;
             receipts
         });
-        task.await.unwrap_or(Err(StartError::Closing.into()))
+        task.await.unwrap_or(Err(StartError::ShuttingDown.into()))
     }
 
-    async fn evaluate_locked(&self, approved: &Evaluation, audit: &Audit) -> Result<Vec<Receipt>, EvaluateError> {
-        let read = async { tokio::try_join!(Journals::read(self.control.store()), self.control.picture()) };
+    async fn evaluate_locked(
+        &self,
+        approved: &ReevaluationPreview,
+        audit: &Audit,
+    ) -> Result<Vec<SubmittedEvaluation>, EvaluateError> {
+        let read = async { tokio::try_join!(JournalHeaders::read(self.api.store()), self.api.read_cluster()) };
         let (journals, cluster) = read.await.map_err(StartError::from)?;
         if let Some(run) = journals.runs().find(|run| !run.is_over()) {
             return Err(EvaluateError::Running(run.id.clone()));
@@ -63,17 +68,17 @@ impl Rebalancer {
 
         let mut done = Vec::new();
         for job in approved.jobs.iter().map(|job| job.key.clone()).unique().collect_vec() {
-            match audit.write("evaluate", &job, self.control.evaluate_job(&job)).await {
-                Ok(id) => done.push(Receipt { key: job, id, status: PENDING.to_owned() }),
+            match audit.write("evaluate", &job, self.api.evaluate_job(&job)).await {
+                Ok(id) => done.push(SubmittedEvaluation { key: job, id, status: PENDING.to_owned() }),
                 Err(cause) => return Err(EvaluateError::Nomad { job, cause, done }),
             }
         }
-        let until = Instant::now() + PATIENCE;
-        for Receipt { key, id, status } in &mut done {
+        let until = Instant::now() + EVALUATION_TIMEOUT;
+        for SubmittedEvaluation { key, id, status } in &mut done {
             while *status == PENDING && Instant::now() < until {
-                match self.control.evaluation_status(key, id).await {
+                match self.api.evaluation_status(key, id).await {
                     Ok(read) if read != PENDING => *status = read,
-                    _ => sleep(RETRY).await,
+                    _ => sleep(POLL_INTERVAL).await,
                 }
             }
         }

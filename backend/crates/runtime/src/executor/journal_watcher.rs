@@ -9,25 +9,26 @@ use plimsoll_shared::ids::RunId;
 use tokio::time::sleep;
 
 use super::variables::list_keys;
-use super::{Library, Store};
+use super::{JournalCache, VariableStore};
 use crate::region::Region;
 
 /// A write to any Variable in the cluster ends the blocking query, and some clusters write Variables constantly.
-const BREATH: Duration = Duration::from_millis(20);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
-    let (mut journals, mut index) = (Followed::default(), None);
+    let mut journals = JournalWatcher::default();
+    let mut index = None;
     loop {
-        let result = journals.catch_up(&variables, &region, index).await;
+        let result = journals.refresh(&variables, &region, index).await;
         index = result.as_ref().ok().copied();
-        region.set_unread_journals(match &result {
-            Ok(_) => journals.doubtful.first().map(|run| format!("the journal of the run {run} cannot be read")),
+        region.set_journal_error(match &result {
+            Ok(_) => journals.unreadable.first().map(|run| format!("the journal of the run {run} cannot be read")),
             // A Nomad version without Variables cannot have had any run.
             Err(Error::NotFound) => None,
             Err(error) => Some(format!("the run journals cannot be read: {error}")),
         });
         let pause = match result {
-            Ok(_) => BREATH,
+            Ok(_) => MIN_POLL_INTERVAL,
             Err(Error::Denied(..)) => Duration::from_secs(60),
             Err(_) => Duration::from_secs(2),
         };
@@ -36,25 +37,25 @@ pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
 }
 
 #[derive(Default)]
-struct Followed {
-    library: Library,
+struct JournalWatcher {
+    cache: JournalCache,
     /// The runs whose journals cannot be read, and may have left a fence.
-    doubtful: BTreeSet<RunId>,
+    unreadable: BTreeSet<RunId>,
 }
 
-impl Followed {
-    async fn catch_up(&mut self, variables: &Variables, region: &Region, after: Option<u64>) -> Result<u64> {
+impl JournalWatcher {
+    async fn refresh(&mut self, variables: &Variables, region: &Region, after: Option<u64>) -> Result<u64> {
         let (listed, index) = list_keys(variables, after).await?;
         if listed.is_empty() && after.is_none() {
             variables.may_read().await?;
         }
-        let changes = self.library.catch_up(variables, &listed).await?;
+        let changes = self.cache.refresh(variables, &listed).await?;
         changes.runs.iter().for_each(|run| region.put_run(run));
-        changes.gone.iter().for_each(|id| region.remove_run(id));
-        self.doubtful.retain(|id| !changes.gone.contains(id) && changes.runs.iter().all(|run| run.id != *id));
+        changes.deleted.iter().for_each(|id| region.remove_run(id));
+        self.unreadable.retain(|id| !changes.deleted.contains(id) && changes.runs.iter().all(|run| run.id != *id));
         for (run, why) in changes.unreadable {
             tracing::warn!(%run, "cannot read the run's journal: {why}");
-            self.doubtful.extend((!why.harmless).then_some(run));
+            self.unreadable.extend((!why.ended_unfenced).then_some(run));
         }
         Ok(index)
     }

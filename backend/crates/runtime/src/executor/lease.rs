@@ -3,61 +3,63 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use plimsoll_engine::run::Message;
+use plimsoll_engine::run::Interrupt;
 use plimsoll_nomad::Error;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Audit, Control, LEASE, LOCK, Lock, StartError};
+use super::{Audit, ClusterApi, LOCK_PATH, LOCK_TTL, LockResult, StartError};
 use crate::random::random_hex;
 use crate::tasks::catch_panic;
 
 /// The holder's name during recovery. It is stored in the lock and compared by other releases, so it must not change.
-pub const RECOVERY: &str = "a recovery";
+pub const RECOVERY_HOLDER: &str = "a recovery";
 /// How long to wait for a lock held by recovery. Replicas take it briefly to check whether a run has crashed.
-const GLANCE: Duration = Duration::from_secs(2);
-const RETRY: Duration = Duration::from_millis(250);
+const RECOVERY_WAIT_TIMEOUT: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-pub type Mailbox = mpsc::UnboundedSender<Message>;
+pub type InterruptSender = mpsc::UnboundedSender<Interrupt>;
 
 /// A held lock, renewed in the background until it is released. If renewal fails, it sends [`Interrupt::LockLost`].
 pub struct Lease {
-    control: Arc<dyn Control>,
+    api: Arc<dyn ClusterApi>,
     id: String,
     audit: Audit,
-    mailbox: Mailbox,
-    inbox: mpsc::UnboundedReceiver<Message>,
+    sender: InterruptSender,
+    receiver: mpsc::UnboundedReceiver<Interrupt>,
     renewal: AbortOnDropHandle<()>,
 }
 
 impl Lease {
-    pub async fn take(
-        control: Arc<dyn Control>,
+    pub async fn acquire(
+        api: Arc<dyn ClusterApi>,
         holder: &str,
         audit: Audit,
         patience: Duration,
     ) -> Result<Self, StartError> {
-        let (began, store, id) = (Instant::now(), control.store(), random_hex::<16>()?);
-        let is_brief = |other: &str| other == RECOVERY && began.elapsed() < GLANCE;
+        let began = Instant::now();
+        let store = api.store();
+        let id = random_hex::<16>()?;
+        let is_brief = |other: &str| other == RECOVERY_HOLDER && began.elapsed() < RECOVERY_WAIT_TIMEOUT;
         loop {
             let result = store.lock(holder, &id).await;
-            if !matches!(result, Ok(Lock::HeldBy(_))) {
-                audit.record("lock", LOCK, &result);
+            if !matches!(result, Ok(LockResult::HeldBy(_))) {
+                audit.record("lock", LOCK_PATH, &result);
             }
             match result {
-                Ok(Lock::Ours) => break,
-                Ok(Lock::HeldBy(other)) if began.elapsed() < patience || is_brief(&other) => {
-                    sleep(RETRY).await;
+                Ok(LockResult::Acquired) => break,
+                Ok(LockResult::HeldBy(other)) if began.elapsed() < patience || is_brief(&other) => {
+                    sleep(RETRY_INTERVAL).await;
                 }
-                Ok(Lock::HeldBy(other)) => return Err(StartError::Busy(other)),
-                Err(error) if !error.is_refusal() && store.renew(&id).await.is_ok() => break,
+                Ok(LockResult::HeldBy(other)) => return Err(StartError::Busy(other)),
+                Err(error) if !error.is_certainly_not_applied() && store.renew(&id).await.is_ok() => break,
                 Err(error) => return Err(error.into()),
             }
         }
-        let (mailbox, inbox) = mpsc::unbounded_channel();
-        let renewal = AbortOnDropHandle::new(tokio::spawn(keep(control.clone(), id.clone(), mailbox.clone())));
-        Ok(Self { control, id, audit, mailbox, inbox, renewal })
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let renewal = AbortOnDropHandle::new(tokio::spawn(keep_renewing(api.clone(), id.clone(), sender.clone())));
+        Ok(Self { api, id, audit, sender, receiver, renewal })
     }
 
     /// Whether renewal has failed. [`Interrupt::LockLost`] is sent only once, so an earlier run may have consumed it.
@@ -66,38 +68,38 @@ impl Lease {
     }
 
     /// A channel for interrupting the run that is being driven under this lease.
-    pub fn mailbox(&self) -> Mailbox {
-        self.mailbox.clone()
+    pub fn sender(&self) -> InterruptSender {
+        self.sender.clone()
     }
 
-    pub async fn message(&mut self, within: Duration) -> Option<Message> {
-        match self.inbox.try_recv() {
-            Err(_) if !within.is_zero() => timeout(within, self.inbox.recv()).await.ok()?,
+    pub async fn next_interrupt(&mut self, within: Duration) -> Option<Interrupt> {
+        match self.receiver.try_recv() {
+            Err(_) if !within.is_zero() => timeout(within, self.receiver.recv()).await.ok()?,
             waiting => waiting.ok(),
         }
     }
 
     pub async fn release(self) {
         drop(self.renewal);
-        if let Err(error) = self.audit.write("unlock", LOCK, self.control.store().unlock(&self.id)).await {
+        if let Err(error) = self.audit.write("unlock", LOCK_PATH, self.api.store().unlock(&self.id)).await {
             tracing::warn!("the lock may not have been released, and will expire by itself: {error}");
         }
     }
 }
 
-async fn keep(control: Arc<dyn Control>, id: String, mailbox: Mailbox) {
+async fn keep_renewing(control: Arc<dyn ClusterApi>, id: String, mailbox: InterruptSender) {
     let lost = catch_panic(renew_until_lost(&*control, &id)).await;
     let cause = lost.map_or_else(|| "Plimsoll had an internal error".to_owned(), |error| error.to_string());
-    _ = mailbox.send(Message::LockLost(cause));
+    _ = mailbox.send(Interrupt::LockLost(cause));
 }
 
-async fn renew_until_lost(control: &dyn Control, id: &str) -> Error {
+async fn renew_until_lost(control: &dyn ClusterApi, id: &str) -> Error {
     let mut renewed = Instant::now();
     loop {
-        sleep(LEASE / 4).await;
+        sleep(LOCK_TTL / 4).await;
         match control.store().renew(id).await {
             Ok(()) => renewed = Instant::now(),
-            Err(error) if error == Error::Conflict || renewed.elapsed() >= LEASE => return error,
+            Err(error) if error == Error::Conflict || renewed.elapsed() >= LOCK_TTL => return error,
             Err(_) => {}
         }
     }

@@ -2,21 +2,21 @@
 //! Everything that can stop an allocation happens under one lock per region.
 
 mod audit;
+mod cluster_api;
+mod commands;
 mod configure;
-mod control;
 mod driver;
 mod error;
 mod evaluate;
 mod fence;
 mod journal;
 mod journal_watcher;
-mod launch;
 mod lease;
 mod nomad;
-mod orders;
-mod patrol;
 mod recovery;
+mod recovery_loop;
 mod simulated;
+mod start;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -24,27 +24,30 @@ mod variables;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use plimsoll_cluster::acl::Holder;
-use plimsoll_engine::plan::Limits;
+use plimsoll_cluster::acl::TokenOwner;
+use plimsoll_engine::plan::MoveLimits;
 use plimsoll_engine::run::Run;
 use plimsoll_shared::ids::RunId;
 use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 
 use self::audit::Audit;
+pub use self::cluster_api::{
+    ClusterApi, LOCK_PATH, LOCK_TTL, LockResult, StoredVariable, VariableIndex, VariableKey, VariableKind,
+    VariableStore,
+};
+pub use self::commands::CommandResult;
 pub use self::configure::ConfigureError;
-pub use self::control::{Catalogue, Control, Entry, Key, LEASE, LOCK, Lock, Part, Store};
-pub use self::error::{OrderError, StartError};
+pub use self::error::{CommandError, StartError};
 pub use self::evaluate::EvaluateError;
-pub use self::fence::{Decision, Decisions, OldFence};
-pub use self::journal::{Journals, Library};
+pub use self::fence::{OldFence, OldFenceDecision, OldFenceDecisions};
+pub use self::journal::{JournalCache, JournalHeaders};
 pub use self::journal_watcher::watch_journals;
-pub use self::launch::Launch;
-use self::lease::{Lease, Mailbox};
-pub use self::nomad::NomadControl;
-pub use self::orders::Receipt;
-pub use self::patrol::patrol;
-pub use self::simulated::Simulated;
+use self::lease::{InterruptSender, Lease};
+pub use self::nomad::NomadCluster;
+pub use self::recovery_loop::recovery_loop;
+pub use self::simulated::SimulatedCluster;
+pub use self::start::StartOptions;
 use crate::clock::Clock;
 use crate::region::Region;
 
@@ -52,29 +55,38 @@ const SHUTTING_DOWN: &str = "Plimsoll was shut down";
 
 /// Starts, controls and recovers the runs of one region, and makes all other writes to it.
 #[derive(Clone)]
-pub struct Rebalancer {
-    control: Arc<dyn Control>,
+pub struct Executor {
+    api: Arc<dyn ClusterApi>,
     region: Arc<Region>,
     clock: Clock,
-    limits: Limits,
+    limits: MoveLimits,
     /// The run that this process is driving, and the channel that interrupts it.
-    active: watch::Sender<Option<(RunId, Mailbox)>>,
+    active_run: watch::Sender<Option<(RunId, InterruptSender)>>,
     /// A run has ended in this process, but its final state could not be saved to the journal.
-    is_in_arrears: Arc<AtomicBool>,
+    journal_dirty: Arc<AtomicBool>,
     tasks: TaskTracker,
-    holder: Holder,
+    token_owner: TokenOwner,
 }
 
-impl Rebalancer {
-    pub fn new(control: Arc<dyn Control>, region: Arc<Region>, clock: Clock, limits: Limits) -> Arc<Self> {
-        let (active, is_in_arrears, tasks) = Default::default();
-        Arc::new(Self { control, region, clock, limits, active, is_in_arrears, tasks, holder: Holder::Process })
+impl Executor {
+    pub fn new(api: Arc<dyn ClusterApi>, region: Arc<Region>, clock: Clock, limits: MoveLimits) -> Arc<Self> {
+        let (active_run, journal_dirty, tasks) = Default::default();
+        Arc::new(Self {
+            api,
+            region,
+            clock,
+            limits,
+            active_run,
+            journal_dirty,
+            tasks,
+            token_owner: TokenOwner::Process,
+        })
     }
 
     /// Returns a clone that writes through `api`, which holds an operator's token. A run started from the clone uses
     /// that token until it ends.
-    pub fn on_behalf_of(&self, control: Arc<dyn Control>) -> Arc<Self> {
-        Arc::new(Self { control, holder: Holder::Caller, ..self.clone() })
+    pub fn on_behalf_of(&self, api: Arc<dyn ClusterApi>) -> Arc<Self> {
+        Arc::new(Self { api, token_owner: TokenOwner::Caller, ..self.clone() })
     }
 
     /// Stops the active run, if any, and waits until its fence is lifted.
@@ -86,12 +98,12 @@ impl Rebalancer {
 
     /// The audit context for writes that are not part of a run.
     fn audit(&self, by: &str) -> Audit {
-        let region = self.region.situation().analysis.map(|analysis| analysis.cluster().facts.region.clone());
+        let region = self.region.state().analysis.map(|analysis| analysis.cluster().region_info.region.clone());
         Audit { by: by.to_owned(), run: None, region }
     }
 }
 
 /// The name stored in the lock while a run holds it. Messages continue it with "holds the lock".
-fn holder(run: &Run) -> String {
+fn lock_holder_name(run: &Run) -> String {
     format!("the run {}, started by {},", run.id, run.owner)
 }

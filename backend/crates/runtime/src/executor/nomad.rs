@@ -3,43 +3,43 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_cluster::acl::{Holder, Token};
+use plimsoll_cluster::acl::{Token, TokenOwner};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
-use plimsoll_cluster::model::{Alloc, Cluster, Facts, Job, Node, Release, Scheduler};
+use plimsoll_cluster::model::{Alloc, Cluster, Job, Node, NomadRelease, RegionInfo, SchedulerConfiguration};
 use plimsoll_cluster::side_effects::has_stalled_update;
-use plimsoll_nomad::{Client, Error, OPERATOR_READ, Result, Secret, Servers, Variables};
+use plimsoll_nomad::{Client, Error, OPERATOR_READ, Result, SecretId, ServerInfo, Variables};
 use plimsoll_shared::domain::{Gap, SchedulerChange};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use tokio::sync::Mutex;
 
-use super::{Control, Store};
-use crate::mirror::{Listing, Replica, Survey};
+use super::{ClusterApi, VariableStore};
+use crate::mirror::{Listing, RegionMetadata, Store};
 use crate::tasks::blocking;
 
-const MOST_LISTINGS: usize = 4;
+const MAX_LISTING_ATTEMPTS: usize = 4;
 
-pub struct NomadControl {
+pub struct NomadCluster {
     /// The client for reads. It uses Plimsoll's own token, so reads keep working if an operator's token is revoked.
     client: Client,
     /// The client for writes. It uses an operator's token after [`Self::on_behalf_of`].
-    actor: Client,
+    write_client: Client,
     variables: Variables,
     /// The cluster state from the last read, kept to avoid fetching unchanged details for each move. It is separate
     /// from the mirror, which may lag.
-    replica: Arc<Mutex<Replica>>,
+    replica: Arc<Mutex<Store>>,
 }
 
-impl NomadControl {
+impl NomadCluster {
     pub fn new(client: Client, state_namespace: &str) -> Self {
         let variables = Variables::new(client.clone(), state_namespace);
-        Self { variables, actor: client.clone(), client, replica: Arc::default() }
+        Self { variables, write_client: client.clone(), client, replica: Arc::default() }
     }
 
     /// Returns a clone that uses an operator's token for writes and for the journal.
-    pub fn on_behalf_of(&self, token: &Secret) -> Self {
-        let actor = self.client.on_behalf_of(token);
-        let variables = Variables::new(actor.clone(), self.variables.namespace());
-        Self { client: self.client.clone(), actor, variables, replica: self.replica.clone() }
+    pub fn on_behalf_of(&self, token: &SecretId) -> Self {
+        let write_client = self.client.on_behalf_of(token);
+        let variables = Variables::new(write_client.clone(), self.variables.namespace());
+        Self { client: self.client.clone(), write_client, variables, replica: self.replica.clone() }
     }
 
     pub fn client(&self) -> &Client {
@@ -48,36 +48,36 @@ impl NomadControl {
 }
 
 #[async_trait]
-impl Control for NomadControl {
-    fn store(&self) -> &dyn Store {
+impl ClusterApi for NomadCluster {
+    fn store(&self) -> &dyn VariableStore {
         &self.variables
     }
 
     async fn token(&self) -> Result<Token> {
-        self.actor.token().await
+        self.write_client.token().await
     }
 
-    async fn settings(&self) -> Result<(Facts, Scheduler)> {
-        let (Servers { region, versions, .. }, scheduler) =
-            tokio::try_join!(self.client.servers(), self.client.scheduler())?;
+    async fn settings(&self) -> Result<(RegionInfo, SchedulerConfiguration)> {
+        let (ServerInfo { region, versions, .. }, scheduler) =
+            tokio::try_join!(self.client.server_info(), self.client.scheduler_config())?;
         Ok((
-            Facts { region, servers: versions, ..Facts::default() },
-            scheduler.ok_or(Error::Denied(OPERATOR_READ, Holder::Process))?,
+            RegionInfo { region, servers: versions, ..RegionInfo::default() },
+            scheduler.ok_or(Error::Denied(OPERATOR_READ, TokenOwner::Process))?,
         ))
     }
 
     async fn configure(&self, change: &SchedulerChange) -> Result<bool> {
-        self.actor.configure(change).await
+        self.write_client.update_scheduler_config(change).await
     }
 
-    async fn picture(&self) -> Result<Cluster> {
+    async fn read_cluster(&self) -> Result<Cluster> {
         let mut replica = self.replica.lock().await;
-        replica.adopt(Survey::take(&self.client).await?);
+        replica.set_metadata(RegionMetadata::fetch(&self.client).await?);
         // Nomad's lists are not read atomically. A job updated between two of them looks like a stalled update, so retry.
-        for _ in 0..MOST_LISTINGS {
-            let listing = Listing::fetch(&self.client, replica.known(), replica.cluster()).await?;
+        for _ in 0..MAX_LISTING_ATTEMPTS {
+            let listing = Listing::fetch(&self.client, replica.fetched(), replica.cluster()).await?;
             let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();
-            blocking(|| replica.absorb(listing));
+            blocking(|| replica.apply_listing(listing));
             let cluster = replica.cluster();
             if !changed.iter().filter_map(|key| cluster.jobs.get(key)).any(|job| has_stalled_update(cluster, job)) {
                 break;
@@ -88,23 +88,23 @@ impl Control for NomadControl {
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
         let reading =
-            self.client.node(id).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+            self.client.node(id).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.reason))?;
         Ok(reading.map(|record| record.node))
     }
 
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
         let records = self.client.allocs_of(job).await?.into_iter();
-        records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.why))).collect()
+        records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.reason))).collect()
     }
 
     async fn job(&self, key: &JobKey) -> Result<Option<Job>> {
         let reading =
-            self.client.job(key).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.why))?;
+            self.client.job(key).await?.transpose().map_err(|unreadable| Error::Unreadable(unreadable.reason))?;
         Ok(reading.flatten().map(|(job, _)| job))
     }
 
     async fn health(&self, cluster: &Cluster, group: &GroupKey) -> Result<Vec<AllocHealth>> {
-        self.client.health(cluster, group).await
+        self.client.group_health(cluster, group).await
     }
 
     fn reads_consul(&self) -> bool {
@@ -112,13 +112,13 @@ impl Control for NomadControl {
     }
 
     async fn is_blocked(&self, job: &JobKey) -> Result<bool> {
-        self.client.is_blocked(job).await
+        self.client.has_blocked_evaluation(job).await
     }
 
     async fn set_eligible(&self, id: &NodeId, eligible: bool) -> Result<u64> {
-        match self.actor.set_eligible(id, eligible).await {
+        match self.write_client.set_eligible(id, eligible).await {
             // A fenced node must become eligible again even if the token that fenced it has been revoked.
-            Err(Error::Denied(_, Holder::Caller) | Error::Unauthenticated) if eligible => {
+            Err(Error::Denied(_, TokenOwner::Caller) | Error::Unauthenticated) if eligible => {
                 self.client.set_eligible(id, eligible).await
             }
             result => result,
@@ -126,19 +126,19 @@ impl Control for NomadControl {
     }
 
     async fn stop(&self, job: &JobKey, id: &AllocId) -> Result<u64> {
-        self.actor.stop_alloc(job, id).await
+        self.write_client.stop_alloc(job, id).await
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
-        let servers = self.replica.lock().await.cluster().facts.servers.clone();
-        if servers.iter().filter_map(|version| Release::parse(version)).any(Release::skips_node_evaluations) {
+        let servers = self.replica.lock().await.cluster().region_info.servers.clone();
+        if servers.iter().filter_map(|version| NomadRelease::parse(version)).any(NomadRelease::skips_node_evaluations) {
             return self.evaluate_job(key).await.map(drop);
         }
-        self.actor.evaluate_node(node_id).await
+        self.write_client.evaluate_node(node_id).await
     }
 
     async fn evaluate_job(&self, key: &JobKey) -> Result<String> {
-        self.actor.evaluate_job(key).await
+        self.write_client.evaluate_job(key).await
     }
 
     async fn evaluation_status(&self, key: &JobKey, id: &str) -> Result<String> {

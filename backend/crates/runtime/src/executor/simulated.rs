@@ -7,65 +7,65 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plimsoll_cluster::acl::{Holder, Rights, Token};
+use plimsoll_cluster::acl::{Token, TokenOwner, TokenRights};
 use plimsoll_cluster::health::{AllocHealth, GroupKey};
-use plimsoll_cluster::model::{Alloc, Cluster, Facts, Job, Node, Scheduler, Stamp};
+use plimsoll_cluster::model::{Alloc, Cluster, Job, Node, RegionInfo, SchedulerConfiguration, WriteIndex};
 use plimsoll_cluster::simulator::Simulator;
 use plimsoll_engine::run::{JOURNAL_LIMIT, JobAllocs};
 use plimsoll_nomad::{Error, Result};
-use plimsoll_shared::domain::{Feed, Gap, SchedulerChange};
+use plimsoll_shared::domain::{Gap, SchedulerChange, SyncStatus};
 use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use plimsoll_shared::time::Timestamp;
 use tokio::time::sleep;
 
-use super::{Catalogue, Control, Entry, Key, LEASE, Lock, Part, Store};
+use super::{
+    ClusterApi, LOCK_TTL, LockResult, StoredVariable, VariableIndex, VariableKey, VariableKind, VariableStore,
+};
 use crate::clock::Clock;
 use crate::region::Region;
 
 const LATENCY: Duration = Duration::from_millis(20);
-const TICK: Duration = Duration::from_millis(100);
+const PUBLISH_INTERVAL: Duration = Duration::from_millis(100);
 /// Nomad frees a lock that is not renewed after twice its TTL plus the lock delay.
-const LAPSE: Duration = Duration::from_secs(2 * LEASE.as_secs() + 5);
+const LOCK_EXPIRY: Duration = Duration::from_secs(2 * LOCK_TTL.as_secs() + 5);
 
-pub struct Simulated {
+pub struct SimulatedCluster {
     clock: Clock,
-    state: Mutex<State>,
+    state: Mutex<SimulationState>,
 }
 
-pub struct State {
+pub struct SimulationState {
     pub world: World,
-    pub saboteur: Saboteur,
+    pub interceptor: Interceptor,
 }
 
 pub struct World {
     pub nomad: Simulator,
-    pub variables: BTreeMap<Key, Entry>,
+    pub variables: BTreeMap<VariableKey, StoredVariable>,
     /// The lock's holder, lease ID and expiry time.
     pub lock: Option<(String, String, Timestamp)>,
     pub token: Token,
 }
 
 /// Called before each call with its name and its target. It may change the cluster, and may make the call fail.
-pub type Saboteur = Box<dyn FnMut(&'static str, &str, &mut World) -> Option<Fault> + Send>;
+pub type Interceptor = Box<dyn FnMut(&'static str, &str, &mut World) -> Option<Fault> + Send>;
 
 pub struct Fault {
     /// The call still takes effect, and only its reply is lost.
-    pub arrives: bool,
+    pub takes_effect: bool,
     pub error: Error,
 }
 
-impl Simulated {
+impl SimulatedCluster {
     pub fn new(cluster: Cluster, seed: u64, clock: Clock) -> Arc<Self> {
-        let (nomad, token) = (
-            Simulator::new(cluster, seed, clock.now()),
-            Token { rights: Rights::All, expires: Some(None), ..Token::default() },
-        );
+        let nomad = Simulator::new(cluster, seed, clock.now());
+        let token = Token { rights: TokenRights::All, expires: Some(None), ..Token::default() };
         let world = World { nomad, variables: BTreeMap::new(), lock: None, token };
-        Arc::new(Self { clock, state: Mutex::new(State { world, saboteur: Box::new(|_, _, _| None) }) })
+        Arc::new(Self { clock, state: Mutex::new(SimulationState { world, interceptor: Box::new(|_, _, _| None) }) })
     }
 
     /// Locks the state, after advancing the simulation to the current time.
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub fn state(&self) -> MutexGuard<'_, SimulationState> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = self.clock.now();
         state.world.nomad.advance(now);
@@ -74,12 +74,12 @@ impl Simulated {
     }
 
     /// Keeps publishing the simulated cluster to a region, as the mirror does for a real cluster.
-    pub async fn feed(self: Arc<Self>, region: Arc<Region>) {
+    pub async fn publish_to(self: Arc<Self>, region: Arc<Region>) {
         loop {
             let cluster = self.state().world.nomad.cluster().clone();
-            region.set_cluster(cluster, Feed::Demo);
-            region.confirm();
-            sleep(TICK).await;
+            region.set_cluster(cluster, SyncStatus::Demo);
+            region.confirm_current();
+            sleep(PUBLISH_INTERVAL).await;
         }
     }
 
@@ -90,22 +90,22 @@ impl Simulated {
         effect: impl FnOnce(&mut World) -> Result<T>,
     ) -> Result<T> {
         sleep(LATENCY).await;
-        let State { world, saboteur } = &mut *self.state();
-        match saboteur(name, &object.to_string(), world) {
+        let SimulationState { world, interceptor } = &mut *self.state();
+        match interceptor(name, &object.to_string(), world) {
             None => effect(world),
-            Some(Fault { arrives: true, error }) => effect(world).and(Err(error)),
-            Some(Fault { arrives: false, error }) => Err(error),
+            Some(Fault { takes_effect: true, error }) => effect(world).and(Err(error)),
+            Some(Fault { takes_effect: false, error }) => Err(error),
         }
     }
 }
 
 #[async_trait]
-impl Control for Simulated {
-    fn store(&self) -> &dyn Store {
+impl ClusterApi for SimulatedCluster {
+    fn store(&self) -> &dyn VariableStore {
         self
     }
 
-    async fn picture(&self) -> Result<Cluster> {
+    async fn read_cluster(&self) -> Result<Cluster> {
         self.call("picture", "", |world| Ok(world.nomad.cluster().clone())).await
     }
 
@@ -137,10 +137,10 @@ impl Control for Simulated {
         self.call("token", "", |world| Ok(world.token.clone())).await
     }
 
-    async fn settings(&self) -> Result<(Facts, Scheduler)> {
+    async fn settings(&self) -> Result<(RegionInfo, SchedulerConfiguration)> {
         self.call("settings", "", |world| {
-            let facts = &world.nomad.cluster().facts;
-            Ok((Facts::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read", Holder::Process))?))
+            let facts = &world.nomad.cluster().region_info;
+            Ok((RegionInfo::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read", TokenOwner::Process))?))
         })
         .await
     }
@@ -160,7 +160,7 @@ impl Control for Simulated {
 
     async fn evaluate(&self, gap: &Gap) -> Result<()> {
         self.call("evaluate", &gap.node_id, |world| {
-            world.nomad.evaluate(&gap.node_id);
+            world.nomad.evaluate_node(&gap.node_id);
             Ok(())
         })
         .await
@@ -169,7 +169,7 @@ impl Control for Simulated {
     async fn evaluate_job(&self, job: &JobKey) -> Result<String> {
         self.call("evaluate_job", job, |world| {
             world.nomad.evaluate_job(job);
-            Ok(format!("{:08x}", world.nomad.stamp().index))
+            Ok(format!("{:08x}", world.nomad.next_write_index().index))
         })
         .await
     }
@@ -181,18 +181,18 @@ impl Control for Simulated {
 }
 
 #[async_trait]
-impl Store for Simulated {
+impl VariableStore for SimulatedCluster {
     fn namespace(&self) -> &str {
         JobKey::DEFAULT_NAMESPACE
     }
 
-    async fn lock(&self, holder: &str, lease: &str) -> Result<Lock> {
+    async fn lock(&self, holder: &str, lease: &str) -> Result<LockResult> {
         self.call("lock", holder, |world| {
             if let Some((other, ..)) = &world.lock {
-                return Ok(Lock::HeldBy(other.clone()));
+                return Ok(LockResult::HeldBy(other.clone()));
             }
-            world.lock = Some((holder.to_owned(), lease.to_owned(), self.clock.now() + LAPSE));
-            Ok(Lock::Ours)
+            world.lock = Some((holder.to_owned(), lease.to_owned(), self.clock.now() + LOCK_EXPIRY));
+            Ok(LockResult::Acquired)
         })
         .await
     }
@@ -200,7 +200,7 @@ impl Store for Simulated {
     async fn renew(&self, lease: &str) -> Result<()> {
         self.call("renew", lease, |world| {
             let (.., lapses) = world.lock.as_mut().filter(|(_, id, _)| id == lease).ok_or(Error::Conflict)?;
-            *lapses = self.clock.now() + LAPSE;
+            *lapses = self.clock.now() + LOCK_EXPIRY;
             Ok(())
         })
         .await
@@ -211,34 +211,36 @@ impl Store for Simulated {
         self.call("unlock", lease, release).await
     }
 
-    async fn list(&self) -> Result<Catalogue> {
+    async fn list(&self) -> Result<VariableIndex> {
         let indexes =
-            |world: &mut World| world.variables.iter().map(|(key, entry)| (key.clone(), entry.stamp.index)).collect();
+            |world: &mut World| world.variables.iter().map(|(key, entry)| (key.clone(), entry.written.index)).collect();
         self.call("list", "", |world| Ok(indexes(world))).await
     }
 
-    async fn read(&self, key: &Key) -> Result<Option<Entry>> {
-        let name = if key.part == Part::Orders { "read_orders" } else { "read_journal" };
+    async fn read(&self, key: &VariableKey) -> Result<Option<StoredVariable>> {
+        let name = if key.kind == VariableKind::Command { "read_orders" } else { "read_journal" };
         self.call(name, key, |world| Ok(world.variables.get(key).cloned())).await
     }
 
-    async fn write(&self, key: &Key, text: &str, writer: &str, over: Option<u64>) -> Result<Stamp> {
-        let name = if key.part == Part::Orders { "write_orders" } else { "write_journal" };
+    async fn write(&self, key: &VariableKey, text: &str, writer: &str, over: Option<u64>) -> Result<WriteIndex> {
+        let name = if key.kind == VariableKind::Command { "write_orders" } else { "write_journal" };
         self.call(name, key, |world| {
             if text.len() > JOURNAL_LIMIT {
                 return Err(Error::Status { status: 400, text: "the Variable is too large".to_owned() });
             }
-            if over.is_some_and(|over| world.variables.get(key).map_or(0, |entry| entry.stamp.index) != over) {
+            if over.is_some_and(|over| world.variables.get(key).map_or(0, |entry| entry.written.index) != over) {
                 return Err(Error::Conflict);
             }
-            let stamp = world.nomad.stamp();
-            world.variables.insert(key.clone(), Entry { text: text.to_owned(), writer: writer.to_owned(), stamp });
-            Ok(stamp)
+            let written = world.nomad.next_write_index();
+            world
+                .variables
+                .insert(key.clone(), StoredVariable { text: text.to_owned(), writer: writer.to_owned(), written });
+            Ok(written)
         })
         .await
     }
 
-    async fn delete(&self, key: &Key) -> Result<()> {
+    async fn delete(&self, key: &VariableKey) -> Result<()> {
         self.call("delete", key, |world| world.variables.remove(key).map(drop).ok_or(Error::NotFound)).await
     }
 }

@@ -1,6 +1,6 @@
 //! Job constraints, and how Nomad's Go code evaluates their operators.
 
-pub(crate) mod go;
+pub(crate) mod go_strconv;
 mod regexp;
 mod version;
 
@@ -10,9 +10,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use self::regexp::{Compiled, Refusal};
-use self::version::Flavour;
-use super::{MASK, Node};
+use self::regexp::{PatternError, RegexCache};
+use self::version::VersionSyntax;
+use super::{Node, REDACTED};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Constraint {
@@ -20,7 +20,7 @@ pub struct Constraint {
     pub operand: String,
     pub right: String,
     #[serde(skip)]
-    compiled: Compiled,
+    regex_cache: RegexCache,
 }
 
 /// One side of a constraint.
@@ -44,7 +44,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn on(self, node: &'a Node) -> Option<&'a str> {
+    pub fn resolve(self, node: &'a Node) -> Option<&'a str> {
         match self {
             Self::Literal(text) => Some(text),
             Self::Attribute(key) => node.attributes.get(key).map(String::as_str),
@@ -61,22 +61,23 @@ impl<'a> Target<'a> {
 
 impl Constraint {
     pub fn new(left: &str, operand: &str, right: &str) -> Self {
-        Self { left: left.into(), operand: operand.into(), right: right.into(), compiled: Compiled::default() }
+        Self { left: left.into(), operand: operand.into(), right: right.into(), regex_cache: RegexCache::default() }
     }
 
     /// Whether the node meets this constraint. Returns `None` if that cannot be checked.
     ///
     /// The `distinct_*` operators always pass here. The placement check handles them separately.
-    pub fn holds(&self, node: &Node) -> Option<bool> {
-        let (left, right) = (Target::parse(&self.left).on(node), Target::parse(&self.right).on(node));
+    pub fn matches(&self, node: &Node) -> Option<bool> {
+        let left = Target::parse(&self.left).resolve(node);
+        let right = Target::parse(&self.right).resolve(node);
         match self.operator()? {
             Operator::Distinct => Some(true),
             Operator::IsSet(wanted) => Some(left.is_some() == wanted),
-            _ if left == Some(MASK) || right == Some(MASK) => None,
+            _ if left == Some(REDACTED) || right == Some(REDACTED) => None,
             Operator::Equal => Some(left.is_some() && left == right),
             Operator::Unequal => Some(left.unwrap_or_default() != right.unwrap_or_default()),
             Operator::Order(accept) => Some(left.zip(right).and_then(|(l, r)| compare(l, r)).is_some_and(accept)),
-            Operator::Text(test) => left.zip(right).map_or(Some(false), |(l, r)| self.passes(test, l, r)),
+            Operator::Text(test) => left.zip(right).map_or(Some(false), |(l, r)| self.passes_text_test(test, l, r)),
         }
     }
 
@@ -84,16 +85,18 @@ impl Constraint {
     ///
     /// Returns the side that does not parse as a number, if either value starts with a digit.
     pub fn non_numeric_side(&self, node: &Node) -> Option<&str> {
-        let (left, right) = (Target::parse(&self.left).on(node)?, Target::parse(&self.right).on(node)?);
+        let left = Target::parse(&self.left).resolve(node)?;
+        let right = Target::parse(&self.right).resolve(node)?;
         let is_meant_as_a_number = [left, right].iter().any(|value| value.starts_with(|c: char| c.is_ascii_digit()));
-        let (_, side) =
-            [(right, &self.right), (left, &self.left)].into_iter().find(|(it, _)| go::float(it).is_none())?;
+        let (_, side) = [(right, &self.right), (left, &self.left)]
+            .into_iter()
+            .find(|(it, _)| go_strconv::parse_float(it).is_none())?;
         (matches!(self.operator()?, Operator::Order(_)) && is_meant_as_a_number).then_some(side)
     }
 
     /// Whether the operator is known and neither side is redacted.
-    pub fn is_legible(&self) -> bool {
-        self.operator().is_some() && self.left != MASK && self.right != MASK
+    pub fn can_be_checked(&self) -> bool {
+        self.operator().is_some() && self.left != REDACTED && self.right != REDACTED
     }
 
     /// Parses the operand. Returns `None` for an operator that Plimsoll does not know.
@@ -110,22 +113,22 @@ impl Constraint {
             ">=" => Operator::Order(Ordering::is_ge),
             "set_contains" | "set_contains_all" => Operator::Text(TextTest::ContainsAll),
             "set_contains_any" => Operator::Text(TextTest::ContainsAny),
-            "version" => Operator::Text(TextTest::Version(Flavour::Version)),
-            "semver" => Operator::Text(TextTest::Version(Flavour::Semver)),
+            "version" => Operator::Text(TextTest::Version(VersionSyntax::Version)),
+            "semver" => Operator::Text(TextTest::Version(VersionSyntax::Semver)),
             "regexp" => Operator::Text(TextTest::Regexp),
             _ => return None,
         })
     }
 
-    pub(crate) fn passes(&self, test: TextTest, left: &str, right: &str) -> Option<bool> {
+    pub(crate) fn passes_text_test(&self, test: TextTest, left: &str, right: &str) -> Option<bool> {
         match test {
-            TextTest::ContainsAll => Some(items(right).is_subset(&items(left))),
-            TextTest::ContainsAny => Some(!items(right).is_disjoint(&items(left))),
+            TextTest::ContainsAll => Some(split_list(right).is_subset(&split_list(left))),
+            TextTest::ContainsAny => Some(!split_list(right).is_disjoint(&split_list(left))),
             TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
-            TextTest::Regexp => match self.compiled.is_match(right, left) {
+            TextTest::Regexp => match self.regex_cache.is_match(right, left) {
                 // Only a pattern read from the node can be invalid. Nomad validated a literal pattern when the job was
                 // registered, so rejecting one would be a bug in our parser.
-                Err(Refusal::Invalid) if right != self.right => Some(false),
+                Err(PatternError::Invalid) if right != self.right => Some(false),
                 matches => matches.ok(),
             },
         }
@@ -154,7 +157,7 @@ pub(crate) enum Operator {
 pub(crate) enum TextTest {
     ContainsAll,
     ContainsAny,
-    Version(Flavour),
+    Version(VersionSyntax),
     Regexp,
 }
 
@@ -163,12 +166,12 @@ fn compare(left: &str, right: &str) -> Option<Ordering> {
     if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
         return Some(left.cmp(&right));
     }
-    match (go::float(left), go::float(right)) {
+    match (go_strconv::parse_float(left), go_strconv::parse_float(right)) {
         (Some(left), Some(right)) => left.partial_cmp(&right),
         _ => Some(left.cmp(right)),
     }
 }
 
-fn items(list: &str) -> BTreeSet<&str> {
+fn split_list(list: &str) -> BTreeSet<&str> {
     list.split(',').map(str::trim).collect()
 }

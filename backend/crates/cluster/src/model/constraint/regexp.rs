@@ -8,50 +8,50 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use regex::Regex;
 
-const MOST_REPEATS: u32 = 1_000;
+const MAX_REPEATS: u32 = 1_000;
 /// Longer patterns are not checked, because parsing can take quadratic time.
-const LONGEST: usize = 16_384;
+const MAX_PATTERN_BYTES: usize = 16_384;
 /// A constraint may read its pattern from the node. Most nodes have the same pattern, so a small cache is enough.
-const PATTERNS_KEPT: usize = 64;
+const MAX_CACHED_PATTERNS: usize = 64;
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
     "xdigit",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum PatternError {
     /// Go would not compile the pattern.
     Invalid,
     /// Go might compile the pattern, but the `regex` crate does not.
     Unsupported,
 }
 
-type Parsed<T> = Result<T, Refusal>;
+type PatternResult<T> = Result<T, PatternError>;
 
-pub fn compile(pattern: &str) -> Parsed<Regex> {
-    if pattern.len() > LONGEST {
-        return Err(Refusal::Unsupported);
+pub fn compile(pattern: &str) -> PatternResult<Regex> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(PatternError::Unsupported);
     }
-    Regex::new(&Reader(pattern).pattern()?).or(Err(Refusal::Unsupported))
+    Regex::new(&PatternParser(pattern).translate()?).or(Err(PatternError::Unsupported))
 }
 
 /// The patterns of one constraint, each compiled on first use. All caches compare equal, since they are not data.
 #[derive(Clone, Debug, Default)]
-pub struct Compiled(Arc<Mutex<HashMap<String, Parsed<Regex>>>>);
+pub struct RegexCache(Arc<Mutex<HashMap<String, PatternResult<Regex>>>>);
 
-impl PartialEq for Compiled {
+impl PartialEq for RegexCache {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl Eq for Compiled {}
+impl Eq for RegexCache {}
 
-impl Compiled {
-    pub fn is_match(&self, pattern: &str, text: &str) -> Parsed<bool> {
+impl RegexCache {
+    pub fn is_match(&self, pattern: &str, text: &str) -> PatternResult<bool> {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if !kept.contains_key(pattern) {
-            if kept.len() == PATTERNS_KEPT {
+            if kept.len() == MAX_CACHED_PATTERNS {
                 kept.clear();
             }
             kept.insert(pattern.to_owned(), compile(pattern));
@@ -61,14 +61,16 @@ impl Compiled {
 }
 
 /// A parser that holds the rest of the pattern.
-struct Reader<'a>(&'a str);
+struct PatternParser<'a>(&'a str);
 
-impl<'a> Reader<'a> {
-    fn pattern(mut self) -> Parsed<String> {
-        let (mut written, mut depth, mut repeatable) = (String::new(), 0_usize, false);
+impl<'a> PatternParser<'a> {
+    fn translate(mut self) -> PatternResult<String> {
+        let mut written = String::new();
+        let mut depth = 0_usize;
+        let mut repeatable = false;
         while !self.0.is_empty() {
             let piece = match self.repetition()? {
-                Some(_) if !repeatable => return Err(Refusal::Invalid),
+                Some(_) if !repeatable => return Err(PatternError::Invalid),
                 Some(repetition) => repetition,
                 None => self.atom(&mut depth)?,
             };
@@ -79,10 +81,10 @@ impl<'a> Reader<'a> {
             }
             written += &piece;
         }
-        if depth == 0 { Ok(written) } else { Err(Refusal::Invalid) }
+        if depth == 0 { Ok(written) } else { Err(PatternError::Invalid) }
     }
 
-    fn atom(&mut self, depth: &mut usize) -> Parsed<String> {
+    fn atom(&mut self, depth: &mut usize) -> PatternResult<String> {
         if let Some(class) = self.named_class()? {
             return Ok(class);
         }
@@ -101,7 +103,7 @@ impl<'a> Reader<'a> {
                 opening
             }
             ')' => {
-                *depth = depth.checked_sub(1).ok_or(Refusal::Invalid)?;
+                *depth = depth.checked_sub(1).ok_or(PatternError::Invalid)?;
                 ")".to_owned()
             }
             '[' => self.class()?,
@@ -112,32 +114,32 @@ impl<'a> Reader<'a> {
     }
 
     /// Parses what follows `(`. Every group becomes non-capturing, since only the match result is needed.
-    fn group(&mut self) -> Parsed<String> {
+    fn group(&mut self) -> PatternResult<String> {
         if self.eat("?P<") || self.eat("?<") {
             let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            self.until(">").filter(is_name).ok_or(Refusal::Invalid)?;
+            self.until(">").filter(is_name).ok_or(PatternError::Invalid)?;
         } else if self.eat("?") {
             let flags = self.take_while(|c| "imsU-".contains(c));
             return match self.next()? {
-                _ if flags.ends_with('-') || flags.matches('-').count() > 1 => Err(Refusal::Invalid),
+                _ if flags.ends_with('-') || flags.matches('-').count() > 1 => Err(PatternError::Invalid),
                 ')' if flags.is_empty() => Ok(String::new()),
                 end @ (':' | ')') => Ok(format!("(?{flags}{end}")),
-                _ => Err(Refusal::Invalid),
+                _ => Err(PatternError::Invalid),
             };
         }
         Ok("(?:".to_owned())
     }
 
     /// Parses a repetition operator, if one is next. A `{` that does not start a count is a literal.
-    fn repetition(&mut self) -> Parsed<Option<String>> {
+    fn repetition(&mut self) -> PatternResult<Option<String>> {
         let operator = match ["*", "+", "?"].into_iter().find(|sign| self.eat(sign)) {
             Some(sign) => Some(sign.to_owned()),
-            None => self.count().transpose()?,
+            None => self.counted_repetition().transpose()?,
         };
         Ok(operator.map(|operator| if self.eat("?") { operator + "?" } else { operator }))
     }
 
-    fn count(&mut self) -> Option<Parsed<String>> {
+    fn counted_repetition(&mut self) -> Option<PatternResult<String>> {
         let (bounds, rest) = self.0.strip_prefix('{')?.split_once('}')?;
         let number = |digits: &str| {
             let plain = digits.bytes().all(|byte| byte.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
@@ -145,56 +147,62 @@ impl<'a> Reader<'a> {
         };
         let (least, most) = match bounds.split_once(',') {
             None => (number(bounds)?, number(bounds)?),
-            Some((least, "")) => (number(least)?, MOST_REPEATS),
+            Some((least, "")) => (number(least)?, MAX_REPEATS),
             Some((least, most)) => (number(least)?, number(most)?),
         };
         self.0 = rest;
-        Some(if least <= most && most <= MOST_REPEATS { Ok(format!("{{{bounds}}}")) } else { Err(Refusal::Invalid) })
+        Some(if least <= most && most <= MAX_REPEATS {
+            Ok(format!("{{{bounds}}}"))
+        } else {
+            Err(PatternError::Invalid)
+        })
     }
 
     /// Parses what follows `[`. A `]` in first position is a member of the class.
-    fn class(&mut self) -> Parsed<String> {
-        let (negation, mut members) = (if self.eat("^") { "^" } else { "" }, String::new());
+    fn class(&mut self) -> PatternResult<String> {
+        let negation = if self.eat("^") { "^" } else { "" };
+        let mut members = String::new();
         while members.is_empty() || !self.eat("]") {
             if let Some(class) = self.posix_class()?.map(Ok).or_else(|| self.named_class().transpose()) {
                 members += &class?;
                 continue;
             }
-            let first = self.member()?;
-            let last = if !self.0.starts_with("-]") && self.eat("-") { self.member()? } else { first };
+            let first = self.class_member()?;
+            let last = if !self.0.starts_with("-]") && self.eat("-") { self.class_member()? } else { first };
             if last < first {
-                return Err(Refusal::Invalid);
+                return Err(PatternError::Invalid);
             }
             members += &format!("{}-{}", literal(first), literal(last));
         }
         Ok(format!("[{negation}{members}]"))
     }
 
-    fn member(&mut self) -> Parsed<char> {
+    fn class_member(&mut self) -> PatternResult<char> {
         if self.eat("\\") { self.escaped() } else { self.next() }
     }
 
-    fn posix_class(&mut self) -> Parsed<Option<String>> {
+    fn posix_class(&mut self) -> PatternResult<Option<String>> {
         let Some((name, rest)) = self.0.strip_prefix("[:").and_then(|rest| rest.split_once(":]")) else {
             return Ok(None);
         };
         self.0 = rest;
         let known = POSIX_CLASSES.contains(&name.strip_prefix('^').unwrap_or(name));
-        known.then(|| Some(format!("[:{name}:]"))).ok_or(Refusal::Invalid)
+        known.then(|| Some(format!("[:{name}:]"))).ok_or(PatternError::Invalid)
     }
 
     /// Parses a class such as `\d`, `\W` or `\p{Greek}`. The result is valid both inside and outside brackets.
-    fn named_class(&mut self) -> Parsed<Option<String>> {
+    fn named_class(&mut self) -> PatternResult<Option<String>> {
         let mut letters = self.0.chars();
         let (Some('\\'), Some(letter)) = (letters.next(), letters.next()) else { return Ok(None) };
-        let (mut rest, mut negated) = (Reader(letters.as_str()), letter.is_ascii_uppercase());
+        let mut rest = PatternParser(letters.as_str());
+        let mut negated = letter.is_ascii_uppercase();
         let members = match letter.to_ascii_lowercase() {
             'd' => "0-9".to_owned(),
             's' => r"\t\n\f\r\x20".to_owned(),
             'w' => "0-9A-Za-z_".to_owned(),
             'p' if rest.eat("{") => {
                 negated ^= rest.eat("^");
-                format!(r"\p{{{}}}", rest.until("}").ok_or(Refusal::Invalid)?)
+                format!(r"\p{{{}}}", rest.until("}").ok_or(PatternError::Invalid)?)
             }
             'p' => format!(r"\p{{{}}}", rest.next()?),
             _ => return Ok(None),
@@ -204,7 +212,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Parses what follows a backslash, for an escape that stands for one character.
-    fn escaped(&mut self) -> Parsed<char> {
+    fn escaped(&mut self) -> PatternResult<char> {
         let octal = self.0.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
         // A single digit other than 0 would be a back-reference, not an octal escape.
         let (digits, radix) = if octal > 1 || self.0.starts_with('0') {
@@ -222,15 +230,15 @@ impl<'a> Reader<'a> {
                 't' => Ok('\t'),
                 'v' => Ok('\x0b'),
                 sign if sign.is_ascii() && !sign.is_ascii_alphanumeric() => Ok(sign),
-                _ => Err(Refusal::Invalid),
+                _ => Err(PatternError::Invalid),
             };
         };
         let code = digits.filter(|digits| !digits.starts_with('+')).and_then(|d| u32::from_str_radix(d, radix).ok());
-        char::from_u32(code.ok_or(Refusal::Invalid)?).ok_or(Refusal::Unsupported)
+        char::from_u32(code.ok_or(PatternError::Invalid)?).ok_or(PatternError::Unsupported)
     }
 
-    fn next(&mut self) -> Parsed<char> {
-        let next = self.0.chars().next().ok_or(Refusal::Invalid)?;
+    fn next(&mut self) -> PatternResult<char> {
+        let next = self.0.chars().next().ok_or(PatternError::Invalid)?;
         self.0 = &self.0[next.len_utf8()..];
         Ok(next)
     }

@@ -8,28 +8,30 @@ use std::cmp::Ordering;
 use itertools::{EitherOrBoth, Itertools};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flavour {
+pub enum VersionSyntax {
     /// The `version` operator. It supports `~>`, and a pre-release matches only a range that names a pre-release.
     Version,
     Semver,
 }
 
 /// Whether the version meets all comma-separated clauses. Returns false if either side does not parse.
-pub fn satisfies(version: &str, clauses: &str, flavour: Flavour) -> bool {
+pub fn satisfies(version: &str, clauses: &str, flavour: VersionSyntax) -> bool {
     Version::parse(version).is_some_and(|version| {
-        clauses.split(',').all(|clause| meets(&version, clause.trim(), flavour).unwrap_or(false))
+        clauses.split(',').all(|clause| satisfies_clause(&version, clause.trim(), flavour).unwrap_or(false))
     })
 }
 
-fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
+fn satisfies_clause(version: &Version, clause: &str, flavour: VersionSyntax) -> Option<bool> {
     let (operator, bound) = clause.split_at(clause.find(|c| !"<>=!~".contains(c))?);
     let bound = Version::parse(bound.trim_start())?;
-    if flavour == Flavour::Semver && bound.undashed {
+    if flavour == VersionSyntax::Semver && bound.prerelease_without_dash {
         return None;
     }
-    let order = version.order(&bound);
-    let same_numbers = version.has_numbers_of(&bound);
-    let in_range = flavour == Flavour::Semver || version.pre.is_empty() || (!bound.pre.is_empty() && same_numbers);
+    let order = version.compare(&bound);
+    let same_numbers = version.has_same_numbers(&bound);
+    let in_range = flavour == VersionSyntax::Semver
+        || version.prerelease.is_empty()
+        || (!bound.prerelease.is_empty() && same_numbers);
     match operator {
         "" | "=" => Some(order.is_eq()),
         "!=" => Some(order.is_ne()),
@@ -37,14 +39,14 @@ fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
         "<" => Some(in_range && order.is_lt()),
         ">=" => Some(in_range && order.is_ge()),
         "<=" => Some(in_range && order.is_le()),
-        "~>" if flavour == Flavour::Version => {
-            let fixed = (0..bound.numbers.len() - 1).all(|place| version.number(place) == bound.number(place));
+        "~>" if flavour == VersionSyntax::Version => {
+            let fixed = (0..bound.numbers.len() - 1).all(|place| version.segment(place) == bound.segment(place));
             Some(
                 in_range
                     && order.is_ge()
                     && fixed
-                    && version.places() >= bound.places()
-                    && version.pre.is_empty() == bound.pre.is_empty(),
+                    && version.segment_count() >= bound.segment_count()
+                    && version.prerelease.is_empty() == bound.prerelease.is_empty(),
             )
         }
         _ => None,
@@ -54,9 +56,9 @@ fn meets(version: &Version, clause: &str, flavour: Flavour) -> Option<bool> {
 struct Version<'a> {
     /// The numeric segments as written. There is always at least one.
     numbers: Vec<i64>,
-    pre: Vec<&'a str>,
+    prerelease: Vec<&'a str>,
     /// Whether the pre-release follows the numbers without a dash, as in `1.2rc1`.
-    undashed: bool,
+    prerelease_without_dash: bool,
 }
 
 impl<'a> Version<'a> {
@@ -71,40 +73,42 @@ impl<'a> Version<'a> {
         let mut parts = pre.into_iter().chain(build).flat_map(|label| label.split('.'));
         parts.all(|part| !part.is_empty() && part.chars().all(allowed)).then_some(Self {
             numbers: numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?,
-            pre: pre.into_iter().flat_map(|label| label.split('.')).collect(),
-            undashed: !tail.is_empty() && dashed.is_none(),
+            prerelease: pre.into_iter().flat_map(|label| label.split('.')).collect(),
+            prerelease_without_dash: !tail.is_empty() && dashed.is_none(),
         })
     }
 
-    fn number(&self, place: usize) -> i64 {
+    fn segment(&self, place: usize) -> i64 {
         self.numbers.get(place).copied().unwrap_or(0)
     }
 
-    fn places(&self) -> usize {
+    fn segment_count(&self) -> usize {
         self.numbers.len().max(3)
     }
 
-    fn numbers_order(&self, other: &Self) -> Ordering {
-        let places = 0..self.places().max(other.places());
-        places.clone().map(|place| self.number(place)).cmp(places.map(|place| other.number(place)))
+    fn compare_numbers(&self, other: &Self) -> Ordering {
+        let places = 0..self.segment_count().max(other.segment_count());
+        places.clone().map(|place| self.segment(place)).cmp(places.map(|place| other.segment(place)))
     }
 
     /// Whether the numbers are equal and equally many. `1.2.3.0` and `1.2.3` sort as equal, but differ here.
-    fn has_numbers_of(&self, other: &Self) -> bool {
-        self.places() == other.places() && self.numbers_order(other).is_eq()
+    fn has_same_numbers(&self, other: &Self) -> bool {
+        self.segment_count() == other.segment_count() && self.compare_numbers(other).is_eq()
     }
 
-    fn order(&self, other: &Self) -> Ordering {
-        if !self.has_numbers_of(other) {
-            return self.numbers_order(other);
+    fn compare(&self, other: &Self) -> Ordering {
+        if !self.has_same_numbers(other) {
+            return self.compare_numbers(other);
         }
-        self.pre.is_empty().cmp(&other.pre.is_empty()).then_with(|| {
-            let mut parts = self.pre.iter().zip_longest(&other.pre).map(|pair| match pair {
+        self.prerelease.is_empty().cmp(&other.prerelease.is_empty()).then_with(|| {
+            let mut parts = self.prerelease.iter().zip_longest(&other.prerelease).map(|pair| match pair {
                 EitherOrBoth::Both(ours, theirs) if ours == theirs => Ordering::Equal,
                 // For `01` and `1`, Go treats the left operand as lower, whichever it is.
-                EitherOrBoth::Both(ours, theirs) => rank(ours).cmp(&rank(theirs)).then(Ordering::Less),
-                EitherOrBoth::Left(ours) => longer(ours),
-                EitherOrBoth::Right(theirs) => longer(theirs).reverse(),
+                EitherOrBoth::Both(ours, theirs) => {
+                    prerelease_sort_key(ours).cmp(&prerelease_sort_key(theirs)).then(Ordering::Less)
+                }
+                EitherOrBoth::Left(ours) => compare_extra_part(ours),
+                EitherOrBoth::Right(theirs) => compare_extra_part(theirs).reverse(),
             });
             parts.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
         })
@@ -112,11 +116,11 @@ impl<'a> Version<'a> {
 }
 
 /// Sorts numeric parts by value, and before all text parts.
-fn rank(part: &str) -> Result<i64, &str> {
+fn prerelease_sort_key(part: &str) -> Result<i64, &str> {
     part.parse().map_err(|_| part)
 }
 
 /// Compares a pre-release with a shorter one that is its prefix. `part` is the first extra part.
-fn longer(part: &str) -> Ordering {
-    if rank(part).is_ok() { Ordering::Greater } else { Ordering::Less }
+fn compare_extra_part(part: &str) -> Ordering {
+    if prerelease_sort_key(part).is_ok() { Ordering::Greater } else { Ordering::Less }
 }

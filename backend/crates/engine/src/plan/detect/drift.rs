@@ -7,12 +7,12 @@ use plimsoll_cluster::model::Alloc;
 use plimsoll_shared::domain::Goal;
 use plimsoll_shared::ids::JobKey;
 
-use super::{anchor, at_rest};
+use super::{groups_not_deploying, permanent_obstacle};
 use crate::plan::Obstacle;
-use crate::plan::state::{Board, Hop, TeamId, TenantId};
+use crate::plan::state::{AllocIx, CandidateMove, GroupIx, SearchState};
 
 /// A `spread` is only a preference, so it is reported only if one allocation in this many would have to move.
-const ONE_IN: usize = 5;
+const OFF_SPREAD_ONE_IN: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct OffSpread {
@@ -20,51 +20,65 @@ pub struct OffSpread {
     pub group: String,
     pub attribute: String,
     /// How many allocations would have to move.
-    pub off: usize,
-    pub all: usize,
-    pub anchor: Option<Obstacle>,
+    pub misplaced: usize,
+    pub total: usize,
+    pub permanent_obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Drifted {
+pub struct DriftedAlloc {
     pub alloc: Arc<Alloc>,
     /// Why no plan will ever move the allocation, if that is so.
-    pub anchor: Option<Obstacle>,
+    pub permanent_obstacle: Option<Obstacle>,
 }
 
-pub fn all<'a>(board: &Board<'a>, has_drifted: fn(&Board<'a>, TenantId) -> bool) -> Vec<Drifted> {
+pub fn drifted_allocs<'a>(
+    board: &SearchState<'a>,
+    has_drifted: fn(&SearchState<'a>, AllocIx) -> bool,
+) -> Vec<DriftedAlloc> {
     // An allocation that is stopping beside its replacement would wrongly count against `distinct_hosts`.
-    let is_settled = |copy: &TenantId| {
-        let (alloc, site) = (&board[*copy].alloc, &board[board[*copy].home]);
-        alloc.is_settled()
-            && board.analysis.cluster().standing(site.node).keeps_work()
-            && site.strays.iter().all(|stray| stray.key != alloc.key)
+    let is_settled = |copy: &AllocIx| {
+        let alloc = &board[*copy].alloc;
+        let site = &board[board[*copy].source];
+        alloc.is_running()
+            && board.analysis.cluster().scheduling_status(site.node).keeps_allocs()
+            && site.untracked.iter().all(|stray| stray.key != alloc.key)
     };
-    let copies = at_rest(board).flat_map(|team| board[team].copies());
+    let copies = groups_not_deploying(board).flat_map(|team| board[team].allocs());
     let drifted = copies.filter(|copy| has_drifted(board, *copy)).filter(is_settled).map(|copy| &board[copy]);
     drifted
-        .map(|copy| Drifted { alloc: copy.alloc.clone(), anchor: copy.obstacle.clone().filter(Obstacle::is_lasting) })
+        .map(|copy| DriftedAlloc {
+            alloc: copy.alloc.clone(),
+            permanent_obstacle: copy.obstacle.clone().filter(Obstacle::is_permanent),
+        })
         .collect()
 }
 
-pub fn off_spread(board: &Board) -> Vec<OffSpread> {
-    let of_team = |team: TeamId| {
-        let (all, ask) = (board[team].copies().len(), &board[team].ask);
-        board[team].quotas.iter().find_map(|quota| {
-            let off = quota.misfit().into_iter().max().unwrap_or(0) as usize;
-            let sources = board[team].copies().unique_by(|copy| quota.share(board[*copy].home));
-            let hops =
-                sources.cartesian_product(board.sites()).map(|(tenant, to)| Hop { tenant, to, goal: Goal::Stacking });
-            let mut helpful = hops.filter(|hop| quota.gain(board[hop.tenant].home, hop.to) > 0);
-            (off > 0 && off * ONE_IN >= all && helpful.any(|hop| board.welcomes(hop))).then(|| OffSpread {
+pub fn off_spread(board: &SearchState) -> Vec<OffSpread> {
+    let of_team = |team: GroupIx| {
+        let total = board[team].allocs().len();
+        let ask = &board[team].request;
+        board[team].spread_targets.iter().find_map(|quota| {
+            let misplaced = quota.over_and_under().into_iter().max().unwrap_or(0) as usize;
+            let sources = board[team].allocs().unique_by(|copy| quota.share_index(board[*copy].source));
+            let hops = sources.cartesian_product(board.nodes()).map(|(alloc, to)| CandidateMove {
+                alloc,
+                to,
+                goal: Goal::Stacking,
+            });
+            let mut helpful = hops.filter(|hop| quota.gain(board[hop.alloc].source, hop.to) > 0);
+            (misplaced > 0
+                && misplaced * OFF_SPREAD_ONE_IN >= total
+                && helpful.any(|hop| board.destination_accepts(hop)))
+            .then(|| OffSpread {
                 job: ask.job.key.clone(),
                 group: ask.group.name.clone(),
                 attribute: quota.attribute.clone(),
-                off,
-                all,
-                anchor: anchor(board, team),
+                misplaced,
+                total,
+                permanent_obstacle: permanent_obstacle(board, team),
             })
         })
     };
-    at_rest(board).filter_map(of_team).collect()
+    groups_not_deploying(board).filter_map(of_team).collect()
 }

@@ -1,4 +1,4 @@
 //! Why each move is in a plan, and why a goal is not met.
 
-pub(crate) mod account;
-pub(crate) mod shortcomings;
+pub(crate) mod proposal;
+pub(crate) mod unmet;

@@ -6,62 +6,73 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use plimsoll_shared::domain::Goal;
 
-use crate::plan::placement::steering::Aim;
+use crate::plan::placement::destinations::DestinationPolicy;
 use crate::plan::search::draft::Draft;
-use crate::plan::state::{Band, Board, Hop, TeamId, TenantId};
+use crate::plan::state::{AllocIx, CandidateMove, GroupIx, LoadRange, SearchState};
 
 const GOAL: Goal = Goal::Stacking;
 
 /// The groups take turns at one move each, so that a plan that hits the move limit has helped most of them.
-pub fn pursue(draft: &mut Draft) {
-    let board = &draft.board;
-    let teams = board.teams().filter(|team| !sources(board, *team).is_empty());
+pub fn add_moves(draft: &mut Draft) {
+    let board = &draft.state;
+    let teams = board.groups().filter(|team| !allocs_to_try(board, *team).is_empty());
     let mut teams = teams
         .sorted_by_cached_key(|team| {
-            (Reverse(exposure(board, *team)), board[*team].copies().next().map(|copy| board.reluctance(copy)))
+            (
+                Reverse(largest_percent_on_one_node(board, *team)),
+                board[*team].allocs().next().map(|copy| board.move_cost(copy)),
+            )
         })
         .collect_vec();
     while !teams.is_empty() {
-        teams.retain(|team| part(draft, *team));
+        teams.retain(|team| add_one_move(draft, *team));
     }
 }
 
 /// The largest percentage of the group's allocations that is on a single node.
-fn exposure(board: &Board, team: TeamId) -> usize {
-    let most = board[team].copies().filter_map(|copy| board[copy].at).map(|site| board[site].copies_of(team)).max();
-    100 * most.unwrap_or(0) / board[team].copies().len().max(1)
+fn largest_percent_on_one_node(board: &SearchState, team: GroupIx) -> usize {
+    let most =
+        board[team].allocs().filter_map(|copy| board[copy].location).map(|site| board[site].count_of(team)).max();
+    100 * most.unwrap_or(0) / board[team].allocs().len().max(1)
 }
 
-fn part(draft: &mut Draft, team: TeamId) -> bool {
-    let board = &draft.board;
-    let best_for = |tenant: TenantId| {
-        let hops = board.sites().map(|to| Hop { tenant, to, goal: GOAL }).filter(|hop| board.welcomes(*hop));
-        let gains = hops.map(|hop| (board.effect(tenant, hop.to), Reverse(hop.to), hop));
+fn add_one_move(draft: &mut Draft, team: GroupIx) -> bool {
+    let board = &draft.state;
+    let best_for = |alloc: AllocIx| {
+        let hops = board
+            .nodes()
+            .map(|to| CandidateMove { alloc, to, goal: GOAL })
+            .filter(|hop| board.destination_accepts(*hop));
+        let gains = hops.map(|hop| (board.move_gain(alloc, hop.to), Reverse(hop.to), hop));
         gains.filter(|(gain, ..)| gain[GOAL] > 0).max_by_key(|(gain, to, _)| (*gain, *to))
     };
     let options =
-        sources(board, team).into_iter().filter(|copy| draft.unsteerable(*copy).is_none()).filter_map(best_for);
+        allocs_to_try(board, team).into_iter().filter(|copy| draft.fence_failure(*copy).is_none()).filter_map(best_for);
     let options = options.sorted_by_key(|(gain, ..)| Reverse(*gain)).map(|(.., hop)| hop).collect_vec();
     !options.is_empty()
-        && draft.affords_a_move(GOAL)
-        && options.iter().any(|hop| draft.commit(&[*hop], Aim::Best, |_| true))
+        && draft.check_move_limit(GOAL)
+        && options.iter().any(|hop| draft.commit(&[*hop], DestinationPolicy::Best, |_| true))
 }
 
 /// The allocations whose move could help. Of equivalent ones, only the one that helps the lower goals most is listed.
-fn sources(board: &Board, team: TeamId) -> Vec<TenantId> {
-    let off_spread = board[team].quotas.iter().any(|quota| quota.misfit() != [0, 0]);
-    let kind = |copy: TenantId| {
-        let home = board[copy].home;
-        (board[home].copies_of(team), board[team].quotas.iter().map(|quota| quota.share(home)).collect_vec())
+fn allocs_to_try(board: &SearchState, team: GroupIx) -> Vec<AllocIx> {
+    let off_spread = board[team].spread_targets.iter().any(|quota| quota.over_and_under() != [0, 0]);
+    let kind = |copy: AllocIx| {
+        let home = board[copy].source;
+        (
+            board[home].count_of(team),
+            board[team].spread_targets.iter().map(|quota| quota.share_index(home)).collect_vec(),
+        )
     };
-    let copies = board[team].copies().filter(|copy| board.may_move(*copy, GOAL) && board[board[*copy].home].wanted);
-    let troubled = copies.filter(|copy| off_spread || board[board[*copy].home].copies_of(team) > 1);
-    let fullness = |copy: TenantId| {
-        let (home, parts) = (board[copy].home, |band: &Band, used| band.deviation(used).iter().sum::<f64>());
-        board.bands.of(home).map(|band| (parts(band, board[home].used) * 1e6) as i64)
+    let copies = board[team].allocs().filter(|copy| board.may_move(*copy, GOAL) && board[board[*copy].source].in_scope);
+    let troubled = copies.filter(|copy| off_spread || board[board[*copy].source].count_of(team) > 1);
+    let fullness = |copy: AllocIx| {
+        let home = board[copy].source;
+        let parts = |band: &LoadRange, used| band.deviation(used).iter().sum::<f64>();
+        board.load_ranges.of(home).map(|band| (parts(band, board[home].used) * 1e6) as i64)
     };
-    let willing = troubled
-        .filter(|copy| board.eviction_by(*copy).is_none())
-        .sorted_by_cached_key(|copy| Reverse((board.has_drifted(*copy), board.relief_without(*copy), fullness(*copy))));
+    let willing = troubled.filter(|copy| board.preemption_risk(*copy).is_none()).sorted_by_cached_key(|copy| {
+        Reverse((board.has_drifted(*copy), board.balance_gain_at_source(*copy), fullness(*copy)))
+    });
     willing.unique_by(|copy| kind(*copy)).collect()
 }

@@ -4,38 +4,47 @@ use itertools::Itertools;
 use plimsoll_shared::domain::Goal;
 
 use crate::plan::search::draft::Draft;
-use crate::plan::search::errand::{Errand, Failure};
-use crate::plan::state::{Board, SiteId, TenantId};
+use crate::plan::search::relocate::{Relocation, SearchFailure};
+use crate::plan::state::{AllocIx, NodeIx, SearchState};
 
 const GOAL: Goal = Goal::Unblock;
-const DETOURS: usize = 2;
+const MAX_EXTRA_DEPTH: usize = 2;
 /// How many nodes are tried for one allocation, starting with those that need the fewest moves.
-const TRIED: usize = 8;
+const MAX_NODES_TRIED: usize = 8;
 
-pub fn pursue(draft: &mut Draft) {
+pub fn add_moves(draft: &mut Draft) {
     let mut hopeless = None;
-    for seat in draft.board.sought_seats().collect_vec() {
-        let team = draft.board[seat].team;
-        if draft.board[seat].at.is_some() || hopeless == Some(team) {
+    for seat in draft.state.placeholders_to_unblock().collect_vec() {
+        let team = draft.state[seat].group;
+        if draft.state[seat].location.is_some() || hopeless == Some(team) {
             continue;
         }
-        if let Err(failure) = place(draft, seat, draft.moves_left()) {
+        if let Err(failure) = free_capacity_for(draft, seat, draft.moves_left()) {
             hopeless = Some(team);
-            draft.capped.extend((failure == Failure::OutOfMoves).then_some(GOAL));
+            draft.capped_goals.extend((failure == SearchFailure::OutOfMoves).then_some(GOAL));
         }
     }
 }
 
 /// Adds the moves that let the placeholder fit to the draft, if `max_moves` are enough.
-pub fn place(draft: &mut Draft, seat: TenantId, most: usize) -> Result<(), Failure> {
-    let errand = |site, detours| Errand { goal: GOAL, arrival: Some((seat, site)), detours, ..Errand::default() };
-    let sites = candidates(&draft.board, seat).collect_vec();
-    let ranked = sites.into_iter().filter_map(|site| Some((errand(site, 0).least(draft)?, site))).k_smallest(TRIED);
-    let (ranked, mut failure) = (ranked.collect_vec(), Failure::NoWay);
-    for (detours, &(_, site)) in [0, DETOURS].into_iter().cartesian_product(&ranked) {
-        match errand(site, detours).run(draft, most) {
+pub fn free_capacity_for(draft: &mut Draft, seat: AllocIx, most: usize) -> Result<(), SearchFailure> {
+    let errand = |site, extra_depth| Relocation {
+        goal: GOAL,
+        blocked_placement: Some((seat, site)),
+        extra_depth,
+        ..Relocation::default()
+    };
+    let sites = candidate_nodes(&draft.state, seat).collect_vec();
+    let ranked = sites
+        .into_iter()
+        .filter_map(|site| Some((errand(site, 0).min_moves(draft)?, site)))
+        .k_smallest(MAX_NODES_TRIED);
+    let ranked = ranked.collect_vec();
+    let mut failure = SearchFailure::NoSolution;
+    for (extra_depth, &(_, site)) in [0, MAX_EXTRA_DEPTH].into_iter().cartesian_product(&ranked) {
+        match errand(site, extra_depth).run(draft, most) {
             Ok(()) => return Ok(()),
-            Err(Failure::NoWay) => {}
+            Err(SearchFailure::NoSolution) => {}
             Err(other) => failure = other,
         }
     }
@@ -43,6 +52,8 @@ pub fn place(draft: &mut Draft, seat: TenantId, most: usize) -> Result<(), Failu
 }
 
 /// The nodes in scope where the placeholder would fit if other allocations moved away.
-pub fn candidates(board: &Board, seat: TenantId) -> impl Iterator<Item = SiteId> {
-    board.sites().filter(move |site| board[*site].wanted && !board.has_gap(*site) && board.could_admit(seat, *site))
+pub fn candidate_nodes(board: &SearchState, seat: AllocIx) -> impl Iterator<Item = NodeIx> {
+    board
+        .nodes()
+        .filter(move |site| board[*site].in_scope && !board.has_gap(*site) && board.fits_if_others_leave(seat, *site))
 }

@@ -1,4 +1,4 @@
 //! Predicts which node Nomad will choose for a replacement.
 
-pub(crate) mod field;
-pub(crate) mod steering;
+pub(crate) mod candidates;
+pub(crate) mod destinations;

@@ -1,7 +1,7 @@
 //! The search for moves.
 
 pub(crate) mod draft;
-pub(crate) mod errand;
 pub(crate) mod order;
-pub(crate) mod paper;
+pub(crate) mod relocate;
 pub(crate) mod rounds;
+pub(crate) mod simulate;

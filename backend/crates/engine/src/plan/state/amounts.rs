@@ -7,24 +7,24 @@ use std::ops::{Add, Sub};
 use plimsoll_cluster::model::{Node, Resources};
 
 /// More than any real machine has, yet far enough from overflow that sums need not saturate and can be undone.
-const VAST: i64 = 1 << 40;
+const MAX_AMOUNT: i64 = 1 << 40;
 
 /// The quantities that add up on a node, in this order: CPU, memory, disk and the number of allocations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Amounts(pub [i64; 4]);
 
 impl Amounts {
-    pub const NONE: Self = Self([0; 4]);
+    pub const ZERO: Self = Self([0; 4]);
 
     /// The amounts of one allocation of this size.
     pub fn of(Resources { cpu, memory, disk }: Resources) -> Self {
-        Self([cpu, memory, disk, 1].map(|amount| amount.clamp(0, VAST)))
+        Self([cpu, memory, disk, 1].map(|amount| amount.clamp(0, MAX_AMOUNT)))
     }
 
     pub fn capacity(node: &Node) -> Self {
         let Resources { cpu, memory, disk } = node.allocatable();
-        let slots = node.max_allocs.and_then(|limit| limit.try_into().ok()).unwrap_or(VAST);
-        Self([cpu, memory, disk, slots].map(|amount| amount.clamp(-VAST, VAST)))
+        let slots = node.max_allocs.and_then(|limit| limit.try_into().ok()).unwrap_or(MAX_AMOUNT);
+        Self([cpu, memory, disk, slots].map(|amount| amount.clamp(-MAX_AMOUNT, MAX_AMOUNT)))
     }
 
     pub fn resources(self) -> Resources {
@@ -32,17 +32,17 @@ impl Amounts {
         Resources { cpu, memory, disk }
     }
 
-    pub fn within(self, limit: Self) -> bool {
+    pub fn fits_in(self, limit: Self) -> bool {
         self.0.iter().zip(limit.0).all(|(amount, limit)| *amount <= limit)
     }
 
     /// The largest share that these amounts are of any resource in `total`. Resources at zero are ignored.
-    pub fn share_of(self, whole: Self) -> f64 {
+    pub fn largest_share_of(self, whole: Self) -> f64 {
         let parts = self.0.into_iter().zip(whole.0).filter(|(_, whole)| *whole > 0);
         parts.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)
     }
 
-    pub fn at_least_none(self) -> Self {
+    pub fn clamp_to_zero(self) -> Self {
         Self(self.0.map(|amount| amount.max(0)))
     }
 }
@@ -65,6 +65,6 @@ impl Sub for Amounts {
 
 impl Sum for Amounts {
     fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::NONE, Add::add)
+        amounts.fold(Self::ZERO, Add::add)
     }
 }

@@ -3,26 +3,26 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Cluster, Unsound};
-use plimsoll_shared::domain::{Figures, Goal, Move, Plan};
+use plimsoll_cluster::model::{Cluster, NotPlannable};
+use plimsoll_shared::domain::{Goal, Move, Plan, PlanMetrics};
 use plimsoll_shared::ids::{AllocId, NodeId};
 
-use super::recheck::{Verdict, foresee, landed};
-use crate::plan::{Cause, Course, Hitch, Limits, Options, survey};
+use super::recheck::{MoveCheck, cluster_after, validate_all};
+use crate::plan::{BlockerCause, MoveBlocker, MoveLimits, OnBlocked, PlanOptions, measure};
 
 /// A plan that is valid for the cluster as it is now. A run can only be started from this type.
 #[derive(Debug)]
 pub struct Approved {
     plan: Plan,
     /// The check of each move, up to the lookahead limit.
-    verdicts: Vec<Verdict>,
+    checks: Vec<MoveCheck>,
     /// The metrics of the cluster now. They are measured again, not read from the plan.
-    pub before: Figures,
+    pub before: PlanMetrics,
 }
 
 /// Why a plan is not approved.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Rejection {
+pub enum PlanRejection {
     #[error(
         "the plan has format {0}, and this release reads format {current}; use the release that made it, or plan again",
         current = Plan::FORMAT
@@ -35,56 +35,56 @@ pub enum Rejection {
     #[error("the plan has no moves")]
     Empty,
     #[error("the plan has been edited: {0}; plan again")]
-    Nonsense(String),
+    Invalid(String),
     /// None of the plan's moves can be made any more.
     #[error("the cluster has changed since the plan was made: {0}; plan again")]
     Stale(String),
     #[error("nothing can be moved now: {0}")]
-    Unsound(#[from] Unsound),
+    NotPlannable(#[from] NotPlannable),
 }
 
 impl Approved {
-    pub fn check(mut plan: Plan, analysis: &Analysis, limits: &Limits) -> Result<Self, Rejection> {
+    pub fn check(mut plan: Plan, analysis: &Analysis, limits: &MoveLimits) -> Result<Self, PlanRejection> {
         let cluster = analysis.cluster();
         if plan.format != Plan::FORMAT {
-            return Err(Rejection::Format(plan.format));
+            return Err(PlanRejection::Format(plan.format));
         }
-        if plan.region != cluster.facts.region {
-            return Err(Rejection::Region { planned: plan.region, actual: cluster.facts.region.clone() });
+        if plan.region != cluster.region_info.region {
+            return Err(PlanRejection::Region { planned: plan.region, actual: cluster.region_info.region.clone() });
         }
         if plan.moves.is_empty() {
-            return Err(Rejection::Empty);
+            return Err(PlanRejection::Empty);
         }
         if !plan.moves.iter().flat_map(|m| [&m.from_id, &m.to_id]).any(|id| cluster.nodes.contains_key(id)) {
-            return Err(Rejection::OtherCluster);
+            return Err(PlanRejection::OtherCluster);
         }
-        cluster.soundness()?;
-        makes_sense(&plan, cluster).map_err(Rejection::Nonsense)?;
+        cluster.check_plannable()?;
+        check_consistency(&plan, cluster).map_err(PlanRejection::Invalid)?;
 
         plan.max_fence = plan.max_fence.min(limits.max_fence);
-        let limits = Limits { max_fence: plan.max_fence, ..limits.clone() };
-        let (verdicts, _) = foresee(analysis, &plan.moves, &plan.aims, &limits);
-        let mut hitches = verdicts.iter().filter_map(|verdict| verdict.as_ref().err());
-        if let Some(forbidden) = hitches.clone().find(|hitch| hitch.cause == Cause::Forbidden) {
-            return Err(Rejection::Nonsense(forbidden.why.clone()));
+        let limits = MoveLimits { max_fence: plan.max_fence, ..limits.clone() };
+        let (checks, _) = validate_all(analysis, &plan.moves, &plan.objective, &limits);
+        let mut hitches = checks.iter().filter_map(|verdict| verdict.as_ref().err());
+        if let Some(forbidden) = hitches.clone().find(|hitch| hitch.cause == BlockerCause::Forbidden) {
+            return Err(PlanRejection::Invalid(forbidden.reason.clone()));
         }
-        if hitches.clone().filter(|hitch| drops_its_move(hitch)).count() == plan.moves.len() {
-            return Err(Rejection::Stale(hitches.next().map(|hitch| hitch.why.clone()).unwrap_or_default()));
+        if hitches.clone().filter(|hitch| is_permanent(hitch)).count() == plan.moves.len() {
+            return Err(PlanRejection::Stale(hitches.next().map(|hitch| hitch.reason.clone()).unwrap_or_default()));
         }
-        Ok(Self { before: survey(analysis, &plan.aims), plan, verdicts })
+        Ok(Self { before: measure(analysis, &plan.objective), plan, checks })
     }
 
     /// Returns the plan without the `declined` moves, and without the moves and gaps that depend on them.
-    pub fn without(self, declined: &[AllocId], analysis: &Analysis, limits: &Limits) -> Plan {
+    pub fn without(self, declined: &[AllocId], analysis: &Analysis, limits: &MoveLimits) -> Plan {
         let mut plan = self.plan;
         plan.moves.retain(|planned| !declined.contains(&planned.alloc));
         loop {
-            let (verdicts, open) = foresee(analysis, &plan.moves, &plan.aims, limits);
-            let Some(lost) = verdicts.iter().position(|verdict| verdict.as_ref().is_err_and(drops_its_move)) else {
+            let (verdicts, open) = validate_all(analysis, &plan.moves, &plan.objective, limits);
+            let Some(lost) = verdicts.iter().position(|verdict| verdict.as_ref().is_err_and(is_permanent)) else {
                 plan.gaps.retain(|gap| !open.contains(&(gap.key.clone(), gap.node_id.clone())));
                 plan.before = self.before;
-                plan.after =
-                    landed(analysis, &plan.moves, &plan.aims, limits).map_or(plan.after, |it| survey(&it, &plan.aims));
+                plan.after = cluster_after(analysis, &plan.moves, &plan.objective, limits)
+                    .map_or(plan.after, |it| measure(&it, &plan.objective));
                 return plan;
             };
             plan.moves.remove(lost);
@@ -96,24 +96,24 @@ impl Approved {
     }
 
     /// Each move with the result of its check. Moves past the lookahead limit have none.
-    pub fn moves(&self) -> impl Iterator<Item = (&Move, Option<&Verdict>)> + Clone {
-        self.plan.moves.iter().enumerate().map(|(place, planned)| (planned, self.verdicts.get(place)))
+    pub fn moves(&self) -> impl Iterator<Item = (&Move, Option<&MoveCheck>)> + Clone {
+        self.plan.moves.iter().enumerate().map(|(place, planned)| (planned, self.checks.get(place)))
     }
 }
 
 /// Whether the move must be dropped, because nobody can clear what blocks it.
-fn drops_its_move(hitch: &Hitch) -> bool {
-    hitch.cause == Cause::Stale || hitch.course == Course::Skip
+fn is_permanent(hitch: &MoveBlocker) -> bool {
+    hitch.cause == BlockerCause::Stale || hitch.action == OnBlocked::Skip
 }
 
 /// Looks for anything that the planner would never have written. The error is a clause that describes it.
-fn makes_sense(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
+fn check_consistency(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
     let is_misnamed = |id: &NodeId, name: &str| cluster.nodes.get(id).is_some_and(|node| node.name != name);
     if let Some(twice) = plan.moves.iter().duplicates_by(|planned| &planned.alloc).next() {
         return Err(format!("it moves {} twice", twice.label()));
     }
-    if !Options::TOLERANCES.contains(&plan.aims.tolerance) {
-        return Err(format!("its tolerance is {} percentage points", plan.aims.tolerance));
+    if !PlanOptions::TOLERANCE_RANGE.contains(&plan.objective.tolerance) {
+        return Err(format!("its tolerance is {} percentage points", plan.objective.tolerance));
     }
     if plan.max_fence == 0 {
         return Err("its max_fence is 0".to_owned());
@@ -132,7 +132,7 @@ fn makes_sense(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
         if ![planned.chance, planned.chance_of_to].iter().all(|chance| (0.0..=1.0).contains(chance)) {
             return Err(format!("the chance of moving {label} is not between 0 and 1"));
         }
-        if !plan.aims.goals.contains(goal) || (*goal == Goal::Coverage && plan.gaps.is_empty()) {
+        if !plan.objective.goals.contains(goal) || (*goal == Goal::Coverage && plan.gaps.is_empty()) {
             return Err(format!("moving {label} serves none of its goals"));
         }
     }

@@ -3,70 +3,80 @@
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
-use plimsoll_cluster::fit::Ask;
+use plimsoll_cluster::fit::PlacementRequest;
 use plimsoll_cluster::model::{Alloc, JobKind};
-use plimsoll_engine::plan::{Delay, Displacement, Evacuation, Fate};
-use plimsoll_shared::api::{Displaced, DrainOutcome};
+use plimsoll_engine::plan::{AllocForecast, AllocOutcome, DrainDelay, DrainForecast};
+use plimsoll_shared::api::{DisplacedAlloc, DrainOutcome};
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text::{agree, count};
+use plimsoll_shared::text::{count, singular_or_plural};
 
-use crate::pages::fit::prospect;
-use crate::{Detail, Presenter};
+use crate::pages::fit::describe_fit;
+use crate::{Presenter, ReasonDetail};
 
 /// How many groups get a detailed reason. Each reason requires a placement check on every node.
-const EXPLAINED: usize = 24;
-const HIDDEN: &str = "Your token cannot read its namespace, so the reason is hidden.";
-const NO_NODE: &str = "No node can run it.";
+const MAX_GROUPS_EXPLAINED: usize = 24;
+const HIDDEN_REASON_MESSAGE: &str = "Your token cannot read its namespace, so the reason is hidden.";
+const NO_NODE_MESSAGE: &str = "No node can run it.";
 
 impl Presenter<'_> {
-    pub(super) fn displaced(&self, drained: &BTreeSet<NodeId>, evacuation: &Evacuation) -> Vec<Displaced> {
-        let (then, mut reasons) = (self.supposing(&evacuation.after), HashMap::new());
+    pub(super) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, evacuation: &DrainForecast) -> Vec<DisplacedAlloc> {
+        let then = self.with_analysis(&evacuation.after);
+        let mut reasons = HashMap::new();
         let mut why_no_node = |alloc: &Alloc| {
-            let is_explained = reasons.len() < EXPLAINED;
+            let is_explained = reasons.len() < MAX_GROUPS_EXPLAINED;
             let group = (alloc.key.clone(), alloc.group.clone(), alloc.job_version);
             let why = reasons.entry(group).or_insert_with(|| is_explained.then(|| then.why_no_node(alloc, drained))?);
-            why.clone().unwrap_or_else(|| NO_NODE.to_owned())
+            why.clone().unwrap_or_else(|| NO_NODE_MESSAGE.to_owned())
         };
-        let rows = evacuation.displacements.iter().map(|Displacement { alloc, fate, evicted_by, at_risk, delay }| {
-            let (is_seen, shown) = (self.audience.sees(&alloc.key), self.audience.alloc(alloc));
-            let why = match fate {
-                Fate::Moves(_) | Fate::Stays => None,
-                Fate::NoNode | Fate::Doubtful if is_seen => Some(why_no_node(alloc)),
-                Fate::NoNode => Some(NO_NODE.to_owned()),
-                _ if !is_seen => Some(HIDDEN.to_owned()),
-                _ => Some(self.why_lost(alloc, fate, evicted_by.is_some())),
-            };
-            Displaced {
-                id: shown.id.clone(),
-                name: shown.name.clone(),
-                key: shown.key.clone(),
-                canary: shown.canary,
-                cpu: shown.size.cpu,
-                memory: shown.size.memory,
-                from: self.cluster().node_name(&alloc.node).to_owned(),
-                outcome: outcome(fate),
-                to: if let Fate::Moves(node) = fate { Some(self.cluster().node_name(node).to_owned()) } else { None },
-                why,
-                evicted_by: evicted_by.as_ref().map(|evictor| self.audience.alloc(evictor).label()),
-                at_risk: *at_risk,
-                waits: delay.map(|delay| {
-                    if is_seen { why_it_waits(delay, fate) } else { "The drain waits for it.".to_owned() }
-                }),
-            }
-        });
-        let is_plain = |row: &Displaced| row.remarks().is_empty();
+        let rows =
+            evacuation.allocs.iter().map(|AllocForecast { alloc, outcome: fate, preempted_by, at_risk, delay }| {
+                let is_seen = self.audience.sees(&alloc.key);
+                let shown = self.audience.filter_alloc(alloc);
+                let why = match fate {
+                    AllocOutcome::Moves(_) | AllocOutcome::Stays => None,
+                    AllocOutcome::NoNode | AllocOutcome::UnknownFit if is_seen => Some(why_no_node(alloc)),
+                    AllocOutcome::NoNode => Some(NO_NODE_MESSAGE.to_owned()),
+                    _ if !is_seen => Some(HIDDEN_REASON_MESSAGE.to_owned()),
+                    _ => Some(self.why_lost(alloc, fate, preempted_by.is_some())),
+                };
+                DisplacedAlloc {
+                    id: shown.id.clone(),
+                    name: shown.name.clone(),
+                    key: shown.key.clone(),
+                    canary: shown.canary,
+                    cpu: shown.size.cpu,
+                    memory: shown.size.memory,
+                    from: self.cluster().node_name(&alloc.node).to_owned(),
+                    outcome: outcome(fate),
+                    to: if let AllocOutcome::Moves(node) = fate {
+                        Some(self.cluster().node_name(node).to_owned())
+                    } else {
+                        None
+                    },
+                    why,
+                    evicted_by: preempted_by.as_ref().map(|evictor| self.audience.filter_alloc(evictor).label()),
+                    at_risk: *at_risk,
+                    waits: delay.map(|delay| {
+                        if is_seen { why_drain_waits(delay, fate) } else { "The drain waits for it.".to_owned() }
+                    }),
+                }
+            });
+        let is_plain = |row: &DisplacedAlloc| row.remarks().is_empty();
         rows.sorted_by_cached_key(|row| (row.outcome, is_plain(row), row.from.clone(), row.label())).collect()
     }
 
     /// Why no node can run the allocation's replacement. Call this on a presenter for the cluster after the drain.
     fn why_no_node(&self, alloc: &Alloc, drained: &BTreeSet<NodeId>) -> Option<String> {
-        let (cluster, newest) = (self.cluster(), self.cluster().jobs.get(&alloc.key)?);
+        let cluster = self.cluster();
+        let newest = self.cluster().jobs.get(&alloc.key)?;
         if newest.kind.is_per_node() {
             return Some("Its node would be missing this job.".to_owned());
         }
         let job = cluster.replacement_job(alloc)?;
-        let mut fit =
-            self.fit_of(&Ask::replacing(cluster, job, job.group(&alloc.group)?, Some(&alloc.id)), Detail::Decisive);
+        let mut fit = self.fit_for_request(
+            &PlacementRequest::replacing(cluster, job, job.group(&alloc.group)?, Some(&alloc.id)),
+            ReasonDetail::Decisive,
+        );
         fit.nodes.retain(|node| !drained.contains(&node.id));
         let version = match alloc.job_version {
             _ if job.version != newest.version => {
@@ -77,41 +87,47 @@ impl Presenter<'_> {
             }
             _ => String::new(),
         };
-        Some(version + &prospect(&fit, "it"))
+        Some(version + &describe_fit(&fit, "it"))
     }
 
-    fn why_lost(&self, alloc: &Alloc, fate: &Fate, is_evicted: bool) -> String {
+    fn why_lost(&self, alloc: &Alloc, fate: &AllocOutcome, is_evicted: bool) -> String {
         let is_sysbatch = self.cluster().job_of(alloc).is_some_and(|job| job.kind == JobKind::Sysbatch);
         match fate {
-            Fate::Killed if is_sysbatch => "A sysbatch allocation does not move.".to_owned(),
-            Fate::Killed => format!("On Nomad {}, a batch allocation does not move.", self.cluster().facts.release()),
-            Fate::FailedVersion(version) => {
+            AllocOutcome::Killed if is_sysbatch => "A sysbatch allocation does not move.".to_owned(),
+            AllocOutcome::Killed => {
+                format!("On Nomad {}, a batch allocation does not move.", self.cluster().region_info.oldest_release())
+            }
+            AllocOutcome::FailedVersion(version) => {
                 format!(
                     "Nomad would replace it with version {version}, whose deployment has failed. Revert the job first."
                 )
             }
-            Fate::FailingVersion(version) | Fate::UnprovenVersion(version) if alloc.job_version == Some(*version) => {
+            AllocOutcome::FailingVersion(version) | AllocOutcome::UnprovenVersion(version)
+                if alloc.job_version == Some(*version) =>
+            {
                 format!(
                     "It runs version {version}, and is not healthy. Once it moves, the deployment replaces another old \
                      allocation with that version. Wait until it is healthy, or revert the job."
                 )
             }
-            Fate::FailingVersion(version) => {
+            AllocOutcome::FailingVersion(version) => {
                 format!("Nomad would replace it with version {version}, which is failing. Revert or fix the job first.")
             }
-            Fate::UnprovenVersion(version) => format!(
+            AllocOutcome::UnprovenVersion(version) => format!(
                 "Nomad would replace it with version {version}, which has had no healthy allocation yet. Wait until it \
                 has one, or revert the job."
             ),
-            Fate::CanaryDropped => {
-                let returns = self.cluster().facts.release().replaces_stopped_canaries();
+            AllocOutcome::CanaryDropped => {
+                let returns = self.cluster().region_info.oldest_release().replaces_stopped_canaries();
                 let until = if returns { " The canary is missing until the job is evaluated again." } else { "" };
                 format!(
                     "The drain stops it together with every old allocation of its group, and Nomad then replaces \
                      only the old ones.{until} Promote or fail the deployment first."
                 )
             }
-            Fate::UnknownVersion => "Plimsoll cannot tell which version of its job would replace it.".to_owned(),
+            AllocOutcome::UnknownVersion => {
+                "Plimsoll cannot tell which version of its job would replace it.".to_owned()
+            }
             _ if is_evicted => {
                 "Nomad does not replace it while its job's deployment is failed, paused or waiting for promotion."
                     .to_owned()
@@ -123,44 +139,46 @@ impl Presenter<'_> {
     }
 }
 
-fn outcome(fate: &Fate) -> DrainOutcome {
+fn outcome(fate: &AllocOutcome) -> DrainOutcome {
     match fate {
-        Fate::Moves(_) => DrainOutcome::Moves,
-        Fate::Stays => DrainOutcome::Stays,
-        Fate::NoNode => DrainOutcome::NoNode,
-        Fate::Killed => DrainOutcome::Killed,
-        Fate::NotReplaced | Fate::CanaryDropped => DrainOutcome::NotReplaced,
-        Fate::FailedVersion(_) | Fate::FailingVersion(_) => DrainOutcome::FailedVersion,
-        Fate::Doubtful | Fate::UnknownVersion | Fate::UnprovenVersion(_) => DrainOutcome::Unknown,
+        AllocOutcome::Moves(_) => DrainOutcome::Moves,
+        AllocOutcome::Stays => DrainOutcome::Stays,
+        AllocOutcome::NoNode => DrainOutcome::NoNode,
+        AllocOutcome::Killed => DrainOutcome::Killed,
+        AllocOutcome::NotReplaced | AllocOutcome::CanaryDropped => DrainOutcome::NotReplaced,
+        AllocOutcome::FailedVersion(_) | AllocOutcome::FailingVersion(_) => DrainOutcome::FailedVersion,
+        AllocOutcome::UnknownFit | AllocOutcome::UnknownVersion | AllocOutcome::UnprovenVersion(_) => {
+            DrainOutcome::Unknown
+        }
     }
 }
 
-fn why_it_waits(delay: Delay, fate: &Fate) -> String {
+fn why_drain_waits(delay: DrainDelay, fate: &AllocOutcome) -> String {
     match delay {
-        Delay::Batch if *fate == Fate::Killed => {
+        DrainDelay::Batch if *fate == AllocOutcome::Killed => {
             "The drain waits for it to finish. At the deadline it is killed and not replaced.".to_owned()
         }
-        Delay::Batch => {
+        DrainDelay::Batch => {
             "The drain waits for it to finish. At the deadline it is stopped, and starts again from the beginning."
                 .to_owned()
         }
-        Delay::NeverMigrates => {
+        DrainDelay::NeverMigrates => {
             "The drain waits until its deadline, because its migrate block has max_parallel = 0.".to_owned()
         }
-        Delay::ShortGroup { healthy, needed, is_starting } => format!(
+        DrainDelay::TooFewHealthy { healthy, needed, is_starting } => format!(
             "The drain waits until its group has {}, and {healthy} {}.{}",
             count(needed, "healthy allocation"),
-            agree(healthy, "is healthy", "are healthy"),
+            singular_or_plural(healthy, "is healthy", "are healthy"),
             if is_starting && !fate.is_loss() {
                 " Some are still starting, so check again when they are running."
             } else {
                 ""
             }
         ),
-        Delay::SiblingNotReplaced => {
+        DrainDelay::SiblingNotReplaced => {
             "The drain waits until its deadline, because another allocation of its group is not replaced.".to_owned()
         }
-        Delay::Disconnected => "The drain waits until its deadline, because its node is disconnected.".to_owned(),
-        Delay::SchedulerPaused => "The drain waits, because Nomad's scheduler is paused.".to_owned(),
+        DrainDelay::Disconnected => "The drain waits until its deadline, because its node is disconnected.".to_owned(),
+        DrainDelay::SchedulerPaused => "The drain waits, because Nomad's scheduler is paused.".to_owned(),
     }
 }

@@ -3,31 +3,33 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use plimsoll_cluster::fit::{Ask, Reason};
-use plimsoll_cluster::model::{Alloc, Group, Job, Trait, VolumeKind};
-use plimsoll_engine::plan::{Evacuation, Fate};
+use plimsoll_cluster::fit::{PlacementRequest, Reason};
+use plimsoll_cluster::model::{Alloc, Group, GroupFeature, Job, VolumeKind};
+use plimsoll_engine::plan::{AllocOutcome, DrainForecast};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::text;
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(super) fn drain_warnings(&self, named: &BTreeSet<NodeId>, evacuation: &Evacuation) -> Vec<String> {
-        let (cluster, all) = (self.cluster(), &evacuation.displacements);
-        let leaving = || all.iter().filter(|it| it.fate != Fate::Stays);
+    pub(super) fn drain_warnings(&self, named: &BTreeSet<NodeId>, evacuation: &DrainForecast) -> Vec<String> {
+        let cluster = self.cluster();
+        let all = &evacuation.allocs;
+        let leaving = || all.iter().filter(|it| it.outcome != AllocOutcome::Stays);
         let jobs = |applies: &dyn Fn(&Alloc) -> bool| {
             let allocs =
                 leaving().map(|it| &*it.alloc).filter(|alloc| self.audience.sees(&alloc.key) && applies(alloc));
             allocs.map(|alloc| alloc.key.to_string()).unique().collect_vec()
         };
         let is_rolling = |alloc: &Alloc| {
-            let job = cluster.jobs.get(&alloc.key).filter(|job| !cluster.is_canarying(job, &alloc.group));
+            let job = cluster.jobs.get(&alloc.key).filter(|job| !cluster.awaits_promotion(job, &alloc.group));
             job.is_some_and(|job| cluster.is_deploying(&job.key) && alloc.job_version != Some(job.version))
         };
-        let drained = leaving().filter(|it| it.evicted_by.is_none()).map(|it| &it.alloc.node);
+        let drained = leaving().filter(|it| it.preempted_by.is_none()).map(|it| &it.alloc.node);
         let others = drained.filter(|node| !named.contains(node)).map(|id| cluster.node_name(id).to_owned());
         let if_lost = evacuation.downtime_if_lost.iter().map(|alloc| self.down_group(alloc, evacuation).label);
-        let unplaced = all.iter().any(|it| it.fate == Fate::NoNode) && cluster.facts.scheduler.is_none();
+        let unplaced =
+            all.iter().any(|it| it.outcome == AllocOutcome::NoNode) && cluster.region_info.scheduler.is_none();
         let lists = [
             (
                 "These jobs have data or mounts on their node, which may not move with them",
@@ -44,35 +46,37 @@ impl Presenter<'_> {
         ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
         let blind = unplaced.then(|| {
-            let token = self.audience.scheduler_token();
+            let token = self.audience.token_name_for_scheduler();
             format!("{token} is missing operator read. If preemption is on, Nomad may preempt other jobs to place these allocations.")
         });
         lists.map(|(text, names)| format!("{text}: {}.", text::list(names, usize::MAX))).chain(blind).collect()
     }
 
     /// The blocked jobs that are waiting only for capacity on a node that would receive replacements.
-    fn blocked_on_destinations(&self, evacuation: &Evacuation) -> Vec<String> {
+    fn blocked_on_destinations(&self, evacuation: &DrainForecast) -> Vec<String> {
         let cluster = self.cluster();
-        let destinations = evacuation.displacements.iter().filter_map(|it| match &it.fate {
-            Fate::Moves(node) => cluster.nodes.get(node),
+        let destinations = evacuation.allocs.iter().filter_map(|it| match &it.outcome {
+            AllocOutcome::Moves(node) => cluster.nodes.get(node),
             _ => None,
         });
         let destinations = destinations.unique_by(|node| &node.id).collect_vec();
         let competes = |job: &Job, group: &Group| {
-            let ask = Ask::new(cluster, job, group);
-            let is_capacity =
-                |reason: &Reason| reason.is_exhaustion() && !reason.is_oversize() && !reason.is_held_by(&job.key);
+            let ask = PlacementRequest::new(cluster, job, group);
+            let is_capacity = |reason: &Reason| {
+                reason.is_fixable_by_moving() && !reason.exceeds_node_capacity() && !reason.is_caused_by_job(&job.key)
+            };
             destinations.iter().any(|node| ask.fit(node, self.analysis.load(&node.id)).iter().all(is_capacity))
         };
         let waiting = cluster.blocked_jobs().filter(|job| self.audience.sees(&job.key));
-        let waiting = waiting
-            .filter(|job| job.wanted_groups().any(|group| cluster.unplaced(job, group) > 0 && competes(job, group)));
+        let waiting = waiting.filter(|job| {
+            job.active_groups().any(|group| cluster.unplaced_count(job, group) > 0 && competes(job, group))
+        });
         waiting.map(|job| job.key.to_string()).collect()
     }
 }
 
 fn has_local_data(group: &Group) -> bool {
-    group.has(Trait::StickyDisk)
-        || group.has(Trait::LocalMounts)
+    group.has(GroupFeature::StickyDisk)
+        || group.has(GroupFeature::LocalMounts)
         || group.volumes.iter().any(|volume| volume.kind == VolumeKind::Host && !volume.read_only)
 }

@@ -1,37 +1,45 @@
 //! The findings about services that would go down completely if one datacenter or one node were lost.
 
 use itertools::Itertools;
-use plimsoll_engine::plan::{OneDatacenter, OneValue};
-use plimsoll_shared::api::{Cure, Finding, FindingKind, Prevention, Sentence, Severity, Span};
-use plimsoll_shared::text::{self, agree, count, hcl_string};
+use plimsoll_engine::plan::{IneffectiveSpread, SingleDatacenterGroup};
+use plimsoll_shared::api::{Finding, FindingKind, FindingRemedy, Prevention, Sentence, Severity, TextSpan};
+use plimsoll_shared::text::{self, count, hcl_string, singular_or_plural};
 
-use super::{NAMED, node_spans, some};
+use super::{MAX_NAMES_IN_SENTENCE, describe_cases, node_spans};
 use crate::Presenter;
 
 const SPREAD_OVER_DATACENTERS: &str = "spread {\n  attribute = \"${node.datacenter}\"\n}";
 
 impl Presenter<'_> {
-    pub(super) fn in_one_datacenter(&self, groups: &[OneDatacenter]) -> Option<Finding> {
-        let (first, others) = groups.split_first()?;
-        let tell = |OneDatacenter { job, group, allocs, datacenter, others }: &OneDatacenter| {
-            let all = if *allocs == 2 { "Both".to_owned() } else { format!("All {allocs}") };
-            let rest = format!(" are in {datacenter}, although {} could run one.", text::list(others, NAMED));
-            Sentence::from(format!("{all} allocations of ")).and_all(self.group_spans(job, group)).and(rest)
-        };
+    pub(super) fn single_datacenter_finding(&self, groups: &[SingleDatacenterGroup]) -> Option<Finding> {
+        let (first, other_datacenters) = groups.split_first()?;
+        let tell =
+            |SingleDatacenterGroup { job, group, allocs, datacenter, other_datacenters }: &SingleDatacenterGroup| {
+                let all = if *allocs == 2 { "Both".to_owned() } else { format!("All {allocs}") };
+                let rest = format!(
+                    " are in {datacenter}, although {} could run one.",
+                    text::list(other_datacenters, MAX_NAMES_IN_SENTENCE)
+                );
+                Sentence::from(format!("{all} allocations of ")).and_all(self.group_spans(job, group)).and(rest)
+            };
         let jobs = groups.iter().map(|it| &it.job).unique().collect_vec();
         let beside = groups.iter().filter(|it| it.datacenter == first.datacenter).map(|it| &it.job).unique();
-        let title = format!("{} {} in only one datacenter", text::list(&jobs, NAMED), agree(jobs.len(), "runs", "run"));
+        let title = format!(
+            "{} {} in only one datacenter",
+            text::list(&jobs, MAX_NAMES_IN_SENTENCE),
+            singular_or_plural(jobs.len(), "runs", "run")
+        );
         Some(Finding {
             jobs: jobs.into_iter().cloned().collect(),
-            evidence: some(others, "group", tell),
+            evidence: describe_cases(other_datacenters, "group", tell),
             consequence: format!(
                 "Losing {} would take down every allocation of {}.",
                 first.datacenter,
                 text::list(beside, 8)
             ),
-            remedy: Cure {
+            remedy: FindingRemedy {
                 text: "Add a spread over ${node.datacenter} to each job, then rebalance.".to_owned(),
-                ..Cure::default()
+                ..FindingRemedy::default()
             },
             prevention: vec![Prevention {
                 text: "Listing datacenters in a job only allows them. To use them all, add this block to the job or its group."
@@ -43,26 +51,27 @@ impl Presenter<'_> {
         })
     }
 
-    pub(super) fn on_one_value(&self, jobs: &[OneValue]) -> Option<Finding> {
-        let ((first, others), cluster) = (jobs.split_first()?, self.cluster());
-        let tell = |OneValue { job, attribute, groups, nodes, takers, .. }: &OneValue| {
-            Sentence::from(Span::job(job))
+    pub(super) fn groups_not_spread_finding(&self, jobs: &[IneffectiveSpread]) -> Option<Finding> {
+        let (first, others) = jobs.split_first()?;
+        let cluster = self.cluster();
+        let tell = |IneffectiveSpread { job, attribute, groups, nodes, destinations, .. }: &IneffectiveSpread| {
+            Sentence::from(TextSpan::job(job))
                 .and(format!(
                     " has a spread over {attribute}, but its {} all run on nodes with the same value: ",
                     count(*groups, "group")
                 ))
                 .and_all(node_spans(nodes.iter().map(|id| cluster.node_name(id))))
                 .and(". ")
-                .and_all(node_spans(takers.iter().map(|id| cluster.node_name(id))))
+                .and_all(node_spans(destinations.iter().map(|id| cluster.node_name(id))))
                 .and(" could run one of them.")
         };
-        let nodes = text::list(first.nodes.iter().map(|id| cluster.node_name(id)), NAMED);
-        let value = first.nodes.iter().find_map(|id| self.value(&first.attribute, cluster.nodes.get(id)?));
+        let nodes = text::list(first.nodes.iter().map(|id| cluster.node_name(id)), MAX_NAMES_IN_SENTENCE);
+        let value = first.nodes.iter().find_map(|id| self.visible_node_value(&first.attribute, cluster.nodes.get(id)?));
         let shared = match value.filter(|_| !is_per_node(&first.attribute)) {
             Some(value) => format!("the nodes with {} = {value}", first.attribute),
             None => nodes.clone(),
         };
-        let remedy = match operator(first) {
+        let remedy = match separating_operator(first) {
             Some(operator) => {
                 format!("Add a {operator} constraint at the job level. Nomad then moves the groups to different nodes.")
             }
@@ -77,10 +86,10 @@ impl Presenter<'_> {
         Some(Finding {
             jobs: jobs.iter().map(|it| it.job.clone()).collect(),
             nodes: jobs.iter().flat_map(|it| &it.nodes).map(|id| cluster.node_name(id).to_owned()).collect(),
-            evidence: some(others, "job", tell),
+            evidence: describe_cases(others, "job", tell),
             consequence: format!("Losing {shared} would take down all of those groups at once."),
-            remedy: Cure { text: remedy, ..Cure::default() },
-            prevention: jobs.iter().take(NAMED).filter_map(groups_apart).collect(),
+            remedy: FindingRemedy { text: remedy, ..FindingRemedy::default() },
+            prevention: jobs.iter().take(MAX_NAMES_IN_SENTENCE).filter_map(constraint_to_separate_groups).collect(),
             ..Finding::new(FindingKind::Stacking, "groups", Severity::Warning, title, message)
         })
     }
@@ -92,12 +101,14 @@ fn is_per_node(attribute: &str) -> bool {
 
 /// The constraint operator that would separate the groups. `None` if the job has so many other allocations that no
 /// limit would.
-fn operator(OneValue { attribute, groups, limit, .. }: &OneValue) -> Option<&'static str> {
+fn separating_operator(IneffectiveSpread { attribute, groups, limit, .. }: &IneffectiveSpread) -> Option<&'static str> {
     (limit < groups).then(|| if is_per_node(attribute) && *limit == 1 { "distinct_hosts" } else { "distinct_property" })
 }
 
-fn groups_apart(found @ OneValue { job, attribute, limit, .. }: &OneValue) -> Option<Prevention> {
-    let lines = match operator(found)? {
+fn constraint_to_separate_groups(
+    found @ IneffectiveSpread { job, attribute, limit, .. }: &IneffectiveSpread,
+) -> Option<Prevention> {
+    let lines = match separating_operator(found)? {
         "distinct_hosts" => "operator = \"distinct_hosts\"\n    value    = \"true\"".to_owned(),
         other => {
             // Nomad must interpolate the attribute's own `${…}`, so undo that one escape.

@@ -1,19 +1,19 @@
 //! The findings about drift: allocations that no longer meet their job's constraints, affinities or spreads.
 
 use itertools::Itertools;
-use plimsoll_cluster::coverage::Cause;
-use plimsoll_cluster::fit::{Ask, Reason};
+use plimsoll_cluster::coverage::CoverageCause;
+use plimsoll_cluster::fit::{PlacementRequest, Reason};
 use plimsoll_cluster::model::Alloc;
-use plimsoll_engine::plan::{Drifted, OffSpread};
+use plimsoll_engine::plan::{DriftedAlloc, OffSpread};
 use plimsoll_shared::api::{Finding, FindingKind, Sentence, Severity};
 use plimsoll_shared::domain::{Goal, ReasonKind};
-use plimsoll_shared::text::{copies, count};
+use plimsoll_shared::text::{alloc_count, count};
 
-use super::some;
+use super::describe_cases;
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(super) fn drifted(&self, allocs: &[Drifted]) -> Option<Finding> {
+    pub(super) fn constraint_drift_finding(&self, allocs: &[DriftedAlloc]) -> Option<Finding> {
         let title = match allocs {
             [only] => format!("{} no longer meets its constraints", only.alloc.label()),
             _ => format!("{} no longer meet their constraints", count(allocs.len(), "allocation")),
@@ -21,7 +21,7 @@ impl Presenter<'_> {
         let tell = |alloc: &Alloc| {
             format!(
                 " runs on a node where Nomad would no longer place it. {}",
-                self.broken_rule(alloc).unwrap_or_default()
+                self.violated_constraint(alloc).unwrap_or_default()
             )
         };
         let remedy = "Move each allocation to a node that meets its constraints, or fix the node.";
@@ -33,7 +33,7 @@ impl Presenter<'_> {
         })
     }
 
-    pub(super) fn off_affinity(&self, allocs: &[Drifted]) -> Option<Finding> {
+    pub(super) fn affinity_drift_finding(&self, allocs: &[DriftedAlloc]) -> Option<Finding> {
         let title = match allocs.iter().map(|it| &it.alloc.key).all_equal_value() {
             Ok(job) => format!("{job} is not on the nodes that it prefers"),
             Err(_) => format!("{} are not on the nodes that their jobs prefer", count(allocs.len(), "allocation")),
@@ -58,30 +58,31 @@ impl Presenter<'_> {
     /// Builds a drift finding. `tell` returns the rest of a sentence that starts with an allocation's name.
     fn drift_finding(
         &self,
-        allocs: &[Drifted],
+        allocs: &[DriftedAlloc],
         subject: &str,
         title: String,
         remedy: &str,
         tell: impl Fn(&Alloc) -> String,
     ) -> Option<Finding> {
         let (first, others) = allocs.split_first()?;
-        let tell = |Drifted { alloc, .. }: &Drifted| Sentence::from(self.alloc_span(alloc)).and(tell(alloc));
-        let jobs = allocs.iter().map(|it| (&it.alloc.key, it.anchor.as_ref())).collect_vec();
+        let tell = |DriftedAlloc { alloc, .. }: &DriftedAlloc| Sentence::from(self.alloc_span(alloc)).and(tell(alloc));
+        let jobs = allocs.iter().map(|it| (&it.alloc.key, it.permanent_obstacle.as_ref())).collect_vec();
         Some(Finding {
             jobs: allocs.iter().map(|it| it.alloc.key.clone()).collect(),
             nodes: allocs.iter().map(|it| self.cluster().node_name(&it.alloc.node).to_owned()).collect(),
-            evidence: some(others, "allocation", tell),
-            remedy: self.cure_by_moves(remedy, Goal::Drift, &jobs),
+            evidence: describe_cases(others, "allocation", tell),
+            remedy: self.rebalance_remedy(remedy, Goal::Drift, &jobs),
             ..Finding::new(FindingKind::Drift, subject, Severity::Warning, title, tell(first))
         })
     }
 
     /// A sentence on the affinity that counts most against an allocation's node.
     pub(crate) fn missed_affinity(&self, alloc: &Alloc) -> Option<String> {
-        let (group, node) = (self.cluster().group_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
-        let against = group.affinities.iter().filter(|it| it.rule.holds(node) == Some(it.weight < 0));
+        let group = self.cluster().group_of(alloc)?;
+        let node = self.cluster().nodes.get(&alloc.node)?;
+        let against = group.affinities.iter().filter(|it| it.rule.matches(node) == Some(it.weight < 0));
         let affinity = against.max_by_key(|it| it.weight.unsigned_abs())?;
-        let rule = self.rule(&affinity.rule);
+        let rule = self.visible_constraint(&affinity.rule);
         Some(match affinity.weight {
             ..0 => format!("{} meets the negative affinity {rule}.", node.name),
             _ => format!("{} does not meet the affinity {rule}.", node.name),
@@ -89,21 +90,22 @@ impl Presenter<'_> {
     }
 
     /// A sentence on why Nomad would no longer place an allocation on its node.
-    pub(crate) fn broken_rule(&self, alloc: &Alloc) -> Option<String> {
-        let (job, node) = (self.cluster().job_of(alloc)?, self.cluster().nodes.get(&alloc.node)?);
-        let ask = Ask::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
+    pub(crate) fn violated_constraint(&self, alloc: &Alloc) -> Option<String> {
+        let job = self.cluster().job_of(alloc)?;
+        let node = self.cluster().nodes.get(&alloc.node)?;
+        let ask = PlacementRequest::replacing(self.cluster(), job, job.group(&alloc.group)?, Some(&alloc.id));
         let reasons = ask.fit(node, &self.analysis.load(&node.id).without(|other| other.id == alloc.id));
-        let is_rule = |reason: &Reason| reason.excludes() || reason.kind() == ReasonKind::ImpliedConstraint;
-        let cause = Cause { group: Some(alloc.group.clone()), reason: reasons.into_iter().find(is_rule)? };
-        Some(self.explain(job, &cause, node, false).message)
+        let is_rule = |reason: &Reason| reason.is_exclusion() || reason.kind() == ReasonKind::ImpliedConstraint;
+        let cause = CoverageCause { group: Some(alloc.group.clone()), reason: reasons.into_iter().find(is_rule)? };
+        Some(self.explain_cause(job, &cause, node, false).message)
     }
 
-    pub(super) fn off_spread(&self, missed: &[OffSpread]) -> Option<Finding> {
+    pub(super) fn spread_drift_finding(&self, missed: &[OffSpread]) -> Option<Finding> {
         let (first, others) = missed.split_first()?;
-        let tell = |OffSpread { job, group, attribute, off, all, .. }: &OffSpread| {
+        let tell = |OffSpread { job, group, attribute, misplaced, total, .. }: &OffSpread| {
             let rest = format!(
-                " does not meet its spread over {attribute}: {off} of its {} would have to move.",
-                copies(*all)
+                " does not meet its spread over {attribute}: {misplaced} of its {} would have to move.",
+                alloc_count(*total)
             );
             Sentence::default().and_all(self.group_spans(job, group)).and(rest)
         };
@@ -111,15 +113,15 @@ impl Presenter<'_> {
             0 => format!("{} does not meet its spread", first.job),
             _ => format!("{} do not meet their spread", count(missed.len(), "group")),
         };
-        let jobs = missed.iter().map(|each| (&each.job, each.anchor.as_ref())).collect_vec();
+        let jobs = missed.iter().map(|each| (&each.job, each.permanent_obstacle.as_ref())).collect_vec();
         Some(Finding {
             jobs: missed.iter().map(|each| each.job.clone()).collect(),
-            evidence: some(others, "group", tell),
+            evidence: describe_cases(others, "group", tell),
             consequence:
                 "One outage can take down more of the job than its spread allows. Nomad applies a spread only \
                           at placement."
                     .to_owned(),
-            remedy: self.cure_by_moves("Move allocations until the spread is met.", Goal::Stacking, &jobs),
+            remedy: self.rebalance_remedy("Move allocations until the spread is met.", Goal::Stacking, &jobs),
             ..Finding::new(FindingKind::Drift, "spread", Severity::Warning, title, tell(first))
         })
     }

@@ -1,22 +1,24 @@
 //! The findings about system jobs: gaps, jobs that match no node, and gaps that preemption could close.
 
 use itertools::Itertools;
-use plimsoll_cluster::fit::PRIORITY_GAP;
+use plimsoll_cluster::fit::MIN_PRIORITY_DELTA;
 use plimsoll_cluster::model::{Job, JobKind};
-use plimsoll_engine::findings::{Claim, GapSet};
-use plimsoll_shared::api::{Cure, Finding, FindingKind, NodeCoverage, Prevention, Sentence, Severity, Span, advice};
-use plimsoll_shared::domain::{Goal, ReasonKind, Scope, Setting, State};
-use plimsoll_shared::text::{self, agree, count, hcl_string};
-use plimsoll_shared::url::Place;
+use plimsoll_engine::findings::{GapSet, PreemptionOpportunity};
+use plimsoll_shared::api::{
+    Finding, FindingKind, FindingRemedy, NodeCoverage, Prevention, Sentence, Severity, TextSpan, merge_advice,
+};
+use plimsoll_shared::domain::{CoverageState, Goal, ReasonKind, Scope, Setting};
+use plimsoll_shared::text::{self, count, hcl_string, singular_or_plural};
+use plimsoll_shared::url::PageRoute;
 
-use super::{NAMED, node_spans, scope_of, some};
+use super::{MAX_NAMES_IN_SENTENCE, describe_cases, node_spans, scope_for_jobs};
 use crate::Presenter;
 
 /// Nomad's default for `job_max_priority`.
-const HIGHEST_PRIORITY: i64 = 100;
+const DEFAULT_MAX_PRIORITY: i64 = 100;
 
 impl Presenter<'_> {
-    pub(super) fn gaps(&self, set @ GapSet { kind, gaps }: &GapSet) -> Option<Finding> {
+    pub(super) fn gap_finding(&self, set @ GapSet { kind, gaps }: &GapSet) -> Option<Finding> {
         let &(job, node, verdict) = gaps.first()?;
         let first = self.node_coverage(job, node, verdict, Some(&mut 1));
         let of_jobs = gaps.chunk_by(|a, b| a.0.key == b.0.key).collect_vec();
@@ -30,12 +32,16 @@ impl Presenter<'_> {
         let cause = decisive.map_or("not enough capacity", |reason| &reason.label);
 
         let told = first.reasons.iter().map(|reason| &reason.message).unique().join(" ");
-        let message = Sentence::from(Span::job(&job.key)).and(format!(" runs on {} nodes. {told}", self.fraction(job)));
+        let message = Sentence::from(TextSpan::job(&job.key))
+            .and(format!(" runs on {} nodes. {told}", self.coverage_fraction(job)));
         let untold = &of_jobs[usize::from(of_jobs[0].len() == 1)..];
-        let evidence = some(untold, "job", |gaps| {
-            let (job, nodes) = (gaps[0].0, node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str())));
-            let lead = Sentence::from(Span::job(&job.key));
-            lead.and(format!(" ({}) is missing from ", self.fraction(job))).and_all(nodes).and(" for the same reason.")
+        let evidence = describe_cases(untold, "job", |gaps| {
+            let job = gaps[0].0;
+            let nodes = node_spans(gaps.iter().map(|(_, node, _)| node.name.as_str()));
+            let lead = Sentence::from(TextSpan::job(&job.key));
+            lead.and(format!(" ({}) is missing from ", self.coverage_fraction(job)))
+                .and_all(nodes)
+                .and(" for the same reason.")
         });
         let (severity, consequence) = match (first.doubtful, kind) {
             (true, _) => (Severity::Info, "Plimsoll cannot tell whether the job is meant to run there."),
@@ -54,49 +60,57 @@ impl Presenter<'_> {
             nodes,
             evidence,
             consequence: consequence.to_owned(),
-            remedy: self.cure_for_gaps(set, job, &first),
+            remedy: self.gap_remedy(set, job, &first),
             gap: Some(first),
             ..Finding::new(FindingKind::CoverageGap, &subject, severity, title, message)
         })
     }
 
-    pub(super) fn fraction(&self, job: &Job) -> String {
+    pub(super) fn coverage_fraction(&self, job: &Job) -> String {
         let coverage = self.analysis.coverage(&job.key);
-        coverage.map(|it| format!("{}/{}", it.count(State::Covered), it.expected())).unwrap_or_default()
+        coverage.map(|it| format!("{}/{}", it.count(CoverageState::Covered), it.expected())).unwrap_or_default()
     }
 
-    pub(super) fn cure_for_gaps(&self, GapSet { gaps, .. }: &GapSet, job: &Job, first: &NodeCoverage) -> Cure {
+    pub(super) fn gap_remedy(&self, GapSet { gaps, .. }: &GapSet, job: &Job, first: &NodeCoverage) -> FindingRemedy {
         let Some(remedy) = &first.remedy else {
             let (texts, commands): (Vec<_>, _) =
-                advice(&first.reasons).into_iter().map(|it| (it.text, it.command)).unzip();
-            let links = vec![self.shortcut("See every reason", Place::JobCoverage(job.key.clone()))];
-            return Cure { text: texts.join(" "), links, commands };
+                merge_advice(&first.reasons).into_iter().map(|it| (it.text, it.command)).unzip();
+            let links = vec![self.shortcut("See every reason", PageRoute::JobCoverage(job.key.clone()))];
+            return FindingRemedy { text: texts.join(" "), links, commands };
         };
         if gaps.len() > 1 {
-            let links =
-                self.rebalance("Review the moves", &[Goal::Coverage], scope_of(gaps.iter().map(|gap| &gap.0.key)));
-            return Cure {
+            let links = self.rebalance_links(
+                "Review the moves",
+                &[Goal::Coverage],
+                scope_for_jobs(gaps.iter().map(|gap| &gap.0.key)),
+            );
+            return FindingRemedy {
                 text: format!("For {} on {}: {}", job.key, first.name, remedy.message),
                 links,
                 commands: Vec::new(),
             };
         }
         let links =
-            vec![self.shortcut(remedy.invitation(), Place::Rebalance(Scope::gap(&job.key, &first.name).into()))];
-        Cure { text: remedy.message.clone(), links, commands: Vec::new() }
+            vec![self.shortcut(remedy.link_label(), PageRoute::Rebalance(Scope::gap(&job.key, &first.name).into()))];
+        FindingRemedy { text: remedy.message.clone(), links, commands: Vec::new() }
     }
 
-    pub(super) fn nowhere(&self, jobs: &[&Job]) -> Option<Finding> {
-        let (first, keys) = (&jobs.first()?.key, || jobs.iter().map(|job| &job.key));
-        let title = format!("{} {} nowhere", text::list(keys(), NAMED), agree(jobs.len(), "runs", "run"));
+    pub(super) fn no_matching_node_finding(&self, jobs: &[&Job]) -> Option<Finding> {
+        let first = &jobs.first()?.key;
+        let keys = || jobs.iter().map(|job| &job.key);
+        let title = format!(
+            "{} {} nowhere",
+            text::list(keys(), MAX_NAMES_IN_SENTENCE),
+            singular_or_plural(jobs.len(), "runs", "run")
+        );
         let message = Sentence::from("Every node is excluded by the datacenters, pool or constraints of ");
         Some(Finding {
             jobs: keys().cloned().collect(),
             consequence: "Nomad reports no failure for a system job that matches no node.".to_owned(),
-            remedy: Cure {
+            remedy: FindingRemedy {
                 text: "Correct the job's datacenters, pool or constraints, or stop it if it is no longer needed."
                     .to_owned(),
-                links: vec![self.shortcut("See what excludes each node", Place::JobCoverage(first.clone()))],
+                links: vec![self.shortcut("See what excludes each node", PageRoute::JobCoverage(first.clone()))],
                 commands: Vec::new(),
             },
             ..Finding::new(
@@ -109,24 +123,24 @@ impl Presenter<'_> {
         })
     }
 
-    pub(super) fn claims(&self, claims: &[Claim]) -> Option<Finding> {
-        let is_off = self.cluster().facts.forbids_preemption(JobKind::System);
+    pub(super) fn preemption_finding(&self, claims: &[PreemptionOpportunity]) -> Option<Finding> {
+        let is_off = self.cluster().region_info.forbids_preemption(JobKind::System);
         // Advise the same priority for all the jobs, so that none of them preempts another.
         let priority = claims.iter().map(|claim| claim.priority).max()?;
         let too_close = claims.iter().filter(|claim| claim.priority > claim.job.priority).map(|claim| claim.job);
         let too_close = too_close.collect_vec();
-        let exposed = claims.iter().flat_map(|claim| claim.neighbours.iter().chain([&claim.job])).copied();
-        let exposed = exposed.filter(|job| job.priority <= priority.saturating_sub(PRIORITY_GAP));
+        let exposed = claims.iter().flat_map(|claim| claim.other_system_jobs.iter().chain([&claim.job])).copied();
+        let exposed = exposed.filter(|job| job.priority <= priority.saturating_sub(MIN_PRIORITY_DELTA));
         let exposed = exposed.filter(|job| too_close.iter().all(|raised| raised.key != job.key));
         let exposed = exposed.unique_by(|job| &job.key).collect_vec();
-        let tell = |Claim { job, nodes, priority, .. }: &Claim| {
+        let tell = |PreemptionOpportunity { job, nodes, priority, .. }: &PreemptionOpportunity| {
             let lead = match *priority > job.priority {
                 true => {
                     format!(" has priority {}, and needs {priority} to preempt enough allocations on ", job.priority)
                 }
                 false => " has a high enough priority to preempt allocations on ".to_owned(),
             };
-            Sentence::from(Span::job(&job.key))
+            Sentence::from(TextSpan::job(&job.key))
                 .and(lead)
                 .and_all(node_spans(nodes.iter().map(|it| it.name.as_str())))
                 .and(".")
@@ -145,25 +159,28 @@ impl Presenter<'_> {
             (false, _) => "Raise the job's priority.",
         };
         let shelter = (!exposed.is_empty()).then(|| {
-            let names = text::list(exposed.iter().map(|job| self.audience.name_of(&job.key)).unique(), NAMED);
+            let names = text::list(
+                exposed.iter().map(|job| self.audience.visible_name(&job.key)).unique(),
+                MAX_NAMES_IN_SENTENCE,
+            );
             format!(" It may preempt other system jobs too, so first give {names} priority {priority}.")
         });
         let raised = too_close.iter().chain(&exposed).filter(|job| self.audience.sees(&job.key));
-        let switch = Place::Scheduler([(Setting::PreemptSystem, Setting::switch(true).to_owned())].into());
-        let preview = self.rebalance(
+        let switch = PageRoute::Scheduler([(Setting::PreemptSystem, Setting::on_off(true).to_owned())].into());
+        let preview = self.rebalance_links(
             "Preview the moves instead",
             &[Goal::Coverage],
-            scope_of(claims.iter().map(|it| &it.job.key)),
+            scope_for_jobs(claims.iter().map(|it| &it.job.key)),
         );
         Some(Finding {
             jobs: claims.iter().map(|claim| claim.job.key.clone()).collect(),
             nodes: claims.iter().flat_map(|claim| &claim.nodes).map(|node| node.name.clone()).collect(),
-            evidence: some(others, "job", tell),
+            evidence: describe_cases(others, "job", tell),
             consequence:
                 "Without preemption, whichever job is placed first keeps the capacity. The gap can open again on any \
                  node that fills up."
                     .to_owned(),
-            remedy: Cure {
+            remedy: FindingRemedy {
                 text: format!(
                     "{text} Nomad then preempts other allocations, all at once, and places them elsewhere if they fit.{}",
                     shelter.unwrap_or_default()
@@ -171,19 +188,19 @@ impl Presenter<'_> {
                 links: is_off.then(|| self.shortcut("Review the setting", switch)).into_iter().chain(preview).collect(),
                 commands: Vec::new(),
             },
-            prevention: raise(&raised.copied().collect_vec(), priority).into_iter().collect(),
+            prevention: raise_priority_advice(&raised.copied().collect_vec(), priority).into_iter().collect(),
             ..Finding::new(FindingKind::Preemption, "", Severity::Warning, title, off.and_all(tell(first).spans))
         })
     }
 }
 
-fn raise(jobs: &[&Job], priority: i64) -> Option<Prevention> {
+fn raise_priority_advice(jobs: &[&Job], priority: i64) -> Option<Prevention> {
     let limit =
-        if priority > HIGHEST_PRIORITY { " That requires a higher job_max_priority on the servers." } else { "" };
+        if priority > DEFAULT_MAX_PRIORITY { " That requires a higher job_max_priority on the servers." } else { "" };
     let lines = |job: &&Job| format!("job {} {{\n  priority = {priority}\n}}", hcl_string(&job.key.job));
     (!jobs.is_empty()).then(|| Prevention {
         text: format!(
-            "With preemption on, a job can preempt jobs whose priority is at least {PRIORITY_GAP} lower.{limit}"
+            "With preemption on, a job can preempt jobs whose priority is at least {MIN_PRIORITY_DELTA} lower.{limit}"
         ),
         hcl: Some(jobs.iter().map(lines).join("\n\n")),
         command: None,

@@ -1,79 +1,88 @@
 //! The finding about uneven load, with its cause and how to prevent it.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::Stamp;
-use plimsoll_engine::findings::{Absence, AbsenceKind, Departure, Origin};
-use plimsoll_engine::plan::{Outlier, Relief, Uneven};
-use plimsoll_shared::api::{Cure, Finding, FindingCause, FindingKind, Prevention, Sentence, Severity, Span};
+use plimsoll_cluster::model::WriteIndex;
+use plimsoll_engine::findings::{Absence, AbsenceKind, ImbalanceCause, MoveCause};
+use plimsoll_engine::plan::{Fixability, ImbalancedNodes, Outlier};
+use plimsoll_shared::api::{
+    Finding, FindingCause, FindingKind, FindingRemedy, Prevention, Sentence, Severity, TextSpan,
+};
 use plimsoll_shared::domain::Scope;
-use plimsoll_shared::text::{agree, count, percent};
-use plimsoll_shared::url::Place;
+use plimsoll_shared::text::{count, percent, singular_or_plural};
+use plimsoll_shared::url::PageRoute;
 
-use super::{EVEN_LOAD, TOLD, node_spans};
-use crate::{Presenter, quoted};
+use super::{BALANCE_GOALS, MAX_CASES_DESCRIBED, node_spans};
+use crate::{Presenter, shell_quote};
 
 const SPREAD_OVER_NODES: &str = "spread {\n  attribute = \"${node.unique.id}\"\n}";
 
 impl Presenter<'_> {
-    pub(super) fn imbalance(&self, uneven: &Uneven, origins: &[(Outlier, Origin)]) -> Option<Finding> {
-        let sets = origins.iter().into_group_map_by(|(_, origin)| cause(origin));
-        let causes = origins.iter().map(|(_, origin)| cause(origin)).unique().collect_vec();
-        let mut told = causes.iter().take(TOLD).map(|cause| self.origin(&sets[cause]));
-        let (message, main) = (told.next()?, *causes.first()?);
-        let outliers = || uneven.cold.iter().chain(&uneven.hot);
+    pub(super) fn imbalance_finding(
+        &self,
+        uneven: &ImbalancedNodes,
+        origins: &[(Outlier, ImbalanceCause)],
+    ) -> Option<Finding> {
+        let sets = origins.iter().into_group_map_by(|(_, origin)| finding_cause(origin));
+        let causes = origins.iter().map(|(_, origin)| finding_cause(origin)).unique().collect_vec();
+        let mut told = causes.iter().take(MAX_CASES_DESCRIBED).map(|cause| self.describe_imbalance_cause(&sets[cause]));
+        let message = told.next()?;
+        let main = *causes.first()?;
+        let outliers = || uneven.underloaded.iter().chain(&uneven.overloaded);
         let more = format!(
             "{} almost as far from the average.",
-            count(uneven.unexamined, "more node") + agree(uneven.unexamined, " is", " are")
+            count(uneven.unexamined, "more node") + singular_or_plural(uneven.unexamined, " is", " are")
         );
-        let sides = [&uneven.cold, &uneven.hot].into_iter().filter_map(|side| self.side(side, uneven.peers.len()));
+        let sides = [&uneven.underloaded, &uneven.overloaded]
+            .into_iter()
+            .filter_map(|side| self.describe_outliers(side, uneven.nodes.len()));
         let evidence = sides.chain(told).chain((uneven.unexamined > 0).then(|| more.into())).collect();
 
-        let relief = outliers().map(|outlier| outlier.relief).max()?;
+        let relief = outliers().map(|outlier| outlier.fixability).max()?;
         let jobs = origins.iter().flat_map(|(outlier, origin)| match origin {
-            Origin::Moved { jobs, .. } => jobs,
-            _ => &outlier.tied,
+            ImbalanceCause::Moved { jobs, .. } => jobs,
+            _ => &outlier.restricted_jobs,
         });
         let jobs = jobs.filter(|job| self.audience.sees(job)).cloned().collect_vec();
-        let by_moves = |text: &str| Cure {
+        let by_moves = |text: &str| FindingRemedy {
             text: text.to_owned(),
-            links: self.rebalance("Preview the rebalance", &EVEN_LOAD, Scope::pool(&uneven.pool)),
+            links: self.rebalance_links("Preview the rebalance", &BALANCE_GOALS, Scope::pool(&uneven.pool)),
             commands: Vec::new(),
         };
         let remedy = match relief {
-            Relief::Free => by_moves("Move allocations from the fuller nodes to the emptier ones."),
-            Relief::WithConsent => by_moves(
+            Fixability::WithoutConsent => by_moves("Move allocations from the fuller nodes to the emptier ones."),
+            Fixability::WithConsent => by_moves(
                 "Every move that would help needs your consent, for example to restart a single-allocation service. \
                  Give consent in the preview, or with --allow.",
             ),
-            Relief::None => Cure {
+            Fixability::NotByMoves => FindingRemedy {
                 text: "No move would help much. If the imbalance is not intended, relax the jobs' constraints or move \
                        their data yourself."
                     .to_owned(),
                 links: jobs
                     .first()
-                    .map(|job| self.shortcut("See the job", Place::Job(job.clone())))
+                    .map(|job| self.shortcut("See the job", PageRoute::Job(job.clone())))
                     .into_iter()
                     .collect(),
                 commands: Vec::new(),
             },
         };
-        let severity = if relief > Relief::None { Severity::Warning } else { Severity::Info };
+        let severity = if relief > Fixability::NotByMoves { Severity::Warning } else { Severity::Info };
         let title = format!("Load is uneven in the pool {}", uneven.pool);
         Some(Finding {
             cause: Some(main),
             pool: Some(uneven.pool.clone()),
             jobs,
-            nodes: outliers().map(|outlier| self.name(outlier).to_owned()).collect(),
+            nodes: outliers().map(|outlier| self.outlier_name(outlier).to_owned()).collect(),
             evidence,
             consequence:
                 "The fuller nodes run out of capacity first, even for system jobs, and losing one of them affects \
                  more allocations."
                     .to_owned(),
             remedy,
-            prevention: self.against(main, &uneven.pool, relief).into_iter().collect(),
+            prevention: self.imbalance_prevention(main, &uneven.pool, relief).into_iter().collect(),
             ..Finding::new(
                 FindingKind::Imbalance,
-                &format!("{}/{}", uneven.pool, uneven.peers.first()?),
+                &format!("{}/{}", uneven.pool, uneven.nodes.first()?),
                 severity,
                 title,
                 message,
@@ -81,11 +90,11 @@ impl Presenter<'_> {
         })
     }
 
-    fn name<'o>(&'o self, outlier: &'o Outlier) -> &'o str {
+    fn outlier_name<'o>(&'o self, outlier: &'o Outlier) -> &'o str {
         self.cluster().node_name(&outlier.node)
     }
 
-    fn side(&self, outliers: &[Outlier], peers: usize) -> Option<Sentence> {
+    fn describe_outliers(&self, outliers: &[Outlier], peers: usize) -> Option<Sentence> {
         let (first @ Outlier { dimension, share, mean, .. }, others) = outliers.split_first()?;
         let figures = format!(
             " has {} of its {} allocated. The average is {} across {}.",
@@ -94,77 +103,80 @@ impl Presenter<'_> {
             percent(*mean),
             count(peers, "comparable node")
         );
-        let sentence = Sentence::from(Span::node(self.name(first))).and(figures);
+        let sentence = Sentence::from(TextSpan::node(self.outlier_name(first))).and(figures);
         Some(match others.len() {
             0 => sentence,
-            some => sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.name(other)))).and(format!(
-                " {} also far {} average.",
-                agree(some, "is", "are"),
-                if share < mean { "below" } else { "above" }
-            )),
+            some => {
+                sentence.and(" ").and_all(node_spans(others.iter().map(|other| self.outlier_name(other)))).and(format!(
+                    " {} also far {} average.",
+                    singular_or_plural(some, "is", "are"),
+                    if share < mean { "below" } else { "above" }
+                ))
+            }
         })
     }
 
     /// Describes outliers that share one cause. The first gets a full sentence, and the others are only named.
-    fn origin(&self, alike: &[&(Outlier, Origin)]) -> Sentence {
+    fn describe_imbalance_cause(&self, alike: &[&(Outlier, ImbalanceCause)]) -> Sentence {
         let Some(((outlier, origin), others)) = alike.split_first() else { return Sentence::default() };
-        let node = Sentence::from(Span::node(self.name(outlier)));
+        let node = Sentence::from(TextSpan::node(self.outlier_name(outlier)));
         let told = match origin {
-            Origin::Away(absence, lost) => self.absence(node, absence, *lost),
-            Origin::Alone(kind, peers) => {
+            ImbalanceCause::NodeWasAbsent(absence, lost) => self.describe_absence(node, absence, *lost),
+            ImbalanceCause::OthersWereAbsent(kind, peers) => {
                 let away = match kind {
                     AbsenceKind::New => "had not joined yet",
-                    AbsenceKind::Drained => agree(*peers, "was drained", "were drained"),
-                    AbsenceKind::Down => agree(*peers, "was down", "were down"),
-                    AbsenceKind::Ineligible => agree(*peers, "was ineligible", "were ineligible"),
+                    AbsenceKind::Drained => singular_or_plural(*peers, "was drained", "were drained"),
+                    AbsenceKind::Down => singular_or_plural(*peers, "was down", "were down"),
+                    AbsenceKind::Ineligible => singular_or_plural(*peers, "was ineligible", "were ineligible"),
                 };
                 let peers = count(*peers, "other node");
                 node.and(format!(
                     " received most of its allocations while {peers} {away}. Nomad does not move them afterwards."
                 ))
             }
-            Origin::Moved { how, jobs, allocs, at } => {
+            ImbalanceCause::Moved { how, jobs, allocs, at } => {
                 let (verb, sequel) = match (how, outlier.share > outlier.mean) {
                     // Only the journals distinguish a run from a manual stop, and this token cannot read them.
-                    (Departure::ByHand, false) if !self.audience.reads.runs => {
+                    (MoveCause::Manual, false) if !self.audience.reads.runs => {
                         ("moved, manually or by a rebalance, from", "")
                     }
-                    (Departure::ByHand, true) if !self.audience.reads.runs => {
+                    (MoveCause::Manual, true) if !self.audience.reads.runs => {
                         ("moved, manually or by a rebalance, to", "")
                     }
-                    (Departure::ByHand, false) => {
+                    (MoveCause::Manual, false) => {
                         ("restarted manually on", ". Nomad placed the replacements on other nodes")
                     }
-                    (Departure::ByHand, true) => ("restarted manually on other nodes and replaced on", ""),
-                    (Departure::ByARun, false) => ("moved by a rebalance from", ""),
-                    (Departure::ByARun, true) => ("moved by a rebalance to", ""),
-                    (Departure::Stopped, _) => {
+                    (MoveCause::Manual, true) => ("restarted manually on other nodes and replaced on", ""),
+                    (MoveCause::Run, false) => ("moved by a rebalance from", ""),
+                    (MoveCause::Run, true) => ("moved by a rebalance to", ""),
+                    (MoveCause::JobStopped, _) => {
                         ("stopped and not replaced on", ". Nomad moves nothing into the freed capacity")
                     }
-                    (Departure::Forced(AbsenceKind::Down), _) => {
+                    (MoveCause::NodeAbsent(AbsenceKind::Down), _) => {
                         ("lost with a node that went down, and replaced on", "")
                     }
-                    (Departure::Forced(_), _) => ("moved by a drain to", ""),
+                    (MoveCause::NodeAbsent(_), _) => ("moved by a drain to", ""),
                 };
                 let lead =
                     Sentence::from(format!("{} of ", count(*allocs, "allocation"))).and_all(self.job_spans(jobs));
-                let told = lead.and(format!(" {} {verb} ", agree(*allocs, "was", "were"))).and_all(node.spans);
+                let told =
+                    lead.and(format!(" {} {verb} ", singular_or_plural(*allocs, "was", "were"))).and_all(node.spans);
                 let last = if *allocs == 1 { " at " } else { ", the last at " };
-                told.and_all(at.iter().flat_map(|at| [last.into(), self.moment(*at)])).and(format!("{sequel}."))
+                told.and_all(at.iter().flat_map(|at| [last.into(), self.time_span(*at)])).and(format!("{sequel}."))
             }
-            Origin::Constraints => {
+            ImbalanceCause::Constraints => {
                 let keep = if outlier.share > outlier.mean {
                     " account for most of the load on "
                 } else {
                     " keep most allocations off "
                 };
                 Sentence::from("The constraints, affinities, volumes or datacenters of ")
-                    .and_all(self.job_spans(&outlier.tied))
+                    .and_all(self.job_spans(&outlier.restricted_jobs))
                     .and(keep)
                     .and_all(node.spans)
                     .and(".")
             }
-            Origin::Unknown => node.and(format!(
+            ImbalanceCause::Unknown => node.and(format!(
                 " is far {} comparable nodes, and the cause is unknown. The remaining history shows no drain, reboot \
                  or restart that explains it. Nomad keeps only a node's last ten events, and soon garbage-collects \
                  stopped allocations.",
@@ -175,44 +187,50 @@ impl Presenter<'_> {
             [] => told,
             _ => told
                 .and(" The same applies to ")
-                .and_all(node_spans(others.iter().map(|(other, _)| self.name(other))))
+                .and_all(node_spans(others.iter().map(|(other, _)| self.outlier_name(other))))
                 .and("."),
         }
     }
 
-    fn absence(&self, node: Sentence, Absence { kind, left, back, is_dated }: &Absence, lost: usize) -> Sentence {
-        let at = |words: &str, stamp: &Stamp| [words.into(), self.moment(stamp.at)];
-        let dated = |words: &str| at(words, back).into_iter().filter(|_| *is_dated);
+    fn describe_absence(
+        &self,
+        node: Sentence,
+        Absence { kind, start, end, has_exact_end }: &Absence,
+        lost: usize,
+    ) -> Sentence {
+        let at = |words: &str, stamp: &WriteIndex| [words.into(), self.time_span(stamp.at)];
+        let dated = |words: &str| at(words, end).into_iter().filter(|_| *has_exact_end);
         let (work, it) = match lost {
             0 => ("its allocations".to_owned(), "them"),
-            lost => (count(lost, "allocation"), agree(lost, "it", "them")),
+            lost => (count(lost, "allocation"), singular_or_plural(lost, "it", "them")),
         };
         match kind {
             AbsenceKind::Drained => node
-                .and_all(at(" was drained at ", left))
+                .and_all(at(" was drained at ", start))
                 .and_all(dated(" and came back at "))
                 .and(format!(". Nomad moved {work} away, and does not move {it} back.")),
             AbsenceKind::Down => node
-                .and_all(at(" went down at ", left))
+                .and_all(at(" went down at ", start))
                 .and_all(dated(", probably for a reboot, and came back at "))
                 .and(format!(". Nomad replaced {work} on other nodes, and does not move {it} back.")),
             AbsenceKind::Ineligible => node
-                .and_all(at(" was ineligible from ", left))
+                .and_all(at(" was ineligible from ", start))
                 .and_all(dated(" until "))
                 .and(", while most allocations were placed. Nomad does not move allocations to it afterwards."),
             AbsenceKind::New => node.and(" is new: it joined").and_all(dated(" at ")).and(format!(
                 "{} after most allocations were placed. Nomad does not move running allocations to a new node.",
-                if *is_dated { "," } else { "" }
+                if *has_exact_end { "," } else { "" }
             )),
         }
     }
 
-    fn against(&self, cause: FindingCause, pool: &str, relief: Relief) -> Option<Prevention> {
-        let region = match self.situation.regions.len() {
+    fn imbalance_prevention(&self, cause: FindingCause, pool: &str, relief: Fixability) -> Option<Prevention> {
+        let region = match self.state.regions.len() {
             ..=1 => String::new(),
-            _ => format!("NOMAD_REGION={} ", quoted(&self.cluster().facts.region)),
+            _ => format!("NOMAD_REGION={} ", shell_quote(&self.cluster().region_info.region)),
         };
-        let plan = format!("plimsoll plan --pool={} --goal {} --json", quoted(pool), EVEN_LOAD.iter().format(","));
+        let plan =
+            format!("plimsoll plan --pool={} --goal {} --json", shell_quote(pool), BALANCE_GOALS.iter().format(","));
         let when = match cause {
             FindingCause::Drain | FindingCause::Reboot | FindingCause::Ineligible => "each round of maintenance",
             FindingCause::NewNode => "adding nodes",
@@ -229,22 +247,22 @@ impl Presenter<'_> {
         Some(Prevention {
             text: format!("No job setting moves running allocations to an empty node. Run a rebalance after {when}."),
             hcl: None,
-            command: (relief == Relief::Free)
+            command: (relief == Fixability::WithoutConsent)
                 .then(|| format!("{region}{plan} > plan.json && {region}plimsoll apply plan.json")),
         })
     }
 }
 
-fn cause(origin: &Origin) -> FindingCause {
+fn finding_cause(origin: &ImbalanceCause) -> FindingCause {
     match origin {
-        Origin::Away(Absence { kind, .. }, _)
-        | Origin::Alone(kind, _)
-        | Origin::Moved { how: Departure::Forced(kind), .. } => cause_of_absence(*kind),
-        Origin::Moved { how: Departure::ByHand, .. } => FindingCause::Restart,
-        Origin::Moved { how: Departure::ByARun, .. } => FindingCause::Rebalance,
-        Origin::Moved { how: Departure::Stopped, .. } => FindingCause::JobStopped,
-        Origin::Constraints => FindingCause::Constraints,
-        Origin::Unknown => FindingCause::Unknown,
+        ImbalanceCause::NodeWasAbsent(Absence { kind, .. }, _)
+        | ImbalanceCause::OthersWereAbsent(kind, _)
+        | ImbalanceCause::Moved { how: MoveCause::NodeAbsent(kind), .. } => cause_of_absence(*kind),
+        ImbalanceCause::Moved { how: MoveCause::Manual, .. } => FindingCause::Restart,
+        ImbalanceCause::Moved { how: MoveCause::Run, .. } => FindingCause::Rebalance,
+        ImbalanceCause::Moved { how: MoveCause::JobStopped, .. } => FindingCause::JobStopped,
+        ImbalanceCause::Constraints => FindingCause::Constraints,
+        ImbalanceCause::Unknown => FindingCause::Unknown,
     }
 }
 

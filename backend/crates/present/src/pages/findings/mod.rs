@@ -2,114 +2,120 @@
 
 mod blocked;
 mod concentration;
-mod config;
 mod drift;
 mod failing;
 mod gaps;
 mod imbalance;
-mod jobs;
 mod nodes;
+mod scheduler_config;
+mod stacking;
 
 use itertools::Itertools;
 use plimsoll_engine::findings;
-use plimsoll_engine::plan::EVEN_LOAD;
+use plimsoll_engine::plan::BALANCE_GOALS;
 use plimsoll_shared::api::{
-    Answer, Finding, FindingKind, FindingsReport, JobCoverage, Sentence, Severity, Shortcut, Span,
+    Finding, FindingKind, FindingsReport, Headline, JobCoverage, PageLink, Sentence, Severity, TextSpan,
 };
-use plimsoll_shared::domain::{Goal, Scope, Tone};
+use plimsoll_shared::domain::{Goal, Scope, Status};
 use plimsoll_shared::ids::JobKey;
-use plimsoll_shared::text::{self, agree, count, number};
+use plimsoll_shared::text::{self, count, number, singular_or_plural};
 use plimsoll_shared::time::Timestamp;
-use plimsoll_shared::url::{Link, Place, Request};
+use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 
-use crate::{Listing, Presenter};
+use crate::{NodeListing, Presenter};
 
 /// How many cases of one finding get a sentence of their own.
-const TOLD: usize = 4;
+const MAX_CASES_DESCRIBED: usize = 4;
 /// How many names a sentence lists before it says "and 5 more".
-const NAMED: usize = 3;
+const MAX_NAMES_IN_SENTENCE: usize = 3;
 /// How many jobs and nodes one finding lists in its JSON.
-const LISTED: usize = 100;
+const MAX_NAMES_IN_JSON: usize = 100;
 
 impl Presenter<'_> {
     pub fn findings(&self) -> FindingsReport {
-        self.diagnosis(&self.system_jobs(Listing::None))
+        self.findings_report(&self.system_jobs(NodeListing::None))
     }
 
     /// Requests the usage readings of the current batch.
     pub fn sample_usage(&self) {
-        let suspects = findings::suspects(self.analysis, &self.situation.readings, &|job| self.audience.sees(job));
-        findings::rota(self.analysis, &suspects, self.situation.now).into_iter().for_each(|it| drop(self.sample(it)));
+        let suspects = findings::suspect_readings(self.analysis, &self.state.readings, &|job| self.audience.sees(job));
+        findings::probes_due(self.analysis, &suspects, self.state.now).into_iter().for_each(|it| drop(self.sample(it)));
     }
 
-    pub(crate) fn diagnosis(&self, system_jobs: &[JobCoverage]) -> FindingsReport {
+    pub(crate) fn findings_report(&self, system_jobs: &[JobCoverage]) -> FindingsReport {
         self.sample_usage();
-        let (sees, limits) = (|job: &JobKey| self.audience.sees(job), &self.planning.limits);
-        let told = |found: Vec<findings::Finding>| found.iter().filter_map(|finding| self.tell(finding)).collect_vec();
-        let mut findings = told(findings::glance(self.situation, self.analysis, &sees));
-        findings.extend(self.recalled_findings(|| told(findings::weigh(self.situation, self.analysis, &sees, limits))));
+        let sees = |job: &JobKey| self.audience.sees(job);
+        let limits = &self.plan_options.limits;
+        let told = |found: Vec<findings::RawFinding>| {
+            found.iter().filter_map(|finding| self.describe_finding(finding)).collect_vec()
+        };
+        let mut findings = told(findings::quick_findings(self.state, self.analysis, &sees));
+        findings.extend(
+            self.cached_findings(|| told(findings::expensive_findings(self.state, self.analysis, &sees, limits))),
+        );
         findings.sort_by_key(|finding| (finding.severity, finding.kind));
         for finding in &mut findings {
-            finding.jobs = finding.jobs.iter().unique().take(LISTED).cloned().collect();
-            finding.nodes = finding.nodes.iter().unique().take(LISTED).cloned().collect();
+            finding.jobs = finding.jobs.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
+            finding.nodes = finding.nodes.iter().unique().take(MAX_NAMES_IN_JSON).cloned().collect();
         }
-        let unchecked = self.unchecked();
+        let unchecked = self.skipped_checks();
         FindingsReport {
-            region: self.cluster().facts.region.clone(),
+            region: self.cluster().region_info.region.clone(),
             complete: self.is_complete(),
-            answer: self.verdict(&findings, system_jobs, unchecked.is_empty()),
+            answer: self.findings_headline(&findings, system_jobs, unchecked.is_empty()),
             findings,
             unchecked,
         }
     }
 
-    fn tell(&self, finding: &findings::Finding) -> Option<Finding> {
-        use findings::Finding::*;
+    fn describe_finding(&self, finding: &findings::RawFinding) -> Option<Finding> {
+        use findings::RawFinding::*;
         match finding {
-            ShortServices(services) => self.short_services(services),
-            FailedSysbatch(set) => self.failed_sysbatch(set),
-            Gaps(set) => self.gaps(set),
-            Nowhere(jobs) => self.nowhere(jobs),
-            Preemption(claims) => self.claims(claims),
-            Stacking(stacks, why) => self.stacking(stacks, *why),
-            Imbalance(uneven, origins) => self.imbalance(uneven, origins),
-            InOneDatacenter(groups) => self.in_one_datacenter(groups),
-            OnOneValue(jobs) => self.on_one_value(jobs),
-            Drifted(allocs) => self.drifted(allocs),
-            OffAffinity(allocs) => self.off_affinity(allocs),
-            OffSpread(missed) => self.off_spread(missed),
-            Blocked(jobs) => self.blocked(jobs),
-            Headroom(fragile) => self.headroom(fragile),
-            Idle(nodes) => self.idle(nodes),
-            Paused => Some(self.paused()),
-            Overrides(pools) => self.overrides(pools),
-            TooOld(settings) => self.too_old(settings),
-            Suspects(suspects) => self.suspects(suspects),
+            DegradedServices(services) => self.degraded_services_finding(services),
+            FailedSysbatch(set) => self.failed_sysbatch_finding(set),
+            Gaps(set) => self.gap_finding(set),
+            NoMatchingNode(jobs) => self.no_matching_node_finding(jobs),
+            Preemption(claims) => self.preemption_finding(claims),
+            Stacking(stacks, why) => self.stacking_finding(stacks, *why),
+            Imbalance(uneven, origins) => self.imbalance_finding(uneven, origins),
+            InOneDatacenter(groups) => self.single_datacenter_finding(groups),
+            GroupsNotSpread(jobs) => self.groups_not_spread_finding(jobs),
+            Drifted(allocs) => self.constraint_drift_finding(allocs),
+            OffAffinity(allocs) => self.affinity_drift_finding(allocs),
+            OffSpread(missed) => self.spread_drift_finding(missed),
+            Blocked(jobs) => self.blocked_finding(jobs),
+            Headroom(fragile) => self.headroom_finding(fragile),
+            IdleNodes(nodes) => self.idle_nodes_finding(nodes),
+            SchedulerPaused => Some(self.scheduler_paused_finding()),
+            PoolOverrides(pools) => self.pool_override_finding(pools),
+            UnsupportedSettings(settings) => self.unsupported_settings_finding(settings),
+            SuspectReadings(suspects) => self.suspect_usage_finding(suspects),
         }
     }
 
-    fn unchecked(&self) -> Vec<String> {
-        let facts = &self.cluster().facts;
+    fn skipped_checks(&self) -> Vec<String> {
+        let facts = &self.cluster().region_info;
         let partial = "Some allocations may be missing from the data, so stacking, imbalance, drift, preemption, \
                        headroom and idle nodes were not checked.";
-        let (scheduler, pools) = (self.audience.scheduler_token(), self.audience.pools_token());
+        let scheduler = self.audience.token_name_for_scheduler();
+        let pools = self.audience.token_name_for_pools();
         let notes = [
-            (!self.cluster().is_whole()).then(|| partial.to_owned()),
+            (!self.cluster().is_complete()).then(|| partial.to_owned()),
             facts
                 .scheduler
                 .is_none()
                 .then(|| format!("{scheduler} is missing operator read, so imbalance was not checked.")),
             facts
-                .may_hide_overrides()
+                .may_have_unread_overrides()
                 .then(|| format!("{pools} is missing node_pool read, so the pools' own algorithms were not checked.")),
         ];
         notes.into_iter().flatten().collect()
     }
 
     /// The report's headline. It also shows coverage problems that raise no finding, such as a node that is down.
-    fn verdict(&self, findings: &[Finding], system_jobs: &[JobCoverage], all_checked: bool) -> Answer {
-        let coverage = self.coverage_answer(system_jobs);
-        let is_covered = system_jobs.first().is_none_or(|worst| worst.tone == Tone::Good);
+    fn findings_headline(&self, findings: &[Finding], system_jobs: &[JobCoverage], all_checked: bool) -> Headline {
+        let coverage = self.coverage_headline(system_jobs);
+        let is_covered = system_jobs.first().is_none_or(|worst| worst.tone == Status::Good);
         let (lead, others) = match findings.split_first() {
             Some((worst, others)) if worst.kind == FindingKind::CoverageGap => {
                 (coverage, others.iter().filter(|other| other.kind != worst.kind).collect())
@@ -117,10 +123,13 @@ impl Presenter<'_> {
             Some((worst, others)) if worst.severity < Severity::Info || is_covered || !self.is_complete() => {
                 let is_all = others.is_empty() && self.is_complete() && all_checked && is_covered;
                 let detail = if is_all { "Nothing else is wrong." } else { "" };
-                (Answer::new(self.temper(worst.severity.tone()), &worst.title, detail), others.iter().collect())
+                (
+                    Headline::new(self.downgrade_if_incomplete(worst.severity.status()), &worst.title, detail),
+                    others.iter().collect(),
+                )
             }
             _ if !is_covered && self.is_complete() => (coverage, findings.iter().collect_vec()),
-            _ => return self.clean_bill(system_jobs.len(), all_checked),
+            _ => return self.no_findings_headline(system_jobs.len(), all_checked),
         };
         let tally =
             others.iter().map(|finding| finding.severity).dedup_with_count().map(
@@ -131,12 +140,12 @@ impl Presenter<'_> {
                 },
             );
         let rest = if others.is_empty() { String::new() } else { format!(" Also below: {}.", text::list(tally, 3)) };
-        Answer { detail: (lead.detail + &rest).trim().to_owned(), ..lead }
+        Headline { detail: (lead.detail + &rest).trim().to_owned(), ..lead }
     }
 
-    fn clean_bill(&self, system_jobs: usize, all_checked: bool) -> Answer {
+    fn no_findings_headline(&self, system_jobs: usize, all_checked: bool) -> Headline {
         let cluster = self.cluster();
-        let open = cluster.nodes.values().filter(|node| cluster.standing(node).is_open()).count();
+        let open = cluster.nodes.values().filter(|node| cluster.scheduling_status(node).is_schedulable()).count();
         let nodes = match cluster.nodes.len() {
             all if all == open => count(all, "node"),
             all => format!("{} of {}", number(open as i64), count(all, "node")),
@@ -145,65 +154,67 @@ impl Presenter<'_> {
             0 => "There are no system jobs.",
             _ => "Every system job is where it should be.",
         };
-        let doubt = match self.situation.feed.is_current() {
+        let doubt = match self.state.sync_status.is_current() {
             true => "Some checks could not run, so there may be problems that are not shown.",
             false => "The data is out of date, so this may have changed.",
         };
         match open {
             _ if !self.is_complete() || !all_checked => {
-                Answer::new(Tone::Unknown, "No problem found in the available data", doubt)
+                Headline::new(Status::Unknown, "No problem found in the available data", doubt)
             }
-            0 => Answer::new(Tone::Neutral, "No node is ready and eligible", "Findings appear here once a node is."),
-            _ => Answer::new(
-                Tone::Good,
+            0 => {
+                Headline::new(Status::Neutral, "No node is ready and eligible", "Findings appear here once a node is.")
+            }
+            _ => Headline::new(
+                Status::Good,
                 "The placement is healthy",
-                format!("{nodes} {} ready and eligible. {coverage}", agree(open, "is", "are")),
+                format!("{nodes} {} ready and eligible. {coverage}", singular_or_plural(open, "is", "are")),
             ),
         }
     }
 
-    pub(crate) fn shortcut(&self, label: &str, place: Place) -> Shortcut {
-        let link = Link { region: Some(self.cluster().facts.region.clone()), ..place.into() };
-        Shortcut { label: label.to_owned(), href: link.to_string() }
+    pub(crate) fn shortcut(&self, label: &str, place: PageRoute) -> PageLink {
+        let link = PageUrl { region: Some(self.cluster().region_info.region.clone()), ..place.into() };
+        PageLink { label: label.to_owned(), href: link.to_string() }
     }
 
-    fn rebalance(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<Shortcut> {
-        vec![self.shortcut(label, Place::Rebalance(Request::aiming(goals, scope)))]
+    fn rebalance_links(&self, label: &str, goals: &[Goal], scope: Scope) -> Vec<PageLink> {
+        vec![self.shortcut(label, PageRoute::Rebalance(PlanQuery::for_goals(goals, scope)))]
     }
 
     /// A time in UTC. It includes the date, unless that is the date of the data.
-    fn moment(&self, at: Timestamp) -> Span {
+    fn time_span(&self, at: Timestamp) -> TextSpan {
         let [then, now] = [at, self.as_of()].map(Timestamp::rfc3339);
         let shown = if then[..10] == now[..10] { &then[11..16] } else { &then[..16] };
-        Span { at: Some(at), ..format!("{} UTC", shown.replace('T', " ")).into() }
+        TextSpan { at: Some(at), ..format!("{} UTC", shown.replace('T', " ")).into() }
     }
 
-    fn job_span(&self, key: &JobKey) -> Span {
-        if self.audience.sees(key) { Span::job(key) } else { self.audience.name_of(key).into() }
+    fn job_span(&self, key: &JobKey) -> TextSpan {
+        if self.audience.sees(key) { TextSpan::job(key) } else { self.audience.visible_name(key).into() }
     }
 
-    fn job_spans<'k>(&self, jobs: impl IntoIterator<Item = &'k JobKey>) -> Vec<Span> {
-        listed(jobs.into_iter().map(|key| self.job_span(key)).unique_by(|span| span.text.clone()))
+    fn job_spans<'k>(&self, jobs: impl IntoIterator<Item = &'k JobKey>) -> Vec<TextSpan> {
+        join_spans(jobs.into_iter().map(|key| self.job_span(key)).unique_by(|span| span.text.clone()))
     }
 }
 
 /// Joins links into a list such as "a, b and c".
-fn listed(spans: impl IntoIterator<Item = Span>) -> Vec<Span> {
-    text::joined(spans.into_iter().collect(), 0, NAMED)
+fn join_spans(spans: impl IntoIterator<Item = TextSpan>) -> Vec<TextSpan> {
+    text::list_parts(spans.into_iter().collect(), 0, MAX_NAMES_IN_SENTENCE)
 }
 
-fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<Span> {
-    listed(names.into_iter().unique().map(Span::node))
+fn node_spans<'n>(names: impl IntoIterator<Item = &'n str>) -> Vec<TextSpan> {
+    join_spans(names.into_iter().unique().map(TextSpan::node))
 }
 
 /// A sentence for each of the first few cases, and one more that counts the rest.
-fn some<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
-    let untold = cases.len().saturating_sub(TOLD);
+fn describe_cases<T>(cases: &[T], noun: &str, tell: impl FnMut(&T) -> Sentence) -> Vec<Sentence> {
+    let untold = cases.len().saturating_sub(MAX_CASES_DESCRIBED);
     let rest = (untold > 0).then(|| format!("The same applies to {}.", count(untold, &format!("more {noun}"))).into());
-    cases.iter().take(TOLD).map(tell).chain(rest).collect()
+    cases.iter().take(MAX_CASES_DESCRIBED).map(tell).chain(rest).collect()
 }
 
 /// The scope of the job if there is exactly one, and otherwise the entire cluster.
-fn scope_of<'k>(jobs: impl Iterator<Item = &'k JobKey>) -> Scope {
+fn scope_for_jobs<'k>(jobs: impl Iterator<Item = &'k JobKey>) -> Scope {
     jobs.unique().exactly_one().map_or_else(|_| Scope::default(), Scope::job)
 }

@@ -2,36 +2,37 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::model::{Job, JobKind, Node};
-use plimsoll_engine::plan::Options;
-use plimsoll_shared::api::Answer;
-use plimsoll_shared::api::pages::Menus;
-use plimsoll_shared::domain::{Scope, Tone};
+use plimsoll_engine::plan::PlanOptions;
+use plimsoll_shared::api::Headline;
+use plimsoll_shared::api::pages::ScopeChoices;
+use plimsoll_shared::domain::{Scope, Status};
 use plimsoll_shared::text;
-use plimsoll_shared::url::Request;
+use plimsoll_shared::url::PlanQuery;
 
 use super::options_from_query;
 use crate::Presenter;
 
 /// A longer menu would not be usable. The field also accepts typed text.
-const MENU: usize = 300;
+const MAX_MENU_ITEMS: usize = 300;
 
 impl Presenter<'_> {
     /// Turns a plan query into planner options. Fails if a value is invalid or a name is unknown.
-    pub fn controls(&self, request: &Request) -> Result<Options, Answer> {
-        let options = options_from_query(self.planning, request)
-            .map_err(|bad| Answer::new(Tone::Unknown, bad.to_string(), text::statement(&bad.advice)))?;
+    pub fn options_for_query(&self, request: &PlanQuery) -> Result<PlanOptions, Headline> {
+        let options = options_from_query(self.plan_options, request)
+            .map_err(|bad| Headline::new(Status::Unknown, bad.to_string(), text::capitalised_sentence(&bad.advice)))?;
         self.check_names(&options)?;
         Ok(options)
     }
 
     /// Checks that every name in the options exists. Skipped if the data is incomplete: the name may just be hidden,
     /// and no plan is offered anyway.
-    pub fn check_names(&self, Options { scope, exclude, allow, .. }: &Options) -> Result<(), Answer> {
-        if self.may_plan().is_err() {
+    pub fn check_names(&self, PlanOptions { scope, exclude, allow, .. }: &PlanOptions) -> Result<(), Headline> {
+        if self.check_can_plan().is_err() {
             return Ok(());
         }
-        let (cluster, menus) = (self.cluster(), self.menus());
-        let unknown = |headline: String, detail: &str| Err(Answer::new(Tone::Unknown, headline, detail));
+        let cluster = self.cluster();
+        let menus = self.menus();
+        let unknown = |headline: String, detail: &str| Err(Headline::new(Status::Unknown, headline, detail));
         let places = [
             ("pool", &scope.pool, &menus.pools),
             ("datacenter", &scope.datacenter, &menus.datacenters),
@@ -61,19 +62,19 @@ impl Presenter<'_> {
             ..Scope::default()
         };
         if let Some(name) = jobs.job.as_ref().or(jobs.namespace.as_ref())
-            && !self.jobs_in_sight().any(|key| jobs.has_job(key))
+            && !self.visible_jobs().any(|key| jobs.includes_job(key))
         {
             return unknown(format!("No job matches “{name}”"), "Check the job's name and its namespace.");
         }
         let allocs = || cluster.allocs().filter(|alloc| alloc.is_live() && self.audience.sees(&alloc.key));
-        let is_alloc = |typed: &str| allocs().any(|alloc| alloc.answers_to(typed));
-        let is_job = |typed: &str| self.jobs_in_sight().any(|key| key.qualifies(&key.job, typed));
+        let is_alloc = |typed: &str| allocs().any(|alloc| alloc.matches_name_or_id(typed));
+        let is_job = |typed: &str| self.visible_jobs().any(|key| key.matches_name(&key.job, typed));
         if let Some(typed) = exclude.iter().find(|typed| !is_job(typed) && !is_alloc(typed)) {
             let detail = "Exclude a job by its ID, or an allocation by its ID or by a name such as shop/web.main[0].";
             return unknown(format!("“{typed}” cannot be excluded: no job or allocation has that name"), detail);
         }
         allow.iter().try_for_each(|typed| {
-            let named = allocs().filter(|alloc| alloc.answers_to(typed));
+            let named = allocs().filter(|alloc| alloc.matches_name_or_id(typed));
             match named.map(|alloc| &alloc.key.namespace).unique().collect_vec()[..] {
                 [_] => Ok(()),
                 [] => unknown(
@@ -88,15 +89,15 @@ impl Presenter<'_> {
         })
     }
 
-    pub(super) fn menus(&self) -> Menus {
+    pub(super) fn menus(&self) -> ScopeChoices {
         fn menu(values: impl Iterator<Item = String>) -> Vec<String> {
-            values.filter(|value| !value.is_empty()).unique().sorted().take(MENU).collect()
+            values.filter(|value| !value.is_empty()).unique().sorted().take(MAX_MENU_ITEMS).collect()
         }
         let of_nodes = |pick: fn(&Node) -> &String| menu(self.cluster().nodes.values().map(|node| pick(node).clone()));
         let is_offered =
             |job: &Job| matches!(job.kind, JobKind::Service | JobKind::System) && self.audience.sees(&job.key);
         let jobs = || self.cluster().jobs.values().filter(|job| is_offered(job) && !job.stopped);
-        Menus {
+        ScopeChoices {
             pools: of_nodes(|node| &node.pool),
             datacenters: of_nodes(|node| &node.datacenter),
             classes: of_nodes(|node| &node.class),

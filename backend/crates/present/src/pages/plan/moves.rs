@@ -1,18 +1,18 @@
 //! One move of a plan, with a sentence on its purpose.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, Trait};
+use plimsoll_cluster::model::{Alloc, GroupFeature};
 use plimsoll_cluster::side_effects::EvaluationCounter;
-use plimsoll_engine::plan::{Purpose, Step};
+use plimsoll_engine::plan::{MovePurpose, PlannedMove};
 use plimsoll_shared::domain::{Consent, Move};
 use plimsoll_shared::ids::NodeId;
-use plimsoll_shared::text::{self, agree, number};
+use plimsoll_shared::text::{self, number, singular_or_plural};
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(super) fn planned_move(&self, step: &Step, counter: &mut EvaluationCounter) -> Move {
-        let Step { alloc, to, fence, odds, goal, consent, .. } = step;
+    pub(super) fn planned_move(&self, step: &PlannedMove, counter: &mut EvaluationCounter) -> Move {
+        let PlannedMove { alloc, to, fence, odds, goal, consent, .. } = step;
         let name = |id| self.cluster().node_name(id).to_owned();
         Move {
             alloc: alloc.id.clone(),
@@ -26,13 +26,13 @@ impl Presenter<'_> {
             to: name(to),
             to_id: to.clone(),
             choices: odds.choices,
-            chance: rounded(odds.chance),
-            chance_of_to: rounded(odds.chance_of_to),
+            chance: round_down(odds.chance),
+            chance_of_to: round_down(odds.chance_of_to),
             exact: odds.exact,
             fence: fence.iter().map(name).collect(),
             evaluations: counter.of_move(fence),
             goal: *goal,
-            why: self.purpose(step),
+            why: self.describe_purpose(step),
             consent: consent.clone(),
             sticky_neighbours: match consent.contains(&Consent::StickyNeighbour) {
                 true => self.sticky_jobs_on(&alloc.node),
@@ -42,27 +42,31 @@ impl Presenter<'_> {
     }
 
     fn sticky_jobs_on(&self, node: &NodeId) -> Vec<String> {
-        let is_sticky = |alloc: &Alloc| self.cluster().group_of(alloc).is_some_and(|it| it.has(Trait::StickyDisk));
-        let allocs = self.cluster().allocs_on(node).filter(|alloc| alloc.wanted && is_sticky(alloc));
-        allocs.map(|alloc| self.audience.name_of(&alloc.key)).sorted().dedup().collect()
+        let is_sticky =
+            |alloc: &Alloc| self.cluster().group_of(alloc).is_some_and(|it| it.has(GroupFeature::StickyDisk));
+        let allocs = self.cluster().allocs_on(node).filter(|alloc| alloc.desired_run && is_sticky(alloc));
+        allocs.map(|alloc| self.audience.visible_name(&alloc.key)).sorted().dedup().collect()
     }
 
-    fn purpose(&self, Step { alloc, to, purpose, .. }: &Step) -> String {
-        let (from, to) = (self.cluster().node_name(&alloc.node), self.cluster().node_name(to));
+    fn describe_purpose(&self, PlannedMove { alloc, to, purpose, .. }: &PlannedMove) -> String {
+        let from = self.cluster().node_name(&alloc.node);
+        let to = self.cluster().node_name(to);
         let frees = format!("Frees {} MB and {} MHz on {from}", number(alloc.size.memory), number(alloc.size.cpu));
         match purpose {
-            Purpose::Frees(jobs) => format!("{frees} for {}.", text::list(jobs, 3)),
-            Purpose::GivesWay(Some(next)) => format!("{frees}, so that {} can move there.", next.label()),
-            Purpose::GivesWay(None) => format!("Leaves {from}, so that a later move can be made."),
-            Purpose::Parts(others) => {
+            MovePurpose::FreesCapacity(jobs) => format!("{frees} for {}.", text::list(jobs, 3)),
+            MovePurpose::PreparesLaterMove(Some(next)) => format!("{frees}, so that {} can move there.", next.label()),
+            MovePurpose::PreparesLaterMove(None) => format!("Leaves {from}, so that a later move can be made."),
+            MovePurpose::Unstacks(others) => {
                 format!(
                     "Moves it away from {others} other {} of its group on {from}.",
-                    agree(*others, "allocation", "allocations")
+                    singular_or_plural(*others, "allocation", "allocations")
                 )
             }
-            Purpose::Spreads(attribute) => format!("Brings {} closer to its spread over {attribute}.", alloc.key),
-            Purpose::Drifted => self.drift(alloc),
-            Purpose::Evens { memory, from: left, to: reached } => {
+            MovePurpose::RestoresSpread(attribute) => {
+                format!("Brings {} closer to its spread over {attribute}.", alloc.key)
+            }
+            MovePurpose::FixesDrift => self.describe_drift(alloc),
+            MovePurpose::Balances { memory, from: left, to: reached } => {
                 let change = |shares: &[f64; 2]| shares.map(text::percent).join(" to ");
                 let resource = if *memory { "memory" } else { "CPU" };
                 format!(
@@ -71,18 +75,18 @@ impl Presenter<'_> {
                     change(reached)
                 )
             }
-            Purpose::Empties { last: true } => format!("Leaves only system jobs on {from}."),
-            Purpose::Empties { last: false } => format!("Helps to empty {from}."),
+            MovePurpose::EmptiesNode { last: true } => format!("Leaves only system jobs on {from}."),
+            MovePurpose::EmptiesNode { last: false } => format!("Helps to empty {from}."),
         }
     }
 
-    pub(super) fn drift(&self, alloc: &Alloc) -> String {
+    pub(super) fn describe_drift(&self, alloc: &Alloc) -> String {
         let vaguely = || format!("{} no longer meets its constraints.", self.cluster().node_name(&alloc.node));
-        self.broken_rule(alloc).or_else(|| self.missed_affinity(alloc)).unwrap_or_else(vaguely)
+        self.violated_constraint(alloc).or_else(|| self.missed_affinity(alloc)).unwrap_or_else(vaguely)
     }
 }
 
 /// Rounds down to four decimals, so that a probability is never overstated.
-fn rounded(chance: f64) -> f64 {
+fn round_down(chance: f64) -> f64 {
     (chance * 10_000.0 + 1e-6).floor() / 10_000.0
 }

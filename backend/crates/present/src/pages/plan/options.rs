@@ -3,64 +3,67 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use plimsoll_engine::plan::{Limits, Options};
+use plimsoll_engine::plan::{MoveLimits, PlanOptions};
 use plimsoll_shared::text;
-use plimsoll_shared::url::Request;
+use plimsoll_shared::url::PlanQuery;
 
 /// The default options, changed by what the query sets. A query can lower the largest fence, but not raise it.
-pub fn options_from_query(defaults: &Options, request: &Request) -> Result<Options, BadControl> {
+pub fn options_from_query(defaults: &PlanOptions, request: &PlanQuery) -> Result<PlanOptions, InvalidOption> {
     let goals = request.goal.as_deref().map(|typed| {
-        let goal =
-            |word: &str| word.parse().map_err(|advice| BadControl { typed: word.into(), what: "a goal", advice });
+        let goal = |word: &str| {
+            word.parse().map_err(|advice| InvalidOption { value: word.into(), expected: "a goal", advice })
+        };
         typed.split(',').map(goal).collect::<Result<_, _>>()
     });
     let widest = defaults.limits.max_fence;
-    let tolerance = number(&request.tolerance, "a tolerance", Options::TOLERANCES, "give points from 0.1 to 100")?;
-    let max_moves = number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
+    let tolerance =
+        parse_number(&request.tolerance, "a tolerance", PlanOptions::TOLERANCE_RANGE, "give points from 0.1 to 100")?;
+    let max_moves = parse_number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
     let advice = format!("give a number of nodes from 1 to {widest}, which is this server's --max-fence");
-    let max_fence = number(&request.max_fence, "a valid fence size", 1..=widest, &advice)?;
-    Ok(Options {
+    let max_fence = parse_number(&request.max_fence, "a valid fence size", 1..=widest, &advice)?;
+    Ok(PlanOptions {
         scope: request.scope.clone(),
         goals: goals.transpose()?.or_else(|| defaults.goals.clone()),
         tolerance: tolerance.unwrap_or(defaults.tolerance),
         max_moves: max_moves.unwrap_or(defaults.max_moves),
-        exact: switch(&request.exact, "a value of exact")?.unwrap_or(defaults.exact),
-        no_headroom: switch(&request.no_headroom, "a value of no_headroom")?.unwrap_or(defaults.no_headroom),
+        exact: parse_optional_bool(&request.exact, "a value of exact")?.unwrap_or(defaults.exact),
+        no_headroom: parse_optional_bool(&request.no_headroom, "a value of no_headroom")?
+            .unwrap_or(defaults.no_headroom),
         exclude: [&defaults.exclude[..], &request.exclude].concat(),
         allow: [&defaults.allow[..], &request.allow].concat(),
-        limits: Limits { max_fence: max_fence.unwrap_or(widest), ..defaults.limits.clone() },
+        limits: MoveLimits { max_fence: max_fence.unwrap_or(widest), ..defaults.limits.clone() },
     })
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("“{typed}” is not {what}")]
-pub struct BadControl {
-    typed: String,
-    what: &'static str,
+#[error("“{value}” is not {expected}")]
+pub struct InvalidOption {
+    value: String,
+    expected: &'static str,
     /// A clause that says which values are valid.
     pub advice: String,
 }
 
-fn switch(typed: &Option<String>, what: &'static str) -> Result<Option<bool>, BadControl> {
+fn parse_optional_bool(typed: &Option<String>, expected: &'static str) -> Result<Option<bool>, InvalidOption> {
     let read = |typed: &String| {
-        text::switch(typed).ok_or_else(|| BadControl {
-            typed: typed.clone(),
-            what,
+        text::parse_bool(typed).ok_or_else(|| InvalidOption {
+            value: typed.clone(),
+            expected,
             advice: "give true or false".into(),
         })
     };
     typed.as_ref().map(read).transpose()
 }
 
-fn number<T: FromStr + PartialOrd>(
+fn parse_number<T: FromStr + PartialOrd>(
     typed: &Option<String>,
-    what: &'static str,
+    expected: &'static str,
     range: RangeInclusive<T>,
     advice: &str,
-) -> Result<Option<T>, BadControl> {
+) -> Result<Option<T>, InvalidOption> {
     let read = |typed: &String| {
         let number = typed.trim().parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| BadControl { typed: typed.clone(), what, advice: advice.to_owned() })
+        number.ok_or_else(|| InvalidOption { value: typed.clone(), expected, advice: advice.to_owned() })
     };
     typed.as_ref().map(read).transpose()
 }

@@ -1,42 +1,43 @@
 //! Tests of the journal: when it is written, its size limits, its formats, and damaged chunks.
 
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Mark, Node, NodeEvent, NodeEventKind, Post, Stamp};
+use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEvent, NodeEventKind, WriteIndex};
 use plimsoll_engine::plan::Approved;
-use plimsoll_engine::run::{JOURNAL_LIMIT, Terms, Written};
+use plimsoll_engine::run::{JOURNAL_LIMIT, RunOptions, SerializedJournal};
 use plimsoll_present::fixtures;
-use plimsoll_shared::domain::{LogLine, Move, Tone};
+use plimsoll_shared::domain::{LogLine, Move, Status};
 use plimsoll_shared::time::Timestamp;
 
 use super::*;
-use crate::executor::recovery::RUNS_KEPT;
+use crate::executor::recovery::MAX_RUNS_KEPT;
 
-const STAMP: Stamp = Stamp { index: u64::MAX, at: Timestamp(i64::MAX) };
+const LAST_WRITE: WriteIndex = WriteIndex { index: u64::MAX, at: Timestamp(i64::MAX) };
 
 /// Stacked jobs that each need 11 moves.
-fn stacked_jobs(jobs: usize) -> Rig {
+fn stacked_jobs(jobs: usize) -> Harness {
     let names = (0..12).map(|number| format!("n{number:02}")).collect_vec();
     let mut cluster = fixtures::cluster(names.iter().map(|name| node(name)));
     (0..jobs).for_each(|job| deploy(&mut cluster, service(&format!("job{job}"), 12, 10), &[&names[job % 12]; 12]));
-    Rig::planning(cluster, &Options { max_moves: 1_000, ..aiming(&[Goal::Stacking]) })
+    Harness::with_options(cluster, &PlanOptions { max_moves: 1_000, ..options_for_goals(&[Goal::Stacking]) })
 }
 
-fn stored(rig: &Rig, key: &Key) -> Option<String> {
+fn read_variable(rig: &Harness, key: &VariableKey) -> Option<String> {
     rig.nomad.state().world.variables.get(key).map(|entry| entry.text.clone())
 }
 
-fn store(rig: &Rig, key: &Key, text: Option<&str>) {
+fn set_variable(rig: &Harness, key: &VariableKey, text: Option<&str>) {
     let variables = &mut rig.nomad.state().world.variables;
     let Some(text) = text else { return drop(variables.remove(key)) };
-    variables.insert(key.clone(), Entry { text: text.to_owned(), writer: String::new(), stamp: STAMP });
+    variables.insert(key.clone(), StoredVariable { text: text.to_owned(), writer: String::new(), written: LAST_WRITE });
 }
 
 /// A run of 55 moves (12 in the header, 32 and 11 in two chunks) that crashed with a fence set, in the second chunk.
-async fn crashed_in_its_second_sheet() -> (Rig, RunId) {
+async fn crashed_in_second_chunk() -> (Harness, RunId) {
     let rig = stacked_jobs(5);
     let (id, driving) = rig.start(Pace::default()).await;
-    let (crash, mut stops) = (driving.abort_handle(), 0);
-    rig.sabotage(move |name, _, _| {
+    let crash = driving.abort_handle();
+    let mut stops = 0;
+    rig.intercept(move |name, _, _| {
         stops += usize::from(name == "stop");
         (stops == 46).then(|| crash.abort()).and(None)
     });
@@ -46,7 +47,7 @@ async fn crashed_in_its_second_sheet() -> (Rig, RunId) {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
-    let rig = Rig::story();
+    let rig = Harness::one_gap();
     let run = rig.try_run().await.unwrap();
     let order = rig.calls(&["lock", "write_journal", "fence", "stop", "lift", "unlock"]).into_iter().dedup().join(" ");
     assert_eq!(order, "lock write_journal fence write_journal stop lift write_journal unlock");
@@ -70,16 +71,16 @@ async fn a_journal_keeps_pushed_out_events_and_the_end_of_a_long_log() {
     let event =
         |index| NodeEvent { index, at: Timestamp(0), kind: NodeEventKind::Other, message: format!("event {index}") };
     cluster.put_node(Node { events: (1..=10).map(event).collect(), ..node("node-12") });
-    let mut run = Rig::new(cluster, false).try_run().await.unwrap();
+    let mut run = Harness::new(cluster, false).try_run().await.unwrap();
     assert_eq!(run.saved_events, [1, 2].map(|index| ("node-12".to_owned(), event(index))));
 
     run.log.extend((0..2_000).map(|line| LogLine { at: Timestamp(0), text: format!("{line:0>100}") }));
-    let text = run.to_journal().head;
+    let text = run.to_journal().header;
     assert!(text.len() <= JOURNAL_LIMIT && text.contains("001999"));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_plan_runs_whole_and_each_of_its_moves_can_be_read_back() {
+async fn a_long_plan_completes_and_all_its_moves_can_be_read_back() {
     let rig = stacked_jobs(13);
     let run = rig.try_run().await.unwrap();
     let report = run_report(&run);
@@ -90,26 +91,33 @@ async fn a_long_plan_runs_whole_and_each_of_its_moves_can_be_read_back() {
 }
 
 #[test]
-fn no_plan_outgrows_a_variable_and_a_fence_is_always_kept_whole() {
+fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence() {
     let cluster = eleven_of_twelve();
-    let plan = fixtures::plan(&cluster, &Options::default()).unwrap();
-    let approved = Approved::check(plan, &Analysis::new(cluster), &Limits::default()).unwrap();
+    let plan = fixtures::plan(&cluster, &PlanOptions::default()).unwrap();
+    let approved = Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default()).unwrap();
     for filler in ["x", "\"", "\u{1}", "😀"] {
-        let (long, id) = (filler.repeat(3_000), |number: usize| format!("{number:036}"));
-        let mut run = Run::start(&approved, "id".into(), &long, Terms::default(), &Limits::default(), Timestamp(0));
-        let post = |number| Post {
+        let long = filler.repeat(3_000);
+        let id = |number: usize| format!("{number:036}");
+        let mut run =
+            Run::start(&approved, "id".into(), &long, RunOptions::default(), &MoveLimits::default(), Timestamp(0));
+        let post = |number| FencedNode {
             node: (&id(number)).into(),
             name: long.clone(),
-            mark: Mark::Intended(Some(STAMP)),
-            down: false,
+            write: FenceWrite::Intended(Some(LAST_WRITE)),
+            lifted: false,
         };
-        run.fence = (0..Limits::LARGEST_FENCE.into()).map(post).collect();
-        run.aims.exclude = vec![long.clone(); 100];
-        let (mut record, mut gap) = (run.moves[0].clone(), run.gaps[0].clone());
+        run.fence = (0..MoveLimits::MAX_FENCE_LIMIT.into()).map(post).collect();
+        run.objective.exclude = vec![long.clone(); 100];
+        let mut record = run.moves[0].clone();
+        let mut gap = run.gaps[0].clone();
         let key = plimsoll_shared::ids::JobKey::new(&long, &long);
-        let (alloc, node_id) = ((&id(0)).into(), plimsoll_shared::ids::NodeId::from(&id(0)));
-        let (name, from, to, from_id, to_id) =
-            (long.clone(), long.clone(), long.clone(), node_id.clone(), node_id.clone());
+        let alloc = (&id(0)).into();
+        let node_id = plimsoll_shared::ids::NodeId::from(&id(0));
+        let name = long.clone();
+        let from = long.clone();
+        let to = long.clone();
+        let from_id = node_id.clone();
+        let to_id = node_id.clone();
         record.planned = Move { alloc, key: key.clone(), name, from, to, from_id, to_id, ..record.planned };
         let new = serde_json::json!({"alloc": id(1), "node": id(1), "node_name": long, "landing": "acceptable"});
         record.replacement = serde_json::from_value(new).unwrap();
@@ -117,38 +125,40 @@ fn no_plan_outgrows_a_variable_and_a_fence_is_always_kept_whole() {
             "group": long, "remark": long, "stopped_at": i64::MAX, "healthy_at": i64::MAX,
             "fence": {"nodes": 200, "millis": u64::MAX},
         });
-        (record.result, record.stop_index) = (serde_json::from_value(result).unwrap(), Some(u64::MAX));
+        record.result = serde_json::from_value(result).unwrap();
+        record.stop_index = Some(u64::MAX);
         gap.gap = plimsoll_shared::domain::Gap { key, groups: vec![long.clone(); 6], node: long.clone(), node_id };
-        (run.moves, run.gaps) = (vec![record; 50], vec![gap; 80]);
+        run.moves = vec![record; 50];
+        run.gaps = vec![gap; 80];
 
-        let Written { head, sheets } = run.to_journal();
-        assert!(sheets.values().chain([&head]).all(|text| text.len() <= JOURNAL_LIMIT), "{filler}: {}", head.len());
-        let mut read = Run::from_journal(&head, STAMP).unwrap();
-        read.add_sheets(&sheets.iter().map(|(number, text)| (*number, text.as_str())).collect());
-        let claims = |run: &Run| run.fence.iter().map(|post| (post.node.clone(), post.mark)).collect_vec();
+        let SerializedJournal { header, chunks } = run.to_journal();
+        assert!(chunks.values().chain([&header]).all(|text| text.len() <= JOURNAL_LIMIT), "{filler}: {}", header.len());
+        let mut read = Run::from_journal(&header, LAST_WRITE).unwrap();
+        read.add_chunks(&chunks.iter().map(|(number, text)| (*number, text.as_str())).collect());
+        let claims = |run: &Run| run.fence.iter().map(|post| (post.node.clone(), post.write)).collect_vec();
         assert_eq!((claims(&read), read.moves.len(), read.gaps.len()), (claims(&run), 50, 80));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn old_journals_are_pruned_and_an_unfinished_one_that_cannot_be_read_stops_everything() {
-    let rig = Rig::story();
-    let plant = async |rig: &Rig, id: &str, part: Part, text: &str| {
-        rig.nomad.write(&part.of(&id.into()), text, "later", None).await.unwrap();
+async fn old_journals_are_pruned_and_an_unreadable_unfinished_one_blocks_new_runs() {
+    let rig = Harness::one_gap();
+    let plant = async |rig: &Harness, id: &str, part: VariableKind, text: &str| {
+        rig.nomad.write(&part.key_for(&id.into()), text, "later", None).await.unwrap();
     };
-    for number in 0..RUNS_KEPT + 3 {
-        for part in [Part::Head, Part::Sheet(0), Part::Orders] {
+    for number in 0..MAX_RUNS_KEPT + 3 {
+        for part in [VariableKind::Header, VariableKind::Chunk(0), VariableKind::Command] {
             plant(&rig, &format!("0{number:02}"), part, r#"{"format": 3, "phase": "ended"}"#).await;
         }
     }
-    plant(&rig, "headless", Part::Sheet(0), "{}").await;
+    plant(&rig, "headless", VariableKind::Chunk(0), "{}").await;
     let run = rig.try_run().await.unwrap();
     let kept = rig.nomad.list().await.unwrap().into_keys().map(|key| key.run).dedup().collect_vec();
-    assert_eq!((kept.len(), kept[0].as_str(), kept.last()), (RUNS_KEPT, "004", Some(&run.id)));
+    assert_eq!((kept.len(), kept[0].as_str(), kept.last()), (MAX_RUNS_KEPT, "004", Some(&run.id)));
 
-    let rig = Rig::story();
-    plant(&rig, "0", Part::Head, r#"{"format": 3, "phase": "fencing"}"#).await;
-    for refusal in [rig.try_run().await.unwrap_err(), rig.rebalancer.recover(Duration::ZERO).await.unwrap_err()] {
+    let rig = Harness::one_gap();
+    plant(&rig, "0", VariableKind::Header, r#"{"format": 3, "phase": "fencing"}"#).await;
+    for refusal in [rig.try_run().await.unwrap_err(), rig.executor.recover(Duration::ZERO).await.unwrap_err()] {
         assert!(refusal.to_string().contains("run 0 cannot be read: it is from a newer release"), "{refusal}");
     }
     assert_eq!(rig.calls(&WRITES), NONE);
@@ -157,31 +167,32 @@ async fn old_journals_are_pruned_and_an_unfinished_one_that_cannot_be_read_stops
 #[test]
 fn a_journal_of_each_format_opens() {
     let texts = [include_str!("../../../fixtures/journal-1.json"), include_str!("../../../fixtures/journal-2.json")];
-    for run in texts.map(|text| Run::from_journal(text, STAMP).unwrap()) {
+    for run in texts.map(|text| Run::from_journal(text, LAST_WRITE).unwrap()) {
         assert_eq!((run.fence[0].name.as_str(), outcome(&run)), ("node-12", Outcome::Done));
-        assert_eq!(said(&run), "Done: autoscaler now runs on node-12. 1 of 1 move finished.");
+        assert_eq!(summary_text(&run), "Done: autoscaler now runs on node-12. 1 of 1 move finished.");
     }
 }
 
 #[test]
-fn a_released_journal_with_a_sheet_opens_whole() {
-    let mut run = Run::from_journal(include_str!("../../../fixtures/journal-2-head.json"), STAMP).unwrap();
-    run.add_sheets(&[(0, include_str!("../../../fixtures/journal-2-sheet.json"))].into());
-    assert_eq!(said(&run), "Done: 14 allocations moved. 14 of 14 moves finished.");
+fn a_released_journal_with_a_chunk_opens_completely() {
+    let mut run = Run::from_journal(include_str!("../../../fixtures/journal-2-head.json"), LAST_WRITE).unwrap();
+    run.add_chunks(&[(0, include_str!("../../../fixtures/journal-2-sheet.json"))].into());
+    assert_eq!(summary_text(&run), "Done: 14 allocations moved. 14 of 14 moves finished.");
 }
 
 #[test]
-fn a_head_of_an_unknown_format_is_refused_and_is_harmless_only_without_a_fence() {
+fn a_header_of_an_unknown_format_is_refused_but_still_shows_whether_it_left_a_fence() {
     let head = include_str!("../../../fixtures/journal-2.json");
     let of_format = |format: u32| head.replace(r#""format": 2"#, &format!(r#""format": {format}"#));
-    let refusal = |text: &str| Run::from_journal(text, STAMP).map(drop).map_err(|it| (it.to_string(), it.harmless));
+    let refusal =
+        |text: &str| Run::from_journal(text, LAST_WRITE).map(drop).map_err(|it| (it.to_string(), it.ended_unfenced));
     assert_eq!(refusal(&of_format(0)), Err(("it is damaged".to_owned(), true)));
     let fenced = of_format(Run::FORMAT + 1).replace(r#""down": true"#, r#""down": false"#);
     assert_eq!(refusal(&fenced), Err(("it is from a newer release".to_owned(), false)));
 }
 
 #[tokio::test(start_paused = true)]
-async fn recovery_lifts_the_fence_and_leaves_an_unreadable_sheet_as_it_is() {
+async fn recovery_lifts_the_fence_and_leaves_an_unreadable_chunk_unchanged() {
     let damages: [fn(&str) -> Option<String>; 4] = [
         |_| None,
         |text| Some(text[..text.len() / 2].to_owned()),
@@ -189,45 +200,45 @@ async fn recovery_lifts_the_fence_and_leaves_an_unreadable_sheet_as_it_is() {
         |_| Some(r#"{"format": 2, "moves": [], "gaps": []}"#.to_owned()),
     ];
     for (damage, (number, moves_left)) in damages.into_iter().zip([(0, 23), (1, 44), (0, 23), (0, 23)]) {
-        let (rig, id) = crashed_in_its_second_sheet().await;
-        let key = Part::Sheet(number).of(&id);
-        let intact = stored(&rig, &key).unwrap();
-        store(&rig, &key, damage(&intact).as_deref());
+        let (rig, id) = crashed_in_second_chunk().await;
+        let key = VariableKind::Chunk(number).key_for(&id);
+        let intact = read_variable(&rig, &key).unwrap();
+        set_variable(&rig, &key, damage(&intact).as_deref());
 
         let recovered = rig.recover().await;
-        assert_eq!((rig.ineligible(), stored(&rig, &key)), (vec![], damage(&intact)));
+        assert_eq!((rig.ineligible(), read_variable(&rig, &key)), (vec![], damage(&intact)));
         for run in [&recovered[0], &rig.journals().await[0]] {
-            assert!(said(run).contains("Part of its journal is unreadable"), "{}", said(run));
+            assert!(summary_text(run).contains("Part of its journal is unreadable"), "{}", summary_text(run));
             assert_eq!((outcome(run), run.moves.len()), (Outcome::Interrupted, moves_left));
         }
 
-        store(&rig, &key, Some(&intact));
+        set_variable(&rig, &key, Some(&intact));
         let run = &rig.journals().await[0];
         let allocs = run.moves.iter().map(|record| &record.planned.alloc).collect_vec();
         assert_eq!(allocs, rig.plan.moves.iter().map(|planned| &planned.alloc).collect_vec());
-        assert!(said(run).contains("was unreadable when it was cleaned up"), "{}", said(run));
+        assert!(summary_text(run).contains("was unreadable when it was cleaned up"), "{}", summary_text(run));
         let cut_short = run.current().unwrap();
-        assert_eq!((&cut_short.planned.alloc, cut_short.is_to_come()), (&rig.plan.moves[45].alloc, number == 1));
+        assert_eq!((&cut_short.planned.alloc, cut_short.is_pending()), (&rig.plan.moves[45].alloc, number == 1));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_sheet_that_nomad_does_not_give_keeps_no_fence_up() {
-    let (rig, _) = crashed_in_its_second_sheet().await;
-    rig.nomad.state().saboteur =
-        Box::new(|name, path, _| lost(false).filter(|_| name == "read_journal" && path.contains("/sheets/")));
-    rig.replica().recover(3 * LEASE).await.unwrap();
-    rig.sabotage(|_, _, _| None);
+async fn recovery_lifts_the_fence_even_if_reading_a_chunk_fails() {
+    let (rig, _) = crashed_in_second_chunk().await;
+    rig.nomad.state().interceptor =
+        Box::new(|name, path, _| no_answer(false).filter(|_| name == "read_journal" && path.contains("/sheets/")));
+    rig.replica().recover(3 * LOCK_TTL).await.unwrap();
+    rig.intercept(|_, _, _| None);
     assert_eq!((rig.ineligible(), rig.journals().await[0].moves.len()), (vec![], 55));
 }
 
 #[test]
-fn a_finished_run_that_lacks_a_sheet_is_not_green() {
+fn a_finished_run_with_a_missing_chunk_is_not_shown_as_good() {
     let head = include_str!("../../../fixtures/journal-2.json");
     for sheets in [1, usize::MAX] {
         let mut run =
-            Run::from_journal(&head.replace(r#""sheets": 0"#, &format!(r#""sheets": {sheets}"#)), STAMP).unwrap();
-        run.add_sheets(&[].into());
-        assert_eq!(run_summary(&run).answer.tone, Tone::Unknown);
+            Run::from_journal(&head.replace(r#""sheets": 0"#, &format!(r#""sheets": {sheets}"#)), LAST_WRITE).unwrap();
+        run.add_chunks(&[].into());
+        assert_eq!(run_summary(&run).answer.tone, Status::Unknown);
     }
 }

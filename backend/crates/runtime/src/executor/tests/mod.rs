@@ -1,18 +1,18 @@
 //! Tests of complete runs against the simulator, with tokio's clock paused. This file has the shared harness.
 
-mod bystanders;
+mod cluster_changes;
+mod commands;
 mod evaluation;
 mod faults;
 mod journal;
 mod old_fences;
-mod orders;
+mod other_jobs;
 mod pacing;
 mod preflight;
-mod referee;
 mod result;
 mod sharing;
+mod side_effect_simulation;
 mod simulation;
-mod trouble;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -21,12 +21,12 @@ use itertools::Itertools;
 use plimsoll_cluster::fixtures::{deploy, eleven_of_twelve, node, service};
 use plimsoll_cluster::model::{Cluster, Job};
 use plimsoll_cluster::simulator::Simulator;
-use plimsoll_engine::plan::Options;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::run::Phase;
 use plimsoll_nomad::Error;
-use plimsoll_present::fixtures::{self, aiming};
+use plimsoll_present::fixtures::{self, options_for_goals};
 use plimsoll_present::{run_report, run_summary};
-use plimsoll_shared::domain::{Goal, Order, Outcome, Pace, Plan, Stage, Tone};
+use plimsoll_shared::domain::{Goal, Outcome, Pace, Plan, RunCommand, Stage, Status};
 use plimsoll_shared::ids::JobKey;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
@@ -38,30 +38,31 @@ const WRITES: [&str; 4] = ["fence", "stop", "lift", "evaluate"];
 const NONE: [&str; 0] = [];
 
 /// An executor connected to a simulated cluster, a plan for that cluster, and a record of the calls made.
-struct Rig {
-    nomad: Arc<Simulated>,
+struct Harness {
+    nomad: Arc<SimulatedCluster>,
     clock: Clock,
-    rebalancer: Arc<Rebalancer>,
+    executor: Arc<Executor>,
     plan: Plan,
     calls: Arc<Mutex<Vec<&'static str>>>,
 }
 
-impl Rig {
+impl Harness {
     fn new(cluster: Cluster, exact: bool) -> Self {
-        Self::planning(cluster, &Options { exact, ..aiming(&[Goal::Coverage]) })
+        Self::with_options(cluster, &PlanOptions { exact, ..options_for_goals(&[Goal::Coverage]) })
     }
 
-    fn planning(cluster: Cluster, options: &Options) -> Self {
-        let (clock, plan) = (Clock::Since(Instant::now()), fixtures::plan(&cluster, options).unwrap());
-        let nomad = Simulated::new(cluster, 1, clock);
-        let rebalancer = Rebalancer::new(nomad.clone(), Region::new(clock, None), clock, Limits::default());
-        let rig = Self { nomad, clock, rebalancer, plan, calls: Arc::default() };
-        rig.sabotage(|_, _, _| None);
+    fn with_options(cluster: Cluster, options: &PlanOptions) -> Self {
+        let clock = Clock::Since(Instant::now());
+        let plan = fixtures::plan(&cluster, options).unwrap();
+        let nomad = SimulatedCluster::new(cluster, 1, clock);
+        let executor = Executor::new(nomad.clone(), Region::new(clock, None), clock, MoveLimits::default());
+        let rig = Self { nomad, clock, executor, plan, calls: Arc::default() };
+        rig.intercept(|_, _, _| None);
         rig
     }
 
     /// A cluster in which `autoscaler` runs on 11 of 12 nodes, and a plan with one move that closes the gap.
-    fn story() -> Self {
+    fn one_gap() -> Self {
         Self::new(eleven_of_twelve(), false)
     }
 
@@ -69,21 +70,21 @@ impl Rig {
     fn stacked() -> Self {
         let mut cluster = fixtures::cluster(["a", "b", "c"].map(node));
         ["api", "db", "web"].iter().for_each(|job| deploy(&mut cluster, service(job, 3, 100), &["a"; 3]));
-        Self::planning(cluster, &aiming(&[Goal::Stacking]))
+        Self::with_options(cluster, &options_for_goals(&[Goal::Stacking]))
     }
 
-    fn replica(&self) -> Arc<Rebalancer> {
-        Rebalancer::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, Limits::default())
+    fn replica(&self) -> Arc<Executor> {
+        Executor::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, MoveLimits::default())
     }
 
-    fn with<T>(&self, look: impl FnOnce(&mut Simulator) -> T) -> T {
+    fn with_nomad<T>(&self, look: impl FnOnce(&mut Simulator) -> T) -> T {
         look(&mut self.nomad.state().world.nomad)
     }
 
     /// Installs a function that sees each call's name and the number of earlier calls, and may make the call fail.
-    fn sabotage(&self, mut saboteur: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
+    fn intercept(&self, mut saboteur: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
         let calls = self.calls.clone();
-        self.nomad.state().saboteur = Box::new(move |name, _, world| {
+        self.nomad.state().interceptor = Box::new(move |name, _, world| {
             let mut calls = calls.lock().unwrap();
             calls.push(name);
             saboteur(name, calls.len() - 1, &mut world.nomad)
@@ -93,7 +94,7 @@ impl Rig {
     /// Changes the cluster just before the first call with the given name.
     fn before(&self, call: &'static str, meddle: impl FnOnce(&mut Simulator) + Send + 'static) {
         let mut meddle = Some(meddle);
-        self.sabotage(move |name, _, nomad| {
+        self.intercept(move |name, _, nomad| {
             meddle.take_if(|_| name == call).into_iter().for_each(|meddle| meddle(nomad));
             None
         });
@@ -101,22 +102,22 @@ impl Rig {
 
     /// Runs the plan unattended, so that a problem halts the run instead of pausing it.
     async fn try_run(&self) -> Result<Run, StartError> {
-        let launch = Launch { unattended: true, ..by("a test") };
-        Ok(self.rebalancer.start(self.plan.clone(), launch).await?.1.await.unwrap())
+        let launch = StartOptions { unattended: true, ..started_by("a test") };
+        Ok(self.executor.start(self.plan.clone(), launch).await?.1.await.unwrap())
     }
 
-    async fn ending(&self) -> (Outcome, String) {
+    async fn run_to_end(&self) -> (Outcome, String) {
         let ending = self.try_run().await.unwrap().ending.unwrap();
         (ending.outcome, ending.why)
     }
 
     async fn start(&self, pace: Pace) -> (RunId, JoinHandle<Run>) {
-        self.rebalancer.start(self.plan.clone(), Launch { pace, ..by("a test") }).await.unwrap()
+        self.executor.start(self.plan.clone(), StartOptions { pace, ..started_by("a test") }).await.unwrap()
     }
 
     /// Waits until a run is paused with no move in flight, and returns it.
-    async fn paused(&self) -> Arc<Run> {
-        let mut changes = self.rebalancer.region.watch();
+    async fn wait_for_pause(&self) -> Arc<Run> {
+        let mut changes = self.executor.region.watch();
         let is_paused = |run: &&Arc<Run>| run.phase == Phase::Paused;
         let paused = changes.wait_for(|situation| situation.runs.values().any(|run| is_paused(&run)));
         let situation = tokio::time::timeout(Duration::from_secs(1_800), paused).await.unwrap().unwrap();
@@ -124,20 +125,20 @@ impl Rig {
     }
 
     /// Sends a command, and waits long enough for the run to receive it.
-    async fn order(&self, id: &RunId, order: Order) {
-        self.rebalancer.order(id, order, "an operator").await.unwrap();
+    async fn send_command(&self, id: &RunId, order: RunCommand) {
+        self.executor.send_command(id, order, "an operator").await.unwrap();
         sleep(Duration::from_millis(50)).await;
     }
 
     /// Recovers as another replica would, waiting for the lock to expire.
     async fn recover(&self) -> Vec<Run> {
-        self.sabotage(|_, _, _| None);
-        self.replica().recover(3 * LEASE).await.unwrap()
+        self.intercept(|_, _, _| None);
+        self.replica().recover(3 * LOCK_TTL).await.unwrap()
     }
 
     async fn journals(&self) -> Vec<Run> {
         let listed = self.nomad.list().await.unwrap();
-        Library::default().catch_up(&*self.nomad, &listed).await.unwrap().runs
+        JournalCache::default().refresh(&*self.nomad, &listed).await.unwrap().runs
     }
 
     fn calls(&self, among: &[&str]) -> Vec<&'static str> {
@@ -145,31 +146,35 @@ impl Rig {
     }
 
     fn ineligible(&self) -> Vec<String> {
-        self.with(|nomad| nomad.cluster().nodes.values().filter(|it| !it.eligible).map(|it| it.name.clone()).collect())
+        self.with_nomad(|nomad| {
+            nomad.cluster().nodes.values().filter(|it| !it.eligible).map(|it| it.name.clone()).collect()
+        })
     }
 
     fn stopped(&self) -> Vec<String> {
-        self.with(|nomad| nomad.cluster().allocs().filter(|it| !it.wanted).map(|it| it.id.to_string()).collect())
+        self.with_nomad(|nomad| {
+            nomad.cluster().allocs().filter(|it| !it.desired_run).map(|it| it.id.to_string()).collect()
+        })
     }
 }
 
-fn by(owner: &str) -> Launch {
-    Launch { owner: owner.to_owned(), ..Launch::default() }
+fn started_by(owner: &str) -> StartOptions {
+    StartOptions { owner: owner.to_owned(), ..StartOptions::default() }
 }
 
-fn lost(arrives: bool) -> Option<Fault> {
-    Some(Fault { arrives, error: Error::NoAnswer { address: "nomad".into(), cause: "timed out".into() } })
+fn no_answer(takes_effect: bool) -> Option<Fault> {
+    Some(Fault { takes_effect, error: Error::NoAnswer { address: "nomad".into(), cause: "timed out".into() } })
 }
 
 fn denied() -> Option<Fault> {
-    Some(Fault { arrives: false, error: Error::Denied("that right", Holder::Process) })
+    Some(Fault { takes_effect: false, error: Error::Denied("that right", TokenOwner::Process) })
 }
 
 fn outcome(run: &Run) -> Outcome {
     run.ending.as_ref().unwrap().outcome
 }
 
-fn said(run: &Run) -> String {
+fn summary_text(run: &Run) -> String {
     run_summary(run).answer.to_string()
 }
 
@@ -198,7 +203,7 @@ fn update(nomad: &mut Simulator, job: &str) {
 
 /// Whether `plimsoll apply` would exit with 0 for this run.
 fn has_succeeded(run: &Run) -> bool {
-    outcome(run) == Outcome::Done && matches!(run_summary(run).answer.tone, Tone::Good | Tone::Neutral)
+    outcome(run) == Outcome::Done && matches!(run_summary(run).answer.tone, Status::Good | Status::Neutral)
 }
 
 /// The seeds of a randomized test. The environment variable `SEED` sets the first, and `RUNS` sets how many.

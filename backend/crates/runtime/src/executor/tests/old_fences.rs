@@ -1,27 +1,28 @@
 //! Tests of recovery when a fence may no longer be the only reason that a node is ineligible.
 
-use plimsoll_cluster::model::{Node, NodeEvent, NodeEventKind, OLD_FENCE, Stamp};
+use plimsoll_cluster::model::{MAX_AUTO_LIFT_AGE, Node, NodeEvent, NodeEventKind, WriteIndex};
 use plimsoll_shared::ids::NodeId;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
 
 /// A harness whose run has crashed while node-12 was fenced.
-async fn crashed() -> Rig {
-    let rig = Rig::story();
+async fn crashed() -> Harness {
+    let rig = Harness::one_gap();
     let (_, driving) = rig.start(Pace::default()).await;
     let crash = driving.abort_handle();
-    rig.sabotage(move |name, _, _| (name == "stop").then(|| crash.abort()).and(None));
+    rig.intercept(move |name, _, _| (name == "stop").then(|| crash.abort()).and(None));
     assert!(driving.await.is_err());
     assert_eq!(rig.ineligible(), ["node-12"]);
     rig
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_old_fence_is_lifted_or_handed_over_only_when_an_operator_says_so() {
-    for (decision, ineligible) in [(Decision::Lift, &[][..]), (Decision::KeepIneligible, &["node-12"])] {
+async fn an_old_fence_is_lifted_or_kept_only_when_an_operator_decides() {
+    for (decision, ineligible) in [(OldFenceDecision::Lift, &[][..]), (OldFenceDecision::KeepIneligible, &["node-12"])]
+    {
         let rig = crashed().await;
-        sleep(OLD_FENCE).await;
+        sleep(MAX_AUTO_LIFT_AGE).await;
         let refusal = rig.replica().recover(Duration::ZERO).await.unwrap_err().to_string();
         assert!(refusal.starts_with("an earlier run has left node-12 fenced for 3 min"), "{refusal}");
         let writes = rig.calls(&["write_journal"]).len();
@@ -29,39 +30,39 @@ async fn an_old_fence_is_lifted_or_handed_over_only_when_an_operator_says_so() {
         assert_eq!((rig.calls(&["lift"]), rig.calls(&["write_journal"]).len()), (vec![], writes));
 
         let decisions = [("node-12".into(), decision)].into();
-        rig.replica().recover_as_decided(Duration::ZERO, &decisions).await.unwrap();
+        rig.replica().recover_with_decisions(Duration::ZERO, &decisions).await.unwrap();
         assert_eq!(rig.ineligible(), ineligible);
-        assert!(rig.recover().await.is_empty() && rig.journals().await[0].stranded().next().is_none());
+        assert!(rig.recover().await.is_empty() && rig.journals().await[0].nodes_left_fenced().next().is_none());
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_server_leaves_an_old_fence_alone_and_notices_when_it_is_lifted_by_hand() {
     let rig = crashed().await;
-    sleep(OLD_FENCE).await;
-    let region = rig.rebalancer.region.clone();
+    sleep(MAX_AUTO_LIFT_AGE).await;
+    let region = rig.executor.region.clone();
     let _tasks = [
-        tokio::spawn(rig.nomad.clone().feed(region.clone())),
-        tokio::spawn(patrol(region, Some(rig.rebalancer.clone()))),
+        tokio::spawn(rig.nomad.clone().publish_to(region.clone())),
+        tokio::spawn(recovery_loop(region, Some(rig.executor.clone()))),
     ]
     .map(AbortOnDropHandle::new);
     sleep(Duration::from_secs(60)).await;
     let locks = rig.calls(&["lock"]).len();
     sleep(Duration::from_secs(60)).await;
     assert_eq!((rig.ineligible(), rig.calls(&["lock"]).len()), (vec!["node-12".to_owned()], locks));
-    assert_eq!(rig.journals().await[0].stranded().count(), 1);
+    assert_eq!(rig.journals().await[0].nodes_left_fenced().count(), 1);
 
-    rig.with(|nomad| nomad.set_eligible(&"node-12".into(), true));
+    rig.with_nomad(|nomad| nomad.set_eligible(&"node-12".into(), true));
     sleep(Duration::from_secs(20)).await;
-    assert_eq!(rig.journals().await[0].stranded().count(), 0);
+    assert_eq!(rig.journals().await[0].nodes_left_fenced().count(), 0);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_node_that_the_plan_rejection_tracker_has_closed_stays_closed() {
+async fn a_node_made_ineligible_by_the_plan_rejection_tracker_stays_ineligible() {
     let rig = crashed().await;
-    rig.with(|nomad| {
-        let (Stamp { index, at }, mut node) =
-            (nomad.stamp(), Node::clone(&nomad.cluster().nodes[&NodeId::from("node-12")]));
+    rig.with_nomad(|nomad| {
+        let WriteIndex { index, at } = nomad.next_write_index();
+        let mut node = Node::clone(&nomad.cluster().nodes[&NodeId::from("node-12")]);
         let message = "Node marked as ineligible for scheduling due to multiple plan rejections, refer to".into();
         node.events.push(NodeEvent { index, at, kind: NodeEventKind::Other, message });
         nomad.edit(|cluster| cluster.put_node(node));

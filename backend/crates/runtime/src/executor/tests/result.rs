@@ -1,18 +1,19 @@
 //! Tests of the page of a finished run.
 
 use plimsoll_cluster::redaction::Redaction;
-use plimsoll_engine::state::Situation;
+use plimsoll_engine::state::RegionState;
 use plimsoll_present::{Audience, Presenter, fixtures, options_from_query};
 use plimsoll_shared::api::{Role, RunPage};
-use plimsoll_shared::url::{Link, Place, Request};
+use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 
 use super::*;
 
 /// Builds the run's page from the current cluster, and asserts that the list of runs agrees with it.
-fn page(rig: &Rig, run: &Run) -> RunPage {
+fn page(rig: &Harness, run: &Run) -> RunPage {
     let runs = [(run.id.clone(), Arc::new(run.clone()))].into_iter().collect();
-    let situation = Situation { runs, ..fixtures::situation(rig.with(|nomad| nomad.cluster().clone())) };
-    let (audience, options) = (Audience::everything(Role::Viewer, Redaction::default()), Options::default());
+    let situation = RegionState { runs, ..fixtures::region_state(rig.with_nomad(|nomad| nomad.cluster().clone())) };
+    let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
+    let options = PlanOptions::default();
     let presenter = Presenter::new(&situation, &audience, &options).unwrap();
     let page = presenter.run_page(&run.id).unwrap();
     assert_eq!(presenter.runs()[0].tally, page.report.summary.tally);
@@ -20,13 +21,13 @@ fn page(rig: &Rig, run: &Run) -> RunPage {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stopped_run_learns_that_its_last_replacement_has_become_healthy_and_only_then() {
+async fn a_stopped_run_shows_its_last_replacement_as_healthy_only_once_it_is() {
     for is_healthy in [true, false] {
-        let rig = Rig::story();
-        rig.with(|nomad| nomad.quirks.replacements_are_unhealthy = !is_healthy);
+        let rig = Harness::one_gap();
+        rig.with_nomad(|nomad| nomad.faults.replacements_are_unhealthy = !is_healthy);
         let (id, driving) = rig.start(Pace::default()).await;
         sleep(Duration::from_secs(1)).await;
-        rig.order(&id, Order::Stop).await;
+        rig.send_command(&id, RunCommand::Stop).await;
         let run = driving.await.unwrap();
         assert_eq!(page(&rig, &run).report.moves[0].stage, Stage::Starting);
 
@@ -40,14 +41,14 @@ async fn a_stopped_run_learns_that_its_last_replacement_has_become_healthy_and_o
 }
 
 #[tokio::test(start_paused = true)]
-async fn planning_again_keeps_every_control() {
+async fn planning_again_keeps_every_plan_option() {
     for query in ["goal=coverage", "goal=coverage&tolerance=5&max_moves=3&max_fence=20&exact=true&exclude=autoscaler"] {
-        let rig = Rig::planning(
+        let rig = Harness::with_options(
             eleven_of_twelve(),
-            &options_from_query(&Options::default(), &Request::parse(query)).unwrap(),
+            &options_from_query(&PlanOptions::default(), &PlanQuery::parse(query)).unwrap(),
         );
         rig.try_run().await.unwrap();
-        let again = Request::from(&page(&rig, &rig.journals().await[0]));
-        assert_eq!(Link::from(Place::Rebalance(again)).to_string(), format!("/rebalance?{query}"));
+        let again = PlanQuery::from(&page(&rig, &rig.journals().await[0]));
+        assert_eq!(PageUrl::from(PageRoute::Rebalance(again)).to_string(), format!("/rebalance?{query}"));
     }
 }

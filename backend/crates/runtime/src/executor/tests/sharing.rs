@@ -2,69 +2,76 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_cluster::model::{Algorithm, Scheduler};
+use plimsoll_cluster::model::{Algorithm, SchedulerConfiguration};
 
 use super::*;
 
 /// A cluster that uses the `spread` algorithm: sixteen nodes run eight allocations each, and four are empty.
-fn four_empty() -> Rig {
+fn with_four_empty_nodes() -> Harness {
     let names = (0..20).map(|number| format!("n{number:02}")).collect_vec();
     let mut cluster = fixtures::cluster(names.iter().map(|name| node(name)));
-    Arc::make_mut(&mut cluster.facts).scheduler =
-        Some(Scheduler { algorithm: Algorithm::Spread, ..Scheduler::default() });
+    Arc::make_mut(&mut cluster.region_info).scheduler =
+        Some(SchedulerConfiguration { algorithm: Algorithm::Spread, ..SchedulerConfiguration::default() });
     for job in 0..32 {
         deploy(&mut cluster, service(&format!("job{job:02}"), 4, 300), &names[job % 4 * 4..][..4]);
     }
-    Rig::planning(cluster, &aiming(&[Goal::Balance]))
+    Harness::with_options(cluster, &options_for_goals(&[Goal::Balance]))
 }
 
 #[tokio::test(start_paused = true)]
-async fn side_by_side_moves_share_their_fences_and_gain_as_much() {
+async fn parallel_moves_share_fences_and_reach_the_same_balance() {
     let mut writes = Vec::new();
     for parallel in [1, 4] {
-        let (rig, most) = (four_empty(), Arc::new(Mutex::new(0)));
+        let rig = with_four_empty_nodes();
+        let most = Arc::new(Mutex::new(0));
         let seen = most.clone();
-        rig.sabotage(move |_, _, nomad| {
-            let starting = nomad.cluster().allocs().filter(|alloc| alloc.wanted && !alloc.is_healthy()).collect_vec();
+        rig.intercept(move |_, _, nomad| {
+            let starting =
+                nomad.cluster().allocs().filter(|alloc| alloc.desired_run && !alloc.is_healthy()).collect_vec();
             assert_eq!(starting.iter().map(|alloc| &alloc.key).collect::<BTreeSet<_>>().len(), starting.len());
             let mut most = seen.lock().unwrap();
             *most = starting.len().max(*most);
             None
         });
         let run = rig.start(Pace { parallel, step: false }).await.1.await.unwrap();
-        assert!(has_succeeded(&run) && rig.ineligible().is_empty(), "{}", said(&run));
+        assert!(has_succeeded(&run) && rig.ineligible().is_empty(), "{}", summary_text(&run));
         assert_eq!(*most.lock().unwrap(), parallel);
         // About one replacement in twenty may miss its acceptable nodes.
-        let [previewed, reached] = [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.out_of_band.unwrap());
-        assert!(reached <= previewed + 2 && rig.plan.before.out_of_band == Some(20), "{reached} for {previewed}");
+        let [previewed, reached] =
+            [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.outside_tolerance.unwrap());
+        assert!(reached <= previewed + 2 && rig.plan.before.outside_tolerance == Some(20), "{reached} for {previewed}");
         writes.push(rig.calls(&["fence"]).len());
     }
     assert!(2 * writes[1] < writes[0], "{writes:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_order_or_a_sick_group_ends_a_shared_fence_between_two_stops() {
-    let rig = four_empty();
+async fn a_command_or_an_unhealthy_group_ends_a_shared_fence_between_two_stops() {
+    let rig = with_four_empty_nodes();
     let (id, _driving) = rig.start(Pace { parallel: 4, step: false }).await;
     while rig.stopped().is_empty() {
         sleep(Duration::from_millis(5)).await;
     }
-    rig.order(&id, Order::Pause).await;
-    rig.paused().await;
+    rig.send_command(&id, RunCommand::Pause).await;
+    rig.wait_for_pause().await;
     assert_eq!((rig.stopped().len(), rig.ineligible()), (1, vec![]));
 
-    let rig = four_empty();
+    let rig = with_four_empty_nodes();
     let first = rig.plan.moves[0].key.clone();
     rig.before("stop", move |nomad| {
         nomad.tasks_down = nomad.cluster().allocs().filter(|it| it.key != first).map(|it| it.id.clone()).collect();
     });
     let run = rig.start(Pace { parallel: 4, step: false }).await.1.await.unwrap();
     let first = &rig.plan.moves[0].key.job;
-    assert!(rig.stopped().iter().all(|id| id.starts_with(&**first)) && rig.ineligible().is_empty(), "{}", said(&run));
+    assert!(
+        rig.stopped().iter().all(|id| id.starts_with(&**first)) && rig.ineligible().is_empty(),
+        "{}",
+        summary_text(&run)
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn acceptable_landings_reach_the_previewed_balance_whether_or_not_fences_are_shared() {
+async fn acceptable_placements_reach_the_previewed_balance_whether_or_not_fences_are_shared() {
     let names = ["a", "b", "c", "d", "e", "f"];
     for (parallel, seed) in [1, 4].into_iter().cartesian_product(seeds(30)) {
         // This is the distribution that a rolling drain leaves under `binpack`.
@@ -74,10 +81,11 @@ async fn acceptable_landings_reach_the_previewed_balance_whether_or_not_fences_a
         for (job, hosts) in hosts.chunks(4).enumerate() {
             deploy(&mut cluster, service(&format!("job{job}"), 4, 480), hosts);
         }
-        let rig = Rig::planning(cluster, &aiming(&[Goal::Stacking, Goal::Balance]));
+        let rig = Harness::with_options(cluster, &options_for_goals(&[Goal::Stacking, Goal::Balance]));
         let run = rig.start(Pace { parallel, step: false }).await.1.await.unwrap();
-        let has_missed = run.moves.iter().any(|record| record.landing().is_some_and(|it| !it.is_acceptable()));
-        let [previewed, reached] = [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.out_of_band.unwrap());
+        let has_missed = run.moves.iter().any(|record| record.placement().is_some_and(|it| !it.is_acceptable()));
+        let [previewed, reached] =
+            [rig.plan.after, run_report(&run).after.unwrap()].map(|it| it.outside_tolerance.unwrap());
         assert!(has_missed || reached <= previewed, "seed {seed}, {parallel} at once: {reached} for {previewed}");
     }
 }

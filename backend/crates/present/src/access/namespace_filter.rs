@@ -1,0 +1,147 @@
+//! Removes from plans and runs what belongs to namespaces that the audience cannot read. This happens on typed data,
+//! before any wording. A hidden allocation keeps only its size and its node.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::Alloc;
+use plimsoll_engine::plan::{
+    MovePurpose, Obstacle, PinnedAllocs, PlacementProblem, PlannedMove, PreemptionRisk, Proposal, UnmetGoal,
+    UnmetReason,
+};
+use plimsoll_engine::run::Run;
+use plimsoll_shared::domain::{Gap, Move, Objective, Outcome, Scope};
+use plimsoll_shared::ids::{AllocId, JobKey};
+
+use crate::Audience;
+
+/// Replaces a run's own messages, which are stored as text and may name any job.
+const HIDDEN_CAUSE_MESSAGE: &str = "the cause is visible only to a token that can read every namespace";
+
+impl Audience {
+    pub(crate) fn filter_alloc(&self, alloc: &Arc<Alloc>) -> Arc<Alloc> {
+        if self.sees(&alloc.key) {
+            return alloc.clone();
+        }
+        let key = JobKey::hidden();
+        Arc::new(Alloc { name: key.to_string(), key, node: alloc.node.clone(), size: alloc.size, ..Alloc::default() })
+    }
+
+    pub(crate) fn filter_proposal(&self, proposal: Proposal) -> Proposal {
+        if self.sees_all() {
+            return proposal;
+        }
+        let shortcomings = proposal.unmet.into_iter().filter(|shortcoming| match &shortcoming.problem {
+            PlacementProblem::Gap(job, _)
+            | PlacementProblem::Blocked { job, .. }
+            | PlacementProblem::Stacked { job, .. } => self.sees(job),
+            PlacementProblem::Drifted(alloc) => self.sees(&alloc.key),
+            PlacementProblem::Imbalanced { .. } | PlacementProblem::NotEmptied(_) => true,
+        });
+        let held = proposal.pinned.into_iter().filter(|held| held.allocs.iter().all(|alloc| self.sees(&alloc.key)));
+        Proposal {
+            moves: proposal.moves.into_iter().map(|step| self.filter_move(step)).collect(),
+            closed_gaps: proposal.closed_gaps.into_iter().map(|gap| self.filter_gap(gap)).collect(),
+            unblocked: proposal.unblocked.iter().map(|job| self.visible_key(job)).unique().collect(),
+            last_feasible_nodes: proposal
+                .last_feasible_nodes
+                .iter()
+                .map(|(node, job)| (node.clone(), self.visible_key(job)))
+                .collect(),
+            unmet: shortcomings.map(|shortcoming| self.filter_unmet(shortcoming)).collect(),
+            pinned: held.map(|held| PinnedAllocs { obstacle: self.filter_obstacle(held.obstacle), ..held }).collect(),
+            ..proposal
+        }
+    }
+
+    /// Hides the jobs named in the reason and the offer. The problem itself must be visible to the audience.
+    pub(crate) fn filter_unmet(&self, UnmetGoal { problem, reason, mut offer }: UnmetGoal) -> UnmetGoal {
+        let staying = |(alloc, obstacle): (Arc<Alloc>, Obstacle)| {
+            (
+                self.filter_alloc(&alloc),
+                if self.sees(&alloc.key) { self.filter_obstacle(obstacle) } else { Obstacle::Hidden },
+            )
+        };
+        let reason = match reason {
+            UnmetReason::Immovable(all) => UnmetReason::Immovable(all.into_iter().map(staying).collect()),
+            UnmetReason::FitsNowhereElse(alloc) => UnmetReason::FitsNowhereElse(self.filter_alloc(&alloc)),
+            UnmetReason::LeavesDatacenter(alloc) => UnmetReason::LeavesDatacenter(self.filter_alloc(&alloc)),
+            UnmetReason::StacksEntireGroup(alloc) => UnmetReason::StacksEntireGroup(self.filter_alloc(&alloc)),
+            UnmetReason::WouldPreempt(PreemptionRisk { job, victim }) => UnmetReason::WouldPreempt(PreemptionRisk {
+                job: self.visible_key(&job),
+                victim: self.filter_alloc(&victim),
+            }),
+            nameless => nameless,
+        };
+        // Consent for only the visible allocations would not be enough, so offer none.
+        if offer.iter().any(|(alloc, _)| !self.sees(&alloc.key)) {
+            offer.clear();
+        }
+        UnmetGoal { problem, reason, offer }
+    }
+
+    fn filter_move(&self, step: PlannedMove) -> PlannedMove {
+        let is_seen = self.sees(&step.alloc.key);
+        let purpose = match step.purpose {
+            MovePurpose::FreesCapacity(jobs) => {
+                MovePurpose::FreesCapacity(jobs.iter().map(|job| self.visible_key(job)).unique().collect())
+            }
+            MovePurpose::PreparesLaterMove(next) => {
+                MovePurpose::PreparesLaterMove(next.map(|next| self.filter_alloc(&next)))
+            }
+            MovePurpose::RestoresSpread(_) if !is_seen => MovePurpose::RestoresSpread("the nodes".to_owned()),
+            nameless => nameless,
+        };
+        let lowers_affinity = is_seen && step.lowers_affinity;
+        let is_below_memory_max = is_seen && step.is_below_memory_max;
+        PlannedMove { alloc: self.filter_alloc(&step.alloc), purpose, lowers_affinity, is_below_memory_max, ..step }
+    }
+
+    fn filter_gap(&self, gap: Gap) -> Gap {
+        if self.sees(&gap.key) { gap } else { Gap { key: JobKey::hidden(), groups: Vec::new(), ..gap } }
+    }
+
+    fn filter_obstacle(&self, obstacle: Obstacle) -> Obstacle {
+        match obstacle {
+            Obstacle::Rollout { job, node } => Obstacle::Rollout { job: self.visible_key(&job), node },
+            Obstacle::SideEffect(effect) if !self.sees(&effect.job) => Obstacle::Hidden,
+            nameless => nameless,
+        }
+    }
+
+    /// A filtered run, for display only. It must never be passed to the executor.
+    pub(crate) fn filter_run<'a>(&self, run: &'a Run) -> Cow<'a, Run> {
+        if self.sees_all() {
+            return Cow::Borrowed(run);
+        }
+        let mut run = run.clone();
+        for record in &mut run.moves {
+            record.result.remark = record.result.remark.as_ref().map(|_| HIDDEN_CAUSE_MESSAGE.to_owned());
+            if !self.sees(&record.planned.key) {
+                let key = JobKey::hidden();
+                let alloc = AllocId::default();
+                record.planned = Move { alloc, name: key.to_string(), key, ..record.planned.clone() };
+                record.replacement.iter_mut().for_each(|new| new.alloc = AllocId::default());
+            }
+        }
+        if let Some(pause) = &mut run.pause {
+            pause.why = HIDDEN_CAUSE_MESSAGE.to_owned();
+            pause.proposal = None;
+        }
+        if let Some(ending) = &mut run.ending {
+            ending.why =
+                if ending.outcome == Outcome::Done { "the plan was applied" } else { HIDDEN_CAUSE_MESSAGE }.to_owned();
+        }
+        if let Some(review) = run.review.as_mut().filter(|review| !review.harms.is_empty()) {
+            review.harms = vec![format!("Something is worse than before; {HIDDEN_CAUSE_MESSAGE}.")];
+        }
+        if let Some(review) = run.review.as_mut().filter(|review| !review.remarks.is_empty()) {
+            review.remarks = vec![format!("A moved group is not fully working; {HIDDEN_CAUSE_MESSAGE}.")];
+        }
+        let scope = Scope { namespace: None, job: None, ..run.objective.scope.clone() };
+        run.objective = Objective { scope, exclude: Vec::new(), ..run.objective.clone() };
+        run.log = Vec::new();
+        Cow::Owned(run)
+    }
+}

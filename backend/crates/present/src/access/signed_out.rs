@@ -1,0 +1,49 @@
+//! The view for a caller who is not signed in. It contains nothing about the cluster.
+
+use plimsoll_engine::state::RegionState;
+use plimsoll_shared::api::pages::{Chrome, Page, View};
+use plimsoll_shared::api::{AuthStatus, Headline, ReadPermissions};
+use plimsoll_shared::domain::{Status, SyncStatus};
+
+use crate::Audience;
+
+pub const SIGNED_OUT_MESSAGE: (&str, &str) = (
+    "You have been signed out",
+    "Your session has ended, or your token has expired, was revoked or is not valid in this region.",
+);
+
+pub fn view(situation: &RegionState, audience: &Audience) -> View {
+    let page = match audience.auth_status {
+        AuthStatus::Invalid => Page::SignIn(Headline::new(Status::Warning, SIGNED_OUT_MESSAGE.0, SIGNED_OUT_MESSAGE.1)),
+        AuthStatus::Unchecked => Page::Blank(Headline::new(
+            Status::Unknown,
+            "Nomad cannot be reached to check your token",
+            "This page loads automatically when the region responds. To see it now, sign out and use the operator key.",
+        )),
+        AuthStatus::Anonymous | AuthStatus::SignedIn => Page::SignIn(Headline::new(
+            Status::Neutral,
+            "Sign in to see this page",
+            "You will see what your Nomad token may read.",
+        )),
+    };
+    // A user who has signed in before may have a token for another region, so they still get the region menu.
+    let is_known = audience.auth_status != AuthStatus::Anonymous;
+    let chrome = Chrome {
+        region: if is_known { situation.region.clone() } else { String::new() },
+        regions: if is_known { situation.regions.clone() } else { Vec::new() },
+        sync_status: if audience.auth_status == AuthStatus::Unchecked {
+            situation.sync_status.clone()
+        } else {
+            SyncStatus::Connecting
+        },
+        role: audience.role,
+        auth_status: audience.auth_status,
+        reads: ReadPermissions::default(),
+        notices: Vec::new(),
+        running: None,
+        paused: false,
+        stalled: false,
+        nomad_ui: None,
+    };
+    View { chrome, page }
+}

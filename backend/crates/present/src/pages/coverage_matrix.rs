@@ -1,0 +1,59 @@
+//! The coverage matrix, with a row for each system job and a column for each node.
+
+use itertools::Itertools;
+use plimsoll_cluster::coverage::Coverage;
+use plimsoll_cluster::model::{Job, Node};
+use plimsoll_shared::api::pages::{CoverageMatrix, MatrixCellState, MatrixColumn, MatrixRow};
+use plimsoll_shared::api::{JobCoverage, join_labels};
+
+use crate::Presenter;
+
+/// With more nodes than this, nodes that have the same state for every job share one column.
+const MAX_COLUMNS: usize = 64;
+const MAX_NAMES_PER_COLUMN: usize = 5;
+
+impl Presenter<'_> {
+    /// Builds the matrix, with its rows in the order of `jobs`.
+    pub(crate) fn coverage_matrix(&self, jobs: &[JobCoverage]) -> CoverageMatrix {
+        let cluster = self.cluster();
+        let rows = jobs
+            .iter()
+            .filter_map(|row| Some((row, &**cluster.jobs.get(&row.key)?, self.analysis.coverage(&row.key)?)))
+            .collect_vec();
+        let pattern = |node: &Node| {
+            let spot = |job, coverage: &Coverage| {
+                coverage.of_node(&node.id).map(|verdict| self.coverage_state(job, &node.id, verdict))
+            };
+            rows.iter().map(|(_, job, coverage)| spot(job, coverage).unwrap_or(MatrixCellState::Unknown)).collect_vec()
+        };
+        let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name).map(|node| (pattern(node), &**node));
+        let mut columns = match cluster.nodes.len() {
+            ..=MAX_COLUMNS => nodes.map(|(pattern, node)| (pattern, vec![node])).collect_vec(),
+            _ => nodes.into_group_map().into_iter().collect(),
+        };
+        columns.sort_by_cached_key(|(pattern, nodes)| {
+            let gravest = pattern.iter().map(|spot| MatrixCellState::Covered.min(*spot)).sorted().collect_vec();
+            (gravest, nodes.first().map(|node| (node.name.clone(), node.id.clone())))
+        });
+        let left_out = columns.drain(MAX_COLUMNS.min(columns.len())..).map(|(_, nodes)| nodes.len()).sum();
+
+        let rows = rows.iter().enumerate().map(|(place, (row, job, coverage))| {
+            let spots = columns.iter().map(|(pattern, nodes)| match nodes[..] {
+                [only] => (pattern[place], self.reason_labels(job, coverage, only)),
+                _ => (pattern[place], String::new()),
+            });
+            MatrixRow { id: row.id.clone(), key: row.key.clone(), cells: spots.collect() }
+        });
+        let rows = rows.collect();
+        let columns = columns.iter().filter_map(|(_, nodes)| {
+            let names = nodes.iter().take(MAX_NAMES_PER_COLUMN).map(|node| node.name.clone()).collect();
+            Some(MatrixColumn { id: nodes.first()?.id.clone(), names, nodes: nodes.len() })
+        });
+        CoverageMatrix { columns: columns.collect(), rows, left_out }
+    }
+
+    fn reason_labels(&self, job: &Job, coverage: &Coverage, node: &Node) -> String {
+        let told = coverage.of_node(&node.id).map(|verdict| self.node_coverage(job, node, verdict, None));
+        told.map(|told| join_labels(&told.reasons) + &join_labels(&told.risks)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,91 @@
+//! The headline of a drain what-if.
+
+use itertools::Itertools;
+use plimsoll_shared::api::{DisplacedAlloc, DownGroup, DrainOutcome, DrainReport, Headline};
+use plimsoll_shared::domain::Status;
+use plimsoll_shared::text::{self, count, singular_or_plural};
+
+const INCOMPLETE_DATA_MESSAGE: &str =
+    "The cluster's data is incomplete or out of date, so nodes may be fuller than they look.";
+
+/// Reports the most serious result of the drain. `is_complete` means that the cluster data is current and complete.
+pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
+    let names = text::list(&report.nodes, 3);
+    let rows = &report.allocations;
+    let with = |test: fn(&DisplacedAlloc) -> bool| rows.iter().filter(|row| test(row)).collect_vec();
+    let lost = with(|row| row.outcome.is_loss());
+    let waiting = with(|row| row.waits.is_some());
+    let evicted = with(|row| row.evicted_by.is_some());
+    let at_risk = with(|row| row.at_risk);
+    let unknown = with(|row| row.outcome == DrainOutcome::Unknown);
+    let moving = with(|row| row.to.is_some());
+    let hosts = moving.iter().map(|row| &row.to).unique().count();
+    let moves = format!("{} would move to {}.", count(moving.len(), "allocation"), count(hosts, "other node"));
+    let cannot_tell = format!("Plimsoll cannot tell whether the allocations on {names} fit elsewhere");
+    let all_are = |outcome| lost.iter().all(|row| row.outcome == outcome);
+
+    let (tone, headline, detail) = if !is_complete {
+        return Headline::new(Status::Unknown, cannot_tell, INCOMPLETE_DATA_MESSAGE);
+    } else if let Some(first) = lost.first() {
+        let allocs = count(lost.len(), "allocation");
+        let headline = match (all_are(DrainOutcome::NoNode), all_are(DrainOutcome::Killed)) {
+            (true, _) => format!("Without {names}, {allocs} would have no node"),
+            (_, true) => {
+                format!("Draining {names} would kill {} at the deadline", count(lost.len(), "batch allocation"))
+            }
+            _ => format!("Draining {names} would lose {allocs}"),
+        };
+        let hang = if report.hangs && first.waits.is_none() { " The drain would also hang." } else { "" };
+        (Status::Bad, headline, describe_row(first) + hang)
+    } else if let Some(first) = waiting.first() {
+        (Status::Bad, format!("A drain of {names} would hang"), describe_row(first))
+    } else if let Some(first) = unknown.first() {
+        (Status::Unknown, cannot_tell, describe_row(first))
+    } else if let Some(first) = evicted.first() {
+        let headline = format!("Draining {names} would preempt {} on other nodes", count(evicted.len(), "allocation"));
+        (Status::Warning, headline, format!("{} It will most likely be placed on another node.", describe_row(first)))
+    } else if !at_risk.is_empty() {
+        let jobs = text::list(at_risk.iter().map(|row| &row.key).unique(), 4);
+        let risk = format!("Nomad places one allocation at a time, and may use the capacity that {jobs} would need.");
+        (
+            Status::Warning,
+            format!("Draining {names} may leave some allocations without a node"),
+            format!("Most likely, {moves} {risk}"),
+        )
+    } else if rows.is_empty() {
+        let runs = singular_or_plural(report.nodes.len(), "It runs", "They run");
+        (
+            Status::Good,
+            format!("Nothing would have to leave {names}"),
+            format!("{runs} no service or batch allocations."),
+        )
+    } else if report.downtime.is_empty() {
+        (Status::Good, format!("The allocations on {names} fit elsewhere"), moves)
+    } else {
+        let down = count(report.downtime.len(), "service");
+        return Headline::new(
+            Status::Warning,
+            format!("The allocations on {names} fit elsewhere, but {down} would go down"),
+            moves,
+        );
+    };
+    Headline::new(tone, headline, detail + &describe_downtime(&report.downtime))
+}
+
+/// A sentence on the services that would go down, with a leading space. Empty if there are none.
+fn describe_downtime(groups: &[DownGroup]) -> String {
+    let lasting = groups.iter().filter(|group| group.stays_down).count();
+    match (lasting, groups.len() - lasting) {
+        (0, 0) => String::new(),
+        (0, passing) => format!(" {} would be down until a replacement runs.", count(passing, "service")),
+        (_, 0) => format!(" {} would stay down.", count(lasting, "service")),
+        (_, passing) => format!(
+            " {} would stay down, and {passing} more would be down until a replacement runs.",
+            count(lasting, "service")
+        ),
+    }
+}
+
+fn describe_row(row: &DisplacedAlloc) -> String {
+    format!("{} on {}: {}", row.label(), row.from, row.remarks().join(" "))
+}

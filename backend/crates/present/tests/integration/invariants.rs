@@ -1,0 +1,235 @@
+//! The rules that no plan may break, checked on random clusters by a reference model that shares no planner code.
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::fit::{Load, PlacementRequest};
+use plimsoll_cluster::fixtures::{ClusterHistory, ClusterSpec};
+use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node, OPT_OUT, Spread};
+use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions, UnmetReason, propose};
+use plimsoll_present::fixtures::plan;
+use plimsoll_shared::domain::{Goal, Plan};
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+
+use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_recipe};
+use crate::reference_model::{ReferenceModel, is_feasible};
+
+/// Builds a cluster, then changes the class of some nodes and gives some jobs a `spread` or the opt-out key.
+fn mutated_cluster(recipe: ClusterSpec) -> Cluster {
+    let mut cluster = recipe.build();
+    let mut random = fastrand::Rng::with_seed(!recipe.seed);
+    for node in cluster.nodes.clone().values().filter(|_| random.u8(..5) == 0) {
+        cluster.put_node(Node { class: "red".into(), ..Node::clone(node) });
+    }
+    for mut job in cluster.jobs.clone().values().filter(|job| job.kind == JobKind::Service).map(|job| Job::clone(job)) {
+        match random.u8(..12) {
+            0 | 1 => {
+                let attribute = "${node.datacenter}".into();
+                job.groups[0].spreads.push(Spread { attribute, weight: 100, targets: [].into() });
+                job.groups[0].features.insert(GroupFeature::Preferences);
+                job.constraints.clear();
+                job.datacenters = vec!["*".into()];
+            }
+            2 => job.meta.extend([(OPT_OUT.0.into(), OPT_OUT.1.into())]),
+            _ => {}
+        }
+        cluster.put_job(job);
+    }
+    cluster
+}
+
+/// The difference in allocations between the two datacenters, beyond one, summed over the jobs with a `spread`.
+fn spread_error(ledger: &ReferenceModel) -> i64 {
+    let spread = ledger.allocs.iter().filter(|copy| !copy.job.groups[0].spreads.is_empty());
+    let sides =
+        spread.map(|copy| (&copy.job.key, if ledger.nodes[copy.location].datacenter == "dc0" { 1 } else { -1 }));
+    sides.into_grouping_map().sum().into_values().map(|lead: i64| (lead.abs() - 1).max(0)).sum()
+}
+
+fn total_imbalance(ledger: &ReferenceModel, tolerance: f64) -> f64 {
+    ledger.deviations().into_iter().flatten().map(|points| (points.abs() - tolerance).max(0.0)).sum()
+}
+
+/// The cluster after the model's moves. Replacements get new IDs, as they would in Nomad.
+fn cluster_after_moves(cluster: &Cluster, ledger: &ReferenceModel) -> Cluster {
+    let mut after = cluster.clone();
+    for copy in ledger.allocs.iter().filter(|copy| copy.location != copy.source) {
+        let old = cluster.alloc(&copy.id.into()).unwrap();
+        after.remove_alloc(&old.id);
+        let id = (&format!("new-{}", old.id)).into();
+        let node = ledger.nodes[copy.location].id.clone();
+        after.put_alloc(Alloc { id, node, ..Alloc::clone(old) });
+    }
+    for (place, lacked) in ReferenceModel::of(cluster).missing_system_jobs.into_iter().enumerate() {
+        for job in lacked.into_iter().filter(|job| !ledger.missing_system_jobs[place].contains(job)) {
+            let node = ledger.nodes[place];
+            let group = &job.groups[0];
+            let new = PlacementRequest::new(cluster, job, group).new_alloc(node, Load::EMPTY);
+            let id = (&format!("new-{}-{place}", job.key)).into();
+            after.put_alloc(Alloc { id, status: AllocStatus::Running, ..new });
+        }
+    }
+    after
+}
+
+/// Replays a plan on the reference model. The error describes the first rule that the plan breaks.
+fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceModel<'a>, String> {
+    let start = ReferenceModel::of(cluster);
+    let has = |goal| plan.objective.goals.contains(&goal);
+    let mut ledger = start.clone();
+    for planned in &plan.moves {
+        let (copy, to) = ledger.find(planned);
+        let before = ledger.clone();
+        let is_allowed = ledger.allows(copy, to);
+        ledger.apply_move(copy, to);
+        let stacks = ledger.stacked_pairs() > before.stacked_pairs() || spread_error(&ledger) > spread_error(&before);
+        let tolerance = plan.objective.tolerance;
+        let unbalances = total_imbalance(&ledger, tolerance) > total_imbalance(&before, tolerance) + 1e-6;
+        let rules = [
+            (is_allowed, "is not allowed: it is pinned, moves twice, overfills or breaks a constraint"),
+            (
+                planned.goal == Goal::Coverage || before.missing_system_jobs[to].is_empty(),
+                "takes capacity that a system job needs",
+            ),
+            (planned.goal == Goal::Coverage || !has(Goal::Stacking) || !stacks, "worsens stacking"),
+            (
+                planned.goal != Goal::Pack || !has(Goal::Balance) || !unbalances || !all_nodes_are_comparable(&ledger),
+                "worsens balance",
+            ),
+            (has(planned.goal), "serves no goal that was chosen"),
+            (planned.chance >= 0.95, "is unlikely to reach an acceptable node"),
+            (planned.fence[0] == planned.from && !planned.fence.contains(&planned.to), "has a wrong fence"),
+            (planned.fence.len() <= plan.max_fence, "has too large a fence"),
+        ];
+        if let Some((_, rule)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(format!("{} {rule}", planned.label()));
+        }
+    }
+    let closed = start.gaps() - ledger.gaps();
+    if (plan.gaps.len(), plan.after.covered) != (closed, plan.before.covered + closed) {
+        return Err(format!("the plan closes {closed} gaps, but reports another number"));
+    }
+    let furthest = plan.after.deviation.filter(|_| all_nodes_are_comparable(&ledger));
+    if furthest.is_some_and(|points| (points - ledger.max_deviation()).abs() > 0.1) {
+        return Err(format!(
+            "a node ends {} percentage points from average, but the plan differs",
+            ledger.max_deviation()
+        ));
+    }
+    Ok(ledger)
+}
+
+/// Whether some job could run on every node, which makes all nodes comparable.
+fn all_nodes_are_comparable(ledger: &ReferenceModel) -> bool {
+    ledger.allocs.iter().any(|copy| ledger.nodes.iter().all(|node| is_feasible(copy.job, node)))
+}
+
+fn recipes() -> impl Strategy<Value = ClusterSpec> {
+    (select(&ClusterHistory::ALL), 3..10usize, 4..8usize, 0..3usize, 0.3..0.8, any::<u64>()).prop_map(
+        |(history, nodes, each, system_jobs, load, seed)| ClusterSpec {
+            history,
+            nodes,
+            allocs: nodes * each,
+            system_jobs,
+            load,
+            seed,
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(plimsoll_cluster::fixtures::seeded(64))]
+
+    #[test]
+    fn a_plan_breaks_no_rule_is_approved_and_leaves_nothing_to_replan(
+        recipe in recipes(),
+        goals in subsequence(&Goal::ALL, 1..=5),
+        max_fence in select(&[3, 64, 64, 64]),
+        exact in prop::bool::weighted(0.1),
+    ) {
+        let cluster = mutated_cluster(recipe);
+let limits = MoveLimits { max_fence, own_job: None };
+        let goals = Some(goals.into_iter().collect());
+        let options = PlanOptions { goals, max_moves: usize::MAX, exact, limits: limits.clone(), ..PlanOptions::default() };
+        let first = plan(&cluster, &options).unwrap();
+        let ledger = check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
+        let again = plan(&cluster_after_moves(&cluster, &ledger), &options).unwrap();
+        // Two allocations may only be able to swap nodes by way of a third node. The plan then says so.
+        let moves_twice = again.moves.iter().any(|planned| planned.alloc.as_str().starts_with("new-"));
+        prop_assert_eq!(first.notes.iter().any(|note| note.starts_with("A second plan")), moves_twice);
+        prop_assert_eq!((again.moves.is_empty(), again.before), (!moves_twice, first.after));
+        if !first.moves.is_empty() {
+            prop_assert_eq!(Approved::check(first, &Analysis::new(cluster), &limits).err(), None);
+        }
+    }
+
+    #[test]
+    fn adding_a_lower_goal_does_not_worsen_a_higher_one(recipe in recipes()) {
+        let cluster = mutated_cluster(recipe);
+        let [without, with] = [&Goal::ALL[..3], &Goal::ALL].map(|goals| {
+            let goals = Some(goals.iter().copied().collect());
+            let left = plan(&cluster, &PlanOptions { goals, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap().after;
+            (left.expected - left.covered, left.stacked + left.off_spread, left.drifted)
+        });
+        prop_assert!(with <= without, "{with:?} against {without:?}");
+    }
+
+    #[test]
+    fn a_capped_plan_breaks_no_rule_and_is_the_same_each_time(recipe in recipes(), max_moves in 0..6usize) {
+        let cluster = mutated_cluster(recipe);
+let options = PlanOptions { max_moves, ..PlanOptions::default() };
+        let first = plan(&cluster, &options).unwrap();
+        check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
+        prop_assert!(first.moves.len() <= max_moves);
+        prop_assert_eq!(first, plan(&cluster, &options).unwrap());
+    }
+}
+
+#[test]
+fn the_reference_model_catches_a_modified_plan() {
+    let cluster = mutated_cluster(ClusterSpec {
+        history: ClusterHistory::NodesAdded,
+        nodes: 8,
+        allocs: 50,
+        system_jobs: 0,
+        load: 0.6,
+        seed: 1,
+    });
+    let sound = plan(&cluster, &PlanOptions::default()).unwrap();
+    assert!(check_invariants(&cluster, &sound).is_ok() && sound.moves.len() > 5);
+    let tamperings: [fn(&mut Plan); 3] = [
+        |plan| plan.moves.push(plan.moves[0].clone()),
+        |plan| plan.moves.iter_mut().for_each(|planned| planned.to_id = "n00007".into()),
+        |plan| plan.after.covered += 1,
+    ];
+    for tamper in tamperings {
+        let mut plan = sound.clone();
+        tamper(&mut plan);
+        assert!(check_invariants(&cluster, &plan).is_err());
+    }
+}
+
+#[test]
+fn a_search_that_exhausts_its_budget_still_ends_with_the_fewest_moves() {
+    let options = PlanOptions { goals: Some([Goal::Coverage].into()), ..PlanOptions::default() };
+    // Exhaustive search takes too long on these to repeat it here.
+    for (seed, fewest) in [(1513, 6), (2498, 7)] {
+        let plan = plan(&small_recipe(seed).build(), &options).unwrap();
+        assert_eq!((plan.moves.len(), plan.after.covered), (fewest, plan.after.expected), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
+    // Eight moves would close its gaps.
+    let options = PlanOptions { goals: Some([Goal::Coverage].into()), ..PlanOptions::default() };
+    let proposal = propose(&Analysis::new(small_recipe(910).build()), &options).unwrap();
+    assert_eq!(proposal.unmet.iter().map(|open| &open.reason).collect_vec(), [&UnmetReason::BudgetExhausted]);
+}
+
+#[test]
+fn gaps_are_closed_in_as_few_moves_as_exhaustive_search_needs() {
+    let verdicts = (0..100).map(|seed| compare_with_exhaustive_search(small_recipe(seed), 3_000)).counts();
+    assert_eq!([Comparison::TooLong, Comparison::Missed].map(|fault| verdicts.get(&fault)), [None, None]);
+    assert!(verdicts[&Comparison::Minimal] >= 40 && verdicts[&Comparison::Impossible] >= 3, "{verdicts:?}");
+}

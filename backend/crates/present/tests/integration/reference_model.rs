@@ -1,0 +1,165 @@
+//! A reference model for checking plans: a cluster as plain sums, with the rules read directly from the jobs. It
+//! shares no logic with the planner or the placement check, and only knows the job features that the fixtures use.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Cluster, Constraint, Job, JobKind, Node, OPT_OUT};
+
+/// An amount of CPU, then of memory.
+pub type CpuAndMemory = [i64; 2];
+
+#[derive(Clone)]
+pub struct ReferenceModel<'a> {
+    pub nodes: Vec<&'a Node>,
+    pub used: Vec<CpuAndMemory>,
+    pub allocs: Vec<ModelAlloc<'a>>,
+    /// For each node, the system jobs that it is missing, highest priority first.
+    pub missing_system_jobs: Vec<Vec<&'a Job>>,
+}
+
+#[derive(Clone)]
+pub struct ModelAlloc<'a> {
+    pub id: &'a str,
+    pub job: &'a Job,
+    pub source: usize,
+    pub location: usize,
+}
+
+pub fn size(job: &Job) -> CpuAndMemory {
+    [job.groups[0].tasks[0].cpu, job.groups[0].tasks[0].memory]
+}
+
+fn constraints(job: &Job) -> impl Iterator<Item = &Constraint> {
+    job.constraints.iter().chain(&job.groups[0].constraints)
+}
+
+pub fn is_movable(job: &Job) -> bool {
+    job.groups[0].count > 1
+        && !job.groups[0].has(plimsoll_cluster::model::GroupFeature::NeverMigrates)
+        && !job.meta.contains_key(OPT_OUT.0)
+}
+
+pub fn has_distinct_hosts(job: &Job) -> bool {
+    constraints(job).any(|rule| rule.operand == "distinct_hosts")
+}
+
+pub fn max_per_rack(job: &Job) -> Option<usize> {
+    constraints(job).find(|rule| rule.operand == "distinct_property").map(|rule| rule.right.parse().unwrap())
+}
+
+pub fn is_feasible(job: &Job, node: &Node) -> bool {
+    job.datacenters.iter().any(|wanted| wanted == "*" || *wanted == node.datacenter)
+        && constraints(job).filter(|rule| rule.operand == "!=").all(|rule| rule.right != node.class)
+}
+
+impl<'a> ReferenceModel<'a> {
+    pub fn of(cluster: &'a Cluster) -> Self {
+        let nodes = cluster.nodes.values().map(|node| &**node).collect_vec();
+        let places: BTreeMap<_, _> = nodes.iter().enumerate().map(|(place, node)| (&node.id, place)).collect();
+        let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System).sorted_by_key(|job| -job.priority);
+        let missing_system_jobs = vec![system.map(|job| &**job).collect_vec(); nodes.len()];
+        let mut ledger = Self { used: vec![[0; 2]; nodes.len()], allocs: Vec::new(), missing_system_jobs, nodes };
+        for alloc in cluster.allocs() {
+            let job = &*cluster.jobs[&alloc.key];
+            let location = places[&alloc.node];
+            ledger.add(location, job, 1);
+            ledger.missing_system_jobs[location].retain(|lacking| lacking.key != job.key);
+            ledger.allocs.extend((job.kind == JobKind::Service).then_some(ModelAlloc {
+                id: alloc.id.as_str(),
+                job,
+                source: location,
+                location,
+            }));
+        }
+        ledger
+    }
+
+    pub fn capacity(&self, node: usize) -> CpuAndMemory {
+        [self.nodes[node].total.cpu, self.nodes[node].total.memory]
+    }
+
+    pub fn has_capacity(&self, node: usize, job: &Job) -> bool {
+        (0..2).all(|part| self.used[node][part] + size(job)[part] <= self.capacity(node)[part])
+    }
+
+    pub fn sibling_nodes(&self, copy: usize) -> impl Iterator<Item = usize> {
+        let others = self.allocs.iter().enumerate().filter(move |(other, _)| *other != copy);
+        others.filter(move |(_, other)| std::ptr::eq(other.job, self.allocs[copy].job)).map(|(_, other)| other.location)
+    }
+
+    /// Whether the allocation would meet all of its job's constraints on that node, leaving capacity aside.
+    pub fn meets_constraints(&self, copy: usize, node: usize) -> bool {
+        let job = self.allocs[copy].job;
+        let rack = |node: usize| self.nodes[node].meta.get("rack");
+        is_feasible(job, self.nodes[node])
+            && !(has_distinct_hosts(job) && self.sibling_nodes(copy).contains(&node))
+            && max_per_rack(job)
+                .is_none_or(|most| self.sibling_nodes(copy).filter(|at| rack(*at) == rack(node)).count() < most)
+    }
+
+    pub fn allows(&self, copy: usize, to: usize) -> bool {
+        let ModelAlloc { job, source, location, .. } = self.allocs[copy];
+        is_movable(job)
+            && location == source
+            && to != source
+            && self.has_capacity(to, job)
+            && self.meets_constraints(copy, to)
+    }
+
+    /// Moves an allocation. Missing system jobs start on its source as soon as they fit.
+    pub fn apply_move(&mut self, copy: usize, to: usize) {
+        let ModelAlloc { job, location: from, .. } = self.allocs[copy];
+        self.add(from, job, -1);
+        self.add(to, job, 1);
+        self.allocs[copy].location = to;
+        for lacking in std::mem::take(&mut self.missing_system_jobs[from]) {
+            if self.has_capacity(from, lacking) {
+                self.add(from, lacking, 1)
+            } else {
+                self.missing_system_jobs[from].push(lacking)
+            }
+        }
+    }
+
+    fn add(&mut self, node: usize, job: &Job, copies: i64) {
+        (0..2).for_each(|part| self.used[node][part] += copies * size(job)[part]);
+    }
+
+    pub fn gaps(&self) -> usize {
+        self.missing_system_jobs.iter().map(Vec::len).sum()
+    }
+
+    /// The allocated share of CPU and of memory, over all nodes together.
+    pub fn mean(&self) -> [f64; 2] {
+        let total = |part: usize| (0..self.nodes.len()).map(|node| self.capacity(node)[part]).sum::<i64>();
+        [0, 1].map(|part| self.used.iter().map(|used| used[part]).sum::<i64>() as f64 / total(part) as f64)
+    }
+
+    /// Each node's distance from the average, in percentage points.
+    pub fn deviations(&self) -> Vec<[f64; 2]> {
+        let mean = self.mean();
+        let share = |node: usize, part: usize| self.used[node][part] as f64 / self.capacity(node)[part] as f64;
+        (0..self.nodes.len()).map(|node| [0, 1].map(|part| 100.0 * (share(node, part) - mean[part]))).collect()
+    }
+
+    pub fn max_deviation(&self) -> f64 {
+        self.deviations().into_iter().flatten().map(f64::abs).fold(0.0, f64::max)
+    }
+
+    /// Counts the pairs of allocations of one job that share a node.
+    pub fn stacked_pairs(&self) -> usize {
+        self.allocs
+            .iter()
+            .counts_by(|copy| (&copy.job.key, copy.location))
+            .values()
+            .map(|copies| copies * (copies - 1) / 2)
+            .sum()
+    }
+
+    /// Returns the indexes of a planned move's allocation and destination.
+    pub fn find(&self, planned: &plimsoll_shared::domain::Move) -> (usize, usize) {
+        let copy = self.allocs.iter().position(|copy| copy.id == planned.alloc.as_str()).unwrap();
+        (copy, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())
+    }
+}

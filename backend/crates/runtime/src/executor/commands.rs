@@ -1,0 +1,222 @@
+//! Sends pause, resume, step and stop commands to a run. If another process drives the run, they go through a Variable.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_cluster::acl::TokenOwner;
+use plimsoll_engine::run::{CommandRequest, Interrupt, Run};
+use plimsoll_shared::domain::{Outcome, RunCommand};
+use plimsoll_shared::ids::RunId;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::journal::load_chunks;
+use super::{
+    Audit, ClusterApi, CommandError, Executor, InterruptSender, StartError, StoredVariable, VariableKey, VariableKind,
+};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long an HTTP request waits for the run to confirm a command.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(10);
+const CONFIRMATION_POLL_INTERVAL: Duration = Duration::from_millis(150);
+
+/// A command as stored in a Variable. This is a stored format: the run may be driven by a different release.
+#[derive(Serialize, Deserialize)]
+struct StoredCommand {
+    format: u32,
+    #[serde(flatten)]
+    request: CommandRequest,
+}
+
+impl StoredCommand {
+    const FORMAT: u32 = 1;
+
+    fn parse(entry: &StoredVariable) -> Option<CommandRequest> {
+        let note = serde_json::from_str::<Self>(&entry.text).ok()?;
+        (note.format == Self::FORMAT).then_some(note.request)
+    }
+}
+
+/// The result of sending a command and waiting for it.
+#[derive(Debug)]
+pub enum CommandResult {
+    Confirmed,
+    /// No process held the lock, so these crashed runs were recovered instead.
+    Recovered(Vec<Run>),
+    Unconfirmed,
+}
+
+impl Executor {
+    pub async fn send_command(&self, id: &RunId, command: RunCommand, by: &str) -> Result<(), CommandError> {
+        self.deliver_command(id, CommandRequest { command, why: format!("{by} asked for it"), pause_number: None }, by)
+            .await
+    }
+
+    /// Sends a command, and fails unless the run is seen to act on it. This is for the server, whose recovery loop
+    /// cleans up crashed runs.
+    pub async fn send_command_and_confirm(&self, id: &RunId, order: RunCommand, by: &str) -> Result<(), CommandError> {
+        if self.token_owner == TokenOwner::Process && self.is_driving(id) {
+            return self.send_command(id, order, by).await;
+        }
+        let before = pause_number(&*self.latest_run(id).await?);
+        self.send_command(id, order, by).await?;
+        let confirmation = async {
+            loop {
+                sleep(CONFIRMATION_POLL_INTERVAL).await;
+                let Ok(run) = self.latest_run(id).await else { continue };
+                let is_heard = match order {
+                    RunCommand::Stop => false,
+                    RunCommand::Pause => run.pause.is_some(),
+                    RunCommand::Resume | RunCommand::Step => pause_number(&run) != before,
+                };
+                if is_interrupted(&run) && order != RunCommand::Stop {
+                    return Err(CommandError::Interrupted(id.clone(), order));
+                }
+                if is_heard || run.ending.is_some() {
+                    return Ok(());
+                }
+            }
+        };
+        timeout(CONFIRMATION_TIMEOUT, confirmation)
+            .await
+            .unwrap_or_else(|_| Err(CommandError::Unconfirmed(id.clone(), order)))
+    }
+
+    /// Sends a command and waits for it, recovering the run if its process has crashed. This is for the CLI, which has
+    /// no recovery loop.
+    pub async fn send_command_or_recover(
+        &self,
+        id: &RunId,
+        order: RunCommand,
+        by: &str,
+        patience: Duration,
+    ) -> Result<CommandResult, CommandError> {
+        let began = Instant::now();
+        let before = pause_number(&self.read_header(id).await?);
+        self.send_command(id, order, by).await?;
+        while began.elapsed() < patience {
+            sleep(POLL_INTERVAL).await;
+            let mut run = self.read_header(id).await?;
+            if run.is_over() && is_interrupted(&run) {
+                load_chunks(self.api.store(), &mut run).await?;
+                return Ok(CommandResult::Recovered(vec![run]));
+            }
+            let is_heard = match order {
+                RunCommand::Stop => run.is_over(),
+                RunCommand::Pause => run.is_over() || run.is_paused(),
+                RunCommand::Resume | RunCommand::Step => run.is_over() || pause_number(&run) != before,
+            };
+            if is_heard {
+                return Ok(CommandResult::Confirmed);
+            }
+            match self.recover(Duration::ZERO).await {
+                Err(StartError::Busy(_)) => {}
+                Err(error) => return Err(CommandError::Recovery(error)),
+                // The run ended after it was read. The next iteration finds out how.
+                Ok(runs) if runs.is_empty() => {}
+                Ok(runs) => return Ok(CommandResult::Recovered(runs)),
+            }
+        }
+        Ok(CommandResult::Unconfirmed)
+    }
+
+    fn is_driving(&self, id: &RunId) -> bool {
+        self.active_run.borrow().as_ref().is_some_and(|(active, _)| active == id)
+    }
+
+    /// The latest state of a run. If this process drives it, the state in memory may be newer than the journal.
+    async fn latest_run(&self, id: &RunId) -> Result<Arc<Run>, CommandError> {
+        match self.region.state().runs.get(id).filter(|_| self.is_driving(id)).cloned() {
+            Some(own) => Ok(own),
+            None => self.read_header(id).await.map(Arc::new),
+        }
+    }
+
+    async fn read_header(&self, id: &RunId) -> Result<Run, CommandError> {
+        let entry = if VariableKey::is_valid_run_id(id) {
+            self.api.store().read(&VariableKind::Header.key_for(id)).await?
+        } else {
+            None
+        };
+        let run = entry.and_then(|entry| Run::from_journal(&entry.text, entry.written).ok());
+        run.ok_or_else(|| CommandError::Unknown(id.clone()))
+    }
+
+    /// Stops the run that this process drives, if any. This works even if Nomad is unreachable.
+    pub fn stop_own_run(&self, why: &str) {
+        if let Some((_, mailbox)) = &*self.active_run.borrow() {
+            _ = mailbox.send(Interrupt::Command(CommandRequest::stop(why)));
+        }
+    }
+
+    pub(super) async fn deliver_command(
+        &self,
+        id: &RunId,
+        request: CommandRequest,
+        by: &str,
+    ) -> Result<(), CommandError> {
+        let store = self.api.store();
+        let order = request.command;
+        let mailbox = self.active_run.borrow().clone().filter(|(active, _)| active == id).map(|(_, mailbox)| mailbox);
+        let run = self.latest_run(id).await?;
+        if run.ending.is_some() {
+            return Err(CommandError::Over(id.clone()));
+        }
+        // Send a pause even if the run looks paused, because a resume may still be pending.
+        if order.resumes_run() && !run.is_paused() {
+            return Err(CommandError::NotPaused(id.clone(), order));
+        }
+        let request = CommandRequest { pause_number: pause_number(&run), ..request };
+        let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
+        // With an operator's token, always write the Variable, so that Nomad's ACLs decide whether it is allowed.
+        if let Some(mailbox) = mailbox.filter(|_| self.token_owner == TokenOwner::Process) {
+            audit.record("order", order, &Ok(()));
+            return mailbox.send(Interrupt::Command(request)).map_err(|_| CommandError::Over(id.clone()));
+        }
+        // The Variable holds only the last command, so do not overwrite a stop that the run may not have read yet.
+        let key = VariableKind::Command.key_for(id);
+        let last = store.read(&key).await?;
+        if last.as_ref().and_then(StoredCommand::parse).is_some_and(|last| last.command == RunCommand::Stop) {
+            return if order == RunCommand::Stop { Ok(()) } else { Err(CommandError::Over(id.clone())) };
+        }
+        let text = serde_json::to_string(&StoredCommand { format: StoredCommand::FORMAT, request }).unwrap_or_default();
+        let over = last.map_or(0, |entry| entry.written.index);
+        match audit.write("order", order, store.write(&key, &text, by, Some(over))).await {
+            Err(error) if error.is_certainly_not_applied() => Err(error.into()),
+            Err(error) => match store.read(&key).await {
+                Ok(Some(entry)) if entry.text == text && entry.written.index > over => Ok(()),
+                _ => Err(error.into()),
+            },
+            Ok(_) => Ok(()),
+        }
+    }
+}
+
+fn pause_number(run: &Run) -> Option<u64> {
+    run.pause.as_ref().map(|pause| pause.number)
+}
+
+/// Whether recovery has ended the run, which means that the operator's command had no effect.
+fn is_interrupted(run: &Run) -> bool {
+    run.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::Interrupted)
+}
+
+/// Polls a run's command Variable, and forwards each new command to its driver.
+pub async fn forward_stored_commands(control: Arc<dyn ClusterApi>, id: RunId, mailbox: InterruptSender) {
+    let key = VariableKind::Command.key_for(&id);
+    let mut seen = 0;
+    loop {
+        sleep(POLL_INTERVAL).await;
+        if let Ok(Some(entry)) = control.store().read(&key).await
+            && std::mem::replace(&mut seen, entry.written.index) != entry.written.index
+        {
+            // An unreadable command may have been a stop, so pause instead of ignoring it.
+            let directive = StoredCommand::parse(&entry).unwrap_or_else(|| CommandRequest {
+                command: RunCommand::Pause,
+                why: "it received a command that is damaged or from a newer release; send the command again".to_owned(),
+                pause_number: None,
+            });
+            _ = mailbox.send(Interrupt::Command(directive));
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Starts a run: checks the plan, runs the pre-flight, acquires the lock and writes the first journal entry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_cluster::acl::Token;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_engine::plan::{Approved, PlanRejection};
+use plimsoll_engine::preflight::{PreflightInput, groups_to_read, preflight};
+use plimsoll_engine::run::{CommandRequest, Run, RunOptions};
+use plimsoll_shared::domain::{Pace, Plan, Preflight, PreflightTopic};
+use plimsoll_shared::ids::{AllocId, RunId};
+use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::journal::JournalWriter;
+use super::{
+    Audit, Executor, JournalHeaders, Lease, OldFenceDecisions, SHUTTING_DOWN, StartError, commands, lock_holder_name,
+};
+use crate::random::random_hex;
+use crate::tasks::{blocking, supervise};
+
+/// How long a new run waits for the paused run that it replaces to release the lock.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The options for starting a run.
+#[derive(Clone, Default)]
+pub struct StartOptions {
+    pub owner: String,
+    pub pace: Pace,
+    pub unattended: bool,
+    pub time_limit: Option<Duration>,
+    /// A paused run to stop before this one starts.
+    pub replaces: Option<RunId>,
+}
+
+struct CheckedPlan {
+    approved: Approved,
+    preflight: Preflight,
+    token: Token,
+    /// The run named by [`StartOptions::replaces`], if it is paused.
+    replaced_run: Option<RunId>,
+}
+
+/// Clears the executor's active run when dropped, even after a panic. The recovery loop does nothing until then.
+struct ActiveRunGuard<'a>(&'a Executor);
+
+impl Drop for ActiveRunGuard<'_> {
+    fn drop(&mut self) {
+        self.0.active_run.send_replace(None);
+    }
+}
+
+impl Executor {
+    /// Checks a plan against a new read of the cluster, without writing anything.
+    pub async fn preflight(&self, plan: Plan, launch: &StartOptions) -> Result<Preflight, StartError> {
+        Ok(self.check_plan(plan, launch).await?.preflight)
+    }
+
+    async fn check_plan(&self, plan: Plan, launch: &StartOptions) -> Result<CheckedPlan, StartError> {
+        let store = self.api.store();
+        let replaces = launch.replaces.as_ref();
+        let (mut cluster, token) = tokio::try_join!(self.api.read_cluster(), self.api.token())?;
+        // Read the journals last, to see any run that has just made this plan out of date.
+        let journals = JournalHeaders::read(store).await?;
+        cluster.set_fences(journals.runs().flat_map(Run::fence_writes));
+        let analysis = blocking(|| Analysis::new(cluster));
+        let approved = blocking(|| Approved::check(plan, &analysis, &self.limits));
+        let active_run = journals.runs().find(|run| !run.is_over());
+        let predecessor = active_run.filter(|run| run.is_paused() && replaces == Some(&run.id));
+        let approved = match (approved, active_run) {
+            (Err(PlanRejection::Stale(_)), Some(active_run)) if predecessor.is_none() => {
+                Err(StartError::Busy(lock_holder_name(active_run)))?
+            }
+            (Err(PlanRejection::Stale(_)), None) if let Some(node) = analysis.cluster().fenced_nodes().next() => {
+                Err(StartError::StillFenced(node.name.clone()))?
+            }
+            (approved, _) => approved?,
+        };
+        let health = self.api.health_of(analysis.cluster(), groups_to_read(&approved, analysis.cluster())).await;
+        let circumstances = PreflightInput {
+            analysis: &analysis,
+            health: &health,
+            reads_consul: self.api.reads_consul(),
+            sync_status: &self.region.state().sync_status,
+            token: &token,
+            state_namespace: store.namespace(),
+            active_run,
+            replaces,
+            pace: launch.pace,
+            now: self.clock.now(),
+        };
+        let preflight = blocking(|| preflight(&approved, &circumstances));
+        Ok(CheckedPlan { approved, preflight, token, replaced_run: predecessor.map(|run| run.id.clone()) })
+    }
+
+    /// Returns the plan without the declined moves, and without the moves that depend on them.
+    pub async fn remove_moves(&self, plan: Plan, declined: &[AllocId]) -> Result<Plan, StartError> {
+        let cluster = self.api.read_cluster().await?;
+        blocking(|| {
+            let analysis = Analysis::new(cluster);
+            Ok(Approved::check(plan, &analysis, &self.limits)?.without(declined, &analysis, &self.limits))
+        })
+    }
+
+    /// Starts a run, and returns once it is in the journal. The run continues even if the caller is cancelled.
+    pub async fn start(
+        self: &Arc<Self>,
+        plan: Plan,
+        launch: StartOptions,
+    ) -> Result<(RunId, JoinHandle<Run>), StartError> {
+        let this = self.clone();
+        self.tasks
+            .spawn(async move { this.start_run(plan, launch).await })
+            .await
+            .unwrap_or(Err(StartError::ShuttingDown))
+    }
+
+    async fn start_run(
+        self: Arc<Self>,
+        plan: Plan,
+        launch: StartOptions,
+    ) -> Result<(RunId, JoinHandle<Run>), StartError> {
+        let CheckedPlan { approved, preflight, token, replaced_run } = self.check_plan(plan, &launch).await?;
+        // Ignore a failed lock check: only trying to acquire the lock distinguishes a live run from a crashed one.
+        if preflight.failures().any(|check| check.topic != PreflightTopic::Lock) {
+            return Err(StartError::NotReady(preflight));
+        }
+        let now = self.clock.now();
+        let time: String = now.rfc3339().replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
+        let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
+        let terms = RunOptions {
+            pace: launch.pace,
+            unattended: launch.unattended,
+            until: launch.time_limit.map(|limit| now + limit),
+            token_expires: token.expires.flatten(),
+        };
+        let mut run = Run::start(&approved, id.clone(), &launch.owner, terms, &self.limits, now);
+
+        if let Some(paused) = &replaced_run {
+            let directive = CommandRequest::stop(format!("{} started a new plan", launch.owner));
+            // If this fails, the paused run keeps the lock, and acquiring it below reports the error.
+            _ = self.deliver_command(paused, directive, &launch.owner).await;
+        }
+        let patience = if replaced_run.is_some() { HANDOVER_TIMEOUT } else { Duration::ZERO };
+        let mut lease = Lease::acquire(self.api.clone(), &lock_holder_name(&run), Audit::of(&run), patience).await?;
+        let journal = match self.open_journal(&mut run, &mut lease).await {
+            Ok(journal) => journal,
+            Err(error) => {
+                lease.release().await;
+                return Err(error);
+            }
+        };
+
+        self.region.put_run(&run);
+        self.active_run.send_replace(Some((id.clone(), lease.sender())));
+        if self.tasks.is_closed() {
+            self.stop_own_run(SHUTTING_DOWN);
+        }
+        let control = self.api.clone();
+        let relayed = id.clone();
+        let mailbox = lease.sender();
+        let relay = move || commands::forward_stored_commands(control.clone(), relayed.clone(), mailbox.clone());
+        let relay = AbortOnDropHandle::new(tokio::spawn(supervise("forwarding run commands", relay, drop)));
+        let driving = self.tasks.clone().spawn(async move {
+            let active = ActiveRunGuard(&self);
+            let run = self.driver(journal, &mut lease, Audit::of(&run)).drive(run).await;
+            drop((relay, active));
+            lease.release().await;
+            run
+        });
+        Ok((id, driving))
+    }
+
+    async fn open_journal(&self, run: &mut Run, lease: &mut Lease) -> Result<JournalWriter, StartError> {
+        self.clean_up(lease, &OldFenceDecisions::new()).await?;
+        self.prune(&Audit::of(run)).await;
+        let mut journal = JournalWriter::new(self.api.clone(), 0, Audit::of(run))?;
+        if self.tasks.is_closed() {
+            return Err(StartError::ShuttingDown);
+        }
+        if lease.is_lost() {
+            return Err(StartError::LockLost);
+        }
+        journal.save(run).await?;
+        Ok(journal)
+    }
+}

@@ -1,0 +1,358 @@
+//! The mirror's copy of one region's state, and how listings and events update it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use plimsoll_cluster::model::{Alloc, Cluster, Job, JobKind, RegionInfo, TaskFailure};
+use plimsoll_nomad::{
+    AllocRecord, Client, Decoded, Event, EventBatch, Listed, NodeRecord, Result, TaskStates, UnreadableObject,
+};
+use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+
+use super::listing::{FetchedIndexes, ListedAlloc, Listing, RegionMetadata, TaskStatesByAlloc, fetch_each};
+use super::volume_cache::VolumeCache;
+
+#[derive(Default)]
+pub struct Store {
+    cluster: Cluster,
+    /// The Raft index of each table's last list. Events up to that index are ignored.
+    list_indexes: ListIndexes,
+    fetched: FetchedIndexes,
+    eval_ids: HashMap<AllocId, String>,
+    /// The last list could not fetch the task states of at least one allocation that needs them.
+    is_missing_task_states: bool,
+}
+
+/// Up to this many allocations of a job are fetched one by one, because a system job's full list can be huge.
+const MAX_SINGLE_ALLOC_READS: usize = 8;
+
+#[derive(Default)]
+struct ListIndexes {
+    nodes: u64,
+    jobs: u64,
+    allocs: u64,
+    evaluations: u64,
+    deployments: u64,
+}
+
+/// What must be fetched from Nomad after applying events, because the events do not contain it.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct FollowUps {
+    /// The allocations whose job version is unknown, by job.
+    pub missing_job_versions: BTreeMap<JobKey, BTreeSet<AllocId>>,
+    /// Jobs that may have been purged. Nomad sends no events for the allocations of a purged job.
+    pub deregistered_jobs: BTreeSet<JobKey>,
+    pub has_unreadable_object: bool,
+    /// A job or node has changed, and may refer to a volume that is not cached yet.
+    pub needs_volumes: bool,
+}
+
+impl Store {
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn fetched(&self) -> &FetchedIndexes {
+        &self.fetched
+    }
+
+    /// Returns true if nothing is hidden, unreadable or missing, so that listing an unchanged Nomad would add nothing.
+    pub fn is_complete(&self) -> bool {
+        self.cluster.is_complete() && !self.is_missing_task_states
+    }
+
+    /// Makes the next list fetch every object. After a snapshot restore, Nomad reuses indexes for different contents.
+    pub fn forget_indexes(&mut self) {
+        self.fetched = FetchedIndexes::default();
+    }
+
+    pub fn edit_region_info(&mut self, edit: impl FnOnce(&mut RegionInfo)) {
+        edit(Arc::make_mut(&mut self.cluster.region_info));
+    }
+
+    /// Stores the metadata. Returns true if the Nomad version has changed: node and allocation sizes depend on it, so
+    /// everything must be listed again.
+    pub fn set_metadata(
+        &mut self,
+        RegionMetadata { servers, mut namespaces, settings, visibility }: RegionMetadata,
+    ) -> bool {
+        let release = self.cluster.region_info.oldest_release();
+        namespaces.retain(|_, quota| !quota.is_empty());
+        self.edit_region_info(|facts| {
+            facts.region = servers.region;
+            facts.servers = servers.versions;
+            facts.quotas = namespaces;
+            facts.scheduler = settings.scheduler;
+            facts.pools = settings.pools;
+            facts.visibility = visibility;
+        });
+        let upgraded = self.cluster.region_info.oldest_release() != release;
+        if upgraded {
+            self.forget_indexes();
+        }
+        upgraded
+    }
+
+    /// Returns the volume cache for refreshing, or `None` if no job uses volumes.
+    pub fn volume_cache_if_used(&self) -> Option<VolumeCache> {
+        self.cluster.jobs.values().any(|job| job.uses_volumes()).then(|| self.fetched.volume_cache.clone())
+    }
+
+    pub fn set_volume_cache(&mut self, register: VolumeCache) {
+        self.cluster.volumes = register.volumes.clone();
+        self.fetched.volume_cache = register;
+    }
+
+    /// Replaces every table with the listing. The caller must then reapply the events that arrived while it was fetched.
+    pub fn apply_listing(&mut self, listing: Listing) {
+        let Listing {
+            nodes,
+            node_details,
+            jobs,
+            job_details,
+            earlier_jobs,
+            allocs,
+            task_states,
+            volume_cache,
+            evaluations,
+            deployments,
+        } = listing;
+        self.set_volume_cache(volume_cache);
+        self.list_indexes = ListIndexes {
+            nodes: nodes.index,
+            jobs: jobs.index,
+            allocs: allocs.index,
+            evaluations: evaluations.index,
+            deployments: deployments.index,
+        };
+        let mut faults = BTreeMap::new();
+        self.retain_nodes(&collect_unreadable(nodes.items, &mut faults).map(|(id, _)| id).collect());
+        collect_unreadable(node_details, &mut faults).for_each(|record| self.put_node(record));
+        self.retain_jobs(&collect_unreadable(jobs.items, &mut faults).flatten().map(|(key, _)| key).collect());
+        collect_unreadable(job_details, &mut faults)
+            .for_each(|(job, index)| self.put_job(job.key.clone(), Some((job, index))));
+        earlier_jobs.into_iter().for_each(|job| self.cluster.put_earlier_job(job));
+        self.replace_allocs(allocs, task_states, &mut faults);
+        self.cluster.prune_earlier_jobs();
+        let open = collect_unreadable(evaluations.items, &mut faults).filter_map(|(id, open)| Some((id, open?)));
+        self.cluster.evaluations = open.collect();
+        self.cluster.deployments.clear();
+        collect_unreadable(deployments.items, &mut faults)
+            .for_each(|deployment| self.cluster.put_deployment(deployment));
+        self.edit_region_info(|facts| facts.unreadable = faults);
+    }
+
+    fn retain_nodes(&mut self, listed: &HashSet<NodeId>) {
+        for gone in self.cluster.nodes.keys().filter(|id| !listed.contains(id)).cloned().collect_vec() {
+            self.cluster.nodes.remove(&gone);
+            self.fetched.nodes.remove(&gone);
+        }
+    }
+
+    fn retain_jobs(&mut self, listed: &HashSet<JobKey>) {
+        for gone in self.cluster.jobs.keys().filter(|key| !listed.contains(key)).cloned().collect_vec() {
+            self.put_job(gone, None);
+        }
+    }
+
+    fn replace_allocs(
+        &mut self,
+        listed: Listed<ListedAlloc>,
+        troubles: TaskStatesByAlloc,
+        faults: &mut BTreeMap<String, String>,
+    ) {
+        self.eval_ids.clear();
+        let known = std::mem::take(&mut self.fetched.task_states);
+        self.is_missing_task_states = false;
+        for ListedAlloc { alloc, eval_id, needs_task_states_at } in collect_unreadable(listed.items, faults) {
+            let held = self.cluster.alloc(&alloc.id).cloned();
+            let task_failure = needs_task_states_at.and_then(|index| {
+                // Task states that could not be fetched keep their old index, so the next list tries again.
+                let read_at = troubles.get(&alloc.id).map(|_| index).or(known.get(&alloc.id).copied());
+                self.is_missing_task_states |= read_at != Some(index);
+                self.fetched.task_states.extend(read_at.map(|index| (alloc.id.clone(), index)));
+                troubles
+                    .get(&alloc.id)
+                    .map_or_else(|| held.as_ref()?.task_failure.clone(), |tasks| self.task_failure(&alloc, tasks))
+            });
+            self.eval_ids.insert(alloc.id.clone(), eval_id);
+            if held.as_ref() != Some(&alloc) || task_failure.is_some() {
+                self.cluster.put_alloc(Alloc { task_failure, ..Arc::unwrap_or_clone(alloc) });
+            }
+        }
+        for gone in self
+            .cluster
+            .allocs()
+            .map(|alloc| alloc.id.clone())
+            .filter(|id| !self.eval_ids.contains_key(id))
+            .collect_vec()
+        {
+            self.cluster.remove_alloc(&gone);
+        }
+    }
+
+    /// Applies the events that are newer than the last list of their table, and adds to `follow_ups`.
+    pub fn apply_batch(&mut self, EventBatch { index, events, .. }: EventBatch, doubts: &mut FollowUps) {
+        for event in events {
+            let applied = match event {
+                Event::Node(node) if index > self.list_indexes.nodes => node.map(|record| {
+                    let mut named = record.node.host_volumes.values().filter_map(|volume| volume.id.as_ref());
+                    doubts.needs_volumes |= named.any(|id| !self.cluster.volumes.dynamic.contains_key(id));
+                    self.put_node(*record);
+                }),
+                Event::Alloc(record) if index > self.list_indexes.allocs => record.and_then(|mut record| {
+                    let alloc = record.take_alloc(self.cluster.region_info.oldest_release())?;
+                    self.update_alloc(alloc, *record, doubts);
+                    Ok(())
+                }),
+                Event::Job { job, deregistered } => (*job).map(|(key, job)| {
+                    // Follow up on old events too: the job list may reflect a purge that the allocation list does not.
+                    doubts.deregistered_jobs.extend(deregistered.then(|| key.clone()));
+                    if index > self.list_indexes.jobs {
+                        doubts.needs_volumes |= job.as_ref().is_some_and(|(job, _)| job.uses_volumes());
+                        self.put_job(key, job);
+                    }
+                }),
+                Event::Evaluation(eval) if index > self.list_indexes.evaluations => eval.map(|(id, open)| match open {
+                    Some(evaluation) => drop(self.cluster.evaluations.insert(id, evaluation)),
+                    None => drop(self.cluster.evaluations.remove(&id)),
+                }),
+                Event::Deployment(deployment) if index > self.list_indexes.deployments => {
+                    deployment.map(|deployment| self.cluster.put_deployment(deployment))
+                }
+                _ => Ok(()),
+            };
+            if let Err(UnreadableObject { object, reason }) = applied {
+                self.edit_region_info(|facts| {
+                    doubts.has_unreadable_object |= facts.unreadable.insert(object, reason).is_none()
+                });
+            }
+        }
+    }
+
+    /// Returns follow-ups for the job versions that are still unknown. Nomad sends an event before it commits the
+    /// write, so the first follow-up request can arrive too early.
+    pub fn remaining_follow_ups(&self) -> FollowUps {
+        let mut doubts = FollowUps::default();
+        for alloc in self.cluster.allocs().filter(|alloc| alloc.job_version.is_none()) {
+            doubts.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
+        }
+        doubts
+    }
+
+    /// Fetches and stores the follow-ups. Returns true if a full list is needed, for a purge or an unreadable object.
+    pub async fn fetch_follow_ups(&mut self, client: &Client, doubts: FollowUps) -> Result<bool> {
+        let questions = doubts.missing_job_versions.into_iter().flat_map(|(key, ids)| match ids.len() {
+            ..=MAX_SINGLE_ALLOC_READS => ids.into_iter().map(|id| (key.clone(), Some(id))).collect(),
+            _ => vec![(key, None)],
+        });
+        let lists = fetch_each(questions.collect(), |(key, id): (JobKey, Option<AllocId>)| async move {
+            match id {
+                Some(id) => client.alloc_stub(&key, &id).await.map(Some),
+                None => client.allocs_of(&key).await.map(Some),
+            }
+        });
+        let lists = lists.await?;
+        for AllocRecord { alloc, eval_id, .. } in lists.into_iter().flatten().flatten() {
+            if self.eval_ids.get(&alloc.id) == Some(&eval_id) {
+                self.cluster.edit_alloc(&alloc.id, |held| held.job_version = alloc.job_version);
+            }
+        }
+        if let Some(register) = doubts.needs_volumes.then(|| self.volume_cache_if_used()).flatten() {
+            self.set_volume_cache(register.refreshed(client).await?);
+        }
+        let deregistered = doubts.deregistered_jobs.into_iter().collect_vec();
+        let asked = deregistered.len();
+        let remaining = fetch_each(deregistered, |key: JobKey| async move { client.job(&key).await }).await?;
+        Ok(doubts.has_unreadable_object || remaining.len() < asked)
+    }
+
+    fn put_node(&mut self, record: NodeRecord) {
+        self.fetched.nodes.insert(record.node.id.clone(), record.index);
+        self.cluster.put_node(record.into_node(self.cluster.region_info.oldest_release()));
+    }
+
+    fn put_job(&mut self, key: JobKey, job: Option<(Job, u64)>) {
+        if let Some((job, index)) = job {
+            self.fetched.jobs.insert(key, index);
+            self.cluster.put_job(job);
+        } else {
+            self.fetched.jobs.remove(&key);
+            self.cluster.jobs.remove(&key);
+        }
+    }
+
+    /// Stores an allocation from an event. Events have no job version, so the stored version is kept unless the
+    /// evaluation ID has changed.
+    fn update_alloc(
+        &mut self,
+        mut alloc: Alloc,
+        AllocRecord { eval_id, index, tasks, .. }: AllocRecord,
+        doubts: &mut FollowUps,
+    ) {
+        self.fetched.task_states.entry(alloc.id.clone()).and_modify(|known| *known = index);
+        let same_eval = self.eval_ids.get(&alloc.id) == Some(&eval_id);
+        alloc.job_version = self.cluster.alloc(&alloc.id).filter(|_| same_eval).and_then(|held| held.job_version);
+        alloc.task_failure = self.task_failure(&alloc, &tasks);
+        if alloc.job_version.is_none() {
+            doubts.missing_job_versions.entry(alloc.key.clone()).or_default().insert(alloc.id.clone());
+        }
+        self.eval_ids.insert(alloc.id.clone(), eval_id);
+        self.cluster.put_alloc(alloc);
+    }
+
+    fn task_failure(&self, alloc: &Alloc, tasks: &TaskStates) -> Option<Box<TaskFailure>> {
+        let is_looked_into =
+            |job: &&Job| job.kind.is_per_node() || (job.kind == JobKind::Service && alloc.is_current());
+        let job = self.cluster.job_of(alloc).filter(is_looked_into)?;
+        tasks.failure(alloc, job.group(&alloc.group)?)
+    }
+}
+
+/// Yields the decoded objects, and records the others in `unreadable` as the iterator advances.
+fn collect_unreadable<T>(
+    readings: impl IntoIterator<Item = Decoded<T>>,
+    faults: &mut BTreeMap<String, String>,
+) -> impl Iterator<Item = T> {
+    readings.into_iter().filter_map(|reading| reading.map_err(|it| faults.insert(it.object, it.reason)).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_cluster::model::AllocStatus;
+
+    use super::*;
+
+    fn record(alloc: Alloc, eval: &str) -> AllocRecord {
+        AllocRecord { alloc, eval_id: eval.to_owned(), resources: Some((Vec::new(), 0)), ..AllocRecord::default() }
+    }
+
+    fn alloc_event(index: u64, eval: &str, status: AllocStatus) -> EventBatch {
+        let alloc = Alloc { id: "a".into(), status, ..Alloc::default() };
+        EventBatch { index, events: vec![Event::Alloc(Ok(Box::new(record(alloc, eval))))], bumps_alloc_index: false }
+    }
+
+    #[test]
+    fn events_older_than_the_list_are_ignored_and_a_new_evaluation_clears_the_job_version() {
+        let mut replica = Store::default();
+        let alloc = Alloc { id: "a".into(), status: AllocStatus::Running, job_version: Some(3), ..Alloc::default() };
+        let items = vec![ListedAlloc::new(
+            record(alloc, "first"),
+            &replica.cluster,
+            replica.cluster.region_info.oldest_release(),
+        )];
+        replica.replace_allocs(Listed { items, index: 10 }, TaskStatesByAlloc::new(), &mut BTreeMap::new());
+        replica.list_indexes.allocs = 10;
+
+        let mut after = |batch| {
+            let mut doubts = FollowUps::default();
+            replica.apply_batch(batch, &mut doubts);
+            let held = replica.cluster.alloc(&"a".into()).unwrap();
+            (held.status, held.job_version, doubts.missing_job_versions.len())
+        };
+        assert_eq!(after(alloc_event(10, "first", AllocStatus::Pending)), (AllocStatus::Running, Some(3), 0));
+        assert_eq!(after(alloc_event(11, "first", AllocStatus::Unknown)), (AllocStatus::Unknown, Some(3), 0));
+        assert_eq!(after(alloc_event(12, "second", AllocStatus::Running)), (AllocStatus::Running, None, 1));
+    }
+}

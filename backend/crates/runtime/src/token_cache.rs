@@ -1,0 +1,296 @@
+//! Caches Nomad's answer about each token that is signed in to one region. Each token is checked again periodically,
+//! and all browser tabs with the same token share one check.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use plimsoll_nomad::{self, Client, SecretId, TokenAccess};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout};
+
+use crate::region::Region;
+use crate::tasks::catch_panic;
+
+/// A check that is older than this is repeated in the background.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(15);
+/// A token check is valid for data up to this much newer than the check. While Nomad is unreachable there is no newer
+/// data, so the check stays valid.
+const MAX_CHECK_AGE: Duration = Duration::from_secs(45);
+/// How long a sign-in lasts, and therefore how long a valid token stays in the cache.
+pub const MAX_SIGN_IN_AGE: Duration = Duration::from_secs(12 * 3_600);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many tokens are checked with Nomad at the same time.
+const MAX_CONCURRENT_CHECKS: usize = 4;
+/// How many tokens may wait for their first check.
+const MAX_WAITING_NEW_TOKENS: usize = 32;
+
+#[async_trait]
+pub trait TokenValidator: Send + Sync + 'static {
+    async fn has_acls(&self) -> plimsoll_nomad::Result<bool>;
+    async fn validate(
+        &self,
+        token: &SecretId,
+        about: BTreeSet<String>,
+        last: Option<&TokenAccess>,
+    ) -> plimsoll_nomad::Result<Option<TokenAccess>>;
+}
+
+pub struct NomadTokenValidator {
+    pub client: Client,
+    pub state_namespace: String,
+}
+
+#[async_trait]
+impl TokenValidator for NomadTokenValidator {
+    async fn has_acls(&self) -> plimsoll_nomad::Result<bool> {
+        self.client.has_acls().await
+    }
+
+    async fn validate(
+        &self,
+        token: &SecretId,
+        about: BTreeSet<String>,
+        last: Option<&TokenAccess>,
+    ) -> plimsoll_nomad::Result<Option<TokenAccess>> {
+        self.client.on_behalf_of(token).token_access(about, &self.state_namespace, last).await
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TokenCheckError {
+    #[error("too many tokens are being checked; try again in a few seconds")]
+    Busy,
+    /// The cause is only logged, because it contains Nomad's address and the caller is not authenticated.
+    #[error("the token cannot be checked because Nomad does not answer; try again when this region is reachable")]
+    NoAnswer,
+}
+
+#[derive(Clone)]
+struct TokenStatus {
+    /// What the token may do, or `None` if Nomad rejected it.
+    access: Option<Arc<TokenAccess>>,
+    checked_at: Instant,
+}
+
+#[derive(Default)]
+struct CacheEntry {
+    status: Mutex<Option<TokenStatus>>,
+    /// Held during a request to Nomad, so that only one check per token runs at a time.
+    refresh_lock: tokio::sync::Mutex<()>,
+}
+
+pub struct TokenCache {
+    validator: Box<dyn TokenValidator>,
+    region: Arc<Region>,
+    entries: Mutex<HashMap<SecretId, Arc<CacheEntry>>>,
+    acls: tokio::sync::Mutex<Option<(Option<bool>, Instant)>>,
+    check_permits: Semaphore,
+    new_token_permits: Semaphore,
+}
+
+impl TokenCache {
+    pub fn new(validator: impl TokenValidator, region: Arc<Region>) -> Arc<Self> {
+        let check_permits = Semaphore::new(MAX_CONCURRENT_CHECKS);
+        let new_token_permits = Semaphore::new(MAX_WAITING_NEW_TOKENS);
+        let validator = Box::new(validator);
+        let (entries, acls) = Default::default();
+        Arc::new(Self { validator, region, entries, acls, check_permits, new_token_permits })
+    }
+
+    /// Returns whether ACLs are enabled, or `None` if Nomad has not answered.
+    pub async fn has_acls(&self) -> Option<bool> {
+        let mut known = self.acls.lock().await;
+        if known.is_none_or(|(_, at)| at.elapsed() >= REFRESH_INTERVAL) {
+            *known = Some((self.validator.has_acls().await.ok(), Instant::now()));
+        }
+        known.and_then(|(answer, _)| answer)
+    }
+
+    /// Returns what the token may do, or `None` if it is invalid, revoked or expired in this region.
+    pub async fn validate(self: &Arc<Self>, token: &SecretId) -> Result<Option<Arc<TokenAccess>>, TokenCheckError> {
+        let case = self.entry(token);
+        let situation = self.region.state();
+        let known = case.status().map(|ruling| ruling.checked_at);
+        let frozen_for = match situation.confirmed_at {
+            _ if situation.sync_status.is_current() => Duration::ZERO,
+            at => at.map_or(MAX_SIGN_IN_AGE, |at| situation.now.since(at)),
+        };
+        let stands = |ruling: &TokenStatus| ruling.checked_at.elapsed() < MAX_CHECK_AGE + frozen_for;
+        let namespaces = situation.namespaces();
+        let is_whole = |ruling: &TokenStatus| ruling.access.iter().all(|bearer| bearer.was_checked_for(&namespaces));
+        match case.status().filter(|ruling| stands(ruling) && is_whole(ruling)) {
+            Some(ruling) if ruling.checked_at.elapsed() < REFRESH_INTERVAL => {}
+            Some(_) if case.refresh_lock.try_lock().is_err() => {}
+            Some(_) => {
+                let this = self.clone();
+                let token = token.clone();
+                let case = case.clone();
+                tokio::spawn(async move { this.refresh(&token, &case, namespaces, known).await });
+            }
+            None => {
+                let place = known.is_none().then(|| self.new_token_permits.try_acquire());
+                let _place = place.transpose().map_err(|_| TokenCheckError::Busy)?;
+                self.refresh(token, &case, namespaces, known).await;
+            }
+        }
+        let ruling = case.status().filter(stands).ok_or(TokenCheckError::NoAnswer)?;
+        Ok(ruling.access.filter(|bearer| bearer.expires.is_none_or(|at| situation.now < at)))
+    }
+
+    /// Checks the token with Nomad, unless another task has checked it since `last_checked_at`.
+    async fn refresh(&self, token: &SecretId, case: &CacheEntry, namespaces: BTreeSet<String>, known: Option<Instant>) {
+        let hearing = async {
+            let _hearing = case.refresh_lock.lock().await;
+            let last = case.status();
+            if last.as_ref().map(|last| last.checked_at) == known {
+                let _turn = self.check_permits.acquire().await;
+                let checked_at = Instant::now();
+                let bearer =
+                    self.validator.validate(token, namespaces, last.and_then(|last| last.access).as_deref()).await?;
+                *lock(&case.status) = Some(TokenStatus { access: bearer.map(Arc::new), checked_at });
+            }
+            Ok::<_, plimsoll_nomad::Error>(())
+        };
+        match timeout(CHECK_TIMEOUT, catch_panic(hearing)).await {
+            Ok(Some(Ok(()))) => {}
+            Ok(None) => tracing::error!("cannot check a token, because of an internal error; please report this bug"),
+            Ok(Some(Err(error))) => tracing::debug!("cannot check a token: {error}"),
+            Err(_) => tracing::debug!("cannot check a token: Nomad gave no answer in time"),
+        }
+    }
+
+    fn entry(&self, token: &SecretId) -> Arc<CacheEntry> {
+        let mut cases = lock(&self.entries);
+        if !cases.contains_key(token) {
+            let is_of_use = |TokenStatus { access, checked_at }| {
+                checked_at.elapsed() < access.map_or(REFRESH_INTERVAL, |_| MAX_SIGN_IN_AGE)
+            };
+            cases.retain(|_, case| Arc::strong_count(case) > 1 || case.status().is_some_and(is_of_use));
+        }
+        cases.entry(token.clone()).or_default().clone()
+    }
+}
+
+impl CacheEntry {
+    fn status(&self) -> Option<TokenStatus> {
+        lock(&self.status).clone()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+    use plimsoll_cluster::fixtures::eleven_of_twelve;
+    use plimsoll_shared::domain::SyncStatus;
+    use plimsoll_shared::time::Timestamp;
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::clock::Clock;
+
+    /// Returns the answer that the test has set, after 10 ms.
+    struct ScriptedValidator {
+        answer: Mutex<plimsoll_nomad::Result<Option<TokenAccess>>>,
+        calls: AtomicUsize,
+        panics: AtomicBool,
+    }
+
+    #[async_trait]
+    impl TokenValidator for Arc<ScriptedValidator> {
+        async fn has_acls(&self) -> plimsoll_nomad::Result<bool> {
+            Ok(true)
+        }
+
+        async fn validate(
+            &self,
+            _: &SecretId,
+            _: BTreeSet<String>,
+            _: Option<&TokenAccess>,
+        ) -> plimsoll_nomad::Result<Option<TokenAccess>> {
+            self.calls.fetch_add(1, Ordering::Relaxed);
+            assert!(!self.panics.load(Ordering::Relaxed), "a bug");
+            sleep(Duration::from_millis(10)).await;
+            lock(&self.answer).clone()
+        }
+    }
+
+    fn token(number: usize) -> SecretId {
+        SecretId::parse(&format!("{number:08}-0000-4000-8000-000000000000")).unwrap()
+    }
+
+    fn cache_with_valid_token(expires: Option<Timestamp>) -> (Arc<TokenCache>, Arc<ScriptedValidator>) {
+        let answer = Mutex::new(Ok(Some(TokenAccess { expires, ..TokenAccess::default() })));
+        let nomad = Arc::new(ScriptedValidator { answer, calls: AtomicUsize::new(0), panics: AtomicBool::new(false) });
+        let region = Region::new(Clock::Since(Instant::now()), None);
+        region.set_cluster(eleven_of_twelve(), SyncStatus::Streaming);
+        region.confirm_current();
+        (TokenCache::new(nomad.clone(), region), nomad)
+    }
+
+    /// Validates the token every 5 s, as an open page does. Returns the seconds until that fails, or at most 600.
+    async fn seconds_until_rejected(bearers: &Arc<TokenCache>) -> u64 {
+        let began = Instant::now();
+        while began.elapsed().as_secs() < 600 && matches!(bearers.validate(&token(0)).await, Ok(Some(_))) {
+            sleep(Duration::from_secs(5)).await;
+        }
+        began.elapsed().as_secs()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_token_is_accepted_for_under_a_minute_after_its_last_successful_check() {
+        let away = SyncStatus::Unreachable { since: None, cause: String::new() };
+        let cases = [
+            (Ok(None), SyncStatus::Streaming, 20),
+            (Ok(None), away.clone(), 20),
+            (Err(plimsoll_nomad::Error::NoPathToRegion), SyncStatus::Streaming, 45),
+            // The data is frozen too, so the token gives access to nothing new.
+            (Err(plimsoll_nomad::Error::NoPathToRegion), away, 600),
+        ];
+        for (answer, feed, seconds) in cases {
+            let (bearers, nomad) = cache_with_valid_token(None);
+            assert!(bearers.validate(&token(0)).await.unwrap().is_some());
+            *lock(&nomad.answer) = answer;
+            bearers.region.set_sync_status(feed);
+            assert_eq!(seconds_until_rejected(&bearers).await, seconds);
+        }
+        assert_eq!(seconds_until_rejected(&cache_with_valid_token(Some(Timestamp(7_000))).0).await, 10);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_old_check_gives_no_access_to_much_newer_data_during_an_outage() {
+        let (bearers, nomad) = cache_with_valid_token(None);
+        bearers.validate(&token(0)).await.unwrap();
+        sleep(MAX_CHECK_AGE).await;
+        bearers.region.confirm_current();
+        bearers.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: String::new() });
+        *lock(&nomad.answer) = Err(plimsoll_nomad::Error::NoPathToRegion);
+        assert!(matches!(bearers.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_that_panics_rejects_the_token_and_is_retried() {
+        let (bearers, nomad) = cache_with_valid_token(None);
+        nomad.panics.store(true, Ordering::Relaxed);
+        assert!(matches!(bearers.validate(&token(0)).await, Err(TokenCheckError::NoAnswer)));
+        nomad.panics.store(false, Ordering::Relaxed);
+        assert!(bearers.validate(&token(0)).await.unwrap().is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn tabs_share_one_check_and_too_many_new_tokens_are_rejected() {
+        let (bearers, nomad) = cache_with_valid_token(None);
+        let busy = async |tokens: Vec<SecretId>| {
+            let verdicts = futures::future::join_all(tokens.iter().map(|token| bearers.validate(token))).await;
+            verdicts.iter().filter(|verdict| matches!(verdict, Err(TokenCheckError::Busy))).count()
+        };
+        assert_eq!((busy(vec![token(0); 20]).await, nomad.calls.load(Ordering::Relaxed)), (0, 1));
+        assert_eq!(busy((1..=100).chain([0]).map(token).collect()).await, 100 - MAX_WAITING_NEW_TOKENS);
+    }
+}

@@ -1,0 +1,99 @@
+//! The session cookie. It is encrypted, so only a server with the same keys can read it.
+
+use std::time::Duration;
+
+use axum::http::{HeaderMap, header};
+use cookie::{Cookie, CookieBuilder, CookieJar, Key, SameSite};
+use plimsoll_runtime::random::random_hex;
+use plimsoll_runtime::sign_outs;
+use plimsoll_runtime::token_cache::MAX_SIGN_IN_AGE;
+use plimsoll_shared::time::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256, Sha512};
+
+use super::Identity;
+
+const COOKIE_NAME: &str = "plimsoll_session";
+
+pub struct CookieCipher(Key);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SessionCookie {
+    pub claim: Identity,
+    pub until: Timestamp,
+    /// Distinguishes two sign-ins made at the same moment. Cookies from earlier releases have no nonce.
+    #[serde(default)]
+    nonce: String,
+}
+
+impl SessionCookie {
+    pub fn new(claim: Identity, now: Timestamp) -> Self {
+        Self { claim, until: now + MAX_SIGN_IN_AGE, nonce: String::new() }
+    }
+
+    /// This cookie's entry in the list of sign-outs. Any viewer may read that list, so the entry has only hashes.
+    pub fn sign_out_entry(&self) -> sign_outs::SignInEntry {
+        let hash =
+            |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
+        let credential = serde_json::to_vec(&self.claim.token());
+        let id = serde_json::to_vec(self);
+        sign_outs::SignInEntry { credential: hash(credential), id: hash(id), until: self.until }
+    }
+}
+
+impl CookieCipher {
+    pub fn new(secret: &str) -> Self {
+        Self(Key::from(&Sha512::digest(secret)))
+    }
+
+    pub fn set_cookie_header(
+        &self,
+        claim: Identity,
+        now: Timestamp,
+        base_path: &str,
+        secure: bool,
+    ) -> anyhow::Result<String> {
+        let pass = SessionCookie { nonce: random_hex::<16>()?, ..SessionCookie::new(claim, now) };
+        let value = serde_json::to_string(&pass)?;
+        let mut jar = CookieJar::new();
+        jar.private_mut(&self.0).add(build_cookie(value, MAX_SIGN_IN_AGE, base_path).secure(secure));
+        Ok(jar.delta().map(Cookie::to_string).collect())
+    }
+
+    pub fn clear_cookie_header(&self, base_path: &str, secure: bool) -> String {
+        build_cookie(String::new(), Duration::ZERO, base_path).secure(secure).to_string()
+    }
+
+    /// Decrypts the request's session cookies. A browser may have several, for different base paths, and sends the
+    /// most specific one first.
+    pub fn decrypt(&self, headers: &HeaderMap) -> Vec<SessionCookie> {
+        let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
+        let sealed = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == COOKIE_NAME);
+        let jar = CookieJar::new();
+        let opened = sealed.filter_map(|cookie| jar.private(&self.0).decrypt(cookie.into_owned()));
+        opened.filter_map(|cookie| serde_json::from_str(cookie.value()).ok()).collect()
+    }
+}
+
+/// With `SameSite=Strict`, a link from another site opens without the cookie. That is harmless: the page then fetches
+/// all of its data with its own requests, which do have the cookie.
+fn build_cookie(value: String, life: Duration, base_path: &str) -> CookieBuilder<'static> {
+    let max_age = time::Duration::seconds(life.as_secs() as i64);
+    let path = format!("{base_path}/");
+    Cookie::build((COOKIE_NAME, value)).path(path).http_only(true).same_site(SameSite::Strict).max_age(max_age)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cookie_without_a_nonce_parses_and_has_a_distinct_id() {
+        let entry = |until| {
+            serde_json::from_str::<SessionCookie>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#))
+                .unwrap()
+                .sign_out_entry()
+        };
+        assert!(entry(1) == entry(1) && entry(1).id != entry(2).id);
+    }
+}

@@ -1,0 +1,81 @@
+//! Buttons that copy text to the clipboard.
+
+use std::time::Duration;
+
+use gloo_timers::future::sleep;
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use plimsoll_shared::api::JobCoverage;
+use plimsoll_shared::api::markdown::{self, ReportContext};
+use wasm_bindgen::JsCast;
+use web_sys::{HtmlDocument, HtmlTextAreaElement};
+
+use crate::live::Live;
+
+const CONFIRMATION: Duration = Duration::from_secs(2);
+
+pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> impl IntoView {
+    let shown = RwSignal::new(label);
+    let copy = move |_| {
+        let text = text();
+        spawn_local(async move {
+            shown.try_set(if write(&text).await { "Copied" } else { "Not copied" });
+            sleep(CONFIRMATION).await;
+            shown.try_set(label);
+        });
+    };
+    view! {
+        <button class="button small" aria-live="polite" on:click=copy>
+            {shown}
+        </button>
+    }
+}
+
+/// Copies the page's URL, which holds all of the page's state.
+pub fn copy_link() -> impl IntoView {
+    copy_button("Copy link", || window().location().href().unwrap_or_default())
+}
+
+pub fn command(line: String) -> impl IntoView {
+    // Each word gets its own span, so that the browser does not break a line after the dash of a flag.
+    let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();
+    view! {
+        <div class="command">
+            <code>{words}</code>
+            {copy_button("Copy", move || line.clone())}
+        </div>
+    }
+}
+
+/// Copies a coverage report for an incident channel, with a link to this page.
+pub fn copy_markdown(jobs: impl Fn() -> Vec<JobCoverage> + 'static) -> impl IntoView {
+    let live = Live::current();
+    copy_button("Copy as Markdown", move || {
+        let now = live.now.get();
+        let address = window().location().href().ok();
+        let stale = live.is_stale();
+        let region = live.frame.get().map(|frame| frame.region).unwrap_or_default();
+        let when: String = js_sys::Date::new(&(now.0 as f64).into()).to_utc_string().into();
+        let jobs: Vec<_> =
+            jobs().into_iter().map(|job| JobCoverage { complete: job.complete && !stale, ..job }).collect();
+        markdown::markdown(&jobs, &ReportContext { region: &region, now, time_label: &when, url: address.as_deref() })
+    })
+}
+
+/// Writes to the clipboard. The Clipboard API is not available over plain HTTP, which many dashboards use,
+/// so this falls back to copying a selection.
+async fn write(text: &str) -> bool {
+    let is_written = async || window().navigator().clipboard().write_text(text).await.is_ok();
+    (window().is_secure_context() && is_written().await) || write_by_selection(text) == Some(true)
+}
+
+fn write_by_selection(text: &str) -> Option<bool> {
+    let area: HtmlTextAreaElement = document().create_element("textarea").ok()?.unchecked_into();
+    area.set_class_name("unseen");
+    area.set_value(text);
+    document().body()?.append_child(&area).ok()?;
+    area.select();
+    let copied = document().unchecked_into::<HtmlDocument>().exec_command("copy").ok();
+    area.remove();
+    copied
+}

@@ -1,0 +1,117 @@
+//! The pages for a token with limited access: lists of the jobs and allocations that it can read, and "forbidden".
+
+use leptos::prelude::*;
+use plimsoll_shared::api::pages::{AllocList, JobList, JobRow, PlacedAlloc};
+use plimsoll_shared::api::{AllocBlock, Headline, LinkTarget};
+use plimsoll_shared::domain::Status;
+use plimsoll_shared::text::number;
+use plimsoll_shared::url::PageRoute;
+
+use super::part;
+use crate::components::{Card, Lead, activity, headline, link_to, mark, node_link, some_of};
+use crate::router::Router;
+
+const ROWS: usize = 50;
+
+pub fn jobs(data: Memo<JobList>) -> impl IntoView {
+    let rows = part(data, |data| data.jobs.clone());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Show when=move || !rows.read().is_empty()>
+            <div class="pair lists">
+                <Card title="Jobs">{some_of(rows, ROWS, job_table)}</Card>
+                {activity(part(data, |data| data.activity.clone()))}
+            </div>
+        </Show>
+    }
+}
+
+pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
+    let rows = part(data, |data| data.allocations.clone());
+    view! {
+        <Lead answer=part(data, |data| data.answer.clone()) />
+        <Show when=move || !rows.read().is_empty()>
+            <div class="pair lists">
+                <Card title="Allocations">{some_of(rows, ROWS, allocation_table)}</Card>
+                {activity(part(data, |data| data.activity.clone()))}
+            </div>
+        </Show>
+    }
+}
+
+pub fn forbidden(answer: Memo<Headline>) -> impl IntoView {
+    let router = Router::current();
+    view! {
+        <section class="card door">
+            {headline(answer.into())} <Show when=move || router.link().route != PageRoute::Overview>
+                <div class="actions">
+                    <a class="button" href=router.href(PageRoute::Overview)>
+                        "Go to the overview"
+                    </a>
+                </div>
+            </Show>
+        </section>
+    }
+}
+
+fn warning(text: String) -> impl IntoView {
+    view! { <span class="outcome">{mark(Status::Warning)} {text}</span> }
+}
+
+fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
+    let row = |JobRow { key, kind, running, nodes, others }| {
+        let others = (!others.is_empty()).then(|| warning(others));
+        view! {
+            <tr>
+                <th scope="row">{link_to(LinkTarget::Job(key.clone()), key.to_string())} " " {others}</th>
+                <td class="muted">{kind}</td>
+                <td class="number">{number(running as i64)}</td>
+                <td class="number">{number(nodes as i64)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <div class="sideways" tabindex="0" role="group" aria-label="The jobs that your token can read">
+            <table>
+                <thead>
+                    <tr>
+                        <th>"Job"</th>
+                        <th>"Type"</th>
+                        <th class="number">"Running"</th>
+                        <th class="number">"Nodes"</th>
+                    </tr>
+                </thead>
+                <tbody>{jobs.into_iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+    }
+}
+
+fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {
+    let row = |PlacedAlloc { block: AllocBlock { id, name, status, cpu, memory, .. }, node }| {
+        let status = (status != "running").then(|| warning(status));
+        view! {
+            <tr>
+                <th scope="row">{link_to(LinkTarget::Alloc(id), name)} " " {status}</th>
+                <td>{node_link(node)}</td>
+                <td class="number">{number(memory)}</td>
+                <td class="number">{number(cpu)}</td>
+            </tr>
+        }
+    };
+    view! {
+        <div class="sideways" tabindex="0" role="group" aria-label="Each allocation, with its node and size">
+            <table>
+                <thead>
+                    <tr>
+                        <th>"Allocation"</th>
+                        <th>"Node"</th>
+                        <th class="number">"MB"</th>
+                        <th class="number">"MHz"</th>
+                    </tr>
+                </thead>
+                <tbody>{allocations.into_iter().map(row).collect_view()}</tbody>
+            </table>
+        </div>
+    }
+}

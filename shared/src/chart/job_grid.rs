@@ -1,0 +1,127 @@
+//! The "Jobs × nodes" view: a row per task group and a column per node. One allocation is a muted square.
+//! Stacked allocations are a bright square with their count.
+
+use itertools::Itertools;
+use plotters::prelude::*;
+use plotters::style::text_anchor::HPos;
+
+use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, Rect};
+use super::painter::{DrawResult, Painter, text_colour_on, text_width, truncate_to_width};
+use super::{HeatmapMode, Scene};
+use crate::api::{JobGridRow, NodeCell};
+use crate::text;
+
+const GAP: i32 = 2;
+/// The minimum and maximum width of a column, including its gap. The minimum fits two digits.
+const COLUMN_WIDTH_RANGE: (i32, i32) = (16, 64);
+const GROUP_HEADING_HEIGHT: i32 = 24;
+const GROUP_GAP: i32 = 10;
+const NAME_FONT_SIZE: i32 = 11;
+/// The height of the row of node names when they are written horizontally.
+const HORIZONTAL_NAMES_HEIGHT: i32 = 20;
+const MAX_VERTICAL_NAMES_HEIGHT: i32 = 120;
+
+/// Lays out as many columns as fit in `width`, in the order in which the server ranked them.
+pub fn arrange(scene: &Scene, width: i32) -> Layout {
+    let mut layout = Layout { width, mode: HeatmapMode::Jobs, gap: GAP, ..Layout::default() };
+    let Some(grid) = scene.grid.as_ref().filter(|grid| !grid.rows.is_empty()) else { return layout };
+    let longest = grid.rows.iter().map(|row| text_width(&row.label, 13)).max().unwrap_or(0);
+    let labels = (longest + 52).min(width * 2 / 5);
+    let room = width - 2 * MARGIN - labels;
+
+    let shown = scene.filtered_cells();
+    let groups_of = |count: usize| {
+        let columns = &grid.columns[..count];
+        scene.groups(shown.iter().copied().filter(|cell| columns.contains(&cell.id)))
+    };
+    let most = grid.columns.len().min((room / COLUMN_WIDTH_RANGE.0).max(1) as usize);
+    let spare = |groups: usize| room - (groups as i32 - 1) * GROUP_GAP;
+    let fewer = (groups_of(most).len() as i32 - 1).max(0) * GROUP_GAP;
+    let groups = groups_of(most.min(((room - fewer) / COLUMN_WIDTH_RANGE.0).max(1) as usize));
+    let cells = groups.iter().flat_map(|group| &group.cells).collect_vec();
+    let pitch = (spare(groups.len()) / cells.len().max(1) as i32).clamp(COLUMN_WIDTH_RANGE.0, COLUMN_WIDTH_RANGE.1);
+    let side = pitch - GAP;
+    let row_height = pitch.min(30) - GAP;
+    let names = match cells.iter().map(|cell| text_width(&cell.name, NAME_FONT_SIZE)).max().unwrap_or(0) {
+        widest if widest <= side => HORIZONTAL_NAMES_HEIGHT,
+        widest => (widest + 8).min(MAX_VERTICAL_NAMES_HEIGHT),
+    };
+
+    let mut x = MARGIN + labels;
+    let mut columns = Vec::new();
+    for group in &groups {
+        let width = group.cells.len() as i32 * pitch - GAP;
+        layout.headings.push(GroupHeading::new(group, Rect { x, y: 0, width, height: GROUP_HEADING_HEIGHT }));
+        columns.extend((0..).zip(&group.cells).map(|(slot, cell)| (&cell.id, x + slot * pitch)));
+        x += width + GAP + GROUP_GAP;
+    }
+    let at = |x, y| Rect { x, y, width: side, height: row_height };
+    let mut y = GROUP_HEADING_HEIGHT + names;
+    layout.targets.extend(columns.iter().map(|(id, x)| (HitTarget::Node((*id).clone()), at(*x, y))));
+    y += row_height + 4 * GAP;
+    for row in grid.rows.iter().filter(|_| !columns.is_empty()) {
+        layout.targets.push((HitTarget::GridRow(row.id.clone()), Rect { width: labels - 2 * GAP, ..at(MARGIN, y) }));
+        layout
+            .targets
+            .extend(columns.iter().map(|(id, x)| (HitTarget::GridCell(row.id.clone(), (*id).clone()), at(*x, y))));
+        y += row_height + GAP;
+    }
+    layout.height = y + MARGIN;
+    layout
+}
+
+impl<B: DrawingBackend> Painter<'_, B> {
+    /// Draws a node's name above its cell: horizontally if all names fit, and vertically otherwise.
+    pub(super) fn column_name(&self, cell: &NodeCell, rect: Rect) -> DrawResult<B> {
+        let x = rect.centre().0;
+        let muted = self.palette.muted;
+        match rect.y - GROUP_HEADING_HEIGHT {
+            HORIZONTAL_NAMES_HEIGHT => {
+                let name = truncate_to_width(&cell.name, rect.width, NAME_FONT_SIZE);
+                self.text(&name, (x, rect.y - 9), (NAME_FONT_SIZE, FontStyle::Normal), muted, HPos::Center)
+            }
+            room => self.vertical_text(
+                &truncate_to_width(&cell.name, room - 6, NAME_FONT_SIZE),
+                (x, rect.y - 5),
+                NAME_FONT_SIZE,
+                muted,
+            ),
+        }
+    }
+
+    /// `highlighted` is `None` if no job is highlighted at all.
+    pub(super) fn row_name(&self, row: &JobGridRow, rect: Rect, lit: Option<bool>) -> DrawResult<B> {
+        let (style, ink) = match lit {
+            Some(true) => (FontStyle::Bold, self.palette.accent),
+            Some(false) => (FontStyle::Normal, self.palette.muted),
+            None => (FontStyle::Normal, self.palette.text),
+        };
+        let total = text::number(row.total as i64);
+        let y = rect.centre().1 + 1;
+        let name = truncate_to_width(&row.label, rect.width - 14 - 7 * total.len() as i32, 12);
+        self.text(&name, (rect.x, y), (12, style), ink, HPos::Left)?;
+        self.text(&total, (rect.right() - 4, y), (11, FontStyle::Normal), self.palette.muted, HPos::Right)
+    }
+
+    pub(super) fn alloc_count(&self, copies: usize, rect: Rect, lit: Option<bool>) -> DrawResult<B> {
+        let fill = match (copies, lit) {
+            (0, _) => self.palette.well,
+            (_, Some(false)) => self.palette.line,
+            (1, Some(true)) => self.palette.accent,
+            (1, None) => self.palette.load_colour(0.42),
+            (2, _) => self.palette.warning,
+            _ => self.palette.alarm,
+        };
+        self.fill(rect, fill)?;
+        let (x, y) = rect.centre();
+        let size = if rect.width >= 24 { 13 } else { 11 - 2 * i32::from(copies > 9) };
+        match copies {
+            0 => Ok(()),
+            1 => self.fill(Rect { x: x - 1, y: y - 1, width: 3, height: 3 }, text_colour_on(fill)),
+            2..100 => {
+                self.text(&copies.to_string(), (x, y + 1), (size, FontStyle::Bold), text_colour_on(fill), HPos::Center)
+            }
+            _ => self.text("99+", (x, y + 1), (8, FontStyle::Bold), text_colour_on(fill), HPos::Center),
+        }
+    }
+}

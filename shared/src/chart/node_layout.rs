@@ -1,0 +1,118 @@
+//! Lays out one cell per node, in groups. Cell sizes and positions depend only on the set of nodes and
+//! their order, never on their load.
+
+use itertools::Itertools;
+
+use super::HeatmapMode;
+use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, Rect};
+use super::scene::NodeGroup;
+use crate::api::NodeCell;
+
+/// A cell's minimum width, its height, and the gap between cells, in pixels.
+type CellSize = (i32, i32, i32);
+
+/// The cell sizes to try, largest first.
+const PLAIN_CELL_SIZES: &[CellSize] = &[
+    (150, 84, 8),
+    (104, 62, 6),
+    (84, 44, 5),
+    (40, 30, 4),
+    (24, 24, 3),
+    (15, 15, 2),
+    (10, 10, 1),
+    (8, 8, 1),
+    (6, 6, 1),
+];
+const EXPANDED_CELL_SIZES: &[CellSize] =
+    &[(340, 240, 14), (270, 190, 12), (220, 150, 10), (190, 124, 8), (148, 104, 6)];
+
+/// The height of a group heading with one line, and with two lines.
+pub(super) const HEADING_HEIGHTS: [i32; 2] = [28, 44];
+/// A heading narrower than this needs two lines.
+const MIN_ONE_LINE_HEADING_WIDTH: i32 = 520;
+const MIN_LANE_WIDTH: i32 = 250;
+const LANE_GAP: i32 = 24;
+const GROUP_GAP: i32 = 16;
+const NEW_NODES_HEADING: &str = "New nodes";
+
+/// The dimensions of a layout. Groups are placed side by side, in lanes of equal width, if that makes the map shorter.
+#[derive(Clone, Copy)]
+struct Geometry {
+    lanes: usize,
+    lane_width: i32,
+    columns: i32,
+    cell_size: (i32, i32),
+    gap: i32,
+}
+
+impl Geometry {
+    fn new(width: i32, lanes: i32, (least_width, height, gap): CellSize) -> Self {
+        let lane_width = (width - 2 * MARGIN + LANE_GAP) / lanes - LANE_GAP;
+        let columns = ((lane_width + gap) / (least_width + gap)).max(1);
+        let cell_size = (((lane_width + gap) / columns - gap).max(1), height);
+        Self { lanes: lanes as usize, lane_width, columns, cell_size, gap }
+    }
+
+    fn heading_height(self) -> i32 {
+        HEADING_HEIGHTS[usize::from(self.lane_width < MIN_ONE_LINE_HEADING_WIDTH)]
+    }
+
+    /// The height of one row of groups, including the gap below it.
+    fn row_height(self, band: &[NodeGroup]) -> i32 {
+        let rows = band.iter().map(|group| group.cells.len().div_ceil(self.columns as usize)).max().unwrap_or(0);
+        self.heading_height() + rows as i32 * (self.cell_size.1 + self.gap) - self.gap + GROUP_GAP
+    }
+
+    fn total_height(self, groups: &[NodeGroup]) -> i32 {
+        (groups.chunks(self.lanes).map(|band| self.row_height(band)).sum::<i32>() - GROUP_GAP + MARGIN).max(0)
+    }
+
+    fn place_group(self, layout: &mut Layout, group: &NodeGroup, x: i32, y: i32) {
+        let (width, height) = self.cell_size;
+        layout
+            .headings
+            .push(GroupHeading::new(group, Rect { x, y, width: self.lane_width, height: self.heading_height() }));
+        layout.targets.extend((0..).zip(&group.cells).map(|(slot, cell)| {
+            let x = x + slot % self.columns * (width + self.gap);
+            let y = y + self.heading_height() + slot / self.columns * (height + self.gap);
+            (HitTarget::Node(cell.id.clone()), Rect { x, y, width, height })
+        }));
+    }
+}
+
+/// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
+pub fn arrange(groups: &[NodeGroup], mode: HeatmapMode, width: i32, height: i32) -> Layout {
+    let most_lanes = ((width + LANE_GAP) / (MIN_LANE_WIDTH + LANE_GAP)).min(groups.len() as i32).max(1);
+    // Headings do not shrink with the cells. Allow extra height for many groups, or the cells would become tiny.
+    let bands = groups.len().div_ceil(most_lanes as usize) as i32;
+    let allowed = height + (bands - 3).max(0) * (HEADING_HEIGHTS[1] + GROUP_GAP + 24);
+    let lowest = |size: &CellSize| {
+        let shapes = (1..=most_lanes).map(|lanes| Geometry::new(width, lanes, *size));
+        shapes
+            .filter(|shape| shape.lanes == 1 || shape.lane_width >= size.0)
+            .min_by_key(|shape| shape.total_height(groups))
+    };
+    let sizes = if mode == HeatmapMode::Allocations { EXPANDED_CELL_SIZES } else { PLAIN_CELL_SIZES };
+    let shape = sizes.iter().filter_map(lowest).find_or_last(|shape| shape.total_height(groups) <= allowed);
+    let Some(shape) = shape else { return Layout::default() };
+
+    let mut layout = Layout { width, height: shape.total_height(groups), mode, gap: shape.gap, ..Layout::default() };
+    let mut top = 0;
+    for band in groups.chunks(shape.lanes) {
+        for (lane, group) in (0..).zip(band) {
+            shape.place_group(&mut layout, group, MARGIN + lane * (shape.lane_width + LANE_GAP), top);
+        }
+        top += shape.row_height(band);
+    }
+    layout
+}
+
+/// Adds `cells` as a new group below the existing ones, at the same cell size.
+pub fn append_new_nodes(layout: &mut Layout, cells: &[&NodeCell]) {
+    let Some((_, like)) = layout.targets.first().filter(|_| !cells.is_empty()) else { return };
+    let shape = Geometry::new(layout.width, 1, (like.width, like.height, layout.gap));
+    let group = [NodeGroup { name: NEW_NODES_HEADING.to_owned(), cells: cells.to_vec() }];
+    let top = layout.height + GROUP_GAP;
+    shape.place_group(layout, &group[0], MARGIN, top);
+    layout.height = top + shape.total_height(&group);
+}

@@ -1,0 +1,38 @@
+//! Detects errors in a query string that would select the wrong region or namespace.
+
+use itertools::Itertools;
+
+/// Each parameter's name, its usual abbreviation, and how many typos still count as a misspelling of it.
+const SCOPE_PARAMETERS: [(&str, &str, usize); 2] = [("region", "reg", 1), ("namespace", "ns", 2)];
+
+/// Returns a message if `region` or `namespace` is misspelt, has conflicting values, or would have no effect.
+///
+/// This is for URLs that must ignore other unknown parameters, which chat tools and image caches add.
+/// The callback says whether the URL can answer for a given namespace.
+pub fn find_scope_error(query: &str, is_meant: impl Fn(&str) -> bool) -> Option<String> {
+    let given = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()).collect_vec();
+    given.iter().find_map(|(name, value)| match intended_parameter(name)? {
+        intended if intended != name => Some(format!("there is no parameter {name}; did you mean {intended}?")),
+        _ if given.iter().any(|(other, differing)| other == name && differing != value) => {
+            Some(conflicting_values_error(name))
+        }
+        "namespace" if value != "*" && !is_meant(value) => {
+            Some("the parameter namespace has no effect on this address; remove it".to_owned())
+        }
+        _ => None,
+    })
+}
+
+pub fn conflicting_values_error(name: &str) -> String {
+    format!("the parameter {name} is given with different values; keep only one")
+}
+
+fn intended_parameter(typed: &str) -> Option<&'static str> {
+    let typed = typed.to_lowercase();
+    // A URL that was escaped for HTML has `&amp;` between its parameters.
+    let typed = typed.trim_start_matches("amp;").trim_start_matches('?').trim_start_matches("nomad_");
+    let is_close = |(name, short, typos): &(&str, &str, usize)| {
+        typed == *short || (typed.len() <= name.len() + typos && strsim::osa_distance(typed, name) <= *typos)
+    };
+    SCOPE_PARAMETERS.into_iter().find(is_close).map(|(name, ..)| name)
+}
