@@ -13,7 +13,7 @@ use flate2::write::GzEncoder;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
-/// In cascade order.
+/// The files in `style/`, in cascade order.
 const STYLES: [&str; 14] = [
     "tokens.css",
     "base.css",
@@ -31,7 +31,7 @@ const STYLES: [&str; 14] = [
     "scheduler.css",
 ];
 
-/// What is served, and what a packaged crate carries in `web/` beside the page and the commit.
+/// The files that the server embeds. A packaged crate has them prebuilt in `web/`, with the page and the commit ID.
 const ASSETS: [&str; 5] = ["app.js", "app_bg.wasm", "app.css", "boot.js", "icon.svg"];
 const PAGE: &str = "index.html";
 
@@ -42,8 +42,10 @@ fn main() {
 }
 
 fn build() -> Result<()> {
-    let (out, package) = (PathBuf::from(env::var("OUT_DIR")?), PathBuf::from(env::var("CARGO_MANIFEST_DIR")?));
-    let (prebuilt, root) = (package.join("web"), package.join(".."));
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let prebuilt = package.join("web");
+    let root = package.join("..");
     let commit = if prebuilt.is_dir() {
         for name in ASSETS.into_iter().chain([PAGE]) {
             fs::write(out.join(name), fs::read(watched(prebuilt.join(name)))?)?;
@@ -51,7 +53,8 @@ fn build() -> Result<()> {
         fs::read_to_string(prebuilt.join("commit")).ok()
     } else {
         assemble_front_end(&root, &out)?;
-        commit(&root)
+        // Only in a release, since every commit would otherwise rebuild the program.
+        if is_release() { commit(&root) } else { None }
     };
     println!("cargo::rustc-env=PLIMSOLL_COMMIT={}", commit.as_deref().map_or("unknown commit", str::trim));
 
@@ -65,17 +68,17 @@ fn build() -> Result<()> {
     Ok(())
 }
 
-/// Leaves a `.gz` and a `.br` beside the file, unless those of the same bytes are there.
+/// Writes a `.gz` and a `.br` beside the file, unless the file is unchanged since they were written.
 fn compress(bytes: &[u8], path: &Path) -> Result<()> {
     let [gzip, brotli, source] = ["gz", "br", "compressed"].map(|suffix| path.with_added_extension(suffix));
     if fs::read(&source).is_ok_and(|before| before == bytes) {
         return Ok(());
     }
-    let mut packed = GzEncoder::new(fs::File::create(gzip)?, Compression::default());
-    packed.write_all(bytes)?;
-    packed.finish()?;
-    // The best takes a minute where this script is not optimised.
-    let quality = if env::var("PROFILE")? == "release" { 11 } else { 2 };
+    let mut encoder = GzEncoder::new(fs::File::create(gzip)?, Compression::default());
+    encoder.write_all(bytes)?;
+    encoder.finish()?;
+    // The highest quality takes a minute in a debug build, where this script is not optimised.
+    let quality = if is_release() { 11 } else { 2 };
     let settings = BrotliEncoderParams { quality, lgwin: 22, size_hint: bytes.len(), ..Default::default() };
     brotli::BrotliCompress(&mut &bytes[..], &mut fs::File::create(brotli)?, &settings)?;
     Ok(fs::write(source, bytes)?)
@@ -102,18 +105,18 @@ fn assemble_front_end(root: &Path, out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// `PLIMSOLL_COMMIT` is for a copy of the sources without their history.
+/// The ID of the commit being built. `PLIMSOLL_COMMIT` supplies it where the sources have no Git history.
 fn commit(root: &Path) -> Option<String> {
     println!("cargo::rerun-if-env-changed=PLIMSOLL_COMMIT");
     let git = |arguments: &[&str]| {
-        // Not that of some repository in which the sources merely lie.
+        // Without this check, Git would answer for any repository that the sources were unencoder in.
         let mut git = root.join(".git").exists().then(|| Command::new("git"))?;
-        let printed = git.current_dir(root).args(arguments).output().ok().filter(|printed| printed.status.success())?;
-        Some(String::from_utf8_lossy(&printed.stdout).trim().to_owned())
+        let output = git.current_dir(root).args(arguments).output().ok().filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     };
-    // It grows whenever HEAD moves, even on one branch.
-    let moves = git(&["rev-parse", "--git-path", "logs/HEAD"]).map(|path| root.join(path));
-    moves.filter(|path| path.exists()).map(watched);
+    // This log changes with every commit, whereas HEAD itself changes only with the branch.
+    let head_log = git(&["rev-parse", "--git-path", "logs/HEAD"]).map(|path| root.join(path));
+    head_log.filter(|path| path.exists()).map(watched);
     env::var("PLIMSOLL_COMMIT")
         .ok()
         .filter(|given| !given.is_empty())
@@ -122,8 +125,8 @@ fn commit(root: &Path) -> Option<String> {
 
 fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
     println!("cargo::rerun-if-env-changed=PLIMSOLL_WEB_PROFILE");
-    let usual = if env::var("PROFILE")? == "release" { "web" } else { "web-dev" };
-    let profile = env::var("PLIMSOLL_WEB_PROFILE").unwrap_or_else(|_| usual.to_owned());
+    let default_profile = if is_release() { "web" } else { "web-dev" };
+    let profile = env::var("PLIMSOLL_WEB_PROFILE").unwrap_or_else(|_| default_profile.to_owned());
     ensure_target()?;
 
     // The outer build holds the lock on its own folder. This one lies beside the profiles
@@ -149,14 +152,19 @@ fn compile_front_end(root: &Path, out: &Path) -> Result<PathBuf> {
 }
 
 fn ensure_target() -> Result<()> {
-    let printed = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    let output = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
     ensure!(
-        Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir(),
+        Path::new(String::from_utf8_lossy(&output.stdout).trim()).is_dir(),
         "this toolchain cannot build the front end: run `rustup target add {TARGET}`, or build with scripts/build"
     );
     Ok(())
 }
 
+fn is_release() -> bool {
+    env::var("PROFILE").is_ok_and(|profile| profile == "release")
+}
+
+/// Tells Cargo to run this script again when the path changes.
 fn watched(path: PathBuf) -> PathBuf {
     println!("cargo::rerun-if-changed={}", path.display());
     path

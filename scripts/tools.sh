@@ -19,6 +19,30 @@ fail() {
   exit 1
 }
 
+library_crates=(shared cluster engine present nomad runtime)
+library_packages=("${library_crates[@]/#/--package=plimsoll-}")
+# shellcheck disable=SC2034 # The scripts that source this file use it.
+native_packages=("${library_packages[@]}" --package=plimsoll)
+failed_checks=()
+
+# run_check NAME COMMAND...: keeps the command's output in target/checks/NAME.log, and prints it if the command fails.
+# The script goes on either way, until report_checks.
+run_check() {
+  local log=target/checks/$1.log started=$SECONDS
+  mkdir -p target/checks
+  if "${@:2}" >"$log" 2>&1; then
+    echo "passed: $1 ($((SECONDS - started)) s)" >&2
+  else
+    cat "$log" >&2
+    echo "FAILED: $1 (the output above is also in $log)" >&2
+    failed_checks+=("$1")
+  fi
+}
+
+report_checks() {
+  ((${#failed_checks[@]} == 0)) || fail "these checks failed:$(printf ' %s;' "${failed_checks[@]}") see their output above"
+}
+
 # from_conda FOLDER PACKAGE...: puts the packages on PATH. Fails if there is no micromamba.
 from_conda() {
   local prefix=$tools/$1
@@ -60,6 +84,7 @@ need_rust() {
 }
 
 need_rust_linters() {
+  have cargo || need_rust
   cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 && return
   have rustup && rustup component add rustfmt clippy && return
   fail "rustfmt and clippy are needed; install them for your Rust toolchain"
