@@ -5,6 +5,7 @@ mod components;
 mod live;
 mod pages;
 mod router;
+mod session;
 mod shell;
 mod theme;
 
@@ -14,7 +15,7 @@ use wasm_bindgen::prelude::wasm_bindgen;
 use self::live::Live;
 use self::router::Router;
 use self::shell::Shell;
-use self::theme::Themes;
+use self::theme::ThemeState;
 
 #[wasm_bindgen(start)]
 fn start() {
@@ -22,8 +23,8 @@ fn start() {
     mount_to_body(|| {
         let router = Router::install();
         provide_context(router);
-        provide_context(Live::follow(router));
-        provide_context(Themes::install());
+        provide_context(Live::install(router));
+        provide_context(ThemeState::install());
         view! { <Shell>{pages::current()}</Shell> }
     });
 }

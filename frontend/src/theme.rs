@@ -5,17 +5,17 @@ use plimsoll_shared::chart::Theme;
 use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 
-const STORED_AS: &str = "plimsoll-theme";
+const STORAGE_KEY: &str = "plimsoll-theme";
 
 #[derive(Clone, Copy)]
-pub struct Themes {
+pub struct ThemeState {
     system_is_dark: RwSignal<bool>,
     chose_dark: RwSignal<Option<bool>>,
 }
 
-impl Themes {
+impl ThemeState {
     pub fn install() -> Self {
-        let stored = storage().and_then(|storage| storage.get_item(STORED_AS).ok()?);
+        let stored = storage().and_then(|storage| storage.get_item(STORAGE_KEY).ok()?);
         let themes =
             Self { system_is_dark: RwSignal::new(false), chose_dark: RwSignal::new(stored.map(|name| name == "dark")) };
         if let Ok(Some(media)) = window().match_media("(prefers-color-scheme: dark)") {
@@ -43,8 +43,8 @@ impl Themes {
         self.chose_dark.set(choice);
         // Without storage the choice lasts until the tab is closed.
         let _ = storage().map(|storage| match choice {
-            Some(_) => storage.set_item(STORED_AS, name(self.theme())),
-            None => storage.remove_item(STORED_AS),
+            Some(_) => storage.set_item(STORAGE_KEY, name(self.theme())),
+            None => storage.remove_item(STORAGE_KEY),
         });
     }
 }

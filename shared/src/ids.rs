@@ -72,18 +72,18 @@ impl JobKey {
 
     /// Prefixes `name` with this job's namespace, unless that is the default namespace.
     pub fn qualify(&self, name: &str) -> String {
-        let is_bare = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_hidden();
-        if is_bare { name.to_owned() } else { format!("{}/{name}", self.namespace) }
+        let has_no_prefix = &*self.namespace == Self::DEFAULT_NAMESPACE || self.is_hidden();
+        if has_no_prefix { name.to_owned() } else { format!("{}/{name}", self.namespace) }
     }
 
     /// Whether `input` is the name, the ID or the short ID of the given allocation of this job.
-    pub fn matches_alloc(&self, name: &str, id: &AllocId, typed: &str) -> bool {
-        self.matches_name(name, typed) || typed == id.as_str() || typed == id.short()
+    pub fn matches_alloc(&self, name: &str, id: &AllocId, input: &str) -> bool {
+        self.matches_name(name, input) || input == id.as_str() || input == id.short()
     }
 
     /// Whether `input` is `name`, with or without this job's namespace and a slash in front.
-    pub fn matches_name(&self, name: &str, typed: &str) -> bool {
-        typed == name || typed.strip_prefix(&*self.namespace).and_then(|rest| rest.strip_prefix('/')) == Some(name)
+    pub fn matches_name(&self, name: &str, input: &str) -> bool {
+        input == name || input.strip_prefix(&*self.namespace).and_then(|rest| rest.strip_prefix('/')) == Some(name)
     }
 }
 

@@ -1,12 +1,14 @@
-//! What the browser and the server both know. No I/O and no clock.
+//! The types and logic that both the browser and the server use. Nothing here does I/O or reads a clock.
 //!
-//! Each module uses only those before it: `ids`, `time`, `text`, `domain`, `api`, `chart`, `url`, `live`.
+//! Each module depends only on those before it in this list:
+//! `ids`, `time`, `text`, `query_string`, `domain`, `api`, `chart`, `url`, `live`.
 
 pub mod api;
 pub mod chart;
 pub mod domain;
 pub mod ids;
 pub mod live;
+pub mod query_string;
 pub mod text;
 pub mod time;
 pub mod url;

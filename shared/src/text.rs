@@ -1,4 +1,4 @@
-//! Text helpers: formatting of numbers, lists and durations for sentences, and escaping.
+//! Text helpers: formatting numbers, lists and durations, escaping, and reading query strings.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
@@ -24,22 +24,22 @@ pub fn singular_or_plural<'a>(amount: usize, one: &'a str, many: &'a str) -> &'a
 }
 
 /// Formats a list: `a, b and c`. If it exceeds `max_items` by two or more, it is truncated: `a, b and 7 more`.
-pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+pub fn list(items: impl IntoIterator<Item = impl Display>, max_items: usize) -> String {
     let mut items = items.into_iter();
-    let first = items.by_ref().take(most.saturating_add(1)).map(|item| item.to_string()).collect();
-    list_parts::<String>(first, items.count(), most).concat()
+    let first = items.by_ref().take(max_items.saturating_add(1)).map(|item| item.to_string()).collect();
+    list_parts::<String>(first, items.count(), max_items).concat()
 }
 
 /// The items and separators that [`list`] would join. `omitted` counts further items that are not in `items`.
-pub fn list_parts<T: From<String>>(mut items: Vec<T>, untold: usize, most: usize) -> Vec<T> {
-    let others = (items.len() + untold).saturating_sub(most);
+pub fn list_parts<T: From<String>>(mut items: Vec<T>, omitted: usize, max_items: usize) -> Vec<T> {
+    let others = (items.len() + omitted).saturating_sub(max_items);
     if others > 1 {
-        items.truncate(most);
+        items.truncate(max_items);
         items.push(format!("{} more", number(others as i64)).into());
     }
     let last = items.len().saturating_sub(1);
-    let joint = |place| (place > 0).then(|| if place == last { " and " } else { ", " }.to_owned().into());
-    items.into_iter().enumerate().flat_map(|(place, item)| joint(place).into_iter().chain([item])).collect()
+    let separator = |index| (index > 0).then(|| if index == last { " and " } else { ", " }.to_owned().into());
+    items.into_iter().enumerate().flat_map(|(index, item)| separator(index).into_iter().chain([item])).collect()
 }
 
 /// Formats a duration in the largest unit that gives a value of at least 2: `90 s`, `5 min`, `3 h`.
@@ -83,19 +83,19 @@ pub fn rounded_percent(share: f64) -> f64 {
 
 /// Formats a count of allocations: `1 allocation`, `2 allocations`.
 pub fn alloc_count(amount: usize) -> String {
-    format!("{} {}", number(amount as i64), singular_or_plural(amount, "allocation", "allocations"))
+    count(amount, "allocation")
 }
 
 /// Converts the first letter to upper case.
 pub fn capitalised(clause: &str) -> String {
-    let mut letters = clause.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    let mut characters = clause.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
 /// Replaces the characters that could control a terminal or break XML. Use it on any text from the cluster.
 pub fn printable(text: &str) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c| steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
+    let controls_display = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c| controls_display(c) || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }
 
 /// Quotes text as an HCL string. `${` and `%{` are escaped, because they would start an interpolation or a directive.
@@ -112,14 +112,15 @@ pub fn url_encode(text: &str) -> impl fmt::Display {
 }
 
 /// Parses a boolean in any of its common spellings.
-pub fn parse_bool(typed: &str) -> Option<bool> {
-    match typed.trim().to_ascii_lowercase().as_str() {
+pub fn parse_bool(input: &str) -> Option<bool> {
+    match input.trim().to_ascii_lowercase().as_str() {
         "true" | "1" | "on" | "yes" => Some(true),
         "false" | "0" | "off" | "no" => Some(false),
         _ => None,
     }
 }
 
+/// The first non-empty value of a query parameter.
 pub(crate) fn parameter(query: &str, name: &str) -> Option<String> {
     parameters(query, name).next()
 }
@@ -130,6 +131,7 @@ pub(crate) fn parameters(query: &str, name: &str) -> impl Iterator<Item = String
     pairs.filter(move |(key, value)| key.replace('-', "_") == name && !value.is_empty()).map(|(_, value)| value.into())
 }
 
+/// Whether a query parameter is present with any value that does not mean "false".
 pub(crate) fn is_on(query: &str, name: &str) -> bool {
     parameter(query, name).is_some_and(|value| parse_bool(&value) != Some(false))
 }

@@ -3,23 +3,23 @@
 use leptos::prelude::*;
 use plimsoll_shared::api::{Activity, ActivityEvent, TextSpan};
 
-use super::{Card, clock_time, link_to, mark, some_of};
+use super::{Card, clock_time, link_to, status_icon, truncated_list};
 
-const SHOWN: usize = 8;
+const MAX_EVENTS: usize = 8;
 
 pub fn activity(activity: Memo<Activity>) -> impl IntoView {
     let since = move || {
         let since = clock_time(activity.read().watched_since?);
         Some(view! { <p class="muted">{format!("History starts at {since}.")}</p> })
     };
-    let happenings = Memo::new(move |_| activity.read().events.clone());
-    let list = |happenings: Vec<ActivityEvent>| {
-        let nothing = happenings.is_empty().then(|| view! { <p class="empty">"No recent activity."</p> });
-        (view! { <ol class="activity">{happenings.into_iter().map(line).collect_view()}</ol> }, nothing)
+    let events = Memo::new(move |_| activity.read().events.clone());
+    let list = |events: Vec<ActivityEvent>| {
+        let empty_note = events.is_empty().then(|| view! { <p class="empty">"No recent activity."</p> });
+        (view! { <ol class="activity">{events.into_iter().map(line).collect_view()}</ol> }, empty_note)
     };
     view! {
         <Card title="Recent activity" tools=move || since>
-            {some_of(happenings, SHOWN, list)}
+            {truncated_list(events, MAX_EVENTS, list)}
         </Card>
     }
 }
@@ -31,8 +31,8 @@ fn line(ActivityEvent { at, exact, kind, sentence: spans, outcome, .. }: Activit
             <span class="tag" data-kind=kind.into_str()>
                 {kind.into_str()}
             </span>
-            <span class="told">{sentence(spans)}</span>
-            {outcome.map(|(tone, text)| view! { <span class="outcome">{mark(tone)} {text}</span> })}
+            <span class="description">{sentence(spans)}</span>
+            {outcome.map(|(status, text)| view! { <span class="outcome">{status_icon(status)} {text}</span> })}
         </li>
     }
 }

@@ -9,19 +9,19 @@ use wasm_bindgen::JsCast;
 use wasm_bindgen::closure::Closure;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement, ResizeObserver};
 
-use super::fast_canvas::Brush;
+use super::fast_canvas::FastCanvasBackend;
 
 /// The largest canvas width or height that all browsers support.
-const LONGEST_SIDE: f64 = 16_000.0;
+const MAX_CANVAS_SIDE: f64 = 16_000.0;
 
 /// Resizes and clears the canvas, and returns a drawing area whose coordinates are CSS pixels.
-pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<Brush, Shift>> {
-    let density = window().device_pixel_ratio().min(LONGEST_SIDE / f64::from(height.max(1))).max(1.0);
+pub fn area(canvas: HtmlCanvasElement, width: i32, height: i32) -> Option<DrawingArea<FastCanvasBackend, Shift>> {
+    let density = window().device_pixel_ratio().min(MAX_CANVAS_SIDE / f64::from(height.max(1))).max(1.0);
     canvas.set_width((f64::from(width) * density).ceil() as u32);
     canvas.set_height((f64::from(height) * density).ceil() as u32);
     let context: CanvasRenderingContext2d = canvas.get_context("2d").ok()??.dyn_into().ok()?;
     context.scale(density, density).ok()?;
-    Some(Brush::new(CanvasBackend::with_canvas_object(canvas)?, context).into_drawing_area())
+    Some(FastCanvasBackend::new(CanvasBackend::with_canvas_object(canvas)?, context).into_drawing_area())
 }
 
 /// Tracks the element's width in CSS pixels. The width is zero until the element is mounted.
@@ -32,16 +32,20 @@ pub fn width_of(element: NodeRef<html::Div>) -> ReadSignal<i32> {
         let measured = element.clone();
         let measure = Closure::<dyn Fn()>::new(move || {
             // Wait for the next frame. The browser reports a resize inside the observer's callback as a loop.
-            let now = measured.client_width();
-            request_animation_frame(move || _ = set_width.try_set(now));
+            let width = measured.client_width();
+            request_animation_frame(move || _ = set_width.try_set(width));
         });
-        if let Ok(watching) = ResizeObserver::new(measure.as_ref().unchecked_ref()) {
-            watching.observe(&element);
-            observer.set_value(Some((watching, measure)));
+        if let Ok(resize_observer) = ResizeObserver::new(measure.as_ref().unchecked_ref()) {
+            resize_observer.observe(&element);
+            observer.set_value(Some((resize_observer, measure)));
         }
     });
     on_cleanup(move || {
-        observer.try_with_value(|held| held.iter().for_each(|(watching, _)| watching.disconnect()));
+        observer.try_with_value(|stored| {
+            if let Some((resize_observer, _)) = stored {
+                resize_observer.disconnect();
+            }
+        });
     });
     width
 }

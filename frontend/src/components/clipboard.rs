@@ -12,7 +12,7 @@ use web_sys::{HtmlDocument, HtmlTextAreaElement};
 
 use crate::live::Live;
 
-const CONFIRMATION: Duration = Duration::from_secs(2);
+const CONFIRMATION_DURATION: Duration = Duration::from_secs(2);
 
 pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> impl IntoView {
     let shown = RwSignal::new(label);
@@ -20,7 +20,7 @@ pub fn copy_button(label: &'static str, text: impl Fn() -> String + 'static) -> 
         let text = text();
         spawn_local(async move {
             shown.try_set(if write(&text).await { "Copied" } else { "Not copied" });
-            sleep(CONFIRMATION).await;
+            sleep(CONFIRMATION_DURATION).await;
             shown.try_set(label);
         });
     };
@@ -36,7 +36,7 @@ pub fn copy_link() -> impl IntoView {
     copy_button("Copy link", || window().location().href().unwrap_or_default())
 }
 
-pub fn command(line: String) -> impl IntoView {
+pub fn command_line(line: String) -> impl IntoView {
     // Each word gets its own span, so that the browser does not break a line after the dash of a flag.
     let words = line.split(' ').map(|word| (view! { <span>{word.to_owned()}</span> }, " ")).collect_view();
     view! {
@@ -52,13 +52,13 @@ pub fn copy_markdown(jobs: impl Fn() -> Vec<JobCoverage> + 'static) -> impl Into
     let live = Live::current();
     copy_button("Copy as Markdown", move || {
         let now = live.now.get();
-        let address = window().location().href().ok();
+        let url = window().location().href().ok();
         let stale = live.is_stale();
-        let region = live.frame.get().map(|frame| frame.region).unwrap_or_default();
-        let when: String = js_sys::Date::new(&(now.0 as f64).into()).to_utc_string().into();
+        let region = live.chrome.get().map(|chrome| chrome.region).unwrap_or_default();
+        let time_label: String = js_sys::Date::new(&(now.0 as f64).into()).to_utc_string().into();
         let jobs: Vec<_> =
             jobs().into_iter().map(|job| JobCoverage { complete: job.complete && !stale, ..job }).collect();
-        markdown::markdown(&jobs, &ReportContext { region: &region, now, time_label: &when, url: address.as_deref() })
+        markdown::markdown(&jobs, &ReportContext { region: &region, now, time_label: &time_label, url: url.as_deref() })
     })
 }
 
@@ -71,7 +71,7 @@ async fn write(text: &str) -> bool {
 
 fn write_by_selection(text: &str) -> Option<bool> {
     let area: HtmlTextAreaElement = document().create_element("textarea").ok()?.unchecked_into();
-    area.set_class_name("unseen");
+    area.set_class_name("invisible");
     area.set_value(text);
     document().body()?.append_child(&area).ok()?;
     area.select();

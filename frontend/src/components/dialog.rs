@@ -4,7 +4,7 @@ use leptos::html;
 use leptos::prelude::*;
 use plimsoll_shared::domain::Status;
 
-use super::mark;
+use super::status_icon;
 
 /// A modal dialog. The browser keeps the focus inside it, and closes it on Escape.
 #[component]
@@ -46,11 +46,11 @@ pub fn Dialog(
 }
 
 /// Shows an error message while there is one.
-pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
+pub fn error_message(error: Signal<Option<String>>) -> impl IntoView {
     move || {
         error.get().map(|error| {
             view! {
-                <p class="complaint" role="alert">
+                <p class="error-message" role="alert">
                     {error}
                 </p>
             }
@@ -59,10 +59,10 @@ pub fn complaint(error: Signal<Option<String>>) -> impl IntoView {
 }
 
 /// The message for a request in flight. Put it before the buttons: it appears without moving them.
-pub fn progress(text: &'static str) -> impl IntoView {
+pub fn progress_message(text: &'static str) -> impl IntoView {
     view! {
         <p class="progress" role="status">
-            {mark(Status::Busy)}
+            {status_icon(Status::Busy)}
             <span>{text}</span>
         </p>
     }

@@ -8,29 +8,35 @@ use plotters_canvas::CanvasBackend;
 use wasm_bindgen::JsValue;
 use web_sys::CanvasRenderingContext2d;
 
-type Failure = <CanvasBackend as DrawingBackend>::ErrorType;
-type Drawn = Result<(), DrawingErrorKind<Failure>>;
+type CanvasError = <CanvasBackend as DrawingBackend>::ErrorType;
+type DrawResult = Result<(), DrawingErrorKind<CanvasError>>;
 
-pub struct Brush {
-    stock: CanvasBackend,
+pub struct FastCanvasBackend {
+    inner: CanvasBackend,
     context: CanvasRenderingContext2d,
     fill_style: JsValue,
     colours: HashMap<(u8, u8, u8), JsValue>,
 }
 
-impl Brush {
-    pub fn new(stock: CanvasBackend, context: CanvasRenderingContext2d) -> Self {
-        Self { stock, context, fill_style: "fillStyle".into(), colours: HashMap::new() }
+impl FastCanvasBackend {
+    pub fn new(inner: CanvasBackend, context: CanvasRenderingContext2d) -> Self {
+        Self { inner, context, fill_style: "fillStyle".into(), colours: HashMap::new() }
     }
 }
 
-impl DrawingBackend for Brush {
-    type ErrorType = Failure;
+impl DrawingBackend for FastCanvasBackend {
+    type ErrorType = CanvasError;
 
-    fn draw_rect<S: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &S, fill: bool) -> Drawn {
+    fn draw_rect<S: BackendStyle>(
+        &mut self,
+        from: BackendCoord,
+        to: BackendCoord,
+        style: &S,
+        fill: bool,
+    ) -> DrawResult {
         let BackendColor { alpha, rgb: rgb @ (red, green, blue) } = style.color();
         if !fill || alpha < 1.0 {
-            return self.stock.draw_rect(from, to, style, fill);
+            return self.inner.draw_rect(from, to, style, fill);
         }
         let colour = self.colours.entry(rgb).or_insert_with(|| format!("#{red:02x}{green:02x}{blue:02x}").into());
         _ = js_sys::Reflect::set(&self.context, &self.fill_style, colour);
@@ -39,38 +45,42 @@ impl DrawingBackend for Brush {
     }
 
     fn get_size(&self) -> (u32, u32) {
-        self.stock.get_size()
+        self.inner.get_size()
     }
 
-    fn ensure_prepared(&mut self) -> Drawn {
-        self.stock.ensure_prepared()
+    fn ensure_prepared(&mut self) -> DrawResult {
+        self.inner.ensure_prepared()
     }
 
-    fn present(&mut self) -> Drawn {
-        self.stock.present()
+    fn present(&mut self) -> DrawResult {
+        self.inner.present()
     }
 
-    fn draw_pixel(&mut self, at: BackendCoord, colour: BackendColor) -> Drawn {
-        self.stock.draw_pixel(at, colour)
+    fn draw_pixel(&mut self, at: BackendCoord, colour: BackendColor) -> DrawResult {
+        self.inner.draw_pixel(at, colour)
     }
 
-    fn draw_line<S: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &S) -> Drawn {
-        self.stock.draw_line(from, to, style)
+    fn draw_line<S: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &S) -> DrawResult {
+        self.inner.draw_line(from, to, style)
     }
 
-    fn draw_path<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> Drawn {
-        self.stock.draw_path(path, style)
+    fn draw_path<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> DrawResult {
+        self.inner.draw_path(path, style)
     }
 
-    fn fill_polygon<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(&mut self, path: I, style: &S) -> Drawn {
-        self.stock.fill_polygon(path, style)
+    fn fill_polygon<S: BackendStyle, I: IntoIterator<Item = BackendCoord>>(
+        &mut self,
+        path: I,
+        style: &S,
+    ) -> DrawResult {
+        self.inner.fill_polygon(path, style)
     }
 
-    fn draw_circle<S: BackendStyle>(&mut self, centre: BackendCoord, radius: u32, style: &S, fill: bool) -> Drawn {
-        self.stock.draw_circle(centre, radius, style, fill)
+    fn draw_circle<S: BackendStyle>(&mut self, centre: BackendCoord, radius: u32, style: &S, fill: bool) -> DrawResult {
+        self.inner.draw_circle(centre, radius, style, fill)
     }
 
-    fn draw_text<S: BackendTextStyle>(&mut self, text: &str, style: &S, at: BackendCoord) -> Drawn {
-        self.stock.draw_text(text, style, at)
+    fn draw_text<S: BackendTextStyle>(&mut self, text: &str, style: &S, at: BackendCoord) -> DrawResult {
+        self.inner.draw_text(text, style, at)
     }
 }

@@ -6,24 +6,24 @@ use plimsoll_shared::domain::{MissingSince, Scope};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::PageRoute;
 
-use super::{Evaluator, advice, clock_time, reasons};
+use super::{ReevaluateDialog, advice, clock_time, reasons};
 use crate::live::Live;
 use crate::router::Router;
 
 /// The short form of a gap: its reasons and a button that fixes it, or advice if there is no such button.
-pub fn gap(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
-    let by_hand = (node.remedy.is_none() && !node.evaluable && !node.starting).then(|| advice(&node.reasons));
+pub fn gap_summary(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
+    let manual_steps = (node.remedy.is_none() && !node.evaluable && !node.starting).then(|| advice(&node.reasons));
     view! {
         <div class="gap">
-            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {by_hand} {actions(job, &node)}
+            {reasons(node.reasons.clone(), &node.name, &job.to_string())} {manual_steps} {actions(job, &node)}
         </div>
     }
 }
 
 /// The long form of a gap, which also has its age, any note on preemption, and the advice.
-pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
+pub fn gap_details(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     let notes = view! {
-        {node.since.filter(|_| !node.starting).map(since)}
+        {node.since.filter(|_| !node.starting).map(missing_since)}
         {node.preemption.clone().map(|note| view! { <p class="muted">{note.message}</p> })}
     };
     view! {
@@ -34,7 +34,7 @@ pub fn gap_in_full(job: &JobKey, node: NodeCoverage) -> impl IntoView + use<> {
     }
 }
 
-fn since(since: MissingSince) -> impl IntoView {
+fn missing_since(since: MissingSince) -> impl IntoView {
     let now = Live::current().now;
     let text = move || format!("Missing {}, since {}.", since.describe(now.get()), clock_time(since.at));
     view! { <p class="muted">{text}</p> }
@@ -63,7 +63,7 @@ fn actions(job: &JobKey, node: &NodeCoverage) -> impl IntoView + use<> {
         view! {
             <div class="remedy">
                 <p>{text}</p>
-                {Evaluator::current().button(Some(job.clone()), class)}
+                {ReevaluateDialog::current().button(Some(job.clone()), class)}
             </div>
         }
     });

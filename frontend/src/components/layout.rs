@@ -5,10 +5,10 @@ use plimsoll_shared::api::Headline;
 use plimsoll_shared::text::number;
 
 use super::clipboard::copy_link;
-use super::mark;
+use super::status_icon;
 
 #[component]
-pub fn Lead(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
+pub fn PageHeader(#[prop(into)] answer: Signal<Headline>) -> impl IntoView {
     view! { <div class="page-top">{headline(answer)} {copy_link()}</div> }
 }
 
@@ -18,7 +18,7 @@ pub fn headline(answer: Signal<Headline>) -> impl IntoView {
     Effect::new(move || document().set_title(&format!("{} · Plimsoll", answer.read().headline)));
     view! {
         <div class="lead">
-            {move || mark(answer.read().tone)} <div>
+            {move || status_icon(answer.read().tone)} <div>
                 <h1>{move || answer.read().headline.clone()}</h1>
                 <p>{move || answer.read().detail.clone()}</p>
             </div>
@@ -41,15 +41,15 @@ pub fn Card(#[prop(into)] title: String, #[prop(optional, into)] tools: ViewFn, 
 }
 
 /// A card with a title and a subtitle. It is hidden while `items` is empty.
-pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
-    nodes: Memo<Vec<T>>,
+pub fn list_card<T: Send + Sync + 'static, V: IntoView + 'static>(
+    items: Memo<Vec<T>>,
     title: &'static str,
-    meaning: &'static str,
+    subtitle: &'static str,
     rows: impl Fn() -> V + Copy + Send + Sync + 'static,
 ) -> impl IntoView {
     view! {
-        <Show when=move || !nodes.read().is_empty()>
-            <Card title=title tools=move || view! { <p class="muted">{meaning}</p> }>
+        <Show when=move || !items.read().is_empty()>
+            <Card title=title tools=move || view! { <p class="muted">{subtitle}</p> }>
                 {rows()}
             </Card>
         </Show>
@@ -57,7 +57,7 @@ pub fn listing<T: Send + Sync + 'static, V: IntoView + 'static>(
 }
 
 /// A `<dl>` of names and values.
-pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl IntoView + 'static)>) -> AnyView {
+pub fn definition_list(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl IntoView + 'static)>) -> AnyView {
     let pairs = pairs.into_iter().map(|(name, value)| {
         view! {
             <dt>{name}</dt>
@@ -69,9 +69,9 @@ pub fn facts(pairs: impl IntoIterator<Item = (impl IntoView + 'static, impl Into
 }
 
 /// Renders the first `limit` rows, and a "Show all" button if there are more.
-pub fn some_of<T, V>(
+pub fn truncated_list<T, V>(
     rows: impl Into<Signal<Vec<T>>>,
-    most: usize,
+    limit: usize,
     list: impl Fn(Vec<T>) -> V + Send + Sync + 'static,
 ) -> AnyView
 where
@@ -79,13 +79,13 @@ where
     V: IntoView + 'static,
 {
     let rows = rows.into();
-    let most = RwSignal::new(most);
-    let all = Memo::new(move |_| rows.read().len());
+    let limit = RwSignal::new(limit);
+    let row_count = Memo::new(move |_| rows.read().len());
     view! {
-        {move || list(rows.read().iter().take(most.get()).cloned().collect())}
-        <Show when=move || { all.get() > most.get() }>
-            <button class="button small more" on:click=move |_| most.set(usize::MAX)>
-                {move || format!("Show all {}", number(all.get() as i64))}
+        {move || list(rows.read().iter().take(limit.get()).cloned().collect())}
+        <Show when=move || { row_count.get() > limit.get() }>
+            <button class="button small more" on:click=move |_| limit.set(usize::MAX)>
+                {move || format!("Show all {}", number(row_count.get() as i64))}
             </button>
         </Show>
     }

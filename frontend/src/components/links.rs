@@ -5,7 +5,7 @@ use plimsoll_shared::api::{LinkTarget, PageLink};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use crate::router::{Router, address};
+use crate::router::{Router, with_base_path};
 
 pub fn node_link(name: String) -> impl IntoView {
     link_to(LinkTarget::Node(name.clone()), name)
@@ -18,7 +18,7 @@ pub fn link_to(destination: LinkTarget, text: String) -> impl IntoView {
 }
 
 /// A link that the server suggested. It keeps the region parameter of the current URL.
-pub fn shortcut(PageLink { label, href }: PageLink, class: &'static str) -> impl IntoView {
+pub fn page_link(PageLink { label, href }: PageLink, class: &'static str) -> impl IntoView {
     view! {
         <a class=class href=Router::current().href(PageUrl::parse(&href).route)>
             {label}
@@ -28,11 +28,11 @@ pub fn shortcut(PageLink { label, href }: PageLink, class: &'static str) -> impl
 
 /// A link to the heatmap, with `job` highlighted.
 pub fn map_link(job: &JobKey) -> impl IntoView + use<> {
-    let map = untrack(|| Router::current().link())
+    let map = untrack(|| Router::current().url())
         .with_route(PageRoute::Placement)
-        .with_heatmap(|lens| lens.job = Some(job.path()));
+        .with_heatmap(|query| query.job = Some(job.path()));
     view! {
-        <a class="button small" href=address(map)>
+        <a class="button small" href=with_base_path(map)>
             "Show on map"
         </a>
     }

@@ -9,11 +9,11 @@ use super::node_link;
 use crate::router::Router;
 
 pub fn matrix(CoverageMatrix { columns, rows, left_out }: CoverageMatrix) -> impl IntoView {
-    let mut spots: Vec<_> = rows.iter().flat_map(|row| &row.cells).map(|(spot, _)| *spot).collect();
-    spots.sort();
-    spots.dedup();
-    let keys = spots.into_iter().map(|spot| view! { <li>{sign(spot)} {spot.into_str()}</li> });
-    let remark = match (columns.iter().any(|column| column.nodes > 1), left_out) {
+    let mut states: Vec<_> = rows.iter().flat_map(|row| &row.cells).map(|(state, _)| *state).collect();
+    states.sort();
+    states.dedup();
+    let legend = states.into_iter().map(|state| view! { <li>{state_icon(state)} {state.into_str()}</li> });
+    let note = match (columns.iter().any(|column| column.nodes > 1), left_out) {
         (_, 1..) => format!("Not shown: the {} with the fewest problems.", text::count(left_out, "node")),
         (true, 0) => "Nodes with the same state for every job share a column.".to_owned(),
         (false, 0) => String::new(),
@@ -30,7 +30,7 @@ pub fn matrix(CoverageMatrix { columns, rows, left_out }: CoverageMatrix) -> imp
                 <tbody>{rows.into_iter().map(|job| row(job, &columns)).collect_view()}</tbody>
             </table>
         </div>
-        <ul class="keys">{keys.collect_view()} <li>{remark}</li></ul>
+        <ul class="keys">{legend.collect_view()} <li>{note}</li></ul>
     }
 }
 
@@ -46,15 +46,16 @@ fn heading(column: &MatrixColumn) -> impl IntoView + use<> {
     }
 }
 
-fn row(MatrixRow { key, cells: spots, .. }: MatrixRow, columns: &[MatrixColumn]) -> impl IntoView + use<> {
+fn row(MatrixRow { key, cells: states, .. }: MatrixRow, columns: &[MatrixColumn]) -> impl IntoView + use<> {
     let page = Router::current().href(PageRoute::JobCoverage(key.clone()));
-    let cell = |((spot, why), column): ((MatrixCellState, String), &MatrixColumn)| {
-        let why = if why.is_empty() || why == spot.into_str() { String::new() } else { format!(" ({why})") };
+    let cell = |((state, why), column): ((MatrixCellState, String), &MatrixColumn)| {
+        let why = if why.is_empty() || why == state.into_str() { String::new() } else { format!(" ({why})") };
+        let title = format!("{key} on {}: {}{why}", names(column), state.into_str());
         // Cells are not tab stops. The job's name links to the same page.
         view! {
             <td>
-                <a href=page.clone() tabindex="-1" title=format!("{key} on {}: {}{why}", names(column), spot.into_str())>
-                    {sign(spot)}
+                <a href=page.clone() tabindex="-1" title=title>
+                    {state_icon(state)}
                 </a>
             </td>
         }
@@ -66,7 +67,7 @@ fn row(MatrixRow { key, cells: spots, .. }: MatrixRow, columns: &[MatrixColumn])
                     {key.to_string()}
                 </a>
             </th>
-            {spots.into_iter().zip(columns).map(cell).collect_view()}
+            {states.into_iter().zip(columns).map(cell).collect_view()}
         </tr>
     }
 }
@@ -79,6 +80,6 @@ fn names(MatrixColumn { names, nodes, .. }: &MatrixColumn) -> String {
 }
 
 /// The symbol for a cell's state. Each state has its own shape as well as its own colour.
-fn sign(spot: MatrixCellState) -> impl IntoView {
-    view! { <i class="spot" data-spot=spot.into_str() role="img" aria-label=spot.into_str() /> }
+fn state_icon(state: MatrixCellState) -> impl IntoView {
+    view! { <i class="spot" data-spot=state.into_str() role="img" aria-label=state.into_str() /> }
 }

@@ -6,34 +6,32 @@ use plimsoll_shared::domain::Gauge;
 use plimsoll_shared::text::{self, number};
 
 /// Formats `part / total` as a CSS percentage.
-pub fn percent_of(part: i64, whole: i64) -> String {
-    format!("{:.2}%", (100.0 * part as f64 / whole.max(1) as f64).clamp(0.0, 100.0))
+pub fn css_percent(part: i64, total: i64) -> String {
+    format!("{:.2}%", (100.0 * part as f64 / total.max(1) as f64).clamp(0.0, 100.0))
 }
 
 pub fn meter(gauge: Gauge) -> impl IntoView {
     view! {
         <span class="meter">
-            <span style:width=percent_of(gauge.used, gauge.of) />
+            <span style:width=css_percent(gauge.used, gauge.of) />
         </span>
     }
 }
 
-pub fn share(gauge: Gauge, uncertain: bool) -> String {
+pub fn percent_label(gauge: Gauge, uncertain: bool) -> String {
     gauge
         .share()
         .map_or("no data".to_owned(), |share| format!("{}{}", if uncertain { "≥ " } else { "" }, text::percent(share)))
 }
 
-pub fn totals(
-    ClusterTotals { nodes, schedulable: open, allocs, cpu, memory, uncertain }: ClusterTotals,
-) -> impl IntoView {
-    let stat = |name: &'static str, figure: String, remark: String, gauge: Option<Gauge>| {
+pub fn totals(ClusterTotals { nodes, schedulable, allocs, cpu, memory, uncertain }: ClusterTotals) -> impl IntoView {
+    let stat = |name: &'static str, value: String, note: String, gauge: Option<Gauge>| {
         view! {
             <div>
                 <dt>{name}</dt>
                 <dd>
-                    <b>{figure}</b>
-                    <span>{remark}</span>
+                    <b>{value}</b>
+                    <span>{note}</span>
                     {gauge.map(meter)}
                 </dd>
             </div>
@@ -41,19 +39,20 @@ pub fn totals(
     };
     let resource = |name, gauge: Gauge, per_unit: f64, unit: &str| {
         let [used, of] = [gauge.used, gauge.of].map(|amount| match amount as f64 / per_unit {
-            few if few < 10.0 => format!("{few:.1}"),
-            many => number(many.round() as i64),
+            small if small < 10.0 => format!("{small:.1}"),
+            large => number(large.round() as i64),
         });
-        stat(name, share(gauge, uncertain), format!("{used} of {of} {unit}"), Some(gauge))
+        stat(name, percent_label(gauge, uncertain), format!("{used} of {of} {unit}"), Some(gauge))
     };
-    let standing = match nodes.saturating_sub(open) {
+    let allocs_note = if uncertain { "visible to this token" } else { "" };
+    let unavailable_note = match nodes.saturating_sub(schedulable) {
         0 => String::new(),
-        closed => format!("({} unavailable)", number(closed as i64)),
+        unavailable => format!("({} unavailable)", number(unavailable as i64)),
     };
     view! {
         <dl class="stats">
-            {stat("Nodes", number(nodes as i64), standing, None)}
-            {stat("Allocations", number(allocs as i64), (if uncertain { "visible to this token" } else { "" }).to_owned(), None)}
+            {stat("Nodes", number(nodes as i64), unavailable_note, None)}
+            {stat("Allocations", number(allocs as i64), allocs_note.to_owned(), None)}
             {resource("Memory allocated", memory, 1_024.0, "GB")} {resource("CPU allocated", cpu, 1_000.0, "GHz")}
         </dl>
     }

@@ -5,57 +5,66 @@ use std::collections::BTreeMap;
 use leptos::prelude::*;
 use plimsoll_shared::api::{Explanation, ReasonGroup, ReasonGroupOrder};
 
-use super::{node_link, some_of};
+use super::{node_link, truncated_list};
 
 /// In a group of up to this many nodes, every node is explained.
-const FEW: usize = 3;
+const MAX_FULLY_EXPLAINED: usize = 3;
 /// The number of nodes that each click on the "Explain" button adds.
-const STEP: usize = 20;
-const CHIPS: usize = 60;
+const EXPLAIN_BATCH_SIZE: usize = 20;
+const MAX_CHIPS: usize = 60;
 
-pub fn alike<T, V>(
+pub fn reason_groups<T, V>(
     nodes: Memo<Vec<T>>,
-    sorting: ReasonGroupOrder,
-    parts: fn(&T) -> (&str, &[Explanation]),
-    in_full: impl Fn(T) -> V + Copy + Send + Sync + 'static,
+    order: ReasonGroupOrder,
+    name_and_reasons: fn(&T) -> (&str, &[Explanation]),
+    details: impl Fn(T) -> V + Copy + Send + Sync + 'static,
 ) -> impl IntoView
 where
     T: Clone + Send + Sync + 'static,
     V: IntoView + 'static,
 {
     // The number of explained nodes is keyed by the group's labels, so that it survives changes to the nodes.
-    let opened = RwSignal::new(BTreeMap::<String, usize>::new());
-    let set = move |mut set: ReasonGroup<T>| {
-        let title = set.title();
-        let usual = if set.nodes.len() <= FEW { FEW } else { 1 };
-        let shown = opened.read().get(&set.labels).copied().unwrap_or(usual);
-        let rest = set.nodes.split_off(shown.min(set.nodes.len()));
-        let open = move |_| opened.write().extend([(set.labels.clone(), shown + STEP)]);
-        let likewise = (!rest.is_empty()).then(|| {
+    let explained_counts = RwSignal::new(BTreeMap::<String, usize>::new());
+    let group = move |mut group: ReasonGroup<T>| {
+        let title = group.title();
+        let default_count = if group.nodes.len() <= MAX_FULLY_EXPLAINED { MAX_FULLY_EXPLAINED } else { 1 };
+        let shown = explained_counts.read().get(&group.labels).copied().unwrap_or(default_count);
+        let rest = group.nodes.split_off(shown.min(group.nodes.len()));
+        let explain_more =
+            move |_| explained_counts.write().extend([(group.labels.clone(), shown + EXPLAIN_BATCH_SIZE)]);
+        let others = (!rest.is_empty()).then(|| {
+            let label = match rest.len() {
+                ..=EXPLAIN_BATCH_SIZE => "Explain each".to_owned(),
+                _ => format!("Explain {EXPLAIN_BATCH_SIZE} more"),
+            };
             view! {
-                <div class="likewise">
+                <div class="same-reason">
                     <span class="muted">"Same for"</span>
-                    {chips(rest.iter().map(|node| parts(node).0.to_owned()).collect())}
-                    <button class="button small" on:click=open>
-                        {if rest.len() <= STEP { "Explain each".to_owned() } else { format!("Explain {STEP} more") }}
+                    {node_chips(rest.iter().map(|node| name_and_reasons(node).0.to_owned()).collect())}
+                    <button class="button small" on:click=explain_more>
+                        {label}
                     </button>
                 </div>
             }
         });
         view! {
-            <section class="alike">
+            <section class="reason-group">
                 <h3>{title}</h3>
-                {set.nodes.into_iter().map(in_full).collect_view()}
-                {likewise}
+                {group.nodes.into_iter().map(details).collect_view()}
+                {others}
             </section>
         }
     };
-    move || ReasonGroup::group_in_order(sorting, nodes.get(), |node| parts(node).1).into_iter().map(set).collect_view()
+    move || {
+        ReasonGroup::group_in_order(order, nodes.get(), |node| name_and_reasons(node).1)
+            .into_iter()
+            .map(group)
+            .collect_view()
+    }
 }
 
 /// Links to nodes. A long list is truncated, with a "Show all" button.
-pub fn chips(names: Vec<String>) -> impl IntoView {
-    view! {
-        <div class="chips">{some_of(names, CHIPS, |names| names.into_iter().map(node_link).collect_view())}</div>
-    }
+pub fn node_chips(names: Vec<String>) -> impl IntoView {
+    let links = |names: Vec<String>| names.into_iter().map(node_link).collect_view();
+    view! { <div class="chips">{truncated_list(names, MAX_CHIPS, links)}</div> }
 }

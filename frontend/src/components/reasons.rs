@@ -4,23 +4,23 @@ use leptos::prelude::*;
 use plimsoll_shared::api::{Advice, Explanation, ResourceShortage};
 use plimsoll_shared::text::number;
 
-use super::clipboard::command;
-use super::{node_link, percent_of};
+use super::clipboard::command_line;
+use super::{css_percent, node_link};
 use crate::live::Live;
 
 /// `requester` is the name of the job or group that needs the capacity.
-pub fn reasons(reasons: Vec<Explanation>, node: &str, asker: &str) -> impl IntoView + use<> {
+pub fn reasons(reasons: Vec<Explanation>, node: &str, requester: &str) -> impl IntoView + use<> {
     let several_groups = reasons.windows(2).any(|pair| pair[0].group != pair[1].group);
-    let each = reasons.into_iter().map(|reason| explanation(reason, node, several_groups, asker));
-    view! { <ul class="reasons">{each.collect_view()}</ul> }
+    let items = reasons.into_iter().map(|reason| explanation(reason, node, several_groups, requester));
+    view! { <ul class="reasons">{items.collect_view()}</ul> }
 }
 
-fn explanation(reason: Explanation, node: &str, name_group: bool, asker: &str) -> impl IntoView + use<> {
+fn explanation(reason: Explanation, node: &str, show_group: bool, requester: &str) -> impl IntoView + use<> {
     let (link, rest) = match reason.message.strip_prefix(node) {
         Some(rest) => (Some(node_link(node.to_owned())), rest.to_owned()),
         None => (None, reason.message),
     };
-    let group = reason.group.filter(|_| name_group).map(|group| {
+    let group = reason.group.filter(|_| show_group).map(|group| {
         view! {
             " "
             <span class="tag">"group " {group}</span>
@@ -29,23 +29,23 @@ fn explanation(reason: Explanation, node: &str, name_group: bool, asker: &str) -
     view! {
         <li>
             <p>{link} {rest} {group}</p>
-            {reason.shortage.map(|room| load_line(room, asker))}
+            {reason.shortage.map(|shortage| capacity_bar(shortage, requester))}
         </li>
     }
 }
 
 /// A stacked bar of what is allocated and what the job needs, with a line at the node's capacity.
-fn load_line(
+fn capacity_bar(
     ResourceShortage { unit, allocatable, needs, holders }: ResourceShortage,
-    asker: &str,
+    requester: &str,
 ) -> impl IntoView + use<> {
-    let whole = holders.iter().map(|holder| holder.amount).fold(needs, i64::saturating_add).max(allocatable);
-    let held = (1..).zip(holders).map(|(shade, holder)| (format!("held-{shade}"), holder.name, holder.amount));
-    let parts: Vec<_> = held.chain([("needed".to_owned(), format!("{asker} needs"), needs)]).collect();
+    let total = holders.iter().map(|holder| holder.amount).fold(needs, i64::saturating_add).max(allocatable);
+    let allocated = (1..).zip(holders).map(|(shade, holder)| (format!("held-{shade}"), holder.name, holder.amount));
+    let parts: Vec<_> = allocated.chain([("needed".to_owned(), format!("{requester} needs"), needs)]).collect();
     let bars = parts
         .iter()
-        .map(|(class, _, amount)| view! { <span class=class.clone() style:width=percent_of(*amount, whole) /> });
-    let keys = parts.iter().map(|(class, name, amount)| {
+        .map(|(class, _, amount)| view! { <span class=class.clone() style:width=css_percent(*amount, total) /> });
+    let legend = parts.iter().map(|(class, name, amount)| {
         view! {
             <span>
                 <i class=class.clone() />
@@ -54,10 +54,10 @@ fn load_line(
         }
     });
     view! {
-        <div class="load-line" aria-hidden="true">
-            <div class="bars">{bars.collect_view()} <b class="limit" style:left=percent_of(allocatable, whole) /></div>
+        <div class="capacity-bar" aria-hidden="true">
+            <div class="bars">{bars.collect_view()} <b class="limit" style:left=css_percent(allocatable, total) /></div>
             <div class="keys">
-                {keys.collect_view()} <span>
+                {legend.collect_view()} <span>
                     <i class="limit" />
                     {format!("limit {} {unit}", number(allocatable))}
                 </span>
@@ -67,25 +67,25 @@ fn load_line(
 }
 
 pub fn advice(reasons: &[Explanation]) -> impl IntoView + use<> {
-    let each = plimsoll_shared::api::merge_advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
+    let items = plimsoll_shared::api::merge_advice(reasons).into_iter().map(|Advice { text, command: line, ui }| {
         view! {
             <div class="advice">
                 <p>{text} " " {nomad_link(ui, "")}</p>
-                {command(line)}
+                {command_line(line)}
             </div>
         }
     });
-    each.collect_view()
+    items.collect_view()
 }
 
 /// A link to Nomad's own UI. It is hidden if the server does not know that UI's URL.
 pub fn nomad_link(path: String, class: &'static str) -> impl IntoView {
     let live = Live::current();
-    let base = Memo::new(move |_| live.frame.read().as_ref()?.nomad_ui.clone());
+    let base = Memo::new(move |_| live.chrome.read().as_ref()?.nomad_ui.clone());
     move || {
         base.get().map(|base| {
             view! {
-                <a class=format!("outward {class}") href=base + &path target="_blank" rel="noreferrer">
+                <a class=format!("external {class}") href=base + &path target="_blank" rel="noreferrer">
                     "Open in Nomad"
                 </a>
             }

@@ -9,18 +9,18 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::text;
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use super::{Dialog, complaint, mark, progress};
-use crate::api::{self, Latest};
+use super::{Dialog, error_message, progress_message, status_icon};
+use crate::api::{self, LatestRequest};
 use crate::live::Live;
-use crate::router::{Router, api_address};
-use crate::shell::SignIn;
+use crate::router::{Router, api_url_for};
+use crate::session::SignIn;
 
 #[derive(Clone, Copy)]
-pub struct Evaluator {
+pub struct ReevaluateDialog {
     open: RwSignal<bool>,
     stage: RwSignal<Stage>,
     error: RwSignal<Option<String>>,
-    requests: Latest,
+    requests: LatestRequest,
 }
 
 #[derive(Clone)]
@@ -29,13 +29,18 @@ enum Stage {
     Previewed(ReevaluationPreview),
     Sending(ReevaluationPreview),
     Done(Vec<SubmittedEvaluation>),
-    Refused,
+    /// No request has been made yet, or the last one failed.
+    Idle,
 }
 
-impl Evaluator {
+impl ReevaluateDialog {
     pub fn new() -> Self {
-        let (open, error) = Default::default();
-        Self { open, stage: RwSignal::new(Stage::Refused), error, requests: Latest::new() }
+        Self {
+            open: RwSignal::new(false),
+            stage: RwSignal::new(Stage::Idle),
+            error: RwSignal::new(None),
+            requests: LatestRequest::new(),
+        }
     }
 
     pub fn current() -> Self {
@@ -50,13 +55,12 @@ impl Evaluator {
         let scope = job.as_ref().map(Scope::job).unwrap_or_default();
         let preview = move |_| {
             // The preview route has the same scope parameters as the rebalance page.
-            let link =
-                PageUrl { route: PageRoute::Rebalance(scope.clone().into()), ..router.link().subscription_key() };
-            let address = api_address("evaluation", &link);
-            self.step(Stage::Previewing, async move { api::get(&address).await.map(Stage::Previewed) });
+            let page = PageUrl { route: PageRoute::Rebalance(scope.clone().into()), ..router.url().subscription_key() };
+            let url = api_url_for("evaluation", &page);
+            self.send_request(Stage::Previewing, async move { api::get(&url).await.map(Stage::Previewed) });
         };
         // An embedded page has no dialog to open.
-        (!untrack(|| router.link()).embed).then(|| {
+        (!untrack(|| router.url()).embed).then(|| {
             view! {
                 <button class=class disabled=move || self.is_sending() on:click=preview>
                     {label}
@@ -69,47 +73,50 @@ impl Evaluator {
         matches!(*self.stage.read(), Stage::Sending(_))
     }
 
-    fn step(self, meanwhile: Stage, work: impl Future<Output = Result<Stage, String>> + 'static) {
-        self.stage.set(meanwhile);
+    /// Opens the dialog at the stage `pending`, and moves it to the stage that `request` returns.
+    fn send_request(self, pending: Stage, request: impl Future<Output = Result<Stage, String>> + 'static) {
+        self.stage.set(pending);
         self.error.set(None);
         self.open.set(true);
-        self.requests.ask(work, move |result| {
+        self.requests.send(request, move |result| {
             // Reopen the dialog if the write failed, in case the user closed it while the request was in flight.
             if result.is_err() && untrack(|| self.is_sending()) {
                 self.open.set(true);
             }
             self.error.set(result.as_ref().err().cloned());
-            self.stage.set(result.unwrap_or(Stage::Refused));
+            self.stage.set(result.unwrap_or(Stage::Idle));
         });
     }
 
     pub fn dialog(self) -> impl IntoView {
         let body = move || match self.stage.get() {
             Stage::Previewing => {
-                view! { <p class="caution">{mark(Status::Busy)} "Checking what an evaluation would do…"</p> }.into_any()
+                view! { <p class="caution">{status_icon(Status::Busy)} "Checking what an evaluation would do…"</p> }
+                    .into_any()
             }
             Stage::Previewed(preview) | Stage::Sending(preview) => view! {
                 <p>"Nomad will make each job match its specification, on every node."</p>
                 <ul class="stops effects">{preview.jobs.into_iter().map(effects).collect_view()}</ul>
             }
             .into_any(),
-            Stage::Done(receipts) => {
-                view! { <ul class="effects">{receipts.into_iter().map(receipt).collect_view()}</ul> }.into_any()
+            Stage::Done(evaluations) => {
+                view! { <ul class="effects">{evaluations.into_iter().map(evaluation_result).collect_view()}</ul> }
+                    .into_any()
             }
-            Stage::Refused => ().into_any(),
+            Stage::Idle => ().into_any(),
         };
         let preview = Memo::new(move |_| match self.stage.get() {
             Stage::Previewed(preview) | Stage::Sending(preview) => Some(preview),
             _ => None,
         });
         let live = Live::current();
-        let hindrance = Signal::derive(move || preview.get().and(live.hindrance()).map(str::to_owned));
+        let disabled_reason = Signal::derive(move || preview.get().and(live.disabled_reason()).map(str::to_owned));
         let footer = move || {
             view! {
-                {complaint(hindrance)}
-                {complaint(self.error.into())}
+                {error_message(disabled_reason)}
+                {error_message(self.error.into())}
                 <div class="actions">
-                    {move || self.is_sending().then(|| progress("Waiting for Nomad…"))}
+                    {move || self.is_sending().then(|| progress_message("Waiting for Nomad…"))}
                     <button
                         class="button"
                         autofocus
@@ -133,24 +140,24 @@ impl Evaluator {
         let live = Live::current();
         let router = Router::current();
         let sign_in = SignIn::current();
-        let harms = preview.jobs.iter().flat_map(|job| &job.effects).any(|effect| effect.kind.is_disruptive());
+        let is_disruptive = preview.jobs.iter().flat_map(|job| &job.effects).any(|effect| effect.kind.is_disruptive());
         let label = format!("Evaluate {}", text::count(preview.jobs.len(), "job"));
         let send = move |_| {
             if self.is_sending() {
                 return;
             }
-            let address = router.api("evaluation");
+            let url = router.api_url("evaluation");
             let preview = preview.clone();
-            self.step(Stage::Sending(preview.clone()), async move {
-                let ReevaluationResult { evaluations } = api::exchange(&address, &preview).await?;
+            self.send_request(Stage::Sending(preview.clone()), async move {
+                let ReevaluationResult { evaluations } = api::post_json(&url, &preview).await?;
                 Ok(Stage::Done(evaluations))
             });
         };
         match live.role() {
             Some(Role::Operator | Role::Guest) => view! {
                 <button
-                    class=if harms { "button danger" } else { "button primary" }
-                    disabled=move || self.is_sending() || live.hindrance().is_some()
+                    class=if is_disruptive { "button danger" } else { "button primary" }
+                    disabled=move || self.is_sending() || live.disabled_reason().is_some()
                     on:click=send
                 >
                     {label}
@@ -158,7 +165,7 @@ impl Evaluator {
             }
             .into_any(),
             Some(Role::Viewer) => view! {
-                <button class="button primary" on:click=move |_| sign_in.ask()>
+                <button class="button primary" on:click=move |_| sign_in.open_dialog()>
                     "Sign in to evaluate"
                 </button>
             }
@@ -173,11 +180,12 @@ fn effects(JobReevaluation { key, mut effects, .. }: JobReevaluation) -> impl In
     effects.sort_by_key(|effect| effect.kind);
     let lines = effects.chunk_by(|a, b| a.kind == b.kind).map(|same| {
         let kind = same[0].kind;
-        let (tone, most) = if kind.is_disruptive() { (Status::Warning, usize::MAX) } else { (Status::Good, 8) };
-        (tone, format!("It {} {}.", kind.phrase(), text::list(same.iter().map(|effect| &effect.node), most)))
+        let (status, max_nodes) = if kind.is_disruptive() { (Status::Warning, usize::MAX) } else { (Status::Good, 8) };
+        (status, format!("It {} {}.", kind.phrase(), text::list(same.iter().map(|effect| &effect.node), max_nodes)))
     });
-    let nothing = effects.is_empty().then(|| (Status::Neutral, "It changes nothing.".to_owned()));
-    let lines = lines.chain(nothing).map(|(tone, text)| view! { <p class="caution">{mark(tone)} {text}</p> });
+    let no_effect = effects.is_empty().then(|| (Status::Neutral, "It changes nothing.".to_owned()));
+    let lines =
+        lines.chain(no_effect).map(|(status, text)| view! { <p class="caution">{status_icon(status)} {text}</p> });
     view! {
         <li>
             <b>{key.to_string()}</b>
@@ -186,16 +194,17 @@ fn effects(JobReevaluation { key, mut effects, .. }: JobReevaluation) -> impl In
     }
 }
 
-fn receipt(SubmittedEvaluation { key, id, status }: SubmittedEvaluation) -> impl IntoView {
-    let (tone, outcome) = match status.as_str() {
+fn evaluation_result(SubmittedEvaluation { key, id, status }: SubmittedEvaluation) -> impl IntoView {
+    let short_id: String = id.chars().take(8).collect();
+    let (icon, outcome) = match status.as_str() {
         "complete" => (Status::Good, "is complete".to_owned()),
         "pending" => (Status::Busy, "is pending".to_owned()),
         other => (Status::Warning, format!("ended as “{other}”")),
     };
     view! {
         <li class="caution">
-            {mark(tone)}
-            <p>"The evaluation " <code>{id.chars().take(8).collect::<String>()}</code> {format!(" of {key} {outcome}.")}</p>
+            {status_icon(icon)}
+            <p>"The evaluation " <code>{short_id}</code> {format!(" of {key} {outcome}.")}</p>
         </li>
     }
 }

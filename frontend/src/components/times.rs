@@ -9,7 +9,7 @@ pub fn clock_time(at: Timestamp) -> String {
     let day =
         |date: &js_sys::Date| format!("{}-{:02}-{:02} ", date.get_full_year(), date.get_month() + 1, date.get_date());
     let date = js_sys::Date::new(&(at.0 as f64).into());
-    let prefix = Some(day(&date)).filter(|then| *then != day(&js_sys::Date::new_0())).unwrap_or_default();
+    let prefix = Some(day(&date)).filter(|date| *date != day(&js_sys::Date::new_0())).unwrap_or_default();
     format!("{prefix}{:02}:{:02}:{:02}", date.get_hours(), date.get_minutes(), date.get_seconds())
 }
 

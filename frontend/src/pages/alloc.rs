@@ -5,22 +5,23 @@ use plimsoll_shared::api::{AllocPage, PlacementDecision, ScoredCandidate, TextSp
 use plimsoll_shared::domain::Score;
 use plimsoll_shared::text::number;
 
-use super::part;
-use crate::components::usage::{causes, reading};
-use crate::components::{Card, Lead, clock_time, facts, node_link, nomad_link, percent_of, sentence};
+use super::memo_of;
+use crate::components::usage::{reading_cell, reading_notes};
+use crate::components::{Card, PageHeader, clock_time, css_percent, definition_list, node_link, nomad_link, sentence};
 
 pub fn page(data: Memo<Box<AllocPage>>) -> impl IntoView {
-    let decision = part(data, |data| data.decision.clone());
-    let ui = part(data, |data| data.ui.clone());
-    let about = part(data, |data| about(data));
+    let decision = memo_of(data, |data| data.decision.clone());
+    let ui = memo_of(data, |data| data.ui.clone());
+    let about = memo_of(data, |data| about(data));
+    let decision_card = |decision| view! { <Card title="Why Nomad placed it here">{scores(decision)}</Card> };
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        {move || decision.get().map(|decision| view! { <Card title="Why Nomad placed it here">{scores(decision)}</Card> })}
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        {move || decision.get().map(decision_card)}
         <div class="pair">
             <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
-                {move || facts(about.get().into_iter().map(|(name, spans)| (name, sentence(spans))))}
+                {move || definition_list(about.get().into_iter().map(|(name, spans)| (name, sentence(spans))))}
             </Card>
-            <Card title="Resources">{move || size(&data.read())}</Card>
+            <Card title="Resources">{move || resources(&data.read())}</Card>
         </div>
     }
 }
@@ -43,17 +44,17 @@ fn about(
     pairs.into_iter().filter(|(_, spans)| !spans.is_empty()).collect()
 }
 
-fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
+fn resources(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
     let memory = used.as_ref().map(|used| &used.memory);
     let cpu = used.as_ref().map(|used| &used.cpu);
     let rows =
         [("Memory", "MB", block.memory, memory), ("CPU", "MHz", block.cpu, cpu), ("Disk", "MB", block.disk, None)];
-    let rows = rows.map(|(name, unit, reserved, used)| {
+    let rows = rows.map(|(name, unit, allocated, used)| {
         view! {
             <tr>
                 <th scope="row">{name} " " <span class="muted">{unit}</span></th>
-                <td class="number">{number(reserved)}</td>
-                {reading(used)}
+                <td class="number">{number(allocated)}</td>
+                {reading_cell(used)}
             </tr>
         }
     });
@@ -68,7 +69,7 @@ fn size(AllocPage { block, used, .. }: &AllocPage) -> impl IntoView + use<> {
             </thead>
             <tbody>{rows}</tbody>
         </table>
-        {causes(memory.into_iter().chain(cpu).map(|reading| ("The measurement", reading)))}
+        {reading_notes(memory.into_iter().chain(cpu).map(|reading| ("The measurement", reading)))}
     }
 }
 
@@ -93,10 +94,11 @@ fn scores(PlacementDecision { funnel, parts, candidates }: PlacementDecision) ->
     };
     let meanings =
         parts.iter().map(|part| (part.label.clone(), format!("{} Nomad calls it {}.", part.meaning, part.name)));
-    let whole = ("Score".to_owned(), "The mean of the other scores that apply. The highest score wins.".to_owned());
+    let total_score =
+        ("Score".to_owned(), "The mean of the other scores that apply. The highest score wins.".to_owned());
     view! {
         <p class="muted">{funnel}</p>
-        <div class="sideways" tabindex="0" role="group" aria-label="The score of each candidate">
+        <div class="scroll-x" tabindex="0" role="group" aria-label="The score of each candidate">
             <table class="scores">
                 <thead>
                     <tr>
@@ -108,16 +110,16 @@ fn scores(PlacementDecision { funnel, parts, candidates }: PlacementDecision) ->
                 <tbody>{candidates.into_iter().map(row).collect_view()}</tbody>
             </table>
         </div>
-        {facts(std::iter::once(whole).chain(meanings))}
+        {definition_list(std::iter::once(total_score).chain(meanings))}
     }
 }
 
 /// A bar that grows from the centre: to the right for a positive score, and to the left for a penalty.
 fn bar(score: Score) -> impl IntoView {
     let bar = score.0.map(|value| {
-        let length = percent_of((value.abs().min(1.0) * 1e3) as i64, 2_000);
+        let length = css_percent((value.abs().min(1.0) * 1e3) as i64, 2_000);
         view! {
-            <span class="swing" aria-hidden="true">
+            <span class="score-bar" aria-hidden="true">
                 <span class:penalty=value < 0.0 style:width=length />
             </span>
         }

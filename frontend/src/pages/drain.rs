@@ -7,12 +7,14 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::number;
 use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl};
 
-use super::part;
-use crate::components::{Card, Lead, comparison, link_to, listing, node_link, remark, some_of};
-use crate::router::{Router, address};
+use super::memo_of;
+use crate::components::{
+    Card, PageHeader, before_after, link_to, list_card, node_link, status_message, truncated_list,
+};
+use crate::router::{Router, with_base_path};
 
-const CHIPS: usize = 60;
-const ROWS: usize = 30;
+const MAX_CHIPS: usize = 60;
+const MAX_ROWS: usize = 30;
 
 pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let rows = |keep: fn(&DisplacedAlloc) -> bool| {
@@ -27,39 +29,46 @@ pub fn page(data: Memo<Box<DrainPage>>) -> impl IntoView {
         })
     };
     let lost = rows(|row| row.outcome.is_loss());
-    let doubtful = rows(|row| !row.outcome.is_loss() && !row.remarks().is_empty());
+    let at_risk = rows(|row| !row.outcome.is_loss() && !row.remarks().is_empty());
     let placed = rows(|row| row.to.is_some());
-    let stay_down = part(data, |data| down_groups(data, true));
-    let go_down = part(data, |data| down_groups(data, false));
-    let warnings = part(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
-    let is_answered = part(data, |data| data.report.is_some());
+    let stay_down = memo_of(data, |data| down_groups(data, true));
+    let go_down = memo_of(data, |data| down_groups(data, false));
+    let warnings =
+        memo_of(data, |data| data.report.iter().flat_map(|report| report.warnings.clone()).collect::<Vec<_>>());
+    let alloc_list = |allocs: Memo<Vec<_>>| move || move || truncated_list(allocs.get(), MAX_ROWS, with_remarks);
+    let service_list = |groups: Memo<Vec<_>>| move || move || services(groups.get());
+    let destinations = move || move || truncated_list(placed.get(), MAX_ROWS, table);
+    let has_report = memo_of(data, |data| data.report.is_some());
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        <Card title="If these nodes are drained or lost" tools=questions>
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        <Card title="If these nodes are drained or lost" tools=what_if_switch>
             {picker(data)}
-            {move || warnings.get().into_iter().map(|text| remark(Status::Warning, text)).collect_view()}
+            {move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view()}
         </Card>
-        {listing(lost, "Lost allocations", "", move || move || some_of(lost.get(), ROWS, with_remarks))}
-        {listing(doubtful, "Delayed or at risk", "", move || move || some_of(doubtful.get(), ROWS, with_remarks))}
-        {listing(stay_down, "Services that stay down", "Nothing replaces them.", move || move || services(stay_down.get()))}
-        {listing(go_down, "Services that go down", "Each is down until a replacement runs.", move || move || services(go_down.get()))}
-        {listing(placed, "Where the allocations would fit", "Nomad may pick other nodes.", move || move || some_of(placed.get(), ROWS, table))}
-        <Show when=move || is_answered.get()>
-            {comparison(part(data, |data| data.cells.clone()), part(data, |data| data.changed.clone()))}
+        {list_card(lost, "Lost allocations", "", alloc_list(lost))}
+        {list_card(at_risk, "Delayed or at risk", "", alloc_list(at_risk))}
+        {list_card(stay_down, "Services that stay down", "Nothing replaces them.", service_list(stay_down))}
+        {list_card(go_down, "Services that go down", "Each is down until a replacement runs.", service_list(go_down))}
+        {list_card(placed, "Where the allocations would fit", "Nomad may pick other nodes.", destinations)}
+        <Show when=move || has_report.get()>
+            {before_after(memo_of(data, |data| data.cells.clone()), memo_of(data, |data| data.changed.clone()))}
         </Show>
     }
 }
 
 /// The switch between the two what-if pages.
-pub fn questions() -> impl IntoView {
+pub fn what_if_switch() -> impl IntoView {
     let router = Router::current();
-    let is_drain = move || matches!(router.link().route, PageRoute::Drain(_));
+    let is_drain = move || matches!(router.url().route, PageRoute::Drain(_));
     view! {
         <div class="segments" role="group" aria-label="Question">
             <a href=router.href(PageRoute::Drain(Vec::new())) aria-current=move || is_drain().then_some("true")>
                 "Lose nodes"
             </a>
-            <a href=router.href(PageRoute::WhatIf(FitQuery::default())) aria-current=move || (!is_drain()).then_some("true")>
+            <a
+                href=router.href(PageRoute::WhatIf(FitQuery::default()))
+                aria-current=move || (!is_drain()).then_some("true")
+            >
                 "Add a job"
             </a>
         </div>
@@ -69,20 +78,17 @@ pub fn questions() -> impl IntoView {
 fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
     let router = Router::current();
     let filter = RwSignal::new(String::new());
-    let asked = match untrack(|| router.link()).route {
-        PageRoute::Drain(nodes) => nodes,
-        _ => Vec::new(),
-    };
-    let found = part(data, |data| data.report.as_ref().map(|report| report.nodes.clone()));
-    let chosen = Memo::new(move |_| found.get().unwrap_or_else(|| asked.clone()));
-    let names = part(data, |data| data.cells.iter().map(|cell| cell.name.clone()).collect::<Vec<_>>());
+    let requested = if let PageRoute::Drain(nodes) = untrack(|| router.url()).route { nodes } else { Vec::new() };
+    let resolved = memo_of(data, |data| data.report.as_ref().map(|report| report.nodes.clone()));
+    let chosen = Memo::new(move |_| resolved.get().unwrap_or_else(|| requested.clone()));
+    let names = memo_of(data, |data| data.cells.iter().map(|cell| cell.name.clone()).collect::<Vec<_>>());
     let toggled = move |name: &String| {
         let mut nodes = chosen.get();
         match nodes.iter().position(|node| node == name) {
-            Some(place) => drop(nodes.remove(place)),
+            Some(index) => drop(nodes.remove(index)),
             None => nodes.push(name.clone()),
         }
-        PageUrl { route: PageRoute::Drain(nodes), ..router.link() }
+        PageUrl { route: PageRoute::Drain(nodes), ..router.url() }
     };
     let others = Memo::new(move |_| {
         let mut names = names.get();
@@ -95,24 +101,33 @@ fn picker(data: Memo<Box<DrainPage>>) -> impl IntoView {
         event.prevent_default();
         let first =
             others.with(|names| names.iter().find(|name| **name == filter.read().trim()).or(names.first()).cloned());
-        first.iter().for_each(|name| router.go(toggled(name)));
+        if let Some(name) = first {
+            router.navigate(toggled(&name));
+        }
     };
-    let going = move |name: String| {
+    let selected_chip = move |name: String| {
         view! {
-            <a class="going" href=address(toggled(&name)) aria-label=format!("Keep {name}")>
+            <a class="selected" href=with_base_path(toggled(&name)) aria-label=format!("Keep {name}")>
                 {name.clone()}
                 " ×"
             </a>
         }
     };
-    let staying = move |name: String| view! { <a href=address(toggled(&name))>{name.clone()}</a> };
+    let unselected_chip = move |name: String| view! { <a href=with_base_path(toggled(&name))>{name.clone()}</a> };
+    let unselected_chips = move |names: Vec<String>| names.into_iter().map(unselected_chip).collect_view();
     view! {
         <form class="picker" on:submit=add_first>
-            <input type="search" aria-label="Find a node" placeholder="Find a node" autocomplete="off" bind:value=filter />
-            <div class="chips">{move || chosen.get().into_iter().map(going).collect_view()}</div>
+            <input
+                type="search"
+                aria-label="Find a node"
+                placeholder="Find a node"
+                autocomplete="off"
+                bind:value=filter
+            />
+            <div class="chips">{move || chosen.get().into_iter().map(selected_chip).collect_view()}</div>
         </form>
         <div class="chips" role="group" aria-label="Nodes to add">
-            {move || some_of(others.get(), CHIPS, move |names| names.into_iter().map(staying).collect_view())}
+            {move || truncated_list(others.get(), MAX_CHIPS, unselected_chips)}
             <Show when=move || others.read().is_empty()>
                 <span class="muted">"No other node matches."</span>
             </Show>

@@ -2,30 +2,31 @@
 
 use leptos::prelude::*;
 use plimsoll_shared::api::{FitReport, FitStatus, NodeFit, ReasonGroupOrder};
+use plimsoll_shared::query_string;
 use plimsoll_shared::text::number;
 use plimsoll_shared::url::{FitQuery, PageRoute};
 
-use super::drain::questions;
-use super::part;
-use crate::components::{Card, Lead, advice, alike, chips, listing, node_link, reasons};
+use super::drain::what_if_switch;
+use super::memo_of;
+use crate::components::{Card, PageHeader, advice, list_card, node_chips, node_link, reason_groups, reasons};
 use crate::router::Router;
 
 /// At most this many nodes are listed with the number of allocations that would fit on them.
-const COUNTED: usize = 48;
+const MAX_COUNTED_NODES: usize = 48;
 
-/// The label of each form field, and the default value that its placeholder shows.
-const FIELDS: [(&str, &str); 6] = [
-    ("CPU (MHz)", "100"),
-    ("Memory (MB)", "300"),
-    ("Disk (MB)", "300"),
-    ("Datacenters", "*"),
-    ("Node pool", "default"),
-    ("Driver", "any"),
+/// Each form field's parameter, its label, and Nomad's default, which the placeholder shows.
+const FIELDS: [(&str, &str, &str); 6] = [
+    ("cpu", "CPU (MHz)", "100"),
+    ("memory", "Memory (MB)", "300"),
+    ("disk", "Disk (MB)", "300"),
+    ("datacenter", "Datacenters", "*"),
+    ("pool", "Node pool", "default"),
+    ("driver", "Driver", "any"),
 ];
 
 pub fn one_more(data: Memo<FitReport>) -> impl IntoView {
-    let names = part(data, |data| data.groups.iter().map(|group| group.group.clone()).collect::<Vec<_>>());
-    let titled = move |name: String| {
+    let names = memo_of(data, |data| data.groups.iter().map(|group| group.group.clone()).collect::<Vec<_>>());
+    let group_section = move |name: String| {
         let group = name.clone();
         let unplaced = move || {
             let unplaced = data.read().groups.iter().find(|fit| fit.group == group)?.unplaced;
@@ -37,39 +38,42 @@ pub fn one_more(data: Memo<FitReport>) -> impl IntoView {
                 <h2>"One more allocation of group " {name.clone()}</h2>
                 {unplaced}
             </div>
-            {outlooks(data, name.clone(), name)}
+            {fit_cards(data, name.clone(), name)}
         }
     };
-    move || names.get().into_iter().map(titled).collect_view()
+    move || names.get().into_iter().map(group_section).collect_view()
 }
 
 pub fn what_if(data: Memo<FitReport>) -> impl IntoView {
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        <Card title="Where would a group of this size fit?" tools=questions>
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        <Card title="Where would a group of this size fit?" tools=what_if_switch>
             {form()}
         </Card>
-        {outlooks(data, String::new(), "the group".to_owned())}
+        {fit_cards(data, String::new(), "the group".to_owned())}
     }
 }
 
 fn form() -> impl IntoView {
     let router = Router::current();
-    let asked = match untrack(|| router.link()).route {
-        PageRoute::WhatIf(wish) => wish,
-        _ => FitQuery::default(),
+    let query = if let PageRoute::WhatIf(query) = untrack(|| router.url()).route { query } else { FitQuery::default() };
+    let inputs = FIELDS
+        .map(|(name, ..)| RwSignal::new(query_string::values(&query, name).into_iter().next().unwrap_or_default()));
+    let on_submit = move |event: leptos::ev::SubmitEvent| {
+        event.prevent_default();
+        let pairs = FIELDS.into_iter().zip(inputs).map(|((name, ..), input)| (name.to_owned(), input.get()));
+        let query = query_string::from_pairs(pairs.filter(|(_, value)| !value.trim().is_empty()));
+        router.go_to(PageRoute::WhatIf(query));
     };
-    let typed = asked.fields().map(|(name, value)| (name, RwSignal::new(value.unwrap_or_default().to_owned())));
-    let ask = move |submit: leptos::ev::SubmitEvent| {
-        submit.prevent_default();
-        let value = |wanted: &str| typed.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.get());
-        router.visit(PageRoute::WhatIf(FitQuery::read(|name| value(name).filter(|value| !value.trim().is_empty()))));
-    };
-    let fields = FIELDS.into_iter().zip(typed).map(|((label, usual), (name, value))| {
-        view! { <label class="field">{label} <input name=name placeholder=usual autocomplete="off" bind:value=value /></label> }
+    let fields = FIELDS.into_iter().zip(inputs).map(|((name, label, default), value)| {
+        view! {
+            <label class="field">
+                {label} <input name=name placeholder=default autocomplete="off" bind:value=value />
+            </label>
+        }
     });
     view! {
-        <form class="wish" on:submit=ask>
+        <form class="query-form" on:submit=on_submit>
             {fields.collect_view()}
             <button class="button primary">"Find nodes"</button>
         </form>
@@ -77,46 +81,59 @@ fn form() -> impl IntoView {
 }
 
 /// A card for each outcome: fits, exhausted, filtered and so on. `requester` is how sentences refer to the group.
-fn outlooks(data: Memo<FitReport>, group: String, asker: String) -> impl IntoView {
+fn fit_cards(data: Memo<FitReport>, group: String, requester: String) -> impl IntoView {
     let group = StoredValue::new(group);
-    let asker = StoredValue::new(asker);
-    let with = move |outlook| {
+    let requester = StoredValue::new(requester);
+    let nodes_with = move |status| {
         Memo::new(move |_| {
             let report = data.read();
             let fit = report.groups.iter().filter(|fit| fit.group == *group.read_value());
-            fit.flat_map(|fit| fit.nodes_with(outlook)).cloned().collect::<Vec<_>>()
+            fit.flat_map(|fit| fit.nodes_with(status)).cloned().collect::<Vec<_>>()
         })
     };
-    let in_full = move |node: NodeFit| {
+    let details = move |node: NodeFit| {
         view! {
             <div class="gap">
-                {reasons(node.reasons.clone(), &node.name, &asker.read_value())}
+                {reasons(node.reasons.clone(), &node.name, &requester.read_value())}
                 {node.preemption.map(|note| view! { <p class="muted">{note.message}</p> })} {advice(&node.reasons)}
             </div>
         }
     };
-    let unfit = move |outlook, title, meaning| {
-        let nodes = with(outlook);
-        listing(nodes, title, meaning, move || {
-            alike(nodes, ReasonGroupOrder::FirstSeen, |node| (&node.name, &node.reasons), in_full)
+    let reason_card = move |status, title, subtitle| {
+        let nodes = nodes_with(status);
+        list_card(nodes, title, subtitle, move || {
+            reason_groups(nodes, ReasonGroupOrder::FirstSeen, |node| (&node.name, &node.reasons), details)
         })
     };
-    let fitting = with(FitStatus::Fits);
+    let fitting = nodes_with(FitStatus::Fits);
+    let fitting_list = move || move || fitting_nodes(fitting.get());
     view! {
-        {listing(fitting, "Fits", "These nodes have enough free capacity now.", move || move || room(fitting.get()))}
-        {unfit(FitStatus::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
-        {unfit(FitStatus::Exhausted, "Exhausted", "These nodes only need more free capacity. The closest fit is first.")}
-        {unfit(FitStatus::Filtered, "Filtered", "These nodes fail a requirement, so more capacity would not help.")}
-        {unfit(FitStatus::Unavailable, "Unavailable", "Nomad is not placing allocations on these nodes now.")}
-        {unfit(FitStatus::Excluded, "Excluded", "The datacenters, node pool or constraints exclude these nodes.")}
+        {list_card(fitting, "Fits", "These nodes have enough free capacity now.", fitting_list)}
+        {reason_card(FitStatus::Unknown, "Unknown", "Plimsoll could not check every requirement on these nodes.")}
+        {reason_card(
+            FitStatus::Exhausted,
+            "Exhausted",
+            "These nodes only need more free capacity. The closest fit is first.",
+        )}
+        {reason_card(
+            FitStatus::Filtered,
+            "Filtered",
+            "These nodes fail a requirement, so more capacity would not help.",
+        )}
+        {reason_card(FitStatus::Unavailable, "Unavailable", "Nomad is not placing allocations on these nodes now.")}
+        {reason_card(FitStatus::Excluded, "Excluded", "The datacenters, node pool or constraints exclude these nodes.")}
     }
 }
 
-fn room(nodes: Vec<NodeFit>) -> impl IntoView {
-    let counted = nodes.iter().take(COUNTED).map_while(|node| Some((node.name.clone(), node.allocs_that_fit?)));
+fn fitting_nodes(nodes: Vec<NodeFit>) -> impl IntoView {
+    let counted =
+        nodes.iter().take(MAX_COUNTED_NODES).map_while(|node| Some((node.name.clone(), node.allocs_that_fit?)));
     let rows: Vec<_> = counted
-        .map(|(name, copies)| view! { <li>{node_link(name)} <b>{format!("× {}", number(copies))}</b></li> })
+        .map(|(name, allocs)| view! { <li>{node_link(name)} <b>{format!("× {}", number(allocs))}</b></li> })
         .collect();
     let rest: Vec<_> = nodes.into_iter().skip(rows.len()).map(|node| node.name).collect();
-    ((!rows.is_empty()).then(|| view! { <ul class="copies">{rows}</ul> }), (!rest.is_empty()).then(|| chips(rest)))
+    (
+        (!rows.is_empty()).then(|| view! { <ul class="fit-counts">{rows}</ul> }),
+        (!rest.is_empty()).then(|| node_chips(rest)),
+    )
 }

@@ -7,29 +7,35 @@ use plimsoll_shared::domain::{Goal, Scope};
 use plimsoll_shared::text::number;
 use plimsoll_shared::url::{PageRoute, PlanQuery};
 
-use super::{fit, part};
+use super::{fit, memo_of};
 use crate::components::{
-    Card, HeatmapControls, Lead, Marks, activity, heatmap, legend, link_to, map_link, node_link, nomad_link,
-    percent_of, plain_scene, remark, some_of,
+    Card, HeatmapControls, Highlights, PageHeader, activity, css_percent, heatmap, legend, link_to, map_link,
+    node_link, nomad_link, small_scene, status_message, truncated_list,
 };
 use crate::router::Router;
 
-const HOSTS: usize = 12;
+const MAX_NODES: usize = 12;
 
 pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
-    let key = part(data, |data| data.key.clone());
-    let ui = part(data, |data| data.fit.ui.clone());
-    let hosts = part(data, |data| data.hosts.clone());
-    let spreads = part(data, |data| data.spreads.clone());
-    let scene = plain_scene(part(data, |data| data.cells.clone()), move || Marks {
-        picked: Some(key.get()),
-        ..Marks::default()
+    let key = memo_of(data, |data| data.key.clone());
+    let ui = memo_of(data, |data| data.fit.ui.clone());
+    let hosts = memo_of(data, |data| data.hosts.clone());
+    let spreads = memo_of(data, |data| data.spreads.clone());
+    let scene = small_scene(memo_of(data, |data| data.cells.clone()), move || Highlights {
+        job: Some(key.get()),
+        ..Highlights::default()
     });
     let router = Router::current();
-    let uneven = part(data, |data| data.uneven);
+    let uneven = memo_of(data, |data| data.uneven);
     let review = move || {
-        let request = PlanQuery { goal: Some(Goal::Stacking.to_string()), ..Scope::job(&key.read()).into() };
-        uneven.get().then(|| view! { <a class="button primary" href=router.href(PageRoute::Rebalance(request))>"Review moves to spread the allocations"</a> })
+        let query = PlanQuery { goal: Some(Goal::Stacking.to_string()), ..Scope::job(&key.read()).into() };
+        uneven.get().then(|| {
+            view! {
+                <a class="button primary" href=router.href(PageRoute::Rebalance(query))>
+                    "Review moves to spread the allocations"
+                </a>
+            }
+        })
     };
     let tools = move || {
         view! {
@@ -39,46 +45,47 @@ pub fn page(data: Memo<Box<JobPage>>) -> impl IntoView {
         }
     };
     view! {
-            <Lead answer=part(data, |data| data.answer.clone()) />
-            <div class="columns">
-                <Card title="Where it runs" tools=HeatmapControls>
-                    {heatmap(scene, 420)}
-                    {legend(scene, None)}
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        <div class="columns">
+            <Card title="Where it runs" tools=HeatmapControls>
+                {heatmap(scene, 420)}
+                {legend(scene, None)}
+            </Card>
+            <div class="stack">
+                {move || spreads.get().into_iter().map(spread).collect_view()}
+                <Card title="Allocations" tools=tools>
+                    {truncated_list(hosts, MAX_NODES, allocs_by_node)}
+                    {review}
                 </Card>
-                <div class="stack">
-                    {move || spreads.get().into_iter().map(spread).collect_view()} <Card title="Allocations" tools=tools>
-                        {some_of(hosts, HOSTS, copies)}
-    {review}
-                    </Card>
-                </div>
             </div>
-            {fit::one_more(part(data, |data| data.fit.clone()))}
-            {activity(part(data, |data| data.activity.clone()))}
-        }
+        </div>
+        {fit::one_more(memo_of(data, |data| data.fit.clone()))}
+        {activity(memo_of(data, |data| data.activity.clone()))}
+    }
 }
 
-fn copies(hosts: Vec<JobNode>) -> impl IntoView {
-    let copy = |AllocBlock { id, name, job, status, .. }: AllocBlock| {
+fn allocs_by_node(hosts: Vec<JobNode>) -> impl IntoView {
+    let alloc_link = |AllocBlock { id, name, job, status, .. }: AllocBlock| {
         let job = job.map(|job| format!("{job}.")).unwrap_or_default();
         let state = if status == "running" { String::new() } else { format!(" ({status})") };
         link_to(LinkTarget::Alloc(id), format!("{}{state}", name.strip_prefix(&job).unwrap_or(&name)))
     };
-    let row = |JobNode { name, allocs: copies, .. }| {
+    let row = |JobNode { name, allocs, .. }| {
         view! {
             <li>
-                <span>{node_link(name)} " " <b>{format!("× {}", copies.len())}</b></span>
-                <div class="chips">{copies.into_iter().map(copy).collect_view()}</div>
+                <span>{node_link(name)} " " <b>{format!("× {}", allocs.len())}</b></span>
+                <div class="chips">{allocs.into_iter().map(alloc_link).collect_view()}</div>
             </li>
         }
     };
-    let nothing = hosts.is_empty().then(|| view! { <p class="empty">"No allocations are running."</p> });
-    (view! { <ul class="hosts">{hosts.into_iter().map(row).collect_view()}</ul> }, nothing)
+    let empty_note = hosts.is_empty().then(|| view! { <p class="empty">"No allocations are running."</p> });
+    (view! { <ul class="hosts">{hosts.into_iter().map(row).collect_view()}</ul> }, empty_note)
 }
 
-fn spread(SpreadReport { group, attribute, tone, verdict, shares }: SpreadReport) -> impl IntoView {
+fn spread(SpreadReport { group, attribute, tone: status, verdict, shares }: SpreadReport) -> impl IntoView {
     let longest = shares.iter().map(|share| share.has.max(share.most)).max().unwrap_or(0);
     let row = move |SpreadShare { value, percent, has, least, most }| {
-        let fair = if least == most { number(least) } else { format!("{}–{}", number(least), number(most)) };
+        let target = if least == most { number(least) } else { format!("{}–{}", number(least), number(most)) };
         view! {
             <tr>
                 <th scope="row">
@@ -86,11 +93,11 @@ fn spread(SpreadReport { group, attribute, tone, verdict, shares }: SpreadReport
                 </th>
                 <td class="share" aria-hidden="true">
                     <span class="meter" class:off=!(least..=most).contains(&has)>
-                        <span style:width=percent_of(has, longest) />
+                        <span style:width=css_percent(has, longest) />
                     </span>
                 </td>
                 <td class="number">{number(has)}</td>
-                <td class="number muted">{fair}</td>
+                <td class="number muted">{target}</td>
             </tr>
         }
     };
@@ -109,5 +116,5 @@ fn spread(SpreadReport { group, attribute, tone, verdict, shares }: SpreadReport
             </table>
         }
     });
-    view! { <Card title=format!("Spread of {group} over {attribute}")>{remark(tone, verdict)} {table}</Card> }
+    view! { <Card title=format!("Spread of {group} over {attribute}")>{status_message(status, verdict)} {table}</Card> }
 }

@@ -8,9 +8,10 @@ use plimsoll_shared::domain::CoverageState;
 use plimsoll_shared::text::{self, number};
 
 use super::coverage::scope_switch;
-use super::part;
+use super::memo_of;
 use crate::components::{
-    Card, Lead, advice, alike, chips, copy_markdown, coverage_bar, gap_in_full, listing, map_link, nomad_link, reasons,
+    Card, PageHeader, advice, copy_markdown, coverage_bar, gap_details, list_card, map_link, node_chips, nomad_link,
+    reason_groups, reasons,
 };
 use crate::router::Router;
 
@@ -21,12 +22,12 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
         let all = format!("{}/{} of all nodes", job.covered, job.listed_nodes().len());
         Headline::new(
             job.tone,
-            format!("{} {}", job.key, if router.link().all_nodes { &all } else { &job.headline }),
+            format!("{} {}", job.key, if router.url().all_nodes { &all } else { &job.headline }),
             &job.summary,
         )
     });
-    let key = part(data, |job| job.key.clone());
-    let ui = part(data, |job| job.ui.clone());
+    let key = memo_of(data, |job| job.key.clone());
+    let ui = memo_of(data, |job| job.ui.clone());
     let tools = move || {
         view! {
             <div class="controls">
@@ -38,11 +39,11 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
     let nodes = move |test: fn(&NodeCoverage) -> bool| {
         Memo::new(move |_| data.read().listed_nodes().iter().filter(|node| test(node)).cloned().collect::<Vec<_>>())
     };
-    let absent = move |test, title, meaning| {
+    let reason_card = move |test, title, subtitle| {
         let nodes = nodes(test);
-        let in_full = move |node| gap_in_full(&key.read(), node);
-        listing(nodes, title, meaning, move || {
-            alike(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), in_full)
+        let details = move |node| gap_details(&key.read(), node);
+        list_card(nodes, title, subtitle, move || {
+            reason_groups(nodes, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.reasons), details)
         })
     };
     let risk = move |NodeCoverage { name, risks, .. }| {
@@ -56,51 +57,51 @@ pub fn page(data: Memo<JobCoverage>) -> impl IntoView {
         false => ("The job should be running on these nodes, but is not.", "The job is running on these nodes."),
     };
     view! {
-        <Lead answer=answer />
+        <PageHeader answer=answer />
         <Card title="Nodes" tools=tools>
-            {move || coverage_bar(&data.read(), router.link().all_nodes)}
+            {move || coverage_bar(&data.read(), router.url().all_nodes)}
             <ul class="counts">{move || counts(&data.read())}</ul>
         </Card>
-        {absent(|node| node.state == CoverageState::Missing, "Missing", missing)}
-        {listing(
+        {reason_card(|node| node.state == CoverageState::Missing, "Missing", missing)}
+        {list_card(
             at_risk,
             "At risk",
             "The job is running on these nodes, but could not be placed again if it stopped.",
-            move || alike(at_risk, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.risks), risk),
+            move || reason_groups(at_risk, ReasonGroupOrder::LargestFirst, |node| (&node.name, &node.risks), risk),
         )}
-        {listing(
+        {list_card(
             outdated,
             "Outdated",
             "These nodes run an older version of the job. They count as covered.",
             move || move || by_version(outdated.get()),
         )}
-        {absent(
+        {reason_card(
             |node| node.state == CoverageState::Unavailable,
             "Unavailable",
             "Nomad is not placing allocations on these nodes now, so they are not counted.",
         )}
-        {absent(
+        {reason_card(
             |node| node.state == CoverageState::Excluded,
             "Excluded",
             "The job specification excludes these nodes, so they are not counted.",
         )}
-        {listing(
+        {list_card(
             covered,
             "Covered",
             present,
-            move || move || chips(covered.get().into_iter().map(|node| node.name).collect()),
+            move || move || node_chips(covered.get().into_iter().map(|node| node.name).collect()),
         )}
     }
 }
 
 fn counts(job: &JobCoverage) -> impl IntoView + use<> {
-    let shown = job.counts_by_state().into_iter().filter(|count| *count != ("starting", 0)).map(|(word, count)| {
+    let shown = job.counts_by_state().into_iter().filter(|count| *count != ("starting", 0)).map(|(state, count)| {
         view! {
             <li>
-                <i class=word />
+                <i class=state />
                 <b>{number(count as i64)}</b>
                 " "
-                {word}
+                {state}
             </li>
         }
     });
@@ -114,9 +115,9 @@ fn by_version(nodes: Vec<NodeCoverage>) -> impl IntoView {
     }
     let row = |(version, names): (u64, Vec<String>)| {
         view! {
-            <section class="alike">
+            <section class="reason-group">
                 <h3>{format!("{}: version {version}", text::count(names.len(), "node"))}</h3>
-                {chips(names)}
+                {node_chips(names)}
             </section>
         }
     };

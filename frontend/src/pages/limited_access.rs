@@ -7,33 +7,33 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::number;
 use plimsoll_shared::url::PageRoute;
 
-use super::part;
-use crate::components::{Card, Lead, activity, headline, link_to, mark, node_link, some_of};
+use super::memo_of;
+use crate::components::{Card, PageHeader, activity, headline, link_to, node_link, status_icon, truncated_list};
 use crate::router::Router;
 
-const ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 
 pub fn jobs(data: Memo<JobList>) -> impl IntoView {
-    let rows = part(data, |data| data.jobs.clone());
+    let rows = memo_of(data, |data| data.jobs.clone());
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <Show when=move || !rows.read().is_empty()>
             <div class="pair lists">
-                <Card title="Jobs">{some_of(rows, ROWS, job_table)}</Card>
-                {activity(part(data, |data| data.activity.clone()))}
+                <Card title="Jobs">{truncated_list(rows, MAX_ROWS, job_table)}</Card>
+                {activity(memo_of(data, |data| data.activity.clone()))}
             </div>
         </Show>
     }
 }
 
 pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
-    let rows = part(data, |data| data.allocations.clone());
+    let rows = memo_of(data, |data| data.allocations.clone());
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
         <Show when=move || !rows.read().is_empty()>
             <div class="pair lists">
-                <Card title="Allocations">{some_of(rows, ROWS, allocation_table)}</Card>
-                {activity(part(data, |data| data.activity.clone()))}
+                <Card title="Allocations">{truncated_list(rows, MAX_ROWS, allocation_table)}</Card>
+                {activity(memo_of(data, |data| data.activity.clone()))}
             </div>
         </Show>
     }
@@ -42,8 +42,8 @@ pub fn allocations(data: Memo<AllocList>) -> impl IntoView {
 pub fn forbidden(answer: Memo<Headline>) -> impl IntoView {
     let router = Router::current();
     view! {
-        <section class="card door">
-            {headline(answer.into())} <Show when=move || router.link().route != PageRoute::Overview>
+        <section class="card access-card">
+            {headline(answer.into())} <Show when=move || router.url().route != PageRoute::Overview>
                 <div class="actions">
                     <a class="button" href=router.href(PageRoute::Overview)>
                         "Go to the overview"
@@ -55,7 +55,7 @@ pub fn forbidden(answer: Memo<Headline>) -> impl IntoView {
 }
 
 fn warning(text: String) -> impl IntoView {
-    view! { <span class="outcome">{mark(Status::Warning)} {text}</span> }
+    view! { <span class="outcome">{status_icon(Status::Warning)} {text}</span> }
 }
 
 fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
@@ -71,7 +71,7 @@ fn job_table(jobs: Vec<JobRow>) -> impl IntoView {
         }
     };
     view! {
-        <div class="sideways" tabindex="0" role="group" aria-label="The jobs that your token can read">
+        <div class="scroll-x" tabindex="0" role="group" aria-label="The jobs that your token can read">
             <table>
                 <thead>
                     <tr>
@@ -100,7 +100,7 @@ fn allocation_table(allocations: Vec<PlacedAlloc>) -> impl IntoView {
         }
     };
     view! {
-        <div class="sideways" tabindex="0" role="group" aria-label="Each allocation, with its node and size">
+        <div class="scroll-x" tabindex="0" role="group" aria-label="Each allocation, with its node and size">
             <table>
                 <thead>
                     <tr>

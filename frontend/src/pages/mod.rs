@@ -13,28 +13,32 @@ mod placement;
 mod rebalance;
 mod run;
 mod scheduler;
+mod sign_in;
 
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::Page;
 
-use crate::components::Lead;
+use crate::components::PageHeader;
 use crate::live::Live;
-use crate::shell::door;
 
 /// Renders the current page. A page is built once and then updated in place, so focus and scrolling survive updates.
 pub fn current() -> impl IntoView {
     let live = Live::current();
     let kind = Memo::new(move |_| live.page.read().as_ref().map(std::mem::discriminant));
     move || {
+        // The macro expands to an exhaustive `match`, so a new `Page` variant does not compile until it is listed.
         macro_rules! pages {
             ($($variant:ident => $build:expr,)*) => {
                 match kind.get().and(live.page.get_untracked()) {
                     None => view! { <p class="loading">"Loading…"</p> }.into_any(),
                     $(Some(Page::$variant(first)) => {
                         // A page keeps its last data while it is being replaced by another page.
-                        let data = Memo::new(move |last| match &*live.page.read() {
-                            Some(Page::$variant(data)) => data.clone(),
-                            _ => last.unwrap_or(&first).clone(),
+                        let data = Memo::new(move |last| {
+                            if let Some(Page::$variant(data)) = &*live.page.read() {
+                                data.clone()
+                            } else {
+                                last.unwrap_or(&first).clone()
+                            }
                         });
                         untrack(|| $build(data).into_any())
                     })*
@@ -42,8 +46,8 @@ pub fn current() -> impl IntoView {
             };
         }
         pages! {
-            Blank => |answer| view! { <Lead answer=answer /> },
-            SignIn => door,
+            Blank => |answer| view! { <PageHeader answer=answer /> },
+            SignIn => sign_in::page,
             Forbidden => limited_access::forbidden,
             Jobs => limited_access::jobs,
             Allocations => limited_access::allocations,
@@ -65,7 +69,7 @@ pub fn current() -> impl IntoView {
 }
 
 /// Selects part of a page's data. Components that read the result rerun only when that part changes.
-fn part<T, U>(data: Memo<T>, pick: fn(&T) -> U) -> Memo<U>
+fn memo_of<T, U>(data: Memo<T>, pick: fn(&T) -> U) -> Memo<U>
 where
     T: Send + Sync + 'static,
     U: PartialEq + Send + Sync + 'static,

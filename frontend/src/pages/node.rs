@@ -7,26 +7,28 @@ use plimsoll_shared::domain::Status;
 use plimsoll_shared::text::{self, number};
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use super::part;
-use crate::components::usage::{LABELS, causes, figures, reading};
+use super::memo_of;
+use crate::components::usage::{READING_LABELS, reading_cell, reading_notes, readings};
 use crate::components::{
-    Card, Lead, activity, chips, facts, gap, link_to, listing, log, mark, meter, nomad_link, remark, share,
+    Card, PageHeader, activity, definition_list, gap_summary, link_to, list_card, log, meter, node_chips, nomad_link,
+    percent_label, status_icon, status_message,
 };
 use crate::router::{self, Router};
 
 pub fn page(data: Memo<NodePage>) -> impl IntoView {
-    let similar = part(data, |data| data.similar.clone());
-    let has_namesakes = part(data, |data| data.nodes.len() > 1);
+    let similar = memo_of(data, |data| data.similar.clone());
+    let has_duplicate_names = memo_of(data, |data| data.nodes.len() > 1);
     let section = move |first: NodeDetail| {
         let detail = Memo::new(move |last: Option<&NodeDetail>| {
             let now = data.read().nodes.iter().find(|node| node.cell.id == first.cell.id).cloned();
             now.unwrap_or_else(|| last.unwrap_or(&first).clone())
         });
-        let heading =
-            part(detail, |it| format!("{} {}, {}", it.cell.name, it.cell.id.short(), it.cell.status.into_str()));
+        let heading = memo_of(detail, |detail| {
+            format!("{} {}, {}", detail.cell.name, detail.cell.id.short(), detail.cell.status.into_str())
+        });
         (
             move || {
-                has_namesakes.get().then(|| {
+                has_duplicate_names.get().then(|| {
                     view! {
                         <div class="heading">
                             <h2>{heading}</h2>
@@ -37,41 +39,48 @@ pub fn page(data: Memo<NodePage>) -> impl IntoView {
             node(detail),
         )
     };
-    let feed = part(data, |data| data.activity.clone());
+    let recent_activity = memo_of(data, |data| data.activity.clone());
+    let similar_links = move || move || node_chips(similar.get());
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        {listing(similar, "Nodes with a similar name", "Or press / to search.", move || move || chips(similar.get()))}
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        {list_card(similar, "Nodes with a similar name", "Or press / to search.", similar_links)}
         <For each=move || data.get().nodes key=|node| node.cell.id.clone() children=section />
         <Show when=move || {
             !data.read().nodes.is_empty() || !data.read().activity.events.is_empty()
-        }>{activity(feed)}</Show>
+        }>{activity(recent_activity)}</Show>
     }
 }
 
 /// Measurements arrive every few seconds, so each card subscribes only to the data that it shows.
 fn node(detail: Memo<NodeDetail>) -> impl IntoView {
-    let gaps = part(detail, |it| it.gaps.clone());
-    let budgets = part(detail, |it| (it.budgets.clone(), it.cell.uncertain));
-    let drivers = part(detail, |it| it.drivers.clone());
-    let events = part(detail, |it| it.events.clone());
-    let meta = part(detail, |it| it.meta.clone());
-    let ui = part(detail, |it| it.ui.clone());
-    let about = part(detail, |NodeDetail { cell, address, version, .. }| {
-        let [status, id] = [cell.status.into_str(), cell.id.as_str()].map(str::to_owned);
-        let [datacenter, pool, class] = [&cell.datacenter, &cell.pool, &cell.class].map(String::clone);
-        let names = ["Status", "Datacenter", "Pool", "Class", "Address", "Nomad", "ID"];
-        let pairs = names.into_iter().zip([status, datacenter, pool, class, address.clone(), version.clone(), id]);
-        pairs.filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()
+    let gaps = memo_of(detail, |detail| detail.gaps.clone());
+    let budgets = memo_of(detail, |detail| (detail.budgets.clone(), detail.cell.uncertain));
+    let drivers = memo_of(detail, |detail| detail.drivers.clone());
+    let events = memo_of(detail, |detail| detail.events.clone());
+    let meta = memo_of(detail, |detail| detail.meta.clone());
+    let ui = memo_of(detail, |detail| detail.ui.clone());
+    let about = memo_of(detail, |NodeDetail { cell, address, version, .. }| {
+        let pairs = [
+            ("Status", cell.status.into_str().to_owned()),
+            ("Datacenter", cell.datacenter.clone()),
+            ("Pool", cell.pool.clone()),
+            ("Class", cell.class.clone()),
+            ("Address", address.clone()),
+            ("Nomad", version.clone()),
+            ("ID", cell.id.to_string()),
+        ];
+        pairs.into_iter().filter(|(_, value)| !value.is_empty()).collect::<Vec<_>>()
     });
-    let inside = PageUrl::from(PageRoute::Placement).with_heatmap(|lens| {
-        lens.mode = Some(HeatmapMode::Allocations);
-        lens.filter = detail.read_untracked().cell.id.short().to_owned();
+    let map_url = PageUrl::from(PageRoute::Placement).with_heatmap(|query| {
+        query.mode = Some(HeatmapMode::Allocations);
+        query.filter = detail.read_untracked().cell.id.short().to_owned();
     });
-    let inside = router::address(PageUrl { region: untrack(|| Router::current().link()).region, ..inside });
+    let map_url = router::with_base_path(PageUrl { region: untrack(|| Router::current().url()).region, ..map_url });
     let driver = |DriverRow { name, healthy, message }| {
         view! {
             <li>
-                {mark(if healthy { Status::Good } else { Status::Bad })} <b>{name}</b> <span class="muted">{message}</span>
+                {status_icon(if healthy { Status::Good } else { Status::Bad })}
+                <b>{name}</b> <span class="muted">{message}</span>
             </li>
         }
     };
@@ -84,27 +93,27 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
         }
     };
     view! {
-        <div class="gaps">{move || gaps.get().into_iter().map(lacked).collect_view()}</div>
+        <div class="gaps">{move || gaps.get().into_iter().map(gap_card).collect_view()}</div>
         <div class="columns">
             <div class="stack">
-                <Card title="Capacity">{move || room(budgets.get())}</Card>
+                <Card title="Capacity">{move || capacity_table(budgets.get())}</Card>
                 <Card title="Measured use">{move || measured(&detail.read())}</Card>
                 <Card
                     title="Allocations"
                     tools=move || {
                         view! {
-                            <a class="button small" href=inside.clone()>
+                            <a class="button small" href=map_url.clone()>
                                 "Show on map"
                             </a>
                         }
                     }
                 >
-                    {move || held(&detail.read().allocations)}
+                    {move || alloc_table(&detail.read().allocations)}
                 </Card>
             </div>
             <div class="stack">
                 <Card title="About" tools=move || move || nomad_link(ui.get(), "button small")>
-                    {move || facts(about.get())}
+                    {move || definition_list(about.get())}
                 </Card>
                 <Card title="Drivers">
                     <ul class="drivers">{move || drivers.get().into_iter().map(driver).collect_view()}</ul>
@@ -120,28 +129,29 @@ fn node(detail: Memo<NodeDetail>) -> impl IntoView {
     }
 }
 
-fn lacked(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
+fn gap_card(NodeGap { job, coverage }: NodeGap) -> impl IntoView {
     view! {
         <section class="card" aria-label=format!("Gap of {job}")>
             <header>
                 <h2>
-                    {mark(Status::Bad)}
-                    <a href=Router::current().href(PageRoute::JobCoverage(job.clone()))>{job.to_string()}</a> " is missing"
+                    {status_icon(Status::Bad)}
+                    <a href=Router::current().href(PageRoute::JobCoverage(job.clone()))>{job.to_string()}</a>
+                    " is missing"
                 </h2>
             </header>
-            {gap(&job, coverage)}
+            {gap_summary(&job, coverage)}
         </section>
     }
 }
 
-fn room((budgets, uncertain): (Vec<ResourceBreakdown>, bool)) -> impl IntoView {
+fn capacity_table((budgets, uncertain): (Vec<ResourceBreakdown>, bool)) -> impl IntoView {
     let row = |ResourceBreakdown { name, unit, total, reserved, gauge }| {
         view! {
             <tr>
                 <th scope="row">{text::capitalised(&name)} " " <span class="muted">{unit}</span></th>
                 {[total, reserved, gauge.used, gauge.free()]
                     .map(|amount| view! { <td class="number">{number(amount)}</td> })}
-                <td class="gauge optional">{meter(gauge)} <span>{share(gauge, uncertain)}</span></td>
+                <td class="gauge optional">{meter(gauge)} <span>{percent_label(gauge, uncertain)}</span></td>
             </tr>
         }
     };
@@ -160,24 +170,27 @@ fn room((budgets, uncertain): (Vec<ResourceBreakdown>, bool)) -> impl IntoView {
 }
 
 fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoView + use<> {
-    let memory = figures(&measured.memory);
-    let cpu = figures(&measured.cpu);
-    let rows = LABELS.into_iter().zip(memory.iter().zip(&cpu)).map(|(label, (memory, cpu))| {
+    let memory = readings(&measured.memory);
+    let cpu = readings(&measured.cpu);
+    let rows = READING_LABELS.into_iter().zip(memory.iter().zip(&cpu)).map(|(label, (memory, cpu))| {
         view! {
             <tr>
                 <th scope="row">{label}</th>
-                {reading(memory.as_ref())}
-                {reading(cpu.as_ref())}
+                {reading_cell(memory.as_ref())}
+                {reading_cell(cpu.as_ref())}
             </tr>
         }
     });
+    // The first value is the allocated amount. It is never suspect, so no note needs its name.
     let names = ["", "The total for all allocations", "The host's measurement"];
     let totals = [&memory, &cpu].into_iter().flat_map(|all| names.into_iter().zip(all));
-    let each = allocations.iter().filter_map(|row| Some((row.block.name.as_str(), row.used.as_ref()?)));
-    let each = each.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
-    let causes = causes(each.chain(totals.filter_map(|(name, reading)| Some((name, reading.as_ref()?)))));
-    let contrasts =
-        measured.contrasts.iter().map(|it| remark(Status::Warning, format!("{}: {}", it.kind.label(), it.message)));
+    let per_alloc = allocations.iter().filter_map(|row| Some((row.block.name.as_str(), row.used.as_ref()?)));
+    let per_alloc = per_alloc.flat_map(|(name, used)| [(name, &used.memory), (name, &used.cpu)]);
+    let notes = reading_notes(per_alloc.chain(totals.filter_map(|(name, reading)| Some((name, reading.as_ref()?)))));
+    let mismatches = measured
+        .contrasts
+        .iter()
+        .map(|it| status_message(Status::Warning, format!("{}: {}", it.kind.label(), it.message)));
     view! {
         <table>
             <thead>
@@ -195,17 +208,17 @@ fn measured(NodeDetail { measured, allocations, .. }: &NodeDetail) -> impl IntoV
                 </tr>
             </tbody>
         </table>
-        {contrasts.collect_view()}
-        {causes}
+        {mismatches.collect_view()}
+        {notes}
     }
 }
 
-fn held(allocations: &[AllocRow]) -> AnyView {
+fn alloc_table(allocations: &[AllocRow]) -> AnyView {
     if allocations.is_empty() {
         return view! { <p class="empty">"No allocations on this node."</p> }.into_any();
     }
     let is_measured =
-        allocations.iter().flat_map(|row| &row.used).any(|it| it.cpu.amount().or(it.memory.amount()).is_some());
+        allocations.iter().flat_map(|row| &row.used).any(|used| used.cpu.amount().or(used.memory.amount()).is_some());
     let row = |AllocRow { block, kind, used }: &AllocRow| {
         let name = match block.job {
             Some(_) => link_to(LinkTarget::Alloc(block.id.clone()), block.name.clone()).into_any(),
@@ -217,9 +230,9 @@ fn held(allocations: &[AllocRow]) -> AnyView {
                 <td class="optional">{kind.clone()}</td>
                 <td>{block.status.clone()}</td>
                 <td class="number">{number(block.memory)}</td>
-                {is_measured.then(|| reading(used.as_ref().map(|used| &used.memory)))}
+                {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.memory)))}
                 <td class="number">{number(block.cpu)}</td>
-                {is_measured.then(|| reading(used.as_ref().map(|used| &used.cpu)))}
+                {is_measured.then(|| reading_cell(used.as_ref().map(|used| &used.cpu)))}
             </tr>
         }
     };
@@ -228,7 +241,7 @@ fn held(allocations: &[AllocRow]) -> AnyView {
         (view! { <th class="number">{unit}</th> }, used)
     };
     view! {
-        <div class="sideways" tabindex="0" role="group" aria-label="The resources of each allocation">
+        <div class="scroll-x" tabindex="0" role="group" aria-label="The resources of each allocation">
             <table>
                 <thead>
                     <tr>

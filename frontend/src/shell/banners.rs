@@ -7,10 +7,10 @@ use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageRoute;
 
-use super::SignIn;
-use crate::components::{mark, tone_class};
-use crate::live::{Line, Live};
+use crate::components::{status_class, status_icon};
+use crate::live::{Live, Transport};
 use crate::router::Router;
+use crate::session::SignIn;
 
 #[component]
 pub fn Banners() -> impl IntoView {
@@ -19,13 +19,13 @@ pub fn Banners() -> impl IntoView {
     let age = move |at: Timestamp| text::format_duration(live.now.get().since(at));
 
     let lost = move || {
-        let Line::Lost(since) = live.line.get() else { return None };
+        let Transport::Lost(since) = live.transport.get() else { return None };
         let text = format!("Its last response was {} ago. This page keeps trying to reconnect.", age(since));
         Some(banner(Status::Bad, "Plimsoll's server is not responding.".to_owned(), text))
     };
-    let feed = Memo::new(move |_| live.frame.get().map(|frame| frame.sync_status).unwrap_or_default());
-    let source = move || {
-        let (tone, title, text) = match feed.get() {
+    let sync_status = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.sync_status).unwrap_or_default());
+    let data_source = move || {
+        let (status, title, text) = match sync_status.get() {
             SyncStatus::Connecting | SyncStatus::Streaming => return None,
             SyncStatus::Polling { why } => {
                 (Status::Neutral, "Polling Nomad.".to_owned(), format!("{why} Changes can take longer to show."))
@@ -47,24 +47,24 @@ pub fn Banners() -> impl IntoView {
                 "The cluster is a recording, and moves run on a simulator.".to_owned(),
             ),
         };
-        Some(banner(tone, title, text))
+        Some(banner(status, title, text))
     };
-    let notices = Memo::new(move |_| live.frame.get().map(|frame| frame.notices).unwrap_or_default());
-    let notice = |Notice { tone, title, text, commands, .. }| {
+    let notices = Memo::new(move |_| live.chrome.get().map(|chrome| chrome.notices).unwrap_or_default());
+    let notice = |Notice { tone: status, title, text, commands, .. }| {
         let commands = (!commands.is_empty()).then(|| view! { <pre>{commands.join("\n")}</pre> });
-        banner(tone, title, (text, commands))
+        banner(status, title, (text, commands))
     };
     let running = move || {
-        let place = PageRoute::Run(live.frame.get()?.running?);
-        let follow = view! { <a href=router.href(place.clone())>"View the run"</a> };
-        let (tone, title) = if live.frame.get()?.stalled {
+        let route = PageRoute::Run(live.chrome.get()?.running?);
+        let link = view! { <a href=router.href(route.clone())>"View the run"</a> };
+        let (status, title) = if live.chrome.get()?.stalled {
             (Status::Warning, "A rebalance has stalled.")
-        } else if live.frame.get()?.paused {
+        } else if live.chrome.get()?.paused {
             (Status::Warning, "A rebalance is paused and waiting for an operator.")
         } else {
             (Status::Busy, "A rebalance is running.")
         };
-        (router.link().route != place).then(|| banner(tone, title.to_owned(), follow))
+        (router.url().route != route).then(|| banner(status, title.to_owned(), link))
     };
     let sign_out_error = SignIn::current().sign_out_error;
     let sign_out = move || {
@@ -75,20 +75,17 @@ pub fn Banners() -> impl IntoView {
         <aside class="banners" aria-label="Notices">
             {sign_out}
             {lost}
-            {source}
+            {data_source}
             {move || notices.get().into_iter().map(notice).collect_view()}
             {running}
         </aside>
     }
 }
 
-fn banner(tone: Status, title: String, rest: impl IntoView) -> impl IntoView {
+fn banner(status: Status, title: String, rest: impl IntoView) -> impl IntoView {
     view! {
-        <div class=format!(
-            "banner {}",
-            tone_class(tone),
-        )>
-            {mark(tone)} <div>
+        <div class=format!("banner {}", status_class(status))>
+            {status_icon(status)} <div>
                 <strong>{title}</strong>
                 " "
                 {rest}

@@ -7,8 +7,8 @@ use plimsoll_shared::text::{number, url_encode};
 use wasm_bindgen::JsCast;
 use web_sys::Element;
 
-use crate::api::{self, Latest};
-use crate::components::{Dialog, complaint};
+use crate::api::{self, LatestRequest};
+use crate::components::{Dialog, error_message};
 use crate::router::Router;
 
 const KEYS: [(&str, &str); 4] = [("↑ ↓", "choose"), ("Enter", "open"), ("Esc", "close"), ("/ or Ctrl-K", "search")];
@@ -17,43 +17,43 @@ const KEYS: [(&str, &str); 4] = [("↑ ↓", "choose"), ("Enter", "open"), ("Esc
 struct Search {
     router: Router,
     open: RwSignal<bool>,
-    typed: RwSignal<String>,
+    query: RwSignal<String>,
     /// The latest results, with the text that was searched for.
-    found: RwSignal<(String, Result<SearchResults, String>)>,
+    results: RwSignal<(String, Result<SearchResults, String>)>,
     chosen: RwSignal<usize>,
     /// Whether the user pressed Enter before the results arrived.
-    eager: StoredValue<bool>,
-    requests: Latest,
+    enter_pending: StoredValue<bool>,
+    requests: LatestRequest,
 }
 
 impl Search {
     fn show(self) {
-        self.ask(String::new());
+        self.search(String::new());
         self.open.set(true);
     }
 
-    fn ask(self, text: String) {
-        self.typed.set(text.clone());
-        self.eager.set_value(false);
-        let address = self.router.api_with("search", &format!("q={}", url_encode(&text)));
+    fn search(self, text: String) {
+        self.query.set(text.clone());
+        self.enter_pending.set_value(false);
+        let url = self.router.api_url_with("search", &format!("q={}", url_encode(&text)));
         let is_blank = text.trim().is_empty();
-        let request = async move { if is_blank { Ok(SearchResults::default()) } else { api::get(&address).await } };
-        self.requests.ask(request, move |hits| {
-            self.found.set((text, hits));
+        let request = async move { if is_blank { Ok(SearchResults::default()) } else { api::get(&url).await } };
+        self.requests.send(request, move |hits| {
+            self.results.set((text, hits));
             self.chosen.set(0);
-            if self.eager.get_value() && self.open.get_untracked() {
+            if self.enter_pending.get_value() && self.open.get_untracked() {
                 self.enter();
             }
         });
     }
 
     fn hits(self) -> Vec<SearchHit> {
-        self.found.read().1.iter().flat_map(|found| found.hits.clone()).collect()
+        self.results.read().1.iter().flat_map(|results| results.hits.clone()).collect()
     }
 
     fn enter(self) {
-        if self.found.read_untracked().0 != self.typed.get_untracked() {
-            self.eager.set_value(true);
+        if self.results.read_untracked().0 != self.query.get_untracked() {
+            self.enter_pending.set_value(true);
         } else if let Some(hit) = untrack(|| self.hits()).into_iter().nth(self.chosen.get_untracked()) {
             self.visit(hit.to);
         }
@@ -61,7 +61,7 @@ impl Search {
 
     fn visit(self, to: LinkTarget) {
         self.open.set(false);
-        self.router.visit(to.into());
+        self.router.go_to(to.into());
     }
 
     fn key(self, event: &KeyboardEvent) {
@@ -85,11 +85,11 @@ pub fn SearchBox() -> impl IntoView {
     let search = Search {
         router: Router::current(),
         open: RwSignal::new(false),
-        typed: RwSignal::default(),
-        found: RwSignal::new((String::new(), Ok(SearchResults::default()))),
+        query: RwSignal::default(),
+        results: RwSignal::new((String::new(), Ok(SearchResults::default()))),
         chosen: RwSignal::new(0),
-        eager: StoredValue::new(false),
-        requests: Latest::new(),
+        enter_pending: StoredValue::new(false),
+        requests: LatestRequest::new(),
     };
     let shortcut = window_event_listener(ev::keydown, move |event| {
         if is_shortcut(&event) {
@@ -99,7 +99,7 @@ pub fn SearchBox() -> impl IntoView {
     });
     on_cleanup(move || shortcut.remove());
 
-    let option = move |(place, SearchHit { name, detail, to }): (usize, SearchHit)| {
+    let option = move |(index, SearchHit { name, detail, to }): (usize, SearchHit)| {
         let kind = match to {
             LinkTarget::Node(_) => "node",
             LinkTarget::Job(_) => "job",
@@ -107,10 +107,10 @@ pub fn SearchBox() -> impl IntoView {
         };
         view! {
             <li
-                id=format!("hit-{place}")
+                id=format!("hit-{index}")
                 role="option"
-                aria-selected=move || (search.chosen.get() == place).to_string()
-                on:pointermove=move |_| search.chosen.set(place)
+                aria-selected=move || (search.chosen.get() == index).to_string()
+                on:pointermove=move |_| search.chosen.set(index)
                 on:click=move |_| search.visit(to.clone())
             >
                 <span class="tag">{kind}</span>
@@ -119,7 +119,7 @@ pub fn SearchBox() -> impl IntoView {
             </li>
         }
     };
-    let tally = move || match &*search.found.read() {
+    let result_note = move || match &*search.results.read() {
         (text, Ok(_)) if text.trim().is_empty() => String::new(),
         (_, Ok(SearchResults { matches: 0, .. })) => "No name or ID matches.".to_owned(),
         (_, Ok(SearchResults { hits, matches })) if *matches > hits.len() => {
@@ -157,25 +157,25 @@ pub fn SearchBox() -> impl IntoView {
                 autocapitalize="off"
                 spellcheck="false"
                 maxlength="100"
-                prop:value=search.typed
-                on:input=move |event| search.ask(event_target_value(&event))
+                prop:value=search.query
+                on:input=move |event| search.search(event_target_value(&event))
                 on:keydown=move |event| search.key(&event)
             />
             <ul id="hits" role="listbox" aria-label="Matches" hidden=move || !has_hits()>
                 {move || search.hits().into_iter().enumerate().map(option).collect_view()}
             </ul>
-            {complaint(Signal::derive(move || search.found.read().1.clone().err()))}
+            {error_message(Signal::derive(move || search.results.read().1.clone().err()))}
             <p class="muted" aria-live="polite">
-                {tally}
+                {result_note}
             </p>
             <ul class="keys optional">
                 {KEYS
-                    .map(|(key, does)| {
+                    .map(|(key, action)| {
                         view! {
                             <li>
                                 <kbd>{key}</kbd>
                                 " "
-                                {does}
+                                {action}
                             </li>
                         }
                     })}
@@ -187,11 +187,12 @@ pub fn SearchBox() -> impl IntoView {
 /// Whether a key press should open the search. `/` does not in a text field, and no key does in an open dialog.
 fn is_shortcut(event: &KeyboardEvent) -> bool {
     let target = event.target().and_then(|target| target.dyn_into::<Element>().ok());
-    let is_within = |selector| target.as_ref().is_some_and(|it| it.closest(selector).ok().flatten().is_some());
+    let is_within =
+        |selector| target.as_ref().is_some_and(|element| element.closest(selector).ok().flatten().is_some());
     let has_modifier = event.ctrl_key() || event.meta_key();
     // Autofill sends a keydown that has no key.
     let key = js_sys::Reflect::get(event, &"key".into()).ok().and_then(|key| key.as_string()).unwrap_or_default();
-    let is_asked =
+    let is_search_key =
         if has_modifier { key.eq_ignore_ascii_case("k") } else { key == "/" && !is_within("input, textarea") };
-    is_asked && !is_within("dialog[open]")
+    is_search_key && !is_within("dialog[open]")
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Explanation, JobCoverage, NodeCoverage, ReasonGroup, merge_advice};
-use crate::domain::CoverageState;
+use crate::domain::{CoverageState, Status};
 use crate::text::{self, printable};
 use crate::time::Timestamp;
 
@@ -19,46 +19,54 @@ pub fn detail_lines(job: &JobCoverage, now: Timestamp) -> Vec<String> {
         .into_iter()
         .chain((job.expected == 0).then_some(CoverageState::Excluded));
     let gaps =
-        shown.flat_map(|state| ReasonGroup::group(job.in_state(state), |node| &node.reasons)).flat_map(|alike| {
+        shown.flat_map(|state| ReasonGroup::group(job.in_state(state), |node| &node.reasons)).flat_map(|group| {
             let notes = |node: &NodeCoverage| {
                 let since =
                     node.since.filter(|_| !node.starting).map(|since| format!("Missing {}.", since.describe(now)));
                 node.preemption.iter().map(|note| note.message.clone()).chain(since).collect()
             };
-            reason_group_lines(&alike, "", |node| (&node.name, &node.reasons, notes(node)))
+            reason_group_lines(&group, "", |node| (&node.name, &node.reasons, notes(node)))
         });
     let at_risk =
         ReasonGroup::group(job.listed_nodes().iter().filter(|node| !node.risks.is_empty()), |node| &node.risks);
     let risks = at_risk
         .iter()
-        .flat_map(|alike| reason_group_lines(alike, "At risk, ", |node| (&node.name, &node.risks, Vec::new())));
+        .flat_map(|group| reason_group_lines(group, "At risk, ", |node| (&node.name, &node.risks, Vec::new())));
     gaps.chain(risks).collect()
 }
 
 /// The lines for one group of nodes: a title, the first nodes in detail, and the others by name.
 /// `describe` returns a node's name, its reasons and any extra notes.
 pub fn reason_group_lines<'a, T>(
-    alike: &ReasonGroup<&'a T>,
-    lead: &str,
-    parts: impl Fn(&'a T) -> (&'a String, &'a Vec<Explanation>, Vec<String>),
+    group: &ReasonGroup<&'a T>,
+    title_prefix: &str,
+    describe: impl Fn(&'a T) -> (&'a String, &'a Vec<Explanation>, Vec<String>),
 ) -> Vec<String> {
-    let told = if alike.nodes.len() <= MAX_EXPLAINED_NODES { MAX_EXPLAINED_NODES } else { 1 };
+    let explained = if group.nodes.len() <= MAX_EXPLAINED_NODES { MAX_EXPLAINED_NODES } else { 1 };
     let mut lines = Vec::new();
-    for (_, reasons, notes) in alike.nodes.iter().take(told).map(|node| parts(node)) {
+    for (_, reasons, notes) in group.nodes.iter().take(explained).map(|node| describe(node)) {
         lines.extend(reasons.iter().map(|reason| reason.message.clone()).unique().chain(notes));
         lines.extend(
             merge_advice(reasons).into_iter().flat_map(|advice| [advice.text, format!("$ {}", advice.command)]),
         );
     }
-    if alike.nodes.len() > told {
+    if group.nodes.len() > explained {
         lines.push(format!(
             "Same for {}.",
-            text::list(alike.nodes[told..].iter().map(|node| parts(node).0), MAX_NAMED_NODES)
+            text::list(group.nodes[explained..].iter().map(|node| describe(node).0), MAX_NAMED_NODES)
         ));
     }
-    std::iter::once(format!("{lead}{}", alike.title()))
+    std::iter::once(format!("{title_prefix}{}", group.title()))
         .chain(lines.into_iter().map(|line| format!("  {line}")))
         .collect()
+}
+
+/// The jobs to put in a report: the unhealthy ones, or all jobs if all are healthy.
+pub fn jobs_to_report(mut jobs: Vec<JobCoverage>) -> Vec<JobCoverage> {
+    if jobs.iter().any(|job| job.tone != Status::Good) {
+        jobs.retain(|job| job.tone != Status::Good);
+    }
+    jobs
 }
 
 /// Where and when a report was made.
@@ -73,22 +81,22 @@ pub struct ReportContext<'a> {
 
 /// Formats a report as Markdown. All text from the cluster is inside code spans or code blocks,
 /// so that it cannot add formatting or @-mention anyone.
-pub fn markdown<'a>(jobs: impl IntoIterator<Item = &'a JobCoverage>, occasion: &ReportContext) -> String {
-    let mut blocks = vec![format!("Coverage in {} at {}", code_span(occasion.region), occasion.time_label)];
+pub fn markdown<'a>(jobs: impl IntoIterator<Item = &'a JobCoverage>, context: &ReportContext) -> String {
+    let mut blocks = vec![format!("Coverage in {} at {}", code_span(context.region), context.time_label)];
     for job in jobs {
-        let doubt = if job.complete { "" } else { " (the data is stale or incomplete)" };
+        let caveat = if job.complete { "" } else { " (the data is stale or incomplete)" };
         let body = std::iter::once(job.summary.clone())
-            .chain(detail_lines(job, occasion.now))
+            .chain(detail_lines(job, context.now))
             .map(|line| printable(&line))
             .join("\n");
         let fence = backticks(&body, 3);
         blocks.push(format!(
-            "{} **{}**{doubt}\n{fence}\n{body}\n{fence}",
+            "{} **{}**{caveat}\n{fence}\n{body}\n{fence}",
             code_span(&job.key.to_string()),
             job.headline
         ));
     }
-    blocks.extend(occasion.url.map(str::to_owned));
+    blocks.extend(context.url.map(str::to_owned));
     blocks.join("\n\n") + "\n"
 }
 
@@ -99,6 +107,6 @@ fn code_span(text: &str) -> String {
 }
 
 /// A string of backticks that is longer than any sequence of backticks in `text`.
-fn backticks(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
+fn backticks(text: &str, min_length: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(min_length, usize::max))
 }

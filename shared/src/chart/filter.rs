@@ -21,6 +21,7 @@ pub struct NodeFilter(Vec<Term>);
 #[derive(Debug)]
 struct Term {
     condition: Condition,
+    /// The result that the condition must have. It is false for a negated term.
     expected: bool,
     /// The term's text, if it has an operator but is not a valid comparison. Such a term is matched as plain text.
     invalid_comparison: Option<String>,
@@ -32,16 +33,21 @@ enum Condition {
     Text(String),
     FieldIn(NodeField, String),
     MissingJob(String),
-    /// A metric is greater or less than a number. The flag is true if an equal value also matches.
-    Bound(Metric, Ordering, f64, bool),
+    /// A metric is greater or less than `limit`, as `ordering` says.
+    Bound {
+        metric: Metric,
+        ordering: Ordering,
+        limit: f64,
+        or_equal: bool,
+    },
 }
 
 impl NodeFilter {
     pub fn parse(text: &str) -> Self {
         let mut quoted = false;
-        let ends_a_term = |letter: char| {
-            quoted ^= letter == '"';
-            letter.is_whitespace() && !quoted
+        let ends_a_term = |character: char| {
+            quoted ^= character == '"';
+            character.is_whitespace() && !quoted
         };
         Self(text.split(ends_a_term).filter_map(Term::parse).collect())
     }
@@ -70,24 +76,24 @@ impl NodeFilter {
 
     /// What to suggest when no node matches.
     pub fn no_match_hint(&self) -> String {
-        let usual = || "Try part of a name, or a term such as pool=default, meta.rack=r1 or memory>90.".to_owned();
-        self.syntax_error().unwrap_or_else(usual)
+        const HINT: &str = "Try part of a name, or a term such as pool=default, meta.rack=r1 or memory>90.";
+        self.syntax_error().unwrap_or_else(|| HINT.to_owned())
     }
 }
 
 impl Term {
-    fn parse(typed: &str) -> Option<Self> {
-        let (bare, expected) = typed.strip_prefix('-').map_or((typed, true), |rest| (rest, false));
-        let text = Some(bare.replace('"', "")).filter(|text| !text.is_empty())?;
-        let compares = !bare.starts_with('"') && text.contains(OPERATORS);
-        Some(match Condition::parse_comparison(&text).filter(|_| compares) {
-            Some((condition, agrees)) => Self { condition, expected: expected == agrees, invalid_comparison: None },
-            None => Self {
-                condition: Condition::Text(text.to_lowercase()),
-                expected,
-                invalid_comparison: compares.then_some(text),
-            },
-        })
+    fn parse(input: &str) -> Option<Self> {
+        let (body, expected) = input.strip_prefix('-').map_or((input, true), |rest| (rest, false));
+        let text = body.replace('"', "");
+        if text.is_empty() {
+            return None;
+        }
+        let has_operator = !body.starts_with('"') && text.contains(OPERATORS);
+        if has_operator && let Some((condition, is_positive)) = Condition::parse_comparison(&text) {
+            return Some(Self { condition, expected: expected == is_positive, invalid_comparison: None });
+        }
+        let condition = Condition::Text(text.to_lowercase());
+        Some(Self { condition, expected, invalid_comparison: has_operator.then_some(text) })
     }
 }
 
@@ -95,24 +101,22 @@ impl Condition {
     /// Parses a comparison. The flag is false if the operator is `!=`.
     fn parse_comparison(text: &str) -> Option<(Self, bool)> {
         let (left, rest) = text.split_at(text.find(OPERATORS)?);
-        let (sign, right) = rest.split_at(1);
-        if sign == "=" {
-            let (name, agrees) = left.strip_suffix('!').map_or((left, true), |name| (name, false));
-            let right = right.to_owned();
-            return Some((
-                if name == "lacks" { Self::MissingJob(right) } else { Self::FieldIn(NodeField::parse(name)?, right) },
-                agrees,
-            ));
+        let (operator, right) = rest.split_at(1);
+        if operator == "=" {
+            let (name, is_positive) = left.strip_suffix('!').map_or((left, true), |name| (name, false));
+            let condition = match name {
+                "lacks" => Self::MissingJob(right.to_owned()),
+                field => Self::FieldIn(NodeField::parse(field)?, right.to_owned()),
+            };
+            return Some((condition, is_positive));
         }
         // On-request metrics are computed only for the nodes that match the filter, so the filter cannot use them.
         let metric = Metric::parse(left).filter(|metric| !metric.is_on_request())?;
-        let (right, inclusive) = right.strip_prefix('=').map_or((right, false), |rest| (rest, true));
-        let bound = right.trim_end_matches('%').parse::<f64>().ok().filter(|bound| bound.is_finite())?;
-        let bound = if metric.is_count() { bound } else { bound / 100.0 };
-        Some((
-            Self::Bound(metric, if sign == ">" { Ordering::Greater } else { Ordering::Less }, bound, inclusive),
-            true,
-        ))
+        let (right, or_equal) = right.strip_prefix('=').map_or((right, false), |rest| (rest, true));
+        let number = right.trim_end_matches('%').parse::<f64>().ok().filter(|number| number.is_finite())?;
+        let limit = if metric.is_count() { number } else { number / 100.0 };
+        let ordering = if operator == ">" { Ordering::Greater } else { Ordering::Less };
+        Some((Self::Bound { metric, ordering, limit, or_equal }, true))
     }
 
     fn matches(&self, cell: &NodeCell) -> bool {
@@ -127,9 +131,9 @@ impl Condition {
             Self::MissingJob(jobs) => {
                 cell.missing_jobs.iter().any(|job| is_among(job, jobs) || is_among(&format!("default/{job}"), jobs))
             }
-            Self::Bound(metric, side, bound, inclusive) => {
-                let order = metric.value_of(cell).and_then(|value| value.partial_cmp(bound));
-                order.is_some_and(|order| order == *side || (*inclusive && order.is_eq()))
+            Self::Bound { metric, ordering, limit, or_equal } => {
+                let actual = metric.value_of(cell).and_then(|value| value.partial_cmp(limit));
+                actual.is_some_and(|actual| actual == *ordering || (*or_equal && actual.is_eq()))
             }
         }
     }

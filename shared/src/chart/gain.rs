@@ -31,8 +31,8 @@ impl GainChart {
 
     /// The number of moves that is nearest to the pixel column `x`.
     pub fn moves_at(&self, x: i32) -> usize {
-        let share = f64::from(x - MARGIN_LEFT) / f64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT).max(1));
-        ((share * self.move_count() as f64).round().max(1.0) as usize).min(self.move_count())
+        let fraction = f64::from(x - MARGIN_LEFT) / f64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT).max(1));
+        ((fraction * self.move_count() as f64).round().max(1.0) as usize).min(self.move_count())
     }
 
     /// `hovered` is the number of moves under the pointer. If it is set, the labels show the values at that point.
@@ -40,55 +40,68 @@ impl GainChart {
         &self,
         area: &DrawingArea<B, Shift>,
         theme: Theme,
-        pointed: Option<usize>,
+        hovered: Option<usize>,
     ) -> DrawResult<B> {
-        let pen = theme.painter(area);
-        let muted = pen.palette.muted;
+        let painter = theme.painter(area);
+        let muted = painter.palette.muted;
         let font = (12, FontStyle::Normal);
         let moves = self.move_count();
-        area.fill(&pen.palette.surface)?;
-        for share in [0.0, 0.5, 1.0] {
-            let left = self.position(0, share);
-            let right = self.position(moves, share);
-            area.draw(&PathElement::new([left, right], muted.mix(if share == 0.0 { 0.6 } else { 0.2 })))?;
-            pen.text(&text::percent(share), (left.0 - 7, left.1), font, muted, HPos::Right)?;
+        area.fill(&painter.palette.surface)?;
+        for fraction in [0.0, 0.5, 1.0] {
+            let left = self.position(0, fraction);
+            let right = self.position(moves, fraction);
+            area.draw(&PathElement::new([left, right], muted.mix(if fraction == 0.0 { 0.6 } else { 0.2 })))?;
+            painter.text(&text::percent(fraction), (left.0 - 7, left.1), font, muted, HPos::Right)?;
         }
-        let most_ticks = ((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 36).max(1) as usize;
+        let max_ticks = ((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 36).max(1) as usize;
         let steps = (0..).flat_map(|power| [1, 2, 5].map(|digit| digit * 10usize.pow(power)));
-        let step = steps.into_iter().find(|step| moves / step <= most_ticks).unwrap_or(1);
+        let step = steps.into_iter().find(|step| moves / step <= max_ticks).unwrap_or(1);
         for tick in (0..=moves).step_by(step) {
             let (x, y) = self.position(tick, 0.0);
-            pen.text(&text::number(tick as i64), (x, y + 14), font, muted, HPos::Center)?;
+            painter.text(&text::number(tick as i64), (x, y + 14), font, muted, HPos::Center)?;
         }
-        pen.text("moves", ((MARGIN_LEFT + self.width - MARGIN_RIGHT) / 2, self.height - 9), font, muted, HPos::Center)?;
-        if let Some(made) = pointed {
-            area.draw(&PathElement::new([self.position(made, 0.0), self.position(made, 1.0)], muted))?;
+        painter.text(
+            "moves",
+            ((MARGIN_LEFT + self.width - MARGIN_RIGHT) / 2, self.height - 9),
+            font,
+            muted,
+            HPos::Center,
+        )?;
+        if let Some(move_count) = hovered {
+            area.draw(&PathElement::new([self.position(move_count, 0.0), self.position(move_count, 1.0)], muted))?;
         }
 
-        let end = |curve: &GoalProgress| curve.reached.last().copied().unwrap_or(0.0);
-        let mut label_at = i32::MIN / 2;
-        for (place, curve) in self.curves.iter().sorted_by(|a, b| end(b).total_cmp(&end(a))).enumerate() {
-            let colour = pen.palette.goals[curve.goal as usize];
-            let points =
-                curve.reached.iter().enumerate().map(|(made, share)| self.position(made, *share)).collect_vec();
+        let final_value = |curve: &GoalProgress| curve.reached.last().copied().unwrap_or(0.0);
+        let mut label_y = i32::MIN / 2;
+        for (index, curve) in self.curves.iter().sorted_by(|a, b| final_value(b).total_cmp(&final_value(a))).enumerate()
+        {
+            let colour = painter.palette.goals[curve.goal as usize];
+            let points = curve
+                .reached
+                .iter()
+                .enumerate()
+                .map(|(move_count, fraction)| self.position(move_count, *fraction))
+                .collect_vec();
             area.draw(&PathElement::new(points.clone(), colour.stroke_width(2)))?;
-            for point in points.iter().filter(|_| moves <= 3 * most_ticks) {
+            for point in points.iter().filter(|_| moves <= 3 * max_ticks) {
                 area.draw(&Circle::new(*point, 3, colour.filled()))?;
             }
-            let lowest = self.height - MARGIN_BOTTOM - LINE_HEIGHT * (self.curves.len() - 1 - place) as i32;
-            label_at = self.position(moves, end(curve)).1.min(lowest).max(label_at + LINE_HEIGHT);
-            let share = pointed.and_then(|made| curve.reached.get(made).copied()).unwrap_or(end(curve));
-            let label = format!("{} {}", curve.goal, text::percent(share));
-            pen.text(&label, (self.width - MARGIN_RIGHT + 9, label_at), font, colour, HPos::Left)?;
+            let max_y = self.height - MARGIN_BOTTOM - LINE_HEIGHT * (self.curves.len() - 1 - index) as i32;
+            label_y = self.position(moves, final_value(curve)).1.min(max_y).max(label_y + LINE_HEIGHT);
+            let fraction =
+                hovered.and_then(|move_count| curve.reached.get(move_count).copied()).unwrap_or(final_value(curve));
+            let label = format!("{} {}", curve.goal, text::percent(fraction));
+            painter.text(&label, (self.width - MARGIN_RIGHT + 9, label_y), font, colour, HPos::Left)?;
         }
         Ok(())
     }
 
-    fn position(&self, made: usize, share: f64) -> (i32, i32) {
-        let x = f64::from(self.width - MARGIN_LEFT - MARGIN_RIGHT) * made as f64 / self.move_count().max(1) as f64;
+    fn position(&self, move_count: usize, fraction: f64) -> (i32, i32) {
+        let x =
+            f64::from(self.width - MARGIN_LEFT - MARGIN_RIGHT) * move_count as f64 / self.move_count().max(1) as f64;
         (
             MARGIN_LEFT + x as i32,
-            self.height - MARGIN_BOTTOM - (f64::from(self.height - MARGIN_TOP - MARGIN_BOTTOM) * share) as i32,
+            self.height - MARGIN_BOTTOM - (f64::from(self.height - MARGIN_TOP - MARGIN_BOTTOM) * fraction) as i32,
         )
     }
 }

@@ -7,13 +7,15 @@ use plotters::style::text_anchor::HPos;
 
 use super::layout::{GroupHeading, HitTarget, Layout, MARGIN, Rect};
 use super::painter::{DrawResult, Painter, text_colour_on, text_width, truncate_to_width};
+use super::scene::NodeGroup;
 use super::{HeatmapMode, Scene};
 use crate::api::{JobGridRow, NodeCell};
 use crate::text;
 
 const GAP: i32 = 2;
-/// The minimum and maximum width of a column, including its gap. The minimum fits two digits.
-const COLUMN_WIDTH_RANGE: (i32, i32) = (16, 64);
+/// A column's width includes its gap. The minimum fits two digits.
+const MIN_COLUMN_WIDTH: i32 = 16;
+const MAX_COLUMN_WIDTH: i32 = 64;
 const GROUP_HEADING_HEIGHT: i32 = 24;
 const GROUP_GAP: i32 = 10;
 const NAME_FONT_SIZE: i32 = 11;
@@ -25,45 +27,49 @@ const MAX_VERTICAL_NAMES_HEIGHT: i32 = 120;
 pub fn arrange(scene: &Scene, width: i32) -> Layout {
     let mut layout = Layout { width, mode: HeatmapMode::Jobs, gap: GAP, ..Layout::default() };
     let Some(grid) = scene.grid.as_ref().filter(|grid| !grid.rows.is_empty()) else { return layout };
-    let longest = grid.rows.iter().map(|row| text_width(&row.label, 13)).max().unwrap_or(0);
-    let labels = (longest + 52).min(width * 2 / 5);
-    let room = width - 2 * MARGIN - labels;
+    let widest_label = grid.rows.iter().map(|row| text_width(&row.label, 13)).max().unwrap_or(0);
+    let label_width = (widest_label + 52).min(width * 2 / 5);
+    let columns_width = width - 2 * MARGIN - label_width;
 
     let shown = scene.filtered_cells();
-    let groups_of = |count: usize| {
+    let groups_of_first = |count: usize| {
         let columns = &grid.columns[..count];
         scene.groups(shown.iter().copied().filter(|cell| columns.contains(&cell.id)))
     };
-    let most = grid.columns.len().min((room / COLUMN_WIDTH_RANGE.0).max(1) as usize);
-    let spare = |groups: usize| room - (groups as i32 - 1) * GROUP_GAP;
-    let fewer = (groups_of(most).len() as i32 - 1).max(0) * GROUP_GAP;
-    let groups = groups_of(most.min(((room - fewer) / COLUMN_WIDTH_RANGE.0).max(1) as usize));
+    let columns_that_fit = |width: i32| grid.columns.len().min((width / MIN_COLUMN_WIDTH).max(1) as usize);
+    let gaps_between = |groups: &[NodeGroup]| (groups.len() as i32 - 1).max(0) * GROUP_GAP;
+    // The gaps between groups depend on which columns are shown, so the first pass estimates them.
+    let estimated_gaps = gaps_between(&groups_of_first(columns_that_fit(columns_width)));
+    let groups = groups_of_first(columns_that_fit(columns_width - estimated_gaps));
     let cells = groups.iter().flat_map(|group| &group.cells).collect_vec();
-    let pitch = (spare(groups.len()) / cells.len().max(1) as i32).clamp(COLUMN_WIDTH_RANGE.0, COLUMN_WIDTH_RANGE.1);
-    let side = pitch - GAP;
-    let row_height = pitch.min(30) - GAP;
-    let names = match cells.iter().map(|cell| text_width(&cell.name, NAME_FONT_SIZE)).max().unwrap_or(0) {
-        widest if widest <= side => HORIZONTAL_NAMES_HEIGHT,
+    let column_width =
+        ((columns_width - gaps_between(&groups)) / cells.len().max(1) as i32).clamp(MIN_COLUMN_WIDTH, MAX_COLUMN_WIDTH);
+    let cell_width = column_width - GAP;
+    let row_height = column_width.min(30) - GAP;
+    let names_height = match cells.iter().map(|cell| text_width(&cell.name, NAME_FONT_SIZE)).max().unwrap_or(0) {
+        widest if widest <= cell_width => HORIZONTAL_NAMES_HEIGHT,
         widest => (widest + 8).min(MAX_VERTICAL_NAMES_HEIGHT),
     };
 
-    let mut x = MARGIN + labels;
+    let mut x = MARGIN + label_width;
     let mut columns = Vec::new();
     for group in &groups {
-        let width = group.cells.len() as i32 * pitch - GAP;
+        let width = group.cells.len() as i32 * column_width - GAP;
         layout.headings.push(GroupHeading::new(group, Rect { x, y: 0, width, height: GROUP_HEADING_HEIGHT }));
-        columns.extend((0..).zip(&group.cells).map(|(slot, cell)| (&cell.id, x + slot * pitch)));
+        columns.extend((0..).zip(&group.cells).map(|(slot, cell)| (&cell.id, x + slot * column_width)));
         x += width + GAP + GROUP_GAP;
     }
-    let at = |x, y| Rect { x, y, width: side, height: row_height };
-    let mut y = GROUP_HEADING_HEIGHT + names;
-    layout.targets.extend(columns.iter().map(|(id, x)| (HitTarget::Node((*id).clone()), at(*x, y))));
+    let cell_rect = |x, y| Rect { x, y, width: cell_width, height: row_height };
+    let mut y = GROUP_HEADING_HEIGHT + names_height;
+    layout.targets.extend(columns.iter().map(|(id, x)| (HitTarget::Node((*id).clone()), cell_rect(*x, y))));
     y += row_height + 4 * GAP;
     for row in grid.rows.iter().filter(|_| !columns.is_empty()) {
-        layout.targets.push((HitTarget::GridRow(row.id.clone()), Rect { width: labels - 2 * GAP, ..at(MARGIN, y) }));
         layout
             .targets
-            .extend(columns.iter().map(|(id, x)| (HitTarget::GridCell(row.id.clone(), (*id).clone()), at(*x, y))));
+            .push((HitTarget::GridRow(row.id.clone()), Rect { width: label_width - 2 * GAP, ..cell_rect(MARGIN, y) }));
+        layout.targets.extend(
+            columns.iter().map(|(id, x)| (HitTarget::GridCell(row.id.clone(), (*id).clone()), cell_rect(*x, y))),
+        );
         y += row_height + GAP;
     }
     layout.height = y + MARGIN;
@@ -80,8 +86,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
                 let name = truncate_to_width(&cell.name, rect.width, NAME_FONT_SIZE);
                 self.text(&name, (x, rect.y - 9), (NAME_FONT_SIZE, FontStyle::Normal), muted, HPos::Center)
             }
-            room => self.vertical_text(
-                &truncate_to_width(&cell.name, room - 6, NAME_FONT_SIZE),
+            names_height => self.vertical_text(
+                &truncate_to_width(&cell.name, names_height - 6, NAME_FONT_SIZE),
                 (x, rect.y - 5),
                 NAME_FONT_SIZE,
                 muted,
@@ -90,8 +96,8 @@ impl<B: DrawingBackend> Painter<'_, B> {
     }
 
     /// `highlighted` is `None` if no job is highlighted at all.
-    pub(super) fn row_name(&self, row: &JobGridRow, rect: Rect, lit: Option<bool>) -> DrawResult<B> {
-        let (style, ink) = match lit {
+    pub(super) fn row_name(&self, row: &JobGridRow, rect: Rect, highlighted: Option<bool>) -> DrawResult<B> {
+        let (style, text_colour) = match highlighted {
             Some(true) => (FontStyle::Bold, self.palette.accent),
             Some(false) => (FontStyle::Normal, self.palette.muted),
             None => (FontStyle::Normal, self.palette.text),
@@ -99,12 +105,12 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let total = text::number(row.total as i64);
         let y = rect.centre().1 + 1;
         let name = truncate_to_width(&row.label, rect.width - 14 - 7 * total.len() as i32, 12);
-        self.text(&name, (rect.x, y), (12, style), ink, HPos::Left)?;
+        self.text(&name, (rect.x, y), (12, style), text_colour, HPos::Left)?;
         self.text(&total, (rect.right() - 4, y), (11, FontStyle::Normal), self.palette.muted, HPos::Right)
     }
 
-    pub(super) fn alloc_count(&self, copies: usize, rect: Rect, lit: Option<bool>) -> DrawResult<B> {
-        let fill = match (copies, lit) {
+    pub(super) fn alloc_count(&self, count: usize, rect: Rect, highlighted: Option<bool>) -> DrawResult<B> {
+        let fill = match (count, highlighted) {
             (0, _) => self.palette.well,
             (_, Some(false)) => self.palette.line,
             (1, Some(true)) => self.palette.accent,
@@ -114,12 +120,16 @@ impl<B: DrawingBackend> Painter<'_, B> {
         };
         self.fill(rect, fill)?;
         let (x, y) = rect.centre();
-        let size = if rect.width >= 24 { 13 } else { 11 - 2 * i32::from(copies > 9) };
-        match copies {
+        let size = match count {
+            _ if rect.width >= 24 => 13,
+            ..10 => 11,
+            _ => 9,
+        };
+        match count {
             0 => Ok(()),
             1 => self.fill(Rect { x: x - 1, y: y - 1, width: 3, height: 3 }, text_colour_on(fill)),
             2..100 => {
-                self.text(&copies.to_string(), (x, y + 1), (size, FontStyle::Bold), text_colour_on(fill), HPos::Center)
+                self.text(&count.to_string(), (x, y + 1), (size, FontStyle::Bold), text_colour_on(fill), HPos::Center)
             }
             _ => self.text("99+", (x, y + 1), (8, FontStyle::Bold), text_colour_on(fill), HPos::Center),
         }

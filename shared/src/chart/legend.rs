@@ -46,51 +46,54 @@ impl Legend {
         let scale = scene.scale();
         let shown = scene.filtered_cells();
         let mode = scene.query.mode_for(shown.len());
-        let any = |test: &dyn Fn(&NodeCell) -> bool| shown.iter().any(|cell| test(cell));
-        let standing = |standing: SchedulingStatus, meaning: &str, test: fn(SchedulingStatus) -> bool| {
-            any(&|cell| test(cell.status)).then(|| (Swatch::NodeStatus(standing), meaning.to_owned()))
+        let any_cell = |test: &dyn Fn(&NodeCell) -> bool| shown.iter().any(|cell| test(cell));
+        let status_entry = |status: SchedulingStatus, label: &str, test: fn(SchedulingStatus) -> bool| {
+            any_cell(&|cell| test(cell.status)).then(|| (Swatch::NodeStatus(status), label.to_owned()))
         };
-        let when = |applies: bool, key: Swatch, meaning: &str| applies.then(|| (key, meaning.to_owned()));
-        let without = shown.iter().find(|cell| cell.status.is_up() && scale.value(cell).is_none());
+        let entry_if = |applies: bool, swatch: Swatch, label: &str| applies.then(|| (swatch, label.to_owned()));
+        let node_without_value = shown.iter().find(|cell| cell.status.is_up() && scale.value(cell).is_none());
         let is_unsettled = |cell: &NodeCell| cell.blocks.iter().flatten().any(|block| !block.settled);
-        let marks = [
-            when(mode == HeatmapMode::Jobs, Swatch::AllocCount(1), "one allocation"),
-            when(mode == HeatmapMode::Jobs, Swatch::AllocCount(2), "stacked allocations"),
+        let symbols = [
+            entry_if(mode == HeatmapMode::Jobs, Swatch::AllocCount(1), "one allocation"),
+            entry_if(mode == HeatmapMode::Jobs, Swatch::AllocCount(2), "stacked allocations"),
             scene.highlighted.as_ref().map(|job| (Swatch::Highlighted, job.to_string())),
-            when(any(&|cell| !cell.missing_jobs.is_empty()), Swatch::MissingJob, "missing a system job"),
-            ring.map(|meaning| (Swatch::Ring, meaning.to_owned())),
-            standing(SchedulingStatus::Ineligible, "ineligible", |it| {
-                matches!(it, SchedulingStatus::Ineligible | SchedulingStatus::Fenced)
+            entry_if(any_cell(&|cell| !cell.missing_jobs.is_empty()), Swatch::MissingJob, "missing a system job"),
+            ring.map(|label| (Swatch::Ring, label.to_owned())),
+            status_entry(SchedulingStatus::Ineligible, "ineligible", |status| {
+                matches!(status, SchedulingStatus::Ineligible | SchedulingStatus::Fenced)
             }),
-            standing(SchedulingStatus::Draining, "draining", |it| it == SchedulingStatus::Draining),
-            standing(SchedulingStatus::Down, "down or disconnected", |it| !it.is_up()),
-            without.map(|cell| (Swatch::NoData, scale.metric.no_value_reason(cell).replace("suspect", "no data"))),
-            when(any(&|cell| cell.uncertain), Swatch::LowerBound, "may be fuller"),
-            when(
-                mode == HeatmapMode::Allocations && any(&is_unsettled),
+            status_entry(SchedulingStatus::Draining, "draining", |status| status == SchedulingStatus::Draining),
+            status_entry(SchedulingStatus::Down, "down or disconnected", |status| !status.is_up()),
+            node_without_value
+                .map(|cell| (Swatch::NoData, scale.metric.no_value_reason(cell).replace("suspect", "no data"))),
+            entry_if(any_cell(&|cell| cell.uncertain), Swatch::LowerBound, "may be fuller"),
+            entry_if(
+                mode == HeatmapMode::Allocations && any_cell(&is_unsettled),
                 Swatch::StartingOrStopping,
                 "starting or stopping",
             ),
         ];
         let [low, high] = scale.range_labels();
-        let ramp = (
+        let gradient = (
             format!("{}: {low}", scale.metric.description()),
             Swatch::Scale { faded: scene.highlighted.is_some() && mode != HeatmapMode::Jobs },
             high,
         );
-        let marks = marks.into_iter().flatten().map(|(key, meaning)| (String::new(), key, meaning));
-        Self { entries: std::iter::once(ramp).chain(marks).collect() }
+        let symbols = symbols.into_iter().flatten().map(|(swatch, label)| (String::new(), swatch, label));
+        Self { entries: std::iter::once(gradient).chain(symbols).collect() }
     }
 
     /// The position of each entry when the entries wrap in lines of `width` pixels.
     fn entry_positions(&self, width: i32) -> impl Iterator<Item = (i32, i32)> {
-        self.entries.iter().scan((MARGIN, LINE_HEIGHT / 2), move |(x, y), (before, key, after)| {
-            let needs = text_width(before, 12) + key.size().0 + text_width(after, 12) + 12;
-            if *x > MARGIN && *x + needs > width {
+        self.entries.iter().scan((MARGIN, LINE_HEIGHT / 2), move |(x, y), (before, swatch, after)| {
+            let entry_width = text_width(before, 12) + swatch.size().0 + text_width(after, 12) + 12;
+            if *x > MARGIN && *x + entry_width > width {
                 *x = MARGIN;
-                *y = *y + LINE_HEIGHT;
+                *y += LINE_HEIGHT;
             }
-            Some((std::mem::replace(x, *x + needs + ENTRY_GAP), *y))
+            let position = (*x, *y);
+            *x += entry_width + ENTRY_GAP;
+            Some(position)
         })
     }
 }
@@ -109,28 +112,37 @@ impl Swatch {
         self.draw_at(&theme.painter(area), (0, 0), scale)
     }
 
-    fn draw_at<B: DrawingBackend>(self, pen: &Painter<B>, (x, y): (i32, i32), scale: &ColourScale) -> DrawResult<B> {
+    fn draw_at<B: DrawingBackend>(
+        self,
+        painter: &Painter<B>,
+        (x, y): (i32, i32),
+        scale: &ColourScale,
+    ) -> DrawResult<B> {
         let rect = Rect { x, y, width: SWATCH_SIZE, height: SWATCH_SIZE };
-        let palette = &pen.palette;
-        let plain = || pen.fill(rect, palette.line);
+        let palette = &painter.palette;
+        let fill_background = || painter.fill(rect, palette.line);
         match self {
-            Self::Scale { faded } => (0..GRADIENT_WIDTH).step_by(4).try_for_each(|along| {
-                let colour = palette.scale_colour(scale, f64::from(along) / f64::from(GRADIENT_WIDTH - 4));
+            Self::Scale { faded } => (0..GRADIENT_WIDTH).step_by(4).try_for_each(|position| {
+                let colour = palette.scale_colour(scale, f64::from(position) / f64::from(GRADIENT_WIDTH - 4));
                 let colour = if faded { palette.faded(colour) } else { colour };
-                pen.fill(Rect { x: x + along, y: y + 2, width: 4, height: SWATCH_SIZE - 4 }, colour)
+                painter.fill(Rect { x: x + position, y: y + 2, width: 4, height: SWATCH_SIZE - 4 }, colour)
             }),
-            Self::MissingJob => plain().and_then(|()| pen.missing_job_flag(rect)),
-            Self::NodeStatus(standing) => {
-                if standing.is_up() { plain() } else { pen.outline(rect.grown(-1), palette.muted, 1) }?;
-                pen.status_symbol(standing, rect.grown(-3), palette.text)
+            Self::MissingJob => fill_background().and_then(|()| painter.missing_job_flag(rect)),
+            Self::NodeStatus(status) => {
+                if status.is_up() {
+                    fill_background()?;
+                } else {
+                    painter.outline(rect.grown(-1), palette.muted, 1)?;
+                }
+                painter.status_symbol(status, rect.grown(-3), palette.text)
             }
-            Self::NoData => pen.no_data_frame(rect, true),
+            Self::NoData => painter.no_data_frame(rect, true),
             Self::LowerBound | Self::StartingOrStopping => {
-                plain().and_then(|()| pen.hatch(rect, palette.text.mix(0.6)))
+                fill_background().and_then(|()| painter.hatch(rect, palette.text.mix(0.6)))
             }
-            Self::Highlighted => pen.fill(rect, palette.accent),
-            Self::Ring => pen.outline(rect.grown(-1), palette.accent, 2),
-            Self::AllocCount(copies) => pen.alloc_count(copies, rect, None),
+            Self::Highlighted => painter.fill(rect, palette.accent),
+            Self::Ring => painter.outline(rect.grown(-1), palette.accent, 2),
+            Self::AllocCount(count) => painter.alloc_count(count, rect, None),
         }
     }
 }
@@ -148,21 +160,22 @@ impl HeatmapRenderer<'_> {
         area: &DrawingArea<B, Shift>,
         caption: &[String],
     ) -> DrawResult<B> {
-        let pen = Painter { font_scale: SVG_FONT_SCALE, ..self.theme.painter(area) };
+        let painter = Painter { font_scale: SVG_FONT_SCALE, ..self.theme.painter(area) };
         let legend = Legend::new(self.scene, None);
-        let write = |text: &str, at, side| pen.text(text, at, (12, FontStyle::Normal), pen.palette.muted, side);
+        let write =
+            |text: &str, at, align| painter.text(text, at, (12, FontStyle::Normal), painter.palette.muted, align);
         let scale = self.scene.scale();
         let width = self.layout.width;
-        self.draw_with(&pen)?;
-        for ((before, key, after), (x, y)) in legend.entries.iter().zip(legend.entry_positions(width)) {
+        self.draw_with(&painter)?;
+        for ((before, swatch, after), (x, y)) in legend.entries.iter().zip(legend.entry_positions(width)) {
             let y = self.layout.height + 8 + y;
-            let before = truncate_to_width(before, width - x - key.size().0 - text_width(after, 12) - 12, 12);
-            let swatch = if before.is_empty() { x } else { x + text_width(&before, 12) + 6 };
-            write(&before, (swatch - 6, y), HPos::Right)?;
-            key.draw_at(&pen, (swatch, y - SWATCH_SIZE / 2), &scale)?;
+            let before = truncate_to_width(before, width - x - swatch.size().0 - text_width(after, 12) - 12, 12);
+            let swatch_x = if before.is_empty() { x } else { x + text_width(&before, 12) + 6 };
+            write(&before, (swatch_x - 6, y), HPos::Right)?;
+            swatch.draw_at(&painter, (swatch_x, y - SWATCH_SIZE / 2), &scale)?;
             write(
-                &truncate_to_width(after, width - swatch - key.size().0, 12),
-                (swatch + key.size().0 + 6, y),
+                &truncate_to_width(after, width - swatch_x - swatch.size().0, 12),
+                (swatch_x + swatch.size().0 + 6, y),
                 HPos::Left,
             )?;
         }

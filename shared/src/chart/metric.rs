@@ -56,7 +56,7 @@ impl Metric {
             Self::Devices => "Devices allocated",
             Self::Allocations => "Allocations",
             Self::Missing => "System jobs missing",
-            Self::Distance => "Points from the peers' mean",
+            Self::Distance => "Percentage points from average",
             Self::UsedMemory => "Memory used by the host",
             Self::UsedCpu => "CPU used by the host",
         }
@@ -80,8 +80,8 @@ impl Metric {
             }
             Self::Devices => cell.devices,
             Self::UsedMemory | Self::UsedCpu => {
-                let figures = self.resource().measured(cell.usage.as_ref()?);
-                Some(Gauge { used: figures.host.trusted_amount()?, of: figures.capacity })
+                let usage = self.resource().measured(cell.usage.as_ref()?);
+                Some(Gauge { used: usage.host.trusted_amount()?, of: usage.capacity })
             }
             Self::Fullest | Self::Allocations | Self::Missing | Self::Distance => None,
         }
@@ -121,7 +121,11 @@ impl Resource {
     pub const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Disk];
 
     pub fn label(self) -> &'static str {
-        ["Memory", "CPU", "Disk"][self as usize]
+        match self {
+            Self::Memory => "Memory",
+            Self::Cpu => "CPU",
+            Self::Disk => "Disk",
+        }
     }
 
     pub fn unit(self) -> &'static str {
@@ -129,11 +133,19 @@ impl Resource {
     }
 
     pub fn gauge(self, cell: &NodeCell) -> Gauge {
-        [cell.memory, cell.cpu, cell.disk][self as usize]
+        match self {
+            Self::Memory => cell.memory,
+            Self::Cpu => cell.cpu,
+            Self::Disk => cell.disk,
+        }
     }
 
     pub fn allocated_to(self, block: &AllocBlock) -> i64 {
-        [block.memory, block.cpu, block.disk][self as usize]
+        match self {
+            Self::Memory => block.memory,
+            Self::Cpu => block.cpu,
+            Self::Disk => block.disk,
+        }
     }
 
     /// The measured use of this resource. Disk use is not measured, and no caller asks for it.
@@ -147,8 +159,8 @@ impl Resource {
         let power =
             (1..units.len()).filter(|power| amount.unsigned_abs() as f64 >= f64::powi(step, *power as i32)).count();
         match amount as f64 / f64::powi(step, power as i32) {
-            few if power > 0 && few.abs() < 9.95 => format!("{few:.1} {}", units[power]),
-            many => format!("{} {}", text::number(many.round() as i64), units[power]),
+            small if power > 0 && small.abs() < 9.95 => format!("{small:.1} {}", units[power]),
+            large => format!("{} {}", text::number(large.round() as i64), units[power]),
         }
     }
 }
@@ -164,20 +176,20 @@ pub struct ColourScale {
 impl ColourScale {
     pub fn new(metric: Metric, cells: &[NodeCell]) -> Self {
         let mut means = HashMap::<_, [Gauge; 2]>::new();
-        for (peers, cell) in cells.iter().filter_map(|cell| Some((cell.comparison_group?, cell))) {
-            let [memory, cpu] = means.entry(peers).or_default();
+        for (group, cell) in cells.iter().filter_map(|cell| Some((cell.comparison_group?, cell))) {
+            let [memory, cpu] = means.entry(group).or_default();
             *memory = [*memory, cell.memory].into_iter().sum();
             *cpu = [*cpu, cell.cpu].into_iter().sum();
         }
-        let most = || cells.iter().filter_map(|cell| metric.value_of(cell)).fold(0.0, f64::max);
+        let max_value = || cells.iter().filter_map(|cell| metric.value_of(cell)).fold(0.0, f64::max);
         // The maximum is rounded up so that it rarely changes, because each change recolours every cell.
-        let round_ends = (0..18).flat_map(|power| [2.0, 5.0, 10.0].map(|digit| digit * f64::powi(10.0, power)));
+        let round_numbers = (0..18).flat_map(|power| [2.0, 5.0, 10.0].map(|digit| digit * f64::powi(10.0, power)));
         let range = match metric {
             Metric::Oversubscription => (0.0, 2.0),
             Metric::Distance => (-MAX_DISTANCE, MAX_DISTANCE),
             Metric::Allocations | Metric::Missing => {
-                let most = most();
-                (0.0, round_ends.into_iter().find(|end| *end >= most).unwrap_or(most))
+                let max_value = max_value();
+                (0.0, round_numbers.into_iter().find(|end| *end >= max_value).unwrap_or(max_value))
             }
             _ => (0.0, 1.0),
         };
@@ -233,9 +245,9 @@ impl ColourScale {
 
     /// The combined value of several cells, if the metric has one.
     pub(super) fn total_label(&self, cells: &[&NodeCell]) -> Option<String> {
-        let floor = if cells.iter().any(|cell| self.is_lower_bound(cell)) { "≥ " } else { "" };
+        let prefix = if cells.iter().any(|cell| self.is_lower_bound(cell)) { "≥ " } else { "" };
         let share = |metric: Metric| cells.iter().filter_map(|cell| metric.gauge(cell)).sum::<Gauge>().share();
-        let figure = match self.metric {
+        let total = match self.metric {
             Metric::Allocations => text::count(cells.iter().map(|cell| cell.allocs).sum(), "allocation"),
             Metric::Missing => text::count(cells.iter().map(|cell| cell.missing_jobs.len()).sum(), "gap"),
             Metric::Fullest => text::percent(
@@ -243,6 +255,6 @@ impl ColourScale {
             ),
             metric => text::percent(share(metric)?),
         };
-        Some(format!("{floor}{figure}"))
+        Some(format!("{prefix}{total}"))
     }
 }

@@ -6,6 +6,8 @@
 //!                              └▶ Table
 //! ```
 
+mod action;
+mod arrange;
 mod choices;
 mod field;
 mod filter;
@@ -24,6 +26,7 @@ mod table;
 mod timeline;
 mod treemap;
 
+pub use self::action::HeatmapAction;
 pub use self::field::NodeField;
 pub use self::filter::NodeFilter;
 pub use self::gain::GainChart;
@@ -31,8 +34,8 @@ pub use self::layout::{Direction, HitTarget, Layout, Rect};
 pub use self::legend::{Legend, Swatch};
 pub use self::metric::{ColourScale, Metric, Resource};
 pub use self::palette::Theme;
-pub use self::query::{HeatmapMode, HeatmapQuery, HeatmapQueryError, SortOrder};
+pub use self::query::{HeatmapMode, HeatmapParams, HeatmapQuery, HeatmapQueryError, SortOrder};
 pub use self::renderer::HeatmapRenderer;
 pub use self::scene::Scene;
-pub use self::table::{Table, TableValue};
+pub use self::table::{ColumnHeading, Table, TableValue};
 pub use self::timeline::TimelineChart;

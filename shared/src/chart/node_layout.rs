@@ -46,9 +46,9 @@ struct Geometry {
 }
 
 impl Geometry {
-    fn new(width: i32, lanes: i32, (least_width, height, gap): CellSize) -> Self {
+    fn new(width: i32, lanes: i32, (min_width, height, gap): CellSize) -> Self {
         let lane_width = (width - 2 * MARGIN + LANE_GAP) / lanes - LANE_GAP;
-        let columns = ((lane_width + gap) / (least_width + gap)).max(1);
+        let columns = ((lane_width + gap) / (min_width + gap)).max(1);
         let cell_size = (((lane_width + gap) / columns - gap).max(1), height);
         Self { lanes: lanes as usize, lane_width, columns, cell_size, gap }
     }
@@ -58,13 +58,13 @@ impl Geometry {
     }
 
     /// The height of one row of groups, including the gap below it.
-    fn row_height(self, band: &[NodeGroup]) -> i32 {
-        let rows = band.iter().map(|group| group.cells.len().div_ceil(self.columns as usize)).max().unwrap_or(0);
+    fn row_height(self, row: &[NodeGroup]) -> i32 {
+        let rows = row.iter().map(|group| group.cells.len().div_ceil(self.columns as usize)).max().unwrap_or(0);
         self.heading_height() + rows as i32 * (self.cell_size.1 + self.gap) - self.gap + GROUP_GAP
     }
 
     fn total_height(self, groups: &[NodeGroup]) -> i32 {
-        (groups.chunks(self.lanes).map(|band| self.row_height(band)).sum::<i32>() - GROUP_GAP + MARGIN).max(0)
+        (groups.chunks(self.lanes).map(|row| self.row_height(row)).sum::<i32>() - GROUP_GAP + MARGIN).max(0)
     }
 
     fn place_group(self, layout: &mut Layout, group: &NodeGroup, x: i32, y: i32) {
@@ -82,37 +82,39 @@ impl Geometry {
 
 /// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
 pub fn arrange(groups: &[NodeGroup], mode: HeatmapMode, width: i32, height: i32) -> Layout {
-    let most_lanes = ((width + LANE_GAP) / (MIN_LANE_WIDTH + LANE_GAP)).min(groups.len() as i32).max(1);
+    let max_lanes = ((width + LANE_GAP) / (MIN_LANE_WIDTH + LANE_GAP)).min(groups.len() as i32).max(1);
     // Headings do not shrink with the cells. Allow extra height for many groups, or the cells would become tiny.
-    let bands = groups.len().div_ceil(most_lanes as usize) as i32;
-    let allowed = height + (bands - 3).max(0) * (HEADING_HEIGHTS[1] + GROUP_GAP + 24);
-    let lowest = |size: &CellSize| {
-        let shapes = (1..=most_lanes).map(|lanes| Geometry::new(width, lanes, *size));
-        shapes
-            .filter(|shape| shape.lanes == 1 || shape.lane_width >= size.0)
-            .min_by_key(|shape| shape.total_height(groups))
+    let row_count = groups.len().div_ceil(max_lanes as usize) as i32;
+    let max_height = height + (row_count - 3).max(0) * (HEADING_HEIGHTS[1] + GROUP_GAP + 24);
+    let shortest_for = |size: &CellSize| {
+        let candidates = (1..=max_lanes).map(|lanes| Geometry::new(width, lanes, *size));
+        candidates
+            .filter(|geometry| geometry.lanes == 1 || geometry.lane_width >= size.0)
+            .min_by_key(|geometry| geometry.total_height(groups))
     };
     let sizes = if mode == HeatmapMode::Allocations { EXPANDED_CELL_SIZES } else { PLAIN_CELL_SIZES };
-    let shape = sizes.iter().filter_map(lowest).find_or_last(|shape| shape.total_height(groups) <= allowed);
-    let Some(shape) = shape else { return Layout::default() };
+    let geometry =
+        sizes.iter().filter_map(shortest_for).find_or_last(|geometry| geometry.total_height(groups) <= max_height);
+    let Some(geometry) = geometry else { return Layout::default() };
 
-    let mut layout = Layout { width, height: shape.total_height(groups), mode, gap: shape.gap, ..Layout::default() };
+    let mut layout =
+        Layout { width, height: geometry.total_height(groups), mode, gap: geometry.gap, ..Layout::default() };
     let mut top = 0;
-    for band in groups.chunks(shape.lanes) {
-        for (lane, group) in (0..).zip(band) {
-            shape.place_group(&mut layout, group, MARGIN + lane * (shape.lane_width + LANE_GAP), top);
+    for row in groups.chunks(geometry.lanes) {
+        for (lane, group) in (0..).zip(row) {
+            geometry.place_group(&mut layout, group, MARGIN + lane * (geometry.lane_width + LANE_GAP), top);
         }
-        top += shape.row_height(band);
+        top += geometry.row_height(row);
     }
     layout
 }
 
 /// Adds `cells` as a new group below the existing ones, at the same cell size.
 pub fn append_new_nodes(layout: &mut Layout, cells: &[&NodeCell]) {
-    let Some((_, like)) = layout.targets.first().filter(|_| !cells.is_empty()) else { return };
-    let shape = Geometry::new(layout.width, 1, (like.width, like.height, layout.gap));
+    let Some((_, existing)) = layout.targets.first().filter(|_| !cells.is_empty()) else { return };
+    let geometry = Geometry::new(layout.width, 1, (existing.width, existing.height, layout.gap));
     let group = [NodeGroup { name: NEW_NODES_HEADING.to_owned(), cells: cells.to_vec() }];
     let top = layout.height + GROUP_GAP;
-    shape.place_group(layout, &group[0], MARGIN, top);
-    layout.height = top + shape.total_height(&group);
+    geometry.place_group(layout, &group[0], MARGIN, top);
+    layout.height = top + geometry.total_height(&group);
 }

@@ -6,8 +6,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::Rect;
-use super::palette::Palette;
 pub(super) use super::palette::text_colour_on;
+use super::palette::{Palette, Theme};
 use crate::domain::SchedulingStatus;
 use crate::text;
 
@@ -22,9 +22,15 @@ pub(super) struct Painter<'a, B: DrawingBackend> {
     pub font_scale: f64,
 }
 
+impl Theme {
+    pub(super) fn painter<B: DrawingBackend>(self, area: &DrawingArea<B, Shift>) -> Painter<'_, B> {
+        Painter { area, palette: self.palette(), font_scale: 1.0 }
+    }
+}
+
 impl<B: DrawingBackend> Painter<'_, B> {
     /// Draws a node's status: a bar if it is ineligible, a chevron if it is draining, and a cross if it is not up.
-    pub fn status_symbol(&self, standing: SchedulingStatus, within: Rect, ink: RGBColor) -> DrawResult<B> {
+    pub fn status_symbol(&self, status: SchedulingStatus, within: Rect, text_colour: RGBColor) -> DrawResult<B> {
         let side = within.width.min(within.height);
         let left = within.x + (within.width - side) / 2;
         let top = within.y + (within.height - side) / 2;
@@ -33,9 +39,9 @@ impl<B: DrawingBackend> Painter<'_, B> {
         let centre = left + side / 2;
         let middle = top + side / 2;
         let stroke = |points: &[(i32, i32)]| {
-            self.area.draw(&PathElement::new(points, ink.stroke_width(if side >= 9 { 2 } else { 1 })))
+            self.area.draw(&PathElement::new(points, text_colour.stroke_width(if side >= 9 { 2 } else { 1 })))
         };
-        match standing {
+        match status {
             SchedulingStatus::Ready => Ok(()),
             SchedulingStatus::Fenced | SchedulingStatus::Ineligible => stroke(&[(left, middle), (right, middle)]),
             SchedulingStatus::Draining => {
@@ -65,21 +71,21 @@ impl<B: DrawingBackend> Painter<'_, B> {
     }
 
     /// Draws diagonal hatching, which marks an uncertain value.
-    pub fn hatch(&self, rect: Rect, ink: RGBAColor) -> DrawResult<B> {
-        (4..rect.width + rect.height).step_by(8).try_for_each(|reach| {
-            let from = (rect.x + (reach - rect.height).max(0), rect.y + reach.min(rect.height));
-            let to = (rect.x + reach.min(rect.width), rect.y + (reach - rect.width).max(0));
-            self.area.draw(&PathElement::new([from, to], ink))
+    pub fn hatch(&self, rect: Rect, text_colour: RGBAColor) -> DrawResult<B> {
+        (4..rect.width + rect.height).step_by(8).try_for_each(|offset| {
+            let from = (rect.x + (offset - rect.height).max(0), rect.y + offset.min(rect.height));
+            let to = (rect.x + offset.min(rect.width), rect.y + (offset - rect.width).max(0));
+            self.area.draw(&PathElement::new([from, to], text_colour))
         })
     }
 
     /// Draws the faint frame that marks an unknown value. If the cell has no other content, it gets a question mark.
-    pub fn no_data_frame(&self, rect: Rect, is_bare: bool) -> DrawResult<B> {
+    pub fn no_data_frame(&self, rect: Rect, is_empty: bool) -> DrawResult<B> {
         let (x, y) = rect.centre();
         let muted = self.palette.muted;
         self.area.draw(&Rectangle::new([(rect.x, rect.y), (rect.right(), rect.bottom())], muted.mix(0.3)))?;
         match rect.height {
-            _ if !is_bare => Ok(()),
+            _ if !is_empty => Ok(()),
             ..14 => self.fill(Rect { x: x - 1, y: y - 1, width: 2, height: 2 }, muted),
             _ => self.text("?", (x, y + 1), (11, FontStyle::Normal), muted, HPos::Center),
         }
@@ -99,9 +105,9 @@ impl<B: DrawingBackend> Painter<'_, B> {
         at: (i32, i32),
         font: (i32, FontStyle),
         colour: RGBColor,
-        side: HPos,
+        align: HPos,
     ) -> DrawResult<B> {
-        self.area.draw_text(text, &self.font(font.0, font.1).color(&colour).pos(Pos::new(side, VPos::Center)), at)
+        self.area.draw_text(text, &self.font(font.0, font.1).color(&colour).pos(Pos::new(align, VPos::Center)), at)
     }
 
     /// Draws text that reads upwards from a point.
@@ -128,8 +134,8 @@ pub(super) fn text_width(text: &str, size: i32) -> i32 {
     (text.chars().map(char_width).sum::<f64>() * f64::from(size)).ceil() as i32
 }
 
-fn char_width(letter: char) -> f64 {
-    match letter {
+fn char_width(character: char) -> f64 {
+    match character {
         '\u{2e80}'.. | '%' | 'm' | 'w' | 'M' | 'W' | '…' => 1.0,
         ' ' | '.' | ',' | '·' | '-' | '/' | 'i' | 'j' | 'l' | 'f' | 'r' | 't' | '[' | ']' => 0.38,
         'A'..='Z' => 0.72,
@@ -144,15 +150,15 @@ pub(super) fn truncate_to_width(text: &str, width: i32, size: i32) -> String {
         return text;
     }
     let half = (f64::from(width) / f64::from(size) - char_width('…')) / 2.0;
-    let end = |letters: &mut dyn Iterator<Item = char>| {
-        let mut taken = 0.0;
-        let fits = |letter: &char| {
-            taken += char_width(*letter);
-            taken <= half
+    let take_half = |characters: &mut dyn Iterator<Item = char>| {
+        let mut used = 0.0;
+        let fits = |character: &char| {
+            used += char_width(*character);
+            used <= half
         };
-        letters.take_while(fits).collect::<Vec<_>>()
+        characters.take_while(fits).collect::<Vec<_>>()
     };
-    let head = end(&mut text.chars());
-    let tail = end(&mut text.chars().rev());
+    let head = take_half(&mut text.chars());
+    let tail = take_half(&mut text.chars().rev());
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }

@@ -6,12 +6,10 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use plotters::coord::Shift;
-use plotters::prelude::{DrawingArea, DrawingBackend, RGBColor};
+use plotters::prelude::RGBColor;
 use serde::Deserialize;
 
 use super::ColourScale;
-use super::painter::Painter;
 use crate::domain::TimelineMarkKind;
 use crate::ids::JobKey;
 
@@ -25,6 +23,7 @@ pub enum Theme {
 
 pub(super) struct Palette {
     pub surface: RGBColor,
+    /// The background of a recessed area, such as an expanded cell.
     pub well: RGBColor,
     pub line: RGBColor,
     pub text: RGBColor,
@@ -49,12 +48,8 @@ const fn hex(value: u32) -> RGBColor {
 }
 
 impl Theme {
-    pub(super) fn painter<B: DrawingBackend>(self, area: &DrawingArea<B, Shift>) -> Painter<'_, B> {
-        Painter { area, palette: self.palette(), font_scale: 1.0 }
-    }
-
     /// Colours that have the same name in `style/tokens.css` must have the same value there.
-    fn palette(self) -> Palette {
+    pub(super) fn palette(self) -> Palette {
         match self {
             Self::Light => Palette {
                 surface: hex(0xffffff),
@@ -94,8 +89,8 @@ impl Palette {
     }
 
     /// The colour at a position on a scale, from 0 to 1.
-    pub fn scale_colour(&self, scale: &ColourScale, along: f64) -> RGBColor {
-        interpolate(if scale.is_diverging() { &self.diverging_scale } else { &self.load_scale }, along)
+    pub fn scale_colour(&self, scale: &ColourScale, position: f64) -> RGBColor {
+        interpolate(if scale.is_diverging() { &self.diverging_scale } else { &self.load_scale }, position)
     }
 
     /// The colour of a timeline mark. These match the page's status colours: bad, warning, good and unknown.
@@ -118,24 +113,24 @@ impl Palette {
     /// If another colour has been used less, the job gets the next such colour.
     pub fn assign_job_colours<'a>(&self, jobs: impl Iterator<Item = &'a JobKey>) -> HashMap<&'a JobKey, RGBColor> {
         let mut uses = self.job_colours.map(|_| 0);
-        let tint = |job: &'a JobKey| {
-            let suggested = job.job.bytes().map(usize::from).sum::<usize>();
-            let places = (0..uses.len()).map(|step| (suggested + step) % uses.len());
-            let place = places.min_by_key(|place| uses[*place]).unwrap_or(0);
-            uses[place] += 1;
-            (job, self.job_colours[place])
+        let assign = |job: &'a JobKey| {
+            let hash = job.job.bytes().map(usize::from).sum::<usize>();
+            let indexes = (0..uses.len()).map(|step| (hash + step) % uses.len());
+            let index = indexes.min_by_key(|index| uses[*index]).unwrap_or(0);
+            uses[index] += 1;
+            (job, self.job_colours[index])
         };
-        jobs.sorted().dedup().map(tint).collect()
+        jobs.sorted().dedup().map(assign).collect()
     }
 }
 
 /// The colour at a position from 0 to 1 along evenly spaced `stops`.
 fn interpolate(stops: &[RGBColor], share: f64) -> RGBColor {
-    let along = share.clamp(0.0, 1.0) * (stops.len() - 1) as f64;
-    let stop = (along as usize).min(stops.len() - 2);
+    let position = share.clamp(0.0, 1.0) * (stops.len() - 1) as f64;
+    let stop = (position as usize).min(stops.len() - 2);
     let from = stops[stop];
     let to = stops[stop + 1];
-    let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * (along - stop as f64)).round() as u8;
+    let mix = |a: u8, b: u8| (f64::from(a) + (f64::from(b) - f64::from(a)) * (position - stop as f64)).round() as u8;
     RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
 }
 
@@ -146,7 +141,7 @@ pub(super) fn text_colour_on(fill: RGBColor) -> RGBColor {
 
 fn luminance(RGBColor(red, green, blue): RGBColor) -> f64 {
     static LINEAR: LazyLock<[f64; 256]> =
-        LazyLock::new(|| from_fn(|it| ((it as f64 / 255.0 + 0.055) / 1.055).powf(2.4)));
+        LazyLock::new(|| from_fn(|channel| ((channel as f64 / 255.0 + 0.055) / 1.055).powf(2.4)));
     let linear = |channel: u8| LINEAR[usize::from(channel)];
     0.2126 * linear(red) + 0.7152 * linear(green) + 0.0722 * linear(blue)
 }

@@ -20,8 +20,8 @@ pub struct Scene {
     /// All nodes, sorted by name and not yet filtered.
     pub cells: NodeCells,
     pub query: HeatmapQuery,
-    /// See [`Placement::basis`]. After the query changes, this keeps its old value until the server responds.
-    pub basis: String,
+    /// See [`PlacementPage::layout_key`]. After the query changes, this keeps its old value until the server responds.
+    pub layout_key: String,
     /// The highlighted job. Each cell counts its allocations of this job.
     pub highlighted: Option<JobKey>,
     pub grid: Option<Arc<JobGrid>>,
@@ -40,7 +40,7 @@ impl Scene {
         Self {
             cells: cells.clone(),
             query,
-            basis: layout_key.clone(),
+            layout_key: layout_key.clone(),
             highlighted: highlighted_job.clone(),
             grid: grid.clone(),
             ringed: Vec::new(),
@@ -68,7 +68,8 @@ impl Scene {
     pub fn omission_note(&self, drawn: usize) -> Option<String> {
         let all = self.cells.len();
         let shown = self.filtered_cells().len();
-        let of = |part: usize, whole, noun| format!("{} of {}", text::number(part as i64), text::count(whole, noun));
+        let part_of =
+            |part: usize, total, noun| format!("{} of {}", text::number(part as i64), text::count(total, noun));
         Some(match (self.query.mode, self.grid.as_deref()) {
             _ if all == 0 => "There are no client nodes.".to_owned(),
             _ if shown == 0 => {
@@ -76,8 +77,8 @@ impl Scene {
             }
             (Some(HeatmapMode::Jobs), Some(grid)) if grid.rows.is_empty() => "Nothing runs on these nodes.".to_owned(),
             (Some(HeatmapMode::Jobs), Some(grid)) if drawn < shown || grid.rows.len() < grid.groups => {
-                let groups = (grid.rows.len() < grid.groups).then(|| of(grid.rows.len(), grid.groups, "group"));
-                let parts = groups.into_iter().chain((drawn < shown).then(|| of(drawn, shown, "node")));
+                let groups = (grid.rows.len() < grid.groups).then(|| part_of(grid.rows.len(), grid.groups, "group"));
+                let parts = groups.into_iter().chain((drawn < shown).then(|| part_of(drawn, shown, "node")));
                 format!("Showing the {} with the most stacking. Filter to see others.", text::list(parts, 2))
             }
             (Some(HeatmapMode::Allocations), _) if shown > HeatmapQuery::MAX_NODES_EXPANDED => {
@@ -86,7 +87,7 @@ impl Scene {
             _ if shown < all => {
                 format!(
                     "{} {} the filter.",
-                    of(shown, all, "node"),
+                    part_of(shown, all, "node"),
                     text::singular_or_plural(shown, "matches", "match")
                 )
             }
@@ -98,7 +99,9 @@ impl Scene {
     pub(super) fn groups<'a>(&self, cells: impl IntoIterator<Item = &'a NodeCell>) -> Vec<NodeGroup<'a>> {
         let field = &self.query.grouping;
         let mut by_value = BTreeMap::<_, Vec<_>>::new();
-        cells.into_iter().for_each(|cell| by_value.entry(field.value_of(cell)).or_default().push(cell));
+        for cell in cells {
+            by_value.entry(field.value_of(cell)).or_default().push(cell);
+        }
         let unset = by_value.remove("").map(|cells| NodeGroup { name: format!("No {}", field.key()), cells });
         let mut groups =
             by_value.into_iter().map(|(name, cells)| NodeGroup { name: name.to_owned(), cells }).collect_vec();
@@ -114,7 +117,9 @@ impl Scene {
         let scale = self.scale();
         for group in groups.iter_mut().filter(|_| self.query.order != SortOrder::Name) {
             let sign = if self.query.order == SortOrder::Highest { -1.0 } else { 1.0 };
-            let ranked = group.cells.iter().map(|cell| (scale.value(cell).map_or(f64::MAX, |v| sign * v), *cell));
+            // Nodes with no value come last in either order.
+            let sort_key = |cell: &NodeCell| scale.value(cell).map_or(f64::MAX, |value| sign * value);
+            let ranked = group.cells.iter().map(|cell| (sort_key(cell), *cell));
             let ranked = ranked.sorted_by(|(a, _), (b, _)| a.partial_cmp(b).unwrap_or(Ordering::Equal));
             group.cells = ranked.map(|(_, cell)| cell).collect();
         }
@@ -124,6 +129,6 @@ impl Scene {
 
 /// The capacity that Nomad can still allocate on these nodes. Nodes that are not eligible count as zero.
 pub(super) fn free_capacity(cells: &[&NodeCell], resource: Resource) -> i64 {
-    let open = cells.iter().filter(|cell| cell.status.is_schedulable());
-    open.map(|cell| resource.gauge(cell).free().max(0)).fold(0, i64::saturating_add)
+    let schedulable = cells.iter().filter(|cell| cell.status.is_schedulable());
+    schedulable.map(|cell| resource.gauge(cell).free().max(0)).fold(0, i64::saturating_add)
 }

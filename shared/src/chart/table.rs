@@ -12,8 +12,29 @@ use crate::text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
-    pub columns: Vec<String>,
+    pub columns: Vec<ColumnHeading>,
     pub rows: Vec<Vec<TableValue>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnHeading {
+    /// The heading on a page.
+    pub label: String,
+    /// The heading in a CSV file. Scripts depend on it, so it must not change when the label does.
+    csv_name: String,
+}
+
+impl ColumnHeading {
+    fn with_csv_name(self, csv_name: impl Into<String>) -> Self {
+        Self { csv_name: csv_name.into(), ..self }
+    }
+}
+
+impl<T: Into<String>> From<T> for ColumnHeading {
+    fn from(label: T) -> Self {
+        let label = label.into();
+        Self { csv_name: label.clone(), label }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,10 +46,10 @@ pub enum TableValue {
 }
 
 /// A column's heading, and the function that gives its value for a row.
-type Column<'a, T> = (String, Box<dyn Fn(&T) -> TableValue + 'a>);
+type Column<'a, T> = (ColumnHeading, Box<dyn Fn(&T) -> TableValue + 'a>);
 
-fn column<'a, T>(heading: impl Into<String>, entry: impl Fn(&T) -> TableValue + 'a) -> Column<'a, T> {
-    (heading.into(), Box::new(entry))
+fn column<'a, T>(heading: impl Into<ColumnHeading>, value: impl Fn(&T) -> TableValue + 'a) -> Column<'a, T> {
+    (heading.into(), Box::new(value))
 }
 
 fn text(text: impl ToString) -> TableValue {
@@ -59,8 +80,8 @@ impl Table {
     pub fn of_groups(scene: &Scene) -> Self {
         let groups = scene.groups(scene.filtered_cells());
         let mut columns: Vec<Column<NodeGroup>> = vec![
-            column(scene.query.grouping.label().replace("Nothing", "Group"), |it: &NodeGroup| text(&it.name)),
-            column("Nodes", |it: &NodeGroup| number(it.cells.len())),
+            column(scene.query.grouping.label().replace("Nothing", "Group"), |group: &NodeGroup| text(&group.name)),
+            column("Nodes", |group: &NodeGroup| number(group.cells.len())),
         ];
         for resource in Resource::ALL {
             let share = move |cells: &[&NodeCell]| {
@@ -69,27 +90,36 @@ impl Table {
             };
             let label = resource.label();
             let unit = resource.unit();
-            columns.push(column(format!("{label} %"), move |it: &NodeGroup| share(&it.cells)));
-            columns
-                .push(column(format!("Free {unit}"), move |it: &NodeGroup| number(free_capacity(&it.cells, resource))));
+            columns.push(column(format!("{label} %"), move |group: &NodeGroup| share(&group.cells)));
+            columns.push(column(format!("Free {unit}"), move |group: &NodeGroup| {
+                number(free_capacity(&group.cells, resource))
+            }));
         }
         Self::from_columns(columns, groups)
     }
 
     fn of_nodes(cells: &[&NodeCell], scene: &Scene) -> Self {
-        let lens = &scene.query;
+        let query = &scene.query;
         let scale = scene.scale();
         let mut columns: Vec<Column<&NodeCell>> = vec![column("Node", |cell: &&NodeCell| node_link(cell))];
         let fields = [NodeField::Status, NodeField::Pool, NodeField::Datacenter, NodeField::Class].into_iter();
-        let fields = fields.chain(lens.tags().into_iter().map(NodeField::Tag));
-        columns.extend(fields.map(|it| column(it.label().to_owned(), move |cell: &&NodeCell| text(it.value_of(cell)))));
-        if !lens.metric.is_always_listed() {
-            let unit = if lens.metric == Metric::Distance { "" } else { " %" };
-            let (heading, scale): (_, &ColourScale) = (format!("{}{unit}", lens.metric.description()), &scale);
+        let fields = fields.chain(query.tags().into_iter().map(NodeField::Tag));
+        columns.extend(
+            fields.map(|field| column(field.label().to_owned(), move |cell: &&NodeCell| text(field.value_of(cell)))),
+        );
+        if !query.metric.is_always_listed() {
+            let description = query.metric.description();
+            let heading = match query.metric {
+                Metric::Distance => ColumnHeading::from(description).with_csv_name("Points from the peers' mean"),
+                _ => ColumnHeading::from(format!("{description} %")),
+            };
+            let scale: &ColourScale = &scale;
             columns.push(column(heading, move |cell: &&NodeCell| percent(scale.value(cell))));
         }
         if let Some(job) = &scene.highlighted {
-            columns.push(column(format!("Copies of {job}"), |cell: &&NodeCell| number(cell.highlighted_allocs)));
+            let heading =
+                ColumnHeading::from(format!("Allocations of {job}")).with_csv_name(format!("Copies of {job}"));
+            columns.push(column(heading, |cell: &&NodeCell| number(cell.highlighted_allocs)));
         }
         for resource in Resource::ALL {
             let label = resource.label();
@@ -103,9 +133,11 @@ impl Table {
             }));
         }
         columns.push(column("Allocations", |cell: &&NodeCell| number(cell.allocs)));
-        columns.push(column("Lacks", |cell: &&NodeCell| text(cell.missing_jobs.join(", "))));
+        let heading = ColumnHeading::from("Missing jobs").with_csv_name("Lacks");
+        columns.push(column(heading, |cell: &&NodeCell| text(cell.missing_jobs.join(", "))));
         if cells.iter().any(|cell| cell.uncertain) {
-            columns.push(column("Figures", |cell: &&NodeCell| text(if cell.uncertain { "may be fuller" } else { "" })));
+            let heading = ColumnHeading::from("Note").with_csv_name("Figures");
+            columns.push(column(heading, |cell: &&NodeCell| text(if cell.uncertain { "may be fuller" } else { "" })));
         }
         Self::from_columns(columns, cells.iter().copied())
     }
@@ -127,32 +159,33 @@ impl Table {
             ]
         };
         let columns = ["Allocation", "Node", "Status", "Memory MB", "CPU MHz", "Disk MB"];
-        Self { columns: columns.map(str::to_owned).into(), rows: blocks.map(row).collect() }
+        Self { columns: columns.map(ColumnHeading::from).into(), rows: blocks.map(row).collect() }
     }
 
     fn of_job_grid(cells: &[&NodeCell], grid: &JobGrid) -> Self {
         let rows = grid.rows.iter().flat_map(|row| {
-            let hosts = cells.iter().filter(|cell| row.count_on(&cell.id) > 0);
-            hosts.sorted_by_key(|cell| Reverse(row.count_on(&cell.id))).map(move |cell| {
+            let nodes = cells.iter().filter(|cell| row.count_on(&cell.id) > 0);
+            nodes.sorted_by_key(|cell| Reverse(row.count_on(&cell.id))).map(move |cell| {
                 let job = TableValue::Link(row.job.to_string(), LinkTarget::Job(row.job.clone()));
                 vec![job, text(&row.group), node_link(cell), number(row.count_on(&cell.id))]
             })
         });
-        Self { columns: ["Job", "Group", "Node", "Copies"].map(str::to_owned).into(), rows: rows.collect() }
+        let allocs = ColumnHeading::from("Allocations").with_csv_name("Copies");
+        Self { columns: vec!["Job".into(), "Group".into(), "Node".into(), allocs], rows: rows.collect() }
     }
 
-    fn from_columns<T>(columns: Vec<Column<T>>, things: impl IntoIterator<Item = T>) -> Self {
-        let rows = things.into_iter().map(|thing| columns.iter().map(|(_, entry)| entry(&thing)).collect()).collect();
+    fn from_columns<T>(columns: Vec<Column<T>>, items: impl IntoIterator<Item = T>) -> Self {
+        let rows = items.into_iter().map(|item| columns.iter().map(|(_, value)| value(&item)).collect()).collect();
         Self { rows, columns: columns.into_iter().map(|(heading, _)| heading).collect() }
     }
 
     /// Writes RFC 4180 CSV. It starts with a byte-order mark, so that spreadsheets read it as UTF-8.
     pub fn to_csv(&self) -> String {
-        let field = |entry: &TableValue| match entry {
+        let field = |value: &TableValue| match value {
             TableValue::Text(text) | TableValue::Link(text, _) => csv_text_field(text),
             TableValue::Number(amount) => amount.map(|amount| amount.to_string()).unwrap_or_default(),
         };
-        let heading = self.columns.iter().map(|name| csv_text_field(name)).join(",");
+        let heading = self.columns.iter().map(|heading| csv_text_field(&heading.csv_name)).join(",");
         let lines = std::iter::once(heading).chain(self.rows.iter().map(|row| row.iter().map(field).join(",")));
         lines.fold("\u{feff}".to_owned(), |all, line| all + &line + "\r\n")
     }
@@ -184,14 +217,12 @@ fn csv_text_field(text: &str) -> String {
     let text = text::printable(text);
     let start = text.trim_start();
     let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_figure = start.starts_with(|first: char| first.is_ascii_digit() || first == '.')
-        && start.chars().all(|letter| letter.is_ascii_digit() || "eE+-.,:/% ".contains(letter));
+    let is_number = start.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+        && start.chars().all(|character| character.is_ascii_digit() || "eE+-.,:/% ".contains(character));
     let letters = start.trim_matches(|c: char| !c.is_alphabetic()).to_lowercase();
-    let is_date = letters.len() >= 3 && letters.len() < start.len() && MONTHS.iter().any(|it| it.starts_with(&letters));
-    let is_truth = ["true", "false"].iter().any(|word| start.eq_ignore_ascii_case(word));
-    format!(
-        "\"{}{}\"",
-        if is_formula || is_figure || is_date || is_truth { "'" } else { "" },
-        text.replace('"', "\"\"")
-    )
+    let is_date =
+        letters.len() >= 3 && letters.len() < start.len() && MONTHS.iter().any(|month| month.starts_with(&letters));
+    let is_boolean = ["true", "false"].iter().any(|word| start.eq_ignore_ascii_case(word));
+    let prefix = if is_formula || is_number || is_date || is_boolean { "'" } else { "" };
+    format!("\"{prefix}{}\"", text.replace('"', "\"\""))
 }

@@ -41,6 +41,7 @@ struct Panel<'a> {
     title: String,
     /// The axis labels at the bottom and at the top.
     labels: [String; 2],
+    /// The height of the line for some values, from 0 to 1.
     height: &'a dyn Fn(TimelineValues) -> Option<f64>,
     colour: RGBColor,
 }
@@ -54,7 +55,7 @@ impl TimelineChart {
         Timestamp(start + (share.clamp(0.0, 1.0) * (end - start) as f64) as i64).min(self.now)
     }
 
-    pub fn level_at(&self, at: Timestamp) -> Option<TimelineValues> {
+    pub fn values_at(&self, at: Timestamp) -> Option<TimelineValues> {
         self.timeline.points.iter().rfind(|point| point.at <= at).or(self.timeline.points.first())?.level
     }
 
@@ -63,115 +64,135 @@ impl TimelineChart {
         &self,
         area: &DrawingArea<B, Shift>,
         theme: Theme,
-        pointed: Option<Timestamp>,
+        hovered: Option<Timestamp>,
     ) -> DrawResult<B> {
-        let pen = theme.painter(area);
-        area.fill(&pen.palette.surface)?;
-        self.draw_time_axis(&pen)?;
-        self.draw_marks(&pen)?;
+        let painter = theme.painter(area);
+        area.fill(&painter.palette.surface)?;
+        self.draw_time_axis(&painter)?;
+        self.draw_marks(&painter)?;
 
         let levels = || self.timeline.points.iter().filter_map(|point| point.level);
-        let level = self.level_at(pointed.unwrap_or(Timestamp(i64::MAX)));
-        let when = pointed.map(|at| format!(" at {}", self.format_time(at.0))).unwrap_or_default();
+        let level = self.values_at(hovered.unwrap_or(Timestamp(i64::MAX)));
+        let when = hovered.map(|at| format!(" at {}", self.format_time(at.0))).unwrap_or_default();
         let title =
-            |name: &str, figure: Option<String>| format!("{name}{when}: {}", figure.as_deref().unwrap_or("unknown"));
-        let most = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
-        let share = |level: TimelineValues| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
-        let least = (levels().filter_map(share).fold(0.99, f64::min) * 20.0).floor() / 20.0;
+            |name: &str, value: Option<String>| format!("{name}{when}: {}", value.as_deref().unwrap_or("unknown"));
+        let max_imbalance = levels().map(|level| level.imbalance).max().unwrap_or(0).max(20).next_multiple_of(10);
+        let coverage_fraction =
+            |level: TimelineValues| (level.expected > 0).then(|| level.covered as f64 / level.expected as f64);
+        // The coverage axis starts at the multiple of 5% below the lowest value.
+        let min_coverage = (levels().filter_map(coverage_fraction).fold(0.99, f64::min) * 20.0).floor() / 20.0;
         let coverage = |level: TimelineValues| match level.expected {
             0 => "no system job".to_owned(),
             expected => format!("{}/{}", text::number(level.covered as i64), text::number(expected as i64)),
         };
-        let strips = [
+        let panels = [
             Panel {
                 title: title("Imbalance", level.map(|level| text::count(level.imbalance as usize, "percentage point"))),
-                labels: [0, most].map(|points| points.to_string()),
-                height: &|level| Some(f64::from(level.imbalance) / f64::from(most)),
-                colour: pen.palette.accent,
+                labels: [0, max_imbalance].map(|points| points.to_string()),
+                height: &|level| Some(f64::from(level.imbalance) / f64::from(max_imbalance)),
+                colour: painter.palette.accent,
             },
             Panel {
                 title: title("Coverage", level.map(coverage)),
-                labels: [least, 1.0].map(|it| {
-                    if levels().filter_map(share).next().is_some() { text::percent(it) } else { String::new() }
+                labels: [min_coverage, 1.0].map(|fraction| {
+                    if levels().filter_map(coverage_fraction).next().is_some() {
+                        text::percent(fraction)
+                    } else {
+                        String::new()
+                    }
                 }),
-                height: &|level| Some((share(level)? - least) / (1.0 - least)),
-                colour: pen.palette.text,
+                height: &|level| Some((coverage_fraction(level)? - min_coverage) / (1.0 - min_coverage)),
+                colour: painter.palette.text,
             },
         ];
-        strips.iter().zip(PANELS).try_for_each(|(strip, place)| self.draw_panel(&pen, strip, place))?;
-        pointed.iter().try_for_each(|at| self.draw_vertical_line(&pen, *at, pen.palette.text.mix(0.7)))
+        panels.iter().zip(PANELS).try_for_each(|(panel, bounds)| self.draw_panel(&painter, panel, bounds))?;
+        hovered.iter().try_for_each(|at| self.draw_vertical_line(&painter, *at, painter.palette.text.mix(0.7)))
     }
 
     fn draw_panel<B: DrawingBackend>(
         &self,
-        pen: &Painter<B>,
-        strip: &Panel,
+        painter: &Painter<B>,
+        panel: &Panel,
         (top, height): (i32, i32),
     ) -> DrawResult<B> {
-        let muted = pen.palette.muted;
+        let muted = painter.palette.muted;
         let y = |share: f64| top + height - (share * f64::from(height)).round() as i32;
-        pen.text(
-            &strip.title,
+        painter.text(
+            &panel.title,
             (MARGIN_LEFT, top - TITLE_HEIGHT / 2 - 2),
             (13, FontStyle::Bold),
-            pen.palette.text,
+            painter.palette.text,
             HPos::Left,
         )?;
-        for (label, share) in strip.labels.iter().zip([0.0, 1.0]) {
-            pen.area.draw(&PathElement::new(
+        for (label, share) in panel.labels.iter().zip([0.0, 1.0]) {
+            painter.area.draw(&PathElement::new(
                 [(MARGIN_LEFT, y(share)), (self.width - MARGIN_RIGHT, y(share))],
                 muted.mix(0.25),
             ))?;
-            pen.text(label, (MARGIN_LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
+            painter.text(label, (MARGIN_LEFT - 6, y(share)), (11, FontStyle::Normal), muted, HPos::Right)?;
         }
         let points = &self.timeline.points;
         let ends = points.iter().skip(1).map(|point| point.at).chain([self.now]);
         let steps = points.iter().zip(ends).map(|(point, end)| (self.x(point.at), self.x(end), point.level));
-        for (is_known, run) in &steps.chunk_by(|(.., level)| level.and_then(strip.height).is_some()) {
+        for (is_known, run) in &steps.chunk_by(|(.., level)| level.and_then(panel.height).is_some()) {
             let mut line = Vec::new();
             for (from, to, level) in run {
                 match level {
                     Some(level) => {
-                        line.extend((strip.height)(level).into_iter().flat_map(|it| [(from, y(it)), (to, y(it))]));
+                        line.extend(
+                            (panel.height)(level)
+                                .into_iter()
+                                .flat_map(|fraction| [(from, y(fraction)), (to, y(fraction))]),
+                        );
                     }
-                    None => pen.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?,
+                    None => {
+                        painter.hatch(Rect { x: from, y: top, width: (to - from).max(2), height }, muted.mix(0.35))?
+                    }
                 }
             }
             let end = line.last().copied().filter(|(x, _)| is_known && *x == self.x(self.now));
-            pen.area.draw(&PathElement::new(line, strip.colour.stroke_width(2)))?;
-            end.into_iter().try_for_each(|end| pen.area.draw(&Circle::new(end, 3, strip.colour.filled())))?;
+            painter.area.draw(&PathElement::new(line, panel.colour.stroke_width(2)))?;
+            if let Some(end) = end {
+                painter.area.draw(&Circle::new(end, 3, panel.colour.filled()))?;
+            }
         }
         Ok(())
     }
 
     /// Draws the event marks. Each kind has its own shape, which the page's legend also shows.
-    fn draw_marks<B: DrawingBackend>(&self, pen: &Painter<B>) -> DrawResult<B> {
+    fn draw_marks<B: DrawingBackend>(&self, painter: &Painter<B>) -> DrawResult<B> {
         self.timeline.marks.iter().try_for_each(|mark| {
             let x = self.x(mark.at);
-            let colour = pen.palette.mark_colour(mark.kind);
-            self.draw_vertical_line(pen, mark.at, colour.mix(0.4))?;
+            let colour = painter.palette.mark_colour(mark.kind);
+            self.draw_vertical_line(painter, mark.at, colour.mix(0.4))?;
             let corners = mark.kind.outline().iter().map(|(right, down)| (x + right, MARKS_Y + down));
-            pen.area.draw(&Polygon::new(corners.collect_vec(), colour.filled()))
+            painter.area.draw(&Polygon::new(corners.collect_vec(), colour.filled()))
         })
     }
 
     /// Draws a vertical line through both panels, but not through their titles.
-    fn draw_vertical_line<B: DrawingBackend>(&self, pen: &Painter<B>, at: Timestamp, ink: RGBAColor) -> DrawResult<B> {
+    fn draw_vertical_line<B: DrawingBackend>(
+        &self,
+        painter: &Painter<B>,
+        at: Timestamp,
+        text_colour: RGBAColor,
+    ) -> DrawResult<B> {
         let x = self.x(at);
-        PANELS
-            .iter()
-            .try_for_each(|(top, height)| pen.area.draw(&PathElement::new([(x, *top), (x, top + height)], ink)))
+        PANELS.iter().try_for_each(|(top, height)| {
+            painter.area.draw(&PathElement::new([(x, *top), (x, top + height)], text_colour))
+        })
     }
 
-    fn draw_time_axis<B: DrawingBackend>(&self, pen: &Painter<B>) -> DrawResult<B> {
+    fn draw_time_axis<B: DrawingBackend>(&self, painter: &Painter<B>) -> DrawResult<B> {
         let (start, end) = self.time_range();
-        let most = i64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 64).max(1);
-        let step =
-            MINUTE * TICK_MINUTES.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= most).unwrap_or(720);
+        let max_ticks = i64::from((self.width - MARGIN_LEFT - MARGIN_RIGHT) / 64).max(1);
+        let step = MINUTE
+            * TICK_MINUTES.into_iter().find(|minutes| (end - start) / (minutes * MINUTE) <= max_ticks).unwrap_or(720);
+        // Ticks fall on round times in the user's time zone.
         let first = start + (-(start + self.utc_offset)).rem_euclid(step);
         (first..=end).step_by(step as usize).try_for_each(|at| {
             let x = self.x(Timestamp(at)).min(self.width - 18);
-            pen.text(&self.format_time(at), (x, Self::HEIGHT - 10), FONT, pen.palette.muted, HPos::Center)
+            painter.text(&self.format_time(at), (x, Self::HEIGHT - 10), FONT, painter.palette.muted, HPos::Center)
         })
     }
 
@@ -194,7 +215,7 @@ impl TimelineChart {
 }
 
 impl TimelineMarkKind {
-    /// The corners of this mark's polygon, as offsets of at most six pixels from its centre.
+    /// The corners of this mark's polygon, as offsets of at max_ticks six pixels from its centre.
     pub fn outline(self) -> &'static [(i32, i32)] {
         match self {
             Self::Drain => &[(-6, -5), (6, -5), (0, 6)],

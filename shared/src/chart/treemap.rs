@@ -5,11 +5,10 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
 use super::Resource;
-use super::layout::{HitTarget, Rect};
+use super::layout::{ALLOC_GAP, HitTarget, Rect};
 use super::painter::{DrawResult, Painter, text_colour_on, truncate_to_width};
 use crate::api::{AllocBlock, NodeCell};
 
-pub const GAP: i32 = 1;
 const HEADER_HEIGHT: i32 = 28;
 const PADDING: i32 = 4;
 /// The preferred ratio of a block's width to its height. Wide blocks fit their labels better.
@@ -35,9 +34,14 @@ pub fn alloc_blocks(cell: &NodeCell, tile: Rect, resource: Resource) -> Vec<(Hit
     let blocks = cell.blocks.iter().flatten().filter(|block| resource.allocated_to(block) > 0);
     let (ids, sizes): (Vec<_>, Vec<_>) = blocks.map(|block| (&block.id, resource.allocated_to(block) as f64)).unzip();
     let mut rects = Vec::new();
-    let taken = allocated_rect(cell, tile, resource);
-    split_area(Rect { width: taken.width + GAP, height: taken.height + GAP, ..taken }, &sizes, &mut rects);
-    let inset = |rect: Rect| Rect { width: (rect.width - GAP).max(1), height: (rect.height - GAP).max(1), ..rect };
+    let allocated = allocated_rect(cell, tile, resource);
+    split_area(
+        Rect { width: allocated.width + ALLOC_GAP, height: allocated.height + ALLOC_GAP, ..allocated },
+        &sizes,
+        &mut rects,
+    );
+    let inset =
+        |rect: Rect| Rect { width: (rect.width - ALLOC_GAP).max(1), height: (rect.height - ALLOC_GAP).max(1), ..rect };
     ids.into_iter().zip(rects).map(|(id, rect)| (HitTarget::Alloc(cell.id.clone(), id.clone()), inset(rect))).collect()
 }
 
@@ -46,13 +50,14 @@ fn split_area(area: Rect, sizes: &[f64], rects: &mut Vec<Rect>) {
     if sizes.len() <= 1 {
         return rects.extend(sizes.iter().map(|_| area));
     }
-    let whole: f64 = sizes.iter().sum();
-    let sums = sizes[..sizes.len() - 1].iter().scan(0.0, |sum, size| {
+    let total: f64 = sizes.iter().sum();
+    let running_shares = sizes[..sizes.len() - 1].iter().scan(0.0, |sum, size| {
         *sum += size;
-        Some(*sum / whole)
+        Some(*sum / total)
     });
-    let evenest = (1..).zip(sums).min_by(|(_, a), (_, b)| (a - 0.5).abs().total_cmp(&(b - 0.5).abs()));
-    let Some((cut, share)) = evenest else { return };
+    // Split the list where its two parts are closest in size.
+    let best_split = (1..).zip(running_shares).min_by(|(_, a), (_, b)| (a - 0.5).abs().total_cmp(&(b - 0.5).abs()));
+    let Some((cut, share)) = best_split else { return };
     let part = |length: i32| (f64::from(length) * share).round() as i32;
     let (first, second) = if f64::from(area.width) > TARGET_ASPECT_RATIO * f64::from(area.height) {
         let width = part(area.width);
@@ -70,21 +75,23 @@ impl<B: DrawingBackend> Painter<'_, B> {
     pub(super) fn tile_background(&self, cell: &NodeCell, tile: Rect, resource: Resource) -> DrawResult<B> {
         self.fill(tile, self.palette.well)?;
         let body = body_rect(tile);
-        let taken = allocated_rect(cell, tile, resource);
-        let rest = Rect { x: taken.right(), width: body.right() - taken.right(), ..body };
+        let allocated = allocated_rect(cell, tile, resource);
+        let free_rect = Rect { x: allocated.right(), width: body.right() - allocated.right(), ..body };
         let free = resource.format_amount(resource.gauge(cell).free().max(0));
         let lines = match cell.status.is_schedulable() {
             true if cell.uncertain => [format!("≤ {free}"), "free".to_owned()],
             true => [free, "free".to_owned()],
             false => [cell.status.into_str().to_owned(), String::new()],
         };
-        let (x, y) = rest.centre();
+        let (x, y) = free_rect.centre();
         let top = if lines[1].is_empty() { y } else { y - 7 };
-        (0..).zip(&lines).filter(|_| rest.width >= 8 + 7 * lines[0].chars().count() as i32).try_for_each(
-            |(line, text)| {
-                self.text(text, (x, top + 15 * line), (12, FontStyle::Normal), self.palette.muted, HPos::Center)
-            },
-        )
+        let label_width = 8 + 7 * lines[0].chars().count() as i32;
+        if free_rect.width >= label_width {
+            for (line, text) in (0..).zip(&lines) {
+                self.text(text, (x, top + 15 * line), (12, FontStyle::Normal), self.palette.muted, HPos::Center)?;
+            }
+        }
+        Ok(())
     }
 
     /// `highlighted` is `None` if no job is highlighted at all.
@@ -93,29 +100,32 @@ impl<B: DrawingBackend> Painter<'_, B> {
         block: &AllocBlock,
         rect: Rect,
         resource: Resource,
-        lit: Option<bool>,
-        tint: Option<RGBColor>,
+        highlighted: Option<bool>,
+        job_colour: Option<RGBColor>,
     ) -> DrawResult<B> {
-        let fill = match (lit, tint) {
+        let fill = match (highlighted, job_colour) {
             (Some(true), _) => self.palette.accent,
             (Some(false), _) | (None, None) => self.palette.line,
-            (None, Some(tint)) => tint,
+            (None, Some(job_colour)) => job_colour,
         };
-        let ink = if lit == Some(false) { self.palette.muted } else { text_colour_on(fill) };
+        let text_colour = if highlighted == Some(false) { self.palette.muted } else { text_colour_on(fill) };
         self.fill(rect, fill)?;
         if !block.settled {
-            self.hatch(rect, ink.mix(0.22))?;
+            self.hatch(rect, text_colour.mix(0.22))?;
         }
         if rect.width < 34 || rect.height < 14 {
             return Ok(());
         }
         let name = block.job.as_ref().map_or(block.name.as_str(), |job| &job.job);
-        let style = if lit == Some(true) { FontStyle::Bold } else { FontStyle::Normal };
+        let style = if highlighted == Some(true) { FontStyle::Bold } else { FontStyle::Normal };
         let is_tall = rect.height >= 36;
         let x = rect.x + 4;
         let y = rect.y + (rect.height / 2 + 1).min(11);
-        self.text(&truncate_to_width(name, rect.width - 7, 11), (x, y), (11, style), ink, HPos::Left)?;
-        let amount = Some(resource.format_amount(resource.allocated_to(block))).filter(|_| is_tall && rect.width >= 54);
-        amount.map_or(Ok(()), |amount| self.text(&amount, (x, y + 14), (10, FontStyle::Normal), ink, HPos::Left))
+        self.text(&truncate_to_width(name, rect.width - 7, 11), (x, y), (11, style), text_colour, HPos::Left)?;
+        if is_tall && rect.width >= 54 {
+            let amount = resource.format_amount(resource.allocated_to(block));
+            self.text(&amount, (x, y + 14), (10, FontStyle::Normal), text_colour, HPos::Left)?;
+        }
+        Ok(())
     }
 }

@@ -26,6 +26,7 @@ impl Scope {
         Self { pool: Some(name.to_owned()), ..Self::default() }
     }
 
+    /// The scope of one system job on one node.
     pub fn gap(job: &JobKey, node: &str) -> Self {
         Self { node: Some(node.to_owned()), ..Self::job(job) }
     }

@@ -4,7 +4,6 @@
 //! are compared and stored as typed values. Only the rest is diffed as untyped JSON.
 
 pub mod patch;
-mod reader;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -14,7 +13,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::patch::{Patch, PatchMismatch};
-use self::reader::Reader;
 use crate::api::pages::View;
 use crate::api::{NodeCell, NodeCells};
 use crate::time::Timestamp;
@@ -38,6 +36,25 @@ pub enum ViewUpdate {
     Heartbeat { now: Timestamp },
 }
 
+/// Reads the server's build from a message, or a list of messages, that does not parse as a [`ViewUpdate`].
+/// A different build may send views of any shape, so every other field is ignored.
+pub fn find_build(json: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct AnyUpdate {
+        #[serde(rename = "whole")]
+        full: Option<AnyFullUpdate>,
+    }
+
+    #[derive(Deserialize)]
+    struct AnyFullUpdate {
+        build: String,
+    }
+
+    let updates: Vec<AnyUpdate> =
+        serde_json::from_str(json).or_else(|_| serde_json::from_str(json).map(|update| vec![update])).ok()?;
+    updates.into_iter().find_map(|update| Some(update.full?.build))
+}
+
 /// One revision of a view. The default value is revision 0, which has no view.
 #[derive(Clone, Debug, Default)]
 pub struct ViewRevision {
@@ -47,6 +64,7 @@ pub struct ViewRevision {
 }
 
 impl ViewRevision {
+    /// The revision after this one, which holds `view`.
     pub fn next(&self, mut view: View) -> Self {
         let cells = view.page.cells_mut().map(std::mem::take).unwrap_or_default();
         Self { number: self.number + 1, json: Arc::new(serde_json::to_value(view).unwrap_or_default()), cells }
@@ -59,21 +77,21 @@ impl ViewRevision {
 
     /// The patch that turns `old` into this revision, or `None` if the view has not changed.
     pub fn diff_from(&self, old: &Self) -> Option<ViewUpdate> {
-        let mut gone = Vec::new();
-        let mut come = Vec::new();
+        let mut removed = Vec::new();
+        let mut added = Vec::new();
         let order = |(_, old): &(usize, &NodeCell), (_, new): &(usize, &NodeCell)| -> Ordering {
             old.sort_key().cmp(&new.sort_key())
         };
         for pair in old.cells.iter().enumerate().merge_join_by(self.cells.iter().enumerate(), order) {
             if !matches!(pair, EitherOrBoth::Both((_, old), (_, new)) if old == new) {
                 let (old, new) = pair.left_and_right();
-                gone.extend(old.map(|(place, _)| place));
-                come.extend(new.map(|(place, cell)| (place, cell.clone())));
+                removed.extend(old.map(|(index, _)| index));
+                added.extend(new.map(|(index, cell)| (index, cell.clone())));
             }
         }
         let patch = Patch::between(&old.json, &self.json);
-        let differs = patch.is_some() || !gone.is_empty() || !come.is_empty();
-        differs.then_some(ViewUpdate::Patch { revision: self.number, patch, cells: (gone, come) })
+        let differs = patch.is_some() || !removed.is_empty() || !added.is_empty();
+        differs.then_some(ViewUpdate::Patch { revision: self.number, patch, cells: (removed, added) })
     }
 
     /// Applies an update. After an error, this revision is unusable until a full view is applied.
@@ -84,15 +102,14 @@ impl ViewRevision {
             ViewUpdate::Patch { revision: number, .. } if number.checked_sub(1) != Some(self.number) => {
                 return Err(PatchMismatch);
             }
-            ViewUpdate::Patch { revision: number, patch, cells: (gone, come) } => {
+            ViewUpdate::Patch { revision: number, patch, cells: (removed, added) } => {
                 self.number = number;
-                patch.map_or(Ok(()), |patch| patch.apply(Arc::make_mut(&mut self.json)))?;
-                if !gone.is_empty() || !come.is_empty() {
-                    self.cells = Arc::new(apply_cell_changes(
-                        Arc::unwrap_or_clone(std::mem::take(&mut self.cells)),
-                        gone,
-                        come,
-                    )?);
+                if let Some(patch) = patch {
+                    patch.apply(Arc::make_mut(&mut self.json))?;
+                }
+                if !removed.is_empty() || !added.is_empty() {
+                    let old = Arc::unwrap_or_clone(std::mem::take(&mut self.cells));
+                    self.cells = Arc::new(apply_cell_changes(old, removed, added)?);
                 }
             }
         }
@@ -100,27 +117,30 @@ impl ViewRevision {
     }
 
     pub fn view(&self) -> Option<View> {
-        let mut view = View::deserialize(Reader(&self.json)).ok()?;
-        view.page.cells_mut().into_iter().for_each(|cells| *cells = self.cells.clone());
+        let mut view = View::deserialize(&*self.json).ok()?;
+        if let Some(cells) = view.page.cells_mut() {
+            *cells = self.cells.clone();
+        }
         Some(view)
     }
 }
 
 fn apply_cell_changes(
     old: Vec<NodeCell>,
-    gone: Vec<usize>,
-    come: Vec<(usize, NodeCell)>,
+    removed: Vec<usize>,
+    added: Vec<(usize, NodeCell)>,
 ) -> Result<Vec<NodeCell>, PatchMismatch> {
-    let mut new = Vec::with_capacity(old.len() + come.len());
-    let mut gone = gone.into_iter().peekable();
-    let mut kept = old.into_iter().enumerate().filter(|(place, _)| gone.next_if_eq(place).is_none()).map(|it| it.1);
-    for (place, cell) in come {
-        new.extend(kept.by_ref().take(place.saturating_sub(new.len())));
-        if new.len() != place {
+    let mut new = Vec::with_capacity(old.len() + added.len());
+    let mut removed = removed.into_iter().peekable();
+    let mut kept =
+        old.into_iter().enumerate().filter(|(index, _)| removed.next_if_eq(index).is_none()).map(|(_, cell)| cell);
+    for (index, cell) in added {
+        new.extend(kept.by_ref().take(index.saturating_sub(new.len())));
+        if new.len() != index {
             return Err(PatchMismatch);
         }
         new.push(cell);
     }
     new.extend(kept);
-    gone.next().map_or(Ok(new), |_| Err(PatchMismatch))
+    if removed.next().is_some() { Err(PatchMismatch) } else { Ok(new) }
 }

@@ -97,8 +97,8 @@ fn diff_fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Patch {
 fn diff_rows(old: &[Value], new: &[Value]) -> Option<Patch> {
     let before = rows_by_id(old)?;
     let after = rows_by_id(new)?;
-    let stayed = old.iter().filter_map(id).filter(|id| after.contains_key(id));
-    if !stayed.eq(new.iter().filter_map(id).filter(|id| before.contains_key(id))) {
+    let common = old.iter().filter_map(id).filter(|id| after.contains_key(id));
+    if !common.eq(new.iter().filter_map(id).filter(|id| before.contains_key(id))) {
         return None;
     }
     let mut edit = BTreeMap::new();

@@ -17,6 +17,7 @@ use crate::api::LinkTarget;
 use crate::chart::HeatmapQuery;
 use crate::domain::Setting;
 use crate::ids::{AllocId, JobKey, RunId};
+use crate::query_string;
 use crate::text::{is_on, parameter, parameters, url_encode};
 
 /// A parsed page URL: the route and all of its parameters.
@@ -61,11 +62,46 @@ pub enum PageRoute {
     NotFound,
 }
 
+impl PageRoute {
+    /// The main page of the navigation tab that this page belongs to, or `None` for an error page.
+    pub fn tab(&self) -> Option<Self> {
+        Some(match self {
+            Self::Overview => Self::Overview,
+            Self::Placement | Self::Node(_) | Self::Job(_) | Self::Alloc(_) => Self::Placement,
+            Self::Coverage | Self::JobCoverage(_) => Self::Coverage,
+            Self::WhatIf(_) | Self::Drain(_) => Self::Drain(Vec::new()),
+            Self::Rebalance(_) | Self::Runs | Self::Run(_) => Self::Rebalance(PlanQuery::default()),
+            Self::Scheduler(_) => Self::Scheduler(BTreeMap::new()),
+            Self::Invalid { .. } | Self::NotFound => return None,
+        })
+    }
+
+    /// Whether a `namespace` parameter with this value is valid on this page.
+    fn accepts_namespace(&self, namespace: &str) -> bool {
+        match self {
+            Self::JobCoverage(key) | Self::Job(key) => *key.namespace == *namespace,
+            Self::Rebalance(_) => true,
+            Self::Overview
+            | Self::Placement
+            | Self::Coverage
+            | Self::Node(_)
+            | Self::Alloc(_)
+            | Self::WhatIf(_)
+            | Self::Drain(_)
+            | Self::Runs
+            | Self::Run(_)
+            | Self::Scheduler(_)
+            | Self::Invalid { .. }
+            | Self::NotFound => false,
+        }
+    }
+}
+
 impl PageUrl {
     /// Parses a path and its query string. Unknown parameters are ignored, unless they look like a
     /// misspelt region or namespace.
-    pub fn parse(address: &str) -> Self {
-        let (path, query) = address.split_once('?').unwrap_or((address, ""));
+    pub fn parse(url: &str) -> Self {
+        let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let parameter = |name| parameter(query, name);
         let segments = path.split('/').filter(|segment| !segment.is_empty()).map(decode).collect_vec();
         let route = match segments.iter().map(String::as_str).collect_vec()[..] {
@@ -75,7 +111,9 @@ impl PageUrl {
             ["coverage", namespace, job] => PageRoute::JobCoverage(JobKey::new(namespace, job)),
             ["jobs", namespace, job] => PageRoute::Job(JobKey::new(namespace, job)),
             ["what-if"] => match FitQuery::parse(query) {
-                wish if wish != FitQuery::default() || parameter("ask").is_some() => PageRoute::WhatIf(wish),
+                fit_query if fit_query != FitQuery::default() || parameter("ask").is_some() => {
+                    PageRoute::WhatIf(fit_query)
+                }
                 _ => PageRoute::Drain(drained_nodes(query)),
             },
             ["nodes", name] => PageRoute::Node(name.to_owned()),
@@ -86,12 +124,9 @@ impl PageUrl {
             ["scheduler"] => PageRoute::Scheduler(requested_settings(query)),
             _ => PageRoute::NotFound,
         };
-        let is_meant = |namespace: &str| match &route {
-            PageRoute::JobCoverage(key) | PageRoute::Job(key) => *key.namespace == *namespace,
-            route => matches!(route, PageRoute::Rebalance(_)),
-        };
-        let route = match find_scope_error(query, is_meant) {
-            Some(error) if route != PageRoute::NotFound => PageRoute::Invalid { url: address.to_owned(), error },
+        let accepts_namespace = |namespace: &str| route.accepts_namespace(namespace);
+        let route = match find_scope_error(query, accepts_namespace) {
+            Some(error) if route != PageRoute::NotFound => PageRoute::Invalid { url: url.to_owned(), error },
             _ => route,
         };
         Self {
@@ -105,6 +140,18 @@ impl PageUrl {
             all_nodes: parameter("scope").as_deref() == Some("all"),
             embed: is_on(query, "embed"),
         }
+    }
+
+    /// Parses a URL that may start with the server's base path.
+    pub fn parse_with_base(base_path: &str, url: &str) -> Self {
+        let rest = url.strip_prefix(base_path).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
+        Self::parse(rest.unwrap_or(url))
+    }
+
+    /// Whether a link from this page to `target` must open in a new tab. An embedded page may change only its own
+    /// parameters, because a frame must never show a page that can change the cluster.
+    pub fn needs_new_tab_for(&self, target: &Self) -> bool {
+        self.embed && (!target.embed || target.route != self.route)
     }
 
     /// The URL of another page in the same region. All other parameters are dropped.
@@ -121,9 +168,9 @@ impl PageUrl {
 
     /// This URL with changed heatmap parameters.
     pub fn with_heatmap(&self, change: impl FnOnce(&mut HeatmapQuery)) -> Self {
-        let mut link = self.clone();
-        change(&mut link.heatmap);
-        link
+        let mut url = self.clone();
+        change(&mut url.heatmap);
+        url
     }
 }
 
@@ -135,50 +182,54 @@ impl From<PageRoute> for PageUrl {
 
 impl fmt::Display for PageUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pair = |name: &str, value: &str| (name.to_owned(), value.to_owned());
         let mut query = Vec::new();
         match &self.route {
             PageRoute::Overview => f.write_str("/")?,
             PageRoute::Placement => f.write_str("/placement")?,
             PageRoute::Coverage => f.write_str("/coverage")?,
             PageRoute::JobCoverage(key) => {
-                write!(f, "/coverage/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?
+                write!(f, "/coverage/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?;
             }
             PageRoute::Job(key) => write!(f, "/jobs/{}/{}", url_encode(&key.namespace), url_encode(&key.job))?,
-            PageRoute::WhatIf(wish) => {
-                query = wish.fields().to_vec();
-                query.push(("ask", (*wish == FitQuery::default()).then_some("size")));
+            PageRoute::WhatIf(fit_query) => {
+                query = query_string::to_pairs(fit_query);
+                // Without any parameter, this would be the URL of the drain page.
+                if *fit_query == FitQuery::default() {
+                    query.push(pair("ask", "size"));
+                }
                 f.write_str("/what-if")?;
             }
             PageRoute::Drain(nodes) => {
-                query = nodes.iter().map(|name| ("drain", Some(name.as_str()))).collect();
+                query = nodes.iter().map(|name| pair("drain", name)).collect();
                 f.write_str("/what-if")?;
             }
             PageRoute::Node(name) => write!(f, "/nodes/{}", url_encode(name))?,
             PageRoute::Alloc(id) => write!(f, "/allocations/{}", url_encode(id.as_str()))?,
-            PageRoute::Rebalance(request) => {
-                query = request.parameters().map(|(name, value)| (name, Some(value))).collect();
+            PageRoute::Rebalance(plan_query) => {
+                query = query_string::to_pairs(plan_query);
                 f.write_str("/rebalance")?;
             }
             PageRoute::Runs => f.write_str("/rebalance/runs")?,
             PageRoute::Run(id) => write!(f, "/rebalance/runs/{}", url_encode(id.as_str()))?,
-            PageRoute::Scheduler(wanted) => {
-                query = wanted.iter().map(|(setting, value)| (setting.into_str(), Some(value.as_str()))).collect();
+            PageRoute::Scheduler(settings) => {
+                query = settings.iter().map(|(setting, value)| pair(setting.into_str(), value)).collect();
                 f.write_str("/scheduler")?;
             }
             PageRoute::Invalid { url, .. } => return f.write_str(url),
             PageRoute::NotFound => f.write_str("/nowhere")?,
         }
-        query.push(("region", self.region.as_deref()));
-        query.extend(self.heatmap.parameters());
-        query.extend([("scope", self.all_nodes.then_some("all")), ("embed", self.embed.then_some("1"))]);
-        let query =
-            query.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", url_encode(value?)))).join("&");
+        query.extend(self.region.as_deref().map(|region| pair("region", region)));
+        query.extend(query_string::to_pairs(&self.heatmap.to_params()));
+        query.extend(self.all_nodes.then(|| pair("scope", "all")));
+        query.extend(self.embed.then(|| pair("embed", "1")));
+        let query = query.iter().map(|(name, value)| format!("{name}={}", url_encode(value))).join("&");
         if query.is_empty() { Ok(()) } else { write!(f, "?{query}") }
     }
 }
 
 /// The node names in the `drain` parameters of a what-if query.
-pub fn drained_nodes(query: &str) -> Vec<String> {
+fn drained_nodes(query: &str) -> Vec<String> {
     parameters(query, "drain").collect()
 }
 
@@ -195,8 +246,8 @@ fn decode(segment: &str) -> String {
 }
 
 impl From<LinkTarget> for PageRoute {
-    fn from(destination: LinkTarget) -> Self {
-        match destination {
+    fn from(target: LinkTarget) -> Self {
+        match target {
             LinkTarget::Node(name) => Self::Node(name),
             LinkTarget::Job(key) => Self::Job(key),
             LinkTarget::Alloc(id) => Self::Alloc(id),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use plimsoll_shared::api::{AllocBlock, NodeCell};
+use plimsoll_shared::api::{AllocBlock, LinkTarget, NodeCell};
 use plimsoll_shared::chart::{
-    Direction, HeatmapMode, HeatmapQuery, HeatmapRenderer, HitTarget, Layout, Metric, NodeField, Rect, Scene,
-    SortOrder, Table, Theme,
+    Direction, HeatmapAction, HeatmapMode, HeatmapQuery, HeatmapRenderer, HitTarget, Layout, Metric, NodeField, Rect,
+    Scene, SortOrder, Table, Theme,
 };
 use plimsoll_shared::domain::{Gauge, SchedulingStatus};
 use plimsoll_shared::ids::JobKey;
@@ -77,15 +77,19 @@ proptest! {
     #![proptest_config(crate::seeded(64))]
 
     #[test]
-    fn every_cell_is_in_bounds_and_reachable_by_pointer_and_keyboard(count in 1..200usize, pools in 1..70usize, width in 200..1400) {
+    fn every_cell_is_in_bounds_and_reachable_by_pointer_and_keyboard(
+        count in 1..200usize,
+        pools in 1..70usize,
+        width in 200..1400,
+    ) {
         let layout = Layout::new(&scene(count, pools), width, 500);
-        prop_assert_eq!(layout.targets().iter().map(|(piece, _)| piece).unique().count(), count);
+        prop_assert_eq!(layout.targets().iter().map(|(target, _)| target).unique().count(), count);
         let mut from = None;
-        for (piece, rect) in layout.targets() {
+        for (target, rect) in layout.targets() {
             prop_assert!(rect.x >= 0 && rect.right() <= width && rect.bottom() <= layout.height);
-            prop_assert_eq!(layout.target_at(rect.x, rect.y), Some(piece));
-            prop_assert_eq!(layout.target_at(rect.right() - 1, rect.bottom() - 1), Some(piece));
-            prop_assert_eq!(layout.neighbour(from.replace(piece), Direction::Right), Some(piece));
+            prop_assert_eq!(layout.target_at(rect.x, rect.y), Some(target));
+            prop_assert_eq!(layout.target_at(rect.right() - 1, rect.bottom() - 1), Some(target));
+            prop_assert_eq!(layout.neighbour(from.replace(target), Direction::Right), Some(target));
         }
         prop_assert_eq!(layout.target_at(-1, 30).or(layout.target_at(10, layout.height + 200)), None);
     }
@@ -125,11 +129,11 @@ fn update_in_place_moves_no_cell_and_appends_new_nodes() {
         cells[7].id = "new".into();
     });
     let old = Layout::new(&before, 900, 500);
-    let held = old.update_in_place(&after, None);
-    let free = Layout::new(&after, 900, 500);
-    assert_eq!(held.targets()[..30], *old.targets());
-    assert!(held.rect_of(&HitTarget::Node("new".into())).unwrap().y > old.height);
-    assert_eq!(free.targets()[0].0, HitTarget::Node("0".into()));
+    let updated = old.update_in_place(&after, None);
+    let rearranged = Layout::new(&after, 900, 500);
+    assert_eq!(updated.targets()[..30], *old.targets());
+    assert!(updated.rect_of(&HitTarget::Node("new".into())).unwrap().y > old.height);
+    assert_eq!(rearranged.targets()[0].0, HitTarget::Node("0".into()));
 
     let old = Layout::new(&node_with_allocs(&[900, 500]), 900, 500);
     let after = node_with_allocs(&[100, 500]);
@@ -194,12 +198,12 @@ fn filter_supports_text_fields_and_comparisons() {
     ];
     assert_eq!(
         cases.map(|(filter, _)| (filter, filtered_ids(&scene, filter))),
-        cases.map(|(it, ids)| (it, ids.to_owned()))
+        cases.map(|(filter, ids)| (filter, ids.to_owned()))
     );
 
-    let mistaken = Scene { query: HeatmapQuery { filter: "rack=r1".into(), ..HeatmapQuery::default() }, ..scene };
+    let invalid = Scene { query: HeatmapQuery { filter: "rack=r1".into(), ..HeatmapQuery::default() }, ..scene };
     assert_eq!(
-        mistaken.omission_note(0).unwrap(),
+        invalid.omission_note(0).unwrap(),
         "No node matches the filter. There is no field rack. For a meta key, write meta.rack=r1."
     );
 }
@@ -216,4 +220,32 @@ fn csv_escapes_names_and_leaves_unknown_values_empty() {
     let csv = Table::new(&scene).to_csv();
     assert!(csv.starts_with('\u{feff}') && csv.ends_with("\r\n"));
     insta::assert_snapshot!(csv.replace(['\r', '\u{feff}'], ""));
+}
+
+#[test]
+fn first_click_on_an_allocation_highlights_its_job_and_the_second_opens_it() {
+    let web = JobKey::new("default", "web");
+    let alloc = HitTarget::Alloc("0".into(), "0".into());
+    let mut scene = node_with_allocs(&[500]);
+    assert_eq!(HeatmapAction::for_target(&alloc, &scene), Some(HeatmapAction::Highlight(web.clone())));
+
+    scene.highlighted = Some(web);
+    assert_eq!(HeatmapAction::for_target(&alloc, &scene), Some(HeatmapAction::Open(LinkTarget::Alloc("0".into()))));
+
+    let hidden = edited(scene, |cells| cells[0].blocks.as_mut().unwrap()[0].job = None);
+    assert_eq!(HeatmapAction::for_target(&alloc, &hidden), None);
+}
+
+#[test]
+fn csv_keeps_its_released_headings_where_the_page_has_other_labels() {
+    let mut scene = edited(scene(1, 1), |cells| cells[0].uncertain = true);
+    scene.query.metric = Metric::Distance;
+    scene.highlighted = Some(JobKey::new("default", "web"));
+    let csv = Table::new(&scene).to_csv();
+    for heading in ["Points from the peers' mean", "Copies of web", "Lacks", "Figures"] {
+        assert!(csv.contains(&format!(",\"{heading}\"")), "{heading} is not in {csv}");
+    }
+
+    scene.query.mode = Some(HeatmapMode::Jobs);
+    assert!(Table::new(&scene).to_csv().contains(r#""Job","Group","Node","Copies""#));
 }

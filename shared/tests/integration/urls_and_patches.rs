@@ -1,9 +1,10 @@
 //! Tests the two things that live pages depend on: page URLs and JSON patches.
 
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Metric, NodeField, SortOrder};
-use plimsoll_shared::domain::Setting;
+use plimsoll_shared::domain::{Scope, Setting};
 use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::live::patch::{Patch, PatchMismatch};
+use plimsoll_shared::live::{ViewRevision, find_build};
 use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl, PlanQuery};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -21,12 +22,12 @@ fn json_value() -> impl Strategy<Value = Value> {
 }
 
 fn patched(old: &Value, new: &Value) -> Value {
-    let mut held = old.clone();
+    let mut value = old.clone();
     if let Some(patch) = Patch::between(old, new) {
         let sent: Patch = serde_json::from_str(&serde_json::to_string(&patch).unwrap()).unwrap();
-        sent.apply(&mut held).unwrap();
+        sent.apply(&mut value).unwrap();
     }
-    held
+    value
 }
 
 proptest! {
@@ -34,20 +35,52 @@ proptest! {
 
     #[test]
     fn a_url_round_trips_with_any_name(a in r"(%25|%41|[ /?&=#+<é節]|\w){1,8}", b in r"\PC{1,8}") {
-        let request = PlanQuery::read(|name| if name == "goal" { vec![a.clone()] } else { vec![b.clone(), a.clone()] });
+        let text = || Some(b.clone());
+        let plan_query = PlanQuery {
+            scope: Scope {
+                pool: text(),
+                datacenter: text(),
+                class: text(),
+                namespace: text(),
+                job: text(),
+                node: text(),
+            },
+            goal: Some(a.clone()),
+            tolerance: text(),
+            max_moves: text(),
+            max_fence: text(),
+            exact: text(),
+            no_headroom: text(),
+            exclude: vec![b.clone(), a.clone()],
+            allow: vec![b.clone(), a.clone()],
+        };
         let job = PageRoute::JobCoverage(JobKey::new(&a, &b));
-let nodes = PageRoute::Drain(vec![a.clone(), b.clone()]);
-        let places = [PageRoute::Node(a.clone()), PageRoute::Alloc((&a).into()), job, nodes, PageRoute::Rebalance(request), PageRoute::WhatIf(FitQuery::default()), PageRoute::Scheduler([(Setting::Algorithm, a.clone())].into())];
-        for route in places {
-            let heatmap = HeatmapQuery { metric: Metric::Cpu, grouping: NodeField::Datacenter, ..HeatmapQuery::default() };
-            let link = PageUrl { route, region: Some(b.clone()), heatmap, all_nodes: true, embed: true };
-            prop_assert_eq!(PageUrl::parse(&link.to_string()), link);
+        let routes = [
+            PageRoute::Node(a.clone()),
+            PageRoute::Alloc((&a).into()),
+            job,
+            PageRoute::Drain(vec![a.clone(), b.clone()]),
+            PageRoute::Rebalance(plan_query),
+            PageRoute::WhatIf(FitQuery::default()),
+            PageRoute::Scheduler([(Setting::Algorithm, a.clone())].into()),
+        ];
+        for route in routes {
+            let grouping = NodeField::Datacenter;
+            let heatmap = HeatmapQuery { metric: Metric::Cpu, grouping, ..HeatmapQuery::default() };
+            let url = PageUrl { route, region: Some(b.clone()), heatmap, all_nodes: true, embed: true };
+            prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
         }
-        let grouping = NodeField::Tag(format!("meta.{a}"));
-let job = Some(b.clone());
-        let heatmap = HeatmapQuery { mode: Some(HeatmapMode::Jobs), metric: Metric::UsedCpu, grouping, order: SortOrder::Lowest, filter: a, job, table: true };
-        let link = PageUrl { heatmap, ..PageRoute::Placement.into() };
-        prop_assert_eq!(PageUrl::parse(&link.to_string()), link);
+        let heatmap = HeatmapQuery {
+            mode: Some(HeatmapMode::Jobs),
+            metric: Metric::UsedCpu,
+            grouping: NodeField::Tag(format!("meta.{a}")),
+            order: SortOrder::Lowest,
+            filter: a,
+            job: Some(b),
+            table: true,
+        };
+        let url = PageUrl { heatmap, ..PageRoute::Placement.into() };
+        prop_assert_eq!(PageUrl::parse(&url.to_string()), url);
     }
 
     #[test]
@@ -71,4 +104,44 @@ fn urls_keep_their_documented_format() {
     );
     assert_eq!(PageUrl::parse("/nodes/a+b%2541").route, PageRoute::Node("a+b%41".into()));
     assert_eq!(PageUrl::parse("/nodes").route, PageRoute::NotFound);
+}
+
+#[test]
+fn the_base_path_is_removed_only_if_it_is_a_complete_segment() {
+    let route = |base_path, url| PageUrl::parse_with_base(base_path, url).route;
+    assert_eq!(route("/ops", "/ops/coverage"), PageRoute::Coverage);
+    assert_eq!(route("/ops", "/ops?region=eu"), PageRoute::Overview);
+    assert_eq!(route("/ops", "/ops"), PageRoute::Overview);
+    assert_eq!(route("/cover", "/coverage"), PageRoute::Coverage);
+}
+
+#[test]
+fn an_embedded_page_opens_other_pages_in_a_new_tab() {
+    let needs_new_tab = |from, to| PageUrl::parse(from).needs_new_tab_for(&PageUrl::parse(to));
+    assert!(!needs_new_tab("/placement?embed=1", "/placement?embed=1&metric=cpu"));
+    assert!(needs_new_tab("/placement?embed=1", "/placement"));
+    assert!(needs_new_tab("/placement?embed=1", "/rebalance?embed=1"));
+    assert!(!needs_new_tab("/placement", "/rebalance"));
+}
+
+#[test]
+fn a_page_belongs_to_a_tab_that_names_nothing_from_the_cluster() {
+    let tab = |url| PageUrl::parse(url).route.tab().map(|route| PageUrl::from(route).to_string());
+    assert_eq!(tab("/nodes/node-1").unwrap(), "/placement");
+    assert_eq!(tab("/coverage/default/agent").unwrap(), "/coverage");
+    assert_eq!(tab("/rebalance?job=web").unwrap(), "/rebalance");
+    assert_eq!(tab("/what-if?drain=node-1").unwrap(), "/what-if");
+    assert_eq!(tab("/no-such-page"), None);
+}
+
+#[test]
+fn the_build_is_found_in_a_full_update_of_any_shape() {
+    let current = serde_json::to_string(&ViewRevision::default().full_update("old")).unwrap();
+    assert_eq!(find_build(&current).as_deref(), Some("old"));
+
+    let future = r#"{"whole": {"cells": 7, "extra": [{"build": "wrong"}], "build": "new"}}"#;
+    assert_eq!(find_build(future).as_deref(), Some("new"));
+    assert_eq!(find_build(&format!(r#"[{{"beat": {{"now": 1}}}}, {future}]"#)).as_deref(), Some("new"));
+    assert_eq!(find_build(r#"{"patch": {"build": "wrong"}}"#), None);
+    assert_eq!(find_build("not JSON"), None);
 }

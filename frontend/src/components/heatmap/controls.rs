@@ -3,10 +3,10 @@
 use leptos::prelude::*;
 use plimsoll_shared::chart::{HeatmapQuery, Metric, NodeField};
 
-use crate::router::{Router, address};
+use crate::router::{Router, with_base_path};
 
 /// One option of a segmented control. It is a link that changes the heatmap parameters in the URL.
-pub fn choice(
+pub fn segment(
     label: &'static str,
     change: impl Fn(&mut HeatmapQuery) + Send + Sync + 'static,
     is_current: impl Fn(&HeatmapQuery) -> bool + Send + Sync + 'static,
@@ -14,8 +14,8 @@ pub fn choice(
     let router = Router::current();
     view! {
         <a
-            href=move || address(router.link().with_heatmap(&change))
-            aria-current=move || is_current(&router.link().heatmap).then_some("true")
+            href=move || with_base_path(router.url().with_heatmap(&change))
+            aria-current=move || is_current(&router.url().heatmap).then_some("true")
         >
             {label}
         </a>
@@ -23,10 +23,10 @@ pub fn choice(
 }
 
 pub fn table_switch() -> impl IntoView {
-    let side = |label, table| choice(label, move |lens| lens.table = table, move |lens| lens.table == table);
+    let option = |label, table| segment(label, move |query| query.table = table, move |query| query.table == table);
     view! {
         <div class="segments" role="group" aria-label="Show as">
-            {[side("Map", false), side("Table", true)]}
+            {[option("Map", false), option("Table", true)]}
         </div>
     }
 }
@@ -34,10 +34,12 @@ pub fn table_switch() -> impl IntoView {
 /// The reduced set of controls for a small heatmap.
 #[component]
 pub fn HeatmapControls() -> impl IntoView {
-    let metric = |it: Metric| choice(it.label(), move |lens| lens.metric = it, move |lens| lens.metric == it);
+    let metric = |metric: Metric| {
+        segment(metric.label(), move |query| query.metric = metric, move |query| query.metric == metric)
+    };
     let field = |(field, _, label): (NodeField, _, _)| {
         let wanted = field.clone();
-        choice(label, move |lens| lens.grouping = wanted.clone(), move |lens| lens.grouping == field)
+        segment(label, move |query| query.grouping = wanted.clone(), move |query| query.grouping == field)
     };
     let [pool, datacenter, ..] = NodeField::BUILT_IN;
     view! {

@@ -5,18 +5,18 @@ use leptos::prelude::*;
 use plimsoll_shared::chart::{ColourScale, Legend, Metric, Scene, Swatch};
 
 use crate::components::canvas;
-use crate::theme::Themes;
+use crate::theme::ThemeState;
 
 /// `ring` is the label for cells with a ring.
 pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
-    let keys = Memo::new(move |_| {
+    let entries = Memo::new(move |_| {
         let scene = scene.read();
-        let keys = Legend::new(&scene, ring).entries.into_iter().filter(|_| !scene.query.table);
-        keys.map(|key| (key, scene.query.metric)).collect::<Vec<_>>()
+        let entries = Legend::new(&scene, ring).entries.into_iter().filter(|_| !scene.query.table);
+        entries.map(|key| (key, scene.query.metric)).collect::<Vec<_>>()
     });
     view! {
-        <ul class="legend" aria-label="Legend" hidden=move || keys.read().is_empty()>
-            <For each=move || keys.get() key=Clone::clone let(((before, key, after), metric))>
+        <ul class="legend" aria-label="Legend" hidden=move || entries.read().is_empty()>
+            <For each=move || entries.get() key=Clone::clone let(((before, key, after), metric))>
                 <li>{before} {swatch(key, metric)} {after}</li>
             </For>
         </ul>
@@ -24,16 +24,16 @@ pub fn legend(scene: Memo<Scene>, ring: Option<&'static str>) -> impl IntoView {
 }
 
 fn swatch(key: Swatch, metric: Metric) -> impl IntoView {
-    let themes = Themes::current();
-    let surface = NodeRef::<html::Canvas>::new();
+    let themes = ThemeState::current();
+    let canvas_ref = NodeRef::<html::Canvas>::new();
     let (width, height) = key.size();
     Effect::new(move |_| {
         let theme = themes.theme();
-        key.draw(&canvas::area(surface.get()?, width, height)?, &ColourScale::new(metric, &[]), theme).ok()
+        key.draw(&canvas::area(canvas_ref.get()?, width, height)?, &ColourScale::new(metric, &[]), theme).ok()
     });
     view! {
         <canvas
-            node_ref=surface
+            node_ref=canvas_ref
             aria-hidden="true"
             style:width=format!("{width}px")
             style:height=format!("{height}px")

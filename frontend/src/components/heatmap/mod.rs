@@ -11,35 +11,37 @@ use plimsoll_shared::api::NodeCells;
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Scene};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
-pub use self::controls::{HeatmapControls, choice, table_switch};
+pub use self::controls::{HeatmapControls, segment, table_switch};
 pub use self::legend::legend;
 use crate::router::Router;
 
 /// The scene for a small heatmap, as on the overview. Its cells are never expanded into allocations.
-pub fn plain_scene(cells: Memo<NodeCells>, marks: impl Fn() -> Marks + Send + Sync + 'static) -> Memo<Scene> {
+pub fn small_scene(cells: Memo<NodeCells>, highlights: impl Fn() -> Highlights + Send + Sync + 'static) -> Memo<Scene> {
     let router = Router::current();
     Memo::new(move |_| {
-        let lens = HeatmapQuery { mode: Some(HeatmapMode::Nodes), ..router.link().heatmap };
-        let Marks { ringed, picked } = marks();
-        Scene { cells: cells.get(), query: lens, highlighted: picked, ringed, ..Scene::default() }
+        let query = HeatmapQuery { mode: Some(HeatmapMode::Nodes), ..router.url().heatmap };
+        let Highlights { ringed, job } = highlights();
+        Scene { cells: cells.get(), query, highlighted: job, ringed, ..Scene::default() }
     })
 }
 
 /// The nodes and the job that a small heatmap draws attention to.
 #[derive(Default)]
-pub struct Marks {
+pub struct Highlights {
     pub ringed: Vec<NodeId>,
-    pub picked: Option<JobKey>,
+    pub job: Option<JobKey>,
 }
 
-impl Marks {
+impl Highlights {
     pub fn rings(ringed: Vec<NodeId>) -> Self {
-        Self { ringed, picked: None }
+        Self { ringed, job: None }
     }
 }
 
 /// Renders the map or its table view. The map uses the largest cells that fit in `height` pixels.
 pub fn heatmap(scene: Memo<Scene>, height: i32) -> impl IntoView {
     let is_table = Memo::new(move |_| scene.read().query.table);
-    move || if is_table.get() { table::tables(scene).into_any() } else { map::surface(scene, height).into_any() }
+    move || {
+        if is_table.get() { table::tables(scene).into_any() } else { map::interactive_map(scene, height).into_any() }
+    }
 }

@@ -9,13 +9,14 @@ use plimsoll_shared::domain::{TimelineMarkKind, TimelineValues};
 use plimsoll_shared::text::count;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageRoute;
+use strum::VariantArray;
 
-use crate::components::{Card, canvas, clock_time, some_of};
+use crate::components::{Card, canvas, clock_time, truncated_list};
 use crate::live::Live;
 use crate::router::Router;
-use crate::theme::Themes;
+use crate::theme::ThemeState;
 
-const MARKS_SHOWN: usize = 4;
+const MAX_MARKS: usize = 4;
 
 /// The card is hidden if there is no history, as when the server shows a snapshot.
 pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
@@ -32,48 +33,49 @@ pub fn card(timeline: Memo<Timeline>) -> impl IntoView {
             <Card title="Timeline" tools=move || since>
                 {chart(timeline)}
                 <p class="keys">
-                    {TimelineMarkKind::ALL.map(|kind| view! { <span>{glyph(kind)} {kind.into_str()}</span> })}
+                    {TimelineMarkKind::VARIANTS.iter().copied().map(legend_entry).collect_view()}
                     <span>"Imbalance is the largest difference between a node's load and its pool's average."</span>
                 </p>
-                <Show when=move || !marks.read().is_empty()>{some_of(marks, MARKS_SHOWN, list)}</Show>
+                <Show when=move || !marks.read().is_empty()>{truncated_list(marks, MAX_MARKS, list)}</Show>
             </Card>
         </Show>
     }
 }
 
 fn chart(timeline: Memo<Timeline>) -> impl IntoView {
-    let frame = NodeRef::<html::Div>::new();
-    let surface = NodeRef::<html::Canvas>::new();
+    let container = NodeRef::<html::Div>::new();
+    let canvas_ref = NodeRef::<html::Canvas>::new();
     let live = Live::current();
-    let themes = Themes::current();
-    let width = canvas::width_of(frame);
-    let pointed = RwSignal::new(None);
+    let themes = ThemeState::current();
+    let width = canvas::width_of(container);
+    let hovered = RwSignal::new(None);
     let chart = Memo::new(move |_| {
-        let zone = -60_000 * js_sys::Date::new_0().get_timezone_offset() as i64;
-        TimelineChart { timeline: timeline.get(), now: live.heard_until(), utc_offset: zone, width: width.get() }
+        let utc_offset = -60_000 * js_sys::Date::new_0().get_timezone_offset() as i64;
+        TimelineChart { timeline: timeline.get(), now: live.last_known_time(), utc_offset, width: width.get() }
     });
     Effect::new(move |_| {
         let chart = chart.read();
         let theme = themes.theme();
-        let pointed = pointed.get();
-        let area = canvas::area(surface.get().filter(|_| chart.width > 0)?, chart.width, TimelineChart::HEIGHT)?;
-        chart.draw(&area, theme, pointed).ok()
+        let hovered = hovered.get();
+        let area = canvas::area(canvas_ref.get().filter(|_| chart.width > 0)?, chart.width, TimelineChart::HEIGHT)?;
+        chart.draw(&area, theme, hovered).ok()
     });
-    let step = move |event: KeyboardEvent| {
-        let times = chart.with(|it| it.timeline.points.iter().map(|point| point.at).collect::<Vec<_>>());
-        let here = pointed.get();
+    let on_key = move |event: KeyboardEvent| {
+        let times =
+            chart.with(|chart| chart.timeline.points.iter().map(|on_pointer| on_pointer.at).collect::<Vec<_>>());
+        let current = hovered.get();
         let next = match event.key().as_str() {
-            "ArrowLeft" => times.into_iter().rfind(|at| here.is_none_or(|here| *at < here)).or(here),
-            "ArrowRight" => times.into_iter().find(|at| here.is_some_and(|here| *at > here)),
+            "ArrowLeft" => times.into_iter().rfind(|at| current.is_none_or(|current| *at < current)).or(current),
+            "ArrowRight" => times.into_iter().find(|at| current.is_some_and(|current| *at > current)),
             "Escape" => None,
             _ => return,
         };
         event.prevent_default();
-        pointed.set(next);
+        hovered.set(next);
     };
     let label = move || {
-        let when = pointed.get().map_or("Now".to_owned(), |at| format!("At {}", clock_time(at)));
-        match chart.read().level_at(pointed.get().unwrap_or(Timestamp(i64::MAX))) {
+        let when = hovered.get().map_or("Now".to_owned(), |at| format!("At {}", clock_time(at)));
+        match chart.read().values_at(hovered.get().unwrap_or(Timestamp(i64::MAX))) {
             Some(TimelineValues { imbalance, covered, expected }) => {
                 format!(
                     "{when}: imbalance {}, coverage {covered}/{expected}.",
@@ -83,44 +85,48 @@ fn chart(timeline: Memo<Timeline>) -> impl IntoView {
             None => format!("{when}: unknown."),
         }
     };
-    let point = move |event: PointerEvent| pointed.set(Some(chart.read().time_at(event.offset_x())));
+    let on_pointer = move |event: PointerEvent| hovered.set(Some(chart.read().time_at(event.offset_x())));
     view! {
-        <div class="timeline" node_ref=frame>
+        <div class="timeline" node_ref=container>
             <canvas
-                node_ref=surface
+                node_ref=canvas_ref
                 role="img"
                 tabindex="0"
                 aria-label=label
                 aria-description="The arrow keys step through the changes."
                 style:height=format!("{}px", TimelineChart::HEIGHT)
-                on:pointermove=point
-                on:pointerdown=point
+                on:pointermove=on_pointer
+                on:pointerdown=on_pointer
                 on:pointerleave=move |event: PointerEvent| {
                     if event.pointer_type() == "mouse" {
-                        pointed.try_set(None);
+                        hovered.try_set(None);
                     }
                 }
-                on:blur=move |_| _ = pointed.try_set(None)
-                on:keydown=step
+                on:blur=move |_| _ = hovered.try_set(None)
+                on:keydown=on_key
             />
         </div>
     }
 }
 
 fn line(TimelineMark { at, kind, text, run }: TimelineMark) -> impl IntoView {
-    let told = match run {
+    let description = match run {
         Some(id) => view! { <a href=Router::current().href(PageRoute::Run(id))>{text}</a> }.into_any(),
         None => text.into_any(),
     };
     view! {
         <li>
             <time>{clock_time(at)}</time>
-            <span>{glyph(kind)} {told}</span>
+            <span>{mark_icon(kind)} {description}</span>
         </li>
     }
 }
 
-fn glyph(kind: TimelineMarkKind) -> impl IntoView {
+fn legend_entry(kind: TimelineMarkKind) -> impl IntoView {
+    view! { <span>{mark_icon(kind)} {kind.into_str()}</span> }
+}
+
+fn mark_icon(kind: TimelineMarkKind) -> impl IntoView {
     let corners: String = kind.outline().iter().map(|(x, y)| format!("{x},{y} ")).collect();
     view! {
         <svg class="glyph" data-kind=kind.into_str() viewBox="-6 -6 12 12" aria-hidden="true">

@@ -8,63 +8,69 @@ use plimsoll_shared::api::PlacementPage;
 use plimsoll_shared::chart::{HeatmapMode, HeatmapQuery, Scene};
 use plimsoll_shared::domain::{Reading, Status, UsageMismatchKind};
 use plimsoll_shared::text;
+use strum::VariantArray;
 
-use super::part;
+use super::memo_of;
 use crate::components::{
-    Card, Lead, activity, choice, heatmap, legend, listing, node_link, remark, some_of, table_switch, totals,
+    Card, PageHeader, activity, heatmap, legend, list_card, node_link, segment, status_message, table_switch, totals,
+    truncated_list,
 };
 use crate::router::Router;
 
 const HEIGHT: i32 = 760;
 /// The height in pixels that an embedded page needs for everything except the map.
-const AROUND: i32 = 210;
+const EMBED_CHROME_HEIGHT: i32 = 210;
 
 pub fn page(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let router = Router::current();
-    let scene = Memo::new(move |_| Scene::new(&data.read(), router.link().heatmap));
-    let unknown = part(data, |data| data.unknown_job.clone());
-    let unknown_job =
-        move || unknown.get().map(|job| remark(Status::Unknown, format!("There is no job {job} to highlight.")));
-    let lead = view! { <Lead answer=part(data, |data| data.answer.clone()) /> };
-    if untrack(|| router.link()).embed {
-        let height =
-            window().inner_height().ok().and_then(|height| height.as_f64()).map_or(HEIGHT, |it| it as i32 - AROUND);
+    let scene = Memo::new(move |_| Scene::new(&data.read(), router.url().heatmap));
+    let unknown = memo_of(data, |data| data.unknown_job.clone());
+    let unknown_job = move || {
+        unknown.get().map(|job| status_message(Status::Unknown, format!("There is no job {job} to highlight.")))
+    };
+    let header = view! { <PageHeader answer=memo_of(data, |data| data.answer.clone()) /> };
+    if untrack(|| router.url()).embed {
+        let height = window()
+            .inner_height()
+            .ok()
+            .and_then(|height| height.as_f64())
+            .map_or(HEIGHT, |height| height as i32 - EMBED_CHROME_HEIGHT);
         let map = view! {
             <section class="card" aria-label="Placement">
                 {unknown_job}
-                {measuring(scene)}
+                {polling_status(scene)}
                 {heatmap(scene, height)}
                 {legend(scene, None)}
             </section>
         };
-        return (lead, map).into_any();
+        return (header, map).into_any();
     }
-    let figures = part(data, |data| data.totals.clone());
+    let cluster_totals = memo_of(data, |data| data.totals.clone());
     view! {
-        {lead}
-        {move || totals(figures.get())}
-        <Card title="Placement" tools=move || views(scene)>
+        {header}
+        {move || totals(cluster_totals.get())}
+        <Card title="Placement" tools=move || view_controls(scene)>
             {toolbar::toolbar(data)}
             {unknown_job}
-            {measuring(scene)}
+            {polling_status(scene)}
             {heatmap(scene, HEIGHT)}
             {legend(scene, None)}
         </Card>
-        {UsageMismatchKind::ALL.map(|kind| contrasts(scene, kind))}
-        {activity(part(data, |data| data.activity.clone()))}
+        {UsageMismatchKind::VARIANTS.iter().map(|kind| usage_mismatches(scene, *kind)).collect_view()}
+        {activity(memo_of(data, |data| data.activity.clone()))}
     }
     .into_any()
 }
 
-fn views(scene: Memo<Scene>) -> impl IntoView {
+fn view_controls(scene: Memo<Scene>) -> impl IntoView {
     let router = Router::current();
     let shown = Memo::new(move |_| scene.read().filtered_cells().len());
     let mode = move |&mode: &HeatmapMode| {
-        let is_current = move |lens: &HeatmapQuery| match lens.mode {
-            None if !lens.table => lens.mode_for(shown.get()) == mode,
-            asked => asked.unwrap_or_default() == mode,
+        let is_current = move |query: &HeatmapQuery| match query.mode {
+            None if !query.table => query.mode_for(shown.get()) == mode,
+            requested => requested.unwrap_or_default() == mode,
         };
-        choice(mode.label(), move |lens| lens.mode = Some(mode), is_current)
+        segment(mode.label(), move |query| query.mode = Some(mode), is_current)
     };
     view! {
         <div class="controls">
@@ -72,7 +78,7 @@ fn views(scene: Memo<Scene>) -> impl IntoView {
                 {HeatmapMode::ALL.iter().map(mode).collect_view()}
             </div>
             {table_switch()}
-            <a class="button small" href=move || router.export("heatmap.svg") target="_blank">
+            <a class="button small" href=move || router.export_url("heatmap.svg") target="_blank">
                 "SVG"
             </a>
         </div>
@@ -80,40 +86,40 @@ fn views(scene: Memo<Scene>) -> impl IntoView {
 }
 
 /// The status of usage polling: how many clients have not responded yet, or the most common reason for missing data.
-fn measuring(scene: Memo<Scene>) -> impl IntoView {
-    let told = Memo::new(move |_| {
+fn polling_status(scene: Memo<Scene>) -> impl IntoView {
+    let message = Memo::new(move |_| {
         let scene = scene.read();
         let resource = Some(scene.query.metric).filter(|metric| metric.is_measured())?.resource();
         let shown = scene.filtered_cells();
         let hosts = shown.iter().filter(|cell| cell.status.is_up());
         let hosts = hosts
-            .map(|cell| cell.usage.as_ref().map_or(&Reading::Awaited, |it| &resource.measured(it).host))
+            .map(|cell| cell.usage.as_ref().map_or(&Reading::Awaited, |usage| &resource.measured(usage).host))
             .collect_vec();
         let awaited = hosts.iter().filter(|reading| ***reading == Reading::Awaited).count();
-        let lacking = hosts.iter().filter_map(|reading| reading.why()).collect_vec();
-        let commonest = lacking.iter().counts().into_iter().max_by_key(|(why, count)| (*count, *why));
-        match commonest {
+        let problems = hosts.iter().filter_map(|reading| reading.why()).collect_vec();
+        let most_common = problems.iter().counts().into_iter().max_by_key(|(why, count)| (*count, *why));
+        match most_common {
             _ if awaited > 0 => Some((Status::Busy, format!("Waiting for {}.", text::count(awaited, "client")))),
             Some((why, count)) => {
-                let most = if count < lacking.len() { format!("For {count}: ") } else { String::new() };
+                let prefix = if count < problems.len() { format!("For {count}: ") } else { String::new() };
                 Some((
                     Status::Unknown,
-                    format!("No usable measurement for {}. {most}{why}", text::count(lacking.len(), "node")),
+                    format!("No usable measurement for {}. {prefix}{why}", text::count(problems.len(), "node")),
                 ))
             }
             None => Some((Status::Neutral, "Measured use of each host, as a percentage of its total.".to_owned())),
         }
     });
-    move || told.get().map(|(tone, text)| remark(tone, text))
+    move || message.get().map(|(status, text)| status_message(status, text))
 }
 
-fn contrasts(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
+fn usage_mismatches(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
     let nodes = Memo::new(move |_| {
         let scene = scene.read();
         let shown = if scene.query.metric.is_measured() { scene.filtered_cells() } else { Vec::new() };
         let found = shown.into_iter().flat_map(|cell| {
             let all = cell.usage.iter().flat_map(|usage| &usage.contrasts);
-            all.filter(|it| it.kind == kind).map(|it| (cell.name.clone(), it.message.clone()))
+            all.filter(|mismatch| mismatch.kind == kind).map(|mismatch| (cell.name.clone(), mismatch.message.clone()))
         });
         found.collect::<Vec<_>>()
     });
@@ -125,7 +131,7 @@ fn contrasts(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
         }
     };
     let list = move |nodes: Vec<_>| view! { <ul class="log">{nodes.into_iter().map(row).collect_view()}</ul> };
-    let meaning = match kind {
+    let subtitle = match kind {
         UsageMismatchKind::UsedAboveAllocated => {
             "Nomad will place more here. Look for tasks that request too little, or processes outside Nomad."
         }
@@ -133,5 +139,5 @@ fn contrasts(scene: Memo<Scene>, kind: UsageMismatchKind) -> impl IntoView {
             "Nomad can place little more here. These nodes' jobs may request more than they need."
         }
     };
-    listing(nodes, kind.label(), meaning, move || some_of(nodes, 10, list))
+    list_card(nodes, kind.label(), subtitle, move || truncated_list(nodes, 10, list))
 }

@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use plimsoll_shared::api::PlacementPage;
 use plimsoll_shared::chart::{HeatmapQuery, Metric, NodeField, SortOrder};
 
-use super::super::part;
+use super::super::memo_of;
 use crate::router::Router;
 
 /// The value and the label of an `<option>`.
@@ -12,52 +12,52 @@ type Choice = (String, String);
 
 pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
     let router = Router::current();
-    let lens = Memo::new(move |_| router.link().heatmap);
-    let tags = part(data, |data| data.tags.clone());
-    let jobs = part(data, |data| data.jobs.clone());
-    let picked = part(data, |data| data.highlighted_job.clone());
+    let query = Memo::new(move |_| router.url().heatmap);
+    let tags = memo_of(data, |data| data.tags.clone());
+    let jobs = memo_of(data, |data| data.jobs.clone());
+    let highlighted_job = memo_of(data, |data| data.highlighted_job.clone());
     let pair = |key: &str, label: &str| (key.to_owned(), label.to_owned());
 
-    let metrics = move || Metric::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
-    let orders = move || SortOrder::ALL.iter().map(|it| pair(it.key(), it.label())).collect();
+    let metrics = move || Metric::ALL.iter().map(|choice| pair(choice.key(), choice.label())).collect();
+    let orders = move || SortOrder::ALL.iter().map(|choice| pair(choice.key(), choice.label())).collect();
     let fields = move || {
-        let fixed = NodeField::BUILT_IN.into_iter().map(|(_, key, label)| pair(key, label));
-        fixed.chain(tags.read().iter().map(|key| pair(key, key))).collect()
+        let built_in = NodeField::BUILT_IN.into_iter().map(|(_, key, label)| pair(key, label));
+        built_in.chain(tags.read().iter().map(|key| pair(key, key))).collect()
     };
     let all_jobs = move || {
         let named = jobs.read().iter().map(|job| (job.path(), job.to_string())).collect::<Vec<_>>();
         std::iter::once(pair("", "No job")).chain(named).collect()
     };
     let job = move || {
-        let typed = lens.read().job.clone().unwrap_or_default();
-        picked.get().filter(|job| job.matches_name(&job.job, &typed)).map_or(typed, |job| job.path())
+        let requested = query.read().job.clone().unwrap_or_default();
+        highlighted_job.get().filter(|job| job.matches_name(&job.job, &requested)).map_or(requested, |job| job.path())
     };
     view! {
         <div class="toolbar">
             {select(
                 "Colour by",
                 metrics,
-                move || lens.read().metric.key().to_owned(),
-                |lens, key| {
-                    lens.metric = Metric::parse(key).unwrap_or_default();
+                move || query.read().metric.key().to_owned(),
+                |query, key| {
+                    query.metric = Metric::parse(key).unwrap_or_default();
                 },
             )}
             {select(
                 "Group by",
                 fields,
-                move || lens.read().grouping.key().to_owned(),
-                |lens, key| {
-                    lens.grouping = NodeField::parse(key).unwrap_or_default();
+                move || query.read().grouping.key().to_owned(),
+                |query, key| {
+                    query.grouping = NodeField::parse(key).unwrap_or_default();
                 },
             )}
             {select(
                 "Sort by",
                 orders,
-                move || lens.read().order.key().to_owned(),
-                |lens, key| {
-                    lens.order = SortOrder::parse(key).unwrap_or_default();
+                move || query.read().order.key().to_owned(),
+                |query, key| {
+                    query.order = SortOrder::parse(key).unwrap_or_default();
                 },
-            )} {select("Highlight", all_jobs, job, |lens, key| lens.job = (!key.is_empty()).then(|| key.to_owned()))}
+            )} {select("Highlight", all_jobs, job, |query, key| query.job = (!key.is_empty()).then(|| key.to_owned()))}
             <label class="field filter">
                 "Filter"
                 <input
@@ -67,8 +67,8 @@ pub fn toolbar(data: Memo<Box<PlacementPage>>) -> impl IntoView {
                     autocapitalize="off"
                     spellcheck="false"
                     maxlength=HeatmapQuery::MAX_FILTER_LENGTH
-                    prop:value=move || lens.read().filter.clone()
-                    on:input=move |event| router.type_filter(event_target_value(&event))
+                    prop:value=move || query.read().filter.clone()
+                    on:input=move |event| router.set_filter(event_target_value(&event))
                 />
             </label>
         </div>
@@ -104,7 +104,7 @@ fn select(
             {label}
             <select
                 aria-label=label
-                on:change=move |event| router.look(|lens| choose(lens, &event_target_value(&event)))
+                on:change=move |event| router.change_heatmap(|query| choose(query, &event_target_value(&event)))
             >
                 <For each=all key=Clone::clone children=option />
             </select>

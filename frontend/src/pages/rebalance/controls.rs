@@ -5,47 +5,48 @@ use std::collections::BTreeSet;
 use leptos::prelude::*;
 use plimsoll_shared::api::pages::{PlanPreview, ScopeChoices};
 use plimsoll_shared::domain::Goal;
+use plimsoll_shared::query_string;
 use plimsoll_shared::text::{self, parse_bool};
 use plimsoll_shared::url::PlanQuery;
 
-use super::{link, request};
-use crate::pages::part;
-use crate::router::{Router, address};
+use super::{plan_query, url_for};
+use crate::pages::memo_of;
+use crate::router::{Router, with_base_path};
 
-/// A parameter, its label, what it stands for while it is empty, and the values to suggest.
-type Field = (&'static str, &'static str, &'static str, fn(&ScopeChoices) -> &[String]);
+/// A text field: its parameter, its label, the default that its placeholder shows, and the values to suggest.
+type Field = (&'static str, &'static str, fn(&PlanPreview) -> String, fn(&ScopeChoices) -> &[String]);
 
 const FIELDS: [Field; 9] = [
-    ("pool", "Node pool", "all", |menus| &menus.pools),
-    ("datacenter", "Datacenter", "all", |menus| &menus.datacenters),
-    ("class", "Node class", "all", |menus| &menus.classes),
-    ("node", "Node", "all", |menus| &menus.nodes),
-    ("namespace", "Namespace", "all", |menus| &menus.namespaces),
-    ("job", "Job", "all", |menus| &menus.jobs),
-    ("tolerance", "Tolerance (± %)", "10", |_| &[]),
-    ("max_moves", "Max moves", "20", |_| &[]),
-    ("max_fence", "Max fenced nodes", "server default", |_| &[]),
+    ("pool", "Node pool", |_| "all".into(), |menus| &menus.pools),
+    ("datacenter", "Datacenter", |_| "all".into(), |menus| &menus.datacenters),
+    ("class", "Node class", |_| "all".into(), |menus| &menus.classes),
+    ("node", "Node", |_| "all".into(), |menus| &menus.nodes),
+    ("namespace", "Namespace", |_| "all".into(), |menus| &menus.namespaces),
+    ("job", "Job", |_| "all".into(), |menus| &menus.jobs),
+    ("tolerance", "Tolerance (± %)", |preview| preview.default_tolerance.to_string(), |_| &[]),
+    ("max_moves", "Max moves", |preview| preview.default_max_moves.to_string(), |_| &[]),
+    ("max_fence", "Max fenced nodes", |_| "server default".into(), |_| &[]),
 ];
 
 /// The boolean parameters, each with its label.
 const SWITCHES: [(&str, &str); 2] = [("exact", "Exact destinations"), ("no_headroom", "Pack with no spare capacity")];
 
 pub fn controls(data: Memo<Box<PlanPreview>>) -> impl IntoView {
-    let request = request();
+    let query = plan_query();
     view! {
-        {goals(request.clone(), part(data, |data| data.default_goals.clone()))}
-        {settings(&request)}
+        {goals(query.clone(), memo_of(data, |data| data.default_goals.clone()))}
+        {parameter_tags(&query)}
         <details class="limits">
             <summary>"Scope and limits"</summary>
-            {form(request, part(data, |data| data.menus.clone()))}
+            {form(query, data)}
         </details>
     }
 }
 
-fn goals(request: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
+fn goals(query: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
     let router = Router::current();
-    let request = StoredValue::new(request);
-    let chosen = Memo::new(move |_| match &request.read_value().goal {
+    let query = StoredValue::new(query);
+    let chosen = Memo::new(move |_| match &query.read_value().goal {
         Some(typed) => typed.split(',').filter_map(|word| word.parse().ok()).collect::<BTreeSet<Goal>>(),
         None => defaults.get().into_iter().collect(),
     });
@@ -53,7 +54,7 @@ fn goals(request: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
         let toggle = move |_| {
             let goals = chosen.with(|chosen| chosen ^ &[goal].into());
             let words: Vec<_> = goals.iter().map(Goal::to_string).collect();
-            router.go(link(router, request.with_value(|request| request.with("goal", &words))));
+            router.navigate(url_for(router, query.with_value(|query| query.with("goal", &words))));
         };
         let is_chosen = move || chosen.read().contains(&goal);
         view! {
@@ -73,51 +74,61 @@ fn goals(request: PlanQuery, defaults: Memo<Vec<Goal>>) -> impl IntoView {
 }
 
 /// A tag for each parameter that is set, except the goals. Each tag has a link that removes the parameter.
-fn settings(request: &PlanQuery) -> Option<impl IntoView + use<>> {
+fn parameter_tags(query: &PlanQuery) -> Option<impl IntoView + use<>> {
     let router = Router::current();
-    let tags = request.parameters().filter(|(name, _)| *name != "goal").map(|(name, value)| {
-        let others = request.parameters().filter(|other| other.0 == name && other.1 != value);
-        let without = request.with(name, &others.map(|(_, value)| value.to_owned()).collect::<Vec<_>>());
+    let parameters = query_string::to_pairs(query).into_iter().filter(|(name, _)| name != "goal");
+    let tags = parameters.map(|(name, value)| {
+        let mut other_values = query_string::values(query, &name);
+        other_values.retain(|other| *other != value);
+        let without = query.with(&name, &other_values);
+        let href = move || with_base_path(url_for(router, without.clone()));
         let name = name.replace('_', " ");
         view! {
             <span class="tag">
-                {name.clone()} " " <b>{value.to_owned()}</b>
-                <a href=move || address(link(router, without.clone())) aria-label=format!("Remove {name} {value}")>
+                {name.clone()} " " <b>{value.clone()}</b>
+                <a href=href aria-label=format!("Remove {name} {value}")>
                     "×"
                 </a>
             </span>
         }
     });
     let tags: Vec<_> = tags.collect();
-    let reset = move || address(link(router, PlanQuery::default()));
+    let reset = move || with_base_path(url_for(router, PlanQuery::default()));
     (!tags.is_empty()).then(|| view! { <p class="scope">{tags} <a href=reset>"Reset"</a></p> })
 }
 
-fn form(request: PlanQuery, menus: Memo<ScopeChoices>) -> impl IntoView {
+fn form(query: PlanQuery, data: Memo<Box<PlanPreview>>) -> impl IntoView {
+    let menus = memo_of(data, |data| data.menus.clone());
     let router = Router::current();
-    let value =
-        |wanted: &str| request.parameters().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned());
-    let typed = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
+    let value = |name: &str| query_string::values(&query, name).into_iter().next();
+    let inputs = FIELDS.map(|(name, ..)| RwSignal::new(value(name).unwrap_or_default()));
     let checked =
         SWITCHES.map(|(name, _)| RwSignal::new(value(name).and_then(|value| parse_bool(&value)).unwrap_or(false)));
     let submit = move |event: leptos::ev::SubmitEvent| {
         event.prevent_default();
-        let values = FIELDS.iter().zip(typed).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));
+        let values = FIELDS.iter().zip(inputs).map(|((name, ..), value)| (*name, value.get().trim().to_owned()));
         let switches = SWITCHES.iter().zip(checked);
         let values =
             values.chain(switches.map(|((name, _), is_on)| (*name, if is_on.get() { "true" } else { "" }.to_owned())));
-        let asked = values.fold(request.clone(), |request, (name, value)| {
-            request.with(name, Some(value).filter(|value| !value.is_empty()).as_slice())
+        let updated = values.fold(query.clone(), |query, (name, value)| {
+            query.with(name, Some(value).filter(|value| !value.is_empty()).as_slice())
         });
-        router.go(link(router, asked));
+        router.navigate(url_for(router, updated));
     };
-    let fields = FIELDS.into_iter().zip(typed).map(move |((name, label, usual, menu), value)| {
+    let fields = FIELDS.into_iter().zip(inputs).map(move |((name, label, default, menu), value)| {
+        let placeholder = Memo::new(move |_| default(&data.read()));
         let options =
             move || menu(&menus.read()).iter().map(|value| view! { <option value=value.clone() /> }).collect_view();
         view! {
             <label class="field">
                 {label}
-                <input name=name list=format!("{name}-menu") placeholder=usual autocomplete="off" bind:value=value />
+                <input
+                    name=name
+                    list=format!("{name}-menu")
+                    placeholder=placeholder
+                    autocomplete="off"
+                    bind:value=value
+                />
                 <datalist id=format!("{name}-menu")>{options}</datalist>
             </label>
         }
@@ -131,7 +142,7 @@ fn form(request: PlanQuery, menus: Memo<ScopeChoices>) -> impl IntoView {
         }
     });
     view! {
-        <form class="wish" on:submit=submit>
+        <form class="query-form" on:submit=submit>
             {fields.collect_view()}
             {switches.collect_view()}
             <button class="button primary">"Plan again"</button>

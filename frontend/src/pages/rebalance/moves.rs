@@ -5,27 +5,30 @@ use plimsoll_shared::domain::{Consent, Move, Plan, Status};
 use plimsoll_shared::text;
 
 use super::replan;
-use crate::components::{node_link, remark, some_of};
+use crate::components::{node_link, status_message, truncated_list};
 
-const SHOWN: usize = 40;
+const MAX_MOVES: usize = 40;
 
 pub fn moves(plan: Memo<Option<Plan>>) -> impl IntoView {
     let moves = Memo::new(move |_| plan.get().map(|plan| plan.moves).unwrap_or_default());
     let warnings = Memo::new(move |_| plan.get().map(|plan| plan.warnings).unwrap_or_default());
     let list = move || {
-        let all = moves.read().len();
-        some_of(moves.get(), SHOWN, move |moves| {
-            let rows = moves.into_iter().zip(1..).map(|(planned, place)| row(planned, (place < all).then_some(place)));
+        let move_count = moves.read().len();
+        truncated_list(moves.get(), MAX_MOVES, move |moves| {
+            let rows = moves
+                .into_iter()
+                .zip(1..)
+                .map(|(planned, position)| row(planned, (position < move_count).then_some(position)));
             view! { <ol class="moves">{rows.collect_view()}</ol> }
         })
     };
     let cost = Memo::new(move |_| plan.read().as_ref().and_then(Plan::describe_fence_cost));
-    let cost = move || cost.get().map(|text| remark(Status::Neutral, text));
-    (list, cost, move || warnings.get().into_iter().map(|text| remark(Status::Warning, text)).collect_view())
+    let cost = move || cost.get().map(|text| status_message(Status::Neutral, text));
+    (list, cost, move || warnings.get().into_iter().map(|text| status_message(Status::Warning, text)).collect_view())
 }
 
 /// `position` is the move's number, starting at 1. It is `None` for the last move, which has no "Stop after" link.
-fn row(planned: Move, place: Option<usize>) -> impl IntoView {
+fn row(planned: Move, position: Option<usize>) -> impl IntoView {
     let label = planned.label();
     let destination = planned.describe_destination();
     let key = &planned.key;
@@ -36,11 +39,13 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
     );
     let exclude =
         |text: &'static str, name: &str| replan(text, "", "exclude", vec![format!("{}/{name}", key.namespace)]);
+    let exclude_links = (!key.is_hidden())
+        .then(|| (exclude("Exclude this allocation", &planned.name), exclude("Exclude the job", &key.job)));
     view! {
         <li>
             <h3>
                 {label} " " <code>{planned.alloc.short().to_owned()}</code> " "
-                <span class="tag">{planned.goal.word()}</span> {harms(&planned.consent)}
+                <span class="tag">{planned.goal.word()}</span> {risk_tags(&planned.consent)}
             </h3>
             <p class="route">
                 {node_link(planned.from.clone())} <span class="arrow" aria-label="to">
@@ -49,13 +54,13 @@ fn row(planned: Move, place: Option<usize>) -> impl IntoView {
             </p>
             <p>{planned.why.clone()} " " <span class="muted">{fence}</span></p>
             <p class="choices">
-                {(!key.is_hidden()).then(|| (exclude("Exclude this allocation", &planned.name), exclude("Exclude the job", &key.job)))}
-                {place.map(|place| replan("Stop after this", "", "max_moves", vec![place.to_string()]))}
+                {exclude_links}
+                {position.map(|position| replan("Stop after this", "", "max_moves", vec![position.to_string()]))}
             </p>
         </li>
     }
 }
 
-pub fn harms(consent: &[Consent]) -> impl IntoView + use<> {
-    consent.iter().map(|harm| view! { " " <span class="tag harm">{harm.label()}</span> }).collect_view()
+pub fn risk_tags(consent: &[Consent]) -> impl IntoView + use<> {
+    consent.iter().map(|risk| view! { " " <span class="tag risk">{risk.label()}</span> }).collect_view()
 }

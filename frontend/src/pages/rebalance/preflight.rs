@@ -6,8 +6,8 @@ use plimsoll_shared::domain::{NodeFence, Pace, Plan, Preflight, PreflightCheck, 
 use plimsoll_shared::ids::{AllocId, RunId};
 use plimsoll_shared::text::{self, url_encode};
 
-use crate::api::{self, Latest};
-use crate::components::{complaint, mark, remark};
+use crate::api::{self, LatestRequest};
+use crate::components::{error_message, status_icon, status_message};
 use crate::router::Router;
 
 const PACES: [(&str, &str, Pace); 3] = [
@@ -17,28 +17,28 @@ const PACES: [(&str, &str, Pace); 3] = [
 ];
 
 #[derive(Clone, Copy)]
-pub struct Clearance {
+pub struct PreflightState {
     pace: RwSignal<Pace>,
     /// The paused run that the new run would replace.
     pub replaces: RwSignal<Option<RunId>>,
     /// The result of the pre-flight, or `None` while it is running.
     result: RwSignal<Option<Result<Preflight, String>>>,
-    requests: Latest,
-    again: Trigger,
+    requests: LatestRequest,
+    retry: Trigger,
 }
 
-impl Clearance {
+impl PreflightState {
     pub fn new() -> Self {
         Self {
             pace: RwSignal::default(),
             replaces: RwSignal::new(None),
             result: RwSignal::new(None),
-            requests: Latest::new(),
-            again: Trigger::new(),
+            requests: LatestRequest::new(),
+            retry: Trigger::new(),
         }
     }
 
-    pub fn is_given(self) -> bool {
+    pub fn has_passed(self) -> bool {
         matches!(&*self.result.read(), Some(Ok(preflight)) if preflight.ready)
     }
 
@@ -48,30 +48,30 @@ impl Clearance {
     }
 
     /// The URL of an API route that accepts a plan, with the chosen pace as its parameters.
-    pub fn address(self, router: Router, route: &str) -> String {
+    pub fn url(self, router: Router, route: &str) -> String {
         let Pace { parallel, step } = self.pace.get();
         let replaces = self.replaces.get().map(|id| format!("&replaces={}", url_encode(id.as_str())));
-        router.api_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
+        router.api_url_with(route, &format!("parallel={parallel}&step={step}{}", replaces.unwrap_or_default()))
     }
 
     /// Runs the pre-flight for `plan`, and runs it again whenever `plan`, the pace or `changes` changes.
-    pub fn follow(self, wanted: Memo<Option<Plan>>, doubt: Memo<impl Send + Sync + 'static>) {
+    pub fn run_on_change(self, plan: Memo<Option<Plan>>, changes: Memo<impl Send + Sync + 'static>) {
         let router = Router::current();
         Effect::new(move || {
-            self.again.track();
-            doubt.track();
-            let address = self.address(router, "preflight");
+            self.retry.track();
+            changes.track();
+            let url = self.url(router, "preflight");
             self.requests.discard();
             self.result.set(None);
-            if let Some(plan) = wanted.get() {
-                let request = async move { api::exchange(&address, &plan).await };
-                self.requests.ask(request, move |result| self.result.set(Some(result)));
+            if let Some(plan) = plan.get() {
+                let request = async move { api::post_json(&url, &plan).await };
+                self.requests.send(request, move |result| self.result.set(Some(result)));
             }
         });
     }
 
     pub fn paces(self, disabled: RwSignal<bool>) -> impl IntoView {
-        let option = move |(name, meaning, pace): (&'static str, &'static str, Pace)| {
+        let option = move |(name, description, pace): (&'static str, &'static str, Pace)| {
             view! {
                 <label>
                     <input
@@ -82,7 +82,7 @@ impl Clearance {
                         on:change=move |_| self.pace.set(pace)
                     />
                     <b>{name}</b>
-                    <span>{meaning}</span>
+                    <span>{description}</span>
                 </label>
             }
         };
@@ -95,11 +95,12 @@ impl Clearance {
 
     pub fn report(self) -> impl IntoView {
         let body = move || match self.result.get() {
-            None => remark(Status::Busy, "Checking the plan against the current cluster state…".to_owned()).into_any(),
-            Some(Err(why)) => complaint(Signal::stored(Some(why))).into_any(),
-            Some(Ok(preflight)) => findings(preflight).into_any(),
+            None => status_message(Status::Busy, "Checking the plan against the current cluster state…".to_owned())
+                .into_any(),
+            Some(Err(why)) => error_message(Signal::stored(Some(why))).into_any(),
+            Some(Ok(preflight)) => results(preflight).into_any(),
         };
-        let has_failed = move || self.result.read().is_some() && !self.is_given();
+        let has_failed = move || self.result.read().is_some() && !self.has_passed();
         let has_warning = move || match &*self.result.read() {
             Some(Ok(preflight)) => preflight.checks.iter().any(|check| check.tone == Status::Warning),
             _ => false,
@@ -116,7 +117,7 @@ impl Clearance {
                 <h3>"Pre-flight"</h3>
                 {body}
                 <Show when=has_failed>
-                    <button class="button small" on:click=move |_| self.again.notify()>
+                    <button class="button small" on:click=move |_| self.retry.notify()>
                         "Check again"
                     </button>
                 </Show>
@@ -126,20 +127,22 @@ impl Clearance {
 }
 
 /// The pre-flight's results. Problems come first, and the checks that passed are collapsed.
-fn findings(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl IntoView {
+fn results(Preflight { mut checks, fences, touches, .. }: Preflight) -> impl IntoView {
     checks.sort_by_key(|check| check.tone);
-    let (passed, remarks): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Status::Good);
-    let lines =
-        |checks: Vec<PreflightCheck>| checks.into_iter().map(|check| remark(check.tone, check.text)).collect_view();
+    let (passed, problems): (Vec<_>, Vec<_>) = checks.into_iter().partition(|check| check.tone == Status::Good);
+    let lines = |checks: Vec<PreflightCheck>| {
+        checks.into_iter().map(|check| status_message(check.tone, check.text)).collect_view()
+    };
     let fence = |NodeFence { node, times, millis }| {
-        view! { <li>{format!("{node}: {}, about {} in total", text::count(times, "time"), text::format_millis(millis))}</li> }
+        let line = format!("{node}: {}, about {} in total", text::count(times, "time"), text::format_millis(millis));
+        view! { <li>{line}</li> }
     };
     let passes = text::count(passed.len(), "check");
     let nodes = text::count(fences.len(), "node");
     view! {
-        {lines(remarks)}
+        {lines(problems)}
         <details>
-            <summary>{passes} " passed" {mark(Status::Good)}</summary>
+            <summary>{passes} " passed" {status_icon(Status::Good)}</summary>
             {lines(passed)}
         </details>
         <h3>"What this affects"</h3>

@@ -6,40 +6,45 @@ use plimsoll_shared::domain::{GapLeftOpen, OfferedMove, PinnedGroup, Plan, Unmet
 use plimsoll_shared::text;
 use plimsoll_shared::url::PageRoute;
 
-use super::moves::harms;
+use super::moves::risk_tags;
 use super::replan;
-use crate::components::{listing, node_link, some_of};
-use crate::pages::part;
+use crate::components::{list_card, node_link, truncated_list};
+use crate::pages::memo_of;
 use crate::router::Router;
 
-const SHOWN: usize = 6;
-const CHIPS: usize = 24;
+const MAX_ROWS: usize = 6;
+const MAX_CHIPS: usize = 24;
 
-pub fn remainder(data: Memo<Box<PlanPreview>>) -> impl IntoView {
-    let left = part(data, |data| data.plan.iter().flat_map(|plan| plan.left.clone()).collect::<Vec<_>>());
-    let unmet = part(data, |data| data.plan.iter().flat_map(|plan| plan.unmet.clone()).collect::<Vec<_>>());
-    let pinned = part(data, |data| {
+pub fn unresolved(data: Memo<Box<PlanPreview>>) -> impl IntoView {
+    let left = memo_of(data, |data| data.plan.iter().flat_map(|plan| plan.left.clone()).collect::<Vec<_>>());
+    let unmet = memo_of(data, |data| data.plan.iter().flat_map(|plan| plan.unmet.clone()).collect::<Vec<_>>());
+    let pinned = memo_of(data, |data| {
         let reasons = data.plan.iter().flat_map(Plan::pinned_by_reason);
         reasons
             .map(|(why, groups)| (why.to_owned(), groups.into_iter().cloned().collect::<Vec<_>>()))
             .collect::<Vec<_>>()
     });
+    let pinned_rows = move || move || rows(pinned.get(), usize::MAX, pinned_groups);
     view! {
-        {listing(left, "Gaps that stay open", "", move || move || rows(left.get(), SHOWN, left_open))}
-        {listing(unmet, "Unmet goals", "", move || move || rows(unmet.get(), SHOWN, undone))}
-        {listing(pinned, "Not moved", "No goal moves these groups.", move || move || rows(pinned.get(), usize::MAX, alone))}
+        {list_card(left, "Gaps that stay open", "", move || move || rows(left.get(), MAX_ROWS, open_gap))}
+        {list_card(unmet, "Unmet goals", "", move || move || rows(unmet.get(), MAX_ROWS, unmet_goal))}
+        {list_card(pinned, "Not moved", "No goal moves these groups.", pinned_rows)}
     }
 }
 
 fn rows<T: Clone + Send + Sync + 'static, V: IntoView + 'static>(
     all: Vec<T>,
-    most: usize,
+    limit: usize,
     row: fn(T) -> V,
 ) -> impl IntoView {
-    some_of(all, most, move |shown| view! { <div class="rows">{shown.into_iter().map(row).collect_view()}</div> })
+    truncated_list(
+        all,
+        limit,
+        move |shown| view! { <div class="rows">{shown.into_iter().map(row).collect_view()}</div> },
+    )
 }
 
-fn left_open(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen) -> impl IntoView {
+fn open_gap(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen) -> impl IntoView {
     let staying = (staying.len() > 1).then(|| staying.into_iter().map(|line| view! { <li>{line}</li> }).collect_view());
     view! {
         <div class="gap">
@@ -49,13 +54,13 @@ fn left_open(GapLeftOpen { key, node, why, staying, offer }: GapLeftOpen) -> imp
                 {node_link(node)}
             </h3>
             <p>{why}</p>
-            <ul class="staying">{staying}</ul>
+            <ul class="sub-items">{staying}</ul>
             {offers(offer)}
         </div>
     }
 }
 
-fn undone(UnmetGoalReport { goal, what, why, offer }: UnmetGoalReport) -> impl IntoView {
+fn unmet_goal(UnmetGoalReport { goal, what, why, offer }: UnmetGoalReport) -> impl IntoView {
     view! {
         <div class="gap">
             <p>{what} " " <span class="tag">{goal.word()}</span></p>
@@ -65,26 +70,28 @@ fn undone(UnmetGoalReport { goal, what, why, offer }: UnmetGoalReport) -> impl I
     }
 }
 
-fn alone((why, groups): (String, Vec<PinnedGroup>)) -> impl IntoView {
-    let chip = |PinnedGroup { key, group, allocs: copies, .. }: PinnedGroup| {
+fn pinned_groups((why, groups): (String, Vec<PinnedGroup>)) -> impl IntoView {
+    let chip = |PinnedGroup { key, group, allocs, .. }: PinnedGroup| {
         let name = if *key.job == group { key.to_string() } else { format!("{key}.{group}") };
-        let copies =
-            (copies > 1).then(|| view! { <span class="muted">{format!(" × {}", text::number(copies as i64))}</span> });
-        view! { <a href=Router::current().href(PageRoute::Job(key))>{name} {copies}</a> }
+        let allocs =
+            (allocs > 1).then(|| view! { <span class="muted">{format!(" × {}", text::number(allocs as i64))}</span> });
+        view! { <a href=Router::current().href(PageRoute::Job(key))>{name} {allocs}</a> }
     };
-    let waiting: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();
-    let consent = (!waiting.is_empty()).then(|| {
+    let offered: Vec<_> = groups.iter().flat_map(|group| group.offer.clone()).collect();
+    let consent = (!offered.is_empty()).then(|| {
         view! {
             <details>
                 <summary>"Allow one to move"</summary>
-                {offers(waiting)}
+                {offers(offered)}
             </details>
         }
     });
     view! {
         <div class="gap">
             <p>{format!("Each {why}.")}</p>
-            <div class="chips">{some_of(groups, CHIPS, move |shown| shown.into_iter().map(chip).collect_view())}</div>
+            <div class="chips">
+                {truncated_list(groups, MAX_CHIPS, move |shown| shown.into_iter().map(chip).collect_view())}
+            </div>
             {consent}
         </div>
     }
@@ -93,9 +100,10 @@ fn alone((why, groups): (String, Vec<PinnedGroup>)) -> impl IntoView {
 /// The buttons that allow a risky move. Each gives consent for one allocation.
 fn offers(all: Vec<OfferedMove>) -> Option<impl IntoView> {
     let offer = |OfferedMove { allow, label, consent }| {
-        replan((format!("Allow {label} to move"), harms(&consent)), "button small", "allow", vec![allow])
+        replan((format!("Allow {label} to move"), risk_tags(&consent)), "button small", "allow", vec![allow])
     };
     (!all.is_empty()).then(|| {
-        view! { <div class="offers">{some_of(all, SHOWN, move |shown| shown.into_iter().map(offer).collect_view())}</div> }
+        let buttons = truncated_list(all, MAX_ROWS, move |shown| shown.into_iter().map(offer).collect_view());
+        view! { <div class="offers">{buttons}</div> }
     })
 }

@@ -6,12 +6,12 @@ use plimsoll_shared::domain::{LogLine, ReplanSummary, RunCommand, Status};
 use plimsoll_shared::text::{self, url_encode};
 use plimsoll_shared::url::PageRoute;
 
-use crate::api::{self, Latest};
-use crate::components::{Card, complaint, progress};
+use crate::api::{self, LatestRequest};
+use crate::components::{Card, error_message, progress_message};
 use crate::live::Live;
-use crate::pages::part;
+use crate::pages::memo_of;
 use crate::router::Router;
-use crate::shell::SignIn;
+use crate::session::SignIn;
 
 type Data = Memo<Box<RunPage>>;
 
@@ -25,7 +25,7 @@ const BUTTONS: [(RunCommand, &str); 4] = [
 ];
 
 /// The URL of the preview of a new plan that has the same parameters as this run.
-pub fn sequel_href(data: Data) -> String {
+pub fn replan_href(data: Data) -> String {
     Router::current().href(PageRoute::Rebalance((&**data.read_untracked()).into()))
 }
 
@@ -38,46 +38,52 @@ struct RunState {
 }
 
 #[derive(Clone, Copy)]
-pub struct Orders {
+pub struct RunControls {
     data: Data,
     state: Memo<RunState>,
-    requests: Latest,
+    requests: LatestRequest,
     sending: RwSignal<bool>,
     /// The run's state when the last accepted command was sent. While the page shows this state, it is out of date.
-    accepted_in: RwSignal<Option<RunState>>,
+    last_accepted_in: RwSignal<Option<RunState>>,
     failure: RwSignal<Option<Failure>>,
 }
 
 #[derive(Clone)]
 struct Failure {
-    order: RunCommand,
-    given_in: RunState,
+    command: RunCommand,
+    sent_in: RunState,
     why: String,
 }
 
-impl Orders {
+impl RunControls {
     pub fn new(data: Data) -> Self {
-        let state = part(data, |data| RunState {
+        let state = memo_of(data, |data| RunState {
             paused: data.report.summary.paused,
             tally: data.report.summary.tally,
             last_line: data.report.log.last().cloned(),
         });
-        let (sending, accepted_in, failure) = Default::default();
-        let orders = Self { data, state, requests: Latest::new(), sending, accepted_in, failure };
+        let controls = Self {
+            data,
+            state,
+            requests: LatestRequest::new(),
+            sending: RwSignal::new(false),
+            last_accepted_in: RwSignal::new(None),
+            failure: RwSignal::new(None),
+        };
         // A failed resume or step applies to one pause only. A failed pause or stop is shown while it can be retried.
-        let is_outdated = move |Failure { order, given_in, .. }: &Failure| {
-            orders.choice(*order).is_none() || (order.resumes_run() && *given_in != *state.read())
+        let is_outdated = move |Failure { command, sent_in, .. }: &Failure| {
+            controls.choice(*command).is_none() || (command.resumes_run() && *sent_in != *state.read())
         };
         Effect::new(move || {
-            if orders.failure.get().is_some_and(|failure| is_outdated(&failure)) {
-                orders.failure.set(None);
+            if controls.failure.get().is_some_and(|failure| is_outdated(&failure)) {
+                controls.failure.set(None);
             }
         });
-        orders
+        controls
     }
 
-    fn choice(self, order: RunCommand) -> Option<CommandChoice> {
-        self.data.read().report.choices.iter().find(|choice| choice.command == order).cloned()
+    fn choice(self, command: RunCommand) -> Option<CommandChoice> {
+        self.data.read().report.choices.iter().find(|choice| choice.command == command).cloned()
     }
 
     pub fn buttons(self) -> impl IntoView {
@@ -88,44 +94,44 @@ impl Orders {
         });
         view! {
             <Show when=move || is_shown.get()>
-                <div class="orders">
+                <div class="run-controls">
                     <div role="group" aria-label="Control the run">
-                        {BUTTONS.map(|(order, label)| self.button(order, label))}
+                        {BUTTONS.map(|(command, label)| self.button(command, label))}
                     </div>
-                    {move || self.sending.get().then(|| progress("Waiting for the run to confirm…"))}
-                    {complaint(Signal::derive(move || self.failure.get().map(|failure| failure.why)))}
+                    {move || self.sending.get().then(|| progress_message("Waiting for the run to confirm…"))}
+                    {error_message(Signal::derive(move || self.failure.get().map(|failure| failure.why)))}
                 </div>
             </Show>
         }
     }
 
-    fn button(self, order: RunCommand, label: &'static str) -> impl IntoView {
+    fn button(self, command: RunCommand, label: &'static str) -> impl IntoView {
         let live = Live::current();
         let router = Router::current();
-        let choice = Memo::new(move |_| self.choice(order));
-        let is_barred = move || {
-            let is_behind = live.is_stale() || self.accepted_in.read().as_ref() == Some(&*self.state.read());
+        let choice = Memo::new(move |_| self.choice(command));
+        let is_disabled = move || {
+            let is_behind = live.is_stale() || self.last_accepted_in.read().as_ref() == Some(&*self.state.read());
             // Pausing and stopping are always safe, even if the page is out of date. Continuing is not.
-            let is_blind = order.resumes_run() && is_behind;
-            self.sending.get() || choice.read().is_none() || !live.role().is_some_and(Role::may_write) || is_blind
+            let is_unsafe = command.resumes_run() && is_behind;
+            self.sending.get() || choice.read().is_none() || !live.role().is_some_and(Role::may_write) || is_unsafe
         };
         // After a failure, no button is emphasised, because continuing may be the wrong choice.
-        let is_usual = move || {
+        let is_recommended = move || {
             let report = &self.data.read().report;
-            let is_first = report.choices.first().is_some_and(|first| first.command == order);
+            let is_first = report.choices.first().is_some_and(|first| first.command == command);
             is_first && report.summary.paused && report.summary.answer.tone != Status::Bad
         };
         let send = move |_| {
-            if !is_barred() {
-                self.send(router, order);
+            if !is_disabled() {
+                self.send(router, command);
             }
         };
         view! {
             <button
                 class="button"
-                class:primary=is_usual
+                class:primary=is_recommended
                 title=move || choice.get().map(|choice| choice.effect)
-                disabled=is_barred
+                disabled=is_disabled
                 on:click=send
             >
                 {move || choice.get().map_or_else(|| label.to_owned(), |choice| choice.label)}
@@ -133,15 +139,16 @@ impl Orders {
         }
     }
 
-    fn send(self, router: Router, order: RunCommand) {
-        let address = router.api(&format!("runs/{}/{order}", url_encode(self.data.read().report.summary.id.as_str())));
-        let given_in = self.state.get();
+    fn send(self, router: Router, command: RunCommand) {
+        let url =
+            router.api_url(&format!("runs/{}/{command}", url_encode(self.data.read().report.summary.id.as_str())));
+        let sent_in = self.state.get();
         self.sending.set(true);
         self.failure.set(None);
-        self.requests.ask(async move { api::post(&address, &()).await }, move |answer| {
-            match answer {
-                Ok(_) => self.accepted_in.set(Some(given_in)),
-                Err(why) => self.failure.set(Some(Failure { order, given_in, why })),
+        self.requests.send(async move { api::post(&url, &()).await }, move |response| {
+            match response {
+                Ok(_) => self.last_accepted_in.set(Some(sent_in)),
+                Err(why) => self.failure.set(Some(Failure { command, sent_in, why })),
             }
             self.sending.set(false);
         });
@@ -149,23 +156,23 @@ impl Orders {
 }
 
 /// The card for a paused run: what each button would do, and the new plan that is offered after a failure.
-pub fn decision(data: Data) -> impl IntoView {
+pub fn paused_card(data: Data) -> impl IntoView {
     let live = Live::current();
     let sign_in = SignIn::current();
-    let choices = part(data, |data| {
+    let choices = memo_of(data, |data| {
         let choices = &data.report.choices;
         BUTTONS
             .iter()
-            .filter_map(|(order, _)| choices.iter().find(|it| it.command == *order).cloned())
+            .filter_map(|(command, _)| choices.iter().find(|choice| choice.command == *command).cloned())
             .collect::<Vec<_>>()
     });
-    let paused = part(data, |data| data.report.summary.paused);
-    let proposal = part(data, |data| data.report.proposal.clone());
+    let paused = memo_of(data, |data| data.report.summary.paused);
+    let proposal = memo_of(data, |data| data.report.proposal.clone());
     let choice = |CommandChoice { label, effect, .. }| view! { <li><b>{label}</b> <p>{effect}</p></li> };
     let tools = move || {
         view! {
             <Show when=move || live.role() == Some(Role::Viewer)>
-                <button class="button small" on:click=move |_| sign_in.ask()>
+                <button class="button small" on:click=move |_| sign_in.open_dialog()>
                     "Sign in to decide"
                 </button>
             </Show>
@@ -174,21 +181,21 @@ pub fn decision(data: Data) -> impl IntoView {
     view! {
         <Show when=move || paused.get()>
             <Card title="What now?" tools=tools>
-                <ul class="helm">
+                <ul class="run-choices">
                     {move || choices.get().into_iter().map(choice).collect_view()}
-                    {move || proposal.get().map(|sequel| outline(sequel, sequel_href(data)))}
+                    {move || proposal.get().map(|replan| replan_summary(replan, replan_href(data)))}
                 </ul>
             </Card>
         </Show>
     }
 }
 
-fn outline(ReplanSummary { moves, first_moves: opening }: ReplanSummary, href: String) -> impl IntoView {
+fn replan_summary(ReplanSummary { moves, first_moves }: ReplanSummary, href: String) -> impl IntoView {
     let text = match moves {
         0 => "A new plan, made when the run paused, has no moves. The preview explains why.".to_owned(),
         _ => format!("A new plan, made when the run paused, has {} for you to approve.", text::count(moves, "move")),
     };
-    let rest = moves.checked_sub(opening.len()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
+    let rest = moves.checked_sub(first_moves.len()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more"));
     view! {
         <li>
             <a class="button" href=href>
@@ -196,8 +203,8 @@ fn outline(ReplanSummary { moves, first_moves: opening }: ReplanSummary, href: S
             </a>
             <div>
                 <p>{text}</p>
-                <ul class="staying">
-                    {opening.into_iter().chain(rest).map(|step| view! { <li>{step}</li> }).collect_view()}
+                <ul class="sub-items">
+                    {first_moves.into_iter().chain(rest).map(|step| view! { <li>{step}</li> }).collect_view()}
                 </ul>
             </div>
         </li>

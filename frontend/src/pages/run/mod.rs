@@ -11,36 +11,39 @@ use plimsoll_shared::domain::{Gauge, Status};
 use plimsoll_shared::text;
 use plimsoll_shared::url::{PageRoute, PlanQuery};
 
-use super::part;
+use super::memo_of;
 use crate::components::{
-    Card, HeatmapControls, Lead, Marks, Waypoint, clock_time, heatmap, job_list, legend, log, meter, plain_scene,
-    run_list, waypoints,
+    Card, HeatmapControls, Highlights, PageHeader, WizardStep, clock_time, heatmap, job_list, legend, log, meter,
+    run_list, small_scene, wizard_steps,
 };
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<RunPage>>) -> impl IntoView {
-    let summary = part(data, |data| data.report.summary.clone());
-    let jobs = part(data, |data| data.jobs.clone());
-    let lines = part(data, |data| data.report.log.clone());
-    let cells = part(data, |data| data.cells.clone());
-    let ringed = part(data, |data| {
-        let landed =
+    let summary = memo_of(data, |data| data.report.summary.clone());
+    let jobs = memo_of(data, |data| data.jobs.clone());
+    let lines = memo_of(data, |data| data.report.log.clone());
+    let cells = memo_of(data, |data| data.cells.clone());
+    let ringed = memo_of(data, |data| {
+        let touched_nodes =
             data.report.moves.iter().filter_map(|step| Some([step.from_id.clone(), step.placed_on_id.clone()?]));
-        landed.flatten().collect::<Vec<_>>()
+        touched_nodes.flatten().collect::<Vec<_>>()
     });
-    let here =
-        part(data, |data| if data.report.summary.outcome.is_some() { Waypoint::Result } else { Waypoint::Watch });
-    let scene = plain_scene(cells, move || Marks::rings(ringed.get()));
+    let step =
+        memo_of(
+            data,
+            |data| if data.report.summary.outcome.is_some() { WizardStep::Result } else { WizardStep::Watch },
+        );
+    let scene = small_scene(cells, move || Highlights::rings(ringed.get()));
     view! {
-        {move || waypoints(here.get())}
-        {controls::Orders::new(data).buttons()}
-        <Lead answer=part(data, |data| data.report.summary.answer.clone()) />
-        {controls::decision(data)}
+        {move || wizard_steps(step.get())}
+        {controls::RunControls::new(data).buttons()}
+        <PageHeader answer=memo_of(data, |data| data.report.summary.answer.clone()) />
+        {controls::paused_card(data)}
         <div class="columns">
             <div class="stack">
-                {figures(data)} <Card title="Moves">
+                {result_card(data)} <Card title="Moves">
                     {move || progress(&summary.read())}
-                    {moves::list(part(data, |data| data.report.moves.clone()))}
+                    {moves::list(memo_of(data, |data| data.report.moves.clone()))}
                 </Card> <Card title="Placement now" tools=HeatmapControls>
                     {heatmap(scene, 420)}
                     {legend(scene, Some("changed by this run"))}
@@ -71,24 +74,24 @@ fn progress(RunSummary { owner, started_at, ended_at, tally, .. }: &RunSummary) 
     }
 }
 
-fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
-    let rows = part(data, |data| data.report.summary.outcome.map(|_| data.report.figures()).unwrap_or_default());
-    let row = |(name, was, meant, is): (&'static str, String, String, Option<String>)| {
+fn result_card(data: Memo<Box<RunPage>>) -> impl IntoView {
+    let rows = memo_of(data, |data| data.report.summary.outcome.map(|_| data.report.figures()).unwrap_or_default());
+    let row = |(name, before, previewed, after): (&'static str, String, String, Option<String>)| {
         view! {
             <tr>
                 <th scope="row">{name}</th>
-                <td class="number">{was}</td>
-                <td class="number">{meant}</td>
+                <td class="number">{before}</td>
+                <td class="number">{previewed}</td>
                 <td class="number">
-                    <b>{is.unwrap_or_else(|| "unknown".to_owned())}</b>
+                    <b>{after.unwrap_or_else(|| "unknown".to_owned())}</b>
                 </td>
             </tr>
         }
     };
-    let again = move || view! { <a href=controls::sequel_href(data)>"Plan again"</a> };
+    let replan_link = move || view! { <a href=controls::replan_href(data)>"Plan again"</a> };
     view! {
         <Show when=move || !rows.read().is_empty()>
-            <Card title="Result" tools=again>
+            <Card title="Result" tools=replan_link>
                 <table class="result">
                     <thead>
                         <tr>
@@ -104,14 +107,14 @@ fn figures(data: Memo<Box<RunPage>>) -> impl IntoView {
 }
 
 pub fn history(data: Memo<RunList>) -> impl IntoView {
-    let answer = part(data, |RunList { runs }| match runs.len() {
+    let answer = memo_of(data, |RunList { runs }| match runs.len() {
         0 => Headline::new(Status::Neutral, "No runs yet", "A run appears here as soon as a plan is applied."),
         all => Headline::new(Status::Neutral, format!("{} on record", text::count(all, "run")), "The newest is first."),
     });
     let href = Router::current().href(PageRoute::Rebalance(PlanQuery::default()));
     view! {
-        <Lead answer=answer />
-        {run_list("Runs", part(data, |data| data.runs.clone()), usize::MAX)}
+        <PageHeader answer=answer />
+        {run_list("Runs", memo_of(data, |data| data.runs.clone()), usize::MAX)}
         <p>
             <a href=href>"Preview a plan"</a>
         </p>

@@ -7,30 +7,30 @@ use plimsoll_shared::api::MoveProgress;
 use plimsoll_shared::domain::{FenceCost, PlacementOutcome, Stage, Status};
 use plimsoll_shared::text::{self, url_encode};
 
-use crate::components::{mark, node_link, nomad_link, remark};
+use crate::components::{node_link, nomad_link, status_icon, status_message};
 
 /// The number of waiting moves to show before the "Show all" button.
-const AHEAD: usize = 40;
+const MAX_WAITING_MOVES: usize = 40;
 const STEPS: [(Stage, &str); 3] =
     [(Stage::Checking, "Check and fence"), (Stage::Moving, "Stop and place"), (Stage::Starting, "Become healthy")];
 
 pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
-    let wants_all = RwSignal::new(false);
+    let show_all = RwSignal::new(false);
     let shown = Memo::new(move |_| {
         let moves = moves.read();
-        let begun = moves.iter().rposition(|step| step.stage != Stage::Waiting).unwrap_or(0);
-        if wants_all.get() { moves.len() } else { moves.len().min(begun + AHEAD) }
+        let last_started = moves.iter().rposition(|step| step.stage != Stage::Waiting).unwrap_or(0);
+        if show_all.get() { moves.len() } else { moves.len().min(last_started + MAX_WAITING_MOVES) }
     });
-    let row_at = move |place: usize| {
-        let step = Memo::new(move |_| moves.read().get(place).cloned());
+    let row_at = move |index: usize| {
+        let step = Memo::new(move |_| moves.read().get(index).cloned());
         view! { <li>{move || step.get().map(row)}</li> }
     };
     view! {
         <ol class="moves">
-            <For each=move || 0..shown.get() key=|place| *place children=row_at />
+            <For each=move || 0..shown.get() key=|index| *index children=row_at />
         </ol>
         <Show when=move || { moves.read().len() > shown.get() }>
-            <button class="button small more" on:click=move |_| wants_all.set(true)>
+            <button class="button small more" on:click=move |_| show_all.set(true)>
                 {move || format!("Show all {}", text::number(moves.read().len() as i64))}
             </button>
         </Show>
@@ -39,27 +39,16 @@ pub fn list(moves: Memo<Vec<MoveProgress>>) -> impl IntoView {
 
 fn row(step: MoveProgress) -> impl IntoView {
     let state = state(&step);
-    let MoveProgress {
-        id,
-        label,
-        from,
-        previewed,
-        placed_on: landed,
-        placement: landing,
-        replacement,
-        exact,
-        stage,
-        ..
-    } = step;
-    let outward = replacement.filter(|_| matches!(stage, Stage::Starting | Stage::Failed));
-    let outward = outward.map(|new| nomad_link(format!("/ui/allocations/{}", url_encode(new.as_str())), "aside"));
-    let says_more = !(exact && landing == Some(PlacementOutcome::Previewed));
-    let verdict = landing.map(|landing| {
-        view! { " " <span class="tag" class:harm=landing == PlacementOutcome::Bad>{landing.description()}</span> }
+    let MoveProgress { id, label, from, previewed, placed_on, placement, replacement, exact, stage, .. } = step;
+    let nomad_page = replacement.filter(|_| matches!(stage, Stage::Starting | Stage::Failed));
+    let nomad_page = nomad_page.map(|new| nomad_link(format!("/ui/allocations/{}", url_encode(new.as_str())), "aside"));
+    let show_preview = !(exact && placement == Some(PlacementOutcome::Previewed));
+    let outcome_tag = placement.map(|placement| {
+        view! { " " <span class="tag" class:risk=placement == PlacementOutcome::Bad>{placement.description()}</span> }
     });
-    let (destination, preview) = match landed {
+    let (destination, preview) = match placed_on {
         Some(node) => {
-            (node_link(node).into_any(), says_more.then(|| view! { <p class="muted">"Previewed: " {previewed}</p> }))
+            (node_link(node).into_any(), show_preview.then(|| view! { <p class="muted">"Previewed: " {previewed}</p> }))
         }
         None => (view! { <span>{previewed}</span> }.into_any(), None),
     };
@@ -68,7 +57,7 @@ fn row(step: MoveProgress) -> impl IntoView {
         <p class="route">
             {node_link(from)} <span class="arrow" aria-label="to">
                 "→"
-            </span> {destination} {verdict} {outward}
+            </span> {destination} {outcome_tag} {nomad_page}
         </p>
         {preview}
         {state}
@@ -77,26 +66,26 @@ fn row(step: MoveProgress) -> impl IntoView {
 
 fn state(step: &MoveProgress) -> AnyView {
     let MoveProgress { stage, abandoned, .. } = *step;
-    let why = |lead: &str| text::sentence(&format!("{lead}: {}", step.remark.as_deref().unwrap_or("the log says why")));
-    let waypoint = |(at, name): (Stage, &'static str)| {
-        let tone = match stage.cmp(&at) {
+    let why = |prefix: &str| text::sentence(&format!("{prefix}: {}", step.remark.as_deref().unwrap_or("see the log")));
+    let step_item = |(at, name): (Stage, &'static str)| {
+        let status = match stage.cmp(&at) {
             Ordering::Greater => Some(Status::Good),
             Ordering::Equal => Some(if abandoned { Status::Warning } else { Status::Busy }),
             Ordering::Less => None,
         };
-        view! { <li class:ahead=tone.is_none()>{tone.map(mark)} {name}</li> }
+        view! { <li class:ahead=status.is_none()>{status.map(status_icon)} {name}</li> }
     };
     match stage {
-        Stage::Healthy => remark(Status::Good, cost(step)).into_any(),
-        Stage::Skipped => remark(Status::Neutral, why("Skipped")).into_any(),
-        Stage::Superseded => remark(Status::Neutral, why("Stopped, but no longer tracked")).into_any(),
-        Stage::Failed => remark(Status::Bad, why("Failed")).into_any(),
+        Stage::Healthy => status_message(Status::Good, describe_cost(step)).into_any(),
+        Stage::Skipped => status_message(Status::Neutral, why("Skipped")).into_any(),
+        Stage::Superseded => status_message(Status::Neutral, why("Stopped, but no longer tracked")).into_any(),
+        Stage::Failed => status_message(Status::Bad, why("Failed")).into_any(),
         Stage::Waiting | Stage::Checking if abandoned => view! { <p class="muted">"Not moved."</p> }.into_any(),
-        _ => view! { <ol class="steps">{STEPS.map(waypoint)}</ol> }.into_any(),
+        _ => view! { <ol class="steps">{STEPS.map(step_item)}</ol> }.into_any(),
     }
 }
 
-fn cost(step: &MoveProgress) -> String {
+fn describe_cost(step: &MoveProgress) -> String {
     let healthy = step.millis_to_healthy.map(|millis| format!(" {} after the stop", text::format_millis(millis)));
     let fence = step.fence.map(|FenceCost { nodes, millis }| {
         format!(

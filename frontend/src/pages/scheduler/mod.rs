@@ -2,59 +2,59 @@
 
 mod change;
 
+use std::collections::BTreeMap;
+
 use leptos::prelude::*;
 use plimsoll_shared::api::{PoolReport, SchedulerPage, SchedulerRemark, SettingReport};
 use plimsoll_shared::domain::Setting;
 use plimsoll_shared::text::{self, capitalised, number};
 use plimsoll_shared::url::PageRoute;
 
-use super::part;
-use crate::components::{Card, Lead, listing, remark, shortcut};
+use super::memo_of;
+use crate::components::{Card, PageHeader, list_card, page_link, status_message};
 use crate::router::Router;
 
 pub fn page(data: Memo<Box<SchedulerPage>>) -> impl IntoView {
-    let settings = part(data, |data| data.settings.clone());
-    let pools = part(data, |data| data.pools.clone());
-    let servers = part(data, |data| data.servers.clone());
-    let remarks = part(data, |data| data.remarks.clone());
-    let rebalance = part(data, |data| data.rebalance.clone());
+    let settings = memo_of(data, |data| data.settings.clone());
+    let pools = memo_of(data, |data| data.pools.clone());
+    let servers = memo_of(data, |data| data.servers.clone());
+    let remarks = memo_of(data, |data| data.remarks.clone());
+    let rebalance = memo_of(data, |data| data.rebalance.clone());
     let rows =
         move || view! { <ul class="settings">{move || settings.get().into_iter().map(setting).collect_view()}</ul> };
-    let offer = move || move || rebalance.get().map(|link| shortcut(link, "button small"));
+    let rebalance_link = move || move || rebalance.get().map(|link| page_link(link, "button small"));
     let versions = move || view! { <p class="muted">{move || format!("Nomad {}", text::list(servers.get(), 5))}</p> };
     view! {
-        <Lead answer=part(data, |data| data.answer.clone()) />
-        {change::panel(part(data, |data| data.proposal.clone()), rebalance)}
-        {listing(settings, "Settings", "Choose a value to preview the change. Nothing is applied yet.", rows)}
+        <PageHeader answer=memo_of(data, |data| data.answer.clone()) />
+        {change::panel(memo_of(data, |data| data.proposal.clone()), rebalance)}
+        {list_card(settings, "Settings", "Choose a value to preview the change. Nothing is applied yet.", rows)}
         <div class="columns">
-            <Card title="Node pools" tools=offer>
+            <Card title="Node pools" tools=rebalance_link>
                 {move || pool_table(pools.get())}
             </Card>
             <Card title="Servers" tools=versions>
-                {move || said(remarks.get())}
+                {move || remark_list(remarks.get())}
             </Card>
         </div>
     }
 }
 
-fn said(remarks: Vec<SchedulerRemark>) -> impl IntoView {
-    remarks.into_iter().map(|SchedulerRemark { tone, text }| remark(tone, text)).collect_view()
+fn remark_list(remarks: Vec<SchedulerRemark>) -> impl IntoView {
+    remarks.into_iter().map(|SchedulerRemark { tone: status, text }| status_message(status, text)).collect_view()
 }
 
 fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl IntoView {
     let router = Router::current();
-    let wanted = match untrack(|| router.link()).route {
-        PageRoute::Scheduler(wanted) => wanted,
-        _ => Default::default(),
-    };
+    let requested =
+        if let PageRoute::Scheduler(requested) = untrack(|| router.url()).route { requested } else { BTreeMap::new() };
     let chosen =
-        wanted.get(&setting).filter(|typed| setting.choices().contains(&typed.as_str())).unwrap_or(&value).clone();
+        requested.get(&setting).filter(|value| setting.choices().contains(&value.as_str())).unwrap_or(&value).clone();
     let choice = |choice: &'static str| {
-        let mut wanted = wanted.clone();
-        wanted.insert(setting, choice.to_owned());
-        wanted.retain(|other, _| *other != setting || choice != value);
+        let mut requested = requested.clone();
+        requested.insert(setting, choice.to_owned());
+        requested.retain(|other, _| *other != setting || choice != value);
         view! {
-            <a href=router.href(PageRoute::Scheduler(wanted)) aria-current=(choice == chosen).then_some("true")>
+            <a href=router.href(PageRoute::Scheduler(requested)) aria-current=(choice == chosen).then_some("true")>
                 {choice}
             </a>
         }
@@ -80,7 +80,7 @@ fn setting(SettingReport { setting, value, meaning }: SettingReport) -> impl Int
 
 fn pool_table(pools: Vec<PoolReport>) -> impl IntoView {
     let row = |PoolReport { name, nodes, algorithm, memory_oversubscription, overrides, meaning }| {
-        let own =
+        let override_tag =
             |setting| overrides.contains(&setting).then(|| (" ", view! { <span class="tag">"pool override"</span> }));
         view! {
             <tr>
@@ -89,8 +89,8 @@ fn pool_table(pools: Vec<PoolReport>) -> impl IntoView {
                     <p class="muted">{meaning}</p>
                 </th>
                 <td class="number optional">{number(nodes as i64)}</td>
-                <td>{algorithm} {own(Setting::Algorithm)}</td>
-                <td>{memory_oversubscription} {own(Setting::MemoryOversubscription)}</td>
+                <td>{algorithm} {override_tag(Setting::Algorithm)}</td>
+                <td>{memory_oversubscription} {override_tag(Setting::MemoryOversubscription)}</td>
             </tr>
         }
     };

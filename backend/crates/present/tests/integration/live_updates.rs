@@ -38,8 +38,8 @@ struct Server {
 }
 
 impl Server {
-    fn new(address: &str, cluster: Cluster) -> Self {
-        Self { url: PageUrl::parse(address), state: region_state(cluster), cache: ViewCache::default() }
+    fn new(url: &str, cluster: Cluster) -> Self {
+        Self { url: PageUrl::parse(url), state: region_state(cluster), cache: ViewCache::default() }
     }
 
     fn view_after(&mut self, millis: u64, change: impl FnOnce(&mut Cluster)) -> View {
@@ -75,16 +75,18 @@ proptest! {
         past in prop::collection::vec(any_change(), 40),
         bursts in prop::collection::vec(prop::collection::vec(any_change(), 1..5), 8),
     ) {
-        for address in PAGES {
-            let mut server = Server::new(address, initial_cluster());
-            let mut edition = ViewRevision::default().next(server.view_after(0, |it| past.iter().for_each(|change| change.apply(it))));
+        for url in PAGES {
+            let mut server = Server::new(url, initial_cluster());
+            let first = server.view_after(0, |cluster| past.iter().for_each(|change| change.apply(cluster)));
+            let mut revision = ViewRevision::default().next(first);
             let mut browser = ViewRevision::default();
-            browser.apply(json_round_trip(&edition.full_update("build"))).unwrap();
+            browser.apply(json_round_trip(&revision.full_update("build"))).unwrap();
             for burst in &bursts {
-                let next = edition.next(server.view_after(100, |it| burst.iter().for_each(|change| change.apply(it))));
-                if let Some(update) = next.diff_from(&edition) {
+                let view = server.view_after(100, |cluster| burst.iter().for_each(|change| change.apply(cluster)));
+                let next = revision.next(view);
+                if let Some(update) = next.diff_from(&revision) {
                     browser.apply(json_round_trip(&update)).unwrap();
-                    edition = next;
+                    revision = next;
                 }
                 prop_assert_eq!(browser.view(), Some(server.uncached_view(&viewer())));
             }
@@ -96,7 +98,7 @@ proptest! {
 fn cached_view_is_correct_after_a_node_rename_or_an_audience_change() {
     let mut server = Server::new("/placement", plimsoll_cluster::fixtures::eleven_of_twelve());
     server.view_after(0, |_| ());
-    let renamed = server.view_after(1, |it| it.put_node(Node { name: "zebra".into(), ..node("node-01") }));
+    let renamed = server.view_after(1, |cluster| cluster.put_node(Node { name: "zebra".into(), ..node("node-01") }));
     assert_eq!(renamed, server.uncached_view(&viewer()));
     let narrow = Audience { namespaces: Some(["shop".to_owned()].into()), ..viewer() };
     assert_eq!(server.view_for(&narrow), server.uncached_view(&narrow));
@@ -105,13 +107,13 @@ fn cached_view_is_correct_after_a_node_rename_or_an_audience_change() {
 #[test]
 fn large_cluster_reports_new_stacking_only_after_the_cache_is_refreshed() {
     let is_stacked = |view: View| match view.page {
-        Page::Overview(page) => page.diagnosis.findings.iter().any(|it| it.kind == FindingKind::Stacking),
+        Page::Overview(page) => page.diagnosis.findings.iter().any(|finding| finding.kind == FindingKind::Stacking),
         other => panic!("{other:?}"),
     };
     let mut server = Server::new("/", thousand_nodes());
     assert!(!is_stacked(server.view_after(0, |_| ())));
     let due = server.state.now + Duration::from_secs(2);
-    assert!(!is_stacked(server.view_after(100, |it| deploy(it, service("web", 4, 64), &["node-5"; 4]))));
+    assert!(!is_stacked(server.view_after(100, |cluster| deploy(cluster, service("web", 4, 64), &["node-5"; 4]))));
     assert_eq!(server.cache.refresh_at(), Some(due));
     server.cache = ViewCache::rebuild(&server.state, &viewer(), &server.url, &PlanOptions::default());
     assert!(is_stacked(server.view_after(1, |_| ())));
@@ -121,17 +123,17 @@ fn large_cluster_reports_new_stacking_only_after_the_cache_is_refreshed() {
     server.state.sync_status = SyncStatus::Unreachable { since: None, cause: String::new() };
     server.view_for(&viewer());
     server.state.sync_status = SyncStatus::Streaming;
-    assert!(!is_stacked(server.view_after(1, |it| *it = thousand_nodes())));
+    assert!(!is_stacked(server.view_after(1, |cluster| *cluster = thousand_nodes())));
 }
 
 #[test]
 fn one_new_allocation_is_a_small_patch_that_applies_only_to_the_previous_revision() {
     let mut server = Server::new("/placement", thousand_nodes());
     let first = ViewRevision::default().next(server.view_after(0, |_| ()));
-    let second = first.next(server.view_after(1, |it| deploy(it, service("web", 1, 512), &["node-500"])));
+    let second = first.next(server.view_after(1, |cluster| deploy(cluster, service("web", 1, 512), &["node-500"])));
     let update = second.diff_from(&first).unwrap();
-    let [patch, whole] = [&update, &second.full_update("")].map(|update| serde_json::to_string(update).unwrap());
-    assert!(patch.contains("node-500") && patch.len() * 100 < whole.len(), "{patch}");
+    let [patch, full] = [&update, &second.full_update("")].map(|update| serde_json::to_string(update).unwrap());
+    assert!(patch.contains("node-500") && patch.len() * 100 < full.len(), "{patch}");
     assert_eq!(second.diff_from(&second), None);
 
     let mut small = ViewRevision::default().next(Server::new("/placement", initial_cluster()).view_after(0, |_| ()));

@@ -1,0 +1,53 @@
+//! Builds the [`Layout`] of a scene, and updates it when the data changes.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::{HeatmapMode, HitTarget, Layout, Scene, job_grid, node_layout, treemap};
+use crate::ids::NodeId;
+
+impl Layout {
+    /// Uses the largest cell size at which the map fits in `height`, or the smallest size if none fits.
+    pub fn new(scene: &Scene, width: i32, height: i32) -> Self {
+        let shown = scene.filtered_cells();
+        match scene.query.mode_for(shown.len()) {
+            HeatmapMode::Jobs => job_grid::arrange(scene, width),
+            mode => node_layout::arrange(&scene.groups(shown), mode, width, height).with_alloc_blocks(scene),
+        }
+    }
+
+    /// Updates this layout for new data while the user is pointing at the map. No node moves, and neither does any
+    /// allocation of the `hovered` node. New nodes get their own group below the others.
+    pub fn update_in_place(&self, scene: &Scene, hovered: Option<&NodeId>) -> Self {
+        let mut updated = self.clone();
+        if self.mode == HeatmapMode::Jobs {
+            return updated;
+        }
+        updated.targets.retain(|(target, _)| matches!(target, HitTarget::Node(_)) || target.node() == hovered);
+        let known: HashSet<_> = self.targets.iter().filter_map(|(target, _)| target.node()).collect();
+        let new_nodes = scene.filtered_cells().into_iter().filter(|cell| !known.contains(&cell.id)).collect_vec();
+        node_layout::append_new_nodes(&mut updated, &new_nodes);
+        updated.with_alloc_blocks(scene)
+    }
+
+    /// Lays out the allocations of each expanded node that has none in the layout yet.
+    fn with_alloc_blocks(mut self, scene: &Scene) -> Self {
+        if self.mode != HeatmapMode::Allocations {
+            return self;
+        }
+        let mut targets = std::mem::take(&mut self.targets).into_iter().peekable();
+        while let Some((target, rect)) = targets.next() {
+            let has_allocs = matches!(targets.peek(), Some((HitTarget::Alloc(..), _)));
+            let cell = match &target {
+                HitTarget::Node(id) if !has_allocs => scene.cell(id),
+                _ => None,
+            };
+            self.targets.push((target, rect));
+            if let Some(cell) = cell {
+                self.targets.extend(treemap::alloc_blocks(cell, rect, scene.query.metric.resource()));
+            }
+        }
+        self
+    }
+}
