@@ -11,7 +11,7 @@ use plimsoll_shared::ids::{JobKey, NodeId};
 
 use crate::coverage::{Coverage, CoverageChecker, CoverageVerdict};
 use crate::fit::Load;
-use crate::model::{Cluster, ClusterChanges, Group, Job, JobKind, RegionInfo, changed_keys};
+use crate::model::{Cluster, ClusterChanges, Group, Job, JobKind, changed_keys};
 
 /// A cluster with its node loads and job coverage. It is immutable and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,7 +29,7 @@ impl Analysis {
     /// Analyses a newer state of the cluster, recomputing only what changed. Equals `Analysis::new(cluster)`.
     pub fn advance(&self, cluster: Cluster) -> Self {
         let changes = cluster.changes_since(&self.cluster);
-        let new_rules = cluster.region_info != self.cluster.region_info;
+        let region_changed = cluster.region_info != self.cluster.region_info;
         let mut next = Self { cluster, ..self.clone() };
         for id in &changes.nodes {
             if next.cluster.nodes.contains_key(id) {
@@ -39,19 +39,22 @@ impl Analysis {
             }
         }
 
-        let tracked =
-            if changes.jobs.is_empty() { self.coverage.keys().cloned().collect() } else { tracked(&next.cluster) };
+        let tracked = if changes.jobs.is_empty() {
+            self.coverage.keys().cloned().collect()
+        } else {
+            jobs_to_track(&next.cluster)
+        };
         let coverage = tracked.into_iter().filter_map(|key| {
             let job = next.cluster.jobs.get(&key)?;
-            let held = self.coverage.get(&key).cloned();
-            let all = next.cluster.nodes.keys();
-            let coverage = match held {
+            let coverage = match self.coverage.get(&key).cloned() {
                 None => next.compute_coverage(job),
-                Some(held) if new_rules || affects_every_node(&changes, job, &next.cluster) => {
-                    next.update_coverage(job, held, all.merge(&changes.nodes).dedup())
+                Some(previous) if region_changed || affects_every_node(&changes, job, &next.cluster) => {
+                    // The changed nodes include those that were removed.
+                    let all_nodes = next.cluster.nodes.keys().merge(&changes.nodes).dedup();
+                    next.update_coverage(job, previous, all_nodes)
                 }
-                Some(held) if changes.nodes.is_empty() => held,
-                Some(held) => next.update_coverage(job, held, &changes.nodes),
+                Some(previous) if changes.nodes.is_empty() => previous,
+                Some(previous) => next.update_coverage(job, previous, &changes.nodes),
             };
             Some((key, coverage))
         });
@@ -75,12 +78,15 @@ impl Analysis {
     }
 
     /// Returns the analysis as it would be if the scheduler's or the node pools' settings could not be read.
-    pub fn without_settings(&self, of_scheduler: bool, of_pools: bool) -> Self {
+    pub fn without_settings(&self, hide_scheduler: bool, hide_pools: bool) -> Self {
         let mut cluster = self.cluster.clone();
-        let facts = RegionInfo::clone(&self.cluster.region_info);
-        let scheduler = facts.scheduler.filter(|_| !of_scheduler);
-        let pools = facts.pools.clone().filter(|_| !of_pools);
-        cluster.region_info = Arc::new(RegionInfo { scheduler, pools, ..facts });
+        let region_info = Arc::make_mut(&mut cluster.region_info);
+        if hide_scheduler {
+            region_info.scheduler = None;
+        }
+        if hide_pools {
+            region_info.pools = None;
+        }
         // Pausing the scheduler is the only one of these settings that affects coverage.
         if cluster.is_scheduler_paused() == self.cluster.is_scheduler_paused() {
             Self { cluster, ..self.clone() }
@@ -92,11 +98,12 @@ impl Analysis {
     /// Returns the nodes whose record, allocations or missing system jobs have changed.
     pub fn nodes_changed_since(&self, old: &Self) -> BTreeSet<NodeId> {
         let mut nodes = self.cluster.changes_since(&old.cluster).nodes;
-        let none = OrdMap::new();
+        let no_gaps = OrdMap::new();
         let by_key = |(old, _): &(&Job, _), (new, _): &(&Job, _)| old.key.cmp(&new.key);
         for pair in old.system_jobs().merge_join_by(self.system_jobs(), by_key) {
-            let [before, after] = <[_; 2]>::from(pair.left_and_right())
-                .map(|side| side.map_or(&none, |(_, coverage): (_, &Coverage)| coverage.nodes(CoverageState::Missing)));
+            let (before, after) = pair.left_and_right();
+            let before = before.map_or(&no_gaps, |(_, coverage)| coverage.nodes(CoverageState::Missing));
+            let after = after.map_or(&no_gaps, |(_, coverage)| coverage.nodes(CoverageState::Missing));
             nodes.extend(changed_keys(before, after).cloned());
         }
         nodes
@@ -113,9 +120,9 @@ impl Analysis {
         mut coverage: Coverage,
         nodes: impl IntoIterator<Item = &'a NodeId>,
     ) -> Coverage {
-        let judge = CoverageChecker::new(&self.cluster, job);
+        let checker = CoverageChecker::new(&self.cluster, job);
         for id in nodes {
-            coverage.set(id, self.cluster.nodes.get(id).map(|node| judge.check_node(node, self.load(id))));
+            coverage.set(id, self.cluster.nodes.get(id).map(|node| checker.check_node(node, self.load(id))));
         }
         coverage
     }
@@ -148,17 +155,17 @@ impl Analysis {
 }
 
 /// Selects the jobs to keep coverage for. A periodic job can have hundreds of children, so only the newest is tracked.
-fn tracked(cluster: &Cluster) -> BTreeSet<JobKey> {
-    let families = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.root_key());
-    families.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
+fn jobs_to_track(cluster: &Cluster) -> BTreeSet<JobKey> {
+    let by_root = cluster.jobs.values().filter(|job| job.has_coverage()).into_grouping_map_by(|job| job.root_key());
+    by_root.max_by_key(|_, job| job.submitted_at).into_values().map(|job| job.key.clone()).collect()
 }
 
 /// Whether the changes can affect the job's coverage on unchanged nodes. Otherwise, coverage on a node depends only on
 /// that node and its allocations.
 fn affects_every_node(changes: &ClusterChanges, job: &Job, cluster: &Cluster) -> bool {
-    let own_copies = changes.jobs_with_changed_allocs.contains(&job.key);
-    let shares_volumes = !cluster.volumes.is_empty() && (own_copies || !changes.jobs.is_empty());
+    let own_allocs_changed = changes.jobs_with_changed_allocs.contains(&job.key);
+    let claims_may_have_changed = !cluster.volumes.is_empty() && (own_allocs_changed || !changes.jobs.is_empty());
     changes.jobs.contains(&job.key)
-        || (job.has_distinct_property() && (own_copies || changes.any_node_record))
-        || (job.uses_volumes() && (changes.volumes || shares_volumes))
+        || (job.has_distinct_property() && (own_allocs_changed || changes.any_node_record))
+        || (job.uses_volumes() && (changes.volumes || claims_may_have_changed))
 }

@@ -16,11 +16,11 @@ pub fn imbalance(analysis: &Analysis, resource: fn(Resources) -> i64) -> BTreeMa
         let gauge = Gauge { used: resource(analysis.load(&node.id).allocated()), of: resource(node.allocatable()) };
         pools.entry(node.pool.as_str()).or_default().extend(gauge.share());
     }
-    let furthest = |shares: Vec<f64>| {
+    let max_deviation = |shares: Vec<f64>| {
         let mean = shares.iter().sum::<f64>() / shares.len() as f64;
         shares.iter().map(|share| (share - mean).abs()).fold(0.0, f64::max)
     };
-    pools.into_iter().map(|(pool, shares)| (pool, furthest(shares))).collect()
+    pools.into_iter().map(|(pool, shares)| (pool, max_deviation(shares))).collect()
 }
 
 /// Returns the imbalance of each pool in CPU or in memory, whichever is larger.

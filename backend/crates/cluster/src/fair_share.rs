@@ -15,8 +15,8 @@ impl FairShare {
         Self { min, max: min + i64::from(numerator % denominator.max(1) > 0), actual: 0 }
     }
 
-    pub fn percent(copies: i64, percent: i64) -> Self {
-        Self::of(copies * percent.clamp(0, 100), 100)
+    pub fn percent(allocs: i64, percent: i64) -> Self {
+        Self::of(allocs * percent.clamp(0, 100), 100)
     }
 
     pub fn with_actual(self, actual: i64) -> Self {
@@ -33,8 +33,8 @@ impl FairShare {
 
     /// Returns how much closer to fair the actual number gets if `change` is added to it.
     pub fn improvement(self, change: i64) -> i64 {
-        let then = self.with_actual(self.actual + change);
-        self.excess() + self.deficit() - then.excess() - then.deficit()
+        let after = self.with_actual(self.actual + change);
+        self.excess() + self.deficit() - after.excess() - after.deficit()
     }
 
     /// Returns the sum of the excesses and the sum of the deficits.

@@ -67,15 +67,18 @@ pub enum HealthProblem {
 impl AllocHealth {
     /// Returns the allocation's most important problem, if it has one. Restarts before `since` are ignored.
     pub fn problem(&self, group: &Group, since: Timestamp, now: Timestamp) -> Option<HealthProblem> {
-        let phase = |task: &TaskHealth| group.tasks.iter().find(|it| it.name == task.name).map(|it| it.phase);
-        let down = || self.tasks.iter().find(|task| task.is_down(phase(task)));
-        let unsteady = || self.tasks.iter().find(|task| task.has_just_restarted(since, now));
-        down()
-            .filter(|_| self.alloc.is_healthy())
-            .map(|task| HealthProblem::TaskDown(task.name.clone()))
-            .or_else(|| (!self.alloc.is_healthy() || self.tasks.is_empty()).then_some(HealthProblem::NotHealthy))
-            .or_else(|| self.check_problem.clone())
-            .or_else(|| unsteady().map(|task| HealthProblem::Restarted(task.name.clone())))
+        if !self.alloc.is_healthy() || self.tasks.is_empty() {
+            return Some(HealthProblem::NotHealthy);
+        }
+        let phase = |task: &TaskHealth| group.tasks.iter().find(|spec| spec.name == task.name).map(|spec| spec.phase);
+        if let Some(task) = self.tasks.iter().find(|task| task.is_down(phase(task))) {
+            return Some(HealthProblem::TaskDown(task.name.clone()));
+        }
+        if let Some(problem) = &self.check_problem {
+            return Some(problem.clone());
+        }
+        let restarted = self.tasks.iter().find(|task| task.has_just_restarted(since, now))?;
+        Some(HealthProblem::Restarted(restarted.name.clone()))
     }
 }
 
@@ -93,12 +96,13 @@ impl TaskHealth {
 
     /// Whether the task restarted too recently to be trusted. A crash-looping task looks fine between its crashes.
     fn has_just_restarted(&self, since: Timestamp, now: Timestamp) -> bool {
-        let needed = match self.restarts.iter().filter(|at| **at > since && now.since(**at) < MAX_RESTART_AGE).count() {
-            0 => return false,
-            1 => MIN_UPTIME_AFTER_ONE_RESTART,
-            _ => MIN_UPTIME_AFTER_SEVERAL_RESTARTS,
-        };
-        self.state == TaskState::Running && self.started_at.is_none_or(|started| now.since(started) < needed)
+        let min_uptime =
+            match self.restarts.iter().filter(|at| **at > since && now.since(**at) < MAX_RESTART_AGE).count() {
+                0 => return false,
+                1 => MIN_UPTIME_AFTER_ONE_RESTART,
+                _ => MIN_UPTIME_AFTER_SEVERAL_RESTARTS,
+            };
+        self.state == TaskState::Running && self.started_at.is_none_or(|started| now.since(started) < min_uptime)
     }
 }
 
@@ -116,12 +120,12 @@ pub fn check_safe_to_stop(
         Some(Err(cause)) => return Err(format!("the health of {job}.{name} cannot be read: {cause}")),
         None => return Err(format!("the health of {job}.{name} has not been read")),
     };
-    for each in allocs {
-        if let Some(problem) = each.problem(group, Timestamp::default(), now) {
-            return Err(format!("{} {problem}", each.alloc.label()));
+    for sibling in allocs {
+        if let Some(problem) = sibling.problem(group, Timestamp::default(), now) {
+            return Err(format!("{} {problem}", sibling.alloc.label()));
         }
     }
-    if allocs.len() < group.count || allocs.iter().all(|each| each.alloc.id != *alloc) {
+    if allocs.len() < group.count || allocs.iter().all(|sibling| sibling.alloc.id != *alloc) {
         return Err(format!("the allocations of {job}.{name} have just changed"));
     }
     Ok(())

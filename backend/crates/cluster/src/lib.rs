@@ -1,4 +1,7 @@
-//! A Nomad cluster as data, and what Nomad's scheduler would do with it. No I/O and no clock.
+//! A Nomad cluster as data, and what Nomad's scheduler would do with it. This crate does no I/O and reads no clock.
+//!
+//! Start with [`model::Cluster`], the state of one region. [`fit`] checks whether a task group fits on a node, and
+//! [`analysis`] keeps node loads and system job [`coverage`] up to date as the cluster changes.
 
 pub mod acl;
 pub mod analysis;

@@ -68,9 +68,10 @@ impl CronSchedule {
     /// Returns how long to wait before a fence can be set, or `None` if it can be set now.
     fn wait_before_fence(&self, now: Timestamp) -> Option<Duration> {
         let start = jiff::Timestamp::from_second(now.0 / 1_000 - MAX_MARGIN_AFTER_LAUNCH.as_secs() as i64 - 1).ok()?;
-        let each = self.crons.iter().map(|cron| cron.iter_after(start.to_zoned_datetime(self.zone.clone())));
+        let by_cron = self.crons.iter().map(|cron| cron.iter_after(start.to_zoned_datetime(self.zone.clone())));
         let launches =
-            each.map(|times| times.map(|time| Timestamp(time.timestamp().as_millisecond()))).kmerge().dedup();
+            by_cron.map(|times| times.map(|time| Timestamp(time.timestamp().as_millisecond()))).kmerge().dedup();
+        // Pair each launch with the one after it, if there is one. The time between them scales the margins.
         let with_next = launches.map(Some).chain([None]).tuple_windows().map_while(|(at, next)| Some((at?, next)));
         with_next.take_while(|(at, _)| *at <= now + MAX_MARGIN_BEFORE_LAUNCH).find_map(|(at, next)| {
             let period = next.map_or(Duration::MAX, |next: Timestamp| next.since(at));

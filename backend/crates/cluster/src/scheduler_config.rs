@@ -47,32 +47,39 @@ fn has_valid_value(edit: &SettingEdit) -> bool {
 }
 
 /// Checks that a change sent by a client is valid, and was made from the current settings.
-pub fn check(change: &SchedulerChange, region: &str, present: SchedulerConfiguration) -> Result<(), ConfigChangeError> {
-    let edits = || change.edits.iter();
-    let objections = [
-        change.edits.is_empty().then_some(ConfigChangeError::Empty),
-        (change.region != region).then(|| ConfigChangeError::OtherRegion(change.region.clone())),
-        edits()
-            .find(|edit| !Setting::CHANGEABLE.contains(&edit.setting))
-            .map(|edit| ConfigChangeError::ReadOnly(edit.setting)),
-        edits()
-            .find(|edit| !has_valid_value(edit))
-            .map(|it| ConfigChangeError::InvalidValue { setting: it.setting, typed: it.to.clone() }),
-        edits().map(|edit| edit.setting).duplicates().next().map(ConfigChangeError::Repeated),
-        (change.index != present.index || edits().any(|edit| present.value(edit.setting) != edit.from))
-            .then_some(ConfigChangeError::Conflict),
-    ];
-    objections.into_iter().flatten().next().map_or(Ok(()), Err)
+pub fn check(change: &SchedulerChange, region: &str, current: SchedulerConfiguration) -> Result<(), ConfigChangeError> {
+    let edits = &change.edits;
+    if edits.is_empty() {
+        return Err(ConfigChangeError::Empty);
+    }
+    if change.region != region {
+        return Err(ConfigChangeError::OtherRegion(change.region.clone()));
+    }
+    if let Some(edit) = edits.iter().find(|edit| !Setting::CHANGEABLE.contains(&edit.setting)) {
+        return Err(ConfigChangeError::ReadOnly(edit.setting));
+    }
+    if let Some(edit) = edits.iter().find(|edit| !has_valid_value(edit)) {
+        return Err(ConfigChangeError::InvalidValue { setting: edit.setting, typed: edit.to.clone() });
+    }
+    if let Some(setting) = edits.iter().map(|edit| edit.setting).duplicates().next() {
+        return Err(ConfigChangeError::Repeated(setting));
+    }
+    if change.index != current.index || edits.iter().any(|edit| current.value(edit.setting) != edit.from) {
+        return Err(ConfigChangeError::Conflict);
+    }
+    Ok(())
 }
 
 /// Returns a clause that names the server versions that are too old for the setting, if there are any.
-pub fn unsupported_reason(facts: &RegionInfo, setting: Setting) -> Option<String> {
-    let needs = NomadRelease::first_with(setting);
-    let old =
-        facts.servers.iter().filter(|version| NomadRelease::parse(version).is_some_and(|release| release < needs));
+pub fn unsupported_reason(region_info: &RegionInfo, setting: Setting) -> Option<String> {
+    let required = NomadRelease::first_with(setting);
+    let old = region_info
+        .servers
+        .iter()
+        .filter(|version| NomadRelease::parse(version).is_some_and(|release| release < required));
     let old = old.collect_vec();
-    let servers = if old.len() == facts.servers.len() { "these servers" } else { "some of these servers" };
-    (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {needs}", text::list(old, 3)))
+    let servers = if old.len() == region_info.servers.len() { "these servers" } else { "some of these servers" };
+    (!old.is_empty()).then(|| format!("{servers} run {}; this setting needs {required}", text::list(old, 3)))
 }
 
 /// Builds a full sentence from a clause returned by [`unsupported_reason`].
@@ -82,9 +89,13 @@ pub fn unsupported_message(setting: Setting, why: &str) -> String {
 
 /// Returns why an edit did not take effect, based on the settings read after the write. Nomad answers `Updated: true`
 /// even if it ignored a field.
-pub fn not_applied_reason(edit: &SettingEdit, facts: &RegionInfo, read_back: SchedulerConfiguration) -> Option<String> {
+pub fn not_applied_reason(
+    edit: &SettingEdit,
+    region_info: &RegionInfo,
+    read_back: SchedulerConfiguration,
+) -> Option<String> {
     let value = read_back.value(edit.setting);
-    let dropped = || format!("it is now {value}, so the servers ignored the change or someone has changed it again");
-    let why = unsupported_reason(facts, edit.setting).or_else(|| (value != edit.to).then(dropped))?;
+    let ignored = || format!("it is now {value}, so the servers ignored the change or someone has changed it again");
+    let why = unsupported_reason(region_info, edit.setting).or_else(|| (value != edit.to).then(ignored))?;
     Some(format!("{} was not set to {}: {why}", edit.setting.label(), edit.to))
 }

@@ -44,16 +44,20 @@ impl<'a> Scorer<'a> {
             (spread, hosts.iter().filter_map(|node| Target::parse(&spread.attribute).resolve(node)).counts())
         });
         let spreads = spreads.collect_vec();
-        let vacates_a_value = spreads.iter().filter(|(spread, _)| spread.targets.is_empty()).any(|(spread, used)| {
+        let vacates_a_value = spreads.iter().filter(|(spread, _)| spread.targets.is_empty()).any(|(spread, counts)| {
             vacated
                 .and_then(|node| Target::parse(&spread.attribute).resolve(node))
-                .is_some_and(|v| !used.contains_key(v))
+                .is_some_and(|value| !counts.contains_key(value))
         });
         Self {
             group,
             algorithm: cluster.region_info.algorithm_in(&job.pool),
             scores_every_affinity: cluster.region_info.oldest_release().scores_every_affinity(),
-            node_limit: cluster.region_info.scheduler.and_then(|it| it.node_limit).unwrap_or(DEFAULT_NODE_LIMIT),
+            node_limit: cluster
+                .region_info
+                .scheduler
+                .and_then(|scheduler| scheduler.node_limit)
+                .unwrap_or(DEFAULT_NODE_LIMIT),
             penalized: Vec::new(),
             spreads,
             vacates_a_value,
@@ -69,44 +73,43 @@ impl<'a> Scorer<'a> {
     /// Nomad visits the nodes.
     pub fn is_predictable(&self) -> bool {
         let Group { spreads, affinities, tasks, .. } = self.group;
-        let unrecorded = self.group.has(GroupFeature::Preferences) && spreads.is_empty() && affinities.is_empty();
-        let is_masked = |value: &&str| *value == REDACTED;
+        let blocks_not_recorded =
+            self.group.has(GroupFeature::Preferences) && spreads.is_empty() && affinities.is_empty();
+        let is_redacted = |value: &&str| *value == REDACTED;
         matches!(self.algorithm, Some(Algorithm::Binpack | Algorithm::Spread))
-            && !unrecorded
+            && !blocks_not_recorded
             && !self.vacates_a_value
             && spreads.iter().map(|spread| &spread.attribute).all_unique()
             && spreads.iter().flat_map(|spread| spread.targets.values()).all(|percent| *percent > 0)
-            && !self.spreads.iter().flat_map(|(_, used)| used.keys()).any(is_masked)
+            && !self.spreads.iter().flat_map(|(_, counts)| counts.keys()).any(is_redacted)
             && affinities.iter().all(|affinity| affinity.rule.can_be_checked())
             && tasks.iter().all(|task| task.devices.is_empty())
     }
 
     /// Returns how many of the nodes that fit Nomad scores, given the number of eligible nodes.
-    pub fn sample_size(&self, open: usize) -> usize {
+    pub fn sample_size(&self, eligible_nodes: usize) -> usize {
         if self.group.has(GroupFeature::Preferences) {
             return self.group.count.max(self.node_limit);
         }
-        (open.next_power_of_two().ilog2() as usize).max(2)
+        (eligible_nodes.next_power_of_two().ilog2() as usize).max(2)
     }
 
     /// Returns the node's final score, which is the mean of the scores that apply.
     ///
-    /// The allocated resources include the new allocation. The count of the group's allocations on the node does not.
-    pub fn score(&self, node: &Node, allocatable: Resources, used: Resources, copies: usize) -> f64 {
-        let emptiness = |used: i64, all: i64| (LN_10 * (1.0 - used as f64 / all.max(1) as f64)).exp();
-        let total = emptiness(used.cpu, allocatable.cpu) + emptiness(used.memory, allocatable.memory);
-        let roominess = ((total - 2.0) / 18.0).clamp(0.0, 1.0);
-        let parts = [
-            Some(if self.algorithm == Some(Algorithm::Spread) { roominess } else { 1.0 - roominess }),
-            (copies > 0).then(|| -((copies + 1) as f64) / self.group.count.max(1) as f64),
-            self.penalized.contains(&node.id).then_some(-1.0),
-            self.affinity_score(node),
-            self.spreads
-                .iter()
-                .map(|(spread, used)| self.spread_score(spread, used, node))
-                .sum1()
-                .filter(|sum| *sum != 0.0),
-        ];
+    /// `allocated` includes the new allocation. `group_allocs`, the group's allocations on the node, does not.
+    pub fn score(&self, node: &Node, allocatable: Resources, allocated: Resources, group_allocs: usize) -> f64 {
+        // Nomad's formula: 10^(free share) for CPU plus the same for memory. That lies between 2 and 20.
+        let free_term = |allocated: i64, total: i64| (LN_10 * (1.0 - allocated as f64 / total.max(1) as f64)).exp();
+        let sum = free_term(allocated.cpu, allocatable.cpu) + free_term(allocated.memory, allocatable.memory);
+        let emptiness = ((sum - 2.0) / 18.0).clamp(0.0, 1.0);
+
+        let fit = if self.algorithm == Some(Algorithm::Spread) { emptiness } else { 1.0 - emptiness };
+        let anti_affinity = (group_allocs > 0).then(|| -((group_allocs + 1) as f64) / self.group.count.max(1) as f64);
+        let reschedule_penalty = self.penalized.contains(&node.id).then_some(-1.0);
+        let spread_scores = self.spreads.iter().map(|(spread, counts)| self.spread_score(spread, counts, node));
+        let spread = spread_scores.sum1::<f64>().filter(|sum| *sum != 0.0);
+
+        let parts = [Some(fit), anti_affinity, reschedule_penalty, self.affinity_score(node), spread];
         parts.iter().flatten().sum::<f64>() / parts.iter().flatten().count() as f64
     }
 
@@ -118,15 +121,15 @@ impl<'a> Scorer<'a> {
         (matched != 0.0 || self.scores_every_affinity).then(|| matched / total.max(1.0))
     }
 
-    fn spread_score(&self, spread: &Spread, used: &HashMap<&str, usize>, node: &Node) -> f64 {
+    fn spread_score(&self, spread: &Spread, counts: &HashMap<&str, usize>, node: &Node) -> f64 {
         let Some(value) = Target::parse(&spread.attribute).resolve(node) else { return -1.0 };
-        let here = used.get(value).copied().unwrap_or(0) as f64;
+        let here = counts.get(value).copied().unwrap_or(0) as f64;
         if spread.targets.is_empty() {
-            return match used.values().map(|copies| *copies as f64).minmax().into_option() {
+            return match counts.values().map(|count| *count as f64).minmax().into_option() {
                 None => 0.0,
-                Some((least, _)) if here != least => (least - here) / least,
-                Some((least, most)) if least == most => -1.0,
-                Some((least, most)) => (most - least) / least,
+                Some((min, _)) if here != min => (min - here) / min,
+                Some((min, max)) if min == max => -1.0,
+                Some((min, max)) => (max - min) / min,
             };
         }
         let percent = spread.targets.get(value).copied().unwrap_or_else(|| spread.remaining_percent());
@@ -148,9 +151,14 @@ pub fn pick_probabilities(scores: &[f64], sample: usize) -> Vec<f64> {
             hits => add_best_of_sample(positive, hits.min(sample), chance),
         }
     }
+    // Nodes with equal scores are equally likely, so they share the probability of their ranks.
     let mut by_rank = by_rank.into_iter();
     let ties = scores.chunk_by(|a, b| a == b).map(<[_]>::len);
-    ties.flat_map(|tied| std::iter::repeat_n(by_rank.by_ref().take(tied).sum::<f64>() / tied as f64, tied)).collect()
+    ties.flat_map(|tied| {
+        let mean = by_rank.by_ref().take(tied).sum::<f64>() / tied as f64;
+        std::iter::repeat_n(mean, tied)
+    })
+    .collect()
 }
 
 /// Adds to each rank the probability that it is the best of a random sample, multiplied by `weight`.
@@ -168,18 +176,18 @@ fn add_best_of_sample(by_rank: &mut [f64], sample: usize, weight: f64) {
 
 /// The hypergeometric distribution: each possible number of `wanted` items among those drawn, with its probability.
 fn hypergeometric(wanted: usize, others: usize, drawn: usize) -> impl Iterator<Item = (usize, f64)> {
-    let fewest = drawn.saturating_sub(others);
-    let most = drawn.min(wanted);
+    let min = drawn.saturating_sub(others);
+    let max = drawn.min(wanted);
     // The weights are logarithms, because they would overflow a float with many nodes.
     let mut weights = vec![0.0];
-    for hits in fewest..most {
+    for hits in min..max {
         let ratio = ((wanted - hits) * (drawn - hits)) as f64 / ((hits + 1) * (others + hits + 1 - drawn)) as f64;
-        weights.push(weights[hits - fewest] + ratio.ln());
+        weights.push(weights[hits - min] + ratio.ln());
     }
     let largest = weights.iter().copied().fold(f64::MIN, f64::max);
     let total: f64 = weights.iter().map(|weight| (weight - largest).exp()).sum();
     let chances = weights.into_iter().map(move |weight| (weight - largest).exp() / total);
-    (fewest..).zip(chances).filter(|(_, chance)| *chance > MIN_PROBABILITY)
+    (min..).zip(chances).filter(|(_, chance)| *chance > MIN_PROBABILITY)
 }
 
 #[cfg(test)]
@@ -191,8 +199,8 @@ mod tests {
         let orders = (0..scores.len()).permutations(scores.len()).collect_vec();
         let mut wins = vec![0.0; scores.len()];
         for order in &orders {
-            let passed = order.iter().filter(|rank| scores[**rank] <= 0.0).take(MAX_SKIPPED_NODES).collect_vec();
-            let seen = order.iter().filter(|rank| !passed.contains(rank)).chain(passed.iter().copied());
+            let skipped = order.iter().filter(|rank| scores[**rank] <= 0.0).take(MAX_SKIPPED_NODES).collect_vec();
+            let seen = order.iter().filter(|rank| !skipped.contains(rank)).chain(skipped.iter().copied());
             wins[*seen.take(sample).min().unwrap()] += 1.0 / orders.len() as f64;
         }
         wins

@@ -61,9 +61,10 @@ impl SideEffect {
 
     /// Returns a clause that says what must happen for the side effect to go away.
     pub fn condition(&self) -> String {
-        match self.is_temporary() {
-            true => format!("the deployment of {} has finished", self.job),
-            false => format!("{} is fixed", self.job),
+        if self.is_temporary() {
+            format!("the deployment of {} has finished", self.job)
+        } else {
+            format!("{} is fixed", self.job)
         }
     }
 
@@ -137,14 +138,14 @@ fn system_job_effects<'a>(analysis: &'a Analysis, job: &Job) -> Vec<(EffectKind,
     // If the settings cannot be read, assume no preemption: if it were enabled, Nomad would have preempted already.
     let coverage = analysis.coverage(&job.key).filter(|_| cluster.region_info.scheduler.is_some());
     let gaps = coverage.into_iter().flat_map(|coverage| coverage.nodes(CoverageState::Missing));
-    let evictions = gaps.filter(|(_, verdict)| verdict.needs_capacity()).filter_map(|(id, verdict)| {
+    let preemptions = gaps.filter(|(_, verdict)| verdict.needs_capacity()).filter_map(|(id, verdict)| {
         let node = &**cluster.nodes.get(id)?;
         let mut groups = verdict.unplaced_groups().filter_map(|name| job.group(name));
-        let preempts =
-            groups.any(|it| would_preempt(analysis, &PlacementRequest::new(cluster, job, it), node, analysis.load(id)));
+        let preempts = groups
+            .any(|group| would_preempt(analysis, &PlacementRequest::new(cluster, job, group), node, analysis.load(id)));
         preempts.then_some((EffectKind::Preempts, node))
     });
-    stops.chain(evictions).collect()
+    stops.chain(preemptions).collect()
 }
 
 /// Whether some allocations run another job version, and no evaluation or deployment explains that.
@@ -160,8 +161,9 @@ fn service_effects<'a>(cluster: &'a Cluster, job: &Job) -> Vec<(EffectKind, &'a 
     let outdated = live_allocs_not_migrating(cluster, job)
         .filter(|alloc| alloc.job_version != Some(job.version) && alloc.status != AllocStatus::Unknown);
     let nodes = outdated.filter_map(|alloc| cluster.nodes.get(&alloc.node)).collect_vec();
-    let is_held = || cluster.deployments.get(&job.key).is_some_and(|it| it.status != DeploymentStatus::Finished);
-    if nodes.is_empty() || is_held() || cluster.has_pending_evaluation(&job.key) {
+    let deployment = cluster.deployments.get(&job.key);
+    let has_unfinished_deployment = deployment.is_some_and(|latest| latest.status != DeploymentStatus::Finished);
+    if nodes.is_empty() || has_unfinished_deployment || cluster.has_pending_evaluation(&job.key) {
         return Vec::new();
     }
     nodes.into_iter().map(|node| (EffectKind::Updates, &**node)).collect()
@@ -185,12 +187,14 @@ pub fn effect_on_alloc(analysis: &Analysis, job: &Job, alloc: &Alloc, node: &Nod
 }
 
 /// Whether placing the group may preempt other allocations. Assumes that preemption is on if the setting is unreadable.
-pub fn would_preempt(analysis: &Analysis, ask: &PlacementRequest, node: &Node, load: &Load) -> bool {
-    !analysis.cluster().region_info.forbids_preemption(ask.job.kind)
-        && ask.preemption(node, &load_without_own_allocs(ask, load)).is_some_and(|outcome| outcome.may_evict())
+pub fn would_preempt(analysis: &Analysis, request: &PlacementRequest, node: &Node, load: &Load) -> bool {
+    !analysis.cluster().region_info.forbids_preemption(request.job.kind)
+        && request
+            .preemption(node, &load_without_own_allocs(request, load))
+            .is_some_and(|outcome| outcome.may_preempt())
 }
 
 /// Returns the load without the group's own allocations. An evaluation can at once reuse the capacity that it frees.
-pub fn load_without_own_allocs(ask: &PlacementRequest, load: &Load) -> Load {
-    load.without(|alloc| alloc.desired_run && alloc.belongs_to(&ask.job.key, &ask.group.name))
+pub fn load_without_own_allocs(request: &PlacementRequest, load: &Load) -> Load {
+    load.without(|alloc| alloc.desired_run && alloc.belongs_to(&request.job.key, &request.group.name))
 }

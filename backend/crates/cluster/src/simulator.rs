@@ -24,14 +24,17 @@ const SHUTDOWN_DELAY: Duration = Duration::from_millis(1_500);
 const START_DELAY: Duration = Duration::from_millis(1_200);
 const HEALTHY_DELAY: Duration = Duration::from_millis(2_000);
 
+/// A simulated Nomad region. The same seed and the same calls always give the same cluster.
 pub struct Simulator {
     pub faults: SimulatedFaults,
     /// The allocations whose main task is down while a sidecar keeps their status at running.
     pub tasks_down: BTreeSet<AllocId>,
     analysis: Analysis,
     random: fastrand::Rng,
+    /// The Raft index of the last write.
     index: u64,
     now: Timestamp,
+    /// Future changes to allocations, ordered by time and then by when they were scheduled.
     scheduled: BTreeMap<(Timestamp, u64), (AllocId, AllocTransition)>,
     /// The stopped allocations whose replacements fit on no node.
     blocked: Vec<Alloc>,
@@ -56,10 +59,16 @@ impl Simulator {
     pub fn new(cluster: Cluster, seed: u64, now: Timestamp) -> Self {
         let events = cluster.nodes.values().flat_map(|node| &node.events).map(|event| event.index);
         let index = cluster.allocs().map(|alloc| alloc.create_index).chain(events).max().unwrap_or(0);
-        let analysis = Analysis::new(cluster);
-        let random = fastrand::Rng::with_seed(seed);
-        let (faults, tasks_down, scheduled, blocked) = Default::default();
-        Self { faults, tasks_down, analysis, random, index, now, scheduled, blocked }
+        Self {
+            faults: SimulatedFaults::default(),
+            tasks_down: BTreeSet::new(),
+            analysis: Analysis::new(cluster),
+            random: fastrand::Rng::with_seed(seed),
+            index,
+            now,
+            scheduled: BTreeMap::new(),
+            blocked: Vec::new(),
+        }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -75,14 +84,14 @@ impl Simulator {
     pub fn health(&self, job: &JobKey, group: &str) -> Vec<AllocHealth> {
         let cluster = self.cluster();
         let health = |alloc: &Arc<Alloc>| {
-            let runs = alloc.status == AllocStatus::Running && !self.tasks_down.contains(&alloc.id);
-            let state = if runs { TaskState::Running } else { TaskState::Pending };
+            let is_running = alloc.status == AllocStatus::Running && !self.tasks_down.contains(&alloc.id);
+            let state = if is_running { TaskState::Running } else { TaskState::Pending };
             let tasks = cluster.group_of(alloc).into_iter().flat_map(|group| &group.tasks);
             let tasks =
-                tasks.map(|it| TaskHealth { name: it.name.clone(), state, started_at: None, restarts: Vec::new() });
+                tasks.map(|task| TaskHealth { name: task.name.clone(), state, started_at: None, restarts: Vec::new() });
             AllocHealth { alloc: Alloc::clone(alloc), tasks: tasks.collect(), check_problem: None }
         };
-        cluster.allocs_of(job).filter(|alloc| alloc.group == group && alloc.is_live()).map(health).collect()
+        cluster.allocs_of_group(job, group).filter(|alloc| alloc.is_live()).map(health).collect()
     }
 
     /// Advances the Raft index, and returns it with the current time.
@@ -105,7 +114,9 @@ impl Simulator {
         node.events.drain(..node.events.len().saturating_sub(Node::MAX_EVENTS));
         self.edit(|cluster| cluster.put_node(node));
         if eligible {
-            std::mem::take(&mut self.blocked).into_iter().for_each(|old| self.replace(old));
+            for old in std::mem::take(&mut self.blocked) {
+                self.replace(old);
+            }
             self.evaluate_node(id);
         }
         Some(index)
@@ -116,7 +127,12 @@ impl Simulator {
         let old = Alloc::clone(self.cluster().alloc(id)?);
         let index = self.next_write_index().index;
         if old.desired_run {
-            self.edit(|cluster| cluster.edit_alloc(id, |alloc| (alloc.desired_run, alloc.migrating) = (false, true)));
+            self.edit(|cluster| {
+                cluster.edit_alloc(id, |alloc| {
+                    alloc.desired_run = false;
+                    alloc.migrating = true;
+                });
+            });
             self.schedule(id, AllocTransition::Complete, SHUTDOWN_DELAY);
             self.replace(old);
         }
@@ -125,10 +141,11 @@ impl Simulator {
 
     /// Changes the scheduler configuration with check-and-set. Returns false if the change's index is not current.
     pub fn configure(&mut self, change: &SchedulerChange) -> bool {
-        let Some(mut settings) = self.cluster().region_info.scheduler.filter(|it| it.index == change.index) else {
-            return false;
-        };
-        change.edits.iter().for_each(|edit| settings.set(edit.setting, &edit.to));
+        let current = self.cluster().region_info.scheduler;
+        let Some(mut settings) = current.filter(|settings| settings.index == change.index) else { return false };
+        for edit in &change.edits {
+            settings.set(edit.setting, &edit.to);
+        }
         settings.index = self.next_write_index().index;
         self.edit(|cluster| Arc::make_mut(&mut cluster.region_info).scheduler = Some(settings));
         true
@@ -140,8 +157,10 @@ impl Simulator {
         let Some(node) = cluster.nodes.get(id) else { return };
         let system =
             cluster.jobs.values().filter(|job| job.kind == JobKind::System && targeting_reasons(job, node).is_empty());
-        let residents = cluster.allocs_on(id).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.key);
-        system.map(|job| &job.key).chain(residents).unique().for_each(|key| _ = self.update_one_alloc(key));
+        let on_node = cluster.allocs_on(id).filter(|alloc| alloc.is_live()).map(|alloc| &alloc.key);
+        for key in system.map(|job| &job.key).chain(on_node).unique() {
+            self.update_one_alloc(key);
+        }
         self.fill_gaps(id);
     }
 
@@ -162,36 +181,40 @@ impl Simulator {
     }
 
     /// Replaces one outdated allocation of a job. An unfinished deployment prevents this, except for a system job.
-    fn update_one_alloc(&mut self, key: &JobKey) -> Option<()> {
-        let cluster = self.cluster().clone();
-        let job = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch)?;
-        let is_held = cluster.deployments.get(key).is_some_and(|it| it.status != DeploymentStatus::Finished);
+    fn update_one_alloc(&mut self, key: &JobKey) {
+        let cluster = self.cluster();
+        let Some(job) = cluster.jobs.get(key).filter(|job| job.kind != JobKind::Sysbatch) else { return };
         let is_system = job.kind == JobKind::System;
-        let mut live = cluster.allocs_of(key).filter(|alloc| alloc.is_live() && (is_system || !is_held));
-        let old = Alloc::clone(live.find(|alloc| alloc.job_version.is_some_and(|version| version < job.version))?);
+        let deployment = cluster.deployments.get(key);
+        if !is_system && deployment.is_some_and(|latest| latest.status != DeploymentStatus::Finished) {
+            return;
+        }
+        let is_outdated = |alloc: &Alloc| alloc.job_version.is_some_and(|version| version < job.version);
+        let Some(old) = cluster.allocs_of(key).find(|alloc| alloc.is_live() && is_outdated(alloc)) else { return };
+        let old = Alloc::clone(old);
         self.edit(|cluster| cluster.edit_alloc(&old.id, |alloc| alloc.desired_run = false));
         self.schedule(&old.id, AllocTransition::Complete, SHUTDOWN_DELAY);
         if !is_system {
             self.replace(old);
         }
-        Some(())
     }
 
-    fn fill_gap(&mut self, key: &JobKey, id: &NodeId) -> Option<()> {
-        let world = self.analysis.clone();
-        let node = world.cluster().nodes.get(id).filter(|node| node.is_schedulable())?;
-        let (job, verdict) = world.gaps_on(id).find(|(job, _)| job.key == *key)?;
+    /// Starts the groups of a system job that are missing from a node and fit there.
+    fn fill_gap(&mut self, key: &JobKey, id: &NodeId) {
+        let before = self.analysis.clone();
+        let Some(node) = before.cluster().nodes.get(id).filter(|node| node.is_schedulable()) else { return };
+        let Some((job, verdict)) = before.gaps_on(id).find(|(job, _)| job.key == *key) else { return };
         for group in verdict.unplaced_groups().filter_map(|name| job.group(name)) {
-            let ask = PlacementRequest::new(self.cluster(), job, group);
+            let request = PlacementRequest::new(self.cluster(), job, group);
             let load = self.analysis.load(id);
-            if ask.fit(node, load).is_empty() {
-                let copy = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..ask.new_alloc(node, load) };
-                self.launch(copy, START_DELAY);
+            if request.fit(node, load).is_empty() {
+                let alloc = Alloc { name: format!("{}.{}[0]", key.job, group.name), ..request.new_alloc(node, load) };
+                self.launch(alloc, START_DELAY);
             }
         }
-        Some(())
     }
 
+    /// Moves time forward, and applies the scheduled changes that are due.
     pub fn advance(&mut self, now: Timestamp) {
         while let Some(entry) = self.scheduled.first_entry().filter(|entry| entry.key().0 <= now) {
             let ((at, _), (id, change)) = entry.remove_entry();
@@ -205,18 +228,17 @@ impl Simulator {
                     AllocTransition::ReportHealth => alloc.healthy = Some(healthy),
                 });
             });
-            let freed = self
-                .cluster()
-                .alloc(&id)
-                .filter(|_| matches!(change, AllocTransition::Complete))
-                .map(|a| a.node.clone());
-            if let Some(node) = freed.filter(|_| !self.faults.system_jobs_need_evaluation) {
+            if matches!(change, AllocTransition::Complete)
+                && !self.faults.system_jobs_need_evaluation
+                && let Some(node) = self.cluster().alloc(&id).map(|alloc| alloc.node.clone())
+            {
                 self.fill_gaps(&node);
             }
         }
         self.now = self.now.max(now);
     }
 
+    /// Places the replacement of a stopped allocation, or records a blocked evaluation if it fits nowhere.
     fn replace(&mut self, old: Alloc) {
         let id = format!("blocked/{}", old.id);
         if let Some(new) = self.choose_replacement(&old) {
@@ -227,7 +249,9 @@ impl Simulator {
             });
         } else {
             let evaluation = PendingEvaluation { id: id.clone(), key: old.key.clone(), blocked: true };
-            self.edit(|cluster| drop(cluster.evaluations.insert(id, evaluation)));
+            self.edit(|cluster| {
+                cluster.evaluations.insert(id, evaluation);
+            });
             self.blocked.push(old);
         }
     }
@@ -237,33 +261,34 @@ impl Simulator {
         let cluster = self.analysis.cluster();
         let job = cluster.jobs.get(&old.key)?;
         let group = job.group(&old.group)?;
-        let siblings = cluster.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.is_live());
-        let hosts = siblings.filter_map(|copy| cluster.nodes.get(&copy.node)).map(|node| &**node);
-        let ask = PlacementRequest::replacing(cluster, job, group, Some(&old.id));
-        let scorer = Scorer::new(cluster, &ask, hosts, None).penalizing(&old.failed_on);
+        let siblings = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_live());
+        let hosts = siblings.filter_map(|alloc| cluster.nodes.get(&alloc.node)).map(|node| &**node);
+        let request = PlacementRequest::replacing(cluster, job, group, Some(&old.id));
+        let scorer = Scorer::new(cluster, &request, hosts, None).penalizing(&old.failed_on);
         let vacated = self.analysis.load(&old.node).without(|alloc| alloc.id == old.id);
 
-        let open =
+        let eligible =
             cluster.nodes.values().filter(|node| node.is_schedulable() && targeting_reasons(job, node).is_empty());
-        let mut open = open.collect_vec();
-        self.random.shuffle(&mut open);
-        let scored = open.iter().filter_map(|node| {
+        let mut eligible = eligible.collect_vec();
+        self.random.shuffle(&mut eligible);
+        let scored = eligible.iter().filter_map(|node| {
             let load = if node.id == old.node { &vacated } else { self.analysis.load(&node.id) };
-            let new = ask.fit(node, load).iter().all(Reason::is_unknown).then(|| ask.new_alloc(node, load))?;
-            let copies = load.allocs().filter(|alloc| alloc.belongs_to(&job.key, &group.name)).count();
-            Some((scorer.score(node, node.allocatable(), load.allocated() + new.size, copies), new))
+            let new = request.fit(node, load).iter().all(Reason::is_unknown).then(|| request.new_alloc(node, load))?;
+            let group_allocs = load.allocs().filter(|alloc| alloc.belongs_to(&job.key, &group.name)).count();
+            Some((scorer.score(node, node.allocatable(), load.allocated() + new.size, group_allocs), new))
         });
-        let sample = scorer.sample_size(open.len());
-        let mut passed_over = Vec::new();
-        let seen = scored.filter_map(|(score, new)| {
-            if score > 0.0 || passed_over.len() == MAX_SKIPPED_NODES {
+        let sample = scorer.sample_size(eligible.len());
+        // Like Nomad, skip the first few nodes that score zero or less, and use them only to fill up the sample.
+        let mut skipped = Vec::new();
+        let sampled = scored.filter_map(|(score, new)| {
+            if score > 0.0 || skipped.len() == MAX_SKIPPED_NODES {
                 return Some((score, new));
             }
-            passed_over.push((score, new));
+            skipped.push((score, new));
             None
         });
-        let seen = seen.take(sample).collect_vec();
-        let (_, new) = seen.into_iter().chain(passed_over).take(sample).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
+        let sampled = sampled.take(sample).collect_vec();
+        let (_, new) = sampled.into_iter().chain(skipped).take(sample).max_by(|(a, _), (b, _)| a.total_cmp(b))?;
         Some(Alloc { name: old.name.clone(), ..new })
     }
 

@@ -49,11 +49,13 @@ pub struct AclRules {
     namespaces: GlobRules,
     /// The rules for Variables. Each key is a namespace and a path, joined by a NUL.
     variables: GlobRules,
-    /// The `policy` values of the `node` blocks: any of `read`, `write` and `deny`. `operator` is the same.
+    /// The `policy` values of the `node` blocks: any of `read`, `write` and `deny`.
     node: BTreeSet<String>,
+    /// The `policy` values of the `operator` blocks.
     operator: BTreeSet<String>,
 }
 
+/// The capabilities that are granted for each name or glob pattern.
 #[derive(Clone, Debug, Default)]
 struct GlobRules(BTreeMap<String, BTreeSet<String>>);
 
@@ -61,8 +63,11 @@ impl GlobRules {
     /// Returns the one rule that applies to a name: an exact match, or else the matching glob with the most literal
     /// characters.
     fn closest_match(&self, name: &str) -> Option<&BTreeSet<String>> {
-        let matching = self.0.iter().filter(|(pattern, _)| glob_matches(pattern, name));
-        self.0.get(name).or_else(|| Some(matching.max_by_key(|(pattern, _)| pattern.replace('*', "").len())?.1))
+        self.0.get(name).or_else(|| {
+            let matching = self.0.iter().filter(|(pattern, _)| glob_matches(pattern, name));
+            let closest = matching.max_by_key(|(pattern, _)| pattern.replace('*', "").len());
+            closest.map(|(_, capabilities)| capabilities)
+        })
     }
 
     fn allow(&self, name: &str, capability: &str) -> bool {
@@ -76,7 +81,7 @@ impl AclRules {
     }
 
     pub fn add_variables(&mut self, namespace: &str, path: &str, capabilities: impl IntoIterator<Item = String>) {
-        self.variables.0.entry(format!("{namespace}\0{path}")).or_default().extend(capabilities);
+        self.variables.0.entry(variable_key(namespace, path)).or_default().extend(capabilities);
     }
 
     pub fn add_node(&mut self, policy: String) {
@@ -91,8 +96,8 @@ impl AclRules {
         self.namespaces.allow(namespace, capability)
     }
 
-    pub fn allow_on_journal(&self, state: &str, capability: &str) -> bool {
-        JOURNAL_PATHS.iter().all(|path| self.variables.allow(&format!("{state}\0{path}"), capability))
+    pub fn allow_on_journal(&self, state_namespace: &str, capability: &str) -> bool {
+        JOURNAL_PATHS.iter().all(|path| self.variables.allow(&variable_key(state_namespace, path), capability))
     }
 
     pub fn allow_nodes(&self, level: PolicyLevel) -> bool {
@@ -104,15 +109,18 @@ impl AclRules {
     }
 
     /// Whether the rules grant a permission. Returns `None` for node pools, because their rules are not kept.
-    pub fn allow(&self, right: AclPermission, state: &str) -> Option<bool> {
-        Some(match right {
+    pub fn allow(&self, permission: AclPermission, state_namespace: &str) -> Option<bool> {
+        Some(match permission {
             AclPermission::Jobs(["evaluate-job"]) => self.namespace_patterns().all(|name| self.allow_evaluating(name)),
-            AclPermission::Jobs(wanted) => {
-                self.namespace_patterns().all(|name| wanted.iter().all(|it| self.allow_in_namespace(name, it)))
+            AclPermission::Jobs(capabilities) => self
+                .namespace_patterns()
+                .all(|name| capabilities.iter().all(|capability| self.allow_in_namespace(name, capability))),
+            AclPermission::Journal(capabilities) => {
+                capabilities.iter().all(|capability| self.allow_on_journal(state_namespace, capability))
             }
-            AclPermission::Journal(wanted) => wanted.iter().all(|it| self.allow_on_journal(state, it)),
             AclPermission::SignOuts => {
-                ["read", "write"].iter().all(|it| self.variables.allow(&format!("{state}\0{SIGN_OUTS_PATH}"), it))
+                let key = variable_key(state_namespace, SIGN_OUTS_PATH);
+                self.variables.allow(&key, "read") && self.variables.allow(&key, "write")
             }
             AclPermission::Node(level) => self.allow_nodes(level),
             AclPermission::Operator(level) => self.allow_operator(level),
@@ -121,16 +129,16 @@ impl AclRules {
     }
 
     pub fn allow_evaluating(&self, namespace: &str) -> bool {
-        ["evaluate-job", "submit-job"].iter().any(|right| self.allow_in_namespace(namespace, right))
+        ["evaluate-job", "submit-job"].iter().any(|capability| self.allow_in_namespace(namespace, capability))
     }
 
     /// Whether the rules allow any of the writes that Plimsoll can make.
     pub fn allow_any_write(&self) -> bool {
         // Evaluating a job needs the lock Variable, as a run does.
-        let has_variables = self.variables.0.values().any(|rule| rule.contains("write"));
+        let writes_variables = self.variables.0.values().any(|rule| rule.contains("write"));
         self.allow_nodes(PolicyLevel::Write)
             || self.allow_operator(PolicyLevel::Write)
-            || (has_variables && self.namespace_patterns().any(|name| self.allow_evaluating(name)))
+            || (writes_variables && self.namespace_patterns().any(|name| self.allow_evaluating(name)))
     }
 
     /// Lists the policy blocks that say `deny`. No additional policy can override them.
@@ -144,42 +152,61 @@ impl AclRules {
     ///
     /// A named namespace block overrides `*`. So each existing block gets its own lines, and a new block repeats the
     /// capabilities of the block that it overrides.
-    pub fn missing_policy(&self, rights: &[AclPermission], state: &str) -> String {
-        let all =
-            |pick: fn(&AclPermission) -> &[&'static str]| rights.iter().flat_map(pick).copied().unique().collect_vec();
-        let of_jobs = all(|right| if let AclPermission::Jobs(wanted) = right { wanted } else { &[] });
-        let of_journal = all(|right| if let AclPermission::Journal(wanted) = right { wanted } else { &[] });
+    pub fn missing_policy(&self, permissions: &[AclPermission], state_namespace: &str) -> String {
+        let mut on_jobs = Vec::new();
+        let mut on_journal = Vec::new();
+        let mut levels = Vec::new();
+        for permission in permissions {
+            match *permission {
+                AclPermission::Jobs(capabilities) => on_jobs.extend_from_slice(capabilities),
+                AclPermission::Journal(capabilities) => on_journal.extend_from_slice(capabilities),
+                AclPermission::Node(level) => levels.push(("node", level)),
+                AclPermission::Operator(level) => levels.push(("operator", level)),
+                AclPermission::Pools => levels.push(("node_pool \"*\"", PolicyLevel::Read)),
+                AclPermission::SignOuts => {}
+            }
+        }
 
-        let names: BTreeSet<_> = self.namespace_patterns().chain((!of_journal.is_empty()).then_some(state)).collect();
-        let namespaces = names.into_iter().filter_map(|name| {
-            let own = self.namespaces.0.get(name);
-            let hidden = self.namespaces.closest_match(name).filter(|_| own.is_none()).into_iter().flatten();
-            let lacking = of_jobs.iter().copied().filter(|it| own.is_none_or(|own| !own.contains(*it)));
-            let capabilities = hidden.map(String::as_str).chain(lacking).unique().collect_vec();
-            let variables = (name == state && !of_journal.is_empty())
-                .then(|| hcl_block("variables", &hcl_block("path \"plimsoll/*\"", &capabilities_line(&of_journal))));
-            let lines =
-                (!capabilities.is_empty()).then(|| capabilities_line(&capabilities)).into_iter().chain(variables);
-            Some(lines.format("\n").to_string())
-                .filter(|lines| !lines.is_empty())
-                .map(|lines| hcl_block(&format!("namespace {}", hcl_string(name)), &lines))
+        let mut namespaces: BTreeSet<_> = self.namespace_patterns().collect();
+        if !on_journal.is_empty() {
+            namespaces.insert(state_namespace);
+        }
+        let namespace_blocks = namespaces.into_iter().filter_map(|name| {
+            self.missing_namespace_block(name, &on_jobs, if name == state_namespace { &on_journal } else { &[] })
         });
-        let plain = rights.iter().filter_map(|right| match *right {
-            AclPermission::Node(level) => Some(("node", level)),
-            AclPermission::Operator(level) => Some(("operator", level)),
-            AclPermission::Pools => Some(("node_pool \"*\"", PolicyLevel::Read)),
-            AclPermission::Jobs(_) | AclPermission::Journal(_) | AclPermission::SignOuts => None,
-        });
-        let plain = plain.into_grouping_map().max().into_iter().sorted();
-        namespaces
-            .chain(plain.map(|(head, level)| hcl_block(head, &format!("policy = \"{}\"", level.as_str()))))
-            .join("\n\n")
+        let highest_levels = levels.into_iter().into_grouping_map().max().into_iter().sorted();
+        let level_blocks =
+            highest_levels.map(|(head, level)| hcl_block(head, &format!("policy = \"{}\"", level.as_str())));
+        namespace_blocks.chain(level_blocks).join("\n\n")
+    }
+
+    /// Returns the `namespace` block that adds these capabilities on jobs and on the journal, if any must be added.
+    fn missing_namespace_block(&self, name: &str, on_jobs: &[&str], on_journal: &[&str]) -> Option<String> {
+        let capabilities: Vec<&str> = match self.namespaces.0.get(name) {
+            Some(granted) => on_jobs.iter().copied().filter(|capability| !granted.contains(*capability)).collect(),
+            None => {
+                let overridden = self.namespaces.closest_match(name).into_iter().flatten();
+                overridden.map(String::as_str).chain(on_jobs.iter().copied()).collect()
+            }
+        };
+        let mut body = Vec::new();
+        if !capabilities.is_empty() {
+            body.push(capabilities_line(&capabilities));
+        }
+        if !on_journal.is_empty() {
+            body.push(hcl_block("variables", &hcl_block("path \"plimsoll/*\"", &capabilities_line(on_journal))));
+        }
+        (!body.is_empty()).then(|| hcl_block(&format!("namespace {}", hcl_string(name)), &body.join("\n")))
     }
 
     /// Returns the patterns of the `namespace` blocks, and `*`.
     fn namespace_patterns(&self) -> impl Iterator<Item = &str> {
         self.namespaces.0.keys().map(String::as_str).chain(["*"]).unique()
     }
+}
+
+fn variable_key(namespace: &str, path: &str) -> String {
+    format!("{namespace}\0{path}")
 }
 
 fn grants_level(policies: &BTreeSet<String>, level: PolicyLevel) -> bool {
@@ -191,5 +218,5 @@ fn hcl_block(head: &str, body: &str) -> String {
 }
 
 fn capabilities_line(capabilities: &[&str]) -> String {
-    format!("capabilities = [{}]", capabilities.iter().map(|it| hcl_string(it)).join(", "))
+    format!("capabilities = [{}]", capabilities.iter().unique().map(|capability| hcl_string(capability)).join(", "))
 }

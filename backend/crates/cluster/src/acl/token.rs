@@ -42,17 +42,24 @@ impl fmt::Display for TokenOwner {
 impl Token {
     /// Whether the token may make any write. True if its policies are unknown.
     pub fn may_operate(&self) -> bool {
-        !matches!(&self.rights, TokenRights::Granted(grants) if !grants.allow_any_write())
+        self.rules().is_none_or(AclRules::allow_any_write)
     }
 
     /// Whether the token may evaluate jobs in a namespace. True if its policies are unknown.
     pub fn may_evaluate(&self, namespace: &str) -> bool {
-        let TokenRights::Granted(grants) = &self.rights else { return true };
-        grants.allow_evaluating(namespace)
+        self.rules().is_none_or(|rules| rules.allow_evaluating(namespace))
     }
 
     /// Whether the token may change the scheduler configuration. True if its policies are unknown.
     pub fn may_configure(&self) -> bool {
-        !matches!(&self.rights, TokenRights::Granted(grants) if !grants.allow_operator(PolicyLevel::Write))
+        self.rules().is_none_or(|rules| rules.allow_operator(PolicyLevel::Write))
+    }
+
+    /// Returns the rules that limit the token, or `None` if it is unlimited or its policies are unknown.
+    fn rules(&self) -> Option<&AclRules> {
+        match &self.rights {
+            TokenRights::Granted(rules) => Some(rules),
+            TokenRights::All | TokenRights::Unknown => None,
+        }
     }
 }

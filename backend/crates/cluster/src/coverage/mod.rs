@@ -115,12 +115,13 @@ impl Coverage {
         self.count(CoverageState::Covered) + self.count(CoverageState::Missing)
     }
 
+    /// Replaces a node's verdict, or removes the node if `verdict` is `None`.
     pub fn set(&mut self, node: &NodeId, verdict: Option<CoverageVerdict>) {
-        let held = self.of_node(node);
-        if held == verdict.as_ref() {
+        let previous = self.of_node(node);
+        if previous == verdict.as_ref() {
             return;
         }
-        if let Some(state) = held.map(|held| held.state) {
+        if let Some(state) = previous.map(|previous| previous.state) {
             self.by_state[state as usize].remove(node);
         }
         if let Some(verdict) = verdict {

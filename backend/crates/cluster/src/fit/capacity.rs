@@ -2,18 +2,9 @@
 
 use itertools::Itertools;
 
+use super::assignment::Assignment;
 use super::{Load, PlacementRequest, Reason, network};
-use crate::model::{Alloc, AllocatedDevice, BoundPort, Dimension, GroupFootprint, Node, TaskSize};
-
-/// The resources that a group would be assigned on one node, and the reasons for any that it would not get.
-#[derive(Default)]
-pub(super) struct Assignment {
-    pub footprint: GroupFootprint,
-    pub ports: Vec<BoundPort>,
-    pub bandwidth: Vec<(String, i64)>,
-    pub devices: Vec<AllocatedDevice>,
-    pub reasons: Vec<Reason>,
-}
+use crate::model::{Alloc, Dimension, GroupFootprint, Node, TaskSize};
 
 impl PlacementRequest<'_> {
     /// Builds the pending allocation that Nomad would create on the node. It has no ID or name yet.
@@ -36,13 +27,13 @@ impl PlacementRequest<'_> {
     }
 
     pub(super) fn assign(&self, node: &Node, load: &Load) -> Assignment {
-        let mut offer =
-            Assignment { reasons: network::port_collision(node, load).into_iter().collect(), ..Assignment::default() };
-        self.assign_ports(node, load, &mut offer);
-        let sizes = self.assign_to_tasks(node, load, &mut offer);
-        offer.footprint = GroupFootprint::of(&sizes, self.group.disk, self.release);
+        let mut assignment = Assignment::default();
+        assignment.reasons.extend(network::port_collision(node, load));
+        self.assign_ports(node, load, &mut assignment);
+        let sizes = self.assign_to_tasks(node, load, &mut assignment);
+        assignment.footprint = GroupFootprint::of(&sizes, self.group.disk, self.release);
 
-        let needs = offer.footprint.size;
+        let needs = assignment.footprint.size;
         let allocatable = node.allocatable();
         let free = allocatable - load.allocated();
         let totals = [
@@ -52,30 +43,36 @@ impl PlacementRequest<'_> {
             insufficient(Dimension::Memory, needs.memory, free.memory, allocatable.memory),
             insufficient(Dimension::Disk, needs.disk, free.disk, allocatable.disk),
         ];
-        offer.reasons.extend(totals.into_iter().flatten());
-        offer
+        assignment.reasons.extend(totals.into_iter().flatten());
+        assignment
     }
 
     /// Assigns each task's network, devices and cores. The sizes depend on the node, because core speeds differ.
-    fn assign_to_tasks(&self, node: &Node, load: &Load, offer: &mut Assignment) -> Vec<TaskSize> {
-        let needs = self.group.tasks.iter().map(|task| task.cores).fold(0, usize::saturating_add);
-        let is_held = |id: &u16| load.allocs().any(|alloc| alloc.cores.contains(id));
-        let free = node.cores.iter().filter(|core| needs > 0 && !is_held(&core.id)).collect_vec();
-        let count = |cores: usize| i64::try_from(cores).unwrap_or(i64::MAX);
-        let mut lack = insufficient(Dimension::Cores, count(needs), count(free.len()), count(node.cores.len()));
-        let mut free = free.into_iter();
+    fn assign_to_tasks(&self, node: &Node, load: &Load, assignment: &mut Assignment) -> Vec<TaskSize> {
+        let needed_cores = self.group.tasks.iter().map(|task| task.cores).fold(0, usize::saturating_add);
+        let is_allocated = |id: &u16| load.allocs().any(|alloc| alloc.cores.contains(id));
+        let free_cores = node.cores.iter().filter(|core| needed_cores > 0 && !is_allocated(&core.id)).collect_vec();
+        let to_i64 = |cores: usize| i64::try_from(cores).unwrap_or(i64::MAX);
+        let mut too_few_cores =
+            insufficient(Dimension::Cores, to_i64(needed_cores), to_i64(free_cores.len()), to_i64(node.cores.len()));
+        let mut free_cores = free_cores.into_iter();
         let sizes = self.group.tasks.iter().map(|task| {
             if let Some(block) = &task.network {
-                network::assign_task_network(block, node, load, offer);
+                network::assign_task_network(block, node, load, assignment);
             }
             for request in &task.devices {
-                offer.reasons.extend(self.assign_devices(request, node, load, &mut offer.devices).err());
+                if let Err(reason) = self.assign_devices(request, node, load, &mut assignment.devices) {
+                    assignment.reasons.push(reason);
+                }
             }
-            let given = free.by_ref().take(task.cores).collect_vec();
-            offer.reasons.extend(lack.take_if(|_| given.len() < task.cores));
+            let cores = free_cores.by_ref().take(task.cores).collect_vec();
+            // The shortage is reported once, at the first task that it affects, to keep Nomad's order of reasons.
+            if cores.len() < task.cores {
+                assignment.reasons.extend(too_few_cores.take());
+            }
             let cpu =
-                if task.cores > 0 { given.iter().map(|core| core.mhz).fold(0, i64::saturating_add) } else { task.cpu };
-            TaskSize { phase: task.phase, cpu, memory: task.memory, cores: given.iter().map(|core| core.id).collect() }
+                if task.cores > 0 { cores.iter().map(|core| core.mhz).fold(0, i64::saturating_add) } else { task.cpu };
+            TaskSize { phase: task.phase, cpu, memory: task.memory, cores: cores.iter().map(|core| core.id).collect() }
         });
         sizes.collect()
     }
@@ -92,8 +89,8 @@ fn insufficient(dimension: Dimension, needs: i64, free: i64, allocatable: i64) -
 
 /// Finds an allocated core that the client has since reserved. Nomad places nothing on such a node.
 fn core_collision(node: &Node, load: &Load) -> Option<Reason> {
-    let is_stray = |id: &&u16| !node.cores.is_empty() && node.cores.iter().all(|core| core.id != **id);
+    let is_reserved = |id: &&u16| !node.cores.is_empty() && node.cores.iter().all(|core| core.id != **id);
     load.allocs().find_map(|alloc| {
-        alloc.cores.iter().find(is_stray).map(|&core| Reason::CoreCollision { core, holder: alloc.key.clone() })
+        alloc.cores.iter().find(is_reserved).map(|&core| Reason::CoreCollision { core, holder: alloc.key.clone() })
     })
 }

@@ -11,34 +11,34 @@ impl PlacementRequest<'_> {
     /// Lists the requests for which the node has too few healthy devices, whether or not they are in use.
     pub(super) fn missing_devices(&self, node: &Node) -> Vec<Reason> {
         let healthy = |set: &DeviceSet| set.instances.iter().filter(|instance| instance.healthy).count();
-        let mut left = node.devices.iter().map(healthy).collect_vec();
+        let mut remaining = node.devices.iter().map(healthy).collect_vec();
         let mut reasons = Vec::new();
         for request in self.device_requests() {
-            let named = || node.devices.iter().filter(|set| matches_name(set, &request.name));
+            let with_name = || node.devices.iter().filter(|set| matches_name(set, &request.name));
             if let Some(rule) =
-                request.constraints.iter().find(|rule| named().any(|set| rule.matches_device(set).is_none()))
+                request.constraints.iter().find(|rule| with_name().any(|set| rule.matches_device(set).is_none()))
             {
                 reasons.push(Reason::Unknown(UnknownCause::DeviceConstraint(rule.clone())));
                 continue;
             }
-            let suited = self.matching_device_sets(request, node).map(|(place, _)| place).collect_vec();
-            let sources = match suited.iter().find(|&&place| left[place] >= request.count) {
-                Some(&place) => vec![place],
-                None => suited,
+            let matching = self.matching_device_sets(request, node).map(|(index, _)| index).collect_vec();
+            let chosen = match matching.iter().find(|&&index| remaining[index] >= request.count) {
+                Some(&index) => vec![index],
+                None => matching,
             };
-            let counts = sources.iter().map(|&place| left[place]);
+            let counts = chosen.iter().map(|&index| remaining[index]);
             let usable =
                 if self.release.sums_devices_across_models() { counts.sum() } else { counts.max().unwrap_or(0) };
             if usable < request.count {
-                let total = named().map(|set| set.instances.len()).sum();
+                let total = with_name().map(|set| set.instances.len()).sum();
                 reasons.push(Reason::Device { request: request.clone(), usable, total });
                 continue;
             }
             let mut needs = request.count;
-            for place in sources {
-                let taken = needs.min(left[place]);
-                left[place] = left[place] - taken;
-                needs = needs - taken;
+            for index in chosen {
+                let taken = needs.min(remaining[index]);
+                remaining[index] -= taken;
+                needs -= taken;
             }
         }
         reasons
@@ -52,25 +52,25 @@ impl PlacementRequest<'_> {
         load: &Load,
         taken: &mut Vec<AllocatedDevice>,
     ) -> Result<(), Reason> {
-        let mut most = 0;
+        let mut most_free = 0;
         for (_, set) in self.matching_device_sets(request, node) {
-            let admitted = |id: &str| request.constraints.iter().all(|rule| rule.allows_instance(set, id));
+            let is_allowed = |id: &str| request.constraints.iter().all(|rule| rule.allows_instance(set, id));
             let usable = set.instances.iter().filter(|instance| instance.healthy);
-            let usable = usable.filter(|instance| !self.release.counts_devices_by_id() || admitted(&instance.id));
+            let usable = usable.filter(|instance| !self.release.counts_devices_by_id() || is_allowed(&instance.id));
             let free = usable
                 .map(|instance| AllocatedDevice { set: set.name(), id: instance.id.clone() })
                 .filter(|device| !taken.iter().chain(load.allocs().flat_map(|alloc| &alloc.devices)).contains(device))
                 .collect_vec();
             if free.len() >= request.count {
-                taken.extend(free.into_iter().filter(|device| admitted(&device.id)).take(request.count));
+                taken.extend(free.into_iter().filter(|device| is_allowed(&device.id)).take(request.count));
                 return Ok(());
             }
-            most = most.max(free.len());
+            most_free = most_free.max(free.len());
         }
         let sets = self.matching_device_sets(request, node).map(|(_, set)| set.name()).collect_vec();
         let holders = load.allocs().filter(|alloc| alloc.devices.iter().any(|device| sets.contains(&device.set)));
         let holders = holders.map(|alloc| alloc.key.clone()).sorted().dedup().collect();
-        Err(Reason::DeviceCount { name: request.name.clone(), needs: request.count, free: most, holders })
+        Err(Reason::DeviceCount { name: request.name.clone(), needs: request.count, free: most_free, holders })
     }
 
     pub(super) fn device_requests(&self) -> impl Iterator<Item = &DeviceRequest> {
@@ -86,8 +86,8 @@ impl PlacementRequest<'_> {
         request: &DeviceRequest,
         node: &'n Node,
     ) -> impl Iterator<Item = (usize, &'n DeviceSet)> {
-        let suited = node.devices.iter().enumerate().filter(|(_, set)| matches_request(set, request));
-        suited.sorted_by_cached_key(|(_, set)| {
+        let matching = node.devices.iter().enumerate().filter(|(_, set)| matches_request(set, request));
+        matching.sorted_by_cached_key(|(_, set)| {
             Reverse(self.device_requests().filter(|other| !matches_request(set, other)).count())
         })
     }
@@ -100,5 +100,5 @@ fn matches_request(set: &DeviceSet, request: &DeviceRequest) -> bool {
 /// Whether the set matches `type`, `vendor/type` or `vendor/type/model`. An empty part matches anything.
 fn matches_name(set: &DeviceSet, name: &str) -> bool {
     let parts = if name.contains('/') { [&set.vendor, &set.kind, &set.model] } else { [&set.kind; 3] };
-    name.splitn(3, '/').zip(parts).all(|(wanted, has)| wanted.is_empty() || wanted == has)
+    name.splitn(3, '/').zip(parts).all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
 }

@@ -88,9 +88,9 @@ impl Value {
         let mut splits = (literal.len().saturating_sub(5)..literal.len()).filter_map(|at| literal.split_at_checked(at));
         let with_unit = splits.find_map(|(amount, unit)| Some((amount.trim(), Unit::parse(unit)?)));
         let (amount, unit) = with_unit.unwrap_or((literal, Unit::NONE));
-        let whole = amount.parse().ok().map(|whole| Self::Int(whole, unit));
-        whole
-            .or_else(|| go_strconv::parse_float(amount).map(|real| Self::Float(real, unit)))
+        let integer = amount.parse().ok().map(|integer| Self::Int(integer, unit));
+        integer
+            .or_else(|| go_strconv::parse_float(amount).map(|float| Self::Float(float, unit)))
             .or_else(|| go_strconv::parse_bool(literal).map(Self::Bool))
             .unwrap_or_else(|| Self::Text(literal.to_owned()))
     }
@@ -102,23 +102,22 @@ impl Value {
             (Self::Bool(left), Self::Bool(right)) => {
                 Some(if left == right { Ordering::Equal } else { Ordering::Greater })
             }
-            (Self::Int(left, ours), Self::Int(right, theirs)) => {
-                (ours.base == theirs.base).then(|| ours.to_base_units(*left).cmp(&theirs.to_base_units(*right)))
-            }
+            (Self::Int(left, left_unit), Self::Int(right, right_unit)) => (left_unit.base == right_unit.base)
+                .then(|| left_unit.to_base_units(*left).cmp(&right_unit.to_base_units(*right))),
             _ => {
-                let (left, ours) = self.as_float()?;
-                let (right, theirs) = other.as_float()?;
-                let order = exact_product(left, ours.multiplier * theirs.divisor)
-                    .partial_cmp(&exact_product(right, theirs.multiplier * ours.divisor));
-                order.filter(|_| ours.base == theirs.base)
+                let (left, left_unit) = self.as_float()?;
+                let (right, right_unit) = other.as_float()?;
+                let order = exact_product(left, left_unit.multiplier * right_unit.divisor)
+                    .partial_cmp(&exact_product(right, right_unit.multiplier * left_unit.divisor));
+                order.filter(|_| left_unit.base == right_unit.base)
             }
         }
     }
 
     fn as_float(&self) -> Option<(f64, Unit)> {
         match *self {
-            Self::Int(whole, unit) => Some((whole as f64, unit)),
-            Self::Float(real, unit) => Some((real, unit)),
+            Self::Int(integer, unit) => Some((integer as f64, unit)),
+            Self::Float(float, unit) => Some((float, unit)),
             Self::Text(_) | Self::Bool(_) => None,
         }
     }

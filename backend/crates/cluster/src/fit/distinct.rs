@@ -45,11 +45,13 @@ fn is_distinct_property(rule: &Constraint) -> bool {
 }
 
 impl<'a> PlacementRequest<'a> {
+    /// Returns the `distinct_*` constraints of the job and of the group.
     pub fn distinct_rules(&self) -> impl Iterator<Item = DistinctRule<'a>> + use<'a> {
-        let shares_hosts = self.job.kind.is_per_node();
+        // Nomad ignores `distinct_hosts` in system and sysbatch jobs.
+        let is_per_node = self.job.kind.is_per_node();
         self.constraints_by_level().into_iter().flat_map(move |(rules, group)| {
             let hosts = rules.iter().find(|rule| rule.operand == "distinct_hosts");
-            let hosts = hosts.filter(|rule| !shares_hosts && go_strconv::parse_bool(&rule.right) != Some(false));
+            let hosts = hosts.filter(|rule| !is_per_node && go_strconv::parse_bool(&rule.right) != Some(false));
             let properties = rules.iter().filter(|rule| is_distinct_property(rule)).map(|rule| {
                 let limit = if rule.right.is_empty() { Some(1) } else { rule.right.parse().ok() };
                 (rule, DistinctKind::Property(limit.filter(|limit| *limit > 0)))
@@ -60,29 +62,28 @@ impl<'a> PlacementRequest<'a> {
     }
 
     pub(super) fn count_property_usage(&self) -> Vec<PropertyUsage<'a>> {
-        let tallies = self.distinct_rules().filter_map(|DistinctRule { rule, group, kind }| {
+        let usage = self.distinct_rules().filter_map(|DistinctRule { rule, group, kind }| {
             let DistinctKind::Property(limit) = kind else { return None };
-            let copies = self
+            let allocs = self
                 .cluster
                 .allocs_of(&self.job.key)
-                .filter(|copy| self.will_remain(copy) && self.counts_for_rule(copy, group));
-            let nodes = copies.filter_map(|copy| self.cluster.nodes.get(&copy.node));
+                .filter(|alloc| self.will_remain(alloc) && self.counts_for_rule(alloc, group));
+            let nodes = allocs.filter_map(|alloc| self.cluster.nodes.get(&alloc.node));
             let holders = nodes.filter_map(|node| Some((Target::parse(&rule.left).resolve(node)?, &node.id)));
             Some(PropertyUsage { rule, group, limit, holders: holders.into_group_map() })
         });
-        tallies.collect()
+        usage.collect()
     }
 
     pub(super) fn distinct_violations(&self, node: &Node, load: &Load) -> Vec<Reason> {
-        let shares_host = self.distinct_rules().any(|separation| {
-            separation.kind == DistinctKind::Hosts
-                && load.allocs().any(|alloc| self.counts_for_rule(alloc, separation.group))
+        let shares_host = self.distinct_rules().any(|distinct| {
+            distinct.kind == DistinctKind::Hosts
+                && load.allocs().any(|alloc| self.counts_for_rule(alloc, distinct.group))
         });
-        let hosts = shares_host.then_some(Reason::DistinctHosts);
-        hosts
-            .into_iter()
-            .chain(self.property_usage.iter().filter_map(|tally| self.property_violation(tally, node, load)))
-            .collect()
+        let hosts_violation = shares_host.then_some(Reason::DistinctHosts);
+        let property_violations =
+            self.property_usage.iter().filter_map(|usage| self.property_violation(usage, node, load));
+        hosts_violation.into_iter().chain(property_violations).collect()
     }
 
     fn property_violation(

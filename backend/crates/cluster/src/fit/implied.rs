@@ -18,7 +18,7 @@ pub fn implied_requirement(rule: &Constraint, group: &Group) -> Option<ImpliedRe
     let Target::Attribute(attribute) = Target::parse(&rule.left) else { return None };
     let right = rule.right.as_str();
     let at_least = |name: &str| format!("{name} {} or later", right.trim_start_matches(">= ").trim_end_matches("-dev"));
-    let uses = |cause| group.has(cause);
+    let uses = |feature| group.has(feature);
     // Vault and Consul attributes may have a cluster name in the middle.
     let parts: Vec<_> = attribute.split('.').collect();
     let (what, required_by) = match (&parts[..], rule.operand.as_str(), right) {
@@ -55,7 +55,7 @@ pub fn implied_requirement(rule: &Constraint, group: &Group) -> Option<ImpliedRe
         }
         (["nomad", "version"], "semver", _) => {
             let (_, _, required_by) =
-                MIN_CLIENT_VERSIONS.iter().find(|(bound, cause, _)| *bound == right && uses(*cause))?;
+                MIN_CLIENT_VERSIONS.iter().find(|(bound, feature, _)| *bound == right && uses(*feature))?;
             (at_least("Nomad"), *required_by)
         }
         (["kernel", "name"], "=", "linux") if uses(GroupFeature::Numa) => ("Linux".to_owned(), "its numa block"),

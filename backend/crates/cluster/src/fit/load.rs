@@ -32,8 +32,8 @@ impl Load {
         self.allocs().map(|alloc| alloc.allocated(dimension)).fold(node.capacity(dimension), i64::saturating_sub)
     }
 
-    pub fn without(&self, gone: impl Fn(&Alloc) -> bool) -> Self {
-        Self::of(self.allocs().filter(|alloc| !gone(alloc)))
+    pub fn without(&self, is_removed: impl Fn(&Alloc) -> bool) -> Self {
+        Self::of(self.allocs().filter(|alloc| !is_removed(alloc)))
     }
 
     pub fn with(&self, alloc: Alloc) -> Self {

@@ -3,6 +3,7 @@
 //! Reasons are listed in the order of Nomad's own checks, so the first is the one that Nomad would report.
 //! A rule that cannot be checked gives [`Reason::Unknown`]. It never passes silently.
 
+mod assignment;
 mod capacity;
 mod device;
 mod device_constraint;
@@ -49,9 +50,9 @@ impl<'a> PlacementRequest<'a> {
 
     pub fn replacing(cluster: &'a Cluster, job: &'a Job, group: &'a Group, replaces: Option<&'a AllocId>) -> Self {
         let release = cluster.region_info.oldest_release();
-        let ask =
+        let request =
             Self { cluster, job, group, release, replaces, property_usage: Vec::new(), next_index: OnceCell::new() };
-        Self { property_usage: ask.count_property_usage(), ..ask }
+        Self { property_usage: request.count_property_usage(), ..request }
     }
 
     /// Lists why the group does not fit on a node with this load. The list is empty if it fits.
@@ -86,9 +87,10 @@ impl<'a> PlacementRequest<'a> {
         let mut reasons = targeting_reasons(job, node);
         reasons.extend(job.constraints.iter().filter_map(|rule| constraint_violation(rule, node, || None)));
         reasons.extend(driver_reasons(group, node));
-        let own_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
+        let group_rules = group.constraints.iter().chain(group.tasks.iter().flat_map(|task| &task.constraints));
         reasons.extend(
-            own_rules.filter_map(|rule| constraint_violation(rule, node, || implied::implied_requirement(rule, group))),
+            group_rules
+                .filter_map(|rule| constraint_violation(rule, node, || implied::implied_requirement(rule, group))),
         );
         reasons.extend(self.missing_devices(node));
         reasons.extend(self.missing_networks(node));
@@ -135,13 +137,14 @@ pub(crate) fn glob_matches(pattern: &str, text: &str) -> bool {
 fn constraint_violation(
     rule: &Constraint,
     node: &Node,
-    need: impl FnOnce() -> Option<ImpliedRequirement>,
+    implied: impl FnOnce() -> Option<ImpliedRequirement>,
 ) -> Option<Reason> {
     match rule.matches(node) {
         Some(true) => None,
-        Some(false) => {
-            Some(need().map_or_else(|| Reason::Constraint(rule.clone()), |need| Reason::Implied(rule.clone(), need)))
-        }
+        Some(false) => Some(match implied() {
+            Some(requirement) => Reason::Implied(rule.clone(), requirement),
+            None => Reason::Constraint(rule.clone()),
+        }),
         None => Some(Reason::Unknown(UnknownCause::Constraint(rule.clone()))),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::capacity::Assignment;
+use super::assignment::Assignment;
 use super::{Load, PlacementRequest, Reason};
 use crate::model::{Alloc, BoundPort, Interface, Node, NodeAddress, Port, Target, TaskNetwork};
 
@@ -17,38 +17,40 @@ impl PlacementRequest<'_> {
             return Vec::new();
         }
         let mode = (!node.network_modes.contains(&network.mode)).then(|| Reason::NetworkMode(network.mode.clone()));
-        let homeless = network.ports.iter().filter(|port| host_network_addresses(port, node).next().is_none());
-        let homeless =
-            homeless.sorted_by_key(|port| port.number.is_some()).map(|port| Reason::HostNetwork(port.clone()));
-        mode.into_iter().chain(homeless).collect()
+        let ports = network.ports.iter().filter(|port| host_network_addresses(port, node).next().is_none());
+        let host_networks =
+            ports.sorted_by_key(|port| port.number.is_some()).map(|port| Reason::HostNetwork(port.clone()));
+        mode.into_iter().chain(host_networks).collect()
     }
 
     /// Assigns the group-level ports. Nomad picks dynamic ports at random, while this picks the lowest free ones.
-    pub(super) fn assign_ports(&self, node: &Node, load: &Load, offer: &mut Assignment) {
+    pub(super) fn assign_ports(&self, node: &Node, load: &Load, assignment: &mut Assignment) {
         let ports = &self.group.network.ports;
-        let mut starved = HashSet::new();
-        let is_named = |port: &Port| Target::parse(&port.host_network).resolve(node).is_some();
-        for port in ports.iter().sorted_by_key(|port| (is_named(port), port.number.is_none())) {
-            let all = host_network_addresses(port, node).collect_vec();
-            let tried = if self.release.tries_every_address() { &all[..] } else { &all[..all.len().min(1)] };
+        let mut exhausted_networks = HashSet::new();
+        let has_network_name = |port: &Port| Target::parse(&port.host_network).resolve(node).is_some();
+        for port in ports.iter().sorted_by_key(|port| (has_network_name(port), port.number.is_none())) {
+            let addresses = host_network_addresses(port, node).collect_vec();
             let bound = match port.number {
-                _ if all.is_empty() => Err(Reason::HostNetwork(port.clone())),
-                Some(number) => bind_static(port, number, tried, load, &[]),
-                None if starved.contains(&port.host_network) => continue,
+                _ if addresses.is_empty() => Err(Reason::HostNetwork(port.clone())),
+                Some(number) => {
+                    let tried = if self.release.tries_every_address() { &addresses[..] } else { &addresses[..1] };
+                    bind_static(port, number, tried, load, &[])
+                }
+                None if exhausted_networks.contains(&port.host_network) => continue,
                 None => {
                     // A group never uses a port number twice, even on different addresses.
-                    let own = offer.ports.iter().map(|bound| bound.number).chain(ports.iter().filter_map(|p| p.number));
-                    let own = own.collect();
-                    all.iter().find_map(|address| bind_dynamic(address, node, load, &own)).ok_or_else(|| {
-                        starved.insert(&port.host_network);
-                        let needs = ports.iter().filter(|p| p.number.is_none() && p.host_network == port.host_network);
-                        Reason::DynamicPorts { needs: needs.count() }
+                    let static_numbers = ports.iter().filter_map(|other| other.number);
+                    let own = assignment.ports.iter().map(|bound| bound.number).chain(static_numbers).collect();
+                    addresses.iter().find_map(|address| bind_dynamic(address, node, load, &own)).ok_or_else(|| {
+                        exhausted_networks.insert(&port.host_network);
+                        let on_network = ports.iter().filter(|other| other.host_network == port.host_network);
+                        Reason::DynamicPorts { needs: on_network.filter(|other| other.number.is_none()).count() }
                     })
                 }
             };
             match bound {
-                Ok(bound) => offer.ports.push(bound),
-                Err(reason) => offer.reasons.push(reason),
+                Ok(bound) => assignment.ports.push(bound),
+                Err(reason) => assignment.reasons.push(reason),
             }
         }
     }
@@ -60,24 +62,25 @@ pub(super) fn port_collision(node: &Node, load: &Load) -> Option<Reason> {
     let held = load.allocs().flat_map(|alloc| alloc.ports.iter().map(move |port| (alloc, port)));
     held.filter(|(_, port)| !port.ignore_collision).find_map(|(alloc, port)| {
         let reserved = node.addresses.iter().any(|address| address.ip == port.ip && is_reserved(address, port.number));
-        let twice = holders.insert((&port.ip, port.number), alloc).is_some();
-        (reserved || twice).then(|| Reason::PortCollision { number: port.number, holder: alloc.key.clone() })
+        let is_duplicate = holders.insert((&port.ip, port.number), alloc).is_some();
+        (reserved || is_duplicate).then(|| Reason::PortCollision { number: port.number, holder: alloc.key.clone() })
     })
 }
 
 /// Assigns a task-level `network` block to the first interface that has both the bandwidth and the ports.
-pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, offer: &mut Assignment) {
-    let mut refusal = Reason::Bandwidth { needs: network.mbits, free: 0 };
+pub(super) fn assign_task_network(network: &TaskNetwork, node: &Node, load: &Load, assignment: &mut Assignment) {
+    let mut last_reason = Reason::Bandwidth { needs: network.mbits, free: 0 };
     for interface in &node.interfaces {
-        match bind_interface(network, interface, node, load, offer) {
+        match bind_interface(network, interface, node, load, assignment) {
             Ok(ports) => {
-                offer.ports.extend(ports);
-                return offer.bandwidth.push((interface.device.clone(), network.mbits));
+                assignment.ports.extend(ports);
+                assignment.bandwidth.push((interface.device.clone(), network.mbits));
+                return;
             }
-            Err(reason) => refusal = reason,
+            Err(reason) => last_reason = reason,
         }
     }
-    offer.reasons.push(refusal);
+    assignment.reasons.push(last_reason);
 }
 
 fn bind_interface(
@@ -85,21 +88,24 @@ fn bind_interface(
     Interface { device, mbits, address }: &Interface,
     node: &Node,
     load: &Load,
-    offer: &Assignment,
+    assignment: &Assignment,
 ) -> Result<Vec<BoundPort>, Reason> {
-    let booked = load.allocs().flat_map(|alloc| &alloc.bandwidth).chain(&offer.bandwidth);
-    let free = booked.filter(|(on, _)| on == device).fold(*mbits, |free, (_, used)| free.saturating_sub(*used));
+    let allocated = load.allocs().flat_map(|alloc| &alloc.bandwidth).chain(&assignment.bandwidth);
+    let on_device = allocated.filter(|(name, _)| name == device).map(|(_, mbits)| *mbits);
+    let free = on_device.fold(*mbits, i64::saturating_sub);
     if network.mbits > free {
         return Err(Reason::Bandwidth { needs: network.mbits, free });
     }
-    let mut own: HashSet<_> = offer.ports.iter().filter(|port| port.ip == address.ip).map(|port| port.number).collect();
+    let mut own: HashSet<_> =
+        assignment.ports.iter().filter(|port| port.ip == address.ip).map(|port| port.number).collect();
     let needs = network.ports.iter().filter(|port| port.number.is_none()).count();
     let ports = network.ports.iter().sorted_by_key(|port| port.number.is_none()).map(|port| {
         let bound = match port.number {
-            Some(number) => bind_static(port, number, &[address], load, &offer.ports),
-            None => bind_dynamic(address, node, load, &own).ok_or(Reason::DynamicPorts { needs }),
+            Some(number) => bind_static(port, number, &[address], load, &assignment.ports)?,
+            None => bind_dynamic(address, node, load, &own).ok_or(Reason::DynamicPorts { needs })?,
         };
-        bound.inspect(|bound| own.extend([bound.number]))
+        own.insert(bound.number);
+        Ok(bound)
     });
     ports.collect()
 }
@@ -116,15 +122,13 @@ fn bind_static(
             && port_holder(address, number, load).is_none()
             && !contains_port(own, address, number)
     };
-    let Port { label, ignore_collision, .. } = port.clone();
-    let found = addresses.iter().find(|address| ignore_collision || is_free(address));
-    found.map(|address| BoundPort { ip: address.ip.clone(), number, is_static: true, ignore_collision }).ok_or_else(
-        || {
-            let mut open = addresses.iter().filter(|address| !is_reserved(address, number));
-            let holder = open.find_map(|address| port_holder(address, number, load)).map(|alloc| alloc.key.clone());
-            Reason::StaticPort { label, number, holder }
-        },
-    )
+    let ignore_collision = port.ignore_collision;
+    if let Some(address) = addresses.iter().find(|address| ignore_collision || is_free(address)) {
+        return Ok(BoundPort { ip: address.ip.clone(), number, is_static: true, ignore_collision });
+    }
+    let mut unreserved = addresses.iter().filter(|address| !is_reserved(address, number));
+    let holder = unreserved.find_map(|address| port_holder(address, number, load)).map(|alloc| alloc.key.clone());
+    Err(Reason::StaticPort { label: port.label.clone(), number, holder })
 }
 
 fn bind_dynamic(address: &NodeAddress, node: &Node, load: &Load, own: &HashSet<u16>) -> Option<BoundPort> {

@@ -27,7 +27,7 @@ pub enum Preemption {
 }
 
 impl Preemption {
-    pub fn may_evict(&self) -> bool {
+    pub fn may_preempt(&self) -> bool {
         matches!(self, Self::MayWork | Self::WouldWork)
     }
 }
@@ -50,38 +50,46 @@ impl PlacementRequest<'_> {
             return Some(Preemption::CannotFree(collision.clone()));
         }
         let count = |kind| reasons.iter().filter(|reason| reason.kind() == kind).count();
-        let ports = count(ReasonKind::Port);
-        let devices = count(ReasonKind::DeviceCount);
-        let holders = if ports > 0 { self.port_holders(load) } else { Vec::new() };
+        let port_reasons = count(ReasonKind::Port);
+        let device_reasons = count(ReasonKind::DeviceCount);
+        let other_reasons = reasons.len() - port_reasons - device_reasons;
+        let preempts_for_devices = device_reasons > 0;
+
+        let holders = if port_reasons > 0 { self.port_holders(load) } else { Vec::new() };
         // When Nomad picks a victim, it ignores the port's address and the device's ID.
-        let is_toss_up = holders.iter().any(|of_number| of_number.len() > 1)
-            || (devices > 0
+        let may_pick_wrong_victim = holders.iter().any(|of_one_port| of_one_port.len() > 1)
+            || (preempts_for_devices
                 && self.device_requests().flat_map(|request| &request.constraints).any(Constraint::targets_device_ids));
         let holders = holders.concat();
-        let rest = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
-        let offer = self.assign(node, &rest);
+        let without_holders = load.without(|alloc| holders.iter().any(|holder| holder.id == alloc.id));
+        let assignment = self.assign(node, &without_holders);
         // Nomad assigns cores after it preempts for devices, but before it preempts for anything else.
-        let yields =
-            |reason: &Reason| is_freed_by_preemption(reason) || (devices > 0 && reason.kind() == ReasonKind::Cores);
-        if let Some(reason) = offer.reasons.into_iter().find(|reason| !yields(reason)) {
+        let can_be_freed = |reason: &Reason| {
+            is_freed_by_preemption(reason) || (preempts_for_devices && reason.kind() == ReasonKind::Cores)
+        };
+        if let Some(reason) = assignment.reasons.into_iter().find(|reason| !can_be_freed(reason)) {
             return Some(Preemption::CannotFree(reason));
         }
 
+        // Every port holder must be preempted. Otherwise, any one allocation is a start.
         let priority = |alloc: &Alloc| self.cluster.job_of(alloc).map(|job| job.priority);
-        let lowest = match holders.is_empty() {
-            true => self.allocs_of_other_jobs(load).filter_map(priority).min(),
-            false => holders.into_iter().filter_map(priority).max(),
+        let priority_to_beat = if holders.is_empty() {
+            self.allocs_of_other_jobs(load).filter_map(priority).min()
+        } else {
+            holders.into_iter().filter_map(priority).max()
         };
-        let too_close = lowest.filter(|lowest| lowest.saturating_add(MIN_PRIORITY_DELTA) > self.job.priority);
-        let works = self.victims_free_enough(node, load, (devices == 0).then_some(offer.footprint.size.cpu));
-        let turns = ports.min(1) + devices + (reasons.len() - ports - devices).min(1);
+        let too_close = priority_to_beat.filter(|other| other.saturating_add(MIN_PRIORITY_DELTA) > self.job.priority);
+        let fixed_cpu = (!preempts_for_devices).then_some(assignment.footprint.size.cpu);
+        let frees_enough = self.victims_free_enough(node, load, fixed_cpu);
+        // Nomad picks victims once for ports, once for each device, and once for all other resources.
+        let rounds = port_reasons.min(1) + device_reasons + other_reasons.min(1);
         Some(match too_close {
             // A higher priority does not help a group that is larger than the node.
             Some(lowest) if !reasons.iter().any(Reason::exceeds_node_capacity) => {
                 Preemption::PrioritiesTooClose { lowest }
             }
-            None if works && turns == 1 && !is_toss_up => Preemption::WouldWork,
-            None if works => Preemption::MayWork,
+            None if frees_enough && rounds == 1 && !may_pick_wrong_victim => Preemption::WouldWork,
+            None if frees_enough => Preemption::MayWork,
             _ => Preemption::VictimsTooSmall,
         })
     }
@@ -91,16 +99,17 @@ impl PlacementRequest<'_> {
     /// `cpu` is the group's CPU in MHz, if its cores (and so their speed) are assigned before the preemption.
     fn victims_free_enough(&self, node: &Node, load: &Load, cpu: Option<i64>) -> bool {
         let is_victim = |alloc: &Alloc| self.job.can_preempt(alloc, self.cluster);
-        let is_cured = |reason: &Reason| match reason {
+        let is_resolved = |reason: &Reason| match reason {
             // Preempting any one allocation is enough to get below the allocation limit.
             Reason::MaxAllocs(_) | Reason::CoreCollision { .. } => true,
+            // CPU is checked separately below.
             other => other.kind() == ReasonKind::Cpu,
         };
-        let emptied = load.without(is_victim);
-        let offer = self.assign(node, &emptied);
+        let without_victims = load.without(is_victim);
+        let assignment = self.assign(node, &without_victims);
         self.allocs_of_other_jobs(load).any(is_victim)
-            && cpu.unwrap_or(offer.footprint.size.cpu) <= (node.allocatable() - emptied.allocated()).cpu
-            && offer.reasons.iter().all(is_cured)
+            && cpu.unwrap_or(assignment.footprint.size.cpu) <= (node.allocatable() - without_victims.allocated()).cpu
+            && assignment.reasons.iter().all(is_resolved)
     }
 
     fn allocs_of_other_jobs<'l>(&self, load: &'l Load) -> impl Iterator<Item = &'l Alloc> {
@@ -111,16 +120,17 @@ impl PlacementRequest<'_> {
     ///
     /// Nomad preempts one holder of each static port number, whichever address it is on.
     pub fn port_holders<'l>(&self, load: &'l Load) -> Vec<Vec<&'l Alloc>> {
-        let of_tasks = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
-        let asked = self.group.network.ports.iter().map(|port| (port, false)).chain(of_tasks.map(|port| (port, true)));
+        let task_ports = self.group.tasks.iter().flat_map(|task| &task.network).flat_map(|network| &network.ports);
+        let requested =
+            self.group.network.ports.iter().map(|port| (port, false)).chain(task_ports.map(|port| (port, true)));
         let is_victim = |alloc: &&Alloc| self.job.can_preempt(alloc, self.cluster);
-        let holders = asked.map(|(port, of_task)| {
-            let holds =
+        let holders = requested.map(|(port, is_task_level)| {
+            let holds_port =
                 |alloc: &&Alloc| alloc.ports.iter().any(|held| held.is_static && Some(held.number) == port.number);
             // For a task-level port, Nomad preempts only allocations that also have a task-level network.
             self.allocs_of_other_jobs(load)
-                .filter(holds)
-                .filter(|alloc| !of_task || !alloc.bandwidth.is_empty())
+                .filter(holds_port)
+                .filter(|alloc| !is_task_level || !alloc.bandwidth.is_empty())
                 .max_set_by_key(is_victim)
         });
         holders.collect()

@@ -6,6 +6,7 @@ use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
 use super::ImpliedRequirement;
 use crate::model::{Constraint, DeviceRequest, Dimension, Port, TaskFailure, VolumeKind, VolumeModes};
 
+/// Why a task group cannot be placed on a node, or is not running there.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     Datacenter {
@@ -51,6 +52,7 @@ pub enum Reason {
         number: u16,
         holder: JobKey,
     },
+    /// An allocation holds a core that the client has since reserved, so Nomad places nothing on the node.
     CoreCollision {
         core: u16,
         holder: JobKey,
@@ -68,6 +70,7 @@ pub enum Reason {
         needs: i64,
         free: i64,
     },
+    /// The node has enough matching devices, but too few of them are free.
     DeviceCount {
         name: String,
         needs: usize,
@@ -84,16 +87,18 @@ pub enum Reason {
     /// The newest allocation failed. If there is no `alloc`, Nomad has garbage-collected it and Plimsoll remembers it.
     Failed {
         alloc: Option<AllocId>,
-        trouble: Option<Box<TaskFailure>>,
+        task_failure: Option<Box<TaskFailure>>,
     },
     /// `max_run_duration` killed this sysbatch allocation.
     TimedOut(AllocId),
+    /// The newest allocation's main task has not started, or is waiting to restart.
     Pending {
         alloc: AllocId,
-        trouble: Option<Box<TaskFailure>>,
+        task_failure: Option<Box<TaskFailure>>,
     },
     /// A sysbatch allocation is still running.
     Unfinished(AllocId),
+    /// The group fits, but Nomad has not placed it.
     NotPlaced,
     Unknown(UnknownCause),
 }

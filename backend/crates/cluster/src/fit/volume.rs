@@ -44,9 +44,9 @@ impl PlacementRequest<'_> {
             return request.source.clone();
         }
         let index = self.next_index.get_or_init(|| {
-            let copies = self.cluster.allocs_of(&self.job.key).filter(|copy| copy.group == self.group.name);
+            let allocs = self.cluster.allocs_of_group(&self.job.key, &self.group.name);
             let taken: BTreeSet<_> =
-                copies.filter(|copy| self.will_remain(copy)).filter_map(|copy| copy.index()).collect();
+                allocs.filter(|alloc| self.will_remain(alloc)).filter_map(|alloc| alloc.index()).collect();
             (0..).find(|index| !taken.contains(index)).unwrap_or(0)
         });
         format!("{}[{index}]", request.source)
@@ -79,10 +79,10 @@ impl PlacementRequest<'_> {
         volume: &DynamicVolume,
         load: &Load,
     ) -> Option<HostVolumeFault> {
-        let or = |mode: &str, default: &str| if mode.is_empty() { default } else { mode }.to_owned();
+        let or_default = |mode: &str, default: &str| if mode.is_empty() { default.to_owned() } else { mode.to_owned() };
         let modes = VolumeModes {
-            access: or(&request.modes.access, if request.read_only { READER } else { WRITER }),
-            attachment: or(&request.modes.attachment, "file-system"),
+            access: or_default(&request.modes.access, if request.read_only { READER } else { WRITER }),
+            attachment: or_default(&request.modes.attachment, "file-system"),
         };
         let writes =
             |other: &VolumeRequest| other.kind == VolumeKind::Host && other.source == source && !other.read_only;
@@ -106,14 +106,16 @@ impl PlacementRequest<'_> {
         let volumes = &self.cluster.volumes;
         let claims = volumes.claims.as_ref().ok_or(MissingData)?.iter().filter(|claim| claim.key == self.job.key);
         let waiting = claims.filter(|claim| self.cluster.alloc(&claim.alloc).is_some()).filter_map(|claim| {
-            let home = &volumes.dynamic.get(&claim.volume)?.node;
-            let served =
-                self.cluster.allocs_on(home).any(|a| self.will_remain(a) && a.belongs_to(&claim.key, &claim.group));
-            (!served).then_some((claim.volume.as_str(), home))
+            let node = &volumes.dynamic.get(&claim.volume)?.node;
+            let mut allocs = self.cluster.allocs_on(node);
+            let in_use = allocs.any(|alloc| self.will_remain(alloc) && alloc.belongs_to(&claim.key, &claim.group));
+            (!in_use).then_some((claim.volume.as_str(), node))
         });
         let waiting = waiting.collect_vec();
-        let elsewhere = waiting.first().filter(|_| waiting.iter().all(|(volume, _)| *volume != id));
-        Ok(elsewhere.map(|(_, home)| HostVolumeFault::ClaimedOn((*home).clone())))
+        if waiting.iter().any(|(volume, _)| *volume == id) {
+            return Ok(None);
+        }
+        Ok(waiting.first().map(|&(_, node)| HostVolumeFault::ClaimedOn(node.clone())))
     }
 
     fn csi_fault(&self, request: &VolumeRequest, source: &str, node: &Node) -> Result<Option<CsiFault>, MissingData> {
@@ -138,8 +140,8 @@ impl PlacementRequest<'_> {
             return Some(CsiFault::ReadOnly);
         }
         let mut writers = volume.writers.iter().filter(|_| volume.claimed && one_writer);
-        let stranger = writers.find(|id| self.cluster.alloc(id).is_none_or(|alloc| alloc.key != self.job.key));
-        stranger.map(|id| CsiFault::HasWriter(id.clone()))
+        let other_writer = writers.find(|id| self.cluster.alloc(id).is_none_or(|alloc| alloc.key != self.job.key));
+        other_writer.map(|id| CsiFault::HasWriter(id.clone()))
     }
 
     fn csi_volume(&self, namespace: &str, id: &str) -> Result<Option<&CsiVolume>, MissingData> {
@@ -150,7 +152,8 @@ impl PlacementRequest<'_> {
     /// Counts the plugin's volumes on the node. Like Nomad, this includes the volumes of failed allocations.
     fn mounted_volume_count(&self, plugin: &str, node: &Node) -> Result<i64, MissingData> {
         let mut sources = BTreeSet::new();
-        for alloc in self.cluster.allocs_on(&node.id).filter(|a| a.desired_run || a.status == AllocStatus::Running) {
+        let allocs = self.cluster.allocs_on(&node.id);
+        for alloc in allocs.filter(|alloc| alloc.desired_run || alloc.status == AllocStatus::Running) {
             for request in self.volume_requests_of(alloc).filter(|request| request.kind == VolumeKind::Csi) {
                 let volume = self.csi_volume(&alloc.key.namespace, &request.source)?;
                 sources.extend(volume.filter(|volume| volume.plugin == plugin).map(|_| &request.source));
@@ -160,12 +163,15 @@ impl PlacementRequest<'_> {
     }
 
     fn topology_matches(&self, plugin: &CsiPlugin, volume: &CsiVolume) -> bool {
-        let within = |has: &Topology, wanted: &Topology| match self.release.matches_partial_topologies() {
-            true => wanted.iter().all(|(segment, value)| has.get(segment) == Some(value)),
-            false => has == wanted,
+        let matches = |actual: &Topology, required: &Topology| {
+            if self.release.matches_partial_topologies() {
+                required.iter().all(|(segment, value)| actual.get(segment) == Some(value))
+            } else {
+                actual == required
+            }
         };
-        volume.topologies.is_empty()
-            || plugin.topology.as_ref().is_some_and(|has| volume.topologies.iter().any(|wanted| within(has, wanted)))
+        let matches_any = |actual: &Topology| volume.topologies.iter().any(|required| matches(actual, required));
+        volume.topologies.is_empty() || plugin.topology.as_ref().is_some_and(matches_any)
     }
 
     fn volume_requests_of(&self, alloc: &Alloc) -> impl Iterator<Item = &VolumeRequest> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AllocatedDevice, Dimension, Node, Resources};
 
+/// An allocation of a task group on a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alloc {
     pub id: AllocId,
@@ -14,31 +15,32 @@ pub struct Alloc {
     pub key: JobKey,
     pub group: String,
     pub node: NodeId,
-    /// The job version that it runs. Nomad's events omit this, so it is `None` briefly after an event.
+    /// The job version that the allocation runs. Nomad's events omit this, so it is `None` briefly after an event.
     pub job_version: Option<u64>,
     pub status: AllocStatus,
-    /// Whether its desired status is `run`.
+    /// Whether the desired status is `run`.
     #[serde(rename = "wanted")]
     pub desired_run: bool,
-    /// Whether it is marked to be migrated or replaced.
+    /// Whether the allocation is marked to be migrated or replaced.
     pub migrating: bool,
-    /// Its deployment health, which the client reports only once, after it starts.
+    /// The deployment health, which the client reports only once, after the allocation starts.
     pub healthy: Option<bool>,
     pub canary: bool,
+    /// The allocation that replaces this one.
     pub next: Option<AllocId>,
-    /// Whether it has failed and Nomad has scheduled its replacement for later.
+    /// Whether the allocation has failed and Nomad has scheduled its replacement for later.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_follow_up: bool,
-    /// Whether `max_run_duration` killed it. Nomad reports such an allocation as complete.
+    /// Whether `max_run_duration` killed the allocation. Nomad reports such an allocation as complete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempted_by: Option<AllocId>,
-    /// The nodes on which its predecessors failed. Nomad scores them lower when it places a replacement.
+    /// The nodes on which earlier attempts failed. Nomad scores them lower when it places a replacement.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_on: Vec<NodeId>,
     pub size: Resources,
-    /// The most MB that its tasks may use, if any task sets `memory_max`. A negative value means no limit.
+    /// The most MB that the tasks may use, if any task sets `memory_max`. A negative value means no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_max: Option<i64>,
     pub cores: Vec<u16>,
@@ -51,28 +53,28 @@ pub struct Alloc {
     pub create_index: u64,
     #[serde(default)]
     pub created_at: Option<Timestamp>,
-    /// Why it failed, or why its main task is not running. Not kept for batch or replaced allocations.
+    /// Why the allocation failed, or why its main task is not running. Not kept for batch or replaced allocations.
     #[serde(rename = "trouble", default, skip_serializing_if = "Option::is_none")]
     pub task_failure: Option<Box<TaskFailure>>,
 }
 
 impl Alloc {
-    /// Whether it counts against its node's capacity. After a stop, it does until the client reports that it has ended.
+    /// Whether the allocation counts against its node's capacity. A stopped one does until its client reports the end.
     pub fn holds_resources(&self) -> bool {
         !matches!(self.status, AllocStatus::Complete | AllocStatus::Failed | AllocStatus::Lost)
     }
 
-    /// Whether it holds resources and its desired status is `run`.
+    /// Whether the allocation holds resources and its desired status is `run`.
     pub fn is_live(&self) -> bool {
         self.desired_run && self.holds_resources()
     }
 
-    /// Returns the index in its name, such as 2 for `web.main[2]`.
+    /// Returns the index in the allocation's name, such as 2 for `web.main[2]`.
     pub fn index(&self) -> Option<usize> {
         self.name.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
-    /// Whether it is running and is not being stopped or migrated.
+    /// Whether the allocation is running and is not being stopped or migrated.
     pub fn is_running(&self) -> bool {
         self.status == AllocStatus::Running && self.desired_run && !self.migrating
     }
@@ -81,17 +83,17 @@ impl Alloc {
         self.is_running() && self.healthy == Some(true)
     }
 
-    /// Whether it should be running, but its main task has exited or has failed to start.
+    /// Whether the allocation should be running, but its main task has exited or has failed to start.
     pub fn is_restarting(&self) -> bool {
-        self.is_live() && self.task_failure.as_ref().is_some_and(|trouble| trouble.has_run || trouble.fault.is_some())
+        self.is_live() && self.task_failure.as_ref().is_some_and(|failure| failure.has_run || failure.fault.is_some())
     }
 
-    /// Whether its main task is running. Nomad reports an allocation as running even if only a sidecar is.
+    /// Whether the main task is running. Nomad reports an allocation as running even if only a sidecar is.
     pub fn is_main_task_running(&self) -> bool {
         self.status == AllocStatus::Running && self.task_failure.is_none()
     }
 
-    /// Whether it has been neither stopped nor replaced. It may still have failed.
+    /// Whether the allocation has been neither stopped nor replaced. It may still have failed.
     pub fn is_current(&self) -> bool {
         self.desired_run && self.next.is_none()
     }
@@ -104,11 +106,11 @@ impl Alloc {
         self.key.qualify(&self.name)
     }
 
-    pub fn matches_name_or_id(&self, typed: &str) -> bool {
-        self.key.matches_alloc(&self.name, &self.id, typed)
+    pub fn matches_name_or_id(&self, query: &str) -> bool {
+        self.key.matches_alloc(&self.name, &self.id, query)
     }
 
-    /// Returns how many MB it may use above its allocated memory. With no limit, it may use all of the node's memory.
+    /// Returns how many MB the tasks may use above their allocated memory. With no limit, they may use the entire node.
     pub fn burst_memory(&self, node: &Node) -> i64 {
         let ceiling = self.memory_max.map(|limit| if limit < 0 { node.total.memory } else { limit });
         ceiling.map_or(0, |ceiling| ceiling.saturating_sub(self.size.memory).max(0))

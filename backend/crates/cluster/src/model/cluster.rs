@@ -83,8 +83,8 @@ impl RegionInfo {
 
     /// Returns the node pools whose algorithm differs from the region's.
     pub fn overriding_pools(&self) -> impl Iterator<Item = (&str, Algorithm)> {
-        let own = self.pools.iter().flatten().filter_map(|(name, own)| Some((name.as_str(), own.algorithm?)));
-        own.filter(|(_, own)| self.scheduler.is_some_and(|scheduler| scheduler.algorithm != *own))
+        let overrides = self.pools.iter().flatten().filter_map(|(name, pool)| Some((name.as_str(), pool.algorithm?)));
+        overrides.filter(|(_, algorithm)| self.scheduler.is_some_and(|scheduler| scheduler.algorithm != *algorithm))
     }
 
     /// Whether unreadable node pools may override the region's settings. Only Nomad Enterprise allows overrides.
@@ -118,8 +118,8 @@ pub struct ClusterChanges {
 }
 
 impl Cluster {
-    pub fn new(facts: RegionInfo) -> Self {
-        Self { region_info: Arc::new(facts), ..Self::default() }
+    pub fn new(region_info: RegionInfo) -> Self {
+        Self { region_info: Arc::new(region_info), ..Self::default() }
     }
 
     /// Whether nothing is known to be hidden from the token or unreadable.
@@ -146,10 +146,10 @@ impl Cluster {
     }
 
     /// Returns the allocations whose ID starts with the prefix, ordered by ID.
-    pub fn allocs_with_id_prefix(&self, start: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
-        let start = start.clone();
-        let onwards = self.allocs.range(start.clone()..).map(|(_, alloc)| alloc);
-        onwards.take_while(move |alloc| alloc.id.as_str().starts_with(start.as_str()))
+    pub fn allocs_with_id_prefix(&self, prefix: &AllocId) -> impl Iterator<Item = &Arc<Alloc>> + use<'_> {
+        let prefix = prefix.clone();
+        let onwards = self.allocs.range(prefix.clone()..).map(|(_, alloc)| alloc);
+        onwards.take_while(move |alloc| alloc.id.as_str().starts_with(prefix.as_str()))
     }
 
     pub fn predecessor(&self, id: &AllocId) -> Option<&Arc<Alloc>> {
@@ -164,11 +164,20 @@ impl Cluster {
         self.by_job.get(job).into_iter().flat_map(OrdMap::values)
     }
 
+    /// Returns the allocations of one task group, whatever their status.
+    pub fn allocs_of_group<'a, 'g>(
+        &'a self,
+        job: &JobKey,
+        group: &'g str,
+    ) -> impl Iterator<Item = &'a Arc<Alloc>> + use<'a, 'g> {
+        self.allocs_of(job).filter(move |alloc| alloc.group == group)
+    }
+
     /// Counts a group's running, healthy allocations on nodes that are ready and not draining.
     pub fn healthy_count(&self, job: &JobKey, group: &str) -> usize {
-        let stays = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
-        let copies = self.allocs_of(job).filter(|copy| copy.group == group && copy.is_healthy());
-        copies.filter(|copy| self.nodes.get(&copy.node).is_some_and(stays)).count()
+        let keeps_allocs = |node: &Arc<Node>| node.status == NodeStatus::Ready && !node.draining;
+        let healthy = self.allocs_of_group(job, group).filter(|alloc| alloc.is_healthy());
+        healthy.filter(|alloc| self.nodes.get(&alloc.node).is_some_and(keeps_allocs)).count()
     }
 
     /// Whether the job has a blocked evaluation, which waits for capacity.
@@ -190,11 +199,14 @@ impl Cluster {
 
     /// Counts the allocations of a group that Nomad has yet to place. The result is capped, so sums cannot overflow.
     pub fn unplaced_count(&self, job: &Job, group: &Group) -> usize {
-        let copies = self.allocs_of(&job.key).filter(|copy| copy.group == group.name && copy.desired_run);
-        let placed = copies.filter(|copy| {
-            copy.holds_resources() || (job.kind == JobKind::Batch && copy.status == AllocStatus::Complete)
-        });
-        if job.kind.is_per_node() { 0 } else { group.count.saturating_sub(placed.count()).min(u32::MAX as usize) }
+        if job.kind.is_per_node() {
+            return 0;
+        }
+        let is_finished_batch = |alloc: &Alloc| job.kind == JobKind::Batch && alloc.status == AllocStatus::Complete;
+        let placed = self
+            .allocs_of_group(&job.key, &group.name)
+            .filter(|alloc| alloc.desired_run && (alloc.holds_resources() || is_finished_batch(alloc)));
+        group.count.saturating_sub(placed.count()).min(u32::MAX as usize)
     }
 
     pub fn is_deploying(&self, job: &JobKey) -> bool {
@@ -212,10 +224,10 @@ impl Cluster {
     }
 
     /// Finds nodes by name, or else by ID prefix, as the `nomad` command does.
-    pub fn nodes_named(&self, typed: &str) -> Vec<&Node> {
+    pub fn nodes_named(&self, query: &str) -> Vec<&Node> {
         let all = || self.nodes.values().map(|node| &**node);
-        let named = all().filter(|node| node.name == typed).collect_vec();
-        let by_id = |node: &&Node| node.id.as_str().starts_with(typed) && typed.len() >= node.id.short().len();
+        let named = all().filter(|node| node.name == query).collect_vec();
+        let by_id = |node: &&Node| node.id.as_str().starts_with(query) && query.len() >= node.id.short().len();
         if named.is_empty() { all().filter(by_id).collect() } else { named }
     }
 
@@ -236,18 +248,18 @@ impl Cluster {
         }
     }
 
-    /// Takes the writes oldest first, so that a later claim on a node replaces an earlier one.
+    /// Replaces all fences. Pass the writes oldest first, so that a later write to a node replaces an earlier one.
     pub fn set_fences(&mut self, writes: impl IntoIterator<Item = (NodeId, FenceWrite)>) {
         self.fences = writes.into_iter().filter(|(_, write)| *write != FenceWrite::NotOurs).collect();
     }
 
     /// Adds fences to those that were read from the journals.
-    pub fn add_fences(&mut self, marks: impl IntoIterator<Item = (NodeId, FenceWrite)>) {
-        self.fences.extend(marks);
+    pub fn add_fences(&mut self, writes: impl IntoIterator<Item = (NodeId, FenceWrite)>) {
+        self.fences.extend(writes);
     }
 
     pub fn is_fenced(&self, node: &Node) -> bool {
-        self.fences.get(&node.id).is_some_and(|mark| mark.is_in_effect_on(node))
+        self.fences.get(&node.id).is_some_and(|write| write.is_in_effect_on(node))
     }
 
     pub fn fenced_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -257,27 +269,30 @@ impl Cluster {
     /// Inserts or replaces a node. Like the other `put_*` methods, this changes nothing if the value is equal, so
     /// that clones keep sharing it.
     pub fn put_node(&mut self, node: Node) {
-        if self.nodes.get(&node.id).is_none_or(|held| **held != node) {
+        if self.nodes.get(&node.id).is_none_or(|existing| **existing != node) {
             self.nodes.insert(node.id.clone(), Arc::new(node));
         }
     }
 
     pub fn put_job(&mut self, job: Job) {
-        if self.jobs.get(&job.key).is_none_or(|held| **held != job) {
+        if self.jobs.get(&job.key).is_none_or(|existing| **existing != job) {
             self.remove_versions_from(&job.key, job.version);
-            let superseded = self.jobs.insert(job.key.clone(), Arc::new(job));
-            superseded.into_iter().for_each(|old| self.put_earlier_job(Arc::unwrap_or_clone(old)));
+            if let Some(superseded) = self.jobs.insert(job.key.clone(), Arc::new(job)) {
+                self.put_earlier_job(Arc::unwrap_or_clone(superseded));
+            }
         }
     }
 
     /// Records a deployment. Only the newest deployment of each job is kept.
-    pub fn put_deployment(&mut self, deployment: Deployment) {
-        let held = self.deployments.get(&deployment.key).cloned();
-        self.deployments.insert(deployment.key.clone(), held.into_iter().fold(deployment, Deployment::merged));
+    pub fn put_deployment(&mut self, mut deployment: Deployment) {
+        if let Some(existing) = self.deployments.get(&deployment.key) {
+            deployment = deployment.merged(existing.clone());
+        }
+        self.deployments.insert(deployment.key.clone(), deployment);
     }
 
     pub fn put_alloc(&mut self, mut alloc: Alloc) {
-        if self.allocs.get(&alloc.id).is_some_and(|held| **held == alloc) {
+        if self.allocs.get(&alloc.id).is_some_and(|existing| **existing == alloc) {
             return;
         }
         self.remove_alloc(&alloc.id);
@@ -288,12 +303,14 @@ impl Cluster {
         let alloc = Arc::new(alloc);
         self.by_node.entry(alloc.node.clone()).or_default().insert(id.clone(), alloc.clone());
         self.by_job.entry(alloc.key.clone()).or_default().insert(id.clone(), alloc.clone());
-        self.replaced.extend(alloc.next.clone().map(|next| (next, id.clone())));
+        if let Some(next) = &alloc.next {
+            self.replaced.insert(next.clone(), id.clone());
+        }
         self.allocs.insert(id, alloc);
     }
 
     pub fn edit_alloc(&mut self, id: &AllocId, edit: impl FnOnce(&mut Alloc)) {
-        if let Some(mut alloc) = self.allocs.get(id).map(|held| Alloc::clone(held)) {
+        if let Some(mut alloc) = self.allocs.get(id).map(|existing| Alloc::clone(existing)) {
             edit(&mut alloc);
             self.put_alloc(alloc);
         }
@@ -303,7 +320,9 @@ impl Cluster {
         if let Some(alloc) = self.allocs.remove(id) {
             remove_from_index(&mut self.by_node, &alloc.node, id);
             remove_from_index(&mut self.by_job, &alloc.key, id);
-            alloc.next.iter().for_each(|next| drop(self.replaced.remove(next)));
+            if let Some(next) = &alloc.next {
+                self.replaced.remove(next);
+            }
         }
     }
 
@@ -338,6 +357,7 @@ fn remove_from_index<K: Ord + Clone>(index: &mut OrdMap<K, Allocs>, key: &K, id:
     }
 }
 
+/// A value before and after a change. `None` means that it did not exist.
 pub type BeforeAndAfter<'a, T> = (Option<&'a T>, Option<&'a T>);
 
 fn changed_values<'a, K: Ord, V: PartialEq>(
@@ -347,6 +367,7 @@ fn changed_values<'a, K: Ord, V: PartialEq>(
     changed_keys(old, new).map(|key| (old.get(key), new.get(key)))
 }
 
+/// Returns the keys that were added, removed or changed, skipping the structure that the two maps share.
 pub fn changed_keys<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,

@@ -40,8 +40,9 @@ pub enum DeploymentStatus {
 
 impl Deployment {
     /// Returns the newer of two deployments of one job, with the promotions of both.
-    pub(super) fn merged(self, held: Self) -> Self {
-        let (mut newer, older) = if held.create_index <= self.create_index { (self, held) } else { (held, self) };
+    pub(super) fn merged(self, existing: Self) -> Self {
+        let (mut newer, older) =
+            if existing.create_index <= self.create_index { (self, existing) } else { (existing, self) };
         for (group, version) in older.promoted {
             newer.promoted.entry(group).and_modify(|newest| *newest = version.max(*newest)).or_insert(version);
         }

@@ -1,10 +1,8 @@
-//! Devices: what a node has, what a task requests, and what an allocation holds.
+//! The devices that a node has, and those that an allocation holds.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
-use super::Constraint;
 
 /// The devices of one model on one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,14 +34,6 @@ pub enum DeviceAttribute {
     Flag(bool),
     /// An amount and its unit, which may be empty.
     Amount(serde_json::Number, String),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DeviceRequest {
-    /// The device name: `type`, `vendor/type` or `vendor/type/model`.
-    pub name: String,
-    pub count: usize,
-    pub constraints: Vec<Constraint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,8 +17,8 @@ pub const MAX_AUTO_LIFT_AGE: Duration = Duration::from_secs(180);
 
 /// How long ago a fenced node was made ineligible.
 pub fn fence_age(node: &Node, now: Timestamp) -> Duration {
-    let set = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible);
-    set.map_or(Duration::ZERO, |event| now.since(event.at))
+    let fenced = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible);
+    fenced.map_or(Duration::ZERO, |event| now.since(event.at))
 }
 
 /// One node of a fence. This type is part of the stored journal.
@@ -57,7 +57,7 @@ impl FenceWrite {
     /// out a fence, as a drain does.
     pub fn from_node_events(node: &Node) -> Option<Self> {
         let event = node.events.iter().rfind(|event| event.kind == NodeEventKind::Ineligible)?;
-        Some(Self::Set(event.index)).filter(|mark| mark.is_in_effect_on(node))
+        Some(Self::Set(event.index)).filter(|write| write.is_in_effect_on(node))
     }
 
     pub fn index(self) -> Option<u64> {
@@ -72,15 +72,17 @@ impl FenceWrite {
         let events = node.events.iter().rev();
         let mut changes = events.filter(|event| event.kind != NodeEventKind::Other || event.is_plan_rejection());
         let Some(newest) = changes.next().filter(|event| event.kind == NodeEventKind::Ineligible) else { return false };
-        let ours = match self {
+        let is_our_write = match self {
             Self::Set(index) => newest.index == index,
-            Self::Intended(Some(entry)) => {
-                let alone = changes.next().is_none_or(|earlier| earlier.index <= entry.index);
-                newest.index > entry.index && alone && newest.at.since(entry.at) <= INTENT_TIMEOUT
+            Self::Intended(Some(journal_write)) => {
+                let is_only_change = changes.next().is_none_or(|earlier| earlier.index <= journal_write.index);
+                newest.index > journal_write.index
+                    && is_only_change
+                    && newest.at.since(journal_write.at) <= INTENT_TIMEOUT
             }
             Self::Intended(None) | Self::NotOurs => false,
         };
-        ours && !node.eligible && !node.draining
+        is_our_write && !node.eligible && !node.draining
     }
 }
 

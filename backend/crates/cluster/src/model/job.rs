@@ -6,7 +6,7 @@ use plimsoll_shared::ids::JobKey;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, DeviceRequest, LifecyclePhase, Node, VolumeRequest};
+use super::{Constraint, LifecyclePhase, Node, VolumeRequest};
 
 /// One version of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,7 @@ impl Job {
         self.groups.iter().filter(|group| !self.stopped && !self.is_parent && group.count > 0)
     }
 
+    /// Whether this is a system or sysbatch job that should be running, so that its coverage is tracked.
     pub fn has_coverage(&self) -> bool {
         self.kind.is_per_node() && self.active_groups().next().is_some()
     }
@@ -105,6 +106,7 @@ impl JobKind {
     }
 }
 
+/// A task group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub name: String,
@@ -138,8 +140,8 @@ pub struct Group {
 }
 
 impl Group {
-    pub fn has(&self, wanted: GroupFeature) -> bool {
-        self.features.contains(&wanted)
+    pub fn has(&self, feature: GroupFeature) -> bool {
+        self.features.contains(&feature)
     }
 
     /// Returns how many of the group's allocations may be unhealthy or missing during a drain.
@@ -149,8 +151,8 @@ impl Group {
 
     /// Sums the weights of the affinities that the node matches.
     pub fn affinity_for(&self, node: &Node) -> i64 {
-        let met = self.affinities.iter().filter(|affinity| affinity.rule.matches(node) == Some(true));
-        met.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
+        let matching = self.affinities.iter().filter(|affinity| affinity.rule.matches(node) == Some(true));
+        matching.map(|affinity| affinity.weight).fold(0, i64::saturating_add)
     }
 }
 
@@ -169,7 +171,8 @@ impl Spread {
 
     /// Returns the targets for specific values, without `*`.
     pub fn named_targets(&self) -> impl Iterator<Item = (&str, i64)> {
-        self.targets.iter().map(|(value, percent)| (value.as_str(), *percent)).filter(|(v, _)| *v != Self::OTHERS)
+        let targets = self.targets.iter().map(|(value, percent)| (value.as_str(), *percent));
+        targets.filter(|(value, _)| *value != Self::OTHERS)
     }
 
     /// Returns the percentage for the values that have no target of their own.
@@ -233,6 +236,15 @@ pub struct Task {
     pub network: Option<TaskNetwork>,
 }
 
+/// A task's `device` block.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceRequest {
+    /// The device name: `type`, `vendor/type` or `vendor/type/model`.
+    pub name: String,
+    pub count: usize,
+    pub constraints: Vec<Constraint>,
+}
+
 /// The deprecated `network` block inside a task's `resources`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskNetwork {
@@ -268,6 +280,6 @@ pub struct PendingEvaluation {
     pub id: String,
     #[serde(flatten)]
     pub key: JobKey,
-    /// Whether it waits for capacity, rather than in the queue.
+    /// Whether the evaluation waits for capacity, rather than in the queue.
     pub blocked: bool,
 }

@@ -17,8 +17,8 @@ impl Cluster {
 
     /// Returns the job version that the allocation runs, or the newest version if that one is not known.
     pub fn job_of(&self, alloc: &Alloc) -> Option<&Job> {
-        let own = alloc.job_version.and_then(|version| self.job_version(&alloc.key, version));
-        own.or_else(|| self.jobs.get(&alloc.key).map(|job| &**job))
+        let alloc_version = alloc.job_version.and_then(|version| self.job_version(&alloc.key, version));
+        alloc_version.or_else(|| self.jobs.get(&alloc.key).map(|job| &**job))
     }
 
     pub fn group_of(&self, alloc: &Alloc) -> Option<&Group> {
@@ -44,8 +44,9 @@ impl Cluster {
     /// Whether Nomad would try to place the allocation again after it was preempted or blocked.
     pub fn is_placed_again(&self, alloc: &Alloc) -> bool {
         let deployment = self.jobs.get(&alloc.key).and_then(|job| self.unfinished_deployment(job));
-        let is_wanted_canary = alloc.canary && self.region_info.oldest_release().replaces_stopped_canaries();
-        deployment.is_none_or(|it| (is_wanted_canary && it.is_running()) || !it.suspends_placements(&alloc.group))
+        let Some(deployment) = deployment else { return true };
+        let is_replaceable_canary = alloc.canary && self.region_info.oldest_release().replaces_stopped_canaries();
+        (is_replaceable_canary && deployment.is_running()) || !deployment.suspends_placements(&alloc.group)
     }
 
     /// Returns the job version that Nomad would place if the allocation migrated, or `None` if that is not known.
@@ -53,17 +54,18 @@ impl Cluster {
         let newest = &**self.jobs.get(&alloc.key)?;
         let is_outdated = newest.kind == JobKind::Service && !alloc.canary && alloc.job_version != Some(newest.version);
         let Some(deployment) = self.unfinished_deployment(newest).filter(|_| is_outdated) else { return Some(newest) };
+        // An older snapshot has neither the deployment's version nor its promotions.
         deployment.job_version?;
         if !deployment.unpromoted.contains(&alloc.group) {
             return Some(newest);
         }
         // Until the canaries are promoted, Nomad uses the last promoted version, if it still has that deployment.
-        let own = alloc.job_version?;
+        let alloc_version = alloc.job_version?;
         match deployment.promoted.get(&alloc.group) {
-            Some(&promoted) if promoted >= own => self.job_version(&alloc.key, promoted),
+            Some(&promoted) if promoted >= alloc_version => self.job_version(&alloc.key, promoted),
             Some(_) => Some(newest),
             None => {
-                let job = self.job_version(&alloc.key, own)?;
+                let job = self.job_version(&alloc.key, alloc_version)?;
                 Some(if job.group(&alloc.group)?.has(GroupFeature::NoJobUpdate) { job } else { newest })
             }
         }
@@ -73,7 +75,7 @@ impl Cluster {
     /// update is blocked.
     pub fn next_to_update(&self, job: &Job, group: &Group) -> Option<&Alloc> {
         let is_outdated = |alloc: &&Alloc| alloc.job_version.is_some_and(|version| version != job.version);
-        let live = self.allocs_of(&job.key).map(|alloc| &**alloc).filter(|it| it.group == group.name && it.is_live());
+        let live = self.allocs_of_group(&job.key, &group.name).map(|alloc| &**alloc).filter(|alloc| alloc.is_live());
         let first = live.filter(is_outdated).min_by_key(|alloc| alloc.index())?;
         let is_rolling = !job.kind.is_per_node() && !self.awaits_promotion(job, &group.name);
         (is_rolling && self.unplaced_count(job, group) == 0 && self.is_blocked(&job.key)).then_some(first)
@@ -109,13 +111,13 @@ impl Cluster {
 
     /// Removes the versions that are older than every live allocation of their job, and the versions of purged jobs.
     pub fn prune_earlier_jobs(&mut self) {
-        let is_needless = |(key, version): &&(JobKey, u64)| {
+        let is_unused = |(key, version): &&(JobKey, u64)| {
             let mut live = self.allocs_of(key).filter(|alloc| alloc.is_live());
             self.jobs.get(key).is_none_or(|newest| newest.version <= *version)
-                || live.all(|alloc| alloc.job_version.is_some_and(|own| own > *version))
+                || live.all(|alloc| alloc.job_version.is_some_and(|alloc_version| alloc_version > *version))
         };
-        for needless in self.earlier_jobs.keys().filter(is_needless).cloned().collect_vec() {
-            self.earlier_jobs.remove(&needless);
+        for unused in self.earlier_jobs.keys().filter(is_unused).cloned().collect_vec() {
+            self.earlier_jobs.remove(&unused);
         }
     }
 }

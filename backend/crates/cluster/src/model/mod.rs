@@ -19,19 +19,27 @@ mod scheduler;
 mod scope;
 mod volume;
 
-pub use self::alloc::*;
-pub use self::cluster::*;
+pub use self::alloc::{Alloc, AllocStatus, BoundPort, TaskEvent, TaskFailure};
+pub use self::cluster::{BeforeAndAfter, Cluster, ClusterChanges, RegionInfo, Visibility, changed_keys};
 pub use self::constraint::{Constraint, Target};
-pub use self::deployment::*;
-pub use self::device::*;
+pub use self::deployment::{Deployment, DeploymentStatus};
+pub use self::device::{AllocatedDevice, DeviceAttribute, DeviceInstance, DeviceSet};
 pub use self::fence::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, WriteIndex, fence_age};
-pub use self::job::*;
-pub use self::node::*;
+pub use self::job::{
+    Affinity, DeviceRequest, Group, GroupFeature, Job, JobKind, Network, PendingEvaluation, Periodic, Port, Spread,
+    Task, TaskNetwork,
+};
+pub use self::node::{
+    Core, DriverStatus, Interface, Node, NodeAddress, NodeEvent, NodeEventKind, NodeStatus, NodeTransition,
+};
 pub use self::plannable::NotPlannable;
-pub use self::release::*;
-pub use self::resources::*;
-pub use self::scheduler::*;
-pub use self::volume::*;
+pub use self::release::NomadRelease;
+pub use self::resources::{Dimension, GroupFootprint, LifecyclePhase, Resources, TaskSize};
+pub use self::scheduler::{Algorithm, PoolSettings, SchedulerConfiguration};
+pub use self::volume::{
+    CsiPlugin, CsiVolume, DynamicVolume, HostVolume, StickyClaim, Topology, VolumeKind, VolumeModes, VolumeRequest,
+    Volumes,
+};
 
 /// The text that replaces a redacted value. A constraint on such a value cannot be checked.
 pub const REDACTED: &str = "[redacted]";

@@ -15,10 +15,10 @@ pub enum NotPlannable {
 
 impl Cluster {
     pub fn check_plannable(&self) -> Result<(), NotPlannable> {
-        let facts = &self.region_info;
-        if facts.visibility == Visibility::Partial {
+        let region_info = &self.region_info;
+        if region_info.visibility == Visibility::Partial {
             Err(NotPlannable::Partial)
-        } else if !facts.unreadable.is_empty() {
+        } else if !region_info.unreadable.is_empty() {
             Err(NotPlannable::Unreadable)
         } else if self.is_scheduler_paused() {
             Err(NotPlannable::Paused)

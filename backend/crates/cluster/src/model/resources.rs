@@ -48,6 +48,7 @@ impl Sum for Resources {
     }
 }
 
+/// The resources of one task on a particular node.
 #[derive(Clone, Debug)]
 pub struct TaskSize {
     pub phase: LifecyclePhase,
@@ -66,34 +67,37 @@ pub struct GroupFootprint {
 impl GroupFootprint {
     pub fn of(tasks: &[TaskSize], disk: i64, release: NomadRelease) -> Self {
         use LifecyclePhase::{Main, Poststart, Poststop, Prestart, PrestartSidecar};
-        let during = |phases: &'static [LifecyclePhase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
-        let pins = release.holds_cores_in_every_phase();
+        let tasks_in =
+            |phases: &'static [LifecyclePhase]| tasks.iter().filter(move |task| phases.contains(&task.phase));
+        let keeps_cores = release.holds_cores_in_every_phase();
+        let starting: &[LifecyclePhase] = &[PrestartSidecar, Prestart];
         let running: &[LifecyclePhase] = if release.counts_poststart_tasks() {
             &[PrestartSidecar, Main, Poststart]
         } else {
             &[PrestartSidecar, Main]
         };
-        let stopping: &[LifecyclePhase] = if pins { &[Poststop] } else { &[PrestartSidecar, Poststop] };
-        let phases = [&[PrestartSidecar, Prestart], running, stopping];
-        // A task with reserved cores keeps them, and their MHz, in every phase.
-        let pinned = |task: &TaskSize| pins && !task.cores.is_empty();
-        let phased =
-            |task: &TaskSize| Resources { cpu: if pinned(task) { 0 } else { task.cpu }, memory: task.memory, disk: 0 };
-        let sizes = phases.map(|phase| during(phase).map(phased).sum::<Resources>());
-        let largest = sizes.into_iter().fold(Resources::default(), |largest, size| largest.zip(size, i64::max));
-        let cpu = tasks.iter().filter(|task| pinned(task)).map(|task| task.cpu).fold(0, i64::saturating_add);
+        let stopping: &[LifecyclePhase] = if keeps_cores { &[Poststop] } else { &[PrestartSidecar, Poststop] };
+        let stages = [starting, running, stopping];
 
-        let cores_of = |tasks: &mut dyn Iterator<Item = &TaskSize>| tasks.flat_map(|task| task.cores.clone()).collect();
-        let cores: Vec<u16> = match pins {
-            true => cores_of(&mut tasks.iter()),
-            false => phases
-                .map(|phase| cores_of(&mut during(phase)))
-                .into_iter()
-                .rev()
-                .max_by_key(Vec::len)
-                .unwrap_or_default(),
+        // A task with reserved cores keeps them, and their MHz, in every phase.
+        let is_pinned = |task: &TaskSize| keeps_cores && !task.cores.is_empty();
+        let pinned_cpu = tasks.iter().filter(|task| is_pinned(task)).map(|task| task.cpu).fold(0, i64::saturating_add);
+        let unpinned_size = |task: &TaskSize| Resources {
+            cpu: if is_pinned(task) { 0 } else { task.cpu },
+            memory: task.memory,
+            disk: 0,
         };
-        Self { size: largest + Resources { cpu, memory: 0, disk }, cores }
+        let sizes = stages.map(|stage| tasks_in(stage).map(unpinned_size).sum::<Resources>());
+        let largest = sizes.into_iter().fold(Resources::default(), |largest, size| largest.zip(size, i64::max));
+
+        let cores: Vec<u16> = if keeps_cores {
+            tasks.iter().flat_map(|task| task.cores.clone()).collect()
+        } else {
+            let by_stage = stages.map(|stage| tasks_in(stage).flat_map(|task| task.cores.clone()).collect::<Vec<_>>());
+            // Reversed, so that the earliest stage wins a tie.
+            by_stage.into_iter().rev().max_by_key(Vec::len).unwrap_or_default()
+        };
+        Self { size: largest + Resources { cpu: pinned_cpu, memory: 0, disk }, cores }
     }
 }
 

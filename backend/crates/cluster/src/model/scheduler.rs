@@ -82,8 +82,8 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    pub fn from_name(word: &str) -> Self {
-        [Self::Binpack, Self::Spread].into_iter().find(|known| known.as_str() == word).unwrap_or(Self::Other)
+    pub fn from_name(name: &str) -> Self {
+        [Self::Binpack, Self::Spread].into_iter().find(|known| known.as_str() == name).unwrap_or(Self::Other)
     }
 
     pub fn as_str(self) -> &'static str {

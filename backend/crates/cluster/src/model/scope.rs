@@ -14,8 +14,8 @@ impl Node {
 }
 
 impl Cluster {
-    /// The scheduler algorithm of the nodes in a scope. If their pools use different ones, it is `binpack`,
-    /// because one of them asks for uneven load.
+    /// Returns the scheduler algorithm of the nodes in a scope. If their pools use different algorithms, this returns
+    /// `binpack`, because uneven load is then intended in at least one pool.
     pub fn algorithm_in(&self, scope: &Scope) -> Option<Algorithm> {
         let nodes = self.nodes.values().filter(|node| node.is_in(scope));
         let algorithms = nodes.map(|node| self.region_info.algorithm_in(&node.pool));

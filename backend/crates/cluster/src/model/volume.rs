@@ -64,7 +64,7 @@ pub struct Volumes {
 impl Volumes {
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         let csi = self.csi.iter().flat_map(BTreeMap::keys);
-        let dynamic = self.dynamic.values().map(|it| &it.namespace);
+        let dynamic = self.dynamic.values().map(|volume| &volume.namespace);
         csi.chain(dynamic).map(String::as_str).chain(self.claims.iter().flatten().map(|claim| &*claim.key.namespace))
     }
 

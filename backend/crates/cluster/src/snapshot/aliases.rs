@@ -13,10 +13,11 @@ use regex::Regex;
 use crate::model::{REDACTED, Target};
 
 /// Words that are kept, because they mean something to Nomad or Plimsoll and do not identify a cluster.
-const COMMON_WORDS: &str = "* all amd64 arch arm64 bridge bytesfree bytestotal cni connect consul consul-cni cpu darwin \
-    default docker driver exec firewall frequency global grpc host host-local hostname ip-address java kernel linux \
-    loopback memory modelname move name network never nomad none numcores os partition plimsoll plugins podman portmap \
-    qemu raw_exec revision secrets service_discovery signals storage totalbytes totalcompute unique vault version windows";
+const COMMON_WORDS: &str = "* all amd64 arch arm64 bridge bytesfree bytestotal cni connect consul consul-cni cpu \
+    darwin default docker driver exec firewall frequency global grpc host host-local hostname ip-address java kernel \
+    linux loopback memory modelname move name network never nomad none numcores os partition plimsoll plugins podman \
+    portmap qemu raw_exec revision secrets service_discovery signals storage totalbytes totalcompute unique vault \
+    version windows";
 
 /// Values that are kept: small numbers, versions, booleans and signals. Long numbers may be account IDs and four
 /// dotted numbers are an IP address, so those are replaced.

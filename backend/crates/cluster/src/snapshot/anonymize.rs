@@ -12,7 +12,6 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 use super::Snapshot;
 use super::aliases::{Aliases, NameKind, is_common};
 use crate::fit::glob_matches;
-use crate::model::Constraint;
 use crate::model::*;
 
 impl Snapshot {
@@ -22,6 +21,7 @@ impl Snapshot {
 
         let mut aliases = Aliases::default();
         let mut renamed = self.clone();
+        // The first pass only collects the names, so its result is dropped.
         aliases.rename(&mut self.clone());
         aliases.assign_aliases();
         aliases.rename(&mut renamed);
@@ -33,24 +33,26 @@ impl Snapshot {
     ///
     /// Each is replaced by a test of a new node meta key, which holds the original result for that node.
     fn restore_constraint_results(&mut self, Self { nodes, mut jobs, mut earlier_jobs, .. }: Self) {
-        let mut mended = BTreeMap::new();
-        let mut stand_ins = 0;
+        let mut replacements = BTreeMap::new();
+        let mut added_keys = 0;
         let old_rules = jobs.iter_mut().chain(&mut earlier_jobs).flat_map(Job::constraints_mut);
         let new_rules = self.jobs.iter_mut().chain(&mut self.earlier_jobs).flat_map(Job::constraints_mut);
         for (old, new) in old_rules.zip(new_rules) {
-            let rule = mended.entry((old.left.clone(), old.operand.clone(), old.right.clone())).or_insert_with(|| {
-                if nodes.iter().zip(&self.nodes).all(|(was, is)| old.matches(was) == new.matches(is)) {
+            let original_text = (old.left.clone(), old.operand.clone(), old.right.clone());
+            let replacement = replacements.entry(original_text).or_insert_with(|| {
+                let mut pairs = nodes.iter().zip(&self.nodes);
+                if pairs.all(|(old_node, new_node)| old.matches(old_node) == new.matches(new_node)) {
                     return new.clone();
                 }
-                stand_ins += 1;
-                let key = format!("rule-{stand_ins}");
-                for (was, is) in nodes.iter().zip(&mut self.nodes) {
-                    is.meta
-                        .insert(key.clone(), old.matches(was).map_or(REDACTED.to_owned(), |holds| holds.to_string()));
+                added_keys += 1;
+                let key = format!("rule-{added_keys}");
+                for (old_node, new_node) in nodes.iter().zip(&mut self.nodes) {
+                    let result = old.matches(old_node).map_or(REDACTED.to_owned(), |matches| matches.to_string());
+                    new_node.meta.insert(key.clone(), result);
                 }
                 Constraint::new(&format!("${{meta.{key}}}"), "=", "true")
             });
-            *new = rule.clone();
+            *new = replacement.clone();
         }
     }
 }
@@ -65,6 +67,7 @@ fn expand_datacenter_globs(wanted: &mut Vec<String>, known: &BTreeSet<String>) {
     *wanted = take(wanted).into_iter().flat_map(matching).unique().collect();
 }
 
+/// Replaces each key of a map with what `rename` returns for it. `rename` may also change the value.
 fn rekey<V>(map: &mut BTreeMap<String, V>, mut rename: impl FnMut(&str, &mut V) -> String) {
     *map = take(map).into_iter().map(|(key, mut value)| (rename(&key, &mut value), value)).collect();
 }
@@ -139,9 +142,10 @@ impl Aliases {
             devices: _, create_index: _, last_drain: _,
         } = node;
         self.node_id(id);
-        for (kind, text) in [(NameKind::Node, name), (NameKind::Datacenter, datacenter), (NameKind::Pool, pool), (NameKind::Class, class)] {
-            *text = self.value(kind, text);
-        }
+        *name = self.value(NameKind::Node, name);
+        *datacenter = self.value(NameKind::Datacenter, datacenter);
+        *pool = self.value(NameKind::Pool, pool);
+        *class = self.value(NameKind::Class, class);
         rekey(attributes, |key, value| {
             if !is_tool_version(key) {
                 *value = self.value(NameKind::Value, value);
@@ -168,9 +172,13 @@ impl Aliases {
             topology.iter_mut().for_each(|topology| self.labels(topology));
             self.name(NameKind::Plugin, name)
         });
-        // The other event messages are fixed phrases from Nomad, and are safe to keep.
-        let free_text = events.iter_mut().filter(|event| event.kind == NodeEventKind::Other && event.transition().is_none());
-        free_text.for_each(|NodeEvent { message, index: _, at: _, kind: _ }| redact(message));
+        // Redact free text. The other event messages are fixed phrases from Nomad, and are safe to keep.
+        for event in events {
+            if event.kind == NodeEventKind::Other && event.transition().is_none() {
+                let NodeEvent { message, index: _, at: _, kind: _ } = event;
+                redact(message);
+            }
+        }
     }
 
     fn node_id(&mut self, id: &mut NodeId) {
@@ -201,7 +209,7 @@ impl Aliases {
             constraints: _, kind: _, version: _, priority: _, stopped: _, submitted_at: _, is_parent: _, periodic: _,
         } = job;
         *key = self.job(key);
-*pool = self.value(NameKind::Pool, pool);
+        *pool = self.value(NameKind::Pool, pool);
         parent.iter_mut().for_each(|id| *id = self.name(NameKind::Job, id));
         datacenters.iter_mut().for_each(|name| *name = self.value(NameKind::Datacenter, name));
         keep_only_the_opt_out(meta);
@@ -224,15 +232,15 @@ impl Aliases {
     fn group(&mut self, group: &mut Group) {
         let Group {
             name, tasks, network: Network { mode, ports }, volumes, spreads, meta,
-            constraints: _, affinities: _, count: _, disk: _, features: _, healthy_deadline_seconds: _, min_healthy_seconds: _,
-            shutdown_delay_seconds: _, migrate_max_parallel: _,
+            constraints: _, affinities: _, count: _, disk: _, features: _, healthy_deadline_seconds: _,
+            min_healthy_seconds: _, shutdown_delay_seconds: _, migrate_max_parallel: _,
         } = group;
         *name = self.name(NameKind::Group, name);
-*mode = self.key(mode);
+        *mode = self.key(mode);
         self.ports(ports);
         for Task { name, driver, network, constraints: _, devices: _, phase: _, cpu: _, cores: _, memory: _ } in tasks {
             *name = self.name(NameKind::Task, name);
-*driver = self.key(driver);
+            *driver = self.key(driver);
             network.iter_mut().for_each(|TaskNetwork { ports, mbits: _ }| self.ports(ports));
         }
         for VolumeRequest { source, kind: _, read_only: _, per_alloc: _, sticky: _, modes: _ } in volumes {
@@ -257,13 +265,13 @@ impl Aliases {
         let index = alloc.index().map(|index| format!("[{index}]")).unwrap_or_default();
         let Alloc {
             id, name, key, group, node, next, preempted_by, failed_on, ports, bandwidth, task_failure,
-            job_version: _, status: _, desired_run: _, migrating: _, healthy: _, canary: _, size: _, memory_max: _, cores: _,
-            devices: _, create_index: _, created_at: _, has_follow_up: _, timed_out: _,
+            job_version: _, status: _, desired_run: _, migrating: _, healthy: _, canary: _, size: _, memory_max: _,
+            cores: _, devices: _, create_index: _, created_at: _, has_follow_up: _, timed_out: _,
         } = alloc;
         [id].into_iter().chain(next).chain(preempted_by).for_each(|id| self.alloc_id(id));
         [node].into_iter().chain(failed_on).for_each(|id| self.node_id(id));
         *key = self.job(key);
-*group = self.name(NameKind::Group, group);
+        *group = self.name(NameKind::Group, group);
         *name = format!("{}.{group}{index}", key.job);
         for BoundPort { ip, number: _, is_static: _, ignore_collision: _ } in ports {
             *ip = self.value(NameKind::Value, ip);

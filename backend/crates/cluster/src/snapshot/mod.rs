@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Alloc, Cluster, Deployment, Job, Node, PendingEvaluation, RegionInfo, Volumes};
 use crate::redaction::Redaction;
 
+/// The state of a region, as `plimsoll snapshot` writes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub format: u32,
@@ -33,12 +34,13 @@ impl Snapshot {
 
     pub fn of(cluster: &Cluster, redaction: &Redaction, taken_at: Timestamp) -> Self {
         // A fence lasts only moments and a fenced node is treated as eligible, so it is recorded as eligible.
-        let node = |node: &Node| Node { eligible: node.eligible || cluster.is_fenced(node), ..redaction.node(node) };
+        let recorded =
+            |node: &Node| Node { eligible: node.eligible || cluster.is_fenced(node), ..redaction.node(node) };
         Self {
             format: Self::FORMAT,
             taken_at,
             region_info: RegionInfo::clone(&cluster.region_info),
-            nodes: cluster.nodes.values().map(|held| node(held)).collect(),
+            nodes: cluster.nodes.values().map(|node| recorded(node)).collect(),
             jobs: cluster.jobs.values().map(|job| redaction.job(job)).collect(),
             earlier_jobs: cluster.earlier_jobs_in_use().map(|job| redaction.job(job)).collect(),
             allocations: cluster.allocs().cloned().collect(),

@@ -13,10 +13,11 @@ use crate::model::{Dimension, Node, NomadRelease};
 
 /// A sample may be this many times the host's capacity: samples are rounded, and CPUs can exceed their rated speed.
 const MAX_SAMPLE_RATIO: f64 = 1.1;
-/// The same limit for a sum. Allocations are sampled at different moments, so their peaks can add up to more.
+/// A sum of samples may be this many times the host's capacity, because each allocation is sampled at another moment.
 const MAX_SUM_RATIO: f64 = 1.5;
-/// The allocated and used shares differ notably if one is at least the first value and the other at most the second.
-const FAR_APART: (f64, f64) = (0.8, 0.3);
+/// Allocated and used shares are a mismatch if one is at least this high and the other at most [`MAX_LOW_SHARE`].
+const MIN_HIGH_SHARE: f64 = 0.8;
+const MAX_LOW_SHARE: f64 = 0.3;
 
 /// Checks usage samples of one resource against the capacity of one node.
 pub struct UsageMeter<'a> {
@@ -66,11 +67,15 @@ impl<'a> UsageMeter<'a> {
 
     /// Sums the readings of the running allocations, leaving out those that are suspect or missing.
     pub fn sum<'r>(&self, readings: impl IntoIterator<Item = &'r Reading>) -> Reading {
-        let (counted, left_out): (Vec<_>, Vec<_>) = readings.into_iter().partition(|it| it.trusted_amount().is_some());
-        let amount = counted.iter().filter_map(|it| it.trusted_amount()).fold(0, i64::saturating_add);
-        let suspect = left_out.iter().filter(|it| it.is_suspect()).count();
-        let cause = if suspect == left_out.len() { "suspect" } else { "suspect or missing" };
-        let cause = if suspect == 0 { "missing" } else { cause };
+        let (counted, left_out): (Vec<_>, Vec<_>) =
+            readings.into_iter().partition(|reading| reading.trusted_amount().is_some());
+        let amount = counted.iter().filter_map(|reading| reading.trusted_amount()).fold(0, i64::saturating_add);
+        let suspect = left_out.iter().filter(|reading| reading.is_suspect()).count();
+        let cause = match suspect {
+            0 => "missing",
+            _ if suspect == left_out.len() => "suspect",
+            _ => "suspect or missing",
+        };
         let why = format!(
             "The {} total leaves out {}.",
             self.dimension.name(),
@@ -87,28 +92,41 @@ impl<'a> UsageMeter<'a> {
         }
     }
 
-    pub fn contrast(&self, allocated: Gauge) -> Option<UsageMismatch> {
-        let paper = allocated.share()?;
-        let fact = Gauge { used: self.host.trusted_amount()?, of: self.capacity }.share()?;
-        let kind = match FAR_APART {
-            (much, little) if paper >= much && fact <= little => UsageMismatchKind::UsedBelowAllocated,
-            (much, little) if fact >= much && paper <= little => UsageMismatchKind::UsedAboveAllocated,
-            _ => return None,
+    /// Reports a node that is nearly fully allocated but idle, or barely allocated but busy.
+    pub fn mismatch(&self, allocated: Gauge) -> Option<UsageMismatch> {
+        let allocated = allocated.share()?;
+        let used = Gauge { used: self.host.trusted_amount()?, of: self.capacity }.share()?;
+        let kind = if allocated >= MIN_HIGH_SHARE && used <= MAX_LOW_SHARE {
+            UsageMismatchKind::UsedBelowAllocated
+        } else if used >= MIN_HIGH_SHARE && allocated <= MAX_LOW_SHARE {
+            UsageMismatchKind::UsedAboveAllocated
+        } else {
+            return None;
         };
-        let name = self.dimension.name();
-        let paper = text::percent(paper);
-        let fact = text::percent(fact);
-        Some(UsageMismatch { kind, message: format!("{paper} of its {name} is allocated, and the host uses {fact}.") })
+        let message = format!(
+            "{} of its {} is allocated, and the host uses {}.",
+            text::percent(allocated),
+            self.dimension.name(),
+            text::percent(used)
+        );
+        Some(UsageMismatch { kind, message })
     }
 
-    fn check_plausible(&self, amount: i64, slack: f64) -> Reading {
+    fn check_plausible(&self, amount: i64, max_ratio: f64) -> Reading {
         let unit = self.dimension.unit();
-        let has = number(self.capacity);
+        let capacity = number(self.capacity);
         let why = if amount < 0 {
             format!("{} {unit} is negative.", number(amount))
-        } else if self.capacity > 0 && amount as f64 > self.capacity as f64 * slack {
-            let own = self.host.trusted_amount().map(|own| format!("; the host reports {} in use", number(own)));
-            format!("{} {unit} is more than the host's {has} {unit}{}.", number(amount), own.unwrap_or_default())
+        } else if self.capacity > 0 && amount as f64 > self.capacity as f64 * max_ratio {
+            let host_usage = self
+                .host
+                .trusted_amount()
+                .map(|host_usage| format!("; the host reports {} in use", number(host_usage)));
+            format!(
+                "{} {unit} is more than the host's {capacity} {unit}{}.",
+                number(amount),
+                host_usage.unwrap_or_default()
+            )
         } else {
             return Reading::Measured { amount };
         };

@@ -18,12 +18,14 @@ proptest! {
     #![proptest_config(plimsoll_cluster::fixtures::seeded(48))]
 
     #[test]
-    fn following_changes_equals_starting_afresh(bursts in prop::collection::vec(prop::collection::vec(any_change(), 1..8), 1..30)) {
-        let mut followed = Analysis::new(initial_cluster());
-        for burst in bursts {
-            followed = followed.edit(|cluster| burst.iter().for_each(|change| change.apply(cluster)));
-            let afresh = Analysis::new(followed.cluster().clone());
-            prop_assert_eq!(derived_results(&followed), derived_results(&afresh));
+    fn an_incremental_analysis_equals_one_computed_from_scratch(
+        batches in prop::collection::vec(prop::collection::vec(any_change(), 1..8), 1..30),
+    ) {
+        let mut incremental = Analysis::new(initial_cluster());
+        for batch in batches {
+            incremental = incremental.edit(|cluster| batch.iter().for_each(|change| change.apply(cluster)));
+            let from_scratch = Analysis::new(incremental.cluster().clone());
+            prop_assert_eq!(derived_results(&incremental), derived_results(&from_scratch));
         }
     }
 }

@@ -134,11 +134,11 @@ fn a_group_is_as_large_as_its_largest_phase() {
 
 #[test]
 fn an_exact_fit_passes_and_one_more_mb_has_a_shortfall_of_one() {
-    let shorts = |memory| {
+    let shortfalls = |memory| {
         let job = system("agent", memory);
         fit(&job, &node("n"), Load::EMPTY).iter().map(Reason::shortfall).collect::<Vec<_>>()
     };
-    assert_eq!((shorts(4096), shorts(4097)), (vec![], vec![Some(1)]));
+    assert_eq!((shortfalls(4096), shortfalls(4097)), (vec![], vec![Some(1)]));
 }
 
 #[test]
@@ -156,10 +156,10 @@ fn dynamic_ports_run_out_and_distinct_hosts_applies_only_to_services() {
     let port = Port { label: "http".into(), number: None, host_network: "default".into(), ignore_collision: false };
     web.groups[0].network.ports.push(port);
     web.constraints.push(Constraint::new("", "distinct_hosts", "true"));
-    let narrow = Node { dynamic_ports: 20_000..=20_001, ..node("n") };
-    let mut cluster = cluster([narrow.clone()]);
+    let two_port_node = Node { dynamic_ports: 20_000..=20_001, ..node("n") };
+    let mut cluster = cluster([two_port_node.clone()]);
     deploy(&mut cluster, web.clone(), &["n", "n"]);
     let load = Load::of(cluster.allocs());
-    assert_eq!(reason_kinds(&web, &narrow, &load), [ReasonKind::Constraint, ReasonKind::Port]);
-    assert_eq!(reason_kinds(&Job { kind: system("", 0).kind, ..web }, &narrow, &load), [ReasonKind::Port]);
+    assert_eq!(reason_kinds(&web, &two_port_node, &load), [ReasonKind::Constraint, ReasonKind::Port]);
+    assert_eq!(reason_kinds(&Job { kind: system("", 0).kind, ..web }, &two_port_node, &load), [ReasonKind::Port]);
 }

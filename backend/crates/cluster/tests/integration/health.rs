@@ -49,7 +49,7 @@ fn check_with_restarts(seconds_ago: &[i64]) -> Result<(), String> {
 #[test]
 fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks_pass() {
     assert_eq!(check_after(|_| {}), Ok(()));
-    let refusals = [
+    let errors = [
         check_after(|allocs| allocs[1].tasks[2].state = TaskState::Pending),
         check_after(|allocs| allocs[1].tasks[1].state = TaskState::Finished),
         check_after(|allocs| allocs[1].tasks.clear()),
@@ -59,7 +59,7 @@ fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks
         }),
         check_after(|allocs| drop(allocs.pop())),
     ];
-    insta::assert_snapshot!(refusals.map(Result::unwrap_err).join("\n"), @r"
+    insta::assert_snapshot!(errors.map(Result::unwrap_err).join("\n"), @r"
     web.web[1] has a task that is not running (main)
     web.web[1] has a task that is not running (proxy)
     web.web[1] is not running and healthy
@@ -71,7 +71,7 @@ fn a_sibling_counts_only_while_its_main_task_and_its_sidecars_run_and_its_checks
 
 #[test]
 fn a_task_in_a_crash_loop_does_not_count_between_its_crashes() {
-    let counts =
+    let is_safe =
         [&[5][..], &[40], &[100, 40], &[200, 100], &[800, 40]].map(|restarts| check_with_restarts(restarts).is_ok());
-    assert_eq!(counts, [false, true, false, true, true]);
+    assert_eq!(is_safe, [false, true, false, true, true]);
 }

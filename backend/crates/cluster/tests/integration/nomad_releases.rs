@@ -6,6 +6,7 @@ type ReleaseRule = fn(NomadRelease) -> bool;
 
 #[test]
 fn a_backport_counts_only_in_its_own_enterprise_line() {
+    // Each row has a rule, some versions that have it, and some versions that do not.
     let rules: [(ReleaseRule, &str, &str); 9] = [
         (
             NomadRelease::counts_poststart_tasks,
@@ -25,10 +26,12 @@ fn a_backport_counts_only_in_its_own_enterprise_line() {
         (NomadRelease::drains_kill_batch_allocs, "1.11.0 2.0.0-beta.1 1.10.6+ent", "1.10.6 1.10.5+ent 1.9.13+ent"),
         (NomadRelease::refuses_sticky_static_volumes, "2.0.4 1.11.8+ent 1.10.14+ent", "2.0.3+ent 1.11.7+ent"),
     ];
-    for (has, with, without) in rules {
-        let all =
-            |versions: &'static str| versions.split(' ').map(move |it| (it, has(NomadRelease::parse(it).unwrap())));
-        all(with).for_each(|(version, has)| assert!(has, "{version} of {with}"));
-        all(without).for_each(|(version, has)| assert!(!has, "{version} of {without}"));
+    for (rule, with, without) in rules {
+        for version in with.split(' ') {
+            assert!(rule(NomadRelease::parse(version).unwrap()), "{version} of {with}");
+        }
+        for version in without.split(' ') {
+            assert!(!rule(NomadRelease::parse(version).unwrap()), "{version} of {without}");
+        }
     }
 }

@@ -77,7 +77,7 @@ fn a_sticky_claim_applies_only_while_its_allocation_awaits_a_replacement() {
     let claim = StickyClaim { key: job.key.clone(), group: "db".into(), alloc: "db-0".into(), volume: "a".into() };
     Arc::make_mut(&mut cluster.volumes).claims = Some(vec![claim]);
     assert_eq!(last_reason(&cluster, &job, "b"), None);
-    cluster.edit_alloc(&"db-0".into(), |copy| copy.desired_run = false);
+    cluster.edit_alloc(&"db-0".into(), |alloc| alloc.desired_run = false);
     assert_eq!(
         (last_reason(&cluster, &job, "a"), last_reason(&cluster, &job, "b")),
         (None, host_volume_reason(HostVolumeFault::ClaimedOn("a".into())))

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::PlacementRequest;
 use plimsoll_cluster::fixtures::{ClusterSpec, cluster, deploy, node, seeded, service, system};
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_cluster::snapshot::Snapshot;
 use plimsoll_engine::plan::PlanOptions;
@@ -27,13 +26,13 @@ fn anonymized(cluster: &Cluster) -> (Cluster, String) {
 /// Returns the result of the placement check for each group on each node, in key order.
 fn fit_results(cluster: &Cluster) -> Vec<Vec<(ReasonKind, Option<i64>)>> {
     let analysis = Analysis::new(cluster.clone());
-    let asks =
+    let requests =
         cluster.jobs.values().flat_map(|job| job.groups.iter().map(|group| PlacementRequest::new(cluster, job, group)));
-    let on_each = |ask: PlacementRequest| {
-        let reasons = cluster.nodes.values().map(|node| ask.fit(node, analysis.load(&node.id)));
+    let on_each = |request: PlacementRequest| {
+        let reasons = cluster.nodes.values().map(|node| request.fit(node, analysis.load(&node.id)));
         reasons.map(|all| all.iter().map(|reason| (reason.kind(), reason.shortfall())).collect()).collect_vec()
     };
-    asks.flat_map(on_each).collect()
+    requests.flat_map(on_each).collect()
 }
 
 fn any_value() -> impl Strategy<Value = &'static str> {
@@ -71,7 +70,7 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn any_rule_judges_each_node_as_before(
+    fn every_constraint_gives_the_same_result_after_anonymizing(
         nodes in prop::collection::vec([any_value(), any_value(), any_value(), any_value()], 5),
         rules in prop::collection::vec(any_constraint(), 1..5),
         datacenter in select(vec!["*", "acme-*", "*-b", "acme-a", "no*acme"]),
@@ -85,12 +84,13 @@ proptest! {
         });
         let mut cluster = cluster(nodes);
         for (number, rule) in rules.into_iter().enumerate() {
-            let job = Job { constraints: vec![rule], datacenters: vec![datacenter.into()], ..service(&format!("acme/acme{number}"), 2, 10) };
+            let job = service(&format!("acme/acme{number}"), 2, 10);
+            let job = Job { constraints: vec![rule], datacenters: vec![datacenter.into()], ..job };
             deploy(&mut cluster, job, &["acme-0"]);
         }
         let (renamed, text) = anonymized(&cluster);
         prop_assert_eq!(fit_results(&renamed), fit_results(&cluster));
-        prop_assert!(["acme", "192.0.2", "123456789012"].iter().all(|own| !text.contains(own)), "{}", text);
+        prop_assert!(["acme", "192.0.2", "123456789012"].iter().all(|private| !text.contains(private)), "{}", text);
     }
 }
 
@@ -100,8 +100,11 @@ fn an_anonymized_cluster_gets_the_same_plan() {
         let cluster = ClusterSpec { nodes: 11, allocs: 80, system_jobs: 2, ..ClusterSpec::unbalanced(seed) }.build();
         let outline = |cluster: &Cluster| {
             let plan = fixtures::plan(cluster, &PlanOptions::default()).unwrap();
-            let place = |id| cluster.nodes.keys().position(|other| *other == id);
-            let moves = plan.moves.into_iter().map(|it| (place(it.from_id), place(it.to_id), it.memory, it.goal));
+            let node_index = |id| cluster.nodes.keys().position(|other| *other == id);
+            let moves = plan
+                .moves
+                .into_iter()
+                .map(|planned| (node_index(planned.from_id), node_index(planned.to_id), planned.memory, planned.goal));
             (plan.before, plan.after, moves.collect_vec())
         };
         assert!(!outline(&cluster).2.is_empty());

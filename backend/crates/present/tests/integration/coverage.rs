@@ -18,10 +18,9 @@ use plimsoll_shared::url::{FitQuery, PageRoute, PageUrl};
 use crate::viewer;
 
 fn coverage_text_for(audience: &Audience, cluster: Cluster) -> String {
-    let situation = region_state(cluster);
+    let state = region_state(cluster);
     let options = PlanOptions::default();
-    let jobs =
-        Presenter::new(&situation, audience, &options).unwrap().coverage_report(NodeListing::AllWithRemedies).jobs;
+    let jobs = Presenter::new(&state, audience, &options).unwrap().coverage_report(NodeListing::AllWithRemedies).jobs;
     let lines = jobs.iter().flat_map(|job| {
         let reasons = job.listed_nodes().iter().flat_map(|node| {
             node.reasons.iter().map(|reason| &reason.message).chain(node.remedy.iter().map(|remedy| &remedy.message))
@@ -35,8 +34,9 @@ fn coverage_text(cluster: Cluster) -> String {
     coverage_text_for(&viewer(), cluster)
 }
 
-fn all_pages(situation: &RegionState, audience: &Audience) -> String {
-    let places = [
+/// Returns the JSON of every kind of page, as one string to search in.
+fn all_pages(state: &RegionState, audience: &Audience) -> String {
+    let routes = [
         PageRoute::Overview,
         PageRoute::Placement,
         PageRoute::Coverage,
@@ -49,27 +49,28 @@ fn all_pages(situation: &RegionState, audience: &Audience) -> String {
         PageRoute::Rebalance(Scope::default().into()),
         PageRoute::Drain(vec!["node-12".into()]),
     ];
-    let lenses = ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];
-    let links =
-        places.map(PageUrl::from).into_iter().chain(lenses.map(|lens| PageUrl::parse(&format!("/placement?{lens}"))));
-    serde_json::to_string(&links.map(|link| view(situation, audience, &link, &PlanOptions::default()).0).collect_vec())
-        .unwrap()
+    let heatmap_queries =
+        ["view=inside&metric=used_cpu", "view=jobs&metric=distance", "group=meta.API_TOKEN&metric=memory_max"];
+    let heatmaps = heatmap_queries.map(|query| PageUrl::parse(&format!("/placement?{query}")));
+    let urls = routes.map(PageUrl::from).into_iter().chain(heatmaps);
+    let pages = urls.map(|url| view(state, audience, &url, &PlanOptions::default()).0).collect_vec();
+    serde_json::to_string(&pages).unwrap()
 }
 
 #[test]
 fn eleven_of_twelve_is_explained() {
     insta::assert_snapshot!(coverage_text(eleven_of_twelve()), @r"
     autoscaler 11/12 (Bad)
-    node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. shop/cache holds 3,996.
-    Moving one allocation would make room.
+    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. shop/cache holds 3,996 MB.
+    Moving one allocation would free enough capacity.
     ");
 }
 
 #[test]
 fn every_reason_is_listed_with_the_jobs_that_hold_the_capacity() {
-    let overdrawn =
+    let over_allocated =
         Node { reserved: Resources { memory: 3000, ..Resources::default() }, drivers: [].into(), ..node("n") };
-    let mut cluster = cluster([overdrawn]);
+    let mut cluster = cluster([over_allocated]);
     let mut old = service("old", 1, 700);
     let mut agent = system("agent", 64);
     let port = Port { label: "http".into(), number: Some(80), host_network: "default".into(), ignore_collision: false };
@@ -84,7 +85,7 @@ fn every_reason_is_listed_with_the_jobs_that_hold_the_capacity() {
     agent 0/1 (Bad)
     n has no docker driver.
     n has given port 80 (http) to old.
-    n is 128 MB short of memory: it needs 64 MB, and its 1,096 are overdrawn by 64. old holds 700, a 400, b 30, 2 other jobs 30.
+    n is 128 MB short of memory: the job needs 64 MB, and its 1,096 MB are over-allocated by 64. old holds 700 MB, a 400 MB, b 30 MB, 2 other jobs 30 MB.
     ");
 }
 
@@ -106,33 +107,33 @@ fn an_unavailable_node_is_listed_and_a_lost_allocation_does_not_count() {
 }
 
 #[test]
-fn a_rule_that_is_not_evaluated_is_unknown_and_never_fits() {
+fn a_constraint_that_cannot_be_checked_is_unknown_and_never_fits() {
     let mut cluster = cluster([node("n")]);
     let mut agent = system("agent", 64);
     agent.constraints.push(Constraint::new("${meta.rack}", "sounds_like", "1"));
     cluster.put_job(agent);
     insta::assert_snapshot!(coverage_text(cluster), @r"
     agent 0/1 (Unknown)
-    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.rack} sounds_like 1.
+    n cannot be checked: Plimsoll cannot evaluate the constraint ${meta.rack} sounds_like 1.
     ");
 }
 
 #[test]
 fn incomplete_data_shows_no_green_and_no_plan() {
-    let mut whole = eleven_of_twelve();
-    deploy(&mut whole, system("tiny", 1), &(1..=12).map(|number| format!("node-{number:02}")).collect_vec());
-    let pages = all_pages(&region_state(whole.clone()), &viewer());
+    let mut complete = eleven_of_twelve();
+    deploy(&mut complete, system("tiny", 1), &(1..=12).map(|number| format!("node-{number:02}")).collect_vec());
+    let pages = all_pages(&region_state(complete.clone()), &viewer());
     assert!(
         pages.contains(r#""tone":"good""#) && pages.contains(r#""alloc":"#) && pages.contains(r#""remedy":{"moves""#)
     );
 
-    let mut partial = whole.clone();
-    let mut unreadable = whole.clone();
+    let mut partial = complete.clone();
+    let mut unreadable = complete.clone();
     Arc::make_mut(&mut partial.region_info).visibility = Visibility::Partial;
     Arc::make_mut(&mut unreadable.region_info).unreadable.insert("allocation x".into(), "it is odd".into());
     let stale = RegionState {
         sync_status: SyncStatus::Unreachable { since: None, cause: String::new() },
-        ..region_state(whole)
+        ..region_state(complete)
     };
     for incomplete in [region_state(partial), region_state(unreadable), stale] {
         let pages = all_pages(&incomplete, &viewer());
@@ -154,13 +155,13 @@ fn allocations_in_a_hidden_namespace_show_as_unnamed_load() {
     assert!(["shop", "cache", "kiosk"].iter().all(|word| !pages.contains(word)), "{pages}");
     insta::assert_snapshot!(coverage_text_for(&audience, cluster), @r"
     autoscaler 11/12 (Bad)
-    node-12 is 156 MB short of memory: it needs 256 MB, and 100 of 4,096 are free. other work holds 3,996.
-    Moving one allocation would make room.
+    node-12 is 156 MB short of memory: the job needs 256 MB, and 100 of 4,096 MB are free. other work holds 3,996 MB.
+    Moving one allocation would free enough capacity.
     ");
 }
 
 #[test]
-fn redacted_meta_is_masked_in_reasons_and_unknown_in_a_snapshot() {
+fn secret_meta_is_redacted_in_reasons_and_unknown_in_a_snapshot() {
     let mut cluster = cluster([Node { meta: [("API_TOKEN".to_owned(), "hunter2".to_owned())].into(), ..node("n") }]);
     let mut agent = system("agent", 64);
     agent.constraints.push(Constraint::new("${meta.API_TOKEN}", "=", "hunter3"));
@@ -171,7 +172,7 @@ fn redacted_meta_is_masked_in_reasons_and_unknown_in_a_snapshot() {
     agent 0/0 (Warning)
     n fails the constraint ${meta.API_TOKEN} = [redacted]: it has “[redacted]”.
     agent 0/1 (Unknown)
-    n cannot be judged: Plimsoll cannot evaluate the constraint ${meta.API_TOKEN} = [redacted].
+    n cannot be checked: Plimsoll cannot evaluate the constraint ${meta.API_TOKEN} = [redacted].
     ");
 }
 

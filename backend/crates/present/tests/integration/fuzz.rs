@@ -27,39 +27,46 @@ fn constraint_matches(left: &str, operand: &str, right: &str) -> Option<bool> {
 }
 
 proptest! {
-    #![proptest_config(plimsoll_cluster::fixtures::seeded(150 * fuzz_factor()))]
+    #![proptest_config(plimsoll_cluster::fixtures::seeded(300 * fuzz_factor()))]
 
     #[test]
     fn two_versions_are_in_exactly_one_order_or_in_none(left in VERSION, right in VERSION) {
-        let is = |left: &str, sign: &str, right: &str| constraint_matches(left, "semver", &format!("{sign} {right}")) == Some(true);
-        let orders = ["<", "=", ">"].map(|sign| is(&left, sign, &right));
-        if is(&left, "=", &left) && is(&right, "=", &right) {
-            prop_assert_eq!(orders.iter().filter(|holds| **holds).count(), 1);
-            prop_assert_eq!(orders, [">", "=", "<"].map(|sign| is(&right, sign, &left)));
+        let holds = |left: &str, sign: &str, right: &str| {
+            constraint_matches(left, "semver", &format!("{sign} {right}")) == Some(true)
+        };
+        let orders = ["<", "=", ">"].map(|sign| holds(&left, sign, &right));
+        let both_parse = holds(&left, "=", &left) && holds(&right, "=", &right);
+        if both_parse {
+            prop_assert_eq!(orders.iter().filter(|is_true| **is_true).count(), 1);
+            prop_assert_eq!(orders, [">", "=", "<"].map(|sign| holds(&right, sign, &left)));
         }
-        prop_assert!(!is(&left, "~>", &right));
+        prop_assert!(!holds(&left, "~>", &right));
     }
 
     #[test]
-    fn any_text_gets_a_verdict_as_a_version_or_a_number(left in prop_oneof![VERSION, NOISE], sign in NOISE, right in VERSION) {
+    fn any_text_can_be_checked_as_a_version_or_a_number(
+        left in prop_oneof![VERSION, NOISE],
+        sign in NOISE,
+        right in VERSION,
+    ) {
         for operand in ["version", "semver", "<", "set_contains"] {
             prop_assert!(constraint_matches(&left, operand, &[&*sign, &right].concat()).is_some());
         }
     }
 
     #[test]
-    fn any_pattern_that_is_judged_matches_all_with_an_empty_alternative(pattern in PATTERN, text in NOISE) {
+    fn a_checkable_pattern_with_an_empty_alternative_matches_everything(pattern in PATTERN, text in NOISE) {
         if constraint_matches(&text, "regexp", &pattern).is_some() {
             prop_assert_ne!(constraint_matches(&text, "regexp", &format!("|{pattern}")), Some(false));
         }
     }
 
     #[test]
-    fn any_address_leads_to_one_page_however_it_is_spelt(address in URL) {
-        let link = PageUrl::parse(&address);
-let situation = region_state(eleven_of_twelve());
-        prop_assert_eq!(&PageUrl::parse(&link.to_string()), &link);
-        prop_assert_eq!(page_at(&situation, &address), page_at(&situation, &link.to_string()));
+    fn a_url_and_its_canonical_form_show_the_same_page(text in URL) {
+        let url = PageUrl::parse(&text);
+        let state = region_state(eleven_of_twelve());
+        prop_assert_eq!(&PageUrl::parse(&url.to_string()), &url);
+        prop_assert_eq!(page_at(&state, &text), page_at(&state, &url.to_string()));
     }
 }
 
@@ -67,12 +74,13 @@ let situation = region_state(eleven_of_twelve());
 fn text_over_the_length_limit_is_not_checked() {
     assert_eq!(constraint_matches("a", "regexp", &"{".repeat(1_000_000)), None);
     assert_eq!(constraint_matches("a", "regexp", &["(".repeat(5_000), ")".repeat(5_000)].concat()), None);
-    let refusal = HeatmapQuery::validate(&format!("filter={}+memory>90", "a".repeat(491))).unwrap_err();
-    assert_eq!(refusal.to_string(), "the filter is longer than 500 characters; shorten it");
+    let error = HeatmapQuery::validate(&format!("filter={}+memory>90", "a".repeat(491))).unwrap_err();
+    assert_eq!(error.to_string(), "the filter is longer than 500 characters; shorten it");
 }
 
 #[test]
 fn a_boolean_parameter_accepts_every_spelling() {
     let embeds = |value| PageUrl::parse(&format!("/?embed={value}")).embed;
-    assert_eq!((["0", "false", "off", "No"].map(embeds), ["1", "on"].map(embeds)), ([false; 4], [true; 2]));
+    assert_eq!(["0", "false", "off", "No"].map(embeds), [false; 4]);
+    assert_eq!(["1", "on"].map(embeds), [true; 2]);
 }

@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{cluster, deploy, node, service, system};
-use plimsoll_cluster::model::Constraint;
 use plimsoll_cluster::model::*;
 use plimsoll_present::fixtures::region_state;
 
@@ -96,7 +95,7 @@ fn packing_keeps_each_datacenter_and_headroom_for_one_node_failure() {
     let plan = preview(&cluster, "goal=pack").plan.unwrap();
     assert_eq!(plan.empty.iter().map(|name| &name[..1]).counts().into_values().sorted().collect_vec(), [1, 2]);
     assert!(plan.moves.iter().all(|planned| planned.from[..1] == planned.to[..1]));
-    assert!(plan.notes.iter().any(|note| note.contains("enough capacity to lose the largest")), "{:?}", plan.notes);
+    assert!(plan.notes.iter().any(|note| note.contains("capacity to survive losing the largest")), "{:?}", plan.notes);
 }
 
 #[test]
@@ -105,7 +104,7 @@ fn an_idle_node_that_is_the_only_headroom_is_not_offered_for_switching_off() {
     deploy(&mut cluster, service("web", 2, 3000), &["a", "b"]);
     let plan = preview(&cluster, "goal=pack").plan.unwrap();
     assert_eq!(plan.empty, ["d"]);
-    assert!(plan.notes.iter().any(|note| note.starts_with("Keep c on")), "{:?}", plan.notes);
+    assert!(plan.notes.iter().any(|note| note.starts_with("Keep c running")), "{:?}", plan.notes);
 }
 
 #[test]
@@ -115,9 +114,9 @@ fn consent_is_asked_for_only_where_it_would_help() {
     deploy(&mut cluster, pinned_to(service("store", 1, 100), "b"), &["b"]);
     let offered = |cluster: &Cluster| {
         let plan = preview(cluster, "goal=pack").plan.unwrap();
-        let offers =
-            plan.unmet.into_iter().flat_map(|it| it.offer).chain(plan.pinned.into_iter().flat_map(|it| it.offer));
-        offers.map(|offer| offer.label).unique().join(" ")
+        let for_unmet_goals = plan.unmet.into_iter().flat_map(|unmet| unmet.offer);
+        let for_pinned_groups = plan.pinned.into_iter().flat_map(|pinned| pinned.offer);
+        for_unmet_goals.chain(for_pinned_groups).map(|offer| offer.label).unique().join(" ")
     };
     assert_eq!(offered(&cluster), "");
     deploy(&mut cluster, service("free", 1, 500), &["c"]);
@@ -131,7 +130,7 @@ fn the_last_node_that_can_run_a_periodic_job_is_not_offered_for_switching_off() 
     cluster.put_job(Job { kind: JobKind::Batch, is_parent: true, ..pinned_to(service("train", 1, 100), "gpu") });
     let plan = preview(&cluster, "goal=pack&no_headroom=true").plan.unwrap();
     assert_eq!(plan.empty, ["idle"]);
-    assert_eq!(plan.notes.last().unwrap(), "Keep gpu on: no other node that stays on can run train.");
+    assert_eq!(plan.notes.last().unwrap(), "Keep gpu running: none of the other remaining nodes can run train.");
 }
 
 #[test]
@@ -151,15 +150,12 @@ fn the_advised_constraint_leaves_a_node_for_every_group() {
         job.groups = ["one", "two", "three"].map(|name| Group { name: name.into(), ..job.groups[0].clone() }).into();
         let mut cluster = cluster(nodes.iter().copied().map(node));
         deploy(&mut cluster, job.clone(), &["a"; 3]);
-        for (place, group) in job.groups.iter().enumerate() {
-            cluster.edit_alloc(&(&format!("ledger-{place}")).into(), |alloc| alloc.group.clone_from(&group.name));
+        for (index, group) in job.groups.iter().enumerate() {
+            cluster.edit_alloc(&(&format!("ledger-{index}")).into(), |alloc| alloc.group.clone_from(&group.name));
         }
-        findings_report(&region_state(cluster)).findings[0].prevention[0]
-            .hcl
-            .clone()
-            .unwrap()
-            .split_whitespace()
-            .join(" ")
+        let report = findings_report(&region_state(cluster));
+        let hcl = report.findings[0].prevention[0].hcl.as_ref().unwrap();
+        hcl.split_whitespace().join(" ")
     };
     assert!(advice(&["a", "b", "c"]).contains("distinct_hosts"));
     assert!(advice(&["a", "b"]).contains(r#""distinct_property" attribute = "${node.unique.id}" value = "2""#));

@@ -28,37 +28,37 @@ fn state_with_samples(version: &str, memory: i64, host: Sample, allocs: &[Sample
     RegionState { readings: each.chain([(Probe::Host("n".into()), host)]).collect(), ..region_state(cluster) }
 }
 
-fn node_detail(situation: &RegionState) -> NodeDetail {
-    crate::with_presenter(situation, |presenter| presenter.node_page("n")).nodes.remove(0)
+fn node_detail(state: &RegionState) -> NodeDetail {
+    crate::with_presenter(state, |presenter| presenter.node_page("n")).nodes.remove(0)
 }
 
 /// Formats the CPU readings of the host, of all allocations together, and of each allocation.
-fn cpu_readings_text(situation: &RegionState) -> String {
-    let NodeDetail { measured, allocations, .. } = node_detail(situation);
+fn cpu_readings_text(state: &RegionState) -> String {
+    let NodeDetail { measured, allocations, .. } = node_detail(state);
     let each = allocations.into_iter().map(|row| row.used.unwrap().cpu);
-    let say = |reading: Reading| {
+    let format_reading = |reading: Reading| {
         format!("{}{}", reading.display_amount(), reading.why().map(|why| format!(" ({why})")).unwrap_or_default())
     };
-    [measured.cpu.host].into_iter().chain(measured.cpu.allocations).chain(each).map(say).join("\n  ")
+    [measured.cpu.host].into_iter().chain(measured.cpu.allocations).chain(each).map(format_reading).join("\n  ")
 }
 
-fn heatmap_cell_text(situation: &RegionState) -> String {
-    let address = "/placement?metric=used_cpu";
-    let Page::Placement(page) = crate::page_at(situation, address) else { panic!() };
-    let scene = Scene::new(&page, PageUrl::parse(address).heatmap);
+fn heatmap_cell_text(state: &RegionState) -> String {
+    let url = "/placement?metric=used_cpu";
+    let Page::Placement(page) = crate::page_at(state, url) else { panic!() };
+    let scene = Scene::new(&page, PageUrl::parse(url).heatmap);
     scene.scale().cell_label(&scene.cells[0])
 }
 
 #[test]
 fn an_impossible_reading_is_shown_as_reported_and_counts_towards_nothing() {
-    let situation = state_with_samples("1.11.3", 256, used(3_121, 900), &[used(22_368, 10), used(2_900, 10)]);
-    insta::assert_snapshot!(cpu_readings_text(&situation), @r"
+    let state = state_with_samples("1.11.3", 256, used(3_121, 900), &[used(22_368, 10), used(2_900, 10)]);
+    insta::assert_snapshot!(cpu_readings_text(&state), @r"
     3,121
       ≥ 2,900 (The CPU total leaves out 1 suspect reading.)
       22,368 (22,368 MHz is more than the host's 6,000 MHz; the host reports 3,121 in use.)
       2,900
     ");
-    assert_eq!(heatmap_cell_text(&situation), "52%");
+    assert_eq!(heatmap_cell_text(&state), "52%");
     assert_eq!(heatmap_cell_text(&state_with_samples("1.11.3", 256, used(60_000, 900), &[])), "suspect");
 }
 
@@ -73,11 +73,11 @@ fn plausible_readings_with_an_impossible_sum_make_a_suspect_total() {
 
 #[test]
 fn a_missing_reading_has_a_reason() {
-    let blank = |repeated| [Sample::AllZero { repeated }];
+    let all_zero = |repeated| [Sample::AllZero { repeated }];
     let cases = [
-        state_with_samples("1.10.2", 256, used(100, 900), &blank(true)),
-        state_with_samples("1.10.2", 256, used(100, 900), &blank(false)),
-        state_with_samples("1.9.7", 256, used(100, 900), &blank(true)),
+        state_with_samples("1.10.2", 256, used(100, 900), &all_zero(true)),
+        state_with_samples("1.10.2", 256, used(100, 900), &all_zero(false)),
+        state_with_samples("1.9.7", 256, used(100, 900), &all_zero(true)),
         state_with_samples("1.11.3", 256, Sample::Failed("the client does not answer".into()), &[]),
     ];
     insta::assert_snapshot!(cases.iter().map(cpu_readings_text).join("\n"));
@@ -86,19 +86,19 @@ fn a_missing_reading_has_a_reason() {
 
 #[test]
 fn a_large_difference_between_allocated_and_used_is_reported() {
-    let contrasts = |memory, host| {
+    let mismatches = |memory, host| {
         let all = node_detail(&state_with_samples("1.11.3", memory, host, &[used(1, 1)])).measured.contrasts;
-        all.iter().map(|it| format!("{}: {}", it.kind.label(), it.message)).join(" ")
+        all.iter().map(|mismatch| format!("{}: {}", mismatch.kind.label(), mismatch.message)).join(" ")
     };
     assert_eq!(
-        contrasts(4_000, used(100, 400)),
-        "Full on paper, idle in fact: 98% of its memory is allocated, and the host uses 10%."
+        mismatches(4_000, used(100, 400)),
+        "High allocation, low usage: 98% of its memory is allocated, and the host uses 10%."
     );
     assert_eq!(
-        contrasts(2_000, used(5_700, 400)),
-        "Roomy on paper, busy in fact: 2% of its CPU is allocated, and the host uses 95%."
+        mismatches(2_000, used(5_700, 400)),
+        "Low allocation, high usage: 2% of its CPU is allocated, and the host uses 95%."
     );
-    assert_eq!([contrasts(4_000, used(100, 2_000)), contrasts(100, used(60_000, 100))], ["", ""]);
+    assert_eq!([mismatches(4_000, used(100, 2_000)), mismatches(100, used(60_000, 100))], ["", ""]);
 }
 
 #[test]
@@ -108,9 +108,8 @@ fn only_what_a_page_shows_is_polled() {
     deploy(&mut cluster, service("web", 3, 1), &["n00", "n00", "n01"]);
     let readings = [("n00", used(1, 1)), ("n01", Sample::Failed("frozen".into()))];
     let readings = readings.into_iter().map(|(id, sample)| (Probe::Host(id.into()), sample)).collect();
-    let situation = RegionState { readings, ..region_state(cluster) };
-    let polled =
-        |address| view(&situation, &crate::viewer(), &PageUrl::parse(address), &PlanOptions::default()).1.len();
+    let state = RegionState { readings, ..region_state(cluster) };
+    let polled = |url| view(&state, &crate::viewer(), &PageUrl::parse(url), &PlanOptions::default()).1.len();
     let cases = [
         ("/placement", 0),
         ("/coverage?metric=used_cpu", 0),
@@ -122,5 +121,5 @@ fn only_what_a_page_shows_is_polled() {
         ("/nodes/down", 0),
         ("/allocations/web-0", 3),
     ];
-    assert_eq!(cases.map(|(address, _)| (address, polled(address))), cases);
+    assert_eq!(cases.map(|(url, _)| (url, polled(url))), cases);
 }

@@ -26,16 +26,16 @@ pub fn parse_float(text: &str) -> Option<f64> {
 /// Removes underscores. Returns `None` if one of them is not between two digits.
 fn without_underscores(text: &str, radix: u32) -> Option<String> {
     let is_digit = |c: char| c.is_digit(radix);
-    let mut places = text.match_indices('_').map(|(place, _)| place);
-    places
+    let mut positions = text.match_indices('_').map(|(position, _)| position);
+    positions
         .all(|at| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit))
         .then(|| text.replace('_', ""))
 }
 
 fn parse_hex_float(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once('p')?;
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let mut digits = whole.chars().chain(fraction.chars()).peekable();
+    let (integer, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let mut digits = integer.chars().chain(fraction.chars()).peekable();
     digits.peek()?;
     let value = digits.try_fold(0.0, |value, digit| Some(value * 16.0 + f64::from(digit.to_digit(16)?)))?;
     let power = exponent.parse::<i32>().ok()?.saturating_sub(i32::try_from(4 * fraction.len()).ok()?);

@@ -14,6 +14,7 @@ use self::regexp::{PatternError, RegexCache};
 use self::version::VersionSyntax;
 use super::{Node, REDACTED};
 
+/// A jobspec `constraint`: `left operand right`, such as `${attr.kernel.name} = linux`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Constraint {
     pub left: String,
@@ -76,8 +77,13 @@ impl Constraint {
             _ if left == Some(REDACTED) || right == Some(REDACTED) => None,
             Operator::Equal => Some(left.is_some() && left == right),
             Operator::Unequal => Some(left.unwrap_or_default() != right.unwrap_or_default()),
-            Operator::Order(accept) => Some(left.zip(right).and_then(|(l, r)| compare(l, r)).is_some_and(accept)),
-            Operator::Text(test) => left.zip(right).map_or(Some(false), |(l, r)| self.passes_text_test(test, l, r)),
+            Operator::Order(accept) => {
+                Some(left.zip(right).and_then(|(left, right)| compare(left, right)).is_some_and(accept))
+            }
+            Operator::Text(test) => match (left, right) {
+                (Some(left), Some(right)) => self.passes_text_test(test, left, right),
+                _ => Some(false),
+            },
         }
     }
 
@@ -90,7 +96,7 @@ impl Constraint {
         let is_meant_as_a_number = [left, right].iter().any(|value| value.starts_with(|c: char| c.is_ascii_digit()));
         let (_, side) = [(right, &self.right), (left, &self.left)]
             .into_iter()
-            .find(|(it, _)| go_strconv::parse_float(it).is_none())?;
+            .find(|(value, _)| go_strconv::parse_float(value).is_none())?;
         (matches!(self.operator()?, Operator::Order(_)) && is_meant_as_a_number).then_some(side)
     }
 
@@ -124,7 +130,7 @@ impl Constraint {
         match test {
             TextTest::ContainsAll => Some(split_list(right).is_subset(&split_list(left))),
             TextTest::ContainsAny => Some(!split_list(right).is_disjoint(&split_list(left))),
-            TextTest::Version(flavour) => Some(version::satisfies(left, right, flavour)),
+            TextTest::Version(syntax) => Some(version::satisfies(left, right, syntax)),
             TextTest::Regexp => match self.regex_cache.is_match(right, left) {
                 // Only a pattern read from the node can be invalid. Nomad validated a literal pattern when the job was
                 // registered, so rejecting one would be a bug in our parser.

@@ -49,14 +49,14 @@ impl Eq for RegexCache {}
 
 impl RegexCache {
     pub fn is_match(&self, pattern: &str, text: &str) -> PatternResult<bool> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !kept.contains_key(pattern) {
-            if kept.len() == MAX_CACHED_PATTERNS {
-                kept.clear();
+        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !cache.contains_key(pattern) {
+            if cache.len() == MAX_CACHED_PATTERNS {
+                cache.clear();
             }
-            kept.insert(pattern.to_owned(), compile(pattern));
+            cache.insert(pattern.to_owned(), compile(pattern));
         }
-        kept[pattern].as_ref().map(|regex| regex.is_match(text)).map_err(|refusal| *refusal)
+        cache[pattern].as_ref().map(|regex| regex.is_match(text)).map_err(|error| *error)
     }
 }
 
@@ -65,7 +65,7 @@ struct PatternParser<'a>(&'a str);
 
 impl<'a> PatternParser<'a> {
     fn translate(mut self) -> PatternResult<String> {
-        let mut written = String::new();
+        let mut translated = String::new();
         let mut depth = 0_usize;
         let mut repeatable = false;
         while !self.0.is_empty() {
@@ -79,9 +79,9 @@ impl<'a> PatternParser<'a> {
                 let is_flags = piece.starts_with("(?") && !piece.contains(':');
                 repeatable = !(is_flags || piece.starts_with(['*', '+', '?', '{', '|']) || piece.ends_with(':'));
             }
-            written += &piece;
+            translated += &piece;
         }
-        if depth == 0 { Ok(written) } else { Err(PatternError::Invalid) }
+        if depth == 0 { Ok(translated) } else { Err(PatternError::Invalid) }
     }
 
     fn atom(&mut self, depth: &mut usize) -> PatternResult<String> {
@@ -145,17 +145,13 @@ impl<'a> PatternParser<'a> {
             let plain = digits.bytes().all(|byte| byte.is_ascii_digit()) && (digits == "0" || !digits.starts_with('0'));
             (plain && !digits.is_empty()).then(|| digits.parse().unwrap_or(u32::MAX))
         };
-        let (least, most) = match bounds.split_once(',') {
+        let (min, max) = match bounds.split_once(',') {
             None => (number(bounds)?, number(bounds)?),
-            Some((least, "")) => (number(least)?, MAX_REPEATS),
-            Some((least, most)) => (number(least)?, number(most)?),
+            Some((min, "")) => (number(min)?, MAX_REPEATS),
+            Some((min, max)) => (number(min)?, number(max)?),
         };
         self.0 = rest;
-        Some(if least <= most && most <= MAX_REPEATS {
-            Ok(format!("{{{bounds}}}"))
-        } else {
-            Err(PatternError::Invalid)
-        })
+        Some(if min <= max && max <= MAX_REPEATS { Ok(format!("{{{bounds}}}")) } else { Err(PatternError::Invalid) })
     }
 
     /// Parses what follows `[`. A `]` in first position is a member of the class.
@@ -163,8 +159,12 @@ impl<'a> PatternParser<'a> {
         let negation = if self.eat("^") { "^" } else { "" };
         let mut members = String::new();
         while members.is_empty() || !self.eat("]") {
-            if let Some(class) = self.posix_class()?.map(Ok).or_else(|| self.named_class().transpose()) {
-                members += &class?;
+            if let Some(class) = self.posix_class()? {
+                members += &class;
+                continue;
+            }
+            if let Some(class) = self.named_class()? {
+                members += &class;
                 continue;
             }
             let first = self.class_member()?;
@@ -233,7 +233,8 @@ impl<'a> PatternParser<'a> {
                 _ => Err(PatternError::Invalid),
             };
         };
-        let code = digits.filter(|digits| !digits.starts_with('+')).and_then(|d| u32::from_str_radix(d, radix).ok());
+        let code =
+            digits.filter(|digits| !digits.starts_with('+')).and_then(|text| u32::from_str_radix(text, radix).ok());
         char::from_u32(code.ok_or(PatternError::Invalid)?).ok_or(PatternError::Unsupported)
     }
 
@@ -243,8 +244,11 @@ impl<'a> PatternParser<'a> {
         Ok(next)
     }
 
+    /// Consumes `prefix` if the rest of the pattern starts with it, and returns whether it did.
     fn eat(&mut self, prefix: &str) -> bool {
-        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.strip_prefix(prefix) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn take(&mut self, bytes: usize) -> Option<&'a str> {

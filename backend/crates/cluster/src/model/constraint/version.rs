@@ -15,21 +15,21 @@ pub enum VersionSyntax {
 }
 
 /// Whether the version meets all comma-separated clauses. Returns false if either side does not parse.
-pub fn satisfies(version: &str, clauses: &str, flavour: VersionSyntax) -> bool {
+pub fn satisfies(version: &str, clauses: &str, syntax: VersionSyntax) -> bool {
     Version::parse(version).is_some_and(|version| {
-        clauses.split(',').all(|clause| satisfies_clause(&version, clause.trim(), flavour).unwrap_or(false))
+        clauses.split(',').all(|clause| satisfies_clause(&version, clause.trim(), syntax).unwrap_or(false))
     })
 }
 
-fn satisfies_clause(version: &Version, clause: &str, flavour: VersionSyntax) -> Option<bool> {
+fn satisfies_clause(version: &Version, clause: &str, syntax: VersionSyntax) -> Option<bool> {
     let (operator, bound) = clause.split_at(clause.find(|c| !"<>=!~".contains(c))?);
     let bound = Version::parse(bound.trim_start())?;
-    if flavour == VersionSyntax::Semver && bound.prerelease_without_dash {
+    if syntax == VersionSyntax::Semver && bound.prerelease_without_dash {
         return None;
     }
     let order = version.compare(&bound);
     let same_numbers = version.has_same_numbers(&bound);
-    let in_range = flavour == VersionSyntax::Semver
+    let in_range = syntax == VersionSyntax::Semver
         || version.prerelease.is_empty()
         || (!bound.prerelease.is_empty() && same_numbers);
     match operator {
@@ -39,12 +39,12 @@ fn satisfies_clause(version: &Version, clause: &str, flavour: VersionSyntax) -> 
         "<" => Some(in_range && order.is_lt()),
         ">=" => Some(in_range && order.is_ge()),
         "<=" => Some(in_range && order.is_le()),
-        "~>" if flavour == VersionSyntax::Version => {
-            let fixed = (0..bound.numbers.len() - 1).all(|place| version.segment(place) == bound.segment(place));
+        "~>" if syntax == VersionSyntax::Version => {
+            let same_prefix = (0..bound.numbers.len() - 1).all(|index| version.segment(index) == bound.segment(index));
             Some(
                 in_range
                     && order.is_ge()
-                    && fixed
+                    && same_prefix
                     && version.segment_count() >= bound.segment_count()
                     && version.prerelease.is_empty() == bound.prerelease.is_empty(),
             )
@@ -78,8 +78,8 @@ impl<'a> Version<'a> {
         })
     }
 
-    fn segment(&self, place: usize) -> i64 {
-        self.numbers.get(place).copied().unwrap_or(0)
+    fn segment(&self, index: usize) -> i64 {
+        self.numbers.get(index).copied().unwrap_or(0)
     }
 
     fn segment_count(&self) -> usize {
@@ -87,8 +87,8 @@ impl<'a> Version<'a> {
     }
 
     fn compare_numbers(&self, other: &Self) -> Ordering {
-        let places = 0..self.segment_count().max(other.segment_count());
-        places.clone().map(|place| self.segment(place)).cmp(places.map(|place| other.segment(place)))
+        let indexes = 0..self.segment_count().max(other.segment_count());
+        indexes.clone().map(|index| self.segment(index)).cmp(indexes.map(|index| other.segment(index)))
     }
 
     /// Whether the numbers are equal and equally many. `1.2.3.0` and `1.2.3` sort as equal, but differ here.
@@ -102,13 +102,13 @@ impl<'a> Version<'a> {
         }
         self.prerelease.is_empty().cmp(&other.prerelease.is_empty()).then_with(|| {
             let mut parts = self.prerelease.iter().zip_longest(&other.prerelease).map(|pair| match pair {
-                EitherOrBoth::Both(ours, theirs) if ours == theirs => Ordering::Equal,
+                EitherOrBoth::Both(left, right) if left == right => Ordering::Equal,
                 // For `01` and `1`, Go treats the left operand as lower, whichever it is.
-                EitherOrBoth::Both(ours, theirs) => {
-                    prerelease_sort_key(ours).cmp(&prerelease_sort_key(theirs)).then(Ordering::Less)
+                EitherOrBoth::Both(left, right) => {
+                    prerelease_sort_key(left).cmp(&prerelease_sort_key(right)).then(Ordering::Less)
                 }
-                EitherOrBoth::Left(ours) => compare_extra_part(ours),
-                EitherOrBoth::Right(theirs) => compare_extra_part(theirs).reverse(),
+                EitherOrBoth::Left(left) => compare_extra_part(left),
+                EitherOrBoth::Right(right) => compare_extra_part(right).reverse(),
             });
             parts.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
         })
