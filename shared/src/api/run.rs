@@ -1,4 +1,4 @@
-//! The progress and result of a run, and the commands that control it.
+//! The progress and result of a run, as the API returns them and the pages show them.
 
 use std::fmt;
 
@@ -11,6 +11,7 @@ use crate::domain::{
 use crate::ids::{AllocId, NodeId, RunId};
 use crate::time::Timestamp;
 
+/// The state of a run in brief, as the list of runs shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunSummary {
@@ -51,7 +52,7 @@ impl fmt::Display for MoveCounts {
         write!(f, "{} of {} moved", self.healthy, self.all)?;
         match self.failed + self.in_flight {
             0 => Ok(()),
-            short => write!(f, ", and {short} stopped but not seen healthy"),
+            not_healthy => write!(f, ", and {not_healthy} stopped but not seen healthy"),
         }
     }
 }
@@ -82,12 +83,16 @@ impl RunReport {
     /// The metrics that changed or were expected to: each one's name, and its value before, in the preview and after.
     pub fn figures(&self) -> Vec<(&'static str, String, String, Option<String>)> {
         let Some((before, previewed)) = self.before.zip(self.previewed) else { return Vec::new() };
-        let mut after = self.after.iter().flat_map(PlanMetrics::rows);
-        let rows = before.rows().into_iter().zip(previewed.rows()).filter_map(|((name, was), (_, meant))| {
-            let is = after.next().and_then(|(_, is)| is);
-            Some((name, was?, meant?, is))
-        });
-        rows.filter(|(_, was, meant, is)| was != meant || is.as_ref().is_some_and(|is| is != was)).collect()
+        let mut after_rows = self.after.iter().flat_map(PlanMetrics::rows);
+        let mut rows = Vec::new();
+        for ((name, before), (_, previewed)) in before.rows().into_iter().zip(previewed.rows()) {
+            let after = after_rows.next().and_then(|(_, value)| value);
+            let Some((before, previewed)) = before.zip(previewed) else { continue };
+            if previewed != before || after.as_ref().is_some_and(|after| *after != before) {
+                rows.push((name, before, previewed, after));
+            }
+        }
+        rows
     }
 }
 

@@ -1,8 +1,7 @@
 //! Stored format: the parts of a run that are written to its journal and also shown on pages.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::time::Timestamp;
 
@@ -35,7 +34,10 @@ impl Default for Pace {
 }
 
 /// A command that an operator can give a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case", const_into_str)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "Order"))]
@@ -48,30 +50,14 @@ pub enum RunCommand {
 }
 
 impl RunCommand {
-    pub const ALL: [Self; 4] = [Self::Pause, Self::Resume, Self::Step, Self::Stop];
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Pause => "pause",
-            Self::Resume => "resume",
-            Self::Step => "step",
-            Self::Stop => "stop",
-        }
-    }
-
     /// Whether the command lets the run stop more allocations.
     pub fn resumes_run(self) -> bool {
         matches!(self, Self::Resume | Self::Step)
     }
 
+    /// Parses a command's name, ignoring case and surrounding whitespace.
     pub fn from_word(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|order| order.word().eq_ignore_ascii_case(word.trim()))
-    }
-}
-
-impl fmt::Display for RunCommand {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.word())
+        Self::VARIANTS.iter().copied().find(|command| command.into_str().eq_ignore_ascii_case(word.trim()))
     }
 }
 

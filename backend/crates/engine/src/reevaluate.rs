@@ -14,7 +14,7 @@ use plimsoll_shared::ids::JobKey;
 /// allocations that the others would start.
 pub fn preview_reevaluation(analysis: &Analysis, jobs: &[&Job]) -> ReevaluationPreview {
     let cluster = analysis.cluster();
-    let asks = jobs
+    let requests = jobs
         .iter()
         .flat_map(|job| job.active_groups().map(|group| PlacementRequest::new(cluster, job, group)))
         .collect_vec();
@@ -23,24 +23,28 @@ pub fn preview_reevaluation(analysis: &Analysis, jobs: &[&Job]) -> ReevaluationP
         let load = analysis.load(&node.id);
         let effect = |kind| Effect { kind, node: node.name.clone(), node_id: node.id.clone() };
         for job in jobs {
-            let copies = load.allocs().filter(|copy| copy.key == job.key && copy.desired_run);
+            let allocs = load.allocs().filter(|alloc| alloc.key == job.key && alloc.desired_run);
             effects.extend(
-                copies
-                    .filter_map(|copy| effect_on_alloc(analysis, job, copy, node))
+                allocs
+                    .filter_map(|alloc| effect_on_alloc(analysis, job, alloc, node))
                     .map(|kind| (&job.key, effect(kind))),
             );
         }
-        let wanted = asks.iter().filter(|ask| needs_placement(analysis, ask, node)).collect_vec();
-        for (place, ask) in wanted.iter().enumerate() {
-            let rivals =
-                wanted.iter().enumerate().filter(|(other, rival)| *other != place && may_fit(rival, node, load));
-            let crowded = rivals.fold(load.clone(), |load, (_, rival)| load.with(rival.new_alloc(node, &load)));
-            let preempts = [load, &crowded].into_iter().any(|load| would_preempt(analysis, ask, node, load));
+        let to_place = requests.iter().filter(|request| needs_placement(analysis, request, node)).collect_vec();
+        for (index, request) in to_place.iter().enumerate() {
+            let others = to_place
+                .iter()
+                .enumerate()
+                .filter(|(other, other_request)| *other != index && may_fit(other_request, node, load));
+            let load_with_others =
+                others.fold(load.clone(), |load, (_, other_request)| load.with(other_request.new_alloc(node, &load)));
+            let preempts =
+                [load, &load_with_others].into_iter().any(|load| would_preempt(analysis, request, node, load));
             let is_update =
-                load.allocs().any(|copy| copy.desired_run && copy.belongs_to(&ask.job.key, &ask.group.name));
-            let starts = (!is_update && may_fit(ask, node, load)).then_some(EffectKind::Starts);
-            effects
-                .extend(preempts.then_some(EffectKind::Preempts).or(starts).map(|kind| (&ask.job.key, effect(kind))));
+                load.allocs().any(|alloc| alloc.desired_run && alloc.belongs_to(&request.job.key, &request.group.name));
+            let starts = (!is_update && may_fit(request, node, load)).then_some(EffectKind::Starts);
+            let kind = if preempts { Some(EffectKind::Preempts) } else { starts };
+            effects.extend(kind.map(|kind| (&request.job.key, effect(kind))));
         }
     }
     let jobs = jobs.iter().map(|job| {
@@ -52,7 +56,7 @@ pub fn preview_reevaluation(analysis: &Analysis, jobs: &[&Job]) -> ReevaluationP
 
 /// Whether an evaluation could close this gap.
 pub fn could_close(analysis: &Analysis, job: &Job, node: &Node, verdict: &CoverageVerdict) -> bool {
-    let by_force = || {
+    let fits_by_preempting = || {
         let mut groups = verdict.unplaced_groups().filter_map(|name| job.group(name));
         groups.any(|group| {
             would_preempt(
@@ -63,7 +67,7 @@ pub fn could_close(analysis: &Analysis, job: &Job, node: &Node, verdict: &Covera
             )
         })
     };
-    verdict.fits_now() || (verdict.needs_capacity() && by_force())
+    verdict.fits_now() || (verdict.needs_capacity() && fits_by_preempting())
 }
 
 /// Why a previewed re-evaluation is refused.
@@ -91,15 +95,15 @@ pub fn check(approved: &ReevaluationPreview, analysis: &Analysis) -> Result<(), 
         return Err(ReevaluationError::OtherRegion(approved.region.clone()));
     }
     cluster.check_plannable()?;
-    let previews = approved.jobs.iter().unique_by(|seen| &seen.key).collect_vec();
-    let jobs = previews.iter().map(|seen| {
-        let same = analysis.system_jobs().find(|(job, _)| job.key == seen.key && job.version == seen.version);
-        same.map(|(job, _)| job).ok_or_else(|| ReevaluationError::Changed(seen.key.clone()))
+    let previews = approved.jobs.iter().unique_by(|previewed| &previewed.key).collect_vec();
+    let jobs = previews.iter().map(|previewed| {
+        let same = analysis.system_jobs().find(|(job, _)| job.key == previewed.key && job.version == previewed.version);
+        same.map(|(job, _)| job).ok_or_else(|| ReevaluationError::Changed(previewed.key.clone()))
     });
-    let forecast = preview_reevaluation(analysis, &jobs.collect::<Result<Vec<_>, _>>()?);
-    for (JobReevaluation { key, effects, .. }, seen) in forecast.jobs.into_iter().zip(previews) {
+    let current = preview_reevaluation(analysis, &jobs.collect::<Result<Vec<_>, _>>()?);
+    for (JobReevaluation { key, effects, .. }, previewed) in current.jobs.into_iter().zip(previews) {
         if let Some(effect) =
-            effects.into_iter().find(|effect| effect.kind.is_disruptive() && !seen.effects.contains(effect))
+            effects.into_iter().find(|effect| effect.kind.is_disruptive() && !previewed.effects.contains(effect))
         {
             return Err(ReevaluationError::Harm { job: key, effect });
         }
@@ -108,17 +112,17 @@ pub fn check(approved: &ReevaluationPreview, analysis: &Analysis) -> Result<(), 
 }
 
 /// Whether Nomad would try to place the group on this node, because it is missing there or has a newer version.
-fn needs_placement(analysis: &Analysis, ask: &PlacementRequest, node: &Node) -> bool {
+fn needs_placement(analysis: &Analysis, request: &PlacementRequest, node: &Node) -> bool {
     let verdict =
-        analysis.coverage(&ask.job.key).and_then(|coverage| coverage.nodes(CoverageState::Missing).get(&node.id));
-    let mut copies = analysis
+        analysis.coverage(&request.job.key).and_then(|coverage| coverage.nodes(CoverageState::Missing).get(&node.id));
+    let mut allocs = analysis
         .load(&node.id)
         .allocs()
-        .filter(|copy| copy.desired_run && copy.belongs_to(&ask.job.key, &ask.group.name));
-    verdict.is_some_and(|verdict| verdict.unplaced_groups().contains(ask.group.name.as_str()))
-        || copies.any(|copy| effect_on_alloc(analysis, ask.job, copy, node) == Some(EffectKind::Updates))
+        .filter(|alloc| alloc.desired_run && alloc.belongs_to(&request.job.key, &request.group.name));
+    verdict.is_some_and(|verdict| verdict.unplaced_groups().contains(request.group.name.as_str()))
+        || allocs.any(|alloc| effect_on_alloc(analysis, request.job, alloc, node) == Some(EffectKind::Updates))
 }
 
-fn may_fit(ask: &PlacementRequest, node: &Node, load: &Load) -> bool {
-    ask.fit(node, &load_without_own_allocs(ask, load)).iter().all(Reason::is_unknown)
+fn may_fit(request: &PlacementRequest, node: &Node, load: &Load) -> bool {
+    request.fit(node, &load_without_own_allocs(request, load)).iter().all(Reason::is_unknown)
 }

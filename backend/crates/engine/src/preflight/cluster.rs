@@ -15,7 +15,7 @@ use crate::plan::{Approved, BlockerCause, MoveBlocker, OnBlocked};
 const MAX_NAMES: usize = 3;
 
 fn blockers(approved: &Approved) -> impl Iterator<Item = &MoveBlocker> + Clone {
-    approved.moves().filter_map(|(_, verdict)| verdict?.as_ref().err())
+    approved.moves().filter_map(|(_, check_result)| check_result?.as_ref().err())
 }
 
 /// A drain blocks the run if the node is in the plan, or runs allocations of a job that the plan moves.
@@ -25,30 +25,34 @@ pub fn drains(approved: &Approved, cluster: &Cluster) -> PreflightCheck {
     let jobs: HashSet<_> = moves.iter().map(|planned| &planned.key).collect();
     let pools: HashSet<_> = nodes.iter().filter_map(|id| cluster.nodes.get(*id)).map(|node| &node.pool).collect();
     let is_in_the_way = |node: &Node| {
-        nodes.contains(&node.id) || cluster.allocs_on(&node.id).any(|it| it.holds_resources() && jobs.contains(&it.key))
+        nodes.contains(&node.id)
+            || cluster.allocs_on(&node.id).any(|alloc| alloc.holds_resources() && jobs.contains(&alloc.key))
     };
     let draining = cluster.nodes.values().filter(|node| node.draining).sorted_by_key(|node| &node.name);
     let (blocking, others): (Vec<_>, Vec<_>) = draining.map(|node| &**node).partition(|node| is_in_the_way(node));
     let nearby = others.into_iter().filter(|node| pools.contains(&node.pool)).collect_vec();
-    let named = |nodes: &[&Node]| {
+    let describe = |nodes: &[&Node]| {
         let names = text::list(nodes.iter().map(|node| &node.name), MAX_NAMES);
         format!("{names} {} draining", text::singular_or_plural(nodes.len(), "is", "are"))
     };
-    let (tone, text) = if !blocking.is_empty() {
+    let (status, text) = if !blocking.is_empty() {
         (
             Status::Bad,
-            format!("{}, which affects this plan. Wait for the drain to finish, then plan again.", named(&blocking)),
+            format!("{}, which affects this plan. Wait for the drain to finish, then plan again.", describe(&blocking)),
         )
     } else if !nearby.is_empty() {
-        (Status::Warning, format!("{}. The drained allocations may use capacity that this plan needs.", named(&nearby)))
+        (
+            Status::Warning,
+            format!("{}. The drained allocations may use capacity that this plan needs.", describe(&nearby)),
+        )
     } else {
         (Status::Good, "No drain affects this plan.".to_owned())
     };
-    check(PreflightTopic::Drains, tone, text)
+    check(PreflightTopic::Drains, status, text)
 }
 
 pub fn deployments(approved: &Approved) -> PreflightCheck {
-    let of_cause = |cause| blockers(approved).find(|hitch| hitch.cause == cause);
+    let of_cause = |cause| blockers(approved).find(|blocker| blocker.cause == cause);
     match (of_cause(BlockerCause::SideEffect), of_cause(BlockerCause::Deployment)) {
         (Some(MoveBlocker { reason, .. }), _) => {
             check(PreflightTopic::Deployments, Status::Bad, text::sentence(reason))
@@ -67,7 +71,7 @@ pub fn deployments(approved: &Approved) -> PreflightCheck {
 /// Checks the schedules of periodic sysbatch jobs. Returns no check if there are no such jobs.
 pub fn launches(cluster: &Cluster) -> Vec<PreflightCheck> {
     let (known, unknown): (Vec<_>, Vec<_>) =
-        periodic_jobs(cluster).partition(|(_, it)| CronSchedule::parse(it).is_some());
+        periodic_jobs(cluster).partition(|(_, periodic)| CronSchedule::parse(periodic).is_some());
     let [known, unknown] = [known, unknown].map(|jobs| text::list(jobs.iter().map(|(job, _)| &job.key), MAX_NAMES));
     let known = (!known.is_empty()).then(|| {
         let text = format!(
@@ -84,19 +88,19 @@ pub fn launches(cluster: &Cluster) -> Vec<PreflightCheck> {
 }
 
 pub fn moves(approved: &Approved) -> Vec<PreflightCheck> {
-    let hitches =
-        blockers(approved).filter(|hitch| !matches!(hitch.cause, BlockerCause::Deployment | BlockerCause::SideEffect));
-    let fates = hitches.into_group_map_by(|hitch| match (hitch.cause, hitch.action) {
+    let found = blockers(approved)
+        .filter(|blocker| !matches!(blocker.cause, BlockerCause::Deployment | BlockerCause::SideEffect));
+    let by_effect = found.into_group_map_by(|blocker| match (blocker.cause, blocker.action) {
         (BlockerCause::Stale, _) => (Status::Warning, "out of date, and will be skipped"),
         (_, OnBlocked::Skip) => (Status::Warning, "likely to be skipped"),
         (_, OnBlocked::Wait) => (Status::Warning, "blocked for now, and will wait"),
         (_, OnBlocked::Pause) => (Status::Bad, "not safe now (fix the cause, or plan again)"),
     });
-    let checks = fates.into_iter().sorted_by_key(|(fate, _)| *fate).map(|((tone, fate), hitches)| {
-        let moves = text::count(hitches.len(), "move");
-        let are = text::singular_or_plural(hitches.len(), "is", "are");
-        let reasons = text::list(hitches.iter().map(|hitch| &hitch.reason).unique(), MAX_NAMES);
-        check(PreflightTopic::Moves, tone, format!("{moves} {are} {fate}: {reasons}."))
+    let checks = by_effect.into_iter().sorted_by_key(|(effect, _)| *effect).map(|((status, effect), found)| {
+        let moves = text::count(found.len(), "move");
+        let are = text::singular_or_plural(found.len(), "is", "are");
+        let reasons = text::list(found.iter().map(|blocker| &blocker.reason).unique(), MAX_NAMES);
+        check(PreflightTopic::Moves, status, format!("{moves} {are} {effect}: {reasons}."))
     });
     checks.pad_using(1, |_| check(PreflightTopic::Moves, Status::Good, "No move is out of date.")).collect()
 }
@@ -106,13 +110,13 @@ pub fn nomad_versions(approved: &Approved, cluster: &Cluster, token: &Token) -> 
     let servers = &cluster.region_info.servers;
     let gaps = &approved.plan().gaps;
     let versions = text::list(servers, MAX_NAMES);
-    let any =
+    let any_server =
         |has: fn(NomadRelease) -> bool| servers.iter().filter_map(|version| NomadRelease::parse(version)).any(has);
     let may_evaluate = gaps.iter().all(|gap| token.may_evaluate(&gap.key.namespace));
     let has_system_jobs = cluster.jobs.values().any(|job| job.has_coverage());
     let remarks = [
         (
-            any(|release| !release.has_variable_locks()),
+            any_server(|release| !release.has_variable_locks()),
             Status::Bad,
             "Runs require Variable locks. Upgrade to Nomad 1.7 or later.",
         ),
@@ -122,25 +126,26 @@ pub fn nomad_versions(approved: &Approved, cluster: &Cluster, token: &Token) -> 
             "The servers run different versions, so placements are harder to predict.",
         ),
         (
-            any(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
+            any_server(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && !may_evaluate,
             Status::Warning,
             "This version may not notice freed capacity, and the token is missing evaluate-job to trigger an evaluation.",
         ),
         (
-            any(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && may_evaluate,
+            any_server(NomadRelease::skips_node_evaluations) && !gaps.is_empty() && may_evaluate,
             Status::Neutral,
             "This version may not notice freed capacity. If so, the run evaluates the system job on all nodes.",
         ),
         (
-            any(NomadRelease::stops_outdated_allocs) && has_system_jobs,
+            any_server(NomadRelease::stops_outdated_allocs) && has_system_jobs,
             Status::Neutral,
             "Do not update a system job during the run. Nomad would stop its old version on fenced nodes.",
         ),
     ];
     let nomad = if servers.is_empty() { "this Nomad".to_owned() } else { format!("Nomad {versions}") };
     let found = remarks.into_iter().filter(|(applies, ..)| *applies);
-    let found = found
-        .map(|(_, tone, text)| check(PreflightTopic::Release, tone, format!("{}: {text}", text::capitalised(&nomad))));
+    let found = found.map(|(_, status, text)| {
+        check(PreflightTopic::Release, status, format!("{}: {text}", text::capitalised(&nomad)))
+    });
     found
         .pad_using(1, |_| {
             check(PreflightTopic::Release, Status::Good, format!("No known bug in {nomad} affects this run."))

@@ -13,8 +13,8 @@ const MAX_NAMES: usize = 3;
 
 /// One allocation for each group that has a valid move.
 fn first_of_each_group<'a>(approved: &'a Approved, cluster: &'a Cluster) -> impl Iterator<Item = &'a Alloc> {
-    let cleared = approved.moves().filter(|(_, verdict)| verdict.is_some_and(Result::is_ok));
-    let allocs = cleared.filter_map(|(planned, _)| cluster.alloc(&planned.alloc)).map(|alloc| &**alloc);
+    let valid = approved.moves().filter(|(_, check_result)| check_result.is_some_and(Result::is_ok));
+    let allocs = valid.filter_map(|(planned, _)| cluster.alloc(&planned.alloc)).map(|alloc| &**alloc);
     allocs.unique_by(|alloc| (&alloc.key, &alloc.group))
 }
 
@@ -22,8 +22,8 @@ pub fn groups_to_read(approved: &Approved, cluster: &Cluster) -> Vec<GroupKey> {
     first_of_each_group(approved, cluster).map(|alloc| (alloc.key.clone(), alloc.group.clone())).collect()
 }
 
-pub(super) fn checks(approved: &Approved, circumstances: &PreflightInput) -> Vec<PreflightCheck> {
-    let PreflightInput { analysis, health, reads_consul, now, .. } = *circumstances;
+pub(super) fn checks(approved: &Approved, input: &PreflightInput) -> Vec<PreflightCheck> {
+    let PreflightInput { analysis, health, reads_consul, now, .. } = *input;
     let cluster = analysis.cluster();
     let problems = first_of_each_group(approved, cluster)
         .filter_map(|alloc| check_safe_to_stop(health, &alloc.key, cluster.group_of(alloc)?, &alloc.id, now).err());
@@ -35,24 +35,25 @@ pub(super) fn checks(approved: &Approved, circumstances: &PreflightInput) -> Vec
     });
 
     let allocs = approved.plan().moves.iter().filter_map(|planned| cluster.alloc(&planned.alloc));
-    let unseen = allocs
-        .filter(|alloc| !reads_consul && cluster.group_of(alloc).is_some_and(|it| it.has(GroupFeature::ConsulChecks)));
-    let unseen = text::list(unseen.map(|alloc| format!("{}.{}", alloc.key, alloc.group)).unique(), usize::MAX);
-    let unseen = (!unseen.is_empty()).then(|| {
+    let unreadable = allocs.filter(|alloc| {
+        !reads_consul && cluster.group_of(alloc).is_some_and(|group| group.has(GroupFeature::ConsulChecks))
+    });
+    let unreadable = text::list(unreadable.map(|alloc| format!("{}.{}", alloc.key, alloc.group)).unique(), usize::MAX);
+    let unreadable = (!unreadable.is_empty()).then(|| {
         let text = format!(
-            "The Consul checks of {unseen} cannot be read, so an allocation that fails them counts as working. \
+            "The Consul checks of {unreadable} cannot be read, so an allocation that fails them counts as working. \
              Set CONSUL_HTTP_ADDR for Plimsoll to read them."
         );
         check(PreflightTopic::Health, Status::Unknown, text)
     });
     let is_read = !health.is_empty();
-    let all_well = is_read.then(|| {
+    let all_healthy = is_read.then(|| {
         check(
             PreflightTopic::Health,
             Status::Good,
             "All tasks of the groups to be moved are running, and their checks pass.",
         )
     });
-    let found = problems.into_iter().chain(unseen).collect_vec();
-    if found.is_empty() { all_well.into_iter().collect() } else { found }
+    let found = problems.into_iter().chain(unreadable).collect_vec();
+    if found.is_empty() { all_healthy.into_iter().collect() } else { found }
 }

@@ -37,18 +37,20 @@ impl RunImpact {
     pub fn of(approved: &Approved, analysis: &Analysis, pace: Pace) -> Self {
         let cluster = analysis.cluster();
         let mut counter = EvaluationCounter::new(analysis);
+        // For each node, how often it is fenced and for how many milliseconds in total.
         let mut fences = BTreeMap::<&str, (usize, u64)>::new();
+        // For each job, the typical and the maximum duration of its moves.
         let mut jobs = BTreeMap::<_, [Duration; 2]>::new();
         let mut stops = Vec::new();
         let mut largest_fence = 0;
         let mut evaluations = 0;
-        for (planned, verdict) in approved.moves() {
-            let fence = match verdict {
-                Some(Ok(clearance)) => {
-                    evaluations = counter.of_move(&clearance.fence).saturating_add(evaluations);
-                    clearance.fence.iter().map(|id| cluster.node_name(id)).collect_vec()
+        for (planned, check_result) in approved.moves() {
+            let fence = match check_result {
+                Some(Ok(validated)) => {
+                    evaluations = counter.of_move(&validated.fence).saturating_add(evaluations);
+                    validated.fence.iter().map(|id| cluster.node_name(id)).collect_vec()
                 }
-                Some(Err(hitch)) if hitch.cause == BlockerCause::Stale => continue,
+                Some(Err(blocker)) if blocker.cause == BlockerCause::Stale => continue,
                 _ => {
                     evaluations = evaluations.saturating_add(planned.evaluations);
                     planned.fence.iter().map(String::as_str).collect()
@@ -56,8 +58,8 @@ impl RunImpact {
             };
             for node in &fence {
                 let (times, millis) = fences.entry(node).or_default();
-                *times = *times + 1;
-                *millis = *millis + FENCE_BASE_MILLIS + FENCE_MILLIS_PER_NODE * fence.len() as u64;
+                *times += 1;
+                *millis += FENCE_BASE_MILLIS + FENCE_MILLIS_PER_NODE * fence.len() as u64;
             }
             let group = cluster.alloc(&planned.alloc).and_then(|alloc| cluster.group_of(alloc));
             let waits = group.map_or([0; 2], |group| {
@@ -98,14 +100,15 @@ impl RunImpact {
             _ => "and waits for its replacement".to_owned(),
         };
         let stops = format!("{} of {}", text::count(self.stops.len(), "allocation"), text::list(&self.jobs, 4));
-        let [usual, longest] = [self.typical_duration, self.max_duration].map(text::format_duration);
+        let [typical, longest] = [self.typical_duration, self.max_duration].map(text::format_duration);
         let names = text::list(self.fences.iter().map(|fence| &fence.node), 4);
         let each = text::format_millis(FENCE_BASE_MILLIS + FENCE_MILLIS_PER_NODE * self.largest_fence as u64);
         let cost = fence_cost(self.fences.iter().map(|fence| fence.times).sum(), self.evaluations);
         let is_shared = self.pace.parallel > 1 && self.jobs.len() > 1 && self.largest_fence > 1;
         vec![
             format!(
-                "The run stops {stops}, {pace}. That takes about {usual}, or up to {longest} if replacements are slow to become healthy."
+                "The run stops {stops}, {pace}. That takes about {typical}, or up to {longest} if replacements are \
+                 slow to become healthy."
             ),
             format!(
                 "It fences {names} (makes them briefly ineligible) for about {each} per move, or up to {} longer if \

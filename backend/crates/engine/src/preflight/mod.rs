@@ -37,16 +37,16 @@ pub struct PreflightInput<'a> {
     pub now: Timestamp,
 }
 
-pub fn preflight(approved: &Approved, circumstances: &PreflightInput) -> Preflight {
-    let PreflightInput { analysis, token, state_namespace, pace, now, .. } = *circumstances;
+pub fn preflight(approved: &Approved, input: &PreflightInput) -> Preflight {
+    let PreflightInput { analysis, token, state_namespace, pace, now, .. } = *input;
     let cluster = analysis.cluster();
-    let footprint = RunImpact::of(approved, analysis, pace);
+    let impact = RunImpact::of(approved, analysis, pace);
     let checks = [
-        vec![token::rights(token, approved.plan(), state_namespace), token::expiry(token, &footprint, now)],
-        vec![check_cluster_state(circumstances), check_lock(circumstances)],
+        vec![token::rights(token, approved.plan(), state_namespace), token::expiry(token, &impact, now)],
+        vec![check_cluster_state(input), check_lock(input)],
         vec![cluster::drains(approved, cluster), cluster::deployments(approved)],
         cluster::moves(approved),
-        health::checks(approved, circumstances),
+        health::checks(approved, input),
         cluster::launches(cluster),
         cluster::nomad_versions(approved, cluster, token),
     ];
@@ -54,9 +54,9 @@ pub fn preflight(approved: &Approved, circumstances: &PreflightInput) -> Preflig
     Preflight {
         ready: checks.iter().all(|check| check.tone != Status::Bad),
         checks,
-        touches: footprint.describe(),
-        stops: footprint.stops,
-        fences: footprint.fences,
+        touches: impact.describe(),
+        stops: impact.stops,
+        fences: impact.fences,
     }
 }
 
@@ -76,12 +76,12 @@ fn check_cluster_state(PreflightInput { analysis, sync_status, .. }: &PreflightI
 
 fn check_lock(PreflightInput { analysis, active_run, replaces, .. }: &PreflightInput) -> PreflightCheck {
     let Some(run @ Run { id, owner, .. }) = active_run else {
-        let stranded = text::list(analysis.cluster().fenced_nodes().map(|node| &node.name), 5);
-        if !stranded.is_empty() {
+        let still_fenced = text::list(analysis.cluster().fenced_nodes().map(|node| &node.name), 5);
+        if !still_fenced.is_empty() {
             return check(
                 PreflightTopic::Lock,
                 Status::Bad,
-                format!("An earlier run has left {stranded} fenced. Run plimsoll recover."),
+                format!("An earlier run has left {still_fenced} fenced. Run plimsoll recover."),
             );
         }
         return check(PreflightTopic::Lock, Status::Good, "No other run holds the lock.");

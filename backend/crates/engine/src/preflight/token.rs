@@ -9,12 +9,12 @@ use plimsoll_shared::time::Timestamp;
 use super::{RunImpact, check};
 use crate::run::MIN_TOKEN_LIFETIME;
 
-fn missing_rights(grants: &AclRules, plan: &Plan, state: &str) -> Vec<String> {
+fn missing_rights(rules: &AclRules, plan: &Plan, state: &str) -> Vec<String> {
     let namespaces = plan.moves.iter().map(|planned| &*planned.key.namespace).unique();
-    let stops = namespaces.filter(|namespace| !grants.allow_in_namespace(namespace, "alloc-lifecycle"));
-    let variables = JOURNAL_CAPABILITIES.iter().filter(|right| !grants.allow_on_journal(state, right));
+    let stops = namespaces.filter(|namespace| !rules.allow_in_namespace(namespace, "alloc-lifecycle"));
+    let variables = JOURNAL_CAPABILITIES.iter().filter(|right| !rules.allow_on_journal(state, right));
     let variables = Some(text::list(variables, usize::MAX)).filter(|rights| !rights.is_empty());
-    let fences = (!grants.allow_nodes(PolicyLevel::Write)).then(|| "node write".to_owned());
+    let fences = (!rules.allow_nodes(PolicyLevel::Write)).then(|| "node write".to_owned());
     fences
         .into_iter()
         .chain(stops.map(|namespace| format!("alloc-lifecycle in the namespace {namespace}")))
@@ -23,9 +23,9 @@ fn missing_rights(grants: &AclRules, plan: &Plan, state: &str) -> Vec<String> {
 }
 
 pub(super) fn rights(token: &Token, plan: &Plan, state_namespace: &str) -> PreflightCheck {
-    let lacks = match &token.rights {
+    let missing = match &token.rights {
         TokenRights::All => Vec::new(),
-        TokenRights::Granted(grants) => missing_rights(grants, plan, state_namespace),
+        TokenRights::Granted(rules) => missing_rights(rules, plan, state_namespace),
         TokenRights::Unknown => {
             let text = format!(
                 "The policies of {} cannot be read. If a right is missing, the run will halt when it needs it.",
@@ -34,14 +34,15 @@ pub(super) fn rights(token: &Token, plan: &Plan, state_namespace: &str) -> Prefl
             return check(PreflightTopic::Rights, Status::Unknown, text);
         }
     };
-    if lacks.is_empty() {
+    if missing.is_empty() {
         return check(
             PreflightTopic::Rights,
             Status::Good,
             "The token may fence nodes, stop these allocations and write the run's journal.",
         );
     }
-    let text = format!("{} lacks {}. Give it deploy/operate.policy.hcl.", token.owner, lacks.join("; "));
+    let missing = missing.join("; ");
+    let text = format!("{} is missing {missing}. Give it the policy in deploy/operate.policy.hcl.", token.owner);
     check(PreflightTopic::Rights, Status::Bad, text::capitalised(&text))
 }
 
@@ -50,19 +51,19 @@ pub(super) fn expiry(
     RunImpact { typical_duration, max_duration, .. }: &RunImpact,
     now: Timestamp,
 ) -> PreflightCheck {
-    let (tone, text) = match token.expires.map(|expires| expires.map(|at| at.since(now))) {
+    let (status, text) = match token.expires.map(|expires| expires.map(|at| at.since(now))) {
         None => (Status::Unknown, "Nomad does not say when the token expires.".to_owned()),
         Some(None) => (Status::Good, "The token does not expire.".to_owned()),
         Some(Some(left)) => {
-            let (tone, rest) = match left.saturating_sub(MIN_TOKEN_LIFETIME) {
+            let (status, rest) = match left.saturating_sub(MIN_TOKEN_LIFETIME) {
                 usable if usable < *typical_duration => {
                     (Status::Bad, "which is too soon for this run. Use a newer one")
                 }
                 usable if usable < *max_duration => (Status::Warning, "so a slow run would end early"),
                 _ => (Status::Good, "well after the run"),
             };
-            (tone, format!("The token expires in {}, {rest}.", text::format_duration(left)))
+            (status, format!("The token expires in {}, {rest}.", text::format_duration(left)))
         }
     };
-    check(PreflightTopic::Expiry, tone, text)
+    check(PreflightTopic::Expiry, status, text)
 }

@@ -6,14 +6,13 @@ use std::time::Duration;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::health::{HealthByGroup, check_safe_to_stop};
-use plimsoll_cluster::model::{AllocStatus, Cluster, FenceWrite, FencedNode, Node, NodeEventKind};
-use plimsoll_cluster::periodic;
-use plimsoll_shared::domain::{Goal, Move, Stage};
+use plimsoll_cluster::model::{AllocStatus, Cluster};
+use plimsoll_shared::domain::{Move, Stage};
 use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
-use super::{ClusterReading, JobAllocs, MAX_LOG_ENTRIES, MoveRecord, PauseReason, Phase, Run};
+use super::{ClusterReading, JobAllocs, MoveRecord, PauseReason, Run};
 use crate::plan::{BlockerCause, MAX_LOOKAHEAD, MoveBlocker, NodeOutcomes, OnBlocked, ValidatedMove, recheck};
 
 /// How long a move waits for a temporary blocker to clear.
@@ -22,22 +21,23 @@ const BLOCKER_TIMEOUT: Duration = Duration::from_secs(120);
 impl Run {
     pub(super) fn check_current_move(&mut self, ClusterReading { analysis, health }: &ClusterReading, now: Timestamp) {
         let cluster = analysis.cluster();
-        if let Err(unsound) = cluster.check_plannable() {
-            return self.on_cluster_unreadable(unsound.to_string(), now);
+        if let Err(error) = cluster.check_plannable() {
+            return self.on_cluster_unreadable(error.to_string(), now);
         }
         if let Some(harm) = self.check_other_jobs(analysis, now) {
             self.pause_for(PauseReason::Problem, harm, now);
         }
-        for (place, key) in self.in_flight().map(|(place, record)| (place, record.planned.key.clone())).collect_vec() {
-            self.follow(place, &JobAllocs::of(cluster, &key), now);
+        let in_flight = self.in_flight().map(|(index, record)| (index, record.planned.key.clone())).collect_vec();
+        for (index, job) in in_flight {
+            self.follow(index, &JobAllocs::of(cluster, &job), now);
         }
         if self.pause.is_some() || self.ending.is_some() || self.deadline_reason(now).is_some() {
             return self.advance(now);
         }
         let analysis = self.assume_replacements_healthy(analysis);
         match self.validate_current_move(&analysis, health, now) {
-            Ok(clearance) => self.begin_fencing(clearance, analysis, now),
-            Err(hitch) if self.in_flight().next().is_none() => self.on_move_blocked(&hitch, now),
+            Ok(validated) => self.begin_fencing(validated, analysis, now),
+            Err(blocker) if self.in_flight().next().is_none() => self.on_move_blocked(&blocker, now),
             Err(_) => self.wait_for_in_flight(now),
         }
     }
@@ -47,8 +47,10 @@ impl Run {
     fn assume_replacements_healthy(&self, analysis: &Analysis) -> Analysis {
         analysis.edit(|cluster| {
             for new in self.in_flight().filter_map(|(_, record)| record.replacement.as_ref()) {
-                cluster
-                    .edit_alloc(&new.alloc, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Running, Some(true)));
+                cluster.edit_alloc(&new.alloc, |alloc| {
+                    alloc.status = AllocStatus::Running;
+                    alloc.healthy = Some(true);
+                });
             }
         })
     }
@@ -60,32 +62,24 @@ impl Run {
         health: &HealthByGroup,
         now: Timestamp,
     ) -> Result<ValidatedMove, MoveBlocker> {
-        let cluster = analysis.cluster();
-        let alone = self.validate_move_at(analysis, self.current, &[], &[])?;
-        self.check_group_health(self.current, cluster, health, now)
+        let validated = self.validate_move_at(analysis, self.current, &[], &[])?;
+        self.check_group_health(self.current, analysis.cluster(), health, now)
             .map_err(|why| MoveBlocker::new(BlockerCause::Health, OnBlocked::Wait, why))?;
-        let (clearance, sharing) = self.share_fence(alone, analysis, health, now);
-        let nodes = clearance.fence.iter().filter_map(|id| cluster.nodes.get(id)).map(|node| &**node).collect_vec();
-        if let Some(launch) = periodic::blocking_launch(cluster, &nodes, now) {
-            self.transient.retry_in = Some(launch.wait);
-            let why = format!("{} is due to launch around now, and would skip the fenced nodes", launch.job);
-            return Err(MoveBlocker::new(BlockerCause::Scheduler, OnBlocked::Wait, why));
-        }
-        self.transient.shared_moves = sharing.into();
-        Ok(clearance)
+        self.choose_fence(validated, analysis, health, now)
     }
 
     /// Checks that a move's group is healthy enough to do without that allocation for a while.
     pub(super) fn check_group_health(
         &self,
-        place: usize,
+        index: usize,
         cluster: &Cluster,
         health: &HealthByGroup,
         now: Timestamp,
     ) -> Result<(), String> {
-        let alloc = self.moves.get(place).and_then(|record| cluster.alloc(&record.planned.alloc));
-        let (alloc, group) =
-            alloc.and_then(|it| Some((it, cluster.group_of(it)?))).ok_or("its allocation no longer exists")?;
+        let alloc = self.moves.get(index).and_then(|record| cluster.alloc(&record.planned.alloc));
+        let Some((alloc, group)) = alloc.and_then(|alloc| Some((alloc, cluster.group_of(alloc)?))) else {
+            return Err("its allocation no longer exists".to_owned());
+        };
         check_safe_to_stop(health, &alloc.key, group, &alloc.id, now)
     }
 
@@ -105,48 +99,50 @@ impl Run {
         self.advance(now);
     }
 
-    /// Validates one move, assuming that the moves in `made` are done and the nodes in `fenced` are already ineligible.
+    /// Validates one move, assuming that the moves in `done` are complete and the nodes in `fenced` are ineligible.
     pub(super) fn validate_move_at(
         &self,
         analysis: &Analysis,
-        place: usize,
-        made: &[usize],
+        index: usize,
+        done: &[usize],
         fenced: &[NodeId],
     ) -> Result<ValidatedMove, MoveBlocker> {
-        // A replacement on an unplanned node may have used a later move's capacity, so stop requiring exact destinations.
+        // A replacement on an unplanned node may have used a later move's capacity. Then no destination is exact.
         let is_as_previewed =
             self.moves.iter().all(|past| past.replacement.iter().all(|new| new.node == past.planned.to_id));
-        let loosened = |MoveRecord { planned, tracking, .. }: &MoveRecord| Move {
+        let adjusted = |MoveRecord { planned, tracking, .. }: &MoveRecord| Move {
             exact: planned.exact && is_as_previewed,
             to_id: tracking.destination.as_ref().unwrap_or(&planned.to_id).clone(),
             ..planned.clone()
         };
         let is_later = |(other, record): &(usize, &MoveRecord)| {
-            record.stage == Stage::Waiting && *other != place && !made.contains(other)
+            record.stage == Stage::Waiting && *other != index && !done.contains(other)
         };
         let later = self.moves.iter().enumerate().filter(is_later).take(MAX_LOOKAHEAD);
-        let later = later.map(|(_, record)| loosened(record)).collect_vec();
-        let record = self.moves.get(place).ok_or(MoveBlocker::new(
+        let later = later.map(|(_, record)| adjusted(record)).collect_vec();
+        let record = self.moves.get(index).ok_or(MoveBlocker::new(
             BlockerCause::Other,
             OnBlocked::Skip,
             "there is no such move",
         ))?;
-        recheck(analysis, &loosened(record), &later, fenced, &self.objective, &self.limits())
+        recheck(analysis, &adjusted(record), &later, fenced, &self.objective, &self.limits())
     }
 
-    pub(super) fn on_move_blocked(&mut self, hitch: &MoveBlocker, now: Timestamp) {
+    pub(super) fn on_move_blocked(&mut self, blocker: &MoveBlocker, now: Timestamp) {
         let Some(planned) = self.current().map(|record| record.planned.clone()) else { return };
-        let is_excused = self.transient.paused_jobs.contains(&planned.key);
+        let has_paused_before = self.transient.paused_jobs.contains(&planned.key);
         // Wait for an unhealthy group only once, not for each of its moves.
-        let may_wait = !(is_excused && hitch.cause == BlockerCause::Health);
-        match hitch.action {
-            OnBlocked::Wait if may_wait && self.keep_waiting(&hitch.reason, now) => return,
-            OnBlocked::Wait | OnBlocked::Pause if !is_excused && self.needs_an_operator(&planned, hitch) => {
-                self.pause_for_job(&planned.key, hitch.reason.clone(), now);
+        let may_wait = !(has_paused_before && blocker.cause == BlockerCause::Health);
+        match blocker.action {
+            OnBlocked::Wait if may_wait && self.keep_waiting(&blocker.reason, now) => return,
+            OnBlocked::Wait | OnBlocked::Pause if !has_paused_before && self.needs_an_operator(&planned, blocker) => {
+                self.pause_for_job(&planned.key, blocker.reason.clone(), now);
             }
             _ => {
-                self.transient.paused_jobs.extend((hitch.cause == BlockerCause::Health).then_some(planned.key));
-                self.skip(self.current, hitch, now);
+                if blocker.cause == BlockerCause::Health {
+                    self.transient.paused_jobs.insert(planned.key);
+                }
+                self.skip(self.current, blocker, now);
             }
         }
         self.advance(now);
@@ -154,13 +150,13 @@ impl Run {
 
     /// Whether a blocker should pause the run. A problem with one job or node normally skips only the affected moves,
     /// unless the run may have caused it.
-    fn needs_an_operator(&self, planned: &Move, hitch: &MoveBlocker) -> bool {
-        let has_moved_it = || self.moves.iter().any(|past| past.planned.key == planned.key && past.was_attempted());
-        match hitch.cause {
+    fn needs_an_operator(&self, planned: &Move, blocker: &MoveBlocker) -> bool {
+        let has_moved_job = || self.moves.iter().any(|past| past.planned.key == planned.key && past.was_attempted());
+        match blocker.cause {
             BlockerCause::SideEffect | BlockerCause::Scheduler => true,
-            BlockerCause::Health if has_moved_it() => true,
+            BlockerCause::Health if has_moved_job() => true,
             // Skipping would leave a gap open, and an operator who is watching may be able to remove the blocker.
-            _ => planned.goal == Goal::Coverage && !self.options.unattended,
+            _ => planned.goal.closes_gaps() && !self.options.unattended,
         }
     }
 
@@ -173,51 +169,24 @@ impl Run {
         now.since(self.since) <= BLOCKER_TIMEOUT
     }
 
-    pub(super) fn skip(&mut self, place: usize, hitch: &MoveBlocker, now: Timestamp) {
-        let Some(record) = self.moves.get_mut(place) else { return };
+    pub(super) fn skip(&mut self, index: usize, blocker: &MoveBlocker, now: Timestamp) {
+        let Some(record) = self.moves.get_mut(index) else { return };
         record.stage = Stage::Skipped;
-        record.result.remark = Some(hitch.reason.clone());
-        record.result.needless = hitch.cause == BlockerCause::Unnecessary;
-        record.result.stale = hitch.cause == BlockerCause::Stale;
-        let line = format!("Skipped the move of {}: {}.", record.planned.label(), hitch.reason);
+        record.result.remark = Some(blocker.reason.clone());
+        record.result.needless = blocker.cause == BlockerCause::Unnecessary;
+        record.result.stale = blocker.cause == BlockerCause::Stale;
+        let line = format!("Skipped the move of {}: {}.", record.planned.label(), blocker.reason);
         self.add_log_line(now, line);
     }
 
-    fn begin_fencing(
-        &mut self,
-        ValidatedMove { fence, outcomes, .. }: ValidatedMove,
-        analysis: Analysis,
-        now: Timestamp,
-    ) {
-        let cluster = analysis.cluster();
-        let nodes = fence.iter().filter_map(|id| cluster.nodes.get(id)).collect_vec();
-        let post = |node: &Node| FencedNode {
-            node: node.id.clone(),
-            name: node.name.clone(),
-            write: FenceWrite::Intended(None),
-            lifted: false,
-        };
-        self.fence = nodes.iter().map(|node| post(node)).collect();
-        for node in nodes {
-            // Setting and lifting the fence add one event each. Save the older events that Nomad will then drop.
-            let pushed_out = node.events.iter().take((node.events.len() + 2).saturating_sub(Node::MAX_EVENTS));
-            let telling = pushed_out.filter(|event| matches!(event.kind, NodeEventKind::Drain | NodeEventKind::Other));
-            self.saved_events.extend(telling.map(|event| (node.name.clone(), event.clone())));
-        }
-        self.saved_events.drain(..self.saved_events.len().saturating_sub(MAX_LOG_ENTRIES));
-        self.prepare_tracking(outcomes, cluster);
-        self.transient.other_jobs.set_baseline(analysis, fence);
-        self.enter(Phase::Fencing, now);
-    }
-
     /// Records what is needed to follow the current move after its stop.
-    pub(super) fn prepare_tracking(&mut self, sites: NodeOutcomes, cluster: &Cluster) {
+    pub(super) fn prepare_tracking(&mut self, outcomes: NodeOutcomes, cluster: &Cluster) {
         let Some(record) = self.moves.get_mut(self.current) else { return };
         if let Some(group) = cluster.alloc(&record.planned.alloc).and_then(|alloc| cluster.group_of(alloc)) {
             record.result.group = group.name.clone();
             record.deadline_seconds = group.healthy_deadline_seconds;
             record.tracking.shutdown_delay = Duration::from_secs(group.shutdown_delay_seconds);
         }
-        record.tracking.sites = Arc::new(sites);
+        record.tracking.outcomes = Arc::new(outcomes);
     }
 }

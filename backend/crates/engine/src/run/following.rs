@@ -26,16 +26,16 @@ impl Run {
         self.moves.iter().enumerate().filter(|(_, record)| record.is_in_flight())
     }
 
-    pub(super) fn follow(&mut self, place: usize, seen: &JobAllocs, now: Timestamp) {
-        let new = self.find_replacement(place, seen, now);
-        let Some(record) = self.moves.get_mut(place) else { return };
+    pub(super) fn follow(&mut self, index: usize, job_allocs: &JobAllocs, now: Timestamp) {
+        let new = self.find_replacement(index, job_allocs, now);
+        let Some(record) = self.moves.get_mut(index) else { return };
         let label = record.planned.label();
         let waited = now.since(record.tracking.since);
         let deadline = Duration::from_secs(record.deadline_seconds).saturating_add(HEALTH_MARGIN);
-        let old = seen.alloc(&record.planned.alloc);
-        let of = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
-        let shutdown = SHUTDOWN_TIMEOUT.saturating_add(record.tracking.shutdown_delay);
-        let superseded = seen.superseded_reason(record, new);
+        let old = job_allocs.alloc(&record.planned.alloc);
+        let describe = |new: &Alloc| format!("the replacement of {label} ({})", new.id.short());
+        let shutdown_timeout = SHUTDOWN_TIMEOUT.saturating_add(record.tracking.shutdown_delay);
+        let superseded = job_allocs.superseded_reason(record, new);
         let has_ended = old.is_none_or(|old| !old.holds_resources());
         if !record.old_ended && has_ended && (new.is_some_and(Alloc::is_live) || superseded.is_some()) {
             // The replacement starts only after the old allocation has ended, so its deadline starts now.
@@ -43,11 +43,11 @@ impl Run {
             record.tracking.since = now;
             self.transient.attempts = 0;
             self.add_log_line(now, format!("The old allocation of {label} has ended."));
-            return self.follow(place, seen, now);
+            return self.follow(index, job_allocs, now);
         }
         let failure = match new {
-            _ if !record.old_ended && waited > shutdown => {
-                format!("the old allocation of {label} has not ended after {}", text::format_duration(shutdown))
+            _ if !record.old_ended && waited > shutdown_timeout => {
+                format!("the old allocation of {label} has not ended after {}", text::format_duration(shutdown_timeout))
             }
             _ if let Some(why) = superseded => {
                 if record.old_ended {
@@ -61,8 +61,8 @@ impl Run {
             None if waited < REPLACEMENT_TIMEOUT => return,
             None if old.is_some_and(Alloc::is_running) => format!("the stop of {label} never reached Nomad"),
             None => format!("Nomad has not placed a replacement for {label}"),
-            Some(new) if !new.is_live() => format!("{} has failed", of(new)),
-            Some(new) if new.healthy == Some(false) => format!("{} is unhealthy", of(new)),
+            Some(new) if !new.is_live() => format!("{} has failed", describe(new)),
+            Some(new) if new.healthy == Some(false) => format!("{} is unhealthy", describe(new)),
             Some(new) if record.old_ended && new.is_healthy() => {
                 record.stage = Stage::Healthy;
                 record.result.healthy_at = Some(now);
@@ -70,7 +70,7 @@ impl Run {
                 return self.add_log_line(now, format!("{label} is healthy."));
             }
             Some(new) if record.old_ended && waited > deadline => {
-                format!("{} is not healthy after {}", of(new), text::format_duration(deadline))
+                format!("{} is not healthy after {}", describe(new), text::format_duration(deadline))
             }
             Some(_) => return,
         };
@@ -92,42 +92,43 @@ impl Run {
     /// Finds a move's replacement. The first time it is found, this records and rates its placement.
     pub(super) fn find_replacement<'a>(
         &mut self,
-        place: usize,
-        seen: &'a JobAllocs,
+        index: usize,
+        job_allocs: &'a JobAllocs,
         now: Timestamp,
     ) -> Option<&'a Alloc> {
-        let record = self.moves.get_mut(place)?;
+        let record = self.moves.get_mut(index)?;
         if let Some(known) = &record.replacement {
-            return seen.alloc(&known.alloc);
+            return job_allocs.alloc(&known.alloc);
         }
-        let new = seen.replacement_of(record)?;
-        let site = std::mem::take(&mut record.tracking.sites).get(&new.node).cloned();
+        let new = job_allocs.replacement_of(record)?;
+        let outcome = std::mem::take(&mut record.tracking.outcomes).get(&new.node).cloned();
         // A node that the check did not know about counts as neither bad nor acceptable.
-        let landing = match site.as_ref().map_or(PlacementOutcome::Elsewhere, |site| site.landing) {
+        let placement = match outcome.as_ref().map_or(PlacementOutcome::Elsewhere, |outcome| outcome.placement) {
             PlacementOutcome::Acceptable if new.node == record.planned.to_id => PlacementOutcome::Previewed,
-            landing => landing,
+            placement => placement,
         };
-        let (name, destinations) = site.map(|site| (site.name, site.destinations)).unzip();
-        let new_place = record.replacement.insert(Replacement::from_alloc(new, name, Some(landing)));
+        let (name, destinations) = outcome.map(|outcome| (outcome.name, outcome.destinations)).unzip();
+        let replacement = record.replacement.insert(Replacement::from_alloc(new, name, Some(placement)));
         let label = record.planned.label();
-        let node = new_place.node_label().to_owned();
+        let node = replacement.node_label().to_owned();
         let is_back = new.node == record.planned.from_id;
         record.stage = Stage::Starting;
         for later in self.moves.iter_mut().filter(|later| later.is_pending() && !later.planned.exact) {
-            later.tracking.destination = destinations.as_ref().and_then(|all| all.get(&later.planned.alloc)).cloned();
+            later.tracking.destination =
+                destinations.as_ref().and_then(|by_alloc| by_alloc.get(&later.planned.alloc)).cloned();
         }
-        self.add_log_line(now, format!("{label} is placed on {node}: {}.", landing.description()));
+        self.add_log_line(now, format!("{label} is placed on {node}: {}.", placement.description()));
         self.transient.consecutive_misses =
-            if landing.is_acceptable() { 0 } else { self.transient.consecutive_misses + 1 };
+            if placement.is_acceptable() { 0 } else { self.transient.consecutive_misses + 1 };
         // A single miss does not pause the run: each later move is checked against the actual placements.
-        let trouble = match self.transient.consecutive_misses {
+        let problem = match self.transient.consecutive_misses {
             _ if is_back => format!("{label} was placed back on {node}"),
-            astray @ MAX_CONSECUTIVE_MISSES.. => {
-                format!("{astray} replacements in a row were placed on unintended nodes")
+            misses @ MAX_CONSECUTIVE_MISSES.. => {
+                format!("{misses} replacements in a row were placed on unintended nodes")
             }
             _ => return Some(new),
         };
-        self.pause_for(PauseReason::Problem, trouble, now);
+        self.pause_for(PauseReason::Problem, problem, now);
         Some(new)
     }
 }
@@ -144,15 +145,20 @@ impl JobAllocs {
             Some(_) => None,
         };
         let Some(new) = new else {
-            let group = self.job.as_ref().and_then(|job| job.active_groups().find(|it| it.name == record.result.group));
+            let group =
+                self.job.as_ref().and_then(|job| job.active_groups().find(|group| group.name == record.result.group));
             let live = self.allocs.iter().filter(|alloc| alloc.group == record.result.group && alloc.is_live());
-            let is_short = group.is_some_and(|group| live.count() < group.count);
-            return change.filter(|_| !is_short && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_running));
+            let is_below_count = group.is_some_and(|group| live.count() < group.count);
+            return change
+                .filter(|_| !is_below_count && !self.alloc(&record.planned.alloc).is_some_and(Alloc::is_running));
         };
         // A failed replacement counts against the run even if the job changed: the stopped allocation was working.
         let has_failed = matches!(new.status, AllocStatus::Failed | AllocStatus::Lost) || new.healthy == Some(false);
-        ((!new.desired_run || new.migrating) && !has_failed)
-            .then(|| change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
+        let is_being_stopped = !new.desired_run || new.migrating;
+        if has_failed || !is_being_stopped {
+            return None;
+        }
+        Some(change.unwrap_or_else(|| "somebody else has stopped its replacement".to_owned()))
     }
 
     /// Finds a move's replacement. If it was blocked at first, Nomad does not link it to the old allocation, so it is
@@ -160,8 +166,8 @@ impl JobAllocs {
     pub(super) fn replacement_of(&self, record: &MoveRecord) -> Option<&Alloc> {
         let old = self.alloc(&record.planned.alloc).filter(|old| !old.desired_run)?;
         let after = record.tracking.fence_index.unwrap_or(old.create_index);
-        let namesakes = self.allocs.iter().filter(|new| new.name == old.name && new.create_index > after);
-        old.next.as_ref().and_then(|id| self.alloc(id)).or(namesakes.min_by_key(|new| new.create_index))
+        let same_name = self.allocs.iter().filter(|new| new.name == old.name && new.create_index > after);
+        old.next.as_ref().and_then(|id| self.alloc(id)).or(same_name.min_by_key(|new| new.create_index))
     }
 }
 

@@ -4,7 +4,6 @@
 //! *chunks*, so that no Variable exceeds Nomad's size limit and each step rewrites only the part that changed.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use plimsoll_cluster::model::{FenceWrite, WriteIndex};
 use serde::{Deserialize, Serialize};
@@ -20,17 +19,29 @@ const RECORDS_PER_CHUNK: usize = 32;
 /// Strings and lists are truncated to each of these limits in turn until the JSON fits. 36 keeps a UUID intact.
 const TRUNCATION_LIMITS: [usize; 3] = [400, 120, 36];
 
-/// The formats that this release reads. Format 1 had no sheets.
-const HEADER_FORMATS: RangeInclusive<u32> = 1..=Run::FORMAT;
-const CHUNK_FORMATS: RangeInclusive<u32> = 2..=Run::FORMAT;
-
 /// Why a journal's header cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", if *.newer { "it is from a newer release" } else { "it is damaged" })]
+#[error("{problem}")]
 pub struct JournalError {
-    newer: bool,
+    problem: HeaderProblem,
     /// The run is over and left no node fenced. Every format shows this with `"phase": "ended"` and `"down"`.
     pub ended_unfenced: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum HeaderProblem {
+    #[error("it is from a newer release (format {0}; this release reads format {known})", known = Run::FORMAT)]
+    NewerFormat(u64),
+    #[error("it is damaged")]
+    Damaged,
+}
+
+impl JournalError {
+    fn new(problem: HeaderProblem, header: &Value) -> Self {
+        let mut fence = header["fence"].as_array().into_iter().flatten();
+        let has_fenced_node = fence.any(|node| node["down"] == false);
+        Self { problem, ended_unfenced: header["phase"] == "ended" && !has_fenced_node }
+    }
 }
 
 /// The JSON texts of a journal. Each is at most [`JOURNAL_LIMIT`] bytes long.
@@ -67,42 +78,43 @@ struct Chunk {
 }
 
 impl Chunk {
+    /// Returns `None` if the chunk is damaged or has another format. Only the last chunk may be partly filled.
     fn parse(text: &str, is_last: bool) -> Option<Self> {
-        let sheet: Self = serde_json::from_str(text).ok()?;
+        let chunk: Self = serde_json::from_str(text).ok()?;
         let sizes = if is_last { 1..=RECORDS_PER_CHUNK } else { RECORDS_PER_CHUNK..=RECORDS_PER_CHUNK };
-        let is_valid =
-            CHUNK_FORMATS.contains(&sheet.format) && sizes.contains(&sheet.moves.len().max(sheet.gaps.len()));
-        is_valid.then_some(sheet)
+        let record_count = chunk.moves.len().max(chunk.gaps.len());
+        (chunk.format == Run::FORMAT && sizes.contains(&record_count)).then_some(chunk)
     }
 }
 
 impl Run {
     pub fn to_journal(&self) -> SerializedJournal {
-        let mut head = self.clone();
-        let moves = head.moves.split_off(RECORDS_PER_HEADER.min(head.moves.len()));
-        let gaps = head.gaps.split_off(RECORDS_PER_HEADER.min(head.gaps.len()));
-        let mut moves = moves.into_iter();
-        let mut gaps = gaps.into_iter();
-        let chunks: Vec<_> = std::iter::from_fn(|| {
-            let moves = moves.by_ref().take(RECORDS_PER_CHUNK).collect();
-            let gaps = gaps.by_ref().take(RECORDS_PER_CHUNK).collect();
-            Some(Chunk { format: Self::FORMAT, moves, gaps }).filter(|it| !(it.moves.is_empty() && it.gaps.is_empty()))
-        })
-        .map(|sheet| to_json_within_limit(&sheet))
-        .collect();
+        let mut header = self.clone();
+        let moves = header.moves.split_off(RECORDS_PER_HEADER.min(header.moves.len()));
+        let gaps = header.gaps.split_off(RECORDS_PER_HEADER.min(header.gaps.len()));
+        let mut moves = moves.into_iter().peekable();
+        let mut gaps = gaps.into_iter().peekable();
+        let mut chunks = Vec::new();
+        while moves.peek().is_some() || gaps.peek().is_some() {
+            chunks.push(to_json_within_limit(&Chunk {
+                format: Self::FORMAT,
+                moves: moves.by_ref().take(RECORDS_PER_CHUNK).collect(),
+                gaps: gaps.by_ref().take(RECORDS_PER_CHUNK).collect(),
+            }));
+        }
         let chunks = match &self.unreadable.partial {
             Some(PartialJournal { read, current }) => {
-                head.current = *current;
-                head.unreadable.at_recovery = true;
+                header.current = *current;
+                header.unreadable.at_recovery = true;
                 read.iter().copied().zip(chunks).collect()
             }
             None => {
-                head.chunk_count = chunks.len();
+                header.chunk_count = chunks.len();
                 chunks.into_iter().enumerate().collect()
             }
         };
-        while text(&head).len() > JOURNAL_LIMIT && head.drop_oldest_entries() {}
-        SerializedJournal { header: to_json_within_limit(&head), chunks }
+        while to_json(&header).len() > JOURNAL_LIMIT && header.drop_oldest_entries() {}
+        SerializedJournal { header: to_json_within_limit(&header), chunks }
     }
 
     /// Drops the oldest log lines or, if there are none, the oldest saved events. Returns false if nothing is left.
@@ -116,18 +128,17 @@ impl Run {
     }
 
     /// Parses a journal's header. The moves and gaps in its chunks are missing until [`Run::add_chunks`] is called.
-    pub fn from_journal(text: &str, stamp: WriteIndex) -> Result<Self, JournalError> {
-        let head: Value = serde_json::from_str(text).unwrap_or_default();
-        let format = head["format"].as_u64().unwrap_or(0);
-        let has_fence = head["fence"].as_array().is_some_and(|fence| fence.iter().any(|post| post["down"] == false));
-        let error = JournalError {
-            newer: format > Self::FORMAT.into(),
-            ended_unfenced: head["phase"] == "ended" && !has_fence,
+    pub fn from_journal(text: &str, written: WriteIndex) -> Result<Self, JournalError> {
+        let header: Value = serde_json::from_str(text).unwrap_or_default();
+        let run = match header["format"].as_u64() {
+            Some(format) if format > u64::from(Self::FORMAT) => Err(HeaderProblem::NewerFormat(format)),
+            Some(format) if format == u64::from(Self::FORMAT) => {
+                Self::deserialize(&header).map_err(|_| HeaderProblem::Damaged)
+            }
+            _ => Err(HeaderProblem::Damaged),
         };
-        let mut run = Self::deserialize(&head).ok().filter(|run| HEADER_FORMATS.contains(&run.format)).ok_or(error)?;
-        // Format 1 lacks only what has a default.
-        run.format = Self::FORMAT;
-        run.record_journal_write(stamp);
+        let mut run = run.map_err(|problem| JournalError::new(problem, &header))?;
+        run.record_journal_write(written);
         Ok(run)
     }
 
@@ -135,21 +146,23 @@ impl Run {
     pub fn add_chunks(&mut self, texts: &BTreeMap<usize, &str>) {
         let mut read = Vec::new();
         for (&number, text) in texts.range(..self.chunk_count) {
-            if let Some(sheet) = Chunk::parse(text, number + 1 == self.chunk_count) {
-                self.moves.extend(sheet.moves);
-                self.gaps.extend(sheet.gaps);
+            if let Some(chunk) = Chunk::parse(text, number + 1 == self.chunk_count) {
+                self.moves.extend(chunk.moves);
+                self.gaps.extend(chunk.gaps);
                 read.push(number);
             }
         }
         if read.len() == self.chunk_count {
             return;
         }
+        // The moves of the missing chunks are not in `moves`, so translate the index of the current move.
         let current = self.current;
-        if let Some(past_head) = current.checked_sub(RECORDS_PER_HEADER) {
-            let sheet = read.iter().position(|number| *number == past_head / RECORDS_PER_CHUNK);
-            self.current = sheet.map_or(usize::MAX, |sheet| {
-                RECORDS_PER_HEADER + sheet * RECORDS_PER_CHUNK + past_head % RECORDS_PER_CHUNK
-            });
+        if let Some(offset) = current.checked_sub(RECORDS_PER_HEADER) {
+            self.current = match read.iter().position(|number| *number == offset / RECORDS_PER_CHUNK) {
+                Some(position) => RECORDS_PER_HEADER + position * RECORDS_PER_CHUNK + offset % RECORDS_PER_CHUNK,
+                // The current move is itself missing.
+                None => usize::MAX,
+            };
         }
         self.unreadable.partial = Some(PartialJournal { read, current });
     }
@@ -161,46 +174,58 @@ impl Run {
 
     /// Attaches the index of a journal write to the intended fence writes in it. A Variable cannot contain its own
     /// index, so this happens after each write and each read.
-    pub fn record_journal_write(&mut self, stamp: WriteIndex) {
-        for post in self.fence.iter_mut().filter(|post| post.write == FenceWrite::Intended(None)) {
-            post.write = FenceWrite::Intended(Some(stamp));
+    pub fn record_journal_write(&mut self, written: WriteIndex) {
+        for fenced in self.fence.iter_mut().filter(|fenced| fenced.write == FenceWrite::Intended(None)) {
+            fenced.write = FenceWrite::Intended(Some(written));
             self.revision += 1;
         }
     }
 }
 
-fn text(value: &impl Serialize) -> String {
+fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 
 /// Serializes `value`, truncating strings and lists if it is too large. Names can be of any length, but recovery
 /// needs only IDs.
 fn to_json_within_limit(value: &impl Serialize) -> String {
-    let mut written = text(value);
-    for most in TRUNCATION_LIMITS {
-        if written.len() > JOURNAL_LIMIT {
+    let mut json = to_json(value);
+    for limit in TRUNCATION_LIMITS {
+        if json.len() > JOURNAL_LIMIT {
             let mut value = serde_json::to_value(value).unwrap_or_default();
-            truncate(&mut value, most);
-            written = text(&value);
+            truncate(&mut value, limit);
+            json = to_json(&value);
         }
     }
-    written
+    json
 }
 
-fn truncate(value: &mut Value, most: usize) {
+/// Shortens each string in `value` to `limit` bytes of JSON, and each list of strings to `limit / 8` items.
+fn truncate(value: &mut Value, limit: usize) {
     match value {
-        Value::String(whole) if whole.len() > most || text(whole).len() > most + 2 => {
-            let mut room = most - "…".len();
-            let fits = |letter: &char| room.checked_sub(text(letter).len() - 2).map(|left| room = left).is_some();
-            *whole = whole.chars().take_while(fits).chain(['…']).collect();
-        }
+        Value::String(string) if escaped_len(string) > limit => *string = truncated(string, limit),
         Value::Array(items) => {
             if items.iter().all(Value::is_string) {
-                items.truncate(most / 8);
+                items.truncate(limit / 8);
             }
-            items.iter_mut().for_each(|item| truncate(item, most));
+            items.iter_mut().for_each(|item| truncate(item, limit));
         }
-        Value::Object(fields) => fields.values_mut().for_each(|field| truncate(field, most)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| truncate(field, limit)),
         _ => {}
     }
+}
+
+/// The start of `string` followed by an ellipsis, in at most `limit` bytes of JSON.
+fn truncated(string: &str, limit: usize) -> String {
+    let mut length = "…".len();
+    let fits = |character: &char| {
+        length += escaped_len(character);
+        length <= limit
+    };
+    string.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// The length of a string or character in JSON, without the quotes.
+fn escaped_len(text: &impl Serialize) -> usize {
+    to_json(text).len().saturating_sub(2)
 }

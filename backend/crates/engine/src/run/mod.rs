@@ -1,9 +1,9 @@
 //! A run applies an approved plan. It is a pure state machine: [`Run::next`] returns the next action, a driver
 //! performs it, and [`Run::observe`] receives the result. The serialized [`Run`] is the journal.
 //!
-//! To steer a replacement, a run sets a *fence*: it makes the source and other nodes briefly ineligible. A fence
-//! exists only in the phases of the top row, which handle one move at a time. Moves that share a fence go back from
-//! `Deciding` to `Stopping`. After `Lifting` and the phases outside the top row, [`Run::advance`] picks the next phase.
+//! The top row of the diagram makes one move at a time, with the method in `stop_first/`. Only those phases have a
+//! *fence*: nodes that are briefly ineligible, to steer a replacement. All other phases are independent of how a move
+//! is made, and [`Run::advance`] chooses between them.
 //!
 //! ```text
 //! Checking ─▶ Fencing ─▶ Stopping ⇄ Deciding ─▶ Lifting
@@ -17,37 +17,37 @@
 mod checking;
 mod following;
 mod journal;
-mod moving;
 mod other_jobs;
 mod pacing;
 mod record;
 mod review;
-mod sharing;
 mod step;
+mod stop_first;
 mod verifying;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use plimsoll_cluster::model::{FenceWrite, FencedNode, NodeEvent};
+use plimsoll_cluster::model::{FencedNode, NodeEvent};
 use plimsoll_shared::domain::{LogLine, Objective, Outcome, PlanMetrics, Stage};
-use plimsoll_shared::ids::{JobKey, NodeId, RunId};
+use plimsoll_shared::ids::{JobKey, RunId};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::journal::{JOURNAL_LIMIT, JournalError, SerializedJournal, UnreadableChunks};
-pub(crate) use self::moving::SCHEDULER_TIMEOUT;
 pub(crate) use self::pacing::MIN_TOKEN_LIFETIME;
 pub use self::pacing::{CommandRequest, PAUSE_TIMEOUT, Pause, PauseReason, RunOptions};
 pub use self::record::{GapRecord, MoveRecord, MoveResult, Replacement};
 pub use self::review::RunReview;
-pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, LiftOutcome, Observation, Step, StopReply};
+pub use self::step::{Action, ClusterReading, Interrupt, JobAllocs, Observation, Step};
+pub(crate) use self::stop_first::SCHEDULER_TIMEOUT;
+pub use self::stop_first::{LiftOutcome, StopReply};
 use crate::plan::{Approved, BlockerCause, MoveLimits};
 
 /// The most log lines, and the most saved node events, that a run keeps.
 const MAX_LOG_ENTRIES: usize = 400;
-/// Recovery adds this to the revision, so that it exceeds any revision that the crashed driver reached but did not save.
+/// Recovery adds this to the revision, to exceed any revision that the crashed driver reached but did not save.
 const RECOVERY_REVISION_STEP: u64 = 1 << 20;
 
 /// The complete state of a run. This is a stored format: later releases must be able to read it.
@@ -105,7 +105,6 @@ pub struct Run {
 struct Transient {
     /// How many actions the current phase has performed without making progress.
     attempts: u32,
-    decision: moving::SchedulerDecision,
     /// Since when every read from Nomad has failed.
     unreachable_since: Option<Timestamp>,
     /// How many replacements in a row were placed on nodes that were not acceptable.
@@ -118,11 +117,10 @@ struct Transient {
     paused_jobs: BTreeSet<JobKey>,
     /// How long to wait before the next check, if the check knows when its blocker will clear.
     retry_in: Option<Duration>,
-    /// The indexes of the moves that are still to be made under the current fence.
-    shared_moves: VecDeque<usize>,
     /// The current phase has finished its reads, and may now make its write.
     may_write: bool,
     other_jobs: other_jobs::OtherJobs,
+    stop_first: stop_first::StopFirstState,
 }
 
 /// The states of the state machine. The module's documentation shows the transitions.
@@ -162,11 +160,6 @@ pub struct Ending {
 }
 
 impl Run {
-    /// Each node that this run has fenced, with the proof that the fence is its own.
-    pub fn fence_writes(&self) -> impl Iterator<Item = (NodeId, FenceWrite)> {
-        self.fence.iter().map(|fenced| (fenced.node.clone(), fenced.write))
-    }
-
     pub const FORMAT: u32 = 2;
 
     pub fn start(
@@ -209,11 +202,11 @@ impl Run {
         };
         run.add_log_line(now, format!("{} approved by {owner}.", text::count(plan.moves.len(), "move")));
         // Skip the stale moves now. The pre-flight has already warned about them.
-        for (place, (_, verdict)) in approved.moves().enumerate() {
-            if let Some(Err(hitch)) = verdict
-                && hitch.cause == BlockerCause::Stale
+        for (index, (_, check)) in approved.moves().enumerate() {
+            if let Some(Err(blocker)) = check
+                && blocker.cause == BlockerCause::Stale
             {
-                run.skip(place, hitch, now);
+                run.skip(index, blocker, now);
             }
         }
         run.advance(now);
@@ -224,11 +217,6 @@ impl Run {
         self.phase == Phase::Ended
     }
 
-    /// Whether any node may currently be ineligible because of this run.
-    pub fn has_active_fence(&self) -> bool {
-        matches!(self.phase, Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting)
-    }
-
     pub fn is_paused(&self) -> bool {
         self.pause.is_some() && self.ending.is_none() && !self.has_active_fence()
     }
@@ -236,11 +224,6 @@ impl Run {
     /// The move that is being checked, or that the fence is for.
     pub fn current(&self) -> Option<&MoveRecord> {
         self.moves.get(self.current)
-    }
-
-    /// The nodes that the run could not make eligible again. Empty until the run is over.
-    pub fn nodes_left_fenced(&self) -> impl Iterator<Item = &FencedNode> {
-        self.fence.iter().filter(|post| self.is_over() && !post.lifted)
     }
 
     /// Takes over a run whose driver has crashed, or that left nodes fenced. The run then only lifts the fence and
@@ -271,14 +254,18 @@ impl Run {
 
     fn add_log_line(&mut self, at: Timestamp, text: String) {
         self.log.push(LogLine { at, text });
-        self.dropped_log_lines += self.log.drain(..self.log.len().saturating_sub(MAX_LOG_ENTRIES)).count();
+        let excess = self.log.len().saturating_sub(MAX_LOG_ENTRIES);
+        self.log.drain(..excess);
+        self.dropped_log_lines += excess;
         self.revision += 1;
     }
 
     /// Records why the run ends. The first reason is kept, except that a halt replaces a requested stop.
     fn end(&mut self, outcome: Outcome, why: String) {
-        self.ending.take_if(|ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted);
-        self.ending.get_or_insert(Ending { outcome, why });
+        let replaces_ending = |ending: &Ending| ending.outcome == Outcome::Stopped && outcome == Outcome::Halted;
+        if self.ending.as_ref().is_none_or(replaces_ending) {
+            self.ending = Some(Ending { outcome, why });
+        }
         self.revision += 1;
     }
 

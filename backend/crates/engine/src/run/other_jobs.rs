@@ -38,7 +38,7 @@ impl OtherJobs {
 }
 
 impl Run {
-    /// Describes, as a clause, the system allocations that Nomad stopped because of the last fence or evaluation, if any.
+    /// Describes, as a clause, any system allocations that Nomad stopped because of the last fence or evaluation.
     pub(super) fn check_other_jobs(&mut self, analysis: &Analysis, now: Timestamp) -> Option<String> {
         let (before, nodes) = self.transient.other_jobs.baseline.take()?;
         let earlier = before.cluster();
@@ -62,7 +62,10 @@ impl Run {
             let names = text::list(lost.map(|alloc| cluster.node_name(&alloc.node)).sorted().dedup(), MAX_NAMES);
             (!names.is_empty()).then(|| format!("{} on {names}", job.key))
         });
-        let losses = Some(losses.format("; ").to_string()).filter(|losses| !losses.is_empty())?;
+        let losses = losses.format("; ").to_string();
+        if losses.is_empty() {
+            return None;
+        }
         let harm = format!("in the evaluations that this run caused, Nomad stopped {losses}");
         self.transient.other_jobs.harms.push(harm.clone());
         Some(harm)
@@ -93,12 +96,13 @@ impl Run {
 
     /// When each node of the latest fence was made ineligible and eligible again, according to its events.
     fn fence_times(&self, cluster: &Cluster, now: Timestamp) -> Vec<(NodeId, [Timestamp; 2])> {
-        let times = self.fence.iter().filter_map(|post| {
-            let index = post.write.index()?;
-            let mut events = cluster.nodes.get(&post.node)?.events.iter().skip_while(|event| event.index < index);
-            let from = events.next().filter(|event| event.index == index)?.at;
+        let times = self.fence.iter().filter_map(|fenced| {
+            let write_index = fenced.write.index()?;
+            let mut events =
+                cluster.nodes.get(&fenced.node)?.events.iter().skip_while(|event| event.index < write_index);
+            let from = events.next().filter(|event| event.index == write_index)?.at;
             let until = events.find(|event| event.kind == NodeEventKind::Eligible).map_or(now, |event| event.at);
-            Some((post.node.clone(), [from, until]))
+            Some((fenced.node.clone(), [from, until]))
         });
         times.collect()
     }
@@ -111,7 +115,7 @@ fn was_stopped_by_an_evaluation(alloc: &Alloc, earlier: &Cluster, cluster: &Clus
         return false;
     };
     let preemptor = stopped.preempted_by.as_ref().and_then(|id| cluster.alloc(id));
-    preemptor.is_none_or(|it| earlier.jobs.get(&it.key) == cluster.jobs.get(&it.key))
+    preemptor.is_none_or(|preemptor| earlier.jobs.get(&preemptor.key) == cluster.jobs.get(&preemptor.key))
         && cluster.nodes.get(&alloc.node).is_some_and(|node| cluster.scheduling_status(node).keeps_allocs())
 }
 

@@ -72,9 +72,9 @@ pub enum PauseReason {
 
 impl Run {
     /// Whether a command would have any effect now.
-    pub fn accepts(&self, order: RunCommand) -> bool {
+    pub fn accepts(&self, command: RunCommand) -> bool {
         self.ending.is_none()
-            && match order {
+            && match command {
                 RunCommand::Pause => self.pause.is_none(),
                 RunCommand::Resume | RunCommand::Step => self.is_paused(),
                 RunCommand::Stop => true,
@@ -82,8 +82,8 @@ impl Run {
     }
 
     pub(super) fn on_command(&mut self, CommandRequest { command, why, pause_number }: CommandRequest, now: Timestamp) {
-        let is_late = command.resumes_run() && pause_number != self.pause.as_ref().map(|pause| pause.number);
-        if is_late || !self.accepts(command) {
+        let is_outdated = command.resumes_run() && pause_number != self.pause.as_ref().map(|pause| pause.number);
+        if is_outdated || !self.accepts(command) {
             return;
         }
         match command {
@@ -93,10 +93,8 @@ impl Run {
                 self.end(Outcome::Stopped, why);
             }
             RunCommand::Resume | RunCommand::Step => {
-                self.add_log_line(
-                    now,
-                    format!("{}: {why}.", if command == RunCommand::Step { "One more move" } else { "Resuming" }),
-                );
+                let verb = if command == RunCommand::Step { "One more move" } else { "Resuming" };
+                self.add_log_line(now, format!("{verb}: {why}."));
                 self.pause = None;
                 self.transient.steps_left = (command == RunCommand::Step).then_some(1);
                 self.transient.consecutive_misses = 0;
@@ -107,30 +105,21 @@ impl Run {
 
     /// Reacts to a pause or an ending that was caused from outside the current phase.
     pub(super) fn interrupt(&mut self, now: Timestamp) {
-        match self.phase {
-            // The allocation is already stopped. Lifting before Nomad has scheduled would let the replacement go anywhere.
-            Phase::Deciding => {}
-            // No fence write has been sent yet. Forget the fence, or a later change by an operator could look like ours.
-            Phase::Fencing => {
-                self.fence.clear();
-                self.advance(now);
-            }
-            _ => self.leave_phase(now),
-        }
+        if self.has_active_fence() { self.interrupt_stop_first(now) } else { self.leave_phase(now) }
     }
 
     /// Abandons the current phase, lifting the fence first if one may be set.
     pub(super) fn leave_phase(&mut self, now: Timestamp) {
-        match self.phase {
-            Phase::Lifting | Phase::Reviewing | Phase::Ended => {}
-            Phase::Fencing | Phase::Stopping | Phase::Deciding => self.enter(Phase::Lifting, now),
-            _ => self.advance(now),
+        if self.has_active_fence() {
+            self.begin_lifting(now);
+        } else if !matches!(self.phase, Phase::Reviewing | Phase::Ended) {
+            self.advance(now);
         }
     }
 
     pub(super) fn pause_for(&mut self, cause: PauseReason, why: String, now: Timestamp) {
-        let course = if cause == PauseReason::Problem && self.options.unattended { "Halting" } else { "Pausing" };
-        self.add_log_line(now, format!("{course}: {}", text::sentence(&why)));
+        let verb = if cause == PauseReason::Problem && self.options.unattended { "Halting" } else { "Pausing" };
+        self.add_log_line(now, format!("{verb}: {}", text::sentence(&why)));
         if self.pause.as_ref().is_none_or(|pause| pause.cause < cause) {
             self.pause = Some(Pause { number: self.revision, cause, why, proposal: None });
         }
@@ -172,8 +161,8 @@ impl Run {
     fn end_or_pause_if_due(&mut self, now: Timestamp) {
         let has_more = self.moves.iter().any(MoveRecord::is_pending);
         match (&self.pause, self.deadline_reason(now)) {
-            (Some(Pause { cause: PauseReason::Problem, why, .. }), curfew)
-                if self.options.unattended || curfew.is_some() =>
+            (Some(Pause { cause: PauseReason::Problem, why, .. }), deadline)
+                if self.options.unattended || deadline.is_some() =>
             {
                 self.end(Outcome::Halted, why.clone());
             }
@@ -200,12 +189,12 @@ impl Run {
     /// The index of the move to start now, if any. A new fence waits until the old allocations of earlier moves have
     /// ended, so that capacity is freed in the plan's order.
     fn next_move(&self, now: Timestamp) -> Option<usize> {
-        let flights = self.in_flight().count();
+        let in_flight = self.in_flight().count();
         // After a large fence, wait until most of the parallel slots are free, so that the next one can be shared.
         let was_large = self.fence.len() > self.options.pace.parallel;
-        let most_flights = if was_large { self.options.pace.parallel.saturating_sub(1) / 2 } else { usize::MAX };
-        let is_full = flights > most_flights || self.in_flight().any(|(_, record)| !record.old_ended);
-        if is_full || (self.transient.waiting_for_in_flight && flights > 0) || self.deadline_reason(now).is_some() {
+        let max_in_flight = if was_large { self.options.pace.parallel.saturating_sub(1) / 2 } else { usize::MAX };
+        let is_full = in_flight > max_in_flight || self.in_flight().any(|(_, record)| !record.old_ended);
+        if is_full || (self.transient.waiting_for_in_flight && in_flight > 0) || self.deadline_reason(now).is_some() {
             return None;
         }
         self.startable_moves().first().copied()
@@ -214,35 +203,38 @@ impl Run {
     /// The indexes of the moves that may begin now. A move overtakes earlier ones only if they belong to other jobs
     /// and neither could be waiting for capacity that the other frees.
     pub(super) fn startable_moves(&self) -> Vec<usize> {
-        let free = self.options.pace.parallel.max(1).saturating_sub(self.in_flight().count());
-        let mut busy: HashSet<_> = self.in_flight().map(|(_, record)| &record.planned.key).collect();
+        let free_slots = self.options.pace.parallel.max(1).saturating_sub(self.in_flight().count());
+        let mut busy_jobs: HashSet<_> = self.in_flight().map(|(_, record)| &record.planned.key).collect();
         let mut sources = HashSet::new();
         let mut destinations = HashSet::new();
-        let to_come = self.moves.iter().enumerate().filter(|(_, record)| record.is_pending()).take(MAX_LOOKAHEAD);
-        let independent = to_come.filter(|(_, MoveRecord { planned, .. })| {
+        let pending = self.moves.iter().enumerate().filter(|(_, record)| record.is_pending()).take(MAX_LOOKAHEAD);
+        let independent = pending.filter(|(_, MoveRecord { planned, .. })| {
             let is_free = !sources.contains(&planned.to_id) && !destinations.contains(&planned.from_id);
             sources.insert(&planned.from_id);
             destinations.insert(&planned.to_id);
-            busy.insert(&planned.key) && is_free
+            busy_jobs.insert(&planned.key) && is_free
         });
-        independent.map(|(place, _)| place).take(free.min(self.transient.steps_left.unwrap_or(free))).collect()
+        let limit = self.transient.steps_left.map_or(free_slots, |steps| steps.min(free_slots));
+        independent.map(|(index, _)| index).take(limit).collect()
     }
 
     /// Summarizes what a new plan would do, for the operator who has to decide, and then pauses.
     pub(super) fn on_replan(&mut self, analysis: Option<&Analysis>, now: Timestamp) {
-        let usual = PlanOptions::for_objective(&self.objective, &self.limits());
-        let max_moves = self.objective.max_moves.unwrap_or(usual.max_moves);
-        let options = PlanOptions { exact: self.objective.exact, max_moves, ..usual };
+        let defaults = PlanOptions::for_objective(&self.objective, &self.limits());
+        let max_moves = self.objective.max_moves.unwrap_or(defaults.max_moves);
+        let options = PlanOptions { exact: self.objective.exact, max_moves, ..defaults };
         let proposal = analysis.and_then(|analysis| {
-            let steps = propose(analysis, &options).ok()?.moves;
+            let moves = propose(analysis, &options).ok()?.moves;
             let cluster = analysis.cluster();
-            let opening = steps.iter().take(MAX_SUMMARY_MOVES).map(|step| {
-                let [from, to] = [&step.alloc.node, &step.to].map(|id| cluster.node_name(id));
-                format!("{} from {from} to {to}", step.alloc.label())
+            let first_moves = moves.iter().take(MAX_SUMMARY_MOVES).map(|planned| {
+                let [from, to] = [&planned.alloc.node, &planned.to].map(|id| cluster.node_name(id));
+                format!("{} from {from} to {to}", planned.alloc.label())
             });
-            Some(ReplanSummary { moves: steps.len(), first_moves: opening.collect() })
+            Some(ReplanSummary { moves: moves.len(), first_moves: first_moves.collect() })
         });
-        self.pause.iter_mut().for_each(|pause| pause.proposal.clone_from(&proposal));
+        if let Some(pause) = &mut self.pause {
+            pause.proposal = proposal;
+        }
         self.enter(Phase::Paused, now);
     }
 

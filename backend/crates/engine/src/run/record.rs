@@ -48,7 +48,7 @@ pub struct MoveResult {
 #[derive(Clone, Debug, Default)]
 pub(super) struct MoveTracking {
     /// The nodes that the replacement may be placed on, and how good each would be.
-    pub sites: Arc<NodeOutcomes>,
+    pub outcomes: Arc<NodeOutcomes>,
     /// A destination that replaces the planned one, to compensate for where earlier replacements were placed.
     pub destination: Option<NodeId>,
     pub fenced_at: Timestamp,

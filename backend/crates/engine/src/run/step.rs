@@ -11,8 +11,12 @@ use plimsoll_shared::domain::{Gap, Outcome, Stage};
 use plimsoll_shared::ids::{AllocId, JobKey};
 use plimsoll_shared::time::Timestamp;
 
-use super::moving::SchedulerDecision;
-use super::{CommandRequest, Phase, Run};
+use super::{CommandRequest, LiftOutcome, Phase, Run, StopReply};
+
+/// The delay before a failed or inconclusive read of the complete cluster is repeated.
+const CLUSTER_RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often a paused run checks whether it has to end. A command wakes it immediately.
+const PAUSE_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The next thing for the driver to do.
 #[derive(Debug)]
@@ -49,7 +53,7 @@ pub enum Observation {
     Health(HealthByGroup),
     Fenced {
         /// One entry for each node of the fence.
-        marks: Vec<FenceWrite>,
+        writes: Vec<FenceWrite>,
         /// The first error, if any write failed.
         error: Option<String>,
         began: Timestamp,
@@ -88,28 +92,6 @@ pub enum Interrupt {
     LockLost(String),
 }
 
-/// What happened to one node when the fence was lifted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum LiftOutcome {
-    Eligible,
-    /// The node is ineligible, but its events do not show that the run made it so.
-    NotOurs,
-    /// The node is still fenced: the fence is so old that somebody may now want the node to stay ineligible.
-    TooOld,
-    /// The node is still fenced: making it eligible would make Nomad stop or restart something.
-    Harmful,
-    /// An operator has chosen to keep the node ineligible.
-    KeptIneligible,
-}
-
-#[derive(Debug)]
-pub enum StopReply {
-    Accepted(u64),
-    Refused(String),
-    /// The request may or may not have reached Nomad.
-    Unanswered(String),
-}
-
 /// A job and its allocations.
 #[derive(Debug, Default)]
 pub struct JobAllocs {
@@ -140,55 +122,46 @@ impl Action {
 impl Run {
     /// The next step for the driver, or `None` once the run is over.
     pub fn next(&self) -> Option<Step> {
-        let planned = self.current().map(|record| &record.planned);
-        let gap = self.next_unverified_gap().map(|record| &record.gap);
-        let rounds = u64::from(self.transient.attempts);
+        let attempts = self.transient.attempts;
         // Poll quickly at first, since most waits are short, and then back off.
-        let polling = (rounds * 40).min(500);
-        let (action, retry_millis) = match self.phase {
+        let poll_delay = backoff(attempts, 40, 500);
+        let gap = self.next_unverified_gap().map(|record| &record.gap);
+        let (action, retry_delay) = match self.phase {
             Phase::Checking if let Some(delay) = self.transient.retry_in => {
                 return Some(Step { delay, action: Action::ReadCluster });
             }
-            Phase::Checking => (Action::ReadCluster, (rounds * 250).min(2_000)),
-            Phase::Replanning | Phase::Reviewing => (Action::ReadCluster, 2_000),
-            Phase::Fencing => (Action::Fence, 0),
-            Phase::Stopping if !self.transient.may_write => {
-                let cluster = self.transient.other_jobs.baseline().map(|analysis| analysis.cluster().clone());
-                (Action::ReadHealth(cluster.unwrap_or_default().into()), 0)
-            }
-            Phase::Stopping => (Action::Stop(planned?.key.clone(), planned?.alloc.clone()), 0),
-            // Each lift adds to a job's evaluations, so the list is long. Read it only when necessary.
-            Phase::Deciding if self.transient.decision == SchedulerDecision::Unplaced => {
-                (Action::ReadBlocked(planned?.key.clone()), 0)
-            }
-            Phase::Deciding => (Action::ReadJob(planned?.key.clone()), (rounds * 5).min(100)),
-            Phase::Lifting => (Action::Lift, 1_500),
+            Phase::Checking => (Action::ReadCluster, backoff(attempts, 250, 2_000)),
+            Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting => self.next_stop_first_action()?,
             Phase::Following => {
-                (Action::ReadJob(self.moves.get(self.next_move_to_poll()?)?.planned.key.clone()), polling)
+                let record = self.moves.get(self.next_move_to_poll()?)?;
+                (Action::ReadJob(record.planned.key.clone()), poll_delay)
             }
-            Phase::Paused => (Action::Wait, 5_000),
-            Phase::Verifying => (Action::ReadJob(gap?.key.clone()), polling),
-            Phase::Evaluating if !self.transient.may_write => (Action::ReadCluster, 0),
-            Phase::Evaluating => (Action::Evaluate(gap?.clone()), 0),
+            Phase::Replanning | Phase::Reviewing => (Action::ReadCluster, CLUSTER_RETRY_INTERVAL),
+            Phase::Paused => (Action::Wait, PAUSE_CHECK_INTERVAL),
+            Phase::Verifying => (Action::ReadJob(gap?.key.clone()), poll_delay),
+            Phase::Evaluating if !self.transient.may_write => (Action::ReadCluster, Duration::ZERO),
+            Phase::Evaluating => (Action::Evaluate(gap?.clone()), Duration::ZERO),
             Phase::Ended => return None,
         };
-        Some(Step { delay: Duration::from_millis(if rounds == 0 { 0 } else { retry_millis }), action })
+        let delay = if attempts == 0 { Duration::ZERO } else { retry_delay };
+        Some(Step { delay, action })
     }
 
     /// The task groups whose health the current phase needs.
     pub fn groups_to_read(&self, cluster: &Cluster) -> Vec<GroupKey> {
-        let of_move = |place: usize| {
-            let alloc = cluster.alloc(&self.moves.get(place)?.planned.alloc)?;
+        let group_of_move = |index: usize| {
+            let alloc = cluster.alloc(&self.moves.get(index)?.planned.alloc)?;
             Some((alloc.key.clone(), alloc.group.clone()))
         };
         match self.phase {
             Phase::Checking => {
                 // Read twice as many groups as can start: moves that finish in the meantime let more begin.
-                let next = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
-                let sharing = next.filter_map(of_move).unique().take(2 * self.options.pace.parallel.saturating_sub(1));
-                of_move(self.current).into_iter().chain(sharing).unique().collect()
+                let waiting = self.moves.iter().positions(|record| record.stage == Stage::Waiting);
+                let sharing =
+                    waiting.filter_map(group_of_move).unique().take(2 * self.options.pace.parallel.saturating_sub(1));
+                group_of_move(self.current).into_iter().chain(sharing).unique().collect()
             }
-            Phase::Stopping => of_move(self.current).into_iter().collect(),
+            Phase::Stopping => group_of_move(self.current).into_iter().collect(),
             Phase::Reviewing => self.moved_groups().collect(),
             _ => Vec::new(),
         }
@@ -196,7 +169,7 @@ impl Run {
 
     /// Updates the run with the result of the action that [`Run::next`] returned.
     pub fn observe(&mut self, observation: Observation, now: Timestamp) {
-        let watched = self.next_move_to_poll();
+        let polled_move = self.next_move_to_poll();
         self.transient.retry_in = None;
         if !matches!(observation, Observation::Interrupted(_)) {
             self.transient.attempts += 1;
@@ -206,7 +179,7 @@ impl Run {
         }
         match (self.phase, observation) {
             (Phase::Ended, _) => {}
-            (_, Observation::Interrupted(Interrupt::Command(directive))) => self.on_command(directive, now),
+            (_, Observation::Interrupted(Interrupt::Command(request))) => self.on_command(request, now),
             (_, Observation::Interrupted(Interrupt::LockLost(cause))) => {
                 self.end(Outcome::Halted, format!("its lock could not be renewed: {cause}"));
                 self.interrupt(now);
@@ -215,45 +188,46 @@ impl Run {
                 self.end(Outcome::Halted, format!("the journal could not be written: {cause}"));
                 self.interrupt(now);
             }
-            (Phase::Checking, Observation::Cluster(picture)) => self.check_current_move(&picture, now),
+            (Phase::Checking, Observation::Cluster(reading)) => self.check_current_move(&reading, now),
             (Phase::Checking, Observation::ReadFailed(cause)) => self.on_cluster_unreadable(cause, now),
-            (Phase::Fencing, Observation::Fenced { marks, error, began }) => self.on_fenced(marks, error, began, now),
-            (Phase::Stopping, Observation::Health(health)) => self.check_health_before_stop(&health, now),
-            (Phase::Stopping, Observation::Stopped(reply)) => self.on_stopped(reply, now),
-            (Phase::Deciding, Observation::Job(seen)) => self.check_scheduler_decision(&seen, now),
-            (Phase::Deciding, Observation::Blocked { blocked }) => {
-                self.transient.decision = if blocked { SchedulerDecision::Blocked } else { SchedulerDecision::Pending };
+            (Phase::Fencing | Phase::Stopping | Phase::Deciding | Phase::Lifting, observation) => {
+                self.observe_stop_first(observation, now);
             }
-            (Phase::Deciding, Observation::ReadFailed(_)) => self.check_scheduler_decision(&JobAllocs::default(), now),
-            (Phase::Lifting, Observation::Lifted { results, ended }) => self.on_lifted(results, ended, now),
-            (Phase::Following, Observation::Job(seen)) if let Some(place) = watched => {
-                self.follow(place, &seen, now);
+            (Phase::Following, Observation::Job(job_allocs)) if let Some(index) = polled_move => {
+                self.follow(index, &job_allocs, now);
                 self.advance(now);
             }
-            (Phase::Replanning, Observation::Cluster(picture)) => self.on_replan(Some(&picture.analysis), now),
+            (Phase::Replanning, Observation::Cluster(reading)) => self.on_replan(Some(&reading.analysis), now),
             (Phase::Replanning, Observation::ReadFailed(_)) => self.on_replan(None, now),
             (Phase::Paused, Observation::Waited) => self.check_pause_timeout(now),
-            (Phase::Verifying, Observation::Job(seen)) => self.verify_gap(&seen, now),
+            (Phase::Verifying, Observation::Job(job_allocs)) => self.verify_gap(&job_allocs, now),
             (Phase::Following | Phase::Verifying, Observation::ReadFailed(cause)) => self.on_read_failed(&cause, now),
-            (Phase::Evaluating, Observation::Cluster(picture)) => self.check_before_evaluating(picture.analysis, now),
+            (Phase::Evaluating, Observation::Cluster(reading)) => self.check_before_evaluating(reading.analysis, now),
             (Phase::Evaluating, Observation::ReadFailed(cause)) => self.on_evaluated(Err(cause), now),
             (Phase::Evaluating, Observation::Evaluated(result)) => self.on_evaluated(result, now),
-            (Phase::Reviewing, Observation::Cluster(picture)) => self.on_final_read(Ok(&picture), now),
+            (Phase::Reviewing, Observation::Cluster(reading)) => self.on_final_read(Ok(&reading), now),
             (Phase::Reviewing, Observation::ReadFailed(_)) if self.transient.attempts < 2 => {}
             (Phase::Reviewing, Observation::ReadFailed(cause)) => self.on_final_read(Err(cause), now),
-            (phase, _) => {
-                self.halt(format!("an internal error occurred (unexpected result in the phase {phase:?})"), now)
-            }
+            _ => self.on_unexpected_observation(now),
         }
+    }
+
+    pub(super) fn on_unexpected_observation(&mut self, now: Timestamp) {
+        self.halt(format!("an internal error occurred (unexpected result in the phase {:?})", self.phase), now);
     }
 
     /// The index of the move in flight to poll next. The moves take turns, but one whose old allocation is still
     /// running delays the next move, so it is polled every second time.
     fn next_move_to_poll(&self) -> Option<usize> {
-        let rounds = self.transient.attempts as usize;
-        let in_the_way = self.in_flight().find(|(_, record)| !record.old_ended && rounds.is_multiple_of(2));
-        let (place, _) =
-            in_the_way.or_else(|| self.in_flight().nth((rounds / 2).checked_rem(self.in_flight().count())?))?;
-        Some(place)
+        let attempts = self.transient.attempts as usize;
+        let delaying = self.in_flight().find(|(_, record)| !record.old_ended && attempts.is_multiple_of(2));
+        let turn = (attempts / 2).checked_rem(self.in_flight().count())?;
+        let (index, _) = delaying.or_else(|| self.in_flight().nth(turn))?;
+        Some(index)
     }
+}
+
+/// A delay that grows by `step_millis` with each attempt, up to `max_millis`.
+pub(super) fn backoff(attempts: u32, step_millis: u64, max_millis: u64) -> Duration {
+    Duration::from_millis((u64::from(attempts) * step_millis).min(max_millis))
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Alloc, AllocStatus};
 use plimsoll_cluster::side_effects::SideEffect;
-use plimsoll_shared::domain::{Goal, Outcome, Stage};
+use plimsoll_shared::domain::{Outcome, Stage};
 use plimsoll_shared::text;
 use plimsoll_shared::time::Timestamp;
 
@@ -28,11 +28,11 @@ impl Run {
         self.gaps.iter_mut().find(|record| record.closed.is_none())
     }
 
-    pub(super) fn verify_gap(&mut self, seen: &JobAllocs, now: Timestamp) {
+    pub(super) fn verify_gap(&mut self, job_allocs: &JobAllocs, now: Timestamp) {
         let Some(GapRecord { gap, evaluated, .. }) = self.next_unverified_gap() else { return };
-        let each_group_has = |wanted: fn(&Alloc) -> bool| {
-            let here = || seen.allocs.iter().filter(|alloc| alloc.node == gap.node_id && wanted(alloc));
-            gap.groups.iter().all(|group| here().any(|alloc| alloc.group == *group))
+        let each_group_has = |matches: fn(&Alloc) -> bool| {
+            let on_node = || job_allocs.allocs.iter().filter(|alloc| alloc.node == gap.node_id && matches(alloc));
+            gap.groups.iter().all(|group| on_node().any(|alloc| alloc.group == *group))
         };
         let placed = each_group_has(|alloc| alloc.desired_run && alloc.holds_resources());
         let freed = self.moves.iter().any(|record| record.old_ended && record.planned.from_id == gap.node_id);
@@ -57,8 +57,8 @@ impl Run {
     /// all of the node's jobs. On Nomad 1.11.2 only the missing job is evaluated, which this check also covers.
     pub(super) fn check_before_evaluating(&mut self, analysis: Analysis, now: Timestamp) {
         let Some(gap) = self.next_unverified_gap().map(|record| record.gap.clone()) else { return self.advance(now) };
-        if let Err(unsound) = analysis.cluster().check_plannable() {
-            return self.on_evaluated(Err(unsound.to_string()), now);
+        if let Err(error) = analysis.cluster().check_plannable() {
+            return self.on_evaluated(Err(error.to_string()), now);
         }
         self.check_other_jobs(&analysis, now);
         let node = analysis.cluster().nodes.get(&gap.node_id);
@@ -104,9 +104,10 @@ impl Run {
             return self.end(Outcome::Halted, why);
         }
         let moved = self.moves.iter().filter(|record| record.stage == Stage::Healthy).count();
-        let is_for_more = self.gaps.is_empty() || self.moves.iter().any(|record| record.planned.goal != Goal::Coverage);
+        let has_other_goals =
+            self.gaps.is_empty() || self.moves.iter().any(|record| !record.planned.goal.closes_gaps());
         let results = [
-            is_for_more.then(|| format!("{} moved", text::count(moved, "allocation"))),
+            has_other_goals.then(|| format!("{} moved", text::count(moved, "allocation"))),
             (self.gaps.len() == 1).then(|| gaps(true, "now runs on")),
             (self.gaps.len() > 1).then(|| format!("{} are closed", text::count(self.gaps.len(), "gap"))),
         ];

@@ -17,10 +17,10 @@ impl Presenter<'_> {
         if !self.state.sync_status.is_current() {
             return Err(refusal("the cluster data is out of date"));
         }
-        self.cluster().check_plannable().map_err(|unsound| refusal(&unsound.to_string()))?;
-        let wanted = self.system_jobs(NodeListing::None).into_iter().filter(|job| scope.includes_job(&job.key));
-        let wanted = wanted.filter(|job| job.evaluable || scope.job.is_some());
-        let jobs = wanted.filter_map(|job| self.job(&job.key).ok()).collect_vec();
+        self.cluster().check_plannable().map_err(|error| refusal(&error.to_string()))?;
+        let in_scope = self.system_jobs(NodeListing::None).into_iter().filter(|job| scope.includes_job(&job.key));
+        let in_scope = in_scope.filter(|job| job.evaluable || scope.job.is_some());
+        let jobs = in_scope.filter_map(|job| self.job(&job.key).ok()).collect_vec();
         match &scope.job {
             Some(name) if jobs.is_empty() => Err(refusal(&format!("there is no running system job {name}"))),
             None if jobs.is_empty() => Err(refusal("no system job has a gap that an evaluation would close")),

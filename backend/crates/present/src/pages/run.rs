@@ -12,17 +12,18 @@ use plimsoll_shared::text::{self, count, singular_or_plural};
 
 use crate::{NodeListing, Presenter};
 
+/// Summarizes a run: one headline for its progress or result, and its moves counted by state.
 pub fn run_summary(run: &Run) -> RunSummary {
-    let at = |stage| run.moves.iter().filter(|record| record.stage == stage).count();
-    let tally = MoveCounts {
+    let count_at = |stage| run.moves.iter().filter(|record| record.stage == stage).count();
+    let counts = MoveCounts {
         all: run.moves.len(),
-        healthy: at(Stage::Healthy),
-        skipped: at(Stage::Skipped) + at(Stage::Superseded),
-        failed: at(Stage::Failed),
+        healthy: count_at(Stage::Healthy),
+        skipped: count_at(Stage::Skipped) + count_at(Stage::Superseded),
+        failed: count_at(Stage::Failed),
         in_flight: run.in_flight().count(),
     };
-    let failed = if tally.failed > 0 { format!(", and {} failed", tally.failed) } else { String::new() };
-    let progress = format!("{} of {} finished{failed}.", tally.healthy, count(tally.all, "move"));
+    let failed = if counts.failed > 0 { format!(", and {} failed", counts.failed) } else { String::new() };
+    let progress = format!("{} of {} finished{failed}.", counts.healthy, count(counts.all, "move"));
     let ending = run.ending.as_ref().filter(|_| run.is_over());
     let answer = match (ending, run.pause.as_ref().filter(|_| run.is_paused())) {
         (Some(ending), _) => result_headline(run, ending, &progress),
@@ -30,9 +31,9 @@ pub fn run_summary(run: &Run) -> RunSummary {
         (None, None) => Headline::new(Status::Busy, activity_headline(run), progress),
     };
     let answer = match unreadable_journal_warning(run) {
-        Some(unread) => {
+        Some(warning) => {
             let tone = if answer.tone == Status::Good { Status::Unknown } else { answer.tone };
-            Headline { tone, detail: format!("{} {unread}", answer.detail), ..answer }
+            Headline { tone, detail: format!("{} {warning}", answer.detail), ..answer }
         }
         None => answer,
     };
@@ -44,7 +45,7 @@ pub fn run_summary(run: &Run) -> RunSummary {
         ended_at: ending.map(|_| run.since),
         outcome: ending.map(|ending| ending.outcome),
         paused: run.is_paused(),
-        tally,
+        tally: counts,
     }
 }
 
@@ -67,9 +68,9 @@ pub fn run_report(run: &Run) -> RunReport {
 /// Marks the replacements that have become healthy since the run ended. A run that ends early stops following them.
 pub fn with_later_health<'a, 'b>(run: &'a Run, allocs_of: impl Fn(&JobKey) -> Vec<&'b Alloc>) -> Cow<'a, Run> {
     let mut current = Cow::Borrowed(run);
-    for (place, record) in run.in_flight().filter(|_| run.is_over()) {
+    for (index, record) in run.in_flight().filter(|_| run.is_over()) {
         if let Some(new) = healthy_replacement(record, &allocs_of(&record.planned.key))
-            && let Some(record) = current.to_mut().moves.get_mut(place)
+            && let Some(record) = current.to_mut().moves.get_mut(index)
         {
             let known = record.replacement.take().filter(|known| known.alloc == new.id);
             let found =
@@ -87,21 +88,21 @@ fn healthy_replacement<'a>(record: &MoveRecord, allocs: &[&'a Alloc]) -> Option<
     let by_id = |id: &AllocId| allocs.iter().copied().find(|alloc| alloc.id == *id);
     let old = by_id(&record.planned.alloc);
     let after = record.stop_index.or(old.map(|old| old.create_index)).unwrap_or(0);
-    let is_successor = |new: &&Alloc| new.name == record.planned.name && new.create_index > after && new.is_healthy();
+    let is_replacement = |new: &&Alloc| new.name == record.planned.name && new.create_index > after && new.is_healthy();
     let seen = record.replacement.as_ref().and_then(|new| by_id(&new.alloc)).filter(|new| new.is_healthy());
-    seen.or_else(|| allocs.iter().copied().find(is_successor)).filter(|_| old.is_none_or(|old| !old.desired_run))
+    seen.or_else(|| allocs.iter().copied().find(is_replacement)).filter(|_| old.is_none_or(|old| !old.desired_run))
 }
 
 /// Warns that the list and the counts of moves are incomplete, if part of the journal could not be read.
 fn unreadable_journal_warning(run: &Run) -> Option<String> {
-    let sheets = run.unreadable_chunk_count();
-    if sheets > 0 {
+    let chunks = run.unreadable_chunk_count();
+    if chunks > 0 {
         return Some(format!(
             "Part of its journal is unreadable, so some moves are not shown or counted: {} under plimsoll/sheets/{} {} \
              missing, damaged or from a newer release.",
-            count(sheets, "Variable"),
+            count(chunks, "Variable"),
             run.id,
-            singular_or_plural(sheets, "is", "are")
+            singular_or_plural(chunks, "is", "are")
         ));
     }
     let earlier =
@@ -110,9 +111,9 @@ fn unreadable_journal_warning(run: &Run) -> Option<String> {
 }
 
 fn activity_headline(run: &Run) -> String {
-    let flights = run.in_flight().map(|(_, record)| &record.planned).collect_vec();
+    let in_flight = run.in_flight().map(|(_, record)| &record.planned).collect_vec();
     let current = run.current().map(|record| &record.planned);
-    match (run.phase, &flights[..], current) {
+    match (run.phase, &in_flight[..], current) {
         (Phase::Reviewing, ..) => "Checking the result".to_owned(),
         _ if run.ending.is_some() || run.pause.is_some() => "Lifting the fence".to_owned(),
         (Phase::Checking, [], Some(planned)) => format!("Checking the move of {}", planned.label()),
@@ -128,15 +129,15 @@ fn paused_headline(run: &Run, pause: &Pause, progress: &str) -> Headline {
         PauseReason::Requested => (Status::Warning, format!("Paused: {}", pause.why)),
         PauseReason::Problem => (Status::Bad, format!("Paused: {}", pause.why.trim_end_matches('.'))),
     };
-    let flights = text::list(run.in_flight().map(|(_, record)| record.planned.label()), 2);
-    let meanwhile = match flights.is_empty() {
+    let in_flight = text::list(run.in_flight().map(|(_, record)| record.planned.label()), 2);
+    let next = match in_flight.is_empty() {
         true if run.options.until.is_some_and(|until| until < run.since + PAUSE_TIMEOUT) => {
             "Unless it is resumed, the run ends at its time limit.".to_owned()
         }
         true => format!("Unless it is resumed, the run ends after {}.", text::format_duration(PAUSE_TIMEOUT)),
-        false => format!("Still moving: {flights}."),
+        false => format!("Still moving: {in_flight}."),
     };
-    Headline::new(tone, headline, format!("No node is fenced. {progress} {meanwhile}"))
+    Headline::new(tone, headline, format!("No node is fenced. {progress} {next}"))
 }
 
 fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) -> Headline {
@@ -153,16 +154,16 @@ fn result_headline(run: &Run, Ending { outcome, why }: &Ending, progress: &str) 
     };
     let harms = harms.into_iter().filter(|harm| *harm != text::capitalised_sentence(why));
     let detail = harms.chain([progress.to_owned()]).chain(misses).chain(remarks).join(" ");
-    let early = |tone, headline| Headline::new(tone, headline, format!("Reason: {why}. {detail}"));
+    let ended_early = |tone, headline| Headline::new(tone, headline, format!("Reason: {why}. {detail}"));
     let answer = match outcome {
         Outcome::Done => Headline::new(tone, format!("Done: {why}"), &detail),
-        Outcome::Halted => early(Status::Bad, "The run halted"),
-        Outcome::Stopped => early(Status::Warning, "The run was stopped"),
-        Outcome::Interrupted => early(Status::Warning, "The run was interrupted"),
+        Outcome::Halted => ended_early(Status::Bad, "The run halted"),
+        Outcome::Stopped => ended_early(Status::Warning, "The run was stopped"),
+        Outcome::Interrupted => ended_early(Status::Warning, "The run was interrupted"),
     };
-    let needs_a_hand =
+    let needs_operator =
         run.nodes_left_fenced().next().is_some() || run.moves.iter().any(|record| record.stage == Stage::Failed);
-    if needs_a_hand { Headline { tone: Status::Bad, ..answer } } else { answer }
+    if needs_operator { Headline { tone: Status::Bad, ..answer } } else { answer }
 }
 
 /// A sentence about the moves that did not achieve what the preview showed.
@@ -175,38 +176,43 @@ fn describe_missed_moves(run: &Run) -> Option<String> {
     ];
     let misses = misses.iter().filter(|(moves, _)| *moves > 0);
     let misses = text::list(
-        misses.map(|(moves, fate)| format!("{moves} {} {fate}", singular_or_plural(*moves, "was", "were"))),
+        misses.map(|(moves, what_happened)| {
+            format!("{moves} {} {what_happened}", singular_or_plural(*moves, "was", "were"))
+        }),
         3,
     );
     (!misses.is_empty()).then(|| format!("{misses}; plan again to see what is left."))
 }
 
 fn harms(run: &Run) -> Vec<String> {
-    let stranded = text::list(run.nodes_left_fenced().map(|post| &post.name), 5);
-    let unseen = text::list(run.in_flight().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
+    let still_fenced = text::list(run.nodes_left_fenced().map(|fenced| &fenced.name), 5);
+    let not_healthy =
+        text::list(run.in_flight().filter(|_| run.is_over()).map(|(_, record)| record.planned.label()), 3);
     let own = [
-        (!stranded.is_empty()).then(|| format!("It could not lift the fence on {stranded}; run plimsoll recover.")),
-        (!unseen.is_empty()).then(|| format!("Nomad was told to stop {unseen}, and no healthy replacement was seen.")),
+        (!still_fenced.is_empty())
+            .then(|| format!("It could not lift the fence on {still_fenced}; run plimsoll recover.")),
+        (!not_healthy.is_empty())
+            .then(|| format!("Nomad was told to stop {not_healthy}, and no healthy replacement was seen.")),
     ];
     own.into_iter().flatten().chain(run.review.iter().flat_map(|review| review.harms.clone())).collect()
 }
 
 fn choices(run: &Run) -> Vec<CommandChoice> {
-    let left = run.moves.iter().filter(|record| record.is_pending()).count();
+    let remaining = run.moves.iter().filter(|record| record.is_pending()).count();
     let cause = run.pause.as_ref().map(|pause| pause.cause);
-    let proviso = if cause == Some(PauseReason::Problem) { ", and skips any that is still not safe" } else { "" };
+    let condition = if cause == Some(PauseReason::Problem) { ", and skips any that is still not safe" } else { "" };
     let choice = |command| {
         let (label, effect) = match command {
             RunCommand::Pause => {
                 ("Pause", "Makes fenced nodes eligible again, and starts no move until you resume.".to_owned())
             }
-            RunCommand::Resume if left == 0 => {
+            RunCommand::Resume if remaining == 0 => {
                 ("Finish", "No move is left. Checks the result, and ends the run.".to_owned())
             }
             RunCommand::Resume => {
-                ("Resume", format!("Continues with the remaining {}{proviso}.", count(left, "approved move")))
+                ("Resume", format!("Continues with the remaining {}{condition}.", count(remaining, "approved move")))
             }
-            RunCommand::Step if left < 2 => return None,
+            RunCommand::Step if remaining < 2 => return None,
             RunCommand::Step => ("Next move", "Makes one more move, and pauses again.".to_owned()),
             RunCommand::Stop => {
                 ("Stop the run", "Ends the run now. Allocations that have moved stay where they are.".to_owned())
@@ -214,12 +220,12 @@ fn choices(run: &Run) -> Vec<CommandChoice> {
         };
         run.accepts(command).then(|| CommandChoice { command, label: label.to_owned(), effect })
     };
-    let going_on = if cause == Some(PauseReason::Step) {
+    let resuming = if cause == Some(PauseReason::Step) {
         [RunCommand::Step, RunCommand::Resume]
     } else {
         [RunCommand::Resume, RunCommand::Step]
     };
-    going_on.into_iter().chain([RunCommand::Pause, RunCommand::Stop]).filter_map(choice).collect()
+    resuming.into_iter().chain([RunCommand::Pause, RunCommand::Stop]).filter_map(choice).collect()
 }
 
 fn progress(record: &MoveRecord, is_over: bool) -> MoveProgress {
@@ -264,11 +270,14 @@ impl Presenter<'_> {
             return Err(Headline::new(Status::Unknown, format!("There is no run {id}"), detail));
         };
         let mut report = run_report(&self.audience.filter_run(&self.with_later_health(run)));
-        let recovered = run.in_flight().filter_map(|(place, _)| report.moves.get(place));
-        let recovered = recovered.filter(|step| step.stage == Stage::Healthy).map(|step| &step.label).collect_vec();
-        if !recovered.is_empty() {
-            let names = text::list(&recovered, 3);
-            let number = recovered.len();
+        let now_healthy = run.in_flight().filter_map(|(index, _)| report.moves.get(index));
+        let now_healthy = now_healthy
+            .filter(|progress| progress.stage == Stage::Healthy)
+            .map(|progress| &progress.label)
+            .collect_vec();
+        if !now_healthy.is_empty() {
+            let names = text::list(&now_healthy, 3);
+            let number = now_healthy.len();
             let noun = singular_or_plural(number, "replacement", "replacements");
             let verb = singular_or_plural(number, "has", "have");
             report.summary.answer.detail += &format!(" Since then, the {noun} of {names} {verb} become healthy.");
@@ -276,9 +285,9 @@ impl Presenter<'_> {
         if report.summary.answer.tone == Status::Busy {
             report.summary.answer.detail += " The run continues if you close this page.";
         }
-        for step in &mut report.moves {
-            let node = step.placed_on_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
-            step.placed_on = node.map(|node| node.name.clone()).or(step.placed_on.take());
+        for progress in &mut report.moves {
+            let node = progress.placed_on_id.as_ref().and_then(|id| self.cluster().nodes.get(id));
+            progress.placed_on = node.map(|node| node.name.clone()).or(progress.placed_on.take());
         }
         let jobs = run.gaps.iter().map(|record| &record.gap.key).unique();
         let jobs = jobs.filter_map(|key| self.job_coverage(key, NodeListing::None).ok()).collect();

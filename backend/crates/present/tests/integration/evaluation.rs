@@ -13,7 +13,8 @@ use plimsoll_shared::domain::{EffectKind, ReevaluationPreview, Scope};
 use crate::with_presenter;
 
 fn preview(cluster: &Cluster) -> Result<ReevaluationPreview, String> {
-    with_presenter(&region_state(cluster.clone()), |it| it.evaluation(&Scope::default())).map_err(|why| why.detail)
+    with_presenter(&region_state(cluster.clone()), |presenter| presenter.evaluation(&Scope::default()))
+        .map_err(|error| error.detail)
 }
 
 fn effects(cluster: &Cluster) -> Vec<(EffectKind, String)> {
@@ -60,7 +61,8 @@ fn two_jobs_that_fit_separately_may_preempt_together() {
 fn reevaluation_is_refused_if_it_would_stop_more_than_previewed() {
     let approved = preview(&with_a_gap()).unwrap();
     let after = |edit: fn(&mut Cluster)| {
-        check(&approved, &Analysis::new(with_a_gap()).edit(edit)).map_or_else(|why| why.to_string(), |()| "fine".into())
+        check(&approved, &Analysis::new(with_a_gap()).edit(edit))
+            .map_or_else(|error| error.to_string(), |()| "fine".into())
     };
     let edits: [fn(&mut Cluster); 4] = [
         |cluster| cluster.put_node(node("new")),
@@ -72,7 +74,7 @@ fn reevaluation_is_refused_if_it_would_stop_more_than_previewed() {
     fine
     evaluating agent now may preempt lower-priority allocations on a, which the preview did not show; preview it again
     agent has changed or stopped since the preview; preview it again
-    NOMAD_TOKEN sees only part of the cluster, so nodes may be fuller than they look
+    NOMAD_TOKEN can read only part of the cluster, so nodes may be fuller than they look
     ");
 }
 

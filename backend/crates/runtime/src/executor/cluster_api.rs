@@ -71,9 +71,9 @@ pub trait VariableStore: Send + Sync {
 
     async fn list(&self) -> Result<VariableIndex>;
     async fn read(&self, key: &VariableKey) -> Result<Option<StoredVariable>>;
-    /// Writes a Variable. Given an index, this is a check-and-set: it fails with a conflict unless the Variable was last
-    /// modified at that index. Zero means that the Variable must not exist.
-    async fn write(&self, key: &VariableKey, text: &str, writer: &str, over: Option<u64>) -> Result<WriteIndex>;
+    /// Writes a Variable. With `check_index`, this is a check-and-set: it fails with a conflict unless the Variable was
+    /// last modified at that index. Zero means that the Variable must not exist.
+    async fn write(&self, key: &VariableKey, text: &str, writer: &str, check_index: Option<u64>) -> Result<WriteIndex>;
     async fn delete(&self, key: &VariableKey) -> Result<()>;
 
     /// Fails if the token may not read journals. A list silently omits what is denied, so this reads a made-up name.
@@ -124,14 +124,15 @@ impl VariableKey {
     }
 
     pub fn parse(path: &str) -> Option<Self> {
+        // `orders` and `sheets` are the stored names for commands and chunks.
         let (folder, rest) = path.strip_prefix(Self::PREFIX)?.split_once('/')?;
-        let (run, part) = match (folder, rest.split_once('/')) {
+        let (run, kind) = match (folder, rest.split_once('/')) {
             ("runs", None) => (rest, VariableKind::Header),
             ("orders", None) => (rest, VariableKind::Command),
             ("sheets", Some((run, number))) => (run, VariableKind::Chunk(number.parse().ok()?)),
             _ => return None,
         };
-        Some(part.key_for(&run.into()))
+        Some(kind.key_for(&run.into()))
     }
 }
 

@@ -8,6 +8,7 @@ use plimsoll_engine::run::{CommandRequest, Interrupt, Run};
 use plimsoll_shared::domain::{Outcome, RunCommand};
 use plimsoll_shared::ids::RunId;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::journal::load_chunks;
@@ -28,12 +29,27 @@ struct StoredCommand {
     request: CommandRequest,
 }
 
+/// Why a stored command cannot be read.
+#[derive(Debug, thiserror::Error)]
+enum UnreadableCommand {
+    #[error("from a newer release (format {0}; this release reads format {known})", known = StoredCommand::FORMAT)]
+    NewerFormat(u64),
+    #[error("damaged")]
+    Damaged,
+}
+
 impl StoredCommand {
     const FORMAT: u32 = 1;
 
-    fn parse(entry: &StoredVariable) -> Option<CommandRequest> {
-        let note = serde_json::from_str::<Self>(&entry.text).ok()?;
-        (note.format == Self::FORMAT).then_some(note.request)
+    fn parse(variable: &StoredVariable) -> Result<CommandRequest, UnreadableCommand> {
+        let json: Value = serde_json::from_str(&variable.text).unwrap_or_default();
+        match json["format"].as_u64() {
+            Some(format) if format > u64::from(Self::FORMAT) => Err(UnreadableCommand::NewerFormat(format)),
+            Some(format) if format == u64::from(Self::FORMAT) => {
+                Self::deserialize(&json).map(|stored| stored.request).map_err(|_| UnreadableCommand::Damaged)
+            }
+            _ => Err(UnreadableCommand::Damaged),
+        }
     }
 }
 
@@ -54,32 +70,37 @@ impl Executor {
 
     /// Sends a command, and fails unless the run is seen to act on it. This is for the server, whose recovery loop
     /// cleans up crashed runs.
-    pub async fn send_command_and_confirm(&self, id: &RunId, order: RunCommand, by: &str) -> Result<(), CommandError> {
+    pub async fn send_command_and_confirm(
+        &self,
+        id: &RunId,
+        command: RunCommand,
+        by: &str,
+    ) -> Result<(), CommandError> {
         if self.token_owner == TokenOwner::Process && self.is_driving(id) {
-            return self.send_command(id, order, by).await;
+            return self.send_command(id, command, by).await;
         }
-        let before = pause_number(&*self.latest_run(id).await?);
-        self.send_command(id, order, by).await?;
+        let pause_before = pause_number(&*self.latest_run(id).await?);
+        self.send_command(id, command, by).await?;
         let confirmation = async {
             loop {
                 sleep(CONFIRMATION_POLL_INTERVAL).await;
                 let Ok(run) = self.latest_run(id).await else { continue };
-                let is_heard = match order {
+                let is_confirmed = match command {
                     RunCommand::Stop => false,
                     RunCommand::Pause => run.pause.is_some(),
-                    RunCommand::Resume | RunCommand::Step => pause_number(&run) != before,
+                    RunCommand::Resume | RunCommand::Step => pause_number(&run) != pause_before,
                 };
-                if is_interrupted(&run) && order != RunCommand::Stop {
-                    return Err(CommandError::Interrupted(id.clone(), order));
+                if is_interrupted(&run) && command != RunCommand::Stop {
+                    return Err(CommandError::Interrupted(id.clone(), command));
                 }
-                if is_heard || run.ending.is_some() {
+                if is_confirmed || run.ending.is_some() {
                     return Ok(());
                 }
             }
         };
         timeout(CONFIRMATION_TIMEOUT, confirmation)
             .await
-            .unwrap_or_else(|_| Err(CommandError::Unconfirmed(id.clone(), order)))
+            .unwrap_or_else(|_| Err(CommandError::Unconfirmed(id.clone(), command)))
     }
 
     /// Sends a command and waits for it, recovering the run if its process has crashed. This is for the CLI, which has
@@ -87,26 +108,26 @@ impl Executor {
     pub async fn send_command_or_recover(
         &self,
         id: &RunId,
-        order: RunCommand,
+        command: RunCommand,
         by: &str,
-        patience: Duration,
+        max_wait: Duration,
     ) -> Result<CommandResult, CommandError> {
         let began = Instant::now();
-        let before = pause_number(&self.read_header(id).await?);
-        self.send_command(id, order, by).await?;
-        while began.elapsed() < patience {
+        let pause_before = pause_number(&self.read_header(id).await?);
+        self.send_command(id, command, by).await?;
+        while began.elapsed() < max_wait {
             sleep(POLL_INTERVAL).await;
             let mut run = self.read_header(id).await?;
             if run.is_over() && is_interrupted(&run) {
                 load_chunks(self.api.store(), &mut run).await?;
                 return Ok(CommandResult::Recovered(vec![run]));
             }
-            let is_heard = match order {
+            let is_confirmed = match command {
                 RunCommand::Stop => run.is_over(),
                 RunCommand::Pause => run.is_over() || run.is_paused(),
-                RunCommand::Resume | RunCommand::Step => run.is_over() || pause_number(&run) != before,
+                RunCommand::Resume | RunCommand::Step => run.is_over() || pause_number(&run) != pause_before,
             };
-            if is_heard {
+            if is_confirmed {
                 return Ok(CommandResult::Confirmed);
             }
             match self.recover(Duration::ZERO).await {
@@ -127,25 +148,25 @@ impl Executor {
     /// The latest state of a run. If this process drives it, the state in memory may be newer than the journal.
     async fn latest_run(&self, id: &RunId) -> Result<Arc<Run>, CommandError> {
         match self.region.state().runs.get(id).filter(|_| self.is_driving(id)).cloned() {
-            Some(own) => Ok(own),
+            Some(in_memory) => Ok(in_memory),
             None => self.read_header(id).await.map(Arc::new),
         }
     }
 
     async fn read_header(&self, id: &RunId) -> Result<Run, CommandError> {
-        let entry = if VariableKey::is_valid_run_id(id) {
+        let variable = if VariableKey::is_valid_run_id(id) {
             self.api.store().read(&VariableKind::Header.key_for(id)).await?
         } else {
             None
         };
-        let run = entry.and_then(|entry| Run::from_journal(&entry.text, entry.written).ok());
+        let run = variable.and_then(|variable| Run::from_journal(&variable.text, variable.written).ok());
         run.ok_or_else(|| CommandError::Unknown(id.clone()))
     }
 
     /// Stops the run that this process drives, if any. This works even if Nomad is unreachable.
     pub fn stop_own_run(&self, why: &str) {
-        if let Some((_, mailbox)) = &*self.active_run.borrow() {
-            _ = mailbox.send(Interrupt::Command(CommandRequest::stop(why)));
+        if let Some((_, sender)) = &*self.active_run.borrow() {
+            _ = sender.send(Interrupt::Command(CommandRequest::stop(why)));
         }
     }
 
@@ -156,35 +177,36 @@ impl Executor {
         by: &str,
     ) -> Result<(), CommandError> {
         let store = self.api.store();
-        let order = request.command;
-        let mailbox = self.active_run.borrow().clone().filter(|(active, _)| active == id).map(|(_, mailbox)| mailbox);
+        let command = request.command;
+        let sender = self.active_run.borrow().clone().filter(|(active, _)| active == id).map(|(_, sender)| sender);
         let run = self.latest_run(id).await?;
         if run.ending.is_some() {
             return Err(CommandError::Over(id.clone()));
         }
         // Send a pause even if the run looks paused, because a resume may still be pending.
-        if order.resumes_run() && !run.is_paused() {
-            return Err(CommandError::NotPaused(id.clone(), order));
+        if command.resumes_run() && !run.is_paused() {
+            return Err(CommandError::NotPaused(id.clone(), command));
         }
         let request = CommandRequest { pause_number: pause_number(&run), ..request };
         let audit = Audit { by: by.to_owned(), ..Audit::of(&run) };
         // With an operator's token, always write the Variable, so that Nomad's ACLs decide whether it is allowed.
-        if let Some(mailbox) = mailbox.filter(|_| self.token_owner == TokenOwner::Process) {
-            audit.record("order", order, &Ok(()));
-            return mailbox.send(Interrupt::Command(request)).map_err(|_| CommandError::Over(id.clone()));
+        if let Some(sender) = sender.filter(|_| self.token_owner == TokenOwner::Process) {
+            audit.record("order", command, &Ok(()));
+            return sender.send(Interrupt::Command(request)).map_err(|_| CommandError::Over(id.clone()));
         }
         // The Variable holds only the last command, so do not overwrite a stop that the run may not have read yet.
         let key = VariableKind::Command.key_for(id);
         let last = store.read(&key).await?;
-        if last.as_ref().and_then(StoredCommand::parse).is_some_and(|last| last.command == RunCommand::Stop) {
-            return if order == RunCommand::Stop { Ok(()) } else { Err(CommandError::Over(id.clone())) };
+        let last_request = last.as_ref().and_then(|variable| StoredCommand::parse(variable).ok());
+        if last_request.is_some_and(|request| request.command == RunCommand::Stop) {
+            return if command == RunCommand::Stop { Ok(()) } else { Err(CommandError::Over(id.clone())) };
         }
         let text = serde_json::to_string(&StoredCommand { format: StoredCommand::FORMAT, request }).unwrap_or_default();
-        let over = last.map_or(0, |entry| entry.written.index);
-        match audit.write("order", order, store.write(&key, &text, by, Some(over))).await {
+        let check_index = last.map_or(0, |variable| variable.written.index);
+        match audit.write("order", command, store.write(&key, &text, by, Some(check_index))).await {
             Err(error) if error.is_certainly_not_applied() => Err(error.into()),
             Err(error) => match store.read(&key).await {
-                Ok(Some(entry)) if entry.text == text && entry.written.index > over => Ok(()),
+                Ok(Some(variable)) if variable.text == text && variable.written.index > check_index => Ok(()),
                 _ => Err(error.into()),
             },
             Ok(_) => Ok(()),
@@ -202,21 +224,22 @@ fn is_interrupted(run: &Run) -> bool {
 }
 
 /// Polls a run's command Variable, and forwards each new command to its driver.
-pub async fn forward_stored_commands(control: Arc<dyn ClusterApi>, id: RunId, mailbox: InterruptSender) {
+pub async fn forward_stored_commands(api: Arc<dyn ClusterApi>, id: RunId, sender: InterruptSender) {
     let key = VariableKind::Command.key_for(&id);
-    let mut seen = 0;
+    let mut last_index = 0;
     loop {
         sleep(POLL_INTERVAL).await;
-        if let Ok(Some(entry)) = control.store().read(&key).await
-            && std::mem::replace(&mut seen, entry.written.index) != entry.written.index
-        {
-            // An unreadable command may have been a stop, so pause instead of ignoring it.
-            let directive = StoredCommand::parse(&entry).unwrap_or_else(|| CommandRequest {
-                command: RunCommand::Pause,
-                why: "it received a command that is damaged or from a newer release; send the command again".to_owned(),
-                pause_number: None,
-            });
-            _ = mailbox.send(Interrupt::Command(directive));
+        let Ok(Some(variable)) = api.store().read(&key).await else { continue };
+        if variable.written.index == last_index {
+            continue;
         }
+        last_index = variable.written.index;
+        // An unreadable command may have been a stop, so pause instead of ignoring it.
+        let request = StoredCommand::parse(&variable).unwrap_or_else(|problem| CommandRequest {
+            command: RunCommand::Pause,
+            why: format!("it received a command that is {problem}; send the command again"),
+            pause_number: None,
+        });
+        _ = sender.send(Interrupt::Command(request));
     }
 }

@@ -35,8 +35,8 @@ pub enum ConfigureError {
 impl Executor {
     /// Makes every check that precedes the write, without changing anything.
     pub async fn may_configure(&self, change: &SchedulerChange) -> Result<(), ConfigureError> {
-        let (token, (facts, present)) = tokio::try_join!(self.api.token(), self.api.settings())?;
-        scheduler_config::check(change, &facts.region, present)?;
+        let (token, (region_info, current)) = tokio::try_join!(self.api.token(), self.api.settings())?;
+        scheduler_config::check(change, &region_info.region, current)?;
         if !token.may_configure() {
             return Err(ConfigureError::NotAllowed(self.token_owner));
         }
@@ -70,17 +70,17 @@ impl Executor {
             Err(error) if error.is_certainly_not_applied() => return Err(error.into()),
             Err(error) => Some(error),
         };
-        let (facts, read_back) = self.api.settings().await.map_err(ConfigureError::Unconfirmed)?;
-        let shortfalls =
-            change.edits.iter().map(|edit| (edit, scheduler_config::not_applied_reason(edit, &facts, read_back)));
-        let (taken, dropped): (Vec<_>, Vec<_>) = shortfalls.partition(|(_, why)| why.is_none());
-        let taken = taken.iter().map(|(edit, _)| format!("{} is now {}", edit.setting.label(), edit.to));
+        let (region_info, read_back) = self.api.settings().await.map_err(ConfigureError::Unconfirmed)?;
+        let results =
+            change.edits.iter().map(|edit| (edit, scheduler_config::not_applied_reason(edit, &region_info, read_back)));
+        let (applied, not_applied): (Vec<_>, Vec<_>) = results.partition(|(_, why)| why.is_none());
+        let applied = applied.iter().map(|(edit, _)| format!("{} is now {}", edit.setting.label(), edit.to));
         match unanswered {
-            _ if dropped.is_empty() => Ok(()),
+            _ if not_applied.is_empty() => Ok(()),
             Some(error) => Err(ConfigureError::Unconfirmed(error)),
-            None => {
-                Err(ConfigureError::NotInEffect(dropped.into_iter().filter_map(|(_, why)| why).chain(taken).join("; ")))
-            }
+            None => Err(ConfigureError::NotInEffect(
+                not_applied.into_iter().filter_map(|(_, why)| why).chain(applied).join("; "),
+            )),
         }
     }
 }

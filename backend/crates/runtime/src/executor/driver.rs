@@ -53,8 +53,8 @@ impl Driver<'_> {
     }
 
     async fn run_step(&mut self, run: &mut Run, Step { delay, action }: Step) -> Observation {
-        if let Some(message) = self.lease.next_interrupt(Duration::ZERO).await {
-            return Observation::Interrupted(message);
+        if let Some(interrupt) = self.lease.next_interrupt(Duration::ZERO).await {
+            return Observation::Interrupted(interrupt);
         }
         if action.needs_journal() {
             if let Err(error) = self.journal.save(run).await {
@@ -66,7 +66,7 @@ impl Driver<'_> {
             self.journal.save_or_warn(run).await;
         }
         match self.lease.next_interrupt(delay).await {
-            Some(message) => Observation::Interrupted(message),
+            Some(interrupt) => Observation::Interrupted(interrupt),
             None => self.perform(run, action).await,
         }
     }
@@ -76,9 +76,9 @@ impl Driver<'_> {
         let audit = &self.audit;
         let Self { decisions, harmful, .. } = self;
         let fence = FenceWriter { api, audit, clock: self.executor.clock, nodes: &run.fence, decisions, harmful };
-        let read = match action {
+        let observation = match action {
             Action::ReadCluster => {
-                self.read_cluster_and_health(run).await.map(|picture| Observation::Cluster(picture.into()))
+                self.read_cluster_and_health(run).await.map(|reading| Observation::Cluster(reading.into()))
             }
             Action::ReadHealth(cluster) => {
                 Ok(Observation::Health(api.health_of(&cluster, run.groups_to_read(&cluster)).await))
@@ -88,7 +88,8 @@ impl Driver<'_> {
             Action::Fence => Ok(fence.set().await),
             Action::Lift => Ok(fence.lift().await),
             Action::Stop(job, alloc) => {
-                let object = format!("{} {alloc}", run.current().map(|it| it.planned.label()).unwrap_or_default());
+                let object =
+                    format!("{} {alloc}", run.current().map(|record| record.planned.label()).unwrap_or_default());
                 Ok(Observation::Stopped(match audit.write("stop", object, api.stop(&job, &alloc)).await {
                     Ok(index) => StopReply::Accepted(index),
                     Err(error) if error.is_certainly_not_applied() => StopReply::Refused(error.to_string()),
@@ -101,7 +102,7 @@ impl Driver<'_> {
             }
             Action::Wait => Ok(Observation::Waited),
         };
-        read.unwrap_or_else(|error| Observation::ReadFailed(error.to_string()))
+        observation.unwrap_or_else(|error| Observation::ReadFailed(error.to_string()))
     }
 
     async fn read_cluster_and_health(&self, run: &Run) -> Result<ClusterReading> {

@@ -31,8 +31,10 @@ pub enum EvaluateError {
 }
 
 fn already_evaluated(done: &[SubmittedEvaluation]) -> String {
-    let jobs = done.iter().map(|receipt| &receipt.key).join(", ");
-    if done.is_empty() { jobs } else { format!(". Evaluated before that: {jobs}") }
+    if done.is_empty() {
+        return String::new();
+    }
+    format!(". Evaluated before that: {}", done.iter().map(|evaluation| &evaluation.key).join(", "))
 }
 
 impl Executor {
@@ -47,9 +49,9 @@ impl Executor {
             let holder = format!("an evaluation, asked for by {owner},");
             let audit = this.audit(&owner);
             let lease = Lease::acquire(this.api.clone(), &holder, audit.clone(), Duration::ZERO).await?;
-            let receipts = this.evaluate_locked(&approved, &audit).await;
+            let evaluations = this.evaluate_locked(&approved, &audit).await;
             lease.release().await;
-            receipts
+            evaluations
         });
         task.await.unwrap_or(Err(StartError::ShuttingDown.into()))
     }

@@ -19,7 +19,9 @@ const MAX_CHUNK_READ_ATTEMPTS: usize = 2;
 pub struct JournalWriter {
     api: Arc<dyn ClusterApi>,
     audit: Audit,
+    /// A random ID that is stored with each write. See [`StoredVariable::writer`].
     writer: String,
+    /// The Raft index of the last write to the header, for check-and-set.
     index: u64,
     /// The revision of the run that was saved last.
     saved_revision: Option<u64>,
@@ -45,9 +47,9 @@ impl JournalWriter {
                 self.saved_chunks.insert(number, text);
             }
         }
-        let stamp = self.put(&VariableKind::Header.key_for(&run.id), &header, Some(self.index)).await?;
-        run.record_journal_write(stamp);
-        self.index = stamp.index;
+        let written = self.put(&VariableKind::Header.key_for(&run.id), &header, Some(self.index)).await?;
+        run.record_journal_write(written);
+        self.index = written.index;
         self.saved_revision = Some(run.revision);
         Ok(())
     }
@@ -61,15 +63,15 @@ impl JournalWriter {
             .is_ok()
     }
 
-    async fn put(&self, key: &VariableKey, text: &str, over: Option<u64>) -> Result<WriteIndex> {
+    async fn put(&self, key: &VariableKey, text: &str, check_index: Option<u64>) -> Result<WriteIndex> {
         let store = self.api.store();
-        let write = |over| self.audit.write("journal", key, store.write(key, text, &self.writer, over));
-        match write(over).await {
+        let write = |check_index| self.audit.write("journal", key, store.write(key, text, &self.writer, check_index));
+        match write(check_index).await {
             Err(error) if error.is_certainly_not_applied() && error != Error::Conflict => Err(error),
             // This write or an earlier one may have succeeded without a reply.
             Err(error) => match store.read(key).await {
-                Ok(Some(entry)) if entry.writer == self.writer && entry.text == text => Ok(entry.written),
-                Ok(Some(entry)) if entry.writer == self.writer => write(Some(entry.written.index)).await,
+                Ok(Some(variable)) if variable.writer == self.writer && variable.text == text => Ok(variable.written),
+                Ok(Some(variable)) if variable.writer == self.writer => write(Some(variable.written.index)).await,
                 _ => Err(error),
             },
             written => written,
@@ -88,11 +90,11 @@ pub struct JournalHeaders {
 
 impl JournalHeaders {
     pub async fn read(store: &dyn VariableStore) -> Result<Self> {
-        let heads = store.list().await?.into_keys().filter(|key| key.kind == VariableKind::Header).collect_vec();
+        let headers = store.list().await?.into_keys().filter(|key| key.kind == VariableKind::Header).collect_vec();
         let mut journals = Self::default();
-        for (key, entry) in read_all(store, heads).await? {
-            match Run::from_journal(&entry.text, entry.written) {
-                Ok(run) => journals.runs.push((run, entry.written.index)),
+        for (key, variable) in read_all(store, headers).await? {
+            match Run::from_journal(&variable.text, variable.written) {
+                Ok(run) => journals.runs.push((run, variable.written.index)),
                 Err(error) if error.ended_unfenced => {}
                 Err(error) => journals.unreadable.push((key.run, error)),
             }
@@ -111,25 +113,26 @@ pub async fn load_chunks(store: &dyn VariableStore, run: &mut Run) -> Result<()>
     let keys =
         store.list().await?.into_keys().filter(|key| key.run == run.id && matches!(key.kind, VariableKind::Chunk(_)));
     let mut wanted = keys.collect_vec();
-    let mut sheets = BTreeMap::new();
+    let mut chunks = BTreeMap::new();
     for _ in 0..MAX_CHUNK_READ_ATTEMPTS {
-        for chunk in wanted.chunks(MAX_CONCURRENT_REQUESTS) {
-            let entries = join_all(chunk.iter().map(|key| store.read(key))).await;
-            sheets.extend(chunk.iter().zip(entries).filter_map(|(key, entry)| Some((key.clone(), entry.ok()??))));
+        for batch in wanted.chunks(MAX_CONCURRENT_REQUESTS) {
+            let variables = join_all(batch.iter().map(|key| store.read(key))).await;
+            chunks
+                .extend(batch.iter().zip(variables).filter_map(|(key, variable)| Some((key.clone(), variable.ok()??))));
         }
-        wanted.retain(|key| !sheets.contains_key(key));
+        wanted.retain(|key| !chunks.contains_key(key));
     }
-    attach_chunks(run, &sheets);
+    attach_chunks(run, &chunks);
     Ok(())
 }
 
-fn attach_chunks(run: &mut Run, entries: &BTreeMap<VariableKey, StoredVariable>) {
-    let sheets = entries.iter().filter_map(|(key, entry)| match key.kind {
-        VariableKind::Chunk(number) if key.run == run.id => Some((number, entry.text.as_str())),
+fn attach_chunks(run: &mut Run, variables: &BTreeMap<VariableKey, StoredVariable>) {
+    let chunks = variables.iter().filter_map(|(key, variable)| match key.kind {
+        VariableKind::Chunk(number) if key.run == run.id => Some((number, variable.text.as_str())),
         _ => None,
     });
-    let sheets = sheets.collect();
-    run.add_chunks(&sheets);
+    let chunks = chunks.collect();
+    run.add_chunks(&chunks);
 }
 
 /// Reads complete runs repeatedly, fetching only the Variables that have changed since the last time.
@@ -151,12 +154,12 @@ pub struct JournalChanges {
 
 impl JournalCache {
     pub async fn refresh(&mut self, store: &dyn VariableStore, listed: &VariableIndex) -> Result<JournalChanges> {
-        let heads = listed.iter().filter(|(key, _)| key.kind == VariableKind::Header);
-        let changed = heads.clone().filter(|(key, index)| self.headers.get(&key.run) != Some(index));
+        let headers = listed.iter().filter(|(key, _)| key.kind == VariableKind::Header);
+        let changed = headers.clone().filter(|(key, index)| self.headers.get(&key.run) != Some(index));
         let mut runs = Vec::new();
         let mut unreadable = Vec::new();
-        for (key, entry) in read_all(store, changed.map(|(key, _)| key.clone()).collect()).await? {
-            match Run::from_journal(&entry.text, entry.written) {
+        for (key, variable) in read_all(store, changed.map(|(key, _)| key.clone()).collect()).await? {
+            match Run::from_journal(&variable.text, variable.written) {
                 Ok(run) => runs.push(run),
                 Err(error) => unreadable.push((key.run, error)),
             }
@@ -166,20 +169,21 @@ impl JournalCache {
             let is_wanted = |key: &VariableKey| {
                 matches!(key.kind, VariableKind::Chunk(_)) && runs.iter().any(|run| run.id == key.run)
             };
-            let is_held =
-                |key: &VariableKey, index| self.chunks.get(key).is_some_and(|held| held.written.index == index);
-            let stale = store.list().await?.into_iter().filter(|(key, index)| is_wanted(key) && !is_held(key, *index));
+            let is_cached =
+                |key: &VariableKey, index| self.chunks.get(key).is_some_and(|cached| cached.written.index == index);
+            let stale =
+                store.list().await?.into_iter().filter(|(key, index)| is_wanted(key) && !is_cached(key, *index));
             let fresh = read_all(store, stale.map(|(key, _)| key).collect()).await?;
             self.chunks.extend(fresh);
             runs.iter_mut().for_each(|run| attach_chunks(run, &self.chunks));
             self.chunks.retain(|key, _| runs.iter().any(|run| run.id == key.run && !run.is_over()));
         }
-        let before =
-            std::mem::replace(&mut self.headers, heads.map(|(key, index)| (key.run.clone(), *index)).collect());
+        let previous =
+            std::mem::replace(&mut self.headers, headers.map(|(key, index)| (key.run.clone(), *index)).collect());
         Ok(JournalChanges {
             runs,
             unreadable,
-            deleted: before.into_keys().filter(|id| !self.headers.contains_key(id)).collect(),
+            deleted: previous.into_keys().filter(|id| !self.headers.contains_key(id)).collect(),
         })
     }
 }
@@ -187,9 +191,9 @@ impl JournalCache {
 /// Reads the given Variables, leaving out any that have been deleted.
 async fn read_all(store: &dyn VariableStore, keys: Vec<VariableKey>) -> Result<BTreeMap<VariableKey, StoredVariable>> {
     let mut found = BTreeMap::new();
-    for chunk in keys.chunks(MAX_CONCURRENT_REQUESTS) {
-        let entries = try_join_all(chunk.iter().map(|key| store.read(key))).await?;
-        found.extend(chunk.iter().zip(entries).filter_map(|(key, entry)| Some((key.clone(), entry?))));
+    for batch in keys.chunks(MAX_CONCURRENT_REQUESTS) {
+        let variables = try_join_all(batch.iter().map(|key| store.read(key))).await?;
+        found.extend(batch.iter().zip(variables).filter_map(|(key, variable)| Some((key.clone(), variable?))));
     }
     Ok(found)
 }

@@ -14,25 +14,28 @@ use crate::region::Region;
 
 /// A write to any Variable in the cluster ends the blocking query, and some clusters write Variables constantly.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// The delays before trying again after the token was denied, and after any other error.
+const DENIED_RETRY_INTERVAL: Duration = Duration::from_secs(60);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn watch_journals(variables: Variables, region: Arc<Region>) {
-    let mut journals = JournalWatcher::default();
+    let mut watcher = JournalWatcher::default();
     let mut index = None;
     loop {
-        let result = journals.refresh(&variables, &region, index).await;
+        let result = watcher.refresh(&variables, &region, index).await;
         index = result.as_ref().ok().copied();
         region.set_journal_error(match &result {
-            Ok(_) => journals.unreadable.first().map(|run| format!("the journal of the run {run} cannot be read")),
+            Ok(_) => watcher.unreadable.first().map(|run| format!("the journal of the run {run} cannot be read")),
             // A Nomad version without Variables cannot have had any run.
             Err(Error::NotFound) => None,
             Err(error) => Some(format!("the run journals cannot be read: {error}")),
         });
-        let pause = match result {
+        let delay = match result {
             Ok(_) => MIN_POLL_INTERVAL,
-            Err(Error::Denied(..)) => Duration::from_secs(60),
-            Err(_) => Duration::from_secs(2),
+            Err(Error::Denied(..)) => DENIED_RETRY_INTERVAL,
+            Err(_) => RETRY_INTERVAL,
         };
-        sleep(pause).await;
+        sleep(delay).await;
     }
 }
 
@@ -53,9 +56,11 @@ impl JournalWatcher {
         changes.runs.iter().for_each(|run| region.put_run(run));
         changes.deleted.iter().for_each(|id| region.remove_run(id));
         self.unreadable.retain(|id| !changes.deleted.contains(id) && changes.runs.iter().all(|run| run.id != *id));
-        for (run, why) in changes.unreadable {
-            tracing::warn!(%run, "cannot read the run's journal: {why}");
-            self.unreadable.extend((!why.ended_unfenced).then_some(run));
+        for (run, error) in changes.unreadable {
+            tracing::warn!(%run, "cannot read the run's journal: {error}");
+            if !error.ended_unfenced {
+                self.unreadable.insert(run);
+            }
         }
         Ok(index)
     }

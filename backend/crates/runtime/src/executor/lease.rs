@@ -36,12 +36,12 @@ impl Lease {
         api: Arc<dyn ClusterApi>,
         holder: &str,
         audit: Audit,
-        patience: Duration,
+        lock_timeout: Duration,
     ) -> Result<Self, StartError> {
         let began = Instant::now();
         let store = api.store();
         let id = random_hex::<16>()?;
-        let is_brief = |other: &str| other == RECOVERY_HOLDER && began.elapsed() < RECOVERY_WAIT_TIMEOUT;
+        let is_short_recovery = |other: &str| other == RECOVERY_HOLDER && began.elapsed() < RECOVERY_WAIT_TIMEOUT;
         loop {
             let result = store.lock(holder, &id).await;
             if !matches!(result, Ok(LockResult::HeldBy(_))) {
@@ -49,10 +49,11 @@ impl Lease {
             }
             match result {
                 Ok(LockResult::Acquired) => break,
-                Ok(LockResult::HeldBy(other)) if began.elapsed() < patience || is_brief(&other) => {
+                Ok(LockResult::HeldBy(other)) if began.elapsed() < lock_timeout || is_short_recovery(&other) => {
                     sleep(RETRY_INTERVAL).await;
                 }
                 Ok(LockResult::HeldBy(other)) => return Err(StartError::Busy(other)),
+                // The call got no reply. If the lease can be renewed, the call did acquire the lock.
                 Err(error) if !error.is_certainly_not_applied() && store.renew(&id).await.is_ok() => break,
                 Err(error) => return Err(error.into()),
             }
@@ -72,9 +73,9 @@ impl Lease {
         self.sender.clone()
     }
 
-    pub async fn next_interrupt(&mut self, within: Duration) -> Option<Interrupt> {
+    pub async fn next_interrupt(&mut self, max_wait: Duration) -> Option<Interrupt> {
         match self.receiver.try_recv() {
-            Err(_) if !within.is_zero() => timeout(within, self.receiver.recv()).await.ok()?,
+            Err(_) if !max_wait.is_zero() => timeout(max_wait, self.receiver.recv()).await.ok()?,
             waiting => waiting.ok(),
         }
     }
@@ -87,17 +88,17 @@ impl Lease {
     }
 }
 
-async fn keep_renewing(control: Arc<dyn ClusterApi>, id: String, mailbox: InterruptSender) {
-    let lost = catch_panic(renew_until_lost(&*control, &id)).await;
+async fn keep_renewing(api: Arc<dyn ClusterApi>, id: String, sender: InterruptSender) {
+    let lost = catch_panic(renew_until_lost(&*api, &id)).await;
     let cause = lost.map_or_else(|| "Plimsoll had an internal error".to_owned(), |error| error.to_string());
-    _ = mailbox.send(Interrupt::LockLost(cause));
+    _ = sender.send(Interrupt::LockLost(cause));
 }
 
-async fn renew_until_lost(control: &dyn ClusterApi, id: &str) -> Error {
+async fn renew_until_lost(api: &dyn ClusterApi, id: &str) -> Error {
     let mut renewed = Instant::now();
     loop {
         sleep(LOCK_TTL / 4).await;
-        match control.store().renew(id).await {
+        match api.store().renew(id).await {
             Ok(()) => renewed = Instant::now(),
             Err(error) if error == Error::Conflict || renewed.elapsed() >= LOCK_TTL => return error,
             Err(_) => {}

@@ -70,15 +70,14 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(api: Arc<dyn ClusterApi>, region: Arc<Region>, clock: Clock, limits: MoveLimits) -> Arc<Self> {
-        let (active_run, journal_dirty, tasks) = Default::default();
         Arc::new(Self {
             api,
             region,
             clock,
             limits,
-            active_run,
-            journal_dirty,
-            tasks,
+            active_run: watch::Sender::default(),
+            journal_dirty: Arc::default(),
+            tasks: TaskTracker::new(),
             token_owner: TokenOwner::Process,
         })
     }

@@ -26,20 +26,20 @@ pub struct NomadCluster {
     variables: Variables,
     /// The cluster state from the last read, kept to avoid fetching unchanged details for each move. It is separate
     /// from the mirror, which may lag.
-    replica: Arc<Mutex<Store>>,
+    store: Arc<Mutex<Store>>,
 }
 
 impl NomadCluster {
     pub fn new(client: Client, state_namespace: &str) -> Self {
         let variables = Variables::new(client.clone(), state_namespace);
-        Self { variables, write_client: client.clone(), client, replica: Arc::default() }
+        Self { variables, write_client: client.clone(), client, store: Arc::default() }
     }
 
     /// Returns a clone that uses an operator's token for writes and for the journal.
     pub fn on_behalf_of(&self, token: &SecretId) -> Self {
         let write_client = self.client.on_behalf_of(token);
         let variables = Variables::new(write_client.clone(), self.variables.namespace());
-        Self { client: self.client.clone(), write_client, variables, replica: self.replica.clone() }
+        Self { client: self.client.clone(), write_client, variables, store: self.store.clone() }
     }
 
     pub fn client(&self) -> &Client {
@@ -71,19 +71,19 @@ impl ClusterApi for NomadCluster {
     }
 
     async fn read_cluster(&self) -> Result<Cluster> {
-        let mut replica = self.replica.lock().await;
-        replica.set_metadata(RegionMetadata::fetch(&self.client).await?);
-        // Nomad's lists are not read atomically. A job updated between two of them looks like a stalled update, so retry.
+        let mut store = self.store.lock().await;
+        store.set_metadata(RegionMetadata::fetch(&self.client).await?);
+        // Nomad's lists are not read atomically. A job updated between two looks like a stalled update, so retry.
         for _ in 0..MAX_LISTING_ATTEMPTS {
-            let listing = Listing::fetch(&self.client, replica.fetched(), replica.cluster()).await?;
+            let listing = Listing::fetch(&self.client, store.fetched(), store.cluster()).await?;
             let changed: Vec<_> = listing.job_details.iter().flatten().map(|(job, _)| job.key.clone()).collect();
-            blocking(|| replica.apply_listing(listing));
-            let cluster = replica.cluster();
+            blocking(|| store.apply_listing(listing));
+            let cluster = store.cluster();
             if !changed.iter().filter_map(|key| cluster.jobs.get(key)).any(|job| has_stalled_update(cluster, job)) {
                 break;
             }
         }
-        Ok(replica.cluster().clone())
+        Ok(store.cluster().clone())
     }
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
@@ -94,7 +94,9 @@ impl ClusterApi for NomadCluster {
 
     async fn allocs(&self, job: &JobKey) -> Result<Vec<Alloc>> {
         let records = self.client.allocs_of(job).await?.into_iter();
-        records.map(|read| read.map(|record| record.alloc).map_err(|it| Error::Unreadable(it.reason))).collect()
+        records
+            .map(|read| read.map(|record| record.alloc).map_err(|unreadable| Error::Unreadable(unreadable.reason)))
+            .collect()
     }
 
     async fn job(&self, key: &JobKey) -> Result<Option<Job>> {
@@ -130,7 +132,7 @@ impl ClusterApi for NomadCluster {
     }
 
     async fn evaluate(&self, Gap { key, node_id, .. }: &Gap) -> Result<()> {
-        let servers = self.replica.lock().await.cluster().region_info.servers.clone();
+        let servers = self.store.lock().await.cluster().region_info.servers.clone();
         if servers.iter().filter_map(|version| NomadRelease::parse(version)).any(NomadRelease::skips_node_evaluations) {
             return self.evaluate_job(key).await.map(drop);
         }

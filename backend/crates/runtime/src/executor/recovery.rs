@@ -16,23 +16,24 @@ use super::{Audit, Executor, JournalHeaders, Lease, OldFenceDecision, OldFenceDe
 pub(super) const MAX_RUNS_KEPT: usize = 20;
 
 impl Executor {
-    /// Ends the runs whose process has crashed, lifts their fences, and returns those runs.
-    pub async fn recover(&self, patience: Duration) -> Result<Vec<Run>, StartError> {
-        self.recover_with_decisions(patience, &OldFenceDecisions::new()).await
+    /// Ends the runs whose process has crashed, lifts their fences, and returns those runs. Waits up to `lock_timeout`
+    /// for the lock.
+    pub async fn recover(&self, lock_timeout: Duration) -> Result<Vec<Run>, StartError> {
+        self.recover_with_decisions(lock_timeout, &OldFenceDecisions::new()).await
     }
 
     /// Recovers like [`Self::recover`], with an operator's decisions about fences too old to be lifted automatically.
     pub async fn recover_with_decisions(
         &self,
-        patience: Duration,
+        lock_timeout: Duration,
         decisions: &OldFenceDecisions,
     ) -> Result<Vec<Run>, StartError> {
         let mut lease =
-            Lease::acquire(self.api.clone(), RECOVERY_HOLDER, self.audit(RECOVERY_HOLDER), patience).await?;
-        let was_in_arrears = self.journal_dirty.swap(false, Ordering::Relaxed);
+            Lease::acquire(self.api.clone(), RECOVERY_HOLDER, self.audit(RECOVERY_HOLDER), lock_timeout).await?;
+        let was_dirty = self.journal_dirty.swap(false, Ordering::Relaxed);
         let recovered = self.clean_up(&mut lease, decisions).await;
         let has_failed = !matches!(recovered, Ok(_) | Err(StartError::OldFences(_) | StartError::HarmfulLift { .. }));
-        self.journal_dirty.fetch_or(was_in_arrears && has_failed, Ordering::Relaxed);
+        self.journal_dirty.fetch_or(was_dirty && has_failed, Ordering::Relaxed);
         lease.release().await;
         recovered
     }
@@ -55,6 +56,7 @@ impl Executor {
             {
                 continue;
             }
+            // If no remaining node may be lifted now, fail without rewriting the journal.
             let old = fence::old_fences(&*self.api, &run, self.clock.now()).await.unwrap_or_default();
             let is_undecided = old.iter().all(|fence| !decisions.contains_key(&fence.node));
             if !old.is_empty() && old.len() == run.nodes_left_fenced().count() && is_undecided {
@@ -62,47 +64,51 @@ impl Executor {
             }
             let mut harmful = fence::harmful_lifts(&*self.api, &run).await;
             harmful.retain(|node, _| !matches!(decisions.get(node), Some(OldFenceDecision::KeepIneligible)));
-            if run.nodes_left_fenced().all(|post| harmful.contains_key(&post.node))
-                && let Some(refusal) = harmful_lift_error(&run, &harmful)
+            if run.nodes_left_fenced().all(|fenced| harmful.contains_key(&fenced.node))
+                && let Some(error) = harmful_lift_error(&run, &harmful)
             {
-                return Err(refusal);
+                return Err(error);
             }
-            match known.get(&run.id).filter(|own| own.is_over() && own.revision > run.revision) {
-                Some(own) => run = Run::clone(own),
+            // This process may know a later state of the run, which it could not save.
+            match known.get(&run.id).filter(|in_memory| in_memory.is_over() && in_memory.revision > run.revision) {
+                Some(in_memory) => run = Run::clone(in_memory),
                 None => load_chunks(store, &mut run).await?,
             }
             run.recover(self.clock.now());
             let audit = Audit { by: RECOVERY_HOLDER.to_owned(), ..Audit::of(&run) };
-            // Write first, so that a driver that has only stalled fails its next check-and-set. Lift even if this fails.
+            // Write first, so that a driver that only stalled fails its next check-and-set. Lift even if this fails.
             let mut journal = JournalWriter::new(self.api.clone(), index, audit.clone())?;
             journal.save_or_warn(&mut run).await;
             let mut driver = self.driver(journal, lease, audit);
             driver.decisions = decisions.clone();
             driver.harmful = harmful.clone();
             let run = driver.drive(run).await;
-            if let Some(refusal) = harmful_lift_error(&run, &harmful) {
-                return Err(refusal);
+            if let Some(error) = harmful_lift_error(&run, &harmful) {
+                return Err(error);
             }
-            if let Some(post) = run.nodes_left_fenced().next() {
+            if let Some(fenced) = run.nodes_left_fenced().next() {
                 let old = fence::old_fences(&*self.api, &run, self.clock.now()).await.unwrap_or_default();
                 return Err(if old.is_empty() {
-                    StartError::StillFenced(post.name.clone())
+                    StartError::StillFenced(fenced.name.clone())
                 } else {
                     StartError::OldFences(old)
                 });
             }
             recovered.push(run);
         }
-        unreadable.into_iter().next().map_or(Ok(recovered), |(id, why)| Err(StartError::Journal(id, why)))
+        match unreadable.into_iter().next() {
+            Some((id, error)) => Err(StartError::Journal(id, error)),
+            None => Ok(recovered),
+        }
     }
 
-    /// Deletes the oldest journals to allow one more run. Also deletes Variables without a header: their run never began.
+    /// Deletes the oldest journals to allow one more run, and the Variables of runs that never got a header.
     pub(super) async fn prune(&self, audit: &Audit) {
         let store = self.api.store();
-        let catalogue = store.list().await.unwrap_or_default();
-        let heads = catalogue.keys().filter(|key| key.kind == VariableKind::Header);
-        let kept: BTreeSet<_> = heads.rev().take(MAX_RUNS_KEPT - 1).map(|key| &key.run).collect();
-        for key in catalogue.keys().filter(|key| !kept.contains(&key.run)) {
+        let listed = store.list().await.unwrap_or_default();
+        let headers = listed.keys().filter(|key| key.kind == VariableKind::Header);
+        let kept: BTreeSet<_> = headers.rev().take(MAX_RUNS_KEPT - 1).map(|key| &key.run).collect();
+        for key in listed.keys().filter(|key| !kept.contains(&key.run)) {
             if audit.write("prune", key, store.delete(key)).await.is_err() {
                 return;
             }
@@ -112,7 +118,8 @@ impl Executor {
 }
 
 fn harmful_lift_error(run: &Run, harmful: &HarmfulLifts) -> Option<StartError> {
-    let effect = run.nodes_left_fenced().find_map(|post| harmful.get(&post.node))?;
-    let names = run.nodes_left_fenced().filter(|post| harmful.get(&post.node) == Some(effect)).map(|post| &post.name);
+    let effect = run.nodes_left_fenced().find_map(|fenced| harmful.get(&fenced.node))?;
+    let names =
+        run.nodes_left_fenced().filter(|fenced| harmful.get(&fenced.node) == Some(effect)).map(|fenced| &fenced.name);
     Some(StartError::HarmfulLift { nodes: text::list(names, 8), effect: effect.clone().into() })
 }

@@ -39,6 +39,7 @@ pub struct SimulationState {
     pub interceptor: Interceptor,
 }
 
+/// Everything that a real Nomad would hold.
 pub struct World {
     pub nomad: Simulator,
     pub variables: BTreeMap<VariableKey, StoredVariable>,
@@ -69,7 +70,7 @@ impl SimulatedCluster {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = self.clock.now();
         state.world.nomad.advance(now);
-        state.world.lock.take_if(|(_, _, lapses)| *lapses < now);
+        state.world.lock.take_if(|(_, _, expires_at)| *expires_at < now);
         state
     }
 
@@ -106,7 +107,7 @@ impl ClusterApi for SimulatedCluster {
     }
 
     async fn read_cluster(&self) -> Result<Cluster> {
-        self.call("picture", "", |world| Ok(world.nomad.cluster().clone())).await
+        self.call("read_cluster", "", |world| Ok(world.nomad.cluster().clone())).await
     }
 
     async fn node(&self, id: &NodeId) -> Result<Option<Node>> {
@@ -139,8 +140,11 @@ impl ClusterApi for SimulatedCluster {
 
     async fn settings(&self) -> Result<(RegionInfo, SchedulerConfiguration)> {
         self.call("settings", "", |world| {
-            let facts = &world.nomad.cluster().region_info;
-            Ok((RegionInfo::clone(facts), facts.scheduler.ok_or(Error::Denied("operator read", TokenOwner::Process))?))
+            let region_info = &world.nomad.cluster().region_info;
+            Ok((
+                RegionInfo::clone(region_info),
+                region_info.scheduler.ok_or(Error::Denied("operator read", TokenOwner::Process))?,
+            ))
         })
         .await
     }
@@ -199,8 +203,8 @@ impl VariableStore for SimulatedCluster {
 
     async fn renew(&self, lease: &str) -> Result<()> {
         self.call("renew", lease, |world| {
-            let (.., lapses) = world.lock.as_mut().filter(|(_, id, _)| id == lease).ok_or(Error::Conflict)?;
-            *lapses = self.clock.now() + LOCK_EXPIRY;
+            let (.., expires_at) = world.lock.as_mut().filter(|(_, id, _)| id == lease).ok_or(Error::Conflict)?;
+            *expires_at = self.clock.now() + LOCK_EXPIRY;
             Ok(())
         })
         .await
@@ -212,23 +216,26 @@ impl VariableStore for SimulatedCluster {
     }
 
     async fn list(&self) -> Result<VariableIndex> {
-        let indexes =
-            |world: &mut World| world.variables.iter().map(|(key, entry)| (key.clone(), entry.written.index)).collect();
+        let indexes = |world: &mut World| {
+            world.variables.iter().map(|(key, variable)| (key.clone(), variable.written.index)).collect()
+        };
         self.call("list", "", |world| Ok(indexes(world))).await
     }
 
     async fn read(&self, key: &VariableKey) -> Result<Option<StoredVariable>> {
-        let name = if key.kind == VariableKind::Command { "read_orders" } else { "read_journal" };
+        let name = if key.kind == VariableKind::Command { "read_command" } else { "read_journal" };
         self.call(name, key, |world| Ok(world.variables.get(key).cloned())).await
     }
 
-    async fn write(&self, key: &VariableKey, text: &str, writer: &str, over: Option<u64>) -> Result<WriteIndex> {
-        let name = if key.kind == VariableKind::Command { "write_orders" } else { "write_journal" };
+    async fn write(&self, key: &VariableKey, text: &str, writer: &str, check_index: Option<u64>) -> Result<WriteIndex> {
+        let name = if key.kind == VariableKind::Command { "write_command" } else { "write_journal" };
         self.call(name, key, |world| {
             if text.len() > JOURNAL_LIMIT {
                 return Err(Error::Status { status: 400, text: "the Variable is too large".to_owned() });
             }
-            if over.is_some_and(|over| world.variables.get(key).map_or(0, |entry| entry.written.index) != over) {
+            if check_index.is_some_and(|check_index| {
+                world.variables.get(key).map_or(0, |variable| variable.written.index) != check_index
+            }) {
                 return Err(Error::Conflict);
             }
             let written = world.nomad.next_write_index();

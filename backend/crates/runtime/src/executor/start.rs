@@ -53,13 +53,13 @@ impl Drop for ActiveRunGuard<'_> {
 
 impl Executor {
     /// Checks a plan against a new read of the cluster, without writing anything.
-    pub async fn preflight(&self, plan: Plan, launch: &StartOptions) -> Result<Preflight, StartError> {
-        Ok(self.check_plan(plan, launch).await?.preflight)
+    pub async fn preflight(&self, plan: Plan, start_options: &StartOptions) -> Result<Preflight, StartError> {
+        Ok(self.check_plan(plan, start_options).await?.preflight)
     }
 
-    async fn check_plan(&self, plan: Plan, launch: &StartOptions) -> Result<CheckedPlan, StartError> {
+    async fn check_plan(&self, plan: Plan, start_options: &StartOptions) -> Result<CheckedPlan, StartError> {
         let store = self.api.store();
-        let replaces = launch.replaces.as_ref();
+        let replaces = start_options.replaces.as_ref();
         let (mut cluster, token) = tokio::try_join!(self.api.read_cluster(), self.api.token())?;
         // Read the journals last, to see any run that has just made this plan out of date.
         let journals = JournalHeaders::read(store).await?;
@@ -67,9 +67,9 @@ impl Executor {
         let analysis = blocking(|| Analysis::new(cluster));
         let approved = blocking(|| Approved::check(plan, &analysis, &self.limits));
         let active_run = journals.runs().find(|run| !run.is_over());
-        let predecessor = active_run.filter(|run| run.is_paused() && replaces == Some(&run.id));
+        let replaced_run = active_run.filter(|run| run.is_paused() && replaces == Some(&run.id));
         let approved = match (approved, active_run) {
-            (Err(PlanRejection::Stale(_)), Some(active_run)) if predecessor.is_none() => {
+            (Err(PlanRejection::Stale(_)), Some(active_run)) if replaced_run.is_none() => {
                 Err(StartError::Busy(lock_holder_name(active_run)))?
             }
             (Err(PlanRejection::Stale(_)), None) if let Some(node) = analysis.cluster().fenced_nodes().next() => {
@@ -78,7 +78,7 @@ impl Executor {
             (approved, _) => approved?,
         };
         let health = self.api.health_of(analysis.cluster(), groups_to_read(&approved, analysis.cluster())).await;
-        let circumstances = PreflightInput {
+        let input = PreflightInput {
             analysis: &analysis,
             health: &health,
             reads_consul: self.api.reads_consul(),
@@ -87,11 +87,11 @@ impl Executor {
             state_namespace: store.namespace(),
             active_run,
             replaces,
-            pace: launch.pace,
+            pace: start_options.pace,
             now: self.clock.now(),
         };
-        let preflight = blocking(|| preflight(&approved, &circumstances));
-        Ok(CheckedPlan { approved, preflight, token, replaced_run: predecessor.map(|run| run.id.clone()) })
+        let preflight = blocking(|| preflight(&approved, &input));
+        Ok(CheckedPlan { approved, preflight, token, replaced_run: replaced_run.map(|run| run.id.clone()) })
     }
 
     /// Returns the plan without the declined moves, and without the moves that depend on them.
@@ -107,11 +107,11 @@ impl Executor {
     pub async fn start(
         self: &Arc<Self>,
         plan: Plan,
-        launch: StartOptions,
+        start_options: StartOptions,
     ) -> Result<(RunId, JoinHandle<Run>), StartError> {
         let this = self.clone();
         self.tasks
-            .spawn(async move { this.start_run(plan, launch).await })
+            .spawn(async move { this.start_run(plan, start_options).await })
             .await
             .unwrap_or(Err(StartError::ShuttingDown))
     }
@@ -119,31 +119,33 @@ impl Executor {
     async fn start_run(
         self: Arc<Self>,
         plan: Plan,
-        launch: StartOptions,
+        start_options: StartOptions,
     ) -> Result<(RunId, JoinHandle<Run>), StartError> {
-        let CheckedPlan { approved, preflight, token, replaced_run } = self.check_plan(plan, &launch).await?;
+        let CheckedPlan { approved, preflight, token, replaced_run } = self.check_plan(plan, &start_options).await?;
         // Ignore a failed lock check: only trying to acquire the lock distinguishes a live run from a crashed one.
         if preflight.failures().any(|check| check.topic != PreflightTopic::Lock) {
             return Err(StartError::NotReady(preflight));
         }
         let now = self.clock.now();
+        // The ID starts with the time, as in 20261225-094833, so that IDs sort by age.
         let time: String = now.rfc3339().replace('T', "-").replacen('-', "", 2).replace([':', 'Z'], "");
         let id = RunId::from(&format!("{time}-{}", random_hex::<2>()?));
-        let terms = RunOptions {
-            pace: launch.pace,
-            unattended: launch.unattended,
-            until: launch.time_limit.map(|limit| now + limit),
+        let options = RunOptions {
+            pace: start_options.pace,
+            unattended: start_options.unattended,
+            until: start_options.time_limit.map(|limit| now + limit),
             token_expires: token.expires.flatten(),
         };
-        let mut run = Run::start(&approved, id.clone(), &launch.owner, terms, &self.limits, now);
+        let mut run = Run::start(&approved, id.clone(), &start_options.owner, options, &self.limits, now);
 
         if let Some(paused) = &replaced_run {
-            let directive = CommandRequest::stop(format!("{} started a new plan", launch.owner));
+            let request = CommandRequest::stop(format!("{} started a new plan", start_options.owner));
             // If this fails, the paused run keeps the lock, and acquiring it below reports the error.
-            _ = self.deliver_command(paused, directive, &launch.owner).await;
+            _ = self.deliver_command(paused, request, &start_options.owner).await;
         }
-        let patience = if replaced_run.is_some() { HANDOVER_TIMEOUT } else { Duration::ZERO };
-        let mut lease = Lease::acquire(self.api.clone(), &lock_holder_name(&run), Audit::of(&run), patience).await?;
+        let lock_timeout = if replaced_run.is_some() { HANDOVER_TIMEOUT } else { Duration::ZERO };
+        let mut lease =
+            Lease::acquire(self.api.clone(), &lock_holder_name(&run), Audit::of(&run), lock_timeout).await?;
         let journal = match self.open_journal(&mut run, &mut lease).await {
             Ok(journal) => journal,
             Err(error) => {
@@ -157,19 +159,19 @@ impl Executor {
         if self.tasks.is_closed() {
             self.stop_own_run(SHUTTING_DOWN);
         }
-        let control = self.api.clone();
-        let relayed = id.clone();
-        let mailbox = lease.sender();
-        let relay = move || commands::forward_stored_commands(control.clone(), relayed.clone(), mailbox.clone());
-        let relay = AbortOnDropHandle::new(tokio::spawn(supervise("forwarding run commands", relay, drop)));
-        let driving = self.tasks.clone().spawn(async move {
-            let active = ActiveRunGuard(&self);
+        let api = self.api.clone();
+        let run_id = id.clone();
+        let sender = lease.sender();
+        let forwarder = move || commands::forward_stored_commands(api.clone(), run_id.clone(), sender.clone());
+        let forwarder = AbortOnDropHandle::new(tokio::spawn(supervise("forwarding run commands", forwarder, drop)));
+        let task = self.tasks.clone().spawn(async move {
+            let guard = ActiveRunGuard(&self);
             let run = self.driver(journal, &mut lease, Audit::of(&run)).drive(run).await;
-            drop((relay, active));
+            drop((forwarder, guard));
             lease.release().await;
             run
         });
-        Ok((id, driving))
+        Ok((id, task))
     }
 
     async fn open_journal(&self, run: &mut Run, lease: &mut Lease) -> Result<JournalWriter, StartError> {

@@ -20,29 +20,29 @@ fn harness_and_preview() -> (Harness, ReevaluationPreview) {
 
 #[tokio::test(start_paused = true)]
 async fn an_evaluation_is_refused_while_a_run_is_under_way_or_has_crashed() {
-    let (rig, preview) = harness_and_preview();
-    let refusal = async || rig.executor.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
-    let (id, run) = rig.executor.start(rig.plan.clone(), started_by("one")).await.unwrap();
+    let (harness, preview) = harness_and_preview();
+    let refusal = async || harness.executor.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
+    let (id, run) = harness.executor.start(harness.plan.clone(), started_by("one")).await.unwrap();
     assert!(refusal().await.contains("started by one, holds the lock"));
     run.abort();
     sleep(3 * LOCK_TTL).await;
     assert!(refusal().await.starts_with(&format!("the run {id} is not over")));
-    assert_eq!(rig.calls(&["evaluate_job"]), NONE);
+    assert_eq!(harness.calls(&["evaluate_job"]), NONE);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_evaluation_that_fails_halfway_lists_the_evaluated_jobs_and_frees_the_lock() {
-    let (rig, preview) = harness_and_preview();
-    let mut asked = 0;
-    rig.intercept(move |name, _, _| {
-        asked += usize::from(name == "evaluate_job");
-        (name == "evaluate_job" && asked == 2).then_some(Fault { takes_effect: false, error: Error::NotFound })
+    let (harness, preview) = harness_and_preview();
+    let mut calls = 0;
+    harness.intercept(move |name, _, _| {
+        calls += usize::from(name == "evaluate_job");
+        (name == "evaluate_job" && calls == 2).then_some(Fault { takes_effect: false, error: Error::NotFound })
     });
-    let failure = rig.executor.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
+    let failure = harness.executor.evaluate(preview.clone(), "me".into()).await.unwrap_err().to_string();
     assert_eq!(
         failure,
         "tiny may not have been evaluated: Nomad has no such object. Evaluated before that: autoscaler"
     );
-    let receipts = rig.executor.evaluate(preview, "me".into()).await.unwrap();
-    assert_eq!(receipts.iter().map(|receipt| &receipt.status).collect_vec(), ["complete"; 2]);
+    let evaluations = harness.executor.evaluate(preview, "me".into()).await.unwrap();
+    assert_eq!(evaluations.iter().map(|evaluation| &evaluation.status).collect_vec(), ["complete"; 2]);
 }

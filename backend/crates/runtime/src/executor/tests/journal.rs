@@ -3,15 +3,21 @@
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{FenceWrite, FencedNode, Node, NodeEvent, NodeEventKind, WriteIndex};
 use plimsoll_engine::plan::Approved;
-use plimsoll_engine::run::{JOURNAL_LIMIT, RunOptions, SerializedJournal};
+use plimsoll_engine::run::{JOURNAL_LIMIT, PauseReason, RunOptions, SerializedJournal};
 use plimsoll_present::fixtures;
-use plimsoll_shared::domain::{LogLine, Move, Status};
+use plimsoll_shared::domain::{Gap, LogLine, Move, Status};
+use plimsoll_shared::ids::NodeId;
 use plimsoll_shared::time::Timestamp;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::executor::recovery::MAX_RUNS_KEPT;
 
 const LAST_WRITE: WriteIndex = WriteIndex { index: u64::MAX, at: Timestamp(i64::MAX) };
+/// Journals written by a release: one of a single move, and one of 14 moves with its chunk.
+const RELEASED_JOURNAL: &str = include_str!("../../../fixtures/journal-2.json");
+const RELEASED_HEADER: &str = include_str!("../../../fixtures/journal-2-head.json");
+const RELEASED_CHUNK: &str = include_str!("../../../fixtures/journal-2-sheet.json");
 
 /// Stacked jobs that each need 11 moves.
 fn stacked_jobs(jobs: usize) -> Harness {
@@ -21,37 +27,41 @@ fn stacked_jobs(jobs: usize) -> Harness {
     Harness::with_options(cluster, &PlanOptions { max_moves: 1_000, ..options_for_goals(&[Goal::Stacking]) })
 }
 
-fn read_variable(rig: &Harness, key: &VariableKey) -> Option<String> {
-    rig.nomad.state().world.variables.get(key).map(|entry| entry.text.clone())
+fn read_variable(harness: &Harness, key: &VariableKey) -> Option<String> {
+    harness.nomad.state().world.variables.get(key).map(|entry| entry.text.clone())
 }
 
-fn set_variable(rig: &Harness, key: &VariableKey, text: Option<&str>) {
-    let variables = &mut rig.nomad.state().world.variables;
+fn set_variable(harness: &Harness, key: &VariableKey, text: Option<&str>) {
+    let variables = &mut harness.nomad.state().world.variables;
     let Some(text) = text else { return drop(variables.remove(key)) };
     variables.insert(key.clone(), StoredVariable { text: text.to_owned(), writer: String::new(), written: LAST_WRITE });
 }
 
 /// A run of 55 moves (12 in the header, 32 and 11 in two chunks) that crashed with a fence set, in the second chunk.
 async fn crashed_in_second_chunk() -> (Harness, RunId) {
-    let rig = stacked_jobs(5);
-    let (id, driving) = rig.start(Pace::default()).await;
-    let crash = driving.abort_handle();
+    let harness = stacked_jobs(5);
+    let (id, task) = harness.start(Pace::default()).await;
+    let crash = task.abort_handle();
     let mut stops = 0;
-    rig.intercept(move |name, _, _| {
+    harness.intercept(move |name, _, _| {
         stops += usize::from(name == "stop");
-        (stops == 46).then(|| crash.abort()).and(None)
+        if stops == 46 {
+            crash.abort();
+        }
+        None
     });
-    assert!(driving.await.is_err() && !rig.ineligible().is_empty());
-    (rig, id)
+    assert!(task.await.is_err() && !harness.ineligible().is_empty());
+    (harness, id)
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
-    let rig = Harness::one_gap();
-    let run = rig.try_run().await.unwrap();
-    let order = rig.calls(&["lock", "write_journal", "fence", "stop", "lift", "unlock"]).into_iter().dedup().join(" ");
+    let harness = Harness::one_gap();
+    let run = harness.try_run().await.unwrap();
+    let order =
+        harness.calls(&["lock", "write_journal", "fence", "stop", "lift", "unlock"]).into_iter().dedup().join(" ");
     assert_eq!(order, "lock write_journal fence write_journal stop lift write_journal unlock");
-    assert_eq!((rig.stopped(), rig.ineligible()), (vec!["cache-0".to_owned()], vec![]));
+    assert_eq!((harness.stopped(), harness.ineligible()), (vec!["cache-0".to_owned()], vec![]));
     insta::assert_snapshot!(run.log.iter().map(|line| &line.text).join("\n"), @r"
     1 move approved by a test.
     Fenced node-12 (briefly ineligible).
@@ -62,7 +72,7 @@ async fn a_run_journals_before_each_write_and_leaves_nothing_behind() {
     shop/cache.cache[0] is healthy.
     autoscaler runs on node-12.
     ");
-    assert_eq!(run_report(&rig.journals().await[0]), run_report(&run));
+    assert_eq!(run_report(&harness.journals().await[0]), run_report(&run));
 }
 
 #[tokio::test(start_paused = true)]
@@ -81,13 +91,13 @@ async fn a_journal_keeps_pushed_out_events_and_the_end_of_a_long_log() {
 
 #[tokio::test(start_paused = true)]
 async fn a_long_plan_completes_and_all_its_moves_can_be_read_back() {
-    let rig = stacked_jobs(13);
-    let run = rig.try_run().await.unwrap();
+    let harness = stacked_jobs(13);
+    let run = harness.try_run().await.unwrap();
     let report = run_report(&run);
     assert_eq!((outcome(&run), report.summary.tally.healthy), (Outcome::Done, 143));
-    let stored = run_report(&rig.journals().await[0]);
+    let stored = run_report(&harness.journals().await[0]);
     assert_eq!((stored.moves, stored.after), (report.moves, report.after));
-    assert!(rig.calls(&["write_journal"]).len() < 143 * 12, "a step rewrites only the chunk that it changes");
+    assert!(harness.calls(&["write_journal"]).len() < 143 * 12, "a step rewrites only the chunk that it changes");
 }
 
 #[test]
@@ -100,34 +110,37 @@ fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence() {
         let id = |number: usize| format!("{number:036}");
         let mut run =
             Run::start(&approved, "id".into(), &long, RunOptions::default(), &MoveLimits::default(), Timestamp(0));
-        let post = |number| FencedNode {
+        let fenced = |number| FencedNode {
             node: (&id(number)).into(),
             name: long.clone(),
             write: FenceWrite::Intended(Some(LAST_WRITE)),
             lifted: false,
         };
-        run.fence = (0..MoveLimits::MAX_FENCE_LIMIT.into()).map(post).collect();
+        run.fence = (0..MoveLimits::MAX_FENCE_LIMIT.into()).map(fenced).collect();
         run.objective.exclude = vec![long.clone(); 100];
         let mut record = run.moves[0].clone();
         let mut gap = run.gaps[0].clone();
-        let key = plimsoll_shared::ids::JobKey::new(&long, &long);
-        let alloc = (&id(0)).into();
-        let node_id = plimsoll_shared::ids::NodeId::from(&id(0));
-        let name = long.clone();
-        let from = long.clone();
-        let to = long.clone();
-        let from_id = node_id.clone();
-        let to_id = node_id.clone();
-        record.planned = Move { alloc, key: key.clone(), name, from, to, from_id, to_id, ..record.planned };
-        let new = serde_json::json!({"alloc": id(1), "node": id(1), "node_name": long, "landing": "acceptable"});
+        let key = JobKey::new(&long, &long);
+        let node_id = NodeId::from(&id(0));
+        record.planned = Move {
+            alloc: (&id(0)).into(),
+            key: key.clone(),
+            name: long.clone(),
+            from: long.clone(),
+            to: long.clone(),
+            from_id: node_id.clone(),
+            to_id: node_id.clone(),
+            ..record.planned
+        };
+        let new = json!({"alloc": id(1), "node": id(1), "node_name": long, "landing": "acceptable"});
         record.replacement = serde_json::from_value(new).unwrap();
-        let result = serde_json::json!({
+        let result = json!({
             "group": long, "remark": long, "stopped_at": i64::MAX, "healthy_at": i64::MAX,
             "fence": {"nodes": 200, "millis": u64::MAX},
         });
         record.result = serde_json::from_value(result).unwrap();
         record.stop_index = Some(u64::MAX);
-        gap.gap = plimsoll_shared::domain::Gap { key, groups: vec![long.clone(); 6], node: long.clone(), node_id };
+        gap.gap = Gap { key, groups: vec![long.clone(); 6], node: long.clone(), node_id };
         run.moves = vec![record; 50];
         run.gaps = vec![gap; 80];
 
@@ -135,60 +148,100 @@ fn a_journal_always_fits_its_variables_and_keeps_the_complete_fence() {
         assert!(chunks.values().chain([&header]).all(|text| text.len() <= JOURNAL_LIMIT), "{filler}: {}", header.len());
         let mut read = Run::from_journal(&header, LAST_WRITE).unwrap();
         read.add_chunks(&chunks.iter().map(|(number, text)| (*number, text.as_str())).collect());
-        let claims = |run: &Run| run.fence.iter().map(|post| (post.node.clone(), post.write)).collect_vec();
-        assert_eq!((claims(&read), read.moves.len(), read.gaps.len()), (claims(&run), 50, 80));
+        let fence_writes = |run: &Run| run.fence.iter().map(|fenced| (fenced.node.clone(), fenced.write)).collect_vec();
+        assert_eq!((fence_writes(&read), read.moves.len(), read.gaps.len()), (fence_writes(&run), 50, 80));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn old_journals_are_pruned_and_an_unreadable_unfinished_one_blocks_new_runs() {
-    let rig = Harness::one_gap();
-    let plant = async |rig: &Harness, id: &str, part: VariableKind, text: &str| {
-        rig.nomad.write(&part.key_for(&id.into()), text, "later", None).await.unwrap();
+    let harness = Harness::one_gap();
+    let store = async |harness: &Harness, id: &str, kind: VariableKind, text: &str| {
+        harness.nomad.write(&kind.key_for(&id.into()), text, "later", None).await.unwrap();
     };
     for number in 0..MAX_RUNS_KEPT + 3 {
-        for part in [VariableKind::Header, VariableKind::Chunk(0), VariableKind::Command] {
-            plant(&rig, &format!("0{number:02}"), part, r#"{"format": 3, "phase": "ended"}"#).await;
+        for kind in [VariableKind::Header, VariableKind::Chunk(0), VariableKind::Command] {
+            store(&harness, &format!("0{number:02}"), kind, r#"{"format": 3, "phase": "ended"}"#).await;
         }
     }
-    plant(&rig, "headless", VariableKind::Chunk(0), "{}").await;
-    let run = rig.try_run().await.unwrap();
-    let kept = rig.nomad.list().await.unwrap().into_keys().map(|key| key.run).dedup().collect_vec();
+    store(&harness, "headless", VariableKind::Chunk(0), "{}").await;
+    let run = harness.try_run().await.unwrap();
+    let kept = harness.nomad.list().await.unwrap().into_keys().map(|key| key.run).dedup().collect_vec();
     assert_eq!((kept.len(), kept[0].as_str(), kept.last()), (MAX_RUNS_KEPT, "004", Some(&run.id)));
 
-    let rig = Harness::one_gap();
-    plant(&rig, "0", VariableKind::Header, r#"{"format": 3, "phase": "fencing"}"#).await;
-    for refusal in [rig.try_run().await.unwrap_err(), rig.executor.recover(Duration::ZERO).await.unwrap_err()] {
+    let harness = Harness::one_gap();
+    store(&harness, "0", VariableKind::Header, r#"{"format": 3, "phase": "fencing"}"#).await;
+    for refusal in [harness.try_run().await.unwrap_err(), harness.executor.recover(Duration::ZERO).await.unwrap_err()] {
         assert!(refusal.to_string().contains("run 0 cannot be read: it is from a newer release"), "{refusal}");
     }
-    assert_eq!(rig.calls(&WRITES), NONE);
+    assert_eq!(harness.calls(&WRITES), NONE);
 }
 
 #[test]
-fn a_journal_of_each_format_opens() {
-    let texts = [include_str!("../../../fixtures/journal-1.json"), include_str!("../../../fixtures/journal-2.json")];
-    for run in texts.map(|text| Run::from_journal(text, LAST_WRITE).unwrap()) {
-        assert_eq!((run.fence[0].name.as_str(), outcome(&run)), ("node-12", Outcome::Done));
-        assert_eq!(summary_text(&run), "Done: autoscaler now runs on node-12. 1 of 1 move finished.");
-    }
+fn a_released_journal_opens() {
+    let run = Run::from_journal(RELEASED_JOURNAL, LAST_WRITE).unwrap();
+    assert_eq!((run.fence[0].name.as_str(), outcome(&run)), ("node-12", Outcome::Done));
+    assert_eq!(summary_text(&run), "Done: autoscaler now runs on node-12. 1 of 1 move finished.");
 }
 
 #[test]
 fn a_released_journal_with_a_chunk_opens_completely() {
-    let mut run = Run::from_journal(include_str!("../../../fixtures/journal-2-head.json"), LAST_WRITE).unwrap();
-    run.add_chunks(&[(0, include_str!("../../../fixtures/journal-2-sheet.json"))].into());
+    let mut run = Run::from_journal(RELEASED_HEADER, LAST_WRITE).unwrap();
+    run.add_chunks(&[(0, RELEASED_CHUNK)].into());
     assert_eq!(summary_text(&run), "Done: 14 allocations moved. 14 of 14 moves finished.");
 }
 
+/// Asserts that `written` has every key and value of `released`. It may have more keys.
+fn assert_keeps(written: &Value, released: &Value, path: &str) {
+    match released {
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                let written = written.get(key).unwrap_or_else(|| panic!("{path}.{key} is not written"));
+                assert_keeps(written, value, &format!("{path}.{key}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(written.as_array().map(Vec::len), Some(items.len()), "{path}");
+            for (index, item) in items.iter().enumerate() {
+                assert_keeps(&written[index], item, &format!("{path}[{index}]"));
+            }
+        }
+        Value::Number(number) => assert_eq!(written.as_f64(), number.as_f64(), "{path}"),
+        _ => assert_eq!(written, released, "{path}"),
+    }
+}
+
 #[test]
-fn a_header_of_an_unknown_format_is_refused_but_still_shows_whether_it_left_a_fence() {
-    let head = include_str!("../../../fixtures/journal-2.json");
-    let of_format = |format: u32| head.replace(r#""format": 2"#, &format!(r#""format": {format}"#));
-    let refusal =
-        |text: &str| Run::from_journal(text, LAST_WRITE).map(drop).map_err(|it| (it.to_string(), it.ended_unfenced));
-    assert_eq!(refusal(&of_format(0)), Err(("it is damaged".to_owned(), true)));
-    let fenced = of_format(Run::FORMAT + 1).replace(r#""down": true"#, r#""down": false"#);
-    assert_eq!(refusal(&fenced), Err(("it is from a newer release".to_owned(), false)));
+fn a_journal_is_written_with_the_released_keys_and_values() {
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let mut run = Run::from_journal(RELEASED_HEADER, LAST_WRITE).unwrap();
+    run.add_chunks(&[(0, RELEASED_CHUNK)].into());
+    let SerializedJournal { header, chunks } = run.to_journal();
+    let mut released_header = parse(RELEASED_HEADER);
+    // The fixture has one key that is no longer read or written.
+    released_header.as_object_mut().unwrap().remove("previewed_from");
+    assert_keeps(&parse(&header), &released_header, "header");
+    assert_keeps(&parse(&chunks[&0]), &parse(RELEASED_CHUNK), "chunk");
+
+    // The fixtures have no pause.
+    let reasons = [PauseReason::Step, PauseReason::Requested, PauseReason::Problem];
+    assert_eq!(json!(reasons), json!(["step", "asked", "trouble"]));
+}
+
+#[test]
+fn a_header_of_another_format_is_refused_but_still_shows_whether_it_left_a_fence() {
+    let with_format = |format: &str| RELEASED_JOURNAL.replace(r#""format": 2"#, &format!(r#""format": {format}"#));
+    let refusal = |text: &str| {
+        let error = Run::from_journal(text, LAST_WRITE).unwrap_err();
+        (error.to_string(), error.ended_unfenced)
+    };
+    for format in ["0", "1", "-2", "null", r#""2""#] {
+        assert_eq!(refusal(&with_format(format)), ("it is damaged".to_owned(), true), "{format}");
+    }
+    let newer = "it is from a newer release (format 3; this release reads format 2)";
+    assert_eq!(refusal(&with_format("3")), (newer.to_owned(), true));
+    let fenced = with_format("3").replace(r#""down": true"#, r#""down": false"#);
+    assert_eq!(refusal(&fenced), (newer.to_owned(), false));
 }
 
 #[tokio::test(start_paused = true)]
@@ -200,44 +253,48 @@ async fn recovery_lifts_the_fence_and_leaves_an_unreadable_chunk_unchanged() {
         |_| Some(r#"{"format": 2, "moves": [], "gaps": []}"#.to_owned()),
     ];
     for (damage, (number, moves_left)) in damages.into_iter().zip([(0, 23), (1, 44), (0, 23), (0, 23)]) {
-        let (rig, id) = crashed_in_second_chunk().await;
+        let (harness, id) = crashed_in_second_chunk().await;
         let key = VariableKind::Chunk(number).key_for(&id);
-        let intact = read_variable(&rig, &key).unwrap();
-        set_variable(&rig, &key, damage(&intact).as_deref());
+        let intact = read_variable(&harness, &key).unwrap();
+        set_variable(&harness, &key, damage(&intact).as_deref());
 
-        let recovered = rig.recover().await;
-        assert_eq!((rig.ineligible(), read_variable(&rig, &key)), (vec![], damage(&intact)));
-        for run in [&recovered[0], &rig.journals().await[0]] {
+        let recovered = harness.recover().await;
+        assert_eq!((harness.ineligible(), read_variable(&harness, &key)), (vec![], damage(&intact)));
+        for run in [&recovered[0], &harness.journals().await[0]] {
             assert!(summary_text(run).contains("Part of its journal is unreadable"), "{}", summary_text(run));
             assert_eq!((outcome(run), run.moves.len()), (Outcome::Interrupted, moves_left));
         }
 
-        set_variable(&rig, &key, Some(&intact));
-        let run = &rig.journals().await[0];
+        set_variable(&harness, &key, Some(&intact));
+        let run = &harness.journals().await[0];
         let allocs = run.moves.iter().map(|record| &record.planned.alloc).collect_vec();
-        assert_eq!(allocs, rig.plan.moves.iter().map(|planned| &planned.alloc).collect_vec());
+        assert_eq!(allocs, harness.plan.moves.iter().map(|planned| &planned.alloc).collect_vec());
         assert!(summary_text(run).contains("was unreadable when it was cleaned up"), "{}", summary_text(run));
-        let cut_short = run.current().unwrap();
-        assert_eq!((&cut_short.planned.alloc, cut_short.is_pending()), (&rig.plan.moves[45].alloc, number == 1));
+        let interrupted = run.current().unwrap();
+        assert_eq!(
+            (&interrupted.planned.alloc, interrupted.is_pending()),
+            (&harness.plan.moves[45].alloc, number == 1)
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn recovery_lifts_the_fence_even_if_reading_a_chunk_fails() {
-    let (rig, _) = crashed_in_second_chunk().await;
-    rig.nomad.state().interceptor =
+    let (harness, _) = crashed_in_second_chunk().await;
+    harness.nomad.state().interceptor =
         Box::new(|name, path, _| no_answer(false).filter(|_| name == "read_journal" && path.contains("/sheets/")));
-    rig.replica().recover(3 * LOCK_TTL).await.unwrap();
-    rig.intercept(|_, _, _| None);
-    assert_eq!((rig.ineligible(), rig.journals().await[0].moves.len()), (vec![], 55));
+    harness.replica().recover(3 * LOCK_TTL).await.unwrap();
+    harness.intercept(|_, _, _| None);
+    assert_eq!((harness.ineligible(), harness.journals().await[0].moves.len()), (vec![], 55));
 }
 
 #[test]
 fn a_finished_run_with_a_missing_chunk_is_not_shown_as_good() {
-    let head = include_str!("../../../fixtures/journal-2.json");
-    for sheets in [1, usize::MAX] {
+    let header = RELEASED_JOURNAL;
+    for chunk_count in [1, usize::MAX] {
         let mut run =
-            Run::from_journal(&head.replace(r#""sheets": 0"#, &format!(r#""sheets": {sheets}"#)), LAST_WRITE).unwrap();
+            Run::from_journal(&header.replace(r#""sheets": 0"#, &format!(r#""sheets": {chunk_count}"#)), LAST_WRITE)
+                .unwrap();
         run.add_chunks(&[].into());
         assert_eq!(run_summary(&run).answer.tone, Status::Unknown);
     }

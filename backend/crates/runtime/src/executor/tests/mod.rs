@@ -30,6 +30,7 @@ use plimsoll_shared::domain::{Goal, Outcome, Pace, Plan, RunCommand, Stage, Stat
 use plimsoll_shared::ids::JobKey;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::simulated::Fault;
 use super::*;
@@ -56,9 +57,9 @@ impl Harness {
         let plan = fixtures::plan(&cluster, options).unwrap();
         let nomad = SimulatedCluster::new(cluster, 1, clock);
         let executor = Executor::new(nomad.clone(), Region::new(clock, None), clock, MoveLimits::default());
-        let rig = Self { nomad, clock, executor, plan, calls: Arc::default() };
-        rig.intercept(|_, _, _| None);
-        rig
+        let harness = Self { nomad, clock, executor, plan, calls: Arc::default() };
+        harness.intercept(|_, _, _| None);
+        harness
     }
 
     /// A cluster in which `autoscaler` runs on 11 of 12 nodes, and a plan with one move that closes the gap.
@@ -77,33 +78,55 @@ impl Harness {
         Executor::new(self.nomad.clone(), Region::new(self.clock, None), self.clock, MoveLimits::default())
     }
 
-    fn with_nomad<T>(&self, look: impl FnOnce(&mut Simulator) -> T) -> T {
-        look(&mut self.nomad.state().world.nomad)
+    fn with_nomad<T>(&self, action: impl FnOnce(&mut Simulator) -> T) -> T {
+        action(&mut self.nomad.state().world.nomad)
     }
 
     /// Installs a function that sees each call's name and the number of earlier calls, and may make the call fail.
-    fn intercept(&self, mut saboteur: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
+    fn intercept(&self, mut interceptor: impl FnMut(&str, usize, &mut Simulator) -> Option<Fault> + Send + 'static) {
         let calls = self.calls.clone();
         self.nomad.state().interceptor = Box::new(move |name, _, world| {
             let mut calls = calls.lock().unwrap();
             calls.push(name);
-            saboteur(name, calls.len() - 1, &mut world.nomad)
+            interceptor(name, calls.len() - 1, &mut world.nomad)
         });
     }
 
+    /// Aborts a run's task at its next stop, while its fence is set, as if its process had been killed.
+    async fn crash_at_next_stop(&self, task: JoinHandle<Run>) {
+        let abort = task.abort_handle();
+        self.intercept(move |name, _, _| {
+            if name == "stop" {
+                abort.abort();
+            }
+            None
+        });
+        assert!(task.await.is_err());
+    }
+
+    /// Starts the background tasks that a server has: a substitute for the mirror, and the recovery loop.
+    fn spawn_server_tasks(&self) -> [AbortOnDropHandle<()>; 2] {
+        let region = self.executor.region.clone();
+        let mirror = tokio::spawn(self.nomad.clone().publish_to(region.clone()));
+        let recovery = tokio::spawn(recovery_loop(region, Some(self.executor.clone())));
+        [mirror, recovery].map(AbortOnDropHandle::new)
+    }
+
     /// Changes the cluster just before the first call with the given name.
-    fn before(&self, call: &'static str, meddle: impl FnOnce(&mut Simulator) + Send + 'static) {
-        let mut meddle = Some(meddle);
+    fn before(&self, call: &'static str, change: impl FnOnce(&mut Simulator) + Send + 'static) {
+        let mut change = Some(change);
         self.intercept(move |name, _, nomad| {
-            meddle.take_if(|_| name == call).into_iter().for_each(|meddle| meddle(nomad));
+            if let Some(change) = change.take_if(|_| name == call) {
+                change(nomad);
+            }
             None
         });
     }
 
     /// Runs the plan unattended, so that a problem halts the run instead of pausing it.
     async fn try_run(&self) -> Result<Run, StartError> {
-        let launch = StartOptions { unattended: true, ..started_by("a test") };
-        Ok(self.executor.start(self.plan.clone(), launch).await?.1.await.unwrap())
+        let start_options = StartOptions { unattended: true, ..started_by("a test") };
+        Ok(self.executor.start(self.plan.clone(), start_options).await?.1.await.unwrap())
     }
 
     async fn run_to_end(&self) -> (Outcome, String) {
@@ -119,14 +142,14 @@ impl Harness {
     async fn wait_for_pause(&self) -> Arc<Run> {
         let mut changes = self.executor.region.watch();
         let is_paused = |run: &&Arc<Run>| run.phase == Phase::Paused;
-        let paused = changes.wait_for(|situation| situation.runs.values().any(|run| is_paused(&run)));
-        let situation = tokio::time::timeout(Duration::from_secs(1_800), paused).await.unwrap().unwrap();
-        situation.runs.values().find(is_paused).unwrap().clone()
+        let paused = changes.wait_for(|state| state.runs.values().any(|run| is_paused(&run)));
+        let state = tokio::time::timeout(Duration::from_secs(1_800), paused).await.unwrap().unwrap();
+        state.runs.values().find(is_paused).unwrap().clone()
     }
 
     /// Sends a command, and waits long enough for the run to receive it.
-    async fn send_command(&self, id: &RunId, order: RunCommand) {
-        self.executor.send_command(id, order, "an operator").await.unwrap();
+    async fn send_command(&self, id: &RunId, command: RunCommand) {
+        self.executor.send_command(id, command, "an operator").await.unwrap();
         sleep(Duration::from_millis(50)).await;
     }
 
@@ -141,19 +164,19 @@ impl Harness {
         JournalCache::default().refresh(&*self.nomad, &listed).await.unwrap().runs
     }
 
-    fn calls(&self, among: &[&str]) -> Vec<&'static str> {
-        self.calls.lock().unwrap().iter().copied().filter(|call| among.contains(call)).collect()
+    fn calls(&self, names: &[&str]) -> Vec<&'static str> {
+        self.calls.lock().unwrap().iter().copied().filter(|call| names.contains(call)).collect()
     }
 
     fn ineligible(&self) -> Vec<String> {
         self.with_nomad(|nomad| {
-            nomad.cluster().nodes.values().filter(|it| !it.eligible).map(|it| it.name.clone()).collect()
+            nomad.cluster().nodes.values().filter(|node| !node.eligible).map(|node| node.name.clone()).collect()
         })
     }
 
     fn stopped(&self) -> Vec<String> {
         self.with_nomad(|nomad| {
-            nomad.cluster().allocs().filter(|it| !it.desired_run).map(|it| it.id.to_string()).collect()
+            nomad.cluster().allocs().filter(|alloc| !alloc.desired_run).map(|alloc| alloc.id.to_string()).collect()
         })
     }
 }
@@ -162,6 +185,7 @@ fn started_by(owner: &str) -> StartOptions {
     StartOptions { owner: owner.to_owned(), ..StartOptions::default() }
 }
 
+/// A call that times out. With `takes_effect`, Nomad has still received and applied it.
 fn no_answer(takes_effect: bool) -> Option<Fault> {
     Some(Fault { takes_effect, error: Error::NoAnswer { address: "nomad".into(), cause: "timed out".into() } })
 }
@@ -187,7 +211,7 @@ fn two_moves() -> Cluster {
 }
 
 fn edit_job(nomad: &mut Simulator, job: &str, edit: impl FnOnce(&mut Job)) {
-    let mut job = Job::clone(nomad.cluster().jobs.values().find(|it| it.key.to_string() == job).unwrap());
+    let mut job = Job::clone(nomad.cluster().jobs.values().find(|candidate| candidate.key.to_string() == job).unwrap());
     edit(&mut job);
     nomad.edit(|cluster| cluster.put_job(job));
 }
@@ -207,8 +231,8 @@ fn has_succeeded(run: &Run) -> bool {
 }
 
 /// The seeds of a randomized test. The environment variable `SEED` sets the first, and `RUNS` sets how many.
-fn seeds(usual: u64) -> std::ops::Range<u64> {
-    let [first, runs] =
-        [("SEED", 0), ("RUNS", usual)].map(|(name, usual)| std::env::var(name).map_or(usual, |it| it.parse().unwrap()));
-    first..first + runs
+fn seeds(default: u64) -> std::ops::Range<u64> {
+    let variable = |name: &str| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let first = variable("SEED").unwrap_or(0);
+    first..first + variable("RUNS").unwrap_or(default)
 }

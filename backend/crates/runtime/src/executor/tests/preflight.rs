@@ -8,12 +8,16 @@ use plimsoll_shared::time::Timestamp;
 
 use super::*;
 
-fn edit(rig: &Harness, change: impl FnOnce(&mut Cluster)) {
-    rig.with_nomad(|nomad| nomad.edit(change));
+fn edit(harness: &Harness, change: impl FnOnce(&mut Cluster)) {
+    harness.with_nomad(|nomad| nomad.edit(change));
 }
 
-fn edit_cache(rig: &Harness, change: impl FnOnce(&mut Group)) {
-    rig.with_nomad(|nomad| edit_job(nomad, "shop/cache", |job| change(&mut job.groups[0])));
+fn edit_cache(harness: &Harness, change: impl FnOnce(&mut Group)) {
+    harness.with_nomad(|nomad| edit_job(nomad, "shop/cache", |job| change(&mut job.groups[0])));
+}
+
+fn set_health(harness: &Harness, alloc: &str, healthy: Option<bool>) {
+    edit(harness, |cluster| cluster.edit_alloc(&alloc.into(), |alloc| alloc.healthy = healthy));
 }
 
 fn drain(cluster: &mut Cluster, name: &str) {
@@ -29,23 +33,23 @@ fn start_deployment(cluster: &mut Cluster, key: JobKey) {
     });
 }
 
-fn set_server_versions(rig: &Harness, versions: &[&str]) {
-    edit(rig, |cluster| {
-        Arc::make_mut(&mut cluster.region_info).servers = versions.iter().map(|it| it.to_string()).collect()
+fn set_server_versions(harness: &Harness, versions: &[&str]) {
+    edit(harness, |cluster| {
+        Arc::make_mut(&mut cluster.region_info).servers = versions.iter().map(|version| version.to_string()).collect()
     });
 }
 
 /// Gives the token node write, access to the journals, and one capability for each namespace pattern.
-fn grant(rig: &Harness, namespaces: &[(&str, &str)]) {
-    let mut grants = AclRules::default();
-    namespaces.iter().for_each(|(pattern, right)| grants.add_namespace(pattern, [right.to_string()]));
-    grants.add_variables("*", "plimsoll/*", ["list", "read", "write", "destroy"].map(String::from));
-    grants.add_node("write".into());
-    rig.nomad.state().world.token.rights = TokenRights::Granted(grants);
+fn grant(harness: &Harness, namespaces: &[(&str, &str)]) {
+    let mut rules = AclRules::default();
+    namespaces.iter().for_each(|(pattern, right)| rules.add_namespace(pattern, [right.to_string()]));
+    rules.add_variables("*", "plimsoll/*", ["list", "read", "write", "destroy"].map(String::from));
+    rules.add_node("write".into());
+    harness.nomad.state().world.token.rights = TokenRights::Granted(rules);
 }
 
-fn expire_token_in(rig: &Harness, seconds: i64) {
-    rig.nomad.state().world.token.expires = Some(Some(Timestamp(seconds * 1_000 + 500)));
+fn expire_token_in(harness: &Harness, seconds: i64) {
+    harness.nomad.state().world.token.expires = Some(Some(Timestamp(seconds * 1_000 + 500)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,67 +57,78 @@ async fn each_check_says_what_is_wrong_and_a_failed_one_means_no_write() {
     const STOP: &str = "alloc-lifecycle";
     type Case = (&'static str, fn(&Harness));
     let cases: &[Case] = &[
-        ("no rights", |rig| rig.nomad.state().world.token.rights = TokenRights::Granted(AclRules::default())),
-        ("a name hides a pattern", |rig| grant(rig, &[("*", STOP), ("shop", "read-job")])),
-        ("the closer pattern counts", |rig| grant(rig, &[("*", "deny"), ("s*o*p", STOP), ("sh*x", "deny")])),
-        ("deny wins", |rig| grant(rig, &[("shop", STOP), ("shop", "deny")])),
-        ("a token that cannot be read", |rig| rig.nomad.state().world.token = Default::default()),
-        ("a token for a minute", |rig| expire_token_in(rig, 65)),
-        ("a token for five minutes", |rig| expire_token_in(rig, 300)),
-        ("a token for an hour", |rig| expire_token_in(rig, 3_600)),
-        ("a stale mirror", |rig| {
-            rig.executor.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: "no leader".into() })
+        ("no rights", |harness| harness.nomad.state().world.token.rights = TokenRights::Granted(AclRules::default())),
+        ("an exact namespace overrides a pattern", |harness| grant(harness, &[("*", STOP), ("shop", "read-job")])),
+        ("the most specific pattern applies", |harness| {
+            grant(harness, &[("*", "deny"), ("s*o*p", STOP), ("sh*x", "deny")])
         }),
-        ("a drain of the destination", |rig| edit(rig, |cluster| drain(cluster, "node-01"))),
-        ("a drain nearby", |rig| edit(rig, |cluster| drain(cluster, "node-07"))),
-        ("a deployment of the job", |rig| edit(rig, |cluster| start_deployment(cluster, JobKey::new("shop", "cache")))),
-        ("another deployment", |rig| edit(rig, |cluster| start_deployment(cluster, JobKey::new("shop", "other")))),
-        ("a sibling that starts", |rig| edit(rig, |it| it.edit_alloc(&"cache-1".into(), |it| it.healthy = None))),
-        ("a sick sibling", |rig| edit(rig, |it| it.edit_alloc(&"cache-1".into(), |it| it.healthy = Some(false)))),
-        ("a task that is down", |rig| rig.with_nomad(|nomad| _ = nomad.tasks_down.insert("cache-1".into()))),
-        ("checks in Consul", |rig| edit_cache(rig, |group| group.features = [GroupFeature::ConsulChecks].into())),
-        ("a long shutdown", |rig| {
-            edit_cache(rig, |group| group.shutdown_delay_seconds = 600);
-            expire_token_in(rig, 300);
+        ("deny wins", |harness| grant(harness, &[("shop", STOP), ("shop", "deny")])),
+        ("a token that cannot be read", |harness| harness.nomad.state().world.token = Default::default()),
+        ("a token for a minute", |harness| expire_token_in(harness, 65)),
+        ("a token for five minutes", |harness| expire_token_in(harness, 300)),
+        ("a token for an hour", |harness| expire_token_in(harness, 3_600)),
+        ("a stale mirror", |harness| {
+            harness.executor.region.set_sync_status(SyncStatus::Unreachable { since: None, cause: "no leader".into() })
         }),
-        ("a failed system job", |rig| rig.with_nomad(|nomad| edit_job(nomad, "autoscaler", |job| job.version = 1))),
-        ("1.6", |rig| set_server_versions(rig, &["1.6.5"])),
-        ("an upgrade", |rig| set_server_versions(rig, &["1.10.5", "2.0.1"])),
-        ("1.11.2", |rig| set_server_versions(rig, &["1.11.2+ent"])),
-        ("1.11.2 without the right", |rig| {
-            (_, _) = (set_server_versions(rig, &["1.11.2"]), grant(rig, &[("*", STOP)]))
+        ("a drain of the destination", |harness| edit(harness, |cluster| drain(cluster, "node-01"))),
+        ("a drain nearby", |harness| edit(harness, |cluster| drain(cluster, "node-07"))),
+        ("a deployment of the job", |harness| {
+            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "cache")))
+        }),
+        ("another deployment", |harness| {
+            edit(harness, |cluster| start_deployment(cluster, JobKey::new("shop", "other")))
+        }),
+        ("a starting allocation in the group", |harness| set_health(harness, "cache-1", None)),
+        ("an unhealthy allocation in the group", |harness| set_health(harness, "cache-1", Some(false))),
+        ("a task that is down", |harness| harness.with_nomad(|nomad| _ = nomad.tasks_down.insert("cache-1".into()))),
+        ("checks in Consul", |harness| {
+            edit_cache(harness, |group| group.features = [GroupFeature::ConsulChecks].into())
+        }),
+        ("a long shutdown", |harness| {
+            edit_cache(harness, |group| group.shutdown_delay_seconds = 600);
+            expire_token_in(harness, 300);
+        }),
+        ("a failed system job", |harness| {
+            harness.with_nomad(|nomad| edit_job(nomad, "autoscaler", |job| job.version = 1))
+        }),
+        ("1.6", |harness| set_server_versions(harness, &["1.6.5"])),
+        ("an upgrade", |harness| set_server_versions(harness, &["1.10.5", "2.0.1"])),
+        ("1.11.2", |harness| set_server_versions(harness, &["1.11.2+ent"])),
+        ("1.11.2 without the right", |harness| {
+            set_server_versions(harness, &["1.11.2"]);
+            grant(harness, &[("*", STOP)]);
         }),
     ];
     let mut lines = Vec::new();
     for (case, arrange) in cases {
-        let rig = Harness::one_gap();
-        arrange(&rig);
-        let preflight = rig.executor.preflight(rig.plan.clone(), &started_by("a test")).await.unwrap();
+        let harness = Harness::one_gap();
+        arrange(&harness);
+        let preflight = harness.executor.preflight(harness.plan.clone(), &started_by("a test")).await.unwrap();
         let remarks = preflight.checks.iter().filter(|check| check.tone != Status::Good);
         lines.push(format!("{case}:{}", remarks.map(|check| format!("\n  {:?}: {}", check.tone, check.text)).join("")));
         if !preflight.ready {
-            assert!(matches!(rig.try_run().await, Err(StartError::NotReady(_))), "{case}");
+            assert!(matches!(harness.try_run().await, Err(StartError::NotReady(_))), "{case}");
         }
-        assert_eq!(rig.calls(&[&WRITES[..], &["lock", "write_journal"]].concat()), NONE, "{case}");
+        assert_eq!(harness.calls(&[&WRITES[..], &["lock", "write_journal"]].concat()), NONE, "{case}");
     }
     insta::assert_snapshot!(lines.join("\n"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_preflight_describes_the_impact_and_names_the_lock_holder() {
-    let rig = Harness::new(two_moves(), true);
-    let preflight = rig.executor.preflight(rig.plan.clone(), &started_by("one")).await.unwrap();
+    let harness = Harness::new(two_moves(), true);
+    let preflight = harness.executor.preflight(harness.plan.clone(), &started_by("one")).await.unwrap();
     insta::assert_snapshot!(preflight.touches.join("\n"), @r"
-    It stops 2 allocations of shop/cache, one at a time. That takes about 20 s, or up to 10 min if health is slow to come.
-    It makes node-03, node-04, node-05, node-06 and 7 more ineligible, for about 0.2 s a move; 5 s more if Nomad is slow to decide. Each fence is chosen again before its move, of 64 nodes at most.
-    Fencing makes 42 eligibility writes and about 25 evaluations in Nomad. Each write pushes out one of the ten events that a node keeps.
+    The run stops 2 allocations of shop/cache, one at a time. That takes about 20 s, or up to 10 min if replacements are slow to become healthy.
+    It fences node-03, node-04, node-05, node-06 and 7 more (makes them briefly ineligible) for about 0.2 s per move, or up to 5 s longer if Nomad's scheduler is slow. Each fence is chosen again just before its move, and covers at most 64 nodes.
+    Fencing causes 42 eligibility writes and about 25 evaluations in Nomad. A node keeps only its last ten events, and each write adds one.
     ");
-    let (id, _run) = rig.start(Pace { step: true, ..Pace::default() }).await;
-    let first = rig.wait_for_pause().await;
-    let foreseen = preflight.fences.iter().map(|fence| fence.node.as_str()).collect_vec();
-    assert!(first.fence.len() > 1 && first.fence.iter().all(|post| foreseen.contains(&post.name.as_str())));
+    let (id, _run) = harness.start(Pace { step: true, ..Pace::default() }).await;
+    let first = harness.wait_for_pause().await;
+    let predicted = preflight.fences.iter().map(|fence| fence.node.as_str()).collect_vec();
+    assert!(first.fence.len() > 1 && first.fence.iter().all(|fenced| predicted.contains(&fenced.name.as_str())));
 
-    let refused = rig.replica().preflight(rig.plan.clone(), &started_by("two")).await.unwrap();
+    let refused = harness.replica().preflight(harness.plan.clone(), &started_by("two")).await.unwrap();
     let [lock] = &refused.failures().collect_vec()[..] else { panic!("{refused:?}") };
     assert_eq!(
         lock.text,

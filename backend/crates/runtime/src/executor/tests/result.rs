@@ -9,12 +9,12 @@ use plimsoll_shared::url::{PageRoute, PageUrl, PlanQuery};
 use super::*;
 
 /// Builds the run's page from the current cluster, and asserts that the list of runs agrees with it.
-fn page(rig: &Harness, run: &Run) -> RunPage {
+fn page(harness: &Harness, run: &Run) -> RunPage {
     let runs = [(run.id.clone(), Arc::new(run.clone()))].into_iter().collect();
-    let situation = RegionState { runs, ..fixtures::region_state(rig.with_nomad(|nomad| nomad.cluster().clone())) };
+    let state = RegionState { runs, ..fixtures::region_state(harness.with_nomad(|nomad| nomad.cluster().clone())) };
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let options = PlanOptions::default();
-    let presenter = Presenter::new(&situation, &audience, &options).unwrap();
+    let presenter = Presenter::new(&state, &audience, &options).unwrap();
     let page = presenter.run_page(&run.id).unwrap();
     assert_eq!(presenter.runs()[0].tally, page.report.summary.tally);
     page
@@ -23,16 +23,16 @@ fn page(rig: &Harness, run: &Run) -> RunPage {
 #[tokio::test(start_paused = true)]
 async fn a_stopped_run_shows_its_last_replacement_as_healthy_only_once_it_is() {
     for is_healthy in [true, false] {
-        let rig = Harness::one_gap();
-        rig.with_nomad(|nomad| nomad.faults.replacements_are_unhealthy = !is_healthy);
-        let (id, driving) = rig.start(Pace::default()).await;
+        let harness = Harness::one_gap();
+        harness.with_nomad(|nomad| nomad.faults.replacements_are_unhealthy = !is_healthy);
+        let (id, task) = harness.start(Pace::default()).await;
         sleep(Duration::from_secs(1)).await;
-        rig.send_command(&id, RunCommand::Stop).await;
-        let run = driving.await.unwrap();
-        assert_eq!(page(&rig, &run).report.moves[0].stage, Stage::Starting);
+        harness.send_command(&id, RunCommand::Stop).await;
+        let run = task.await.unwrap();
+        assert_eq!(page(&harness, &run).report.moves[0].stage, Stage::Starting);
 
         sleep(Duration::from_secs(60)).await;
-        let report = page(&rig, &run).report;
+        let report = page(&harness, &run).report;
         let detail = &report.summary.answer.detail;
         assert_eq!(report.moves[0].stage == Stage::Healthy, is_healthy);
         assert_eq!(detail.contains("no healthy replacement was seen"), !is_healthy, "{detail}");
@@ -43,12 +43,12 @@ async fn a_stopped_run_shows_its_last_replacement_as_healthy_only_once_it_is() {
 #[tokio::test(start_paused = true)]
 async fn planning_again_keeps_every_plan_option() {
     for query in ["goal=coverage", "goal=coverage&tolerance=5&max_moves=3&max_fence=20&exact=true&exclude=autoscaler"] {
-        let rig = Harness::with_options(
+        let harness = Harness::with_options(
             eleven_of_twelve(),
             &options_from_query(&PlanOptions::default(), &PlanQuery::parse(query)).unwrap(),
         );
-        rig.try_run().await.unwrap();
-        let again = PlanQuery::from(&page(&rig, &rig.journals().await[0]));
+        harness.try_run().await.unwrap();
+        let again = PlanQuery::from(&page(&harness, &harness.journals().await[0]));
         assert_eq!(PageUrl::from(PageRoute::Rebalance(again)).to_string(), format!("/rebalance?{query}"));
     }
 }

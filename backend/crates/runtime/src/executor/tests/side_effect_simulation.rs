@@ -14,10 +14,13 @@ use super::*;
 
 /// The time between two launches of the periodic job.
 const LAUNCH_PERIOD_SECONDS: i64 = 15;
+/// How many runs are simulated unless `RUNS` is set.
+const DEFAULT_RUNS: u64 = 80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum RiskyState {
     FailedDeployment,
+    /// The job has a newer version than its allocations, and Nomad has garbage-collected the deployment.
     CollectedDeployment,
     PausedDeployment,
     Canary,
@@ -47,7 +50,9 @@ impl RiskyState {
         };
         let Some(alloc) = random.choice(cluster.allocs().filter(is_eligible).collect_vec()) else { return };
         let mut job = Job::clone(&cluster.jobs[&alloc.key]);
-        nomad.tasks_down.extend((self == Self::CrashLoop).then(|| alloc.id.clone()));
+        if self == Self::CrashLoop {
+            nomad.tasks_down.insert(alloc.id.clone());
+        }
         nomad.edit(|cluster| {
             let status = match self {
                 Self::FailedDeployment | Self::FailedSystemDeployment => Some(DeploymentStatus::Failed),
@@ -57,14 +62,14 @@ impl RiskyState {
             if status.is_some() || self == Self::CollectedDeployment {
                 job.version += 1;
                 cluster.deployments.remove(&job.key);
-                status.into_iter().for_each(|status| {
+                if let Some(status) = status {
                     cluster.put_deployment(Deployment {
                         key: job.key.clone(),
                         create_index: 1,
                         status,
                         ..Deployment::default()
                     });
-                });
+                }
             }
             match self {
                 Self::Canary => {
@@ -108,29 +113,44 @@ impl SafetyChecker {
     fn check_call(&mut self, call: &str, object: &str, nomad: &Simulator, now: i64) {
         let cluster = nomad.cluster();
         let period = now / 1_000 / LAUNCH_PERIOD_SECONDS;
-        let mut holds = |it: bool, rule: &str| self.violations.extend((!it).then(|| rule.to_owned()));
+        let mut require = |condition: bool, rule: &str| {
+            if !condition {
+                self.violations.insert(rule.to_owned());
+            }
+        };
         let is_approved = |id: &AllocId| self.plan.moves.iter().any(|planned| planned.alloc == *id);
-        holds(cluster.allocs().all(|it| it.desired_run || is_approved(&it.id)), "only what was approved is stopped");
+        require(
+            cluster.allocs().all(|alloc| alloc.desired_run || is_approved(&alloc.id)),
+            "only what was approved is stopped",
+        );
         if cluster.nodes.values().all(|node| node.eligible) {
             self.last_unfenced_period = period;
         }
         let has_launches = cluster.jobs.values().any(|job| job.periodic.is_some());
-        holds(!has_launches || self.last_unfenced_period == period, "no job launches during a fence");
+        require(!has_launches || self.last_unfenced_period == period, "no job launches during a fence");
         if call == "fence" {
             let node = NodeId::from(object);
             let is_sticky =
-                |alloc: &Arc<Alloc>| cluster.group_of(alloc).is_some_and(|it| it.has(GroupFeature::StickyDisk));
-            let has_consent =
-                self.plan.moves.iter().any(|it| it.from_id == node && it.consent.contains(&Consent::StickyNeighbour));
-            holds(
-                has_consent || !cluster.allocs_on(&node).any(|it| it.is_live() && is_sticky(it)),
+                |alloc: &Arc<Alloc>| cluster.group_of(alloc).is_some_and(|group| group.has(GroupFeature::StickyDisk));
+            let has_consent = self
+                .plan
+                .moves
+                .iter()
+                .any(|planned| planned.from_id == node && planned.consent.contains(&Consent::StickyNeighbour));
+            require(
+                has_consent || !cluster.allocs_on(&node).any(|alloc| alloc.is_live() && is_sticky(alloc)),
                 "no sticky disk is fenced",
             );
         }
         if call == "stop" {
             let stopped = cluster.alloc(&object.into()).unwrap();
-            let works = |it: &&Arc<Alloc>| it.id != stopped.id && it.is_healthy() && !nomad.tasks_down.contains(&it.id);
-            holds(cluster.allocs_of(&stopped.key).any(|it| works(&it)), "no service loses its last working allocation");
+            let works = |alloc: &&Arc<Alloc>| {
+                alloc.id != stopped.id && alloc.is_healthy() && !nomad.tasks_down.contains(&alloc.id)
+            };
+            require(
+                cluster.allocs_of(&stopped.key).any(|alloc| works(&alloc)),
+                "no service loses its last working allocation",
+            );
         }
     }
 }
@@ -143,63 +163,66 @@ async fn simulate(seed: u64) -> (usize, BTreeSet<RiskyState>) {
     let cluster = ClusterSpec { history, nodes, allocs: 5 * nodes, system_jobs: 1, load: 0.5, seed }.build();
     let mut nomad = Simulator::new(cluster, seed, Default::default());
     let states = Arc::new(Mutex::new(BTreeSet::new()));
-    let mut trouble = {
+    let mut add_risky_states = {
         let mut random = random.fork();
         let states = states.clone();
-        move |nomad: &mut Simulator, chance: f64, among: &[RiskyState]| {
-            for state in among.iter().filter(|_| random.f64() < chance).collect_vec() {
+        move |nomad: &mut Simulator, chance: f64, candidates: &[RiskyState]| {
+            for state in candidates.iter().filter(|_| random.f64() < chance).collect_vec() {
                 state.apply_to_random_job(nomad, &mut random);
                 states.lock().unwrap().insert(*state);
             }
         }
     };
-    trouble(&mut nomad, 0.2, &RiskyState::ALL);
+    add_risky_states(&mut nomad, 0.2, &RiskyState::ALL);
     let options = PlanOptions { exact: random.u8(..4) == 0, max_moves: 6, ..PlanOptions::default() };
-    let rig = Harness::with_options(nomad.cluster().clone(), &options);
-    rig.with_nomad(|world| world.tasks_down = nomad.tasks_down);
+    let harness = Harness::with_options(nomad.cluster().clone(), &options);
+    harness.with_nomad(|world| world.tasks_down = nomad.tasks_down);
 
-    let referee = Arc::new(Mutex::new(SafetyChecker {
-        plan: rig.plan.clone(),
+    let checker = Arc::new(Mutex::new(SafetyChecker {
+        plan: harness.plan.clone(),
         last_unfenced_period: 0,
         violations: BTreeSet::new(),
     }));
-    let watcher = referee.clone();
-    let clock = rig.clock;
-    rig.nomad.state().interceptor = Box::new(move |call, object, world| {
-        watcher.lock().unwrap().check_call(call, object, &world.nomad, clock.now().0);
+    let shared_checker = checker.clone();
+    let clock = harness.clock;
+    harness.nomad.state().interceptor = Box::new(move |call, object, world| {
+        shared_checker.lock().unwrap().check_call(call, object, &world.nomad, clock.now().0);
         // Change the cluster just before a read, so that the run has a chance to notice.
         match call {
-            "picture" => trouble(&mut world.nomad, 0.02, &RiskyState::ALL),
-            "health" => trouble(&mut world.nomad, 0.1, &[RiskyState::CrashLoop]),
+            "read_cluster" => add_risky_states(&mut world.nomad, 0.02, &RiskyState::ALL),
+            "health" => add_risky_states(&mut world.nomad, 0.1, &[RiskyState::CrashLoop]),
             _ => {}
         }
         None
     });
-    let launch = StartOptions {
+    let start_options = StartOptions {
         pace: Pace { parallel: random.choice([1, 4]).unwrap(), step: false },
         unattended: true,
         ..started_by("one")
     };
     let mut log = String::new();
-    if let Ok((_, driving)) = rig.executor.start(rig.plan.clone(), launch).await {
-        log = driving.await.unwrap().log.iter().map(|line| &line.text).join("\n");
+    if let Ok((_, task)) = harness.executor.start(harness.plan.clone(), start_options).await {
+        log = task.await.unwrap().log.iter().map(|line| &line.text).join("\n");
     }
-    assert_eq!((&referee.lock().unwrap().violations, rig.ineligible()), (&BTreeSet::new(), vec![]), "{seed}:\n{log}");
-    (rig.stopped().len(), states.lock().unwrap().clone())
+    assert_eq!(
+        (&checker.lock().unwrap().violations, harness.ineligible()),
+        (&BTreeSet::new(), vec![]),
+        "{seed}:\n{log}"
+    );
+    (harness.stopped().len(), states.lock().unwrap().clone())
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_run_does_no_harm_to_jobs_in_risky_states() {
     let mut moves = BTreeMap::<_, usize>::new();
-    for seed in seeds(80) {
+    for seed in seeds(DEFAULT_RUNS) {
         let (moved, states) = simulate(seed).await;
         states.into_iter().for_each(|state| *moves.entry(state).or_default() += moved);
     }
-    println!("{} runs: moves made in those that met each state: {moves:?}", seeds(80).count());
-    assert!(
-        seeds(80).count() < 80 || moves.values().filter(|moved| **moved > 0).count() == RiskyState::ALL.len(),
-        "{moves:?}"
-    );
+    let runs = seeds(DEFAULT_RUNS).count() as u64;
+    println!("{runs} runs: moves made in those that met each state: {moves:?}");
+    let states_with_moves = moves.values().filter(|moved| **moved > 0).count();
+    assert!(runs < DEFAULT_RUNS || states_with_moves == RiskyState::ALL.len(), "{moves:?}");
 }
 
 #[test]
@@ -208,20 +231,20 @@ fn the_checker_catches_an_unchecked_fence_and_an_unchecked_stop() {
     deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
     deploy(&mut cluster, fixtures::system("ingress", 100), &["a", "b"]);
     let plan = fixtures::plan(&cluster, &PlanOptions::default()).unwrap();
-    let broken = RiskyState::ALL.map(|state| {
+    let violations = RiskyState::ALL.map(|state| {
         let mut nomad = Simulator::new(cluster.clone(), 1, Default::default());
-        let mut referee = SafetyChecker { plan: plan.clone(), last_unfenced_period: 0, violations: BTreeSet::new() };
+        let mut checker = SafetyChecker { plan: plan.clone(), last_unfenced_period: 0, violations: BTreeSet::new() };
         state.apply_to_random_job(&mut nomad, &mut Rng::with_seed(1));
-        referee.check_call("fence", "a", &nomad, 0);
+        checker.check_call("fence", "a", &nomad, 0);
         nomad.set_eligible(&"a".into(), false);
-        ["web-0", "web-1"].iter().for_each(|id| referee.check_call("stop", id, &nomad, LAUNCH_PERIOD_SECONDS * 1_000));
+        ["web-0", "web-1"].iter().for_each(|id| checker.check_call("stop", id, &nomad, LAUNCH_PERIOD_SECONDS * 1_000));
         for _ in 0..2 {
             [true, false].into_iter().for_each(|eligible| _ = nomad.set_eligible(&"a".into(), eligible));
         }
-        referee.check_call("node", "a", &nomad, 0);
-        format!("{state:?}: {}", referee.violations.iter().join("; ")).trim_end().to_owned()
+        checker.check_call("node", "a", &nomad, 0);
+        format!("{state:?}: {}", checker.violations.iter().join("; ")).trim_end().to_owned()
     });
-    insta::assert_snapshot!(broken.join("\n"), @r"
+    insta::assert_snapshot!(violations.join("\n"), @r"
     FailedDeployment:
     CollectedDeployment: only what was approved is stopped
     PausedDeployment:

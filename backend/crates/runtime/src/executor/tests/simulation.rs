@@ -11,9 +11,35 @@ use plimsoll_shared::ids::{AllocId, NodeId};
 use super::*;
 use crate::executor::simulated::World;
 
+/// How many runs are simulated unless `RUNS` is set.
+const DEFAULT_RUNS: u64 = 300;
 /// A live replica must lift the fence within this time after a crash.
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(45);
 
+#[derive(Clone, Copy)]
+enum RandomChange {
+    MakeNodeIneligible,
+    DrainNode,
+    FailAlloc,
+    StopAlloc,
+    UpdateJob,
+    AddJob,
+    ToggleUnhealthyReplacements,
+}
+
+impl RandomChange {
+    const ALL: [Self; 7] = [
+        Self::MakeNodeIneligible,
+        Self::DrainNode,
+        Self::FailAlloc,
+        Self::StopAlloc,
+        Self::UpdateJob,
+        Self::AddJob,
+        Self::ToggleUnhealthyReplacements,
+    ];
+}
+
+/// Sees every call to the cluster: checks the invariants, and injects faults and random changes.
 struct InvariantChecker {
     random: Rng,
     plan: Plan,
@@ -43,7 +69,7 @@ impl InvariantChecker {
         if self.random.f64() < self.churn_chance {
             self.apply_random_change(call, world);
         }
-        self.has_unseen_loss &= call != "picture";
+        self.has_unseen_loss &= call != "read_cluster";
         let fault = self.random_fault();
         if call == "stop" && fault.as_ref().is_none_or(|fault| fault.takes_effect) {
             self.stops_applied.push(object.into());
@@ -66,9 +92,9 @@ impl InvariantChecker {
     }
 
     fn check_invariants(&mut self, call: &str, object: &str, world: &World) -> Result<(), &'static str> {
-        let holds = |it: bool, invariant| if it { Ok(()) } else { Err(invariant) };
+        let require = |condition: bool, invariant| if condition { Ok(()) } else { Err(invariant) };
         if call == "lift" {
-            return holds(
+            return require(
                 !self.operator_nodes.contains(&object.into()),
                 "a node that an operator made ineligible stays ineligible",
             );
@@ -77,27 +103,29 @@ impl InvariantChecker {
         }
         let cluster = world.nomad.cluster();
         let run = stored_runs(world).last().ok_or("a run is in the journal")?;
-        let is_claimed = |id: &NodeId| run.fence.iter().any(|post| post.node == *id);
-        holds(self.fenced(cluster).all(is_claimed), "there is never more than one fence")?;
+        let is_in_fence = |id: &NodeId| run.fence.iter().any(|fenced| fenced.node == *id);
+        require(self.fenced(cluster).all(is_in_fence), "there is never more than one fence")?;
         if call == "fence" {
-            return holds(run.phase == Phase::Fencing && is_claimed(&object.into()), "a fence is journalled first");
+            return require(run.phase == Phase::Fencing && is_in_fence(&object.into()), "a fence is journalled first");
         }
         let id = AllocId::from(object);
-        let planned = self.plan.moves.iter().find(|it| it.alloc == id).ok_or("only what was approved is stopped")?;
-        let is_intended = run.phase == Phase::Stopping && run.current().is_some_and(|it| it.planned.alloc == id);
-        holds(is_intended, "a stop is journalled first")?;
-        holds(!self.stops_sent.contains(&id), "nothing is stopped twice")?;
-        holds(!cluster.nodes[&planned.from_id].eligible, "the source is fenced during a stop")?;
+        let planned =
+            self.plan.moves.iter().find(|planned| planned.alloc == id).ok_or("only what was approved is stopped")?;
+        let is_intended =
+            run.phase == Phase::Stopping && run.current().is_some_and(|record| record.planned.alloc == id);
+        require(is_intended, "a stop is journalled first")?;
+        require(!self.stops_sent.contains(&id), "nothing is stopped twice")?;
+        require(!cluster.nodes[&planned.from_id].eligible, "the source is fenced during a stop")?;
 
         let stopped = self.stops_sent.iter().filter_map(|id| cluster.alloc(id)).filter(|old| !old.desired_run);
         let replacements = stopped.filter_map(|old| cluster.alloc(old.next.as_ref()?));
         let starting = replacements.filter(|new| new.is_live() && new.healthy.is_none()).collect_vec();
-        holds(starting.len() < self.parallel, "the pace is kept")?;
-        holds(starting.iter().all(|new| new.key != planned.key), "a job has one move at a time")?;
+        require(starting.len() < self.parallel, "the pace is kept")?;
+        require(starting.iter().all(|new| new.key != planned.key), "a job has one move at a time")?;
         let group = &cluster.alloc(&id).ok_or("what is stopped exists")?.group;
-        let is_whole =
+        let is_at_count =
             cluster.healthy_count(&planned.key, group) >= cluster.jobs[&planned.key].group(group).unwrap().count;
-        holds(is_whole || self.has_unseen_loss, "a group below its count is not moved")?;
+        require(is_at_count || self.has_unseen_loss, "a group below its count is not moved")?;
         self.stops_sent.push(id);
         Ok(())
     }
@@ -120,25 +148,27 @@ impl InvariantChecker {
 
     fn apply_random_change(&mut self, call: &str, world: &mut World) {
         // Avoid the documented blind spot: during an unanswered fence write, an operator's change looks like the run's.
-        let runs =
-            stored_runs(world).flat_map(|run| run.fence).filter(|post| matches!(post.write, FenceWrite::Intended(_)));
-        let unsure = runs.map(|post| post.node).collect_vec();
+        let fences = stored_runs(world).flat_map(|run| run.fence);
+        let unanswered = fences.filter(|fenced| matches!(fenced.write, FenceWrite::Intended(_)));
+        let blind_spots = unanswered.map(|fenced| fenced.node).collect_vec();
         let nomad = &mut world.nomad;
         let cluster = nomad.cluster().clone();
         let node = self.random.choice(cluster.nodes.values()).unwrap();
         let alloc = self.random.choice(cluster.allocs().collect_vec()).unwrap();
-        let kind = self.random.usize(..7);
-        self.has_unseen_loss |= matches!(kind, 1..=3);
-        match kind {
+        let change = RandomChange::ALL[self.random.usize(..RandomChange::ALL.len())];
+        self.has_unseen_loss |=
+            matches!(change, RandomChange::DrainNode | RandomChange::FailAlloc | RandomChange::StopAlloc);
+        let may_be_lifting = ["lift", "node", "renew", "read_command", "read_journal", "write_command"].contains(&call);
+        match change {
             // The run cannot notice a drain that starts between reading a node and lifting its fence.
-            1 if !node.eligible
-                && ["lift", "node", "renew", "read_orders", "read_journal", "write_orders"].contains(&call) => {}
-            0 if !node.eligible || unsure.contains(&node.id) || call == "write_journal" => {}
-            0 => {
+            RandomChange::DrainNode if !node.eligible && may_be_lifting => {}
+            RandomChange::MakeNodeIneligible
+                if !node.eligible || blind_spots.contains(&node.id) || call == "write_journal" => {}
+            RandomChange::MakeNodeIneligible => {
                 nomad.set_eligible(&node.id, false);
                 self.operator_nodes.insert(node.id.clone());
             }
-            1 => {
+            RandomChange::DrainNode => {
                 let WriteIndex { index, at } = nomad.next_write_index();
                 let mut node = Node::clone(node);
                 node.events.push(NodeEvent { index, at, kind: NodeEventKind::Drain, message: "Drain".into() });
@@ -147,32 +177,34 @@ impl InvariantChecker {
                 self.operator_nodes.insert(node.id.clone());
                 nomad.edit(|cluster| cluster.put_node(node));
             }
-            2 => nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed)),
-            3 => drop(nomad.stop(&alloc.id)),
-            4 => update(nomad, &alloc.key.job),
-            5 => {
-                let thief = service(&format!("thief{}", self.random.u32(..)), 1, self.random.i64(100..3_000));
-                nomad.edit(|cluster| deploy(cluster, thief, &[node.id.as_str()]));
+            RandomChange::FailAlloc => {
+                nomad.edit(|cluster| cluster.edit_alloc(&alloc.id, |alloc| alloc.status = AllocStatus::Failed))
             }
-            _ => nomad.faults.replacements_are_unhealthy ^= true,
+            RandomChange::StopAlloc => drop(nomad.stop(&alloc.id)),
+            RandomChange::UpdateJob => update(nomad, &alloc.key.job),
+            RandomChange::AddJob => {
+                let new_job = service(&format!("added{}", self.random.u32(..)), 1, self.random.i64(100..3_000));
+                nomad.edit(|cluster| deploy(cluster, new_job, &[node.id.as_str()]));
+            }
+            RandomChange::ToggleUnhealthyReplacements => nomad.faults.replacements_are_unhealthy ^= true,
         }
     }
 }
 
 fn stored_runs(world: &World) -> impl Iterator<Item = Run> {
-    let heads = world.variables.iter().filter(|(key, _)| key.kind == VariableKind::Header);
-    heads.map(|(_, entry)| Run::from_journal(&entry.text, entry.written).unwrap())
+    let headers = world.variables.iter().filter(|(key, _)| key.kind == VariableKind::Header);
+    headers.map(|(_, entry)| Run::from_journal(&entry.text, entry.written).unwrap())
 }
 
 fn random_harness(random: &mut Rng) -> Harness {
     loop {
         let history = random.choice(ClusterHistory::ALL).unwrap();
         let nodes = random.usize(4..9);
-        let recipe = ClusterSpec { history, nodes, allocs: 6 * nodes, system_jobs: 1, load: 0.6, seed: random.u64(..) };
+        let spec = ClusterSpec { history, nodes, allocs: 6 * nodes, system_jobs: 1, load: 0.6, seed: random.u64(..) };
         let options = PlanOptions { exact: random.bool(), max_moves: random.usize(1..8), ..PlanOptions::default() };
-        let rig = Harness::with_options(recipe.build(), &options);
-        if !rig.plan.moves.is_empty() {
-            return rig;
+        let harness = Harness::with_options(spec.build(), &options);
+        if !harness.plan.moves.is_empty() {
+            return harness;
         }
     }
 }
@@ -180,11 +212,11 @@ fn random_harness(random: &mut Rng) -> Harness {
 /// Simulates one run, and returns a word for how it ended.
 async fn simulate(seed: u64) -> &'static str {
     let mut random = Rng::with_seed(seed);
-    let rig = random_harness(&mut random);
+    let harness = random_harness(&mut random);
     let pace = Pace { parallel: random.choice([1, 1, 3]).unwrap(), step: random.u8(..8) == 0 };
-    let referee = Arc::new(Mutex::new(InvariantChecker {
+    let checker = Arc::new(Mutex::new(InvariantChecker {
         random: random.fork(),
-        plan: rig.plan.clone(),
+        plan: harness.plan.clone(),
         parallel: pace.parallel,
         fault_chance: random.choice([0.0, 0.0, 0.01, 0.05]).unwrap(),
         churn_chance: random.choice([0.0, 0.01, 0.05]).unwrap(),
@@ -195,35 +227,35 @@ async fn simulate(seed: u64) -> &'static str {
         has_unseen_loss: false,
         violations: Vec::new(),
     }));
-    let watcher = referee.clone();
-    rig.nomad.state().interceptor =
-        Box::new(move |call, object, world| watcher.lock().unwrap().on_call(call, object, world));
-    let fenced = || rig.with_nomad(|nomad| referee.lock().unwrap().fenced(nomad.cluster()).count());
+    let shared_checker = checker.clone();
+    harness.nomad.state().interceptor =
+        Box::new(move |call, object, world| shared_checker.lock().unwrap().on_call(call, object, world));
+    let fenced = || harness.with_nomad(|nomad| checker.lock().unwrap().fenced(nomad.cluster()).count());
 
-    let other = rig.replica();
-    let launch = StartOptions { pace, unattended: random.u8(..4) == 0, ..started_by("one") };
+    let other = harness.replica();
+    let start_options = StartOptions { pace, unattended: random.u8(..4) == 0, ..started_by("one") };
     let mut ended = None;
-    if let Ok((id, driving)) = rig.executor.start(rig.plan.clone(), launch).await {
-        let mut lives = if random.u8(..4) == 0 { random.usize(..12) } else { usize::MAX };
-        let restless = random.bool();
-        while !driving.is_finished() && lives > 0 {
-            let longest = random.choice([100, 400, 4_000]).unwrap();
-            sleep(Duration::from_millis(random.u64(1..longest))).await;
-            let run = rig.executor.region.state().runs[&id].clone();
+    if let Ok((id, task)) = harness.executor.start(harness.plan.clone(), start_options).await {
+        let mut turns_until_crash = if random.u8(..4) == 0 { random.usize(..12) } else { usize::MAX };
+        let may_interrupt = random.bool();
+        while !task.is_finished() && turns_until_crash > 0 {
+            let max_millis = random.choice([100, 400, 4_000]).unwrap();
+            sleep(Duration::from_millis(random.u64(1..max_millis))).await;
+            let run = harness.executor.region.state().runs[&id].clone();
             assert!(!run.is_paused() || fenced() == 0, "{seed}: a paused run has no fence");
-            let order = match random.u8(..40) {
-                0 if restless => Some(RunCommand::Stop),
-                1..6 if restless => Some(RunCommand::Pause),
+            let command = match random.u8(..40) {
+                0 if may_interrupt => Some(RunCommand::Stop),
+                1..6 if may_interrupt => Some(RunCommand::Pause),
                 ..20 if run.is_paused() => random.choice([RunCommand::Resume, RunCommand::Step]),
                 _ => None,
             };
-            if let Some(order) = order {
-                _ = random.choice([&rig.executor, &other]).unwrap().send_command(&id, order, "two").await;
+            if let Some(command) = command {
+                _ = random.choice([&harness.executor, &other]).unwrap().send_command(&id, command, "two").await;
             }
-            lives -= 1;
+            turns_until_crash -= 1;
         }
-        driving.abort();
-        ended = driving.await.map_err(|error| assert!(error.is_cancelled(), "{seed}: {error}")).ok();
+        task.abort();
+        ended = task.await.map_err(|error| assert!(error.is_cancelled(), "{seed}: {error}")).ok();
     }
     if let Some(run) = &ended {
         assert!(
@@ -232,18 +264,18 @@ async fn simulate(seed: u64) -> &'static str {
         );
     }
 
-    let stops = referee.lock().unwrap().disable_faults();
+    let stops = checker.lock().unwrap().disable_faults();
     let began = Instant::now();
     other.recover(RECOVERY_TIMEOUT).await.unwrap();
     assert!(fenced() == 0 && began.elapsed() < RECOVERY_TIMEOUT, "{seed}: a recovery lifts every fence in time");
-    assert_eq!(referee.lock().unwrap().disable_faults(), stops, "{seed}: a recovery stops nothing");
-    let run = rig.journals().await.pop();
+    assert_eq!(checker.lock().unwrap().disable_faults(), stops, "{seed}: a recovery stops nothing");
+    let run = harness.journals().await.pop();
     let log = run.iter().flat_map(|run| &run.log).map(|line| &line.text).join("\n");
-    assert_eq!(referee.lock().unwrap().violations, NONE, "{seed}:\n{log}");
+    assert_eq!(checker.lock().unwrap().violations, NONE, "{seed}:\n{log}");
 
     let Some(run) = run else { return "refused" };
     assert!(run.is_over(), "{seed}: no journal stays open");
-    for id in &referee.lock().unwrap().stops_applied {
+    for id in &checker.lock().unwrap().stops_applied {
         let record = run.moves.iter().find(|record| record.planned.alloc == *id).unwrap();
         assert!(!record.is_pending() && record.stage != Stage::Skipped, "{seed}: each stop is in the result");
         assert!(
@@ -261,11 +293,11 @@ async fn simulate(seed: u64) -> &'static str {
 
 #[tokio::test(start_paused = true)]
 async fn no_invariant_is_broken() {
-    let runs = seeds(120).count();
+    let runs = seeds(DEFAULT_RUNS).count() as u64;
     let mut endings = BTreeMap::<_, u64>::new();
-    for seed in seeds(120) {
+    for seed in seeds(DEFAULT_RUNS) {
         *endings.entry(simulate(seed).await).or_default() += 1;
     }
     println!("{runs} runs: {endings:?}");
-    assert!(endings.len() == 5 || runs < 120, "{endings:?}");
+    assert!(endings.len() == 5 || runs < DEFAULT_RUNS, "not every kind of ending occurred: {endings:?}");
 }

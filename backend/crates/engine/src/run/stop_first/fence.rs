@@ -1,0 +1,202 @@
+//! Chooses the fence for a move, and records the results of setting and lifting it.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use plimsoll_cluster::analysis::Analysis;
+use plimsoll_cluster::health::HealthByGroup;
+use plimsoll_cluster::model::{FenceWrite, FencedNode, MAX_AUTO_LIFT_AGE, Node, NodeEventKind};
+use plimsoll_cluster::periodic;
+use plimsoll_shared::domain::{FenceCost, Outcome};
+use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::text;
+use plimsoll_shared::time::Timestamp;
+
+use crate::plan::{BlockerCause, MoveBlocker, OnBlocked, ValidatedMove};
+use crate::run::{MAX_LOG_ENTRIES, Phase, Run};
+
+/// If setting the fence takes longer than this, the check before it is too old to rely on.
+const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_LIFT_ATTEMPTS: u32 = 20;
+/// The most nodes that a log line about a lift names.
+const MAX_NAMES: usize = 8;
+
+/// What happened to one node when the fence was lifted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum LiftOutcome {
+    Eligible,
+    /// The node is ineligible, but its events do not show that the run made it so.
+    NotOurs,
+    /// The node is still fenced: the fence is so old that somebody may now want the node to stay ineligible.
+    TooOld,
+    /// The node is still fenced: making it eligible would make Nomad stop or restart something.
+    Harmful,
+    /// An operator has chosen to keep the node ineligible.
+    KeptIneligible,
+}
+
+impl Run {
+    /// Each node of the latest fence, with what is known about the write that made it ineligible.
+    pub fn fence_writes(&self) -> impl Iterator<Item = (NodeId, FenceWrite)> {
+        self.fence.iter().map(|fenced| (fenced.node.clone(), fenced.write))
+    }
+
+    /// The nodes that the run could not make eligible again. Empty until the run is over.
+    pub fn nodes_left_fenced(&self) -> impl Iterator<Item = &FencedNode> {
+        self.fence.iter().filter(|fenced| self.is_over() && !fenced.lifted)
+    }
+
+    /// Widens the current move's fence for any moves that can share it. Fails if a periodic job is about to launch on
+    /// the fenced nodes.
+    pub(in crate::run) fn choose_fence(
+        &mut self,
+        validated: ValidatedMove,
+        analysis: &Analysis,
+        health: &HealthByGroup,
+        now: Timestamp,
+    ) -> Result<ValidatedMove, MoveBlocker> {
+        let cluster = analysis.cluster();
+        let (validated, shared_moves) = self.share_fence(validated, analysis, health, now);
+        let nodes = validated.fence.iter().filter_map(|id| cluster.nodes.get(id)).map(|node| &**node).collect_vec();
+        if let Some(launch) = periodic::blocking_launch(cluster, &nodes, now) {
+            self.transient.retry_in = Some(launch.wait);
+            let why = format!("{} is due to launch around now, and would skip the fenced nodes", launch.job);
+            return Err(MoveBlocker::new(BlockerCause::Scheduler, OnBlocked::Wait, why));
+        }
+        self.transient.stop_first.shared_moves = shared_moves.into();
+        Ok(validated)
+    }
+
+    /// Records the intended fence, so that the driver journals it before making any node ineligible.
+    pub(in crate::run) fn begin_fencing(&mut self, validated: ValidatedMove, analysis: Analysis, now: Timestamp) {
+        let cluster = analysis.cluster();
+        self.fence.clear();
+        for node in validated.fence.iter().filter_map(|id| cluster.nodes.get(id)) {
+            self.fence.push(FencedNode {
+                node: node.id.clone(),
+                name: node.name.clone(),
+                write: FenceWrite::Intended(None),
+                lifted: false,
+            });
+            self.save_events_about_to_be_dropped(node);
+        }
+        self.prepare_tracking(validated.outcomes, cluster);
+        self.transient.other_jobs.set_baseline(analysis, validated.fence);
+        self.enter(Phase::Fencing, now);
+    }
+
+    /// Setting and lifting a fence add one event each, and Nomad then drops the node's oldest events. This saves those
+    /// that are not about eligibility.
+    fn save_events_about_to_be_dropped(&mut self, node: &Node) {
+        let dropped_count = (node.events.len() + 2).saturating_sub(Node::MAX_EVENTS);
+        for event in node.events.iter().take(dropped_count) {
+            if matches!(event.kind, NodeEventKind::Drain | NodeEventKind::Other) {
+                self.saved_events.push((node.name.clone(), event.clone()));
+            }
+        }
+        self.saved_events.drain(..self.saved_events.len().saturating_sub(MAX_LOG_ENTRIES));
+    }
+
+    pub(super) fn on_fenced(
+        &mut self,
+        writes: Vec<FenceWrite>,
+        error: Option<String>,
+        began: Timestamp,
+        now: Timestamp,
+    ) {
+        for (fenced, write) in self.fence.iter_mut().zip(writes) {
+            fenced.write = write;
+        }
+        let Some(record) = self.moves.get_mut(self.current) else { return };
+        record.tracking.fenced_at = began;
+        record.tracking.fence_index = self.fence.iter().find_map(|fenced| fenced.write.index());
+        let job = record.planned.key.clone();
+        let error = error.or_else(|| (now.since(self.since) > FENCING_TIMEOUT).then(|| "it took too long".to_owned()));
+        if let Some(cause) = error {
+            return self.halt(format!("the fence could not be set, so nothing was stopped: {cause}"), now);
+        }
+        if let Some(source) = self.fence.first().filter(|source| source.write == FenceWrite::NotOurs) {
+            self.pause_for_job(&job, format!("somebody else has just made {} ineligible", source.name), now);
+            return self.begin_lifting(now);
+        }
+        let names = text::list(self.nodes_fenced_by_run().map(|fenced| &fenced.name), usize::MAX);
+        self.add_log_line(now, format!("Fenced {names} (briefly ineligible)."));
+        self.enter(Phase::Stopping, now);
+    }
+
+    /// The nodes of the latest fence that the run has, or may have, made ineligible itself.
+    fn nodes_fenced_by_run(&self) -> impl Iterator<Item = &FencedNode> {
+        self.fence.iter().filter(|fenced| fenced.write != FenceWrite::NotOurs)
+    }
+
+    pub(in crate::run) fn begin_lifting(&mut self, now: Timestamp) {
+        if self.phase != Phase::Lifting {
+            self.enter(Phase::Lifting, now);
+        }
+    }
+
+    pub(super) fn on_lifted(&mut self, results: Vec<Result<LiftOutcome, String>>, ended: Timestamp, now: Timestamp) {
+        let node_count = self.nodes_fenced_by_run().count();
+        for (fenced, result) in self.fence.iter_mut().zip(&results) {
+            fenced.lifted = !matches!(result, Err(_) | Ok(LiftOutcome::TooOld | LiftOutcome::Harmful));
+            if *result == Ok(LiftOutcome::KeptIneligible) {
+                fenced.write = FenceWrite::NotOurs;
+            }
+        }
+        if results.iter().any(Result::is_err) && self.transient.attempts < MAX_LIFT_ATTEMPTS {
+            // Stay in this phase, so that the driver tries again.
+            return;
+        }
+        self.report_lift(&results, node_count, now);
+
+        // Moves that shared the fence have the same `fenced_at`.
+        let fenced_at = self.current().map(|record| record.tracking.fenced_at);
+        for record in self.moves.iter_mut().filter(|record| Some(record.tracking.fenced_at) == fenced_at) {
+            record.tracking.since = now;
+            if record.tracking.fence_index.is_some() {
+                let millis = ended.millis_since(record.tracking.fenced_at);
+                record.result.fence = Some(FenceCost { nodes: node_count, millis });
+            }
+        }
+        self.advance(now);
+    }
+
+    /// Logs the result of a lift, and halts the run if any node is still fenced.
+    fn report_lift(&mut self, results: &[Result<LiftOutcome, String>], node_count: usize, now: Timestamp) {
+        let names_with = |outcome: LiftOutcome| {
+            let matching = self.fence.iter().zip(results).filter(|(_, result)| result.as_ref() == Ok(&outcome));
+            text::list(matching.map(|(fenced, _)| &fenced.name), MAX_NAMES)
+        };
+        let too_old = names_with(LiftOutcome::TooOld);
+        let harmful = names_with(LiftOutcome::Harmful);
+        let kept = names_with(LiftOutcome::KeptIneligible);
+        let not_ours = names_with(LiftOutcome::NotOurs);
+
+        if let Some(cause) = results.iter().find_map(|result| result.as_ref().err()) {
+            let still_fenced = self.fence.iter().filter(|fenced| !fenced.lifted).map(|fenced| &fenced.name);
+            let why = format!("{} could not be made eligible again: {cause}", text::list(still_fenced, MAX_NAMES));
+            self.add_log_line(now, text::sentence(&why));
+            self.end(Outcome::Halted, why);
+        } else if !too_old.is_empty() {
+            let age = text::format_duration(MAX_AUTO_LIFT_AGE);
+            let why = format!("the fence on {too_old} is more than {age} old, so only an operator may lift it");
+            self.add_log_line(now, text::capitalised_sentence(&why));
+            self.end(Outcome::Halted, why);
+        } else if !harmful.is_empty() {
+            let why = format!("the fence on {harmful} was not lifted, because that would stop or restart another job");
+            self.add_log_line(now, text::capitalised_sentence(&why));
+            self.end(Outcome::Halted, why);
+        } else if !kept.is_empty() {
+            self.add_log_line(now, format!("Left ineligible, as asked: {kept}."));
+        } else if node_count > 0 {
+            let line = if not_ours.is_empty() { "All fenced nodes are eligible again." } else { "Lifted the fence." };
+            self.add_log_line(now, line.to_owned());
+        }
+        if !not_ours.is_empty() {
+            self.add_log_line(
+                now,
+                format!("Left ineligible, because somebody else seems to have set that: {not_ours}."),
+            );
+        }
+    }
+}
