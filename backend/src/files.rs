@@ -3,7 +3,6 @@
 #[cfg(test)]
 mod fuzz;
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -19,6 +18,7 @@ use serde_json::value::RawValue;
 const SIZE_LIMIT: u64 = 1 << 30;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
+/// A kind of file that Plimsoll writes and can read back.
 pub trait Document: DeserializeOwned {
     const NAME: &str;
     const FORMAT: u32;
@@ -49,6 +49,7 @@ pub fn read<D: Document>(path: &Path) -> Result<D> {
 }
 
 pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
+    /// The fields that show which kind of document this is.
     #[derive(Deserialize)]
     struct Header<'a> {
         #[serde(borrow)]
@@ -58,22 +59,24 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
     }
 
     if bytes.starts_with(&GZIP_MAGIC) {
-        let unpacked =
+        let decompressed =
             read_up_to_limit(flate2::read::MultiGzDecoder::new(bytes)).context("its gzip is damaged or cut short")?;
-        ensure!(!unpacked.starts_with(&GZIP_MAGIC), "it is gzipped twice; unpack it once");
-        return parse(&unpacked);
+        ensure!(!decompressed.starts_with(&GZIP_MAGIC), "it is gzipped twice; unpack it once");
+        return parse(&decompressed);
     }
-    let again = format!("make it again with `{}`", D::CREATED_BY);
-    let text = text(bytes).with_context(|| format!("it is neither UTF-8 nor UTF-16; {again}"))?;
-    ensure!(!text.trim().is_empty(), "it is empty; {again}");
+    let next_step = format!("make it again with `{}`", D::CREATED_BY);
+    // `decode` switches to UTF-16 if there is a byte-order mark for it.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!is_malformed, "it is neither UTF-8 nor UTF-16; {next_step}");
+    ensure!(!text.trim().is_empty(), "it is empty; {next_step}");
 
     // Text that starts with a number fails with a type error first, so parse again to get the syntax error.
     let header =
         serde_json::from_str(&text).map_err(|error| serde_json::from_str::<IgnoredAny>(&text).err().unwrap_or(error));
     let number = |format: Option<&RawValue>| format?.get().parse::<u64>().ok();
     let kind = match header {
-        Err(error) if error.is_eof() => bail!("it is cut short at line {}; {again}", error.line()),
-        Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {again}"),
+        Err(error) if error.is_eof() => bail!("it is cut short at line {}; {next_step}", error.line()),
+        Err(error) if error.is_syntax() => bail!("it is not JSON ({error}); {next_step}"),
         Ok(Header { format, moves: Some(_), .. }) => Some((Plan::NAME, number(format))),
         Ok(Header { format, nodes: Some(_), .. }) => Some((Snapshot::NAME, number(format))),
         _ => None,
@@ -83,28 +86,12 @@ pub fn parse<D: Document>(bytes: &[u8]) -> Result<D> {
         Some((name, _)) if name != D::NAME => {
             bail!("it is a {name}, not a {}; make one with `{}`", D::NAME, D::CREATED_BY)
         }
-        Some((_, None)) => bail!("its `format` is not a whole number; {again}"),
+        Some((_, None)) => bail!("its `format` is not a whole number; {next_step}"),
         Some((_, Some(format))) if format > D::FORMAT.into() => {
             bail!("it has format {format}, and this release reads up to {}; upgrade Plimsoll", D::FORMAT)
         }
         Some(_) => serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))
-            .or_else(|error| bail!("it is damaged ({error}); {again}")),
-    }
-}
-
-/// `None` unless it is UTF-8 or UTF-16.
-pub fn text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    let (text, _, malformed) = encoding_of(bytes).decode(bytes);
-    (!malformed).then_some(text)
-}
-
-/// JSON and tokens start with an ASCII character, so a zero byte gives away UTF-16 that has no byte-order mark.
-/// A mark overrides this guess.
-fn encoding_of(bytes: &[u8]) -> &'static encoding_rs::Encoding {
-    match bytes {
-        [0, _, ..] => encoding_rs::UTF_16BE,
-        [_, 0, ..] => encoding_rs::UTF_16LE,
-        _ => encoding_rs::UTF_8,
+            .or_else(|error| bail!("it is damaged ({error}); {next_step}")),
     }
 }
 
@@ -135,12 +122,11 @@ mod tests {
         let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(PLAN.as_bytes()).unwrap();
-        let marked = format!("\u{feff}{}", PLAN.replace('\n', "\r\n"));
+        let with_bom = format!("\u{feff}{}", PLAN.replace('\n', "\r\n"));
         let saved = [
-            utf16(&marked, u16::to_le_bytes),
-            utf16(&marked, u16::to_be_bytes),
-            utf16(PLAN, u16::to_le_bytes),
-            marked.into_bytes(),
+            utf16(&with_bom, u16::to_le_bytes),
+            utf16(&with_bom, u16::to_be_bytes),
+            with_bom.into_bytes(),
             gzip.finish().unwrap(),
         ];
         for bytes in saved {
@@ -158,11 +144,11 @@ mod tests {
 
     #[test]
     fn a_refusal_names_the_cause_and_the_next_step() {
-        let refusals = [
+        let errors = [
             parse_error::<Plan>(" \n"),
             parse_error::<Plan>(r#"{"format": 1, "moves": ["#),
-            parse_error::<Plan>("One move makes room"),
-            parse_error::<Plan>("3 moves make room"),
+            parse_error::<Plan>("One move frees capacity"),
+            parse_error::<Plan>("3 moves free capacity"),
             parse_error::<Plan>(r#"{"jobs": []}"#),
             parse_error::<Plan>(r#"{"format": 2, "moves": []}"#),
             parse_error::<Plan>(r#"{"format": 1, "moves": [{"alloc": 7}]}"#),
@@ -170,6 +156,6 @@ mod tests {
             parse_error::<Snapshot>(PLAN),
             parse_error::<Plan>(r#"{"format": "1", "moves": []}"#),
         ];
-        insta::assert_snapshot!(refusals.join("\n"));
+        insta::assert_snapshot!(errors.join("\n"));
     }
 }

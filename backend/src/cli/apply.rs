@@ -17,11 +17,13 @@ use plimsoll_shared::ids::AllocId;
 use plimsoll_shared::text;
 use tokio::signal::unix::SignalKind;
 
+use super::exit::{EXIT_PROBLEM, print_error};
 use super::plan::describe_moves;
+use super::process::wait_for_signal;
 use super::recover::describe_recovered;
 use super::runs::describe_result;
 use super::source::{StateArgs, operator_name};
-use super::{EXIT_PROBLEM, output, print_error, progress, wait_for_signal};
+use super::{output, progress};
 use crate::files;
 
 const EXIT_STOPPED: u8 = 3;
@@ -88,32 +90,30 @@ impl ApplyArgs {
             return Ok(ExitCode::SUCCESS);
         }
         let region = Region::new(Clock::System, None);
-        let rebalancer = self
-            .state
-            .executor_with_client(Client::new(Connection::from_env()?).with_consul_from_env()?, region.clone());
-        let launch = StartOptions {
+        let client = Client::new(Connection::from_env()?).with_consul_from_env()?;
+        let executor = self.state.executor_with_client(client, region.clone());
+        let options = StartOptions {
             owner: operator_name(),
             pace: Pace { parallel: self.parallel.into(), step: self.step },
             unattended: !io::stdin().is_terminal(),
             time_limit: self.time_limit,
             replaces: None,
         };
-        ensure!(!(self.step && launch.unattended), "--step needs a terminal, to ask before each move; leave it out");
-        if let Some(typed) =
-            self.allow.iter().find(|typed| !plan.moves.iter().any(|planned| planned.matches_name(typed)))
+        ensure!(!(self.step && options.unattended), "--step needs a terminal, to ask before each move; leave it out");
+        if let Some(name) = self.allow.iter().find(|name| !plan.moves.iter().any(|planned| planned.matches_name(name)))
         {
             bail!(
-                "--allow {typed} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
+                "--allow {name} names no move of this plan; give an allocation's ID, or a name such as shop/web.main[0]"
             );
         }
 
-        let approved = plan.moves.len();
-        let mut preflight = self.preflight(&rebalancer, &plan, &launch).await?;
+        let planned_moves = plan.moves.len();
+        let mut preflight = self.preflight(&executor, &plan, &options).await?;
         let declined = if preflight.ready && !self.dry_run { self.moves_without_consent(&plan)? } else { Vec::new() };
-        let plan = if declined.is_empty() { plan } else { rebalancer.remove_moves(plan, &declined).await? };
+        let plan = if declined.is_empty() { plan } else { executor.remove_moves(plan, &declined).await? };
         ensure!(!plan.moves.is_empty(), "no useful move is left without consent, so nothing was changed; pass --allow");
         if !declined.is_empty() {
-            preflight = rebalancer.preflight(plan.clone(), &launch).await?;
+            preflight = executor.preflight(plan.clone(), &options).await?;
         }
         let intro =
             format!("This stops {} in the region {}.", text::count(preflight.stops.len(), "allocation"), plan.region);
@@ -129,9 +129,9 @@ impl ApplyArgs {
         }
 
         let interrupt = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])?;
-        let is_whole = plan.moves.len() == approved;
-        let (id, driving) = rebalancer.start(plan, launch).await?;
-        let run = progress::follow(&rebalancer, &region, &id, driving, interrupt).await;
+        let has_all_moves = plan.moves.len() == planned_moves;
+        let (id, task) = executor.start(plan, options).await?;
+        let run = progress::follow(&executor, &region, &id, task, interrupt).await;
         let Ok(run) = run else {
             return Ok(print_error(&anyhow!("the run {id} crashed; run `plimsoll recover`"), EXIT_STILL_FENCED));
         };
@@ -141,24 +141,26 @@ impl ApplyArgs {
         Ok(match report.summary.outcome {
             _ if run.nodes_left_fenced().next().is_some() => EXIT_STILL_FENCED.into(),
             Some(Outcome::Stopped) => EXIT_STOPPED.into(),
-            _ if matches!(report.summary.answer.tone, Status::Good | Status::Neutral) && is_whole => ExitCode::SUCCESS,
+            _ if matches!(report.summary.answer.tone, Status::Good | Status::Neutral) && has_all_moves => {
+                ExitCode::SUCCESS
+            }
             _ => EXIT_PROBLEM.into(),
         })
     }
 
     /// Runs the pre-flight checks. If another run is in the way, tries to recover it and checks again: that run may
     /// have crashed, or may have ended with a node still fenced.
-    async fn preflight(&self, rebalancer: &Executor, plan: &Plan, launch: &StartOptions) -> Result<Preflight> {
-        let first = rebalancer.preflight(plan.clone(), launch).await;
-        let is_locked = match &first {
+    async fn preflight(&self, executor: &Executor, plan: &Plan, options: &StartOptions) -> Result<Preflight> {
+        let first_attempt = executor.preflight(plan.clone(), options).await;
+        let is_locked = match &first_attempt {
             Ok(preflight) => preflight.failures().any(|check| check.topic == PreflightTopic::Lock),
             Err(error) => matches!(error, StartError::Busy(_) | StartError::StillFenced(_)),
         };
         if !is_locked || self.dry_run {
-            return Ok(first?);
+            return Ok(first_attempt?);
         }
-        output::lines(describe_recovered(&rebalancer.recover(Duration::ZERO).await?))?;
-        Ok(rebalancer.preflight(plan.clone(), launch).await?)
+        output::lines(describe_recovered(&executor.recover(Duration::ZERO).await?))?;
+        Ok(executor.preflight(plan.clone(), options).await?)
     }
 
     /// Asks for consent to each move that needs it, one by one, and returns the moves that did not get it.
@@ -167,12 +169,12 @@ impl ApplyArgs {
         for planned in plan.moves.iter().filter(|planned| !planned.consent.is_empty()) {
             let label = planned.label();
             let job = &*planned.key.job;
-            if self.allow.iter().any(|typed| planned.matches_name(typed)) {
+            if self.allow.iter().any(|name| planned.matches_name(name)) {
                 continue;
             }
-            let caution = planned.consent_warning(&label);
-            if self.yes || !confirm(&format!("{caution} To move it, type {job}; to skip it, press Enter:"), job)? {
-                output::lines([format!("Skipping a move without consent: {caution}")])?;
+            let warning = planned.consent_warning(&label);
+            if self.yes || !confirm(&format!("{warning} To move it, type {job}; to skip it, press Enter:"), job)? {
+                output::lines([format!("Skipping a move without consent: {warning}")])?;
                 declined.push(planned.alloc.clone());
             }
         }
@@ -180,9 +182,9 @@ impl ApplyArgs {
     }
 }
 
-fn confirm(question: &str, assent: &str) -> Result<bool> {
+fn confirm(question: &str, expected_answer: &str) -> Result<bool> {
     ensure!(io::stdin().is_terminal(), "there is no terminal to confirm at, so nothing was changed; pass --yes");
-    Ok(output::prompt(question)?.eq_ignore_ascii_case(assent))
+    Ok(output::prompt(question)?.eq_ignore_ascii_case(expected_answer))
 }
 
 fn describe_preflight(Preflight { checks, touches, .. }: &Preflight) -> Vec<String> {

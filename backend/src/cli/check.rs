@@ -15,9 +15,10 @@ use plimsoll_shared::domain::Scope;
 use plimsoll_shared::time::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
+use super::output;
 use super::possible_fences::PossibleFences;
 use super::source::{ClusterReader, SourceArgs};
-use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const MIN_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -83,16 +84,20 @@ struct CheckAttempt {
 impl CheckArgs {
     pub async fn run(self) -> Result<ExitCode> {
         let reader = self.source.open()?;
-        let began = Instant::now();
-        let patience = self.wait.filter(|_| matches!(reader, ClusterReader::Live(_))).unwrap_or_default();
+        let started_at = Instant::now();
+        let timeout = self.wait.filter(|_| matches!(reader, ClusterReader::Live(_))).unwrap_or_default();
         let CheckAttempt { state, fences, report, verdict } = loop {
-            let round = Instant::now();
-            let looked = self.check_once(&reader).await;
-            if matches!(looked, Ok(CheckAttempt { verdict: CheckResult::Complete, .. })) || began.elapsed() >= patience
+            let attempt_started_at = Instant::now();
+            let attempt = self.check_once(&reader).await;
+            if matches!(attempt, Ok(CheckAttempt { verdict: CheckResult::Complete, .. }))
+                || started_at.elapsed() >= timeout
             {
-                break looked?;
+                break attempt?;
             }
-            sleep(MIN_RETRY_INTERVAL.max(4 * round.elapsed()).min(patience.saturating_sub(began.elapsed()))).await;
+            // Pause longer after a slow read, to limit the load on a large cluster.
+            let pause = MIN_RETRY_INTERVAL.max(4 * attempt_started_at.elapsed());
+            let time_left = timeout.saturating_sub(started_at.elapsed());
+            sleep(pause.min(time_left)).await;
         };
         output::warn_if_data_is_incomplete(&state);
         fences.iter().for_each(PossibleFences::warn);
@@ -101,8 +106,8 @@ impl CheckArgs {
         if self.json {
             output::json(&report)
         } else if self.markdown {
-            let occasion = ReportContext { region: &report.region, now, time_label: &now.rfc3339(), url: None };
-            output::lines(markdown::markdown(jobs, &occasion).lines())
+            let context = ReportContext { region: &report.region, now, time_label: &now.rfc3339(), url: None };
+            output::lines(markdown::markdown(jobs, &context).lines())
         } else {
             output::lines(table(&report, now))
         }?;
@@ -125,11 +130,11 @@ impl CheckArgs {
         Ok(CheckAttempt { state, fences, report, verdict })
     }
 
-    fn check_coverage(&self, situation: &RegionState) -> Result<(CoverageReport, CheckResult)> {
+    fn check_coverage(&self, state: &RegionState) -> Result<(CoverageReport, CheckResult)> {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
         let scope = Scope { namespace, job: self.job.clone(), node: self.node.clone(), ..Scope::default() };
-        let standard = CheckOptions { strict: self.strict, latest: self.latest };
-        self.source.with_presenter(situation, |presenter| presenter.check(&scope, standard).map_err(anyhow::Error::msg))
+        let options = CheckOptions { strict: self.strict, latest: self.latest };
+        self.source.with_presenter(state, |presenter| presenter.check(&scope, options).map_err(anyhow::Error::msg))
     }
 }
 
@@ -145,12 +150,15 @@ fn table(report: &CoverageReport, now: Timestamp) -> Vec<String> {
         [format!("{}{kind}", job.key), job.headline.clone(), job.summary.clone() + &excluded.unwrap_or_default()]
     });
     let rows = std::iter::once(["JOB", "COVERAGE", "SUMMARY"].map(str::to_owned)).chain(rows).collect_vec();
-    let [first, second] = [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let job_width = width(0);
+    let coverage_width = width(1);
     let details = jobs.iter().flat_map(|job| {
         let lines = markdown::detail_lines(job, now).into_iter().map(|line| format!("  {line}")).collect_vec();
         let title = (!lines.is_empty()).then(|| [String::new(), job.key.to_string()]);
         title.into_iter().flatten().chain(lines)
     });
-    let rows = rows.iter().map(|[job, coverage, summary]| format!("{job:first$}  {coverage:second$}  {summary}"));
+    let rows =
+        rows.iter().map(|[job, coverage, summary]| format!("{job:job_width$}  {coverage:coverage_width$}  {summary}"));
     rows.chain(details).collect()
 }

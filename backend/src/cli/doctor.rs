@@ -8,8 +8,9 @@ use plimsoll_nomad::doctor::{CheckOutcome, DoctorCheck, DoctorReport};
 use plimsoll_nomad::{Client, Connection};
 use plimsoll_runtime::clock::Clock;
 
+use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
+use super::output;
 use super::source::StateArgs;
-use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const AFTER_HELP: &str = "\
 This command changes nothing. It works out what the token may write by reading the token's policies.
@@ -37,22 +38,22 @@ pub struct DoctorArgs {
 
 impl DoctorArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let checkup = Client::new(Connection::from_env()?).diagnose(&self.state.namespace, Clock::System.now()).await;
-        let report = checkup.report(self.operate);
+        let diagnosis = Client::new(Connection::from_env()?).diagnose(&self.state.namespace, Clock::System.now()).await;
+        let report = diagnosis.report(self.operate);
         if self.json { output::json(&report) } else { output::lines(self.lines(&report)) }?;
         Ok(report.ready.map_or(EXIT_UNKNOWN, |ready| if ready { 0 } else { EXIT_PROBLEM }).into())
     }
 
     fn lines(&self, DoctorReport { ready, checks, policy }: &DoctorReport) -> Vec<String> {
         let line = |DoctorCheck { topic, outcome, text }: &DoctorCheck| {
-            let word = match outcome {
+            let label = match outcome {
                 CheckOutcome::Ok => "ok",
                 CheckOutcome::Off => "off",
                 CheckOutcome::Warning => "WARNING",
                 CheckOutcome::Unknown => "UNKNOWN",
                 CheckOutcome::Failed => "FAILED",
             };
-            format!("{word:<8} {topic:<11} {text}")
+            format!("{label:<8} {topic:<11} {text}")
         };
         let verdict = match (ready, policy) {
             (_, Some(_)) => "Attach a policy with these lines to the token, in addition to its current policies:\n",

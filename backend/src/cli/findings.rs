@@ -8,10 +8,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_present::Presenter;
 use plimsoll_shared::api::{Finding, FindingsReport, Severity};
-use plimsoll_shared::text::printable;
+use strum::VariantNames;
 
-use super::source::SourceArgs;
-use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
+use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
+use super::output;
+use super::source::{NO_DATA, SourceArgs};
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -37,26 +38,28 @@ pub struct FindingsArgs {
 }
 
 fn severity_parser() -> impl TypedValueParser<Value = Severity> {
-    PossibleValuesParser::new(Severity::ALL.map(Severity::into_str)).try_map(|word| {
-        Severity::ALL.into_iter().find(|severity| severity.into_str() == word).ok_or("no such severity")
-    })
+    PossibleValuesParser::new(Severity::VARIANTS.iter().copied()).try_map(|name| name.parse::<Severity>())
 }
 
 impl FindingsArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        const NO_PICTURE: &str = "there is no data about the cluster";
         let reader = self.source.open()?;
         let audience = self.source.audience();
         let options = PlanOptions::default();
-        let (mut situation, fences) = reader.read_with_possible_fences().await?;
-        let may_miss_a_gap = fences.inspect(|fences| fences.warn()).is_some_and(|it| it.may_hide_a_gap(&situation));
-        let presenter = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?;
+        let (mut state, fences) = reader.read_with_possible_fences().await?;
+        if let Some(fences) = &fences {
+            fences.warn();
+        }
+        let may_miss_a_gap = fences.is_some_and(|fences| fences.may_hide_a_gap(&state));
+        let presenter = Presenter::new(&state, &audience, &options).context(NO_DATA)?;
         presenter.sample_usage();
-        situation.readings = reader.read_usage(presenter.probes()).await;
+        state.readings = reader.read_usage(presenter.probes()).await;
 
-        output::warn_if_data_is_incomplete(&situation);
-        let report = Presenter::new(&situation, &audience, &options).context(NO_PICTURE)?.findings();
-        report.unchecked.iter().for_each(|note| output::stderr_line(&printable(&format!("warning: {note}"))));
+        output::warn_if_data_is_incomplete(&state);
+        let report = Presenter::new(&state, &audience, &options).context(NO_DATA)?.findings();
+        for note in &report.unchecked {
+            output::warning(note);
+        }
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
         let fails = |finding: &Finding| self.fail_on.is_some_and(|limit| finding.severity <= limit);
         Ok(ExitCode::from(match (report.complete, report.findings.iter().any(fails)) {
@@ -80,10 +83,10 @@ fn finding_lines(
     lines.extend([format!("Consequence: {consequence}"), format!("Remedy: {}", remedy.text)]);
     lines.extend(remedy.commands.iter().map(|command| format!("  $ {command}")));
     lines.extend(remedy.links.iter().map(|link| format!("  {}: {}", link.label, link.href)));
-    for each in prevention {
-        lines.push(format!("Prevention: {}", each.text));
-        lines.extend(each.hcl.iter().flat_map(|hcl| hcl.lines()).map(|line| format!("  {line}")));
-        lines.extend(each.command.iter().map(|command| format!("  $ {command}")));
+    for advice in prevention {
+        lines.push(format!("Prevention: {}", advice.text));
+        lines.extend(advice.hcl.iter().flat_map(|hcl| hcl.lines()).map(|line| format!("  {line}")));
+        lines.extend(advice.command.iter().map(|command| format!("  $ {command}")));
     }
     let heading = [String::new(), format!("{} [{}] {title}", severity.into_str().to_uppercase(), kind.into_str())];
     heading.into_iter().chain(lines.into_iter().map(|line| format!("  {line}"))).collect()

@@ -10,9 +10,11 @@ use plimsoll_shared::api::{FitReport, FitStatus, GroupFit, NodeFit, ReasonGroup,
 use plimsoll_shared::domain::Scope;
 use plimsoll_shared::text;
 use plimsoll_shared::url::FitQuery;
+use strum::VariantArray;
 
+use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
+use super::output;
 use super::source::SourceArgs;
-use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const MAX_NAMES: usize = 12;
 
@@ -69,15 +71,16 @@ struct Size {
 
 impl FitArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let situation = self.source.open()?.read().await?;
-        output::warn_if_data_is_incomplete(&situation);
-        let report = self.source.with_presenter(&situation, |presenter| self.report(presenter))?;
+        let state = self.source.open()?.read().await?;
+        output::warn_if_data_is_incomplete(&state);
+        let report = self.source.with_presenter(&state, |presenter| self.report(presenter))?;
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
+        // Each group is judged by its best node, and the job by its worst group.
         let best =
             report.groups.iter().map(|group| group.nodes.first().map_or(FitStatus::Excluded, |node| node.outlook));
         Ok(ExitCode::from(match best.max() {
             Some(FitStatus::Fits) => 0,
-            Some(outlook) if outlook != FitStatus::Unknown && report.complete => EXIT_PROBLEM,
+            Some(status) if status != FitStatus::Unknown && report.complete => EXIT_PROBLEM,
             _ => EXIT_UNKNOWN,
         }))
     }
@@ -106,26 +109,36 @@ impl FitArgs {
 }
 
 fn lines(report: &FitReport) -> Vec<String> {
-    let groups = report.groups.iter().flat_map(|group| {
-        let title = report.key.as_ref().map(|_| format!("Group {}", group.group));
-        [String::new()].into_iter().chain(title).chain(group_lines(group).map(|line| format!("  {line}")))
-    });
-    [report.answer.headline.clone(), report.answer.detail.clone()].into_iter().chain(groups).collect()
+    let mut lines = vec![report.answer.headline.clone(), report.answer.detail.clone()];
+    for group in &report.groups {
+        lines.push(String::new());
+        if report.key.is_some() {
+            lines.push(format!("Group {}", group.group));
+        }
+        lines.extend(group_lines(group).iter().map(|line| format!("  {line}")));
+    }
+    lines
 }
 
-fn group_lines(group: &GroupFit) -> impl Iterator<Item = String> {
-    let named =
-        |node: &NodeFit| node.allocs_that_fit.map_or(node.name.clone(), |copies| format!("{} ({copies})", node.name));
-    let fits =
-        Some(text::list(group.nodes_with(FitStatus::Fits).map(named), MAX_NAMES)).filter(|names| !names.is_empty());
-    let rest = FitStatus::ALL.into_iter().filter(|outlook| *outlook != FitStatus::Fits).flat_map(move |outlook| {
-        ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, group.nodes_with(outlook), |node| &node.reasons)
-            .into_iter()
-            .flat_map(move |alike| {
-                markdown::reason_group_lines(&alike, &format!("{}, ", text::capitalised(outlook.into_str())), |node| {
-                    (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
-                })
-            })
-    });
-    fits.map(|names| format!("Fits on {names}.")).into_iter().chain(rest)
+/// Lists the nodes where the group fits, and then the other nodes, grouped by their reasons.
+fn group_lines(group: &GroupFit) -> Vec<String> {
+    let name_with_count = |node: &NodeFit| match node.allocs_that_fit {
+        Some(count) => format!("{} ({count})", node.name),
+        None => node.name.clone(),
+    };
+    let mut lines = Vec::new();
+    let fitting = text::list(group.nodes_with(FitStatus::Fits).map(name_with_count), MAX_NAMES);
+    if !fitting.is_empty() {
+        lines.push(format!("Fits on {fitting}."));
+    }
+    for &status in FitStatus::VARIANTS.iter().filter(|status| **status != FitStatus::Fits) {
+        let prefix = format!("{}, ", text::capitalised(status.into_str()));
+        let nodes = group.nodes_with(status);
+        for similar in ReasonGroup::group_in_order(ReasonGroupOrder::FirstSeen, nodes, |node| &node.reasons) {
+            lines.extend(markdown::reason_group_lines(&similar, &prefix, |node| {
+                (&node.name, &node.reasons, node.preemption.iter().map(|note| note.message.clone()).collect())
+            }));
+        }
+    }
+    lines
 }

@@ -29,10 +29,10 @@ pub struct ListenArgs {
     #[arg(long, value_name = "WHO")]
     pub viewers: Option<Viewers>,
     /// The URL that browsers use, such as https://ops.example.com/plimsoll. Its path becomes the base path
-    #[arg(long, value_name = "URL", value_parser = public_url)]
+    #[arg(long, value_name = "URL", value_parser = parse_public_url)]
     public_url: Option<Url>,
     /// Serve under this path, such as /plimsoll
-    #[arg(long, value_name = "PATH", value_parser = base_path)]
+    #[arg(long, value_name = "PATH", value_parser = parse_base_path)]
     base_path: Option<String>,
     /// Also accept this host name, such as *.example.com, or * for any. IP addresses, localhost and the host of
     /// --public-url are always accepted
@@ -57,7 +57,7 @@ pub struct ListenArgs {
 
 impl ListenArgs {
     pub fn server_config(&self) -> Result<ServerConfig> {
-        let public_path = self.public_url.as_ref().map(|url| base_path(url.path())).transpose()?;
+        let public_path = self.public_url.as_ref().map(|url| parse_base_path(url.path())).transpose()?;
         let public_path = public_path.filter(|path| !path.is_empty());
         ensure!(
             public_path.as_ref().zip(self.base_path.as_ref()).is_none_or(|(public, base)| public == base),
@@ -79,9 +79,10 @@ impl ListenArgs {
     }
 
     pub async fn bind(&self) -> Result<TcpListener> {
-        let cannot = || format!("cannot listen on {}; choose another HOST:PORT with --listen", self.listen);
-        let wanted: Vec<_> = tokio::net::lookup_host(self.listen.trim()).await.with_context(cannot)?.collect();
-        let is_local = wanted.iter().all(|address| address.ip().is_loopback());
+        let error_message = || format!("cannot listen on {}; choose another HOST:PORT with --listen", self.listen);
+        let addresses: Vec<_> =
+            tokio::net::lookup_host(self.listen.trim()).await.with_context(error_message)?.collect();
+        let is_local = addresses.iter().all(|address| address.ip().is_loopback());
         ensure!(
             self.viewers.is_some() || is_local,
             "on {}, anyone who reaches the port could see the cluster; \
@@ -97,17 +98,17 @@ impl ListenArgs {
         if !is_local && !is_secure {
             tracing::warn!("sign-ins cross the network unencrypted; pass --tls-cert, or an https:// --public-url");
         }
-        Ok(tokio::net::TcpListener::bind(&wanted[..]).await.with_context(cannot)?.into_std()?)
+        Ok(tokio::net::TcpListener::bind(&addresses[..]).await.with_context(error_message)?.into_std()?)
     }
 }
 
 /// Returns the server's direct URL and its public URL. Neither ends in a slash.
-pub fn server_urls(mut socket: SocketAddr, site: &ServerConfig) -> (String, String) {
+pub fn server_urls(mut socket: SocketAddr, config: &ServerConfig) -> (String, String) {
     if socket.ip().is_unspecified() {
         socket.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    let direct = format!("http{}://{socket}{}", if site.has_tls { "s" } else { "" }, site.base_path);
-    let public = site.public_url.as_ref().map(|url| url.origin().ascii_serialization() + &site.base_path);
+    let direct = format!("http{}://{socket}{}", if config.has_tls { "s" } else { "" }, config.base_path);
+    let public = config.public_url.as_ref().map(|url| url.origin().ascii_serialization() + &config.base_path);
     (direct.clone(), public.unwrap_or(direct))
 }
 
@@ -115,23 +116,23 @@ pub fn parse_http_url(text: &str) -> Option<Url> {
     Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-fn public_url(text: &str) -> Result<Url> {
+fn parse_public_url(text: &str) -> Result<Url> {
     let url = parse_http_url(text).context("it should look like https://ops.example.com/plimsoll")?;
-    base_path(url.path()).map(|_| url)
+    parse_base_path(url.path()).map(|_| url)
 }
 
 /// Parses a base path. It is written into pages and cookies without escaping, so only safe characters are allowed.
-fn base_path(text: &str) -> Result<String> {
+fn parse_base_path(text: &str) -> Result<String> {
     let segments: Vec<_> = text.trim().split('/').filter(|segment| !segment.is_empty()).collect();
-    let is_plain = |segment: &&str| {
+    let is_safe = |segment: &&str| {
         !segment.starts_with('.') && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-._~".contains(c))
     };
-    ensure!(segments.iter().all(is_plain), "its path should look like /plimsoll, with only letters, digits and -._~");
+    ensure!(segments.iter().all(is_safe), "its path should look like /plimsoll, with only letters, digits and -._~");
     if let Some(first) = segments.first() {
-        let is_taken = ["api", "assets", "badge", "jobs", "nodes", "allocations", "metrics", "healthz", "readyz"]
+        let is_reserved = ["api", "assets", "badge", "jobs", "nodes", "allocations", "metrics", "healthz", "readyz"]
             .contains(first)
             || PageUrl::parse(first).route != PageRoute::NotFound;
-        ensure!(!is_taken, "/{first} is one of Plimsoll's own paths; choose another, such as /plimsoll");
+        ensure!(!is_reserved, "/{first} is one of Plimsoll's own paths; choose another, such as /plimsoll");
     }
     Ok(segments.iter().map(|segment| format!("/{segment}")).collect())
 }
@@ -147,8 +148,8 @@ fn parse_host(text: &str) -> Result<String> {
 fn parse_origin(text: &str) -> Result<String> {
     let origin = parse_http_url(text).map(|url| url.origin().ascii_serialization());
     // Other characters could end the list in the Content-Security-Policy header and start another directive.
-    let is_plain = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
-    origin.filter(is_plain).context("it should look like https://wiki.example.com")
+    let is_safe = |origin: &String| origin.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/[]*".contains(c));
+    origin.filter(is_safe).context("it should look like https://wiki.example.com")
 }
 
 fn parse_network(text: &str) -> Result<IpNet> {
@@ -165,19 +166,23 @@ mod tests {
     fn allow_frame_accepts_only_an_origin() {
         assert_eq!(parse_origin("https://Wiki.example:443/spaces/ops?a=b").unwrap(), "https://wiki.example");
         assert!(
-            ["*", "wiki.example", "https://a;script-src", "data:text/html,"].iter().all(|it| parse_origin(it).is_err())
+            ["*", "wiki.example", "https://a;script-src", "data:text/html,"]
+                .iter()
+                .all(|text| parse_origin(text).is_err())
         );
     }
 
     #[test]
     fn base_paths_and_hosts_are_normalized() {
         assert_eq!(
-            ["", "/", "ops", "/ops/plimsoll/ "].map(|it| base_path(it).unwrap()),
+            ["", "/", "ops", "/ops/plimsoll/ "].map(|text| parse_base_path(text).unwrap()),
             ["", "", "/ops", "/ops/plimsoll"]
         );
-        assert!(["/a\"b", "/a;b", "/..", "/a b", "/api", "/coverage/x"].iter().all(|it| base_path(it).is_err()));
+        assert!(
+            ["/a\"b", "/a;b", "/..", "/a b", "/api", "/coverage/x"].iter().all(|text| parse_base_path(text).is_err())
+        );
         assert_eq!(
-            ["*", "A.example:8443", "https://b.example/x"].map(|it| parse_host(it).unwrap()),
+            ["*", "A.example:8443", "https://b.example/x"].map(|text| parse_host(text).unwrap()),
             ["*", "a.example", "b.example"]
         );
     }

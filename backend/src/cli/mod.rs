@@ -1,8 +1,9 @@
-//! The commands.
+//! The command line: parses the arguments and runs a command. Each command has its own module.
 
 mod apply;
 mod check;
 mod doctor;
+mod exit;
 mod findings;
 mod fit;
 mod listen_args;
@@ -10,6 +11,7 @@ mod log;
 mod output;
 mod plan;
 mod possible_fences;
+mod process;
 mod progress;
 mod recover;
 mod runs;
@@ -18,48 +20,45 @@ mod snapshot;
 mod source;
 mod what_if;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
-use futures::future::select_all;
-use plimsoll_shared::text::printable;
-use tokio::signal::unix::{SignalKind, signal};
 
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("PLIMSOLL_COMMIT"), ")");
-
-/// The exit codes of every command.
-const EXIT_PROBLEM: u8 = 1;
-const EXIT_UNKNOWN: u8 = 2;
+use self::exit::{EXIT_UNKNOWN, print_error};
+use self::process::VERSION;
 
 const AFTER_HELP: &str = "\
 Connection:
-  As for the nomad command: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION, NOMAD_CACERT,
-  NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
-  NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. All namespaces are always read.
-  NOMAD_ADDR may list several agents, with commas. NOMAD_TOKEN_FILE names a file with the token.
+  Plimsoll reads the same variables as the nomad command: NOMAD_ADDR, NOMAD_TOKEN, NOMAD_REGION,
+  NOMAD_CACERT, NOMAD_CAPATH, NOMAD_CLIENT_CERT, NOMAD_CLIENT_KEY, NOMAD_TLS_SERVER_NAME,
+  NOMAD_SKIP_VERIFY and NOMAD_HTTP_AUTH. It always reads all namespaces.
+  NOMAD_ADDR may list several agents, separated by commas. NOMAD_TOKEN_FILE names a token file.
   With CONSUL_HTTP_ADDR and the consul command's other variables, a run also reads Consul's checks.
 
 Each flag can also be set by a variable: --read-only by PLIMSOLL_READ_ONLY=true, and so on.
-PLIMSOLL_LOG sets the log's level, such as debug or warn. `plimsoll serve --help` lists the keys.
+PLIMSOLL_LOG sets the log level, such as debug or warn. `plimsoll serve --help` lists the keys.
 
 Examples:
-  plimsoll --demo                    Look around, with no Nomad
-  plimsoll doctor                    Does it reach Nomad, and what does the token lack?
+  plimsoll --demo                    Try it without Nomad
+  plimsoll doctor                    Can it reach Nomad, and is the token missing anything?
   plimsoll                           Serve the dashboard for NOMAD_ADDR
   plimsoll findings                  What is wrong, and why?
-  plimsoll check autoscaler          Is it on every node, and if not, why?
-  plimsoll fit checkout              Why is it blocked, and which node comes closest?
-  plimsoll what-if --drain node-03   Would its work fit elsewhere?
-  plimsoll plan --json > plan.json   The fewest moves that mend the placement
-  plimsoll apply plan.json           Carry them out";
+  plimsoll check autoscaler          Is this job on every node, and if not, why?
+  plimsoll fit checkout              Why is this job blocked, and which node comes closest?
+  plimsoll what-if --drain node-03   Would this node's allocations fit elsewhere?
+  plimsoll plan --json > plan.json   Find the fewest moves that fix the placement
+  plimsoll apply plan.json           Apply those moves";
 
 /// A dashboard for HashiCorp Nomad: where everything is, which system jobs are missing from which
-/// nodes and why, and the fewest moves that mend it.
+/// nodes and why, and the fewest moves that fix it.
 #[derive(Parser)]
-#[command(name = "plimsoll", version = VERSION, args_conflicts_with_subcommands = true)]
+#[command(name = "plimsoll", version = VERSION, subcommand_negates_reqs = true)]
 #[command(after_help = AFTER_HELP, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
@@ -77,59 +76,59 @@ enum Command {
     Serve(serve::ServeArgs),
     /// Print the coverage of system jobs, with every reason for each missing node
     Check(check::CheckArgs),
-    /// Print what is wrong with the placement, why, and how to mend and prevent it
+    /// Print what is wrong with the placement, why, and how to fix and prevent it
     Findings(findings::FindingsArgs),
-    /// Print where one more copy of a job, or a group of some size, would fit, and why not elsewhere
+    /// Print where one more allocation of a job, or of a given size, would fit, and why not elsewhere
     Fit(fit::FitArgs),
-    /// Print whether the work of some nodes would fit elsewhere, if they were drained or lost
+    /// Print whether the allocations on some nodes would fit elsewhere if the nodes were drained or lost
     WhatIf(what_if::WhatIfArgs),
-    /// Print the fewest moves that close gaps, part stacked copies or even out load; changes nothing
+    /// Print the fewest moves that close gaps, spread stacked allocations or even out load; changes nothing
     Plan(plan::PlanArgs),
-    /// Carry out a plan, after a pre-flight check
+    /// Apply a plan, after a pre-flight check
     Apply(apply::ApplyArgs),
     /// List the latest runs, show one, or pause, resume or stop it
     Runs(runs::RunsArgs),
-    /// Lift the fences that an interrupted run has left; stops nothing
+    /// Make nodes eligible again after an interrupted run; stops no allocation
     Recover(recover::RecoverArgs),
-    /// Print the cluster as JSON, free of job secrets, for --snapshot
+    /// Print the cluster state as JSON, without job secrets, for --snapshot
     Snapshot(snapshot::SnapshotArgs),
-    /// Check the connection, Nomad's version and the token, and print the policy that is lacking
+    /// Check the connection, Nomad's version and the token, and print any missing policy
     Doctor(doctor::DoctorArgs),
     /// Print the OpenAPI description of the HTTP API
     Openapi,
-    /// Print a shell's completions
+    /// Print a shell's completion script
     #[command(after_help = "Example:\n  plimsoll completions bash > /etc/bash_completion.d/plimsoll")]
     Completions {
-        /// The shell to complete in
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
 }
 
 pub async fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     let command = cli.command.unwrap_or(Command::Serve(cli.serve));
-    let usual_level = match command {
+    let default_filter = match command {
         Command::Serve(_) => "info",
-        // At a terminal, a run's own lines tell the same more briefly.
+        // In a terminal, a run prints its own progress, so the audit log would repeat it.
         _ if std::io::stderr().is_terminal() => "warn",
         _ => "warn,audit=info",
     };
-    if let Err(error) = log::start(cli.log_format, usual_level) {
+    if let Err(error) = log::start(cli.log_format, default_filter) {
         return print_error(&error, EXIT_UNKNOWN);
     }
     let result = match command {
-        Command::Serve(serve) => serve.run(cli.log_format).await,
-        Command::Check(check) => check.run().await,
-        Command::Findings(findings) => findings.run().await,
-        Command::Fit(fit) => fit.run().await,
-        Command::WhatIf(what_if) => what_if.run().await,
-        Command::Plan(planning) => planning.run().await,
-        Command::Apply(apply) => apply.run().await,
-        Command::Runs(runs) => runs.run().await,
-        Command::Recover(recover) => recover.run().await,
-        Command::Snapshot(recording) => recording.run().await,
-        Command::Doctor(doctor) => doctor.run().await,
-        Command::Openapi => output::json(&crate::http::describe("")).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Command::Serve(args) => args.run(cli.log_format).await,
+        Command::Check(args) => args.run().await,
+        Command::Findings(args) => args.run().await,
+        Command::Fit(args) => args.run().await,
+        Command::WhatIf(args) => args.run().await,
+        Command::Plan(args) => args.run().await,
+        Command::Apply(args) => args.run().await,
+        Command::Runs(args) => args.run().await,
+        Command::Recover(args) => args.run().await,
+        Command::Snapshot(args) => args.run().await,
+        Command::Doctor(args) => args.run().await,
+        Command::Openapi => print_openapi(),
         Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| match cli.log_format {
@@ -141,6 +140,11 @@ pub async fn run() -> ExitCode {
     })
 }
 
+fn print_openapi() -> Result<ExitCode> {
+    output::json(&crate::http::openapi_description(""))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "plimsoll", &mut script);
@@ -148,43 +152,80 @@ fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_error(error: &anyhow::Error, code: u8) -> ExitCode {
-    output::stderr_line(&format!("plimsoll: {}", printable(&format!("{error:#}"))));
-    code.into()
-}
-
-/// The command line, with a `PLIMSOLL_*` variable for each flag.
-fn command() -> clap::Command {
-    let with_variable = |arg: Arg| {
-        let Some(name) = arg.get_long().map(|flag| format!("PLIMSOLL_{}", flag.to_uppercase().replace('-', "_")))
-        else {
-            return arg;
-        };
-        match (std::env::var_os(&name), arg.get_action()) {
-            (Some(value), _) if value.is_empty() => arg,
-            (_, ArgAction::SetTrue) => arg.env(name).hide_env(true).value_parser(BoolishValueParser::new()),
-            _ => arg.env(name).hide_env(true),
+/// Parses a command line.
+///
+/// The flags of `serve` are also accepted without a command, because `serve` is the default. Before a command they
+/// would be silently ignored, so only global flags are allowed there.
+fn parse(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<Cli, clap::Error> {
+    let mut command = command();
+    let matches = command.try_get_matches_from_mut(args)?;
+    if let Some(subcommand) = matches.subcommand_name() {
+        let misplaced = command
+            .get_arguments()
+            .filter(|arg| !arg.is_global_set())
+            .filter(|arg| matches.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine))
+            .find_map(Arg::get_long);
+        if let Some(flag) = misplaced {
+            let message = format!("--{flag} cannot come before a command; see `plimsoll help {subcommand}`");
+            return Err(command.error(ErrorKind::ArgumentConflict, message));
         }
-    };
-    Cli::command().mut_args(with_variable).mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
+    }
+    Cli::from_arg_matches(&matches)
 }
 
-/// Empty counts as unset.
-fn env_var(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+/// The definition of the command line, with a `PLIMSOLL_*` variable for each flag.
+fn command() -> clap::Command {
+    Cli::command().mut_args(with_env_var).mut_subcommands(|subcommand| subcommand.mut_args(with_env_var))
 }
 
-/// Resolves at the first of these signals. It listens from the call on, not from the first poll.
-fn wait_for_signal<const N: usize>(kinds: [SignalKind; N]) -> std::io::Result<impl Future<Output = ()>> {
-    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
-    Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
+/// Lets a flag be set by its variable, as `--read-only` is by `PLIMSOLL_READ_ONLY`. An empty variable counts as unset.
+fn with_env_var(arg: Arg) -> Arg {
+    let Some(flag) = arg.get_long() else { return arg };
+    let name = format!("PLIMSOLL_{}", flag.to_uppercase().replace('-', "_"));
+    if std::env::var_os(&name).is_some_and(|value| value.is_empty()) {
+        return arg;
+    }
+    let is_switch = matches!(arg.get_action(), ArgAction::SetTrue);
+    let arg = arg.env(name).hide_env(true);
+    if is_switch { arg.value_parser(BoolishValueParser::new()) } else { arg }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn parse_line(line: &str) -> Result<Cli, clap::Error> {
+        parse(["plimsoll"].into_iter().chain(line.split_whitespace()))
+    }
+
+    #[test]
+    fn a_global_flag_may_come_before_or_after_the_command() {
+        for line in ["--log-format json check", "--log-format=json check web --strict", "check --log-format json"] {
+            let cli = parse_line(line).unwrap();
+            assert!(matches!(cli.command, Some(Command::Check(_))), "{line}");
+            assert!(cli.log_format == log::LogFormat::Json, "{line}");
+        }
+    }
+
+    #[test]
+    fn the_flags_of_serve_need_no_command_even_if_a_value_is_the_name_of_one() {
+        for line in ["", "--demo --read-only", "--log-format json --demo", "--snapshot plan", "--state-namespace runs"]
+        {
+            assert!(parse_line(line).unwrap().command.is_none(), "{line}");
+        }
+    }
+
+    #[test]
+    fn any_other_flag_before_the_command_is_refused_instead_of_ignored() {
+        for line in ["--demo check", "--read-only serve", "--log-format json --state-namespace ops recover"] {
+            let error = parse_line(line).err().unwrap();
+            assert!(error.to_string().contains("cannot come before a command"), "{line}: {error}");
+        }
+    }
+
     #[test]
     fn every_flag_has_help_and_a_variable() {
-        let command = super::command();
+        let command = command();
         command.clone().debug_assert();
         for arg in command.get_subcommands().chain([&command]).flat_map(clap::Command::get_arguments) {
             assert!(arg.get_help().is_some(), "{arg:?}");

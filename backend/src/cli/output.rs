@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use plimsoll_cluster::redaction::Redaction;
 use plimsoll_engine::plan::PlanOptions;
 use plimsoll_engine::state::RegionState;
-use plimsoll_present::{self, Audience};
+use plimsoll_present::Audience;
 use plimsoll_shared::api::Role;
 use plimsoll_shared::text::printable;
 use plimsoll_shared::url::PageRoute;
@@ -37,15 +37,16 @@ pub fn stderr_line(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+pub fn warning(text: &str) {
+    stderr_line(&printable(&format!("warning: {text}")));
+}
+
 /// Prints as warnings the banners that every page would show.
-pub fn warn_if_data_is_incomplete(situation: &RegionState) {
+pub fn warn_if_data_is_incomplete(state: &RegionState) {
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    for notice in plimsoll_present::view(situation, &audience, &PageRoute::NotFound.into(), &PlanOptions::default())
-        .0
-        .chrome
-        .notices
-    {
-        stderr_line(&printable(&format!("warning: {} {}", notice.title, notice.text)));
+    let (view, _) = plimsoll_present::view(state, &audience, &PageRoute::NotFound.into(), &PlanOptions::default());
+    for notice in view.chrome.notices {
+        warning(&format!("{} {}", notice.title, notice.text));
     }
 }
 

@@ -12,7 +12,7 @@ use plimsoll_shared::domain::{Goal, OfferedMove, Plan, Scope};
 use plimsoll_shared::text;
 
 use super::output;
-use super::source::{SourceArgs, own_job};
+use super::source::{NO_DATA, SourceArgs, own_job};
 
 /// The most entries that are printed in one list, such as the unmet items of a goal. The JSON has all of them.
 const MAX_LISTED: usize = 8;
@@ -36,7 +36,7 @@ pub struct PlanArgs {
     #[arg(long, value_delimiter = ',', value_parser = goal_parser())]
     goal: Vec<Goal>,
     /// For the balance goal: how far a node's load may be from the average of comparable nodes, in percentage points
-    #[arg(long, value_name = "POINTS", default_value_t = PlanOptions::default().tolerance, value_parser = tolerance)]
+    #[arg(long, value_name = "POINTS", default_value_t = PlanOptions::default().tolerance, value_parser = parse_tolerance)]
     tolerance: f64,
     /// Do not move this allocation, or any allocation of this job; may be repeated
     #[arg(long, value_name = "NAME")]
@@ -55,7 +55,7 @@ pub struct PlanArgs {
     #[arg(long)]
     no_headroom: bool,
     #[command(flatten)]
-    fencing: FenceArgs,
+    fence_args: FenceArgs,
     /// Print JSON, for `plimsoll apply`
     #[arg(long)]
     json: bool,
@@ -94,8 +94,8 @@ fn goal_parser() -> impl TypedValueParser<Value = Goal> {
     PossibleValuesParser::new(values).try_map(|word| word.parse::<Goal>())
 }
 
-fn tolerance(typed: &str) -> Result<f64, &'static str> {
-    typed
+fn parse_tolerance(value: &str) -> Result<f64, &'static str> {
+    value
         .parse()
         .ok()
         .filter(|points| PlanOptions::TOLERANCE_RANGE.contains(points))
@@ -118,7 +118,7 @@ impl FenceArgs {
 
 impl PlanArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let situation = self.source.open()?.read().await?;
+        let state = self.source.open()?.read().await?;
         let ScopeArgs { pool, datacenter, class, namespace, job, node } = self.scope;
         let options = PlanOptions {
             scope: Scope { pool, datacenter, class, namespace, job, node },
@@ -129,14 +129,13 @@ impl PlanArgs {
             no_headroom: self.no_headroom,
             exclude: self.exclude,
             allow: self.allow,
-            limits: self.fencing.limits(),
+            limits: self.fence_args.limits(),
         };
         let audience = self.source.audience();
-        let presenter =
-            Presenter::new(&situation, &audience, &options).context("there is no data about the cluster")?;
+        let presenter = Presenter::new(&state, &audience, &options).context(NO_DATA)?;
         presenter.check_names(&options)?;
         let (plan, answer) = presenter.plan(&options)?;
-        let fenced = situation.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
+        let fenced = state.analysis.iter().flat_map(|analysis| analysis.cluster().fenced_nodes());
         let fenced = text::printable(&text::list(fenced.map(|node| &node.name), 5));
         if !fenced.is_empty() {
             output::stderr_line(&format!("A run has {fenced} fenced. If that lasts, run `plimsoll recover`."));
@@ -177,31 +176,46 @@ pub fn describe_moves(plan: &Plan) -> Vec<String> {
 
 /// Describes the metrics, and everything that the plan does not achieve.
 fn describe_summary(plan: &Plan) -> Vec<String> {
-    let offer = |offers: &[OfferedMove]| {
-        let flags =
-            offers.iter().take(MAX_LISTED).map(|offer| format!("--allow {}", shell_quote(&offer.allow))).join(" ");
-        let harms = text::list(offers.iter().flat_map(|offer| &offer.consent).unique().map(|harm| harm.label()), 4);
-        (!offers.is_empty()).then(|| format!("   To accept that ({harms}): {flags}"))
-    };
-    let mut paragraphs =
-        vec![plan.changed_metrics().iter().map(|(name, was, is)| format!("{name}: {was} to {is}")).collect()];
+    let metrics =
+        plan.changed_metrics().into_iter().map(|(name, before, after)| format!("{name}: {before} to {after}"));
+    let mut paragraphs = vec![metrics.collect_vec()];
     paragraphs.extend(plan.describe_fence_cost().map(|cost| vec![cost]));
-    paragraphs.extend(plan.left.iter().map(|open| {
-        let staying = open.staying.iter().map(|staying| format!("   {staying}"));
-        let lead = format!("{} stays missing from {}. {}", open.key, open.node, open.why);
-        [lead].into_iter().chain(staying).chain(offer(&open.offer)).collect_vec()
-    }));
-    for unmet in plan.unmet.chunk_by(|a, b| a.goal == b.goal) {
-        let listed = unmet.iter().take(MAX_LISTED);
-        let lines = listed.flat_map(|unmet| [Some(format!("{} {}", unmet.what, unmet.why)), offer(&unmet.offer)]);
-        let rest = (unmet.len() > MAX_LISTED).then(|| format!("And {} more like these.", unmet.len() - MAX_LISTED));
-        paragraphs.push(lines.chain([rest]).flatten().collect());
+
+    for gap in &plan.left {
+        let mut lines = vec![format!("{} stays missing from {}. {}", gap.key, gap.node, gap.why)];
+        lines.extend(gap.staying.iter().map(|alloc| format!("   {alloc}")));
+        lines.extend(describe_offer(&gap.offer));
+        paragraphs.push(lines);
     }
-    let pinned = plan.pinned_by_reason().into_iter().map(|(why, groups)| {
-        format!("   {}: each {why}.", text::list(groups.iter().map(|pinned| &pinned.key).unique(), MAX_LISTED))
-    });
-    paragraphs
-        .extend((!plan.pinned.is_empty()).then(|| ["Cannot be moved:".to_owned()].into_iter().chain(pinned).collect()));
+    for same_goal in plan.unmet.chunk_by(|a, b| a.goal == b.goal) {
+        let mut lines = Vec::new();
+        for unmet in same_goal.iter().take(MAX_LISTED) {
+            lines.push(format!("{} {}", unmet.what, unmet.why));
+            lines.extend(describe_offer(&unmet.offer));
+        }
+        if same_goal.len() > MAX_LISTED {
+            lines.push(format!("And {} more like these.", same_goal.len() - MAX_LISTED));
+        }
+        paragraphs.push(lines);
+    }
+    if !plan.pinned.is_empty() {
+        let mut lines = vec!["Cannot be moved:".to_owned()];
+        for (reason, groups) in plan.pinned_by_reason() {
+            let jobs = text::list(groups.iter().map(|group| &group.key).unique(), MAX_LISTED);
+            lines.push(format!("   {jobs}: each {reason}."));
+        }
+        paragraphs.push(lines);
+    }
     paragraphs.push(plan.notes.clone());
     output::paragraphs(paragraphs)
+}
+
+/// The line with the `--allow` flags that would give consent to these moves, if there are any.
+fn describe_offer(moves: &[OfferedMove]) -> Option<String> {
+    if moves.is_empty() {
+        return None;
+    }
+    let flags = moves.iter().take(MAX_LISTED).map(|offer| format!("--allow {}", shell_quote(&offer.allow))).join(" ");
+    let risks = text::list(moves.iter().flat_map(|offer| &offer.consent).unique().map(|risk| risk.label()), 4);
+    Some(format!("   To accept that ({risks}): {flags}"))
 }

@@ -24,21 +24,21 @@ pub struct PossibleFences {
 
 impl PossibleFences {
     /// The state as it would be if all of these nodes were fenced, so that system jobs are expected on them.
-    pub fn assume_fenced(&self, situation: &RegionState) -> RegionState {
-        RegionState { analysis: Some(Analysis::new(self.cluster.clone())), ..situation.clone() }
+    pub fn assume_fenced(&self, state: &RegionState) -> RegionState {
+        RegionState { analysis: Some(Analysis::new(self.cluster.clone())), ..state.clone() }
     }
 
     /// Whether system jobs would have more gaps if these nodes were fenced.
-    pub fn may_hide_a_gap(&self, situation: &RegionState) -> bool {
-        let gaps = |situation: &RegionState| -> usize {
-            let jobs = situation.analysis.iter().flat_map(Analysis::tracked_jobs);
+    pub fn may_hide_a_gap(&self, state: &RegionState) -> bool {
+        let gaps = |state: &RegionState| -> usize {
+            let jobs = state.analysis.iter().flat_map(Analysis::tracked_jobs);
             jobs.map(|(_, coverage)| coverage.nodes(CoverageState::Missing).len()).sum()
         };
-        gaps(&self.assume_fenced(situation)) > gaps(situation)
+        gaps(&self.assume_fenced(state)) > gaps(state)
     }
 
     pub fn warn(&self) {
-        output::stderr_line(&text::printable(&format!("warning: {}", self.warning)));
+        output::warning(&self.warning);
     }
 }
 
@@ -76,6 +76,6 @@ pub async fn read_journals(
          The journals of runs would show this, but they cannot all be read: {cause}"
     ));
     let mut assumed = cluster.clone();
-    assumed.add_fences(unexplained.into_iter().map(|(node, mark)| (node.id.clone(), mark)));
+    assumed.add_fences(unexplained.into_iter().map(|(node, write)| (node.id.clone(), write)));
     (journals, Some(PossibleFences { cluster: assumed, warning }))
 }

@@ -25,10 +25,10 @@ const BAR_TEMPLATE: &str = "[{bar:24}] {pos}/{len} {elapsed:>3} {wide_msg}";
 
 /// Shows the run's progress until it ends, and returns the finished run.
 pub async fn follow(
-    rebalancer: &Executor,
+    executor: &Executor,
     region: &Region,
     id: &RunId,
-    mut driving: JoinHandle<Run>,
+    mut task: JoinHandle<Run>,
     interrupt: impl Future<Output = ()>,
 ) -> Result<Run, JoinError> {
     let mut changes = region.watch();
@@ -37,22 +37,22 @@ pub async fn follow(
     let mut answer = Fuse::<oneshot::Receiver<Option<String>>>::terminated();
     changes.mark_changed();
     let run = loop {
-        let mut asks_again = false;
+        let mut prompt_again = false;
         tokio::select! {
-            run = &mut driving => break run?,
-            () = &mut interrupt => rebalancer.stop_own_run("its process got Ctrl-C or a termination signal"),
-            typed = &mut answer => {
+            run = &mut task => break run?,
+            () = &mut interrupt => executor.stop_own_run("its process got Ctrl-C or a termination signal"),
+            line = &mut answer => {
                 // End of input means that nobody is there to decide, so the run stops.
-                let order = typed.ok().flatten().map_or(Some(RunCommand::Stop), |typed| RunCommand::from_word(&typed));
-                asks_again = match order {
-                    Some(order) => rebalancer.send_command(id, order, &operator_name()).await.is_err(),
+                let command = line.ok().flatten().map_or(Some(RunCommand::Stop), |line| RunCommand::from_word(&line));
+                prompt_again = match command {
+                    Some(command) => executor.send_command(id, command, &operator_name()).await.is_err(),
                     None => true,
                 };
             }
             _ = changes.changed() => {}
         }
         if let Some(run) = region.state().runs.get(id)
-            && screen.show(run, asks_again)
+            && screen.show(run, prompt_again)
             && answer.is_terminated()
         {
             answer = read_line().fuse();
@@ -75,32 +75,33 @@ struct Screen {
 
 impl Screen {
     /// Prints what is new. Returns true if it has printed a prompt and expects an answer.
-    fn show(&mut self, run: &Run, asks_again: bool) -> bool {
+    fn show(&mut self, run: &Run, prompt_again: bool) -> bool {
         let summary = run_summary(run);
-        let is_waiting = run.phase == Phase::Paused;
-        if let Some(bar) = self.bar.take_if(|_| is_waiting || run.is_over()) {
+        let is_paused = run.phase == Phase::Paused;
+        if let Some(bar) = self.bar.take_if(|_| is_paused || run.is_over()) {
             bar.finish_and_clear();
         }
-        let news = run.log.iter().skip(self.printed_lines.saturating_sub(run.dropped_log_lines));
-        let print = || _ = output::lines(news.map(|line| format!("{}  {}", line.at.rfc3339(), line.text)));
+        let new_lines = run.log.iter().skip(self.printed_lines.saturating_sub(run.dropped_log_lines));
+        let print = || _ = output::lines(new_lines.map(|line| format!("{}  {}", line.at.rfc3339(), line.text)));
         self.printed_lines = run.dropped_log_lines + run.log.len();
-        if is_waiting || run.is_over() {
+        if is_paused || run.is_over() {
             print();
         } else {
-            let bar = self.bar.get_or_insert_with(|| bar(summary.tally.all));
+            let bar = self.bar.get_or_insert_with(|| new_bar(summary.tally.all));
             bar.suspend(print);
             bar.set_position(summary.tally.finished() as u64);
             bar.set_message(text::printable(&summary.answer.headline));
         }
-        let asks = is_waiting && (self.prompted_revision.replace(run.revision) != Some(run.revision) || asks_again);
-        if asks {
+        let should_prompt = is_paused && (prompt_again || self.prompted_revision != Some(run.revision));
+        if should_prompt {
+            self.prompted_revision = Some(run.revision);
             _ = output::lines(pause_prompt(&run_report(run)));
         }
-        asks && io::stdin().is_terminal()
+        should_prompt && io::stdin().is_terminal()
     }
 }
 
-fn bar(moves: usize) -> ProgressBar {
+fn new_bar(moves: usize) -> ProgressBar {
     let style = ProgressStyle::with_template(BAR_TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(moves as u64).with_style(style.progress_chars("=> "));
     bar.enable_steady_tick(Duration::from_millis(500));
@@ -108,18 +109,18 @@ fn bar(moves: usize) -> ProgressBar {
 }
 
 fn pause_prompt(RunReport { summary, choices, proposal, .. }: &RunReport) -> Vec<String> {
-    let proposal = proposal.iter().flat_map(|sequel| match sequel.moves {
+    let proposal = proposal.iter().flat_map(|replan| match replan.moves {
         0 => vec!["A new plan would move nothing.".to_owned()],
         moves => {
             let lead = format!("A new plan would have {}. To use it, stop and plan again.", text::count(moves, "move"));
-            [lead].into_iter().chain(sequel.first_moves.iter().map(|step| format!("   {step}"))).collect()
+            [lead].into_iter().chain(replan.first_moves.iter().map(|step| format!("   {step}"))).collect()
         }
     });
     let question = match io::stdin().is_terminal() {
         true => "Type one of these:".to_owned(),
         false => format!("Decide on the run's page, or with `plimsoll runs {} ORDER`:", summary.id),
     };
-    let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.command.word(), choice.effect));
+    let choices = choices.iter().map(|choice| format!("   {:<8}{}", choice.command.into_str(), choice.effect));
     [String::new(), summary.answer.to_string()].into_iter().chain(proposal).chain([question]).chain(choices).collect()
 }
 

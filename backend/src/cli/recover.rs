@@ -49,15 +49,15 @@ pub struct RecoverArgs {
 
 impl RecoverArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let rebalancer = self.state.executor(Region::new(Clock::System, None))?;
-        let mut runs = match rebalancer.recover(Duration::ZERO).await {
+        let executor = self.state.executor(Region::new(Clock::System, None))?;
+        let mut runs = match executor.recover(Duration::ZERO).await {
             Err(StartError::Busy(holder)) => {
                 let holder = text::printable(&text::capitalised(&holder));
                 output::stderr_line(&format!(
                     "{holder} holds the lock. Waiting {} to see if it expires.",
                     text::format_duration(LOCK_EXPIRY_TIMEOUT)
                 ));
-                rebalancer.recover(LOCK_EXPIRY_TIMEOUT).await
+                executor.recover(LOCK_EXPIRY_TIMEOUT).await
             }
             runs => runs,
         };
@@ -67,7 +67,7 @@ impl RecoverArgs {
             && let Some(more) = self.decide(fences)?
         {
             decisions.extend(more);
-            runs = rebalancer.recover_with_decisions(LOCK_EXPIRY_TIMEOUT, &decisions).await;
+            runs = executor.recover_with_decisions(LOCK_EXPIRY_TIMEOUT, &decisions).await;
         }
         output::lines(describe_recovered(&runs?).chain(["No run has left a node fenced.".to_owned()]))?;
         Ok(ExitCode::SUCCESS)
@@ -105,7 +105,7 @@ impl RecoverArgs {
 
 pub fn describe_recovered(runs: &[Run]) -> impl Iterator<Item = String> {
     runs.iter().flat_map(|run| {
-        let head = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
-        std::iter::once(head).chain(run.log.last().map(|line| line.text.clone()))
+        let summary = format!("Cleaned up after the run {}. {}", run.id, run_summary(run).answer.detail);
+        std::iter::once(summary).chain(run.log.last().map(|line| line.text.clone()))
     })
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use itertools::Itertools;
 use plimsoll_engine::plan::PlanOptions;
@@ -19,9 +19,10 @@ use tokio::time::{sleep, timeout};
 
 use super::listen_args::{ListenArgs, Viewers, parse_http_url, server_urls};
 use super::log::LogFormat;
+use super::output;
 use super::plan::FenceArgs;
+use super::process::{VERSION, env_var, wait_for_signal};
 use super::source::SourceArgs;
-use super::{env_var, output, wait_for_signal};
 use crate::http::{self, App, Auth, Keys, Streams};
 
 const MIN_KEY_LENGTH: usize = 16;
@@ -47,78 +48,80 @@ pub struct ServeArgs {
     #[arg(long)]
     read_only: bool,
     /// How often to list the cluster again if it has changed, to notice objects that Nomad removes without an event
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = resync)]
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = parse_resync)]
     resync: Duration,
     /// The URL of Nomad's UI, for links to it [default: NOMAD_ADDR]
-    #[arg(long, value_name = "URL", value_parser = nomad_ui)]
+    #[arg(long, value_name = "URL", value_parser = parse_nomad_ui)]
     nomad_ui: Option<String>,
     #[command(flatten)]
-    fencing: FenceArgs,
+    fence_args: FenceArgs,
     #[command(flatten)]
-    exposure: ListenArgs,
+    listen_args: ListenArgs,
     #[command(flatten)]
     source: SourceArgs,
 }
 
-fn resync(text: &str) -> Result<Duration> {
+fn parse_resync(text: &str) -> Result<Duration> {
     let interval = humantime::parse_duration(text)?;
     ensure!((1..=86_400).contains(&interval.as_secs()), "it must be between 1s and 24h");
     Ok(interval)
 }
 
 /// Parses the URL of Nomad's UI. Drops any credentials, and the `/ui` that every link adds itself.
-fn nomad_ui(text: &str) -> Result<String> {
+fn parse_nomad_ui(text: &str) -> Result<String> {
     let url = parse_http_url(text).context("it should look like https://nomad.example.com:4646")?;
-    let folders = url.path().split('/').filter(|folder| !folder.is_empty()).take_while(|folder| *folder != "ui");
-    Ok(std::iter::once(url.origin().ascii_serialization().as_str()).chain(folders).join("/"))
+    let segments = url.path().split('/').filter(|segment| !segment.is_empty()).take_while(|segment| *segment != "ui");
+    Ok(std::iter::once(url.origin().ascii_serialization().as_str()).chain(segments).join("/"))
 }
 
 impl ServeArgs {
     pub async fn run(self, format: LogFormat) -> Result<ExitCode> {
-        let site = self.exposure.server_config()?;
-        let tls = self.exposure.tls().await?;
+        let config = self.listen_args.server_config()?;
+        let tls = self.listen_args.tls().await?;
         let keys = keys_from_env()?;
-        let listener = self.exposure.bind().await?;
-        let limits = self.fencing.limits();
+        let listener = self.listen_args.bind().await?;
+        let limits = self.fence_args.limits();
         let clock = Clock::System;
         let regions = self.regions(clock)?;
-        let is_closed = self.exposure.viewers == Some(Viewers::Token);
-        let bearers = regions.home().token_cache.clone().filter(|_| is_closed);
-        if is_closed
-            && (bearers.is_none() || timeout(ACL_CHECK_INTERVAL, acls_are_off(bearers.clone())).await == Ok(true))
-        {
-            bail!(ACLS_REQUIRED);
+        let requires_token = self.listen_args.viewers == Some(Viewers::Token);
+        let token_cache = regions.home().token_cache.clone().filter(|_| requires_token);
+        if requires_token {
+            ensure!(token_cache.is_some(), ACLS_REQUIRED);
+            // If Nomad does not answer in time, the server starts anyway, and the check continues below.
+            let are_off = timeout(ACL_CHECK_INTERVAL, acls_are_off(token_cache.clone())).await;
+            ensure!(are_off != Ok(true), ACLS_REQUIRED);
         }
-        let anyone = match &keys.operator {
-            _ if is_closed => Role::Unauthenticated,
+        let anonymous_role = match &keys.operator {
+            _ if requires_token => Role::Unauthenticated,
             // A demo has nothing real to harm, so anyone may try the writes.
             None if self.source.demo => Role::Guest,
             _ => Role::Viewer,
         };
-        let mut access = Auth::new(anyone, regions.home().executor.is_none(), keys)?;
+        let is_read_only = regions.home().executor.is_none();
+        let mut auth = Auth::new(anonymous_role, is_read_only, keys)?;
         // SIGHUP is not handled, so that `nohup` keeps working.
         let terminated = wait_for_signal([SignalKind::interrupt(), SignalKind::terminate()])?;
-        print_urls(server_urls(listener.local_addr()?, &site), &mut access, format)?;
+        print_urls(server_urls(listener.local_addr()?, &config), &mut auth, format)?;
 
-        let streams = Streams::new(self.exposure.max_streams.into());
-        let planning = PlanOptions { limits, ..PlanOptions::default() };
-        let app = App::new(regions, access, site, streams, self.source.redact, planning, clock);
-        let mut is_refused = false;
+        let streams = Streams::new(self.listen_args.max_streams.into());
+        let plan_options = PlanOptions { limits, ..PlanOptions::default() };
+        let app = App::new(regions, auth, config, streams, self.source.redact, plan_options, clock);
+        let mut stopped_for_acls = false;
         let stop = async {
             tokio::select! {
                 () = terminated => {}
-                true = acls_are_off(bearers) => is_refused = true,
+                true = acls_are_off(token_cache) => stopped_for_acls = true,
             }
         };
         http::serve(app, listener, tls, stop).await?;
-        ensure!(!is_refused, ACLS_REQUIRED);
+        ensure!(!stopped_for_acls, ACLS_REQUIRED);
         Ok(ExitCode::SUCCESS)
     }
 
     fn regions(&self, clock: Clock) -> Result<Regions> {
         let settings = RegionSettings {
             clock,
-            limits: self.fencing.limits(),
+            limits: self.fence_args.limits(),
             read_only: self.read_only,
             resync_interval: self.resync,
             state_namespace: self.source.state.namespace.clone(),
@@ -129,7 +132,7 @@ impl ServeArgs {
             Some(snapshot) => Regions::from_snapshot(snapshot, &settings),
             None => {
                 let connection = Connection::from_env()?;
-                let nomad_ui = self.nomad_ui.clone().or_else(|| nomad_ui(connection.address()).ok());
+                let nomad_ui = self.nomad_ui.clone().or_else(|| parse_nomad_ui(connection.address()).ok());
                 Regions::from_nomad(
                     Client::new(connection).with_consul_from_env()?,
                     RegionSettings { nomad_ui, ..settings },
@@ -140,10 +143,10 @@ impl ServeArgs {
 }
 
 /// Waits for Nomad to answer, since it may start after Plimsoll. No token is accepted until then.
-async fn acls_are_off(bearers: Option<Arc<TokenCache>>) -> bool {
-    let Some(bearers) = bearers else { return false };
+async fn acls_are_off(token_cache: Option<Arc<TokenCache>>) -> bool {
+    let Some(token_cache) = token_cache else { return false };
     loop {
-        match bearers.has_acls().await {
+        match token_cache.has_acls().await {
             Some(has_acls) => return !has_acls,
             None => sleep(ACL_CHECK_INTERVAL).await,
         }
@@ -155,32 +158,26 @@ fn keys_from_env() -> Result<Keys> {
     // These keys must be long, because wrong ones are not rate-limited: outdated badges must not lock people out.
     for name in ["PLIMSOLL_BADGE_KEY", "PLIMSOLL_METRICS_KEY"] {
         ensure!(!is_short(name), "{name} is short enough to guess; use {MIN_KEY_LENGTH} characters or more");
-        let is_shared = ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY", "NOMAD_TOKEN"]
-            .into_iter()
-            .find(|other| env_var(name).is_some() && env_var(other) == env_var(name));
-        ensure!(
-            is_shared.is_none(),
-            "{name} is the same as {}; give it a value of its own",
-            is_shared.unwrap_or_default()
-        );
+        let Some(key) = env_var(name) else { continue };
+        for other in ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY", "NOMAD_TOKEN"] {
+            ensure!(env_var(other).as_ref() != Some(&key), "{name} is the same as {other}; give it a value of its own");
+        }
     }
     for name in ["PLIMSOLL_OPERATOR_KEY", "PLIMSOLL_COOKIE_KEY"].into_iter().filter(|name| is_short(name)) {
         tracing::warn!("{name} is short enough to guess; use {MIN_KEY_LENGTH} characters or more");
     }
-    let [operator, cookie, badge, metrics] =
-        ["OPERATOR", "COOKIE", "BADGE", "METRICS"].map(|purpose| env_var(&format!("PLIMSOLL_{purpose}_KEY")));
-    Ok(Keys { operator, cookie, badge, metrics })
+    Ok(Keys {
+        operator: env_var("PLIMSOLL_OPERATOR_KEY"),
+        cookie: env_var("PLIMSOLL_COOKIE_KEY"),
+        badge: env_var("PLIMSOLL_BADGE_KEY"),
+        metrics: env_var("PLIMSOLL_METRICS_KEY"),
+    })
 }
 
 /// Prints the server's URLs. The sign-in link is printed only to a terminal, never to a log.
-fn print_urls((direct, public): (String, String), access: &mut Auth, format: LogFormat) -> Result<()> {
+fn print_urls((direct, public): (String, String), auth: &mut Auth, format: LogFormat) -> Result<()> {
     if format == LogFormat::Json {
-        tracing::info!(
-            url = format!("{direct}/"),
-            public_url = format!("{public}/"),
-            version = super::VERSION,
-            "listening"
-        );
+        tracing::info!(url = format!("{direct}/"), public_url = format!("{public}/"), version = VERSION, "listening");
         return Ok(());
     }
     output::stderr_line(&format!("Plimsoll is at {direct}/"));
@@ -188,7 +185,7 @@ fn print_urls((direct, public): (String, String), access: &mut Auth, format: Log
         output::stderr_line(&format!("Browsers reach it at {public}/"));
     }
     if io::stderr().is_terminal()
-        && let Some(code) = access.issue_code()?
+        && let Some(code) = auth.issue_code()?
     {
         output::stderr_line(&format!(
             "To sign in as an operator, open this link. It works once.\n  {public}/#code={code}"
@@ -199,15 +196,17 @@ fn print_urls((direct, public): (String, String), access: &mut Auth, format: Log
 
 #[cfg(test)]
 mod tests {
-    use super::nomad_ui;
+    use super::parse_nomad_ui;
 
     #[test]
     fn a_pasted_nomad_ui_url_is_normalized() {
         assert_eq!(
-            nomad_ui("https://me:hunter2@nomad.example:4646/ui/jobs?a=b").unwrap(),
+            parse_nomad_ui("https://me:hunter2@nomad.example:4646/ui/jobs?a=b").unwrap(),
             "https://nomad.example:4646"
         );
-        assert_eq!(nomad_ui("http://ops.example/nomad/").unwrap(), "http://ops.example/nomad");
-        assert!(["javascript:alert(1)", "unix:///run/nomad.sock", "nomad"].iter().all(|text| nomad_ui(text).is_err()));
+        assert_eq!(parse_nomad_ui("http://ops.example/nomad/").unwrap(), "http://ops.example/nomad");
+        assert!(
+            ["javascript:alert(1)", "unix:///run/nomad.sock", "nomad"].iter().all(|text| parse_nomad_ui(text).is_err())
+        );
     }
 }

@@ -21,10 +21,10 @@ pub struct SnapshotArgs {
 
 impl SnapshotArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let situation = self.source.open()?.read().await?;
+        let state = self.source.open()?.read().await?;
         let redaction = &self.source.redact;
-        output::warn_if_data_is_incomplete(&situation);
-        let snapshot = situation.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, situation.now));
+        output::warn_if_data_is_incomplete(&state);
+        let snapshot = state.analysis.map(|analysis| Snapshot::of(analysis.cluster(), redaction, state.now));
         output::json(&if self.anonymize { snapshot.map(Snapshot::anonymized) } else { snapshot })?;
         Ok(ExitCode::SUCCESS)
     }

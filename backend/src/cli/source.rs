@@ -21,10 +21,12 @@ use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::ids::JobKey;
 
+use super::output;
 use super::possible_fences::{self, PossibleFences};
-use super::{env_var, output};
+use super::process::env_var;
 use crate::files;
 
+pub const NO_DATA: &str = "there is no data about the cluster";
 const DEMO_SNAPSHOT: &[u8] = include_bytes!("../../demo/cluster.json.gz");
 
 #[derive(Args)]
@@ -100,10 +102,10 @@ impl SourceArgs {
         })))
     }
 
-    pub fn with_presenter<T>(&self, situation: &RegionState, ask: impl FnOnce(&Presenter) -> Result<T>) -> Result<T> {
+    pub fn with_presenter<T>(&self, state: &RegionState, compute: impl FnOnce(&Presenter) -> Result<T>) -> Result<T> {
         let audience = self.audience();
         let options = PlanOptions::default();
-        ask(&Presenter::new(situation, &audience, &options).context("there is no data about the cluster")?)
+        compute(&Presenter::new(state, &audience, &options).context(NO_DATA)?)
     }
 
     pub fn audience(&self) -> Audience {
@@ -114,35 +116,32 @@ impl SourceArgs {
 impl ClusterReader {
     /// Reads the cluster once. The returned state always has an analysis.
     pub async fn read(&self) -> Result<RegionState> {
-        let (situation, possible) = self.read_with_possible_fences().await?;
-        possible.iter().for_each(PossibleFences::warn);
-        Ok(situation)
+        let (state, fences) = self.read_with_possible_fences().await?;
+        fences.iter().for_each(PossibleFences::warn);
+        Ok(state)
     }
 
     /// Reads the cluster once, and also returns the nodes that might be fenced.
     ///
     /// Coverage checks need them: a fenced node that is mistaken for an ineligible one would hide a gap.
     pub async fn read_with_possible_fences(&self) -> Result<(RegionState, Option<PossibleFences>)> {
-        let control = match self {
-            Self::Snapshot(situation) => return Ok((RegionState::clone(situation), None)),
-            Self::Live(control) => control,
+        let nomad = match self {
+            Self::Snapshot(state) => return Ok((RegionState::clone(state), None)),
+            Self::Live(nomad) => nomad,
         };
-        let mut cluster = control.read_cluster().await?;
-        let (journals, possible) = possible_fences::read_journals(control.store(), &mut cluster).await;
+        let mut cluster = nomad.read_cluster().await?;
+        let (journals, fences) = possible_fences::read_journals(nomad.store(), &mut cluster).await;
         let runs = journals.runs().map(|run| (run.id.clone(), Arc::new(run.clone()))).collect();
         let analysis = Some(Analysis::new(cluster));
         let now = Clock::System.now();
-        Ok((
-            RegionState { analysis, runs, sync_status: SyncStatus::Streaming, now, ..RegionState::default() },
-            possible,
-        ))
+        Ok((RegionState { analysis, runs, sync_status: SyncStatus::Streaming, now, ..RegionState::default() }, fences))
     }
 
     /// Requests each usage measurement once.
     pub async fn read_usage(&self, probes: Probes) -> Readings {
-        let Self::Live(control) = self else { return Readings::new() };
-        let ask = async |probe: Probe| (probe.clone(), control.client().clone().probe(probe).await.sample);
-        stream::iter(probes).map(ask).buffer_unordered(MAX_CONCURRENT_REQUESTS).collect().await
+        let Self::Live(nomad) = self else { return Readings::new() };
+        let measure = async |probe: Probe| (probe.clone(), nomad.client().clone().probe(probe).await.sample);
+        stream::iter(probes).map(measure).buffer_unordered(MAX_CONCURRENT_REQUESTS).collect().await
     }
 }
 

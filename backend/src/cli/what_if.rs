@@ -8,8 +8,9 @@ use itertools::Itertools;
 use plimsoll_shared::api::{DisplacedAlloc, DrainReport};
 use plimsoll_shared::text;
 
+use super::exit::{EXIT_PROBLEM, EXIT_UNKNOWN};
+use super::output;
 use super::source::SourceArgs;
-use super::{EXIT_PROBLEM, EXIT_UNKNOWN, output};
 
 const AFTER_HELP: &str = "\
 Exit code:
@@ -47,39 +48,41 @@ enum Risk {
 
 impl WhatIfArgs {
     pub async fn run(self) -> Result<ExitCode> {
-        let situation = self.source.open()?.read().await?;
-        output::warn_if_data_is_incomplete(&situation);
-        let report = self.source.with_presenter(&situation, |presenter| Ok(presenter.drain_report(&self.drain)?))?;
-        let refuses_downtime = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Risk::Downtime);
+        let state = self.source.open()?.read().await?;
+        output::warn_if_data_is_incomplete(&state);
+        let report = self.source.with_presenter(&state, |presenter| Ok(presenter.drain_report(&self.drain)?))?;
+        let downtime_fails = self.strict && !report.downtime.is_empty() && !self.accept.contains(&Risk::Downtime);
         if self.json { output::json(&report) } else { output::lines(lines(&report)) }?;
-        if refuses_downtime && report.fits == Some(true) {
+        if downtime_fails && report.fits == Some(true) {
             output::stderr_line("To let --strict pass with that downtime, add --accept downtime.");
         }
         Ok(ExitCode::from(match (report.fits, report.tight) {
             (None, false) => EXIT_UNKNOWN,
             (Some(false), _) => EXIT_PROBLEM,
-            (_, tight) if refuses_downtime || (self.strict && tight) => EXIT_PROBLEM,
+            (_, tight) if downtime_fails || (self.strict && tight) => EXIT_PROBLEM,
             _ => 0,
         }))
     }
 }
 
 fn lines(DrainReport { answer, allocations, downtime, warnings, .. }: &DrainReport) -> Vec<String> {
-    let down = [(true, "Down, with no replacement"), (false, "Down until a replacement runs")].map(|(stays, lead)| {
-        let groups = downtime.iter().filter(|group| group.stays_down == stays).map(|group| &group.label).collect_vec();
-        (!groups.is_empty()).then(|| format!("{lead}: {}.", text::list(groups, usize::MAX)))
-    });
-    let warnings = warnings.iter().map(|warning| vec![format!("Warning: {warning}")]);
-    let paragraphs = [allocations.iter().map(alloc_line).collect(), down.into_iter().flatten().collect()]
-        .into_iter()
-        .chain(warnings);
+    let mut down = Vec::new();
+    for (stays_down, heading) in [(true, "Down, with no replacement"), (false, "Down until a replacement runs")] {
+        let groups = downtime.iter().filter(|group| group.stays_down == stays_down);
+        let labels = groups.map(|group| &group.label).collect_vec();
+        if !labels.is_empty() {
+            down.push(format!("{heading}: {}.", text::list(labels, usize::MAX)));
+        }
+    }
+    let mut paragraphs = vec![allocations.iter().map(alloc_line).collect(), down];
+    paragraphs.extend(warnings.iter().map(|warning| vec![format!("Warning: {warning}")]));
     [vec![answer.to_string()], output::paragraphs(paragraphs)].concat()
 }
 
-fn alloc_line(row: &DisplacedAlloc) -> String {
-    let lead = match &row.to {
-        Some(to) => format!("  {} on {} fits on {to}.", row.label(), row.from),
-        None => format!("  {} on {}:", row.label(), row.from),
+fn alloc_line(alloc: &DisplacedAlloc) -> String {
+    let lead = match &alloc.to {
+        Some(to) => format!("  {} on {} fits on {to}.", alloc.label(), alloc.from),
+        None => format!("  {} on {}:", alloc.label(), alloc.from),
     };
-    [lead].into_iter().chain(row.remarks()).join(" ")
+    [lead].into_iter().chain(alloc.remarks()).join(" ")
 }

@@ -8,9 +8,9 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use plimsoll_shared::url::{PageRoute, PageUrl};
 
-use super::{App, policy};
-
-pub const BUILD: &str = env!("PLIMSOLL_BUILD");
+use super::app::App;
+use super::config::BUILD;
+use super::headers::policy_with_frame_ancestors;
 
 struct Asset {
     name: &'static str,
@@ -21,9 +21,9 @@ struct Asset {
 }
 
 macro_rules! assets {
-    ($($name:literal => $kind:literal,)*) => {&[$(Asset {
+    ($($name:literal => $content_type:literal,)*) => {&[$(Asset {
         name: $name,
-        content_type: $kind,
+        content_type: $content_type,
         uncompressed: include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
         compressed: [
             ("br", include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".br"))),
@@ -49,31 +49,32 @@ pub async fn file(Path((build, name)): Path<(String, String)>, request: HeaderMa
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    match asset.compressed.into_iter().find(|(coding, _)| accepts_encoding(&request, coding)) {
-        Some((coding, packed)) => (headers, [(header::CONTENT_ENCODING, coding)], packed).into_response(),
+    match asset.compressed.into_iter().find(|(encoding, _)| accepts_encoding(&request, encoding)) {
+        Some((encoding, body)) => (headers, [(header::CONTENT_ENCODING, encoding)], body).into_response(),
         None => (headers, asset.uncompressed).into_response(),
     }
 }
 
-fn accepts_encoding(request: &HeaderMap, coding: &str) -> bool {
+fn accepts_encoding(request: &HeaderMap, encoding: &str) -> bool {
     let listed = request.get_all(header::ACCEPT_ENCODING).iter().filter_map(|value| value.to_str().ok());
     listed.flat_map(|value| value.split(',')).any(|entry| {
         let (name, weight) = entry.split_once(';').unwrap_or((entry, ""));
         let is_refused = weight.trim().strip_prefix("q=").is_some_and(|weight| weight.parse() == Ok(0.0));
-        name.trim().eq_ignore_ascii_case(coding) && !is_refused
+        name.trim().eq_ignore_ascii_case(encoding) && !is_refused
     })
 }
 
 /// Serves the HTML document, which is the same for every page. The front end then reads the URL and requests the view.
 pub async fn page(State(app): State<Arc<App>>, uri: Uri) -> impl IntoResponse {
-    let link = PageUrl::parse(uri.path_and_query().map_or("/", |address| address.as_str()));
-    let status = match link.route {
+    let url = PageUrl::parse(uri.path_and_query().map_or("/", |path| path.as_str()));
+    let status = match url.route {
         PageRoute::NotFound => StatusCode::NOT_FOUND,
         PageRoute::Invalid { .. } => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
-    let framers = Some(&app.config.frame_ancestors).filter(|framers| link.embed && !framers.is_empty());
-    let policy = framers.map(|framers| [(header::CONTENT_SECURITY_POLICY, [policy!(), &framers.join(" ")].concat())]);
+    let origins = &app.config.frame_ancestors;
+    let may_be_framed = url.embed && !origins.is_empty();
+    let policy = may_be_framed.then(|| [(header::CONTENT_SECURITY_POLICY, policy_with_frame_ancestors(origins))]);
     let document = include_str!(concat!(env!("OUT_DIR"), "/index.html"));
     (status, policy, Html(document.replace("{build}", BUILD).replace("{base}", &app.config.base_path)))
 }

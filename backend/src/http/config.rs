@@ -1,17 +1,14 @@
 //! How browsers reach the server: its host names, its base path, and the proxies in front of it.
 
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::net::IpAddr;
 
-use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
-use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
 use ipnet::IpNet;
 use reqwest::Url;
 
-use super::App;
-use super::error::{ApiError, ApiResult};
+/// The hash of the front end that is embedded in this binary.
+pub const BUILD: &str = env!("PLIMSOLL_BUILD");
 
 #[derive(Default)]
 pub struct ServerConfig {
@@ -36,7 +33,8 @@ impl ServerConfig {
         host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host().trim_end_matches('.').to_lowercase();
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-                || names.any(|known| known.strip_prefix('*').map_or(known == name, |ending| name.ends_with(ending)))
+                || names
+                    .any(|allowed| allowed.strip_prefix('*').map_or(allowed == name, |suffix| name.ends_with(suffix)))
         })
     }
 
@@ -46,6 +44,7 @@ impl ServerConfig {
             || origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host)
     }
 
+    /// Whether the browser uses HTTPS, so that cookies can be marked `Secure`.
     pub(super) fn is_secure(&self, headers: &HeaderMap) -> bool {
         self.has_tls
             || self.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
@@ -53,7 +52,7 @@ impl ServerConfig {
     }
 
     /// Finds the client's address by walking `X-Forwarded-For` backwards for as long as the proxies are trusted.
-    fn client_ip(&self, mut peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    pub(super) fn client_ip(&self, mut peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let lines = headers.get_all("x-forwarded-for").into_iter().map(|line| line.to_str().unwrap_or_default());
         let mut hops = lines.flat_map(|line| line.split(',')).rev();
         while self.trusted_proxies.iter().any(|proxy| proxy.contains(&peer))
@@ -63,40 +62,4 @@ impl ServerConfig {
         }
         peer
     }
-}
-
-/// The IP address of the client that made a request.
-pub struct ClientIp(pub IpAddr);
-
-impl<T: Send + Sync> FromRequestParts<(Arc<App>, T)> for ClientIp {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, (app, _): &(Arc<App>, T)) -> ApiResult<Self> {
-        Self::from_request_parts(parts, app).await
-    }
-}
-
-impl FromRequestParts<Arc<App>> for ClientIp {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
-        let socket = ConnectInfo::<SocketAddr>::from_request_parts(parts, app).await.map_err(ApiError::internal)?;
-        Ok(Self(app.config.client_ip(socket.ip().to_canonical(), &parts.headers)))
-    }
-}
-
-/// Removes the base path from a request's URI. A request without it is served too, because a proxy may have removed
-/// it already, and health checks do not use it.
-pub async fn strip_base_path(State(app): State<Arc<App>>, mut request: Request) -> Request {
-    let address = request.uri().path_and_query().map_or("/", |address| address.as_str());
-    let rest =
-        address.strip_prefix(&app.config.base_path).filter(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
-    let mut parts = request.uri().clone().into_parts();
-    if let Some(rest) = rest.filter(|_| !app.config.base_path.is_empty()) {
-        parts.path_and_query = format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok();
-        if let Ok(uri) = parts.try_into() {
-            *request.uri_mut() = uri;
-        }
-    }
-    request
 }

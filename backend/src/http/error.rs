@@ -14,6 +14,7 @@ use plimsoll_engine::reevaluate::ReevaluationError;
 use plimsoll_runtime::executor::{CommandError, ConfigureError, EvaluateError, StartError};
 use plimsoll_runtime::token_cache::TokenCheckError;
 use plimsoll_shared::api::ErrorBody;
+use plimsoll_shared::domain::SyncStatus;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -28,6 +29,35 @@ impl ApiError {
         Self { status, message: message.to_string() }
     }
 
+    pub fn bad_request(message: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn unauthorized(message: impl Display) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, message)
+    }
+
+    pub fn forbidden(message: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn conflict(message: impl Display) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
+    /// A 503 error for a region that has not been read yet.
+    pub fn not_ready(sync_status: &SyncStatus) -> Self {
+        let cause = match sync_status {
+            SyncStatus::Unreachable { cause, .. } => cause,
+            _ => "it is still being read",
+        };
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("there is no data about the cluster yet: {cause}"))
+    }
+
     /// A 500 error. The cause is logged, and is not sent to the caller.
     pub fn internal(cause: impl Display) -> Self {
         tracing::error!("{cause}");
@@ -37,12 +67,12 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let advice = match self.status {
+        let headers = match self.status {
             StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
             StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "10")]),
             _ => None,
         };
-        (self.status, advice, Json(ErrorBody { error: self.message })).into_response()
+        (self.status, headers, Json(ErrorBody { error: self.message })).into_response()
     }
 }
 
@@ -59,9 +89,9 @@ macro_rules! from_rejections {
 from_rejections!(JsonRejection, PathRejection, QueryRejection, WebSocketUpgradeRejection);
 
 impl From<TokenCheckError> for ApiError {
-    fn from(why: TokenCheckError) -> Self {
-        let is_busy = matches!(why, TokenCheckError::Busy);
-        Self::new(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, why)
+    fn from(error: TokenCheckError) -> Self {
+        let is_busy = matches!(error, TokenCheckError::Busy);
+        Self::new(if is_busy { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::SERVICE_UNAVAILABLE }, error)
     }
 }
 

@@ -19,7 +19,8 @@ use plimsoll_runtime::tasks::supervise;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::App;
+use super::app::App;
+use super::router::router;
 
 /// How long to wait for a request's headers. This also limits how long a connection may be idle.
 const HEADER_READ_TIMEOUT: Duration = Duration::from_secs(75);
@@ -36,13 +37,13 @@ pub struct Tls {
 
 impl Tls {
     pub async fn load(certificate: PathBuf, key: PathBuf) -> Result<Self> {
-        const ADVICE: &str = "--tls-cert and --tls-key must name the files of a PEM certificate and its key";
+        const HINT: &str = "--tls-cert and --tls-key must name the files of a PEM certificate and its key";
         let read = move || io::Result::Ok((fs::read(&certificate)?, fs::read(&key)?));
-        let first = read().context(ADVICE)?;
-        let config = tls_config(first.clone()).await.context(ADVICE)?;
-        let served = config.clone();
+        let first = read().context(HINT)?;
+        let config = tls_config(first.clone()).await.context(HINT)?;
+        let active = config.clone();
         let renewal = tokio::spawn(async move {
-            supervise("renewing the certificate", || reload_on_change(&served, first.clone(), &read), drop).await;
+            supervise("renewing the certificate", || reload_on_change(&active, first.clone(), &read), drop).await;
         });
         Ok(Self { config, _reload_task: AbortOnDropHandle::new(renewal) })
     }
@@ -51,14 +52,14 @@ impl Tls {
 /// A certificate and its key.
 type PemFiles = (Vec<u8>, Vec<u8>);
 
-async fn reload_on_change(served: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io::Result<PemFiles>) {
+async fn reload_on_change(active: &RustlsConfig, mut last: PemFiles, read: impl Fn() -> io::Result<PemFiles>) {
     loop {
         sleep(CERTIFICATE_RELOAD_INTERVAL).await;
         let Some(files) = read().ok().filter(|files| *files != last) else { continue };
         last = files.clone();
         match tls_config(files).await {
             Ok(renewed) => {
-                served.reload_from_config(renewed.get_inner());
+                active.reload_from_config(renewed.get_inner());
                 tracing::info!("picked up a renewed certificate");
             }
             Err(error) => tracing::warn!("keeping the certificate that was read before: {error}"),
@@ -97,7 +98,7 @@ pub async fn serve(
         .first_request_timeout(FIRST_REQUEST_TIMEOUT);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(HEADER_READ_TIMEOUT);
     let service =
-        super::router(app.clone()).layer(map_request(close_http2)).into_make_service_with_connect_info::<SocketAddr>();
+        router(app.clone()).layer(map_request(close_http2)).into_make_service_with_connect_info::<SocketAddr>();
     let serving = async {
         match &tls {
             Some(tls) => {

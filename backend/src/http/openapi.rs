@@ -1,30 +1,22 @@
-//! The OpenAPI description: the table of routes, with a schema made from each type.
+//! Generates the OpenAPI description from the route table.
 
-use std::sync::Arc;
-
-use axum::Json;
-use axum::extract::State;
 use itertools::Itertools;
 use plimsoll_shared::api::ErrorBody;
 use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::App;
-use super::auth::Permission;
-use super::parameters::is_list;
-use super::routes::{self, ResponseKind, Route};
+use super::caller::Permission;
+use super::parameters::Parameter;
+use super::route::{ResponseKind, Route};
 
-pub async fn serve(State(app): State<Arc<App>>) -> Json<Value> {
-    Json(describe(&app.config.base_path))
-}
-
-pub fn describe(base_path: &str) -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+pub fn describe(routes: &[Route], base_path: &str) -> Value {
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut schemas = settings.for_serialize().into_generator();
     let mut paths = json!({});
-    for route in routes::all() {
-        paths[route.path.replace('*', "")][route.method.as_str().to_lowercase()] = operation(&route, &mut schemas);
+    for route in routes {
+        paths[route.path.replace('*', "")][route.method.as_str().to_lowercase()] = operation(route, &mut schemas);
     }
     json!({
         "openapi": "3.1.0",
@@ -53,28 +45,15 @@ pub fn describe(base_path: &str) -> Value {
 }
 
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
-    let segments = route.path.split(['/', '.', '-']).filter(|part| !["", "api", "v1"].contains(part));
-    let variable = |segment: &'static str| segment.trim_matches(['{', '*', '}']);
-    let in_path = segments.clone().filter(|segment| segment.starts_with('{')).map(|it| (variable(it), "path"));
-    let region = (route.permission != Permission::Nothing || route.body.is_some()).then_some("region");
-    let in_query = route.parameters.names.iter().copied().chain(region).map(|name| (name, "query"));
-    let parameters = in_path.chain(in_query).map(|(name, place)| {
-        let schema = match is_list(name) {
-            true => json!({"type": "array", "items": {"type": "string"}}),
-            false => json!({"type": "string"}),
-        };
-        let required = place == "path" || matches!(name, "q" | "link" | "drain");
-        json!({"name": name, "in": place, "required": required, "schema": schema})
-    });
     let as_json = |schema| json!({"application/json": {"schema": schema}});
     let mut success = json!({"description": route.summary});
     match route.response {
         ResponseKind::Empty => {}
-        ResponseKind::Json(describe) => success["content"] = as_json(describe(schemas)),
+        ResponseKind::Json(schema) => success["content"] = as_json(schema(schemas)),
         ResponseKind::Other(media_type) => success["content"] = json!({media_type: {}}),
     }
     let mut operation = json!({
-        "operationId": format!("{}_{}", route.method.as_str().to_lowercase(), segments.map(variable).join("_")),
+        "operationId": operation_id(route),
         "summary": route.summary,
         "x-needs": route.permission,
         "security": match route.permission {
@@ -83,18 +62,45 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
             Permission::Badge => json!([{"bearer": []}, {"cookie": []}, {"badgeKey": []}]),
             Permission::Viewer | Permission::Metrics | Permission::Operator => json!([{"bearer": []}, {"cookie": []}]),
         },
-        "parameters": parameters.collect_vec(),
+        "parameters": parameters(route),
         "responses": {
             route.status.to_string(): success,
-            "default": {"description": "A refusal", "content": as_json(schemas.subschema_for::<ErrorBody>())},
+            "default": {"description": "An error", "content": as_json(schemas.subschema_for::<ErrorBody>())},
         },
     });
     if route.permission == Permission::Badge {
-        // One that says to sign in, or that there is no such job.
+        // The error is an image if it asks the caller to sign in, or if there is no such job.
         operation["responses"]["default"]["content"]["image/svg+xml"] = json!({});
     }
-    if let Some(describe) = route.body {
-        operation["requestBody"] = json!({"required": true, "content": as_json(describe(schemas))});
+    if let Some(schema) = route.body {
+        operation["requestBody"] = json!({"required": true, "content": as_json(schema(schemas))});
     }
     operation
+}
+
+/// An ID made of the method and the path, such as `get_coverage_namespace_job`.
+fn operation_id(route: &Route) -> String {
+    let segments = route.path.split(['/', '.', '-']).filter(|segment| !["", "api", "v1"].contains(segment));
+    format!("{}_{}", route.method.as_str().to_lowercase(), segments.map(without_braces).join("_"))
+}
+
+fn parameters(route: &Route) -> Vec<Value> {
+    let mut parameters = Vec::new();
+    for variable in route.path.split('/').filter(|segment| segment.starts_with('{')) {
+        let name = without_braces(variable);
+        parameters.push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    }
+    let uses_region = route.permission != Permission::Nothing || route.body.is_some();
+    let region = uses_region.then(|| Parameter::optional("region"));
+    for Parameter { name, is_list, is_required } in route.parameters.accepted.iter().chain(&region) {
+        let schema =
+            if *is_list { json!({"type": "array", "items": {"type": "string"}}) } else { json!({"type": "string"}) };
+        parameters.push(json!({"name": name, "in": "query", "required": is_required, "schema": schema}));
+    }
+    parameters
+}
+
+/// The name of a path variable such as `{job}` or `{*file}`.
+fn without_braces(segment: &str) -> &str {
+    segment.trim_matches(['{', '*', '}'])
 }

@@ -1,74 +1,141 @@
-//! Checks a request's query against its row of the route table, before the handler runs.
+//! The query parameters that a route accepts, and the middleware that rejects any others.
 
 use std::sync::Arc;
 
 use axum::extract::{Query, Request, State};
-use axum::http::{StatusCode, Uri};
+use axum::http::Uri;
 use itertools::Itertools;
 use plimsoll_shared::text;
 use plimsoll_shared::url::{conflicting_values_error, find_scope_error};
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
 
 use super::error::{ApiError, ApiResult};
 
-/// These may be given more than once.
-const LISTS: [&str; 4] = ["drain", "exclude", "allow", "goal"];
-/// A page's query may be pasted onto a reading route, and `_` defeats a cache. None of them changes the data.
+/// Parameters that cannot change a read route's data. `embed` and `scope` come from a pasted page URL, and `_` is
+/// commonly added to bypass a cache.
 const IGNORED_BY_READS: [&str; 3] = ["embed", "scope", "_"];
 
-/// What a route does with a parameter that it does not take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strictness {
-    /// Refuses it, and also an empty value, which is usually an unset variable in a script.
-    Write,
-    /// Refuses it, unless it cannot change the answer.
-    Read,
-    /// Refuses it only if it looks like a region or a namespace.
-    Lenient,
+/// One query parameter of a route.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub name: String,
+    /// The parameter may be repeated with different values.
+    pub is_list: bool,
+    pub is_required: bool,
 }
 
-#[derive(Clone)]
-pub struct Parameters {
-    /// Beside `region`.
-    pub names: Vec<&'static str>,
-    pub strictness: Strictness,
-}
+impl Parameter {
+    pub fn optional(name: &str) -> Self {
+        Self { name: name.to_owned(), is_list: false, is_required: false }
+    }
 
-pub fn is_list(name: &str) -> bool {
-    LISTS.contains(&name)
-}
-
-pub async fn check(State(parameters): State<Arc<Parameters>>, request: Request) -> ApiResult<Request> {
-    match parameters.find_error(request.uri())? {
-        Some(mistake) => Err(ApiError::new(StatusCode::BAD_REQUEST, mistake)),
-        None => Ok(request),
+    /// One parameter for each field of the struct `T`, in the order of the fields.
+    pub fn from_fields<T: JsonSchema>() -> Vec<Self> {
+        let schema = |settings: SchemaSettings| settings.into_generator().into_root_schema_for::<T>().to_value();
+        let input = schema(SchemaSettings::default().for_deserialize());
+        // A schema's `properties` are sorted by name. In the schema for serializing, `required` has them all in order.
+        let output = schema(SchemaSettings::default().for_serialize());
+        required_fields(&output)
+            .map(|name| Self {
+                name: name.to_owned(),
+                is_list: input["properties"][name]["type"] == "array",
+                is_required: required_fields(&input).contains(&name),
+            })
+            .collect()
     }
 }
 
+fn required_fields(schema: &Value) -> impl Iterator<Item = &str> {
+    schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// How a route treats a parameter that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strictness {
+    /// Rejects every unknown parameter. Also rejects an empty value, which is usually an unset variable in a script.
+    Write,
+    /// Rejects unknown parameters, except for [`IGNORED_BY_READS`].
+    Read,
+    /// Rejects an unknown parameter only if it looks like a region or a namespace.
+    Lenient,
+}
+
+/// The query parameters of one route.
+#[derive(Clone)]
+pub struct Parameters {
+    /// The route's own parameters. Every route also accepts `region`.
+    pub accepted: Vec<Parameter>,
+    pub strictness: Strictness,
+}
+
+/// The middleware that checks a request's query before the handler runs.
+pub async fn check(State(parameters): State<Arc<Parameters>>, request: Request) -> ApiResult<Request> {
+    parameters.validate(request.uri())?;
+    Ok(request)
+}
+
 impl Parameters {
-    fn find_error(&self, uri: &Uri) -> ApiResult<Option<String>> {
+    pub fn accepts(&self, name: &str) -> bool {
+        self.accepted.iter().any(|parameter| parameter.name == name)
+    }
+
+    fn validate(&self, uri: &Uri) -> ApiResult<()> {
         if self.strictness == Strictness::Lenient {
-            return Ok(find_scope_error(uri.query().unwrap_or_default(), |_| self.names.contains(&"namespace")));
+            let error = find_scope_error(uri.query().unwrap_or_default(), |_| self.accepts("namespace"));
+            return error.map_or(Ok(()), |message| Err(ApiError::bad_request(message)));
         }
-        let Query(given) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
-        let known = self.names.iter().chain(&["region"]);
+        let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(uri)?;
+        let region = Parameter::optional("region");
+        let accepted = self.accepted.iter().chain([&region]).collect_vec();
         let is_write = self.strictness == Strictness::Write;
-        let mut values = Vec::new();
-        for (typed, value) in &given {
-            // A name may be spelt like its flag, with hyphens.
-            let name = typed.replace('-', "_");
-            match known.clone().find(|known| **known == name) {
-                None if !is_write && IGNORED_BY_READS.contains(&typed.as_str()) => {}
-                None => {
-                    let known = text::list(known, usize::MAX);
-                    return Ok(Some(format!("there is no parameter {typed}; this route takes {known}")));
+
+        let mut single_values = Vec::new();
+        for (key, value) in &pairs {
+            // A name may be spelt with hyphens, like the matching CLI flag.
+            let name = key.replace('-', "_");
+            let Some(parameter) = accepted.iter().find(|parameter| parameter.name == name) else {
+                if !is_write && IGNORED_BY_READS.contains(&key.as_str()) {
+                    continue;
                 }
-                Some(name) if value.is_empty() && is_write => {
-                    return Ok(Some(format!("the parameter {name} is empty; give it a value, or remove it")));
-                }
-                Some(name) if value.is_empty() || is_list(name) => {}
-                Some(name) => values.push((*name, value)),
+                let names = text::list(accepted.iter().map(|parameter| &parameter.name), usize::MAX);
+                return Err(ApiError::bad_request(format!("there is no parameter {key}; this route accepts {names}")));
+            };
+            if value.is_empty() && is_write {
+                let message = format!("the parameter {name} is empty; give it a value, or remove it");
+                return Err(ApiError::bad_request(message));
+            }
+            if !value.is_empty() && !parameter.is_list {
+                single_values.push((parameter.name.as_str(), value));
             }
         }
-        Ok(values.into_iter().unique().map(|(name, _)| name).duplicates().next().map(conflicting_values_error))
+        match single_values.into_iter().unique().map(|(name, _)| name).duplicates().next() {
+            Some(name) => Err(ApiError::bad_request(conflicting_values_error(name))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_shared::url::PlanQuery;
+
+    use super::*;
+    use crate::http::extract::ViewParams;
+
+    #[test]
+    fn a_struct_gives_its_fields_in_order_with_lists_and_required_fields_marked() {
+        let describe = |parameter: Parameter| {
+            let list = if parameter.is_list { "[]" } else { "" };
+            let optional = if parameter.is_required { "" } else { "?" };
+            format!("{}{list}{optional}", parameter.name)
+        };
+        assert_eq!(
+            Parameter::from_fields::<PlanQuery>().into_iter().map(describe).join(" "),
+            "pool? datacenter? class? namespace? job? node? goal[]? tolerance? max_moves? max_fence? exact? \
+             no_headroom? exclude[]? allow[]?"
+        );
+        assert_eq!(Parameter::from_fields::<ViewParams>().into_iter().map(describe).join(" "), "link");
     }
 }

@@ -27,8 +27,8 @@ impl<T: DeserializeOwned + JsonSchema, S: Send + Sync> FromRequest<S> for Strict
         match fields.keys().find(|field| schema["properties"].get(field).is_none()) {
             None => Ok(Self(body)),
             Some(field) => {
-                let refusal = format!("the body has an unknown field, {field}; send it as it was previewed");
-                Err(ApiError::new(StatusCode::BAD_REQUEST, refusal))
+                let message = format!("the body has an unknown field, {field}; send it as it was previewed");
+                Err(ApiError::new(StatusCode::BAD_REQUEST, message))
             }
         }
     }

@@ -7,29 +7,36 @@ mod supervision;
 mod tokens;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, to_bytes};
 use axum::extract::connect_info::MockConnectInfo;
-use axum::http::{Request, Response};
+use axum::http::{HeaderName, Method, Request, Response, StatusCode, header};
 use itertools::Itertools;
 use plimsoll_cluster::fixtures::{self, deploy, eleven_of_twelve, node, system};
 use plimsoll_cluster::model::{Cluster, Job, Visibility};
+use plimsoll_cluster::redaction::Redaction;
 use plimsoll_cluster::snapshot::Snapshot;
+use plimsoll_engine::plan::PlanOptions;
 use plimsoll_nomad::ServerInfo;
 use plimsoll_present::Audience;
-use plimsoll_runtime::regions::RegionSettings;
+use plimsoll_runtime::clock::Clock;
+use plimsoll_runtime::regions::{RegionSettings, Regions};
 use plimsoll_shared::api::Role;
 use plimsoll_shared::domain::SyncStatus;
 use plimsoll_shared::time::Timestamp;
 use plimsoll_shared::url::PageUrl;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 use tower::ServiceExt;
 
-use super::live::encoding::{EncodedRevision, MessageCompression};
+use super::caller::Permission;
+use super::config::BUILD;
+use super::live::{MessageCompression, RevisionReceiver};
+use super::route::Route;
+use super::router::router;
 use super::workers::{MAX_PLANNER_PAGES, MAX_PLANNER_REQUESTS};
-use super::*;
+use super::{App, Auth, Keys, ServerConfig, Streams, routes};
 
 const KEY: &str = "the-operator-key";
 const BEARER: (&str, &str) = ("authorization", "Bearer the-operator-key");
@@ -43,7 +50,7 @@ const WRITES: [&str; 5] = [
 
 fn keys() -> Keys {
     let [operator, cookie, badge, metrics] =
-        [KEY, "seal", "the+badge-key", "the-metrics-key"].map(|key| Some(key.into()));
+        [KEY, "the-cookie-key", "the+badge-key", "the-metrics-key"].map(|key| Some(key.into()));
     Keys { operator, cookie, badge, metrics }
 }
 
@@ -60,25 +67,31 @@ fn demo(settings: &RegionSettings) -> Regions {
 }
 
 fn settings(clock: Clock, read_only: bool) -> RegionSettings {
-    let (limits, state_namespace) = Default::default();
-    RegionSettings { clock, limits, read_only, resync_interval: Duration::MAX, state_namespace, nomad_ui: None }
+    RegionSettings {
+        clock,
+        limits: Default::default(),
+        read_only,
+        resync_interval: Duration::MAX,
+        state_namespace: String::new(),
+        nomad_ui: None,
+    }
 }
 
 fn app_with(
-    anyone: Role,
+    anonymous_role: Role,
     keys: Keys,
-    site: ServerConfig,
+    config: ServerConfig,
     regions: impl FnOnce(&RegionSettings) -> Regions,
 ) -> Arc<App> {
     let clock = Clock::Since(tokio::time::Instant::now());
-    let read_only = anyone == Role::ReadOnly;
+    let read_only = anonymous_role == Role::ReadOnly;
     let settings = settings(clock, read_only);
-    let access = Auth::new(anyone, read_only, keys).unwrap();
-    App::new(regions(&settings), access, site, Streams::new(1), Redaction::default(), PlanOptions::default(), clock)
+    let auth = Auth::new(anonymous_role, read_only, keys).unwrap();
+    App::new(regions(&settings), auth, config, Streams::new(1), Redaction::default(), PlanOptions::default(), clock)
 }
 
-fn app(anyone: Role) -> Arc<App> {
-    app_with(anyone, keys(), server_config(), demo)
+fn app(anonymous_role: Role) -> Arc<App> {
+    app_with(anonymous_role, keys(), server_config(), demo)
 }
 
 /// Sends one request. `line` is a method and a path, such as `GET /metrics`.
@@ -100,11 +113,11 @@ async fn get(app: &Arc<App>, path: &str) -> Response<Value> {
     send(app, &format!("GET {path}"), &[], &Value::Null).await
 }
 
-/// A route's method and path, with names from the test cluster in place of its variables.
+/// A route's method and path, with names from the test cluster in variable of its variables.
 fn example_request(Route { method, path, .. }: &Route) -> String {
     let names =
         [("{namespace}", "default"), ("{job}", "autoscaler"), ("{*file}", "autoscaler.svg"), ("{name}", "node-12")];
-    let filled = names.iter().fold((*path).to_owned(), |path, (place, name)| path.replace(place, name));
+    let filled = names.iter().fold((*path).to_owned(), |path, (variable, name)| path.replace(variable, name));
     format!("{method} {}", filled.replace(['{', '}'], ""))
 }
 
@@ -128,8 +141,8 @@ async fn the_json_of_findings_the_timeline_and_the_scheduler() {
     }
     let change = &bodies[1]["proposal"]["change"].clone();
     for query in ["?dry_run=true", "?dry-run=true", "", "?dry_run=true", ""] {
-        let answer = send(&app, &format!("POST /api/v1/scheduler{query}"), &[BEARER], change).await;
-        bodies.push(json!([query, answer.status().as_u16(), answer.body()]));
+        let response = send(&app, &format!("POST /api/v1/scheduler{query}"), &[BEARER], change).await;
+        bodies.push(json!([query, response.status().as_u16(), response.body()]));
     }
     insta::assert_snapshot!(serde_json::to_string_pretty(&bodies).unwrap());
 }
@@ -137,7 +150,7 @@ async fn the_json_of_findings_the_timeline_and_the_scheduler() {
 #[tokio::test]
 async fn a_bad_request_gets_its_cause_as_json() {
     let app = app(Role::Viewer);
-    let mut refusals = Vec::new();
+    let mut errors = Vec::new();
     let reads = [
         "coverage/shop/cache",
         "coverage/default/none",
@@ -173,31 +186,32 @@ async fn a_bad_request_gets_its_cause_as_json() {
     ];
     for line in reads.map(|path| format!("GET /api/v1/{path}")).into_iter().chain(WRITES.map(String::from)) {
         let response = send(&app, &line, &[BEARER], &json!({"format": 1})).await;
-        refusals.push(format!("{line}: {} {}", response.status().as_u16(), response.body()["error"].as_str().unwrap()));
+        errors.push(format!("{line}: {} {}", response.status().as_u16(), response.body()["error"].as_str().unwrap()));
     }
-    insta::assert_snapshot!(refusals.join("\n"));
+    insta::assert_snapshot!(errors.join("\n"));
     assert_eq!([get(&app, "/nodes/a").await.status(), get(&app, "/a").await.status()], [200, 404]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_run_takes_a_pace_and_orders_and_its_result_is_json() {
+async fn a_run_accepts_a_pace_and_commands_and_its_result_is_json() {
     let app = app(Role::Viewer);
     let plan = get(&app, "/api/v1/plan").await.into_body();
     let post = async |path: &str| send(&app, &format!("POST /api/v1/{path}"), &[BEARER], &plan).await;
-    let mut answers = Vec::new();
+    let mut responses = Vec::new();
     for query in ["parallel=0", "parallel=9", "step=maybe", "speed=1"] {
-        answers.push(post(&format!("runs?{query}")).await);
+        responses.push(post(&format!("runs?{query}")).await);
     }
-    answers.push(post("preflight?parallel=2").await);
+    responses.push(post("preflight?parallel=2").await);
     let id = post("runs?parallel=2").await.body()["id"].as_str().unwrap().to_owned();
-    for order in ["resume", "fly", "pause", "pause", "resume", "stop"] {
-        answers.push(post(&format!("runs/{id}/{order}")).await);
+    for command in ["resume", "fly", "pause", "pause", "resume", "stop"] {
+        responses.push(post(&format!("runs/{id}/{command}")).await);
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
     let mut run = get(&app, &format!("/api/v1/runs/{id}")).await;
     run.body_mut().as_object_mut().unwrap().retain(|field, _| !["cells", "jobs", "log"].contains(&field.as_str()));
-    let answers = answers.iter().chain([&run]).map(|it| format!("{} {:#}", it.status().as_u16(), it.body()));
-    insta::assert_snapshot!(answers.format("\n").to_string().replace(&id, "ID"));
+    let responses =
+        responses.iter().chain([&run]).map(|response| format!("{} {:#}", response.status().as_u16(), response.body()));
+    insta::assert_snapshot!(responses.format("\n").to_string().replace(&id, "ID"));
 }
 
 /// A read-only app whose cluster state changes only when the test changes it.
@@ -215,7 +229,7 @@ async fn get_text(app: &Arc<App>, path: &str) -> String {
 }
 
 #[tokio::test(start_paused = true)]
-async fn metrics_tell_coverage_reasons_imbalance_and_age() {
+async fn metrics_report_coverage_reasons_imbalance_and_age() {
     let app = app_serving(eleven_of_twelve());
     tokio::time::advance(Duration::from_secs(7)).await;
     let series = get_text(&app, "/metrics").await.lines().filter(|line| !line.starts_with('#')).join("\n");
@@ -234,24 +248,31 @@ async fn metrics_keep_the_worst_jobs_and_count_the_rest() {
 }
 
 #[tokio::test]
-async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
+async fn a_badge_is_green_only_if_the_data_is_current_and_complete() {
     const GREEN: &str = "#1b7a3d";
-    let mut whole = fixtures::cluster([node("n")]);
-    deploy(&mut whole, system("ops/a/b", 1), &["n"]);
-    whole.put_job(Job { stopped: true, ..system("old", 1) });
-    let mut partial = whole.clone();
+    let mut complete = fixtures::cluster([node("n")]);
+    deploy(&mut complete, system("ops/a/b", 1), &["n"]);
+    complete.put_job(Job { stopped: true, ..system("old", 1) });
+    let mut partial = complete.clone();
     Arc::make_mut(&mut partial.region_info).visibility = Visibility::Partial;
-    let away = SyncStatus::Unreachable { since: None, cause: String::new() };
+    let unreachable = SyncStatus::Unreachable { since: None, cause: String::new() };
     let cases = [
-        (&whole, SyncStatus::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
-        (&whole, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
-        (&whole, SyncStatus::Streaming, "default/old.svg", 200, "old: stopped", false),
-        (&whole, away, "ops/a/b.svg", 200, "ops/a/b: stale: 1/1", false),
-        (&whole, SyncStatus::Snapshot { taken_at: Timestamp(0) }, "ops/a/b.svg", 200, "ops/a/b: snapshot: 1/1", false),
-        (&partial, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),
-        (&whole, SyncStatus::Streaming, "ops/a/b.svg?region=mars", 200, "ops/a/b: unknown", false),
+        (&complete, SyncStatus::Streaming, "ops/a%2Fb.svg", 200, "ops/a/b: 1/1", true),
+        (&complete, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: 1/1", true),
+        (&complete, SyncStatus::Streaming, "default/old.svg", 200, "old: stopped", false),
+        (&complete, unreachable, "ops/a/b.svg", 200, "ops/a/b: stale: 1/1", false),
         (
-            &whole,
+            &complete,
+            SyncStatus::Snapshot { taken_at: Timestamp(0) },
+            "ops/a/b.svg",
+            200,
+            "ops/a/b: snapshot: 1/1",
+            false,
+        ),
+        (&partial, SyncStatus::Streaming, "ops/a/b.svg", 200, "ops/a/b: unknown: 1/1", false),
+        (&complete, SyncStatus::Streaming, "ops/a/b.svg?region=mars", 200, "ops/a/b: unknown", false),
+        (
+            &complete,
             SyncStatus::Streaming,
             "ops/%3Cb%3E%22%26%00.svg",
             404,
@@ -259,9 +280,9 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
             false,
         ),
     ];
-    for (cluster, feed, path, status, title, is_green) in cases {
+    for (cluster, sync_status, path, status, title, is_green) in cases {
         let app = app_serving(cluster.clone());
-        app.regions.home().region.set_sync_status(feed);
+        app.regions.home().region.set_sync_status(sync_status);
         let badge = get(&app, &format!("/badge/{path}")).await;
         let svg = badge.body().as_str().unwrap();
         let shown = svg.split("title>").nth(1).unwrap().trim_end_matches("</");
@@ -270,10 +291,10 @@ async fn a_badge_is_green_only_on_a_picture_that_is_current_and_whole() {
 }
 
 #[tokio::test]
-async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_make_no_sense() {
+async fn heatmap_files_accept_the_page_parameters_and_reject_invalid_values() {
     let app = app_serving(eleven_of_twelve());
     let svg = get_text(&app, "/heatmap.svg?filter=node-12&job=shop/cache&theme=dark&width=400").await;
-    let drawn = ["width=\"400\"", "#161D26", "node-12", "×3", "1 of 12 nodes passes the filter."];
+    let drawn = ["width=\"400\"", "#161D26", "node-12", "×3", "1 of 12 nodes matches the filter."];
     assert!(drawn.iter().all(|part| svg.contains(part)) && !svg.contains("node-11"), "{svg}");
 
     let queries = [
@@ -286,58 +307,66 @@ async fn the_heatmap_as_a_file_takes_the_pages_parameters_and_names_those_that_m
         "width=9",
         "theme=pink",
     ];
-    let mut answers = vec![get_text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
+    let mut responses = vec![get_text(&app, "/heatmap.csv?view=jobs&filter=node-1&sort=highest").await];
     for query in queries {
-        let refusal = get(&app, &format!("/heatmap.svg?{query}")).await;
-        answers.push(format!("{query}: {} {}", refusal.status().as_u16(), refusal.body()["error"].as_str().unwrap()));
+        let response = get(&app, &format!("/heatmap.svg?{query}")).await;
+        responses.push(format!(
+            "{query}: {} {}",
+            response.status().as_u16(),
+            response.body()["error"].as_str().unwrap()
+        ));
     }
-    insta::assert_snapshot!(answers.join("\n").replace(['\r', '\u{feff}'], ""));
+    insta::assert_snapshot!(responses.join("\n").replace(['\r', '\u{feff}'], ""));
 }
 
 #[tokio::test]
-async fn viewers_share_editions_and_one_that_falls_behind_gets_a_whole_view() {
+async fn viewers_share_revisions_and_one_that_falls_behind_gets_the_full_view() {
     let app = app(Role::Viewer);
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let [mut one, two] =
         ["/placement", "/placement?metric=cpu"].map(|link| app.subscribe(&PageUrl::parse(link), audience.clone()));
-    let mut revision =
-        async |wanted| one.wait_for(|held| held.iter().any(|e| e.revision() == wanted)).await.unwrap().clone().unwrap();
+    let mut revision = async |wanted| {
+        one.wait_for(|latest| latest.iter().any(|view| view.revision() == wanted)).await.unwrap().clone().unwrap()
+    };
     let first = revision(1).await;
     assert!(Arc::ptr_eq(&first, two.borrow().as_ref().unwrap()));
 
-    let introduce = |name: &str| {
+    let add_region = |name: &str| {
         let servers = ServerInfo { region: "global".into(), regions: [name.into()].into(), ..ServerInfo::default() };
         app.regions.home().region.set_region_names(&servers);
     };
-    introduce("a");
+    add_region("a");
     revision(2).await;
-    introduce("b");
+    add_region("b");
     let third = revision(3).await;
-    let message = async |held, packing| third.message(Some(held), packing).await.unwrap().into_data();
+    let message = async |client_revision, compression| {
+        third.message(Some(client_revision), compression).await.unwrap().into_data()
+    };
     assert!(message(2, MessageCompression::Text).await.starts_with(br#"{"patch":{"revision":3,"#));
     assert!(message(1, MessageCompression::Text).await.starts_with(br#"{"whole":{"build":""#));
-    for held in [1, 2] {
-        let packed = message(held, MessageCompression::Deflate).await;
-        let unpacked = std::io::read_to_string(flate2::read::DeflateDecoder::new(&packed[..])).unwrap();
-        assert_eq!(unpacked, message(held, MessageCompression::Text).await);
+    for client_revision in [1, 2] {
+        let compressed = message(client_revision, MessageCompression::Deflate).await;
+        let decompressed = std::io::read_to_string(flate2::read::DeflateDecoder::new(&compressed[..])).unwrap();
+        assert_eq!(decompressed, message(client_revision, MessageCompression::Text).await);
     }
 }
 
 #[tokio::test]
-async fn an_asset_is_kept_for_a_year_and_comes_in_the_smallest_coding_that_is_accepted() {
-    let (app, line) = (app(Role::Viewer), format!("GET /assets/{}/app.css", assets::BUILD));
-    for (accepted, coding) in [("gzip, br", Some("br")), ("br;q=0, GZIP", Some("gzip")), ("identity", None)] {
+async fn an_asset_is_cached_for_a_year_and_uses_the_smallest_accepted_encoding() {
+    let app = app(Role::Viewer);
+    let line = format!("GET /assets/{BUILD}/app.css");
+    for (accepted, encoding) in [("gzip, br", Some("br")), ("br;q=0, GZIP", Some("gzip")), ("identity", None)] {
         let response = send(&app, &line, &[("accept-encoding", accepted)], &Value::Null).await;
-        assert_eq!(response.headers().get("content-encoding").map(|it| it.to_str().unwrap()), coding);
+        assert_eq!(response.headers().get("content-encoding").map(|value| value.to_str().unwrap()), encoding);
         assert_eq!(response.headers()["cache-control"], "public, max-age=31536000, immutable");
     }
     assert_eq!(get(&app, "/assets/older/app.css").await.status(), StatusCode::NOT_FOUND);
 }
 
 #[tokio::test]
-async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
+async fn a_busy_planner_delays_no_other_route_and_has_a_short_queue() {
     let app = app(Role::Viewer);
-    let long_search = app.workers.planner.acquire().await.unwrap();
+    let planner_permit = app.workers.planner.acquire().await.unwrap();
     let mut requests = tokio::task::JoinSet::new();
     for path in ["/api/v1/plan", "/api/v1/what-if?drain=node-01"].into_iter().cycle().take(MAX_PLANNER_REQUESTS + 1) {
         let app = app.clone();
@@ -348,34 +377,34 @@ async fn a_long_search_holds_up_no_other_route_and_its_queue_is_short() {
         assert_eq!(get(&app, path).await.status(), 200);
     }
     assert!(requests.try_join_next().is_none());
-    drop(long_search);
+    drop(planner_permit);
     assert_eq!(requests.join_all().await, [200; MAX_PLANNER_REQUESTS]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_plan_too_many_is_turned_away_until_another_is_closed() {
+async fn a_plan_page_over_the_limit_waits_until_another_is_closed() {
     let app = app(Role::Viewer);
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
     let open = |moves| app.subscribe(&PageUrl::parse(&format!("/rebalance?max_moves={moves}")), audience.clone());
-    let says = async |page: &mut watch::Receiver<Option<Arc<EncodedRevision>>>, text: &str| {
-        let said = async {
+    let wait_for_text = async |page: &mut RevisionReceiver, text: &str| {
+        let shown = async {
             loop {
-                let issue = page.wait_for(Option::is_some).await.unwrap().clone().unwrap();
-                if issue.message(None, MessageCompression::Text).await.unwrap().to_text().unwrap().contains(text) {
+                let latest = page.wait_for(Option::is_some).await.unwrap().clone().unwrap();
+                if latest.message(None, MessageCompression::Text).await.unwrap().to_text().unwrap().contains(text) {
                     break;
                 }
                 page.changed().await.unwrap();
             }
         };
-        assert!(tokio::time::timeout(Duration::from_secs(60), said).await.is_ok(), "the page never showed {text}");
+        assert!(tokio::time::timeout(Duration::from_secs(60), shown).await.is_ok(), "the page never showed {text}");
     };
     let mut pages = (1..=MAX_PLANNER_PAGES).map(open).collect_vec();
     for page in &mut pages {
-        says(page, "room for autoscaler").await;
+        wait_for_text(page, "capacity for autoscaler").await;
     }
     let mut late = open(100);
-    says(&mut late, "The planner is busy").await;
-    says(&mut open(1), "room for autoscaler").await;
+    wait_for_text(&mut late, "The planner is busy").await;
+    wait_for_text(&mut open(1), "capacity for autoscaler").await;
     pages.pop();
-    says(&mut late, "room for autoscaler").await;
+    wait_for_text(&mut late, "capacity for autoscaler").await;
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use plimsoll_shared::url::PageRoute;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::App;
-use super::error::ApiError;
+use super::error::{ApiError, ApiResult};
 
 /// How many views, and how many plans or what-ifs, are computed at a time.
 const MAX_VIEW_WORKERS: usize = 2;
@@ -26,8 +25,8 @@ pub enum Pool {
 }
 
 impl Pool {
-    pub fn for_page(place: &PageRoute) -> Self {
-        match place {
+    pub fn for_page(route: &PageRoute) -> Self {
+        match route {
             PageRoute::Drain(nodes) if nodes.is_empty() => Self::Views,
             PageRoute::Drain(_) | PageRoute::Rebalance(_) => Self::Planner,
             _ => Self::Views,
@@ -45,10 +44,14 @@ pub struct Workers {
 
 impl Default for Workers {
     fn default() -> Self {
-        let [views, planner, planner_pages, planner_requests, downloads] =
-            [MAX_VIEW_WORKERS, MAX_PLANNER_WORKERS, MAX_PLANNER_PAGES, MAX_PLANNER_REQUESTS, MAX_DOWNLOADS]
-                .map(|size| Arc::new(Semaphore::new(size)));
-        Self { views, planner, planner_pages, planner_requests, downloads }
+        let semaphore = |permits| Arc::new(Semaphore::new(permits));
+        Self {
+            views: semaphore(MAX_VIEW_WORKERS),
+            planner: semaphore(MAX_PLANNER_WORKERS),
+            planner_pages: semaphore(MAX_PLANNER_PAGES),
+            planner_requests: semaphore(MAX_PLANNER_REQUESTS),
+            downloads: semaphore(MAX_DOWNLOADS),
+        }
     }
 }
 
@@ -65,20 +68,18 @@ impl Workers {
     pub fn try_reserve_download(&self) -> Option<OwnedSemaphorePermit> {
         self.downloads.clone().try_acquire_owned().ok()
     }
-}
 
-impl App {
-    pub(super) async fn run_blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        lane: Pool,
-        work: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> Result<T, ApiError> {
-        let turns = if lane == Pool::Views { &self.workers.views } else { &self.workers.planner };
-        let app = self.clone();
-        let turn = turns.clone().acquire_owned().await;
+    /// Waits for a free worker in `pool`, and runs `work` on a blocking thread.
+    pub async fn run<T: Send + 'static>(&self, pool: Pool, work: impl FnOnce() -> T + Send + 'static) -> ApiResult<T> {
+        let semaphore = match pool {
+            Pool::Views => &self.views,
+            Pool::Planner => &self.planner,
+        };
+        let permit = semaphore.clone().acquire_owned().await;
         let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            work(&app)
+            // The thread owns the permit, because it keeps working even if the request is cancelled.
+            let _permit = permit;
+            work()
         });
         task.await.map_err(ApiError::internal)
     }

@@ -51,9 +51,10 @@ pub struct Finding {
 }
 
 /// The kind of a finding. Findings of the same severity are sorted in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum FindingKind {
     SchedulerConfig,
     Failing,
@@ -68,28 +69,24 @@ pub enum FindingKind {
     SuspectUsage,
 }
 
-impl FindingKind {
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::SchedulerConfig => "scheduler_config",
-            Self::Failing => "failing",
-            Self::CoverageGap => "coverage_gap",
-            Self::Blocked => "blocked",
-            Self::Preemption => "preemption",
-            Self::Stacking => "stacking",
-            Self::Imbalance => "imbalance",
-            Self::Headroom => "headroom",
-            Self::Drift => "drift",
-            Self::IdleNode => "idle_node",
-            Self::SuspectUsage => "suspect_usage",
-        }
-    }
-}
-
 /// How serious a finding is. The variants are ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Severity {
     /// Something that should be running is not.
     Critical,
@@ -99,16 +96,6 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub const ALL: [Self; 3] = [Self::Critical, Self::Warning, Self::Info];
-
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Critical => "critical",
-            Self::Warning => "warning",
-            Self::Info => "info",
-        }
-    }
-
     pub fn status(self) -> Status {
         match self {
             Self::Critical => Status::Bad,

@@ -66,10 +66,23 @@ pub struct NodeFit {
 }
 
 /// Whether an allocation fits on a node. The variants are in display order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "Outlook"))]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum FitStatus {
     Fits,
     Unknown,
@@ -77,22 +90,6 @@ pub enum FitStatus {
     Filtered,
     Unavailable,
     Excluded,
-}
-
-impl FitStatus {
-    pub const ALL: [Self; 6] =
-        [Self::Fits, Self::Unknown, Self::Exhausted, Self::Filtered, Self::Unavailable, Self::Excluded];
-
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Fits => "fits",
-            Self::Unknown => "unknown",
-            Self::Exhausted => "exhausted",
-            Self::Filtered => "filtered",
-            Self::Unavailable => "unavailable",
-            Self::Excluded => "excluded",
-        }
-    }
 }
 
 /// A service or batch job that is waiting for capacity.

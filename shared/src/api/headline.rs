@@ -25,8 +25,8 @@ impl Headline {
 /// Formats the headline and the detail as running text, for a terminal or an error.
 impl fmt::Display for Headline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let stop = if self.headline.ends_with('?') { "" } else { "." };
-        f.write_str(format!("{}{stop} {}", self.headline, self.detail).trim_end())
+        let full_stop = if self.headline.ends_with('?') { "" } else { "." };
+        f.write_str(format!("{}{full_stop} {}", self.headline, self.detail).trim_end())
     }
 }
 

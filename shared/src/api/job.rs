@@ -1,4 +1,4 @@
-//! The page of a service or batch job: where its allocations are, and where one more would fit.
+//! Where the allocations of a service or batch job are, and how well they meet its `spread` blocks.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,16 +1,15 @@
-//! The JSON of the public API: results that are already decided and already in words.
+//! The JSON types of the public API. They are plain data: the server has made every decision and written every sentence.
 
 mod activity;
 mod alloc;
-mod chrome;
 mod coverage;
-mod destination;
 mod drain;
 mod error;
 mod finding;
 mod fit;
 mod headline;
 mod job;
+mod link_target;
 pub mod markdown;
 mod node;
 pub mod pages;
@@ -26,9 +25,7 @@ mod usage;
 
 pub use self::activity::{Activity, ActivityEvent};
 pub use self::alloc::{AllocPage, PlacementDecision, ScorePart, ScoredCandidate};
-pub use self::chrome::Role;
 pub use self::coverage::{CoverageReport, GapRemedy, JobCoverage, NodeCoverage};
-pub use self::destination::LinkTarget;
 pub use self::drain::{DisplacedAlloc, DownGroup, DrainOutcome, DrainReport};
 pub use self::error::ErrorBody;
 pub use self::finding::{
@@ -37,6 +34,7 @@ pub use self::finding::{
 pub use self::fit::{BlockedJob, FitReport, FitStatus, GroupFit, NodeFit};
 pub use self::headline::Headline;
 pub use self::job::{JobNode, SpreadReport, SpreadShare};
+pub use self::link_target::LinkTarget;
 pub use self::node::{AllocRow, DriverRow, NodeDetail, NodeGap, NodePage, ResourceBreakdown};
 pub use self::placement::{AllocBlock, ClusterTotals, JobGrid, JobGridRow, NodeCell, NodeCells, PlacementPage};
 pub use self::reason::{
@@ -49,6 +47,6 @@ pub use self::scheduler::{
 };
 pub use self::search::{SearchHit, SearchResults};
 pub use self::sentence::{Sentence, TextSpan};
-pub use self::session::{AuthStatus, Credential, ReadPermissions, Session};
+pub use self::session::{AuthStatus, Credential, ReadPermissions, Role, Session};
 pub use self::timeline::{Timeline, TimelineMark};
 pub use self::usage::{AllocUsage, NodeUsage, ResourceUsage};

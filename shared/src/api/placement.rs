@@ -1,6 +1,4 @@
-//! What the API serves and the pages show: plain data, already judged and already in words.
-//!
-//! A row that has an `id` is patched by it (see [`crate::live::patch`]).
+//! The heatmap's cells, one for each node, and the placement page.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

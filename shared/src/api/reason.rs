@@ -99,18 +99,19 @@ impl<T> ReasonGroup<T> {
     }
 
     pub fn group_in_order(
-        sorting: ReasonGroupOrder,
+        order: ReasonGroupOrder,
         nodes: impl IntoIterator<Item = T>,
         reasons: impl Fn(&T) -> &[Explanation],
     ) -> Vec<Self> {
-        let sets = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| join_labels(reasons(node)));
-        let sets = sets.into_iter().sorted_by_key(|(_, nodes)| {
-            (
-                Reverse((sorting == ReasonGroupOrder::LargestFirst).then_some(nodes.len())),
-                nodes.first().map(|(place, _)| *place),
-            )
+        let by_labels = nodes.into_iter().enumerate().into_group_map_by(|(_, node)| join_labels(reasons(node)));
+        let sorted = by_labels.into_iter().sorted_by_key(|(_, members)| {
+            let size = (order == ReasonGroupOrder::LargestFirst).then_some(members.len());
+            let first_index = members.first().map(|(index, _)| *index);
+            (Reverse(size), first_index)
         });
-        sets.map(|(labels, nodes)| Self { labels, nodes: nodes.into_iter().map(|(_, node)| node).collect() }).collect()
+        sorted
+            .map(|(labels, members)| Self { labels, nodes: members.into_iter().map(|(_, node)| node).collect() })
+            .collect()
     }
 
     /// A heading such as `38 nodes: docker unhealthy`.

@@ -1,8 +1,6 @@
-//! Sign-in credentials, and the description of the current session.
+//! Sign-in credentials, roles, and the description of the current session.
 
 use serde::{Deserialize, Serialize};
-
-use super::Role;
 
 /// The body of a sign-in request.
 // Deliberately not `Debug`, so that it cannot be logged.
@@ -16,6 +14,28 @@ pub enum Credential {
     Token(String),
     /// The code from the sign-in link that the server prints at start.
     Code(String),
+}
+
+/// What a caller may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The caller must sign in before seeing anything.
+    #[serde(rename = "stranger")]
+    Unauthenticated,
+    /// The caller may only read, and signing in does not change that.
+    ReadOnly,
+    Viewer,
+    Operator,
+    /// The caller may write without signing in, as in a demo that has no operator key.
+    Guest,
+}
+
+impl Role {
+    pub fn may_write(self) -> bool {
+        matches!(self, Self::Operator | Self::Guest)
+    }
 }
 
 /// The state of the caller's sign-in.

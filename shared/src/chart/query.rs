@@ -1,10 +1,12 @@
 //! The URL parameters of a heatmap: its mode, metric, grouping, sort order and filter.
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::choices::choices;
 use super::{Metric, NodeField, NodeFilter};
-use crate::text::{is_on, parameter};
+use crate::query_string;
+use crate::text::parse_bool;
 
 choices! {
     /// What the heatmap draws.
@@ -24,6 +26,20 @@ choices! {
     }
 }
 
+/// A heatmap's parameters as a URL has them, before validation.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct HeatmapParams {
+    view: Option<String>,
+    metric: Option<String>,
+    group: Option<String>,
+    sort: Option<String>,
+    filter: Option<String>,
+    job: Option<String>,
+    table: Option<String>,
+}
+
+/// The parsed state of a heatmap's controls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HeatmapQuery {
     /// If `None`, the heatmap shows allocations when there are few nodes, and otherwise only nodes.
@@ -48,57 +64,51 @@ impl HeatmapQuery {
     /// The longest filter, in characters. It is limited because every term is checked against every node.
     pub const MAX_FILTER_LENGTH: usize = 500;
 
-    pub const NAMES: [&str; 7] = ["view", "metric", "group", "sort", "filter", "job", "table"];
-
-    /// Reads a query string. An invalid value is treated as unset.
-    pub(crate) fn parse(query: &str) -> Self {
-        let value = |name| parameter(query, name);
+    /// Parses a query string. An invalid value is treated as unset.
+    pub fn parse(query: &str) -> Self {
+        let params: HeatmapParams = query_string::parse(query);
         Self {
-            mode: value("view").and_then(|key| HeatmapMode::parse(&key)),
-            metric: value("metric").and_then(|key| Metric::parse(&key)).unwrap_or_default(),
-            grouping: value("group").and_then(|key| NodeField::parse(&key)).unwrap_or_default(),
-            order: value("sort").and_then(|key| SortOrder::parse(&key)).unwrap_or_default(),
-            filter: value("filter").unwrap_or_default().chars().take(Self::MAX_FILTER_LENGTH).collect(),
-            job: value("job"),
-            table: is_on(query, "table"),
+            mode: params.view.as_deref().and_then(HeatmapMode::parse),
+            metric: params.metric.as_deref().and_then(Metric::parse).unwrap_or_default(),
+            grouping: params.group.as_deref().and_then(NodeField::parse).unwrap_or_default(),
+            order: params.sort.as_deref().and_then(SortOrder::parse).unwrap_or_default(),
+            filter: params.filter.unwrap_or_default().chars().take(Self::MAX_FILTER_LENGTH).collect(),
+            job: params.job,
+            table: params.table.is_some_and(|value| parse_bool(&value) != Some(false)),
         }
     }
 
     /// Reports the first invalid value in a query string. Images and CSV files need this, as they show no controls.
     pub fn validate(query: &str) -> Result<(), HeatmapQueryError> {
-        let check = |name, known: Vec<&'static str>, is_known: fn(&str) -> bool| match parameter(query, name) {
-            Some(given) if !is_known(&given) => {
-                Err(HeatmapQueryError(format!("there is no {name} {given}; use one of {}", known.join(", "))))
-            }
-            _ => Ok(()),
-        };
+        let params: HeatmapParams = query_string::parse(query);
+        check_choice("view", params.view, HeatmapMode::parse, HeatmapMode::ALL.iter().map(|mode| mode.key()))?;
+        check_choice("metric", params.metric, Metric::parse, Metric::ALL.iter().map(|metric| metric.key()))?;
+        check_choice("sort", params.sort, SortOrder::parse, SortOrder::ALL.iter().map(|order| order.key()))?;
         let fields = NodeField::BUILT_IN.iter().map(|(_, key, _)| *key).chain(["meta.KEY", "attr.KEY"]);
-        check("view", HeatmapMode::ALL.iter().map(|mode| mode.key()).collect(), |key| {
-            HeatmapMode::parse(key).is_some()
-        })?;
-        check("metric", Metric::ALL.iter().map(|metric| metric.key()).collect(), |key| Metric::parse(key).is_some())?;
-        check("sort", SortOrder::ALL.iter().map(|order| order.key()).collect(), |key| SortOrder::parse(key).is_some())?;
-        check("group", fields.collect(), |key| NodeField::parse(key).is_some())?;
-        let filter = parameter(query, "filter").unwrap_or_default();
+        check_choice("group", params.group, NodeField::parse, fields)?;
+
+        let filter = params.filter.unwrap_or_default();
         if filter.chars().count() > Self::MAX_FILTER_LENGTH {
-            return Err(HeatmapQueryError(format!(
-                "the filter is longer than {} characters; shorten it",
-                Self::MAX_FILTER_LENGTH
-            )));
+            let message = format!("the filter is longer than {} characters; shorten it", Self::MAX_FILTER_LENGTH);
+            return Err(HeatmapQueryError(message));
         }
-        NodeFilter::parse(&filter).syntax_error().map_or(Ok(()), |why| Err(HeatmapQueryError(why)))
+        match NodeFilter::parse(&filter).syntax_error() {
+            Some(message) => Err(HeatmapQueryError(message)),
+            None => Ok(()),
+        }
     }
 
-    pub(crate) fn parameters(&self) -> [(&'static str, Option<&str>); 7] {
-        [
-            ("view", self.mode.map(HeatmapMode::key)),
-            ("metric", (self.metric != Metric::default()).then_some(self.metric.key())),
-            ("group", (self.grouping != NodeField::default()).then_some(self.grouping.key())),
-            ("sort", (self.order != SortOrder::default()).then_some(self.order.key())),
-            ("filter", (!self.filter.is_empty()).then_some(self.filter.as_str())),
-            ("job", self.job.as_deref()),
-            ("table", self.table.then_some("1")),
-        ]
+    /// The parameters for a URL. Default values are left out.
+    pub fn to_params(&self) -> HeatmapParams {
+        HeatmapParams {
+            view: self.mode.map(|mode| mode.key().to_owned()),
+            metric: (self.metric != Metric::default()).then(|| self.metric.key().to_owned()),
+            group: (self.grouping != NodeField::default()).then(|| self.grouping.key().to_owned()),
+            sort: (self.order != SortOrder::default()).then(|| self.order.key().to_owned()),
+            filter: (!self.filter.is_empty()).then(|| self.filter.clone()),
+            job: self.job.clone(),
+            table: self.table.then(|| "1".to_owned()),
+        }
     }
 
     /// The mode to draw when `shown` nodes pass the filter.
@@ -138,6 +148,21 @@ impl HeatmapQuery {
             job: self.job.clone(),
             ..Self::default()
         }
+    }
+}
+
+/// Fails if a parameter has a value that `parse` rejects. The error lists the `choices`.
+fn check_choice<T>(
+    name: &str,
+    value: Option<String>,
+    parse: fn(&str) -> Option<T>,
+    mut choices: impl Iterator<Item = &'static str>,
+) -> Result<(), HeatmapQueryError> {
+    match value {
+        Some(value) if parse(&value).is_none() => {
+            Err(HeatmapQueryError(format!("there is no {name} {value}; use one of {}", choices.join(", "))))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "HappeningKind"))]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum ActivityEventKind {
     Placed,
     Stopped,
@@ -15,19 +16,4 @@ pub enum ActivityEventKind {
     Drain,
     Joined,
     Removed,
-}
-
-impl ActivityEventKind {
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Placed => "placed",
-            Self::Stopped => "stopped",
-            Self::Preempted => "preempted",
-            Self::Failed => "failed",
-            Self::Lost => "lost",
-            Self::Drain => "drain",
-            Self::Joined => "joined",
-            Self::Removed => "removed",
-        }
-    }
 }

@@ -22,26 +22,16 @@ impl MissingSince {
 }
 
 /// The state of a system job on one node. The variants are in display order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "State"))]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum CoverageState {
     Missing,
     Unavailable,
     Excluded,
     Covered,
-}
-
-impl CoverageState {
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Missing => "missing",
-            Self::Unavailable => "unavailable",
-            Self::Excluded => "excluded",
-            Self::Covered => "covered",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

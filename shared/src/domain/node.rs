@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 /// A node's status and eligibility in one value. It says whether Nomad would place allocations on the node.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "Standing"))]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum SchedulingStatus {
     #[default]
     Ready,
@@ -20,18 +23,6 @@ pub enum SchedulingStatus {
 }
 
 impl SchedulingStatus {
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Fenced => "fenced",
-            Self::Ineligible => "ineligible",
-            Self::Draining => "draining",
-            Self::Initializing => "initializing",
-            Self::Disconnected => "disconnected",
-            Self::Down => "down",
-        }
-    }
-
     /// Whether the node counts as ready and eligible. A fenced node does, because a fence is brief.
     pub fn is_schedulable(self) -> bool {
         matches!(self, Self::Ready | Self::Fenced)

@@ -1,10 +1,25 @@
 //! Nomad's scheduler settings, and a change to them.
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Setting {
     Algorithm,
     PreemptSystem,
@@ -20,19 +35,7 @@ impl Setting {
         [Self::Algorithm, Self::PreemptSystem, Self::PreemptSysbatch, Self::PreemptService, Self::PreemptBatch];
 
     pub fn all() -> impl Iterator<Item = Self> {
-        Self::CHANGEABLE.into_iter().chain([Self::MemoryOversubscription])
-    }
-
-    /// The setting's name as a URL parameter.
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Algorithm => "algorithm",
-            Self::PreemptSystem => "preempt_system",
-            Self::PreemptSysbatch => "preempt_sysbatch",
-            Self::PreemptService => "preempt_service",
-            Self::PreemptBatch => "preempt_batch",
-            Self::MemoryOversubscription => "memory_oversubscription",
-        }
+        Self::VARIANTS.iter().copied()
     }
 
     /// The setting's name for use in a sentence.

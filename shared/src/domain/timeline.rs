@@ -30,26 +30,28 @@ impl TimelineValues {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "MarkKind"))]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum TimelineMarkKind {
     Drain,
     Down,
     Join,
+    #[strum(serialize = "rebalance")]
     Run,
-}
-
-impl TimelineMarkKind {
-    pub const ALL: [Self; 4] = [Self::Drain, Self::Down, Self::Join, Self::Run];
-
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Drain => "drain",
-            Self::Down => "down",
-            Self::Join => "join",
-            Self::Run => "rebalance",
-        }
-    }
 }

@@ -76,7 +76,7 @@ pub struct UsageMismatch {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "schema", schemars(rename = "ContrastKind"))]
@@ -88,8 +88,6 @@ pub enum UsageMismatchKind {
 }
 
 impl UsageMismatchKind {
-    pub const ALL: [Self; 2] = [Self::UsedAboveAllocated, Self::UsedBelowAllocated];
-
     pub fn label(self) -> &'static str {
         match self {
             Self::UsedAboveAllocated => "Low allocation, high usage",

@@ -1,7 +1,12 @@
-use crate::text::parameter;
+//! The URL parameters that ask where an allocation of a given size would fit.
 
-/// A group that does not exist yet, as it was typed. An unset field has Nomad's default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+use serde::{Deserialize, Serialize};
+
+use crate::query_string;
+
+/// A task group that does not exist yet. The values are not validated, and an unset field has Nomad's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FitQuery {
     pub cpu: Option<String>,
     pub memory: Option<String>,
@@ -13,25 +18,6 @@ pub struct FitQuery {
 
 impl FitQuery {
     pub fn parse(query: &str) -> Self {
-        Self::read(|name| parameter(query, name))
-    }
-
-    /// Fills each field from the parameter of its name.
-    pub fn read(parameter: impl Fn(&str) -> Option<String>) -> Self {
-        let [cpu, memory, disk, datacenter, pool, driver] = Self::default().fields().map(|(name, _)| parameter(name));
-        Self { cpu, memory, disk, datacenter, pool, driver }
-    }
-
-    pub fn fields(&self) -> [(&'static str, Option<&str>); 6] {
-        let Self { cpu, memory, disk, datacenter, pool, driver } = self;
-        [
-            ("cpu", cpu),
-            ("memory", memory),
-            ("disk", disk),
-            ("datacenter", datacenter),
-            ("pool", pool),
-            ("driver", driver),
-        ]
-        .map(|(name, value)| (name, value.as_deref()))
+        query_string::parse(query)
     }
 }

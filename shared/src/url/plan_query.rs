@@ -1,78 +1,54 @@
+//! The URL parameters of a plan: its scope, its goals and its limits.
+
 use itertools::Itertools;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::api::RunPage;
 use crate::domain::{Goal, Objective, Scope};
-use crate::text::parameters;
+use crate::query_string;
 
-/// The controls of a plan, as they were typed. An unset one has its default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// The controls of a plan. The values are not validated, and an unset field has its default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default)]
 pub struct PlanQuery {
+    #[serde(flatten)]
     pub scope: Scope,
-    /// With commas between.
+    /// The goals, separated by commas. A URL may also repeat the parameter.
+    #[serde(deserialize_with = "join_with_commas")]
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
     pub goal: Option<String>,
     pub tolerance: Option<String>,
     pub max_moves: Option<String>,
     pub max_fence: Option<String>,
     pub exact: Option<String>,
     pub no_headroom: Option<String>,
-    /// Allocations and jobs that stay.
+    /// The allocations and jobs that must not move.
     pub exclude: Vec<String>,
-    /// Allocations that may move although that takes consent.
+    /// The allocations that have consent to move.
     pub allow: Vec<String>,
 }
 
-impl PlanQuery {
-    pub const NAMES: [&str; 14] = [
-        "pool",
-        "datacenter",
-        "class",
-        "namespace",
-        "job",
-        "node",
-        "goal",
-        "tolerance",
-        "max_moves",
-        "max_fence",
-        "exact",
-        "no_headroom",
-        "exclude",
-        "allow",
-    ];
+fn join_with_commas<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let values = Vec::<String>::deserialize(deserializer)?;
+    Ok(Some(values.join(",")))
+}
 
+impl PlanQuery {
     pub fn for_goals(goals: &[Goal], scope: Scope) -> Self {
         Self { goal: Some(goals.iter().join(",")), ..scope.into() }
     }
 
     pub fn parse(query: &str) -> Self {
-        Self::read(|name| parameters(query, name).collect())
+        query_string::parse(query)
     }
 
-    /// Fills each field from the values of its name.
-    pub fn read(values: impl Fn(&str) -> Vec<String>) -> Self {
-        let [first @ .., exclude, allow] = Self::NAMES.map(&values);
-        let [pool, datacenter, class, namespace, job, node, _, tolerance, max_moves, max_fence, exact, no_headroom] =
-            first.map(|all| all.into_iter().next());
-        let goal = Some(values("goal").iter().join(",")).filter(|goals| !goals.is_empty());
-        let scope = Scope { pool, datacenter, class, namespace, job, node };
-        Self { scope, goal, tolerance, max_moves, max_fence, exact, no_headroom, exclude, allow }
-    }
-
-    /// Those that are set, each with its name.
-    pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let Self { scope, goal, tolerance, max_moves, max_fence, exact, no_headroom, exclude, allow } = self;
-        let Scope { pool, datacenter, class, namespace, job, node } = scope;
-        let single =
-            [pool, datacenter, class, namespace, job, node, goal, tolerance, max_moves, max_fence, exact, no_headroom];
-        let values = single.into_iter().map(Option::as_slice).chain([&exclude[..], &allow[..]]);
-        Self::NAMES.into_iter().zip(values).flat_map(|(name, values)| values.iter().map(move |v| (name, v.as_str())))
-    }
-
-    /// This request with `values` for those of one name.
+    /// This query with the values of one parameter replaced. An empty list unsets the parameter.
     pub fn with(&self, name: &str, values: &[String]) -> Self {
-        Self::read(|wanted| match wanted == name {
-            true => values.to_vec(),
-            false => self.parameters().filter(|(name, _)| *name == wanted).map(|(_, value)| value.to_owned()).collect(),
-        })
+        let mut pairs = query_string::to_pairs(self);
+        pairs.retain(|(key, _)| key != name);
+        pairs.extend(values.iter().map(|value| (name.to_owned(), value.clone())));
+        query_string::from_pairs(pairs)
     }
 }
 
@@ -82,7 +58,7 @@ impl From<Scope> for PlanQuery {
     }
 }
 
-/// Asks for a plan with the controls of a run's own. Consent is not among them: it is given anew for each plan.
+/// The query for a new plan with the same controls as a run's plan. Consent is left out: each plan needs its own.
 impl From<&RunPage> for PlanQuery {
     fn from(run: &RunPage) -> Self {
         let Objective { goals, tolerance, scope, exclude, exact, no_headroom, max_moves } =

@@ -8,16 +8,16 @@ const SCOPE_PARAMETERS: [(&str, &str, usize); 2] = [("region", "reg", 1), ("name
 /// Returns a message if `region` or `namespace` is misspelt, has conflicting values, or would have no effect.
 ///
 /// This is for URLs that must ignore other unknown parameters, which chat tools and image caches add.
-/// The callback says whether the URL can answer for a given namespace.
-pub fn find_scope_error(query: &str, is_meant: impl Fn(&str) -> bool) -> Option<String> {
-    let given = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()).collect_vec();
-    given.iter().find_map(|(name, value)| match intended_parameter(name)? {
+/// `serves_namespace` says whether the URL can answer for a given namespace.
+pub fn find_scope_error(query: &str, serves_namespace: impl Fn(&str) -> bool) -> Option<String> {
+    let pairs = form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()).collect_vec();
+    pairs.iter().find_map(|(name, value)| match intended_parameter(name)? {
         intended if intended != name => Some(format!("there is no parameter {name}; did you mean {intended}?")),
-        _ if given.iter().any(|(other, differing)| other == name && differing != value) => {
+        _ if pairs.iter().any(|(other_name, other_value)| other_name == name && other_value != value) => {
             Some(conflicting_values_error(name))
         }
-        "namespace" if value != "*" && !is_meant(value) => {
-            Some("the parameter namespace has no effect on this address; remove it".to_owned())
+        "namespace" if value != "*" && !serves_namespace(value) => {
+            Some("the parameter namespace has no effect on this URL; remove it".to_owned())
         }
         _ => None,
     })
@@ -27,12 +27,13 @@ pub fn conflicting_values_error(name: &str) -> String {
     format!("the parameter {name} is given with different values; keep only one")
 }
 
-fn intended_parameter(typed: &str) -> Option<&'static str> {
-    let typed = typed.to_lowercase();
+fn intended_parameter(given: &str) -> Option<&'static str> {
+    let given = given.to_lowercase();
     // A URL that was escaped for HTML has `&amp;` between its parameters.
-    let typed = typed.trim_start_matches("amp;").trim_start_matches('?').trim_start_matches("nomad_");
-    let is_close = |(name, short, typos): &(&str, &str, usize)| {
-        typed == *short || (typed.len() <= name.len() + typos && strsim::osa_distance(typed, name) <= *typos)
+    let given = given.trim_start_matches("amp;").trim_start_matches('?').trim_start_matches("nomad_");
+    let is_close = |(name, abbreviation, max_typos): &(&str, &str, usize)| {
+        given == *abbreviation
+            || (given.len() <= name.len() + max_typos && strsim::osa_distance(given, name) <= *max_typos)
     };
     SCOPE_PARAMETERS.into_iter().find(is_close).map(|(name, ..)| name)
 }

@@ -11,7 +11,7 @@ use plimsoll_shared::time::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256, Sha512};
 
-use super::Identity;
+use super::identity::Identity;
 
 const COOKIE_NAME: &str = "plimsoll_session";
 
@@ -19,7 +19,8 @@ pub struct CookieCipher(Key);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SessionCookie {
-    pub claim: Identity,
+    #[serde(rename = "claim")]
+    pub identity: Identity,
     pub until: Timestamp,
     /// Distinguishes two sign-ins made at the same moment. Cookies from earlier releases have no nonce.
     #[serde(default)]
@@ -27,15 +28,15 @@ pub struct SessionCookie {
 }
 
 impl SessionCookie {
-    pub fn new(claim: Identity, now: Timestamp) -> Self {
-        Self { claim, until: now + MAX_SIGN_IN_AGE, nonce: String::new() }
+    pub fn new(identity: Identity, now: Timestamp) -> Self {
+        Self { identity, until: now + MAX_SIGN_IN_AGE, nonce: String::new() }
     }
 
     /// This cookie's entry in the list of sign-outs. Any viewer may read that list, so the entry has only hashes.
     pub fn sign_out_entry(&self) -> sign_outs::SignInEntry {
         let hash =
             |json: serde_json::Result<Vec<u8>>| Some(hex::encode(&Sha256::digest(json.unwrap_or_default())[..8]));
-        let credential = serde_json::to_vec(&self.claim.token());
+        let credential = serde_json::to_vec(&self.identity.token());
         let id = serde_json::to_vec(self);
         sign_outs::SignInEntry { credential: hash(credential), id: hash(id), until: self.until }
     }
@@ -48,13 +49,13 @@ impl CookieCipher {
 
     pub fn set_cookie_header(
         &self,
-        claim: Identity,
+        identity: Identity,
         now: Timestamp,
         base_path: &str,
         secure: bool,
     ) -> anyhow::Result<String> {
-        let pass = SessionCookie { nonce: random_hex::<16>()?, ..SessionCookie::new(claim, now) };
-        let value = serde_json::to_string(&pass)?;
+        let session = SessionCookie { nonce: random_hex::<16>()?, ..SessionCookie::new(identity, now) };
+        let value = serde_json::to_string(&session)?;
         let mut jar = CookieJar::new();
         jar.private_mut(&self.0).add(build_cookie(value, MAX_SIGN_IN_AGE, base_path).secure(secure));
         Ok(jar.delta().map(Cookie::to_string).collect())
@@ -68,17 +69,17 @@ impl CookieCipher {
     /// most specific one first.
     pub fn decrypt(&self, headers: &HeaderMap) -> Vec<SessionCookie> {
         let lines = headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
-        let sealed = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == COOKIE_NAME);
+        let encrypted = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == COOKIE_NAME);
         let jar = CookieJar::new();
-        let opened = sealed.filter_map(|cookie| jar.private(&self.0).decrypt(cookie.into_owned()));
-        opened.filter_map(|cookie| serde_json::from_str(cookie.value()).ok()).collect()
+        let decrypted = encrypted.filter_map(|cookie| jar.private(&self.0).decrypt(cookie.into_owned()));
+        decrypted.filter_map(|cookie| serde_json::from_str(cookie.value()).ok()).collect()
     }
 }
 
 /// With `SameSite=Strict`, a link from another site opens without the cookie. That is harmless: the page then fetches
 /// all of its data with its own requests, which do have the cookie.
-fn build_cookie(value: String, life: Duration, base_path: &str) -> CookieBuilder<'static> {
-    let max_age = time::Duration::seconds(life.as_secs() as i64);
+fn build_cookie(value: String, lifetime: Duration, base_path: &str) -> CookieBuilder<'static> {
+    let max_age = time::Duration::seconds(lifetime.as_secs() as i64);
     let path = format!("{base_path}/");
     Cookie::build((COOKIE_NAME, value)).path(path).http_only(true).same_site(SameSite::Strict).max_age(max_age)
 }
@@ -90,9 +91,11 @@ mod tests {
     #[test]
     fn a_cookie_without_a_nonce_parses_and_has_a_distinct_id() {
         let entry = |until| {
-            serde_json::from_str::<SessionCookie>(&format!(r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#))
-                .unwrap()
-                .sign_out_entry()
+            serde_json::from_str::<SessionCookie>(&format!(
+                r#"{{"claim":{{"operator":"somebody"}},"until":{until}}}"#
+            ))
+            .unwrap()
+            .sign_out_entry()
         };
         assert!(entry(1) == entry(1) && entry(1).id != entry(2).id);
     }

@@ -10,7 +10,6 @@ use axum::http::StatusCode;
 use plimsoll_shared::api::Credential;
 use plimsoll_shared::time::Timestamp;
 
-use super::unauthorized;
 use crate::http::error::{ApiError, ApiResult};
 
 /// How many different wrong credentials one address may send in each [`RESET_INTERVAL`]. A repeated credential counts
@@ -30,24 +29,25 @@ impl LoginLimiter {
     /// a correct credential.
     pub fn attempt<T>(
         &self,
-        (peer, credential): (IpAddr, &Credential),
+        peer: IpAddr,
+        credential: &Credential,
         now: Timestamp,
         check: impl FnOnce() -> Result<T, &'static str>,
     ) -> ApiResult<T> {
-        let (wrong, forgotten_at) = &mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner);
-        if now >= *forgotten_at {
-            *wrong = HashMap::new();
-            *forgotten_at = now + RESET_INTERVAL;
+        let (failures, reset_at) = &mut *self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        if now >= *reset_at {
+            *failures = HashMap::new();
+            *reset_at = now + RESET_INTERVAL;
         }
-        if wrong.get(&rate_limit_key(peer)).is_some_and(|wrong| wrong.len() >= MAX_FAILURES) {
+        if failures.get(&rate_limit_key(peer)).is_some_and(|hashes| hashes.len() >= MAX_FAILURES) {
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too many wrong attempts; try again in a minute"));
         }
-        check().map_err(|refusal| {
-            let known = wrong.entry(rate_limit_key(peer)).or_default();
-            if known.insert(self.hasher.hash_one(credential)) {
-                tracing::info!(target: "audit", %peer, locked_out = known.len() >= MAX_FAILURES, "credential refused");
+        check().map_err(|message| {
+            let hashes = failures.entry(rate_limit_key(peer)).or_default();
+            if hashes.insert(self.hasher.hash_one(credential)) {
+                tracing::info!(target: "audit", %peer, locked_out = hashes.len() >= MAX_FAILURES, "credential refused");
             }
-            unauthorized(refusal)
+            ApiError::unauthorized(message)
         })
     }
 }

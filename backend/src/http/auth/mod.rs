@@ -1,28 +1,25 @@
 //! Checks the credentials of a request: the operator key, a Nomad token, a sign-in link or a session cookie.
 
-mod caller;
 mod cookie;
+mod identity;
 mod login_limiter;
-pub(super) mod same_site;
-pub(super) mod session;
 
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use plimsoll_nomad::SecretId;
 use plimsoll_runtime::random::random_hex;
 use plimsoll_shared::api::{Credential, Role};
 use plimsoll_shared::time::Timestamp;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha512};
 use subtle::ConstantTimeEq;
 
-pub use self::caller::{Caller, Permission, authorize};
 use self::cookie::CookieCipher;
 pub use self::cookie::SessionCookie;
+pub use self::identity::Identity;
 use self::login_limiter::LoginLimiter;
-use super::error::{ApiError, ApiResult};
+use super::error::ApiResult;
 
 /// The server's secret keys. Deliberately not `Debug`, so that they cannot be logged.
 #[derive(Clone, Default)]
@@ -37,31 +34,13 @@ pub struct Keys {
 /// The server's authentication settings and state.
 pub struct Auth {
     /// The role of a caller who sends no credential.
-    anonymous_role: Role,
+    pub(super) anonymous_role: Role,
     pub(super) is_read_only: bool,
-    keys: Keys,
+    pub(super) keys: Keys,
     /// The code of the sign-in link, until it is used.
     sign_in_code: Mutex<Option<String>>,
     pub(super) cookies: CookieCipher,
-    login_limiter: LoginLimiter,
-}
-
-/// Who a caller has signed in as. A token is valid only for as long as Nomad accepts it.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Identity {
-    /// An operator who used the key or the sign-in link, with the name to record in journals.
-    Operator(String),
-    Token(SecretId),
-}
-
-impl Identity {
-    pub fn token(&self) -> Option<&SecretId> {
-        match self {
-            Self::Token(token) => Some(token),
-            Self::Operator(_) => None,
-        }
-    }
+    pub(super) login_limiter: LoginLimiter,
 }
 
 impl Auth {
@@ -106,8 +85,13 @@ impl Auth {
     }
 
     /// Checks a key or a sign-in code. A Nomad token is checked here only for its format.
-    fn check_credential(&self, credential: &Credential, peer: IpAddr, now: Timestamp) -> ApiResult<Identity> {
-        self.login_limiter.attempt((peer, credential), now, || match credential {
+    pub(super) fn check_credential(
+        &self,
+        credential: &Credential,
+        peer: IpAddr,
+        now: Timestamp,
+    ) -> ApiResult<Identity> {
+        self.login_limiter.attempt(peer, credential, now, || match credential {
             Credential::Key(given) | Credential::Token(given) if matches_secret(given, &self.keys.operator) => {
                 Ok(Identity::Operator(format!("the operator key at {peer}")))
             }
@@ -123,15 +107,16 @@ impl Auth {
             Credential::Code(given) => {
                 let mut code = self.sign_in_code.lock().unwrap_or_else(PoisonError::into_inner);
                 let used = matches_secret(given, &code).then(|| code.take()).flatten();
-                used.map(|_| Identity::Operator(format!("the sign-in link at {peer}")))
-                    .ok_or("that sign-in link is used up; use the operator key, or restart Plimsoll for a new link")
+                used.map(|_| Identity::Operator(format!("the sign-in link at {peer}"))).ok_or(
+                    "that sign-in link has already been used; use the operator key, or restart Plimsoll for a new link",
+                )
             }
         })
     }
 }
 
 /// The credential in `X-Nomad-Token` or `Authorization`, which scripts send instead of a cookie.
-fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let authorization = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let authorization = authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -139,10 +124,6 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// Compares in constant time, so that the timing reveals nothing about the secret, not even its length.
-fn matches_secret(given: &str, secret: &Option<String>) -> bool {
+pub fn matches_secret(given: &str, secret: &Option<String>) -> bool {
     secret.as_ref().is_some_and(|secret| Sha512::digest(given.trim())[..].ct_eq(&Sha512::digest(secret)[..]).into())
-}
-
-fn unauthorized(why: &str) -> ApiError {
-    ApiError::new(StatusCode::UNAUTHORIZED, why)
 }

@@ -14,12 +14,13 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-use crate::http::assets::BUILD;
+use crate::http::config::BUILD;
 
 /// How a subscriber wants its messages compressed. The WebSocket library has no compression of its own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageCompression {
+    /// Uncompressed text messages.
     #[default]
     Text,
     /// Binary messages of raw deflate.
@@ -45,26 +46,31 @@ impl EncodedRevision {
         let Some(Self { view: old, .. }) = previous else {
             return Some(Self { view: ViewRevision::default().next(view), patch: None, full: Default::default() });
         };
-        let edition = old.next(view);
-        Some(Self {
-            patch: Some(EncodedMessage::new(&edition.diff_from(old)?)),
-            view: edition,
-            full: Default::default(),
-        })
+        let next = old.next(view);
+        Some(Self { patch: Some(EncodedMessage::new(&next.diff_from(old)?)), view: next, full: Default::default() })
     }
 
     pub fn revision(&self) -> u64 {
         self.view.number
     }
 
-    /// The message for a subscriber that has the revision `held`. If it has missed a revision, it gets the full view.
-    pub async fn message(self: &Arc<Self>, held: Option<u64>, packing: MessageCompression) -> Option<Message> {
-        if let Some(patch) = self.patch.as_ref().filter(|_| held.is_some_and(|held| held + 1 == self.revision())) {
-            return Some(patch.message(packing));
+    /// The message for a subscriber that has `client_revision`. If it has missed a revision, it gets the full view.
+    pub async fn message(
+        self: &Arc<Self>,
+        client_revision: Option<u64>,
+        compression: MessageCompression,
+    ) -> Option<Message> {
+        if let Some(patch) = self
+            .patch
+            .as_ref()
+            .filter(|_| client_revision.is_some_and(|client_revision| client_revision + 1 == self.revision()))
+        {
+            return Some(patch.message(compression));
         }
-        let issue = self.clone();
-        let write = || spawn_blocking(move || EncodedMessage::new(&issue.view.full_update(BUILD)).message(packing));
-        self.full[packing as usize].get_or_try_init(write).await.ok().cloned()
+        let this = self.clone();
+        let encode_full =
+            || spawn_blocking(move || EncodedMessage::new(&this.view.full_update(BUILD)).message(compression));
+        self.full[compression as usize].get_or_try_init(encode_full).await.ok().cloned()
     }
 }
 
@@ -73,15 +79,15 @@ impl EncodedMessage {
         Self { text: encode(update), compressed: OnceLock::new() }
     }
 
-    fn message(&self, packing: MessageCompression) -> Message {
-        let pack = || {
-            let mut packer = DeflateEncoder::new(Vec::new(), Compression::default());
-            packer.write_all(self.text.as_bytes()).and_then(|()| packer.finish()).unwrap_or_default().into()
+    fn message(&self, compression: MessageCompression) -> Message {
+        let compress = || {
+            let mut encoder = DeflateEncoder::new(Vec::new(), Compression::default());
+            encoder.write_all(self.text.as_bytes()).and_then(|()| encoder.finish()).unwrap_or_default().into()
         };
-        match packing {
+        match compression {
             MessageCompression::Text => Message::Text(self.text.clone()),
             MessageCompression::Deflate => Message::Binary(
-                self.compressed.get().unwrap_or_else(|| blocking(|| self.compressed.get_or_init(pack))).clone(),
+                self.compressed.get().unwrap_or_else(|| blocking(|| self.compressed.get_or_init(compress))).clone(),
             ),
         }
     }

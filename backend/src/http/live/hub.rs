@@ -5,12 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use plimsoll_present::Audience;
 use plimsoll_runtime::tasks::catch_panic;
-use plimsoll_shared::api::{AuthStatus, Role};
-use plimsoll_shared::url::{PageRoute, PageUrl};
+use plimsoll_shared::url::PageUrl;
 use tokio::sync::watch;
 
 use super::encoding::EncodedRevision;
-use crate::http::App;
 use crate::http::error::ApiResult;
 
 /// What subscribers must have in common to share a view: the page, and what they may see.
@@ -27,9 +25,9 @@ impl Hub {
     }
 
     /// Removes a topic if it has no subscribers, and returns whether it did. The lock keeps new ones from joining.
-    pub fn remove_if_unused(&self, topic: &Topic, editions: &RevisionSender) -> bool {
+    pub fn remove_if_unused(&self, topic: &Topic, sender: &RevisionSender) -> bool {
         let mut topics = self.topics();
-        editions.is_closed() && topics.remove(topic).is_some()
+        sender.is_closed() && topics.remove(topic).is_some()
     }
 
     /// Subscribes to a topic, and starts its publisher if it has none.
@@ -41,37 +39,20 @@ impl Hub {
         F: Future<Output = ApiResult<()>> + Send + 'static,
     {
         let mut topics = self.topics();
-        let editions = topics.entry(topic).or_insert_with_key(|topic| {
+        let sender = topics.entry(topic).or_insert_with_key(|topic| {
             let hub = self.clone();
             let topic = topic.clone();
-            let editions = RevisionSender::default();
-            let publishing = publish(topic.clone(), editions.clone());
+            let sender = RevisionSender::default();
+            let publishing = publish(topic.clone(), sender.clone());
             tokio::spawn(async move {
                 if !matches!(catch_panic(publishing).await, Some(Ok(()))) {
                     hub.topics().remove(&topic);
                 }
             });
-            editions
+            sender
         });
-        let mut receiver = editions.subscribe();
+        let mut receiver = sender.subscribe();
         receiver.mark_changed();
         receiver
-    }
-}
-
-impl App {
-    /// Subscribes to a page's view. The receiver starts as changed, and holds `None` until the first revision is ready.
-    pub(crate) fn subscribe(self: &Arc<Self>, link: &PageUrl, audience: Audience) -> RevisionReceiver {
-        let (subject, audience) = match audience.role {
-            // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
-            Role::Unauthenticated => {
-                let region = link.region.clone().filter(|_| audience.auth_status != AuthStatus::Anonymous);
-                (PageUrl { region, ..PageRoute::NotFound.into() }, audience)
-            }
-            // Another site may frame an embedded page, so it must have no buttons that write.
-            _ if link.embed => (link.subscription_key(), Audience { role: Role::ReadOnly, ..audience }),
-            _ => (link.subscription_key(), audience),
-        };
-        self.hub.join((subject, audience), |topic, editions| self.clone().publish(topic, editions))
     }
 }

@@ -13,10 +13,10 @@ use plimsoll_present::{NodeListing, Presenter};
 use plimsoll_shared::api::JobCoverage;
 use prometheus::{GaugeVec, Opts, Registry, Result, TEXT_FORMAT, TextEncoder};
 
-use crate::http::App;
-use crate::http::auth::Caller;
+use crate::http::app::App;
+use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::read_context::link;
+use crate::http::extract::requested_region;
 use crate::http::workers::Pool;
 
 /// If there are more jobs than this, the jobs in the worst state are kept.
@@ -46,18 +46,18 @@ pub async fn metrics(
     Caller { audience, .. }: Caller,
     uri: Uri,
 ) -> ApiResult<impl IntoResponse> {
-    let region = app.region(link(&uri).region.as_deref())?.region;
+    let region = app.region(requested_region(&uri).as_deref())?.region;
     let text = app.run_blocking(Pool::Views, move |app| {
-        let situation = RegionState { now: app.clock.now(), ..region.state() };
-        let situation = audience.restrict(&situation);
-        let presenter = Presenter::new(&situation, &audience, &app.plan_options);
-        let sheet = Scrape(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
-        sheet.add_mirror(&situation, presenter.as_ref())?;
+        let state = RegionState { now: app.clock.now(), ..region.state() };
+        let state = audience.restrict(&state);
+        let presenter = Presenter::new(&state, &audience, &app.plan_options);
+        let scrape = Scrape(Registry::new_custom(Some("plimsoll".to_owned()), None)?);
+        scrape.add_mirror(&state, presenter.as_ref())?;
         if let Some(presenter) = &presenter {
-            sheet.add_coverage(presenter)?;
-            sheet.add_imbalance(presenter)?;
+            scrape.add_coverage(presenter)?;
+            scrape.add_imbalance(presenter)?;
         }
-        TextEncoder.encode_to_string(&sheet.0.gather())
+        TextEncoder.encode_to_string(&scrape.0.gather())
     });
     Ok(([(header::CONTENT_TYPE, TEXT_FORMAT)], text.await?.map_err(ApiError::internal)?))
 }
@@ -72,22 +72,22 @@ impl Scrape {
         Ok(move |labels: &[&str], value| gauge.get_metric_with_label_values(labels).map(|series| series.set(value)))
     }
 
-    fn add_mirror(&self, situation: &RegionState, presenter: Option<&Presenter>) -> Result<()> {
-        let region = [situation.region.as_str()];
+    fn add_mirror(&self, state: &RegionState, presenter: Option<&Presenter>) -> Result<()> {
+        let region = [state.region.as_str()];
         let set = |name, help, value| self.gauge(name, help, &["region"])?(&region, value);
-        let whole = presenter.is_some_and(|presenter| presenter.cluster().is_complete());
-        set("mirror_current", "1 while Nomad answers.", situation.sync_status.is_current().into())?;
-        set("mirror_complete", "1 if the token sees everything, and all of it could be read.", whole.into())?;
-        situation.confirmed_at.map_or(Ok(()), |at| {
-            let age = situation.now.since(at).as_secs_f64();
+        let is_complete = presenter.is_some_and(|presenter| presenter.cluster().is_complete());
+        set("mirror_current", "1 while Nomad answers.", state.sync_status.is_current().into())?;
+        set("mirror_complete", "1 if the token sees everything, and all of it could be read.", is_complete.into())?;
+        state.confirmed_at.map_or(Ok(()), |at| {
+            let age = state.now.since(at).as_secs_f64();
             set("mirror_age_seconds", "Time since Nomad last confirmed that the data is current.", age)
         })
     }
 
     fn add_coverage(&self, presenter: &Presenter) -> Result<()> {
         let report = presenter.coverage_report(NodeListing::None);
-        let tallies = report.jobs.iter().chain(&report.sysbatch);
-        let omitted = tallies.clone().count().saturating_sub(MAX_JOBS);
+        let jobs = report.jobs.iter().chain(&report.sysbatch);
+        let omitted = jobs.clone().count().saturating_sub(MAX_JOBS);
         let help = "Jobs left out of these metrics, since there are too many.";
         self.gauge("coverage_omitted_jobs", help, &["region"])?(&[&report.region], omitted as f64)?;
 
@@ -98,13 +98,13 @@ impl Scrape {
         let help = "Missing nodes that have this kind of reason. A node may have several.";
         let by_reason =
             self.gauge("coverage_missing_nodes_by_reason", help, &[&JOB_LABELS[..], &["reason"]].concat())?;
-        for tally in tallies.take(MAX_JOBS) {
-            let job = presenter.cluster().jobs.get(&tally.key);
-            let Some((job, coverage)) = job.zip(presenter.analysis().coverage(&tally.key)) else { continue };
+        for summary in jobs.take(MAX_JOBS) {
+            let job = presenter.cluster().jobs.get(&summary.key);
+            let Some((job, coverage)) = job.zip(presenter.analysis().coverage(&summary.key)) else { continue };
             // Each launch of a periodic job has an ID of its own, and would be a new series.
-            let family = Job::root_key(job);
-            let labels = [&report.region, &*family.namespace, &*family.job, job.kind.as_str()];
-            counts.iter().try_for_each(|(gauge, count)| gauge(&labels, count(tally) as f64))?;
+            let parent = Job::root_key(job);
+            let labels = [&report.region, &*parent.namespace, &*parent.job, job.kind.as_str()];
+            counts.iter().try_for_each(|(gauge, count)| gauge(&labels, count(summary) as f64))?;
             for (kind, nodes) in presenter.missing_by_reason(job, coverage) {
                 let kind = serde_json::json!(kind);
                 by_reason(&[&labels[..], &[kind.as_str().unwrap_or_default()]].concat(), nodes as f64)?;

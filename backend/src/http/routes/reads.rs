@@ -1,161 +1,157 @@
-//! What programs read. Each route takes `?region=`.
+//! The handlers of the JSON routes that only read.
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::extract::{Path, Query, State};
+use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use plimsoll_present::{NodeListing, ReasonDetail};
 use plimsoll_shared::api::{
-    AllocPage, CoverageReport, DrainReport, FindingsReport, FitReport, JobCoverage, NodePage, RunList, RunPage,
-    SchedulerPage, SearchResults, Timeline,
+    AllocPage, CoverageReport, DrainReport, FindingsReport, FitReport, Headline, JobCoverage, NodePage, RunList,
+    RunPage, SchedulerPage, SearchResults, Timeline,
 };
 use plimsoll_shared::domain::{Plan, ReevaluationPreview, Scope};
 use plimsoll_shared::ids::{AllocId, JobKey, RunId};
-use plimsoll_shared::url::{FitQuery, PlanQuery, drained_nodes, requested_settings};
+use plimsoll_shared::url::{FitQuery, PlanQuery, requested_settings};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::http::App;
+use crate::http::app::App;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::read_context::{ReadContext, link, not_ready_error};
+use crate::http::extract::{PageQuery, Path, Query, requested_region};
+use crate::http::read_context::ReadContext;
 
 const MAX_SEARCH_LENGTH: usize = 400;
 
-/// It stays ready while Nomad is away, so that a load balancer still lets people read the banner.
+/// `/readyz`. The server stays ready while Nomad is unreachable, so that a load balancer still sends people to the
+/// pages, where a banner explains the problem.
 pub async fn ready(State(app): State<Arc<App>>, uri: Uri) -> ApiResult<&'static str> {
-    let situation = app.regions.home().region.state();
-    if link(&uri).region.is_some_and(|name| !situation.region.is_empty() && name != situation.region) {
-        let refusal = "/readyz reports only on this server's own region; remove the parameter region";
-        return Err(ApiError::new(StatusCode::BAD_REQUEST, refusal));
+    let state = app.regions.home().region.state();
+    if requested_region(&uri).is_some_and(|name| !state.region.is_empty() && name != state.region) {
+        let message = "/readyz reports only on this server's own region; remove the parameter region";
+        return Err(ApiError::bad_request(message));
     }
-    let unavailable = |why| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why));
-    match situation.analysis {
+    let unavailable = |message| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message));
+    match state.analysis {
         _ if app.streams.is_shutting_down() => unavailable("Plimsoll is shutting down"),
         Some(_) => Ok("ready\n"),
-        // The cause names Nomad's address.
-        None if app.access.requires_sign_in() => {
-            unavailable("there is no picture of the cluster yet; the log says why")
-        }
-        None => Err(not_ready_error(&situation.sync_status)),
+        // This route is public, and the cause would reveal Nomad's address.
+        None if app.auth.requires_sign_in() => unavailable("there is no data about the cluster yet; the log says why"),
+        None => Err(ApiError::not_ready(&state.sync_status)),
     }
 }
 
-pub async fn coverage(question: ReadContext) -> ApiResult<Json<CoverageReport>> {
-    question.compute(|presenter| Ok(Json(presenter.coverage_report(NodeListing::None)))).await
+pub async fn coverage(context: ReadContext) -> ApiResult<Json<CoverageReport>> {
+    context.compute(|presenter| Ok(Json(presenter.coverage_report(NodeListing::None)))).await
 }
 
 pub async fn job_coverage(
-    question: ReadContext,
-    path: Result<Path<(String, String)>, PathRejection>,
+    context: ReadContext,
+    Path((namespace, job)): Path<(String, String)>,
 ) -> ApiResult<Json<JobCoverage>> {
-    let Path((namespace, job)) = path?;
     let key = JobKey::new(&namespace, &job);
-    question.compute(move |presenter| json_or_not_found(presenter.job_coverage(&key, NodeListing::All))).await
+    context.compute(move |presenter| json_or_not_found(presenter.job_coverage(&key, NodeListing::All))).await
 }
 
 pub async fn job_fit(
-    question: ReadContext,
-    path: Result<Path<(String, String)>, PathRejection>,
+    context: ReadContext,
+    Path((namespace, job)): Path<(String, String)>,
 ) -> ApiResult<Json<FitReport>> {
-    let Path((namespace, job)) = path?;
-    question
-        .compute(move |presenter| {
-            json_or_not_found(presenter.job_fit(&JobKey::new(&namespace, &job), ReasonDetail::Full))
-        })
-        .await
+    let key = JobKey::new(&namespace, &job);
+    context.compute(move |presenter| json_or_not_found(presenter.job_fit(&key, ReasonDetail::Full))).await
 }
 
-pub async fn size_fit(question: ReadContext, uri: Uri) -> ApiResult<Json<FitReport>> {
-    let wish = FitQuery::parse(uri.query().unwrap_or_default());
-    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
-    question.compute(move |presenter| presenter.what_if_fit(&wish, ReasonDetail::Full).map(Json).map_err(refused)).await
+pub async fn size_fit(context: ReadContext, PageQuery(query): PageQuery<FitQuery>) -> ApiResult<Json<FitReport>> {
+    let report = context
+        .compute(move |presenter| presenter.what_if_fit(&query, ReasonDetail::Full).map_err(ApiError::bad_request));
+    Ok(Json(report.await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct EvaluationParams {
+    namespace: Option<String>,
+    job: Option<String>,
 }
 
 pub async fn evaluation(
-    question: ReadContext,
-    scope: Result<Query<Scope>, QueryRejection>,
+    context: ReadContext,
+    Query(EvaluationParams { namespace, job }): Query<EvaluationParams>,
 ) -> ApiResult<Json<ReevaluationPreview>> {
-    let Query(scope) = scope?;
-    let refused = |why| ApiError::new(StatusCode::CONFLICT, why);
-    question.compute(move |presenter| presenter.evaluation(&scope).map(Json).map_err(refused)).await
+    let scope = Scope { namespace, job, ..Scope::default() };
+    context.compute(move |presenter| presenter.evaluation(&scope).map(Json).map_err(ApiError::conflict)).await
 }
 
-pub async fn plan(question: ReadContext, uri: Uri) -> ApiResult<Json<Plan>> {
-    let request = PlanQuery::parse(uri.query().unwrap_or_default());
-    let plan = question.compute_on_planner(move |presenter| {
-        let options =
-            presenter.options_for_query(&request).map_err(|why| ApiError::new(StatusCode::BAD_REQUEST, why))?;
-        presenter.plan(&options).map_err(|why| ApiError::new(StatusCode::CONFLICT, why))
+pub async fn plan(context: ReadContext, PageQuery(query): PageQuery<PlanQuery>) -> ApiResult<Json<Plan>> {
+    let plan = context.compute_on_planner(move |presenter| {
+        let options = presenter.options_for_query(&query).map_err(ApiError::bad_request)?;
+        let (plan, _headline) = presenter.plan(&options).map_err(ApiError::conflict)?;
+        Ok(plan)
     });
-    Ok(Json(plan.await?.0))
+    Ok(Json(plan.await?))
 }
 
-pub async fn what_if(question: ReadContext, uri: Uri) -> ApiResult<Json<DrainReport>> {
-    let nodes = drained_nodes(uri.query().unwrap_or_default());
-    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
-    question.compute_on_planner(move |presenter| presenter.drain_report(&nodes).map(Json).map_err(refused)).await
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct DrainParams {
+    drain: Vec<String>,
 }
 
-/// Only the quick part is done again for each reading that it waits for.
-pub async fn findings(question: ReadContext) -> ApiResult<Json<FindingsReport>> {
-    question
-        .clone()
-        .compute_with_usage(|presenter| {
-            presenter.sample_usage();
-            Ok(())
-        })
-        .await?;
-    question.compute(|presenter| Ok(Json(presenter.findings()))).await
+pub async fn what_if(context: ReadContext, PageQuery(params): PageQuery<DrainParams>) -> ApiResult<Json<DrainReport>> {
+    let report = context
+        .compute_on_planner(move |presenter| presenter.drain_report(&params.drain).map_err(ApiError::bad_request));
+    Ok(Json(report.await?))
 }
 
-pub async fn timeline(question: ReadContext) -> ApiResult<Json<Timeline>> {
-    question.compute(|presenter| Ok(Json(presenter.timeline()))).await
+pub async fn findings(context: ReadContext) -> ApiResult<Json<FindingsReport>> {
+    // Wait for the usage data first. That step repeats for each measurement, and the findings are slow to compute.
+    let usage = context.clone().compute_with_usage(|presenter| {
+        presenter.sample_usage();
+        Ok(())
+    });
+    usage.await?;
+    context.compute(|presenter| Ok(Json(presenter.findings()))).await
 }
 
-pub async fn scheduler(question: ReadContext, uri: Uri) -> ApiResult<Json<SchedulerPage>> {
-    let wanted = requested_settings(uri.query().unwrap_or_default());
-    let refused = |why| ApiError::new(StatusCode::BAD_REQUEST, why);
-    question.compute(move |presenter| presenter.preview_scheduler_change(&wanted).map(Json).map_err(refused)).await
+pub async fn timeline(context: ReadContext) -> ApiResult<Json<Timeline>> {
+    context.compute(|presenter| Ok(Json(presenter.timeline()))).await
 }
 
-pub async fn runs(question: ReadContext) -> ApiResult<Json<RunList>> {
-    question.compute(|presenter| Ok(Json(RunList { runs: presenter.runs() }))).await
+pub async fn scheduler(context: ReadContext, uri: Uri) -> ApiResult<Json<SchedulerPage>> {
+    let settings = requested_settings(uri.query().unwrap_or_default());
+    let page =
+        context.compute(move |presenter| presenter.preview_scheduler_change(&settings).map_err(ApiError::bad_request));
+    Ok(Json(page.await?))
 }
 
-pub async fn run(question: ReadContext, path: Result<Path<RunId>, PathRejection>) -> ApiResult<Json<RunPage>> {
-    let Path(id) = path?;
-    question.compute(move |presenter| json_or_not_found(presenter.run_page(&id))).await
+pub async fn runs(context: ReadContext) -> ApiResult<Json<RunList>> {
+    context.compute(|presenter| Ok(Json(RunList { runs: presenter.runs() }))).await
 }
 
-pub async fn node(question: ReadContext, path: Result<Path<String>, PathRejection>) -> ApiResult<Json<NodePage>> {
-    let Path(name) = path?;
-    let page = question.compute_with_usage(move |presenter| Ok(presenter.node_page(&name))).await?;
-    json_or_not_found(if page.nodes.is_empty() { Err(page.answer) } else { Ok(page) })
+pub async fn run(context: ReadContext, Path(id): Path<RunId>) -> ApiResult<Json<RunPage>> {
+    context.compute(move |presenter| json_or_not_found(presenter.run_page(&id))).await
 }
 
-pub async fn alloc(question: ReadContext, path: Result<Path<AllocId>, PathRejection>) -> ApiResult<Json<AllocPage>> {
-    let Path(id) = path?;
-    question.compute_with_usage(move |presenter| json_or_not_found(presenter.alloc_page(&id))).await
+pub async fn node(context: ReadContext, Path(name): Path<String>) -> ApiResult<Json<NodePage>> {
+    let page = context.compute_with_usage(move |presenter| Ok(presenter.node_page(&name))).await?;
+    if page.nodes.is_empty() { Err(ApiError::not_found(page.answer)) } else { Ok(Json(page)) }
 }
 
-#[derive(Deserialize)]
-pub struct Search {
+pub async fn alloc(context: ReadContext, Path(id): Path<AllocId>) -> ApiResult<Json<AllocPage>> {
+    context.compute_with_usage(move |presenter| json_or_not_found(presenter.alloc_page(&id))).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SearchParams {
     q: String,
 }
 
-pub async fn search(
-    question: ReadContext,
-    query: Result<Query<Search>, QueryRejection>,
-) -> ApiResult<Json<SearchResults>> {
-    let Query(Search { q }) = query?;
-    if q.len() > MAX_SEARCH_LENGTH {
-        let refusal = format!("q is longer than {MAX_SEARCH_LENGTH} bytes; search for a part of the name");
-        return Err(ApiError::new(StatusCode::BAD_REQUEST, refusal));
+pub async fn search(context: ReadContext, Query(params): Query<SearchParams>) -> ApiResult<Json<SearchResults>> {
+    if params.q.len() > MAX_SEARCH_LENGTH {
+        let message = format!("q is longer than {MAX_SEARCH_LENGTH} bytes; search for a part of the name");
+        return Err(ApiError::bad_request(message));
     }
-    question.compute(move |presenter| Ok(Json(presenter.search(&q)))).await
+    context.compute(move |presenter| Ok(Json(presenter.search(&params.q)))).await
 }
 
-fn json_or_not_found<T>(result: Result<T, plimsoll_shared::api::Headline>) -> ApiResult<Json<T>> {
-    result.map(Json).map_err(|why| ApiError::new(StatusCode::NOT_FOUND, why))
+fn json_or_not_found<T>(result: Result<T, Headline>) -> ApiResult<Json<T>> {
+    result.map(Json).map_err(ApiError::not_found)
 }

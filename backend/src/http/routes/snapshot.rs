@@ -8,8 +8,8 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::http::App;
-use crate::http::auth::Caller;
+use crate::http::app::App;
+use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
 use crate::http::read_context::ReadContext;
 
@@ -28,16 +28,16 @@ impl AsRef<[u8]> for Download {
 pub async fn snapshot(
     State(app): State<Arc<App>>,
     Caller { audience, .. }: Caller,
-    question: ReadContext,
+    context: ReadContext,
 ) -> ApiResult<impl IntoResponse> {
     let busy = "other snapshots are being downloaded; try again soon, or run plimsoll snapshot";
-    let place = app.workers.try_reserve_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
-    let json = question.compute_on_planner(move |presenter| {
-        let snapshot = presenter.snapshot(&audience).map_err(|why| ApiError::new(StatusCode::FORBIDDEN, why))?;
+    let permit = app.workers.try_reserve_download().ok_or(ApiError::new(StatusCode::TOO_MANY_REQUESTS, busy))?;
+    let json = context.compute_on_planner(move |presenter| {
+        let snapshot = presenter.snapshot(&audience).map_err(ApiError::forbidden)?;
         serde_json::to_vec(&snapshot).map_err(ApiError::internal)
     });
     Ok((
         [(header::CONTENT_TYPE, "application/json")],
-        Bytes::from_owner(Download { json: json.await?, _permit: place }),
+        Bytes::from_owner(Download { json: json.await?, _permit: permit }),
     ))
 }

@@ -1,12 +1,11 @@
-//! What changes a cluster. With `--read-only` none of it is routed.
+//! The handlers of the routes that change the cluster. With `--read-only`, these routes do not exist.
 
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::rejection::PathRejection;
-use axum::extract::{FromRequestParts, Path, Query};
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, Uri};
 use plimsoll_runtime::executor::{Executor, StartOptions};
 use plimsoll_shared::api::{RunStarted, SchedulerChangeResult};
 use plimsoll_shared::domain::{
@@ -14,15 +13,17 @@ use plimsoll_shared::domain::{
 };
 use plimsoll_shared::ids::RunId;
 use plimsoll_shared::text;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::VariantArray;
 
-use crate::http::App;
-use crate::http::auth::Caller;
+use crate::http::app::App;
+use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::read_context::link;
+use crate::http::extract::{Path, Query, requested_region};
 use crate::http::strict_json::StrictJson;
 
-/// A caller who has been let through to a write, with the means to make it in the region that the request names.
+/// The name of an authorized operator, and the executor that makes their writes in the requested region.
 pub struct WriteContext {
     name: String,
     executor: Arc<Executor>,
@@ -33,18 +34,16 @@ impl FromRequestParts<Arc<App>> for WriteContext {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, app).await?;
-        let rebalancer = app.region(link(&parts.uri).region.as_deref())?.executor_for(caller.token());
+        let executor = app.region(requested_region(&parts.uri).as_deref())?.executor_for(caller.token());
         Ok(Self {
             name: caller.name.unwrap_or_else(|| "a visitor".to_owned()),
-            executor: rebalancer.ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, "this server is read-only"))?,
+            executor: executor.ok_or_else(|| ApiError::forbidden("this server is read-only"))?,
         })
     }
 }
 
-pub const MANNER: [&str; 4] = ["parallel", "step", "unattended", "replaces"];
-
-#[derive(Deserialize)]
-struct RunParams {
+#[derive(Deserialize, JsonSchema)]
+pub struct RunParams {
     parallel: Option<usize>,
     #[serde(default)]
     step: bool,
@@ -54,71 +53,70 @@ struct RunParams {
 }
 
 impl WriteContext {
-    fn launch(&self, uri: &Uri) -> ApiResult<StartOptions> {
-        let Query(RunParams { parallel, step, unattended, replaces }) = Query::try_from_uri(uri)?;
+    fn start_options(&self, params: RunParams) -> ApiResult<StartOptions> {
+        let RunParams { parallel, step, unattended, replaces } = params;
         let pace = Pace { parallel: parallel.unwrap_or(1), step };
         if !(1..=Pace::MAX_PARALLEL).contains(&pace.parallel) {
-            let refusal = format!("parallel must be a number from 1 to {}", Pace::MAX_PARALLEL);
-            return Err(ApiError::new(StatusCode::BAD_REQUEST, refusal));
+            let message = format!("parallel must be a number from 1 to {}", Pace::MAX_PARALLEL);
+            return Err(ApiError::bad_request(message));
         }
         Ok(StartOptions { owner: self.name.clone(), pace, unattended, time_limit: None, replaces })
     }
 }
 
-/// It changes nothing, but reads the whole region and tells of the token that would write.
+/// This changes nothing. It still requires an operator, because it reads the whole region and describes the token
+/// that would make the writes.
 pub async fn preflight(
-    operator: WriteContext,
-    uri: Uri,
+    context: WriteContext,
+    Query(params): Query<RunParams>,
     StrictJson(plan): StrictJson<Plan>,
 ) -> ApiResult<Json<Preflight>> {
-    Ok(Json(operator.executor.preflight(plan, &operator.launch(&uri)?).await?))
+    Ok(Json(context.executor.preflight(plan, &context.start_options(params)?).await?))
 }
 
 /// The body is the plan as it was previewed.
 pub async fn start_run(
-    operator: WriteContext,
-    uri: Uri,
+    context: WriteContext,
+    Query(params): Query<RunParams>,
     StrictJson(plan): StrictJson<Plan>,
 ) -> ApiResult<(StatusCode, Json<RunStarted>)> {
-    let (id, _) = operator.executor.start(plan, operator.launch(&uri)?).await?;
+    let (id, _) = context.executor.start(plan, context.start_options(params)?).await?;
     Ok((StatusCode::CREATED, Json(RunStarted { id })))
 }
 
-pub async fn command_run(
-    operator: WriteContext,
-    path: Result<Path<(RunId, String)>, PathRejection>,
-) -> ApiResult<StatusCode> {
-    let Path((id, word)) = path?;
-    let refusal = || format!("there is no such order; a run takes {}", text::list(RunCommand::ALL, usize::MAX));
-    let order = RunCommand::from_word(&word).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, refusal()))?;
-    operator.executor.send_command_and_confirm(&id, order, &operator.name).await?;
+pub async fn command_run(context: WriteContext, Path((id, word)): Path<(RunId, String)>) -> ApiResult<StatusCode> {
+    let message =
+        || format!("there is no such command; a run accepts {}", text::list(RunCommand::VARIANTS, usize::MAX));
+    let command = RunCommand::from_word(&word).ok_or_else(|| ApiError::not_found(message()))?;
+    context.executor.send_command_and_confirm(&id, command, &context.name).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
 /// The body is the evaluation as it was previewed.
 pub async fn reevaluate(
-    operator: WriteContext,
+    context: WriteContext,
     StrictJson(evaluation): StrictJson<ReevaluationPreview>,
 ) -> ApiResult<Json<ReevaluationResult>> {
-    Ok(Json(ReevaluationResult { evaluations: operator.executor.evaluate(evaluation, operator.name).await? }))
+    Ok(Json(ReevaluationResult { evaluations: context.executor.evaluate(evaluation, context.name).await? }))
 }
 
-#[derive(Deserialize)]
-struct DryRunParams {
+#[derive(Deserialize, JsonSchema)]
+pub struct DryRunParams {
     #[serde(default, alias = "dry-run")]
     dry_run: bool,
 }
 
 /// The body is the change as it was previewed. With `dry_run`, only the checks before the write are made.
 pub async fn configure_scheduler(
-    operator: WriteContext,
-    uri: Uri,
+    context: WriteContext,
+    Query(DryRunParams { dry_run }): Query<DryRunParams>,
     StrictJson(change): StrictJson<SchedulerChange>,
 ) -> ApiResult<Json<SchedulerChangeResult>> {
-    let Query(DryRunParams { dry_run }) = Query::try_from_uri(&uri)?;
-    let obstacle = match dry_run {
-        true => operator.executor.may_configure(&change).await.err().map(|error| error.to_string()),
-        false => operator.executor.configure(change, operator.name).await.map(|()| None)?,
+    let obstacle = if dry_run {
+        context.executor.may_configure(&change).await.err().map(|error| error.to_string())
+    } else {
+        context.executor.configure(change, context.name).await?;
+        None
     };
     Ok(Json(SchedulerChangeResult { changed: !dry_run, obstacle }))
 }

@@ -23,7 +23,7 @@ fn set_cookie(response: &Response<Value>) -> &str {
 #[tokio::test]
 async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
     let app = app(Role::Guest);
-    let framers = async |path| {
+    let frame_ancestors = async |path| {
         let page = get(&app, path).await;
         page.headers()[header::CONTENT_SECURITY_POLICY]
             .to_str()
@@ -33,7 +33,11 @@ async fn only_an_embedded_page_can_be_framed_and_it_offers_no_write() {
             .unwrap()
             .to_owned()
     };
-    let allowed = [framers("/rebalance?embed=1").await, framers("/rebalance").await, framers("/?embed=0").await];
+    let allowed = [
+        frame_ancestors("/rebalance?embed=1").await,
+        frame_ancestors("/rebalance").await,
+        frame_ancestors("/?embed=0").await,
+    ];
     assert_eq!(allowed, ["https://wiki.example", "'none'", "'none'"]);
     let role = async |link| {
         get(&app, &format!("/api/v1/view?link={link}")).await.body()[1]["whole"]["view"]["frame"]["role"].clone()
@@ -104,9 +108,13 @@ async fn a_sign_in_is_valid_on_replicas_with_the_same_keys_until_it_expires() {
         tokio::time::advance(Duration::from_secs(hours * 3_600)).await;
         send(&replica, "GET /api/v1/session", &[("cookie", cookie)], &Value::Null).await.body()["role"].clone()
     };
-    assert_eq!(role(KEY, "seal", 11).await, "operator");
+    assert_eq!(role(KEY, "the-cookie-key", 11).await, "operator");
     assert_eq!(
-        [role(KEY, "seal", 13).await, role(KEY, "other", 0).await, role("rotated", "seal", 0).await],
+        [
+            role(KEY, "the-cookie-key", 13).await,
+            role(KEY, "other", 0).await,
+            role("rotated", "the-cookie-key", 0).await
+        ],
         ["viewer"; 3]
     );
 }
@@ -134,20 +142,20 @@ async fn every_route_answers_each_caller_without_a_token_as_it_should() {
     let mut table = Vec::new();
     for route in routes::all() {
         let app = app(Role::Unauthenticated);
-        let mut admitted = Vec::new();
+        let mut allowed = Vec::new();
         let line = example_request(&route).replace("/view", "/view?link=/");
         for (name, headers) in callers {
             let response = send(&app, &line, headers, &Value::Null).await;
-            let tells =
+            let reveals_data =
                 ["node-12", "shop/cache", "global"].iter().any(|word| response.body().to_string().contains(word));
             assert!(
-                !tells || (response.status() != 401 && name != "stranger"),
+                !reveals_data || (response.status() != 401 && name != "stranger"),
                 "{line} as {name}: {}",
                 response.body()
             );
-            admitted.extend((response.status() != 401).then_some(name));
+            allowed.extend((response.status() != 401).then_some(name));
         }
-        table.push(format!("{} {}: {}", route.method, route.path, admitted.join(" ")));
+        table.push(format!("{} {}: {}", route.method, route.path, allowed.join(" ")));
     }
     insta::assert_snapshot!(table.join("\n"));
 }
@@ -170,8 +178,8 @@ async fn only_a_badge_accepts_its_key_in_the_url_and_wrong_keys_lock_nobody_out(
 async fn a_bearer_token_added_by_a_proxy_does_not_block_pages() {
     let foreign = [("authorization", "Bearer eyJhbGciOi.of.a-proxy")];
     assert_eq!(send(&app(Role::Viewer), "GET /api/v1/coverage", &foreign, &Value::Null).await.status(), 200);
-    let door = send(&app(Role::Unauthenticated), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
-    assert_eq!(door.body()[1]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
+    let view = send(&app(Role::Unauthenticated), "GET /api/v1/view?link=/", &foreign, &Value::Null).await;
+    assert_eq!(view.body()[1]["whole"]["view"]["page"]["sign_in"]["headline"], "Sign in to see this page");
 }
 
 #[tokio::test]
@@ -211,7 +219,7 @@ async fn a_public_url_sets_the_host_the_origin_the_base_path_and_a_secure_cookie
 #[tokio::test]
 async fn a_body_over_the_limit_is_refused_with_or_without_content_length() {
     let app = app(Role::Viewer);
-    let told = send(&app, "POST /api/v1/runs", &[BEARER, ("content-length", "9000000")], &Value::Null).await;
-    assert_eq!(told.body()["error"], "the body has 9000000 bytes, and this route accepts at most 8388608");
-    assert_eq!([told.status(), sign_in(&app, &"k".repeat(5_000), &[]).await.status()], [413, 413]);
+    let with_length = send(&app, "POST /api/v1/runs", &[BEARER, ("content-length", "9000000")], &Value::Null).await;
+    assert_eq!(with_length.body()["error"], "the body has 9000000 bytes, and this route accepts at most 8388608");
+    assert_eq!([with_length.status(), sign_in(&app, &"k".repeat(5_000), &[]).await.status()], [413, 413]);
 }

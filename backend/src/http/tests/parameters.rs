@@ -22,7 +22,7 @@ async fn every_route_refuses_a_query_that_would_pick_the_wrong_region_or_namespa
         let line = format!("{}?{query}", example_request(route));
         assert!(expect_bad_request(&app, &line, &Value::Null).await.contains(cause), "{line}");
     }
-    for route in routes::all().iter().filter(|route| !route.parameters.names.contains(&"namespace")) {
+    for route in routes::all().iter().filter(|route| !route.parameters.accepts("namespace")) {
         expect_bad_request(&app, &format!("{}?namespace=shop", example_request(route)), &Value::Null).await;
     }
     expect_bad_request(&app, "GET /api/v1/view?region=eu&link=/%3Fregion%3Dglobal", &Value::Null).await;
@@ -39,7 +39,7 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
     let app = app(Role::Viewer);
     let plan = get(&app, "/api/v1/plan").await.into_body();
     for route in routes::all().iter().filter(|route| route.method != Method::GET) {
-        let names = &route.parameters.names;
+        let names = route.parameters.accepted.iter().map(|parameter| parameter.name.as_str()).collect_vec();
         let unknown = ["dry_run", "embed", "_"].into_iter().filter(|name| !names.contains(name));
         let queries = (unknown.map(|name| format!("{name}=true")))
             .chain(names.iter().chain(&["region"]).map(|name| format!("{name}=")))
@@ -52,9 +52,9 @@ async fn every_write_refuses_an_unknown_empty_or_contradictory_parameter_and_doe
             );
         }
     }
-    let mut rehearsal = plan.clone();
-    rehearsal["dry_run"] = json!(true);
-    assert!(expect_bad_request(&app, "POST /api/v1/runs", &rehearsal).await.contains("unknown field, dry_run"));
+    let mut with_dry_run = plan.clone();
+    with_dry_run["dry_run"] = json!(true);
+    assert!(expect_bad_request(&app, "POST /api/v1/runs", &with_dry_run).await.contains("unknown field, dry_run"));
     assert_eq!(get(&app, "/api/v1/runs").await.body()["runs"], json!([]));
 
     let started = send(&app, "POST /api/v1/runs?step=true&region=global", &[BEARER], &plan).await;
@@ -90,16 +90,16 @@ async fn harmless_parameters_are_accepted_by_reads() {
 #[tokio::test(start_paused = true)]
 async fn a_page_shows_the_error_in_its_url_instead_of_other_data() {
     let app = app(Role::Viewer);
-    for (address, cause) in [
+    for (url, cause) in [
         ("/coverage?regoin=eu", "There is no parameter regoin; did you mean region?"),
         ("/?scope=all&amp;region=eu", "There is no parameter amp;region; did you mean region?"),
         ("/rebalance?namespce=shop", "There is no parameter namespce; did you mean namespace?"),
         ("/?region=global&region=eu", "The parameter region is given with different values; keep only one."),
-        ("/jobs/shop/cache?namespace=web", "The parameter namespace has no effect on this address; remove it."),
+        ("/jobs/shop/cache?namespace=web", "The parameter namespace has no effect on this URL; remove it."),
     ] {
-        assert_eq!(get(&app, address).await.status(), 400);
+        assert_eq!(get(&app, url).await.status(), 400);
         // Request the view as the browser would.
-        let link = PageUrl::parse(address).subscription_key().to_string();
+        let link = PageUrl::parse(url).subscription_key().to_string();
         let view = get(&app, &format!("/api/v1/view?link={}", plimsoll_shared::text::url_encode(&link))).await;
         assert_eq!(view.body()[1]["whole"]["view"]["page"]["blank"]["detail"], cause);
     }

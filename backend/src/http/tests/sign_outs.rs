@@ -7,6 +7,7 @@ use plimsoll_cluster::acl::TokenOwner;
 use plimsoll_nomad::{Error, Result, SecretId};
 use plimsoll_runtime::sign_outs::SignOutStore;
 use plimsoll_runtime::token_cache::MAX_SIGN_IN_AGE;
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::*;
@@ -41,7 +42,7 @@ impl SignOutStore for MemoryStore {
 
     async fn write(&self, text: &str, index: u64, _: Option<&SecretId>) -> Result<u64> {
         self.simulate_call(1).await?;
-        if self.variable.borrow().as_ref().map_or(0, |held| held.1) != index {
+        if self.variable.borrow().as_ref().map_or(0, |stored| stored.1) != index {
             return Err(Error::Conflict);
         }
         self.variable.send_replace(Some((text.to_owned(), index + 1)));
@@ -50,7 +51,7 @@ impl SignOutStore for MemoryStore {
 
     async fn wait_for_change(&self, index: u64) -> Result<()> {
         self.simulate_call(0).await?;
-        drop(self.variable.subscribe().wait_for(|held| held.as_ref().map_or(0, |held| held.1) != index).await);
+        drop(self.variable.subscribe().wait_for(|stored| stored.as_ref().map_or(0, |stored| stored.1) != index).await);
         Ok(())
     }
 }
@@ -69,10 +70,10 @@ impl Replicas {
         sleep(Duration::from_secs(1)).await;
         let snapshot = Snapshot::of(&Cluster::default(), &Redaction::default(), Timestamp(0));
         let regions = Regions::from_snapshot(snapshot, &settings(self.clock, true)).with_sign_outs(self.store.clone());
-        let access = Auth::new(Role::Unauthenticated, true, keys()).unwrap();
+        let auth = Auth::new(Role::Unauthenticated, true, keys()).unwrap();
         App::new(
             regions,
-            access,
+            auth,
             server_config(),
             Streams::new(1),
             Redaction::default(),
@@ -109,8 +110,8 @@ async fn a_sign_out_applies_on_every_replica_and_after_a_restart_until_the_cooki
     let first = sign_in(&one, &[]).await;
     let second = sign_in(&one, &[]).await;
     let kept = sign_in(&one, &[]).await;
-    let answers = tokio::join!(sign_out(&one, &first), sign_out(&other, &second));
-    assert_eq!([answers.0.status(), answers.1.status()], [204, 204]);
+    let responses = tokio::join!(sign_out(&one, &first), sign_out(&other, &second));
+    assert_eq!([responses.0.status(), responses.1.status()], [204, 204]);
     for app in [&one, &other, &replicas.start().await] {
         assert_eq!([status(app, &first).await, status(app, &second).await, status(app, &kept).await], [401, 401, 200]);
     }
@@ -141,10 +142,11 @@ async fn a_sign_out_that_cannot_be_saved_is_reported_applies_locally_and_is_save
         let cookie = sign_in(&one, &[]).await;
         replicas.store.fail(None, error.clone());
         for _ in 0..2 {
-            let answer = sign_out(&one, &cookie).await;
-            assert!(answer.body()["error"].as_str().unwrap().contains(&error.as_ref().unwrap().to_string()));
+            let response = sign_out(&one, &cookie).await;
+            assert!(response.body()["error"].as_str().unwrap().contains(&error.as_ref().unwrap().to_string()));
             assert!(
-                answer.status() == 502 && answer.headers()[header::SET_COOKIE].to_str().unwrap().contains("Max-Age=0")
+                response.status() == 502
+                    && response.headers()[header::SET_COOKIE].to_str().unwrap().contains("Max-Age=0")
             );
         }
         assert_eq!([status(&one, &cookie).await, status(&other, &cookie).await], [401, 200]);
@@ -156,13 +158,13 @@ async fn a_sign_out_that_cannot_be_saved_is_reported_applies_locally_and_is_save
 
 #[tokio::test(start_paused = true)]
 async fn a_replica_that_cannot_read_the_sign_outs_accepts_only_cookies_newer_than_itself() {
-    for (error, refusal) in [(denied(), 401), (Some(Error::NoPathToRegion), 503)] {
+    for (error, expected_status) in [(denied(), 401), (Some(Error::NoPathToRegion), 503)] {
         let replicas = Replicas::new();
         let old = sign_in(&replicas.start().await, &[]).await;
         replicas.store.fail(error, None);
         let restarted = replicas.start().await;
         let new = sign_in(&restarted, &[]).await;
-        assert_eq!([status(&restarted, &old).await, status(&restarted, &new).await], [refusal, 200]);
+        assert_eq!([status(&restarted, &old).await, status(&restarted, &new).await], [expected_status, 200]);
         replicas.store.fail(None, None);
         sleep(Duration::from_secs(31)).await;
         assert_eq!(status(&restarted, &old).await, 200);
@@ -172,11 +174,11 @@ async fn a_replica_that_cannot_read_the_sign_outs_accepts_only_cookies_newer_tha
 #[tokio::test(start_paused = true)]
 async fn a_variable_of_a_newer_format_is_not_overwritten() {
     let replicas = Replicas::new();
-    let later = Some((r#"{"format":2}"#.to_owned(), 7));
-    replicas.store.variable.send_replace(later.clone());
+    let newer = Some((r#"{"format":2}"#.to_owned(), 7));
+    replicas.store.variable.send_replace(newer.clone());
     let app = replicas.start().await;
     assert_eq!(sign_out(&app, &sign_in(&app, &[]).await).await.status(), 502);
-    assert_eq!(*replicas.store.variable.borrow(), later);
+    assert_eq!(*replicas.store.variable.borrow(), newer);
 }
 
 #[tokio::test(start_paused = true)]

@@ -49,10 +49,10 @@ async fn every_page_shows_a_banner_while_recovery_panics() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_publisher_that_panics_disconnects_its_readers_and_the_next_reader_gets_a_new_one() {
+async fn a_publisher_that_panics_disconnects_its_subscribers_and_the_next_subscriber_gets_a_new_one() {
     let app = app(Role::Viewer);
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    let mut reader = app.hub.join((PageUrl::default(), audience.clone()), |_, _| async { panic!("a bug") });
-    assert!(tokio::time::timeout(MIN_HEALTHY_TIME, reader.wait_for(Option::is_some)).await.unwrap().is_err());
+    let mut subscriber = app.hub.join((PageUrl::default(), audience.clone()), |_, _| async { panic!("a bug") });
+    assert!(tokio::time::timeout(MIN_HEALTHY_TIME, subscriber.wait_for(Option::is_some)).await.unwrap().is_err());
     assert!(app.subscribe(&PageUrl::default(), audience).wait_for(Option::is_some).await.is_ok());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use plimsoll_cluster::model::{Algorithm, SchedulerConfiguration};
-use plimsoll_nomad::{self, SecretId, TokenAccess};
+use plimsoll_nomad::{SecretId, TokenAccess};
 use plimsoll_runtime::token_cache::TokenValidator;
 use plimsoll_shared::api::ReadPermissions;
 
@@ -32,18 +32,18 @@ impl TokenValidator for AcceptAll {
 }
 
 /// Returns the path and the response body of every route that does not refuse the token with 403.
-async fn call_every_route(cluster: &Cluster, bearer: &TokenAccess) -> Vec<(String, String)> {
+async fn call_every_route(cluster: &Cluster, access: &TokenAccess) -> Vec<(String, String)> {
     let regions =
-        |settings: &_| Regions::from_demo(cluster.clone(), settings).with_token_validator(AcceptAll(bearer.clone()));
+        |settings: &_| Regions::from_demo(cluster.clone(), settings).with_token_validator(AcceptAll(access.clone()));
     let app = app_with(Role::Unauthenticated, keys(), server_config(), regions);
-    let mut answers = Vec::new();
+    let mut responses = Vec::new();
     for route in routes::all().iter().filter(|route| route.permission != Permission::Nothing) {
         let line = (example_request(route).replace("/view", "/view?link=/").replace("/search", "/search?q=e"))
             .replace("/allocations/id", "/allocations/autoscaler-0");
         let response = send(&app, &line, &[TOKEN], &Value::Null).await;
-        answers.extend((response.status() != 403).then(|| (route.path.to_owned(), response.body().to_string())));
+        responses.extend((response.status() != 403).then(|| (route.path.to_owned(), response.body().to_string())));
     }
-    answers
+    responses
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,13 +59,13 @@ async fn a_token_that_cannot_read_nodes_gets_only_its_own_allocations() {
     for (namespaces, hidden) in [(vec![], "node-"), (vec!["default".to_owned()], "node-12")] {
         let namespaces = Some(namespaces.into_iter().collect());
         let reads = ReadPermissions { nodes: false, ..ReadPermissions::ALL };
-        let answers = call_every_route(
+        let responses = call_every_route(
             &eleven_of_twelve(),
             &TokenAccess { namespaces, reads, may_operate: true, ..TokenAccess::default() },
         )
         .await;
-        assert_eq!(answers.iter().map(|(path, _)| path).collect_vec(), open);
-        for (path, body) in answers {
+        assert_eq!(responses.iter().map(|(path, _)| path).collect_vec(), open);
+        for (path, body) in responses {
             assert!(![hidden, "cache", "/12"].iter().any(|word| body.contains(word)), "{path}: {body}");
         }
     }
@@ -82,12 +82,17 @@ async fn no_answer_depends_on_settings_that_the_token_cannot_read() {
         ..SchedulerConfiguration::default()
     };
     Arc::make_mut(&mut other.region_info).scheduler = Some(settings);
-    let bearer =
+    let access =
         TokenAccess { reads: ReadPermissions { nodes: true, ..ReadPermissions::default() }, ..TokenAccess::default() };
-    let answers = call_every_route(&plain, &bearer).await;
-    answers.iter().zip_eq(&call_every_route(&other, &bearer).await).for_each(|(plain, other)| assert_eq!(plain, other));
-    assert!(answers.iter().all(|(path, _)| !path.contains("scheduler") && !path.contains("runs")));
+    let responses = call_every_route(&plain, &access).await;
+    responses
+        .iter()
+        .zip_eq(&call_every_route(&other, &access).await)
+        .for_each(|(plain, other)| assert_eq!(plain, other));
+    assert!(responses.iter().all(|(path, _)| !path.contains("scheduler") && !path.contains("runs")));
     assert!(
-        answers.iter().any(|(path, body)| path == "/api/v1/plan" && body.contains("Your token lacks operator read"))
+        responses
+            .iter()
+            .any(|(path, body)| path == "/api/v1/plan" && body.contains("Your token is missing operator read"))
     );
 }

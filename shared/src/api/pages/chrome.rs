@@ -1,4 +1,4 @@
-//! The page data that goes with [`crate::api::chrome`].
+//! The data for the header and banners around every page: where the data comes from, and how reliable it is.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! The page data that goes with [`crate::api::coverage`].
+//! The data of the coverage page.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! The page data that goes with [`crate::api::job`].
+//! The page of a service or batch job: where its allocations are, and where one more would fit.
 
 use serde::{Deserialize, Serialize};
 

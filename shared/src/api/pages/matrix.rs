@@ -32,30 +32,17 @@ pub struct MatrixRow {
 }
 
 /// The state of one job in one column. The variants are ordered worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum MatrixCellState {
     Missing,
     Unknown,
     Unavailable,
     Starting,
+    #[strum(serialize = "at risk")]
     AtRisk,
     Outdated,
     Covered,
     Excluded,
-}
-
-impl MatrixCellState {
-    pub fn into_str(self) -> &'static str {
-        match self {
-            Self::Missing => "missing",
-            Self::Unknown => "unknown",
-            Self::Unavailable => "unavailable",
-            Self::Starting => "starting",
-            Self::AtRisk => "at risk",
-            Self::Outdated => "outdated",
-            Self::Covered => "covered",
-            Self::Excluded => "excluded",
-        }
-    }
 }

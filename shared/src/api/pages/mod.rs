@@ -1,6 +1,6 @@
 //! The data that each page shows. Only the front end reads it, so it can change in any release.
 //!
-//! A row that has an `id` is patched by it (see [`crate::live::patch`]).
+//! Live updates patch a list row by its `id`, if it has one (see [`crate::live::patch`]).
 
 mod chrome;
 mod coverage;

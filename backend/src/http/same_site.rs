@@ -4,28 +4,31 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use crate::http::App;
-use crate::http::error::{ApiError, ApiResult};
+use super::app::App;
+use super::error::{ApiError, ApiResult};
 
 pub async fn same_site_only(State(app): State<Arc<App>>, request: Request, next: Next) -> ApiResult<Response> {
     let headers = request.headers();
-    let forbidden = |why| Err(ApiError::new(StatusCode::FORBIDDEN, why));
     // HTTP/2 sends the host in the URI instead of a header.
     let host = request.uri().authority().map(Authority::as_str).or(header_text(headers, header::HOST.as_str()));
     if host.is_some_and(|host| !app.config.allows_host(host)) {
-        return forbidden("this server does not accept that host name; start it with --public-url or --allow-host");
+        return Err(ApiError::forbidden(
+            "this server does not accept that host name; start it with --public-url or --allow-host",
+        ));
     }
     // A browser always sends the origin of a write or a WebSocket, so a request without one comes from a script.
-    let is_own = match (header_text(headers, "sec-fetch-site"), header_text(headers, header::ORIGIN.as_str())) {
+    let is_same_origin = match (header_text(headers, "sec-fetch-site"), header_text(headers, header::ORIGIN.as_str())) {
         (Some(site), _) => site == "same-origin",
         (None, origin) => origin.is_none_or(|origin| app.config.is_own_origin(origin, host)),
     };
-    if !is_own && (!request.method().is_safe() || headers.contains_key(header::UPGRADE)) {
-        return forbidden("a request from another site is refused; open Plimsoll's own page, or check --public-url");
+    if !is_same_origin && (!request.method().is_safe() || headers.contains_key(header::UPGRADE)) {
+        return Err(ApiError::forbidden(
+            "a request from another site is refused; open Plimsoll's own page, or check --public-url",
+        ));
     }
     Ok(next.run(request).await)
 }

@@ -10,27 +10,27 @@ use axum::response::IntoResponse;
 use plimsoll_shared::api::{AuthStatus, Credential, ReadPermissions, Role, Session};
 use plimsoll_shared::text;
 
-use super::{Caller, SessionCookie};
-use crate::http::App;
-use crate::http::config::ClientIp;
+use crate::http::app::App;
+use crate::http::auth::SessionCookie;
+use crate::http::caller::Caller;
 use crate::http::error::{ApiError, ApiResult};
-use crate::http::read_context::link;
+use crate::http::extract::{ClientIp, requested_region};
 
 pub async fn current(
     State(app): State<Arc<App>>,
     Caller { audience, name, .. }: Caller,
     uri: Uri,
 ) -> ApiResult<Json<Session>> {
-    let served = match app.region(link(&uri).region.as_deref()) {
+    let handle = match app.region(requested_region(&uri).as_deref()) {
         Err(unknown) if unknown.status == StatusCode::NOT_FOUND && audience.auth_status == AuthStatus::SignedIn => {
             return Err(unknown);
         }
         // A caller who is not signed in must not learn which regions exist.
         found => found.unwrap_or_else(|_| app.regions.home().clone()),
     };
-    let audience = audience.effective_in(&served.region.state());
-    let takes_token = match served.token_cache {
-        Some(bearers) => app.access.requires_sign_in() || bearers.has_acls().await != Some(false),
+    let audience = audience.effective_in(&handle.region.state());
+    let may_have_acls = match handle.token_cache {
+        Some(token_cache) => app.auth.requires_sign_in() || token_cache.has_acls().await != Some(false),
         None => false,
     };
     let namespaces = audience.namespaces.or((audience.role == Role::Unauthenticated).then(Default::default));
@@ -40,8 +40,8 @@ pub async fn current(
         name,
         namespaces: namespaces.map(Vec::from_iter),
         reads: if audience.role == Role::Unauthenticated { ReadPermissions::default() } else { audience.reads },
-        accepts_key: app.access.offers_sign_in() && app.access.has_operator_key(),
-        accepts_token: app.access.offers_sign_in() && takes_token,
+        accepts_key: app.auth.offers_sign_in() && app.auth.has_operator_key(),
+        accepts_token: app.auth.offers_sign_in() && may_have_acls,
     }))
 }
 
@@ -54,13 +54,13 @@ pub async fn sign_in(
 ) -> ApiResult<impl IntoResponse> {
     // The parser's own message could quote the secret.
     let form = r#"send JSON of the form {"token": "…"} or {"key": "…"}"#;
-    let Json(credential) = body.map_err(|bad| ApiError::new(bad.status(), form))?;
-    let (caller, claim) = app.sign_in(&credential, peer, link(&uri).region.as_deref()).await?;
+    let Json(credential) = body.map_err(|rejection| ApiError::new(rejection.status(), form))?;
+    let (caller, identity) = app.sign_in(&credential, peer, requested_region(&uri).as_deref()).await?;
     tracing::info!(target: "audit", %peer, by = caller.name, "signed in");
     // Revoke the old cookie now: the browser is about to replace it, and could then never sign it out.
     app.revoke_cookies(&headers);
-    let cookie = app.access.cookies.set_cookie_header(
-        claim,
+    let cookie = app.auth.cookies.set_cookie_header(
+        identity,
         app.clock.now(),
         &app.config.base_path,
         app.config.is_secure(&headers),
@@ -71,25 +71,25 @@ pub async fn sign_in(
 /// Signs out. The browser's cookie is cleared even if the sign-out cannot be saved for other replicas.
 pub async fn sign_out(State(app): State<Arc<App>>, ClientIp(peer): ClientIp, headers: HeaderMap) -> impl IntoResponse {
     let mut saved = Ok(());
-    if let Some(pass) = app.revoke_cookies(&headers).first() {
-        saved = app.sign_outs.save(pass.claim.token()).await;
+    if let Some(cookie) = app.revoke_cookies(&headers).first() {
+        saved = app.sign_outs.save(cookie.identity.token()).await;
         tracing::info!(target: "audit", %peer, saved = saved.is_ok(), "signed out");
     }
-    let answer = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
+    let response = saved.map(|()| StatusCode::NO_CONTENT).map_err(|cause| {
         let risk = "you are signed out here, but a copy of your cookie would still work on another replica, or after a restart";
         let cause = text::capitalised_sentence(&cause.to_string());
         ApiError::new(StatusCode::BAD_GATEWAY, format!("{risk}. {cause} Plimsoll keeps trying to save the sign-out."))
     });
-    let cookie = app.access.cookies.clear_cookie_header(&app.config.base_path, app.config.is_secure(&headers));
-    ([(header::SET_COOKIE, cookie)], answer)
+    let cookie = app.auth.cookies.clear_cookie_header(&app.config.base_path, app.config.is_secure(&headers));
+    ([(header::SET_COOKIE, cookie)], response)
 }
 
 impl App {
     /// Revokes the request's session cookies, and returns the ones that had not expired.
     fn revoke_cookies(&self, headers: &HeaderMap) -> Vec<SessionCookie> {
-        let mut passes = self.access.cookies.decrypt(headers);
-        passes.retain(|pass| self.clock.now() < pass.until);
-        passes.iter().for_each(|pass| self.sign_outs.revoke(pass.sign_out_entry()));
-        passes
+        let mut cookies = self.auth.cookies.decrypt(headers);
+        cookies.retain(|cookie| self.clock.now() < cookie.until);
+        cookies.iter().for_each(|cookie| self.sign_outs.revoke(cookie.sign_out_entry()));
+        cookies
     }
 }

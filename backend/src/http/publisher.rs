@@ -1,0 +1,190 @@
+//! The task that recomputes one page's view whenever its region changes, and publishes it to the subscribers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use plimsoll_engine::state::RegionState;
+use plimsoll_present::{Audience, ViewCache, view_with_cache};
+use plimsoll_runtime::region::Region;
+use plimsoll_runtime::regions::RegionHandle;
+use plimsoll_runtime::sampler::LEASE_RENEWAL_INTERVAL;
+use plimsoll_shared::api::pages::Page;
+use plimsoll_shared::api::{AuthStatus, Headline, Role};
+use plimsoll_shared::domain::Status;
+use plimsoll_shared::url::{PageRoute, PageUrl};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::app::App;
+use super::error::ApiResult;
+use super::live::{EncodedRevision, RevisionReceiver, RevisionSender, Topic};
+use super::workers::Pool;
+
+/// The shortest time between two revisions, so that a burst of events becomes one patch.
+const MIN_PUBLISH_INTERVAL: Duration = Duration::from_millis(40);
+/// How often a page tries again to get a planner permit.
+const PLANNER_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The result of computing a view once.
+struct Rendered {
+    /// The new revision, or `None` if the view has not changed.
+    revision: Option<EncodedRevision>,
+    cache: ViewCache,
+    /// The view shows measured usage.
+    has_probes: bool,
+    /// How long until the view changes only because time has passed, as when a grace period ends.
+    text_expires_in: Option<Duration>,
+    /// How long until the cache should be rebuilt.
+    cache_expires_in: Option<Duration>,
+}
+
+/// A reason to show a message instead of the page's content.
+#[derive(Clone, Copy)]
+enum Placeholder {
+    UnknownRegion,
+    PlannerBusy,
+}
+
+impl App {
+    /// Subscribes to a page's view. The receiver starts as changed, and holds `None` until the first revision is ready.
+    pub(super) fn subscribe(self: &Arc<Self>, url: &PageUrl, audience: Audience) -> RevisionReceiver {
+        let topic = match audience.role {
+            // Every page shows the same sign-in form to this caller, who must not use up a planner permit.
+            Role::Unauthenticated => {
+                let region = url.region.clone().filter(|_| audience.auth_status != AuthStatus::Anonymous);
+                (PageUrl { region, ..PageRoute::NotFound.into() }, audience)
+            }
+            // Another site may frame an embedded page, so it must have no buttons that write.
+            _ if url.embed => (url.subscription_key(), Audience { role: Role::ReadOnly, ..audience }),
+            _ => (url.subscription_key(), audience),
+        };
+        self.hub.join(topic, |topic, sender| self.clone().publish(topic, sender))
+    }
+
+    /// Publishes revisions for as long as the topic has subscribers.
+    async fn publish(self: Arc<Self>, topic: Topic, sender: RevisionSender) -> ApiResult<()> {
+        let (url, audience) = &topic;
+        // A token that cannot read nodes gets no plans, so it never needs the planner.
+        let needs_planner = audience.reads.nodes && Pool::for_page(&url.route) == Pool::Planner;
+        let mut planner_permit = None;
+        let mut cache = ViewCache::default();
+        let mut cache_rebuild = JoinSet::new();
+        while !self.hub.remove_if_unused(&topic, &sender) {
+            if needs_planner && planner_permit.is_none() {
+                planner_permit = self.workers.try_reserve_page();
+            }
+            let planner_is_busy = needs_planner && planner_permit.is_none();
+            let pool = if planner_permit.is_some() { Pool::Planner } else { Pool::Views };
+
+            // Look the region up each time: an unknown region may be listed in the home region's next response.
+            let (handle, placeholder) = match self.regions.get(url.region.as_deref()) {
+                Some(handle) => (handle, planner_is_busy.then_some(Placeholder::PlannerBusy)),
+                None => (self.regions.home().clone(), Some(Placeholder::UnknownRegion)),
+            };
+            let region = handle.region.clone();
+            let mut changes = region.watch();
+            let mut readings = region.watch_readings();
+            let started_at = Instant::now();
+
+            let rendering = {
+                let previous = sender.borrow().clone();
+                let topic = topic.clone();
+                let cache = std::mem::take(&mut cache);
+                self.run_blocking(pool, move |app| app.render(&handle, &topic, placeholder, previous.as_deref(), cache))
+            };
+            // If the page is closed while it waits for a worker, it leaves the queue.
+            let rendered = tokio::select! {
+                rendered = rendering => rendered?,
+                () = sender.closed() => continue,
+            };
+            cache = rendered.cache;
+            if let Some(revision) = rendered.revision {
+                sender.send_replace(Some(Arc::new(revision)));
+            }
+            if rendered.cache_expires_in == Some(Duration::ZERO) && cache_rebuild.is_empty() {
+                cache_rebuild.spawn(self.clone().rebuild_cache(region, topic.clone()));
+            }
+
+            let timers = [
+                rendered.text_expires_in,
+                rendered.cache_expires_in.filter(|_| cache_rebuild.is_empty()),
+                planner_is_busy.then_some(PLANNER_RETRY_INTERVAL),
+            ];
+            let next_timer = timers.into_iter().flatten().min();
+            // The overview refreshes on a timer: its timeline sends no notifications, and its usage data can wait.
+            let is_overview = url.route == PageRoute::Overview;
+            let follows_usage = rendered.has_probes && !is_overview;
+            let data_changed = async {
+                tokio::select! {
+                    _ = changes.changed() => {}
+                    _ = timeout(LEASE_RENEWAL_INTERVAL, readings.changed()), if follows_usage => {}
+                    () = sleep(LEASE_RENEWAL_INTERVAL), if is_overview => {}
+                }
+            };
+            // Rest at least as long as the rendering took, so that one page cannot keep a worker busy.
+            let rest = MIN_PUBLISH_INTERVAL.max(started_at.elapsed());
+            tokio::select! {
+                _ = async { tokio::join!(data_changed, sleep(rest)) } => {}
+                () = sleep(next_timer.unwrap_or_default()), if next_timer.is_some() => {}
+                Some(rebuilt) = cache_rebuild.join_next() => {
+                    cache = rebuilt.ok().and_then(Result::ok).unwrap_or_default();
+                }
+                () = sender.closed() => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn render(
+        &self,
+        RegionHandle { region, sampler, .. }: &RegionHandle,
+        (url, audience): &Topic,
+        placeholder: Option<Placeholder>,
+        previous: Option<&EncodedRevision>,
+        mut cache: ViewCache,
+    ) -> Rendered {
+        let state = region.state();
+        let headline = placeholder.and_then(|placeholder| placeholder.headline(&state, url));
+        // A placeholder needs only the header and banners, and the not-found page is the cheapest way to get them.
+        let url = if headline.is_some() { &PageRoute::NotFound.into() } else { url };
+        let (mut view, probes) = view_with_cache(&mut cache, &state, audience, url, &self.plan_options);
+        if let Some(headline) = headline
+            && audience.role != Role::Unauthenticated
+        {
+            view.page = Page::Blank(headline);
+        }
+        sampler.request(&probes);
+        Rendered {
+            revision: EncodedRevision::after(previous, view),
+            has_probes: !probes.is_empty(),
+            text_expires_in: state.next_grace_expiry().map(|at| at.since(state.now)),
+            cache_expires_in: cache.refresh_at().map(|at| at.since(state.now)),
+            cache,
+        }
+    }
+
+    /// Rebuilds the cache in its own task, so that the page keeps getting updates in the meantime.
+    async fn rebuild_cache(self: Arc<Self>, region: Arc<Region>, (url, audience): Topic) -> ApiResult<ViewCache> {
+        let rebuild = move |app: &App| ViewCache::rebuild(&region.state(), &audience, &url, &app.plan_options);
+        self.run_blocking(Pool::Views, rebuild).await
+    }
+}
+
+impl Placeholder {
+    /// The message to show. Returns `None` until Nomad has answered once, because the page then says so itself.
+    fn headline(self, state: &RegionState, url: &PageUrl) -> Option<Headline> {
+        if state.region.is_empty() {
+            return None;
+        }
+        Some(match self {
+            Self::UnknownRegion => {
+                let headline = format!("There is no region {}", url.region.as_deref().unwrap_or_default());
+                Headline::new(Status::Unknown, headline, "Check the link, or pick a region above.")
+            }
+            Self::PlannerBusy => {
+                let detail = "Too many different plans are open. This page will load as soon as one is closed.";
+                Headline::new(Status::Busy, "The planner is busy", detail)
+            }
+        })
+    }
+}
