@@ -83,12 +83,12 @@ impl DisplacedAlloc {
 
     /// A sentence for each problem or risk. Empty if the allocation simply moves.
     pub fn remarks(&self) -> Vec<String> {
-        let evicted = self.evicted_by.as_ref().map(|evictor| format!("Preempted by {evictor}."));
+        let preempted = self.evicted_by.as_ref().map(|preemptor| format!("Preempted by {preemptor}."));
         let risk = self.at_risk.then(|| match self.outcome {
             DrainOutcome::Stays => "It could be preempted.".to_owned(),
             _ => "It could be left without a node, or preempted.".to_owned(),
         });
-        [evicted, self.why.clone(), self.waits.clone(), risk].into_iter().flatten().collect()
+        [preempted, self.why.clone(), self.waits.clone(), risk].into_iter().flatten().collect()
     }
 }
 

@@ -5,12 +5,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumCount;
 
 use super::Scope;
 use crate::text;
 
 /// What a plan tries to achieve. The goals are listed in order of priority.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, EnumCount)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Goal {
@@ -24,7 +25,9 @@ pub enum Goal {
 }
 
 impl Goal {
-    pub const ALL: [Self; 6] = [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
+    /// Every goal, in order of priority.
+    pub const ALL: [Self; Self::COUNT] =
+        [Self::Coverage, Self::Unblock, Self::Stacking, Self::Drift, Self::Balance, Self::Pack];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -37,18 +40,30 @@ impl Goal {
         }
     }
 
-    /// The goal's name for use in a sentence.
-    pub fn noun(self) -> &'static str {
+    /// Whether the goal frees capacity for something that is not running. Such a goal may move any job.
+    pub fn frees_capacity(self) -> bool {
         match self {
-            Self::Unblock => "unblocking",
-            Self::Pack => "packing",
-            other => other.word(),
+            Self::Coverage | Self::Unblock => true,
+            Self::Stacking | Self::Drift | Self::Balance | Self::Pack => false,
         }
     }
 
-    /// Whether the goal frees capacity for something that is not running. Such a goal may move any job.
-    pub fn frees_capacity(self) -> bool {
-        self <= Self::Unblock
+    /// Whether the goal's moves exist to close the plan's gaps. A run pauses for such a move where it would skip another.
+    pub fn closes_gaps(self) -> bool {
+        match self {
+            Self::Coverage => true,
+            Self::Unblock | Self::Stacking | Self::Drift | Self::Balance | Self::Pack => false,
+        }
+    }
+
+    /// Whether a plan has the goal if none is chosen. `uses_spread` says that every pool in scope uses the `spread`
+    /// algorithm. Other algorithms make load uneven on purpose.
+    pub fn is_on_by_default(self, uses_spread: bool) -> bool {
+        match self {
+            Self::Coverage | Self::Unblock | Self::Stacking | Self::Drift => true,
+            Self::Balance => uses_spread,
+            Self::Pack => false,
+        }
     }
 
     pub fn description(self) -> &'static str {
@@ -72,8 +87,8 @@ impl fmt::Display for Goal {
 impl FromStr for Goal {
     type Err = String;
 
-    fn from_str(typed: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|goal| goal.word().eq_ignore_ascii_case(typed.trim()));
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|goal| goal.word().eq_ignore_ascii_case(name.trim()));
         known.ok_or_else(|| format!("the goals are {}", text::list(Self::ALL, usize::MAX)))
     }
 }
@@ -148,7 +163,7 @@ impl Consent {
     }
 
     /// One sentence that lists all the risks of moving an allocation.
-    pub fn warning(all: &[Self], alloc: &str) -> String {
-        format!("{alloc} {}.", all.iter().map(|consent| consent.risk()).collect::<Vec<_>>().join("; it "))
+    pub fn warning(risks: &[Self], alloc: &str) -> String {
+        format!("{alloc} {}.", risks.iter().map(|consent| consent.risk()).collect::<Vec<_>>().join("; it "))
     }
 }

@@ -51,23 +51,26 @@ impl Plan {
 
     /// A sentence about the load that the plan's fences put on Nomad, or `None` if the plan has no moves.
     pub fn describe_fence_cost(&self) -> Option<String> {
-        let posts = self.moves.iter().map(|planned| planned.fence.len()).sum();
+        let fenced_nodes = self.moves.iter().map(|planned| planned.fence.len()).sum();
         let evaluations = self.moves.iter().map(|planned| planned.evaluations).sum();
-        (!self.moves.is_empty()).then(|| fence_cost(posts, evaluations))
+        (!self.moves.is_empty()).then(|| fence_cost(fenced_nodes, evaluations))
     }
 
     /// Each metric that the plan changes: its name, its value before, and its value after.
     pub fn changed_metrics(&self) -> Vec<(&'static str, String, String)> {
         let pairs = self.before.rows().into_iter().zip(self.after.rows());
-        pairs.filter_map(|((name, was), (_, is))| Some((name, was?, is?))).filter(|(_, was, is)| was != is).collect()
+        pairs
+            .filter_map(|((name, before), (_, after))| Some((name, before?, after?)))
+            .filter(|(_, before, after)| before != after)
+            .collect()
     }
 }
 
 /// A sentence about the load that fences put on Nomad. A node counts once for each time that it is fenced.
-pub fn fence_cost(posts: usize, evaluations: usize) -> String {
+pub fn fence_cost(fenced_nodes: usize, evaluations: usize) -> String {
     format!(
         "Fencing causes {} and about {} in Nomad. A node keeps only its last ten events, and each write adds one.",
-        text::count(2 * posts, "eligibility write"),
+        text::count(2 * fenced_nodes, "eligibility write"),
         text::count(evaluations, "evaluation")
     )
 }
@@ -115,10 +118,10 @@ pub struct Move {
 impl Move {
     /// Sentences about the risks that need consent. `subject` is how they refer to the allocation.
     pub fn consent_warning(&self, subject: &str) -> String {
-        let caution = Consent::warning(&self.consent, subject);
+        let warning = Consent::warning(&self.consent, subject);
         match text::list(&self.sticky_neighbours, 3) {
-            jobs if jobs.is_empty() => caution,
-            jobs => format!("{caution} Do not deploy {jobs} during the run."),
+            jobs if jobs.is_empty() => warning,
+            jobs => format!("{warning} Do not deploy {jobs} during the run."),
         }
     }
 
@@ -126,8 +129,8 @@ impl Move {
         self.key.qualify(&self.name)
     }
 
-    pub fn matches_name(&self, typed: &str) -> bool {
-        self.key.matches_alloc(&self.name, &self.alloc, typed)
+    pub fn matches_name(&self, input: &str) -> bool {
+        self.key.matches_alloc(&self.name, &self.alloc, input)
     }
 
     /// Describes where the replacement will be placed, with the probability.
@@ -239,18 +242,30 @@ pub struct PlanMetrics {
 }
 
 impl PlanMetrics {
+    /// How many problems are left for a goal to fix. `pack` has no target, so it never has any.
+    pub fn problem_count(&self, goal: Goal) -> usize {
+        match goal {
+            Goal::Coverage => self.expected.saturating_sub(self.covered),
+            Goal::Unblock => self.blocked.unwrap_or(0),
+            Goal::Stacking => self.stacked + self.off_spread,
+            Goal::Drift => self.drifted,
+            Goal::Balance => self.outside_tolerance.unwrap_or(0),
+            Goal::Pack => 0,
+        }
+    }
+
     /// The label and the formatted value of each metric.
     pub fn rows(&self) -> [(&'static str, Option<String>); 8] {
-        let whole = |count: usize| text::number(count as i64);
+        let number = |count: usize| text::number(count as i64);
         [
             ("Coverage", Some(format!("{}/{}", self.covered, self.expected))),
-            ("Blocked allocations", self.blocked.map(whole)),
-            ("Stacked allocations", Some(whole(self.stacked))),
-            ("Allocations off their spread", Some(whole(self.off_spread))),
-            ("Drifted allocations", Some(whole(self.drifted))),
-            ("Nodes outside the tolerance", self.outside_tolerance.map(whole)),
+            ("Blocked allocations", self.blocked.map(number)),
+            ("Stacked allocations", Some(number(self.stacked))),
+            ("Allocations off their spread", Some(number(self.off_spread))),
+            ("Drifted allocations", Some(number(self.drifted))),
+            ("Nodes outside the tolerance", self.outside_tolerance.map(number)),
             ("Imbalance, in percentage points", self.deviation.map(|points| format!("{points:.1}"))),
-            ("Empty nodes", self.empty_nodes.map(whole)),
+            ("Empty nodes", self.empty_nodes.map(number)),
         ]
     }
 }

@@ -22,7 +22,7 @@ pub fn options_for_goals(goals: &[Goal]) -> PlanOptions {
 
 /// Makes a plan as an operator would see it. Returns `None` if no plan is offered.
 pub fn plan(cluster: &Cluster, options: &PlanOptions) -> Option<Plan> {
-    let situation = region_state(cluster.clone());
+    let state = region_state(cluster.clone());
     let audience = Audience::unrestricted(Role::Operator, Redaction::default());
-    Some(Presenter::new(&situation, &audience, options)?.plan(options).ok()?.0)
+    Some(Presenter::new(&state, &audience, options)?.plan(options).ok()?.0)
 }

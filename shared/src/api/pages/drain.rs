@@ -1,4 +1,4 @@
-//! The page data that goes with [`crate::api::drain`].
+//! The data of the what-if page, which shows what a drain would do.
 
 use serde::{Deserialize, Serialize};
 

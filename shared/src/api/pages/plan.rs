@@ -1,4 +1,4 @@
-//! The plan that is previewed, saved and approved.
+//! The data of the rebalance page, which previews a plan.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,10 @@ pub struct PlanPreview {
     pub answer: Headline,
     /// The goals that apply if none is chosen.
     pub default_goals: Vec<Goal>,
+    /// The tolerance that applies if the URL sets none, in percentage points.
+    pub default_tolerance: f64,
+    /// The limit on moves that applies if the URL sets none.
+    pub default_max_moves: usize,
     pub menus: ScopeChoices,
     /// `None` if the data is not good enough to plan with, or if a control has an invalid value.
     pub plan: Option<Plan>,

@@ -1,106 +1,72 @@
 //! The planner, which finds the fewest moves that reach the operator's goals. It is pure and deterministic.
+//!
+//! [`propose`] is the entry point. Each module below uses only those after it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `rounds` | The outer loop: plans again on the result until no goal finds a move |
+//! | `proposal` | The result, and the stored [`Plan`] made from it |
+//! | `goals` | One module for each goal |
+//! | `explain` | Why a move is made, and why a problem stays |
+//! | `search` | The draft plan, and the searches that several goals share |
+//! | `stop_first` | The way a move is made: stop the allocation behind a fence |
+//! | `state` | The cluster in a form that can try a move and undo it |
+//!
+//! `validate` (checks before and during a run), `detect` (findings) and `drain` (what-if) use the same rules.
 
 mod detect;
 mod drain;
 mod explain;
-mod fence_rules;
 mod goals;
 mod headroom;
+mod method;
+mod metrics;
 mod obstacle;
 mod options;
-mod placement;
-mod reroute;
+mod proposal;
+mod rounds;
 mod scheduler_model;
 mod search;
 mod state;
+mod stop_first;
 mod validate;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
-
 use plimsoll_cluster::analysis::Analysis;
-use plimsoll_cluster::model::{Alloc, NotPlannable};
-use plimsoll_shared::domain::{Consent, Gap, Goal, GoalProgress, Objective, PlanMetrics};
-use plimsoll_shared::ids::{JobKey, NodeId};
+use plimsoll_cluster::model::NotPlannable;
+use plimsoll_shared::domain::{Goal, Plan};
 
 pub use self::detect::{
     BALANCE_GOALS, DetectedProblems, DriftedAlloc, Fixability, ImbalancedNodes, IneffectiveSpread, OffSpread, Outlier,
     PACK_GOALS, SingleDatacenterGroup, StackedGroup, detect_problems,
 };
 pub use self::drain::{AllocForecast, AllocOutcome, DrainDelay, DrainForecast, forecast_drain};
-pub use self::explain::proposal::{MovePurpose, PlannedMove};
-pub use self::explain::unmet::{PinnedAllocs, PlacementProblem, UnmetGoal, UnmetReason};
-use self::explain::{proposal, unmet};
+pub use self::explain::immovable::{ConsentOffer, PinnedAllocs};
+pub use self::explain::purpose::MovePurpose;
+pub use self::explain::unmet::{PlacementProblem, UnmetGoal, UnmetReason};
 pub use self::headroom::NoHeadroom;
+pub use self::metrics::{comparable_node_sets, imbalance, measure};
 pub use self::obstacle::Obstacle;
 pub use self::options::{MoveLimits, PlanOptions};
-pub use self::placement::candidates::PlacementOdds;
+pub use self::proposal::{PlannedMove, Proposal};
 use self::search::draft::Draft;
-use self::search::rounds;
 pub use self::state::PreemptionRisk;
-use self::state::SearchState;
+pub use self::stop_first::{NodeOutcomes, PlacementOdds, ValidatedMove};
 pub use self::validate::approval::{Approved, PlanRejection};
 pub use self::validate::blocker::{BlockerCause, MoveBlocker, OnBlocked};
-pub use self::validate::recheck::{MAX_LOOKAHEAD, NodeOutcomes, ValidatedMove, recheck};
+pub use self::validate::recheck::{MAX_LOOKAHEAD, recheck};
 
-/// How many nodes the searches of one round may examine after their first attempts.
-const ROUND_BUDGET_LIMIT: usize = 4_000_000;
+/// The search budget of [`moves_to_free`], which runs for many findings and so must be fast.
+const QUICK_BUDGET_LIMIT: usize = rounds::ROUND_BUDGET_LIMIT / 40;
 
-/// The planner's result as typed data, before anything is hidden from a viewer or put into words.
-#[derive(Debug)]
-pub struct Proposal {
-    pub objective: Objective,
-    pub moves: Vec<PlannedMove>,
-    pub closed_gaps: Vec<Gap>,
-    /// The blocked services that get capacity for at least one allocation.
-    pub unblocked: Vec<JobKey>,
-    /// With `pack`: the nodes that will run only system jobs, and can be switched off.
-    pub empty_nodes: Vec<NodeId>,
-    /// With `pack`: the empty nodes that must stay on, so that the cluster can lose its largest node.
-    pub headroom_nodes: Vec<NodeId>,
-    /// With `pack`: the empty nodes that must stay on, because no other node could run this job.
-    pub last_feasible_nodes: Vec<(NodeId, JobKey)>,
-    pub curves: Vec<GoalProgress>,
-    /// The metrics before and after the plan.
-    pub metrics: [PlanMetrics; 2],
-    pub unmet: Vec<UnmetGoal>,
-    pub pinned: Vec<PinnedAllocs>,
-    /// The goals that more moves would improve further.
-    pub capped_goals: BTreeSet<Goal>,
-    /// A second plan could gain more, by moving an allocation that this plan has already moved.
-    pub replan_would_help: bool,
-    /// The cluster once every replacement is on its previewed node and the system jobs have started.
-    pub after: Analysis,
-}
-
-/// An allocation that could move if the operator consented to all of these risks.
-pub type ConsentOffer = (Arc<Alloc>, Vec<Consent>);
-
+/// Runs the planner.
 pub fn propose(analysis: &Analysis, options: &PlanOptions) -> Result<Proposal, NotPlannable> {
     analysis.cluster().check_plannable()?;
     Ok(rounds::plan(analysis, options))
 }
 
-/// Measures the nodes and jobs in an objective's scope as they are now.
-pub fn measure(analysis: &Analysis, aims: &Objective) -> PlanMetrics {
-    proposal::plan_metrics(&SearchState::new(analysis, &PlanOptions::for_objective(aims, &MoveLimits::default())))
-}
-
-/// The total imbalance of the nodes in an objective's scope. The number is only meaningful in comparisons.
-pub fn imbalance(analysis: &Analysis, aims: &Objective) -> i64 {
-    let options = PlanOptions::for_objective(aims, &MoveLimits::default());
-    let board = SearchState::new(analysis, &options);
-    board.nodes().map(|site| board.imbalance(site)).sum()
-}
-
-/// Numbers each set of comparable nodes, and returns the number for each node. Balance is measured within a set.
-pub fn comparable_node_sets(analysis: &Analysis) -> HashMap<NodeId, usize> {
-    let options = PlanOptions { goals: Some([Goal::Balance].into()), ..PlanOptions::default() };
-    let board = SearchState::new(analysis, &options);
-    board
-        .nodes()
-        .filter_map(|site| Some((board[site].node.id.clone(), board.load_ranges.of(site)?.set_index)))
-        .collect()
+/// Makes a plan that can be approved and run. It has no explanations: see [`Proposal::to_plan`].
+pub fn make_plan(analysis: &Analysis, options: &PlanOptions) -> Result<Plan, NotPlannable> {
+    Ok(propose(analysis, options)?.to_plan(analysis))
 }
 
 /// Counts the moves needed for one goal that frees capacity, and returns the first job that still does not fit.
@@ -112,8 +78,8 @@ pub fn moves_to_free(
 ) -> Result<(usize, Option<UnmetGoal>), NotPlannable> {
     analysis.cluster().check_plannable()?;
     let options = PlanOptions { goals: Some([goal].into()), ..options.clone() };
-    let mut draft = Draft::new(SearchState::new(analysis, &options), options.max_moves, ROUND_BUDGET_LIMIT / 40);
-    let open = goals::add_moves(&mut draft);
-    let shortcoming = unmet::unmet_goals(&mut draft, open).into_iter().next();
-    Ok((draft.moves.len(), shortcoming))
+    let mut draft = Draft::new(goals::search_state(analysis, &options), options.max_moves, QUICK_BUDGET_LIMIT);
+    goals::add_moves(&mut draft);
+    let first_unmet = goals::explain_unmet(&mut draft).into_iter().next();
+    Ok((draft.moves.len(), first_unmet))
 }

@@ -1,4 +1,4 @@
-//! The options of a plan, their defaults, and how they are read from a query.
+//! The options of a plan, and their defaults.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -62,43 +62,34 @@ impl Default for MoveLimits {
     }
 }
 
-/// Balance is a default only under `spread`, because other algorithms make load uneven on purpose. A scope of only
-/// system jobs has only the goal `coverage`.
+/// A scope of only system jobs has only the goal `coverage`. Any other scope has every goal that is on by default.
 fn default_goals(cluster: &Cluster, scope: &Scope) -> BTreeSet<Goal> {
-    if scope.job.is_some()
-        && cluster.jobs.values().all(|job| job.kind == JobKind::System || !scope.includes_job(&job.key))
-    {
+    let mut jobs_in_scope = cluster.jobs.values().filter(|job| scope.includes_job(&job.key));
+    if scope.job.is_some() && jobs_in_scope.all(|job| job.kind == JobKind::System) {
         return [Goal::Coverage].into();
     }
-    let spreads = cluster.algorithm_in(&scope) == Some(Algorithm::Spread);
-    [Goal::Coverage, Goal::Unblock, Goal::Stacking, Goal::Drift]
-        .into_iter()
-        .chain(spreads.then_some(Goal::Balance))
-        .collect()
+    let uses_spread = cluster.algorithm_in(scope) == Some(Algorithm::Spread);
+    Goal::ALL.into_iter().filter(|goal| goal.is_on_by_default(uses_spread)).collect()
 }
 
 impl PlanOptions {
     pub const TOLERANCE_RANGE: RangeInclusive<f64> = 0.1..=100.0;
 
     pub fn objective(&self, cluster: &Cluster) -> Objective {
-        let goals = self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope));
-        let scope = self.scope.clone();
-        let exclude = self.exclude.clone();
-        let max_moves = Some(self.max_moves).filter(|most| *most != Self::default().max_moves);
         Objective {
-            goals,
+            goals: self.goals.clone().unwrap_or_else(|| default_goals(cluster, &self.scope)),
             tolerance: self.tolerance,
-            scope,
-            exclude,
+            scope: self.scope.clone(),
+            exclude: self.exclude.clone(),
             exact: self.exact,
             no_headroom: self.no_headroom,
-            max_moves,
+            max_moves: (self.max_moves != Self::default().max_moves).then_some(self.max_moves),
         }
     }
 
     /// Rebuilds the options that a plan was made with, as far as its objective records them.
-    pub fn for_objective(aims: &Objective, limits: &MoveLimits) -> Self {
-        let Objective { goals, tolerance, scope, exclude, no_headroom, .. } = aims.clone();
+    pub fn for_objective(objective: &Objective, limits: &MoveLimits) -> Self {
+        let Objective { goals, tolerance, scope, exclude, no_headroom, .. } = objective.clone();
         Self { scope, goals: Some(goals), tolerance, exclude, no_headroom, limits: limits.clone(), ..Self::default() }
     }
 }

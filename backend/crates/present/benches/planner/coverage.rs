@@ -9,10 +9,10 @@ use crate::exhaustive::{Comparison, compare_with_exhaustive_search, small_recipe
 const MAX_STATES: usize = 1_000_000;
 
 pub fn run(seeds: Range<u64>) {
-    let verdicts =
+    let results =
         seeds.map(|seed| (compare_with_exhaustive_search(small_recipe(seed), MAX_STATES), seed)).into_group_map();
-    for (verdict, seeds) in verdicts.iter().sorted() {
-        let named = if *verdict >= Comparison::Undecided { format!(", seeds {seeds:?}") } else { String::new() };
-        println!("{verdict:?}: {}{named}", seeds.len());
+    for (result, seeds) in results.iter().sorted() {
+        let named = if *result >= Comparison::Undecided { format!(", seeds {seeds:?}") } else { String::new() };
+        println!("{result:?}: {}{named}", seeds.len());
     }
 }

@@ -34,10 +34,10 @@ struct Outcome {
 }
 
 impl Outcome {
-    fn of(ledger: &ReferenceModel, moves: usize) -> Self {
-        let squares = ledger.deviations().into_iter().flatten().map(|points| points * points);
-        let deviation = (squares.sum::<f64>() / (2 * ledger.nodes.len()) as f64).sqrt();
-        Self { moves, furthest: ledger.max_deviation(), deviation, stacked: ledger.stacked_pairs() }
+    fn of(model: &ReferenceModel, moves: usize) -> Self {
+        let squares = model.deviations().into_iter().flatten().map(|points| points * points);
+        let deviation = (squares.sum::<f64>() / (2 * model.nodes.len()) as f64).sqrt();
+        Self { moves, furthest: model.max_deviation(), deviation, stacked: model.stacked_pairs() }
     }
 
     fn is_as_good_as(&self, other: &Self) -> bool {
@@ -51,22 +51,27 @@ pub fn run(seeds: Range<u64>) {
     for mode in [Mode::Fixed20To50, Mode::Deviation10] {
         let cases = seeds.clone().map(ClusterSpec::unbalanced).filter_map(|recipe| {
             let cluster = recipe.build();
-            let theirs = Descheduler::run(&cluster, mode, recipe.seed);
-            (theirs.moves > 0).then(|| (recipe, shortest_matching_plan(&cluster, &theirs), theirs))
+            let descheduler = Descheduler::run(&cluster, mode, recipe.seed);
+            (descheduler.moves > 0).then(|| (recipe, shortest_matching_plan(&cluster, &descheduler), descheduler))
         });
         let cases = cases.collect_vec();
-        let matched = || cases.iter().filter_map(|(recipe, ours, theirs)| Some((recipe, ours.as_ref()?, theirs)));
+        let matched =
+            || cases.iter().filter_map(|(recipe, planner, descheduler)| Some((recipe, planner.as_ref()?, descheduler)));
         let ratios = |history: Option<ClusterHistory>| {
             let alike = matched().filter(|(recipe, ..)| history.is_none_or(|history| history == recipe.history));
-            summary(alike.map(|(_, ours, theirs)| ours.moves as f64 / theirs.moves as f64))
+            summary(alike.map(|(_, planner, descheduler)| planner.moves as f64 / descheduler.moves as f64))
         };
         println!("{mode:?}: it evicts in {} clusters", cases.len());
         ClusterHistory::ALL
             .into_iter()
             .for_each(|history| println!("  {:18} {}", format!("{history:?}"), ratios(Some(history))));
         println!("  {:18} {}", "All", ratios(None));
-        let lost = cases.iter().filter(|(_, ours, theirs)| ours.as_ref().is_none_or(|ours| ours.moves > theirs.moves));
-        let lost = lost.map(|(recipe, ours, theirs)| (recipe.seed, ours.as_ref().map(|ours| ours.moves), theirs.moves));
+        let lost = cases.iter().filter(|(_, planner, descheduler)| {
+            planner.as_ref().is_none_or(|planner| planner.moves > descheduler.moves)
+        });
+        let lost = lost.map(|(recipe, planner, descheduler)| {
+            (recipe.seed, planner.as_ref().map(|planner| planner.moves), descheduler.moves)
+        });
         println!("  More moves, or no match (seed, ours, theirs): {:?}", lost.collect_vec());
         for (name, outcomes) in [
             ("Plimsoll", matched().map(|case| case.1).collect_vec()),
@@ -88,74 +93,73 @@ pub fn run(seeds: Range<u64>) {
 
 /// Finds the shortest prefix of a plan that does as well as the descheduler. The tolerance starts at the descheduler's
 /// furthest node, and is narrowed until the other measures match too.
-fn shortest_matching_plan(cluster: &Cluster, theirs: &Outcome) -> Option<Outcome> {
+fn shortest_matching_plan(cluster: &Cluster, descheduler: &Outcome) -> Option<Outcome> {
     let start = ReferenceModel::of(cluster);
-    let tolerances =
-        std::iter::successors(Some(theirs.furthest), |points| Some(points * 0.8)).take_while(|points| *points > 1.5);
+    let tolerances = std::iter::successors(Some(descheduler.furthest), |points| Some(points * 0.8))
+        .take_while(|points| *points > 1.5);
     let mut matches = tolerances.filter_map(|tolerance| {
         let plans = [vec![Goal::Balance], vec![Goal::Stacking, Goal::Balance]].map(|goals| {
             let goals = Some(goals.into_iter().collect());
             plan(cluster, &PlanOptions { goals, tolerance, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap()
         });
         let firsts = plans.iter().filter_map(|plan| {
-            let mut ledger = start.clone();
+            let mut model = start.clone();
             let after = plan.moves.iter().zip(1..).map(|(planned, moves)| {
-                let (copy, to) = ledger.find(planned);
-                ledger.apply_move(copy, to);
-                Outcome::of(&ledger, moves)
+                let (alloc, to) = model.find(planned);
+                model.apply_move(alloc, to);
+                Outcome::of(&model, moves)
             });
-            [Outcome::of(&start, 0)].into_iter().chain(after).find(|ours| ours.is_as_good_as(theirs))
+            [Outcome::of(&start, 0)].into_iter().chain(after).find(|planner| planner.is_as_good_as(descheduler))
         });
-        firsts.min_by_key(|ours| ours.moves)
+        firsts.min_by_key(|planner| planner.moves)
     });
     matches.next()
 }
 
 struct Descheduler<'a> {
-    ledger: ReferenceModel<'a>,
+    model: ReferenceModel<'a>,
     random: fastrand::Rng,
     evictions: usize,
 }
 
 impl Descheduler<'_> {
     fn run(cluster: &Cluster, mode: Mode, seed: u64) -> Outcome {
-        let mut it =
-            Descheduler { ledger: ReferenceModel::of(cluster), random: fastrand::Rng::with_seed(seed), evictions: 0 };
+        let mut run =
+            Descheduler { model: ReferenceModel::of(cluster), random: fastrand::Rng::with_seed(seed), evictions: 0 };
         for _ in 0..MAX_PASSES {
-            let before = it.evictions;
-            it.duplicates().into_iter().for_each(|copy| it.evict(copy));
-            it.utilization(mode).into_iter().for_each(|copy| it.evict(copy));
-            if it.evictions == before {
+            let before = run.evictions;
+            run.duplicates().into_iter().for_each(|alloc| run.evict(alloc));
+            run.utilization(mode).into_iter().for_each(|alloc| run.evict(alloc));
+            if run.evictions == before {
                 break;
             }
         }
-        Outcome::of(&it.ledger, it.evictions)
+        Outcome::of(&run.model, run.evictions)
     }
 
     /// The movable allocations that fit on some other node, in random order.
     fn evictable(&mut self) -> Vec<usize> {
-        let ledger = &self.ledger;
-        let has_a_way_out = |copy: usize| {
-            let mut others = (0..ledger.nodes.len()).filter(|node| *node != ledger.allocs[copy].location);
-            others
-                .any(|node| ledger.has_capacity(node, ledger.allocs[copy].job) && ledger.meets_constraints(copy, node))
+        let model = &self.model;
+        let has_a_way_out = |alloc: usize| {
+            let mut others = (0..model.nodes.len()).filter(|node| *node != model.allocs[alloc].location);
+            others.any(|node| model.has_capacity(node, model.allocs[alloc].job) && model.meets_constraints(alloc, node))
         };
-        let mut copies = (0..ledger.allocs.len())
-            .filter(|copy| is_movable(ledger.allocs[*copy].job) && has_a_way_out(*copy))
+        let mut count = (0..model.allocs.len())
+            .filter(|alloc| is_movable(model.allocs[*alloc].job) && has_a_way_out(*alloc))
             .collect_vec();
-        self.random.shuffle(&mut copies);
-        copies
+        self.random.shuffle(&mut count);
+        count
     }
 
     fn duplicates(&mut self) -> Vec<usize> {
         let evictable = self.evictable();
-        let ledger = &self.ledger;
+        let model = &self.model;
         let mut kept = std::collections::HashMap::new();
-        let is_extra = |copy: &usize| {
-            let job = ledger.allocs[*copy].job;
-            let node = ledger.allocs[*copy].location;
-            let all = evictable.iter().filter(|other| ledger.allocs[**other].job.key == job.key).count();
-            let hosts = ledger.nodes.iter().filter(|node| is_feasible(job, node)).count();
+        let is_extra = |alloc: &usize| {
+            let job = model.allocs[*alloc].job;
+            let node = model.allocs[*alloc].location;
+            let all = evictable.iter().filter(|other| model.allocs[**other].job.key == job.key).count();
+            let hosts = model.nodes.iter().filter(|node| is_feasible(job, node)).count();
             let seen = kept.entry((&job.key, node)).and_modify(|seen| *seen += 1).or_insert(1);
             hosts >= 2 && *seen > all.div_ceil(hosts)
         };
@@ -164,37 +168,39 @@ impl Descheduler<'_> {
 
     fn utilization(&mut self, mode: Mode) -> Vec<usize> {
         let evictable = self.evictable();
-        let ledger = &self.ledger;
-        let nodes = 0..ledger.nodes.len();
-        let mut used = ledger.used.clone();
-        let share = |node: usize, part: usize| ledger.used[node][part] as f64 / ledger.capacity(node)[part] as f64;
+        let model = &self.model;
+        let nodes = 0..model.nodes.len();
+        let mut used = model.used.clone();
+        let share =
+            |node: usize, resource: usize| model.used[node][resource] as f64 / model.capacity(node)[resource] as f64;
         let [low, high] = match mode {
             Mode::Fixed20To50 => [[0.2; 2], [0.5; 2]],
             Mode::Deviation10 => [-0.1, 0.1].map(|distance| {
-                let mean = |part| nodes.clone().map(|node| share(node, part)).sum::<f64>() / nodes.len() as f64;
-                [0, 1].map(|part| (mean(part) + distance).clamp(0.0, 1.0))
+                let mean = |resource| nodes.clone().map(|node| share(node, resource)).sum::<f64>() / nodes.len() as f64;
+                [0, 1].map(|resource| (mean(resource) + distance).clamp(0.0, 1.0))
             }),
         };
-        let ceiling = |node: usize, part: usize| (high[part] * ledger.capacity(node)[part] as f64) as i64;
-        let (cold, others): (Vec<_>, Vec<_>) =
-            nodes.clone().partition(|node| (0..2).all(|part| share(*node, part) <= low[part]));
-        let mut budget =
-            [0, 1].map(|part| cold.iter().map(|node| ceiling(*node, part) - used[*node][part]).sum::<i64>());
+        let ceiling = |node: usize, resource: usize| (high[resource] * model.capacity(node)[resource] as f64) as i64;
+        let (underloaded, others): (Vec<_>, Vec<_>) =
+            nodes.clone().partition(|node| (0..2).all(|resource| share(*node, resource) <= low[resource]));
+        let mut budget = [0, 1].map(|resource| {
+            underloaded.iter().map(|node| ceiling(*node, resource) - used[*node][resource]).sum::<i64>()
+        });
         let mut evicted = Vec::new();
-        for node in others.into_iter().sorted_by_key(|node| Reverse(ledger.used[*node][1])) {
-            let here = evictable.iter().filter(|copy| ledger.allocs[**copy].location == node);
-            for &copy in here.sorted_by_key(|copy| ledger.allocs[**copy].job.priority) {
-                let job = ledger.allocs[copy].job;
-                let is_hot = (0..2).any(|part| used[node][part] > ceiling(node, part));
-                if is_hot
+        for node in others.into_iter().sorted_by_key(|node| Reverse(model.used[*node][1])) {
+            let here = evictable.iter().filter(|alloc| model.allocs[**alloc].location == node);
+            for &alloc in here.sorted_by_key(|alloc| model.allocs[**alloc].job.priority) {
+                let job = model.allocs[alloc].job;
+                let is_overloaded = (0..2).any(|resource| used[node][resource] > ceiling(node, resource));
+                if is_overloaded
                     && budget.iter().all(|left| *left > 0)
-                    && cold.iter().any(|cold| is_feasible(job, ledger.nodes[*cold]))
+                    && underloaded.iter().any(|underloaded| is_feasible(job, model.nodes[*underloaded]))
                 {
-                    (0..2).for_each(|part| {
-                        used[node][part] = used[node][part] - size(job)[part];
-                        budget[part] = budget[part] - size(job)[part];
+                    (0..2).for_each(|resource| {
+                        used[node][resource] = used[node][resource] - size(job)[resource];
+                        budget[resource] = budget[resource] - size(job)[resource];
                     });
-                    evicted.push(copy);
+                    evicted.push(alloc);
                 }
             }
         }
@@ -202,32 +208,34 @@ impl Descheduler<'_> {
     }
 
     /// Moves the allocation to the best of a few nodes where it fits, as `spread` would. That can be the same node.
-    fn evict(&mut self, copy: usize) {
-        let ledger = &self.ledger;
-        let mut nodes = (0..self.ledger.nodes.len()).collect_vec();
-        let job = ledger.allocs[copy].job;
-        let from = ledger.allocs[copy].location;
+    fn evict(&mut self, alloc: usize) {
+        let model = &self.model;
+        let mut nodes = (0..self.model.nodes.len()).collect_vec();
+        let job = model.allocs[alloc].job;
+        let from = model.allocs[alloc].location;
         self.random.shuffle(&mut nodes);
-        let open = ledger
+        let open = model
             .nodes
             .iter()
             .filter(|node| job.datacenters[0] == "*" || job.datacenters[0] == node.datacenter)
             .count();
         let score = |node: usize| {
-            let used = |part: usize| ledger.used[node][part] + if node == from { 0 } else { size(job)[part] };
-            let total: f64 =
-                (0..2).map(|part| 10f64.powf(1.0 - used(part) as f64 / ledger.capacity(node)[part] as f64)).sum();
-            match ledger.sibling_nodes(copy).filter(|at| *at == node).count() {
+            let used =
+                |resource: usize| model.used[node][resource] + if node == from { 0 } else { size(job)[resource] };
+            let total: f64 = (0..2)
+                .map(|resource| 10f64.powf(1.0 - used(resource) as f64 / model.capacity(node)[resource] as f64))
+                .sum();
+            match model.sibling_nodes(alloc).filter(|at| *at == node).count() {
                 0 => (total - 2.0) / 18.0,
-                copies => ((total - 2.0) / 18.0 - (copies + 1) as f64 / job.groups[0].count as f64) / 2.0,
+                count => ((total - 2.0) / 18.0 - (count + 1) as f64 / job.groups[0].count as f64) / 2.0,
             }
         };
-        let roomy = nodes
+        let fitting = nodes
             .into_iter()
-            .filter(|node| (*node == from || ledger.has_capacity(*node, job)) && ledger.meets_constraints(copy, *node));
-        let sample = roomy.take(((open as f64).log2().ceil() as usize).max(2));
+            .filter(|node| (*node == from || model.has_capacity(*node, job)) && model.meets_constraints(alloc, *node));
+        let sample = fitting.take(((open as f64).log2().ceil() as usize).max(2));
         let to = sample.max_by(|a, b| score(*a).total_cmp(&score(*b))).unwrap_or(from);
-        self.ledger.apply_move(copy, to);
+        self.model.apply_move(alloc, to);
         self.evictions += 1;
     }
 }

@@ -40,18 +40,18 @@ pub fn run(seeds: Range<u64>) {
         let plan = plan(&cluster, &PlanOptions { goals, max_moves: usize::MAX, ..PlanOptions::default() }).unwrap();
         slowest = began.elapsed().as_millis().max(slowest);
         let mut end = start.clone();
-        for (copy, to) in plan.moves.iter().map(|planned| start.find(planned)) {
-            assert!(end.allows(copy, to), "{recipe:?}");
-            end.apply_move(copy, to);
+        for (alloc, to) in plan.moves.iter().map(|planned| start.find(planned)) {
+            assert!(end.allows(alloc, to), "{recipe:?}");
+            end.apply_move(alloc, to);
         }
         let moves = plan.moves.len();
         let is_reached = end.max_deviation() <= TOLERANCE + 1e-6;
         match (start.max_deviation() > TOLERANCE).then(|| solve(&integer_program(&start))) {
             None => others.push("already balanced"),
-            Some(SolverResult::Optimal(least)) if is_reached => {
-                proven.push((recipe.history, moves as f64 / least as f64))
+            Some(SolverResult::Optimal(minimum)) if is_reached => {
+                proven.push((recipe.history, moves as f64 / minimum as f64))
             }
-            Some(SolverResult::AtLeast(least)) if is_reached => bounded.push(moves as f64 / least as f64),
+            Some(SolverResult::AtLeast(minimum)) if is_reached => bounded.push(moves as f64 / minimum as f64),
             Some(SolverResult::Optimal(_)) => {
                 others.push("MISSED: balance can be reached, if the moves have a valid order")
             }
@@ -74,13 +74,18 @@ pub fn run(seeds: Range<u64>) {
 }
 
 /// Writes the program in LP format. `o_j_n` allocations of job j leave node n, and `i_j_n` arrive there.
-fn integer_program(ledger: &ReferenceModel) -> String {
-    let nodes = 0..ledger.nodes.len();
-    let mean = ledger.mean();
-    let jobs =
-        ledger.allocs.iter().map(|copy| copy.job).filter(|job| is_movable(job)).unique_by(|job| &job.key).collect_vec();
+fn integer_program(model: &ReferenceModel) -> String {
+    let nodes = 0..model.nodes.len();
+    let mean = model.mean();
+    let jobs = model
+        .allocs
+        .iter()
+        .map(|alloc| alloc.job)
+        .filter(|job| is_movable(job))
+        .unique_by(|job| &job.key)
+        .collect_vec();
     let held = |job: usize, node: usize| {
-        ledger.allocs.iter().filter(|copy| copy.job.key == jobs[job].key && copy.location == node).count()
+        model.allocs.iter().filter(|alloc| alloc.job.key == jobs[job].key && alloc.location == node).count()
     };
     let cells = || (0..jobs.len()).cartesian_product(nodes.clone());
     let change = |job: usize, node: usize, factor: i64| format!("+ {factor} i_{job}_{node} - {factor} o_{job}_{node}");
@@ -88,23 +93,24 @@ fn integer_program(ledger: &ReferenceModel) -> String {
     let mut text =
         format!("Minimize\n{}\nSubject To\n", cells().map(|(job, node)| format!("o_{job}_{node}")).join(" + "));
     let mut row = |terms: String, bound: String| writeln!(text, "{terms} {bound}").unwrap();
-    for (node, part) in nodes.clone().cartesian_product(0..2) {
-        let load = (0..jobs.len()).map(|job| change(job, node, size(jobs[job])[part])).join(" ");
-        let edge = |side: f64| (mean[part] + side * TOLERANCE / 100.0).min(1.0) * ledger.capacity(node)[part] as f64;
-        row(load.clone(), format!("<= {}", (edge(1.0) + 1e-6).floor() as i64 - ledger.used[node][part]));
-        row(load, format!(">= {}", (edge(-1.0) - 1e-6).ceil() as i64 - ledger.used[node][part]));
+    for (node, resource) in nodes.clone().cartesian_product(0..2) {
+        let load = (0..jobs.len()).map(|job| change(job, node, size(jobs[job])[resource])).join(" ");
+        let edge =
+            |side: f64| (mean[resource] + side * TOLERANCE / 100.0).min(1.0) * model.capacity(node)[resource] as f64;
+        row(load.clone(), format!("<= {}", (edge(1.0) + 1e-6).floor() as i64 - model.used[node][resource]));
+        row(load, format!(">= {}", (edge(-1.0) - 1e-6).ceil() as i64 - model.used[node][resource]));
     }
     for (number, job) in jobs.iter().enumerate() {
         row(nodes.clone().map(|node| change(number, node, 1)).join(" "), "= 0".to_owned());
         let hosts = nodes.clone().map(|node| (vec![node], 1)).filter(|_| has_distinct_hosts(job));
-        let racks = nodes.clone().into_group_map_by(|node| &ledger.nodes[*node].meta["rack"]).into_values().sorted();
-        for (among, most) in hosts.chain(racks.filter_map(|rack| Some((rack, max_per_rack(job)?)))) {
-            let room = most as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
-            row(among.iter().map(|node| change(number, *node, 1)).join(" "), format!("<= {room}"));
+        let racks = nodes.clone().into_group_map_by(|node| &model.nodes[*node].meta["rack"]).into_values().sorted();
+        for (among, max_moves) in hosts.chain(racks.filter_map(|rack| Some((rack, max_per_rack(job)?)))) {
+            let allowed = max_moves as i64 - among.iter().map(|node| held(number, *node) as i64).sum::<i64>();
+            row(among.iter().map(|node| change(number, *node, 1)).join(" "), format!("<= {allowed}"));
         }
     }
     let bounds = cells().map(|(job, node)| {
-        let arrivals = if is_feasible(jobs[job], ledger.nodes[node]) { jobs[job].groups[0].count } else { 0 };
+        let arrivals = if is_feasible(jobs[job], model.nodes[node]) { jobs[job].groups[0].count } else { 0 };
         format!("0 <= o_{job}_{node} <= {}\n0 <= i_{job}_{node} <= {arrivals}", held(job, node))
     });
     let integers = cells().map(|(job, node)| format!("o_{job}_{node} i_{job}_{node}"));
@@ -113,10 +119,10 @@ fn integer_program(ledger: &ReferenceModel) -> String {
 
 fn solve(program: &str) -> SolverResult {
     let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
-    std::fs::write(folder.join("band.lp"), program).unwrap();
+    std::fs::write(folder.join("balance.lp"), program).unwrap();
     let output = Command::new("highs")
         .current_dir(folder)
-        .args(["--time_limit", SOLVER_TIMEOUT_SECONDS, "band.lp"])
+        .args(["--time_limit", SOLVER_TIMEOUT_SECONDS, "balance.lp"])
         .output()
         .unwrap();
     let report = String::from_utf8(output.stdout).unwrap();

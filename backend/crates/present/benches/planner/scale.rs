@@ -23,15 +23,15 @@ const REPETITIONS: usize = 3;
 /// Measures the recorded cluster with the default options and fully balanced, then a generated cluster of each history.
 pub fn run(path: &str) {
     let recorded = serde_json::from_slice::<Snapshot>(&std::fs::read(path).unwrap()).unwrap().into_cluster();
-    let to_the_band =
+    let fully_balanced =
         PlanOptions { goals: Some([Goal::Balance].into()), max_moves: usize::MAX, ..PlanOptions::default() };
     let mut rows = vec![
         row("From Nomad, defaults", &recorded, &PlanOptions::default()),
-        row("From Nomad", &recorded, &to_the_band),
+        row("From Nomad", &recorded, &fully_balanced),
     ];
     for history in ClusterHistory::ALL {
         let recipe = ClusterSpec { history, nodes: 1_000, allocs: 20_000, system_jobs: 0, load: 0.55, seed: 0 };
-        rows.push(row(&format!("{history:?}"), &recipe.build(), &to_the_band));
+        rows.push(row(&format!("{history:?}"), &recipe.build(), &fully_balanced));
     }
     println!("{}", json!(rows));
 }
@@ -49,9 +49,9 @@ fn row(name: &str, cluster: &Cluster, options: &PlanOptions) -> Value {
 
 /// Measures planning and wording the plan. The analysis is left out, because a server always has it ready.
 fn measure(cluster: &Cluster, options: &PlanOptions) -> Value {
-    let situation = region_state(cluster.clone());
+    let state = region_state(cluster.clone());
     let audience = Audience::unrestricted(Role::Viewer, Redaction::default());
-    let presenter = Presenter::new(&situation, &audience, options).unwrap();
+    let presenter = Presenter::new(&state, &audience, options).unwrap();
     let mut rounds: [_; REPETITIONS] = std::array::from_fn(|_| {
         HEAP.reset_peak_usage();
         let began = Instant::now();
@@ -75,8 +75,8 @@ fn measure(cluster: &Cluster, options: &PlanOptions) -> Value {
 /// Repeats every node and service ten times. A system job stays one job, on ten times as many nodes.
 fn scale_by_ten(cluster: &Cluster) -> Cluster {
     let mut large = Cluster::new((*cluster.region_info).clone());
-    for copy in 0..10 {
-        let renamed = |name: &str| format!("{name}-{copy}");
+    for index in 0..10 {
+        let renamed = |name: &str| format!("{name}-{index}");
         let key = |key: &JobKey| match cluster.jobs.get(key).is_some_and(|job| job.kind.is_per_node()) {
             true => key.clone(),
             false => JobKey::new(&key.namespace, &renamed(&key.job)),
@@ -84,7 +84,7 @@ fn scale_by_ten(cluster: &Cluster) -> Cluster {
         for node in cluster.nodes.values() {
             large.put_node(Node {
                 id: (&renamed(node.id.as_str())).into(),
-                name: format!("{copy}-{}", node.name),
+                name: format!("{index}-{}", node.name),
                 ..Node::clone(node)
             });
         }

@@ -25,7 +25,9 @@ fn mixed_cluster() -> Cluster {
 }
 
 fn fit_report(query: &str) -> Result<FitReport, Headline> {
-    with_presenter(&region_state(mixed_cluster()), |it| it.what_if_fit(&FitQuery::parse(query), ReasonDetail::Decisive))
+    with_presenter(&region_state(mixed_cluster()), |presenter| {
+        presenter.what_if_fit(&FitQuery::parse(query), ReasonDetail::Decisive)
+    })
 }
 
 #[test]
@@ -34,12 +36,12 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
     let key = JobKey::new("default", "web");
     cluster.put_job(service("web", 2, 3000));
     cluster.evaluations.insert("e".into(), PendingEvaluation { id: "e".into(), key: key.clone(), blocked: true });
-    let (report, blocked) = with_presenter(&region_state(cluster), |it| {
-        (it.job_fit(&key, ReasonDetail::Decisive).unwrap(), it.blocked_jobs())
+    let (report, blocked) = with_presenter(&region_state(cluster), |presenter| {
+        (presenter.job_fit(&key, ReasonDetail::Decisive).unwrap(), presenter.blocked_jobs())
     });
     assert_eq!(blocked.iter().map(|job| (&job.key, job.unplaced)).collect_vec(), [(&key, 2)]);
-    assert_eq!(report.answer.headline, "web is blocked: 2 copies are not placed");
-    let lead = "No node can take one more copy of web. closed has the capacity, but is ineligible. Closest: near is 4 MB short";
+    assert_eq!(report.answer.headline, "web is blocked: 2 allocations are not placed");
+    let lead = "No node can run another allocation of web. closed has the capacity, but is ineligible. Closest: near is 4 MB short";
     assert!(report.answer.detail.starts_with(lead), "{}", report.answer.detail);
     let outlooks =
         [FitStatus::Exhausted, FitStatus::Exhausted, FitStatus::Filtered, FitStatus::Unavailable, FitStatus::Excluded];
@@ -49,7 +51,7 @@ fn a_blocked_job_names_the_node_that_comes_closest() {
 
 #[test]
 fn allocations_that_fit_are_counted_by_each_nodes_scarcest_resource() {
-    let copies = |query| {
+    let count = |query| {
         let fit = fit_report(query).unwrap().groups.remove(0);
         (
             fit.allocs_that_fit.unwrap(),
@@ -58,18 +60,18 @@ fn allocations_that_fit_are_counted_by_each_nodes_scarcest_resource() {
                 .join(", "),
         )
     };
-    assert_eq!(copies("memory=548"), (9, "near 5, bare 2, far 2".into()));
-    assert_eq!(copies("memory=549&driver=docker"), (6, "near 5, far 1".into()));
-    assert_eq!(copies("memory=549&driver=docker+&pool=default+"), copies("memory=549&driver=docker"));
-    assert_eq!(copies("cpu=2,000+MHz&pool=gpu"), (2, "apart 2".into()));
-    assert_eq!(copies("datacenter=dc2,eu-*"), (0, String::new()));
+    assert_eq!(count("memory=548"), (9, "near 5, bare 2, far 2".into()));
+    assert_eq!(count("memory=549&driver=docker"), (6, "near 5, far 1".into()));
+    assert_eq!(count("memory=549&driver=docker+&pool=default+"), count("memory=549&driver=docker"));
+    assert_eq!(count("cpu=2,000+MHz&pool=gpu"), (2, "apart 2".into()));
+    assert_eq!(count("datacenter=dc2,eu-*"), (0, String::new()));
 }
 
 #[test]
 fn an_invalid_amount_is_refused_with_the_expected_format() {
-    for typed in ["0", "-1", "1.5", "2,5", "4GB", "99999999999999999999"] {
-        let Headline { headline, detail, .. } = fit_report(&format!("memory={typed}")).unwrap_err();
-        assert_eq!(headline, format!("“{typed}” is not an amount of memory"));
+    for input in ["0", "-1", "1.5", "2,5", "4GB", "99999999999999999999"] {
+        let Headline { headline, detail, .. } = fit_report(&format!("memory={input}")).unwrap_err();
+        assert_eq!(headline, format!("“{input}” is not an amount of memory"));
         assert_eq!(detail, "Give it as a whole number of MB above zero, such as 300.");
     }
 }

@@ -15,30 +15,30 @@ use crate::plan::edit_job;
 use crate::with_presenter;
 
 fn drain(cluster: &Cluster, nodes: &[&str]) -> DrainReport {
-    with_presenter(&region_state(cluster.clone()), |it| {
-        it.drain_report(&nodes.iter().map(|name| name.to_string()).collect_vec())
+    with_presenter(&region_state(cluster.clone()), |presenter| {
+        presenter.drain_report(&nodes.iter().map(|name| name.to_string()).collect_vec())
     })
     .unwrap()
 }
 
 fn report_text(DrainReport { answer, fits, tight, allocations, downtime, warnings, .. }: DrainReport) -> String {
-    let places = allocations.iter().map(|row| {
+    let indexes = allocations.iter().map(|row| {
         format!("{} → {} {}", row.label(), row.to.as_deref().unwrap_or("nowhere"), row.remarks().join(" "))
             .trim()
             .to_owned()
     });
     let lead = format!("{fits:?}, tight {tight}: {}. {}", answer.headline, answer.detail);
     let down = downtime.iter().map(|group| format!("Down: {}", group.label));
-    [lead].into_iter().chain(places).chain(down).chain(warnings).join("\n  ")
+    [lead].into_iter().chain(indexes).chain(down).chain(warnings).join("\n  ")
 }
 
 /// Applies each change to a new cluster with `web` on each of three nodes, and reports on draining node `a`.
-fn reports_after(meddlings: &[fn(&mut Cluster)]) -> String {
-    let answers = meddlings.iter().map(|meddle| {
+fn reports_after(changes: &[fn(&mut Cluster)]) -> String {
+    let answers = changes.iter().map(|change| {
         let mut cluster = cluster(["a", "b", "c"].map(node));
         deploy(&mut cluster, service("web", 3, 1300), &["a", "b", "c"]);
         deploy(&mut cluster, system("agent", 100), &["a", "b", "c"]);
-        meddle(&mut cluster);
+        change(&mut cluster);
         report_text(drain(&cluster, &["a"]))
     });
     answers.format("\n").to_string()
@@ -50,7 +50,10 @@ fn web_key() -> JobKey {
 
 /// Registers version 1 of `web`, with this much memory, and has its deployment wait for a promotion.
 fn start_canary(cluster: &mut Cluster, memory: i64, edit: fn(&mut Deployment)) {
-    edit_job(cluster, web_key(), |job| (job.version, job.groups[0].tasks[0].memory) = (1, memory));
+    edit_job(cluster, web_key(), |job| {
+        job.version = 1;
+        job.groups[0].tasks[0].memory = memory;
+    });
     let unpromoted = ["web".to_owned()].into();
     let promoted = [("web".to_owned(), 0)].into();
     let mut deployment =
@@ -74,7 +77,7 @@ fn enable_preemption(cluster: &mut Cluster) {
 
 #[test]
 fn the_report_gives_each_destination_or_why_there_is_none() {
-    let meddlings: &[fn(&mut Cluster)] = &[
+    let changes: &[fn(&mut Cluster)] = &[
         |_| {},
         |c| fill_other_nodes(c, 50),
         |c| {
@@ -91,13 +94,13 @@ fn the_report_gives_each_destination_or_why_there_is_none() {
             edit_job(c, JobKey::new("default", "web"), |job| job.groups[0].features = [GroupFeature::StickyDisk].into())
         },
         |c| deploy(c, Job { kind: JobKind::Batch, ..service("report", 1, 100) }, &["a"]),
-        |c| deploy(c, service("lone", 1, 100), &["a"]),
+        |c| deploy(c, service("single", 1, 100), &["a"]),
         |c| c.put_node(Node { draining: true, ..node("b") }),
         |c| c.put_node(Node { eligible: false, ..node("b") }),
         |c| c.remove_alloc(&"web-0".into()),
         |c| Arc::make_mut(&mut c.region_info).visibility = Visibility::Partial,
     ];
-    insta::assert_snapshot!(reports_after(meddlings));
+    insta::assert_snapshot!(reports_after(changes));
 }
 
 #[test]
@@ -115,7 +118,10 @@ fn a_replacement_is_of_the_version_that_nomad_would_place() {
             block(c, web_key());
         },
         |c| start_canary(c, 10, |deployment| deployment.status = DeploymentStatus::Failed),
-        |c| start_canary(c, 10, |it| (it.status, it.unpromoted) = (DeploymentStatus::Failed, [].into())),
+        |c| start_canary(c, 10, |deployment| {
+            deployment.status = DeploymentStatus::Failed;
+            deployment.unpromoted = [].into();
+        }),
         |c| {
             start_canary(c, 10, |_| {});
             c.deployments.clear();
@@ -127,7 +133,10 @@ fn a_replacement_is_of_the_version_that_nomad_would_place() {
 /// Starts a rolling update of `web`, which has replaced the allocation on `b`. A drain may stop two at a time.
 fn start_rolling_update(cluster: &mut Cluster, edit: fn(&mut Alloc)) {
     edit_job(cluster, web_key(), |job| job.groups[0].migrate_max_parallel = Some(2));
-    start_canary(cluster, 1300, |it| (it.unpromoted, it.promoted) = ([].into(), [("web".to_owned(), 1)].into()));
+    start_canary(cluster, 1300, |deployment| {
+        deployment.unpromoted = [].into();
+        deployment.promoted = [("web".to_owned(), 1)].into();
+    });
     cluster.edit_alloc(&"web-1".into(), |alloc| alloc.job_version = Some(1));
     cluster.edit_alloc(&"web-1".into(), edit);
 }
@@ -136,10 +145,19 @@ fn start_rolling_update(cluster: &mut Cluster, edit: fn(&mut Alloc)) {
 fn a_drain_during_an_update_fits_only_if_the_new_version_has_been_healthy() {
     insta::assert_snapshot!(reports_after(&[
         |c| start_rolling_update(c, |_| {}),
-        |c| start_rolling_update(c, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Pending, None)),
-        |c| start_rolling_update(c, |alloc| (alloc.status, alloc.healthy) = (AllocStatus::Failed, None)),
+        |c| start_rolling_update(c, |alloc| {
+            alloc.status = AllocStatus::Pending;
+            alloc.healthy = None;
+        }),
+        |c| start_rolling_update(c, |alloc| {
+            alloc.status = AllocStatus::Failed;
+            alloc.healthy = None;
+        }),
         |c| start_rolling_update(c, |alloc| alloc.healthy = Some(false)),
-        |c| start_rolling_update(c, |alloc| (alloc.node, alloc.healthy) = ("a".into(), None)),
+        |c| start_rolling_update(c, |alloc| {
+            alloc.node = "a".into();
+            alloc.healthy = None;
+        }),
         // A canary of version 2 follows. Until its promotion, Nomad goes back to version 1.
         |c| {
             start_rolling_update(c, |alloc| alloc.healthy = Some(false));
@@ -208,7 +226,9 @@ fn a_job_preempts_too_little_on_a_node_that_has_its_own_allocations() {
 #[test]
 fn the_reason_names_the_closest_nodes_and_only_jobs_that_compete_for_them() {
     let mut cluster = cluster(["a", "b", "c"].map(node));
-    (0..9).for_each(|it| cluster.put_node(Node { pool: format!("pool-{}", it % 3), ..node(&format!("other-{it}")) }));
+    (0..9).for_each(|number| {
+        cluster.put_node(Node { pool: format!("pool-{}", number % 3), ..node(&format!("other-{number}")) })
+    });
     cluster.put_node(Node {
         host_volumes: [("data".into(), HostVolume { id: None, read_only: false })].into(),
         ..node("a")
@@ -226,25 +246,25 @@ fn the_reason_names_the_closest_nodes_and_only_jobs_that_compete_for_them() {
 #[test]
 fn every_service_that_goes_down_is_named() {
     let mut cluster = cluster(["a", "b"].map(node));
-    (0..12).for_each(|it| deploy(&mut cluster, service(&format!("only-{it}"), 1, 100), &["a"]));
+    (0..12).for_each(|number| deploy(&mut cluster, service(&format!("only-{number}"), 1, 100), &["a"]));
     let report = drain(&cluster, &["a"]);
     assert_eq!((report.fits, report.downtime.len()), (Some(true), 12));
 }
 
 #[test]
 fn a_drain_that_depends_on_nomads_choices_is_not_reported_as_fitting() {
-    let verdict = |free: [i64; 2], sizes: &[i64]| {
+    let result = |free: [i64; 2], sizes: &[i64]| {
         let with_memory = |name, memory| Node { total: Resources { memory, ..node("").total }, ..node(name) };
         let mut cluster = cluster([with_memory("old", 16_384), with_memory("a", free[0]), with_memory("b", free[1])]);
-        for (place, size) in sizes.iter().enumerate() {
-            deploy(&mut cluster, service(&format!("job-{place}"), 1, *size), &["old"]);
+        for (index, size) in sizes.iter().enumerate() {
+            deploy(&mut cluster, service(&format!("job-{index}"), 1, *size), &["old"]);
         }
         let report = drain(&cluster, &["old"]);
         (report.fits, report.tight)
     };
-    assert_eq!(verdict([4096, 4096], &[3000, 1000, 1000]), (Some(true), false));
-    assert_eq!(verdict([3000, 2000], &[3000, 1000]), (None, true), "binpack most likely puts the small one on b");
-    assert_eq!(verdict([4096, 4096], &[2048, 2048, 1365, 1365, 1365]), (Some(false), false), "only one packing works");
+    assert_eq!(result([4096, 4096], &[3000, 1000, 1000]), (Some(true), false));
+    assert_eq!(result([3000, 2000], &[3000, 1000]), (None, true), "binpack most likely puts the small one on b");
+    assert_eq!(result([4096, 4096], &[2048, 2048, 1365, 1365, 1365]), (Some(false), false), "only one packing works");
 }
 
 #[test]
@@ -252,7 +272,8 @@ fn nodes_are_named_one_by_one_or_in_a_list() {
     let cluster = eleven_of_twelve();
     assert_eq!(drain(&cluster, &["node-12, node-01", "node-01"]).nodes, ["node-01", "node-12"]);
     let refusal =
-        with_presenter(&region_state(cluster), |it| it.drain_report(&["node-01,node-13".into()])).unwrap_err();
+        with_presenter(&region_state(cluster), |presenter| presenter.drain_report(&["node-01,node-13".into()]))
+            .unwrap_err();
     assert_eq!(refusal.headline, "There is no node named node-13");
 }
 
@@ -262,7 +283,10 @@ fn with_canary(old_on: &str, canary_on: &str) -> Cluster {
     let key = JobKey::new("default", "solo");
     deploy(&mut cluster, service("solo", 1, 100), &[old_on, canary_on]);
     edit_job(&mut cluster, key.clone(), |job| job.version = 1);
-    cluster.edit_alloc(&"solo-1".into(), |alloc| (alloc.canary, alloc.job_version) = (true, Some(1)));
+    cluster.edit_alloc(&"solo-1".into(), |alloc| {
+        alloc.canary = true;
+        alloc.job_version = Some(1);
+    });
     let unpromoted = ["solo".to_owned()].into();
     let promoted = [("solo".to_owned(), 0)].into();
     cluster.put_deployment(Deployment { key, job_version: Some(1), unpromoted, promoted, ..Deployment::default() });

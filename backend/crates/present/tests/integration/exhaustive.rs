@@ -45,21 +45,22 @@ pub fn compare_with_exhaustive_search(recipe: ClusterSpec, states_left: usize) -
         plan(&cluster, &PlanOptions { goals: Some([Goal::Coverage].into()), max_moves: 30, ..PlanOptions::default() })
             .unwrap();
     let mut end = start.clone();
-    for (copy, to) in plan.moves.iter().map(|planned| start.find(planned)) {
-        assert!(end.allows(copy, to), "{recipe:?}");
-        end.apply_move(copy, to);
+    for (alloc, to) in plan.moves.iter().map(|planned| start.find(planned)) {
+        assert!(end.allows(alloc, to), "{recipe:?}");
+        end.apply_move(alloc, to);
     }
     let mut search = ExhaustiveSearch { seen: HashMap::new(), states_left };
-    let most = if end.gaps() == 0 { plan.moves.len() - 1 } else { start.allocs.len() };
-    let has_detour = plan
+    let max_moves = if end.gaps() == 0 { plan.moves.len() - 1 } else { start.allocs.len() };
+    let has_indirect_move = plan
         .moves
         .iter()
         .any(|planned| start.missing_system_jobs[start.allocs[start.find(planned).0].source].is_empty());
-    match ((0..=most.min(6)).chain([most]).any(|moves| search.can_close_gaps(&start, moves)), end.gaps() == 0) {
+    match ((0..=max_moves.min(6)).chain([max_moves]).any(|moves| search.can_close_gaps(&start, moves)), end.gaps() == 0)
+    {
         (true, true) => Comparison::TooLong,
         (true, false) => Comparison::Missed,
         (false, _) if search.states_left == 0 => Comparison::Undecided,
-        (false, true) if has_detour => Comparison::MinimalWithIndirectMove,
+        (false, true) if has_indirect_move => Comparison::MinimalWithIndirectMove,
         (false, true) => Comparison::Minimal,
         (false, false) => Comparison::Impossible,
     }
@@ -72,16 +73,16 @@ struct ExhaustiveSearch {
 }
 
 impl ExhaustiveSearch {
-    fn can_close_gaps(&mut self, ledger: &ReferenceModel, moves: usize) -> bool {
-        if ledger.gaps() == 0 {
+    fn can_close_gaps(&mut self, model: &ReferenceModel, moves: usize) -> bool {
+        if model.gaps() == 0 {
             return true;
         }
-        if self.states_left == 0 || lower_bound(ledger).is_none_or(|least| least > moves) {
+        if self.states_left == 0 || lower_bound(model).is_none_or(|minimum| minimum > moves) {
             return false;
         }
         let state = (
-            ledger.allocs.iter().map(|copy| copy.location as u8).collect(),
-            ledger.missing_system_jobs.iter().map(Vec::len).collect(),
+            model.allocs.iter().map(|alloc| alloc.location as u8).collect(),
+            model.missing_system_jobs.iter().map(Vec::len).collect(),
         );
         if self.seen.get(&state).is_some_and(|tried| *tried >= moves) {
             return false;
@@ -89,35 +90,34 @@ impl ExhaustiveSearch {
         self.seen.insert(state, moves);
         self.states_left -= 1;
         // Allocations of one job on one node are interchangeable, so only the first is tried.
-        let copies =
-            (0..ledger.allocs.len()).filter(|copy| ledger.allocs[*copy].location == ledger.allocs[*copy].source);
-        let copies =
-            copies.unique_by(|copy| (&ledger.allocs[*copy].job.key, ledger.allocs[*copy].source)).collect_vec();
+        let count =
+            (0..model.allocs.len()).filter(|alloc| model.allocs[*alloc].location == model.allocs[*alloc].source);
+        let count = count.unique_by(|alloc| (&model.allocs[*alloc].job.key, model.allocs[*alloc].source)).collect_vec();
         let mut allowed =
-            copies.into_iter().cartesian_product(0..ledger.nodes.len()).filter(|(copy, to)| ledger.allows(*copy, *to));
-        allowed.any(|(copy, to)| {
-            let mut next = ledger.clone();
-            next.apply_move(copy, to);
+            count.into_iter().cartesian_product(0..model.nodes.len()).filter(|(alloc, to)| model.allows(*alloc, *to));
+        allowed.any(|(alloc, to)| {
+            let mut next = model.clone();
+            next.apply_move(alloc, to);
             self.can_close_gaps(&next, moves - 1)
         })
     }
 }
 
 /// Each move leaves one node, so the minimum for each node adds up to a lower bound. `None` means no solution exists.
-fn lower_bound(ledger: &ReferenceModel) -> Option<usize> {
-    let short = |node: usize, part: usize| {
-        let lacking: i64 = ledger.missing_system_jobs[node].iter().map(|job| size(job)[part]).sum();
-        ledger.used[node][part] + lacking - ledger.capacity(node)[part]
+fn lower_bound(model: &ReferenceModel) -> Option<usize> {
+    let short = |node: usize, resource: usize| {
+        let missing_job: i64 = model.missing_system_jobs[node].iter().map(|job| size(job)[resource]).sum();
+        model.used[node][resource] + missing_job - model.capacity(node)[resource]
     };
-    let nodes = 0..ledger.nodes.len();
-    if (0..2).any(|part| nodes.clone().map(|node| short(node, part)).sum::<i64>() > 0) {
+    let nodes = 0..model.nodes.len();
+    if (0..2).any(|resource| nodes.clone().map(|node| short(node, resource)).sum::<i64>() > 0) {
         return None;
     }
-    let leaving = |node: usize, part: usize| {
+    let leaving = |node: usize, resource: usize| {
         let free =
-            ledger.allocs.iter().filter(|copy| copy.source == node && copy.location == node && is_movable(copy.job));
-        let sizes = free.map(|copy| size(copy.job)[part]).sorted().rev().collect_vec();
-        (0..=sizes.len()).find(|count| sizes[..*count].iter().sum::<i64>() >= short(node, part))
+            model.allocs.iter().filter(|alloc| alloc.source == node && alloc.location == node && is_movable(alloc.job));
+        let sizes = free.map(|alloc| size(alloc.job)[resource]).sorted().rev().collect_vec();
+        (0..=sizes.len()).find(|count| sizes[..*count].iter().sum::<i64>() >= short(node, resource))
     };
     nodes.clone().map(|node| Some(leaving(node, 0)?.max(leaving(node, 1)?))).sum()
 }

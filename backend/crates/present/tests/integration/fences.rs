@@ -80,8 +80,8 @@ fn no_node_is_fenced_if_lifting_the_fence_would_stop_or_restart_anything() {
         arrange(&mut cluster);
         let plan = stacking_plan(&cluster, PlanOptions::default());
         let fences = plan.moves.iter().map(|planned| format!("fences {}", planned.fence.join(" ")));
-        let said = fences.chain(plan.unmet.iter().map(|unmet| unmet.why.clone())).chain(plan.warnings);
-        format!("{case}:\n  {}", said.format("\n  "))
+        let sentences = fences.chain(plan.unmet.iter().map(|unmet| unmet.why.clone())).chain(plan.warnings);
+        format!("{case}:\n  {}", sentences.format("\n  "))
     });
     insta::assert_snapshot!(lines.collect_vec().join("\n"));
 }
@@ -160,19 +160,20 @@ fn the_odds_count_the_reschedule_penalty_and_the_node_limit() {
             job.groups[0].features = [GroupFeature::Preferences].into();
         });
     };
-    let landing = |cluster: &Cluster| stacking_plan(cluster, PlanOptions::default()).moves[0].describe_destination();
+    let destination =
+        |cluster: &Cluster| stacking_plan(cluster, PlanOptions::default()).moves[0].describe_destination();
     let mut cluster = cluster(["a", "b", "c", "d", "e"].map(node));
     deploy(&mut cluster, service("web", 2, 100), &["a"; 2]);
     prefers(&mut cluster);
-    assert_eq!(landing(&cluster), "b (100% sure)");
+    assert_eq!(destination(&cluster), "b (100% sure)");
 
     let mut limited = cluster.clone();
     Arc::make_mut(&mut limited.region_info).scheduler =
         Some(SchedulerConfiguration { node_limit: Some(2), ..SchedulerConfiguration::default() });
-    assert_eq!(landing(&limited), "one of 4 nodes (100% sure), most likely b (50%)");
+    assert_eq!(destination(&limited), "one of 4 nodes (100% sure), most likely b (50%)");
 
     ["web-0", "web-1"].iter().for_each(|id| cluster.edit_alloc(&id.into(), |alloc| alloc.failed_on = vec!["b".into()]));
-    assert_eq!(landing(&cluster), "one of 4 nodes (100% sure), most likely c (33%)");
+    assert_eq!(destination(&cluster), "one of 4 nodes (100% sure), most likely c (33%)");
 }
 
 #[test]
@@ -192,8 +193,8 @@ fn a_new_plan_passes_its_preflight_with_more_nodes_than_the_largest_fence() {
             let plan = plan(&cluster, &options).unwrap();
             assert!(!plan.moves.is_empty() || history != ClusterHistory::NodesAdded);
             if let Ok(approved) = Approved::check(plan.clone(), &Analysis::new(cluster.clone()), &limits) {
-                let hitches = approved.moves().filter_map(|(_, verdict)| verdict?.as_ref().err()).collect_vec();
-                assert!(hitches.is_empty(), "{history:?} with {max_fence}: {hitches:?}");
+                let blockers = approved.moves().filter_map(|(_, result)| result?.as_ref().err()).collect_vec();
+                assert!(blockers.is_empty(), "{history:?} with {max_fence}: {blockers:?}");
             } else {
                 assert_eq!(plan.moves, [], "{history:?} with {max_fence}");
             }
@@ -208,7 +209,7 @@ fn the_cost_of_a_plan_counts_each_write_and_each_job_on_a_fenced_node() {
     let plan = stacking_plan(&cluster, PlanOptions { exact: true, ..PlanOptions::default() });
     // One evaluation for the stop, two for `a` (web and ingress), and two for the other fenced node (api and ingress).
     assert!(
-        plan.describe_fence_cost().unwrap().starts_with("Fencing makes 4 eligibility writes and about 5 evaluations"),
+        plan.describe_fence_cost().unwrap().starts_with("Fencing causes 4 eligibility writes and about 5 evaluations"),
         "{plan:?}"
     );
 }

@@ -20,8 +20,8 @@ use plimsoll_shared::url::{PageUrl, PlanQuery};
 use crate::plan::edit_job;
 
 pub fn preview(cluster: &Cluster, query: &str) -> PlanPreview {
-    let place = PageUrl::parse(&format!("/rebalance?{query}")).route;
-    match view(&region_state(cluster.clone()), &crate::viewer(), &place.into(), &PlanOptions::default()).0.page {
+    let index = PageUrl::parse(&format!("/rebalance?{query}")).route;
+    match view(&region_state(cluster.clone()), &crate::viewer(), &index.into(), &PlanOptions::default()).0.page {
         Page::Rebalance(preview) => *preview,
         other => panic!("{other:?}"),
     }
@@ -33,11 +33,9 @@ pub fn preview_text(cluster: &Cluster, queries: &[&str]) -> String {
         let PlanPreview { answer, plan, .. } = preview(cluster, query);
         let mut lines = vec![format!("?{query}"), format!("{:?}: {}. {}", answer.tone, answer.headline, answer.detail)];
         if let Some(plan) = plan {
-            lines.extend(
-                plan.moves
-                    .iter()
-                    .map(|m| format!("{}: {} → {}. {}", m.label(), m.from, m.describe_destination(), m.why)),
-            );
+            lines.extend(plan.moves.iter().map(|planned| {
+                format!("{}: {} → {}. {}", planned.label(), planned.from, planned.describe_destination(), planned.why)
+            }));
             lines.extend(plan.changed_metrics().iter().map(|(name, was, is)| format!("{name}: {was} → {is}")));
             lines.extend(plan.unmet.iter().map(|unmet| format!("{} {}", unmet.what, unmet.why)));
             lines.extend(plan.warnings.into_iter().chain(plan.notes));
@@ -124,7 +122,8 @@ fn the_plan_says_how_much_memory_the_cluster_is_missing() {
     let mut cluster = cluster(["a", "b", "c"].map(node));
     deploy(&mut cluster, service("web", 6, 2000), &["a", "a", "b", "b", "c", "c"]);
     deploy(&mut cluster, system("agent", 3360), &[] as &[&str]);
-    let why = "No move would help: the cluster is 3 GB short of memory, even with all its free room put together.";
+    let why =
+        "No move would help: the cluster is 3 GB short of memory, even counting the free capacity of all its nodes.";
     assert_eq!(preview(&cluster, "").answer.detail, why);
 }
 
@@ -194,9 +193,9 @@ fn packing_names_the_nodes_that_could_be_switched_off() {
 fn among_equally_short_plans_for_balance_the_most_even_wins() {
     let names = ["a", "b", "c", "d", "e", "f"];
     let mut cluster = with_spread_algorithm(cluster(names.map(node)));
-    let homes = names.iter().zip([5, 5, 4, 5, 5, 0]).flat_map(|(name, allocs)| vec![name; allocs]).collect_vec();
+    let slots = names.iter().zip([5, 5, 4, 5, 5, 0]).flat_map(|(name, allocs)| vec![name; allocs]).collect_vec();
     for first in 0..12 {
-        deploy(&mut cluster, equal_cpu_and_memory(&format!("job-{first}"), 2, 300), &[homes[first], homes[first + 12]]);
+        deploy(&mut cluster, equal_cpu_and_memory(&format!("job-{first}"), 2, 300), &[slots[first], slots[first + 12]]);
     }
     let moves = plan(&cluster, &PlanOptions::default()).unwrap().moves;
     let sources = moves.iter().map(|planned| planned.from.as_str()).collect_vec();
@@ -211,19 +210,19 @@ fn a_move_for_balance_names_the_resource_that_it_changes() {
     deploy(&mut cluster, busy, &["a"; 4]);
     deploy(&mut cluster, Job { kind: JobKind::Batch, ..service("large", 1, 3500) }, &["a"]);
     let moves = plan(&cluster, &options_for_goals(&[Goal::Balance])).unwrap().moves;
-    assert_eq!(moves[0].why, "Takes a from 43% to 33% of its CPU, and b from 0% to 10%.");
+    assert_eq!(moves[0].why, "Changes the allocated CPU on a from 43% to 33%, and on b from 0% to 10%.");
 }
 
 #[test]
 fn a_cluster_with_every_node_down_is_not_called_balanced() {
     let down = |name| Node { status: NodeStatus::Down, ..node(name) };
     let answer = preview(&with_spread_algorithm(cluster(["a", "b"].map(down))), "").answer;
-    assert_eq!(answer.to_string(), "No node is ready and eligible. a (down) and b (down) take no part in a plan.");
+    assert_eq!(answer.to_string(), "No node is ready and eligible. a (down) and b (down) are left out of the plan.");
 }
 
 #[test]
 fn ties_prefer_small_allocations_low_priorities_and_large_groups() {
-    let mover = |jobs: [Job; 2]| {
+    let moved_jobs = |jobs: [Job; 2]| {
         let mut cluster = cluster(["full", "a", "b", "c"].map(node));
         let taken: i64 = jobs.iter().map(|job| job.groups[0].tasks[0].memory).sum();
         deploy(&mut cluster, service("ballast", 1, 4000 - taken), &["full"]);
@@ -231,9 +230,9 @@ fn ties_prefer_small_allocations_low_priorities_and_large_groups() {
         deploy(&mut cluster, system("agent", 300), &["a", "b", "c"]);
         plan(&cluster, &PlanOptions::default()).unwrap().moves.iter().map(|planned| planned.key.to_string()).join(" ")
     };
-    assert_eq!(mover([service("big", 2, 900), service("small", 2, 300)]), "small");
-    assert_eq!(mover([service("few", 2, 300), service("many", 3, 300)]), "many");
-    assert_eq!(mover([service("high", 2, 300), Job { priority: 45, ..service("low", 2, 300) }]), "low");
+    assert_eq!(moved_jobs([service("big", 2, 900), service("small", 2, 300)]), "small");
+    assert_eq!(moved_jobs([service("few", 2, 300), service("many", 3, 300)]), "many");
+    assert_eq!(moved_jobs([service("high", 2, 300), Job { priority: 45, ..service("low", 2, 300) }]), "low");
 }
 
 #[test]
@@ -264,16 +263,16 @@ fn a_move_with_downtime_is_offered_and_made_only_with_consent() {
 #[test]
 fn declining_a_move_also_drops_the_moves_that_depend_on_it() {
     let mut cluster = cluster(["full", "a", "b"].map(node));
-    deploy(&mut cluster, service("lone", 1, 2000), &["full"]);
+    deploy(&mut cluster, service("single", 1, 2000), &["full"]);
     deploy(&mut cluster, service("web", 2, 2000), &["full", "a"]);
     deploy(&mut cluster, service("twin", 2, 10), &["b", "b"]);
     deploy(&mut cluster, system("agent", 1), &["a", "b"]);
     edit_job(&mut cluster, JobKey::new("default", "agent"), |job| job.groups[0].tasks[0].memory = 2100);
-    let whole = preview(&cluster, "allow=lone-0").plan.unwrap();
+    let complete = preview(&cluster, "allow=single-0").plan.unwrap();
     let analysis = Analysis::new(cluster);
-    assert_eq!(whole.moves.len(), 3);
-    let approved = Approved::check(whole, &analysis, &MoveLimits::default()).unwrap();
-    let rest = approved.without(&["lone-0".into()], &analysis, &MoveLimits::default());
+    assert_eq!(complete.moves.len(), 3);
+    let approved = Approved::check(complete, &analysis, &MoveLimits::default()).unwrap();
+    let rest = approved.without(&["single-0".into()], &analysis, &MoveLimits::default());
     assert_eq!(
         (rest.moves.iter().map(|planned| planned.label()).collect_vec(), rest.gaps),
         (vec!["twin.twin[0]".into()], vec![])

@@ -39,33 +39,33 @@ fn mutated_cluster(recipe: ClusterSpec) -> Cluster {
 }
 
 /// The difference in allocations between the two datacenters, beyond one, summed over the jobs with a `spread`.
-fn spread_error(ledger: &ReferenceModel) -> i64 {
-    let spread = ledger.allocs.iter().filter(|copy| !copy.job.groups[0].spreads.is_empty());
+fn spread_error(model: &ReferenceModel) -> i64 {
+    let spread = model.allocs.iter().filter(|alloc| !alloc.job.groups[0].spreads.is_empty());
     let sides =
-        spread.map(|copy| (&copy.job.key, if ledger.nodes[copy.location].datacenter == "dc0" { 1 } else { -1 }));
+        spread.map(|alloc| (&alloc.job.key, if model.nodes[alloc.location].datacenter == "dc0" { 1 } else { -1 }));
     sides.into_grouping_map().sum().into_values().map(|lead: i64| (lead.abs() - 1).max(0)).sum()
 }
 
-fn total_imbalance(ledger: &ReferenceModel, tolerance: f64) -> f64 {
-    ledger.deviations().into_iter().flatten().map(|points| (points.abs() - tolerance).max(0.0)).sum()
+fn total_imbalance(model: &ReferenceModel, tolerance: f64) -> f64 {
+    model.deviations().into_iter().flatten().map(|points| (points.abs() - tolerance).max(0.0)).sum()
 }
 
 /// The cluster after the model's moves. Replacements get new IDs, as they would in Nomad.
-fn cluster_after_moves(cluster: &Cluster, ledger: &ReferenceModel) -> Cluster {
+fn cluster_after_moves(cluster: &Cluster, model: &ReferenceModel) -> Cluster {
     let mut after = cluster.clone();
-    for copy in ledger.allocs.iter().filter(|copy| copy.location != copy.source) {
-        let old = cluster.alloc(&copy.id.into()).unwrap();
+    for alloc in model.allocs.iter().filter(|alloc| alloc.location != alloc.source) {
+        let old = cluster.alloc(&alloc.id.into()).unwrap();
         after.remove_alloc(&old.id);
         let id = (&format!("new-{}", old.id)).into();
-        let node = ledger.nodes[copy.location].id.clone();
+        let node = model.nodes[alloc.location].id.clone();
         after.put_alloc(Alloc { id, node, ..Alloc::clone(old) });
     }
-    for (place, lacked) in ReferenceModel::of(cluster).missing_system_jobs.into_iter().enumerate() {
-        for job in lacked.into_iter().filter(|job| !ledger.missing_system_jobs[place].contains(job)) {
-            let node = ledger.nodes[place];
+    for (index, missing) in ReferenceModel::of(cluster).missing_system_jobs.into_iter().enumerate() {
+        for job in missing.into_iter().filter(|job| !model.missing_system_jobs[index].contains(job)) {
+            let node = model.nodes[index];
             let group = &job.groups[0];
             let new = PlacementRequest::new(cluster, job, group).new_alloc(node, Load::EMPTY);
-            let id = (&format!("new-{}-{place}", job.key)).into();
+            let id = (&format!("new-{}-{index}", job.key)).into();
             after.put_alloc(Alloc { id, status: AllocStatus::Running, ..new });
         }
     }
@@ -76,15 +76,15 @@ fn cluster_after_moves(cluster: &Cluster, ledger: &ReferenceModel) -> Cluster {
 fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceModel<'a>, String> {
     let start = ReferenceModel::of(cluster);
     let has = |goal| plan.objective.goals.contains(&goal);
-    let mut ledger = start.clone();
+    let mut model = start.clone();
     for planned in &plan.moves {
-        let (copy, to) = ledger.find(planned);
-        let before = ledger.clone();
-        let is_allowed = ledger.allows(copy, to);
-        ledger.apply_move(copy, to);
-        let stacks = ledger.stacked_pairs() > before.stacked_pairs() || spread_error(&ledger) > spread_error(&before);
+        let (alloc, to) = model.find(planned);
+        let before = model.clone();
+        let is_allowed = model.allows(alloc, to);
+        model.apply_move(alloc, to);
+        let stacks = model.stacked_pairs() > before.stacked_pairs() || spread_error(&model) > spread_error(&before);
         let tolerance = plan.objective.tolerance;
-        let unbalances = total_imbalance(&ledger, tolerance) > total_imbalance(&before, tolerance) + 1e-6;
+        let unbalances = total_imbalance(&model, tolerance) > total_imbalance(&before, tolerance) + 1e-6;
         let rules = [
             (is_allowed, "is not allowed: it is pinned, moves twice, overfills or breaks a constraint"),
             (
@@ -93,7 +93,7 @@ fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceMo
             ),
             (planned.goal == Goal::Coverage || !has(Goal::Stacking) || !stacks, "worsens stacking"),
             (
-                planned.goal != Goal::Pack || !has(Goal::Balance) || !unbalances || !all_nodes_are_comparable(&ledger),
+                planned.goal != Goal::Pack || !has(Goal::Balance) || !unbalances || !all_nodes_are_comparable(&model),
                 "worsens balance",
             ),
             (has(planned.goal), "serves no goal that was chosen"),
@@ -105,23 +105,23 @@ fn check_invariants<'a>(cluster: &'a Cluster, plan: &Plan) -> Result<ReferenceMo
             return Err(format!("{} {rule}", planned.label()));
         }
     }
-    let closed = start.gaps() - ledger.gaps();
+    let closed = start.gaps() - model.gaps();
     if (plan.gaps.len(), plan.after.covered) != (closed, plan.before.covered + closed) {
         return Err(format!("the plan closes {closed} gaps, but reports another number"));
     }
-    let furthest = plan.after.deviation.filter(|_| all_nodes_are_comparable(&ledger));
-    if furthest.is_some_and(|points| (points - ledger.max_deviation()).abs() > 0.1) {
+    let furthest = plan.after.deviation.filter(|_| all_nodes_are_comparable(&model));
+    if furthest.is_some_and(|points| (points - model.max_deviation()).abs() > 0.1) {
         return Err(format!(
             "a node ends {} percentage points from average, but the plan differs",
-            ledger.max_deviation()
+            model.max_deviation()
         ));
     }
-    Ok(ledger)
+    Ok(model)
 }
 
 /// Whether some job could run on every node, which makes all nodes comparable.
-fn all_nodes_are_comparable(ledger: &ReferenceModel) -> bool {
-    ledger.allocs.iter().any(|copy| ledger.nodes.iter().all(|node| is_feasible(copy.job, node)))
+fn all_nodes_are_comparable(model: &ReferenceModel) -> bool {
+    model.allocs.iter().any(|alloc| model.nodes.iter().all(|node| is_feasible(alloc.job, node)))
 }
 
 fn recipes() -> impl Strategy<Value = ClusterSpec> {
@@ -152,8 +152,8 @@ let limits = MoveLimits { max_fence, own_job: None };
         let goals = Some(goals.into_iter().collect());
         let options = PlanOptions { goals, max_moves: usize::MAX, exact, limits: limits.clone(), ..PlanOptions::default() };
         let first = plan(&cluster, &options).unwrap();
-        let ledger = check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
-        let again = plan(&cluster_after_moves(&cluster, &ledger), &options).unwrap();
+        let model = check_invariants(&cluster, &first).map_err(TestCaseError::fail)?;
+        let again = plan(&cluster_after_moves(&cluster, &model), &options).unwrap();
         // Two allocations may only be able to swap nodes by way of a third node. The plan then says so.
         let moves_twice = again.moves.iter().any(|planned| planned.alloc.as_str().starts_with("new-"));
         prop_assert_eq!(first.notes.iter().any(|note| note.starts_with("A second plan")), moves_twice);
@@ -195,16 +195,16 @@ fn the_reference_model_catches_a_modified_plan() {
         load: 0.6,
         seed: 1,
     });
-    let sound = plan(&cluster, &PlanOptions::default()).unwrap();
-    assert!(check_invariants(&cluster, &sound).is_ok() && sound.moves.len() > 5);
-    let tamperings: [fn(&mut Plan); 3] = [
+    let valid = plan(&cluster, &PlanOptions::default()).unwrap();
+    assert!(check_invariants(&cluster, &valid).is_ok() && valid.moves.len() > 5);
+    let modifications: [fn(&mut Plan); 3] = [
         |plan| plan.moves.push(plan.moves[0].clone()),
         |plan| plan.moves.iter_mut().for_each(|planned| planned.to_id = "n00007".into()),
         |plan| plan.after.covered += 1,
     ];
-    for tamper in tamperings {
-        let mut plan = sound.clone();
-        tamper(&mut plan);
+    for modify in modifications {
+        let mut plan = valid.clone();
+        modify(&mut plan);
         assert!(check_invariants(&cluster, &plan).is_err());
     }
 }
@@ -229,7 +229,7 @@ fn a_gap_whose_search_was_cut_short_is_not_called_impossible() {
 
 #[test]
 fn gaps_are_closed_in_as_few_moves_as_exhaustive_search_needs() {
-    let verdicts = (0..100).map(|seed| compare_with_exhaustive_search(small_recipe(seed), 3_000)).counts();
-    assert_eq!([Comparison::TooLong, Comparison::Missed].map(|fault| verdicts.get(&fault)), [None, None]);
-    assert!(verdicts[&Comparison::Minimal] >= 40 && verdicts[&Comparison::Impossible] >= 3, "{verdicts:?}");
+    let results = (0..100).map(|seed| compare_with_exhaustive_search(small_recipe(seed), 3_000)).counts();
+    assert_eq!([Comparison::TooLong, Comparison::Missed].map(|fault| results.get(&fault)), [None, None]);
+    assert!(results[&Comparison::Minimal] >= 40 && results[&Comparison::Impossible] >= 3, "{results:?}");
 }

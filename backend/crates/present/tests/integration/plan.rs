@@ -8,7 +8,7 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fixtures::{cluster, deploy, eleven_of_twelve, node, service, system};
 use plimsoll_cluster::model::*;
 use plimsoll_cluster::simulator::Simulator;
-use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions};
+use plimsoll_engine::plan::{Approved, MoveLimits, PlanOptions, make_plan};
 use plimsoll_present::fixtures::{options_for_goals, plan};
 use plimsoll_shared::domain::{Goal, Plan};
 use plimsoll_shared::ids::{JobKey, NodeId};
@@ -52,8 +52,18 @@ fn one_move_that_fences_only_its_source_closes_the_gap() {
 }
 
 #[test]
+fn the_engine_alone_makes_a_plan_that_can_be_approved() {
+    let analysis = Analysis::new(eleven_of_twelve());
+    let unexplained = make_plan(&analysis, &coverage_options()).unwrap();
+    let mut explained = coverage_plan(&eleven_of_twelve());
+    explained.moves[0].why.clear();
+    assert_eq!((&unexplained.moves, &unexplained.gaps), (&explained.moves, &explained.gaps));
+    assert!(Approved::check(unexplained, &analysis, &MoveLimits::default()).is_ok());
+}
+
+#[test]
 fn immovable_allocations_stay_and_the_reason_is_given() {
-    let meddlings: &[fn(&mut Cluster)] = &[
+    let changes: &[fn(&mut Cluster)] = &[
         |c| edit_job(c, cache_key(), |job| job.kind = JobKind::Batch),
         |c| edit_job(c, cache_key(), |job| job.stopped = true),
         |c| edit_job(c, cache_key(), |job| job.version = 1),
@@ -96,13 +106,16 @@ fn immovable_allocations_stay_and_the_reason_is_given() {
         },
         |c| {
             deploy(c, system("logs", 1), &["node-12"]);
-            edit_job(c, JobKey::new("default", "logs"), |job| (job.version, job.datacenters) = (1, vec![]));
+            edit_job(c, JobKey::new("default", "logs"), |job| {
+                job.version = 1;
+                job.datacenters = vec![];
+            });
         },
         |c| edit_job(c, JobKey::new("default", "autoscaler"), |job| job.groups[0].tasks[0].memory = 5000),
     ];
-    let reasons = meddlings.iter().map(|meddle| {
+    let reasons = changes.iter().map(|change| {
         let mut cluster = eleven_of_twelve();
-        meddle(&mut cluster);
+        change(&mut cluster);
         let plan = coverage_plan(&cluster);
         assert_eq!(plan.moves, []);
         plan.left[0].why.clone()
@@ -120,7 +133,7 @@ fn plimsoll_does_not_move_its_own_job_and_respects_its_limits() {
     assert!(
         why(PlanOptions { limits: limits(10, None), exact: true, ..coverage_options() }).contains("more than 10 nodes")
     );
-    assert!(why(PlanOptions { max_moves: 0, ..coverage_options() }).contains("past 0 moves"));
+    assert!(why(PlanOptions { max_moves: 0, ..coverage_options() }).contains("limit of 0 moves"));
     let exact = plan(&eleven_of_twelve(), &PlanOptions { limits: limits(11, None), exact: true, ..coverage_options() })
         .unwrap();
     assert_eq!(
@@ -135,11 +148,11 @@ fn two_gaps_on_one_node_are_closed_by_one_large_move() {
     deploy(&mut cluster, service("small", 4, 300), &["full"; 4]);
     deploy(&mut cluster, service("large", 2, 1400), &["full"; 2]);
     deploy(&mut cluster, system("one", 300), &["a", "b"]);
-    assert_eq!(coverage_plan(&cluster).moves.iter().map(|m| m.label()).collect_vec(), ["small.small[0]"]);
+    assert_eq!(coverage_plan(&cluster).moves.iter().map(|planned| planned.label()).collect_vec(), ["small.small[0]"]);
     deploy(&mut cluster, system("two", 300), &["a", "b"]);
     let plan = coverage_plan(&cluster);
     assert_eq!(
-        (plan.moves.iter().map(|m| m.label()).collect_vec(), plan.gaps.len()),
+        (plan.moves.iter().map(|planned| planned.label()).collect_vec(), plan.gaps.len()),
         (vec!["large.large[0]".into()], 2)
     );
 }
@@ -167,34 +180,37 @@ fn a_move_that_a_later_one_depends_on_is_exact() {
     );
     deploy(&mut cluster, system("agent", 256), &["any", "only"]);
     let moves = coverage_plan(&cluster).moves;
-    assert_eq!(moves.iter().map(|m| (m.to.as_str(), m.exact)).collect_vec(), [("any", true), ("only", true)]);
+    assert_eq!(
+        moves.iter().map(|planned| (planned.to.as_str(), planned.exact)).collect_vec(),
+        [("any", true), ("only", true)]
+    );
     assert_eq!(moves[0].fence, ["full-1", "only"]);
 }
 
 #[test]
 fn no_move_enables_a_preemption() {
-    let planned_with = |scheduler, low_copies: &[&str], opts_out: bool| {
+    let planned_with = |scheduler, low_nodes: &[&str], opts_out: bool| {
         let mut cluster =
             cluster([node("full"), Node { total: Resources { memory: 16_384, ..node("").total }, ..node("spare") }]);
         Arc::make_mut(&mut cluster.region_info).scheduler = scheduler;
         deploy(&mut cluster, service("web", 3, 1000), &["full"; 3]);
         let meta = [(OPT_OUT.0.into(), OPT_OUT.1.into())].into_iter().filter(|_| opts_out).collect();
-        deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_copies.len(), 1000) }, low_copies);
+        deploy(&mut cluster, Job { priority: 40, meta, ..service("low", low_nodes.len(), 1000) }, low_nodes);
         deploy(&mut cluster, system("agent", 2000), &["spare"]);
         let plan = coverage_plan(&cluster);
-        plan.moves.iter().map(|m| m.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
+        plan.moves.iter().map(|planned| planned.label()).chain(plan.left.into_iter().map(|open| open.why)).join(", ")
     };
     let [on, off] = [true, false].map(|system_jobs_preempt| {
         Some(SchedulerConfiguration { system_jobs_preempt, ..SchedulerConfiguration::default() })
     });
-    let refusal = "No safe move makes room: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent.";
+    let refusal = "No safe move frees enough capacity: once some capacity is freed, Nomad could preempt low.low[0] to get the rest for agent.";
     assert_eq!([planned_with(on, &["full"], true), planned_with(None, &["full"], true)], [refusal; 2]);
     assert_eq!(planned_with(off, &["full"], true), "web.web[0], web.web[1]");
     assert_eq!(planned_with(on, &["full", "spare"], false), "low.low[0], web.web[0]");
     assert_eq!(
         planned_with(on, &["full"], false),
-        "Room can be made, but only with consent: low.low[0] is the only copy of its group, so a move means downtime. \
-         No other safe move was found: with part of the room freed, Nomad could evict low.low[0] to take the rest for agent."
+        "Capacity can be freed, but only with your consent: low.low[0] is the only allocation of its group, so a move means downtime. \
+         No other safe move was found: once some capacity is freed, Nomad could preempt low.low[0] to get the rest for agent."
     );
 }
 
@@ -226,7 +242,7 @@ fn a_plan_warns_of_a_blocked_job_that_could_take_the_freed_capacity() {
         .insert("e".into(), PendingEvaluation { id: "e".into(), key: JobKey::new("default", "hungry"), blocked: true });
     assert_eq!(
         coverage_plan(&cluster).warnings,
-        ["hungry is also waiting for room, and could take it first on node-12."]
+        ["hungry is also waiting for capacity, and could take it first on node-12."]
     );
 }
 
@@ -250,17 +266,17 @@ fn the_stated_chance_matches_the_simulator() {
     let only = plan(&cluster, &PlanOptions { max_moves: 1, ..coverage_options() }).unwrap().moves.remove(0);
     assert_eq!((only.fence.len(), only.choices), (11, 30), "even one unfenced bad node in 31 would win too often");
 
-    let mut landings = BTreeMap::<NodeId, f64>::new();
+    let mut placements = BTreeMap::<NodeId, f64>::new();
     for seed in 0..400 {
         let mut nomad = Simulator::new(cluster.clone(), seed, Timestamp(0));
         only.fence.iter().for_each(|name| assert_ne!(nomad.set_eligible(&name.into(), false), Some(0)));
         nomad.stop(&only.alloc).unwrap();
         let next = nomad.cluster().alloc(&only.alloc).unwrap().next.clone().unwrap();
-        *landings.entry(nomad.cluster().alloc(&next).unwrap().node.clone()).or_default() += 1.0 / 400.0;
+        *placements.entry(nomad.cluster().alloc(&next).unwrap().node.clone()).or_default() += 1.0 / 400.0;
     }
-    assert!(landings.keys().all(|id| id.as_str() >= "n10"), "{landings:?}");
+    assert!(placements.keys().all(|id| id.as_str() >= "n10"), "{placements:?}");
     assert_eq!((only.to.as_str(), only.chance_of_to), ("n39", 0.1666));
-    assert!((landings[&only.to_id] - only.chance_of_to).abs() < 0.05, "{landings:?}");
+    assert!((placements[&only.to_id] - only.chance_of_to).abs() < 0.05, "{placements:?}");
 }
 
 #[test]
@@ -279,11 +295,14 @@ fn an_unlikely_node_is_fenced_only_if_scores_are_unpredictable() {
 
 #[test]
 fn an_edited_foreign_or_stale_plan_is_refused() {
-    let meddlings: &[fn(&mut Plan, &mut Cluster)] = &[
+    let changes: &[fn(&mut Plan, &mut Cluster)] = &[
         |plan, _| plan.format = 2,
         |plan, _| plan.region = "eu".into(),
         |plan, _| plan.moves.clear(),
-        |plan, _| (plan.moves[0].from_id, plan.moves[0].to_id) = ("x".into(), "y".into()),
+        |plan, _| {
+            plan.moves[0].from_id = "x".into();
+            plan.moves[0].to_id = "y".into();
+        },
         |plan, _| plan.moves.push(plan.moves[0].clone()),
         |plan, _| plan.moves[0].alloc = "autoscaler-0".into(),
         |plan, _| plan.gaps.clear(),
@@ -291,7 +310,10 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         |plan, _| plan.moves[0].goal = Goal::Pack,
         |plan, _| plan.objective.tolerance = -1.0,
         |plan, _| plan.moves[0].to = "nowhere".into(),
-        |plan, _| (plan.moves[0].to, plan.moves[0].to_id) = ("node-12".into(), "node-12".into()),
+        |plan, _| {
+            plan.moves[0].to = "node-12".into();
+            plan.moves[0].to_id = "node-12".into();
+        },
         |plan, _| plan.moves[0].chance = 7.0,
         |plan, _| plan.objective.exclude = vec!["shop/cache".into()],
         |_, cluster| edit_cache(cluster, |group| group.features = [GroupFeature::NeverMigrates].into()),
@@ -314,14 +336,14 @@ fn an_edited_foreign_or_stale_plan_is_refused() {
         },
         |_, cluster| deploy(cluster, service("bystander", 1, 3000), &["node-01"]),
     ];
-    let verdicts = meddlings.iter().map(|meddle| {
+    let results = changes.iter().map(|change| {
         let mut cluster = eleven_of_twelve();
         let mut plan = coverage_plan(&cluster);
-        meddle(&mut plan, &mut cluster);
+        change(&mut plan, &mut cluster);
         Approved::check(plan, &Analysis::new(cluster), &MoveLimits::default())
             .map_or_else(|why| why.to_string(), |_| "approved".into())
     });
-    insta::assert_snapshot!(verdicts.collect_vec().join("\n"));
+    insta::assert_snapshot!(results.collect_vec().join("\n"));
 }
 
 #[test]

@@ -56,23 +56,23 @@ pub fn is_feasible(job: &Job, node: &Node) -> bool {
 impl<'a> ReferenceModel<'a> {
     pub fn of(cluster: &'a Cluster) -> Self {
         let nodes = cluster.nodes.values().map(|node| &**node).collect_vec();
-        let places: BTreeMap<_, _> = nodes.iter().enumerate().map(|(place, node)| (&node.id, place)).collect();
+        let indexes: BTreeMap<_, _> = nodes.iter().enumerate().map(|(index, node)| (&node.id, index)).collect();
         let system = cluster.jobs.values().filter(|job| job.kind == JobKind::System).sorted_by_key(|job| -job.priority);
         let missing_system_jobs = vec![system.map(|job| &**job).collect_vec(); nodes.len()];
-        let mut ledger = Self { used: vec![[0; 2]; nodes.len()], allocs: Vec::new(), missing_system_jobs, nodes };
+        let mut model = Self { used: vec![[0; 2]; nodes.len()], allocs: Vec::new(), missing_system_jobs, nodes };
         for alloc in cluster.allocs() {
             let job = &*cluster.jobs[&alloc.key];
-            let location = places[&alloc.node];
-            ledger.add(location, job, 1);
-            ledger.missing_system_jobs[location].retain(|lacking| lacking.key != job.key);
-            ledger.allocs.extend((job.kind == JobKind::Service).then_some(ModelAlloc {
+            let location = indexes[&alloc.node];
+            model.add(location, job, 1);
+            model.missing_system_jobs[location].retain(|missing_job| missing_job.key != job.key);
+            model.allocs.extend((job.kind == JobKind::Service).then_some(ModelAlloc {
                 id: alloc.id.as_str(),
                 job,
                 source: location,
                 location,
             }));
         }
-        ledger
+        model
     }
 
     pub fn capacity(&self, node: usize) -> CpuAndMemory {
@@ -80,50 +80,53 @@ impl<'a> ReferenceModel<'a> {
     }
 
     pub fn has_capacity(&self, node: usize, job: &Job) -> bool {
-        (0..2).all(|part| self.used[node][part] + size(job)[part] <= self.capacity(node)[part])
+        (0..2).all(|resource| self.used[node][resource] + size(job)[resource] <= self.capacity(node)[resource])
     }
 
-    pub fn sibling_nodes(&self, copy: usize) -> impl Iterator<Item = usize> {
-        let others = self.allocs.iter().enumerate().filter(move |(other, _)| *other != copy);
-        others.filter(move |(_, other)| std::ptr::eq(other.job, self.allocs[copy].job)).map(|(_, other)| other.location)
+    pub fn sibling_nodes(&self, alloc: usize) -> impl Iterator<Item = usize> {
+        let others = self.allocs.iter().enumerate().filter(move |(other, _)| *other != alloc);
+        others
+            .filter(move |(_, other)| std::ptr::eq(other.job, self.allocs[alloc].job))
+            .map(|(_, other)| other.location)
     }
 
     /// Whether the allocation would meet all of its job's constraints on that node, leaving capacity aside.
-    pub fn meets_constraints(&self, copy: usize, node: usize) -> bool {
-        let job = self.allocs[copy].job;
+    pub fn meets_constraints(&self, alloc: usize, node: usize) -> bool {
+        let job = self.allocs[alloc].job;
         let rack = |node: usize| self.nodes[node].meta.get("rack");
         is_feasible(job, self.nodes[node])
-            && !(has_distinct_hosts(job) && self.sibling_nodes(copy).contains(&node))
-            && max_per_rack(job)
-                .is_none_or(|most| self.sibling_nodes(copy).filter(|at| rack(*at) == rack(node)).count() < most)
+            && !(has_distinct_hosts(job) && self.sibling_nodes(alloc).contains(&node))
+            && max_per_rack(job).is_none_or(|max_moves| {
+                self.sibling_nodes(alloc).filter(|at| rack(*at) == rack(node)).count() < max_moves
+            })
     }
 
-    pub fn allows(&self, copy: usize, to: usize) -> bool {
-        let ModelAlloc { job, source, location, .. } = self.allocs[copy];
+    pub fn allows(&self, alloc: usize, to: usize) -> bool {
+        let ModelAlloc { job, source, location, .. } = self.allocs[alloc];
         is_movable(job)
             && location == source
             && to != source
             && self.has_capacity(to, job)
-            && self.meets_constraints(copy, to)
+            && self.meets_constraints(alloc, to)
     }
 
     /// Moves an allocation. Missing system jobs start on its source as soon as they fit.
-    pub fn apply_move(&mut self, copy: usize, to: usize) {
-        let ModelAlloc { job, location: from, .. } = self.allocs[copy];
+    pub fn apply_move(&mut self, alloc: usize, to: usize) {
+        let ModelAlloc { job, location: from, .. } = self.allocs[alloc];
         self.add(from, job, -1);
         self.add(to, job, 1);
-        self.allocs[copy].location = to;
-        for lacking in std::mem::take(&mut self.missing_system_jobs[from]) {
-            if self.has_capacity(from, lacking) {
-                self.add(from, lacking, 1)
+        self.allocs[alloc].location = to;
+        for missing_job in std::mem::take(&mut self.missing_system_jobs[from]) {
+            if self.has_capacity(from, missing_job) {
+                self.add(from, missing_job, 1)
             } else {
-                self.missing_system_jobs[from].push(lacking)
+                self.missing_system_jobs[from].push(missing_job)
             }
         }
     }
 
-    fn add(&mut self, node: usize, job: &Job, copies: i64) {
-        (0..2).for_each(|part| self.used[node][part] += copies * size(job)[part]);
+    fn add(&mut self, node: usize, job: &Job, count: i64) {
+        (0..2).for_each(|resource| self.used[node][resource] += count * size(job)[resource]);
     }
 
     pub fn gaps(&self) -> usize {
@@ -132,15 +135,18 @@ impl<'a> ReferenceModel<'a> {
 
     /// The allocated share of CPU and of memory, over all nodes together.
     pub fn mean(&self) -> [f64; 2] {
-        let total = |part: usize| (0..self.nodes.len()).map(|node| self.capacity(node)[part]).sum::<i64>();
-        [0, 1].map(|part| self.used.iter().map(|used| used[part]).sum::<i64>() as f64 / total(part) as f64)
+        let total = |resource: usize| (0..self.nodes.len()).map(|node| self.capacity(node)[resource]).sum::<i64>();
+        [0, 1].map(|resource| self.used.iter().map(|used| used[resource]).sum::<i64>() as f64 / total(resource) as f64)
     }
 
     /// Each node's distance from the average, in percentage points.
     pub fn deviations(&self) -> Vec<[f64; 2]> {
         let mean = self.mean();
-        let share = |node: usize, part: usize| self.used[node][part] as f64 / self.capacity(node)[part] as f64;
-        (0..self.nodes.len()).map(|node| [0, 1].map(|part| 100.0 * (share(node, part) - mean[part]))).collect()
+        let share =
+            |node: usize, resource: usize| self.used[node][resource] as f64 / self.capacity(node)[resource] as f64;
+        (0..self.nodes.len())
+            .map(|node| [0, 1].map(|resource| 100.0 * (share(node, resource) - mean[resource])))
+            .collect()
     }
 
     pub fn max_deviation(&self) -> f64 {
@@ -151,15 +157,15 @@ impl<'a> ReferenceModel<'a> {
     pub fn stacked_pairs(&self) -> usize {
         self.allocs
             .iter()
-            .counts_by(|copy| (&copy.job.key, copy.location))
+            .counts_by(|alloc| (&alloc.job.key, alloc.location))
             .values()
-            .map(|copies| copies * (copies - 1) / 2)
+            .map(|count| count * (count - 1) / 2)
             .sum()
     }
 
     /// Returns the indexes of a planned move's allocation and destination.
     pub fn find(&self, planned: &plimsoll_shared::domain::Move) -> (usize, usize) {
-        let copy = self.allocs.iter().position(|copy| copy.id == planned.alloc.as_str()).unwrap();
-        (copy, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())
+        let alloc = self.allocs.iter().position(|alloc| alloc.id == planned.alloc.as_str()).unwrap();
+        (alloc, self.nodes.iter().position(|node| node.id == planned.to_id).unwrap())
     }
 }

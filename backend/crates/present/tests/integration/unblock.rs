@@ -30,7 +30,7 @@ fn report_key() -> JobKey {
 
 #[test]
 fn the_preview_says_what_would_unblock_the_service() {
-    let meddlings: &[fn(&mut Cluster)] = &[
+    let changes: &[fn(&mut Cluster)] = &[
         |_| {},
         |c| edit_job(c, report_key(), |job| job.groups[0].count = 3),
         |c| edit_job(c, report_key(), |job| job.groups[0].tasks[0].memory = 4000),
@@ -52,9 +52,9 @@ fn the_preview_says_what_would_unblock_the_service() {
         },
         |c| edit_job(c, report_key(), |job| job.kind = JobKind::Batch),
     ];
-    let answers = meddlings.iter().map(|meddle| {
+    let answers = changes.iter().map(|change| {
         let mut cluster = fragmented_cluster();
-        meddle(&mut cluster);
+        change(&mut cluster);
         preview_text(&cluster, &["job=report"])
     });
     insta::assert_snapshot!(answers.collect::<Vec<_>>().join("\n"));
@@ -80,7 +80,7 @@ fn a_run_makes_the_move_only_while_the_service_is_blocked() {
     let plan = preview(&cluster, "goal=unblock").plan.unwrap();
     let check =
         |cluster: &Cluster| Approved::check(plan.clone(), &Analysis::new(cluster.clone()), &MoveLimits::default());
-    assert!(check(&cluster).unwrap().moves().all(|(_, verdict)| verdict.unwrap().is_ok()));
+    assert!(check(&cluster).unwrap().moves().all(|(_, result)| result.unwrap().is_ok()));
     cluster.put_node(node("d"));
     assert!(check(&cluster).unwrap_err().to_string().contains("would no longer help"));
 }

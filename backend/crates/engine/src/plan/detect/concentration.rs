@@ -38,74 +38,78 @@ pub struct IneffectiveSpread {
 
 /// Nomad only spreads over datacenters by chance. So a datacenter that the job does not name only counts if it runs no
 /// service at all.
-pub fn single_datacenter_groups(board: &SearchState) -> Vec<SingleDatacenterGroup> {
-    let place = |site: &NodeIx| (&board[*site].node.pool, &board[*site].node.datacenter);
-    let places = board.nodes().into_group_map_by(place).into_iter().map(|((_, datacenter), sites)| {
-        let is_idle = sites.iter().all(|site| board.allocs_of_kind(*site, JobKind::Service).next().is_none());
-        (datacenter, is_idle, sites)
+pub fn single_datacenter_groups(state: &SearchState) -> Vec<SingleDatacenterGroup> {
+    let location = |node: &NodeIx| (&state[*node].node.pool, &state[*node].node.datacenter);
+    let datacenters = state.nodes().into_group_map_by(location).into_iter().map(|((_, datacenter), nodes)| {
+        let is_idle = nodes.iter().all(|node| state.allocs_of_kind(*node, JobKind::Service).next().is_none());
+        (datacenter, is_idle, nodes)
     });
-    let places = places.collect_vec();
-    let of_team = |team: GroupIx| {
-        let ask = &board[team].request;
-        let copies = board[team].allocs();
-        let datacenter = copies.clone().map(|copy| place(&board[copy].source).1).all_equal_value().ok()?;
-        if copies.len() < 2 || ask.group.spreads.iter().any(|spread| spread.attribute == DATACENTER) {
+    let datacenters = datacenters.collect_vec();
+    let check_group = |group: GroupIx| {
+        let request = &state[group].request;
+        let allocs = state[group].allocs();
+        let datacenter = allocs.clone().map(|member| location(&state[member].source).1).all_equal_value().ok()?;
+        if allocs.len() < 2 || request.group.spreads.iter().any(|spread| spread.attribute == DATACENTER) {
             return None;
         }
-        let tenant = copies.clone().next()?;
-        let other_datacenters = places.iter().filter(|(other, is_idle, sites)| {
+        let alloc = allocs.clone().next()?;
+        let other_datacenters = datacenters.iter().filter(|(other, is_idle, nodes)| {
             *other != datacenter
-                && (*is_idle || ask.job.datacenters.contains(other))
-                && possible_destinations(board, tenant, sites.iter().copied()).next().is_some()
+                && (*is_idle || request.job.datacenters.contains(other))
+                && possible_destinations(state, alloc, nodes.iter().copied()).next().is_some()
         });
         let other_datacenters: BTreeSet<_> = other_datacenters.map(|(other, ..)| (*other).clone()).collect();
         (!other_datacenters.is_empty()).then(|| SingleDatacenterGroup {
-            job: ask.job.key.clone(),
-            group: ask.group.name.clone(),
-            allocs: copies.len(),
+            job: request.job.key.clone(),
+            group: request.group.name.clone(),
+            allocs: allocs.len(),
             datacenter: datacenter.clone(),
             other_datacenters,
         })
     };
-    groups_not_deploying(board).filter_map(of_team).collect()
+    groups_not_deploying(state).filter_map(check_group).collect()
 }
 
 /// Nomad spreads each group separately, so a `spread` does nothing for a group with one allocation.
-pub fn ineffective_spreads(board: &SearchState) -> Vec<IneffectiveSpread> {
-    let of_job = |teams: &[GroupIx]| {
-        let lone: Vec<_> = teams.iter().flat_map(|team| board[*team].allocs().exactly_one().ok()).collect();
+pub fn ineffective_spreads(state: &SearchState) -> Vec<IneffectiveSpread> {
+    let check_job = |groups: &[GroupIx]| {
+        let single_allocs: Vec<_> = groups.iter().flat_map(|group| state[*group].allocs().exactly_one().ok()).collect();
         let spreads =
-            |tenant: AllocIx| board.group_of(tenant).request.group.spreads.iter().map(|spread| &spread.attribute);
-        lone.iter().flat_map(|tenant| spreads(*tenant)).unique().find_map(|attribute| {
-            let members = lone.iter().copied().filter(|tenant| spreads(*tenant).contains(attribute)).collect_vec();
-            let value =
-                |node: &'_ Node| Target::parse(attribute).resolve(node).filter(|it| *it != REDACTED).map(str::to_owned);
-            let homes = || members.iter().map(|tenant| board[board[*tenant].source].node);
-            let shared = homes().map(value).all_equal_value().ok().filter(|_| members.len() > 1)??;
-            let others = || board.nodes().filter(|site| value(board[*site].node).is_some_and(|it| it != shared));
-            let takers =
-                members.iter().flat_map(|tenant| possible_destinations(board, *tenant, others())).sorted().dedup();
-            let takers = takers.map(|site| board[site].node).collect_vec();
-            let values = 1 + takers.iter().map(|node| value(node)).unique().count();
-            let allocs: usize = teams.iter().map(|team| board[*team].allocs().len()).sum();
-            (!takers.is_empty()).then(|| IneffectiveSpread {
-                job: board.group_of(members[0]).request.job.key.clone(),
+            |alloc: AllocIx| state.group_of(alloc).request.group.spreads.iter().map(|spread| &spread.attribute);
+        single_allocs.iter().flat_map(|alloc| spreads(*alloc)).unique().find_map(|attribute| {
+            let members =
+                single_allocs.iter().copied().filter(|alloc| spreads(*alloc).contains(attribute)).collect_vec();
+            let value = |node: &'_ Node| {
+                Target::parse(attribute).resolve(node).filter(|resolved| *resolved != REDACTED).map(str::to_owned)
+            };
+            let current_nodes = || members.iter().map(|alloc| state.source_of(*alloc).node);
+            let shared = current_nodes().map(value).all_equal_value().ok().filter(|_| members.len() > 1)??;
+            let others = || {
+                state.nodes().filter(|node_ix| value(state[*node_ix].node).is_some_and(|resolved| resolved != shared))
+            };
+            let destinations =
+                members.iter().flat_map(|alloc| possible_destinations(state, *alloc, others())).sorted().dedup();
+            let destinations = destinations.map(|node_ix| state[node_ix].node).collect_vec();
+            let values = 1 + destinations.iter().map(|node| value(node)).unique().count();
+            let allocs: usize = groups.iter().map(|group| state[*group].allocs().len()).sum();
+            (!destinations.is_empty()).then(|| IneffectiveSpread {
+                job: state.job_of(members[0]).key.clone(),
                 attribute: attribute.clone(),
                 groups: members.len(),
                 limit: allocs.div_ceil(values),
-                nodes: homes().map(|node| node.id.clone()).unique().collect(),
-                destinations: takers.iter().map(|node| node.id.clone()).collect(),
+                nodes: current_nodes().map(|node| node.id.clone()).unique().collect(),
+                destinations: destinations.iter().map(|node| node.id.clone()).collect(),
             })
         })
     };
-    let teams = groups_not_deploying(board).filter(|team| !board[*team].spread_targets.is_empty()).collect_vec();
-    teams.chunk_by(|a, b| board[*a].is_same_job(*b)).filter_map(of_job).collect()
+    let groups = groups_not_deploying(state).filter(|group| !state[*group].spread_targets.is_empty()).collect_vec();
+    groups.chunk_by(|a, b| state[*a].is_same_job(*b)).filter_map(check_job).collect()
 }
 
 fn possible_destinations(
-    board: &SearchState,
+    state: &SearchState,
     alloc: AllocIx,
-    sites: impl Iterator<Item = NodeIx>,
+    nodes: impl Iterator<Item = NodeIx>,
 ) -> impl Iterator<Item = NodeIx> {
-    sites.filter(move |&to| board.destination_accepts(CandidateMove { alloc, to, goal: Goal::Stacking }))
+    nodes.filter(move |&to| state.destination_accepts(CandidateMove { alloc, to, goal: Goal::Stacking }))
 }

@@ -8,7 +8,7 @@ use plimsoll_shared::domain::Goal;
 use plimsoll_shared::ids::JobKey;
 
 use super::{groups_not_deploying, permanent_obstacle};
-use crate::plan::Obstacle;
+use crate::plan::obstacle::Obstacle;
 use crate::plan::state::{AllocIx, CandidateMove, GroupIx, SearchState};
 
 /// A `spread` is only a preference, so it is reported only if one allocation in this many would have to move.
@@ -33,52 +33,50 @@ pub struct DriftedAlloc {
 }
 
 pub fn drifted_allocs<'a>(
-    board: &SearchState<'a>,
+    state: &SearchState<'a>,
     has_drifted: fn(&SearchState<'a>, AllocIx) -> bool,
 ) -> Vec<DriftedAlloc> {
     // An allocation that is stopping beside its replacement would wrongly count against `distinct_hosts`.
-    let is_settled = |copy: &AllocIx| {
-        let alloc = &board[*copy].alloc;
-        let site = &board[board[*copy].source];
+    let is_stable = |member: &AllocIx| {
+        let alloc = &state[*member].alloc;
+        let node = &state.source_of(*member);
         alloc.is_running()
-            && board.analysis.cluster().scheduling_status(site.node).keeps_allocs()
-            && site.untracked.iter().all(|stray| stray.key != alloc.key)
+            && state.analysis.cluster().scheduling_status(node.node).keeps_allocs()
+            && node.untracked.iter().all(|other| other.key != alloc.key)
     };
-    let copies = groups_not_deploying(board).flat_map(|team| board[team].allocs());
-    let drifted = copies.filter(|copy| has_drifted(board, *copy)).filter(is_settled).map(|copy| &board[copy]);
+    let allocs = groups_not_deploying(state).flat_map(|group| state[group].allocs());
+    let drifted = allocs.filter(|member| has_drifted(state, *member)).filter(is_stable).map(|member| &state[member]);
     drifted
-        .map(|copy| DriftedAlloc {
-            alloc: copy.alloc.clone(),
-            permanent_obstacle: copy.obstacle.clone().filter(Obstacle::is_permanent),
+        .map(|member| DriftedAlloc {
+            alloc: member.alloc.clone(),
+            permanent_obstacle: member.obstacle.clone().filter(Obstacle::is_permanent),
         })
         .collect()
 }
 
-pub fn off_spread(board: &SearchState) -> Vec<OffSpread> {
-    let of_team = |team: GroupIx| {
-        let total = board[team].allocs().len();
-        let ask = &board[team].request;
-        board[team].spread_targets.iter().find_map(|quota| {
-            let misplaced = quota.over_and_under().into_iter().max().unwrap_or(0) as usize;
-            let sources = board[team].allocs().unique_by(|copy| quota.share_index(board[*copy].source));
-            let hops = sources.cartesian_product(board.nodes()).map(|(alloc, to)| CandidateMove {
+pub fn off_spread(state: &SearchState) -> Vec<OffSpread> {
+    let check_group = |group: GroupIx| {
+        let total = state[group].allocs().len();
+        let request = &state[group].request;
+        state[group].spread_targets.iter().find_map(|target| {
+            let misplaced = target.over_and_under().into_iter().max().unwrap_or(0) as usize;
+            let sources = state[group].allocs().unique_by(|member| target.share_index(state[*member].source));
+            let moves = sources.cartesian_product(state.nodes()).map(|(alloc, to)| CandidateMove {
                 alloc,
                 to,
                 goal: Goal::Stacking,
             });
-            let mut helpful = hops.filter(|hop| quota.gain(board[hop.alloc].source, hop.to) > 0);
-            (misplaced > 0
-                && misplaced * OFF_SPREAD_ONE_IN >= total
-                && helpful.any(|hop| board.destination_accepts(hop)))
-            .then(|| OffSpread {
-                job: ask.job.key.clone(),
-                group: ask.group.name.clone(),
-                attribute: quota.attribute.clone(),
-                misplaced,
-                total,
-                permanent_obstacle: permanent_obstacle(board, team),
-            })
+            let mut helpful = moves.filter(|mv| target.gain(state[mv.alloc].source, mv.to) > 0);
+            (misplaced > 0 && misplaced * OFF_SPREAD_ONE_IN >= total && helpful.any(|mv| state.destination_accepts(mv)))
+                .then(|| OffSpread {
+                    job: request.job.key.clone(),
+                    group: request.group.name.clone(),
+                    attribute: target.attribute.clone(),
+                    misplaced,
+                    total,
+                    permanent_obstacle: permanent_obstacle(state, group),
+                })
         })
     };
-    groups_not_deploying(board).filter_map(of_team).collect()
+    groups_not_deploying(state).filter_map(check_group).collect()
 }

@@ -15,10 +15,11 @@ pub use self::concentration::{IneffectiveSpread, SingleDatacenterGroup};
 pub use self::drift::{DriftedAlloc, OffSpread};
 pub use self::imbalance::{Fixability, ImbalancedNodes, Outlier};
 pub use self::stacking::StackedGroup;
-use super::explain::proposal::service_groups;
+use super::goals;
 use super::headroom::{self, NoHeadroom};
+use super::obstacle::Obstacle;
+use super::options::{MoveLimits, PlanOptions};
 use super::state::{GroupIx, SearchState};
-use super::{MoveLimits, Obstacle, PlanOptions};
 
 /// The goals to suggest for evening out load. Without `stacking`, a plan would stack allocations for a small gain.
 pub const BALANCE_GOALS: [Goal; 2] = [Goal::Stacking, Goal::Balance];
@@ -40,30 +41,32 @@ pub struct DetectedProblems {
 }
 
 pub fn detect_problems(analysis: &Analysis, limits: &MoveLimits) -> DetectedProblems {
-    let goals = Some([Goal::Stacking, Goal::Drift, Goal::Balance].into());
-    let options = PlanOptions { goals, limits: limits.clone(), ..PlanOptions::default() };
-    let mut board = SearchState::new(analysis, &options);
+    let checked_goals = [Goal::Stacking, Goal::Drift, Goal::Balance].into();
+    let options = PlanOptions { goals: Some(checked_goals), limits: limits.clone(), ..PlanOptions::default() };
+    let mut state = goals::search_state(analysis, &options);
     DetectedProblems {
-        stacks: stacking::stacked_groups(&board),
-        in_one_datacenter: concentration::single_datacenter_groups(&board),
-        ineffective_spreads: concentration::ineffective_spreads(&board),
-        drifted: drift::drifted_allocs(&board, SearchState::breaks_constraints),
-        off_affinity: drift::drifted_allocs(&board, |board, copy| {
-            board[copy].has_preferred_node && !board.breaks_constraints(copy)
+        stacks: stacking::stacked_groups(&state),
+        in_one_datacenter: concentration::single_datacenter_groups(&state),
+        ineffective_spreads: concentration::ineffective_spreads(&state),
+        drifted: drift::drifted_allocs(&state, SearchState::breaks_constraints),
+        off_affinity: drift::drifted_allocs(&state, |state, alloc| {
+            state[alloc].has_preferred_node && !state.breaks_constraints(alloc)
         }),
-        off_spread: drift::off_spread(&board),
-        imbalanced: imbalance::imbalanced_sets(&board),
-        no_headroom: headroom::pools_without_headroom(&mut board),
+        off_spread: drift::off_spread(&state),
+        imbalanced: imbalance::imbalanced_sets(&state),
+        no_headroom: headroom::pools_without_headroom(&mut state),
     }
 }
 
 /// The obstacle that permanently keeps every allocation of a group in place, if there is one.
-fn permanent_obstacle(board: &SearchState, team: GroupIx) -> Option<Obstacle> {
-    let mut obstacles = board[team].allocs().map(|copy| board[copy].obstacle.as_ref().filter(|it| it.is_permanent()));
-    obstacles.next()?.filter(|_| obstacles.all(|obstacle| obstacle.is_some())).cloned()
+fn permanent_obstacle(state: &SearchState, group: GroupIx) -> Option<Obstacle> {
+    let mut obstacles =
+        state[group].allocs().map(|alloc| state[alloc].obstacle.as_ref().filter(|obstacle| obstacle.is_permanent()));
+    let first = obstacles.next()??;
+    obstacles.all(|obstacle| obstacle.is_some()).then(|| first.clone())
 }
 
 /// The service groups with no deployment under way. During one, Nomad is replacing the allocations anyway.
-fn groups_not_deploying(board: &SearchState) -> impl Iterator<Item = GroupIx> {
-    service_groups(board).filter(|team| !board.analysis.cluster().is_deploying(&board[*team].request.job.key))
+fn groups_not_deploying(state: &SearchState) -> impl Iterator<Item = GroupIx> {
+    state.service_groups().filter(|group| !state.analysis.cluster().is_deploying(&state[*group].request.job.key))
 }

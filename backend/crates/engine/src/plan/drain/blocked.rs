@@ -30,26 +30,26 @@ pub fn missing_allocs(cluster: &Cluster, drained: &Node) -> Vec<Alloc> {
         };
         std::iter::repeat_n(alloc, missing.min(MAX_MISSING_PER_GROUP))
     });
-    let named = |(place, alloc): (usize, Alloc)| Alloc { id: (&format!("missing/{place}")).into(), ..alloc };
+    let named = |(index, alloc): (usize, Alloc)| Alloc { id: (&format!("missing/{index}")).into(), ..alloc };
     allocs.enumerate().map(named).collect()
 }
 
 /// An upper bound, since the data does not say how many canaries are wanted. Blue-green has one for each allocation.
 fn max_missing_canaries(cluster: &Cluster, job: &Job, group: &Group) -> usize {
-    let canaries = cluster.allocs_of(&job.key).filter(|it| it.group == group.name && it.canary && it.is_live());
+    let canaries = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.canary && alloc.is_live());
     group.count.saturating_sub(canaries.count())
 }
 
 /// Keeps the missing allocations that fit nowhere before the drain. Nomad would have placed the others if it wanted to.
-pub fn blocked_now(board: &mut SearchState, missing: Vec<AllocIx>) -> Vec<AllocIx> {
-    let mut placer = SchedulerModel::new(true);
-    let one_of_each = missing.iter().copied().unique_by(|tenant| board[*tenant].group).collect_vec();
+pub fn blocked_now(state: &mut SearchState, missing: Vec<AllocIx>) -> Vec<AllocIx> {
+    let mut scheduler = SchedulerModel::new(true);
+    let one_of_each = missing.iter().copied().unique_by(|alloc| state[*alloc].group).collect_vec();
     let blocked = one_of_each
         .into_iter()
-        .filter(|it| placer.place_best_case(board, &[*it]).placements[it].is_none())
+        .filter(|alloc| scheduler.place_best_case(state, &[*alloc]).placements[alloc].is_none())
         .collect_vec();
-    let teams: HashSet<_> = blocked.into_iter().map(|tenant| board[tenant].group).collect();
-    missing.into_iter().filter(|tenant| teams.contains(&board[*tenant].group)).collect()
+    let groups: HashSet<_> = blocked.into_iter().map(|alloc| state[alloc].group).collect();
+    missing.into_iter().filter(|alloc| groups.contains(&state[*alloc].group)).collect()
 }
 
 /// Allocations that the drain does not replace, but that Nomad may place at the same time.
@@ -63,16 +63,16 @@ impl WaitingAllocs {
     /// The waiting allocations that could take capacity once the drained ones have been removed from the state.
     pub fn competitors(
         &self,
-        board: &mut SearchState,
-        placer: &mut SchedulerModel,
-        after_evictions: bool,
+        state: &mut SearchState,
+        scheduler: &mut SchedulerModel,
+        after_preemptions: bool,
     ) -> Vec<AllocIx> {
-        let alone = placer.place_best_case(board, &self.missing);
-        let finds_node = |tenant: &&AllocIx| after_evictions || alone.placements[*tenant].is_some();
+        let alone = scheduler.place_best_case(state, &self.missing);
+        let finds_node = |alloc: &&AllocIx| after_preemptions || alone.placements[*alloc].is_some();
         let missing = self.missing.iter().filter(finds_node).copied().collect_vec();
-        let placed = self.missing.iter().filter(|tenant| alone.placements[*tenant].is_some());
-        let unblocked: HashSet<_> = placed.map(|tenant| &board[*tenant].alloc.key).collect();
-        let released = self.behind_canary.iter().filter(|tenant| unblocked.contains(&board[**tenant].alloc.key));
+        let placed = self.missing.iter().filter(|alloc| alone.placements[*alloc].is_some());
+        let unblocked: HashSet<_> = placed.map(|alloc| &state[*alloc].alloc.key).collect();
+        let released = self.behind_canary.iter().filter(|alloc| unblocked.contains(&state[**alloc].alloc.key));
         missing.into_iter().chain(released.copied()).collect()
     }
 }

@@ -29,22 +29,25 @@ pub enum DrainDelay {
 
 /// Sets each allocation's delay. Returns two lists with one allocation per group: the groups that go down in a drain,
 /// and the groups that only go down if the nodes are lost.
-pub fn set_delays_and_find_downtime(cluster: &Cluster, displacements: &mut [AllocForecast]) -> [Vec<Arc<Alloc>>; 2] {
+pub fn set_delays_and_find_downtime(cluster: &Cluster, forecasts: &mut [AllocForecast]) -> [Vec<Arc<Alloc>>; 2] {
     let mut downtime = Vec::new();
     let mut downtime_if_lost = Vec::new();
-    let group_of = |it: &AllocForecast| (it.alloc.key.clone(), it.alloc.group.clone());
-    displacements.sort_by_cached_key(group_of);
-    for siblings in displacements.chunk_by_mut(|a, b| a.alloc.belongs_to(&b.alloc.key, &b.alloc.group)) {
+    let group_of = |forecast: &AllocForecast| (forecast.alloc.key.clone(), forecast.alloc.group.clone());
+    forecasts.sort_by_cached_key(group_of);
+    for siblings in forecasts.chunk_by_mut(|a, b| a.alloc.belongs_to(&b.alloc.key, &b.alloc.group)) {
         let first = siblings[0].alloc.clone();
         let Some(job) = cluster.jobs.get(&first.key) else { continue };
         let Some(group) = job.group(&first.group) else { continue };
-        let pace = GroupDrain::of(cluster, job, group);
-        pace.set_delays(siblings);
-        match pace.working_allocs_stopped(siblings) {
-            _ if job.kind != JobKind::Service || pace.working == 0 => {}
-            [at_once, _] if at_once >= pace.working => downtime.push(first),
-            [_, in_all] if in_all >= pace.working => downtime_if_lost.push(first),
-            _ => {}
+        let drain = GroupDrain::of(cluster, job, group);
+        drain.set_delays(siblings);
+        if job.kind != JobKind::Service || drain.working == 0 {
+            continue;
+        }
+        let [at_once, in_total] = drain.working_allocs_stopped(siblings);
+        if at_once >= drain.working {
+            downtime.push(first);
+        } else if in_total >= drain.working {
+            downtime_if_lost.push(first);
         }
     }
     [downtime, downtime_if_lost]
@@ -61,7 +64,7 @@ struct GroupDrain<'a> {
 
 impl<'a> GroupDrain<'a> {
     fn of(cluster: &'a Cluster, job: &Job, group: &Group) -> Self {
-        let live = || cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && alloc.is_live());
+        let live = || cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| alloc.is_live());
         // A drain counts an unhealthy allocation like a healthy one. One that is already migrating is soon replaced.
         let healthy = live().filter(|alloc| alloc.healthy.is_some()).count();
         let needed = group.count.saturating_add(1).saturating_sub(group.max_parallel());
@@ -88,25 +91,29 @@ impl<'a> GroupDrain<'a> {
     }
 
     fn set_delays(&self, siblings: &mut [AllocForecast]) {
-        let is_lost = |it: &AllocForecast| it.outcome.is_loss() && it.outcome != AllocOutcome::CanaryDropped;
-        let (drained, evicted): (Vec<_>, Vec<_>) = siblings.iter_mut().partition(|it| self.is_drained(&it.alloc));
-        let mut lost = evicted.into_iter().filter(|it| is_lost(it)).count();
-        for displacement in drained.into_iter().sorted_by_key(|it| is_lost(it)) {
-            displacement.delay = match displacement.alloc.status {
+        let is_lost =
+            |forecast: &AllocForecast| forecast.outcome.is_loss() && forecast.outcome != AllocOutcome::CanaryDropped;
+        let (drained, preempted): (Vec<_>, Vec<_>) =
+            siblings.iter_mut().partition(|forecast| self.is_drained(&forecast.alloc));
+        let mut lost = preempted.into_iter().filter(|forecast| is_lost(forecast)).count();
+        for drained_alloc in drained.into_iter().sorted_by_key(|forecast| is_lost(forecast)) {
+            drained_alloc.delay = match drained_alloc.alloc.status {
                 AllocStatus::Unknown => Some(DrainDelay::Disconnected),
-                _ if displacement.alloc.migrating => None,
+                _ if drained_alloc.alloc.migrating => None,
                 _ => self.delay.or((lost >= self.max_stopped).then_some(DrainDelay::SiblingNotReplaced)),
             };
-            lost += usize::from(is_lost(displacement));
+            lost += usize::from(is_lost(drained_alloc));
         }
     }
 
     /// Returns how many working allocations are stopped at the same time at most, and how many in total.
     fn working_allocs_stopped(&self, siblings: &[AllocForecast]) -> [usize; 2] {
-        let working = siblings.iter().filter(|it| serves_traffic(&it.alloc) && it.outcome != AllocOutcome::Stays);
-        let (paced, forced): (Vec<_>, Vec<_>) =
-            working.partition(|it| self.is_drained(&it.alloc) && it.delay.is_none());
-        [paced.len().min(self.max_stopped) + forced.len(), paced.len() + forced.len()]
+        let working = siblings
+            .iter()
+            .filter(|forecast| serves_traffic(&forecast.alloc) && forecast.outcome != AllocOutcome::Stays);
+        let (gradual, at_deadline): (Vec<_>, Vec<_>) =
+            working.partition(|forecast| self.is_drained(&forecast.alloc) && forecast.delay.is_none());
+        [gradual.len().min(self.max_stopped) + at_deadline.len(), gradual.len() + at_deadline.len()]
     }
 }
 

@@ -16,10 +16,11 @@ use plimsoll_shared::ids::NodeId;
 use self::blocked::WaitingAllocs;
 pub use self::delays::DrainDelay;
 use self::trials::TrialSummary;
-use super::PlanOptions;
-use super::placement::candidates::CandidateNodes;
+use super::goals;
+use super::options::PlanOptions;
+use super::scheduler_model::Trial;
 use super::search::simulate;
-use super::state::{AllocIx, SearchState};
+use super::state::{AllocIx, NodeIx, SearchState};
 
 pub struct DrainForecast {
     /// The allocations on the drained nodes, those that their replacements would preempt, and those at risk of that.
@@ -91,64 +92,37 @@ pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> DrainFor
     let a_drained_node = cluster.nodes.values().find(|node| node.draining);
     let missing = a_drained_node.map(|node| blocked::missing_allocs(cluster, node)).unwrap_or_default();
     let with_missing = drained.edit(|cluster| missing.into_iter().for_each(|alloc| cluster.put_alloc(alloc)));
-    let mut board = SearchState::new(&with_missing, &options);
-    let on_draining = board.nodes().filter(|site| board[*site].node.draining).flat_map(|site| board[site].allocs());
-    let (system, displaced): (Vec<_>, Vec<_>) =
-        on_draining.partition(|tenant| board.group_of(*tenant).request.job.kind == JobKind::System);
+    let mut state = goals::search_state(&with_missing, &options);
+
+    let on_draining = state.nodes().filter(|node| state[*node].node.draining).flat_map(|node| state[node].allocs());
+    let (system, others): (Vec<_>, Vec<_>) =
+        on_draining.partition(|alloc| state.job_of(*alloc).kind == JobKind::System);
     let (displaced, missing): (Vec<_>, Vec<_>) =
-        displaced.into_iter().partition(|tenant| cluster.alloc(&board[*tenant].alloc.id).is_some());
-    missing.iter().for_each(|tenant| board.put(*tenant, None));
-    let missing = blocked::blocked_now(&mut board, missing);
-    displaced.iter().for_each(|tenant| board.put(*tenant, None));
-    let sealed_fate = |tenant: AllocIx| outcome_regardless_of_capacity(cluster, &board[tenant].alloc);
-    let (sealed, unsealed): (Vec<_>, Vec<_>) =
-        displaced.iter().map(|tenant| (*tenant, sealed_fate(*tenant))).partition(|(_, outcome)| outcome.is_some());
-    // Nomad places a failed version like any other, so it takes up capacity.
-    let placed_anyway = sealed.iter().filter(|(_, outcome)| matches!(outcome, Some(AllocOutcome::FailedVersion(_))));
-    let placed = unsealed.iter().chain(placed_anyway).map(|(tenant, _)| *tenant).collect_vec();
-    let not_replaced = sealed.iter().filter(|(_, outcome)| *outcome == Some(AllocOutcome::NotReplaced));
-    let waiting = WaitingAllocs { missing, behind_canary: not_replaced.map(|(tenant, _)| *tenant).collect() };
+        others.into_iter().partition(|alloc| cluster.alloc(&state[*alloc].alloc.id).is_some());
+    missing.iter().for_each(|alloc| state.put(*alloc, None));
+    let missing = blocked::blocked_now(&mut state, missing);
+    displaced.iter().for_each(|alloc| state.put(*alloc, None));
+    let summary = simulate_replacements(cluster, &mut state, &displaced, missing);
+    summary.likeliest.placements.iter().for_each(|(alloc, node)| state.put(*alloc, *node));
 
-    let TrialSummary { likeliest, at_risk } = trials::summarize_trials(&mut board, &placed, &waiting);
-    likeliest.placements.iter().for_each(|(tenant, site)| board.put(*tenant, *site));
     let mut after = cluster.clone();
-    let leaving = || displaced.iter().chain(likeliest.preemptions.keys()).unique().copied();
+    let leaving = displaced.iter().chain(summary.likeliest.preemptions.keys()).unique().copied().collect_vec();
     // An allocation with a volume stays until it is replaced, because its claim and its index are read from it.
-    let unbound = leaving().filter(|tenant| board.group_of(*tenant).request.group.volumes.is_empty());
-    unbound.chain(system).for_each(|tenant| after.remove_alloc(&board[tenant].alloc.id));
+    let without_volume =
+        leaving.iter().copied().filter(|alloc| state.group_of(*alloc).request.group.volumes.is_empty());
+    without_volume.chain(system).for_each(|alloc| after.remove_alloc(&state[alloc].alloc.id));
 
-    let displacement = |tenant: AllocIx| {
-        let alloc = board[tenant].alloc.clone();
-        let preempted_by = likeliest.preemptions.get(&tenant).map(|evictor| board[*evictor].alloc.clone());
-        let new = board[tenant].location.and_then(|site| simulate::replacement_on(&after, &alloc, board[site].node));
-        let outcome = match new {
-            Some(ref new) => replacement_version::version_outcome(cluster, &alloc)
-                .unwrap_or_else(|| AllocOutcome::Moves(new.node.clone())),
-            None if preempted_by.is_some() && !cluster.is_placed_again(&alloc) => AllocOutcome::NotReplaced,
-            None if !cluster.is_service_or_batch(&alloc) => AllocOutcome::NoNode,
-            None if board[tenant].location.is_some() || !CandidateNodes::of(&board, tenant).ranked.is_empty() => {
-                AllocOutcome::UnknownFit
-            }
-            None => AllocOutcome::NoNode,
-        };
-        match new {
-            Some(new) => after.put_alloc(new),
-            None => {
-                after.edit_alloc(&alloc.id, |alloc| (alloc.desired_run, alloc.status) = (false, AllocStatus::Complete))
-            }
-        }
-        let is_drained = board[board[tenant].source].node.draining;
-        let outcome = outcome_regardless_of_capacity(cluster, &alloc).filter(|_| is_drained).unwrap_or(outcome);
-        let at_risk = matches!(outcome, AllocOutcome::Moves(_)) && at_risk.contains(&tenant);
-        AllocForecast { alloc, outcome, preempted_by, at_risk, delay: None }
-    };
     // A preempted allocation with a volume must be removed before the one that preempts it is placed.
-    let victims_first = leaving().sorted_by_key(|tenant| board.group_of(*tenant).request.job.priority);
-    let mut allocs = victims_first.map(displacement).collect_vec();
-    let bystanders = at_risk.iter().filter(|tenant| !likeliest.placements.contains_key(tenant));
-    allocs.extend(
-        bystanders.map(|it| AllocForecast { at_risk: true, ..simple_forecast(&board[*it].alloc, AllocOutcome::Stays) }),
-    );
+    let lowest_priority_first = leaving.into_iter().sorted_by_key(|alloc| state.job_of(*alloc).priority);
+    let mut allocs = Vec::new();
+    for alloc in lowest_priority_first {
+        let mut forecast = replace(cluster, &state, &summary.likeliest, alloc, &mut after);
+        forecast.at_risk = matches!(forecast.outcome, AllocOutcome::Moves(_)) && summary.at_risk.contains(&alloc);
+        allocs.push(forecast);
+    }
+    for alloc in summary.at_risk.iter().filter(|alloc| !summary.likeliest.placements.contains_key(alloc)) {
+        allocs.push(AllocForecast { at_risk: true, ..simple_forecast(&state[*alloc].alloc, AllocOutcome::Stays) });
+    }
     let drained_allocs =
         cluster.nodes.values().filter(|node| node.draining).flat_map(|node| cluster.allocs_on(&node.id));
     let of_unknown_jobs = drained_allocs.filter(|alloc| alloc.is_live() && !cluster.jobs.contains_key(&alloc.key));
@@ -156,6 +130,64 @@ pub fn forecast_drain(analysis: &Analysis, nodes: &BTreeSet<NodeId>) -> DrainFor
     mark_single_attempts(cluster, &mut allocs);
     let [downtime, downtime_if_lost] = delays::set_delays_and_find_downtime(cluster, &mut allocs);
     DrainForecast { allocs, downtime, downtime_if_lost, after: drained.advance(after) }
+}
+
+/// Runs the trials for those of the displaced allocations that Nomad would try to replace.
+fn simulate_replacements(
+    cluster: &Cluster,
+    state: &mut SearchState,
+    displaced: &[AllocIx],
+    missing: Vec<AllocIx>,
+) -> TrialSummary {
+    let mut to_place = Vec::new();
+    let mut of_failed_version = Vec::new();
+    let mut behind_canary = Vec::new();
+    for &alloc in displaced {
+        match outcome_regardless_of_capacity(cluster, &state[alloc].alloc) {
+            None => to_place.push(alloc),
+            Some(AllocOutcome::FailedVersion(_)) => of_failed_version.push(alloc),
+            Some(AllocOutcome::NotReplaced) => behind_canary.push(alloc),
+            Some(_) => {}
+        }
+    }
+    // Nomad places a failed version like any other, so it takes up capacity.
+    to_place.extend(of_failed_version);
+    trials::summarize_trials(state, &to_place, &WaitingAllocs { missing, behind_canary })
+}
+
+/// Replaces one allocation in `after` as the trial did, if the full placement check agrees, and returns the outcome.
+fn replace(
+    cluster: &Cluster,
+    state: &SearchState,
+    trial: &Trial,
+    index: AllocIx,
+    after: &mut Cluster,
+) -> AllocForecast {
+    let alloc = &state[index].alloc;
+    let location = state[index].location;
+    let preempted_by = trial.preemptions.get(&index).map(|preemptor| state[*preemptor].alloc.clone());
+    let replacement = location.and_then(|node| simulate::replacement_on(after, alloc, state[node].node));
+    let might_fit_on = |node: NodeIx| {
+        state[node].schedulable && node != state[index].source && state.nomad_might_place(index, node).is_some()
+    };
+    let outcome = match &replacement {
+        Some(new) => replacement_version::version_outcome(cluster, alloc)
+            .unwrap_or_else(|| AllocOutcome::Moves(new.node.clone())),
+        None if preempted_by.is_some() && !cluster.is_placed_again(alloc) => AllocOutcome::NotReplaced,
+        None if !cluster.is_service_or_batch(alloc) => AllocOutcome::NoNode,
+        None if location.is_some() || state.nodes().any(might_fit_on) => AllocOutcome::UnknownFit,
+        None => AllocOutcome::NoNode,
+    };
+    match replacement {
+        Some(new) => after.put_alloc(new),
+        None => after.edit_alloc(&alloc.id, |alloc| {
+            alloc.desired_run = false;
+            alloc.status = AllocStatus::Complete;
+        }),
+    }
+    let is_drained = state.source_of(index).node.draining;
+    let outcome = outcome_regardless_of_capacity(cluster, alloc).filter(|_| is_drained).unwrap_or(outcome);
+    AllocForecast { preempted_by, ..simple_forecast(alloc, outcome) }
 }
 
 fn simple_forecast(alloc: &Arc<Alloc>, outcome: AllocOutcome) -> AllocForecast {
@@ -187,14 +219,14 @@ fn outcome_regardless_of_capacity(cluster: &Cluster, alloc: &Alloc) -> Option<Al
     let is_update = replacement.version == job.version && alloc.job_version.is_some_and(|own| own != job.version);
     let is_under_way = || cluster.is_blocked(&job.key) || cluster.has_pending_evaluation(&job.key);
     // Nomad garbage-collects a failed deployment after an hour, and leaves the old allocations running.
-    let has_failed = deployment.map_or(!is_under_way(), |it| it.status == DeploymentStatus::Failed);
+    let has_failed = deployment.map_or(!is_under_way(), |deployment| deployment.status == DeploymentStatus::Failed);
     (is_update && has_failed).then_some(AllocOutcome::FailedVersion(job.version))
 }
 
 /// Whether the drain's first batch holds all of the group's old allocations, and the canaries on the drained nodes
 /// too. Each canary makes the batch one larger.
 fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
-    let live = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group && alloc.is_live()).collect_vec();
+    let live = cluster.allocs_of_group(&job.key, group).filter(|alloc| alloc.is_live()).collect_vec();
     let is_drained = |alloc: &Alloc| cluster.nodes.get(&alloc.node).is_some_and(|node| node.draining);
     let staying = live.iter().filter(|alloc| !is_drained(alloc)).collect_vec();
     let canaries = live.iter().filter(|alloc| alloc.canary).count();
@@ -205,24 +237,30 @@ fn all_old_leave_at_once(cluster: &Cluster, job: &Job, group: &str) -> bool {
 /// Marks allocations as at risk if Nomad gets only one attempt to replace them, as when a deployment suspends
 /// placements. The attempt can fail for a temporary reason that the trials do not model: a canary and an old
 /// allocation in one evaluation, or a preempted allocation that has not stopped yet.
-fn mark_single_attempts(cluster: &Cluster, displacements: &mut [AllocForecast]) {
-    let group_of = |it: &AllocForecast| (it.alloc.key.clone(), it.alloc.group.clone());
+fn mark_single_attempts(cluster: &Cluster, forecasts: &mut [AllocForecast]) {
+    let group_of = |forecast: &AllocForecast| (forecast.alloc.key.clone(), forecast.alloc.group.clone());
     let groups_with = |test: fn(&AllocForecast) -> bool| -> HashSet<_> {
-        displacements.iter().filter(|it| it.outcome != AllocOutcome::Stays && test(it)).map(group_of).collect()
+        forecasts
+            .iter()
+            .filter(|forecast| forecast.outcome != AllocOutcome::Stays && test(forecast))
+            .map(group_of)
+            .collect()
     };
-    let old_leaves = groups_with(|it| !it.alloc.canary);
-    let canary_may_fail = groups_with(|it| {
-        it.alloc.canary
-            && (it.at_risk
-                || it.preempted_by.is_some()
-                || matches!(it.outcome, AllocOutcome::NoNode | AllocOutcome::UnknownFit))
+    let old_leaves = groups_with(|forecast| !forecast.alloc.canary);
+    let canary_may_fail = groups_with(|forecast| {
+        forecast.alloc.canary
+            && (forecast.at_risk
+                || forecast.preempted_by.is_some()
+                || matches!(forecast.outcome, AllocOutcome::NoNode | AllocOutcome::UnknownFit))
     });
-    let evictors: HashSet<_> =
-        displacements.iter().filter_map(|it| Some(it.preempted_by.as_ref()?.id.clone())).collect();
-    for it in displacements.iter_mut().filter(|it| matches!(it.outcome, AllocOutcome::Moves(_))) {
-        let is_mixed = if it.alloc.canary { &old_leaves } else { &canary_may_fail }.contains(&group_of(it));
-        let another_evicts = evictors.iter().any(|evictor| *evictor != it.alloc.id);
-        let has_one_attempt = !cluster.is_placed_again(&it.alloc);
-        it.at_risk |= is_mixed || (has_one_attempt && another_evicts);
+    let preemptors: HashSet<_> =
+        forecasts.iter().filter_map(|forecast| Some(forecast.preempted_by.as_ref()?.id.clone())).collect();
+    for forecast in forecasts.iter_mut().filter(|forecast| matches!(forecast.outcome, AllocOutcome::Moves(_))) {
+        // A canary and an old allocation of its group are then replaced in the same evaluation.
+        let groups_of_other_kind = if forecast.alloc.canary { &old_leaves } else { &canary_may_fail };
+        let is_mixed = groups_of_other_kind.contains(&group_of(forecast));
+        let another_preempts = preemptors.iter().any(|preemptor| *preemptor != forecast.alloc.id);
+        let has_one_attempt = !cluster.is_placed_again(&forecast.alloc);
+        forecast.at_risk |= is_mixed || (has_one_attempt && another_preempts);
     }
 }

@@ -11,10 +11,10 @@ pub fn version_outcome(cluster: &Cluster, alloc: &Alloc) -> Option<AllocOutcome>
     if alloc.job_version? == job.version && !blocks_rolling_update(cluster, job, alloc) {
         return None;
     }
-    let of_version = || group_allocs(cluster, alloc).filter(|it| it.job_version == Some(job.version));
+    let of_version = || group_allocs(cluster, alloc).filter(|other| other.job_version == Some(job.version));
     if of_version().any(is_failing) {
         Some(AllocOutcome::FailingVersion(job.version))
-    } else if of_version().any(|it| it.healthy == Some(true)) {
+    } else if of_version().any(|other| other.healthy == Some(true)) {
         None
     } else {
         Some(AllocOutcome::UnprovenVersion(job.version))
@@ -26,13 +26,13 @@ pub fn version_outcome(cluster: &Cluster, alloc: &Alloc) -> Option<AllocOutcome>
 fn blocks_rolling_update(cluster: &Cluster, job: &Job, alloc: &Alloc) -> bool {
     let is_rolling = cluster.unfinished_deployment(job).is_some_and(Deployment::is_running)
         && !cluster.awaits_promotion(job, &alloc.group);
-    let is_old = |it: &Alloc| it.is_live() && it.job_version != alloc.job_version;
+    let is_old = |other: &Alloc| other.is_live() && other.job_version != alloc.job_version;
     is_rolling && alloc.healthy != Some(true) && group_allocs(cluster, alloc).any(is_old)
 }
 
 /// All allocations of the same group, including this one.
 fn group_allocs<'a>(cluster: &'a Cluster, alloc: &'a Alloc) -> impl Iterator<Item = &'a Alloc> {
-    cluster.allocs_of(&alloc.key).map(|it| &**it).filter(|it| it.group == alloc.group)
+    cluster.allocs_of(&alloc.key).map(|other| &**other).filter(|other| other.group == alloc.group)
 }
 
 fn is_failing(alloc: &Alloc) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::blocked::WaitingAllocs;
 use crate::plan::scheduler_model::{SchedulerModel, Trial};
@@ -25,8 +25,8 @@ type Losses = [Vec<LossClass>; 2];
 /// A group, and whether the allocation is a canary. Losing any allocation of one class is equally bad.
 type LossClass = (GroupIx, bool);
 
-fn loss_class(board: &SearchState, tenant: AllocIx) -> LossClass {
-    (board[tenant].group, board[tenant].alloc.canary)
+fn loss_class(state: &SearchState, alloc: AllocIx) -> LossClass {
+    (state[alloc].group, state[alloc].alloc.canary)
 }
 
 /// All the trials that had the same losses.
@@ -40,32 +40,37 @@ struct TrialGroup {
 type TrialGroups = BTreeMap<Losses, TrialGroup>;
 
 /// Runs the trials for allocations that are not on any node. The state is not changed.
-pub fn summarize_trials(board: &mut SearchState, tenants: &[AllocIx], waiting: &WaitingAllocs) -> TrialSummary {
-    let mut placer = SchedulerModel::new(true);
-    let outcomes = run_trials(board, &mut placer, tenants, &[]);
+pub fn summarize_trials(state: &mut SearchState, allocs: &[AllocIx], waiting: &WaitingAllocs) -> TrialSummary {
+    let mut scheduler = SchedulerModel::new(true);
+    let groups = run_trials(state, &mut scheduler, allocs, &[]);
     // Nomad may or may not place blocked jobs first, so those trials only add to what is at risk.
-    let evicts = outcomes.keys().any(|[_, evicted]| !evicted.is_empty());
-    let mut rivals = waiting.competitors(board, &mut placer, evicts);
+    let preempts = groups.keys().any(|[_, preempted]| !preempted.is_empty());
+    let mut competitors = waiting.competitors(state, &mut scheduler, preempts);
     // A group is no worse off if the capacity goes to its own missing allocation.
-    let kinds: BTreeSet<_> = tenants.iter().map(|tenant| loss_class(board, *tenant)).collect();
-    rivals.retain(|rival| !kinds.contains(&loss_class(board, *rival)));
-    let with_rivals =
-        if rivals.is_empty() { TrialGroups::new() } else { run_trials(board, &mut placer, tenants, &rivals) };
+    let classes: BTreeSet<_> = allocs.iter().map(|alloc| loss_class(state, *alloc)).collect();
+    competitors.retain(|competitor| !classes.contains(&loss_class(state, *competitor)));
+    let with_competitors = if competitors.is_empty() {
+        TrialGroups::new()
+    } else {
+        run_trials(state, &mut scheduler, allocs, &competitors)
+    };
 
     // The likeliest trial is the most common one among those that lose the median number of allocations.
-    let losses = outcomes.iter().flat_map(|([lost, _], outcome)| std::iter::repeat_n(lost.len(), outcome.count));
-    let losses = losses.sorted().collect_vec();
-    let typical = outcomes.iter().filter(|([lost, _], _)| Some(&lost.len()) == losses.get(losses.len() / 2));
-    let Some((usual, likeliest)) = typical.max_by_key(|(_, outcome)| outcome.count) else {
+    let loss_counts = groups.iter().flat_map(|([lost, _], group)| std::iter::repeat_n(lost.len(), group.count));
+    let loss_counts = loss_counts.sorted().collect_vec();
+    let median = loss_counts.get(loss_counts.len() / 2);
+    let typical = groups.iter().filter(|([lost, _], _)| Some(&lost.len()) == median);
+    let Some((likeliest_losses, likeliest)) = typical.max_by_key(|(_, group)| group.count) else {
         return TrialSummary { likeliest: Trial::default(), at_risk: BTreeSet::new() };
     };
     let mut at_risk = BTreeSet::new();
-    for (casualties, outcome) in outcomes.iter().chain(&with_rivals) {
-        for ((tenants, these), usual) in outcome.affected.iter().zip(casualties).zip(usual) {
-            let these = these.iter().counts();
+    for (trial_losses, group) in groups.iter().chain(&with_competitors) {
+        // This runs once for the unplaced allocations, and once for the preempted ones.
+        for (allocs, lost_here, usual) in izip!(&group.affected, trial_losses, likeliest_losses) {
+            let lost_here = lost_here.iter().counts();
             let usual = usual.iter().counts();
-            let fares_worse = |kind: LossClass| these.get(&kind) > usual.get(&kind);
-            at_risk.extend(tenants.iter().filter(|it| fares_worse(loss_class(board, **it))));
+            let does_worse = |class: LossClass| lost_here.get(&class) > usual.get(&class);
+            at_risk.extend(allocs.iter().filter(|alloc| does_worse(loss_class(state, **alloc))));
         }
     }
     TrialSummary { likeliest: likeliest.example.clone(), at_risk }
@@ -73,33 +78,33 @@ pub fn summarize_trials(board: &mut SearchState, tenants: &[AllocIx], waiting: &
 
 /// Runs the trials and groups them by their losses. Competitors are placed too, but left out of the results.
 fn run_trials(
-    board: &mut SearchState,
-    placer: &mut SchedulerModel,
-    tenants: &[AllocIx],
-    rivals: &[AllocIx],
+    state: &mut SearchState,
+    scheduler: &mut SchedulerModel,
+    allocs: &[AllocIx],
+    competitors: &[AllocIx],
 ) -> TrialGroups {
-    let all = [tenants, rivals].concat();
-    let mut outcomes = TrialGroups::new();
-    let mut trial = placer.place_best_case(board, &all);
-    placer.nodes_examined = 0;
-    for played in 1..=MAX_TRIALS {
-        for rival in rivals {
-            trial.placements.remove(rival);
-            trial.preemptions.remove(rival);
+    let all = [allocs, competitors].concat();
+    let mut groups = TrialGroups::new();
+    let mut trial = scheduler.place_best_case(state, &all);
+    scheduler.nodes_examined = 0;
+    for trial_number in 1..=MAX_TRIALS {
+        for competitor in competitors {
+            trial.placements.remove(competitor);
+            trial.preemptions.remove(competitor);
         }
-        let victims = affected_allocs(&trial);
-        let casualties =
-            victims.each_ref().map(|tenants| tenants.iter().map(|it| loss_class(board, *it)).sorted().collect());
-        let outcome =
-            outcomes.entry(casualties).or_insert(TrialGroup { count: 0, example: trial, affected: Default::default() });
-        outcome.count += 1;
-        outcome.affected.iter_mut().zip(victims).for_each(|(all, these)| all.extend(these));
-        if placer.nodes_examined > TRIAL_BUDGET_LIMIT || played == MAX_TRIALS {
+        let affected = affected_allocs(&trial);
+        let trial_losses =
+            affected.each_ref().map(|allocs| allocs.iter().map(|alloc| loss_class(state, *alloc)).sorted().collect());
+        let group =
+            groups.entry(trial_losses).or_insert(TrialGroup { count: 0, example: trial, affected: Default::default() });
+        group.count += 1;
+        group.affected.iter_mut().zip(affected).for_each(|(all, lost_here)| all.extend(lost_here));
+        if scheduler.nodes_examined > TRIAL_BUDGET_LIMIT || trial_number == MAX_TRIALS {
             break;
         }
-        trial = placer.place_randomly(board, &all);
+        trial = scheduler.place_randomly(state, &all);
     }
-    outcomes
+    groups
 }
 
 /// The unplaced and the preempted allocations, in the order of [`Losses`].

@@ -1,4 +1,5 @@
-//! Why each move is in a plan, and why a goal is not met.
+//! Typed explanations of a plan: why each move is made, and why a problem is not fixed.
 
-pub(crate) mod proposal;
-pub(crate) mod unmet;
+pub mod immovable;
+pub mod purpose;
+pub mod unmet;

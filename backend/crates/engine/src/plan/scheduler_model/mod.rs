@@ -41,7 +41,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn unplaced(&self) -> impl Iterator<Item = AllocIx> {
-        self.placements.iter().filter(|(_, site)| site.is_none()).map(|(tenant, _)| *tenant)
+        self.placements.iter().filter(|(_, node)| node.is_none()).map(|(alloc, _)| *alloc)
     }
 }
 
@@ -54,65 +54,65 @@ impl SchedulerModel {
 
     /// Places the hardest allocation first, each on the best of all nodes. The allocations must not be on any node.
     /// The state is not changed.
-    pub fn place_best_case(&mut self, board: &mut SearchState, tenants: &[AllocIx]) -> Trial {
-        let order = self.hardest_first(board, tenants);
-        board.try_then_undo(|board| self.place_in_order(board, order, false))
+    pub fn place_best_case(&mut self, state: &mut SearchState, allocs: &[AllocIx]) -> Trial {
+        let order = self.hardest_first(state, allocs);
+        state.try_then_undo(|state| self.place_in_order(state, order, false))
     }
 
     /// Like [`Self::place_best_case`], but in an order and with choices that Nomad could make.
-    pub fn place_randomly(&mut self, board: &mut SearchState, tenants: &[AllocIx]) -> Trial {
-        let mut order = tenants.to_vec();
+    pub fn place_randomly(&mut self, state: &mut SearchState, allocs: &[AllocIx]) -> Trial {
+        let mut order = allocs.to_vec();
         self.random.shuffle(&mut order);
         if !self.should_choose_randomly() {
-            order.sort_by_key(|tenant| Reverse(board.group_of(*tenant).request.job.priority));
+            order.sort_by_key(|alloc| Reverse(state.job_of(*alloc).priority));
         }
-        board.try_then_undo(|board| self.place_in_order(board, order, true))
+        state.try_then_undo(|state| self.place_in_order(state, order, true))
     }
 
     /// Sorts the allocations: those that fit on the fewest nodes first, and then the largest.
-    pub fn hardest_first(&mut self, board: &SearchState, tenants: &[AllocIx]) -> Vec<AllocIx> {
-        let mut takers = HashMap::new();
-        let hardness = |tenant: &AllocIx| {
-            let takers =
-                takers.entry(board[*tenant].group).or_insert_with(|| self.fitting_nodes(board, *tenant).count());
-            let [cpu, memory, ..] = board.group_of(*tenant).size.0;
-            (*takers, Reverse((memory, cpu)), *tenant)
+    pub fn hardest_first(&mut self, state: &SearchState, allocs: &[AllocIx]) -> Vec<AllocIx> {
+        let mut fitting_counts = HashMap::new();
+        let hardness = |alloc: &AllocIx| {
+            let fitting_counts =
+                fitting_counts.entry(state[*alloc].group).or_insert_with(|| self.fitting_nodes(state, *alloc).count());
+            let [cpu, memory, ..] = state.group_of(*alloc).size.0;
+            (*fitting_counts, Reverse((memory, cpu)), *alloc)
         };
-        tenants.iter().copied().sorted_by_cached_key(hardness).collect()
+        allocs.iter().copied().sorted_by_cached_key(hardness).collect()
     }
 
     /// The nodes on which the allocation certainly fits.
-    pub fn fitting_nodes(&mut self, board: &SearchState, tenant: AllocIx) -> impl Iterator<Item = NodeIx> {
-        let sites = cached_feasible_nodes(&mut self.feasible_nodes, board, tenant).nodes.iter().copied();
-        sites.filter(move |site| preemption::fits(board, tenant, *site))
+    pub fn fitting_nodes(&mut self, state: &SearchState, alloc: AllocIx) -> impl Iterator<Item = NodeIx> {
+        let nodes = cached_feasible_nodes(&mut self.feasible_nodes, state, alloc).nodes.iter().copied();
+        nodes.filter(move |node| preemption::fits(state, alloc, *node))
     }
 
-    fn place_in_order(&mut self, board: &mut SearchState, order: Vec<AllocIx>, is_random: bool) -> Trial {
+    fn place_in_order(&mut self, state: &mut SearchState, order: Vec<AllocIx>, is_random: bool) -> Trial {
         let mut trial = Trial::default();
         let mut queue = VecDeque::from(order);
         let mut blocked = Vec::new();
-        let mut blocked_teams = HashSet::new();
-        while let Some(tenant) = queue.pop_front() {
-            let is_hopeful = board[tenant].role == AllocRole::System || !blocked_teams.contains(&board[tenant].group);
-            let Some((site, victims)) = is_hopeful.then(|| self.choose_node(board, tenant, is_random)).flatten() else {
-                trial.placements.insert(tenant, None);
-                blocked_teams.insert(board[tenant].group);
-                blocked.push(tenant);
+        let mut blocked_groups = HashSet::new();
+        while let Some(alloc) = queue.pop_front() {
+            let may_fit = state[alloc].role == AllocRole::System || !blocked_groups.contains(&state[alloc].group);
+            let Some((node, victims)) = may_fit.then(|| self.choose_node(state, alloc, is_random)).flatten() else {
+                trial.placements.insert(alloc, None);
+                blocked_groups.insert(state[alloc].group);
+                blocked.push(alloc);
                 continue;
             };
             for &victim in &victims {
-                board.put(victim, None);
+                state.put(victim, None);
                 trial.placements.insert(victim, None);
-                trial.preemptions.insert(victim, tenant);
-                queue.extend(is_placed_again(board, victim).then_some(victim));
+                trial.preemptions.insert(victim, alloc);
+                queue.extend(is_placed_again(state, victim).then_some(victim));
             }
             // A preemption can free more than it needs, and Nomad then tries blocked jobs again.
             if !victims.is_empty() {
-                queue.extend(blocked.drain(..).filter(|tenant| is_placed_again(board, *tenant)));
-                blocked_teams.clear();
+                queue.extend(blocked.drain(..).filter(|alloc| is_placed_again(state, *alloc)));
+                blocked_groups.clear();
             }
-            board.put(tenant, Some(site));
-            trial.placements.insert(tenant, Some(site));
+            state.put(alloc, Some(node));
+            trial.placements.insert(alloc, Some(node));
         }
         trial
     }
@@ -120,41 +120,44 @@ impl SchedulerModel {
     /// Returns a node and the allocations that are preempted there. Nomad only preempts if no node has capacity.
     fn choose_node(
         &mut self,
-        board: &mut SearchState,
-        tenant: AllocIx,
+        state: &mut SearchState,
+        alloc: AllocIx,
         is_random: bool,
     ) -> Option<(NodeIx, Vec<AllocIx>)> {
-        let fits = |board: &mut SearchState, site| preemption::fits(board, tenant, site).then(Vec::new);
-        if board[tenant].role == AllocRole::System {
-            let home = board[tenant].source;
-            return Some((home, fits(board, home)?));
+        let fits = |state: &mut SearchState, node| preemption::fits(state, alloc, node).then(Vec::new);
+        if state[alloc].role == AllocRole::System {
+            let source = state[alloc].source;
+            return Some((source, fits(state, source)?));
         }
-        self.best_of_sample(board, tenant, is_random, fits).or_else(|| {
-            let kind = board.group_of(tenant).request.job.kind;
-            let scheduler = board.analysis.cluster().region_info.scheduler?;
-            let may_preempt = self.may_preempt && scheduler.allows_preemption_by(kind);
+        self.best_of_sample(state, alloc, is_random, fits).or_else(|| {
+            let kind = state.job_of(alloc).kind;
+            let scheduler = state.analysis.cluster().region_info.scheduler?;
+            // Forking advances the generator, so it is done either way to keep later choices the same.
             let mut ties = self.random.fork();
-            let evicts = |board: &mut SearchState, site| preemption::choose_victims(board, tenant, site, &mut ties);
-            let (site, victims) = may_preempt.then(|| self.best_of_sample(board, tenant, is_random, evicts))??;
-            let is_enough = board.try_then_undo(|board| {
-                victims.iter().for_each(|victim| board.put(*victim, None));
-                preemption::fits(board, tenant, site)
+            if !self.may_preempt || !scheduler.allows_preemption_by(kind) {
+                return None;
+            }
+            let victims_on = |state: &mut SearchState, node| preemption::choose_victims(state, alloc, node, &mut ties);
+            let (node, victims) = self.best_of_sample(state, alloc, is_random, victims_on)?;
+            let is_enough = state.try_then_undo(|state| {
+                victims.iter().for_each(|victim| state.put(*victim, None));
+                preemption::fits(state, alloc, node)
             });
-            is_enough.then_some((site, victims))
+            is_enough.then_some((node, victims))
         })
     }
 
     /// `victims` returns the allocations that must be preempted on a node, or `None` if the node cannot be used.
     fn best_of_sample(
         &mut self,
-        board: &mut SearchState,
-        tenant: AllocIx,
+        state: &mut SearchState,
+        alloc: AllocIx,
         is_random: bool,
         mut victims: impl FnMut(&mut SearchState, NodeIx) -> Option<Vec<AllocIx>>,
     ) -> Option<(NodeIx, Vec<AllocIx>)> {
-        let scorer = board.scorer(tenant);
+        let scorer = state.scorer(alloc);
         let takes_the_first = is_random && self.should_choose_randomly();
-        let FeasibleNodes { nodes, targeted_count } = cached_feasible_nodes(&mut self.feasible_nodes, board, tenant);
+        let FeasibleNodes { nodes, targeted_count } = cached_feasible_nodes(&mut self.feasible_nodes, state, alloc);
         let size = match (is_random, takes_the_first) {
             (false, _) => nodes.len(),
             (true, false) => scorer.sample_size(*targeted_count),
@@ -162,23 +165,23 @@ impl SchedulerModel {
         };
         let all = nodes.len();
         let mut sample = Vec::new();
-        for place in 0..all {
+        for index in 0..all {
             if is_random {
-                nodes.swap(place, self.random.usize(place..all));
+                nodes.swap(index, self.random.usize(index..all));
             }
             self.nodes_examined += 1;
-            let site = nodes[place];
-            let Some(victims) = victims(board, site) else { continue };
-            let score = board.try_then_undo(|board| {
-                victims.iter().for_each(|victim| board.put(*victim, None));
-                board.score(&scorer, tenant, site)
+            let node = nodes[index];
+            let Some(victims) = victims(state, node) else { continue };
+            let score = state.try_then_undo(|state| {
+                victims.iter().for_each(|victim| state.put(*victim, None));
+                state.score(&scorer, alloc, node)
             });
-            sample.push((score, site, victims));
+            sample.push((score, node, victims));
             if sample.len() == size {
                 break;
             }
         }
-        sample.into_iter().min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, site, victims)| (site, victims))
+        sample.into_iter().min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, node, victims)| (node, victims))
     }
 
     fn should_choose_randomly(&mut self) -> bool {
@@ -188,19 +191,19 @@ impl SchedulerModel {
 
 fn cached_feasible_nodes<'h>(
     known: &'h mut HashMap<usize, FeasibleNodes>,
-    board: &SearchState,
-    tenant: AllocIx,
+    state: &SearchState,
+    alloc: AllocIx,
 ) -> &'h mut FeasibleNodes {
-    let team = board[tenant].group;
-    known.entry(board.feasibility_class(team)).or_insert_with(|| FeasibleNodes {
-        nodes: board.nodes().filter(|site| board.may_host(team, *site)).collect(),
-        targeted_count: board
+    let group = state[alloc].group;
+    known.entry(state.feasibility_class(group)).or_insert_with(|| FeasibleNodes {
+        nodes: state.nodes().filter(|node| state.may_host(group, *node)).collect(),
+        targeted_count: state
             .nodes()
-            .filter(|site| board[*site].schedulable && board.feasibility(team, *site) != Feasibility::NotTargeted)
+            .filter(|node| state[*node].schedulable && state.feasibility(group, *node) != Feasibility::NotTargeted)
             .count(),
     })
 }
 
-fn is_placed_again(board: &SearchState, tenant: AllocIx) -> bool {
-    board.analysis.cluster().is_placed_again(&board[tenant].alloc)
+fn is_placed_again(state: &SearchState, alloc: AllocIx) -> bool {
+    state.analysis.cluster().is_placed_again(&state[alloc].alloc)
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use plimsoll_shared::domain::Goal;
 
-use crate::plan::Obstacle;
-use crate::plan::placement::candidates::{CandidateNodes, FenceChoice, PlacementOdds};
-use crate::plan::placement::destinations::{DestinationPolicy, choose_destination};
+use super::failure::UnclosedGap;
+use crate::plan::obstacle::Obstacle;
 use crate::plan::state::{AllocIx, CandidateMove, GroupIx, NodeIx, SearchState, UndoPoint};
+use crate::plan::stop_first::{self, DestinationPolicy, FencedMove};
 
 pub struct Draft<'a> {
     pub state: SearchState<'a>,
@@ -19,22 +19,10 @@ pub struct Draft<'a> {
     pub budget_exhausted: bool,
     /// The goals that needed more moves than the limit allows.
     pub capped_goals: BTreeSet<Goal>,
+    /// The gaps that the goal `coverage` failed to close. They are kept to explain why.
+    pub unclosed_gaps: Vec<UnclosedGap>,
     /// Why no fence was found for a group's allocations on a node.
     fence_failures: HashMap<(GroupIx, NodeIx), Obstacle>,
-}
-
-/// A move together with the nodes that must be fenced for it.
-#[derive(Clone, Debug)]
-pub struct FencedMove {
-    pub candidate: CandidateMove,
-    pub fence: Vec<NodeIx>,
-    pub odds: PlacementOdds,
-}
-
-impl FencedMove {
-    pub fn new(hop: CandidateMove, FenceChoice { to, fence, odds, .. }: FenceChoice) -> Self {
-        Self { candidate: CandidateMove { to, ..hop }, fence, odds }
-    }
 }
 
 /// A point to which a draft can be rewound: the state's undo point, and the number of moves.
@@ -50,6 +38,7 @@ impl<'a> Draft<'a> {
             budget,
             budget_exhausted: false,
             capped_goals: BTreeSet::new(),
+            unclosed_gaps: Vec::new(),
             fence_failures: HashMap::new(),
         }
     }
@@ -60,21 +49,23 @@ impl<'a> Draft<'a> {
 
     /// Whether the limit allows one more move. If it does not, the goal is recorded as capped.
     pub fn check_move_limit(&mut self, goal: Goal) -> bool {
-        self.capped_goals.extend((self.moves_left() == 0).then_some(goal));
+        if self.moves_left() == 0 {
+            self.capped_goals.insert(goal);
+        }
         self.moves_left() > 0
     }
 
-    pub fn fence_failure(&self, tenant: AllocIx) -> Option<&Obstacle> {
-        self.fence_failures.get(&self.fence_failure_key(tenant))
+    pub fn fence_failure(&self, alloc: AllocIx) -> Option<&Obstacle> {
+        self.fence_failures.get(&self.fence_failure_key(alloc))
     }
 
     /// Why an allocation may not move, or why no fence was found for it.
-    pub fn obstacle(&self, tenant: AllocIx) -> Option<&Obstacle> {
-        self.state[tenant].obstacle.as_ref().or(self.fence_failure(tenant))
+    pub fn obstacle(&self, alloc: AllocIx) -> Option<&Obstacle> {
+        self.state[alloc].obstacle.as_ref().or(self.fence_failure(alloc))
     }
 
-    fn fence_failure_key(&self, tenant: AllocIx) -> (GroupIx, NodeIx) {
-        (self.state[tenant].group, self.state[tenant].source)
+    fn fence_failure_key(&self, alloc: AllocIx) -> (GroupIx, NodeIx) {
+        (self.state[alloc].group, self.state[alloc].source)
     }
 
     pub fn checkpoint(&self) -> Checkpoint {
@@ -82,45 +73,48 @@ impl<'a> Draft<'a> {
     }
 
     /// Undoes the moves made since the checkpoint, and returns them.
-    pub fn rewind(&mut self, Checkpoint(mark, legs): Checkpoint) -> Vec<FencedMove> {
-        self.state.rewind(mark);
-        self.moves.split_off(legs)
+    pub fn rewind(&mut self, Checkpoint(undo_point, move_count): Checkpoint) -> Vec<FencedMove> {
+        self.state.rewind(undo_point);
+        self.moves.split_off(move_count)
     }
 
     /// Runs `search` and undoes its moves. If it succeeded, returns the allocations that it moved.
     pub fn try_then_undo<E>(&mut self, search: impl FnOnce(&mut Self) -> Result<(), E>) -> Result<Vec<AllocIx>, E> {
         let start = self.checkpoint();
         let found = search(self);
-        let legs = self.rewind(start);
-        found.map(|()| legs.into_iter().map(|leg| leg.candidate.alloc).collect())
+        let fenced_moves = self.rewind(start);
+        found.map(|()| fenced_moves.into_iter().map(|fenced| fenced.candidate.alloc).collect())
     }
 
     /// Replaces the moves since `start` with an alternative. If the alternative fails, the moves are restored.
-    pub fn try_alternative(&mut self, start: Checkpoint, other_way: impl FnOnce(&mut Self) -> bool) -> bool {
-        let legs = self.rewind(start);
-        other_way(self) || {
-            self.rewind(start);
-            legs.into_iter().for_each(|leg| self.push(leg));
-            false
+    pub fn try_alternative(&mut self, start: Checkpoint, alternative: impl FnOnce(&mut Self) -> bool) -> bool {
+        let previous_moves = self.rewind(start);
+        if alternative(self) {
+            return true;
         }
+        self.rewind(start);
+        for fenced in previous_moves {
+            self.push(fenced);
+        }
+        false
     }
 
-    pub fn push(&mut self, leg: FencedMove) {
-        self.state.apply(leg.candidate);
-        self.moves.push(leg);
+    pub fn push(&mut self, fenced: FencedMove) {
+        self.state.apply(fenced.candidate);
+        self.moves.push(fenced);
     }
 
     /// Adds all of the moves or none. Each must be permitted and have a fence, and the state must then be `done`.
     pub fn commit(
         &mut self,
-        hops: &[CandidateMove],
-        aim: DestinationPolicy,
+        moves: &[CandidateMove],
+        policy: DestinationPolicy,
         done: impl Fn(&SearchState) -> bool,
     ) -> bool {
         let start = self.checkpoint();
-        let mut hops = hops.to_vec();
-        let made =
-            (0..hops.len()).all(|place| self.try_push(hops[place], &mut hops[place + 1..], aim)) && done(&self.state);
+        let mut moves = moves.to_vec();
+        let made = (0..moves.len()).all(|index| self.try_push(moves[index], &mut moves[index + 1..], policy))
+            && done(&self.state);
         if !made {
             self.rewind(start);
         }
@@ -128,25 +122,25 @@ impl<'a> Draft<'a> {
     }
 
     /// Adds one move if it is permitted and has a fence. This may change the destinations of the `later` moves.
-    fn try_push(&mut self, hop: CandidateMove, later: &mut [CandidateMove], aim: DestinationPolicy) -> bool {
-        if !self.state.permits(hop) {
+    fn try_push(&mut self, mv: CandidateMove, later: &mut [CandidateMove], policy: DestinationPolicy) -> bool {
+        if !self.state.permits(mv) {
             return false;
         }
-        let field = CandidateNodes::of(&self.state, hop.alloc);
-        let steered = choose_destination(&mut self.state, &field, hop, later, aim);
-        if let Some(rerouted) = steered.as_ref().ok().and_then(|route| route.rerouted_moves.get(&route.to)) {
-            later.copy_from_slice(rerouted);
-        }
-        self.push_or_record_failure(hop, steered)
+        let fenced = stop_first::fence_move(&mut self.state, mv, later, policy);
+        self.push_or_record_failure(mv.alloc, fenced)
     }
 
     /// Adds the move if a fence was found for it. Otherwise records why none was found.
-    pub fn push_or_record_failure(&mut self, hop: CandidateMove, steered: Result<FenceChoice, Obstacle>) -> bool {
-        let found = steered.is_ok();
-        match steered {
-            Ok(route) => self.push(FencedMove::new(hop, route)),
-            Err(obstacle) => drop(self.fence_failures.insert(self.fence_failure_key(hop.alloc), obstacle)),
+    pub fn push_or_record_failure(&mut self, alloc: AllocIx, fenced: Result<FencedMove, Obstacle>) -> bool {
+        match fenced {
+            Ok(fenced) => {
+                self.push(fenced);
+                true
+            }
+            Err(obstacle) => {
+                self.fence_failures.insert(self.fence_failure_key(alloc), obstacle);
+                false
+            }
         }
-        found
     }
 }

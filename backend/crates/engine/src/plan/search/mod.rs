@@ -1,7 +1,7 @@
-//! The search for moves.
+//! The draft of a plan, and the searches for moves that several goals share.
 
-pub(crate) mod draft;
-pub(crate) mod order;
-pub(crate) mod relocate;
-pub(crate) mod rounds;
-pub(crate) mod simulate;
+pub mod draft;
+pub mod failure;
+pub mod order;
+pub mod relocate;
+pub mod simulate;

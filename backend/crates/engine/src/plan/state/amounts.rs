@@ -16,6 +16,12 @@ pub struct Amounts(pub [i64; 4]);
 impl Amounts {
     pub const ZERO: Self = Self([0; 4]);
 
+    // The index of each quantity.
+    pub const CPU: usize = 0;
+    pub const MEMORY: usize = 1;
+    pub const DISK: usize = 2;
+    pub const COUNT: usize = 3;
+
     /// The amounts of one allocation of this size.
     pub fn of(Resources { cpu, memory, disk }: Resources) -> Self {
         Self([cpu, memory, disk, 1].map(|amount| amount.clamp(0, MAX_AMOUNT)))
@@ -25,6 +31,14 @@ impl Amounts {
         let Resources { cpu, memory, disk } = node.allocatable();
         let slots = node.max_allocs.and_then(|limit| limit.try_into().ok()).unwrap_or(MAX_AMOUNT);
         Self([cpu, memory, disk, slots].map(|amount| amount.clamp(-MAX_AMOUNT, MAX_AMOUNT)))
+    }
+
+    pub fn cpu(self) -> i64 {
+        self.0[Self::CPU]
+    }
+
+    pub fn memory(self) -> i64 {
+        self.0[Self::MEMORY]
     }
 
     pub fn resources(self) -> Resources {
@@ -37,9 +51,9 @@ impl Amounts {
     }
 
     /// The largest share that these amounts are of any resource in `total`. Resources at zero are ignored.
-    pub fn largest_share_of(self, whole: Self) -> f64 {
-        let parts = self.0.into_iter().zip(whole.0).filter(|(_, whole)| *whole > 0);
-        parts.map(|(part, whole)| part as f64 / whole as f64).fold(0.0, f64::max)
+    pub fn largest_share_of(self, total: Self) -> f64 {
+        let pairs = self.0.into_iter().zip(total.0).filter(|(_, total)| *total > 0);
+        pairs.map(|(amount, total)| amount as f64 / total as f64).fold(0.0, f64::max)
     }
 
     pub fn clamp_to_zero(self) -> Self {
@@ -51,7 +65,7 @@ impl Add for Amounts {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self(from_fn(|part| self.0[part] + other.0[part]))
+        Self(from_fn(|resource| self.0[resource] + other.0[resource]))
     }
 }
 
@@ -59,7 +73,7 @@ impl Sub for Amounts {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self(from_fn(|part| self.0[part] - other.0[part]))
+        Self(from_fn(|resource| self.0[resource] - other.0[resource]))
     }
 }
 

@@ -30,67 +30,72 @@ impl<'a> SearchState<'a> {
 
     /// The placeholders of blocked services that the plan should free capacity for.
     pub fn placeholders_to_unblock(&self) -> impl Iterator<Item = AllocIx> {
-        self.blocked_placeholders.iter().copied().filter(|seat| self.should_unblock(self.group_of(*seat).request.job))
+        self.blocked_placeholders.iter().copied().filter(|placeholder| self.should_unblock(self.job_of(*placeholder)))
     }
 
-    pub(super) fn add_blocked_placeholders(&mut self, team: GroupIx) {
+    pub(super) fn add_blocked_placeholders(&mut self, group_ix: GroupIx) {
         let cluster = self.analysis.cluster();
-        let job = self[team].request.job;
-        let group = self[team].request.group;
-        let Some(home) = self.nodes().next() else { return };
+        let job = self[group_ix].request.job;
+        let group = self[group_ix].request.group;
+        let Some(source) = self.nodes().next() else { return };
         if cluster.suspends_placements(&job.key, &group.name) {
             return;
         }
-        let alloc = Arc::new(self[team].request.new_alloc(self[home].node, Load::EMPTY));
+        let alloc = Arc::new(self[group_ix].request.new_alloc(self[source].node, Load::EMPTY));
         for _ in 0..cluster.unplaced_count(job, group).min(MAX_PLACEHOLDERS_PER_GROUP) {
-            let seat = self.add_alloc(alloc.clone(), team, home, AllocRole::BlockedPlaceholder);
-            self.blocked_placeholders.push(seat);
+            let placeholder = self.add_alloc(alloc.clone(), group_ix, source, AllocRole::BlockedPlaceholder);
+            self.blocked_placeholders.push(placeholder);
         }
     }
 
     /// A placeholder that already fits is about to be placed by Nomad, so no move may take its capacity.
     pub(super) fn reserve_for_blocked_placeholders(&mut self) {
-        let mut seats = std::mem::take(&mut self.blocked_placeholders);
-        seats.sort_by_key(|seat| Reverse(self.group_of(*seat).request.job.priority));
-        let mut full = None;
-        for seat in seats {
-            let team = self[seat].group;
-            let site = self.nodes().take_while(|_| full != Some(team)).find(|site| self.placeholder_fits(seat, *site));
-            let Some(site) = site else {
-                full = Some(team);
-                self.blocked_placeholders.push(seat);
+        let mut placeholders = std::mem::take(&mut self.blocked_placeholders);
+        placeholders.sort_by_key(|placeholder| Reverse(self.job_of(*placeholder).priority));
+        let mut unplaceable_group = None;
+        for placeholder in placeholders {
+            let group = self[placeholder].group;
+            let node = self
+                .nodes()
+                .take_while(|_| unplaceable_group != Some(group))
+                .find(|node| self.placeholder_fits(placeholder, *node));
+            let Some(node) = node else {
+                unplaceable_group = Some(group);
+                self.blocked_placeholders.push(placeholder);
                 continue;
             };
-            self.put(seat, Some(site));
-            self.nodes[site.index()].held_for_placeholders = self[site].held_for_placeholders + self[seat].size;
+            self.put(placeholder, Some(node));
+            self.nodes[node.index()].held_for_placeholders = self[node].held_for_placeholders + self[placeholder].size;
         }
     }
 
     /// Places the blocked placeholders that now fit on the node, and counts those that the plan should unblock. If the
     /// node is missing a system job, its capacity is kept for that job.
-    pub(super) fn place_blocked_placeholders(&mut self, site: NodeIx) -> i64 {
-        let mut admitted = 0;
-        for place in 0..self.blocked_placeholders.len() {
-            let seat = self.blocked_placeholders[place];
-            if self[seat].location.is_none() && !self.has_gap(site) && self.placeholder_fits(seat, site) {
-                self.put(seat, Some(site));
-                admitted += i64::from(self.should_unblock(self.group_of(seat).request.job));
+    pub(super) fn place_blocked_placeholders(&mut self, node: NodeIx) -> i64 {
+        let mut placed = 0;
+        for index in 0..self.blocked_placeholders.len() {
+            let placeholder = self.blocked_placeholders[index];
+            if self[placeholder].location.is_none() && !self.has_gap(node) && self.placeholder_fits(placeholder, node) {
+                self.put(placeholder, Some(node));
+                placed += i64::from(self.should_unblock(self.job_of(placeholder)));
             }
         }
-        admitted
+        placed
     }
 
-    fn placeholder_fits(&self, seat: AllocIx, site: NodeIx) -> bool {
-        self.may_host(self[seat].group, site) && self.has_capacity(seat, site) && !self.breaks_distinct(seat, site)
+    fn placeholder_fits(&self, placeholder: AllocIx, node: NodeIx) -> bool {
+        self.may_host(self[placeholder].group, node)
+            && self.has_capacity(placeholder, node)
+            && !self.breaks_distinct(placeholder, node)
     }
 
     /// Whether the placeholder would fit if all service and batch allocations of other groups left the node.
-    pub fn fits_if_others_leave(&self, seat: AllocIx, site: NodeIx) -> bool {
-        let team = self[seat].group;
-        let ask = &self.group_of(seat).request;
-        let load = || self.load(site, |tenant| tenant.role != AllocRole::ServiceOrBatch || tenant.group == team);
-        self.may_host(team, site)
-            && !self.breaks_distinct(seat, site)
-            && ask.load_reasons(self[site].node, &load()).is_empty()
+    pub fn fits_if_others_leave(&self, placeholder: AllocIx, node: NodeIx) -> bool {
+        let group = self[placeholder].group;
+        let request = &self.group_of(placeholder).request;
+        let load = || self.load(node, |alloc| alloc.role != AllocRole::ServiceOrBatch || alloc.group == group);
+        self.may_host(group, node)
+            && !self.breaks_distinct(placeholder, node)
+            && request.load_reasons(self[node].node, &load()).is_empty()
     }
 }

@@ -13,13 +13,14 @@ use plimsoll_cluster::model::{Alloc, Cluster, Group, Job, JobKind, Node};
 use plimsoll_shared::domain::{CoverageState, Goal};
 use plimsoll_shared::ids::{JobKey, NodeId};
 
+use super::move_rules::MoveRules;
 use super::{
-    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, DistinctLimit, FeasibilityCache, GroupIx, GroupState,
-    LoadRanges, NodeIx, NodePartition, NodeState, SearchState, SpreadTarget,
+    AffinityCache, AllocIx, AllocRole, AllocState, Amounts, DistinctLimit, FeasibilityCache, GoalRules, GroupIx,
+    GroupState, LoadRanges, NodeIx, NodePartition, NodeState, SearchState, SpreadTarget,
 };
-use crate::plan::PlanOptions;
-use crate::plan::fence_rules::FenceRules;
-use crate::plan::obstacle::{MoveRules, opts_out};
+use crate::plan::method::MethodRules;
+use crate::plan::obstacle::opts_out;
+use crate::plan::options::PlanOptions;
 
 /// A node with this many free dynamic ports cannot run out of them within one plan.
 const MIN_FREE_DYNAMIC_PORTS: usize = 1_000;
@@ -38,17 +39,24 @@ struct BuildCache<'a> {
 type GroupAllocs<'a> = Vec<(&'a Arc<Alloc>, NodeIx)>;
 
 impl<'a> SearchState<'a> {
-    pub fn new(analysis: &'a Analysis, options: &'a PlanOptions) -> Self {
+    pub fn new(
+        analysis: &'a Analysis,
+        options: &'a PlanOptions,
+        goal_rules: [GoalRules; Goal::ALL.len()],
+        method: Box<dyn MethodRules + 'a>,
+    ) -> Self {
         let cluster = analysis.cluster();
         let nodes = cluster.nodes.values().sorted_by_key(|node| &node.name);
-        let may_preempt = |job: &Job| cluster.region_info.scheduler.is_some_and(|it| it.allows_preemption_by(job.kind));
-        let mut board = Self {
+        let may_preempt =
+            |job: &Job| cluster.region_info.scheduler.is_some_and(|scheduler| scheduler.allows_preemption_by(job.kind));
+        let mut state = Self {
             analysis,
             options,
             objective: options.objective(cluster),
             load_ranges: LoadRanges::default(),
             assume_consent: false,
-            fence_rules: FenceRules::of(analysis),
+            goal_rules,
+            method,
             preempting_jobs: cluster.blocked_jobs().filter(|job| may_preempt(job)).collect(),
             blocked_placeholders: Vec::new(),
             nodes: nodes.map(|node| NodeState::new(analysis, options, node)).collect(),
@@ -56,82 +64,79 @@ impl<'a> SearchState<'a> {
             allocs: Vec::new(),
             undo_log: Vec::new(),
         };
-        let sites = board.nodes().map(|site| (&board[site].node.id, site)).collect();
-        let mut shared =
-            BuildCache { nodes: sites, blocked_jobs: board.blocked_jobs_to_model(), ..BuildCache::default() };
+        let node_ixs = state.nodes().map(|node_ix| (&state[node_ix].node.id, node_ix)).collect();
+        let mut cache =
+            BuildCache { nodes: node_ixs, blocked_jobs: state.blocked_jobs_to_model(), ..BuildCache::default() };
         for job in cluster.jobs.values() {
-            board.add_job(job, &mut shared);
+            state.add_job(job, &mut cache);
         }
-        for site in board.nodes() {
-            board.reserve_for_system_placeholders(site);
+        for node_ix in state.nodes() {
+            state.reserve_for_system_placeholders(node_ix);
         }
-        board.reserve_for_blocked_placeholders();
-        for team in board.groups() {
-            board.find_preferred_nodes(team);
+        state.reserve_for_blocked_placeholders();
+        for group in state.groups() {
+            state.find_preferred_nodes(group);
         }
-        if board.has_goal(Goal::Balance) {
-            board.load_ranges = LoadRanges::new(&board);
+        if state.has_goal(Goal::Balance) {
+            state.load_ranges = LoadRanges::new(&state);
         }
-        board.undo_log.clear();
-        board
+        state.undo_log.clear();
+        state
     }
 
-    fn add_job(&mut self, job: &'a Job, shared: &mut BuildCache<'a>) {
+    fn add_job(&mut self, job: &'a Job, cache: &mut BuildCache<'a>) {
         let allocs = self.analysis.cluster().allocs_of(&job.key).filter(|alloc| alloc.holds_resources());
-        let mut allocs = allocs.filter_map(|alloc| Some((alloc, *shared.nodes.get(&alloc.node)?))).collect_vec();
-        allocs.sort_by_cached_key(|(alloc, site)| (alloc.index(), *site));
+        let mut allocs = allocs.filter_map(|alloc| Some((alloc, *cache.nodes.get(&alloc.node)?))).collect_vec();
+        allocs.sort_by_cached_key(|(alloc, node)| (alloc.index(), *node));
         let groups = if job.stopped { &[][..] } else { &job.groups };
-        let of_groups = groups.iter().map(|group| {
-            let copies = allocs.extract_if(.., |(alloc, _)| alloc.desired_run && alloc.group == group.name).collect();
-            split_by_replacement_version(self.analysis.cluster(), job, group, copies)
+        let versions_by_group = groups.iter().map(|group| {
+            let members = allocs.extract_if(.., |(alloc, _)| alloc.desired_run && alloc.group == group.name).collect();
+            split_by_replacement_version(self.analysis.cluster(), job, group, members)
         });
-        let of_groups = of_groups.collect_vec();
-        let next = |board: &Self, teams: usize| board.groups.len() as u32..(board.groups.len() + teams) as u32;
-        let family = next(self, of_groups.iter().map(Vec::len).sum());
-        for of_group in of_groups {
-            let versions = next(self, of_group.len());
-            for (job, group, copies) in of_group {
-                let team = GroupState {
-                    job_groups: family.clone(),
+        let versions_by_group = versions_by_group.collect_vec();
+        let next_indexes = |state: &Self, count: usize| state.groups.len() as u32..(state.groups.len() + count) as u32;
+        let job_groups = next_indexes(self, versions_by_group.iter().map(Vec::len).sum());
+        for group_versions in versions_by_group {
+            let versions = next_indexes(self, group_versions.len());
+            for (job, group, members) in group_versions {
+                let group_state = GroupState {
+                    job_groups: job_groups.clone(),
                     versions: versions.clone(),
-                    ..self.new_group_state(job, group, shared)
+                    ..self.new_group_state(job, group, cache)
                 };
-                self.add_group(team, &copies, shared);
+                self.add_group(group_state, &members, cache);
             }
         }
-        for (alloc, site) in allocs {
-            self.nodes[site.index()].untracked.push(alloc);
+        // What is left is stopping, or belongs to no group of a running job.
+        for (alloc, node) in allocs {
+            self.nodes[node.index()].untracked.push(alloc);
         }
     }
 
-    fn new_group_state(&self, job: &'a Job, group: &'a Group, shared: &mut BuildCache<'a>) -> GroupState<'a> {
+    fn new_group_state(&self, job: &'a Job, group: &'a Group, cache: &mut BuildCache<'a>) -> GroupState<'a> {
         let request = PlacementRequest::new(self.analysis.cluster(), job, group);
-        let distinct_limits = request.distinct_rules().filter_map(|separation| {
-            let property = match separation.kind {
+        let distinct_limits = request.distinct_rules().filter_map(|distinct| {
+            let property = match distinct.kind {
                 DistinctKind::Hosts => None,
-                DistinctKind::Property(limit) => Some((self.partition(&separation.rule.left, shared), limit?)),
+                DistinctKind::Property(limit) => Some((self.partition(&distinct.rule.left, cache), limit?)),
             };
-            Some(DistinctLimit { job_level: separation.group.is_none(), property })
+            Some(DistinctLimit { job_level: distinct.group.is_none(), property })
         });
         let distinct_limits = distinct_limits.collect();
-        let suits = shared.feasibility.entry(FeasibilityCache::cache_key(job, group));
+        let node_count = self.nodes.len();
+        let feasibility = cache.feasibility.entry(FeasibilityCache::cache_key(job, group));
+        let feasibility = feasibility.or_insert_with(|| Rc::new(FeasibilityCache::new(node_count))).clone();
+        let affinities = AffinityCache::cache_key(group)
+            .map(|key| cache.affinities.entry(key).or_insert_with(|| Rc::new(AffinityCache::new(node_count))).clone());
+        let example = self.nodes.first().map(|node| request.new_alloc(node.node, Load::EMPTY));
         let tasks = || group.tasks.iter();
         GroupState {
-            size: self
-                .nodes
-                .first()
-                .map_or(Amounts::ZERO, |site| Amounts::of(request.new_alloc(site.node, Load::EMPTY).size)),
+            size: example.map_or(Amounts::ZERO, |alloc| Amounts::of(alloc.size)),
             allocs: 0..0,
             job_groups: 0..0,
-            feasibility: suits.or_insert_with(|| Rc::new(FeasibilityCache::new(self.nodes.len()))).clone(),
             versions: 0..0,
-            affinities: AffinityCache::cache_key(group).map(|signature| {
-                shared
-                    .affinities
-                    .entry(signature)
-                    .or_insert_with(|| Rc::new(AffinityCache::new(self.nodes.len())))
-                    .clone()
-            }),
+            feasibility,
+            affinities,
             distinct_limits,
             spread_targets: Vec::new(),
             consents: Vec::new(),
@@ -144,54 +149,54 @@ impl<'a> SearchState<'a> {
         }
     }
 
-    fn add_group(&mut self, team: GroupState<'a>, copies: &[(&Arc<Alloc>, NodeIx)], shared: &mut BuildCache<'a>) {
+    fn add_group(&mut self, group_state: GroupState<'a>, allocs: &[(&Arc<Alloc>, NodeIx)], cache: &mut BuildCache<'a>) {
         let id = GroupIx(self.groups.len() as u32);
         let first = self.allocs.len() as u32;
-        let job = team.request.job;
-        let group = team.request.group;
-        let mobility = MoveRules::of(self.analysis.cluster(), job, group, self.options);
-        self.groups.push(GroupState { consents: mobility.consents.clone(), ..team });
+        let job = group_state.request.job;
+        let group = group_state.request.group;
+        let rules = MoveRules::of(self.analysis.cluster(), job, group, self.options);
+        self.groups.push(GroupState { consents: rules.consents.clone(), ..group_state });
         let spreads = group.spreads.iter().filter(|_| job.kind == JobKind::Service);
-        let quotas = spreads.map(|spread| {
-            let hosts = self.nodes().filter(|site| self.may_host(id, *site));
-            SpreadTarget::new(spread, self.partition(&spread.attribute, shared), copies.len(), hosts)
+        let targets = spreads.map(|spread| {
+            let hosts = self.nodes().filter(|node| self.may_host(id, *node));
+            SpreadTarget::new(spread, self.partition(&spread.attribute, cache), allocs.len(), hosts)
         });
-        self.groups[id.index()].spread_targets = quotas.collect();
+        self.groups[id.index()].spread_targets = targets.collect();
 
         let role = if job.kind.is_per_node() { AllocRole::System } else { AllocRole::ServiceOrBatch };
-        for &(alloc, home) in copies {
-            let obstacle = mobility.obstacle(alloc, self[home].node, &self.fence_rules);
+        for &(alloc, source) in allocs {
+            let obstacle = rules.obstacle(alloc, self[source].node, &*self.method);
             let size = Amounts::of(alloc.size);
-            self.nodes[home.index()].used = self[home].used - size;
-            self.nodes[home.index()].non_system_count -= 1;
-            let tenant = self.add_alloc(alloc.clone(), id, home, role);
-            self.allocs[tenant.index()].obstacle = obstacle;
-            self.set_location(tenant, Some(home), size);
+            // The node has counted the allocation as untracked so far, and `set_location` counts it again.
+            self.nodes[source.index()].used = self[source].used - size;
+            self.nodes[source.index()].non_system_count -= 1;
+            let alloc_ix = self.add_alloc(alloc.clone(), id, source, role);
+            self.allocs[alloc_ix.index()].obstacle = obstacle;
+            self.set_location(alloc_ix, Some(source), size);
         }
-        self.add_system_placeholders(id, shared);
-        if shared.blocked_jobs.contains(&job.key) {
+        self.add_system_placeholders(id, cache);
+        if cache.blocked_jobs.contains(&job.key) {
             self.add_blocked_placeholders(id);
         }
         self.groups[id.index()].allocs = first..self.allocs.len() as u32;
     }
 
-    fn add_system_placeholders(&mut self, team: GroupIx, shared: &BuildCache) {
-        let job = self[team].request.job;
-        let group = self[team].request.group;
+    fn add_system_placeholders(&mut self, group_ix: GroupIx, cache: &BuildCache) {
+        let job = self[group_ix].request.job;
+        let group = self[group_ix].request.group;
         let Some(coverage) = self.analysis.coverage(&job.key).filter(|_| job.kind == JobKind::System) else { return };
         let gaps = coverage.nodes(CoverageState::Missing).iter().filter(|(_, verdict)| verdict.needs_capacity());
         let gaps = gaps.filter(|(_, verdict)| verdict.unplaced_groups().contains(group.name.as_str()));
-        for (home, verdict) in
-            gaps.filter_map(|(node, verdict)| Some((*shared.nodes.get(node)?, verdict))).sorted_by_key(|gap| gap.0)
-        {
-            let alloc = Arc::new(self[team].request.new_alloc(self[home].node, Load::EMPTY));
+        let gaps = gaps.filter_map(|(node, verdict)| Some((*cache.nodes.get(node)?, verdict)));
+        for (source, verdict) in gaps.sorted_by_key(|(node, _)| *node) {
+            let alloc = Arc::new(self[group_ix].request.new_alloc(self[source].node, Load::EMPTY));
             let role = if verdict.is_blocked_by_capacity() {
                 AllocRole::GapPlaceholder
             } else {
                 AllocRole::ReservedPlaceholder
             };
-            let seat = self.add_alloc(alloc, team, home, role);
-            self.nodes[home.index()].placeholders.push(seat);
+            let placeholder = self.add_alloc(alloc, group_ix, source, role);
+            self.nodes[source.index()].placeholders.push(placeholder);
         }
     }
 
@@ -212,21 +217,25 @@ impl<'a> SearchState<'a> {
     }
 
     /// A placeholder that already fits needs no move, and no move may take its capacity.
-    fn reserve_for_system_placeholders(&mut self, site: NodeIx) {
-        let mut seats = self[site].placeholders.clone();
-        let used = self[site].used;
-        seats.sort_by_key(|seat| Reverse((self.group_of(*seat).request.job.priority, self.group_of(*seat).in_scope)));
-        self.nodes[site.index()].placeholders = seats.clone();
-        self.place_system_placeholders(site);
-        self.nodes[site.index()].held_for_placeholders = self[site].used - used;
-        for seat in seats.into_iter().filter(|seat| self[*seat].location.is_some()).collect_vec() {
-            self.allocs[seat.index()].role = AllocRole::ReservedPlaceholder;
+    fn reserve_for_system_placeholders(&mut self, node: NodeIx) {
+        let mut placeholders = self[node].placeholders.clone();
+        let used = self[node].used;
+        placeholders.sort_by_key(|placeholder| {
+            Reverse((self.job_of(*placeholder).priority, self.group_of(*placeholder).in_scope))
+        });
+        self.nodes[node.index()].placeholders = placeholders.clone();
+        self.place_system_placeholders(node);
+        self.nodes[node.index()].held_for_placeholders = self[node].used - used;
+        for placeholder in placeholders {
+            if self[placeholder].location.is_some() {
+                self.allocs[placeholder.index()].role = AllocRole::ReservedPlaceholder;
+            }
         }
     }
 
-    fn partition(&self, target: &'a str, shared: &mut BuildCache<'a>) -> Rc<NodePartition> {
-        let partition = || Rc::new(NodePartition::new(target, self.nodes.iter().map(|site| site.node)));
-        shared.partitions.entry(target).or_insert_with(partition).clone()
+    fn partition(&self, target: &'a str, cache: &mut BuildCache<'a>) -> Rc<NodePartition> {
+        let partition = || Rc::new(NodePartition::new(target, self.nodes.iter().map(|node| node.node)));
+        cache.partitions.entry(target).or_insert_with(partition).clone()
     }
 }
 
@@ -236,18 +245,18 @@ fn split_by_replacement_version<'a>(
     cluster: &'a Cluster,
     newest: &'a Job,
     group: &'a Group,
-    copies: GroupAllocs<'a>,
+    allocs: GroupAllocs<'a>,
 ) -> Vec<(&'a Job, &'a Group, GroupAllocs<'a>)> {
     if !cluster.awaits_promotion(newest, &group.name) {
-        return vec![(newest, group, copies)];
+        return vec![(newest, group, allocs)];
     }
     let mut versions = vec![(newest, group, Vec::new())];
-    for copy @ (alloc, _) in copies {
+    for member @ (alloc, _) in allocs {
         let replacement = cluster.replacement_job(alloc).and_then(|job| Some((job, job.group(&alloc.group)?)));
         let (job, group) = replacement.unwrap_or((newest, group));
         match versions.iter_mut().find(|(known, ..)| known.version == job.version) {
-            Some((.., copies)) => copies.push(copy),
-            None => versions.push((job, group, vec![copy])),
+            Some((.., allocs)) => allocs.push(member),
+            None => versions.push((job, group, vec![member])),
         }
     }
     versions
@@ -257,8 +266,9 @@ impl<'a> NodeState<'a> {
     /// At first, everything on the node counts as untracked. `add_group` then takes over each group's allocations.
     fn new(analysis: &'a Analysis, options: &PlanOptions, node: &'a Node) -> Self {
         let load = analysis.load(&node.id);
-        let sizes =
-            |wanted| load.allocs().filter(move |alloc| alloc.desired_run == wanted).map(|a| Amounts::of(a.size));
+        let sizes = |desired_run| {
+            load.allocs().filter(move |alloc| alloc.desired_run == desired_run).map(|alloc| Amounts::of(alloc.size))
+        };
         let reserved = node.addresses.iter().flat_map(|address| &address.reserved_ports).map(|range| range.len());
         let taken = load.allocs().map(|alloc| alloc.ports.len()).chain(reserved).sum::<usize>();
         let schedulable = analysis.cluster().scheduling_status(node).is_schedulable();
@@ -274,10 +284,10 @@ impl<'a> NodeState<'a> {
             placeholders: Vec::new(),
             non_system_count: sizes(true).count(),
             schedulable,
-            is_destination: schedulable && node.is_in(&scope) && !opts_out(&node.meta),
-            in_scope: node.is_in(&scope) && scope.includes_node_name(&node.name),
+            is_destination: schedulable && node.is_in(scope) && !opts_out(&node.meta),
+            in_scope: node.is_in(scope) && scope.includes_node_name(&node.name),
             needs_full_fit: node.dynamic_ports.len() < taken + MIN_FREE_DYNAMIC_PORTS || has_collisions(node, load),
-            fence_obstacle: OnceCell::new(),
+            exclusion_obstacle: OnceCell::new(),
         }
     }
 }

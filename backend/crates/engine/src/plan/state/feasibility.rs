@@ -27,51 +27,51 @@ pub enum Feasibility {
 pub struct FeasibilityCache(Box<[Cell<Option<Feasibility>>]>);
 
 impl FeasibilityCache {
-    pub fn new(sites: usize) -> Self {
-        Self(vec![Cell::new(None); sites].into())
+    pub fn new(nodes: usize) -> Self {
+        Self(vec![Cell::new(None); nodes].into())
     }
 
     /// Serializes everything that [`check_feasibility`] reads from a job.
     pub fn cache_key(job: &Job, group: &Group) -> String {
         let tasks = group.tasks.iter().map(|task| (&task.driver, &task.constraints, &task.devices)).collect_vec();
-        let asked =
+        let requirements =
             (&job.datacenters, &job.pool, &job.constraints, &group.constraints, &group.network, &group.features);
-        serde_json::to_string(&(asked, tasks)).unwrap_or_default()
+        serde_json::to_string(&(requirements, tasks)).unwrap_or_default()
     }
 }
 
 impl SearchState<'_> {
-    pub fn feasibility(&self, team: GroupIx, site: NodeIx) -> Feasibility {
-        let known = &self[team].feasibility.0[site.index()];
-        let suit = known.get().unwrap_or_else(|| check_feasibility(&self[team].request, self[site].node));
-        known.set(Some(suit));
-        suit
+    pub fn feasibility(&self, group: GroupIx, node: NodeIx) -> Feasibility {
+        let known = &self[group].feasibility.0[node.index()];
+        let feasibility = known.get().unwrap_or_else(|| check_feasibility(&self[group].request, self[node].node));
+        known.set(Some(feasibility));
+        feasibility
     }
 
     /// Whether Nomad could place an allocation of the group on the node, given enough capacity.
-    pub fn may_host(&self, team: GroupIx, site: NodeIx) -> bool {
-        self[site].schedulable && self.feasibility(team, site) == Feasibility::Feasible
+    pub fn may_host(&self, group: GroupIx, node: NodeIx) -> bool {
+        self[node].schedulable && self.feasibility(group, node) == Feasibility::Feasible
     }
 
     /// A number that is equal for groups with the same requirements, which are feasible on the same nodes.
-    pub fn feasibility_class(&self, team: GroupIx) -> usize {
-        Rc::as_ptr(&self[team].feasibility).addr()
+    pub fn feasibility_class(&self, group: GroupIx) -> usize {
+        Rc::as_ptr(&self[group].feasibility).addr()
     }
 }
 
-fn check_feasibility(ask: &PlacementRequest, node: &Node) -> Feasibility {
-    let suits = ask.filter_reasons(node).into_iter().map(|reason| match reason {
+fn check_feasibility(request: &PlacementRequest, node: &Node) -> Feasibility {
+    let results = request.filter_reasons(node).into_iter().map(|reason| match reason {
         Reason::Datacenter { .. } | Reason::NodePool { .. } => Feasibility::NotTargeted,
         Reason::Constraint(_) | Reason::Implied(..) => Feasibility::ConstraintFails,
         Reason::Unknown(_) => Feasibility::Unknown,
         _ => Feasibility::MissingCapability,
     });
-    let unjudged = ask.distinct_rules().any(|separation| match separation.kind {
+    let is_unknown = request.distinct_rules().any(|distinct| match distinct.kind {
         DistinctKind::Hosts => false,
         DistinctKind::Property(limit) => {
-            limit.is_none() || Target::parse(&separation.rule.left).resolve(node) == Some(REDACTED)
+            limit.is_none() || Target::parse(&distinct.rule.left).resolve(node) == Some(REDACTED)
         }
     });
-    let doubt = (unjudged || ask.group.has(GroupFeature::Numa)).then_some(Feasibility::Unknown);
-    suits.chain(doubt).max().unwrap_or(Feasibility::Feasible)
+    let unknown = (is_unknown || request.group.has(GroupFeature::Numa)).then_some(Feasibility::Unknown);
+    results.chain(unknown).max().unwrap_or(Feasibility::Feasible)
 }

@@ -23,9 +23,13 @@ pub struct Gain([i64; Goal::ALL.len()]);
 impl Gain {
     pub const ZERO: Self = Self([0; Goal::ALL.len()]);
 
+    pub fn from_fn(gain_for: impl FnMut(Goal) -> i64) -> Self {
+        Self(Goal::ALL.map(gain_for))
+    }
+
     /// Whether this gain is at least as high as `other` for every goal.
     pub fn is_at_least(self, other: Self) -> bool {
-        self.0.iter().zip(other.0).all(|(ours, theirs)| *ours >= theirs)
+        self.0.iter().zip(other.0).all(|(gain, other)| *gain >= other)
     }
 }
 
@@ -66,89 +70,66 @@ impl Sum for Gain {
 }
 
 impl SearchState<'_> {
-    /// The gain of one move, without the placeholders that then fit. Stacking and job preferences count even if they
-    /// are not goals, so that the least harmful of otherwise equal moves wins.
-    pub fn move_gain(&self, tenant: AllocIx, to: NodeIx) -> Gain {
-        let mut gain = Gain::ZERO;
-        let Some(from) = self[tenant].location.filter(|from| *from != to) else { return gain };
-        gain[Goal::Stacking] = self.stacking_gains(tenant, from, to).sum();
-        gain[Goal::Drift] = match self.has_goal(Goal::Drift) && self.fixes_drift(tenant, to) {
-            true => 1,
-            false => -i64::from(self.violates_preferences(tenant, to)),
-        };
-        gain[Goal::Balance] = self.balance_gain(tenant, to);
-        if self.has_goal(Goal::Pack) {
-            gain[Goal::Pack] = i64::from(self[from].non_system_count == 1) - i64::from(!self[to].stays_in_use());
-        }
-        gain
-    }
-
     /// Keeps only the part of a gain that is for goals the operator chose.
     pub fn for_chosen_goals(&self, gain: Gain) -> Gain {
-        Gain(Goal::ALL.map(|goal| if self.has_goal(goal) { gain[goal] } else { 0 }))
+        Gain::from_fn(|goal| if self.has_goal(goal) { gain[goal] } else { 0 })
+    }
+
+    /// How many fewer pairs of the group's allocations share a node after a move.
+    pub fn separated_pairs(&self, alloc: AllocIx, from: NodeIx, to: NodeIx) -> i64 {
+        let group = self[alloc].group;
+        self[from].count_of(group) as i64 - 1 - self[to].count_of(group) as i64
     }
 
     /// Yields the number of stacked pairs that a move separates, and then its gain for each `spread`.
-    pub fn stacking_gains(&self, tenant: AllocIx, from: NodeIx, to: NodeIx) -> impl Iterator<Item = i64> {
-        let team = self[tenant].group;
-        let pairs = self[from].count_of(team) as i64 - 1 - self[to].count_of(team) as i64;
-        std::iter::once(pairs).chain(self[team].spread_targets.iter().map(move |quota| quota.gain(from, to)))
+    pub fn stacking_gains(&self, alloc: AllocIx, from: NodeIx, to: NodeIx) -> impl Iterator<Item = i64> {
+        let spreads = self.group_of(alloc).spread_targets.iter().map(move |target| target.gain(from, to));
+        std::iter::once(self.separated_pairs(alloc, from, to)).chain(spreads)
     }
 
     /// Whether Nomad would no longer place this service allocation where it is.
-    pub fn has_drifted(&self, tenant: AllocIx) -> bool {
-        self.breaks_constraints(tenant) || (self[tenant].has_preferred_node && self[tenant].is_on_source())
+    pub fn has_drifted(&self, alloc: AllocIx) -> bool {
+        self.breaks_constraints(alloc) || (self[alloc].has_preferred_node && self[alloc].is_on_source())
     }
 
-    pub fn breaks_constraints(&self, tenant: AllocIx) -> bool {
-        let AllocState { group, source, role, .. } = self[tenant];
+    pub fn breaks_constraints(&self, alloc: AllocIx) -> bool {
+        let AllocState { group, source, role, .. } = self[alloc];
         role == AllocRole::ServiceOrBatch
-            && self[tenant].is_on_source()
+            && self[alloc].is_on_source()
             && self[group].request.job.kind == JobKind::Service
-            && self.runs_current_version(tenant)
-            && (self.feasibility(group, source) >= Feasibility::ConstraintFails || self.breaks_distinct(tenant, source))
+            && self.runs_current_version(alloc)
+            && (self.feasibility(group, source) >= Feasibility::ConstraintFails || self.breaks_distinct(alloc, source))
     }
 
-    pub fn fixes_drift(&self, tenant: AllocIx, to: NodeIx) -> bool {
-        self.breaks_constraints(tenant) || self.is_clearly_preferred(tenant, to)
+    pub fn drifted_allocs_in_scope(&self) -> impl Iterator<Item = AllocIx> {
+        let allocs = self.service_groups().flat_map(|group| self[group].allocs());
+        allocs.filter(|alloc| self.source_of(*alloc).in_scope && self.has_drifted(*alloc))
     }
 
     /// Whether the allocation runs the job version that its group's rules were read from.
-    pub fn runs_current_version(&self, tenant: AllocIx) -> bool {
-        self[tenant].alloc.job_version == Some(self.group_of(tenant).request.job.version)
+    pub fn runs_current_version(&self, alloc: AllocIx) -> bool {
+        self[alloc].alloc.job_version == Some(self.job_of(alloc).version)
     }
 
-    pub fn imbalance(&self, site: NodeIx) -> i64 {
-        self.load_ranges.of(site).map_or(0, |band| band.imbalance(self[site].used))
+    /// How far a node's load is outside its balanced range. It is zero if `balance` is not one of the goals.
+    pub fn imbalance(&self, node: NodeIx) -> i64 {
+        self.load_ranges.of(node).map_or(0, |range| range.imbalance(self[node].used))
     }
 
     /// How much a node's imbalance drops when `change` is added to its load.
-    pub fn balance_gain_at(&self, site: NodeIx, change: Amounts) -> i64 {
+    pub fn balance_gain_at(&self, node: NodeIx, change: Amounts) -> i64 {
         self.load_ranges
-            .of(site)
-            .map_or(0, |band| band.imbalance(self[site].used) - band.imbalance(self[site].used + change))
+            .of(node)
+            .map_or(0, |range| range.imbalance(self[node].used) - range.imbalance(self[node].used + change))
     }
 
     /// How much the imbalance of an allocation's node drops when the allocation leaves.
-    pub fn balance_gain_at_source(&self, tenant: AllocIx) -> i64 {
-        self[tenant].location.map_or(0, |site| self.balance_gain_at(site, Amounts::ZERO - self[tenant].size))
+    pub fn balance_gain_at_source(&self, alloc: AllocIx) -> i64 {
+        self[alloc].location.map_or(0, |node| self.balance_gain_at(node, Amounts::ZERO - self[alloc].size))
     }
 
     /// How much the imbalance drops at both ends of a move together.
-    pub fn balance_gain(&self, tenant: AllocIx, to: NodeIx) -> i64 {
-        self.balance_gain_at_source(tenant) + self.balance_gain_at(to, self[tenant].size)
-    }
-
-    /// Whether the move brings its two nodes, taken together, closer to their average. They need not end up balanced.
-    pub fn moves_towards_average(&self, tenant: AllocIx, to: NodeIx) -> bool {
-        let closer = |site: NodeIx, change: Amounts| {
-            let band = self.load_ranges.of(site)?;
-            let square = |used| band.deviation(used).iter().map(|part| part * part).sum::<f64>();
-            Some((band.set_index, square(self[site].used) - square(self[site].used + change)))
-        };
-        let from = self[tenant].source;
-        let size = self[tenant].size;
-        let both = closer(from, Amounts::ZERO - size).zip(closer(to, size));
-        both.is_some_and(|((ours, left), (theirs, reached))| ours == theirs && left + reached > 0.0)
+    pub fn balance_gain(&self, alloc: AllocIx, to: NodeIx) -> i64 {
+        self.balance_gain_at_source(alloc) + self.balance_gain_at(to, self[alloc].size)
     }
 }

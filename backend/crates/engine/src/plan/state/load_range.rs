@@ -35,7 +35,9 @@ impl LoadRange {
     /// How far a load is outside the range. Being outside at all costs one percentage point, so the last step into
     /// the range is worth a move however small it is.
     pub fn imbalance(&self, used: Amounts) -> i64 {
-        let beyond = |part: usize| (self.low[part] - used.0[part]).max(used.0[part] - self.high[part]).max(0);
+        let beyond = |resource: usize| {
+            (self.low[resource] - used.0[resource]).max(used.0[resource] - self.high[resource]).max(0)
+        };
         match [beyond(0), beyond(1)] {
             [0, 0] => 0,
             [cpu, memory] => {
@@ -47,95 +49,102 @@ impl LoadRange {
 
     /// The difference from the average load, as a share of what the node can allocate.
     pub fn deviation(&self, used: Amounts) -> [f64; 2] {
-        from_fn(|part| used.0[part] as f64 * self.inverse_capacity[part] - self.mean[part])
+        from_fn(|resource| used.0[resource] as f64 * self.inverse_capacity[resource] - self.mean[resource])
+    }
+
+    pub fn squared_deviation(&self, used: Amounts) -> f64 {
+        let [cpu, memory] = self.deviation(used);
+        cpu * cpu + memory * memory
     }
 
     pub fn is_above(&self, used: Amounts) -> bool {
-        (0..2).any(|part| used.0[part] > self.high[part])
+        (0..2).any(|resource| used.0[resource] > self.high[resource])
     }
 
     pub fn is_below(&self, used: Amounts) -> bool {
-        (0..2).any(|part| used.0[part] < self.low[part])
+        (0..2).any(|resource| used.0[resource] < self.low[resource])
     }
 }
 
 impl LoadRanges {
-    pub fn new(board: &SearchState) -> Self {
-        Self::from_loads(board, find_comparable_sets(board), |site| board[site].used)
+    pub fn new(state: &SearchState) -> Self {
+        Self::from_loads(state, find_comparable_sets(state), |node| state[node].used)
     }
 
     /// The average is a set's total load over its total capacity, so moves within the set do not change it.
-    fn from_loads(board: &SearchState, comparable_sets: Vec<Vec<NodeIx>>, load: impl Fn(NodeIx) -> Amounts) -> Self {
-        let mut bands = Self { comparable_sets, by_node: vec![None; board.nodes().len()] };
-        let tolerance = board.objective.tolerance / 100.0;
-        for (comparable_sets, sites) in bands.comparable_sets.iter().enumerate() {
-            let used: Amounts = sites.iter().copied().map(&load).sum();
-            let all: Amounts = sites.iter().map(|site| board[*site].capacity).sum();
-            let mean: [f64; 2] = from_fn(|part| used.0[part] as f64 / all.0[part] as f64);
-            for &id in sites {
-                let site = &board[id];
+    fn from_loads(state: &SearchState, comparable_sets: Vec<Vec<NodeIx>>, load: impl Fn(NodeIx) -> Amounts) -> Self {
+        let mut ranges = Self { comparable_sets, by_node: vec![None; state.nodes().len()] };
+        let tolerance = state.objective.tolerance / 100.0;
+        for (set_index, nodes) in ranges.comparable_sets.iter().enumerate() {
+            let used: Amounts = nodes.iter().copied().map(&load).sum();
+            let all: Amounts = nodes.iter().map(|node| state[*node].capacity).sum();
+            let mean: [f64; 2] = from_fn(|resource| used.0[resource] as f64 / all.0[resource] as f64);
+            for &id in nodes {
+                let node = &state[id];
                 // The tiny margin stops rounding from pushing a load on the edge out of the range.
-                let edge =
-                    |part: usize, side: f64| (mean[part] + side * (tolerance + 1e-12)) * site.capacity.0[part] as f64;
-                let mut low = from_fn(|part| edge(part, -1.0).ceil() as i64);
-                let mut high = from_fn(|part| edge(part, 1.0).floor() as i64);
-                if !site.in_scope {
+                let edge = |resource: usize, side: f64| {
+                    (mean[resource] + side * (tolerance + 1e-12)) * node.capacity.0[resource] as f64
+                };
+                let mut low = from_fn(|resource| edge(resource, -1.0).ceil() as i64);
+                let mut high = from_fn(|resource| edge(resource, 1.0).floor() as i64);
+                if !node.in_scope {
                     // A node outside the scope need not improve, but must not get worse.
-                    low = from_fn(|part| site.used.0[part].min(low[part]));
-                    high = from_fn(|part| site.used.0[part].max(high[part]));
+                    low = from_fn(|resource| node.used.0[resource].min(low[resource]));
+                    high = from_fn(|resource| node.used.0[resource].max(high[resource]));
                 }
-                let inverse_capacity = from_fn(|part| 1.0 / site.capacity.0[part] as f64);
-                bands.by_node[id.index()] =
-                    Some(LoadRange { set_index: comparable_sets, mean, low, high, inverse_capacity });
+                let inverse_capacity = from_fn(|resource| 1.0 / node.capacity.0[resource] as f64);
+                ranges.by_node[id.index()] = Some(LoadRange { set_index, mean, low, high, inverse_capacity });
             }
         }
-        bands
+        ranges
     }
 
-    pub fn of(&self, site: NodeIx) -> Option<&LoadRange> {
-        self.by_node.get(site.index())?.as_ref()
+    pub fn of(&self, node: NodeIx) -> Option<&LoadRange> {
+        self.by_node.get(node.index())?.as_ref()
     }
 }
 
 impl SearchState<'_> {
     /// Recomputes the ranges as they will be after the moves. System jobs that then start raise the average.
-    pub fn update_load_ranges_after(&mut self, hops: impl IntoIterator<Item = CandidateMove>) {
-        let loads = self.try_then_undo(|board| {
-            hops.into_iter().for_each(|hop| _ = board.apply(hop));
-            board.nodes().map(|site| board[site].used).collect_vec()
+    pub fn update_load_ranges_after(&mut self, moves: impl IntoIterator<Item = CandidateMove>) {
+        let loads = self.try_then_undo(|state| {
+            for mv in moves {
+                state.apply(mv);
+            }
+            state.nodes().map(|node| state[node].used).collect_vec()
         });
-        let peers = std::mem::take(&mut self.load_ranges.comparable_sets);
-        self.load_ranges = LoadRanges::from_loads(self, peers, |site| loads[site.index()]);
+        let sets = std::mem::take(&mut self.load_ranges.comparable_sets);
+        self.load_ranges = LoadRanges::from_loads(self, sets, |node| loads[node.index()]);
     }
 }
 
 /// Two nodes of a pool are comparable if some service could run on both. This is transitive, so it uses union-find.
-fn find_comparable_sets(board: &SearchState) -> Vec<Vec<NodeIx>> {
-    let takes_part =
-        |site: &NodeIx| board[*site].is_destination && board[*site].capacity.0[..2].iter().all(|all| *all > 0);
-    let sites = board.nodes().filter(takes_part).collect_vec();
-    let services = board.groups().filter(|team| board[*team].request.job.kind == JobKind::Service);
-    let services =
-        services.filter(|team| board[*team].allocs().len() > 0).unique_by(|team| board.feasibility_class(*team));
+fn find_comparable_sets(state: &SearchState) -> Vec<Vec<NodeIx>> {
+    let has_capacity = |node: NodeIx| state[node].capacity.cpu() > 0 && state[node].capacity.memory() > 0;
+    let nodes = state.nodes().filter(|node| state[*node].is_destination && has_capacity(*node)).collect_vec();
+    let services = state.groups().filter(|group_ix| state[*group_ix].request.job.kind == JobKind::Service);
+    let services = services
+        .filter(|group_ix| state[*group_ix].allocs().len() > 0)
+        .unique_by(|group_ix| state.feasibility_class(*group_ix));
 
-    let mut leaders = board.nodes().collect_vec();
-    for team in services {
+    let mut parents = state.nodes().collect_vec();
+    for group_ix in services {
         let mut first_in_pool = HashMap::new();
-        for &site in sites.iter().filter(|site| board.may_host(team, **site)) {
-            let first = *first_in_pool.entry(&board[site].node.pool).or_insert(site);
-            let ours = find_root(&mut leaders, site);
-            let theirs = find_root(&mut leaders, first);
-            leaders[ours.max(theirs).index()] = ours.min(theirs);
+        for &node in nodes.iter().filter(|node| state.may_host(group_ix, **node)) {
+            let first = *first_in_pool.entry(&state[node].node.pool).or_insert(node);
+            let root = find_root(&mut parents, node);
+            let other_root = find_root(&mut parents, first);
+            parents[root.max(other_root).index()] = root.min(other_root);
         }
     }
-    let groups = sites.into_iter().into_group_map_by(|site| find_root(&mut leaders, *site));
-    groups.into_values().filter(|group| group.len() > 1).sorted().collect()
+    let sets = nodes.into_iter().into_group_map_by(|node| find_root(&mut parents, *node));
+    sets.into_values().filter(|set| set.len() > 1).sorted().collect()
 }
 
-fn find_root(leaders: &mut [NodeIx], mut site: NodeIx) -> NodeIx {
-    while leaders[site.index()] != site {
-        leaders[site.index()] = leaders[leaders[site.index()].index()];
-        site = leaders[site.index()];
+fn find_root(parents: &mut [NodeIx], mut node: NodeIx) -> NodeIx {
+    while parents[node.index()] != node {
+        parents[node.index()] = parents[parents[node.index()].index()];
+        node = parents[node.index()];
     }
-    site
+    node
 }

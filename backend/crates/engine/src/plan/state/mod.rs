@@ -8,10 +8,13 @@ mod blocked;
 mod build;
 mod feasibility;
 mod gain;
+mod goal_rules;
 mod load_range;
+mod move_rules;
 mod preemption;
 mod preferences;
 mod rules;
+mod scoring;
 mod spread_target;
 mod stacking;
 
@@ -25,17 +28,20 @@ use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::PlacementRequest;
 use plimsoll_cluster::model::{Alloc, Job, JobKind, Node};
 use plimsoll_shared::domain::{Consent, Goal, Objective};
+use plimsoll_shared::ids::NodeId;
 
 pub use self::amounts::Amounts;
 pub use self::feasibility::Feasibility;
 use self::feasibility::FeasibilityCache;
 pub use self::gain::Gain;
+pub use self::goal_rules::{GoalRules, MAX_BALANCE_SLACK};
 pub use self::load_range::{LoadRange, LoadRanges, PERCENTAGE_POINT};
 pub use self::preemption::PreemptionRisk;
 use self::preferences::AffinityCache;
 use self::spread_target::{NodePartition, SpreadTarget};
-use super::fence_rules::FenceRules;
-use super::{Obstacle, PlanOptions};
+use super::method::MethodRules;
+use super::obstacle::Obstacle;
+use super::options::PlanOptions;
 
 pub struct SearchState<'a> {
     pub analysis: &'a Analysis,
@@ -44,7 +50,9 @@ pub struct SearchState<'a> {
     pub load_ranges: LoadRanges,
     /// Treat moves that need consent as allowed. This is set briefly, to find out what consent would gain.
     pub assume_consent: bool,
-    fence_rules: FenceRules<'a>,
+    /// The rules of each goal, in the order of [`Goal::ALL`].
+    goal_rules: [GoalRules; Goal::ALL.len()],
+    method: Box<dyn MethodRules + 'a>,
     /// The blocked service and batch jobs that Nomad allows to preempt.
     preempting_jobs: Vec<&'a Job>,
     /// The placeholders of blocked jobs, highest priority first.
@@ -112,7 +120,8 @@ pub struct NodeState<'a> {
     pub in_scope: bool,
     /// Adding up resources is not enough here: the node is running out of ports, or its allocations already clash.
     needs_full_fit: bool,
-    fence_obstacle: OnceCell<Option<Obstacle>>,
+    /// Caches [`SearchState::exclusion_obstacle`].
+    exclusion_obstacle: OnceCell<Option<Obstacle>>,
 }
 
 pub struct GroupState<'a> {
@@ -182,7 +191,7 @@ pub struct UndoPoint(usize);
 
 impl NodeState<'_> {
     pub fn allocs(&self) -> impl Iterator<Item = AllocIx> + use<'_> {
-        self.allocs.iter().map(|(_, tenant)| *tenant)
+        self.allocs.iter().map(|(_, alloc)| *alloc)
     }
 
     pub fn free(&self) -> Amounts {
@@ -194,8 +203,8 @@ impl NodeState<'_> {
         self.non_system_count > 0 || !self.in_scope
     }
 
-    pub fn count_of(&self, team: GroupIx) -> usize {
-        self.allocs.iter().filter(|(own, _)| *own == team).count()
+    pub fn count_of(&self, group: GroupIx) -> usize {
+        self.allocs.iter().filter(|(own, _)| *own == group).count()
     }
 }
 
@@ -218,7 +227,7 @@ impl GroupState<'_> {
 
     /// Whether placing one allocation affects which other nodes suit the rest of the group.
     pub fn has_cross_node_rules(&self) -> bool {
-        !self.spread_targets.is_empty() || self.distinct_limits.iter().any(|distance| distance.property.is_some())
+        !self.spread_targets.is_empty() || self.distinct_limits.iter().any(|rule| rule.property.is_some())
     }
 }
 
@@ -233,38 +242,67 @@ impl AllocState {
 }
 
 impl<'a> SearchState<'a> {
-    pub fn group_of(&self, tenant: AllocIx) -> &GroupState<'a> {
-        &self[self[tenant].group]
+    pub fn group_of(&self, alloc: AllocIx) -> &GroupState<'a> {
+        &self[self[alloc].group]
+    }
+
+    pub fn job_of(&self, alloc: AllocIx) -> &'a Job {
+        self.group_of(alloc).request.job
+    }
+
+    /// The node that the allocation was on before the plan.
+    pub fn source_of(&self, alloc: AllocIx) -> &NodeState<'a> {
+        &self[self[alloc].source]
+    }
+
+    pub fn node_id(&self, node: NodeIx) -> NodeId {
+        self[node].node.id.clone()
+    }
+
+    /// The groups of the service jobs that are in scope.
+    pub fn service_groups(&self) -> impl Iterator<Item = GroupIx> {
+        self.groups().filter(|group| self[*group].in_scope && self[*group].request.job.kind == JobKind::Service)
+    }
+
+    /// The allocations and placeholders whose job and source are both in scope.
+    pub fn allocs_in_scope(&self) -> impl Iterator<Item = AllocIx> {
+        self.allocs().filter(|alloc| self.group_of(*alloc).in_scope && self.source_of(*alloc).in_scope)
+    }
+
+    /// The nodes in scope that run only system jobs.
+    pub fn idle_nodes(&self) -> impl Iterator<Item = NodeIx> {
+        self.nodes().filter(|node| self[*node].schedulable && !self[*node].stays_in_use())
+    }
+
+    pub fn non_system_allocs(&self, node: NodeIx) -> impl Iterator<Item = AllocIx> {
+        self[node].allocs().filter(|alloc| self[*alloc].role == AllocRole::ServiceOrBatch)
     }
 
     /// The allocations on a node whose jobs are of one type.
-    pub fn allocs_of_kind(&self, site: NodeIx, kind: JobKind) -> impl Iterator<Item = AllocIx> {
-        self[site].allocs().filter(move |tenant| self.group_of(*tenant).request.job.kind == kind)
+    pub fn allocs_of_kind(&self, node: NodeIx, kind: JobKind) -> impl Iterator<Item = AllocIx> {
+        self[node].allocs().filter(move |alloc| self.job_of(*alloc).kind == kind)
     }
 
     pub fn has_goal(&self, goal: Goal) -> bool {
         self.objective.goals.contains(&goal)
     }
 
-    /// Whether a node may be fenced to keep a replacement away. For a source, see its allocations' obstacles instead.
-    pub fn may_fence(&self, site: NodeIx) -> Result<(), &Obstacle> {
-        let obstacle =
-            self[site].fence_obstacle.get_or_init(|| self.fence_rules.obstacle_for_non_source(self[site].node));
-        obstacle.as_ref().map_or(Ok(()), Err)
+    /// Why a replacement cannot be kept away from a node, if the method has a reason.
+    pub fn exclusion_obstacle(&self, node: NodeIx) -> Option<&Obstacle> {
+        self[node].exclusion_obstacle.get_or_init(|| self.method.exclusion_obstacle(self[node].node)).as_ref()
     }
 
     /// The risks that an operator must accept before the allocation can move.
-    pub fn consents(&self, tenant: AllocIx) -> Vec<Consent> {
-        let neighbour =
-            self.fence_rules.holds_sticky_disk(self[self[tenant].source].node).then_some(Consent::StickyNeighbour);
-        self.group_of(tenant).consents.iter().copied().chain(neighbour).collect()
+    pub fn consents(&self, alloc: AllocIx) -> Vec<Consent> {
+        let for_source = self.method.source_consent(self.source_of(alloc).node);
+        self.group_of(alloc).consents.iter().copied().chain(for_source).collect()
     }
 
     /// A sort key for choosing among equal moves: low priority first, then small allocations, then large groups.
-    pub fn move_cost(&self, tenant: AllocIx) -> impl Ord + use<> {
-        let GroupState { request, .. } = self.group_of(tenant);
-        let [cpu, memory, ..] = self[tenant].size.0;
-        (self[tenant].obstacle.is_some(), request.job.priority, memory, cpu, Reverse(request.group.count), tenant)
+    pub fn move_cost(&self, alloc: AllocIx) -> impl Ord + use<> {
+        let GroupState { request, .. } = self.group_of(alloc);
+        let [cpu, memory, ..] = self[alloc].size.0;
+        (self[alloc].obstacle.is_some(), request.job.priority, memory, cpu, Reverse(request.group.count), alloc)
     }
 
     pub fn undo_point(&self) -> UndoPoint {
@@ -272,84 +310,86 @@ impl<'a> SearchState<'a> {
     }
 
     pub fn rewind(&mut self, UndoPoint(length): UndoPoint) {
-        for (tenant, at, size) in self.undo_log.split_off(length).into_iter().rev() {
-            self.set_location(tenant, at, size);
+        for (alloc, at, size) in self.undo_log.split_off(length).into_iter().rev() {
+            self.set_location(alloc, at, size);
         }
     }
 
     /// Runs `trial`, undoes its moves, and returns its result.
     pub fn try_then_undo<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
-        let mark = self.undo_point();
+        let undo_point = self.undo_point();
         let found = trial(self);
-        self.rewind(mark);
+        self.rewind(undo_point);
         found
     }
 
     /// Puts an allocation on a node, or on none, without checking any rule.
-    pub fn put(&mut self, tenant: AllocIx, at: Option<NodeIx>) {
-        let size = at.map_or(self[tenant].size, |site| self.size_on(tenant, site));
-        self.undo_log.push((tenant, self[tenant].location, self[tenant].size));
-        self.set_location(tenant, at, size);
+    pub fn put(&mut self, alloc: AllocIx, at: Option<NodeIx>) {
+        let size = at.map_or(self[alloc].size, |node| self.size_on(alloc, node));
+        self.undo_log.push((alloc, self[alloc].location, self[alloc].size));
+        self.set_location(alloc, at, size);
     }
 
     /// Makes a move, and places the placeholders that then fit on its source, as Nomad would.
-    pub fn apply(&mut self, hop: CandidateMove) -> Gain {
-        let mut gain = self.move_gain(hop.alloc, hop.to);
-        self.put(hop.alloc, Some(hop.to));
-        let source = self[hop.alloc].source;
-        let excess = self.imbalance(source);
+    pub fn apply(&mut self, mv: CandidateMove) -> Gain {
+        let mut gain = self.move_gain(mv.alloc, mv.to);
+        self.put(mv.alloc, Some(mv.to));
+        let source = self[mv.alloc].source;
+        let imbalance = self.imbalance(source);
         gain[Goal::Coverage] = self.place_system_placeholders(source);
         gain[Goal::Unblock] = self.place_blocked_placeholders(source);
-        gain[Goal::Balance] += excess - self.imbalance(source);
+        gain[Goal::Balance] += imbalance - self.imbalance(source);
         gain
     }
 
     /// Places the system placeholders that now fit on the node, and counts those that were waiting for capacity.
-    fn place_system_placeholders(&mut self, site: NodeIx) -> i64 {
-        let mut admitted = 0;
-        for place in 0..self[site].placeholders.len() {
-            let seat = self[site].placeholders[place];
-            if self.is_waiting(seat) && self.has_capacity(seat, site) {
-                self.put(seat, Some(site));
-                admitted += i64::from(self[seat].role == AllocRole::GapPlaceholder);
+    fn place_system_placeholders(&mut self, node: NodeIx) -> i64 {
+        let mut placed = 0;
+        for index in 0..self[node].placeholders.len() {
+            let placeholder = self[node].placeholders[index];
+            if self.is_waiting(placeholder) && self.has_capacity(placeholder, node) {
+                self.put(placeholder, Some(node));
+                placed += i64::from(self[placeholder].role == AllocRole::GapPlaceholder);
             }
         }
-        admitted
+        placed
     }
 
     /// Stops an allocation from moving. This is not undone by a rewind.
-    pub fn pin(&mut self, tenant: AllocIx, obstacle: Obstacle) {
-        self.allocs[tenant.index()].obstacle = Some(obstacle);
+    pub fn pin(&mut self, alloc: AllocIx, obstacle: Obstacle) {
+        self.allocs[alloc.index()].obstacle = Some(obstacle);
     }
 
     /// Sets whether a plan may move allocations to a node. This is not undone by a rewind.
-    pub fn set_destination(&mut self, site: NodeIx, spare: bool) {
-        self.nodes[site.index()].is_destination = spare;
+    pub fn set_destination(&mut self, node: NodeIx, is_destination: bool) {
+        self.nodes[node.index()].is_destination = is_destination;
     }
 
     /// Sets whether Nomad would place allocations on a node. This is not undone by a rewind.
-    pub fn set_schedulable(&mut self, site: NodeIx, open: bool) {
-        self.nodes[site.index()].schedulable = open;
+    pub fn set_schedulable(&mut self, node: NodeIx, schedulable: bool) {
+        self.nodes[node.index()].schedulable = schedulable;
     }
 
     fn set_location(&mut self, id: AllocIx, at: Option<NodeIx>, size: Amounts) {
-        let tenant = &mut self.allocs[id.index()];
-        let entry = (tenant.group, id);
-        let work = usize::from(tenant.role == AllocRole::ServiceOrBatch);
-        let quotas = &mut self.groups[tenant.group.index()].spread_targets;
-        if let Some(old) = tenant.location {
-            let site = &mut self.nodes[old.index()];
-            (site.used, site.non_system_count) = (site.used - tenant.size, site.non_system_count - work);
-            site.allocs.retain(|resident| *resident != entry);
-            quotas.iter_mut().for_each(|quota| quota.add(old, -1));
+        let alloc = &mut self.allocs[id.index()];
+        let entry = (alloc.group, id);
+        let non_system = usize::from(alloc.role == AllocRole::ServiceOrBatch);
+        let targets = &mut self.groups[alloc.group.index()].spread_targets;
+        if let Some(old) = alloc.location {
+            let node = &mut self.nodes[old.index()];
+            node.used = node.used - alloc.size;
+            node.non_system_count -= non_system;
+            node.allocs.retain(|other| *other != entry);
+            targets.iter_mut().for_each(|target| target.add(old, -1));
         }
         if let Some(new) = at {
-            let site = &mut self.nodes[new.index()];
-            (site.used, site.non_system_count) = (site.used + size, site.non_system_count + work);
-            site.allocs.insert(site.allocs.partition_point(|resident| *resident < entry), entry);
-            quotas.iter_mut().for_each(|quota| quota.add(new, 1));
+            let node = &mut self.nodes[new.index()];
+            node.used = node.used + size;
+            node.non_system_count += non_system;
+            node.allocs.insert(node.allocs.partition_point(|other| *other < entry), entry);
+            targets.iter_mut().for_each(|target| target.add(new, 1));
         }
-        tenant.location = at;
-        tenant.size = size;
+        alloc.location = at;
+        alloc.size = size;
     }
 }

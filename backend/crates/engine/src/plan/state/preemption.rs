@@ -19,55 +19,59 @@ pub struct PreemptionRisk {
 
 impl SearchState<'_> {
     /// The preemption that moving this allocation away could trigger, if any.
-    pub fn preemption_risk(&self, tenant: AllocIx) -> Option<PreemptionRisk> {
-        self.preemption_by_system_job(tenant).or_else(|| self.preemption_by_blocked_job(tenant))
+    pub fn preemption_risk(&self, alloc: AllocIx) -> Option<PreemptionRisk> {
+        self.preemption_by_system_job(alloc).or_else(|| self.preemption_by_blocked_job(alloc))
     }
 
-    fn preemption_by_blocked_job(&self, tenant: AllocIx) -> Option<PreemptionRisk> {
-        let site = self[tenant].source;
+    fn preemption_by_blocked_job(&self, alloc_ix: AllocIx) -> Option<PreemptionRisk> {
+        let node = self[alloc_ix].source;
         let cluster = self.analysis.cluster();
         self.preempting_jobs.iter().find_map(|job| {
             let after =
-                self.load(site, |_| true).without(|alloc| !alloc.desired_run || alloc.id == self[tenant].alloc.id);
+                self.load(node, |_| true).without(|alloc| !alloc.desired_run || alloc.id == self[alloc_ix].alloc.id);
             let victim = after.allocs().find(|alloc| job.can_preempt(alloc, cluster))?;
             let unplaced = job.active_groups().filter(|group| cluster.unplaced_count(job, group) > 0);
-            let mut outcomes =
-                unplaced.filter_map(|it| PlacementRequest::new(cluster, job, it).preemption(self[site].node, &after));
-            outcomes.any(|it| it.may_evict()).then(|| PreemptionRisk { job: job.key.clone(), victim: victim.clone() })
+            let mut outcomes = unplaced
+                .filter_map(|group| PlacementRequest::new(cluster, job, group).preemption(self[node].node, &after));
+            outcomes
+                .any(|outcome| outcome.may_preempt())
+                .then(|| PreemptionRisk { job: job.key.clone(), victim: victim.clone() })
         })
     }
 
-    fn preemption_by_system_job(&self, tenant: AllocIx) -> Option<PreemptionRisk> {
-        let site = self[tenant].source;
-        let facts = &self.analysis.cluster().region_info;
-        if !self.has_gap(site) || facts.forbids_preemption(JobKind::System) {
+    fn preemption_by_system_job(&self, alloc_ix: AllocIx) -> Option<PreemptionRisk> {
+        let node = self[alloc_ix].source;
+        let region_info = &self.analysis.cluster().region_info;
+        if !self.has_gap(node) || region_info.forbids_preemption(JobKind::System) {
             return None;
         }
-        let before = self.load(site, |_| true).without(|alloc| !alloc.desired_run);
-        let after = before.without(|alloc| alloc.id == self[tenant].alloc.id);
-        match facts.scheduler {
+        let before = self.load(node, |_| true).without(|alloc| !alloc.desired_run);
+        let after = before.without(|alloc| alloc.id == self[alloc_ix].alloc.id);
+        match region_info.scheduler {
             // Lifting the fence triggers an evaluation while the old allocation still holds its resources.
-            Some(_) => self.preemption_under_load(site, &before).or_else(|| self.preemption_under_load(site, &after)),
+            Some(_) => self.preemption_under_load(node, &before).or_else(|| self.preemption_under_load(node, &after)),
             // The settings are unknown. If Nomad could have preempted already and did not, preemption is off.
             None => {
-                self.preemption_under_load(site, &after).filter(|_| self.preemption_under_load(site, &before).is_none())
+                self.preemption_under_load(node, &after).filter(|_| self.preemption_under_load(node, &before).is_none())
             }
         }
     }
 
-    fn preemption_under_load(&self, site: NodeIx, load: &Load) -> Option<PreemptionRisk> {
-        let waiting = self.waiting_on(site).collect_vec();
-        let fit = |seats: &[AllocIx], load: &Load| self.fit_on_top_of(site, seats, load.clone());
+    fn preemption_under_load(&self, node: NodeIx, load: &Load) -> Option<PreemptionRisk> {
+        let waiting = self.waiting_on(node).collect_vec();
+        let fit = |placeholders: &[AllocIx], load: &Load| self.fit_on_top_of(node, placeholders, load.clone());
         let priority = |alloc: &Alloc| self.analysis.cluster().job_of(alloc).map_or(i64::MIN, |job| job.priority);
-        waiting.iter().find_map(|&seat| {
-            let job = self.group_of(seat).request.job;
-            let is_weaker = |alloc: &Alloc| priority(alloc) <= job.priority.saturating_sub(MIN_PRIORITY_DELTA);
-            let victim = load.allocs().filter(|alloc| is_weaker(alloc)).min_by_key(|alloc| priority(alloc))?;
+        waiting.iter().find_map(|&placeholder| {
+            let job = self.job_of(placeholder);
+            let is_preemptible = |alloc: &Alloc| priority(alloc) <= job.priority.saturating_sub(MIN_PRIORITY_DELTA);
+            let victim = load.allocs().filter(|alloc| is_preemptible(alloc)).min_by_key(|alloc| priority(alloc))?;
             // Other placeholders that fit may be placed first.
-            let rivals = waiting.iter().copied().filter(|other| *other != seat && fit(&[*other], load));
-            let all = rivals.chain([seat]).collect_vec();
-            let forced = |seats: &[AllocIx]| !fit(seats, load) && fit(seats, &load.without(is_weaker));
-            (forced(&[seat]) || forced(&all)).then(|| PreemptionRisk { job: job.key.clone(), victim: victim.clone() })
+            let competing = waiting.iter().copied().filter(|other| *other != placeholder && fit(&[*other], load));
+            let all = competing.chain([placeholder]).collect_vec();
+            let needs_preemption =
+                |placeholders: &[AllocIx]| !fit(placeholders, load) && fit(placeholders, &load.without(is_preemptible));
+            (needs_preemption(&[placeholder]) || needs_preemption(&all))
+                .then(|| PreemptionRisk { job: job.key.clone(), victim: victim.clone() })
         })
     }
 }

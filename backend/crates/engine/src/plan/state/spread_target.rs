@@ -27,12 +27,12 @@ impl NodePartition {
         }
     }
 
-    pub fn value(&self, site: NodeIx) -> Option<usize> {
-        self.by_node[site.index()]
+    pub fn value(&self, node: NodeIx) -> Option<usize> {
+        self.by_node[node.index()]
     }
 
-    pub fn is_masked(&self, site: NodeIx) -> bool {
-        self.value_indexes.get(REDACTED).is_some_and(|mask| self.value(site) == Some(*mask))
+    pub fn is_masked(&self, node: NodeIx) -> bool {
+        self.value_indexes.get(REDACTED).is_some_and(|mask| self.value(node) == Some(*mask))
     }
 }
 
@@ -49,41 +49,41 @@ impl SpreadTarget {
     pub fn new(
         spread: &Spread,
         partition: Rc<NodePartition>,
-        copies: usize,
+        allocs: usize,
         hosts: impl Iterator<Item = NodeIx>,
     ) -> Self {
-        let copies = copies as i64;
+        let allocs = allocs as i64;
         let mut shares = vec![FairShare::default()];
         let mut share_indexes = vec![0; partition.value_indexes.len()];
         if spread.targets.is_empty() {
-            for value in hosts.filter_map(|site| partition.value(site)) {
+            for value in hosts.filter_map(|node| partition.value(node)) {
                 if share_indexes[value] == 0 {
                     share_indexes[value] = shares.len();
                     shares.push(FairShare::default());
                 }
             }
-            let even = FairShare::of(copies, shares.len() as i64 - 1);
+            let even = FairShare::of(allocs, shares.len() as i64 - 1);
             shares[1..].fill(even);
         } else {
-            let percent = |percent: i64| FairShare::percent(copies, percent);
+            let percent = |percent: i64| FairShare::percent(allocs, percent);
             share_indexes.fill(1);
             shares.push(percent(spread.remaining_percent()));
-            for (value, wanted) in spread.named_targets() {
+            for (value, target_percent) in spread.named_targets() {
                 partition.value_indexes.get(value).into_iter().for_each(|number| share_indexes[*number] = shares.len());
-                shares.push(percent(wanted));
+                shares.push(percent(target_percent));
             }
         }
         Self { attribute: spread.attribute.clone(), partition, share_indexes, shares }
     }
 
     /// The index of the share that allocations on this node count towards.
-    pub fn share_index(&self, site: NodeIx) -> usize {
-        self.partition.value(site).map_or(0, |value| self.share_indexes[value])
+    pub fn share_index(&self, node: NodeIx) -> usize {
+        self.partition.value(node).map_or(0, |value| self.share_indexes[value])
     }
 
-    pub fn add(&mut self, site: NodeIx, copies: i64) {
-        let share = self.share_index(site);
-        self.shares[share].actual += copies;
+    pub fn add(&mut self, node: NodeIx, allocs: i64) {
+        let share = self.share_index(node);
+        self.shares[share].actual += allocs;
     }
 
     /// How much closer one move brings the group to its spread, from -2 to 2.

@@ -16,34 +16,45 @@ pub struct GroupStacking {
 }
 
 impl SearchState<'_> {
-    pub fn stacking(&self, team: GroupIx) -> GroupStacking {
-        let sites = self[team].allocs().filter_map(|copy| self[copy].location).sorted_unstable().collect_vec();
-        if !sites.iter().any(|site| self[*site].in_scope) {
+    pub fn stacking(&self, group: GroupIx) -> GroupStacking {
+        let nodes = self[group].allocs().filter_map(|alloc| self[alloc].location).sorted_unstable().collect_vec();
+        if !nodes.iter().any(|node| self[*node].in_scope) {
             return GroupStacking::default();
         }
-        let misfits = || self[team].spread_targets.iter().map(|quota| quota.over_and_under());
-        let off_spread = misfits().map(|[over, under]| over.max(under)).sum::<i64>() as usize;
-        let mut stacking = GroupStacking { stacked: 0, off_spread, possible_gain: misfits().flatten().sum() };
-        let stacked_sites =
-            || sites.iter().dedup_with_count().filter(|(copies, site)| *copies > 1 && self[**site].in_scope);
-        let stacks = stacked_sites().map(|(copies, _)| copies as i64).collect_vec();
-        if !stacks.is_empty() {
-            let all = sites.len() as i64;
-            let pairs = |copies: i64| copies * (copies - 1) / 2;
-            // A move for stacking never goes to a node with a lower affinity, so such nodes do not count.
-            let least = stacked_sites().map(|(_, site)| self.affinity(team, *site)).min().unwrap_or(0);
-            let is_liked = |site: &NodeIx| self.affinity(team, *site) >= least || self[*site].count_of(team) > 0;
-            let hosts = self.nodes().filter(|site| self.may_host(team, *site)).filter(is_liked);
-            let hosts = hosts.take(sites.len()).count().max(1) as i64;
-            let even = FairShare::of(all, hosts);
-            let each = all / hosts;
-            let more = all % hosts;
-            let over: i64 = stacks.iter().map(|copies| even.with_actual(*copies).excess()).sum();
-            let at_most = stacks.iter().filter(|copies| **copies > each).count() as i64;
-            stacking.stacked = (over + if more > 0 { (at_most - more).max(0) } else { 0 }) as usize;
-            let fewest = more * pairs(each + 1) + (hosts - more) * pairs(each);
-            stacking.possible_gain += (stacks.iter().copied().map(pairs).sum::<i64>() - fewest).max(0);
+        let spread_errors = || self[group].spread_targets.iter().map(|target| target.over_and_under());
+        let off_spread = spread_errors().map(|[over, under]| over.max(under)).sum::<i64>() as usize;
+        let spread_gain: i64 = spread_errors().flatten().sum();
+        let stacked_nodes =
+            || nodes.iter().dedup_with_count().filter(|(count, node)| *count > 1 && self[**node].in_scope);
+        let Some(lowest_affinity) = stacked_nodes().map(|(_, node)| self.affinity(group, *node)).min() else {
+            return GroupStacking { stacked: 0, off_spread, possible_gain: spread_gain };
+        };
+
+        // A move for stacking never goes to a node with a lower affinity, so such nodes do not count.
+        let is_usable = |node: &NodeIx| {
+            self.may_host(group, *node)
+                && (self.affinity(group, *node) >= lowest_affinity || self[*node].count_of(group) > 0)
+        };
+        let usable_nodes = self.nodes().filter(is_usable).take(nodes.len()).count().max(1) as i64;
+        let counts = stacked_nodes().map(|(count, _)| count as i64).collect_vec();
+
+        // At best, `remainder` nodes have one allocation more than `per_node`, and the rest have `per_node`.
+        let total = nodes.len() as i64;
+        let per_node = total / usable_nodes;
+        let remainder = total % usable_nodes;
+        let even_share = FairShare::of(total, usable_nodes);
+        let mut stacked: i64 = counts.iter().map(|count| even_share.with_actual(*count).excess()).sum();
+        if remainder > 0 {
+            let nodes_with_more = counts.iter().filter(|count| **count > per_node).count() as i64;
+            stacked += (nodes_with_more - remainder).max(0);
         }
-        stacking
+        let unavoidable_pairs = remainder * pairs(per_node + 1) + (usable_nodes - remainder) * pairs(per_node);
+        let avoidable_pairs = (counts.into_iter().map(pairs).sum::<i64>() - unavoidable_pairs).max(0);
+        GroupStacking { stacked: stacked as usize, off_spread, possible_gain: spread_gain + avoidable_pairs }
     }
+}
+
+/// How many pairs there are among this many allocations.
+fn pairs(allocs: i64) -> i64 {
+    allocs * (allocs - 1) / 2
 }

@@ -4,11 +4,13 @@
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, NotPlannable};
-use plimsoll_shared::domain::{Goal, Move, Plan, PlanMetrics};
+use plimsoll_shared::domain::{Move, Plan, PlanMetrics};
 use plimsoll_shared::ids::{AllocId, NodeId};
 
+use super::blocker::{BlockerCause, MoveBlocker, OnBlocked};
 use super::recheck::{MoveCheck, cluster_after, validate_all};
-use crate::plan::{BlockerCause, MoveBlocker, MoveLimits, OnBlocked, PlanOptions, measure};
+use crate::plan::metrics::measure;
+use crate::plan::options::{MoveLimits, PlanOptions};
 
 /// A plan that is valid for the cluster as it is now. A run can only be started from this type.
 #[derive(Debug)]
@@ -55,7 +57,12 @@ impl Approved {
         if plan.moves.is_empty() {
             return Err(PlanRejection::Empty);
         }
-        if !plan.moves.iter().flat_map(|m| [&m.from_id, &m.to_id]).any(|id| cluster.nodes.contains_key(id)) {
+        if !plan
+            .moves
+            .iter()
+            .flat_map(|planned| [&planned.from_id, &planned.to_id])
+            .any(|id| cluster.nodes.contains_key(id))
+        {
             return Err(PlanRejection::OtherCluster);
         }
         cluster.check_plannable()?;
@@ -64,12 +71,14 @@ impl Approved {
         plan.max_fence = plan.max_fence.min(limits.max_fence);
         let limits = MoveLimits { max_fence: plan.max_fence, ..limits.clone() };
         let (checks, _) = validate_all(analysis, &plan.moves, &plan.objective, &limits);
-        let mut hitches = checks.iter().filter_map(|verdict| verdict.as_ref().err());
-        if let Some(forbidden) = hitches.clone().find(|hitch| hitch.cause == BlockerCause::Forbidden) {
+        let mut blockers = checks.iter().filter_map(|check| check.as_ref().err());
+        if let Some(forbidden) = blockers.clone().find(|blocker| blocker.cause == BlockerCause::Forbidden) {
             return Err(PlanRejection::Invalid(forbidden.reason.clone()));
         }
-        if hitches.clone().filter(|hitch| is_permanent(hitch)).count() == plan.moves.len() {
-            return Err(PlanRejection::Stale(hitches.next().map(|hitch| hitch.reason.clone()).unwrap_or_default()));
+        if blockers.clone().filter(|blocker| is_permanent(blocker)).count() == plan.moves.len() {
+            return Err(PlanRejection::Stale(
+                blockers.next().map(|blocker| blocker.reason.clone()).unwrap_or_default(),
+            ));
         }
         Ok(Self { before: measure(analysis, &plan.objective), plan, checks })
     }
@@ -79,15 +88,15 @@ impl Approved {
         let mut plan = self.plan;
         plan.moves.retain(|planned| !declined.contains(&planned.alloc));
         loop {
-            let (verdicts, open) = validate_all(analysis, &plan.moves, &plan.objective, limits);
-            let Some(lost) = verdicts.iter().position(|verdict| verdict.as_ref().is_err_and(is_permanent)) else {
+            let (checks, open) = validate_all(analysis, &plan.moves, &plan.objective, limits);
+            let Some(dropped) = checks.iter().position(|check| check.as_ref().is_err_and(is_permanent)) else {
                 plan.gaps.retain(|gap| !open.contains(&(gap.key.clone(), gap.node_id.clone())));
                 plan.before = self.before;
                 plan.after = cluster_after(analysis, &plan.moves, &plan.objective, limits)
-                    .map_or(plan.after, |it| measure(&it, &plan.objective));
+                    .map_or(plan.after, |after| measure(&after, &plan.objective));
                 return plan;
             };
-            plan.moves.remove(lost);
+            plan.moves.remove(dropped);
         }
     }
 
@@ -97,13 +106,13 @@ impl Approved {
 
     /// Each move with the result of its check. Moves past the lookahead limit have none.
     pub fn moves(&self) -> impl Iterator<Item = (&Move, Option<&MoveCheck>)> + Clone {
-        self.plan.moves.iter().enumerate().map(|(place, planned)| (planned, self.checks.get(place)))
+        self.plan.moves.iter().enumerate().map(|(index, planned)| (planned, self.checks.get(index)))
     }
 }
 
 /// Whether the move must be dropped, because nobody can clear what blocks it.
-fn is_permanent(hitch: &MoveBlocker) -> bool {
-    hitch.cause == BlockerCause::Stale || hitch.action == OnBlocked::Skip
+fn is_permanent(blocker: &MoveBlocker) -> bool {
+    blocker.cause == BlockerCause::Stale || blocker.action == OnBlocked::Skip
 }
 
 /// Looks for anything that the planner would never have written. The error is a clause that describes it.
@@ -122,7 +131,9 @@ fn check_consistency(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
         let Move { alloc, key, name, from, from_id, to, to_id, goal, .. } = planned;
         let label = planned.label();
         // The operator approves by name and node, but the run stops by ID. Both must mean the same allocation.
-        let is_another = cluster.alloc(alloc).is_some_and(|it| (&it.key, &it.name, &it.node) != (key, name, from_id));
+        let is_another = cluster
+            .alloc(alloc)
+            .is_some_and(|actual| (&actual.key, &actual.name, &actual.node) != (key, name, from_id));
         if is_another || is_misnamed(from_id, from) {
             return Err(format!("allocation {} is not {label} on {from}", alloc.short()));
         }
@@ -132,10 +143,12 @@ fn check_consistency(plan: &Plan, cluster: &Cluster) -> Result<(), String> {
         if ![planned.chance, planned.chance_of_to].iter().all(|chance| (0.0..=1.0).contains(chance)) {
             return Err(format!("the chance of moving {label} is not between 0 and 1"));
         }
-        if !plan.objective.goals.contains(goal) || (*goal == Goal::Coverage && plan.gaps.is_empty()) {
+        if !plan.objective.goals.contains(goal) || (goal.closes_gaps() && plan.gaps.is_empty()) {
             return Err(format!("moving {label} serves none of its goals"));
         }
     }
-    let edited = plan.gaps.iter().find(|gap| gap.groups.is_empty() || is_misnamed(&gap.node_id, &gap.node));
-    edited.map_or(Ok(()), |gap| Err(format!("the gap of {} on {} is not the one that was planned", gap.key, gap.node)))
+    match plan.gaps.iter().find(|gap| gap.groups.is_empty() || is_misnamed(&gap.node_id, &gap.node)) {
+        Some(gap) => Err(format!("the gap of {} on {} is not the one that was planned", gap.key, gap.node)),
+        None => Ok(()),
+    }
 }

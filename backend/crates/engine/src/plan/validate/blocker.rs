@@ -1,9 +1,9 @@
 //! Why an approved move cannot be made right now, and what a run does about it.
 
 use plimsoll_cluster::model::DeploymentStatus;
-use plimsoll_shared::domain::{Consent, Goal, Move};
+use plimsoll_shared::domain::{Consent, Move};
 
-use crate::plan::Obstacle;
+use crate::plan::obstacle::Obstacle;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MoveBlocker {
@@ -41,35 +41,32 @@ pub enum OnBlocked {
 }
 
 impl MoveBlocker {
-    pub fn new(cause: BlockerCause, action: OnBlocked, why: impl ToString) -> Self {
-        Self { cause, action, reason: why.to_string() }
+    pub fn new(cause: BlockerCause, action: OnBlocked, reason: impl ToString) -> Self {
+        Self { cause, action, reason: reason.to_string() }
     }
 
-    pub(crate) fn unnecessary(why: impl ToString) -> Self {
-        Self::new(BlockerCause::Unnecessary, OnBlocked::Skip, why)
+    pub(crate) fn unnecessary(reason: impl ToString) -> Self {
+        Self::new(BlockerCause::Unnecessary, OnBlocked::Skip, reason)
     }
 
     pub(crate) fn from_obstacle(planned: &Move, obstacle: &Obstacle) -> Self {
         // If a less urgent move has no destination or fence, the rest of the run can still be useful.
-        let for_lack_of_a_node = if planned.goal == Goal::Coverage { OnBlocked::Pause } else { OnBlocked::Skip };
-        let (cause, course) = match obstacle {
+        let without_destination = if planned.goal.closes_gaps() { OnBlocked::Pause } else { OnBlocked::Skip };
+        let (cause, action) = match obstacle {
             Obstacle::Deploying | Obstacle::Rollout { .. } => (BlockerCause::Deployment, OnBlocked::Wait),
             Obstacle::FailedDeployment => (BlockerCause::Deployment, OnBlocked::Pause),
             Obstacle::SideEffect(effect) => {
                 let has_failed = effect.deployment == Some(DeploymentStatus::Failed);
-                let why = format!("{} {obstacle}. {}", planned.label(), effect.advice().trim_end_matches('.'));
-                return Self::new(
-                    BlockerCause::SideEffect,
-                    if has_failed { OnBlocked::Pause } else { OnBlocked::Wait },
-                    why,
-                );
+                let reason = format!("{} {obstacle}. {}", planned.label(), effect.advice().trim_end_matches('.'));
+                let action = if has_failed { OnBlocked::Pause } else { OnBlocked::Wait };
+                return Self::new(BlockerCause::SideEffect, action, reason);
             }
             Obstacle::SiblingStarting => (BlockerCause::Health, OnBlocked::Wait),
             Obstacle::GroupDegraded => (BlockerCause::Health, OnBlocked::Pause),
             Obstacle::NoDestination
             | Obstacle::FenceTooLarge(_)
             | Obstacle::OtherNodeHasStickyDisk(_)
-            | Obstacle::NeedsConsent(Consent::StickyNeighbour) => (BlockerCause::Stale, for_lack_of_a_node),
+            | Obstacle::NeedsConsent(Consent::StickyNeighbour) => (BlockerCause::Stale, without_destination),
             Obstacle::System
             | Obstacle::Batch
             | Obstacle::NeverMigrates
@@ -79,6 +76,6 @@ impl MoveBlocker {
             | Obstacle::NeedsConsent(_) => (BlockerCause::Forbidden, OnBlocked::Pause),
             _ => (BlockerCause::Other, OnBlocked::Pause),
         };
-        Self::new(cause, course, format!("{} {obstacle}", planned.label()))
+        Self::new(cause, action, format!("{} {obstacle}", planned.label()))
     }
 }

@@ -1,50 +1,26 @@
 //! Checks approved moves again, against current data. A move may get another destination, but never another
 //! allocation.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::{Cluster, JobKind};
-use plimsoll_shared::domain::{Goal, Move, Objective, PlacementOutcome};
-use plimsoll_shared::ids::{AllocId, JobKey, NodeId};
+use plimsoll_shared::domain::{Move, Objective};
+use plimsoll_shared::ids::{JobKey, NodeId};
 
-use crate::plan::placement::candidates::{CandidateNodes, FenceChoice};
-use crate::plan::placement::destinations::{DestinationPolicy, choose_destination, serves_goal};
-use crate::plan::reroute::reroute;
+use super::blocker::{BlockerCause, MoveBlocker, OnBlocked};
+use crate::plan::goals;
+use crate::plan::obstacle::Obstacle;
+use crate::plan::options::{MoveLimits, PlanOptions};
 use crate::plan::search::simulate;
-use crate::plan::state::{CandidateMove, Gain, NodeIx, SearchState};
-use crate::plan::{BlockerCause, MoveBlocker, MoveLimits, Obstacle, OnBlocked, PlanOptions};
+use crate::plan::state::{AllocIx, CandidateMove, NodeIx, SearchState};
+use crate::plan::stop_first::{self, ValidatedMove, reroute};
 
 /// How many upcoming moves are checked together.
 pub const MAX_LOOKAHEAD: usize = 128;
 /// With more evaluations than this queued, a stop might take effect only after the fence is lifted.
 const MAX_QUEUED_EVALUATIONS: usize = 16;
-/// If a move has no fence that suits all later moves, it is tried again with at most this many of them, then fewer.
-const MAX_FALLBACK_HORIZON: usize = 32;
-
-/// A move that can be made now, with the fence that it needs.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ValidatedMove {
-    /// The nodes to fence, starting with the source.
-    pub fence: Vec<NodeId>,
-    /// The most likely of the acceptable nodes.
-    pub to: NodeId,
-    pub outcomes: NodeOutcomes,
-}
-
-/// The outcome for each node that Nomad might choose.
-pub type NodeOutcomes = BTreeMap<NodeId, NodeOutcome>;
-
-/// What it would mean if the replacement were placed on one particular node.
-#[derive(Clone, Debug, PartialEq)]
-pub struct NodeOutcome {
-    pub name: String,
-    pub landing: PlacementOutcome,
-    /// Where the later moves must then go. They are kept because a new search might not find them again.
-    pub destinations: Arc<HashMap<AllocId, NodeId>>,
-}
 
 pub type MoveCheck = Result<ValidatedMove, MoveBlocker>;
 
@@ -55,16 +31,16 @@ pub fn recheck(
     planned: &Move,
     later: &[Move],
     fenced: &[NodeId],
-    aims: &Objective,
+    objective: &Objective,
     limits: &MoveLimits,
 ) -> MoveCheck {
     let cluster = analysis.cluster();
     let moves = [planned].into_iter().chain(later).take(MAX_LOOKAHEAD).cloned().collect_vec();
-    let options = options_for(&moves, aims, limits);
-    let mut board = SearchState::new(analysis, &options);
-    let mut rehearsal = dry_run(&mut board, &moves);
-    reroute_after_earlier_moves(&mut board, &mut rehearsal);
-    let clearance = validate_move(&mut board, &rehearsal[0], &rehearsal[1..], fenced)?;
+    let options = options_for(&moves, objective, limits);
+    let mut state = goals::search_state(analysis, &options);
+    let mut results = dry_run(&mut state, &moves);
+    reroute_after_earlier_moves(&mut state, &mut results);
+    let validated = validate_move(&mut state, &results[0], &results[1..], fenced)?;
 
     let queued = cluster.evaluations.values().filter(|eval| !eval.blocked).collect_vec();
     let is_sysbatch = |key| cluster.jobs.get(key).is_some_and(|job| job.kind == JobKind::Sysbatch);
@@ -81,11 +57,11 @@ pub fn recheck(
         let both = cluster.alloc(&planned.alloc).zip(cluster.nodes.get(node));
         both.is_some_and(|(alloc, node)| simulate::replacement_on(cluster, alloc, node).is_some())
     };
-    if clearance.outcomes.iter().any(|(node, prospect)| prospect.landing.is_acceptable() && !is_confirmed(node)) {
-        let why = format!("the planner and the placement check disagree on where {} fits", planned.label());
-        return Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, why));
+    if validated.outcomes.iter().any(|(node, outcome)| outcome.placement.is_acceptable() && !is_confirmed(node)) {
+        let reason = format!("the planner and the placement check disagree on where {} fits", planned.label());
+        return Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, reason));
     }
-    Ok(clearance)
+    Ok(validated)
 }
 
 /// Checks each move up to the lookahead limit, assuming that the earlier ones go as previewed. Also returns the gaps
@@ -93,36 +69,43 @@ pub fn recheck(
 pub fn validate_all(
     analysis: &Analysis,
     moves: &[Move],
-    aims: &Objective,
+    objective: &Objective,
     limits: &MoveLimits,
 ) -> (Vec<MoveCheck>, HashSet<(JobKey, NodeId)>) {
-    let options = options_for(moves, aims, limits);
-    let mut board = SearchState::new(analysis, &options);
-    let rehearsal = dry_run(&mut board, moves);
-    let ahead = rehearsal.len().min(MAX_LOOKAHEAD);
-    let mut verdicts = Vec::new();
-    for (place, next) in rehearsal.iter().enumerate() {
-        if place < ahead {
-            verdicts.push(validate_move(&mut board, next, &rehearsal[place + 1..ahead], &[]));
+    let options = options_for(moves, objective, limits);
+    let mut state = goals::search_state(analysis, &options);
+    let results = dry_run(&mut state, moves);
+    let ahead = results.len().min(MAX_LOOKAHEAD);
+    let mut checks = Vec::new();
+    for (index, next) in results.iter().enumerate() {
+        if index < ahead {
+            checks.push(validate_move(&mut state, next, &results[index + 1..ahead], &[]));
         }
-        next.result.iter().for_each(|hop| _ = board.apply_if_permitted([*hop]));
+        if let Ok(mv) = next.result {
+            state.apply_if_permitted([mv]);
+        }
     }
-    let seats = board.nodes().flat_map(|site| board[site].placeholders.iter().copied());
-    let gap = |seat| (board.group_of(seat).request.job.key.clone(), board[board[seat].source].node.id.clone());
-    (verdicts, seats.filter(|seat| board[*seat].location.is_none()).map(gap).collect())
+    let placeholders = state.nodes().flat_map(|node| state[node].placeholders.iter().copied());
+    let gap = |placeholder| (state.job_of(placeholder).key.clone(), state.source_of(placeholder).node.id.clone());
+    (checks, placeholders.filter(|placeholder| state[*placeholder].location.is_none()).map(gap).collect())
 }
 
 /// Returns the cluster after every move that is still possible has gone as previewed.
-pub fn cluster_after(analysis: &Analysis, moves: &[Move], aims: &Objective, limits: &MoveLimits) -> Option<Analysis> {
-    let options = options_for(moves, aims, limits);
-    let mut board = SearchState::new(analysis, &options);
-    let hops = dry_run(&mut board, moves).into_iter().flat_map(|each| each.result).collect_vec();
-    simulate::apply_moves(&mut board, hops)
+pub fn cluster_after(
+    analysis: &Analysis,
+    moves: &[Move],
+    objective: &Objective,
+    limits: &MoveLimits,
+) -> Option<Analysis> {
+    let options = options_for(moves, objective, limits);
+    let mut state = goals::search_state(analysis, &options);
+    let candidates = dry_run(&mut state, moves).into_iter().flat_map(|tried| tried.result).collect_vec();
+    simulate::apply_moves(&mut state, candidates)
 }
 
-fn options_for(moves: &[Move], aims: &Objective, limits: &MoveLimits) -> PlanOptions {
+fn options_for(moves: &[Move], objective: &Objective, limits: &MoveLimits) -> PlanOptions {
     let allow = moves.iter().filter(|planned| !planned.consent.is_empty()).map(|planned| planned.alloc.to_string());
-    PlanOptions { allow: allow.collect(), ..PlanOptions::for_objective(aims, limits) }
+    PlanOptions { allow: allow.collect(), ..PlanOptions::for_objective(objective, limits) }
 }
 
 struct DryRunMove<'a> {
@@ -132,216 +115,133 @@ struct DryRunMove<'a> {
 
 /// Tries each move to its previewed node. If that node no longer accepts it, a move that is not exact takes the best
 /// other node.
-fn dry_run<'a>(board: &mut SearchState, moves: &'a [Move]) -> Vec<DryRunMove<'a>> {
-    let wanted: HashSet<_> = moves.iter().map(|planned| &planned.alloc).collect();
-    let claimed: HashSet<_> = moves.iter().map(|planned| &planned.to_id).collect();
-    let tenants = board.allocs().filter(|alloc| wanted.contains(&board[*alloc].alloc.id));
-    let tenants: HashMap<_, _> = tenants.map(|alloc| (board[alloc].alloc.id.clone(), alloc)).collect();
-    let sites: HashMap<_, _> = board.nodes().map(|site| (&board[site].node.id, site)).collect();
-    let make = |board: &mut SearchState, planned: &Move| {
-        check_not_stale(board.analysis.cluster(), planned)?;
-        let alloc =
-            *tenants.get(&planned.alloc).ok_or_else(|| MoveBlocker::from_obstacle(planned, &Obstacle::UnknownJob))?;
-        let unasked = board.consents(alloc).into_iter().find(|consent| !planned.consent.contains(consent));
-        let obstacle = board[alloc].obstacle.clone().or(unasked.map(Obstacle::NeedsConsent));
-        let obstacle = obstacle.or((!board.may_move(alloc, planned.goal)).then_some(Obstacle::OutOfScope));
-        obstacle.map_or(Ok(()), |obstacle| Err(MoveBlocker::from_obstacle(planned, &obstacle)))?;
-        board
-            .preemption_risk(alloc)
-            .map_or(Ok(()), |eviction| Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, eviction)))?;
-
-        let hop = |to| CandidateMove { alloc, to, goal: planned.goal };
-        let previewed = sites.get(&planned.to_id).copied().map(hop).filter(|hop| board.destination_accepts(*hop));
-        let best_other = || {
-            let others = board.nodes().map(hop).filter(|hop| serves_goal(board, *hop, &[]));
-            others.max_by_key(|hop| (board.move_gain(alloc, hop.to), !claimed.contains(&board[hop.to].node.id)))
+fn dry_run<'a>(state: &mut SearchState, moves: &'a [Move]) -> Vec<DryRunMove<'a>> {
+    let moved_ids: HashSet<_> = moves.iter().map(|planned| &planned.alloc).collect();
+    let planned_destinations: HashSet<_> = moves.iter().map(|planned| &planned.to_id).collect();
+    let allocs = state.allocs().filter(|alloc| moved_ids.contains(&state[*alloc].alloc.id));
+    let allocs: HashMap<_, _> = allocs.map(|alloc| (state[alloc].alloc.id.clone(), alloc)).collect();
+    let nodes: HashMap<_, _> = state.nodes().map(|node| (&state[node].node.id, node)).collect();
+    let try_move = |state: &mut SearchState, planned: &Move| {
+        check_not_stale(state.analysis.cluster(), planned)?;
+        let Some(&alloc) = allocs.get(&planned.alloc) else {
+            return Err(MoveBlocker::from_obstacle(planned, &Obstacle::UnknownJob));
         };
-        let nowhere = || MoveBlocker::from_obstacle(planned, &Obstacle::NoDestination);
-        let hop = previewed.or_else(best_other).ok_or_else(nowhere)?;
+        check_may_move(state, planned, alloc)?;
+
+        let move_to = |to| CandidateMove { alloc, to, goal: planned.goal };
+        let previewed = nodes.get(&planned.to_id).copied().map(move_to).filter(|mv| state.destination_accepts(*mv));
+        let best_other = || {
+            let others = state.nodes().map(move_to).filter(|mv| state.serves_goal(*mv, &[]));
+            let is_unclaimed = |node: NodeIx| !planned_destinations.contains(&state[node].node.id);
+            others.max_by_key(|mv| (state.move_gain(alloc, mv.to), is_unclaimed(mv.to)))
+        };
+        let no_destination = || MoveBlocker::from_obstacle(planned, &Obstacle::NoDestination);
+        let mv = previewed.or_else(best_other).ok_or_else(no_destination)?;
         if planned.exact && previewed.is_none() {
-            return Err(MoveBlocker {
-                reason: format!("{} no longer fits on {}", planned.label(), planned.to),
-                ..nowhere()
-            });
+            let reason = format!("{} no longer fits on {}", planned.label(), planned.to);
+            return Err(MoveBlocker { reason, ..no_destination() });
         }
-        board.apply(hop);
-        Ok(hop)
+        state.apply(mv);
+        Ok(mv)
     };
-    let rehearsal: Vec<_> = board.try_then_undo(|board| {
-        moves.iter().map(|planned| DryRunMove { planned, result: make(board, planned) }).collect()
+    let results: Vec<_> = state.try_then_undo(|state| {
+        moves.iter().map(|planned| DryRunMove { planned, result: try_move(state, planned) }).collect()
     });
-    board.update_load_ranges_after(rehearsal.iter().flat_map(|each| &each.result).copied());
-    rehearsal
+    state.update_load_ranges_after(results.iter().flat_map(|tried| &tried.result).copied());
+    results
 }
 
 /// Finds new destinations where needed. An earlier replacement may have been placed on the node of a later move, which
 /// was acceptable because the later move can go elsewhere.
-fn reroute_after_earlier_moves(board: &mut SearchState, rehearsal: &mut [DryRunMove]) {
-    let possible = rehearsal.iter_mut().filter_map(|each| Some((each.result.as_mut().ok()?, each.planned.exact)));
-    let (mut hops, exact): (Vec<_>, Vec<_>) = possible.unzip();
-    let previewed = hops.iter().map(|hop| **hop).collect_vec();
-    if let Some((rerouted, _)) = reroute(board, previewed, |place| !exact[place], |_| false) {
-        hops.iter_mut().zip(rerouted).for_each(|(hop, rerouted)| **hop = rerouted);
+fn reroute_after_earlier_moves(state: &mut SearchState, results: &mut [DryRunMove]) {
+    let possible = results.iter_mut().filter_map(|tried| Some((tried.result.as_mut().ok()?, tried.planned.exact)));
+    let (mut moves, exact): (Vec<_>, Vec<_>) = possible.unzip();
+    let previewed = moves.iter().map(|mv| **mv).collect_vec();
+    if let Some((rerouted, _)) = reroute(state, previewed, |index| !exact[index], |_| false) {
+        moves.iter_mut().zip(rerouted).for_each(|(mv, rerouted)| **mv = rerouted);
+    }
+}
+
+/// Checks that the allocation may still leave its node, with no more consent than the plan records.
+fn check_may_move(state: &SearchState, planned: &Move, alloc: AllocIx) -> Result<(), MoveBlocker> {
+    let missing_consent = state.consents(alloc).into_iter().find(|consent| !planned.consent.contains(consent));
+    let out_of_scope = (!state.may_move(alloc, planned.goal)).then_some(Obstacle::OutOfScope);
+    let obstacle = state[alloc].obstacle.clone().or(missing_consent.map(Obstacle::NeedsConsent)).or(out_of_scope);
+    if let Some(obstacle) = obstacle {
+        return Err(MoveBlocker::from_obstacle(planned, &obstacle));
+    }
+    match state.preemption_risk(alloc) {
+        Some(risk) => Err(MoveBlocker::new(BlockerCause::Other, OnBlocked::Pause, risk)),
+        None => Ok(()),
     }
 }
 
 fn check_not_stale(cluster: &Cluster, planned: &Move) -> Result<(), MoveBlocker> {
     let Move { key, from, job_version, .. } = planned;
     let label = planned.label();
-    let closed = cluster
-        .nodes
-        .get(&planned.from_id)
-        .map(|node| cluster.scheduling_status(node))
-        .filter(|it| !it.is_schedulable());
-    let stale = |why| Err(MoveBlocker::new(BlockerCause::Stale, OnBlocked::Skip, why));
-    match (cluster.jobs.get(key).filter(|job| job.version != *job_version), closed) {
-        (Some(job), _) if job.stopped => stale(format!("{key} has been stopped")),
-        (Some(_), _) => stale(format!("{key} has been updated or scaled since version {job_version}")),
-        _ if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_running()) => {
-            stale(format!("{label} no longer runs on {from}"))
-        }
-        (None, Some(standing)) => Err(MoveBlocker::new(
-            BlockerCause::Stale,
-            OnBlocked::Pause,
-            format!("{from}, where {label} runs, is {}", standing.into_str()),
-        )),
-        (None, None) => Ok(()),
+    let stale = |action, reason| Err(MoveBlocker::new(BlockerCause::Stale, action, reason));
+    if let Some(job) = cluster.jobs.get(key).filter(|job| job.version != *job_version) {
+        return match job.stopped {
+            true => stale(OnBlocked::Skip, format!("{key} has been stopped")),
+            false => stale(OnBlocked::Skip, format!("{key} has been updated or scaled since version {job_version}")),
+        };
     }
+    if !cluster.alloc(&planned.alloc).is_some_and(|alloc| alloc.is_running()) {
+        return stale(OnBlocked::Skip, format!("{label} no longer runs on {from}"));
+    }
+    if let Some(status) = cluster.nodes.get(&planned.from_id).map(|node| cluster.scheduling_status(node))
+        && !status.is_schedulable()
+    {
+        return stale(OnBlocked::Pause, format!("{from}, where {label} runs, is {}", status.into_str()));
+    }
+    Ok(())
 }
 
-fn validate_move(board: &mut SearchState, first: &DryRunMove, rest: &[DryRunMove], fenced: &[NodeId]) -> MoveCheck {
+fn validate_move(state: &mut SearchState, first: &DryRunMove, rest: &[DryRunMove], fenced: &[NodeId]) -> MoveCheck {
     let planned = first.planned;
-    let later = rest.iter().flat_map(|each| &each.result).copied().collect_vec();
-    let is_wanted = |site: NodeIx| board.has_gap(site) || later.iter().any(|next| next.to == site);
-    let source = board.nodes().find(|site| board[*site].node.id == planned.from_id);
-    let has_room = planned.goal == Goal::Coverage && !source.is_some_and(is_wanted);
-    let needless =
-        has_room.then(|| MoveBlocker::unnecessary(format!("{} no longer needs capacity freed", planned.from)));
-    let hop = first.result.clone().map_err(|hitch| match hitch.cause {
-        BlockerCause::Forbidden => hitch,
-        _ => needless.clone().unwrap_or(hitch),
-    })?;
-    let field = candidates_excluding(board, hop, fenced);
-    let route = choose_helpful_fence(board, &field, hop, &later, planned.exact);
-    if route.is_err() && !helps(board, hop, &later) {
-        let hitch = needless.unwrap_or_else(|| why_it_does_not_help(planned, rest));
-        let mut rivals = field.ranked.iter().map(|rival| CandidateMove { to: rival.node, ..hop });
-        // Only the destination is no longer good. Another node would still help, so the move is stale, not unnecessary.
-        if planned.exact
-            && hitch.cause == BlockerCause::Unnecessary
-            && planned.goal != Goal::Coverage
-            && rivals.any(|rival| helps(board, rival, &[]))
-        {
-            let why = format!("{} is no longer a good destination for {}", planned.to, planned.label());
-            return Err(MoveBlocker::new(BlockerCause::Stale, OnBlocked::Skip, why));
-        }
-        return Err(hitch);
-    }
-    let route = route.map_err(|obstacle| MoveBlocker::from_obstacle(planned, &obstacle))?;
-    let fence = route.fence.iter().map(|site| board[*site].node.id.clone()).collect();
-    Ok(ValidatedMove {
-        fence,
-        to: board[route.to].node.id.clone(),
-        outcomes: node_outcomes(board, &field, &route, hop, &later),
-    })
-}
-
-/// Finds the candidates without the `fenced` nodes. Only this move loses them: later moves can still use them.
-fn candidates_excluding<'a>(board: &mut SearchState<'a>, hop: CandidateMove, fenced: &[NodeId]) -> CandidateNodes<'a> {
-    let closed =
-        board.nodes().filter(|site| board[*site].schedulable && fenced.contains(&board[*site].node.id)).collect_vec();
-    closed.iter().for_each(|site| board.set_schedulable(*site, false));
-    let field = CandidateNodes::of(board, hop.alloc);
-    closed.iter().for_each(|site| board.set_schedulable(*site, true));
-    field
-}
-
-/// Chooses a fence for the best destination if the move helps there, and otherwise for the planned destination.
-fn choose_helpful_fence(
-    board: &mut SearchState,
-    field: &CandidateNodes,
-    hop: CandidateMove,
-    later: &[CandidateMove],
-    exact: bool,
-) -> Result<FenceChoice, Obstacle> {
-    let best = choose_destination(
-        board,
-        field,
-        hop,
-        later,
-        if exact { DestinationPolicy::Exact } else { DestinationPolicy::Best },
-    );
-    let obstacle = match best {
-        Ok(route)
-            if helps(
-                board,
-                CandidateMove { to: route.to, ..hop },
-                route.rerouted_moves.get(&route.to).map_or(later, Vec::as_slice),
-            ) =>
-        {
-            return Ok(route);
-        }
-        Ok(_) => Obstacle::NoDestination,
+    let later = rest.iter().flat_map(|tried| &tried.result).copied().collect_vec();
+    let needs_capacity = |node: NodeIx| state.has_gap(node) || later.iter().any(|next| next.to == node);
+    let source = state.nodes().find(|node| state[*node].node.id == planned.from_id);
+    let gap_is_gone = planned.goal.closes_gaps() && !source.is_some_and(needs_capacity);
+    let unnecessary = || MoveBlocker::unnecessary(format!("{} no longer needs capacity freed", planned.from));
+    let mv = match &first.result {
+        Ok(mv) => *mv,
+        Err(blocker) if gap_is_gone && blocker.cause != BlockerCause::Forbidden => return Err(unnecessary()),
+        Err(blocker) => return Err(blocker.clone()),
+    };
+    let obstacle = match stop_first::find_current_fence(state, mv, &later, fenced, planned.exact) {
+        Ok(validated) => return Ok(validated),
         Err(obstacle) => obstacle,
     };
-    if exact || !helps(board, hop, later) {
-        return Err(obstacle);
+    if state.move_helps(mv, &later) {
+        return Err(MoveBlocker::from_obstacle(planned, &obstacle));
     }
-    // The planner may have had to ignore some later moves to find a fence, so the same is tried here.
-    let mut horizons = (0..=later.len().min(MAX_FALLBACK_HORIZON)).rev();
-    horizons
-        .find_map(|horizon| choose_destination(board, field, hop, &later[..horizon], DestinationPolicy::Fixed).ok())
-        .ok_or(obstacle)
-}
-
-/// Whether the move gains something by itself, or lets the later moves gain more.
-fn helps(board: &mut SearchState, hop: CandidateMove, later: &[CandidateMove]) -> bool {
-    let mut gain = |hops: &mut dyn Iterator<Item = &CandidateMove>| {
-        let gain: Gain = board.try_then_undo(|board| hops.filter_map(|hop| board.apply_if_permitted([*hop])).sum());
-        // Starting a system job counts as a gain even if `coverage` is not one of the goals.
-        (gain[Goal::Coverage], board.for_chosen_goals(gain))
-    };
-    [&[][..], &later.iter().copied().filter(|next| next.goal <= hop.goal).collect_vec(), later]
-        .into_iter()
-        .any(|later| gain(&mut [hop].iter().chain(later)) > gain(&mut later.iter()))
+    let blocker = if gap_is_gone { unnecessary() } else { why_it_does_not_help(planned, rest) };
+    // If another node would still help, only the destination is out of date, and the move is not unnecessary.
+    if planned.exact
+        && blocker.cause == BlockerCause::Unnecessary
+        && !planned.goal.closes_gaps()
+        && stop_first::any_candidate_helps(state, mv, fenced)
+    {
+        let reason = format!("{} is no longer a good destination for {}", planned.to, planned.label());
+        return Err(MoveBlocker::new(BlockerCause::Stale, OnBlocked::Skip, reason));
+    }
+    Err(blocker)
 }
 
 /// A move is only useful if the later moves can finish what it starts. If one of those is blocked, this move is
 /// blocked for the same reason.
 fn why_it_does_not_help(planned: &Move, rest: &[DryRunMove]) -> MoveBlocker {
-    let is_ally = |next: &Move| next.goal == planned.goal && [&next.from_id, &next.to_id].contains(&&planned.from_id);
-    let mut hitches = rest.iter().filter(|each| is_ally(each.planned)).filter_map(|each| each.result.as_ref().err());
-    hitches.find(|hitch| hitch.action != OnBlocked::Skip).cloned().unwrap_or_else(|| match planned.goal {
-        Goal::Coverage => {
-            let why = format!("the approved moves would no longer free enough capacity on {}", planned.from);
-            MoveBlocker::new(BlockerCause::Stale, OnBlocked::Pause, why)
-        }
-        goal => MoveBlocker::unnecessary(format!("moving {} would no longer help with {goal}", planned.label())),
-    })
-}
-
-fn node_outcomes(
-    board: &SearchState,
-    field: &CandidateNodes,
-    route: &FenceChoice,
-    hop: CandidateMove,
-    later: &[CandidateMove],
-) -> NodeOutcomes {
-    let destinations = |hops: &[CandidateMove]| {
-        Arc::new(hops.iter().map(|hop| (board[hop.alloc].alloc.id.clone(), board[hop.to].node.id.clone())).collect())
-    };
-    let as_rehearsed = destinations(later);
-    let choices: HashSet<_> = route.acceptable.iter().collect();
-    let grade = |site: NodeIx| {
-        let node = board[site].node;
-        let landing = match choices.contains(&site) {
-            true => PlacementOutcome::Acceptable,
-            false if serves_goal(board, CandidateMove { to: site, ..hop }, &[]) => PlacementOutcome::Elsewhere,
-            false => PlacementOutcome::Bad,
-        };
-        let destinations =
-            route.rerouted_moves.get(&site).map_or_else(|| Arc::clone(&as_rehearsed), |it| destinations(it));
-        (node.id.clone(), NodeOutcome { name: node.name.clone(), landing, destinations })
-    };
-    field.ranked.iter().map(|contender| contender.node).chain([board[hop.alloc].source]).map(grade).collect()
+    let is_related =
+        |next: &Move| next.goal == planned.goal && [&next.from_id, &next.to_id].contains(&&planned.from_id);
+    let mut blockers =
+        rest.iter().filter(|next| is_related(next.planned)).filter_map(|next| next.result.as_ref().err());
+    if let Some(blocker) = blockers.find(|blocker| blocker.action != OnBlocked::Skip) {
+        blocker.clone()
+    } else if planned.goal.closes_gaps() {
+        let reason = format!("the approved moves would no longer free enough capacity on {}", planned.from);
+        MoveBlocker::new(BlockerCause::Stale, OnBlocked::Pause, reason)
+    } else {
+        MoveBlocker::unnecessary(format!("moving {} would no longer help with {}", planned.label(), planned.goal))
+    }
 }

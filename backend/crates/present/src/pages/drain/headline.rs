@@ -12,19 +12,20 @@ const INCOMPLETE_DATA_MESSAGE: &str =
 pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
     let names = text::list(&report.nodes, 3);
     let rows = &report.allocations;
-    let with = |test: fn(&DisplacedAlloc) -> bool| rows.iter().filter(|row| test(row)).collect_vec();
-    let lost = with(|row| row.outcome.is_loss());
-    let waiting = with(|row| row.waits.is_some());
-    let evicted = with(|row| row.evicted_by.is_some());
-    let at_risk = with(|row| row.at_risk);
-    let unknown = with(|row| row.outcome == DrainOutcome::Unknown);
-    let moving = with(|row| row.to.is_some());
-    let hosts = moving.iter().map(|row| &row.to).unique().count();
-    let moves = format!("{} would move to {}.", count(moving.len(), "allocation"), count(hosts, "other node"));
+    let rows_where = |test: fn(&DisplacedAlloc) -> bool| rows.iter().filter(|row| test(row)).collect_vec();
+    let lost = rows_where(|row| row.outcome.is_loss());
+    let waiting = rows_where(|row| row.waits.is_some());
+    let preempted = rows_where(|row| row.evicted_by.is_some());
+    let at_risk = rows_where(|row| row.at_risk);
+    let unknown = rows_where(|row| row.outcome == DrainOutcome::Unknown);
+    let moving = rows_where(|row| row.to.is_some());
+    let destination_count = moving.iter().map(|row| &row.to).unique().count();
+    let moves =
+        format!("{} would move to {}.", count(moving.len(), "allocation"), count(destination_count, "other node"));
     let cannot_tell = format!("Plimsoll cannot tell whether the allocations on {names} fit elsewhere");
     let all_are = |outcome| lost.iter().all(|row| row.outcome == outcome);
 
-    let (tone, headline, detail) = if !is_complete {
+    let (status, headline, detail) = if !is_complete {
         return Headline::new(Status::Unknown, cannot_tell, INCOMPLETE_DATA_MESSAGE);
     } else if let Some(first) = lost.first() {
         let allocs = count(lost.len(), "allocation");
@@ -41,8 +42,9 @@ pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
         (Status::Bad, format!("A drain of {names} would hang"), describe_row(first))
     } else if let Some(first) = unknown.first() {
         (Status::Unknown, cannot_tell, describe_row(first))
-    } else if let Some(first) = evicted.first() {
-        let headline = format!("Draining {names} would preempt {} on other nodes", count(evicted.len(), "allocation"));
+    } else if let Some(first) = preempted.first() {
+        let headline =
+            format!("Draining {names} would preempt {} on other nodes", count(preempted.len(), "allocation"));
         (Status::Warning, headline, format!("{} It will most likely be placed on another node.", describe_row(first)))
     } else if !at_risk.is_empty() {
         let jobs = text::list(at_risk.iter().map(|row| &row.key).unique(), 4);
@@ -69,19 +71,19 @@ pub fn drain_headline(report: &DrainReport, is_complete: bool) -> Headline {
             moves,
         );
     };
-    Headline::new(tone, headline, detail + &describe_downtime(&report.downtime))
+    Headline::new(status, headline, detail + &describe_downtime(&report.downtime))
 }
 
 /// A sentence on the services that would go down, with a leading space. Empty if there are none.
 fn describe_downtime(groups: &[DownGroup]) -> String {
-    let lasting = groups.iter().filter(|group| group.stays_down).count();
-    match (lasting, groups.len() - lasting) {
+    let permanent = groups.iter().filter(|group| group.stays_down).count();
+    match (permanent, groups.len() - permanent) {
         (0, 0) => String::new(),
-        (0, passing) => format!(" {} would be down until a replacement runs.", count(passing, "service")),
-        (_, 0) => format!(" {} would stay down.", count(lasting, "service")),
-        (_, passing) => format!(
-            " {} would stay down, and {passing} more would be down until a replacement runs.",
-            count(lasting, "service")
+        (0, temporary) => format!(" {} would be down until a replacement runs.", count(temporary, "service")),
+        (_, 0) => format!(" {} would stay down.", count(permanent, "service")),
+        (_, temporary) => format!(
+            " {} would stay down, and {temporary} more would be down until a replacement runs.",
+            count(permanent, "service")
         ),
     }
 }

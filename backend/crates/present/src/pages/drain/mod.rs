@@ -24,9 +24,9 @@ impl Presenter<'_> {
     pub(crate) fn drain_page(&self, names: &[String]) -> DrainPage {
         let cells = self.cells();
         match self.simulate_drain(names) {
-            Ok((report, evacuation)) => {
+            Ok((report, forecast)) => {
                 let answer = report.answer.clone();
-                let changed = self.changed_cells(&evacuation.after);
+                let changed = self.changed_cells(&forecast.after);
                 DrainPage { answer, report: Some(report), cells, changed }
             }
             Err(answer) => DrainPage { answer, report: None, cells, changed: Vec::new() },
@@ -36,8 +36,8 @@ impl Presenter<'_> {
     fn simulate_drain(&self, names: &[String]) -> Result<(DrainReport, DrainForecast), Headline> {
         let nodes = self.resolve_node_names(names)?;
         let ids: BTreeSet<_> = nodes.iter().map(|node| node.id.clone()).collect();
-        let evacuation = forecast_drain(self.analysis, &ids);
-        let allocations = self.displaced_rows(&ids, &evacuation);
+        let forecast = forecast_drain(self.analysis, &ids);
+        let allocations = self.displaced_rows(&ids, &forecast);
         let hangs = allocations.iter().any(|row| row.waits.is_some());
         let fails = hangs || allocations.iter().any(|row| row.outcome.is_loss());
         let is_unknown =
@@ -51,40 +51,44 @@ impl Presenter<'_> {
             tight,
             hangs,
             allocations,
-            downtime: evacuation.downtime.iter().map(|alloc| self.down_group(alloc, &evacuation)).collect(),
-            warnings: self.drain_warnings(&ids, &evacuation),
+            downtime: forecast.downtime.iter().map(|alloc| self.down_group(alloc, &forecast)).collect(),
+            warnings: self.drain_warnings(&ids, &forecast),
         };
-        Ok((DrainReport { answer: headline::drain_headline(&report, self.is_complete()), ..report }, evacuation))
+        Ok((DrainReport { answer: headline::drain_headline(&report, self.is_complete()), ..report }, forecast))
     }
 
-    fn down_group(&self, alloc: &Alloc, evacuation: &DrainForecast) -> DownGroup {
+    fn down_group(&self, alloc: &Alloc, forecast: &DrainForecast) -> DownGroup {
         let key = self.audience.visible_key(&alloc.key);
-        let is_seen = self.audience.sees(&alloc.key);
-        let group = if is_seen { alloc.group.clone() } else { String::new() };
+        let is_visible = self.audience.sees(&alloc.key);
+        let group = if is_visible { alloc.group.clone() } else { String::new() };
         let has_several = self.cluster().jobs.get(&alloc.key).is_some_and(|job| job.groups.len() > 1);
-        let label = if is_seen && has_several { format!("{key}.{group}") } else { key.to_string() };
-        let siblings = evacuation.allocs.iter().filter(|it| it.alloc.belongs_to(&alloc.key, &alloc.group));
-        let stays_down = siblings.filter(|it| !it.alloc.canary).all(|it| it.outcome.is_loss());
+        let label = if is_visible && has_several { format!("{key}.{group}") } else { key.to_string() };
+        let siblings = forecast.allocs.iter().filter(|entry| entry.alloc.belongs_to(&alloc.key, &alloc.group));
+        let stays_down = siblings.filter(|entry| !entry.alloc.canary).all(|entry| entry.outcome.is_loss());
         DownGroup { key, group, label, stays_down }
     }
 
     /// Finds each node by name or ID prefix. Text that matches neither is tried as a comma-separated list.
     fn resolve_node_names(&self, names: &[String]) -> Result<Vec<&Node>, Headline> {
-        let find = |typed: &str| self.cluster().nodes_named(typed);
-        let split = names.iter().flat_map(|typed| match find(typed).is_empty() {
-            true => typed.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
-            false => vec![typed.as_str()],
+        let find = |input: &str| self.cluster().nodes_named(input);
+        let split = names.iter().flat_map(|input| match find(input).is_empty() {
+            true => input.split(',').map(str::trim).filter(|name| !name.is_empty()).collect(),
+            false => vec![input.as_str()],
         });
-        let found = split.map(|typed| {
-            Some(find(typed)).filter(|nodes| !nodes.is_empty()).ok_or_else(|| {
+        let mut nodes = Vec::new();
+        for name in split {
+            let matching = find(name);
+            if matching.is_empty() {
                 let detail = "Give a node's name or its ID. It may have been purged, or belong to another region.";
-                Headline::new(Status::Unknown, format!("There is no node named {typed}"), detail)
-            })
-        });
-        let nodes: Vec<_> = found.flatten_ok().try_collect()?;
-        let detail = "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
-        Some(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name).collect_vec())
-            .filter(|nodes| !nodes.is_empty())
-            .ok_or_else(|| Headline::new(Status::Neutral, "Which nodes would be drained?", detail))
+                return Err(Headline::new(Status::Unknown, format!("There is no node named {name}"), detail));
+            }
+            nodes.extend(matching);
+        }
+        if nodes.is_empty() {
+            let detail =
+                "Name the nodes that would be drained or lost, to see whether their allocations fit elsewhere.";
+            return Err(Headline::new(Status::Neutral, "Which nodes would be drained?", detail));
+        }
+        Ok(nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name).collect())
     }
 }

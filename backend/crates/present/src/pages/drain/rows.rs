@@ -19,48 +19,49 @@ const HIDDEN_REASON_MESSAGE: &str = "Your token cannot read its namespace, so th
 const NO_NODE_MESSAGE: &str = "No node can run it.";
 
 impl Presenter<'_> {
-    pub(super) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, evacuation: &DrainForecast) -> Vec<DisplacedAlloc> {
-        let then = self.with_analysis(&evacuation.after);
+    pub(super) fn displaced_rows(&self, drained: &BTreeSet<NodeId>, forecast: &DrainForecast) -> Vec<DisplacedAlloc> {
+        let after_drain = self.with_analysis(&forecast.after);
         let mut reasons = HashMap::new();
         let mut why_no_node = |alloc: &Alloc| {
             let is_explained = reasons.len() < MAX_GROUPS_EXPLAINED;
             let group = (alloc.key.clone(), alloc.group.clone(), alloc.job_version);
-            let why = reasons.entry(group).or_insert_with(|| is_explained.then(|| then.why_no_node(alloc, drained))?);
+            let why = reasons
+                .entry(group)
+                .or_insert_with(|| is_explained.then(|| after_drain.why_no_node(alloc, drained))?);
             why.clone().unwrap_or_else(|| NO_NODE_MESSAGE.to_owned())
         };
-        let rows =
-            evacuation.allocs.iter().map(|AllocForecast { alloc, outcome: fate, preempted_by, at_risk, delay }| {
-                let is_seen = self.audience.sees(&alloc.key);
-                let shown = self.audience.filter_alloc(alloc);
-                let why = match fate {
-                    AllocOutcome::Moves(_) | AllocOutcome::Stays => None,
-                    AllocOutcome::NoNode | AllocOutcome::UnknownFit if is_seen => Some(why_no_node(alloc)),
-                    AllocOutcome::NoNode => Some(NO_NODE_MESSAGE.to_owned()),
-                    _ if !is_seen => Some(HIDDEN_REASON_MESSAGE.to_owned()),
-                    _ => Some(self.why_lost(alloc, fate, preempted_by.is_some())),
-                };
-                DisplacedAlloc {
-                    id: shown.id.clone(),
-                    name: shown.name.clone(),
-                    key: shown.key.clone(),
-                    canary: shown.canary,
-                    cpu: shown.size.cpu,
-                    memory: shown.size.memory,
-                    from: self.cluster().node_name(&alloc.node).to_owned(),
-                    outcome: outcome(fate),
-                    to: if let AllocOutcome::Moves(node) = fate {
-                        Some(self.cluster().node_name(node).to_owned())
-                    } else {
-                        None
-                    },
-                    why,
-                    evicted_by: preempted_by.as_ref().map(|evictor| self.audience.filter_alloc(evictor).label()),
-                    at_risk: *at_risk,
-                    waits: delay.map(|delay| {
-                        if is_seen { why_drain_waits(delay, fate) } else { "The drain waits for it.".to_owned() }
-                    }),
-                }
-            });
+        let rows = forecast.allocs.iter().map(|AllocForecast { alloc, outcome, preempted_by, at_risk, delay }| {
+            let is_visible = self.audience.sees(&alloc.key);
+            let shown = self.audience.filter_alloc(alloc);
+            let why = match outcome {
+                AllocOutcome::Moves(_) | AllocOutcome::Stays => None,
+                AllocOutcome::NoNode | AllocOutcome::UnknownFit if is_visible => Some(why_no_node(alloc)),
+                AllocOutcome::NoNode => Some(NO_NODE_MESSAGE.to_owned()),
+                _ if !is_visible => Some(HIDDEN_REASON_MESSAGE.to_owned()),
+                _ => Some(self.why_lost(alloc, outcome, preempted_by.is_some())),
+            };
+            DisplacedAlloc {
+                id: shown.id.clone(),
+                name: shown.name.clone(),
+                key: shown.key.clone(),
+                canary: shown.canary,
+                cpu: shown.size.cpu,
+                memory: shown.size.memory,
+                from: self.cluster().node_name(&alloc.node).to_owned(),
+                outcome: api_outcome(outcome),
+                to: if let AllocOutcome::Moves(node) = outcome {
+                    Some(self.cluster().node_name(node).to_owned())
+                } else {
+                    None
+                },
+                why,
+                evicted_by: preempted_by.as_ref().map(|preemptor| self.audience.filter_alloc(preemptor).label()),
+                at_risk: *at_risk,
+                waits: delay.map(|delay| {
+                    if is_visible { why_drain_waits(delay, outcome) } else { "The drain waits for it.".to_owned() }
+                }),
+            }
+        });
         let is_plain = |row: &DisplacedAlloc| row.remarks().is_empty();
         rows.sorted_by_cached_key(|row| (row.outcome, is_plain(row), row.from.clone(), row.label())).collect()
     }
@@ -90,9 +91,9 @@ impl Presenter<'_> {
         Some(version + &describe_fit(&fit, "it"))
     }
 
-    fn why_lost(&self, alloc: &Alloc, fate: &AllocOutcome, is_evicted: bool) -> String {
+    fn why_lost(&self, alloc: &Alloc, outcome: &AllocOutcome, is_preempted: bool) -> String {
         let is_sysbatch = self.cluster().job_of(alloc).is_some_and(|job| job.kind == JobKind::Sysbatch);
-        match fate {
+        match outcome {
             AllocOutcome::Killed if is_sysbatch => "A sysbatch allocation does not move.".to_owned(),
             AllocOutcome::Killed => {
                 format!("On Nomad {}, a batch allocation does not move.", self.cluster().region_info.oldest_release())
@@ -128,7 +129,7 @@ impl Presenter<'_> {
             AllocOutcome::UnknownVersion => {
                 "Plimsoll cannot tell which version of its job would replace it.".to_owned()
             }
-            _ if is_evicted => {
+            _ if is_preempted => {
                 "Nomad does not replace it while its job's deployment is failed, paused or waiting for promotion."
                     .to_owned()
             }
@@ -139,8 +140,8 @@ impl Presenter<'_> {
     }
 }
 
-fn outcome(fate: &AllocOutcome) -> DrainOutcome {
-    match fate {
+fn api_outcome(outcome: &AllocOutcome) -> DrainOutcome {
+    match outcome {
         AllocOutcome::Moves(_) => DrainOutcome::Moves,
         AllocOutcome::Stays => DrainOutcome::Stays,
         AllocOutcome::NoNode => DrainOutcome::NoNode,
@@ -153,9 +154,9 @@ fn outcome(fate: &AllocOutcome) -> DrainOutcome {
     }
 }
 
-fn why_drain_waits(delay: DrainDelay, fate: &AllocOutcome) -> String {
+fn why_drain_waits(delay: DrainDelay, outcome: &AllocOutcome) -> String {
     match delay {
-        DrainDelay::Batch if *fate == AllocOutcome::Killed => {
+        DrainDelay::Batch if *outcome == AllocOutcome::Killed => {
             "The drain waits for it to finish. At the deadline it is killed and not replaced.".to_owned()
         }
         DrainDelay::Batch => {
@@ -169,7 +170,7 @@ fn why_drain_waits(delay: DrainDelay, fate: &AllocOutcome) -> String {
             "The drain waits until its group has {}, and {healthy} {}.{}",
             count(needed, "healthy allocation"),
             singular_or_plural(healthy, "is healthy", "are healthy"),
-            if is_starting && !fate.is_loss() {
+            if is_starting && !outcome.is_loss() {
                 " Some are still starting, so check again when they are running."
             } else {
                 ""

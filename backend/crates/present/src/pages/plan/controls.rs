@@ -17,9 +17,10 @@ const MAX_MENU_ITEMS: usize = 300;
 
 impl Presenter<'_> {
     /// Turns a plan query into planner options. Fails if a value is invalid or a name is unknown.
-    pub fn options_for_query(&self, request: &PlanQuery) -> Result<PlanOptions, Headline> {
-        let options = options_from_query(self.plan_options, request)
-            .map_err(|bad| Headline::new(Status::Unknown, bad.to_string(), text::capitalised_sentence(&bad.advice)))?;
+    pub fn options_for_query(&self, query: &PlanQuery) -> Result<PlanOptions, Headline> {
+        let options = options_from_query(self.plan_options, query).map_err(|invalid| {
+            Headline::new(Status::Unknown, invalid.to_string(), text::capitalised_sentence(&invalid.advice))
+        })?;
         self.check_names(&options)?;
         Ok(options)
     }
@@ -33,26 +34,26 @@ impl Presenter<'_> {
         let cluster = self.cluster();
         let menus = self.menus();
         let unknown = |headline: String, detail: &str| Err(Headline::new(Status::Unknown, headline, detail));
-        let places = [
+        let filters = [
             ("pool", &scope.pool, &menus.pools),
             ("datacenter", &scope.datacenter, &menus.datacenters),
             ("class", &scope.class, &menus.classes),
         ];
-        if !cluster.nodes.values().any(|node| node.is_in(&scope)) {
+        if !cluster.nodes.values().any(|node| node.is_in(scope)) {
             let named =
-                places.iter().filter_map(|(kind, value, known)| Some((kind, value.as_ref()?, known))).collect_vec();
+                filters.iter().filter_map(|(kind, value, known)| Some((kind, value.as_ref()?, known))).collect_vec();
             let detail = match named.iter().find(|(_, value, known)| !known.contains(value)) {
                 Some((kind, _, known)) if known.is_empty() => format!("No node has a {kind}. Leave it out."),
                 Some((_, _, known)) => format!("Leave it out, or give one of these: {}.", text::list(known.iter(), 8)),
                 None => "Leave one of them out.".to_owned(),
             };
-            let place = text::list(named.iter().map(|(kind, value, _)| format!("the {kind} “{value}”")), 3);
-            if !place.is_empty() {
-                return unknown(format!("No node is in {place}"), &detail);
+            let filter_text = text::list(named.iter().map(|(kind, value, _)| format!("the {kind} “{value}”")), 3);
+            if !filter_text.is_empty() {
+                return unknown(format!("No node is in {filter_text}"), &detail);
             }
         }
         if let Some(name) = &scope.node
-            && !cluster.nodes.values().any(|node| node.name == *name && node.is_in(&scope))
+            && !cluster.nodes.values().any(|node| node.name == *name && node.is_in(scope))
         {
             return unknown(format!("There is no node “{name}” in scope"), "Check the node's name.");
         }
@@ -67,22 +68,22 @@ impl Presenter<'_> {
             return unknown(format!("No job matches “{name}”"), "Check the job's name and its namespace.");
         }
         let allocs = || cluster.allocs().filter(|alloc| alloc.is_live() && self.audience.sees(&alloc.key));
-        let is_alloc = |typed: &str| allocs().any(|alloc| alloc.matches_name_or_id(typed));
-        let is_job = |typed: &str| self.visible_jobs().any(|key| key.matches_name(&key.job, typed));
-        if let Some(typed) = exclude.iter().find(|typed| !is_job(typed) && !is_alloc(typed)) {
+        let is_alloc = |input: &str| allocs().any(|alloc| alloc.matches_name_or_id(input));
+        let is_job = |input: &str| self.visible_jobs().any(|key| key.matches_name(&key.job, input));
+        if let Some(input) = exclude.iter().find(|input| !is_job(input) && !is_alloc(input)) {
             let detail = "Exclude a job by its ID, or an allocation by its ID or by a name such as shop/web.main[0].";
-            return unknown(format!("“{typed}” cannot be excluded: no job or allocation has that name"), detail);
+            return unknown(format!("“{input}” cannot be excluded: no job or allocation has that name"), detail);
         }
-        allow.iter().try_for_each(|typed| {
-            let named = allocs().filter(|alloc| alloc.matches_name_or_id(typed));
+        allow.iter().try_for_each(|input| {
+            let named = allocs().filter(|alloc| alloc.matches_name_or_id(input));
             match named.map(|alloc| &alloc.key.namespace).unique().collect_vec()[..] {
                 [_] => Ok(()),
                 [] => unknown(
-                    format!("“{typed}” cannot be allowed: no allocation has that name"),
+                    format!("“{input}” cannot be allowed: no allocation has that name"),
                     "Consent is for one allocation at a time. Give its ID, or a name such as shop/web.main[0].",
                 ),
                 ref many => unknown(
-                    format!("“{typed}” is in each of the namespaces {}", text::list(many, 4)),
+                    format!("“{input}” is in each of the namespaces {}", text::list(many, 4)),
                     "Consent is for one allocation at a time. Put its namespace and a slash before the name.",
                 ),
             }

@@ -12,15 +12,13 @@ impl Presenter<'_> {
     pub(super) fn plan_headline(&self, plan: &Plan, proposal: &Proposal) -> Headline {
         let scope = &plan.objective.scope;
         let other_gaps = self.describe_other_gaps(plan);
-        if let Some(answer) = unsafe_fence_headline(proposal).filter(|_| plan.moves.is_empty()) {
-            return answer;
-        }
-        if !self
-            .cluster()
-            .nodes
-            .values()
-            .any(|node| node.is_in(&scope) && self.cluster().scheduling_status(node).is_schedulable())
+        if plan.moves.is_empty()
+            && let Some(headline) = unsafe_fence_headline(proposal)
         {
+            return headline;
+        }
+        let mut nodes_in_scope = self.cluster().nodes.values().filter(|node| node.is_in(scope));
+        if !nodes_in_scope.any(|node| self.cluster().scheduling_status(node).is_schedulable()) {
             let detail = self.unavailable_nodes_note(scope).unwrap_or_else(|| "There is no node.".to_owned());
             return Headline::new(Status::Warning, "No node is ready and eligible", detail);
         }
@@ -44,59 +42,23 @@ impl Presenter<'_> {
                 };
                 Headline::new(Status::Warning, headline, format!("{} {}", unmet.what, unmet.why))
             }
-            (0, None, None) => match self
-                .unavailable_nodes_note(scope)
-                .filter(|_| scope.node.is_some())
-                .or(other_gaps)
-                .or_else(|| describe_still_blocked(plan))
-            {
-                Some(sentence) => Headline::new(Status::Warning, "No move would help", sentence),
-                None => Headline::new(Status::Good, "Nothing to move", describe_goals_met(plan)),
-            },
-            (moves, ..) => {
-                let subject = if moves == 1 { "One move".to_owned() } else { count(moves, "move") };
-                let deeds = achievements(plan, proposal)
-                    .into_iter()
-                    .map(|(verb, object)| format!("{verb}{} {object}", singular_or_plural(moves, "s", "")));
-                let before = plan.before;
-                let after = plan.after;
-                let coverage = (before.covered != after.covered).then(|| {
-                    format!(
-                        "Coverage would go from {}/{} to {}/{}.",
-                        before.covered, before.expected, after.covered, after.expected
-                    )
-                });
-                let jobs = plan.moves.iter().map(|planned| &planned.key).unique();
-                let restarts = (plan.moves.iter().any(|planned| planned.goal != Goal::Coverage) || coverage.is_none())
-                    .then(|| {
-                        format!(
-                            "The plan restarts {} of {}.",
-                            singular_or_plural(moves, "an allocation", "allocations"),
-                            text::list(jobs, 3)
-                        )
-                    });
-                let unmet = plan.left.first().map(|_| Goal::Coverage).into_iter();
-                let unmet = unmet.chain(plan.unmet.iter().map(|unmet| unmet.goal).filter(|goal| *goal != Goal::Pack));
-                let short = Some(text::list(unmet.dedup().map(remaining_problem), usize::MAX))
-                    .filter(|goals| !goals.is_empty());
-                let short = short.map(|goals| format!("Afterwards there would still be {goals}."));
-                let dark = plan.moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
-                let dark =
-                    Some(text::list(dark.map(|planned| &planned.key).unique(), 3)).filter(|jobs| !jobs.is_empty());
-                let tone = if dark.is_some() { Status::Warning } else { Status::Neutral };
-                let downtime = dark.map(|jobs| format!("It means downtime for {jobs}."));
-                let detail = [coverage, restarts, downtime, short, other_gaps].into_iter().flatten().join(" ");
-                Headline::new(tone, format!("{subject} {}", text::list(deeds, usize::MAX)), detail)
+            (0, None, None) => {
+                let node_is_unavailable = self.unavailable_nodes_note(scope).filter(|_| scope.node.is_some());
+                match node_is_unavailable.or(other_gaps).or_else(|| describe_still_blocked(plan)) {
+                    Some(sentence) => Headline::new(Status::Warning, "No move would help", sentence),
+                    None => Headline::new(Status::Good, "Nothing to move", describe_goals_met(plan)),
+                }
             }
+            _ => headline_for_moves(plan, proposal, other_gaps),
         }
     }
 
     /// A sentence on the gaps in scope that the planner did not try to close, because capacity is not their cause.
     fn describe_other_gaps(&self, plan: &Plan) -> Option<String> {
-        let is_sought = plan.objective.goals.contains(&Goal::Coverage);
-        let taken_up = plan.gaps.iter().filter(|gap| !gap.key.is_hidden()).count() + plan.left.len();
-        let gaps = self.count_gaps_in(&plan.objective.scope).saturating_sub(taken_up);
-        (is_sought && gaps > 0).then(|| {
+        let has_coverage_goal = plan.objective.goals.contains(&Goal::Coverage);
+        let attempted = plan.gaps.iter().filter(|gap| !gap.key.is_hidden()).count() + plan.left.len();
+        let gaps = self.count_gaps_in(&plan.objective.scope).saturating_sub(attempted);
+        (has_coverage_goal && gaps > 0).then(|| {
             format!("Freeing capacity would not close {}. The coverage page explains why.", count(gaps, "gap"))
         })
     }
@@ -106,8 +68,47 @@ impl Presenter<'_> {
             self.analysis.system_jobs().filter(|(job, _)| scope.includes_job(&job.key) && self.audience.sees(&job.key));
         let missing = jobs.flat_map(|(_, coverage)| coverage.nodes(CoverageState::Missing).keys());
         let nodes = missing.filter_map(|id| self.cluster().nodes.get(id));
-        nodes.filter(|node| scope.includes_node_name(&node.name) && node.is_in(&scope)).count()
+        nodes.filter(|node| scope.includes_node_name(&node.name) && node.is_in(scope)).count()
     }
+}
+
+/// The headline for a plan that has moves: what they achieve, what they cost, and what is left.
+fn headline_for_moves(plan: &Plan, proposal: &Proposal, other_gaps: Option<String>) -> Headline {
+    let Plan { before, after, moves, .. } = plan;
+    let subject = if moves.len() == 1 { "One move".to_owned() } else { count(moves.len(), "move") };
+    let verb_ending = singular_or_plural(moves.len(), "s", "");
+    let results =
+        achievements(plan, proposal).into_iter().map(|(verb, object)| format!("{verb}{verb_ending} {object}"));
+    let headline = format!("{subject} {}", text::list(results, usize::MAX));
+
+    let mut detail = Vec::new();
+    let changes_coverage = before.covered != after.covered;
+    if changes_coverage {
+        detail.push(format!(
+            "Coverage would go from {}/{} to {}/{}.",
+            before.covered, before.expected, after.covered, after.expected
+        ));
+    }
+    if !changes_coverage || moves.iter().any(|planned| !planned.goal.closes_gaps()) {
+        let allocs = singular_or_plural(moves.len(), "an allocation", "allocations");
+        let jobs = text::list(moves.iter().map(|planned| &planned.key).unique(), 3);
+        detail.push(format!("The plan restarts {allocs} of {jobs}."));
+    }
+    let with_downtime = moves.iter().filter(|planned| planned.consent.contains(&Consent::Downtime));
+    let down_jobs = text::list(with_downtime.map(|planned| &planned.key).unique(), 3);
+    if !down_jobs.is_empty() {
+        detail.push(format!("It means downtime for {down_jobs}."));
+    }
+    let unmet_coverage = plan.left.first().map(|_| Goal::Coverage);
+    let unmet_goals = unmet_coverage.into_iter().chain(plan.unmet.iter().map(|unmet| unmet.goal));
+    let remaining = text::list(unmet_goals.filter_map(remaining_problem).dedup(), usize::MAX);
+    if !remaining.is_empty() {
+        detail.push(format!("Afterwards there would still be {remaining}."));
+    }
+    detail.extend(other_gaps);
+
+    let status = if down_jobs.is_empty() { Status::Neutral } else { Status::Warning };
+    Headline::new(status, headline, detail.join(" "))
 }
 
 fn describe_still_blocked(plan: &Plan) -> Option<String> {
@@ -117,12 +118,12 @@ fn describe_still_blocked(plan: &Plan) -> Option<String> {
 
 /// The headline for a plan that has no moves because a fence would harm some other job.
 fn unsafe_fence_headline(proposal: &Proposal) -> Option<Headline> {
-    let mut obstacles = proposal.unmet.iter().flat_map(|shortcoming| match &shortcoming.reason {
-        UnmetReason::Immovable(all) => all.iter().map(|(_, obstacle)| (&shortcoming.problem, obstacle)).collect(),
+    let mut obstacles = proposal.unmet.iter().flat_map(|unmet| match &unmet.reason {
+        UnmetReason::Immovable(all) => all.iter().map(|(_, obstacle)| (&unmet.problem, obstacle)).collect(),
         _ => Vec::new(),
     });
-    obstacles.find_map(|(trouble, obstacle)| {
-        let tone = if matches!(trouble, PlacementProblem::Gap(..)) { Status::Bad } else { Status::Warning };
+    obstacles.find_map(|(problem, obstacle)| {
+        let status = if matches!(problem, PlacementProblem::Gap(..)) { Status::Bad } else { Status::Warning };
         let (headline, detail) = match obstacle {
             Obstacle::SideEffect(effect) => (
                 format!("No move can be made until {}", effect.condition()),
@@ -139,19 +140,20 @@ fn unsafe_fence_headline(proposal: &Proposal) -> Option<Headline> {
             ),
             _ => return None,
         };
-        Some(Headline::new(tone, headline, detail))
+        Some(Headline::new(status, headline, detail))
     })
 }
 
 /// What is left when a plan does not fully meet a goal. Follows "there would still be".
-fn remaining_problem(goal: Goal) -> &'static str {
+fn remaining_problem(goal: Goal) -> Option<&'static str> {
     match goal {
-        Goal::Coverage => "missing system allocations",
-        Goal::Unblock => "blocked allocations",
-        Goal::Stacking => "stacked allocations",
-        Goal::Drift => "drifted allocations",
-        Goal::Balance => "uneven load",
-        Goal::Pack => "nodes that are not empty",
+        Goal::Coverage => Some("missing system allocations"),
+        Goal::Unblock => Some("blocked allocations"),
+        Goal::Stacking => Some("stacked allocations"),
+        Goal::Drift => Some("drifted allocations"),
+        Goal::Balance => Some("uneven load"),
+        // Some nodes always stay in use, so that is not worth a mention.
+        Goal::Pack => None,
     }
 }
 
@@ -159,11 +161,11 @@ fn remaining_problem(goal: Goal) -> &'static str {
 fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)> {
     let before = plan.before;
     let after = plan.after;
-    let copies = |amount: usize, kind: &str| {
+    let allocs = |amount: usize, kind: &str| {
         format!("{} {kind} {}", text::number(amount as i64), singular_or_plural(amount, "allocation", "allocations"))
     };
     let goals = plan.moves.iter().map(|planned| planned.goal).sorted().dedup().collect_vec();
-    let deed = |goal: &Goal| match goal {
+    let achievement = |goal: &Goal| match goal {
         Goal::Coverage => match &plan.gaps[..] {
             [gap] => ("free", format!("capacity for {} on {}", gap.key, gap.node)),
             gaps => ("free", format!("capacity for {}", count(gaps.len(), "missing system allocation"))),
@@ -172,9 +174,9 @@ fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)>
         Goal::Stacking => match before.stacked.saturating_sub(after.stacked) {
             0 if after.off_spread < before.off_spread => ("restore", "a job's spread".to_owned()),
             0 => ("spread", "stacked allocations".to_owned()),
-            parted => ("spread", copies(parted, "stacked")),
+            separated => ("spread", allocs(separated, "stacked")),
         },
-        Goal::Drift => ("relocate", copies(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
+        Goal::Drift => ("relocate", allocs(before.drifted.saturating_sub(after.drifted).max(1), "drifted")),
         Goal::Balance => {
             match before.outside_tolerance.zip(after.outside_tolerance).map_or(0, |(was, is)| was.saturating_sub(is)) {
                 0 => ("even", "out the load".to_owned()),
@@ -186,7 +188,7 @@ fn achievements(plan: &Plan, proposal: &Proposal) -> Vec<(&'static str, String)>
             ("clear", count(cleared.unique().count(), "node"))
         }
     };
-    goals.iter().map(deed).collect()
+    goals.iter().map(achievement).collect()
 }
 
 fn describe_goals_met(plan: &Plan) -> String {

@@ -1,4 +1,4 @@
-//! Turns the planner's proposal into the plan that an operator reads and approves.
+//! Puts the planner's proposal into words for one reader. The engine makes the plan itself.
 
 mod controls;
 mod headline;
@@ -10,7 +10,6 @@ mod warnings;
 use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::model::Node;
-use plimsoll_cluster::side_effects::EvaluationCounter;
 use plimsoll_engine::plan::{PlanOptions, Proposal, moves_to_free, propose};
 use plimsoll_shared::api::pages::PlanPreview;
 use plimsoll_shared::api::{GapRemedy, Headline, NodeCell};
@@ -25,20 +24,20 @@ use crate::Presenter;
 impl Presenter<'_> {
     /// Makes a plan and its headline. The error says why no plan is offered.
     pub fn plan(&self, options: &PlanOptions) -> Result<(Plan, Headline), Headline> {
-        let proposal = self.propose(options)?;
-        let plan = self.build_plan(&proposal, options);
-        let answer = self.plan_headline(&plan, &proposal);
-        Ok((plan, answer))
+        let proposal = self.visible_proposal(options)?;
+        Ok(self.explain_proposal(&proposal, options))
     }
 
-    pub(crate) fn preview(&self, request: &PlanQuery) -> PlanPreview {
+    pub(crate) fn preview(&self, query: &PlanQuery) -> PlanPreview {
         // The default goals depend on the job's type, which would reveal that a hidden job exists.
-        let is_in_sight = self.visible_jobs().any(|key| request.scope.includes_job(key));
-        let scope = Scope { job: request.scope.job.clone().filter(|_| is_in_sight), ..request.scope.clone() };
+        let is_visible = self.visible_jobs().any(|key| query.scope.includes_job(key));
+        let scope = Scope { job: query.scope.job.clone().filter(|_| is_visible), ..query.scope.clone() };
         let defaults = PlanOptions { scope, ..self.plan_options.clone() };
         let without_plan = |answer| PlanPreview {
             answer,
             default_goals: defaults.objective(self.cluster()).goals.into_iter().collect(),
+            default_tolerance: defaults.tolerance,
+            default_max_moves: defaults.max_moves,
             menus: self.menus(),
             plan: None,
             curves: Vec::new(),
@@ -46,10 +45,9 @@ impl Presenter<'_> {
             changed: Vec::new(),
             runs: self.runs(),
         };
-        let preview = self.options_for_query(request).and_then(|options| {
-            let proposal = self.propose(&options)?;
-            let plan = self.build_plan(&proposal, &options);
-            let answer = self.plan_headline(&plan, &proposal);
+        let preview = self.options_for_query(query).and_then(|options| {
+            let proposal = self.visible_proposal(&options)?;
+            let (plan, answer) = self.explain_proposal(&proposal, &options);
             let changed = self.changed_cells(&proposal.after);
             Ok(PlanPreview { plan: Some(plan), curves: proposal.curves, changed, ..without_plan(answer) })
         });
@@ -76,7 +74,7 @@ impl Presenter<'_> {
     fn search_for_remedy(&self, job: &JobKey, node: &Node) -> Option<GapRemedy> {
         let options = PlanOptions { scope: Scope::gap(job, &node.name), ..self.plan_options.clone() };
         let (moves, message) = match moves_to_free(self.analysis, Goal::Coverage, &options).ok()? {
-            (_, Some(shortcoming)) => (0, self.why_gap_stays_open(&self.audience.filter_unmet(shortcoming), &options)),
+            (_, Some(unmet)) => (0, self.why_gap_stays_open(&self.audience.filter_unmet(unmet), &options)),
             (0, None) => (0, "Capacity is already being freed: an allocation on the node is stopping.".to_owned()),
             (1, None) => (1, "Moving one allocation would free enough capacity.".to_owned()),
             (moves, None) => (moves, format!("Moving {moves} allocations would free enough capacity.")),
@@ -95,33 +93,28 @@ impl Presenter<'_> {
         self.cluster().check_plannable().map_err(no_plan_headline)
     }
 
-    fn propose(&self, options: &PlanOptions) -> Result<Proposal, Headline> {
+    /// The engine's proposal, without what the reader's token may not see.
+    fn visible_proposal(&self, options: &PlanOptions) -> Result<Proposal, Headline> {
         self.check_can_plan()?;
         propose(self.analysis, options)
             .map(|proposal| self.audience.filter_proposal(proposal))
             .map_err(no_plan_headline)
     }
 
-    fn build_plan(&self, proposal: &Proposal, options: &PlanOptions) -> Plan {
-        let (left, unmet) = proposal.unmet.iter().partition_map(|each| self.describe_unmet(each, options));
-        let [before, after] = proposal.metrics;
-        let mut counter = EvaluationCounter::new(self.analysis);
-        Plan {
-            format: Plan::FORMAT,
-            region: self.cluster().region_info.region.clone(),
-            max_fence: options.limits.max_fence,
-            objective: proposal.objective.clone(),
-            moves: proposal.moves.iter().map(|step| self.planned_move(step, &mut counter)).collect(),
-            gaps: proposal.closed_gaps.clone(),
-            left,
-            unmet,
-            pinned: proposal.pinned.iter().filter_map(unmet::pinned_group).collect(),
-            empty: proposal.empty_nodes.iter().map(|id| self.cluster().node_name(id).to_owned()).collect(),
-            warnings: self.plan_warnings(proposal),
-            notes: self.plan_notes(proposal, options),
-            before,
-            after,
+    /// Takes the engine's plan for a proposal, and adds the explanations and a headline.
+    fn explain_proposal(&self, proposal: &Proposal, options: &PlanOptions) -> (Plan, Headline) {
+        let mut plan = proposal.to_plan(self.analysis);
+        for (stored, planned) in plan.moves.iter_mut().zip(&proposal.moves) {
+            self.explain_move(stored, planned);
         }
+        let (gaps_left_open, unmet) = proposal.unmet.iter().partition_map(|unmet| self.describe_unmet(unmet, options));
+        plan.left = gaps_left_open;
+        plan.unmet = unmet;
+        plan.pinned = proposal.pinned.iter().filter_map(unmet::pinned_group).collect();
+        plan.warnings = self.plan_warnings(proposal);
+        plan.notes = self.plan_notes(proposal, options);
+        let headline = self.plan_headline(&plan, proposal);
+        (plan, headline)
     }
 }
 

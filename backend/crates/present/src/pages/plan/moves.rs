@@ -1,51 +1,19 @@
-//! One move of a plan, with a sentence on its purpose.
+//! The sentence that explains each move of a plan.
 
 use itertools::Itertools;
-use plimsoll_cluster::model::{Alloc, GroupFeature};
-use plimsoll_cluster::side_effects::EvaluationCounter;
+use plimsoll_cluster::model::Alloc;
 use plimsoll_engine::plan::{MovePurpose, PlannedMove};
-use plimsoll_shared::domain::{Consent, Move};
-use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::domain::Move;
 use plimsoll_shared::text::{self, number, singular_or_plural};
 
 use crate::Presenter;
 
 impl Presenter<'_> {
-    pub(super) fn planned_move(&self, step: &PlannedMove, counter: &mut EvaluationCounter) -> Move {
-        let PlannedMove { alloc, to, fence, odds, goal, consent, .. } = step;
-        let name = |id| self.cluster().node_name(id).to_owned();
-        Move {
-            alloc: alloc.id.clone(),
-            name: alloc.name.clone(),
-            key: alloc.key.clone(),
-            job_version: alloc.job_version.unwrap_or_default(),
-            cpu: alloc.size.cpu,
-            memory: alloc.size.memory,
-            from: name(&alloc.node),
-            from_id: alloc.node.clone(),
-            to: name(to),
-            to_id: to.clone(),
-            choices: odds.choices,
-            chance: round_down(odds.chance),
-            chance_of_to: round_down(odds.chance_of_to),
-            exact: odds.exact,
-            fence: fence.iter().map(name).collect(),
-            evaluations: counter.of_move(fence),
-            goal: *goal,
-            why: self.describe_purpose(step),
-            consent: consent.clone(),
-            sticky_neighbours: match consent.contains(&Consent::StickyNeighbour) {
-                true => self.sticky_jobs_on(&alloc.node),
-                false => Vec::new(),
-            },
-        }
-    }
-
-    fn sticky_jobs_on(&self, node: &NodeId) -> Vec<String> {
-        let is_sticky =
-            |alloc: &Alloc| self.cluster().group_of(alloc).is_some_and(|it| it.has(GroupFeature::StickyDisk));
-        let allocs = self.cluster().allocs_on(node).filter(|alloc| alloc.desired_run && is_sticky(alloc));
-        allocs.map(|alloc| self.audience.visible_name(&alloc.key)).sorted().dedup().collect()
+    /// Adds the reason to a stored move, and hides the names of the neighbouring jobs that the reader may not see.
+    pub(super) fn explain_move(&self, stored: &mut Move, planned: &PlannedMove) {
+        stored.why = self.describe_purpose(planned);
+        let neighbours = planned.sticky_neighbours.iter().map(|job| self.audience.visible_name(job));
+        stored.sticky_neighbours = neighbours.sorted().dedup().collect();
     }
 
     fn describe_purpose(&self, PlannedMove { alloc, to, purpose, .. }: &PlannedMove) -> String {
@@ -66,13 +34,13 @@ impl Presenter<'_> {
                 format!("Brings {} closer to its spread over {attribute}.", alloc.key)
             }
             MovePurpose::FixesDrift => self.describe_drift(alloc),
-            MovePurpose::Balances { memory, from: left, to: reached } => {
+            MovePurpose::Balances { memory, from: source_shares, to: destination_shares } => {
                 let change = |shares: &[f64; 2]| shares.map(text::percent).join(" to ");
                 let resource = if *memory { "memory" } else { "CPU" };
                 format!(
                     "Changes the allocated {resource} on {from} from {}, and on {to} from {}.",
-                    change(left),
-                    change(reached)
+                    change(source_shares),
+                    change(destination_shares)
                 )
             }
             MovePurpose::EmptiesNode { last: true } => format!("Leaves only system jobs on {from}."),
@@ -81,12 +49,7 @@ impl Presenter<'_> {
     }
 
     pub(super) fn describe_drift(&self, alloc: &Alloc) -> String {
-        let vaguely = || format!("{} no longer meets its constraints.", self.cluster().node_name(&alloc.node));
-        self.violated_constraint(alloc).or_else(|| self.missed_affinity(alloc)).unwrap_or_else(vaguely)
+        let general_reason = || format!("{} no longer meets its constraints.", self.cluster().node_name(&alloc.node));
+        self.violated_constraint(alloc).or_else(|| self.missed_affinity(alloc)).unwrap_or_else(general_reason)
     }
-}
-
-/// Rounds down to four decimals, so that a probability is never overstated.
-fn round_down(chance: f64) -> f64 {
-    (chance * 10_000.0 + 1e-6).floor() / 10_000.0
 }

@@ -8,30 +8,33 @@ use plimsoll_shared::text;
 use plimsoll_shared::url::PlanQuery;
 
 /// The default options, changed by what the query sets. A query can lower the largest fence, but not raise it.
-pub fn options_from_query(defaults: &PlanOptions, request: &PlanQuery) -> Result<PlanOptions, InvalidOption> {
-    let goals = request.goal.as_deref().map(|typed| {
+pub fn options_from_query(defaults: &PlanOptions, query: &PlanQuery) -> Result<PlanOptions, InvalidOption> {
+    let goals = query.goal.as_deref().map(|input| {
         let goal = |word: &str| {
             word.parse().map_err(|advice| InvalidOption { value: word.into(), expected: "a goal", advice })
         };
-        typed.split(',').map(goal).collect::<Result<_, _>>()
+        input.split(',').map(goal).collect::<Result<_, _>>()
     });
-    let widest = defaults.limits.max_fence;
-    let tolerance =
-        parse_number(&request.tolerance, "a tolerance", PlanOptions::TOLERANCE_RANGE, "give points from 0.1 to 100")?;
-    let max_moves = parse_number(&request.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
-    let advice = format!("give a number of nodes from 1 to {widest}, which is this server's --max-fence");
-    let max_fence = parse_number(&request.max_fence, "a valid fence size", 1..=widest, &advice)?;
+    let fence_limit = defaults.limits.max_fence;
+    let tolerance = parse_number(
+        &query.tolerance,
+        "a tolerance",
+        PlanOptions::TOLERANCE_RANGE,
+        "give percentage points from 0.1 to 100",
+    )?;
+    let max_moves = parse_number(&query.max_moves, "a number of moves", 0..=usize::MAX, "give a whole number")?;
+    let advice = format!("give a number of nodes from 1 to {fence_limit}, which is this server's --max-fence");
+    let max_fence = parse_number(&query.max_fence, "a valid fence size", 1..=fence_limit, &advice)?;
     Ok(PlanOptions {
-        scope: request.scope.clone(),
+        scope: query.scope.clone(),
         goals: goals.transpose()?.or_else(|| defaults.goals.clone()),
         tolerance: tolerance.unwrap_or(defaults.tolerance),
         max_moves: max_moves.unwrap_or(defaults.max_moves),
-        exact: parse_optional_bool(&request.exact, "a value of exact")?.unwrap_or(defaults.exact),
-        no_headroom: parse_optional_bool(&request.no_headroom, "a value of no_headroom")?
-            .unwrap_or(defaults.no_headroom),
-        exclude: [&defaults.exclude[..], &request.exclude].concat(),
-        allow: [&defaults.allow[..], &request.allow].concat(),
-        limits: MoveLimits { max_fence: max_fence.unwrap_or(widest), ..defaults.limits.clone() },
+        exact: parse_optional_bool(&query.exact, "a value of exact")?.unwrap_or(defaults.exact),
+        no_headroom: parse_optional_bool(&query.no_headroom, "a value of no_headroom")?.unwrap_or(defaults.no_headroom),
+        exclude: [&defaults.exclude[..], &query.exclude].concat(),
+        allow: [&defaults.allow[..], &query.allow].concat(),
+        limits: MoveLimits { max_fence: max_fence.unwrap_or(fence_limit), ..defaults.limits.clone() },
     })
 }
 
@@ -44,26 +47,26 @@ pub struct InvalidOption {
     pub advice: String,
 }
 
-fn parse_optional_bool(typed: &Option<String>, expected: &'static str) -> Result<Option<bool>, InvalidOption> {
-    let read = |typed: &String| {
-        text::parse_bool(typed).ok_or_else(|| InvalidOption {
-            value: typed.clone(),
+fn parse_optional_bool(input: &Option<String>, expected: &'static str) -> Result<Option<bool>, InvalidOption> {
+    let read = |input: &String| {
+        text::parse_bool(input).ok_or_else(|| InvalidOption {
+            value: input.clone(),
             expected,
             advice: "give true or false".into(),
         })
     };
-    typed.as_ref().map(read).transpose()
+    input.as_ref().map(read).transpose()
 }
 
 fn parse_number<T: FromStr + PartialOrd>(
-    typed: &Option<String>,
+    input: &Option<String>,
     expected: &'static str,
     range: RangeInclusive<T>,
     advice: &str,
 ) -> Result<Option<T>, InvalidOption> {
-    let read = |typed: &String| {
-        let number = typed.trim().parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| InvalidOption { value: typed.clone(), expected, advice: advice.to_owned() })
+    let read = |input: &String| {
+        let number = input.trim().parse().ok().filter(|number| range.contains(number));
+        number.ok_or_else(|| InvalidOption { value: input.clone(), expected, advice: advice.to_owned() })
     };
-    typed.as_ref().map(read).transpose()
+    input.as_ref().map(read).transpose()
 }

@@ -11,20 +11,20 @@ use crate::Presenter;
 impl Presenter<'_> {
     pub(super) fn describe_unmet(
         &self,
-        shortcoming: &UnmetGoal,
+        unmet: &UnmetGoal,
         options: &PlanOptions,
     ) -> Either<GapLeftOpen, UnmetGoalReport> {
         let name = |id| self.cluster().node_name(id);
-        let offer = consent_offers(&shortcoming.offer);
-        let (goal, what) = match &shortcoming.problem {
+        let offer = consent_offers(&unmet.offer);
+        let (goal, what) = match &unmet.problem {
             PlacementProblem::Gap(key, node) => {
-                let staying = match &shortcoming.reason {
+                let staying = match &unmet.reason {
                     UnmetReason::Immovable(all) => {
                         all.iter().map(|(alloc, why)| format!("{} {why}.", alloc.label())).collect()
                     }
                     _ => Vec::new(),
                 };
-                let why = self.why_gap_stays_open(shortcoming, options);
+                let why = self.why_gap_stays_open(unmet, options);
                 return Either::Left(GapLeftOpen {
                     key: key.clone(),
                     node: name(node).to_owned(),
@@ -37,12 +37,12 @@ impl Presenter<'_> {
                 (Goal::Unblock, format!("{job} is blocked, with {} waiting.", text::count(*waiting, "allocation")))
             }
             PlacementProblem::Stacked { job, group, stacked, off_spread } => {
-                let faults = [
+                let problems = [
                     (*stacked > 0).then(|| format!("{} stacked", text::alloc_count(*stacked))),
                     (*off_spread > 0).then(|| format!("{} violating its spread", text::alloc_count(*off_spread))),
                 ];
                 let name = if *group == *job.job { job.to_string() } else { format!("{job}.{group}") };
-                (Goal::Stacking, format!("{name} has {}.", faults.iter().flatten().join(" and ")))
+                (Goal::Stacking, format!("{name} has {}.", problems.iter().flatten().join(" and ")))
             }
             PlacementProblem::Drifted(alloc) => {
                 (Goal::Drift, format!("{} has drifted: {}", alloc.label(), self.describe_drift(alloc)))
@@ -64,23 +64,22 @@ impl Presenter<'_> {
         Either::Right(UnmetGoalReport {
             goal,
             what,
-            why: text::capitalised_sentence(&unmet_reason_clause(shortcoming, options)),
+            why: text::capitalised_sentence(&unmet_reason_clause(unmet, options)),
             offer,
         })
     }
 
     /// A sentence on why the plan does not close a gap.
-    pub(super) fn why_gap_stays_open(&self, shortcoming: &UnmetGoal, options: &PlanOptions) -> String {
-        let lead = match &shortcoming.reason {
-            _ if !shortcoming.offer.is_empty() => {
-                let cautions =
-                    shortcoming.offer.iter().map(|(alloc, consent)| Consent::warning(consent, &alloc.label()));
-                let offer = format!("Capacity can be freed, but only with your consent: {}", cautions.format(" "));
+    pub(super) fn why_gap_stays_open(&self, unmet: &UnmetGoal, options: &PlanOptions) -> String {
+        let lead = match &unmet.reason {
+            _ if !unmet.offer.is_empty() => {
+                let warnings = unmet.offer.iter().map(|(alloc, consent)| Consent::warning(consent, &alloc.label()));
+                let offer = format!("Capacity can be freed, but only with your consent: {}", warnings.format(" "));
                 // In these cases other allocations on the node look movable, so explain why they are not moved instead.
-                if !matches!(shortcoming.reason, UnmetReason::WouldPreempt(_) | UnmetReason::BudgetExhausted) {
+                if !matches!(unmet.reason, UnmetReason::WouldPreempt(_) | UnmetReason::BudgetExhausted) {
                     return offer;
                 }
-                return format!("{offer} No other safe move was found: {}.", unmet_reason_clause(shortcoming, options));
+                return format!("{offer} No other safe move was found: {}.", unmet_reason_clause(unmet, options));
             }
             UnmetReason::NodeTooSmall | UnmetReason::ClusterOutOf(..) => "No move would help",
             UnmetReason::Immovable(all) if all.iter().any(|(_, why)| why.is_temporary()) => {
@@ -95,7 +94,7 @@ impl Presenter<'_> {
             UnmetReason::BudgetExhausted => "No safe move was found",
             _ => "No safe move frees enough capacity",
         };
-        format!("{lead}: {}.", unmet_reason_clause(shortcoming, options))
+        format!("{lead}: {}.", unmet_reason_clause(unmet, options))
     }
 }
 
@@ -113,25 +112,20 @@ fn unmet_reason_clause(UnmetGoal { reason, problem, .. }: &UnmetGoal, options: &
                 None => "no allocation on the node can be moved".into(),
             }
         }
-        UnmetReason::ClusterOutOf(dimension, short) if matches!(problem, PlacementProblem::NotEmptied(_)) => {
+        UnmetReason::ClusterOutOf(dimension, missing) if matches!(problem, PlacementProblem::NotEmptied(_)) => {
             format!(
                 "the nodes that would stay in use are {} short of {}",
-                format_amount(*dimension, *short),
+                format_amount(*dimension, *missing),
                 dimension.name()
             )
         }
-        UnmetReason::ClusterOutOf(dimension, short) => {
-            let whole = if options.scope.pool.is_some()
-                || options.scope.datacenter.is_some()
-                || options.scope.class.is_some()
-            {
-                "the scope is"
-            } else {
-                "the cluster is"
-            };
+        UnmetReason::ClusterOutOf(dimension, missing) => {
+            let scope = &options.scope;
+            let is_limited = scope.pool.is_some() || scope.datacenter.is_some() || scope.class.is_some();
+            let subject = if is_limited { "the scope" } else { "the cluster" };
             format!(
-                "{whole} {} short of {}, even counting the free capacity of all its nodes",
-                format_amount(*dimension, *short),
+                "{subject} is {} short of {}, even counting the free capacity of all its nodes",
+                format_amount(*dimension, *missing),
                 dimension.name()
             )
         }
@@ -159,7 +153,7 @@ fn unmet_reason_clause(UnmetGoal { reason, problem, .. }: &UnmetGoal, options: &
                 alloc.label()
             )
         }
-        UnmetReason::WouldPreempt(eviction) => eviction.to_string(),
+        UnmetReason::WouldPreempt(risk) => risk.to_string(),
         UnmetReason::WouldWorsen(goal) => {
             format!("every move that would help would work against the “{goal}” goal, which has higher priority")
         }

@@ -13,41 +13,44 @@ use crate::Presenter;
 impl Presenter<'_> {
     pub(super) fn plan_warnings(&self, proposal: &Proposal) -> Vec<String> {
         let [before, after] = proposal.metrics;
-        let steps = &proposal.moves;
-        let blind = "is missing operator read, so Plimsoll cannot tell whether the scheduler is paused. \
+        let moves = &proposal.moves;
+        let missing_permission = "is missing operator read, so Plimsoll cannot tell whether the scheduler is paused. \
                      If it is, a stopped allocation is not replaced.";
-        let loose = steps.iter().filter(|step| step.odds.loose).count();
-        let worse = after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
+        let loose = moves.iter().filter(|planned| planned.odds.loose).count();
+        let newly_stacked =
+            after.stacked.saturating_sub(before.stacked) + after.off_spread.saturating_sub(before.off_spread);
         // The plan's metrics cover only the nodes in scope, so count stacking on other nodes separately.
-        let beyond_scope =
-            steps.iter().filter(|step| step.increases_stacking && proposal.objective.scope.node.is_some()).count();
-        let worse = worse.max(beyond_scope);
+        let beyond_scope = moves
+            .iter()
+            .filter(|planned| planned.increases_stacking && proposal.objective.scope.node.is_some())
+            .count();
+        let newly_stacked = newly_stacked.max(beyond_scope);
         let remedy = match proposal.objective.goals.contains(&Goal::Stacking) {
             true => "Freeing capacity has higher priority, and avoiding this would need more moves.",
             false => "Add the “stacking” goal to prevent that.",
         };
-        let stays_starved = |node: &&NodeId| {
+        let keeps_a_gap = |node: &&NodeId| {
             proposal
                 .after
                 .gaps_on(node)
                 .any(|(job, verdict)| verdict.is_blocked_by_capacity() && self.audience.sees(&job.key))
         };
-        let burdened = steps.iter().map(|step| &step.to).unique().filter(stays_starved);
-        let burdened = burdened.map(|node| self.cluster().node_name(node));
+        let destinations_with_gaps = moves.iter().map(|planned| &planned.to).unique().filter(keeps_a_gap);
+        let destinations_with_gaps = destinations_with_gaps.map(|node| self.cluster().node_name(node));
         let warnings = [
             self.competing_jobs_warning(proposal),
-            Some(text::list(burdened, 4)).filter(|names| !names.is_empty()).map(|names| {
+            Some(text::list(destinations_with_gaps, 4)).filter(|names| !names.is_empty()).map(|names| {
                 format!(
                     "The only free capacity is on nodes that are also missing a system job, so those gaps get harder \
                          to close: {names}."
                 )
             }),
-            (self.cluster().region_info.scheduler.is_none() && !steps.is_empty())
-                .then(|| format!("{} {blind}", self.audience.token_name_for_scheduler())),
-            (worse > 0).then(|| {
+            (self.cluster().region_info.scheduler.is_none() && !moves.is_empty())
+                .then(|| format!("{} {missing_permission}", self.audience.token_name_for_scheduler())),
+            (newly_stacked > 0).then(|| {
                 format!(
-                    "{worse} more {} be stacked or violate a spread. {remedy}",
-                    singular_or_plural(worse, "allocation would", "allocations would")
+                    "{newly_stacked} more {} be stacked or violate a spread. {remedy}",
+                    singular_or_plural(newly_stacked, "allocation would", "allocations would")
                 )
             }),
             (loose > 0).then(|| {
@@ -59,34 +62,36 @@ impl Presenter<'_> {
                 )
             }),
         ];
-        let against_jobs = steps.iter().filter_map(|step| self.job_preference_warning(step));
-        side_effect_warnings(proposal).chain(against_jobs).chain(warnings.into_iter().flatten()).collect()
+        let preference_warnings = moves.iter().filter_map(|planned| self.job_preference_warning(planned));
+        side_effect_warnings(proposal).chain(preference_warnings).chain(warnings.into_iter().flatten()).collect()
     }
 
-    fn job_preference_warning(&self, step: &PlannedMove) -> Option<String> {
-        let alloc = step.alloc.label();
-        let to = self.cluster().node_name(&step.to);
-        let faults = [
-            step.lowers_affinity.then_some("which is a worse match for its job's affinities"),
-            step.is_below_memory_max.then_some("which has less memory than its memory_max"),
+    fn job_preference_warning(&self, planned: &PlannedMove) -> Option<String> {
+        let alloc = planned.alloc.label();
+        let to = self.cluster().node_name(&planned.to);
+        let problems = [
+            planned.lowers_affinity.then_some("which is a worse match for its job's affinities"),
+            planned.is_below_memory_max.then_some("which has less memory than its memory_max"),
         ];
-        let faults = faults.into_iter().flatten().join(", and ");
-        (!faults.is_empty())
-            .then(|| format!("{alloc} would go to {to}, {faults}. Avoiding this would need more moves."))
+        let problems = problems.into_iter().flatten().join(", and ");
+        (!problems.is_empty())
+            .then(|| format!("{alloc} would go to {to}, {problems}. Avoiding this would need more moves."))
     }
 
     /// Warns of other waiting jobs that could take the freed capacity first. Nomad cannot hold it for one job.
     fn competing_jobs_warning(&self, proposal: &Proposal) -> Option<String> {
         let cluster = self.cluster();
-        let freed = proposal.moves.iter().map(|step| &step.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
+        let freed =
+            proposal.moves.iter().map(|planned| &planned.alloc.node).unique().filter_map(|id| cluster.nodes.get(id));
         let freed = freed.collect_vec();
-        let blocked = cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|e| cluster.jobs.get(&e.key));
-        let is_served = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed_gaps.is_empty();
-        let services = blocked.filter(|job| job.kind != JobKind::System && !is_served(job)).flat_map(|job| {
-            let asks = job.active_groups().map(|group| PlacementRequest::new(cluster, job, group)).collect_vec();
+        let blocked =
+            cluster.evaluations.values().filter(|eval| eval.blocked).filter_map(|eval| cluster.jobs.get(&eval.key));
+        let gets_the_capacity = |job: &Job| proposal.unblocked.contains(&job.key) && proposal.closed_gaps.is_empty();
+        let services = blocked.filter(|job| job.kind != JobKind::System && !gets_the_capacity(job)).flat_map(|job| {
+            let requests = job.active_groups().map(|group| PlacementRequest::new(cluster, job, group)).collect_vec();
             let could_use = freed.iter().filter(move |node| {
-                asks.iter().any(|ask| {
-                    let reasons = ask.fit(node, self.analysis.load(&node.id));
+                requests.iter().any(|request| {
+                    let reasons = request.fit(node, self.analysis.load(&node.id));
                     reasons.iter().all(|reason| {
                         (reason.is_fixable_by_moving() && !reason.exceeds_node_capacity()) || reason.is_unknown()
                     })
@@ -94,46 +99,47 @@ impl Presenter<'_> {
             });
             could_use.map(move |node| (&job.key, &node.name))
         });
-        let unserved = freed.iter().flat_map(|node| {
+        let system_jobs = freed.iter().flat_map(|node| {
             let here = || proposal.closed_gaps.iter().filter(|gap| gap.node_id == node.id);
-            let is_rival = move |key: &JobKey| here().next().is_some() && here().all(|gap| gap.key != *key);
+            let competes = move |key: &JobKey| here().next().is_some() && here().all(|gap| gap.key != *key);
             let gaps = self
                 .analysis
                 .gaps_on(&node.id)
-                .filter(move |(job, verdict)| verdict.needs_capacity() && is_rival(&job.key));
+                .filter(move |(job, verdict)| verdict.needs_capacity() && competes(&job.key));
             gaps.map(|(job, _)| (&job.key, &node.name))
         });
-        let (jobs, nodes): (Vec<_>, Vec<_>) = services.chain(unserved).unzip();
+        let (jobs, nodes): (Vec<_>, Vec<_>) = services.chain(system_jobs).unzip();
         let jobs = jobs.into_iter().map(|key| self.audience.visible_key(key)).unique().collect_vec();
         let verb = singular_or_plural(jobs.len(), "is", "are");
         let nodes = text::list(nodes.into_iter().unique(), 4);
-        let race =
+        let warning =
             format!("{} {verb} also waiting for capacity, and could take it first on {nodes}.", text::list(&jobs, 4));
-        (!jobs.is_empty()).then_some(race)
+        (!jobs.is_empty()).then_some(warning)
     }
 
     /// Names the nodes in scope that a plan ignores, so that a forgotten ineligible node does not look balanced.
     pub(super) fn unavailable_nodes_note(&self, scope: &Scope) -> Option<String> {
         let cluster = self.cluster();
-        let nodes = cluster.nodes.values().filter(|node| node.is_in(&scope) && scope.includes_node_name(&node.name));
-        let closed =
+        let nodes = cluster.nodes.values().filter(|node| node.is_in(scope) && scope.includes_node_name(&node.name));
+        let unavailable =
             nodes.filter(|node| !cluster.scheduling_status(node).is_schedulable()).sorted_by_key(|node| &node.name);
-        let closed =
-            closed.map(|node| format!("{} ({})", node.name, cluster.scheduling_status(node).into_str())).collect_vec();
-        let takes = singular_or_plural(closed.len(), "is", "are");
-        (!closed.is_empty()).then(|| format!("{} {takes} left out of the plan.", text::list(&closed, 4)))
+        let unavailable = unavailable
+            .map(|node| format!("{} ({})", node.name, cluster.scheduling_status(node).into_str()))
+            .collect_vec();
+        let verb = singular_or_plural(unavailable.len(), "is", "are");
+        (!unavailable.is_empty()).then(|| format!("{} {verb} left out of the plan.", text::list(&unavailable, 4)))
     }
 
     fn headroom_note(&self, proposal: &Proposal) -> String {
-        let spares = text::list(proposal.headroom_nodes.iter().map(|id| self.cluster().node_name(id)), 12);
-        match (proposal.objective.no_headroom, spares.is_empty()) {
+        let kept_on = text::list(proposal.headroom_nodes.iter().map(|id| self.cluster().node_name(id)), 12);
+        match (proposal.objective.no_headroom, kept_on.is_empty()) {
             (true, _) => "No spare capacity is kept in case a node is lost.".to_owned(),
             (false, true) => {
                 "The remaining nodes have enough spare capacity to survive losing the largest of them.".to_owned()
             }
             (false, false) => {
                 format!(
-                    "Keep {spares} running: otherwise the remaining nodes could not survive losing the largest of them."
+                    "Keep {kept_on} running: otherwise the remaining nodes could not survive losing the largest of them."
                 )
             }
         }
@@ -170,10 +176,10 @@ impl Presenter<'_> {
             (!(proposal.empty_nodes.is_empty() && proposal.headroom_nodes.is_empty()))
                 .then(|| self.headroom_note(proposal)),
             (!proposal.capped_goals.is_empty()).then(|| {
-                let cap = text::count(options.max_moves, "move");
+                let limit = text::count(options.max_moves, "move");
                 let goals =
                     text::list(proposal.capped_goals.iter().map(|goal| super::goal_activity(*goal)), usize::MAX);
-                format!("The plan is limited to {cap}. More moves would help with {goals}.")
+                format!("The plan is limited to {limit}. More moves would help with {goals}.")
             }),
             proposal
                 .replan_would_help
@@ -181,16 +187,16 @@ impl Presenter<'_> {
             load.map(str::to_owned),
             self.unavailable_nodes_note(&proposal.objective.scope).filter(|_| goals.contains(&Goal::Balance)),
         ];
-        let last_hosts = proposal.last_feasible_nodes.iter().map(|(node, job)| {
+        let last_feasible_nodes = proposal.last_feasible_nodes.iter().map(|(node, job)| {
             format!("Keep {} running: none of the other remaining nodes can run {job}.", self.cluster().node_name(node))
         });
-        notes.into_iter().flatten().chain(last_hosts).collect()
+        notes.into_iter().flatten().chain(last_feasible_nodes).collect()
     }
 }
 
 /// Warns of the jobs that rule out some moves, because lifting a fence would harm them.
 fn side_effect_warnings(proposal: &Proposal) -> impl Iterator<Item = String> {
-    let effects = proposal.pinned.iter().filter_map(|held| match &held.obstacle {
+    let effects = proposal.pinned.iter().filter_map(|pinned| match &pinned.obstacle {
         Obstacle::SideEffect(effect) => Some(effect),
         _ => None,
     });

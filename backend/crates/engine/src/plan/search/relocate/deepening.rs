@@ -7,18 +7,32 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+
+use super::Relocation;
+use crate::plan::search::draft::Draft;
+use crate::plan::search::failure::SearchFailure;
+use crate::plan::search::order::{find_order, remove_unnecessary};
+use crate::plan::state::{AllocIx, Amounts, CandidateMove, Gain, NodeIx, PreemptionRisk, SearchState, UndoPoint};
+use crate::plan::stop_first::DestinationPolicy;
 use plimsoll_shared::domain::Goal;
 
-use super::{Relocation, SearchFailure};
-use crate::plan::placement::destinations::DestinationPolicy;
-use crate::plan::search::draft::Draft;
-use crate::plan::search::order::{find_order, remove_unnecessary};
-use crate::plan::state::{AllocIx, Amounts, CandidateMove, NodeIx, PreemptionRisk, SearchState, UndoPoint};
-
-/// How many destinations are tried for one allocation: first those with enough capacity, then those without.
-const MAX_DESTINATIONS: [usize; 2] = [8, 24];
+/// How many destinations with enough capacity are tried for one allocation.
+const MAX_EASY_DESTINATIONS: usize = 8;
+/// How many destinations that first need other moves are tried for one allocation.
+const MAX_HARD_DESTINATIONS: usize = 24;
 /// Picking the most constrained node is expensive, so it is only done with this much budget for each pair of nodes.
 const MIN_BUDGET_PER_NODE_PAIR: usize = 256;
+
+/// The order in which destinations are tried: lower is better, field by field.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DestinationRank {
+    needs_other_moves: bool,
+    extra_moves: usize,
+    is_avoided: bool,
+    gain: Reverse<Gain>,
+    fullness: Reverse<i64>,
+    node: NodeIx,
+}
 
 pub struct DeepeningSearch<'s, 'a> {
     relocation: &'s Relocation,
@@ -49,289 +63,310 @@ impl<'s, 'a> DeepeningSearch<'s, 'a> {
         }
     }
 
-    pub fn run(mut self, most: usize) -> Result<(), SearchFailure> {
-        let least = self.lower_bound().ok_or(SearchFailure::NoSolution)?;
-        let deepest = least + self.relocation.extra_depth;
-        let mut hurried = false;
-        for moves in least..=most.min(deepest) {
+    pub fn run(mut self, max_moves: usize) -> Result<(), SearchFailure> {
+        let min_depth = self.lower_bound().ok_or(SearchFailure::NoSolution)?;
+        let max_depth = min_depth + self.relocation.extra_depth;
+        let mut budget_exhausted = false;
+        for depth in min_depth..=max_moves.min(max_depth) {
             // The budget always covers one descent without backtracking. The rest comes from the shared budget.
-            let granted = self.draft.budget / 4;
-            self.budget = granted + 2 * (moves + 1) * self.draft.state.nodes().len();
+            let from_shared = self.draft.budget / 4;
+            self.budget = from_shared + 2 * (depth + 1) * self.draft.state.nodes().len();
             self.truncated = false;
-            let found = self.descend(moves);
-            self.draft.budget -= granted.saturating_sub(self.budget);
+            let found = self.descend(depth);
+            self.draft.budget -= from_shared.saturating_sub(self.budget);
             if found {
                 return Ok(());
             } else if !self.truncated {
                 break;
             }
-            hurried |= self.budget == 0;
-            self.draft.budget_exhausted |= hurried;
+            budget_exhausted |= self.budget == 0;
+            self.draft.budget_exhausted |= budget_exhausted;
         }
         Err(match self.preemption_risk {
-            Some(eviction) => SearchFailure::WouldPreempt(eviction),
-            None if least > most || (self.truncated && most < deepest) => SearchFailure::OutOfMoves,
-            None if self.truncated && hurried => SearchFailure::BudgetExhausted,
+            Some(risk) => SearchFailure::WouldPreempt(risk),
+            None if min_depth > max_moves || (self.truncated && max_moves < max_depth) => SearchFailure::OutOfMoves,
+            None if self.truncated && budget_exhausted => SearchFailure::BudgetExhausted,
             None => SearchFailure::NoSolution,
         })
     }
 
     /// Searches with at most `depth` more moves. On success, the moves have been checked and added to the draft.
-    fn descend(&mut self, moves: usize) -> bool {
-        let pending = self.yet_to_leave().next();
-        let crowded = if pending.is_none() { self.most_constrained_node(moves) } else { None };
-        let candidates = match (pending, crowded) {
-            (Some(tenant), _) => vec![tenant],
-            (None, Some(site)) => self.candidates([site].into_iter()),
-            (None, None) if self.try_commit() => return true,
+    fn descend(&mut self, depth: usize) -> bool {
+        let must_leave = self.yet_to_leave().next();
+        let candidates = if let Some(alloc) = must_leave {
+            vec![alloc]
+        } else if let Some(node) = self.most_constrained_node(depth) {
+            self.candidates([node].into_iter())
+        } else if self.try_commit() {
+            return true;
+        } else {
             // The final positions fit, but no order of moves reaches them, so another allocation has to move.
-            (None, None) => self.candidates(self.possibly_overfull_nodes().chain(self.nodes_of_moved_jobs()).unique()),
+            self.candidates(self.possibly_overfull_nodes().chain(self.nodes_of_moved_jobs()).unique())
         };
-        self.truncated |= moves == 0;
-        let tried = self.exhausted.len();
-        let found = moves > 0 && candidates.into_iter().any(|tenant| self.try_moving(tenant, moves));
-        self.exhausted.truncate(tried);
+        if depth == 0 {
+            self.truncated = true;
+            return false;
+        }
+        let exhausted_before = self.exhausted.len();
+        let found = candidates.into_iter().any(|alloc| self.try_moving(alloc, depth));
+        self.exhausted.truncate(exhausted_before);
         found
     }
 
     /// Picks the overfull node with the fewest possible moves, because it shows a dead end soonest.
-    fn most_constrained_node(&mut self, moves: usize) -> Option<NodeIx> {
-        let mut crowded =
-            self.possibly_overfull_nodes().filter(|site| self.min_departures(*site, Amounts::ZERO) != Some(0));
-        if moves < 2
-            || self.budget < MIN_BUDGET_PER_NODE_PAIR.saturating_mul(self.draft.state.nodes().len().saturating_pow(2))
-        {
-            return crowded.next();
+    fn most_constrained_node(&mut self, depth: usize) -> Option<NodeIx> {
+        let mut overfull =
+            self.possibly_overfull_nodes().filter(|node| self.min_departures(*node, Amounts::ZERO) != Some(0));
+        let node_pairs = self.draft.state.nodes().len().saturating_pow(2);
+        if depth < 2 || self.budget < MIN_BUDGET_PER_NODE_PAIR.saturating_mul(node_pairs) {
+            return overfull.next();
         }
-        let crowded = crowded.collect_vec();
-        let cut = self.truncated;
-        let mut hardest = (usize::MAX, *crowded.first()?);
-        for &site in crowded.iter().filter(|_| crowded.len() > 1) {
-            let mut ways = 0;
-            for tenant in self.candidates([site].into_iter()) {
-                ways += if ways < hardest.0 { self.viable_destinations(tenant, moves).len() } else { 0 };
+        let overfull = overfull.collect_vec();
+        if overfull.len() < 2 {
+            return overfull.first().copied();
+        }
+        // Counting moves cuts off no branch of the real search.
+        let was_truncated = self.truncated;
+        let mut fewest = (usize::MAX, overfull[0]);
+        for node in overfull {
+            let mut move_count = 0;
+            for alloc in self.candidates([node].into_iter()) {
+                if move_count < fewest.0 {
+                    move_count += self.viable_destinations(alloc, depth).len();
+                }
             }
-            hardest = hardest.min((ways, site));
+            fewest = fewest.min((move_count, node));
         }
-        self.truncated = cut;
-        Some(hardest.1)
+        self.truncated = was_truncated;
+        Some(fewest.1)
     }
 
     /// The destinations after which `depth` moves, including this one, may still be enough.
-    fn viable_destinations(&mut self, tenant: AllocIx, moves: usize) -> Vec<NodeIx> {
-        let mark = self.draft.state.undo_point();
-        self.draft.state.put(tenant, None);
-        let rest = self.lower_bound();
-        self.draft.state.rewind(mark);
-        self.truncated |= rest.is_some_and(|rest| rest >= moves);
-        let spare = rest.and_then(|rest| (moves - 1).checked_sub(rest));
-        spare.map(|spare| self.destinations(tenant, spare)).unwrap_or_default()
+    fn viable_destinations(&mut self, alloc: AllocIx, depth: usize) -> Vec<NodeIx> {
+        let undo_point = self.draft.state.undo_point();
+        self.draft.state.put(alloc, None);
+        let further_moves = self.lower_bound();
+        self.draft.state.rewind(undo_point);
+        match further_moves {
+            None => Vec::new(),
+            Some(further_moves) if further_moves >= depth => {
+                self.truncated = true;
+                Vec::new()
+            }
+            Some(further_moves) => self.destinations(alloc, depth - 1 - further_moves),
+        }
     }
 
-    fn try_moving(&mut self, alloc: AllocIx, moves: usize) -> bool {
-        let mark = self.draft.state.undo_point();
-        for to in self.viable_destinations(alloc, moves) {
-            let mut movers = self.moves.iter().map(|hop| hop.alloc).chain([alloc]);
-            if self.budget == 0 || movers.any(|mover| self.draft.fence_failure(mover).is_some()) {
+    /// Tries each destination for the allocation, and searches on from there.
+    fn try_moving(&mut self, alloc: AllocIx, depth: usize) -> bool {
+        let undo_point = self.draft.state.undo_point();
+        for to in self.viable_destinations(alloc, depth) {
+            let mut moved = self.moves.iter().map(|mv| mv.alloc).chain([alloc]);
+            if self.budget == 0 || moved.any(|moved| self.draft.fence_failure(moved).is_some()) {
                 self.truncated = true;
                 break;
             }
             self.draft.state.put(alloc, Some(to));
             self.moves.push(CandidateMove { alloc, to, goal: self.relocation.goal });
-            if self.descend(moves - 1) {
+            if self.descend(depth - 1) {
                 return true;
             }
             self.moves.pop();
-            self.draft.state.rewind(mark);
+            self.draft.state.rewind(undo_point);
         }
-        let board = &self.draft.state;
-        self.exhausted
-            .extend(board[board[alloc].source].allocs().filter(|other| board.are_interchangeable(alloc, *other)));
+        let state = &self.draft.state;
+        self.exhausted.extend(state.source_of(alloc).allocs().filter(|other| state.are_interchangeable(alloc, *other)));
         false
     }
 
     /// Orders the moves, finds their fences and adds them to the draft. If that fails, nothing is changed.
     fn try_commit(&mut self) -> bool {
-        let errand = self.relocation;
+        let relocation = self.relocation;
         let draft = &mut *self.draft;
+        // The budget counts examined nodes, so ordering and fencing are charged at rough equivalents.
         self.budget = self.budget.saturating_sub(20 * self.moves.len() * self.moves.len());
         draft.state.rewind(self.start);
         // The lowest priority moves first, before it could be preempted.
-        let board = &mut draft.state;
-        let hops = self
-            .moves
-            .iter()
-            .copied()
-            .sorted_by_key(|hop| board.group_of(hop.alloc).request.job.priority)
-            .collect_vec();
-        let aim = if errand.goal == Goal::Pack { DestinationPolicy::PreferPlanned } else { DestinationPolicy::Best };
-        match find_order(board, &hops, |board| errand.is_done(board)) {
+        let state = &mut draft.state;
+        let moves = self.moves.iter().copied().sorted_by_key(|mv| state.job_of(mv.alloc).priority).collect_vec();
+        let policy = if relocation.is_packing { DestinationPolicy::PreferPlanned } else { DestinationPolicy::Best };
+        match find_order(state, &moves, |state| relocation.is_done(state)) {
             Some(ordered) => {
-                let trimmed = if errand.leaving.is_empty() {
-                    remove_unnecessary(board, ordered.clone())
+                let trimmed = if relocation.leaving.is_empty() {
+                    remove_unnecessary(state, ordered.clone())
                 } else {
                     ordered.clone()
                 };
-                let done = |board: &SearchState| errand.is_done(board);
-                if draft.commit(&trimmed, aim, done) || (trimmed != ordered && draft.commit(&ordered, aim, done)) {
+                let done = |state: &SearchState| relocation.is_done(state);
+                if draft.commit(&trimmed, policy, done) || (trimmed != ordered && draft.commit(&ordered, policy, done))
+                {
                     return true;
                 }
-                self.budget = self.budget.saturating_sub(4 * hops.len() * draft.state.nodes().len());
+                self.budget = self.budget.saturating_sub(4 * moves.len() * draft.state.nodes().len());
             }
             None if self.preemption_risk.is_none() => {
-                self.preemption_risk = board.try_then_undo(|board| first_preemption_risk(board, &hops))
+                self.preemption_risk = state.try_then_undo(|state| first_preemption_risk(state, &moves));
             }
             None => {}
         }
-        self.moves.iter().for_each(|hop| draft.state.put(hop.alloc, Some(hop.to)));
+        self.moves.iter().for_each(|mv| draft.state.put(mv.alloc, Some(mv.to)));
         false
     }
 
     /// A lower bound on the number of further moves. Returns `None` if no number of moves is enough.
     pub fn lower_bound(&self) -> Option<usize> {
-        let board = &self.draft.state;
-        let left_anyway = |site: &NodeIx| self.yet_to_leave().any(|tenant| board[tenant].source == *site);
-        let sites = self.possibly_overfull_nodes().filter(|site| !left_anyway(site));
-        let departures: Option<usize> = sites.map(|site| self.min_departures(site, Amounts::ZERO)).sum();
-        departures
-            .filter(|_| self.yet_to_leave().all(|tenant| self.is_movable(tenant)))
-            .map(|sum| sum + self.yet_to_leave().count())
+        let state = &self.draft.state;
+        if !self.yet_to_leave().all(|alloc| self.is_movable(alloc)) {
+            return None;
+        }
+        let loses_an_alloc_anyway = |node: &NodeIx| self.yet_to_leave().any(|alloc| state[alloc].source == *node);
+        let nodes = self.possibly_overfull_nodes().filter(|node| !loses_an_alloc_anyway(node));
+        let departures: Option<usize> = nodes.map(|node| self.min_departures(node, Amounts::ZERO)).sum();
+        Some(departures? + self.yet_to_leave().count())
     }
 
     /// A lower bound on how many allocations must leave a node, if `arriving` is added to it too.
-    fn min_departures(&self, id: NodeIx, arriving: Amounts) -> Option<usize> {
-        let board = &self.draft.state;
-        let site = &self.draft.state[id];
-        let seats = site
-            .placeholders
-            .iter()
-            .copied()
-            .filter(|seat| self.relocation.placeholders.contains(seat) && board[*seat].location.is_none());
-        let arrival =
-            self.relocation.blocked_placement.filter(|(seat, site)| *site == id && board[*seat].location.is_none());
-        let seats = seats.chain(arrival.map(|(seat, _)| seat)).collect_vec();
-        let receives = arriving != Amounts::ZERO || self.moves.iter().any(|hop| hop.to == id);
-        let stopping = if receives { site.stopping } else { Amounts::ZERO };
-        let over = site.used + arriving + stopping + seats.iter().map(|seat| board[*seat].size).sum() - site.capacity;
-        let free = || site.allocs().filter(|tenant| self.is_movable(*tenant));
-        if over.fits_in(Amounts::ZERO) {
-            return if seats.is_empty() || board.placeholders_fit(id, &seats) {
-                Some(0)
-            } else {
-                free().next().map(|_| 1)
-            };
+    fn min_departures(&self, node: NodeIx, arriving: Amounts) -> Option<usize> {
+        let state = &self.draft.state;
+        let placeholders = self.placeholders_to_fit(node);
+        let needed: Amounts = placeholders.iter().map(|placeholder| state[*placeholder].size).sum();
+        // A placeholder can wait for stopping allocations to end, but a move cannot.
+        let receives_a_move = arriving != Amounts::ZERO || self.moves.iter().any(|mv| mv.to == node);
+        let stopping = if receives_a_move { state[node].stopping } else { Amounts::ZERO };
+        let excess = state[node].used + arriving + stopping + needed - state[node].capacity;
+        let movable = || state[node].allocs().filter(|alloc| self.is_movable(*alloc));
+        if excess.fits_in(Amounts::ZERO) {
+            // The sums fit, but a port or a device may still be taken.
+            let fits = placeholders.is_empty() || state.placeholders_fit(node, &placeholders);
+            return if fits { Some(0) } else { movable().next().map(|_| 1) };
         }
-        let short = over.0.into_iter().enumerate().filter(|(_, over)| *over > 0);
-        short.into_iter().try_fold(0, |most, (part, mut over)| {
-            let mut sizes = free().map(|tenant| board[tenant].size.0[part]).sorted_unstable().rev();
-            let last = sizes.position(|size| {
-                over -= size;
-                over <= 0
-            });
-            last.map(|last| most.max(last + 1))
-        })
+        let mut departures = 0;
+        for (resource, mut left) in excess.0.into_iter().enumerate().filter(|(_, amount)| *amount > 0) {
+            let mut largest_first = movable().map(|alloc| state[alloc].size.0[resource]).sorted_unstable().rev();
+            let mut count = 0;
+            while left > 0 {
+                left -= largest_first.next()?;
+                count += 1;
+            }
+            departures = departures.max(count);
+        }
+        Some(departures)
+    }
+
+    /// The unplaced placeholders that this search has to fit on a node.
+    fn placeholders_to_fit(&self, node: NodeIx) -> Vec<AllocIx> {
+        let state = &self.draft.state;
+        let Relocation { placeholders, blocked_placement, .. } = self.relocation;
+        let system = state[node].placeholders.iter().copied().filter(|placeholder| placeholders.contains(placeholder));
+        let blocked = blocked_placement.filter(|(_, target)| *target == node).map(|(placeholder, _)| placeholder);
+        system.chain(blocked).filter(|placeholder| state[*placeholder].location.is_none()).collect()
     }
 
     /// The allocations that could leave these nodes. Those that a lower goal would move anyway come first.
-    fn candidates(&self, sites: impl Iterator<Item = NodeIx>) -> Vec<AllocIx> {
-        let board = &self.draft.state;
-        let movers = sites
-            .flat_map(|site| board.movable_allocs(site, self.relocation.goal))
-            .filter(|tenant| self.is_movable(*tenant));
-        let is_content = |tenant: AllocIx| {
-            let team = board[tenant].group;
-            let home = board[tenant].source;
-            let stacked = board.has_goal(Goal::Stacking) && board[home].count_of(team) > 1;
-            !(board[team].in_scope && (stacked || (board.has_goal(Goal::Drift) && board.has_drifted(tenant))))
+    fn candidates(&self, nodes: impl Iterator<Item = NodeIx>) -> Vec<AllocIx> {
+        let state = &self.draft.state;
+        let movable = nodes
+            .flat_map(|node| state.movable_allocs(node, self.relocation.goal))
+            .filter(|alloc| self.is_movable(*alloc));
+        let would_move_anyway = |alloc: AllocIx| {
+            let group = state[alloc].group;
+            let is_stacked = state.has_goal(Goal::Stacking) && state.source_of(alloc).count_of(group) > 1;
+            state[group].in_scope && (is_stacked || (state.has_goal(Goal::Drift) && state.has_drifted(alloc)))
         };
         let order =
-            |tenant: &AllocIx| (board[*tenant].obstacle.is_some(), is_content(*tenant), board.move_cost(*tenant));
-        movers.sorted_by_cached_key(order).collect()
+            |alloc: &AllocIx| (state[*alloc].obstacle.is_some(), !would_move_anyway(*alloc), state.move_cost(*alloc));
+        movable.sorted_by_cached_key(order).collect()
     }
 
-    /// The destinations that need at most `spare` further moves, most promising first.
-    fn destinations(&mut self, alloc: AllocIx, spare: usize) -> Vec<NodeIx> {
-        let board = &self.draft.state;
-        let errand = self.relocation;
-        let size = self.draft.state.group_of(alloc).size;
-        let watched = self.possibly_overfull_nodes().collect_vec();
-        let mut cut = false;
-        let mut looked = 0;
-        let willing = board.nodes().filter(|&to| {
-            board.accepts_ignoring_capacity(CandidateMove { alloc, to, goal: errand.goal })
-                && !board.breaks_distinct_among(alloc, to, |other| !self.is_movable(other))
-                && (!errand.harmless_only || board.is_harmless(alloc, to))
-                && (errand.goal != Goal::Pack || board[to].stays_in_use())
-                && (!board.has_gap(to)
-                    || errand.may_use_gap_nodes
-                    || board[to].placeholders.iter().any(|seat| errand.placeholders.contains(seat)))
-        });
-        let ranked = willing.filter_map(|to| {
-            let roomy = board.has_capacity(alloc, to);
-            let is_watched = watched.contains(&to);
-            let extra = match (roomy, is_watched) {
+    /// The destinations that need at most `max_extra_moves` further moves, most promising first.
+    fn destinations(&mut self, alloc: AllocIx, max_extra_moves: usize) -> Vec<NodeIx> {
+        let state = &self.draft.state;
+        let size = state.group_of(alloc).size;
+        let possibly_overfull = self.possibly_overfull_nodes().collect_vec();
+        let mut truncated = false;
+        let mut allocs_examined = 0;
+        let rank = |to: NodeIx| {
+            let has_capacity = state.has_capacity(alloc, to);
+            let may_be_overfull = possibly_overfull.contains(&to);
+            let extra_moves = match (has_capacity, may_be_overfull) {
                 (true, false) => 0,
-                (false, false) if spare == 0 => 1,
+                // At least one is needed, which is already too many.
+                (false, false) if max_extra_moves == 0 => 1,
                 _ => {
-                    looked += board[to].non_system_count;
-                    let already = if is_watched { self.min_departures(to, Amounts::ZERO)? } else { 0 };
-                    self.min_departures(to, size)?.saturating_sub(already)
+                    allocs_examined += state[to].non_system_count;
+                    let needed_anyway = if may_be_overfull { self.min_departures(to, Amounts::ZERO)? } else { 0 };
+                    self.min_departures(to, size)?.saturating_sub(needed_anyway)
                 }
             };
-            cut |= extra > spare;
-            let hindered = extra > 0 || !roomy || board.breaks_distinct(alloc, to);
-            let tightness = ((board[to].used + size).largest_share_of(board[to].capacity) * 1e6) as i64;
-            let shunned = board.has_gap(to) || errand.avoid.contains(&to);
-            (extra <= spare)
-                .then(|| (hindered, extra, shunned, Reverse(board.move_gain(alloc, to)), Reverse(tightness), to))
-        });
-        let ranked = ranked.sorted_unstable().collect_vec();
-        let (easy, hard) = ranked.split_at(ranked.partition_point(|rank| !rank.0));
-        let tried = easy
-            .iter()
-            .take(MAX_DESTINATIONS[0])
-            .chain(hard.iter().take(MAX_DESTINATIONS[1]))
-            .map(|rank| rank.5)
-            .collect();
-        self.budget = self.budget.saturating_sub(board.nodes().len() + looked / 4);
-        self.truncated |= cut;
-        tried
+            if extra_moves > max_extra_moves {
+                truncated = true;
+                return None;
+            }
+            Some(DestinationRank {
+                needs_other_moves: extra_moves > 0 || !has_capacity || state.breaks_distinct(alloc, to),
+                extra_moves,
+                is_avoided: state.has_gap(to) || self.relocation.avoid.contains(&to),
+                gain: Reverse(state.move_gain(alloc, to)),
+                fullness: Reverse(((state[to].used + size).largest_share_of(state[to].capacity) * 1e6) as i64),
+                node: to,
+            })
+        };
+        let ranked =
+            state.nodes().filter(|to| self.may_go_to(alloc, *to)).filter_map(rank).sorted_unstable().collect_vec();
+        let (easy, hard) = ranked.split_at(ranked.partition_point(|rank| !rank.needs_other_moves));
+        self.budget = self.budget.saturating_sub(state.nodes().len() + allocs_examined / 4);
+        self.truncated |= truncated;
+        let best = easy.iter().take(MAX_EASY_DESTINATIONS).chain(hard.iter().take(MAX_HARD_DESTINATIONS));
+        best.map(|rank| rank.node).collect()
     }
 
-    fn is_movable(&self, tenant: AllocIx) -> bool {
-        self.draft.state.may_move(tenant, self.relocation.goal)
-            && !self.exhausted.contains(&tenant)
-            && self.draft.fence_failure(tenant).is_none()
+    /// Whether this search may send the allocation to a node, once enough other allocations have left it.
+    fn may_go_to(&self, alloc: AllocIx, to: NodeIx) -> bool {
+        let state = &self.draft.state;
+        let relocation = self.relocation;
+        let is_closing_its_gap =
+            || state[to].placeholders.iter().any(|placeholder| relocation.placeholders.contains(placeholder));
+        state.accepts_ignoring_capacity(CandidateMove { alloc, to, goal: relocation.goal })
+            && !state.breaks_distinct_among(alloc, to, |other| !self.is_movable(other))
+            && (!relocation.harmless_only || state.is_harmless(alloc, to))
+            && (!relocation.is_packing || state[to].stays_in_use())
+            && (!state.has_gap(to) || relocation.may_use_gap_nodes || is_closing_its_gap())
+    }
+
+    fn is_movable(&self, alloc: AllocIx) -> bool {
+        self.draft.state.may_move(alloc, self.relocation.goal)
+            && !self.exhausted.contains(&alloc)
+            && self.draft.fence_failure(alloc).is_none()
     }
 
     fn yet_to_leave(&self) -> impl Iterator<Item = AllocIx> {
-        self.relocation.leaving.iter().copied().filter(|tenant| self.draft.state[*tenant].is_on_source())
+        self.relocation.leaving.iter().copied().filter(|alloc| self.draft.state[*alloc].is_on_source())
     }
 
     /// The nodes that must fit a placeholder or that receive a move.
     fn possibly_overfull_nodes(&self) -> impl Iterator<Item = NodeIx> + use<> {
-        let gaps = self.relocation.placeholders.iter().map(|seat| self.draft.state[*seat].source);
-        let gaps = gaps.chain(self.relocation.blocked_placement.map(|(_, site)| site));
-        gaps.chain(self.moves.iter().map(|hop| hop.to)).sorted_unstable().dedup()
+        let gaps = self.relocation.placeholders.iter().map(|placeholder| self.draft.state[*placeholder].source);
+        let gaps = gaps.chain(self.relocation.blocked_placement.map(|(_, node)| node));
+        gaps.chain(self.moves.iter().map(|mv| mv.to)).sorted_unstable().dedup()
     }
 
     /// The nodes where an allocation that has not moved yet may hold a `distinct_property` value that a move needs.
     fn nodes_of_moved_jobs(&self) -> impl Iterator<Item = NodeIx> {
-        let board = &self.draft.state;
+        let state = &self.draft.state;
         let moved = self
             .moves
             .iter()
-            .map(|hop| board.group_of(hop.alloc))
-            .filter(|team| team.request.job.has_distinct_property());
-        let kin = moved.flat_map(|team| team.job_groups()).flat_map(|team| board[team].allocs());
-        kin.filter_map(|copy| board[copy].location)
+            .map(|mv| state.group_of(mv.alloc))
+            .filter(|group| group.request.job.has_distinct_property());
+        let allocs = moved.flat_map(|group| group.job_groups()).flat_map(|group| state[group].allocs());
+        allocs.filter_map(|alloc| state[alloc].location)
     }
 }
 
-fn first_preemption_risk(board: &mut SearchState, hops: &[CandidateMove]) -> Option<PreemptionRisk> {
-    hops.iter().find_map(|hop| {
-        let eviction = board.preemption_risk(hop.alloc);
-        board.apply(*hop);
-        eviction
+fn first_preemption_risk(state: &mut SearchState, moves: &[CandidateMove]) -> Option<PreemptionRisk> {
+    moves.iter().find_map(|mv| {
+        let risk = state.preemption_risk(mv.alloc);
+        state.apply(*mv);
+        risk
     })
 }

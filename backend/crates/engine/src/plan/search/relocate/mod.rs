@@ -9,16 +9,21 @@ use plimsoll_shared::domain::Goal;
 
 use self::deepening::DeepeningSearch;
 use super::draft::Draft;
-use crate::plan::state::{AllocIx, NodeIx, PreemptionRisk, SearchState};
+use super::failure::SearchFailure;
+use crate::plan::state::{AllocIx, NodeIx, SearchState};
 
 /// What a search for moves has to achieve, and within which limits.
 #[derive(Clone, Default)]
 pub struct Relocation {
     pub goal: Goal,
+    /// The placeholders of system jobs that must fit on their nodes.
     pub placeholders: Vec<AllocIx>,
     /// A blocked service's placeholder, and the node on which to free capacity for it.
     pub blocked_placement: Option<(AllocIx, NodeIx)>,
+    /// The allocations that must leave their nodes.
     pub leaving: Vec<AllocIx>,
+    /// The moves are meant to empty nodes. They go only to nodes that stay in use, and keep the search's destinations.
+    pub is_packing: bool,
     /// How many moves the search may use beyond the lower bound.
     pub extra_depth: usize,
     /// Allocations may move to a node that will still have a gap afterwards.
@@ -29,31 +34,21 @@ pub struct Relocation {
     pub avoid: HashSet<NodeIx>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum SearchFailure {
-    NoSolution,
-    OutOfMoves,
-    BudgetExhausted,
-    WouldPreempt(PreemptionRisk),
-    /// The nodes that stay in use could not afford to lose one of them.
-    NoHeadroom,
-}
-
 impl Relocation {
     /// Adds the moves to the draft, if `max_moves` are enough. Of equally short solutions, it prefers a harmless one.
-    pub fn run(&self, draft: &mut Draft, most: usize) -> Result<(), SearchFailure> {
+    pub fn run(&self, draft: &mut Draft, max_moves: usize) -> Result<(), SearchFailure> {
         let start = draft.checkpoint();
-        DeepeningSearch::new(self, draft).run(most)?;
-        let legs = draft.rewind(start);
+        DeepeningSearch::new(self, draft).run(max_moves)?;
+        let fenced_moves = draft.rewind(start);
         let mut harms = false;
-        let moves = legs.len();
-        for leg in legs {
-            harms |= !draft.state.is_harmless(leg.candidate.alloc, leg.candidate.to);
-            draft.push(leg);
+        let moves = fenced_moves.len();
+        for fenced in fenced_moves {
+            harms |= !draft.state.is_harmless(fenced.candidate.alloc, fenced.candidate.to);
+            draft.push(fenced);
         }
         if harms {
-            let gentle = Self { harmless_only: true, ..self.clone() };
-            draft.try_alternative(start, |draft| DeepeningSearch::new(&gentle, draft).run(moves).is_ok());
+            let harmless = Self { harmless_only: true, ..self.clone() };
+            draft.try_alternative(start, |draft| DeepeningSearch::new(&harmless, draft).run(moves).is_ok());
         }
         Ok(())
     }
@@ -63,9 +58,9 @@ impl Relocation {
         DeepeningSearch::new(self, draft).lower_bound()
     }
 
-    fn is_done(&self, board: &SearchState) -> bool {
-        self.placeholders.iter().all(|seat| !board.is_waiting(*seat))
-            && self.blocked_placement.is_none_or(|(seat, _)| board[seat].location.is_some())
-            && self.leaving.iter().all(|one| !board[*one].is_on_source())
+    fn is_done(&self, state: &SearchState) -> bool {
+        self.placeholders.iter().all(|placeholder| !state.is_waiting(*placeholder))
+            && self.blocked_placement.is_none_or(|(placeholder, _)| state[placeholder].location.is_some())
+            && self.leaving.iter().all(|alloc| !state[*alloc].is_on_source())
     }
 }

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use plimsoll_cluster::analysis::Analysis;
 use plimsoll_cluster::fit::targeting_reasons;
 use plimsoll_cluster::model::{Alloc, AllocStatus, Cluster, GroupFeature, Job, JobKind, Node};
 use plimsoll_cluster::side_effects::{SideEffect, triggers_evaluation};
-use plimsoll_shared::ids::NodeId;
+use plimsoll_shared::domain::Consent;
+use plimsoll_shared::ids::{JobKey, NodeId};
 
-use super::Obstacle;
-use super::obstacle::opts_out;
+use crate::plan::method::MethodRules;
+use crate::plan::obstacle::{Obstacle, opts_out};
 
 #[derive(Default)]
 pub struct FenceRules<'a> {
@@ -24,34 +26,16 @@ pub struct FenceRules<'a> {
 impl<'a> FenceRules<'a> {
     pub fn of(analysis: &'a Analysis) -> Self {
         let cluster = analysis.cluster();
-        let mut fencing = Self::default();
+        let mut rules = Self::default();
         for job in cluster.jobs.values() {
-            fencing.add_side_effect(analysis, job);
+            rules.add_side_effect(analysis, job);
             match job.kind {
-                JobKind::System => fencing.add_rollout(cluster, job),
-                JobKind::Service | JobKind::Batch => fencing.add_sticky_disks(cluster, job),
+                JobKind::System => rules.add_rollout(cluster, job),
+                JobKind::Service | JobKind::Batch => rules.add_sticky_disks(cluster, job),
                 JobKind::Sysbatch | JobKind::Other => {}
             }
         }
-        fencing
-    }
-
-    /// Why the node cannot be fenced, even with the operator's consent.
-    pub fn obstacle(&self, node: &Node) -> Option<&Obstacle> {
-        let targeted = self.region_wide.iter().find(|(job, _)| targeting_reasons(job, node).is_empty());
-        targeted.map(|(_, obstacle)| obstacle).or_else(|| self.by_node.get(&node.id))
-    }
-
-    /// Why the node cannot be fenced just to keep a replacement away. This is stricter than the rule for a source.
-    pub fn obstacle_for_non_source(&self, node: &Node) -> Option<Obstacle> {
-        let opted_out = opts_out(&node.meta).then(|| Obstacle::OtherNodeOptedOut(node.name.clone()));
-        let sticky = || self.holds_sticky_disk(node).then(|| Obstacle::OtherNodeHasStickyDisk(node.name.clone()));
-        opted_out.or_else(|| self.obstacle(node).cloned()).or_else(sticky)
-    }
-
-    /// A group with a sticky disk only stays on its node if the node is eligible when the job is updated.
-    pub fn holds_sticky_disk(&self, node: &Node) -> bool {
-        self.sticky_disk_nodes.contains(&node.id)
+        rules
     }
 
     fn add_side_effect(&mut self, analysis: &'a Analysis, job: &'a Job) {
@@ -81,8 +65,38 @@ impl<'a> FenceRules<'a> {
             alloc.is_live() || (alloc.desired_run && alloc.status == AllocStatus::Failed && alloc.next.is_none())
         };
         for group in job.active_groups().filter(|group| group.has(GroupFeature::StickyDisk)) {
-            let allocs = cluster.allocs_of(&job.key).filter(|alloc| alloc.group == group.name && has_data(alloc));
+            let allocs = cluster.allocs_of_group(&job.key, &group.name).filter(|alloc| has_data(alloc));
             self.sticky_disk_nodes.extend(allocs.map(|alloc| &alloc.node));
         }
     }
+}
+
+impl MethodRules for FenceRules<'_> {
+    /// The source of a move is always fenced, so nothing can leave a node that cannot be.
+    fn source_obstacle(&self, node: &Node) -> Option<Obstacle> {
+        let targeted = self.region_wide.iter().find(|(job, _)| targeting_reasons(job, node).is_empty());
+        targeted.map(|(_, obstacle)| obstacle).or_else(|| self.by_node.get(&node.id)).cloned()
+    }
+
+    /// A group with a sticky disk only stays on its node if the node is eligible when the job is updated.
+    fn source_consent(&self, node: &Node) -> Option<Consent> {
+        self.sticky_disk_nodes.contains(&node.id).then_some(Consent::StickyNeighbour)
+    }
+
+    /// The rule for other nodes is stricter than for the source, because no consent is asked for them.
+    fn exclusion_obstacle(&self, node: &Node) -> Option<Obstacle> {
+        if opts_out(&node.meta) {
+            return Some(Obstacle::OtherNodeOptedOut(node.name.clone()));
+        }
+        self.source_obstacle(node).or_else(|| {
+            self.sticky_disk_nodes.contains(&node.id).then(|| Obstacle::OtherNodeHasStickyDisk(node.name.clone()))
+        })
+    }
+}
+
+/// The jobs that have a sticky disk on a node.
+pub fn sticky_disk_jobs(cluster: &Cluster, node: &NodeId) -> Vec<JobKey> {
+    let is_sticky = |alloc: &Alloc| cluster.group_of(alloc).is_some_and(|group| group.has(GroupFeature::StickyDisk));
+    let allocs = cluster.allocs_on(node).filter(|alloc| alloc.desired_run && is_sticky(alloc));
+    allocs.map(|alloc| alloc.key.clone()).unique().collect()
 }
